@@ -1,0 +1,95 @@
+#include "emit/number.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* significand * 10^exponent */
+typedef struct {
+  uint64_t significand;
+  int exponent;
+} Decimal;
+
+void number_add_integer(Buffer *out, int64_t value) {
+  char text[24];
+  char *end = text + sizeof text;
+  char *first = end;
+  uint64_t rest = value < 0 ? 0 - (uint64_t)value : (uint64_t)value;
+  do {
+    *--first = (char)('0' + rest % 10);
+    rest /= 10;
+  } while (rest > 0);
+  if (value < 0) *--first = '-';
+  buffer_add(out, first, (size_t)(end - first));
+}
+
+/* The C library rounds; its decimal point, which follows the locale, is skipped. */
+static Decimal decimal_round(double value, int digits) {
+  char text[48];
+  snprintf(text, sizeof text, "%.*e", digits - 1, value);
+  Decimal decimal = {0};
+  const char *at = text;
+  for (; *at != 'e'; at++) {
+    if (*at >= '0' && *at <= '9') decimal.significand = decimal.significand * 10 + (*at - '0');
+  }
+  decimal.exponent = (int)strtol(at + 1, NULL, 10) - (digits - 1);
+  return decimal;
+}
+
+static double decimal_value(Decimal decimal) {
+  char text[48];
+  snprintf(text, sizeof text, "%" PRIu64 "e%d", decimal.significand, decimal.exponent);
+  return strtod(text, NULL);
+}
+
+static Decimal decimal_shortest(double value) {
+  int unused;
+  /* Above a power of two the gaps double, so the next decimal up may read back when the nearest
+   * does not. */
+  bool lopsided = frexp(value, &unused) == 0.5;
+  /* A shorter form of a normal number shows as trailing zeroes at DBL_DIG digits. */
+  for (int digits = value < DBL_MIN ? 1 : DBL_DIG; digits < DBL_DECIMAL_DIG; digits++) {
+    Decimal decimal = decimal_round(value, digits);
+    if (decimal_value(decimal) == value) return decimal;
+    decimal.significand++;
+    if (lopsided && decimal_value(decimal) == value) return decimal;
+  }
+  return decimal_round(value, DBL_DECIMAL_DIG);
+}
+
+static void add_zeroes(Buffer *out, int count) {
+  for (int i = 0; i < count; i++) buffer_add_char(out, '0');
+}
+
+void number_add_float(Buffer *out, double value) {
+  if (signbit(value)) buffer_add_char(out, '-');
+  Decimal decimal = decimal_shortest(fabs(value));
+  while (decimal.significand != 0 && decimal.significand % 10 == 0) {
+    decimal.significand /= 10;
+    decimal.exponent++;
+  }
+  char digits[24];
+  int count = snprintf(digits, sizeof digits, "%" PRIu64, decimal.significand);
+  int point = count + decimal.exponent; /* digits before the decimal point */
+  if (point > 21 || point < -5) {
+    buffer_add_char(out, digits[0]);
+    if (count > 1) buffer_add_char(out, '.');
+    buffer_add_text(out, digits + 1);
+    buffer_add_char(out, 'e');
+    number_add_integer(out, point - 1);
+  } else if (point <= 0) {
+    buffer_add_text(out, "0.");
+    add_zeroes(out, -point);
+    buffer_add_text(out, digits);
+  } else if (point >= count) {
+    buffer_add_text(out, digits);
+    add_zeroes(out, point - count);
+    buffer_add_text(out, ".0");
+  } else {
+    buffer_add(out, digits, (size_t)point);
+    buffer_add_char(out, '.');
+    buffer_add_text(out, digits + point);
+  }
+}

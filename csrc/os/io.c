@@ -1,0 +1,46 @@
+#include "os/io.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <unistd.h>
+
+#include "os/clock.h"
+
+void io_close(int *fd) {
+  if (*fd >= 0) close(*fd);
+  *fd = -1;
+}
+
+int io_wait(int fd, int64_t deadline_ns) {
+  struct pollfd watched = {.fd = fd, .events = POLLIN};
+  int64_t left_ns = deadline_ns - clock_now_ns();
+  struct timespec left = clock_timespec(left_ns > 0 ? left_ns : 0);
+  int ready = ppoll(&watched, 1, deadline_ns == NO_DEADLINE ? NULL : &left, NULL);
+  if (ready < 0) return errno;
+  return ready == 0 ? ETIMEDOUT : 0;
+}
+
+static int write_all(int fd, const char *bytes, size_t size) {
+  while (size > 0) {
+    ssize_t written = write(fd, bytes, size);
+    if (written < 0 && errno == EINTR) continue;
+    if (written < 0) return errno;
+    bytes += written;
+    size -= (size_t)written;
+  }
+  return 0;
+}
+
+int io_write(int fd, const void *bytes, size_t size) {
+  /* The host's SIGPIPE handling is not ours to change, so hold the signal back and consume it. */
+  sigset_t pipe_only;
+  sigset_t before;
+  sigemptyset(&pipe_only);
+  sigaddset(&pipe_only, SIGPIPE);
+  pthread_sigmask(SIG_BLOCK, &pipe_only, &before);
+  int error = write_all(fd, bytes, size);
+  if (error == EPIPE) sigtimedwait(&pipe_only, NULL, &(struct timespec){0});
+  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  return error;
+}

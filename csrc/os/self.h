@@ -1,0 +1,19 @@
+/* What the calling process and thread can learn about themselves. */
+#ifndef LUAPERF_OS_SELF_H
+#define LUAPERF_OS_SELF_H
+
+#include <stdint.h>
+#include <sys/types.h>
+
+/* getpid() without a system call, and still right after a fork. Handles compare it with their
+ * owner's so that a forked child leaves the parent's counters and children alone. */
+pid_t self_pid(void);
+
+typedef struct {
+  int64_t voluntary;   /* the thread slept or waited */
+  int64_t involuntary; /* the scheduler took the CPU away */
+} Switches;
+
+Switches self_thread_switches(void);
+
+#endif
