@@ -1,0 +1,55 @@
+/* What the bindings share. Each bind_* function adds its part to the module table on top of the
+ * stack; lua/luaperf/meta/core.lua documents them all.
+ *
+ * Most Lua API calls can raise, which skips C cleanup. So a resource is acquired only after the
+ * userdata that will release it has its metatable. */
+#ifndef LUAPERF_BIND_BIND_H
+#define LUAPERF_BIND_BIND_H
+
+#include <lauxlib.h>
+#include <lua.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "emit/buffer.h"
+
+#if LUA_VERSION_NUM != 504
+#error "luaperf needs Lua 5.4"
+#endif
+
+void bind_channel(lua_State *L);
+void bind_counters(lua_State *L);
+void bind_emit(lua_State *L);
+void bind_files(lua_State *L);
+void bind_loop(lua_State *L);
+void bind_process(lua_State *L);
+void bind_self(lua_State *L);
+void bind_vm(lua_State *L);
+
+/* Registers a handle's metatable. `close` is its close method, __close and __gc. The metatable is
+ * upvalue 1 of each of `methods`. */
+void bind_class(lua_State *L, const char *name, const luaL_Reg *methods, lua_CFunction close);
+
+/* Pushes a zeroed handle of a class. */
+void *bind_new(lua_State *L, const char *name, size_t size, int user_values);
+
+/* Returns true, or nil, "what: reason", errno. `what` may be NULL. */
+int bind_result(lua_State *L, int error, const char *what);
+
+/* A string argument that the system will not cut short at a NUL. */
+const char *bind_check_text(lua_State *L, int index);
+
+/* Fields of the options table at `index`. */
+lua_Integer bind_integer_field(lua_State *L, int index, const char *key, lua_Integer otherwise);
+bool bind_flag_field(lua_State *L, int index, const char *key);
+
+/* Pushes a buffer that is freed when the running C function ends, however it ends. */
+Buffer *bind_push_buffer(lua_State *L);
+
+/* Pushes the buffer's bytes as a string, and returns 1. */
+int bind_buffer_result(lua_State *L, const Buffer *buffer);
+
+/* The descriptor of the open channel at `index`. */
+int bind_channel_fd(lua_State *L, int index);
+
+#endif

@@ -1,0 +1,96 @@
+/* The file system, where Lua's io library falls short. */
+#include <dirent.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "bind/bind.h"
+#include "os/file.h"
+#include "os/io.h"
+
+#define DIRECTORY_TYPE "luaperf.Directory"
+
+static int directory_close(lua_State *L) {
+  DIR **directory = luaL_checkudata(L, 1, DIRECTORY_TYPE);
+  if (*directory) closedir(*directory);
+  *directory = NULL;
+  return 0;
+}
+
+static int files_list(lua_State *L) {
+  const char *path = bind_check_text(L, 1);
+  DIR **directory = bind_new(L, DIRECTORY_TYPE, sizeof(DIR *), 0);
+  lua_toclose(L, -1);
+  *directory = opendir(path);
+  if (!*directory) return bind_result(L, errno, path);
+  lua_newtable(L);
+  lua_Integer count = 0;
+  for (const struct dirent *entry; (entry = readdir(*directory));) {
+    if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0) continue;
+    lua_pushstring(L, entry->d_name);
+    lua_rawseti(L, -2, ++count);
+  }
+  return 1;
+}
+
+static int files_kind(lua_State *L) {
+  const char *path = bind_check_text(L, 1);
+  struct stat status;
+  if (stat(path, &status) != 0) return bind_result(L, errno, path);
+  const char *kind = "other";
+  if (S_ISREG(status.st_mode)) kind = "file";
+  if (S_ISDIR(status.st_mode)) kind = "directory";
+  if (S_ISFIFO(status.st_mode)) kind = "fifo";
+  lua_pushstring(L, kind);
+  return 1;
+}
+
+static int files_real_path(lua_State *L) {
+  const char *path = bind_check_text(L, 1);
+  char real[PATH_MAX];
+  if (!realpath(path, real)) return bind_result(L, errno, path);
+  lua_pushstring(L, real);
+  return 1;
+}
+
+static int files_is_executable(lua_State *L) {
+  lua_pushboolean(L, access(bind_check_text(L, 1), X_OK) == 0);
+  return 1;
+}
+
+static int files_replace(lua_State *L) {
+  const char *path = bind_check_text(L, 1);
+  size_t size;
+  const char *bytes = luaL_checklstring(L, 2, &size);
+  return bind_result(L, file_replace(path, bytes, size), path);
+}
+
+static int files_check_replaceable(lua_State *L) {
+  const char *path = bind_check_text(L, 1);
+  return bind_result(L, file_check_replaceable(path), path);
+}
+
+static int files_write(lua_State *L) {
+  int fd = (int)luaL_checkinteger(L, 1);
+  size_t size;
+  const char *bytes = luaL_checklstring(L, 2, &size);
+  return bind_result(L, io_write(fd, bytes, size), NULL);
+}
+
+void bind_files(lua_State *L) {
+  static const luaL_Reg functions[] = {
+      {"list_directory", files_list},
+      {"file_kind", files_kind},
+      {"real_path", files_real_path},
+      {"is_executable", files_is_executable},
+      {"replace_file", files_replace},
+      {"check_replaceable", files_check_replaceable},
+      {"write", files_write},
+      {NULL, NULL},
+  };
+  bind_class(L, DIRECTORY_TYPE, NULL, directory_close);
+  luaL_setfuncs(L, functions, 0);
+}

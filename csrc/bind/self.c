@@ -1,0 +1,116 @@
+/* This process: its clock, CPU, terminal and signals. */
+#include "os/self.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "bind/bind.h"
+#include "os/clock.h"
+#include "os/signals.h"
+
+static int push_integer(lua_State *L, lua_Integer value) {
+  lua_pushinteger(L, value);
+  return 1;
+}
+
+static int now(lua_State *L) {
+  return push_integer(L, clock_now_ns());
+}
+
+static int sleep_until(lua_State *L) {
+  struct timespec deadline = clock_timespec(luaL_checkinteger(L, 1));
+  lua_pushboolean(L, clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &deadline, NULL) == 0);
+  return 1;
+}
+
+static int get_pid(lua_State *L) {
+  return push_integer(L, self_pid());
+}
+
+static int current_cpu(lua_State *L) {
+  return push_integer(L, sched_getcpu());
+}
+
+static int pin(lua_State *L) {
+  lua_Integer cpu = luaL_checkinteger(L, 1);
+  cpu_set_t sets[8] = {0}; /* 8192 CPUs, the kernel's own limit */
+  CPU_SET_S((size_t)cpu, sizeof sets, sets);
+  return bind_result(L, sched_setaffinity(0, sizeof sets, sets) == 0 ? 0 : errno, NULL);
+}
+
+static int64_t cpu_ns(int who) {
+  struct rusage usage;
+  getrusage(who, &usage);
+  return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * NS_PER_SECOND +
+         (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * 1000;
+}
+
+static int cpu_elsewhere(lua_State *L) {
+  /* The process first: this thread's own time between the two readings then counts against. */
+  int64_t process_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
+  int64_t others_ns = process_ns - clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+  return push_integer(L, (others_ns > 0 ? others_ns : 0) + cpu_ns(RUSAGE_CHILDREN));
+}
+
+static int terminal_columns(lua_State *L) {
+  struct winsize size;
+  if (ioctl((int)luaL_checkinteger(L, 1), TIOCGWINSZ, &size) != 0) return 0;
+  return push_integer(L, size.ws_col > 0 ? size.ws_col : 80);
+}
+
+/* The state that a signal interrupts. Only luaperf's own processes set it, and they have one. */
+static lua_State *interruptible;
+
+static void raise_interrupted(lua_State *L, lua_Debug *event) {
+  (void)event;
+  lua_sethook(L, NULL, 0, 0);
+  lua_pushliteral(L, "interrupted");
+  lua_error(L);
+}
+
+/* Setting a hook is the one thing that Lua allows in a signal handler. */
+static void interrupt(void) {
+  lua_sethook(interruptible, raise_interrupted, LUA_MASKCALL | LUA_MASKRET | LUA_MASKCOUNT, 1);
+}
+
+static int catch_signal(lua_State *L) {
+  lua_Integer signal = luaL_checkinteger(L, 1);
+  luaL_argcheck(L, signal > 0 && signal < NSIG, 1, "no such signal");
+  bool raise = lua_toboolean(L, 2);
+  lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
+  interruptible = lua_tothread(L, -1);
+  return bind_result(L, signals_catch((int)signal, raise ? interrupt : NULL), NULL);
+}
+
+static int caught_signal(lua_State *L) {
+  int signal = signals_caught();
+  if (lua_toboolean(L, 1)) signals_forget();
+  return signal ? push_integer(L, signal) : 0;
+}
+
+static int end_group_with_parent(lua_State *L) {
+  (void)L;
+  signals_end_group_with_parent();
+  return 0;
+}
+
+void bind_self(lua_State *L) {
+  static const luaL_Reg functions[] = {
+      {"now", now},
+      {"sleep_until", sleep_until},
+      {"pid", get_pid},
+      {"current_cpu", current_cpu},
+      {"pin", pin},
+      {"cpu_elsewhere", cpu_elsewhere},
+      {"terminal_columns", terminal_columns},
+      {"catch_signal", catch_signal},
+      {"caught_signal", caught_signal},
+      {"end_group_with_parent", end_group_with_parent},
+      {NULL, NULL},
+  };
+  luaL_setfuncs(L, functions, 0);
+}
