@@ -1,0 +1,58 @@
+--- Says why an event cannot be counted, and what would help.
+local core = require "luaperf.core"
+local system = require "luaperf.util.system"
+
+local M = {}
+
+local EPERM, ENOENT, EACCES, ENODEV, ENOSYS, EOPNOTSUPP = 1, 2, 13, 19, 38, 95
+
+M.NO_PMU = "this machine has no hardware PMU, as is usual in a VM; use bare metal or enable the virtual PMU"
+
+---@return integer?
+function M.paranoid()
+  return math.tointeger(tonumber(system.line("/proc/sys/kernel/perf_event_paranoid") or ""))
+end
+
+---@param needed integer The highest kernel.perf_event_paranoid that would do.
+---@return string
+function M.not_permitted(needed)
+  local paranoid = M.paranoid()
+  if paranoid and paranoid > needed then
+    return ("not permitted while kernel.perf_event_paranoid is %d; be root, or run: %s%d"):format(
+      paranoid,
+      "sudo sysctl kernel.perf_event_paranoid=",
+      needed
+    )
+  end
+  return "perf_event_open is not permitted; count your own processes, and in a container add CAP_PERFMON"
+end
+
+---@return boolean
+local function has_pmu()
+  for _, name in ipairs(core.list_directory("/sys/bus/event_source/devices") or {}) do
+    if name == "cpu" or core.file_kind("/sys/bus/event_source/devices/" .. name .. "/cpus") then
+      return true
+    end
+  end
+  return false
+end
+
+---@param event luaperf.Event
+---@param errno integer
+---@param message string
+---@param needed integer As for not_permitted.
+---@return string
+function M.refusal(event, errno, message, needed)
+  if errno == EACCES or errno == EPERM then
+    return M.not_permitted(needed)
+  elseif errno == ENOSYS then
+    return "this kernel or sandbox has no perf_event_open; the lua.* events work without it"
+  elseif event.hardware and not has_pmu() then
+    return M.NO_PMU
+  elseif errno == ENOENT or errno == ENODEV or errno == EOPNOTSUPP then
+    return "this CPU or kernel does not have the event; `luaperf list` shows what works here"
+  end
+  return ("the kernel refused it (%s); `luaperf list` shows what works here"):format(message)
+end
+
+return M

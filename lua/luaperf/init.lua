@@ -1,0 +1,65 @@
+--- luaperf: what Lua code costs, and whether that changed. Each part loads on first use.
+local core = require "luaperf.core"
+
+---@class luaperf
+local M = { _VERSION = "luaperf 0.1.0" }
+
+---@param module string
+---@param name string
+---@param ... any
+---@return any ...
+local function call(module, name, ...)
+  return require(module)[name](...)
+end
+
+--- Nanoseconds on the monotonic clock.
+---@type fun(): integer
+M.now = core.now
+
+--- Opens counters, stopped.
+---@param events? string|string[] In perf's spelling; by default, a useful set.
+---@param options? luaperf.CounterOptions
+---@return luaperf.Counters? counters
+---@return string? message
+---@return integer? errno
+function M.counters(events, options)
+  return core.unmetered(call, "luaperf.counters", "counters", events, options)
+end
+
+---@param counters luaperf.Counters
+---@param ... any
+---@return luaperf.Reading, any ...
+local function with_reading(counters, ...)
+  return assert(counters:finish()), ...
+end
+
+--- Counts one call of `fn(...)`, which may not yield.
+---@param fn function
+---@param events? string|string[]
+---@param ... any
+---@return luaperf.Reading reading
+---@return any ... The results of `fn`.
+function M.stat(fn, events, ...)
+  local counters <close> = core.unmetered(call, "luaperf.counters", "for_call", fn, events)
+  return with_reading(counters, core.counters_call(counters, fn, ...))
+end
+
+--- Measures a function or a benchmark in this process. One process gives no interval.
+---@param benchmark function|luaperf.Benchmark
+---@param options? luaperf.MeasureOptions
+---@return luaperf.Run
+function M.bench(benchmark, options)
+  return require("luaperf.report.run").bench(benchmark, options)
+end
+
+--- Measures spec files in fresh processes, as `luaperf run` does.
+---@param paths? string|string[] Spec files and directories; by default, `bench`.
+---@param options? luaperf.RunOptions
+---@return luaperf.Run? run A case that failed is in it, with an `error`.
+---@return string? message Why the output cannot be written.
+---@return integer? errno
+function M.run(paths, options)
+  return require("luaperf.report.run").run(paths, options)
+end
+
+return M

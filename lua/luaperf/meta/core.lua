@@ -1,0 +1,259 @@
+---@meta luaperf.core
+--- The C module. It is private: only the methods of luaperf.Counters reach users.
+--- Deadlines are in the nanoseconds of now(). A refusal is nil, a message and an errno.
+local core = {}
+
+-- This process
+
+---@return integer ns On the monotonic clock.
+function core.now() end
+
+---@param deadline_ns integer
+---@return boolean reached False if a signal came first.
+function core.sleep_until(deadline_ns) end
+
+---@return integer
+function core.pid() end
+
+---@return integer
+function core.current_cpu() end
+
+--- Keeps the calling thread on one CPU.
+---@param cpu integer
+---@return boolean?, string?, integer?
+function core.pin(cpu) end
+
+---@return integer ns CPU time of the other threads, and of children that were waited for.
+function core.cpu_elsewhere() end
+
+---@param fd integer
+---@return integer? columns Nil unless it is a terminal.
+function core.terminal_columns(fd) end
+
+--- For luaperf's own processes only.
+---@param signal integer
+---@param raise? boolean Also raise "interrupted" in the main coroutine.
+---@return boolean?, string?, integer?
+function core.catch_signal(signal, raise) end
+
+---@param forget? boolean
+---@return integer? signal
+function core.caught_signal(forget) end
+
+--- For the leader of a process group: the group is killed when the parent dies.
+function core.end_group_with_parent() end
+
+-- Text
+
+--- JSON's null; the same value as cjson.null.
+---@type lightuserdata
+core.null = nil
+
+--- Strict JSON with sorted keys. An empty table is a list, unless its metatable has `__jsonobject`.
+---@param value any
+---@param pretty? boolean
+---@return string
+function core.json(value, pretty) end
+
+---@param ... string|number|boolean|nil
+---@return string record As in RFC 4180, with its CRLF.
+function core.csv(...) end
+
+---@param bytes string
+---@return string text With U+FFFD for each byte that is not UTF-8.
+function core.utf8(bytes) end
+
+---@param text string
+---@return integer columns On a terminal.
+function core.width(text) end
+
+---@param a string
+---@param b string
+---@return boolean before By bytes.
+function core.precedes(a, b) end
+
+-- Files
+
+---@param path string
+---@return string[]? names In no order.
+---@return string?, integer?
+function core.list_directory(path) end
+
+---@param path string
+---@return "file"|"directory"|"fifo"|"other"|nil
+---@return string?, integer?
+function core.file_kind(path) end
+
+---@param path string
+---@return string?, string?, integer?
+function core.real_path(path) end
+
+---@param path string
+---@return boolean
+function core.is_executable(path) end
+
+--- Readers see the old contents or the new, never a part.
+---@param path string
+---@param bytes string
+---@return boolean?, string?, integer?
+function core.replace_file(path, bytes) end
+
+---@param path string
+---@return boolean?, string?, integer?
+function core.check_replaceable(path) end
+
+--- Writes every byte, with no SIGPIPE.
+---@param fd integer
+---@param bytes string
+---@return boolean?, string?, integer?
+function core.write(fd, bytes) end
+
+-- Processes
+
+---@class luaperf.Process
+local Process = {}
+
+---@param deadline_ns? integer
+---@return "exit"|"signal"|nil how Nil at the deadline, or on a signal.
+---@return integer code
+function Process:wait(deadline_ns) end
+
+---@param signal integer
+function Process:signal(signal) end
+
+---@return integer
+function Process:pid() end
+
+--- Kills it if it still runs, and reaps it.
+function Process:close() end
+
+--- False is /dev/null; nil is the parent's.
+---@alias luaperf.Stream false|integer|luaperf.Channel|nil
+
+---@class luaperf.SpawnOptions
+---@field stdin luaperf.Stream
+---@field stdout luaperf.Stream
+---@field stderr luaperf.Stream
+---@field channel luaperf.Stream Descriptor 3.
+---@field own_group boolean? What it starts ends with it.
+---@field directory string?
+
+--- The child is killed when the calling thread ends.
+---@param argv string[]
+---@param options luaperf.SpawnOptions
+---@return luaperf.Process?, string?, integer?
+function core.spawn(argv, options) end
+
+---@class luaperf.Channel
+local Channel = {}
+
+---@param ... any Plain data; the first is not nil.
+---@return boolean?, string?, integer?
+function Channel:send(...) end
+
+---@param deadline_ns? integer
+---@return any ... What was sent; or nil, and "again" or "closed".
+function Channel:receive(deadline_ns) end
+
+--- For a peer that sends plain bytes.
+---@param deadline_ns? integer
+---@return string? bytes Empty if none came; nil at the end.
+function Channel:read(deadline_ns) end
+
+function Channel:close() end
+
+---@return luaperf.Channel? ours
+---@return luaperf.Channel theirs Or the message.
+function core.channel_pair() end
+
+---@return luaperf.Channel?, string?, integer?
+function core.inherited_channel() end
+
+-- Counters
+
+--- Closed by `close`, `finish`, a `<close>` variable or the collector.
+---@class luaperf.Counters
+local Counters = {}
+
+--- Counts add up over rounds of start and stop.
+---@return boolean?, string?, integer?
+function Counters:start() end
+
+---@return boolean?, string?, integer?
+function Counters:stop() end
+
+--- Sets the counts to zero, running or not.
+---@return boolean?, string?, integer?
+function Counters:reset() end
+
+---@param into? table Refilled; from its second use on, without allocating.
+---@return luaperf.Reading?, string?, integer?
+function Counters:read(into) end
+
+--- Stops, reads and closes.
+---@param into? table
+---@return luaperf.Reading?, string?, integer?
+function Counters:finish(into) end
+
+function Counters:close() end
+
+--- A handle with an empty slot for each name.
+---@param names string[]
+---@param adopt fun(into: table?): luaperf.Reading
+---@return luaperf.Counters
+function core.counters(names, adopt) end
+
+---@param counters luaperf.Counters
+---@param slot integer
+---@param source string The name of a lua.* event, "switches" (getrusage), "kernel" or "none".
+function core.counters_source(counters, slot, source) end
+
+--- Opens a kernel counter that adds into a slot.
+---@param counters luaperf.Counters
+---@param slot integer
+---@param request table pid, cpu and fields of perf_event_attr.
+---@param group? integer To join; by default, a new one.
+---@return integer? group
+---@return string message
+---@return integer errno
+function core.counters_add(counters, slot, request, group) end
+
+--- Closes the groups from `first` on.
+---@param counters luaperf.Counters
+---@param first integer
+function core.counters_drop(counters, first) end
+
+--- Reads and resets with one sample, so that nothing falls in between.
+---@param counters luaperf.Counters
+---@param into? table
+---@return luaperf.Reading?, string?, integer?
+function core.counters_lap(counters, into) end
+
+--- Starts, calls and stops. An error leaves the counters running.
+---@param counters luaperf.Counters
+---@param fn function
+---@param ... any
+---@return any ...
+function core.counters_call(counters, fn, ...) end
+
+--- Calls `fn`, and leaves what it does out of the lua.* counts.
+---@param fn function
+---@param ... any
+---@return any ...
+function core.unmetered(fn, ...) end
+
+--- Times `calls` calls of `run(state)`, or of `run(prepare(state))` with prepare left out.
+---@param counters luaperf.Counters Running.
+---@param calls integer
+---@param run function
+---@param state any
+---@param prepare function?
+---@param counts table<string, integer> Filled in.
+---@param coverage table<string, number> Filled in with the shares below 1.
+---@return any result Of the last call.
+---@return integer wall_ns
+---@return integer preempted_ns
+---@return integer busy_ns
+function core.time_batch(counters, calls, run, state, prepare, counts, coverage) end
+
+return core
