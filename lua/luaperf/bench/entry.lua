@@ -1,0 +1,199 @@
+--- Turns the batches of one contender into its entry in a run: rows per call, and their summary.
+local check = require "luaperf.util.check"
+local core = require "luaperf.core"
+local reading = require "luaperf.counters.reading"
+local summary = require "luaperf.results.summary"
+local warnings = require "luaperf.bench.warnings"
+
+local M = {}
+
+local DROWNED = "it is smaller than what reading the counters adds; do more work in each call"
+local NO_COLLECTION = "too little was allocated for a collection to come while counting; see lua.bytes"
+
+---@param contender luaperf.Contender
+---@return luaperf.Entry
+local function blank(contender)
+  local case = contender.case
+  return { benchmark_name = case.name, target = contender.target, side = contender.side, params = case.params, results = {} }
+end
+
+---@param contender luaperf.Contender
+---@param message string
+---@return luaperf.Entry
+function M.failed(contender, message)
+  return check.merge(blank(contender), { error = message })
+end
+
+--- An integer if it comes out whole.
+---@param total number
+---@param calls integer
+---@return number
+local function per_call(total, calls)
+  return total % calls == 0 and math.tointeger(total // calls) or total / calls
+end
+
+---@param record luaperf.Record
+---@param job luaperf.Job
+---@param process integer
+---@return luaperf.Row
+local function new_row(record, job, process)
+  local side = record.contender.side
+  return { run = job.run, process = process, side = side, pair = side and process } --[[@as luaperf.Row]]
+end
+
+--- With prepare, the clock and counters are read around each call; without, around the batch.
+---@param record luaperf.Record
+---@param batch luaperf.Batch
+---@return integer
+local function windows(record, batch)
+  return record.contender.case.prepared and batch.calls or 1
+end
+
+---@param row luaperf.Row
+---@param record luaperf.Record
+---@param batch luaperf.Batch
+local function fill_row(row, record, batch)
+  local calibration = record.pace.calibration
+  -- Code that waits for its own threads by spinning is not kept off the CPU by strangers.
+  local preempted_ns = record.pace.threaded and 0 or batch.preempted_ns
+  local own_ns = batch.wall_ns - preempted_ns - windows(record, batch) * calibration.window_ns
+  row.iterations, row.preempted = batch.calls, per_call(preempted_ns, batch.calls)
+  row.runtime = math.max(own_ns, 0) / batch.calls
+  for name, count in pairs(batch.counts) do
+    row[name] = per_call(math.max(count - windows(record, batch) * (calibration.window[name] or 0), 0), batch.calls)
+  end
+end
+
+---@param entry luaperf.Entry
+---@param record luaperf.Record
+---@param job luaperf.Job
+---@return table<string, string> units Of the benchmark's own metrics.
+local function add_timed(entry, record, job)
+  local units = {}
+  for process, timed in ipairs(record.timed) do
+    for name in pairs(timed.metrics) do
+      units[name] = record.contender.case.units[name] or "count"
+    end
+    for round, batch in ipairs(timed.batches) do
+      local row = check.merge(timed.metrics, new_row(record, job, process), { round = round })
+      fill_row(row, record, batch)
+      entry.results[#entry.results + 1] = row
+    end
+  end
+  return units
+end
+
+--- A pass's batches as one row. A count that any of them lost is lost.
+---@param row luaperf.Row
+---@param batches luaperf.Batch[]
+---@return luaperf.Row
+local function total_row(row, batches)
+  row.iterations = 0
+  for _, batch in ipairs(batches) do
+    row.iterations = row.iterations + batch.calls
+  end
+  for name in pairs(batches[1].counts) do
+    local total = 0
+    for _, batch in ipairs(batches) do
+      total = total and batch.counts[name] and total + batch.counts[name]
+    end
+    row[name] = total and per_call(total, row.iterations)
+  end
+  return row
+end
+
+--- The share of the timed batches in which an event was counted, and what reading it added to a call.
+---@param record luaperf.Record
+---@param name string
+---@return number coverage
+---@return number overhead
+local function quality(record, name)
+  local covered_ns, wall_ns, all_windows = 0, 0, 0
+  for _, timed in ipairs(record.timed) do
+    for _, batch in ipairs(timed.batches) do
+      covered_ns, wall_ns = covered_ns + batch.wall_ns * (batch.coverage[name] or 1), wall_ns + batch.wall_ns
+      all_windows = all_windows + windows(record, batch)
+    end
+  end
+  return wall_ns > 0 and covered_ns / wall_ns or 1, (record.pace.calibration.window[name] or 0) * all_windows / record.calls
+end
+
+---@param entry luaperf.Entry
+---@param name string
+---@param reason string
+local function withdraw(entry, name, reason)
+  entry.summary[name], entry.missing[name], entry.notes[name] = nil, entry.missing[name] or reason, nil
+  for _, rows in ipairs({ entry.results, entry.counts }) do
+    for _, row in ipairs(rows) do
+      row[name] = nil
+    end
+  end
+end
+
+--- Withdraws the counts that would mislead.
+---@param entry luaperf.Entry
+---@param record luaperf.Record
+---@param events luaperf.Event[]
+local function vet(entry, record, events)
+  local allocates = false
+  for _, event in ipairs(events) do
+    local estimate = entry.summary[event.name]
+    local heap = event.source == "lua.bytes" or event.source == "lua.allocations"
+    allocates = allocates or heap and estimate ~= nil and estimate.value > 0
+  end
+  for _, event in ipairs(events) do
+    local estimate, coverage, overhead = entry.summary[event.name], quality(record, event.name)
+    if not estimate then
+      withdraw(entry, event.name, reading.lost(event))
+    elseif estimate.value < overhead then
+      withdraw(entry, event.name, DROWNED)
+    elseif event.source == "lua.collections" and estimate.value == 0 and allocates then
+      withdraw(entry, event.name, NO_COLLECTION)
+    elseif coverage < 1 then
+      entry.coverage = check.merge(entry.coverage or {}, { [event.name] = coverage })
+    end
+  end
+end
+
+--- In some tools' files an absent key means "as in the first row", so a gap must be a null.
+---@param rows luaperf.Row[]
+local function mark_gaps(rows)
+  local keys = {}
+  for _, row in ipairs(rows) do
+    for key in pairs(row) do
+      keys[key] = true
+    end
+  end
+  for _, row in ipairs(rows) do
+    for key in pairs(keys) do
+      row[key] = row[key] or core.null
+    end
+  end
+end
+
+---@param record luaperf.Record
+---@param job luaperf.Job
+---@param rivals integer Contenders that were measured together, this one included.
+---@return luaperf.Entry
+function M.measured(record, job, rivals)
+  local entry, pace = blank(record.contender), record.pace
+  entry.counts, entry.missing, entry.notes, entry.gc = {}, pace.missing, pace.notes, pace.gc
+  local units = check.merge(add_timed(entry, record, job), { runtime = "ns" })
+  for process, passes in ipairs(record.counted) do
+    for _, batches in ipairs(passes) do
+      entry.counts[#entry.counts + 1] = total_row(new_row(record, job, process), batches)
+    end
+  end
+  for _, event in ipairs(job.settings.events) do
+    units[event.name] = event.unit
+  end
+  summary.summarize(entry, units)
+  vet(entry, record, job.settings.events)
+  mark_gaps(entry.results)
+  mark_gaps(entry.counts)
+  entry.unresolved = warnings.unresolved(entry, record) or nil
+  entry.warnings = warnings.list(entry, record, job, rivals)
+  return entry
+end
+
+return M

@@ -1,0 +1,114 @@
+--- Where measuring happens: in fresh processes, or in this one. The policy sees only a Host, so
+--- that it can be tested against a simulated one.
+local core = require "luaperf.core"
+local fault = require "luaperf.bench.fault"
+local random = require "luaperf.util.random"
+local system = require "luaperf.util.system"
+local worker = require "luaperf.bench.worker"
+
+local M = {}
+
+--- One of the things that are measured side by side.
+---@class luaperf.Contender
+---@field case luaperf.Case
+---@field target string
+---@field side "base"|"head"?
+---@field directory string? The working directory of its processes.
+---@field modules string[]? Directories in which it looks for modules first.
+
+---@class luaperf.Host
+---@field now fun(): integer
+---@field random luaperf.Random
+---@field cpu fun(): integer The CPU for the next processes.
+---@field start fun(contender: luaperf.Contender, timeout_ns: integer): luaperf.Worker
+---@field single boolean? There is only one process, and it is not ours to adjust.
+
+local STEPS = { setup = "setup", check = "check", conclude = "check", teardown = "teardown" }
+
+---@param contender luaperf.Contender
+---@param step string?
+---@return integer
+local function line_of(contender, step)
+  local case = contender.case
+  return step == "run" and case.target_lines[contender.target] or case.lines[step] or case.line
+end
+
+--- Where a spec's `require` looks first.
+---@param path string The spec's.
+---@param modules string[]?
+---@return string[]
+function M.directories(path, modules)
+  local directories = table.move(modules or {}, 1, #(modules or {}), 1, {})
+  table.move({ system.directory_of(path), "." }, 1, 2, #directories + 1, directories)
+  return directories
+end
+
+---@return luaperf.Host
+function M.processes()
+  local host = { now = core.now, random = random.new(), cpu = core.current_cpu }
+  function host.start(contender, timeout_ns)
+    local case = contender.case
+    local started = worker.start({
+      timeout_ns = timeout_ns,
+      contender = contender,
+      directory = contender.directory,
+      locate = function(order)
+        return ("%s:%d"):format(case.file, line_of(contender, order == "batch" and "run" or STEPS[order]))
+      end,
+    })
+    started:post("load", case, contender.target, M.directories(case.path, contender.modules))
+    return started
+  end
+  return host
+end
+
+--- Stands in for a worker, with a subject in this process.
+---@param contender luaperf.Contender
+---@param subject luaperf.Subject
+---@return luaperf.Worker
+local function stand_in(contender, subject)
+  local function locate(problem)
+    return fault.locate(problem, contender.case.file, line_of(contender, subject.step))
+  end
+  local function answer(succeeded, ...)
+    if not succeeded then
+      worker.fail(..., contender)
+    end
+    return ...
+  end
+  local function nothing() end
+  local function call(_, order, ...)
+    -- One process has one setup and one teardown, however many workers it plays.
+    if not subject[order] or order == "teardown" or order == "setup" and subject.state ~= nil then
+      return 0
+    end
+    return answer(xpcall(subject[order], locate, subject, ...))
+  end
+  return { call = call, post = call, dismiss = nothing, close = nothing } --[[@as luaperf.Worker]]
+end
+
+--- Close it to run the teardowns; `failures` then has those that raised.
+---@param benchmark luaperf.Benchmark
+---@param failures table<luaperf.Contender, string>
+---@return luaperf.Host
+function M.this_process(benchmark, failures)
+  local subjects = {}
+  local host = { now = core.now, random = random.new(), cpu = core.current_cpu, single = true }
+  function host.start(contender)
+    subjects[contender] = subjects[contender]
+      or require("luaperf.bench.subject").new(benchmark, contender.case.params, contender.target)
+    return stand_in(contender, subjects[contender])
+  end
+  return setmetatable(host, {
+    __close = function()
+      for contender, subject in pairs(subjects) do
+        local succeeded, problem = xpcall(subject.teardown, function(raised)
+          return fault.locate(raised, contender.case.file, line_of(contender, "teardown"))
+        end, subject)
+        failures[contender] = not succeeded and problem or nil
+      end
+    end,
+  })
+end
+
+return M

@@ -1,0 +1,151 @@
+--- Measures a list of cases into a run.
+local check = require "luaperf.util.check"
+local hosts = require "luaperf.bench.hosts"
+local machine = require "luaperf.bench.machine"
+local measure = require "luaperf.bench.measure"
+local open = require "luaperf.counters.open"
+local options = require "luaperf.bench.options"
+local system = require "luaperf.util.system"
+local verdict = require "luaperf.results.verdict"
+local vm_pass = require "luaperf.bench.vm_pass"
+
+local M = {}
+
+---@class luaperf.Run
+---@field format integer
+---@field meta luaperf.Meta
+---@field benchmarks luaperf.Entry[]
+---@field comparisons luaperf.Comparison[]
+
+--- Is told how a run goes.
+---@class luaperf.Observer
+---@field plan fun(budgets_ns: number[]) Before anything is measured.
+---@field advance fun(index: integer, name: string, share: number)
+
+--- Settles each case's options first, so that a mistake in the last is not found after the others ran.
+---@param cases luaperf.Case[]
+---@param overrides luaperf.MeasureOptions
+---@return luaperf.Settings[]
+function M.settle(cases, overrides)
+  options.settle({}, overrides)
+  local all = {}
+  for i, case in ipairs(cases) do
+    local valid, settings = pcall(options.settle, case.options, overrides)
+    if not valid then
+      check.fail("%s:%d: benchmark '%s': %s", case.file, case.line, case.benchmark, settings)
+    end
+    all[i] = settings
+  end
+  return all
+end
+
+--- Adds measured entries to a run, with each one's comparison against the first.
+---@param run luaperf.Run
+---@param entries luaperf.Entry[]
+function M.add(run, entries)
+  for i, entry in ipairs(entries) do
+    run.meta.gc = run.meta.gc or entry.gc
+    entry.gc = entry.gc ~= run.meta.gc and entry.gc or nil
+    run.benchmarks[#run.benchmarks + 1] = entry
+    if i > 1 and not entry.error and not entries[1].error then
+      local comparisons = verdict.compare(entries[1], entry)
+      table.move(comparisons, 1, #comparisons, #run.comparisons + 1, run.comparisons)
+    end
+  end
+end
+
+---@param case luaperf.Case
+---@return luaperf.Contender[]
+local function rivals(case)
+  local contenders = {}
+  for i, target in ipairs(case.targets) do
+    contenders[i] = { case = case, target = target }
+  end
+  return contenders
+end
+
+---@param host luaperf.Host
+---@return luaperf.Run
+---@return string id
+local function new_run(host)
+  local id = ("%012x"):format(math.floor(host.random() * 2 ^ 48))
+  return { format = 1, meta = machine.describe(), benchmarks = {}, comparisons = {} }, id
+end
+
+--- Calls `visit` for each case, until an interrupt.
+---@param cases luaperf.Case[]
+---@param overrides luaperf.MeasureOptions
+---@param observer luaperf.Observer?
+---@param visit fun(run: luaperf.Run, job: luaperf.Job, case: luaperf.Case)
+---@return luaperf.Run
+function M.each_case(cases, overrides, observer, visit)
+  local host, all, budgets_ns = hosts.processes(), M.settle(cases, overrides), {}
+  local run, id = new_run(host)
+  for i, settings in ipairs(all) do
+    budgets_ns[i] = settings.time_ns
+  end
+  if observer then
+    observer.plan(budgets_ns)
+  end
+  for i, case in ipairs(cases) do
+    local job = { host = host, settings = all[i], run = id }
+    if observer then
+      job.progress = function(share)
+        observer.advance(i, case.name, share)
+      end
+      job.progress(0)
+    end
+    -- The kernel patches its own code for the first user of an event, and back after the last,
+    -- which can take milliseconds. Holding the events here spares every worker that.
+    local _ <close> = open.some(vm_pass.kernel_events(all[i]))
+    local finished, problem = pcall(visit, run, job, case)
+    if problem == system.INTERRUPTED then
+      run.meta.interrupted = true
+      break
+    elseif not finished then
+      error(problem, 0)
+    end
+  end
+  return run
+end
+
+--- Measures in fresh processes.
+---@param cases luaperf.Case[]
+---@param overrides luaperf.MeasureOptions
+---@param observer luaperf.Observer?
+---@return luaperf.Run
+function M.run(cases, overrides, observer)
+  local commit, dirty = machine.commit()
+  local run = M.each_case(cases, overrides, observer, function(run, job, case)
+    M.add(run, measure.case(job, rivals(case)))
+  end)
+  run.meta.commit, run.meta.dirty = commit, dirty
+  return run
+end
+
+--- Measures in this process.
+---@param benchmark luaperf.Benchmark
+---@param overrides luaperf.MeasureOptions
+---@return luaperf.Run
+function M.here(benchmark, overrides)
+  local body = benchmark.run or type(benchmark.targets) == "table" and select(2, next(benchmark.targets))
+  local source = type(body) == "function" and debug.getinfo(body, "S").source or ""
+  local cases = require("luaperf.bench.cases").expand(benchmark, source:match("^@(.+)") or "bench", "")
+  local run, id = new_run(hosts.processes())
+  for i, settings in ipairs(M.settle(cases, overrides)) do
+    local contenders, late_failures, entries = rivals(cases[i]), {}, nil
+    do
+      local host <close> = hosts.this_process(benchmark, late_failures)
+      entries = measure.case({ host = host, settings = settings, run = id }, contenders)
+    end
+    for k, contender in ipairs(contenders) do
+      if late_failures[contender] and not entries[k].error then
+        entries[k] = require("luaperf.bench.entry").failed(contender, late_failures[contender])
+      end
+    end
+    M.add(run, entries)
+  end
+  return run
+end
+
+return M

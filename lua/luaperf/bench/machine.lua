@@ -1,0 +1,46 @@
+--- Describes where and when a run was made.
+local system = require "luaperf.util.system"
+
+local M = {}
+
+---@class luaperf.Meta
+---@field luaperf string
+---@field date string UTC, in ISO 8601.
+---@field lua string
+---@field gc string?
+---@field cpu string?
+---@field kernel string?
+---@field commit string? Of the current directory's git repository.
+---@field dirty boolean? Tracked files differ from that commit.
+---@field warnings string[]? About the run as a whole.
+---@field interrupted boolean? The run was stopped, and lacks cases.
+
+---@return string?
+local function cpu_model()
+  local info = system.read("/proc/cpuinfo", 16384) or ""
+  local maker, part = info:match("CPU implementer%s*: (%w+)"), info:match("CPU part%s*: (%w+)")
+  return info:match("model name%s*: ([^\n]+)") or maker and part and ("Arm implementer %s part %s"):format(maker, part)
+end
+
+---@param directory? string
+---@return string? commit
+---@return boolean? dirty
+function M.commit(directory)
+  local commit = system.capture({ "git", "rev-parse", "--verify", "--quiet", "HEAD" }, directory)
+  -- Without the first flag, git would refresh the user's index.
+  local status = { "git", "--no-optional-locks", "status", "--porcelain", "--untracked-files=no" }
+  return commit, commit and (system.capture(status, directory) or "") ~= ""
+end
+
+---@return luaperf.Meta
+function M.describe()
+  return {
+    luaperf = require("luaperf")._VERSION:match("[^ ]+$"),
+    date = os.date("!%Y-%m-%dT%H:%M:%SZ") --[[@as string]],
+    lua = _VERSION,
+    cpu = cpu_model(),
+    kernel = system.line("/proc/sys/kernel/osrelease"),
+  }
+end
+
+return M

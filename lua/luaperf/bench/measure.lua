@@ -1,0 +1,220 @@
+--- Measures one case: a pilot, and then teams of fresh processes until its time is spent.
+local check = require "luaperf.util.check"
+local entries = require "luaperf.bench.entry"
+local period = require "luaperf.bench.period"
+local pilot = require "luaperf.bench.pilot"
+local plans = require "luaperf.bench.plan"
+local summary = require "luaperf.results.summary"
+local teams = require "luaperf.bench.team"
+local vm_pass = require "luaperf.bench.vm_pass"
+local worker = require "luaperf.bench.worker"
+
+local M = {}
+
+--- A long pilot and the counting passes shorten the measuring, to keep a case within this
+--- multiple of its time; but never below the second.
+local WHOLE_SHARE, LEAST_SHARE = 1.3, 0.6
+
+--- Successive multiples of this spread evenly over 0..1, however many are taken.
+local GOLDEN = (math.sqrt(5) - 1) / 2
+
+--- All that was measured of one contender.
+---@class luaperf.Record
+---@field contender luaperf.Contender
+---@field pace luaperf.Pace
+---@field pilot_cost_ns number
+---@field timed { batches: luaperf.Batch[], metrics: table<string, number> }[] By process.
+---@field counted luaperf.Batch[][][] By process, then by pass.
+---@field busy_ns number
+---@field calls integer
+
+---@class luaperf.Job
+---@field host luaperf.Host
+---@field settings luaperf.Settings
+---@field run string The id that rows carry.
+---@field progress (fun(share: number))?
+
+---@class luaperf.Course: luaperf.Job
+---@field contenders luaperf.Contender[]
+---@field records luaperf.Record[]
+---@field paces luaperf.Pace[]
+---@field passes luaperf.Pass[]
+---@field pinned boolean
+---@field phase number
+---@field counted integer Processes that have run the passes.
+
+---@param course luaperf.Course
+---@param team luaperf.Team
+---@param shifts luaperf.Shift[]
+local function get_ready(course, team, shifts)
+  team:start(course.contenders)
+  if course.pinned then
+    team:pin()
+  end
+  course.phase = (course.phase + GOLDEN) % 1
+  for _, i in ipairs(team.order) do
+    team:call(i, "watch", vm_pass.kernel_events(course.settings))
+  end
+  for _, i in ipairs(team.order) do
+    local shift = shifts[i]
+    if course.settings.always_warm and not course.host.single then
+      team:warm_up(i, shift.cost_ns)
+    end
+    team:pieces(i, shift.settle + math.floor(course.phase * shift.phase), shift.cost_ns)
+  end
+end
+
+---@param course luaperf.Course
+---@param team luaperf.Team
+local function count(course, team)
+  course.counted = course.counted + 1
+  for _, record in ipairs(course.records) do
+    record.counted[course.counted] = {}
+  end
+  for _, pass in ipairs(course.passes) do
+    table.insert(course.records[pass.contender].counted[course.counted], vm_pass.run(team, pass, course.counted))
+  end
+end
+
+---@param record luaperf.Record
+---@param batches luaperf.Batch[]
+---@param metrics table<string, number>
+local function keep(record, batches, metrics)
+  record.timed[#record.timed + 1] = { batches = batches, metrics = metrics }
+  for _, batch in ipairs(batches) do
+    record.busy_ns, record.calls = record.busy_ns + batch.busy_ns, record.calls + batch.calls
+  end
+  record.pace.cost_ns = math.max(record.busy_ns, 1) / record.calls
+end
+
+---@param course luaperf.Course
+---@return boolean
+local function needs_counts(course)
+  return course.passes[1] ~= nil and course.counted < (course.host.single and 1 or summary.WITNESSES)
+end
+
+--- Runs one team from start to end.
+---@param course luaperf.Course
+---@param plan luaperf.Plan
+---@return number spent_ns Of the budget.
+---@return luaperf.Overhead
+local function run_team(course, plan)
+  local now, batches, started_ns = course.host.now, {}, course.host.now()
+  local team <close> = teams.new(course.host, course.settings)
+  get_ready(course, team, plan.shifts)
+  local idle_ns = 0
+  for i, shift in ipairs(plan.shifts) do
+    batches[i], idle_ns = {}, idle_ns + (shift.settle + course.phase * shift.phase // 1) * shift.cost_ns
+  end
+  local timing_ns = now()
+  for _, turn in ipairs(plans.turns(plan.shifts, course.host.random)) do
+    batches[turn.contender][turn.round] = team:batch(turn.contender, turn.calls)
+  end
+  local counting_ns = now()
+  if needs_counts(course) then
+    count(course, team)
+  end
+  timing_ns, counting_ns = counting_ns - timing_ns, now() - counting_ns
+  for i, metrics in ipairs(team:finish()) do
+    keep(course.records[i], batches[i], metrics)
+  end
+  team:close()
+  local spent_ns = now() - started_ns - counting_ns - team.user_ns
+  return spent_ns, { own_ns = math.max(spent_ns - timing_ns - idle_ns, 0), user_ns = team.user_ns }
+end
+
+--- Runs the pilot, and makes of it all that the other processes need to know.
+---@param job luaperf.Job
+---@param contenders luaperf.Contender[]
+---@return luaperf.Course
+---@return luaperf.Overhead
+---@return number spent_ns
+local function begin(job, contenders)
+  local course, started_ns = check.merge(job), job.host.now()
+  local team <close> = teams.new(job.host, job.settings)
+  team:start(contenders)
+  local overhead = { own_ns = job.host.now() - started_ns - team.user_ns, user_ns = team.user_ns }
+  course.paces = pilot.run(team, contenders)
+  course.contenders, course.records, course.pinned = contenders, {}, true
+  course.phase, course.counted = job.host.random(), 0
+  for i, pace in ipairs(course.paces) do
+    local record = { contender = contenders[i], pace = pace, timed = {}, counted = {}, busy_ns = 0, calls = 0 }
+    record.pilot_cost_ns, course.records[i] = period.cost(pace.steady), record
+    course.pinned = course.pinned and not pace.threaded
+  end
+  overhead.user_ns = overhead.user_ns + (job.settings.always_warm and #contenders * job.settings.warmup_ns or 0)
+  return course, overhead, job.host.now() - started_ns - team.user_ns
+end
+
+---@param job luaperf.Job
+---@param contenders luaperf.Contender[]
+---@return luaperf.Record[]
+local function attempt(job, contenders)
+  local course, overhead, pilot_ns = begin(job, contenders)
+  local settings, slowest_ns, passes_ns = job.settings, 0, nil
+  course.passes, passes_ns = vm_pass.plan(course.paces, settings)
+  local time_ns, spent_ns = settings.time_ns, 0
+  local budget_ns = math.max(math.min(WHOLE_SHARE * time_ns - pilot_ns - passes_ns, time_ns), LEAST_SHARE * time_ns)
+  for _, pace in ipairs(course.paces) do
+    slowest_ns = math.max(slowest_ns, pace.cost_ns)
+  end
+  -- Calls this slow are too dear to throw away, so the pilot's count as the first process.
+  local reused = slowest_ns > time_ns / 10 and not settings.samples
+  for _, record in ipairs(reused and course.records or {}) do
+    keep(record, record.pace.steady, record.pace.metrics)
+    spent_ns = spent_ns + record.busy_ns
+  end
+  if job.host.single or slowest_ns > time_ns and not settings.processes then
+    settings = check.merge(settings, { processes = 1 })
+  end
+  local plan = plans.make(course.paces, overhead, budget_ns, settings)
+  local timed = course.records[1].timed
+  while #timed < plan.least or #timed < plan.most and spent_ns + plan.team_ns / 2 < budget_ns do
+    local team_ns, latest = run_team(course, plan)
+    spent_ns = spent_ns + team_ns
+    overhead.own_ns = overhead.own_ns + (latest.own_ns - overhead.own_ns) / math.min(#timed, 8)
+    overhead.user_ns = latest.user_ns
+    plan = plans.make(course.paces, overhead, budget_ns, settings)
+    if job.progress then
+      job.progress(math.min(math.max(spent_ns / budget_ns, #timed / plan.most), #timed / plan.least, 1))
+    end
+  end
+  while needs_counts(course) do
+    local team <close> = teams.new(job.host, settings)
+    get_ready(course, team, plan.shifts)
+    count(course, team)
+    -- A worker with no pass of its own has no result to check; closing tears them all down.
+  end
+  return course.records
+end
+
+--- Measures contenders side by side. If one fails, the others start again without it.
+---@param job luaperf.Job
+---@param contenders luaperf.Contender[]
+---@return luaperf.Entry[] entries One for each contender.
+function M.case(job, contenders)
+  local by_contender = {}
+  repeat
+    local live = {}
+    for _, contender in ipairs(contenders) do
+      live[#live + 1] = not by_contender[contender] and contender or nil
+    end
+    local failure, records = nil, {}
+    if live[1] then
+      failure, records = worker.try(attempt, job, live)
+    end
+    if failure then
+      by_contender[failure.contender] = entries.failed(failure.contender, failure.message)
+    end
+    for _, record in ipairs(records or {}) do
+      by_contender[record.contender] = entries.measured(record, job, #records)
+    end
+  until not failure
+  local ordered = {}
+  for i, contender in ipairs(contenders) do
+    ordered[i] = by_contender[contender]
+  end
+  return ordered
+end
+
+return M

@@ -1,0 +1,93 @@
+--- Loads a spec file. That runs the user's code and changes package.path, so only workers do it.
+local core = require "luaperf.core"
+
+local M = {}
+
+--- A spec file returns a list of these.
+---@class luaperf.Benchmark: luaperf.MeasureOptions
+---@field name string
+---@field params table<string, (string|number|boolean)[]>? A grid: each combination is a case.
+---@field setup (fun(params: table): any)? Once in each process. Returns the state; by default, params.
+---@field prepare (fun(state: any): any)? Before each call, not measured. Its result goes to run.
+---@field run (fun(input: any): any)? What is measured.
+---@field targets table<string, luaperf.Target>? Rival implementations of run.
+---@field baseline string? The target that the others are set against; by default, the first by name.
+---@field check (fun(result: any, state: any): boolean?, string?)? Raising or returning false fails the case.
+---@field metrics (fun(result: any, state: any): table<string, number>)? Figures of your own.
+---@field units table<string, string>? The units of those figures; by default, "count".
+---@field teardown (fun(state: any))? Always runs; with nil if setup failed.
+
+---@alias luaperf.Target (fun(input: any): any)|{ run: fun(input: any): any }
+
+--- The modules that add_searcher found.
+---@type string[]
+local searched = {}
+
+--- A template cannot hold a directory with ";" or "?" in its name.
+---@param directory string
+local function add_searcher(directory)
+  table.insert(package.searchers, 2, function(name)
+    for _, ending in ipairs({ ".lua", "/init.lua" }) do
+      local path = directory .. "/" .. name:gsub("%.", "/") .. ending
+      local file <close> = io.open(path)
+      if file then
+        searched[#searched + 1] = path
+        return assert(loadfile(path)), path
+      end
+    end
+  end)
+end
+
+--- Puts directories first where `require` looks.
+---@param directories string[]
+function M.search_first(directories)
+  for i = #directories, 1, -1 do
+    local directory = directories[i]
+    if directory:find("[;?]") then
+      add_searcher(directory)
+    else
+      package.path = ("%s/?.lua;%s/?/init.lua;%s"):format(directory, directory, package.path)
+      package.cpath = ("%s/?.so;%s"):format(directory, package.cpath)
+    end
+  end
+end
+
+--- The files of the modules that are loaded.
+---@return string[]
+function M.required()
+  local files = table.move(searched, 1, #searched, 1, {})
+  for name in pairs(package.loaded) do
+    local path = type(name) == "string" and package.searchpath(name, package.path .. ";" .. package.cpath)
+    files[#files + 1] = path and core.real_path(path) or nil
+  end
+  return files
+end
+
+---@param path string
+---@param label string The name that messages use for the file.
+---@return any returned
+---@return string source
+function M.load(path, label)
+  local file <close> = assert(io.open(path, "rb"))
+  local source = assert(file:read("a"))
+  if source:find("^\xff\xfe") or source:find("^\xfe\xff") then
+    error(label .. ":1: the file is in UTF-16; save it as UTF-8", 0)
+  end
+  local code = source:gsub("^\xef\xbb\xbf", ""):gsub("^#[^\n]*", "")
+  local chunk, message = load(code, "@" .. label, "t")
+  if not chunk then
+    error(message, 0)
+  end
+  return chunk(), source
+end
+
+--- The function that a target measures.
+---@param benchmark luaperf.Benchmark
+---@param target string
+---@return function
+function M.body(benchmark, target)
+  local body = benchmark.targets and benchmark.targets[target] or benchmark.run
+  return type(body) == "table" and body.run or body --[[@as function]]
+end
+
+return M

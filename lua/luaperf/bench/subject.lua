@@ -1,0 +1,169 @@
+--- One target of one case, inside the process that measures it. This takes orders and decides
+--- nothing. Between batches it allocates nothing either, so it does not move the collector.
+local core = require "luaperf.core"
+local open = require "luaperf.counters.open"
+local spec = require "luaperf.bench.spec"
+
+local M = {}
+
+---@class luaperf.Subject
+---@field benchmark luaperf.Benchmark
+---@field params table
+---@field run function
+---@field step string Which of the spec's functions is running, or ran last.
+---@field state any
+---@field result any Of the last call.
+---@field counters luaperf.Counters?
+---@field counts table<string, integer>
+---@field coverage table<string, number>
+---@field needs_teardown boolean?
+local Subject = {}
+Subject.__index = Subject
+
+---@param benchmark luaperf.Benchmark
+---@param params table
+---@param target string
+---@return luaperf.Subject
+function M.new(benchmark, params, target)
+  local run = spec.body(benchmark, target)
+  return setmetatable({ benchmark = benchmark, params = params, run = run, step = "setup" }, Subject)
+end
+
+---@return integer elapsed_ns
+function Subject:setup()
+  local started_ns = core.now()
+  self.needs_teardown = true
+  if self.benchmark.setup then
+    self.state = self.benchmark.setup(self.params)
+  end
+  if self.state == nil then
+    self.state = self.params
+  end
+  return core.now() - started_ns
+end
+
+--- Chooses what the next batches count.
+---@param events luaperf.Event[]
+---@return table<string, string> missing
+---@return table<string, string> notes
+---@return table<string, integer>? totals Of the events before, inside the batches or not.
+function Subject:watch(events)
+  local totals = self.counters and self.counters:finish()
+  local counters, layout = open.some(events)
+  self.counters, self.counts, self.coverage = counters, {}, {}
+  for _, event in ipairs(events) do
+    self.counts[event.name] = not layout.missing[event.name] and 0 or nil
+  end
+  assert(counters:start())
+  return layout.missing, layout.notes, totals
+end
+
+--- Times `calls` calls. The tables are reused.
+---@param calls integer
+---@return integer wall_ns
+---@return integer preempted_ns The part of wall_ns in which something else had the CPU.
+---@return integer busy_ns What the batch took with prepare, and without preemption.
+---@return number heap_bytes
+---@return table<string, integer> counts
+---@return table<string, number> coverage
+function Subject:batch(calls)
+  self.step, self.result = "run", nil
+  local result, wall_ns, preempted_ns, busy_ns =
+    core.time_batch(self.counters, calls, self.run, self.state, self.benchmark.prepare, self.counts, self.coverage)
+  self.result = result
+  return wall_ns, preempted_ns, busy_ns, collectgarbage("count") * 1024, self.counts, self.coverage
+end
+
+--- What measuring itself adds.
+---@class luaperf.Calibration
+---@field window_ns number To the time of a batch, or with prepare of a call.
+---@field window table<string, number> The same for each count.
+---@field call_ns number The least that a call of an empty function takes.
+
+---@return luaperf.Calibration
+function Subject:calibrate()
+  local median = require("luaperf.results.statistics").median
+  local function empty() end
+  local times, counts, call_ns = {}, {}, math.huge
+  for i = 1, 101 do
+    times[i] = select(2, core.time_batch(self.counters, 0, empty, nil, nil, self.counts, self.coverage))
+    for name, count in pairs(self.counts) do
+      counts[name] = counts[name] or {}
+      table.insert(counts[name], count)
+    end
+  end
+  for _ = 1, 10 do
+    local _, wall_ns = core.time_batch(self.counters, 2000, empty, nil, nil, self.counts, self.coverage)
+    call_ns = math.min(call_ns, wall_ns / 2000)
+  end
+  for name, values in pairs(counts) do
+    counts[name] = median(values)
+  end
+  return { window_ns = median(times), window = counts, call_ns = call_ns }
+end
+
+--- Checks the last result.
+---@return integer elapsed_ns
+function Subject:check()
+  local started_ns = core.now()
+  if self.benchmark.check then
+    self.step = "check"
+    local passed, why = self.benchmark.check(self.result, self.state)
+    if passed == false or passed == nil and why ~= nil then
+      error(why ~= nil and "check failed: " .. tostring(why) or "check returned false", 0)
+    end
+  end
+  return core.now() - started_ns
+end
+
+---@param taken table<string, any> Names that a metric may not have.
+---@return table<string, number>
+function Subject:metrics(taken)
+  self.step = "metrics"
+  local metrics = self.benchmark.metrics(self.result, self.state)
+  if type(metrics) ~= "table" then
+    error("metrics must return a table of numbers by name, not a " .. type(metrics), 0)
+  end
+  for name, value in pairs(metrics) do
+    if type(name) ~= "string" or name == "" or taken[name] then
+      error(("metrics: '%s' cannot be the name of a metric"):format(tostring(name)), 0)
+    elseif type(value) ~= "number" or value - value ~= 0 then
+      error(("metrics: '%s' must be a finite number, not %s"):format(name, tostring(value)), 0)
+    end
+  end
+  return metrics
+end
+
+--- Checks the last result, and takes the benchmark's own metrics from it.
+---@param taken table<string, any>
+---@return integer elapsed_ns
+---@return table<string, number> metrics
+function Subject:conclude(taken)
+  local started_ns = core.now()
+  self:watch({})
+  self:check()
+  local metrics = self.benchmark.metrics and self:metrics(taken) or {}
+  return core.now() - started_ns, metrics
+end
+
+--- Does nothing the second time.
+---@return integer elapsed_ns
+function Subject:teardown()
+  local started_ns = core.now()
+  if self.counters then
+    self.counters:close()
+  end
+  if self.needs_teardown and self.benchmark.teardown then
+    self.needs_teardown, self.step = false, "teardown"
+    self.benchmark.teardown(self.state)
+  end
+  return core.now() - started_ns
+end
+
+--- Grows when other threads, or programs that were waited for, use a CPU.
+---@return integer
+function Subject.cpu_elsewhere()
+  return core.cpu_elsewhere()
+end
+
+return M

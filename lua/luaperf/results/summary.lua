@@ -1,0 +1,142 @@
+--- Reduces the rows of one benchmark and target to a figure for each metric.
+local core = require "luaperf.core"
+local statistics = require "luaperf.results.statistics"
+
+local M = {}
+
+--- One timed batch, or one process's counts. Any other key is a metric, per call.
+---@class luaperf.Row
+---@field run string
+---@field process integer
+---@field round integer?
+---@field iterations integer
+---@field side "base"|"head"?
+---@field pair integer?
+---@field [string] any
+
+---@class luaperf.Estimate
+---@field value number
+---@field low number? The 99% interval, which takes two processes or more.
+---@field high number?
+---@field unit string
+---@field exact boolean? Five processes or more all gave this value.
+
+---@class luaperf.Entry
+---@field benchmark_name string
+---@field target string
+---@field side "base"|"head"?
+---@field params table<string, string|number|boolean>?
+---@field results luaperf.Row[]
+---@field counts luaperf.Row[]? What was counted in passes of its own, apart from the timing.
+---@field summary table<string, luaperf.Estimate>?
+---@field missing table<string, string>? Metric: the reason, and a remedy.
+---@field notes table<string, string>? Metric: a limit of its figure.
+---@field coverage table<string, number>? Metric: the share of time it was counted, if below 1.
+---@field warnings string[]?
+---@field unresolved boolean? Too fast to tell from an empty call: the time is an upper bound.
+---@field gc string? The collector's mode, if it is not the run's.
+---@field error string?
+
+M.RESERVED = { run = true, process = true, round = true, iterations = true, side = true, pair = true }
+
+--- Processes that must agree before a count is called exact.
+M.WITNESSES = 5
+
+---@class luaperf.Series One metric, with a value for each process.
+---@field ids string[]
+---@field values number[] Per call.
+---@field calls number[]
+---@field constant boolean Every row had the same value.
+
+--- Samples of one process are not independent, so a process is the unit of all statistics.
+---@param entry luaperf.Entry
+---@param metric string
+---@return luaperf.Series
+function M.series(entry, metric)
+  local series, samples, weights = { ids = {}, values = {}, calls = {}, constant = true }, {}, {}
+  local first
+  for _, rows in ipairs({ entry.results, entry.counts }) do
+    for _, row in ipairs(rows) do
+      local value = row[metric]
+      if type(value) == "number" then
+        local id = row.run .. "/" .. row.process
+        if not samples[id] then
+          series.ids[#series.ids + 1], samples[id], weights[id] = id, {}, {}
+        end
+        table.insert(samples[id], value)
+        table.insert(weights[id], row.iterations)
+        first = first or value
+        series.constant = series.constant and value == first
+      end
+    end
+  end
+  for i, id in ipairs(series.ids) do
+    series.values[i] = statistics.mean(samples[id], weights[id])
+    series.calls[i] = statistics.mean(weights[id]) * #weights[id]
+  end
+  return series
+end
+
+--- Total cost over total calls, and its interval.
+---@param series luaperf.Series Not empty.
+---@param unit string
+---@return luaperf.Estimate
+function M.estimate(series, unit)
+  local value, processes = statistics.mean(series.values, series.calls), #series.values
+  local estimate = { value = value, unit = unit }
+  if series.constant and processes >= M.WITNESSES then
+    estimate.low, estimate.high, estimate.exact = value, value, unit ~= "ns" or nil
+  elseif processes > 1 and not series.constant then
+    local margin = statistics.margin(series.values, series.calls)
+    local negative = math.min(table.unpack(series.values)) < 0
+    estimate.low, estimate.high = negative and value - margin or math.max(value - margin, 0), value + margin
+  end
+  return estimate
+end
+
+--- Sets the entry's summary from its rows.
+---@param entry luaperf.Entry
+---@param units table<string, string> Each metric to summarise, and its unit.
+function M.summarize(entry, units)
+  entry.summary = {}
+  for metric, unit in pairs(units) do
+    local series = M.series(entry, metric)
+    entry.summary[metric] = series.ids[1] and M.estimate(series, unit) or nil
+  end
+end
+
+--- The calls that were timed.
+---@param entry luaperf.Entry
+---@return integer
+function M.iterations(entry)
+  local total = 0
+  for _, row in ipairs(entry.results) do
+    total = total + row.iterations
+  end
+  return total
+end
+
+--- The metrics of some entries: the time first, the others in a fixed order.
+---@param entries luaperf.Entry[]
+---@return string[]
+function M.metrics(entries)
+  local rank, seen, metrics = {}, {}, {}
+  local usual = "runtime task-clock page-faults context-switches cycles instructions branch-misses cache-misses"
+  for place, metric in (usual .. " lua.instructions lua.allocations lua.bytes lua.collections"):gmatch("()([^ ]+)") do
+    rank[metric] = place
+  end
+  for _, entry in ipairs(entries) do
+    for metric in pairs(entry.summary or {}) do
+      metrics[#metrics + 1], seen[metric] = not seen[metric] and metric or nil, true
+    end
+  end
+  table.sort(metrics, function(a, b)
+    if rank[a] or rank[b] then
+      return (rank[a] or math.huge) < (rank[b] or math.huge)
+    end
+    return core.precedes(a, b)
+  end)
+  return metrics
+end
+
+return M
