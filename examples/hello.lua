@@ -1,0 +1,5 @@
+local words = { "measure", "twice", "cut", "once" }
+return { { name = "join", targets = {
+  concat = function() return table.concat(words, " ") end,
+  format = function() return ("%s %s %s %s"):format(table.unpack(words)) end,
+} } }

@@ -1,0 +1,106 @@
+--- What the subcommands share: flags, exit statuses and messages.
+local check = require "luaperf.util.check"
+local core = require "luaperf.core"
+local system = require "luaperf.util.system"
+local text = require "luaperf.util.text"
+
+local M = {}
+
+M.FINE, M.FAILED, M.USAGE, M.REGRESSION = 0, 1, 2, 3
+
+local UNITS = { [""] = 1, s = 1, ms = 1e-3, us = 1e-6, ["µs"] = 1e-6, ns = 1e-9, m = 60, min = 60, h = 3600 }
+
+---@param message string
+function M.complain(message)
+  core.write(2, "luaperf: " .. message:gsub("\t", "  "):gsub("[^\n]+", text.printable) .. "\n")
+end
+
+--- Makes Ctrl-C and `kill` unwind, rather than end the process on the spot.
+function M.catch_signals()
+  core.catch_signal(system.SIGINT)
+  core.catch_signal(system.SIGTERM)
+end
+
+--- Such as "250ms", "2s" or "1.5".
+---@param word string
+---@return number? seconds
+local function seconds(word)
+  local digits, unit = word:match("^([%d.]+[eE]?[+-]?%d*)(.*)$")
+  return UNITS[unit] and tonumber(digits) and tonumber(digits) * UNITS[unit]
+end
+
+--- An argparse converter that refuses what breaks a rule.
+---@param name string
+---@param rule luaperf.Rule
+---@param parse? fun(word: string): any
+---@param hint? string
+---@return fun(word: string): any, string?
+function M.converter(name, rule, parse, hint)
+  return function(word)
+    local value = (parse or tonumber)(word)
+    if value == nil or not rule[2](value) then
+      return nil, ("%s must be %s%s, not %s"):format(name, rule[1], hint or "", check.show(word))
+    end
+    return value
+  end
+end
+
+---@param name string
+---@param rule luaperf.Rule
+---@return fun(word: string): any, string?
+function M.duration(name, rule)
+  return M.converter(name, rule, seconds, " (or with a unit, as in 250ms)")
+end
+
+---@param command table
+---@param help string
+function M.events(command, help)
+  command:option("-e --events --event", help):argname("EVENTS"):count("*"):target("events")
+end
+
+--- The flags that choose cases and say how to measure them.
+---@param command table
+function M.measuring(command)
+  local rules = require("luaperf.bench.options").RULES
+  command:argument("spec", "Spec files, or directories of them (default: bench/)."):args("*")
+  command:option("--filter", "Only cases whose name contains this text or Lua pattern."):argname("TEXT"):count("*")
+  command:option("--target", "Only this target of each case."):argname("NAME"):count("*")
+  M.events(command, "Count these instead of the usual events, as in cycles,lua.bytes.")
+  for _, row in ipairs({
+    { "time", "How long to measure each case (default: 2s)." },
+    { "warmup", "Warm every process up this long (default: 100ms for the first, and the others as needed)." },
+    { "timeout", "Fail a case when one call takes longer (default: 60s)." },
+  }) do
+    command:option("--" .. row[1], row[2]):argname("TIME"):convert(M.duration("--" .. row[1], rules[row[1]]))
+  end
+  for _, row in ipairs({
+    { "processes", "Fresh processes for each target (default: as suits --time)." },
+    { "samples", "Timed batches in each process (default: as suits --time)." },
+  }) do
+    command:option("--" .. row[1], row[2]):argname("N"):convert(M.converter("--" .. row[1], rules[row[1]]))
+  end
+end
+
+---@param command table
+function M.output(command)
+  local formats = require("luaperf.report.output").FORMATS
+  command
+    :option("--format", table.concat(formats, ", ") .. " (default: table, or by the extension of FILE).")
+    :argname("FORMAT")
+    :convert(M.converter("--format", check.one_of(formats), tostring))
+  command:option("-o --output", "Write the results to this file."):argname("FILE")
+end
+
+--- The parsed flags that are options of a library call.
+---@param args table
+---@param rules table<string, luaperf.Rule>
+---@return table
+function M.options(args, rules)
+  local options = {}
+  for key in pairs(rules) do
+    options[key] = not (type(args[key]) == "table" and not args[key][1]) and args[key] or nil
+  end
+  return options
+end
+
+return M

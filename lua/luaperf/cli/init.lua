@@ -1,0 +1,72 @@
+--- The `luaperf` command: picks a subcommand, and turns errors into messages and exit statuses.
+local argparse = require "argparse"
+local core = require "luaperf.core"
+local flags = require "luaperf.cli.flags"
+local system = require "luaperf.util.system"
+
+local M = {}
+
+--- A file in this directory.
+---@class luaperf.Command
+---@field configure fun(command: table) Declares its flags to argparse.
+---@field main fun(args: table): integer Returns the exit status.
+---@field rewrite (fun(argv: string[]): string[])? For arguments that argparse would misread.
+
+local COMMANDS = {
+  { "run", "Measure the benchmarks in spec files." },
+}
+
+--- luaperf raises only on purpose. An error that Lua itself raised is a bug, and keeps its traceback.
+---@param problem any
+---@return any
+local function explain(problem)
+  local raiser = debug.getinfo(2, "f").func
+  if type(problem) == "string" and raiser ~= error and raiser ~= assert then
+    return debug.traceback("internal error: " .. problem, 2)
+  end
+  return problem
+end
+
+---@param argv string[]
+---@return integer status
+local function dispatch(argv)
+  local parser = argparse("luaperf", "Measures what Lua code costs, and whether that changed.")
+  parser:command_target("subcommand"):help_max_width(100):usage_max_width(100)
+  parser:epilog("See 'luaperf COMMAND --help' for a command's flags.")
+  parser:flag("--version", "Show the version and exit."):action(function()
+    print(require("luaperf")._VERSION)
+    os.exit(flags.FINE)
+  end)
+  local chosen
+  for _, row in ipairs(COMMANDS) do
+    local command = parser:command(row[1], row[2])
+    if argv[1] == row[1] then
+      chosen = require("luaperf.cli." .. row[1])
+      chosen.configure(command)
+    end
+  end
+  if not argv[1] then
+    core.write(2, parser:get_help() .. "\n")
+    return flags.USAGE
+  end
+  local parsed, args = parser:pparse(chosen and chosen.rewrite and chosen.rewrite(argv) or argv)
+  if not parsed or not chosen then
+    error(("%s\nSee 'luaperf %s--help'."):format(parsed and "the command must come first" or args, chosen and argv[1] .. " " or ""), 0)
+  end
+  return chosen.main(args)
+end
+
+---@param argv string[]
+---@return integer status
+function M.main(argv)
+  local finished, result = xpcall(dispatch, explain, table.move(argv, 1, #argv, 1, {}))
+  if finished then
+    return result
+  elseif result == system.INTERRUPTED then
+    return 128 + (core.caught_signal() or system.SIGINT)
+  end
+  flags.complain(tostring(result))
+  return flags.USAGE
+end
+
+return M

@@ -1,0 +1,102 @@
+--- Chooses a run's format, and writes it out.
+local check = require "luaperf.util.check"
+local core = require "luaperf.core"
+local grid = require "luaperf.util.grid"
+local text = require "luaperf.util.text"
+
+local M = {}
+
+M.FORMATS = { "table", "json", "csv", "markdown", "lines" }
+
+local EXTENSIONS = { json = "json", csv = "csv", md = "markdown", markdown = "markdown" }
+
+---@class luaperf.OutputOptions
+---@field format "table"|"json"|"csv"|"markdown"|"lines"? By default, as the extension of `output` says.
+---@field output string? A file to replace. With only a format, standard output is written.
+---@field emitter luaperf.Emitter? Is given every figure.
+
+---@type table<string, luaperf.Rule>
+M.RULES = {
+  format = check.one_of(M.FORMATS),
+  output = check.of_type("string"),
+  emitter = {
+    "an object with a method emit(name, value, metric, unit)",
+    function(value)
+      return (type(value) == "table" or type(value) == "userdata") and type(value.emit) == "function"
+    end,
+  },
+}
+
+---@param run luaperf.Run
+---@param format string
+---@param colour? boolean
+---@return string
+function M.render(run, format, colour)
+  return require("luaperf.report." .. format).render(run, colour)
+end
+
+local PRINTABLE = {
+  __tostring = function(run)
+    return M.render(run, "table"):sub(1, -2)
+  end,
+}
+
+--- Makes `print(run)` show the table.
+---@param run luaperf.Run
+---@return luaperf.Run
+function M.printable(run)
+  return setmetatable(run, PRINTABLE)
+end
+
+---@param options luaperf.OutputOptions
+---@return string? path Nil for standard output.
+local function file_of(options)
+  return options.output ~= "-" and options.output or nil
+end
+
+--- For before the measuring.
+---@param options luaperf.OutputOptions
+---@return boolean? writable
+---@return string? message
+---@return integer? errno
+function M.check(options)
+  local writable, message, errno = true, nil, nil
+  if file_of(options) then
+    writable, message, errno = core.check_replaceable(options.output)
+  end
+  return writable, message and "cannot write " .. message, errno
+end
+
+--- After what the host has printed, and with no SIGPIPE.
+---@param bytes string
+---@return boolean? written
+---@return string? message
+---@return integer? errno
+function M.print(bytes)
+  io.stdout:flush()
+  local written, message, errno = core.write(1, bytes)
+  return written, message and "cannot write to standard output: " .. message, errno
+end
+
+---@param run luaperf.Run
+---@param options luaperf.OutputOptions
+---@return boolean? written
+---@return string? message
+---@return integer? errno
+function M.write(run, options)
+  local written, message, errno = true, nil, nil
+  local file = file_of(options)
+  if file then
+    local format = options.format or EXTENSIONS[text.lower(file:match("%.([^.]*)$") or "")] or "table"
+    written, message, errno = core.replace_file(file, M.render(run, format))
+    message = message and "cannot write " .. message
+  elseif options.format or options.output then
+    written, message, errno = M.print(M.render(run, options.format or "table", grid.colourful(1)))
+  end
+  if options.emitter then
+    require("luaperf.report.lines").send(run, options.emitter)
+  end
+  return written, message, errno
+end
+
+return M

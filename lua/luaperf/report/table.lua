@@ -1,0 +1,153 @@
+--- A run as tables for a terminal of 100 columns.
+local core = require "luaperf.core"
+local figures = require "luaperf.report.figures"
+local grid = require "luaperf.util.grid"
+local remarks = require "luaperf.report.remarks"
+local text = require "luaperf.util.text"
+
+local M = {}
+
+--- A longer name gets a line to itself.
+local NAME_COLUMNS = 30
+local BAR_COLUMNS = 10
+local EIGHTHS = { [0] = "", "▏", "▎", "▍", "▌", "▋", "▊", "▉" }
+
+M.VERDICT_STYLES = { slower = "red", faster = "green", unsure = "dim" }
+
+---@param share number
+---@return string
+local function bar(share)
+  local eighths = math.max(math.floor(share * BAR_COLUMNS * 8 + 0.5), 1)
+  return ("█"):rep(eighths // 8) .. EIGHTHS[eighths % 8]
+end
+
+--- Adds a row that starts with a name.
+---@param rows luaperf.Cell[][]
+---@param name string
+---@param cells luaperf.Cell[]
+function M.add_row(rows, name, cells)
+  if core.width(text.printable(name)) > NAME_COLUMNS then
+    rows[#rows + 1], name = { name }, ""
+  end
+  rows[#rows + 1] = { name, table.unpack(cells) }
+end
+
+---@param titles string[]
+---@return luaperf.Cell[]
+function M.heading(titles)
+  local row = {}
+  for i, title in ipairs(titles) do
+    row[i] = { title, style = "bold" }
+  end
+  return row
+end
+
+--- A row for each entry; rivals are indented below their case.
+---@param cases luaperf.Entry[][]
+---@param titles string[]
+---@param cells_of fun(entry: luaperf.Entry, case: luaperf.Entry[]): luaperf.Cell[]?
+---@return luaperf.Cell[][]
+local function rows_of(cases, titles, cells_of)
+  local rows = { M.heading(titles) }
+  for _, case in ipairs(cases) do
+    local named = #case == 1
+    for _, entry in ipairs(case) do
+      local cells = cells_of(entry, case)
+      if cells then
+        rows[#rows + 1], named = not named and { entry.benchmark_name } or nil, true
+        M.add_row(rows, #case == 1 and figures.label(entry) or "  " .. entry.target, cells)
+      end
+    end
+  end
+  return rows
+end
+
+---@param run luaperf.Run
+---@param cases luaperf.Entry[][]
+---@return luaperf.Cell[][]
+local function time_rows(run, cases)
+  local find, titles = figures.index(run), { "benchmark", "time", "" }
+  if run.comparisons[1] then
+    table.move({ "", "ratio" }, 1, 2, 4, titles)
+  end
+  return rows_of(cases, titles, function(entry, case)
+    if entry.error then
+      return { { "failed", style = "red" } }
+    end
+    local runtime, slowest_ns = entry.summary.runtime, 1e-9
+    local cells = { figures.value(entry, "runtime"), { figures.margin(runtime), style = "dim" } }
+    for _, rival in ipairs(case) do
+      slowest_ns = math.max(slowest_ns, rival.error and 0 or rival.summary.runtime.value)
+    end
+    cells[3] = #case > 1 and bar(runtime.value / slowest_ns) or nil
+    local comparison = find(entry, "runtime")
+    if comparison then
+      local ratio, interval = figures.ratio(comparison)
+      cells[4], cells[6] = ratio, { interval, style = "dim" }
+      cells[5] = { comparison.verdict, style = M.VERDICT_STYLES[comparison.verdict] }
+    elseif #case > 1 and entry == case[1] then
+      cells[4] = { "baseline", style = "dim" }
+    end
+    return cells
+  end)
+end
+
+---@param cases luaperf.Entry[][]
+---@param metrics string[]
+---@return luaperf.Cell[][]
+local function count_rows(cases, metrics)
+  return rows_of(cases, { "benchmark", table.unpack(metrics) }, function(entry)
+    local cells, any = {}, false
+    for i, metric in ipairs(metrics) do
+      cells[i] = figures.cell(entry, metric)
+      any = any or cells[i] ~= "-"
+    end
+    return any and not entry.error and cells or nil
+  end)
+end
+
+---@param rows luaperf.Cell[][]
+---@return boolean
+local function fits(rows)
+  local total = -grid.GAP
+  for _, width in ipairs(grid.widths(rows)) do
+    total = total + width + grid.GAP
+  end
+  return total <= grid.COLUMNS
+end
+
+--- As many tables as the metrics need to fit the width.
+---@param blocks string[]
+---@param cases luaperf.Entry[][]
+---@param metrics string[]
+---@param colour boolean?
+local function add_counts(blocks, cases, metrics, colour)
+  local first = 1
+  while metrics[first] do
+    local last = first
+    while metrics[last + 1] and fits(count_rows(cases, { table.unpack(metrics, first, last + 1) })) do
+      last = last + 1
+    end
+    blocks[#blocks + 1] = grid.render(count_rows(cases, { table.unpack(metrics, first, last) }), "lr", colour)
+    first = last + 1
+  end
+end
+
+---@param run luaperf.Run
+---@param colour? boolean
+---@return string
+function M.render(run, colour)
+  local cases = figures.cases(run)
+  local blocks = { cases[1] and grid.render(time_rows(run, cases), "lrllrl", colour) }
+  local others, vm = figures.counts(run.benchmarks)
+  add_counts(blocks, cases, others, colour)
+  add_counts(blocks, cases, vm, colour)
+  local footer = remarks.render(remarks.all(run), colour)
+  if cases[1] then
+    table.insert(footer, 1, grid.render({ { { remarks.legend(run), style = "dim" } } }, "l", colour))
+  end
+  blocks[#blocks + 1] = table.concat(footer, "\n")
+  return table.concat(blocks, "\n\n") .. "\n"
+end
+
+return M

@@ -1,0 +1,194 @@
+-- What the tests share: a scratch directory, the real command, and checks for leaks.
+local cjson = require "cjson"
+local core = require "luaperf.core"
+local lu = require "luaunit"
+local perf = require "luaperf"
+local system = require "luaperf.util.system"
+
+local M = {}
+
+M.root = assert(core.real_path("."))
+M.lua = assert(core.real_path("/proc/self/exe"))
+
+local scratch, cleanups
+
+function M.quote(word)
+  return "'" .. tostring(word):gsub("'", "'\\''") .. "'"
+end
+
+function M.after(action)
+  table.insert(cleanups, 1, action)
+end
+
+-- The test's own directory, or a path in it.
+function M.path(name)
+  if not scratch then
+    scratch = assert(system.capture({ "mktemp", "-d" }))
+    M.after(function()
+      os.execute("rm -rf " .. M.quote(scratch))
+      scratch = nil
+    end)
+  end
+  return name and scratch .. "/" .. name or scratch
+end
+
+function M.write(name, contents)
+  local path = M.path(name)
+  if name:find("/") then
+    assert(os.execute("mkdir -p " .. M.quote(system.directory_of(path))))
+  end
+  local file <close> = assert(io.open(path, "wb"))
+  assert(file:write(contents))
+  return path
+end
+
+function M.read(name)
+  return (system.read(M.path(name)))
+end
+
+function M.open_descriptors()
+  return #core.list_directory("/proc/self/fd")
+end
+
+-- Whether a process still runs. A zombie whose parent has gone does not.
+function M.alive(pid)
+  local stat = system.read("/proc/" .. pid .. "/stat")
+  return stat ~= nil and not stat:find("^.*%) Z ")
+end
+
+function M.children()
+  local children = {}
+  for _, pid in ipairs(core.list_directory("/proc")) do
+    local stat = pid:find("^%d+$") and system.read("/proc/" .. pid .. "/stat")
+    children[#children + 1] = stat and tonumber(stat:match("^.*%) . (%d+)")) == core.pid() and stat or nil
+  end
+  return children
+end
+
+-- Fails a test that leaves a descriptor or a child behind.
+function M.isolated(test)
+  return function()
+    cleanups = {}
+    local descriptors = M.open_descriptors()
+    do
+      local _ <close> = system.on_close(function()
+        for _, action in ipairs(cleanups) do
+          action()
+        end
+      end)
+      test()
+    end
+    lu.assertEquals(M.open_descriptors(), descriptors, "descriptors leaked")
+    lu.assertEquals(M.children(), {}, "children leaked")
+  end
+end
+
+-- Waits for a condition. The limit is far above what any machine needs.
+function M.eventually(what, condition)
+  local deadline = core.now() + 20e9
+  while core.now() < deadline do
+    local value = condition()
+    if value then
+      return value
+    end
+    core.sleep_until(core.now() + 2000000)
+  end
+  lu.fail("gave up waiting for " .. what)
+end
+
+local started = 0
+
+-- Starts a shell line in the scratch directory; `finish` gives its status, stdout and stderr.
+function M.start(line)
+  started = started + 1
+  local out, err = ".out" .. started, ".err" .. started
+  local argv = { "sh", "-c", ("exec >%s 2>%s; %s"):format(out, err, line) }
+  local process = assert(core.spawn(argv, { stdin = false, directory = M.path() }))
+  M.after(function()
+    process:close()
+  end)
+  local job = { process = process }
+  function job.stdout()
+    return M.read(out) or ""
+  end
+  function job.finish()
+    local how, code = process:wait(core.now() + 120000000000)
+    lu.assertNotNil(how, "did not end: " .. line)
+    return { status = how == "exit" and code or -code, stdout = M.read(out), stderr = M.read(err) }
+  end
+  return job
+end
+
+function M.shell(line)
+  return M.start(line).finish()
+end
+
+M.command = M.quote(M.lua) .. " " .. M.quote(M.root .. "/lua/bin/luaperf")
+
+function M.luaperf(arguments)
+  return M.shell("exec " .. M.command .. " " .. arguments)
+end
+
+function M.script(code)
+  return M.shell("exec " .. M.quote(M.lua) .. " " .. M.quote(M.write("script.lua", code)))
+end
+
+M.QUICK = " --time 10ms --warmup 1ms "
+
+-- Runs a spec through the command. The result also has the run, and its entries by name.
+function M.run_spec(source, arguments)
+  M.write("spec.lua", source)
+  return M.decoded(M.luaperf("run spec.lua --format json " .. (arguments or M.QUICK)))
+end
+
+function M.decoded(result)
+  local valid, run = pcall(cjson.decode, result.stdout)
+  lu.assertTrue(valid, "not JSON: " .. result.stdout:sub(1, 200) .. result.stderr)
+  result.run, result.entries = run, {}
+  for _, entry in ipairs(run.benchmarks) do
+    local name = entry.benchmark_name .. (entry.target ~= "default" and "/" .. entry.target or "")
+    result.entries[name .. (entry.side and "@" .. entry.side or "")] = entry
+  end
+  return result
+end
+
+-- A user's error: one message, no traceback, status 2.
+function M.assert_refused(result, ...)
+  for _, words in ipairs({ ... }) do
+    lu.assertStrContains(result.stderr, words)
+  end
+  lu.assertNotStrContains(result.stderr, "traceback")
+  lu.assertEquals({ result.status, result.stdout }, { 2, "" }, result.stderr)
+end
+
+function M.assert_between(value, low, high, what)
+  if not (value and value >= low and value <= high) then
+    lu.fail(("%s: %s is not in %s..%s"):format(what or "value", value, low, high))
+  end
+end
+
+-- Skips the test unless the kernel counts these.
+function M.needs(events, options)
+  local required = { required = true }
+  for key, value in pairs(options or {}) do
+    required[key] = value
+  end
+  local counters <close>, why = perf.counters(events, required)
+  lu.skipIf(not counters, why)
+end
+
+function M.needs_program(name)
+  lu.skipIf(not system.find_program(name), name .. " is not installed")
+end
+
+-- The name of a locale with a decimal comma. It stays on until the test ends.
+function M.comma_locale()
+  local name = os.setlocale("de_DE.UTF-8")
+  lu.skipIf(not name, "the locale de_DE.UTF-8 is not installed")
+  M.after(function()
+    os.setlocale("C")
+  end)
+  return name
+end
+
+return M

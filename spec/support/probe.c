@@ -1,0 +1,185 @@
+/* For tests: workloads whose cost is known, faults, and measurements that share no code with
+ * luaperf. */
+#include <lauxlib.h>
+#include <linux/perf_event.h>
+#include <lua.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+static int64_t read_clock(clockid_t clock) {
+  struct timespec now;
+  clock_gettime(clock, &now);
+  return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static int spin(lua_State *L) {
+  int64_t end = read_clock(CLOCK_MONOTONIC) + (int64_t)luaL_checknumber(L, 1);
+  while (read_clock(CLOCK_MONOTONIC) < end) {
+  }
+  return 0;
+}
+
+static int nap(lua_State *L) {
+  usleep((useconds_t)(luaL_checknumber(L, 1) / 1000));
+  return 0;
+}
+
+/* A chain of dependent multiplications: fixed work, where spin is fixed time. */
+static int work(lua_State *L) {
+  uint64_t value = 1;
+  for (lua_Integer left = luaL_checkinteger(L, 1); left > 0; left--) {
+    value = (value ^ value >> 29) * 6364136223846793005U + 1;
+  }
+  lua_pushinteger(L, (lua_Integer)value);
+  return 1;
+}
+
+static void *touch_pages(void *count) {
+  size_t page = (size_t)getpagesize();
+  size_t size = *(size_t *)count * page;
+  /* Directly, because a sanitizer's mmap touches pages of its own. */
+  /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+  char *bytes = (char *)syscall(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE,
+                                MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (bytes == MAP_FAILED) abort();
+  madvise(bytes, size, MADV_NOHUGEPAGE);
+  for (size_t at = 0; at < size; at += page) ((volatile char *)bytes)[at] = 1;
+  syscall(SYS_munmap, bytes, size);
+  return NULL;
+}
+
+static int touch(lua_State *L) {
+  touch_pages(&(size_t){(size_t)luaL_checkinteger(L, 1)});
+  return 0;
+}
+
+static int touch_in_thread(lua_State *L) {
+  size_t pages = (size_t)luaL_checkinteger(L, 1);
+  pthread_t thread;
+  if (pthread_create(&thread, NULL, touch_pages, &pages) != 0) return luaL_error(L, "no thread");
+  pthread_join(thread, NULL);
+  return 0;
+}
+
+static int raise_signal(lua_State *L) {
+  int number = (int)luaL_checkinteger(L, 1);
+  (void)signal(number, SIG_DFL);
+  return raise(number);
+}
+
+static int exit_now(lua_State *L) {
+  _exit((int)luaL_checkinteger(L, 1));
+}
+
+/* Calls the function in a forked child. Returns whether it ran to its end. */
+static int in_fork(lua_State *L) {
+  pid_t child = fork();
+  if (child == 0) _exit(lua_pcall(L, 0, 0, 0));
+  int status = -1;
+  waitpid(child, &status, 0);
+  lua_pushboolean(L, status == 0);
+  return 1;
+}
+
+typedef struct {
+  lua_Alloc inner;
+  void *data;
+  lua_Integer blocks;
+  lua_Integer bytes;
+} Tally;
+
+static void *tally(void *data, void *block, size_t before, size_t after) {
+  Tally *total = data;
+  if (!block) before = 0;
+  if (after > before) {
+    total->blocks++;
+    total->bytes += (lua_Integer)(after - before);
+  }
+  return total->inner(total->data, block, before, after);
+}
+
+/* Calls the function. Returns its allocations, its bytes, and whether our allocator was kept. */
+static int allocations(lua_State *L) {
+  Tally total = {0};
+  total.inner = lua_getallocf(L, &total.data);
+  lua_setallocf(L, tally, &total);
+  int status = lua_pcall(L, 0, 0, 0);
+  int kept = lua_getallocf(L, NULL) == tally;
+  lua_setallocf(L, total.inner, total.data);
+  if (status != LUA_OK) return lua_error(L);
+  lua_pushinteger(L, total.blocks);
+  lua_pushinteger(L, total.bytes);
+  lua_pushboolean(L, kept);
+  return 3;
+}
+
+/* Opens a running group of the software events given by number. Returns its leader. */
+static int open_group(lua_State *L) {
+  long leader = -1;
+  for (int i = 1; i <= lua_gettop(L); i++) {
+    struct perf_event_attr attr = {
+        .size = sizeof attr,
+        .type = PERF_TYPE_SOFTWARE,
+        .config = (uint64_t)luaL_checkinteger(L, i),
+        .exclude_kernel = 1,
+        .read_format =
+            PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING,
+    };
+    long fd = syscall(SYS_perf_event_open, &attr, 0, -1, leader, PERF_FLAG_FD_CLOEXEC);
+    if (fd < 0) return luaL_fileresult(L, 0, "perf_event_open");
+    if (leader < 0) leader = fd;
+  }
+  lua_pushinteger(L, leader);
+  return 1;
+}
+
+static int bare_read(lua_State *L) {
+  uint64_t record[16];
+  lua_pushinteger(L, read((int)lua_tointeger(L, 1), record, sizeof record));
+  return 1;
+}
+
+static int user_id(lua_State *L) {
+  lua_pushinteger(L, geteuid());
+  return 1;
+}
+
+static int allowed_cpus(lua_State *L) {
+  cpu_set_t set;
+  sched_getaffinity(0, sizeof set, &set);
+  lua_pushinteger(L, CPU_COUNT(&set));
+  return 1;
+}
+
+int luaopen_probe(lua_State *L) {
+  static const luaL_Reg functions[] = {
+      {"spin", spin},
+      {"nap", nap},
+      {"work", work},
+      {"touch", touch},
+      {"touch_in_thread", touch_in_thread},
+      {"raise", raise_signal},
+      {"exit", exit_now},
+      {"in_fork", in_fork},
+      {"allocations", allocations},
+      {"open_group", open_group},
+      {"bare_read", bare_read},
+      {"uid", user_id},
+      {"allowed_cpus", allowed_cpus},
+      {NULL, NULL},
+  };
+  luaL_newlib(L, functions);
+#ifdef __SANITIZE_ADDRESS__
+  lua_pushboolean(L, 1);
+  lua_setfield(L, -2, "sanitized");
+#endif
+  return 1;
+}
