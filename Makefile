@@ -17,7 +17,8 @@ WITH_PATHS := LUA_PATH_5_4='$(CURDIR)/lua/?.lua;$(CURDIR)/lua/?/init.lua;$(CURDI
 	LUA_CPATH_5_4='$(abspath $(BUILD))/?.so;$(ROCKS)/lib/lua/5.4/?.so;$(LUA_CPATH);;'
 SUBMAKE = $(MAKE) --no-print-directory
 
-.PHONY: all setup module test-modules demo test bench install-rock clean
+.PHONY: all setup module test-modules demo test run-tests test-sanitized test-install test-examples lint \
+	format bench rock install-rock clean
 
 all: setup
 	@$(SUBMAKE) module
@@ -50,12 +51,53 @@ demo: all
 
 # ONLY=text runs the tests whose name contains it.
 test: setup
-	@$(SUBMAKE) test-modules
+	@$(SUBMAKE) run-tests
+
+run-tests: test-modules
 	@$(WITH_PATHS) $(LUA) spec/run.lua $(ONLY)
+
+# The same tests under AddressSanitizer and UndefinedBehaviorSanitizer, workers included.
+SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+test-sanitized: setup
+	@$(SUBMAKE) BUILD=$(BUILD)/asan CFLAGS='$(SANITIZE)' test-modules $(BUILD)/asan/lua5.4
+	@$(SUBMAKE) BUILD=$(BUILD)/asan CFLAGS='$(SANITIZE)' LUA=$(BUILD)/asan/lua5.4 run-tests
+
+$(BUILD)/lua5.4: spec/support/host.c
+	@$(COMPILE) $< -o $@ -llua5.4
+
+test-install: setup
+	@sh spec/install.sh
+
+test-examples: all
+	@$(WITH_PATHS) $(LUA) lua/bin/luaperf run examples --time 100ms
+
+C_FILES := $(wildcard csrc/*/*.[ch] spec/*/*.c)
+LUA_FILES := lua lua/bin/luaperf spec examples
+
+# .ci/run installs these tools.
+lint:
+	clang-format --dry-run --Werror $(C_FILES)
+	clang-tidy --quiet $(filter %.c,$(C_FILES)) -- $(C_OPTIONS) 2>/dev/null
+	luacheck --quiet $(LUA_FILES) rockspec
+	stylua --check $(LUA_FILES)
+	shellcheck .ci/run $(wildcard rockspec/*.sh spec/*.sh spec/*/*.sh)
+	lua-language-server --check=lua --configpath=$(CURDIR)/.luarc.json --checklevel=Warning \
+		--logpath=$(BUILD)/types --metapath=$(BUILD)/types/meta
+
+format:
+	clang-format -i $(C_FILES)
+	stylua $(LUA_FILES)
 
 bench: setup
 	@$(SUBMAKE) test-modules
 	@$(WITH_PATHS) $(LUA) spec/bench/run.lua $(ONLY)
+
+# A source rock of the last commit, and a rockspec that fetches from this checkout.
+rock:
+	@mkdir -p $(BUILD)
+	sed 's|git+file://\.|git+file://$(CURDIR)|' rockspec/luaperf-scm-1.rockspec \
+		>$(BUILD)/luaperf-scm-1.rockspec
+	cd $(BUILD) && luarocks --lua-version 5.4 pack luaperf-scm-1.rockspec
 
 # For luarocks, which names the three directories.
 install-rock: $(MODULE)

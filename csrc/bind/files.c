@@ -82,14 +82,10 @@ static int files_write(lua_State *L) {
 
 void bind_files(lua_State *L) {
   static const luaL_Reg functions[] = {
-      {"list_directory", files_list},
-      {"file_kind", files_kind},
-      {"real_path", files_real_path},
-      {"is_executable", files_is_executable},
-      {"replace_file", files_replace},
-      {"check_replaceable", files_check_replaceable},
-      {"write", files_write},
-      {NULL, NULL},
+      {"list_directory", files_list},  {"file_kind", files_kind},
+      {"real_path", files_real_path},  {"is_executable", files_is_executable},
+      {"replace_file", files_replace}, {"check_replaceable", files_check_replaceable},
+      {"write", files_write},          {NULL, NULL},
   };
   bind_class(L, DIRECTORY_TYPE, NULL, directory_close);
   luaL_setfuncs(L, functions, 0);

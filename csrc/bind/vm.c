@@ -229,7 +229,8 @@ Count vm_total(lua_State *L, VmMeter *meter, VmKind kind) {
   return (Count){.value = meter->totals[kind], .enabled_ns = meter->hook_losses};
 }
 
-/* Runs at lua_close. The module is linked with -z nodelete, so a tap that stays remains callable. */
+/* Runs at lua_close. The module is linked with -z nodelete, so a tap that stays remains callable.
+ */
 static int meter_close(lua_State *L) {
   VmMeter *meter = luaL_checkudata(L, 1, METER_TYPE);
   meter->closed = true;

@@ -28,7 +28,7 @@ void number_add_integer(Buffer *out, int64_t value) {
 /* The C library rounds; its decimal point, which follows the locale, is skipped. */
 static Decimal decimal_round(double value, int digits) {
   char text[48];
-  snprintf(text, sizeof text, "%.*e", digits - 1, value);
+  (void)snprintf(text, sizeof text, "%.*e", digits - 1, value);
   Decimal decimal = {0};
   const char *at = text;
   for (; *at != 'e'; at++) {
@@ -40,7 +40,7 @@ static Decimal decimal_round(double value, int digits) {
 
 static double decimal_value(Decimal decimal) {
   char text[48];
-  snprintf(text, sizeof text, "%" PRIu64 "e%d", decimal.significand, decimal.exponent);
+  (void)snprintf(text, sizeof text, "%" PRIu64 "e%d", decimal.significand, decimal.exponent);
   return strtod(text, NULL);
 }
 

@@ -60,7 +60,7 @@ static const char *escape_json(uint32_t byte, char scratch[8]) {
   if (byte == '\n') return "\\n";
   if (byte == '\r') return "\\r";
   if (byte == '\t') return "\\t";
-  snprintf(scratch, 8, "\\u%04x", byte & 0xFF);
+  (void)snprintf(scratch, 8, "\\u%04x", byte & 0xFF);
   return scratch;
 }
 

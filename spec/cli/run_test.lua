@@ -32,7 +32,9 @@ end
 function T.a_terminal_gets_colour_and_a_bar_unless_no_color_is_set()
   support.needs_program("script")
   run("")
-  local line = " script -qec " .. support.quote(support.command .. " run spec.lua" .. support.QUICK) .. " /dev/null"
+  local line = " script -qec "
+    .. support.quote(support.command .. " run spec.lua" .. support.QUICK)
+    .. " /dev/null"
   local shown = support.shell("NO_COLOR= TERM=xterm" .. line).stdout
   lu.assertStrContains(shown, "\27[1mbenchmark")
   lu.assertStrContains(shown, "░")
@@ -66,7 +68,10 @@ end
 
 function T.help_and_version_succeed()
   lu.assertStrContains(support.luaperf("run --help").stdout, "--warmup TIME")
-  lu.assertEquals(support.luaperf("--version"), { status = 0, stdout = require("luaperf")._VERSION .. "\n", stderr = "" })
+  lu.assertEquals(
+    support.luaperf("--version"),
+    { status = 0, stdout = require("luaperf")._VERSION .. "\n", stderr = "" }
+  )
 end
 
 return T

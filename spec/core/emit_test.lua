@@ -23,7 +23,10 @@ function T.json_keeps_64_bit_integers_and_tells_them_from_floats()
 end
 
 function T.json_floats_are_the_shortest_that_read_back()
-  lu.assertEquals(core.json({ 0.1, 8123.4, 1 / 3, 0.1 + 0.2 }), "[0.1,8123.4,0.3333333333333333,0.30000000000000004]")
+  lu.assertEquals(
+    core.json({ 0.1, 8123.4, 1 / 3, 0.1 + 0.2 }),
+    "[0.1,8123.4,0.3333333333333333,0.30000000000000004]"
+  )
   local uniform = random.new(1)
   for _ = 1, 3000 do
     local value = string.unpack("d", random_bytes(uniform, 8))
@@ -42,7 +45,10 @@ end
 
 function T.json_sorts_keys_and_keeps_empty_lists_and_objects_apart()
   local object = setmetatable({}, { __jsonobject = true })
-  lu.assertEquals(core.json({ b = {}, a = object, B = true, ab = false }), '{"B":true,"a":{},"ab":false,"b":[]}')
+  lu.assertEquals(
+    core.json({ b = {}, a = object, B = true, ab = false }),
+    '{"B":true,"a":{},"ab":false,"b":[]}'
+  )
 end
 
 function T.json_escapes_control_bytes_and_replaces_invalid_utf8()
@@ -73,7 +79,10 @@ function T.json_refuses_what_it_cannot_write()
 end
 
 function T.csv_quotes_as_rfc_4180_says()
-  lu.assertEquals(core.csv("a", 'b"c', "d,e", "f\ng", nil, 1.5, -2, 0 / 0), 'a,"b""c","d,e","f\ng",,1.5,-2,\r\n')
+  lu.assertEquals(
+    core.csv("a", 'b"c', "d,e", "f\ng", nil, 1.5, -2, 0 / 0),
+    'a,"b""c","d,e","f\ng",,1.5,-2,\r\n'
+  )
 end
 
 function T.csv_text_cannot_become_a_formula()
@@ -88,7 +97,10 @@ function T.numbers_ignore_the_locale_and_leave_it_alone()
 end
 
 function T.width_counts_terminal_columns()
-  lu.assertEquals({ core.width("abc"), core.width("µs"), core.width("日本語"), core.width("e\u{301}") }, { 3, 2, 6, 1 })
+  lu.assertEquals(
+    { core.width("abc"), core.width("µs"), core.width("日本語"), core.width("e\u{301}") },
+    { 3, 2, 6, 1 }
+  )
 end
 
 return T

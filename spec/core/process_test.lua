@@ -10,19 +10,26 @@ function T.arguments_reach_the_program_untouched()
 end
 
 function T.capture_takes_much_output_on_both_streams_and_gives_a_failure_its_words()
-  lu.assertEquals(#system.capture({ "sh", "-c", "head -c 900000 /dev/zero >&2; head -c 900000 /dev/zero" }), 900000)
+  lu.assertEquals(
+    #system.capture({ "sh", "-c", "head -c 900000 /dev/zero >&2; head -c 900000 /dev/zero" }),
+    900000
+  )
   lu.assertEquals({ system.capture({ "sh", "-c", "echo no >&2; exit 3" }) }, { nil, "no" })
   lu.assertEquals({ system.capture({ "sh", "-c", "exit 3" }) }, { nil, "sh exited with status 3" })
 end
 
 function T.a_missing_program_is_a_refusal()
-  lu.assertEquals({ core.spawn({ "no-such-program" }, {}) }, { nil, "no-such-program: No such file or directory", 2 })
+  lu.assertEquals(
+    { core.spawn({ "no-such-program" }, {}) },
+    { nil, "no-such-program: No such file or directory", 2 }
+  )
   lu.assertErrorMsgContains("NUL", core.spawn, { "echo", "a\0b" }, {})
 end
 
 function T.closing_ends_the_process_and_its_group()
   local line = "sleep 100 & echo $! >pid.tmp; mv pid.tmp pid; wait"
-  local process <close> = assert(core.spawn({ "sh", "-c", line }, { own_group = true, directory = support.path() }))
+  local process <close> =
+    assert(core.spawn({ "sh", "-c", line }, { own_group = true, directory = support.path() }))
   local grandchild = tonumber(support.eventually("the pid", function()
     return support.read("pid")
   end))

@@ -108,7 +108,11 @@ function T.what_cannot_be_counted_is_absent_with_a_reason()
 end
 
 function T.a_mistake_raises_and_names_the_argument()
-  lu.assertErrorMsgContains("unknown event 'page-fualts' (did you mean 'page-faults'?)", perf.counters, "page-fualts")
+  lu.assertErrorMsgContains(
+    "unknown event 'page-fualts' (did you mean 'page-faults'?)",
+    perf.counters,
+    "page-fualts"
+  )
   lu.assertErrorMsgContains("events must be", perf.counters, 5)
   lu.assertErrorMsgContains("empty", perf.counters, {})
   lu.assertErrorMsgContains("unknown key 'requierd'", perf.counters, nil, { requierd = true })

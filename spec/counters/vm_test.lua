@@ -56,6 +56,7 @@ function T.allocations_match_an_independent_allocator()
     for i = 1, 500 do
       list[i] = { i, ("x"):rep(50 + i) }
     end
+    return list
   end
   collectgarbage("stop")
   support.after(function()
@@ -70,7 +71,10 @@ end
 
 function T.luaperf_own_work_is_not_counted()
   local reading = perf.stat(function() end, "lua.allocations,lua.bytes,lua.collections,lua.instructions")
-  lu.assertEquals({ reading["lua.allocations"], reading["lua.bytes"], reading["lua.instructions"] }, { 0, 0, 1 })
+  lu.assertEquals(
+    { reading["lua.allocations"], reading["lua.bytes"], reading["lua.instructions"] },
+    { 0, 0, 1 }
+  )
 end
 
 function T.collections_are_counted_in_both_modes()
@@ -149,7 +153,9 @@ function T.handles_may_overlap_and_close_in_any_order()
 end
 
 function T.a_state_may_close_while_counting()
-  local result = support.script('KEPT = require("luaperf").counters("lua.bytes,lua.instructions,lua.collections"); KEPT:start()')
+  local result = support.script(
+    'KEPT = require("luaperf").counters("lua.bytes,lua.instructions,lua.collections"); KEPT:start()'
+  )
   lu.assertEquals(result, { status = 0, stdout = "", stderr = "" })
 end
 

@@ -5,9 +5,12 @@ local support = require "spec.support"
 
 local T = {}
 
-local PRELUDE = [[local probe = require "probe"; local function mark(name) return function() ]]
-  .. [[local f = io.open(name .. ".tmp", "w"); f:write(require("luaperf.core").pid()); f:close(); os.rename(name .. ".tmp", name) end end]]
-  .. "\n"
+-- On one line, so that the tests can count theirs.
+local PRELUDE = ([[
+  local probe, pid = require "probe", require("luaperf.core").pid()
+  local function mark(name)
+    return function() io.open(name .. ".tmp", "w"):write(pid):close(); os.rename(name .. ".tmp", name) end
+  end]]):gsub("\n", " ") .. "\n"
 
 function T.each_failure_has_its_file_and_line_and_the_rest_still_run()
   local cases = {
@@ -48,7 +51,10 @@ end
 function T.a_long_path_is_not_shortened()
   local name = ("directory/"):rep(9) .. "spec.lua"
   support.write(name, "return { { name = 'a',\nrun = function() error('boom') end } }")
-  lu.assertEquals(support.decoded(support.luaperf("run --format json " .. name)).entries.a.error, name .. ":2: boom")
+  lu.assertEquals(
+    support.decoded(support.luaperf("run --format json " .. name)).entries.a.error,
+    name .. ":2: boom"
+  )
 end
 
 function T.teardown_runs_after_an_error_an_exit_and_a_timeout()
@@ -75,7 +81,9 @@ function T.printing_and_reading_do_not_disturb_the_protocol()
     [[print("loading") return { { name = "a", run = function() assert(io.read("a") == "") end,
       teardown = function() io.write("partial"); os.execute("echo child") end } }]]
   )
-  local result = support.decoded(support.shell("echo input | " .. support.command .. " run spec.lua --format json" .. support.QUICK))
+  local result = support.decoded(
+    support.shell("echo input | " .. support.command .. " run spec.lua --format json" .. support.QUICK)
+  )
   lu.assertEquals(result.status, 0)
   for _, words in ipairs({ "loading", "partial", "child" }) do
     lu.assertStrContains(result.stderr, words)
@@ -88,7 +96,9 @@ local function start_endless()
       os.execute("sleep 100 & echo $! >grandchild"); mark("worker")(); while true do end
     end }, { name = "never", run = os.clock } }]])
   support.write("tmp/.keep", "")
-  local job = support.start("TMPDIR=$PWD/tmp exec " .. support.command .. " run spec.lua -o tmp/out.json" .. support.QUICK)
+  local job = support.start(
+    "TMPDIR=$PWD/tmp exec " .. support.command .. " run spec.lua -o tmp/out.json" .. support.QUICK
+  )
   support.eventually("the worker", function()
     return support.read("worker")
   end)
@@ -97,7 +107,8 @@ end
 
 local function assert_all_gone()
   support.eventually("the end of every process", function()
-    return not support.alive(tonumber(support.read("worker"))) and not support.alive(tonumber(support.read("grandchild")))
+    return not support.alive(tonumber(support.read("worker")))
+      and not support.alive(tonumber(support.read("grandchild")))
   end)
 end
 
@@ -106,7 +117,10 @@ function T.ctrl_c_keeps_the_finished_cases_and_leaves_nothing_behind()
   job.process:signal(2)
   lu.assertEquals(job.finish().status, 130)
   local run = support.decoded({ stdout = support.read("tmp/out.json"), stderr = "" }).run
-  lu.assertEquals({ #run.benchmarks, run.benchmarks[1].benchmark_name, run.meta.interrupted }, { 1, "done", true })
+  lu.assertEquals(
+    { #run.benchmarks, run.benchmarks[1].benchmark_name, run.meta.interrupted },
+    { 1, "done", true }
+  )
   lu.assertItemsEquals(core.list_directory(support.path("tmp")), { ".keep", "out.json" })
   lu.assertNotNil(support.read("torn"))
   assert_all_gone()

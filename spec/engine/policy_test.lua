@@ -32,7 +32,10 @@ end
 
 function T.a_default_case_is_measured_for_two_seconds_in_many_processes()
   for _, cost_ns in ipairs({ 5e3, 200e3, 7e6, 60e6, 300e6 }) do
-    local entry, host, processes = measure({ cost = constant(cost_ns), slowdown = 10 }, { usual_events = true })
+    local entry, host, processes = measure(
+      { cost = constant(cost_ns), slowdown = 10 },
+      { usual_events = true }
+    )
     assert_reads(entry, cost_ns, 1e-9)
     between(timed_ns(entry), 1.1e9, 2.1e9, cost_ns)
     between(host.time_ns, 2e9, 3e9, cost_ns)
@@ -101,7 +104,14 @@ function T.processes_and_samples_are_obeyed()
 end
 
 function T.a_cost_on_every_nth_call_is_read_at_its_true_average()
-  for _, row in ipairs({ { 100e3, 7, 300e3 }, { 100e3, 200, 2e6 }, { 10e3, 200, 2e6 }, { 100e3, 1000, 20e6 }, { 100e3, 2000, 30e6 }, { 3e3, 5000, 4e6 } }) do
+  for _, row in ipairs({
+    { 100e3, 7, 300e3 },
+    { 100e3, 200, 2e6 },
+    { 10e3, 200, 2e6 },
+    { 100e3, 1000, 20e6 },
+    { 100e3, 2000, 30e6 },
+    { 3e3, 5000, 4e6 },
+  }) do
     local cost_ns, nth, lump_ns = table.unpack(row)
     for _, offset in ipairs({ 0, nth // 3, nth - 1 }) do
       local uniform = random.new(nth + offset)
@@ -196,7 +206,10 @@ function T.vm_counts_come_from_five_processes_and_do_not_slow_the_timing()
   local model = { cost = constant(100e3), slowdown = 10, instructions = constant(42) }
   local entry = measure(model, { events = "lua.instructions", processes = 2 })
   assert_reads(entry, 100e3, 1e-9)
-  lu.assertEquals(entry.summary["lua.instructions"], { value = 42, low = 42, high = 42, unit = "count", exact = true })
+  lu.assertEquals(
+    entry.summary["lua.instructions"],
+    { value = 42, low = 42, high = 42, unit = "count", exact = true }
+  )
   lu.assertEquals(#entry.counts, 5)
   function model.instructions(call)
     return call % 3 == 0 and 45 or 42
@@ -209,7 +222,10 @@ function T.rivals_take_short_turns_in_random_order_on_one_cpu_with_one_ballast()
   local firsts, ballasts = { ["1"] = 0, ["2"] = 0 }, {}
   for number, process in ipairs(host.log["1"]) do
     local rival = host.log["2"][number]
-    lu.assertEquals({ process.orders.ballast, process.orders.pin }, { rival.orders.ballast, rival.orders.pin })
+    lu.assertEquals(
+      { process.orders.ballast, process.orders.pin },
+      { rival.orders.ballast, rival.orders.pin }
+    )
     lu.assertEquals(process.orders.pin, number > 1 and 0 or nil)
     ballasts[process.orders.ballast] = true
   end
@@ -244,7 +260,8 @@ function T.threaded_code_is_not_pinned()
 end
 
 function T.rivals_are_still_measured_when_one_fails()
-  local models = { { cost = constant(1e5) }, { cost = constant(1e5), fails_in = 3 }, { cost = constant(2e5) } }
+  local models =
+    { { cost = constant(1e5) }, { cost = constant(1e5), fails_in = 3 }, { cost = constant(2e5) } }
   local entries = simulation.measure(models, { time = 0.2 })
   lu.assertEquals({ entries[2].error, entries[2].results }, { "spec.lua:1: broken", {} })
   lu.assertEquals(verdict.compare(entries[1], entries[3])[1].ratio, 2)

@@ -58,12 +58,14 @@ function T.vm_counts_of_a_run_match_an_independent_hook_and_allocator()
 end
 
 function T.rivals_never_share_a_process_and_are_set_against_the_baseline()
-  local result = support.run_spec([[
+  local result = support.run_spec(
+    [[
     local owner
     local function target(name, turns)
       return function() owner = owner or name; assert(owner == name); for _ = 1, turns do end end
     end
-    return { { name = "r", baseline = "z", targets = { a = { run = target("a", 3000) }, z = target("z", 1000) } } }]])
+    return { { name = "r", baseline = "z", targets = { a = { run = target("a", 3000) }, z = target("z", 1000) } } }]]
+  )
   lu.assertEquals({ result.status, result.run.benchmarks[1].target }, { 0, "z" })
   local by_metric = {}
   for _, comparison in ipairs(result.run.comparisons) do
@@ -84,9 +86,11 @@ function T.a_count_that_follows_the_process_is_not_called_exact()
 end
 
 function T.a_prepare_that_allocates_like_run_earns_a_warning()
-  local result = support.run_spec([[
+  local result = support.run_spec(
+    [[
     local function make() local t = {}; for i = 1, 99 do t[i] = {} end end
-    return { { name = "loud", prepare = make, run = make }, { name = "quiet", prepare = os.clock, run = make } }]])
+    return { { name = "loud", prepare = make, run = make }, { name = "quiet", prepare = os.clock, run = make } }]]
+  )
   lu.assertStrContains(table.concat(result.entries.loud.warnings), "prepare allocates")
   lu.assertNotStrContains(table.concat(result.entries.quiet.warnings), "prepare allocates")
 end
@@ -104,14 +108,23 @@ end
 function T.a_flag_overrides_the_benchmark()
   local source = "return { { name = 'b', run = os.clock, processes = 3, samples = 1, events = 'lua.bytes' } }"
   local entry = support.run_spec(source, support.QUICK .. "--processes 2 -e lua.allocations").entries.b
-  lu.assertEquals({ #entry.results, entry.summary["lua.bytes"], entry.summary["lua.allocations"].value }, { 2, nil, 0 })
+  lu.assertEquals(
+    { #entry.results, entry.summary["lua.bytes"], entry.summary["lua.allocations"].value },
+    { 2, nil, 0 }
+  )
 end
 
 function T.a_grid_names_its_cases_and_filters_choose_among_them()
   local source = [[return { { name = "s", params = { n = { 100, 1e4 }, by = { "a-b", true } }, run = print },
     { name = "t", targets = { x = print, y = print } } }]]
-  lu.assertEquals(list(source).stdout, "s/by=a-b/n=100\ns/by=a-b/n=10000\ns/by=true/n=100\ns/by=true/n=10000\nt  (x, y)\n")
-  lu.assertEquals(list(source, "--filter a-b/n=10000 --filter 'true.*100$'").stdout, "s/by=a-b/n=10000\ns/by=true/n=100\n")
+  lu.assertEquals(
+    list(source).stdout,
+    "s/by=a-b/n=100\ns/by=a-b/n=10000\ns/by=true/n=100\ns/by=true/n=10000\nt  (x, y)\n"
+  )
+  lu.assertEquals(
+    list(source, "--filter a-b/n=10000 --filter 'true.*100$'").stdout,
+    "s/by=a-b/n=10000\ns/by=true/n=100\n"
+  )
   lu.assertEquals(list(source, "--target y").stdout, "t  (y)\n")
   support.assert_refused(list(source, "--filter '[nothing'"), "the filter '[nothing' matches no benchmark")
   support.assert_refused(list(source, "--target z"), "no benchmark has the target 'z'")
@@ -130,7 +143,8 @@ function T.a_faulty_spec_is_refused_with_its_place_and_cause()
     ["\xff\xfer\0e\0"] = "UTF-16",
     ["return { { run = print } }"] = "'name' must be",
     ["return { { name = 'a' } }"] = "needs either 'run' or 'targets'",
-    ["return {\n{ name = 'a', run = print, stup = print } }"] = "spec.lua:2: benchmark 'a': unknown key 'stup' (did you mean 'setup'?)",
+    ["return {\n{ name = 'a', run = print, stup = print } }"] = "spec.lua:2: benchmark 'a': unknown key 'stup'",
+    ["return { { name = 'a', run = print, tiem = 1 } }"] = "(did you mean 'time'?)",
     ["return { { name = 'a', run = print, time = '2s' } }"] = "'time' must be a number of seconds",
     ["return { { name = 'a', targets = { x = 1 } } }"] = "target 'x' must be a function",
     ["return { { name = 'a', targets = { x = print }, baseline = 'y' } }"] = "baseline 'y' is not one of its targets",
@@ -138,7 +152,7 @@ function T.a_faulty_spec_is_refused_with_its_place_and_cause()
     ["return { { name = 'a', run = print, params = { n = { {} } } } }"] = "build anything else in setup",
     ["return { { name = 'a', run = print }, { name = 'a', run = print } }"] = "duplicate benchmark name 'a'",
     ["return { { name = 'a', run = print, params = { n = { 1, 1 } } } }"] = "duplicate name 'a/n=1'",
-    ["local t = { ('x'):rep(99):byte(1, -1) }; return { { name = 'a', run = print, params = { a = t, b = t, c = t } } }"] = "more than 10000 cases",
+    ["T = { ('x'):rep(999):byte(1, -1) } return { { name = 'a', run = print, params = { a = T, b = T } } }"] = "10000 cases",
   }) do
     support.assert_refused(list(source), words)
   end
@@ -169,7 +183,8 @@ function T.missing_specs_are_refused()
 end
 
 function T.perf_run_returns_the_run_and_feeds_an_emitter()
-  local path, scores = support.write("spec.lua", "return { { name = 'a', run = function() return {} end } }"), {}
+  local path, scores =
+    support.write("spec.lua", "return { { name = 'a', run = function() return {} end } }"), {}
   local emitter = {}
   function emitter:emit(name, value, metric, unit)
     lu.assertIs(self, emitter)
@@ -190,7 +205,8 @@ function T.perf_bench_measures_in_this_process_with_one_setup()
       calls[step] = calls[step] + 1
     end
   end
-  local run = perf.bench({ setup = tally("setup"), run = function() end, teardown = tally("teardown") }, QUICK)
+  local run =
+    perf.bench({ setup = tally("setup"), run = function() end, teardown = tally("teardown") }, QUICK)
   lu.assertEquals(calls, { setup = 1, teardown = 1 })
   lu.assertEquals(run.benchmarks[1].summary["lua.instructions"], { value = 1, unit = "count" })
   lu.assertNil(run.benchmarks[1].summary.runtime.low)

@@ -18,13 +18,21 @@ local function sample_run(name)
       benchmark_name = name or "decode",
       target = target,
       params = {},
-      results = { { run = "r", process = 1, round = 1, iterations = 512, runtime = runtime_ns, cycles = core.null } },
+      results = {
+        { run = "r", process = 1, round = 1, iterations = 512, runtime = runtime_ns, cycles = core.null },
+      },
       summary = {
         runtime = estimate(runtime_ns, 0.012, "ns"),
         cycles = estimate(runtime_ns * 3, 0.02),
         instructions = estimate(runtime_ns * 5.55, 0.001),
         ["page-faults"] = estimate(0.0004, 0.9),
-        ["lua.instructions"] = { value = instructions, low = instructions, high = instructions, unit = "count", exact = true },
+        ["lua.instructions"] = {
+          value = instructions,
+          low = instructions,
+          high = instructions,
+          unit = "count",
+          exact = true,
+        },
       },
       missing = { ["cache-misses"] = "no such counter; try another CPU" },
       warnings = target == "dkjson" and { "something is off; do this" } or {},
@@ -39,7 +47,16 @@ local function sample_run(name)
       { benchmark_name = "日本語", target = "default", results = {}, error = "spec.lua:12: boom" },
     },
     comparisons = {
-      { benchmark_name = name or "decode", target = "dkjson", baseline = "cjson", metric = "runtime", ratio = 11.9, low = 11.3, high = 12.6, verdict = "slower" },
+      {
+        benchmark_name = name or "decode",
+        target = "dkjson",
+        baseline = "cjson",
+        metric = "runtime",
+        ratio = 11.9,
+        low = 11.3,
+        high = 12.6,
+        verdict = "slower",
+      },
     },
   }
 end

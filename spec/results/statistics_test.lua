@@ -18,7 +18,14 @@ local function entry_of(values, iterations)
 end
 
 function T.critical_values_match_the_published_table()
-  for df, expected in pairs({ [1] = 63.657, [2] = 9.925, [4] = 4.604, [7] = 3.499, [30] = 2.750, [120] = 2.617 }) do
+  for df, expected in pairs({
+    [1] = 63.657,
+    [2] = 9.925,
+    [4] = 4.604,
+    [7] = 3.499,
+    [30] = 2.750,
+    [120] = 2.617,
+  }) do
     lu.assertAlmostEquals(statistics.t_critical(df), expected, 0.001)
   end
   lu.assertAlmostEquals(statistics.t_critical(10, 0.05), 2.228, 0.001)
@@ -29,7 +36,10 @@ function T.the_estimate_is_total_cost_over_total_calls()
 end
 
 function T.a_count_is_exact_only_when_five_processes_agree()
-  lu.assertEquals(entry_of({ 4, 4, 4, 4, 4 }).summary.x, { value = 4, low = 4, high = 4, unit = "count", exact = true })
+  lu.assertEquals(
+    entry_of({ 4, 4, 4, 4, 4 }).summary.x,
+    { value = 4, low = 4, high = 4, unit = "count", exact = true }
+  )
   lu.assertEquals(entry_of({ 4, 4, 4, 4 }).summary.x, { value = 4, unit = "count" })
   local varied = entry_of({ 4, 4, 4, 4, 5 }).summary.x
   lu.assertTrue(varied.low < 4 and varied.high > 4.2 and not varied.exact)
@@ -79,16 +89,22 @@ function T.intervals_of_a_ratio_cover_the_truth_under_drift_and_outliers()
 end
 
 function T.verdicts_follow_the_interval()
-  lu.assertEquals(
-    { verdict.name(1.001, 2), verdict.name(0.5, 0.999), verdict.name(0.99, 1.01), verdict.name(0.98, 1.01), verdict.name() },
-    { "slower", "faster", "same", "unsure", "unsure" }
-  )
+  lu.assertEquals({
+    verdict.name(1.001, 2),
+    verdict.name(0.5, 0.999),
+    verdict.name(0.99, 1.01),
+    verdict.name(0.98, 1.01),
+    verdict.name(),
+  }, { "slower", "faster", "same", "unsure", "unsure" })
 end
 
 function T.zeros_ties_and_too_few_pairs_are_judged_honestly()
   local zeros, ones = { 0, 0, 0, 0, 0 }, { 1, 1, 1, 1, 1 }
   lu.assertEquals(verdict.paired(zeros, zeros), { ratio = 1, low = 1, high = 1, verdict = "same" })
-  lu.assertEquals({ verdict.paired(zeros, ones).ratio, verdict.paired(zeros, ones).verdict }, { math.huge, "slower" })
+  lu.assertEquals(
+    { verdict.paired(zeros, ones).ratio, verdict.paired(zeros, ones).verdict },
+    { math.huge, "slower" }
+  )
   lu.assertEquals(verdict.paired(ones, zeros).verdict, "faster")
   lu.assertEquals(verdict.paired(zeros, { 9, 10, 11, 10, 9 }).verdict, "slower")
   lu.assertEquals(verdict.paired(zeros, { 0, 0, 1, 0, 0 }).verdict, "unsure")

@@ -141,6 +141,12 @@ static int open_group(lua_State *L) {
   return 1;
 }
 
+/* A group that was opened in one go has consecutive descriptors. */
+static int close_group(lua_State *L) {
+  for (int i = 0; i < luaL_checkinteger(L, 2); i++) close((int)luaL_checkinteger(L, 1) + i);
+  return 0;
+}
+
 static int bare_read(lua_State *L) {
   uint64_t record[16];
   lua_pushinteger(L, read((int)lua_tointeger(L, 1), record, sizeof record));
@@ -171,6 +177,7 @@ int luaopen_probe(lua_State *L) {
       {"in_fork", in_fork},
       {"allocations", allocations},
       {"open_group", open_group},
+      {"close_group", close_group},
       {"bare_read", bare_read},
       {"uid", user_id},
       {"allowed_cpus", allowed_cpus},

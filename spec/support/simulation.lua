@@ -38,7 +38,12 @@ local function new_worker(host, contender)
     local preempted_ns = model.preempted and model.preempted(process) or 0
     host.time_ns = host.time_ns + cost_ns + preempted_ns + 20e3
     host.turns[#host.turns + 1] = { target = contender.target, process = process.number, ns = cost_ns }
-    return cost_ns + preempted_ns, preempted_ns, cost_ns, model.heap and model.heap(process.calls) or 0, counts, {}
+    return cost_ns + preempted_ns,
+      preempted_ns,
+      cost_ns,
+      model.heap and model.heap(process.calls) or 0,
+      counts,
+      {}
   end
   function orders.calibrate()
     return { window_ns = WINDOW_NS, window = {}, call_ns = CALL_NS }

@@ -23,8 +23,14 @@ function T.quantities_have_three_digits_and_a_unit()
   }) do
     lu.assertEquals(number.quantity(row[1], row[2]), row[3])
   end
-  lu.assertEquals({ number.whole(-123456), number.whole(1000.0, "bytes"), number.whole(1.5) }, { "-123,456", "1,000 B", "1.50" })
-  lu.assertEquals({ number.percent(0.0035), number.percent(0.041), number.percent(0.12) }, { "0.35%", "4.1%", "12%" })
+  lu.assertEquals(
+    { number.whole(-123456), number.whole(1000.0, "bytes"), number.whole(1.5) },
+    { "-123,456", "1,000 B", "1.50" }
+  )
+  lu.assertEquals(
+    { number.percent(0.0035), number.percent(0.041), number.percent(0.12) },
+    { "0.35%", "4.1%", "12%" }
+  )
 end
 
 function T.three_digits_are_within_half_a_percent_of_any_value()
@@ -37,7 +43,10 @@ end
 
 function T.numbers_have_a_point_in_a_comma_locale()
   support.comma_locale()
-  lu.assertEquals({ number.quantity(1500, "ns"), number.percent(0.015), number.significant(1.5e-9) }, { "1.50 µs", "1.5%", "1.50e-09" })
+  lu.assertEquals(
+    { number.quantity(1500, "ns"), number.percent(0.015), number.significant(1.5e-9) },
+    { "1.50 µs", "1.5%", "1.50e-09" }
+  )
 end
 
 function T.suggests_the_nearest_word()

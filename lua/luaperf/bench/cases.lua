@@ -51,7 +51,9 @@ local NAME = {
 local SCALAR = {
   "a string, a finite number or a boolean (build anything else in setup)",
   function(value)
-    return type(value) == "string" or type(value) == "boolean" or type(value) == "number" and value - value == 0
+    return type(value) == "string"
+      or type(value) == "boolean"
+      or type(value) == "number" and value - value == 0
   end,
 }
 
@@ -139,7 +141,8 @@ local function find_line(benchmark, file, source)
     first = math.min(first, line_of(value, file) or first)
   end
   if first == math.huge and type(benchmark.name) == "string" then
-    local at = source:find('"' .. benchmark.name .. '"', 1, true) or source:find("'" .. benchmark.name .. "'", 1, true)
+    local at = source:find('"' .. benchmark.name .. '"', 1, true)
+      or source:find("'" .. benchmark.name .. "'", 1, true)
     first = 1 + select(2, source:sub(1, at or 0):gsub("\n", ""))
   end
   return math.tointeger(first) or 1
@@ -188,7 +191,9 @@ function M.is_module(returned)
   if type(returned) ~= "table" then
     return type(returned) == "function"
   end
-  return next(returned) ~= nil and returned[1] == nil and not (returned.name and (returned.run or returned.targets))
+  return next(returned) ~= nil
+    and returned[1] == nil
+    and not (returned.name and (returned.run or returned.targets))
 end
 
 ---@param returned any What the spec file returned.
@@ -199,7 +204,8 @@ function M.of_spec(returned, file, source)
   if returned == nil then
     check.fail("%s:1: the spec returns nothing; end it with: return { { name = ..., run = ... } }", file)
   elseif not check.is_list(returned) then
-    local hint = type(returned) == "table" and "; put even a single one inside { }" or ", not " .. check.show(returned)
+    local hint = type(returned) == "table" and "; put even a single one inside { }"
+      or ", not " .. check.show(returned)
     check.fail("%s:1: the spec must return a list of benchmarks%s", file, hint)
   elseif #returned == 0 then
     check.fail("%s:1: the spec returns no benchmarks", file)

@@ -14,7 +14,13 @@ local NO_COLLECTION = "too little was allocated for a collection to come while c
 ---@return luaperf.Entry
 local function blank(contender)
   local case = contender.case
-  return { benchmark_name = case.name, target = contender.target, side = contender.side, params = case.params, results = {} }
+  return {
+    benchmark_name = case.name,
+    target = contender.target,
+    side = contender.side,
+    params = case.params,
+    results = {},
+  }
 end
 
 ---@param contender luaperf.Contender
@@ -35,10 +41,10 @@ end
 ---@param record luaperf.Record
 ---@param job luaperf.Job
 ---@param process integer
----@return luaperf.Row
+---@return table
 local function new_row(record, job, process)
   local side = record.contender.side
-  return { run = job.run, process = process, side = side, pair = side and process } --[[@as luaperf.Row]]
+  return { run = job.run, process = process, side = side, pair = side and process }
 end
 
 --- With prepare, the clock and counters are read around each call; without, around the batch.
@@ -60,7 +66,8 @@ local function fill_row(row, record, batch)
   row.iterations, row.preempted = batch.calls, per_call(preempted_ns, batch.calls)
   row.runtime = math.max(own_ns, 0) / batch.calls
   for name, count in pairs(batch.counts) do
-    row[name] = per_call(math.max(count - windows(record, batch) * (calibration.window[name] or 0), 0), batch.calls)
+    row[name] =
+      per_call(math.max(count - windows(record, batch) * (calibration.window[name] or 0), 0), batch.calls)
   end
 end
 
@@ -115,7 +122,8 @@ local function quality(record, name)
       all_windows = all_windows + windows(record, batch)
     end
   end
-  return wall_ns > 0 and covered_ns / wall_ns or 1, (record.pace.calibration.window[name] or 0) * all_windows / record.calls
+  return wall_ns > 0 and covered_ns / wall_ns or 1,
+    (record.pace.calibration.window[name] or 0) * all_windows / record.calls
 end
 
 ---@param entry luaperf.Entry

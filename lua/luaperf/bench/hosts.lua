@@ -65,7 +65,7 @@ end
 --- Stands in for a worker, with a subject in this process.
 ---@param contender luaperf.Contender
 ---@param subject luaperf.Subject
----@return luaperf.Worker
+---@return table worker
 local function stand_in(contender, subject)
   local function locate(problem)
     return fault.locate(problem, contender.case.file, line_of(contender, subject.step))
@@ -84,7 +84,7 @@ local function stand_in(contender, subject)
     end
     return answer(xpcall(subject[order], locate, subject, ...))
   end
-  return { call = call, post = call, dismiss = nothing, close = nothing } --[[@as luaperf.Worker]]
+  return { call = call, post = call, dismiss = nothing, close = nothing }
 end
 
 --- Close it to run the teardowns; `failures` then has those that raised.

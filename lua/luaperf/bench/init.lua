@@ -133,7 +133,8 @@ function M.here(benchmark, overrides)
   local cases = require("luaperf.bench.cases").expand(benchmark, source:match("^@(.+)") or "bench", "")
   local run, id = new_run(hosts.processes())
   for i, settings in ipairs(M.settle(cases, overrides)) do
-    local contenders, late_failures, entries = rivals(cases[i]), {}, nil
+    local contenders, late_failures = rivals(cases[i]), {}
+    local entries
     do
       local host <close> = hosts.this_process(benchmark, late_failures)
       entries = measure.case({ host = host, settings = settings, run = id }, contenders)

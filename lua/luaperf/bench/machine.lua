@@ -19,7 +19,8 @@ local M = {}
 local function cpu_model()
   local info = system.read("/proc/cpuinfo", 16384) or ""
   local maker, part = info:match("CPU implementer%s*: (%w+)"), info:match("CPU part%s*: (%w+)")
-  return info:match("model name%s*: ([^\n]+)") or maker and part and ("Arm implementer %s part %s"):format(maker, part)
+  return info:match("model name%s*: ([^\n]+)")
+    or maker and part and ("Arm implementer %s part %s"):format(maker, part)
 end
 
 ---@param directory? string

@@ -1,7 +1,6 @@
 --- Measures one case: a pilot, and then teams of fresh processes until its time is spent.
 local check = require "luaperf.util.check"
 local entries = require "luaperf.bench.entry"
-local period = require "luaperf.bench.period"
 local pilot = require "luaperf.bench.pilot"
 local plans = require "luaperf.bench.plan"
 local summary = require "luaperf.results.summary"
@@ -72,7 +71,10 @@ local function count(course, team)
     record.counted[course.counted] = {}
   end
   for _, pass in ipairs(course.passes) do
-    table.insert(course.records[pass.contender].counted[course.counted], vm_pass.run(team, pass, course.counted))
+    table.insert(
+      course.records[pass.contender].counted[course.counted],
+      vm_pass.run(team, pass, course.counted)
+    )
   end
 end
 
@@ -138,11 +140,19 @@ local function begin(job, contenders)
   course.contenders, course.records, course.pinned = contenders, {}, true
   course.phase, course.counted = job.host.random(), 0
   for i, pace in ipairs(course.paces) do
-    local record = { contender = contenders[i], pace = pace, timed = {}, counted = {}, busy_ns = 0, calls = 0 }
-    record.pilot_cost_ns, course.records[i] = period.cost(pace.steady), record
+    course.records[i] = {
+      contender = contenders[i],
+      pace = pace,
+      pilot_cost_ns = pace.cost_ns,
+      timed = {},
+      counted = {},
+      busy_ns = 0,
+      calls = 0,
+    }
     course.pinned = course.pinned and not pace.threaded
   end
-  overhead.user_ns = overhead.user_ns + (job.settings.always_warm and #contenders * job.settings.warmup_ns or 0)
+  overhead.user_ns = overhead.user_ns
+    + (job.settings.always_warm and #contenders * job.settings.warmup_ns or 0)
   return course, overhead, job.host.now() - started_ns - team.user_ns
 end
 
@@ -151,10 +161,12 @@ end
 ---@return luaperf.Record[]
 local function attempt(job, contenders)
   local course, overhead, pilot_ns = begin(job, contenders)
-  local settings, slowest_ns, passes_ns = job.settings, 0, nil
-  course.passes, passes_ns = vm_pass.plan(course.paces, settings)
+  local settings, slowest_ns = job.settings, 0
+  local passes, passes_ns = vm_pass.plan(course.paces, settings)
+  course.passes = passes
   local time_ns, spent_ns = settings.time_ns, 0
-  local budget_ns = math.max(math.min(WHOLE_SHARE * time_ns - pilot_ns - passes_ns, time_ns), LEAST_SHARE * time_ns)
+  local budget_ns =
+    math.max(math.min(WHOLE_SHARE * time_ns - pilot_ns - passes_ns, time_ns), LEAST_SHARE * time_ns)
   for _, pace in ipairs(course.paces) do
     slowest_ns = math.max(slowest_ns, pace.cost_ns)
   end

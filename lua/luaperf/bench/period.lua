@@ -59,7 +59,8 @@ function M.spikes(trace)
       after[#after + 1] = trace[i + k] and trace[i + k].busy_ns / trace[i + k].calls
     end
     -- The slower side, or the edge of a slow spell would look like a spike.
-    local level_ns = math.max(before[1] and statistics.median(before) or 0, after[1] and statistics.median(after) or 0)
+    local level_ns =
+      math.max(before[1] and statistics.median(before) or 0, after[1] and statistics.median(after) or 0)
     local excess_ns = step.busy_ns - level_ns * step.calls
     if level_ns > 0 and excess_ns > 0.25 * level_ns * step.calls then
       local call, freed = step.done - (step.calls - 1) / 2, step.heap_bytes < trace[i - 1].heap_bytes
@@ -167,7 +168,8 @@ function M.heap(trace)
     fall = math.max(fall, peak - step.heap_bytes)
   end
   local third = #trace // 3
-  local growth = third > 1 and lowest_heap(trace, #trace - third + 1, #trace) - lowest_heap(trace, 1, third) or 0
+  local growth = third > 1 and lowest_heap(trace, #trace - third + 1, #trace) - lowest_heap(trace, 1, third)
+    or 0
   if growth > fall and growth >= MIN_BYTES_PER_NS * total_ns * 2 / 3 then
     return { growth_bytes = growth }
   end
@@ -180,7 +182,8 @@ function M.heap(trace)
   end
   -- A worker starts just after a collection, so a lone fall also ends a whole cycle.
   local period = falls[2] and (falls[#falls] - falls[1]) / (#falls - 1) or falls[1]
-  return period and fall >= MIN_BYTES_PER_NS * period * cost_ns and { first = falls[1], period = period } or {}
+  return period and fall >= MIN_BYTES_PER_NS * period * cost_ns and { first = falls[1], period = period }
+    or {}
 end
 
 return M

@@ -1,13 +1,11 @@
 --- The first process of each contender. It warms up in full and runs far longer than the others
 --- will, to learn how they must be run.
+local flights = require "luaperf.bench.flight"
 local period = require "luaperf.bench.period"
 local teams = require "luaperf.bench.team"
 local vm_pass = require "luaperf.bench.vm_pass"
 
 local M = {}
-
---- Long enough that reading the clocks vanishes, and short enough to show a lump.
-local STEP_NS = 200e3
 
 -- Shares of the case's time, for all contenders together.
 local USUAL_SHARE, AFTER_WARMUP_SHARE, LONGEST_SHARE = 0.15, 0.04, 0.4
@@ -36,200 +34,128 @@ local MIN_SETTLE_NS = 300e3
 ---@field metrics table<string, number>
 ---@field gc string?
 
---- One worker's steps so far.
----@class luaperf.Flight
----@field team luaperf.Team
----@field index integer
----@field trace luaperf.Step[]
----@field calls integer In the next step.
----@field elapsed_ns number
----@field warm integer Steps that were warm-up.
-
----@param team luaperf.Team
----@param index integer
----@return luaperf.Flight
-local function new_flight(team, index)
-  return { team = team, index = index, trace = {}, calls = 1, elapsed_ns = 0, warm = 0 }
-end
-
----@param flight luaperf.Flight
----@return integer
-local function calls_done(flight)
-  return flight.trace[1] and flight.trace[#flight.trace].done or 0
-end
-
---- Runs one batch, and sizes the next. One slow batch does not shrink it: that may be a lump.
----@param flight luaperf.Flight
-local function step(flight)
-  local team, trace, started_ns = flight.team, flight.trace, flight.team.host.now()
-  local batch = team:batch(flight.index, flight.calls) --[[@as luaperf.Step]]
-  batch.done = calls_done(flight) + batch.calls
-  trace[#trace + 1], flight.elapsed_ns = batch, flight.elapsed_ns + team.host.now() - started_ns
-  local quickest_ns = batch.busy_ns / batch.calls
-  for i = math.max(#trace - 2, 1), #trace - 1 do
-    quickest_ns = math.min(quickest_ns, trace[i].busy_ns / trace[i].calls)
-  end
-  if batch.busy_ns < STEP_NS / 2 then
-    flight.calls = 2 * flight.calls
-  elseif quickest_ns * flight.calls > 4 * STEP_NS then
-    flight.calls = math.ceil(STEP_NS / quickest_ns)
-  end
-  if #trace == 1 then
-    team.user_ns = team.user_ns + team:call(flight.index, "check")
-  end
-end
-
---- Gives each flight at least one more step, and goes on in turns until each has had `more_ns`.
----@param flights luaperf.Flight[]
----@param more_ns number
-local function fly(flights, more_ns)
-  local until_ns = {}
-  for i, flight in ipairs(flights) do
-    until_ns[i] = flight.elapsed_ns + more_ns
-    step(flight)
-  end
-  repeat
-    local behind, most_ns = nil, 0
-    for i, flight in ipairs(flights) do
-      if until_ns[i] - flight.elapsed_ns > most_ns then
-        behind, most_ns = flight, until_ns[i] - flight.elapsed_ns
-      end
-    end
-    if behind then
-      step(behind)
-    end
-  until not behind
-end
-
----@param flight luaperf.Flight
----@param longest_ns number
-local function extend(flight, longest_ns)
-  fly({ flight }, math.min(flight.elapsed_ns / 4, longest_ns - flight.elapsed_ns))
-end
-
---- Whether the code works in other threads or processes, which pinning would slow.
----@param flights luaperf.Flight[]
----@param run fun()
----@return boolean[]
-local function find_threads(flights, run)
-  local before_ns, threaded = {}, {}
-  for i, flight in ipairs(flights) do
-    before_ns[i] = flight.team:call(i, "cpu_elsewhere")
-  end
-  run()
-  for i, flight in ipairs(flights) do
-    threaded[i] = flight.team:call(i, "cpu_elsewhere") - before_ns[i] > 0.05 * flight.elapsed_ns
-  end
-  return threaded
-end
-
---- The first `calls` calls of another fresh process.
----@param flight luaperf.Flight
----@param contender luaperf.Contender
----@param calls number
----@return luaperf.Step[]
-local function second_opinion(flight, contender, calls)
-  local team <close> = teams.new(flight.team.host, flight.team.settings)
-  team:start({ contender })
-  team:call(1, "watch", {})
-  local second = new_flight(team, 1)
-  repeat
-    step(second)
-  until calls_done(second) >= calls or second.elapsed_ns > 2 * flight.elapsed_ns
-  team:finish()
-  flight.team.user_ns = flight.team.user_ns + team.user_ns
-  return second.trace
-end
-
---- The slow start and the lumps that are the code's own. What the machine does to one process at
---- some call, it does not do to the next at the same call.
----@param flight luaperf.Flight
----@param contender luaperf.Contender
----@return integer settle
----@return luaperf.Lump[]
-local function own_costs(flight, contender)
-  local trace, settings = flight.trace, flight.team.settings
-  local steady_ns = period.cost(trace, flight.warm + 1)
-  local costly = math.max(COSTLY_SHARE * settings.time_ns / steady_ns, 1)
-  local settle = settings.always_warm and 0 or period.settling(trace, steady_ns, flight.warm)
-  local lumps, doubtful, reach = {}, {}, settle > costly and settle or 0
-  for _, lump in ipairs(period.lumps(trace)) do
-    if (lump.period or lump.first.call) > costly and not flight.team.host.single then
-      doubtful[#doubtful + 1], reach = lump, math.max(reach, 1.1 * lump.first.call + 3 * flight.calls)
-    elseif lump.period then
-      lumps[#lumps + 1] = lump
-    end
-  end
-  if reach == 0 or flight.team.host.single then
-    return settle, lumps
-  end
-  local second = second_opinion(flight, contender, reach)
-  local spikes = period.spikes(second)
-  for _, lump in ipairs(doubtful) do
-    lumps[#lumps + 1] = period.recurs(lump.first, spikes) and lump or nil
-  end
-  return math.min(settle, period.settling(second, steady_ns, #second)), lumps
-end
-
 --- Flies on for the second coming of a lump that was seen once.
 ---@param flight luaperf.Flight
----@param lump luaperf.Lump
+---@param first luaperf.Spike
 ---@param longest_ns number
-local function await_return(flight, lump, longest_ns)
-  while true do
+---@return number? period
+local function await_return(flight, first, longest_ns)
+  repeat
     for _, spike in ipairs(period.spikes(flight.trace)) do
-      if spike.call > lump.first.call and math.abs(math.log(spike.excess_ns / lump.first.excess_ns)) < math.log(2) then
-        lump.period = spike.call - lump.first.call
-        return
+      local alike = math.abs(math.log(spike.excess_ns / first.excess_ns)) < math.log(2)
+      if alike and spike.call > 1.1 * first.call + 2 * spike.calls then
+        return spike.call - first.call
       end
     end
-    if flight.elapsed_ns >= longest_ns then
-      return
+  until not flight:extend(longest_ns)
+end
+
+--- What a pilot's trace suggests.
+---@class luaperf.Findings
+---@field settle integer
+---@field lumps luaperf.Lump[]
+---@field doubtful luaperf.Lump[]
+---@field reach number The calls that a second process must make to check them; 0 if there is no need.
+
+---@param flight luaperf.Flight
+---@return luaperf.Findings
+local function first_opinion(flight)
+  local trace, settings, single = flight.trace, flight.team.settings, flight.team.host.single
+  local steady_ns = period.cost(trace, flight.warm + 1)
+  local costly = single and math.huge or math.max(COSTLY_SHARE * settings.time_ns / steady_ns, 1)
+  local settle = settings.always_warm and 0 or period.settling(trace, steady_ns, flight.warm)
+  local found = { settle = settle, lumps = {}, doubtful = {}, reach = settle > costly and settle or 0 }
+  for _, lump in ipairs(period.lumps(trace)) do
+    if (lump.period or lump.first.call) > costly then
+      table.insert(found.doubtful, lump)
+      found.reach = math.max(found.reach, 1.1 * lump.first.call + 3 * flight.calls)
+    elseif lump.period then
+      table.insert(found.lumps, lump)
     end
-    extend(flight, longest_ns)
+  end
+  return found
+end
+
+--- Keeps only the findings that another fresh process bears out. What the machine does to one
+--- process at some call, it does not do to the next at the same call.
+---@param found luaperf.Findings
+---@param first luaperf.Flight Ended, so that one target never has two setups at once.
+---@param contender luaperf.Contender
+---@param longest_ns number
+---@return number user_ns
+local function second_opinion(found, first, contender, longest_ns)
+  local team <close> = teams.new(first.team.host, first.team.settings)
+  team:start({ contender })
+  team:call(1, "watch", {})
+  local second = flights.new(team, 1)
+  repeat
+    second:step()
+  until second.done >= found.reach or second.elapsed_ns > 2 * first.elapsed_ns
+  local steady_ns, spikes = period.cost(first.trace, first.warm + 1), period.spikes(second.trace)
+  found.settle = math.min(found.settle, period.settling(second.trace, steady_ns, #second.trace))
+  for _, lump in ipairs(found.doubtful) do
+    if period.recurs(lump.first, spikes) and (lump.period or lump.first.call > found.settle) then
+      lump.period = lump.period or await_return(second, lump.first, longest_ns)
+      table.insert(found.lumps, lump)
+    end
+  end
+  team:finish()
+  return team.user_ns
+end
+
+--- Fills in how the other processes must be run.
+---@param pace luaperf.Pace
+---@param flight luaperf.Flight
+---@param found luaperf.Findings
+local function set_pace(pace, flight, found)
+  local trace, settings, heap = flight.trace, flight.team.settings, period.heap(flight.trace)
+  local any, own = heap.period or 1, 1
+  for _, lump in ipairs(found.lumps) do
+    any, own = math.max(any, lump.period or 1), math.max(own, not lump.collector and lump.period or 1)
+    pace.stray = not lump.period and lump.first or pace.stray
+  end
+  local first_steady = 1
+  while first_steady <= flight.warm and trace[first_steady].done <= math.max(found.settle, 1) do
+    first_steady = first_steady + 1
+  end
+  pace.cost_ns, pace.settle, pace.step = period.cost(trace, first_steady), found.settle, flight.calls
+  pace.period, pace.own_period, pace.growth_bytes =
+    math.floor(any + 0.5), math.floor(own + 0.5), heap.growth_bytes
+  if not settings.always_warm and pace.cost_ns < settings.time_ns / 25 then
+    -- Until its first collection a heap grows into new pages, which it never does again.
+    local first_cycle = math.min(heap.first or 0, trace[flight.warm].done)
+    pace.settle = math.max(pace.settle, first_cycle, math.ceil(MIN_SETTLE_NS / pace.cost_ns))
   end
 end
 
----@param flight luaperf.Flight
----@param contender luaperf.Contender
----@param longest_ns number
----@return luaperf.Pace
-local function study(flight, contender, longest_ns)
-  local trace, settings = flight.trace, flight.team.settings
-  local heap = period.heap(trace)
-  while heap.growth_bytes and flight.elapsed_ns < longest_ns do
-    extend(flight, longest_ns)
-    heap = period.heap(trace)
+--- Warms every worker up, and then flies on.
+---@param team luaperf.Team
+---@param each_ns number A contender's part of the case's time.
+---@return luaperf.Flight[]
+---@return luaperf.Pace[]
+local function fly_together(team, each_ns)
+  local settings, all, paces, elsewhere_ns = team.settings, {}, {}, {}
+  for i in ipairs(team.workers) do
+    all[i], paces[i] = flights.new(team, i), {}
+    paces[i].missing, paces[i].notes = team:call(i, "watch", vm_pass.kernel_events(settings))
+    elsewhere_ns[i] = team:call(i, "cpu_elsewhere")
   end
-  local settle, lumps = own_costs(flight, contender)
-  local any, own, stray = heap.period or 1, 1, nil
-  for _, lump in ipairs(lumps) do
-    if not lump.period and lump.first.call > settle then
-      await_return(flight, lump, longest_ns)
-      stray = not lump.period and lump.first or stray
-    end
-    any, own = math.max(any, lump.period or 1), math.max(own, not lump.collector and lump.period or 1)
+  if settings.warmup_ns > 0 then
+    flights.fly(all, settings.warmup_ns)
   end
-  local first_steady = 1
-  while first_steady <= flight.warm and trace[first_steady].done <= math.max(settle, 1) do
-    first_steady = first_steady + 1
+  for _, flight in ipairs(all) do
+    flight.warm = #flight.trace
+    team.user_ns = team.user_ns + (settings.always_warm and flight.elapsed_ns or 0)
   end
-  local cost_ns = period.cost(trace, first_steady)
-  if not settings.always_warm and cost_ns < settings.time_ns / 25 then
-    -- Until its first collection a heap grows into new pages, which it never does again.
-    local first_cycle = math.min(heap.first or 0, trace[flight.warm].done)
-    settle = math.max(settle, first_cycle, math.ceil(MIN_SETTLE_NS / cost_ns))
+  flights.fly(all, math.max(USUAL_SHARE * each_ns - settings.warmup_ns, AFTER_WARMUP_SHARE * each_ns))
+  for i, flight in ipairs(all) do
+    paces[i].threaded = team:call(i, "cpu_elsewhere") - elsewhere_ns[i] > 0.05 * flight.elapsed_ns
+    repeat
+    until not (period.heap(flight.trace).growth_bytes and flight:extend(LONGEST_SHARE * each_ns))
+    paces[i].steady = table.move(flight.trace, flight.warm + 1, #flight.trace, 1, {})
+    paces[i].cost_ns = period.cost(paces[i].steady)
   end
-  return {
-    cost_ns = cost_ns,
-    settle = settle,
-    period = math.floor(any + 0.5),
-    own_period = math.floor(own + 0.5),
-    step = flight.calls,
-    steady = table.move(trace, flight.warm + 1, #trace, 1, {}),
-    growth_bytes = heap.growth_bytes,
-    stray = stray,
-  } --[[@as luaperf.Pace]]
+  return all, paces
 end
 
 --- Uses up a team that was just started.
@@ -237,31 +163,22 @@ end
 ---@param contenders luaperf.Contender[]
 ---@return luaperf.Pace[]
 function M.run(team, contenders)
-  local settings, flights, watched, paces = team.settings, {}, {}, {}
-  local each_ns = settings.time_ns / #contenders
-  for i in ipairs(contenders) do
-    flights[i], watched[i] = new_flight(team, i), { team:call(i, "watch", vm_pass.kernel_events(settings)) }
-  end
-  local threaded = find_threads(flights, function()
-    if settings.warmup_ns > 0 then
-      fly(flights, settings.warmup_ns)
-    end
-    for _, flight in ipairs(flights) do
-      flight.warm = #flight.trace
-      team.user_ns = team.user_ns + (settings.always_warm and flight.elapsed_ns or 0)
-    end
-    fly(flights, math.max(USUAL_SHARE * each_ns - settings.warmup_ns, AFTER_WARMUP_SHARE * each_ns))
-  end)
-  for i, flight in ipairs(flights) do
-    local pace = study(flight, contenders[i], LONGEST_SHARE * each_ns)
-    pace.missing, pace.notes, pace.threaded = watched[i][1], watched[i][2], threaded[i]
+  local each_ns = team.settings.time_ns / #contenders
+  local all, paces = fly_together(team, each_ns)
+  for i, pace in ipairs(paces) do
     pace.calibration = team:call(i, "calibrate")
     pace.trial = vm_pass.try(team, i, pace, contenders[i].case.prepared)
     pace.gc = not team.host.single and team:call(i, "collector") or nil
-    paces[i] = pace
   end
-  for i, metrics in ipairs(team:finish()) do
-    paces[i].metrics = metrics
+  local metrics = team:finish()
+  team:close()
+  for i, pace in ipairs(paces) do
+    local found = first_opinion(all[i])
+    if found.reach > 0 then
+      team.user_ns = team.user_ns + second_opinion(found, all[i], contenders[i], LONGEST_SHARE * each_ns)
+    end
+    pace.metrics = metrics[i]
+    set_pace(pace, all[i], found)
   end
   return paces
 end

@@ -69,7 +69,8 @@ local function shift(pace, window_ns, batch_ns, samples)
   if samples then
     window_ns = samples * math.max(batch_ns, pace.cost_ns)
   end
-  local periods = clamp(window_ns / pace.cost_ns / pace.period + 0.5, math.ceil((samples or 1) / pace.period), math.huge)
+  local periods =
+    clamp(window_ns / pace.cost_ns / pace.period + 0.5, math.ceil((samples or 1) / pace.period), math.huge)
   local calls = periods * pace.period
   return {
     cost_ns = pace.cost_ns,
@@ -104,7 +105,8 @@ function M.make(paces, overhead, budget_ns, settings)
     plan.shifts[i] = shift(pace, timed_ns / #paces, #paces > 1 and TURN_NS or LONE_BATCH_NS, settings.samples)
     plan.team_ns = plan.team_ns + plan.shifts[i].calls * pace.cost_ns
   end
-  plan.least = settings.processes or clamp(math.max(budget_ns, 0.5e9) / (idle_ns + period_ns), 2, M.MIN_PROCESSES)
+  plan.least = settings.processes
+    or clamp(math.max(budget_ns, 0.5e9) / (idle_ns + period_ns), 2, M.MIN_PROCESSES)
   plan.most = settings.processes or settings.samples and processes or 2 * MAX_PROCESSES
   return plan
 end

@@ -62,7 +62,10 @@ function orders.load(case, target, directories)
       return
     end
   end
-  error("the benchmark is not in the spec this time; a spec must return the same list whenever it is loaded", 0)
+  error(
+    "the benchmark is not in the spec this time; a spec must return the same list whenever it is loaded",
+    0
+  )
 end
 
 --- Gives the heap a known start: `strings` more live objects, and no garbage from the setup.
@@ -105,7 +108,7 @@ local function obey(name, ...)
   elseif orders[name] then
     channel:send(true, orders[name](...))
   else
-    channel:send(true, current[name](current, ...))
+    channel:send(true, assert(current)[name](current, ...))
   end
   return true
 end

@@ -68,8 +68,15 @@ end
 ---@return table<string, number> coverage
 function Subject:batch(calls)
   self.step, self.result = "run", nil
-  local result, wall_ns, preempted_ns, busy_ns =
-    core.time_batch(self.counters, calls, self.run, self.state, self.benchmark.prepare, self.counts, self.coverage)
+  local result, wall_ns, preempted_ns, busy_ns = core.time_batch(
+    self.counters,
+    calls,
+    self.run,
+    self.state,
+    self.benchmark.prepare,
+    self.counts,
+    self.coverage
+  )
   self.result = result
   return wall_ns, preempted_ns, busy_ns, collectgarbage("count") * 1024, self.counts, self.coverage
 end

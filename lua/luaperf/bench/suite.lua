@@ -91,7 +91,14 @@ function M.load(specs, selection)
     for _, case in ipairs(described[i] and described[i].cases or {}) do
       local first = by_name[case.name]
       if first then
-        check.fail("%s:%d: duplicate name '%s', also at %s:%d", case.file, case.line, case.name, first.file, first.line)
+        check.fail(
+          "%s:%d: duplicate name '%s', also at %s:%d",
+          case.file,
+          case.line,
+          case.name,
+          first.file,
+          first.line
+        )
       end
       case.path, by_name[case.name], cases[#cases + 1] = spec.path, case, case
     end

@@ -65,7 +65,8 @@ function M.try(team, i, pace, prepared)
   local trial, hooked, calls = {}, vm_events(team.settings, true), math.ceil(PASS_NS / 4 / pace.cost_ns)
   if hooked[1] and pace.cost_ns <= allowance_ns(team.settings) / 25 then
     team:call(i, "watch", hooked)
-    trial.slowdown = math.min(math.max(team:batch(i, calls).busy_ns / calls / pace.cost_ns, 1), 2 * ASSUMED_SLOWDOWN)
+    trial.slowdown =
+      math.min(math.max(team:batch(i, calls).busy_ns / calls / pace.cost_ns, 1), 2 * ASSUMED_SLOWDOWN)
   end
   if prepared and pace.cost_ns <= allowance_ns(team.settings) / 5 then
     team:call(i, "watch", BYTES)
@@ -96,7 +97,14 @@ local function new_pass(contender, pace, events, hooked)
   local calls, stride = periods * pace.own_period, periods >= 4 and pace.own_period or 0
   local cost_ns = pace.cost_ns * (hooked and (pace.trial.slowdown or ASSUMED_SLOWDOWN) or 1.1)
   local total_ns = summary.WITNESSES * (calls + 2 * stride) * cost_ns
-  return { contender = contender, events = events, calls = calls, stride = stride, cost_ns = cost_ns, total_ns = total_ns }
+  return {
+    contender = contender,
+    events = events,
+    calls = calls,
+    stride = stride,
+    cost_ns = cost_ns,
+    total_ns = total_ns,
+  }
 end
 
 --- Chooses the passes that fit, cheapest first. The events of the others become missing.
@@ -121,7 +129,9 @@ function M.plan(paces, settings)
     else
       for _, event in ipairs(pass.events) do
         local needed = number.quantity(pass.total_ns, "ns")
-        paces[pass.contender].missing[event.name] = ("counting would take up to %s; name it with -e, or raise --time"):format(needed)
+        paces[pass.contender].missing[event.name] = ("counting would take up to %s; name it with -e, or raise --time"):format(
+          needed
+        )
       end
     end
   end

@@ -47,17 +47,30 @@ local function about_time(add, entry, record, job)
     add("too fast to resolve: even an empty function takes %s; repeat the work inside run", empty)
   end
   if record.pace.cost_ns > job.settings.time_ns then
-    local remedy = processes == 1 and "that call is the only sample; raise --time, or set --processes for an interval"
-    add("one call is slower than the whole budget of %s: %s", time(job.settings.time_ns), remedy or "raise --time")
+    local remedy = processes == 1
+      and "that call is the only sample; raise --time, or set --processes for an interval"
+    add(
+      "one call is slower than the whole budget of %s: %s",
+      time(job.settings.time_ns),
+      remedy or "raise --time"
+    )
   elseif processes < plans.MIN_PROCESSES and not job.host.single then
     local remedy = job.settings.processes and "--processes" or "--time"
-    add("measured in only %d process%s, so it is uncertain; raise %s", processes, processes > 1 and "es" or "", remedy)
+    add(
+      "measured in only %d process%s, so it is uncertain; raise %s",
+      processes,
+      processes > 1 and "es" or "",
+      remedy
+    )
   elseif runtime.high and runtime.high > 1.3 * runtime.value and not entry.unresolved then
     add("the time varies widely; raise --time, or stop other work on this machine")
   end
   if preempted(entry) > 0.05 then
     local share = number.percent(preempted(entry))
-    add("other work had the CPU for %s of the time; that is left out, but it also cools caches: stop it if you can", share)
+    add(
+      "other work had the CPU for %s of the time; that is left out, but it also cools caches: stop it if you can",
+      share
+    )
   end
 end
 
@@ -78,7 +91,10 @@ local function about_code(add, record, job)
   end
   if pace.growth_bytes then
     local growth = number.quantity(pace.growth_bytes, "bytes")
-    add("the heap kept growing (by %s), so a later collection is not in the time; raise --time, or keep less", growth)
+    add(
+      "the heap kept growing (by %s), so a later collection is not in the time; raise --time, or keep less",
+      growth
+    )
   end
   if pace.stray then
     local extra, call = time(pace.stray.excess_ns), math.floor(pace.stray.call)
@@ -87,7 +103,11 @@ local function about_code(add, record, job)
   local change = pace.cost_ns / record.pilot_cost_ns
   if (change > 3 or change < 1 / 3) and pace.period * pace.cost_ns < job.settings.time_ns / 100 then
     local long, short = time(record.pilot_cost_ns), time(pace.cost_ns)
-    add("a call took %s in a long-lived process but %s in fresh ones; set --warmup, or reset state in prepare", long, short)
+    add(
+      "a call took %s in a long-lived process but %s in fresh ones; set --warmup, or reset state in prepare",
+      long,
+      short
+    )
   end
 end
 

@@ -103,7 +103,7 @@ Worker.__index = Worker
 ---@return luaperf.Worker
 function M.start(options)
   local ours, theirs = core.channel_pair()
-  local process, message = nil, theirs
+  local process, message = nil, theirs --[[@as string?]]
   if ours then
     process, message = core.spawn(
       M.command(),
@@ -113,7 +113,10 @@ function M.start(options)
   end
   if not process then
     local _ <close> = ours
-    M.fail(("cannot start a worker: %s; LUAPERF_LUA may name a Lua 5.4 interpreter"):format(message), options.contender)
+    M.fail(
+      ("cannot start a worker: %s; LUAPERF_LUA may name a Lua 5.4 interpreter"):format(message),
+      options.contender
+    )
   end
   local worker = setmetatable({ channel = ours, process = process }, Worker)
   worker.timeout_ns, worker.locate, worker.contender = options.timeout_ns, options.locate, options.contender
@@ -178,7 +181,10 @@ end
 ---@return any ...
 function Worker:await()
   local now_ns = core.now()
-  return self:answer(now_ns + self.timeout_ns, self.channel:receive(now_ns + math.min(self.timeout_ns, POLL_NS)))
+  return self:answer(
+    now_ns + self.timeout_ns,
+    self.channel:receive(now_ns + math.min(self.timeout_ns, POLL_NS))
+  )
 end
 
 --- Gives an order without waiting. The next order waits for it, and drops its results.

@@ -63,7 +63,10 @@ end
 function M.measuring(command)
   local rules = require("luaperf.bench.options").RULES
   command:argument("spec", "Spec files, or directories of them (default: bench/)."):args("*")
-  command:option("--filter", "Only cases whose name contains this text or Lua pattern."):argname("TEXT"):count("*")
+  command
+    :option("--filter", "Only cases whose name contains this text or Lua pattern.")
+    :argname("TEXT")
+    :count("*")
   command:option("--target", "Only this target of each case."):argname("NAME"):count("*")
   M.events(command, "Count these instead of the usual events, as in cycles,lua.bytes.")
   for _, row in ipairs({

@@ -51,7 +51,13 @@ local function dispatch(argv)
   end
   local parsed, args = parser:pparse(chosen and chosen.rewrite and chosen.rewrite(argv) or argv)
   if not parsed or not chosen then
-    error(("%s\nSee 'luaperf %s--help'."):format(parsed and "the command must come first" or args, chosen and argv[1] .. " " or ""), 0)
+    error(
+      ("%s\nSee 'luaperf %s--help'."):format(
+        parsed and "the command must come first" or args,
+        chosen and argv[1] .. " " or ""
+      ),
+      0
+    )
   end
   return chosen.main(args)
 end

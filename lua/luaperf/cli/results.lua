@@ -13,7 +13,8 @@ local M = {}
 ---@return table
 function M.options(args, rules)
   local options = flags.options(args, rules)
-  options.format, options.progress = options.format or not options.output and "table" or nil, rules.progress and true
+  options.format, options.progress =
+    options.format or not options.output and "table" or nil, rules.progress and true
   return options
 end
 

@@ -25,7 +25,8 @@ function M.main(args)
   local lines = {}
   for _, case in ipairs(runs.cases(args.spec, options)) do
     local targets = table.concat(case.targets, ", ")
-    lines[#lines + 1] = text.printable(case.name .. (targets ~= "default" and "  (" .. targets .. ")" or "")) .. "\n"
+    lines[#lines + 1] = text.printable(case.name .. (targets ~= "default" and "  (" .. targets .. ")" or ""))
+      .. "\n"
   end
   assert(output.print(table.concat(lines)))
   return flags.FINE

@@ -20,8 +20,14 @@ M.list = {}
 local function add(kind, type, rows)
   for _, row in ipairs(rows) do
     local config, name, description, alias = table.unpack(row)
-    M.list[#M.list + 1] =
-      { kind = kind, type = type, config = config or nil, name = name, description = description, alias = alias }
+    M.list[#M.list + 1] = {
+      kind = kind,
+      type = type,
+      config = config or nil,
+      name = name,
+      description = description,
+      alias = alias,
+    }
   end
 end
 
@@ -75,7 +81,11 @@ for id, cache in ipairs({
     local config = id - 1 | cache[i] - 1 << 8
     add("cache", M.CACHE, {
       { config, ("%s-%s"):format(cache[1], many), ("%s: %s"):format(cache[2], many) },
-      { config | 1 << 16, ("%s-%s-misses"):format(cache[1], one), ("%s: %s that missed"):format(cache[2], many) },
+      {
+        config | 1 << 16,
+        ("%s-%s-misses"):format(cache[1], one),
+        ("%s: %s that missed"):format(cache[2], many),
+      },
     })
   end
 end

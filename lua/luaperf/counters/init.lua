@@ -22,7 +22,9 @@ function M.counters(names, options)
   local lacking = #require("luaperf.util.text").keys(layout.missing)
   if lacking == #wanted or lacking > 0 and options.required and names then
     counters:close()
-    return nil, "cannot count " .. table.concat(require("luaperf.util.grid").by_reason(layout.missing), "; "), errno
+    return nil,
+      "cannot count " .. table.concat(require("luaperf.util.grid").by_reason(layout.missing), "; "),
+      errno
   end
   return counters
 end

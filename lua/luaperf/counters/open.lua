@@ -27,11 +27,12 @@ function M.some(events)
         request.exclude_kernel, request.exclude_hv = true, true
         group, message, errno = core.counters_add(counters, slot, request, groups[key])
       end
-      groups[key], source = group or groups[key], group and "kernel" or event.switches and "switches"
+      groups[key], source = group or groups[key], group and "kernel" or event.switches and "switches" or nil
       if not source then
         first_errno = first_errno or errno
         local needed = event.kernel_only and 1 or 2
-        layout.missing[event.name] = require("luaperf.counters.reasons").refusal(event, errno, message, needed)
+        layout.missing[event.name] =
+          require("luaperf.counters.reasons").refusal(event, errno, message, needed)
       end
     end
     core.counters_source(counters, slot, source or "none")

@@ -28,7 +28,8 @@ end
 ---@param metric string
 ---@return string
 local function note(entry, metric)
-  local notes = metric == "runtime" and table.move(entry.warnings or {}, 1, #(entry.warnings or {}), 1, {}) or {}
+  local notes = metric == "runtime" and table.move(entry.warnings or {}, 1, #(entry.warnings or {}), 1, {})
+    or {}
   notes[#notes + 1] = entry.notes and entry.notes[metric]
   notes[#notes + 1] = entry.coverage and entry.coverage[metric] and "scaled up from part of the time"
   return table.concat(notes, ". ")
@@ -47,7 +48,8 @@ function M.render(run)
       records[#records + 1] = record(fields, entry.summary[metric], entry)
     end
     for _, metric in ipairs(text.keys(entry.missing or {})) do
-      records[#records + 1] = record({ metric = metric, note = "not counted: " .. entry.missing[metric] }, entry)
+      records[#records + 1] =
+        record({ metric = metric, note = "not counted: " .. entry.missing[metric] }, entry)
     end
   end
   return table.concat(records)

@@ -47,7 +47,13 @@ function M.cell(entry, metric)
     return ipc and number.significant(ipc) or "-"
   end
   local estimate = entry.summary and entry.summary[metric]
-  if estimate and estimate.high and estimate.value > 0 and estimate.high < 0.1 and estimate.high > 1.3 * estimate.value then
+  if
+    estimate
+    and estimate.high
+    and estimate.value > 0
+    and estimate.high < 0.1
+    and estimate.high > 1.3 * estimate.value
+  then
     -- Of an event this rare, all that is worth reading is how rare.
     local decimals = math.floor(-math.log(estimate.high, 10))
     return "<" .. number.fixed(10 ^ -decimals, decimals)

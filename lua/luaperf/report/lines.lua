@@ -47,7 +47,10 @@ function M.send(run, emitter)
   local emit = emitter.emit --[[@as function]]
   local info = debug.getinfo(emit, "u")
   local first = debug.getlocal(emit, 1)
-  local plain = info.nparams > 0 and info.nparams <= 4 and first ~= "self" and not (first == "_" and info.nparams < 4)
+  local plain = info.nparams > 0
+    and info.nparams <= 4
+    and first ~= "self"
+    and not (first == "_" and info.nparams < 4)
   M.scores(run, plain and not info.isvararg and emit or function(...)
     emit(emitter, ...)
   end)
@@ -59,7 +62,8 @@ function M.render(run)
   local lines = {}
   M.scores(run, function(name, value, metric, unit)
     local ending = (unit ~= "" and " " .. unit or "") .. (metric == NAMES.runtime and "." or "")
-    lines[#lines + 1] = text.printable(("%s(%s): %s%s"):format(name, metric, core.json(value + 0.0), ending)) .. "\n"
+    lines[#lines + 1] = text.printable(("%s(%s): %s%s"):format(name, metric, core.json(value + 0.0), ending))
+      .. "\n"
   end)
   return table.concat(lines)
 end

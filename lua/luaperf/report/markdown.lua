@@ -50,7 +50,8 @@ function M.render(run)
     local row, comparison = { figures.label(entry), figures.cell(entry, "runtime") }, find(entry, "runtime")
     if comparison then
       row[3] = table.concat({ figures.ratio(comparison) }, " ")
-      row[4] = comparison.verdict .. (comparison.baseline and " (against " .. comparison.baseline .. ")" or "")
+      row[4] = comparison.verdict
+        .. (comparison.baseline and " (against " .. comparison.baseline .. ")" or "")
     end
     times[#times + 1] = row
   end

@@ -14,7 +14,9 @@ local USUAL_STRETCH = 1.2
 ---@return string
 local function duration(ns)
   local seconds = math.ceil(ns / 1e9)
-  return seconds < 100 and seconds .. " s" or seconds < 6000 and (seconds + 30) // 60 .. " min" or (seconds + 1800) // 3600 .. " h"
+  return seconds < 100 and seconds .. " s"
+    or seconds < 6000 and (seconds + 30) // 60 .. " min"
+    or (seconds + 1800) // 3600 .. " h"
 end
 
 --- Close it to take the bar off the screen.
@@ -39,7 +41,12 @@ function M.new()
     shown, drawn_ns = index, now_ns
     local done_ns = before_ns[index] + share * (before_ns[index + 1] - before_ns[index])
     local stretch = (now_ns - started_ns + USUAL_STRETCH * before_ns[2]) / (done_ns + before_ns[2])
-    local line = ("[%d/%d] %s left: %s"):format(index, #before_ns - 1, duration((total_ns - done_ns) * stretch), name)
+    local line = ("[%d/%d] %s left: %s"):format(
+      index,
+      #before_ns - 1,
+      duration((total_ns - done_ns) * stretch),
+      name
+    )
     if columns then
       local filled = math.floor(done_ns / total_ns * BAR_COLUMNS)
       line = ("█"):rep(filled) .. ("░"):rep(BAR_COLUMNS - filled) .. " " .. line

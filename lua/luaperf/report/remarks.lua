@@ -50,7 +50,9 @@ local function notes_of(entry)
   end
   if lowest < 1 then
     local least = number.percent(math.max(math.floor(lowest * 10) / 10, 0.01))
-    lines[#lines + 1] = ("* is scaled up from as little as about %s of the time; count fewer events at once"):format(least)
+    lines[#lines + 1] = ("* is scaled up from as little as about %s of the time; count fewer events at once"):format(
+      least
+    )
   end
   return lines
 end
@@ -61,9 +63,11 @@ end
 function M.problems(run)
   local remarks = {}
   for _, kind in ipairs({ "warning", "error" }) do
-    for _, group in ipairs(gather(run.benchmarks, function(entry)
-      return kind == "error" and { entry.error } or entry.warnings or {}
-    end)) do
+    for _, group in
+      ipairs(gather(run.benchmarks, function(entry)
+        return kind == "error" and { entry.error } or entry.warnings or {}
+      end))
+    do
       remarks[#remarks + 1] = { label = kind .. ":", words = group.names .. ": " .. group.words }
     end
   end
@@ -71,7 +75,8 @@ function M.problems(run)
     remarks[#remarks + 1] = { label = "warning:", words = words }
   end
   if run.meta.interrupted then
-    remarks[#remarks + 1] = { label = "warning:", words = "interrupted; these are the cases that had finished" }
+    remarks[#remarks + 1] =
+      { label = "warning:", words = "interrupted; these are the cases that had finished" }
   end
   return remarks
 end
@@ -89,7 +94,8 @@ function M.all(run)
   }
   for _, label in ipairs(text.keys(sources)) do
     for _, group in ipairs(gather(run.benchmarks, sources[label])) do
-      remarks[#remarks + 1] = { label = label, words = group.words .. (group.all and "" or " (" .. group.names .. ")") }
+      remarks[#remarks + 1] =
+        { label = label, words = group.words .. (group.all and "" or " (" .. group.names .. ")") }
     end
   end
   local problems = M.problems(run)
@@ -103,7 +109,8 @@ function M.legend(run)
   local spread, exact, lone = false, false, false
   for _, entry in ipairs(run.benchmarks) do
     for _, estimate in pairs(entry.summary or {}) do
-      spread, exact, lone = spread or estimate.high and not estimate.exact, exact or estimate.exact, lone or not estimate.high
+      spread, exact, lone =
+        spread or estimate.high and not estimate.exact, exact or estimate.exact, lone or not estimate.high
     end
   end
   return "Figures are per call."

@@ -118,7 +118,8 @@ function M.ratio_interval(means, t)
   local vb, vh, cov = t ^ 2 * means.base_variance, t ^ 2 * means.head_variance, t ^ 2 * means.covariance
   local a, b, c = base ^ 2 - vb, base * head - cov, head ^ 2 - vh
   -- b² - ac, expanded so that the large terms cancel on paper.
-  local root = math.sqrt(math.max(base ^ 2 * vh + head ^ 2 * vb - 2 * base * head * cov + cov ^ 2 - vb * vh, 0))
+  local root =
+    math.sqrt(math.max(base ^ 2 * vh + head ^ 2 * vb - 2 * base * head * cov + cov ^ 2 - vb * vh, 0))
   return c > 0 and c / math.max(b + root, 0.0) or 0, a > 0 and (b + root) / a or math.huge
 end
 

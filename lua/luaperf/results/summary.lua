@@ -121,8 +121,11 @@ end
 ---@return string[]
 function M.metrics(entries)
   local rank, seen, metrics = {}, {}, {}
-  local usual = "runtime task-clock page-faults context-switches cycles instructions branch-misses cache-misses"
-  for place, metric in (usual .. " lua.instructions lua.allocations lua.bytes lua.collections"):gmatch("()([^ ]+)") do
+  local usual =
+    "runtime task-clock page-faults context-switches cycles instructions branch-misses cache-misses"
+  for place, metric in
+    (usual .. " lua.instructions lua.allocations lua.bytes lua.collections"):gmatch("()([^ ]+)")
+  do
     rank[metric] = place
   end
   for _, entry in ipairs(entries) do

@@ -97,7 +97,8 @@ function M.compare(base, head)
     local a, b = M.pairs(base, head, metric)
     if a[1] then
       local comparison = M.paired(a, b)
-      comparison.benchmark_name, comparison.target, comparison.metric = head.benchmark_name, head.target, metric
+      comparison.benchmark_name, comparison.target, comparison.metric =
+        head.benchmark_name, head.target, metric
       comparison.baseline = base.target ~= head.target and base.target or nil
       comparison.exact = base.summary[metric].exact and head.summary[metric].exact
       comparisons[#comparisons + 1] = comparison

@@ -93,7 +93,9 @@ end
 ---@param fd integer
 ---@return boolean
 function M.colourful(fd)
-  return core.terminal_columns(fd) ~= nil and (os.getenv("NO_COLOR") or "") == "" and os.getenv("TERM") ~= "dumb"
+  return core.terminal_columns(fd) ~= nil
+    and (os.getenv("NO_COLOR") or "") == ""
+    and os.getenv("TERM") ~= "dumb"
 end
 
 return M

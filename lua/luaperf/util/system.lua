@@ -38,7 +38,8 @@ end
 ---@param code integer
 ---@return string
 function M.ending(how, code)
-  return how == "exit" and "exited with status " .. code or "died of " .. (SIGNALS[code] or "signal " .. code)
+  return how == "exit" and "exited with status " .. code
+    or "died of " .. (SIGNALS[code] or ("signal " .. code))
 end
 
 ---@param path string

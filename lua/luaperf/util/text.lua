@@ -59,7 +59,8 @@ function M.suggest(word, known)
   local best, least = nil, math.huge
   for _, candidate in ipairs(known) do
     local lower = M.lower(candidate)
-    local edits = #wanted > 2 and lower:find(wanted, 1, true) and 2 - #wanted / #lower or distance(wanted, lower)
+    local edits = #wanted > 2 and lower:find(wanted, 1, true) and 2 - #wanted / #lower
+      or distance(wanted, lower)
     if edits < least then
       best, least = candidate, edits
     end

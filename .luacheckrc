@@ -1,0 +1,6 @@
+std = "lua54"
+-- stylua wraps code; it leaves long strings and annotations alone.
+max_line_length = 130
+include_files = { "**/*.lua", "**/*.rockspec", "lua/bin/luaperf" }
+files["lua/luaperf/bench/serve.lua"] = { globals = { "os" } }
+files["lua/luaperf/meta"] = { unused_args = false, unused = false }
