@@ -9,7 +9,10 @@ SOURCES := $(wildcard csrc/*/*.c)
 OBJECTS := $(SOURCES:csrc/%.c=$(BUILD)/obj/%.o)
 MODULE := $(BUILD)/luaperf/core.so
 C_OPTIONS = -std=c11 -D_GNU_SOURCE -Wall -Wextra $(WERROR) -Icsrc -isystem $(LUA_INCDIR)
-COMPILE = $(CC) $(C_OPTIONS) -fPIC $(CFLAGS)
+# Where it links. After a system call each return is mispredicted, so inlining speeds up a read.
+LTO := $(shell out=$$(mktemp); echo 'int x;' | $(CC) -flto -shared -x c - -o $$out 2>/dev/null \
+	&& echo -flto; rm -f $$out)
+COMPILE = $(CC) $(C_OPTIONS) -fPIC $(LTO) $(CFLAGS)
 
 # Where there is no apt, set-up puts the Lua packages in $(BUILD)/rocks.
 ROCKS := $(abspath $(BUILD))/rocks
@@ -57,7 +60,7 @@ run-tests: test-modules
 	@$(WITH_PATHS) $(LUA) spec/run.lua $(ONLY)
 
 # The same tests under AddressSanitizer and UndefinedBehaviorSanitizer, workers included.
-SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-lto
 test-sanitized: setup
 	@$(SUBMAKE) BUILD=$(BUILD)/asan CFLAGS='$(SANITIZE)' test-modules $(BUILD)/asan/lua5.4
 	@$(SUBMAKE) BUILD=$(BUILD)/asan CFLAGS='$(SANITIZE)' LUA=$(BUILD)/asan/lua5.4 run-tests

@@ -8,6 +8,9 @@
 
 #define COUNTERS_TYPE "luaperf.Counters"
 
+/* The handle's user values: the function that readies a Reading, Counters.ready, and the names. */
+enum { VALUE_ADOPT = 1, VALUE_READY, VALUE_NAMES };
+
 /* The array part of a Reading's metatable. */
 enum { READING_ADOPT = 1, READING_COVERAGE };
 
@@ -99,52 +102,52 @@ static int stop(lua_State *L, Counters *counters) {
   return error;
 }
 
-/* Stores a count under the name on top of the stack, and pops that. */
-static void store_partial(lua_State *L, Count count, int reading, int coverage) {
+static void store_partial(lua_State *L, const char *name, Count count, int reading, int coverage) {
   double share = count_coverage(count);
-  lua_pushvalue(L, -1);
   share < 1 ? lua_pushnumber(L, share) : lua_pushnil(L);
-  lua_rawset(L, coverage);
+  lua_setfield(L, coverage, name);
   if (share == 0) {
     lua_pushnil(L);
   } else {
     lua_pushinteger(L, share < 1 ? llround((double)count.value / share) : count.value);
   }
-  lua_rawset(L, reading);
+  lua_setfield(L, reading, name);
 }
 
-void counters_store(lua_State *L, int index, const Count *counts, int reading, int coverage) {
-  const Counters *counters = lua_touserdata(L, index);
+void counters_store(lua_State *L, const Counters *counters, const Count *counts, int reading,
+                    int coverage) {
   for (int i = 0; i < counters->size; i++) {
-    if (counters->slots[i].source == SOURCE_NONE) continue;
-    lua_getiuservalue(L, index, i + 2);
+    const Slot *slot = &counters->slots[i];
+    if (slot->source == SOURCE_NONE) continue;
     if (coverage) {
-      store_partial(L, counts[i], reading, coverage);
+      store_partial(L, slot->name, counts[i], reading, coverage);
     } else {
       lua_pushinteger(L, counts[i].value);
-      lua_rawset(L, reading);
+      lua_setfield(L, reading, slot->name);
     }
   }
 }
 
-/* Leaves the stack as: the handle, a Reading that is ready for it, that Reading's metatable. */
+/* Makes argument 2 a Reading that is ready for the handle, and pushes its metatable. */
 static void ready_reading(lua_State *L, Counters *counters) {
   lua_settop(L, 2);
-  if (lua_istable(L, 2) && lua_getmetatable(L, 2)) {
-    lua_rawgeti(L, 3, READING_ADOPT);
-    bool ready = lua_topointer(L, 4) == counters->adopt;
-    lua_settop(L, ready ? 3 : 2);
-    if (ready) return;
-  }
   if (!lua_isnil(L, 2)) luaL_checktype(L, 2, LUA_TTABLE);
-  lua_getiuservalue(L, 1, 1);
-  lua_insert(L, 2);
-  vm_call_unmetered(L, counters->meter, 1, 1);
-  if (!lua_istable(L, 2) || !lua_getmetatable(L, 2)) luaL_error(L, "not a Reading");
+  lua_getiuservalue(L, 1, VALUE_ADOPT);
+  if (lua_getmetatable(L, 2) && lua_rawgeti(L, 4, READING_ADOPT) && lua_rawequal(L, 3, 5)) {
+    lua_settop(L, 4);
+  } else {
+    lua_settop(L, 3);
+    lua_insert(L, 2);
+    vm_call_unmetered(L, counters->meter, 1, 1);
+    if (!lua_istable(L, 2) || !lua_getmetatable(L, 2)) luaL_error(L, "not a Reading");
+  }
+  counters->ready = lua_topointer(L, -1);
+  lua_pushvalue(L, -1);
+  lua_setiuservalue(L, 1, VALUE_READY);
 }
 
 /* Returns the Reading since the last reset. With `lap`, the same sample is also the next reset. */
-static int read_into(lua_State *L, Counters *counters, bool lap) {
+static inline int read_into(lua_State *L, Counters *counters, bool lap) {
   Count counts[COUNT_MAX_EVENTS];
   int error = counters_sample(L, counters, counts);
   if (error) return refuse(L, counters, error);
@@ -154,9 +157,10 @@ static int read_into(lua_State *L, Counters *counters, bool lap) {
     counters->ever_partial |= counts[i].running_ns < counts[i].enabled_ns;
     if (lap) counters->slots[i].baseline = total;
   }
-  ready_reading(L, counters);
-  bool partial = counters->ever_partial && lua_rawgeti(L, 3, READING_COVERAGE) == LUA_TTABLE;
-  counters_store(L, 1, counts, 2, partial ? 4 : 0);
+  if (!lua_getmetatable(L, 2) || lua_topointer(L, -1) != counters->ready)
+    ready_reading(L, counters);
+  bool partial = counters->ever_partial && lua_rawgeti(L, -1, READING_COVERAGE) == LUA_TTABLE;
+  counters_store(L, counters, counts, 2, partial ? lua_gettop(L) : 0);
   lua_settop(L, 2);
   return 1;
 }
@@ -209,19 +213,20 @@ static int counters_new(lua_State *L) {
   luaL_checktype(L, 2, LUA_TFUNCTION);
   luaL_argcheck(L, lua_rawlen(L, 1) <= COUNT_MAX_EVENTS, 1, "too many events");
   int size = (int)lua_rawlen(L, 1);
-  Counters *counters = bind_new(L, COUNTERS_TYPE, sizeof *counters + size * sizeof(Slot), size + 1);
+  Counters *counters =
+      bind_new(L, COUNTERS_TYPE, sizeof *counters + size * sizeof(Slot), VALUE_NAMES + size);
   counters->meter = vm_meter(L);
-  counters->adopt = lua_topointer(L, 2);
   counters->owner = self_pid();
   counters->thread = pthread_self();
   counters->open = true;
   counters->size = size;
   lua_pushvalue(L, 2);
-  lua_setiuservalue(L, -2, 1);
+  lua_setiuservalue(L, -2, VALUE_ADOPT);
   for (int i = 0; i < size; i++) {
     counters->slots[i].source = SOURCE_NONE;
     lua_rawgeti(L, 1, i + 1);
-    lua_setiuservalue(L, -2, i + 2);
+    counters->slots[i].name = bind_check_text(L, -1);
+    lua_setiuservalue(L, -2, VALUE_NAMES + i);
   }
   return 1;
 }

@@ -11,18 +11,18 @@ enum { SOURCE_SWITCHES = VM_KINDS, SOURCE_KERNEL, SOURCE_NONE };
 
 typedef struct {
   int source;
-  Count baseline; /* the total at the last reset; the kernel's own reset misses exited children */
+  const char *name; /* kept alive by a user value */
+  Count baseline;   /* the total at the last reset; the kernel's own reset misses exited children */
   /* For the sources that cannot be stopped: */
   Count held;    /* the sum of the finished start/stop rounds */
   Count started; /* the source's figure when this round began */
 } Slot;
 
-/* User value 1 is the function that readies a Reading; the event names follow it. */
 typedef struct {
   CounterSet set;
   VmMeter *meter;
   unsigned vm_kinds;
-  const void *adopt; /* identifies the Readings that are ready for this handle */
+  const void *ready; /* the metatable of the Reading that was filled last */
   pid_t owner;
   pthread_t thread;
   bool open;
@@ -38,8 +38,9 @@ Counters *counters_check(lua_State *L, int index);
 /* Each slot's total since the handle was opened. */
 int counters_sample(lua_State *L, Counters *counters, Count *totals);
 
-/* Sets reading[name] for each event of the handle at `index`, scaled up if it was counted only
- * part of the time. Unless `coverage` is 0, that table gets each share below 1. */
-void counters_store(lua_State *L, int index, const Count *counts, int reading, int coverage);
+/* Sets reading[name] for each event, scaled up if it was counted only part of the time. Unless
+ * `coverage` is 0, that table gets each share below 1. */
+void counters_store(lua_State *L, const Counters *counters, const Count *counts, int reading,
+                    int coverage);
 
 #endif

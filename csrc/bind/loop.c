@@ -102,7 +102,7 @@ static int time_batch(lua_State *L) {
   } else {
     busy_ns = measure_prepared(L, counters, calls, &totals);
   }
-  counters_store(L, COUNTERS, totals.counts, COUNTS, COVERAGE);
+  counters_store(L, counters, totals.counts, COUNTS, COVERAGE);
   lua_pushinteger(L, totals.wall_ns);
   lua_pushinteger(L, totals.preempted_ns);
   lua_pushinteger(L, busy_ns);

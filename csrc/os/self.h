@@ -5,9 +5,17 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+/* In a page that the kernel zeroes in a forked child. */
+extern _Atomic pid_t *_Atomic self_pid_cache;
+pid_t self_pid_refresh(void);
+
 /* getpid() without a system call, and still right after a fork. Handles compare it with their
  * owner's so that a forked child leaves the parent's counters and children alone. */
-pid_t self_pid(void);
+static inline pid_t self_pid(void) {
+  _Atomic pid_t *cache = self_pid_cache;
+  pid_t pid = cache ? *cache : 0;
+  return pid ? pid : self_pid_refresh();
+}
 
 typedef struct {
   int64_t voluntary;   /* the thread slept or waited */

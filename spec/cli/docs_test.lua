@@ -1,0 +1,46 @@
+-- The manual's examples run.
+local cjson = require "cjson"
+local core = require "luaperf.core"
+local lu = require "luaunit"
+local support = require "spec.support"
+local system = require "luaperf.util.system"
+
+local T = {}
+
+local function pages()
+  local paths = { "README.md" }
+  for _, name in ipairs(core.list_directory("docs")) do
+    paths[#paths + 1] = "docs/" .. name
+  end
+  return paths
+end
+
+function T.every_lua_and_json_example_works()
+  support.shell("ln -s " .. support.quote(support.root .. "/examples"))
+  for _, page in ipairs(pages()) do
+    for language, code in system.read(page):gmatch("```(%a+)\n(.-)```") do
+      if language == "json" then
+        lu.assertIsTable(cjson.decode(code))
+      elseif language == "lua" then
+        local result = code:find("\nreturn {") and support.run_spec(code) or support.script(code)
+        lu.assertEquals(result.status, 0, page .. ": " .. result.stderr)
+      end
+    end
+  end
+end
+
+function T.every_link_leads_somewhere()
+  for _, page in ipairs(pages()) do
+    for file, anchor in system.read(page):gmatch("%]%(([%w/._-]*)#?([%w-]*)%)") do
+      local target = system.read(file == "" and page or system.directory_of(page) .. "/" .. file)
+      lu.assertNotNil(target, page .. ": " .. file)
+      local headings = { [""] = true }
+      for heading in target:gmatch("\n#+ ([^\n]+)") do
+        headings[heading:lower():gsub("[^%w -]", ""):gsub(" ", "-")] = true
+      end
+      lu.assertTrue(headings[anchor], page .. ": #" .. anchor)
+    end
+  end
+end
+
+return T
