@@ -3,4 +3,5 @@ std = "lua54"
 max_line_length = 130
 include_files = { "**/*.lua", "**/*.rockspec", "lua/bin/luaperf" }
 files["lua/luaperf/bench/serve.lua"] = { globals = { "os" } }
+files["lua/luaperf/bench/script.lua"] = { globals = { "os" } }
 files["lua/luaperf/meta"] = { unused_args = false, unused = false }

@@ -20,8 +20,8 @@ WITH_PATHS := LUA_PATH_5_4='$(CURDIR)/lua/?.lua;$(CURDIR)/lua/?/init.lua;$(CURDI
 	LUA_CPATH_5_4='$(abspath $(BUILD))/?.so;$(ROCKS)/lib/lua/5.4/?.so;$(LUA_CPATH);;'
 SUBMAKE = $(MAKE) --no-print-directory
 
-.PHONY: all setup module test-modules demo test run-tests test-sanitized test-install test-examples lint \
-	format bench rock install-rock clean
+.PHONY: all setup module test-modules demo test run-tests test-sanitized test-pmu \
+	test-unprivileged test-install test-examples lint format bench rock install-rock clean
 
 all: setup
 	@$(SUBMAKE) module
@@ -68,6 +68,14 @@ test-sanitized: setup
 $(BUILD)/lua5.4: spec/support/host.c
 	@$(COMPILE) $< -o $@ -llua5.4
 
+# The counter tests on the PMU of an emulated arm64 machine.
+test-pmu:
+	@sh spec/pmu/emulate.sh '$(BUILD)/pmu'
+
+# For root: the tests again, as a user without privileges.
+test-unprivileged: setup
+	@sh spec/unprivileged.sh
+
 test-install: setup
 	@sh spec/install.sh
 
@@ -92,8 +100,11 @@ format:
 	stylua $(LUA_FILES)
 
 bench: setup
-	@$(SUBMAKE) test-modules
+	@$(SUBMAKE) test-modules $(BUILD)/papi.so
 	@$(WITH_PATHS) $(LUA) spec/bench/run.lua $(ONLY)
+
+$(BUILD)/papi.so: spec/bench/papi.c
+	@$(COMPILE) -shared $< -o $@ -lpapi 2>/dev/null || echo "to compare with PAPI, install libpapi-dev"
 
 # A source rock of the last commit, and a rockspec that fetches from this checkout.
 rock:

@@ -1,4 +1,5 @@
 -- Runs every spec/*/*_test.lua. With arguments, only the tests whose name contains one of them.
+-- Those in spec/pmu are for the emulated machine of `make test-pmu`.
 local core = require "luaperf.core"
 local lu = require "luaunit"
 local support = require "spec.support"
@@ -17,7 +18,8 @@ local tests = {}
 for _, directory in ipairs(text.sort(core.list_directory("spec"))) do
   for _, file in ipairs(text.sort(core.list_directory("spec/" .. directory) or {})) do
     local stem = file:match("^(.*)_test%.lua$")
-    local suite = stem and require(("spec.%s.%s_test"):format(directory, stem)) or {}
+    local here = stem and (directory ~= "pmu" or os.getenv("EMULATED_PMU"))
+    local suite = here and require(("spec.%s.%s_test"):format(directory, stem)) or {}
     for _, name in ipairs(text.keys(suite)) do
       local full_name = ("%s/%s: %s"):format(directory, stem, name)
       tests[#tests + 1] = wanted(full_name) and { full_name, support.isolated(suite[name]) } or nil

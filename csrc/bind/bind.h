@@ -20,10 +20,13 @@
 void bind_channel(lua_State *L);
 void bind_counters(lua_State *L);
 void bind_emit(lua_State *L);
+void bind_fifo(lua_State *L);
 void bind_files(lua_State *L);
 void bind_loop(lua_State *L);
+void bind_perf_stat(lua_State *L);
 void bind_process(lua_State *L);
 void bind_self(lua_State *L);
+void bind_vendor(lua_State *L);
 void bind_vm(lua_State *L);
 
 /* Registers a handle's metatable. `close` is its close method, __close and __gc. The metatable is
@@ -39,9 +42,15 @@ int bind_result(lua_State *L, int error, const char *what);
 /* A string argument that the system will not cut short at a NUL. */
 const char *bind_check_text(lua_State *L, int index);
 
+/* Pushes a NULL-terminated array of the strings in the list at `index`, which keeps them alive. */
+const char **bind_push_strings(lua_State *L, int index);
+
 /* Fields of the options table at `index`. */
 lua_Integer bind_integer_field(lua_State *L, int index, const char *key, lua_Integer otherwise);
 bool bind_flag_field(lua_State *L, int index, const char *key);
+
+/* Sets a field of the table on top of the stack. */
+void bind_set_integer(lua_State *L, const char *key, lua_Integer value);
 
 /* Pushes a buffer that is freed when the running C function ends, however it ends. */
 Buffer *bind_push_buffer(lua_State *L);

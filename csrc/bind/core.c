@@ -48,6 +48,22 @@ const char *bind_check_text(lua_State *L, int index) {
   return text;
 }
 
+const char **bind_push_strings(lua_State *L, int index) {
+  luaL_checktype(L, index, LUA_TTABLE);
+  size_t count = lua_rawlen(L, index);
+  const char **strings = lua_newuserdatauv(L, (count + 1) * sizeof *strings, 0);
+  for (size_t i = 0; i < count; i++) {
+    bool text = lua_rawgeti(L, index, (lua_Integer)i + 1) == LUA_TSTRING;
+    strings[i] = text ? lua_tostring(L, -1) : NULL;
+    if (!strings[i] || strlen(strings[i]) != lua_rawlen(L, -1)) {
+      luaL_error(L, "argument %d of the command must be a string without NUL bytes", (int)i + 1);
+    }
+    lua_pop(L, 1);
+  }
+  strings[count] = NULL;
+  return strings;
+}
+
 lua_Integer bind_integer_field(lua_State *L, int index, const char *key, lua_Integer otherwise) {
   int valid = true;
   if (lua_getfield(L, index, key) != LUA_TNIL) otherwise = lua_tointegerx(L, -1, &valid);
@@ -61,6 +77,11 @@ bool bind_flag_field(lua_State *L, int index, const char *key) {
   bool flag = lua_toboolean(L, -1);
   lua_pop(L, 1);
   return flag;
+}
+
+void bind_set_integer(lua_State *L, const char *key, lua_Integer value) {
+  lua_pushinteger(L, value);
+  lua_setfield(L, -2, key);
 }
 
 static int close_buffer(lua_State *L) {
@@ -88,9 +109,12 @@ __attribute__((visibility("default"))) int luaopen_luaperf_core(lua_State *L) {
   bind_channel(L);
   bind_counters(L);
   bind_emit(L);
+  bind_fifo(L);
   bind_files(L);
   bind_loop(L);
+  bind_perf_stat(L);
   bind_process(L);
   bind_self(L);
+  bind_vendor(L);
   return 1;
 }

@@ -252,16 +252,27 @@ static int counters_source(lua_State *L) {
 static int counters_add(lua_State *L) {
   Counters *counters = counters_check(L, 1);
   luaL_checktype(L, 3, LUA_TTABLE);
+  static const char *const times[] = {"both", "running", "none", "reference", NULL};
+  lua_settop(L, 4);
+  lua_getfield(L, 3, "times");
   CounterRequest request = {
       .slot = check_slot(L, counters),
       .pid = (pid_t)bind_integer_field(L, 3, "pid", 0),
       .cpu = (int)bind_integer_field(L, 3, "cpu", -1),
+      .times = (CounterTimes)luaL_checkoption(L, 5, "both", times),
+      .user_read = bind_flag_field(L, 3, "user_read"),
       .attr = {.type = (uint32_t)bind_integer_field(L, 3, "type", 0),
                .config = (uint64_t)bind_integer_field(L, 3, "config", 0),
+               .config1 = (uint64_t)bind_integer_field(L, 3, "config1", 0),
+               .config2 = (uint64_t)bind_integer_field(L, 3, "config2", 0),
                .exclude_user = bind_flag_field(L, 3, "exclude_user"),
                .exclude_kernel = bind_flag_field(L, 3, "exclude_kernel"),
-               .exclude_hv = bind_flag_field(L, 3, "exclude_hv")},
+               .exclude_hv = bind_flag_field(L, 3, "exclude_hv"),
+               .exclude_guest = bind_flag_field(L, 3, "exclude_guest"),
+               .inherit = bind_flag_field(L, 3, "inherit"),
+               .enable_on_exec = bind_flag_field(L, 3, "enable_on_exec")},
   };
+  if (bind_flag_field(L, 3, "inherit_thread")) counter_request_threads_only(&request);
   lua_Integer group = luaL_optinteger(L, 4, counters->set.size + 1);
   luaL_argcheck(L, group >= 1 && group <= counters->set.size + 1, 4, "no such group");
   int error = counter_set_add(&counters->set, (int)group - 1, &request);
@@ -276,6 +287,11 @@ static int counters_drop(lua_State *L) {
   luaL_argcheck(L, first >= 1 && first <= counters->set.size + 1, 2, "no such group");
   counter_set_truncate(&counters->set, (int)first - 1);
   return 0;
+}
+
+static int counters_map(lua_State *L) {
+  lua_pushinteger(L, counter_set_map(&counters_check(L, 1)->set));
+  return 1;
 }
 
 static int counters_lap(lua_State *L) {
@@ -306,7 +322,8 @@ void bind_counters(lua_State *L) {
                                        {"counters_source", counters_source},
                                        {"counters_add", counters_add},
                                        {"counters_drop", counters_drop},
-                                       {"counters_lap", counters_lap},
+                                       {"counters_map", counters_map},
+{"counters_lap", counters_lap},
                                        {"counters_call", counters_call},
                                        {NULL, NULL}};
   bind_class(L, COUNTERS_TYPE, methods, method_close);

@@ -1,10 +1,11 @@
 /* The timing loop: calls a function in a batch, with the clock and counters read around it. */
 #include "bind/counters.h"
+#include "bind/perf_stat.h"
 #include "os/clock.h"
 #include "os/self.h"
 
 /* The arguments of core.time_batch. */
-enum { COUNTERS = 1, CALLS, RUN, STATE, PREPARE, COUNTS, COVERAGE };
+enum { COUNTERS = 1, CALLS, RUN, STATE, PREPARE, COUNTS, COVERAGE, PERF };
 
 /* Wall time, with the evidence needed to tell whose time it was. */
 typedef struct {
@@ -48,6 +49,7 @@ static void measure(lua_State *L, Counters *counters, lua_Integer calls, Totals 
   Count before[COUNT_MAX_EVENTS];
   Count after[COUNT_MAX_EVENTS];
   int input = lua_gettop(L);
+  bind_perf_stat_switch(L, PERF, true);
   Instant from = {.waits = self_thread_switches().voluntary};
   Instant to;
   from.cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
@@ -62,6 +64,7 @@ static void measure(lua_State *L, Counters *counters, lua_Integer calls, Totals 
   sample(L, counters, after);
   to.cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
   to.waits = self_thread_switches().voluntary;
+  bind_perf_stat_switch(L, PERF, false);
 
   if (lua_gettop(L) > input) lua_replace(L, input);
   totals->wall_ns += to.wall_ns - from.wall_ns;
@@ -92,7 +95,7 @@ static int time_batch(lua_State *L) {
   lua_Integer calls = luaL_checkinteger(L, CALLS);
   luaL_checktype(L, COUNTS, LUA_TTABLE);
   luaL_checktype(L, COVERAGE, LUA_TTABLE);
-  lua_settop(L, COVERAGE);
+  lua_settop(L, PERF);
   Totals totals = {0};
   int64_t busy_ns;
   if (lua_isnil(L, PREPARE)) {

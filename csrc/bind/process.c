@@ -1,29 +1,10 @@
 /* Starting and ending child processes from Lua. */
 #include "os/process.h"
 
-#include <string.h>
-
 #include "bind/bind.h"
 #include "os/clock.h"
 
 #define PROCESS_TYPE "luaperf.Process"
-
-/* Pushes a NULL-terminated array of the strings in the list at `index`, which keeps them alive. */
-static const char *const *push_strings(lua_State *L, int index) {
-  luaL_checktype(L, index, LUA_TTABLE);
-  size_t count = lua_rawlen(L, index);
-  const char **strings = lua_newuserdatauv(L, (count + 1) * sizeof *strings, 0);
-  for (size_t i = 0; i < count; i++) {
-    bool text = lua_rawgeti(L, index, (lua_Integer)i + 1) == LUA_TSTRING;
-    strings[i] = text ? lua_tostring(L, -1) : NULL;
-    if (!strings[i] || strlen(strings[i]) != lua_rawlen(L, -1)) {
-      luaL_error(L, "argument %d of the command must be a string without NUL bytes", (int)i + 1);
-    }
-    lua_pop(L, 1);
-  }
-  strings[count] = NULL;
-  return strings;
-}
 
 static int descriptor_field(lua_State *L, const char *key) {
   int fd = PROCESS_INHERIT;
@@ -38,7 +19,7 @@ static int descriptor_field(lua_State *L, const char *key) {
 static int spawn(lua_State *L) {
   luaL_checktype(L, 2, LUA_TTABLE);
   ProcessOptions options = {
-      .argv = push_strings(L, 1),
+      .argv = bind_push_strings(L, 1),
       .fds = {descriptor_field(L, "stdin"), descriptor_field(L, "stdout"),
               descriptor_field(L, "stderr"), descriptor_field(L, "channel")},
       .own_group = bind_flag_field(L, 2, "own_group"),

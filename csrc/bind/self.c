@@ -10,6 +10,7 @@
 
 #include "bind/bind.h"
 #include "os/clock.h"
+#include "os/io.h"
 #include "os/signals.h"
 
 static int push_integer(lua_State *L, lua_Integer value) {
@@ -21,9 +22,18 @@ static int now(lua_State *L) {
   return push_integer(L, clock_now_ns());
 }
 
+static int unix_now(lua_State *L) {
+  return push_integer(L, clock_read_ns(CLOCK_REALTIME));
+}
+
 static int sleep_until(lua_State *L) {
   struct timespec deadline = clock_timespec(luaL_checkinteger(L, 1));
   lua_pushboolean(L, clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &deadline, NULL) == 0);
+  return 1;
+}
+
+static int wait_readable(lua_State *L) {
+  lua_pushboolean(L, io_wait((int)luaL_checkinteger(L, 1), luaL_checkinteger(L, 2)) == 0);
   return 1;
 }
 
@@ -101,8 +111,10 @@ static int end_group_with_parent(lua_State *L) {
 void bind_self(lua_State *L) {
   static const luaL_Reg functions[] = {
       {"now", now},
-      {"sleep_until", sleep_until},
-      {"pid", get_pid},
+      {"unix_now", unix_now},
+{"sleep_until", sleep_until},
+      {"wait_readable", wait_readable},
+{"pid", get_pid},
       {"current_cpu", current_cpu},
       {"pin", pin},
       {"cpu_elsewhere", cpu_elsewhere},

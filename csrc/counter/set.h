@@ -10,9 +10,21 @@
 
 #include "counter/count.h"
 
+/* What a member adds to its slot besides its value. The kernel's enabled time includes time on CPUs
+ * where the member could not have counted, and scaling by that would invent counts. */
+typedef enum {
+  TIMES_BOTH,
+  TIMES_RUNNING,   /* another member of the slot supplies the enabled time */
+  TIMES_NONE,      /* it never takes turns, so it needs no scaling */
+  TIMES_REFERENCE, /* no value; its running time is the slot's enabled time */
+} CounterTimes;
+
 typedef struct {
   int fd;
   int slot;
+  CounterTimes times;
+  bool user_read;                    /* was asked for */
+  struct perf_event_mmap_page *page; /* NULL unless that works for the whole group */
 } CounterMember;
 
 typedef struct {
@@ -24,6 +36,8 @@ typedef struct {
 typedef struct {
   CounterGroup *groups;
   int size;
+  pid_t mapper;     /* pages are not inherited by a fork */
+  pthread_t thread; /* and speak only for the thread that is counted */
 } CounterSet;
 
 typedef struct {
@@ -31,13 +45,22 @@ typedef struct {
   pid_t pid;
   int cpu;
   int slot;
+  CounterTimes times;
+  bool user_read; /* only for a hardware event of the calling thread */
 } CounterRequest;
+
+/* Limits `inherit` to new threads. A kernel before 5.13 then refuses the request with EINVAL. */
+void counter_request_threads_only(CounterRequest *request);
 
 /* Adds a member to `group`; when that is set->size, starts a new group, stopped. */
 int counter_set_add(CounterSet *set, int group, CounterRequest *request);
 
 /* Closes all groups but the first `keep`. */
 void counter_set_truncate(CounterSet *set, int keep);
+
+/* Lets groups be read without a system call, where the kernel offers that and the result agrees
+ * with read(2). The trial adds to their totals. Returns how many groups it works for. */
+int counter_set_map(CounterSet *set);
 
 int counter_set_enable(const CounterSet *set);
 int counter_set_disable(const CounterSet *set);

@@ -44,6 +44,31 @@ function M.stat(fn, events, ...)
   return with_reading(counters, core.counters_call(counters, fn, ...))
 end
 
+--- An iterator over readings at a fixed interval, each with the ns since the start. With no `pid`
+--- and no `cpus`, it counts the whole system.
+---@param events? string|string[]
+---@param options? luaperf.PeriodicOptions
+---@return (fun(): luaperf.Reading?, integer?)? iterator
+---@return string? message
+---@return integer? errno
+---@return table? closing For the `for` loop.
+function M.periodic(events, options)
+  return require("luaperf.counters.periodic").periodic(events, options)
+end
+
+--- The events that have a name here, and whether each works.
+---@param pattern? string
+---@return luaperf.ListedEvent[]
+function M.list(pattern)
+  return require("luaperf.counters.list").list(pattern)
+end
+
+--- What this machine can count, what makes it noisy, and what would help.
+---@return luaperf.Finding[]
+function M.doctor()
+  return require("luaperf.counters.doctor").doctor()
+end
+
 --- Measures a function or a benchmark in this process. One process gives no interval.
 ---@param benchmark function|luaperf.Benchmark
 ---@param options? luaperf.MeasureOptions

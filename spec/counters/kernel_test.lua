@@ -5,10 +5,7 @@ local support = require "spec.support"
 
 local T = {}
 
--- A sanitizer's shadow memory faults too.
-local function assert_faults(count, pages)
-  support.assert_between(count, pages, probe.sanitized and pages * 1.2 + 60 or pages + 8, "page faults")
-end
+local assert_faults = support.assert_faults
 
 function T.the_clock_is_in_integer_nanoseconds()
   local before = perf.now()

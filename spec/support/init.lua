@@ -177,6 +177,30 @@ function M.needs(events, options)
   lu.skipIf(not counters, why)
 end
 
+-- A sanitizer's shadow memory faults too.
+function M.assert_faults(count, pages, slack)
+  local sanitized = require("probe").sanitized
+  M.assert_between(count, pages, pages + (slack or 8) + (sanitized and pages / 5 + 400 or 0), "page faults")
+end
+
+-- Starts a Lua program that prints "ready" and then waits for a line; `cue` sends it one.
+function M.start_on_cue(code)
+  local name = "cue" .. started
+  local cue = assert(core.fifo(M.path(name)))
+  M.after(function()
+    cue:close()
+  end)
+  local job = M.start(("exec %s -e %s <%s"):format(M.quote(M.lua), M.quote("probe = require 'probe'; " .. code), name))
+  M.eventually("the program", function()
+    return job.stdout():find("ready")
+  end)
+  job.pid = job.process:pid()
+  function job.cue()
+    cue:write("\n")
+  end
+  return job
+end
+
 function M.needs_program(name)
   lu.skipIf(not system.find_program(name), name .. " is not installed")
 end

@@ -69,6 +69,40 @@ static int touch_in_thread(lua_State *L) {
   return 0;
 }
 
+static void *touch_on_signal(void *pages) {
+  sigset_t go;
+  sigemptyset(&go);
+  sigaddset(&go, SIGUSR1);
+  sigwait(&go, &(int){0});
+  return touch_pages(pages);
+}
+
+/* Starts threads and prints "ready". After a line of input, each touches pages and ends. */
+static int threads_on_cue(lua_State *L) {
+  pthread_t threads[8];
+  size_t pages = (size_t)luaL_checkinteger(L, 2);
+  lua_Integer count = luaL_checkinteger(L, 1);
+  luaL_argcheck(L, count <= 8, 1, "too many");
+  sigset_t go;
+  sigemptyset(&go);
+  sigaddset(&go, SIGUSR1);
+  pthread_sigmask(SIG_BLOCK, &go, NULL);
+  for (int i = 0; i < count; i++) pthread_create(&threads[i], NULL, touch_on_signal, &pages);
+  if (write(1, "ready\n", 6) < 0 || read(0, &(char){0}, 1) < 0) abort();
+  for (int i = 0; i < count; i++) pthread_kill(threads[i], SIGUSR1);
+  for (int i = 0; i < count; i++) pthread_join(threads[i], NULL);
+  return 0;
+}
+
+#ifdef __aarch64__
+/* Exactly two instructions for each turn. */
+static int count_down(lua_State *L) {
+  lua_Integer turns = luaL_checkinteger(L, 1);
+  __asm__ volatile("1: subs %0, %0, 1; b.ne 1b" : "+r"(turns) : : "cc");
+  return 0;
+}
+#endif
+
 static int raise_signal(lua_State *L) {
   int number = (int)luaL_checkinteger(L, 1);
   (void)signal(number, SIG_DFL);
@@ -172,6 +206,10 @@ int luaopen_probe(lua_State *L) {
       {"work", work},
       {"touch", touch},
       {"touch_in_thread", touch_in_thread},
+      {"threads_on_cue", threads_on_cue},
+#ifdef __aarch64__
+      {"count_down", count_down},
+#endif
       {"raise", raise_signal},
       {"exit", exit_now},
       {"in_fork", in_fork},

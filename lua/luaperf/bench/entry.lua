@@ -71,6 +71,25 @@ local function fill_row(row, record, batch)
   end
 end
 
+--- An external perf gives one total for all the timed batches of a process.
+---@param entry luaperf.Entry
+---@param row luaperf.Row
+---@param record luaperf.Record
+---@param timed luaperf.Timed
+local function add_perf_row(entry, row, record, timed)
+  local all_windows, totals = 0, timed.perf --[[@as luaperf.Counted]]
+  row.iterations = 0
+  for _, batch in ipairs(timed.batches) do
+    row.iterations, all_windows = row.iterations + batch.calls, all_windows + windows(record, batch)
+    batch.coverage = check.merge(batch.coverage, totals.coverage)
+  end
+  for name, count in pairs(totals.counts) do
+    row[name] = per_call(math.max(count - all_windows * (record.pace.calibration.window[name] or 0), 0), row.iterations)
+  end
+  entry.counts[#entry.counts + 1] = row
+  entry.missing, entry.notes = check.merge(entry.missing, totals.missing), check.merge(entry.notes, totals.notes)
+end
+
 ---@param entry luaperf.Entry
 ---@param record luaperf.Record
 ---@param job luaperf.Job
@@ -85,6 +104,9 @@ local function add_timed(entry, record, job)
       local row = check.merge(timed.metrics, new_row(record, job, process), { round = round })
       fill_row(row, record, batch)
       entry.results[#entry.results + 1] = row
+    end
+    if timed.perf then
+      add_perf_row(entry, new_row(record, job, process), record, timed)
     end
   end
   return units
@@ -157,8 +179,9 @@ local function vet(entry, record, events)
       withdraw(entry, event.name, DROWNED)
     elseif event.source == "lua.collections" and estimate.value == 0 and allocates then
       withdraw(entry, event.name, NO_COLLECTION)
-    elseif coverage < 1 then
-      entry.coverage = check.merge(entry.coverage or {}, { [event.name] = coverage })
+    else
+      entry.missing[event.name] = nil
+      entry.coverage = coverage < 1 and check.merge(entry.coverage or {}, { [event.name] = coverage }) or entry.coverage
     end
   end
 end
@@ -197,6 +220,7 @@ function M.measured(record, job, rivals)
   end
   summary.summarize(entry, units)
   vet(entry, record, job.settings.events)
+  entry.total_iterations = record.calls
   mark_gaps(entry.results)
   mark_gaps(entry.counts)
   entry.unresolved = warnings.unresolved(entry, record) or nil

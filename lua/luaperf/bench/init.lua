@@ -1,5 +1,6 @@
 --- Measures a list of cases into a run.
 local check = require "luaperf.util.check"
+local core = require "luaperf.core"
 local hosts = require "luaperf.bench.hosts"
 local machine = require "luaperf.bench.machine"
 local measure = require "luaperf.bench.measure"
@@ -7,7 +8,6 @@ local open = require "luaperf.counters.open"
 local options = require "luaperf.bench.options"
 local system = require "luaperf.util.system"
 local verdict = require "luaperf.results.verdict"
-local vm_pass = require "luaperf.bench.vm_pass"
 
 local M = {}
 
@@ -72,6 +72,39 @@ local function new_run(host)
   return { format = 1, meta = machine.describe(), benchmarks = {}, comparisons = {} }, id
 end
 
+--- The kernel patches its own code for the first user of an event, and back after the last, which
+--- can take milliseconds. Holding the events spares every worker that, and trying those that fail.
+---@param settings luaperf.Settings
+---@return luaperf.Counters
+local function hold(settings)
+  local counters, layout = open.some(settings.events)
+  for _, event in ipairs(settings.events) do
+    event.missing = not event.unknown and layout.missing[event.name] or nil
+  end
+  return counters
+end
+
+--- Whether perf starts with the events of each case.
+---@param all luaperf.Settings[]
+---@return boolean? works
+---@return string? message
+---@return integer? errno
+function M.try_perf(all)
+  local tried = {}
+  for _, settings in ipairs(all) do
+    local events = options.events_of(settings, "perf")
+    local key = core.json(events)
+    if events[1] and not tried[key] then
+      local perf <close>, message, errno = require("luaperf.counters.external").start(events, {})
+      if not perf then
+        return nil, message, errno
+      end
+      tried[key] = true
+    end
+  end
+  return true
+end
+
 --- Calls `visit` for each case, until an interrupt.
 ---@param cases luaperf.Case[]
 ---@param overrides luaperf.MeasureOptions
@@ -81,6 +114,7 @@ end
 function M.each_case(cases, overrides, observer, visit)
   local host, all, budgets_ns = hosts.processes(), M.settle(cases, overrides), {}
   local run, id = new_run(host)
+  run.meta.backend = all[1] and all[1].backend == "perf" and "perf" or nil
   for i, settings in ipairs(all) do
     budgets_ns[i] = settings.time_ns
   end
@@ -95,9 +129,7 @@ function M.each_case(cases, overrides, observer, visit)
       end
       job.progress(0)
     end
-    -- The kernel patches its own code for the first user of an event, and back after the last,
-    -- which can take milliseconds. Holding the events here spares every worker that.
-    local _ <close> = open.some(vm_pass.kernel_events(all[i]))
+    local _ <close> = hold(all[i])
     local finished, problem = pcall(visit, run, job, case)
     if problem == system.INTERRUPTED then
       run.meta.interrupted = true

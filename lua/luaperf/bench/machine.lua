@@ -12,6 +12,7 @@ local M = {}
 ---@field kernel string?
 ---@field commit string? Of the current directory's git repository.
 ---@field dirty boolean? Tracked files differ from that commit.
+---@field backend "perf"? An external perf did the counting.
 ---@field warnings string[]? About the run as a whole.
 ---@field interrupted boolean? The run was stopped, and lacks cases.
 

@@ -1,6 +1,7 @@
 --- Measures one case: a pilot, and then teams of fresh processes until its time is spent.
 local check = require "luaperf.util.check"
 local entries = require "luaperf.bench.entry"
+local options = require "luaperf.bench.options"
 local pilot = require "luaperf.bench.pilot"
 local plans = require "luaperf.bench.plan"
 local summary = require "luaperf.results.summary"
@@ -17,12 +18,17 @@ local WHOLE_SHARE, LEAST_SHARE = 1.3, 0.6
 --- Successive multiples of this spread evenly over 0..1, however many are taken.
 local GOLDEN = (math.sqrt(5) - 1) / 2
 
+---@class luaperf.Timed
+---@field batches luaperf.Batch[]
+---@field metrics table<string, number> The benchmark's own.
+---@field perf luaperf.Counted? Of these batches.
+
 --- All that was measured of one contender.
 ---@class luaperf.Record
 ---@field contender luaperf.Contender
 ---@field pace luaperf.Pace
 ---@field pilot_cost_ns number
----@field timed { batches: luaperf.Batch[], metrics: table<string, number> }[] By process.
+---@field timed luaperf.Timed[] By process.
 ---@field counted luaperf.Batch[][][] By process, then by pass.
 ---@field busy_ns number
 ---@field calls integer
@@ -45,14 +51,18 @@ local GOLDEN = (math.sqrt(5) - 1) / 2
 ---@param course luaperf.Course
 ---@param team luaperf.Team
 ---@param shifts luaperf.Shift[]
-local function get_ready(course, team, shifts)
+---@param for_perf luaperf.Event[]
+local function get_ready(course, team, shifts, for_perf)
   team:start(course.contenders)
+  for _, i in ipairs(for_perf[1] and team.order or {}) do
+    team:call(i, "start_perf", for_perf)
+  end
   if course.pinned then
     team:pin()
   end
   course.phase = (course.phase + GOLDEN) % 1
   for _, i in ipairs(team.order) do
-    team:call(i, "watch", vm_pass.kernel_events(course.settings))
+    team:call(i, "watch", options.events_of(course.settings, "kernel"))
   end
   for _, i in ipairs(team.order) do
     local shift = shifts[i]
@@ -79,11 +89,10 @@ local function count(course, team)
 end
 
 ---@param record luaperf.Record
----@param batches luaperf.Batch[]
----@param metrics table<string, number>
-local function keep(record, batches, metrics)
-  record.timed[#record.timed + 1] = { batches = batches, metrics = metrics }
-  for _, batch in ipairs(batches) do
+---@param timed luaperf.Timed
+local function keep(record, timed)
+  record.timed[#record.timed + 1] = timed
+  for _, batch in ipairs(timed.batches) do
     record.busy_ns, record.calls = record.busy_ns + batch.busy_ns, record.calls + batch.calls
   end
   record.pace.cost_ns = math.max(record.busy_ns, 1) / record.calls
@@ -101,24 +110,29 @@ end
 ---@return number spent_ns Of the budget.
 ---@return luaperf.Overhead
 local function run_team(course, plan)
-  local now, batches, started_ns = course.host.now, {}, course.host.now()
-  local team <close> = teams.new(course.host, course.settings)
-  get_ready(course, team, plan.shifts)
+  local now, timed, started_ns = course.host.now, {}, course.host.now()
+  local team <close>, for_perf = teams.new(course.host, course.settings), options.events_of(course.settings, "perf")
+  get_ready(course, team, plan.shifts, for_perf)
   local idle_ns = 0
   for i, shift in ipairs(plan.shifts) do
-    batches[i], idle_ns = {}, idle_ns + (shift.settle + course.phase * shift.phase // 1) * shift.cost_ns
+    timed[i], idle_ns = { batches = {} }, idle_ns + (shift.settle + course.phase * shift.phase // 1) * shift.cost_ns
   end
   local timing_ns = now()
   for _, turn in ipairs(plans.turns(plan.shifts, course.host.random)) do
-    batches[turn.contender][turn.round] = team:batch(turn.contender, turn.calls)
+    timed[turn.contender].batches[turn.round] = team:batch(turn.contender, turn.calls, true)
+  end
+  timing_ns = now() - timing_ns
+  for _, i in ipairs(for_perf[1] and team.order or {}) do
+    timed[i].perf = team:call(i, "finish_perf")
   end
   local counting_ns = now()
   if needs_counts(course) then
     count(course, team)
   end
-  timing_ns, counting_ns = counting_ns - timing_ns, now() - counting_ns
+  counting_ns = now() - counting_ns
   for i, metrics in ipairs(team:finish()) do
-    keep(course.records[i], batches[i], metrics)
+    timed[i].metrics = metrics
+    keep(course.records[i], timed[i])
   end
   team:close()
   local spent_ns = now() - started_ns - counting_ns - team.user_ns
@@ -171,9 +185,9 @@ local function attempt(job, contenders)
     slowest_ns = math.max(slowest_ns, pace.cost_ns)
   end
   -- Calls this slow are too dear to throw away, so the pilot's count as the first process.
-  local reused = slowest_ns > time_ns / 10 and not settings.samples
+  local reused = slowest_ns > time_ns / 10 and not settings.samples and settings.backend ~= "perf"
   for _, record in ipairs(reused and course.records or {}) do
-    keep(record, record.pace.steady, record.pace.metrics)
+    keep(record, { batches = record.pace.steady, metrics = record.pace.metrics })
     spent_ns = spent_ns + record.busy_ns
   end
   if job.host.single or slowest_ns > time_ns and not settings.processes then
@@ -193,7 +207,7 @@ local function attempt(job, contenders)
   end
   while needs_counts(course) do
     local team <close> = teams.new(job.host, settings)
-    get_ready(course, team, plan.shifts)
+    get_ready(course, team, plan.shifts, {})
     count(course, team)
     -- A worker with no pass of its own has no result to check; closing tears them all down.
   end

@@ -32,6 +32,7 @@ M.TIMEOUT = 60
 ---@field processes integer?
 ---@field samples integer?
 ---@field events luaperf.Event[]
+---@field backend "native"|"perf"?
 ---@field chosen boolean The user named the events, so they are counted however long it takes.
 
 --- Only the measuring options of a table.
@@ -46,7 +47,7 @@ function M.pick(source)
 end
 
 ---@param own luaperf.MeasureOptions The benchmark's.
----@param overrides luaperf.MeasureOptions
+---@param overrides luaperf.MeasureOptions|luaperf.RunOptions
 ---@return luaperf.Settings
 function M.settle(own, overrides)
   local given = check.merge(M.pick(own), M.pick(overrides))
@@ -57,9 +58,25 @@ function M.settle(own, overrides)
     always_warm = given.warmup ~= nil,
     processes = given.processes and math.floor(given.processes),
     samples = given.samples and math.floor(given.samples),
-    events = events.parse(given.events or events.DEFAULTS .. ",lua.instructions"),
+    events = events.parse(given.events or events.DEFAULTS .. ",lua.instructions", overrides.backend == "perf"),
+    backend = overrides.backend,
     chosen = given.events ~= nil,
   }
+end
+
+--- The events that are counted in one way. Waiting for perf's answers is a context switch, so those
+--- are never left to it.
+---@param settings luaperf.Settings
+---@param way "kernel"|"perf"|"heap"|"hook"
+---@return luaperf.Event[]
+function M.events_of(settings, way)
+  local chosen = {}
+  for _, event in ipairs(settings.events) do
+    local external = settings.backend == "perf" and not (event.switches or event.missing)
+    local own_way = event.source and (event.source == "lua.instructions" and "hook" or "heap") or external and "perf" or "kernel"
+    chosen[#chosen + 1] = own_way == way and event or nil
+  end
+  return chosen
 end
 
 return M

@@ -1,6 +1,8 @@
 --- The first process of each contender. It warms up in full and runs far longer than the others
 --- will, to learn how they must be run.
+local check = require "luaperf.util.check"
 local flights = require "luaperf.bench.flight"
+local options = require "luaperf.bench.options"
 local period = require "luaperf.bench.period"
 local teams = require "luaperf.bench.team"
 local vm_pass = require "luaperf.bench.vm_pass"
@@ -137,7 +139,7 @@ local function fly_together(team, each_ns)
   local settings, all, paces, elsewhere_ns = team.settings, {}, {}, {}
   for i in ipairs(team.workers) do
     all[i], paces[i] = flights.new(team, i), {}
-    paces[i].missing, paces[i].notes = team:call(i, "watch", vm_pass.kernel_events(settings))
+    paces[i].missing, paces[i].notes = team:call(i, "watch", options.events_of(settings, "kernel"))
     elsewhere_ns[i] = team:call(i, "cpu_elsewhere")
   end
   if settings.warmup_ns > 0 then
@@ -158,6 +160,21 @@ local function fly_together(team, each_ns)
   return all, paces
 end
 
+---@param team luaperf.Team
+---@param i integer
+---@param calibration luaperf.Calibration Gains the events that perf counts.
+---@return number round_ns What switching perf on and off takes.
+local function calibrate_perf(team, i, calibration)
+  local events = options.events_of(team.settings, "perf")
+  if not events[1] then
+    return 0
+  end
+  team:call(i, "start_perf", events)
+  local window, round_ns = team:call(i, "calibrate_perf")
+  calibration.window = check.merge(calibration.window, window)
+  return round_ns
+end
+
 --- Uses up a team that was just started.
 ---@param team luaperf.Team
 ---@param contenders luaperf.Contender[]
@@ -165,8 +182,10 @@ end
 function M.run(team, contenders)
   local each_ns = team.settings.time_ns / #contenders
   local all, paces = fly_together(team, each_ns)
+  local switching_ns = {}
   for i, pace in ipairs(paces) do
     pace.calibration = team:call(i, "calibrate")
+    switching_ns[i] = calibrate_perf(team, i, pace.calibration)
     pace.trial = vm_pass.try(team, i, pace, contenders[i].case.prepared)
     pace.gc = not team.host.single and team:call(i, "collector") or nil
   end
@@ -179,6 +198,7 @@ function M.run(team, contenders)
     end
     pace.metrics = metrics[i]
     set_pace(pace, all[i], found)
+    pace.cost_ns = pace.cost_ns + (contenders[i].case.prepared and switching_ns[i] or 0)
   end
   return paces
 end

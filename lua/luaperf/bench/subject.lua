@@ -2,6 +2,7 @@
 --- nothing. Between batches it allocates nothing either, so it does not move the collector.
 local core = require "luaperf.core"
 local open = require "luaperf.counters.open"
+local reading = require "luaperf.counters.reading"
 local spec = require "luaperf.bench.spec"
 
 local M = {}
@@ -16,6 +17,8 @@ local M = {}
 ---@field counters luaperf.Counters?
 ---@field counts table<string, integer>
 ---@field coverage table<string, number>
+---@field perf luaperf.PerfStat?
+---@field perf_events luaperf.Event[]
 ---@field needs_teardown boolean?
 local Subject = {}
 Subject.__index = Subject
@@ -58,15 +61,30 @@ function Subject:watch(events)
   return layout.missing, layout.notes, totals
 end
 
+--- Starts an external perf, for the batches that ask for it.
+---@param events luaperf.Event[]
+function Subject:start_perf(events)
+  self.perf, self.perf_events = assert(require("luaperf.counters.external").start(events, {})), events
+end
+
+---@return luaperf.Counted
+function Subject:finish_perf()
+  local layout, perf = { events = self.perf_events, missing = {}, notes = {} }, self.perf
+  self.perf = nil
+  local finish = require("luaperf.counters.external").finish
+  return reading.export(assert(finish(perf, self.perf_events, layout, reading.adopter(layout)())))
+end
+
 --- Times `calls` calls. The tables are reused.
 ---@param calls integer
+---@param with_perf? boolean
 ---@return integer wall_ns
 ---@return integer preempted_ns The part of wall_ns in which something else had the CPU.
 ---@return integer busy_ns What the batch took with prepare, and without preemption.
 ---@return number heap_bytes
 ---@return table<string, integer> counts
 ---@return table<string, number> coverage
-function Subject:batch(calls)
+function Subject:batch(calls, with_perf)
   self.step, self.result = "run", nil
   local result, wall_ns, preempted_ns, busy_ns = core.time_batch(
     self.counters,
@@ -75,7 +93,7 @@ function Subject:batch(calls)
     self.state,
     self.benchmark.prepare,
     self.counts,
-    self.coverage
+    self.coverage, with_perf and self.perf or nil
   )
   self.result = result
   return wall_ns, preempted_ns, busy_ns, collectgarbage("count") * 1024, self.counts, self.coverage
@@ -107,6 +125,22 @@ function Subject:calibrate()
     counts[name] = median(values)
   end
   return { window_ns = median(times), window = counts, call_ns = call_ns }
+end
+
+--- What perf counts of its own switching, and how long that takes. Ends perf.
+---@return table<string, number> window
+---@return number round_ns
+function Subject:calibrate_perf()
+  local rounds, started_ns = 200, core.now()
+  for _ = 1, rounds do
+    core.time_batch(self.counters, 0, print, nil, nil, self.counts, self.coverage, self.perf)
+  end
+  local round_ns, window = (core.now() - started_ns) / rounds, {}
+  for name, count in pairs(self:finish_perf().counts) do
+    -- A stray fault or two is not a cost of each round.
+    window[name] = count // rounds
+  end
+  return window, round_ns
 end
 
 --- Checks the last result.
@@ -159,6 +193,9 @@ function Subject:teardown()
   local started_ns = core.now()
   if self.counters then
     self.counters:close()
+  end
+  if self.perf then
+    self.perf:close()
   end
   if self.needs_teardown and self.benchmark.teardown then
     self.needs_teardown, self.step = false, "teardown"

@@ -1,5 +1,6 @@
 --- Counting in the Lua VM slows the code, so it is done after a worker's timing, in passes of its own.
 local number = require "luaperf.util.number"
+local options = require "luaperf.bench.options"
 local summary = require "luaperf.results.summary"
 
 local M = {}
@@ -13,34 +14,12 @@ local ASSUMED_SLOWDOWN = 12
 ---@type luaperf.Event[]
 local BYTES = { { name = "bytes", unit = "bytes", source = "lua.bytes", encodings = {} } }
 
----@param settings luaperf.Settings
----@param wanted fun(source: string?): any
----@return luaperf.Event[]
-local function select_events(settings, wanted)
-  local events = {}
-  for _, event in ipairs(settings.events) do
-    events[#events + 1] = wanted(event.source) and event or nil
-  end
-  return events
-end
-
---- The events that are counted along with the time.
----@param settings luaperf.Settings
----@return luaperf.Event[]
-function M.kernel_events(settings)
-  return select_events(settings, function(source)
-    return not source
-  end)
-end
-
 --- The hook grows the stack, so allocations are counted without it.
 ---@param settings luaperf.Settings
 ---@param hooked boolean
 ---@return luaperf.Event[]
 local function vm_events(settings, hooked)
-  return select_events(settings, function(source)
-    return source and (source == "lua.instructions") == hooked
-  end)
+  return options.events_of(settings, hooked and "hook" or "heap")
 end
 
 --- The most that all passes of a case may take, unless the user named the events.

@@ -65,10 +65,10 @@ local function about_time(add, entry, record, job)
   elseif runtime.high and runtime.high > 1.3 * runtime.value and not entry.unresolved then
     add("the time varies widely; raise --time, or stop other work on this machine")
   end
-  if preempted(entry) > 0.05 then
-    local share = number.percent(preempted(entry))
+  if preempted(entry) > 0.1 then
+    local share = number.percent(preempted(entry) * 10 // 1 / 10)
     add(
-      "other work had the CPU for %s of the time; that is left out, but it also cools caches: stop it if you can",
+      "other work had the CPU for over %s of the time; that is left out, but it also cools caches: stop it if you can",
       share
     )
   end

@@ -61,23 +61,26 @@ local function root_of(name, templates)
   return system.absolute(found and found:match("^(.*)/luaperf/") or ".")
 end
 
-local command
+local commands = {}
 
---- The command that starts a worker with this process's luaperf and search paths.
+--- The command that starts an interpreter with this process's luaperf, and calls `main` of one of
+--- its modules with this process's search paths.
+---@param module string
 ---@return string[]
-function M.command()
-  local key = package.path .. package.cpath
-  if not command or command.key ~= key then
-    local lua, so = root_of("luaperf.bench.serve", package.path), root_of("luaperf.core", package.cpath)
-    local boot = ("package.path, package.cpath = %q, %q; require('luaperf.bench.serve').main(%q, %q)"):format(
+function M.command(module)
+  local key = module .. package.path .. package.cpath
+  if not commands[key] then
+    local lua, so = root_of(module, package.path), root_of("luaperf.core", package.cpath)
+    local boot = ("package.path, package.cpath = %q, %q; require(%q).main(%q, %q)"):format(
       lua .. "/?.lua;" .. lua .. "/?/init.lua",
       so .. "/?.so",
+      module,
       package.path,
       package.cpath
     )
-    command = { key = key, argv = { interpreter() or "lua5.4", "-e", boot } }
+    commands[key] = { interpreter() or "lua5.4", "-e", boot }
   end
-  return command.argv
+  return commands[key]
 end
 
 ---@class luaperf.Worker
@@ -106,7 +109,7 @@ function M.start(options)
   local process, message = nil, theirs --[[@as string?]]
   if ours then
     process, message = core.spawn(
-      M.command(),
+      M.command("luaperf.bench.serve"),
       { stdin = false, stdout = 2, channel = theirs, own_group = true, directory = options.directory }
     )
     theirs:close()

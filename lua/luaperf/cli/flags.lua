@@ -1,6 +1,7 @@
 --- What the subcommands share: flags, exit statuses and messages.
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
+local output = require "luaperf.report.output"
 local system = require "luaperf.util.system"
 local text = require "luaperf.util.text"
 
@@ -24,7 +25,7 @@ end
 --- Such as "250ms", "2s" or "1.5".
 ---@param word string
 ---@return number? seconds
-local function seconds(word)
+function M.seconds(word)
   local digits, unit = word:match("^([%d.]+[eE]?[+-]?%d*)(.*)$")
   return UNITS[unit] and tonumber(digits) and tonumber(digits) * UNITS[unit]
 end
@@ -49,13 +50,14 @@ end
 ---@param rule luaperf.Rule
 ---@return fun(word: string): any, string?
 function M.duration(name, rule)
-  return M.converter(name, rule, seconds, " (or with a unit, as in 250ms)")
+  return M.converter(name, rule, M.seconds, " (or with a unit, as in 250ms)")
 end
 
 ---@param command table
 ---@param help string
-function M.events(command, help)
-  command:option("-e --events --event", help):argname("EVENTS"):count("*"):target("events")
+---@param names? string
+function M.events(command, help, names)
+  command:option(names or "-e --events", help):argname("EVENTS"):count("*"):target("events")
 end
 
 --- The flags that choose cases and say how to measure them.
@@ -84,14 +86,40 @@ function M.measuring(command)
   end
 end
 
+M.LIST_FORMATS = { "table", "json" }
+
+--- Writes a list that prints as a table.
+---@param list table
+---@param args table
+---@return integer status
+function M.show(list, args)
+  local json = output.format_of(args) == "json"
+  assert(output.put((json and core.json(list, true) or tostring(list)) .. "\n", args))
+  return M.FINE
+end
+
 ---@param command table
-function M.output(command)
-  local formats = require("luaperf.report.output").FORMATS
+---@param formats? string[] By default, those of a run.
+function M.output(command, formats)
+  formats = formats or output.FORMATS
   command
     :option("--format", table.concat(formats, ", ") .. " (default: table, or by the extension of FILE).")
     :argname("FORMAT")
     :convert(M.converter("--format", check.one_of(formats), tostring))
   command:option("-o --output", "Write the results to this file."):argname("FILE")
+end
+
+--- Takes "-- COMMAND..." off the end of the arguments.
+---@param argv string[]
+---@return string[]? command
+function M.take_command(argv)
+  for i, word in ipairs(argv) do
+    if word == "--" then
+      local command = table.move(argv, i + 1, #argv, 1, {})
+      table.move({}, 1, #argv - i + 1, i, argv)
+      return command[1] and command or error("a command must follow --", 0)
+    end
+  end
 end
 
 --- The parsed flags that are options of a library call.

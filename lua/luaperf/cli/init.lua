@@ -1,5 +1,6 @@
 --- The `luaperf` command: picks a subcommand, and turns errors into messages and exit statuses.
 local argparse = require "argparse"
+local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local flags = require "luaperf.cli.flags"
 local system = require "luaperf.util.system"
@@ -10,10 +11,15 @@ local M = {}
 ---@class luaperf.Command
 ---@field configure fun(command: table) Declares its flags to argparse.
 ---@field main fun(args: table): integer Returns the exit status.
----@field rewrite (fun(argv: string[]): string[])? For arguments that argparse would misread.
+---@field extract (fun(argv: string[]): table)? Takes out of `argv` what argparse would misread, as more flags.
 
 local COMMANDS = {
   { "run", "Measure the benchmarks in spec files." },
+  { "stat", "Count one Lua script, or one command." },
+  { "periodic", "Print counters at an interval, or on request through a FIFO." },
+  { "list", "Show the events, and whether each works here." },
+  { "doctor", "Say what this machine can count, and what makes it noisy." },
+  { "repl", "Explore counters and benchmarks interactively." },
 }
 
 --- luaperf raises only on purpose. An error that Lua itself raised is a bug, and keeps its traceback.
@@ -31,7 +37,7 @@ end
 ---@return integer status
 local function dispatch(argv)
   local parser = argparse("luaperf", "Measures what Lua code costs, and whether that changed.")
-  parser:command_target("subcommand"):help_max_width(100):usage_max_width(100)
+  parser:command_target("subcommand"):help_description_margin(28):help_max_width(100):usage_max_width(100)
   parser:epilog("See 'luaperf COMMAND --help' for a command's flags.")
   parser:flag("--version", "Show the version and exit."):action(function()
     print(require("luaperf")._VERSION)
@@ -49,7 +55,8 @@ local function dispatch(argv)
     core.write(2, parser:get_help() .. "\n")
     return flags.USAGE
   end
-  local parsed, args = parser:pparse(chosen and chosen.rewrite and chosen.rewrite(argv) or argv)
+  local extracted = chosen and chosen.extract and chosen.extract(argv) or {}
+  local parsed, args = parser:pparse(argv)
   if not parsed or not chosen then
     error(
       ("%s\nSee 'luaperf %s--help'."):format(
@@ -59,7 +66,7 @@ local function dispatch(argv)
       0
     )
   end
-  return chosen.main(args)
+  return chosen.main(check.merge(args, extracted))
 end
 
 ---@param argv string[]

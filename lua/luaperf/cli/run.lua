@@ -10,6 +10,8 @@ local M = {}
 ---@param command table
 function M.configure(command)
   flags.measuring(command)
+  command:option("--backend", "native (the default), or perf to count with an external `perf stat`."):argname("NAME")
+    :convert(flags.converter("--backend", runs.RULES.backend, tostring))
   command:flag("--list", "Name the cases and their targets, and measure nothing.")
   flags.output(command)
 end

@@ -6,12 +6,14 @@ local M = {}
 ---@field events luaperf.Event[]
 ---@field missing table<string, string>
 ---@field notes table<string, string> Limits of a count that was taken.
+---@field user_reads integer? Groups that are read without a system call.
 
 ---@class luaperf.Reading
 ---@field [string] integer?
 local Reading = {}
 
-M.UNSCHEDULED = "it never had its turn on a hardware counter; count fewer events, or for longer"
+M.USER_ONLY = "user mode only; to include the kernel, be root or set kernel.perf_event_paranoid to 1"
+local UNSCHEDULED = "it never had its turn on a hardware counter; count fewer events, or for longer"
 local HOOK_LOST = "the counted code set a hook of its own; leave debug.sethook out of it"
 local OTHER_THREAD = "the counters were used from another thread than the one they count"
 
@@ -19,7 +21,7 @@ local OTHER_THREAD = "the counters were used from another thread than the one th
 ---@param event luaperf.Event
 ---@return string
 function M.lost(event)
-  return event.source and HOOK_LOST or event.switches and OTHER_THREAD or M.UNSCHEDULED
+  return event.source and HOOK_LOST or event.switches and OTHER_THREAD or UNSCHEDULED
 end
 
 --- The events that have no count, each with the reason and a remedy.
@@ -45,6 +47,43 @@ function Reading:coverage(name)
     error(("coverage: '%s' is not an event of this reading"):format(tostring(name)), 2)
   end
   return 0
+end
+
+--- All that a Reading knows, as plain data.
+---@class luaperf.Counted
+---@field counts table<string, integer>
+---@field coverage table<string, number> The shares below 1.
+---@field missing table<string, string>
+---@field notes table<string, string>
+
+---@param reading luaperf.Reading
+---@return luaperf.Counted
+function M.export(reading)
+  local counted = { counts = {}, coverage = {}, missing = reading:missing(), notes = {} }
+  for name, count in pairs(reading) do
+    local meta = getmetatable(reading)
+    counted.counts[name], counted.coverage[name], counted.notes[name] = count, meta[2][name], meta.layout.notes[name]
+  end
+  return counted
+end
+
+---@param counted luaperf.Counted
+---@param events luaperf.Event[]
+---@return luaperf.Reading
+function M.import(counted, events)
+  local reading = M.adopter({ events = events, missing = counted.missing, notes = counted.notes })()
+  for name, count in pairs(counted.counts) do
+    rawset(reading, name, count)
+    M.set_coverage(reading, name, counted.coverage[name] or 1)
+  end
+  return reading
+end
+
+---@param reading luaperf.Reading
+---@param name string
+---@param share number
+function M.set_coverage(reading, name, share)
+  getmetatable(reading)[2][name] = share < 1 and share or nil
 end
 
 ---@param reading luaperf.Reading

@@ -1,10 +1,13 @@
 --- Says why an event cannot be counted, and what would help.
-local core = require "luaperf.core"
+local sysfs = require "luaperf.counters.sysfs"
 local system = require "luaperf.util.system"
 
 local M = {}
 
-local EPERM, ENOENT, EACCES, ENODEV, ENOSYS, EOPNOTSUPP = 1, 2, 13, 19, 38, 95
+local EPERM, ENOENT, ESRCH, E2BIG, EACCES, ENODEV = 1, 2, 3, 7, 13, 19
+local ENFILE, EMFILE, ENOSYS, EOPNOTSUPP = 23, 24, 38, 95
+
+M.MOUNT_TRACEFS = "sudo mount -t tracefs tracefs /sys/kernel/tracing"
 
 M.NO_PMU = "this machine has no hardware PMU, as is usual in a VM; use bare metal or enable the virtual PMU"
 
@@ -27,16 +30,6 @@ function M.not_permitted(needed)
   return "perf_event_open is not permitted; count your own processes, and in a container add CAP_PERFMON"
 end
 
----@return boolean
-local function has_pmu()
-  for _, name in ipairs(core.list_directory("/sys/bus/event_source/devices") or {}) do
-    if name == "cpu" or core.file_kind("/sys/bus/event_source/devices/" .. name .. "/cpus") then
-      return true
-    end
-  end
-  return false
-end
-
 ---@param event luaperf.Event
 ---@param errno integer
 ---@param message string
@@ -45,9 +38,15 @@ end
 function M.refusal(event, errno, message, needed)
   if errno == EACCES or errno == EPERM then
     return M.not_permitted(needed)
+  elseif errno == ESRCH then
+    return "the process has ended"
+  elseif errno == EMFILE or errno == ENFILE then
+    return "each event takes a descriptor for each thread and CPU, and they ran out; raise `ulimit -n`"
+  elseif errno == E2BIG then
+    return "there are too few counters for its whole group; make the group smaller"
   elseif errno == ENOSYS then
     return "this kernel or sandbox has no perf_event_open; the lua.* events work without it"
-  elseif event.hardware and not has_pmu() then
+  elseif event.hardware and not sysfs.at():cores()[1] then
     return M.NO_PMU
   elseif errno == ENOENT or errno == ENODEV or errno == EOPNOTSUPP then
     return "this CPU or kernel does not have the event; `luaperf list` shows what works here"

@@ -8,9 +8,17 @@ local core = {}
 ---@return integer ns On the monotonic clock.
 function core.now() end
 
+---@return integer ns Since 1970.
+function core.unix_now() end
+
 ---@param deadline_ns integer
 ---@return boolean reached False if a signal came first.
 function core.sleep_until(deadline_ns) end
+
+---@param fd integer
+---@param deadline_ns integer
+---@return boolean readable False at the deadline, or on a signal.
+function core.wait_readable(fd, deadline_ns) end
 
 ---@return integer
 function core.pid() end
@@ -107,6 +115,25 @@ function core.check_replaceable(path) end
 ---@param bytes string
 ---@return boolean?, string?, integer?
 function core.write(fd, bytes) end
+
+--- Never blocks. Closing removes it.
+---@class luaperf.Fifo
+local Fifo = {}
+
+---@param deadline_ns integer
+---@return string bytes Empty if none came.
+function Fifo:read(deadline_ns) end
+
+---@param bytes string
+---@return integer written Fewer when it is full.
+function Fifo:write(bytes) end
+
+function Fifo:close() end
+
+--- Makes a FIFO with mode 0600, or takes over one that is there. Any other file is EEXIST.
+---@param path string
+---@return luaperf.Fifo?, string?, integer?
+function core.fifo(path) end
 
 -- Processes
 
@@ -211,7 +238,7 @@ function core.counters_source(counters, slot, source) end
 --- Opens a kernel counter that adds into a slot.
 ---@param counters luaperf.Counters
 ---@param slot integer
----@param request table pid, cpu and fields of perf_event_attr.
+---@param request table pid, cpu, times and user_read (see counter/set.h), and fields of perf_event_attr.
 ---@param group? integer To join; by default, a new one.
 ---@return integer? group
 ---@return string message
@@ -222,6 +249,11 @@ function core.counters_add(counters, slot, request, group) end
 ---@param counters luaperf.Counters
 ---@param first integer
 function core.counters_drop(counters, first) end
+
+--- Switches to reading in user space where that works. Reset the counters afterwards.
+---@param counters luaperf.Counters
+---@return integer groups
+function core.counters_map(counters) end
 
 --- Reads and resets with one sample, so that nothing falls in between.
 ---@param counters luaperf.Counters
@@ -250,10 +282,49 @@ function core.unmetered(fn, ...) end
 ---@param prepare function?
 ---@param counts table<string, integer> Filled in.
 ---@param coverage table<string, number> Filled in with the shares below 1.
+---@param perf? luaperf.PerfStat Is switched on for each window.
 ---@return any result Of the last call.
 ---@return integer wall_ns
 ---@return integer preempted_ns
 ---@return integer busy_ns
-function core.time_batch(counters, calls, run, state, prepare, counts, coverage) end
+function core.time_batch(counters, calls, run, state, prepare, counts, coverage, perf) end
+
+---@param name string
+---@return luaperf.Encoding? encoding
+---@return string? mode "u" or "k" if the name has one; or what is wrong with the name.
+function core.vendor_encode(name) end
+
+---@return table<string, string>? descriptions By name; nil without libpfm4.
+function core.vendor_events() end
+
+--- A failure here is nil, what happened, an errno and what perf printed.
+---@class luaperf.PerfStat
+local PerfStat = {}
+
+---@param on boolean
+---@return boolean?, string, integer, string
+function PerfStat:switch(on) end
+
+---@return string? output
+---@return string, integer, string
+function PerfStat:finish() end
+
+function PerfStat:close() end
+
+---@param argv string[] A `perf stat` that is controlled through the FIFOs "ctl" and "ack".
+---@param timeout_ns integer For each answer.
+---@return luaperf.PerfStat?, string, integer, string
+function core.perf_stat(argv, timeout_ns) end
+
+---@class luaperf.PerfRow
+---@field event string
+---@field absent string? "not supported" or "not counted"; or else it has the next three.
+---@field value integer
+---@field run_ns integer?
+---@field share number
+
+---@param output string Of `perf stat -x`, with tabs or commas.
+---@return luaperf.PerfRow[]
+function core.perf_rows(output) end
 
 return core

@@ -33,7 +33,7 @@ function M.value(entry, metric)
     return entry.error and "failed" or "-"
   end
   local mark = metric == "runtime" and entry.unresolved and "≤" or not estimate.high and "~" or ""
-  local shown = (estimate.exact and number.whole or number.quantity)(estimate.value, estimate.unit)
+  local shown = ((estimate.exact or not estimate.high and estimate.unit ~= "ns") and number.whole or number.quantity)(estimate.value, estimate.unit)
   return mark .. shown .. (entry.coverage and entry.coverage[metric] and "*" or "")
 end
 
@@ -45,6 +45,8 @@ function M.cell(entry, metric)
   if metric == M.IPC then
     local ipc = M.ipc(entry)
     return ipc and number.significant(ipc) or "-"
+  elseif metric == "iterations" then
+    return number.whole(summary.iterations(entry))
   end
   local estimate = entry.summary and entry.summary[metric]
   if
@@ -75,11 +77,11 @@ function M.ipc(entry)
 end
 
 --- The metrics besides the time: those of the Lua VM, and all the others with IPC where it is known.
----@param entries luaperf.Entry[]
+---@param run luaperf.Run
 ---@return string[] others
 ---@return string[] vm
-function M.counts(entries)
-  local others, vm = {}, {}
+function M.counts(run)
+  local entries, others, vm = run.benchmarks, { run.meta.backend and "iterations" }, {}
   for _, metric in ipairs(summary.metrics(entries)) do
     table.insert(metric:find("^lua%.") and vm or metric ~= "runtime" and others or {}, metric)
   end

@@ -56,7 +56,7 @@ function M.render(run)
     times[#times + 1] = row
   end
   local blocks = { M.table(times, "lrrl") }
-  for _, metrics in ipairs({ figures.counts(run.benchmarks) }) do
+  for _, metrics in ipairs({ figures.counts(run) }) do
     local rows = { { "benchmark", table.unpack(metrics) } }
     for _, entry in ipairs(run.benchmarks) do
       local row = { figures.label(entry) }

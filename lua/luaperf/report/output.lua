@@ -78,6 +78,26 @@ function M.print(bytes)
   return written, message and "cannot write to standard output: " .. message, errno
 end
 
+---@param options luaperf.OutputOptions
+---@return string
+function M.format_of(options)
+  return options.format or EXTENSIONS[text.lower((options.output or ""):match("%.([^.]*)$") or "")] or "table"
+end
+
+--- Writes to the output file, or to standard output.
+---@param bytes string
+---@param options luaperf.OutputOptions
+---@return boolean? written
+---@return string? message
+---@return integer? errno
+function M.put(bytes, options)
+  if not file_of(options) then
+    return M.print(bytes)
+  end
+  local written, message, errno = core.replace_file(options.output, bytes)
+  return written, message and "cannot write " .. message, errno
+end
+
 ---@param run luaperf.Run
 ---@param options luaperf.OutputOptions
 ---@return boolean? written
@@ -85,13 +105,9 @@ end
 ---@return integer? errno
 function M.write(run, options)
   local written, message, errno = true, nil, nil
-  local file = file_of(options)
-  if file then
-    local format = options.format or EXTENSIONS[text.lower(file:match("%.([^.]*)$") or "")] or "table"
-    written, message, errno = core.replace_file(file, M.render(run, format))
-    message = message and "cannot write " .. message
-  elseif options.format or options.output then
-    written, message, errno = M.print(M.render(run, options.format or "table", grid.colourful(1)))
+  if options.format or options.output then
+    local colour = not file_of(options) and grid.colourful(1)
+    written, message, errno = M.put(M.render(run, M.format_of(options), colour), options)
   end
   if options.emitter then
     require("luaperf.report.lines").send(run, options.emitter)

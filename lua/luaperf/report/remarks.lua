@@ -113,7 +113,7 @@ function M.legend(run)
         spread or estimate.high and not estimate.exact, exact or estimate.exact, lone or not estimate.high
     end
   end
-  return "Figures are per call."
+  return (run.meta.backend and "Figures but the total iterations are per call." or "Figures are per call.")
     .. (spread and " Intervals are 99%, across processes." or "")
     .. (exact and " A count without one is exact." or "")
     .. (lone and " ~ is from too few processes for an interval." or "")

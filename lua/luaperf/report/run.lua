@@ -11,11 +11,13 @@ local M = {}
 ---@class luaperf.RunOptions: luaperf.MeasureOptions, luaperf.OutputOptions
 ---@field filter (string|string[])? Only the cases whose name contains one of these texts or Lua patterns.
 ---@field target (string|string[])? Only these targets.
+---@field backend "native"|"perf"? With "perf", an external `perf stat` counts the timed batches.
 ---@field progress boolean? Show progress on standard error.
 
 M.RULES = check.merge(measuring.RULES, output.RULES, {
   filter = check.strings,
   target = check.strings,
+  backend = require("luaperf.counters").BACKEND,
   progress = check.of_type("boolean"),
 })
 
@@ -60,8 +62,13 @@ end
 ---@return luaperf.Run? unwritten
 function M.run(paths, options)
   options = check.fields(options, M.RULES, "run: options")
+  local cases = M.cases(paths, options)
+  local works, message, errno = bench.try_perf(bench.settle(cases, options))
+  if not works then
+    return nil, message, errno
+  end
   return M.reported(options, function(observer)
-    return bench.run(M.cases(paths, options), options, observer)
+    return bench.run(cases, options, observer)
   end)
 end
 

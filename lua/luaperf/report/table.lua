@@ -139,7 +139,7 @@ end
 function M.render(run, colour)
   local cases = figures.cases(run)
   local blocks = { cases[1] and grid.render(time_rows(run, cases), "lrllrl", colour) }
-  local others, vm = figures.counts(run.benchmarks)
+  local others, vm = figures.counts(run)
   add_counts(blocks, cases, others, colour)
   add_counts(blocks, cases, vm, colour)
   local footer = remarks.render(remarks.all(run), colour)

@@ -27,6 +27,7 @@ local M = {}
 ---@field side "base"|"head"?
 ---@field params table<string, string|number|boolean>?
 ---@field results luaperf.Row[]
+---@field total_iterations integer? The calls in `results`.
 ---@field counts luaperf.Row[]? What was counted in passes of its own, apart from the timing.
 ---@field summary table<string, luaperf.Estimate>?
 ---@field missing table<string, string>? Metric: the reason, and a remedy.

@@ -42,6 +42,14 @@ function M.ending(how, code)
     or "died of " .. (SIGNALS[code] or ("signal " .. code))
 end
 
+--- The exit status, as a shell gives it.
+---@param how "exit"|"signal"
+---@param code integer
+---@return integer
+function M.status(how, code)
+  return how == "exit" and code or 128 + code
+end
+
 ---@param path string
 ---@param limit? integer The most bytes to read.
 ---@return string? contents

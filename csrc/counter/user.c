@@ -1,0 +1,117 @@
+#include "counter/user.h"
+
+#include <stdatomic.h>
+#include <stddef.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#if defined(__x86_64__)
+
+#define SUPPORTED true
+#define CONFIG1_REQUEST 0
+
+static bool read_counter(uint32_t index, uint64_t *value) {
+  *value = __builtin_ia32_rdpmc((int)index);
+  return true;
+}
+
+static uint64_t read_ticks(void) {
+  return __builtin_ia32_rdtsc();
+}
+
+#elif defined(__aarch64__)
+
+#define SUPPORTED true
+#define CONFIG1_REQUEST 2
+
+/* The register's name is part of the instruction. */
+#define REGISTER(number, name)                          \
+  case number:                                          \
+    __asm__ volatile("mrs %0, " name : "=r"(*value)); \
+    return true;
+#define EVENT(number) REGISTER(number, "pmevcntr" #number "_el0")
+#define FIVE(a, b, c, d, e) EVENT(a) EVENT(b) EVENT(c) EVENT(d) EVENT(e)
+
+static bool read_counter(uint32_t index, uint64_t *value) {
+  switch (index) {
+    FIVE(0, 1, 2, 3, 4)
+    FIVE(5, 6, 7, 8, 9)
+    FIVE(10, 11, 12, 13, 14)
+    FIVE(15, 16, 17, 18, 19)
+    FIVE(20, 21, 22, 23, 24)
+    FIVE(25, 26, 27, 28, 29)
+    EVENT(30)
+    REGISTER(31, "pmccntr_el0")
+    default:
+      return false;
+  }
+}
+
+static uint64_t read_ticks(void) {
+  uint64_t ticks;
+  __asm__ volatile("isb; mrs %0, cntvct_el0" : "=r"(ticks));
+  return ticks;
+}
+
+#else
+
+#define SUPPORTED false
+#define CONFIG1_REQUEST 0
+
+static bool read_counter(uint32_t index, uint64_t *value) {
+  *value = index;
+  return false;
+}
+
+static uint64_t read_ticks(void) {
+  return 0;
+}
+
+#endif
+
+void user_read_request(struct perf_event_attr *attr) {
+  attr->config1 |= CONFIG1_REQUEST;
+}
+
+struct perf_event_mmap_page *user_read_map(int fd) {
+  if (!SUPPORTED) return NULL;
+  void *page = mmap(NULL, (size_t)getpagesize(), PROT_READ, MAP_SHARED, fd, 0);
+  return page == MAP_FAILED ? NULL : page;
+}
+
+void user_read_unmap(struct perf_event_mmap_page **page) {
+  if (*page) munmap(*page, (size_t)getpagesize());
+  *page = NULL;
+}
+
+/* The page's times are as of the kernel's last update of it. */
+static int64_t since_update_ns(const volatile struct perf_event_mmap_page *page) {
+  uint64_t ticks = read_ticks();
+  if (page->cap_user_time_short) {
+    ticks = page->time_cycles + ((ticks - page->time_cycles) & page->time_mask);
+  }
+  unsigned shift = page->time_shift;
+  uint64_t fraction = ticks & ((UINT64_C(1) << shift) - 1);
+  return (int64_t)(page->time_offset + (ticks >> shift) * page->time_mult + ((fraction * page->time_mult) >> shift));
+}
+
+bool user_read(const volatile struct perf_event_mmap_page *page, Count *count) {
+  uint32_t sequence;
+  do { /* again, if the kernel moved the counter in between */
+    sequence = page->lock;
+    atomic_signal_fence(memory_order_seq_cst);
+    uint32_t index = page->index;
+    unsigned unused_bits = 64 - page->pmc_width;
+    uint64_t raw;
+    /* With user access switched off, arm64 still claims the capability, but gives no index.
+     * Without the time, a count that took turns could not be scaled. */
+    if (!page->cap_user_rdpmc || !page->cap_user_time || index == 0 || unused_bits > 63) return false;
+    if (!read_counter(index - 1, &raw)) return false;
+    int64_t late_ns = since_update_ns(page);
+    count->value = (int64_t)((uint64_t)page->offset + (uint64_t)((int64_t)(raw << unused_bits) >> unused_bits));
+    count->enabled_ns = (int64_t)page->time_enabled + late_ns;
+    count->running_ns = (int64_t)page->time_running + late_ns;
+    atomic_signal_fence(memory_order_seq_cst);
+  } while (page->lock != sequence);
+  return true;
+}

@@ -1,0 +1,89 @@
+/* The structures here have the layout of libpfm4's ABI 0. Declaring them spares users its headers. */
+#include "counter/vendor.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { LEVEL_KERNEL = 1, LEVEL_USER = 8, OS_PERF_EVENT = 1, PMU_CORE = 1, MAX_PMUS = 4096 };
+
+typedef struct {
+  struct perf_event_attr *attr;
+  char **full_name;
+  size_t size;
+  int rest[4];
+} Encoding;
+
+typedef struct {
+  const char *name;
+  const char *description;
+  size_t size;
+  int id;
+  int type;
+  int events;
+  int first_event;
+  int rest[3];
+  unsigned present : 1;
+} PmuInfo;
+
+typedef struct {
+  const char *name;
+  const char *description;
+  const char *equivalent;
+  size_t size;
+  uint64_t code;
+  int rest[6];
+} EventInfo;
+
+static struct {
+  int (*initialize)(void);
+  int (*encode)(const char *name, int levels, int os, Encoding *encoding);
+  const char *(*explain)(int error);
+  int (*pmu_info)(int pmu, PmuInfo *info);
+  int (*event_info)(int event, int os, EventInfo *info);
+  int (*next_event)(int event);
+  bool ready;
+} pfm;
+
+static void load(void) {
+  void *library = dlopen("libpfm.so.4", RTLD_NOW | RTLD_LOCAL);
+  if (!library) return;
+  pfm.initialize = dlsym(library, "pfm_initialize");
+  pfm.encode = dlsym(library, "pfm_get_os_event_encoding");
+  pfm.explain = dlsym(library, "pfm_strerror");
+  pfm.pmu_info = dlsym(library, "pfm_get_pmu_info");
+  pfm.event_info = dlsym(library, "pfm_get_event_info");
+  pfm.next_event = dlsym(library, "pfm_get_event_next");
+  pfm.ready = pfm.initialize && pfm.encode && pfm.explain && pfm.pmu_info && pfm.event_info && pfm.next_event && pfm.initialize() == 0;
+}
+
+bool vendor_available(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, load);
+  return pfm.ready;
+}
+
+const char *vendor_encode(const char *name, struct perf_event_attr *attr) {
+  if (!vendor_available()) return "libpfm4 is not installed";
+  /* The library may have been built for a longer attr than ours. */
+  union {
+    struct perf_event_attr attr;
+    char room[512];
+  } result = {.room = {0}};
+  Encoding encoding = {.attr = &result.attr, .size = sizeof encoding};
+  int error = pfm.encode(name, LEVEL_KERNEL | LEVEL_USER, OS_PERF_EVENT, &encoding);
+  *attr = result.attr;
+  return error ? pfm.explain(error) : NULL;
+}
+
+void vendor_list(void (*visit)(const char *name, const char *description, void *data), void *data) {
+  for (int id = 0; vendor_available() && id < MAX_PMUS; id++) {
+    PmuInfo pmu = {.size = sizeof pmu};
+    if (pfm.pmu_info(id, &pmu) != 0 || !pmu.present || pmu.type != PMU_CORE) continue;
+    for (int event = pmu.first_event; event != -1; event = pfm.next_event(event)) {
+      EventInfo info = {.size = sizeof info};
+      if (pfm.event_info(event, OS_PERF_EVENT, &info) == 0) visit(info.name, info.description, data);
+    }
+  }
+}

@@ -1,0 +1,18 @@
+--- luaperf doctor
+local doctor = require "luaperf.counters.doctor"
+local flags = require "luaperf.cli.flags"
+
+local M = {}
+
+---@param command table
+function M.configure(command)
+  flags.output(command, flags.LIST_FORMATS)
+end
+
+---@param args table
+---@return integer status
+function M.main(args)
+  return flags.show(doctor.doctor(), args)
+end
+
+return M
