@@ -16,7 +16,7 @@ COMPILE = $(CC) $(C_OPTIONS) -fPIC $(LTO) $(CFLAGS)
 
 # Where there is no apt, set-up puts the Lua packages in $(BUILD)/rocks.
 ROCKS := $(abspath $(BUILD))/rocks
-WITH_PATHS := LUA_PATH_5_4='$(CURDIR)/lua/?.lua;$(CURDIR)/lua/?/init.lua;$(CURDIR)/?.lua;$(ROCKS)/share/lua/5.4/?.lua;$(LUA_PATH);;' \
+WITH_PATHS := LUA_PATH_5_4='$(CURDIR)/lua/?.lua;$(CURDIR)/lua/?/init.lua;$(CURDIR)/?.lua;$(CURDIR)/?/init.lua;$(ROCKS)/share/lua/5.4/?.lua;$(LUA_PATH);;' \
 	LUA_CPATH_5_4='$(abspath $(BUILD))/?.so;$(ROCKS)/lib/lua/5.4/?.so;$(LUA_CPATH);;'
 SUBMAKE = $(MAKE) --no-print-directory
 
@@ -104,7 +104,7 @@ bench: setup
 	@$(WITH_PATHS) $(LUA) spec/bench/run.lua $(ONLY)
 
 $(BUILD)/papi.so: spec/bench/papi.c
-	@$(COMPILE) -shared $< -o $@ -lpapi 2>/dev/null || echo "to compare with PAPI, install libpapi-dev"
+	@$(COMPILE) -shared $< -o $@ -lpapi 2>/dev/null || echo "to compare with PAPI, install libpapi-dev and libpfm4-dev"
 
 # A source rock of the last commit, and a rockspec that fetches from this checkout.
 rock:

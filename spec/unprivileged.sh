@@ -6,4 +6,5 @@ trap 'rm -rf "$work"' EXIT
 cp -R Makefile README.md csrc docs examples lua rockspec spec "$work"
 chown -R nobody "$work"
 cd "$work"
-HOME=$work setpriv --reuid=nobody --regid=nogroup --clear-groups make -s test
+HOME=$work PATH=/usr/local/bin:/usr/bin:/bin \
+  setpriv --reuid=nobody --regid=nogroup --clear-groups make -s test

@@ -318,14 +318,11 @@ void bind_counters(lua_State *L) {
   static const luaL_Reg methods[] = {{"start", method_start},   {"stop", method_stop},
                                      {"reset", method_reset},   {"read", method_read},
                                      {"finish", method_finish}, {NULL, NULL}};
-  static const luaL_Reg functions[] = {{"counters", counters_new},
-                                       {"counters_source", counters_source},
-                                       {"counters_add", counters_add},
-                                       {"counters_drop", counters_drop},
-                                       {"counters_map", counters_map},
-{"counters_lap", counters_lap},
-                                       {"counters_call", counters_call},
-                                       {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"counters", counters_new},       {"counters_source", counters_source},
+      {"counters_add", counters_add},   {"counters_drop", counters_drop},
+      {"counters_map", counters_map},   {"counters_lap", counters_lap},
+      {"counters_call", counters_call}, {NULL, NULL}};
   bind_class(L, COUNTERS_TYPE, methods, method_close);
   luaL_setfuncs(L, functions, 0);
 }

@@ -71,7 +71,8 @@ static int fifo_close(lua_State *L) {
 }
 
 void bind_fifo(lua_State *L) {
-  bind_class(L, FIFO_TYPE, (luaL_Reg[]){{"read", fifo_read}, {"write", fifo_write}, {NULL, NULL}}, fifo_close);
+  bind_class(L, FIFO_TYPE, (luaL_Reg[]){{"read", fifo_read}, {"write", fifo_write}, {NULL, NULL}},
+             fifo_close);
   lua_pushcfunction(L, fifo_open);
   lua_setfield(L, -2, "fifo");
 }

@@ -125,7 +125,8 @@ static int parse_rows(lua_State *L) {
 }
 
 void bind_perf_stat(lua_State *L) {
-  static const luaL_Reg methods[] = {{"switch", method_switch}, {"finish", method_finish}, {NULL, NULL}};
+  static const luaL_Reg methods[] = {
+      {"switch", method_switch}, {"finish", method_finish}, {NULL, NULL}};
   bind_class(L, PERF_TYPE, methods, method_close);
   luaL_setfuncs(L, (luaL_Reg[]){{"perf_stat", start}, {"perf_rows", parse_rows}, {NULL, NULL}}, 0);
 }

@@ -112,9 +112,9 @@ void bind_self(lua_State *L) {
   static const luaL_Reg functions[] = {
       {"now", now},
       {"unix_now", unix_now},
-{"sleep_until", sleep_until},
+      {"sleep_until", sleep_until},
       {"wait_readable", wait_readable},
-{"pid", get_pid},
+      {"pid", get_pid},
       {"current_cpu", current_cpu},
       {"pin", pin},
       {"cpu_elsewhere", cpu_elsewhere},

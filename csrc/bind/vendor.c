@@ -34,5 +34,6 @@ static int list(lua_State *L) {
 }
 
 void bind_vendor(lua_State *L) {
-  luaL_setfuncs(L, (luaL_Reg[]){{"vendor_encode", encode}, {"vendor_events", list}, {NULL, NULL}}, 0);
+  luaL_setfuncs(L, (luaL_Reg[]){{"vendor_encode", encode}, {"vendor_events", list}, {NULL, NULL}},
+                0);
 }

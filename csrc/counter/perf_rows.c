@@ -57,8 +57,8 @@ static int split(Span line, char separator, Span *fields) {
 
 /* With a decimal comma and commas between fields, "1,54,msec" is one number and its unit. */
 static void join_fraction(Span *fields, int *count, int at) {
-  if (at + 1 >= *count || fields[at + 1].size != 2 || !is_number(fields[at]) || !is_number(fields[at + 1]) ||
-      contains(fields[at], ".")) {
+  if (at + 1 >= *count || fields[at + 1].size != 2 || !is_number(fields[at]) ||
+      !is_number(fields[at + 1]) || contains(fields[at], ".")) {
     return;
   }
   fields[at].size += 3;
@@ -86,14 +86,17 @@ static bool parse_value(Span value, Span unit, PerfRow *row) {
 /* Value, unit, event; then perhaps a variance, the run time and the percentage. */
 static bool parse_from(Span *fields, int count, PerfRow *row) {
   *row = (PerfRow){.event = fields[2], .run_ns = -1, .share = 1};
-  if (is_number(fields[1]) || fields[2].size == 0 || is_number(fields[2]) || !parse_value(fields[0], fields[1], row)) {
+  if (is_number(fields[1]) || fields[2].size == 0 || is_number(fields[2]) ||
+      !parse_value(fields[0], fields[1], row)) {
     return false;
   }
   int next = count > 3 && contains(fields[3], "%") ? 4 : 3;
   if (next >= count) return true;
   Decimal run;
   Decimal percent;
-  if (next + 1 >= count || !parse_decimal(fields[next], &run) || !parse_decimal(fields[next + 1], &percent)) return false;
+  if (next + 1 >= count || !parse_decimal(fields[next], &run) ||
+      !parse_decimal(fields[next + 1], &percent))
+    return false;
   row->run_ns = run.whole;
   row->share = ((double)percent.whole + (double)percent.millionths / MILLION) / 100;
   return true;
@@ -103,7 +106,8 @@ bool perf_row_parse(Span line, char separator, PerfRow *row) {
   Span fields[MAX_FIELDS];
   if (line.size > 0 && line.text[line.size - 1] == '\r') line.size--;
   int count = line.size > 0 && line.text[0] != '#' ? split(line, separator, fields) : 0;
-  if (separator == ',' && count > 2 && contains(fields[2], "msec")) join_fraction(fields, &count, 0);
+  if (separator == ',' && count > 2 && contains(fields[2], "msec"))
+    join_fraction(fields, &count, 0);
   for (int first = 0; first + 3 <= count && fields[first].size > 0; first++) {
     if (parse_from(fields + first, count - first, row)) return true;
   }

@@ -47,7 +47,8 @@ int perf_stat_switch(PerfStat *perf, bool on) {
   if (!error) error = await_ack(perf);
   /* A late ack would be taken for the next one. */
   if (error) process_close(&perf->process);
-  if (!error && !on && ++perf->commands % COMMANDS_PER_LOG == 0 && ftruncate(perf->log, 0) != 0) error = errno;
+  if (!error && !on && ++perf->commands % COMMANDS_PER_LOG == 0 && ftruncate(perf->log, 0) != 0)
+    error = errno;
   return error;
 }
 
@@ -66,7 +67,8 @@ static const char **plain_environment(void) {
 }
 
 static int open_fifo(int directory, const char *name, int mode, int *fd) {
-  if (mkfifoat(directory, name, 0600) == 0) *fd = openat(directory, name, mode | O_NONBLOCK | O_CLOEXEC);
+  if (mkfifoat(directory, name, 0600) == 0)
+    *fd = openat(directory, name, mode | O_NONBLOCK | O_CLOEXEC);
   return *fd < 0 ? errno : 0;
 }
 
@@ -93,7 +95,8 @@ int perf_stat_start(PerfStat *perf, const char *const *argv, int64_t timeout_ns)
   *perf = (PerfStat){.open = true, .control = -1, .ack = -1, .log = -1, .timeout_ns = timeout_ns};
   const char *parent = getenv("TMPDIR");
   char path[PATH_MAX];
-  int length = snprintf(path, sizeof path, "%s/luaperf-XXXXXX", parent && *parent ? parent : "/tmp");
+  int length =
+      snprintf(path, sizeof path, "%s/luaperf-XXXXXX", parent && *parent ? parent : "/tmp");
   if (length >= PATH_MAX) return ENAMETOOLONG;
   if (!mkdtemp(path)) return errno;
   int directory = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -127,7 +130,8 @@ int perf_stat_end(PerfStat *perf) {
 void perf_stat_log(const PerfStat *perf, Buffer *out) {
   char bytes[4096];
   ssize_t got;
-  for (off_t at = 0; at < MAX_LOG && (got = pread(perf->log, bytes, sizeof bytes, at)) > 0; at += got) {
+  for (off_t at = 0; at < MAX_LOG && (got = pread(perf->log, bytes, sizeof bytes, at)) > 0;
+       at += got) {
     buffer_add(out, bytes, (size_t)got);
   }
 }

@@ -47,7 +47,8 @@ static int group_add(CounterGroup *group, CounterRequest *request) {
   group->members = members;
   int fd = open_member(request, group->size > 0 ? members[0].fd : -1);
   if (fd < 0) return errno;
-  members[group->size++] = (CounterMember){.fd = fd, .slot = request->slot, .times = request->times, .user_read = request->user_read};
+  members[group->size++] = (CounterMember){
+      .fd = fd, .slot = request->slot, .times = request->times, .user_read = request->user_read};
   return 0;
 }
 
@@ -124,7 +125,8 @@ static bool group_user_read_agrees(const CounterGroup *group) {
   GroupRecord user;
   GroupRecord after;
   ioctl(group->members[0].fd, PERF_EVENT_IOC_ENABLE, 0);
-  bool agrees = group_read(group, &before) == 0 && group_read_user(group, &user) && group_read(group, &after) == 0;
+  bool agrees = group_read(group, &before) == 0 && group_read_user(group, &user) &&
+                group_read(group, &after) == 0;
   ioctl(group->members[0].fd, PERF_EVENT_IOC_DISABLE, 0);
   for (int k = 0; agrees && k < group->size; k++) {
     agrees = before.values[k] <= user.values[k] && user.values[k] <= after.values[k];
@@ -175,7 +177,8 @@ int counter_set_read(const CounterSet *set, Count *slots) {
     if (error) return error;
     for (int k = 0; k < group->size; k++) {
       const CounterMember *member = &group->members[k];
-      slots[member->slot] = count_plus(slots[member->slot], member_count(member->times, record.values[k], &record));
+      slots[member->slot] =
+          count_plus(slots[member->slot], member_count(member->times, record.values[k], &record));
     }
   }
   return 0;

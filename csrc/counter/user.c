@@ -25,8 +25,8 @@ static uint64_t read_ticks(void) {
 #define CONFIG1_REQUEST 2
 
 /* The register's name is part of the instruction. */
-#define REGISTER(number, name)                          \
-  case number:                                          \
+#define REGISTER(number, name)                        \
+  case number:                                        \
     __asm__ volatile("mrs %0, " name : "=r"(*value)); \
     return true;
 #define EVENT(number) REGISTER(number, "pmevcntr" #number "_el0")
@@ -92,7 +92,8 @@ static int64_t since_update_ns(const volatile struct perf_event_mmap_page *page)
   }
   unsigned shift = page->time_shift;
   uint64_t fraction = ticks & ((UINT64_C(1) << shift) - 1);
-  return (int64_t)(page->time_offset + (ticks >> shift) * page->time_mult + ((fraction * page->time_mult) >> shift));
+  return (int64_t)(page->time_offset + (ticks >> shift) * page->time_mult +
+                   ((fraction * page->time_mult) >> shift));
 }
 
 bool user_read(const volatile struct perf_event_mmap_page *page, Count *count) {
@@ -105,10 +106,12 @@ bool user_read(const volatile struct perf_event_mmap_page *page, Count *count) {
     uint64_t raw;
     /* With user access switched off, arm64 still claims the capability, but gives no index.
      * Without the time, a count that took turns could not be scaled. */
-    if (!page->cap_user_rdpmc || !page->cap_user_time || index == 0 || unused_bits > 63) return false;
+    if (!page->cap_user_rdpmc || !page->cap_user_time || index == 0 || unused_bits > 63)
+      return false;
     if (!read_counter(index - 1, &raw)) return false;
     int64_t late_ns = since_update_ns(page);
-    count->value = (int64_t)((uint64_t)page->offset + (uint64_t)((int64_t)(raw << unused_bits) >> unused_bits));
+    count->value = (int64_t)((uint64_t)page->offset +
+                             (uint64_t)((int64_t)(raw << unused_bits) >> unused_bits));
     count->enabled_ns = (int64_t)page->time_enabled + late_ns;
     count->running_ns = (int64_t)page->time_running + late_ns;
     atomic_signal_fence(memory_order_seq_cst);

@@ -1,4 +1,5 @@
-/* The structures here have the layout of libpfm4's ABI 0. Declaring them spares users its headers. */
+/* The structures here have the layout of libpfm4's ABI 0. Declaring them spares users its headers.
+ */
 #include "counter/vendor.h"
 
 #include <dlfcn.h>
@@ -55,7 +56,8 @@ static void load(void) {
   pfm.pmu_info = dlsym(library, "pfm_get_pmu_info");
   pfm.event_info = dlsym(library, "pfm_get_event_info");
   pfm.next_event = dlsym(library, "pfm_get_event_next");
-  pfm.ready = pfm.initialize && pfm.encode && pfm.explain && pfm.pmu_info && pfm.event_info && pfm.next_event && pfm.initialize() == 0;
+  pfm.ready = pfm.initialize && pfm.encode && pfm.explain && pfm.pmu_info && pfm.event_info &&
+              pfm.next_event && pfm.initialize() == 0;
 }
 
 bool vendor_available(void) {
@@ -83,7 +85,8 @@ void vendor_list(void (*visit)(const char *name, const char *description, void *
     if (pfm.pmu_info(id, &pmu) != 0 || !pmu.present || pmu.type != PMU_CORE) continue;
     for (int event = pmu.first_event; event != -1; event = pfm.next_event(event)) {
       EventInfo info = {.size = sizeof info};
-      if (pfm.event_info(event, OS_PERF_EVENT, &info) == 0) visit(info.name, info.description, data);
+      if (pfm.event_info(event, OS_PERF_EVENT, &info) == 0)
+        visit(info.name, info.description, data);
     }
   }
 }

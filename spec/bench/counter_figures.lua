@@ -21,7 +21,8 @@ local function against(peer_round)
       counters:read(into)
     end
   end, 100)
-  return ratio, ("%.1f× cheaper (%.1f µs and %.1f µs)"):format(ratio, ours_ns / ROUNDS / 1e3, peer_ns / ROUNDS / 1e3)
+  return ratio,
+    ("%.1f× cheaper (%.1f µs and %.1f µs)"):format(ratio, ours_ns / ROUNDS / 1e3, peer_ns / ROUNDS / 1e3)
 end
 
 local function resident_kb(pid)
@@ -52,7 +53,8 @@ return {
       if not installed then
         return nil, "libpapi-dev is not installed"
       end
-      local opened, message = papi.open("perf::TASK-CLOCK", "perf::PAGE-FAULTS", "perf::MINOR-FAULTS", "perf::MAJOR-FAULTS")
+      local opened, message =
+        papi.open("perf::TASK-CLOCK", "perf::PAGE-FAULTS", "perf::MINOR-FAULTS", "perf::MAJOR-FAULTS")
       if not opened then
         return nil, "PAPI: " .. message
       end
@@ -68,7 +70,12 @@ return {
     target = "ends within one period; flat memory",
     measure = function()
       return harness.with_file("", function(path)
-        local line = ("exec %s periodic -e %s -s 1 -i 10000 -d --format csv -p %d >%s"):format(support.command, EVENTS, core.pid(), path)
+        local line = ("exec %s periodic -e %s -s 1 -i 10000 -d --format csv -p %d >%s"):format(
+          support.command,
+          EVENTS,
+          core.pid(),
+          path
+        )
         local process <close>, sizes = assert(core.spawn({ "sh", "-c", line }, {})), {}
         for i, wait_ns in ipairs({ 2000000000, 7500000000 }) do
           process:wait(core.now() + wait_ns)
@@ -76,7 +83,11 @@ return {
         end
         process:wait()
         local late_ns = tonumber(system.read(path):match("\n[%d.]+,(%d+)[^\n]*\n$")) - 10e9
-        local words = ("%.2f ms late; %d kB after 2 s, %d kB after 9.5 s"):format(late_ns / 1e6, sizes[1], sizes[2])
+        local words = ("%.2f ms late; %d kB after 2 s, %d kB after 9.5 s"):format(
+          late_ns / 1e6,
+          sizes[1],
+          sizes[2]
+        )
         return late_ns < 1e6 and sizes[2] <= sizes[1] + 64, words
       end)
     end,

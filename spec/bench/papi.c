@@ -1,12 +1,27 @@
 /* PAPI from Lua, as thinly as can be: the peer for a round of start, stop and read. */
+#include <dlfcn.h>
 #include <lauxlib.h>
 #include <lua.h>
 #include <papi.h>
+#include <perfmon/pfmlib.h>
 
 static int set = PAPI_NULL;
 
+/* PAPI gives up when libpfm4 does not know the CPU, though software events need none. So while it
+ * starts, the kernel's generic events pass for the CPU's own. Nothing that is timed comes here. */
+int pfm_get_pmu_info(pfm_pmu_t pmu, pfm_pmu_info_t *info) {
+  int (*real)(pfm_pmu_t, pfm_pmu_info_t *) = dlsym(RTLD_NEXT, "pfm_get_pmu_info");
+  int status = real(pmu, info);
+  if (status == PFM_SUCCESS && pmu == PFM_PMU_PERF_EVENT) {
+    info->type = PFM_PMU_TYPE_CORE;
+    info->num_cntrs = 8;
+  }
+  return status;
+}
+
 static int open_events(lua_State *L) {
-  int status = PAPI_library_init(PAPI_VER_CURRENT) == PAPI_VER_CURRENT ? PAPI_create_eventset(&set) : PAPI_EMISC;
+  int status = PAPI_library_init(PAPI_VER_CURRENT) == PAPI_VER_CURRENT ? PAPI_create_eventset(&set)
+                                                                       : PAPI_EMISC;
   for (int i = 1; status == PAPI_OK && i <= lua_gettop(L); i++) {
     status = PAPI_add_named_event(set, luaL_checkstring(L, i));
   }
@@ -28,7 +43,8 @@ static int stop(lua_State *L) {
 }
 
 int luaopen_papi(lua_State *L) {
-  static const luaL_Reg functions[] = {{"open", open_events}, {"start", start}, {"stop", stop}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"open", open_events}, {"start", start}, {"stop", stop}, {NULL, NULL}};
   luaL_newlib(L, functions);
   return 1;
 }

@@ -14,7 +14,10 @@ local function stat(arguments)
 end
 
 function T.stat_counts_a_script_with_its_arguments_and_status()
-  support.write("s.lua", "require('probe').touch(5000); local t = ('x'):rep(1e5); print(arg[0], ...); os.exit(5)")
+  support.write(
+    "s.lua",
+    "require('probe').touch(5000); local t = ('x'):rep(1e5); print(arg[0], ...); os.exit(5)"
+  )
   local counted, result = stat("s.lua -e 'a b'")
   support.assert_faults(counted.counts["page-faults"], 5000, 150)
   lu.assertTrue(counted.counts["lua.bytes"] >= 1e5 and counted.counts["lua.instructions"] == nil)
@@ -50,10 +53,17 @@ function T.list_says_truly_whether_each_event_works()
   for _, event in ipairs(listed) do
     if event.kind ~= "vendor" and event.kind ~= "pmu" then
       local counters <close> = perf.counters(event.name)
-      lu.assertEquals({ event.works, event.reason == nil, #event.description > 5 }, { counters ~= nil, counters ~= nil, true }, event.name)
+      lu.assertEquals(
+        { event.works, event.reason == nil, #event.description > 5 },
+        { counters ~= nil, counters ~= nil, true },
+        event.name
+      )
     end
   end
-  lu.assertStrMatches(support.luaperf("list LUA.BY").stdout, "event +works +description\nlua.bytes +yes +Bytes.*")
+  lu.assertStrMatches(
+    support.luaperf("list LUA.BY").stdout,
+    "event +works +description\nlua.bytes +yes +Bytes.*"
+  )
   lu.assertEquals(#cjson.decode(support.luaperf("list lua --format json").stdout), 4)
   lu.assertEquals(tostring(perf.list("^nothing$")), "no event matches")
 end

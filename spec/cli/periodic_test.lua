@@ -48,7 +48,10 @@ function T.math_operations_follow_their_letters()
   }) do
     lu.assertEquals(printed(letters), ("%f\n%f\n"):format(table.unpack(expected)), letters)
   end
-  lu.assertEquals({ printed("tid"), printed("iid"), printed("sid") }, { "inf\ninf\n", "nan\nnan\n", "-inf\n-inf\n" })
+  lu.assertEquals(
+    { printed("tid"), printed("iid"), printed("sid") },
+    { "inf\ninf\n", "nan\nnan\n", "-inf\n-inf\n" }
+  )
   lu.assertEquals(printed("ntd"), " 6 3 0\n 6 3 0\n")
   for _, letters in ipairs({ "tx", "tD", "tdia", "tdiTT", "tdiiT", "t d" }) do
     lu.assertErrorMsgContains("-m '" .. letters .. "'", printed, letters)
@@ -87,7 +90,8 @@ function T.a_line_is_a_space_and_an_integer_for_each_event()
 end
 
 function T.with_no_pid_it_counts_the_system_or_suggests_what_works()
-  local result, counters <close> = periodic("-e cpu-clock -s 20 -i 1"), perf.counters("cpu-clock", { cpus = "all" })
+  local result, counters <close> =
+    periodic("-e cpu-clock -s 20 -i 1"), perf.counters("cpu-clock", { cpus = "all" })
   if counters then
     lu.assertTrue(tonumber(result.stdout) >= 20e6)
   else
@@ -104,13 +108,17 @@ function T.an_event_that_cannot_be_counted_is_fatal_only_in_the_plain_format()
   local csv = periodic(arguments .. "--format csv")
   lu.assertStrMatches(csv.stdout, "timestamp,elapsed_ns,faults,lua.bytes\r\n[%d.]+,%d+,%d+,\r\n")
   lu.assertStrContains(csv.stderr, "not counted: lua.bytes")
-  local record = cjson.decode(periodic(arguments .. "--format jsonl --expr x=lua.bytes --expr y=faults*0").stdout)
+  local record =
+    cjson.decode(periodic(arguments .. "--format jsonl --expr x=lua.bytes --expr y=faults*0").stdout)
   lu.assertEquals({ record["lua.bytes"], record.x, record.y }, { cjson.null, cjson.null, 0 })
   lu.assertTrue(math.abs(record.timestamp - os.time()) < 600 and record.elapsed_ns >= 1e6)
 end
 
 function T.a_command_is_counted_to_its_end_and_gives_the_status()
-  local command = (" -- %s -e %s"):format(support.lua, support.quote("require('probe').touch(50000); print('own') os.exit(7)"))
+  local command = (" -- %s -e %s"):format(
+    support.lua,
+    support.quote("require('probe').touch(50000); print('own') os.exit(7)")
+  )
   local result, total = periodic("-e page-faults -d -s 5" .. command), 0
   for count in result.stdout:gmatch(" (%d+)\n") do
     total = total + count
@@ -122,7 +130,8 @@ end
 
 local function start_with_fifos(arguments)
   support.needs("page-faults")
-  local job = support.start(("exec %s periodic -e page-faults -r in -w out %s"):format(support.command, arguments))
+  local job =
+    support.start(("exec %s periodic -e page-faults -r in -w out %s"):format(support.command, arguments))
   support.eventually("the FIFOs", function()
     return core.file_kind(support.path("in")) == "fifo"
   end)
@@ -134,7 +143,8 @@ local function ask(request)
 end
 
 function T.clients_come_and_go_on_the_fifos()
-  local target = support.start_on_cue("print('ready'); io.read(); probe.touch(4000); print('done'); io.read()")
+  local target =
+    support.start_on_cue("print('ready'); io.read(); probe.touch(4000); print('done'); io.read()")
   local job = start_with_fifos("-d -p " .. target.pid)
   lu.assertEquals(support.shell("stat -c %a in out").stdout, "600\n600\n")
   lu.assertEquals(ask("echo PID"), " " .. job.process:pid() .. "\n")
@@ -145,7 +155,10 @@ function T.clients_come_and_go_on_the_fifos()
   support.assert_faults(tonumber(ask("echo anything")), 4000, 50)
   lu.assertEquals({ ask("printf EXITS"), ask("echo P") }, { " 0\n", " 0\n" })
   support.shell("echo EXIT >in")
-  lu.assertEquals({ job.finish().status, core.file_kind(support.path("in")), (core.file_kind(support.path("out"))) }, { 0 })
+  lu.assertEquals(
+    { job.finish().status, core.file_kind(support.path("in")), (core.file_kind(support.path("out"))) },
+    { 0 }
+  )
 end
 
 function T.a_full_fifo_drops_whole_lines_and_never_blocks()
@@ -160,19 +173,28 @@ function T.signals_remove_the_fifos_and_exit_0()
   for _, signal in ipairs({ 2, 3, 15 }) do
     local job = start_with_fifos(own())
     job.process:signal(signal)
-    lu.assertEquals({ job.finish().status, core.file_kind(support.path("in")), (core.file_kind(support.path("out"))) }, { 0 })
+    lu.assertEquals(
+      { job.finish().status, core.file_kind(support.path("in")), (core.file_kind(support.path("out"))) },
+      { 0 }
+    )
   end
 end
 
 function T.a_file_that_is_not_a_fifo_is_left_alone()
   support.write("precious", "data")
-  support.assert_refused(periodic("-e faults -w out -r precious" .. own()), "precious: exists, and is not a FIFO")
+  support.assert_refused(
+    periodic("-e faults -w out -r precious" .. own()),
+    "precious: exists, and is not a FIFO"
+  )
   lu.assertEquals({ support.read("precious"), (core.file_kind(support.path("out"))) }, { "data" })
 end
 
 function T.a_closed_pipe_ends_it()
   support.needs("page-faults")
-  lu.assertStrMatches(support.shell(support.command .. " periodic -e faults -s 1" .. own() .. "| head -n 1").stdout, " %d+\n")
+  lu.assertStrMatches(
+    support.shell(support.command .. " periodic -e faults -s 1" .. own() .. "| head -n 1").stdout,
+    " %d+\n"
+  )
 end
 
 function T.bad_usage_is_refused()

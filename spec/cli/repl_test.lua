@@ -5,6 +5,9 @@ local support = require "spec.support"
 
 local T = {}
 
+-- lua-readline does not free the lines that it is handed.
+local NO_LEAK_CHECK = "ASAN_OPTIONS=detect_leaks=0"
+
 -- `type(keys, expected)` sends keys, and waits for a pattern in what follows.
 local function terminal(line)
   support.needs_program("script")
@@ -12,7 +15,13 @@ local function terminal(line)
   support.after(function()
     keyboard:close()
   end)
-  local job = support.start("HOME=$PWD TERM=xterm SHELL=/bin/sh exec script -qfec " .. support.quote("exec " .. line) .. " /dev/null <keys")
+  local job = support.start(
+    "HOME=$PWD TERM=xterm SHELL=/bin/sh "
+      .. NO_LEAK_CHECK
+      .. " exec script -qfec "
+      .. support.quote("exec " .. line)
+      .. " /dev/null <keys"
+  )
   function job.type(keys, expected)
     keyboard:write(keys)
     seen = support.eventually(expected .. " on the screen", function()
@@ -45,7 +54,8 @@ end
 
 function T.ctrl_c_stops_the_expression_and_not_the_repl()
   local repl = terminal(support.command .. " repl")
-  local endless = "(function() if not shown then shown = print('run' .. 'ning') or true end while true do end end)()\r"
+  local endless =
+    "(function() if not shown then shown = print('run' .. 'ning') or true end while true do end end)()\r"
   for _, command in ipairs({ "", ":stat ", ":bench " }) do
     repl.type(command .. endless, "running")
     repl.type("\3", "interrupted.-> ")
@@ -74,7 +84,8 @@ function T.tab_completes_and_history_is_kept()
 end
 
 function T.without_a_terminal_it_reads_plain_lines()
-  local result = support.shell("printf '1 + 1\\n:events lua.bytes\\n:bench 1\\n' | " .. support.command .. " repl")
+  local result =
+    support.shell("printf '1 + 1\\n:events lua.bytes\\n:bench 1\\n' | " .. support.command .. " repl")
   lu.assertStrMatches(result.stdout, "2\nlua.bytes\nbenchmark .*lua.bytes.*")
   lu.assertEquals(result.status, 0)
 end

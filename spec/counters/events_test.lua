@@ -10,7 +10,12 @@ local sysfs = require "luaperf.counters.sysfs"
 
 local T = {}
 
-local FORMAT = { ["format/event"] = "config:0-7,32-35", ["format/umask"] = "config:8-15", ["format/edge"] = "config:18", ["format/ldlat"] = "config1:0-15" }
+local FORMAT = {
+  ["format/event"] = "config:0-7,32-35",
+  ["format/umask"] = "config:8-15",
+  ["format/edge"] = "config:18",
+  ["format/ldlat"] = "config1:0-15",
+}
 
 local function machine(pmus)
   for name, files in pairs(pmus) do
@@ -31,8 +36,18 @@ end
 
 local function plain()
   return machine({
-    cpu = { type = "4", ["events/mem-loads"] = "event=0xcd,umask=0x1,ldlat=3", ["events/open"] = "event=1,umask=?" },
-    power = { type = "9", cpumask = "0,64", ["events/energy-pkg"] = "event=2", ["events/energy-pkg.scale"] = "2.3e-10", ["events/energy-pkg.unit"] = "Joules" },
+    cpu = {
+      type = "4",
+      ["events/mem-loads"] = "event=0xcd,umask=0x1,ldlat=3",
+      ["events/open"] = "event=1,umask=?",
+    },
+    power = {
+      type = "9",
+      cpumask = "0,64",
+      ["events/energy-pkg"] = "event=2",
+      ["events/energy-pkg.scale"] = "2.3e-10",
+      ["events/energy-pkg.unit"] = "Joules",
+    },
     imc_0 = { type = "10", cpumask = "0", ["events/reads"] = "event=4" },
     imc_1 = { type = "11", cpumask = "0", ["events/reads"] = "event=4" },
   })
@@ -66,7 +81,10 @@ function T.each_kind_of_name_is_encoded_as_the_kernel_defines_it()
 end
 
 function T.lists_have_groups_and_modifiers()
-  local _, parsed = plain()({ " {cycles, cpu/event=1,umask=2/k}:u ,faults:K", "cpu/mem-loads/:u,faults:K,sched:sched_switch:k" })
+  local _, parsed = plain()({
+    " {cycles, cpu/event=1,umask=2/k}:u ,faults:K",
+    "cpu/mem-loads/:u,faults:K,sched:sched_switch:k",
+  })
   local seen = {}
   for i, event in ipairs(parsed) do
     seen[i] = { event.name, event.mode, event.group }
@@ -89,7 +107,10 @@ end
 
 function T.an_event_outside_the_cores_has_its_cpus_and_scale()
   local event = plain()("power/energy-pkg/")
-  lu.assertEquals({ event.encodings[1].package_cpus, event.note }, { { 0, 64 }, "one count is 2.3e-10 Joules" })
+  lu.assertEquals(
+    { event.encodings[1].package_cpus, event.note },
+    { { 0, 64 }, "one count is 2.3e-10 Joules" }
+  )
   local _ <close>, layout = require("luaperf.counters.open").some({ event })
   lu.assertStrContains(layout.missing[event.name], "whole package")
 end
@@ -118,7 +139,27 @@ end
 
 function T.any_string_is_parsed_or_refused_in_words()
   local parse, uniform = plain(), random.new(8)
-  local pieces = { "cpu", "/", ",", "{", "}", ":", "u", "k", "=", "0x", "9", "event", "cycles", "r", " ", "%", "\0", "..", "sched" }
+  local pieces = {
+    "cpu",
+    "/",
+    ",",
+    "{",
+    "}",
+    ":",
+    "u",
+    "k",
+    "=",
+    "0x",
+    "9",
+    "event",
+    "cycles",
+    "r",
+    " ",
+    "%",
+    "\0",
+    "..",
+    "sched",
+  }
   for _ = 1, 400 do
     local parts = {}
     for i = 1, 1 + uniform() * 6 // 1 do
@@ -140,7 +181,10 @@ function T.a_hybrid_cpu_gets_an_encoding_for_each_kind_of_core()
     lu.assertEquals({ encodings[1].type, encodings[2].type, encodings[2].config }, { 8, 4, 0x3c })
   end
   local one_kind = parse("cpu_core/cycles/u")
-  lu.assertEquals({ #one_kind.encodings, one_kind.encodings[1].config, one_kind.unscaled }, { 1, 4 << 32, true })
+  lu.assertEquals(
+    { #one_kind.encodings, one_kind.encodings[1].config, one_kind.unscaled },
+    { 1, 4 << 32, true }
+  )
 end
 
 -- Two "kinds of core" that are both the real software PMU: one counts minor faults, one major.
@@ -163,10 +207,19 @@ end
 
 function T.a_real_tracepoint_counts()
   local mount = "mount -t tracefs tracefs /sys/kernel/tracing"
-  lu.skipIf(support.shell("unshare -m " .. mount).status ~= 0, "cannot mount tracefs in a namespace of its own")
+  lu.skipIf(
+    support.shell("unshare -m " .. mount).status ~= 0,
+    "cannot mount tracefs in a namespace of its own"
+  )
   support.write("s.lua", "for _ = 1, 7 do require('probe').uid() end")
-  local line = ("%s && %s stat --format csv -e syscalls:sys_enter_geteuid s.lua"):format(mount, support.command)
-  lu.assertStrContains(support.shell("unshare -m sh -c " .. support.quote(line)).stdout, "syscalls:sys_enter_geteuid,7,")
+  local line = ("%s && %s stat --format csv -e syscalls:sys_enter_geteuid s.lua"):format(
+    mount,
+    support.command
+  )
+  lu.assertStrContains(
+    support.shell("unshare -m sh -c " .. support.quote(line)).stdout,
+    "syscalls:sys_enter_geteuid,7,"
+  )
 end
 
 function T.vendor_names_go_through_libpfm4()
@@ -174,10 +227,17 @@ function T.vendor_names_go_through_libpfm4()
   support.needs("page-faults")
   support.assert_faults(perf.stat(probe.touch, "perf::page-faults", 100)["perf::page-faults"], 100)
   lu.skipIf(support.shell("uname -m").stdout ~= "x86_64\n", "the names of Intel's events need an x86 libpfm4")
-  support.write("s.lua", [[
+  support.write(
+    "s.lua",
+    [[
     local event = require("luaperf.counters.events").parse("inst_retired:any_p:u")[1]
-    print(event.encodings[1].type, event.encodings[1].config & 0xffff, event.mode, require("luaperf").list("INST_RETIRED")[1].kind)]])
-  lu.assertEquals(support.shell("LIBPFM_FORCE_PMU=skl " .. support.lua .. " s.lua").stdout, "4\t192\tu\tvendor\n")
+    local listed = require("luaperf").list("INST_RETIRED")[1]
+    print(event.encodings[1].type, event.encodings[1].config & 0xffff, event.mode, listed.kind)]]
+  )
+  lu.assertEquals(
+    support.shell("LIBPFM_FORCE_PMU=skl " .. support.lua .. " s.lua").stdout,
+    "4\t192\tu\tvendor\n"
+  )
 end
 
 return T

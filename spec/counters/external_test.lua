@@ -58,7 +58,10 @@ end
 
 function T.counters_that_never_ran_are_missing_and_not_zero()
   needs_perf()
-  lu.assertStrContains(perf.counters("page-faults", { backend = "perf" }):finish():missing()["page-faults"], "not counted")
+  lu.assertStrContains(
+    perf.counters("page-faults", { backend = "perf" }):finish():missing()["page-faults"],
+    "not counted"
+  )
 end
 
 function T.another_process_keeps_its_counts_when_it_exits()
@@ -75,14 +78,20 @@ function T.it_works_in_a_comma_locale_and_an_odd_directory_and_leaves_nothing()
   needs_perf()
   support.comma_locale()
   support.write("a,b c/.keep", "")
-  support.write("s.lua", [[
+  support.write(
+    "s.lua",
+    [[
     os.setlocale("")
     local counters = assert(require("luaperf").counters("task-clock", { backend = "perf" }))
     local before = os.clock()
     counters:start(); while os.clock() < before + 0.01 do end
-    assert(counters:finish()["task-clock"] > 9e6)]])
+    assert(counters:finish()["task-clock"] > 9e6)]]
+  )
   local result = support.shell("LC_ALL=de_DE.UTF-8 TMPDIR='a,b c' " .. support.lua .. " s.lua")
-  lu.assertEquals({ result.status, result.stderr, core.list_directory(support.path("a,b c")) }, { 0, "", { ".keep" } })
+  lu.assertEquals(
+    { result.status, result.stderr, core.list_directory(support.path("a,b c")) },
+    { 0, "", { ".keep" } }
+  )
 end
 
 function T.a_bad_event_gets_the_words_of_perf()
@@ -104,15 +113,21 @@ function T.a_perf_that_fails_is_an_error_in_time_and_is_cleaned_up()
     ["trap '' INT; exec 3<ctl 4>ack; while read -r _ <&3; do echo ack >&4; done"] = "did not answer in time",
   }) do
     support.write("fake", "#!/bin/sh\n" .. script)
-    support.write("s.lua", [[
+    support.write(
+      "s.lua",
+      [[
       local counters, message = require("luaperf").counters("page-faults", { backend = "perf", perf = "./fake", timeout = 0.3 })
-      print(message or select(2, counters:finish()), io.open("/proc/thread-self/children") and io.open("/proc/thread-self/children"):read("a") or "")]])
+      print(message or select(2, counters:finish()), table.concat(require("spec.support").children()))]]
+    )
     local output = support.shell("chmod +x fake; TMPDIR=tmp " .. support.lua .. " s.lua").stdout
     lu.assertStrContains(output, words)
     lu.assertEquals({ output:sub(-2), core.list_directory(support.path("tmp")) }, { "\t\n", { ".keep" } })
   end
   local _, message, errno = perf.counters("page-faults", { backend = "perf", perf = "absent-perf" })
-  lu.assertEquals({ message:find("absent%-perf was not found; install the package linux%-perf") ~= nil, errno }, { true, 2 })
+  lu.assertEquals(
+    { message:find("absent%-perf was not found; install the package linux%-perf") ~= nil, errno },
+    { true, 2 }
+  )
 end
 
 function T.a_forked_child_leaves_perf_alone()
@@ -135,22 +150,32 @@ function T.clocks_are_read_in_every_unit()
     ["12.498765,,task-clock"] = 12498765,
     ["1.000123,CPU3,12.50,msec,task-clock,1.25%,3,100.00,,"] = 12500000,
   }) do
-    lu.assertEquals(read("task-clock", { "Events enabled", "# a comment", "", row })["task-clock"], expected, row)
+    lu.assertEquals(
+      read("task-clock", { "Events enabled", "# a comment", "", row })["task-clock"],
+      expected,
+      row
+    )
   end
 end
 
 function T.rows_are_matched_to_events_whatever_perf_adds()
-  local counts = read("cycles,instructions,cs,branches,faults:u,software/config=2,config1=0/,cache-misses,cache-references", {
-    "9007199254740993||cpu-cycles:u|10|100.00||",
-    "600||instructions:u|10|40.00|1.5|insn per cycle",
-    "|||||0.02|stalled cycles per insn",
-    "0||context-switches:u|10|100.00",
-    "<not supported>||branches:u|0|100.00||",
-    "7||page-faults:u|10|100.00",
-    "8,,software/config=2,config1=0/u,10,100.00,1.0,K/sec",
-    "<not counted>||cache-misses|0|0.00||",
-  })
-  lu.assertEquals({ counts.cycles, counts.instructions, counts:coverage("instructions") }, { 9007199254740993, 600, 0.4 })
+  local counts = read(
+    "cycles,instructions,cs,branches,faults:u,software/config=2,config1=0/,cache-misses,cache-references",
+    {
+      "9007199254740993||cpu-cycles:u|10|100.00||",
+      "600||instructions:u|10|40.00|1.5|insn per cycle",
+      "|||||0.02|stalled cycles per insn",
+      "0||context-switches:u|10|100.00",
+      "<not supported>||branches:u|0|100.00||",
+      "7||page-faults:u|10|100.00",
+      "8,,software/config=2,config1=0/u,10,100.00,1.0,K/sec",
+      "<not counted>||cache-misses|0|0.00||",
+    }
+  )
+  lu.assertEquals(
+    { counts.cycles, counts.instructions, counts:coverage("instructions") },
+    { 9007199254740993, 600, 0.4 }
+  )
   lu.assertEquals({ counts["faults:u"], counts["software/config=2,config1=0/"] }, { 7, 8 })
   local missing = counts:missing()
   lu.assertStrContains(missing.cs, "not permitted")
@@ -174,7 +199,24 @@ end
 
 function T.any_output_gives_only_sound_rows()
   local uniform = random.new(9)
-  local pieces = { ",", ",", "\t", "\n", "1", "25", "99999999999999999999", ".", "msec", "a-clock", "/", "<", ">", "%", "\0", "#" }
+  local pieces = {
+    ",",
+    ",",
+    "\t",
+    "\n",
+    "1",
+    "25",
+    "99999999999999999999",
+    ".",
+    "msec",
+    "a-clock",
+    "/",
+    "<",
+    ">",
+    "%",
+    "\0",
+    "#",
+  }
   for _ = 1, 3000 do
     local parts = {}
     for i = 1, uniform() * 40 // 1 do
@@ -188,23 +230,31 @@ end
 
 function T.run_counts_only_the_measured_batches_per_call()
   needs_perf()
-  local result = support.run_spec([[
+  local result = support.run_spec(
+    [[
     local probe = require "probe"
     local function noise() probe.touch(70) end
     return { { name = "plain", setup = noise, check = noise, run = function() probe.touch(20) end },
              { name = "prepared", prepare = noise, run = function() probe.touch(20) end } }]],
-    support.QUICK .. "--backend perf --processes 2 -e page-faults,task-clock")
+    support.QUICK .. "--backend perf --processes 2 -e page-faults,task-clock"
+  )
   for _, entry in ipairs(result.run.benchmarks) do
     local iterations = 0
     for _, row in ipairs(entry.results) do
       iterations = iterations + row.iterations
     end
-    lu.assertEquals({ entry.total_iterations, entry.counts[1].iterations + entry.counts[2].iterations }, { iterations, iterations })
+    lu.assertEquals(
+      { entry.total_iterations, entry.counts[1].iterations + entry.counts[2].iterations },
+      { iterations, iterations }
+    )
     support.assert_between(entry.summary["page-faults"].value, 20, probe.sanitized and 40 or 22)
   end
   lu.assertEquals(result.run.meta.backend, "perf")
   support.assert_refused(support.luaperf("run spec.lua --backend perf -e cycels"), "perf exited with status")
-  support.assert_refused(support.shell("PATH=/none " .. support.command .. " run spec.lua --backend perf"), "linux-perf")
+  support.assert_refused(
+    support.shell("PATH=/none " .. support.command .. " run spec.lua --backend perf"),
+    "linux-perf"
+  )
 end
 
 return T

@@ -39,22 +39,32 @@ function T.reset_forgets_children_that_have_exited()
 end
 
 function T.a_process_is_all_its_threads_and_keeps_its_counts_when_it_exits()
-  local job = support.start_on_cue([[
-    probe.threads_on_cue(4, 1000); probe.touch_in_thread(1000); probe.in_fork(function() probe.touch(9000) end)]])
+  local job = support.start_on_cue(
+    [[
+    probe.threads_on_cue(4, 1000); probe.touch_in_thread(1000); probe.in_fork(function() probe.touch(9000) end)]]
+  )
   local count = faults({ pid = job.pid }, function()
     job.cue()
     lu.assertEquals(job.finish().status, 0)
   end)
   support.assert_faults(count, 5000, 1000)
-  lu.assertEquals({ perf.counters("page-faults", { pid = job.pid }) }, { nil, "there is no process " .. job.pid, 3 })
+  lu.assertEquals(
+    { perf.counters("page-faults", { pid = job.pid }) },
+    { nil, "there is no process " .. job.pid, 3 }
+  )
 end
 
 function T.a_process_on_some_cpus_is_counted_there_alone()
   local cpus = sysfs.at():online_cpus()
   lu.skipIf(probe.allowed_cpus() < #cpus or #cpus < 2, "needs two CPUs")
-  local job = support.start_on_cue(([[
+  local job = support.start_on_cue(
+    ([[
     local pin = require("luaperf.core").pin
-    pin(%d); print("ready"); io.read(); probe.touch(1000); pin(%d); probe.touch(9000)]]):format(cpus[1], cpus[2]))
+    pin(%d); print("ready"); io.read(); probe.touch(1000); pin(%d); probe.touch(9000)]]):format(
+      cpus[1],
+      cpus[2]
+    )
+  )
   local count = faults({ pid = job.pid, cpus = { cpus[1] } }, function()
     job.cue()
     job.finish()
@@ -78,7 +88,10 @@ function T.cpus_may_be_many_and_some_offline()
   support.write("sys/devices/system/cpu/online", "0-2,4,64-199\n")
   local machine = sysfs.at(support.path("sys"))
   lu.assertEquals(#scopes.of({ cpus = "all" }, machine).places, 140)
-  lu.assertEquals(scopes.of({ cpus = { 130, 3, 4, 4, 500 } }, machine).places, { { pid = -1, cpu = 4 }, { pid = -1, cpu = 130 } })
+  lu.assertEquals(
+    scopes.of({ cpus = { 130, 3, 4, 4, 500 } }, machine).places,
+    { { pid = -1, cpu = 4 }, { pid = -1, cpu = 130 } }
+  )
   lu.assertEquals(scopes.of({ cpus = "2-5,70" }, machine).cpus, { 2, 4, 70 })
   lu.assertEquals({ scopes.of({ cpus = { 3 } }, machine) }, { nil, "none of those CPUs is online", 19 })
   for _, cpus in ipairs({ "3-1", "0,", "0-99999999", {}, { -1 }, 5 }) do
@@ -107,19 +120,27 @@ end
 
 function T.running_out_of_descriptors_is_a_refusal()
   support.needs("page-faults")
-  support.write("s.lua", [[
+  support.write(
+    "s.lua",
+    [[
     local names = {}
     for i = 1, 30 do names[i] = "software/config=2,period=" .. i .. "/" end
     require("luaperf").stat(print); require "luaperf.util.grid"
-    print(require("luaperf").counters(names))]])
-  lu.assertStrMatches(support.shell("ulimit -n 20; " .. support.lua .. " s.lua").stdout, "\nnil\t.*ulimit %-n`\t24\n")
+    print(require("luaperf").counters(names))]]
+  )
+  lu.assertStrMatches(
+    support.shell("ulimit -n 20; " .. support.lua .. " s.lua").stdout,
+    "\nnil\t.*ulimit %-n`\t24\n"
+  )
 end
 
 function T.periodic_waits_first_and_keeps_to_its_schedule()
   support.needs("page-faults")
   for _, delta in ipairs({ true, false }) do
     local counts = {}
-    for reading, elapsed_ns in assert(perf.periodic("page-faults", { pid = core.pid(), interval = 0.005, count = 3, delta = delta })) do
+    for reading, elapsed_ns in
+      assert(perf.periodic("page-faults", { pid = core.pid(), interval = 0.005, count = 3, delta = delta }))
+    do
       counts[#counts + 1] = reading["page-faults"]
       lu.assertTrue(elapsed_ns >= #counts * 5e6)
       probe.touch(1000)

@@ -8,7 +8,10 @@ local T = {}
 
 function T.what_needs_no_permission_still_works()
   local reading = perf.stat(probe.nap, nil, 1e6)
-  lu.assertEquals({ reading["context-switches"] >= 1, reading["lua.bytes"], reading["task-clock"] }, { true, 0 })
+  lu.assertEquals(
+    { reading["context-switches"] >= 1, reading["lua.bytes"], reading["task-clock"] },
+    { true, 0 }
+  )
   lu.assertStrContains(reading:missing().cycles, "sudo sysctl kernel.perf_event_paranoid=2")
   lu.assertEquals(select(3, perf.counters("task-clock")), 13)
   lu.assertStrContains(tostring(perf.doctor()), "$ sudo sysctl kernel.perf_event_paranoid=2")

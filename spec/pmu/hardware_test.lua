@@ -36,7 +36,14 @@ end
 
 function T.every_spelling_counts_the_same()
   local pmu = require("luaperf.counters.sysfs").at():cores()[1].name
-  local names = { "INSTRUCTIONS:u", "r8:u", "cpu/event=0x8/u", pmu .. "/inst_retired/u", "inst_retired:u", "cpu-cycles:u" }
+  local names = {
+    "INSTRUCTIONS:u",
+    "r8:u",
+    "cpu/event=0x8/u",
+    pmu .. "/inst_retired/u",
+    "inst_retired:u",
+    "cpu-cycles:u",
+  }
   local reading = perf.stat(probe.count_down, names, 100000)
   for _, name in ipairs(names) do
     lu.assertEquals(reading[name], reading[names[1]], name)
@@ -48,7 +55,11 @@ function T.user_and_kernel_mode_add_up_or_are_refused()
   local reading = perf.stat(probe.touch, "instructions,instructions:u,instructions:k", 100)
   if probe.uid() == 0 then
     lu.assertTrue(reading["instructions:k"] > 10 * reading["instructions:u"])
-    between(reading["instructions:u"] + reading["instructions:k"], 0.99 * reading.instructions, 1.01 * reading.instructions)
+    between(
+      reading["instructions:u"] + reading["instructions:k"],
+      0.99 * reading.instructions,
+      1.01 * reading.instructions
+    )
   else
     lu.assertEquals(reading.instructions, reading["instructions:u"])
     lu.assertStrContains(tostring(reading), "instructions: user mode only")
@@ -70,11 +81,14 @@ function T.a_group_mixes_hardware_and_software_over_many_rounds()
   support.assert_faults(reading["page-faults"], 100)
 end
 
-function T.what_does_not_fit_its_group_is_missing()
+-- The kernel leaves a stopped leader out when it checks a group, so it accepts one member too many.
+function T.a_group_that_is_too_large_is_missing_but_a_list_takes_turns()
   local names = copies(8)
-  local reading = perf.stat(probe.count_down, "{" .. table.concat(names, ",") .. "}", 1000)
-  lu.assertEquals({ reading[names[6]], reading:coverage(names[6]) }, { reading[names[1]], 1 })
-  lu.assertStrContains(reading:missing()[names[7]], "too few counters")
+  local missing = perf.stat(probe.count_down, "{" .. table.concat(names, ",") .. "}", 1000):missing()
+  lu.assertStrContains(missing[names[1]], "never had its turn")
+  lu.assertStrContains(missing[names[8]], "too few counters")
+  lu.assertEquals(perf.stat(probe.count_down, copies(6), 1000):missing(), {})
+  lu.assertEquals(perf.stat(probe.count_down, copies(7), 20000000):missing(), {})
 end
 
 function T.an_event_that_the_cpu_lacks_is_missing()
@@ -128,9 +142,9 @@ function T.counters_are_read_in_user_space_where_the_kernel_allows()
   end
   between(read_calls() - calls, allowed and 0 or 100, allowed and 5 or 105, "calls of read(2)")
   between(span(5000001) - span(1), 1e7, 1e7 + 200)
-  local running = counters:read()["instructions:u"]
+  local running = counters:read(into)["instructions:u"]
   counters:stop()
-  between(counters:read()["instructions:u"] - running, 0, 5000)
+  between(counters:read(into)["instructions:u"] - running, 0, 5000)
 end
 
 function T.a_forked_child_survives_a_mapped_counter()
@@ -156,7 +170,10 @@ end
 function T.tracepoints_count_or_say_why_not()
   local names = "syscalls:sys_enter_geteuid,RAW_SYSCALLS:SYS_ENTER"
   if probe.uid() ~= 0 then
-    return lu.assertStrContains(perf.stat(probe.uid, "raw_syscalls:sys_enter"):missing()["raw_syscalls:sys_enter"], "only root")
+    return lu.assertStrContains(
+      perf.stat(probe.uid, "raw_syscalls:sys_enter"):missing()["raw_syscalls:sys_enter"],
+      "only root"
+    )
   end
   local reading = perf.stat(function()
     for _ = 1, 7 do
@@ -169,16 +186,19 @@ function T.tracepoints_count_or_say_why_not()
 end
 
 function T.run_gives_instructions_per_call_and_an_ipc()
-  local source = "local p = require 'probe'; return { { name = 'b', run = function() p.count_down(10000) end } }"
+  local source =
+    "local p = require 'probe'; return { { name = 'b', run = function() p.count_down(10000) end } }"
   local entry = support.run_spec(source, support.QUICK .. "-e cycles:u,instructions:u").entries.b
   between(entry.summary["instructions:u"].value, 20000, 20600)
   lu.assertStrMatches(support.luaperf("run spec.lua" .. support.QUICK).stdout, ".* IPC\nb .* 1%.00\n.*")
 end
 
 function T.run_marks_counts_that_took_turns()
-  local source = "local p = require 'probe'; return { { name = 'b', run = function() p.count_down(10000) end } }"
+  local source =
+    "local p = require 'probe'; return { { name = 'b', run = function() p.count_down(10000) end } }"
   local names = copies(9)
-  local entry = support.run_spec(source, "--time 200ms --warmup 1ms -e " .. table.concat(names, ",")).entries.b
+  local entry =
+    support.run_spec(source, "--time 200ms --warmup 1ms -e " .. table.concat(names, ",")).entries.b
   for _, name in ipairs(names) do
     between(entry.summary[name].value, 19000, 21500, name)
     between(entry.coverage[name], 0.3, 0.95, name)
@@ -187,8 +207,12 @@ end
 
 function T.periodic_and_stat_count_a_command()
   local command = " -- lua5.4 -e " .. support.quote("require('probe').count_down(20000000)")
-  lu.assertStrMatches(support.luaperf("periodic -e instructions:u,cycles:u -m td" .. command).stdout, "1%.000%d+\n")
-  local counts = require("cjson").decode(support.luaperf("stat --format json -e instructions:u" .. command).stdout).counts
+  lu.assertStrMatches(
+    support.luaperf("periodic -e instructions:u,cycles:u -m td" .. command).stdout,
+    "1%.000%d+\n"
+  )
+  local counts =
+    require("cjson").decode(support.luaperf("stat --format json -e instructions:u" .. command).stdout).counts
   between(counts["instructions:u"], 4e7, 4.5e7)
 end
 

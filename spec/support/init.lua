@@ -158,6 +158,7 @@ function M.assert_refused(result, ...)
     lu.assertStrContains(result.stderr, words)
   end
   lu.assertNotStrContains(result.stderr, "traceback")
+  lu.assertNil(result.stderr:match("lua/luaperf/[%w/_]+%.lua:%d+:"))
   lu.assertEquals({ result.status, result.stdout }, { 2, "" }, result.stderr)
 end
 
@@ -190,7 +191,8 @@ function M.start_on_cue(code)
   M.after(function()
     cue:close()
   end)
-  local job = M.start(("exec %s -e %s <%s"):format(M.quote(M.lua), M.quote("probe = require 'probe'; " .. code), name))
+  local job =
+    M.start(("exec %s -e %s <%s"):format(M.quote(M.lua), M.quote("probe = require 'probe'; " .. code), name))
   M.eventually("the program", function()
     return job.stdout():find("ready")
   end)

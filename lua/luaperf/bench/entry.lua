@@ -84,10 +84,12 @@ local function add_perf_row(entry, row, record, timed)
     batch.coverage = check.merge(batch.coverage, totals.coverage)
   end
   for name, count in pairs(totals.counts) do
-    row[name] = per_call(math.max(count - all_windows * (record.pace.calibration.window[name] or 0), 0), row.iterations)
+    row[name] =
+      per_call(math.max(count - all_windows * (record.pace.calibration.window[name] or 0), 0), row.iterations)
   end
   entry.counts[#entry.counts + 1] = row
-  entry.missing, entry.notes = check.merge(entry.missing, totals.missing), check.merge(entry.notes, totals.notes)
+  entry.missing, entry.notes =
+    check.merge(entry.missing, totals.missing), check.merge(entry.notes, totals.notes)
 end
 
 ---@param entry luaperf.Entry
@@ -181,7 +183,8 @@ local function vet(entry, record, events)
       withdraw(entry, event.name, NO_COLLECTION)
     else
       entry.missing[event.name] = nil
-      entry.coverage = coverage < 1 and check.merge(entry.coverage or {}, { [event.name] = coverage }) or entry.coverage
+      entry.coverage = coverage < 1 and check.merge(entry.coverage or {}, { [event.name] = coverage })
+        or entry.coverage
     end
   end
 end

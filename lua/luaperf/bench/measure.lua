@@ -13,7 +13,7 @@ local M = {}
 
 --- A long pilot and the counting passes shorten the measuring, to keep a case within this
 --- multiple of its time; but never below the second.
-local WHOLE_SHARE, LEAST_SHARE = 1.3, 0.6
+local WHOLE_SHARE, LEAST_SHARE = 1.3, 0.5
 
 --- Successive multiples of this spread evenly over 0..1, however many are taken.
 local GOLDEN = (math.sqrt(5) - 1) / 2
@@ -111,11 +111,13 @@ end
 ---@return luaperf.Overhead
 local function run_team(course, plan)
   local now, timed, started_ns = course.host.now, {}, course.host.now()
-  local team <close>, for_perf = teams.new(course.host, course.settings), options.events_of(course.settings, "perf")
+  local team <close>, for_perf =
+    teams.new(course.host, course.settings), options.events_of(course.settings, "perf")
   get_ready(course, team, plan.shifts, for_perf)
   local idle_ns = 0
   for i, shift in ipairs(plan.shifts) do
-    timed[i], idle_ns = { batches = {} }, idle_ns + (shift.settle + course.phase * shift.phase // 1) * shift.cost_ns
+    timed[i], idle_ns =
+      { batches = {} }, idle_ns + (shift.settle + course.phase * shift.phase // 1) * shift.cost_ns
   end
   local timing_ns = now()
   for _, turn in ipairs(plans.turns(plan.shifts, course.host.random)) do

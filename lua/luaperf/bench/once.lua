@@ -47,7 +47,13 @@ function M.command(argv, names)
     return nil, message, errno
   end
   local how, code = wait(process)
-  return { elapsed_ns = core.now() - started_ns, reading = counters:finish(), events = wanted, how = how, code = code }
+  return {
+    elapsed_ns = core.now() - started_ns,
+    reading = counters:finish(),
+    events = wanted,
+    how = how,
+    code = code,
+  }
 end
 
 --- The script alone, without the interpreter's start; its threads and children are included.
@@ -59,7 +65,8 @@ end
 function M.script(argv, names)
   local wanted, started_ns = events.parse(names or events.DEFAULTS), core.now()
   local ours <close>, theirs = assert(core.channel_pair())
-  local process <close>, message, errno = core.spawn(worker.command("luaperf.bench.script"), { stdout = 2, channel = theirs })
+  local process <close>, message, errno =
+    core.spawn(worker.command("luaperf.bench.script"), { stdout = 2, channel = theirs })
   theirs:close()
   if not process then
     return nil, message, errno

@@ -58,7 +58,10 @@ function M.settle(own, overrides)
     always_warm = given.warmup ~= nil,
     processes = given.processes and math.floor(given.processes),
     samples = given.samples and math.floor(given.samples),
-    events = events.parse(given.events or events.DEFAULTS .. ",lua.instructions", overrides.backend == "perf"),
+    events = events.parse(
+      given.events or events.DEFAULTS .. ",lua.instructions",
+      overrides.backend == "perf"
+    ),
     backend = overrides.backend,
     chosen = given.events ~= nil,
   }
@@ -73,7 +76,9 @@ function M.events_of(settings, way)
   local chosen = {}
   for _, event in ipairs(settings.events) do
     local external = settings.backend == "perf" and not (event.switches or event.missing)
-    local own_way = event.source and (event.source == "lua.instructions" and "hook" or "heap") or external and "perf" or "kernel"
+    local own_way = event.source and (event.source == "lua.instructions" and "hook" or "heap")
+      or external and "perf"
+      or "kernel"
     chosen[#chosen + 1] = own_way == way and event or nil
   end
   return chosen

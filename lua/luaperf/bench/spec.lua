@@ -68,8 +68,8 @@ end
 ---@return any returned
 ---@return string source
 function M.load(path, label)
-  local file <close> = assert(io.open(path, "rb"))
-  local source = assert(file:read("a"))
+  local file <close>, problem = io.open(path, "rb")
+  local source = file and file:read("a") or error(problem or "cannot be read", 0)
   if source:find("^\xff\xfe") or source:find("^\xfe\xff") then
     error(label .. ":1: the file is in UTF-16; save it as UTF-8", 0)
   end

@@ -64,15 +64,17 @@ end
 --- Starts an external perf, for the batches that ask for it.
 ---@param events luaperf.Event[]
 function Subject:start_perf(events)
-  self.perf, self.perf_events = assert(require("luaperf.counters.external").start(events, {})), events
+  local perf, message = require("luaperf.counters.external").start(events, {})
+  self.perf, self.perf_events = perf or error(message, 0), events
 end
 
 ---@return luaperf.Counted
 function Subject:finish_perf()
   local layout, perf = { events = self.perf_events, missing = {}, notes = {} }, self.perf
   self.perf = nil
-  local finish = require("luaperf.counters.external").finish
-  return reading.export(assert(finish(perf, self.perf_events, layout, reading.adopter(layout)())))
+  local into = reading.adopter(layout)()
+  local counts, message = require("luaperf.counters.external").finish(perf, self.perf_events, layout, into)
+  return reading.export(counts or error(message, 0))
 end
 
 --- Times `calls` calls. The tables are reused.
@@ -93,7 +95,8 @@ function Subject:batch(calls, with_perf)
     self.state,
     self.benchmark.prepare,
     self.counts,
-    self.coverage, with_perf and self.perf or nil
+    self.coverage,
+    with_perf and self.perf or nil
   )
   self.result = result
   return wall_ns, preempted_ns, busy_ns, collectgarbage("count") * 1024, self.counts, self.coverage

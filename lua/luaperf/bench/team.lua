@@ -73,7 +73,8 @@ end
 ---@param with_perf? boolean
 ---@return luaperf.Batch
 function Team:batch(i, calls, with_perf)
-  local wall_ns, preempted_ns, busy_ns, heap_bytes, counts, coverage = self.workers[i]:call("batch", calls, with_perf)
+  local wall_ns, preempted_ns, busy_ns, heap_bytes, counts, coverage =
+    self.workers[i]:call("batch", calls, with_perf)
   return {
     calls = calls,
     wall_ns = wall_ns,

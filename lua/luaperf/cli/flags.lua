@@ -94,7 +94,7 @@ M.LIST_FORMATS = { "table", "json" }
 ---@return integer status
 function M.show(list, args)
   local json = output.format_of(args) == "json"
-  assert(output.put((json and core.json(list, true) or tostring(list)) .. "\n", args))
+  check.must(output.put((json and core.json(list, true) or tostring(list)) .. "\n", args))
   return M.FINE
 end
 

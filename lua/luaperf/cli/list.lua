@@ -6,7 +6,9 @@ local M = {}
 
 ---@param command table
 function M.configure(command)
-  command:argument("pattern", "Text or a Lua pattern in a name, or a kind such as cache or tracepoint."):args("?")
+  command
+    :argument("pattern", "Text or a Lua pattern in a name, or a kind such as cache or tracepoint.")
+    :args("?")
   flags.output(command, flags.LIST_FORMATS)
 end
 

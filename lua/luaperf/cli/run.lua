@@ -1,4 +1,5 @@
 --- luaperf run
+local check = require "luaperf.util.check"
 local flags = require "luaperf.cli.flags"
 local output = require "luaperf.report.output"
 local results = require "luaperf.cli.results"
@@ -10,7 +11,9 @@ local M = {}
 ---@param command table
 function M.configure(command)
   flags.measuring(command)
-  command:option("--backend", "native (the default), or perf to count with an external `perf stat`."):argname("NAME")
+  command
+    :option("--backend", "native (the default), or perf to count with an external `perf stat`.")
+    :argname("NAME")
     :convert(flags.converter("--backend", runs.RULES.backend, tostring))
   command:flag("--list", "Name the cases and their targets, and measure nothing.")
   flags.output(command)
@@ -30,7 +33,7 @@ function M.main(args)
     lines[#lines + 1] = text.printable(case.name .. (targets ~= "default" and "  (" .. targets .. ")" or ""))
       .. "\n"
   end
-  assert(output.print(table.concat(lines)))
+  check.must(output.print(table.concat(lines)))
   return flags.FINE
 end
 

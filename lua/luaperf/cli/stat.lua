@@ -29,19 +29,26 @@ function FORMATS.json(outcome)
 end
 
 function FORMATS.csv(outcome)
-  local records, counted = { core.csv("event", "value", "unit", "coverage", "note") }, reading.export(outcome.reading)
+  local records, counted =
+    { core.csv("event", "value", "unit", "coverage", "note") }, reading.export(outcome.reading)
   for _, event in ipairs(outcome.events) do
     local name = event.name
     local note = counted.missing[name] and "not counted: " .. counted.missing[name] or counted.notes[name]
-    records[#records + 1] = core.csv(name, counted.counts[name], event.unit, outcome.reading:coverage(name), note)
+    records[#records + 1] =
+      core.csv(name, counted.counts[name], event.unit, outcome.reading:coverage(name), note)
   end
   return table.concat(records)
 end
 
 ---@param command table
 function M.configure(command)
-  command:usage("Usage: luaperf stat [FLAGS] SCRIPT.lua [ARG...]\n       luaperf stat [FLAGS] -- COMMAND [ARG...]")
-  flags.events(command, "Count these instead of the usual events. lua.instructions is counted only when named.")
+  command:usage(
+    "Usage: luaperf stat [FLAGS] SCRIPT.lua [ARG...]\n       luaperf stat [FLAGS] -- COMMAND [ARG...]"
+  )
+  flags.events(
+    command,
+    "Count these instead of the usual events. lua.instructions is counted only when named."
+  )
   flags.output(command, { "table", "json", "csv" })
   command:epilog("What it prints goes to standard error, and its exit status is passed on.")
 end
@@ -67,7 +74,7 @@ function M.main(args)
   if not (args.script or args.command) then
     check.fail("stat needs a script, or -- and a command")
   end
-  assert(output.check(args))
+  check.must(output.check(args))
   flags.catch_signals()
   local count = args.script and once.script or once.command
   local outcome, message, errno = count(args.script or args.command, args.events[1] and args.events)

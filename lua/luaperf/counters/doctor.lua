@@ -33,7 +33,12 @@ end
 ---@param add luaperf.AddFinding
 local function hardware(add)
   local _ <close>, layout = open.some(events.parse("cycles"))
-  add_ability(add, "hardware events", "cycles, instructions and more; see `luaperf list`", layout.missing.cycles)
+  add_ability(
+    add,
+    "hardware events",
+    "cycles, instructions and more; see `luaperf list`",
+    layout.missing.cycles
+  )
   if layout.missing.cycles then
     return
   elseif layout.user_reads > 0 then
@@ -54,8 +59,18 @@ end
 local function abilities(add)
   add("Lua VM", "ok", "lua.instructions, lua.allocations, lua.bytes and lua.collections")
   add_ability(add, "software events", "task-clock, page-faults and more", list.obstacle("task-clock"))
-  add_ability(add, "kernel mode", "counts include what the kernel does for the code", list.obstacle("page-faults:k"))
-  add_ability(add, "whole system", "any process and CPU", list.obstacle("cpu-clock", scopes.of({ cpus = "all" })))
+  add_ability(
+    add,
+    "kernel mode",
+    "counts include what the kernel does for the code",
+    list.obstacle("page-faults:k")
+  )
+  add_ability(
+    add,
+    "whole system",
+    "any process and CPU",
+    list.obstacle("cpu-clock", scopes.of({ cpus = "all" }))
+  )
   hardware(add)
   if sysfs.at():tracing() then
     add("tracepoints", "ok", "see `luaperf list tracepoint`")
@@ -101,15 +116,24 @@ function M.noise(add, root)
   end
   local quota, period = line("/sys/fs/cgroup/cpu.max"):match("^(%d+) (%d+)")
   if quota then
-    local finding = ("this container is stopped when it uses more than %s CPUs"):format(number.significant(quota / period))
+    local finding = ("this container is stopped when it uses more than %s CPUs"):format(
+      number.significant(quota / period)
+    )
     add("CPU quota", "noisy", finding .. "; give it whole CPUs instead", "docker run --cpuset-cpus=0,1 ...")
   end
   if (system.read(root .. "/proc/cpuinfo", 16384) or ""):find(" hypervisor[ \n]") then
     add("virtual machine", "noisy", "other guests change its speed; trust ratios more than times")
   end
-  local load, cpus = tonumber(line("/proc/loadavg"):match("^[%d.]*")) or 0, #sysfs.at(root .. "/sys"):online_cpus()
-  local busy, finding = load > cpus / 2, ("%s over the last minute, on %d CPUs"):format(number.fixed(load, 2), cpus)
-  add("load", busy and "noisy" or "ok", finding .. (busy and "; stop other work" or ""), busy and "ps aux --sort=-%cpu | head" or nil)
+  local load, cpus =
+    tonumber(line("/proc/loadavg"):match("^[%d.]*")) or 0, #sysfs.at(root .. "/sys"):online_cpus()
+  local busy, finding =
+    load > cpus / 2, ("%s over the last minute, on %d CPUs"):format(number.fixed(load, 2), cpus)
+  add(
+    "load",
+    busy and "noisy" or "ok",
+    finding .. (busy and "; stop other work" or ""),
+    busy and "ps aux --sort=-%cpu | head" or nil
+  )
 end
 
 ---@param findings luaperf.Finding[]
@@ -117,6 +141,7 @@ end
 local function show(findings)
   local rows = {}
   for _, found in ipairs(findings) do
+    ---@type string, string
     local status, topic = found.status, found.topic
     for _, line in ipairs(text.wrap(found.finding, grid.COLUMNS - 25)) do
       rows[#rows + 1], status, topic = { status, topic, line }, "", ""

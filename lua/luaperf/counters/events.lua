@@ -54,7 +54,11 @@ local function split(list)
     end
   end
   if in_terms or depth ~= 0 then
-    check.fail("events: %s has %s", check.show(list), in_terms and "a '/' that is not closed" or "braces that do not pair up")
+    check.fail(
+      "events: %s has %s",
+      check.show(list),
+      in_terms and "a '/' that is not closed" or "braces that do not pair up"
+    )
   end
   for i, item in ipairs(items) do
     items[i] = item:match("^.*[^ \t\r\n]")

@@ -51,7 +51,8 @@ local function rows_of(rows, event)
     local found = {}
     for _, row in ipairs(rows) do
       local row_base, row_mode = unwrap(row.event)
-      found[#found + 1] = row_base == base and row_mode == accepted and row.event:sub(1, #pmu) == pmu and row or nil
+      found[#found + 1] = row_base == base and row_mode == accepted and row.event:sub(1, #pmu) == pmu and row
+        or nil
     end
     if found[1] then
       return found, accepted ~= mode
@@ -93,7 +94,9 @@ local function absence(event, row, restricted)
   elseif row.absent == "not supported" then
     return "perf says <not supported>: " .. reasons.refusal(event, ENOENT, "", 2)
   elseif row.absent then
-    return ("perf says <%s>: the counters were never on while the process ran, or it never had a turn"):format(row.absent)
+    return ("perf says <%s>: the counters were never on while the process ran, or it never had a turn"):format(
+      row.absent
+    )
   end
   return "perf includes the time in which the counters were off; use task-clock or perf.now"
 end
@@ -130,7 +133,8 @@ local function event_list(events)
     local opens = event.group and event.group ~= (events[i - 1] or {}).group
     local closes = event.group and event.group ~= (events[i + 1] or {}).group
     if event.group or not seen[spelling(event)] then
-      items[#items + 1], seen[spelling(event)] = (opens and "{" or "") .. spelling(event) .. (closes and "}" or ""), true
+      items[#items + 1], seen[spelling(event)] =
+        (opens and "{" or "") .. spelling(event) .. (closes and "}" or ""), true
     end
   end
   return table.concat(items, ",")
@@ -144,7 +148,8 @@ end
 ---@return string message
 ---@return integer errno
 local function refusal(program, what, errno, log)
-  local words = log:gsub("Events %a+abled\n", ""):gsub("\n *Usage: .*", ""):gsub("\n\n+", "\n"):match("^.*[^ \n]")
+  local words =
+    log:gsub("Events %a+abled\n", ""):gsub("\n *Usage: .*", ""):gsub("\n\n+", "\n"):match("^.*[^ \n]")
   local old = log:find("unknown option `control") or log:find("%-%-control") and log:find("Usage")
   local message = ("%s %s%s"):format(program, what, words and ":\n" .. words:sub(1, 2000) or "")
   return nil, message .. (old and "\nThis backend needs perf 5.10 or later." or ""), errno
@@ -161,9 +166,20 @@ function M.start(events, options, scope)
   local program = options.perf or "perf"
   local path = program:find("/") and program or system.find_program(program)
   if not (path and core.file_kind(path)) then
-    return nil, ("%s was not found; install the package linux-perf (on Ubuntu, linux-tools-generic)"):format(program), ENOENT
+    return nil,
+      ("%s was not found; install the package linux-perf (on Ubuntu, linux-tools-generic)"):format(program),
+      ENOENT
   end
-  local argv = { system.absolute(path), "stat", "--delay=-1", "--control=fifo:ctl,ack", "-x", "\t", "-e", event_list(events) }
+  local argv = {
+    system.absolute(path),
+    "stat",
+    "--delay=-1",
+    "--control=fifo:ctl,ack",
+    "-x",
+    "\t",
+    "-e",
+    event_list(events),
+  }
   if scope and scope.cpus then
     argv[#argv + 1] = "--cpu=" .. table.concat(scope.cpus, ",")
   else
@@ -272,7 +288,8 @@ function M.open(events, options, scope)
     table.insert((event.source or event.missing) and others or asked, event)
   end
   -- perf needs something to count, if only so that the handle behaves as ever.
-  local perf, message, errno = M.start(asked[1] and asked or { { name = "dummy", unit = "count", encodings = {} } }, options, scope)
+  local perf, message, errno =
+    M.start(asked[1] and asked or { { name = "dummy", unit = "count", encodings = {} } }, options, scope)
   if not perf then
     return nil, message, errno
   end

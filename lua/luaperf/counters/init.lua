@@ -45,7 +45,8 @@ local function open_native(wanted, options)
       complete = complete and covered[tid]
     end
     for _, event in ipairs(not complete and wanted or {}) do
-      layout.notes[event.name] = "threads kept starting while the counters were opened, so some may be left out"
+      layout.notes[event.name] =
+        "threads kept starting while the counters were opened, so some may be left out"
     end
     if complete or try == TRIES then
       return counters, layout, first_errno
@@ -89,9 +90,15 @@ end
 ---@return integer? errno
 function M.vet(all, counters, layout, errno)
   local lacking = counters and #text.keys(layout.missing) or 0
-  if counters and lacking > 0 and (all or lacking == #layout.events or errno == EMFILE or errno == ENFILE) then
+  if
+    counters
+    and lacking > 0
+    and (all or lacking == #layout.events or errno == EMFILE or errno == ENFILE)
+  then
     counters:close()
-    return nil, "cannot count " .. table.concat(require("luaperf.util.grid").by_reason(layout.missing), "; "), errno or ENOENT
+    return nil,
+      "cannot count " .. table.concat(require("luaperf.util.grid").by_reason(layout.missing), "; "),
+      errno or ENOENT
   end
   return counters, layout, not counters and errno or nil
 end

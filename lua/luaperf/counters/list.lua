@@ -33,7 +33,10 @@ local function known_events(machine, with_tracepoints)
   end
   for _, pmu in ipairs(machine:pmus()) do
     for _, alias in ipairs(sysfs.aliases(pmu)) do
-      local description = ("Event of the %s PMU: %s"):format(pmu.name, system.line(pmu.path .. "/events/" .. alias))
+      local description = ("Event of the %s PMU: %s"):format(
+        pmu.name,
+        system.line(pmu.path .. "/events/" .. alias)
+      )
       all[#all + 1] = { name = ("%s/%s/"):format(pmu.name, alias), kind = "pmu", description = description }
     end
   end
@@ -73,17 +76,24 @@ local function show(listed)
       numbers[event.reason] = ("[%d]"):format(#reasons + 1)
       reasons[#reasons + 1] = grid.note(numbers[event.reason], event.reason)
     end
-    local name, works = event.name, event.works and "yes" or event.reason and "no " .. numbers[event.reason] or "?"
+    local name, works =
+      event.name, event.works and "yes" or event.reason and "no " .. numbers[event.reason] or "?"
     if #name > width then
       rows[#rows + 1], name = { name }, ""
     end
-    for _, line in ipairs(text.wrap(event.description == "" and "-" or event.description, grid.COLUMNS - width - 11)) do
+    for _, line in
+      ipairs(text.wrap(event.description == "" and "-" or event.description, grid.COLUMNS - width - 11))
+    do
       rows[#rows + 1], name, works = { name, works, line }, "", ""
     end
   end
-  reasons[#reasons + 1] = untried and ("? was not tried; narrow the pattern to %d tracepoints"):format(MAX_TRIED_TRACEPOINTS) or nil
+  reasons[#reasons + 1] = untried
+      and ("? was not tried; narrow the pattern to %d tracepoints"):format(MAX_TRIED_TRACEPOINTS)
+    or nil
   reasons[#reasons + 1] = getmetatable(listed).hint
-  return (listed[1] and grid.render(rows, "l") or "no event matches") .. (reasons[1] and "\n\n" or "") .. table.concat(reasons, "\n")
+  return (listed[1] and grid.render(rows, "l") or "no event matches")
+    .. (reasons[1] and "\n\n" or "")
+    .. table.concat(reasons, "\n")
 end
 
 ---@param pattern? string Text, or a Lua pattern, in a name; or a kind. Letter case is ignored.
@@ -107,7 +117,9 @@ function M.list(pattern, machine)
       event.works = not event.reason
     end
   end
-  local hint = not pattern and machine:tracing() and "Tracepoints are listed when a pattern is given, such as sched:"
+  local hint = not pattern
+    and machine:tracing()
+    and "Tracepoints are listed when a pattern is given, such as sched:"
   return setmetatable(listed, { __tostring = show, hint = hint or nil })
 end
 

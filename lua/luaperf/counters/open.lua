@@ -122,7 +122,8 @@ local function open_at(opening, slot, request, place)
     end
   end
   if filtered and not unscaled and encodings[1] then
-    request.type, request.config, request.config1, request.config2, request.times = SOFTWARE, DUMMY, 0, 0, "reference"
+    request.type, request.config, request.config1, request.config2, request.times =
+      SOFTWARE, DUMMY, 0, 0, "reference"
     return join(opening, slot, request, where .. "software")
   end
 end

@@ -35,7 +35,10 @@ Sampler.__index = Sampler
 ---@param options luaperf.PeriodicOptions
 ---@return luaperf.Sampler
 function M.sampler(counters, layout, options)
-  return setmetatable({ counters = counters, layout = layout, options = options, started_ns = core.now(), taken = 0 }, Sampler)
+  return setmetatable(
+    { counters = counters, layout = layout, options = options, started_ns = core.now(), taken = 0 },
+    Sampler
+  )
 end
 
 --- With no pid and no CPUs, it counts the whole system.
@@ -45,13 +48,14 @@ end
 ---@return string? message
 ---@return integer? errno
 function M.open(names, options)
-  local scope = { pid = options.pid, cpus = options.cpus or not options.pid and "all" or nil, inherit = options.inherit }
+  local scope =
+    { pid = options.pid, cpus = options.cpus or not options.pid and "all" or nil, inherit = options.inherit }
   local counters, layout, errno = counting.open(names, check.merge(scope, { required = options.required }))
   if not counters then
     return nil, layout, errno
   end
   counters:start()
-  return M.sampler(counters, layout, options)
+  return (M.sampler(counters, layout, options))
 end
 
 --- Counted from the start, so that a late reading does not delay the next.
@@ -71,7 +75,8 @@ end
 ---@return integer elapsed_ns Since the start.
 function Sampler:sample(into)
   local options = self.options
-  self.taken, self.ended = self.taken + 1, options.pid and (options.count or 0) == 0 and scopes.gone(options.pid)
+  self.taken, self.ended =
+    self.taken + 1, options.pid and (options.count or 0) == 0 and scopes.gone(options.pid)
   local read = options.delta and core.counters_lap or self.counters.read
   return assert(read(self.counters, into)), core.now() - self.started_ns
 end

@@ -62,7 +62,8 @@ function M.export(reading)
   local counted = { counts = {}, coverage = {}, missing = reading:missing(), notes = {} }
   for name, count in pairs(reading) do
     local meta = getmetatable(reading)
-    counted.counts[name], counted.coverage[name], counted.notes[name] = count, meta[2][name], meta.layout.notes[name]
+    counted.counts[name], counted.coverage[name], counted.notes[name] =
+      count, meta[2][name], meta.layout.notes[name]
   end
   return counted
 end

@@ -18,7 +18,8 @@ local KERNEL_ONLY = { [3] = true, [4] = true, [11] = true }
 local function for_each_core(machine, encoding)
   local cores, encodings = machine:cores(), {}
   for i, pmu in ipairs(cores[2] and cores or {}) do
-    local own = encoding.type == generic.RAW and { type = pmu.type } or { config = encoding.config | pmu.type << 32 }
+    local own = encoding.type == generic.RAW and { type = pmu.type }
+      or { config = encoding.config | pmu.type << 32 }
     encodings[i] = check.merge(encoding, own, { pmu = pmu.name, cpus = pmu.cpus })
   end
   return cores[2] and encodings or { encoding }
@@ -44,7 +45,11 @@ local function as_generic(name, machine)
     return { source = known.name, unit = known.name == "lua.bytes" and "bytes" or nil, encodings = {} }
   elseif known then
     local encoding, hardware = { type = known.type, config = known.config }, known.kind ~= "software"
-    return { spelling = known.name, hardware = hardware, encodings = hardware and for_each_core(machine, encoding) or { encoding } }
+    return {
+      spelling = known.name,
+      hardware = hardware,
+      encodings = hardware and for_each_core(machine, encoding) or { encoding },
+    }
   end
 end
 
@@ -66,14 +71,15 @@ end
 local function on_pmus(pmus, list, machine)
   local event, cores, known = { encodings = {}, hardware = pmus[1].core }, machine:cores(), find_generic(list)
   for i, pmu in ipairs(pmus) do
-    local encoding
-    if pmu.core and known and known.type ~= generic.SOFTWARE and known.type then
-      encoding = { type = known.type, config = known.config | (cores[2] and pmu.type << 32 or 0) }
-    else
+    local encoding = known and pmu.core and (known.kind == "hardware" or known.kind == "cache") and { type = known.type, config = known.config | (cores[2] and pmu.type << 32 or 0) }
+    if not encoding then
       encoding, event.note = terms.encode(pmu, list)
     end
-    encoding.pmu, encoding.package_cpus = (cores[2] or not pmu.core) and pmu.name or nil, pmu.package_cpus
-    encoding.cpus, event.encodings[i] = cores[2] and pmu.cpus, encoding
+    event.encodings[i] = check.merge(encoding, {
+      pmu = (cores[2] or not pmu.core) and pmu.name or nil,
+      cpus = cores[2] and pmu.cpus,
+      package_cpus = pmu.package_cpus,
+    })
   end
   if event.hardware and #pmus < #cores then
     event.unscaled, event.note = true, "counted only on that kind of core, and never scaled"
@@ -101,7 +107,10 @@ local function as_pmu_terms(name, machine)
   elseif text.lower(written) == "cpu" then
     return { encodings = {}, missing = reasons.NO_PMU }
   elseif written:find("^cpu_%l+$") or written == "msr" or written == "power" then
-    return { encodings = {}, missing = ("this machine has no PMU named %s; see `luaperf list`"):format(written) }
+    return {
+      encodings = {},
+      missing = ("this machine has no PMU named %s; see `luaperf list`"):format(written),
+    }
   end
   check.fail("there is no PMU named '%s'%s", written, text.suggest(written, names))
 end
@@ -134,12 +143,13 @@ local function as_tracepoint(name, machine)
   local subsystem, point = name:match("^([%w_-]+):([%w_-]+)$")
   if subsystem then
     local id, spelling = machine:tracepoint(subsystem, point)
-    return id and {
-      spelling = spelling,
-      encodings = { { type = generic.TRACEPOINT, config = id } },
-      -- These alone are raised with the caller's own registers.
-      kernel_only = text.lower(subsystem) ~= "syscalls",
-    }
+    return id
+      and {
+        spelling = spelling,
+        encodings = { { type = generic.TRACEPOINT, config = id } },
+        -- These alone are raised with the caller's own registers.
+        kernel_only = text.lower(subsystem) ~= "syscalls",
+      }
   end
 end
 
@@ -149,13 +159,14 @@ local function as_vendor(name)
   if name:find("^[%w_.:=-]+$") then
     local encoding, mode = core.vendor_encode(name)
     local raw = encoding and encoding.type == generic.RAW and encoding.config1 == 0
-    return encoding and {
-      encodings = { encoding },
-      mode = mode,
-      hardware = encoding.type ~= generic.SOFTWARE and encoding.type ~= generic.TRACEPOINT,
-      kernel_only = encoding.type == generic.TRACEPOINT,
-      spelling = raw and ("r%x"):format(encoding.config) or nil,
-    }
+    return encoding
+      and {
+        encodings = { encoding },
+        mode = mode,
+        hardware = encoding.type ~= generic.SOFTWARE and encoding.type ~= generic.TRACEPOINT,
+        kernel_only = encoding.type == generic.TRACEPOINT,
+        spelling = raw and ("r%x"):format(encoding.config) or nil,
+      }
   end
 end
 
@@ -165,8 +176,17 @@ end
 ---@return table? event
 local function as_hidden_tracepoint(name, machine)
   local subsystem = name:match("^([a-z][a-z0-9_]*):[a-z][a-z0-9_]+$")
-  if subsystem and not find_generic(subsystem) and not as_raw(subsystem, machine) and not machine:tracing() then
-    return { encodings = {}, missing = "tracefs is not mounted, or only root may read it; be root, and run: " .. reasons.MOUNT_TRACEFS }
+  if
+    subsystem
+    and not find_generic(subsystem)
+    and not as_raw(subsystem, machine)
+    and not machine:tracing()
+  then
+    return {
+      encodings = {},
+      missing = "tracefs is not mounted, or only root may read it; be root, and run: "
+        .. reasons.MOUNT_TRACEFS,
+    }
   end
 end
 
@@ -176,8 +196,9 @@ end
 ---@return string[]
 function M.names(machine, slow)
   local names = {}
-  for i, known in ipairs(generic.list) do
-    names[i] = known.name
+  for _, known in ipairs(generic.list) do
+    names[#names + 1] = known.name
+    names[#names + 1] = known.alias
   end
   for _, pmu in ipairs(machine:pmus()) do
     for _, alias in ipairs(sysfs.aliases(pmu)) do
@@ -195,12 +216,21 @@ end
 ---@param machine luaperf.Sysfs
 ---@return luaperf.Event? event Still without a name; nil if it is unknown.
 function M.event(name, machine)
-  for _, try in ipairs({ as_generic, as_pmu_terms, as_raw, as_alias, as_tracepoint, as_vendor, as_hidden_tracepoint }) do
+  for _, try in ipairs({
+    as_generic,
+    as_pmu_terms,
+    as_raw,
+    as_alias,
+    as_tracepoint,
+    as_vendor,
+    as_hidden_tracepoint,
+  }) do
     local event = try(name, machine)
     if event then
       local first = event.encodings[1]
       if first and first.type == generic.SOFTWARE then
-        event.unit, event.kernel_only, event.switches = first.config < 2 and "ns" or nil, KERNEL_ONLY[first.config], first.config == 3
+        event.unit, event.kernel_only, event.switches =
+          first.config < 2 and "ns" or nil, KERNEL_ONLY[first.config], first.config == 3
       end
       return check.merge({ unit = "count", spelling = name }, event)
     end

@@ -38,7 +38,9 @@ M.RULES = {
           return false
         end
       end
-      return value == "all" or type(value) == "string" and sysfs.cpu_list(value) or check.is_list(value) and value[1]
+      return value == "all"
+        or type(value) == "string" and sysfs.cpu_list(value)
+        or check.is_list(value) and value[1]
     end,
   },
 }
@@ -49,7 +51,9 @@ M.RULES = {
 ---@return integer[]
 local function online(wanted, machine)
   local chosen, cpus = {}, {}
-  for _, cpu in ipairs(type(wanted) == "table" and wanted or sysfs.cpu_list(wanted --[[@as string]]) or {}) do
+  for _, cpu in
+    ipairs(type(wanted) == "table" and wanted or sysfs.cpu_list(wanted --[[@as string]]) or {})
+  do
     chosen[cpu] = true
   end
   for _, cpu in ipairs(machine:online_cpus()) do

@@ -58,14 +58,17 @@ function Sysfs:pmus()
     local path = devices .. name
     local type, cpus = tonumber(system.line(path .. "/type") or ""), system.line(path .. "/cpus")
     -- A kind of core that is all offline has an empty list.
-    pmus[#pmus + 1] = type and cpus ~= "" and {
-      name = name,
-      path = path,
-      type = type,
-      core = name == "cpu" or cpus ~= nil,
-      cpus = M.cpu_list(cpus or ""),
-      package_cpus = not cpus and M.cpu_list(system.line(path .. "/cpumask") or "") or nil,
-    } or nil
+    pmus[#pmus + 1] = type
+        and cpus ~= ""
+        and {
+          name = name,
+          path = path,
+          type = type,
+          core = name == "cpu" or cpus ~= nil,
+          cpus = M.cpu_list(cpus or ""),
+          package_cpus = not cpus and M.cpu_list(system.line(path .. "/cpumask") or "") or nil,
+        }
+      or nil
   end
   self.cached = self.cached or pmus
   return self.cached

@@ -50,14 +50,16 @@ local function apply(pmu, encoding, terms, state)
     elseif word == "?" then
       state.unset[key] = true
     elseif name or FIELDS[key] or raw then
-      local format = name and system.line(pmu.path .. "/format/" .. name) or (raw and "config" or key) .. ":0-63"
+      local format = name and system.line(pmu.path .. "/format/" .. name)
+        or (raw and "config" or key) .. ":0-63"
       local value = unsigned(raw and not name and "0x" .. raw or term:find("=") and word or "1")
       if not (value and place(encoding, format, value)) then
         check.fail("the value of '%s' must be a whole number that fits %s", term, format)
       end
       state.unset[key] = nil
     elseif not IGNORED[key] then
-      local known = table.move(sysfs.terms(pmu), 1, #sysfs.terms(pmu), #sysfs.aliases(pmu) + 1, sysfs.aliases(pmu))
+      local known =
+        table.move(sysfs.terms(pmu), 1, #sysfs.terms(pmu), #sysfs.aliases(pmu) + 1, sysfs.aliases(pmu))
       check.fail("%s has no event or term '%s'%s", pmu.name, key, text.suggest(key, known))
     end
   end
@@ -76,7 +78,8 @@ function M.encode(pmu, terms)
   end
   local described = state.alias and pmu.path .. "/events/" .. state.alias
   local scale = described and system.line(described .. ".scale")
-  return encoding, scale and ("one count is %s %s"):format(scale, system.line(described .. ".unit") or "events")
+  return encoding,
+    scale and ("one count is %s %s"):format(scale, system.line(described .. ".unit") or "events")
 end
 
 return M

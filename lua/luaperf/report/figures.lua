@@ -33,7 +33,9 @@ function M.value(entry, metric)
     return entry.error and "failed" or "-"
   end
   local mark = metric == "runtime" and entry.unresolved and "≤" or not estimate.high and "~" or ""
-  local shown = ((estimate.exact or not estimate.high and estimate.unit ~= "ns") and number.whole or number.quantity)(estimate.value, estimate.unit)
+  local shown = (
+    (estimate.exact or not estimate.high and estimate.unit ~= "ns") and number.whole or number.quantity
+  )(estimate.value, estimate.unit)
   return mark .. shown .. (entry.coverage and entry.coverage[metric] and "*" or "")
 end
 

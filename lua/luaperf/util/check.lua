@@ -13,6 +13,17 @@ function M.fail(format, ...)
   error(format:format(...), 0)
 end
 
+--- Like assert, but the message gets no position.
+---@generic T
+---@param value T?
+---@param message any
+---@param ... any
+---@return T value
+---@return any ...
+function M.must(value, message, ...)
+  return value or error(message, 0), message, ...
+end
+
 ---@param name type
 ---@return luaperf.Rule
 function M.of_type(name)

@@ -33,7 +33,11 @@ function M.accumulator(letters, events)
   if stray then
     check.fail("-m %s: each letter must be one of t, a, s, m, d, z, i, n and T", check.show(letters))
   elseif not surplus:find("^[Tz]?[in]*$") then
-    check.fail("-m %s: there are %d events, and only one T or z may follow the last", check.show(letters), #events)
+    check.fail(
+      "-m %s: there are %d events, and only one T or z may follow the last",
+      check.show(letters),
+      #events
+    )
   end
   local previous = 0.0
   local function value(reading)
@@ -63,7 +67,9 @@ local function with_variables(code, events)
   end)
   for i, event in ipairs(longest_first) do
     for _, spelling in ipairs({ event.name, (event.name:gsub("[^%w_]", "_")) }) do
-      local pattern = "%f[%w_]" .. spelling:gsub("%p", "%%%0") .. (spelling:find("[%w_]$") and "%f[^%w_]" or "")
+      local pattern = "%f[%w_]"
+        .. spelling:gsub("%p", "%%%0")
+        .. (spelling:find("[%w_]$") and "%f[^%w_]" or "")
       code = code:gsub(pattern, function()
         used["__" .. i] = event.name
         return " __" .. i .. " "
@@ -122,7 +128,8 @@ end
 ---@param expressions string[]
 ---@return luaperf.Column[]
 function M.all(events, letters, expressions)
-  local columns, taken = { letters and M.accumulator(letters, events) }, { timestamp = true, elapsed_ns = true, coverage = true }
+  local columns, taken =
+    { letters and M.accumulator(letters, events) }, { timestamp = true, elapsed_ns = true, coverage = true }
   for i, event in ipairs(columns[1] and {} or events) do
     local function value(reading)
       return reading[event.name]

@@ -11,7 +11,10 @@ local M = {}
 ---@field coverage table<string, number>? The shares below 1.
 ---@field elapsed_ns integer
 
----@alias luaperf.SampleFormat fun(columns: luaperf.Column[]): (fun(sample: luaperf.Sample): string), string?
+---@alias luaperf.SampleWriter fun(sample: luaperf.Sample): string
+
+--- Its second result is a header.
+---@alias luaperf.SampleFormat fun(columns: luaperf.Column[]): luaperf.SampleWriter, string?
 
 ---@return number seconds Since 1970, to the microsecond.
 local function timestamp()
@@ -25,7 +28,7 @@ function M.plain(columns)
   return function(sample)
     for i, column in ipairs(columns) do
       local gap = i == 1 and column.computed and "" or " "
-      parts[i] = gap .. (column.computed and number.fixed(sample.values[i] or 0 / 0, 6) or sample.values[i])
+      parts[i] = gap .. (column.computed and number.fixed(sample.values[i] or (0 / 0), 6) or sample.values[i])
     end
     return table.concat(parts) .. "\n"
   end
@@ -46,6 +49,7 @@ end
 ---@type luaperf.SampleFormat
 function M.jsonl(columns)
   return function(sample)
+    ---@type table<string, any>
     local record = { timestamp = timestamp(), elapsed_ns = sample.elapsed_ns, coverage = sample.coverage }
     for i, column in ipairs(columns) do
       record[column.name] = sample.values[i] or core.null
@@ -69,7 +73,9 @@ function M.sparkline(history, width)
   end
   for i = first, #history do
     local value = history[i]
-    marks[#marks + 1] = value and BLOCKS[1 + math.floor(high > low and (value - low) / (high - low) * 7 + 0.5 or 0)] or " "
+    marks[#marks + 1] = value
+        and BLOCKS[1 + math.floor(high > low and (value - low) / (high - low) * 7 + 0.5 or 0)]
+      or " "
   end
   return table.concat(marks) .. (" "):rep(width - #marks), high
 end

@@ -49,26 +49,52 @@ end
 ---@param command table
 function M.configure(command)
   command:usage("Usage: luaperf periodic [FLAGS] [-- COMMAND [ARG...]]")
-  flags.events(command, "Count these; repeatable (default: the usual kernel events that work here).", "-e --event")
-  command:option("-s --sleep", "Milliseconds between samples (default: 1000)."):argname("MS")
+  flags.events(
+    command,
+    "Count these; repeatable (default: the usual kernel events that work here).",
+    "-e --event"
+  )
+  command
+    :option("-s --sleep", "Milliseconds between samples (default: 1000).")
+    :argname("MS")
     :convert(flags.converter("--sleep", { "milliseconds above 0", check.seconds[2] }, milliseconds))
-  command:option("-i --increment", "Samples to take (default: 0, for ever)."):argname("N")
-    :convert(flags.converter("--increment", { "a whole number, 0 or more", check.integer(0, math.maxinteger)[2] }))
-  command:option("-p --pid", "Count this process, with all its threads, instead of the whole system."):argname("PID")
+  command:option("-i --increment", "Samples to take (default: 0, for ever)."):argname("N"):convert(
+    flags.converter("--increment", { "a whole number, 0 or more", check.integer(0, math.maxinteger)[2] })
+  )
+  command
+    :option("-p --pid", "Count this process, with all its threads, instead of the whole system.")
+    :argname("PID")
     :convert(flags.converter("--pid", scopes.RULES.pid))
-  command:option("-c --cpumask", "Count only on the CPUs of this decimal bit mask; -1 is all."):argname("MASK"):target("cpus")
-    :convert(flags.converter("--cpumask", { "-1 or a decimal mask above 0", scopes.RULES.cpus[2] }, M.cpus_of_mask))
+  command
+    :option("-c --cpumask", "Count only on the CPUs of this decimal bit mask; -1 is all.")
+    :argname("MASK")
+    :target("cpus")
+    :convert(
+      flags.converter("--cpumask", { "-1 or a decimal mask above 0", scopes.RULES.cpus[2] }, M.cpus_of_mask)
+    )
   command:flag("-a --all-cpus", "Count on all CPUs; resets the mask."):action(function(args)
     args.cpus = "all"
   end)
   command:flag("-d --delta", "Print each period's counts instead of the totals.")
   command:flag("-v --verbose", "Say on standard error what is counted."):count("*")
-  command:option("-m --math-operations", "Print one number, made with a letter for each event: t load, a add, "
-    .. "s subtract, m multiply, d divide, z zero, i ignore, T add the last result. td divides the first by the second."):argname("OPS")
-  command:option("--expr", "Add a column, as in ipc=instructions/cycles; repeatable."):argname("NAME=LUA"):count("*")
-  command:option("-r --readpipe", "Sample when a word is written to this FIFO. PID and EXIT are commands."):argname("FIFO")
+  command
+    :option(
+      "-m --math-operations",
+      "Print one number, made with a letter for each event: t load, a add, "
+        .. "s subtract, m multiply, d divide, z zero, i ignore, T add the last result. td divides the first by the second."
+    )
+    :argname("OPS")
+  command
+    :option("--expr", "Add a column, as in ipc=instructions/cycles; repeatable.")
+    :argname("NAME=LUA")
+    :count("*")
+  command
+    :option("-r --readpipe", "Sample when a word is written to this FIFO. PID and EXIT are commands.")
+    :argname("FIFO")
   command:option("-w --writepipe", "Print to this FIFO."):argname("FIFO")
-  command:option("--format", "plain (the default), csv or jsonl."):argname("FORMAT")
+  command
+    :option("--format", "plain (the default), csv or jsonl.")
+    :argname("FORMAT")
     :convert(flags.converter("--format", check.one_of({ "plain", "csv", "jsonl" }), tostring))
   command:flag("--plot", "Draw each period's counts as live sparklines.")
 end
@@ -123,7 +149,8 @@ local function open_sampler(args, names, strict)
   end
   local sampler, message, errno = periodic.open(names, options)
   local denied = not args.pid and (errno == EACCES or errno == EPERM)
-  return sampler, message and message .. (denied and "\nThat is for the whole system. Try -p PID, or -- COMMAND." or "")
+  return sampler,
+    message and message .. (denied and "\nThat is for the whole system. Try -p PID, or -- COMMAND." or "")
 end
 
 ---@param path string?
@@ -131,7 +158,8 @@ end
 local function open_fifo(path)
   if path then
     local fifo, message, errno = core.fifo(path)
-    return fifo or error(errno == EEXIST and path .. ": exists, and is not a FIFO; it is left as it is" or message, 0)
+    return fifo
+      or error(errno == EEXIST and path .. ": exists, and is not a FIFO; it is left as it is" or message, 0)
   end
 end
 
@@ -149,7 +177,9 @@ local function introduce(args, layout)
     flags.complain(("counting %s on %s"):format(whom, where))
     for i, event in ipairs(layout.events) do
       local encoding = event.encodings[1] or { type = -1, config = 0 }
-      flags.complain(("event %d: %s (type %d, config 0x%x)"):format(i, event.name, encoding.type, encoding.config))
+      flags.complain(
+        ("event %d: %s (type %d, config 0x%x)"):format(i, event.name, encoding.type, encoding.config)
+      )
     end
   end
 end
@@ -161,7 +191,8 @@ function M.main(args)
   flags.catch_signals()
   core.catch_signal(system.SIGQUIT)
   local scope = args.command and scopes.COMMANDS or scopes.of({ pid = args.pid, cpus = args.cpus or "all" })
-  local names, format = args.events[1] and args.events or usual_events(scope), args.plot and "plot" or args.format or "plain"
+  local names, format =
+    args.events[1] and args.events or usual_events(scope), args.plot and "plot" or args.format or "plain"
   local session = { strict = format == "plain", dropped = 0, warned = {}, last_ns = 0 }
   session.columns = columns.all(events.parse(names), args.math_operations, args.expr)
   local sampler <close>, message = open_sampler(args, names, session.strict)
@@ -172,7 +203,7 @@ function M.main(args)
   introduce(args, sampler.layout)
   local sink <close> = open_fifo(args.writepipe)
   local requests <close> = open_fifo(args.readpipe)
-  local process <close> = args.command and assert(core.spawn(args.command, { stdout = 2 }))
+  local process <close> = args.command and check.must(core.spawn(args.command, { stdout = 2 }))
   local header
   session.format, header = formats[format](session.columns)
   session.sampler, session.sink, session.requests, session.process = sampler, sink, requests, process

@@ -144,7 +144,9 @@ function M.run(session)
   local wait = session.requests and by_request or by_clock
   wait(session)
   if session.dropped > 0 then
-    flags.complain(("warning: %d lines were dropped, because nothing read them from the FIFO"):format(session.dropped))
+    flags.complain(
+      ("warning: %d lines were dropped, because nothing read them from the FIFO"):format(session.dropped)
+    )
   end
   if session.failure then
     flags.complain(session.failure)

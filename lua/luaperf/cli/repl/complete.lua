@@ -26,7 +26,12 @@ local function fields_of(value)
   local fields = {}
   for _ = 1, 8 do
     for key, field in next, type(value) == "table" and value or {} do
-      if type(key) == "string" and key:find("^[%a_][%w_]*$") and not key:find("^__") and fields[key] == nil then
+      if
+        type(key) == "string"
+        and key:find("^[%a_][%w_]*$")
+        and not key:find("^__")
+        and fields[key] == nil
+      then
         fields[key] = field
       end
     end

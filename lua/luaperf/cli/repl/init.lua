@@ -36,11 +36,12 @@ local function compile(code)
     return compiled
   end
   local statement, message = load(code, "=repl")
-  return statement, not statement and (tostring(as_expression):find("<eof>$") and as_expression or message) or nil
+  return statement,
+    not statement and (tostring(as_expression):find("<eof>$") and as_expression or message) or nil
 end
 
 --- Each takes the rest of the entry, or for `code` commands that compiled, and returns what to print.
----@type table<string, fun(argument: any): any ...>
+---@type table<string, function>
 local COMMANDS = {}
 local TAKES_CODE = { stat = true, bench = true }
 
@@ -85,6 +86,7 @@ local function interpret(entry)
   elseif TAKES_CODE[name] and rest == "" then
     return nil, (":%s needs an expression, as in :%s string.rep('x', 1000)"):format(name, name)
   end
+  ---@type any, string?
   local argument, message = rest:match("^.*[^ ]") or "", nil
   if TAKES_CODE[name] then
     argument, message = compile(rest)
@@ -104,7 +106,8 @@ local function show(value)
   local parts = {}
   for key, field in pairs(value) do
     local shown = type(field) == "string" and ("%q"):format(field) or tostring(field)
-    parts[#parts + 1] = math.type(key) == "integer" and key == #parts + 1 and shown or tostring(key) .. " = " .. shown
+    parts[#parts + 1] = math.type(key) == "integer" and key == #parts + 1 and shown
+      or tostring(key) .. " = " .. shown
     if #parts == 50 then
       parts[51] = "..."
       break
@@ -157,7 +160,11 @@ function M.main()
   if core.terminal_columns(0) then
     print(perf._VERSION .. "; :help lists the commands")
   end
-  for line in function() return input.read(entry and ">> " or "> ") end do
+  for line in
+    function()
+      return input.read(entry and ">> " or "> ")
+    end
+  do
     entry = line and (entry and entry .. "\n" or "") .. line or nil
     local action, message = interpret(entry or "")
     if not line then

@@ -29,7 +29,10 @@ end
 local function editing(readline, complete)
   local home, input, previous = os.getenv("HOME"), {}, nil
   local history = home and home .. "/.luaperf_history"
-  readline.set_options({ histfile = history and core.check_replaceable(history) and history or "", keeplines = 1000 })
+  readline.set_options({
+    histfile = history and core.check_replaceable(history) and history or "",
+    keeplines = 1000,
+  })
   readline.set_readline_name("luaperf")
   readline.set_complete_function(function(line, from, to)
     readline.set_completion_append_character("")
