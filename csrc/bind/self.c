@@ -45,11 +45,24 @@ static int current_cpu(lua_State *L) {
   return push_integer(L, sched_getcpu());
 }
 
+#define AFFINITY_TYPE "luaperf.Affinity"
+
+typedef struct {
+  cpu_set_t sets[8]; /* 8192 CPUs, the kernel's own limit */
+} Affinity;
+
 static int pin(lua_State *L) {
-  lua_Integer cpu = luaL_checkinteger(L, 1);
-  cpu_set_t sets[8] = {0}; /* 8192 CPUs, the kernel's own limit */
-  CPU_SET_S((size_t)cpu, sizeof sets, sets);
-  return bind_result(L, sched_setaffinity(0, sizeof sets, sets) == 0 ? 0 : errno, NULL);
+  Affinity one = {0};
+  CPU_SET_S((size_t)luaL_checkinteger(L, 1), sizeof one, one.sets);
+  Affinity *before = bind_new(L, AFFINITY_TYPE, sizeof *before, 0);
+  bool pinned = sched_getaffinity(0, sizeof *before, before->sets) == 0 && sched_setaffinity(0, sizeof one, one.sets) == 0;
+  return pinned ? 1 : bind_result(L, errno, NULL);
+}
+
+static int unpin(lua_State *L) {
+  const Affinity *before = luaL_checkudata(L, 1, AFFINITY_TYPE);
+  sched_setaffinity(0, sizeof *before, before->sets);
+  return 0;
 }
 
 static int64_t cpu_ns(int who) {
@@ -124,5 +137,9 @@ void bind_self(lua_State *L) {
       {"end_group_with_parent", end_group_with_parent},
       {NULL, NULL},
   };
+  luaL_newmetatable(L, AFFINITY_TYPE); /* no __gc: a pin that is dropped stays */
+  lua_pushcfunction(L, unpin);
+  lua_setfield(L, -2, "__close");
+  lua_pop(L, 1);
   luaL_setfuncs(L, functions, 0);
 }

@@ -45,6 +45,10 @@ local function new_worker(host, contender)
       counts,
       {}
   end
+  function orders.reference()
+    host.time_ns = host.time_ns + 100e3
+    return 6e3
+  end
   function orders.calibrate()
     return { window_ns = WINDOW_NS, window = {}, call_ns = CALL_NS }
   end

@@ -64,6 +64,7 @@ local function fill_row(row, record, batch)
   local preempted_ns = record.pace.threaded and 0 or batch.preempted_ns
   local own_ns = batch.wall_ns - preempted_ns - windows(record, batch) * calibration.window_ns
   row.iterations, row.preempted = batch.calls, per_call(preempted_ns, batch.calls)
+  row.reference = batch.reference_ns
   row.runtime = math.max(own_ns, 0) / batch.calls
   for name, count in pairs(batch.counts) do
     row[name] =

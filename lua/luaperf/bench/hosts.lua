@@ -14,13 +14,15 @@ local M = {}
 ---@field target string
 ---@field side "base"|"head"?
 ---@field directory string? The working directory of its processes.
----@field modules string[]? Directories in which it looks for modules first.
+---@field modules string[]? Where its `require` looks first; by default, beside the spec and in ".".
+---@field loaded string[]? For a side, the files of the modules that it turned out to load.
 
 ---@class luaperf.Host
 ---@field now fun(): integer
 ---@field random luaperf.Random
 ---@field cpu fun(): integer The CPU for the next processes.
 ---@field start fun(contender: luaperf.Contender, timeout_ns: integer): luaperf.Worker
+---@field follow (fun(cpu: integer): any)? Keeps the coordinator on a CPU until the result is closed.
 ---@field single boolean? There is only one process, and it is not ours to adjust.
 
 local STEPS = { setup = "setup", check = "check", conclude = "check", teardown = "teardown" }
@@ -33,19 +35,10 @@ local function line_of(contender, step)
   return step == "run" and case.target_lines[contender.target] or case.lines[step] or case.line
 end
 
---- Where a spec's `require` looks first.
----@param path string The spec's.
----@param modules string[]?
----@return string[]
-function M.directories(path, modules)
-  local directories = table.move(modules or {}, 1, #(modules or {}), 1, {})
-  table.move({ system.directory_of(path), "." }, 1, 2, #directories + 1, directories)
-  return directories
-end
-
 ---@return luaperf.Host
 function M.processes()
-  local host = { now = core.now, random = random.new(), cpu = core.current_cpu }
+  -- Waking another CPU for each turn takes three times as long; but a host's affinity is its own.
+  local host = { now = core.now, random = random.new(), cpu = core.current_cpu, follow = system.own_process and core.pin }
   function host.start(contender, timeout_ns)
     local case = contender.case
     local started = worker.start({
@@ -56,7 +49,7 @@ function M.processes()
         return ("%s:%d"):format(case.file, line_of(contender, order == "batch" and "run" or STEPS[order]))
       end,
     })
-    started:post("load", case, contender.target, M.directories(case.path, contender.modules))
+    started:post("load", case, contender.target, contender.modules or { system.directory_of(case.path), "." })
     return started
   end
   return host

@@ -16,6 +16,9 @@ local M = {}
 ---@field meta luaperf.Meta
 ---@field benchmarks luaperf.Entry[]
 ---@field comparisons luaperf.Comparison[]
+---@field added string[]? In a comparison of versions: what only head has.
+---@field removed string[]? And what only base has.
+---@field gate luaperf.Gate?
 
 --- Is told how a run goes.
 ---@class luaperf.Observer

@@ -13,12 +13,14 @@ local M = {}
 ---@field commit string? Of the current directory's git repository.
 ---@field dirty boolean? Tracked files differ from that commit.
 ---@field backend "perf"? An external perf did the counting.
+---@field base { label: string, commit: string?, dirty: boolean? }? In a comparison of versions.
+---@field head { label: string, commit: string?, dirty: boolean? }?
 ---@field warnings string[]? About the run as a whole.
 ---@field interrupted boolean? The run was stopped, and lacks cases.
 
 ---@return string?
 local function cpu_model()
-  local info = system.read("/proc/cpuinfo", 16384) or ""
+  local info = system.read("/proc/cpuinfo") or ""
   local maker, part = info:match("CPU implementer%s*: (%w+)"), info:match("CPU part%s*: (%w+)")
   return info:match("model name%s*: ([^\n]+)")
     or maker and part and ("Arm implementer %s part %s"):format(maker, part)

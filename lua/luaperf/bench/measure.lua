@@ -15,6 +15,9 @@ local M = {}
 --- multiple of its time; but never below the second.
 local WHOLE_SHARE, LEAST_SHARE = 1.3, 0.5
 
+--- How often the reference workload is timed between batches. A comparison of versions needs none.
+local REFERENCE_EVERY_NS = 3e6
+
 --- Successive multiples of this spread evenly over 0..1, however many are taken.
 local GOLDEN = (math.sqrt(5) - 1) / 2
 
@@ -104,6 +107,22 @@ local function needs_counts(course)
   return course.passes[1] ~= nil and course.counted < (course.host.single and 1 or summary.WITNESSES)
 end
 
+---@param course luaperf.Course
+---@param team luaperf.Team
+---@param shifts luaperf.Shift[]
+---@param timed luaperf.Timed[]
+local function take_turns(course, team, shifts, timed)
+  local host, reference_due_ns, reference_ns = course.host, 0, nil
+  local _ <close> = shifts[2] and team.cpu and host.follow and host.follow(team.cpu)
+  for _, turn in ipairs(plans.turns(shifts, host.random)) do
+    local batch = team:batch(turn.contender, turn.calls, true)
+    if host.now() >= reference_due_ns and not course.contenders[1].side then
+      reference_ns, reference_due_ns = team:call(turn.contender, "reference"), host.now() + REFERENCE_EVERY_NS
+    end
+    timed[turn.contender].batches[turn.round], batch.reference_ns = batch, reference_ns
+  end
+end
+
 --- Runs one team from start to end.
 ---@param course luaperf.Course
 ---@param plan luaperf.Plan
@@ -120,9 +139,7 @@ local function run_team(course, plan)
       { batches = {} }, idle_ns + (shift.settle + course.phase * shift.phase // 1) * shift.cost_ns
   end
   local timing_ns = now()
-  for _, turn in ipairs(plans.turns(plan.shifts, course.host.random)) do
-    timed[turn.contender].batches[turn.round] = team:batch(turn.contender, turn.calls, true)
-  end
+  take_turns(course, team, plan.shifts, timed)
   timing_ns = now() - timing_ns
   for _, i in ipairs(for_perf[1] and team.order or {}) do
     timed[i].perf = team:call(i, "finish_perf")
@@ -196,12 +213,15 @@ local function attempt(job, contenders)
     settings = check.merge(settings, { processes = 1 })
   end
   local plan = plans.make(course.paces, overhead, budget_ns, settings)
-  local timed = course.records[1].timed
+  local timed, spreads = course.records[1].timed, {}
   while #timed < plan.least or #timed < plan.most and spent_ns + plan.team_ns / 2 < budget_ns do
     local team_ns, latest = run_team(course, plan)
     spent_ns = spent_ns + team_ns
     overhead.own_ns = overhead.own_ns + (latest.own_ns - overhead.own_ns) / math.min(#timed, 8)
-    overhead.user_ns = latest.user_ns
+    if course.records[2] then
+      spreads[#spreads + 1] = plans.spread(timed[#timed].batches, course.records[2].timed[#timed].batches)
+    end
+    overhead.user_ns, overhead.share = latest.user_ns, plans.best_share(spreads, plan.start_ns)
     plan = plans.make(course.paces, overhead, budget_ns, settings)
     if job.progress then
       job.progress(math.min(math.max(spent_ns / budget_ns, #timed / plan.most), #timed / plan.least, 1))

@@ -10,6 +10,9 @@ local M = {}
 --- A cost below this share of the total is not worth longer workers.
 local MIN_SHARE = 0.004
 
+--- With preemption left out, a machine's own spikes seldom reach this.
+local PLAIN_NS = 3e6
+
 --- Collecting costs up to about 1 ns a byte, so slower allocation than this cannot matter.
 local MIN_BYTES_PER_NS = 0.005
 
@@ -94,6 +97,7 @@ end
 ---@class luaperf.Lump
 ---@field first luaperf.Spike
 ---@field period number? In calls. Nil if it was seen only once, or at no regular spacing.
+---@field plain boolean Larger than what a machine does by itself.
 ---@field collector boolean It comes with a shrinking heap.
 
 --- Spikes of about one size that together matter. The machine makes some too, so a lump that
@@ -117,7 +121,7 @@ function M.lumps(trace)
     if sum_ns >= MIN_SHARE * total_ns and sum_ns ~= seen then
       local period = class[2] and spacing(class, trace[#trace].done)
       if period or rung == 1 and #class <= 3 then
-        lumps[#lumps + 1] = { first = class[1], period = period, collector = freed > 0.8 * #class }
+        lumps[#lumps + 1] = { first = class[1], period = period, plain = floor_ns > PLAIN_NS, collector = freed > 0.8 * #class }
       end
     end
     seen = sum_ns
@@ -125,14 +129,16 @@ function M.lumps(trace)
   return lumps
 end
 
---- Whether another process had a spike like this one at about the same call.
----@param spike luaperf.Spike
+--- Whether another process had this lump at the same call. One that stands far out may be a little
+--- off, as it would be if it went by the clock.
+---@param lump luaperf.Lump
 ---@param others luaperf.Spike[]
 ---@return boolean
-function M.recurs(spike, others)
+function M.recurs(lump, others)
+  local spike = lump.first
   for _, other in ipairs(others) do
-    local near = math.abs(other.call - spike.call) <= 0.1 * spike.call + spike.calls + other.calls
-    if near and other.excess_ns >= 0.4 * spike.excess_ns then
+    local leeway = (lump.plain and 0.2 or 0.002) * spike.call + (spike.calls + other.calls) / 2
+    if math.abs(other.call - spike.call) <= leeway and other.excess_ns >= 0.4 * spike.excess_ns then
       return true
     end
   end

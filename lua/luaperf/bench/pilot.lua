@@ -12,8 +12,8 @@ local M = {}
 -- Shares of the case's time, for all contenders together.
 local USUAL_SHARE, AFTER_WARMUP_SHARE, LONGEST_SHARE = 0.15, 0.04, 0.4
 
---- A finding that makes each worker longer by this share of the time needs a second witness.
-local COSTLY_SHARE = 0.004
+--- A finding that makes each worker longer by this share of the time must be seen in more processes.
+local COSTLY_SHARE, WITNESSES = 0.004, 2
 
 --- Every worker first runs this long, for its caches and branch predictors.
 local MIN_SETTLE_NS = 300e3
@@ -57,7 +57,7 @@ end
 ---@field settle integer
 ---@field lumps luaperf.Lump[]
 ---@field doubtful luaperf.Lump[]
----@field reach number The calls that a second process must make to check them; 0 if there is no need.
+---@field costly number A finding of more calls than this needs witnesses.
 
 ---@param flight luaperf.Flight
 ---@return luaperf.Findings
@@ -66,16 +66,27 @@ local function first_opinion(flight)
   local steady_ns = period.cost(trace, flight.warm + 1)
   local costly = single and math.huge or math.max(COSTLY_SHARE * settings.time_ns / steady_ns, 1)
   local settle = settings.always_warm and 0 or period.settling(trace, steady_ns, flight.warm)
-  local found = { settle = settle, lumps = {}, doubtful = {}, reach = settle > costly and settle or 0 }
+  local found = { settle = settle, lumps = {}, doubtful = {}, costly = costly }
   for _, lump in ipairs(period.lumps(trace)) do
     if (lump.period or lump.first.call) > costly then
       table.insert(found.doubtful, lump)
-      found.reach = math.max(found.reach, 1.1 * lump.first.call + 3 * flight.calls)
     elseif lump.period then
       table.insert(found.lumps, lump)
     end
   end
   return found
+end
+
+--- The calls that a witness must make; 0 if none is needed.
+---@param found luaperf.Findings
+---@param step integer
+---@return number
+local function reach(found, step)
+  local calls = found.settle > found.costly and found.settle or 0
+  for _, lump in ipairs(found.doubtful) do
+    calls = math.max(calls, (lump.plain and 1.2 or 1.01) * lump.first.call + 3 * step)
+  end
+  return calls
 end
 
 --- Keeps only the findings that another fresh process bears out. What the machine does to one
@@ -84,23 +95,28 @@ end
 ---@param first luaperf.Flight Ended, so that one target never has two setups at once.
 ---@param contender luaperf.Contender
 ---@param longest_ns number
+---@param last boolean This witness settles it.
 ---@return number user_ns
-local function second_opinion(found, first, contender, longest_ns)
+local function call_witness(found, first, contender, longest_ns, last)
   local team <close> = teams.new(first.team.host, first.team.settings)
   team:start({ contender })
   team:call(1, "watch", {})
-  local second = flights.new(team, 1)
+  local witness, calls, doubtful = flights.new(team, 1), reach(found, first.calls), {}
   repeat
-    second:step()
-  until second.done >= found.reach or second.elapsed_ns > 2 * first.elapsed_ns
-  local steady_ns, spikes = period.cost(first.trace, first.warm + 1), period.spikes(second.trace)
-  found.settle = math.min(found.settle, period.settling(second.trace, steady_ns, #second.trace))
+    witness:step()
+  until witness.done >= calls or witness.elapsed_ns > 2 * first.elapsed_ns
+  local steady_ns, spikes = period.cost(first.trace, first.warm + 1), period.spikes(witness.trace)
+  if found.settle > found.costly then
+    found.settle = math.min(found.settle, period.settling(witness.trace, steady_ns, #witness.trace))
+  end
   for _, lump in ipairs(found.doubtful) do
-    if period.recurs(lump.first, spikes) and (lump.period or lump.first.call > found.settle) then
-      lump.period = lump.period or await_return(second, lump.first, longest_ns)
-      table.insert(found.lumps, lump)
+    if period.recurs(lump, spikes) and (lump.period or lump.first.call > found.settle) then
+      local settled = last or lump.plain
+      lump.period = lump.period or settled and await_return(witness, lump.first, longest_ns) or nil
+      table.insert(settled and found.lumps or doubtful, lump)
     end
   end
+  found.doubtful = doubtful
   team:finish()
   return team.user_ns
 end
@@ -187,14 +203,18 @@ function M.run(team, contenders)
     pace.calibration = team:call(i, "calibrate")
     switching_ns[i] = calibrate_perf(team, i, pace.calibration)
     pace.trial = vm_pass.try(team, i, pace, contenders[i].case.prepared)
+    contenders[i].loaded = contenders[i].side and team:call(i, "required") or nil
     pace.gc = not team.host.single and team:call(i, "collector") or nil
   end
   local metrics = team:finish()
   team:close()
   for i, pace in ipairs(paces) do
     local found = first_opinion(all[i])
-    if found.reach > 0 then
-      team.user_ns = team.user_ns + second_opinion(found, all[i], contenders[i], LONGEST_SHARE * each_ns)
+    for witness = 1, WITNESSES do
+      if reach(found, all[i].calls) > 0 then
+        local longest_ns, last = LONGEST_SHARE * each_ns, witness == WITNESSES
+        team.user_ns = team.user_ns + call_witness(found, all[i], contenders[i], longest_ns, last)
+      end
     end
     pace.metrics = metrics[i]
     set_pace(pace, all[i], found)

@@ -1,4 +1,6 @@
 --- Shares a case's time out over processes and batches. Pure.
+local statistics = require "luaperf.results.statistics"
+
 local M = {}
 
 M.MIN_PROCESSES = 5
@@ -6,6 +8,10 @@ local MAX_PROCESSES = 400
 
 --- Rivals take turns this short, so that they meet the same machine.
 local TURN_NS = 0.8e6
+
+--- Close rivals need the precision more than the last percent of their absolute times, which each
+--- switch costs in cooled caches. Shorter turns than this gain less than the switching takes.
+local CLOSE_TURN_NS = 0.35e6
 
 --- Alone, a longer batch costs nothing in truth and makes fewer rows.
 local LONE_BATCH_NS = 4e6
@@ -27,11 +33,13 @@ local OVERHEAD_SHARE, SETUP_SHARE, TIMED_SHARE = 0.25, 0.5, 0.6
 ---@field least integer Processes to run even if the budget is spent.
 ---@field most integer
 ---@field team_ns number What one team should take.
+---@field start_ns number The part of that before its first timed call.
 
 --- What a team costs besides its calls.
 ---@class luaperf.Overhead
 ---@field own_ns number
 ---@field user_ns number
+---@field share number? Of the budget, that starting processes is worth; see best_share.
 
 ---@param value number
 ---@param low number
@@ -44,6 +52,7 @@ end
 --- Rivals of about the same cost get the very same orders, so that nothing but their code differs.
 ---@param paces luaperf.Pace[]
 ---@return luaperf.Pace[]
+---@return number batch_ns
 local function level(paces)
   local common, cheapest_ns, dearest_ns = { cost_ns = 0, settle = 0, period = 1, step = 1 }, math.huge, 0
   for _, pace in ipairs(paces) do
@@ -57,7 +66,7 @@ local function level(paces)
   for i, pace in ipairs(paces) do
     levelled[i] = dearest_ns < 1.5 * cheapest_ns and common or pace
   end
-  return levelled
+  return levelled, #paces == 1 and LONE_BATCH_NS or levelled[1] == common and CLOSE_TURN_NS or TURN_NS
 end
 
 ---@param pace luaperf.Pace
@@ -87,7 +96,8 @@ end
 ---@param settings luaperf.Settings
 ---@return luaperf.Plan
 function M.make(paces, overhead, budget_ns, settings)
-  paces = level(paces)
+  local batch_ns
+  paces, batch_ns = level(paces)
   local idle_ns, period_ns = 0, 0
   for _, pace in ipairs(paces) do
     idle_ns = idle_ns + (pace.settle + (math.max(pace.period, pace.step) - 1) / 2) * pace.cost_ns
@@ -95,20 +105,68 @@ function M.make(paces, overhead, budget_ns, settings)
   end
   local fixed_ns = overhead.own_ns + idle_ns
   local affordable = math.min(
-    OVERHEAD_SHARE * budget_ns / math.max(fixed_ns, 1),
+    (overhead.share or OVERHEAD_SHARE) * budget_ns / math.max(fixed_ns, 1),
     SETUP_SHARE * budget_ns / math.max(overhead.user_ns, 1)
   )
   local processes = settings.processes or clamp(affordable, M.MIN_PROCESSES, MAX_PROCESSES)
   local timed_ns = math.max(budget_ns / processes - fixed_ns, TIMED_SHARE * budget_ns / processes)
-  local plan = { shifts = {}, team_ns = fixed_ns }
+  local plan = { shifts = {}, team_ns = fixed_ns, start_ns = fixed_ns }
   for i, pace in ipairs(paces) do
-    plan.shifts[i] = shift(pace, timed_ns / #paces, #paces > 1 and TURN_NS or LONE_BATCH_NS, settings.samples)
+    plan.shifts[i] = shift(pace, timed_ns / #paces, batch_ns, settings.samples)
     plan.team_ns = plan.team_ns + plan.shifts[i].calls * pace.cost_ns
   end
   plan.least = settings.processes
     or clamp(math.max(budget_ns, 0.5e9) / (idle_ns + period_ns), 2, M.MIN_PROCESSES)
   plan.most = settings.processes or settings.samples and processes or 2 * MAX_PROCESSES
   return plan
+end
+
+--- One team's log ratio of two rivals, and the same from its odd and its even rounds alone.
+---@class luaperf.Spread
+---@field whole number
+---@field odd number
+---@field even number
+---@field timed_ns number
+
+local MIN_TEAMS, MIN_SHARE, MAX_SHARE = 8, 0.15, 0.4
+
+--- How much of the budget fresh processes are worth. Noise within a team shrinks with its length;
+--- what differs between processes shrinks only with their number. For a cost c of starting a team, the
+--- variance of the ratio is least when it is timed for sqrt(c × within / between).
+---@param spreads luaperf.Spread[]
+---@param start_ns number
+---@return number? share Nil while there are too few teams to tell.
+function M.best_share(spreads, start_ns)
+  if #spreads < MIN_TEAMS then
+    return nil
+  end
+  local wholes, within, within_ns = {}, 0, 0
+  for i, spread in ipairs(spreads) do
+    local variance = (spread.odd - spread.even) ^ 2 / 4 / #spreads
+    wholes[i], within, within_ns = spread.whole, within + variance, within_ns + variance * spread.timed_ns
+  end
+  local between = statistics.mean_covariance(wholes, wholes) * #wholes - within
+  local share = between > 0 and start_ns / (start_ns + math.sqrt(start_ns * within_ns / between)) or 0
+  return math.max(math.min(share, MAX_SHARE), MIN_SHARE)
+end
+
+--- Nil unless each had two batches or more.
+---@param first luaperf.Batch[]
+---@param second luaperf.Batch[]
+---@return luaperf.Spread?
+function M.spread(first, second)
+  local spread = { whole = 0, odd = 0, even = 0, timed_ns = 0 }
+  for sign, batches in pairs({ [-1] = first, [1] = second }) do
+    local ns, calls = { 1, 1 }, { 0, 0 }
+    for round, batch in ipairs(batches) do
+      local half = 2 - round % 2
+      ns[half], calls[half] = ns[half] + batch.wall_ns - batch.preempted_ns, calls[half] + batch.calls
+    end
+    spread.odd, spread.even = spread.odd + sign * math.log(ns[1] / calls[1]), spread.even + sign * math.log(ns[2] / calls[2])
+    spread.whole = spread.whole + sign * math.log((ns[1] + ns[2]) / (calls[1] + calls[2]))
+    spread.timed_ns = spread.timed_ns + ns[1] + ns[2]
+  end
+  return first[2] and second[2] and spread or nil
 end
 
 ---@class luaperf.Turn

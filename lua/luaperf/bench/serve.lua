@@ -50,6 +50,8 @@ function orders.describe(file, path, directories, may_be_module)
   return cases.of_spec(returned, file, source), spec.required()
 end
 
+orders.required = spec.required
+
 ---@param case luaperf.Case
 ---@param target string
 ---@param directories string[]

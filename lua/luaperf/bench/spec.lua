@@ -52,12 +52,12 @@ function M.search_first(directories)
   end
 end
 
---- The files of the modules that are loaded.
+--- The files of the modules that are loaded, but for luaperf's own.
 ---@return string[]
 function M.required()
   local files = table.move(searched, 1, #searched, 1, {})
   for name in pairs(package.loaded) do
-    local path = type(name) == "string" and package.searchpath(name, package.path .. ";" .. package.cpath)
+    local path = type(name) == "string" and not name:find("^luaperf%f[.\0]") and package.searchpath(name, package.path .. ";" .. package.cpath)
     files[#files + 1] = path and core.real_path(path) or nil
   end
   return files

@@ -3,9 +3,12 @@
 local core = require "luaperf.core"
 local open = require "luaperf.counters.open"
 local reading = require "luaperf.counters.reading"
+local reference = require "luaperf.bench.reference"
 local spec = require "luaperf.bench.spec"
 
 local M = {}
+
+local REFERENCE_CALLS = 16
 
 ---@class luaperf.Subject
 ---@field benchmark luaperf.Benchmark
@@ -100,6 +103,14 @@ function Subject:batch(calls, with_perf)
   )
   self.result = result
   return wall_ns, preempted_ns, busy_ns, collectgarbage("count") * 1024, self.counts, self.coverage
+end
+
+--- Times the reference workload.
+---@return number ns Per call.
+function Subject:reference()
+  local counters, counts, coverage = self.counters, self.counts, self.coverage
+  core.time_batch(counters, 1, reference.work, nil, nil, counts, coverage)
+  return select(4, core.time_batch(counters, REFERENCE_CALLS, reference.work, nil, nil, counts, coverage)) / REFERENCE_CALLS
 end
 
 --- What measuring itself adds.

@@ -1,8 +1,8 @@
 --- Finds spec files and lists their cases. Specs are loaded in workers, never in the caller.
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
-local hosts = require "luaperf.bench.hosts"
 local options = require "luaperf.bench.options"
+local system = require "luaperf.util.system"
 local text = require "luaperf.util.text"
 local worker = require "luaperf.bench.worker"
 
@@ -14,13 +14,13 @@ local M = {}
 ---@field found boolean In a directory, where it may be a module that a spec loads.
 
 ---@param given string
+---@param root string Is put before a path to reach it.
 ---@return string[] files
-local function files_in(given)
+local function files_in(given, root)
   local files = {}
-  local names, message = core.list_directory(given)
-  for _, name in ipairs(text.sort(names or error(message, 0))) do
+  for _, name in ipairs(text.sort(check.must(core.list_directory(root .. given)))) do
     local file = given:gsub("/+$", "") .. "/" .. name
-    files[#files + 1] = name:find("^[^._].*%.lua$") and core.file_kind(file) == "file" and file or nil
+    files[#files + 1] = name:find("^[^._].*%.lua$") and core.file_kind(root .. file) == "file" and file or nil
   end
   if not files[1] then
     check.fail("%s: there is no spec file (*.lua) in this directory", given)
@@ -29,20 +29,19 @@ local function files_in(given)
 end
 
 ---@param paths string[]
+---@param directory? string To which they are relative, if not the current one.
 ---@return luaperf.SpecFile[]
-function M.files(paths)
-  local specs, seen = {}, {}
+function M.files(paths, directory)
+  local specs, root = {}, directory and directory .. "/" or ""
   for _, given in ipairs(paths[1] and paths or { "bench" }) do
-    local kind, message = core.file_kind(given)
+    local kind, message = core.file_kind(root .. given)
     if not kind then
       check.fail("%s%s", message, paths[1] and "" or "; name a spec file, or put some in bench/")
     elseif kind ~= "file" and kind ~= "directory" then
       check.fail("%s: a spec must be a regular file, because every process loads it again", given)
     end
-    for _, file in ipairs(kind == "file" and { given } or files_in(given)) do
-      local path = core.real_path(file) or file
-      specs[#specs + 1] = not seen[path] and { file = file, path = path, found = kind ~= "file" } or nil
-      seen[path] = true
+    for _, file in ipairs(kind == "file" and { given } or files_in(given, root)) do
+      specs[#specs + 1] = { file = file, path = check.must(core.real_path(root .. file)), found = kind ~= "file" }
     end
   end
   return specs
@@ -66,7 +65,8 @@ local function describe(spec, selection)
       return spec.file .. ":1"
     end,
   })
-  local directories = hosts.directories(spec.path, selection.modules)
+  local directories = table.move(selection.modules or {}, 1, #(selection.modules or {}), 1, {})
+  table.move({ system.directory_of(spec.path), "." }, 1, 2, #directories + 1, directories)
   local cases, required = reader:call("describe", spec.file, spec.path, directories, spec.found)
   return { cases = cases, required = required }
 end
@@ -76,9 +76,11 @@ end
 ---@param selection luaperf.Selection
 ---@return luaperf.Case[]
 function M.load(specs, selection)
-  local failures, described, required = {}, {}, {}
+  local failures, described, required, seen = {}, {}, {}, {}
   for i, spec in ipairs(specs) do
-    failures[i], described[i] = worker.try(describe, spec, selection)
+    if not seen[spec.path] then
+      seen[spec.path], failures[i], described[i] = true, worker.try(describe, spec, selection)
+    end
     for _, path in ipairs(described[i] and described[i].required or {}) do
       required[path] = true
     end
@@ -106,60 +108,52 @@ function M.load(specs, selection)
   return cases
 end
 
+--- The cases and targets that a selection keeps.
 ---@param cases luaperf.Case[]
----@param filters string[]
+---@param selection luaperf.Selection|luaperf.RunOptions
 ---@return luaperf.Case[]
-local function by_filter(cases, filters)
-  local kept, names, matched = {}, {}, {}
-  for i, case in ipairs(cases) do
-    local wanted = not filters[1]
-    for _, filter in ipairs(filters) do
-      if text.matches(case.name, filter) then
-        wanted, matched[filter] = true, true
-      end
-    end
-    names[i], kept[#kept + 1] = case.name, wanted and case or nil
-  end
-  for _, filter in ipairs(filters) do
-    if not matched[filter] then
-      check.fail("the filter '%s' matches no benchmark%s", filter, text.suggest(filter, names))
-    end
-  end
-  return kept
-end
-
----@param cases luaperf.Case[]
----@param targets string[]
----@return luaperf.Case[]
-local function by_target(cases, targets)
-  local kept, wanted, known = {}, {}, {}
-  for _, target in ipairs(targets) do
+function M.matching(cases, selection)
+  local kept, wanted = {}, {}
+  for _, target in ipairs(check.as_list(selection.target)) do
     wanted[target] = true
   end
   for _, case in ipairs(cases) do
-    local own = {}
-    for _, target in ipairs(case.targets) do
-      own[#own + 1], known[target] = (wanted[target] or not targets[1]) and target or nil, true
+    local named, targets = not check.as_list(selection.filter)[1], {}
+    for _, filter in ipairs(check.as_list(selection.filter)) do
+      named = named or text.matches(case.name, filter)
     end
-    kept[#kept + 1] = own[1] and check.merge(case, { targets = own })
-  end
-  for _, target in ipairs(targets) do
-    if not known[target] then
-      check.fail("no benchmark has the target '%s'%s", target, text.suggest(target, text.keys(known)))
+    for _, target in ipairs(named and case.targets or {}) do
+      targets[#targets + 1] = (wanted[target] or not next(wanted)) and target or nil
     end
+    kept[#kept + 1] = targets[1] and check.merge(case, { targets = targets })
   end
   return kept
 end
 
---- Raises if nothing is left.
+--- The same, but raises if a filter or a target keeps nothing.
 ---@param cases luaperf.Case[]
 ---@param selection luaperf.Selection
 ---@return luaperf.Case[]
 function M.select(cases, selection)
+  local names, targets = {}, {}
+  for i, case in ipairs(cases) do
+    names[i] = case.name
+    table.move(case.targets, 1, #case.targets, #targets + 1, targets)
+  end
   if not cases[1] then
     check.fail("found only modules, and no spec: a spec returns a list of benchmarks")
   end
-  return by_target(by_filter(cases, check.as_list(selection.filter)), check.as_list(selection.target))
+  for _, filter in ipairs(check.as_list(selection.filter)) do
+    if not M.matching(cases, { filter = filter })[1] then
+      check.fail("the filter '%s' matches no benchmark%s", filter, text.suggest(filter, names))
+    end
+  end
+  for _, target in ipairs(check.as_list(selection.target)) do
+    if not M.matching(cases, { filter = selection.filter, target = target })[1] then
+      check.fail("no benchmark has the target '%s'%s", target, text.suggest(target, targets))
+    end
+  end
+  return M.matching(cases, selection)
 end
 
 return M

@@ -18,6 +18,7 @@ local PIECE_NS = 10e6
 ---@field preempted_ns integer
 ---@field busy_ns integer
 ---@field heap_bytes number
+---@field reference_ns number? The reference workload's time, when last taken.
 ---@field counts table<string, integer>
 ---@field coverage table<string, number>
 
@@ -26,6 +27,7 @@ local PIECE_NS = 10e6
 ---@field settings luaperf.Settings
 ---@field workers luaperf.Worker[]
 ---@field order integer[] In which they take turns outside the timing; random, to favour none.
+---@field cpu integer? To which they are pinned.
 ---@field user_ns number Spent so far on what the budget leaves out: setup, check and the like.
 local Team = {}
 Team.__index = Team
@@ -54,9 +56,9 @@ end
 
 --- Rivals on one CPU meet the same neighbours, caches and clock speed.
 function Team:pin()
-  local cpu = self.host.cpu()
+  self.cpu = self.host.cpu()
   for _, i in ipairs(self.order) do
-    self.workers[i]:call("pin", cpu)
+    self.workers[i]:post("pin", self.cpu)
   end
 end
 
@@ -115,7 +117,7 @@ end
 --- Checks each worker's last result, and tears it down.
 ---@return table<string, number>[] metrics The benchmark's own, by worker.
 function Team:finish()
-  local taken, metrics = check.merge(summary.RESERVED, { runtime = true, preempted = true }), {}
+  local taken, metrics = check.merge(summary.RESERVED, summary.EVIDENCE, { runtime = true }), {}
   for _, event in ipairs(self.settings.events) do
     taken[event.name] = true
   end

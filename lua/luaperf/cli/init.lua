@@ -72,6 +72,7 @@ end
 ---@param argv string[]
 ---@return integer status
 function M.main(argv)
+  system.own_process = true
   local finished, result = xpcall(dispatch, explain, table.move(argv, 1, #argv, 1, {}))
   if finished then
     return result

@@ -26,9 +26,9 @@ function core.pid() end
 ---@return integer
 function core.current_cpu() end
 
---- Keeps the calling thread on one CPU.
+--- Keeps the calling thread on one CPU: for good, or until the result is closed.
 ---@param cpu integer
----@return boolean?, string?, integer?
+---@return userdata?, string?, integer?
 function core.pin(cpu) end
 
 ---@return integer ns CPU time of the other threads, and of children that were waited for.

@@ -5,13 +5,6 @@ local summary = require "luaperf.results.summary"
 
 local M = {}
 
---- Such as "sort/n=100" or "decode/cjson".
----@param entry luaperf.Entry|luaperf.Comparison
----@return string
-function M.label(entry)
-  return entry.benchmark_name .. (entry.target ~= "default" and "/" .. entry.target or "")
-end
-
 --- Such as "±1.2%"; empty if there is no interval, or no need for one.
 ---@param estimate luaperf.Estimate
 ---@return string

@@ -1,6 +1,5 @@
 --- A run as scores for an emitter, and the emitter that prints them as Dart's benchmark_harness does.
 local core = require "luaperf.core"
-local figures = require "luaperf.report.figures"
 local summary = require "luaperf.results.summary"
 local text = require "luaperf.util.text"
 
@@ -26,7 +25,7 @@ end
 ---@param emit fun(name: string, value: number, metric: string, unit: string)
 function M.scores(run, emit)
   for _, entry in ipairs(run.benchmarks) do
-    local name = figures.label(entry) .. (entry.side and "@" .. entry.side or "")
+    local name = summary.label(entry) .. (entry.side and "@" .. entry.side or "")
     for _, metric in ipairs(summary.metrics({ entry })) do
       local estimate = entry.summary[metric]
       if metric ~= "runtime" then

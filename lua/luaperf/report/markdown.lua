@@ -1,6 +1,7 @@
 --- A run as GitHub-flavoured Markdown.
 local figures = require "luaperf.report.figures"
 local remarks = require "luaperf.report.remarks"
+local summary = require "luaperf.results.summary"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -47,7 +48,7 @@ function M.render(run)
   local find = figures.index(run)
   local times = { { "benchmark", "time", table.unpack(run.comparisons[1] and { "ratio", "verdict" } or {}) } }
   for _, entry in ipairs(run.benchmarks) do
-    local row, comparison = { figures.label(entry), figures.cell(entry, "runtime") }, find(entry, "runtime")
+    local row, comparison = { summary.label(entry), figures.cell(entry, "runtime") }, find(entry, "runtime")
     if comparison then
       row[3] = table.concat({ figures.ratio(comparison) }, " ")
       row[4] = comparison.verdict
@@ -59,7 +60,7 @@ function M.render(run)
   for _, metrics in ipairs({ figures.counts(run) }) do
     local rows = { { "benchmark", table.unpack(metrics) } }
     for _, entry in ipairs(run.benchmarks) do
-      local row = { figures.label(entry) }
+      local row = { summary.label(entry) }
       for i, metric in ipairs(metrics) do
         row[i + 1] = figures.cell(entry, metric)
       end

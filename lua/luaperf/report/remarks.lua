@@ -2,6 +2,7 @@
 local figures = require "luaperf.report.figures"
 local grid = require "luaperf.util.grid"
 local number = require "luaperf.util.number"
+local summary = require "luaperf.results.summary"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -16,7 +17,7 @@ local MAX_NAMES = 6
 ---@param entry luaperf.Entry
 ---@return string
 local function name_of(entry)
-  return figures.label(entry) .. (entry.side and " (" .. entry.side .. ")" or "")
+  return summary.label(entry) .. (entry.side and " (" .. entry.side .. ")" or "")
 end
 
 --- Groups entries by what is to be said of them.

@@ -3,6 +3,7 @@ local core = require "luaperf.core"
 local figures = require "luaperf.report.figures"
 local grid = require "luaperf.util.grid"
 local remarks = require "luaperf.report.remarks"
+local summary = require "luaperf.results.summary"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -55,7 +56,7 @@ local function rows_of(cases, titles, cells_of)
       local cells = cells_of(entry, case)
       if cells then
         rows[#rows + 1], named = not named and { entry.benchmark_name } or nil, true
-        M.add_row(rows, #case == 1 and figures.label(entry) or "  " .. entry.target, cells)
+        M.add_row(rows, #case == 1 and summary.label(entry) or "  " .. entry.target, cells)
       end
     end
   end

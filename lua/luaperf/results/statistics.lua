@@ -76,6 +76,18 @@ function M.mean_covariance(a, b, weights)
   return sum / total ^ 2 * #a / (#a - 1)
 end
 
+--- How many equal samples some unequal ones are worth; at least 2.
+---@param weights number[]
+---@param otherwise integer For no weights.
+---@return number
+function M.effective_size(weights, otherwise)
+  local sum, squares = 0.0, 0.0
+  for _, weight in ipairs(weights) do
+    sum, squares = sum + weight, squares + (weight + 0.0) ^ 2
+  end
+  return weights[1] and math.max(sum ^ 2 / squares + 0.5, 2) or otherwise
+end
+
 local BLOCKS = 8
 
 --- Half the width of the interval for a mean. A machine that drifts makes neighbours alike, and

@@ -40,6 +40,9 @@ local M = {}
 
 M.RESERVED = { run = true, process = true, round = true, iterations = true, side = true, pair = true }
 
+--- In a row, but no metric: what the machine was doing, in ns.
+M.EVIDENCE = { preempted = true, reference = true }
+
 --- Processes that must agree before a count is called exact.
 M.WITNESSES = 5
 
@@ -55,12 +58,13 @@ M.WITNESSES = 5
 ---@return luaperf.Series
 function M.series(entry, metric)
   local series, samples, weights = { ids = {}, values = {}, calls = {}, constant = true }, {}, {}
-  local first
+  local last, first, id = {}, nil, nil
   for _, rows in ipairs({ entry.results, entry.counts }) do
     for _, row in ipairs(rows) do
       local value = row[metric]
       if type(value) == "number" then
-        local id = row.run .. "/" .. row.process
+        id = row.process == last.process and row.run == last.run and id or row.run .. "/" .. row.process
+        last = row
         if not samples[id] then
           series.ids[#series.ids + 1], samples[id], weights[id] = id, {}, {}
         end
@@ -71,9 +75,9 @@ function M.series(entry, metric)
       end
     end
   end
-  for i, id in ipairs(series.ids) do
-    series.values[i] = statistics.mean(samples[id], weights[id])
-    series.calls[i] = statistics.mean(weights[id]) * #weights[id]
+  for i, key in ipairs(series.ids) do
+    series.values[i] = statistics.mean(samples[key], weights[key])
+    series.calls[i] = statistics.mean(weights[key]) * #weights[key]
   end
   return series
 end
@@ -104,6 +108,13 @@ function M.summarize(entry, units)
     local series = M.series(entry, metric)
     entry.summary[metric] = series.ids[1] and M.estimate(series, unit) or nil
   end
+end
+
+--- Such as "sort/n=100" or "decode/cjson".
+---@param entry { benchmark_name: string, target: string }
+---@return string
+function M.label(entry)
+  return entry.benchmark_name .. (entry.target ~= "default" and "/" .. entry.target or "")
 end
 
 --- The calls that were timed.

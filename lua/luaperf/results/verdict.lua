@@ -48,20 +48,21 @@ end
 ---@param base number[]
 ---@param head number[]
 ---@param risk? number
+---@param weights? number[]
 ---@return table judgement The ratio, low, high and verdict of a Comparison.
-function M.paired(base, head, risk)
-  local means = { base = statistics.mean(base), head = statistics.mean(head) }
+function M.paired(base, head, risk, weights)
+  local means = { base = statistics.mean(base, weights), head = statistics.mean(head, weights) }
   if #base < MIN_PAIRS or means.base < 0 or means.head < 0 then
     return M.point(means.base, means.head, false)
   end
-  means.base_variance = statistics.mean_covariance(base, base)
-  means.head_variance = statistics.mean_covariance(head, head)
-  means.covariance = statistics.mean_covariance(base, head)
+  means.base_variance = statistics.mean_covariance(base, base, weights)
+  means.head_variance = statistics.mean_covariance(head, head, weights)
+  means.covariance = statistics.mean_covariance(base, head, weights)
   if means.base_variance + means.head_variance == 0 then
     return M.point(means.base, means.head, #base >= summary.WITNESSES)
   end
   local ratio = means.head == means.base and 1 or means.head / means.base
-  local low, high = statistics.ratio_interval(means, statistics.t_critical(#base - 1, risk))
+  local low, high = statistics.ratio_interval(means, statistics.t_critical(statistics.effective_size(weights or {}, #base) - 1, risk))
   -- Rounding must not push the interval off its own estimate.
   low, high = math.min(low, ratio), math.max(high, ratio)
   return { ratio = ratio, low = low, high = high, verdict = M.name(low, high) }
@@ -73,36 +74,56 @@ end
 ---@param metric string
 ---@return number[] base
 ---@return number[] head
+---@return number[] weights The calls that each pair made.
 function M.pairs(base, head, metric)
   local ours, theirs, by_id = summary.series(base, metric), summary.series(head, metric), {}
   for i, id in ipairs(ours.ids) do
-    by_id[id] = ours.values[i]
+    by_id[id] = i
   end
-  local a, b = {}, {}
+  local a, b, weights = {}, {}, {}
   for i, id in ipairs(theirs.ids) do
     if by_id[id] then
-      a[#a + 1], b[#b + 1] = by_id[id], theirs.values[i]
+      a[#a + 1], b[#b + 1] = ours.values[by_id[id]], theirs.values[i]
+      weights[#a] = ours.calls[by_id[id]] + theirs.calls[i]
     end
   end
-  return a, b
+  return a, b, weights
 end
 
---- Compares each metric of two entries that were measured interleaved.
+--- Names a judgement.
+---@param judgement table
+---@param base luaperf.Entry
+---@param head luaperf.Entry
+---@param metric string
+---@return luaperf.Comparison
+function M.comparison(judgement, base, head, metric)
+  judgement.benchmark_name, judgement.target, judgement.metric = head.benchmark_name, head.target, metric
+  judgement.baseline = base.target ~= head.target and base.target or nil
+  judgement.exact = base.summary[metric].exact and head.summary[metric].exact
+  return judgement
+end
+
+--- Judges one metric of two entries that were measured interleaved.
+---@param base luaperf.Entry
+---@param head luaperf.Entry
+---@param metric string
+---@param risk? number
+---@return luaperf.Comparison? comparison Nil unless both have the metric.
+function M.judge(base, head, metric, risk)
+  local a, b, weights = M.pairs(base, head, metric)
+  if a[1] and base.summary[metric] and head.summary[metric] then
+    return M.comparison(M.paired(a, b, risk, weights), base, head, metric)
+  end
+end
+
+--- Judges each metric.
 ---@param base luaperf.Entry
 ---@param head luaperf.Entry
 ---@return luaperf.Comparison[]
 function M.compare(base, head)
   local comparisons = {}
   for _, metric in ipairs(summary.metrics({ head })) do
-    local a, b = M.pairs(base, head, metric)
-    if a[1] then
-      local comparison = M.paired(a, b)
-      comparison.benchmark_name, comparison.target, comparison.metric =
-        head.benchmark_name, head.target, metric
-      comparison.baseline = base.target ~= head.target and base.target or nil
-      comparison.exact = base.summary[metric].exact and head.summary[metric].exact
-      comparisons[#comparisons + 1] = comparison
-    end
+    comparisons[#comparisons + 1] = M.judge(base, head, metric)
   end
   return comparisons
 end

@@ -5,6 +5,8 @@ local M = {}
 
 M.SIGINT, M.SIGQUIT, M.SIGTERM = 2, 3, 15
 
+local EFBIG = 27
+
 local SIGNALS = {
   [1] = "SIGHUP",
   [2] = "SIGINT",
@@ -19,6 +21,9 @@ local SIGNALS = {
   [13] = "SIGPIPE",
   [15] = "SIGTERM",
 }
+
+--- Set by luaperf's own command. In any other program, luaperf is a guest.
+M.own_process = false
 
 --- Raised to unwind once luaperf's own command has caught a signal.
 M.INTERRUPTED = setmetatable({}, {
@@ -51,7 +56,7 @@ function M.status(how, code)
 end
 
 ---@param path string
----@param limit? integer The most bytes to read.
+---@param limit? integer Refuse a file with more bytes; 64 MiB.
 ---@return string? contents
 ---@return string? message
 ---@return integer? errno
@@ -60,11 +65,21 @@ function M.read(path, limit)
   if not file then
     return nil, message, errno
   end
-  local contents, reason, code = file:read(limit or "a")
-  if reason then
-    return nil, path .. ": " .. reason, code
+  limit = limit or 1 << 26
+  -- Pipes and the files of /proc have no size, so the count below is what holds.
+  local parts, size = {}, core.file_kind(path) == "file" and file:seek("end") or 0
+  size = size > limit and size or 0
+  file:seek("set")
+  while size <= limit do
+    local part, reason, code = file:read(#parts == 0 and 4096 or 65536)
+    if reason then
+      return nil, path .. ": " .. reason, code
+    elseif not part then
+      return table.concat(parts)
+    end
+    parts[#parts + 1], size = part, size + #part
   end
-  return contents or ""
+  return nil, ("%s: larger than the limit of %d MiB"):format(path, limit >> 20), EFBIG
 end
 
 --- The first line of a file, as in /proc and /sys.

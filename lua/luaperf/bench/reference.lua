@@ -1,0 +1,21 @@
+--- A fixed piece of work that every worker times beside its case. It shows how fast the machine was
+--- just then, which is what comparing stored runs needs. Stored runs depend on it: never change it.
+local M = {}
+
+local function mix(a, b)
+  return (a * 31 + b) & 0xffff
+end
+
+local cells = { 1, 2, 3, 4, 5, 6, 7, 8, total = 0 }
+
+--- Calls, branches, table accesses and a library function. It allocates nothing.
+function M.work()
+  local byte = string.byte
+  for i = 1, 100 do
+    local slot = (i & 7) + 1
+    cells[slot] = mix(cells[slot], byte("reference", slot))
+    cells.total = i % 3 == 0 and cells[slot] or cells.total + 1
+  end
+end
+
+return M
