@@ -21,7 +21,7 @@ WITH_PATHS := LUA_PATH_5_4='$(CURDIR)/lua/?.lua;$(CURDIR)/lua/?/init.lua;$(CURDI
 SUBMAKE = $(MAKE) --no-print-directory
 
 .PHONY: all setup module test-modules demo test run-tests test-sanitized test-pmu \
-	test-unprivileged test-install test-examples lint format bench rock install-rock clean
+	test-unprivileged test-install test-examples lint format bench bench-accuracy rock install-rock clean
 
 all: setup
 	@$(SUBMAKE) module
@@ -82,7 +82,7 @@ test-install: setup
 test-examples: all
 	@$(WITH_PATHS) $(LUA) lua/bin/luaperf run examples --time 100ms
 
-C_FILES := $(wildcard csrc/*/*.[ch] spec/*/*.c)
+C_FILES := $(wildcard csrc/*/*.[ch] spec/*/*.c spec/*/*/*.cc)
 LUA_FILES := lua lua/bin/luaperf spec examples
 
 # .ci/run installs these tools.
@@ -102,6 +102,15 @@ format:
 bench: setup
 	@$(SUBMAKE) test-modules $(BUILD)/papi.so
 	@$(WITH_PATHS) $(LUA) spec/bench/run.lua $(ONLY)
+
+# SCALE=0.1 runs a tenth of the trials; ONLY=text picks experiments by name.
+bench-accuracy: setup
+	@$(SUBMAKE) test-modules $(BUILD)/google-benchmark
+	@$(WITH_PATHS) PEER='$(abspath $(BUILD))/google-benchmark' $(LUA) spec/bench/accuracy/run.lua $(ONLY)
+
+$(BUILD)/google-benchmark: spec/bench/accuracy/google.cc
+	@$(CXX) -O2 -isystem $(LUA_INCDIR) $< -o $@ -lbenchmark -llua5.4 2>/dev/null || \
+		echo "to compare with Google Benchmark, install g++ and libbenchmark-dev"
 
 $(BUILD)/papi.so: spec/bench/papi.c
 	@$(COMPILE) -shared $< -o $@ -lpapi 2>/dev/null || echo "to compare with PAPI, install libpapi-dev and libpfm4-dev"

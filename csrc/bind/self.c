@@ -55,7 +55,8 @@ static int pin(lua_State *L) {
   Affinity one = {0};
   CPU_SET_S((size_t)luaL_checkinteger(L, 1), sizeof one, one.sets);
   Affinity *before = bind_new(L, AFFINITY_TYPE, sizeof *before, 0);
-  bool pinned = sched_getaffinity(0, sizeof *before, before->sets) == 0 && sched_setaffinity(0, sizeof one, one.sets) == 0;
+  bool pinned = sched_getaffinity(0, sizeof *before, before->sets) == 0 &&
+                sched_setaffinity(0, sizeof one, one.sets) == 0;
   return pinned ? 1 : bind_result(L, errno, NULL);
 }
 

@@ -87,4 +87,25 @@ function M.run(paths, options)
   return require("luaperf.report.run").run(paths, options)
 end
 
+--- Measures two versions side by side, as `luaperf compare` does.
+---@param paths? string|string[] Head's spec files and directories; by default, `bench`.
+---@param options luaperf.CompareOptions
+---@return luaperf.Run? run With `fail_over`, see its `gate.passed`.
+---@return string? message Why a build failed, or the output cannot be written.
+---@return integer? errno
+function M.compare(paths, options)
+  return require("luaperf.report.compare").compare(paths, options)
+end
+
+--- Judges two run files, as `luaperf diff` does.
+---@param base string
+---@param head string
+---@param options? luaperf.DiffOptions
+---@return luaperf.Run? run
+---@return string? message Why the output cannot be written.
+---@return integer? errno
+function M.diff(base, head, options)
+  return require("luaperf.report.compare").diff(base, head, options)
+end
+
 return M

@@ -253,6 +253,30 @@ function T.a_machine_that_drifts_does_not_fool_a_comparison()
   lu.assertTrue(judged.verdict == "slower" and judged.low < 1.01 and judged.high > 1.01)
 end
 
+function T.teams_are_shorter_when_processes_differ_and_longer_when_calls_do()
+  local function teams(spread, within)
+    local uniform, own = random.new(14), {}
+    local function cost(_, process)
+      own[process] = own[process] or 1 + spread * simulation.normal(uniform)
+      return 100e3 * own[process] * (1 + within * (uniform() - 0.5))
+    end
+    return #select(2, simulation.measure({ { cost = cost }, { cost = cost } })).log["1"]
+  end
+  lu.assertTrue(teams(0.04, 0.02) > 1.8 * teams(0, 0.4))
+end
+
+function T.a_lump_on_one_side_is_found_at_its_true_size()
+  for _, nth in ipairs({ 10, 200, 1500 }) do
+    local function lumpy(call)
+      return 100e3 + (call % nth == 0 and nth * 5e3 or 0)
+    end
+    local entries = simulation.measure({ { cost = constant(100e3) }, { cost = lumpy } }, { time = 4 })
+    local judged = verdict.compare(entries[1], entries[2])[1]
+    lu.assertEquals(judged.verdict, "slower", nth)
+    lu.assertAlmostEquals(judged.ratio, 1.05, 0.002)
+  end
+end
+
 function T.threaded_code_is_not_pinned()
   local entry, _, processes = measure({ cost = constant(100e3), threaded = true }, { time = 0.1 })
   lu.assertNil(processes[2].orders.pin)

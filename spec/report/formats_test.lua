@@ -61,8 +61,9 @@ local function sample_run(name)
   }
 end
 
-local function assert_golden(format)
-  local path, rendered = "spec/report/golden/run." .. format, output.render(sample_run(), format)
+local function assert_golden(format, run, name)
+  local path = ("spec/report/golden/%s.%s"):format(name or "run", format)
+  local rendered = output.render(run or sample_run(), format)
   if os.getenv("UPDATE_GOLDEN") then
     assert(core.replace_file(path, rendered))
   end
@@ -73,6 +74,25 @@ function T.each_format_matches_its_golden_file()
   for _, format in ipairs(output.FORMATS) do
     assert_golden(format)
   end
+end
+
+function T.a_comparison_matches_its_golden_files()
+  local base, head = sample_run(), sample_run()
+  head.benchmarks[2].summary.runtime = estimate(150000, 0.012, "ns")
+  head.benchmarks[2].summary["lua.instructions"] =
+    { value = 54000, low = 54000, high = 54000, unit = "count", exact = true }
+  base.benchmarks[1].target, head.benchmarks[1].target = "old", "new"
+  for _, run in ipairs({ base, head }) do
+    run.benchmarks[2].results = {}
+  end
+  local run = require("luaperf.results.diff").runs(
+    base,
+    head,
+    { "base.json", "head.json" },
+    { fail_over = 0.02 }
+  )
+  assert_golden("table", run, "diff")
+  assert_golden("markdown", run, "diff")
 end
 
 function T.no_format_follows_the_locale()

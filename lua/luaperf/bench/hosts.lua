@@ -3,6 +3,7 @@
 local core = require "luaperf.core"
 local fault = require "luaperf.bench.fault"
 local random = require "luaperf.util.random"
+local spec = require "luaperf.bench.spec"
 local system = require "luaperf.util.system"
 local worker = require "luaperf.bench.worker"
 
@@ -14,7 +15,7 @@ local M = {}
 ---@field target string
 ---@field side "base"|"head"?
 ---@field directory string? The working directory of its processes.
----@field modules string[]? Where its `require` looks first; by default, beside the spec and in ".".
+---@field modules string[]? Where its `require` looks first; by default, beside the spec and in the project.
 ---@field loaded string[]? For a side, the files of the modules that it turned out to load.
 
 ---@class luaperf.Host
@@ -38,7 +39,12 @@ end
 ---@return luaperf.Host
 function M.processes()
   -- Waking another CPU for each turn takes three times as long; but a host's affinity is its own.
-  local host = { now = core.now, random = random.new(), cpu = core.current_cpu, follow = system.own_process and core.pin }
+  local host = {
+    now = core.now,
+    random = random.new(),
+    cpu = core.current_cpu,
+    follow = system.own_process and core.pin,
+  }
   function host.start(contender, timeout_ns)
     local case = contender.case
     local started = worker.start({
@@ -49,7 +55,12 @@ function M.processes()
         return ("%s:%d"):format(case.file, line_of(contender, order == "batch" and "run" or STEPS[order]))
       end,
     })
-    started:post("load", case, contender.target, contender.modules or { system.directory_of(case.path), "." })
+    started:post(
+      "load",
+      case,
+      contender.target,
+      contender.modules or { system.directory_of(case.path), table.unpack(spec.PROJECT_DIRECTORIES) }
+    )
     return started
   end
   return host

@@ -121,7 +121,8 @@ function M.lumps(trace)
     if sum_ns >= MIN_SHARE * total_ns and sum_ns ~= seen then
       local period = class[2] and spacing(class, trace[#trace].done)
       if period or rung == 1 and #class <= 3 then
-        lumps[#lumps + 1] = { first = class[1], period = period, plain = floor_ns > PLAIN_NS, collector = freed > 0.8 * #class }
+        lumps[#lumps + 1] =
+          { first = class[1], period = period, plain = floor_ns > PLAIN_NS, collector = freed > 0.8 * #class }
       end
     end
     seen = sum_ns

@@ -162,7 +162,8 @@ function M.spread(first, second)
       local half = 2 - round % 2
       ns[half], calls[half] = ns[half] + batch.wall_ns - batch.preempted_ns, calls[half] + batch.calls
     end
-    spread.odd, spread.even = spread.odd + sign * math.log(ns[1] / calls[1]), spread.even + sign * math.log(ns[2] / calls[2])
+    spread.odd, spread.even =
+      spread.odd + sign * math.log(ns[1] / calls[1]), spread.even + sign * math.log(ns[2] / calls[2])
     spread.whole = spread.whole + sign * math.log((ns[1] + ns[2]) / (calls[1] + calls[2]))
     spread.timed_ns = spread.timed_ns + ns[1] + ns[2]
   end

@@ -13,12 +13,9 @@ local function traceback(problem)
 end
 
 --- Receives the events and the script's arguments, and answers with the counts. Never returns.
----@param path string The parent's package.path.
----@param cpath string
-function M.main(path, cpath)
+function M.main()
   local channel, exit = assert(core.inherited_channel()), os.exit
   local events, argv = channel:receive()
-  package.path, package.cpath = path .. ";" .. package.path, cpath .. ";" .. package.cpath
   _G.arg = table.move(argv, 1, #argv, 0, { [-1] = arg[0] })
   local script, message = loadfile(argv[1])
   if not script then

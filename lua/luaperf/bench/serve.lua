@@ -138,13 +138,9 @@ local function leave(message)
 end
 
 --- Never returns.
----@param path string The coordinator's package.path.
----@param cpath string
-function M.main(path, cpath)
+function M.main()
   core.end_group_with_parent()
   channel = assert(core.inherited_channel())
-  -- luaperf's own modules stay reachable, last, from whichever directory this runs in.
-  package.path, package.cpath = path .. ";" .. package.path, cpath .. ";" .. package.cpath
   ---@diagnostic disable-next-line: duplicate-set-field
   os.exit = function(status)
     leave(locate(("called os.exit(%s)"):format(status == nil and "" or tostring(status))))

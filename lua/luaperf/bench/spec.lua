@@ -38,6 +38,9 @@ local function add_searcher(directory)
   end)
 end
 
+--- Where a project usually keeps its modules.
+M.PROJECT_DIRECTORIES = { ".", "./lua", "./src" }
+
 --- Puts directories first where `require` looks.
 ---@param directories string[]
 function M.search_first(directories)
@@ -57,7 +60,9 @@ end
 function M.required()
   local files = table.move(searched, 1, #searched, 1, {})
   for name in pairs(package.loaded) do
-    local path = type(name) == "string" and not name:find("^luaperf%f[.\0]") and package.searchpath(name, package.path .. ";" .. package.cpath)
+    local path = type(name) == "string"
+      and not name:find("^luaperf%f[.\0]")
+      and package.searchpath(name, package.path .. ";" .. package.cpath)
     files[#files + 1] = path and core.real_path(path) or nil
   end
   return files

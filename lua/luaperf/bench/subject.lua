@@ -110,7 +110,8 @@ end
 function Subject:reference()
   local counters, counts, coverage = self.counters, self.counts, self.coverage
   core.time_batch(counters, 1, reference.work, nil, nil, counts, coverage)
-  return select(4, core.time_batch(counters, REFERENCE_CALLS, reference.work, nil, nil, counts, coverage)) / REFERENCE_CALLS
+  return select(4, core.time_batch(counters, REFERENCE_CALLS, reference.work, nil, nil, counts, coverage))
+    / REFERENCE_CALLS
 end
 
 --- What measuring itself adds.

@@ -41,7 +41,8 @@ function M.files(paths, directory)
       check.fail("%s: a spec must be a regular file, because every process loads it again", given)
     end
     for _, file in ipairs(kind == "file" and { given } or files_in(given, root)) do
-      specs[#specs + 1] = { file = file, path = check.must(core.real_path(root .. file)), found = kind ~= "file" }
+      specs[#specs + 1] =
+        { file = file, path = check.must(core.real_path(root .. file)), found = kind ~= "file" }
     end
   end
   return specs
@@ -65,8 +66,9 @@ local function describe(spec, selection)
       return spec.file .. ":1"
     end,
   })
-  local directories = table.move(selection.modules or {}, 1, #(selection.modules or {}), 1, {})
-  table.move({ system.directory_of(spec.path), "." }, 1, 2, #directories + 1, directories)
+  local beside = { system.directory_of(spec.path) }
+  local directories =
+    check.join(selection.modules or {}, beside, require("luaperf.bench.spec").PROJECT_DIRECTORIES)
   local cases, required = reader:call("describe", spec.file, spec.path, directories, spec.found)
   return { cases = cases, required = required }
 end

@@ -63,20 +63,21 @@ end
 
 local commands = {}
 
---- The command that starts an interpreter with this process's luaperf, and calls `main` of one of
---- its modules with this process's search paths.
+--- The command that starts an interpreter with this process's luaperf and search paths, and calls `main` of one of
+--- its modules.
 ---@param module string
 ---@return string[]
 function M.command(module)
   local key = module .. package.path .. package.cpath
   if not commands[key] then
     local lua, so = root_of(module, package.path), root_of("luaperf.core", package.cpath)
-    local boot = ("package.path, package.cpath = %q, %q; require(%q).main(%q, %q)"):format(
+    local boot = ("package.path, package.cpath = %q, %q; require(%q).adopt(%q, %q); require(%q).main()"):format(
       lua .. "/?.lua;" .. lua .. "/?/init.lua",
       so .. "/?.so",
-      module,
+      "luaperf.bench.boot",
       package.path,
-      package.cpath
+      package.cpath,
+      module
     )
     commands[key] = { interpreter() or "lua5.4", "-e", boot }
   end

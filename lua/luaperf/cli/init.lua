@@ -15,6 +15,8 @@ local M = {}
 
 local COMMANDS = {
   { "run", "Measure the benchmarks in spec files." },
+  { "compare", "Measure two versions side by side, and judge the change." },
+  { "diff", "Judge the change between two stored runs." },
   { "stat", "Count one Lua script, or one command." },
   { "periodic", "Print counters at an interval, or on request through a FIFO." },
   { "list", "Show the events, and whether each works here." },

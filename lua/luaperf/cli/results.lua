@@ -1,4 +1,5 @@
 --- Ends a command that gives results: says what went wrong, and picks the exit status.
+local changes = require "luaperf.report.changes"
 local core = require "luaperf.core"
 local flags = require "luaperf.cli.flags"
 local grid = require "luaperf.util.grid"
@@ -6,6 +7,23 @@ local output = require "luaperf.report.output"
 local remarks = require "luaperf.report.remarks"
 
 local M = {}
+
+--- Without its sign, "2" could be 2% or 200%.
+---@param word string
+---@return number? share
+local function percentage(word)
+  local percent = word == "0" and 0 or tonumber(word:match("^([%d.]+)%%$") or "")
+  return percent and percent / 100
+end
+
+---@param command table
+function M.gate_flags(command)
+  command
+    :option("--fail-over", "Exit with 3 if a case is confidently slower by more than this, as in 2%.")
+    :argname("PERCENT")
+    :convert(flags.converter("--fail-over", { "a percentage, such as 2%", tonumber }, percentage))
+  command:option("--metric", "What --fail-over looks at (default: runtime)."):argname("NAME")
+end
 
 --- Options for a library call whose results the user is to see.
 ---@param args table
@@ -22,16 +40,16 @@ end
 ---@param options luaperf.OutputOptions
 ---@param run luaperf.Run?
 ---@param message string?
----@param _ integer?
+---@param errno integer?
 ---@param unwritten luaperf.Run?
 ---@return integer status
-function M.conclude(options, run, message, _, unwritten)
+function M.conclude(options, run, message, errno, unwritten)
   if not run then
     if unwritten then
       core.write(2, output.render(unwritten, "table", grid.colourful(2)))
     end
     flags.complain(tostring(message))
-    return unwritten and flags.FAILED or flags.USAGE
+    return (unwritten or not errno) and flags.FAILED or flags.USAGE
   end
   local to_file, terminal = options.output and options.output ~= "-", core.terminal_columns(1)
   if terminal and to_file then
@@ -40,9 +58,17 @@ function M.conclude(options, run, message, _, unwritten)
     for _, remark in ipairs(remarks.problems(run)) do
       flags.complain(remark.label .. " " .. remark.words)
     end
+    local outcome, passed = changes.outcome(run)
+    if run.meta.base and outcome and not passed then
+      flags.complain(outcome)
+    end
   end
   if run.meta.interrupted then
     return 128 + core.caught_signal()
+  elseif run.gate and run.gate.regressions[1] then
+    return flags.REGRESSION
+  elseif run.gate and not run.gate.passed or run.meta.base and not run.comparisons[1] then
+    return flags.FAILED
   end
   for _, entry in ipairs(run.benchmarks) do
     if entry.error then

@@ -121,7 +121,7 @@ function M.noise(add, root)
     )
     add("CPU quota", "noisy", finding .. "; give it whole CPUs instead", "docker run --cpuset-cpus=0,1 ...")
   end
-  if (system.read(root .. "/proc/cpuinfo", 16384) or ""):find(" hypervisor[ \n]") then
+  if (system.read(root .. "/proc/cpuinfo") or ""):find(" hypervisor[ \n]") then
     add("virtual machine", "noisy", "other guests change its speed; trust ratios more than times")
   end
   local load, cpus =

@@ -71,7 +71,10 @@ end
 local function on_pmus(pmus, list, machine)
   local event, cores, known = { encodings = {}, hardware = pmus[1].core }, machine:cores(), find_generic(list)
   for i, pmu in ipairs(pmus) do
-    local encoding = known and pmu.core and (known.kind == "hardware" or known.kind == "cache") and { type = known.type, config = known.config | (cores[2] and pmu.type << 32 or 0) }
+    local encoding = known
+      and pmu.core
+      and (known.kind == "hardware" or known.kind == "cache")
+      and { type = known.type, config = known.config | (cores[2] and pmu.type << 32 or 0) }
     if not encoding then
       encoding, event.note = terms.encode(pmu, list)
     end

@@ -1,4 +1,5 @@
 --- A run as GitHub-flavoured Markdown.
+local changes = require "luaperf.report.changes"
 local figures = require "luaperf.report.figures"
 local remarks = require "luaperf.report.remarks"
 local summary = require "luaperf.results.summary"
@@ -42,9 +43,54 @@ function M.remarks(list)
   return lines[1] and table.concat(lines, "\n")
 end
 
+local MARKS = { red = "🔴 ", green = "🟢 ", yellow = "🟡 " }
+
+---@param titles string[]
+---@param list luaperf.Change[]
+---@return string
+local function change_table(titles, list)
+  local rows = { titles }
+  for _, change in ipairs(list) do
+    local name, verdict =
+      change.name .. (change.beside and "" or ": " .. change.metric),
+      (MARKS[change.style] or "") .. change.verdict
+    rows[#rows + 1] = {
+      name,
+      change.base,
+      change.head,
+      change.change,
+      change.interval,
+      verdict,
+      table.unpack(change.beside or {}),
+    }
+  end
+  return M.table(rows, "lrrrllr")
+end
+
+--- For a pull request: the outcome and the times first, and the rest folded away.
+---@param run luaperf.Run
+---@return string
+local function render_changes(run)
+  local times, others = changes.rows(run)
+  local titles =
+    { "benchmark", "base", "head", "change", "99% interval", "verdict", table.unpack(changes.BESIDE) }
+  local outcome, blocks = changes.outcome(run), { "### luaperf: " .. M.escape(changes.title(run)) }
+  blocks[#blocks + 1] = outcome and "**" .. M.escape(outcome) .. "**"
+  blocks[#blocks + 1] = times[1] and change_table(titles, times)
+  blocks[#blocks + 1] = M.remarks(remarks.problems(run))
+  blocks[#blocks + 1] = "<details><summary>Other metrics, and notes</summary>"
+  blocks[#blocks + 1] = others[1] and change_table({ "metric", table.unpack(titles, 2, 6) }, others)
+  blocks[#blocks + 1] = M.escape(changes.legend(run))
+  blocks[#blocks + 1] = M.remarks(remarks.notes(run))
+  return table.concat(blocks, "\n\n") .. "\n\n</details>\n"
+end
+
 ---@param run luaperf.Run
 ---@return string
 function M.render(run)
+  if run.meta.base then
+    return render_changes(run)
+  end
   local find = figures.index(run)
   local times = { { "benchmark", "time", table.unpack(run.comparisons[1] and { "ratio", "verdict" } or {}) } }
   for _, entry in ipairs(run.benchmarks) do

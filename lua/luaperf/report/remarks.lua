@@ -1,5 +1,4 @@
 --- What is said below a run's figures. Whatever several entries share is said once.
-local figures = require "luaperf.report.figures"
 local grid = require "luaperf.util.grid"
 local number = require "luaperf.util.number"
 local summary = require "luaperf.results.summary"
@@ -82,10 +81,10 @@ function M.problems(run)
   return remarks
 end
 
---- Notes, missing counts, and then the problems.
+--- Missing counts, and the limits of others.
 ---@param run luaperf.Run
 ---@return luaperf.Remark[]
-function M.all(run)
+function M.notes(run)
   local remarks = {}
   local sources = {
     ["note:"] = notes_of,
@@ -99,7 +98,13 @@ function M.all(run)
         { label = label, words = group.words .. (group.all and "" or " (" .. group.names .. ")") }
     end
   end
-  local problems = M.problems(run)
+  return remarks
+end
+
+---@param run luaperf.Run
+---@return luaperf.Remark[]
+function M.all(run)
+  local remarks, problems = M.notes(run), M.problems(run)
   return table.move(problems, 1, #problems, #remarks + 1, remarks)
 end
 

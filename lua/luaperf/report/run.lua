@@ -32,8 +32,8 @@ function M.cases(paths, options)
 end
 
 --- Calls `measure` between checking the output and writing it.
----@param options luaperf.RunOptions
----@param measure fun(observer: luaperf.Observer?): luaperf.Run
+---@param options luaperf.RunOptions|luaperf.DiffOptions
+---@param measure fun(observer: luaperf.Observer?): luaperf.Run?, string?
 ---@return luaperf.Run? run
 ---@return string? message
 ---@return integer? errno
@@ -43,7 +43,8 @@ function M.reported(options, measure)
   local run
   if done then
     local observer <close> = options.progress and progress.new() or nil
-    run = output.printable(measure(observer))
+    run, message = measure(observer)
+    done = run and output.printable(run) and true
   end
   if run then
     done, message, errno = output.write(run, options)

@@ -1,4 +1,5 @@
 --- A run as tables for a terminal of 100 columns.
+local changes = require "luaperf.report.changes"
 local core = require "luaperf.core"
 local figures = require "luaperf.report.figures"
 local grid = require "luaperf.util.grid"
@@ -13,7 +14,7 @@ local NAME_COLUMNS = 30
 local BAR_COLUMNS = 10
 local EIGHTHS = { [0] = "", "▏", "▎", "▍", "▌", "▋", "▊", "▉" }
 
-M.VERDICT_STYLES = { slower = "red", faster = "green", unsure = "dim" }
+local VERDICT_STYLES = { slower = "red", faster = "green", unsure = "dim" }
 
 ---@param share number
 ---@return string
@@ -26,8 +27,9 @@ end
 ---@param rows luaperf.Cell[][]
 ---@param name string
 ---@param cells luaperf.Cell[]
-function M.add_row(rows, name, cells)
-  if core.width(text.printable(name)) > NAME_COLUMNS then
+---@param limit? integer The widest name that shares its line.
+local function add_row(rows, name, cells, limit)
+  if core.width(text.printable(name)) > (limit or NAME_COLUMNS) then
     rows[#rows + 1], name = { name }, ""
   end
   rows[#rows + 1] = { name, table.unpack(cells) }
@@ -35,7 +37,7 @@ end
 
 ---@param titles string[]
 ---@return luaperf.Cell[]
-function M.heading(titles)
+local function heading(titles)
   local row = {}
   for i, title in ipairs(titles) do
     row[i] = { title, style = "bold" }
@@ -49,14 +51,14 @@ end
 ---@param cells_of fun(entry: luaperf.Entry, case: luaperf.Entry[]): luaperf.Cell[]?
 ---@return luaperf.Cell[][]
 local function rows_of(cases, titles, cells_of)
-  local rows = { M.heading(titles) }
+  local rows = { heading(titles) }
   for _, case in ipairs(cases) do
     local named = #case == 1
     for _, entry in ipairs(case) do
       local cells = cells_of(entry, case)
       if cells then
         rows[#rows + 1], named = not named and { entry.benchmark_name } or nil, true
-        M.add_row(rows, #case == 1 and summary.label(entry) or "  " .. entry.target, cells)
+        add_row(rows, #case == 1 and summary.label(entry) or "  " .. entry.target, cells)
       end
     end
   end
@@ -85,7 +87,7 @@ local function time_rows(run, cases)
     if comparison then
       local ratio, interval = figures.ratio(comparison)
       cells[4], cells[6] = ratio, { interval, style = "dim" }
-      cells[5] = { comparison.verdict, style = M.VERDICT_STYLES[comparison.verdict] }
+      cells[5] = { comparison.verdict, style = VERDICT_STYLES[comparison.verdict] }
     elseif #case > 1 and entry == case[1] then
       cells[4] = { "baseline", style = "dim" }
     end
@@ -134,10 +136,58 @@ local function add_counts(blocks, cases, metrics, colour)
   end
 end
 
+--- A table of changes, with as much room for names as the other columns leave.
+---@param titles string[]
+---@param list luaperf.Change[]
+---@param name_of fun(change: luaperf.Change, rows: luaperf.Cell[][], i: integer): string
+---@param colour boolean?
+---@return string
+local function change_table(titles, list, name_of, colour)
+  local limit = 60
+  local rows
+  repeat
+    rows, limit = { heading(titles) }, limit - 4
+    for i, change in ipairs(list) do
+      local verdict, interval = { change.verdict, style = change.style }, { change.interval, style = "dim" }
+      local cells =
+        { change.base, change.head, change.change, interval, verdict, table.unpack(change.beside or {}) }
+      add_row(rows, name_of(change, rows, i), cells, limit)
+    end
+  until fits(rows) or limit < 10
+  return grid.render(rows, "lrrrllr", colour)
+end
+
+---@param run luaperf.Run
+---@param colour? boolean
+---@return string
+local function render_changes(run, colour)
+  local times, others = changes.rows(run)
+  local blocks = { grid.render({ { changes.title(run) } }, "l") }
+  local titles = { "benchmark", "base", "head", "change", "interval", "verdict", "VM instr.", "bytes" }
+  blocks[#blocks + 1] = times[1]
+    and change_table(titles, times, function(change)
+      return change.name
+    end, colour)
+  blocks[#blocks + 1] = others[1]
+    and change_table({ "other metrics", table.unpack(titles, 2, 6) }, others, function(change, rows, i)
+      rows[#rows + 1] = change.name ~= (others[i - 1] or {}).name and { change.name } or nil
+      return "  " .. change.metric
+    end, colour)
+  local footer, outcome, passed = remarks.render(remarks.all(run), colour), changes.outcome(run)
+  table.insert(footer, 1, grid.render({ { { changes.legend(run), style = "dim" } } }, "l", colour))
+  blocks[#blocks + 1] = table.concat(footer, "\n")
+  blocks[#blocks + 1] = outcome
+    and grid.render({ { { outcome, style = passed and "green" or "red" } } }, "l", colour)
+  return table.concat(blocks, "\n\n") .. "\n"
+end
+
 ---@param run luaperf.Run
 ---@param colour? boolean
 ---@return string
 function M.render(run, colour)
+  if run.meta.base then
+    return render_changes(run, colour)
+  end
   local cases = figures.cases(run)
   local blocks = { cases[1] and grid.render(time_rows(run, cases), "lrllrl", colour) }
   local others, vm = figures.counts(run)

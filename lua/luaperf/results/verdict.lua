@@ -15,6 +15,7 @@ local M = {}
 ---@field low number? The 99% interval, absent when there was too little data.
 ---@field high number?
 ---@field verdict luaperf.Verdict For a count, "slower" is more and "faster" fewer.
+---@field drift number? Between stored runs: how the reference workload's time changed. `ratio` is corrected for it.
 ---@field exact boolean? Both counts were exact.
 
 local SAME_WITHIN = 0.01
@@ -62,7 +63,10 @@ function M.paired(base, head, risk, weights)
     return M.point(means.base, means.head, #base >= summary.WITNESSES)
   end
   local ratio = means.head == means.base and 1 or means.head / means.base
-  local low, high = statistics.ratio_interval(means, statistics.t_critical(statistics.effective_size(weights or {}, #base) - 1, risk))
+  local low, high = statistics.ratio_interval(
+    means,
+    statistics.t_critical(statistics.effective_size(weights or {}, #base) - 1, risk)
+  )
   -- Rounding must not push the interval off its own estimate.
   low, high = math.min(low, ratio), math.max(high, ratio)
   return { ratio = ratio, low = low, high = high, verdict = M.name(low, high) }

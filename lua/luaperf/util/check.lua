@@ -156,6 +156,17 @@ function M.fields(given, rules, where)
   return given
 end
 
+--- A new list with the items of all.
+---@param ... any[]
+---@return any[]
+function M.join(...)
+  local joined = {}
+  for _, list in ipairs({ ... }) do
+    table.move(list, 1, #list, #joined + 1, joined)
+  end
+  return joined
+end
+
 --- A new table with the fields of all; later ones win.
 ---@param ... table
 ---@return table

@@ -65,7 +65,7 @@ function M.read(path, limit)
   if not file then
     return nil, message, errno
   end
-  limit = limit or 1 << 26
+  limit = limit or (1 << 26)
   -- Pipes and the files of /proc have no size, so the count below is what holds.
   local parts, size = {}, core.file_kind(path) == "file" and file:seek("end") or 0
   size = size > limit and size or 0

@@ -1,0 +1,224 @@
+--- Measures two versions side by side, on head's specs.
+local bench = require "luaperf.bench"
+local check = require "luaperf.util.check"
+local core = require "luaperf.core"
+local summary = require "luaperf.results.summary"
+local gates = require "luaperf.results.gate"
+local measure = require "luaperf.bench.measure"
+local suite = require "luaperf.bench.suite"
+local system = require "luaperf.util.system"
+local text = require "luaperf.util.text"
+local trees = require "luaperf.bench.trees"
+local verdict = require "luaperf.results.verdict"
+
+local M = {}
+
+---@class luaperf.CompareOptions: luaperf.RunOptions, luaperf.GateOptions
+---@field base string A git revision, or a directory.
+---@field head string? The same; by default, the current directory as it is.
+---@field build string? A shell command, run once in each.
+---@field path (string|string[])? More directories in each in which `require` looks first.
+
+local NOTHING_LOADED = "NEITHER SIDE LOADED A MODULE FROM ITS OWN TREE, so both may have run the same code. "
+  .. "`require` looks in ., lua and src; name other directories with --path"
+
+---@class luaperf.Sides
+---@field base luaperf.Tree
+---@field head luaperf.Tree
+---@field modules string[] Relative, so that both sides have the very same names in their heaps.
+---@field options luaperf.CompareOptions
+---@field loaded_own boolean?
+---@field borrowed table<string, true> Files of head's that base loaded.
+
+--- Head's specs are in head's tree; one that is not there is taken from where the user is.
+---@param paths string[]
+---@param tree luaperf.Tree
+---@param elsewhere boolean
+---@return luaperf.SpecFile[]
+local function specs_in(paths, tree, elsewhere)
+  local found = {}
+  for _, path in ipairs(paths[1] and paths or { "bench" }) do
+    local inside = not path:find("^/") and core.file_kind(tree.directory .. "/" .. path)
+    local specs = inside and suite.files({ path }, tree.directory)
+      or elsewhere and suite.files(paths[1] and { path } or {})
+      or {}
+    table.move(specs, 1, #specs, #found + 1, found)
+  end
+  return found
+end
+
+--- The names of what base would measure by itself; nil if that cannot be known.
+---@param sides luaperf.Sides
+---@param paths string[]
+---@param head_specs luaperf.SpecFile[]
+---@return table<string, true>?
+local function listed_by_base(sides, paths, head_specs)
+  local options = sides.options
+  local listed, cases = pcall(function()
+    local own = specs_in(paths, sides.base, false)
+    local selection = { timeout = options.timeout, directory = sides.base.directory, modules = sides.modules }
+    return suite.load(own[1] and own or head_specs, selection)
+  end)
+  system.check_interrupt()
+  local names = {}
+  for _, case in ipairs(listed and suite.matching(cases, options) or {}) do
+    for _, target in ipairs(case.targets) do
+      names[summary.label({ benchmark_name = case.name, target = target })] = true
+    end
+  end
+  return listed and names or nil
+end
+
+---@param sides luaperf.Sides
+---@param case luaperf.Case
+---@param target string
+---@return luaperf.Contender[]
+local function contenders_of(sides, case, target)
+  local contenders, beside = {}, system.directory_of(case.path)
+  -- Base may use the helpers beside head's spec, but not where head's own modules are.
+  local shared = true
+  for _, directory in ipairs(sides.modules) do
+    shared = shared and core.real_path(sides.head.directory .. "/" .. directory) ~= beside
+  end
+  for i, side in ipairs({ "base", "head" }) do
+    local modules = check.join(sides.modules, shared and { beside } or {})
+    contenders[i] =
+      { case = case, target = target, side = side, directory = sides[side].directory, modules = modules }
+  end
+  return contenders
+end
+
+--- Notes where the modules of a contender came from.
+---@param sides luaperf.Sides
+---@param contender luaperf.Contender
+local function trace_modules(sides, contender)
+  local helpers = contender.modules[#sides.modules + 1]
+  for _, path in ipairs(contender.loaded or {}) do
+    local helper = helpers and sides.head:holds(helpers) and path:sub(1, #helpers + 1) == helpers .. "/"
+    local own = sides[contender.side]:holds(path)
+    sides.loaded_own = sides.loaded_own or own and not helper
+    sides.borrowed[path] = contender.side == "base" and not own and not helper and sides.head:holds(path)
+      or sides.borrowed[path]
+  end
+end
+
+--- One target of one case, and how to measure it again.
+---@class luaperf.Match: luaperf.Pair
+---@field again fun()
+
+---@param sides luaperf.Sides
+---@param job luaperf.Job
+---@param case luaperf.Case
+---@param index integer Of the target. The targets share the case's time.
+---@return luaperf.Match
+local function play(sides, job, case, index)
+  local match, own_job = {}, check.merge(job)
+  own_job.settings = check.merge(job.settings, { time_ns = job.settings.time_ns / #case.targets })
+  own_job.progress = job.progress
+    and function(share)
+      job.progress((index - 1 + share) / #case.targets)
+    end
+  function match.again()
+    local contenders = contenders_of(sides, case, case.targets[index])
+    match.base, match.head = table.unpack(measure.case(own_job, contenders))
+    for _, contender in ipairs(contenders) do
+      trace_modules(sides, contender)
+    end
+  end
+  function match.judge(metric, risk)
+    return verdict.judge(match.base, match.head, metric, risk)
+  end
+  match.again()
+  return match
+end
+
+---@param run luaperf.Run
+---@param matches luaperf.Match[]
+---@param in_base table<string, true>?
+local function record(run, matches, in_base)
+  run.added = {}
+  for _, match in ipairs(matches) do
+    local name = summary.label(match.head)
+    local added = in_base and not in_base[name]
+    run.added[#run.added + 1] = added and name or nil
+    -- That base cannot run what it never had is no failure.
+    bench.add(run, added and match.base.error and { match.head } or { match.base, match.head })
+    if in_base then
+      in_base[name] = nil
+    end
+  end
+  run.removed = text.keys(not run.meta.interrupted and in_base or {})
+end
+
+---@param run luaperf.Run
+---@param sides luaperf.Sides
+local function describe(run, sides)
+  local meta, borrowed = run.meta, {}
+  for _, side in ipairs({ "base", "head" }) do
+    meta[side] = { label = sides[side].label, commit = sides[side].commit, dirty = sides[side].dirty }
+  end
+  meta.commit, meta.dirty, meta.warnings = sides.head.commit, sides.head.dirty, {}
+  for _, path in ipairs(text.keys(sides.borrowed)) do
+    borrowed[#borrowed + 1] = sides.borrowed[path] and path or nil
+  end
+  if borrowed[1] then
+    local words =
+      "BASE LOADED HEAD'S %s, so a change there is not seen; check LUA_PATH, or name its directory with --path"
+    table.insert(meta.warnings, words:format(table.concat(borrowed, ", ")))
+  end
+  if not sides.loaded_own and run.comparisons[1] then
+    table.insert(meta.warnings, NOTHING_LOADED)
+  end
+end
+
+---@param sides luaperf.Sides
+---@param paths string[]
+---@param observer luaperf.Observer?
+---@return luaperf.Run
+local function measure_sides(sides, paths, observer)
+  local options, specs, matches = sides.options, specs_in(paths, sides.head, true), {}
+  local selection = check.merge(options, { directory = sides.head.directory, modules = sides.modules })
+  local cases = suite.select(suite.load(specs, selection), selection)
+  local in_base = listed_by_base(sides, paths, specs)
+  local run = bench.each_case(cases, options, observer, function(_, job, case)
+    for index in ipairs(case.targets) do
+      matches[#matches + 1] = play(sides, job, case, index)
+    end
+  end)
+  local finished, gate = pcall(gates.apply, not run.meta.interrupted and matches or {}, options)
+  if not finished and gate ~= system.INTERRUPTED then
+    error(gate, 0)
+  end
+  run.meta.interrupted = not finished or run.meta.interrupted
+  record(run, matches, in_base)
+  describe(run, sides)
+  run.gate = not run.meta.interrupted and gate and gates.conclude(gate, run) or nil
+  return run
+end
+
+---@param paths string[]
+---@param options luaperf.CompareOptions
+---@param observer luaperf.Observer?
+---@return luaperf.Run?
+---@return string? message Why a build failed.
+function M.run(paths, options, observer)
+  bench.settle({}, options)
+  local base <close> = trees.new(options.base, "base")
+  local head <close> = trees.new(options.head, "head")
+  base:fill()
+  head:fill()
+  for _, tree in ipairs(options.build and { base, head.directory ~= base.directory and head or nil } or {}) do
+    local built, message = tree:build(options.build)
+    if not built then
+      return nil, message
+    end
+  end
+  local modules = check.join(check.as_list(options.path), require("luaperf.bench.spec").PROJECT_DIRECTORIES)
+  return measure_sides(
+    { base = base, head = head, modules = modules, options = options, borrowed = {} },
+    paths,
+    observer
+  )
+end
+
+return M

@@ -1,0 +1,30 @@
+--- luaperf compare
+local comparing = require "luaperf.report.compare"
+local flags = require "luaperf.cli.flags"
+local results = require "luaperf.cli.results"
+
+local M = {}
+
+---@param command table
+function M.configure(command)
+  command
+    :option("--base", "The git revision, or the directory, to compare against.")
+    :argname("REV|DIR")
+    :count(1)
+  command:option("--head", "The one to judge (default: the current directory as it is)."):argname("REV|DIR")
+  command:option("--build", "A shell command to run once in each."):argname("CMD")
+  command:option("--path", "Look for modules here in each, before ., lua and src."):argname("DIR"):count("*")
+  results.gate_flags(command)
+  flags.measuring(command)
+  flags.output(command)
+end
+
+---@param args table
+---@return integer status
+function M.main(args)
+  flags.catch_signals()
+  local options = results.options(args, comparing.COMPARE_RULES)
+  return results.conclude(options, comparing.compare(args.spec, options))
+end
+
+return M

@@ -1,0 +1,60 @@
+-- The workloads of the trials. Each takes about 0.1 ms for 100 units, and 1% more for 101.
+local M = {}
+
+M.names = { "arithmetic", "C module", "table churn", "dkjson" }
+M.allocates = { ["table churn"] = true, dkjson = true }
+
+M["arithmetic"] = function(units)
+  return function()
+    local sum = 0
+    for i = 1, units * 120 do
+      sum = (sum * 31 + i) % 1000003
+    end
+    return sum
+  end
+end
+
+M["C module"] = function(units)
+  local work = require("probe").work
+  return function()
+    return work(units * 500)
+  end
+end
+
+M["table churn"] = function(units)
+  return function()
+    local last
+    for _ = 1, units do
+      for i = 1, 8 do
+        last = { i, i + 1, name = "cell" }
+      end
+    end
+    return last
+  end
+end
+
+M["dkjson"] = function(units)
+  local decode = require("dkjson").decode
+  return function()
+    local value
+    for _ = 1, units do
+      value = decode("[1]")
+    end
+    return value
+  end
+end
+
+-- With `nth`, every nth call does that many units more.
+function M.make(name, units, nth, lump_units)
+  local body, lump, calls = M[name](units), nth and M[name](lump_units), 0
+  return not nth and body
+    or function()
+      calls = calls + 1
+      if calls % nth == 0 then
+        lump()
+      end
+      return body()
+    end
+end
+
+return M
