@@ -203,10 +203,11 @@ function M.run(team, contenders)
     pace.calibration = team:call(i, "calibrate")
     switching_ns[i] = calibrate_perf(team, i, pace.calibration)
     pace.trial = vm_pass.try(team, i, pace, contenders[i].case.prepared)
-    contenders[i].loaded = contenders[i].side and team:call(i, "required") or nil
     pace.gc = not team.host.single and team:call(i, "collector") or nil
   end
-  local metrics = team:finish()
+  local metrics = team:finish(function(i)
+    contenders[i].loaded = contenders[i].side and team:call(i, "required") or nil
+  end)
   team:close()
   for i, pace in ipairs(paces) do
     local found = first_opinion(all[i])

@@ -115,8 +115,9 @@ function Team:warm_up(i, cost_ns)
 end
 
 --- Checks each worker's last result, and tears it down.
+---@param last_word? fun(i: integer) Is called in between.
 ---@return table<string, number>[] metrics The benchmark's own, by worker.
-function Team:finish()
+function Team:finish(last_word)
   local taken, metrics = check.merge(summary.RESERVED, summary.EVIDENCE, { runtime = true }), {}
   for _, event in ipairs(self.settings.events) do
     taken[event.name] = true
@@ -125,6 +126,9 @@ function Team:finish()
     local elapsed_ns
     elapsed_ns, metrics[i] = self.workers[i]:call("conclude", taken)
     self.user_ns = self.user_ns + elapsed_ns
+    if last_word then
+      last_word(i)
+    end
   end
   for _, i in ipairs(self.order) do
     self.user_ns = self.user_ns + self.workers[i]:call("teardown")

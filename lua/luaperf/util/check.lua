@@ -1,4 +1,5 @@
 --- Checks tables of options, so that a mistake names its key.
+local core = require "luaperf.core"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -120,6 +121,8 @@ end
 function M.show(value)
   if type(value) == "string" then
     return "'" .. value:sub(1, 80) .. "'"
+  elseif value == core.null then
+    return "null"
   end
   local plain = value == nil or type(value) == "number" or type(value) == "boolean"
   return plain and tostring(value):gsub(",", ".") or "a " .. type(value)
