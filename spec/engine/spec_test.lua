@@ -35,7 +35,7 @@ function T.every_field_is_used_and_only_run_is_counted()
   lu.assertEquals({ entry.summary["lua.bytes"].value, entry.summary["lua.instructions"].value }, { 0, 4 })
   lu.assertEquals(entry.summary.code_size, { value = 40, low = 40, high = 40, unit = "bytes", exact = true })
   lu.assertEquals(entry.summary.share.value, 0.1)
-  lu.assertStrMatches(support.read("log"):gsub("setup teardown20 ", "+"), "%+%+%+%+%+%+%+?")
+  lu.assertStrMatches(support.read("log"):gsub("setup teardown20 ", "+"), "%+%+%+%+%+%++")
   lu.assertEquals({ result.run.format, result.run.meta.lua }, { 1, "Lua 5.4" })
   lu.assertNotNil(result.run.meta.gc)
 end
