@@ -10,8 +10,8 @@ OBJECTS := $(SOURCES:csrc/%.c=$(BUILD)/obj/%.o)
 MODULE := $(BUILD)/luaperf/core.so
 C_OPTIONS = -std=c11 -D_GNU_SOURCE -Wall -Wextra $(WERROR) -Icsrc -isystem $(LUA_INCDIR)
 # Where it links. After a system call each return is mispredicted, so inlining speeds up a read.
-LTO := $(shell out=$$(mktemp); echo 'int x;' | $(CC) -flto -shared -x c - -o $$out 2>/dev/null \
-	&& echo -flto; rm -f $$out)
+LTO := $(shell out=$$(mktemp); echo 'int x;' | $(CC) -flto=auto -shared -x c - -o $$out 2>/dev/null \
+	&& echo -flto=auto; rm -f $$out)
 COMPILE = $(CC) $(C_OPTIONS) -fPIC $(LTO) $(CFLAGS)
 
 # Where there is no apt, set-up puts the Lua packages in $(BUILD)/rocks.
@@ -21,7 +21,7 @@ WITH_PATHS := LUA_PATH_5_4='$(CURDIR)/lua/?.lua;$(CURDIR)/lua/?/init.lua;$(CURDI
 SUBMAKE = $(MAKE) --no-print-directory
 
 .PHONY: all setup module test-modules demo test run-tests test-sanitized test-pmu \
-	test-unprivileged test-install test-examples lint format bench bench-accuracy rock install-rock clean
+	test-threads test-devtools test-unprivileged test-install test-examples lint format bench bench-accuracy rock install-rock clean
 
 all: setup
 	@$(SUBMAKE) module
@@ -42,10 +42,10 @@ $(MODULE): $(OBJECTS)
 	@mkdir -p $(@D)
 	@$(COMPILE) -shared -Wl,-z,nodelete $(LDFLAGS) $^ -o $@ -pthread -ldl -lm
 
-test-modules: $(MODULE) $(BUILD)/probe.so
+test-modules: $(MODULE) $(BUILD)/probe.so $(BUILD)/threads.so
 	@:
 
-$(BUILD)/probe.so: spec/support/probe.c
+$(BUILD)/probe.so $(BUILD)/threads.so: $(BUILD)/%.so: spec/support/%.c
 	@mkdir -p $(@D)
 	@$(COMPILE) -shared $(LDFLAGS) $< -o $@ -pthread
 
@@ -68,6 +68,19 @@ test-sanitized: setup
 $(BUILD)/lua5.4: spec/support/host.c
 	@$(COMPILE) $< -o $@ -llua5.4
 
+# Threads that record, export and uninstall at once, under ThreadSanitizer. Without a random
+# layout, which some kernels make too wide for it.
+test-threads: setup
+	@$(SUBMAKE) BUILD=$(BUILD)/tsan CFLAGS='-O1 -g -fsanitize=thread -fno-lto' test-modules $(BUILD)/tsan/lua5.4
+	@TSAN_OPTIONS=halt_on_error=1 setarch -R $(SUBMAKE) BUILD=$(BUILD)/tsan LUA=$(BUILD)/tsan/lua5.4 \
+		run-tests ONLY=trace/threads
+
+# Our traces in Chrome DevTools' own trace engine.
+test-devtools: all
+	npm install --silent --no-package-lock --no-save --prefix $(BUILD)/devtools @paulirish/trace_engine@0.0.71
+	@$(WITH_PATHS) $(LUA) spec/trace/devtools_trace.lua $(BUILD)/devtools
+	cp spec/trace/devtools.mjs $(BUILD)/devtools && cd $(BUILD)/devtools && node --test devtools.mjs
+
 # The counter tests on the PMU of an emulated arm64 machine.
 test-pmu:
 	@sh spec/pmu/emulate.sh '$(BUILD)/pmu'
@@ -81,14 +94,19 @@ test-install: setup
 
 test-examples: all
 	@$(WITH_PATHS) $(LUA) lua/bin/luaperf run examples --time 100ms
+	@$(WITH_PATHS) $(LUA) lua/bin/luaperf trace examples/tracing/game.lua -o $(BUILD)/game.json
+	@$(WITH_PATHS) $(LUA) lua/bin/luaperf frames $(BUILD)/game.json
+	@$(COMPILE) -Icsrc/include examples/tracing/host.c -o $(BUILD)/example-host -llua5.4 -pthread
+	@cd $(BUILD) && $(WITH_PATHS) ./example-host
+	@$(WITH_PATHS) $(LUA) lua/bin/luaperf frames $(BUILD)/host.json
 
-C_FILES := $(wildcard csrc/*/*.[ch] spec/*/*.c spec/*/*/*.cc)
+C_FILES := $(wildcard csrc/*/*.[ch] spec/*/*.c spec/*/*.cc spec/*/*/*.cc examples/*/*.c)
 LUA_FILES := lua lua/bin/luaperf spec examples
 
 # .ci/run installs these tools.
 lint:
 	clang-format --dry-run --Werror $(C_FILES)
-	clang-tidy --quiet $(filter %.c,$(C_FILES)) -- $(C_OPTIONS) 2>/dev/null
+	clang-tidy --quiet $(filter %.c,$(C_FILES)) -- $(C_OPTIONS) -Icsrc/include 2>/dev/null
 	luacheck --quiet $(LUA_FILES) rockspec
 	stylua --check $(LUA_FILES)
 	shellcheck .ci/run $(wildcard rockspec/*.sh spec/*.sh spec/*/*.sh)
@@ -100,7 +118,7 @@ format:
 	stylua $(LUA_FILES)
 
 bench: setup
-	@$(SUBMAKE) test-modules $(BUILD)/papi.so
+	@$(SUBMAKE) test-modules $(BUILD)/papi.so $(BUILD)/floor.so $(BUILD)/tracy.so
 	@$(WITH_PATHS) $(LUA) spec/bench/run.lua $(ONLY)
 
 # SCALE=0.1 runs a tenth of the trials; ONLY=text picks experiments by name.
@@ -111,6 +129,16 @@ bench-accuracy: setup
 $(BUILD)/google-benchmark: spec/bench/accuracy/google.cc
 	@$(CXX) -O2 -isystem $(LUA_INCDIR) $< -o $@ -lbenchmark -llua5.4 2>/dev/null || \
 		echo "to compare with Google Benchmark, install g++ and libbenchmark-dev"
+
+$(BUILD)/floor.so: spec/bench/floor.c
+	@$(COMPILE) -fno-plt -shared $< -o $@
+
+# TRACY names a directory with conda-forge's tracy-profiler-client.
+TRACY ?= $(abspath $(BUILD))/tools/tracy
+$(BUILD)/tracy.so: spec/bench/tracy.cc
+	@$(CXX) -O2 -fPIC -fno-plt -shared -DTRACY_ENABLE -isystem $(LUA_INCDIR) -isystem $(TRACY)/include/tracy $< \
+		-o $@ -L$(TRACY)/lib -Wl,-rpath,$(TRACY)/lib -lTracyClient 2>/dev/null || \
+		echo "to compare with Tracy: micromamba create -p $(TRACY) -c conda-forge tracy-profiler-client"
 
 $(BUILD)/papi.so: spec/bench/papi.c
 	@$(COMPILE) -shared $< -o $@ -lpapi 2>/dev/null || echo "to compare with PAPI, install libpapi-dev and libpfm4-dev"

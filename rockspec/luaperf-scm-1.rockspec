@@ -6,7 +6,7 @@ source = {
   url = "git+file://.",
 }
 description = {
-  summary = "Benchmarks and performance counters for Lua 5.4 on Linux",
+  summary = "Benchmarks, performance counters and a tracer for Lua 5.4 on Linux",
   detailed = [[
     Measures Lua code in fresh processes, with intervals that hold on a noisy machine, kernel
     counters and exact counts from the Lua VM.
@@ -32,5 +32,5 @@ build = {
     INST_LUADIR = "$(LUADIR)",
   },
   install = { bin = { luaperf = "lua/bin/luaperf" } },
-  copy_directories = { "docs", "examples" },
+  copy_directories = { "docs", "examples", "csrc/include" },
 }

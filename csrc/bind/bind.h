@@ -7,6 +7,7 @@
 #define LUAPERF_BIND_BIND_H
 
 #include <lauxlib.h>
+#include <linux/perf_event.h>
 #include <lua.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -26,6 +27,7 @@ void bind_loop(lua_State *L);
 void bind_perf_stat(lua_State *L);
 void bind_process(lua_State *L);
 void bind_self(lua_State *L);
+void bind_trace(lua_State *L);
 void bind_vendor(lua_State *L);
 void bind_vm(lua_State *L);
 
@@ -35,6 +37,20 @@ void bind_class(lua_State *L, const char *name, const luaL_Reg *methods, lua_CFu
 
 /* Pushes a zeroed handle of a class. */
 void *bind_new(lua_State *L, const char *name, size_t size, int user_values);
+
+/* For a method whose upvalue 1 is its class's metatable: luaL_checkudata(L, 1, name), without the
+ * look-up by name that is most of its cost. */
+static inline void *bind_check_self(lua_State *L, const char *name) {
+  void *self = lua_touserdata(L, 1);
+  if (!self || !lua_getmetatable(L, 1) || !lua_rawequal(L, -1, lua_upvalueindex(1))) return luaL_checkudata(L, 1, name);
+  lua_pop(L, 1);
+  return self;
+}
+
+void bind_push_weak_table(lua_State *L, const char *mode);
+
+/* What the table at `index` says of an event. */
+struct perf_event_attr bind_event_attr(lua_State *L, int index);
 
 /* Returns true, or nil, "what: reason", errno. `what` may be NULL. */
 int bind_result(lua_State *L, int error, const char *what);

@@ -26,6 +26,14 @@ void *bind_new(lua_State *L, const char *name, size_t size, int user_values) {
   return handle;
 }
 
+void bind_push_weak_table(lua_State *L, const char *mode) {
+  lua_newtable(L);
+  lua_newtable(L);
+  lua_pushstring(L, mode);
+  lua_setfield(L, -2, "__mode");
+  lua_setmetatable(L, -2);
+}
+
 int bind_result(lua_State *L, int error, const char *what) {
   if (!error) {
     lua_pushboolean(L, true);
@@ -115,6 +123,7 @@ __attribute__((visibility("default"))) int luaopen_luaperf_core(lua_State *L) {
   bind_perf_stat(L);
   bind_process(L);
   bind_self(L);
+  bind_trace(L);
   bind_vendor(L);
   return 1;
 }

@@ -23,14 +23,8 @@ Counters *counters_check(lua_State *L, int index) {
   return check_open(L, luaL_checkudata(L, index, COUNTERS_TYPE));
 }
 
-/* For methods: counters_check without its look-up by name, which costs a tenth of a read. */
 static Counters *check_self(lua_State *L) {
-  Counters *counters = lua_touserdata(L, 1);
-  if (!counters || !lua_getmetatable(L, 1) || !lua_rawequal(L, -1, lua_upvalueindex(1))) {
-    return counters_check(L, 1);
-  }
-  lua_pop(L, 1);
-  return check_open(L, counters);
+  return check_open(L, bind_check_self(L, COUNTERS_TYPE));
 }
 
 /* A forked child shares the descriptors, so switching them would switch the parent's. */
@@ -249,6 +243,19 @@ static int counters_source(lua_State *L) {
   return 0;
 }
 
+struct perf_event_attr bind_event_attr(lua_State *L, int index) {
+  return (struct perf_event_attr){.type = (uint32_t)bind_integer_field(L, index, "type", 0),
+               .config = (uint64_t)bind_integer_field(L, index, "config", 0),
+               .config1 = (uint64_t)bind_integer_field(L, index, "config1", 0),
+               .config2 = (uint64_t)bind_integer_field(L, index, "config2", 0),
+               .exclude_user = bind_flag_field(L, index, "exclude_user"),
+               .exclude_kernel = bind_flag_field(L, index, "exclude_kernel"),
+               .exclude_hv = bind_flag_field(L, index, "exclude_hv"),
+               .exclude_guest = bind_flag_field(L, index, "exclude_guest"),
+               .inherit = bind_flag_field(L, index, "inherit"),
+               .enable_on_exec = bind_flag_field(L, index, "enable_on_exec")};
+}
+
 static int counters_add(lua_State *L) {
   Counters *counters = counters_check(L, 1);
   luaL_checktype(L, 3, LUA_TTABLE);
@@ -261,16 +268,7 @@ static int counters_add(lua_State *L) {
       .cpu = (int)bind_integer_field(L, 3, "cpu", -1),
       .times = (CounterTimes)luaL_checkoption(L, 5, "both", times),
       .user_read = bind_flag_field(L, 3, "user_read"),
-      .attr = {.type = (uint32_t)bind_integer_field(L, 3, "type", 0),
-               .config = (uint64_t)bind_integer_field(L, 3, "config", 0),
-               .config1 = (uint64_t)bind_integer_field(L, 3, "config1", 0),
-               .config2 = (uint64_t)bind_integer_field(L, 3, "config2", 0),
-               .exclude_user = bind_flag_field(L, 3, "exclude_user"),
-               .exclude_kernel = bind_flag_field(L, 3, "exclude_kernel"),
-               .exclude_hv = bind_flag_field(L, 3, "exclude_hv"),
-               .exclude_guest = bind_flag_field(L, 3, "exclude_guest"),
-               .inherit = bind_flag_field(L, 3, "inherit"),
-               .enable_on_exec = bind_flag_field(L, 3, "enable_on_exec")},
+      .attr = bind_event_attr(L, 3),
   };
   if (bind_flag_field(L, 3, "inherit_thread")) counter_request_threads_only(&request);
   lua_Integer group = luaL_optinteger(L, 4, counters->set.size + 1);

@@ -28,6 +28,7 @@ typedef struct {
 struct VmMeter {
   int64_t totals[VM_KINDS];
   int users[VM_KINDS];
+  int64_t freed;
   int64_t hook_losses;
   bool paused;
   bool closed;
@@ -123,6 +124,8 @@ static void *count_allocation(void *data, void *block, size_t old_size, size_t n
   if (result && new_size > had && tap->meter && !tap->meter->paused) {
     tap->meter->totals[VM_ALLOCATIONS]++;
     tap->meter->totals[VM_BYTES] += (int64_t)(new_size - had);
+  } else if (new_size < had && tap->meter) {
+    tap->meter->freed += (int64_t)(had - new_size);
   }
   return result;
 }
@@ -227,6 +230,10 @@ Count vm_total(lua_State *L, VmMeter *meter, VmKind kind) {
   if (kind != VM_INSTRUCTIONS) return (Count){.value = meter->totals[kind]};
   if (meter->users[kind] > 0 && lua_gethook(L) != count_instruction) meter->hook_losses++;
   return (Count){.value = meter->totals[kind], .enabled_ns = meter->hook_losses};
+}
+
+int64_t vm_freed(const VmMeter *meter) {
+  return meter->freed;
 }
 
 /* Runs at lua_close. The module is linked with -z nodelete, so a tap that stays remains callable.

@@ -22,6 +22,9 @@ void vm_release(lua_State *L, VmMeter *meter, unsigned kinds);
  * is known to be lost. */
 Count vm_total(lua_State *L, VmMeter *meter, VmKind kind);
 
+/* Bytes given back while allocations were being counted. */
+int64_t vm_freed(const VmMeter *meter);
+
 /* Calls like lua_call, leaving what the function does out of all counts. */
 void vm_call_unmetered(lua_State *L, VmMeter *meter, int arguments, int results);
 

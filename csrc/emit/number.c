@@ -12,17 +12,24 @@ typedef struct {
   int exponent;
 } Decimal;
 
+char *number_put_unsigned(char *at, uint64_t value) {
+  char *end = at + 1;
+  for (uint64_t limit = 10; value >= limit && end < at + 20; limit *= 10) end++;
+  char *digit = end;
+  for (; value >= 100; value /= 100) { /* two at a time halves the chain of divisions */
+    unsigned pair = (unsigned)(value % 100);
+    *--digit = (char)('0' + pair % 10);
+    *--digit = (char)('0' + pair / 10);
+  }
+  *--digit = (char)('0' + value % 10);
+  if (value >= 10) *--digit = (char)('0' + value / 10);
+  return end;
+}
+
 void number_add_integer(Buffer *out, int64_t value) {
-  char text[24];
-  char *end = text + sizeof text;
-  char *first = end;
-  uint64_t rest = value < 0 ? 0 - (uint64_t)value : (uint64_t)value;
-  do {
-    *--first = (char)('0' + rest % 10);
-    rest /= 10;
-  } while (rest > 0);
-  if (value < 0) *--first = '-';
-  buffer_add(out, first, (size_t)(end - first));
+  char text[24] = "-";
+  char *end = number_put_unsigned(text + (value < 0), value < 0 ? 0 - (uint64_t)value : (uint64_t)value);
+  buffer_add(out, text, (size_t)(end - text));
 }
 
 /* The C library rounds; its decimal point, which follows the locale, is skipped. */

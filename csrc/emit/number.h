@@ -6,6 +6,9 @@
 
 #include "emit/buffer.h"
 
+/* Writes up to 20 digits, and returns their end. */
+char *number_put_unsigned(char *at, uint64_t value);
+
 void number_add_integer(Buffer *out, int64_t value);
 
 /* The fewest digits that read back as the finite `value`. Always has a point or an exponent, so

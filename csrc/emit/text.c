@@ -64,7 +64,22 @@ static const char *escape_json(uint32_t byte, char scratch[8]) {
   return scratch;
 }
 
+/* Most text needs no escape. False, having added nothing, for text that may. */
+static bool add_plain_json(Buffer *out, const char *text, size_t size) {
+  if (!buffer_reserve(out, size + 2)) return true;
+  char *copy = out->bytes + out->size;
+  for (size_t i = 0; i < size; i++) {
+    unsigned char byte = (unsigned char)text[i];
+    if (byte < ' ' || byte >= 0x7F || byte == '"' || byte == '\\') return false;
+    copy[i + 1] = (char)byte;
+  }
+  copy[0] = copy[size + 1] = '"';
+  out->size += size + 2;
+  return true;
+}
+
 void text_add_json(Buffer *out, const char *text, size_t size) {
+  if (add_plain_json(out, text, size)) return;
   buffer_add_char(out, '"');
   add_escaped(out, text, size, escape_json);
   buffer_add_char(out, '"');

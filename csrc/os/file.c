@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "os/clock.h"
@@ -53,13 +54,13 @@ int file_check_replaceable(const char *path) {
   return 0;
 }
 
-int file_replace(const char *path, const void *bytes, size_t size) {
+int file_replace_with(const char *path, int (*fill)(int fd, void *data), void *data) {
   Destination to = {0};
   int error = destination_find(&to, path);
   if (error) return error;
   int fd = to.special ? open(path, O_WRONLY | O_CLOEXEC) : create_temporary(&to);
   if (fd < 0) return errno;
-  error = io_write(fd, bytes, size);
+  error = fill(fd, data);
   if (to.special) {
     close(fd);
     return error;
@@ -70,4 +71,13 @@ int file_replace(const char *path, const void *bytes, size_t size) {
   if (!error && rename(to.temporary, to.path) != 0) error = errno;
   if (error) unlink(to.temporary);
   return error;
+}
+
+static int write_vector(int fd, void *data) {
+  const struct iovec *vector = data;
+  return io_write(fd, vector->iov_base, vector->iov_len);
+}
+
+int file_replace(const char *path, const void *bytes, size_t size) {
+  return file_replace_with(path, write_vector, &(struct iovec){(void *)bytes, size});
 }

@@ -8,6 +8,9 @@
  * replaced, and is written to instead. */
 int file_replace(const char *path, const void *bytes, size_t size);
 
+/* The same, with what `fill` writes. If that fails, the old file stays. */
+int file_replace_with(const char *path, int (*fill)(int fd, void *data), void *data);
+
 /* Whether file_replace could be expected to work. Changes nothing. */
 int file_check_replaceable(const char *path);
 

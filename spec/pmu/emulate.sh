@@ -45,7 +45,7 @@ make -s test-modules BUILD="$work/build" CC=aarch64-linux-gnu-gcc WERROR=-Werror
 rm -rf "$guest/luaperf"
 mkdir -p "$guest/luaperf/build/luaperf"
 cp -R lua spec README.md docs examples "$guest/luaperf"
-cp "$work/build/probe.so" "$guest/luaperf/build"
+cp "$work/build/probe.so" "$work/build/threads.so" "$guest/luaperf/build"
 cp "$work/build/luaperf/core.so" "$guest/luaperf/build/luaperf"
 install -m 755 spec/pmu/init.sh "$guest/init"
 (cd "$guest" && find . | cpio --quiet -o -H newc -R 0:0) >"$work/initrd"

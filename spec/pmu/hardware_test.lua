@@ -205,6 +205,17 @@ function T.run_marks_counts_that_took_turns()
   end
 end
 
+function T.a_tracer_attaches_hardware_counts_to_a_zone()
+  local tracer <close> = require("luaperf.trace").new({ counters = "instructions:u", zones = { "z" } })
+  tracer:enable()
+  for _, turns in ipairs({ 1, 1, 500001 }) do
+    tracer:call("z", probe.count_down, turns)
+  end
+  local events = tracer:events()
+  between(events[3].args["instructions:u"] - events[2].args["instructions:u"], 1e6 - 50, 1e6 + 50)
+  between(events[3].duration, 1e6, 1.2e6)
+end
+
 function T.periodic_and_stat_count_a_command()
   local command = " -- lua5.4 -e " .. support.quote("require('probe').count_down(20000000)")
   lu.assertStrMatches(

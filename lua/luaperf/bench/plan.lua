@@ -20,6 +20,10 @@ local LONE_BATCH_NS = 4e6
 -- that is timed whatever those cost.
 local OVERHEAD_SHARE, SETUP_SHARE, TIMED_SHARE = 0.25, 0.5, 0.6
 
+--- The range of the first, when the measured spread sets it. With fewer processes than are enough, an
+--- interval is wide for that reason alone, so up to the most is spent on getting them.
+local MIN_SHARE, MAX_SHARE, ENOUGH_PROCESSES = 0.15, 0.4, 20
+
 --- What one worker does.
 ---@class luaperf.Shift
 ---@field cost_ns number
@@ -104,8 +108,9 @@ function M.make(paces, overhead, budget_ns, settings)
     period_ns = period_ns + pace.period * pace.cost_ns
   end
   local fixed_ns = overhead.own_ns + idle_ns
+  local teams = budget_ns / math.max(fixed_ns, 1)
   local affordable = math.min(
-    (overhead.share or OVERHEAD_SHARE) * budget_ns / math.max(fixed_ns, 1),
+    math.max((overhead.share or OVERHEAD_SHARE) * teams, math.min(MAX_SHARE * teams, ENOUGH_PROCESSES)),
     SETUP_SHARE * budget_ns / math.max(overhead.user_ns, 1)
   )
   local processes = settings.processes or clamp(affordable, M.MIN_PROCESSES, MAX_PROCESSES)
@@ -128,7 +133,7 @@ end
 ---@field even number
 ---@field timed_ns number
 
-local MIN_TEAMS, MIN_SHARE, MAX_SHARE = 8, 0.15, 0.4
+local MIN_TEAMS = 8
 
 --- How much of the budget fresh processes are worth. Noise within a team shrinks with its length;
 --- what differs between processes shrinks only with their number. For a cost c of starting a team, the

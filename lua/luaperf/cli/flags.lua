@@ -122,6 +122,20 @@ function M.take_command(argv)
   end
 end
 
+--- Where the flags end: at the first word that is neither a flag nor a flag's value, or at "--".
+---@param argv string[]
+---@param switches table<string, boolean> The long flags that take no value.
+---@return integer index
+function M.first_operand(argv, switches)
+  local i = 2
+  while argv[i] and argv[i]:find("^%-.") and argv[i] ~= "--" do
+    local flag = argv[i]
+    local valued = flag:find("^%-[eo]$") or flag:find("^%-%-[^=]+$") and flag ~= "--help" and not switches[flag]
+    i = i + (valued and 2 or 1)
+  end
+  return i
+end
+
 --- The parsed flags that are options of a library call.
 ---@param args table
 ---@param rules table<string, luaperf.Rule>

@@ -19,6 +19,8 @@ local COMMANDS = {
   { "diff", "Judge the change between two stored runs." },
   { "stat", "Count one Lua script, or one command." },
   { "periodic", "Print counters at an interval, or on request through a FIFO." },
+  { "trace", "Run a Lua script with a tracer installed, and write its trace." },
+  { "frames", "Summarise a trace: frame times, the worst frames and why, and time by zone." },
   { "list", "Show the events, and whether each works here." },
   { "doctor", "Say what this machine can count, and what makes it noisy." },
   { "repl", "Explore counters and benchmarks interactively." },

@@ -53,14 +53,10 @@ function M.configure(command)
   command:epilog("What it prints goes to standard error, and its exit status is passed on.")
 end
 
---- All that follows the script is the script's, flags included.
 ---@param argv string[]
 ---@return table
 function M.extract(argv)
-  local i = 2
-  while argv[i] and argv[i]:find("^%-.") and argv[i] ~= "--" do
-    i = i + ((argv[i]:find("^%-[eo]$") or argv[i]:find("^%-%-[^h=][^=]*$")) and 2 or 1)
-  end
+  local i = flags.first_operand(argv, {})
   if argv[i] and argv[i] ~= "--" then
     table.insert(argv, i, "--")
     return { script = flags.take_command(argv) }

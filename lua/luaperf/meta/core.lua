@@ -327,4 +327,19 @@ function core.perf_stat(argv, timeout_ns) end
 ---@return luaperf.PerfRow[]
 function core.perf_rows(output) end
 
+-- Tracing
+
+--- The tracer's C side, with the recording calls of luaperf.trace and these.
+---@class luaperf.Tracing
+---@field new fun(options: table): luaperf.Tracer See TracerOptions in trace/tracer.h.
+---@field methods table<string, function> Of a Tracer.
+---@field snapshot fun(tracer: luaperf.Tracer): luaperf.TraceEvent[] In no order.
+---@field missing fun(tracer: luaperf.Tracer): string As JSON.
+---@field write_at_end fun(tracer: luaperf.Tracer, path: string): boolean?, string? See trace/farewell.h.
+---@field hook_calls fun(fn: function, ...: any) Calls `fn`, with a zone for each call of a Lua function.
+---@field [string] function
+
+---@return luaperf.Tracing
+function core.open_tracing() end
+
 return core

@@ -1,49 +1,17 @@
 --- A run as tables for a terminal of 100 columns.
 local changes = require "luaperf.report.changes"
-local core = require "luaperf.core"
 local figures = require "luaperf.report.figures"
 local grid = require "luaperf.util.grid"
 local remarks = require "luaperf.report.remarks"
 local summary = require "luaperf.results.summary"
-local text = require "luaperf.util.text"
 
 local M = {}
 
 --- A longer name gets a line to itself.
 local NAME_COLUMNS = 30
 local BAR_COLUMNS = 10
-local EIGHTHS = { [0] = "", "▏", "▎", "▍", "▌", "▋", "▊", "▉" }
 
 local VERDICT_STYLES = { slower = "red", faster = "green", unsure = "dim" }
-
----@param share number
----@return string
-local function bar(share)
-  local eighths = math.max(math.floor(share * BAR_COLUMNS * 8 + 0.5), 1)
-  return ("█"):rep(eighths // 8) .. EIGHTHS[eighths % 8]
-end
-
---- Adds a row that starts with a name.
----@param rows luaperf.Cell[][]
----@param name string
----@param cells luaperf.Cell[]
----@param limit? integer The widest name that shares its line.
-local function add_row(rows, name, cells, limit)
-  if core.width(text.printable(name)) > (limit or NAME_COLUMNS) then
-    rows[#rows + 1], name = { name }, ""
-  end
-  rows[#rows + 1] = { name, table.unpack(cells) }
-end
-
----@param titles string[]
----@return luaperf.Cell[]
-local function heading(titles)
-  local row = {}
-  for i, title in ipairs(titles) do
-    row[i] = { title, style = "bold" }
-  end
-  return row
-end
 
 --- A row for each entry; rivals are indented below their case.
 ---@param cases luaperf.Entry[][]
@@ -51,14 +19,14 @@ end
 ---@param cells_of fun(entry: luaperf.Entry, case: luaperf.Entry[]): luaperf.Cell[]?
 ---@return luaperf.Cell[][]
 local function rows_of(cases, titles, cells_of)
-  local rows = { heading(titles) }
+  local rows = { grid.heading(titles) }
   for _, case in ipairs(cases) do
     local named = #case == 1
     for _, entry in ipairs(case) do
       local cells = cells_of(entry, case)
       if cells then
         rows[#rows + 1], named = not named and { entry.benchmark_name } or nil, true
-        add_row(rows, #case == 1 and summary.label(entry) or "  " .. entry.target, cells)
+        grid.add_row(rows, #case == 1 and summary.label(entry) or "  " .. entry.target, cells, NAME_COLUMNS)
       end
     end
   end
@@ -82,7 +50,7 @@ local function time_rows(run, cases)
     for _, rival in ipairs(case) do
       slowest_ns = math.max(slowest_ns, rival.error and 0 or rival.summary.runtime.value)
     end
-    cells[3] = #case > 1 and bar(runtime.value / slowest_ns) or nil
+    cells[3] = #case > 1 and grid.bar(runtime.value / slowest_ns, BAR_COLUMNS) or nil
     local comparison = find(entry, "runtime")
     if comparison then
       local ratio, interval = figures.ratio(comparison)
@@ -146,12 +114,12 @@ local function change_table(titles, list, name_of, colour)
   local limit = 60
   local rows
   repeat
-    rows, limit = { heading(titles) }, limit - 4
+    rows, limit = { grid.heading(titles) }, limit - 4
     for i, change in ipairs(list) do
       local verdict, interval = { change.verdict, style = change.style }, { change.interval, style = "dim" }
       local cells =
         { change.base, change.head, change.change, interval, verdict, table.unpack(change.beside or {}) }
-      add_row(rows, name_of(change, rows, i), cells, limit)
+      grid.add_row(rows, name_of(change, rows, i), cells, limit)
     end
   until fits(rows) or limit < 10
   return grid.render(rows, "lrrrllr", colour)

@@ -3,6 +3,7 @@ local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local summary = require "luaperf.results.summary"
 local system = require "luaperf.util.system"
+local text = require "luaperf.util.text"
 
 local M = {}
 
@@ -131,25 +132,9 @@ local function vet_entry(entry, where)
   end
 end
 
---- What PowerShell's ">" writes.
----@param bytes string
----@return string
-local function from_utf16(bytes)
-  local unit, high = bytes:byte() == 0xff and "<I2" or ">I2", nil
-  return (
-    bytes:sub(3, #bytes // 2 * 2):gsub("..", function(two)
-      local code, pending = unit:unpack(two), high
-      high = code >> 10 == 0x36 and code or nil
-      return high and "" or utf8.char(pending and 0x10000 + ((pending & 0x3ff) << 10 | code & 0x3ff) or code)
-    end)
-  )
-end
-
 ---@param bytes string
 ---@return any
 local function decode(bytes)
-  bytes = (bytes:find("^\xff\xfe") or bytes:find("^\xfe\xff")) and from_utf16(bytes)
-    or bytes:gsub("^\xef\xbb\xbf", "")
   if not bytes:find("[^ \t\r\n]") then
     check.fail("the file is empty")
   end
@@ -201,7 +186,7 @@ end
 function M.run(path)
   local bytes = check.must(system.read(path, MAX_BYTES))
   local valid, result = pcall(function()
-    local document = decode(bytes)
+    local document = decode(text.from_file(bytes))
     restore_integers(type(document) == "table" and document or {})
     return vet_run(document)
   end)

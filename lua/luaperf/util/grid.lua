@@ -62,6 +62,39 @@ function M.render(rows, align, colour)
   return table.concat(lines, "\n")
 end
 
+--- Adds a row that starts with a name. One that is wider than `limit` gets a line to itself.
+---@param rows luaperf.Cell[][]
+---@param name string
+---@param cells luaperf.Cell[]
+---@param limit integer
+function M.add_row(rows, name, cells, limit)
+  if core.width(text.printable(name)) > limit then
+    rows[#rows + 1], name = { name }, ""
+  end
+  rows[#rows + 1] = { name, table.unpack(cells) }
+end
+
+---@param titles string[]
+---@return luaperf.Cell[]
+function M.heading(titles)
+  local row = {}
+  for i, title in ipairs(titles) do
+    row[i] = { title, style = "bold" }
+  end
+  return row
+end
+
+local EIGHTHS = { [0] = "", "▏", "▎", "▍", "▌", "▋", "▊", "▉" }
+
+--- Never empty.
+---@param share number
+---@param columns integer Of a full one.
+---@return string
+function M.bar(share, columns)
+  local eighths = math.max(math.floor(share * columns * 8 + 0.5), 1)
+  return ("█"):rep(eighths // 8) .. EIGHTHS[eighths % 8]
+end
+
 --- A wrapped paragraph with a hanging label, such as "warning:".
 ---@param label string
 ---@param words string

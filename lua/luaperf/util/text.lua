@@ -115,4 +115,28 @@ function M.matches(name, filter)
   return (valid and found or name:find(filter, 1, true)) ~= nil
 end
 
+--- What PowerShell's ">" writes.
+---@param bytes string
+---@return string
+local function from_utf16(bytes)
+  local unit, high = bytes:byte() == 0xff and "<I2" or ">I2", nil
+  return (
+    bytes:sub(3, #bytes // 2 * 2):gsub("..", function(two)
+      local code, pending = unit:unpack(two), high
+      high = code >> 10 == 0x36 and code or nil
+      return high and "" or utf8.char(pending and 0x10000 + ((pending & 0x3ff) << 10 | code & 0x3ff) or code)
+    end)
+  )
+end
+
+--- A file's text as UTF-8 without a byte order mark.
+---@param bytes string
+---@return string
+function M.from_file(bytes)
+  if bytes:find("^\xff\xfe") or bytes:find("^\xfe\xff") then
+    return from_utf16(bytes)
+  end
+  return bytes:find("^\xef\xbb\xbf") and bytes:sub(4) or bytes
+end
+
 return M

@@ -20,7 +20,8 @@ local HELP = [[
 :help, :quit
 
 Anything else is Lua; `local` lasts for one entry. Tab completes, Ctrl-C stops what is running, and
-Ctrl-D leaves. `perf` has stat, counters, periodic, bench, run, list, doctor and now.]]
+Ctrl-D leaves. `perf` has stat, counters, periodic, bench, run, list, doctor and now; `trace` is
+luaperf.trace.]]
 
 --- The events of :stat and :bench; nil for the usual ones.
 ---@type string?
@@ -151,7 +152,7 @@ function M.configure() end
 ---@return integer status
 function M.main()
   _G.perf = perf
-  _G.trace = package.searchpath("luaperf.trace", package.path) and require("luaperf.trace")
+  _G.trace = require "luaperf.trace"
   disarm()
   local input = inputs.open(function(line, word)
     return complete.matches(line, word, text.keys(COMMANDS), _G)

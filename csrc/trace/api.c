@@ -1,0 +1,74 @@
+#include "trace/api.h"
+
+#include "trace/args.h"
+#include "trace/record.h"
+
+/* C code records on the thread's own track, where it nests with the main coroutine's zones. */
+static Lane *own_lane(void) {
+  if (!trace_is_active()) return NULL;
+  Lane *lane = trace_lane_at_hand();
+  if (!lane) lane = trace_lane();
+  if (lane) record_on(lane, &lane->own_stack, NULL);
+  return lane;
+}
+
+static Text text_of(const char *string) {
+  return (Text){string, string ? strlen(string) : 0};
+}
+
+static Label label_of(const char *name, const char *category) {
+  return (Label){.name = text_of(name ? name : ""), .category = text_of(category)};
+}
+
+static void enter(const char *name, const char *category) {
+  Lane *lane = own_lane();
+  if (!lane) return;
+  Label label = label_of(name, category);
+  category ? record_begin_any(lane, &label, 0) : record_begin(lane, label.name, 0);
+}
+
+static void leave(void) {
+  Lane *lane = own_lane();
+  if (lane) record_leave(lane);
+}
+
+static void instant(const char *name, const char *category) {
+  Lane *lane = own_lane();
+  if (!lane) return;
+  Label label = label_of(name, category);
+  record_event(lane, TAG_INSTANT, &label);
+}
+
+static void counter(const char *name, double value) {
+  Lane *lane = own_lane();
+  if (!lane) return;
+  Args args;
+  Label label = label_of(name, NULL);
+  if (args_of_counter(&args, (Arg){.kind = ARG_FLOAT, .real = value})) {
+    label.args = args_text(&args);
+    record_event(lane, TAG_COUNTER, &label);
+  } else {
+    lane->tracer->lost++;
+  }
+}
+
+static void async(Tag tag, const char *name, int64_t id, const char *category) {
+  Lane *lane = own_lane();
+  if (!lane) return;
+  Args encoded;
+  encoded.size = 0;
+  args_add(&encoded, (Arg){.kind = ARG_INTEGER, .integer = id});
+  Label label = label_of(name, category);
+  label.id = args_text(&encoded);
+  record_event(lane, tag, &label);
+}
+
+static void async_begin(const char *name, int64_t id, const char *category) {
+  async(TAG_ASYNC_BEGIN, name, id, category);
+}
+
+static void async_end(const char *name, int64_t id, const char *category) {
+  async(TAG_ASYNC_END, name, id, category);
+}
+
+const luaperf_Trace trace_api = {sizeof trace_api, enter, leave, instant, counter, async_begin, async_end};

@@ -1,0 +1,9 @@
+/* The table behind luaperf.h. */
+#ifndef LUAPERF_TRACE_API_H
+#define LUAPERF_TRACE_API_H
+
+#include "include/luaperf.h"
+
+extern const luaperf_Trace trace_api;
+
+#endif

@@ -1,0 +1,15 @@
+/* Chrome Trace JSON, in the form that both Perfetto and Chrome DevTools load: a closed object, with
+ * whole `X` slices and `I` instants, one event to a line. */
+#ifndef LUAPERF_TRACE_CHROME_H
+#define LUAPERF_TRACE_CHROME_H
+
+#include "emit/buffer.h"
+#include "trace/tracer.h"
+
+/* Adds the whole trace to `out`. */
+int chrome_encode(Tracer *tracer, Buffer *out);
+
+/* Replaces a file, a piece at a time. */
+int chrome_write(Tracer *tracer, const char *path);
+
+#endif

@@ -1,0 +1,105 @@
+#include "trace/ring.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#define BLOCK_BYTES (BLOCK_WORDS * sizeof(uint64_t))
+
+/* A plain zone takes 24 bytes. Beyond this average, a ring keeps fewer events than its capacity. */
+#define MAX_BYTES_PER_EVENT 256
+#define MIN_SLOTS 16
+
+/* Not malloc, which may take a lock. Faulting it in at once is the cheaper way. */
+static uint64_t *block_new(void) {
+  void *block = mmap(NULL, BLOCK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+  return block == MAP_FAILED ? NULL : block;
+}
+
+static uint64_t **slot_of(const Ring *ring, uint64_t number) {
+  return &ring->slots[number % ring->slot_count];
+}
+
+static void start_block(Ring *ring, uint64_t *block, uint64_t number) {
+  ring->block = block;
+  ring->base = number * BLOCK_WORDS;
+  ring->used = 0;
+  ring_add(ring, number);
+  ring_add(ring, ring->events);
+  if (ring->track) ring_add(ring, ring->track << TAG_BITS | TAG_TRACK);
+  memset(ring->names, 0, sizeof ring->names);
+  __atomic_store_n(slot_of(ring, number), block, __ATOMIC_RELEASE);
+}
+
+bool ring_open(Ring *ring, uint64_t capacity) {
+  ring->capacity = capacity;
+  ring->slot_count = MIN_SLOTS + capacity * MAX_BYTES_PER_EVENT / BLOCK_BYTES;
+  ring->slots = calloc(ring->slot_count, sizeof *ring->slots);
+  uint64_t *block = ring->slots ? block_new() : NULL;
+  if (!block) return false;
+  start_block(ring, block, 0);
+  ring_publish(ring, 0);
+  return true;
+}
+
+void ring_free(Ring *ring) {
+  for (uint64_t i = 0; ring->slots && i < ring->slot_count; i++) {
+    if (ring->slots[i]) munmap(ring->slots[i], BLOCK_BYTES);
+  }
+  free(ring->slots);
+}
+
+static uint64_t *take_oldest(Ring *ring) {
+  uint64_t **slot = slot_of(ring, ring->oldest);
+  uint64_t *block = *slot;
+  __atomic_store_n(slot, NULL, __ATOMIC_RELEASE);
+  __atomic_store_n(&ring->oldest, ring->oldest + 1, __ATOMIC_RELEASE);
+  return block;
+}
+
+void ring_next_block(Ring *ring) {
+  ring_add(ring, TAG_NO_MORE);
+  uint64_t next = ring->base / BLOCK_WORDS + 1;
+  bool full = next - ring->oldest == ring->slot_count;
+  uint64_t *block = full ? NULL : *slot_of(ring, next); /* left there by a rewind */
+  uint64_t events = ring->publish_from ? ring->events_held_at : ring->events; /* that are sure to stay */
+  bool enough_without_oldest =
+      next - ring->oldest > 1 && events >= (*slot_of(ring, ring->oldest + 1))[BLOCK_FIRST_EVENT] + ring->capacity;
+  if (!block && !full && !enough_without_oldest) block = block_new();
+  start_block(ring, block ? block : take_oldest(ring), next);
+}
+
+bool ring_rewind(Ring *ring) {
+  uint64_t number = ring->published / BLOCK_WORDS;
+  if (number < ring->oldest) return false;
+  ring->block = *slot_of(ring, number);
+  ring->base = number * BLOCK_WORDS;
+  ring->used = ring->published - ring->base;
+  ring->events = ring->events_held_at;
+  memset(ring->names, 0, sizeof ring->names);
+  return true;
+}
+
+uint64_t ring_add_blob(Ring *ring, Text text, unsigned flags) {
+  uint64_t offset = ring->used;
+  ring_add(ring, (uint64_t)text.size << BLOB_SIZE_SHIFT | flags << TAG_BITS | TAG_BLOB);
+  for (size_t at = 0; at < text.size; at += 8) {
+    uint64_t word = 0;
+    memcpy(&word, text.bytes + at, text.size - at < 8 ? text.size - at : 8);
+    ring_add(ring, word);
+  }
+  return offset;
+}
+
+uint64_t ring_add_name(Ring *ring, Text name, unsigned flags) {
+  size_t hash = name_hash(name.bytes);
+  if (ring->names[hash]) ring->names[hash ^ 1] = ring->names[hash];
+  ring->names[hash] = (uint16_t)ring_add_blob(ring, name, flags);
+  return ring->names[hash];
+}
+
+bool ring_copy_block(const Ring *ring, uint64_t number, uint64_t *copy, size_t words) {
+  const uint64_t *block = __atomic_load_n(slot_of(ring, number), __ATOMIC_ACQUIRE);
+  if (!block) return false;
+  for (size_t i = 0; i < words; i++) copy[i] = __atomic_load_n(&block[i], __ATOMIC_ACQUIRE);
+  return copy[BLOCK_NUMBER] == number && __atomic_load_n(&block[BLOCK_NUMBER], __ATOMIC_ACQUIRE) == number;
+}

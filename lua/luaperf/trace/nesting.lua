@@ -1,0 +1,85 @@
+--- Finds each zone's place among the others, and its self time. Pure.
+local M = {}
+
+---@class luaperf.NestedZone: luaperf.Zone
+---@field level integer 1 for one that is inside no other on its track.
+---@field self_ns integer Its time, less that of the zones directly inside it.
+---@field recursive boolean? It is inside a zone of the same name.
+---@field parent luaperf.NestedZone?
+
+---@param zones luaperf.Zone[]
+local function sort(zones)
+  table.sort(zones, function(a, b)
+    if a.start_ns ~= b.start_ns then
+      return a.start_ns < b.start_ns
+    end
+    return a.end_ns > b.end_ns or a.end_ns == b.end_ns and a.order < b.order
+  end)
+end
+
+---@param parent luaperf.NestedZone
+---@param child luaperf.NestedZone
+local function take_from(parent, child)
+  parent.self_ns = math.max(parent.self_ns - (math.min(child.end_ns, parent.end_ns) - child.start_ns), 0)
+end
+
+---@param zones luaperf.NestedZone[] Of one track.
+local function nest(zones)
+  local stack, open = {}, {}
+  sort(zones)
+  for _, zone in ipairs(zones) do
+    while stack[1] and stack[#stack].end_ns <= zone.start_ns and stack[#stack].end_ns < zone.end_ns do
+      local name = table.remove(stack).name
+      open[name] = open[name] - 1
+    end
+    zone.parent, zone.level, zone.self_ns = stack[#stack], #stack + 1, zone.end_ns - zone.start_ns
+    zone.recursive = (open[zone.name] or 0) > 0 or nil
+    if zone.parent then
+      take_from(zone.parent, zone)
+    end
+    stack[#stack + 1], open[zone.name] = zone, (open[zone.name] or 0) + 1
+  end
+end
+
+--- A coroutine's zone that lies within a zone of its thread ran inside that one.
+---@param zones luaperf.NestedZone[] Of a thread and its coroutines.
+local function adopt_coroutines(zones)
+  local host
+  sort(zones)
+  for _, zone in ipairs(zones) do
+    while host and host.end_ns <= zone.start_ns do
+      host = host.parent
+    end
+    if not zone.track.host then
+      host = zone
+    elseif host and zone.end_ns <= host.end_ns then
+      local parent = zone.parent
+      if not (parent and parent.start_ns >= host.start_ns and parent.end_ns <= host.end_ns) then
+        take_from(host, zone)
+      end
+    end
+  end
+end
+
+--- Each thread's zones, with its coroutines', in the order of their starts.
+---@param tracks luaperf.Track[]
+---@return luaperf.NestedZone[][]
+function M.threads(tracks)
+  local threads, by_host, mixed = {}, {}, {}
+  for _, track in ipairs(tracks) do
+    local host = track.host or track
+    if not by_host[host] then
+      by_host[host] = {}
+      threads[#threads + 1] = by_host[host]
+    end
+    nest(track.zones)
+    table.move(track.zones, 1, #track.zones, #by_host[host] + 1, by_host[host])
+    mixed[by_host[host]] = mixed[by_host[host]] or track.host
+  end
+  for zones in pairs(mixed) do
+    adopt_coroutines(zones)
+  end
+  return threads
+end
+
+return M

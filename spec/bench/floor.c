@@ -1,0 +1,29 @@
+/* The least that a pair of tracing calls could cost. */
+#include <lauxlib.h>
+#include <lua.h>
+#include <stdint.h>
+
+static volatile uint64_t sink;
+
+static int empty(lua_State *L) {
+  (void)L;
+  return 0;
+}
+
+static int read_counter(lua_State *L) {
+  (void)L;
+#if defined(__x86_64__)
+  sink = __builtin_ia32_rdtsc();
+#elif defined(__aarch64__)
+  uint64_t ticks;
+  __asm__ volatile("mrs %0, cntvct_el0" : "=r"(ticks));
+  sink = ticks;
+#endif
+  return 0;
+}
+
+int luaopen_floor(lua_State *L) {
+  static const luaL_Reg functions[] = {{"empty", empty}, {"read_counter", read_counter}, {NULL, NULL}};
+  luaL_newlib(L, functions);
+  return 1;
+}

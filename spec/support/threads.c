@@ -1,0 +1,68 @@
+/* For tests: Lua states on threads of their own, and luaperf.h used from a C module. */
+#include <lauxlib.h>
+#include <lua.h>
+#include <lualib.h>
+#include <pthread.h>
+
+#include "include/luaperf.h"
+
+#define MAX_THREADS 8
+
+static void *run_state(void *state) {
+  lua_pcall(state, 0, 1, 0);
+  return NULL;
+}
+
+/* Runs each chunk in a new state on a new thread, all at once. Returns their results or errors, as strings. */
+static int run(lua_State *L) {
+  int count = lua_gettop(L);
+  luaL_argcheck(L, count <= MAX_THREADS, 1, "too many");
+  lua_State *states[MAX_THREADS];
+  pthread_t threads[MAX_THREADS];
+  for (int i = 0; i < count; i++) {
+    states[i] = luaL_newstate();
+    luaL_openlibs(states[i]);
+    luaL_loadstring(states[i], lua_tostring(L, i + 1));
+    pthread_create(&threads[i], NULL, run_state, states[i]);
+  }
+  for (int i = 0; i < count; i++) {
+    pthread_join(threads[i], NULL);
+    lua_pushstring(L, luaL_tolstring(states[i], -1, NULL));
+    lua_close(states[i]);
+  }
+  return count;
+}
+
+/* Calls its argument inside a C zone, with one of every other event. */
+static int record_from_c(lua_State *L) {
+  const luaperf_Trace *trace = luaperf_trace(L);
+  trace->enter("c zone", "native");
+  trace->async_begin("c span", 7, NULL);
+  lua_call(L, 0, 0);
+  trace->instant("c instant", NULL);
+  trace->counter("c counter", 1.5);
+  trace->async_end("c span", 7, NULL);
+  trace->leave();
+  return 0;
+}
+
+static void *record_once(void *trace) {
+  ((const luaperf_Trace *)trace)->instant("short-lived", NULL);
+  return NULL;
+}
+
+/* Starts threads one after another, and each records one instant. */
+static int churn(lua_State *L) {
+  const luaperf_Trace *trace = luaperf_trace(L);
+  for (lua_Integer left = luaL_checkinteger(L, 1); left > 0; left--) {
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, record_once, (void *)trace) == 0) pthread_join(thread, NULL);
+  }
+  return 0;
+}
+
+int luaopen_threads(lua_State *L) {
+  static const luaL_Reg functions[] = {{"run", run}, {"record_from_c", record_from_c}, {"churn", churn}, {NULL, NULL}};
+  luaL_newlib(L, functions);
+  return 1;
+}

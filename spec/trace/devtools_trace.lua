@@ -1,0 +1,32 @@
+-- Writes an awkward trace for devtools.mjs, and beside it what must be found there.
+local core = require "luaperf.core"
+local trace = require "luaperf.trace"
+
+local tracer = trace.new({ capacity = 500, counters = "task-clock" })
+tracer:install()
+tracer:enable()
+local helper = coroutine.wrap(function()
+  while true do
+    trace.call("helper", coroutine.yield)
+  end
+end)
+for frame = 1, 200 do
+  local _ <close> = trace.zone("frame", { number = frame })
+  pcall(trace.call, 'fails "\xff\n', error)
+  trace.enter("forgotten")
+  trace.instant("hit")
+  trace.counter("number", frame)
+  trace.async_begin("request", frame)
+  trace.async_end("request", frame - 1)
+  helper()
+end
+tracer:disable()
+
+local expected = {}
+for _, event in ipairs(tracer:events()) do
+  if event.phase == "X" or event.phase == "I" then
+    expected[#expected + 1] = { name = event.name, tid = event.thread, dur = (event.duration or 0) / 1000 }
+  end
+end
+assert(tracer:write(arg[1] .. "/trace.json"))
+assert(core.replace_file(arg[1] .. "/expected.json", core.json(expected)))

@@ -1,0 +1,75 @@
+-- `make test-threads` runs these under ThreadSanitizer too.
+local lu = require "luaunit"
+local threads = require "threads"
+local trace = require "luaperf.trace"
+local tracing = require "spec.support.tracing"
+
+local T = {}
+
+local function recorder(name, rounds)
+  return ([[
+    local trace, name = require "luaperf.trace", %q
+    for i = 1, %d do
+      local _ <close> = trace.zone("frame")
+      trace.call(name, trace.instant, name .. i, { i = i })
+      if i %% 50 == 0 then coroutine.wrap(trace.call)(name, os.clock) end
+    end
+    return "done"]]):format(name, rounds)
+end
+
+function T.c_and_lua_record_into_one_timeline()
+  local tracer = tracing.start()
+  trace.call("lua", threads.record_from_c, function()
+    trace.call("inner", os.clock)
+  end)
+  lu.assertEquals(tracing.shape(tracer), "lua(c zone(c span:b inner c instant:I c counter:C c span:e))")
+end
+
+function T.states_on_several_threads_share_the_installed_tracer()
+  local tracer = tracing.start()
+  trace.async_begin("handed over", 1)
+  local ending = "require('luaperf.trace').async_end('handed over', 1) return 'done'"
+  lu.assertEquals({ threads.run(recorder("a", 3000), recorder("b", 3000), ending) }, { "done", "done", "done" })
+  tracing.check_json(tracer:json())
+  local owners, counts = {}, {}
+  for _, event in ipairs(tracer:events()) do
+    local name = event.phase == "I" and event.name:sub(1, 1)
+    if name then
+      owners[name], counts[name] = owners[name] or event.thread, (counts[name] or 0) + 1
+      lu.assertEquals({ event.thread, event.name }, { owners[name], name .. counts[name] })
+    end
+    lu.assertNil(event.args and event.args.unfinished)
+  end
+  lu.assertEquals({ counts, owners.a ~= owners.b }, { { a = 3000, b = 3000 }, true })
+end
+
+function T.exporting_switching_and_uninstalling_are_safe_while_others_record()
+  tracing.start({ capacity = 300 })
+  local meddler = [[
+    local trace, tracing = require "luaperf.trace", require "spec.support.tracing"
+    for round = 1, 60 do
+      local tracer = trace.installed()
+      tracing.check_json(tracer:json())
+      for _, event in ipairs(tracer:events()) do
+        assert(event.phase ~= "I" or event.name:sub(2) == tostring(event.args.i), "a torn event")
+      end
+      tracer[select(round % 3 + 1, "clear", "disable", "dropped")](tracer)
+      tracer:enable()
+      if round % 5 == 0 then
+        trace.uninstall():close()
+        tracer = trace.new({ capacity = 300, budget = round % 10 == 0 and 1e-6 or nil, counters = "lua.bytes,task-clock" })
+        tracer:enable(); tracer:install()
+      end
+    end
+    trace.uninstall():close()
+    return "done"]]
+  lu.assertEquals({ threads.run(meddler, recorder("a", 150000), recorder("b", 150000)) }, { "done", "done", "done" })
+end
+
+function T.the_lanes_of_ended_threads_are_reused_at_the_limit()
+  local tracer = tracing.start()
+  threads.churn(1100)
+  lu.assertEquals({ #tracer:events(), tracer:dropped() }, { 1024, 76 })
+end
+
+return T
