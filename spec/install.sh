@@ -37,6 +37,8 @@ try() {
     "$tree/bin/luaperf" run hello.lua --time 20ms --format lines 2>/dev/null |
       grep -q '^hello/format(RunTime): '
     eval "$(luarocks --lua-version 5.4 --tree "$tree" path)"
+    test -f "$(luarocks --lua-version 5.4 --tree "$tree" show --rock-dir luaperf)/csrc/include/luaperf.h"
+    lua5.4 -e "assert(require('luaperf.trace').new():json())"
     lua5.4 -e "local perf = require 'luaperf'
       assert(package.searchpath('luaperf.core', package.cpath):find('$tree', 1, true))
       assert(perf.stat(function() return {} end)['lua.allocations'] == 1)

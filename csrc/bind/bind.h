@@ -42,7 +42,8 @@ void *bind_new(lua_State *L, const char *name, size_t size, int user_values);
  * look-up by name that is most of its cost. */
 static inline void *bind_check_self(lua_State *L, const char *name) {
   void *self = lua_touserdata(L, 1);
-  if (!self || !lua_getmetatable(L, 1) || !lua_rawequal(L, -1, lua_upvalueindex(1))) return luaL_checkudata(L, 1, name);
+  if (!self || !lua_getmetatable(L, 1) || !lua_rawequal(L, -1, lua_upvalueindex(1)))
+    return luaL_checkudata(L, 1, name);
   lua_pop(L, 1);
   return self;
 }

@@ -245,15 +245,15 @@ static int counters_source(lua_State *L) {
 
 struct perf_event_attr bind_event_attr(lua_State *L, int index) {
   return (struct perf_event_attr){.type = (uint32_t)bind_integer_field(L, index, "type", 0),
-               .config = (uint64_t)bind_integer_field(L, index, "config", 0),
-               .config1 = (uint64_t)bind_integer_field(L, index, "config1", 0),
-               .config2 = (uint64_t)bind_integer_field(L, index, "config2", 0),
-               .exclude_user = bind_flag_field(L, index, "exclude_user"),
-               .exclude_kernel = bind_flag_field(L, index, "exclude_kernel"),
-               .exclude_hv = bind_flag_field(L, index, "exclude_hv"),
-               .exclude_guest = bind_flag_field(L, index, "exclude_guest"),
-               .inherit = bind_flag_field(L, index, "inherit"),
-               .enable_on_exec = bind_flag_field(L, index, "enable_on_exec")};
+                                  .config = (uint64_t)bind_integer_field(L, index, "config", 0),
+                                  .config1 = (uint64_t)bind_integer_field(L, index, "config1", 0),
+                                  .config2 = (uint64_t)bind_integer_field(L, index, "config2", 0),
+                                  .exclude_user = bind_flag_field(L, index, "exclude_user"),
+                                  .exclude_kernel = bind_flag_field(L, index, "exclude_kernel"),
+                                  .exclude_hv = bind_flag_field(L, index, "exclude_hv"),
+                                  .exclude_guest = bind_flag_field(L, index, "exclude_guest"),
+                                  .inherit = bind_flag_field(L, index, "inherit"),
+                                  .enable_on_exec = bind_flag_field(L, index, "enable_on_exec")};
 }
 
 static int counters_add(lua_State *L) {

@@ -12,7 +12,8 @@ static Arg word(const char *text) {
 
 Arg trace_scalar(lua_State *L, int index) {
   int type = lua_type(L, index);
-  if (lua_isinteger(L, index)) return (Arg){.kind = ARG_INTEGER, .integer = lua_tointeger(L, index)};
+  if (lua_isinteger(L, index))
+    return (Arg){.kind = ARG_INTEGER, .integer = lua_tointeger(L, index)};
   if (type == LUA_TNUMBER) return (Arg){.kind = ARG_FLOAT, .real = lua_tonumber(L, index)};
   if (type == LUA_TBOOLEAN) return (Arg){.kind = lua_toboolean(L, index) ? ARG_TRUE : ARG_FALSE};
   if (type != LUA_TSTRING) return word(lua_typename(L, type));
@@ -56,7 +57,8 @@ static void encode_table(lua_State *L, Encoder *encoder, int depth) {
     if (lua_istable(L, -1) && can_enter(encoder, lua_topointer(L, -1), depth + 1)) {
       encode_table(L, encoder, depth + 1);
     } else {
-      encoder->cut |= lua_istable(L, -1) || (lua_type(L, -1) == LUA_TSTRING && lua_rawlen(L, -1) > MAX_STRING);
+      encoder->cut |=
+          lua_istable(L, -1) || (lua_type(L, -1) == LUA_TSTRING && lua_rawlen(L, -1) > MAX_STRING);
       args_add(args, value);
     }
   }

@@ -46,7 +46,9 @@ static Text keep_string(lua_State *L, char **end, const char *limit) {
 }
 
 static void read_gauge(lua_State *L, Gauge *gauge) {
-  static const char *const kinds[] = {"task-clock", "page-faults", "context-switches", "system-time", "kernel", "lua.allocations", "lua.bytes", "lua.collections", "lua.freed", NULL};
+  static const char *const kinds[] = {
+      "task-clock",      "page-faults", "context-switches", "system-time", "kernel",
+      "lua.allocations", "lua.bytes",   "lua.collections",  "lua.freed",   NULL};
   int index = lua_gettop(L);
   lua_getfield(L, index, "kind");
   gauge->kind = (GaugeKind)luaL_checkoption(L, -1, NULL, kinds);
@@ -57,12 +59,16 @@ static void read_gauge(lua_State *L, Gauge *gauge) {
 static void read_options(lua_State *L, TracerOptions *options) {
   size_t size = (size_t)bind_integer_field(L, 1, "string_bytes", 0);
   char *end = options->strings = malloc(size);
-  if (!end) luaL_error(L, "not enough memory");
+  if (!end) {
+    luaL_error(L, "not enough memory");
+    return;
+  }
   const char *limit = end + size;
   options->capacity = (uint64_t)bind_integer_field(L, 1, "capacity", 1);
   options->frame_level = (uint64_t)bind_integer_field(L, 1, "frame_level", 0);
   options->budget_ns = bind_integer_field(L, 1, "budget_ns", 0);
-  if (options->budget_ns > 0) options->budget_ticks = 1 + (uint64_t)((double)options->budget_ns / ticks_length_ns());
+  if (options->budget_ns > 0)
+    options->budget_ticks = 1 + (uint64_t)((double)options->budget_ns / ticks_length_ns());
   lua_getfield(L, 1, "frame");
   options->frame = keep_string(L, &end, limit);
   lua_getfield(L, 1, "missing");
@@ -217,7 +223,8 @@ static bool add_to_snapshot(const TraceEvent *event, void *data) {
   if (event->phase == 'M') return true;
   lua_createtable(L, 0, 7);
   set_text(L, "name", event->label.name);
-  set_text(L, "category", event->label.category.size > 0 ? event->label.category : (Text){"lua", 3});
+  set_text(L, "category",
+           event->label.category.size > 0 ? event->label.category : (Text){"lua", 3});
   set_text(L, "phase", (Text){&event->phase, 1});
   bind_set_integer(L, "time", event->time_ns);
   bind_set_integer(L, "thread", event->track);
@@ -236,7 +243,8 @@ static bool add_to_snapshot(const TraceEvent *event, void *data) {
 static int snapshot(lua_State *L) {
   Snapshot snapshot = {L, push_reader(L), 0};
   lua_newtable(L);
-  if (!trace_read(snapshot.reader, check_tracer(L), add_to_snapshot, &snapshot)) luaL_error(L, "not enough memory");
+  if (!trace_read(snapshot.reader, check_tracer(L), add_to_snapshot, &snapshot))
+    luaL_error(L, "not enough memory");
   return 1;
 }
 
@@ -252,8 +260,18 @@ static int write_at_end(lua_State *L) {
 
 /* Not part of loading the module, so that a program that does not trace pays nothing for it. */
 static int open_tracing(lua_State *L) {
-  static const luaL_Reg methods[] = {{"install", install}, {"enable", enable}, {"disable", disable}, {"enabled", enabled}, {"clear", clear}, {"dropped", dropped}, {"write", write_file}, {"json", json}, {NULL, NULL}};
-  static const luaL_Reg functions[] = {{"new", new_tracer}, {"installed", installed}, {"uninstall", uninstall}, {"snapshot", snapshot}, {"missing", missing}, {"write_at_end", write_at_end}, {"hook_calls", trace_hook_calls}, {NULL, NULL}};
+  static const luaL_Reg methods[] = {
+      {"install", install},  {"enable", enable}, {"disable", disable},
+      {"enabled", enabled},  {"clear", clear},   {"dropped", dropped},
+      {"write", write_file}, {"json", json},     {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"new", new_tracer},
+                                       {"installed", installed},
+                                       {"uninstall", uninstall},
+                                       {"snapshot", snapshot},
+                                       {"missing", missing},
+                                       {"write_at_end", write_at_end},
+                                       {"hook_calls", trace_hook_calls},
+                                       {NULL, NULL}};
   trace_state_open(L);
   bind_class(L, READER_TYPE, NULL, reader_close);
   bind_class(L, TRACER_TYPE, methods, handle_close);

@@ -1,5 +1,5 @@
-/* The recording calls: plain functions for the installed tracer, and the same as a tracer's methods.
- * With a NULL handle an argument list starts at 1; with a handle, at 2. */
+/* The recording calls: plain functions for the installed tracer, and the same as a tracer's
+ * methods. With a NULL handle an argument list starts at 1; with a handle, at 2. */
 #include "bind/trace.h"
 
 #define SCOPE_TYPE "luaperf.TraceScope"
@@ -10,16 +10,16 @@ typedef struct {
   TracerHandle *handle; /* kept alive by user value 1 */
 } Scope;
 
-static inline bool idle(const TracerHandle *handle) {
+TRACE_INLINE bool idle(const TracerHandle *handle) {
   return handle ? !handle->tracer || !handle->tracer->enabled : !trace_is_active();
 }
 
-static inline Lane *lane_for(lua_State *L, TracerHandle *handle) {
+TRACE_INLINE Lane *lane_for(lua_State *L, TracerHandle *handle) {
   Lane *lane = handle ? NULL : trace_lane_at_hand();
   return __builtin_expect(lane && lane->owner == L, true) ? lane : trace_lane_for(L, handle);
 }
 
-static inline Text check_text(lua_State *L, int index) {
+TRACE_INLINE Text check_text(lua_State *L, int index) {
   Text text;
   text.bytes = lua_tolstring(L, index, &text.size);
   if (__builtin_expect(!text.bytes, false)) luaL_typeerror(L, index, "string");
@@ -36,7 +36,8 @@ static void read_extras(lua_State *L, int index, Label *label, Args *args) {
   label->args = args_text(args);
 }
 
-__attribute__((noinline)) static Lane *begin_with_extras(lua_State *L, TracerHandle *handle, Text name, unsigned marks) {
+__attribute__((noinline)) static Lane *begin_with_extras(lua_State *L, TracerHandle *handle,
+                                                         Text name, unsigned marks) {
   Args args;
   Label label = {.name = name};
   read_extras(L, handle ? 3 : 2, &label, &args);
@@ -45,7 +46,7 @@ __attribute__((noinline)) static Lane *begin_with_extras(lua_State *L, TracerHan
   return lane;
 }
 
-static inline Lane *begin(lua_State *L, TracerHandle *handle, bool extras, unsigned marks) {
+TRACE_INLINE Lane *begin(lua_State *L, TracerHandle *handle, bool extras, unsigned marks) {
   Text name = check_text(L, handle ? 2 : 1);
   if (extras && lua_gettop(L) > (handle ? 2 : 1)) return begin_with_extras(L, handle, name, marks);
   Lane *lane = lane_for(L, handle);
@@ -75,7 +76,7 @@ static void push_scopes(lua_State *L, int index) {
 }
 
 /* Begins a scoped zone, and pushes what ends it; nil if nothing is being recorded. */
-static inline void push_zone(lua_State *L, TracerHandle *handle, bool extras) {
+TRACE_INLINE void push_zone(lua_State *L, TracerHandle *handle, bool extras) {
   if (handle && lua_getiuservalue(L, 1, 1) == LUA_TNIL) {
     push_scopes(L, 1);
     lua_setiuservalue(L, 1, 1);
@@ -84,22 +85,23 @@ static inline void push_zone(lua_State *L, TracerHandle *handle, bool extras) {
   const Lane *lane = begin(L, handle, extras, MARK_SCOPED);
   uint64_t depth = lane ? lane->stack->depth : 0;
   if (handle) lua_getiuservalue(L, 1, 1);
-  lua_rawgeti(L, handle ? -1 : lua_upvalueindex(1), depth <= TRACE_MAX_DEPTH ? (lua_Integer)depth : TRACE_MAX_DEPTH + 1);
+  lua_rawgeti(L, handle ? -1 : lua_upvalueindex(1),
+              depth <= TRACE_MAX_DEPTH ? (lua_Integer)depth : TRACE_MAX_DEPTH + 1);
   if (handle) lua_remove(L, -2);
 }
 
-static inline int enter(lua_State *L, TracerHandle *handle) {
+TRACE_INLINE int enter(lua_State *L, TracerHandle *handle) {
   if (!idle(handle)) begin(L, handle, true, 0);
   return 0;
 }
 
-static inline int leave(lua_State *L, TracerHandle *handle) {
+TRACE_INLINE int leave(lua_State *L, TracerHandle *handle) {
   Lane *lane = idle(handle) ? NULL : lane_for(L, handle);
   if (lane) record_leave(lane);
   return 0;
 }
 
-static inline int zone(lua_State *L, TracerHandle *handle) {
+TRACE_INLINE int zone(lua_State *L, TracerHandle *handle) {
   idle(handle) ? lua_pushnil(L) : push_zone(L, handle, true);
   return 1;
 }
@@ -110,7 +112,7 @@ static int finish_call(lua_State *L, int status, lua_KContext below) {
 }
 
 /* Not a pcall and a new error, which would lose the traceback. */
-static inline int call(lua_State *L, TracerHandle *handle) {
+TRACE_INLINE int call(lua_State *L, TracerHandle *handle) {
   int name = handle ? 2 : 1;
   luaL_checkany(L, name + 1);
   if (!idle(handle)) {
@@ -139,7 +141,8 @@ static int event(lua_State *L, TracerHandle *handle, Tag tag) {
     label.id = args_text(&value);
   }
   read_extras(L, index, &label, &args);
-  if (tag == TAG_COUNTER) label.args = args_text(&value); /* any other number would become a track */
+  if (tag == TAG_COUNTER)
+    label.args = args_text(&value); /* any other number would become a track */
   Lane *lane = lane_for(L, handle);
   if (lane && sound) record_event(lane, tag, &label);
   if (lane && !sound) lane->tracer->lost++;
@@ -164,9 +167,13 @@ static int async_end(lua_State *L, TracerHandle *handle) {
 
 #define CALLS(X) X(enter) X(leave) X(zone) X(call) X(instant) X(counter) X(async_begin) X(async_end)
 
-#define DEFINE(name)                                                \
-  static int function_##name(lua_State *L) { return name(L, NULL); } \
-  static int method_##name(lua_State *L) { return name(L, bind_check_self(L, TRACER_TYPE)); }
+#define DEFINE(name)                                 \
+  static int function_##name(lua_State *L) {         \
+    return name(L, NULL);                            \
+  }                                                  \
+  static int method_##name(lua_State *L) {           \
+    return name(L, bind_check_self(L, TRACER_TYPE)); \
+  }
 #define FUNCTION(name) {#name, function_##name},
 #define METHOD(name) {#name, method_##name},
 

@@ -40,7 +40,8 @@ static int coroutine_close(lua_State *L) {
   Coroutine *coroutine = luaL_checkudata(L, 1, COROUTINE_TYPE);
   buffer_free(&coroutine->calls);
   trace_invalidate();
-  /* Another finalizer may bring the coroutine back, and it then needs a record that is still armed. */
+  /* Another finalizer may bring the coroutine back, and it then needs a record that is still armed.
+   */
   push_state(L);
   lua_getiuservalue(L, -1, 1);
   lua_getiuservalue(L, 1, 1);

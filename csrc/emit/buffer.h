@@ -18,7 +18,8 @@ bool buffer_grow(Buffer *buffer, size_t extra);
 
 /* Makes room for `extra` bytes after the first `size`. */
 static inline bool buffer_reserve(Buffer *buffer, size_t extra) {
-  return (!buffer->failed && extra <= buffer->capacity - buffer->size) || buffer_grow(buffer, extra);
+  return (!buffer->failed && extra <= buffer->capacity - buffer->size) ||
+         buffer_grow(buffer, extra);
 }
 
 static inline void buffer_add(Buffer *buffer, const void *bytes, size_t size) {

@@ -28,7 +28,8 @@ char *number_put_unsigned(char *at, uint64_t value) {
 
 void number_add_integer(Buffer *out, int64_t value) {
   char text[24] = "-";
-  char *end = number_put_unsigned(text + (value < 0), value < 0 ? 0 - (uint64_t)value : (uint64_t)value);
+  char *end =
+      number_put_unsigned(text + (value < 0), value < 0 ? 0 - (uint64_t)value : (uint64_t)value);
   buffer_add(out, text, (size_t)(end - text));
 }
 

@@ -5,8 +5,8 @@
  *   trace->enter("physics", NULL);
  *   trace->leave();
  *
- * Events go to the installed tracer while it is enabled; otherwise the calls do nothing. Strings are
- * copied, and a category may be NULL. The calls are not for signal handlers. */
+ * Events go to the installed tracer while it is enabled; otherwise the calls do nothing. Strings
+ * are copied, and a category may be NULL. The calls are not for signal handlers. */
 #ifndef LUAPERF_H
 #define LUAPERF_H
 

@@ -71,4 +71,5 @@ static void async_end(const char *name, int64_t id, const char *category) {
   async(TAG_ASYNC_END, name, id, category);
 }
 
-const luaperf_Trace trace_api = {sizeof trace_api, enter, leave, instant, counter, async_begin, async_end};
+const luaperf_Trace trace_api = {sizeof trace_api, enter,       leave,    instant,
+                                 counter,          async_begin, async_end};

@@ -7,7 +7,16 @@
 #define ARGS_MAX_BYTES 2048
 #define ARGS_MAX_DEPTH 4
 
-typedef enum { ARG_END, ARG_FALSE, ARG_TRUE, ARG_INTEGER, ARG_FLOAT, ARG_STRING, ARG_OBJECT, ARG_LIST } ArgKind;
+typedef enum {
+  ARG_END,
+  ARG_FALSE,
+  ARG_TRUE,
+  ARG_INTEGER,
+  ARG_FLOAT,
+  ARG_STRING,
+  ARG_OBJECT,
+  ARG_LIST
+} ArgKind;
 
 typedef struct {
   ArgKind kind;

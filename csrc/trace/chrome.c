@@ -63,7 +63,9 @@ static void add_value(Buffer *out, Arg value, Text *rest) {
   } else if (value.kind == ARG_FLOAT && isfinite(value.real)) {
     number_add_float(out, value.real);
   } else {
-    buffer_add_text(out, value.kind == ARG_FLOAT ? "null" : value.kind == ARG_TRUE ? "true" : "false");
+    buffer_add_text(out, value.kind == ARG_FLOAT  ? "null"
+                         : value.kind == ARG_TRUE ? "true"
+                                                  : "false");
   }
 }
 
@@ -184,9 +186,12 @@ static bool visit(const TraceEvent *event, void *data) {
   return flush(writer, PIECE_BYTES);
 }
 
-/* Perfetto takes a file for JSON only if it starts with `{"`, and this event makes it never empty. */
+/* Perfetto takes a file for JSON only if it starts with `{"`, and this event makes it never empty.
+ */
 static void add_opening(Buffer *out) {
-  ADD(out, "{\"traceEvents\":[\n{\"name\":\"process_name\",\"cat\":\"__metadata\",\"ph\":\"M\",\"ts\":0");
+  ADD(out,
+      "{\"traceEvents\":[\n{\"name\":\"process_name\",\"cat\":\"__metadata\",\"ph\":\"M\",\"ts\":"
+      "0");
   add_ids(out, self_pid());
   ADD(out, ",\"args\":{\"name\":");
   text_add_json(out, program_invocation_short_name, strlen(program_invocation_short_name));
@@ -195,7 +200,8 @@ static void add_opening(Buffer *out) {
 
 static void add_closing(Buffer *out, const Tracer *tracer, uint64_t dropped) {
   const TracerOptions *options = &tracer->options;
-  ADD(out, "\n],\n\"displayTimeUnit\":\"ns\",\n\"metadata\":{\"luaperf\":{\"format\":1,\"dropped\":");
+  ADD(out,
+      "\n],\n\"displayTimeUnit\":\"ns\",\n\"metadata\":{\"luaperf\":{\"format\":1,\"dropped\":");
   number_add_integer(out, (int64_t)dropped);
   ADD(out, ",\"frame\":");
   add_text(out, options->frame);

@@ -13,8 +13,12 @@ typedef struct {
 
 void events_push(Buffer *stack, const TraceEvent *event) {
   const Label *label = &event->label;
-  const Text texts[TEXTS] = {label->name, label->category, label->args, label->id, event->sample_begin};
-  Saved saved = {.time_ns = event->time_ns, .track = event->track, .thread = event->thread, .phase = event->phase};
+  const Text texts[TEXTS] = {label->name, label->category, label->args, label->id,
+                             event->sample_begin};
+  Saved saved = {.time_ns = event->time_ns,
+                 .track = event->track,
+                 .thread = event->thread,
+                 .phase = event->phase};
   for (int i = 0; i < TEXTS; i++) {
     saved.sizes[i] = (uint16_t)texts[i].size;
     if (texts[i].size > 0) buffer_add(stack, texts[i].bytes, texts[i].size);

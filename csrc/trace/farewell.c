@@ -50,11 +50,13 @@ int farewell_arrange(Tracer *tracer, const char *path) {
   farewell.path = strdup(path);
   farewell.tracer = tracer_retain(tracer);
   farewell.pid = self_pid();
-  if (!farewell.path || sem_init(&farewell.signalled, 0, 0) != 0 || atexit(write_trace) != 0) return ENOMEM;
+  if (!farewell.path || sem_init(&farewell.signalled, 0, 0) != 0 || atexit(write_trace) != 0)
+    return ENOMEM;
   pthread_t thread;
   int error = pthread_create(&thread, NULL, await_signal, NULL);
   if (error) return error;
   pthread_detach(thread);
   struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
-  return sigaction(SIGINT, &action, NULL) == 0 && sigaction(SIGTERM, &action, NULL) == 0 ? 0 : errno;
+  return sigaction(SIGINT, &action, NULL) == 0 && sigaction(SIGTERM, &action, NULL) == 0 ? 0
+                                                                                         : errno;
 }

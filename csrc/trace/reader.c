@@ -24,7 +24,8 @@ static void track_free(void *track) {
 }
 
 static bool switch_track(TraceReader *reader, uint64_t number) {
-  if (reader->track && reader->track->open.size == 0 && reader->track->number) buffer_free(&reader->track->open);
+  if (reader->track && reader->track->open.size == 0 && reader->track->number)
+    buffer_free(&reader->track->open);
   Track **found = tfind(&(Track){.number = number}, &reader->tree, compare_tracks);
   Track *track = found ? *found : calloc(1, sizeof *track);
   if (track && !found) {
@@ -57,7 +58,8 @@ static Text text_at(const TraceReader *reader, uint64_t offset) {
 
 static bool name_track(TraceReader *reader, const TraceEvent *first) {
   TraceEvent event = {.phase = 'M', .track = first->track, .thread = first->thread};
-  event.label.name = (Text){reader->lane->name, strnlen(reader->lane->name, sizeof reader->lane->name)};
+  event.label.name =
+      (Text){reader->lane->name, strnlen(reader->lane->name, sizeof reader->lane->name)};
   reader->track->named = true;
   return reader->visit(&event, reader->data);
 }
@@ -68,9 +70,13 @@ static bool read_event(TraceReader *reader, Tag tag, uint64_t ticks, uint64_t of
   bool kept = reader->ordinal++ >= reader->first_kept;
   TraceEvent event = {
       .phase = (char)(kept ? phases[tag - TAG_BEGIN] : 0),
-      .label = {text_at(reader, offsets), text_at(reader, offsets >> 16), text_at(reader, offsets >> 32)},
+      .label = {.name = text_at(reader, offsets),
+                .category = text_at(reader, offsets >> 16),
+                .args = text_at(reader, offsets >> 32)},
       .time_ns = track->last_ns = time_of(reader, ticks),
-      .track = track->number ? COROUTINE_TID + (int64_t)(track->number % (INT32_MAX - COROUTINE_TID)) : reader->lane->tid,
+      .track = track->number
+                   ? COROUTINE_TID + (int64_t)(track->number % (INT32_MAX - COROUTINE_TID))
+                   : reader->lane->tid,
       .thread = reader->lane->tid,
   };
   *(tag == TAG_BEGIN ? &event.sample_begin : &event.label.id) = text_at(reader, offsets >> 48);
@@ -78,7 +84,8 @@ static bool read_event(TraceReader *reader, Tag tag, uint64_t ticks, uint64_t of
   if (kept && !track->named && !name_track(reader, &event)) return false;
   if (tag != TAG_BEGIN) {
     if (!kept) return true;
-    return tag >= TAG_ASYNC_BEGIN ? spans_add(&reader->spans, &event, reader->visit, reader->data) : reader->visit(&event, reader->data);
+    return tag >= TAG_ASYNC_BEGIN ? spans_add(&reader->spans, &event, reader->visit, reader->data)
+                                  : reader->visit(&event, reader->data);
   }
   if (!track->listed) {
     track->listed = true;
@@ -91,7 +98,8 @@ static bool read_event(TraceReader *reader, Tag tag, uint64_t ticks, uint64_t of
 }
 
 /* An end with nothing open belongs to a zone whose beginning has been dropped. */
-static bool end_zone(TraceReader *reader, Track *track, int64_t end_ns, const char *flag, Text sample) {
+static bool end_zone(TraceReader *reader, Track *track, int64_t end_ns, const char *flag,
+                     Text sample) {
   track->last_ns = end_ns;
   if (track->open.size == 0) return true;
   TraceEvent event = events_pop(&track->open);
@@ -101,8 +109,8 @@ static bool end_zone(TraceReader *reader, Track *track, int64_t end_ns, const ch
   return !event.phase || reader->visit(&event, reader->data);
 }
 
-/* The thread's own zones, and the last coroutine's, were open until `end_ns`. Of any other coroutine
- * nothing is known after its last event: it may have died there. */
+/* The thread's own zones, and the last coroutine's, were open until `end_ns`. Of any other
+ * coroutine nothing is known after its last event: it may have died there. */
 static bool end_open_zones(TraceReader *reader, int64_t end_ns, Track *spared) {
   Track *tracks = reader->open_tracks;
   reader->open_tracks = NULL;
@@ -128,16 +136,19 @@ static bool read_block(TraceReader *reader, size_t words) {
   Text sample = {0};
   reader->ordinal = reader->block[BLOCK_FIRST_EVENT];
   bool more = switch_track(reader, 0);
-  for (size_t at = BLOCK_HEADER; more && at < words && reader->block[at]; at += record_words(reader->block[at])) {
+  for (size_t at = BLOCK_HEADER; more && at < words && reader->block[at];
+       at += record_words(reader->block[at])) {
     Tag tag = reader->block[at] & ((1 << TAG_BITS) - 1);
     uint64_t payload = reader->block[at] >> TAG_BITS;
     if (tag >= TAG_BEGIN) {
       more = read_event(reader, tag, payload, reader->block[at + 1]);
     } else if (tag >= TAG_END) {
-      more = end_zone(reader, reader->track, time_of(reader, payload), flags[tag - TAG_END], sample);
+      more =
+          end_zone(reader, reader->track, time_of(reader, payload), flags[tag - TAG_END], sample);
       sample.size = 0;
     } else if (tag == TAG_CUT || tag == TAG_GAP) {
-      more = end_open_zones(reader, time_of(reader, payload), tag == TAG_GAP ? reader->track : NULL);
+      more =
+          end_open_zones(reader, time_of(reader, payload), tag == TAG_GAP ? reader->track : NULL);
     } else if (tag == TAG_TRACK) {
       more = switch_track(reader, payload);
     } else if (tag == TAG_SAMPLE) {
@@ -171,10 +182,13 @@ static Extent extent_of(TraceReader *reader, const Lane *lane) {
   }
   if (extent.cleared > extent.events) extent.cleared = extent.events;
   uint64_t capacity = lane->tracer->options.capacity;
-  extent.first_kept = extent.events - extent.cleared > capacity ? extent.events - capacity : extent.cleared;
-  if (ring_copy_block(ring, __atomic_load_n(&ring->oldest, __ATOMIC_ACQUIRE), reader->block, BLOCK_HEADER)) {
+  extent.first_kept =
+      extent.events - extent.cleared > capacity ? extent.events - capacity : extent.cleared;
+  if (ring_copy_block(ring, __atomic_load_n(&ring->oldest, __ATOMIC_ACQUIRE), reader->block,
+                      BLOCK_HEADER)) {
     uint64_t first = reader->block[BLOCK_FIRST_EVENT];
-    if (first > extent.first_kept) extent.first_kept = first < extent.events ? first : extent.events;
+    if (first > extent.first_kept)
+      extent.first_kept = first < extent.events ? first : extent.events;
   }
   return extent;
 }
@@ -218,7 +232,8 @@ bool trace_read(TraceReader *reader, Tracer *tracer, TraceVisitor visit, void *d
   reader->tick_ns = ticks_length_ns();
   reader->dropped = tracer->lost;
   bool more = true;
-  for (const Lane *lane = tracer->lanes; more && lane; lane = lane->next) more = read_lane(reader, lane);
+  for (const Lane *lane = tracer->lanes; more && lane; lane = lane->next)
+    more = read_lane(reader, lane);
   int64_t end_ns = ticks_to_ns(end_ticks(tracer), reader->tick_ns);
   more = more && spans_finish(&reader->spans, end_ns, &reader->dropped, visit, data);
   reader->failed |= reader->spans.failed;
@@ -243,7 +258,8 @@ uint64_t trace_dropped(TraceReader *reader, Tracer *tracer) {
 }
 
 void trace_clear(TraceReader *reader, Tracer *tracer) {
-  for (Lane *lane = tracer->lanes; lane; lane = lane->next) lane->cleared = extent_of(reader, lane).events;
+  for (Lane *lane = tracer->lanes; lane; lane = lane->next)
+    lane->cleared = extent_of(reader, lane).events;
   tracer->lost = 0;
   tracer->discarded = 0;
 }

@@ -1,5 +1,5 @@
-/* Turns a tracer's rings into whole, well-nested events, while its threads go on recording. It holds
- * one block and the zones that are open, however long the trace is. */
+/* Turns a tracer's rings into whole, well-nested events, while its threads go on recording. It
+ * holds one block and the zones that are open, however long the trace is. */
 #ifndef LUAPERF_TRACE_READER_H
 #define LUAPERF_TRACE_READER_H
 
@@ -28,7 +28,8 @@ typedef struct {
 } TraceReader;
 
 /* Visits what is recorded now: a zone when it ends, so after those inside it. False if the visitor
- * stopped it, or memory ran out. Call trace_reader_free afterwards, also if the visitor never returned. */
+ * stopped it, or memory ran out. Call trace_reader_free afterwards, also if the visitor never
+ * returned. */
 bool trace_read(TraceReader *reader, Tracer *tracer, TraceVisitor visit, void *data);
 void trace_reader_free(TraceReader *reader);
 

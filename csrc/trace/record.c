@@ -22,7 +22,8 @@ static bool equal(Text a, Text b) {
 
 static unsigned flags_of(const TracerOptions *options, Text name) {
   bool counting = options->gauge_count > 0;
-  unsigned flags = (counting || options->budget_ns > 0) && equal(name, options->frame) ? MARK_FRAME : 0;
+  unsigned flags =
+      (counting || options->budget_ns > 0) && equal(name, options->frame) ? MARK_FRAME : 0;
   for (int i = 0; counting && i < options->chosen_count; i++) {
     if (equal(name, options->chosen[i])) flags |= MARK_COUNTED;
   }
@@ -43,7 +44,8 @@ static size_t room_for(Text text) {
 /* Makes room for a whole event, and returns the offsets of its first three blobs. */
 static uint64_t add_label(Lane *lane, const Label *label) {
   Ring *ring = &lane->ring;
-  size_t blobs = room_for(label->name) + room_for(label->category) + blob_words(label->args.size) + blob_words(label->id.size);
+  size_t blobs = room_for(label->name) + room_for(label->category) + blob_words(label->args.size) +
+                 blob_words(label->id.size);
   ring_reserve(ring, blobs + SAMPLE_WORDS + 2);
   uint64_t offsets = intern(lane, label->name);
   offsets |= intern(lane, label->category) << 16;
@@ -68,20 +70,24 @@ static uint64_t add_sample(Lane *lane) {
   Level vm[GAUGE_KINDS];
   Level levels[SAMPLE_MAX];
   bool in_lua = options->read_vm && lane->owner && options->read_vm(lane->owner, vm);
-  sample_take(&lane->counters, lane->counters_opened, options->gauges, options->gauge_count, in_lua ? vm : NULL, levels);
-  return ring_add_blob(&lane->ring, (Text){(const char *)levels, options->gauge_count * sizeof(Level)}, 0);
+  sample_take(&lane->counters, lane->counters_opened, options->gauges, options->gauge_count,
+              in_lua ? vm : NULL, levels);
+  return ring_add_blob(&lane->ring,
+                       (Text){(const char *)levels, options->gauge_count * sizeof(Level)}, 0);
 }
 
 /* The flight recorder holds a frame back from readers until it has outlasted the budget. */
 
 static bool is_held_frame(const Lane *lane, uint64_t depth) {
-  return lane->ring.publish_from != 0 && lane->frame.track == lane->stack->track && lane->frame.depth == depth;
+  return lane->ring.publish_from != 0 && lane->frame.track == lane->stack->track &&
+         lane->frame.depth == depth;
 }
 
 static void hold_frame(Lane *lane, uint64_t ticks) {
   Ring *ring = &lane->ring;
   if (ring->publish_from != 0) {
-    if (lane->frame.track == lane->stack->track || ticks < ring->publish_from) return; /* one inside another */
+    if (lane->frame.track == lane->stack->track || ticks < ring->publish_from)
+      return;                  /* one inside another */
     ring_publish(ring, ticks); /* the last was abandoned in its coroutine */
   }
   ring->publish_from = ticks + lane->tracer->options.budget_ticks;
@@ -119,7 +125,8 @@ void record_begin_any(Lane *lane, const Label *label, unsigned marks) {
   }
   uint64_t offsets = add_label(lane, label);
   marks |= blob_flags(lane->ring.block + (offsets & UINT16_MAX));
-  if (options->frame_level != 0 && options->frame_level != stack->depth + 1) marks &= ~(unsigned)MARK_FRAME;
+  if (options->frame_level != 0 && options->frame_level != stack->depth + 1)
+    marks &= ~(unsigned)MARK_FRAME;
   if ((marks & MARK_FRAME) && options->gauge_count > 0) marks |= MARK_COUNTED;
   /* The time first, and last at the end: then CPU time cannot exceed the zone's duration. */
   uint64_t ticks = ticks_now();
@@ -129,12 +136,17 @@ void record_begin_any(Lane *lane, const Label *label, unsigned marks) {
   add_event(&lane->ring, TAG_BEGIN, ticks, offsets);
 }
 
+__attribute__((noinline)) void record_begin_named(Lane *lane, Text name, unsigned marks) {
+  record_begin_any(lane, &(Label){.name = name}, marks);
+}
+
 void record_end_any(Lane *lane, Tag tag) {
   Ring *ring = &lane->ring;
   uint64_t depth = --lane->stack->depth;
   if (depth >= TRACE_MAX_DEPTH) return;
   ring_reserve(ring, SAMPLE_WORDS + 2);
-  if (lane->stack->marks[depth] & MARK_COUNTED) ring_add(ring, add_sample(lane) << TAG_BITS | TAG_SAMPLE);
+  if (lane->stack->marks[depth] & MARK_COUNTED)
+    ring_add(ring, add_sample(lane) << TAG_BITS | TAG_SAMPLE);
   uint64_t ticks = ticks_now();
   ring_add(ring, ticks << TAG_BITS | tag);
   if (is_held_frame(lane, depth)) {

@@ -27,17 +27,20 @@ void record_event(Lane *lane, Tag tag, const Label *label);
 
 /* `marks` is 0 or MARK_SCOPED; only record_close ends a scoped zone. */
 void record_begin_any(Lane *lane, const Label *label, unsigned marks);
+void record_begin_named(Lane *lane, Text name, unsigned marks);
 void record_end_any(Lane *lane, Tag tag);
 
 /* Ends the zone that began at `depth`, and first those in it that were left open. */
 void record_close_any(Lane *lane, uint64_t depth, Tag tag);
 
-static inline void record_begin(Lane *lane, Text name, unsigned marks) {
+TRACE_INLINE void record_begin(Lane *lane, Text name, unsigned marks) {
   Ring *ring = &lane->ring;
   Stack *stack = lane->stack;
   uint64_t offset = ring_find_name(ring, name);
-  if (__builtin_expect(!offset || blob_flags(ring->block + offset) || ring->used + 2 >= BLOCK_WORDS || stack->depth >= TRACE_MAX_DEPTH, false)) {
-    record_begin_any(lane, &(Label){.name = name}, marks);
+  if (__builtin_expect(!offset || blob_flags(ring->block + offset) ||
+                           ring->used + 2 >= BLOCK_WORDS || stack->depth >= TRACE_MAX_DEPTH,
+                       false)) {
+    record_begin_named(lane, name, marks);
     return;
   }
   stack->marks[stack->depth++] = (uint8_t)marks;
@@ -51,11 +54,12 @@ static inline void record_begin(Lane *lane, Text name, unsigned marks) {
 }
 
 /* False, having done nothing, unless the innermost zone has exactly these marks. */
-static inline bool record_end_plain(Lane *lane, unsigned marks) {
+TRACE_INLINE bool record_end_plain(Lane *lane, unsigned marks) {
   Ring *ring = &lane->ring;
   Stack *stack = lane->stack;
   uint64_t top = stack->depth - 1;
-  if (top >= TRACE_MAX_DEPTH || stack->marks[top] != marks || ring->used + 1 >= BLOCK_WORDS) return false;
+  if (top >= TRACE_MAX_DEPTH || stack->marks[top] != marks || ring->used + 1 >= BLOCK_WORDS)
+    return false;
   uint64_t ticks = ticks_now();
   stack->depth = top;
   ring_add(ring, ticks << TAG_BITS | TAG_END);
@@ -64,14 +68,16 @@ static inline bool record_end_plain(Lane *lane, unsigned marks) {
 }
 
 /* With no zone to end, or only a scoped one, it does nothing. */
-static inline void record_leave(Lane *lane) {
+TRACE_INLINE void record_leave(Lane *lane) {
   if (record_end_plain(lane, 0)) return;
   uint64_t depth = lane->stack->depth;
-  if (depth > TRACE_MAX_DEPTH || (depth > 0 && !(lane->stack->marks[depth - 1] & MARK_SCOPED))) record_end_any(lane, TAG_END);
+  if (depth > TRACE_MAX_DEPTH || (depth > 0 && !(lane->stack->marks[depth - 1] & MARK_SCOPED)))
+    record_end_any(lane, TAG_END);
 }
 
-static inline void record_close(Lane *lane, uint64_t depth, Tag tag) {
-  if (tag != TAG_END || lane->stack->depth != depth + 1 || !record_end_plain(lane, MARK_SCOPED)) record_close_any(lane, depth, tag);
+TRACE_INLINE void record_close(Lane *lane, uint64_t depth, Tag tag) {
+  if (tag != TAG_END || lane->stack->depth != depth + 1 || !record_end_plain(lane, MARK_SCOPED))
+    record_close_any(lane, depth, tag);
 }
 
 #endif

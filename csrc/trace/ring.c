@@ -11,7 +11,8 @@
 
 /* Not malloc, which may take a lock. Faulting it in at once is the cheaper way. */
 static uint64_t *block_new(void) {
-  void *block = mmap(NULL, BLOCK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+  void *block = mmap(NULL, BLOCK_BYTES, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
   return block == MAP_FAILED ? NULL : block;
 }
 
@@ -61,9 +62,11 @@ void ring_next_block(Ring *ring) {
   uint64_t next = ring->base / BLOCK_WORDS + 1;
   bool full = next - ring->oldest == ring->slot_count;
   uint64_t *block = full ? NULL : *slot_of(ring, next); /* left there by a rewind */
-  uint64_t events = ring->publish_from ? ring->events_held_at : ring->events; /* that are sure to stay */
+  uint64_t events =
+      ring->publish_from ? ring->events_held_at : ring->events; /* that are sure to stay */
   bool enough_without_oldest =
-      next - ring->oldest > 1 && events >= (*slot_of(ring, ring->oldest + 1))[BLOCK_FIRST_EVENT] + ring->capacity;
+      next - ring->oldest > 1 &&
+      events >= (*slot_of(ring, ring->oldest + 1))[BLOCK_FIRST_EVENT] + ring->capacity;
   if (!block && !full && !enough_without_oldest) block = block_new();
   start_block(ring, block ? block : take_oldest(ring), next);
 }
@@ -91,7 +94,7 @@ uint64_t ring_add_blob(Ring *ring, Text text, unsigned flags) {
 }
 
 uint64_t ring_add_name(Ring *ring, Text name, unsigned flags) {
-  size_t hash = name_hash(name.bytes);
+  size_t hash = pointer_hash(name.bytes, NAME_CACHE_BITS);
   if (ring->names[hash]) ring->names[hash ^ 1] = ring->names[hash];
   ring->names[hash] = (uint16_t)ring_add_blob(ring, name, flags);
   return ring->names[hash];
@@ -101,5 +104,6 @@ bool ring_copy_block(const Ring *ring, uint64_t number, uint64_t *copy, size_t w
   const uint64_t *block = __atomic_load_n(slot_of(ring, number), __ATOMIC_ACQUIRE);
   if (!block) return false;
   for (size_t i = 0; i < words; i++) copy[i] = __atomic_load_n(&block[i], __ATOMIC_ACQUIRE);
-  return copy[BLOCK_NUMBER] == number && __atomic_load_n(&block[BLOCK_NUMBER], __ATOMIC_ACQUIRE) == number;
+  return copy[BLOCK_NUMBER] == number &&
+         __atomic_load_n(&block[BLOCK_NUMBER], __ATOMIC_ACQUIRE) == number;
 }

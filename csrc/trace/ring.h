@@ -1,11 +1,11 @@
 /* One thread's records. That thread writes with no lock, and any other may read meanwhile.
  *
  * A ring is a queue of blocks of 64-bit words. Each block stands alone: a name is stored in every
- * block that uses it, and events point at it by offset. So dropping the oldest block frees its names
- * too, and there is no table of them to grow.
+ * block that uses it, and events point at it by offset. So dropping the oldest block frees its
+ * names too, and there is no table of them to grow.
  *
- * A block starts with its number and the ordinal of its first event. A reader copies a block and then
- * checks the number: the writer changes that first when it reuses one. */
+ * A block starts with its number and the ordinal of its first event. A reader copies a block and
+ * then checks the number: the writer changes that first when it reuses one. */
 #ifndef LUAPERF_TRACE_RING_H
 #define LUAPERF_TRACE_RING_H
 
@@ -13,6 +13,9 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+
+/* For the path of a plain zone, where a call would be a tenth of the cost. */
+#define TRACE_INLINE static inline __attribute__((always_inline))
 
 #define BLOCK_WORDS 8192
 #define NAME_CACHE_BITS 10
@@ -54,9 +57,9 @@ typedef struct {
   uint64_t base;   /* its number × BLOCK_WORDS; base + used is a position */
   uint64_t events; /* ever begun */
   uint64_t track;
-  uint64_t publish_from; /* ticks; until then, what is written may yet be taken back */
+  uint64_t publish_from;   /* ticks; until then, what is written may yet be taken back */
   uint64_t events_held_at; /* `events` when that began */
-  uint64_t capacity;     /* events to keep */
+  uint64_t capacity;       /* events to keep */
   /* Shared, through atomic operations. */
   uint64_t published; /* the position up to which readers may look */
   uint64_t oldest;    /* block number */
@@ -103,29 +106,39 @@ static inline void ring_add(Ring *ring, uint64_t word) {
 }
 
 static inline void ring_publish(Ring *ring, uint64_t ticks) {
-  if (ticks >= ring->publish_from) __atomic_store_n(&ring->published, ring->base + ring->used, __ATOMIC_RELEASE);
+  if (ticks >= ring->publish_from)
+    __atomic_store_n(&ring->published, ring->base + ring->used, __ATOMIC_RELEASE);
 }
 
-static inline size_t name_hash(const char *pointer) {
-  return (size_t)((uintptr_t)pointer * UINT64_C(0x9e3779b97f4a7c15) >> (64 - NAME_CACHE_BITS));
+TRACE_INLINE size_t pointer_hash(const void *pointer, int bits) {
+  return (size_t)((uintptr_t)pointer * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits));
+}
+
+/* The bits in which `size` bytes, at most 8, differ. */
+TRACE_INLINE uint64_t difference(const char *a, const char *b, size_t size) {
+  uint64_t x = 0;
+  uint64_t y = 0;
+  memcpy(&x, a, size);
+  memcpy(&y, b, size);
+  return x ^ y;
 }
 
 /* Names are short, and calling memcmp would cost more than comparing them. */
-static inline bool same_bytes(const char *a, const char *b, size_t size) {
+TRACE_INLINE bool same_bytes(const char *a, const char *b, size_t size) {
   if (size > 16) return memcmp(a, b, size) == 0;
-  if (size >= 8) return (memcmp(a, b, 8) == 0) & (memcmp(a + size - 8, b + size - 8, 8) == 0);
-  if (size >= 4) return (memcmp(a, b, 4) == 0) & (memcmp(a + size - 4, b + size - 4, 4) == 0);
+  if (size >= 8) return !(difference(a, b, 8) | difference(a + size - 8, b + size - 8, 8));
+  if (size >= 4) return !(difference(a, b, 4) | difference(a + size - 4, b + size - 4, 4));
   return size == 0 || (a[0] == b[0] && a[size / 2] == b[size / 2] && a[size - 1] == b[size - 1]);
 }
 
-static inline bool ring_has_name_at(const Ring *ring, uint64_t offset, Text name) {
+TRACE_INLINE bool ring_has_name_at(const Ring *ring, uint64_t offset, Text name) {
   Text stored = blob_text(ring->block + offset);
   return offset != 0 && stored.size == name.size && same_bytes(stored.bytes, name.bytes, name.size);
 }
 
 /* Its offset in the present block, or 0. */
-static inline uint64_t ring_find_name(const Ring *ring, Text name) {
-  size_t hash = name_hash(name.bytes);
+TRACE_INLINE uint64_t ring_find_name(const Ring *ring, Text name) {
+  size_t hash = pointer_hash(name.bytes, NAME_CACHE_BITS);
   if (ring_has_name_at(ring, ring->names[hash], name)) return ring->names[hash];
   return ring_has_name_at(ring, ring->names[hash ^ 1], name) ? ring->names[hash ^ 1] : 0;
 }

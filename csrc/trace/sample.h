@@ -35,7 +35,8 @@ typedef struct {
 unsigned sample_open(CounterSet *set, const Gauge *gauges, int count);
 
 /* `vm`, indexed by kind, has the Lua VM's figures. */
-void sample_take(const CounterSet *set, unsigned opened, const Gauge *gauges, int count, const Level *vm, Level *levels);
+void sample_take(const CounterSet *set, unsigned opened, const Gauge *gauges, int count,
+                 const Level *vm, Level *levels);
 
 static inline bool level_follows(Level begin, Level end) {
   return begin.breaks >= 0 && begin.breaks == end.breaks;

@@ -12,7 +12,8 @@ typedef struct {
 static int compare(const void *left, const void *right) {
   const Buffer *a = &((const Span *)left)->key;
   const Buffer *b = &((const Span *)right)->key;
-  return a->size != b->size ? (a->size > b->size) - (a->size < b->size) : memcmp(a->bytes, b->bytes, a->size);
+  return a->size != b->size ? (a->size > b->size) - (a->size < b->size)
+                            : memcmp(a->bytes, b->bytes, a->size);
 }
 
 static void span_free(void *data) {
@@ -76,7 +77,12 @@ bool spans_finish(Spans *spans, int64_t end_ns, uint64_t *orphans, TraceVisitor 
     Span *span = *(Span **)spans->tree;
     while (span->ends[0].size > 0) {
       TraceEvent begin = events_pop(&span->ends[0]);
-      TraceEvent end = {.phase = 'e', .label = begin.label, .time_ns = end_ns, .track = begin.track, .thread = begin.thread, .flag = "unfinished"};
+      TraceEvent end = {.phase = 'e',
+                        .label = begin.label,
+                        .time_ns = end_ns,
+                        .track = begin.track,
+                        .thread = begin.thread,
+                        .flag = "unfinished"};
       end.label.args.size = 0;
       if (!visit_both(&begin, end, visit, data)) return false;
     }

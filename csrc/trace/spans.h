@@ -14,8 +14,8 @@ typedef struct {
 /* Takes a `b` or an `e`, and hands both to the visitor once it has both. */
 bool spans_add(Spans *spans, const TraceEvent *event, TraceVisitor visit, void *data);
 
-/* Ends the spans that are still open, as unfinished. An end whose beginning is gone is left out, and
- * counted in `orphans`. */
+/* Ends the spans that are still open, as unfinished. An end whose beginning is gone is left out,
+ * and counted in `orphans`. */
 bool spans_finish(Spans *spans, int64_t end_ns, uint64_t *orphans, TraceVisitor visit, void *data);
 
 void spans_free(Spans *spans);

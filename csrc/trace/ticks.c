@@ -17,7 +17,8 @@ static bool lists_tsc(const char *path) {
   char line[256] = " ";
   FILE *file = fopen(path, "re");
   if (!file) return false;
-  bool found = fgets(line + 1, sizeof line - 1, file) && (strstr(line, " tsc ") || strstr(line, " tsc\n"));
+  bool found =
+      fgets(line + 1, sizeof line - 1, file) && (strstr(line, " tsc ") || strstr(line, " tsc\n"));
   (void)fclose(file);
   return found;
 }
@@ -25,7 +26,8 @@ static bool lists_tsc(const char *path) {
 /* The kernel drops the TSC from its list when it has seen CPUs disagree. */
 static bool counter_is_steady(void) {
   unsigned words[4];
-  bool invariant = __get_cpuid(0x80000007, &words[0], &words[1], &words[2], &words[3]) && (words[3] >> 8 & 1);
+  bool invariant =
+      __get_cpuid(0x80000007, &words[0], &words[1], &words[2], &words[3]) && (words[3] >> 8 & 1);
   return lists_tsc(invariant ? "/sys/devices/system/clocksource/clocksource0/available_clocksource"
                              : "/sys/devices/system/clocksource/clocksource0/current_clocksource");
 }

@@ -20,7 +20,8 @@ void ticks_start(void);
 
 static inline uint64_t ticks_now(void) {
 #if defined(__x86_64__)
-  if (__builtin_expect(tick_source.from_cpu, true)) return __builtin_ia32_rdtsc() - tick_source.origin;
+  if (__builtin_expect(tick_source.from_cpu, true))
+    return __builtin_ia32_rdtsc() - tick_source.origin;
 #elif defined(__aarch64__)
   uint64_t ticks;
   __asm__ volatile("mrs %0, cntvct_el0" : "=r"(ticks));

@@ -15,8 +15,9 @@
 
 atomic_bool trace_active;
 _Atomic uint64_t trace_generation = 1;
-_Thread_local TraceThread trace_thread;
+Seat trace_seats[1 << SEAT_BITS];
 
+static _Thread_local TraceThread trace_thread;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_key_t at_thread_exit;
 static Tracer *_Atomic installed;
@@ -32,15 +33,23 @@ static void unlock(void) {
 
 static void forget_installed(void *unused) {
   (void)unused;
+  Seat *seat = seat_of(thread_pointer());
+  if (seat->holder == thread_pointer()) seat->holder = NULL;
   Tracer *tracer = trace_thread.tracer;
   trace_thread = (TraceThread){.serial = trace_thread.serial};
   tracer_release(tracer);
 }
 
+/* The other threads are gone, and new ones may get their addresses. */
+static void after_fork_in_child(void) {
+  for (int i = 0; i < 1 << SEAT_BITS; i++) trace_seats[i].holder = NULL;
+  unlock();
+}
+
 static void start(void) {
   ticks_start();
   pthread_key_create(&at_thread_exit, forget_installed);
-  pthread_atfork(lock, unlock, unlock); /* or a child could inherit the lock, held */
+  pthread_atfork(lock, unlock, after_fork_in_child); /* or a child could inherit the lock, held */
 }
 
 Tracer *tracer_new(void) {
@@ -156,7 +165,8 @@ static Lane *lane_of_ended_thread(Tracer *tracer) {
   Lane *found = NULL;
   for (Lane *lane = tracer->readers ? NULL : tracer->lanes; lane; lane = lane->next) {
     bool earlier = !found || lane->thread < found->thread;
-    if (earlier && syscall(SYS_tgkill, self_pid(), lane->tid, 0) != 0 && errno == ESRCH) found = lane;
+    if (earlier && syscall(SYS_tgkill, self_pid(), lane->tid, 0) != 0 && errno == ESRCH)
+      found = lane;
   }
   if (!found) return NULL;
   tracer->lost += found->ring.events - found->cleared;
@@ -178,7 +188,9 @@ static Lane *lane_claim(Tracer *tracer, uint64_t thread) {
     if (fresh) tracer->lanes = lane;
   }
   unlock();
-  if (lane) lane->counters_opened = sample_open(&lane->counters, tracer->options.gauges, tracer->options.gauge_count);
+  if (lane)
+    lane->counters_opened =
+        sample_open(&lane->counters, tracer->options.gauges, tracer->options.gauge_count);
   return lane;
 }
 
@@ -217,6 +229,10 @@ Lane *trace_lane(void) {
     pthread_setspecific(at_thread_exit, thread);
   }
   if (!thread->tracer || !thread->tracer->enabled) return NULL;
+  Seat *seat = seat_of(thread_pointer());
+  if (!seat->holder &&
+      atomic_compare_exchange_strong(&seat->holder, &(void *){NULL}, thread_pointer()))
+    seat->thread = thread;
   thread->lane = tracer_lane(thread->tracer, thread->lane);
   thread->generation = generation;
   return thread->lane;

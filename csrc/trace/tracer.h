@@ -32,7 +32,7 @@ typedef struct Lane {
   Stack own_stack;
   uint64_t generation;
   uint64_t epoch;
-  uint64_t stamp; /* unique; changes when the stacks of this lane become void */
+  uint64_t stamp;    /* unique; changes when the stacks of this lane become void */
   uint64_t switches; /* between tracks */
   struct {
     uint64_t track, depth, switches, rewound_to;
@@ -92,7 +92,29 @@ typedef struct {
   uint64_t serial;
 } TraceThread;
 
-extern TRACE_HIDDEN _Thread_local TraceThread trace_thread;
+/* In a loaded module, reaching a thread-local variable takes a call. So a thread also puts the
+ * address of its own in a seat that its thread pointer selects, if that seat is free. */
+typedef struct {
+  void *_Atomic holder;
+  const TraceThread *thread;
+} Seat;
+
+#define SEAT_BITS 8
+extern TRACE_HIDDEN Seat trace_seats[1 << SEAT_BITS];
+
+TRACE_INLINE void *thread_pointer(void) {
+#if defined(__x86_64__)
+  void *pointer;
+  __asm__("mov %%fs:0, %0" : "=r"(pointer));
+  return pointer;
+#else
+  return (void *)pthread_self();
+#endif
+}
+
+TRACE_INLINE Seat *seat_of(const void *holder) {
+  return &trace_seats[pointer_hash(holder, SEAT_BITS)];
+}
 
 /* Disabled, with one reference; NULL when out of memory. */
 Tracer *tracer_new(void);
@@ -122,10 +144,14 @@ static inline void trace_invalidate(void) {
   trace_generation++;
 }
 
-/* The calling thread's lane in the installed tracer, if no look-up is needed. */
-static inline Lane *trace_lane_at_hand(void) {
-  const TraceThread *thread = &trace_thread;
-  return thread->generation == atomic_load_explicit(&trace_generation, memory_order_acquire) ? thread->lane : NULL;
+/* What trace_lane would give, if that needs no look-up; else NULL. */
+TRACE_INLINE Lane *trace_lane_at_hand(void) {
+  const void *self = thread_pointer();
+  const Seat *seat = seat_of(self);
+  if (atomic_load_explicit(&seat->holder, memory_order_relaxed) != self) return NULL;
+  return seat->thread->generation == atomic_load_explicit(&trace_generation, memory_order_acquire)
+             ? seat->thread->lane
+             : NULL;
 }
 
 static inline bool trace_is_active(void) {

@@ -33,7 +33,8 @@ static void run(lua_State *L, const char *code) {
 int main(void) {
   lua_State *L = luaL_newstate();
   luaL_openlibs(L);
-  run(L, "trace = require 'luaperf.trace'; tracer = trace.new(); tracer:install(); tracer:enable()");
+  run(L,
+      "trace = require 'luaperf.trace'; tracer = trace.new(); tracer:install(); tracer:enable()");
   trace = luaperf_trace(L);
   pthread_t audio;
   if (!trace || pthread_create(&audio, NULL, mix_audio, NULL) != 0) return EXIT_FAILURE;

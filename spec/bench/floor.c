@@ -23,7 +23,8 @@ static int read_counter(lua_State *L) {
 }
 
 int luaopen_floor(lua_State *L) {
-  static const luaL_Reg functions[] = {{"empty", empty}, {"read_counter", read_counter}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"empty", empty}, {"read_counter", read_counter}, {NULL, NULL}};
   luaL_newlib(L, functions);
   return 1;
 }

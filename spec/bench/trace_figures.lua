@@ -52,7 +52,8 @@ local function against_tracy(kind, least)
     if not package.searchpath("tracy", package.cpath) then
       return nil, "Tracy is not installed"
     end
-    local output, message = system.capture({ "unshare", "-rn", "env", "TRACY_ONLY_LOCALHOST=1", support.lua, "-e", code })
+    local output, message =
+      system.capture({ "unshare", "-rn", "env", "TRACY_ONLY_LOCALHOST=1", support.lua, "-e", code })
     local ratio, words = (output or ""):match("^(.-)\t(.*)")
     return ratio and tonumber(ratio) >= least, words or message
   end
@@ -66,7 +67,8 @@ local function export_figure()
   end, function()
     tracer:json()
   end, 60)
-  return ratio >= 4, ("%.1f× (%.0f ns and %.0f ns an event)"):format(ratio, theirs_ns / #events, ours_ns / #events)
+  return ratio >= 4,
+    ("%.1f× (%.0f ns and %.0f ns an event)"):format(ratio, theirs_ns / #events, ours_ns / #events)
 end
 
 -- Both threads take turns between tracing and the floor, so that what they cost each other by sharing
@@ -93,8 +95,16 @@ local figures = {
       return ratio <= 1.6, words
     end,
   },
-  { name = "zone: Tracy's, against enter and leave", target = "at least 3.5×", measure = against_tracy("pair", 3.5) },
-  { name = "zone: Tracy's, against a <close> zone", target = "at least 2.5×", measure = against_tracy("scoped", 2.5) },
+  {
+    name = "zone: Tracy's, against enter and leave",
+    target = "at least 3.5×",
+    measure = against_tracy("pair", 3.5),
+  },
+  {
+    name = "zone: Tracy's, against a <close> zone",
+    target = "at least 2.5×",
+    measure = against_tracy("scoped", 2.5),
+  },
   {
     name = "zone: disabled, against two empty calls",
     target = "at most 1.15×",

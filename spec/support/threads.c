@@ -13,7 +13,8 @@ static void *run_state(void *state) {
   return NULL;
 }
 
-/* Runs each chunk in a new state on a new thread, all at once. Returns their results or errors, as strings. */
+/* Runs each chunk in a new state on a new thread, all at once. Returns their results or errors, as
+ * strings. */
 static int run(lua_State *L) {
   int count = lua_gettop(L);
   luaL_argcheck(L, count <= MAX_THREADS, 1, "too many");
@@ -62,7 +63,8 @@ static int churn(lua_State *L) {
 }
 
 int luaopen_threads(lua_State *L) {
-  static const luaL_Reg functions[] = {{"run", run}, {"record_from_c", record_from_c}, {"churn", churn}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"run", run}, {"record_from_c", record_from_c}, {"churn", churn}, {NULL, NULL}};
   luaL_newlib(L, functions);
   return 1;
 }

@@ -48,7 +48,10 @@ function M.check_json(json)
   for line in json:gmatch('\n({"name":[^\n]*)') do
     i = i + 1
     local event = document.traceEvents[i]
-    assert(type(event.name) == "string" and type(event.cat) == "string" and PHASES[event.ph] and event.ts >= 0, line)
+    assert(
+      type(event.name) == "string" and type(event.cat) == "string" and PHASES[event.ph] and event.ts >= 0,
+      line
+    )
     assert(event.pid >= 1 and event.pid < 2 ^ 32 and event.tid >= 1 and event.tid < 2 ^ 32, line)
     named[event.tid] = named[event.tid] or event.name == "thread_name" and event.args.name
     assert(event.ph == "M" or named[event.tid], "a track without a name")
@@ -84,7 +87,10 @@ function M.shape(tracer)
       track.text, track.ends[#track.ends] = track.text .. ")", nil
     end
     local args = event.args or {}
-    local flag = args.error and "!error" or args.unclosed and "!unclosed" or args.unfinished and "!unfinished" or ""
+    local flag = args.error and "!error"
+      or args.unclosed and "!unclosed"
+      or args.unfinished and "!unfinished"
+      or ""
     track.text = track.text .. " " .. event.name .. flag .. (event.duration and "(" or ":" .. event.phase)
     track.ends[#track.ends + 1] = event.duration and event.time + event.duration
   end

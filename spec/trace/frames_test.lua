@@ -18,12 +18,26 @@ end
 local function events_of(odd, paired)
   local events, at = {}, 1.7e15
   local function add(name, from, length, args)
-    events[#events + 1] = { name = name, ph = paired and "B" or "X", ts = from, dur = not paired and length or nil, pid = 1, tid = 2, args = args }
+    events[#events + 1] = {
+      name = name,
+      ph = paired and "B" or "X",
+      ts = from,
+      dur = not paired and length or nil,
+      pid = 1,
+      tid = 2,
+      args = args,
+    }
     events[#events + 1] = paired and { ph = "E", ts = from + length, pid = 1, tid = 2 } or nil
   end
   for frame = 1, 100 do
     local extra, args = table.unpack(odd[frame] or { 0, {} })
-    local counts = { ["task-clock"] = (1000 + extra) * 1000, ["page-faults"] = 0, ["lua.collections"] = 0, ["lua.freed"] = 0, note = '}]"{' }
+    local counts = {
+      ["task-clock"] = (1000 + extra) * 1000,
+      ["page-faults"] = 0,
+      ["lua.collections"] = 0,
+      ["lua.freed"] = 0,
+      note = '}]"{',
+    }
     add("frame", at, 1000 + extra, require("luaperf.util.check").merge(counts, args))
     add("big", at + 100, 600)
     add("small", at + 800, 100 + extra)
@@ -36,12 +50,29 @@ function T.every_form_of_a_trace_gives_the_same_summary()
   local odd = { [40] = { 9000, {} } }
   local array, paired = core.json(events_of(odd)), core.json(events_of(odd, true), true)
   local expected = summarize(array, { budget = 0.002 })
-  lu.assertEquals(expected.percentiles_ns, { min = 1e6, p50 = 1e6, p90 = 1e6, p95 = 1e6, p99 = 1e6, max = 1e7 })
-  lu.assertEquals({ expected.frames, expected.over_budget, expected.histogram[1].frames, expected.histogram[10].frames }, { 100, 1, 99, 1 })
-  lu.assertEquals(expected.zones[2], { name = "frame", calls = 100, total_ns = 109e6, self_ns = 30e6, max_ns = 1e7 })
+  lu.assertEquals(
+    expected.percentiles_ns,
+    { min = 1e6, p50 = 1e6, p90 = 1e6, p95 = 1e6, p99 = 1e6, max = 1e7 }
+  )
+  lu.assertEquals(
+    { expected.frames, expected.over_budget, expected.histogram[1].frames, expected.histogram[10].frames },
+    { 100, 1, 99, 1 }
+  )
+  lu.assertEquals(
+    expected.zones[2],
+    { name = "frame", calls = 100, total_ns = 109e6, self_ns = 30e6, max_ns = 1e7 }
+  )
   local worst = expected.worst[1]
-  lu.assertEquals({ #expected.worst, worst.number, worst.zone, worst.zone_ns, worst.zone_usual_ns }, { 1, 40, "small", 9.1e6, 1e5 })
-  for _, json in ipairs({ paired, '{"a":[1],"traceEvents" : ' .. array .. ',"b":2}', "starting\n" .. paired, (paired:gsub("\n", "\r\n")) }) do
+  lu.assertEquals(
+    { #expected.worst, worst.number, worst.zone, worst.zone_ns, worst.zone_usual_ns },
+    { 1, 40, "small", 9.1e6, 1e5 }
+  )
+  for _, json in ipairs({
+    paired,
+    '{"a":[1],"traceEvents" : ' .. array .. ',"b":2}',
+    "starting\n" .. paired,
+    (paired:gsub("\n", "\r\n")),
+  }) do
     lu.assertEquals(summarize(json, { budget = 0.002 }), expected)
   end
 end
@@ -90,20 +121,34 @@ function T.a_frame_that_is_slow_throughout_is_not_blamed_on_one_zone()
 end
 
 function T.recursion_is_counted_once_in_the_total()
-  local json = '[{"name":"f","ph":"X","ts":0,"dur":10},{"name":"f","ph":"X","ts":2,"dur":5},{"name":"f","ph":"X","ts":10,"dur":1}]'
+  local json =
+    '[{"name":"f","ph":"X","ts":0,"dur":10},{"name":"f","ph":"X","ts":2,"dur":5},{"name":"f","ph":"X","ts":10,"dur":1}]'
   local summary = summarize(json)
-  lu.assertEquals(summary.zones, { { name = "f", calls = 3, total_ns = 11000, self_ns = 11000, max_ns = 10000 } })
+  lu.assertEquals(
+    summary.zones,
+    { { name = "f", calls = 3, total_ns = 11000, self_ns = 11000, max_ns = 10000 } }
+  )
   lu.assertStrContains(summary.warnings[1], "no zone named 'frame'")
-  lu.assertEquals({ summarize(json, { frame = "f" }).frames, summarize(json, { frame = "f", level = 2 }).frames }, { 2, 1 })
+  lu.assertEquals(
+    { summarize(json, { frame = "f" }).frames, summarize(json, { frame = "f", level = 2 }).frames },
+    { 2, 1 }
+  )
 end
 
 function T.any_damage_gives_a_summary_or_a_message()
-  local uniform, original = random.new(15), core.json({ traceEvents = { table.unpack(events_of({ [2] = { 900, {} } }), 1, 9) } }, true)
-  local values = { "null", "-1", "1e999", '"x"', "[]", "{}", "true", '"', "\\", "}", "nan", '"E"', '"B"', '"M"' }
+  local uniform, original =
+    random.new(15),
+    core.json({ traceEvents = { table.unpack(events_of({ [2] = { 900, {} } }), 1, 9) } }, true)
+  local values =
+    { "null", "-1", "1e999", '"x"', "[]", "{}", "true", '"', "\\", "}", "nan", '"E"', '"B"', '"M"' }
   for at, after in original:gmatch(": ()[^,{}]+()") do
     for _ = 1, 4 do
       local valid, result = pcall(function()
-        return report.render(summarize(original:sub(1, at - 1) .. values[1 + math.floor(uniform() * #values)] .. original:sub(after)))
+        return report.render(
+          summarize(
+            original:sub(1, at - 1) .. values[1 + math.floor(uniform() * #values)] .. original:sub(after)
+          )
+        )
       end)
       lu.assertTrue(valid or not result:find("%.lua:%d"), result)
     end
@@ -123,8 +168,12 @@ local function traced(code, arguments)
 end
 
 function T.the_hitch_in_the_example_game_is_found()
-  lu.assertEquals(support.luaperf("trace " .. support.quote(support.root .. "/examples/tracing/game.lua")).status, 0)
-  local summary, found = cjson.decode(support.luaperf("frames trace.json --worst 50 --format json").stdout), nil
+  lu.assertEquals(
+    support.luaperf("trace " .. support.quote(support.root .. "/examples/tracing/game.lua")).status,
+    0
+  )
+  local summary, found =
+    cjson.decode(support.luaperf("frames trace.json --worst 50 --format json").stdout), nil
   for _, slow in ipairs(summary.worst) do
     found = slow.number == 150 and slow or found
   end
@@ -137,7 +186,8 @@ function T.real_causes_are_recognised()
     local junk = {}
     for i = 1, 400000 do junk[i] = { i } end
     collectgarbage()
-    local hitches = { function() probe.nap(3e7) end, function() probe.touch(20000) end, function() junk = nil; collectgarbage() end }
+    local function drop() junk = nil; collectgarbage() end
+    local hitches = { function() probe.nap(3e7) end, function() probe.touch(20000) end, drop }
     for frame = 1, 30 do trace.call("frame", hitches[frame] or os.clock) end]])
   local causes = {}
   for _, slow in ipairs(cjson.decode(support.luaperf("frames t.json --worst 30 --format json").stdout).worst) do
@@ -152,7 +202,10 @@ end
 
 function T.the_trace_is_written_after_an_error_and_an_exit()
   local failed = traced("trace.enter('open'); print(arg[0], ...); error('boom')", "-- -x y")
-  lu.assertEquals({ failed.status, failed.stdout, failed.zones }, { 1, "s.lua\t-x\ty\n", { open = { unfinished = true } } })
+  lu.assertEquals(
+    { failed.status, failed.stdout, failed.zones },
+    { 1, "s.lua\t-x\ty\n", { open = { unfinished = true } } }
+  )
   lu.assertStrMatches(failed.stderr, "s%.lua:2: boom\n.*in main chunk\n")
   for _, exit in ipairs({ "os.exit(4)", "os.exit(4, true)" }) do
     local exited = traced("trace.enter('open'); " .. exit)
@@ -163,11 +216,14 @@ function T.the_trace_is_written_after_an_error_and_an_exit()
 end
 
 function T.ctrl_c_writes_the_trace_even_from_a_pcall_in_a_coroutine()
-  support.write("s.lua", [[
+  support.write(
+    "s.lua",
+    [[
     coroutine.wrap(function()
       require("luaperf.trace").enter("stuck"); print("ready")
       while true do pcall(function() while true do end end) end
-    end)()]])
+    end)()]]
+  )
   local job = support.start("exec " .. support.command .. " trace s.lua")
   support.eventually("the script", function()
     return job.stdout():find("ready")
@@ -178,13 +234,16 @@ function T.ctrl_c_writes_the_trace_even_from_a_pcall_in_a_coroutine()
 end
 
 function T.calls_become_zones_through_errors_tail_calls_and_coroutines()
-  local result = traced([[
+  local result = traced(
+    [[
     local function fails() error("x") end
     local function last() return 1 end
     local function tail() return last() end
     local function yields() coroutine.yield() end
     pcall(function() fails() end); tail()
-    local co = coroutine.wrap(function() yields() end); co(); co()]], "--calls")
+    local co = coroutine.wrap(function() yields() end); co(); co()]],
+    "--calls"
+  )
   lu.assertEquals(result.zones, {
     ["main chunk (s.lua:0)"] = {},
     ["fails (s.lua:2)"] = { error = true },

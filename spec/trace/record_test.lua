@@ -48,11 +48,14 @@ function T.zones_are_timed_on_the_monotonic_clock()
 end
 
 function T.it_works_without_the_cpu_counter()
-  support.write("s.lua", [[
+  support.write(
+    "s.lua",
+    [[
     local tracer, now = require("luaperf.trace").new(), require("luaperf").now
     tracer:enable()
     local before = now(); tracer:instant("x"); local after = now()
-    assert(tracer:events()[1].time >= before and tracer:events()[1].time <= after)]])
+    assert(tracer:events()[1].time >= before and tracer:events()[1].time <= after)]]
+  )
   lu.assertEquals(support.shell("LUAPERF_CLOCK=monotonic " .. support.lua .. " s.lua").status, 0)
 end
 
@@ -169,7 +172,10 @@ function T.a_full_ring_keeps_the_newest_and_counts_the_rest()
     end
     trace.leave()
     local events = tracer:events()
-    lu.assertEquals({ #events, events[1].name, tracer:dropped() }, { capacity, tostring(50001 - capacity), 50001 - capacity })
+    lu.assertEquals(
+      { #events, events[1].name, tracer:dropped() },
+      { capacity, tostring(50001 - capacity), 50001 - capacity }
+    )
     lu.assertEquals(tracing.check_json(tracer:json()).metadata.luaperf.dropped, 50001 - capacity)
     tracer:clear()
     lu.assertEquals({ shape(tracer), tracer:dropped() }, { "", 0 })
@@ -219,9 +225,15 @@ function T.arguments_are_copied_and_bounded()
   trace.counter("not a number", 0 / 0)
   local events = tracing.check_json(tracer:json()).traceEvents
   local null = require("cjson").null
-  lu.assertEquals(events[3].args, { list = { 1, 2.5, true }, nan = null, fn = "function", ["7"] = "x", self = "table", truncated = true })
+  lu.assertEquals(
+    events[3].args,
+    { list = { 1, 2.5, true }, nan = null, fn = "function", ["7"] = "x", self = "table", truncated = true }
+  )
   lu.assertEquals(tracer:events()[2].args, { { { { "table" } } }, truncated = true })
-  lu.assertEquals({ #tracer:json() < 5000, events[5].args.truncated, #events, tracer:dropped() }, { true, true, 5, 1 })
+  lu.assertEquals(
+    { #tracer:json() < 5000, events[5].args.truncated, #events, tracer:dropped() },
+    { true, true, 5, 1 }
+  )
 end
 
 function T.zones_beyond_what_viewers_show_are_counted_as_dropped()
@@ -232,7 +244,10 @@ function T.zones_beyond_what_viewers_show_are_counted_as_dropped()
   end
   dive(600)
   trace.instant("after")
-  lu.assertEquals({ shape(tracer), tracer:dropped() }, { ("deep("):rep(499) .. "deep" .. (")"):rep(499) .. " after:I", 100 })
+  lu.assertEquals(
+    { shape(tracer), tracer:dropped() },
+    { ("deep("):rep(499) .. "deep" .. (")"):rep(499) .. " after:I", 100 }
+  )
 end
 
 function T.a_zone_allocates_nothing_in_lua()
@@ -276,7 +291,11 @@ end
 function T.any_sequence_of_calls_gives_a_valid_trace()
   for seed = 1, 40 do
     local uniform, budget = random.new(seed), seed % 3 == 0 and 2e-5 or nil
-    local tracer = start({ capacity = seed % 2 == 0 and 50 or nil, budget = budget, counters = seed % 5 == 0 and "lua.bytes" or nil })
+    local tracer = start({
+      capacity = seed % 2 == 0 and 50 or nil,
+      budget = budget,
+      counters = seed % 5 == 0 and "lua.bytes" or nil,
+    })
     local suspended, steps, actions = {}, 0, nil
     local function pick(list)
       return list[1 + math.floor(uniform() * #list)]
@@ -296,7 +315,7 @@ function T.any_sequence_of_calls_gives_a_valid_trace()
       function() suspended[#suspended + 1] = coroutine.create(act) end,
       function() pcall(pick({ coroutine.resume, coroutine.resume, coroutine.close }), pick(suspended)) end,
       function() return coroutine.isyieldable() and coroutine.yield() end,
-      function() pick({ tracer.enable, tracer.enable, tracer.enable, tracer.disable, tracer.clear })(uniform() < 0.1 and tracer or trace.new()) end,
+      function() return uniform() < 0.1 and pick({ tracer.disable, tracer.clear, tracer.install })(tracer) end,
       function() tracer:enable() end,
     }
     while steps < 1500 do
@@ -318,9 +337,11 @@ function T.instrument_wraps_a_module_once()
 end
 
 function T.counters_go_on_frames_and_chosen_zones_and_leave_nothing_behind()
-  local names = "task-clock,page-faults,context-switches,lua.bytes,lua.collections,minor-faults,lua.instructions"
+  local names =
+    "task-clock,page-faults,context-switches,lua.bytes,lua.collections,minor-faults,lua.instructions"
   local _, _, restored = probe.allocations(function()
-    local tracer <close> = trace.new({ counters = names, zones = { "chosen" }, frame = { name = "tick", level = 1 } })
+    local tracer <close> =
+      trace.new({ counters = names, zones = { "chosen" }, frame = { name = "tick", level = 1 } })
     tracer:enable()
     tracer:call("tick", function()
       tracer:call("chosen", probe.touch, 300)
@@ -331,9 +352,16 @@ function T.counters_go_on_frames_and_chosen_zones_and_leave_nothing_behind()
     local frame, chosen, inner = table.unpack(tracer:events())
     support.assert_faults(chosen.args["page-faults"], 300)
     lu.assertTrue(frame.args["task-clock"] < frame.duration - 4e6 and frame.args["context-switches"] >= 1)
-    lu.assertTrue(frame.args["lua.bytes"] >= 100000 and frame.args["lua.freed"] >= 100000 and frame.args["lua.collections"] >= 1)
+    lu.assertTrue(
+      frame.args["lua.bytes"] >= 100000
+        and frame.args["lua.freed"] >= 100000
+        and frame.args["lua.collections"] >= 1
+    )
     lu.assertEquals({ chosen.args["lua.bytes"], inner.args }, { 0 })
-    lu.assertTrue(tracer:missing()["minor-faults"] ~= nil or (chosen.args["minor-faults"] or chosen.args["minor-faults:u"]) >= 300)
+    lu.assertTrue(
+      tracer:missing()["minor-faults"] ~= nil
+        or (chosen.args["minor-faults"] or chosen.args["minor-faults:u"]) >= 300
+    )
     lu.assertStrContains(tracer:missing()["lua.instructions"], "perf.stat")
   end)
   lu.assertTrue(restored)
@@ -354,7 +382,10 @@ function T.a_flight_recorder_keeps_only_the_frames_over_its_budget()
       trace.instant("crowd")
     end
   end
-  lu.assertEquals({ shape(tracer), tracer:events()[1].args.number, tracer:dropped() }, { "frame(work) | helper!unfinished", 7, 0 })
+  lu.assertEquals(
+    { shape(tracer), tracer:events()[1].args.number, tracer:dropped() },
+    { "frame(work) | helper!unfinished", 7, 0 }
+  )
   lu.assertEquals(tracing.check_json(tracer:json()).metadata.luaperf.frames_within_budget, 19999)
 end
 

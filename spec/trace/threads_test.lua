@@ -29,7 +29,10 @@ function T.states_on_several_threads_share_the_installed_tracer()
   local tracer = tracing.start()
   trace.async_begin("handed over", 1)
   local ending = "require('luaperf.trace').async_end('handed over', 1) return 'done'"
-  lu.assertEquals({ threads.run(recorder("a", 3000), recorder("b", 3000), ending) }, { "done", "done", "done" })
+  lu.assertEquals(
+    { threads.run(recorder("a", 3000), recorder("b", 3000), ending) },
+    { "done", "done", "done" }
+  )
   tracing.check_json(tracer:json())
   local owners, counts = {}, {}
   for _, event in ipairs(tracer:events()) do
@@ -63,7 +66,10 @@ function T.exporting_switching_and_uninstalling_are_safe_while_others_record()
     end
     trace.uninstall():close()
     return "done"]]
-  lu.assertEquals({ threads.run(meddler, recorder("a", 150000), recorder("b", 150000)) }, { "done", "done", "done" })
+  lu.assertEquals(
+    { threads.run(meddler, recorder("a", 150000), recorder("b", 150000)) },
+    { "done", "done", "done" }
+  )
 end
 
 function T.the_lanes_of_ended_threads_are_reused_at_the_limit()

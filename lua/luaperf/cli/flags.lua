@@ -130,7 +130,8 @@ function M.first_operand(argv, switches)
   local i = 2
   while argv[i] and argv[i]:find("^%-.") and argv[i] ~= "--" do
     local flag = argv[i]
-    local valued = flag:find("^%-[eo]$") or flag:find("^%-%-[^=]+$") and flag ~= "--help" and not switches[flag]
+    local valued = flag:find("^%-[eo]$")
+      or flag:find("^%-%-[^=]+$") and flag ~= "--help" and not switches[flag]
     i = i + (valued and 2 or 1)
   end
   return i

@@ -14,9 +14,18 @@ local M = {}
 function M.configure(command)
   command:argument("file", "A Chrome trace, from luaperf or another program.")
   command:option("--frame", "The name of the zones that are frames (default: frame)."):argname("NAME")
-  command:option("--level", "Their depth, from 1 (default: any)."):argname("N"):convert(flags.converter("--level", check.integer(0, 100000)))
-  command:option("--budget", "Count the frames that take longer."):argname("TIME"):convert(flags.duration("--budget", check.seconds))
-  command:option("--worst", "How many frames to explain (default: 5)."):argname("N"):convert(flags.converter("--worst", check.integer(0, 1000)))
+  command
+    :option("--level", "Their depth, from 1 (default: any).")
+    :argname("N")
+    :convert(flags.converter("--level", check.integer(0, 100000)))
+  command
+    :option("--budget", "Count the frames that take longer.")
+    :argname("TIME")
+    :convert(flags.duration("--budget", check.seconds))
+  command
+    :option("--worst", "How many frames to explain (default: 5).")
+    :argname("N")
+    :convert(flags.converter("--worst", check.integer(0, 1000)))
   flags.output(command, flags.LIST_FORMATS)
 end
 

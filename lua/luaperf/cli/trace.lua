@@ -21,8 +21,14 @@ function M.configure(command)
   command:flag("--calls", "Make each call of a Lua function a zone. This slows calls a great deal.")
   flags.events(command, "Count these on each frame, instead of what `luaperf frames` needs to find causes.")
   command:option("--frame", "The name of the zones that are frames (default: frame)."):argname("NAME")
-  command:option("--budget", "Keep only the frames that take longer."):argname("TIME"):convert(flags.duration("--budget", rules.budget))
-  command:option("--capacity", "The newest events to keep for each thread (default: 1000000)."):argname("N"):convert(flags.converter("--capacity", rules.capacity))
+  command
+    :option("--budget", "Keep only the frames that take longer.")
+    :argname("TIME")
+    :convert(flags.duration("--budget", rules.budget))
+  command
+    :option("--capacity", "The newest events to keep for each thread (default: 1000000).")
+    :argname("N")
+    :convert(flags.converter("--capacity", rules.capacity))
 end
 
 ---@param problem any
@@ -41,7 +47,8 @@ function M.main(args)
   local writable, message = core.check_replaceable(path)
   check.must(writable, message and "cannot write " .. message)
   local counters = args.events[1] and args.events or USUAL_COUNTERS
-  local tracer = trace.new({ capacity = args.capacity, frame = args.frame, budget = args.budget, counters = counters })
+  local tracer =
+    trace.new({ capacity = args.capacity, frame = args.frame, budget = args.budget, counters = counters })
   for _, line in ipairs(grid.by_reason(tracer:missing())) do
     flags.complain("not counted: " .. line)
   end
@@ -49,7 +56,11 @@ function M.main(args)
   _G.arg = table.move(args.arg, 1, #args.arg, 1, { [0] = args.script, [-1] = arg[-1] })
   tracer:install()
   tracer:enable()
-  local finished, problem = xpcall(args.calls and tracing.hook_calls or script, traceback, table.unpack(check.join({ args.calls and script or nil }, args.arg)))
+  local finished, problem = xpcall(
+    args.calls and tracing.hook_calls or script,
+    traceback,
+    table.unpack(check.join({ args.calls and script or nil }, args.arg))
+  )
   debug.sethook()
   tracer:disable()
   if not finished then

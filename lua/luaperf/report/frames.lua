@@ -17,12 +17,14 @@ end
 ---@param colour boolean?
 ---@return string
 local function percentiles(summary, colour)
-  local titles, values = { "frames", "min", "p50", "p90", "p95", "p99", "max" }, { number.whole(summary.frames) }
+  local titles, values =
+    { "frames", "min", "p50", "p90", "p95", "p99", "max" }, { number.whole(summary.frames) }
   for i = 2, #titles do
     values[i] = time(summary.percentiles_ns[titles[i]])
   end
   if summary.budget_ns then
-    titles[#titles + 1], values[#values + 1] = "over " .. time(summary.budget_ns), number.whole(summary.over_budget)
+    titles[#titles + 1], values[#values + 1] =
+      "over " .. time(summary.budget_ns), number.whole(summary.over_budget)
   end
   return grid.render({ grid.heading(titles), values }, "r", colour)
 end
@@ -37,8 +39,10 @@ local function histogram(summary, colour)
   end
   for i, bin in ipairs(summary.histogram) do
     local late = summary.budget_ns and bin.from_ns >= summary.budget_ns
-    local bar = { bin.frames > 0 and grid.bar(bin.frames / most, BAR_COLUMNS) or "", style = late and "red" or nil }
-    rows[i] = { time(bin.from_ns), "to", time(bin.to_ns), bin.frames > 0 and number.whole(bin.frames) or "", bar }
+    local bar =
+      { bin.frames > 0 and grid.bar(bin.frames / most, BAR_COLUMNS) or "", style = late and "red" or nil }
+    rows[i] =
+      { time(bin.from_ns), "to", time(bin.to_ns), bin.frames > 0 and number.whole(bin.frames) or "", bar }
   end
   return grid.render(rows, "rlrrl", colour)
 end
@@ -51,7 +55,8 @@ local function worst(summary, colour)
   for _, slow in ipairs(summary.worst) do
     local usually = slow.zone_usual_ns and ", usually " .. time(slow.zone_usual_ns) or ""
     local zone = ("%s: %s%s"):format(text.wrap(slow.zone, 24)[1] or "", time(slow.zone_ns), usually)
-    rows[#rows + 1] = { "#" .. slow.number, time(slow.duration_ns), time(slow.at_ns), { slow.cause, style = "yellow" }, zone }
+    rows[#rows + 1] =
+      { "#" .. slow.number, time(slow.duration_ns), time(slow.at_ns), { slow.cause, style = "yellow" }, zone }
     for _, line in ipairs(text.wrap(slow.evidence, grid.COLUMNS - 4)) do
       rows[#rows + 1] = { { "    " .. line, style = "dim" } }
     end
@@ -66,7 +71,8 @@ local function zones(summary, colour)
   local rows = { grid.heading({ "zone", "calls", "total", "self", "longest" }) }
   for i, zone in ipairs(summary.zones) do
     if i > MAX_ZONES then
-      rows[#rows + 1] = { { ("and %d more; --format json has all"):format(#summary.zones - MAX_ZONES), style = "dim" } }
+      rows[#rows + 1] =
+        { { ("and %d more; --format json has all"):format(#summary.zones - MAX_ZONES), style = "dim" } }
       break
     end
     local cells = { number.whole(zone.calls), time(zone.total_ns), time(zone.self_ns), time(zone.max_ns) }
@@ -79,7 +85,8 @@ end
 ---@param colour? boolean
 ---@return string
 function M.render(summary, colour)
-  local blocks, notes = summary.frames > 0 and { percentiles(summary, colour), histogram(summary, colour) } or {}, {}
+  local blocks, notes =
+    summary.frames > 0 and { percentiles(summary, colour), histogram(summary, colour) } or {}, {}
   blocks[#blocks + 1] = summary.worst[1] and worst(summary, colour)
   blocks[#blocks + 1] = summary.zones[1] and zones(summary, colour) or "The trace has no zones."
   for i, warning in ipairs(summary.warnings) do

@@ -12,7 +12,15 @@ local FAULT_NS, FREED_BYTE_NS, SHARE = 2000, 2, 0.4
 local SLOW_FAULT_NS = 50000
 
 local ALIASES = { faults = "page-faults", cs = "context-switches" }
-local EVIDENCE = { "task-clock", "page-faults", "context-switches", "lua.bytes", "lua.collections", "lua.freed", "system-time" }
+local EVIDENCE = {
+  "task-clock",
+  "page-faults",
+  "context-switches",
+  "lua.bytes",
+  "lua.collections",
+  "lua.freed",
+  "system-time",
+}
 
 ---@class luaperf.Frame
 ---@field number integer In the order of time, from 1.
@@ -88,8 +96,12 @@ function M.of(frame, frames, usual, extra_ns, alike)
     { "lua.bytes", "%s allocated", "bytes" },
   }) do
     local name, words, unit = table.unpack(row)
-    local show, notable = unit and number.quantity or number.whole, more(name) > (name == "off" and 0.05 * extra_ns or (usual[name] or 0) / 2)
-    facts[#facts + 1] = notable and words:format(show(counts[name], unit)) .. (usual[name] and " (usually " .. show(usual[name], unit) .. ")" or "") or nil
+    local show, notable =
+      unit and number.quantity or number.whole,
+      more(name) > (name == "off" and 0.05 * extra_ns or (usual[name] or 0) / 2)
+    facts[#facts + 1] = notable
+        and words:format(show(counts[name], unit)) .. (usual[name] and " (usually " .. show(usual[name], unit) .. ")" or "")
+      or nil
   end
   local evidence = table.concat(facts, ", ")
   if more("off") >= SHARE * extra_ns then
@@ -104,7 +116,9 @@ function M.of(frame, frames, usual, extra_ns, alike)
   elseif alike then
     return "all zones", "the others grew alike: more work, or a slower CPU (a shared core, a lower clock)"
   elseif counts.off and counts["page-faults"] and counts["lua.collections"] then
-    return "own code", facts[1] and "on the CPU; " .. evidence or "on the CPU, with no more page faults or collections than usual"
+    return "own code",
+      facts[1] and "on the CPU; " .. evidence
+        or "on the CPU, with no more page faults or collections than usual"
   end
   return "unknown", facts[1] and evidence or counts.off and "on the CPU" or ""
 end

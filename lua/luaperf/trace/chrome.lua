@@ -97,7 +97,8 @@ end
 ---@param order integer
 ---@return luaperf.Zone
 local function new_zone(event, track, order)
-  local args, cpu_ns = type(event.args) == "table" and next(event.args) and event.args or nil, nanoseconds(event.tdur)
+  local args, cpu_ns =
+    type(event.args) == "table" and next(event.args) and event.args or nil, nanoseconds(event.tdur)
   args = cpu_ns and check.merge({ ["task-clock"] = cpu_ns }, args or {}) or args
   local name = type(event.name) == "string" and event.name or "(unnamed)"
   return { name = name, start_ns = event.ns, end_ns = event.ns, args = args, track = track, order = order }
@@ -137,10 +138,12 @@ end
 local function collector()
   local tracks, by_id, count, unusable, last_ns = {}, {}, 0, 0, math.mininteger
   local function track_of(pid, tid)
-    pid, tid = type(pid) ~= "table" and pid == pid and pid or "", type(tid) ~= "table" and tid == tid and tid or ""
+    pid, tid =
+      type(pid) ~= "table" and pid == pid and pid or "", type(tid) ~= "table" and tid == tid and tid or ""
     by_id[pid] = by_id[pid] or {}
     if not by_id[pid][tid] then
-      tracks[#tracks + 1] = { name = "thread " .. tostring(math.tointeger(tid) or tid), zones = {}, marks = {} }
+      tracks[#tracks + 1] =
+        { name = "thread " .. tostring(math.tointeger(tid) or tid), zones = {}, marks = {} }
       by_id[pid][tid] = tracks[#tracks]
     end
     return by_id[pid][tid]
@@ -149,7 +152,8 @@ local function collector()
     local phase, args = event.ph, type(event.args) == "table" and event.args or {}
     if phase == "M" and event.name == "thread_name" and type(args.name) == "string" then
       local track = track_of(event.pid, event.tid)
-      track.name, track.host = args.name, args.thread ~= event.tid and args.thread and track_of(event.pid, args.thread) or nil
+      track.name, track.host =
+        args.name, args.thread ~= event.tid and args.thread and track_of(event.pid, args.thread) or nil
     elseif phase == "X" or phase == "B" or phase == "E" then
       local track, duration_ns = track_of(event.pid, event.tid), phase ~= "X" and 0 or nanoseconds(event.dur)
       count, event.ns = count + 1, nanoseconds(event.ts)
@@ -166,12 +170,13 @@ local function collector()
       last_ns = math.max(last_ns, event.ns + duration_ns)
     end
   end
-  return add, function()
-    for _, track in ipairs(tracks) do
-      unusable = unusable + pair_marks(track, last_ns)
+  return add,
+    function()
+      for _, track in ipairs(tracks) do
+        unusable = unusable + pair_marks(track, last_ns)
+      end
+      return tracks, unusable
     end
-    return tracks, unusable
-  end
 end
 
 --- Raises if it is not a trace.
@@ -181,9 +186,14 @@ function M.parse(json)
   local cjson = require("cjson").new()
   cjson.decode_max_depth(100)
   local array = json:match("^[ \t\r\n]*%[()[ \t\r\n]*[{%]]") or json:match("^[ \t\r\n]*%[()[ \t\r\n]*$")
-  local start = array or json:match('"traceEvents"[ \t\r\n]*:[ \t\r\n]*%[()') or json:match("\n%[()[ \t\r\n]*{")
+  local start = array
+    or json:match('"traceEvents"[ \t\r\n]*:[ \t\r\n]*%[()')
+    or json:match("\n%[()[ \t\r\n]*{")
   if not start then
-    check.fail(json:find("[^ \t\r\n]") and "not a Chrome trace: it is no array of events, and has no 'traceEvents'" or "the file is empty")
+    check.fail(
+      json:find("[^ \t\r\n]") and "not a Chrome trace: it is no array of events, and has no 'traceEvents'"
+        or "the file is empty"
+    )
   end
   local add, finish = collector()
   local after = each_event(json, start, cjson.decode, add)
@@ -195,7 +205,9 @@ function M.parse(json)
     check.fail("a newer luaperf wrote it; upgrade luaperf")
   end
   trace.warnings[1] = not after and "the file is cut off; this is what it has" or nil
-  trace.warnings[#trace.warnings + 1] = unusable > 0 and ("%d events lack a time, a duration or a beginning, and are left out"):format(unusable) or nil
+  trace.warnings[#trace.warnings + 1] = unusable > 0
+      and ("%d events lack a time, a duration or a beginning, and are left out"):format(unusable)
+    or nil
   return trace
 end
 

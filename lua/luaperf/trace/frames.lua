@@ -51,7 +51,8 @@ local function totals(threads)
         total = { name = zone.name, calls = 0, total_ns = 0, self_ns = 0, max_ns = 0 }
         list[#list + 1], by_name[zone.name] = total, total
       end
-      total.calls, total.self_ns, total.max_ns = total.calls + 1, total.self_ns + zone.self_ns, math.max(total.max_ns, duration_ns)
+      total.calls, total.self_ns, total.max_ns =
+        total.calls + 1, total.self_ns + zone.self_ns, math.max(total.max_ns, duration_ns)
       total.total_ns = total.total_ns + (zone.recursive and 0 or duration_ns)
     end
   end
@@ -75,7 +76,14 @@ local function find_frames(threads, name, level)
       local inside = frame and zone.end_ns <= frame.start_ns + frame.duration_ns
       if not inside and zone.name == name and (level == 0 or zone.level == level) then
         inside = not (zone.args and zone.args.unfinished)
-        frame = inside and { start_ns = zone.start_ns, duration_ns = zone.end_ns - zone.start_ns, counts = causes.counts(zone), self_ns = {} } or nil
+        frame = inside
+            and {
+              start_ns = zone.start_ns,
+              duration_ns = zone.end_ns - zone.start_ns,
+              counts = causes.counts(zone),
+              self_ns = {},
+            }
+          or nil
         frames[#frames + 1], unfinished = frame, unfinished + (inside and 0 or 1)
       end
       if frame and inside then
@@ -99,7 +107,11 @@ local function histogram(sorted)
   local low, high, bins = math.max(sorted[1], 1), math.max(sorted[#sorted], 1), {}
   local count = high > 1.02 * low and BINS or 1
   for i = 1, count do
-    bins[i] = { from_ns = low * (high / low) ^ ((i - 1) / count), to_ns = low * (high / low) ^ (i / count), frames = 0 }
+    bins[i] = {
+      from_ns = low * (high / low) ^ ((i - 1) / count),
+      to_ns = low * (high / low) ^ (i / count),
+      frames = 0,
+    }
   end
   local bin = 1
   for _, duration_ns in ipairs(sorted) do
@@ -152,11 +164,14 @@ local function explain_worst(frames, count, usual_ns, all_slow)
     if i > count or frame.duration_ns <= usual_ns * (all_slow and 1 or NOTABLE) then
       break
     end
-    local slow = { number = frame.number, at_ns = frame.start_ns - frames[1].start_ns, duration_ns = frame.duration_ns }
+    local slow =
+      { number = frame.number, at_ns = frame.start_ns - frames[1].start_ns, duration_ns = frame.duration_ns }
     slow.zone, slow.zone_usual_ns = grown_zone(frame, others)
     worst[i], slow.zone_ns = slow, frame.self_ns[slow.zone]
-    local rest_ns, usual_rest_ns = frame.duration_ns - slow.zone_ns, usual_ns - (slow.zone_usual_ns or usual_ns)
-    local alike = usual_rest_ns > usual_ns / 4 and rest_ns / usual_rest_ns - 1 > (frame.duration_ns / usual_ns - 1) / 2
+    local rest_ns, usual_rest_ns =
+      frame.duration_ns - slow.zone_ns, usual_ns - (slow.zone_usual_ns or usual_ns)
+    local alike = usual_rest_ns > usual_ns / 4
+      and rest_ns / usual_rest_ns - 1 > (frame.duration_ns / usual_ns - 1) / 2
     slow.cause, slow.evidence = causes.of(frame, others, usual, frame.duration_ns - usual_ns, alike)
   end
   return worst
@@ -178,15 +193,27 @@ local function add_warnings(summary, own, unfinished)
     summary.warnings[#summary.warnings + 1] = condition and format:format(...) or nil
   end
   local dropped, discarded, names = count_in(own, "dropped"), count_in(own, "frames_within_budget"), {}
-  warn(dropped, "%s older or too deeply nested events were dropped; raise the tracer's capacity to keep more", dropped)
-  warn(discarded, "%s frames within the budget were discarded; all figures are of the slow ones alone", discarded)
+  warn(
+    dropped,
+    "%s older or too deeply nested events were dropped; raise the tracer's capacity to keep more",
+    dropped
+  )
+  warn(
+    discarded,
+    "%s frames within the budget were discarded; all figures are of the slow ones alone",
+    discarded
+  )
   warn(unfinished > 0, "%d frames had not ended when the trace did, and are left out", unfinished)
   for i, zone in ipairs(summary.zones) do
     names[i] = zone.name
   end
-  local hint = summary.frames == 0 and text.suggest(summary.frame, { table.unpack(names, 1, math.min(#names, 500)) })
+  local hint = summary.frames == 0
+    and text.suggest(summary.frame, { table.unpack(names, 1, math.min(#names, 500)) })
   warn(hint, "no zone named '%s' makes a frame%s; name one with --frame", summary.frame, hint)
-  warn(summary.worst[1] and summary.worst[1].cause == "unknown", "to find causes, record counters on frames, as `luaperf trace` does")
+  warn(
+    summary.worst[1] and summary.worst[1].cause == "unknown",
+    "to find causes, record counters on frames, as `luaperf trace` does"
+  )
   for name, reason in pairs(type(own.missing) == "table" and own.missing or {}) do
     warn(true, "%s was not counted: %s", name, reason)
   end
@@ -199,7 +226,8 @@ end
 function M.summarize(trace, options)
   local own, threads = trace.own, nesting.threads(trace.tracks)
   local name = options.frame or type(own.frame) == "string" and own.frame or "frame"
-  local summary = { frame = name, zones = totals(threads), histogram = {}, worst = {}, warnings = trace.warnings }
+  local summary =
+    { frame = name, zones = totals(threads), histogram = {}, worst = {}, warnings = trace.warnings }
   local level = options.level or not options.frame and count_in(own, "frame_level") or 0
   local frames, unfinished = find_frames(threads, name, level)
   local recorder_ns, sorted = name == own.frame and count_in(own, "budget_ns"), {}
@@ -207,7 +235,8 @@ function M.summarize(trace, options)
   summary.over_budget = summary.budget_ns and 0
   for i, frame in ipairs(frames) do
     sorted[i] = frame.duration_ns
-    summary.over_budget = summary.budget_ns and summary.over_budget + (frame.duration_ns > summary.budget_ns and 1 or 0)
+    summary.over_budget = summary.budget_ns
+      and summary.over_budget + (frame.duration_ns > summary.budget_ns and 1 or 0)
   end
   if frames[1] then
     table.sort(sorted)

@@ -40,10 +40,12 @@ local function kernel_gauge(event)
   if layout.missing[event.name] or event.encodings[2] then
     return nil, layout.missing[event.name] or "on a hybrid CPU, name one kind of core, as in cpu_core/cycles/"
   end
-  local user_only = event.mode == "u" or layout.notes[event.name] == require("luaperf.counters.reading").USER_ONLY
+  local user_only = event.mode == "u"
+    or layout.notes[event.name] == require("luaperf.counters.reading").USER_ONLY
   user_only = user_only or event.unit == "ns"
   local name = event.name .. (user_only and not event.mode and event.unit ~= "ns" and ":u" or "")
-  local modes = { exclude_kernel = user_only, exclude_user = event.mode == "k", exclude_hv = user_only or event.mode }
+  local modes =
+    { exclude_kernel = user_only, exclude_user = event.mode == "k", exclude_hv = user_only or event.mode }
   return check.merge(event.encodings[1], modes, { name = name, kind = "kernel" })
 end
 
@@ -59,7 +61,8 @@ local function gauges_of(names)
   end
   for _, event in ipairs(events) do
     local encoding = event.encodings[1]
-    local kind = event.source or encoding and encoding.type == 1 and not event.mode and WITHOUT_COUNTER[encoding.config]
+    local kind = event.source
+      or encoding and encoding.type == 1 and not event.mode and WITHOUT_COUNTER[encoding.config]
     if kind == "lua.instructions" then
       missing[event.name] = "counting it slows Lua tenfold, which would falsify the zones; use perf.stat"
     elseif kind then
@@ -67,7 +70,8 @@ local function gauges_of(names)
     else
       gauges[#gauges + 1], missing[event.name] = kernel_gauge(event)
     end
-    gauges[#gauges + 1], companions[kind or ""] = companions[kind] and { name = companions[kind], kind = companions[kind] }, nil
+    gauges[#gauges + 1], companions[kind or ""] =
+      companions[kind] and { name = companions[kind], kind = companions[kind] }, nil
   end
   return gauges, missing
 end
