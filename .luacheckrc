@@ -4,4 +4,5 @@ max_line_length = 130
 include_files = { "**/*.lua", "**/*.rockspec", "lua/bin/luaperf" }
 files["lua/luaperf/bench/serve.lua"] = { globals = { "os" } }
 files["lua/luaperf/bench/script.lua"] = { globals = { "os" } }
+files["lua/luaperf/report/page/init.lua"] = { max_string_line_length = false }
 files["lua/luaperf/meta"] = { unused_args = false, unused = false }

@@ -21,7 +21,7 @@ WITH_PATHS := LUA_PATH_5_4='$(CURDIR)/lua/?.lua;$(CURDIR)/lua/?/init.lua;$(CURDI
 SUBMAKE = $(MAKE) --no-print-directory
 
 .PHONY: all setup module test-modules demo test run-tests test-sanitized test-pmu \
-	test-threads test-devtools test-unprivileged test-install test-examples lint format bench bench-accuracy rock install-rock clean
+	test-threads test-browser test-devtools test-unprivileged test-install test-examples lint format bench bench-accuracy rock install-rock clean
 
 all: setup
 	@$(SUBMAKE) module
@@ -73,13 +73,25 @@ $(BUILD)/lua5.4: spec/support/host.c
 test-threads: setup
 	@$(SUBMAKE) BUILD=$(BUILD)/tsan CFLAGS='-O1 -g -fsanitize=thread -fno-lto' test-modules $(BUILD)/tsan/lua5.4
 	@TSAN_OPTIONS=halt_on_error=1 setarch -R $(SUBMAKE) BUILD=$(BUILD)/tsan LUA=$(BUILD)/tsan/lua5.4 \
-		run-tests ONLY=trace/threads
+		run-tests ONLY="trace/threads threads_may_record"
+
+# What comes from npm. conda-forge's stylua cannot parse Lua 5.4.
+WEB := $(BUILD)/web
+export WEB_TOOLS := $(abspath $(WEB))
+$(WEB)/installed:
+	npm install --silent --no-package-lock --prefix $(WEB) @paulirish/trace_engine@0.0.71 \
+		playwright-core@1.66.1 typescript@7.1.2 eslint@10.17.0 @eslint/js@10.0.1 globals@17.15.1 \
+		prettier@3.10.3 @johnnymorganz/stylua-bin@2.5.2
+	@touch $@
 
 # Our traces in Chrome DevTools' own trace engine.
-test-devtools: all
-	npm install --silent --no-package-lock --no-save --prefix $(BUILD)/devtools @paulirish/trace_engine@0.0.71
-	@$(WITH_PATHS) $(LUA) spec/trace/devtools_trace.lua $(BUILD)/devtools
-	cp spec/trace/devtools.mjs $(BUILD)/devtools && cd $(BUILD)/devtools && node --test devtools.mjs
+test-devtools: all $(WEB)/installed
+	@$(WITH_PATHS) $(LUA) spec/trace/devtools_trace.lua $(WEB)
+	cp spec/trace/devtools.mjs $(WEB) && cd $(WEB) && node --test devtools.mjs
+
+# The pages in Chromium, which must be on PATH.
+test-browser: all $(WEB)/installed
+	@$(WITH_PATHS) node --test --test-concurrency=1 spec/browser/*.test.mjs
 
 # The counter tests on the PMU of an emulated arm64 machine.
 test-pmu:
@@ -102,20 +114,28 @@ test-examples: all
 
 C_FILES := $(wildcard csrc/*/*.[ch] spec/*/*.c spec/*/*.cc spec/*/*/*.cc examples/*/*.c)
 LUA_FILES := lua lua/bin/luaperf spec examples
+PAGE_SCRIPTS := $(wildcard lua/luaperf/report/page/*.js)
+SCRIPTS := $(PAGE_SCRIPTS) $(wildcard spec/*/*.mjs)
+NPM := $(WEB)/node_modules/.bin
+PRETTIER := $(NPM)/prettier --log-level warn --print-width 110 $(SCRIPTS) 'lua/**/*.{css,html}'
 
-# .ci/run installs these tools.
-lint:
+# .ci/run installs the tools that are not from npm.
+lint: $(WEB)/installed
 	clang-format --dry-run --Werror $(C_FILES)
 	clang-tidy --quiet $(filter %.c,$(C_FILES)) -- $(C_OPTIONS) -Icsrc/include 2>/dev/null
 	luacheck --quiet $(LUA_FILES) rockspec
-	stylua --check $(LUA_FILES)
+	$(NPM)/stylua --check $(LUA_FILES)
+	$(PRETTIER) --check
+	$(NPM)/eslint --config spec/browser/eslint.config.mjs $(SCRIPTS)
+	$(NPM)/tsc --allowJs --checkJs --strict --noEmit --target es2023 $(PAGE_SCRIPTS)
 	shellcheck .ci/run $(wildcard rockspec/*.sh spec/*.sh spec/*/*.sh)
 	lua-language-server --check=lua --configpath=$(CURDIR)/.luarc.json --checklevel=Warning \
 		--logpath=$(BUILD)/types --metapath=$(BUILD)/types/meta
 
-format:
+format: $(WEB)/installed
 	clang-format -i $(C_FILES)
-	stylua $(LUA_FILES)
+	$(NPM)/stylua $(LUA_FILES)
+	$(PRETTIER) --write
 
 bench: setup
 	@$(SUBMAKE) test-modules $(BUILD)/papi.so $(BUILD)/floor.so $(BUILD)/tracy.so

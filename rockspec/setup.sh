@@ -38,7 +38,7 @@ missing_programs() {
 # Prints the Debian package ($1 = 2) or the rock ($1 = 3) of each module that does not load.
 missing_modules() {
   for row in cjson:lua-cjson:lua-cjson argparse:lua-argparse:argparse luaunit:lua-unit:luaunit \
-    dkjson:lua-dkjson:dkjson; do
+    dkjson:lua-dkjson:dkjson socket:lua-socket:luasocket; do
     "$LUA" -e "require '${row%%:*}'" >/dev/null 2>&1 || echo "$row" | cut -d: -f"$1"
   done
 }

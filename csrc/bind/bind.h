@@ -27,6 +27,7 @@ void bind_loop(lua_State *L);
 void bind_perf_stat(lua_State *L);
 void bind_process(lua_State *L);
 void bind_self(lua_State *L);
+void bind_sort(lua_State *L);
 void bind_trace(lua_State *L);
 void bind_vendor(lua_State *L);
 void bind_vm(lua_State *L);

@@ -1,6 +1,7 @@
 /* The file system, where Lua's io library falls short. */
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +13,7 @@
 #include "os/io.h"
 
 #define DIRECTORY_TYPE "luaperf.Directory"
+#define INPUT_TYPE "luaperf.Input"
 
 static int directory_close(lua_State *L) {
   DIR **directory = luaL_checkudata(L, 1, DIRECTORY_TYPE);
@@ -80,13 +82,44 @@ static int files_write(lua_State *L) {
   return bind_result(L, io_write(fd, bytes, size), NULL);
 }
 
+static int input_close(lua_State *L) {
+  io_close(luaL_checkudata(L, 1, INPUT_TYPE));
+  return 0;
+}
+
+static int input_open(lua_State *L) {
+  const char *path = lua_isnoneornil(L, 1) ? NULL : bind_check_text(L, 1);
+  int *fd = bind_new(L, INPUT_TYPE, sizeof *fd, 0);
+  *fd = path ? open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : fcntl(0, F_DUPFD_CLOEXEC, 3);
+  return *fd < 0 ? bind_result(L, errno, path ? path : "standard input") : 1;
+}
+
+static int input_read(lua_State *L) {
+  int fd = *(int *)luaL_checkudata(L, 1, INPUT_TYPE);
+  char bytes[1 << 16];
+  ssize_t got = 0;
+  if (io_wait(fd, luaL_checkinteger(L, 2)) == 0) {
+    got = read(fd, bytes, sizeof bytes);
+    if (got == 0) return 0;
+    if (got < 0 && errno != EAGAIN && errno != EINTR) return bind_result(L, errno, NULL);
+  }
+  lua_pushlstring(L, bytes, got > 0 ? (size_t)got : 0);
+  return 1;
+}
+
 void bind_files(lua_State *L) {
   static const luaL_Reg functions[] = {
-      {"list_directory", files_list},  {"file_kind", files_kind},
-      {"real_path", files_real_path},  {"is_executable", files_is_executable},
-      {"replace_file", files_replace}, {"check_replaceable", files_check_replaceable},
-      {"write", files_write},          {NULL, NULL},
+      {"list_directory", files_list},
+      {"file_kind", files_kind},
+      {"real_path", files_real_path},
+      {"is_executable", files_is_executable},
+      {"replace_file", files_replace},
+      {"check_replaceable", files_check_replaceable},
+      {"write", files_write},
+      {"input", input_open},
+      {NULL, NULL},
   };
   bind_class(L, DIRECTORY_TYPE, NULL, directory_close);
+  bind_class(L, INPUT_TYPE, (luaL_Reg[]){{"read", input_read}, {NULL, NULL}}, input_close);
   luaL_setfuncs(L, functions, 0);
 }

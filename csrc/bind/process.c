@@ -3,6 +3,7 @@
 
 #include "bind/bind.h"
 #include "os/clock.h"
+#include "os/guest.h"
 
 #define PROCESS_TYPE "luaperf.Process"
 
@@ -32,6 +33,15 @@ static int spawn(lua_State *L) {
   return error ? bind_result(L, error, options.argv[0]) : 1;
 }
 
+static int launch(lua_State *L) {
+  const char **argv = bind_push_strings(L, 1);
+  luaL_argcheck(L, argv[0], 1, "empty command");
+  Guest *guest = NULL;
+  int error = guest_start(&guest, argv, PROCESS_NULL, PROCESS_NULL);
+  guest_let_go(guest);
+  return bind_result(L, error, argv[0]);
+}
+
 static int wait_for(lua_State *L) {
   Process *process = luaL_checkudata(L, 1, PROCESS_TYPE);
   if (process_wait(process, luaL_optinteger(L, 2, NO_DEADLINE)) != 0) return 0;
@@ -59,6 +69,5 @@ void bind_process(lua_State *L) {
   static const luaL_Reg methods[] = {
       {"wait", wait_for}, {"signal", send_signal}, {"pid", get_pid}, {NULL, NULL}};
   bind_class(L, PROCESS_TYPE, methods, end);
-  lua_pushcfunction(L, spawn);
-  lua_setfield(L, -2, "spawn");
+  luaL_setfuncs(L, (luaL_Reg[]){{"spawn", spawn}, {"launch", launch}, {NULL, NULL}}, 0);
 }

@@ -63,6 +63,9 @@ void trace_push_arg(lua_State *L, Text *rest);
 void trace_add_functions(lua_State *L);
 void trace_add_methods(lua_State *L);
 
+/* trace_feed.c: adds to the table on top. */
+void trace_add_feed(lua_State *L);
+
 /* trace_calls.c */
 int trace_hook_calls(lua_State *L);
 

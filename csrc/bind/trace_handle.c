@@ -3,9 +3,9 @@
 
 #include "bind/trace.h"
 #include "trace/api.h"
-#include "trace/chrome.h"
 #include "trace/farewell.h"
 #include "trace/reader.h"
+#include "trace/save.h"
 
 #define READER_TYPE "luaperf.TraceReader"
 #define HANDLES "luaperf.tracers"
@@ -183,7 +183,7 @@ static int dropped(lua_State *L) {
 
 static int write_file(lua_State *L) {
   const char *path = bind_check_text(L, 2);
-  return bind_result(L, chrome_write(check_tracer(L), path), path);
+  return bind_result(L, trace_save(check_tracer(L), path), path);
 }
 
 static int json(lua_State *L) {
@@ -253,6 +253,13 @@ static int missing(lua_State *L) {
   return 1;
 }
 
+static int frame_of(lua_State *L) {
+  const TracerOptions *options = &check_tracer(L)->options;
+  lua_pushlstring(L, options->frame.bytes, options->frame.size);
+  lua_pushinteger(L, (lua_Integer)options->frame_level);
+  return 2;
+}
+
 static int write_at_end(lua_State *L) {
   const char *path = bind_check_text(L, 2);
   return bind_result(L, farewell_arrange(check_tracer(L), path), path);
@@ -269,6 +276,7 @@ static int open_tracing(lua_State *L) {
                                        {"uninstall", uninstall},
                                        {"snapshot", snapshot},
                                        {"missing", missing},
+                                       {"frame_of", frame_of},
                                        {"write_at_end", write_at_end},
                                        {"hook_calls", trace_hook_calls},
                                        {NULL, NULL}};
@@ -281,6 +289,7 @@ static int open_tracing(lua_State *L) {
   lua_setfield(L, LUA_REGISTRYINDEX, LUAPERF_TRACE_KEY);
   luaL_newlib(L, functions);
   trace_add_functions(L);
+  trace_add_feed(L);
   luaL_getmetatable(L, TRACER_TYPE);
   lua_pushcfunction(L, handle_release);
   lua_setfield(L, -2, "__gc");

@@ -21,26 +21,29 @@ int io_wait(int fd, int64_t deadline_ns) {
   return ready == 0 ? ETIMEDOUT : 0;
 }
 
-static int write_all(int fd, const char *bytes, size_t size) {
-  while (size > 0) {
-    ssize_t written = write(fd, bytes, size);
-    if (written < 0 && errno == EINTR) continue;
-    if (written < 0) return errno;
-    bytes += written;
-    size -= (size_t)written;
+static int write_all(int fd, const char *bytes, size_t size, size_t *written) {
+  for (*written = 0; *written < size;) {
+    ssize_t part = write(fd, bytes + *written, size - *written);
+    if (part < 0 && errno != EINTR) return errno;
+    if (part > 0) *written += (size_t)part;
   }
   return 0;
 }
 
-int io_write(int fd, const void *bytes, size_t size) {
+int io_write_some(int fd, const void *bytes, size_t size, size_t *written) {
   /* The host's SIGPIPE handling is not ours to change, so hold the signal back and consume it. */
   sigset_t pipe_only;
   sigset_t before;
   sigemptyset(&pipe_only);
   sigaddset(&pipe_only, SIGPIPE);
   pthread_sigmask(SIG_BLOCK, &pipe_only, &before);
-  int error = write_all(fd, bytes, size);
+  int error = write_all(fd, bytes, size, written);
   if (error == EPIPE) sigtimedwait(&pipe_only, NULL, &(struct timespec){0});
   pthread_sigmask(SIG_SETMASK, &before, NULL);
   return error;
+}
+
+int io_write(int fd, const void *bytes, size_t size) {
+  size_t written;
+  return io_write_some(fd, bytes, size, &written);
 }

@@ -15,4 +15,7 @@ int io_wait(int fd, int64_t deadline_ns);
 /* Writes every byte. A reader that went away gives EPIPE and no SIGPIPE. */
 int io_write(int fd, const void *bytes, size_t size);
 
+/* The same, and says how far it got: a descriptor that does not block gives EAGAIN. */
+int io_write_some(int fd, const void *bytes, size_t size, size_t *written);
+
 #endif

@@ -43,8 +43,17 @@ static int child_place_descriptors(const int *fds) {
   return 0;
 }
 
+/* One that outlives the host must not keep its sockets and pipes open. */
+static void child_close_others(void) {
+#ifdef SYS_close_range
+  if (syscall(SYS_close_range, 3, ~0U, 0) == 0) return;
+#endif
+  for (int fd = 3; fd < 4096; fd++) close(fd);
+}
+
 /* Returns only on failure. */
 static int child_execute(const ProcessOptions *options, pid_t parent) {
+  if (options->detached) setsid();
   if (options->own_group) setpgid(0, 0);
   if (options->die_with_parent) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -52,6 +61,7 @@ static int child_execute(const ProcessOptions *options, pid_t parent) {
   }
   int error = child_place_descriptors(options->fds);
   if (error) return error;
+  if (options->detached) child_close_others();
   if (options->directory && chdir(options->directory) != 0) return errno;
   child_reset_signals();
   char *const *env = options->env ? (char *const *)options->env : environ;
@@ -106,6 +116,7 @@ static bool reap(Process *process, int flags) {
 
 int process_wait(Process *process, int64_t deadline_ns) {
   if (!process->running || reap(process, WNOHANG)) return 0;
+  if (deadline_ns == NO_DEADLINE) return reap(process, 0) ? 0 : EINTR;
   /* Without a pidfd (before Linux 5.3, or filtered out) this naps and looks again. */
   int pidfd = (int)syscall(SYS_pidfd_open, process->pid, 0);
   int error = 0;

@@ -17,6 +17,7 @@ typedef struct {
   int fds[PROCESS_FDS];    /* the child's 0 to 3: a descriptor, PROCESS_INHERIT or PROCESS_NULL */
   bool own_group;          /* out of the terminal's reach, and ended with all that it started */
   bool die_with_parent;    /* the kernel ties this to the calling *thread* */
+  bool detached;           /* out of the terminal's reach, and with none of the other descriptors */
 } ProcessOptions;
 
 /* All zeroes is a valid Process that was never started. */

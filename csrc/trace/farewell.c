@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "os/self.h"
-#include "trace/chrome.h"
+#include "trace/save.h"
 
 static struct {
   Tracer *tracer;
@@ -23,7 +23,7 @@ static void write_trace(void) {
   if (farewell.pid != self_pid()) return;
   pthread_mutex_lock(&only_once); /* never unlocked: the second caller waits for the end */
   tracer_enable(farewell.tracer, false);
-  int error = chrome_write(farewell.tracer, farewell.path);
+  int error = trace_save(farewell.tracer, farewell.path);
   (void)fflush(stdout);
   if (error) {
     (void)fprintf(stderr, "luaperf: cannot write %s: %s\n", farewell.path, strerror(error));

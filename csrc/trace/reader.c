@@ -3,6 +3,8 @@
 #include <search.h>
 #include <stdlib.h>
 
+#include "trace/extent.h"
+
 struct Track {
   uint64_t number;
   Buffer open; /* events; one with phase 0 stands for a zone that is not kept */
@@ -40,20 +42,10 @@ static bool switch_track(TraceReader *reader, uint64_t number) {
   return track != NULL;
 }
 
-static size_t record_words(uint64_t word) {
-  Tag tag = word & ((1 << TAG_BITS) - 1);
-  return tag == TAG_BLOB ? blob_words(word >> BLOB_SIZE_SHIFT) : 1 + (tag >= TAG_BEGIN);
-}
-
 /* Counters on different CPUs may disagree by a little, but a thread's times must not go back. */
 static int64_t time_of(TraceReader *reader, uint64_t ticks) {
   if (ticks > reader->last_ticks) reader->last_ticks = ticks;
   return ticks_to_ns(reader->last_ticks, reader->tick_ns);
-}
-
-static Text text_at(const TraceReader *reader, uint64_t offset) {
-  offset &= UINT16_MAX;
-  return offset ? blob_text(reader->block + offset) : (Text){"", 0};
 }
 
 static bool name_track(TraceReader *reader, const TraceEvent *first) {
@@ -70,16 +62,17 @@ static bool read_event(TraceReader *reader, Tag tag, uint64_t ticks, uint64_t of
   bool kept = reader->ordinal++ >= reader->first_kept;
   TraceEvent event = {
       .phase = (char)(kept ? phases[tag - TAG_BEGIN] : 0),
-      .label = {.name = text_at(reader, offsets),
-                .category = text_at(reader, offsets >> 16),
-                .args = text_at(reader, offsets >> 32)},
+      .label = {.name = block_text(reader->block, offsets),
+                .category = block_text(reader->block, offsets >> 16),
+                .args = block_text(reader->block, offsets >> 32)},
       .time_ns = track->last_ns = time_of(reader, ticks),
       .track = track->number
                    ? COROUTINE_TID + (int64_t)(track->number % (INT32_MAX - COROUTINE_TID))
                    : reader->lane->tid,
       .thread = reader->lane->tid,
   };
-  *(tag == TAG_BEGIN ? &event.sample_begin : &event.label.id) = text_at(reader, offsets >> 48);
+  *(tag == TAG_BEGIN ? &event.sample_begin : &event.label.id) =
+      block_text(reader->block, offsets >> 48);
   reader->dropped -= kept;
   if (kept && !track->named && !name_track(reader, &event)) return false;
   if (tag != TAG_BEGIN) {
@@ -138,7 +131,7 @@ static bool read_block(TraceReader *reader, size_t words) {
   bool more = switch_track(reader, 0);
   for (size_t at = BLOCK_HEADER; more && at < words && reader->block[at];
        at += record_words(reader->block[at])) {
-    Tag tag = reader->block[at] & ((1 << TAG_BITS) - 1);
+    Tag tag = record_tag(reader->block[at]);
     uint64_t payload = reader->block[at] >> TAG_BITS;
     if (tag >= TAG_BEGIN) {
       more = read_event(reader, tag, payload, reader->block[at + 1]);
@@ -152,50 +145,10 @@ static bool read_block(TraceReader *reader, size_t words) {
     } else if (tag == TAG_TRACK) {
       more = switch_track(reader, payload);
     } else if (tag == TAG_SAMPLE) {
-      sample = text_at(reader, payload);
+      sample = block_text(reader->block, payload);
     }
   }
   return more;
-}
-
-/* What a lane has published. */
-typedef struct {
-  uint64_t position;
-  uint64_t events;
-  uint64_t first_kept; /* the ordinal of the oldest event that is both wanted and there */
-  uint64_t cleared;
-} Extent;
-
-static Extent extent_of(TraceReader *reader, const Lane *lane) {
-  const Ring *ring = &lane->ring;
-  Extent extent = {.cleared = lane->cleared};
-  extent.events = extent.cleared;
-  for (int tries = 0; tries < 100; tries++) { /* the writer may lap us */
-    extent.position = __atomic_load_n(&ring->published, __ATOMIC_ACQUIRE);
-    size_t words = extent.position % BLOCK_WORDS;
-    if (!ring_copy_block(ring, extent.position / BLOCK_WORDS, reader->block, words)) continue;
-    extent.events = reader->block[BLOCK_FIRST_EVENT];
-    for (size_t at = BLOCK_HEADER; at < words; at += record_words(reader->block[at])) {
-      extent.events += (reader->block[at] & ((1 << TAG_BITS) - 1)) >= TAG_BEGIN;
-    }
-    break;
-  }
-  if (extent.cleared > extent.events) extent.cleared = extent.events;
-  uint64_t capacity = lane->tracer->options.capacity;
-  extent.first_kept =
-      extent.events - extent.cleared > capacity ? extent.events - capacity : extent.cleared;
-  if (ring_copy_block(ring, __atomic_load_n(&ring->oldest, __ATOMIC_ACQUIRE), reader->block,
-                      BLOCK_HEADER)) {
-    uint64_t first = reader->block[BLOCK_FIRST_EVENT];
-    if (first > extent.first_kept)
-      extent.first_kept = first < extent.events ? first : extent.events;
-  }
-  return extent;
-}
-
-/* When zones that are still open are taken to end. */
-static uint64_t end_ticks(const Tracer *tracer) {
-  return tracer->enabled ? ticks_now() : tracer->stopped_at;
 }
 
 static void forget_tracks(TraceReader *reader) {
@@ -206,9 +159,9 @@ static void forget_tracks(TraceReader *reader) {
 
 static bool read_lane(TraceReader *reader, const Lane *lane) {
   uint64_t number = __atomic_load_n(&lane->ring.oldest, __ATOMIC_ACQUIRE);
-  Extent extent = extent_of(reader, lane);
+  Extent extent = lane_extent(lane, reader->block);
   uint64_t last = extent.position / BLOCK_WORDS;
-  uint64_t until = end_ticks(reader->tracer);
+  uint64_t until = tracer_end_ticks(reader->tracer);
   reader->lane = lane;
   reader->first_kept = extent.first_kept;
   reader->last_ticks = 0;
@@ -234,7 +187,7 @@ bool trace_read(TraceReader *reader, Tracer *tracer, TraceVisitor visit, void *d
   bool more = true;
   for (const Lane *lane = tracer->lanes; more && lane; lane = lane->next)
     more = read_lane(reader, lane);
-  int64_t end_ns = ticks_to_ns(end_ticks(tracer), reader->tick_ns);
+  int64_t end_ns = ticks_to_ns(tracer_end_ticks(tracer), reader->tick_ns);
   more = more && spans_finish(&reader->spans, end_ns, &reader->dropped, visit, data);
   reader->failed |= reader->spans.failed;
   return more;
@@ -251,7 +204,7 @@ void trace_reader_free(TraceReader *reader) {
 uint64_t trace_dropped(TraceReader *reader, Tracer *tracer) {
   uint64_t dropped = tracer->lost;
   for (const Lane *lane = tracer->lanes; lane; lane = lane->next) {
-    Extent extent = extent_of(reader, lane);
+    Extent extent = lane_extent(lane, reader->block);
     dropped += extent.first_kept - extent.cleared;
   }
   return dropped;
@@ -259,7 +212,7 @@ uint64_t trace_dropped(TraceReader *reader, Tracer *tracer) {
 
 void trace_clear(TraceReader *reader, Tracer *tracer) {
   for (Lane *lane = tracer->lanes; lane; lane = lane->next)
-    lane->cleared = extent_of(reader, lane).events;
+    lane->cleared = lane_extent(lane, reader->block).events;
   tracer->lost = 0;
   tracer->discarded = 0;
 }

@@ -116,10 +116,12 @@ function T.a_perf_that_fails_is_an_error_in_time_and_is_cleaned_up()
     support.write(
       "s.lua",
       [[
-      local counters, message = require("luaperf").counters("page-faults", { backend = "perf", perf = "./fake", timeout = 0.3 })
+      local counters, message = require("luaperf").counters("page-faults", {
+        backend = "perf", perf = "./fake", timeout = tonumber(...) })
       print(message or select(2, counters:finish()), table.concat(require("spec.support").children()))]]
     )
-    local output = support.shell("chmod +x fake; TMPDIR=tmp " .. support.lua .. " s.lua").stdout
+    local line = "chmod +x fake; env --default-signal=INT TMPDIR=tmp %s s.lua %s"
+    local output = support.shell(line:format(support.lua, words:find("in time") and 0.3 or 20)).stdout
     lu.assertStrContains(output, words)
     lu.assertEquals({ output:sub(-2), core.list_directory(support.path("tmp")) }, { "\t\n", { ".keep" } })
   end

@@ -18,8 +18,8 @@ function M.start(options)
 end
 
 local function nanoseconds(line, key)
-  local whole, fraction = line:match(',"' .. key .. '":(%d+)%.(%d%d%d)[,}]')
-  return whole and tonumber(whole) * 1000 + tonumber(fraction)
+  local whole, fraction = line:match(',"' .. key .. '":(%d+)%.?(%d?%d?%d?)[,}]')
+  return whole and tonumber(whole) * 1000 + tonumber((fraction .. "000"):sub(1, 3))
 end
 
 local function assert_nested(slices)

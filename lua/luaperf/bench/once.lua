@@ -1,10 +1,10 @@
 --- Counts one run of a command or a Lua script. What it prints goes to standard error.
 local core = require "luaperf.core"
+local interpreter = require "luaperf.util.interpreter"
 local events = require "luaperf.counters.events"
 local open = require "luaperf.counters.open"
 local reading = require "luaperf.counters.reading"
 local scopes = require "luaperf.counters.scope"
-local worker = require "luaperf.bench.worker"
 
 local M = {}
 
@@ -66,7 +66,7 @@ function M.script(argv, names)
   local wanted, started_ns = events.parse(names or events.DEFAULTS), core.now()
   local ours <close>, theirs = assert(core.channel_pair())
   local process <close>, message, errno =
-    core.spawn(worker.command("luaperf.bench.script"), { stdout = 2, channel = theirs })
+    core.spawn(interpreter.command("luaperf.bench.script"), { stdout = 2, channel = theirs })
   theirs:close()
   if not process then
     return nil, message, errno

@@ -1,5 +1,6 @@
 --- The coordinator's handle on one worker process.
 local core = require "luaperf.core"
+local interpreter = require "luaperf.util.interpreter"
 local system = require "luaperf.util.system"
 
 local M = {}
@@ -41,49 +42,6 @@ function M.try(fn, ...)
   return result
 end
 
---- This program, if it is a plain interpreter; a host that embeds Lua cannot be a worker.
----@return string?
-local function interpreter()
-  local own = core.real_path("/proc/self/exe")
-  return os.getenv("LUAPERF_LUA")
-    or own and own:find("/lua[%d.-]*$") and own
-    or system.find_program("lua5.4")
-    or system.find_program("lua54")
-    or system.find_program("lua")
-end
-
---- The directory in which `require` finds one of luaperf's own modules.
----@param name string
----@param templates string
----@return string
-local function root_of(name, templates)
-  local found = package.searchpath(name, templates)
-  return system.absolute(found and found:match("^(.*)/luaperf/") or ".")
-end
-
-local commands = {}
-
---- The command that starts an interpreter with this process's luaperf and search paths, and calls `main` of one of
---- its modules.
----@param module string
----@return string[]
-function M.command(module)
-  local key = module .. package.path .. package.cpath
-  if not commands[key] then
-    local lua, so = root_of(module, package.path), root_of("luaperf.core", package.cpath)
-    local boot = ("package.path, package.cpath = %q, %q; require(%q).adopt(%q, %q); require(%q).main()"):format(
-      lua .. "/?.lua;" .. lua .. "/?/init.lua",
-      so .. "/?.so",
-      "luaperf.bench.boot",
-      package.path,
-      package.cpath,
-      module
-    )
-    commands[key] = { interpreter() or "lua5.4", "-e", boot }
-  end
-  return commands[key]
-end
-
 ---@class luaperf.Worker
 ---@field channel luaperf.Channel
 ---@field process luaperf.Process
@@ -110,7 +68,7 @@ function M.start(options)
   local process, message = nil, theirs --[[@as string?]]
   if ours then
     process, message = core.spawn(
-      M.command("luaperf.bench.serve"),
+      interpreter.command("luaperf.bench.serve"),
       { stdin = false, stdout = 2, channel = theirs, own_group = true, directory = options.directory }
     )
     theirs:close()

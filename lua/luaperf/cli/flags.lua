@@ -86,6 +86,18 @@ function M.measuring(command)
   end
 end
 
+--- The flags that say which zones are frames. The second names are Despiker's.
+---@param command table
+function M.frames(command)
+  command
+    :option("--frame --frameInfo", "The name of the zones that are frames (default: frame); NULL is any.")
+    :argname("NAME")
+  command
+    :option("--level --frameNestLevel", "Their depth, from 1 (default: any).")
+    :argname("N")
+    :convert(M.converter("--level", check.integer(0, 100000)))
+end
+
 M.LIST_FORMATS = { "table", "json" }
 
 --- Writes a list that prints as a table.

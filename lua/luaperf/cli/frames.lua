@@ -1,10 +1,10 @@
 --- luaperf frames
 local check = require "luaperf.util.check"
-local chrome = require "luaperf.trace.chrome"
 local core = require "luaperf.core"
 local flags = require "luaperf.cli.flags"
 local frames = require "luaperf.trace.frames"
 local grid = require "luaperf.util.grid"
+local load = require "luaperf.trace.load"
 local output = require "luaperf.report.output"
 local report = require "luaperf.report.frames"
 
@@ -12,12 +12,8 @@ local M = {}
 
 ---@param command table
 function M.configure(command)
-  command:argument("file", "A Chrome trace, from luaperf or another program.")
-  command:option("--frame", "The name of the zones that are frames (default: frame)."):argname("NAME")
-  command
-    :option("--level", "Their depth, from 1 (default: any).")
-    :argname("N")
-    :convert(flags.converter("--level", check.integer(0, 100000)))
+  command:argument("file", "A Chrome trace, from luaperf or another program, or a stream.")
+  flags.frames(command)
   command
     :option("--budget", "Count the frames that take longer.")
     :argname("TIME")
@@ -33,7 +29,7 @@ end
 ---@return integer status
 function M.main(args)
   check.must(output.check(args))
-  local summary = frames.summarize(chrome.read(args.file), args)
+  local summary = frames.summarize(load.file(args.file), args)
   local json, colour = output.format_of(args) == "json", not args.output and grid.colourful(1)
   check.must(output.put(json and core.json(summary, true) .. "\n" or report.render(summary, colour), args))
   return flags.FINE

@@ -21,6 +21,7 @@ local COMMANDS = {
   { "periodic", "Print counters at an interval, or on request through a FIFO." },
   { "trace", "Run a Lua script with a tracer installed, and write its trace." },
   { "frames", "Summarise a trace: frame times, the worst frames and why, and time by zone." },
+  { "view", "Show a trace in a browser, or the frames that a program streams." },
   { "list", "Show the events, and whether each works here." },
   { "doctor", "Say what this machine can count, and what makes it noisy." },
   { "repl", "Explore counters and benchmarks interactively." },
@@ -85,6 +86,11 @@ function M.main(argv)
   end
   flags.complain(tostring(result))
   return flags.USAGE
+end
+
+---@param argv string[]
+function M.exit(argv)
+  os.exit(M.main(argv), true)
 end
 
 return M

@@ -80,6 +80,11 @@ function core.width(text) end
 ---@return boolean before By bytes.
 function core.precedes(a, b) end
 
+--- Sorts tables in place by their integer fields; "-key" puts the greatest first. It is stable.
+---@param list table[]
+---@param ... string Up to three keys.
+function core.sort_by(list, ...) end
+
 -- Files
 
 ---@param path string
@@ -115,6 +120,14 @@ function core.check_replaceable(path) end
 ---@param bytes string
 ---@return boolean?, string?, integer?
 function core.write(fd, bytes) end
+
+---@class luaperf.Input
+---@field read fun(self: luaperf.Input, deadline_ns: integer): string?, string? Empty if none came; nil at the end.
+---@field close fun(self: luaperf.Input)
+
+---@param path? string By default, standard input.
+---@return luaperf.Input?, string?, integer?
+function core.input(path) end
 
 --- Never blocks. Closing removes it.
 ---@class luaperf.Fifo
@@ -170,6 +183,11 @@ function Process:close() end
 ---@param options luaperf.SpawnOptions
 ---@return luaperf.Process?, string?, integer?
 function core.spawn(argv, options) end
+
+--- Starts a program that is on its own from then on.
+---@param argv string[]
+---@return boolean?, string?, integer?
+function core.launch(argv) end
 
 ---@class luaperf.Channel
 local Channel = {}
@@ -329,12 +347,22 @@ function core.perf_rows(output) end
 
 -- Tracing
 
+--- A stream on its way to a reader. Closing it sends the rest.
+---@class luaperf.Feed
+---@field update fun(self: luaperf.Feed): boolean?, string?, integer? False once the reader has gone.
+---@field open fun(self: luaperf.Feed): boolean Whether the reader is still there.
+---@field ending fun(self: luaperf.Feed): "exit"|"signal"|nil, integer Of the viewer, once it has ended.
+---@field dropped fun(self: luaperf.Feed): integer Frames.
+---@field close fun(self: luaperf.Feed)
+
 --- The tracer's C side, with the recording calls of luaperf.trace and these.
 ---@class luaperf.Tracing
 ---@field new fun(options: table): luaperf.Tracer See TracerOptions in trace/tracer.h.
 ---@field methods table<string, function> Of a Tracer.
 ---@field snapshot fun(tracer: luaperf.Tracer): luaperf.TraceEvent[] In no order.
 ---@field missing fun(tracer: luaperf.Tracer): string As JSON.
+---@field frame_of fun(tracer: luaperf.Tracer): string, integer Its frames' name and level.
+---@field feed fun(tracers: luaperf.Tracer[], to: string|string[], options: table): luaperf.Feed?, string?, integer?
 ---@field write_at_end fun(tracer: luaperf.Tracer, path: string): boolean?, string? See trace/farewell.h.
 ---@field hook_calls fun(fn: function, ...: any) Calls `fn`, with a zone for each call of a Lua function.
 ---@field [string] function

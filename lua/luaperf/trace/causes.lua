@@ -26,6 +26,8 @@ local EVIDENCE = {
 ---@field number integer In the order of time, from 1.
 ---@field start_ns integer
 ---@field duration_ns integer
+---@field track luaperf.Track
+---@field self_ns table<string, integer> Of the zones in it, by name.
 ---@field counts table<string, number> With "off", the ns off the CPU.
 
 ---@param zone luaperf.Zone
@@ -117,7 +119,7 @@ function M.of(frame, frames, usual, extra_ns, alike)
     return "all zones", "the others grew alike: more work, or a slower CPU (a shared core, a lower clock)"
   elseif counts.off and counts["page-faults"] and counts["lua.collections"] then
     return "own code",
-      facts[1] and "on the CPU; " .. evidence
+      facts[1] and "mostly on the CPU; " .. evidence
         or "on the CPU, with no more page faults or collections than usual"
   end
   return "unknown", facts[1] and evidence or counts.off and "on the CPU" or ""

@@ -1,12 +1,11 @@
 --- Reads the zones of a Chrome trace, ours or another program's: an array or an object, with B and E
 --- or X events, whole or cut off at the end.
 local check = require "luaperf.util.check"
-local system = require "luaperf.util.system"
-local text = require "luaperf.util.text"
+local core = require "luaperf.core"
 
 local M = {}
 
-local MAX_BYTES = 1 << 30
+local PIECE_BYTES = 1 << 16
 
 ---@class luaperf.Zone
 ---@field name string
@@ -19,11 +18,14 @@ local MAX_BYTES = 1 << 30
 ---@class luaperf.Track
 ---@field name string
 ---@field zones luaperf.Zone[]
----@field marks table[] Its B and E events.
+---@field marks table[]? Its B and E events.
+---@field instants { name: string, time_ns: integer }[]
+---@field nested boolean? Its zones are in order, and have the fields of a luaperf.NestedZone.
 ---@field host luaperf.Track? For a coroutine's, its thread's.
 
 ---@class luaperf.Trace
 ---@field tracks luaperf.Track[]
+---@field values { name: string, time_ns: integer, value: number }[] Of counters.
 ---@field own table What luaperf put in the metadata; empty for another program's.
 ---@field warnings string[]
 
@@ -50,6 +52,21 @@ local function object_end(json, start)
   return at - 1
 end
 
+--- Many events in one call, which is much quicker than finding the end of each. The cut is a guess.
+---@param json string
+---@param start integer
+---@param decode fun(json: string): any
+---@return table[]? events Nil if the guess was wrong.
+---@return integer finish
+local function decode_piece(json, start, decode)
+  local finish = json:find("}[ \t\r\n]*,[ \t\r\n]*{", start + PIECE_BYTES)
+  local valid, events = pcall(decode, finish and "[" .. json:sub(start, finish) .. "]" or "")
+  for _, event in ipairs(valid and events or {}) do
+    valid = valid and type(event) == "table"
+  end
+  return valid and events or nil, finish or #json
+end
+
 --- Calls `visit` with each event of the array whose items start at `at`.
 ---@param json string
 ---@param at integer
@@ -57,7 +74,7 @@ end
 ---@param visit fun(event: table)
 ---@return integer? after The array; nil if it is cut off.
 local function each_event(json, at, decode, visit)
-  local by_line = true
+  local singly_until = 0
   while true do
     local start = json:find("[^ \t\r\n,]", at)
     if not start or json:byte(start) == 93 then
@@ -65,19 +82,20 @@ local function each_event(json, at, decode, visit)
     elseif json:byte(start) ~= 123 then
       check.fail("byte %d: expected an event, found %s", start, check.show(json:sub(start, start + 19)))
     end
-    -- Most writers put an event on a line, and finding that is much quicker.
-    local line = by_line and json:match("^[^\n]*}", start)
-    local valid, event = pcall(decode, line or "")
-    local finish = valid and start + #line - 1 or object_end(json, start)
+    local events, finish
+    if start > singly_until then
+      events, singly_until = decode_piece(json, start, decode)
+    end
+    finish = events and singly_until or object_end(json, start)
     if not finish then
       return nil
-    elseif not valid then
-      by_line, valid, event = false, pcall(decode, json:sub(start, finish))
+    elseif not events then
+      local valid, event = pcall(decode, json:sub(start, finish))
+      events = { valid and event or check.fail("the event at byte %d is not valid JSON (%s)", start, event) }
     end
-    if not valid then
-      check.fail("the event at byte %d is not valid JSON (%s)", start, event)
+    for _, event in ipairs(events) do
+      visit(event)
     end
-    visit(event)
     at = finish + 1
   end
 end
@@ -85,23 +103,38 @@ end
 ---@param microseconds any
 ---@return integer? ns
 local function nanoseconds(microseconds)
-  local value = tonumber(microseconds)
-  if value and math.abs(value) < 4e15 then
+  local value = type(microseconds) == "string" and tonumber(microseconds) or microseconds
+  if type(value) == "number" and value > -4e15 and value < 4e15 then
     -- In two parts, because microseconds since 1970 leave a float no room for more digits.
-    return math.floor(value) * 1000 + math.floor(value % 1 * 1000 + 0.5)
+    local whole = value // 1
+    return (whole | 0) * 1000 + (((value - whole) * 1000 + 0.5) // 1 | 0)
   end
+end
+
+---@param event table
+---@return string
+local function name_of(event)
+  return type(event.name) == "string" and event.name or "(unnamed)"
 end
 
 ---@param event table
 ---@param track luaperf.Track
 ---@param order integer
+---@param start_ns integer
+---@param end_ns integer
 ---@return luaperf.Zone
-local function new_zone(event, track, order)
-  local args, cpu_ns =
-    type(event.args) == "table" and next(event.args) and event.args or nil, nanoseconds(event.tdur)
+local function new_zone(event, track, order, start_ns, end_ns)
+  local args, cpu_ns = event.args, event.tdur and nanoseconds(event.tdur)
+  args = args and type(args) == "table" and next(args) and args or nil
   args = cpu_ns and check.merge({ ["task-clock"] = cpu_ns }, args or {}) or args
-  local name = type(event.name) == "string" and event.name or "(unnamed)"
-  return { name = name, start_ns = event.ns, end_ns = event.ns, args = args, track = track, order = order }
+  return {
+    name = name_of(event),
+    start_ns = start_ns,
+    end_ns = end_ns,
+    args = args,
+    track = track,
+    order = order,
+  }
 end
 
 --- Pairs a track's B and E events, which need not have been written in the order of time.
@@ -110,13 +143,11 @@ end
 ---@return integer unpaired
 local function pair_marks(track, last_ns)
   local open, unpaired = {}, 0
-  table.sort(track.marks, function(a, b)
-    return a.ns < b.ns or a.ns == b.ns and a.order < b.order
-  end)
+  core.sort_by(track.marks, "ns")
   for _, event in ipairs(track.marks) do
     local zone = event.ph == "E" and table.remove(open)
     if event.ph == "B" then
-      open[#open + 1] = new_zone(event, track, event.order)
+      open[#open + 1] = new_zone(event, track, event.order, event.ns, event.ns)
       table.insert(track.zones, open[#open])
     elseif zone then
       zone.end_ns = event.ns
@@ -132,42 +163,65 @@ local function pair_marks(track, last_ns)
   return unpaired
 end
 
---- Collects events into tracks.
+--- Each number among the arguments is a counter of its own.
+---@param event table
+---@param values table[]
+local function add_values(event, values)
+  local time_ns = nanoseconds(event.ts)
+  for key, value in pairs(time_ns and type(event.args) == "table" and event.args or {}) do
+    if type(value) == "number" and value - value == 0 then
+      local name = name_of(event) .. (key == "value" and "" or " " .. key)
+      values[#values + 1] = { name = name, time_ns = time_ns, value = value }
+    end
+  end
+end
+
+--- Collects events into a trace.
+---@param trace luaperf.Trace
 ---@return fun(event: table) add
----@return fun(): luaperf.Track[], integer finish The tracks, and how many events were unusable.
-local function collector()
-  local tracks, by_id, count, unusable, last_ns = {}, {}, 0, 0, math.mininteger
+---@return fun(): integer finish Returns how many events were unusable.
+local function collector(trace)
+  local tracks, by_id, count, unusable, last_ns = trace.tracks, {}, 0, 0, math.mininteger
   local function track_of(pid, tid)
+    local known = by_id[pid] and by_id[pid][tid]
+    if known then
+      return known
+    end
     pid, tid =
       type(pid) ~= "table" and pid == pid and pid or "", type(tid) ~= "table" and tid == tid and tid or ""
     by_id[pid] = by_id[pid] or {}
     if not by_id[pid][tid] then
       tracks[#tracks + 1] =
-        { name = "thread " .. tostring(math.tointeger(tid) or tid), zones = {}, marks = {} }
+        { name = "thread " .. tostring(math.tointeger(tid) or tid), zones = {}, marks = {}, instants = {} }
       by_id[pid][tid] = tracks[#tracks]
     end
     return by_id[pid][tid]
   end
   local function add(event)
-    local phase, args = event.ph, type(event.args) == "table" and event.args or {}
-    if phase == "M" and event.name == "thread_name" and type(args.name) == "string" then
-      local track = track_of(event.pid, event.tid)
-      track.name, track.host =
-        args.name, args.thread ~= event.tid and args.thread and track_of(event.pid, args.thread) or nil
-    elseif phase == "X" or phase == "B" or phase == "E" then
+    local phase = event.ph
+    if phase == "X" or phase == "B" or phase == "E" then
       local track, duration_ns = track_of(event.pid, event.tid), phase ~= "X" and 0 or nanoseconds(event.dur)
-      count, event.ns = count + 1, nanoseconds(event.ts)
-      if not (event.ns and duration_ns and duration_ns >= 0) then
+      local start_ns = nanoseconds(event.ts)
+      count = count + 1
+      if not (start_ns and duration_ns and duration_ns >= 0) then
         unusable = unusable + 1
         return
       elseif phase == "X" then
         -- A whole zone is usually written when it ends, after those inside it.
-        track.zones[#track.zones + 1] = new_zone(event, track, -count)
-        track.zones[#track.zones].end_ns = event.ns + duration_ns
+        track.zones[#track.zones + 1] = new_zone(event, track, -count, start_ns, start_ns + duration_ns)
       else
-        track.marks[#track.marks + 1], event.order = event, count
+        track.marks[#track.marks + 1], event.order, event.ns = event, count, start_ns
       end
-      last_ns = math.max(last_ns, event.ns + duration_ns)
+      last_ns = start_ns + duration_ns > last_ns and start_ns + duration_ns or last_ns
+    elseif phase == "C" then
+      add_values(event, trace.values)
+    elseif (phase == "I" or phase == "i") and nanoseconds(event.ts) then
+      local instant = { name = name_of(event), time_ns = nanoseconds(event.ts) }
+      table.insert(track_of(event.pid, event.tid).instants, instant)
+    elseif phase == "M" and event.name == "thread_name" and type(event.args) == "table" then
+      local track, args = track_of(event.pid, event.tid), event.args
+      track.name = type(args.name) == "string" and args.name or track.name
+      track.host = args.thread ~= event.tid and args.thread and track_of(event.pid, args.thread) or nil
     end
   end
   return add,
@@ -175,7 +229,7 @@ local function collector()
       for _, track in ipairs(tracks) do
         unusable = unusable + pair_marks(track, last_ns)
       end
-      return tracks, unusable
+      return unusable
     end
 end
 
@@ -184,7 +238,7 @@ end
 ---@return luaperf.Trace
 function M.parse(json)
   local cjson = require("cjson").new()
-  cjson.decode_max_depth(100)
+  cjson.decode_max_depth(90)
   local array = json:match("^[ \t\r\n]*%[()[ \t\r\n]*[{%]]") or json:match("^[ \t\r\n]*%[()[ \t\r\n]*$")
   local start = array
     or json:match('"traceEvents"[ \t\r\n]*:[ \t\r\n]*%[()')
@@ -195,12 +249,13 @@ function M.parse(json)
         or "the file is empty"
     )
   end
-  local add, finish = collector()
+  local trace = { tracks = {}, values = {}, own = {}, warnings = {} }
+  local add, finish = collector(trace)
   local after = each_event(json, start, cjson.decode, add)
-  local tracks, unusable = finish()
+  local unusable = finish()
   local _, rest = pcall(cjson.decode, "{" .. (after and json:match("^[ \t\r\n]*,(.*})", after) or "}"))
   local metadata = type(rest) == "table" and type(rest.metadata) == "table" and rest.metadata.luaperf
-  local trace = { tracks = tracks, own = type(metadata) == "table" and metadata or {}, warnings = {} }
+  trace.own = type(metadata) == "table" and metadata or {}
   if type(trace.own.format) == "number" and trace.own.format > 1 then
     check.fail("a newer luaperf wrote it; upgrade luaperf")
   end
@@ -209,14 +264,6 @@ function M.parse(json)
       and ("%d events lack a time, a duration or a beginning, and are left out"):format(unusable)
     or nil
   return trace
-end
-
---- Raises, naming the file and the cause.
----@param path string
----@return luaperf.Trace
-function M.read(path)
-  local valid, result = pcall(M.parse, text.from_file(check.must(system.read(path, MAX_BYTES))))
-  return valid and result or check.fail("%s: %s", path, result)
 end
 
 return M

@@ -1,28 +1,17 @@
 --- Summarises a trace: its frame times, its worst frames and their causes, and time by zone. Pure.
 local causes = require "luaperf.trace.causes"
-local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local nesting = require "luaperf.trace.nesting"
-local statistics = require "luaperf.results.statistics"
 local text = require "luaperf.util.text"
+local worst = require "luaperf.trace.worst"
 
 local M = {}
 
 ---@class luaperf.FrameOptions
----@field frame string? The name of a frame's zone; by default, what the trace says, or "frame".
+---@field frame string? The name of a frame's zone, or "NULL" for any; by default, what the trace says, or "frame".
 ---@field level integer? Its depth, from 1; by default, any.
 ---@field budget number? Seconds; frames over it are counted.
 ---@field worst integer? How many frames to explain; 5.
-
----@class luaperf.SlowFrame
----@field number integer
----@field at_ns integer Since the first frame began.
----@field duration_ns integer
----@field zone string The one whose self time grew most.
----@field zone_ns number
----@field zone_usual_ns number?
----@field cause luaperf.Cause
----@field evidence string
 
 ---@class luaperf.FrameSummary
 ---@field frame string
@@ -36,9 +25,6 @@ local M = {}
 ---@field warnings string[]
 
 local BINS = 10
-
---- A frame that is not this much slower than the median has nothing to explain.
-local NOTABLE = 1.1
 
 ---@param threads luaperf.NestedZone[][]
 ---@return table[] By self time, the most first.
@@ -62,38 +48,66 @@ local function totals(threads)
   return list
 end
 
---- The whole frames, each with the self time of every name in it.
+---@class luaperf.FrameFilter
+---@field name string "NULL" is any.
+---@field level integer 0 is any.
+
+---@param own table
+---@param key string
+---@return integer? count Nil unless it is above 0.
+local function count_in(own, key)
+  local count = type(own[key]) == "number" and math.tointeger(own[key])
+  return count and count > 0 and count or nil
+end
+
+---@param own table What the trace says of itself.
+---@param options luaperf.FrameOptions
+---@return luaperf.FrameFilter
+function M.filter(own, options)
+  return {
+    name = options.frame or type(own.frame) == "string" and own.frame or "frame",
+    level = options.level or not options.frame and count_in(own, "frame_level") or 0,
+  }
+end
+
+---@param zone luaperf.NestedZone
+---@param filter luaperf.FrameFilter
+---@return boolean
+function M.matches(zone, filter)
+  return (zone.name == filter.name or filter.name == "NULL")
+    and (filter.level == 0 or zone.level == filter.level)
+end
+
+--- The whole frames, in the order of time.
 ---@param threads luaperf.NestedZone[][]
----@param name string
----@param level integer
----@return table[] frames
+---@param filter luaperf.FrameFilter
+---@return luaperf.Frame[] frames
 ---@return integer unfinished
-local function find_frames(threads, name, level)
+function M.find(threads, filter)
   local frames, unfinished = {}, 0
   for _, zones in ipairs(threads) do
-    local frame
+    local end_ns, self_ns = math.mininteger, nil
     for _, zone in ipairs(zones) do
-      local inside = frame and zone.end_ns <= frame.start_ns + frame.duration_ns
-      if not inside and zone.name == name and (level == 0 or zone.level == level) then
-        inside = not (zone.args and zone.args.unfinished)
-        frame = inside
-            and {
-              start_ns = zone.start_ns,
-              duration_ns = zone.end_ns - zone.start_ns,
-              counts = causes.counts(zone),
-              self_ns = {},
-            }
-          or nil
-        frames[#frames + 1], unfinished = frame, unfinished + (inside and 0 or 1)
+      if zone.end_ns > end_ns and M.matches(zone, filter) then
+        if zone.args and zone.args.unfinished then
+          unfinished = unfinished + 1
+        else
+          end_ns, self_ns = zone.end_ns, {}
+          frames[#frames + 1] = {
+            start_ns = zone.start_ns,
+            duration_ns = end_ns - zone.start_ns,
+            track = zone.track,
+            counts = causes.counts(zone),
+            self_ns = self_ns,
+          }
+        end
       end
-      if frame and inside then
-        frame.self_ns[zone.name] = (frame.self_ns[zone.name] or 0) + zone.self_ns
+      if self_ns and zone.end_ns <= end_ns then
+        self_ns[zone.name] = (self_ns[zone.name] or 0) + zone.self_ns
       end
     end
   end
-  table.sort(frames, function(a, b)
-    return a.start_ns < b.start_ns
-  end)
+  core.sort_by(frames, "start_ns")
   for i, frame in ipairs(frames) do
     frame.number = i
   end
@@ -121,68 +135,6 @@ local function histogram(sorted)
     bins[bin].frames = bins[bin].frames + 1
   end
   return bins
-end
-
---- The name whose self time in a frame is furthest above its median in `others`.
----@param frame table
----@param others table[] Empty if there are no ordinary frames to go by.
----@return string name
----@return number? usual_ns
-local function grown_zone(frame, others)
-  local names, best, best_usual_ns, growth_ns = text.keys(frame.self_ns), "", nil, -math.huge
-  table.sort(names, function(a, b)
-    return frame.self_ns[a] > frame.self_ns[b] or frame.self_ns[a] == frame.self_ns[b] and core.precedes(a, b)
-  end)
-  for _, name in ipairs(names) do
-    if frame.self_ns[name] <= growth_ns then
-      break
-    end
-    local values = {}
-    for i, other in ipairs(others) do
-      values[i] = other.self_ns[name] or 0
-    end
-    local usual_ns = values[1] and statistics.median(values)
-    if frame.self_ns[name] - (usual_ns or 0) > growth_ns then
-      best, best_usual_ns, growth_ns = name, usual_ns, frame.self_ns[name] - (usual_ns or 0)
-    end
-  end
-  return best, best_usual_ns
-end
-
----@param frames table[]
----@param count integer
----@param usual_ns number
----@param all_slow boolean They come from a flight recorder.
----@return luaperf.SlowFrame[]
-local function explain_worst(frames, count, usual_ns, all_slow)
-  local slowest, worst, others = check.join(frames), {}, all_slow and {} or frames
-  table.sort(slowest, function(a, b)
-    return a.duration_ns > b.duration_ns or a.duration_ns == b.duration_ns and a.number < b.number
-  end)
-  local usual = causes.usual(others)
-  for i, frame in ipairs(slowest) do
-    if i > count or frame.duration_ns <= usual_ns * (all_slow and 1 or NOTABLE) then
-      break
-    end
-    local slow =
-      { number = frame.number, at_ns = frame.start_ns - frames[1].start_ns, duration_ns = frame.duration_ns }
-    slow.zone, slow.zone_usual_ns = grown_zone(frame, others)
-    worst[i], slow.zone_ns = slow, frame.self_ns[slow.zone]
-    local rest_ns, usual_rest_ns =
-      frame.duration_ns - slow.zone_ns, usual_ns - (slow.zone_usual_ns or usual_ns)
-    local alike = usual_rest_ns > usual_ns / 4
-      and rest_ns / usual_rest_ns - 1 > (frame.duration_ns / usual_ns - 1) / 2
-    slow.cause, slow.evidence = causes.of(frame, others, usual, frame.duration_ns - usual_ns, alike)
-  end
-  return worst
-end
-
----@param own table
----@param key string
----@return integer? count Nil unless it is above 0.
-local function count_in(own, key)
-  local count = type(own[key]) == "number" and math.tointeger(own[key])
-  return count and count > 0 and count or nil
 end
 
 ---@param summary luaperf.FrameSummary
@@ -222,14 +174,16 @@ end
 
 ---@param trace luaperf.Trace
 ---@param options luaperf.FrameOptions
----@return luaperf.FrameSummary
+---@return luaperf.FrameSummary summary
+---@return luaperf.NestedZone[][] threads
+---@return luaperf.Frame[] frames
 function M.summarize(trace, options)
   local own, threads = trace.own, nesting.threads(trace.tracks)
-  local name = options.frame or type(own.frame) == "string" and own.frame or "frame"
+  local filter = M.filter(own, options)
+  local name = filter.name
   local summary =
     { frame = name, zones = totals(threads), histogram = {}, worst = {}, warnings = trace.warnings }
-  local level = options.level or not options.frame and count_in(own, "frame_level") or 0
-  local frames, unfinished = find_frames(threads, name, level)
+  local frames, unfinished = M.find(threads, filter)
   local recorder_ns, sorted = name == own.frame and count_in(own, "budget_ns"), {}
   summary.frames, summary.budget_ns = #frames, options.budget and options.budget * 1e9 or recorder_ns or nil
   summary.over_budget = summary.budget_ns and 0
@@ -246,10 +200,10 @@ function M.summarize(trace, options)
     end
     -- A flight recorder kept no ordinary frame, which may have taken anything up to the budget.
     local usual_ns = recorder_ns and recorder_ns / 2 or summary.percentiles_ns.p50
-    summary.worst = explain_worst(frames, options.worst or 5, usual_ns, recorder_ns and true or false)
+    summary.worst = worst.explain(frames, recorder_ns and {} or frames, usual_ns, options.worst or 5)
   end
   add_warnings(summary, own, unfinished)
-  return summary
+  return summary, threads, frames
 end
 
 return M

@@ -28,7 +28,7 @@ local M = {}
 ---@field enabled fun(self: luaperf.Tracer): boolean
 ---@field clear fun(self: luaperf.Tracer)
 ---@field dropped fun(self: luaperf.Tracer): integer Events that were not kept.
----@field write fun(self: luaperf.Tracer, path: string): boolean?, string?, integer? As Chrome Trace JSON.
+---@field write fun(self: luaperf.Tracer, path: string): boolean?, string?, integer? A .despiker is a stream, else JSON.
 ---@field json fun(self: luaperf.Tracer): string
 ---@field close fun(self: luaperf.Tracer) Disables and uninstalls it.
 ---@field [string] function
@@ -61,6 +61,14 @@ end
 ---@return luaperf.Tracer
 function M.new(options)
   return tracing.new(core.unmetered(require("luaperf.trace.options").settle, options))
+end
+
+--- Makes a sender, which streams frames to a viewer once it is started.
+---@param tracers luaperf.Tracer|luaperf.Tracer[]
+---@param options? luaperf.SenderOptions
+---@return luaperf.Sender
+function M.sender(tracers, options)
+  return require("luaperf.trace.sender").new(tracers, options)
 end
 
 ---@type fun(): luaperf.Tracer?

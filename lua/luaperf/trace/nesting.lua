@@ -1,4 +1,6 @@
 --- Finds each zone's place among the others, and its self time. Pure.
+local core = require "luaperf.core"
+
 local M = {}
 
 ---@class luaperf.NestedZone: luaperf.Zone
@@ -9,12 +11,7 @@ local M = {}
 
 ---@param zones luaperf.Zone[]
 local function sort(zones)
-  table.sort(zones, function(a, b)
-    if a.start_ns ~= b.start_ns then
-      return a.start_ns < b.start_ns
-    end
-    return a.end_ns > b.end_ns or a.end_ns == b.end_ns and a.order < b.order
-  end)
+  core.sort_by(zones, "start_ns", "-end_ns", "order")
 end
 
 ---@param parent luaperf.NestedZone
@@ -25,19 +22,20 @@ end
 
 ---@param zones luaperf.NestedZone[] Of one track.
 local function nest(zones)
-  local stack, open = {}, {}
+  local parent, open = nil, {}
   sort(zones)
   for _, zone in ipairs(zones) do
-    while stack[1] and stack[#stack].end_ns <= zone.start_ns and stack[#stack].end_ns < zone.end_ns do
-      local name = table.remove(stack).name
-      open[name] = open[name] - 1
+    local name, start_ns, end_ns = zone.name, zone.start_ns, zone.end_ns
+    while parent and parent.end_ns <= start_ns and parent.end_ns < end_ns do
+      open[parent.name], parent = open[parent.name] - 1, parent.parent
     end
-    zone.parent, zone.level, zone.self_ns = stack[#stack], #stack + 1, zone.end_ns - zone.start_ns
-    zone.recursive = (open[zone.name] or 0) > 0 or nil
-    if zone.parent then
-      take_from(zone.parent, zone)
+    local same = open[name] or 0
+    zone.parent, zone.level, zone.self_ns = parent, parent and parent.level + 1 or 1, end_ns - start_ns
+    zone.recursive = same > 0 or nil
+    if parent then
+      take_from(parent, zone)
     end
-    stack[#stack + 1], open[zone.name] = zone, (open[zone.name] or 0) + 1
+    parent, open[name] = zone, same + 1
   end
 end
 
@@ -72,7 +70,9 @@ function M.threads(tracks)
       by_host[host] = {}
       threads[#threads + 1] = by_host[host]
     end
-    nest(track.zones)
+    if not track.nested then
+      nest(track.zones)
+    end
     table.move(track.zones, 1, #track.zones, #by_host[host] + 1, by_host[host])
     mixed[by_host[host]] = mixed[by_host[host]] or track.host
   end

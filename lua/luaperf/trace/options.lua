@@ -28,6 +28,17 @@ M.RULES = {
 
 local FRAME_RULES = { name = check.of_type("string"), level = check.integer(0, 500) }
 
+---@param frame string|table|nil The option.
+---@param where string
+---@return { name: string?, level: integer? }
+function M.frame(frame, where)
+  return check.fields(
+    type(frame) == "string" and { name = frame } or frame --[[@as table?]],
+    FRAME_RULES,
+    where .. ": frame"
+  )
+end
+
 -- By config: the software events that a thread can read with no counter, and so with no permission.
 local WITHOUT_COUNTER = { [1] = "task-clock", [2] = "page-faults", [3] = "context-switches" }
 
@@ -80,8 +91,7 @@ end
 ---@return table
 function M.settle(options)
   options = check.fields(options, M.RULES, "trace.new: options")
-  local frame = type(options.frame) == "string" and { name = options.frame } or options.frame
-  frame = check.fields(frame --[[@as table?]], FRAME_RULES, "trace.new: options: frame")
+  local frame = M.frame(options.frame, "trace.new: options")
   local zones, gauges, missing = check.as_list(options.zones), {}, {}
   if #zones > MAX_ZONES or zones[1] and not options.counters then
     check.fail("trace.new: options: 'zones' takes up to %d names, and needs 'counters'", MAX_ZONES)

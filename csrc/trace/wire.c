@@ -1,0 +1,83 @@
+#include "trace/wire.h"
+
+#include <float.h>
+
+enum { CHECKPOINT, ZONE_START, ZONE_END, INFO, VARIABLE };
+enum { INT32 = 1, UINT32, FLOAT32 };
+
+#define CHECKPOINT_BYTES 9
+#define LONGEST_EVENT (16 + sizeof(WireName))
+
+void wire_name(WireName *name, Text text) {
+  if (text.size == 0) text = (Text){"(unnamed)", strlen("(unnamed)")};
+  size_t size = text.size;
+  if (size > WIRE_MAX_NAME) { /* between two characters */
+    for (size = WIRE_MAX_NAME; size > WIRE_MAX_NAME - 3 && (text.bytes[size] & 0xc0) == 0x80;)
+      size--;
+  }
+  name->size = (uint8_t)size;
+  for (size_t i = 0; i < size; i++) name->bytes[i] = (char)(text.bytes[i] ? text.bytes[i] : '?');
+}
+
+static uint8_t *put_groups(uint8_t *at, uint64_t value, int count) {
+  for (int i = 0; i < count; i++, value >>= 7) *at++ = (uint8_t)(0x80 | value);
+  return at;
+}
+
+/* Returns where the rest of the event goes; NULL when out of memory. */
+static uint8_t *begin_event(Wire *wire, int id, uint64_t time) {
+  if (!buffer_reserve(&wire->bytes, LONGEST_EVENT)) return NULL;
+  uint8_t *first = (uint8_t *)wire->bytes.bytes + wire->bytes.size;
+  uint8_t *at = first + 1;
+  uint64_t gap = time > wire->now ? time - wire->now : 0;
+  wire->now += gap;
+  for (; gap && at - first <= 7; gap >>= 7) *at++ = (uint8_t)(0x80 | gap);
+  *first = (uint8_t)((at - first - 1) << 5 | id);
+  return at;
+}
+
+static void finish_event(Wire *wire, uint8_t *at, const WireName *name) {
+  if (name) {
+    *at++ = INFO;
+    /* A copy of a fixed size needs no call, and there is room for it. */
+    name->size < 16 ? memcpy(at, name, 16) : memcpy(at, name, 1 + name->size);
+    at += 1 + name->size;
+  }
+  wire->bytes.size = (size_t)((char *)at - wire->bytes.bytes);
+}
+
+void wire_start_zone(Wire *wire, uint64_t time, const WireName *name) {
+  uint8_t *at = begin_event(wire, ZONE_START, time);
+  wire->last_start = wire->now;
+  if (at) finish_event(wire, at, name);
+}
+
+void wire_end_zone(Wire *wire, uint64_t time) {
+  uint8_t *at = begin_event(wire, ZONE_END, time);
+  if (at) finish_event(wire, at, NULL);
+}
+
+void wire_variable(Wire *wire, uint64_t time, const WireName *name, Arg value) {
+  /* At a zone's own time, Despiker would take the variable's name for the zone's. */
+  uint8_t *at = begin_event(wire, VARIABLE, time > wire->last_start ? time : wire->last_start + 1);
+  if (!at) return;
+  uint32_t bits = (uint32_t)value.integer;
+  if (value.kind == ARG_INTEGER && value.integer >= INT32_MIN && value.integer <= UINT32_MAX) {
+    *at++ = value.integer < 0 ? INT32 : UINT32;
+  } else {
+    double real = value.kind == ARG_INTEGER ? (double)value.integer : value.real;
+    float narrow = real > FLT_MAX ? FLT_MAX : real < -FLT_MAX ? -FLT_MAX : (float)real;
+    memcpy(&bits, &narrow, sizeof bits);
+    *at++ = FLOAT32;
+  }
+  finish_event(wire, put_groups(at, __builtin_bswap32(bits), 5), name);
+}
+
+void wire_chunk(Buffer *out, uint32_t thread, uint64_t time, Text events) {
+  const uint32_t header[] = {thread, (uint32_t)(CHECKPOINT_BYTES + events.size)};
+  uint8_t checkpoint[CHECKPOINT_BYTES] = {CHECKPOINT};
+  put_groups(checkpoint + 1, time, CHECKPOINT_BYTES - 1);
+  buffer_add(out, header, sizeof header);
+  buffer_add(out, checkpoint, sizeof checkpoint);
+  buffer_add(out, events.bytes, events.size);
+}

@@ -1,0 +1,42 @@
+/* The bytes of a stream, as Despiker reads them. docs/formats.md has the layout. */
+#ifndef LUAPERF_TRACE_WIRE_H
+#define LUAPERF_TRACE_WIRE_H
+
+#include "emit/buffer.h"
+#include "trace/args.h"
+
+#define WIRE_TICK_NS 100
+#define WIRE_MAX_NAME 255
+#define WIRE_MAX_DEPTH 640
+#define WIRE_MAX_THREADS 1024
+#define WIRE_MAX_CHUNKS 216000
+
+/* 1 to 255 bytes, none of them NUL. */
+typedef struct {
+  uint8_t size;
+  char bytes[WIRE_MAX_NAME];
+} WireName;
+
+/* One thread's events. Each function moves an earlier time up to `now`. */
+typedef struct {
+  Buffer bytes;
+  uint64_t now;
+  uint64_t last_start;
+} Wire;
+
+void wire_name(WireName *name, Text text);
+
+static inline bool wire_same_name(const WireName *a, const WireName *b) {
+  return a->size == b->size && same_bytes(a->bytes, b->bytes, a->size);
+}
+
+void wire_start_zone(Wire *wire, uint64_t time, const WireName *name);
+void wire_end_zone(Wire *wire, uint64_t time);
+
+/* Only inside a zone. An integer that does not fit in 32 bits becomes a float. */
+void wire_variable(Wire *wire, uint64_t time, const WireName *name, Arg value);
+
+/* Adds a chunk to `out`: a checkpoint at `time`, and then the events. */
+void wire_chunk(Buffer *out, uint32_t thread, uint64_t time, Text events);
+
+#endif

@@ -1,0 +1,30 @@
+--- Reads a trace in either format, told apart by content.
+local check = require "luaperf.util.check"
+local chrome = require "luaperf.trace.chrome"
+local stream = require "luaperf.trace.stream"
+local system = require "luaperf.util.system"
+local text = require "luaperf.util.text"
+
+local M = {}
+
+M.MAX_BYTES = 1 << 30
+
+--- Raises, naming the source and the cause.
+---@param bytes string
+---@param source string
+---@return luaperf.Trace
+function M.bytes(bytes, source)
+  if stream.recognises(bytes) or source:find("%.despiker$") then
+    return stream.parse(bytes)
+  end
+  local valid, result = pcall(chrome.parse, text.from_file(bytes))
+  return valid and result or check.fail("%s: %s", source, result)
+end
+
+---@param path string
+---@return luaperf.Trace
+function M.file(path)
+  return M.bytes(check.must(system.read(path, M.MAX_BYTES)), path)
+end
+
+return M

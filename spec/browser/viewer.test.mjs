@@ -1,0 +1,186 @@
+import assert from "node:assert/strict";
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { after, test } from "node:test";
+import {
+  command,
+  fileUrl,
+  launch,
+  lua,
+  luaperf,
+  root,
+  scratch,
+  screenshot,
+  serving,
+  shows,
+  visit,
+} from "./support.mjs";
+
+const browser = await launch();
+after(() => browser.close());
+
+const HOSTILE = '</script><img src=x onerror="alert(1)"> $data %1';
+
+// Ten frames of 1 ms, of which the fifth has a zone 8 ms longer.
+function writeTrace(name) {
+  const events = [];
+  for (let frame = 0; frame < 10; frame++) {
+    const [ts, extra] = [frame * 20000, frame === 4 ? 8000 : 0];
+    const counts = { "task-clock": 1e6, "page-faults": 0, "lua.collections": 0 };
+    events.push(
+      { name: "frame", ph: "X", ts, dur: 1000 + extra, pid: 1, tid: 1, args: counts },
+      { name: "draw", ph: "X", ts, dur: 500, pid: 1, tid: 1 },
+      {
+        name: HOSTILE,
+        ph: "X",
+        ts: ts + 500,
+        dur: 400 + extra,
+        pid: 1,
+        tid: 1,
+        args: { [HOSTILE]: HOSTILE },
+      },
+      { name: "hit", ph: "I", ts: ts + 700, pid: 1, tid: 1 },
+      { name: "entities", ph: "C", ts: ts + 10, pid: 1, tid: 1, args: { value: frame } },
+    );
+  }
+  writeFileSync(join(scratch, name), JSON.stringify(events));
+}
+
+async function tipAt(page, share, y) {
+  await page.evaluate(() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done))));
+  const box = await page.locator("#flame").boundingBox();
+  await page.mouse.move(box.x + box.width * share - 1, box.y + y);
+  await page.mouse.move(box.x + box.width * share, box.y + y);
+  return (await page.isVisible("#tip")) ? page.innerText("#tip") : "";
+}
+
+const SECOND_ROW = 70;
+
+test("the worst-frame key lands on the hitch of the live example", async (t) => {
+  const game = await serving(join(root, "examples/tracing/live.lua"));
+  t.after(game.stop);
+  const page = await visit(t, browser, game.url, "dark");
+  await shows(page, "#status", "live");
+  await shows(page, "#title", /Frame [2-9]\d\d /);
+  await page.keyboard.press("1");
+  await shows(page, "#title", "Frame 90 ");
+  await shows(page, "#status", "paused");
+  await shows(page, "#evidence", "“find path” took");
+  assert.match(await page.innerText("#zones tbody tr"), /^find path\s+3\s/);
+  await screenshot(page, "viewer.png");
+  for (const [key, frame] of [
+    ["h", 89],
+    ["ArrowLeft", 88],
+    ["l", 89],
+    ["ArrowRight", 90],
+    ["L", 91],
+  ]) {
+    await page.keyboard.press(key);
+    await shows(page, "#title", `Frame ${frame} `);
+  }
+  await page.keyboard.press(" ");
+  await shows(page, "#title", /Frame [2-9]\d\d /);
+  game.child.kill();
+  await shows(page, "#status", "complete");
+});
+
+test("a file's page zooms, pans, searches and explains, and names stay text", async (t) => {
+  writeTrace("a.json");
+  luaperf("view", "a.json", "--html", "a.html", "--budget", "2ms");
+  const page = await visit(t, browser, fileUrl("a.html"));
+  await shows(page, "#title", "Frame 5 · 9.00 ms");
+  await shows(page, "#statistics", "10 · median 1.00 ms · p99 9.00 ms · max 9.00 ms · 1 over budget");
+  await shows(page, "#evidence", `Cause: off the CPU. “${HOSTILE}” took 8.40 ms, usually 400 µs.`);
+  assert.equal(
+    await tipAt(page, 0.5, SECOND_ROW),
+    `${HOSTILE}\n8.40 ms (93%), self 8.40 ms\nstarts at 500 µs\n${HOSTILE}: ${JSON.stringify(HOSTILE)}`,
+  );
+  assert.equal(await page.locator("img").count(), 0);
+
+  await page.keyboard.press("h");
+  assert.match(await tipAt(page, 0.95, SECOND_ROW), /^$/);
+  for (const key of "===") await page.keyboard.press(key);
+  assert.match(await tipAt(page, 0.95, SECOND_ROW), /onerror/);
+  for (const key of "aaaaa") await page.keyboard.press(key);
+  assert.match(await tipAt(page, 0.95, SECOND_ROW), /^draw\n500 µs/);
+  await page.mouse.down({ button: "right" });
+  await page.mouse.move(600, 400, { steps: 4 });
+  await page.mouse.up({ button: "right" });
+  assert.match(await tipAt(page, 0.95, SECOND_ROW), /onerror/);
+  await page.keyboard.press("0");
+  assert.match(await tipAt(page, 0.7, 36), /^hit\nan instant at 700 µs/);
+  await page.mouse.wheel(0, -100);
+  await page.waitForTimeout(100);
+  assert.match(await tipAt(page, 0.92, SECOND_ROW), /onerror/);
+
+  await page.selectOption("#scope", "all");
+  await shows(page, "#zones tbody tr", /^frame1018.0 ms1.00 ms9.00 ms/);
+  await page.keyboard.type("/ONERROR\n");
+  await shows(page, "#title", "Frame 5 ");
+  assert.equal(await page.locator("#zones tbody tr").count(), 1);
+  await page.keyboard.press("v");
+  await page.waitForSelector("#variables", { state: "hidden" });
+  await page.click("#strip", { position: { x: 52 + 14 * 7.5, y: 50 } });
+  await shows(page, "#title", "Frame 8 ");
+  await page.click("#theme");
+  assert.equal(await page.evaluate(() => getComputedStyle(document.body).backgroundColor), "rgb(17, 20, 25)");
+});
+
+test("what is saved gives the same summary as what was opened", async (t) => {
+  luaperf("trace", join(root, "examples/tracing/game.lua"), "-o", "game.json");
+  const viewer = await serving(command, "view", "game.json");
+  t.after(viewer.stop);
+  const page = await visit(t, browser, viewer.url);
+  await shows(page, "#title", "Frame 150 ");
+  const [saved] = await Promise.all([page.waitForEvent("download"), page.click("#save")]);
+  await saved.saveAs(join(scratch, "saved.json"));
+  assert.equal(
+    luaperf("frames", "saved.json", "--format", "json"),
+    luaperf("frames", "game.json", "--format", "json"),
+  );
+  lua("-e", 'require("spec.support.tracing").check_json(io.open("saved.json"):read("a"))');
+});
+
+test("a stream that is cut off shows what it has, and where it ends", async (t) => {
+  luaperf("trace", join(root, "examples/tracing/game.lua"), "-o", "game.despiker");
+  writeFileSync(
+    join(scratch, "cut.despiker"),
+    readFileSync(join(scratch, "game.despiker")).subarray(0, 5000),
+  );
+  luaperf("view", "cut.despiker", "--html", "cut.html");
+  const page = await visit(t, browser, fileUrl("cut.html"));
+  await shows(page, "#notices", "the stream is cut off at offset 5000");
+  await shows(page, "#statistics", /^\d\d · median/);
+});
+
+test("a trace with no frames, or nothing at all, still opens", async (t) => {
+  writeTrace("b.json");
+  luaperf("view", "b.json", "--html", "b.html", "--frame", "tick");
+  await shows(await visit(t, browser, fileUrl("b.html")), "#zones tbody tr", /^draw10/);
+  writeFileSync(join(scratch, "empty.json"), "[]");
+  luaperf("view", "empty.json", "--html", "empty.html");
+  await shows(await visit(t, browser, fileUrl("empty.html")), "#details", "there is no frame");
+});
+
+test("the page keeps only the newest frames, unless it is paused on an older one", async (t) => {
+  const viewer = await serving(command, "view", "--keep", "3");
+  t.after(viewer.stop);
+  const page = await visit(t, browser, viewer.url);
+  async function sendFrame(number) {
+    const checkpoint = [0, 128, 128 + number, 128, 128, 128, 128, 128, 128];
+    const events = Buffer.from([...checkpoint, 1, 3, 5, ...Buffer.from("frame"), 0x22, 0x80 + number]);
+    viewer.child.stdin.write(
+      Buffer.concat([Buffer.from(new Uint32Array([0, events.length]).buffer), events]),
+    );
+    while ((await (await fetch(viewer.url + "data?after=99")).json()).about.last < number);
+  }
+  for (let number = 1; number <= 5; number++) await sendFrame(number);
+  await shows(page, "#title", "Frame 5 ");
+  await shows(page, "#statistics", "3 · median 400 ns");
+  await page.keyboard.press("h");
+  for (let number = 6; number <= 9; number++) await sendFrame(number);
+  await page.waitForTimeout(300);
+  await shows(page, "#title", "Frame 4 ");
+  await page.keyboard.press(" ");
+  await shows(page, "#statistics", "3 · median 800 ns");
+});
