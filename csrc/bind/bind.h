@@ -27,10 +27,10 @@ void bind_loop(lua_State *L);
 void bind_perf_stat(lua_State *L);
 void bind_process(lua_State *L);
 void bind_self(lua_State *L);
-void bind_sort(lua_State *L);
 void bind_trace(lua_State *L);
 void bind_vendor(lua_State *L);
 void bind_vm(lua_State *L);
+void bind_zones(lua_State *L);
 
 /* Registers a handle's metatable. `close` is its close method, __close and __gc. The metatable is
  * upvalue 1 of each of `methods`. */

@@ -123,8 +123,8 @@ __attribute__((visibility("default"))) int luaopen_luaperf_core(lua_State *L) {
   bind_perf_stat(L);
   bind_process(L);
   bind_self(L);
-  bind_sort(L);
   bind_trace(L);
   bind_vendor(L);
+  bind_zones(L);
   return 1;
 }

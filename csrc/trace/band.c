@@ -151,7 +151,7 @@ static void park_zone(Band *band, uint64_t time) {
 }
 
 /* When a coroutine yields or is resumed is not recorded, only that it was between two events. */
-static void switch_track(Band *band, uint64_t track, uint64_t time) {
+__attribute__((noinline)) static void switch_track(Band *band, uint64_t track, uint64_t time) {
   uint64_t frame_track = band->frame.depth ? zone_at(band, band->frame.depth - 1)->track : 0;
   uint64_t resumed = band->frame.depth && band->frame.sending ? band->wire.now : time;
   band->track = track;
@@ -237,7 +237,7 @@ void band_end_zones(Band *band, uint64_t time, const uint64_t *spared) {
 }
 
 /* Zones that are open at either end of the frame are cut there, so that they can be inside it. */
-void band_keep_step(Band *band, uint64_t time, uint64_t frames) {
+__attribute__((noinline)) void band_keep_step(Band *band, uint64_t time, uint64_t frames) {
   const Score *score = band->score;
   while (band->frames < frames && !band->frame.depth) {
     Period period = period_of(score, band->frames);
@@ -270,7 +270,7 @@ static bool must_hold_back(Band *band) {
   return ++band->flushes_held < stride && band->wire.bytes.size <= CHUNK_BYTES;
 }
 
-void band_flush(Band *band, bool last) {
+__attribute__((noinline)) void band_flush(Band *band, bool last) {
   Score *score = band->score;
   Buffer *bytes = &band->wire.bytes;
   bool in_frame = band->frame.depth && band->frame.sending;

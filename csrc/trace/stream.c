@@ -30,6 +30,7 @@ typedef struct {
   double wire_ticks; /* in one of the tracer's */
   uint64_t until;    /* later records are left for the next update */
   bool keep_step;
+  const uint64_t *block;
 } Pass;
 
 /* Takes the record at `at`; false stops before it. */
@@ -57,15 +58,23 @@ static uint64_t wire_time(const Pass *pass, uint64_t ticks) {
   return (uint64_t)(int64_t)((double)(int64_t)ticks * pass->wire_ticks);
 }
 
+/* NULL if it has been reused. The caller's own ring cannot change meanwhile, and needs no copy. */
+static const uint64_t *block_of(const Pass *pass, uint64_t number, size_t words) {
+  const Ring *ring = &pass->source->lane->ring;
+  uint64_t *copy = pass->stream->block;
+  if (lane_is_own(pass->source->lane)) return ring->slots[number % ring->slot_count];
+  return ring_copy_block(ring, number, copy, words) ? copy : NULL;
+}
+
 /* False if the block under the cursor has been reused. */
-TRACE_INLINE bool walk(const Pass *pass, Cursor *cursor, Taker take) {
-  uint64_t *block = pass->stream->block;
+TRACE_INLINE bool walk(Pass *pass, Cursor *cursor, Taker take) {
   uint64_t end = pass->source->extent.position;
   while (cursor->position < end) {
     uint64_t number = cursor->position / BLOCK_WORDS;
     size_t at = cursor->position % BLOCK_WORDS;
     size_t words = number == end / BLOCK_WORDS ? end % BLOCK_WORDS : BLOCK_WORDS;
-    if (!ring_copy_block(&pass->source->lane->ring, number, block, words)) return false;
+    const uint64_t *block = pass->block = block_of(pass, number, words);
+    if (!block) return false;
     if (at == 0) {
       at = BLOCK_HEADER;
       cursor->ordinal = block[BLOCK_FIRST_EVENT];
@@ -83,7 +92,7 @@ TRACE_INLINE bool walk(const Pass *pass, Cursor *cursor, Taker take) {
 
 static bool look_for_frame(const Pass *pass, Cursor *cursor, size_t at) {
   (void)cursor;
-  const uint64_t *block = pass->stream->block;
+  const uint64_t *block = pass->block;
   const WireName *wanted = &pass->stream->score.frame_name;
   if (record_tag(block[at]) != TAG_BEGIN) return true;
   WireName name;
@@ -93,7 +102,7 @@ static bool look_for_frame(const Pass *pass, Cursor *cursor, size_t at) {
 }
 
 static void send_event(const Pass *pass, Cursor *cursor, size_t at, uint64_t time) {
-  const uint64_t *block = pass->stream->block;
+  const uint64_t *block = pass->block;
   Source *source = pass->source;
   Band *band = &source->band;
   uint64_t offsets = block[at + 1];
@@ -112,7 +121,7 @@ static void send_event(const Pass *pass, Cursor *cursor, size_t at, uint64_t tim
 }
 
 TRACE_INLINE bool send_record(const Pass *pass, Cursor *cursor, size_t at) {
-  const uint64_t *block = pass->stream->block;
+  const uint64_t *block = pass->block;
   Band *band = &pass->source->band;
   Tag tag = record_tag(block[at]);
   uint64_t payload = block[at] >> TAG_BITS;
@@ -148,15 +157,19 @@ static void skip_to_oldest(Source *source) {
 
 static void survey(Pass *pass, Source *source) {
   pass->source = source;
-  if (source->extent.position != __atomic_load_n(&source->lane->ring.published, __ATOMIC_ACQUIRE) ||
-      source->cursor.position != source->extent.position)
-    source->extent = lane_extent(source->lane, pass->stream->block);
+  const Lane *lane = source->lane;
+  uint64_t cleared = lane->cleared;
+  uint64_t position = __atomic_load_n(&lane->ring.published, __ATOMIC_ACQUIRE);
+  /* Counting the events takes a pass over them, and matters only if there may be too many. */
+  source->extent = position / 2 < source->cursor.position / 2 + lane->tracer->options.capacity
+                       ? (Extent){.position = position, .first_kept = cleared, .cleared = cleared}
+                       : lane_extent(lane, pass->stream->block);
   skip_to_oldest(source);
   Cursor cursor = source->cursor;
   if (!source->framed && pass->stream->score.for_despiker) walk(pass, &cursor, look_for_frame);
 }
 
-static void send_records(Pass *pass, Source *source) {
+__attribute__((flatten)) static void send_records(Pass *pass, Source *source) {
   pass->source = source;
   if (!walk(pass, &source->cursor, send_record)) skip_to_oldest(source);
 }
@@ -166,7 +179,7 @@ static void send_records(Pass *pass, Source *source) {
  * with its own is given one update to catch up. */
 static void update(Stream *stream, bool last, bool keep_frame) {
   Score *score = &stream->score;
-  Pass pass = {stream, NULL, ticks_length_ns() / WIRE_TICK_NS, UINT64_MAX, false};
+  Pass pass = {stream, NULL, ticks_length_ns() / WIRE_TICK_NS, UINT64_MAX, false, NULL};
   uint64_t frames_before = score->frames;
   for (int i = 0; i < stream->tracer_count; i++) {
     const Lane *newest = stream->tracers[i]->lanes;

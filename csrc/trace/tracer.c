@@ -220,6 +220,10 @@ Lane *tracer_lane(Tracer *tracer, Lane *hint) {
   return lane;
 }
 
+bool lane_is_own(const Lane *lane) {
+  return lane->thread == trace_thread.serial;
+}
+
 Lane *trace_lane(void) {
   TraceThread *thread = &trace_thread;
   uint64_t generation = trace_generation;

@@ -136,7 +136,9 @@ void tracer_count_reader(Tracer *tracer, int change);
 /* The calling thread's lane, ready to write; NULL if it cannot have one. `hint` may be NULL. */
 Lane *tracer_lane(Tracer *tracer, Lane *hint);
 
-/* The same in the installed tracer; NULL unless that is enabled. */
+bool lane_is_own(const Lane *lane);
+
+/* The calling thread's lane in the installed tracer; NULL unless that is enabled. */
 Lane *trace_lane(void);
 
 /* Makes every thread look its lane and coroutine up again. */

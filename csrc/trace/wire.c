@@ -8,7 +8,23 @@ enum { INT32 = 1, UINT32, FLOAT32 };
 #define CHECKPOINT_BYTES 9
 #define LONGEST_EVENT (16 + sizeof(WireName))
 
+/* For `size` of at most 8. False if a byte is NUL. */
+TRACE_INLINE bool copy_word(char *to, const char *from, size_t size) {
+  const uint64_t ones = UINT64_MAX / 255;
+  uint64_t word = ones;
+  memcpy(&word, from, size);
+  memcpy(to, from, size);
+  return !((word - ones) & ~word & ones << 7);
+}
+
 void wire_name(WireName *name, Text text) {
+  name->size = (uint8_t)text.size;
+  if (text.size >= 4 && text.size <= 16) { /* most are, and then two words cover them */
+    size_t last = text.size - (text.size < 8 ? 4 : 8);
+    if (text.size < 8 ? copy_word(name->bytes, text.bytes, 4) && copy_word(name->bytes + last, text.bytes + last, 4)
+                      : copy_word(name->bytes, text.bytes, 8) && copy_word(name->bytes + last, text.bytes + last, 8))
+      return;
+  }
   if (text.size == 0) text = (Text){"(unnamed)", strlen("(unnamed)")};
   size_t size = text.size;
   if (size > WIRE_MAX_NAME) { /* between two characters */

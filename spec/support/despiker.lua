@@ -24,7 +24,8 @@ local function read_chunk(thread, payload)
   assert(thread.chunks <= 216000, "too many chunks")
   assert(thread.chunks == 1 or payload:byte() == 0, "a later chunk lacks its checkpoint")
   while at <= #payload do
-    local first, gap = payload:byte(at), nil
+    local first = payload:byte(at)
+    local gap
     local kind, top = first % 32, open[#open]
     gap, at = number(payload, at + 1, first // 32)
     clock = clock + gap

@@ -46,6 +46,17 @@ local function events_of(odd, paired)
   return events
 end
 
+function T.the_short_cut_for_plain_events_reads_what_the_library_does()
+  local draw, lines = random.new(3), {}
+  for i = 1, 2000 do
+    local ts, dur = ("%." .. i % 5 .. "f"):format(draw() * 1e9), ("%." .. i % 4 .. "f"):format(draw() * 1e7)
+    local name = ({ "frame", "é", 'a\\"b', "" })[i % 4 + 1]
+    lines[i] = ('{"ph": "X","name":"%s","ts":%s,"dur":%s ,"pid":1,"tid":%d@}'):format(name, ts, dur, i // 700)
+  end
+  local json = "[" .. table.concat(lines, ",\r\n") .. "]"
+  lu.assertEquals(summarize((json:gsub("@", ""))), summarize((json:gsub("@", ',"args":{}'))))
+end
+
 function T.every_form_of_a_trace_gives_the_same_summary()
   local odd = { [40] = { 9000, {} } }
   local array, paired = core.json(events_of(odd)), core.json(events_of(odd, true), true)

@@ -154,11 +154,11 @@ end
 
 function T.any_name_becomes_one_that_the_format_allows()
   local sender = sending(tracing.start())
-  for _, name in ipairs({ "", "a\0b", ("é"):rep(200), "\xff" }) do
+  for _, name in ipairs({ "", "a\0b", "four\0", "\0 and eight", ("é"):rep(200), "\xff" }) do
     trace.call(name, os.clock)
   end
   sender:update()
-  lu.assertEquals(shapes(), "(unnamed) a?b " .. ("é"):rep(127) .. " \xff")
+  lu.assertEquals(shapes(), "(unnamed) a?b four? ? and eight " .. ("é"):rep(127) .. " \xff")
 end
 
 function T.each_update_sends_the_whole_frames_that_are_new()
@@ -299,11 +299,12 @@ function T.any_sequence_of_calls_keeps_to_the_rules()
       leave, leave,
       function(tracer) tracer:counter("n", 1) end,
       function() assert(sender:update()) end,
-      function(tracer) tracer[pick({ "clear", "disable", "enable", "enable", "enable", "enable" })](tracer) end,
+      function(tracer) tracer[pick({ "clear", "disable", "enable", "enable", "enable" })](tracer) end,
       function() return coroutine.isyieldable() and coroutine.yield() end,
       function()
         local slot = pick({ 1, 2, 3 })
-        routines[slot] = routines[slot] and coroutine.resume(routines[slot]) and routines[slot] or coroutine.create(function() act(12) end)
+        local alive = routines[slot] and coroutine.resume(routines[slot])
+        routines[slot] = alive and routines[slot] or coroutine.create(function() act(12) end)
       end,
     }
     a:enable()

@@ -347,6 +347,16 @@ function core.perf_rows(output) end
 
 -- Tracing
 
+--- Adds a luaperf.Zone to its track for each event from `at` on, while they are plain: see trace/plain.h.
+---@param json string
+---@param at integer
+---@param count integer Of the events so far.
+---@param track_of fun(pid: integer, tid: integer): luaperf.Track
+---@return integer at
+---@return integer count
+---@return integer last_ns
+function core.add_plain_zones(json, at, count, track_of) end
+
 --- A stream on its way to a reader. Closing it sends the rest.
 ---@class luaperf.Feed
 ---@field update fun(self: luaperf.Feed): boolean?, string?, integer? False once the reader has gone.

@@ -5,7 +5,9 @@ local core = require "luaperf.core"
 
 local M = {}
 
-local PIECE_BYTES = 1 << 16
+local PIECE_BYTES = 1 << 12
+
+local type = type
 
 ---@class luaperf.Zone
 ---@field name string
@@ -61,8 +63,8 @@ end
 local function decode_piece(json, start, decode)
   local finish = json:find("}[ \t\r\n]*,[ \t\r\n]*{", start + PIECE_BYTES)
   local valid, events = pcall(decode, finish and "[" .. json:sub(start, finish) .. "]" or "")
-  for _, event in ipairs(valid and events or {}) do
-    valid = valid and type(event) == "table"
+  for i = 1, valid and #events or 0 do
+    valid = valid and type(events[i]) == "table"
   end
   return valid and events or nil, finish or #json
 end
@@ -72,11 +74,12 @@ end
 ---@param at integer
 ---@param decode fun(json: string): any
 ---@param visit fun(event: table)
+---@param skip fun(json: string, at: integer): integer Takes the events that need no decoding.
 ---@return integer? after The array; nil if it is cut off.
-local function each_event(json, at, decode, visit)
+local function each_event(json, at, decode, visit, skip)
   local singly_until = 0
   while true do
-    local start = json:find("[^ \t\r\n,]", at)
+    local start = json:find("[^ \t\r\n,]", skip(json, at))
     if not start or json:byte(start) == 93 then
       return start and start + 1
     elseif json:byte(start) ~= 123 then
@@ -93,8 +96,8 @@ local function each_event(json, at, decode, visit)
       local valid, event = pcall(decode, json:sub(start, finish))
       events = { valid and event or check.fail("the event at byte %d is not valid JSON (%s)", start, event) }
     end
-    for _, event in ipairs(events) do
-      visit(event)
+    for i = 1, #events do
+      visit(events[i])
     end
     at = finish + 1
   end
@@ -103,8 +106,8 @@ end
 ---@param microseconds any
 ---@return integer? ns
 local function nanoseconds(microseconds)
-  local value = type(microseconds) == "string" and tonumber(microseconds) or microseconds
-  if type(value) == "number" and value > -4e15 and value < 4e15 then
+  local value = type(microseconds) == "number" and microseconds or tonumber(microseconds or "")
+  if value and value > -4e15 and value < 4e15 then
     -- In two parts, because microseconds since 1970 leave a float no room for more digits.
     local whole = value // 1
     return (whole | 0) * 1000 + (((value - whole) * 1000 + 0.5) // 1 | 0)
@@ -179,6 +182,7 @@ end
 --- Collects events into a trace.
 ---@param trace luaperf.Trace
 ---@return fun(event: table) add
+---@return fun(json: string, at: integer): integer add_plain
 ---@return fun(): integer finish Returns how many events were unusable.
 local function collector(trace)
   local tracks, by_id, count, unusable, last_ns = trace.tracks, {}, 0, 0, math.mininteger
@@ -224,7 +228,13 @@ local function collector(trace)
       track.host = args.thread ~= event.tid and args.thread and track_of(event.pid, args.thread) or nil
     end
   end
-  return add,
+  local function add_plain(json, at)
+    local until_ns
+    at, count, until_ns = core.add_plain_zones(json, at, count, track_of)
+    last_ns = math.max(last_ns, until_ns)
+    return at
+  end
+  return add, add_plain,
     function()
       for _, track in ipairs(tracks) do
         unusable = unusable + pair_marks(track, last_ns)
@@ -250,8 +260,8 @@ function M.parse(json)
     )
   end
   local trace = { tracks = {}, values = {}, own = {}, warnings = {} }
-  local add, finish = collector(trace)
-  local after = each_event(json, start, cjson.decode, add)
+  local add, add_plain, finish = collector(trace)
+  local after = each_event(json, start, cjson.decode, add, add_plain)
   local unusable = finish()
   local _, rest = pcall(cjson.decode, "{" .. (after and json:match("^[ \t\r\n]*,(.*})", after) or "}"))
   local metadata = type(rest) == "table" and type(rest.metadata) == "table" and rest.metadata.luaperf

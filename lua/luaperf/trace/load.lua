@@ -14,6 +14,7 @@ M.MAX_BYTES = 1 << 30
 ---@param source string
 ---@return luaperf.Trace
 function M.bytes(bytes, source)
+  system.expect_large_heap()
   if stream.recognises(bytes) or source:find("%.despiker$") then
     return stream.parse(bytes)
   end

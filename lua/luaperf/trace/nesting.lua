@@ -17,7 +17,8 @@ end
 ---@param parent luaperf.NestedZone
 ---@param child luaperf.NestedZone
 local function take_from(parent, child)
-  parent.self_ns = math.max(parent.self_ns - (math.min(child.end_ns, parent.end_ns) - child.start_ns), 0)
+  local left_ns = parent.self_ns - (child.end_ns < parent.end_ns and child.end_ns or parent.end_ns) + child.start_ns
+  parent.self_ns = left_ns > 0 and left_ns or 0
 end
 
 ---@param zones luaperf.NestedZone[] Of one track.

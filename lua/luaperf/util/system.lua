@@ -25,6 +25,14 @@ local SIGNALS = {
 --- Set by luaperf's own command. In any other program, luaperf is a guest.
 M.own_process = false
 
+--- For reading large files, of which most stays alive: generational collection only wastes time on
+--- that. A host's collector is left alone.
+function M.expect_large_heap()
+  if M.own_process then
+    collectgarbage("incremental", 250, 400)
+  end
+end
+
 --- Raised to unwind once luaperf's own command has caught a signal.
 M.INTERRUPTED = setmetatable({}, {
   __tostring = function()
@@ -68,14 +76,15 @@ function M.read(path, limit)
   limit = limit or (1 << 26)
   -- Pipes and the files of /proc have no size, so the count below is what holds.
   local parts, size = {}, core.file_kind(path) == "file" and file:seek("end") or 0
+  local first = math.max(size, 4096)
   size = size > limit and size or 0
   file:seek("set")
   while size <= limit do
-    local part, reason, code = file:read(#parts == 0 and 4096 or 65536)
+    local part, reason, code = file:read(#parts == 0 and first or 65536)
     if reason then
       return nil, path .. ": " .. reason, code
     elseif not part then
-      return table.concat(parts)
+      return #parts == 1 and parts[1] or table.concat(parts)
     end
     parts[#parts + 1], size = part, size + #part
   end

@@ -78,9 +78,10 @@ function M.serve(path, options, tell)
   local take, ended_ns = reader(shown, path or name_of(path)), nil
   if whole then
     shown:show(load.file(path --[[@as string]]))
-    collectgarbage()
   end
   tell.url(web.url)
+  -- What a stream leaves behind is large and steady, so a short pause keeps the memory flat.
+  collectgarbage("incremental", 130, 200)
   while not ended_ns or core.now() - math.max(ended_ns, web.served_ns) < IDLE_NS do
     system.check_interrupt()
     local until_ns = core.now() + READ_NS
