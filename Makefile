@@ -21,7 +21,7 @@ WITH_PATHS := LUA_PATH_5_4='$(CURDIR)/lua/?.lua;$(CURDIR)/lua/?/init.lua;$(CURDI
 SUBMAKE = $(MAKE) --no-print-directory
 
 .PHONY: all setup module test-modules demo test run-tests test-sanitized test-pmu \
-	test-threads test-browser test-devtools test-unprivileged test-install test-examples lint format bench bench-accuracy rock install-rock clean
+	test-threads test-remote test-browser test-devtools test-unprivileged test-install test-examples lint format bench bench-accuracy rock install-rock clean
 
 all: setup
 	@$(SUBMAKE) module
@@ -93,6 +93,10 @@ test-devtools: all $(WEB)/installed
 test-browser: all $(WEB)/installed
 	@$(WITH_PATHS) node --test --test-concurrency=1 spec/browser/*.test.mjs
 
+# Stores behind rclone, with minio on PATH as the S3 server.
+test-remote: setup
+	@WITH_SERVERS=1 $(SUBMAKE) run-tests ONLY=remote/
+
 # The counter tests on the PMU of an emulated arm64 machine.
 test-pmu:
 	@sh spec/pmu/emulate.sh '$(BUILD)/pmu'
@@ -127,7 +131,7 @@ lint: $(WEB)/installed
 	$(NPM)/stylua --check $(LUA_FILES)
 	$(PRETTIER) --check
 	$(NPM)/eslint --config spec/browser/eslint.config.mjs $(SCRIPTS)
-	$(NPM)/tsc --allowJs --checkJs --strict --noEmit --target es2023 $(PAGE_SCRIPTS)
+	$(NPM)/tsc --allowJs --checkJs --strict --noEmit --target es2024 $(PAGE_SCRIPTS)
 	shellcheck .ci/run $(wildcard rockspec/*.sh spec/*.sh spec/*/*.sh)
 	lua-language-server --check=lua --configpath=$(CURDIR)/.luarc.json --checklevel=Warning \
 		--logpath=$(BUILD)/types --metapath=$(BUILD)/types/meta

@@ -1,9 +1,11 @@
 -- Runs every spec/*/*_test.lua. With arguments, only the tests whose name contains one of them.
--- Those in spec/pmu are for the emulated machine of `make test-pmu`.
+-- Those in spec/pmu and spec/remote are for `make test-pmu` and `make test-remote`.
 local core = require "luaperf.core"
 local lu = require "luaunit"
 local support = require "spec.support"
 local text = require "luaperf.util.text"
+
+local NEEDS = { pmu = "EMULATED_PMU", remote = "WITH_SERVERS" }
 
 local function wanted(name)
   for _, part in ipairs(arg) do
@@ -18,7 +20,7 @@ local tests = {}
 for _, directory in ipairs(text.sort(core.list_directory("spec"))) do
   for _, file in ipairs(text.sort(core.list_directory("spec/" .. directory) or {})) do
     local stem = file:match("^(.*)_test%.lua$")
-    local here = stem and (directory ~= "pmu" or os.getenv("EMULATED_PMU"))
+    local here = stem and (not NEEDS[directory] or os.getenv(NEEDS[directory]))
     local suite = here and require(("spec.%s.%s_test"):format(directory, stem)) or {}
     for _, name in ipairs(text.keys(suite)) do
       local full_name = ("%s/%s: %s"):format(directory, stem, name)

@@ -13,6 +13,7 @@
 #include <stdint.h>
 
 #include "emit/buffer.h"
+#include "os/process.h"
 
 #if LUA_VERSION_NUM != 504
 #error "luaperf needs Lua 5.4"
@@ -75,6 +76,9 @@ Buffer *bind_push_buffer(lua_State *L);
 
 /* Pushes the buffer's bytes as a string, and returns 1. */
 int bind_buffer_result(lua_State *L, const Buffer *buffer);
+
+/* Pushes "exit" or "signal" and the number, and returns 2. */
+int bind_push_ending(lua_State *L, const Process *process);
 
 /* The descriptor of the open channel at `index`. */
 int bind_channel_fd(lua_State *L, int index);

@@ -191,10 +191,23 @@ static int emit_precedes(lua_State *L) {
   return 1;
 }
 
+/* FNV-1a. Stores have these in their paths, so it can never change. */
+static int emit_digest(lua_State *L) {
+  Key key = check_key(L, 1);
+  uint64_t hash = UINT64_C(0xcbf29ce484222325);
+  for (size_t i = 0; i < key.size; i++)
+    hash = (hash ^ (uint8_t)key.text[i]) * UINT64_C(0x100000001b3);
+  char digits[16];
+  for (int i = 0; i < 16; i++) digits[i] = "0123456789abcdef"[hash >> (60 - 4 * i) & 15];
+  lua_pushlstring(L, digits, sizeof digits);
+  return 1;
+}
+
 void bind_emit(lua_State *L) {
-  static const luaL_Reg functions[] = {{"json", emit_json},         {"csv", emit_csv},
-                                       {"utf8", emit_utf8},         {"width", emit_width},
-                                       {"precedes", emit_precedes}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"json", emit_json},   {"csv", emit_csv},           {"utf8", emit_utf8},
+      {"width", emit_width}, {"precedes", emit_precedes}, {"digest", emit_digest},
+      {NULL, NULL}};
   luaL_setfuncs(L, functions, 0);
   lua_pushlightuserdata(L, NULL);
   lua_setfield(L, -2, "null");

@@ -63,6 +63,11 @@ static int files_is_executable(lua_State *L) {
   return 1;
 }
 
+static int files_make_directory(lua_State *L) {
+  const char *path = bind_check_text(L, 1);
+  return bind_result(L, mkdir(path, 0777) == 0 || errno == EEXIST ? 0 : errno, path);
+}
+
 static int files_replace(lua_State *L) {
   const char *path = bind_check_text(L, 1);
   size_t size;
@@ -109,15 +114,11 @@ static int input_read(lua_State *L) {
 
 void bind_files(lua_State *L) {
   static const luaL_Reg functions[] = {
-      {"list_directory", files_list},
-      {"file_kind", files_kind},
-      {"real_path", files_real_path},
-      {"is_executable", files_is_executable},
-      {"replace_file", files_replace},
-      {"check_replaceable", files_check_replaceable},
-      {"write", files_write},
-      {"input", input_open},
-      {NULL, NULL},
+      {"list_directory", files_list},  {"file_kind", files_kind},
+      {"real_path", files_real_path},  {"is_executable", files_is_executable},
+      {"replace_file", files_replace}, {"check_replaceable", files_check_replaceable},
+      {"write", files_write},          {"make_directory", files_make_directory},
+      {"input", input_open},           {NULL, NULL},
   };
   bind_class(L, DIRECTORY_TYPE, NULL, directory_close);
   bind_class(L, INPUT_TYPE, (luaL_Reg[]){{"read", input_read}, {NULL, NULL}}, input_close);

@@ -3,7 +3,9 @@
 
 #include "bind/bind.h"
 #include "os/clock.h"
+#include "os/command.h"
 #include "os/guest.h"
+#include "os/self.h"
 
 #define PROCESS_TYPE "luaperf.Process"
 
@@ -42,12 +44,34 @@ static int launch(lua_State *L) {
   return bind_result(L, error, argv[0]);
 }
 
-static int wait_for(lua_State *L) {
-  Process *process = luaL_checkudata(L, 1, PROCESS_TYPE);
-  if (process_wait(process, luaL_optinteger(L, 2, NO_DEADLINE)) != 0) return 0;
+int bind_push_ending(lua_State *L, const Process *process) {
   lua_pushstring(L, process->signal ? "signal" : "exit");
   lua_pushinteger(L, process->signal ? process->signal : process->exit_status);
   return 2;
+}
+
+static int run_command(lua_State *L) {
+  const char *program = bind_check_text(L, 1);
+  CommandRun run;
+  int error = command_run(&run, program, bind_push_strings(L, 2));
+  if (error) return bind_result(L, error, program);
+  const struct rusage *usage = &run.usage;
+  lua_newtable(L);
+  bind_set_integer(L, "wall_ns", run.ended_ns - run.started_ns);
+  bind_set_integer(L, "task-clock", self_cpu_ns(usage));
+  bind_set_integer(L, "page-faults", usage->ru_minflt + usage->ru_majflt);
+  bind_set_integer(L, "context-switches", usage->ru_nvcsw + usage->ru_nivcsw);
+  bind_set_integer(L, "peak_bytes", usage->ru_maxrss * 1024);
+  bind_set_integer(L, "floor_bytes", run.floor_kb * 1024);
+  lua_pushlstring(L, run.output, run.output_size);
+  lua_setfield(L, -2, "output");
+  return 1 + bind_push_ending(L, &run.process);
+}
+
+static int wait_for(lua_State *L) {
+  Process *process = luaL_checkudata(L, 1, PROCESS_TYPE);
+  if (process_wait(process, luaL_optinteger(L, 2, NO_DEADLINE)) != 0) return 0;
+  return bind_push_ending(L, process);
 }
 
 static int send_signal(lua_State *L) {
@@ -69,5 +93,9 @@ void bind_process(lua_State *L) {
   static const luaL_Reg methods[] = {
       {"wait", wait_for}, {"signal", send_signal}, {"pid", get_pid}, {NULL, NULL}};
   bind_class(L, PROCESS_TYPE, methods, end);
-  luaL_setfuncs(L, (luaL_Reg[]){{"spawn", spawn}, {"launch", launch}, {NULL, NULL}}, 0);
+  luaL_setfuncs(
+      L,
+      (luaL_Reg[]){
+          {"spawn", spawn}, {"launch", launch}, {"run_command", run_command}, {NULL, NULL}},
+      0);
 }

@@ -66,18 +66,13 @@ static int unpin(lua_State *L) {
   return 0;
 }
 
-static int64_t cpu_ns(int who) {
-  struct rusage usage;
-  getrusage(who, &usage);
-  return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * NS_PER_SECOND +
-         (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * 1000;
-}
-
 static int cpu_elsewhere(lua_State *L) {
   /* The process first: this thread's own time between the two readings then counts against. */
   int64_t process_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
   int64_t others_ns = process_ns - clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-  return push_integer(L, (others_ns > 0 ? others_ns : 0) + cpu_ns(RUSAGE_CHILDREN));
+  struct rusage children;
+  getrusage(RUSAGE_CHILDREN, &children);
+  return push_integer(L, (others_ns > 0 ? others_ns : 0) + self_cpu_ns(&children));
 }
 
 static int terminal_columns(lua_State *L) {

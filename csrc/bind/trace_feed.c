@@ -65,10 +65,7 @@ static int feed_is_open(lua_State *L) {
 static int feed_ending(lua_State *L) {
   const Feed *feed = bind_check_self(L, FEED_TYPE);
   const Process *viewer = feed->outlet.viewer ? guest_ended(feed->outlet.viewer) : NULL;
-  if (!viewer) return 0;
-  lua_pushstring(L, viewer->signal ? "signal" : "exit");
-  lua_pushinteger(L, viewer->signal ? viewer->signal : viewer->exit_status);
-  return 2;
+  return viewer ? bind_push_ending(L, viewer) : 0;
 }
 
 static int feed_dropped(lua_State *L) {

@@ -95,5 +95,6 @@ static int add_plain_zones(lua_State *L) {
 }
 
 void bind_zones(lua_State *L) {
-  luaL_setfuncs(L, (luaL_Reg[]){{"sort_by", sort_by}, {"add_plain_zones", add_plain_zones}, {NULL, NULL}}, 0);
+  luaL_setfuncs(
+      L, (luaL_Reg[]){{"sort_by", sort_by}, {"add_plain_zones", add_plain_zones}, {NULL, NULL}}, 0);
 }

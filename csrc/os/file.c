@@ -43,6 +43,23 @@ static int create_temporary(const Destination *to) {
   return open(to->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
 }
 
+/* A file with no name yet, of which nothing is left if the process is killed. */
+static int create_nameless(const Destination *to) {
+  char directory[PATH_MAX];
+  const char *slash = strrchr(to->temporary, '/');
+  (void)snprintf(directory, sizeof directory, "%.*s.", slash ? (int)(slash - to->temporary) + 1 : 0,
+                 to->temporary);
+  return access("/proc/self/fd", X_OK) == 0
+             ? open(directory, O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666)
+             : -1;
+}
+
+static int give_name(int fd, const char *path) {
+  char link[32];
+  (void)snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+  return linkat(AT_FDCWD, link, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0 ? 0 : errno;
+}
+
 int file_check_replaceable(const char *path) {
   Destination to = {0};
   int error = destination_find(&to, path);
@@ -58,7 +75,9 @@ int file_replace_with(const char *path, int (*fill)(int fd, void *data), void *d
   Destination to = {0};
   int error = destination_find(&to, path);
   if (error) return error;
-  int fd = to.special ? open(path, O_WRONLY | O_CLOEXEC) : create_temporary(&to);
+  int fd = to.special ? open(path, O_WRONLY | O_CLOEXEC) : create_nameless(&to);
+  bool nameless = !to.special && fd >= 0;
+  if (!to.special && fd < 0) fd = create_temporary(&to);
   if (fd < 0) return errno;
   error = fill(fd, data);
   if (to.special) {
@@ -67,6 +86,11 @@ int file_replace_with(const char *path, int (*fill)(int fd, void *data), void *d
   }
   if (to.exists) fchmod(fd, to.old.st_mode & 0777);
   if (!error && fsync(fd) != 0) error = errno;
+  if (!error && nameless && !to.exists && give_name(fd, to.path) == 0) {
+    close(fd);
+    return 0;
+  }
+  if (!error && nameless) error = give_name(fd, to.temporary);
   if (close(fd) != 0 && !error) error = errno;
   if (!error && rename(to.temporary, to.path) != 0) error = errno;
   if (error) unlink(to.temporary);

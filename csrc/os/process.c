@@ -65,7 +65,9 @@ static int child_execute(const ProcessOptions *options, pid_t parent) {
   if (options->directory && chdir(options->directory) != 0) return errno;
   child_reset_signals();
   char *const *env = options->env ? (char *const *)options->env : environ;
-  execvpe(options->argv[0], (char *const *)options->argv, env);
+  if (options->executed_ns) *options->executed_ns = clock_now_ns();
+  execvpe(options->program ? options->program : options->argv[0], (char *const *)options->argv,
+          env);
   return errno;
 }
 

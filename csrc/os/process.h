@@ -12,12 +12,14 @@
 
 typedef struct {
   const char *const *argv; /* argv[0] is looked up on PATH */
+  const char *program;     /* the file, if it has been looked up already */
   const char *const *env;  /* NULL: the parent's */
   const char *directory;   /* NULL: the parent's */
   int fds[PROCESS_FDS];    /* the child's 0 to 3: a descriptor, PROCESS_INHERIT or PROCESS_NULL */
   bool own_group;          /* out of the terminal's reach, and ended with all that it started */
   bool die_with_parent;    /* the kernel ties this to the calling *thread* */
   bool detached;           /* out of the terminal's reach, and with none of the other descriptors */
+  int64_t *executed_ns;    /* unless NULL, gets the time just before the program is executed */
 } ProcessOptions;
 
 /* All zeroes is a valid Process that was never started. */

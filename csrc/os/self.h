@@ -3,6 +3,7 @@
 #define LUAPERF_OS_SELF_H
 
 #include <stdint.h>
+#include <sys/resource.h>
 #include <sys/types.h>
 
 /* In a page that the kernel zeroes in a forked child. */
@@ -23,5 +24,10 @@ typedef struct {
 } Switches;
 
 Switches self_thread_switches(void);
+
+static inline int64_t self_cpu_ns(const struct rusage *usage) {
+  return (usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * INT64_C(1000000000) +
+         (usage->ru_utime.tv_usec + usage->ru_stime.tv_usec) * INT64_C(1000);
+}
 
 #endif

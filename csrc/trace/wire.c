@@ -21,8 +21,10 @@ void wire_name(WireName *name, Text text) {
   name->size = (uint8_t)text.size;
   if (text.size >= 4 && text.size <= 16) { /* most are, and then two words cover them */
     size_t last = text.size - (text.size < 8 ? 4 : 8);
-    if (text.size < 8 ? copy_word(name->bytes, text.bytes, 4) && copy_word(name->bytes + last, text.bytes + last, 4)
-                      : copy_word(name->bytes, text.bytes, 8) && copy_word(name->bytes + last, text.bytes + last, 8))
+    if (text.size < 8 ? copy_word(name->bytes, text.bytes, 4) &&
+                            copy_word(name->bytes + last, text.bytes + last, 4)
+                      : copy_word(name->bytes, text.bytes, 8) &&
+                            copy_word(name->bytes + last, text.bytes + last, 8))
       return;
   }
   if (text.size == 0) text = (Text){"(unnamed)", strlen("(unnamed)")};

@@ -108,4 +108,32 @@ function M.diff(base, head, options)
   return require("luaperf.report.compare").diff(base, head, options)
 end
 
+--- Pools run files, or other tools' results, as `luaperf merge` does.
+---@param paths string|string[]
+---@param options? luaperf.MergeOptions
+---@return luaperf.Run? run
+---@return string? message Why the output or the store cannot be written.
+---@return integer? errno
+function M.merge(paths, options)
+  return require("luaperf.report.merge").merge(paths, options)
+end
+
+--- Measures a range of commits into a store, as `luaperf backfill` does.
+---@param paths? string|string[] Spec files and directories; by default, `bench`.
+---@param options luaperf.BackfillOptions
+---@return luaperf.Backfilled[] commits In the order in which they were tried.
+function M.backfill(paths, options)
+  return require("luaperf.report.backfill").backfill(paths, options)
+end
+
+--- Gives the data of a page about run files or a store, and writes it, as `luaperf report` does.
+---@param paths? string|string[] Nil with `store`.
+---@param options? luaperf.ReportOptions
+---@return table? data
+---@return string? message Why the output cannot be written.
+---@return integer? errno
+function M.report(paths, options)
+  return require("luaperf.report.dashboard").report(paths, options)
+end
+
 return M

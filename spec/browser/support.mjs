@@ -87,6 +87,8 @@ export async function visit(t, browser, url, colorScheme = "light") {
   return page;
 }
 
+export const HOSTILE = '</script><img src=x onerror="alert(1)"> $data %1';
+
 export const fileUrl = (name) => "file://" + join(scratch, name);
 
 export const shows = (page, selector, hasText) => page.locator(selector, { hasText }).first().waitFor();

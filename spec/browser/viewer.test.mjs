@@ -5,6 +5,7 @@ import { after, test } from "node:test";
 import {
   command,
   fileUrl,
+  HOSTILE,
   launch,
   lua,
   luaperf,
@@ -18,8 +19,6 @@ import {
 
 const browser = await launch();
 after(() => browser.close());
-
-const HOSTILE = '</script><img src=x onerror="alert(1)"> $data %1';
 
 // Ten frames of 1 ms, of which the fifth has a zone 8 ms longer.
 function writeTrace(name) {

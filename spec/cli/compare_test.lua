@@ -6,15 +6,11 @@ local support = require "spec.support"
 
 local T = {}
 
-local GIT = "git -c user.name=test -c user.email=test@example.invalid -c protocol.file.allow=always "
+local GIT = support.GIT
 local COMMIT = "git add -A && " .. GIT .. "commit -qm change"
 local GATE = " --fail-over 2% --metric lua.instructions "
 
-local function shell(line)
-  local result = support.shell(line)
-  lu.assertEquals(result.status, 0, result.stderr)
-  return result.stdout
-end
+local shell = support.output
 
 local function library(turns, more)
   return ("return { work = function() for _ = 1, %d do end end, %s }"):format(turns, more or "")
@@ -231,6 +227,29 @@ function T.perf_compare_gives_the_gate_and_prints_as_a_table()
   local run = assert(perf.compare(support.write("specs/s.lua", spec("work")), options))
   lu.assertEquals(run.gate.regressions, { "work" })
   lu.assertStrMatches(tostring(run), ".*lua.instructions +1,0%d%d +2,0%d%d +%+99%% +exact +more.*FAILED.*")
+end
+
+function T.phases_and_commands_are_compared_too()
+  repository()
+  support.write("repo/size.json", '{"results":[{"code_size":100}]}')
+  support.write(
+    "repo/bench/spec.lua",
+    [[return {
+    { name = "p", phases = { { name = "a", run = os.clock }, { name = "b", run = require("lib").work } } },
+    { name = "c", shell = "cp size.json out.json", result_file = "out.json" } }]]
+  )
+  shell("cd repo && " .. COMMIT)
+  support.write("repo/lua/lib.lua", library(2000))
+  support.write("repo/size.json", '{"results":[{"code_size":90}]}')
+  local result, ratios = compare("--base main" .. GATE), {}
+  for _, comparison in ipairs(result.run.comparisons) do
+    ratios[comparison.benchmark_name] = comparison.metric == "code_size" and comparison.ratio
+      or ratios[comparison.benchmark_name]
+  end
+  lu.assertEquals(
+    { result.status, result.run.gate.regressions, ratios, result.run.meta.warnings },
+    { 3, { "p/b" }, { c = 0.9 }, {} }
+  )
 end
 
 return T

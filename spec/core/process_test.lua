@@ -14,8 +14,8 @@ function T.capture_takes_much_output_on_both_streams_and_gives_a_failure_its_wor
     #system.capture({ "sh", "-c", "head -c 900000 /dev/zero >&2; head -c 900000 /dev/zero" }),
     900000
   )
-  lu.assertEquals({ system.capture({ "sh", "-c", "echo no >&2; exit 3" }) }, { nil, "no" })
-  lu.assertEquals({ system.capture({ "sh", "-c", "exit 3" }) }, { nil, "sh exited with status 3" })
+  lu.assertEquals({ system.capture({ "sh", "-c", "echo no >&2; exit 3" }) }, { nil, "no", 3 })
+  lu.assertEquals({ system.capture({ "sh", "-c", "exit 3" }) }, { nil, "sh exited with status 3", 3 })
 end
 
 function T.a_missing_program_is_a_refusal()

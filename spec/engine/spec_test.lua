@@ -142,7 +142,7 @@ function T.a_faulty_spec_is_refused_with_its_place_and_cause()
     ["os.exit(0)"] = "spec.lua:1: called os.exit(0)",
     ["\xff\xfer\0e\0"] = "UTF-16",
     ["return { { run = print } }"] = "'name' must be",
-    ["return { { name = 'a' } }"] = "needs either 'run' or 'targets'",
+    ["return { { name = 'a' } }"] = "needs one of 'run', 'targets'",
     ["return {\n{ name = 'a', run = print, stup = print } }"] = "spec.lua:2: benchmark 'a': unknown key 'stup'",
     ["return { { name = 'a', run = print, tiem = 1 } }"] = "(did you mean 'time'?)",
     ["return { { name = 'a', run = print, time = '2s' } }"] = "'time' must be a number of seconds",

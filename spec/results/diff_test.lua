@@ -198,7 +198,7 @@ function T.a_faulty_run_file_is_refused_by_name_and_cause()
     ['{"format":2}'] = "upgrade luaperf",
     ['{"format":1}'] = "benchmarks must be a list",
     [entry:format("{}")] = "benchmarks[1].benchmark_name must be a string",
-    [entry:format('{"benchmark_name":"a"}')] = "neither a runtime nor an error",
+    [entry:format('{"benchmark_name":"a"}')] = "neither a result nor an error",
     [entry:format('{"benchmark_name":"a","results":[{"runtime":"x"}]}')] = "results[1].runtime cannot be 'x'",
     [entry:format('{"benchmark_name":"a","results":[{"runtime":1,"iterations":0}]}')] = "iterations must be a whole number",
     [entry:format('{"benchmark_name":"a","error":""},{"benchmark_name":"a","error":""}')] = "has 'a' twice",

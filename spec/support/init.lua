@@ -123,6 +123,15 @@ function M.shell(line)
   return M.start(line).finish()
 end
 
+-- What a line prints; it must succeed.
+function M.output(line)
+  local result = M.shell(line)
+  lu.assertEquals(result.status, 0, line .. "\n" .. result.stderr)
+  return result.stdout
+end
+
+M.GIT = "git -c user.name=test -c user.email=test@example.invalid -c protocol.file.allow=always "
+
 M.command = M.quote(M.lua) .. " " .. M.quote(M.root .. "/lua/bin/luaperf")
 
 function M.luaperf(arguments)

@@ -86,7 +86,7 @@ function M.measure(models, given, seed)
   function host.start(contender)
     return new_worker(host, contender)
   end
-  local case, contenders = { name = "model", params = {}, units = {} }, {}
+  local case, contenders = { name = "model", params = {}, units = {}, phases = {}, commands = {} }, {}
   for i, model in ipairs(models) do
     contenders[i], host.log[tostring(i)] = { case = case, target = tostring(i), model = model }, {}
   end
@@ -94,7 +94,7 @@ function M.measure(models, given, seed)
   if given and given.usual_events then
     settings = options.settle({}, given)
   end
-  return measure.case({ host = host, settings = settings, run = "simulated" }, contenders), host
+  return measure.case({ host = host, settings = settings, run = "simulated" }, contenders)[1], host
 end
 
 function M.constant(cost_ns)

@@ -16,6 +16,9 @@ M.MAX_CASES = 10000
 ---@field path string? Absolute.
 ---@field params table<string, string|number|boolean>
 ---@field targets string[] The baseline first.
+---@field phases table<string, string[]> Of the targets that have them.
+---@field commands table<string, true> The targets that are.
+---@field group string
 ---@field options luaperf.MeasureOptions
 ---@field units table<string, string>
 ---@field prepared boolean
@@ -25,20 +28,6 @@ M.MAX_CASES = 10000
 
 local FUNCTION, STRING, TABLE = check.of_type("function"), check.of_type("string"), check.of_type("table")
 
-local RULES = check.merge(options.RULES, {
-  name = STRING,
-  params = TABLE,
-  setup = FUNCTION,
-  prepare = FUNCTION,
-  run = FUNCTION,
-  targets = TABLE,
-  baseline = STRING,
-  check = FUNCTION,
-  metrics = FUNCTION,
-  units = TABLE,
-  teardown = FUNCTION,
-})
-
 ---@type luaperf.Rule
 local NAME = {
   "a string of 1 to 1000 bytes",
@@ -46,6 +35,48 @@ local NAME = {
     return type(value) == "string" and #value > 0 and #value <= 1000
   end,
 }
+
+---@type luaperf.Rule
+local TEXT = {
+  "a string, or a function that returns one",
+  function(value)
+    return type(value) == "function" or type(value) == "string" and value ~= ""
+  end,
+}
+
+local MAX_PHASES = 100
+
+local BODY = {
+  run = FUNCTION,
+  shell = TEXT,
+  result_file = TEXT,
+  command = {
+    "a list such as { 'gzip', file }, or a function that returns one (a line for a shell goes in 'shell')",
+    function(value)
+      return type(value) == "function" or require("luaperf.bench.command").is_argv(value)
+    end,
+  },
+  phases = {
+    ("a list of 1 to %d tables, each with a name and a run"):format(MAX_PHASES),
+    function(value)
+      return check.is_list(value) and #value > 0 and #value <= MAX_PHASES
+    end,
+  },
+}
+
+local RULES = check.merge(options.RULES, BODY, {
+  name = STRING,
+  group = NAME,
+  params = TABLE,
+  setup = FUNCTION,
+  prepare = FUNCTION,
+  targets = TABLE,
+  baseline = STRING,
+  check = FUNCTION,
+  metrics = FUNCTION,
+  units = TABLE,
+  teardown = FUNCTION,
+})
 
 ---@type luaperf.Rule
 local SCALAR = {
@@ -67,18 +98,39 @@ local function names_of(map, what)
   return text.keys(map or {})
 end
 
+---@param body luaperf.Body|luaperf.Benchmark
+---@param kinds string[] It must have just one.
+---@param where string
+local function check_body(body, kinds, where)
+  local given, seen = {}, {}
+  for _, kind in ipairs(kinds) do
+    given[#given + 1] = body[kind] and kind
+  end
+  if given[2] then
+    check.fail("%s: needs either '%s' or '%s', not both", where, given[1], given[2])
+  elseif not given[1] then
+    check.fail("%s: needs one of '%s'", where, table.concat(kinds, "', '"))
+  elseif body.result_file and (body.run or body.phases) then
+    check.fail("%s: 'result_file' is for a command; a function has 'metrics'", where)
+  end
+  for i, phase in ipairs(body.phases or {}) do
+    local what = ("%s: phase %d"):format(where, i)
+    check.value(check.fields(phase, { name = NAME, run = FUNCTION }, what).run, FUNCTION, what .. ": 'run'")
+    check.value(phase.name, NAME, what .. ": 'name'")
+    seen[phase.name] = not seen[phase.name] or check.fail("%s: duplicate name '%s'", what, phase.name)
+  end
+end
+
 ---@param benchmark luaperf.Benchmark
 ---@param where string
 ---@return string[] targets The baseline first.
 local function list_targets(benchmark, where)
-  if (benchmark.run == nil) == (benchmark.targets == nil) then
-    check.fail("%s: needs either 'run' or 'targets'%s", where, benchmark.run and ", not both" or "")
-  end
+  check_body(benchmark, { "run", "targets", "phases", "command", "shell" }, where)
   local names = names_of(benchmark.targets or { default = true }, where .. ": 'targets'")
   for _, name in ipairs(benchmark.targets and names or {}) do
     local target, what = benchmark.targets[name], ("%s: target '%s'"):format(where, name)
     if type(target) == "table" then
-      check.value(check.fields(target, { run = FUNCTION }, what).run, FUNCTION, what .. ": 'run'")
+      check_body(check.fields(target, BODY, what), { "run", "phases", "command", "shell" }, what)
     else
       check.value(target, FUNCTION, what)
     end
@@ -164,6 +216,9 @@ function M.expand(benchmark, file, source)
     benchmark = benchmark.name,
     file = file,
     targets = list_targets(benchmark, where),
+    phases = {},
+    commands = {},
+    group = benchmark.group or "default",
     options = options.pick(benchmark),
     units = benchmark.units or {},
     prepared = benchmark.prepare ~= nil,
@@ -175,7 +230,13 @@ function M.expand(benchmark, file, source)
     shared.lines[key] = line_of(value, file)
   end
   for _, target in ipairs(shared.targets) do
-    shared.target_lines[target] = line_of(spec.body(benchmark, target), file)
+    local body = spec.body(benchmark, target) --[[@as luaperf.Body]]
+    shared.target_lines[target] = line_of(body.run, file)
+    shared.commands[target] = (body.command or body.shell) and true
+    shared.phases[target] = body.phases and {}
+    for i, phase in ipairs(body.phases or {}) do
+      shared.phases[target][i] = phase.name
+    end
   end
   local cases = {}
   for i, point in ipairs(expand_grid(benchmark, where)) do
@@ -193,7 +254,10 @@ function M.is_module(returned)
   end
   return next(returned) ~= nil
     and returned[1] == nil
-    and not (returned.name and (returned.run or returned.targets))
+    and not (
+      returned.name
+      and (returned.run or returned.targets or returned.phases or returned.command or returned.shell)
+    )
 end
 
 ---@param returned any What the spec file returned.

@@ -1,10 +1,10 @@
 --- Measures two versions side by side, on head's specs.
 local bench = require "luaperf.bench"
 local check = require "luaperf.util.check"
-local core = require "luaperf.core"
 local summary = require "luaperf.results.summary"
 local gates = require "luaperf.results.gate"
 local measure = require "luaperf.bench.measure"
+local spec = require "luaperf.bench.spec"
 local suite = require "luaperf.bench.suite"
 local system = require "luaperf.util.system"
 local text = require "luaperf.util.text"
@@ -16,8 +16,6 @@ local M = {}
 ---@class luaperf.CompareOptions: luaperf.RunOptions, luaperf.GateOptions
 ---@field base string A git revision, or a directory.
 ---@field head string? The same; by default, the current directory as it is.
----@field build string? A shell command, run once in each.
----@field path (string|string[])? More directories in each in which `require` looks first.
 
 local NOTHING_LOADED = "NEITHER SIDE LOADED A MODULE FROM ITS OWN TREE, so both may have run the same code. "
   .. "`require` looks in ., lua and src; name other directories with --path"
@@ -30,23 +28,6 @@ local NOTHING_LOADED = "NEITHER SIDE LOADED A MODULE FROM ITS OWN TREE, so both 
 ---@field loaded_own boolean?
 ---@field borrowed table<string, true> Files of head's that base loaded.
 
---- Head's specs are in head's tree; one that is not there is taken from where the user is.
----@param paths string[]
----@param tree luaperf.Tree
----@param elsewhere boolean
----@return luaperf.SpecFile[]
-local function specs_in(paths, tree, elsewhere)
-  local found = {}
-  for _, path in ipairs(paths[1] and paths or { "bench" }) do
-    local inside = not path:find("^/") and core.file_kind(tree.directory .. "/" .. path)
-    local specs = inside and suite.files({ path }, tree.directory)
-      or elsewhere and suite.files(paths[1] and { path } or {})
-      or {}
-    table.move(specs, 1, #specs, #found + 1, found)
-  end
-  return found
-end
-
 --- The names of what base would measure by itself; nil if that cannot be known.
 ---@param sides luaperf.Sides
 ---@param paths string[]
@@ -55,7 +36,7 @@ end
 local function listed_by_base(sides, paths, head_specs)
   local options = sides.options
   local listed, cases = pcall(function()
-    local own = specs_in(paths, sides.base, false)
+    local own = suite.files_of(paths, sides.base, false)
     local selection = { timeout = options.timeout, directory = sides.base.directory, modules = sides.modules }
     return suite.load(own[1] and own or head_specs, selection)
   end)
@@ -63,7 +44,9 @@ local function listed_by_base(sides, paths, head_specs)
   local names = {}
   for _, case in ipairs(listed and suite.matching(cases, options) or {}) do
     for _, target in ipairs(case.targets) do
-      names[summary.label({ benchmark_name = case.name, target = target })] = true
+      for _, name in ipairs(spec.names(case, target)) do
+        names[summary.label({ benchmark_name = name, target = target })] = true
+      end
     end
   end
   return listed and names or nil
@@ -76,10 +59,7 @@ end
 local function contenders_of(sides, case, target)
   local contenders, beside = {}, system.directory_of(case.path)
   -- Base may use the helpers beside head's spec, but not where head's own modules are.
-  local shared = true
-  for _, directory in ipairs(sides.modules) do
-    shared = shared and core.real_path(sides.head.directory .. "/" .. directory) ~= beside
-  end
+  local shared = not sides.head:shares(case, sides.modules)
   for i, side in ipairs({ "base", "head" }) do
     local modules = check.join(sides.modules, shared and { beside } or {})
     contenders[i] =
@@ -93,6 +73,7 @@ end
 ---@param contender luaperf.Contender
 local function trace_modules(sides, contender)
   local helpers = contender.modules[#sides.modules + 1]
+  sides.loaded_own = sides.loaded_own or contender.case.commands[contender.target]
   for _, path in ipairs(contender.loaded or {}) do
     local helper = helpers and sides.head:holds(helpers) and path:sub(1, #helpers + 1) == helpers .. "/"
     local own = sides[contender.side]:holds(path)
@@ -102,7 +83,7 @@ local function trace_modules(sides, contender)
   end
 end
 
---- One target of one case, and how to measure it again.
+--- One target of one case or phase, and how to measure it again.
 ---@class luaperf.Match: luaperf.Pair
 ---@field again fun()
 
@@ -110,26 +91,33 @@ end
 ---@param job luaperf.Job
 ---@param case luaperf.Case
 ---@param index integer Of the target. The targets share the case's time.
----@return luaperf.Match
+---@return luaperf.Match[]
 local function play(sides, job, case, index)
-  local match, own_job = {}, check.merge(job)
+  local matches, own_job = {}, check.merge(job)
   own_job.settings = check.merge(job.settings, { time_ns = job.settings.time_ns / #case.targets })
   own_job.progress = job.progress
     and function(share)
       job.progress((index - 1 + share) / #case.targets)
     end
-  function match.again()
+  local function measured()
     local contenders = contenders_of(sides, case, case.targets[index])
-    match.base, match.head = table.unpack(measure.case(own_job, contenders))
+    local groups = measure.case(own_job, contenders)
     for _, contender in ipairs(contenders) do
       trace_modules(sides, contender)
     end
+    return groups
   end
-  function match.judge(metric, risk)
-    return verdict.judge(match.base, match.head, metric, risk)
+  for phase, entries in ipairs(measured()) do
+    local match = { base = entries[1], head = entries[2] }
+    function match.again()
+      match.base, match.head = table.unpack(measured()[phase])
+    end
+    function match.judge(metric, risk)
+      return verdict.judge(match.base, match.head, metric, risk)
+    end
+    matches[phase] = match
   end
-  match.again()
-  return match
+  return matches
 end
 
 ---@param run luaperf.Run
@@ -176,13 +164,14 @@ end
 ---@param observer luaperf.Observer?
 ---@return luaperf.Run
 local function measure_sides(sides, paths, observer)
-  local options, specs, matches = sides.options, specs_in(paths, sides.head, true), {}
+  local options, specs, matches = sides.options, suite.files_of(paths, sides.head, true), {}
   local selection = check.merge(options, { directory = sides.head.directory, modules = sides.modules })
   local cases = suite.select(suite.load(specs, selection), selection)
   local in_base = listed_by_base(sides, paths, specs)
   local run = bench.each_case(cases, options, observer, function(_, job, case)
     for index in ipairs(case.targets) do
-      matches[#matches + 1] = play(sides, job, case, index)
+      local played = play(sides, job, case, index)
+      table.move(played, 1, #played, #matches + 1, matches)
     end
   end)
   local finished, gate = pcall(gates.apply, not run.meta.interrupted and matches or {}, options)
@@ -213,7 +202,7 @@ function M.run(paths, options, observer)
       return nil, message
     end
   end
-  local modules = check.join(check.as_list(options.path), require("luaperf.bench.spec").PROJECT_DIRECTORIES)
+  local modules = trees.modules(options.path)
   return measure_sides(
     { base = base, head = head, modules = modules, options = options, borrowed = {} },
     paths,

@@ -1,21 +1,23 @@
 --- Turns the batches of one contender into its entry in a run: rows per call, and their summary.
 local check = require "luaperf.util.check"
-local core = require "luaperf.core"
 local reading = require "luaperf.counters.reading"
+local spec = require "luaperf.bench.spec"
 local summary = require "luaperf.results.summary"
 local warnings = require "luaperf.bench.warnings"
 
 local M = {}
 
+local FLOORED = "at most that: it is no more than the process that started the command had"
 local DROWNED = "it is smaller than what reading the counters adds; do more work in each call"
 local NO_COLLECTION = "too little was allocated for a collection to come while counting; see lua.bytes"
 
 ---@param contender luaperf.Contender
+---@param name string
 ---@return luaperf.Entry
-local function blank(contender)
+local function blank(contender, name)
   local case = contender.case
   return {
-    benchmark_name = case.name,
+    benchmark_name = name,
     target = contender.target,
     side = contender.side,
     params = case.params,
@@ -25,9 +27,13 @@ end
 
 ---@param contender luaperf.Contender
 ---@param message string
----@return luaperf.Entry
+---@return luaperf.Entry[] entries One for each phase, or just one.
 function M.failed(contender, message)
-  return check.merge(blank(contender), { error = message })
+  local entries = {}
+  for i, name in ipairs(spec.names(contender.case, contender.target)) do
+    entries[i] = check.merge(blank(contender, name), { error = message })
+  end
+  return entries
 end
 
 --- An integer if it comes out whole.
@@ -47,12 +53,13 @@ local function new_row(record, job, process)
   return { run = job.run, process = process, side = side, pair = side and process }
 end
 
---- With prepare, the clock and counters are read around each call; without, around the batch.
+--- With prepare or phases, the clock and counters are read around each call; without, around the batch.
 ---@param record luaperf.Record
 ---@param batch luaperf.Batch
 ---@return integer
 local function windows(record, batch)
-  return record.contender.case.prepared and batch.calls or 1
+  local case = record.contender.case
+  return (case.prepared or case.phases[record.contender.target]) and batch.calls or 1
 end
 
 ---@param row luaperf.Row
@@ -106,6 +113,11 @@ local function add_timed(entry, record, job)
     for round, batch in ipairs(timed.batches) do
       local row = check.merge(timed.metrics, new_row(record, job, process), { round = round })
       fill_row(row, record, batch)
+      for name, total in pairs(batch.own or {}) do
+        row[name] = per_call(total, batch.calls)
+        units[name] = record.contender.case.units[name] or summary.usual_unit(name)
+      end
+      entry.notes["peak-memory"] = batch.floored and FLOORED or entry.notes["peak-memory"]
       entry.results[#entry.results + 1] = row
     end
     if timed.perf then
@@ -190,46 +202,75 @@ local function vet(entry, record, events)
   end
 end
 
---- In some tools' files an absent key means "as in the first row", so a gap must be a null.
----@param rows luaperf.Row[]
-local function mark_gaps(rows)
-  local keys = {}
-  for _, row in ipairs(rows) do
-    for key in pairs(row) do
-      keys[key] = true
+--- A record as if only one of its phases had been measured. The benchmark's own metrics go with the last.
+---@param record luaperf.Record
+---@param phase integer
+---@param last boolean
+---@return luaperf.Record
+local function of_phase(record, phase, last)
+  local function parts(batches)
+    local list = {}
+    for i, batch in ipairs(batches) do
+      list[i] = check.merge(batch, batch.phases[phase])
+    end
+    return list
+  end
+  local timed, counted = {}, {}
+  for process, one in ipairs(record.timed) do
+    timed[process] = { batches = parts(one.batches), metrics = last and one.metrics or {} }
+  end
+  for process, passes in ipairs(record.counted) do
+    counted[process] = {}
+    for pass, batches in ipairs(passes) do
+      counted[process][pass] = parts(batches)
     end
   end
-  for _, row in ipairs(rows) do
-    for key in pairs(keys) do
-      row[key] = row[key] or core.null
-    end
-  end
+  return check.merge(record, { timed = timed, counted = counted })
 end
 
 ---@param record luaperf.Record
 ---@param job luaperf.Job
----@param rivals integer Contenders that were measured together, this one included.
+---@param rivals integer
+---@param name string
 ---@return luaperf.Entry
-function M.measured(record, job, rivals)
-  local entry, pace = blank(record.contender), record.pace
-  entry.counts, entry.missing, entry.notes, entry.gc = {}, pace.missing, pace.notes, pace.gc
+local function entry_of(record, job, rivals, name)
+  local entry, pace, events = blank(record.contender, name), record.pace, job.settings.events
+  entry.counts, entry.missing, entry.notes, entry.gc =
+    {}, check.merge(pace.missing), check.merge(pace.notes), pace.gc
+  if pace.command then
+    events = require("luaperf.bench.command").reported(job.settings, entry.missing)
+  end
   local units = check.merge(add_timed(entry, record, job), { runtime = "ns" })
   for process, passes in ipairs(record.counted) do
     for _, batches in ipairs(passes) do
       entry.counts[#entry.counts + 1] = total_row(new_row(record, job, process), batches)
     end
   end
-  for _, event in ipairs(job.settings.events) do
+  for _, event in ipairs(events) do
     units[event.name] = event.unit
   end
   summary.summarize(entry, units)
-  vet(entry, record, job.settings.events)
+  vet(entry, record, events)
   entry.total_iterations = record.calls
-  mark_gaps(entry.results)
-  mark_gaps(entry.counts)
+  summary.mark_gaps(entry.results)
+  summary.mark_gaps(entry.counts)
   entry.unresolved = warnings.unresolved(entry, record) or nil
   entry.warnings = warnings.list(entry, record, job, rivals)
   return entry
+end
+
+---@param record luaperf.Record
+---@param job luaperf.Job
+---@param rivals integer Contenders that were measured together, this one included.
+---@return luaperf.Entry[] entries One for each phase, or just one.
+function M.measured(record, job, rivals)
+  local contender, entries = record.contender, {}
+  local names = spec.names(contender.case, contender.target)
+  for i, name in ipairs(names) do
+    local own = contender.case.phases[contender.target] and of_phase(record, i, i == #names) or record
+    entries[i] = entry_of(own, job, rivals, name)
+  end
+  return entries
 end
 
 return M

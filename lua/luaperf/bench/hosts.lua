@@ -16,7 +16,7 @@ local M = {}
 ---@field side "base"|"head"?
 ---@field directory string? The working directory of its processes.
 ---@field modules string[]? Where its `require` looks first; by default, beside the spec and in the project.
----@field loaded string[]? For a side, the files of the modules that it turned out to load.
+---@field loaded string[]? In a directory of its own, the files of the modules that it turned out to load.
 
 ---@class luaperf.Host
 ---@field now fun(): integer
@@ -93,7 +93,7 @@ end
 
 --- Close it to run the teardowns; `failures` then has those that raised.
 ---@param benchmark luaperf.Benchmark
----@param failures table<luaperf.Contender, string>
+---@param failures table<string, string> By target.
 ---@return luaperf.Host
 function M.this_process(benchmark, failures)
   local subjects = {}
@@ -109,7 +109,7 @@ function M.this_process(benchmark, failures)
         local succeeded, problem = xpcall(subject.teardown, function(raised)
           return fault.locate(raised, contender.case.file, line_of(contender, "teardown"))
         end, subject)
-        failures[contender] = not succeeded and problem or nil
+        failures[contender.target] = not succeeded and problem or nil
       end
     end,
   })

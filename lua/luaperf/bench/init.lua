@@ -37,6 +37,8 @@ function M.settle(cases, overrides)
     if not valid then
       check.fail("%s:%d: benchmark '%s': %s", case.file, case.line, case.benchmark, settings)
     end
+    -- An external perf gives one total for one process.
+    settings.backend = not (next(case.phases) or next(case.commands)) and settings.backend or nil
     all[i] = settings
   end
   return all
@@ -58,11 +60,12 @@ function M.add(run, entries)
 end
 
 ---@param case luaperf.Case
+---@param shared? table More fields of each.
 ---@return luaperf.Contender[]
-local function rivals(case)
+function M.rivals(case, shared)
   local contenders = {}
   for i, target in ipairs(case.targets) do
-    contenders[i] = { case = case, target = target }
+    contenders[i] = check.merge(shared or {}, { case = case, target = target })
   end
   return contenders
 end
@@ -117,8 +120,8 @@ end
 function M.each_case(cases, overrides, observer, visit)
   local host, all, budgets_ns = hosts.processes(), M.settle(cases, overrides), {}
   local run, id = new_run(host)
-  run.meta.backend = all[1] and all[1].backend == "perf" and "perf" or nil
   for i, settings in ipairs(all) do
+    run.meta.backend = settings.backend == "perf" and "perf" or run.meta.backend
     budgets_ns[i] = settings.time_ns
   end
   if observer then
@@ -144,20 +147,6 @@ function M.each_case(cases, overrides, observer, visit)
   return run
 end
 
---- Measures in fresh processes.
----@param cases luaperf.Case[]
----@param overrides luaperf.MeasureOptions
----@param observer luaperf.Observer?
----@return luaperf.Run
-function M.run(cases, overrides, observer)
-  local commit, dirty = machine.commit()
-  local run = M.each_case(cases, overrides, observer, function(run, job, case)
-    M.add(run, measure.case(job, rivals(case)))
-  end)
-  run.meta.commit, run.meta.dirty = commit, dirty
-  return run
-end
-
 --- Measures in this process.
 ---@param benchmark luaperf.Benchmark
 ---@param overrides luaperf.MeasureOptions
@@ -168,18 +157,27 @@ function M.here(benchmark, overrides)
   local cases = require("luaperf.bench.cases").expand(benchmark, source:match("^@(.+)") or "bench", "")
   local run, id = new_run(hosts.processes())
   for i, settings in ipairs(M.settle(cases, overrides)) do
-    local contenders, late_failures = rivals(cases[i]), {}
-    local entries
+    local contenders, late_failures = M.rivals(cases[i]), {}
+    local groups
     do
       local host <close> = hosts.this_process(benchmark, late_failures)
-      entries = measure.case({ host = host, settings = settings, run = id }, contenders)
+      groups = measure.case({ host = host, settings = settings, run = id }, contenders)
     end
-    for k, contender in ipairs(contenders) do
-      if late_failures[contender] and not entries[k].error then
-        entries[k] = require("luaperf.bench.entry").failed(contender, late_failures[contender])
+    for _, entries in ipairs(groups) do
+      for k, entry in ipairs(entries) do
+        local failure = not entry.error and late_failures[entry.target]
+        entries[k] = failure
+            and {
+              benchmark_name = entry.benchmark_name,
+              target = entry.target,
+              params = entry.params,
+              results = {},
+              error = failure,
+            }
+          or entry
       end
+      M.add(run, entries)
     end
-    M.add(run, entries)
   end
   return run
 end

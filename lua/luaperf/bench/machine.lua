@@ -9,9 +9,19 @@ local M = {}
 ---@field lua string
 ---@field gc string?
 ---@field cpu string?
+---@field host string? In place of the CPU, from tools that name only that.
 ---@field kernel string?
 ---@field commit string? Of the current directory's git repository.
 ---@field dirty boolean? Tracked files differ from that commit.
+---@field changes string? A digest of how.
+---@field branch string? Unless it is the main one.
+---@field subject string? Of the commit, as are the next three.
+---@field committed integer? In seconds since 1970.
+---@field depth integer? Its first parents, and itself.
+---@field fork string? Off the main branch: the last commit that they share.
+---@field label string? The version to file it under, instead of the commit.
+---@field skipped integer? Targets of cases that were not measured, because the store had them.
+---@field try boolean? It is filed apart from every branch.
 ---@field backend "perf"? An external perf did the counting.
 ---@field base { label: string, commit: string?, dirty: boolean? }? In a comparison of versions.
 ---@field head { label: string, commit: string?, dirty: boolean? }?
@@ -24,16 +34,6 @@ local function cpu_model()
   local maker, part = info:match("CPU implementer%s*: (%w+)"), info:match("CPU part%s*: (%w+)")
   return info:match("model name%s*: ([^\n]+)")
     or maker and part and ("Arm implementer %s part %s"):format(maker, part)
-end
-
----@param directory? string
----@return string? commit
----@return boolean? dirty
-function M.commit(directory)
-  local commit = system.capture({ "git", "rev-parse", "--verify", "--quiet", "HEAD" }, directory)
-  -- Without the first flag, git would refresh the user's index.
-  local status = { "git", "--no-optional-locks", "status", "--porcelain", "--untracked-files=no" }
-  return commit, commit and (system.capture(status, directory) or "") ~= ""
 end
 
 ---@return luaperf.Meta

@@ -239,7 +239,7 @@ end
 --- Measures contenders side by side. If one fails, the others start again without it.
 ---@param job luaperf.Job
 ---@param contenders luaperf.Contender[]
----@return luaperf.Entry[] entries One for each contender.
+---@return luaperf.Entry[][] groups For the case, or for each of its phases: an entry for each contender.
 function M.case(job, contenders)
   local by_contender = {}
   repeat
@@ -258,11 +258,15 @@ function M.case(job, contenders)
       by_contender[record.contender] = entries.measured(record, job, #records)
     end
   until not failure
-  local ordered = {}
-  for i, contender in ipairs(contenders) do
-    ordered[i] = by_contender[contender]
+  local groups, by_name = {}, {}
+  for _, contender in ipairs(contenders) do
+    for _, entry in ipairs(by_contender[contender]) do
+      local group = by_name[entry.benchmark_name] or {}
+      groups[#groups + 1] = not group[1] and group or nil
+      group[#group + 1], by_name[entry.benchmark_name] = entry, group
+    end
   end
-  return ordered
+  return groups
 end
 
 return M

@@ -30,6 +30,7 @@ local MIN_SETTLE_NS = 300e3
 ---@field missing table<string, string>
 ---@field notes table<string, string>
 ---@field threaded boolean
+---@field command boolean? Each call is a fresh process, and a row of its own.
 ---@field growth_bytes number?
 ---@field stray luaperf.Spike? A cost of the code's own that did not come a second time.
 ---@field trial luaperf.Trial?
@@ -139,7 +140,9 @@ local function set_pace(pace, flight, found)
   pace.cost_ns, pace.settle, pace.step = period.cost(trace, first_steady), found.settle, flight.calls
   pace.period, pace.own_period, pace.growth_bytes =
     math.floor(any + 0.5), math.floor(own + 0.5), heap.growth_bytes
-  if not settings.always_warm and pace.cost_ns < settings.time_ns / 25 then
+  if pace.command then
+    pace.threaded, pace.step = true, 1
+  elseif not settings.always_warm and pace.cost_ns < settings.time_ns / 25 then
     -- Until its first collection a heap grows into new pages, which it never does again.
     local first_cycle = math.min(heap.first or 0, trace[flight.warm].done)
     pace.settle = math.max(pace.settle, first_cycle, math.ceil(MIN_SETTLE_NS / pace.cost_ns))
@@ -201,16 +204,18 @@ function M.run(team, contenders)
   local switching_ns = {}
   for i, pace in ipairs(paces) do
     pace.calibration = team:call(i, "calibrate")
+    pace.command = contenders[i].case.commands[contenders[i].target]
     switching_ns[i] = calibrate_perf(team, i, pace.calibration)
-    pace.trial = vm_pass.try(team, i, pace, contenders[i].case.prepared)
-    pace.gc = not team.host.single and team:call(i, "collector") or nil
+    pace.trial = not pace.command and vm_pass.try(team, i, pace, contenders[i].case.prepared) or nil
+    pace.gc = not team.host.single and not pace.command and team:call(i, "collector") or nil
   end
   local metrics = team:finish(function(i)
-    contenders[i].loaded = contenders[i].side and team:call(i, "required") or nil
+    contenders[i].loaded = contenders[i].directory and team:call(i, "required") or nil
   end)
   team:close()
   for i, pace in ipairs(paces) do
-    local found = first_opinion(all[i])
+    local found = pace.command and { settle = 0, lumps = {}, doubtful = {}, costly = 1 }
+      or first_opinion(all[i])
     for witness = 1, WITNESSES do
       if reach(found, all[i].calls) > 0 then
         local longest_ns, last = LONGEST_SHARE * each_ns, witness == WITNESSES

@@ -60,6 +60,7 @@ end
 local function level(paces)
   local common, cheapest_ns, dearest_ns = { cost_ns = 0, settle = 0, period = 1, step = 1 }, math.huge, 0
   for _, pace in ipairs(paces) do
+    common.command = common.command or pace.command
     common.cost_ns = common.cost_ns + pace.cost_ns / #paces
     cheapest_ns, dearest_ns = math.min(cheapest_ns, pace.cost_ns), math.max(dearest_ns, pace.cost_ns)
     for _, key in ipairs({ "settle", "period", "step" }) do
@@ -79,6 +80,7 @@ end
 ---@param samples integer?
 ---@return luaperf.Shift
 local function shift(pace, window_ns, batch_ns, samples)
+  batch_ns = pace.command and 0 or batch_ns
   if samples then
     window_ns = samples * math.max(batch_ns, pace.cost_ns)
   end

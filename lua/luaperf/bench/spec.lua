@@ -4,12 +4,12 @@ local core = require "luaperf.core"
 local M = {}
 
 --- A spec file returns a list of these.
----@class luaperf.Benchmark: luaperf.MeasureOptions
+---@class luaperf.Benchmark: luaperf.MeasureOptions, luaperf.Body
 ---@field name string
+---@field group string? Keeps it out of a run that does not name the group.
 ---@field params table<string, (string|number|boolean)[]>? A grid: each combination is a case.
 ---@field setup (fun(params: table): any)? Once in each process. Returns the state; by default, params.
 ---@field prepare (fun(state: any): any)? Before each call, not measured. Its result goes to run.
----@field run (fun(input: any): any)? What is measured.
 ---@field targets table<string, luaperf.Target>? Rival implementations of run.
 ---@field baseline string? The target that the others are set against; by default, the first by name.
 ---@field check (fun(result: any, state: any): boolean?, string?)? Raising or returning false fails the case.
@@ -17,7 +17,15 @@ local M = {}
 ---@field units table<string, string>? The units of those figures; by default, "count".
 ---@field teardown (fun(state: any))? Always runs; with nil if setup failed.
 
----@alias luaperf.Target (fun(input: any): any)|{ run: fun(input: any): any }
+--- What is measured: one of the first four.
+---@class luaperf.Body
+---@field run (fun(input: any): any)?
+---@field phases { name: string, run: fun(input: any): any }[]? Each gets the result of the one before.
+---@field command (string[]|fun(params: table, state: any): string[])? A program and its arguments.
+---@field shell (string|fun(params: table, state: any): string)? A line for sh.
+---@field result_file (string|fun(params: table, state: any): string)? Of metrics; the command writes it.
+
+---@alias luaperf.Target (fun(input: any): any)|luaperf.Body
 
 --- The modules that add_searcher found.
 ---@type string[]
@@ -86,13 +94,25 @@ function M.load(path, label)
   return chunk(), source
 end
 
---- The function that a target measures.
+--- What a target measures.
 ---@param benchmark luaperf.Benchmark
 ---@param target string
----@return function
+---@return luaperf.Body?
 function M.body(benchmark, target)
-  local body = benchmark.targets and benchmark.targets[target] or benchmark.run
-  return type(body) == "table" and body.run or body --[[@as function]]
+  local body = (benchmark.targets or { default = benchmark })[target]
+  return type(body) == "function" and { run = body } or body --[[@as luaperf.Body?]]
+end
+
+--- The names under which a target of a case is reported.
+---@param case luaperf.Case
+---@param target string
+---@return string[]
+function M.names(case, target)
+  local names = {}
+  for i, phase in ipairs(case.phases[target] or {}) do
+    names[i] = case.name .. "/" .. phase
+  end
+  return names[1] and names or { case.name }
 end
 
 return M

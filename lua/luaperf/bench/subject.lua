@@ -13,7 +13,7 @@ local REFERENCE_CALLS = 16
 ---@class luaperf.Subject
 ---@field benchmark luaperf.Benchmark
 ---@field params table
----@field run function
+---@field run function? Without one, some methods are those of phases.lua or command.lua.
 ---@field step string Which of the spec's functions is running, or ran last.
 ---@field state any
 ---@field result any Of the last call.
@@ -31,8 +31,13 @@ Subject.__index = Subject
 ---@param target string
 ---@return luaperf.Subject
 function M.new(benchmark, params, target)
-  local run = spec.body(benchmark, target)
-  return setmetatable({ benchmark = benchmark, params = params, run = run, step = "setup" }, Subject)
+  local body = spec.body(benchmark, target) --[[@as luaperf.Body]]
+  local subject =
+    setmetatable({ benchmark = benchmark, params = params, run = body.run, step = "setup" }, Subject)
+  if not body.run then
+    require(body.phases and "luaperf.bench.phases" or "luaperf.bench.command").adapt(subject, body)
+  end
+  return subject
 end
 
 ---@return integer elapsed_ns
@@ -94,7 +99,7 @@ function Subject:batch(calls, with_perf)
   local result, wall_ns, preempted_ns, busy_ns = core.time_batch(
     self.counters,
     calls,
-    self.run,
+    self.run --[[@as function]],
     self.state,
     self.benchmark.prepare,
     self.counts,

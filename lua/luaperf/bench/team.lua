@@ -21,6 +21,9 @@ local PIECE_NS = 10e6
 ---@field reference_ns number? The reference workload's time, when last taken.
 ---@field counts table<string, integer>
 ---@field coverage table<string, number>
+---@field phases luaperf.Batch[]? The part of it that each had.
+---@field own table<string, number>? A command's own metrics, in all its calls.
+---@field floored boolean? Its peak memory was too low to see.
 
 ---@class luaperf.Team
 ---@field host luaperf.Host
@@ -75,17 +78,12 @@ end
 ---@param with_perf? boolean
 ---@return luaperf.Batch
 function Team:batch(i, calls, with_perf)
-  local wall_ns, preempted_ns, busy_ns, heap_bytes, counts, coverage =
+  local wall_ns, preempted_ns, busy_ns, heap_bytes, counts, coverage, more =
     self.workers[i]:call("batch", calls, with_perf)
-  return {
-    calls = calls,
-    wall_ns = wall_ns,
-    preempted_ns = preempted_ns,
-    busy_ns = busy_ns,
-    heap_bytes = heap_bytes,
-    counts = self.host.single and check.merge(counts) or counts,
-    coverage = self.host.single and check.merge(coverage) or coverage,
-  }
+  local batch = more and check.merge(more) or {}
+  batch.calls, batch.wall_ns, batch.preempted_ns = calls, wall_ns, preempted_ns
+  batch.busy_ns, batch.heap_bytes, batch.counts, batch.coverage = busy_ns, heap_bytes, counts, coverage
+  return self.host.single and check.copy(batch) or batch
 end
 
 --- Makes any number of calls.

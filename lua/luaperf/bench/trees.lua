@@ -1,8 +1,8 @@
---- The two versions that `compare` measures: directories, or git revisions in a temporary place.
+--- A version to measure: a directory, or a git revision in a temporary place.
 --- The user's tree, index and repository are only read.
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
-local machine = require "luaperf.bench.machine"
+local git = require "luaperf.bench.git"
 local system = require "luaperf.util.system"
 
 local M = {}
@@ -12,17 +12,13 @@ local M = {}
 ---@field directory string Absolute; where its processes run.
 ---@field commit string?
 ---@field dirty boolean?
----@field temporary string?
+---@field temporary luaperf.Scratch?
 local Tree = {}
 Tree.__index = Tree
 
 function Tree:close()
   if self.temporary then
-    -- A build may leave directories read-only. In a group of its own, a second Ctrl-C cannot stop this.
-    local argv = { "sh", "-c", 'chmod -R u+rwX "$0"; rm -rf "$0"', self.temporary }
-    local process <close> = core.spawn(argv, { stdin = false, own_group = true })
-    repeat
-    until not process or process:wait()
+    self.temporary:close()
     self.temporary = nil
   end
 end
@@ -36,7 +32,7 @@ local OWN_GIT = "env -u GIT_DIR -u GIT_WORK_TREE -u GIT_INDEX_FILE -u GIT_COMMON
 ---@param ... string
 ---@return string? output
 ---@return string? message
-local function git(directory, ...)
+local function own_git(directory, ...)
   local argv = {}
   for word in OWN_GIT:gmatch("[^ ]+") do
     argv[#argv + 1] = word
@@ -51,7 +47,7 @@ end
 ---@param destination string
 local function check_out(source, commit, destination)
   check.must(
-    git(
+    own_git(
       source,
       "init",
       "--quiet",
@@ -61,15 +57,16 @@ local function check_out(source, commit, destination)
     )
   )
   for file, target in pairs({ objects = "/.git/objects/info/alternates", shallow = "/.git/shallow" }) do
-    local path = check.must(git(source, "rev-parse", "--git-path", file))
+    local path = check.must(own_git(source, "rev-parse", "--git-path", file))
     path = path:find("^/") and path or source .. "/" .. path
     local contents = file == "objects" and path .. "\n" or system.read(path)
     if contents then
       check.must(core.replace_file(destination .. target, contents))
     end
   end
-  check.must(git(destination, "checkout", "--quiet", "--detach", commit))
-  local modules = core.file_kind(destination .. "/.gitmodules") and git(destination, "ls-tree", "-rz", commit)
+  check.must(own_git(destination, "checkout", "--quiet", "--detach", commit))
+  local modules = core.file_kind(destination .. "/.gitmodules")
+      and own_git(destination, "ls-tree", "-rz", commit)
     or ""
   for inner, path in ("\0" .. modules):gmatch("\000160000 commit (%x+)\t([^\0]+)") do
     if core.file_kind(source .. "/" .. path .. "/.git") then
@@ -78,21 +75,17 @@ local function check_out(source, commit, destination)
   end
 end
 
----@param name string
----@return string? commit
-local function resolve(name)
-  return not name:find("^%-")
-      and system.capture({ "git", "rev-parse", "--verify", "--quiet", name .. "^{commit}" })
-    or nil
-end
-
 --- Use it in a `<close>` variable, and then call fill.
 ---@param name string? A directory or a revision; by default, the current directory as it is.
 ---@param role string For messages.
+---@param revision? boolean The name is not a directory's.
 ---@return luaperf.Tree
-function M.new(name, role)
-  local directory = core.file_kind(name or ".") == "directory" and core.real_path(name or ".")
-  local commit = name and resolve(name)
+function M.new(name, role, revision)
+  local directory = not (revision and name)
+      and core.file_kind(name or ".") == "directory"
+      and core.real_path(name or ".")
+    or nil
+  local commit = name and (revision and git.commit_of(name, role) or git.resolve(name))
   if directory and commit then
     check.fail("%s: '%s' is both a directory and a revision; write ./%s or %s~0", role, name, name, name)
   elseif not (directory or commit) and not system.find_program("git") then
@@ -102,7 +95,7 @@ function M.new(name, role)
   end
   local tree = setmetatable({ label = name or "working tree", directory = directory, commit = commit }, Tree)
   if directory then
-    tree.commit, tree.dirty = machine.commit(directory)
+    tree.commit, tree.dirty = git.state(directory)
   end
   return tree
 end
@@ -114,9 +107,9 @@ function Tree:fill()
   end
   local top = check.must(system.capture({ "git", "rev-parse", "--show-toplevel" }))
   local prefix = check.must(system.capture({ "git", "rev-parse", "--show-prefix" }))
-  self.temporary = system.absolute(check.must(system.capture({ "mktemp", "-d", "-t", "luaperf-XXXXXX" })))
-  check_out(top, self.commit, self.temporary)
-  self.directory = core.real_path(self.temporary .. "/" .. prefix)
+  self.temporary = system.scratch()
+  check_out(top, self.commit, self.temporary.path)
+  self.directory = core.real_path(self.temporary.path .. "/" .. prefix)
     or check.fail("the revision '%s' has no directory %s", self.label, prefix)
 end
 
@@ -138,8 +131,28 @@ end
 ---@param path string
 ---@return boolean
 function Tree:holds(path)
-  local root = self.temporary and core.real_path(self.temporary) or self.directory
+  local root = self.temporary and self.temporary.path or self.directory
   return path:sub(1, #root + 1) == root .. "/"
+end
+
+--- Whether a case's spec lies among this tree's modules, which another tree must not borrow.
+---@param case luaperf.Case
+---@param modules string[]
+---@return boolean
+function Tree:shares(case, modules)
+  for _, directory in ipairs(modules) do
+    if core.real_path(self.directory .. "/" .. directory) == system.directory_of(case.path) then
+      return true
+    end
+  end
+  return false
+end
+
+--- Where in a tree `require` looks.
+---@param more? string|string[]
+---@return string[]
+function M.modules(more)
+  return check.join(check.as_list(more), require("luaperf.bench.spec").PROJECT_DIRECTORIES)
 end
 
 return M

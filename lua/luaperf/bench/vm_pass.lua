@@ -96,7 +96,8 @@ function M.plan(paces, settings)
   for i, pace in ipairs(paces) do
     for _, hooked in ipairs({ false, true }) do
       local events = vm_events(settings, hooked)
-      candidates[#candidates + 1] = events[1] and new_pass(i, pace, events, hooked)
+      candidates[#candidates + 1] = events[1] and not pace.command and new_pass(i, pace, events, hooked)
+        or nil
     end
   end
   table.sort(candidates, function(a, b)

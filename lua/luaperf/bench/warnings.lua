@@ -16,7 +16,7 @@ end
 ---@return boolean
 function M.unresolved(entry, record)
   local calibration, quickest_ns = record.pace.calibration, math.huge
-  if record.contender.case.prepared then
+  if record.contender.case.prepared or record.contender.case.phases[entry.target] then
     return entry.summary.runtime.value < calibration.call_ns + calibration.window_ns
   end
   -- Quickest against quickest, because the machine's speed changes in between.
@@ -86,7 +86,7 @@ local function about_code(add, record, job)
       number.quantity(trial.run_bytes, "bytes")
     )
   end
-  if pace.threaded then
+  if pace.threaded and not pace.command then
     add("it works in other threads or processes, which the counts leave out; rely on the time")
   end
   if pace.growth_bytes then
@@ -101,7 +101,11 @@ local function about_code(add, record, job)
     add("near call %d it took %s extra, once; if that recurs, raise --time to include it", call, extra)
   end
   local change = pace.cost_ns / record.pilot_cost_ns
-  if (change > 3 or change < 1 / 3) and pace.period * pace.cost_ns < job.settings.time_ns / 100 then
+  if
+    (change > 3 or change < 1 / 3)
+    and not pace.command
+    and pace.period * pace.cost_ns < job.settings.time_ns / 100
+  then
     local long, short = time(record.pilot_cost_ns), time(pace.cost_ns)
     add(
       "a call took %s in a long-lived process but %s in fresh ones; set --warmup, or reset state in prepare",

@@ -7,7 +7,7 @@ local M = {}
 
 ---@param command table
 function M.configure(command)
-  command:argument("base", "A run file, from `luaperf run -o base.json`.")
+  command:argument("base", "A run file, from `luaperf run -o base.json`, or another tool's results.")
   command:argument("head", "The run file to judge.")
   command:flag("--force", "Judge times even if the CPU, Lua version or collector mode differs.")
   results.gate_flags(command)

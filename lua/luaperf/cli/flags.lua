@@ -62,7 +62,8 @@ end
 
 --- The flags that choose cases and say how to measure them.
 ---@param command table
-function M.measuring(command)
+---@param timeout? string Other help for --timeout.
+function M.measuring(command, timeout)
   local rules = require("luaperf.bench.options").RULES
   command:argument("spec", "Spec files, or directories of them (default: bench/)."):args("*")
   command
@@ -70,11 +71,17 @@ function M.measuring(command)
     :argname("TEXT")
     :count("*")
   command:option("--target", "Only this target of each case."):argname("NAME"):count("*")
+  command
+    :option("--group", "The benchmarks of this group (default: those in none).")
+    :argname("NAME")
+    :count("*")
+  command:option("--build", "A shell command to run first, once in each tree."):argname("CMD")
+  command:option("--path", "Look for modules here, before ., lua and src."):argname("DIR"):count("*")
   M.events(command, "Count these instead of the usual events, as in cycles,lua.bytes.")
   for _, row in ipairs({
     { "time", "How long to measure each case (default: 2s)." },
     { "warmup", "Warm every process up this long (default: 100ms for the first, and the others as needed)." },
-    { "timeout", "Fail a case when one call takes longer (default: 60s)." },
+    { "timeout", timeout or "Fail a case when one call takes longer (default: 60s)." },
   }) do
     command:option("--" .. row[1], row[2]):argname("TIME"):convert(M.duration("--" .. row[1], rules[row[1]]))
   end
@@ -84,6 +91,30 @@ function M.measuring(command)
   }) do
     command:option("--" .. row[1], row[2]):argname("N"):convert(M.converter("--" .. row[1], rules[row[1]]))
   end
+end
+
+--- The flags that say where in a store results go.
+---@param command table
+---@param required? boolean There is a store, and each commit is filed as itself.
+function M.filing(command, required)
+  command
+    :option("--store", "Archive the results here: a directory, s3://..., gs://... or an rclone remote.")
+    :argname("URL")
+    :count(required and 1 or "0-1")
+  command:option("--branch", "File them under this branch (default: as git says)."):argname("NAME")
+  if not required then
+    command:option("--label", "File them under this version (default: the commit)."):argname("VERSION")
+    command:flag("--try", "File them as a try run, apart from every branch.")
+  end
+end
+
+---@param command table
+function M.shard(command)
+  local rule = require("luaperf.report.run").RULES.shard
+  command
+    :option("--shard", "Only the Kth of N parts of the cases.")
+    :argname("K/N")
+    :convert(M.converter("--shard", rule, tostring))
 end
 
 --- The flags that say which zones are frames. The second names are Despiker's.
@@ -115,7 +146,10 @@ end
 function M.output(command, formats)
   formats = formats or output.FORMATS
   command
-    :option("--format", table.concat(formats, ", ") .. " (default: table, or by the extension of FILE).")
+    :option(
+      "--format",
+      ("%s (default: %s, or by the extension of FILE)."):format(table.concat(formats, ", "), formats[1])
+    )
     :argname("FORMAT")
     :convert(M.converter("--format", check.one_of(formats), tostring))
   command:option("-o --output", "Write the results to this file."):argname("FILE")

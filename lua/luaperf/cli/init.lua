@@ -17,6 +17,9 @@ local COMMANDS = {
   { "run", "Measure the benchmarks in spec files." },
   { "compare", "Measure two versions side by side, and judge the change." },
   { "diff", "Judge the change between two stored runs." },
+  { "merge", "Pool or convert stored runs, or send them to a store." },
+  { "backfill", "Measure a range of commits into a store." },
+  { "report", "Write a page about a run, or about the history in a store." },
   { "stat", "Count one Lua script, or one command." },
   { "periodic", "Print counters at an interval, or on request through a FIFO." },
   { "trace", "Run a Lua script with a tracer installed, and write its trace." },
@@ -82,7 +85,7 @@ function M.main(argv)
   if finished then
     return result
   elseif result == system.INTERRUPTED then
-    return 128 + (core.caught_signal() or system.SIGINT)
+    return 128 + (system.caught_signal() or system.SIGINT)
   end
   flags.complain(tostring(result))
   return flags.USAGE

@@ -5,6 +5,7 @@ local flags = require "luaperf.cli.flags"
 local grid = require "luaperf.util.grid"
 local output = require "luaperf.report.output"
 local remarks = require "luaperf.report.remarks"
+local system = require "luaperf.util.system"
 
 local M = {}
 
@@ -45,7 +46,7 @@ end
 ---@return integer status
 function M.conclude(options, run, message, errno, unwritten)
   if not run then
-    if unwritten then
+    if unwritten and errno then
       core.write(2, output.render(unwritten, "table", grid.colourful(2)))
     end
     flags.complain(tostring(message))
@@ -64,7 +65,7 @@ function M.conclude(options, run, message, errno, unwritten)
     end
   end
   if run.meta.interrupted then
-    return 128 + core.caught_signal()
+    return 128 + (system.caught_signal() or system.SIGINT)
   elseif run.gate and run.gate.regressions[1] then
     return flags.REGRESSION
   elseif run.gate and not run.gate.passed or run.meta.base and not run.comparisons[1] then

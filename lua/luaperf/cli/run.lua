@@ -15,6 +15,10 @@ function M.configure(command)
     :option("--backend", "native (the default), or perf to count with an external `perf stat`.")
     :argname("NAME")
     :convert(flags.converter("--backend", runs.RULES.backend, tostring))
+  command:option("--rev", "Measure this git revision, instead of the working tree."):argname("REV")
+  flags.shard(command)
+  flags.filing(command)
+  command:flag("--skip-existing", "Measure only what the store lacks.")
   command:flag("--list", "Name the cases and their targets, and measure nothing.")
   flags.output(command)
 end
@@ -27,11 +31,16 @@ function M.main(args)
   if not args.list then
     return results.conclude(options, runs.run(args.spec, options))
   end
-  local lines = {}
-  for _, case in ipairs(runs.cases(args.spec, options)) do
+  local lines, cases, message = {}, runs.cases(args.spec, options)
+  if not cases then
+    return results.conclude(options, nil, message)
+  end
+  for _, case in ipairs(cases) do
     local targets = table.concat(case.targets, ", ")
-    lines[#lines + 1] = text.printable(case.name .. (targets ~= "default" and "  (" .. targets .. ")" or ""))
-      .. "\n"
+    for _, name in ipairs(require("luaperf.bench.spec").names(case, case.targets[1])) do
+      lines[#lines + 1] = text.printable(name .. (targets ~= "default" and "  (" .. targets .. ")" or ""))
+        .. "\n"
+    end
   end
   check.must(output.print(table.concat(lines)))
   return flags.FINE

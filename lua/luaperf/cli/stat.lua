@@ -23,7 +23,7 @@ end
 function FORMATS.json(outcome)
   local document = { elapsed_ns = outcome.elapsed_ns, status = system.status(outcome.how, outcome.code) }
   for key, map in pairs(reading.export(outcome.reading)) do
-    document[key] = setmetatable(map, { __jsonobject = true })
+    document[key] = require("luaperf.util.json").object(map)
   end
   return core.json(document, true) .. "\n"
 end

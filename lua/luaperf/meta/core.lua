@@ -80,6 +80,10 @@ function core.width(text) end
 ---@return boolean before By bytes.
 function core.precedes(a, b) end
 
+---@param bytes string
+---@return string digest 16 hex digits.
+function core.digest(bytes) end
+
 --- Sorts tables in place by their integer fields; "-key" puts the greatest first. It is stable.
 ---@param list table[]
 ---@param ... string Up to three keys.
@@ -104,6 +108,11 @@ function core.real_path(path) end
 ---@param path string
 ---@return boolean
 function core.is_executable(path) end
+
+--- It is fine if it exists.
+---@param path string
+---@return boolean?, string?, integer?
+function core.make_directory(path) end
 
 --- Readers see the old contents or the new, never a part.
 ---@param path string
@@ -183,6 +192,21 @@ function Process:close() end
 ---@param options luaperf.SpawnOptions
 ---@return luaperf.Process?, string?, integer?
 function core.spawn(argv, options) end
+
+--- See os/command.h. Also has "task-clock", "page-faults" and "context-switches", from its rusage.
+---@class luaperf.CommandRun
+---@field wall_ns integer
+---@field peak_bytes integer
+---@field floor_bytes integer
+---@field output string
+---@field [string] integer
+
+---@param program string
+---@param argv string[]
+---@return luaperf.CommandRun?
+---@return string how "exit" or "signal"; or the message.
+---@return integer code
+function core.run_command(program, argv) end
 
 --- Starts a program that is on its own from then on.
 ---@param argv string[]

@@ -8,9 +8,7 @@ local M = {}
 
 local STRING = check.of_type("string")
 
-M.COMPARE_RULES =
-  check.merge(runs.RULES, gates.RULES, { base = STRING, head = STRING, build = STRING, path = check.strings })
-M.COMPARE_RULES.backend = nil
+M.COMPARE_RULES = check.merge(runs.SHARED_RULES, gates.RULES, { base = STRING, head = STRING })
 
 M.DIFF_RULES = check.merge(output.RULES, gates.RULES, { force = check.of_type("boolean") })
 

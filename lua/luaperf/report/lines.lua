@@ -32,7 +32,7 @@ function M.scores(run, emit)
         emit(name, estimate.value, camel_case(metric), estimate.unit == "count" and "" or estimate.unit)
       end
     end
-    if not entry.error then
+    if not entry.error and entry.summary.runtime then
       emit(name .. ".totalIterations", summary.iterations(entry), "Count", "")
       emit(name, entry.summary.runtime.value / 1000, NAMES.runtime, "us")
     end

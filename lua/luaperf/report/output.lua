@@ -6,12 +6,12 @@ local text = require "luaperf.util.text"
 
 local M = {}
 
-M.FORMATS = { "table", "json", "csv", "markdown", "lines" }
+M.FORMATS = { "table", "json", "csv", "markdown", "lines", "go", "github" }
 
 local EXTENSIONS = { json = "json", csv = "csv", md = "markdown", markdown = "markdown" }
 
 ---@class luaperf.OutputOptions
----@field format "table"|"json"|"csv"|"markdown"|"lines"? By default, as the extension of `output` says.
+---@field format "table"|"json"|"csv"|"markdown"|"lines"|"go"|"github"? By default, as the extension of `output` says.
 ---@field output string? A file to replace. With only a format, standard output is written.
 ---@field emitter luaperf.Emitter? Is given every figure.
 

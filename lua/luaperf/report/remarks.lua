@@ -85,7 +85,9 @@ end
 ---@param run luaperf.Run
 ---@return luaperf.Remark[]
 function M.notes(run)
-  local remarks = {}
+  local skipped = run.meta.skipped
+    and ("the store has %s of the results already"):format(number.whole(run.meta.skipped))
+  local remarks = { skipped and { label = "note:", words = skipped } }
   local sources = {
     ["note:"] = notes_of,
     ["not counted:"] = function(entry)

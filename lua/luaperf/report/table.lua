@@ -46,9 +46,13 @@ local function time_rows(run, cases)
       return { { "failed", style = "red" } }
     end
     local runtime, slowest_ns = entry.summary.runtime, 1e-9
+    if not runtime then
+      return { "-" }
+    end
     local cells = { figures.value(entry, "runtime"), { figures.margin(runtime), style = "dim" } }
     for _, rival in ipairs(case) do
-      slowest_ns = math.max(slowest_ns, rival.error and 0 or rival.summary.runtime.value)
+      slowest_ns =
+        math.max(slowest_ns, not rival.error and rival.summary.runtime and rival.summary.runtime.value or 0)
     end
     cells[3] = #case > 1 and grid.bar(runtime.value / slowest_ns, BAR_COLUMNS) or nil
     local comparison = find(entry, "runtime")
@@ -165,7 +169,7 @@ function M.render(run, colour)
   if cases[1] then
     table.insert(footer, 1, grid.render({ { { remarks.legend(run), style = "dim" } } }, "l", colour))
   end
-  blocks[#blocks + 1] = table.concat(footer, "\n")
+  blocks[#blocks + 1] = footer[1] and table.concat(footer, "\n") or "There was nothing to measure."
   return table.concat(blocks, "\n\n") .. "\n"
 end
 

@@ -1,6 +1,7 @@
 --- Judges two runs that were made at different times. Pure.
 local check = require "luaperf.util.check"
 local drifts = require "luaperf.results.drift"
+local foreign = require "luaperf.results.foreign"
 local gates = require "luaperf.results.gate"
 local statistics = require "luaperf.results.statistics"
 local summary = require "luaperf.results.summary"
@@ -36,6 +37,15 @@ end
 ---@return number?
 local function margin_of(entry, metric, drift, risk)
   local estimate, series = entry.summary[metric], summary.series(entry, metric)
+  -- Other tools repeat within one process. What differs between processes is well inside UNSEEN_BLIND.
+  if
+    series.ids[1]
+    and #series.ids < MIN_PROCESSES
+    and series.ids[1]:find(foreign.ID_PREFIX, 1, true) == 1
+  then
+    series = summary.series(entry, metric, true)
+    series.constant = false
+  end
   if estimate.exact or not series.ids[1] then
     local widening = statistics.t_critical(summary.WITNESSES - 1, risk)
       / statistics.t_critical(summary.WITNESSES - 1)
@@ -92,7 +102,12 @@ end
 ---@return string?
 local function mismatch(runs, pair)
   local differences = {}
-  for _, row in ipairs({ { "cpu", "CPU" }, { "lua", "Lua version" }, { "gc", "collector mode" } }) do
+  for _, row in ipairs({
+    { "cpu", "CPU" },
+    { "host", "host" },
+    { "lua", "Lua version" },
+    { "gc", "collector mode" },
+  }) do
     local before, after =
       pair.base[row[1]] or runs.base.meta[row[1]], pair.head[row[1]] or runs.head.meta[row[1]]
     if before and after and before ~= after then

@@ -1,6 +1,8 @@
---- Reads a run file, and refuses one that is not sound, in words.
+--- Reads a run file or another tool's results, and refuses one that is not sound, in words.
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
+local foreign = require "luaperf.results.foreign"
+local json = require "luaperf.util.json"
 local summary = require "luaperf.results.summary"
 local system = require "luaperf.util.system"
 local text = require "luaperf.util.text"
@@ -10,7 +12,7 @@ local M = {}
 M.FORMAT = 1
 local MAX_BYTES = 1 << 30
 
-local STRING, TABLE, BOOLEAN = check.of_type("string"), check.of_type("table"), check.of_type("boolean")
+local STRING, BOOLEAN = check.of_type("string"), check.of_type("boolean")
 
 ---@type luaperf.Rule
 local LIST = { "a list", check.is_list }
@@ -28,6 +30,14 @@ local OBJECT = {
   "an object",
   function(value)
     return type(value) == "table" and value[1] == nil
+  end,
+}
+
+---@type luaperf.Rule
+local SCALAR = {
+  "a string, a number or a boolean",
+  function(value)
+    return type(value) == "string" or type(value) == "boolean" or NUMBER[2](value)
   end,
 }
 
@@ -51,33 +61,56 @@ local function vet(object, rules, where, ...)
 end
 
 --- cjson reads every number as a float.
----@param object table
+---@param object table?
 local function restore_integers(object)
-  for key, value in pairs(object) do
-    if type(value) == "table" then
-      restore_integers(value)
-    elseif type(value) == "number" and key ~= "runtime" and math.abs(value) <= 2 ^ 53 then
+  for key, value in pairs(object or {}) do
+    if math.type(value) == "float" and math.abs(value) <= 2 ^ 53 then
       object[key] = math.tointeger(value) or value
     end
   end
 end
 
-local ROW = { run = STRING, process = NUMBER, iterations = check.integer(1, math.maxinteger), side = STRING }
+local ROW = { run = STRING, process = NUMBER, iterations = check.integer(1, 1 << 53), side = STRING }
 
+--- There may be millions, so a row that is fine costs one pass and few calls.
 ---@param rows luaperf.Row[]
----@param units table<string, string> Gains the metrics that the rows have.
+---@param keys table<string, true> Gains those of the rows.
 ---@param where string
-local function vet_rows(rows, units, where)
-  for i, row in ipairs(rows) do
-    vet(row, ROW, ("%s[%d]"):format(where, i))
-    row.run, row.process, row.iterations = row.run or "", row.process or 1, row.iterations or 1
-    for key, value in pairs(row) do
-      if not summary.RESERVED[key] and value ~= core.null then
-        if not NUMBER[2](value) or key == "runtime" and value < 0 then
+---@param id fun(): string For rows that have none.
+local function vet_rows(rows, keys, where, id)
+  local null, type, limit = core.null, type, 2 ^ 53
+  for i = 1, #rows do
+    local row = rows[i]
+    local usual = type(row) == "table" and not row[1] and type(row.run) == "string"
+    for key, value in pairs(usual and row or {}) do
+      keys[key] = true
+      if key ~= "run" and value ~= null and type(value) ~= "number" then
+        usual = key == "side" and type(value) == "string" and usual
+      elseif key ~= "run" and value ~= null then
+        usual = usual and value - value == 0
+        if value // 1 == value and value <= limit and value >= -limit and key ~= "runtime" then
+          row[key] = value | 0
+        end
+      end
+    end
+    local process, calls, runtime = usual and row.process, usual and row.iterations, usual and row.runtime
+    usual = process
+      and calls
+      and process ~= null
+      and calls ~= null
+      and calls >= 1
+      and calls <= limit
+      and calls % 1 == 0
+    if not usual or runtime and runtime ~= null and runtime < 0 then
+      vet(row, ROW, ("%s[%d]"):format(where, i))
+      row.run, row.process, row.iterations = row.run or id(), row.process or 1, row.iterations or 1
+      for key, value in pairs(row) do
+        keys[key] = true
+        if not ROW[key] and value ~= null and (not NUMBER[2](value) or key == "runtime" and value < 0) then
           check.fail("%s[%d].%s cannot be %s", where, i, key, check.show(value))
         end
-        units[key] = units[key] or not summary.EVIDENCE[key] and (key == "runtime" and "ns" or "count") or nil
       end
+      restore_integers(row)
     end
   end
 end
@@ -92,7 +125,7 @@ local ENTRY = {
   results = LIST,
   counts = LIST,
   warnings = LIST,
-  params = TABLE,
+  params = OBJECT,
   summary = OBJECT,
   missing = OBJECT,
   notes = OBJECT,
@@ -101,96 +134,194 @@ local ENTRY = {
 
 local ESTIMATE = { value = NUMBER, low = NUMBER, high = NUMBER, unit = STRING, exact = BOOLEAN }
 
---- The summary is computed again from the rows; a metric that has none keeps its stored figure.
+--- A quick look at one that luaperf wrote.
+---@param estimate any
+---@return boolean
+function M.is_estimate(estimate)
+  if type(estimate) ~= "table" or type(estimate.unit) ~= "string" then
+    return false
+  end
+  local finite, value = NUMBER[2], estimate.value
+  return finite(value) and finite(estimate.low or value) and finite(estimate.high or value)
+end
+
 ---@param entry luaperf.Entry
 ---@param where string
-local function vet_entry(entry, where)
+---@param id fun(): string
+---@return table<string, string> units Of its metrics.
+local function vet_entry(entry, where, id)
   vet(entry, ENTRY, where, "benchmark_name")
   entry.target, entry.results = entry.target or "default", entry.results or {}
-  for key, rule in pairs({ warnings = STRING, missing = STRING, notes = STRING, coverage = NUMBER }) do
+  for key, rule in pairs({
+    warnings = STRING,
+    missing = STRING,
+    notes = STRING,
+    coverage = NUMBER,
+    params = SCALAR,
+  }) do
     for name, value in pairs(entry[key] or {}) do
       check.value(value, rule, ("%s.%s.%s"):format(where, key, name))
     end
   end
-  local stored, units = entry.summary or {}, {}
-  for metric, estimate in pairs(stored) do
+  local units, keys = {}, {}
+  for metric, estimate in pairs(entry.summary or {}) do
     vet(estimate, ESTIMATE, where .. ".summary." .. metric, "value")
-    estimate.unit = estimate.unit or metric == "runtime" and "ns" or "count"
+    estimate.unit = estimate.unit or summary.usual_unit(metric)
     estimate.low, estimate.high = estimate.high and estimate.low, estimate.low and estimate.high
     estimate.exact = estimate.unit ~= "ns"
         and estimate.low == estimate.value
         and estimate.high == estimate.value
       or nil
     units[metric] = estimate.unit
+    restore_integers(estimate)
   end
-  vet_rows(entry.results, units, where .. ".results")
-  vet_rows(entry.counts or {}, units, where .. ".counts")
-  summary.summarize(entry, units)
-  entry.summary = not entry.error and check.merge(stored, entry.summary) or nil
-  if not (entry.error or entry.summary.runtime) then
-    check.fail("%s has neither a runtime nor an error", where)
+  restore_integers(entry.params)
+  vet_rows(entry.results, keys, where .. ".results", id)
+  vet_rows(entry.counts or {}, keys, where .. ".counts", id)
+  for key in pairs(keys) do
+    local metric = not (summary.RESERVED[key] or summary.EVIDENCE[key])
+    units[key] = metric and (units[key] or summary.usual_unit(key)) or nil
   end
+  entry.total_iterations = entry.total_iterations and summary.iterations(entry)
+  if not (entry.error or next(units)) then
+    check.fail("%s has neither a result nor an error", where)
+  end
+  return units
 end
 
+--- With standard error in the same file, other lines come first and last.
 ---@param bytes string
 ---@return any
 local function decode(bytes)
-  if not bytes:find("[^ \t\r\n]") then
-    check.fail("the file is empty")
+  local valid, document = pcall(json.decode, bytes)
+  local first = not valid and (bytes:match("^[ \t\r\n]*(){") or bytes:match("\n(){"))
+  for _, pattern in ipairs(first and { "^.*\n}()", "^[^\n]*}()" } or {}) do
+    local found, inner = pcall(json.decode, bytes:sub(first, (bytes:match(pattern, first) or 1) - 1))
+    if found then
+      return inner
+    end
   end
-  -- A new instance, because cjson remembers the locale in which it was made.
-  local cjson = require("cjson").new()
-  cjson.decode_max_depth(100)
-  -- With standard error in the same file, progress lines come first and warnings last.
-  local valid, document = pcall(cjson.decode, bytes)
-  local first, last = bytes:match("\n(){"), bytes:match("^.*\n}()")
-  if not valid and last then
-    local found, inner = pcall(cjson.decode, bytes:sub(bytes:find("^{") or first or 1, last - 1))
-    valid, document = found, found and inner or document
-  end
-  return valid and document
-    or check.fail("not valid JSON (%s); make it with `luaperf run -o FILE.json`", document)
+  return valid and document or check.fail("not valid JSON (%s), nor Go benchmark text", document)
 end
 
----@param run any
----@return luaperf.Run
-local function vet_run(run)
-  if type(run) ~= "table" or type(run.format) ~= "number" or run.format < 1 then
-    check.fail("not a luaperf run file: it has no 'format'")
-  elseif run.format > M.FORMAT then
+-- stylua: ignore
+local META = {
+  luaperf = STRING, date = STRING, lua = STRING, gc = STRING, cpu = STRING, host = STRING, kernel = STRING,
+  backend = STRING, commit = STRING, dirty = BOOLEAN, changes = STRING, branch = STRING, subject = STRING,
+  skipped = NUMBER, committed = NUMBER, depth = NUMBER, fork = STRING, label = STRING, try = BOOLEAN, interrupted = BOOLEAN,
+  base = OBJECT, head = OBJECT, warnings = { "a list of strings", function(value)
+    return check.is_list(value) and check.strings[2](value)
+  end },
+}
+
+--- Raises unless it is what a run file's `meta` may be.
+---@param meta any
+---@param where string
+function M.vet_meta(meta, where)
+  vet(meta, META, where)
+  restore_integers(meta)
+  for _, side in ipairs((meta.base or meta.head) and { "base", "head" } or {}) do
+    vet(meta[side], { label = STRING, commit = STRING, dirty = BOOLEAN }, where .. "." .. side, "label")
+  end
+end
+
+--- Raises unless this luaperf can read it.
+---@param format number
+function M.check_format(format)
+  if format > M.FORMAT then
     check.fail(
       "its format is %s, and this luaperf reads up to %d; upgrade luaperf",
-      check.show(run.format),
+      check.show(math.tointeger(format) or format),
       M.FORMAT
     )
   end
-  vet(run, { meta = OBJECT, benchmarks = LIST }, "run", "benchmarks")
-  run.meta = run.meta or {}
-  vet(
-    run.meta,
-    { cpu = STRING, lua = STRING, gc = STRING, commit = STRING, date = STRING, interrupted = BOOLEAN },
-    "meta"
-  )
-  local seen = {}
-  for i, entry in ipairs(run.benchmarks) do
-    vet_entry(entry, ("benchmarks[%d]"):format(i))
-    local key = ("sss"):pack(entry.benchmark_name, entry.target, entry.side or "")
-    seen[key] = not seen[key] or check.fail("it has '%s' twice", summary.label(entry))
-  end
-  return run
 end
 
---- Raises, naming the file and the cause.
+--- A run whose summaries are as they were stored.
+---@class luaperf.Loaded
+---@field source string
+---@field run luaperf.Run
+---@field units table<luaperf.Entry, table<string, string>>
+
+---@param bytes string
+---@param source string
+---@return luaperf.Loaded
+local function parse(bytes, source)
+  if not bytes:find("[^ \t\r\n]") then
+    check.fail("the file is empty")
+  end
+  local run, digest = foreign.go(bytes) or decode(bytes), nil
+  local function id()
+    digest = digest or foreign.ID_PREFIX .. core.digest(bytes)
+    return digest
+  end
+  if type(run) ~= "table" or type(run.format) ~= "number" or run.format < 1 then
+    run = foreign.convert(run, source)
+  end
+  M.check_format(run.format)
+  vet(
+    run,
+    { meta = OBJECT, benchmarks = LIST, comparisons = LIST, added = LIST, removed = LIST },
+    "run",
+    "benchmarks"
+  )
+  run.format, run.meta, run.comparisons = M.FORMAT, run.meta or {}, run.comparisons or {}
+  M.vet_meta(run.meta, "meta")
+  for i, comparison in ipairs(run.comparisons) do
+    vet(
+      comparison,
+      { benchmark_name = STRING, baseline = STRING },
+      ("comparisons[%d]"):format(i),
+      "benchmark_name"
+    )
+  end
+  local loaded, seen = { source = source, run = run, units = {} }, {}
+  for i, entry in ipairs(run.benchmarks) do
+    loaded.units[entry] = vet_entry(entry, ("benchmarks[%d]"):format(i), id)
+    seen[summary.key(entry)] = not seen[summary.key(entry)]
+      or check.fail("it has '%s' twice", summary.label(entry))
+    if
+      (run.meta.base ~= nil) ~= (entry.side == "base" or entry.side == "head")
+      and (entry.side or run.meta.base)
+    then
+      check.fail("benchmarks[%d].side must be base or head in a comparison, and absent elsewhere", i)
+    end
+  end
+  return loaded
+end
+
+--- Raises, naming the source and the cause.
+---@param bytes string
+---@param source string
+---@return luaperf.Loaded
+function M.bytes(bytes, source)
+  local valid, result = pcall(parse, text.from_file(bytes), source)
+  return valid and result or check.fail("%s: %s", source, result)
+end
+
+---@param path string
+---@return luaperf.Loaded
+function M.file(path)
+  system.expect_large_heap()
+  return M.bytes(check.must(system.read(path, MAX_BYTES)), path)
+end
+
+--- The summaries are computed again from the rows; a metric that has none keeps its stored figure.
+---@param loaded luaperf.Loaded
+---@return luaperf.Run
+function M.summarized(loaded)
+  for _, entry in ipairs(loaded.run.benchmarks) do
+    local stored = entry.summary or {}
+    summary.summarize(entry, loaded.units[entry])
+    entry.summary = not entry.error and check.merge(stored, entry.summary) or nil
+  end
+  return loaded.run
+end
+
 ---@param path string
 ---@return luaperf.Run
 function M.run(path)
-  local bytes = check.must(system.read(path, MAX_BYTES))
-  local valid, result = pcall(function()
-    local document = decode(text.from_file(bytes))
-    restore_integers(type(document) == "table" and document or {})
-    return vet_run(document)
-  end)
-  return valid and result or check.fail("%s: %s", path, result)
+  return M.summarized(M.file(path))
 end
 
 return M

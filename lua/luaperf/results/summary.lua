@@ -55,31 +55,36 @@ M.WITNESSES = 5
 --- Samples of one process are not independent, so a process is the unit of all statistics.
 ---@param entry luaperf.Entry
 ---@param metric string
+---@param by_row? boolean Take each row for a process.
 ---@return luaperf.Series
-function M.series(entry, metric)
-  local series, samples, weights = { ids = {}, values = {}, calls = {}, constant = true }, {}, {}
-  local last, first, id = {}, nil, nil
+function M.series(entry, metric, by_row)
+  local ids, firsts, offsets, calls, places, null = {}, {}, {}, {}, {}, core.null
+  local constant, run, process, place = true, nil, nil, 0
   for _, rows in ipairs({ entry.results, entry.counts }) do
-    for _, row in ipairs(rows) do
+    for i = 1, #rows do
+      local row = rows[i]
       local value = row[metric]
-      if type(value) == "number" then
-        id = row.process == last.process and row.run == last.run and id or row.run .. "/" .. row.process
-        last = row
-        if not samples[id] then
-          series.ids[#series.ids + 1], samples[id], weights[id] = id, {}, {}
+      if value and value ~= null then
+        if row.process ~= process or row.run ~= run or by_row then
+          run, process = row.run, row.process
+          local id = run .. "/" .. (by_row and #ids or process)
+          place = places[id] or #ids + 1
+          if not ids[place] then
+            ids[place], places[id], firsts[place], offsets[place], calls[place] = id, place, value, 0, 0
+          end
         end
-        table.insert(samples[id], value)
-        table.insert(weights[id], row.iterations)
-        first = first or value
-        series.constant = series.constant and value == first
+        -- As in statistics.mean, so that equal values give that very value.
+        local weight = row.iterations + 0.0
+        offsets[place], calls[place] =
+          offsets[place] + (value + 0.0 - firsts[place]) * weight, calls[place] + weight
+        constant = constant and value == firsts[1]
       end
     end
   end
-  for i, key in ipairs(series.ids) do
-    series.values[i] = statistics.mean(samples[key], weights[key])
-    series.calls[i] = statistics.mean(weights[key]) * #weights[key]
+  for i, offset in ipairs(offsets) do
+    firsts[i] = offset == 0 and firsts[i] or firsts[i] + offset / calls[i]
   end
-  return series
+  return { ids = ids, values = firsts, calls = calls, constant = constant }
 end
 
 --- Total cost over total calls, and its interval.
@@ -93,7 +98,10 @@ function M.estimate(series, unit)
     estimate.low, estimate.high, estimate.exact = value, value, unit ~= "ns" or nil
   elseif processes > 1 and not series.constant then
     local margin = statistics.margin(series.values, series.calls)
-    local negative = math.min(table.unpack(series.values)) < 0
+    local negative = false
+    for _, one in ipairs(series.values) do
+      negative = negative or one < 0
+    end
     estimate.low, estimate.high = negative and value - margin or math.max(value - margin, 0), value + margin
   end
   return estimate
@@ -108,6 +116,37 @@ function M.summarize(entry, units)
     local series = M.series(entry, metric)
     entry.summary[metric] = series.ids[1] and M.estimate(series, unit) or nil
   end
+end
+
+--- In some tools' files an absent key means "as in the first row", so a gap must be a null.
+---@param rows luaperf.Row[]
+function M.mark_gaps(rows)
+  local keys = {}
+  for _, row in ipairs(rows) do
+    for key in pairs(row) do
+      keys[key] = true
+    end
+  end
+  for _, row in ipairs(rows) do
+    for key in pairs(keys) do
+      row[key] = row[key] or core.null
+    end
+  end
+end
+
+--- For a metric whose unit nobody has stated.
+---@param metric string
+---@return string
+function M.usual_unit(metric)
+  local timed = metric:find("runtime$") or metric == "task-clock"
+  return timed and "ns" or (metric:find("_size$") or metric == "peak-memory") and "bytes" or "count"
+end
+
+--- What tells an entry from the others of its run.
+---@param entry { benchmark_name: string, target: string, side: string? }
+---@return string
+function M.key(entry)
+  return ("sss"):pack(entry.benchmark_name, entry.target, entry.side or "")
 end
 
 --- Such as "sort/n=100" or "decode/cjson".
@@ -129,7 +168,7 @@ function M.iterations(entry)
 end
 
 --- The metrics of some entries: the time first, the others in a fixed order.
----@param entries luaperf.Entry[]
+---@param entries (luaperf.Entry|{ summary: table })[]
 ---@return string[]
 function M.metrics(entries)
   local rank, seen, metrics = {}, {}, {}

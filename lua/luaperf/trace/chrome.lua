@@ -234,7 +234,8 @@ local function collector(trace)
     last_ns = math.max(last_ns, until_ns)
     return at
   end
-  return add, add_plain,
+  return add,
+    add_plain,
     function()
       for _, track in ipairs(tracks) do
         unusable = unusable + pair_marks(track, last_ns)
@@ -247,8 +248,7 @@ end
 ---@param json string
 ---@return luaperf.Trace
 function M.parse(json)
-  local cjson = require("cjson").new()
-  cjson.decode_max_depth(90)
+  local decode = require("luaperf.util.json").decoder()
   local array = json:match("^[ \t\r\n]*%[()[ \t\r\n]*[{%]]") or json:match("^[ \t\r\n]*%[()[ \t\r\n]*$")
   local start = array
     or json:match('"traceEvents"[ \t\r\n]*:[ \t\r\n]*%[()')
@@ -261,9 +261,9 @@ function M.parse(json)
   end
   local trace = { tracks = {}, values = {}, own = {}, warnings = {} }
   local add, add_plain, finish = collector(trace)
-  local after = each_event(json, start, cjson.decode, add, add_plain)
+  local after = each_event(json, start, decode, add, add_plain)
   local unusable = finish()
-  local _, rest = pcall(cjson.decode, "{" .. (after and json:match("^[ \t\r\n]*,(.*})", after) or "}"))
+  local _, rest = pcall(decode, "{" .. (after and json:match("^[ \t\r\n]*,(.*})", after) or "}"))
   local metadata = type(rest) == "table" and type(rest.metadata) == "table" and rest.metadata.luaperf
   trace.own = type(metadata) == "table" and metadata or {}
   if type(trace.own.format) == "number" and trace.own.format > 1 then

@@ -38,7 +38,9 @@ local function totals(threads)
         list[#list + 1], by_name[zone.name] = total, total
       end
       total.calls, total.self_ns, total.max_ns =
-        total.calls + 1, total.self_ns + zone.self_ns, duration_ns > total.max_ns and duration_ns or total.max_ns
+        total.calls + 1,
+        total.self_ns + zone.self_ns,
+        duration_ns > total.max_ns and duration_ns or total.max_ns
       total.total_ns = total.total_ns + (zone.recursive and 0 or duration_ns)
     end
   end

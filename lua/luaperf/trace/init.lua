@@ -53,7 +53,7 @@ end
 --- The counters that it was asked for and cannot take, each with the reason.
 ---@return table<string, string>
 function Tracer:missing()
-  return require("cjson").decode(tracing.missing(self))
+  return require("luaperf.util.json").decode(tracing.missing(self))
 end
 
 --- Makes a tracer, disabled.

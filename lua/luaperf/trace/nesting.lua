@@ -17,7 +17,9 @@ end
 ---@param parent luaperf.NestedZone
 ---@param child luaperf.NestedZone
 local function take_from(parent, child)
-  local left_ns = parent.self_ns - (child.end_ns < parent.end_ns and child.end_ns or parent.end_ns) + child.start_ns
+  local left_ns = parent.self_ns
+    - (child.end_ns < parent.end_ns and child.end_ns or parent.end_ns)
+    + child.start_ns
   parent.self_ns = left_ns > 0 and left_ns or 0
 end
 

@@ -105,7 +105,7 @@ function M.settle(options)
     budget_ns = options.budget and math.ceil(options.budget * 1e9),
     zones = zones,
     gauges = gauges,
-    missing = core.json(setmetatable(missing, { __jsonobject = true })),
+    missing = core.json(require("luaperf.util.json").object(missing)),
   }
   -- No string is longer than its JSON.
   settled.string_bytes = #core.json(settled)

@@ -159,6 +159,17 @@ function M.fields(given, rules, where)
   return given
 end
 
+---@generic T
+---@param list T[]
+---@return table<T, true>
+function M.set(list)
+  local set = {}
+  for _, item in ipairs(list) do
+    set[item] = true
+  end
+  return set
+end
+
 --- A new list with the items of all.
 ---@param ... any[]
 ---@return any[]
@@ -168,6 +179,18 @@ function M.join(...)
     table.move(list, 1, #list, #joined + 1, joined)
   end
   return joined
+end
+
+--- With the tables in it.
+---@generic T
+---@param value T
+---@return T
+function M.copy(value)
+  local copy = type(value) == "table" and {} or value
+  for key, item in pairs(type(value) == "table" and value or {}) do
+    copy[key] = M.copy(item)
+  end
+  return copy
 end
 
 --- A new table with the fields of all; later ones win.

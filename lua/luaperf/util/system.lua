@@ -40,8 +40,33 @@ M.INTERRUPTED = setmetatable({}, {
   end,
 })
 
+--- Once this has passed, waits end as if on a signal.
+---@type integer?
+M.deadline_ns = nil
+
+--- One that was caught, and has been put aside.
+local deferred
+
+---@return integer?
+function M.caught_signal()
+  return core.caught_signal() or deferred
+end
+
+--- Like pcall, for saving what was measured: only a second signal stops it.
+---@param fn function
+---@param ... any
+---@return boolean finished
+---@return any result
+function M.despite_signal(fn, ...)
+  local first = core.caught_signal(true) or deferred
+  deferred = nil
+  local finished, result = pcall(fn, ...)
+  deferred = first
+  return finished, result
+end
+
 function M.check_interrupt()
-  if core.caught_signal() then
+  if M.caught_signal() or M.deadline_ns and core.now() > M.deadline_ns then
     error(M.INTERRUPTED)
   end
 end
@@ -111,6 +136,13 @@ function M.absolute(path)
   return path:find("^/") and path or (core.real_path(".") or ".") .. "/" .. path:gsub("^%./", "")
 end
 
+--- As a shell reads it back, for advice that is to be pasted.
+---@param word string
+---@return string
+function M.quoted(word)
+  return word:find("^[A-Za-z0-9_./:@%%+=,-]+$") and word or "'" .. word:gsub("'", "'\\''") .. "'"
+end
+
 --- Where a program is on PATH.
 ---@param name string
 ---@return string?
@@ -128,6 +160,35 @@ end
 ---@return table
 function M.on_close(action)
   return setmetatable({}, { __close = action })
+end
+
+--- With those above it.
+---@param path string
+---@return boolean?, string?, integer?
+function M.make_directories(path)
+  if not core.file_kind(M.directory_of(path)) then
+    M.make_directories(M.directory_of(path))
+  end
+  return core.make_directory(path)
+end
+
+---@class luaperf.Scratch
+---@field path string
+---@field close fun()
+
+--- A private temporary directory, which goes when it is closed.
+---@return luaperf.Scratch
+function M.scratch()
+  local made, message = M.capture({ "mktemp", "-d", "-t", "luaperf-XXXXXX" })
+  local scratch = { path = core.real_path(made or error(message, 0)) }
+  function scratch.close()
+    -- A build may leave directories read-only. In a group of its own, a second Ctrl-C cannot stop this.
+    local argv = { "sh", "-c", 'chmod -R u+rwX "$0"; rm -rf "$0"', scratch.path }
+    local process <close> = core.spawn(argv, { stdin = false, own_group = true })
+    repeat
+    until not process or process:wait()
+  end
+  return setmetatable(scratch, { __close = scratch.close })
 end
 
 --- Waits for a process to end, or for an interrupt.
@@ -149,6 +210,7 @@ end
 ---@param directory? string
 ---@return string? output Without the last newline; nil unless the program exited with status 0.
 ---@return string? message Its standard error, or why it could not start.
+---@return integer? status
 function M.capture(argv, directory)
   local ours, theirs = {}, {}
   local _ <close> = M.on_close(function()
@@ -184,7 +246,7 @@ function M.capture(argv, directory)
   if how == "exit" and code == 0 then
     return output
   end
-  return nil, errors ~= "" and errors or argv[1] .. " " .. M.ending(how, code)
+  return nil, errors ~= "" and errors or argv[1] .. " " .. M.ending(how, code), M.status(how, code)
 end
 
 return M

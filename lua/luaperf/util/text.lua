@@ -20,6 +20,15 @@ function M.keys(map)
   return M.sort(keys)
 end
 
+--- A key by which "n=20" sorts before "n=100".
+---@param name string
+---@return string
+function M.natural(name)
+  return (name:gsub("[0-9]+", function(digits)
+    return ("%04d"):format(#digits) .. digits
+  end))
+end
+
 ---@param text string
 ---@return string
 function M.lower(text)

@@ -1,0 +1,24 @@
+--- Writes the text of a run file.
+local check = require "luaperf.util.check"
+local core = require "luaperf.core"
+local json = require "luaperf.util.json"
+
+local M = {}
+
+---@param run luaperf.Run
+---@return string
+function M.run(run)
+  local entries = {}
+  for i, entry in ipairs(run.benchmarks) do
+    entries[i] = check.merge(entry)
+    for _, key in ipairs({ "params", "summary", "missing", "notes" }) do
+      entries[i][key] = entry[key] and json.object(check.merge(entry[key]))
+    end
+  end
+  return core.json(
+    check.merge(run, { benchmarks = entries, meta = json.object(check.merge(run.meta)) }),
+    true
+  ) .. "\n"
+end
+
+return M

@@ -1,0 +1,80 @@
+local lu = require "luaunit"
+local perf = require "luaperf"
+local project = require "spec.support.project"
+local support = require "spec.support"
+
+local T = {}
+
+function T.the_order_is_coarse_to_fine_along_the_first_parents()
+  local commits = { project.create() }
+  for i = 2, 9 do
+    commits[i] = project.commit("return " .. i)
+  end
+  project.git("checkout -qb side HEAD~3")
+  project.git("commit -q --allow-empty -m aside")
+  project.git("checkout -q main")
+  project.git("merge -q --no-ff -m merged side")
+  commits[10] = project.git("rev-parse HEAD")
+  local expected = {}
+  for i, age in ipairs({ 5, 2, 8, 0, 6, 3, 9, 1, 7, 4 }) do
+    expected[i] = commits[10 - age] .. "\n"
+  end
+  lu.assertEquals(
+    project.luaperf("backfill --list --store ../store --from " .. commits[1]).stdout,
+    table.concat(expected)
+  )
+  support.assert_refused(
+    project.luaperf("backfill --store ../store --from side"),
+    "not among the first parents"
+  )
+end
+
+function T.it_goes_on_past_failures_and_resumes()
+  local commits = { project.create() }
+  for i, library in ipairs({ "return 1 -- breaks", "return 1 -- hangs", "return 7", "return 7 -- again" }) do
+    commits[i + 1] = project.commit(library)
+  end
+  local build = "echo >>%s; ! grep -q breaks lib.lua && if grep -q hangs lib.lua; then sleep 100; fi"
+  local line = "backfill --filter ^a --store ../store --from " .. commits[1] .. project.QUICK
+  local result = project.luaperf(
+    line .. " --timeout 1500ms --build " .. support.quote(build:format(support.path("builds")))
+  )
+  lu.assertEquals(
+    { result.status, result.stdout },
+    { 1, "3 of 5 commits are in the store; 2 failed, and are tried again next time.\n" },
+    result.stderr
+  )
+  lu.assertStrContains(result.stderr, "return 1 -- hangs: FAILED: timed out after 1.50 s")
+  lu.assertStrMatches(result.stderr, ".*breaks: FAILED: the build of %x+ exited with status 1.*")
+  result = project.luaperf(line .. " --build " .. support.quote("echo >>" .. support.path("builds")))
+  lu.assertEquals({ result.status, #support.read("builds"), project.git("status --short") }, { 0, 7, "" })
+  local data = perf.report(nil, { store = support.path("store") })
+  lu.assertEquals({ data.series[3].metric, data.series[3].commits.value }, { "size", { 1, 1, 1, 7, 7 } })
+  lu.assertEquals(
+    { data.shifts[1].version, data.shifts[1].ratio, data.commits[4].subject },
+    { commits[4], 7, "return 7" }
+  )
+end
+
+function T.an_interrupt_ends_it_and_keeps_what_was_measured()
+  local first = project.create(
+    ([[return { { name = "a", run = os.clock },
+    { name = "b", run = function() io.open(%q, "w"):close() while true do end end } }]]):format(
+      support.path("reached")
+    )
+  )
+  support.write("tmp/.keep", "")
+  local line = "env TMPDIR=%s %s backfill --store ../store --from HEAD %s"
+  local job =
+    support.start(project.PREFIX .. line:format(support.path("tmp"), support.command, project.QUICK))
+  support.eventually("the second case", function()
+    return support.read("reached")
+  end)
+  job.process:signal(2)
+  lu.assertEquals(
+    { job.finish().status, project.cells("store"), support.output("ls tmp") },
+    { 130, "a/default/" .. first .. "\n", "" }
+  )
+end
+
+return T

@@ -1,0 +1,185 @@
+-- Commands, phases, groups and shards.
+local lu = require "luaunit"
+local perf = require "luaperf"
+local support = require "spec.support"
+
+local T = {}
+
+local FEW = " --processes 2 --samples 3 --warmup 0 --time 1ms "
+
+local function lua_command(code)
+  return ("{ %q, '-e', %q }"):format(support.lua, "probe = require 'probe' " .. code)
+end
+
+function T.a_command_is_measured_with_its_children()
+  local child = ('%s -e \'require("probe").work(20e6) require("probe").touch(8000)\'; :'):format(support.lua)
+  local result = support.run_spec(
+    ([[return {
+    { name = "sleep", params = { s = { 0.03 } }, command = function(params) return { "sleep", params.s } end },
+    { name = "child", shell = %q } }]]):format(child),
+    FEW
+  )
+  local sleep, busy = result.entries["sleep/s=0.03"], result.entries.child.summary
+  lu.assertEquals(
+    { result.status, #sleep.results, sleep.results[6].process, sleep.results[6].round },
+    { 0, 6, 2, 3 }
+  )
+  lu.assertEquals({ sleep.total_iterations, busy["peak-memory"].unit, busy["lua.bytes"] }, { 6, "bytes" })
+  lu.assertTrue(sleep.summary.runtime.value >= 30e6 and sleep.summary["task-clock"].value < 15e6)
+  lu.assertTrue(busy["task-clock"].value >= 19e6 and busy["page-faults"].value >= 8000)
+  lu.assertTrue(busy["peak-memory"].value >= 8000 * 4096)
+end
+
+function T.a_commands_peak_memory_is_its_own_or_says_that_it_is_not()
+  lu.skipIf(require("probe").sanitized, "a sanitizer's memory hides that of the command")
+  local entries = support.run_spec(
+    ([[return {
+    { name = "small", command = { "true" } },
+    { name = "large", command = %s },
+    { name = "hidden", command = { "true" }, setup = function() return ("x"):rep(3e7) end } }]]):format(
+      lua_command("probe.touch(2000)")
+    ),
+    FEW
+  ).entries
+  support.assert_between(entries.small.summary["peak-memory"].value, 1e5, 2.5e6)
+  support.assert_between(entries.large.summary["peak-memory"].value, 2000 * 4096, 2000 * 4096 + 5e6)
+  lu.assertNil(entries.large.notes["peak-memory"])
+  lu.assertStrContains(entries.hidden.notes["peak-memory"], "at most that")
+end
+
+function T.arguments_reach_no_shell_and_targets_may_be_of_any_kind()
+  local result = support.run_spec(
+    [[return { { name = "mixed", baseline = "fn",
+    prepare = function() io.open("prepared", "a"):write("x"):close() end,
+    check = function(result) return result == nil or result.output == "$(touch no) *\n" end,
+    targets = { fn = function() end, echo = { command = { "echo", "$(touch no) *" } } } } }]],
+    "--time 10ms --warmup 0 -e page-faults,lua.bytes"
+  )
+  lu.assertEquals(
+    { result.status, support.read("no"), result.run.comparisons[1].target },
+    { 0, nil, "echo" },
+    result.stderr
+  )
+  lu.assertTrue(#support.read("prepared") > result.entries["mixed/echo"].total_iterations)
+  lu.assertStrContains(result.entries["mixed/echo"].missing["lua.bytes"], "no Lua VM")
+end
+
+function T.a_command_that_fails_shows_its_last_output_and_stops_nothing_else()
+  local result = support.run_spec(
+    [[return {
+    { name = "exit", shell = "seq 100000; echo last words >&2; exit 3" },
+    { name = "signal", shell = "kill -9 $$" },
+    { name = "absent", command = { "absent-program" } },
+    { name = "hangs", shell = "sleep 100 & echo $! >pid; wait", timeout = 0.3 },
+    { name = "silent", command = { "true" }, result_file = "stale.json", setup = function() io.open("stale.json", "w"):close() end },
+    { name = "daemon", shell = "sleep 100 &" } }]],
+    FEW
+  )
+  for name, words in pairs({
+    exit = "sh exited with status 3; its last output:\n99982\n",
+    signal = "died of SIGKILL",
+    absent = "absent-program is not on PATH",
+    hangs = "timed out",
+    silent = "did not write its result_file",
+  }) do
+    lu.assertStrContains(result.entries[name].error, words)
+  end
+  lu.assertStrMatches(result.entries.exit.error, "spec.lua:%d+: .*100000\nlast words")
+  lu.assertEquals({ result.status, #result.entries.daemon.results }, { 1, 6 })
+  support.eventually("the hung command's child to end", function()
+    return not support.alive(tonumber(support.read("pid")))
+  end)
+end
+
+function T.a_command_hands_back_metrics_in_sparse_rows()
+  support.write(
+    "made.json",
+    '{"benchmark_name":"x","results":[{"runtime":10,"code_size":700,"warnings":2},{"runtime":30}]}'
+  )
+  local source =
+    'return { { name = "a", command = { "cp", "made.json", "out.json" }, result_file = "out.json", units = { warnings = "lines" } } }'
+  local summary =
+    support.run_spec(source, "--processes 5 --samples 1 --warmup 0 --time 1ms").entries.a.summary
+  lu.assertEquals(summary.code_size, { value = 700, low = 700, high = 700, unit = "bytes", exact = true })
+  lu.assertEquals({ summary["own-runtime"].value, summary.warnings.unit }, { 20, "lines" })
+  lu.assertTrue(summary.runtime.value > 1000)
+end
+
+function T.each_phase_gets_the_last_result_and_has_its_own_figures()
+  local source = [[local probe = require "probe"
+    local function parse(n) probe.spin(300000) return n + 1 end
+    local function emit(n) for _ = 1, 100 do end return { n } end
+    local phases = { { name = "parse", run = parse }, { name = "emit", run = emit } }
+    return { { name = "compile", params = { n = { 1 } }, prepare = function(state) return state.n end,
+      check = function(result) return result[1] == 2 end, metrics = function() return { size = 4 } end,
+      targets = { a = { phases = phases }, b = { phases = phases }, broken = { phases = { { name = "parse", run = error } } } } } }]]
+  local result = support.run_spec(source, "--filter n=1/emit" .. support.QUICK)
+  local parse, emit =
+    result.entries["compile/n=1/parse/a"].summary, result.entries["compile/n=1/emit/b"].summary
+  lu.assertTrue(parse.runtime.value > 200000 and emit.runtime.value < parse.runtime.value / 3)
+  lu.assertEquals(
+    { parse["lua.allocations"].value, emit["lua.allocations"].value, parse.size, emit.size.value },
+    { 0, 2, nil, 4 }
+  )
+  support.assert_between(emit["lua.instructions"].value, 100, 115)
+  lu.assertNotNil(result.entries["compile/n=1/parse/broken"].error)
+  lu.assertEquals(
+    { #result.run.benchmarks, result.run.comparisons[#result.run.comparisons].benchmark_name },
+    { 5, "compile/n=1/emit" }
+  )
+  lu.assertEquals(
+    support.luaperf("run spec.lua --list --target a").stdout,
+    "compile/n=1/parse  (a)\ncompile/n=1/emit  (a)\n"
+  )
+end
+
+function T.commands_and_phases_can_be_measured_in_this_process()
+  local quick = { time = 0.01, warmup = 0 }
+  lu.assertTrue(perf.bench({ command = { "true" } }, quick).benchmarks[1].summary["peak-memory"].value > 0)
+  local phases = perf.bench(
+    { phases = { { name = "a", run = os.clock }, { name = "b", run = tostring } } },
+    quick
+  ).benchmarks
+  lu.assertEquals({ phases[1].summary["lua.bytes"].value, phases[2].benchmark_name }, { 0, "benchmark/b" })
+end
+
+function T.a_faulty_body_is_refused()
+  for fields, words in pairs({
+    ["command = 'ls -l'"] = "a line for a shell goes in 'shell'",
+    ["command = { 'ls' }, shell = 'ls'"] = "either 'command' or 'shell', not both",
+    ["run = print, result_file = 'x'"] = "'result_file' is for a command",
+    ["phases = { { name = 'p' } }"] = "phase 1: 'run' must be a function",
+    ["phases = { { name = 'p', run = print }, { name = 'p', run = print } }"] = "phase 2: duplicate name 'p'",
+    ["phases = { { name = 'p', run = print } } }, { name = 'a/p', run = print"] = "duplicate name 'a/p'",
+  }) do
+    support.write("spec.lua", "return { { name = 'a', " .. fields .. " } }")
+    support.assert_refused(support.luaperf("run spec.lua"), "spec.lua:1", words)
+  end
+end
+
+function T.groups_and_shards_choose_the_cases()
+  support.write(
+    "spec.lua",
+    [[return { { name = "b", params = { n = { 1, 2, 3, 4 } }, run = print },
+    { name = "a", run = print }, { name = "slow", group = "slow", run = print }, { name = "own", group = "local", run = print } }]]
+  )
+  for flags, names in pairs({
+    [""] = "b/n=1 b/n=2 b/n=3 b/n=4 a ",
+    ["--group slow --group local"] = "slow own ",
+    ["--group slow --group default --filter '^[as]'"] = "a slow ",
+    ["--shard 1/2"] = "b/n=2 b/n=4 a ",
+    ["--shard 2/2"] = "b/n=1 b/n=3 ",
+    ["--shard 9/9"] = "",
+  }) do
+    lu.assertEquals(
+      support.output(support.command .. " run spec.lua --list " .. flags):gsub("\n", " "),
+      names
+    )
+  end
+  lu.assertEquals(support.luaperf("run spec.lua --shard 9/9").status, 0)
+  support.assert_refused(support.luaperf("run spec.lua --filter slow"), "add --group slow")
+  support.assert_refused(support.luaperf("run spec.lua --group fast"), "default, local, slow")
+  support.assert_refused(support.luaperf("run spec.lua --shard 3/2"), "K from 1 to N")
+end
+
+return T

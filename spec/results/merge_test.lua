@@ -1,0 +1,225 @@
+local check = require "luaperf.util.check"
+local cjson = require "cjson"
+local core = require "luaperf.core"
+local history = require "spec.support.history"
+local load = require "luaperf.results.load"
+local lu = require "luaunit"
+local merge = require "luaperf.results.merge"
+local output = require "luaperf.report.output"
+local perf = require "luaperf"
+local random = require "luaperf.util.random"
+local support = require "spec.support"
+
+local T = {}
+
+local function file(id, names, level, meta)
+  local run = { format = 1, meta = meta or { commit = "abc", cpu = "X" }, benchmarks = {}, comparisons = {} }
+  for i, name in ipairs(names) do
+    run.benchmarks[i] = history.entry(name, id, level, random.new(i + level))
+  end
+  return output.render(run, "json")
+end
+
+local function merged(texts, force)
+  local all = {}
+  for i, bytes in ipairs(texts) do
+    all[i] = load.bytes(bytes, core.digest(bytes):sub(-4) .. ".json")
+  end
+  return merge.runs(all, force)
+end
+
+function T.rows_are_joined_with_their_processes_distinct()
+  local run = merged({ file("a", { "x", "n=100" }, 1000), file("b", { "x", "n=20" }, 2000) })
+  local entry = run.benchmarks[3]
+  lu.assertEquals(
+    { run.benchmarks[1].benchmark_name, entry.benchmark_name, #entry.results },
+    { "n=20", "x", 10 }
+  )
+  lu.assertEquals(
+    { #require("luaperf.results.summary").series(entry, "runtime").ids, entry.total_iterations },
+    { 10, 1000 }
+  )
+  lu.assertAlmostEquals(entry.summary.runtime.value, 1500, 40)
+  lu.assertTrue(entry.summary.runtime.low < 1100 and entry.summary["lua.instructions"].exact)
+end
+
+function T.order_repeats_and_merging_in_steps_change_nothing()
+  for seed = 1, 25 do
+    local draw, texts = random.new(seed), {}
+    for i = 1, 4 do
+      local names = { table.unpack({ "a", "b", "c" }, 1 + math.floor(draw() * 3)) }
+      texts[i] = file(
+        "run" .. i,
+        names,
+        100 * i,
+        { commit = "abc", date = "2026-01-0" .. i, kernel = draw() < 0.5 and "6" or nil }
+      )
+    end
+    texts[2] = texts[2]:gsub('"page%-faults": 0,', '"other": 1,')
+    local expected, shuffled = output.render(merged(texts), "json"), {}
+    for i, place in ipairs(random.order(6, draw)) do
+      shuffled[i] = texts[(place - 1) % 4 + 1]
+    end
+    lu.assertEquals(output.render(merged(shuffled), "json"), expected)
+    local part = output.render(merged({ shuffled[1], shuffled[2] }), "json")
+    lu.assertItemsEquals(
+      cjson.decode(output.render(merged(check.join({ part }, texts)), "json")).benchmarks,
+      cjson.decode(expected).benchmarks
+    )
+  end
+end
+
+function T.different_commits_machines_and_units_are_refused_by_name()
+  local first = file("a", { "x" }, 100)
+  for other, words in pairs({
+    [file("b", { "x" }, 100, { commit = "def" })] = "commit %(abc in %w+.json, def in %w+.json%)",
+    [file("b", { "x" }, 100, { commit = "abc", dirty = true })] = "commit %(abc in .*, abc with changes",
+    [file("b", { "y" }, 100, { cpu = "Y" })] = "machine %(X in .*, Y in ",
+    [file("b", { "x" }, 100):gsub('"bytes"', '"words"')] = "the unit of lua.bytes of x %(bytes in .*, words in ",
+  }) do
+    lu.assertErrorMsgMatches("the runs differ in " .. words .. ".*force.*", merged, { first, other })
+    lu.assertStrContains(merged({ first, other }, true).meta.warnings[1], "pooled though they differ in")
+  end
+  local forced = merged({ first, (file("b", { "x" }, 100):gsub('"bytes"', '"words"')) }, true).benchmarks[1]
+  lu.assertEquals(
+    { forced.summary["lua.bytes (words)"].unit, forced.counts[1]["lua.bytes (words)"] },
+    { "words", core.null }
+  )
+  lu.assertNil(merged({ first, file("b", { "x" }, 100, { commit = "abc", dirty = true }) }, true).meta.commit)
+end
+
+function T.rivals_are_judged_again_and_a_failure_is_kept_in_words()
+  support.write(
+    "spec.lua",
+    [[return { { name = "x", baseline = "z", targets = { z = os.clock, a = function() for _ = 1, 500 do end end } },
+    { name = "y", run = function() assert(not os.getenv("FAIL"), "asked to") end } }]]
+  )
+  support.shell(
+    ("%s run spec.lua -o a.json %s; FAIL=1 %s run spec.lua -o b.json %s"):format(
+      support.command,
+      support.QUICK,
+      support.command,
+      support.QUICK
+    )
+  )
+  local result = support.decoded(support.luaperf("merge b.json a.json a.json --format json"))
+  local comparison = result.run.comparisons[1]
+  lu.assertEquals(
+    { result.status, comparison.target, comparison.baseline, comparison.metric },
+    { 0, "a", "z", "runtime" }
+  )
+  lu.assertStrContains(
+    table.concat(result.entries.y.warnings),
+    "it failed in another of the runs: spec.lua:2: asked to"
+  )
+  lu.assertEquals(#perf.merge(support.path("a.json")).benchmarks, 3)
+end
+
+local function only(bytes)
+  return merged({ bytes }).benchmarks
+end
+
+function T.r8s_gaps_are_filled_from_the_first_row_of_their_own_file()
+  local sparse =
+    '{"benchmark_name":"App","warmup":[{"runtime":9}],"results":[{"runtime":%d,"code_size":%d},{"runtime":30},{}]}'
+  local entry =
+    merged({ sparse:format(10, 100), sparse:format(20, 200), sparse:format(10, 100) }).benchmarks[1]
+  lu.assertEquals(
+    { #entry.results, entry.summary.code_size.value, entry.summary.code_size.unit },
+    { 6, 150, "bytes" }
+  )
+  lu.assertEquals({ entry.summary.runtime.value, entry.warnings }, { 20, {} })
+  local joined = only(
+    '{"benchmark_name":"App","results":[{"runtime":1,"code_size":5},{"runtime":2,"code_size":6},{"runtime":3}]}'
+  )
+  lu.assertStrContains(joined[1].warnings[1], "if this file joins runs, some rows' code_size")
+  local sizes = merged({ '{"benchmark_name":"App","results":[{"code_size":5},{}]}' })
+  for _, format in ipairs(output.FORMATS) do
+    lu.assertStrContains(output.render(sizes, format), "5")
+  end
+end
+
+function T.google_benchmarks_repetitions_are_the_samples()
+  local run = merged({
+    [[{"context":{"host_name":"h"},"benchmarks":[
+    {"name":"BM_a/8","run_name":"BM_a/8","run_type":"iteration","threads":1,"iterations":100,"real_time":2,"cpu_time":1,"time_unit":"us","hits":3,"bad":NaN},
+    {"name":"BM_a/8","run_name":"BM_a/8","run_type":"iteration","threads":1,"iterations":300,"real_time":4,"cpu_time":1,"time_unit":"us","hits":3,"bad":Infinity},
+    {"name":"BM_a/8_mean","run_name":"BM_a/8","run_type":"aggregate","aggregate_name":"mean","iterations":2,"real_time":3,"time_unit":"us"},
+    {"name":"BM_b_cv","run_name":"BM_b","run_type":"aggregate","aggregate_name":"cv","iterations":2,"real_time":0.07,"time_unit":"ms"},
+    {"name":"BM_b_mean","run_name":"BM_b","run_type":"aggregate","aggregate_name":"mean","iterations":2,"real_time":5,"time_unit":"ms"},
+    {"name":"BM_a_BigO","run_name":"BM_a","run_type":"aggregate","big_o":"N"},
+    {"name":"BM_c","run_type":"iteration","error_occurred":true,"error_message":"no disk","real_time":0}]}]],
+  })
+  local a, b = table.unpack(run.benchmarks)
+  lu.assertEquals(a.summary, {
+    runtime = { value = 3500, unit = "ns" },
+    ["task-clock"] = { value = 1000, unit = "ns" },
+    hits = { value = 3, unit = "count" },
+  })
+  lu.assertEquals(
+    { #run.benchmarks, b.summary.runtime.value, run.meta.warnings },
+    { 2, 5e6, { "BM_c is left out: no disk" } }
+  )
+end
+
+function T.hyperfines_own_file_gives_its_own_mean()
+  support.needs_program("hyperfine")
+  support.output("hyperfine -N --runs 5 -L s 0.001,0.002 'sleep {s}' --export-json h.json")
+  local theirs, ours = cjson.decode(support.read("h.json")).results[2], only(support.read("h.json"))[2]
+  lu.assertEquals({ ours.benchmark_name, ours.params, #ours.results }, { "sleep 0.002", { s = "0.002" }, 5 })
+  lu.assertAlmostEquals(ours.summary.runtime.value, theirs.mean * 1e9, 1)
+  lu.assertAlmostEquals(ours.summary["task-clock"].value, (theirs.user + theirs.system) * 1e9, 1)
+  lu.assertNotNil(ours.summary.runtime.high)
+end
+
+local GO = [[
+goos: linux
+cpu: Model CPU
+pkg: example/a
+BenchmarkSort
+BenchmarkSort/size=100-8   	   20000	     %d ns/op	      96 B/op	       3 allocs/op	12.5 MB/s
+BenchmarkSort/size=100-8   	   20000	     %d ns/op	      96 B/op	       3 allocs/op	12.5 MB/s
+BenchmarkSort/size=100-8   	   20000	     %d ns/op	      96 B/op	       3 allocs/op	12.5 MB/s
+BenchmarkSame-8 1 5 ns/op
+pkg: example/b
+BenchmarkSame-8 1 7 ns/op
+PASS
+ok  	example/b	1.2s]]
+
+function T.go_text_is_read_and_judged()
+  local entries = only(GO:format(100, 101, 102))
+  lu.assertEquals(
+    { entries[1].benchmark_name, entries[3].benchmark_name },
+    { "Sort/size=100", "example/b/Same" }
+  )
+  lu.assertEquals(
+    { entries[1].summary.runtime.value, entries[1].summary.B, entries[1].summary["MB/s"].value },
+    { 101, { value = 96, unit = "bytes" }, 12.5 }
+  )
+  support.write("old.txt", GO:format(100, 101, 102))
+  support.write("new.txt", GO:format(200, 201, 202))
+  local result = support.decoded(support.luaperf("diff old.txt new.txt --format json --fail-over 5%"))
+  lu.assertEquals({ result.status, result.run.gate.regressions }, { 3, { "Sort/size=100" } })
+end
+
+function T.what_is_written_for_go_keeps_to_its_grammar_and_reads_back()
+  local run = merged({ file("a", { "two words\n\u{a0}-8", "two_words\\x0a_-8" }, 1000) })
+  local text = output.render(run, "go")
+  for line in text:gmatch("[^\n]+") do
+    local rest = line:match("^Benchmark%u[!-~]*%-1\t%d+(\t.*)$")
+    lu.assertTrue(
+      rest and rest:gsub("\t[%d.e-]+ [!-~]+/op", "") == ""
+        or line:find("^%l+: ") ~= nil
+        or line:find("^Unit %S+ assume=exact$") ~= nil,
+      line
+    )
+  end
+  local back = only(text)
+  lu.assertEquals(
+    { #back, #back[1].results, back[1].summary["lua.bytes"] },
+    { 2, 5, { value = 64, unit = "bytes" } }
+  )
+  lu.assertAlmostEquals(back[1].summary.runtime.value, run.benchmarks[1].summary.runtime.value, 1e-6)
+end
+
+return T
