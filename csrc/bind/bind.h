@@ -19,6 +19,7 @@
 #error "luaperf needs Lua 5.4"
 #endif
 
+void bind_bulk(lua_State *L);
 void bind_channel(lua_State *L);
 void bind_counters(lua_State *L);
 void bind_emit(lua_State *L);
@@ -31,7 +32,6 @@ void bind_self(lua_State *L);
 void bind_trace(lua_State *L);
 void bind_vendor(lua_State *L);
 void bind_vm(lua_State *L);
-void bind_zones(lua_State *L);
 
 /* Registers a handle's metatable. `close` is its close method, __close and __gc. The metatable is
  * upvalue 1 of each of `methods`. */

@@ -114,6 +114,7 @@ __attribute__((visibility("default"))) int luaopen_luaperf_core(lua_State *L) {
   bind_class(L, BUFFER_TYPE, NULL, close_buffer);
   lua_newtable(L);
   bind_vm(L);
+  bind_bulk(L);
   bind_channel(L);
   bind_counters(L);
   bind_emit(L);
@@ -125,6 +126,5 @@ __attribute__((visibility("default"))) int luaopen_luaperf_core(lua_State *L) {
   bind_self(L);
   bind_trace(L);
   bind_vendor(L);
-  bind_zones(L);
   return 1;
 }

@@ -1,4 +1,5 @@
 /* Lua values as JSON and CSV, and the text primitives that tables need. */
+#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -6,8 +7,11 @@
 #include "bind/bind.h"
 #include "emit/number.h"
 #include "emit/text.h"
+#include "os/file.h"
+#include "os/io.h"
 
 #define MAX_DEPTH 100
+#define PIECE_BYTES 65536
 
 typedef struct {
   const char *text;
@@ -18,13 +22,34 @@ typedef struct {
   Buffer *out;
   Buffer *keys; /* a stack of Key: those of each object being written */
   bool pretty;
+  int fd; /* -1 to keep all in `out` */
+  int error;
 } Encoder;
+
+static void flush(Encoder *encoder, size_t above) {
+  Buffer *out = encoder->out;
+  if (encoder->fd < 0 || (out->size <= above && !out->failed)) return;
+  if (!encoder->error) encoder->error = out->failed ? ENOMEM : io_write(encoder->fd, out->bytes, out->size);
+  out->size = 0;
+}
 
 static int compare_keys(const void *left, const void *right) {
   const Key *a = left;
   const Key *b = right;
+  if (a->size > 0 && b->size > 0 && *a->text != *b->text) return (uint8_t)*a->text - (uint8_t)*b->text;
   int order = memcmp(a->text, b->text, a->size < b->size ? a->size : b->size);
   return order != 0 ? order : (a->size > b->size) - (a->size < b->size);
+}
+
+/* Most objects are rows, which are too small for qsort to pay. */
+static void sort_keys(Key *keys, size_t count) {
+  if (count > 32) qsort(keys, count, sizeof *keys, compare_keys);
+  for (size_t i = 1; i < count; i++) {
+    Key key = keys[i];
+    size_t at = i;
+    for (; at > 0 && compare_keys(&key, &keys[at - 1]) < 0; at--) keys[at] = keys[at - 1];
+    keys[at] = key;
+  }
 }
 
 /* Returns false, having written nothing, for NaN and the infinities. */
@@ -89,9 +114,7 @@ static void encode_table(lua_State *L, Encoder *encoder, int depth) {
   Buffer *out = encoder->out;
   size_t first_key = encoder->keys->size;
   Shape shape = survey(L, encoder);
-  if (shape.object && shape.size > 1) {
-    qsort(encoder->keys->bytes + first_key, shape.size, sizeof(Key), compare_keys);
-  }
+  if (shape.object && shape.size > 1) sort_keys((void *)(encoder->keys->bytes + first_key), shape.size);
   bool broken = encoder->pretty && shape.nested;
   buffer_add_char(out, shape.object ? '{' : '[');
   for (size_t i = 0; i < shape.size; i++) {
@@ -108,6 +131,7 @@ static void encode_table(lua_State *L, Encoder *encoder, int depth) {
       lua_rawgeti(L, -1, (lua_Integer)i + 1);
     }
     encode(L, encoder, depth + 1);
+    flush(encoder, PIECE_BYTES);
     lua_pop(L, 1);
   }
   if (broken) add_line_break(out, depth);
@@ -139,12 +163,41 @@ static void encode(lua_State *L, Encoder *encoder, int depth) {
 
 static int emit_json(lua_State *L) {
   luaL_checkany(L, 1);
-  Encoder encoder = {.pretty = lua_toboolean(L, 2)};
+  Encoder encoder = {.pretty = lua_toboolean(L, 2), .fd = -1};
   encoder.out = bind_push_buffer(L);
   encoder.keys = bind_push_buffer(L);
   lua_pushvalue(L, 1);
   encode(L, &encoder, 0);
   return bind_buffer_result(L, encoder.out);
+}
+
+/* Takes the value and a descriptor, and returns an errno. */
+static int stream_json(lua_State *L) {
+  Encoder encoder = {.pretty = true, .fd = (int)lua_tointeger(L, 2)};
+  encoder.out = bind_push_buffer(L);
+  encoder.keys = bind_push_buffer(L);
+  lua_pushvalue(L, 1);
+  encode(L, &encoder, 0);
+  buffer_add_char(encoder.out, '\n');
+  flush(&encoder, 0);
+  lua_pushinteger(L, encoder.error);
+  return 1;
+}
+
+/* Protected, so that the file is cleaned up. An error is left on top. */
+static int fill_with_json(int fd, void *data) {
+  lua_State *L = data;
+  lua_pushcfunction(L, stream_json);
+  lua_pushvalue(L, 2);
+  lua_pushinteger(L, fd);
+  return lua_pcall(L, 2, 1, 0) == LUA_OK ? (int)lua_tointeger(L, -1) : ECANCELED;
+}
+
+static int emit_write_json(lua_State *L) {
+  const char *path = lua_isinteger(L, 1) ? NULL : bind_check_text(L, 1);
+  luaL_checkany(L, 2);
+  int error = path ? file_replace_with(path, fill_with_json, L) : fill_with_json((int)lua_tointeger(L, 1), L);
+  return error == ECANCELED ? lua_error(L) : bind_result(L, error, path);
 }
 
 static int emit_csv(lua_State *L) {
@@ -206,7 +259,7 @@ static int emit_digest(lua_State *L) {
 void bind_emit(lua_State *L) {
   static const luaL_Reg functions[] = {
       {"json", emit_json},   {"csv", emit_csv},           {"utf8", emit_utf8},
-      {"width", emit_width}, {"precedes", emit_precedes}, {"digest", emit_digest},
+      {"width", emit_width}, {"precedes", emit_precedes}, {"digest", emit_digest},{"write_json", emit_write_json},
       {NULL, NULL}};
   luaL_setfuncs(L, functions, 0);
   lua_pushlightuserdata(L, NULL);

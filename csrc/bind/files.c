@@ -11,6 +11,7 @@
 #include "bind/bind.h"
 #include "os/file.h"
 #include "os/io.h"
+#include "os/signals.h"
 
 #define DIRECTORY_TYPE "luaperf.Directory"
 #define INPUT_TYPE "luaperf.Input"
@@ -61,6 +62,27 @@ static int files_real_path(lua_State *L) {
 static int files_is_executable(lua_State *L) {
   lua_pushboolean(L, access(bind_check_text(L, 1), X_OK) == 0);
   return 1;
+}
+
+/* Pipes and the files of /proc have no size, so it is the count that holds the limit. */
+static int files_read(lua_State *L) {
+  const char *path = bind_check_text(L, 1);
+  lua_Integer limit = luaL_checkinteger(L, 2);
+  int *fd = bind_new(L, INPUT_TYPE, sizeof *fd, 0);
+  *fd = open(path, O_RDONLY | O_CLOEXEC);
+  lua_toclose(L, -1);
+  struct stat status;
+  if (*fd < 0 || fstat(*fd, &status) != 0) return bind_result(L, errno, path);
+  Buffer *out = bind_push_buffer(L);
+  for (ssize_t got = 1; got != 0;) {
+    if (status.st_size > limit || (lua_Integer)out->size > limit) return bind_result(L, EFBIG, path);
+    if (out->size == out->capacity && !buffer_grow(out, (size_t)status.st_size / 2 + 2048))
+      return bind_result(L, ENOMEM, path);
+    got = read(*fd, out->bytes + out->size, out->capacity - out->size);
+    if (got < 0 && (errno != EINTR || signals_caught())) return bind_result(L, errno, path);
+    out->size += got > 0 ? (size_t)got : 0;
+  }
+  return bind_buffer_result(L, out);
 }
 
 static int files_make_directory(lua_State *L) {
@@ -117,7 +139,7 @@ void bind_files(lua_State *L) {
       {"list_directory", files_list},  {"file_kind", files_kind},
       {"real_path", files_real_path},  {"is_executable", files_is_executable},
       {"replace_file", files_replace}, {"check_replaceable", files_check_replaceable},
-      {"write", files_write},          {"make_directory", files_make_directory},
+      {"write", files_write},{"read_file", files_read},          {"make_directory", files_make_directory},
       {"input", input_open},           {NULL, NULL},
   };
   bind_class(L, DIRECTORY_TYPE, NULL, directory_close);

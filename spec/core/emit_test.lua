@@ -28,15 +28,38 @@ function T.json_floats_are_the_shortest_that_read_back()
     "[0.1,8123.4,0.3333333333333333,0.30000000000000004]"
   )
   local uniform = random.new(1)
-  for _ = 1, 3000 do
-    local value = string.unpack("d", random_bytes(uniform, 8))
+  for i = 1, 30000 do
+    local usual = 10 ^ (uniform() * 22 - 7)
+    local short = tonumber(("%." .. i % 17 .. "e"):format(usual))
+    local value = i % 10 == 0 and string.unpack("d", random_bytes(uniform, 8)) or i % 2 == 0 and usual or short
     if value - value == 0 then
       local written = core.json(value)
       lu.assertEquals(tonumber(written), value)
       local digits = #written:gsub("[eE].*", ""):gsub("%D", ""):gsub("^0+", ""):gsub("0+$", "")
+      lu.assertEquals(tonumber(written:match("^-?(.*)")), math.abs(tonumber(("%." .. digits - 1 .. "e"):format(value))))
       lu.assertTrue(digits == 1 or tonumber(("%." .. digits - 2 .. "e"):format(value)) ~= value, written)
     end
   end
+end
+
+function T.any_value_makes_the_round_trip_as_a_string_and_as_a_file()
+  local uniform = random.new(4)
+  local function make(depth)
+    local kind, value = math.floor(uniform() * (depth > 0 and 7 or 5)), {}
+    for i = 1, kind >= 5 and 1 + math.floor(uniform() * 40 / depth) or 0 do
+      value[kind == 5 and i or core.utf8(random_bytes(uniform, i % 4))] = make(depth - 1)
+    end
+    local scalars = { [0] = uniform() < 0.5, cjson.null, uniform() * 1e6, math.floor(uniform() * 2 ^ 53), core.utf8(random_bytes(uniform, 9)) }
+    return kind >= 5 and value or scalars[kind]
+  end
+  local all = {}
+  for i = 1, 200 do
+    all[i] = make(3)
+  end
+  assert(core.write_json(support.path("all.json"), all))
+  lu.assertEquals({ cjson.decode(core.json(all)), support.read("all.json") }, { all, core.json(all, true) .. "\n" })
+  lu.assertErrorMsgContains("cannot write a function", core.write_json, support.path("all.json"), { all, print })
+  lu.assertEquals({ #cjson.decode(support.read("all.json")), core.list_directory(support.path()) }, { 200, { "all.json" } })
 end
 
 function T.json_has_null_for_what_is_not_a_number()

@@ -93,7 +93,7 @@ end
 
 ---@param argv string[]
 function M.exit(argv)
-  os.exit(M.main(argv), true)
+  os.exit(M.main(argv), not system.large_heap)
 end
 
 return M

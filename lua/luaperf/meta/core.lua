@@ -63,6 +63,18 @@ core.null = nil
 ---@return string
 function core.json(value, pretty) end
 
+--- The pretty form and a newline, a piece at a time.
+---@param to string|integer A file to replace, or a descriptor.
+---@param value any
+---@return boolean?, string?, integer?
+function core.write_json(to, value) end
+
+--- Makes integers of a decoded row's whole numbers, but for its runtime.
+---@param row any
+---@param keys table<string, true> Gains the row's.
+---@return boolean usual It has only finite numbers and nulls, and strings as `run` and `side`.
+function core.settle_row(row, keys) end
+
 ---@param ... string|number|boolean|nil
 ---@return string record As in RFC 4180, with its CRLF.
 function core.csv(...) end
@@ -108,6 +120,11 @@ function core.real_path(path) end
 ---@param path string
 ---@return boolean
 function core.is_executable(path) end
+
+---@param path string
+---@param limit integer More bytes are EFBIG.
+---@return string?, string?, integer?
+function core.read_file(path, limit) end
 
 --- It is fine if it exists.
 ---@param path string

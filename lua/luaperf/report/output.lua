@@ -68,13 +68,13 @@ function M.check(options)
 end
 
 --- After what the host has printed, and with no SIGPIPE.
----@param bytes string
+---@param bytes string|table A table is written as JSON.
 ---@return boolean? written
 ---@return string? message
 ---@return integer? errno
 function M.print(bytes)
   io.stdout:flush()
-  local written, message, errno = core.write(1, bytes)
+  local written, message, errno = (type(bytes) == "table" and core.write_json or core.write)(1, bytes --[[@as any]])
   return written, message and "cannot write to standard output: " .. message, errno
 end
 
@@ -85,7 +85,7 @@ function M.format_of(options)
 end
 
 --- Writes to the output file, or to standard output.
----@param bytes string
+---@param bytes string|table
 ---@param options luaperf.OutputOptions
 ---@return boolean? written
 ---@return string? message
@@ -94,7 +94,7 @@ function M.put(bytes, options)
   if not file_of(options) then
     return M.print(bytes)
   end
-  local written, message, errno = core.replace_file(options.output, bytes)
+  local written, message, errno = (type(bytes) == "table" and core.write_json or core.replace_file)(options.output, bytes --[[@as any]])
   return written, message and "cannot write " .. message, errno
 end
 
@@ -107,7 +107,9 @@ function M.write(run, options)
   local written, message, errno = true, nil, nil
   if options.format or options.output then
     local colour = not file_of(options) and grid.colourful(1)
-    written, message, errno = M.put(M.render(run, M.format_of(options), colour), options)
+    local format = M.format_of(options)
+    local contents = format == "json" and require("luaperf.results.save").document(run) or M.render(run, format, colour)
+    written, message, errno = M.put(contents, options)
   end
   if options.emitter then
     require("luaperf.report.lines").send(run, options.emitter)

@@ -48,11 +48,12 @@ local SCALAR = {
 ---@param ... string The fields that are required.
 local function vet(object, rules, where, ...)
   check.value(object, OBJECT, where)
-  for key, rule in pairs(rules) do
-    if object[key] == core.null then
+  for key, value in pairs(object) do
+    local rule = rules[key]
+    if rule and value == core.null then
       object[key] = nil
-    elseif object[key] ~= nil then
-      check.value(object[key], rule, where .. "." .. key)
+    elseif rule and not rule[2](value) then
+      check.value(value, rule, where .. "." .. key)
     end
   end
   for _, key in ipairs({ ... }) do
@@ -72,45 +73,25 @@ end
 
 local ROW = { run = STRING, process = NUMBER, iterations = check.integer(1, 1 << 53), side = STRING }
 
---- There may be millions, so a row that is fine costs one pass and few calls.
+--- There may be millions, so only a row that lacks something, or is at fault, is looked at in Lua.
 ---@param rows luaperf.Row[]
 ---@param keys table<string, true> Gains those of the rows.
 ---@param where string
 ---@param id fun(): string For rows that have none.
 local function vet_rows(rows, keys, where, id)
-  local null, type, limit = core.null, type, 2 ^ 53
+  local null, settle = core.null, core.settle_row
   for i = 1, #rows do
     local row = rows[i]
-    local usual = type(row) == "table" and not row[1] and type(row.run) == "string"
-    for key, value in pairs(usual and row or {}) do
-      keys[key] = true
-      if key ~= "run" and value ~= null and type(value) ~= "number" then
-        usual = key == "side" and type(value) == "string" and usual
-      elseif key ~= "run" and value ~= null then
-        usual = usual and value - value == 0
-        if value // 1 == value and value <= limit and value >= -limit and key ~= "runtime" then
-          row[key] = value | 0
-        end
-      end
-    end
-    local process, calls, runtime = usual and row.process, usual and row.iterations, usual and row.runtime
-    usual = process
-      and calls
-      and process ~= null
-      and calls ~= null
-      and calls >= 1
-      and calls <= limit
-      and calls % 1 == 0
-    if not usual or runtime and runtime ~= null and runtime < 0 then
+    local calls = settle(row, keys) and row.run and row.process and row.process ~= null and row.iterations
+    if math.type(calls) ~= "integer" or calls < 1 then
       vet(row, ROW, ("%s[%d]"):format(where, i))
       row.run, row.process, row.iterations = row.run or id(), row.process or 1, row.iterations or 1
       for key, value in pairs(row) do
-        keys[key] = true
         if not ROW[key] and value ~= null and (not NUMBER[2](value) or key == "runtime" and value < 0) then
           check.fail("%s[%d].%s cannot be %s", where, i, key, check.show(value))
         end
       end
-      restore_integers(row)
+      settle(row, keys)
     end
   end
 end
@@ -138,11 +119,10 @@ local ESTIMATE = { value = NUMBER, low = NUMBER, high = NUMBER, unit = STRING, e
 ---@param estimate any
 ---@return boolean
 function M.is_estimate(estimate)
-  if type(estimate) ~= "table" or type(estimate.unit) ~= "string" then
-    return false
-  end
-  local finite, value = NUMBER[2], estimate.value
-  return finite(value) and finite(estimate.low or value) and finite(estimate.high or value)
+  local value = type(estimate) == "table" and type(estimate.unit) == "string" and estimate.value
+  local low, high = value and estimate.low or value, value and estimate.high or value
+  local numbers = type(value) == "number" and type(low) == "number" and type(high) == "number"
+  return numbers and (value - value) + (low - low) + (high - high) == 0
 end
 
 ---@param entry luaperf.Entry

@@ -198,9 +198,9 @@ local function pool(parts)
   for metric in pairs(entry.summary) do
     entry.missing[metric] = nil
   end
-  local processes = #summary.series(entry, next(entry.summary) and summary.metrics({ entry })[1] or "").ids
   for words in pairs(warnings) do
-    warnings[words] = not (words:find("^measured in only") and processes >= summary.WITNESSES) or nil
+    local outdated = words:find("^measured in only") and #summary.series(entry, "runtime").ids >= summary.WITNESSES
+    warnings[words] = not outdated or nil
   end
   entry.warnings = text.keys(warnings)
   return entry

@@ -25,10 +25,14 @@ local SIGNALS = {
 --- Set by luaperf's own command. In any other program, luaperf is a guest.
 M.own_process = false
 
+--- Freeing it piece by piece at the end would take a while.
+M.large_heap = false
+
 --- For reading large files, of which most stays alive: generational collection only wastes time on
 --- that. A host's collector is left alone.
 function M.expect_large_heap()
   if M.own_process then
+    M.large_heap = true
     collectgarbage("incremental", 250, 400)
   end
 end
@@ -94,26 +98,15 @@ end
 ---@return string? message
 ---@return integer? errno
 function M.read(path, limit)
-  local file <close>, message, errno = io.open(path, "rb")
-  if not file then
+  limit = limit or (1 << 26)
+  local bytes, message, errno = core.read_file(path, limit)
+  if errno == EFBIG then
+    message = ("%s: larger than the limit of %d MiB"):format(path, limit >> 20)
+  end
+  if not bytes then
     return nil, message, errno
   end
-  limit = limit or (1 << 26)
-  -- Pipes and the files of /proc have no size, so the count below is what holds.
-  local parts, size = {}, core.file_kind(path) == "file" and file:seek("end") or 0
-  local first = math.max(size, 4096)
-  size = size > limit and size or 0
-  file:seek("set")
-  while size <= limit do
-    local part, reason, code = file:read(#parts == 0 and first or 65536)
-    if reason then
-      return nil, path .. ": " .. reason, code
-    elseif not part then
-      return #parts == 1 and parts[1] or table.concat(parts)
-    end
-    parts[#parts + 1], size = part, size + #part
-  end
-  return nil, ("%s: larger than the limit of %d MiB"):format(path, limit >> 20), EFBIG
+  return bytes
 end
 
 --- The first line of a file, as in /proc and /sys.

@@ -9,7 +9,7 @@ local M = {}
 --- What is in one BENCHMARK/TARGET/VERSION.
 ---@class luaperf.CellFiles
 ---@field result boolean?
----@field meta boolean?
+---@field meta boolean? It may have one.
 ---@field runs string[] The names in runs/.
 
 --- Where a store's files are. Paths are relative to its top. Each method raises if it fails.
@@ -31,13 +31,11 @@ end
 ---@param cell string
 ---@return luaperf.CellFiles?
 local function look(root, cell)
-  local files = { runs = {} }
-  for _, name in ipairs(core.list_directory(root .. "/" .. cell) or {}) do
-    files.result, files.meta = files.result or name == "result.json", files.meta or name == "meta"
-    for _, run in ipairs(name == "runs" and core.list_directory(root .. "/" .. cell .. "/runs") or {}) do
-      files.runs[#files.runs + 1] = M.is_run(run) and run or nil
-    end
+  local files = { runs = {}, meta = true }
+  for _, name in ipairs(core.list_directory(root .. "/" .. cell .. "/runs") or {}) do
+    files.runs[#files.runs + 1] = M.is_run(name) and name or nil
   end
+  files.result = core.file_kind(root .. "/" .. cell .. "/result.json") == "file"
   return (files.result or files.runs[1]) and files or nil
 end
 

@@ -1,4 +1,5 @@
-/* The steps of reading a trace that take seconds in Lua, with a million zones. */
+/* The steps of reading a file that take seconds in Lua, with a million zones or rows. */
+#include <math.h>
 #include <stdlib.h>
 
 #include "bind/bind.h"
@@ -94,7 +95,33 @@ static int add_plain_zones(lua_State *L) {
   return 3;
 }
 
-void bind_zones(lua_State *L) {
+static bool settle_field(lua_State *L) {
+  if (lua_type(L, -2) != LUA_TSTRING) return false;
+  const char *key = lua_tostring(L, -2);
+  lua_pushvalue(L, -2);
+  lua_pushboolean(L, true);
+  lua_rawset(L, 2);
+  if (strcmp(key, "run") == 0 || strcmp(key, "side") == 0) return lua_type(L, -1) == LUA_TSTRING;
+  if (lua_type(L, -1) != LUA_TNUMBER) return lua_islightuserdata(L, -1);
+  double value = lua_tonumber(L, -1);
+  if (strcmp(key, "runtime") == 0) return isfinite(value) && value >= 0;
+  if (fabs(value) <= 0x1p53 && value == (double)(lua_Integer)value) {
+    lua_pushvalue(L, -2);
+    lua_pushinteger(L, (lua_Integer)value);
+    lua_rawset(L, 1);
+  }
+  return isfinite(value);
+}
+
+static int settle_row(lua_State *L) {
+  luaL_checktype(L, 2, LUA_TTABLE);
+  bool usual = lua_istable(L, 1);
+  for (lua_pushnil(L); usual && lua_next(L, 1); lua_pop(L, 1)) usual = settle_field(L);
+  lua_pushboolean(L, usual);
+  return 1;
+}
+
+void bind_bulk(lua_State *L) {
   luaL_setfuncs(
-      L, (luaL_Reg[]){{"sort_by", sort_by}, {"add_plain_zones", add_plain_zones}, {NULL, NULL}}, 0);
+      L, (luaL_Reg[]){{"sort_by", sort_by},{"settle_row", settle_row}, {"add_plain_zones", add_plain_zones}, {NULL, NULL}}, 0);
 }
