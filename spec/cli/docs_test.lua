@@ -10,7 +10,7 @@ local T = {}
 local function pages()
   local paths = { "README.md" }
   for _, name in ipairs(core.list_directory("docs")) do
-    paths[#paths + 1] = "docs/" .. name
+    paths[#paths + 1] = name:find("%.md$") and "docs/" .. name
   end
   return paths
 end

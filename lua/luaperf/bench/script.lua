@@ -17,7 +17,7 @@ function M.main()
   local channel, exit = assert(core.inherited_channel()), os.exit
   local events, argv = channel:receive()
   _G.arg = table.move(argv, 1, #argv, 0, { [-1] = arg[0] })
-  local script, message = loadfile(argv[1])
+  local script, message = require("luaperf.util.source").load(argv[1])
   if not script then
     channel:send(false, message)
     exit(2)

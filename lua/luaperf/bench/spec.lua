@@ -81,15 +81,9 @@ end
 ---@return any returned
 ---@return string source
 function M.load(path, label)
-  local file <close>, problem = io.open(path, "rb")
-  local source = file and file:read("a") or error(problem or "cannot be read", 0)
-  if source:find("^\xff\xfe") or source:find("^\xfe\xff") then
-    error(label .. ":1: the file is in UTF-16; save it as UTF-8", 0)
-  end
-  local code = source:gsub("^\xef\xbb\xbf", ""):gsub("^#[^\n]*", "")
-  local chunk, message = load(code, "@" .. label, "t")
+  local chunk, source = require("luaperf.util.source").load(path, label)
   if not chunk then
-    error(message, 0)
+    error(source, 0)
   end
   return chunk(), source
 end

@@ -45,7 +45,7 @@ end
 ---@param args table
 ---@return integer status
 function M.main(args)
-  local script, path = check.must(loadfile(args.script)), system.absolute(args.output or "trace.json")
+  local script, path = check.must(require("luaperf.util.source").load(args.script)), system.absolute(args.output or "trace.json")
   local writable, message = core.check_replaceable(path)
   check.must(writable, message and "cannot write " .. message)
   local counters = args.events[1] and args.events or USUAL_COUNTERS

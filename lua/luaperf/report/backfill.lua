@@ -22,6 +22,7 @@ local M = {}
 ---@field subject string?
 ---@field measured integer Results that were added.
 ---@field skipped integer Targets of cases that the store had.
+---@field warnings string[]?
 ---@field error string?
 
 M.RULES = check.merge(runs.RULES, { from = check.of_type("string"), to = check.of_type("string") })
@@ -81,7 +82,7 @@ local function fill(session, timeout_ns)
   return outcome
 end
 
----@param outcome luaperf.Backfilled|{ warnings: string[]? }
+---@param outcome luaperf.Backfilled
 ---@return string
 local function describe(outcome)
   local parts = { outcome.measured > 0 and outcome.measured .. " measured" or nil }
