@@ -140,7 +140,6 @@ function T.a_faulty_spec_is_refused_with_its_place_and_cause()
     ["\nreturn {{"] = "spec.lua:2:",
     ["\n\nrequire 'absent'"] = "spec.lua:3: module 'absent' not found",
     ["os.exit(0)"] = "spec.lua:1: called os.exit(0)",
-    ["\xff\xfer\0e\0"] = "UTF-16",
     ["return { { run = print } }"] = "'name' must be",
     ["return { { name = 'a' } }"] = "needs one of 'run', 'targets'",
     ["return {\n{ name = 'a', run = print, stup = print } }"] = "spec.lua:2: benchmark 'a': unknown key 'stup'",

@@ -1,4 +1,4 @@
---- Loads a user's Lua file, however their editor saved it.
+--- Loads a user's Lua file, however their editor saved it. Every worker does, so it needs little else.
 local M = {}
 
 ---@param path string
@@ -6,11 +6,12 @@ local M = {}
 ---@return function? chunk
 ---@return string source Or the message.
 function M.load(path, label)
-  local bytes, problem = require("luaperf.util.system").read(path)
-  if not bytes then
-    return nil, tostring(problem)
+  local source = require("luaperf.core").read_file(path, 1 << 26)
+  if not source then
+    return nil, tostring(select(2, require("luaperf.util.system").read(path)))
+  elseif source:find("^[\xef-\xff]") then
+    source = require("luaperf.util.text").from_file(source)
   end
-  local source = require("luaperf.util.text").from_file(bytes)
   local chunk, message = load(source:gsub("^#[^\n]*", ""), "@" .. (label or path), "t")
   return chunk, message or source
 end
