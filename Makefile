@@ -21,7 +21,7 @@ WITH_PATHS := LUA_PATH_5_4='$(CURDIR)/lua/?.lua;$(CURDIR)/lua/?/init.lua;$(CURDI
 SUBMAKE = $(MAKE) --no-print-directory
 
 .PHONY: all setup module test-modules demo test run-tests test-sanitized test-pmu \
-	test-threads test-remote test-browser test-devtools test-unprivileged test-install test-examples lint format bench bench-accuracy rock install-rock clean
+	test-threads test-leaks fuzz test-remote test-browser test-devtools test-unprivileged test-install test-examples lint format bench bench-accuracy rock install-rock clean
 
 all: setup
 	@$(SUBMAKE) module
@@ -38,7 +38,7 @@ $(BUILD)/obj/%.o: csrc/%.c
 	@$(COMPILE) -fvisibility=hidden -fno-plt -MMD -MP -c $< -o $@
 
 # nodelete: Lua unloads C modules before its last calls to the allocator, which may be ours.
-$(MODULE): $(OBJECTS)
+$(MODULE): $(OBJECTS) $(MORE_SOURCES)
 	@mkdir -p $(@D)
 	@$(COMPILE) -shared -Wl,-z,nodelete $(LDFLAGS) $^ -o $@ -pthread -ldl -lm
 
@@ -61,12 +61,27 @@ run-tests: test-modules
 
 # The same tests under AddressSanitizer and UndefinedBehaviorSanitizer, workers included.
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-lto
+FAULTS := -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=strdup,--wrap=mmap
 test-sanitized: setup
+	@$(SUBMAKE) BUILD=$(BUILD)/asan CFLAGS='$(SANITIZE)' LDFLAGS='$(FAULTS)' MORE_SOURCES=spec/support/faults.c module
 	@$(SUBMAKE) BUILD=$(BUILD)/asan CFLAGS='$(SANITIZE)' test-modules $(BUILD)/asan/lua5.4
 	@$(SUBMAKE) BUILD=$(BUILD)/asan CFLAGS='$(SANITIZE)' LUA=$(BUILD)/asan/lua5.4 run-tests
 
 $(BUILD)/lua5.4: spec/support/host.c
 	@$(COMPILE) $< -o $@ -llua5.4
+
+test-leaks: setup
+	@ROUNDS=10000 $(SUBMAKE) run-tests ONLY=opening_and_closing
+
+SECONDS ?= 60
+SEED ?= 1
+fuzz: all
+	@$(SUBMAKE) BUILD=$(BUILD)/fuzz CC=clang CFLAGS='$(SANITIZE) -fsanitize=fuzzer-no-link' $(BUILD)/fuzz/parsers
+	@sh spec/fuzz/libfuzzer.sh $(BUILD)/fuzz/parsers $(SECONDS) $(SEED)
+	@$(WITH_PATHS) $(LUA) spec/fuzz/mutate.lua $(SECONDS) $(SEED)
+
+$(BUILD)/parsers: spec/fuzz/parsers.c $(OBJECTS)
+	@$(COMPILE) -fsanitize=fuzzer $^ -o $@ -llua5.4
 
 # Threads that record, export and uninstall at once, under ThreadSanitizer. Without a random
 # layout, which some kernels make too wide for it.

@@ -83,7 +83,11 @@ static int channel_send(lua_State *L) {
   out->size = 0;
   buffer_add(out, &size, sizeof size);
   for (int i = 2; i <= lua_gettop(L); i++) encode(L, i, out, 0);
-  if (out->failed || out->size > MAX_MESSAGE) return bind_result(L, EMSGSIZE, NULL);
+  if (out->failed || out->size > MAX_MESSAGE) {
+    int error = out->failed ? ENOMEM : EMSGSIZE;
+    buffer_free(out);
+    return bind_result(L, error, NULL);
+  }
   size = (uint32_t)(out->size - sizeof size);
   memcpy(out->bytes, &size, sizeof size);
   for (size_t sent = 0; sent < out->size;) {
@@ -162,6 +166,7 @@ static int channel_receive(lua_State *L) {
   uint32_t size = 0;
   int error = await_message(channel, deadline_ns, &size);
   lua_settop(L, 1);
+  if (error == ENOMEM) return luaL_error(L, "not enough memory");
   if (error) {
     luaL_pushfail(L);
     lua_pushstring(L, error == ETIMEDOUT || error == EINTR ? "again" : "closed");

@@ -77,7 +77,7 @@ static int files_read(lua_State *L) {
   for (ssize_t got = 1; got != 0;) {
     if (status.st_size > limit || (lua_Integer)out->size > limit) return bind_result(L, EFBIG, path);
     if (out->size == out->capacity && !buffer_grow(out, (size_t)status.st_size / 2 + 2048))
-      return bind_result(L, ENOMEM, path);
+      break;
     got = read(*fd, out->bytes + out->size, out->capacity - out->size);
     if (got < 0 && (errno != EINTR || signals_caught())) return bind_result(L, errno, path);
     out->size += got > 0 ? (size_t)got : 0;

@@ -44,7 +44,7 @@ local TEXT = {
   end,
 }
 
-local MAX_PHASES = 100
+local MAX_PHASES, MAX_TARGETS = 100, 100
 
 local BODY = {
   run = FUNCTION,
@@ -80,9 +80,9 @@ local RULES = check.merge(options.RULES, BODY, {
 
 ---@type luaperf.Rule
 local SCALAR = {
-  "a string, a finite number or a boolean (build anything else in setup)",
+  "a string of up to 1000 bytes, a finite number or a boolean (build anything else in setup)",
   function(value)
-    return type(value) == "string"
+    return type(value) == "string" and #value <= 1000
       or type(value) == "boolean"
       or type(value) == "number" and value - value == 0
   end,
@@ -135,7 +135,9 @@ local function list_targets(benchmark, where)
       check.value(target, FUNCTION, what)
     end
   end
-  if not names[1] then
+  if #names > MAX_TARGETS then
+    check.fail("%s: it has more than %d targets", where, MAX_TARGETS)
+  elseif not names[1] then
     check.fail("%s: 'targets' is empty", where)
   end
   for i, name in ipairs(names) do

@@ -174,7 +174,7 @@ end
 ---@return any
 local function decode(bytes)
   local valid, document = pcall(json.decode, bytes)
-  local first = not valid and (bytes:match("^[ \t\r\n]*(){") or bytes:match("\n(){"))
+  local first = not valid and (bytes:match('^[ \t\r\n]*(){[ \t\r\n]*"') or bytes:match('\n(){[ \t\r\n]*"'))
   for _, pattern in ipairs(first and { "^.*\n}()", "^[^\n]*}()" } or {}) do
     local found, inner = pcall(json.decode, bytes:sub(first, (bytes:match(pattern, first) or 1) - 1))
     if found then

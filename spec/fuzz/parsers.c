@@ -1,0 +1,98 @@
+/* libFuzzer on each parser that is written in C, and on the encoders that take any bytes. PARSER
+ * names one. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "bind/bind.h"
+#include "counter/perf_rows.h"
+#include "emit/number.h"
+#include "emit/text.h"
+#include "os/io.h"
+#include "trace/plain.h"
+#include "trace/wire.h"
+
+int luaopen_luaperf_core(lua_State *L);
+
+static void require(bool condition) {
+  if (!condition) abort();
+}
+
+static bool is_inside(const char *part, size_t size, Text whole) {
+  return size == 0 || (part >= whole.bytes && part + size <= whole.bytes + whole.size);
+}
+
+static void perf_rows(Text input) {
+  for (const char *separator = "\t,"; *separator; separator++) {
+    PerfRow row;
+    if (!perf_row_parse((Span){input.bytes, input.size}, *separator, &row)) continue;
+    require(is_inside(row.event.text, row.event.size, input) && row.value >= 0);
+    require(is_inside(row.absent.text, row.absent.size, input));
+  }
+}
+
+static void plain_zones(Text input) {
+  PlainZone zone;
+  size_t size = plain_zone(input, &zone);
+  require(size <= input.size);
+  if (size == 0) return;
+  require(is_inside(zone.name.bytes, zone.name.size, input) && input.bytes[size - 1] == '}');
+  require(zone.start_ns >= 0 && zone.start_ns + zone.duration_ns >= zone.start_ns);
+}
+
+static void text(Text input) {
+  Buffer once = {0};
+  Buffer twice = {0};
+  text_add_utf8(&once, input.bytes, input.size);
+  text_add_utf8(&twice, once.size ? once.bytes : "", once.size);
+  require(once.size == twice.size && text_width(input.bytes, input.size) <= 2 * input.size);
+  once.size = 0;
+  text_add_json(&once, input.bytes, input.size);
+  for (size_t i = 0; i < once.size; i++) require((uint8_t)once.bytes[i] >= ' ');
+  text_add_csv(&twice, input.bytes, input.size);
+  buffer_free(&once);
+  buffer_free(&twice);
+  WireName name;
+  wire_name(&name, input);
+  require(name.size > 0 && !memchr(name.bytes, 0, name.size));
+}
+
+static void numbers(Text input) {
+  double value = 0;
+  memcpy(&value, input.bytes, input.size < sizeof value ? input.size : sizeof value);
+  if (!isfinite(value)) return;
+  Buffer out = {0};
+  number_add_float(&out, value);
+  buffer_add_char(&out, '\0');
+  require(strtod(out.bytes, NULL) == value);
+  buffer_free(&out);
+}
+
+/* What a worker sends is the measured code's to corrupt. An error is the right answer. */
+static void messages(Text input) {
+  lua_State *L = luaL_newstate();
+  luaL_requiref(L, "luaperf.core", luaopen_luaperf_core, 0);
+  lua_getfield(L, 1, "channel_pair");
+  lua_call(L, 0, 2);
+  int fd = bind_channel_fd(L, 3);
+  io_write(fd, &(uint32_t){(uint32_t)input.size}, sizeof(uint32_t));
+  io_write(fd, input.bytes, input.size);
+  lua_getfield(L, 2, "receive");
+  lua_pushvalue(L, 2);
+  (void)lua_pcall(L, 1, LUA_MULTRET, 0);
+  lua_close(L);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+  static const struct {
+    const char *name;
+    void (*parse)(Text input);
+  } parsers[] = {{"perf_rows", perf_rows}, {"plain_zones", plain_zones}, {"text", text},
+                 {"numbers", numbers},     {"messages", messages}};
+  const char *wanted = getenv("PARSER");
+  for (size_t i = 0; wanted && i < sizeof parsers / sizeof *parsers; i++) {
+    if (strcmp(wanted, parsers[i].name) != 0) continue;
+    parsers[i].parse((Text){(const char *)data, size});
+    return 0;
+  }
+  abort();
+}

@@ -1,0 +1,86 @@
+-- A whole life of each kind of handle, and of each call that takes resources. Each returns a result that it has
+-- checked, and raises if it could not be had.
+local core = require "luaperf.core"
+local perf = require "luaperf"
+local trace = require "luaperf.trace"
+
+local M = {}
+
+function M.counters()
+  local counters <close> = assert(perf.counters("page-faults,context-switches,lua.bytes,lua.collections"))
+  assert(counters:start())
+  return assert(counters:finish())["lua.bytes"] >= 0
+end
+
+function M.stat()
+  local reading, result = perf.stat(coroutine.wrap(os.clock), "lua.instructions,lua.allocations")
+  return result and reading["lua.allocations"] ~= nil
+end
+
+function M.periodic()
+  for reading in assert(perf.periodic("lua.bytes", { pid = core.pid(), interval = 1e-6, count = 1 })) do
+    return reading ~= nil
+  end
+end
+
+local function record(tracer)
+  tracer:enable()
+  local _ <close> = tracer:zone("frame", { n = { 1 } })
+  tracer:async_begin("job", 1)
+  coroutine.wrap(tracer.call)(tracer, "inside", coroutine.yield)
+  tracer:counter("n", 1)
+end
+
+function M.tracer(path)
+  local tracer <close> = trace.new({ capacity = 100, counters = "task-clock,lua.bytes" })
+  tracer:install()
+  record(tracer)
+  assert(tracer:write(path and path .. ".despiker" or "/dev/null"))
+  return #tracer:events() + tracer:dropped() <= 5 and tracer:json():find("}}}\n$") ~= nil
+end
+
+function M.sender(path)
+  local tracer <close> = trace.new({ capacity = 100 })
+  local sender <close> = trace.sender(tracer, { output = path or "/dev/null" })
+  assert(sender:start())
+  record(tracer)
+  return assert(sender:update())
+end
+
+function M.viewer()
+  local tracer <close> = trace.new({ capacity = 100 })
+  local feed <close> = assert(require("luaperf.trace.native").feed({ tracer }, { "true" }, {}))
+  return feed:dropped() == 0
+end
+
+function M.process()
+  local process <close> = assert(core.spawn({ "true" }, {}))
+  return process:pid() > 0
+end
+
+function M.command()
+  return assert(core.run_command("/bin/true", { "true" })).wall_ns > 0
+end
+
+function M.channel()
+  local ours <close>, other = assert(core.channel_pair())
+  local theirs <close> = other
+  assert(ours:send({ "text" }))
+  return assert(theirs:receive(core.now() + 1000000000))[1] == "text"
+end
+
+function M.files(path)
+  local input <close> = assert(core.input("/dev/null"))
+  local name = (path or os.getenv("SCRATCH") .. "/file") .. ".fifo"
+  local fifo <close> = assert(core.fifo(name))
+  assert(core.write_json(path or "/dev/null", { a = { 1.5 } }))
+  return not input:read(0) and fifo:write("x") == 1 and assert(core.list_directory("/proc/self"))[1] and assert(core.read_file("/proc/self/stat", 9999)) ~= ""
+end
+
+function M.text()
+  local rows = { { n = 2 }, { n = 1 } }
+  core.sort_by(rows, "n")
+  return core.json(rows) == '[{"n":1},{"n":2}]' and core.csv("a,", 1) == '"a,",1\r\n' and #core.perf_rows("1\t\tx\n") == 1
+end
+
+return M
