@@ -122,6 +122,10 @@ static int settle_row(lua_State *L) {
 }
 
 void bind_bulk(lua_State *L) {
-  luaL_setfuncs(
-      L, (luaL_Reg[]){{"sort_by", sort_by},{"settle_row", settle_row}, {"add_plain_zones", add_plain_zones}, {NULL, NULL}}, 0);
+  luaL_setfuncs(L,
+                (luaL_Reg[]){{"sort_by", sort_by},
+                             {"settle_row", settle_row},
+                             {"add_plain_zones", add_plain_zones},
+                             {NULL, NULL}},
+                0);
 }

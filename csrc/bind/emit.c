@@ -29,14 +29,16 @@ typedef struct {
 static void flush(Encoder *encoder, size_t above) {
   Buffer *out = encoder->out;
   if (encoder->fd < 0 || (out->size <= above && !out->failed)) return;
-  if (!encoder->error) encoder->error = out->failed ? ENOMEM : io_write(encoder->fd, out->bytes, out->size);
+  if (!encoder->error)
+    encoder->error = out->failed ? ENOMEM : io_write(encoder->fd, out->bytes, out->size);
   out->size = 0;
 }
 
 static int compare_keys(const void *left, const void *right) {
   const Key *a = left;
   const Key *b = right;
-  if (a->size > 0 && b->size > 0 && *a->text != *b->text) return (uint8_t)*a->text - (uint8_t)*b->text;
+  if (a->size > 0 && b->size > 0 && *a->text != *b->text)
+    return (uint8_t)*a->text - (uint8_t)*b->text;
   int order = memcmp(a->text, b->text, a->size < b->size ? a->size : b->size);
   return order != 0 ? order : (a->size > b->size) - (a->size < b->size);
 }
@@ -114,7 +116,8 @@ static void encode_table(lua_State *L, Encoder *encoder, int depth) {
   Buffer *out = encoder->out;
   size_t first_key = encoder->keys->size;
   Shape shape = survey(L, encoder);
-  if (shape.object && shape.size > 1) sort_keys((void *)(encoder->keys->bytes + first_key), shape.size);
+  if (shape.object && shape.size > 1)
+    sort_keys((void *)(encoder->keys->bytes + first_key), shape.size);
   bool broken = encoder->pretty && shape.nested;
   buffer_add_char(out, shape.object ? '{' : '[');
   for (size_t i = 0; i < shape.size; i++) {
@@ -196,7 +199,8 @@ static int fill_with_json(int fd, void *data) {
 static int emit_write_json(lua_State *L) {
   const char *path = lua_isinteger(L, 1) ? NULL : bind_check_text(L, 1);
   luaL_checkany(L, 2);
-  int error = path ? file_replace_with(path, fill_with_json, L) : fill_with_json((int)lua_tointeger(L, 1), L);
+  int error = path ? file_replace_with(path, fill_with_json, L)
+                   : fill_with_json((int)lua_tointeger(L, 1), L);
   return error == ECANCELED ? lua_error(L) : bind_result(L, error, path);
 }
 
@@ -257,10 +261,14 @@ static int emit_digest(lua_State *L) {
 }
 
 void bind_emit(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"json", emit_json},   {"csv", emit_csv},           {"utf8", emit_utf8},
-      {"width", emit_width}, {"precedes", emit_precedes}, {"digest", emit_digest},{"write_json", emit_write_json},
-      {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"json", emit_json},
+                                       {"csv", emit_csv},
+                                       {"utf8", emit_utf8},
+                                       {"width", emit_width},
+                                       {"precedes", emit_precedes},
+                                       {"digest", emit_digest},
+                                       {"write_json", emit_write_json},
+                                       {NULL, NULL}};
   luaL_setfuncs(L, functions, 0);
   lua_pushlightuserdata(L, NULL);
   lua_setfield(L, -2, "null");

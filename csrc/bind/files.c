@@ -51,6 +51,15 @@ static int files_kind(lua_State *L) {
   return 1;
 }
 
+static int files_same(lua_State *L) {
+  struct stat a;
+  struct stat b;
+  lua_pushboolean(L, fstat((int)luaL_checkinteger(L, 1), &a) == 0 &&
+                         fstat((int)luaL_checkinteger(L, 2), &b) == 0 && a.st_dev == b.st_dev &&
+                         a.st_ino == b.st_ino);
+  return 1;
+}
+
 static int files_real_path(lua_State *L) {
   const char *path = bind_check_text(L, 1);
   char real[PATH_MAX];
@@ -75,9 +84,9 @@ static int files_read(lua_State *L) {
   if (*fd < 0 || fstat(*fd, &status) != 0) return bind_result(L, errno, path);
   Buffer *out = bind_push_buffer(L);
   for (ssize_t got = 1; got != 0;) {
-    if (status.st_size > limit || (lua_Integer)out->size > limit) return bind_result(L, EFBIG, path);
-    if (out->size == out->capacity && !buffer_grow(out, (size_t)status.st_size / 2 + 2048))
-      break;
+    if (status.st_size > limit || (lua_Integer)out->size > limit)
+      return bind_result(L, EFBIG, path);
+    if (out->size == out->capacity && !buffer_grow(out, (size_t)status.st_size / 2 + 2048)) break;
     got = read(*fd, out->bytes + out->size, out->capacity - out->size);
     if (got < 0 && (errno != EINTR || signals_caught())) return bind_result(L, errno, path);
     out->size += got > 0 ? (size_t)got : 0;
@@ -139,7 +148,8 @@ void bind_files(lua_State *L) {
       {"list_directory", files_list},  {"file_kind", files_kind},
       {"real_path", files_real_path},  {"is_executable", files_is_executable},
       {"replace_file", files_replace}, {"check_replaceable", files_check_replaceable},
-      {"write", files_write},{"read_file", files_read},          {"make_directory", files_make_directory},
+      {"write", files_write},          {"same_file", files_same},
+      {"read_file", files_read},       {"make_directory", files_make_directory},
       {"input", input_open},           {NULL, NULL},
   };
   bind_class(L, DIRECTORY_TYPE, NULL, directory_close);

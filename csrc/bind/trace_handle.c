@@ -210,6 +210,7 @@ static void set_args(lua_State *L, const TraceEvent *event, const TracerOptions 
     int64_t count;
     if (event_count(event, i, &count)) bind_set_integer(L, options->gauges[i].name, count);
   }
+  if (event->number) bind_set_integer(L, "frame-number", event->number);
   if (event->flag) {
     lua_pushboolean(L, true);
     lua_setfield(L, -2, event->flag);
@@ -233,7 +234,7 @@ static bool add_to_snapshot(const TraceEvent *event, void *data) {
     trace_push_arg(L, &(Text){event->label.id.bytes, event->label.id.size});
     lua_setfield(L, -2, "id");
   }
-  if (event->label.args.size > 0 || event->flag || event->sample_end.size > 0) {
+  if (event_has_args(event)) {
     set_args(L, event, &snapshot->reader->tracer->options);
   }
   lua_rawseti(L, -2, ++snapshot->count);

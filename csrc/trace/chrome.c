@@ -108,6 +108,10 @@ static void add_args(Buffer *out, const TraceEvent *event, const TracerOptions *
     add_key(out, options->gauges[i].name, &any);
     number_add_integer(out, count);
   }
+  if (event->number) {
+    add_key(out, "frame-number", &any);
+    number_add_integer(out, event->number);
+  }
   if (event->flag) {
     add_key(out, event->flag, &any);
     ADD(out, "true");
@@ -164,7 +168,7 @@ static void add_event(Writer *writer, const TraceEvent *event) {
     ADD(out, ",\"id\":");
     add_quoted(out, args_next(&(Text){event->label.id.bytes, event->label.id.size}));
   }
-  if (event->label.args.size > 0 || event->flag || event->sample_end.size > 0) {
+  if (event_has_args(event)) {
     add_args(out, event, &writer->reader.tracer->options);
   }
   buffer_add_char(out, '}');

@@ -16,6 +16,7 @@ typedef struct {
   int64_t track;     /* the tid */
   int64_t thread;    /* the tid of the thread that recorded it */
   const char *flag;  /* NULL, "error", "unclosed" or "unfinished" */
+  int64_t number;    /* of a frame that a flight recorder kept; else 0 */
   Text sample_begin; /* Levels, at any alignment; or absent */
   Text sample_end;
 } TraceEvent;
@@ -32,6 +33,10 @@ static inline bool event_count(const TraceEvent *event, int i, int64_t *count) {
   memcpy(&end, event->sample_end.bytes + i * sizeof end, sizeof end);
   *count = end.value - begin.value;
   return level_follows(begin, end);
+}
+
+static inline bool event_has_args(const TraceEvent *event) {
+  return event->label.args.size > 0 || event->flag || event->sample_end.size > 0 || event->number;
 }
 
 /* A stack of events, with copies of their texts. */

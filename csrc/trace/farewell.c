@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "os/self.h"
+#include "trace/extent.h"
 #include "trace/save.h"
 
 static struct {
@@ -17,6 +18,27 @@ static struct {
   sem_t signalled;
   atomic_int signal;
 } farewell;
+
+/* Standard error is the script's too, so this is said only to a person, or if it is bad news. */
+static void say_what_was_written(void) {
+  static uint64_t block[BLOCK_WORDS];
+  uint64_t events = 0;
+  for (const Lane *lane = farewell.tracer->lanes; lane; lane = lane->next) {
+    Extent extent = lane_extent(lane, block);
+    events += extent.events - extent.first_kept;
+  }
+  if (events == 0) {
+    (void)fprintf(
+        stderr, "luaperf: %s has no events: %s\n", farewell.path,
+        farewell.tracer->discarded
+            ? "every frame was within the budget"
+            : "add zones or use --calls; a tracer that the script installs gets them instead");
+  } else if (isatty(STDERR_FILENO)) {
+    (void)fprintf(stderr,
+                  "luaperf: wrote %llu events to %s; see `luaperf frames` or `luaperf view`\n",
+                  (unsigned long long)events, farewell.path);
+  }
+}
 
 static void write_trace(void) {
   static pthread_mutex_t only_once = PTHREAD_MUTEX_INITIALIZER;
@@ -29,6 +51,7 @@ static void write_trace(void) {
     (void)fprintf(stderr, "luaperf: cannot write %s: %s\n", farewell.path, strerror(error));
     _exit(1);
   }
+  say_what_was_written();
   if (farewell.signal) _exit(128 + farewell.signal);
 }
 

@@ -98,6 +98,7 @@ static bool end_zone(TraceReader *reader, Track *track, int64_t end_ns, const ch
   TraceEvent event = events_pop(&track->open);
   event.duration_ns = end_ns - event.time_ns;
   event.flag = flag;
+  event.number = reader->number;
   event.sample_end = sample;
   return !event.phase || reader->visit(&event, reader->data);
 }
@@ -139,11 +140,14 @@ static bool read_block(TraceReader *reader, size_t words) {
       more =
           end_zone(reader, reader->track, time_of(reader, payload), flags[tag - TAG_END], sample);
       sample.size = 0;
+      reader->number = 0;
     } else if (tag == TAG_CUT || tag == TAG_GAP) {
       more =
           end_open_zones(reader, time_of(reader, payload), tag == TAG_GAP ? reader->track : NULL);
     } else if (tag == TAG_TRACK) {
       more = switch_track(reader, payload);
+    } else if (tag == TAG_NUMBER) {
+      reader->number = (int64_t)payload;
     } else if (tag == TAG_SAMPLE) {
       sample = block_text(reader->block, payload);
     }
@@ -165,6 +169,7 @@ static bool read_lane(TraceReader *reader, const Lane *lane) {
   reader->lane = lane;
   reader->first_kept = extent.first_kept;
   reader->last_ticks = 0;
+  reader->number = 0;
   reader->dropped += extent.events - extent.cleared;
   bool more = true;
   for (; more && number <= last; number++) {

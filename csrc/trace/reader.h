@@ -24,6 +24,7 @@ typedef struct {
   uint64_t ordinal;
   uint64_t first_kept;
   uint64_t last_ticks;
+  int64_t number; /* for the next end */
   uint64_t block[BLOCK_WORDS];
 } TraceReader;
 

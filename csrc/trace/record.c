@@ -92,6 +92,7 @@ static void hold_frame(Lane *lane, uint64_t ticks) {
   }
   ring->publish_from = ticks + lane->tracer->options.budget_ticks;
   lane->frame.gap &= lane->frame.rewound_to == ring->published;
+  lane->frame.number++;
   lane->frame.track = lane->stack->track;
   lane->frame.depth = lane->stack->depth;
   ring->events_held_at = ring->events;
@@ -144,7 +145,8 @@ void record_end_any(Lane *lane, Tag tag) {
   Ring *ring = &lane->ring;
   uint64_t depth = --lane->stack->depth;
   if (depth >= TRACE_MAX_DEPTH) return;
-  ring_reserve(ring, SAMPLE_WORDS + 2);
+  ring_reserve(ring, SAMPLE_WORDS + 3);
+  if (is_held_frame(lane, depth)) ring_add(ring, lane->frame.number << TAG_BITS | TAG_NUMBER);
   if (lane->stack->marks[depth] & MARK_COUNTED)
     ring_add(ring, add_sample(lane) << TAG_BITS | TAG_SAMPLE);
   uint64_t ticks = ticks_now();

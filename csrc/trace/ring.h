@@ -28,6 +28,7 @@ typedef enum {
   TAG_BLOB,    /* size << 2 and two flags; the bytes follow */
   TAG_TRACK,   /* the coroutine of the records that follow; 0 is the thread itself */
   TAG_SAMPLE,  /* the offset of a blob with the counters at the next end */
+  TAG_NUMBER,  /* of the frame that ends next, where a flight recorder has left others out */
   TAG_CUT,     /* ticks: tracing stopped, so every open zone ends */
   TAG_GAP,     /* a frame was discarded, so the open zones of other tracks end */
   TAG_END,     /* ticks, as for all below */

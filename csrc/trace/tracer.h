@@ -35,7 +35,7 @@ typedef struct Lane {
   uint64_t stamp;    /* unique; changes when the stacks of this lane become void */
   uint64_t switches; /* between tracks */
   struct {
-    uint64_t track, depth, switches, rewound_to;
+    uint64_t track, depth, switches, rewound_to, number;
     bool gap;
   } frame; /* that the flight recorder has yet to judge */
   CounterSet counters;

@@ -17,7 +17,7 @@ function T.the_order_is_coarse_to_fine_along_the_first_parents()
   commits[10] = project.git("rev-parse HEAD")
   local expected = {}
   for i, age in ipairs({ 5, 2, 8, 0, 6, 3, 9, 1, 7, 4 }) do
-    expected[i] = commits[10 - age] .. "\n"
+    expected[i] = commits[10 - age] .. (age == 0 and " merged" or " return " .. 10 - age) .. "\n"
   end
   lu.assertEquals(
     project.luaperf("backfill --list --store ../store --from " .. commits[1]).stdout,

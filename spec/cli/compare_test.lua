@@ -182,7 +182,29 @@ function T.measuring_the_same_code_twice_is_said_loudly()
     "repo/bench/spec.lua",
     ("package.path = %q;"):format(support.path("repo/extra/?.lua")) .. spec("work")
   )
-  lu.assertStrContains(compare("--base main").stderr, "BASE LOADED HEAD'S")
+  lu.assertStrContains(
+    compare("--base main").stderr,
+    "main DID NOT RUN ITS OWN 'lib', but " .. support.path("repo/extra")
+  )
+end
+
+function T.an_installed_copy_of_an_unbuilt_module_is_never_taken_for_the_version()
+  repository()
+  support.write("repo/lua/lib.lua", "return require 'lib.core'")
+  shell("cd repo && " .. COMMIT)
+  support.write("installed/lib/core.lua", library(5))
+  local start = ('export LUA_PATH_5_4="%s/?.lua;$LUA_PATH_5_4"; '):format(support.path("installed"))
+  local result = support.shell(start .. line("--base main" .. GATE))
+  lu.assertStrContains(result.stderr, "DID NOT RUN ITS OWN 'lib.core'")
+  local run = support.shell(
+    start .. "cd repo; " .. support.command .. " run --rev main --store ../store" .. support.QUICK
+  )
+  lu.assertEquals({ result.status, run.status, shell("ls store") }, { 1, 1, "" })
+  lu.assertEquals(support.shell(line("--base main --path " .. support.path("installed") .. GATE)).status, 0)
+  support.assert_refused(
+    support.shell(line("--base main")),
+    "module 'lib.core' not found; if it must be built, add --build"
+  )
 end
 
 function T.ctrl_c_removes_the_checkout()

@@ -54,14 +54,11 @@ function T.skip_existing_measures_only_what_is_not_there()
   )
   support.output("rm -r store/b%2Femit")
   lu.assertNotStrContains(run("--skip-existing").stderr, "left: a")
-  lu.assertEquals(
-    {
-      rows("a/default/" .. commit),
-      rows("b%2Fparse/default/" .. commit),
-      rows("b%2Femit/default/" .. commit),
-    },
-    { 2, 2, 2 }
-  )
+  lu.assertEquals({
+    rows("a/default/" .. commit),
+    rows("b%2Fparse/default/" .. commit),
+    rows("b%2Femit/default/" .. commit),
+  }, { 2, 2, 2 })
   support.assert_refused(project.luaperf("run --skip-existing"), "name one with --store")
 end
 

@@ -31,12 +31,17 @@ function T.json_floats_are_the_shortest_that_read_back()
   for i = 1, 30000 do
     local usual = 10 ^ (uniform() * 22 - 7)
     local short = tonumber(("%." .. i % 17 .. "e"):format(usual))
-    local value = i % 10 == 0 and string.unpack("d", random_bytes(uniform, 8)) or i % 2 == 0 and usual or short
+    local value = i % 10 == 0 and string.unpack("d", random_bytes(uniform, 8))
+      or i % 2 == 0 and usual
+      or short
     if value - value == 0 then
       local written = core.json(value)
       lu.assertEquals(tonumber(written), value)
       local digits = #written:gsub("[eE].*", ""):gsub("%D", ""):gsub("^0+", ""):gsub("0+$", "")
-      lu.assertEquals(tonumber(written:match("^-?(.*)")), math.abs(tonumber(("%." .. digits - 1 .. "e"):format(value))))
+      lu.assertEquals(
+        tonumber(written:match("^-?(.*)")),
+        math.abs(tonumber(("%." .. digits - 1 .. "e"):format(value)))
+      )
       lu.assertTrue(digits == 1 or tonumber(("%." .. digits - 2 .. "e"):format(value)) ~= value, written)
     end
   end
@@ -49,7 +54,13 @@ function T.any_value_makes_the_round_trip_as_a_string_and_as_a_file()
     for i = 1, kind >= 5 and 1 + math.floor(uniform() * 40 / depth) or 0 do
       value[kind == 5 and i or core.utf8(random_bytes(uniform, i % 4))] = make(depth - 1)
     end
-    local scalars = { [0] = uniform() < 0.5, cjson.null, uniform() * 1e6, math.floor(uniform() * 2 ^ 53), core.utf8(random_bytes(uniform, 9)) }
+    local scalars = {
+      [0] = uniform() < 0.5,
+      cjson.null,
+      uniform() * 1e6,
+      math.floor(uniform() * 2 ^ 53),
+      core.utf8(random_bytes(uniform, 9)),
+    }
     return kind >= 5 and value or scalars[kind]
   end
   local all = {}
@@ -57,9 +68,20 @@ function T.any_value_makes_the_round_trip_as_a_string_and_as_a_file()
     all[i] = make(3)
   end
   assert(core.write_json(support.path("all.json"), all))
-  lu.assertEquals({ cjson.decode(core.json(all)), support.read("all.json") }, { all, core.json(all, true) .. "\n" })
-  lu.assertErrorMsgContains("cannot write a function", core.write_json, support.path("all.json"), { all, print })
-  lu.assertEquals({ #cjson.decode(support.read("all.json")), core.list_directory(support.path()) }, { 200, { "all.json" } })
+  lu.assertEquals(
+    { cjson.decode(core.json(all)), support.read("all.json") },
+    { all, core.json(all, true) .. "\n" }
+  )
+  lu.assertErrorMsgContains(
+    "cannot write a function",
+    core.write_json,
+    support.path("all.json"),
+    { all, print }
+  )
+  lu.assertEquals(
+    { #cjson.decode(support.read("all.json")), core.list_directory(support.path()) },
+    { 200, { "all.json" } }
+  )
 end
 
 function T.json_has_null_for_what_is_not_a_number()

@@ -143,6 +143,16 @@ function T.commands_and_phases_can_be_measured_in_this_process()
   lu.assertEquals({ phases[1].summary["lua.bytes"].value, phases[2].benchmark_name }, { 0, "benchmark/b" })
 end
 
+function T.a_spec_may_be_named_after_the_module_that_it_measures()
+  for _, name in ipairs({ "cjson", "dkjson" }) do
+    support.write(
+      "bench/" .. name .. ".lua",
+      ("return { { name = %q, run = require(%q).encode } }"):format(name, name)
+    )
+  end
+  lu.assertEquals(#support.decoded(support.luaperf("run --format json" .. FEW)).entries.dkjson.results, 6)
+end
+
 function T.a_faulty_body_is_refused()
   for fields, words in pairs({
     ["command = 'ls -l'"] = "a line for a shell goes in 'shell'",

@@ -27,7 +27,8 @@ local function mutate(input, draw)
   elseif kind == 6 then
     return input:sub(1, at - 1) .. string.char(upto(256) - 1) .. input:sub(at + 1)
   elseif kind == 7 then
-    return input:sub(1, at - 1) .. input:sub(select(2, input:find('^.-"[^"]*":[^,{[]*,', at)) and input:find(",", at) + 1 or to + 1)
+    return input:sub(1, at - 1)
+      .. input:sub(select(2, input:find('^.-"[^"]*":[^,{[]*,', at)) and input:find(",", at) + 1 or to + 1)
   elseif kind == 8 then
     return input:sub(1, at) .. input:sub(upto(#input)):sub(1, upto(60)) .. input:sub(at + 1)
   end

@@ -86,8 +86,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   static const struct {
     const char *name;
     void (*parse)(Text input);
-  } parsers[] = {{"perf_rows", perf_rows}, {"plain_zones", plain_zones}, {"text", text},
-                 {"numbers", numbers},     {"messages", messages}};
+  } parsers[] = {{"perf_rows", perf_rows},
+                 {"plain_zones", plain_zones},
+                 {"text", text},
+                 {"numbers", numbers},
+                 {"messages", messages}};
   const char *wanted = getenv("PARSER");
   for (size_t i = 0; wanted && i < sizeof parsers / sizeof *parsers; i++) {
     if (strcmp(wanted, parsers[i].name) != 0) continue;

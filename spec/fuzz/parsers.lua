@@ -15,7 +15,8 @@ end
 local function compact(name)
   local document = require("cjson").decode(fixture(name))
   for _, entry in ipairs(document.benchmarks or {}) do
-    entry.results, entry.counts = { table.unpack(entry.results, 1, 3) }, { table.unpack(entry.counts or {}, 1, 2) }
+    entry.results, entry.counts =
+      { table.unpack(entry.results, 1, 3) }, { table.unpack(entry.counts or {}, 1, 2) }
   end
   return core.json(document)
 end
@@ -97,12 +98,23 @@ return {
         .. '{name="b",events={"cycles"},phases={{name="p",run=f}},setup=f},{name="c",shell="a",result_file="r",samples=2}}',
     },
     parse = function(source)
-      local chunk = _G.load((source:gsub("%b[]", "{}")), "=spec", "t", { f = os.clock, null = os.clock, NaN = 0 / 0, Infinity = 1 / 0 })
-      require("luaperf.bench").settle(require("luaperf.bench.cases").of_spec(assert(chunk)(), "spec", source), {})
+      local chunk = _G.load(
+        (source:gsub("%b[]", "{}")),
+        "=spec",
+        "t",
+        { f = os.clock, null = os.clock, NaN = 0 / 0, Infinity = 1 / 0 }
+      )
+      require("luaperf.bench").settle(
+        require("luaperf.bench.cases").of_spec(assert(chunk)(), "spec", source),
+        {}
+      )
     end,
   },
   ["event names"] = {
-    seeds = { "cycles:u,{page-faults,r1a8}:k,L1-dcache-load-misses", "software/config=0x2,name=x/,msr/tsc/,sched:sched_switch" },
+    seeds = {
+      "cycles:u,{page-faults,r1a8}:k,L1-dcache-load-misses",
+      "software/config=0x2,name=x/,msr/tsc/,sched:sched_switch",
+    },
     parse = function(names)
       require("luaperf.counters.events").parse(names)
     end,
@@ -115,7 +127,9 @@ return {
     end,
   },
   requests = {
-    seeds = { ("GET %sdata?after=1 HTTP/1.1\r\nHost: localhost:1\r\n\r\n"):format(server.url:match("/%x+/$")) },
+    seeds = {
+      ("GET %sdata?after=1 HTTP/1.1\r\nHost: localhost:1\r\n\r\n"):format(server.url:match("/%x+/$")),
+    },
     parse = function(request)
       local connection = assert(socket.connect("127.0.0.1", server.url:match(":(%d+)")))
       connection:setoption("linger", { on = true, timeout = 0 })

@@ -2,6 +2,7 @@ local history = require "spec.support.history"
 local lu = require "luaunit"
 local random = require "luaperf.util.random"
 local shifts = require "luaperf.results.shifts"
+local support = require "spec.support"
 
 local T = {}
 
@@ -52,6 +53,17 @@ function T.few_points_need_a_large_step()
     end),
     { 5 }
   )
+end
+
+function T.a_doubling_shows_in_eight_commits_and_short_flat_series_stay_unmarked()
+  local zeroes, marked = { 0, 0, 0, 0, 0, 0, 0, 0 }, 0
+  lu.assertEquals(shifts.find({ 1933, 2057, 1908, 1986, 1960, 3989, 3804, 3911 }, zeroes, false)[1].at, 6)
+  for seed = 1, 3000 do
+    marked = marked + #places(4 + seed % 20, seed, function()
+      return 100
+    end)
+  end
+  support.assert_between(marked, 0, 6)
 end
 
 function T.each_change_of_an_exact_count_is_a_shift()

@@ -13,10 +13,16 @@ local FIXTURES = support.root .. "/spec/fixtures/format-1/"
 function T.a_run_file_and_a_comparison_open_with_every_row_and_figure()
   for _, name in ipairs({ "run.json", "compare.json" }) do
     local stored, run = require("cjson").decode(system.read(FIXTURES .. name)), perf.merge(FIXTURES .. name)
-    lu.assertEquals({ #run.benchmarks, #run.comparisons, run.meta.commit }, { #stored.benchmarks, #stored.comparisons, stored.meta.commit })
+    lu.assertEquals(
+      { #run.benchmarks, #run.comparisons, run.meta.commit },
+      { #stored.benchmarks, #stored.comparisons, stored.meta.commit }
+    )
     for i, entry in ipairs(stored.benchmarks) do
       local opened = run.benchmarks[i]
-      lu.assertEquals({ opened.results, opened.counts, opened.error, opened.params }, { entry.results, entry.counts, entry.error, entry.params })
+      lu.assertEquals(
+        { opened.results, opened.counts, opened.error, opened.params },
+        { entry.results, entry.counts, entry.error, entry.params }
+      )
       for metric, estimate in pairs(entry.summary or {}) do
         lu.assertAlmostEquals(opened.summary[metric].value, estimate.value, estimate.value * 1e-9)
         lu.assertEquals(opened.summary[metric].unit, estimate.unit)
@@ -28,8 +34,14 @@ end
 function T.a_store_opens_from_its_meta_and_from_its_runs_and_takes_more()
   support.output("cp -R " .. FIXTURES .. "store . && chmod -R u+w store")
   local data, cells = perf.report(nil, { store = support.path("store") }), project.cells("store")
-  lu.assertEquals({ #data.commits, #data.others, data.commits[2].subject, data.notes }, { 2, 2, "Make the output larger", {} })
-  lu.assertEquals({ data.shifts[1].benchmark_name, data.shifts[1].metric, data.shifts[1].ratio }, { "compile/emit", "code_size", 2 })
+  lu.assertEquals(
+    { #data.commits, #data.others, data.commits[2].subject, data.notes },
+    { 2, 2, "Make the output larger", {} }
+  )
+  lu.assertEquals(
+    { data.shifts[1].benchmark_name, data.shifts[1].metric, data.shifts[1].ratio },
+    { "compile/emit", "code_size", 2 }
+  )
   support.output("find store -name meta -delete")
   lu.assertEquals(perf.report(nil, { store = support.path("store") }), data)
   for path in support.output("find store -path '*/runs/*'"):gmatch("[^\n]+") do
@@ -41,7 +53,10 @@ end
 function T.a_trace_and_a_stream_open()
   for _, name in ipairs({ "trace.json", "trace.despiker" }) do
     local summary = require("luaperf.trace.frames").summarize(load.file(FIXTURES .. name), {})
-    lu.assertEquals({ summary.frames, summary.worst[1].number, summary.worst[1].zone, summary.zones[1].calls }, { 4, 3, "work", 4 })
+    lu.assertEquals(
+      { summary.frames, summary.worst[1].number, summary.worst[1].zone, summary.zones[1].calls },
+      { 4, 3, "work", 4 }
+    )
   end
 end
 

@@ -74,13 +74,18 @@ function M.files(path)
   local name = (path or os.getenv("SCRATCH") .. "/file") .. ".fifo"
   local fifo <close> = assert(core.fifo(name))
   assert(core.write_json(path or "/dev/null", { a = { 1.5 } }))
-  return not input:read(0) and fifo:write("x") == 1 and assert(core.list_directory("/proc/self"))[1] and assert(core.read_file("/proc/self/stat", 9999)) ~= ""
+  return not input:read(0)
+    and fifo:write("x") == 1
+    and assert(core.list_directory("/proc/self"))[1]
+    and assert(core.read_file("/proc/self/stat", 9999)) ~= ""
 end
 
 function M.text()
   local rows = { { n = 2 }, { n = 1 } }
   core.sort_by(rows, "n")
-  return core.json(rows) == '[{"n":1},{"n":2}]' and core.csv("a,", 1) == '"a,",1\r\n' and #core.perf_rows("1\t\tx\n") == 1
+  return core.json(rows) == '[{"n":1},{"n":2}]'
+    and core.csv("a,", 1) == '"a,",1\r\n'
+    and #core.perf_rows("1\t\tx\n") == 1
 end
 
 return M

@@ -37,7 +37,11 @@ function T.a_file_gives_the_same_result_however_it_was_saved()
     { "merge @ --format csv", r8, true },
     { "merge @ --format csv", "goos: linux\nBenchmarkÉ-8 10 5.5 ns/op\n" },
     { "frames @ --format json", system.read(FIXTURES .. "trace.json"), true },
-    { "frames @ --format json", '[\n{"name":"frame","ph":"X","ts":1.5,"dur":2.25,"pid":1,"tid":1}\n]\n', true },
+    {
+      "frames @ --format json",
+      '[\n{"name":"frame","ph":"X","ts":1.5,"dur":2.25,"pid":1,"tid":1}\n]\n',
+      true,
+    },
   }) do
     local line = support.command .. " " .. row[1]:gsub("@", "'mes données/é 1'")
     support.write("mes données/é 1", row[2])
@@ -53,9 +57,18 @@ end
 function T.the_library_reads_and_writes_the_same_in_a_decimal_comma_locale()
   local function all()
     local perf, path = require "luaperf", support.path("out")
-    assert(perf.merge({ FIXTURES .. "run.json", support.write("go.txt", "BenchmarkA 10 5.5 ns/op") }, { output = path, format = "go" }))
+    assert(
+      perf.merge(
+        { FIXTURES .. "run.json", support.write("go.txt", "BenchmarkA 10 5.5 ns/op") },
+        { output = path, format = "go" }
+      )
+    )
     local trace = require("luaperf.trace.load").file(FIXTURES .. "trace.json")
-    return { support.read("out"), perf.report(nil, { store = FIXTURES .. "store" }), (require("luaperf.trace.frames").summarize(trace, {})) }
+    return {
+      support.read("out"),
+      perf.report(nil, { store = FIXTURES .. "store" }),
+      (require("luaperf.trace.frames").summarize(trace, {})),
+    }
   end
   local expected = all()
   support.comma_locale()
@@ -63,8 +76,18 @@ function T.the_library_reads_and_writes_the_same_in_a_decimal_comma_locale()
 end
 
 function T.a_newer_format_says_to_upgrade()
-  support.output("cp -R " .. FIXTURES .. ". . && chmod -R u+w . && sed -i 's/\"format\": *1/\"format\": 2/' run.json trace.json store/*/*/*/meta")
-  for _, line in ipairs({ "merge run.json", "report run.json", "frames trace.json", "view trace.json", "report --store store" }) do
+  support.output(
+    "cp -R "
+      .. FIXTURES
+      .. '. . && chmod -R u+w . && sed -i \'s/"format": *1/"format": 2/\' run.json trace.json store/*/*/*/meta'
+  )
+  for _, line in ipairs({
+    "merge run.json",
+    "report run.json",
+    "frames trace.json",
+    "view trace.json",
+    "report --store store",
+  }) do
     support.assert_refused(support.luaperf(line), "upgrade luaperf")
   end
 end
@@ -83,14 +106,19 @@ function T.a_failed_write_is_an_error_and_leaves_the_old_file_whole()
   support.write("spec.lua", 'io.open("loaded", "w"):close() return { { name = "a", run = os.clock } }')
   for _, line in ipairs(WRITERS) do
     support.write("out/old", "old")
-    local result = support.shell(("trap '' XFSZ; (ulimit -f 1; %s %sout/old; echo status $?) 2>&1 | cat"):format(support.command, line))
+    local result = support.shell(
+      ("trap '' XFSZ; (ulimit -f 1; %s %sout/old; echo status $?) 2>&1 | cat"):format(support.command, line)
+    )
     lu.assertStrMatches(result.stdout, ".*cannot write out/old: File too large\nstatus [12]\n")
     lu.assertEquals({ support.read("out/old"), support.output("ls -A out") }, { "old", "old\n" })
     lu.assertStrContains(support.luaperf(line .. "/dev/full").stderr, "No space left on device")
     os.remove(support.path("loaded"))
     support.assert_refused(support.luaperf(line .. "/proc/old"), "cannot write /proc/old")
     lu.assertNil(support.read("loaded"))
-    local closed = ("rm -f pipe; mkfifo pipe; exec 3<>pipe 4>pipe 3<&-; %s %s- >&4"):format(support.command, line)
+    local closed = ("rm -f pipe; mkfifo pipe; exec 3<>pipe 4>pipe 3<&-; %s %s- >&4"):format(
+      support.command,
+      line
+    )
     lu.assertStrContains(support.shell(closed).stderr, "cannot write to standard output: Broken pipe")
   end
 end
@@ -100,7 +128,10 @@ function T.input_past_a_limit_is_refused_within_caps_on_memory_and_time()
   support.output("truncate -s 1025M huge.json; truncate -s 65M huge.lua")
   support.write("deep.json", '{"traceEvents":[{"args":' .. ("["):rep(100000) .. ("]"):rep(100000) .. "}]}")
   local function spec(name, fields)
-    return support.write(name .. ".lua", ("local t = {} for i = 1, 1000 do t[i] = i end return { { name = 'a', %s } }"):format(fields))
+    return support.write(
+      name .. ".lua",
+      ("local t = {} for i = 1, 1000 do t[i] = i end return { { name = 'a', %s } }"):format(fields)
+    )
   end
   local events = {}
   for i = 1, 257 do
@@ -118,13 +149,19 @@ function T.input_past_a_limit_is_refused_within_caps_on_memory_and_time()
     ["run " .. spec("name", "targets = { [('x'):rep(1e7)] = print }")] = "1 to 1000 bytes",
     ["run " .. spec("value", "run = print, params = { a = { ('x'):rep(1e7) } }")] = "1000 bytes",
     ["run " .. spec("phases", "phases = t")] = "1 to 100 tables",
-    ["run " .. spec("targets", "targets = (function() local r = {} for i = 1, 101 do r['t' .. i] = print end return r end)()")] = "more than 100 targets",
+    ["run " .. spec(
+      "targets",
+      "targets = (function() local r = {} for i = 1, 101 do r['t' .. i] = print end return r end)()"
+    )] = "more than 100 targets",
     ["run empty.lua --processes 10001"] = "1 to 10000",
     ["stat -e " .. table.concat(events, ",") .. " -- true"] = "more than 256",
     ["stat -e " .. ("x"):rep(501) .. " -- true"] = "up to 500",
     ["trace empty.lua --capacity 1073741825"] = "1 to 1073741824",
   }) do
-    support.assert_refused(support.shell("ulimit -v 200000; ulimit -t 5; " .. support.command .. " " .. line), words)
+    support.assert_refused(
+      support.shell("ulimit -v 200000; ulimit -t 5; " .. support.command .. " " .. line),
+      words
+    )
   end
 end
 

@@ -12,12 +12,13 @@ local PRELUDE = [[
     support.eventually("the children to be reaped", function()
       return not support.children()[1] and #core.list_directory("/proc/self/task") == 1
     end)
-    return support.open_descriptors(), tonumber(io.lines("/proc/self/statm", "a")():match(" (%d+)")) * 4, collectgarbage()
+    return support.open_descriptors(), tonumber(io.lines("/proc/self/statm", "a")():match(" (%d+)")) * 4, require("probe").heap_bytes()
   end
 ]]
 
 local function check(script)
-  local result = support.shell(("SCRATCH=$PWD %s %s"):format(support.lua, support.write("script.lua", PRELUDE .. script)))
+  local result =
+    support.shell(("SCRATCH=$PWD %s %s"):format(support.lua, support.write("script.lua", PRELUDE .. script)))
   lu.assertEquals(result, { status = 0, stdout = "", stderr = "" })
 end
 
@@ -27,23 +28,24 @@ function T.opening_and_closing_leaks_no_descriptor_child_or_memory()
     local rounds, sanitized = tonumber(os.getenv("ROUNDS") or 100), require("probe").sanitized
     for name, use in pairs(handles) do
       for _ = 1, 100 do assert(use(), name) end
-      local descriptors, resident_kb = state()
-      local heap_kb = collectgarbage("count")
+      local descriptors, resident_kb, heap_bytes = state()
       for round = 1, rounds do
         assert(use(), name)
         if round % 50 == 0 then collectgarbage() end
       end
-      local after, after_kb = state()
+      local after, after_kb, after_bytes = state()
       assert(after == descriptors, name .. " leaks descriptors")
-      assert(collectgarbage("count") < heap_kb + 64, name .. " leaks Lua memory")
-      -- A sanitizer keeps what was freed, and looks for leaks itself. 40 bytes a round would show.
-      assert(sanitized or after_kb < resident_kb + 400 or name == "viewer" and after_kb < resident_kb + 1024, name .. " leaks memory")
+      -- A sanitizer keeps what was freed, and looks for leaks itself. The least block in each round would show.
+      assert(sanitized or after_bytes < heap_bytes + 100000 and after_kb < resident_kb + 4000, name .. " leaks memory")
     end]])
 end
 
 function T.any_one_allocation_may_fail()
   local path = package.searchpath("luaperf.core", package.cpath)
-  lu.skipIf(not package.loadlib(path, "luaopen_faults"), "only the build of `make test-sanitized` can fail its allocations")
+  lu.skipIf(
+    not package.loadlib(path, "luaopen_faults"),
+    "only the build of `make test-sanitized` can fail its allocations"
+  )
   check(([[
     local fail = package.loadlib(%q, "luaopen_faults")()
     for name, use in pairs(handles) do

@@ -21,11 +21,12 @@ static bool fails(bool is_lua) {
   return true;
 }
 
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,bugprone-macro-parentheses) */
-#define WRAP(type, name, failure, parameters, arguments)                                           \
-  type __real_##name parameters;                                                                   \
-  type __wrap_##name parameters {                                                                  \
-    return fails(false) ? failure : __real_##name arguments;                                       \
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,bugprone-macro-parentheses)
+ */
+#define WRAP(type, name, failure, parameters, arguments)     \
+  type __real_##name parameters;                             \
+  type __wrap_##name parameters {                            \
+    return fails(false) ? failure : __real_##name arguments; \
   }
 
 WRAP(void *, malloc, NULL, (size_t size), (size))
@@ -43,8 +44,8 @@ static void *allocate(void *data, void *block, size_t before, size_t after) {
   return after > (block ? before : 0) && fails(true) ? NULL : inner(data, block, before, after);
 }
 
-/* fail(n, in_lua, fn): calls fn with its allocation after the nth failing. Returns whether there was
- * one, and then what pcall would. */
+/* fail(n, in_lua, fn): calls fn with its allocation after the nth failing. Returns whether there
+ * was one, and then what pcall would. */
 static int fail(lua_State *L) {
   for_lua = lua_toboolean(L, 2);
   failures = 0;

@@ -3,6 +3,7 @@
 #include <lauxlib.h>
 #include <linux/perf_event.h>
 #include <lua.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -187,6 +188,13 @@ static int bare_read(lua_State *L) {
   return 1;
 }
 
+/* What malloc has handed out. */
+static int heap_bytes(lua_State *L) {
+  struct mallinfo2 heap = mallinfo2();
+  lua_pushinteger(L, (lua_Integer)(heap.uordblks + heap.hblkhd));
+  return 1;
+}
+
 static int user_id(lua_State *L) {
   lua_pushinteger(L, geteuid());
   return 1;
@@ -218,6 +226,7 @@ int luaopen_probe(lua_State *L) {
       {"close_group", close_group},
       {"bare_read", bare_read},
       {"uid", user_id},
+      {"heap_bytes", heap_bytes},
       {"allowed_cpus", allowed_cpus},
       {NULL, NULL},
   };

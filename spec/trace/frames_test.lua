@@ -57,6 +57,17 @@ function T.the_short_cut_for_plain_events_reads_what_the_library_does()
   lu.assertEquals(summarize((json:gsub("@", ""))), summarize((json:gsub("@", ',"args":{}'))))
 end
 
+function T.a_flight_recorders_frames_keep_their_numbers()
+  local tracer, trace = tracing.start({ budget = 0.02 }), require "luaperf.trace"
+  for number = 1, 10 do
+    trace.call("frame", require("probe").spin, number == 7 and 40000000 or 0)
+  end
+  lu.assertEquals(summarize(tracer:json()).worst[1].number, 7)
+  support.assert_refused(support.luaperf("frames x --budget 16"), "such as 16ms")
+  support.write("idle.lua", "")
+  lu.assertStrContains(support.luaperf("trace idle.lua").stderr, "has no events: add zones or use --calls")
+end
+
 function T.every_form_of_a_trace_gives_the_same_summary()
   local odd = { [40] = { 9000, {} } }
   local array, paired = core.json(events_of(odd)), core.json(events_of(odd, true), true)

@@ -4,6 +4,7 @@ local check = require "luaperf.util.check"
 local summary = require "luaperf.results.summary"
 local gates = require "luaperf.results.gate"
 local measure = require "luaperf.bench.measure"
+local origins = require "luaperf.bench.origins"
 local spec = require "luaperf.bench.spec"
 local suite = require "luaperf.bench.suite"
 local system = require "luaperf.util.system"
@@ -26,7 +27,7 @@ local NOTHING_LOADED = "NEITHER SIDE LOADED A MODULE FROM ITS OWN TREE, so both 
 ---@field modules string[] Relative, so that both sides have the very same names in their heaps.
 ---@field options luaperf.CompareOptions
 ---@field loaded_own boolean?
----@field borrowed table<string, true> Files of head's that base loaded.
+---@field strays table<string, true> Modules that a side took from elsewhere, in words.
 
 --- The names of what base would measure by itself; nil if that cannot be known.
 ---@param sides luaperf.Sides
@@ -72,15 +73,10 @@ end
 ---@param sides luaperf.Sides
 ---@param contender luaperf.Contender
 local function trace_modules(sides, contender)
-  local helpers = contender.modules[#sides.modules + 1]
-  sides.loaded_own = sides.loaded_own or contender.case.commands[contender.target]
-  for _, path in ipairs(contender.loaded or {}) do
-    local helper = helpers and sides.head:holds(helpers) and path:sub(1, #helpers + 1) == helpers .. "/"
-    local own = sides[contender.side]:holds(path)
-    sides.loaded_own = sides.loaded_own or own and not helper
-    sides.borrowed[path] = contender.side == "base" and not own and not helper and sides.head:holds(path)
-      or sides.borrowed[path]
-  end
+  local other = contender.side == "base" and sides.head or sides.base
+  local stray, own = origins.inspect(contender, sides[contender.side], other)
+  sides.loaded_own = sides.loaded_own or own or contender.case.commands[contender.target]
+  sides.strays[stray or ""] = stray and true
 end
 
 --- One target of one case or phase, and how to measure it again.
@@ -141,19 +137,11 @@ end
 ---@param run luaperf.Run
 ---@param sides luaperf.Sides
 local function describe(run, sides)
-  local meta, borrowed = run.meta, {}
+  local meta = run.meta
   for _, side in ipairs({ "base", "head" }) do
     meta[side] = { label = sides[side].label, commit = sides[side].commit, dirty = sides[side].dirty }
   end
-  meta.commit, meta.dirty, meta.warnings = sides.head.commit, sides.head.dirty, {}
-  for _, path in ipairs(text.keys(sides.borrowed)) do
-    borrowed[#borrowed + 1] = sides.borrowed[path] and path or nil
-  end
-  if borrowed[1] then
-    local words =
-      "BASE LOADED HEAD'S %s, so a change there is not seen; check LUA_PATH, or name its directory with --path"
-    table.insert(meta.warnings, words:format(table.concat(borrowed, ", ")))
-  end
+  meta.commit, meta.dirty, meta.warnings = sides.head.commit, sides.head.dirty, text.keys(sides.strays)
   if not sides.loaded_own and run.comparisons[1] then
     table.insert(meta.warnings, NOTHING_LOADED)
   end
@@ -181,7 +169,7 @@ local function measure_sides(sides, paths, observer)
   run.meta.interrupted = not finished or run.meta.interrupted
   record(run, matches, in_base)
   describe(run, sides)
-  run.gate = not run.meta.interrupted and gate and gates.conclude(gate, run) or nil
+  run.gate = not run.meta.interrupted and gate and gates.conclude(gate, run, text.keys(sides.strays)) or nil
   return run
 end
 
@@ -204,7 +192,7 @@ function M.run(paths, options, observer)
   end
   local modules = trees.modules(options.path)
   return measure_sides(
-    { base = base, head = head, modules = modules, options = options, borrowed = {} },
+    { base = base, head = head, modules = modules, options = options, strays = {} },
     paths,
     observer
   )

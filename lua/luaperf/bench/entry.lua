@@ -36,6 +36,20 @@ function M.failed(contender, message)
   return entries
 end
 
+--- For a measurement that turned out to be void.
+---@param entry luaperf.Entry
+---@param message string
+---@return luaperf.Entry
+function M.as_failed(entry, message)
+  return {
+    benchmark_name = entry.benchmark_name,
+    target = entry.target,
+    params = entry.params,
+    results = {},
+    error = message,
+  }
+end
+
 --- An integer if it comes out whole.
 ---@param total number
 ---@param calls integer

@@ -20,7 +20,11 @@ local MAX_LEVELS = 200
 ---@param fallback_line integer For when no function of the file is running: after a tail call, say.
 ---@return string message "file:line: what happened"
 function M.locate(problem, file, fallback_line)
-  local words = words_of(problem)
+  -- Lua lists some forty files that it tried.
+  local words = words_of(problem):gsub(
+    "(module '[^\n]*' not found):\n\t.*",
+    "%1; if it must be built, add --build CMD, and if it is not in ., lua or src, --path DIR"
+  )
   -- Lua shortens a long name at the front.
   local short = debug.getinfo(assert(load("", "@" .. file)), "S").short_src
   if words:sub(1, #short) == short and words:find("^:%d+:", #short + 1) then

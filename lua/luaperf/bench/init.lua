@@ -166,15 +166,7 @@ function M.here(benchmark, overrides)
     for _, entries in ipairs(groups) do
       for k, entry in ipairs(entries) do
         local failure = not entry.error and late_failures[entry.target]
-        entries[k] = failure
-            and {
-              benchmark_name = entry.benchmark_name,
-              target = entry.target,
-              params = entry.params,
-              results = {},
-              error = failure,
-            }
-          or entry
+        entries[k] = failure and require("luaperf.bench.entry").as_failed(entry, failure) or entry
       end
       M.add(run, entries)
     end

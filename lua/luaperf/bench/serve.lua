@@ -40,7 +40,7 @@ end
 ---@param directories string[]
 ---@param may_be_module boolean
 ---@return luaperf.Case[] cases
----@return string[] required
+---@return table<string, string> required
 function orders.describe(file, path, directories, may_be_module)
   local cases = require "luaperf.bench.cases"
   local returned, source = load_spec(file, path, directories)

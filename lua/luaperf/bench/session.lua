@@ -2,17 +2,17 @@
 local bench = require "luaperf.bench"
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
+local as_failed = require("luaperf.bench.entry").as_failed
 local filing = require "luaperf.results.store.filing"
 local git = require "luaperf.bench.git"
 local measure = require "luaperf.bench.measure"
+local origins = require "luaperf.bench.origins"
 local spec = require "luaperf.bench.spec"
 local suite = require "luaperf.bench.suite"
 local system = require "luaperf.util.system"
 local trees = require "luaperf.bench.trees"
 
 local M = {}
-
-local BORROWED = "%s LOADED THE WORKING TREE'S %s; check LUA_PATH, or name its directory with --path"
 
 ---@class luaperf.Session
 ---@field paths string[]
@@ -84,12 +84,13 @@ local function lacking(self, cases)
 end
 
 ---@param self luaperf.Session
+---@param directory? string Whose modules the specs load, if not the tree's.
 ---@return luaperf.Case[]
-local function choose(self)
+local function choose(self, directory)
   local options, tree = self.options, self.tree
   local specs = tree.temporary and suite.files_of(self.paths, tree, true) or suite.files(self.paths)
   local modules = tree.temporary and trees.modules(options.path) or check.as_list(options.path)
-  local selection = check.merge(options, { directory = tree.directory, modules = modules })
+  local selection = check.merge(options, { directory = directory or tree.directory, modules = modules })
   local cases = suite.shard(suite.select(suite.load(specs, selection), selection), options.shard)
   return options.skip_existing and lacking(self, cases) or cases
 end
@@ -101,8 +102,11 @@ function Session:prepare()
   local options = self.options
   self.tree:fill()
   if options.build and options.skip_existing then
-    -- Most specs load without the build, and then one that would be for nothing is spared.
+    -- A build that would be for nothing is spared, if the specs load without it or with what is built here.
     local listed, cases = pcall(choose, self)
+    if not listed and self.tree ~= self.here then
+      listed, cases = pcall(choose, self, self.here.directory)
+    end
     system.check_interrupt()
     if listed and not cases[1] then
       return cases
@@ -124,23 +128,20 @@ end
 ---@param case luaperf.Case
 local function measure_case(self, run, job, case)
   local tree, here, more = self.tree, self.here, check.as_list(self.options.path)
-  local helpers = (tree == here or not here:shares(case, trees.modules(more)))
-      and system.directory_of(case.path)
-    or nil
-  local modules = tree:holds(case.path) and check.join(more, { helpers }, trees.modules())
-    or check.join(tree == here and { helpers } or {}, trees.modules(more), { helpers })
+  local beside = system.directory_of(case.path)
+  -- A revision may use the helpers beside a spec of the working tree, but not that tree's own modules.
+  local modules = (tree == here or tree:holds(case.path)) and check.join(more, { beside }, trees.modules())
+    or check.join(trees.modules(more), { not here:shares(case, trees.modules(more)) and beside or nil })
   local contenders = bench.rivals(case, { directory = tree.temporary and tree.directory, modules = modules })
-  for _, entries in ipairs(measure.case(job, contenders)) do
-    bench.add(run, entries)
+  local groups, strays = measure.case(job, contenders), {}
+  for _, contender in ipairs(contenders) do
+    strays[contender.target] = origins.inspect(contender, tree, here)
   end
-  for _, path in ipairs(contenders[1].loaded or {}) do
-    if
-      here:holds(path)
-      and not tree:holds(path)
-      and not (helpers and path:sub(1, #helpers + 1) == helpers .. "/")
-    then
-      run.meta.warnings = { BORROWED:format(tree.label, path) }
+  for _, entries in ipairs(groups) do
+    for i, entry in ipairs(entries) do
+      entries[i] = strays[entry.target] and as_failed(entry, strays[entry.target]) or entry
     end
+    bench.add(run, entries)
   end
 end
 

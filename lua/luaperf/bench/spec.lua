@@ -28,7 +28,7 @@ local M = {}
 ---@alias luaperf.Target (fun(input: any): any)|luaperf.Body
 
 --- The modules that add_searcher found.
----@type string[]
+---@type table<string, string>
 local searched = {}
 
 --- A template cannot hold a directory with ";" or "?" in its name.
@@ -39,7 +39,7 @@ local function add_searcher(directory)
       local path = directory .. "/" .. name:gsub("%.", "/") .. ending
       local file <close> = io.open(path)
       if file then
-        searched[#searched + 1] = path
+        searched[name] = core.real_path(path)
         return assert(loadfile(path)), path
       end
     end
@@ -64,16 +64,38 @@ function M.search_first(directories)
 end
 
 --- The files of the modules that are loaded, but for luaperf's own.
----@return string[]
+---@return table<string, string>
 function M.required()
-  local files = table.move(searched, 1, #searched, 1, {})
+  local files = {}
   for name in pairs(package.loaded) do
     local path = type(name) == "string"
       and not name:find("^luaperf%f[.\0]")
       and package.searchpath(name, package.path .. ";" .. package.cpath)
-    files[#files + 1] = path and core.real_path(path) or nil
+    files[name] = searched[name] or path and core.real_path(path) or nil
   end
   return files
+end
+
+--- A spec is often named after the module that it measures, and must then not find itself.
+---@param path string
+local function hide(path)
+  local name = path:match("([^/.]+)%.lua$")
+  local function finds_spec(templates)
+    return core.real_path(package.searchpath(name, templates) or "") == path
+  end
+  package.preload[name or ""] = name
+      and finds_spec(package.path)
+      and function()
+        local whole = package.path
+        package.preload[name], package.path =
+          nil, whole:gsub("[^;]+", function(template)
+            return finds_spec(template) and "" or nil
+          end)
+        local found, module = pcall(require, name)
+        package.path = whole
+        return found and module or error(module, 0)
+      end
+    or package.preload[name or ""]
 end
 
 ---@param path string
@@ -85,6 +107,7 @@ function M.load(path, label)
   if not chunk then
     error(source, 0)
   end
+  hide(path)
   return chunk(), source
 end
 

@@ -76,7 +76,7 @@ end
 
 ---@param spec luaperf.SpecFile
 ---@param selection luaperf.Selection
----@return { cases: luaperf.Case[], required: string[] }
+---@return { cases: luaperf.Case[], required: table<string, string> }
 local function describe(spec, selection)
   local reader <close> = worker.start({
     timeout_ns = math.ceil((selection.timeout or options.TIMEOUT) * 1e9),
@@ -112,8 +112,8 @@ function M.load(specs, selection)
     if not seen[spec.path] then
       seen[spec.path], failures[i], described[i] = true, worker.try(describe, spec, selection)
     end
-    for _, path in ipairs(described[i] and described[i].required or {}) do
-      required[path] = true
+    for _, path in pairs(described[i] and described[i].required or {}) do
+      required[path] = required[path] or path ~= spec.path
     end
   end
   local cases, by_name = {}, {}
@@ -190,7 +190,9 @@ function M.select(cases, selection)
   for _, filter in ipairs(check.as_list(selection.filter)) do
     if not M.matching(cases, { filter = filter, group = group })[1] then
       local outside = M.matching(cases, { filter = filter, group = text.keys(groups) })[1]
-      local hint = outside and " here; add --group " .. outside.group or text.suggest(filter, names)
+      local hint = outside and " here; add --group " .. outside.group
+        or check.set(targets)[filter:match("[^/]*$")] and "; choose a target with --target"
+        or text.suggest(filter, names)
       check.fail("the filter '%s' matches no benchmark%s", filter, hint)
     end
   end

@@ -22,7 +22,10 @@ function M.main(args)
   flags.catch_signals()
   local options, failed = check.merge(flags.options(args, backfilling.RULES), { progress = true }), 0
   if args.list then
-    check.must(output.print(table.concat(backfilling.commits(options), "\n") .. "\n"))
+    for _, commit in ipairs(backfilling.commits(options)) do
+      local subject = require("luaperf.bench.git").facts(commit).subject
+      check.must(output.print(commit .. " " .. require("luaperf.util.text").printable(subject or "") .. "\n"))
+    end
     return flags.FINE
   end
   local outcomes = backfilling.backfill(args.spec, options)

@@ -53,6 +53,17 @@ function M.duration(name, rule)
   return M.converter(name, rule, M.seconds, " (or with a unit, as in 250ms)")
 end
 
+--- Frames take milliseconds, so "16" is surely a slip.
+---@param command table
+---@param help string
+function M.budget(command, help)
+  local function parse(word)
+    return (tonumber(word) or 0) < 1 and M.seconds(word) or nil
+  end
+  local rule = { "a time with its unit, such as 16ms", check.seconds[2] }
+  command:option("--budget", help):argname("TIME"):convert(M.converter("--budget", rule, parse))
+end
+
 ---@param command table
 ---@param help string
 ---@param names? string
@@ -98,13 +109,13 @@ end
 ---@param required? boolean There is a store, and each commit is filed as itself.
 function M.filing(command, required)
   command
-    :option("--store", "Archive the results here: a directory, s3://..., gs://... or an rclone remote.")
+    :option("--store", "Store the results here: a directory, s3://..., gs://... or an rclone remote.")
     :argname("URL")
     :count(required and 1 or "0-1")
-  command:option("--branch", "File them under this branch (default: as git says)."):argname("NAME")
+  command:option("--branch", "Store them under this branch (default: as git says)."):argname("NAME")
   if not required then
-    command:option("--label", "File them under this version (default: the commit)."):argname("VERSION")
-    command:flag("--try", "File them as a try run, apart from every branch.")
+    command:option("--label", "Store them under this version (default: the commit)."):argname("VERSION")
+    command:flag("--try", "Store them as a try run, apart from every branch.")
   end
 end
 
@@ -117,14 +128,16 @@ function M.shard(command)
     :convert(M.converter("--shard", rule, tostring))
 end
 
---- The flags that say which zones are frames. The second names are Despiker's.
+--- The flags that say which zones are frames. The hidden names are Despiker's.
 ---@param command table
 function M.frames(command)
   command
-    :option("--frame --frameInfo", "The name of the zones that are frames (default: frame); NULL is any.")
+    :option("--frame", "The name of the zones that are frames (default: frame).")
+    :hidden_name("--frameInfo")
     :argname("NAME")
   command
-    :option("--level --frameNestLevel", "Their depth, from 1 (default: any).")
+    :option("--level", "Their depth, from 1 (default: any).")
+    :hidden_name("--frameNestLevel")
     :argname("N")
     :convert(M.converter("--level", check.integer(0, 100000)))
 end

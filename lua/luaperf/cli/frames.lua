@@ -14,10 +14,7 @@ local M = {}
 function M.configure(command)
   command:argument("file", "A Chrome trace, from luaperf or another program, or a stream.")
   flags.frames(command)
-  command
-    :option("--budget", "Count the frames that take longer.")
-    :argname("TIME")
-    :convert(flags.duration("--budget", check.seconds))
+  flags.budget(command, "Count the frames that take longer.")
   command
     :option("--worst", "How many frames to explain (default: 5).")
     :argname("N")

@@ -16,8 +16,8 @@ local M = {}
 local COMMANDS = {
   { "run", "Measure the benchmarks in spec files." },
   { "compare", "Measure two versions side by side, and judge the change." },
-  { "diff", "Judge the change between two stored runs." },
-  { "merge", "Pool or convert stored runs, or send them to a store." },
+  { "diff", "Judge the change between two run files." },
+  { "merge", "Pool or convert run files, or send them to a store." },
   { "backfill", "Measure a range of commits into a store." },
   { "report", "Write a page about a run, or about the history in a store." },
   { "stat", "Count one Lua script, or one command." },
@@ -41,9 +41,28 @@ local function explain(problem)
   return problem
 end
 
+--- Puts an option's names on one line, and says what all commands have in common.
+---@param command table
+local function polish_help(command)
+  local timed = false
+  for _, option in ipairs(command._options or {}) do
+    local lines = option._get_label_lines and option:_get_label_lines() or {}
+    timed = timed or option._argname == "TIME"
+    option._description = option._description
+      and option._description .. (option._maxcount > 1 and option._argname and " Repeatable." or "")
+    function option._get_label_lines()
+      return { (table.concat(lines, " "):gsub("^ +", ""):gsub(" [^ ]+, +", ", ")) }
+    end
+  end
+  if timed and not command._epilog then
+    command:epilog("A TIME is in seconds, or has a unit: 250ms, 2s, 1min.")
+  end
+end
+
 ---@param argv string[]
 ---@return integer status
 local function dispatch(argv)
+  argv = argv[1] == "help" and check.join({ argv[2] }, { "--help" }) or argv
   local parser = argparse("luaperf", "Measures what Lua code costs, and whether that changed.")
   parser:command_target("subcommand"):help_description_margin(28):help_max_width(100):usage_max_width(100)
   parser:epilog("See 'luaperf COMMAND --help' for a command's flags.")
@@ -57,6 +76,7 @@ local function dispatch(argv)
     if argv[1] == row[1] then
       chosen = require("luaperf.cli." .. row[1])
       chosen.configure(command)
+      polish_help(command)
     end
   end
   if not argv[1] then

@@ -38,7 +38,7 @@ function M.options(args, rules)
 end
 
 --- Takes the options of such a call, and its results.
----@param options luaperf.OutputOptions
+---@param options luaperf.OutputOptions|luaperf.RunOptions
 ---@param run luaperf.Run?
 ---@param message string?
 ---@param errno integer?
@@ -55,7 +55,7 @@ function M.conclude(options, run, message, errno, unwritten)
   local to_file, terminal = options.output and options.output ~= "-", core.terminal_columns(1)
   if terminal and to_file then
     output.print(output.render(run, "table", grid.colourful(1)))
-  elseif not (terminal and options.format == "table") then
+  elseif to_file or options.format ~= "table" or not (terminal or core.same_file(1, 2)) then
     for _, remark in ipairs(remarks.problems(run)) do
       flags.complain(remark.label .. " " .. remark.words)
     end
@@ -63,6 +63,16 @@ function M.conclude(options, run, message, errno, unwritten)
     if run.meta.base and outcome and not passed then
       flags.complain(outcome)
     end
+  end
+  local stored = options.store and 0
+  for _, entry in ipairs(stored and run.benchmarks or {}) do
+    stored = stored + (entry.error and 0 or 1)
+  end
+  if stored and stored > 0 then
+    local place = require("luaperf.results.store.filing").cell(run.meta, "BENCHMARK", "TARGET")
+    flags.complain(
+      ("stored %d result%s in %s, under %s"):format(stored, stored > 1 and "s" or "", options.store, place)
+    )
   end
   if run.meta.interrupted then
     return 128 + (system.caught_signal() or system.SIGINT)

@@ -1,6 +1,5 @@
 --- luaperf trace
 local check = require "luaperf.util.check"
-local core = require "luaperf.core"
 local flags = require "luaperf.cli.flags"
 local grid = require "luaperf.util.grid"
 local rules = require("luaperf.trace.options").RULES
@@ -23,10 +22,7 @@ function M.configure(command)
   command:flag("--calls", "Make each call of a Lua function a zone. This slows calls a great deal.")
   flags.events(command, "Count these on each frame, instead of what `luaperf frames` needs to find causes.")
   command:option("--frame", "The name of the zones that are frames (default: frame)."):argname("NAME")
-  command
-    :option("--budget", "Keep only the frames that take longer.")
-    :argname("TIME")
-    :convert(flags.duration("--budget", rules.budget))
+  flags.budget(command, "Keep only the frames that take longer.")
   command
     :option("--capacity", "The newest events to keep for each thread (default: 1000000).")
     :argname("N")
@@ -45,9 +41,9 @@ end
 ---@param args table
 ---@return integer status
 function M.main(args)
-  local script, path = check.must(require("luaperf.util.source").load(args.script)), system.absolute(args.output or "trace.json")
-  local writable, message = core.check_replaceable(path)
-  check.must(writable, message and "cannot write " .. message)
+  local script, path =
+    check.must(require("luaperf.util.source").load(args.script)), system.absolute(args.output or "trace.json")
+  check.must(require("luaperf.report.output").check({ output = path }))
   local counters = args.events[1] and args.events or USUAL_COUNTERS
   local tracer =
     trace.new({ capacity = args.capacity, frame = args.frame, budget = args.budget, counters = counters })

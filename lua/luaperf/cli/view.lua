@@ -10,12 +10,9 @@ local M = {}
 ---@param command table
 function M.configure(command)
   command:argument("file", "A Chrome trace, a stream or a FIFO (default: standard input)."):args("?")
-  command:option("--html", "Write the page as one file, and serve nothing."):argname("FILE")
+  command:option("-o --html", "Write the page as one file, and serve nothing."):argname("FILE")
   flags.frames(command)
-  command
-    :option("--budget", "Where to draw the budget line (default: 16.7ms).")
-    :argname("TIME")
-    :convert(flags.duration("--budget", check.seconds))
+  flags.budget(command, "Where to draw the budget line (default: 16.7ms).")
   command
     :option("--keep", "The newest frames of a live stream to keep (default: 100000, within 64 MiB).")
     :argname("N")
@@ -44,7 +41,7 @@ function M.main(args)
   if not path and core.terminal_columns(0) then
     check.fail("name a trace, or pipe a stream in\nSee 'luaperf view --help'.")
   elseif args.html then
-    check.must(output.check({ output = args.html }))
+    check.must(output.check({ output = args.html, format = "html" }))
     local html, warnings = view.html(path, args)
     check.must(output.put(html, { output = args.html }))
     for _, warning in ipairs(warnings) do
@@ -57,6 +54,12 @@ function M.main(args)
     url = function(url)
       flags.catch_signals()
       output.print(url .. "\n")
+      if core.terminal_columns(2) then
+        flags.complain(
+          path and "serving until Ctrl-C"
+            or "serving until five minutes after the input and the page have closed"
+        )
+      end
       if not args.no_browser then
         open_browser(url)
       end

@@ -126,6 +126,11 @@ function core.is_executable(path) end
 ---@return string?, string?, integer?
 function core.read_file(path, limit) end
 
+---@param a integer A descriptor.
+---@param b integer
+---@return boolean
+function core.same_file(a, b) end
+
 --- It is fine if it exists.
 ---@param path string
 ---@return boolean?, string?, integer?

@@ -118,7 +118,7 @@ function M.backfill(paths, options)
         text.wrap(outcomes[i].subject or "", 40)[1] or "",
         describe(outcomes[i])
       )
-      core.write(2, line:gsub("[^\n]+", text.printable) .. "\n")
+      core.write(2, line:gsub("\t", "  "):gsub("[^\n]+", text.printable) .. "\n")
     end
   end
   return outcomes

@@ -23,10 +23,13 @@ local FOR_COUNTS = { slower = "more", faster = "fewer" }
 
 --- Such as "+2.1%", or "3.20×" for more than a doubling.
 ---@param ratio number
+---@param like? number Another ratio, whose form this one takes.
 ---@return string
-local function relative(ratio)
-  if ratio >= 2 then
-    return ratio < math.huge and number.significant(ratio) .. "×" or "∞"
+local function relative(ratio, like)
+  if ratio == math.huge then
+    return "∞"
+  elseif (like or ratio) >= 2 then
+    return number.significant(ratio) .. "×"
   elseif math.abs(ratio - 1) < 5e-5 then
     return ratio == 1 and "0%" or ratio > 1 and "+<0.01%" or "-<0.01%"
   end
@@ -45,7 +48,10 @@ local function change_of(pair, metric, comparison)
     row.change, row.style = relative(comparison.ratio), STYLES[comparison.verdict]
     row.verdict = counted and FOR_COUNTS[comparison.verdict] or comparison.verdict
     row.interval = comparison.exact and "exact"
-      or comparison.low and relative(comparison.low) .. " to " .. relative(comparison.high)
+      or comparison.low and relative(comparison.low, comparison.ratio) .. " to " .. relative(
+        comparison.high,
+        comparison.ratio
+      )
       or "none"
   elseif pair.head.error or pair.base and pair.base.error then
     row.verdict, row.style = "failed", "red"
@@ -65,7 +71,7 @@ end
 
 ---@param run luaperf.Run
 ---@return luaperf.Change[] times
----@return luaperf.Change[] others Without the counts that are exactly equal.
+---@return luaperf.Change[] others Without the counts that are exactly equal, or too rare to say anything of.
 function M.rows(run)
   local find, times, others = figures.index(run), {}, {}
   for i, head in ipairs(run.benchmarks) do
@@ -78,6 +84,7 @@ function M.rows(run)
         local comparison = metric ~= "runtime" and find(head, metric)
         others[#others + 1] = comparison
             and not (comparison.exact and comparison.ratio == 1)
+            and not (comparison.verdict == "unsure" and comparison.low and comparison.high > 3 * comparison.low)
             and change_of(pair, metric, comparison)
           or nil
       end
@@ -118,7 +125,7 @@ function M.legend(run)
     least, most = math.min(least, comparison.drift or least), math.max(most, comparison.drift or most)
   end
   local drift = relative(least) .. (relative(least) ~= relative(most) and " to " .. relative(most) or "")
-  return "Figures are per call, and intervals 99%. ~ is not exact. Counts that are exactly equal are not listed."
+  return "Figures are per call, and intervals 99%. ~ is not exact. Equal and rare counts have no row."
     .. (
       most > 0
         and (" A fixed workload's time changed by %s between the runs, and the changes of time are corrected for that."):format(

@@ -117,8 +117,10 @@ function M.report(paths, options)
   local first = check.as_list(paths)[1]
   if (first == nil) == (options.store == nil) then
     check.fail("report: name files of results, or a store with --store%s", first and ", not both" or "")
+  elseif first and core.file_kind(first) == "directory" then
+    check.fail("%s is a directory; name a store with --store", first)
   end
-  local done, message, errno = output.check(options)
+  local done, message, errno = output.check({ output = options.output, format = "html" })
   local data = done
     and (
       options.store and of_store(options.store)

@@ -89,16 +89,20 @@ function M.counts(run)
   return others, vm
 end
 
---- Such as "11.9×" and "(11.3–12.6)". Near 1, three digits would say nothing.
+--- Such as "11.9×" and "(11.3–12.6)". Near 1, three digits would say nothing. It goes with its
+--- verdict, so for one that is faster it is how many times.
 ---@param comparison luaperf.Comparison
 ---@return string ratio
 ---@return string interval
 function M.ratio(comparison)
-  local function show(ratio)
-    return math.abs(comparison.ratio - 1) < 0.1 and number.fixed(ratio, 3) or number.significant(ratio)
+  local ratio, low, high = comparison.ratio, comparison.low, comparison.high
+  if comparison.verdict == "faster" then
+    ratio, low, high = 1 / ratio, 1 / high, 1 / low
   end
-  local low, high = comparison.low, comparison.high
-  return show(comparison.ratio) .. "×", low and high and ("(%s–%s)"):format(show(low), show(high)) or ""
+  local function show(value)
+    return math.abs(ratio - 1) < 0.1 and number.fixed(value, 3) or number.significant(value)
+  end
+  return show(ratio) .. "×", low and high and ("(%s–%s)"):format(show(low), show(high)) or ""
 end
 
 --- The comparisons of a run, to look up by entry and metric.

@@ -61,7 +61,9 @@ end
 ---@return integer? errno
 function M.check(options)
   local writable, message, errno = true, nil, nil
-  if file_of(options) then
+  if file_of(options) and not options.format and options.output:find("%.html?$") then
+    check.fail("this writes no page; write FILE.json, and give that to `luaperf report` or `luaperf view`")
+  elseif file_of(options) then
     writable, message, errno = core.check_replaceable(options.output)
   end
   return writable, message and "cannot write " .. message, errno
@@ -74,7 +76,10 @@ end
 ---@return integer? errno
 function M.print(bytes)
   io.stdout:flush()
-  local written, message, errno = (type(bytes) == "table" and core.write_json or core.write)(1, bytes --[[@as any]])
+  local written, message, errno = (type(bytes) == "table" and core.write_json or core.write)(
+    1,
+    bytes --[[@as any]]
+  )
   return written, message and "cannot write to standard output: " .. message, errno
 end
 
@@ -94,7 +99,10 @@ function M.put(bytes, options)
   if not file_of(options) then
     return M.print(bytes)
   end
-  local written, message, errno = (type(bytes) == "table" and core.write_json or core.replace_file)(options.output, bytes --[[@as any]])
+  local written, message, errno = (type(bytes) == "table" and core.write_json or core.replace_file)(
+    options.output,
+    bytes --[[@as any]]
+  )
   return written, message and "cannot write " .. message, errno
 end
 
@@ -108,7 +116,8 @@ function M.write(run, options)
   if options.format or options.output then
     local colour = not file_of(options) and grid.colourful(1)
     local format = M.format_of(options)
-    local contents = format == "json" and require("luaperf.results.save").document(run) or M.render(run, format, colour)
+    local contents = format == "json" and require("luaperf.results.save").document(run)
+      or M.render(run, format, colour)
     written, message, errno = M.put(contents, options)
   end
   if options.emitter then

@@ -135,7 +135,7 @@ end
 local function render_changes(run, colour)
   local times, others = changes.rows(run)
   local blocks = { grid.render({ { changes.title(run) } }, "l") }
-  local titles = { "benchmark", "base", "head", "change", "interval", "verdict", "VM instr.", "bytes" }
+  local titles = { "benchmark", "base", "head", "change", "interval", "verdict", "lua.instr.", "lua.bytes" }
   blocks[#blocks + 1] = times[1]
     and change_table(titles, times, function(change)
       return change.name

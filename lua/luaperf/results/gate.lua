@@ -86,9 +86,10 @@ end
 --- What was not measured cannot be said to be fine.
 ---@param gate luaperf.Gate
 ---@param run luaperf.Run
+---@param problems? string[] Known already.
 ---@return luaperf.Gate
-function M.conclude(gate, run)
-  gate.problems = {}
+function M.conclude(gate, run, problems)
+  gate.problems = problems or {}
   for _, entry in ipairs(run.benchmarks) do
     gate.problems[#gate.problems + 1] = entry.error
       and ("%s failed on %s"):format(summary.label(entry), entry.side)
@@ -97,7 +98,11 @@ function M.conclude(gate, run)
     gate.problems[#gate.problems + 1] = name .. " was removed"
   end
   if gate.judged == 0 then
-    gate.problems[#gate.problems + 1] = ("no case could be judged on '%s'"):format(gate.metric)
+    local metrics = summary.metrics(run.benchmarks)
+    local hint = metrics[1]
+      and not check.set(metrics)[gate.metric]
+      and "; the metrics are " .. table.concat(metrics, ", ")
+    gate.problems[#gate.problems + 1] = ("no case could be judged on '%s'%s"):format(gate.metric, hint or "")
   end
   gate.passed = not gate.regressions[1] and not gate.problems[1]
   return gate

@@ -199,7 +199,8 @@ local function pool(parts)
     entry.missing[metric] = nil
   end
   for words in pairs(warnings) do
-    local outdated = words:find("^measured in only") and #summary.series(entry, "runtime").ids >= summary.WITNESSES
+    local outdated = words:find("^measured in only")
+      and #summary.series(entry, "runtime").ids >= summary.WITNESSES
     warnings[words] = not outdated or nil
   end
   entry.warnings = text.keys(warnings)

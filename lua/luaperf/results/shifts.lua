@@ -119,7 +119,12 @@ local function places_of(values, margins)
       positive and math.log(value) or value + 0.0, margins[i] / (positive and value or 1)
   end
   local noise, places = noise_of(scaled, statistics.median(relative) / 4), {}
-  local needed = (noise * statistics.t_critical(#values * 0.6, RISK / #values / 4)) ^ 2 + 1e-18
+  local needed = (noise * statistics.t_critical(
+        #values * 0.75,
+        RISK / #values / math.min(#values / 10, 4)
+      ))
+      ^ 2
+    + 1e-18
   local sums = sums_of(scaled, noise)
   segment(sums, 0, #values, needed, places)
   return refine(sums, places, needed)

@@ -23,7 +23,8 @@ local EVIDENCE = {
 }
 
 ---@class luaperf.Frame
----@field number integer In the order of time, from 1.
+---@field place integer In the order of time, from 1.
+---@field number integer The same, but with those that a flight recorder discarded.
 ---@field start_ns integer
 ---@field duration_ns integer
 ---@field track luaperf.Track
@@ -91,13 +92,14 @@ function M.of(frame, frames, usual, extra_ns, alike)
   end
   for _, row in ipairs({
     { "off", "%s off the CPU", "ns" },
-    { "context-switches", "%s context switches" },
-    { "page-faults", "%s page faults" },
-    { "lua.collections", "%s collections" },
+    { "context-switches", "%s context switch", nil, "es" },
+    { "page-faults", "%s page fault", nil, "s" },
+    { "lua.collections", "%s collection", nil, "s" },
     { "lua.freed", "%s freed", "bytes" },
     { "lua.bytes", "%s allocated", "bytes" },
   }) do
-    local name, words, unit = table.unpack(row)
+    local name, unit = row[1], row[3]
+    local words = row[2] .. (counts[name] ~= 1 and row[4] or "")
     local show, notable =
       unit and number.quantity or number.whole,
       more(name) > (name == "off" and 0.05 * extra_ns or (usual[name] or 0) / 2)
@@ -120,7 +122,8 @@ function M.of(frame, frames, usual, extra_ns, alike)
   elseif counts.off and counts["page-faults"] and counts["lua.collections"] then
     return "own code",
       facts[1] and "mostly on the CPU; " .. evidence
-        or "on the CPU, with no more page faults or collections than usual"
+        or usual.off and "on the CPU, with no more page faults or collections than usual"
+        or "on the CPU, with no page faults or collections"
   end
   return "unknown", facts[1] and evidence or counts.off and "on the CPU" or ""
 end

@@ -264,7 +264,8 @@ function M.parse(json)
   local after = each_event(json, start, decode, add, add_plain)
   local unusable = finish()
   local tail = after and json:match("^[ \t\r\n]*,.*", after) or ""
-  local _, rest = pcall(decode, "{" .. tail:sub((tail:find(",") or 0) + 1, object_end("{" .. tail:sub(2), 1) or 0))
+  local _, rest =
+    pcall(decode, "{" .. tail:sub((tail:find(",") or 0) + 1, object_end("{" .. tail:sub(2), 1) or 0))
   local metadata = type(rest) == "table" and type(rest.metadata) == "table" and rest.metadata.luaperf
   trace.own = type(metadata) == "table" and metadata or {}
   if type(trace.own.format) == "number" and trace.own.format > 1 then

@@ -111,7 +111,7 @@ function M.find(threads, filter)
   end
   core.sort_by(frames, "start_ns")
   for i, frame in ipairs(frames) do
-    frame.number = i
+    frame.place, frame.number = i, math.tointeger(frame.counts["frame-number"]) or i
   end
   return frames, unfinished
 end

@@ -12,6 +12,7 @@ local NOTABLE = 1.1
 
 ---@class luaperf.SlowFrame
 ---@field number integer
+---@field place integer Among the frames that the trace has.
 ---@field at_ns integer Since the first frame began.
 ---@field duration_ns integer
 ---@field zone string The one whose self time grew most.
@@ -68,6 +69,7 @@ function M.explain(frames, others, usual_ns, count)
     local cause, evidence = causes.of(frame, others, usual, frame.duration_ns - usual_ns, alike)
     worst[i] = {
       number = frame.number,
+      place = frame.place,
       at_ns = frame.start_ns - frames[1].start_ns,
       duration_ns = frame.duration_ns,
       zone = zone,

@@ -51,8 +51,8 @@ function M.configure(command)
   command:usage("Usage: luaperf periodic [FLAGS] [-- COMMAND [ARG...]]")
   flags.events(
     command,
-    "Count these; repeatable (default: the usual kernel events that work here).",
-    "-e --event"
+    "Count these (default: the usual kernel events that work here).",
+    "-e --events --event"
   )
   command
     :option("-s --sleep", "Milliseconds between samples (default: 1000).")
@@ -84,10 +84,7 @@ function M.configure(command)
         .. "s subtract, m multiply, d divide, z zero, i ignore, T add the last result. td divides the first by the second."
     )
     :argname("OPS")
-  command
-    :option("--expr", "Add a column, as in ipc=instructions/cycles; repeatable.")
-    :argname("NAME=LUA")
-    :count("*")
+  command:option("--expr", "Add a column, as in ipc=instructions/cycles."):argname("NAME=LUA"):count("*")
   command
     :option("-r --readpipe", "Sample when a word is written to this FIFO. PID and EXIT are commands.")
     :argname("FIFO")

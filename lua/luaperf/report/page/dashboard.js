@@ -25,6 +25,14 @@ function show(chosen, name) {
   cards.find((card) => card.dataset.name === name)?.scrollIntoView({ block: "center" });
 }
 
+/**
+ * @param {number} count
+ * @param {string} noun
+ */
+function counted(count, noun) {
+  return `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
 function render() {
   const choice = { metric: metric.value, last: Number(range.value), matches: matchesFilter, show };
   const cards = data.kind === "run" ? runCards(data, matchesFilter) : historyCards(data, choice);
@@ -41,7 +49,8 @@ if (data.kind === "run") {
 } else {
   const names = new Set(data.series.map((series) => series.benchmark_name));
   const metrics = [...new Set(data.series.map((series) => series.metric))];
-  byId("about").textContent = `${grouped(names.size)} benchmarks · ${grouped(data.commits.length)} commits`;
+  byId("about").textContent =
+    `${counted(names.size, "benchmark")} · ${counted(data.commits.length, "commit")}`;
   metric.append(
     ...metrics.sort((a, b) => +(b === "runtime") - +(a === "runtime")).map((name) => new Option(name, name)),
   );

@@ -109,7 +109,13 @@ function shiftsCard(data, choice) {
         "div",
         "bar",
         element("h2", "", "Shifts"),
-        element("span", "dim", shifts.length ? "the largest first" : "none found"),
+        element(
+          "span",
+          "dim",
+          shifts.length
+            ? "the largest first"
+            : "none found" + (data.commits.length < 30 ? "; so few commits show only large ones" : ""),
+        ),
       ),
       ...(shifts.length ? [table(titles, shifts.slice(0, count).map(rowOf))] : []),
       ...(shifts.length > count ? [more] : []),

@@ -2,7 +2,7 @@
 
 /**
  * @typedef {object} Slow
- * @property {number} number Its place among its batch's frames, from 1.
+ * @property {number} place Among its batch's frames, from 1.
  * @property {string} cause
  * @property {string} evidence
  * @property {string} zone
@@ -124,7 +124,7 @@ export class Timeline {
       this.series.get(names[values[at]])?.push({ serial, time: values[at + 1], value: values[at + 2] });
     }
     for (const name of changed) this.series.get(name)?.sort((a, b) => a.time - b.time);
-    const reasons = new Map(raw.slow.map((slow) => [slow.number - 1, slow]));
+    const reasons = new Map(raw.slow.map((slow) => [slow.place - 1, slow]));
     for (let at = 0; at < frames.length; at += 4) {
       const [thread, number, start, duration] = frames.slice(at, at + 4);
       const slow = reasons.get(at / 4);

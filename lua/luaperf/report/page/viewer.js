@@ -122,6 +122,9 @@ function drawHeading(median) {
     element("b", "", cause),
     `“${slow.zone}” took ${quantity(slow.zone_ns, "ns")}${usually}.`,
     slow.evidence && ` Evidence: ${slow.evidence}.`,
+    slow.cause === "unknown"
+      ? " For a cause, count task-clock, page-faults and lua.collections on frames."
+      : "",
   );
 }
 

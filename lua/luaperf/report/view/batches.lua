@@ -57,7 +57,7 @@ end
 ---@param trace luaperf.Trace
 ---@param threads luaperf.NestedZone[][]
 ---@param frames luaperf.Frame[]
----@param slow luaperf.SlowFrame[] Their numbers are places in `frames`.
+---@param slow luaperf.SlowFrame[]
 ---@return luaperf.Batch[]
 function Packer:pack(trace, threads, frames, slow)
   local packed, origin_ns = {}, self.origin_ns
@@ -90,7 +90,7 @@ function Packer:pack(trace, threads, frames, slow)
   end
   for _, frame in ipairs(frames) do
     local thread = frame.track.host or frame.track
-    self.frames[thread] = (self.frames[thread] or 0) + 1
+    self.frames[thread] = frame.counts["frame-number"] and frame.number or (self.frames[thread] or 0) + 1
     append(batch.frames, tracks[thread], self.frames[thread], frame.start_ns - origin_ns, frame.duration_ns)
   end
   batch.slow = slow

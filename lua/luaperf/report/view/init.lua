@@ -18,7 +18,7 @@ local IDLE_NS = 300000000000
 ---@param path string?
 ---@return string
 local function name_of(path)
-  return path and path:match("[^/]*$") or "standard input"
+  return path and path:match("[^/]*$") or "input"
 end
 
 ---@param path string? By default, standard input.
@@ -27,7 +27,9 @@ end
 ---@return string[] warnings
 function M.html(path, options)
   local shown = recording.new(name_of(path), options)
-  shown:show(load.bytes(check.must(system.read(path or "/dev/stdin", load.MAX_BYTES)), path or name_of(path)))
+  shown:show(
+    load.bytes(check.must(system.read(path or "/dev/stdin", load.MAX_BYTES)), path or "standard input")
+  )
   return page.build("viewer", name_of(path), shown:reply(0, true)), shown.about.warnings
 end
 
@@ -75,7 +77,7 @@ function M.serve(path, options, tell)
   end)
   local whole = path and core.file_kind(path) ~= "fifo"
   local input <close> = not whole and check.must(core.input(path)) or nil
-  local take, ended_ns = reader(shown, path or name_of(path)), nil
+  local take, ended_ns = reader(shown, path or "standard input"), nil
   if whole then
     shown:show(load.file(path --[[@as string]]))
   end
