@@ -5,5 +5,5 @@ include_files = { "**/*.lua", "**/*.rockspec", "lua/bin/luaperf" }
 files["lua/luaperf/bench/serve.lua"] = { globals = { "os" } }
 files["lua/luaperf/bench/script.lua"] = { globals = { "os" } }
 files["lua/luaperf/report/page/init.lua"] = { max_string_line_length = false }
-files["spec"] = { max_string_line_length = 170 }
+files["spec"] = { max_line_length = 170 }
 files["lua/luaperf/meta"] = { unused_args = false, unused = false }

@@ -15,6 +15,7 @@
 
 typedef struct {
   uint64_t track;
+  uint64_t ended; /* when, if a frame inside it has yet to */
   WireName name;
 } Zone;
 
@@ -131,6 +132,10 @@ static void close_zone(Band *band, uint64_t time) {
     band->frame.depth = 0;
     if (band->frame.sending) count_frame(band, (Period){band->frame.start, time});
   }
+  while (band->depth && zone_at(band, band->depth - 1)->ended) {
+    band->depth--;
+    conceal(band, band->depth, zone_at(band, band->depth)->ended);
+  }
   if (!band->frame.depth && band->wire.bytes.size > CHUNK_BYTES) band_flush(band, false);
 }
 
@@ -150,22 +155,48 @@ static void park_zone(Band *band, uint64_t time) {
   close_zone(band, time);
 }
 
-/* When a coroutine yields or is resumed is not recorded, only that it was between two events. */
-__attribute__((noinline)) static void switch_track(Band *band, uint64_t track, uint64_t time) {
-  uint64_t frame_track = band->frame.depth ? zone_at(band, band->frame.depth - 1)->track : 0;
-  uint64_t resumed = band->frame.depth && band->frame.sending ? band->wire.now : time;
-  band->track = track;
-  while (band->depth && top_track(band) && top_track(band) != track &&
-         top_track(band) != frame_track)
-    park_zone(band, resumed = time);
+static Buffer *parked(const Band *band, uint64_t track) {
   Buffer *place = band->parking ? &band->parking->zones[track % PARKING_PLACES] : NULL;
-  if (!place || place->size == 0 || ((const Zone *)(void *)place->bytes)->track != track) return;
-  for (Zone *zone; place->size > 0 && (zone = push(band));) {
+  return place && place->size > 0 && ((const Zone *)(void *)place->bytes)->track == track ? place : NULL;
+}
+
+static void resume_zones(Band *band, uint64_t track, uint64_t time) {
+  Buffer *place = parked(band, track);
+  for (Zone *zone; place && place->size > 0 && (zone = push(band));) {
     place->size -= sizeof *zone;
     memcpy(zone, place->bytes + place->size, sizeof *zone);
-    open_zone(band, resumed, (Text){0}, true);
+    open_zone(band, time, (Text){0}, true);
   }
-  buffer_free(place);
+  if (place) buffer_free(place);
+}
+
+static uint64_t frame_track(const Band *band) {
+  return band->frame.depth ? zone_at(band, band->frame.depth - 1)->track : 0;
+}
+
+/* When a coroutine yields or is resumed is not recorded, only that it was between two events. */
+__attribute__((noinline)) static void switch_track(Band *band, uint64_t track, uint64_t time) {
+  uint64_t resumed = band->frame.depth && band->frame.sending ? band->wire.now : time;
+  band->track = track;
+  while (band->depth && top_track(band) && top_track(band) != track && top_track(band) != frame_track(band))
+    park_zone(band, resumed = time);
+  resume_zones(band, track, resumed);
+}
+
+/* A coroutine that dies, or is never resumed, does not end its frame. The next one does. */
+__attribute__((noinline)) static void replace_frame(Band *band, uint64_t time, Text text) {
+  const Score *score = band->score;
+  uint64_t abandoned = frame_track(band);
+  WireName name;
+  wire_name(&name, text);
+  size_t level = 1;
+  for (size_t i = 0; i < band->depth; i++) level += zone_at(band, i)->track != abandoned && !zone_at(band, i)->ended;
+  if (score->frame_name.size ? !wire_same_name(&name, &score->frame_name) : level != score->frame_level) return;
+  band_spoil_frame(band);
+  while (band->frame.depth || (band->depth && top_track(band) == abandoned)) park_zone(band, 0);
+  if (parked(band, abandoned)) buffer_free(parked(band, abandoned));
+  resume_zones(band, 0, time);
+  resume_zones(band, band->track, time);
 }
 
 /* A frame that is not at its level any more has lost the zones around it with the oldest events. */
@@ -175,15 +206,17 @@ static void restore_level(Band *band, uint64_t track, Text text) {
   if (!wire_same_name(&name, &band->score->frame_name)) return;
   band->lost_place = false;
   for (Zone *zone; band->depth + 1 < band->score->frame_level && (zone = push(band));)
-    *zone = (Zone){track, OUTER};
+    *zone = (Zone){track, 0, OUTER};
 }
 
 void band_begin(Band *band, uint64_t track, uint64_t time, Text name, Text sample, bool kept) {
   if (track != band->track) switch_track(band, track, time);
+  if (frame_track(band) && frame_track(band) != track) replace_frame(band, time, name);
   if (band->lost_place) restore_level(band, track, name);
   Zone *zone = push(band);
   if (!zone) return;
   zone->track = track;
+  zone->ended = 0;
   wire_name(&zone->name, name);
   open_zone(band, time, sample, kept);
 }
@@ -203,8 +236,12 @@ void band_end(Band *band, uint64_t track, uint64_t time, Text sample,
               const TracerOptions *options) {
   if (track != band->track) switch_track(band, track, time);
   size_t depth = band->depth;
-  while (depth > 0 && zone_at(band, depth - 1)->track != track) depth--;
+  while (depth > 0 && (zone_at(band, depth - 1)->track != track || zone_at(band, depth - 1)->ended)) depth--;
   if (depth == 0) return;
+  if (depth < band->frame.depth) { /* the frame has yielded, and its time matters more */
+    zone_at(band, depth - 1)->ended = time + !time;
+    return;
+  }
   while (band->depth > depth) park_zone(band, time);
   if (sample.size > 0 && depth == band->frame.depth && band->frame.sending && band->frame.sampled)
     send_sample(band, time, sample, options);
@@ -220,9 +257,15 @@ void band_counter(Band *band, uint64_t track, uint64_t time, Text name, Arg valu
   reveal(band, band->depth, time);
   if (band->sent + band->made_up > 0) {
     wire_variable(&band->wire, time, &variable.name, value);
-  } else if (band->waiting.size < MAX_WAITING * sizeof variable) {
-    buffer_add(&band->waiting, &variable, sizeof variable);
+    return;
   }
+  for (size_t at = 0; at < band->waiting.size; at += sizeof variable) {
+    Variable *older = (void *)(band->waiting.bytes + at);
+    if (!wire_same_name(&older->name, &variable.name)) continue;
+    older->value = value;
+    return;
+  }
+  if (band->waiting.size < MAX_WAITING * sizeof variable) buffer_add(&band->waiting, &variable, sizeof variable);
 }
 
 static void clear_parking(Band *band) {

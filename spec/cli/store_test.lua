@@ -89,6 +89,39 @@ function T.branches_try_runs_labels_and_dirty_trees_are_filed_apart()
   )
 end
 
+function T.only_first_parents_of_the_main_branch_are_filed_on_it()
+  local names = { [project.create()] = "FIRST" }
+  project.git("checkout -qb side")
+  names[project.commit("return 2")] = "MERGED"
+  project.git("checkout -qb fork")
+  names[project.commit("return 3")] = "FORKED"
+  for _, line in ipairs({ "checkout -q main", "merge -q --no-ff -m merge side", "update-ref refs/remotes/origin/x fork", "tag main" }) do
+    project.git(line)
+  end
+  names[project.git("rev-parse HEAD")] = "TIP"
+  for _, flags in ipairs({ "", "--rev heads/main~1", "--rev side~0", "--rev origin/x", "--branch master" }) do
+    run("--filter ^a " .. flags)
+  end
+  support.output("cd repo; GITHUB_HEAD_REF=main " .. support.command .. " run --filter ^a --store ../store --rev fork~0" .. project.QUICK)
+  lu.assertItemsEquals(text.wrap(project.cells("store"):gsub(("%x"):rep(40), names), 100), {
+    "a/default/TIP", "a/default/FIRST", "branches/detached/a/default/MERGED", "branches/x/a/default/FORKED",
+    "branches/master/a/default/TIP", "branches/main%20%28unmerged%29/a/default/FORKED",
+  })
+end
+
+function T.merged_files_are_stored_only_where_each_belongs()
+  local commit = project.create()
+  run("--filter ^a -o ../plain.json")
+  run("--filter ^a -o ../try.json --try")
+  support.write("repo/lib.lua", "return 5")
+  run("--filter ^a -o ../dirty.json")
+  support.assert_refused(support.luaperf("merge plain.json try.json --store other"), "send them one by one")
+  support.assert_refused(support.luaperf("merge plain.json dirty.json --force --store other --label " .. commit), "cannot be filed")
+  support.write("other/a/default/" .. commit .. "/result.json", "{ cut")
+  support.output(support.command .. " merge plain.json --store other")
+  lu.assertEquals(support.output("cat other/a/default/*/unreadable-*"), "{ cut")
+end
+
 function T.a_revision_is_built_apart_and_a_failure_is_never_filed()
   local first = project.create(
     [[return { { name = "a", run = os.clock, metrics = function() return { size = require "made" } end },

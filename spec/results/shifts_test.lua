@@ -43,6 +43,20 @@ function T.a_short_plateau_is_two_shifts_and_a_lone_spike_is_none()
   )
 end
 
+function T.outliers_close_together_are_no_level_and_a_steady_count_needs_few_points()
+  local draw, marked = random.new(5), 0
+  for seed = 1, 100 do
+    local found = places(200, seed, function()
+      return draw() < 0.02 and 150 or 100
+    end)
+    marked = marked + (found[1] and 1 or 0)
+  end
+  support.assert_between(marked, 0, 4)
+  lu.assertEquals(places(12, 1, function(i)
+    return i < 7 and 3 or 300
+  end, 0), { 7 })
+end
+
 function T.few_points_need_a_large_step()
   for count = 0, 3 do
     lu.assertEquals(places(count, 1, math.exp), {})

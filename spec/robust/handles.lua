@@ -18,9 +18,11 @@ function M.stat()
 end
 
 function M.periodic()
-  for reading in assert(perf.periodic("lua.bytes", { pid = core.pid(), interval = 1e-6, count = 1 })) do
-    return reading ~= nil
+  local readings = 0
+  for _ in assert(perf.periodic("lua.bytes", { pid = core.pid(), interval = 1e-6, count = 1 })) do
+    readings = readings + 1
   end
+  return readings == 1
 end
 
 local function record(tracer)

@@ -191,7 +191,7 @@ static int bare_read(lua_State *L) {
 /* What malloc has handed out. */
 static int heap_bytes(lua_State *L) {
   struct mallinfo2 heap = mallinfo2();
-  lua_pushinteger(L, (lua_Integer)(heap.uordblks + heap.hblkhd));
+  lua_pushinteger(L, (lua_Integer)heap.uordblks + (lua_Integer)heap.hblkhd);
   return 1;
 }
 

@@ -223,10 +223,32 @@ function T.coroutines_are_on_their_thread()
     sender:update()
   end
   coroutine.wrap(trace.call)("frame", threads.record_from_c, function()
-    coroutine.wrap(frame)("b")
+    coroutine.wrap(trace.call)("b", os.clock)
   end)
   sender:update()
-  lu.assertEquals(shapes(), ("frame(ai(walk(step)) abandoned) "):rep(2) .. "frame(c zone((inner frame)(b)))")
+  lu.assertEquals(shapes(), ("frame(ai(walk(step)) abandoned) "):rep(2) .. "frame(c zone(b))")
+end
+
+function T.a_frame_may_yield_and_one_that_is_abandoned_stops_nothing()
+  local sender = sending(tracing.start())
+  for round = 1, 6 do
+    local routine = coroutine.create(trace.call)
+    trace.call("resume", coroutine.resume, routine, "frame", function()
+      probe.spin(100000)
+      assert(round ~= 2)
+      coroutine.yield()
+      probe.spin(100000)
+    end)
+    trace.call("resume", round == 4 and os.clock or coroutine.resume, routine)
+    sender:update()
+  end
+  trace.call("frame", frame, "a")
+  sender:close()
+  local frames_sent = sent()[1].frames
+  lu.assertEquals({ #frames_sent, sender:dropped(), despiker.shape(table.remove(frames_sent)) }, { 5, 2, "(inner frame)(a)" })
+  for _, zone in ipairs(frames_sent) do
+    lu.assertTrue(zone.finish - zone.start >= 1990)
+  end
 end
 
 function T.every_thread_has_every_frame()

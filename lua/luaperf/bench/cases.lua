@@ -16,6 +16,7 @@ M.MAX_CASES = 10000
 ---@field path string? Absolute.
 ---@field params table<string, string|number|boolean>
 ---@field targets string[] The baseline first.
+---@field baseline string? If the spec names one.
 ---@field phases table<string, string[]> Of the targets that have them.
 ---@field commands table<string, true> The targets that are.
 ---@field group string
@@ -218,6 +219,7 @@ function M.expand(benchmark, file, source)
     benchmark = benchmark.name,
     file = file,
     targets = list_targets(benchmark, where),
+    baseline = benchmark.baseline,
     phases = {},
     commands = {},
     group = benchmark.group or "default",

@@ -20,6 +20,7 @@ local function blank(contender, name)
     benchmark_name = name,
     target = contender.target,
     side = contender.side,
+    baseline = case.baseline,
     params = case.params,
     results = {},
   }

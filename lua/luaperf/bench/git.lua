@@ -37,59 +37,67 @@ function M.state(directory)
   return commit, commit and git("-C", directory, "status", "--porcelain", "--untracked-files=no") ~= ""
 end
 
---- The main branch is the remote's default, or else main or master, or else the only one.
+--- The main branch is the one in luaperf.main, or the remote's default, or main or master, or the only one.
 ---@return string? name
 ---@return string[] tips
-local function main_branch()
-  local remote = git("symbolic-ref", "--quiet", "--short", "refs/remotes/origin/HEAD")
-  local only = git("for-each-ref", "--count=2", "--format=%(refname:short)", "refs/heads")
-  for _, name in
-    ipairs(
-      check.join(
-        { remote and remote:match("/(.*)") },
-        { "main", "master" },
-        { only and only:match("^[^\n]+$") }
-      )
-    )
-  do
-    local tips = check.join(
-      { M.resolve("refs/heads/" .. name) },
-      { M.resolve("refs/remotes/origin/" .. name) }
-    )
-    -- A CI job may have fetched just the branch that it tests.
-    if
-      tips[1]
-      and (name ~= only or name == "main" or name == "master" or not git("remote"):find(".") or remote)
-    then
+function M.main_branch()
+  local remote = git("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD")
+  local named = git("config", "--get", "luaperf.main") or remote and remote:match("^refs/remotes/origin/(.*)")
+  -- With a remote, a CI job may have fetched just the branch that it tests.
+  local only = git("remote") == "" and git("for-each-ref", "--count=2", "--format=%(refname)", "refs/heads")
+  for _, name in ipairs(named and { named } or { "main", "master", only and only:match("^refs/heads/([^\n]+)$") or nil }) do
+    local tips = check.join({ M.resolve("refs/heads/" .. name) }, { M.resolve("refs/remotes/origin/" .. name) })
+    if tips[1] or named then
       return name, tips
     end
   end
   return nil, {}
 end
 
---- The name, if it is a branch's.
+--- The branch that a revision names, here or on a remote.
 ---@param name string?
 ---@return string?
 function M.branch_named(name)
-  return name and M.resolve("refs/heads/" .. name) and name
+  local function exists(prefix)
+    return name and not name:find("%f[^/\0]HEAD$") and git("show-ref", "--verify", "--quiet", prefix .. name)
+  end
+  return exists("refs/heads/") and name or name and exists("refs/remotes/") and name:match("/(.*)") or nil
 end
 
---- Nil for the main one. A commit that is not checked out on a branch is on the main one if that has it.
+--- Whether a commit is a tip or one of its first parents. One that was merged in is not: it never was the tip.
+---@param commit string
+---@param tips string[]
+---@return boolean
+local function is_on_line(commit, tips)
+  for _, tip in ipairs(tips) do
+    local later = tip == commit and "" or git("rev-list", "--first-parent", "--parents", tip, "^" .. commit) or ""
+    if tip == commit or later:match("[^\n]*$"):match("^%x+ (%x+)") == commit then
+      return true
+    end
+  end
+  return false
+end
+
+--- Nil for the main one.
 ---@param commit string
 ---@param revision string? As the user named it; nil for the working tree.
----@param fork string?
 ---@param main string?
+---@param tips string[]
 ---@return string?
-local function branch_of(commit, revision, fork, main)
-  local current = git("symbolic-ref", "--quiet", "--short", "HEAD")
+local function branch_of(commit, revision, main, tips)
+  local current = (git("symbolic-ref", "--quiet", "HEAD") or ""):match("^refs/heads/(.*)")
   local branch = not revision and current or M.branch_named(revision)
-  if not branch and fork ~= commit then
-    branch = current and git("merge-base", "--is-ancestor", commit, "HEAD") and current
-      or (os.getenv("GITHUB_HEAD_REF") or ""):match(".+")
-      or (os.getenv("CI_COMMIT_REF_NAME") or ""):match(".+")
-      or "detached"
+  if branch and branch ~= main or is_on_line(commit, tips) then
+    return branch ~= main and branch or nil
   end
-  return branch ~= main and branch or nil
+  branch = branch
+    or current and is_on_line(commit, { M.resolve("HEAD") }) and current
+    or (os.getenv("GITHUB_HEAD_REF") or ""):match(".+")
+    or (os.getenv("CI_COMMIT_REF_NAME") or ""):match(".+")
+    or "detached"
+  local called_main = branch == (main or os.getenv("CI_DEFAULT_BRANCH") or "main")
+  -- A fork's main branch is not ours.
+  return not called_main and branch or tips[1] and branch .. " (unmerged)" or nil
 end
 
 --- The fields of a luaperf.Meta that are the commit's own.
@@ -117,13 +125,13 @@ function M.describe(tree, revision)
   if not commit then
     return {}
   end
-  local main, tips = main_branch()
+  local main, tips = M.main_branch()
   local fork = tips[1] and git("merge-base", commit, table.unpack(tips))
   return check.merge(M.facts(commit) or {}, {
     dirty = tree.dirty == true,
     changes = tree.dirty and core.digest(git("diff-index", "--patch", "--binary", "HEAD") or ""):sub(1, 8)
       or nil,
-    branch = branch_of(commit, revision, fork, main),
+    branch = branch_of(commit, revision, main, tips),
     fork = fork ~= commit and fork or nil,
   })
 end

@@ -42,7 +42,7 @@ function M.open(paths, options)
   local session = { paths = check.as_list(paths), options = options, tree = tree, skipped = 0 }
   session.meta, session.here = git.describe(tree, options.rev), options.rev and trees.new(nil, "rev") or tree
   if options.store then
-    filing.apply(session.meta, options)
+    filing.apply(session.meta, options, options.branch and (git.main_branch()))
     session.store = require("luaperf.results.store").open(options.store)
   end
   return setmetatable(session, Session)

@@ -92,7 +92,7 @@ local function of_store(url)
   local store <close> = require("luaperf.results.store").open(url)
   local history, known = require("luaperf.results.history").new(), {}
   local warnings = store:each(function(address, digest)
-    digest.run = next(digest.run) and digest.run or from_git(known, address.version)
+    digest.run = (digest.run.subject or digest.run.date) and digest.run or check.merge(from_git(known, address.version), digest.run)
     history:add(address, digest)
   end)
   local data = history:finish()
@@ -124,7 +124,7 @@ function M.report(paths, options)
   local data = done
     and (
       options.store and of_store(options.store)
-      or of_run(require("luaperf.report.merge").pooled(paths, options.force, "report"))
+      or of_run((require("luaperf.report.merge").pooled(paths, options.force, "report")))
     )
   if data and (options.format or options.output) then
     local title, bytes = (options.store or first):match("([^/]*)/*$"), core.json(data)

@@ -14,7 +14,7 @@ function M.render(run)
     for _, metric in ipairs(summary.metrics({ entry })) do
       local estimate = entry.summary[metric]
       -- That tool has one direction for a whole file, and of a rate more is better.
-      items[#items + 1] = not (metric:find("/s$") or metric:find("_per_second$"))
+      items[#items + 1] = not (estimate.unit:find("/s$") or metric:find("_per_second$"))
           and {
             name = metric == "runtime" and name or ("%s (%s)"):format(name, metric),
             unit = estimate.unit,

@@ -27,7 +27,7 @@ end
 ---@param unit string
 ---@return string
 local function unit_of(metric, unit)
-  return metric == "runtime" and "ns/op" or word(metric .. (SUFFIXES[unit] or ("-" .. unit))) .. "/op"
+  return metric == "runtime" and "ns/op" or metric == unit and word(unit) or word(metric .. (SUFFIXES[unit] or ("-" .. unit))) .. "/op"
 end
 
 ---@param entry luaperf.Entry
@@ -51,15 +51,12 @@ function M.render(run)
     header[#header + 1] = run.meta[key] and key .. ": " .. text.printable(run.meta[key])
   end
   for _, entry in ipairs(run.benchmarks) do
-    local name, by_id = name_of(entry, taken), {}
+    local name, by_id, rows = name_of(entry, taken), {}, entry.results
+    -- With one process, its batches are all the samples that there are.
+    local by_row = rows[1] and rows[1].run == rows[#rows].run and rows[1].process == rows[#rows].process
     for _, metric in ipairs(summary.metrics({ entry })) do
-      local series, estimate = summary.series(entry, metric), entry.summary[metric]
+      local series, estimate = summary.series(entry, metric, by_row), entry.summary[metric]
       local unit = unit_of(metric, estimate.unit)
-      series = #series.ids == 1
-          and metric == "runtime"
-          and not entry.summary.runtime.high
-          and summary.series(entry, metric, true)
-        or series
       inexact[unit] = inexact[unit] or not estimate.exact
       for i, id in ipairs(series.ids) do
         by_id[id] = by_id[id] or #lines + 1

@@ -11,7 +11,7 @@ M.FORMATS = { "table", "json", "csv", "markdown", "lines", "go", "github" }
 local EXTENSIONS = { json = "json", csv = "csv", md = "markdown", markdown = "markdown" }
 
 ---@class luaperf.OutputOptions
----@field format "table"|"json"|"csv"|"markdown"|"lines"|"go"|"github"? By default, as the extension of `output` says.
+---@field format "table"|"json"|"csv"|"markdown"|"lines"|"go"|"github"|"html"? By default, as the extension of `output` says.
 ---@field output string? A file to replace. With only a format, standard output is written.
 ---@field emitter luaperf.Emitter? Is given every figure.
 

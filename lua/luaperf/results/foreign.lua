@@ -4,6 +4,7 @@ local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local json = require "luaperf.util.json"
 local system = require "luaperf.util.system"
+local text = require "luaperf.util.text"
 
 local M = {}
 
@@ -52,13 +53,21 @@ local function declare(entry, metric, unit)
   entry.summary[metric] = entry.summary[metric] or { value = 0, unit = unit }
 end
 
---- What a store of ours keeps beside a result.json.
+--- What a store of ours keeps beside a result.json; or what its path says, in another program's.
 ---@param source string
+---@param name any
 ---@return table
-local function meta_beside(source)
+local function meta_beside(source, name)
   local bytes = source:find("%f[^/\0]result%.json$") and system.read(system.directory_of(source) .. "/meta")
   local valid, meta = pcall(json.decode, bytes or "")
-  return valid and type(meta) == "table" and meta.format == 1 and meta or {}
+  local cell = source:match("([^/]+/[^/]+/[^/]+)/result%.json$")
+  local address = cell and require("luaperf.results.store.filing").address(cell)
+  if valid and type(meta) == "table" and meta.format == 1 then
+    return meta
+  elseif address and address.benchmark_name == name then
+    return { target = address.target, run = { commit = address.version:match("^%x%x%x%x%x%x%x+$") } }
+  end
+  return {}
 end
 
 --- A field that a row lacks is as in the first row.
@@ -66,7 +75,7 @@ end
 ---@param source string
 ---@return table
 local function from_r8(document, source)
-  local beside, rows = meta_beside(source), document.results
+  local beside, rows = meta_beside(source, document.benchmark_name), document.results
   local run, entry_of = new_run(table_or_empty(beside.run))
   local entry, first, differs = entry_of(string_or_nil(document.benchmark_name) or source), rows[1], {}
   entry.results, entry.target, entry.params = rows, beside.target, beside.params
@@ -160,25 +169,35 @@ end
 ---@return table
 local function from_hyperfine(document)
   local run, entry_of = new_run({})
+  local uses = {}
   for i, result in ipairs(document.results) do
     check.value(table_or_empty(result).command, check.of_type("string"), ("results[%d].command"):format(i))
-    local entry = entry_of(result.command)
-    local times = type(result.times) == "table" and result.times or { result.mean }
+    uses[result.command] = (uses[result.command] or 0) + 1
+  end
+  for _, result in ipairs(document.results) do
+    local name, params = result.command, table_or_empty(result.parameters)
+    -- A parameter may be used in --setup alone.
+    for _, key in ipairs(uses[name] > 1 and not params[1] and text.keys(params) or {}) do
+      name = ("%s/%s=%s"):format(name, key, params[key])
+    end
+    local entry, times = entry_of(name), type(result.times) == "table" and result.times or { result.mean }
     for k, seconds in ipairs(times) do
-      local status = table_or_empty(result.exit_codes)[k] or 0
-      table.insert(entry.results, {
-        process = #entry.results + 1,
-        round = 1,
-        runtime = finite(seconds) and math.floor(seconds * 1e9 + 0.5) + 0.0 or seconds,
-        ["peak-memory"] = finite(table_or_empty(result.memory_usage_byte)[k]),
-      })
-      entry.warnings = status ~= 0 and { "the command failed in some of its runs" } or entry.warnings
+      local failed = (table_or_empty(result.exit_codes)[k] or 0) ~= 0
+      entry.warnings = failed and { "the runs in which the command failed are left out" } or entry.warnings
+      entry.results[#entry.results + 1] = not failed
+          and {
+            process = #entry.results + 1,
+            round = 1,
+            runtime = finite(seconds) and (seconds * 1e9 + 0.5) // 1 or seconds,
+            ["peak-memory"] = finite(table_or_empty(result.memory_usage_byte)[k]),
+          }
+        or nil
     end
-    if finite(result.user) and finite(result.system) and times[1] then
-      entry.counts =
-        { { process = 0, iterations = #times, ["task-clock"] = (result.user + result.system) * 1e9 } }
+    if finite(result.user) and finite(result.system) and times[1] and not entry.warnings then
+      entry.counts = { { process = 0, iterations = #times, ["task-clock"] = (result.user + result.system) * 1e9 } }
     end
-    entry.params = type(result.parameters) == "table" and result.parameters or nil
+    entry.params = next(params) and params
+    entry.error = entry.warnings and not entry.results[1] and "the command failed in every run" or nil
   end
   return run
 end
@@ -211,7 +230,7 @@ local GO_UNITS =
 local function go_metric(unit)
   local name, suffix = unit:match("^(.+)%-(%a+)/op$")
   local known = ({ ns = "ns", B = "bytes" })[suffix]
-  return GO_UNITS[unit] or known and { name, known } or { unit:match("^(.+)/op$") or unit, "count" }
+  return GO_UNITS[unit] or known and { name, known } or { unit:match("^(.+)/op$") or unit, unit:find("./op$") and "count" or unit }
 end
 
 --- Lines of one name are repetitions in one process. Lines of any other shape are ignored, as Go does.
@@ -234,7 +253,12 @@ function M.go(bytes)
           and lines[#lines].package
         or core.null
       suffixes[name:match("%-[0-9]+$") or ""] = true
-      run.meta.cpu, run.meta.commit = config.cpu, config.commit
+      for _, field in ipairs({ "cpu", "commit" }) do
+        if lines[2] and run.meta[field] ~= config[field] then
+          check.fail("its %s changes from %s to %s; split the file", field, run.meta[field], config[field])
+        end
+        run.meta[field] = config[field]
+      end
     end
   end
   local one_suffix = not next(suffixes, (next(suffixes)))
@@ -242,6 +266,7 @@ function M.go(bytes)
     local name = one_suffix and line.name:match("^(.+)%-[0-9]+$") or line.name
     local entry = entry_of((packages[line.name] == core.null and line.package .. "/" or "") .. name)
     local row = { round = #entry.results + 1, iterations = line.calls }
+    entry.params = { pkg = line.package:match(".+"), procs = name ~= line.name and line.name:match("[0-9]+$") or nil }
     for value, unit in line.rest:gmatch("([^ \t]+)[ \t]+([^ \t]+)") do
       local metric, amount = go_metric(unit), finite(tonumber(value))
       if amount and row[metric[1]] == nil then

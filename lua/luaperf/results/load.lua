@@ -101,6 +101,7 @@ local ENTRY = {
   target = STRING,
   side = STRING,
   error = STRING,
+  baseline = STRING,
   gc = STRING,
   unresolved = BOOLEAN,
   results = LIST,

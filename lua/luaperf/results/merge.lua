@@ -91,6 +91,7 @@ function M.conflicts(all)
     for _, entry in ipairs(loaded.run.benchmarks) do
       local of = " of " .. summary.label(entry)
       note("the collector's mode" .. of, not entry.error and (entry.gc or loaded.run.meta.gc), loaded)
+      note("the parameters" .. of, entry.params and next(entry.params) and core.json(entry.params), loaded)
       for metric, unit in pairs(loaded.units[entry]) do
         note(("the unit of %s%s"):format(metric, of), unit, loaded)
       end
@@ -148,7 +149,9 @@ local function join_rows(parts, field)
       rows[#rows + 1], by_run[row.run] = row, rows
     end
     for id, rows in pairs(by_run) do
-      best[id] = best[id] and #best[id] >= #rows and best[id] or rows
+      local other = best[id] or {}
+      local better = #rows > #other or #rows == #other and core.precedes(core.json(rows), core.json(other))
+      best[id] = better and rows or other
     end
   end
   for _, id in ipairs(text.keys(best)) do
@@ -169,6 +172,7 @@ local function pool(parts)
     { benchmark_name = first.benchmark_name, target = first.target, side = first.side, results = {} }
   for _, part in ipairs(parts) do
     measured[#measured + 1] = not part.entry.error and part or nil
+    entry.baseline = entry.baseline or part.entry.baseline
     entry.params, entry.error = entry.params or part.entry.params, entry.error or part.entry.error
   end
   if not measured[1] then
@@ -267,8 +271,8 @@ local function order_of(all, by_key)
     return keys
   end
   for _, loaded in ipairs(all) do
-    for _, comparison in ipairs(loaded.run.comparisons) do
-      baselines[comparison.benchmark_name] = baselines[comparison.benchmark_name] or comparison.baseline
+    for _, item in ipairs(check.join(loaded.run.benchmarks, loaded.run.comparisons)) do
+      baselines[item.benchmark_name] = baselines[item.benchmark_name] or item.baseline
     end
   end
   for key, parts in pairs(by_key) do

@@ -28,15 +28,17 @@ local function noise_of(values, floor)
     gaps[i - 1] = math.abs(values[i] - values[i - 1])
   end
   local typical = statistics.median(gaps) / 0.6745
-  for _, gap in ipairs(gaps) do
-    if gap <= OUTLIER * typical or typical == 0 and floor == 0 then
+  -- Where most neighbours are equal, all but the largest few gaps are the noise.
+  table.sort(gaps)
+  for i, gap in ipairs(gaps) do
+    if gap <= OUTLIER * typical or typical == 0 and floor == 0 and i < #gaps - 2 then
       squares, count = squares + gap ^ 2, count + 1
     end
   end
   return math.max(typical / math.sqrt(2), math.sqrt(squares / math.max(count, 1) / 2), floor)
 end
 
---- Running sums, with each lone outlier replaced.
+--- Running sums, with outliers replaced: up to two among five neighbours, and one at either end.
 ---@param values number[]
 ---@param noise number
 ---@return number[]
@@ -45,6 +47,9 @@ local function sums_of(values, noise)
   for i, value in ipairs(values) do
     local a, b = values[i > 1 and i - 1 or 3], values[i < last and i + 1 or last - 2]
     local nearest = math.max(math.min(a, b), math.min(math.max(a, b), value))
+    if i > 2 and i < last - 1 and math.abs(value - a) + math.abs(value - b) > (OUTLIER - 1) * noise then
+      nearest = statistics.median({ table.unpack(values, i - 2, i + 2) })
+    end
     sums[i] = sums[i - 1] + (math.abs(value - nearest) > (OUTLIER - 1) * noise and nearest or value)
   end
   return sums

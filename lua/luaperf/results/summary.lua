@@ -25,6 +25,7 @@ local M = {}
 ---@field benchmark_name string
 ---@field target string
 ---@field side "base"|"head"?
+---@field baseline string? The target that its spec names as that.
 ---@field params table<string, string|number|boolean>?
 ---@field results luaperf.Row[]
 ---@field total_iterations integer? The calls in `results`.

@@ -62,11 +62,12 @@ end
 --- Adds what the options say to a run's meta. Raises if it then has no version, or a false one.
 ---@param meta luaperf.Meta
 ---@param options luaperf.FilingOptions
-function M.apply(meta, options)
+---@param main? string The main branch's name; by default, main or master.
+function M.apply(meta, options, main)
   meta.label, meta.try = options.label or meta.label, options.try or meta.try or nil
-  meta.branch = options.branch and options.branch ~= "main" and options.branch ~= "master" and options.branch
-    or not options.branch and meta.branch
-    or nil
+  if options.branch then
+    meta.branch = not check.set(main and { main } or { "main", "master" })[options.branch] and options.branch or nil
+  end
   if meta.base then
     check.fail("a comparison of versions cannot be stored; store a run of each")
   elseif not (meta.label or meta.commit) then

@@ -150,7 +150,7 @@ local function run_file(meta, entry)
   return (#ids == 1 and filing.segment(ids[1]) or core.digest(bytes)) .. ".json", bytes
 end
 
---- Rows that are only in a result.json become a run, before that is replaced.
+--- Rows that are only in a result.json become a run, before that is replaced. If it cannot be read, a copy is kept.
 ---@param self luaperf.Store
 ---@param listing table<string, luaperf.CellFiles>
 local function adopt_strangers(self, listing)
@@ -160,10 +160,13 @@ local function adopt_strangers(self, listing)
   end
   local root = fetch_sources(self, listing, cells)
   for i, cell in ipairs(cells) do
-    local run = load.run(root .. "/" .. cell .. "/result.json")
-    run.benchmarks[1].target = filing.address(cell).target
-    local name, bytes = run_file(run.meta, run.benchmarks[1])
-    files[i] = { cell .. "/runs/" .. name, bytes }
+    local bytes = check.must(system.read(root .. "/" .. cell .. "/result.json", 1 << 30))
+    local valid, name, contents = pcall(function()
+      local run = load.summarized(load.bytes(bytes, cell .. "/result.json"))
+      run.benchmarks[1].target = filing.address(cell).target
+      return run_file(run.meta, run.benchmarks[1])
+    end)
+    files[i] = valid and { cell .. "/runs/" .. name, contents } or { cell .. "/unreadable-" .. core.digest(bytes), bytes }
   end
   self.shelf.put(files)
 end
