@@ -138,9 +138,10 @@ local function leave(message)
 end
 
 --- Never returns.
-function M.main()
+---@param inherited luaperf.Channel
+function M.main(inherited)
   core.end_group_with_parent()
-  channel = assert(core.inherited_channel())
+  channel = inherited
   ---@diagnostic disable-next-line: duplicate-set-field
   os.exit = function(status)
     leave(locate(("called os.exit(%s)"):format(status == nil and "" or tostring(status))))

@@ -1,6 +1,7 @@
 --- The coordinator's handle on one worker process.
 local core = require "luaperf.core"
 local interpreter = require "luaperf.util.interpreter"
+local preload = require "luaperf.bench.preload"
 local system = require "luaperf.util.system"
 
 local M = {}
@@ -68,7 +69,7 @@ function M.start(options)
   local process, message = nil, theirs --[[@as string?]]
   if ours then
     process, message = core.spawn(
-      interpreter.command("luaperf.bench.serve"),
+      interpreter.command("luaperf.bench.preload"),
       { stdin = false, stdout = 2, channel = theirs, own_group = true, directory = options.directory }
     )
     theirs:close()
@@ -82,6 +83,7 @@ function M.start(options)
   end
   local worker = setmetatable({ channel = ours, process = process }, Worker)
   worker.timeout_ns, worker.locate, worker.contender = options.timeout_ns, options.locate, options.contender
+  worker.channel:send(preload.compiled())
   return worker
 end
 

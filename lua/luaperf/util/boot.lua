@@ -10,7 +10,7 @@ local M = {}
 function M.adopt(path, cpath)
   local own, searchpath, loadfile = package.path, package.searchpath, loadfile
   table.insert(package.searchers, 1, function(name)
-    local file = name:find("^luaperf%f[.\0]") and searchpath(name, own)
+    local file = name:find("^luaperf%f[.\0]") and not package.preload[name] and searchpath(name, own)
     return file and loadfile(file) or nil, file
   end)
   package.path, package.cpath = path, cpath
