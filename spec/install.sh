@@ -38,7 +38,8 @@ try() {
       grep -q '^hello/format(RunTime): '
     eval "$(luarocks --lua-version 5.4 --tree "$tree" path)"
     test -f "$(luarocks --lua-version 5.4 --tree "$tree" show --rock-dir luaperf)/csrc/include/luaperf.h"
-    lua5.4 -e "assert(require('luaperf.trace').new():json())"
+    lua5.4 -e "assert(require('luaperf.trace').new():write('trace.json'))"
+    "$tree/bin/luaperf" view trace.json --html - 2>/dev/null | grep 'class Timeline' >/dev/null
     lua5.4 -e "local perf = require 'luaperf'
       assert(package.searchpath('luaperf.core', package.cpath):find('$tree', 1, true))
       assert(perf.stat(function() return {} end)['lua.allocations'] == 1)

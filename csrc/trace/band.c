@@ -157,7 +157,8 @@ static void park_zone(Band *band, uint64_t time) {
 
 static Buffer *parked(const Band *band, uint64_t track) {
   Buffer *place = band->parking ? &band->parking->zones[track % PARKING_PLACES] : NULL;
-  return place && place->size > 0 && ((const Zone *)(void *)place->bytes)->track == track ? place : NULL;
+  return place && place->size > 0 && ((const Zone *)(void *)place->bytes)->track == track ? place
+                                                                                          : NULL;
 }
 
 static void resume_zones(Band *band, uint64_t track, uint64_t time) {
@@ -178,7 +179,8 @@ static uint64_t frame_track(const Band *band) {
 __attribute__((noinline)) static void switch_track(Band *band, uint64_t track, uint64_t time) {
   uint64_t resumed = band->frame.depth && band->frame.sending ? band->wire.now : time;
   band->track = track;
-  while (band->depth && top_track(band) && top_track(band) != track && top_track(band) != frame_track(band))
+  while (band->depth && top_track(band) && top_track(band) != track &&
+         top_track(band) != frame_track(band))
     park_zone(band, resumed = time);
   resume_zones(band, track, resumed);
 }
@@ -190,8 +192,11 @@ __attribute__((noinline)) static void replace_frame(Band *band, uint64_t time, T
   WireName name;
   wire_name(&name, text);
   size_t level = 1;
-  for (size_t i = 0; i < band->depth; i++) level += zone_at(band, i)->track != abandoned && !zone_at(band, i)->ended;
-  if (score->frame_name.size ? !wire_same_name(&name, &score->frame_name) : level != score->frame_level) return;
+  for (size_t i = 0; i < band->depth; i++)
+    level += zone_at(band, i)->track != abandoned && !zone_at(band, i)->ended;
+  if (score->frame_name.size ? !wire_same_name(&name, &score->frame_name)
+                             : level != score->frame_level)
+    return;
   band_spoil_frame(band);
   while (band->frame.depth || (band->depth && top_track(band) == abandoned)) park_zone(band, 0);
   if (parked(band, abandoned)) buffer_free(parked(band, abandoned));
@@ -236,7 +241,8 @@ void band_end(Band *band, uint64_t track, uint64_t time, Text sample,
               const TracerOptions *options) {
   if (track != band->track) switch_track(band, track, time);
   size_t depth = band->depth;
-  while (depth > 0 && (zone_at(band, depth - 1)->track != track || zone_at(band, depth - 1)->ended)) depth--;
+  while (depth > 0 && (zone_at(band, depth - 1)->track != track || zone_at(band, depth - 1)->ended))
+    depth--;
   if (depth == 0) return;
   if (depth < band->frame.depth) { /* the frame has yielded, and its time matters more */
     zone_at(band, depth - 1)->ended = time + !time;
@@ -265,7 +271,8 @@ void band_counter(Band *band, uint64_t track, uint64_t time, Text name, Arg valu
     older->value = value;
     return;
   }
-  if (band->waiting.size < MAX_WAITING * sizeof variable) buffer_add(&band->waiting, &variable, sizeof variable);
+  if (band->waiting.size < MAX_WAITING * sizeof variable)
+    buffer_add(&band->waiting, &variable, sizeof variable);
 }
 
 static void clear_parking(Band *band) {

@@ -44,7 +44,8 @@ local function write_trace(path, zones)
 end
 
 local function write_spec(path, cases)
-  local source = "local n = {} for i = 1, %d do n[i] = i end return { { name = 'a', params = { n = n }, run = print } }"
+  local source =
+    "local n = {} for i = 1, %d do n[i] = i end return { { name = 'a', params = { n = n }, run = print } }"
   assert(core.replace_file(path, source:format(cases)))
 end
 

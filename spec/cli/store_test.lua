@@ -95,17 +95,31 @@ function T.only_first_parents_of_the_main_branch_are_filed_on_it()
   names[project.commit("return 2")] = "MERGED"
   project.git("checkout -qb fork")
   names[project.commit("return 3")] = "FORKED"
-  for _, line in ipairs({ "checkout -q main", "merge -q --no-ff -m merge side", "update-ref refs/remotes/origin/x fork", "tag main" }) do
+  for _, line in ipairs({
+    "checkout -q main",
+    "merge -q --no-ff -m merge side",
+    "update-ref refs/remotes/origin/x fork",
+    "tag main",
+  }) do
     project.git(line)
   end
   names[project.git("rev-parse HEAD")] = "TIP"
   for _, flags in ipairs({ "", "--rev heads/main~1", "--rev side~0", "--rev origin/x", "--branch master" }) do
     run("--filter ^a " .. flags)
   end
-  support.output("cd repo; GITHUB_HEAD_REF=main " .. support.command .. " run --filter ^a --store ../store --rev fork~0" .. project.QUICK)
+  support.output(
+    "cd repo; GITHUB_HEAD_REF=main "
+      .. support.command
+      .. " run --filter ^a --store ../store --rev fork~0"
+      .. project.QUICK
+  )
   lu.assertItemsEquals(text.wrap(project.cells("store"):gsub(("%x"):rep(40), names), 100), {
-    "a/default/TIP", "a/default/FIRST", "branches/detached/a/default/MERGED", "branches/x/a/default/FORKED",
-    "branches/master/a/default/TIP", "branches/main%20%28unmerged%29/a/default/FORKED",
+    "a/default/TIP",
+    "a/default/FIRST",
+    "branches/detached/a/default/MERGED",
+    "branches/x/a/default/FORKED",
+    "branches/master/a/default/TIP",
+    "branches/main%20%28unmerged%29/a/default/FORKED",
   })
 end
 
@@ -116,7 +130,10 @@ function T.merged_files_are_stored_only_where_each_belongs()
   support.write("repo/lib.lua", "return 5")
   run("--filter ^a -o ../dirty.json")
   support.assert_refused(support.luaperf("merge plain.json try.json --store other"), "send them one by one")
-  support.assert_refused(support.luaperf("merge plain.json dirty.json --force --store other --label " .. commit), "cannot be filed")
+  support.assert_refused(
+    support.luaperf("merge plain.json dirty.json --force --store other --label " .. commit),
+    "cannot be filed"
+  )
   support.write("other/a/default/" .. commit .. "/result.json", "{ cut")
   support.output(support.command .. " merge plain.json --store other")
   lu.assertEquals(support.output("cat other/a/default/*/unreadable-*"), "{ cut")

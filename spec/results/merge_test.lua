@@ -206,20 +206,30 @@ function T.other_tools_different_benchmarks_are_never_averaged()
   for words, texts in pairs({
     ['"procs":"16"'] = { "BenchmarkA-2 1 8 ns/op", "BenchmarkA-16 1 1 ns/op" },
     ['"pkg":"b"'] = { "pkg: a\nBenchmarkA 1 8 ns/op", "pkg: b\nBenchmarkA 1 1 ns/op" },
-    ["its commit changes from a to b"] = { "commit: a\nBenchmarkA 1 8 ns/op\ncommit: b\nBenchmarkA 1 1 ns/op" },
+    ["its commit changes from a to b"] = {
+      "commit: a\nBenchmarkA 1 8 ns/op\ncommit: b\nBenchmarkA 1 1 ns/op",
+    },
   }) do
     lu.assertErrorMsgContains(words, merged, texts)
   end
   local result = '{"command":"c","times":[1,2],"exit_codes":[%s],"parameters":{"t":"%s"}}'
-  local entries = only(('{"results":[%s,%s]}'):format(result:format("0,1", "x"), result:format("1,null", "y")))
-  lu.assertEquals({ entries[1].benchmark_name, #entries[1].results, entries[2].error }, { "c/t=x", 1, "the command failed in every run" })
+  local entries =
+    only(('{"results":[%s,%s]}'):format(result:format("0,1", "x"), result:format("1,null", "y")))
+  lu.assertEquals(
+    { entries[1].benchmark_name, #entries[1].results, entries[2].error },
+    { "c/t=x", 1, "the command failed in every run" }
+  )
   local paths = {}
   for i, cell in ipairs({ "B/d8/abcdef1", "B/r8/abcdef1", "B/r8/abcdef2" }) do
-    paths[i] = support.write(cell .. "/result.json", '{"benchmark_name":"B","results":[{"runtime":' .. i .. "}]}")
+    paths[i] =
+      support.write(cell .. "/result.json", '{"benchmark_name":"B","results":[{"runtime":' .. i .. "}]}")
   end
   lu.assertEquals(perf.merge({ paths[1], paths[2] }).benchmarks[2].target, "r8")
   lu.assertErrorMsgContains("differ in commit", perf.merge, paths)
-  lu.assertStrContains(output.render(merged({ "BenchmarkA 9 8 ns/op 5 MB/s" }), "go"), "\t9\t8 ns/op\t5 MB/s\n")
+  lu.assertStrContains(
+    output.render(merged({ "BenchmarkA 9 8 ns/op 5 MB/s" }), "go"),
+    "\t9\t8 ns/op\t5 MB/s\n"
+  )
 end
 
 function T.what_is_written_for_go_keeps_to_its_grammar_and_reads_back()

@@ -52,9 +52,12 @@ function T.outliers_close_together_are_no_level_and_a_steady_count_needs_few_poi
     marked = marked + (found[1] and 1 or 0)
   end
   support.assert_between(marked, 0, 4)
-  lu.assertEquals(places(12, 1, function(i)
-    return i < 7 and 3 or 300
-  end, 0), { 7 })
+  lu.assertEquals(
+    places(12, 1, function(i)
+      return i < 7 and 3 or 300
+    end, 0),
+    { 7 }
+  )
 end
 
 function T.few_points_need_a_large_step()

@@ -17,8 +17,12 @@ local PRELUDE = [[
 ]]
 
 local function check(script)
-  local result =
-    support.shell(("GLIBC_TUNABLES=glibc.malloc.tcache_count=0 SCRATCH=$PWD %s %s"):format(support.lua, support.write("script.lua", PRELUDE .. script)))
+  local result = support.shell(
+    ("GLIBC_TUNABLES=glibc.malloc.tcache_count=0 SCRATCH=$PWD %s %s"):format(
+      support.lua,
+      support.write("script.lua", PRELUDE .. script)
+    )
+  )
   lu.assertEquals(result, { status = 0, stdout = "", stderr = "" })
 end
 

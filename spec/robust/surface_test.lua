@@ -15,11 +15,18 @@ function T.the_public_names_are_these()
   local tracer <close> = trace.new()
   local counters <close> = assert(perf.counters("lua.bytes"))
   local RECORDING = "async_begin async_end call "
-  lu.assertEquals(names(perf), "_VERSION backfill bench compare counters diff doctor list merge now periodic report run stat")
-  lu.assertEquals(names(trace), RECORDING .. "counter enter installed instant instrument leave new sender uninstall zone")
+  lu.assertEquals(
+    names(perf),
+    "_VERSION backfill bench compare counters diff doctor list merge now periodic report run stat"
+  )
+  lu.assertEquals(
+    names(trace),
+    RECORDING .. "counter enter installed instant instrument leave new sender uninstall zone"
+  )
   lu.assertEquals(
     names(getmetatable(tracer).__index),
-    RECORDING .. "clear close counter disable dropped enable enabled enter events install instant json leave missing write zone"
+    RECORDING
+      .. "clear close counter disable dropped enable enabled enter events install instant json leave missing write zone"
   )
   lu.assertEquals(names(getmetatable(trace.sender(tracer))), "close dropped reset sending start update")
   lu.assertEquals(names(getmetatable(counters).__index), "close finish read reset start stop")
@@ -29,15 +36,24 @@ end
 function T.no_module_sets_a_global_or_imports_from_above()
   local ranks = { cli = 5, report = 4, bench = 3, trace = 2, results = 1, counters = 1, util = 0, core = -1 }
   local modules = {}
-  for path in support.output("cd " .. support.quote(support.root) .. "; find lua/luaperf/*/ -name '*.lua'"):gmatch("[^\n]+") do
+  for path in
+    support
+      .output("cd " .. support.quote(support.root) .. "; find lua/luaperf/*/ -name '*.lua'")
+      :gmatch("[^\n]+")
+  do
     local own = path:match("^lua/luaperf/(%a+)")
     for other in system.read(path):gmatch('require[ (]"luaperf%.(%a+)') do
       lu.assertTrue(other == own or ranks[other] < ranks[own], path .. " imports " .. other)
     end
-    modules[#modules + 1] = ranks[own] and ("require %q"):format((path:match("^lua/(.*)%.lua"):gsub("/init$", ""):gsub("/", "."))) or nil
+    modules[#modules + 1] = ranks[own]
+        and ("require %q"):format((path:match("^lua/(.*)%.lua"):gsub("/init$", ""):gsub("/", ".")))
+      or nil
   end
   local guard = 'setmetatable(_G, { __newindex = function(_, name) assert(name == "cjson", name) end })\n'
-  lu.assertEquals(support.script(guard .. table.concat(modules, "\n")), { status = 0, stdout = "", stderr = "" })
+  lu.assertEquals(
+    support.script(guard .. table.concat(modules, "\n")),
+    { status = 0, stdout = "", stderr = "" }
+  )
 end
 
 function T.each_command_has_help_that_fits_the_screen()

@@ -245,7 +245,10 @@ function T.a_frame_may_yield_and_one_that_is_abandoned_stops_nothing()
   trace.call("frame", frame, "a")
   sender:close()
   local frames_sent = sent()[1].frames
-  lu.assertEquals({ #frames_sent, sender:dropped(), despiker.shape(table.remove(frames_sent)) }, { 5, 2, "(inner frame)(a)" })
+  lu.assertEquals(
+    { #frames_sent, sender:dropped(), despiker.shape(table.remove(frames_sent)) },
+    { 5, 2, "(inner frame)(a)" }
+  )
   for _, zone in ipairs(frames_sent) do
     lu.assertTrue(zone.finish - zone.start >= 1990)
   end

@@ -45,8 +45,13 @@ function M.main_branch()
   local named = git("config", "--get", "luaperf.main") or remote and remote:match("^refs/remotes/origin/(.*)")
   -- With a remote, a CI job may have fetched just the branch that it tests.
   local only = git("remote") == "" and git("for-each-ref", "--count=2", "--format=%(refname)", "refs/heads")
-  for _, name in ipairs(named and { named } or { "main", "master", only and only:match("^refs/heads/([^\n]+)$") or nil }) do
-    local tips = check.join({ M.resolve("refs/heads/" .. name) }, { M.resolve("refs/remotes/origin/" .. name) })
+  for _, name in
+    ipairs(named and { named } or { "main", "master", only and only:match("^refs/heads/([^\n]+)$") or nil })
+  do
+    local tips = check.join(
+      { M.resolve("refs/heads/" .. name) },
+      { M.resolve("refs/remotes/origin/" .. name) }
+    )
     if tips[1] or named then
       return name, tips
     end
@@ -70,7 +75,9 @@ end
 ---@return boolean
 local function is_on_line(commit, tips)
   for _, tip in ipairs(tips) do
-    local later = tip == commit and "" or git("rev-list", "--first-parent", "--parents", tip, "^" .. commit) or ""
+    local later = tip == commit and ""
+      or git("rev-list", "--first-parent", "--parents", tip, "^" .. commit)
+      or ""
     if tip == commit or later:match("[^\n]*$"):match("^%x+ (%x+)") == commit then
       return true
     end

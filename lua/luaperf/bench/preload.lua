@@ -1,7 +1,8 @@
 --- Compiling a worker's own modules is a seventh of its cost, so the coordinator does that once and sends them.
 local M = {}
 
-local MODULES = "bench.serve bench.subject bench.fault bench.spec bench.reference counters.open counters.reading util.source"
+local MODULES =
+  "bench.serve bench.subject bench.fault bench.spec bench.reference counters.open counters.reading util.source"
 
 local compiled
 

@@ -92,7 +92,8 @@ local function of_store(url)
   local store <close> = require("luaperf.results.store").open(url)
   local history, known = require("luaperf.results.history").new(), {}
   local warnings = store:each(function(address, digest)
-    digest.run = (digest.run.subject or digest.run.date) and digest.run or check.merge(from_git(known, address.version), digest.run)
+    digest.run = (digest.run.subject or digest.run.date) and digest.run
+      or check.merge(from_git(known, address.version), digest.run)
     history:add(address, digest)
   end)
   local data = history:finish()

@@ -27,7 +27,9 @@ end
 ---@param unit string
 ---@return string
 local function unit_of(metric, unit)
-  return metric == "runtime" and "ns/op" or metric == unit and word(unit) or word(metric .. (SUFFIXES[unit] or ("-" .. unit))) .. "/op"
+  return metric == "runtime" and "ns/op"
+    or metric == unit and word(unit)
+    or word(metric .. (SUFFIXES[unit] or ("-" .. unit))) .. "/op"
 end
 
 ---@param entry luaperf.Entry

@@ -39,7 +39,13 @@ local function check_one_place(all, options)
       filing.apply(meta, options)
       local own = filing.cell(meta, "BENCHMARK", "TARGET")
       if place and place ~= own then
-        check.fail("%s belongs under %s, and %s under %s; send them one by one", source, place, loaded.source, own)
+        check.fail(
+          "%s belongs under %s, and %s under %s; send them one by one",
+          source,
+          place,
+          loaded.source,
+          own
+        )
       end
       place, source = own, loaded.source
     end

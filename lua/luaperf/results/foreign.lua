@@ -182,7 +182,7 @@ local function from_hyperfine(document)
     end
     local entry, times = entry_of(name), type(result.times) == "table" and result.times or { result.mean }
     for k, seconds in ipairs(times) do
-      local failed = (table_or_empty(result.exit_codes)[k] or 0) ~= 0
+      local failed = tonumber(table_or_empty(result.exit_codes)[k] or 0) ~= 0
       entry.warnings = failed and { "the runs in which the command failed are left out" } or entry.warnings
       entry.results[#entry.results + 1] = not failed
           and {
@@ -194,7 +194,8 @@ local function from_hyperfine(document)
         or nil
     end
     if finite(result.user) and finite(result.system) and times[1] and not entry.warnings then
-      entry.counts = { { process = 0, iterations = #times, ["task-clock"] = (result.user + result.system) * 1e9 } }
+      entry.counts =
+        { { process = 0, iterations = #times, ["task-clock"] = (result.user + result.system) * 1e9 } }
     end
     entry.params = next(params) and params
     entry.error = entry.warnings and not entry.results[1] and "the command failed in every run" or nil
@@ -230,14 +231,16 @@ local GO_UNITS =
 local function go_metric(unit)
   local name, suffix = unit:match("^(.+)%-(%a+)/op$")
   local known = ({ ns = "ns", B = "bytes" })[suffix]
-  return GO_UNITS[unit] or known and { name, known } or { unit:match("^(.+)/op$") or unit, unit:find("./op$") and "count" or unit }
+  return GO_UNITS[unit]
+    or known and { name, known }
+    or { unit:match("^(.+)/op$") or unit, unit:find("./op$") and "count" or unit }
 end
 
 --- Lines of one name are repetitions in one process. Lines of any other shape are ignored, as Go does.
 ---@param bytes string
 ---@return table? run Nil unless it has a result.
 function M.go(bytes)
-  if bytes:find("^[ \t\r\n]*[{[]") or not bytes:find("%f[^\n\0]Benchmark[^ \t\r\n]*[ \t]+[0-9]+[ \t]") then
+  if bytes:find("^[ \t\r\n]*[{[]") or not bytes:find("%f[^\r\n\0]Benchmark[^ \t\r\n]*[ \t]+[0-9]+[ \t]") then
     return nil
   end
   local run, entry_of = new_run({})
@@ -266,7 +269,8 @@ function M.go(bytes)
     local name = one_suffix and line.name:match("^(.+)%-[0-9]+$") or line.name
     local entry = entry_of((packages[line.name] == core.null and line.package .. "/" or "") .. name)
     local row = { round = #entry.results + 1, iterations = line.calls }
-    entry.params = { pkg = line.package:match(".+"), procs = name ~= line.name and line.name:match("[0-9]+$") or nil }
+    entry.params =
+      { pkg = line.package:match(".+"), procs = name ~= line.name and line.name:match("[0-9]+$") or nil }
     for value, unit in line.rest:gmatch("([^ \t]+)[ \t]+([^ \t]+)") do
       local metric, amount = go_metric(unit), finite(tonumber(value))
       if amount and row[metric[1]] == nil then

@@ -37,7 +37,8 @@ function M.counts(zone)
   local counts = {}
   for key, value in pairs(zone.args or {}) do
     local name = type(key) == "string" and key:lower()
-    counts[ALIASES[name] or name] = type(value) == "number" and value - value == 0 and value or nil
+    local count = tonumber(value)
+    counts[ALIASES[name] or name] = count and count - count == 0 and count or nil
   end
   counts.off = counts["task-clock"] and math.max(zone.end_ns - zone.start_ns - counts["task-clock"], 0)
   return counts

@@ -66,7 +66,8 @@ end
 function M.apply(meta, options, main)
   meta.label, meta.try = options.label or meta.label, options.try or meta.try or nil
   if options.branch then
-    meta.branch = not check.set(main and { main } or { "main", "master" })[options.branch] and options.branch or nil
+    meta.branch = not check.set(main and { main } or { "main", "master" })[options.branch] and options.branch
+      or nil
   end
   if meta.base then
     check.fail("a comparison of versions cannot be stored; store a run of each")

@@ -166,7 +166,8 @@ local function adopt_strangers(self, listing)
       run.benchmarks[1].target = filing.address(cell).target
       return run_file(run.meta, run.benchmarks[1])
     end)
-    files[i] = valid and { cell .. "/runs/" .. name, contents } or { cell .. "/unreadable-" .. core.digest(bytes), bytes }
+    files[i] = valid and { cell .. "/runs/" .. name, contents }
+      or { cell .. "/unreadable-" .. core.digest(bytes), bytes }
   end
   self.shelf.put(files)
 end
