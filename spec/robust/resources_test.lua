@@ -40,7 +40,8 @@ function T.opening_and_closing_leaks_no_descriptor_child_or_memory()
       local after, after_kb, after_bytes = state()
       assert(after == descriptors, name .. " leaks descriptors")
       -- A sanitizer keeps what was freed, and looks for leaks itself. The least block in each round would show.
-      assert(sanitized or after_bytes < heap_bytes + 100000 and after_kb < resident_kb + 4000, ("%s leaks %d bytes, and %d kB in all"):format(name, after_bytes - heap_bytes, after_kb - resident_kb))
+      assert(sanitized or after_bytes < heap_bytes + 100000 and after_kb < resident_kb + 4000,
+        ("%s leaks %d bytes, and %d kB in all"):format(name, after_bytes - heap_bytes, after_kb - resident_kb))
     end]])
 end
 
