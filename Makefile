@@ -24,7 +24,7 @@ SUBMAKE = $(MAKE) --no-print-directory
 	test-threads test-leaks fuzz test-remote test-browser test-devtools test-unprivileged test-install test-examples lint format bench bench-accuracy rock install-rock clean
 
 all: setup
-	@$(SUBMAKE) module
+	+@$(SUBMAKE) module
 
 setup:
 	@$(WITH_PATHS) LUA='$(LUA)' CC='$(CC)' sh rockspec/setup.sh '$(ROCKS)'
@@ -54,7 +54,7 @@ demo: all
 
 # ONLY=text runs the tests whose name contains it.
 test: setup
-	@$(SUBMAKE) run-tests
+	+@$(SUBMAKE) run-tests
 
 run-tests: test-modules
 	@$(WITH_PATHS) $(LUA) spec/run.lua $(ONLY)
@@ -63,20 +63,20 @@ run-tests: test-modules
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-lto
 FAULTS := -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc,--wrap=strdup,--wrap=mmap
 test-sanitized: setup
-	@$(SUBMAKE) BUILD=$(BUILD)/asan CFLAGS='$(SANITIZE)' LDFLAGS='$(FAULTS)' MORE_SOURCES=spec/support/faults.c module
-	@$(SUBMAKE) BUILD=$(BUILD)/asan CFLAGS='$(SANITIZE)' test-modules $(BUILD)/asan/lua5.4
-	@$(SUBMAKE) BUILD=$(BUILD)/asan CFLAGS='$(SANITIZE)' LUA=$(BUILD)/asan/lua5.4 run-tests
+	+@$(SUBMAKE) BUILD=$(BUILD)/asan CFLAGS='$(SANITIZE)' LDFLAGS='$(FAULTS)' MORE_SOURCES=spec/support/faults.c module
+	+@$(SUBMAKE) BUILD=$(BUILD)/asan CFLAGS='$(SANITIZE)' test-modules $(BUILD)/asan/lua5.4
+	+@$(SUBMAKE) BUILD=$(BUILD)/asan CFLAGS='$(SANITIZE)' LUA=$(BUILD)/asan/lua5.4 run-tests
 
 $(BUILD)/lua5.4: spec/support/host.c
 	@$(COMPILE) $< -o $@ -llua5.4
 
 test-leaks: setup
-	@ROUNDS=10000 $(SUBMAKE) run-tests ONLY=opening_and_closing
+	+@ROUNDS=10000 $(SUBMAKE) run-tests ONLY=opening_and_closing
 
 SECONDS ?= 60
 SEED ?= 1
 fuzz: all
-	@$(SUBMAKE) BUILD=$(BUILD)/fuzz CC=clang CFLAGS='$(SANITIZE) -fsanitize=fuzzer-no-link' $(BUILD)/fuzz/parsers
+	+@$(SUBMAKE) BUILD=$(BUILD)/fuzz CC=clang CFLAGS='$(SANITIZE) -fsanitize=fuzzer-no-link' $(BUILD)/fuzz/parsers
 	@sh spec/fuzz/libfuzzer.sh $(BUILD)/fuzz/parsers $(SECONDS) $(SEED)
 	@$(WITH_PATHS) $(LUA) spec/fuzz/mutate.lua $(SECONDS) $(SEED)
 
@@ -86,8 +86,8 @@ $(BUILD)/parsers: spec/fuzz/parsers.c $(OBJECTS)
 # Threads that record, export and uninstall at once, under ThreadSanitizer. Without a random
 # layout, which some kernels make too wide for it.
 test-threads: setup
-	@$(SUBMAKE) BUILD=$(BUILD)/tsan CFLAGS='-O1 -g -fsanitize=thread -fno-lto' test-modules $(BUILD)/tsan/lua5.4
-	@TSAN_OPTIONS=halt_on_error=1 setarch -R $(SUBMAKE) BUILD=$(BUILD)/tsan LUA=$(BUILD)/tsan/lua5.4 \
+	+@$(SUBMAKE) BUILD=$(BUILD)/tsan CFLAGS='-O1 -g -fsanitize=thread -fno-lto' test-modules $(BUILD)/tsan/lua5.4
+	+@TSAN_OPTIONS=halt_on_error=1 setarch -R $(SUBMAKE) BUILD=$(BUILD)/tsan LUA=$(BUILD)/tsan/lua5.4 \
 		run-tests ONLY="trace/threads threads_may_record"
 
 # What comes from npm. conda-forge's stylua cannot parse Lua 5.4.
@@ -110,11 +110,11 @@ test-browser: all $(WEB)/installed
 
 # Stores behind rclone, with minio on PATH as the S3 server.
 test-remote: setup
-	@WITH_SERVERS=1 $(SUBMAKE) run-tests ONLY=remote/
+	+@WITH_SERVERS=1 $(SUBMAKE) run-tests ONLY=remote/
 
 # The counter tests on the PMU of an emulated arm64 machine.
 test-pmu:
-	@sh spec/pmu/emulate.sh '$(BUILD)/pmu'
+	+@sh spec/pmu/emulate.sh '$(BUILD)/pmu'
 
 # For root: the tests again, as a user without privileges.
 test-unprivileged: setup
@@ -141,7 +141,8 @@ PRETTIER := $(NPM)/prettier --log-level warn --print-width 110 $(SCRIPTS) 'lua/*
 # .ci/run installs the tools that are not from npm.
 lint: $(WEB)/installed
 	clang-format --dry-run --Werror $(C_FILES)
-	clang-tidy --quiet $(filter %.c,$(C_FILES)) -- $(C_OPTIONS) -Icsrc/include 2>/dev/null
+	printf '%s\n' $(filter %.c,$(C_FILES)) | \
+		xargs -P $$(nproc) -I @ clang-tidy --quiet @ -- $(C_OPTIONS) -Icsrc/include 2>/dev/null
 	luacheck --quiet $(LUA_FILES) rockspec
 	$(NPM)/stylua --check $(LUA_FILES)
 	$(PRETTIER) --check
@@ -157,12 +158,12 @@ format: $(WEB)/installed
 	$(PRETTIER) --write
 
 bench: setup
-	@$(SUBMAKE) test-modules $(BUILD)/papi.so $(BUILD)/floor.so $(BUILD)/tracy.so
+	+@$(SUBMAKE) test-modules $(BUILD)/papi.so $(BUILD)/floor.so $(BUILD)/tracy.so
 	@$(WITH_PATHS) $(LUA) spec/bench/run.lua $(ONLY)
 
 # SCALE=0.1 runs a tenth of the trials; ONLY=text picks experiments by name.
 bench-accuracy: setup
-	@$(SUBMAKE) test-modules $(BUILD)/google-benchmark
+	+@$(SUBMAKE) test-modules $(BUILD)/google-benchmark
 	@$(WITH_PATHS) PEER='$(abspath $(BUILD))/google-benchmark' $(LUA) spec/bench/accuracy/run.lua $(ONLY)
 
 $(BUILD)/google-benchmark: spec/bench/accuracy/google.cc

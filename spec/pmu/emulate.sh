@@ -26,7 +26,7 @@ download() {
   arm_apt apt-get update >/dev/null
   kernel=$(arm_apt apt-cache depends linux-image-cloud-arm64 | sed -n 's/.*Depends: \(linux-image.*\)/\1/p')
   arm_apt apt-get download "$kernel" liblua5.4-dev busybox-static libc6 libreadline8 libtinfo6 \
-    lua5.4 lua-argparse lua-cjson lua-dkjson lua-unit >/dev/null
+    lua5.4 lua-argparse lua-cjson lua-dkjson lua-socket lua-unit >/dev/null
   for package in *.deb; do
     case $package in
       linux-image*) dpkg-deb --fsys-tarfile "$package" | tar -xC "$work" ./boot ;;

@@ -20,7 +20,11 @@ int main(int argc, char **argv) {
   lua_setglobal(L, "arg");
   int failed = 0;
   for (int i = 2; !failed && i < script; i += 2) failed = luaL_dostring(L, argv[i]);
-  if (!failed && script < argc) failed = luaL_dofile(L, argv[script]);
+  if (!failed && script < argc) {
+    failed = luaL_loadfile(L, argv[script]);
+    for (int i = script + 1; !failed && i < argc; i++) lua_pushstring(L, argv[i]);
+    if (!failed) failed = lua_pcall(L, argc - script - 1, 0, 0);
+  }
   if (failed) (void)fprintf(stderr, "%s: %s\n", argv[0], luaL_tolstring(L, -1, NULL));
   lua_close(L);
   return failed;
