@@ -193,12 +193,15 @@ function T.run_gives_instructions_per_call_and_an_ipc()
   lu.assertStrMatches(support.luaperf("run spec.lua" .. support.QUICK).stdout, ".* IPC\nb .* 1%.00\n.*")
 end
 
+-- A process must last for a whole rotation, or some events never have to give way.
 function T.run_marks_counts_that_took_turns()
   local source =
     "local p = require 'probe'; return { { name = 'b', run = function() p.count_down(10000) end } }"
   local names = copies(9)
-  local entry =
-    support.run_spec(source, "--time 200ms --warmup 1ms -e " .. table.concat(names, ",")).entries.b
+  local entry = support.run_spec(
+    source,
+    "--time 400ms --processes 3 --warmup 1ms -e " .. table.concat(names, ",")
+  ).entries.b
   for _, name in ipairs(names) do
     between(entry.summary[name].value, 19000, 21500, name)
     between(entry.coverage[name], 0.3, 0.95, name)
