@@ -78,16 +78,17 @@ static Shape survey(lua_State *L, Encoder *encoder) {
   lua_Integer largest = 0;
   for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
     shape.size++;
-    shape.nested |= lua_istable(L, -1);
-    if (lua_type(L, -2) == LUA_TSTRING) {
+    shape.nested |= encoder->pretty && lua_istable(L, -1);
+    if (lua_isinteger(L, -2)) {
+      lua_Integer index = lua_tointeger(L, -2);
+      largest = index < 1 ? LUA_MAXINTEGER : index > largest ? index : largest;
+    } else if (lua_type(L, -2) == LUA_TSTRING) {
       Key key;
       key.text = lua_tolstring(L, -2, &key.size);
       buffer_add(encoder->keys, &key, sizeof key);
       strings++;
-    } else if (!lua_isinteger(L, -2) || lua_tointeger(L, -2) < 1) {
+    } else {
       largest = LUA_MAXINTEGER;
-    } else if (lua_tointeger(L, -2) > largest) {
-      largest = lua_tointeger(L, -2);
     }
   }
   if (encoder->keys->failed) luaL_error(L, "not enough memory");
@@ -121,7 +122,7 @@ static void encode_table(lua_State *L, Encoder *encoder, int depth) {
   bool broken = encoder->pretty && shape.nested;
   buffer_add_char(out, shape.object ? '{' : '[');
   for (size_t i = 0; i < shape.size; i++) {
-    if (i > 0) buffer_add_text(out, encoder->pretty && !broken ? ", " : ",");
+    if (i > 0) encoder->pretty && !broken ? buffer_add(out, ", ", 2) : buffer_add(out, ",", 1);
     if (broken) add_line_break(out, depth + 1);
     if (shape.object) {
       Key key;
@@ -133,7 +134,8 @@ static void encode_table(lua_State *L, Encoder *encoder, int depth) {
     } else {
       lua_rawgeti(L, -1, (lua_Integer)i + 1);
     }
-    encode(L, encoder, depth + 1);
+    lua_isinteger(L, -1) ? number_add_integer(out, lua_tointeger(L, -1))
+                         : encode(L, encoder, depth + 1);
     flush(encoder, PIECE_BYTES);
     lua_pop(L, 1);
   }

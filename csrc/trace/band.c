@@ -226,6 +226,21 @@ void band_begin(Band *band, uint64_t track, uint64_t time, Text name, Text sampl
   open_zone(band, time, sample, kept);
 }
 
+void band_add_burst(Band *band, uint64_t track, Burst *burst) {
+  if (!band->frame.depth || !band->frame.sending || track != band->track || band->lost_place ||
+      (frame_track(band) && frame_track(band) != track) || band->sent != band->depth ||
+      band->depth + BURST_DEPTH > WIRE_MAX_DEPTH || band->wire.bytes.size > MAX_FRAME_BYTES)
+    return;
+  burst->except = &band->score->frame_name;
+  wire_add_burst(&band->wire, burst);
+  Zone *zone;
+  for (size_t i = 0; i < burst->depth && (zone = push(band)); i++, band->sent++) {
+    zone->track = track;
+    zone->ended = 0;
+    wire_name(&zone->name, burst->open[i]);
+  }
+}
+
 static void send_sample(Band *band, uint64_t time, Text sample, const TracerOptions *options) {
   TraceEvent frame = {.sample_begin = {(const char *)band->frame.sample, sample.size},
                       .sample_end = sample};

@@ -62,6 +62,9 @@ void band_begin(Band *band, uint64_t track, uint64_t time, Text name, Text sampl
 void band_end(Band *band, uint64_t track, uint64_t time, Text sample, const TracerOptions *options);
 void band_counter(Band *band, uint64_t track, uint64_t time, Text name, Arg value);
 
+/* Inside a frame that is being sent, takes as many kept records of `track` as need no thought. */
+void band_add_burst(Band *band, uint64_t track, Burst *burst);
+
 /* The open frame is not whole, and is dropped. */
 void band_spoil_frame(Band *band);
 

@@ -54,16 +54,29 @@ static void add_sources(Stream *stream, const Lane *lane, const Lane *known) {
   stream->sources[stream->source_count++] = source;
 }
 
-static uint64_t wire_time(const Pass *pass, uint64_t ticks) {
-  return (uint64_t)(int64_t)((double)(int64_t)ticks * pass->wire_ticks);
-}
-
 /* NULL if it has been reused. The caller's own ring cannot change meanwhile, and needs no copy. */
 static const uint64_t *block_of(const Pass *pass, uint64_t number, size_t words) {
   const Ring *ring = &pass->source->lane->ring;
   uint64_t *copy = pass->stream->block;
   if (lane_is_own(pass->source->lane)) return ring->slots[number % ring->slot_count];
   return ring_copy_block(ring, number, copy, words) ? copy : NULL;
+}
+
+/* Returns the first record that it did not send. */
+static size_t send_burst(const Pass *pass, Cursor *cursor, size_t at, size_t words) {
+  Source *source = pass->source;
+  if (record_tag(pass->block[at]) != TAG_BEGIN || pass->keep_step ||
+      cursor->ordinal < source->extent.first_kept)
+    return at;
+  Burst burst;
+  burst.block = pass->block;
+  burst.at = at;
+  burst.words = words;
+  burst.wire_ticks = pass->wire_ticks;
+  burst.begun = burst.depth = 0;
+  band_add_burst(&source->band, cursor->track, &burst);
+  cursor->ordinal += burst.begun;
+  return burst.at;
 }
 
 /* False if the block under the cursor has been reused. */
@@ -81,6 +94,8 @@ TRACE_INLINE bool walk(Pass *pass, Cursor *cursor, Taker take) {
       cursor->track = 0;
     }
     for (; at < words && block[at]; at += record_words(block[at])) {
+      if (cursor == &pass->source->cursor) at = send_burst(pass, cursor, at, words);
+      if (at == words || !block[at]) break;
       if (take(pass, cursor, at)) continue;
       cursor->position = number * BLOCK_WORDS + at;
       return true;
@@ -129,7 +144,7 @@ TRACE_INLINE bool send_record(const Pass *pass, Cursor *cursor, size_t at) {
   if (tag == TAG_GAP) band_end_zones(band, 0, &cursor->track);
   if (tag == TAG_SAMPLE) pass->source->sample = (uint16_t)payload;
   if (tag < TAG_END && tag != TAG_CUT) return true;
-  uint64_t time = wire_time(pass, payload);
+  uint64_t time = wire_time(payload, pass->wire_ticks);
   if (time > pass->until) return false;
   if (pass->keep_step) band_keep_step(band, time, band->score->frames);
   if (tag >= TAG_BEGIN) {
@@ -197,7 +212,7 @@ static void update(Stream *stream, bool last, bool keep_frame) {
       source->fresh = false;
       send_records(&pass, source);
       if (!last) continue;
-      uint64_t end = wire_time(&pass, tracer_end_ticks(source->lane->tracer));
+      uint64_t end = wire_time(tracer_end_ticks(source->lane->tracer), pass.wire_ticks);
       if (!keep_frame) band_spoil_frame(&source->band);
       if (pass.keep_step) band_keep_step(&source->band, end, score->frames);
       band_end_zones(&source->band, end, NULL);

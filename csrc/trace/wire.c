@@ -2,6 +2,8 @@
 
 #include <float.h>
 
+#include "trace/extent.h"
+
 enum { CHECKPOINT, ZONE_START, ZONE_END, INFO, VARIABLE };
 enum { INT32 = 1, UINT32, FLOAT32 };
 
@@ -42,16 +44,24 @@ static uint8_t *put_groups(uint8_t *at, uint64_t value, int count) {
   return at;
 }
 
+TRACE_INLINE uint8_t *put_event(uint8_t *first, int id, uint64_t *now, uint64_t time) {
+  uint8_t *at = first + 1;
+  uint64_t gap = time > *now ? time - *now : 0;
+  *now += gap;
+  if (gap < 128) { /* with no branch on whether it is 0, which cannot be predicted */
+    *at = (uint8_t)(0x80 | gap);
+    at += gap != 0;
+  } else {
+    for (; gap && at - first <= 7; gap >>= 7) *at++ = (uint8_t)(0x80 | gap);
+  }
+  *first = (uint8_t)((at - first - 1) << 5 | id);
+  return at;
+}
+
 /* Returns where the rest of the event goes; NULL when out of memory. */
 static uint8_t *begin_event(Wire *wire, int id, uint64_t time) {
   if (!buffer_reserve(&wire->bytes, LONGEST_EVENT)) return NULL;
-  uint8_t *first = (uint8_t *)wire->bytes.bytes + wire->bytes.size;
-  uint8_t *at = first + 1;
-  uint64_t gap = time > wire->now ? time - wire->now : 0;
-  wire->now += gap;
-  for (; gap && at - first <= 7; gap >>= 7) *at++ = (uint8_t)(0x80 | gap);
-  *first = (uint8_t)((at - first - 1) << 5 | id);
-  return at;
+  return put_event((uint8_t *)wire->bytes.bytes + wire->bytes.size, id, &wire->now, time);
 }
 
 static void finish_event(Wire *wire, uint8_t *at, const WireName *name) {
@@ -73,6 +83,45 @@ void wire_start_zone(Wire *wire, uint64_t time, const WireName *name) {
 void wire_end_zone(Wire *wire, uint64_t time) {
   uint8_t *at = begin_event(wire, ZONE_END, time);
   if (at) finish_event(wire, at, NULL);
+}
+
+__attribute__((noinline, flatten)) void wire_add_burst(Wire *wire, Burst *burst) {
+  const uint64_t *block = burst->block;
+  const size_t words = burst->words;
+  const double wire_ticks = burst->wire_ticks;
+  size_t at = burst->at;
+  size_t depth = 0;
+  if (!buffer_reserve(&wire->bytes, (words - at) * 16 + LONGEST_EVENT)) return;
+  uint8_t *out = (uint8_t *)wire->bytes.bytes + wire->bytes.size;
+  uint64_t now = wire->now;
+  while (at < words) {
+    uint64_t word = block[at];
+    uint64_t time = wire_time(word >> TAG_BITS, wire_ticks);
+    if (record_tag(word) == TAG_END && depth > 0) {
+      out = put_event(out, ZONE_END, &now, time);
+      depth--;
+      at++;
+      continue;
+    }
+    if (record_tag(word) != TAG_BEGIN || depth == BURST_DEPTH) break;
+    Text text = block_text(block, block[at + 1]);
+    if (text.size > 22) break;
+    uint64_t then = now;
+    uint8_t *info = put_event(out, ZONE_START, &then, time);
+    WireName *name = (WireName *)(info + 1);
+    wire_name(name, text);
+    if (wire_same_name(name, burst->except)) break;
+    *info = INFO;
+    out = info + 2 + name->size;
+    now = wire->last_start = then;
+    burst->open[depth++] = text;
+    burst->begun++;
+    at += 2;
+  }
+  wire->bytes.size = (size_t)((char *)out - wire->bytes.bytes);
+  wire->now = now;
+  burst->at = at;
+  burst->depth = depth;
 }
 
 void wire_variable(Wire *wire, uint64_t time, const WireName *name, Arg value) {

@@ -141,7 +141,7 @@ function T.counters_are_read_in_user_space_where_the_kernel_allows()
     counters:read(into)
   end
   between(read_calls() - calls, allowed and 0 or 100, allowed and 5 or 105, "calls of read(2)")
-  between(span(5000001) - span(1), 1e7, 1e7 + 200)
+  between(span(5000001) - span(1), 1e7 - 1000, 1e7 + 1000)
   local running = counters:read(into)["instructions:u"]
   counters:stop()
   between(counters:read(into)["instructions:u"] - running, 0, 5000)

@@ -14,7 +14,6 @@ M.MAX_BYTES = 1 << 30
 ---@param source string
 ---@return luaperf.Trace
 function M.bytes(bytes, source)
-  system.expect_large_heap()
   if stream.recognises(bytes) or source:find("%.despiker$") then
     return stream.parse(bytes)
   end
@@ -25,6 +24,7 @@ end
 ---@param path string
 ---@return luaperf.Trace
 function M.file(path)
+  system.expect_large_heap()
   return M.bytes(check.must(system.read(path, M.MAX_BYTES)), path)
 end
 

@@ -68,7 +68,7 @@ function Packer:pack(trace, threads, frames, slow)
       if size == 6 * BATCH_ZONES then
         packed[#packed + 1] = { json = core.json(batch), frames = 0 }
         batch, names, tracks = new_batch(self)
-        flat, size = batch.zones, 0
+        batch.zones, size = flat, 0
       end
       flat[size + 1], flat[size + 2], flat[size + 3] =
         tracks[zone.track], names[zone.name], zone.start_ns - origin_ns
@@ -80,6 +80,7 @@ function Packer:pack(trace, threads, frames, slow)
       size = size + 6
     end
   end
+  table.move({}, 1, #flat - size, size + 1, flat)
   for _, track in ipairs(trace.tracks) do
     for _, instant in ipairs(track.instants) do
       append(batch.instants, tracks[track], names[instant.name], instant.time_ns - origin_ns)

@@ -27,6 +27,7 @@ end
 ---@return string[] warnings
 function M.html(path, options)
   local shown = recording.new(name_of(path), options)
+  system.expect_large_heap()
   shown:show(
     load.bytes(check.must(system.read(path or "/dev/stdin", load.MAX_BYTES)), path or "standard input")
   )
