@@ -1,6 +1,7 @@
 /* This process: its clock, CPU, terminal and signals. */
 #include "os/self.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <sched.h>
 #include <signal.h>
@@ -81,6 +82,16 @@ static int terminal_columns(lua_State *L) {
   return push_integer(L, size.ws_col > 0 ? size.ws_col : 80);
 }
 
+/* Through the readline that the loaded module at a path is linked with. */
+static int restore_terminal(lua_State *L) {
+  void *module = dlopen(luaL_checkstring(L, 1), RTLD_LAZY | RTLD_NOLOAD);
+  if (!module) return 0;
+  void (*restore)(void) = (void (*)(void))dlsym(module, "rl_deprep_terminal");
+  if (restore) restore();
+  dlclose(module);
+  return 0;
+}
+
 /* The state that a signal interrupts. Only luaperf's own processes set it, and they have one. */
 static lua_State *interruptible;
 
@@ -128,6 +139,7 @@ void bind_self(lua_State *L) {
       {"pin", pin},
       {"cpu_elsewhere", cpu_elsewhere},
       {"terminal_columns", terminal_columns},
+      {"restore_terminal", restore_terminal},
       {"catch_signal", catch_signal},
       {"caught_signal", caught_signal},
       {"end_group_with_parent", end_group_with_parent},

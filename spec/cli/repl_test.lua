@@ -5,8 +5,9 @@ local support = require "spec.support"
 
 local T = {}
 
--- lua-readline does not free the lines that it is handed.
-local NO_LEAK_CHECK = "ASAN_OPTIONS=detect_leaks=0"
+-- lua-readline does not free the lines that it is handed. Freed memory is spoilt, so that its use shows.
+local MEMORY_CHECKS =
+  "ASAN_OPTIONS=detect_leaks=0 GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.perturb=1"
 
 -- `type(keys, expected)` sends keys, and waits for a pattern in what follows.
 local function terminal(line)
@@ -17,16 +18,21 @@ local function terminal(line)
   end)
   local job = support.start(
     "HOME=$PWD TERM=xterm SHELL=/bin/sh "
-      .. NO_LEAK_CHECK
+      .. MEMORY_CHECKS
       .. " exec script -qfec "
       .. support.quote("exec " .. line)
       .. " /dev/null <keys"
   )
   function job.type(keys, expected)
     keyboard:write(keys)
-    seen = support.eventually(expected .. " on the screen", function()
+    local shown, last = pcall(support.eventually, expected, function()
       return select(2, job.stdout():find(expected, seen + 1))
     end)
+    lu.assertTrue(
+      shown,
+      ("waited for %q, but the screen has %q"):format(expected, job.stdout():sub(seen + 1))
+    )
+    seen = last
   end
   job.type("", "> ")
   return job
@@ -66,6 +72,14 @@ function T.ctrl_c_stops_the_expression_and_not_the_repl()
   repl.type("6 * 7\r", "42.-> ")
   repl.type(":quit\r", "")
   lu.assertEquals(repl.finish().status, 0)
+end
+
+function T.ctrl_c_ends_a_search_and_gives_the_terminal_back()
+  needs_readline()
+  local repl = terminal(support.command .. " repl")
+  repl.type("\18", "search")
+  repl.type("\3", "%^C.-> ")
+  repl.type("os.execute('stty -a')\r", " icanon .- echo ")
 end
 
 function T.tab_completes_and_history_is_kept()

@@ -48,6 +48,10 @@ function core.catch_signal(signal, raise) end
 ---@return integer? signal
 function core.caught_signal(forget) end
 
+--- Has readline give the terminal its modes back.
+---@param path string Of a loaded C module that is linked with readline.
+function core.restore_terminal(path) end
+
 --- For the leader of a process group: the group is killed when the parent dies.
 function core.end_group_with_parent() end
 

@@ -22,6 +22,16 @@ local function plain(interactive)
   return input
 end
 
+--- In mid-line, handler_remove would restore the terminal through a stream that it has just freed.
+---@param readline table
+local function drop_line(readline)
+  if readline.sigcleanup then
+    readline.sigcleanup()
+  end
+  core.restore_terminal(package.searchpath("C-readline", package.cpath) or "")
+  readline.handler_remove()
+end
+
 --- It takes a character at a time, so that Ctrl-C can drop the line.
 ---@param readline table
 ---@param complete fun(line: string, word: string): string[]
@@ -47,7 +57,7 @@ local function editing(readline, complete)
     end)
     while not done do
       if core.caught_signal(true) then
-        readline.handler_remove()
+        drop_line(readline)
         return false
       elseif core.wait_readable(0, core.now() + 100000000) then
         readline.read_char()
