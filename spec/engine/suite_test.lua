@@ -30,6 +30,21 @@ function T.a_command_is_measured_with_its_children()
   lu.assertTrue(busy["peak-memory"].value >= 8000 * 4096)
 end
 
+-- On one CPU, a parent and its child follow each other, and so trade their copies of the counters.
+function T.every_run_of_a_command_is_counted()
+  local entry = support.run_spec(
+    [[local core = require "luaperf.core"
+    return { { name = "true", command = { "true" },
+      setup = function() core.pin(core.current_cpu()) end,
+      prepare = function() os.execute("true") end } }]],
+    " --processes 2 --samples 20 --warmup 0 "
+  ).entries["true"]
+  lu.assertEquals(#entry.results, 40)
+  for _, row in ipairs(entry.results) do
+    support.assert_between(row["page-faults"], 10, 500)
+  end
+end
+
 function T.a_commands_peak_memory_is_its_own_or_says_that_it_is_not()
   lu.skipIf(require("probe").sanitized, "a sanitizer's memory hides that of the command")
   local entries = support.run_spec(

@@ -94,18 +94,35 @@ local function add_results(own, path, counts)
   end
 end
 
+--- Counters serve for one run. The kernel may hand a child the parent's own copy of them, whose
+--- start-on-exec is then used up: every later child would count 0.
+---@param old luaperf.Counters Closed last, because the kernel is slow to let go of an event altogether.
+---@param events luaperf.Event[] Those that could be opened before.
+---@return luaperf.Counters
+local function renew(old, events)
+  local _ <close> = old
+  local counters, layout = open.some(events, scopes.COMMANDS)
+  local name, reason = next(layout.missing)
+  if name then
+    counters:close()
+    check.fail("%s can no longer be counted: %s", name, reason)
+  end
+  return counters
+end
+
 ---@param subject luaperf.Subject|table
 ---@param body luaperf.Body
 function M.adapt(subject, body)
-  local watch, teardown, from_usage, counters, argv, result_file =
-    subject.watch, subject.teardown, {}, nil, nil, nil
+  local watch, teardown, from_usage, countable = subject.watch, subject.teardown, {}, {}
+  local counters, argv, result_file
 
   function subject.watch(self, events)
     local _ <close> = counters
     local layout
     counters, layout = open.some(events, scopes.COMMANDS)
-    from_usage = { ["task-clock"] = true }
+    from_usage, countable = { ["task-clock"] = true }, {}
     for _, event in ipairs(events) do
+      countable[#countable + 1] = not layout.missing[event.name] and event or nil
       from_usage[event.name] = FROM_USAGE[event.name] and layout.missing[event.name] and true or nil
       layout.missing[event.name] = not from_usage[event.name] and layout.missing[event.name] or nil
     end
@@ -136,13 +153,13 @@ function M.adapt(subject, body)
       if result_file then
         os.remove(result_file)
       end
-      core.counters_lap(counters)
+      counters = renew(counters, countable)
       local run, how, code = core.run_command(program or check.fail("%s is not on PATH", argv[1]), argv)
       run = check.must(run, "cannot run " .. how)
       if how ~= "exit" or code ~= 0 then
         fail(argv, system.ending(how, code), run.output)
       end
-      local reading = check.must(core.counters_lap(counters))
+      local reading = check.must(counters:read())
       local counted = check.merge(reading, { [PEAK] = run.peak_bytes })
       for name in pairs(reading) do
         coverage[name] = math.min(coverage[name] or 1, reading:coverage(name))
