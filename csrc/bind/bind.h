@@ -80,6 +80,9 @@ int bind_buffer_result(lua_State *L, const Buffer *buffer);
 /* Pushes "exit" or "signal" and the number, and returns 2. */
 int bind_push_ending(lua_State *L, const Process *process);
 
+/* Pushes a closed channel. The descriptor that is stored in the result opens it. */
+int *bind_push_channel(lua_State *L);
+
 /* The descriptor of the open channel at `index`. */
 int bind_channel_fd(lua_State *L, int index);
 

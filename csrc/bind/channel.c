@@ -205,6 +205,10 @@ static Channel *push_channel(lua_State *L) {
   return channel;
 }
 
+int *bind_push_channel(lua_State *L) {
+  return &push_channel(L)->fd;
+}
+
 static int channel_pair(lua_State *L) {
   Channel *ours = push_channel(L);
   Channel *theirs = push_channel(L);

@@ -6,6 +6,7 @@
 #include "os/command.h"
 #include "os/guest.h"
 #include "os/self.h"
+#include "os/twin.h"
 
 #define PROCESS_TYPE "luaperf.Process"
 
@@ -33,6 +34,20 @@ static int spawn(lua_State *L) {
   Process *process = bind_new(L, PROCESS_TYPE, sizeof *process, 0);
   int error = process_spawn(process, &options);
   return error ? bind_result(L, error, options.argv[0]) : 1;
+}
+
+static int split(lua_State *L) {
+  const char *directory = lua_isnoneornil(L, 2) ? NULL : bind_check_text(L, 2);
+  lua_pushboolean(L, twin_split(bind_channel_fd(L, 1), directory));
+  return 1;
+}
+
+static int adopt(lua_State *L) {
+  int channel = bind_channel_fd(L, 1);
+  int64_t deadline_ns = luaL_checkinteger(L, 2);
+  int *twin_channel = bind_push_channel(L);
+  Process *twin = bind_new(L, PROCESS_TYPE, sizeof *twin, 0);
+  return twin_adopt(channel, deadline_ns, twin, twin_channel) == 0 ? 2 : 0;
 }
 
 static int launch(lua_State *L) {
@@ -93,9 +108,12 @@ void bind_process(lua_State *L) {
   static const luaL_Reg methods[] = {
       {"wait", wait_for}, {"signal", send_signal}, {"pid", get_pid}, {NULL, NULL}};
   bind_class(L, PROCESS_TYPE, methods, end);
-  luaL_setfuncs(
-      L,
-      (luaL_Reg[]){
-          {"spawn", spawn}, {"launch", launch}, {"run_command", run_command}, {NULL, NULL}},
-      0);
+  luaL_setfuncs(L,
+                (luaL_Reg[]){{"spawn", spawn},
+                             {"split", split},
+                             {"adopt", adopt},
+                             {"launch", launch},
+                             {"run_command", run_command},
+                             {NULL, NULL}},
+                0);
 }

@@ -133,6 +133,23 @@ function T.workers_die_with_a_killed_coordinator()
   assert_all_gone()
 end
 
+function T.rivals_die_with_a_killed_coordinator()
+  support.write("spec.lua", PRELUDE .. [[return { { name = "rivals", targets = {
+    a = os.clock, b = os.clock, stuck = function() mark("stuck")(); while true do end end } } }]])
+  for _ = 1, 3 do
+    os.remove(support.path("stuck"))
+    local job = support.start("exec " .. support.command .. " run spec.lua" .. support.QUICK)
+    local stuck = support.eventually("the worker", function()
+      return tonumber(support.read("stuck"))
+    end)
+    job.process:signal(9)
+    job.finish()
+    support.eventually("its end", function()
+      return not support.alive(stuck)
+    end)
+  end
+end
+
 function T.a_missing_interpreter_is_named()
   support.write("spec.lua", "return { { name = 'a', run = os.clock } }")
   local result = support.shell("LUAPERF_LUA=absent-lua " .. support.command .. " run spec.lua")

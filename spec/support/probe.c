@@ -7,9 +7,11 @@
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -26,6 +28,23 @@ static int spin(lua_State *L) {
   while (read_clock(CLOCK_MONOTONIC) < end) {
   }
   return 0;
+}
+
+/* Whether the C library knows which thread this is. */
+static int knows_own_thread(lua_State *L) {
+  clockid_t clock;
+  int64_t before = read_clock(CLOCK_THREAD_CPUTIME_ID);
+  struct timespec time;
+  bool known =
+      pthread_getcpuclockid(pthread_self(), &clock) == 0 && clock_gettime(clock, &time) == 0;
+  lua_pushboolean(L, known && read_clock(clock) >= before);
+  return 1;
+}
+
+static int has_tid_address(lua_State *L) {
+  void *address;
+  lua_pushboolean(L, prctl(PR_GET_TID_ADDRESS, &address) == 0);
+  return 1;
 }
 
 static int nap(lua_State *L) {
@@ -211,6 +230,8 @@ int luaopen_probe(lua_State *L) {
   static const luaL_Reg functions[] = {
       {"spin", spin},
       {"nap", nap},
+      {"has_tid_address", has_tid_address},
+      {"knows_own_thread", knows_own_thread},
       {"work", work},
       {"touch", touch},
       {"touch_in_thread", touch_in_thread},

@@ -22,7 +22,8 @@ local M = {}
 ---@field now fun(): integer
 ---@field random luaperf.Random
 ---@field cpu fun(): integer The CPU for the next processes.
----@field start fun(contender: luaperf.Contender, timeout_ns: integer): luaperf.Worker
+---@field start fun(contender: luaperf.Contender, timeout_ns: integer, model: luaperf.Worker?): luaperf.Worker
+---@field load (fun(worker: luaperf.Worker))? Has it load its spec, after which it is no model.
 ---@field follow (fun(cpu: integer): any)? Keeps the coordinator on a CPU until the result is closed.
 ---@field single boolean? There is only one process, and it is not ours to adjust.
 
@@ -45,9 +46,10 @@ function M.processes()
     cpu = core.current_cpu,
     follow = system.own_process and core.pin,
   }
-  function host.start(contender, timeout_ns)
+  function host.start(contender, timeout_ns, model)
     local case = contender.case
-    local started = worker.start({
+    return worker.start({
+      model = model,
       timeout_ns = timeout_ns,
       contender = contender,
       directory = contender.directory,
@@ -55,13 +57,16 @@ function M.processes()
         return ("%s:%d"):format(case.file, line_of(contender, order == "batch" and "run" or STEPS[order]))
       end,
     })
+  end
+  function host.load(started)
+    local contender = assert(started.contender)
+    local case = contender.case
     started:post(
       "load",
       case,
       contender.target,
       contender.modules or { system.directory_of(case.path), table.unpack(spec.PROJECT_DIRECTORIES) }
     )
-    return started
   end
   return host
 end

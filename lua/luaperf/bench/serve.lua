@@ -34,6 +34,13 @@ local function load_spec(file, path, directories)
   return spec.load(path, file)
 end
 
+--- Specs may name their files with math.random, so the two must not draw the same numbers.
+---@param directory string?
+function orders.split(directory)
+  core.split(channel, directory)
+  math.randomseed(core.now(), core.pid())
+end
+
 --- Lists a spec's cases, and the modules that it loads.
 ---@param file string
 ---@param path string

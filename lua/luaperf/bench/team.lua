@@ -43,13 +43,17 @@ function M.new(host, settings)
   return setmetatable({ host = host, settings = settings, workers = {}, order = {}, user_ns = 0 }, Team)
 end
 
---- The workers load at once, but set up one after another: setups may share files.
+--- All are twins of the first, so that a lucky or unlucky address layout is theirs alike.
+--- They load at once, but set up one after another: setups may share files.
 ---@param contenders luaperf.Contender[]
 function Team:start(contenders)
   self.order = random.order(#contenders, self.host.random)
   local ballast = math.floor(self.host.random() * (MAX_BALLAST + 1))
   for _, i in ipairs(self.order) do
-    self.workers[i] = self.host.start(contenders[i], self.settings.timeout_ns)
+    self.workers[i] = self.host.start(contenders[i], self.settings.timeout_ns, self.workers[self.order[1]])
+  end
+  for _, i in ipairs(self.host.load and self.order or {}) do
+    self.host.load(self.workers[i])
   end
   for _, i in ipairs(self.order) do
     self.user_ns = self.user_ns + self.workers[i]:call("setup")

@@ -10,6 +10,9 @@ local M = {}
 local GRACE_NS = 1000000000
 local POLL_NS = 100000000
 
+--- How long an interpreter gets to start and split. Ctrl-C waits for that, or the twin would be lost.
+local SPLIT_NS = 10000000000
+
 --- Raised when the measured code, or its process, fails.
 ---@class luaperf.Failure
 ---@field message string
@@ -59,12 +62,12 @@ Worker.__index = Worker
 ---@field locate fun(order: string): string
 ---@field contender luaperf.Contender?
 ---@field directory string?
+---@field model luaperf.Worker? One that has loaded nothing yet. Where the system allows, the new one is its twin.
 
---- The worker reads an empty input, and what it prints goes to standard error. It has its own
---- process group, so Ctrl-C reaches only the coordinator, and its children end with it.
 ---@param options luaperf.WorkerOptions
----@return luaperf.Worker
-function M.start(options)
+---@return luaperf.Channel
+---@return luaperf.Process
+local function spawn(options)
   local ours, theirs = core.channel_pair()
   local process, message = nil, theirs --[[@as string?]]
   if ours then
@@ -74,16 +77,34 @@ function M.start(options)
     )
     theirs:close()
   end
-  if not process then
+  if not (ours and process) then
     local _ <close> = ours
     M.fail(
       ("cannot start a worker: %s; LUAPERF_LUA may name a Lua 5.4 interpreter"):format(message),
       options.contender
     )
   end
-  local worker = setmetatable({ channel = ours, process = process }, Worker)
+  ---@cast ours -nil
+  ---@cast process -nil
+  ours:send(preload.compiled())
+  return ours, process
+end
+
+--- The worker reads an empty input, and what it prints goes to standard error. It has its own
+--- process group, so Ctrl-C reaches only the coordinator, and its children end with it.
+---@param options luaperf.WorkerOptions
+---@return luaperf.Worker
+function M.start(options)
+  local worker, model = setmetatable({}, Worker), options.model
   worker.timeout_ns, worker.locate, worker.contender = options.timeout_ns, options.locate, options.contender
-  worker.channel:send(preload.compiled())
+  if model then
+    model:post("split", options.directory)
+    worker.channel, worker.process = core.adopt(model.channel, core.now() + SPLIT_NS)
+    worker.pending = worker.process and "split"
+  end
+  if not worker.process then
+    worker.channel, worker.process = spawn(options)
+  end
   return worker
 end
 

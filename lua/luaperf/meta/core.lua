@@ -219,6 +219,18 @@ function Process:close() end
 ---@return luaperf.Process?, string?, integer?
 function core.spawn(argv, options) end
 
+--- See os/twin.h.
+---@param channel luaperf.Channel
+---@param directory string?
+---@return boolean is_twin
+function core.split(channel, directory) end
+
+--- The twin that the channel's peer split off; nothing if it could not.
+---@param channel luaperf.Channel
+---@param deadline_ns integer
+---@return luaperf.Channel?, luaperf.Process?
+function core.adopt(channel, deadline_ns) end
+
 --- See os/command.h. Also has "task-clock", "page-faults" and "context-switches", from its rusage.
 ---@class luaperf.CommandRun
 ---@field wall_ns integer
