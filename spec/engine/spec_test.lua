@@ -214,4 +214,27 @@ function T.perf_bench_measures_in_this_process_with_one_setup()
   lu.assertStrContains(tostring(perf.bench(os.clock, QUICK)), "too few processes")
 end
 
+-- A minor collection is due at 1.2 times the heap; a collector that has left its mode waits for twice.
+function T.a_growing_setup_does_not_put_the_first_collection_off()
+  local result = support.run_spec(
+    [[local first, peak
+    return { { name = "heap", params = { tables = { 500, 1000, 2000, 4000, 8000, 16000 } },
+      setup = function(params)
+        collectgarbage("generational")
+        local kept = {}
+        for i = 1, params.tables do kept[i] = {} end
+        return kept
+      end,
+      run = function()
+        if not first then
+          first, peak = collectgarbage("count"), 0
+          for _ = 1, 50000 do local _ = {}; peak = math.max(peak, collectgarbage("count")) end
+        end
+      end,
+      check = function() return peak < 1.5 * first, peak / first end } }]],
+    " --processes 2 --samples 1 --warmup 0 --time 1ms -e page-faults"
+  )
+  lu.assertEquals(result.status, 0, result.stderr)
+end
+
 return T

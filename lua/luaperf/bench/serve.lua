@@ -88,6 +88,8 @@ function orders.ballast(strings)
     collectgarbage()
     -- Before Lua 5.4.5, a full generational collection leaves the next one due at a stale time.
     collectgarbage("step")
+    -- And after a heap has grown, collections are put off until one finds no more growth.
+    collectgarbage("step")
   end
 end
 
