@@ -12,7 +12,8 @@ local PRELUDE = [[
     support.eventually("the children to be reaped", function()
       return not support.children()[1] and #core.list_directory("/proc/self/task") == 1
     end)
-    return support.open_descriptors(), tonumber(io.lines("/proc/self/statm", "a")():match(" (%d+)")) * 4, require("probe").heap_bytes()
+    local heap_bytes = require("probe").heap_bytes()
+    return support.open_descriptors(), tonumber(io.lines("/proc/self/statm", "a")():match(" (%d+)")) * 4, heap_bytes
   end
 ]]
 

@@ -208,7 +208,9 @@ static int bare_read(lua_State *L) {
 }
 
 /* What malloc has handed out. */
+/* Those in use. The free ones go back to the system, so that they are not resident either. */
 static int heap_bytes(lua_State *L) {
+  malloc_trim(0);
   struct mallinfo2 heap = mallinfo2();
   lua_pushinteger(L, (lua_Integer)heap.uordblks + (lua_Integer)heap.hblkhd);
   return 1;
