@@ -7,14 +7,17 @@
 
 static int set = PAPI_NULL;
 
-/* PAPI gives up when libpfm4 does not know the CPU, though software events need none. So while it
- * starts, the kernel's generic events pass for the CPU's own. Nothing that is timed comes here. */
+/* PAPI gives up on a CPU that libpfm4 does not know or that has no PMU, though software events need
+ * none. So while it starts, the kernel's generic events stand in for the CPU's own. Nothing that is
+ * timed comes here. */
 int pfm_get_pmu_info(pfm_pmu_t pmu, pfm_pmu_info_t *info) {
   int (*real)(pfm_pmu_t, pfm_pmu_info_t *) = dlsym(RTLD_NEXT, "pfm_get_pmu_info");
   int status = real(pmu, info);
   if (status == PFM_SUCCESS && pmu == PFM_PMU_PERF_EVENT) {
     info->type = PFM_PMU_TYPE_CORE;
     info->num_cntrs = 8;
+  } else if (status == PFM_SUCCESS && info->type == PFM_PMU_TYPE_CORE) {
+    info->is_present = 0;
   }
   return status;
 }

@@ -207,8 +207,7 @@ static int bare_read(lua_State *L) {
   return 1;
 }
 
-/* What malloc has handed out. */
-/* Those in use. The free ones go back to the system, so that they are not resident either. */
+/* What malloc has handed out. What is free goes back to the system, so as not to be resident. */
 static int heap_bytes(lua_State *L) {
   malloc_trim(0);
   struct mallinfo2 heap = mallinfo2();
