@@ -104,13 +104,13 @@ local function merge_figure()
     )
 end
 
-local function page_figure()
-  local scratch <close>, names = system.scratch(), {}
-  local store <close> = require("luaperf.results.store").open(scratch.path .. "/store")
-  -- Syncing 150,000 files would take far longer than all else here.
+-- Fills a store, and returns what makes its page.
+local function page_maker(directory, commits)
+  local store <close>, names = require("luaperf.results.store").open(directory), {}
+  -- Syncing 150,000 files one by one would take far longer than all else here.
   function store.shelf.put(files)
     for _, file in ipairs(files) do
-      local path = scratch.path .. "/store/" .. file[1]
+      local path = directory .. "/" .. file[1]
       assert(system.make_directories(system.directory_of(path)))
       assert(io.open(path, "w")):write(file[2]):close()
     end
@@ -118,18 +118,24 @@ local function page_figure()
   for i = 1, 50 do
     names[i] = "case " .. i
   end
-  local function seconds(from, to)
-    for number = from, to do
-      store:add(history.run(number, names, function(name)
-        return #name == 6 and number > 60 and 1100 or 1000
-      end))
-    end
-    local started_ns = core.now()
-    lua("lua/bin/luaperf", "report", "--store", scratch.path .. "/store", "-o", scratch.path .. "/page.html")()
-    return (core.now() - started_ns) / 1e9
+  for number = 1, commits do
+    store:add(history.run(number, names, function(name)
+      return #name == 6 and number > 60 and 1100 or 1000
+    end))
   end
-  local tenth, whole = seconds(1, 100), seconds(101, 1000)
-  return whole < 10, ("%.1f s; %.1f× a tenth of the commits"):format(whole, whole / tenth)
+  assert(system.capture({ "sync", "--file-system", directory }))
+  return lua("lua/bin/luaperf", "report", "--store", directory, "-o", directory .. ".html")
+end
+
+local function page_figure()
+  local scratch <close> = system.scratch()
+  local growth, whole_ns = harness.interleave(
+    page_maker(scratch.path .. "/whole", 1000),
+    page_maker(scratch.path .. "/tenth", 100),
+    5
+  )
+  return whole_ns < 10e9 and growth < 13,
+    ("%.1f s; %.1f× a tenth of the commits"):format(whole_ns / 1e9, growth)
 end
 
 local function shift_figure()
@@ -161,7 +167,11 @@ return {
     target = "at most 3×; linear",
     measure = merge_figure,
   },
-  { name = "lab: a page of 1,000 commits by 50 benchmarks", target = "under 10 s", measure = page_figure },
+  {
+    name = "lab: a page of 1,000 commits by 50 benchmarks",
+    target = "under 10 s; linear",
+    measure = page_figure,
+  },
   {
     name = "lab: a 10% step in 3% of noise",
     target = "placed within one commit; flat series unmarked",
