@@ -38,8 +38,8 @@ static int spawn(lua_State *L) {
 
 static int split(lua_State *L) {
   const char *directory = lua_isnoneornil(L, 2) ? NULL : bind_check_text(L, 2);
-  lua_pushboolean(L, twin_split(bind_channel_fd(L, 1), directory));
-  return 1;
+  twin_split(bind_channel_fd(L, 1), directory);
+  return 0;
 }
 
 static int adopt(lua_State *L) {

@@ -86,7 +86,7 @@ static void unshare_heap(void) {
   }
 }
 
-bool twin_split(int channel, const char *directory) {
+void twin_split(int channel, const char *directory) {
   int ends[] = {-1, -1};
   int place = open(directory ? directory : ".", O_PATH | O_DIRECTORY | O_CLOEXEC);
   bool ready = place >= 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0;
@@ -103,7 +103,6 @@ bool twin_split(int channel, const char *directory) {
   io_close(&ends[0]);
   io_close(&ends[1]);
   if (pid >= 0) unshare_heap();
-  return pid == 0;
 }
 
 int twin_adopt(int channel, int64_t deadline_ns, Process *twin, int *twin_channel) {

@@ -5,10 +5,10 @@
 
 #include "os/process.h"
 
-/* In the worker, which must have one thread. Returns twice; true in the twin, whose `channel` is
- * then a new one and whose directory, unless NULL, is `directory`. Where the system does not allow
+/* In the worker, which must have one thread. Returns in both. The twin's `channel` is
+ * then a new one, and its directory, unless NULL, is `directory`. Where the system does not allow
  * it, there is no twin, and twin_adopt says so. */
-bool twin_split(int channel, const char *directory);
+void twin_split(int channel, const char *directory);
 
 /* In the parent, when the next thing to come on `channel` is from twin_split. */
 int twin_adopt(int channel, int64_t deadline_ns, Process *twin, int *twin_channel);

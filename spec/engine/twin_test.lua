@@ -19,8 +19,7 @@ local function start(model, directory)
 end
 
 local function proc(one, file)
-  local opened <close> = assert(io.open(("/proc/%d/%s"):format(one.process:pid(), file)))
-  return opened:read("a")
+  return assert(system.read(("/proc/%d/%s"):format(one.process:pid(), file)))
 end
 
 local function stack_of(one)

@@ -1,6 +1,7 @@
 --- Makes a subject run a command, in place of a function.
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
+local counting = require "luaperf.counters"
 local open = require "luaperf.counters.open"
 local scopes = require "luaperf.counters.scope"
 local summary = require "luaperf.results.summary"
@@ -101,13 +102,7 @@ end
 ---@return luaperf.Counters
 local function renew(old, events)
   local _ <close> = old
-  local counters, layout = open.some(events, scopes.COMMANDS)
-  local name, reason = next(layout.missing)
-  if name then
-    counters:close()
-    check.fail("%s can no longer be counted: %s", name, reason)
-  end
-  return counters
+  return (check.must(counting.vet(true, open.some(events, scopes.COMMANDS))))
 end
 
 ---@param subject luaperf.Subject|table

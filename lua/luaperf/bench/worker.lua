@@ -77,7 +77,7 @@ local function spawn(options)
     )
     theirs:close()
   end
-  if not (ours and process) then
+  if not process then
     local _ <close> = ours
     M.fail(
       ("cannot start a worker: %s; LUAPERF_LUA may name a Lua 5.4 interpreter"):format(message),

@@ -222,7 +222,6 @@ function core.spawn(argv, options) end
 --- See os/twin.h.
 ---@param channel luaperf.Channel
 ---@param directory string?
----@return boolean is_twin
 function core.split(channel, directory) end
 
 --- The twin that the channel's peer split off; nothing if it could not.
