@@ -5,7 +5,7 @@ BUILD ?= build
 CFLAGS ?= -O2 -g
 LUA_INCDIR ?= $(shell sh rockspec/setup.sh --include-dir)
 
-SOURCES := $(wildcard csrc/*/*.c)
+SOURCES := $(wildcard csrc/*/*.c csrc/*/*/*.c)
 OBJECTS := $(SOURCES:csrc/%.c=$(BUILD)/obj/%.o)
 MODULE := $(BUILD)/luaperf/core.so
 C_OPTIONS = -std=c11 -D_GNU_SOURCE -Wall -Wextra $(WERROR) -Icsrc -isystem $(LUA_INCDIR)
@@ -106,7 +106,7 @@ test-devtools: all $(WEB)/installed
 
 # The pages in Chromium, which must be on PATH.
 test-browser: all $(WEB)/installed
-	@$(WITH_PATHS) node --test --test-concurrency=1 spec/browser/*.test.mjs
+	@$(WITH_PATHS) node --test --test-concurrency=1 spec/web/*.test.mjs
 
 # Stores behind rclone, with minio on PATH as the S3 server.
 test-remote: setup
@@ -131,9 +131,9 @@ test-examples: all
 	@cd $(BUILD) && $(WITH_PATHS) ./example-host
 	@$(WITH_PATHS) $(LUA) lua/bin/luaperf frames $(BUILD)/host.json
 
-C_FILES := $(wildcard csrc/*/*.[ch] spec/*/*.c spec/*/*.cc spec/*/*/*.cc examples/*/*.c)
+C_FILES := $(shell find csrc spec examples -name "*.[ch]" -o -name "*.cc")
 LUA_FILES := lua lua/bin/luaperf spec examples
-PAGE_SCRIPTS := $(wildcard lua/luaperf/report/page/*.js)
+PAGE_SCRIPTS := $(wildcard lua/luaperf/web/page/*.js)
 SCRIPTS := $(PAGE_SCRIPTS) $(wildcard spec/*/*.mjs)
 NPM := $(WEB)/node_modules/.bin
 PRETTIER := $(NPM)/prettier --log-level warn --print-width 110 $(SCRIPTS) 'lua/**/*.{css,html}'
@@ -146,7 +146,7 @@ lint: $(WEB)/installed
 	luacheck --quiet $(LUA_FILES) rockspec
 	$(NPM)/stylua --check $(LUA_FILES)
 	$(PRETTIER) --check
-	$(NPM)/eslint --config spec/browser/eslint.config.mjs $(SCRIPTS)
+	$(NPM)/eslint --config spec/web/eslint.config.mjs $(SCRIPTS)
 	$(NPM)/tsc --allowJs --checkJs --strict --noEmit --target es2024 $(PAGE_SCRIPTS)
 	shellcheck .ci/run $(wildcard rockspec/*.sh spec/*.sh spec/*/*.sh)
 	lua-language-server --check=lua --configpath=$(CURDIR)/.luarc.json --checklevel=Warning \
@@ -159,28 +159,28 @@ format: $(WEB)/installed
 
 bench: setup
 	+@$(SUBMAKE) test-modules $(BUILD)/papi.so $(BUILD)/floor.so $(BUILD)/tracy.so
-	@$(WITH_PATHS) $(LUA) spec/bench/run.lua $(ONLY)
+	@$(WITH_PATHS) $(LUA) spec/figures/run.lua $(ONLY)
 
 # SCALE=0.1 runs a tenth of the trials; ONLY=text picks experiments by name.
 bench-accuracy: setup
 	+@$(SUBMAKE) test-modules $(BUILD)/google-benchmark
-	@$(WITH_PATHS) PEER='$(abspath $(BUILD))/google-benchmark' $(LUA) spec/bench/accuracy/run.lua $(ONLY)
+	@$(WITH_PATHS) PEER='$(abspath $(BUILD))/google-benchmark' $(LUA) spec/figures/accuracy/run.lua $(ONLY)
 
-$(BUILD)/google-benchmark: spec/bench/accuracy/google.cc
+$(BUILD)/google-benchmark: spec/figures/accuracy/google.cc
 	@$(CXX) -O2 -isystem $(LUA_INCDIR) $< -o $@ -lbenchmark -llua5.4 2>/dev/null || \
 		echo "to compare with Google Benchmark, install g++ and libbenchmark-dev"
 
-$(BUILD)/floor.so: spec/bench/floor.c
+$(BUILD)/floor.so: spec/figures/floor.c
 	@$(COMPILE) -fno-plt -shared $< -o $@
 
 # TRACY names a directory with conda-forge's tracy-profiler-client.
 TRACY ?= $(abspath $(BUILD))/tools/tracy
-$(BUILD)/tracy.so: spec/bench/tracy.cc
+$(BUILD)/tracy.so: spec/figures/tracy.cc
 	@$(CXX) -O2 -fPIC -fno-plt -shared -DTRACY_ENABLE -isystem $(LUA_INCDIR) -isystem $(TRACY)/include/tracy $< \
 		-o $@ -L$(TRACY)/lib -Wl,-rpath,$(TRACY)/lib -lTracyClient 2>/dev/null || \
 		echo "to compare with Tracy: micromamba create -p $(TRACY) -c conda-forge tracy-profiler-client"
 
-$(BUILD)/papi.so: spec/bench/papi.c
+$(BUILD)/papi.so: spec/figures/papi.c
 	@$(COMPILE) -shared $< -o $@ -lpapi 2>/dev/null || echo "to compare with PAPI, install libpapi-dev and libpfm4-dev"
 
 # A source rock of the last commit, and a rockspec that fetches from this checkout.

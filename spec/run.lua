@@ -1,33 +1,51 @@
--- Runs every spec/*/*_test.lua. With arguments, only the tests whose name contains one of them.
--- Those in spec/pmu and spec/remote are for `make test-pmu` and `make test-remote`.
+-- Runs every *_test.lua below spec/. With arguments, only the tests whose name contains one of them.
 local core = require "luaperf.core"
 local lu = require "luaunit"
 local support = require "spec.support"
 local text = require "luaperf.util.text"
 
-local NEEDS = { pmu = "EMULATED_PMU", remote = "WITH_SERVERS" }
+-- These directories run only when a variable is set, by `make test-pmu` and `make test-remote`.
+local NEEDED_VARIABLES = { ["pmu/"] = "EMULATED_PMU", ["remote/"] = "WITH_SERVERS" }
 
-local function wanted(name)
+local function is_wanted(name)
   for _, part in ipairs(arg) do
     if name:find(part, 1, true) then
       return true
     end
   end
-  return not arg[1]
+  return #arg == 0
 end
 
 local tests = {}
-for _, directory in ipairs(text.sort(core.list_directory("spec"))) do
-  for _, file in ipairs(text.sort(core.list_directory("spec/" .. directory) or {})) do
-    local stem = file:match("^(.*)_test%.lua$")
-    local here = stem and (not NEEDS[directory] or os.getenv(NEEDS[directory]))
-    local suite = here and require(("spec.%s.%s_test"):format(directory, stem)) or {}
-    for _, name in ipairs(text.keys(suite)) do
-      local full_name = ("%s/%s: %s"):format(directory, stem, name)
-      tests[#tests + 1] = wanted(full_name) and { full_name, support.isolated(suite[name]) } or nil
+
+-- The stem is a path below spec/ without "_test.lua", such as "results/merge".
+local function add_file(stem)
+  local suite = require("spec." .. stem:gsub("/", ".") .. "_test")
+  for _, name in ipairs(text.keys(suite)) do
+    local full_name = stem .. ": " .. name
+    if is_wanted(full_name) then
+      table.insert(tests, { full_name, support.isolated(suite[name]) })
     end
   end
 end
+
+local function add_directory(directory)
+  local variable = NEEDED_VARIABLES[directory]
+  if variable and not os.getenv(variable) then
+    return
+  end
+  for _, name in ipairs(text.sort(core.list_directory("spec/" .. directory))) do
+    local path = directory .. name
+    local stem = path:match("^(.*)_test%.lua$")
+    if stem then
+      add_file(stem)
+    elseif core.file_kind("spec/" .. path) == "directory" then
+      add_directory(path .. "/")
+    end
+  end
+end
+
+add_directory("")
 
 local runner = lu.LuaUnit.new()
 runner:setOutputType("text")

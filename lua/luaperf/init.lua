@@ -74,7 +74,7 @@ end
 ---@param options? luaperf.MeasureOptions
 ---@return luaperf.Run
 function M.bench(benchmark, options)
-  return require("luaperf.report.run").bench(benchmark, options)
+  return require("luaperf.api.run").bench(benchmark, options)
 end
 
 --- Measures spec files in fresh processes, as `luaperf run` does.
@@ -84,7 +84,7 @@ end
 ---@return string? message Why the output cannot be written.
 ---@return integer? errno
 function M.run(paths, options)
-  return require("luaperf.report.run").run(paths, options)
+  return require("luaperf.api.run").run(paths, options)
 end
 
 --- Measures two versions side by side, as `luaperf compare` does.
@@ -94,7 +94,7 @@ end
 ---@return string? message Why a build failed, or the output cannot be written.
 ---@return integer? errno
 function M.compare(paths, options)
-  return require("luaperf.report.compare").compare(paths, options)
+  return require("luaperf.api.compare").compare(paths, options)
 end
 
 --- Judges two run files, as `luaperf diff` does.
@@ -105,7 +105,7 @@ end
 ---@return string? message Why the output cannot be written.
 ---@return integer? errno
 function M.diff(base, head, options)
-  return require("luaperf.report.compare").diff(base, head, options)
+  return require("luaperf.api.compare").diff(base, head, options)
 end
 
 --- Pools run files, or other tools' results, as `luaperf merge` does.
@@ -115,7 +115,7 @@ end
 ---@return string? message Why the output or the store cannot be written.
 ---@return integer? errno
 function M.merge(paths, options)
-  return require("luaperf.report.merge").merge(paths, options)
+  return require("luaperf.api.merge").merge(paths, options)
 end
 
 --- Measures a range of commits into a store, as `luaperf backfill` does.
@@ -123,7 +123,7 @@ end
 ---@param options luaperf.BackfillOptions
 ---@return luaperf.Backfilled[] commits In the order in which they were tried.
 function M.backfill(paths, options)
-  return require("luaperf.report.backfill").backfill(paths, options)
+  return require("luaperf.api.backfill").backfill(paths, options)
 end
 
 --- Gives the data of a page about run files or a store, and writes it, as `luaperf report` does.
@@ -133,7 +133,7 @@ end
 ---@return string? message Why the output cannot be written.
 ---@return integer? errno
 function M.report(paths, options)
-  return require("luaperf.report.dashboard").report(paths, options)
+  return require("luaperf.api.report").report(paths, options)
 end
 
 return M

@@ -1,4 +1,4 @@
--- The viewer's server. spec/browser has its page.
+-- The viewer's server. spec/web has its page.
 local cjson = require "cjson"
 local lu = require "luaunit"
 local socket = require "socket"

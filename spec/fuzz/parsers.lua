@@ -1,8 +1,8 @@
 -- Each parser that is written in Lua, with sound input for it. `parse` also uses the result as a command would.
 local core = require "luaperf.core"
 local load = require "luaperf.results.load"
-local output = require "luaperf.report.output"
-local recording = require "luaperf.report.view.recording"
+local output = require "luaperf.api.output"
+local recording = require "luaperf.web.view.recording"
 local socket = require "socket"
 local system = require "luaperf.util.system"
 
@@ -45,7 +45,7 @@ setmetatable(scratch, getmetatable(scratch))
 assert(system.capture({ "cp", "-R", FIXTURES .. "store", scratch.path }))
 local META = assert(system.capture({ "find", scratch.path, "-name", "meta" })):match("[^\n]+")
 
-local server = require("luaperf.report.view.server").open(0, function(path)
+local server = require("luaperf.web.view.server").open(0, function(path)
   return path, "text/plain"
 end)
 
@@ -105,7 +105,7 @@ return {
         { f = os.clock, null = os.clock, NaN = 0 / 0, Infinity = 1 / 0 }
       )
       require("luaperf.bench").settle(
-        require("luaperf.bench.cases").of_spec(assert(chunk)(), "spec", source),
+        require("luaperf.worker.cases").of_spec(assert(chunk)(), "spec", source),
         {}
       )
     end,

@@ -169,7 +169,7 @@ function T.real_run_files_are_judged_in_every_format_and_encoding()
   local run = support.decoded(clean).run
   lu.assertEquals({ clean.status, run.added, run.removed }, { 0, { "head" }, { "base" } })
   lu.assertNotNil(run.comparisons[1].drift)
-  for _, format in ipairs(require("luaperf.report.output").FORMATS) do
+  for _, format in ipairs(require("luaperf.api.output").FORMATS) do
     local result =
       support.luaperf("diff base.json head.json --fail-over 5% --metric lua.instructions --format " .. format)
     lu.assertEquals({ result.status, result.stdout:match("é😀") }, { 3, "é😀" }, result.stderr)

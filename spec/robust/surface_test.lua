@@ -34,7 +34,19 @@ function T.the_public_names_are_these()
 end
 
 function T.no_module_sets_a_global_or_imports_from_above()
-  local ranks = { cli = 5, report = 4, bench = 3, trace = 2, results = 1, counters = 1, util = 0, core = -1 }
+  local ranks = {
+    cli = 7,
+    api = 6,
+    web = 5,
+    report = 4,
+    bench = 4,
+    worker = 3,
+    trace = 2,
+    results = 1,
+    counters = 1,
+    util = 0,
+    core = -1,
+  }
   local modules = {}
   for path in
     support

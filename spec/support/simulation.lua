@@ -1,8 +1,8 @@
 -- A host with a fake clock, whose workers only add up what their calls would cost.
 local measure = require "luaperf.bench.measure"
-local options = require "luaperf.bench.options"
+local options = require "luaperf.bench.suite.settings"
 local random = require "luaperf.util.random"
-local worker = require "luaperf.bench.worker"
+local worker = require "luaperf.bench.worker_process"
 
 local M = {}
 

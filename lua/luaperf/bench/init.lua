@@ -1,11 +1,11 @@
 --- Measures a list of cases into a run.
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
-local hosts = require "luaperf.bench.hosts"
+local hosts = require "luaperf.bench.measure.hosts"
 local machine = require "luaperf.bench.machine"
 local measure = require "luaperf.bench.measure"
 local open = require "luaperf.counters.open"
-local options = require "luaperf.bench.options"
+local options = require "luaperf.bench.suite.settings"
 local system = require "luaperf.util.system"
 local verdict = require "luaperf.results.verdict"
 
@@ -154,7 +154,7 @@ end
 function M.here(benchmark, overrides)
   local body = benchmark.run or type(benchmark.targets) == "table" and select(2, next(benchmark.targets))
   local source = type(body) == "function" and debug.getinfo(body, "S").source or ""
-  local cases = require("luaperf.bench.cases").expand(benchmark, source:match("^@(.+)") or "bench", "")
+  local cases = require("luaperf.worker.cases").expand(benchmark, source:match("^@(.+)") or "bench", "")
   local run, id = new_run(hosts.processes())
   for i, settings in ipairs(M.settle(cases, overrides)) do
     local contenders, late_failures = M.rivals(cases[i]), {}
@@ -166,7 +166,7 @@ function M.here(benchmark, overrides)
     for _, entries in ipairs(groups) do
       for k, entry in ipairs(entries) do
         local failure = not entry.error and late_failures[entry.target]
-        entries[k] = failure and require("luaperf.bench.entry").as_failed(entry, failure) or entry
+        entries[k] = failure and require("luaperf.bench.measure.entry").as_failed(entry, failure) or entry
       end
       M.add(run, entries)
     end

@@ -2,15 +2,15 @@
 local bench = require "luaperf.bench"
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
-local as_failed = require("luaperf.bench.entry").as_failed
+local as_failed = require("luaperf.bench.measure.entry").as_failed
 local filing = require "luaperf.results.store.filing"
-local git = require "luaperf.bench.git"
+local git = require "luaperf.bench.versions.git"
 local measure = require "luaperf.bench.measure"
-local origins = require "luaperf.bench.origins"
-local spec = require "luaperf.bench.spec"
+local origins = require "luaperf.bench.versions.origins"
+local spec = require "luaperf.worker.spec"
 local suite = require "luaperf.bench.suite"
 local system = require "luaperf.util.system"
-local trees = require "luaperf.bench.trees"
+local trees = require "luaperf.bench.versions.trees"
 
 local M = {}
 

@@ -1,8 +1,8 @@
 --- luaperf backfill
-local backfilling = require "luaperf.report.backfill"
+local backfilling = require "luaperf.api.backfill"
 local check = require "luaperf.util.check"
 local flags = require "luaperf.cli.flags"
-local output = require "luaperf.report.output"
+local output = require "luaperf.api.output"
 
 local M = {}
 
@@ -23,7 +23,7 @@ function M.main(args)
   local options, failed = check.merge(flags.options(args, backfilling.RULES), { progress = true }), 0
   if args.list then
     for _, commit in ipairs(backfilling.commits(options)) do
-      local subject = require("luaperf.bench.git").facts(commit).subject
+      local subject = require("luaperf.bench.versions.git").facts(commit).subject
       check.must(output.print(commit .. " " .. require("luaperf.util.text").printable(subject or "") .. "\n"))
     end
     return flags.FINE

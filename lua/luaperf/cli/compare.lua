@@ -1,5 +1,5 @@
 --- luaperf compare
-local comparing = require "luaperf.report.compare"
+local comparing = require "luaperf.api.compare"
 local flags = require "luaperf.cli.flags"
 local results = require "luaperf.cli.results"
 

@@ -1,7 +1,7 @@
 --- What the subcommands share: flags, exit statuses and messages.
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
-local output = require "luaperf.report.output"
+local output = require "luaperf.api.output"
 local system = require "luaperf.util.system"
 local text = require "luaperf.util.text"
 
@@ -75,7 +75,7 @@ end
 ---@param command table
 ---@param timeout? string Other help for --timeout.
 function M.measuring(command, timeout)
-  local rules = require("luaperf.bench.options").RULES
+  local rules = require("luaperf.bench.suite.settings").RULES
   command:argument("spec", "Spec files, or directories of them (default: bench/)."):args("*")
   command
     :option("--filter", "Only cases whose name contains this text or Lua pattern.")
@@ -121,7 +121,7 @@ end
 
 ---@param command table
 function M.shard(command)
-  local rule = require("luaperf.report.run").RULES.shard
+  local rule = require("luaperf.api.run").RULES.shard
   command
     :option("--shard", "Only the Kth of N parts of the cases.")
     :argname("K/N")

@@ -5,7 +5,7 @@ local flags = require "luaperf.cli.flags"
 local frames = require "luaperf.trace.frames"
 local grid = require "luaperf.util.grid"
 local load = require "luaperf.trace.load"
-local output = require "luaperf.report.output"
+local output = require "luaperf.api.output"
 local report = require "luaperf.report.frames"
 
 local M = {}

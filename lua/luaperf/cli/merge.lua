@@ -1,6 +1,6 @@
 --- luaperf merge
 local flags = require "luaperf.cli.flags"
-local merging = require "luaperf.report.merge"
+local merging = require "luaperf.api.merge"
 local results = require "luaperf.cli.results"
 
 local M = {}

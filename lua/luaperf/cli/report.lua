@@ -1,7 +1,7 @@
 --- luaperf report
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
-local dashboard = require "luaperf.report.dashboard"
+local dashboard = require "luaperf.api.report"
 local flags = require "luaperf.cli.flags"
 
 local M = {}

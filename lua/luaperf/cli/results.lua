@@ -3,7 +3,7 @@ local changes = require "luaperf.report.changes"
 local core = require "luaperf.core"
 local flags = require "luaperf.cli.flags"
 local grid = require "luaperf.util.grid"
-local output = require "luaperf.report.output"
+local output = require "luaperf.api.output"
 local remarks = require "luaperf.report.remarks"
 local system = require "luaperf.util.system"
 

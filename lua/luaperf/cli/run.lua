@@ -1,9 +1,9 @@
 --- luaperf run
 local check = require "luaperf.util.check"
 local flags = require "luaperf.cli.flags"
-local output = require "luaperf.report.output"
+local output = require "luaperf.api.output"
 local results = require "luaperf.cli.results"
-local runs = require "luaperf.report.run"
+local runs = require "luaperf.api.run"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -37,7 +37,7 @@ function M.main(args)
   end
   for _, case in ipairs(cases) do
     local targets = table.concat(case.targets, ", ")
-    for _, name in ipairs(require("luaperf.bench.spec").names(case, case.targets[1])) do
+    for _, name in ipairs(require("luaperf.worker.spec").names(case, case.targets[1])) do
       lines[#lines + 1] = text.printable(name .. (targets ~= "default" and "  (" .. targets .. ")" or ""))
         .. "\n"
     end

@@ -43,7 +43,7 @@ end
 function M.main(args)
   local script, path =
     check.must(require("luaperf.util.source").load(args.script)), system.absolute(args.output or "trace.json")
-  check.must(require("luaperf.report.output").check({ output = path }))
+  check.must(require("luaperf.api.output").check({ output = path }))
   local counters = args.events[1] and args.events or USUAL_COUNTERS
   local tracer =
     trace.new({ capacity = args.capacity, frame = args.frame, budget = args.budget, counters = counters })

@@ -2,8 +2,8 @@
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local flags = require "luaperf.cli.flags"
-local output = require "luaperf.report.output"
-local view = require "luaperf.report.view"
+local output = require "luaperf.api.output"
+local view = require "luaperf.web.view"
 
 local M = {}
 

@@ -1,7 +1,7 @@
 --- Judges two runs that were made at different times. Pure.
 local check = require "luaperf.util.check"
 local drifts = require "luaperf.results.drift"
-local foreign = require "luaperf.results.foreign"
+local foreign = require "luaperf.results.import"
 local gates = require "luaperf.results.gate"
 local statistics = require "luaperf.results.statistics"
 local summary = require "luaperf.results.summary"

@@ -1,7 +1,7 @@
 --- Reads a run file or another tool's results, and refuses one that is not sound, in words.
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
-local foreign = require "luaperf.results.foreign"
+local foreign = require "luaperf.results.import"
 local json = require "luaperf.util.json"
 local summary = require "luaperf.results.summary"
 local system = require "luaperf.util.system"

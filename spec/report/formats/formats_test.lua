@@ -1,0 +1,149 @@
+local cjson = require "cjson"
+local core = require "luaperf.core"
+local lines = require "luaperf.report.formats.lines"
+local lu = require "luaunit"
+local output = require "luaperf.api.output"
+local support = require "spec.support"
+local system = require "luaperf.util.system"
+
+local T = {}
+
+local function estimate(value, share, unit)
+  return { value = value, low = value * (1 - share), high = value * (1 + share), unit = unit or "count" }
+end
+
+local function sample_run(name)
+  local function entry(target, runtime_ns, instructions)
+    return {
+      benchmark_name = name or "decode",
+      target = target,
+      params = {},
+      results = {
+        { run = "r", process = 1, round = 1, iterations = 512, runtime = runtime_ns, cycles = core.null },
+      },
+      summary = {
+        runtime = estimate(runtime_ns, 0.012, "ns"),
+        cycles = estimate(runtime_ns * 3, 0.02),
+        instructions = estimate(runtime_ns * 5.55, 0.001),
+        ["page-faults"] = estimate(0.0004, 0.9),
+        ["lua.instructions"] = {
+          value = instructions,
+          low = instructions,
+          high = instructions,
+          unit = "count",
+          exact = true,
+        },
+      },
+      missing = { ["cache-misses"] = "no such counter; try another CPU" },
+      warnings = target == "dkjson" and { "something is off; do this" } or {},
+    }
+  end
+  return {
+    format = 1,
+    meta = { lua = "Lua 5.4" },
+    benchmarks = {
+      entry("cjson", 8123.4, 3),
+      entry("dkjson", 96668.0, 53272),
+      { benchmark_name = "日本語", target = "default", results = {}, error = "spec.lua:12: boom" },
+    },
+    comparisons = {
+      {
+        benchmark_name = name or "decode",
+        target = "dkjson",
+        baseline = "cjson",
+        metric = "runtime",
+        ratio = 11.9,
+        low = 11.3,
+        high = 12.6,
+        verdict = "slower",
+      },
+    },
+  }
+end
+
+local function assert_golden(format, run, name)
+  local path = ("spec/report/formats/golden/%s.%s"):format(name or "run", format)
+  local rendered = output.render(run or sample_run(), format)
+  if os.getenv("UPDATE_GOLDEN") then
+    assert(core.replace_file(path, rendered))
+  end
+  lu.assertEquals(rendered, (system.read(path)))
+end
+
+function T.each_format_matches_its_golden_file()
+  for _, format in ipairs(output.FORMATS) do
+    assert_golden(format)
+  end
+end
+
+function T.a_comparison_matches_its_golden_files()
+  local base, head = sample_run(), sample_run()
+  head.benchmarks[2].summary.runtime = estimate(150000, 0.012, "ns")
+  head.benchmarks[2].summary["lua.instructions"] =
+    { value = 54000, low = 54000, high = 54000, unit = "count", exact = true }
+  base.benchmarks[1].target, head.benchmarks[1].target = "old", "new"
+  for _, run in ipairs({ base, head }) do
+    run.benchmarks[2].results = {}
+  end
+  local run = require("luaperf.results.diff").runs(
+    base,
+    head,
+    { "base.json", "head.json" },
+    { fail_over = 0.02 }
+  )
+  assert_golden("table", run, "diff")
+  assert_golden("markdown", run, "diff")
+end
+
+function T.no_format_follows_the_locale()
+  support.comma_locale()
+  T.each_format_matches_its_golden_file()
+end
+
+function T.the_run_file_reads_back()
+  local run = sample_run()
+  lu.assertEquals(cjson.decode(output.render(run, "json")), run)
+end
+
+function T.the_table_fits_100_columns_whatever_the_names()
+  for _, name in ipairs({ ("長"):rep(15), ("長"):rep(200), ("x"):rep(30), "a\27[31m\nb\xff" }) do
+    local run = sample_run(name)
+    for i = 1, 12 do
+      run.benchmarks[1].summary["metric number " .. i] = estimate(i, 0.1)
+    end
+    run.benchmarks[2].target, run.comparisons[1].target = name, name
+    for line in output.render(run, "table"):gmatch("[^\n]+") do
+      lu.assertTrue(core.width(line) <= 100 and utf8.len(line) ~= nil and not line:find("%c"), line)
+    end
+  end
+end
+
+function T.names_stay_text_in_markdown_and_csv()
+  local run = sample_run("=a|b\n<img> [x](y) @z")
+  lu.assertStrContains(output.render(run, "markdown"), "| =a\\|b \\<img\\> \\[x\\](y) \\@&#8288;z/cjson |")
+  lu.assertStrContains(output.render(run, "csv"), '"\'=a|b\n<img> [x](y) @z",cjson')
+end
+
+function T.an_emitter_may_be_a_method_or_a_plain_function()
+  local seen = {}
+  local function note(name, metric)
+    seen[#seen + 1] = metric == "RunTime" and name or nil
+  end
+  for _, emit in ipairs({
+    function(_, name, _, metric, _)
+      note(name, metric)
+    end,
+    function(name, _, metric, _)
+      note(name, metric)
+    end,
+    function(...)
+      note(select(2, ...), (select(4, ...)))
+    end,
+  }) do
+    seen = {}
+    lines.send(sample_run(), { emit = emit })
+    lu.assertEquals(seen, { "decode/cjson", "decode/dkjson" })
+  end
+end
+
+return T

@@ -1,0 +1,91 @@
+import assert from "node:assert/strict";
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { after, test } from "node:test";
+import {
+  fileUrl,
+  HOSTILE,
+  launch,
+  lua,
+  luaperf,
+  root,
+  scratch,
+  screenshot,
+  shows,
+  visit,
+} from "./support.mjs";
+
+const browser = await launch();
+after(() => browser.close());
+
+// What the tooltip says along a line across a chart.
+async function tipsAcross(page, canvas, height, from = 0) {
+  await page.waitForTimeout(100);
+  await canvas.scrollIntoViewIfNeeded();
+  const [box, tips] = [await canvas.boundingBox(), new Set()];
+  for (let x = box.width * from; x < box.width; x += 3) {
+    await page.mouse.move(box.x + x, box.y + box.height * height);
+    if (await page.isVisible("#tip")) tips.add(await page.innerText("#tip"));
+  }
+  return [...tips].join("\n\n");
+}
+
+test("a store's page ranks the shifts, and shows commits, branches and try runs", async (t) => {
+  lua(join(root, "spec/web/store.lua"), "store", "Check the names of fields while parsing");
+  luaperf("report", "--store", "store", "-o", "store.html");
+  const page = await visit(t, browser, fileUrl("store.html"));
+  await shows(page, "#about", "4 benchmarks · 120 commits");
+  const rows = await page.locator("#shifts tbody tr").allInnerTexts();
+  assert.equal(rows.length, 3);
+  assert.match(rows[0], /^compile\/parse\truntime\t\+2\d%\t.*Check the names of fields/);
+  assert.match(rows[2], /^json\/decode\tlua.instructions\t-7.7%\t9,100 → 8,400\t.*Change number 35/);
+  await screenshot(page, "history.png");
+  const tips = await tipsAcross(page, page.locator("[data-name='compile/parse'] canvas"), 0.75, 0.9);
+  assert.match(
+    tips,
+    /branch faster-parser\nChange number 12\d\n.* UTC\n\d.\d\d ms \(\d.\d\d ms to \d.\d\d ms\)/,
+  );
+  assert.match(tips, /try run\nChange number 124/);
+  await page.locator("#shifts tbody tr").nth(2).click();
+  assert.equal(await page.inputValue("#metric"), "lua.instructions");
+  await shows(page, "[data-name='json/decode']", "now 8,400");
+  await page.selectOption("#range", "30");
+  await shows(page, "#shifts", "none found");
+  await page.fill("#filter", "COMPILE");
+  assert.equal(await page.locator("canvas").count(), 2);
+});
+
+test("subjects and names stay text", async (t) => {
+  lua(join(root, "spec/web/store.lua"), "hostile", HOSTILE);
+  luaperf("report", "--store", "hostile", "-o", "hostile.html");
+  const history = await visit(t, browser, fileUrl("hostile.html"), "dark");
+  await shows(history, "#shifts", HOSTILE);
+  const name = JSON.stringify(HOSTILE);
+  writeFileSync(
+    join(scratch, "bad.lua"),
+    `return { { name = ${name}, params = { [${name}] = { 1, 2 } }, targets = { [${name}] = os.clock, b = function() error(${name}) end } } }`,
+  );
+  assert.throws(() => luaperf("run", "bad.lua", "--time", "10ms", "--warmup", "0", "-o", "<b>.json"));
+  luaperf("report", "<b>.json", "-o", "bad.html");
+  const run = await visit(t, browser, fileUrl("bad.html"));
+  await shows(run, "h2", HOSTILE);
+  await shows(run, ".notice", HOSTILE);
+  assert.equal(await run.title(), "<b>.json · luaperf");
+  assert.equal((await run.locator("img").count()) + (await history.locator("img").count()), 0);
+});
+
+test("a run's page has rivals, distributions, time against a parameter, and counters", async (t) => {
+  luaperf("run", join(root, "examples/json.lua"), "--time", "200ms", "-o", "run.json");
+  luaperf("report", "run.json", "-o", "run.html");
+  const page = await visit(t, browser, fileUrl("run.html"));
+  await shows(page, "tbody tr", /dkjson.*× \(.*\) slower/);
+  await shows(page, "th", "lua.instructions");
+  assert.match(
+    await tipsAcross(page, page.locator(".spread canvas").first(), 0.5, 0.97),
+    /median: [\d.]+ .?s/,
+  );
+  assert.match(
+    await tipsAcross(page, page.getByLabel(/^Time against/).first(), 0.1, 0.97),
+    /dkjson: [\d.]+ .?s/,
+  );
+});

@@ -1,0 +1,79 @@
+-- Rivals are split off one interpreter, and are otherwise processes of their own.
+local core = require "luaperf.core"
+local lu = require "luaunit"
+local support = require "spec.support"
+local system = require "luaperf.util.system"
+local worker = require "luaperf.bench.worker_process"
+
+local T = {}
+
+local SIGKILL = 9
+
+local function start(model, directory)
+  local started =
+    worker.start({ timeout_ns = 20000000000, locate = tostring, model = model, directory = directory })
+  support.after(function()
+    started:close()
+  end)
+  return started
+end
+
+local function proc(one, file)
+  return assert(system.read(("/proc/%d/%s"):format(one.process:pid(), file)))
+end
+
+local function stack_of(one)
+  one:call("required")
+  return assert(proc(one, "maps"):match("%-(%x+) [^\n]*%[stack%]"))
+end
+
+local function needs_twins()
+  lu.skipIf(not require("probe").has_tid_address(), "this kernel lacks PR_GET_TID_ADDRESS")
+  return start()
+end
+
+function T.a_twin_has_the_layout_of_its_model_and_is_our_child()
+  support.write("there/file", "")
+  local model = needs_twins()
+  local twin = start(model, support.path("there"))
+  lu.assertEquals(stack_of(twin), stack_of(model))
+  local pid, parent, group = proc(twin, "stat"):match("^(%d+) %b() . (%d+) (%d+)")
+  lu.assertEquals({ tonumber(parent), group }, { core.pid(), pid })
+  lu.assertEquals(core.real_path("/proc/" .. pid .. "/cwd"), core.real_path(support.path("there")))
+  model.process:signal(SIGKILL)
+  lu.assertStrContains(worker.try(stack_of, model).message, "died of SIGKILL")
+  twin:call("required")
+  twin.process:signal(system.SIGTERM)
+  lu.assertStrContains(worker.try(stack_of, twin).message, "died of SIGTERM")
+end
+
+function T.a_worker_that_cannot_be_a_twin_is_started_afresh()
+  local model = start()
+  lu.assertStrContains(worker.try(start, model, support.path("absent")).message, "No such file or directory")
+  model:call("required")
+  model.process:signal(SIGKILL)
+  lu.assertIsTable(start(model):call("required"))
+end
+
+function T.rivals_know_their_own_thread_and_draw_their_own_numbers()
+  local result =
+    support.run_spec([[return { { name = "rivals", targets = { a = os.clock, b = os.clock, c = os.clock },
+    setup = function()
+      assert(require("probe").knows_own_thread())
+      local name = "drawn-" .. math.random(0)
+      assert(not io.open(name))
+      io.open(name, "w"):close()
+    end } }]])
+  lu.assertEquals(result.status, 0, result.stderr)
+end
+
+function T.a_twin_shares_no_page_of_its_heap()
+  lu.skipIf(require("probe").sanitized, "a sanitizer keeps its heap elsewhere")
+  local model = needs_twins()
+  for _, one in ipairs({ start(model), model }) do
+    one:call("required")
+    lu.assertEquals(proc(one, "smaps"):match("%[heap%].-Shared_Dirty: +(%d+)"), "0")
+  end
+end
+
+return T
