@@ -1,9 +1,9 @@
 -- The manual's examples run.
 local cjson = require "cjson"
 local core = require "luaperf.core"
+local fs = require "luaperf.util.fs"
 local lu = require "luaunit"
 local support = require "spec.support"
-local system = require "luaperf.util.system"
 
 local T = {}
 
@@ -18,7 +18,7 @@ end
 function T.every_lua_and_json_example_works()
   support.shell("ln -s " .. support.quote(support.root .. "/examples"))
   for _, page in ipairs(pages()) do
-    for language, code in system.read(page):gmatch("```(%a+)\n(.-)```") do
+    for language, code in fs.read(page):gmatch("```(%a+)\n(.-)```") do
       if language == "json" then
         lu.assertIsTable(cjson.decode(code))
       elseif language == "lua" then
@@ -31,8 +31,8 @@ end
 
 function T.every_link_leads_somewhere()
   for _, page in ipairs(pages()) do
-    for file, anchor in system.read(page):gmatch("%]%(([%w/._-]*)#?([%w-]*)%)") do
-      local target = system.read(file == "" and page or system.directory_of(page) .. "/" .. file)
+    for file, anchor in fs.read(page):gmatch("%]%(([%w/._-]*)#?([%w-]*)%)") do
+      local target = fs.read(file == "" and page or fs.directory_of(page) .. "/" .. file)
       lu.assertNotNil(target, page .. ": " .. file)
       local headings = { [""] = true }
       for heading in target:gmatch("\n#+ ([^\n]+)") do

@@ -1,9 +1,10 @@
 -- The viewer's server. spec/web has its page.
 local cjson = require "cjson"
+local fs = require "luaperf.util.fs"
 local lu = require "luaunit"
+local signals = require "luaperf.util.signals"
 local socket = require "socket"
 local support = require "spec.support"
-local system = require "luaperf.util.system"
 local trace = require "luaperf.trace"
 local tracing = require "spec.support.tracing"
 
@@ -46,7 +47,7 @@ function T.only_loopback_with_the_token_and_its_own_name_is_served()
   local job = serve("a.json")
   local token = job.token
   lu.assertEquals(#token, 32)
-  lu.assertStrContains(system.read("/proc/net/tcp"), ("0100007F:%04X 00000000:0000 0A"):format(job.port))
+  lu.assertStrContains(fs.read("/proc/net/tcp"), ("0100007F:%04X 00000000:0000 0A"):format(job.port))
   lu.assertEquals(job.data().batches[1].zones, { 0, 0, 0, 2000, 2000, 1 })
   for expected, requests in pairs({
     [200] = { { token .. "/" }, { token .. "/", "LOCALHOST:8080" } },
@@ -67,7 +68,7 @@ function T.only_loopback_with_the_token_and_its_own_name_is_served()
   lu.assertEquals(job.ask(("POST /%s/ HTTP/1.1\r\nHost: localhost\r\n\r\n"):format(token)), 405)
   lu.assertEquals(job.ask(("GET /%s/ HTTP/1.1\r\n\r\n"):format(token)), 403)
   lu.assertEquals({ job.ask("\0\r\n\r\n"), (job.ask(("x"):rep(16385))) }, { 400, 431 })
-  job.process:signal(system.SIGINT)
+  job.process:signal(signals.SIGINT)
   lu.assertEquals(job.finish().status, 130)
 end
 

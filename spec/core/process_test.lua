@@ -1,21 +1,21 @@
 local core = require "luaperf.core"
 local lu = require "luaunit"
+local subprocess = require "luaperf.util.subprocess"
 local support = require "spec.support"
-local system = require "luaperf.util.system"
 
 local T = {}
 
 function T.arguments_reach_the_program_untouched()
-  lu.assertEquals(system.capture({ "printf", "%s|", "a b", "$HOME", "'; x" }), "a b|$HOME|'; x|")
+  lu.assertEquals(subprocess.capture({ "printf", "%s|", "a b", "$HOME", "'; x" }), "a b|$HOME|'; x|")
 end
 
 function T.capture_takes_much_output_on_both_streams_and_gives_a_failure_its_words()
   lu.assertEquals(
-    #system.capture({ "sh", "-c", "head -c 900000 /dev/zero >&2; head -c 900000 /dev/zero" }),
+    #subprocess.capture({ "sh", "-c", "head -c 900000 /dev/zero >&2; head -c 900000 /dev/zero" }),
     900000
   )
-  lu.assertEquals({ system.capture({ "sh", "-c", "echo no >&2; exit 3" }) }, { nil, "no", 3 })
-  lu.assertEquals({ system.capture({ "sh", "-c", "exit 3" }) }, { nil, "sh exited with status 3", 3 })
+  lu.assertEquals({ subprocess.capture({ "sh", "-c", "echo no >&2; exit 3" }) }, { nil, "no", 3 })
+  lu.assertEquals({ subprocess.capture({ "sh", "-c", "exit 3" }) }, { nil, "sh exited with status 3", 3 })
 end
 
 function T.a_missing_program_is_a_refusal()

@@ -1,9 +1,9 @@
 -- What a round of counting costs beside its peers, and how well periodic keeps time.
 local core = require "luaperf.core"
+local fs = require "luaperf.util.fs"
 local harness = require "spec.figures.harness"
 local perf = require "luaperf"
 local support = require "spec.support"
-local system = require "luaperf.util.system"
 
 local EVENTS, ROUNDS = "task-clock,page-faults,minor-faults,major-faults", 200
 
@@ -26,7 +26,7 @@ local function against(peer_round)
 end
 
 local function resident_kb(pid)
-  return tonumber(system.read(("/proc/%d/status"):format(pid)):match("VmRSS:%s*(%d+)"))
+  return tonumber(fs.read(("/proc/%d/status"):format(pid)):match("VmRSS:%s*(%d+)"))
 end
 
 return {
@@ -82,7 +82,7 @@ return {
           sizes[i] = resident_kb(process:pid())
         end
         process:wait()
-        local late_ns = tonumber(system.read(path):match("\n[%d.]+,(%d+)[^\n]*\n$")) - 10e9
+        local late_ns = tonumber(fs.read(path):match("\n[%d.]+,(%d+)[^\n]*\n$")) - 10e9
         local words = ("%.2f ms late; %d kB after 2 s, %d kB after 9.5 s"):format(
           late_ns / 1e6,
           sizes[1],

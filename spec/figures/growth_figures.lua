@@ -3,16 +3,16 @@ local core = require "luaperf.core"
 local history = require "spec.support.history"
 local output = require "luaperf.api.output"
 local random = require "luaperf.util.random"
+local temporary = require "luaperf.util.temporary"
 local statistics = require "luaperf.results.statistics"
 local support = require "spec.support"
-local system = require "luaperf.util.system"
 local trace = require "luaperf.trace"
 
 -- `make(path, size)` writes the input, and `...` is the command that takes it.
 local function growth(name, size, make, ...)
   local words = { ... }
   local function measure()
-    local scratch <close>, times, peaks = system.scratch(), {}, {}
+    local scratch <close>, times, peaks = temporary.directory(), {}, {}
     local paths = { scratch.path .. "/small." .. words[1], scratch.path .. "/large." .. words[1] }
     make(paths[1], size)
     make(paths[2], size * 10)

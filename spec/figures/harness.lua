@@ -22,7 +22,7 @@ end
 -- Calls `use` with the path of a temporary file.
 function M.with_file(contents, use)
   local path = os.tmpname()
-  local _ <close> = require("luaperf.util.system").on_close(function()
+  local _ <close> = require("luaperf.util.cleanup").on_close(function()
     os.remove(path)
   end)
   assert(io.open(path, "w")):write(contents):close()

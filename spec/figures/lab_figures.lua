@@ -1,27 +1,29 @@
 -- Commands, merging, and a store's page.
 local core = require "luaperf.core"
+local fs = require "luaperf.util.fs"
 local harness = require "spec.figures.harness"
 local history = require "spec.support.history"
 local output = require "luaperf.api.output"
 local perf = require "luaperf"
 local random = require "luaperf.util.random"
+local temporary = require "luaperf.util.temporary"
 local shifts = require "luaperf.results.shifts"
 local statistics = require "luaperf.results.statistics"
+local subprocess = require "luaperf.util.subprocess"
 local support = require "spec.support"
-local system = require "luaperf.util.system"
 
 -- Both time the same program, so the lower figure has less added to it.
 local function command_figure()
-  if not system.find_program("hyperfine") then
+  if not subprocess.find_program("hyperfine") then
     return nil, "hyperfine is not installed"
   end
-  local scratch <close>, ratios, ours, theirs = system.scratch(), {}, {}, {}
+  local scratch <close>, ratios, ours, theirs = temporary.directory(), {}, {}, {}
   local spec, export = scratch.path .. "/spec.lua", scratch.path .. "/h.json"
   assert(core.replace_file(spec, 'return { { name = "true", command = { "/bin/true" } } }'))
   for turn = 1, 30 do
     ours[turn] =
       perf.run(spec, { time = 0.1, warmup = 0.002, processes = 2, samples = 100 }).benchmarks[1].summary.runtime.value
-    assert(system.capture({
+    assert(subprocess.capture({
       "hyperfine",
       "-N",
       "--warmup",
@@ -76,12 +78,12 @@ end
 local function lua(...)
   local argv = { support.lua, ... }
   return function()
-    assert(system.capture(argv))
+    assert(subprocess.capture(argv))
   end
 end
 
 local function merge_figure()
-  local scratch <close> = system.scratch()
+  local scratch <close> = temporary.directory()
   local decode = scratch.path .. "/decode.lua"
   assert(
     core.replace_file(
@@ -111,7 +113,7 @@ local function page_maker(directory, commits)
   function store.shelf.put(files)
     for _, file in ipairs(files) do
       local path = directory .. "/" .. file[1]
-      assert(system.make_directories(system.directory_of(path)))
+      assert(fs.make_directories(fs.directory_of(path)))
       assert(io.open(path, "w")):write(file[2]):close()
     end
   end
@@ -123,12 +125,12 @@ local function page_maker(directory, commits)
       return #name == 6 and number > 60 and 1100 or 1000
     end))
   end
-  assert(system.capture({ "sync", "--file-system", directory }))
+  assert(subprocess.capture({ "sync", "--file-system", directory }))
   return lua("lua/bin/luaperf", "report", "--store", directory, "-o", directory .. ".html")
 end
 
 local function page_figure()
-  local scratch <close> = system.scratch()
+  local scratch <close> = temporary.directory()
   local growth, whole_ns = harness.interleave(
     page_maker(scratch.path .. "/whole", 1000),
     page_maker(scratch.path .. "/tenth", 100),

@@ -1,10 +1,11 @@
 -- What a zone costs, beside the floor and beside Tracy.
 local core = require "luaperf.core"
 local floor = require "floor"
+local fs = require "luaperf.util.fs"
 local harness = require "spec.figures.harness"
 local probe = require "probe"
+local subprocess = require "luaperf.util.subprocess"
 local support = require "spec.support"
-local system = require "luaperf.util.system"
 local trace = require "luaperf.trace"
 
 local ZONES = 2000
@@ -42,7 +43,7 @@ local function versus(a, b, turns)
 end
 
 local function status_kb(key)
-  return tonumber(system.read("/proc/self/status"):match(key .. ":%s*(%d+)"))
+  return tonumber(fs.read("/proc/self/status"):match(key .. ":%s*(%d+)"))
 end
 
 -- In a process of its own, with no network.
@@ -53,7 +54,7 @@ local function against_tracy(kind, least)
       return nil, "Tracy is not installed"
     end
     local output, message =
-      system.capture({ "unshare", "-rn", "env", "TRACY_ONLY_LOCALHOST=1", support.lua, "-e", code })
+      subprocess.capture({ "unshare", "-rn", "env", "TRACY_ONLY_LOCALHOST=1", support.lua, "-e", code })
     local ratio, words = (output or ""):match("^(.-)\t(.*)")
     return ratio and tonumber(ratio) >= least, words or message
   end

@@ -1,8 +1,9 @@
 -- What watching costs the program, and how much the viewer can take.
 local core = require "luaperf.core"
+local fs = require "luaperf.util.fs"
 local harness = require "spec.figures.harness"
 local statistics = require "luaperf.results.statistics"
-local system = require "luaperf.util.system"
+local subprocess = require "luaperf.util.subprocess"
 local trace = require "luaperf.trace"
 
 local FRAME_NS, SIGCONT, SIGSTOP = 16666667, 18, 19
@@ -33,7 +34,7 @@ end
 local function watched(tracer)
   local path = os.tmpname()
   os.remove(path)
-  assert(system.capture({ "mkfifo", path }))
+  assert(subprocess.capture({ "mkfifo", path }))
   local argv = { core.real_path("/proc/self/exe"), "lua/bin/luaperf", "view", path, "--no-browser" }
   local viewer, sender = assert(core.spawn(argv, { stdout = false })), trace.sender(tracer, { output = path })
   core.sleep_until(core.now() + 300000000)
@@ -84,10 +85,9 @@ local function keep_up_figure()
   at_60_hz(7200, function(i)
     watch.sender:update()
     local third = (i - 1) // 2400 + 1
-    peaks[third] =
-      math.max(peaks[third], tonumber(system.read(proc .. "/status"):match("VmRSS:%s*(%d+)")) / 1000)
+    peaks[third] = math.max(peaks[third], tonumber(fs.read(proc .. "/status"):match("VmRSS:%s*(%d+)")) / 1000)
   end)
-  local busy = tonumber(system.read(proc .. "/schedstat"):match("%d+")) / (7200 * FRAME_NS)
+  local busy = tonumber(fs.read(proc .. "/schedstat"):match("%d+")) / (7200 * FRAME_NS)
   local words = "%d frames dropped in 2 min; %.0f%% of a CPU; at most %.0f, %.0f and %.0f MB in its thirds"
   return watch.sender:dropped() == 0 and peaks[3] < 1.1 * peaks[2],
     words:format(watch.sender:dropped(), busy * 100, table.unpack(peaks))
@@ -95,7 +95,9 @@ end
 
 local function opening_figure(extension)
   return function()
-    if not (system.find_program("chromium") and core.file_kind(os.getenv("WEB_TOOLS") .. "/installed")) then
+    if
+      not (subprocess.find_program("chromium") and core.file_kind(os.getenv("WEB_TOOLS") .. "/installed"))
+    then
       return nil, "it needs chromium, and `make test-browser` to have run"
     end
     local tracer <close> = recording()
@@ -104,7 +106,7 @@ local function opening_figure(extension)
     end
     return harness.with_file("", function(stem)
       assert(tracer:write(stem .. extension))
-      local output = assert(system.capture({ "node", "spec/figures/opening.mjs", stem .. extension }))
+      local output = assert(subprocess.capture({ "node", "spec/figures/opening.mjs", stem .. extension }))
       os.remove(stem .. extension)
       local command_s, page_s = output:match("(%S+) (%S+)")
       return command_s + page_s < 5,

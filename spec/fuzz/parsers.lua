@@ -1,15 +1,17 @@
 -- Each parser that is written in Lua, with sound input for it. `parse` also uses the result as a command would.
 local core = require "luaperf.core"
+local fs = require "luaperf.util.fs"
 local load = require "luaperf.results.load"
 local output = require "luaperf.api.output"
 local recording = require "luaperf.web.view.recording"
+local temporary = require "luaperf.util.temporary"
 local socket = require "socket"
-local system = require "luaperf.util.system"
+local subprocess = require "luaperf.util.subprocess"
 
 local FIXTURES = "spec/fixtures/format-1/"
 
 local function fixture(name)
-  return (assert(system.read(FIXTURES .. name)))
+  return (assert(fs.read(FIXTURES .. name)))
 end
 
 local function compact(name)
@@ -39,11 +41,11 @@ local function show_results(bytes)
   end
 end
 
-local scratch = system.scratch()
+local scratch = temporary.directory()
 getmetatable(scratch).__gc = scratch.close
 setmetatable(scratch, getmetatable(scratch))
-assert(system.capture({ "cp", "-R", FIXTURES .. "store", scratch.path }))
-local META = assert(system.capture({ "find", scratch.path, "-name", "meta" })):match("[^\n]+")
+assert(subprocess.capture({ "cp", "-R", FIXTURES .. "store", scratch.path }))
+local META = assert(subprocess.capture({ "find", scratch.path, "-name", "meta" })):match("[^\n]+")
 
 local server = require("luaperf.web.view.server").open(0, function(path)
   return path, "text/plain"
@@ -86,7 +88,7 @@ return {
     },
   },
   ["a store's meta"] = {
-    seeds = { core.json(require("cjson").decode(system.read(META))) },
+    seeds = { core.json(require("cjson").decode(fs.read(META))) },
     parse = function(bytes)
       assert(io.open(META, "w")):write(bytes):close()
       core.json(require("luaperf").report(nil, { store = scratch.path .. "/store" }))

@@ -1,10 +1,10 @@
 -- The emulated PMU has a cycle counter and six others. Raw event 8 is instructions too.
 local core = require "luaperf.core"
+local fs = require "luaperf.util.fs"
 local lu = require "luaunit"
 local perf = require "luaperf"
 local probe = require "probe"
 local support = require "spec.support"
-local system = require "luaperf.util.system"
 
 local T = {}
 
@@ -19,7 +19,7 @@ local function copies(count)
 end
 
 local function read_calls()
-  return tonumber(system.read("/proc/thread-self/io"):match("syscr: (%d+)"))
+  return tonumber(fs.read("/proc/thread-self/io"):match("syscr: (%d+)"))
 end
 
 function T.instructions_are_exact()
@@ -127,7 +127,7 @@ function T.each_interval_is_scaled_by_its_own_times()
 end
 
 function T.counters_are_read_in_user_space_where_the_kernel_allows()
-  local allowed = system.line("/proc/sys/kernel/perf_user_access") == "1"
+  local allowed = fs.line("/proc/sys/kernel/perf_user_access") == "1"
   local counters <close>, into = assert(perf.counters("cycles:u,instructions:u")), {}
   counters:start()
   local function span(turns)

@@ -1,4 +1,3 @@
-local check = require "luaperf.util.check"
 local cjson = require "cjson"
 local core = require "luaperf.core"
 local history = require "spec.support.history"
@@ -9,6 +8,7 @@ local output = require "luaperf.api.output"
 local perf = require "luaperf"
 local random = require "luaperf.util.random"
 local support = require "spec.support"
+local tables = require "luaperf.util.tables"
 
 local T = {}
 
@@ -63,7 +63,7 @@ function T.order_repeats_and_merging_in_steps_change_nothing()
     lu.assertEquals(output.render(merged(shuffled), "json"), expected)
     local part = output.render(merged({ shuffled[1], shuffled[2] }), "json")
     lu.assertItemsEquals(
-      cjson.decode(output.render(merged(check.join({ part }, texts)), "json")).benchmarks,
+      cjson.decode(output.render(merged(tables.join({ part }, texts)), "json")).benchmarks,
       cjson.decode(expected).benchmarks
     )
   end

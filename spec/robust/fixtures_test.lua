@@ -1,10 +1,10 @@
 -- What format 1 stored opens, whole. The files never change.
+local fs = require "luaperf.util.fs"
 local load = require "luaperf.trace.load"
 local lu = require "luaunit"
 local perf = require "luaperf"
 local project = require "spec.support.project"
 local support = require "spec.support"
-local system = require "luaperf.util.system"
 
 local T = {}
 
@@ -12,7 +12,7 @@ local FIXTURES = support.root .. "/spec/fixtures/format-1/"
 
 function T.a_run_file_and_a_comparison_open_with_every_row_and_figure()
   for _, name in ipairs({ "run.json", "compare.json" }) do
-    local stored, run = require("cjson").decode(system.read(FIXTURES .. name)), perf.merge(FIXTURES .. name)
+    local stored, run = require("cjson").decode(fs.read(FIXTURES .. name)), perf.merge(FIXTURES .. name)
     lu.assertEquals(
       { #run.benchmarks, #run.comparisons, run.meta.commit },
       { #stored.benchmarks, #stored.comparisons, stored.meta.commit }

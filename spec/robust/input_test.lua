@@ -1,7 +1,7 @@
 -- Files as people save them, outputs that cannot be written, and input past the limits.
+local fs = require "luaperf.util.fs"
 local lu = require "luaunit"
 local support = require "spec.support"
-local system = require "luaperf.util.system"
 
 local T = {}
 
@@ -33,10 +33,10 @@ function T.a_file_gives_the_same_result_however_it_was_saved()
   for _, row in ipairs({
     { "run @ --list", '-- é\nreturn { { name = "é", params = { x = { 0.5 } }, run = print } }\n' },
     { "trace @ -o out.json", 'print("é", 0.5 * 2 // 1 | 0)\n' },
-    { "merge @ --format csv", system.read(FIXTURES .. "run.json"), true },
+    { "merge @ --format csv", fs.read(FIXTURES .. "run.json"), true },
     { "merge @ --format csv", r8, true },
     { "merge @ --format csv", "goos: linux\nBenchmarkÉ-8 10 5.5 ns/op\n" },
-    { "frames @ --format json", system.read(FIXTURES .. "trace.json"), true },
+    { "frames @ --format json", fs.read(FIXTURES .. "trace.json"), true },
     {
       "frames @ --format json",
       '[\n{"name":"frame","ph":"X","ts":1.5,"dur":2.25,"pid":1,"tid":1}\n]\n',

@@ -1,7 +1,7 @@
 -- What is public stays, nothing becomes so by accident, and imports run one way.
+local fs = require "luaperf.util.fs"
 local lu = require "luaunit"
 local support = require "spec.support"
-local system = require "luaperf.util.system"
 local text = require "luaperf.util.text"
 
 local T = {}
@@ -54,7 +54,7 @@ function T.no_module_sets_a_global_or_imports_from_above()
       :gmatch("[^\n]+")
   do
     local own = path:match("^lua/luaperf/(%a+)")
-    for other in system.read(path):gmatch('require[ (]"luaperf%.(%a+)') do
+    for other in fs.read(path):gmatch('require[ (]"luaperf%.(%a+)') do
       lu.assertTrue(other == own or ranks[other] < ranks[own], path .. " imports " .. other)
     end
     modules[#modules + 1] = ranks[own]

@@ -1,9 +1,11 @@
 -- What the tests share: a scratch directory, the real command, and checks for leaks.
 local cjson = require "cjson"
+local cleanup = require "luaperf.util.cleanup"
 local core = require "luaperf.core"
+local fs = require "luaperf.util.fs"
 local lu = require "luaunit"
 local perf = require "luaperf"
-local system = require "luaperf.util.system"
+local subprocess = require "luaperf.util.subprocess"
 
 local M = {}
 
@@ -23,7 +25,7 @@ end
 -- The test's own directory, or a path in it.
 function M.path(name)
   if not scratch then
-    scratch = assert(system.capture({ "mktemp", "-d" }))
+    scratch = assert(subprocess.capture({ "mktemp", "-d" }))
     M.after(function()
       os.execute("rm -rf " .. M.quote(scratch))
       scratch = nil
@@ -35,7 +37,7 @@ end
 function M.write(name, contents)
   local path = M.path(name)
   if name:find("/") then
-    assert(os.execute("mkdir -p " .. M.quote(system.directory_of(path))))
+    assert(os.execute("mkdir -p " .. M.quote(fs.directory_of(path))))
   end
   local file <close> = assert(io.open(path, "wb"))
   assert(file:write(contents))
@@ -43,7 +45,7 @@ function M.write(name, contents)
 end
 
 function M.read(name)
-  return (system.read(M.path(name)))
+  return (fs.read(M.path(name)))
 end
 
 function M.open_descriptors()
@@ -52,14 +54,14 @@ end
 
 -- Whether a process still runs. A zombie whose parent has gone does not.
 function M.alive(pid)
-  local stat = system.read("/proc/" .. pid .. "/stat")
+  local stat = fs.read("/proc/" .. pid .. "/stat")
   return stat ~= nil and not stat:find("^.*%) Z ")
 end
 
 function M.children()
   local children = {}
   for _, pid in ipairs(core.list_directory("/proc")) do
-    local stat = pid:find("^%d+$") and system.read("/proc/" .. pid .. "/stat")
+    local stat = pid:find("^%d+$") and fs.read("/proc/" .. pid .. "/stat")
     children[#children + 1] = stat and tonumber(stat:match("^.*%) . (%d+)")) == core.pid() and stat or nil
   end
   return children
@@ -71,7 +73,7 @@ function M.isolated(test)
     cleanups = {}
     local descriptors = M.open_descriptors()
     do
-      local _ <close> = system.on_close(function()
+      local _ <close> = cleanup.on_close(function()
         for _, action in ipairs(cleanups) do
           action()
         end
@@ -213,7 +215,7 @@ function M.start_on_cue(code)
 end
 
 function M.needs_program(name)
-  lu.skipIf(not system.find_program(name), name .. " is not installed")
+  lu.skipIf(not subprocess.find_program(name), name .. " is not installed")
 end
 
 -- The name of a locale with a decimal comma. It stays on until the test ends.

@@ -38,7 +38,7 @@ local function events_of(odd, paired)
       ["lua.freed"] = 0,
       note = '}]"{',
     }
-    add("frame", at, 1000 + extra, require("luaperf.util.check").merge(counts, args))
+    add("frame", at, 1000 + extra, require("luaperf.util.tables").merge(counts, args))
     add("big", at + 100, 600)
     add("small", at + 800, 100 + extra)
     at = at + 2000 + extra

@@ -13,7 +13,7 @@ local shape, start = tracing.shape, tracing.start
 local function nothing() end
 
 local function resident_kb()
-  return tonumber(require("luaperf.util.system").read("/proc/self/status"):match("VmRSS:%s*(%d+)"))
+  return tonumber(require("luaperf.util.fs").read("/proc/self/status"):match("VmRSS:%s*(%d+)"))
 end
 
 function T.every_kind_of_event_is_recorded_with_its_fields()

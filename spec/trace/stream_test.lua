@@ -2,12 +2,12 @@
 local core = require "luaperf.core"
 local despiker = require "spec.support.despiker"
 local frames = require "luaperf.trace.frames"
+local fs = require "luaperf.util.fs"
 local lu = require "luaunit"
 local probe = require "probe"
 local random = require "luaperf.util.random"
 local stream = require "luaperf.trace.stream"
 local support = require "spec.support"
-local system = require "luaperf.util.system"
 local threads = require "threads"
 local trace = require "luaperf.trace"
 local tracing = require "spec.support.tracing"
@@ -81,7 +81,7 @@ end
 function T.the_original_sample_reads_as_the_original_reader_has_it()
   local stem = os.getenv("DESPIKER_SAMPLE")
   lu.skipIf(not stem, "DESPIKER_SAMPLE names no stream (.bin) with its listing (.txt)")
-  local bytes, expected, found, thread = system.read(stem .. ".bin"), {}, {}, nil
+  local bytes, expected, found, thread = fs.read(stem .. ".bin"), {}, {}, nil
   for line in io.lines(stem .. ".txt") do
     thread = line:match("^frame (thread=%d+)") or thread
     local name, time, value = line:match('^  variable "(.*)" t=(%d+) value=(.*)')

@@ -1,8 +1,9 @@
 -- Rivals are split off one interpreter, and are otherwise processes of their own.
 local core = require "luaperf.core"
+local fs = require "luaperf.util.fs"
 local lu = require "luaunit"
+local signals = require "luaperf.util.signals"
 local support = require "spec.support"
-local system = require "luaperf.util.system"
 local worker = require "luaperf.bench.worker_process"
 
 local T = {}
@@ -19,7 +20,7 @@ local function start(model, directory)
 end
 
 local function proc(one, file)
-  return assert(system.read(("/proc/%d/%s"):format(one.process:pid(), file)))
+  return assert(fs.read(("/proc/%d/%s"):format(one.process:pid(), file)))
 end
 
 local function stack_of(one)
@@ -43,7 +44,7 @@ function T.a_twin_has_the_layout_of_its_model_and_is_our_child()
   model.process:signal(SIGKILL)
   lu.assertStrContains(worker.try(stack_of, model).message, "died of SIGKILL")
   twin:call("required")
-  twin.process:signal(system.SIGTERM)
+  twin.process:signal(signals.SIGTERM)
   lu.assertStrContains(worker.try(stack_of, twin).message, "died of SIGTERM")
 end
 

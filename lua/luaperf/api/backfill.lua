@@ -6,8 +6,9 @@ local number = require "luaperf.util.number"
 local output = require "luaperf.api.output"
 local runs = require "luaperf.api.run"
 local sessions = require "luaperf.bench.session"
+local signals = require "luaperf.util.signals"
 local summary = require "luaperf.results.summary"
-local system = require "luaperf.util.system"
+local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -25,8 +26,8 @@ local M = {}
 ---@field warnings string[]?
 ---@field error string?
 
-M.RULES = check.merge(runs.RULES, { from = check.of_type("string"), to = check.of_type("string") })
-for _, key in ipairs(check.join(text.keys(output.RULES), { "rev", "label", "try", "skip_existing" })) do
+M.RULES = tables.merge(runs.RULES, { from = check.of_type("string"), to = check.of_type("string") })
+for _, key in ipairs(tables.join(text.keys(output.RULES), { "rev", "label", "try", "skip_existing" })) do
   M.RULES[key] = nil
 end
 
@@ -66,10 +67,10 @@ end
 ---@return luaperf.Backfilled
 local function fill(session, timeout_ns)
   local outcome = { commit = session.tree.commit, subject = session.meta.subject, measured = 0 }
-  system.deadline_ns = core.now() + timeout_ns
+  signals.deadline_ns = core.now() + timeout_ns
   local finished, run, message = pcall(session.measure, session)
-  local late = core.now() > system.deadline_ns and (not finished or not run or run.meta.interrupted)
-  system.deadline_ns = nil
+  local late = core.now() > signals.deadline_ns and (not finished or not run or run.meta.interrupted)
+  signals.deadline_ns = nil
   run, message = finished and run or nil, not finished and tostring(run) or message
   for _, entry in ipairs(run and run.benchmarks or {}) do
     outcome.measured = outcome.measured + (entry.error and 0 or 1)
@@ -89,7 +90,7 @@ local function describe(outcome)
   parts[#parts + 1] = outcome.skipped > 0 and outcome.skipped .. " there already" or nil
   parts[#parts + 1] = outcome.error and "FAILED: " .. outcome.error
   return table.concat(
-    check.join(parts[1] and parts or { "nothing to measure" }, outcome.warnings or {}),
+    tables.join(parts[1] and parts or { "nothing to measure" }, outcome.warnings or {}),
     "; "
   )
 end
@@ -103,13 +104,14 @@ function M.backfill(paths, options)
   check.value(options.store, M.RULES.store, "backfill: options: 'store'")
   local commits, outcomes = M.commits(options), {}
   for i, commit in ipairs(commits) do
-    local session <close> = sessions.open(paths, check.merge(options, { rev = commit, skip_existing = true }))
+    local session <close> =
+      sessions.open(paths, tables.merge(options, { rev = commit, skip_existing = true }))
     session.store.shelf.check()
     -- A commit that is only on the branch named in --to is filed there.
     session.meta.branch = session.meta.branch and not options.branch and git.branch_named(options.to)
       or session.meta.branch
     outcomes[i] = fill(session, math.ceil((options.timeout or TIMEOUT) * 1e9))
-    system.check_interrupt()
+    signals.check_interrupt()
     if options.progress then
       local line = ("[%d/%d] %s %s: %s"):format(
         i,

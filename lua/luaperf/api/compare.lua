@@ -1,21 +1,23 @@
 --- perf.compare and perf.diff: judging two versions, and then reporting.
 local check = require "luaperf.util.check"
+local errors = require "luaperf.util.errors"
 local gates = require "luaperf.results.gate"
 local output = require "luaperf.api.output"
 local runs = require "luaperf.api.run"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
 local STRING = check.of_type("string")
 
-M.COMPARE_RULES = check.merge(runs.SHARED_RULES, gates.RULES, { base = STRING, head = STRING })
+M.COMPARE_RULES = tables.merge(runs.SHARED_RULES, gates.RULES, { base = STRING, head = STRING })
 
-M.DIFF_RULES = check.merge(output.RULES, gates.RULES, { force = check.of_type("boolean") })
+M.DIFF_RULES = tables.merge(output.RULES, gates.RULES, { force = check.of_type("boolean") })
 
 ---@param options luaperf.GateOptions
 local function check_gate(options)
   if options.metric and not options.fail_over then
-    check.fail("a metric is for the gate, which needs a threshold: add --fail-over, as in --fail-over 2%%")
+    errors.fail("a metric is for the gate, which needs a threshold: add --fail-over, as in --fail-over 2%%")
   end
 end
 
@@ -31,7 +33,7 @@ function M.compare(paths, options)
   check.value(paths or {}, check.strings, "compare: paths")
   check_gate(options)
   return runs.reported(options, function(observer)
-    return require("luaperf.bench.compare").run(check.as_list(paths), options, observer)
+    return require("luaperf.bench.compare").run(tables.as_list(paths), options, observer)
   end)
 end
 

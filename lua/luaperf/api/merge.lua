@@ -1,17 +1,19 @@
 --- perf.merge: pooling files, and then reporting or filing them.
 local check = require "luaperf.util.check"
+local errors = require "luaperf.util.errors"
 local filing = require "luaperf.results.store.filing"
 local load = require "luaperf.results.load"
 local merge = require "luaperf.results.merge"
 local output = require "luaperf.api.output"
 local runs = require "luaperf.api.run"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
 ---@class luaperf.MergeOptions: luaperf.OutputOptions, luaperf.FilingOptions
 ---@field force boolean? Pool them even across commits, machines or units.
 
-M.RULES = check.merge(output.RULES, filing.RULES, { force = check.of_type("boolean") })
+M.RULES = tables.merge(output.RULES, filing.RULES, { force = check.of_type("boolean") })
 
 --- Raises if a file is not sound, or they do not belong together.
 ---@param paths string|string[]|nil
@@ -22,10 +24,10 @@ M.RULES = check.merge(output.RULES, filing.RULES, { force = check.of_type("boole
 function M.pooled(paths, force, where)
   check.value(paths, check.strings, where .. ": paths")
   local all = {}
-  for i, path in ipairs(check.as_list(paths)) do
+  for i, path in ipairs(tables.as_list(paths)) do
     all[i] = load.file(path)
   end
-  return merge.runs(all[1] and all or check.fail("%s: name a file", where), force), all
+  return merge.runs(all[1] and all or errors.fail("%s: name a file", where), force), all
 end
 
 --- Raises unless all that could be stored alone would go to one place.
@@ -34,12 +36,12 @@ end
 local function check_one_place(all, options)
   local place, source
   for _, loaded in ipairs(all) do
-    local meta = check.merge(loaded.run.meta)
+    local meta = tables.merge(loaded.run.meta)
     if meta.commit or meta.label then
       filing.apply(meta, options)
       local own = filing.cell(meta, "BENCHMARK", "TARGET")
       if place and place ~= own then
-        check.fail(
+        errors.fail(
           "%s belongs under %s, and %s under %s; send them one by one",
           source,
           place,
@@ -71,7 +73,7 @@ function M.merge(paths, options)
       if not stored then
         return nil, ("cannot store the results in %s: %s"):format(options.store, result)
       end
-      run.meta.warnings = result[1] and check.join(run.meta.warnings or {}, result) or run.meta.warnings
+      run.meta.warnings = result[1] and tables.join(run.meta.warnings or {}, result) or run.meta.warnings
     end
     return run
   end)

@@ -1,6 +1,7 @@
 --- Chooses a run's format, and writes it out.
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
 local grid = require "luaperf.util.grid"
 local text = require "luaperf.util.text"
 
@@ -62,7 +63,7 @@ end
 function M.check(options)
   local writable, message, errno = true, nil, nil
   if file_of(options) and not options.format and options.output:find("%.html?$") then
-    check.fail("this writes no page; write FILE.json, and give that to `luaperf report` or `luaperf view`")
+    errors.fail("this writes no page; write FILE.json, and give that to `luaperf report` or `luaperf view`")
   elseif file_of(options) then
     writable, message, errno = core.check_replaceable(options.output)
   end

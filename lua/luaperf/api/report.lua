@@ -1,12 +1,14 @@
 --- perf.report: a page about a run, or about the history in a store; or that page's data.
+local application = require "luaperf.util.application"
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
 local figures = require "luaperf.report.figures"
 local json = require "luaperf.util.json"
 local output = require "luaperf.api.output"
 local remarks = require "luaperf.report.remarks"
 local summary = require "luaperf.results.summary"
-local system = require "luaperf.util.system"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
@@ -88,17 +90,17 @@ end
 ---@param url string
 ---@return table
 local function of_store(url)
-  system.expect_large_heap()
+  application.expect_large_heap()
   local store <close> = require("luaperf.results.store").open(url)
   local history, known = require("luaperf.results.history").new(), {}
   local warnings = store:each(function(address, digest)
     digest.run = (digest.run.subject or digest.run.date) and digest.run
-      or check.merge(from_git(known, address.version), digest.run)
+      or tables.merge(from_git(known, address.version), digest.run)
     history:add(address, digest)
   end)
   local data = history:finish()
   if not data.series[1] then
-    check.fail(
+    errors.fail(
       "the store %s has no results%s",
       url,
       warnings[1] and " that can be read: " .. warnings[1] or ""
@@ -115,11 +117,11 @@ end
 ---@return integer? errno
 function M.report(paths, options)
   options = check.fields(options, M.RULES, "report: options")
-  local first = check.as_list(paths)[1]
+  local first = tables.as_list(paths)[1]
   if (first == nil) == (options.store == nil) then
-    check.fail("report: name files of results, or a store with --store%s", first and ", not both" or "")
+    errors.fail("report: name files of results, or a store with --store%s", first and ", not both" or "")
   elseif first and core.file_kind(first) == "directory" then
-    check.fail("%s is a directory; name a store with --store", first)
+    errors.fail("%s is a directory; name a store with --store", first)
   end
   local done, message, errno = output.check({ output = options.output, format = "html" })
   local data = done

@@ -1,12 +1,14 @@
 --- perf.run and perf.bench: measuring, and then reporting.
 local bench = require "luaperf.bench"
 local check = require "luaperf.util.check"
+local errors = require "luaperf.util.errors"
 local filing = require "luaperf.results.store.filing"
 local measuring = require "luaperf.bench.suite.settings"
 local output = require "luaperf.api.output"
 local progress = require "luaperf.api.progress"
 local sessions = require "luaperf.bench.session"
 local suite = require "luaperf.bench.suite"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
@@ -23,7 +25,7 @@ local M = {}
 ---@field progress boolean? Show progress on standard error.
 
 --- What `compare` takes too.
-M.SHARED_RULES = check.merge(measuring.RULES, output.RULES, {
+M.SHARED_RULES = tables.merge(measuring.RULES, output.RULES, {
   filter = check.strings,
   target = check.strings,
   group = check.strings,
@@ -32,7 +34,7 @@ M.SHARED_RULES = check.merge(measuring.RULES, output.RULES, {
   progress = check.of_type("boolean"),
 })
 
-M.RULES = check.merge(M.SHARED_RULES, filing.RULES, {
+M.RULES = tables.merge(M.SHARED_RULES, filing.RULES, {
   backend = require("luaperf.counters").BACKEND,
   rev = check.of_type("string"),
   shard = { "K/N with K from 1 to N, such as 2/4", suite.parse_shard },
@@ -101,10 +103,10 @@ function M.bench(benchmark, options)
   if type(benchmark) == "function" then
     benchmark = { name = "function", run = benchmark }
   elseif type(benchmark) ~= "table" then
-    check.fail("bench: the benchmark must be a function or a table, not %s", check.show(benchmark))
+    errors.fail("bench: the benchmark must be a function or a table, not %s", check.show(benchmark))
   end
   options = check.fields(options, measuring.RULES, "bench: options")
-  return output.printable(bench.here(check.merge({ name = "benchmark" }, benchmark), options))
+  return output.printable(bench.here(tables.merge({ name = "benchmark" }, benchmark), options))
 end
 
 return M

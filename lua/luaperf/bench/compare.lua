@@ -1,13 +1,14 @@
 --- Measures two versions side by side, on head's specs.
 local bench = require "luaperf.bench"
-local check = require "luaperf.util.check"
-local summary = require "luaperf.results.summary"
+local fs = require "luaperf.util.fs"
 local gates = require "luaperf.results.gate"
 local measure = require "luaperf.bench.measure"
 local origins = require "luaperf.bench.versions.origins"
+local signals = require "luaperf.util.signals"
 local spec = require "luaperf.worker.spec"
 local suite = require "luaperf.bench.suite"
-local system = require "luaperf.util.system"
+local summary = require "luaperf.results.summary"
+local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 local trees = require "luaperf.bench.versions.trees"
 local verdict = require "luaperf.results.verdict"
@@ -41,7 +42,7 @@ local function listed_by_base(sides, paths, head_specs)
     local selection = { timeout = options.timeout, directory = sides.base.directory, modules = sides.modules }
     return suite.load(own[1] and own or head_specs, selection)
   end)
-  system.check_interrupt()
+  signals.check_interrupt()
   local names = {}
   for _, case in ipairs(listed and suite.matching(cases, options) or {}) do
     for _, target in ipairs(case.targets) do
@@ -58,11 +59,11 @@ end
 ---@param target string
 ---@return luaperf.Contender[]
 local function contenders_of(sides, case, target)
-  local contenders, beside = {}, system.directory_of(case.path)
+  local contenders, beside = {}, fs.directory_of(case.path)
   -- Base may use the helpers beside head's spec, but not where head's own modules are.
   local shared = not sides.head:shares(case, sides.modules)
   for i, side in ipairs({ "base", "head" }) do
-    local modules = check.join(sides.modules, shared and { beside } or {})
+    local modules = tables.join(sides.modules, shared and { beside } or {})
     contenders[i] =
       { case = case, target = target, side = side, directory = sides[side].directory, modules = modules }
   end
@@ -89,8 +90,8 @@ end
 ---@param index integer Of the target. The targets share the case's time.
 ---@return luaperf.Match[]
 local function play(sides, job, case, index)
-  local matches, own_job = {}, check.merge(job)
-  own_job.settings = check.merge(job.settings, { time_ns = job.settings.time_ns / #case.targets })
+  local matches, own_job = {}, tables.merge(job)
+  own_job.settings = tables.merge(job.settings, { time_ns = job.settings.time_ns / #case.targets })
   own_job.progress = job.progress
     and function(share)
       job.progress((index - 1 + share) / #case.targets)
@@ -153,7 +154,7 @@ end
 ---@return luaperf.Run
 local function measure_sides(sides, paths, observer)
   local options, specs, matches = sides.options, suite.files_of(paths, sides.head, true), {}
-  local selection = check.merge(options, { directory = sides.head.directory, modules = sides.modules })
+  local selection = tables.merge(options, { directory = sides.head.directory, modules = sides.modules })
   local cases = suite.select(suite.load(specs, selection), selection)
   local in_base = listed_by_base(sides, paths, specs)
   local run = bench.each_case(cases, options, observer, function(_, job, case)
@@ -163,7 +164,7 @@ local function measure_sides(sides, paths, observer)
     end
   end)
   local finished, gate = pcall(gates.apply, not run.meta.interrupted and matches or {}, options)
-  if not finished and gate ~= system.INTERRUPTED then
+  if not finished and gate ~= signals.INTERRUPTED then
     error(gate, 0)
   end
   run.meta.interrupted = not finished or run.meta.interrupted

@@ -1,12 +1,13 @@
 --- Measures a list of cases into a run.
-local check = require "luaperf.util.check"
 local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
 local hosts = require "luaperf.bench.measure.hosts"
 local machine = require "luaperf.bench.machine"
 local measure = require "luaperf.bench.measure"
 local open = require "luaperf.counters.open"
 local options = require "luaperf.bench.suite.settings"
-local system = require "luaperf.util.system"
+local signals = require "luaperf.util.signals"
+local tables = require "luaperf.util.tables"
 local verdict = require "luaperf.results.verdict"
 
 local M = {}
@@ -35,7 +36,7 @@ function M.settle(cases, overrides)
   for i, case in ipairs(cases) do
     local valid, settings = pcall(options.settle, case.options, overrides)
     if not valid then
-      check.fail("%s:%d: benchmark '%s': %s", case.file, case.line, case.benchmark, settings)
+      errors.fail("%s:%d: benchmark '%s': %s", case.file, case.line, case.benchmark, settings)
     end
     -- An external perf gives one total for one process.
     settings.backend = not (next(case.phases) or next(case.commands)) and settings.backend or nil
@@ -65,7 +66,7 @@ end
 function M.rivals(case, shared)
   local contenders = {}
   for i, target in ipairs(case.targets) do
-    contenders[i] = check.merge(shared or {}, { case = case, target = target })
+    contenders[i] = tables.merge(shared or {}, { case = case, target = target })
   end
   return contenders
 end
@@ -137,7 +138,7 @@ function M.each_case(cases, overrides, observer, visit)
     end
     local _ <close> = hold(all[i])
     local finished, problem = pcall(visit, run, job, case)
-    if problem == system.INTERRUPTED then
+    if problem == signals.INTERRUPTED then
       run.meta.interrupted = true
       break
     elseif not finished then

@@ -1,5 +1,5 @@
 --- Describes where and when a run was made.
-local system = require "luaperf.util.system"
+local fs = require "luaperf.util.fs"
 
 local M = {}
 
@@ -30,7 +30,7 @@ local M = {}
 
 ---@return string?
 local function cpu_model()
-  local info = system.read("/proc/cpuinfo") or ""
+  local info = fs.read("/proc/cpuinfo") or ""
   local maker, part = info:match("CPU implementer%s*: (%w+)"), info:match("CPU part%s*: (%w+)")
   return info:match("model name%s*: ([^\n]+)")
     or maker and part and ("Arm implementer %s part %s"):format(maker, part)
@@ -43,7 +43,7 @@ function M.describe()
     date = os.date("!%Y-%m-%dT%H:%M:%SZ") --[[@as string]],
     lua = _VERSION,
     cpu = cpu_model(),
-    kernel = system.line("/proc/sys/kernel/osrelease"),
+    kernel = fs.line("/proc/sys/kernel/osrelease"),
   }
 end
 

@@ -1,15 +1,18 @@
 --- One `luaperf run` from start to end: the tree, its build, the cases to measure, and filing the results.
+local as_failed = require("luaperf.bench.measure.entry").as_failed
 local bench = require "luaperf.bench"
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
-local as_failed = require("luaperf.bench.measure.entry").as_failed
 local filing = require "luaperf.results.store.filing"
+local fs = require "luaperf.util.fs"
 local git = require "luaperf.bench.versions.git"
 local measure = require "luaperf.bench.measure"
 local origins = require "luaperf.bench.versions.origins"
+local signals = require "luaperf.util.signals"
 local spec = require "luaperf.worker.spec"
+local subprocess = require "luaperf.util.subprocess"
 local suite = require "luaperf.bench.suite"
-local system = require "luaperf.util.system"
+local tables = require "luaperf.util.tables"
 local trees = require "luaperf.bench.versions.trees"
 
 local M = {}
@@ -39,7 +42,7 @@ function M.open(paths, options)
   bench.settle({}, options)
   filing.check(options)
   local tree = trees.new(options.rev, "rev", true)
-  local session = { paths = check.as_list(paths), options = options, tree = tree, skipped = 0 }
+  local session = { paths = tables.as_list(paths), options = options, tree = tree, skipped = 0 }
   session.meta, session.here = git.describe(tree, options.rev), options.rev and trees.new(nil, "rev") or tree
   if options.store then
     filing.apply(session.meta, options, options.branch and (git.main_branch()))
@@ -78,7 +81,7 @@ local function lacking(self, cases)
       end
       targets[#targets + 1], self.skipped = not whole and target or nil, self.skipped + (whole and 1 or 0)
     end
-    kept[#kept + 1] = targets[1] and check.merge(case, { targets = targets })
+    kept[#kept + 1] = targets[1] and tables.merge(case, { targets = targets })
   end
   return kept
 end
@@ -89,8 +92,8 @@ end
 local function choose(self, directory)
   local options, tree = self.options, self.tree
   local specs = tree.temporary and suite.files_of(self.paths, tree, true) or suite.files(self.paths)
-  local modules = tree.temporary and trees.modules(options.path) or check.as_list(options.path)
-  local selection = check.merge(options, { directory = directory or tree.directory, modules = modules })
+  local modules = tree.temporary and trees.modules(options.path) or tables.as_list(options.path)
+  local selection = tables.merge(options, { directory = directory or tree.directory, modules = modules })
   local cases = suite.shard(suite.select(suite.load(specs, selection), selection), options.shard)
   return options.skip_existing and lacking(self, cases) or cases
 end
@@ -107,7 +110,7 @@ function Session:prepare()
     if not listed and self.tree ~= self.here then
       listed, cases = pcall(choose, self, self.here.directory)
     end
-    system.check_interrupt()
+    signals.check_interrupt()
     if listed and not cases[1] then
       return cases
     end
@@ -127,11 +130,11 @@ end
 ---@param job luaperf.Job
 ---@param case luaperf.Case
 local function measure_case(self, run, job, case)
-  local tree, here, more = self.tree, self.here, check.as_list(self.options.path)
-  local beside = system.directory_of(case.path)
+  local tree, here, more = self.tree, self.here, tables.as_list(self.options.path)
+  local beside = fs.directory_of(case.path)
   -- A revision may use the helpers beside a spec of the working tree, but not that tree's own modules.
-  local modules = (tree == here or tree:holds(case.path)) and check.join(more, { beside }, trees.modules())
-    or check.join(trees.modules(more), { not here:shares(case, trees.modules(more)) and beside or nil })
+  local modules = (tree == here or tree:holds(case.path)) and tables.join(more, { beside }, trees.modules())
+    or tables.join(trees.modules(more), { not here:shares(case, trees.modules(more)) and beside or nil })
   local contenders = bench.rivals(case, { directory = tree.temporary and tree.directory, modules = modules })
   local groups, strays = measure.case(job, contenders), {}
   for _, contender in ipairs(contenders) do
@@ -164,7 +167,7 @@ function Session:measure(observer)
   local run = bench.each_case(cases, self.options, observer, function(run, job, case)
     measure_case(self, run, job, case)
   end)
-  run.meta = check.merge(run.meta, self.meta, { skipped = self.skipped > 0 and self.skipped or nil })
+  run.meta = tables.merge(run.meta, self.meta, { skipped = self.skipped > 0 and self.skipped or nil })
   return run
 end
 
@@ -175,9 +178,9 @@ function Session:file(run)
   if not self.store then
     return nil
   end
-  local stored, result = system.despite_signal(self.store.add, self.store, run, self.options.skip_existing)
+  local stored, result = signals.despite_signal(self.store.add, self.store, run, self.options.skip_existing)
   if stored then
-    run.meta.warnings = result[1] and check.join(run.meta.warnings or {}, result) or run.meta.warnings
+    run.meta.warnings = result[1] and tables.join(run.meta.warnings or {}, result) or run.meta.warnings
     return nil
   end
   local bytes, failure =
@@ -187,7 +190,7 @@ function Session:file(run)
     local path = ("%s/luaperf-unsent-%s.json"):format(directory, core.digest(bytes):sub(1, 8))
     if core.replace_file(path, bytes) then
       local advice = "%s\nThey are kept in %s. Send them with:\n  luaperf merge %s --store %s"
-      return advice:format(failure, path, system.quoted(path), system.quoted(self.store.url))
+      return advice:format(failure, path, subprocess.quoted(path), subprocess.quoted(self.store.url))
     end
   end
   return failure .. "\nNor could they be kept in a file here."

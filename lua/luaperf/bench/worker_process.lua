@@ -2,7 +2,8 @@
 local core = require "luaperf.core"
 local interpreter = require "luaperf.util.interpreter"
 local preload = require "luaperf.worker.preload"
-local system = require "luaperf.util.system"
+local signals = require "luaperf.util.signals"
+local subprocess = require "luaperf.util.subprocess"
 
 local M = {}
 
@@ -123,7 +124,7 @@ end
 function Worker:time_out()
   local number = require "luaperf.util.number"
   local where = self.locate(self.pending)
-  self.process:signal(system.SIGINT)
+  self.process:signal(signals.SIGINT)
   local answered, message = self.channel:receive(core.now() + GRACE_NS)
   if answered == false then
     where = message:match("^(.-:%d+): ") or where
@@ -135,7 +136,7 @@ end
 
 function Worker:died()
   local how, code = self:wait(core.now() + GRACE_NS)
-  local ending = how and system.ending(how, code) or "closed luaperf's channel"
+  local ending = how and subprocess.ending(how, code) or "closed luaperf's channel"
   local where = self.locate(self.pending)
   self.pending, self.patience_ns = nil, 0
   M.fail(("%s: the process %s"):format(where, ending), self.contender)
@@ -153,7 +154,7 @@ function Worker:answer(deadline_ns, succeeded, ...)
     end
     return ...
   end
-  system.check_interrupt()
+  signals.check_interrupt()
   if ... == "closed" or self.process:wait(0) then
     self:died()
   elseif core.now() >= deadline_ns then
@@ -179,7 +180,7 @@ function Worker:post(order, ...)
   if self.pending then
     self:await()
   end
-  system.check_interrupt()
+  signals.check_interrupt()
   self.pending = order
   self.channel:send(order, ...)
 end
@@ -195,7 +196,7 @@ end
 --- Lets the worker start on its teardown and exit.
 function Worker:dismiss()
   if self.pending then
-    self.process:signal(system.SIGINT)
+    self.process:signal(signals.SIGINT)
     self.pending, self.patience_ns = nil, GRACE_NS
   end
   self.channel:close()

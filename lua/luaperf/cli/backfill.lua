@@ -1,8 +1,9 @@
 --- luaperf backfill
 local backfilling = require "luaperf.api.backfill"
-local check = require "luaperf.util.check"
+local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local output = require "luaperf.api.output"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
@@ -20,11 +21,13 @@ end
 ---@return integer status
 function M.main(args)
   flags.catch_signals()
-  local options, failed = check.merge(flags.options(args, backfilling.RULES), { progress = true }), 0
+  local options, failed = tables.merge(flags.options(args, backfilling.RULES), { progress = true }), 0
   if args.list then
     for _, commit in ipairs(backfilling.commits(options)) do
       local subject = require("luaperf.bench.versions.git").facts(commit).subject
-      check.must(output.print(commit .. " " .. require("luaperf.util.text").printable(subject or "") .. "\n"))
+      errors.must(
+        output.print(commit .. " " .. require("luaperf.util.text").printable(subject or "") .. "\n")
+      )
     end
     return flags.FINE
   end
@@ -33,7 +36,7 @@ function M.main(args)
     failed = failed + (outcome.error and 1 or 0)
   end
   local rest = failed > 0 and ("; %d failed, and are tried again next time"):format(failed) or ""
-  check.must(
+  errors.must(
     output.print(("%d of %d commits are in the store%s.\n"):format(#outcomes - failed, #outcomes, rest))
   )
   return failed > 0 and flags.FAILED or flags.FINE

@@ -1,8 +1,9 @@
 --- What the subcommands share: flags, exit statuses and messages.
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
 local output = require "luaperf.api.output"
-local system = require "luaperf.util.system"
+local signals = require "luaperf.util.signals"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -18,8 +19,8 @@ end
 
 --- Makes Ctrl-C and `kill` unwind, rather than end the process on the spot.
 function M.catch_signals()
-  core.catch_signal(system.SIGINT)
-  core.catch_signal(system.SIGTERM)
+  core.catch_signal(signals.SIGINT)
+  core.catch_signal(signals.SIGTERM)
 end
 
 --- Such as "250ms", "2s" or "1.5".
@@ -150,7 +151,7 @@ M.LIST_FORMATS = { "table", "json" }
 ---@return integer status
 function M.show(list, args)
   local json = output.format_of(args) == "json"
-  check.must(output.put((json and core.json(list, true) or tostring(list)) .. "\n", args))
+  errors.must(output.put((json and core.json(list, true) or tostring(list)) .. "\n", args))
   return M.FINE
 end
 

@@ -1,6 +1,7 @@
 --- luaperf frames
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local frames = require "luaperf.trace.frames"
 local grid = require "luaperf.util.grid"
@@ -25,10 +26,10 @@ end
 ---@param args table
 ---@return integer status
 function M.main(args)
-  check.must(output.check(args))
+  errors.must(output.check(args))
   local summary = frames.summarize(load.file(args.file), args)
   local json, colour = output.format_of(args) == "json", not args.output and grid.colourful(1)
-  check.must(output.put(json and core.json(summary, true) .. "\n" or report.render(summary, colour), args))
+  errors.must(output.put(json and core.json(summary, true) .. "\n" or report.render(summary, colour), args))
   return flags.FINE
 end
 

@@ -1,9 +1,10 @@
 --- The `luaperf` command: picks a subcommand, and turns errors into messages and exit statuses.
+local application = require "luaperf.util.application"
 local argparse = require "argparse"
-local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local flags = require "luaperf.cli.flags"
-local system = require "luaperf.util.system"
+local signals = require "luaperf.util.signals"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
@@ -62,7 +63,7 @@ end
 ---@param argv string[]
 ---@return integer status
 local function dispatch(argv)
-  argv = argv[1] == "help" and check.join({ argv[2] }, { "--help" }) or argv
+  argv = argv[1] == "help" and tables.join({ argv[2] }, { "--help" }) or argv
   local parser = argparse("luaperf", "Measures what Lua code costs, and whether that changed.")
   parser:command_target("subcommand"):help_description_margin(28):help_max_width(100):usage_max_width(100)
   parser:epilog("See 'luaperf COMMAND --help' for a command's flags.")
@@ -94,18 +95,18 @@ local function dispatch(argv)
       0
     )
   end
-  return chosen.main(check.merge(args, extracted))
+  return chosen.main(tables.merge(args, extracted))
 end
 
 ---@param argv string[]
 ---@return integer status
 function M.main(argv)
-  system.own_process = true
+  application.own_process = true
   local finished, result = xpcall(dispatch, explain, table.move(argv, 1, #argv, 1, {}))
   if finished then
     return result
-  elseif result == system.INTERRUPTED then
-    return 128 + (system.caught_signal() or system.SIGINT)
+  elseif result == signals.INTERRUPTED then
+    return 128 + (signals.caught_signal() or signals.SIGINT)
   end
   flags.complain(tostring(result))
   return flags.USAGE
@@ -113,7 +114,7 @@ end
 
 ---@param argv string[]
 function M.exit(argv)
-  os.exit(M.main(argv), not system.large_heap)
+  os.exit(M.main(argv), not application.large_heap)
 end
 
 return M

@@ -1,7 +1,7 @@
 --- luaperf report
-local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local dashboard = require "luaperf.api.report"
+local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 
 local M = {}
@@ -20,10 +20,10 @@ function M.main(args)
   flags.catch_signals()
   local options = flags.options(args, dashboard.RULES)
   if not (options.output or options.format) and core.terminal_columns(1) then
-    check.fail("name the page to write, as in -o report.html")
+    errors.fail("name the page to write, as in -o report.html")
   end
   options.format = options.format or not options.output and "html" or nil
-  local data = check.must(dashboard.report(args.file, options))
+  local data = errors.must(dashboard.report(args.file, options))
   for _, note in ipairs(options.store and data.notes or {}) do
     flags.complain("warning: " .. note)
   end

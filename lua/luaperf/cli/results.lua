@@ -5,7 +5,7 @@ local flags = require "luaperf.cli.flags"
 local grid = require "luaperf.util.grid"
 local output = require "luaperf.api.output"
 local remarks = require "luaperf.report.remarks"
-local system = require "luaperf.util.system"
+local signals = require "luaperf.util.signals"
 
 local M = {}
 
@@ -75,7 +75,7 @@ function M.conclude(options, run, message, errno, unwritten)
     )
   end
   if run.meta.interrupted then
-    return 128 + (system.caught_signal() or system.SIGINT)
+    return 128 + (signals.caught_signal() or signals.SIGINT)
   elseif run.gate and run.gate.regressions[1] then
     return flags.REGRESSION
   elseif run.gate and not run.gate.passed or run.meta.base and not run.comparisons[1] then

@@ -1,5 +1,5 @@
 --- luaperf run
-local check = require "luaperf.util.check"
+local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local output = require "luaperf.api.output"
 local results = require "luaperf.cli.results"
@@ -42,7 +42,7 @@ function M.main(args)
         .. "\n"
     end
   end
-  check.must(output.print(table.concat(lines)))
+  errors.must(output.print(table.concat(lines)))
   return flags.FINE
 end
 

@@ -1,12 +1,12 @@
 --- luaperf stat
-local check = require "luaperf.util.check"
 local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local number = require "luaperf.util.number"
 local once = require "luaperf.bench.stat"
 local output = require "luaperf.api.output"
 local reading = require "luaperf.counters.reading"
-local system = require "luaperf.util.system"
+local subprocess = require "luaperf.util.subprocess"
 
 local M = {}
 
@@ -17,11 +17,15 @@ local FORMATS = {}
 
 function FORMATS.table(outcome)
   local elapsed = number.quantity(outcome.elapsed_ns, "ns")
-  return ("%s\n\n%s after %s\n"):format(outcome.reading, system.ending(outcome.how, outcome.code), elapsed)
+  return ("%s\n\n%s after %s\n"):format(
+    outcome.reading,
+    subprocess.ending(outcome.how, outcome.code),
+    elapsed
+  )
 end
 
 function FORMATS.json(outcome)
-  local document = { elapsed_ns = outcome.elapsed_ns, status = system.status(outcome.how, outcome.code) }
+  local document = { elapsed_ns = outcome.elapsed_ns, status = subprocess.status(outcome.how, outcome.code) }
   for key, map in pairs(reading.export(outcome.reading)) do
     document[key] = require("luaperf.util.json").object(map)
   end
@@ -68,9 +72,9 @@ end
 ---@return integer status
 function M.main(args)
   if not (args.script or args.command) then
-    check.fail("stat needs a script, or -- and a command")
+    errors.fail("stat needs a script, or -- and a command")
   end
-  check.must(output.check(args))
+  errors.must(output.check(args))
   flags.catch_signals()
   local count = args.script and once.script or once.command
   local outcome, message, errno = count(args.script or args.command, args.events[1] and args.events)
@@ -78,8 +82,10 @@ function M.main(args)
     flags.complain(tostring(message))
     return args.script and flags.USAGE or errno == ENOENT and 127 or 126
   end
-  local status, written = system.status(outcome.how, outcome.code), nil
-  message = ("the script %s before its counts could be read"):format(system.ending(outcome.how, outcome.code))
+  local status, written = subprocess.status(outcome.how, outcome.code), nil
+  message = ("the script %s before its counts could be read"):format(
+    subprocess.ending(outcome.how, outcome.code)
+  )
   if outcome.reading then
     written, message = output.put((FORMATS[output.format_of(args)] or FORMATS.table)(outcome), args)
   end

@@ -1,9 +1,10 @@
 --- luaperf trace
-local check = require "luaperf.util.check"
+local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
+local fs = require "luaperf.util.fs"
 local grid = require "luaperf.util.grid"
 local rules = require("luaperf.trace.options").RULES
-local system = require "luaperf.util.system"
+local tables = require "luaperf.util.tables"
 local trace = require "luaperf.trace"
 local tracing = require "luaperf.trace.native"
 
@@ -42,22 +43,22 @@ end
 ---@return integer status
 function M.main(args)
   local script, path =
-    check.must(require("luaperf.util.source").load(args.script)), system.absolute(args.output or "trace.json")
-  check.must(require("luaperf.api.output").check({ output = path }))
+    errors.must(require("luaperf.util.source").load(args.script)), fs.absolute(args.output or "trace.json")
+  errors.must(require("luaperf.api.output").check({ output = path }))
   local counters = args.events[1] and args.events or USUAL_COUNTERS
   local tracer =
     trace.new({ capacity = args.capacity, frame = args.frame, budget = args.budget, counters = counters })
   for _, line in ipairs(grid.by_reason(tracer:missing())) do
     flags.complain("not counted: " .. line)
   end
-  check.must(tracing.write_at_end(tracer, path))
+  errors.must(tracing.write_at_end(tracer, path))
   _G.arg = table.move(args.arg, 1, #args.arg, 1, { [0] = args.script, [-1] = arg[-1] })
   tracer:install()
   tracer:enable()
   local finished, problem = xpcall(
     args.calls and tracing.hook_calls or script,
     traceback,
-    table.unpack(check.join({ args.calls and script or nil }, args.arg))
+    table.unpack(tables.join({ args.calls and script or nil }, args.arg))
   )
   debug.sethook()
   tracer:disable()

@@ -1,6 +1,7 @@
 --- luaperf view
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local output = require "luaperf.api.output"
 local view = require "luaperf.web.view"
@@ -39,11 +40,11 @@ end
 function M.main(args)
   local path = args.file ~= "-" and args.file or nil
   if not path and core.terminal_columns(0) then
-    check.fail("name a trace, or pipe a stream in\nSee 'luaperf view --help'.")
+    errors.fail("name a trace, or pipe a stream in\nSee 'luaperf view --help'.")
   elseif args.html then
-    check.must(output.check({ output = args.html, format = "html" }))
+    errors.must(output.check({ output = args.html, format = "html" }))
     local html, warnings = view.html(path, args)
-    check.must(output.put(html, { output = args.html }))
+    errors.must(output.put(html, { output = args.html }))
     for _, warning in ipairs(warnings) do
       flags.complain(warning)
     end

@@ -1,14 +1,15 @@
 --- perf.doctor: what this machine can count, and what makes it noisy. It changes nothing.
 local core = require "luaperf.core"
 local events = require "luaperf.counters.events"
+local fs = require "luaperf.util.fs"
 local grid = require "luaperf.util.grid"
 local list = require "luaperf.counters.list"
 local number = require "luaperf.util.number"
 local open = require "luaperf.counters.open"
 local reasons = require "luaperf.counters.reasons"
 local scopes = require "luaperf.counters.scope"
+local subprocess = require "luaperf.util.subprocess"
 local sysfs = require "luaperf.counters.sysfs"
-local system = require "luaperf.util.system"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -45,12 +46,12 @@ local function hardware(add)
     add("user-space reads", "ok", "hardware counters are read without a system call")
   else
     local arm = core.file_kind("/proc/sys/kernel/perf_user_access")
-    local off = system.line("/sys/bus/event_source/devices/cpu/rdpmc") == "0"
+    local off = fs.line("/sys/bus/event_source/devices/cpu/rdpmc") == "0"
     local fix = arm and "sudo sysctl kernel.perf_user_access=1"
       or off and "echo 1 | sudo tee /sys/bus/event_source/devices/cpu/rdpmc"
     add("user-space reads", "no", "hardware counters are read with read(2), which is slower", fix or nil)
   end
-  if system.line("/proc/sys/kernel/nmi_watchdog") == "1" then
+  if fs.line("/proc/sys/kernel/nmi_watchdog") == "1" then
     add("watchdog", "no", "it holds one of the hardware counters", "sudo sysctl kernel.nmi_watchdog=0")
   end
 end
@@ -78,7 +79,7 @@ local function abilities(add)
     add("tracepoints", "no", "tracefs is not mounted, or only root may read it", reasons.MOUNT_TRACEFS)
   end
   for _, row in ipairs({
-    { "perf backend", system.find_program("perf"), "perf", "linux-perf" },
+    { "perf backend", subprocess.find_program("perf"), "perf", "linux-perf" },
     { "vendor events", core.vendor_events(), "libpfm4", "libpfm4" },
     { "REPL editing", package.searchpath("readline", package.path), "lua-readline", "lua-readline" },
   }) do
@@ -94,7 +95,7 @@ end
 function M.noise(add, root)
   local cpu = "/sys/devices/system/cpu/"
   local function line(path)
-    return system.line(root .. path) or ""
+    return fs.line(root .. path) or ""
   end
   local function setting(topic, path, bad, finding, good)
     if line(path) == bad then
@@ -121,7 +122,7 @@ function M.noise(add, root)
     )
     add("CPU quota", "noisy", finding .. "; give it whole CPUs instead", "docker run --cpuset-cpus=0,1 ...")
   end
-  if (system.read(root .. "/proc/cpuinfo") or ""):find(" hypervisor[ \n]") then
+  if (fs.read(root .. "/proc/cpuinfo") or ""):find(" hypervisor[ \n]") then
     add("virtual machine", "noisy", "other guests change its speed; trust ratios more than times")
   end
   local load, cpus =

@@ -1,7 +1,9 @@
 --- Reads a list of events in perf's spelling: commas, {groups} and the modifiers :u and :k.
 local check = require "luaperf.util.check"
+local errors = require "luaperf.util.errors"
 local resolve = require "luaperf.counters.resolve"
 local sysfs = require "luaperf.counters.sysfs"
+local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -54,7 +56,7 @@ local function split(list)
     end
   end
   if in_terms or depth ~= 0 then
-    check.fail(
+    errors.fail(
       "events: %s has %s",
       check.show(list),
       in_terms and "a '/' that is not closed" or "braces that do not pair up"
@@ -80,7 +82,7 @@ end
 ---@return luaperf.Event
 local function parse_one(name, group_mode, machine)
   if #name > MAX_NAME or name:find("[\0-\31]") then
-    check.fail("events: %s is not a name of up to %d printable bytes", check.show(name), MAX_NAME)
+    errors.fail("events: %s is not a name of up to %d printable bytes", check.show(name), MAX_NAME)
   end
   local base, letters = name:match("^(.*/):?([ukUK]+)$")
   if not base then
@@ -95,7 +97,7 @@ local function parse_one(name, group_mode, machine)
   end
   event.name, event.mode = name, mode or event.mode or not event.source and group_mode or nil
   if event.source and event.mode then
-    check.fail("event %s: a count of the Lua VM takes no modifier", check.show(name))
+    errors.fail("event %s: a count of the Lua VM takes no modifier", check.show(name))
   elseif event.mode == "u" and event.kernel_only then
     event.missing = "it happens only in the kernel, so :u would read 0; leave the modifier out"
   elseif event.unit == "ns" and event.mode and event.mode ~= "uk" then
@@ -113,10 +115,10 @@ function M.parse(names, lenient, machine)
   check.value(names, check.strings, "events")
   machine = machine or sysfs.at()
   local events, seen = {}, {}
-  for place, item in ipairs(split(table.concat(check.as_list(names), ","))) do
+  for place, item in ipairs(split(table.concat(tables.as_list(names), ","))) do
     local members, letters = item:match("^{(.*)}:?(.*)$")
     if members and letters ~= "" and not MODES[text.lower(letters)] then
-      check.fail("events: a group's modifier must be :u or :k, not %s", check.show(letters))
+      errors.fail("events: a group's modifier must be :u or :k, not %s", check.show(letters))
     end
     for _, name in ipairs(members and split(members) or { item }) do
       if not seen[name] then
@@ -129,7 +131,7 @@ function M.parse(names, lenient, machine)
     end
   end
   if #events == 0 then
-    check.fail("events: the list is empty")
+    errors.fail("events: the list is empty")
   end
   return events
 end

@@ -1,8 +1,9 @@
 --- Counters through an external `perf stat`. It gives its counts only at the end.
 local core = require "luaperf.core"
+local fs = require "luaperf.util.fs"
 local open = require "luaperf.counters.open"
 local reading = require "luaperf.counters.reading"
-local system = require "luaperf.util.system"
+local subprocess = require "luaperf.util.subprocess"
 
 local M = {}
 
@@ -164,14 +165,14 @@ end
 ---@return integer? errno
 function M.start(events, options, scope)
   local program = options.perf or "perf"
-  local path = program:find("/") and program or system.find_program(program)
+  local path = program:find("/") and program or subprocess.find_program(program)
   if not (path and core.file_kind(path)) then
     return nil,
       ("%s was not found; install the package linux-perf (on Ubuntu, linux-tools-generic)"):format(program),
       ENOENT
   end
   local argv = {
-    system.absolute(path),
+    fs.absolute(path),
     "stat",
     "--delay=-1",
     "--control=fifo:ctl,ack",

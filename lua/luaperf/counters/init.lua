@@ -1,8 +1,10 @@
 --- perf.counters and perf.stat.
 local check = require "luaperf.util.check"
+local errors = require "luaperf.util.errors"
 local events = require "luaperf.counters.events"
 local open = require "luaperf.counters.open"
 local scopes = require "luaperf.counters.scope"
+local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -13,7 +15,7 @@ local M = {}
 
 M.BACKEND = check.one_of({ "native", "perf" })
 
-local RULES = check.merge(scopes.RULES, {
+local RULES = tables.merge(scopes.RULES, {
   required = check.of_type("boolean"),
   backend = M.BACKEND,
   perf = check.of_type("string"),
@@ -64,7 +66,7 @@ end
 ---@return integer? errno
 local function open_external(wanted, options)
   if options.pid and options.cpus then
-    check.fail("counters: options: the perf backend takes 'pid' or 'cpus', not both")
+    errors.fail("counters: options: the perf backend takes 'pid' or 'cpus', not both")
   end
   local scope, message, errno = scopes.of(options)
   if not scope then
@@ -72,7 +74,7 @@ local function open_external(wanted, options)
   end
   local counters, layout, perf_errno = require("luaperf.counters.external").open(wanted, options, scope)
   if counters and options.required then
-    local _ <close>, tried = open.some(wanted, check.merge(scope, { own = false }))
+    local _ <close>, tried = open.some(wanted, tables.merge(scope, { own = false }))
     for _, event in ipairs(wanted) do
       layout.missing[event.name] = not event.unknown and tried.missing[event.name] or nil
     end

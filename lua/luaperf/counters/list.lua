@@ -2,12 +2,12 @@
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local events = require "luaperf.counters.events"
+local fs = require "luaperf.util.fs"
 local generic = require "luaperf.counters.generic"
 local grid = require "luaperf.util.grid"
 local open = require "luaperf.counters.open"
 local scopes = require "luaperf.counters.scope"
 local sysfs = require "luaperf.counters.sysfs"
-local system = require "luaperf.util.system"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -35,7 +35,7 @@ local function known_events(machine, with_tracepoints)
     for _, alias in ipairs(sysfs.aliases(pmu)) do
       local description = ("Event of the %s PMU: %s"):format(
         pmu.name,
-        system.line(pmu.path .. "/events/" .. alias)
+        fs.line(pmu.path .. "/events/" .. alias)
       )
       all[#all + 1] = { name = ("%s/%s/"):format(pmu.name, alias), kind = "pmu", description = description }
     end

@@ -3,6 +3,7 @@ local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local counting = require "luaperf.counters"
 local scopes = require "luaperf.counters.scope"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
@@ -12,7 +13,7 @@ local M = {}
 ---@field delta boolean? Each reading is of its own period, not the total so far.
 ---@field required boolean? Fail unless every event can be counted.
 
-local RULES = check.merge(scopes.RULES, {
+local RULES = tables.merge(scopes.RULES, {
   interval = check.seconds,
   count = check.integer(0, math.maxinteger),
   delta = check.of_type("boolean"),
@@ -50,7 +51,7 @@ end
 function M.open(names, options)
   local scope =
     { pid = options.pid, cpus = options.cpus or not options.pid and "all" or nil, inherit = options.inherit }
-  local counters, layout, errno = counting.open(names, check.merge(scope, { required = options.required }))
+  local counters, layout, errno = counting.open(names, tables.merge(scope, { required = options.required }))
   if not counters then
     return nil, layout, errno
   end

@@ -1,6 +1,6 @@
 --- Says why an event cannot be counted, and what would help.
+local fs = require "luaperf.util.fs"
 local sysfs = require "luaperf.counters.sysfs"
-local system = require "luaperf.util.system"
 
 local M = {}
 
@@ -13,7 +13,7 @@ M.NO_PMU = "this machine has no hardware PMU, as is usual in a VM; use bare meta
 
 ---@return integer?
 function M.paranoid()
-  return math.tointeger(tonumber(system.line("/proc/sys/kernel/perf_event_paranoid") or ""))
+  return math.tointeger(tonumber(fs.line("/proc/sys/kernel/perf_event_paranoid") or ""))
 end
 
 ---@param needed integer The highest kernel.perf_event_paranoid that would do.

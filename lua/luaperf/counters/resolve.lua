@@ -1,9 +1,10 @@
 --- Finds what one event name stands for: a generic, raw, sysfs, tracepoint or vendor event.
-local check = require "luaperf.util.check"
 local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
 local generic = require "luaperf.counters.generic"
 local reasons = require "luaperf.counters.reasons"
 local sysfs = require "luaperf.counters.sysfs"
+local tables = require "luaperf.util.tables"
 local terms = require "luaperf.counters.terms"
 local text = require "luaperf.util.text"
 
@@ -20,7 +21,7 @@ local function for_each_core(machine, encoding)
   for i, pmu in ipairs(cores[2] and cores or {}) do
     local own = encoding.type == generic.RAW and { type = pmu.type }
       or { config = encoding.config | pmu.type << 32 }
-    encodings[i] = check.merge(encoding, own, { pmu = pmu.name, cpus = pmu.cpus })
+    encodings[i] = tables.merge(encoding, own, { pmu = pmu.name, cpus = pmu.cpus })
   end
   return cores[2] and encodings or { encoding }
 end
@@ -78,7 +79,7 @@ local function on_pmus(pmus, list, machine)
     if not encoding then
       encoding, event.note = terms.encode(pmu, list)
     end
-    event.encodings[i] = check.merge(encoding, {
+    event.encodings[i] = tables.merge(encoding, {
       pmu = (cores[2] or not pmu.core) and pmu.name or nil,
       cpus = cores[2] and pmu.cpus,
       package_cpus = pmu.package_cpus,
@@ -104,7 +105,7 @@ local function as_pmu_terms(name, machine)
   end
   local pmu = by_name[sysfs.spelled(written, names)]
   if pmu then
-    return check.merge(on_pmus({ pmu }, list, machine), { spelling = pmu.name .. "/" .. list .. "/" })
+    return tables.merge(on_pmus({ pmu }, list, machine), { spelling = pmu.name .. "/" .. list .. "/" })
   elseif text.lower(written) == "cpu" and machine:cores()[1] then
     return on_pmus(machine:cores(), list, machine)
   elseif text.lower(written) == "cpu" then
@@ -115,7 +116,7 @@ local function as_pmu_terms(name, machine)
       missing = ("this machine has no PMU named %s; see `luaperf list`"):format(written),
     }
   end
-  check.fail("there is no PMU named '%s'%s", written, text.suggest(written, names))
+  errors.fail("there is no PMU named '%s'%s", written, text.suggest(written, names))
 end
 
 --- A PMU's own name for an event, without the PMU: "tsc".
@@ -129,7 +130,7 @@ local function as_alias(name, machine)
   end
   for _, pmu in ipairs(owners) do
     if owners[2] and not pmu.core then
-      check.fail("several PMUs have it; write, say, %s/%s/", pmu.name, name)
+      errors.fail("several PMUs have it; write, say, %s/%s/", pmu.name, name)
     end
   end
   local event = owners[1] and on_pmus(owners, name, machine)
@@ -235,7 +236,7 @@ function M.event(name, machine)
         event.unit, event.kernel_only, event.switches =
           first.config < 2 and "ns" or nil, KERNEL_ONLY[first.config], first.config == 3
       end
-      return check.merge({ unit = "count", spelling = name }, event)
+      return tables.merge({ unit = "count", spelling = name }, event)
     end
   end
 end

@@ -1,8 +1,9 @@
 --- Whose events are counted: the threads and CPUs that a set of options stands for.
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
+local fs = require "luaperf.util.fs"
 local sysfs = require "luaperf.counters.sysfs"
-local system = require "luaperf.util.system"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
@@ -33,14 +34,14 @@ M.RULES = {
   cpus = {
     ('"all", a list of CPU numbers below %d, or a string such as "0-3,8"'):format(sysfs.MAX_CPUS),
     function(value)
-      for _, cpu in ipairs(check.is_list(value) and value or {}) do
+      for _, cpu in ipairs(tables.is_list(value) and value or {}) do
         if not check.integer(0, sysfs.MAX_CPUS - 1)[2](cpu) then
           return false
         end
       end
       return value == "all"
         or type(value) == "string" and sysfs.cpu_list(value)
-        or check.is_list(value) and value[1]
+        or tables.is_list(value) and value[1]
     end,
   },
 }
@@ -77,7 +78,7 @@ end
 ---@param pid integer
 ---@return boolean
 function M.gone(pid)
-  local stat = system.line(("/proc/%d/stat"):format(pid))
+  local stat = fs.line(("/proc/%d/stat"):format(pid))
   return not stat or stat:find("%) [ZX] [^)]*$") ~= nil and #M.threads(pid) < 2
 end
 

@@ -1,6 +1,6 @@
 --- What /sys says about PMUs, tracepoints and CPUs. It only reads; in particular it mounts nothing.
 local core = require "luaperf.core"
-local system = require "luaperf.util.system"
+local fs = require "luaperf.util.fs"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -56,7 +56,7 @@ function Sysfs:pmus()
   local devices, pmus = self.root .. "/bus/event_source/devices/", {}
   for _, name in ipairs(self.cached and {} or sorted_names(devices)) do
     local path = devices .. name
-    local type, cpus = tonumber(system.line(path .. "/type") or ""), system.line(path .. "/cpus")
+    local type, cpus = tonumber(fs.line(path .. "/type") or ""), fs.line(path .. "/cpus")
     -- A kind of core that is all offline has an empty list.
     pmus[#pmus + 1] = type
         and cpus ~= ""
@@ -66,7 +66,7 @@ function Sysfs:pmus()
           type = type,
           core = name == "cpu" or cpus ~= nil,
           cpus = M.cpu_list(cpus or ""),
-          package_cpus = not cpus and M.cpu_list(system.line(path .. "/cpumask") or "") or nil,
+          package_cpus = not cpus and M.cpu_list(fs.line(path .. "/cpumask") or "") or nil,
         }
       or nil
   end
@@ -119,7 +119,7 @@ end
 
 ---@return integer[]
 function Sysfs:online_cpus()
-  return M.cpu_list(system.line(self.root .. "/devices/system/cpu/online") or "") or { 0 }
+  return M.cpu_list(fs.line(self.root .. "/devices/system/cpu/online") or "") or { 0 }
 end
 
 --- Nil unless tracefs is mounted, and readable by this user.
@@ -142,7 +142,7 @@ function Sysfs:tracepoint(subsystem, name)
     parts[i] = path and M.spelled(part, core.list_directory(path) or {})
     path = parts[i] and path .. "/" .. parts[i]
   end
-  return path and math.tointeger(tonumber(system.line(path .. "/id") or "")), table.concat(parts, ":")
+  return path and math.tointeger(tonumber(fs.line(path .. "/id") or "")), table.concat(parts, ":")
 end
 
 ---@return string[]

@@ -1,7 +1,7 @@
 --- Encodes the terms of an event such as cpu/event=0x3c,umask=0/, by the PMU's own description.
-local check = require "luaperf.util.check"
+local errors = require "luaperf.util.errors"
+local fs = require "luaperf.util.fs"
 local sysfs = require "luaperf.counters.sysfs"
-local system = require "luaperf.util.system"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -46,21 +46,20 @@ local function apply(pmu, encoding, terms, state)
     key = name or text.lower(key)
     if alias then
       state.alias = alias
-      apply(pmu, encoding, system.line(pmu.path .. "/events/" .. alias) or "", state)
+      apply(pmu, encoding, fs.line(pmu.path .. "/events/" .. alias) or "", state)
     elseif word == "?" then
       state.unset[key] = true
     elseif name or FIELDS[key] or raw then
-      local format = name and system.line(pmu.path .. "/format/" .. name)
-        or (raw and "config" or key) .. ":0-63"
+      local format = name and fs.line(pmu.path .. "/format/" .. name) or (raw and "config" or key) .. ":0-63"
       local value = unsigned(raw and not name and "0x" .. raw or term:find("=") and word or "1")
       if not (value and place(encoding, format, value)) then
-        check.fail("the value of '%s' must be a whole number that fits %s", term, format)
+        errors.fail("the value of '%s' must be a whole number that fits %s", term, format)
       end
       state.unset[key] = nil
     elseif not IGNORED[key] then
       local known =
         table.move(sysfs.terms(pmu), 1, #sysfs.terms(pmu), #sysfs.aliases(pmu) + 1, sysfs.aliases(pmu))
-      check.fail("%s has no event or term '%s'%s", pmu.name, key, text.suggest(key, known))
+      errors.fail("%s has no event or term '%s'%s", pmu.name, key, text.suggest(key, known))
     end
   end
 end
@@ -74,12 +73,11 @@ function M.encode(pmu, terms)
   local encoding, state = { type = pmu.type, config = 0 }, { unset = {} }
   apply(pmu, encoding, terms, state)
   if next(state.unset) then
-    check.fail("it needs a value for '%s'", text.keys(state.unset)[1])
+    errors.fail("it needs a value for '%s'", text.keys(state.unset)[1])
   end
   local described = state.alias and pmu.path .. "/events/" .. state.alias
-  local scale = described and system.line(described .. ".scale")
-  return encoding,
-    scale and ("one count is %s %s"):format(scale, system.line(described .. ".unit") or "events")
+  local scale = described and fs.line(described .. ".scale")
+  return encoding, scale and ("one count is %s %s"):format(scale, fs.line(described .. ".unit") or "events")
 end
 
 return M

@@ -1,10 +1,10 @@
 --- Judges two runs that were made at different times. Pure.
-local check = require "luaperf.util.check"
 local drifts = require "luaperf.results.drift"
 local foreign = require "luaperf.results.import"
 local gates = require "luaperf.results.gate"
 local statistics = require "luaperf.results.statistics"
 local summary = require "luaperf.results.summary"
+local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 local verdict = require "luaperf.results.verdict"
 
@@ -126,7 +126,7 @@ local function entries_of(run, side)
   local entries, by_key = {}, {}
   for _, entry in ipairs(run.benchmarks) do
     if entry.side ~= "base" then
-      entries[#entries + 1] = check.merge(entry, { side = side })
+      entries[#entries + 1] = tables.merge(entry, { side = side })
       by_key[("ss"):pack(entry.benchmark_name, entry.target)] = entries[#entries]
     end
   end
@@ -177,7 +177,7 @@ end
 function M.runs(base, head, labels, options)
   local run = {
     format = head.format,
-    meta = check.merge(head.meta),
+    meta = tables.merge(head.meta),
     benchmarks = {},
     comparisons = {},
     added = {},

@@ -2,6 +2,7 @@
 local check = require "luaperf.util.check"
 local statistics = require "luaperf.results.statistics"
 local summary = require "luaperf.results.summary"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
@@ -100,7 +101,7 @@ function M.conclude(gate, run, problems)
   if gate.judged == 0 then
     local metrics = summary.metrics(run.benchmarks)
     local hint = metrics[1]
-      and not check.set(metrics)[gate.metric]
+      and not tables.set(metrics)[gate.metric]
       and "; the metrics are " .. table.concat(metrics, ", ")
     gate.problems[#gate.problems + 1] = ("no case could be judged on '%s'%s"):format(gate.metric, hint or "")
   end

@@ -1,8 +1,8 @@
 --- Arranges what a store holds by commit, and ranks the shifts in it. docs/formats.md describes the result. Pure.
-local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local shifts = require "luaperf.results.shifts"
 local summary = require "luaperf.results.summary"
+local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -191,7 +191,7 @@ function History:finish()
   for _, rank in ipairs(text.keys(ranks)) do
     add_series(data, ranks[rank])
   end
-  local sizes, order = {}, check.join(data.shifts)
+  local sizes, order = {}, tables.join(data.shifts)
   for i, shift in ipairs(order) do
     sizes[shift] = { shift.ratio > 0 and math.abs(math.log(shift.ratio)) or math.huge, i }
   end

@@ -1,10 +1,13 @@
 --- Reads a run file or another tool's results, and refuses one that is not sound, in words.
+local application = require "luaperf.util.application"
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
 local foreign = require "luaperf.results.import"
+local fs = require "luaperf.util.fs"
 local json = require "luaperf.util.json"
 local summary = require "luaperf.results.summary"
-local system = require "luaperf.util.system"
+local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -15,7 +18,7 @@ local MAX_BYTES = 1 << 30
 local STRING, BOOLEAN = check.of_type("string"), check.of_type("boolean")
 
 ---@type luaperf.Rule
-local LIST = { "a list", check.is_list }
+local LIST = { "a list", tables.is_list }
 
 ---@type luaperf.Rule
 local NUMBER = {
@@ -88,7 +91,7 @@ local function vet_rows(rows, keys, where, id)
       row.run, row.process, row.iterations = row.run or id(), row.process or 1, row.iterations or 1
       for key, value in pairs(row) do
         if not ROW[key] and value ~= null and (not NUMBER[2](value) or key == "runtime" and value < 0) then
-          check.fail("%s[%d].%s cannot be %s", where, i, key, check.show(value))
+          errors.fail("%s[%d].%s cannot be %s", where, i, key, check.show(value))
         end
       end
       settle(row, keys)
@@ -165,7 +168,7 @@ local function vet_entry(entry, where, id)
   end
   entry.total_iterations = entry.total_iterations and summary.iterations(entry)
   if not (entry.error or next(units)) then
-    check.fail("%s has neither a result nor an error", where)
+    errors.fail("%s has neither a result nor an error", where)
   end
   return units
 end
@@ -182,7 +185,7 @@ local function decode(bytes)
       return inner
     end
   end
-  return valid and document or check.fail("not valid JSON (%s), nor Go benchmark text", document)
+  return valid and document or errors.fail("not valid JSON (%s), nor Go benchmark text", document)
 end
 
 -- stylua: ignore
@@ -191,7 +194,7 @@ local META = {
   backend = STRING, commit = STRING, dirty = BOOLEAN, changes = STRING, branch = STRING, subject = STRING,
   skipped = NUMBER, committed = NUMBER, depth = NUMBER, fork = STRING, label = STRING, try = BOOLEAN, interrupted = BOOLEAN,
   base = OBJECT, head = OBJECT, warnings = { "a list of strings", function(value)
-    return check.is_list(value) and check.strings[2](value)
+    return tables.is_list(value) and check.strings[2](value)
   end },
 }
 
@@ -210,7 +213,7 @@ end
 ---@param format number
 function M.check_format(format)
   if format > M.FORMAT then
-    check.fail(
+    errors.fail(
       "its format is %s, and this luaperf reads up to %d; upgrade luaperf",
       check.show(math.tointeger(format) or format),
       M.FORMAT
@@ -229,7 +232,7 @@ end
 ---@return luaperf.Loaded
 local function parse(bytes, source)
   if not bytes:find("[^ \t\r\n]") then
-    check.fail("the file is empty")
+    errors.fail("the file is empty")
   end
   local run, digest = foreign.go(bytes) or decode(bytes), nil
   local function id()
@@ -260,12 +263,12 @@ local function parse(bytes, source)
   for i, entry in ipairs(run.benchmarks) do
     loaded.units[entry] = vet_entry(entry, ("benchmarks[%d]"):format(i), id)
     seen[summary.key(entry)] = not seen[summary.key(entry)]
-      or check.fail("it has '%s' twice", summary.label(entry))
+      or errors.fail("it has '%s' twice", summary.label(entry))
     if
       (run.meta.base ~= nil) ~= (entry.side == "base" or entry.side == "head")
       and (entry.side or run.meta.base)
     then
-      check.fail("benchmarks[%d].side must be base or head in a comparison, and absent elsewhere", i)
+      errors.fail("benchmarks[%d].side must be base or head in a comparison, and absent elsewhere", i)
     end
   end
   return loaded
@@ -277,14 +280,14 @@ end
 ---@return luaperf.Loaded
 function M.bytes(bytes, source)
   local valid, result = pcall(parse, text.from_file(bytes), source)
-  return valid and result or check.fail("%s: %s", source, result)
+  return valid and result or errors.fail("%s: %s", source, result)
 end
 
 ---@param path string
 ---@return luaperf.Loaded
 function M.file(path)
-  system.expect_large_heap()
-  return M.bytes(check.must(system.read(path, MAX_BYTES)), path)
+  application.expect_large_heap()
+  return M.bytes(errors.must(fs.read(path, MAX_BYTES)), path)
 end
 
 --- The summaries are computed again from the rows; a metric that has none keeps its stored figure.
@@ -294,7 +297,7 @@ function M.summarized(loaded)
   for _, entry in ipairs(loaded.run.benchmarks) do
     local stored = entry.summary or {}
     summary.summarize(entry, loaded.units[entry])
-    entry.summary = not entry.error and check.merge(stored, entry.summary) or nil
+    entry.summary = not entry.error and tables.merge(stored, entry.summary) or nil
   end
   return loaded.run
 end

@@ -1,7 +1,8 @@
 --- Pools runs. The outcome does not depend on their order, and a run that comes twice counts once. Pure.
-local check = require "luaperf.util.check"
 local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
 local summary = require "luaperf.results.summary"
+local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 local verdict = require "luaperf.results.verdict"
 
@@ -119,7 +120,7 @@ local function separate_units(parts)
       for _, row in
         ipairs(
           unit ~= units[metric]
-              and check.join(part.entry.results, part.entry.counts or {}, { part.entry.summary })
+              and tables.join(part.entry.results, part.entry.counts or {}, { part.entry.summary })
             or {}
         )
       do
@@ -127,7 +128,7 @@ local function separate_units(parts)
       end
     end
   end
-  return check.merge(units, renamed)
+  return tables.merge(units, renamed)
 end
 
 ---@param row luaperf.Row
@@ -184,9 +185,9 @@ local function pool(parts)
   for _, part in ipairs(measured) do
     local one = part.entry
     entry.missing, entry.notes =
-      check.merge(one.missing or {}, entry.missing), check.merge(one.notes or {}, entry.notes)
+      tables.merge(one.missing or {}, entry.missing), tables.merge(one.notes or {}, entry.notes)
     warnings, stored =
-      check.merge(warnings, check.set(one.warnings or {})), check.merge(one.summary or {}, stored)
+      tables.merge(warnings, tables.set(one.warnings or {})), tables.merge(one.summary or {}, stored)
     entry.unresolved, entry.gc =
       entry.unresolved or one.unresolved, entry.gc or one.gc or part.loaded.run.meta.gc
     for metric, share in pairs(one.coverage or {}) do
@@ -198,7 +199,7 @@ local function pool(parts)
     warnings["it failed in another of the runs: " .. entry.error], entry.error = true, nil
   end
   summary.summarize(entry, units)
-  entry.summary, entry.total_iterations = check.merge(stored, entry.summary), summary.iterations(entry)
+  entry.summary, entry.total_iterations = tables.merge(stored, entry.summary), summary.iterations(entry)
   for metric in pairs(entry.summary) do
     entry.missing[metric] = nil
   end
@@ -229,7 +230,7 @@ local function common_meta(all, conflicts)
         texts[key], meta[key] = "", nil
       end
     end
-    warnings = check.merge(warnings, check.set(loaded.run.meta.warnings or {}))
+    warnings = tables.merge(warnings, tables.set(loaded.run.meta.warnings or {}))
   end
   for _, conflict in ipairs(conflicts) do
     meta.commit = not conflict:find("^commit") and meta.commit or nil
@@ -243,7 +244,7 @@ end
 ---@param all luaperf.Loaded[]
 ---@return luaperf.Loaded[]
 function M.sorted(all)
-  local keys, sorted = {}, check.join(all)
+  local keys, sorted = {}, tables.join(all)
   for _, loaded in ipairs(all) do
     local parts = { loaded.run.meta.date or "", core.json(loaded.run.meta) }
     for _, entry in ipairs(loaded.run.benchmarks) do
@@ -271,7 +272,7 @@ local function order_of(all, by_key)
     return keys
   end
   for _, loaded in ipairs(all) do
-    for _, item in ipairs(check.join(loaded.run.benchmarks, loaded.run.comparisons)) do
+    for _, item in ipairs(tables.join(loaded.run.benchmarks, loaded.run.comparisons)) do
       baselines[item.benchmark_name] = baselines[item.benchmark_name] or item.baseline
     end
   end
@@ -296,7 +297,7 @@ function M.runs(all, force)
   local conflicts, by_key, firsts = M.conflicts(all), parts_by_key(all), {}
   for _, loaded in ipairs(all) do
     if (loaded.run.meta.base == nil) ~= (all[1].run.meta.base == nil) then
-      check.fail(
+      errors.fail(
         "a comparison of versions cannot be pooled with a plain run (%s and %s)",
         all[1].source,
         loaded.source
@@ -305,7 +306,7 @@ function M.runs(all, force)
   end
   if conflicts[1] and not force then
     local more = conflicts[6] and ("; and %d more"):format(#conflicts - 5) or ""
-    check.fail(
+    errors.fail(
       "the runs differ in %s%s; --force pools them anyway",
       table.concat(conflicts, "; and in ", 1, math.min(#conflicts, 5)),
       more

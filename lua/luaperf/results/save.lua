@@ -1,7 +1,7 @@
 --- A run as its file has it.
-local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local json = require "luaperf.util.json"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
@@ -10,12 +10,12 @@ local M = {}
 function M.document(run)
   local entries = {}
   for i, entry in ipairs(run.benchmarks) do
-    entries[i] = check.merge(entry)
+    entries[i] = tables.merge(entry)
     for _, key in ipairs({ "params", "summary", "missing", "notes" }) do
-      entries[i][key] = entry[key] and json.object(check.merge(entry[key]))
+      entries[i][key] = entry[key] and json.object(tables.merge(entry[key]))
     end
   end
-  return check.merge(run, { benchmarks = entries, meta = json.object(check.merge(run.meta)) })
+  return tables.merge(run, { benchmarks = entries, meta = json.object(tables.merge(run.meta)) })
 end
 
 ---@param run luaperf.Run

@@ -2,6 +2,8 @@
 --- or X events, whole or cut off at the end.
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
@@ -83,7 +85,7 @@ local function each_event(json, at, decode, visit, skip)
     if not start or json:byte(start) == 93 then
       return start and start + 1
     elseif json:byte(start) ~= 123 then
-      check.fail("byte %d: expected an event, found %s", start, check.show(json:sub(start, start + 19)))
+      errors.fail("byte %d: expected an event, found %s", start, check.show(json:sub(start, start + 19)))
     end
     local events, finish
     if start > singly_until then
@@ -94,7 +96,7 @@ local function each_event(json, at, decode, visit, skip)
       return nil
     elseif not events then
       local valid, event = pcall(decode, json:sub(start, finish))
-      events = { valid and event or check.fail("the event at byte %d is not valid JSON (%s)", start, event) }
+      events = { valid and event or errors.fail("the event at byte %d is not valid JSON (%s)", start, event) }
     end
     for i = 1, #events do
       visit(events[i])
@@ -129,7 +131,7 @@ end
 local function new_zone(event, track, order, start_ns, end_ns)
   local args, cpu_ns = event.args, event.tdur and nanoseconds(event.tdur)
   args = args and type(args) == "table" and next(args) and args or nil
-  args = cpu_ns and check.merge({ ["task-clock"] = cpu_ns }, args or {}) or args
+  args = cpu_ns and tables.merge({ ["task-clock"] = cpu_ns }, args or {}) or args
   return {
     name = name_of(event),
     start_ns = start_ns,
@@ -154,13 +156,13 @@ local function pair_marks(track, last_ns)
       table.insert(track.zones, open[#open])
     elseif zone then
       zone.end_ns = event.ns
-      zone.args = type(event.args) == "table" and check.merge(zone.args or {}, event.args) or zone.args
+      zone.args = type(event.args) == "table" and tables.merge(zone.args or {}, event.args) or zone.args
     else
       unpaired = unpaired + 1
     end
   end
   for _, zone in ipairs(open) do
-    zone.end_ns, zone.args = last_ns, check.merge(zone.args or {}, { unfinished = true })
+    zone.end_ns, zone.args = last_ns, tables.merge(zone.args or {}, { unfinished = true })
   end
   track.marks = {}
   return unpaired
@@ -254,7 +256,7 @@ function M.parse(json)
     or json:match('"traceEvents"[ \t\r\n]*:[ \t\r\n]*%[()')
     or json:match("\n%[()[ \t\r\n]*{")
   if not start then
-    check.fail(
+    errors.fail(
       json:find("[^ \t\r\n]") and "not a Chrome trace: it is no array of events, and has no 'traceEvents'"
         or "the file is empty"
     )
@@ -269,7 +271,7 @@ function M.parse(json)
   local metadata = type(rest) == "table" and type(rest.metadata) == "table" and rest.metadata.luaperf
   trace.own = type(metadata) == "table" and metadata or {}
   if type(trace.own.format) == "number" and trace.own.format > 1 then
-    check.fail("a newer luaperf wrote it; upgrade luaperf")
+    errors.fail("a newer luaperf wrote it; upgrade luaperf")
   end
   trace.warnings[1] = not after and "the file is cut off; this is what it has" or nil
   trace.warnings[#trace.warnings + 1] = unusable > 0

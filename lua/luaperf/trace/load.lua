@@ -1,8 +1,9 @@
 --- Reads a trace in either format, told apart by content.
-local check = require "luaperf.util.check"
+local application = require "luaperf.util.application"
 local chrome = require "luaperf.trace.chrome"
+local errors = require "luaperf.util.errors"
+local fs = require "luaperf.util.fs"
 local stream = require "luaperf.trace.stream"
-local system = require "luaperf.util.system"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -18,14 +19,14 @@ function M.bytes(bytes, source)
     return stream.parse(bytes)
   end
   local valid, result = pcall(chrome.parse, text.from_file(bytes))
-  return valid and result or check.fail("%s: %s", source, result)
+  return valid and result or errors.fail("%s: %s", source, result)
 end
 
 ---@param path string
 ---@return luaperf.Trace
 function M.file(path)
-  system.expect_large_heap()
-  return M.bytes(check.must(system.read(path, M.MAX_BYTES)), path)
+  application.expect_large_heap()
+  return M.bytes(errors.must(fs.read(path, M.MAX_BYTES)), path)
 end
 
 return M

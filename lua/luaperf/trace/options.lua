@@ -1,6 +1,8 @@
 --- Turns the options of trace.new into what the C side takes.
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
@@ -57,7 +59,7 @@ local function kernel_gauge(event)
   local name = event.name .. (user_only and not event.mode and event.unit ~= "ns" and ":u" or "")
   local modes =
     { exclude_kernel = user_only, exclude_user = event.mode == "k", exclude_hv = user_only or event.mode }
-  return check.merge(event.encodings[1], modes, { name = name, kind = "kernel" })
+  return tables.merge(event.encodings[1], modes, { name = name, kind = "kernel" })
 end
 
 ---@param names string|string[]
@@ -68,7 +70,7 @@ local function gauges_of(names)
   -- That there were faults or collections says little without how much work they were.
   local companions = { ["page-faults"] = "system-time", ["lua.collections"] = "lua.freed" }
   if #events > MAX_COUNTERS then
-    check.fail("trace.new: options: 'counters' has more than %d events", MAX_COUNTERS)
+    errors.fail("trace.new: options: 'counters' has more than %d events", MAX_COUNTERS)
   end
   for _, event in ipairs(events) do
     local encoding = event.encodings[1]
@@ -92,9 +94,9 @@ end
 function M.settle(options)
   options = check.fields(options, M.RULES, "trace.new: options")
   local frame = M.frame(options.frame, "trace.new: options")
-  local zones, gauges, missing = check.as_list(options.zones), {}, {}
+  local zones, gauges, missing = tables.as_list(options.zones), {}, {}
   if #zones > MAX_ZONES or zones[1] and not options.counters then
-    check.fail("trace.new: options: 'zones' takes up to %d names, and needs 'counters'", MAX_ZONES)
+    errors.fail("trace.new: options: 'zones' takes up to %d names, and needs 'counters'", MAX_ZONES)
   elseif options.counters then
     gauges, missing = gauges_of(options.counters)
   end

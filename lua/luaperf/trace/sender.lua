@@ -1,8 +1,11 @@
 --- Streams frames to a viewer as they are recorded: which viewer, and what to say when it goes.
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
+local fs = require "luaperf.util.fs"
 local interpreter = require "luaperf.util.interpreter"
-local system = require "luaperf.util.system"
+local subprocess = require "luaperf.util.subprocess"
+local tables = require "luaperf.util.tables"
 local tracer_options = require "luaperf.trace.options"
 local tracing = require "luaperf.trace.native"
 
@@ -40,9 +43,9 @@ local function settle(options, where)
   local frame = options.frame and tracer_options.frame(options.frame, where)
   local name = frame and frame.name
   if name and (name == "" or name == "NULL" or #name > MAX_NAME or name:find("\0", 1, true)) then
-    check.fail("%s: frame: 'name' must have 1 to %d bytes, no NUL, and not be 'NULL'", where, MAX_NAME)
+    errors.fail("%s: frame: 'name' must have 1 to %d bytes, no NUL, and not be 'NULL'", where, MAX_NAME)
   end
-  return frame and check.merge(frame), options.output
+  return frame and tables.merge(frame), options.output
 end
 
 --- The programs to try, in order. One that is not there has no `argv`, but a reason.
@@ -59,13 +62,13 @@ local function viewers(path, frame)
     end
   end
   add(path and (not path:find("/") and core.file_kind(path) and "./" .. path or path))
-  add(system.absolute("despiker"))
+  add(fs.absolute("despiker"))
   local arguments = rawget(_G, "arg")
   for _, program in ipairs({ type(arguments) == "table" and arguments[0] or "", "/proc/self/exe" }) do
     local real = type(program) == "string" and core.real_path(program)
-    add(real and system.directory_of(real) .. "/despiker")
+    add(real and fs.directory_of(real) .. "/despiker")
   end
-  local on_path = system.find_program("despiker")
+  local on_path = subprocess.find_program("despiker")
   add(on_path)
   list[#list + 1] = not on_path and { place = "despiker on PATH", why = "not found" } or nil
   local call = ("exit({ 'view', %q, %q })"):format("--frame=" .. name, "--level=" .. level)
@@ -85,13 +88,13 @@ function Sender:start(path, options)
   check.value(path or "", check.of_type("string"), "start: the viewer's path")
   local frame, output = settle(options, "start: options")
   if path and output then
-    check.fail("start: give a viewer's path or 'output', not both")
+    errors.fail("start: give a viewer's path or 'output', not both")
   elseif self:sending() then
-    check.fail("start: it is sending already; call reset first")
+    errors.fail("start: it is sending already; call reset first")
   end
   self:reset()
   self.frame, output = frame or self.frame, output or not path and self.output or nil
-  local settings = check.merge(self.frame, { for_despiker = true })
+  local settings = tables.merge(self.frame, { for_despiker = true })
   local message, errno
   if output then
     self.place, self.feed, message, errno = output, tracing.feed(self.tracers, output, settings)
@@ -135,7 +138,7 @@ function Sender:update()
     self:reset()
   end
   if how and code > 0 then
-    return nil, ("the viewer (%s) %s"):format(self.place, system.ending(how, code))
+    return nil, ("the viewer (%s) %s"):format(self.place, subprocess.ending(how, code))
   end
   return false
 end
@@ -166,13 +169,13 @@ Sender.close, Sender.__close = Sender.reset, Sender.reset
 ---@param options? luaperf.SenderOptions
 ---@return luaperf.Sender
 function M.new(tracers, options)
-  local list, seen = check.is_list(tracers) and check.join(tracers) or { tracers }, {}
+  local list, seen = tables.is_list(tracers) and tables.join(tracers) or { tracers }, {}
   if not list[1] or #list > MAX_TRACERS then
-    check.fail("trace.sender: it takes 1 to %d tracers", MAX_TRACERS)
+    errors.fail("trace.sender: it takes 1 to %d tracers", MAX_TRACERS)
   end
   for i, tracer in ipairs(list) do
     if not pcall(tracing.frame_of, tracer) or seen[tracer] then
-      check.fail("trace.sender: item %d must be an open tracer that is not listed before", i)
+      errors.fail("trace.sender: item %d must be an open tracer that is not listed before", i)
     end
     seen[tracer] = true
   end

@@ -1,5 +1,5 @@
 --- Reads a stream in Despiker's format, piece by piece as it comes. docs/formats.md has the layout.
-local check = require "luaperf.util.check"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
@@ -155,7 +155,7 @@ local function begin_chunk(self, bytes, at)
   elseif size > 0 and not self.by_index[index] then
     local taken = { name = "thread " .. index, zones = {}, instants = {}, nested = true }
     self.by_index[index] =
-      check.merge(taken, { zones = {}, now = 0, open = {}, variables = 0, taken = taken })
+      tables.merge(taken, { zones = {}, now = 0, open = {}, variables = 0, taken = taken })
     table.insert(self.threads, self.by_index[index])
   end
   self.thread, self.left, self.fresh = self.by_index[index], size, true
@@ -193,7 +193,7 @@ function Decoder:finish()
   end
   for _, thread in ipairs(self.threads) do
     while thread.top do
-      thread.top.args = check.merge(thread.top.args or {}, { unfinished = true })
+      thread.top.args = tables.merge(thread.top.args or {}, { unfinished = true })
       end_zone(thread, thread.now * TICK_NS)
     end
   end

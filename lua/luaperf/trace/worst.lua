@@ -1,8 +1,8 @@
 --- Picks the slowest frames, and finds the zone that grew in each. Pure.
 local causes = require "luaperf.trace.causes"
-local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local statistics = require "luaperf.results.statistics"
+local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -54,7 +54,7 @@ end
 ---@param count integer
 ---@return luaperf.SlowFrame[]
 function M.explain(frames, others, usual_ns, count)
-  local slowest, worst, medians, usual = check.join(frames), {}, {}, nil
+  local slowest, worst, medians, usual = tables.join(frames), {}, {}, nil
   core.sort_by(slowest, "-duration_ns")
   for i, frame in ipairs(slowest) do
     if i > count or frame.duration_ns <= usual_ns * (others[1] and NOTABLE or 1) then

@@ -1,29 +1,13 @@
 --- Checks tables of options, so that a mistake names its key.
 local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
+local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
 local M = {}
 
 --- What a value must be: the words for it, and the test.
 ---@alias luaperf.Rule { [1]: string, [2]: fun(value: any): any }
-
---- Raises a message meant for the user, with no position in luaperf's own code.
----@param format string
----@param ... any
-function M.fail(format, ...)
-  error(format:format(...), 0)
-end
-
---- Like assert, but the message gets no position.
----@generic T
----@param value T?
----@param message any
----@param ... any
----@return T value
----@return any ...
-function M.must(value, message, ...)
-  return value or error(message, 0), message, ...
-end
 
 ---@param name type
 ---@return luaperf.Rule
@@ -63,22 +47,6 @@ function M.one_of(choices)
   }
 end
 
----@param value any
----@return boolean
-function M.is_list(value)
-  if type(value) ~= "table" then
-    return false
-  end
-  local size = 0
-  for _ in pairs(value) do
-    size = size + 1
-    if value[size] == nil then
-      return false
-    end
-  end
-  return true
-end
-
 local MAX_SECONDS = 1e6
 
 ---@type luaperf.Rule
@@ -101,7 +69,7 @@ M.seconds_or_zero = {
 M.strings = {
   "a string or a list of strings",
   function(value)
-    for _, item in ipairs(M.is_list(value) and value or { value == nil or value }) do
+    for _, item in ipairs(tables.is_list(value) and value or { value == nil or value }) do
       if type(item) ~= "string" then
         return false
       end
@@ -109,12 +77,6 @@ M.strings = {
     return true
   end,
 }
-
----@param value string|string[]|nil
----@return string[]
-function M.as_list(value)
-  return type(value) == "table" and value or { value }
-end
 
 ---@param value any
 ---@return string
@@ -133,7 +95,7 @@ end
 ---@param what string Names the value in a message.
 function M.value(value, rule, what)
   if not rule[2](value) then
-    M.fail("%s must be %s, not %s", what, rule[1], M.show(value))
+    errors.fail("%s must be %s, not %s", what, rule[1], M.show(value))
   end
 end
 
@@ -150,60 +112,13 @@ function M.fields(given, rules, where)
   M.value(given, M.of_type("table"), where)
   for key in pairs(given) do
     if not rules[key] then
-      M.fail("%s: unknown key %s%s", where, M.show(key), text.suggest(key, text.keys(rules)))
+      errors.fail("%s: unknown key %s%s", where, M.show(key), text.suggest(key, text.keys(rules)))
     end
   end
   for _, key in ipairs(text.keys(given)) do
     M.value(given[key], rules[key], ("%s: '%s'"):format(where, key))
   end
   return given
-end
-
----@generic T
----@param list T[]
----@return table<T, true>
-function M.set(list)
-  local set = {}
-  for _, item in ipairs(list) do
-    set[item] = true
-  end
-  return set
-end
-
---- A new list with the items of all.
----@param ... any[]
----@return any[]
-function M.join(...)
-  local joined = {}
-  for _, list in ipairs({ ... }) do
-    table.move(list, 1, #list, #joined + 1, joined)
-  end
-  return joined
-end
-
---- With the tables in it.
----@generic T
----@param value T
----@return T
-function M.copy(value)
-  local copy = type(value) == "table" and {} or value
-  for key, item in pairs(type(value) == "table" and value or {}) do
-    copy[key] = M.copy(item)
-  end
-  return copy
-end
-
---- A new table with the fields of all; later ones win.
----@param ... table
----@return table
-function M.merge(...)
-  local merged = {}
-  for _, source in ipairs({ ... }) do
-    for key, value in pairs(source) do
-      merged[key] = value
-    end
-  end
-  return merged
 end
 
 return M

@@ -1,6 +1,7 @@
 --- Starting another Lua interpreter that has this process's luaperf.
 local core = require "luaperf.core"
-local system = require "luaperf.util.system"
+local fs = require "luaperf.util.fs"
+local subprocess = require "luaperf.util.subprocess"
 
 local M = {}
 
@@ -10,9 +11,9 @@ local function interpreter()
   local own = core.real_path("/proc/self/exe")
   return os.getenv("LUAPERF_LUA")
     or own and own:find("/lua[%d.-]*$") and own
-    or system.find_program("lua5.4")
-    or system.find_program("lua54")
-    or system.find_program("lua")
+    or subprocess.find_program("lua5.4")
+    or subprocess.find_program("lua54")
+    or subprocess.find_program("lua")
 end
 
 --- The directory in which `require` finds one of luaperf's own modules.
@@ -21,7 +22,7 @@ end
 ---@return string
 local function root_of(name, templates)
   local found = package.searchpath(name, templates)
-  return system.absolute(found and found:match("^(.*)/luaperf/") or ".")
+  return fs.absolute(found and found:match("^(.*)/luaperf/") or ".")
 end
 
 local commands = {}

@@ -8,7 +8,7 @@ local M = {}
 function M.load(path, label)
   local source = require("luaperf.core").read_file(path, 1 << 26)
   if not source then
-    return nil, tostring(select(2, require("luaperf.util.system").read(path)))
+    return nil, tostring(select(2, require("luaperf.util.fs").read(path)))
   elseif source:find("^[\xef-\xff]") then
     source = require("luaperf.util.text").from_file(source)
   end

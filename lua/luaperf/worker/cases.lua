@@ -1,8 +1,10 @@
 --- Checks what a spec returned, and expands it into cases: plain data that can leave the worker.
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
 local options = require "luaperf.bench.suite.settings"
 local spec = require "luaperf.worker.spec"
+local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -60,12 +62,12 @@ local BODY = {
   phases = {
     ("a list of 1 to %d tables, each with a name and a run"):format(MAX_PHASES),
     function(value)
-      return check.is_list(value) and #value > 0 and #value <= MAX_PHASES
+      return tables.is_list(value) and #value > 0 and #value <= MAX_PHASES
     end,
   },
 }
 
-local RULES = check.merge(options.RULES, BODY, {
+local RULES = tables.merge(options.RULES, BODY, {
   name = STRING,
   group = NAME,
   params = TABLE,
@@ -108,17 +110,17 @@ local function check_body(body, kinds, where)
     given[#given + 1] = body[kind] and kind
   end
   if given[2] then
-    check.fail("%s: needs either '%s' or '%s', not both", where, given[1], given[2])
+    errors.fail("%s: needs either '%s' or '%s', not both", where, given[1], given[2])
   elseif not given[1] then
-    check.fail("%s: needs one of '%s'", where, table.concat(kinds, "', '"))
+    errors.fail("%s: needs one of '%s'", where, table.concat(kinds, "', '"))
   elseif body.result_file and (body.run or body.phases) then
-    check.fail("%s: 'result_file' is for a command; a function has 'metrics'", where)
+    errors.fail("%s: 'result_file' is for a command; a function has 'metrics'", where)
   end
   for i, phase in ipairs(body.phases or {}) do
     local what = ("%s: phase %d"):format(where, i)
     check.value(check.fields(phase, { name = NAME, run = FUNCTION }, what).run, FUNCTION, what .. ": 'run'")
     check.value(phase.name, NAME, what .. ": 'name'")
-    seen[phase.name] = not seen[phase.name] or check.fail("%s: duplicate name '%s'", what, phase.name)
+    seen[phase.name] = not seen[phase.name] or errors.fail("%s: duplicate name '%s'", what, phase.name)
   end
 end
 
@@ -137,9 +139,9 @@ local function list_targets(benchmark, where)
     end
   end
   if #names > MAX_TARGETS then
-    check.fail("%s: it has more than %d targets", where, MAX_TARGETS)
+    errors.fail("%s: it has more than %d targets", where, MAX_TARGETS)
   elseif not names[1] then
-    check.fail("%s: 'targets' is empty", where)
+    errors.fail("%s: 'targets' is empty", where)
   end
   for i, name in ipairs(names) do
     if name == (benchmark.baseline or name) then
@@ -158,10 +160,10 @@ local function expand_grid(benchmark, where)
   local points = { { name = benchmark.name, params = {} } }
   for _, key in ipairs(names_of(benchmark.params, where .. ": 'params'")) do
     local values, what, longer = benchmark.params[key], ("%s: params.%s"):format(where, key), {}
-    if not check.is_list(values) or #values == 0 then
-      check.fail("%s must be a list of one value or more, such as { 10, 100 }", what)
+    if not tables.is_list(values) or #values == 0 then
+      errors.fail("%s must be a list of one value or more, such as { 10, 100 }", what)
     elseif #points * #values > M.MAX_CASES then
-      check.fail("%s: the grid has more than %d cases", where, M.MAX_CASES)
+      errors.fail("%s: the grid has more than %d cases", where, M.MAX_CASES)
     end
     for _, point in ipairs(points) do
       for _, value in ipairs(values) do
@@ -169,7 +171,7 @@ local function expand_grid(benchmark, where)
         -- 1e4 is a float in Lua, but nobody means "10000.0" by it.
         local shown = type(value) == "string" and value or core.json(math.tointeger(value) or value)
         local name = ("%s/%s=%s"):format(point.name, key, shown)
-        longer[#longer + 1] = { name = name, params = check.merge(point.params, { [key] = value }) }
+        longer[#longer + 1] = { name = name, params = tables.merge(point.params, { [key] = value }) }
       end
     end
     points = longer
@@ -244,7 +246,7 @@ function M.expand(benchmark, file, source)
   end
   local cases = {}
   for i, point in ipairs(expand_grid(benchmark, where)) do
-    cases[i] = check.merge(shared, point)
+    cases[i] = tables.merge(shared, point)
   end
   return cases
 end
@@ -270,22 +272,22 @@ end
 ---@return luaperf.Case[]
 function M.of_spec(returned, file, source)
   if returned == nil then
-    check.fail("%s:1: the spec returns nothing; end it with: return { { name = ..., run = ... } }", file)
-  elseif not check.is_list(returned) then
+    errors.fail("%s:1: the spec returns nothing; end it with: return { { name = ..., run = ... } }", file)
+  elseif not tables.is_list(returned) then
     local hint = type(returned) == "table" and "; put even a single one inside { }"
       or ", not " .. check.show(returned)
-    check.fail("%s:1: the spec must return a list of benchmarks%s", file, hint)
+    errors.fail("%s:1: the spec must return a list of benchmarks%s", file, hint)
   elseif #returned == 0 then
-    check.fail("%s:1: the spec returns no benchmarks", file)
+    errors.fail("%s:1: the spec returns no benchmarks", file)
   end
   local cases, seen = {}, {}
   for i, benchmark in ipairs(returned) do
     check.value(benchmark, TABLE, ("%s:1: benchmark number %d"):format(file, i))
     local more = M.expand(benchmark, file, source)
     if seen[benchmark.name] then
-      check.fail("%s:%d: duplicate benchmark name '%s'", file, more[1].line, benchmark.name)
+      errors.fail("%s:%d: duplicate benchmark name '%s'", file, more[1].line, benchmark.name)
     elseif #cases + #more > M.MAX_CASES then
-      check.fail("%s:1: the spec has more than %d cases", file, M.MAX_CASES)
+      errors.fail("%s:1: the spec has more than %d cases", file, M.MAX_CASES)
     end
     seen[benchmark.name] = true
     table.move(more, 1, #more, #cases + 1, cases)

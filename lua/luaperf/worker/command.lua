@@ -2,10 +2,12 @@
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local counting = require "luaperf.counters"
+local errors = require "luaperf.util.errors"
 local open = require "luaperf.counters.open"
 local scopes = require "luaperf.counters.scope"
+local subprocess = require "luaperf.util.subprocess"
 local summary = require "luaperf.results.summary"
-local system = require "luaperf.util.system"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
@@ -17,7 +19,7 @@ local FROM_USAGE = { ["task-clock"] = true, ["page-faults"] = true, ["context-sw
 ---@param value any
 ---@return boolean
 function M.is_argv(value)
-  for _, word in ipairs(check.is_list(value) and value or { false }) do
+  for _, word in ipairs(tables.is_list(value) and value or { false }) do
     if type(word) ~= "number" and (type(word) ~= "string" or word:find("\0", 1, true)) then
       return false
     end
@@ -73,7 +75,7 @@ local function fail(argv, ending, output)
     lines[#lines + 1] = line
   end
   local last = table.concat(lines, "\n", math.max(#lines - LAST_LINES + 1, 1))
-  check.fail("%s %s%s", argv[1], ending, lines[1] and "; its last output:\n" .. last or "")
+  errors.fail("%s %s%s", argv[1], ending, lines[1] and "; its last output:\n" .. last or "")
 end
 
 --- Adds the mean of each metric in the file. The time in it is the command's own idea of it.
@@ -82,11 +84,11 @@ end
 ---@param counts table<string, number> Names that are taken.
 local function add_results(own, path, counts)
   if not core.file_kind(path) then
-    check.fail("the command did not write its result_file, %s", path)
+    errors.fail("the command did not write its result_file, %s", path)
   end
   local entries = require("luaperf.results.load").run(path).benchmarks
   if #entries ~= 1 or entries[1].error then
-    check.fail("%s must hold the results of one benchmark", path)
+    errors.fail("%s must hold the results of one benchmark", path)
   end
   for metric, estimate in pairs(entries[1].summary) do
     local name = (metric == "runtime" or counts[metric] or summary.EVIDENCE[metric]) and "own-" .. metric
@@ -102,7 +104,7 @@ end
 ---@return luaperf.Counters
 local function renew(old, events)
   local _ <close> = old
-  return (check.must(counting.vet(true, open.some(events, scopes.COMMANDS))))
+  return (errors.must(counting.vet(true, open.some(events, scopes.COMMANDS))))
 end
 
 ---@param subject luaperf.Subject|table
@@ -140,7 +142,7 @@ function M.adapt(subject, body)
     if not argv then
       argv, result_file = settle(self, body)
     end
-    local program = argv[1]:find("/") and argv[1] or system.find_program(argv[1])
+    local program = argv[1]:find("/") and argv[1] or subprocess.find_program(argv[1])
     for _ = 1, calls do
       if self.benchmark.prepare then
         self.benchmark.prepare(self.state)
@@ -149,13 +151,13 @@ function M.adapt(subject, body)
         os.remove(result_file)
       end
       counters = renew(counters, countable)
-      local run, how, code = core.run_command(program or check.fail("%s is not on PATH", argv[1]), argv)
-      run = check.must(run, "cannot run " .. how)
+      local run, how, code = core.run_command(program or errors.fail("%s is not on PATH", argv[1]), argv)
+      run = errors.must(run, "cannot run " .. how)
       if how ~= "exit" or code ~= 0 then
-        fail(argv, system.ending(how, code), run.output)
+        fail(argv, subprocess.ending(how, code), run.output)
       end
-      local reading = check.must(counters:read())
-      local counted = check.merge(reading, { [PEAK] = run.peak_bytes })
+      local reading = errors.must(counters:read())
+      local counted = tables.merge(reading, { [PEAK] = run.peak_bytes })
       for name in pairs(reading) do
         coverage[name] = math.min(coverage[name] or 1, reading:coverage(name))
       end

@@ -1,9 +1,10 @@
 -- `make bench-accuracy`: how often each tool is right about changes of known size. It takes about
 -- half an hour, and wants the machine to itself.
+local cleanup = require "luaperf.util.cleanup"
 local core = require "luaperf.core"
 local statistics = require "luaperf.results.statistics"
+local subprocess = require "luaperf.util.subprocess"
 local support = require "spec.support"
-local system = require "luaperf.util.system"
 local tools = require "spec.figures.accuracy.tools"
 local workloads = require "spec.figures.accuracy.workloads"
 
@@ -32,7 +33,7 @@ local function stored(units)
   end
 end
 
-local GOOGLE, HYPERFINE = os.getenv("PEER") or "", system.find_program("hyperfine") or ""
+local GOOGLE, HYPERFINE = os.getenv("PEER") or "", subprocess.find_program("hyperfine") or ""
 
 -- The trials are for each workload: idle, and with a busy neighbour.
 -- stylua: ignore
@@ -95,8 +96,8 @@ local function conduct(experiment)
   report("all", all)
 end
 
-tools.directory = assert(system.capture({ "mktemp", "-d" }))
-local _ <close> = system.on_close(function()
+tools.directory = assert(subprocess.capture({ "mktemp", "-d" }))
+local _ <close> = cleanup.on_close(function()
   os.execute("rm -rf " .. support.quote(tools.directory))
 end)
 print(require("luaperf.bench.machine").describe().cpu)

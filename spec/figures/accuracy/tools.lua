@@ -1,9 +1,10 @@
 -- One trial with each tool. A side is the arguments of workloads.make, as Lua source.
 local cjson = require "cjson"
 local core = require "luaperf.core"
+local fs = require "luaperf.util.fs"
 local statistics = require "luaperf.results.statistics"
+local subprocess = require "luaperf.util.subprocess"
 local support = require "spec.support"
-local system = require "luaperf.util.system"
 
 local M = {}
 
@@ -11,8 +12,8 @@ M.directory = nil -- scratch space
 M.prefix = {} -- put before every command
 
 local function run(...)
-  local argv = require("luaperf.util.check").join(M.prefix, { ... })
-  return assert(system.capture(argv, M.directory))
+  local argv = require("luaperf.util.tables").join(M.prefix, { ... })
+  return assert(subprocess.capture(argv, M.directory))
 end
 
 local function luaperf(...)
@@ -102,7 +103,7 @@ function M.hyperfine(base, head, seconds)
     lua .. " base.lua",
     lua .. " head.lua"
   )
-  local results = cjson.decode(system.read(M.directory .. "/times.json")).results
+  local results = cjson.decode(fs.read(M.directory .. "/times.json")).results
   return u_test(results[1].times, results[2].times)
 end
 

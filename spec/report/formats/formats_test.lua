@@ -1,10 +1,10 @@
 local cjson = require "cjson"
 local core = require "luaperf.core"
+local fs = require "luaperf.util.fs"
 local lines = require "luaperf.report.formats.lines"
 local lu = require "luaunit"
 local output = require "luaperf.api.output"
 local support = require "spec.support"
-local system = require "luaperf.util.system"
 
 local T = {}
 
@@ -67,7 +67,7 @@ local function assert_golden(format, run, name)
   if os.getenv("UPDATE_GOLDEN") then
     assert(core.replace_file(path, rendered))
   end
-  lu.assertEquals(rendered, (system.read(path)))
+  lu.assertEquals(rendered, (fs.read(path)))
 end
 
 function T.each_format_matches_its_golden_file()

@@ -1,8 +1,8 @@
 --- Turns the batches of one contender into its entry in a run: rows per call, and their summary.
-local check = require "luaperf.util.check"
 local reading = require "luaperf.counters.reading"
 local spec = require "luaperf.worker.spec"
 local summary = require "luaperf.results.summary"
+local tables = require "luaperf.util.tables"
 local warnings = require "luaperf.bench.measure.warnings"
 
 local M = {}
@@ -32,7 +32,7 @@ end
 function M.failed(contender, message)
   local entries = {}
   for i, name in ipairs(spec.names(contender.case, contender.target)) do
-    entries[i] = check.merge(blank(contender, name), { error = message })
+    entries[i] = tables.merge(blank(contender, name), { error = message })
   end
   return entries
 end
@@ -104,7 +104,7 @@ local function add_perf_row(entry, row, record, timed)
   row.iterations = 0
   for _, batch in ipairs(timed.batches) do
     row.iterations, all_windows = row.iterations + batch.calls, all_windows + windows(record, batch)
-    batch.coverage = check.merge(batch.coverage, totals.coverage)
+    batch.coverage = tables.merge(batch.coverage, totals.coverage)
   end
   for name, count in pairs(totals.counts) do
     row[name] =
@@ -112,7 +112,7 @@ local function add_perf_row(entry, row, record, timed)
   end
   entry.counts[#entry.counts + 1] = row
   entry.missing, entry.notes =
-    check.merge(entry.missing, totals.missing), check.merge(entry.notes, totals.notes)
+    tables.merge(entry.missing, totals.missing), tables.merge(entry.notes, totals.notes)
 end
 
 ---@param entry luaperf.Entry
@@ -126,7 +126,7 @@ local function add_timed(entry, record, job)
       units[name] = record.contender.case.units[name] or "count"
     end
     for round, batch in ipairs(timed.batches) do
-      local row = check.merge(timed.metrics, new_row(record, job, process), { round = round })
+      local row = tables.merge(timed.metrics, new_row(record, job, process), { round = round })
       fill_row(row, record, batch)
       for name, total in pairs(batch.own or {}) do
         row[name] = per_call(total, batch.calls)
@@ -211,7 +211,7 @@ local function vet(entry, record, events)
       withdraw(entry, event.name, NO_COLLECTION)
     else
       entry.missing[event.name] = nil
-      entry.coverage = coverage < 1 and check.merge(entry.coverage or {}, { [event.name] = coverage })
+      entry.coverage = coverage < 1 and tables.merge(entry.coverage or {}, { [event.name] = coverage })
         or entry.coverage
     end
   end
@@ -226,7 +226,7 @@ local function of_phase(record, phase, last)
   local function parts(batches)
     local list = {}
     for i, batch in ipairs(batches) do
-      list[i] = check.merge(batch, batch.phases[phase])
+      list[i] = tables.merge(batch, batch.phases[phase])
     end
     return list
   end
@@ -240,7 +240,7 @@ local function of_phase(record, phase, last)
       counted[process][pass] = parts(batches)
     end
   end
-  return check.merge(record, { timed = timed, counted = counted })
+  return tables.merge(record, { timed = timed, counted = counted })
 end
 
 ---@param record luaperf.Record
@@ -251,11 +251,11 @@ end
 local function entry_of(record, job, rivals, name)
   local entry, pace, events = blank(record.contender, name), record.pace, job.settings.events
   entry.counts, entry.missing, entry.notes, entry.gc =
-    {}, check.merge(pace.missing), check.merge(pace.notes), pace.gc
+    {}, tables.merge(pace.missing), tables.merge(pace.notes), pace.gc
   if pace.command then
     events = require("luaperf.worker.command").reported(job.settings, entry.missing)
   end
-  local units = check.merge(add_timed(entry, record, job), { runtime = "ns" })
+  local units = tables.merge(add_timed(entry, record, job), { runtime = "ns" })
   for process, passes in ipairs(record.counted) do
     for _, batches in ipairs(passes) do
       entry.counts[#entry.counts + 1] = total_row(new_row(record, job, process), batches)

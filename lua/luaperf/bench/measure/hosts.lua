@@ -1,10 +1,11 @@
 --- Where measuring happens: in fresh processes, or in this one. The policy sees only a Host, so
 --- that it can be tested against a simulated one.
+local application = require "luaperf.util.application"
 local core = require "luaperf.core"
 local fault = require "luaperf.worker.fault"
+local fs = require "luaperf.util.fs"
 local random = require "luaperf.util.random"
 local spec = require "luaperf.worker.spec"
-local system = require "luaperf.util.system"
 local worker = require "luaperf.bench.worker_process"
 
 local M = {}
@@ -44,7 +45,7 @@ function M.processes()
     now = core.now,
     random = random.new(),
     cpu = core.current_cpu,
-    follow = system.own_process and core.pin,
+    follow = application.own_process and core.pin,
   }
   function host.start(contender, timeout_ns, model)
     local case = contender.case
@@ -65,7 +66,7 @@ function M.processes()
       "load",
       case,
       contender.target,
-      contender.modules or { system.directory_of(case.path), table.unpack(spec.PROJECT_DIRECTORIES) }
+      contender.modules or { fs.directory_of(case.path), table.unpack(spec.PROJECT_DIRECTORIES) }
     )
   end
   return host

@@ -1,10 +1,10 @@
 --- Measures one case: a pilot, and then teams of fresh processes until its time is spent.
-local check = require "luaperf.util.check"
 local entries = require "luaperf.bench.measure.entry"
 local options = require "luaperf.bench.suite.settings"
 local pilot = require "luaperf.bench.measure.pilot"
 local plans = require "luaperf.bench.measure.plan"
 local summary = require "luaperf.results.summary"
+local tables = require "luaperf.util.tables"
 local teams = require "luaperf.bench.measure.team"
 local vm_pass = require "luaperf.bench.measure.vm_pass"
 local worker = require "luaperf.bench.worker_process"
@@ -165,7 +165,7 @@ end
 ---@return luaperf.Overhead
 ---@return number spent_ns
 local function begin(job, contenders)
-  local course, started_ns = check.merge(job), job.host.now()
+  local course, started_ns = tables.merge(job), job.host.now()
   local team <close> = teams.new(job.host, job.settings)
   team:start(contenders)
   local overhead = { own_ns = job.host.now() - started_ns - team.user_ns, user_ns = team.user_ns }
@@ -210,7 +210,7 @@ local function attempt(job, contenders)
     spent_ns = spent_ns + record.busy_ns
   end
   if job.host.single or slowest_ns > time_ns and not settings.processes then
-    settings = check.merge(settings, { processes = 1 })
+    settings = tables.merge(settings, { processes = 1 })
   end
   local plan = plans.make(course.paces, overhead, budget_ns, settings)
   local timed, spreads = course.records[1].timed, {}

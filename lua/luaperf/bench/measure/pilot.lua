@@ -1,9 +1,9 @@
 --- The first process of each contender. It warms up in full and runs far longer than the others
 --- will, to learn how they must be run.
-local check = require "luaperf.util.check"
 local flights = require "luaperf.bench.measure.flight"
 local options = require "luaperf.bench.suite.settings"
 local period = require "luaperf.bench.measure.period"
+local tables = require "luaperf.util.tables"
 local teams = require "luaperf.bench.measure.team"
 local vm_pass = require "luaperf.bench.measure.vm_pass"
 
@@ -190,7 +190,7 @@ local function calibrate_perf(team, i, calibration)
   end
   team:call(i, "start_perf", events)
   local window, round_ns = team:call(i, "calibrate_perf")
-  calibration.window = check.merge(calibration.window, window)
+  calibration.window = tables.merge(calibration.window, window)
   return round_ns
 end
 

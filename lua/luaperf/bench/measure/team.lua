@@ -1,7 +1,7 @@
 --- A fresh worker for each contender, alive together and given work in turn.
-local check = require "luaperf.util.check"
 local random = require "luaperf.util.random"
 local summary = require "luaperf.results.summary"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
@@ -84,10 +84,10 @@ end
 function Team:batch(i, calls, with_perf)
   local wall_ns, preempted_ns, busy_ns, heap_bytes, counts, coverage, more =
     self.workers[i]:call("batch", calls, with_perf)
-  local batch = more and check.merge(more) or {}
+  local batch = more and tables.merge(more) or {}
   batch.calls, batch.wall_ns, batch.preempted_ns = calls, wall_ns, preempted_ns
   batch.busy_ns, batch.heap_bytes, batch.counts, batch.coverage = busy_ns, heap_bytes, counts, coverage
-  return self.host.single and check.copy(batch) or batch
+  return self.host.single and tables.copy(batch) or batch
 end
 
 --- Makes any number of calls.
@@ -120,7 +120,7 @@ end
 ---@param last_word? fun(i: integer) Is called in between.
 ---@return table<string, number>[] metrics The benchmark's own, by worker.
 function Team:finish(last_word)
-  local taken, metrics = check.merge(summary.RESERVED, summary.EVIDENCE, { runtime = true }), {}
+  local taken, metrics = tables.merge(summary.RESERVED, summary.EVIDENCE, { runtime = true }), {}
   for _, event in ipairs(self.settings.events) do
     taken[event.name] = true
   end

@@ -1,9 +1,10 @@
 --- Finds spec files and lists their cases. Specs are loaded in workers, never in the caller.
-local check = require "luaperf.util.check"
 local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
+local fs = require "luaperf.util.fs"
 local options = require "luaperf.bench.suite.settings"
 local specs_of = require "luaperf.worker.spec"
-local system = require "luaperf.util.system"
+local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 local worker = require "luaperf.bench.worker_process"
 
@@ -19,12 +20,12 @@ local M = {}
 ---@return string[] files
 local function files_in(given, root)
   local files = {}
-  for _, name in ipairs(text.sort(check.must(core.list_directory(root .. given)))) do
+  for _, name in ipairs(text.sort(errors.must(core.list_directory(root .. given)))) do
     local file = given:gsub("/+$", "") .. "/" .. name
     files[#files + 1] = name:find("^[^._].*%.lua$") and core.file_kind(root .. file) == "file" and file or nil
   end
   if not files[1] then
-    check.fail("%s: there is no spec file (*.lua) in this directory", given)
+    errors.fail("%s: there is no spec file (*.lua) in this directory", given)
   end
   return files
 end
@@ -37,13 +38,13 @@ function M.files(paths, directory)
   for _, given in ipairs(paths[1] and paths or { "bench" }) do
     local kind, message = core.file_kind(root .. given)
     if not kind then
-      check.fail("%s%s", message, paths[1] and "" or "; name a spec file, or put some in bench/")
+      errors.fail("%s%s", message, paths[1] and "" or "; name a spec file, or put some in bench/")
     elseif kind ~= "file" and kind ~= "directory" then
-      check.fail("%s: a spec must be a regular file, because every process loads it again", given)
+      errors.fail("%s: a spec must be a regular file, because every process loads it again", given)
     end
     for _, file in ipairs(kind == "file" and { given } or files_in(given, root)) do
       specs[#specs + 1] =
-        { file = file, path = check.must(core.real_path(root .. file)), found = kind ~= "file" }
+        { file = file, path = errors.must(core.real_path(root .. file)), found = kind ~= "file" }
     end
   end
   return specs
@@ -85,8 +86,8 @@ local function describe(spec, selection)
       return spec.file .. ":1"
     end,
   })
-  local beside = { system.directory_of(spec.path) }
-  local directories = check.join(selection.modules or {}, beside, specs_of.PROJECT_DIRECTORIES)
+  local beside = { fs.directory_of(spec.path) }
+  local directories = tables.join(selection.modules or {}, beside, specs_of.PROJECT_DIRECTORIES)
   local cases, required = reader:call("describe", spec.file, spec.path, directories, spec.found)
   return { cases = cases, required = required }
 end
@@ -97,7 +98,7 @@ end
 local function names_of(case)
   local names = { case.name }
   for target in pairs(case.phases) do
-    names = check.join(names, specs_of.names(case, target))
+    names = tables.join(names, specs_of.names(case, target))
   end
   return names
 end
@@ -126,7 +127,7 @@ function M.load(specs, selection)
       for _, name in ipairs(names) do
         local first = by_name[name]
         if first and first ~= case then
-          check.fail(
+          errors.fail(
             "%s:%d: duplicate name '%s', also at %s:%d",
             case.file,
             case.line,
@@ -148,11 +149,11 @@ end
 ---@param selection luaperf.Selection|luaperf.RunOptions
 ---@return luaperf.Case[]
 function M.matching(cases, selection)
-  local kept, wanted = {}, check.set(check.as_list(selection.target))
-  local groups = check.set(check.as_list(selection.group or "default"))
+  local kept, wanted = {}, tables.set(tables.as_list(selection.target))
+  local groups = tables.set(tables.as_list(selection.group or "default"))
   for _, case in ipairs(cases) do
-    local named, targets = not check.as_list(selection.filter)[1], {}
-    for _, filter in ipairs(check.as_list(selection.filter)) do
+    local named, targets = not tables.as_list(selection.filter)[1], {}
+    for _, filter in ipairs(tables.as_list(selection.filter)) do
       for _, name in ipairs(names_of(case)) do
         named = named or text.matches(name, filter)
       end
@@ -160,7 +161,7 @@ function M.matching(cases, selection)
     for _, target in ipairs(named and groups[case.group] and case.targets or {}) do
       targets[#targets + 1] = (wanted[target] or not next(wanted)) and target or nil
     end
-    kept[#kept + 1] = targets[1] and check.merge(case, { targets = targets })
+    kept[#kept + 1] = targets[1] and tables.merge(case, { targets = targets })
   end
   return kept
 end
@@ -176,29 +177,29 @@ function M.select(cases, selection)
     table.move(case.targets, 1, #case.targets, #targets + 1, targets)
   end
   if not cases[1] then
-    check.fail("found only modules, and no spec: a spec returns a list of benchmarks")
+    errors.fail("found only modules, and no spec: a spec returns a list of benchmarks")
   end
-  for _, name in ipairs(check.as_list(group or "default")) do
+  for _, name in ipairs(tables.as_list(group or "default")) do
     if not groups[name] then
-      check.fail(
+      errors.fail(
         "no benchmark is in the group '%s'; name one with --group: %s",
         name,
         table.concat(text.keys(groups), ", ")
       )
     end
   end
-  for _, filter in ipairs(check.as_list(selection.filter)) do
+  for _, filter in ipairs(tables.as_list(selection.filter)) do
     if not M.matching(cases, { filter = filter, group = group })[1] then
       local outside = M.matching(cases, { filter = filter, group = text.keys(groups) })[1]
       local hint = outside and " here; add --group " .. outside.group
-        or check.set(targets)[filter:match("[^/]*$")] and "; choose a target with --target"
+        or tables.set(targets)[filter:match("[^/]*$")] and "; choose a target with --target"
         or text.suggest(filter, names)
-      check.fail("the filter '%s' matches no benchmark%s", filter, hint)
+      errors.fail("the filter '%s' matches no benchmark%s", filter, hint)
     end
   end
-  for _, target in ipairs(check.as_list(selection.target)) do
+  for _, target in ipairs(tables.as_list(selection.target)) do
     if not M.matching(cases, { filter = selection.filter, group = group, target = target })[1] then
-      check.fail("no benchmark has the target '%s'%s", target, text.suggest(target, targets))
+      errors.fail("no benchmark has the target '%s'%s", target, text.suggest(target, targets))
     end
   end
   return M.matching(cases, selection)

@@ -1,6 +1,7 @@
 --- The settings that a benchmark may have, and that a flag overrides.
 local check = require "luaperf.util.check"
 local events = require "luaperf.counters.events"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
@@ -50,7 +51,7 @@ end
 ---@param overrides luaperf.MeasureOptions|luaperf.RunOptions
 ---@return luaperf.Settings
 function M.settle(own, overrides)
-  local given = check.merge(M.pick(own), M.pick(overrides))
+  local given = tables.merge(M.pick(own), M.pick(overrides))
   return {
     time_ns = (given.time or 2) * 1e9,
     timeout_ns = math.ceil((given.timeout or M.TIMEOUT) * 1e9),

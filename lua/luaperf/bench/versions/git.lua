@@ -1,7 +1,8 @@
 --- What git knows of a commit and its place in the history. The repository is only read.
-local check = require "luaperf.util.check"
 local core = require "luaperf.core"
-local system = require "luaperf.util.system"
+local errors = require "luaperf.util.errors"
+local subprocess = require "luaperf.util.subprocess"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
@@ -10,7 +11,7 @@ local M = {}
 ---@return string? message
 local function git(...)
   -- Without this flag, git would refresh the user's index.
-  return system.capture({ "git", "--no-optional-locks", ... })
+  return subprocess.capture({ "git", "--no-optional-locks", ... })
 end
 
 ---@param name string
@@ -24,7 +25,7 @@ end
 ---@param role string For the message.
 ---@return string commit
 function M.commit_of(name, role)
-  local why = system.find_program("git") and "is not a revision of a git repository here"
+  local why = subprocess.find_program("git") and "is not a revision of a git repository here"
     or "needs git, which is not installed"
   return M.resolve(name) or error(("%s: '%s' %s"):format(role, name, why), 0)
 end
@@ -48,7 +49,7 @@ function M.main_branch()
   for _, name in
     ipairs(named and { named } or { "main", "master", only and only:match("^refs/heads/([^\n]+)$") or nil })
   do
-    local tips = check.join(
+    local tips = tables.join(
       { M.resolve("refs/heads/" .. name) },
       { M.resolve("refs/remotes/origin/" .. name) }
     )
@@ -134,7 +135,7 @@ function M.describe(tree, revision)
   end
   local main, tips = M.main_branch()
   local fork = tips[1] and git("merge-base", commit, table.unpack(tips))
-  return check.merge(M.facts(commit) or {}, {
+  return tables.merge(M.facts(commit) or {}, {
     dirty = tree.dirty == true,
     changes = tree.dirty and core.digest(git("diff-index", "--patch", "--binary", "HEAD") or ""):sub(1, 8)
       or nil,
@@ -149,7 +150,7 @@ end
 ---@return string[]
 function M.range(from, to)
   local oldest, commits = M.commit_of(from, "from"), {}
-  for commit in check.must(git("rev-list", "--first-parent", M.commit_of(to, "to"))):gmatch("%x+") do
+  for commit in errors.must(git("rev-list", "--first-parent", M.commit_of(to, "to"))):gmatch("%x+") do
     commits[#commits + 1] = commit
     if commit == oldest then
       return commits

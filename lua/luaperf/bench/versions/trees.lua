@@ -1,9 +1,12 @@
 --- A version to measure: a directory, or a git revision in a temporary place.
 --- The user's tree, index and repository are only read.
-local check = require "luaperf.util.check"
 local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
+local fs = require "luaperf.util.fs"
 local git = require "luaperf.bench.versions.git"
-local system = require "luaperf.util.system"
+local temporary = require "luaperf.util.temporary"
+local subprocess = require "luaperf.util.subprocess"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
@@ -37,7 +40,7 @@ local function own_git(directory, ...)
   for word in OWN_GIT:gmatch("[^ ]+") do
     argv[#argv + 1] = word
   end
-  return system.capture(table.move({ ... }, 1, select("#", ...), #argv + 1, argv), directory)
+  return subprocess.capture(table.move({ ... }, 1, select("#", ...), #argv + 1, argv), directory)
 end
 
 --- Makes a repository that borrows the objects of another. Unlike a clone, that works for any commit
@@ -46,7 +49,7 @@ end
 ---@param commit string
 ---@param destination string
 local function check_out(source, commit, destination)
-  check.must(
+  errors.must(
     own_git(
       source,
       "init",
@@ -57,14 +60,14 @@ local function check_out(source, commit, destination)
     )
   )
   for file, target in pairs({ objects = "/.git/objects/info/alternates", shallow = "/.git/shallow" }) do
-    local path = check.must(own_git(source, "rev-parse", "--git-path", file))
+    local path = errors.must(own_git(source, "rev-parse", "--git-path", file))
     path = path:find("^/") and path or source .. "/" .. path
-    local contents = file == "objects" and path .. "\n" or system.read(path)
+    local contents = file == "objects" and path .. "\n" or fs.read(path)
     if contents then
-      check.must(core.replace_file(destination .. target, contents))
+      errors.must(core.replace_file(destination .. target, contents))
     end
   end
-  check.must(own_git(destination, "checkout", "--quiet", "--detach", commit))
+  errors.must(own_git(destination, "checkout", "--quiet", "--detach", commit))
   local modules = core.file_kind(destination .. "/.gitmodules")
       and own_git(destination, "ls-tree", "-rz", commit)
     or ""
@@ -87,11 +90,11 @@ function M.new(name, role, revision)
     or nil
   local commit = name and (revision and git.commit_of(name, role) or git.resolve(name))
   if directory and commit then
-    check.fail("%s: '%s' is both a directory and a revision; write ./%s or %s~0", role, name, name, name)
-  elseif not (directory or commit) and not system.find_program("git") then
-    check.fail("%s: '%s' is not a directory, and a revision needs git, which is not installed", role, name)
+    errors.fail("%s: '%s' is both a directory and a revision; write ./%s or %s~0", role, name, name, name)
+  elseif not (directory or commit) and not subprocess.find_program("git") then
+    errors.fail("%s: '%s' is not a directory, and a revision needs git, which is not installed", role, name)
   elseif not (directory or commit) then
-    check.fail("%s: '%s' is neither a directory nor a revision of a git repository here", role, name)
+    errors.fail("%s: '%s' is neither a directory nor a revision of a git repository here", role, name)
   end
   local tree = setmetatable({ label = name or "working tree", directory = directory, commit = commit }, Tree)
   if directory then
@@ -105,12 +108,12 @@ function Tree:fill()
   if self.directory then
     return
   end
-  local top = check.must(system.capture({ "git", "rev-parse", "--show-toplevel" }))
-  local prefix = check.must(system.capture({ "git", "rev-parse", "--show-prefix" }))
-  self.temporary = system.scratch()
+  local top = errors.must(subprocess.capture({ "git", "rev-parse", "--show-toplevel" }))
+  local prefix = errors.must(subprocess.capture({ "git", "rev-parse", "--show-prefix" }))
+  self.temporary = temporary.directory()
   check_out(top, self.commit, self.temporary.path)
   self.directory = core.real_path(self.temporary.path .. "/" .. prefix)
-    or check.fail("the revision '%s' has no directory %s", self.label, prefix)
+    or errors.fail("the revision '%s' has no directory %s", self.label, prefix)
 end
 
 --- What the command prints goes to standard error.
@@ -119,10 +122,10 @@ end
 ---@return string? message
 function Tree:build(command)
   local options = { stdin = false, stdout = 2, own_group = true, directory = self.directory }
-  local process <close> = check.must(core.spawn({ "sh", "-c", command }, options))
-  local how, code = system.wait(process)
+  local process <close> = errors.must(core.spawn({ "sh", "-c", command }, options))
+  local how, code = subprocess.wait(process)
   if how ~= "exit" or code ~= 0 then
-    return nil, ("the build of %s %s"):format(self.label, system.ending(how, code))
+    return nil, ("the build of %s %s"):format(self.label, subprocess.ending(how, code))
   end
   return true
 end
@@ -141,7 +144,7 @@ end
 ---@return boolean
 function Tree:shares(case, modules)
   for _, directory in ipairs(modules) do
-    if core.real_path(self.directory .. "/" .. directory) == system.directory_of(case.path) then
+    if core.real_path(self.directory .. "/" .. directory) == fs.directory_of(case.path) then
       return true
     end
   end
@@ -152,7 +155,7 @@ end
 ---@param more? string|string[]
 ---@return string[]
 function M.modules(more)
-  return check.join(check.as_list(more), require("luaperf.worker.spec").PROJECT_DIRECTORIES)
+  return tables.join(tables.as_list(more), require("luaperf.worker.spec").PROJECT_DIRECTORIES)
 end
 
 return M

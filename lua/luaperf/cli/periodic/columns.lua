@@ -1,5 +1,6 @@
 --- The columns of `luaperf periodic`: events, the -m accumulator, and --expr expressions.
 local check = require "luaperf.util.check"
+local errors = require "luaperf.util.errors"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -31,9 +32,9 @@ local OPERATIONS = {
 function M.accumulator(letters, events)
   local stray, surplus = letters:match("[^tasmdzinT]"), letters:sub(#events + 1)
   if stray then
-    check.fail("-m %s: each letter must be one of t, a, s, m, d, z, i, n and T", check.show(letters))
+    errors.fail("-m %s: each letter must be one of t, a, s, m, d, z, i, n and T", check.show(letters))
   elseif not surplus:find("^[Tz]?[in]*$") then
-    check.fail(
+    errors.fail(
       "-m %s: there are %d events, and only one T or z may follow the last",
       check.show(letters),
       #events
@@ -86,7 +87,7 @@ end
 function M.expression(definition, events)
   local name, code = definition:match("^ *([^= ]+) *=(.*)$")
   if not name then
-    check.fail("--expr %s must be NAME=EXPRESSION, as in ipc=instructions/cycles", check.show(definition))
+    errors.fail("--expr %s must be NAME=EXPRESSION, as in ipc=instructions/cycles", check.show(definition))
   end
   local known, ones, source, used = { "seconds" }, {}, with_variables(code, events)
   for i, event in ipairs(events) do
@@ -94,7 +95,7 @@ function M.expression(definition, events)
   end
   local variables = setmetatable({ math = math }, {
     __index = function(_, word)
-      check.fail("'%s' is not one of the events%s", word, text.suggest(word, known))
+      errors.fail("'%s' is not one of the events%s", word, text.suggest(word, known))
     end,
   })
   local compiled, message = load("return " .. source, "=expression", "t", variables)
@@ -110,7 +111,7 @@ function M.expression(definition, events)
     works, result = evaluate(ones, 1.0)
   end
   if not works or type(result) ~= "number" then
-    check.fail("--expr %s: %s", check.show(definition), works and "it must give a number" or result)
+    errors.fail("--expr %s: %s", check.show(definition), works and "it must give a number" or result)
   end
   local function value(reading, seconds)
     for _, event in pairs(used) do
@@ -141,7 +142,7 @@ function M.all(events, letters, expressions)
   end
   for _, column in ipairs(columns) do
     if taken[column.name] then
-      check.fail("--expr: the name '%s' is taken", column.name)
+      errors.fail("--expr: the name '%s' is taken", column.name)
     end
     taken[column.name] = true
   end

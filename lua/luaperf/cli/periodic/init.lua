@@ -4,6 +4,7 @@ local check = require "luaperf.util.check"
 local columns = require "luaperf.cli.periodic.columns"
 local core = require "luaperf.core"
 local counting = require "luaperf.counters"
+local errors = require "luaperf.util.errors"
 local events = require "luaperf.counters.events"
 local flags = require "luaperf.cli.flags"
 local formats = require "luaperf.cli.periodic.formats"
@@ -12,7 +13,7 @@ local loop = require "luaperf.cli.periodic.loop"
 local open = require "luaperf.counters.open"
 local periodic = require "luaperf.counters.periodic"
 local scopes = require "luaperf.counters.scope"
-local system = require "luaperf.util.system"
+local signals = require "luaperf.util.signals"
 
 local M = {}
 
@@ -112,11 +113,11 @@ end
 ---@param args table
 local function check_together(args)
   if args.command and (args.pid or type(args.cpus) == "table") then
-    check.fail("a command is counted on all CPUs, and takes no -p or -c")
+    errors.fail("a command is counted on all CPUs, and takes no -p or -c")
   elseif args.plot and (args.format or args.writepipe or not core.terminal_columns(1)) then
-    check.fail("--plot draws on a terminal, and takes no --format or -w")
+    errors.fail("--plot draws on a terminal, and takes no --format or -w")
   elseif args.readpipe and args.readpipe == args.writepipe then
-    check.fail("-r and -w must be different FIFOs")
+    errors.fail("-r and -w must be different FIFOs")
   end
 end
 
@@ -186,7 +187,7 @@ end
 function M.main(args)
   check_together(args)
   flags.catch_signals()
-  core.catch_signal(system.SIGQUIT)
+  core.catch_signal(signals.SIGQUIT)
   local scope = args.command and scopes.COMMANDS or scopes.of({ pid = args.pid, cpus = args.cpus or "all" })
   local names, format =
     args.events[1] and args.events or usual_events(scope), args.plot and "plot" or args.format or "plain"
@@ -200,7 +201,7 @@ function M.main(args)
   introduce(args, sampler.layout)
   local sink <close> = open_fifo(args.writepipe)
   local requests <close> = open_fifo(args.readpipe)
-  local process <close> = args.command and check.must(core.spawn(args.command, { stdout = 2 }))
+  local process <close> = args.command and errors.must(core.spawn(args.command, { stdout = 2 }))
   local header
   session.format, header = formats[format](session.columns)
   session.sampler, session.sink, session.requests, session.process = sampler, sink, requests, process
@@ -209,7 +210,7 @@ function M.main(args)
   end
   local status = loop.run(session)
   if process then
-    process:signal(system.SIGTERM)
+    process:signal(signals.SIGTERM)
     process:wait(core.now() + 1000000000)
   end
   return status

@@ -2,7 +2,7 @@
 local core = require "luaperf.core"
 local flags = require "luaperf.cli.flags"
 local grid = require "luaperf.util.grid"
-local system = require "luaperf.util.system"
+local subprocess = require "luaperf.util.subprocess"
 
 local M = {}
 
@@ -92,7 +92,7 @@ local function watch_command(session, deadline_ns)
   local how, code = session.process:wait(deadline_ns)
   if how and not core.caught_signal() then
     take_sample(session)
-    session.status = session.status or system.status(how, code)
+    session.status = session.status or subprocess.status(how, code)
   end
 end
 

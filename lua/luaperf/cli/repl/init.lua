@@ -1,12 +1,13 @@
 --- luaperf repl
-local check = require "luaperf.util.check"
+local cleanup = require "luaperf.util.cleanup"
 local complete = require "luaperf.cli.repl.complete"
 local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
 local events = require "luaperf.counters.events"
 local flags = require "luaperf.cli.flags"
 local inputs = require "luaperf.cli.repl.input"
 local perf = require "luaperf"
-local system = require "luaperf.util.system"
+local signals = require "luaperf.util.signals"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -119,7 +120,7 @@ end
 
 ---@param action function
 local function evaluate(action)
-  core.catch_signal(system.SIGINT, true)
+  core.catch_signal(signals.SIGINT, true)
   local results = table.pack(action())
   for i = 1, results.n do
     results[i] = show(results[i])
@@ -131,7 +132,7 @@ end
 
 --- From now on, a signal sets no hook. One may be set already, and fire on the way in here.
 local function disarm()
-  core.catch_signal(system.SIGINT, false)
+  core.catch_signal(signals.SIGINT, false)
 end
 
 ---@param action function
@@ -157,7 +158,7 @@ function M.main()
   local input = inputs.open(function(line, word)
     return complete.matches(line, word, text.keys(COMMANDS), _G)
   end)
-  local _ <close>, entry = system.on_close(input.close), nil
+  local _ <close>, entry = cleanup.on_close(input.close), nil
   if core.terminal_columns(0) then
     print(perf._VERSION .. "; :help lists the commands")
   end
@@ -181,7 +182,7 @@ function M.main()
     end
   end
   if entry then
-    check.fail("the input ended inside an entry")
+    errors.fail("the input ended inside an entry")
   end
   io.stdout:write(core.terminal_columns(0) and "\n" or "")
   return flags.FINE

@@ -2,8 +2,10 @@
 --- Benchmark's and hyperfine's JSON, and Go's benchmark text. The caller checks the outcome.
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
+local fs = require "luaperf.util.fs"
 local json = require "luaperf.util.json"
-local system = require "luaperf.util.system"
+local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -58,7 +60,7 @@ end
 ---@param name any
 ---@return table
 local function meta_beside(source, name)
-  local bytes = source:find("%f[^/\0]result%.json$") and system.read(system.directory_of(source) .. "/meta")
+  local bytes = source:find("%f[^/\0]result%.json$") and fs.read(fs.directory_of(source) .. "/meta")
   local valid, meta = pcall(json.decode, bytes or "")
   local cell = source:match("([^/]+/[^/]+/[^/]+)/result%.json$")
   local address = cell and require("luaperf.results.store.filing").address(cell)
@@ -109,7 +111,7 @@ end
 
 local TIME_UNITS = { ns = 1, us = 1e3, ms = 1e6, s = 1e9 }
 
-local NOT_COUNTERS = check.set({
+local NOT_COUNTERS = tables.set({
   "family_index",
   "per_family_instance_index",
   "repetitions",
@@ -126,7 +128,7 @@ local NOT_COUNTERS = check.set({
 local function from_google(document)
   local context = table_or_empty(document.context)
   if (finite(context.json_schema_version) or 1) ~= 1 then
-    check.fail(
+    errors.fail(
       "Google Benchmark's schema %s is newer than this luaperf; upgrade luaperf",
       check.show(context.json_schema_version)
     )
@@ -144,7 +146,7 @@ local function from_google(document)
       finite(row.real_time)
       and not (aggregate and (row.aggregate_name ~= "mean" or entry_of(name).results[1]))
     then
-      check.must(scale, ("benchmarks[%d].time_unit cannot be %s"):format(i, check.show(row.time_unit)))
+      errors.must(scale, ("benchmarks[%d].time_unit cannot be %s"):format(i, check.show(row.time_unit)))
       local entry = entry_of(name)
       local result = {
         runtime = row.real_time * scale,
@@ -210,14 +212,14 @@ end
 function M.convert(document, source)
   local results, benchmarks = table_or_empty(document).results, table_or_empty(document).benchmarks
   local run
-  if check.is_list(results) then
+  if tables.is_list(results) then
     run = string_or_nil(table_or_empty(results[1]).command) and from_hyperfine(document)
       or from_r8(document, source)
-  elseif check.is_list(benchmarks) and (document.context or table_or_empty(benchmarks[1]).name) then
+  elseif tables.is_list(benchmarks) and (document.context or table_or_empty(benchmarks[1]).name) then
     run = from_google(document)
   end
   return run
-    or check.fail(
+    or errors.fail(
       "not a luaperf run file (it has no 'format'), nor results of R8, Google Benchmark or hyperfine"
     )
 end
@@ -258,7 +260,7 @@ function M.go(bytes)
       suffixes[name:match("%-[0-9]+$") or ""] = true
       for _, field in ipairs({ "cpu", "commit" }) do
         if lines[2] and run.meta[field] ~= config[field] then
-          check.fail("its %s changes from %s to %s; split the file", field, run.meta[field], config[field])
+          errors.fail("its %s changes from %s to %s; split the file", field, run.meta[field], config[field])
         end
         run.meta[field] = config[field]
       end

@@ -1,8 +1,9 @@
 --- A store's files in a local directory.
-local check = require "luaperf.util.check"
 local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
 local filing = require "luaperf.results.store.filing"
-local system = require "luaperf.util.system"
+local fs = require "luaperf.util.fs"
+local signals = require "luaperf.util.signals"
 
 local M = {}
 
@@ -48,7 +49,7 @@ local function walk(root, path, left, found)
     found[path] = look(root, path)
     return
   end
-  system.check_interrupt()
+  signals.check_interrupt()
   for _, name in ipairs(not path:find("%f[^/\0]%.") and core.list_directory(root .. "/" .. path) or {}) do
     walk(root, path .. "/" .. name, left - 1, found)
   end
@@ -60,11 +61,11 @@ function M.open(root)
   local shelf = { close = function() end }
 
   function shelf.check()
-    local made, message = system.make_directories(root)
+    local made, message = fs.make_directories(root)
     if made then
       made, message = core.check_replaceable(root .. "/.check")
     end
-    check.must(
+    errors.must(
       made,
       message and ("cannot write to the store %s: %s"):format(root, message:match("[^:]*$"):sub(2))
     )
@@ -75,7 +76,7 @@ function M.open(root)
     for _, cell in ipairs(cells or {}) do
       found[cell] = look(root, cell)
     end
-    for _, name in ipairs(not cells and check.must(core.list_directory(root)) or {}) do
+    for _, name in ipairs(not cells and errors.must(core.list_directory(root)) or {}) do
       walk(root, name, filing.depth(name) - 1, found)
     end
     return found
@@ -88,8 +89,8 @@ function M.open(root)
   function shelf.put(files)
     for _, file in ipairs(files) do
       local path = root .. "/" .. file[1]
-      check.must(system.make_directories(system.directory_of(path)))
-      check.must(core.replace_file(path, file[2]))
+      errors.must(fs.make_directories(fs.directory_of(path)))
+      errors.must(core.replace_file(path, file[2]))
     end
   end
 

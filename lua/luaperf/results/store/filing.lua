@@ -1,6 +1,8 @@
 --- Where in a store a result belongs: [try/ | branches/BRANCH/] BENCHMARK/TARGET/VERSION. Pure.
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
@@ -54,7 +56,7 @@ end
 function M.check(options)
   for _, key in ipairs(options.store and {} or { "skip_existing", "label", "branch", "try" }) do
     if options[key] then
-      check.fail("--%s is about a store; name one with --store", (key:gsub("_", "-")))
+      errors.fail("--%s is about a store; name one with --store", (key:gsub("_", "-")))
     end
   end
 end
@@ -66,20 +68,20 @@ end
 function M.apply(meta, options, main)
   meta.label, meta.try = options.label or meta.label, options.try or meta.try or nil
   if options.branch then
-    meta.branch = not check.set(main and { main } or { "main", "master" })[options.branch] and options.branch
+    meta.branch = not tables.set(main and { main } or { "main", "master" })[options.branch] and options.branch
       or nil
   end
   if meta.base then
-    check.fail("a comparison of versions cannot be stored; store a run of each")
+    errors.fail("a comparison of versions cannot be stored; store a run of each")
   elseif not (meta.label or meta.commit) then
-    check.fail("there is no commit to file the results under; name a version with --label")
+    errors.fail("there is no commit to file the results under; name a version with --label")
   elseif
     meta.dirty
     and meta.label
     and #meta.label >= 7
     and (meta.commit or ""):find(meta.label, 1, true) == 1
   then
-    check.fail(
+    errors.fail(
       "the tree has changes, so it cannot be filed as its commit %s; choose another --label",
       meta.label
     )

@@ -3,14 +3,16 @@
 --- Object stores have no compare-and-swap. So each run is a file of its own in runs/, which never changes,
 --- and result.json and meta are derived from those. A writer derives them until it has seen no new run
 --- after writing, so the last to finish leaves them complete. Readers go by runs/ if meta is behind.
-local check = require "luaperf.util.check"
 local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
 local filing = require "luaperf.results.store.filing"
+local fs = require "luaperf.util.fs"
 local json = require "luaperf.util.json"
 local load = require "luaperf.results.load"
 local merge = require "luaperf.results.merge"
 local save = require "luaperf.results.save"
-local system = require "luaperf.util.system"
+local signals = require "luaperf.util.signals"
+local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -75,7 +77,7 @@ local function derive(root, cell, files, warnings)
   local all, fitting = {}, {}
   for _, path in ipairs(sources_of(cell, files)) do
     local valid, loaded = pcall(function()
-      return load.bytes(check.must(system.read(root .. "/" .. path, 1 << 30)), path)
+      return load.bytes(errors.must(fs.read(root .. "/" .. path, 1 << 30)), path)
     end)
     local entries = valid and loaded.run.benchmarks or {}
     all[#all + 1] = #entries == 1 and not entries[1].error and loaded or nil
@@ -92,7 +94,7 @@ local function derive(root, cell, files, warnings)
   end
   local mixed = merge.conflicts(all)[1]
   for _, loaded in ipairs(all) do
-    local conflict = mixed and merge.conflicts(check.join(fitting, { loaded }))[1]
+    local conflict = mixed and merge.conflicts(tables.join(fitting, { loaded }))[1]
     fitting[#fitting + 1] = not conflict and loaded or nil
     warnings[#warnings + 1] = conflict
       and ("%s is kept, but not pooled: it differs in %s"):format(loaded.source, conflict)
@@ -142,7 +144,7 @@ end
 ---@return string bytes
 local function run_file(meta, entry)
   local ids = {}
-  for _, row in ipairs(check.join(entry.results, entry.counts or {})) do
+  for _, row in ipairs(tables.join(entry.results, entry.counts or {})) do
     ids[row.run] = true
   end
   ids = text.keys(ids)
@@ -160,7 +162,7 @@ local function adopt_strangers(self, listing)
   end
   local root = fetch_sources(self, listing, cells)
   for i, cell in ipairs(cells) do
-    local bytes = check.must(system.read(root .. "/" .. cell .. "/result.json", 1 << 30))
+    local bytes = errors.must(fs.read(root .. "/" .. cell .. "/result.json", 1 << 30))
     local valid, name, contents = pcall(function()
       local run = load.summarized(load.bytes(bytes, cell .. "/result.json"))
       run.benchmarks[1].target = filing.address(cell).target
@@ -198,7 +200,7 @@ local function refresh(self, cells)
       break
     end
   end
-  return text.keys(check.set(warnings))
+  return text.keys(tables.set(warnings))
 end
 
 --- Adds all of a run but its failures. Adding it again changes nothing. Raises if it cannot.
@@ -216,7 +218,7 @@ function Store:add(run, only_new)
   for _, cell in ipairs(cells) do
     local name, bytes = run_file(run.meta, entries[cell])
     local found = listing[cell] or { runs = {} }
-    if not (only_new and found.result or check.set(found.runs)[name]) then
+    if not (only_new and found.result or tables.set(found.runs)[name]) then
       files[#files + 1] = { cell .. "/runs/" .. name, bytes }
     end
   end
@@ -230,12 +232,12 @@ end
 ---@param files luaperf.CellFiles
 ---@return luaperf.Digest?
 local function stored_digest(root, cell, files)
-  local valid, digest = pcall(json.decode, files.meta and system.read(root .. "/" .. cell .. "/meta") or "")
+  local valid, digest = pcall(json.decode, files.meta and fs.read(root .. "/" .. cell .. "/meta") or "")
   if not (valid and type(digest) == "table" and type(digest.format) == "number") then
     return nil
   end
   local known, message = pcall(load.check_format, digest.format)
-  check.must(known or nil, message and ("%s/meta: %s"):format(cell, message))
+  errors.must(known or nil, message and ("%s/meta: %s"):format(cell, message))
   valid = type(digest.runs) == "table" and #digest.runs == #files.runs and type(digest.summary) == "table"
   for _, estimate in pairs(valid and digest.summary or {}) do
     valid = valid and load.is_estimate(estimate)
@@ -265,7 +267,7 @@ function Store:each(visit)
   end
   root = fetch_sources(self, listing, behind)
   for _, cell in ipairs(behind) do
-    system.check_interrupt()
+    signals.check_interrupt()
     local digest = derive(root, cell, listing[cell], warnings)
     if digest then
       visit(filing.address(cell), digest)

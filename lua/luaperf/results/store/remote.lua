@@ -1,9 +1,11 @@
 --- A store's files behind rclone.
-local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local directory = require "luaperf.results.store.directory"
+local errors = require "luaperf.util.errors"
 local filing = require "luaperf.results.store.filing"
-local system = require "luaperf.util.system"
+local temporary = require "luaperf.util.temporary"
+local subprocess = require "luaperf.util.subprocess"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
@@ -35,7 +37,7 @@ function M.spelling(url)
   elseif scheme == "gs" then
     return ":gcs,env_auth=true,bucket_policy_only=true:" .. path
   elseif scheme and scheme ~= "file" then
-    check.fail(
+    errors.fail(
       "store: %s:// is not known; use a directory, s3://, gs://, or an rclone remote as NAME:PATH",
       scheme
     )
@@ -46,12 +48,12 @@ end
 ---@param remote string
 ---@return luaperf.Shelf
 function M.open(remote)
-  if not system.find_program("rclone") then
-    check.fail(
+  if not subprocess.find_program("rclone") then
+    errors.fail(
       "a remote store needs rclone, which is not installed; for a directory with a colon, write ./NAME"
     )
   end
-  local shelf, scratch, uses = {}, system.scratch(), 0
+  local shelf, scratch, uses = {}, temporary.directory(), 0
   shelf.close = scratch.close
 
   ---@param lines string[] Go in a file, which is given to `flag`.
@@ -62,11 +64,12 @@ function M.open(remote)
           and ("--%s=%s"):format(name, value)
         or nil
     end
-    check.must(core.replace_file(scratch.path .. "/list", table.concat(lines, "\n") .. "\n"))
-    local output, message, status = system.capture(check.join(argv, { flag, scratch.path .. "/list", ... }))
+    errors.must(core.replace_file(scratch.path .. "/list", table.concat(lines, "\n") .. "\n"))
+    local output, message, status =
+      subprocess.capture(tables.join(argv, { flag, scratch.path .. "/list", ... }))
     return output
       or status == DIRECTORY_NOT_FOUND and verb == "lsf" and ""
-      or check.fail("rclone: %s", tostring(message):match("[^\n]*$"))
+      or errors.fail("rclone: %s", tostring(message):match("[^\n]*$"))
   end
 
   local function fresh_directory()

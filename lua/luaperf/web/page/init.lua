@@ -1,11 +1,11 @@
 --- Puts a page together as one file: its markup, styles and scripts from this directory, and its data.
-local check = require "luaperf.util.check"
 local core = require "luaperf.core"
-local system = require "luaperf.util.system"
+local errors = require "luaperf.util.errors"
+local fs = require "luaperf.util.fs"
 
 local M = {}
 
-local DIRECTORY = system.directory_of(system.absolute(select(2, ...) or "."))
+local DIRECTORY = fs.directory_of(fs.absolute(select(2, ...) or "."))
 
 local SKELETON = [[
 <!doctype html>
@@ -30,7 +30,7 @@ $script</script>
 ---@param name string
 ---@return string
 local function read(name)
-  return (check.must(system.read(DIRECTORY .. "/" .. name)))
+  return (errors.must(fs.read(DIRECTORY .. "/" .. name)))
 end
 
 --- A module after those that it imports. They share one scope, so their top-level names must differ.

@@ -1,12 +1,14 @@
 --- The trace viewer: its page as a file, or served while the input goes on.
-local check = require "luaperf.util.check"
+local application = require "luaperf.util.application"
 local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
+local fs = require "luaperf.util.fs"
 local load = require "luaperf.trace.load"
 local page = require "luaperf.web.page"
 local recording = require "luaperf.web.view.recording"
 local server = require "luaperf.web.view.server"
+local signals = require "luaperf.util.signals"
 local stream = require "luaperf.trace.stream"
-local system = require "luaperf.util.system"
 
 local M = {}
 
@@ -27,10 +29,8 @@ end
 ---@return string[] warnings
 function M.html(path, options)
   local shown = recording.new(name_of(path), options)
-  system.expect_large_heap()
-  shown:show(
-    load.bytes(check.must(system.read(path or "/dev/stdin", load.MAX_BYTES)), path or "standard input")
-  )
+  application.expect_large_heap()
+  shown:show(load.bytes(errors.must(fs.read(path or "/dev/stdin", load.MAX_BYTES)), path or "standard input"))
   return page.build("viewer", name_of(path), shown:reply(0, true)), shown.about.warnings
 end
 
@@ -47,7 +47,7 @@ local function reader(shown, source)
         streaming = stream.recognises(table.concat(parts))
         bytes = bytes and streaming and table.concat(parts) or bytes
       end
-      check.must(size <= load.MAX_BYTES or nil, source .. ": larger than the limit of 1024 MiB")
+      errors.must(size <= load.MAX_BYTES or nil, source .. ": larger than the limit of 1024 MiB")
     end
     if streaming or not bytes and size == 0 then
       shown:feed(bytes or "")
@@ -77,7 +77,7 @@ function M.serve(path, options, tell)
     return route == "" and html or nil, "text/html"
   end)
   local whole = path and core.file_kind(path) ~= "fifo"
-  local input <close> = not whole and check.must(core.input(path)) or nil
+  local input <close> = not whole and errors.must(core.input(path)) or nil
   local take, ended_ns = reader(shown, path or "standard input"), nil
   if whole then
     shown:show(load.file(path --[[@as string]]))
@@ -86,7 +86,7 @@ function M.serve(path, options, tell)
   -- What a stream leaves behind is large and steady, so a short pause keeps the memory flat.
   collectgarbage("incremental", 130, 200)
   while not ended_ns or core.now() - math.max(ended_ns, web.served_ns) < IDLE_NS do
-    system.check_interrupt()
+    signals.check_interrupt()
     local until_ns = core.now() + READ_NS
     while input and not ended_ns do
       local bytes = input:read(0)

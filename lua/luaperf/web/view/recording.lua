@@ -1,11 +1,11 @@
 --- What the viewer has to show: a whole trace, or the newest part of a stream that is still coming.
 local batches = require "luaperf.web.view.batches"
-local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local frames = require "luaperf.trace.frames"
 local nesting = require "luaperf.trace.nesting"
 local statistics = require "luaperf.results.statistics"
 local stream = require "luaperf.trace.stream"
+local tables = require "luaperf.util.tables"
 local worst = require "luaperf.trace.worst"
 
 local M = {}
@@ -48,7 +48,7 @@ end
 
 ---@param trace luaperf.Trace
 function Recording:show(trace)
-  local summary, threads, found = frames.summarize(trace, check.merge(self.options, { worst = EXPLAINED }))
+  local summary, threads, found = frames.summarize(trace, tables.merge(self.options, { worst = EXPLAINED }))
   local origin_ns = trace.values[1] and trace.values[1].time_ns
   for _, zones in ipairs(threads) do
     origin_ns = zones[1] and math.min(origin_ns or math.maxinteger, zones[1].start_ns) or origin_ns
@@ -68,7 +68,7 @@ end
 ---@param found luaperf.Frame[]
 ---@return luaperf.SlowFrame[]
 local function explain(self, found)
-  local all, durations = check.join(self.recent, found), {}
+  local all, durations = tables.join(self.recent, found), {}
   self.recent = table.move(all, math.max(#all - RECENT + 1, 1), #all, 1, {})
   for i, frame in ipairs(self.recent) do
     durations[i] = frame.duration_ns
@@ -111,7 +111,7 @@ function Recording:reply(after, whole)
     parts[#parts + 1] = self.batches[from + #parts].json
     size = size + #parts[#parts]
   end
-  local about = core.json(check.merge(self.about, { first = self.first, from = from, last = self.last }))
+  local about = core.json(tables.merge(self.about, { first = self.first, from = from, last = self.last }))
   return ('{"about":%s,"batches":[%s]}'):format(about, table.concat(parts, ","))
 end
 

@@ -1,6 +1,6 @@
 --- A web server for one user on this machine. It answers GET alone, and never waits for a client.
-local check = require "luaperf.util.check"
 local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
 
 local M = {}
 
@@ -173,12 +173,12 @@ end
 function M.open(port, route)
   local found, socket = pcall(require, "socket")
   if not found then
-    check.fail("serving needs LuaSocket: install lua-socket or the rock luasocket, or use --html FILE")
+    errors.fail("serving needs LuaSocket: install lua-socket or the rock luasocket, or use --html FILE")
   end
-  local entropy <close> = check.must(io.open("/dev/urandom", "rb"))
+  local entropy <close> = errors.must(io.open("/dev/urandom", "rb"))
   local token = ("%016x%016x"):format(("jj"):unpack(entropy:read(16)))
   local listener, message = socket.bind("127.0.0.1", port)
-  check.must(listener, ("cannot listen on port %d: %s"):format(port, message))
+  errors.must(listener, ("cannot listen on port %d: %s"):format(port, message))
   listener:settimeout(0)
   return setmetatable({
     url = ("http://127.0.0.1:%d/%s/"):format(select(2, listener:getsockname()), token),

@@ -1,0 +1,90 @@
+--- Lists, sets and maps.
+local M = {}
+
+--- Returns whether a value is a table whose keys are exactly 1 to n.
+---@param value any
+---@return boolean
+function M.is_list(value)
+  if type(value) ~= "table" then
+    return false
+  end
+  local size = 0
+  for _ in pairs(value) do
+    size = size + 1
+    if value[size] == nil then
+      return false
+    end
+  end
+  return true
+end
+
+--- Turns an option that takes one string or several into a list. Nil gives an empty list.
+---@param value string|string[]|nil
+---@return string[]
+function M.as_list(value)
+  if type(value) == "table" then
+    return value
+  end
+  return { value }
+end
+
+--- Returns a table that has each item of the list as a key.
+---@generic T
+---@param list T[]
+---@return table<T, true>
+function M.set(list)
+  local set = {}
+  for _, item in ipairs(list) do
+    set[item] = true
+  end
+  return set
+end
+
+--- Adds items to the end of a list, in place.
+---@generic T
+---@param list T[]
+---@param items T[]
+function M.append(list, items)
+  table.move(items, 1, #items, #list + 1, list)
+end
+
+--- Returns a new list with the items of all the given lists.
+---@param ... any[]
+---@return any[]
+function M.join(...)
+  local joined = {}
+  for _, list in ipairs({ ... }) do
+    M.append(joined, list)
+  end
+  return joined
+end
+
+--- Returns a deep copy. The value must have no cycle.
+---@generic T
+---@param value T
+---@return T
+function M.copy(value)
+  if type(value) ~= "table" then
+    return value
+  end
+  local copy = {}
+  for key, item in pairs(value) do
+    copy[key] = M.copy(item)
+  end
+  return copy
+end
+
+--- Returns a new table with the fields of all the given tables. A later table's field wins.
+---@param ... table
+---@return table
+function M.merge(...)
+  local merged = {}
+  for _, source in ipairs({ ... }) do
+    for key, value in pairs(source) do
+      merged[key] = value
+    end
+  end
+  return merged
+end
+
+return M
