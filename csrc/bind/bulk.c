@@ -113,7 +113,7 @@ static bool settle_field(lua_State *L) {
   return isfinite(value);
 }
 
-static int settle_row(lua_State *L) {
+static int normalize_row(lua_State *L) {
   luaL_checktype(L, 2, LUA_TTABLE);
   bool usual = lua_istable(L, 1);
   for (lua_pushnil(L); usual && lua_next(L, 1); lua_pop(L, 1)) usual = settle_field(L);
@@ -124,7 +124,7 @@ static int settle_row(lua_State *L) {
 void bind_bulk(lua_State *L) {
   luaL_setfuncs(L,
                 (luaL_Reg[]){{"sort_by", sort_by},
-                             {"settle_row", settle_row},
+                             {"normalize_row", normalize_row},
                              {"add_plain_zones", add_plain_zones},
                              {NULL, NULL}},
                 0);

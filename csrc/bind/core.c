@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "bind/bind.h"
+#include "emit/format_version.h"
 
 #define BUFFER_TYPE "luaperf.Buffer"
 
@@ -113,6 +114,8 @@ __attribute__((visibility("default"))) int luaopen_luaperf_core(lua_State *L) {
   luaL_checkversion(L);
   bind_class(L, BUFFER_TYPE, NULL, close_buffer);
   lua_newtable(L);
+  lua_pushinteger(L, FORMAT_VERSION);
+  lua_setfield(L, -2, "FORMAT_VERSION");
   bind_vm(L);
   bind_bulk(L);
   bind_channel(L);

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "emit/format_version.h"
 #include "emit/number.h"
 #include "emit/text.h"
 #include "os/file.h"
@@ -204,8 +205,9 @@ static void add_opening(Buffer *out) {
 
 static void add_closing(Buffer *out, const Tracer *tracer, uint64_t dropped) {
   const TracerOptions *options = &tracer->options;
-  ADD(out,
-      "\n],\n\"displayTimeUnit\":\"ns\",\n\"metadata\":{\"luaperf\":{\"format\":1,\"dropped\":");
+  ADD(out, "\n],\n\"displayTimeUnit\":\"ns\",\n\"metadata\":{\"luaperf\":{\"format\":");
+  number_add_integer(out, FORMAT_VERSION);
+  ADD(out, ",\"dropped\":");
   number_add_integer(out, (int64_t)dropped);
   ADD(out, ",\"frame\":");
   add_text(out, options->frame);

@@ -2,10 +2,10 @@
 local core = require "luaperf.core"
 local history = require "spec.support.history"
 local output = require "luaperf.api.output"
+local quantile = require "luaperf.util.quantile"
 local random = require "luaperf.util.random"
-local temporary = require "luaperf.util.temporary"
-local statistics = require "luaperf.results.statistics"
 local support = require "spec.support"
+local temporary = require "luaperf.util.temporary"
 local trace = require "luaperf.trace"
 
 -- `make(path, size)` writes the input, and `...` is the command that takes it.
@@ -25,7 +25,7 @@ local function growth(name, size, make, ...)
       end
       times[turn], peaks[turn] = runs[2].wall_ns / runs[1].wall_ns, runs[2].peak_bytes / runs[1].peak_bytes
     end
-    local time, peak = statistics.median(times), statistics.median(peaks)
+    local time, peak = quantile.median(times), quantile.median(peaks)
     return time < 14 and peak < 12, ("%.1f× the time and %.1f× the memory"):format(time, peak)
   end
   return { name = "growth: " .. name, target = "linear", measure = measure }

@@ -1,6 +1,6 @@
 -- Timing for the figures, sharing nothing with the engine under test but the clock.
 local core = require "luaperf.core"
-local statistics = require "luaperf.results.statistics"
+local quantile = require "luaperf.util.quantile"
 
 local M = {}
 
@@ -16,7 +16,7 @@ function M.interleave(a, b, turns)
     end
     ratios[turn] = times[1][turn] / times[2][turn]
   end
-  return statistics.median(ratios), statistics.median(times[1]), statistics.median(times[2])
+  return quantile.median(ratios), quantile.median(times[1]), quantile.median(times[2])
 end
 
 -- Calls `use` with the path of a temporary file.

@@ -5,12 +5,12 @@ local harness = require "spec.figures.harness"
 local history = require "spec.support.history"
 local output = require "luaperf.api.output"
 local perf = require "luaperf"
+local quantile = require "luaperf.util.quantile"
 local random = require "luaperf.util.random"
-local temporary = require "luaperf.util.temporary"
 local shifts = require "luaperf.results.shifts"
-local statistics = require "luaperf.results.statistics"
 local subprocess = require "luaperf.util.subprocess"
 local support = require "spec.support"
+local temporary = require "luaperf.util.temporary"
 
 -- Both time the same program, so the lower figure has less added to it.
 local function command_figure()
@@ -37,12 +37,12 @@ local function command_figure()
     theirs[turn] = perf.merge(export).benchmarks[1].summary.runtime.value
     ratios[turn] = ours[turn] / theirs[turn]
   end
-  local ratio = statistics.median(ratios)
+  local ratio = quantile.median(ratios)
   return ratio <= 1,
     ("%.2f× (%.0f µs and %.0f µs)"):format(
       ratio,
-      statistics.median(ours) / 1e3,
-      statistics.median(theirs) / 1e3
+      quantile.median(ours) / 1e3,
+      quantile.median(theirs) / 1e3
     )
 end
 

@@ -82,7 +82,7 @@ local function threads_figure()
     local alone, first, second = require("threads").run(code), require("threads").run(code, code)
     ratios[i] = math.max(tonumber(first), tonumber(second)) / tonumber(alone)
   end
-  local ratio = require("luaperf.results.statistics").median(ratios)
+  local ratio = require("luaperf.util.quantile").median(ratios)
   return ratio <= 1.1, ("%.2f×"):format(ratio)
 end
 

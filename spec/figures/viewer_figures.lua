@@ -2,7 +2,7 @@
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local harness = require "spec.figures.harness"
-local statistics = require "luaperf.results.statistics"
+local quantile = require "luaperf.util.quantile"
 local subprocess = require "luaperf.util.subprocess"
 local trace = require "luaperf.trace"
 
@@ -72,7 +72,7 @@ local function update_figure()
     second.sender:update()
   end)
   stopped.viewer:signal(SIGCONT)
-  local shares = { statistics.median(running.times) / FRAME_NS, statistics.median(stopped.times) / FRAME_NS }
+  local shares = { quantile.median(running.times) / FRAME_NS, quantile.median(stopped.times) / FRAME_NS }
   local words = "%.2f%% (%.0f µs); %.2f%% with the viewer stopped"
   return shares[1] < 0.005 and shares[2] <= shares[1],
     words:format(shares[1] * 100, shares[1] * FRAME_NS / 1000, shares[2] * 100)

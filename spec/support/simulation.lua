@@ -90,9 +90,9 @@ function M.measure(models, given, seed)
   for i, model in ipairs(models) do
     contenders[i], host.log[tostring(i)] = { case = case, target = tostring(i), model = model }, {}
   end
-  local settings = options.settle({ events = "page-faults" }, given or {})
+  local settings = options.resolve({ events = "page-faults" }, given or {})
   if given and given.usual_events then
-    settings = options.settle({}, given)
+    settings = options.resolve({}, given)
   end
   return measure.case({ host = host, settings = settings, run = "simulated" }, contenders)[1], host
 end

@@ -4,10 +4,11 @@ local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local figures = require "luaperf.report.figures"
+local format_version = require "luaperf.util.format_version"
 local json = require "luaperf.util.json"
+local metrics = require "luaperf.results.metrics"
 local output = require "luaperf.api.output"
 local remarks = require "luaperf.report.remarks"
-local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 
 local M = {}
@@ -47,10 +48,16 @@ end
 ---@param run luaperf.Run
 ---@return table
 local function of_run(run)
-  local data = { format = 1, kind = "run", meta = json.object(run.meta), benchmarks = {}, notes = {} }
+  local data = {
+    format = format_version.CURRENT,
+    kind = "run",
+    meta = json.object(run.meta),
+    benchmarks = {},
+    notes = {},
+  }
   local find = figures.index(run)
   data.metrics, data.comparisons, data.legend =
-    summary.metrics(run.benchmarks), run.comparisons, remarks.legend(run)
+    metrics.names(run.benchmarks), run.comparisons, remarks.legend(run)
   for i, entry in ipairs(run.benchmarks) do
     local shown, comparison = {}, entry.side ~= "base" and find(entry, "runtime")
     for k, metric in ipairs(data.metrics) do

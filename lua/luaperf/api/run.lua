@@ -3,7 +3,7 @@ local bench = require "luaperf.bench"
 local check = require "luaperf.util.check"
 local errors = require "luaperf.util.errors"
 local filing = require "luaperf.results.store.filing"
-local measuring = require "luaperf.bench.suite.settings"
+local measuring = require "luaperf.worker.setting_rules"
 local output = require "luaperf.api.output"
 local progress = require "luaperf.api.progress"
 local sessions = require "luaperf.bench.session"
@@ -23,6 +23,7 @@ local M = {}
 ---@field skip_existing boolean? Measure only what the store lacks.
 ---@field backend "native"|"perf"? With "perf", an external `perf stat` counts the timed batches.
 ---@field progress boolean? Show progress on standard error.
+---@field project table? Set by the command alone: the settings of .luaperf.lua, which a spec may override.
 
 --- What `compare` takes too.
 M.SHARED_RULES = tables.merge(measuring.RULES, output.RULES, {

@@ -1,6 +1,7 @@
 --- Measures a list of cases into a run.
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
+local format_version = require "luaperf.util.format_version"
 local hosts = require "luaperf.bench.measure.hosts"
 local machine = require "luaperf.bench.machine"
 local measure = require "luaperf.bench.measure"
@@ -30,11 +31,11 @@ local M = {}
 ---@param cases luaperf.Case[]
 ---@param overrides luaperf.MeasureOptions
 ---@return luaperf.Settings[]
-function M.settle(cases, overrides)
-  options.settle({}, overrides)
+function M.resolve_settings(cases, overrides)
+  options.resolve({}, overrides)
   local all = {}
   for i, case in ipairs(cases) do
-    local valid, settings = pcall(options.settle, case.options, overrides)
+    local valid, settings = pcall(options.resolve, case.options, overrides)
     if not valid then
       errors.fail("%s:%d: benchmark '%s': %s", case.file, case.line, case.benchmark, settings)
     end
@@ -76,7 +77,7 @@ end
 ---@return string id
 local function new_run(host)
   local id = ("%012x"):format(math.floor(host.random() * 2 ^ 48))
-  return { format = 1, meta = machine.describe(), benchmarks = {}, comparisons = {} }, id
+  return { format = format_version.CURRENT, meta = machine.describe(), benchmarks = {}, comparisons = {} }, id
 end
 
 --- The kernel patches its own code for the first user of an event, and back after the last, which
@@ -119,7 +120,7 @@ end
 ---@param visit fun(run: luaperf.Run, job: luaperf.Job, case: luaperf.Case)
 ---@return luaperf.Run
 function M.each_case(cases, overrides, observer, visit)
-  local host, all, budgets_ns = hosts.processes(), M.settle(cases, overrides), {}
+  local host, all, budgets_ns = hosts.processes(), M.resolve_settings(cases, overrides), {}
   local run, id = new_run(host)
   for i, settings in ipairs(all) do
     run.meta.backend = settings.backend == "perf" and "perf" or run.meta.backend
@@ -157,7 +158,7 @@ function M.here(benchmark, overrides)
   local source = type(body) == "function" and debug.getinfo(body, "S").source or ""
   local cases = require("luaperf.worker.cases").expand(benchmark, source:match("^@(.+)") or "bench", "")
   local run, id = new_run(hosts.processes())
-  for i, settings in ipairs(M.settle(cases, overrides)) do
+  for i, settings in ipairs(M.resolve_settings(cases, overrides)) do
     local contenders, late_failures = M.rivals(cases[i]), {}
     local groups
     do

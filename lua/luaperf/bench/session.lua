@@ -39,7 +39,7 @@ end
 ---@return luaperf.Session
 function M.open(paths, options)
   check.value(paths or {}, check.strings, "run: paths")
-  bench.settle({}, options)
+  bench.resolve_settings({}, options)
   filing.check(options)
   local tree = trees.new(options.rev, "rev", true)
   local session = { paths = tables.as_list(paths), options = options, tree = tree, skipped = 0 }
@@ -136,9 +136,10 @@ local function measure_case(self, run, job, case)
   local modules = (tree == here or tree:holds(case.path)) and tables.join(more, { beside }, trees.modules())
     or tables.join(trees.modules(more), { not here:shares(case, trees.modules(more)) and beside or nil })
   local contenders = bench.rivals(case, { directory = tree.temporary and tree.directory, modules = modules })
-  local groups, strays = measure.case(job, contenders), {}
+  local groups, loaded = measure.case(job, contenders)
+  local strays = {}
   for _, contender in ipairs(contenders) do
-    strays[contender.target] = origins.inspect(contender, tree, here)
+    strays[contender.target] = origins.inspect(contender, loaded[contender] or {}, tree, here)
   end
   for _, entries in ipairs(groups) do
     for i, entry in ipairs(entries) do
@@ -160,7 +161,7 @@ function Session:measure(observer)
   if not cases then
     return nil, message
   end
-  local works, why, errno = bench.try_perf(bench.settle(cases, self.options))
+  local works, why, errno = bench.try_perf(bench.resolve_settings(cases, self.options))
   if not works then
     return nil, why, errno
   end

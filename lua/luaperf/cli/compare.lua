@@ -13,6 +13,7 @@ function M.configure(command)
     :count(1)
   command:option("--head", "The one to judge (default: the current directory as it is)."):argname("REV|DIR")
   results.gate_flags(command)
+  command:flag("--allow-no-modules", "Let the gate pass a case that loads no module from either tree.")
   flags.measuring(command)
   flags.output(command)
 end

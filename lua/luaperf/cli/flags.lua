@@ -76,7 +76,7 @@ end
 ---@param command table
 ---@param timeout? string Other help for --timeout.
 function M.measuring(command, timeout)
-  local rules = require("luaperf.bench.suite.settings").RULES
+  local rules = require("luaperf.worker.setting_rules").RULES
   command:argument("spec", "Spec files, or directories of them (default: bench/)."):args("*")
   command
     :option("--filter", "Only cases whose name contains this text or Lua pattern.")

@@ -3,6 +3,10 @@
 --- Deadlines are in the nanoseconds of now(). A refusal is nil, a message and an errno.
 local core = {}
 
+--- See emit/format_version.h.
+---@type integer
+core.FORMAT_VERSION = nil
+
 -- This process
 
 ---@return integer ns On the monotonic clock.
@@ -77,7 +81,7 @@ function core.write_json(to, value) end
 ---@param row any
 ---@param keys table<string, true> Gains the row's.
 ---@return boolean usual It has only finite numbers and nulls, and strings as `run` and `side`.
-function core.settle_row(row, keys) end
+function core.normalize_row(row, keys) end
 
 ---@param ... string|number|boolean|nil
 ---@return string record As in RFC 4180, with its CRLF.

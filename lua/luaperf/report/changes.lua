@@ -1,5 +1,6 @@
 --- The rows and sentences of a comparison of versions, shared by the table and Markdown.
 local figures = require "luaperf.report.figures"
+local metrics = require "luaperf.results.metrics"
 local number = require "luaperf.util.number"
 local summary = require "luaperf.results.summary"
 
@@ -80,7 +81,7 @@ function M.rows(run)
       local pair = { base = before and before.side == "base" and before or nil, head = head }
       times[#times + 1] = change_of(pair, "runtime", find(head, "runtime"))
       times[#times].beside = { beside(find(head, M.BESIDE[1])), beside(find(head, M.BESIDE[2])) }
-      for _, metric in ipairs(summary.metrics({ head })) do
+      for _, metric in ipairs(metrics.names({ head })) do
         local comparison = metric ~= "runtime" and find(head, metric)
         others[#others + 1] = comparison
             and not (comparison.exact and comparison.ratio == 1)

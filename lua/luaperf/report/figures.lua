@@ -1,5 +1,6 @@
 --- The words for a run's figures, shared by the table and Markdown.
 local display = require "luaperf.counters.display"
+local metrics = require "luaperf.results.metrics"
 local number = require "luaperf.util.number"
 local summary = require "luaperf.results.summary"
 
@@ -77,7 +78,7 @@ end
 ---@return string[] vm
 function M.counts(run)
   local entries, others, vm = run.benchmarks, { run.meta.backend and "iterations" }, {}
-  for _, metric in ipairs(summary.metrics(entries)) do
+  for _, metric in ipairs(metrics.names(entries)) do
     table.insert(metric:find("^lua%.") and vm or metric ~= "runtime" and others or {}, metric)
   end
   for _, entry in ipairs(entries) do

@@ -2,6 +2,7 @@
 local drifts = require "luaperf.results.drift"
 local foreign = require "luaperf.results.import"
 local gates = require "luaperf.results.gate"
+local metrics = require "luaperf.results.metrics"
 local statistics = require "luaperf.results.statistics"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
@@ -197,7 +198,7 @@ function M.runs(base, head, labels, options)
     if pair.base and not pair.base.error and not entry.error then
       equip(runs, pair, options.force, warn)
       matched[#matched + 1] = pair
-      for _, metric in ipairs(summary.metrics({ entry })) do
+      for _, metric in ipairs(metrics.names({ entry })) do
         run.comparisons[#run.comparisons + 1] = pair.judge(metric)
       end
     end

@@ -1,5 +1,6 @@
 --- Decides whether a comparison may pass in CI.
 local check = require "luaperf.util.check"
+local metrics = require "luaperf.results.metrics"
 local statistics = require "luaperf.results.statistics"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
@@ -99,10 +100,10 @@ function M.conclude(gate, run, problems)
     gate.problems[#gate.problems + 1] = name .. " was removed"
   end
   if gate.judged == 0 then
-    local metrics = summary.metrics(run.benchmarks)
-    local hint = metrics[1]
-      and not tables.set(metrics)[gate.metric]
-      and "; the metrics are " .. table.concat(metrics, ", ")
+    local metric_names = metrics.names(run.benchmarks)
+    local hint = metric_names[1]
+      and not tables.set(metric_names)[gate.metric]
+      and "; the metrics are " .. table.concat(metric_names, ", ")
     gate.problems[#gate.problems + 1] = ("no case could be judged on '%s'%s"):format(gate.metric, hint or "")
   end
   gate.passed = not gate.regressions[1] and not gate.problems[1]

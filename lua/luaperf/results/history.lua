@@ -1,5 +1,7 @@
 --- Arranges what a store holds by commit, and ranks the shifts in it. docs/formats.md describes the result. Pure.
 local core = require "luaperf.core"
+local format_version = require "luaperf.util.format_version"
+local metrics = require "luaperf.results.metrics"
 local shifts = require "luaperf.results.shifts"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
@@ -169,7 +171,7 @@ local function add_series(data, line)
       units[metric][estimate.unit] = true
     end
   end
-  for _, metric in ipairs(summary.metrics({ { summary = units } })) do
+  for _, metric in ipairs(metrics.names({ { summary = units } })) do
     for _, unit in ipairs(text.keys(units[metric])) do
       local series =
         { benchmark_name = line.benchmark_name, target = line.target, metric = metric, unit = unit }
@@ -183,7 +185,7 @@ end
 
 ---@return table data
 function History:finish()
-  local data, ranks = { format = 1, kind = "history", series = {}, shifts = {} }, {}
+  local data, ranks = { format = format_version.CURRENT, kind = "history", series = {}, shifts = {} }, {}
   data.commits, data.others = arrange(self)
   for key, line in pairs(self.lines) do
     ranks[text.natural(line.benchmark_name) .. "\0" .. line.target .. "\0" .. key] = line

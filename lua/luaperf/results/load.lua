@@ -4,15 +4,16 @@ local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local foreign = require "luaperf.results.import"
+local format_version = require "luaperf.util.format_version"
 local fs = require "luaperf.util.fs"
 local json = require "luaperf.util.json"
+local metrics = require "luaperf.results.metrics"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
 local M = {}
 
-M.FORMAT = 1
 local MAX_BYTES = 1 << 30
 
 local STRING, BOOLEAN = check.of_type("string"), check.of_type("boolean")
@@ -82,7 +83,7 @@ local ROW = { run = STRING, process = NUMBER, iterations = check.integer(1, 1 <<
 ---@param where string
 ---@param id fun(): string For rows that have none.
 local function vet_rows(rows, keys, where, id)
-  local null, settle = core.null, core.settle_row
+  local null, settle = core.null, core.normalize_row
   for i = 1, #rows do
     local row = rows[i]
     local calls = settle(row, keys) and row.run and row.process and row.process ~= null and row.iterations
@@ -150,7 +151,7 @@ local function vet_entry(entry, where, id)
   local units, keys = {}, {}
   for metric, estimate in pairs(entry.summary or {}) do
     vet(estimate, ESTIMATE, where .. ".summary." .. metric, "value")
-    estimate.unit = estimate.unit or summary.usual_unit(metric)
+    estimate.unit = estimate.unit or metrics.usual_unit(metric)
     estimate.low, estimate.high = estimate.high and estimate.low, estimate.low and estimate.high
     estimate.exact = estimate.unit ~= "ns"
         and estimate.low == estimate.value
@@ -164,7 +165,7 @@ local function vet_entry(entry, where, id)
   vet_rows(entry.counts or {}, keys, where .. ".counts", id)
   for key in pairs(keys) do
     local metric = not (summary.RESERVED[key] or summary.EVIDENCE[key])
-    units[key] = metric and (units[key] or summary.usual_unit(key)) or nil
+    units[key] = metric and (units[key] or metrics.usual_unit(key)) or nil
   end
   entry.total_iterations = entry.total_iterations and summary.iterations(entry)
   if not (entry.error or next(units)) then
@@ -209,18 +210,6 @@ function M.vet_meta(meta, where)
   end
 end
 
---- Raises unless this luaperf can read it.
----@param format number
-function M.check_format(format)
-  if format > M.FORMAT then
-    errors.fail(
-      "its format is %s, and this luaperf reads up to %d; upgrade luaperf",
-      check.show(math.tointeger(format) or format),
-      M.FORMAT
-    )
-  end
-end
-
 --- A run whose summaries are as they were stored.
 ---@class luaperf.Loaded
 ---@field source string
@@ -242,14 +231,14 @@ local function parse(bytes, source)
   if type(run) ~= "table" or type(run.format) ~= "number" or run.format < 1 then
     run = foreign.convert(run, source)
   end
-  M.check_format(run.format)
+  format_version.check(run.format)
   vet(
     run,
     { meta = OBJECT, benchmarks = LIST, comparisons = LIST, added = LIST, removed = LIST },
     "run",
     "benchmarks"
   )
-  run.format, run.meta, run.comparisons = M.FORMAT, run.meta or {}, run.comparisons or {}
+  run.format, run.meta, run.comparisons = format_version.CURRENT, run.meta or {}, run.comparisons or {}
   M.vet_meta(run.meta, "meta")
   for i, comparison in ipairs(run.comparisons) do
     vet(

@@ -1,6 +1,7 @@
 --- Pools runs. The outcome does not depend on their order, and a run that comes twice counts once. Pure.
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
+local format_version = require "luaperf.util.format_version"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
@@ -312,7 +313,8 @@ function M.runs(all, force)
       more
     )
   end
-  local run = { format = 1, meta = common_meta(all, conflicts), benchmarks = {}, comparisons = {} }
+  local run =
+    { format = format_version.CURRENT, meta = common_meta(all, conflicts), benchmarks = {}, comparisons = {} }
   run.added, run.removed = run.meta.base and {}, run.meta.base and {}
   for _, key in ipairs(order_of(all, by_key)) do
     local entry = pool(by_key[key])

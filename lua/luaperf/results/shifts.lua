@@ -3,6 +3,7 @@
 --- Seeded binary segmentation: the most significant split, of a whole stretch or of any of its halves,
 --- quarters and so on, is taken, and both sides are searched again. The noise is judged from the differences
 --- between neighbours, which a few shifts hardly change.
+local quantile = require "luaperf.util.quantile"
 local statistics = require "luaperf.results.statistics"
 
 local M = {}
@@ -27,7 +28,7 @@ local function noise_of(values, floor)
   for i = 2, #values do
     gaps[i - 1] = math.abs(values[i] - values[i - 1])
   end
-  local typical = statistics.median(gaps) / 0.6745
+  local typical = quantile.median(gaps) / 0.6745
   -- Where most neighbours are equal, all but the largest few gaps are the noise.
   table.sort(gaps)
   for i, gap in ipairs(gaps) do
@@ -48,7 +49,7 @@ local function sums_of(values, noise)
     local a, b = values[i > 1 and i - 1 or 3], values[i < last and i + 1 or last - 2]
     local nearest = math.max(math.min(a, b), math.min(math.max(a, b), value))
     if i > 2 and i < last - 1 and math.abs(value - a) + math.abs(value - b) > (OUTLIER - 1) * noise then
-      nearest = statistics.median({ table.unpack(values, i - 2, i + 2) })
+      nearest = quantile.median({ table.unpack(values, i - 2, i + 2) })
     end
     sums[i] = sums[i - 1] + (math.abs(value - nearest) > (OUTLIER - 1) * noise and nearest or value)
   end
@@ -123,7 +124,7 @@ local function places_of(values, margins)
     scaled[i], relative[i] =
       positive and math.log(value) or value + 0.0, margins[i] / (positive and value or 1)
   end
-  local noise, places = noise_of(scaled, statistics.median(relative) / 4), {}
+  local noise, places = noise_of(scaled, quantile.median(relative) / 4), {}
   local needed = (noise * statistics.t_critical(
         #values * 0.75,
         RISK / #values / math.min(#values / 10, 4)
@@ -146,8 +147,8 @@ function M.find(values, margins, exact)
     places[#places + 1] = values[i] ~= values[i + 1] and i or nil
   end
   for i, place in ipairs(places) do
-    local before = statistics.median(table.move(values, (places[i - 1] or 0) + 1, place, 1, {}))
-    local after = statistics.median(table.move(values, place + 1, places[i + 1] or #values, 1, {}))
+    local before = quantile.median(table.move(values, (places[i - 1] or 0) + 1, place, 1, {}))
+    local after = quantile.median(table.move(values, place + 1, places[i + 1] or #values, 1, {}))
     if exact or math.abs(after - before) > LEAST * math.abs(before) then
       shifts[#shifts + 1] = { at = place + 1, before = before, after = after }
     end

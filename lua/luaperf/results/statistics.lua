@@ -54,14 +54,6 @@ function M.mean(values, weights)
   return offset == 0 and values[1] or values[1] + offset / total
 end
 
----@param values number[]
----@return number
-function M.median(values)
-  local sorted = table.move(values, 1, #values, 1, {})
-  table.sort(sorted)
-  return (sorted[(#sorted + 1) // 2] + sorted[#sorted // 2 + 1]) / 2
-end
-
 --- The covariance of the means of two paired samples, each of two values or more.
 ---@param a number[]
 ---@param b number[]

@@ -35,6 +35,9 @@ local M = {}
 ---@field notes table<string, string>? Metric: a limit of its figure.
 ---@field coverage table<string, number>? Metric: the share of time it was counted, if below 1.
 ---@field warnings string[]?
+---@field warning_codes luaperf.Warning[]?
+---@field better table<string, luaperf.Direction>? By metric: which way is better, where the benchmark says so.
+---@field fail_over luaperf.Thresholds? The gate's thresholds, where the spec sets them.
 ---@field unresolved boolean? Too fast to tell from an empty call: the time is an upper bound.
 ---@field gc string? The collector's mode, if it is not the run's.
 ---@field error string?
@@ -135,14 +138,6 @@ function M.mark_gaps(rows)
   end
 end
 
---- For a metric whose unit nobody has stated.
----@param metric string
----@return string
-function M.usual_unit(metric)
-  local timed = metric:find("runtime$") or metric == "task-clock"
-  return timed and "ns" or (metric:find("_size$") or metric == "peak-memory") and "bytes" or "count"
-end
-
 --- What tells an entry from the others of its run.
 ---@param entry { benchmark_name: string, target: string, side: string? }
 ---@return string
@@ -166,32 +161,6 @@ function M.iterations(entry)
     total = total + row.iterations
   end
   return total
-end
-
---- The metrics of some entries: the time first, the others in a fixed order.
----@param entries (luaperf.Entry|{ summary: table })[]
----@return string[]
-function M.metrics(entries)
-  local rank, seen, metrics = {}, {}, {}
-  local usual =
-    "runtime task-clock page-faults context-switches cycles instructions branch-misses cache-misses"
-  for place, metric in
-    (usual .. " lua.instructions lua.allocations lua.bytes lua.collections"):gmatch("()([^ ]+)")
-  do
-    rank[metric] = place
-  end
-  for _, entry in ipairs(entries) do
-    for metric in pairs(entry.summary or {}) do
-      metrics[#metrics + 1], seen[metric] = not seen[metric] and metric or nil, true
-    end
-  end
-  table.sort(metrics, function(a, b)
-    if rank[a] or rank[b] then
-      return (rank[a] or math.huge) < (rank[b] or math.huge)
-    end
-    return core.precedes(a, b)
-  end)
-  return metrics
 end
 
 return M

@@ -1,4 +1,5 @@
 --- Judges whether one thing costs more than another.
+local metrics = require "luaperf.results.metrics"
 local statistics = require "luaperf.results.statistics"
 local summary = require "luaperf.results.summary"
 
@@ -126,7 +127,7 @@ end
 ---@return luaperf.Comparison[]
 function M.compare(base, head)
   local comparisons = {}
-  for _, metric in ipairs(summary.metrics({ head })) do
+  for _, metric in ipairs(metrics.names({ head })) do
     comparisons[#comparisons + 1] = M.judge(base, head, metric)
   end
   return comparisons

@@ -1,6 +1,6 @@
 --- Says why a frame was slow, from its counters and those of the other frames. Pure.
 local number = require "luaperf.util.number"
-local statistics = require "luaperf.results.statistics"
+local quantile = require "luaperf.util.quantile"
 
 local M = {}
 
@@ -54,7 +54,7 @@ function M.usual(frames)
     for _, frame in ipairs(frames) do
       values[#values + 1] = frame.counts[name]
     end
-    usual[name] = values[1] and statistics.median(values)
+    usual[name] = values[1] and quantile.median(values)
   end
   return usual
 end
@@ -74,7 +74,7 @@ local function blames_collector(frame, frames, more, extra_ns)
   for _, other in ipairs(more("lua.collections") > 0 and frames or {}) do
     alike[#alike + 1] = (other.counts["lua.collections"] or 0) >= collections and other.duration_ns or nil
   end
-  return alike[1] ~= nil and statistics.median(alike) >= frame.duration_ns - (1 - SHARE) * extra_ns
+  return alike[1] ~= nil and quantile.median(alike) >= frame.duration_ns - (1 - SHARE) * extra_ns
 end
 
 ---@alias luaperf.Cause "off the CPU"|"collector"|"page faults"|"all zones"|"own code"|"unknown"

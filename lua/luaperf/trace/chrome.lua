@@ -3,6 +3,7 @@
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
+local format_version = require "luaperf.util.format_version"
 local tables = require "luaperf.util.tables"
 
 local M = {}
@@ -270,7 +271,7 @@ function M.parse(json)
     pcall(decode, "{" .. tail:sub((tail:find(",") or 0) + 1, object_end("{" .. tail:sub(2), 1) or 0))
   local metadata = type(rest) == "table" and type(rest.metadata) == "table" and rest.metadata.luaperf
   trace.own = type(metadata) == "table" and metadata or {}
-  if type(trace.own.format) == "number" and trace.own.format > 1 then
+  if type(trace.own.format) == "number" and trace.own.format > format_version.CURRENT then
     errors.fail("a newer luaperf wrote it; upgrade luaperf")
   end
   trace.warnings[1] = not after and "the file is cut off; this is what it has" or nil

@@ -1,7 +1,7 @@
 --- Picks the slowest frames, and finds the zone that grew in each. Pure.
 local causes = require "luaperf.trace.causes"
 local core = require "luaperf.core"
-local statistics = require "luaperf.results.statistics"
+local quantile = require "luaperf.util.quantile"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
@@ -39,7 +39,7 @@ local function grown_zone(frame, others, medians)
       for i, other in ipairs(others) do
         values[i] = other.self_ns[name] or 0
       end
-      medians[name] = statistics.median(values)
+      medians[name] = quantile.median(values)
     end
     if frame.self_ns[name] - (medians[name] or 0) > growth_ns then
       best, growth_ns = name, frame.self_ns[name] - (medians[name] or 0)

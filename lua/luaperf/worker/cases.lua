@@ -2,7 +2,7 @@
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
-local options = require "luaperf.bench.suite.settings"
+local setting_rules = require "luaperf.worker.setting_rules"
 local spec = require "luaperf.worker.spec"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
@@ -67,7 +67,7 @@ local BODY = {
   },
 }
 
-local RULES = tables.merge(options.RULES, BODY, {
+local RULES = tables.merge(setting_rules.RULES, BODY, {
   name = STRING,
   group = NAME,
   params = TABLE,
@@ -225,7 +225,7 @@ function M.expand(benchmark, file, source)
     phases = {},
     commands = {},
     group = benchmark.group or "default",
-    options = options.pick(benchmark),
+    options = setting_rules.pick(benchmark),
     units = benchmark.units or {},
     prepared = benchmark.prepare ~= nil,
     line = line,

@@ -35,7 +35,7 @@ function M.reported(settings, missing)
   local events = { { name = PEAK, unit = "bytes" }, { name = "task-clock", unit = "ns" } }
   for _, event in ipairs(settings.events) do
     events[#events + 1] = not event.source and event or nil
-    missing[event.name] = event.source and settings.chosen and "a command has no Lua VM of ours"
+    missing[event.name] = event.source and settings.events_named and "a command has no Lua VM of ours"
       or missing[event.name]
   end
   return events

@@ -127,7 +127,7 @@ end
 
 ---@return luaperf.Calibration
 function Subject:calibrate()
-  local median = require("luaperf.results.statistics").median
+  local median = require("luaperf.util.quantile").median
   local function empty() end
   local times, counts, call_ns = {}, {}, math.huge
   for i = 1, 101 do

@@ -2,7 +2,7 @@
 local cjson = require "cjson"
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
-local statistics = require "luaperf.results.statistics"
+local quantile = require "luaperf.util.quantile"
 local subprocess = require "luaperf.util.subprocess"
 local support = require "spec.support"
 
@@ -65,7 +65,7 @@ local function u_test(base, head)
   end
   local z = (wins - #base * #head / 2) / math.sqrt(#base * #head * (#base + #head + 1) / 12)
   local verdict = z > 2.576 and "slower" or z < -2.576 and "faster" or "unsure"
-  return { verdict = verdict, ratio = statistics.median(head) / statistics.median(base) }
+  return { verdict = verdict, ratio = quantile.median(head) / quantile.median(base) }
 end
 
 local REPETITIONS = 12

@@ -1,4 +1,5 @@
 --- Turns the batches of one contender into its entry in a run: rows per call, and their summary.
+local metrics = require "luaperf.results.metrics"
 local reading = require "luaperf.counters.reading"
 local spec = require "luaperf.worker.spec"
 local summary = require "luaperf.results.summary"
@@ -22,6 +23,8 @@ local function blank(contender, name)
     side = contender.side,
     baseline = case.baseline,
     params = case.params,
+    better = case.better,
+    fail_over = case.fail_over,
     results = {},
   }
 end
@@ -130,7 +133,7 @@ local function add_timed(entry, record, job)
       fill_row(row, record, batch)
       for name, total in pairs(batch.own or {}) do
         row[name] = per_call(total, batch.calls)
-        units[name] = record.contender.case.units[name] or summary.usual_unit(name)
+        units[name] = record.contender.case.units[name] or metrics.usual_unit(name)
       end
       entry.notes["peak-memory"] = batch.floored and FLOORED or entry.notes["peak-memory"]
       entry.results[#entry.results + 1] = row

@@ -17,7 +17,6 @@ local M = {}
 ---@field side "base"|"head"?
 ---@field directory string? The working directory of its processes.
 ---@field modules string[]? Where its `require` looks first; by default, beside the spec and in the project.
----@field loaded table<string, string>? In a directory of its own: the file of each module that it turned out to load.
 
 ---@class luaperf.Host
 ---@field now fun(): integer

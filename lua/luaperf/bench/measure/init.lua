@@ -240,8 +240,10 @@ end
 ---@param job luaperf.Job
 ---@param contenders luaperf.Contender[]
 ---@return luaperf.Entry[][] groups For the case, or for each of its phases: an entry for each contender.
+---@return table<luaperf.Contender, table<string, string>> loaded The file of each module that a contender loaded.
 function M.case(job, contenders)
   local by_contender = {}
+  local loaded = {}
   repeat
     local live = {}
     for _, contender in ipairs(contenders) do
@@ -256,6 +258,7 @@ function M.case(job, contenders)
     end
     for _, record in ipairs(records or {}) do
       by_contender[record.contender] = entries.measured(record, job, #records)
+      loaded[record.contender] = record.pace.loaded
     end
   until not failure
   local groups, by_name = {}, {}
@@ -266,7 +269,7 @@ function M.case(job, contenders)
       group[#group + 1], by_name[entry.benchmark_name] = entry, group
     end
   end
-  return groups
+  return groups, loaded
 end
 
 return M

@@ -1,6 +1,6 @@
 --- Reads a pilot's trace for what a short-lived worker would get wrong: a slow start, a cost that
 --- comes on every Nth call, and the collector's cycle. Pure.
-local statistics = require "luaperf.results.statistics"
+local quantile = require "luaperf.util.quantile"
 
 local M = {}
 
@@ -63,7 +63,7 @@ function M.spikes(trace)
     end
     -- The slower side, or the edge of a slow spell would look like a spike.
     local level_ns =
-      math.max(before[1] and statistics.median(before) or 0, after[1] and statistics.median(after) or 0)
+      math.max(before[1] and quantile.median(before) or 0, after[1] and quantile.median(after) or 0)
     local excess_ns = step.busy_ns - level_ns * step.calls
     if level_ns > 0 and excess_ns > 0.25 * level_ns * step.calls then
       local call, freed = step.done - (step.calls - 1) / 2, step.heap_bytes < trace[i - 1].heap_bytes

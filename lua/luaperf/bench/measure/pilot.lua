@@ -36,6 +36,7 @@ local MIN_SETTLE_NS = 300e3
 ---@field trial luaperf.Trial?
 ---@field metrics table<string, number>
 ---@field gc string?
+---@field loaded table<string, string>? The file of each module that it loaded.
 
 --- Flies on for the second coming of a lump that was seen once.
 ---@param flight luaperf.Flight
@@ -210,7 +211,7 @@ function M.run(team, contenders)
     pace.gc = not team.host.single and not pace.command and team:call(i, "collector") or nil
   end
   local metrics = team:finish(function(i)
-    contenders[i].loaded = contenders[i].directory and team:call(i, "required") or nil
+    paces[i].loaded = contenders[i].directory and team:call(i, "required") or nil
   end)
   team:close()
   for i, pace in ipairs(paces) do

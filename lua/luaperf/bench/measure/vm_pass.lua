@@ -104,7 +104,7 @@ function M.plan(paces, settings)
     return a.total_ns < b.total_ns
   end)
   for _, pass in ipairs(candidates) do
-    if settings.chosen or total_ns + pass.total_ns <= allowance_ns(settings) then
+    if settings.events_named or total_ns + pass.total_ns <= allowance_ns(settings) then
       passes[#passes + 1], total_ns = pass, total_ns + pass.total_ns
     else
       for _, event in ipairs(pass.events) do

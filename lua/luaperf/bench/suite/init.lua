@@ -80,7 +80,7 @@ end
 ---@return { cases: luaperf.Case[], required: table<string, string> }
 local function describe(spec, selection)
   local reader <close> = worker.start({
-    timeout_ns = math.ceil((selection.timeout or options.TIMEOUT) * 1e9),
+    timeout_ns = options.timeout_ns({}, selection),
     directory = selection.directory,
     locate = function()
       return spec.file .. ":1"

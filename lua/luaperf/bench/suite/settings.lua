@@ -1,29 +1,13 @@
---- The settings that a benchmark may have, and that a flag overrides.
-local check = require "luaperf.util.check"
+--- Works out how a case is measured, from the flags, its spec and the project's settings.
 local events = require "luaperf.counters.events"
+local setting_rules = require "luaperf.worker.setting_rules"
 local tables = require "luaperf.util.tables"
 
 local M = {}
 
----@class luaperf.MeasureOptions
----@field warmup number? Seconds. Unset, the first process gets 0.1 and the others what they need.
----@field time number? Seconds of measuring for a case, all its targets together; 2.
----@field timeout number? Seconds that one call of a spec's function may take; 60.
----@field processes integer? Fresh processes for each target; as many as suit the time.
----@field samples integer? Timed batches in each process; as many as suit the time.
----@field events (string|string[])? What to count besides the time.
-
----@type table<string, luaperf.Rule>
-M.RULES = {
-  warmup = check.seconds_or_zero,
-  time = check.seconds,
-  timeout = check.seconds,
-  processes = check.integer(1, 10000),
-  samples = check.integer(1, 100000),
-  events = check.strings,
-}
-
-M.TIMEOUT = 60
+local DEFAULT_TIME = 2
+local DEFAULT_WARMUP = 0.1
+local DEFAULT_TIMEOUT = 60
 
 ---@class luaperf.Settings
 ---@field time_ns number
@@ -33,56 +17,79 @@ M.TIMEOUT = 60
 ---@field processes integer?
 ---@field samples integer?
 ---@field events luaperf.Event[]
+---@field events_named boolean The user named the events, so they are counted however long that takes.
 ---@field backend "native"|"perf"?
----@field chosen boolean The user named the events, so they are counted however long it takes.
+---@field allow_no_modules boolean?
 
---- Only the measuring options of a table.
----@param source table
+--- An option wins over the benchmark's own setting, and that wins over the project's.
+---@param own luaperf.MeasureOptions The benchmark's settings, with those of its file.
+---@param options luaperf.MeasureOptions|luaperf.RunOptions
 ---@return luaperf.MeasureOptions
-function M.pick(source)
-  local picked = {}
-  for key in pairs(M.RULES) do
-    picked[key] = source[key]
-  end
-  return picked
+function M.given(own, options)
+  local project = setting_rules.pick(options.project or {})
+  return tables.merge(project, setting_rules.pick(own), setting_rules.pick(options))
 end
 
----@param own luaperf.MeasureOptions The benchmark's.
----@param overrides luaperf.MeasureOptions|luaperf.RunOptions
+--- Raises if an event is unknown.
+---@param own luaperf.MeasureOptions The benchmark's settings, with those of its file.
+---@param options luaperf.MeasureOptions|luaperf.RunOptions
 ---@return luaperf.Settings
-function M.settle(own, overrides)
-  local given = tables.merge(M.pick(own), M.pick(overrides))
+function M.resolve(own, options)
+  local given = M.given(own, options)
+  local event_names = given.events or events.DEFAULTS .. ",lua.instructions"
   return {
-    time_ns = (given.time or 2) * 1e9,
-    timeout_ns = math.ceil((given.timeout or M.TIMEOUT) * 1e9),
-    warmup_ns = (given.warmup or 0.1) * 1e9,
+    time_ns = (given.time or DEFAULT_TIME) * 1e9,
+    timeout_ns = M.timeout_ns(own, options),
+    warmup_ns = (given.warmup or DEFAULT_WARMUP) * 1e9,
     always_warm = given.warmup ~= nil,
     processes = given.processes and math.floor(given.processes),
     samples = given.samples and math.floor(given.samples),
-    events = events.parse(
-      given.events or events.DEFAULTS .. ",lua.instructions",
-      overrides.backend == "perf"
-    ),
-    backend = overrides.backend,
-    chosen = given.events ~= nil,
+    events = events.parse(event_names, options.backend == "perf"),
+    events_named = given.events ~= nil,
+    backend = options.backend,
+    allow_no_modules = given.allow_no_modules,
   }
 end
 
---- The events that are counted in one way. Waiting for perf's answers is a context switch, so those
---- are never left to it.
+--- Returns how long one call of a spec's function, or the loading of a spec, may take.
+---@param own luaperf.MeasureOptions
+---@param options table
+---@return integer
+function M.timeout_ns(own, options)
+  return math.ceil((M.given(own, options).timeout or DEFAULT_TIMEOUT) * 1e9)
+end
+
+--- How an event is counted: by a kernel counter, by an external perf, by the allocator or by the Lua hook.
+---@alias luaperf.CountingMethod "kernel"|"perf"|"heap"|"hook"
+
 ---@param settings luaperf.Settings
----@param way "kernel"|"perf"|"heap"|"hook"
----@return luaperf.Event[]
-function M.events_of(settings, way)
-  local chosen = {}
-  for _, event in ipairs(settings.events) do
-    local external = settings.backend == "perf" and not (event.switches or event.missing)
-    local own_way = event.source and (event.source == "lua.instructions" and "hook" or "heap")
-      or external and "perf"
-      or "kernel"
-    chosen[#chosen + 1] = own_way == way and event or nil
+---@param event luaperf.Event
+---@return luaperf.CountingMethod
+local function method_of(settings, event)
+  if event.source == "lua.instructions" then
+    return "hook"
+  elseif event.source then
+    return "heap"
   end
-  return chosen
+  -- Waiting for perf's answer is itself a context switch, so perf never counts those.
+  if settings.backend == "perf" and not event.switches and not event.missing then
+    return "perf"
+  end
+  return "kernel"
+end
+
+--- Returns the events that are counted by one method.
+---@param settings luaperf.Settings
+---@param method luaperf.CountingMethod
+---@return luaperf.Event[]
+function M.events_of(settings, method)
+  local found = {}
+  for _, event in ipairs(settings.events) do
+    if method_of(settings, event) == method then
+      table.insert(found, event)
+    end
+  end
+  return found
 end
 
 return M

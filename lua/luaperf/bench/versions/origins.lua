@@ -24,12 +24,13 @@ local function find(directories, root, name)
 end
 
 ---@param contender luaperf.Contender
+---@param loaded table<string, string>
 ---@param tree luaperf.Tree Where it ran.
 ---@param other luaperf.Tree The version that it is set against.
 ---@return string? stray In words, a module of the project that came from elsewhere.
 ---@return boolean own Some module came from the tree.
-function M.inspect(contender, tree, other)
-  local loaded, stray, own = contender.loaded or {}, nil, false
+function M.inspect(contender, loaded, tree, other)
+  local stray, own = nil, false
   for _, name in ipairs(text.keys(loaded)) do
     -- The helpers beside a spec, and what --path names outright, are meant to be shared.
     local path = loaded[name]

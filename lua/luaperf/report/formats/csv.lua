@@ -1,7 +1,7 @@
 --- A run's summary as CSV, a record for each benchmark, target and metric.
 local core = require "luaperf.core"
 local figures = require "luaperf.report.figures"
-local summary = require "luaperf.results.summary"
+local metrics = require "luaperf.results.metrics"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -41,7 +41,7 @@ function M.render(run)
   local records, find = { core.csv(table.unpack(COLUMNS)) }, figures.index(run)
   for _, entry in ipairs(run.benchmarks) do
     records[#records + 1] = entry.error and record(entry)
-    for _, metric in ipairs(summary.metrics({ entry })) do
+    for _, metric in ipairs(metrics.names({ entry })) do
       local judged = entry.side ~= "base" and find(entry, metric) or {}
       local fields = { metric = metric, note = note(entry, metric), verdict = judged.verdict }
       fields.ratio, fields.ratio_low, fields.ratio_high = judged.ratio, judged.low, judged.high

@@ -1,5 +1,6 @@
 --- A run for github-action-benchmark, as its tool customSmallerIsBetter takes it.
 local core = require "luaperf.core"
+local metrics = require "luaperf.results.metrics"
 local number = require "luaperf.util.number"
 local summary = require "luaperf.results.summary"
 
@@ -11,7 +12,7 @@ function M.render(run)
   local items = {}
   for _, entry in ipairs(run.benchmarks) do
     local name = summary.label(entry) .. (entry.side and "@" .. entry.side or "")
-    for _, metric in ipairs(summary.metrics({ entry })) do
+    for _, metric in ipairs(metrics.names({ entry })) do
       local estimate = entry.summary[metric]
       -- That tool has one direction for a whole file, and of a rate more is better.
       items[#items + 1] = not (estimate.unit:find("/s$") or metric:find("_per_second$"))

@@ -1,5 +1,6 @@
 --- A run as Go's benchmark text, for benchstat. A line is a process, since those are the independent samples.
 local core = require "luaperf.core"
+local metrics = require "luaperf.results.metrics"
 local summary = require "luaperf.results.summary"
 local text = require "luaperf.util.text"
 
@@ -56,7 +57,7 @@ function M.render(run)
     local name, by_id, rows = name_of(entry, taken), {}, entry.results
     -- With one process, its batches are all the samples that there are.
     local by_row = rows[1] and rows[1].run == rows[#rows].run and rows[1].process == rows[#rows].process
-    for _, metric in ipairs(summary.metrics({ entry })) do
+    for _, metric in ipairs(metrics.names({ entry })) do
       local series, estimate = summary.series(entry, metric, by_row), entry.summary[metric]
       local unit = unit_of(metric, estimate.unit)
       inexact[unit] = inexact[unit] or not estimate.exact

@@ -1,5 +1,6 @@
 --- A run as scores for an emitter, and the emitter that prints them as Dart's benchmark_harness does.
 local core = require "luaperf.core"
+local metrics = require "luaperf.results.metrics"
 local summary = require "luaperf.results.summary"
 local text = require "luaperf.util.text"
 
@@ -26,7 +27,7 @@ end
 function M.scores(run, emit)
   for _, entry in ipairs(run.benchmarks) do
     local name = summary.label(entry) .. (entry.side and "@" .. entry.side or "")
-    for _, metric in ipairs(summary.metrics({ entry })) do
+    for _, metric in ipairs(metrics.names({ entry })) do
       local estimate = entry.summary[metric]
       if metric ~= "runtime" then
         emit(name, estimate.value, camel_case(metric), estimate.unit == "count" and "" or estimate.unit)

@@ -3,6 +3,7 @@
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
+local format_version = require "luaperf.util.format_version"
 local fs = require "luaperf.util.fs"
 local json = require "luaperf.util.json"
 local tables = require "luaperf.util.tables"
@@ -36,7 +37,7 @@ end
 ---@return table run
 ---@return fun(name: string): table
 local function new_run(meta)
-  local run, by_name = { format = 1, meta = meta, benchmarks = {} }, {}
+  local run, by_name = { format = format_version.CURRENT, meta = meta, benchmarks = {} }, {}
   return run,
     function(name)
       if not by_name[name] then

@@ -6,6 +6,7 @@
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local filing = require "luaperf.results.store.filing"
+local format_version = require "luaperf.util.format_version"
 local fs = require "luaperf.util.fs"
 local json = require "luaperf.util.json"
 local load = require "luaperf.results.load"
@@ -109,7 +110,7 @@ local function derive(root, cell, files, warnings)
   end
   meta.warnings, meta.interrupted = nil, nil
   return {
-    format = 1,
+    format = format_version.CURRENT,
     benchmark_name = entry.benchmark_name,
     target = entry.target,
     params = entry.params and json.object(entry.params),
@@ -148,7 +149,8 @@ local function run_file(meta, entry)
     ids[row.run] = true
   end
   ids = text.keys(ids)
-  local bytes = save.run({ format = 1, meta = meta, benchmarks = { entry }, comparisons = {} })
+  local bytes =
+    save.run({ format = format_version.CURRENT, meta = meta, benchmarks = { entry }, comparisons = {} })
   return (#ids == 1 and filing.segment(ids[1]) or core.digest(bytes)) .. ".json", bytes
 end
 
@@ -236,7 +238,7 @@ local function stored_digest(root, cell, files)
   if not (valid and type(digest) == "table" and type(digest.format) == "number") then
     return nil
   end
-  local known, message = pcall(load.check_format, digest.format)
+  local known, message = pcall(format_version.check, digest.format)
   errors.must(known or nil, message and ("%s/meta: %s"):format(cell, message))
   valid = type(digest.runs) == "table" and #digest.runs == #files.runs and type(digest.summary) == "table"
   for _, estimate in pairs(valid and digest.summary or {}) do

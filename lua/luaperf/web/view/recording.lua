@@ -3,7 +3,7 @@ local batches = require "luaperf.web.view.batches"
 local core = require "luaperf.core"
 local frames = require "luaperf.trace.frames"
 local nesting = require "luaperf.trace.nesting"
-local statistics = require "luaperf.results.statistics"
+local quantile = require "luaperf.util.quantile"
 local stream = require "luaperf.trace.stream"
 local tables = require "luaperf.util.tables"
 local worst = require "luaperf.trace.worst"
@@ -73,7 +73,7 @@ local function explain(self, found)
   for i, frame in ipairs(self.recent) do
     durations[i] = frame.duration_ns
   end
-  return found[1] and worst.explain(found, self.recent, statistics.median(durations), EXPLAINED_LIVE) or {}
+  return found[1] and worst.explain(found, self.recent, quantile.median(durations), EXPLAINED_LIVE) or {}
 end
 
 --- Makes a batch of what has been fed since the last time, and drops the oldest.

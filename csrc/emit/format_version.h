@@ -1,0 +1,8 @@
+/* The version of everything that luaperf stores: run files, stores, reports' data and traces.
+ * Lua reads it as core.FORMAT_VERSION. */
+#ifndef LUAPERF_EMIT_FORMAT_VERSION_H
+#define LUAPERF_EMIT_FORMAT_VERSION_H
+
+#define FORMAT_VERSION 1
+
+#endif

@@ -1,0 +1,132 @@
+--- What is known of each metric: its place in a table, its unit, which way is better, and when it is rare.
+local core = require "luaperf.core"
+local text = require "luaperf.util.text"
+
+local M = {}
+
+---@alias luaperf.Direction "lower"|"higher"
+
+---@class luaperf.KnownMetric
+---@field name string
+---@field unit string
+---@field follows_machine boolean? It repeats the time, or follows other work on the machine.
+
+--- The metrics that luaperf measures by default, in the order in which they are shown.
+---@type luaperf.KnownMetric[]
+local KNOWN = {
+  { name = "runtime", unit = "ns" },
+  { name = "task-clock", unit = "ns", follows_machine = true },
+  { name = "page-faults", unit = "count" },
+  { name = "context-switches", unit = "count", follows_machine = true },
+  { name = "cycles", unit = "count" },
+  { name = "instructions", unit = "count" },
+  { name = "branch-misses", unit = "count" },
+  { name = "cache-misses", unit = "count" },
+  { name = "lua.instructions", unit = "count" },
+  { name = "lua.allocations", unit = "count" },
+  { name = "lua.bytes", unit = "bytes" },
+  { name = "lua.collections", unit = "count" },
+}
+
+---@type table<string, integer>
+local PLACES = {}
+for place, known in ipairs(KNOWN) do
+  PLACES[known.name] = place
+end
+
+--- An event that happens less often than this in a call is rare.
+M.RARE_PER_CALL = 0.1
+
+--- Returns the unit of a metric for which no unit was stated.
+---@param metric string
+---@return string
+function M.usual_unit(metric)
+  if PLACES[metric] then
+    return KNOWN[PLACES[metric]].unit
+  elseif metric:find("runtime$") then
+    return "ns"
+  elseif metric:find("_size$") or metric == "peak-memory" then
+    return "bytes"
+  end
+  return "count"
+end
+
+--- Returns which way a metric is better. Unless the benchmark says otherwise, a rate is better when
+--- it is higher, and anything else when it is lower.
+---@param metric string
+---@param unit string
+---@param stated table<string, luaperf.Direction>? A benchmark's `better`.
+---@return luaperf.Direction
+function M.direction(metric, unit, stated)
+  if stated and stated[metric] then
+    return stated[metric]
+  end
+  -- Google Benchmark gives its rates no unit, and names them like "bytes_per_second".
+  if unit:find("/s$") or metric:find("_per_second$") then
+    return "higher"
+  end
+  return "lower"
+end
+
+--- Returns whether an event is so rare that its figure is mostly chance.
+---@param estimate luaperf.Estimate
+---@return boolean
+function M.is_rare(estimate)
+  if not estimate.high or estimate.value <= 0 then
+    return false
+  end
+  return estimate.high < M.RARE_PER_CALL and estimate.high > 1.3 * estimate.value
+end
+
+--- Returns whether the Lua VM counts a metric. Such a count does not depend on the machine.
+---@param metric string
+---@return boolean
+function M.is_from_vm(metric)
+  return metric:find("^lua%.") ~= nil
+end
+
+--- Returns whether a metric changes with the machine's speed: a time, or a count of clock cycles.
+---@param metric string
+---@param unit string
+---@return boolean
+function M.is_time(metric, unit)
+  local name = text.lower(metric)
+  return unit == "ns" or name:find("cycles") ~= nil or name:find("tsc") ~= nil
+end
+
+--- Returns whether a change in a metric says nothing new about the code.
+---@param metric string
+---@return boolean
+function M.follows_machine(metric)
+  return PLACES[metric] ~= nil and KNOWN[PLACES[metric]].follows_machine == true
+end
+
+---@param a string
+---@param b string
+---@return boolean
+local function is_shown_before(a, b)
+  if PLACES[a] or PLACES[b] then
+    return (PLACES[a] or math.huge) < (PLACES[b] or math.huge)
+  end
+  return core.precedes(a, b)
+end
+
+--- Returns the names of the metrics that some entries have: the known ones first, the others by name.
+---@param entries (luaperf.Entry|{ summary: table })[]
+---@return string[]
+function M.names(entries)
+  local names = {}
+  local seen = {}
+  for _, entry in ipairs(entries) do
+    for metric in pairs(entry.summary or {}) do
+      if not seen[metric] then
+        seen[metric] = true
+        table.insert(names, metric)
+      end
+    end
+  end
+  table.sort(names, is_shown_before)
+  return names
+end
+
+return M

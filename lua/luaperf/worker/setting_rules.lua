@@ -1,0 +1,38 @@
+--- The settings that say how a benchmark is measured, and the values that each may have.
+--- A worker checks a spec against these rules. The coordinator checks its options against the same ones.
+local check = require "luaperf.util.check"
+
+local M = {}
+
+---@class luaperf.MeasureOptions
+---@field warmup number? Seconds. If unset, the first process gets 0.1 and the others what they need.
+---@field time number? Seconds of measuring for a case, all its targets together. The default is 2.
+---@field timeout number? Seconds that one call of a spec's function may take. The default is 60.
+---@field processes integer? Fresh processes for each target. By default, as many as suit the time.
+---@field samples integer? Timed batches in each process. By default, as many as suit the time.
+---@field events (string|string[])? What to count besides the time.
+---@field allow_no_modules boolean? A gate may pass although the case loads no module from either tree.
+
+---@type table<string, luaperf.Rule>
+M.RULES = {
+  warmup = check.seconds_or_zero,
+  time = check.seconds,
+  timeout = check.seconds,
+  processes = check.integer(1, 10000),
+  samples = check.integer(1, 100000),
+  events = check.strings,
+  allow_no_modules = check.of_type("boolean"),
+}
+
+--- Returns the fields of a table that are settings.
+---@param source table
+---@return luaperf.MeasureOptions
+function M.pick(source)
+  local picked = {}
+  for key in pairs(M.RULES) do
+    picked[key] = source[key]
+  end
+  return picked
+end
+
+return M
