@@ -1,6 +1,6 @@
 /* The recording calls: plain functions for the installed tracer, and the same as a tracer's
  * methods. With a NULL handle an argument list starts at 1; with a handle, at 2. */
-#include "bind/trace.h"
+#include "bind/trace/trace.h"
 
 #define SCOPE_TYPE "luaperf.TraceScope"
 

@@ -1,7 +1,7 @@
 /* A tracer from Lua: making, switching, installing and reading it. */
 #include <stdlib.h>
 
-#include "bind/trace.h"
+#include "bind/trace/trace.h"
 #include "trace/api.h"
 #include "trace/farewell.h"
 #include "trace/reader.h"

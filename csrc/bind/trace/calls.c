@@ -1,7 +1,7 @@
 /* A hook that makes each call of a Lua function a zone. */
 #include <stdio.h>
 
-#include "bind/trace.h"
+#include "bind/trace/trace.h"
 
 static Call *top_call(const Coroutine *coroutine) {
   const Buffer *calls = &coroutine->calls;

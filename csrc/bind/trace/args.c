@@ -1,5 +1,5 @@
 /* An event's arguments, from Lua values and back. */
-#include "bind/trace.h"
+#include "bind/trace/trace.h"
 
 #define MAX_STRING 512
 

@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "bind/trace.h"
+#include "bind/trace/trace.h"
 #include "os/outlet.h"
 #include "os/self.h"
 #include "trace/stream.h"

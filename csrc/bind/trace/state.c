@@ -3,7 +3,7 @@
  * A lane remembers its last coroutine by address. So a coroutine must not be freed, and its address
  * reused, before the lanes have forgotten it. Its record sees to that: it refers to the coroutine,
  * is itself kept only by the coroutine, and has a finalizer, which runs a cycle before both go. */
-#include "bind/trace.h"
+#include "bind/trace/trace.h"
 #include "bind/vm.h"
 
 #define STATE_TYPE "luaperf.TraceState"
