@@ -48,7 +48,8 @@ M.RESERVED = { run = true, process = true, round = true, iterations = true, side
 M.EVIDENCE = { preempted = true, reference = true }
 
 --- Processes that must agree before a count is called exact.
-M.WITNESSES = 5
+M.PROCESSES_FOR_EXACT = 5
+M.WITNESSES = M.PROCESSES_FOR_EXACT
 
 ---@class luaperf.Series One metric, with a value for each process.
 ---@field ids string[]
@@ -98,7 +99,7 @@ end
 function M.estimate(series, unit)
   local value, processes = statistics.mean(series.values, series.calls), #series.values
   local estimate = { value = value, unit = unit }
-  if series.constant and processes >= M.WITNESSES then
+  if series.constant and processes >= M.PROCESSES_FOR_EXACT then
     estimate.low, estimate.high, estimate.exact = value, value, unit ~= "ns" or nil
   elseif processes > 1 and not series.constant then
     local margin = statistics.margin(series.values, series.calls)

@@ -44,6 +44,18 @@ function Store:__close()
   self.shelf.close()
 end
 
+--- Raises if the store cannot be written, as far as that can be told cheaply.
+function Store:check_writable()
+  self.shelf.check()
+end
+
+--- Returns the files of each of some cells, leaving out the cells that do not exist.
+---@param cells? string[] By default, all the cells of the store.
+---@return table<string, luaperf.CellFiles>
+function Store:list(cells)
+  return self.shelf.list(cells)
+end
+
 --- Raises if the URL cannot be used. Nothing is read or written yet.
 ---@param url string
 ---@return luaperf.Store
