@@ -42,6 +42,11 @@ static int get_pid(lua_State *L) {
   return push_integer(L, self_pid());
 }
 
+static int change_directory(lua_State *L) {
+  const char *path = bind_check_text(L, 1);
+  return bind_result(L, chdir(path) == 0 ? 0 : errno, path);
+}
+
 static int current_cpu(lua_State *L) {
   return push_integer(L, sched_getcpu());
 }
@@ -135,6 +140,7 @@ void bind_self(lua_State *L) {
       {"sleep_until", sleep_until},
       {"wait_readable", wait_readable},
       {"pid", get_pid},
+      {"change_directory", change_directory},
       {"current_cpu", current_cpu},
       {"pin", pin},
       {"cpu_elsewhere", cpu_elsewhere},

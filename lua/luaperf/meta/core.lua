@@ -28,6 +28,12 @@ function core.wait_readable(fd, deadline_ns) end
 ---@return integer
 function core.pid() end
 
+--- Changes the working directory of the whole process. It is for luaperf's own command only: the
+--- library must leave the directory of its host alone.
+---@param path string
+---@return boolean?, string?, integer?
+function core.change_directory(path) end
+
 ---@return integer
 function core.current_cpu() end
 
