@@ -112,6 +112,11 @@ static void interrupt(void) {
   lua_sethook(interruptible, raise_interrupted, LUA_MASKCALL | LUA_MASKRET | LUA_MASKCOUNT, 1);
 }
 
+static int clear_hook(lua_State *L) {
+  lua_sethook(L, NULL, 0, 0);
+  return 0;
+}
+
 static int catch_signal(lua_State *L) {
   lua_Integer signal = luaL_checkinteger(L, 1);
   luaL_argcheck(L, signal > 0 && signal < NSIG, 1, "no such signal");
@@ -146,6 +151,7 @@ void bind_self(lua_State *L) {
       {"cpu_elsewhere", cpu_elsewhere},
       {"terminal_columns", terminal_columns},
       {"restore_terminal", restore_terminal},
+      {"clear_hook", clear_hook},
       {"catch_signal", catch_signal},
       {"caught_signal", caught_signal},
       {"end_group_with_parent", end_group_with_parent},

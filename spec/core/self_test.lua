@@ -22,4 +22,14 @@ function T.changing_to_a_missing_directory_is_refused_and_changes_nothing()
   lu.assertEquals(core.real_path("."), before)
 end
 
+function T.clearing_the_hook_affects_only_the_running_coroutine()
+  local function hook() end
+  local other = coroutine.create(print)
+  debug.sethook(other, hook, "c")
+  debug.sethook(hook, "c")
+  core.clear_hook()
+  lu.assertNil(debug.gethook())
+  lu.assertEquals(debug.gethook(other), hook)
+end
+
 return T

@@ -55,6 +55,10 @@ function core.terminal_columns(fd) end
 ---@return boolean?, string?, integer?
 function core.catch_signal(signal, raise) end
 
+--- Removes the hook of the running coroutine, such as one that an error left behind. It is for
+--- luaperf's own processes only.
+function core.clear_hook() end
+
 ---@param forget? boolean
 ---@return integer? signal
 function core.caught_signal(forget) end
