@@ -48,7 +48,11 @@ function M.as_failed(entry, message)
   return {
     benchmark_name = entry.benchmark_name,
     target = entry.target,
+    side = entry.side,
+    baseline = entry.baseline,
     params = entry.params,
+    better = entry.better,
+    fail_over = entry.fail_over,
     results = {},
     error = message,
   }
