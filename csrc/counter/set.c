@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "counter/user.h"
+#include "counter/user_read.h"
 #include "os/self.h"
 
 /* What read(2) gives for the read_format below. */

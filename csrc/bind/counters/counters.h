@@ -3,7 +3,7 @@
 #define LUAPERF_BIND_COUNTERS_H
 
 #include "bind/bind.h"
-#include "bind/vm.h"
+#include "bind/vm/meter.h"
 #include "counter/set.h"
 
 /* Where a slot's figure comes from. The first values are the VmKinds. */

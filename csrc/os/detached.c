@@ -1,4 +1,4 @@
-#include "os/guest.h"
+#include "os/detached.h"
 
 #include <errno.h>
 #include <pthread.h>

@@ -1,5 +1,5 @@
 /* The external `perf stat` and its output, from Lua. */
-#include "bind/perf_stat.h"
+#include "bind/counters/perf_stat.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "os/twin.h"
+#include "os/sibling.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -4,9 +4,9 @@
 #include "bind/bind.h"
 #include "os/clock.h"
 #include "os/command.h"
-#include "os/guest.h"
+#include "os/detached.h"
 #include "os/self.h"
-#include "os/twin.h"
+#include "os/sibling.h"
 
 #define PROCESS_TYPE "luaperf.Process"
 

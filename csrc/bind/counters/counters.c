@@ -1,5 +1,5 @@
 /* The counters handle. Lua decides what goes into its slots; this switches and reads them. */
-#include "bind/counters.h"
+#include "bind/counters/counters.h"
 
 #include <errno.h>
 #include <math.h>

@@ -1,4 +1,4 @@
-#include "counter/user.h"
+#include "counter/user_read.h"
 
 #include <stdatomic.h>
 #include <stddef.h>

@@ -1,8 +1,8 @@
-#include "bind/vm.h"
+#include "bind/vm/meter.h"
 
 #include <stdlib.h>
 
-#include "bind/threads.h"
+#include "bind/vm/coroutines.h"
 
 #define METER_TYPE "luaperf.VmMeter"
 #define SENTINEL_TYPE "luaperf.VmSentinel"

@@ -2,7 +2,7 @@
  * slow, allocates and misses those that only C code holds. This file relies instead on one fact
  * about every Lua 5.4: objects start with a link and a type, and are chained newest first, back to
  * the main thread. It checks both ends of the chain. */
-#include "bind/threads.h"
+#include "bind/vm/coroutines.h"
 
 typedef struct Object {
   struct Object *next;

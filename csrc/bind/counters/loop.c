@@ -1,6 +1,6 @@
 /* The timing loop: calls a function in a batch, with the clock and counters read around it. */
-#include "bind/counters.h"
-#include "bind/perf_stat.h"
+#include "bind/counters/counters.h"
+#include "bind/counters/perf_stat.h"
 #include "os/clock.h"
 #include "os/self.h"
 
