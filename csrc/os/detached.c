@@ -8,27 +8,27 @@
 
 #include "os/clock.h"
 
-struct Guest {
+struct DetachedProcess {
   Process process;
   atomic_bool ended;
   atomic_int holders;
 };
 
-void guest_let_go(Guest *guest) {
+void detached_release(DetachedProcess *guest) {
   if (guest && --guest->holders == 0) free(guest);
 }
 
 static void *reap(void *data) {
-  Guest *guest = data;
+  DetachedProcess *guest = data;
   while (process_wait(&guest->process, NO_DEADLINE) != 0) {
   }
   guest->ended = true;
-  guest_let_go(guest);
+  detached_release(guest);
   return NULL;
 }
 
 /* The host's signals are for its own threads. */
-static int start_reaper(Guest *guest) {
+static int start_reaper(DetachedProcess *guest) {
   sigset_t all;
   sigset_t before;
   pthread_t thread;
@@ -40,8 +40,8 @@ static int start_reaper(Guest *guest) {
   return error;
 }
 
-int guest_start(Guest **guest, const char *const *argv, int input, int output) {
-  Guest *started = calloc(1, sizeof *started);
+int detached_start(DetachedProcess **guest, const char *const *argv, int input, int output) {
+  DetachedProcess *started = calloc(1, sizeof *started);
   if (!started) return ENOMEM;
   started->holders = 2;
   ProcessOptions options = {
@@ -57,6 +57,6 @@ int guest_start(Guest **guest, const char *const *argv, int input, int output) {
   return 0;
 }
 
-const Process *guest_ended(const Guest *guest) {
+const Process *detached_ended(const DetachedProcess *guest) {
   return guest->ended ? &guest->process : NULL;
 }

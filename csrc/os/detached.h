@@ -5,15 +5,15 @@
 
 #include "os/process.h"
 
-typedef struct Guest Guest;
+typedef struct DetachedProcess DetachedProcess;
 
 /* With these as its standard input and output, as in ProcessOptions. */
-int guest_start(Guest **guest, const char *const *argv, int input, int output);
+int detached_start(DetachedProcess **guest, const char *const *argv, int input, int output);
 
 /* NULL while it runs. */
-const Process *guest_ended(const Guest *guest);
+const Process *detached_ended(const DetachedProcess *guest);
 
 /* It goes on running. NULL is fine. */
-void guest_let_go(Guest *guest);
+void detached_release(DetachedProcess *guest);
 
 #endif

@@ -53,9 +53,9 @@ static int adopt(lua_State *L) {
 static int launch(lua_State *L) {
   const char **argv = bind_push_strings(L, 1);
   luaL_argcheck(L, argv[0], 1, "empty command");
-  Guest *guest = NULL;
-  int error = guest_start(&guest, argv, PROCESS_NULL, PROCESS_NULL);
-  guest_let_go(guest);
+  DetachedProcess *guest = NULL;
+  int error = detached_start(&guest, argv, PROCESS_NULL, PROCESS_NULL);
+  detached_release(guest);
   return bind_result(L, error, argv[0]);
 }
 
