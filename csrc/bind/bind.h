@@ -31,7 +31,10 @@ void bind_process(lua_State *L);
 void bind_self(lua_State *L);
 void bind_trace(lua_State *L);
 void bind_vendor(lua_State *L);
-void bind_vm(lua_State *L);
+void bind_hook(lua_State *L);
+void bind_meter(lua_State *L);
+void bind_set_function(lua_State *L, const char *key, lua_CFunction function);
+int bind_out_of_memory(lua_State *L);
 
 /* Registers a handle's metatable. `close` is its close method, __close and __gc. The metatable is
  * upvalue 1 of each of `methods`. */

@@ -93,6 +93,15 @@ void bind_set_integer(lua_State *L, const char *key, lua_Integer value) {
   lua_setfield(L, -2, key);
 }
 
+void bind_set_function(lua_State *L, const char *key, lua_CFunction function) {
+  lua_pushcfunction(L, function);
+  lua_setfield(L, -2, key);
+}
+
+int bind_out_of_memory(lua_State *L) {
+  return luaL_error(L, "not enough memory");
+}
+
 static int close_buffer(lua_State *L) {
   buffer_free(luaL_checkudata(L, 1, BUFFER_TYPE));
   return 0;
@@ -116,7 +125,8 @@ __attribute__((visibility("default"))) int luaopen_luaperf_core(lua_State *L) {
   lua_newtable(L);
   lua_pushinteger(L, FORMAT_VERSION);
   lua_setfield(L, -2, "FORMAT_VERSION");
-  bind_vm(L);
+  bind_meter(L);
+  bind_hook(L);
   bind_bulk(L);
   bind_channel(L);
   bind_counters(L);

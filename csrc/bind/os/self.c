@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "bind/bind.h"
+#include "bind/vm/hook.h"
 #include "os/clock.h"
 #include "os/io.h"
 #include "os/signals.h"
@@ -102,19 +103,14 @@ static lua_State *interruptible;
 
 static void raise_interrupted(lua_State *L, lua_Debug *event) {
   (void)event;
-  lua_sethook(L, NULL, 0, 0);
+  hook_clear(L);
   lua_pushliteral(L, "interrupted");
   lua_error(L);
 }
 
 /* Setting a hook is the one thing that Lua allows in a signal handler. */
 static void interrupt(void) {
-  lua_sethook(interruptible, raise_interrupted, LUA_MASKCALL | LUA_MASKRET | LUA_MASKCOUNT, 1);
-}
-
-static int clear_hook(lua_State *L) {
-  lua_sethook(L, NULL, 0, 0);
-  return 0;
+  hook_interrupt(interruptible, raise_interrupted);
 }
 
 static int catch_signal(lua_State *L) {
@@ -151,7 +147,6 @@ void bind_self(lua_State *L) {
       {"cpu_elsewhere", cpu_elsewhere},
       {"terminal_columns", terminal_columns},
       {"restore_terminal", restore_terminal},
-      {"clear_hook", clear_hook},
       {"catch_signal", catch_signal},
       {"caught_signal", caught_signal},
       {"end_group_with_parent", end_group_with_parent},

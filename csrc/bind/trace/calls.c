@@ -1,25 +1,54 @@
-/* A hook that makes each call of a Lua function a zone. */
+/* Records each call of a Lua function as a zone, for `luaperf trace --calls`. */
 #include <stdio.h>
 
 #include "bind/trace/trace.h"
+#include "bind/vm/hook.h"
 
-static Call *top_call(const Coroutine *coroutine) {
+/* The depth of a call that has no zone, such as a call of a C function. */
+#define NO_ZONE UINT64_MAX
+
+/* Returns the innermost call that has not ended, or NULL. */
+static const Call *top_call(const Coroutine *coroutine) {
   const Buffer *calls = &coroutine->calls;
-  return calls->size > 0 ? (Call *)(void *)(calls->bytes + calls->size) - 1 : NULL;
+  if (calls->size == 0) return NULL;
+  const Call *end = (const void *)(calls->bytes + calls->size);
+  return end - 1;
 }
 
-/* An error unwinds without return events. So whatever is above the caller has ended, one way or the
- * other. */
+/* Ends every call above the caller of the event's function. An error unwinds the stack without
+ * return events, so any such call has either just returned or was ended by an error. */
 static void unwind_to_caller(lua_State *L, Coroutine *coroutine, Lane *lane,
                              const lua_Debug *event) {
   lua_Debug caller;
-  const void *frame = lua_getstack(L, 1, &caller) ? caller.i_ci : NULL;
-  for (const Call *call; (call = top_call(coroutine)) && call->frame != frame;
-       coroutine->calls.size -= sizeof *call) {
-    bool returned = call->frame == event->i_ci && event->event != LUA_HOOKCALL;
-    if (lane && call->depth != UINT64_MAX)
+  const void *caller_frame = lua_getstack(L, 1, &caller) ? caller.i_ci : NULL;
+  const Call *call = top_call(coroutine);
+  while (call && call->frame != caller_frame) {
+    if (lane && call->depth != NO_ZONE) {
+      bool returned = call->frame == event->i_ci && event->event != LUA_HOOKCALL;
       record_close(lane, call->depth, returned ? TAG_END : TAG_END_ERROR);
+    }
+    coroutine->calls.size -= sizeof *call;
+    call = top_call(coroutine);
   }
+}
+
+static const char *function_name(const lua_Debug *info) {
+  if (info->name) return info->name;
+  bool is_main_chunk = info->what[0] == 'm';
+  return is_main_chunk ? "main chunk" : "function";
+}
+
+/* Begins a zone for the function that is being called. Returns the zone's depth, or NO_ZONE. */
+static uint64_t begin_zone(lua_State *L, Lane *lane, lua_Debug *event) {
+  if (!lua_getinfo(L, "Sn", event)) return NO_ZONE;
+  bool is_c_function = event->what[0] == 'C';
+  if (is_c_function) return NO_ZONE;
+  char name[200];
+  int size = snprintf(name, sizeof name, "%.100s (%s:%d)", function_name(event), event->short_src,
+                      event->linedefined);
+  uint64_t depth = lane->stack->depth;
+  record_begin(lane, (Text){name, (size_t)size}, MARK_SCOPED);
+  return depth;
 }
 
 static void on_call_or_return(lua_State *L, lua_Debug *event) {
@@ -28,25 +57,14 @@ static void on_call_or_return(lua_State *L, lua_Debug *event) {
   Lane *lane = trace_is_active() ? trace_lane_for(L, NULL) : NULL;
   unwind_to_caller(L, coroutine, lane, event);
   if (event->event == LUA_HOOKRET) return;
-  Call call = {event->i_ci, UINT64_MAX};
-  if (lane && lua_getinfo(L, "Sn", event) && event->what[0] != 'C') {
-    char name[200];
-    const char *known = event->name             ? event->name
-                        : event->what[0] == 'm' ? "main chunk"
-                                                : "function";
-    int size =
-        snprintf(name, sizeof name, "%.100s (%s:%d)", known, event->short_src, event->linedefined);
-    call.depth = lane->stack->depth;
-    record_begin(lane, (Text){name, (size_t)size}, MARK_SCOPED);
-  }
+  Call call = {.frame = event->i_ci, .depth = NO_ZONE};
+  if (lane) call.depth = begin_zone(L, lane, event);
   buffer_add(&coroutine->calls, &call, sizeof call);
 }
 
-/* Calls its first argument with the others, under the hook. Coroutines made meanwhile inherit it.
- */
+/* Calls argument 1 with the other arguments, and traces the calls that it makes. Coroutines that
+ * are created meanwhile inherit the hook. */
 int trace_hook_calls(lua_State *L) {
-  lua_sethook(L, on_call_or_return, LUA_MASKCALL | LUA_MASKRET, 0);
-  lua_call(L, lua_gettop(L) - 1, 0);
-  lua_sethook(L, NULL, 0, 0);
+  hook_call_with(L, on_call_or_return, LUA_MASKCALL | LUA_MASKRET, lua_gettop(L) - 1);
   return 0;
 }

@@ -1,43 +1,29 @@
+/* Counts instructions with a hook, allocations with a wrapper around the allocator, and collections
+ * with a finalizer. */
 #include "bind/vm/meter.h"
 
-#include <stdlib.h>
-
-#include "bind/vm/coroutines.h"
+#include "bind/vm/allocator.h"
+#include "bind/vm/hook.h"
 
 #define METER_TYPE "luaperf.VmMeter"
 #define SENTINEL_TYPE "luaperf.VmSentinel"
-#define USES(kinds, kind) (((kinds) >> (kind)) & 1U)
 
-/* The hook that a coroutine had before ours, which goes on being called. */
-typedef struct {
-  lua_State *thread;
-  lua_Hook hook;
-  int mask;
-  int count;
-  int countdown;
-} SavedHook;
-
-/* Our link in the chain of allocators. Not part of the meter, because it must stay for good if
- * someone has put another link on top of it. */
-typedef struct {
-  lua_Alloc inner;
-  void *inner_data;
-  VmMeter *meter; /* NULL once it only passes calls on */
-} Tap;
+/* How many nested calls grow_stack prepares for. */
+#define PREPARED_CALL_DEPTH 6
 
 struct VmMeter {
   int64_t totals[VM_KINDS];
   int users[VM_KINDS];
-  int64_t freed;
-  int64_t hook_losses;
+  int64_t freed_bytes;
+  int64_t hook_losses; /* How often instructions were found to have gone uncounted. */
   bool paused;
   bool closed;
   bool sentinel_pending;
-  Tap *tap;
-  Buffer saved;        /* SavedHook, sorted by thread */
-  SavedHook inherited; /* what a coroutine made while counting would have started with */
+  AllocatorWrapper *wrapper; /* NULL while the allocator is not wrapped. */
+  HookChain hooks;
 };
 
+/* The address of this is the meter's key in the registry. */
 static const char METER_KEY = 0;
 
 VmMeter *vm_meter(lua_State *L) {
@@ -47,129 +33,49 @@ VmMeter *vm_meter(lua_State *L) {
   return meter;
 }
 
-/* Instructions */
-
-static int compare_threads(const void *left, const void *right) {
-  uintptr_t a = (uintptr_t)((const SavedHook *)left)->thread;
-  uintptr_t b = (uintptr_t)((const SavedHook *)right)->thread;
-  return (a > b) - (a < b);
-}
-
-static SavedHook *saved_hook(VmMeter *meter, lua_State *thread) {
-  if (meter->saved.size == 0) return &meter->inherited;
-  SavedHook *found = bsearch(&(SavedHook){.thread = thread}, meter->saved.bytes,
-                             meter->saved.size / sizeof *found, sizeof *found, compare_threads);
-  return found ? found : &meter->inherited;
-}
-
 static void count_instruction(lua_State *L, lua_Debug *event) {
   VmMeter *meter = vm_meter(L);
-  SavedHook *saved = saved_hook(meter, L);
-  if (meter->users[VM_INSTRUCTIONS] == 0) { /* left over because memory ran out in unhook_all */
-    lua_sethook(L, saved->hook, saved->mask, saved->count);
+  if (meter->users[VM_INSTRUCTIONS] == 0) {
+    /* The hook was left behind because memory ran out while it was being uninstalled. */
+    hook_chain_restore(&meter->hooks, L);
     return;
   }
-  if (event->event == LUA_HOOKCOUNT) {
-    meter->totals[VM_INSTRUCTIONS] += !meter->paused;
-    if (!(saved->mask & LUA_MASKCOUNT) || --saved->countdown > 0) return;
-    saved->countdown = saved->count;
-  }
-  if (saved->hook) saved->hook(L, event);
+  if (event->event == LUA_HOOKCOUNT && !meter->paused) meter->totals[VM_INSTRUCTIONS]++;
+  hook_chain_forward(&meter->hooks, L, event);
 }
-
-static SavedHook current_hook(lua_State *thread) {
-  int count = lua_gethookcount(thread);
-  return (SavedHook){thread, lua_gethook(thread), lua_gethookmask(thread), count, count};
-}
-
-static void hook_thread(lua_State *thread, void *data) {
-  VmMeter *meter = data;
-  SavedHook saved = current_hook(thread);
-  if (saved.hook == count_instruction) return;
-  if (saved.hook || meter->inherited.hook) buffer_add(&meter->saved, &saved, sizeof saved);
-  if (!meter->saved.failed) lua_sethook(thread, count_instruction, saved.mask | LUA_MASKCOUNT, 1);
-}
-
-/* A hook that the counted code set for itself stays, and the count is lost. */
-static void unhook_thread(lua_State *thread, void *data) {
-  VmMeter *meter = data;
-  const SavedHook *saved = saved_hook(meter, thread);
-  if (lua_gethook(thread) == count_instruction) {
-    lua_sethook(thread, saved->hook, saved->mask, saved->count);
-  } else {
-    meter->hook_losses++;
-  }
-}
-
-static void hook_all(lua_State *L, VmMeter *meter) {
-  buffer_free(&meter->saved);
-  if (lua_gethook(L) != count_instruction) meter->inherited = current_hook(L);
-  threads_visit(L, hook_thread, meter);
-  if (meter->saved.size > 0) {
-    qsort(meter->saved.bytes, meter->saved.size / sizeof(SavedHook), sizeof(SavedHook),
-          compare_threads);
-  }
-}
-
-static void unhook_all(lua_State *L, VmMeter *meter) {
-  if (!threads_visit(L, unhook_thread, meter)) meter->hook_losses++;
-}
-
-/* Allocations and bytes */
 
 static void *count_allocation(void *data, void *block, size_t old_size, size_t new_size) {
-  Tap *tap = data;
-  void *result = tap->inner(tap->inner_data, block, old_size, new_size);
-  size_t had = block ? old_size : 0; /* for a new block, old_size is a type tag */
-  if (result && new_size > had && tap->meter && !tap->meter->paused) {
-    tap->meter->totals[VM_ALLOCATIONS]++;
-    tap->meter->totals[VM_BYTES] += (int64_t)(new_size - had);
-  } else if (new_size < had && tap->meter) {
-    tap->meter->freed += (int64_t)(had - new_size);
+  const AllocatorWrapper *wrapper = data;
+  void *result = allocator_forward(wrapper, block, old_size, new_size);
+  VmMeter *meter = wrapper->user;
+  if (!meter) return result;
+  if (!block) old_size = 0; /* For a new block, Lua passes its type as old_size. */
+  if (new_size < old_size) {
+    meter->freed_bytes += (int64_t)(old_size - new_size);
+  } else if (new_size > old_size && result && !meter->paused) {
+    meter->totals[VM_ALLOCATIONS]++;
+    meter->totals[VM_BYTES] += (int64_t)(new_size - old_size);
   }
   return result;
 }
 
-static void tap_insert(lua_State *L, VmMeter *meter) {
-  Tap *tap = malloc(sizeof *tap);
-  if (!tap) {
-    luaL_error(L, "not enough memory");
-    return;
-  }
-  tap->inner = lua_getallocf(L, &tap->inner_data);
-  tap->meter = meter;
-  meter->tap = tap;
-  lua_setallocf(L, count_allocation, tap);
-}
-
-/* Under another allocator the tap has to stay. The meter keeps it, to use or remove later. */
-static void tap_remove(lua_State *L, VmMeter *meter) {
-  void *data;
-  if (!meter->tap || lua_getallocf(L, &data) != count_allocation || data != meter->tap) return;
-  lua_setallocf(L, meter->tap->inner, meter->tap->inner_data);
-  free(meter->tap);
-  meter->tap = NULL;
-}
-
-/* Collections: an unreachable object whose finalizer counts one, and makes the next. */
-
-static int sentinel_create(lua_State *L) {
+/* Makes a sentinel, which is an unreachable object that the next collection will finalize. */
+static int create_sentinel(lua_State *L) {
   bind_new(L, SENTINEL_TYPE, 0, 0);
   vm_meter(L)->sentinel_pending = true;
   return 0;
 }
 
-static int sentinel_finalize(lua_State *L) {
+/* Is the finalizer of a sentinel. It counts one collection, and makes the next sentinel. */
+static int count_collection(lua_State *L) {
   VmMeter *meter = vm_meter(L);
   meter->sentinel_pending = false;
   if (meter->users[VM_COLLECTIONS] == 0 || meter->closed) return 0;
   meter->totals[VM_COLLECTIONS]++;
-  lua_pushcfunction(L, sentinel_create);
+  lua_pushcfunction(L, create_sentinel);
   vm_call_unmetered(L, meter, 0, 0);
   return 0;
 }
-
-/* The meter */
 
 void vm_call_unmetered(lua_State *L, VmMeter *meter, int arguments, int results) {
   bool was_paused = meter->paused;
@@ -179,8 +85,8 @@ void vm_call_unmetered(lua_State *L, VmMeter *meter, int arguments, int results)
   if (status != LUA_OK) lua_error(L);
 }
 
-/* Lua allocates call frames and stack on first use. Use some now, so that calling the counted
- * function, the hook or the sentinel is not charged for them. */
+/* Lua allocates call frames and stack space on first use. This uses some ahead of time, so that
+ * calling the counted function, the hook or the finalizer is not charged for them. */
 static int grow_stack(lua_State *L) {
   lua_Integer depth = lua_tointeger(L, 1);
   if (depth > 0) {
@@ -192,16 +98,32 @@ static int grow_stack(lua_State *L) {
   return 0;
 }
 
+static bool has_kind(unsigned kinds, VmKind kind) {
+  return (kinds >> kind) & 1U;
+}
+
+static void add_users(VmMeter *meter, unsigned kinds, int change) {
+  for (VmKind kind = 0; kind < VM_KINDS; kind++) {
+    if (has_kind(kinds, kind)) meter->users[kind] += change;
+  }
+}
+
+/* Puts in place what is needed to count the kinds in argument 1. */
 static int install(lua_State *L) {
   VmMeter *meter = vm_meter(L);
   unsigned kinds = (unsigned)lua_tointeger(L, 1);
-  if (USES(kinds, VM_COLLECTIONS) && !meter->sentinel_pending) sentinel_create(L);
+  if (has_kind(kinds, VM_COLLECTIONS) && !meter->sentinel_pending) create_sentinel(L);
+
   lua_pushcfunction(L, grow_stack);
-  lua_pushinteger(L, 6);
+  lua_pushinteger(L, PREPARED_CALL_DEPTH);
   lua_call(L, 1, 0);
-  if ((USES(kinds, VM_ALLOCATIONS) || USES(kinds, VM_BYTES)) && !meter->tap) tap_insert(L, meter);
-  if (USES(kinds, VM_INSTRUCTIONS) && meter->users[VM_INSTRUCTIONS] == 0) hook_all(L, meter);
-  for (int kind = 0; kind < VM_KINDS; kind++) meter->users[kind] += (int)USES(kinds, kind);
+
+  bool needs_wrapper = has_kind(kinds, VM_ALLOCATIONS) || has_kind(kinds, VM_BYTES);
+  if (needs_wrapper && !meter->wrapper) meter->wrapper = allocator_wrap(L, count_allocation, meter);
+  if (has_kind(kinds, VM_INSTRUCTIONS) && meter->users[VM_INSTRUCTIONS] == 0) {
+    hook_chain_install(L, &meter->hooks, count_instruction);
+  }
+  add_users(meter, kinds, 1);
   return 0;
 }
 
@@ -213,14 +135,21 @@ void vm_acquire(lua_State *L, VmMeter *meter, unsigned kinds) {
 }
 
 static int uninstall_hooks(lua_State *L) {
-  unhook_all(L, vm_meter(L));
+  VmMeter *meter = vm_meter(L);
+  bool saw_everything = hook_chain_uninstall(L, &meter->hooks);
+  if (!saw_everything) meter->hook_losses++;
   return 0;
 }
 
 void vm_release(lua_State *L, VmMeter *meter, unsigned kinds) {
-  for (int kind = 0; kind < VM_KINDS; kind++) meter->users[kind] -= (int)USES(kinds, kind);
-  if (meter->users[VM_ALLOCATIONS] + meter->users[VM_BYTES] == 0) tap_remove(L, meter);
-  if (USES(kinds, VM_INSTRUCTIONS) && meter->users[VM_INSTRUCTIONS] == 0) {
+  add_users(meter, kinds, -1);
+  bool needs_wrapper = meter->users[VM_ALLOCATIONS] > 0 || meter->users[VM_BYTES] > 0;
+  if (meter->wrapper && !needs_wrapper) {
+    /* A wrapper that is under another has to stay. The meter keeps it, to use or remove later. */
+    bool removed = allocator_unwrap(L, meter->wrapper);
+    if (removed) meter->wrapper = NULL;
+  }
+  if (has_kind(kinds, VM_INSTRUCTIONS) && meter->users[VM_INSTRUCTIONS] == 0) {
     lua_pushcfunction(L, uninstall_hooks);
     vm_call_unmetered(L, meter, 0, 0);
   }
@@ -228,23 +157,21 @@ void vm_release(lua_State *L, VmMeter *meter, unsigned kinds) {
 
 Count vm_total(lua_State *L, VmMeter *meter, VmKind kind) {
   if (kind != VM_INSTRUCTIONS) return (Count){.value = meter->totals[kind]};
-  if (meter->users[kind] > 0 && lua_gethook(L) != count_instruction) meter->hook_losses++;
+  if (meter->users[kind] > 0 && !hook_chain_is_active(&meter->hooks, L)) meter->hook_losses++;
   return (Count){.value = meter->totals[kind], .enabled_ns = meter->hook_losses};
 }
 
 int64_t vm_freed(const VmMeter *meter) {
-  return meter->freed;
+  return meter->freed_bytes;
 }
 
-/* Runs at lua_close. The module is linked with -z nodelete, so a tap that stays remains callable.
- */
+/* Is the meter's finalizer, so it runs during lua_close. */
 static int meter_close(lua_State *L) {
   VmMeter *meter = luaL_checkudata(L, 1, METER_TYPE);
   meter->closed = true;
-  tap_remove(L, meter);
-  if (meter->tap) meter->tap->meter = NULL;
-  meter->tap = NULL;
-  buffer_free(&meter->saved);
+  if (meter->wrapper) allocator_abandon(L, meter->wrapper);
+  meter->wrapper = NULL;
+  hook_chain_free(&meter->hooks);
   return 0;
 }
 
@@ -254,13 +181,13 @@ static int unmetered(lua_State *L) {
   return lua_gettop(L);
 }
 
-void bind_vm(lua_State *L) {
-  if (!vm_meter(L)) { /* the module may be loaded twice into one state */
+void bind_meter(lua_State *L) {
+  /* The module may be loaded twice into one state, which must still have one meter. */
+  if (!vm_meter(L)) {
     bind_class(L, METER_TYPE, NULL, meter_close);
-    bind_class(L, SENTINEL_TYPE, NULL, sentinel_finalize);
+    bind_class(L, SENTINEL_TYPE, NULL, count_collection);
     bind_new(L, METER_TYPE, sizeof(VmMeter), 0);
     lua_rawsetp(L, LUA_REGISTRYINDEX, &METER_KEY);
   }
-  lua_pushcfunction(L, unmetered);
-  lua_setfield(L, -2, "unmetered");
+  bind_set_function(L, "unmetered", unmetered);
 }

@@ -1,7 +1,7 @@
-/* The four lua.* counts. A Lua state has one meter, shared by all its counters, which keeps a
- * hook, an allocator or a finalizer in place only while someone uses it. */
-#ifndef LUAPERF_BIND_VM_H
-#define LUAPERF_BIND_VM_H
+/* Counts the four lua.* events. A Lua state has one meter, which all its counters share. The meter
+ * keeps a hook, an allocator or a finalizer in place only while someone uses it. */
+#ifndef LUAPERF_BIND_VM_METER_H
+#define LUAPERF_BIND_VM_METER_H
 
 #include "bind/bind.h"
 #include "counter/count.h"
@@ -10,22 +10,22 @@ typedef enum { VM_INSTRUCTIONS, VM_ALLOCATIONS, VM_BYTES, VM_COLLECTIONS, VM_KIN
 
 typedef struct VmMeter VmMeter;
 
-/* Valid for as long as the state. */
+/* Returns the state's meter, which is valid for as long as the state. */
 VmMeter *vm_meter(lua_State *L);
 
-/* Starts or stops using the kinds whose bits are set in `kinds`. vm_acquire raises, having
- * acquired nothing, when out of memory. */
+/* Adds or removes one user of each kind whose bit is set in `kinds`. When out of memory,
+ * vm_acquire raises and has acquired nothing. */
 void vm_acquire(lua_State *L, VmMeter *meter, unsigned kinds);
 void vm_release(lua_State *L, VmMeter *meter, unsigned kinds);
 
-/* The running total. Its enabled_ns, with no running_ns to match, grows whenever part of the count
- * is known to be lost. */
+/* Returns the running total. Whenever part of the count is known to be lost, its enabled_ns grows
+ * and its running_ns does not, so a difference of totals across the loss has no coverage. */
 Count vm_total(lua_State *L, VmMeter *meter, VmKind kind);
 
-/* Bytes given back while allocations were being counted. */
+/* Returns the bytes that were freed while allocations were being counted. */
 int64_t vm_freed(const VmMeter *meter);
 
-/* Calls like lua_call, leaving what the function does out of all counts. */
+/* Calls a function like lua_call, and leaves what it does out of all counts. */
 void vm_call_unmetered(lua_State *L, VmMeter *meter, int arguments, int results);
 
 #endif

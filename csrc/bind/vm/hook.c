@@ -1,0 +1,124 @@
+/* Sets and restores the Lua debug hook on behalf of all its users. */
+#include "bind/vm/hook.h"
+
+#include <stdlib.h>
+
+#include "bind/vm/coroutines.h"
+
+void hook_clear(lua_State *L) {
+  lua_sethook(L, NULL, 0, 0);
+}
+
+void hook_call_with(lua_State *L, lua_Hook hook, int mask, int arguments) {
+  lua_sethook(L, hook, mask, 0);
+  lua_call(L, arguments, 0);
+  hook_clear(L);
+}
+
+void hook_interrupt(lua_State *L, lua_Hook hook) {
+  lua_sethook(L, hook, LUA_MASKCALL | LUA_MASKRET | LUA_MASKCOUNT, 1);
+}
+
+static SavedHook current_hook(lua_State *coroutine) {
+  int count = lua_gethookcount(coroutine);
+  return (SavedHook){
+      .coroutine = coroutine,
+      .hook = lua_gethook(coroutine),
+      .mask = lua_gethookmask(coroutine),
+      .count = count,
+      .countdown = count,
+  };
+}
+
+static int compare_coroutines(const void *left, const void *right) {
+  uintptr_t a = (uintptr_t)((const SavedHook *)left)->coroutine;
+  uintptr_t b = (uintptr_t)((const SavedHook *)right)->coroutine;
+  return (a > b) - (a < b);
+}
+
+static size_t saved_count(const HookChain *chain) {
+  return chain->saved.size / sizeof(SavedHook);
+}
+
+static SavedHook *find_saved(HookChain *chain, lua_State *coroutine) {
+  if (chain->saved.size == 0) return &chain->inherited;
+  SavedHook key = {.coroutine = coroutine};
+  SavedHook *found =
+      bsearch(&key, chain->saved.bytes, saved_count(chain), sizeof key, compare_coroutines);
+  return found ? found : &chain->inherited;
+}
+
+bool hook_chain_is_active(const HookChain *chain, lua_State *L) {
+  return lua_gethook(L) == chain->front;
+}
+
+static void install_in_coroutine(lua_State *coroutine, void *data) {
+  HookChain *chain = data;
+  if (hook_chain_is_active(chain, coroutine)) return;
+  SavedHook saved = current_hook(coroutine);
+  /* A coroutine without an entry is taken to have had the inherited hook. */
+  bool needs_entry = saved.hook || chain->inherited.hook;
+  if (needs_entry) buffer_add(&chain->saved, &saved, sizeof saved);
+  if (chain->saved.failed) return;
+  lua_sethook(coroutine, chain->front, saved.mask | LUA_MASKCOUNT, 1);
+}
+
+void hook_chain_install(lua_State *L, HookChain *chain, lua_Hook front) {
+  chain->front = front;
+  buffer_free(&chain->saved);
+  if (!hook_chain_is_active(chain, L)) chain->inherited = current_hook(L);
+  coroutines_visit(L, install_in_coroutine, chain);
+  if (chain->saved.size > 0) {
+    qsort(chain->saved.bytes, saved_count(chain), sizeof(SavedHook), compare_coroutines);
+  }
+}
+
+void hook_chain_forward(HookChain *chain, lua_State *L, lua_Debug *event) {
+  SavedHook *saved = find_saved(chain, L);
+  if (!saved->hook) return;
+  if (event->event == LUA_HOOKCOUNT) {
+    if (!(saved->mask & LUA_MASKCOUNT)) return;
+    saved->countdown--;
+    if (saved->countdown > 0) return;
+    saved->countdown = saved->count;
+  }
+  saved->hook(L, event);
+}
+
+void hook_chain_restore(HookChain *chain, lua_State *L) {
+  const SavedHook *saved = find_saved(chain, L);
+  lua_sethook(L, saved->hook, saved->mask, saved->count);
+}
+
+typedef struct {
+  HookChain *chain;
+  bool all_active;
+} Removal;
+
+static void uninstall_from_coroutine(lua_State *coroutine, void *data) {
+  Removal *removal = data;
+  if (hook_chain_is_active(removal->chain, coroutine)) {
+    hook_chain_restore(removal->chain, coroutine);
+  } else {
+    removal->all_active = false;
+  }
+}
+
+bool hook_chain_uninstall(lua_State *L, HookChain *chain) {
+  Removal removal = {.chain = chain, .all_active = true};
+  bool all_found = coroutines_visit(L, uninstall_from_coroutine, &removal);
+  return all_found && removal.all_active;
+}
+
+void hook_chain_free(HookChain *chain) {
+  buffer_free(&chain->saved);
+}
+
+static int clear_hook(lua_State *L) {
+  hook_clear(L);
+  return 0;
+}
+
+void bind_hook(lua_State *L) {
+  bind_set_function(L, "clear_hook", clear_hook);
+}
