@@ -123,15 +123,24 @@ function M.summarize(entry, units)
   end
 end
 
---- In some tools' files an absent key means "as in the first row", so a gap must be a null.
+--- Returns every key that some of the rows have.
 ---@param rows luaperf.Row[]
-function M.mark_gaps(rows)
+---@return table<string, true>
+function M.row_keys(rows)
   local keys = {}
   for _, row in ipairs(rows) do
     for key in pairs(row) do
       keys[key] = true
     end
   end
+  return keys
+end
+
+--- Gives each row a null for every key that only other rows have. The key cannot stay absent, because
+--- in some tools' files that means "as in the first row".
+---@param rows luaperf.Row[] Changed in place.
+function M.mark_gaps(rows)
+  local keys = M.row_keys(rows)
   for _, row in ipairs(rows) do
     for key in pairs(keys) do
       row[key] = row[key] or core.null

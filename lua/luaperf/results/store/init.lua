@@ -3,6 +3,7 @@
 --- Object stores have no compare-and-swap. So each run is a file of its own in runs/, which never changes,
 --- and result.json and meta are derived from those. A writer derives them until it has seen no new run
 --- after writing, so the last to finish leaves them complete. Readers go by runs/ if meta is behind.
+local conflicts = require "luaperf.results.merge.conflicts"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local filing = require "luaperf.results.store.filing"
@@ -11,6 +12,7 @@ local fs = require "luaperf.util.fs"
 local json = require "luaperf.util.json"
 local load = require "luaperf.results.load"
 local merge = require "luaperf.results.merge"
+local order = require "luaperf.results.merge.order"
 local save = require "luaperf.results.save"
 local signals = require "luaperf.util.signals"
 local tables = require "luaperf.util.tables"
@@ -99,18 +101,18 @@ local function derive(root, cell, files, warnings)
       or nil
   end
   local address = filing.address(cell)
-  all = merge.sorted(all)
+  all = order.runs(all)
   for _, loaded in ipairs(all) do
     local entry = loaded.run.benchmarks[1]
     entry.benchmark_name = all[1].run.benchmarks[1].benchmark_name
     entry.target = files.runs[1] and all[1].run.benchmarks[1].target or address.target
   end
-  local mixed = merge.conflicts(all)[1]
+  local mixed = conflicts.find(all)[1]
   for _, loaded in ipairs(all) do
-    local conflict = mixed and merge.conflicts(tables.join(fitting, { loaded }))[1]
+    local conflict = mixed and conflicts.find(tables.join(fitting, { loaded }))[1]
     fitting[#fitting + 1] = not conflict and loaded or nil
     warnings[#warnings + 1] = conflict
-      and ("%s is kept, but not pooled: it differs in %s"):format(loaded.source, conflict)
+      and ("%s is kept, but not pooled: it differs in %s"):format(loaded.source, conflict.description)
   end
   if not fitting[1] then
     return nil
@@ -120,7 +122,7 @@ local function derive(root, cell, files, warnings)
   for metric, estimate in pairs(entry.summary) do
     units[metric] = estimate.unit
   end
-  meta.warnings, meta.interrupted = nil, nil
+  meta.warnings, meta.warning_codes, meta.interrupted = nil, nil, nil
   return {
     format = format_version.CURRENT,
     benchmark_name = entry.benchmark_name,

@@ -1,0 +1,98 @@
+--- Finds the reasons why some runs should not be pooled, such as another commit or another unit.
+local core = require "luaperf.core"
+local summary = require "luaperf.results.summary"
+local text = require "luaperf.util.text"
+
+local M = {}
+
+---@alias luaperf.ConflictKind "commit"|"base"|"cpu"|"host"|"lua"|"gc"|"params"|"unit"
+
+--- Something that must be the same in all runs, and is not.
+---@class luaperf.Conflict
+---@field kind luaperf.ConflictKind
+---@field description string Such as "commit (abc in a.json, def in b.json)".
+
+--- The values that one property has in the runs.
+---@class luaperf.PropertyValues
+---@field kind luaperf.ConflictKind
+---@field sources table<string, string> For each value, the first file by name that has it.
+
+---@param meta luaperf.Meta
+---@return string?
+local function commit_of(meta)
+  if meta.commit and meta.dirty then
+    return meta.commit .. " with changes " .. (meta.changes or "")
+  end
+  return meta.commit
+end
+
+---@param meta luaperf.Meta
+---@return string?
+local function base_of(meta)
+  if not meta.base then
+    return nil
+  end
+  return meta.base.commit or meta.base.label
+end
+
+--- Returns the values of every property that must agree, by the words that name it in a message.
+--- A run that does not state a property agrees with any other.
+---@param all luaperf.Loaded[]
+---@return table<string, luaperf.PropertyValues>
+local function properties_of(all)
+  local properties = {}
+  for _, loaded in ipairs(all) do
+    local function record(kind, name, value)
+      if not value then
+        return
+      end
+      properties[name] = properties[name] or { kind = kind, sources = {} }
+      local sources = properties[name].sources
+      if not sources[value] or core.precedes(loaded.source, sources[value]) then
+        sources[value] = loaded.source
+      end
+    end
+
+    local meta = loaded.run.meta
+    record("commit", "commit", commit_of(meta))
+    record("base", "base", base_of(meta))
+    record("cpu", "machine", meta.cpu)
+    record("host", "host", meta.host)
+    record("lua", "Lua version", meta.lua)
+    for _, entry in ipairs(loaded.run.benchmarks) do
+      local label = summary.label(entry)
+      if not entry.error then
+        record("gc", "the collector's mode of " .. label, entry.gc or meta.gc)
+      end
+      if entry.params and next(entry.params) then
+        record("params", "the parameters of " .. label, core.json(entry.params))
+      end
+      for metric, unit in pairs(loaded.units[entry]) do
+        record("unit", ("the unit of %s of %s"):format(metric, label), unit)
+      end
+    end
+  end
+  return properties
+end
+
+--- Returns the conflicts among some runs, in the order of their descriptions.
+---@param all luaperf.Loaded[]
+---@return luaperf.Conflict[]
+function M.find(all)
+  local properties = properties_of(all)
+  local conflicts = {}
+  for _, name in ipairs(text.keys(properties)) do
+    local property = properties[name]
+    local places = {}
+    for _, value in ipairs(text.keys(property.sources)) do
+      table.insert(places, value .. " in " .. property.sources[value])
+    end
+    if #places > 1 then
+      local description = ("%s (%s)"):format(name, table.concat(places, ", "))
+      table.insert(conflicts, { kind = property.kind, description = description })
+    end
+  end
+  return conflicts
+end
+
+return M

@@ -1,0 +1,54 @@
+--- Decides which warnings a pooled run keeps, and in what order.
+local summary = require "luaperf.results.summary"
+local text = require "luaperf.util.text"
+local warnings = require "luaperf.results.warnings"
+
+local M = {}
+
+--- The files of luaperf 0.1.0 have no codes. In them, the warning `few_processes` starts with these words.
+local OLD_FEW_PROCESSES = "^measured in only"
+
+---@param warning luaperf.Warning
+---@return boolean
+local function is_about_few_processes(warning)
+  if warning.code == "stored_text" then
+    return warnings.text(warning):find(OLD_FEW_PROCESSES) ~= nil
+  end
+  return warning.code == "few_processes"
+end
+
+--- Leaves out the warnings about too few processes, if the pooled entry has enough.
+---@param list luaperf.Warning[]
+---@param pooled luaperf.Entry
+---@return luaperf.Warning[]
+function M.still_true(list, pooled)
+  local others = {}
+  for _, warning in ipairs(list) do
+    if not is_about_few_processes(warning) then
+      table.insert(others, warning)
+    end
+  end
+  -- Counting the processes reads every row, so it is done only when a warning depends on it.
+  if #others < #list and #summary.series(pooled, "runtime").ids >= summary.PROCESSES_FOR_EXACT then
+    return others
+  end
+  return list
+end
+
+--- Works like warnings.fields, but sorts by the words, so that the order of the runs does not show.
+---@param list luaperf.Warning[]
+---@return luaperf.HasWarnings
+function M.fields(list)
+  local by_words = {}
+  for _, warning in ipairs(list) do
+    local words = warnings.text(warning)
+    by_words[words] = by_words[words] or warning
+  end
+  local sorted = {}
+  for i, words in ipairs(text.keys(by_words)) do
+    sorted[i] = by_words[words]
+  end
+  return warnings.fields(sorted)
+end
+
+return M
