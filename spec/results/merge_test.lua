@@ -9,6 +9,7 @@ local perf = require "luaperf"
 local random = require "luaperf.util.random"
 local support = require "spec.support"
 local tables = require "luaperf.util.tables"
+local warnings = require "luaperf.results.warnings"
 
 local T = {}
 
@@ -113,6 +114,156 @@ function T.rivals_are_judged_again_and_a_failure_is_kept_in_words()
     "it failed in another of the runs: spec.lua:2: asked to"
   )
   lu.assertEquals(#perf.merge(support.path("a.json")).benchmarks, 3)
+end
+
+-- Returns a run file after `edit` has changed its decoded form.
+local function edited(bytes, edit)
+  local run = load.bytes(bytes, "input").run
+  edit(run)
+  return output.render(run, "json")
+end
+
+function T.hosts_with_the_same_cpu_are_pooled_with_a_warning()
+  local first = file("a", { "x" }, 100, { cpu = "X", host = "ci-1" })
+  local run = merged({ first, file("b", { "x" }, 100, { cpu = "X", host = "ci-2" }) })
+  lu.assertEquals({ #run.benchmarks[1].results, run.meta.cpu, run.meta.host }, { 10, "X" })
+  lu.assertEquals(run.meta.warning_codes, { warnings.new("pooled_hosts", { hosts = "ci-1, ci-2" }) })
+  lu.assertStrContains(run.meta.warnings[1], "different hosts (ci-1, ci-2)")
+  lu.assertNil(merged({ first, file("b", { "x" }, 100, { cpu = "X", host = "ci-1" }) }).meta.warnings)
+
+  local without_cpu = file("b", { "x" }, 100, { host = "ci-2" })
+  lu.assertErrorMsgContains("differ in host (ci-1 in", merged, { first, without_cpu })
+  local other_cpu = file("b", { "x" }, 100, { cpu = "Y", host = "ci-2" })
+  lu.assertErrorMsgContains("machine (X in", merged, { first, other_cpu })
+end
+
+function T.directions_and_thresholds_are_kept_from_the_latest_run_that_has_them()
+  local older = edited(file("a", { "x", "y" }, 100, { date = "2026-01-01" }), function(run)
+    run.benchmarks[1].better = { score = "higher" }
+    run.benchmarks[1].fail_over = 0.2
+    run.benchmarks[2].fail_over = { runtime = 0.1 }
+  end)
+  local newer = edited(file("b", { "x", "y" }, 100, { date = "2026-01-02" }), function(run)
+    run.benchmarks[1].better = { hits = "higher" }
+    run.benchmarks[1].fail_over = false
+  end)
+  local x, y = table.unpack(merged({ newer, older }).benchmarks)
+  lu.assertEquals({ x.better, x.fail_over }, { { score = "higher", hits = "higher" }, false })
+  lu.assertEquals(y.fail_over, { runtime = 0.1 })
+  lu.assertNil(y.better)
+end
+
+-- Returns a run file with one entry of three processes, which has the given fields for its warnings.
+local function three_processes(id, warning_fields)
+  return edited(file(id, { "x" }, 100), function(run)
+    local entry = run.benchmarks[1]
+    entry.results = { table.unpack(entry.results, 1, 3) }
+    run.benchmarks[1] = tables.merge(entry, warning_fields)
+  end)
+end
+
+function T.a_warning_of_few_processes_goes_once_there_are_enough()
+  local few = warnings.new("few_processes", { processes = 3 })
+  local fields = { warnings = { "worded in another way", "kept" }, warning_codes = { few } }
+  local first = three_processes("a", fields)
+  lu.assertItemsEquals(merged({ first }).benchmarks[1].warnings, { warnings.text(few), "kept" })
+  lu.assertEquals(merged({ first, three_processes("b", fields) }).benchmarks[1].warnings, { "kept" })
+end
+
+function T.that_warning_is_known_by_its_words_in_a_file_without_codes()
+  local fields = { warnings = { "measured in only 3 processes, so it is uncertain; raise --time" } }
+  local first = three_processes("a", fields)
+  lu.assertEquals(merged({ first }).benchmarks[1].warnings, fields.warnings)
+  lu.assertEquals(merged({ first, three_processes("b", fields) }).benchmarks[1].warnings, {})
+end
+
+function T.the_given_runs_are_not_changed()
+  local other_unit_and_metric =
+    file("b", { "x" }, 100):gsub('"bytes"', '"words"'):gsub("page%-faults", "other")
+  local all = { load.bytes(file("a", { "x" }, 100), "a"), load.bytes(other_unit_and_metric, "b") }
+  local before = core.json({ all[1].run, all[2].run })
+  local entry = merge.runs(all, true).benchmarks[1]
+  lu.assertEquals({ entry.results[1].other, entry.counts[6]["lua.bytes (words)"] }, { core.null, 64 })
+  lu.assertEquals(core.json({ all[1].run, all[2].run }), before)
+end
+
+-- Returns what `luaperf diff` writes for two run files. Base has the case "old", and head has "new".
+local function diff_file(id, shared_name)
+  support.write("base.json", file(id .. "base", { "old", shared_name }, 100))
+  local head = file(id .. "head", { shared_name, "new" }, 200)
+  support.write("head.json", (head:gsub('"page%-faults": 0', '"page-faults": 2')))
+  return support.luaperf("diff base.json head.json --format json").stdout
+end
+
+local function comparisons_by_metric(run)
+  local by_metric = {}
+  for _, comparison in ipairs(run.comparisons) do
+    by_metric[comparison.metric] = comparison
+  end
+  return by_metric
+end
+
+function T.a_diff_keeps_its_comparisons_and_what_was_added_and_removed()
+  local bytes = diff_file("a", "x")
+  for _, texts in ipairs({ { bytes }, { bytes, bytes } }) do
+    local run = merged(texts)
+    lu.assertEquals({ run.added, run.removed }, { { "new" }, { "old" } })
+    local by_metric = comparisons_by_metric(run)
+    lu.assertEquals({ by_metric.runtime.verdict, by_metric["page-faults"].ratio }, { "slower", math.huge })
+    lu.assertEquals(cjson.decode(output.render(run, "json")).comparisons, cjson.decode(bytes).comparisons)
+  end
+end
+
+function T.diffs_of_different_cases_keep_the_comparisons_of_each()
+  local x = diff_file("a", "x")
+  local y = diff_file("b", "y")
+  local run = cjson.decode(output.render(merged({ y, x }), "json"))
+  lu.assertEquals(run.comparisons, tables.join(cjson.decode(x).comparisons, cjson.decode(y).comparisons))
+  lu.assertEquals(run.meta.warnings, cjson.decode(x).meta.warnings)
+end
+
+function T.diffs_of_different_runs_of_a_case_judge_only_exact_counts_and_say_so()
+  local run = merged({ diff_file("a", "x"), diff_file("b", "x") })
+  local by_metric = comparisons_by_metric(run)
+  lu.assertAlmostEquals(by_metric.runtime.ratio, 2, 0.1)
+  lu.assertEquals({ by_metric.runtime.verdict, by_metric.runtime.low }, { "unsure" })
+  lu.assertEquals(by_metric["lua.instructions"].verdict, "same")
+  lu.assertStrContains(table.concat(run.meta.warnings), "merge the runs of each version")
+end
+
+function T.a_damaged_comparison_gets_no_verdict()
+  local run = merged({
+    edited(diff_file("a", "x"), function(stored)
+      stored.comparisons[1].low = "text"
+      stored.comparisons[2].ratio = {}
+      stored.comparisons[3].metric = false
+    end),
+  })
+  local by_metric = comparisons_by_metric(run)
+  lu.assertEquals({ by_metric.runtime.verdict, by_metric["task-clock"] }, { "unsure" })
+end
+
+-- Returns a file as `compare` writes it, but with head before base. Head takes twice as long.
+local function head_first_file(id)
+  local meta = { base = { label = "main" }, head = { label = "working tree" } }
+  local run = { format = 1, meta = meta, benchmarks = {}, comparisons = {} }
+  for i, side in ipairs({ "head", "base" }) do
+    local entry = history.entry("x", id, side == "head" and 200 or 100, random.new(i))
+    entry.side = side
+    for _, row in ipairs(entry.results) do
+      row.side = side
+    end
+    run.benchmarks[i] = entry
+  end
+  return output.render(run, "json")
+end
+
+function T.pooled_comparisons_set_head_against_base_whatever_the_order_of_entries()
+  local run = merged({ head_first_file("a"), head_first_file("b") })
+  lu.assertEquals({ run.benchmarks[1].side, run.benchmarks[2].side }, { "base", "head" })
+  lu.assertEquals({ #run.benchmarks[1].results, run.comparisons[1].verdict }, { 10, "slower" })
+  lu.assertAlmostEquals(run.comparisons[1].ratio, 2, 0.1)
+  lu.assertNil(run.meta.warnings)
 end
 
 return T

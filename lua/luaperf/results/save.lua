@@ -1,23 +1,37 @@
---- A run as its file has it.
+--- Turns a run into the JSON of a run file.
 local core = require "luaperf.core"
 local json = require "luaperf.util.json"
 local tables = require "luaperf.util.tables"
 
 local M = {}
 
+--- The fields of an entry that are JSON objects, and so must be written as {} when they are empty.
+local OBJECT_FIELDS = { "params", "summary", "missing", "notes", "better", "fail_over" }
+
+---@param entry luaperf.Entry
+---@return table
+local function entry_document(entry)
+  local document = tables.merge(entry)
+  for _, field in ipairs(OBJECT_FIELDS) do
+    if type(entry[field]) == "table" then
+      document[field] = json.object(tables.merge(entry[field]))
+    end
+  end
+  return document
+end
+
+--- Returns the table that core.json writes as the run's file. The run is not changed.
 ---@param run luaperf.Run
----@return table document For core.json.
+---@return table
 function M.document(run)
   local entries = {}
   for i, entry in ipairs(run.benchmarks) do
-    entries[i] = tables.merge(entry)
-    for _, key in ipairs({ "params", "summary", "missing", "notes" }) do
-      entries[i][key] = entry[key] and json.object(tables.merge(entry[key]))
-    end
+    entries[i] = entry_document(entry)
   end
   return tables.merge(run, { benchmarks = entries, meta = json.object(tables.merge(run.meta)) })
 end
 
+--- Returns the contents of the run's file.
 ---@param run luaperf.Run
 ---@return string
 function M.run(run)

@@ -2,6 +2,7 @@
 local core = require "luaperf.core"
 local summary = require "luaperf.results.summary"
 local text = require "luaperf.util.text"
+local warnings = require "luaperf.results.warnings"
 
 local M = {}
 
@@ -35,12 +36,31 @@ local function base_of(meta)
   return meta.base.commit or meta.base.label
 end
 
+--- Returns whether every run that names its host also names its CPU, and that CPU is the same. The hosts'
+--- names may then differ: a CI service gives each job a host with a new name.
+---@param all luaperf.Loaded[]
+---@return boolean
+local function hosts_have_one_cpu(all)
+  local cpu
+  for _, loaded in ipairs(all) do
+    local meta = loaded.run.meta
+    if meta.host then
+      cpu = cpu or meta.cpu
+      if not meta.cpu or meta.cpu ~= cpu then
+        return false
+      end
+    end
+  end
+  return true
+end
+
 --- Returns the values of every property that must agree, by the words that name it in a message.
 --- A run that does not state a property agrees with any other.
 ---@param all luaperf.Loaded[]
 ---@return table<string, luaperf.PropertyValues>
 local function properties_of(all)
   local properties = {}
+  local hosts_may_differ = hosts_have_one_cpu(all)
   for _, loaded in ipairs(all) do
     local function record(kind, name, value)
       if not value then
@@ -57,7 +77,9 @@ local function properties_of(all)
     record("commit", "commit", commit_of(meta))
     record("base", "base", base_of(meta))
     record("cpu", "machine", meta.cpu)
-    record("host", "host", meta.host)
+    if not hosts_may_differ then
+      record("host", "host", meta.host)
+    end
     record("lua", "Lua version", meta.lua)
     for _, entry in ipairs(loaded.run.benchmarks) do
       local label = summary.label(entry)
@@ -93,6 +115,23 @@ function M.find(all)
     end
   end
   return conflicts
+end
+
+--- Returns warnings about the differences among some runs that are no conflict.
+---@param all luaperf.Loaded[]
+---@return luaperf.Warning[]
+function M.warnings(all)
+  local hosts = {}
+  for _, loaded in ipairs(all) do
+    if loaded.run.meta.host then
+      hosts[loaded.run.meta.host] = true
+    end
+  end
+  local names = text.keys(hosts)
+  if #names > 1 and hosts_have_one_cpu(all) then
+    return { warnings.new("pooled_hosts", { hosts = table.concat(names, ", ") }) }
+  end
+  return {}
 end
 
 return M

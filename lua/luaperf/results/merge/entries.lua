@@ -159,6 +159,13 @@ local function pool_description(parts)
   for _, part in ipairs(parts) do
     description.baseline = description.baseline or part.entry.baseline
     description.params = description.params or part.entry.params
+    -- For `better` and `fail_over`, the latest run that states one wins. A `fail_over` may be false.
+    if part.entry.better then
+      description.better = tables.merge(description.better or {}, part.entry.better)
+    end
+    if part.entry.fail_over ~= nil then
+      description.fail_over = part.entry.fail_over
+    end
   end
   return description
 end

@@ -1,6 +1,5 @@
 --- Pools several runs into one. The result does not depend on their order, and a run that is given twice
 --- counts once. It reads no file and changes none of the runs.
-local comparisons = require "luaperf.results.merge.comparisons"
 local conflicts = require "luaperf.results.merge.conflicts"
 local entries = require "luaperf.results.merge.entries"
 local errors = require "luaperf.util.errors"
@@ -8,6 +7,8 @@ local format_version = require "luaperf.util.format_version"
 local metas = require "luaperf.results.merge.meta"
 local order = require "luaperf.results.merge.order"
 local tables = require "luaperf.util.tables"
+local verdict = require "luaperf.results.verdict"
+local versions = require "luaperf.results.merge.versions"
 local warnings = require "luaperf.results.warnings"
 
 local M = {}
@@ -44,6 +45,23 @@ local function refuse(found)
   errors.fail("the runs differ in %s; --force pools them anyway", list)
 end
 
+--- Compares the first target of each benchmark with its other targets.
+---@param pooled luaperf.Entry[] Each baseline comes before its rivals.
+---@return luaperf.Comparison[]
+local function compare_rivals(pooled)
+  local comparisons = {}
+  local baselines = {}
+  for _, entry in ipairs(pooled) do
+    local baseline = baselines[entry.benchmark_name]
+    if not baseline then
+      baselines[entry.benchmark_name] = entry
+    elseif not baseline.error and not entry.error then
+      tables.append(comparisons, verdict.compare(baseline, entry))
+    end
+  end
+  return comparisons
+end
+
 --- Returns the pooled run, which shares its rows with the given runs. Raises if they conflict.
 ---@param all luaperf.Loaded[] One or more.
 ---@param force? boolean Pool runs that conflict, with a warning.
@@ -55,7 +73,7 @@ function M.runs(all, force)
   if #found > 0 and not force then
     refuse(found)
   end
-  local new_warnings = {}
+  local new_warnings = conflicts.warnings(all)
   for _, conflict in ipairs(found) do
     table.insert(new_warnings, warnings.new("pooled_despite_conflict", { difference = conflict.description }))
   end
@@ -68,10 +86,12 @@ function M.runs(all, force)
   end
 
   local run = { format = format_version.CURRENT, benchmarks = pooled }
-  run.comparisons = comparisons.of_rivals(pooled)
   if meta.base then
-    run.added = {}
-    run.removed = {}
+    local compared, more_warnings = versions.pool(all, pooled, parts_by_key)
+    run = tables.merge(run, compared)
+    tables.append(new_warnings, more_warnings)
+  else
+    run.comparisons = compare_rivals(pooled)
   end
   run.meta = tables.merge(meta, metas.warning_fields(all, new_warnings))
   return run
