@@ -309,4 +309,44 @@ function T.another_programs_rows_are_kept_and_another_machines_are_not_pooled()
   lu.assertEquals({ rows(cell), #project.json("store/" .. cell .. "/meta").runs }, { 4, 3 })
 end
 
+local function constant_level()
+  return 100
+end
+
+function T.another_host_with_the_same_cpu_is_pooled_with_a_warning()
+  local store <close> = stores.open(support.path("store"))
+  lu.assertEquals(store:add(history.run(1, { "a" }, constant_level, { commit = "c", host = "ci-1" })), {})
+  local texts = store:add(history.run(2, { "a" }, constant_level, { commit = "c", host = "ci-2" }))
+  lu.assertEquals({ rows("a/default/c"), #texts }, { 10, 1 })
+  lu.assertStrContains(texts[1], "different hosts (ci-1, ci-2)")
+end
+
+function T.a_shift_is_worse_or_better_by_its_metrics_direction()
+  local store <close> = stores.open(support.path("store"))
+  for number = 1, 3 do
+    local measured = history.run(number, { "cost", "rate", "score" }, function()
+      return 100, number == 1 and 500 or 400
+    end)
+    local _, rate, score = table.unpack(measured.benchmarks)
+    rate.summary["lua.instructions"].unit = "MB/s"
+    -- The earlier commits are like those of an old store, which has no directions.
+    if number == 3 then
+      score.better = { ["lua.instructions"] = "higher" }
+      score.fail_over = false
+    end
+    store:add(measured)
+  end
+  local meta = project.json("store/score/default/" .. history.commit(3) .. "/meta")
+  lu.assertEquals({ meta.better, meta.fail_over }, { { ["lua.instructions"] = "higher" }, false })
+
+  local data = perf.report(nil, { store = support.path("store") })
+  local found = {}
+  for _, shift in ipairs(data.shifts) do
+    found[shift.benchmark_name] = { data.series[shift.series + 1].better, shift.worse }
+  end
+  lu.assertEquals(found, { cost = { "lower", false }, rate = { "higher", true }, score = { "higher", true } })
+  support.output("find store -name meta -delete")
+  lu.assertEquals(perf.report(nil, { store = support.path("store") }), data)
+end
+
 return T

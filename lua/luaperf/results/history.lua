@@ -45,7 +45,8 @@ function History:add(address, digest)
   self.versions[key] = version
   self.lines[line_key] = self.lines[line_key]
     or { benchmark_name = digest.benchmark_name, target = digest.target, cells = {} }
-  self.lines[line_key].cells[version] = { summary = digest.summary, machine = meta.cpu or meta.host }
+  self.lines[line_key].cells[version] =
+    { summary = digest.summary, better = digest.better, machine = meta.cpu or meta.host }
 end
 
 --- By their place among the first parents if all have one, else by time.
@@ -154,6 +155,7 @@ local function add_shifts(data, series, machines, exact)
         before = shift.before,
         after = shift.after,
         ratio = shift.after / shift.before,
+        worse = (shift.after > shift.before) == (series.better == "lower"),
         other_machine = machines[shift.at] ~= machines[shift.at - 1] or nil,
       })
     end
@@ -164,7 +166,13 @@ end
 ---@param data table
 ---@param line table
 local function add_series(data, line)
-  local units = {}
+  local units, stated = {}, {}
+  for _, version in ipairs(tables.join(data.others, data.commits)) do
+    local cell = line.cells[version]
+    if cell and cell.better then
+      stated = tables.merge(stated, cell.better)
+    end
+  end
   for _, cell in pairs(line.cells) do
     for metric, estimate in pairs(cell.summary) do
       units[metric] = units[metric] or {}
@@ -175,6 +183,7 @@ local function add_series(data, line)
     for _, unit in ipairs(text.keys(units[metric])) do
       local series =
         { benchmark_name = line.benchmark_name, target = line.target, metric = metric, unit = unit }
+      series.better = metrics.direction(metric, unit, stated) == "higher" and "higher" or "lower"
       local points, machines, exact = points_of(line, data.commits, metric, unit)
       series.commits, series.others = points, points_of(line, data.others, metric, unit)
       data.series[#data.series + 1] = series

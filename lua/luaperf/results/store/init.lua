@@ -28,6 +28,8 @@ local MAX_ROUNDS = 20
 ---@field benchmark_name string
 ---@field target string
 ---@field params table?
+---@field better table<string, luaperf.Direction>?
+---@field fail_over luaperf.Thresholds?
 ---@field machine string?
 ---@field producer string?
 ---@field commit string?
@@ -117,6 +119,9 @@ local function derive(root, cell, files, warnings)
   if not fitting[1] then
     return nil
   end
+  for _, warning in ipairs(conflicts.warnings(fitting)) do
+    table.insert(warnings, require("luaperf.results.warnings").text(warning))
+  end
   local run, units = merge.runs(fitting, true), {}
   local entry, meta = run.benchmarks[1], run.meta
   for metric, estimate in pairs(entry.summary) do
@@ -128,6 +133,8 @@ local function derive(root, cell, files, warnings)
     benchmark_name = entry.benchmark_name,
     target = entry.target,
     params = entry.params and json.object(entry.params),
+    better = entry.better and json.object(entry.better),
+    fail_over = entry.fail_over,
     machine = meta.cpu or meta.host or "unknown",
     producer = "luaperf" .. (meta.luaperf and " " .. meta.luaperf or ""),
     commit = meta.commit,
@@ -262,6 +269,7 @@ local function stored_digest(root, cell, files)
     and type(digest.benchmark_name) == "string"
     and type(digest.target) == "string"
     and not digest.summary[1]
+    and (digest.better == nil or type(digest.better) == "table")
   return valid and pcall(load.vet_meta, digest.run, "run") and digest or nil
 end
 

@@ -18,6 +18,7 @@ import { element, grouped, percent, quantity, ticks } from "./kit.js";
  * @property {string} target
  * @property {string} metric
  * @property {string} unit
+ * @property {"lower" | "higher"} better
  * @property {Points} commits
  * @property {Points} others
  *
@@ -27,6 +28,7 @@ import { element, grouped, percent, quantity, ticks } from "./kit.js";
  * @property {number} since The last commit before it that has a result.
  * @property {number} before
  * @property {number} after
+ * @property {boolean} worse
  * @property {boolean} [other_machine]
  *
  * @typedef {{ kind: "history", commits: Version[], others: Version[], series: Series[], shifts: Shift[], notes: string[] }} HistoryData
@@ -78,8 +80,9 @@ function shiftsCard(data, choice) {
     const row = tableRow(
       name + (target === "default" ? "" : "/" + target),
       metric,
-      element("b", shift.after > shift.before ? "bad" : "good", changeOf(shift)),
+      element("b", shift.worse ? "bad" : "good", changeOf(shift)),
       `${precisely(shift.before, unit)} → ${precisely(shift.after, unit)}`,
+      shift.worse ? "worse" : "better",
       element(
         "td",
         "words",
@@ -97,6 +100,7 @@ function shiftsCard(data, choice) {
     "metric",
     "change",
     "level",
+    "effect",
     element("th", "words", "first result at the new level"),
   ];
   const card = Object.assign(element("section", "card"), { id: "shifts" });
@@ -197,7 +201,7 @@ function historyChart(data, rivals, first, places) {
         .map((x) => [x, shortName(data.commits[x]).slice(0, 12)]),
     marks: data.shifts
       .filter((shift) => shift.at > first && rivals.includes(data.series[shift.series]))
-      .map((shift) => ({ x: shift.at - 0.5, words: changeOf(shift), worse: shift.after > shift.before })),
+      .map((shift) => ({ x: shift.at - 0.5, words: changeOf(shift), worse: shift.worse })),
   };
 }
 
