@@ -1,4 +1,4 @@
---- luaperf frames
+--- `luaperf frames` prints the frame times of a trace, and explains its slowest frames.
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
@@ -11,13 +11,15 @@ local report = require "luaperf.report.frames"
 
 local M = {}
 
+local STDOUT = 1
+
 ---@param command table
 function M.configure(command)
-  command:argument("file", "A Chrome trace, from luaperf or another program, or a stream.")
+  command:argument("file", "The trace to read: a Chrome trace from any program, or a .despiker stream.")
   flags.frames(command)
-  flags.budget(command, "Count the frames that take longer.")
+  flags.budget(command, "Count the frames that take longer than this.")
   command
-    :option("--worst", "How many frames to explain (default: 5).")
+    :option("--worst", "How many of the slowest frames to explain (default: 5).")
     :argname("N")
     :convert(flags.converter("--worst", check.integer(0, 1000)))
   flags.output(command, flags.LIST_FORMATS)
@@ -28,8 +30,14 @@ end
 function M.main(args)
   errors.must(output.check(args))
   local summary = frames.summarize(load.file(args.file), args)
-  local json, colour = output.format_of(args) == "json", not args.output and grid.colourful(1)
-  errors.must(output.put(json and core.json(summary, true) .. "\n" or report.render(summary, colour), args))
+  local rendered
+  if output.format_of(args) == "json" then
+    rendered = core.json(summary, true) .. "\n"
+  else
+    local colour = not args.output and grid.colourful(STDOUT)
+    rendered = report.render(summary, colour)
+  end
+  errors.must(output.put(rendered, args))
   return flags.FINE
 end
 

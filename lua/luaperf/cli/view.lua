@@ -1,4 +1,4 @@
---- luaperf view
+--- `luaperf view` shows a trace in a browser. It serves the page, or writes it to a file.
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
@@ -8,64 +8,95 @@ local view = require "luaperf.web.view"
 
 local M = {}
 
+local STDIN = 0
+local STDERR = 2
+
 ---@param command table
 function M.configure(command)
-  command:argument("file", "A Chrome trace, a stream or a FIFO (default: standard input)."):args("?")
-  command:option("-o --html", "Write the page as one file, and serve nothing."):argname("FILE")
-  flags.frames(command)
-  flags.budget(command, "Where to draw the budget line (default: 16.7ms).")
   command
-    :option("--keep", "The newest frames of a live stream to keep (default: 100000, within 64 MiB).")
+    :argument("file", "A file or a FIFO with a Chrome trace or a stream (default: standard input).")
+    :args("?")
+  command:option("-o --html", "Write the page to one HTML file instead of serving it."):argname("FILE")
+  flags.frames(command)
+  flags.budget(command, "Mark the frames that take longer than this (default: 16.7ms).")
+  command
+    :option("--keep", "How many frames of a live stream to keep, within 64 MiB (default: 100000).")
     :argname("N")
     :convert(flags.converter("--keep", check.integer(1, 10000000)))
   command
-    :option("--port", "The port to serve on (default: any that is free).")
+    :option("--port", "The port to serve on (default: any free port).")
     :argname("N")
     :convert(flags.converter("--port", check.integer(0, 65535)))
-  command:flag("--no-browser", "Only print the URL.")
+  command:flag("--no-browser", "Print the URL without opening a browser.")
 end
 
---- $BROWSER, or the desktop's.
+--- Returns the first program in $BROWSER, or else the desktop's opener. Returns nil if there is neither.
+---@return string?
+local function find_browser()
+  local chosen = (os.getenv("BROWSER") or ""):match("^[^:]+")
+  if chosen then
+    return chosen
+  end
+  local has_x11 = (os.getenv("DISPLAY") or "") ~= ""
+  local has_wayland = (os.getenv("WAYLAND_DISPLAY") or "") ~= ""
+  if has_x11 or has_wayland then
+    return "xdg-open"
+  end
+  return nil
+end
+
 ---@param url string
 local function open_browser(url)
-  local desktop = (os.getenv("DISPLAY") or "") .. (os.getenv("WAYLAND_DISPLAY") or "") ~= ""
-  local browser = (os.getenv("BROWSER") or ""):match("^[^:]+") or desktop and "xdg-open"
-  if browser and not core.launch({ browser, url }) then
+  local browser = find_browser()
+  if not browser then
+    return
+  end
+  local started = core.launch({ browser, url })
+  if not started then
     flags.complain(("cannot start %s; open the URL yourself"):format(browser))
   end
+end
+
+---@param path string? Nil means standard input.
+---@param args table
+local function write_page(path, args)
+  errors.must(output.check({ output = args.html, format = "html" }))
+  local html, warnings = view.html(path, args)
+  errors.must(output.put(html, { output = args.html }))
+  for _, warning in ipairs(warnings) do
+    flags.complain(warning)
+  end
+end
+
+---@param path string? Nil means standard input.
+---@param args table
+local function serve_page(path, args)
+  local function announce(url)
+    flags.catch_signals()
+    output.print(url .. "\n")
+    if core.terminal_columns(STDERR) then
+      local ending = path and "Ctrl-C" or "five minutes after the input and the page have closed"
+      flags.complain("serving until " .. ending)
+    end
+    if not args.no_browser then
+      open_browser(url)
+    end
+  end
+  view.serve(path, args, { on_ready = announce, on_warning = flags.complain })
 end
 
 ---@param args table
 ---@return integer status
 function M.main(args)
   local path = args.file ~= "-" and args.file or nil
-  if not path and core.terminal_columns(0) then
+  if not path and core.terminal_columns(STDIN) then
     errors.fail("name a trace, or pipe a stream in\nSee 'luaperf view --help'.")
-  elseif args.html then
-    errors.must(output.check({ output = args.html, format = "html" }))
-    local html, warnings = view.html(path, args)
-    errors.must(output.put(html, { output = args.html }))
-    for _, warning in ipairs(warnings) do
-      flags.complain(warning)
-    end
-    return flags.FINE
   end
-  view.serve(path, args, {
-    warning = flags.complain,
-    url = function(url)
-      flags.catch_signals()
-      output.print(url .. "\n")
-      if core.terminal_columns(2) then
-        flags.complain(
-          path and "serving until Ctrl-C"
-            or "serving until five minutes after the input and the page have closed"
-        )
-      end
-      if not args.no_browser then
-        open_browser(url)
-      end
-    end,
-  })
+  if args.html then
+    write_page(path, args)
+  else
+    serve_page(path, args)
+  end
   return flags.FINE
 end
 

@@ -1,11 +1,16 @@
---- A trace's summary for a terminal.
+--- Renders the summary of a trace as tables for a terminal.
 local grid = require "luaperf.util.grid"
 local number = require "luaperf.util.number"
 local text = require "luaperf.util.text"
 
 local M = {}
 
-local BAR_COLUMNS, NAME_COLUMNS, MAX_ZONES = 40, 50, 25
+local BAR_COLUMNS = 40
+local NAME_COLUMNS = 50
+local SHORT_NAME_COLUMNS = 24
+local MAX_ZONES = 25
+local EVIDENCE_INDENT = "    "
+local PERCENTILES = { "min", "p50", "p90", "p95", "p99", "max" }
 
 ---@param ns number
 ---@return string
@@ -16,83 +21,123 @@ end
 ---@param summary luaperf.FrameSummary
 ---@param colour boolean?
 ---@return string
-local function percentiles(summary, colour)
-  local titles, values =
-    { "frames", "min", "p50", "p90", "p95", "p99", "max" }, { number.whole(summary.frames) }
-  for i = 2, #titles do
-    values[i] = time(summary.percentiles_ns[titles[i]])
+local function render_percentiles(summary, colour)
+  local titles = { "frames" }
+  local values = { number.whole(summary.frames) }
+  for _, name in ipairs(PERCENTILES) do
+    table.insert(titles, name)
+    table.insert(values, time(summary.percentiles_ns[name]))
   end
   if summary.budget_ns then
-    titles[#titles + 1], values[#values + 1] =
-      "over " .. time(summary.budget_ns), number.whole(summary.over_budget)
+    table.insert(titles, "over " .. time(summary.budget_ns))
+    table.insert(values, number.whole(summary.over_budget))
   end
   return grid.render({ grid.heading(titles), values }, "r", colour)
 end
 
+--- Draws a bar for each bin. A bar is red if all its frames are over the budget.
 ---@param summary luaperf.FrameSummary
 ---@param colour boolean?
 ---@return string
-local function histogram(summary, colour)
-  local rows, most = {}, 1
+local function render_histogram(summary, colour)
+  local most_frames = 1
   for _, bin in ipairs(summary.histogram) do
-    most = math.max(most, bin.frames)
+    most_frames = math.max(most_frames, bin.frames)
   end
-  for i, bin in ipairs(summary.histogram) do
-    local late = summary.budget_ns and bin.from_ns >= summary.budget_ns
-    local bar =
-      { bin.frames > 0 and grid.bar(bin.frames / most, BAR_COLUMNS) or "", style = late and "red" or nil }
-    rows[i] =
-      { time(bin.from_ns), "to", time(bin.to_ns), bin.frames > 0 and number.whole(bin.frames) or "", bar }
+  local rows = {}
+  for _, bin in ipairs(summary.histogram) do
+    local count = ""
+    local bar = ""
+    if bin.frames > 0 then
+      count = number.whole(bin.frames)
+      bar = grid.bar(bin.frames / most_frames, BAR_COLUMNS)
+    end
+    local over_budget = summary.budget_ns and bin.from_ns >= summary.budget_ns
+    local style = over_budget and "red" or nil
+    table.insert(rows, { time(bin.from_ns), "to", time(bin.to_ns), count, { bar, style = style } })
   end
   return grid.render(rows, "rlrrl", colour)
 end
 
----@param summary luaperf.FrameSummary
+--- Returns words such as "find path: 30.2 ms, usually 224 µs".
+---@param slow luaperf.SlowFrame
+---@return string
+local function describe_growth(slow)
+  local name = text.wrap(slow.zone, SHORT_NAME_COLUMNS)[1] or ""
+  local words = name .. ": " .. time(slow.zone_ns)
+  if slow.zone_usual_ns then
+    return words .. ", usually " .. time(slow.zone_usual_ns)
+  end
+  return words
+end
+
+---@param slow_frames luaperf.SlowFrame[]
 ---@param colour boolean?
 ---@return string
-local function worst(summary, colour)
+local function render_worst(slow_frames, colour)
   local rows = { grid.heading({ "worst frame", "time", "at", "cause", "the zone that grew" }) }
-  for _, slow in ipairs(summary.worst) do
-    local usually = slow.zone_usual_ns and ", usually " .. time(slow.zone_usual_ns) or ""
-    local zone = ("%s: %s%s"):format(text.wrap(slow.zone, 24)[1] or "", time(slow.zone_ns), usually)
-    rows[#rows + 1] =
-      { "#" .. slow.number, time(slow.duration_ns), time(slow.at_ns), { slow.cause, style = "yellow" }, zone }
-    for _, line in ipairs(text.wrap(slow.evidence, grid.COLUMNS - 4)) do
-      rows[#rows + 1] = { { "    " .. line, style = "dim" } }
+  for _, slow in ipairs(slow_frames) do
+    table.insert(rows, {
+      "#" .. slow.number,
+      time(slow.duration_ns),
+      time(slow.at_ns),
+      { slow.cause, style = "yellow" },
+      describe_growth(slow),
+    })
+    for _, line in ipairs(text.wrap(slow.evidence, grid.COLUMNS - #EVIDENCE_INDENT)) do
+      table.insert(rows, { { EVIDENCE_INDENT .. line, style = "dim" } })
     end
   end
   return grid.render(rows, "lrrl", colour)
 end
 
----@param summary luaperf.FrameSummary
+---@param zones luaperf.ZoneTotal[]
 ---@param colour boolean?
 ---@return string
-local function zones(summary, colour)
+local function render_zones(zones, colour)
+  if #zones == 0 then
+    return "The trace has no zones."
+  end
   local rows = { grid.heading({ "zone", "calls", "total", "self", "longest" }) }
-  for i, zone in ipairs(summary.zones) do
-    if i > MAX_ZONES then
-      rows[#rows + 1] =
-        { { ("and %d more; --format json has all"):format(#summary.zones - MAX_ZONES), style = "dim" } }
-      break
-    end
+  for i = 1, math.min(#zones, MAX_ZONES) do
+    local zone = zones[i]
     local cells = { number.whole(zone.calls), time(zone.total_ns), time(zone.self_ns), time(zone.max_ns) }
     grid.add_row(rows, zone.name, cells, NAME_COLUMNS)
+  end
+  if #zones > MAX_ZONES then
+    local note = ("and %d more; --format json lists them all"):format(#zones - MAX_ZONES)
+    table.insert(rows, { { note, style = "dim" } })
   end
   return grid.render(rows, "lr", colour)
 end
 
----@param summary luaperf.FrameSummary
----@param colour? boolean
+---@param warnings string[]
+---@param colour boolean?
 ---@return string
-function M.render(summary, colour)
-  local blocks, notes =
-    summary.frames > 0 and { percentiles(summary, colour), histogram(summary, colour) } or {}, {}
-  blocks[#blocks + 1] = summary.worst[1] and worst(summary, colour)
-  blocks[#blocks + 1] = summary.zones[1] and zones(summary, colour) or "The trace has no zones."
-  for i, warning in ipairs(summary.warnings) do
+local function render_warnings(warnings, colour)
+  local notes = {}
+  for i, warning in ipairs(warnings) do
     notes[i] = grid.note("warning:", warning, "yellow", colour)
   end
-  blocks[#blocks + 1] = notes[1] and table.concat(notes, "\n")
+  return table.concat(notes, "\n")
+end
+
+---@param summary luaperf.FrameSummary
+---@param colour? boolean Whether to use a terminal's colours.
+---@return string
+function M.render(summary, colour)
+  local blocks = {}
+  if summary.frames > 0 then
+    table.insert(blocks, render_percentiles(summary, colour))
+    table.insert(blocks, render_histogram(summary, colour))
+  end
+  if #summary.worst > 0 then
+    table.insert(blocks, render_worst(summary.worst, colour))
+  end
+  table.insert(blocks, render_zones(summary.zones, colour))
+  if #summary.warnings > 0 then
+    table.insert(blocks, render_warnings(summary.warnings, colour))
+  end
   return table.concat(blocks, "\n\n") .. "\n"
 end
 

@@ -1,132 +1,216 @@
---- Says why a frame was slow, from its counters and those of the other frames. Pure.
+--- Infers why a frame was slow, by comparing its counters with those of ordinary frames.
 local number = require "luaperf.util.number"
 local quantile = require "luaperf.util.quantile"
 
 local M = {}
 
---- What a page fault and a collected byte cost, roughly and generously, and the share of a frame's
---- extra time that makes something its cause.
-local FAULT_NS, FREED_BYTE_NS, SHARE = 2000, 2, 0.4
+--- Something is the cause of a slow frame if it explains this share of the frame's extra time.
+local CAUSE_SHARE = 0.4
 
---- A fault that also goes to a hypervisor can cost this much, but then the system time shows it.
+--- Time off the CPU is mentioned as evidence if it explains this share of the extra time.
+local MENTION_SHARE = 0.05
+
+--- These are rough and generous estimates of what a page fault and a collected byte cost.
+local FAULT_NS = 2000
+local FREED_BYTE_NS = 2
+
+--- A page fault that also goes to a hypervisor can cost this much, but then the system time shows it.
 local SLOW_FAULT_NS = 50000
 
+--- The name under which a frame's counts hold its duration less its CPU time, in ns.
+local OFF_CPU = "off-cpu"
+
+--- These are perf's short names for two events.
 local ALIASES = { faults = "page-faults", cs = "context-switches" }
+
+--- These counts are quoted as evidence, in this order. `one` gives the words for a count of 1.
 local EVIDENCE = {
-  "task-clock",
-  "page-faults",
-  "context-switches",
-  "lua.bytes",
-  "lua.collections",
-  "lua.freed",
-  "system-time",
+  { name = OFF_CPU, unit = "ns", words = "off the CPU" },
+  { name = "context-switches", words = "context switches", one = "context switch" },
+  { name = "page-faults", words = "page faults", one = "page fault" },
+  { name = "lua.collections", words = "collections", one = "collection" },
+  { name = "lua.freed", unit = "bytes", words = "freed" },
+  { name = "lua.bytes", unit = "bytes", words = "allocated" },
 }
 
----@class luaperf.Frame
----@field place integer In the order of time, from 1.
----@field number integer The same, but with those that a flight recorder discarded.
----@field start_ns integer
----@field duration_ns integer
----@field track luaperf.Track
----@field self_ns table<string, integer> Of the zones in it, by name.
----@field counts table<string, number> With "off", the ns off the CPU.
+---@alias luaperf.Cause "off the CPU"|"collector"|"page faults"|"all zones"|"own code"|"unknown"
 
+--- A baseline describes an ordinary frame. Slow frames are compared with it.
+---@class luaperf.FrameBaseline
+---@field frames luaperf.Frame[] The frames that it is taken from. There are none if only slow ones were kept.
+---@field duration_ns number
+---@field counts table<string, number> The median of each count that can point to a cause.
+
+--- Returns the finite numbers among the arguments of a frame's zone, by their names in lower case.
+--- If they include the CPU time, the result also has the time off the CPU.
 ---@param zone luaperf.Zone
 ---@return table<string, number>
 function M.counts(zone)
   local counts = {}
   for key, value in pairs(zone.args or {}) do
-    local name = type(key) == "string" and key:lower()
     local count = tonumber(value)
-    counts[ALIASES[name] or name] = count and count - count == 0 and count or nil
+    local is_finite = count and count - count == 0
+    if is_finite and type(key) == "string" then
+      local name = key:lower()
+      counts[ALIASES[name] or name] = count
+    end
   end
-  counts.off = counts["task-clock"] and math.max(zone.end_ns - zone.start_ns - counts["task-clock"], 0)
+  local cpu_ns = counts["task-clock"]
+  counts[OFF_CPU] = cpu_ns and math.max(zone.end_ns - zone.start_ns - cpu_ns, 0)
   return counts
 end
 
---- The median of each count.
+--- Returns the median of a count over the frames that have it, or nil if none has.
 ---@param frames luaperf.Frame[]
----@return table<string, number>
-function M.usual(frames)
-  local usual = {}
-  for _, name in ipairs({ "off", table.unpack(EVIDENCE) }) do
-    local values = {}
-    for _, frame in ipairs(frames) do
-      values[#values + 1] = frame.counts[name]
+---@param name string
+---@return number?
+local function median_count(frames, name)
+  local values = {}
+  for _, frame in ipairs(frames) do
+    local count = frame.counts[name]
+    if count then
+      values[#values + 1] = count
     end
-    usual[name] = values[1] and quantile.median(values)
   end
-  return usual
+  return values[1] and quantile.median(values)
 end
 
---- A small collection may fall in a frame that is slow for another reason. So it takes much freed
---- memory, or that frames with as many collections are slow as a rule.
+---@param frames luaperf.Frame[] The frames that show what is ordinary. The list may be empty.
+---@param duration_ns number The duration of an ordinary frame.
+---@return luaperf.FrameBaseline
+function M.baseline(frames, duration_ns)
+  local counts = { ["system-time"] = median_count(frames, "system-time") }
+  for _, counter in ipairs(EVIDENCE) do
+    counts[counter.name] = median_count(frames, counter.name)
+  end
+  return { frames = frames, duration_ns = duration_ns, counts = counts }
+end
+
+--- Returns by how much a frame's count is above the usual one, or 0 if the frame lacks that count.
 ---@param frame luaperf.Frame
----@param frames luaperf.Frame[]
----@param more fun(name: string): number
+---@param baseline luaperf.FrameBaseline
+---@param name string
+---@return number
+local function excess(frame, baseline, name)
+  local count = frame.counts[name]
+  if not count then
+    return 0
+  end
+  return count - (baseline.counts[name] or 0)
+end
+
+--- Returns words such as "3 page faults (usually 0)".
+---@param counter table An item of EVIDENCE.
+---@param count number
+---@param usual number?
+---@return string
+local function describe_count(counter, count, usual)
+  local show = counter.unit and number.quantity or number.whole
+  local noun = count == 1 and counter.one or counter.words
+  local words = show(count, counter.unit) .. " " .. noun
+  if usual then
+    return ("%s (usually %s)"):format(words, show(usual, counter.unit))
+  end
+  return words
+end
+
+--- Describes the counts that are well above the usual ones. Returns an empty string if there are none.
+---@param frame luaperf.Frame
+---@param baseline luaperf.FrameBaseline
+---@param extra_ns number
+---@return string
+local function describe_high_counts(frame, baseline, extra_ns)
+  local descriptions = {}
+  for _, counter in ipairs(EVIDENCE) do
+    local count = frame.counts[counter.name]
+    local usual = baseline.counts[counter.name]
+    local threshold = (usual or 0) / 2
+    if counter.name == OFF_CPU then
+      threshold = MENTION_SHARE * extra_ns
+    end
+    if count and excess(frame, baseline, counter.name) > threshold then
+      table.insert(descriptions, describe_count(counter, count, usual))
+    end
+  end
+  return table.concat(descriptions, ", ")
+end
+
+--- Estimates the time that a frame spent on the page faults that an ordinary frame does not have.
+---@param frame luaperf.Frame
+---@param baseline luaperf.FrameBaseline
+---@return number ns
+local function extra_faults_ns(frame, baseline)
+  local faults = excess(frame, baseline, "page-faults")
+  local system_ns = excess(frame, baseline, "system-time")
+  return math.max(faults * FAULT_NS, math.min(faults * SLOW_FAULT_NS, system_ns))
+end
+
+--- Returns whether a frame has more collections than usual, and frames with as many are slow as a rule.
+--- The count alone proves nothing, because a small collection may fall in a frame that is slow anyway.
+---@param frame luaperf.Frame
+---@param baseline luaperf.FrameBaseline
 ---@param extra_ns number
 ---@return boolean
-local function blames_collector(frame, frames, more, extra_ns)
-  local collections, alike = frame.counts["lua.collections"] or 0, {}
-  if more("lua.freed") * FREED_BYTE_NS >= SHARE * extra_ns then
-    return true
+local function has_slow_collections(frame, baseline, extra_ns)
+  if excess(frame, baseline, "lua.collections") <= 0 then
+    return false
   end
-  for _, other in ipairs(more("lua.collections") > 0 and frames or {}) do
-    alike[#alike + 1] = (other.counts["lua.collections"] or 0) >= collections and other.duration_ns or nil
+  local collections = frame.counts["lua.collections"]
+  local durations = {}
+  for _, other in ipairs(baseline.frames) do
+    if (other.counts["lua.collections"] or 0) >= collections then
+      table.insert(durations, other.duration_ns)
+    end
   end
-  return alike[1] ~= nil and quantile.median(alike) >= frame.duration_ns - (1 - SHARE) * extra_ns
+  local slow_ns = frame.duration_ns - (1 - CAUSE_SHARE) * extra_ns
+  return #durations > 0 and quantile.median(durations) >= slow_ns
 end
 
----@alias luaperf.Cause "off the CPU"|"collector"|"page faults"|"all zones"|"own code"|"unknown"
-
+--- Blames the frame's own code, provided that each of the other causes was counted and so is ruled out.
 ---@param frame luaperf.Frame
----@param frames luaperf.Frame[]
----@param usual table<string, number>
----@param extra_ns number Above a usual frame.
----@param alike boolean The zones all grew in about the same proportion.
+---@param baseline luaperf.FrameBaseline
+---@param evidence string The counts that are well above the usual ones.
 ---@return luaperf.Cause cause
 ---@return string evidence
-function M.of(frame, frames, usual, extra_ns, alike)
-  local counts, facts = frame.counts, {}
-  local function more(name)
-    return (counts[name] or 0) - (counts[name] and usual[name] or 0)
+local function cause_by_elimination(frame, baseline, evidence)
+  local counts = frame.counts
+  local all_counted = counts[OFF_CPU] and counts["page-faults"] and counts["lua.collections"]
+  if not all_counted then
+    if evidence == "" and counts[OFF_CPU] then
+      return "unknown", "on the CPU"
+    end
+    return "unknown", evidence
+  elseif evidence ~= "" then
+    return "own code", "mostly on the CPU; " .. evidence
+  elseif baseline.counts[OFF_CPU] then
+    return "own code", "on the CPU, with no more page faults or collections than usual"
   end
-  for _, row in ipairs({
-    { "off", "%s off the CPU", "ns" },
-    { "context-switches", "%s context switch", nil, "es" },
-    { "page-faults", "%s page fault", nil, "s" },
-    { "lua.collections", "%s collection", nil, "s" },
-    { "lua.freed", "%s freed", "bytes" },
-    { "lua.bytes", "%s allocated", "bytes" },
-  }) do
-    local name, unit = row[1], row[3]
-    local words = row[2] .. (counts[name] ~= 1 and row[4] or "")
-    local show, notable =
-      unit and number.quantity or number.whole,
-      more(name) > (name == "off" and 0.05 * extra_ns or (usual[name] or 0) / 2)
-    facts[#facts + 1] = notable
-        and words:format(show(counts[name], unit)) .. (usual[name] and " (usually " .. show(usual[name], unit) .. ")" or "")
-      or nil
-  end
-  local evidence = table.concat(facts, ", ")
-  if more("off") >= SHARE * extra_ns then
+  return "own code", "on the CPU, with no page faults or collections"
+end
+
+--- Returns the likely cause of a slow frame, and the evidence for it in words.
+---@param frame luaperf.Frame
+---@param baseline luaperf.FrameBaseline
+---@param all_zones_grew boolean True if the frame's zones all grew in about the same proportion.
+---@return luaperf.Cause cause
+---@return string evidence
+function M.infer(frame, baseline, all_zones_grew)
+  local extra_ns = frame.duration_ns - baseline.duration_ns
+  local enough_ns = CAUSE_SHARE * extra_ns
+  local faults_ns = extra_faults_ns(frame, baseline)
+  local freeing_ns = excess(frame, baseline, "lua.freed") * FREED_BYTE_NS
+  local evidence = describe_high_counts(frame, baseline, extra_ns)
+  if excess(frame, baseline, OFF_CPU) >= enough_ns then
     return "off the CPU", evidence
-  end
-  local faults = more("page-faults")
-  local faults_ns = math.max(faults * FAULT_NS, math.min(faults * SLOW_FAULT_NS, more("system-time")))
-  if faults_ns >= SHARE * extra_ns and faults_ns >= more("lua.freed") * FREED_BYTE_NS then
+  elseif faults_ns >= enough_ns and faults_ns >= freeing_ns then
     return "page faults", evidence
-  elseif blames_collector(frame, frames, more, extra_ns) then
+  elseif freeing_ns >= enough_ns or has_slow_collections(frame, baseline, extra_ns) then
     return "collector", evidence
-  elseif alike then
-    return "all zones", "the others grew alike: more work, or a slower CPU (a shared core, a lower clock)"
-  elseif counts.off and counts["page-faults"] and counts["lua.collections"] then
-    return "own code",
-      facts[1] and "mostly on the CPU; " .. evidence
-        or usual.off and "on the CPU, with no more page faults or collections than usual"
-        or "on the CPU, with no page faults or collections"
+  elseif all_zones_grew then
+    return "all zones",
+      "the other zones grew as well: more work, or a slower CPU (a shared core, a lower clock)"
   end
-  return "unknown", facts[1] and evidence or counts.off and "on the CPU" or ""
+  return cause_by_elimination(frame, baseline, evidence)
 end
 
 return M

@@ -1,4 +1,5 @@
---- Reads a trace in either format, told apart by content.
+--- Reads a trace from a file or a string, and defines what a trace holds once it is read.
+--- The content decides whether it is read as a Chrome trace or as a stream.
 local application = require "luaperf.util.application"
 local chrome = require "luaperf.trace.chrome"
 local errors = require "luaperf.util.errors"
@@ -8,25 +9,60 @@ local text = require "luaperf.util.text"
 
 local M = {}
 
+--- The size of the largest trace that is read.
 M.MAX_BYTES = 1 << 30
 
---- Raises, naming the source and the cause.
+--- A zone is a named span of time on one track.
+---@class luaperf.Zone
+---@field name string
+---@field start_ns integer
+---@field end_ns integer
+---@field args table?
+---@field track luaperf.Track
+---@field order integer Of two zones with the same start and end, the one with the lower order is outside.
+
+--- A track holds the events of one thread or one coroutine.
+---@class luaperf.Track
+---@field name string
+---@field zones luaperf.Zone[]
+---@field instants { name: string, time_ns: integer }[]
+---@field nested boolean? True if the zones are already sorted and each is a luaperf.NestedZone.
+---@field thread luaperf.Track? On a coroutine's track, the track of the thread that ran the coroutine.
+
+--- The value that a counter had at one moment.
+---@class luaperf.CounterValue
+---@field name string
+---@field time_ns integer
+---@field value number
+
+---@class luaperf.Trace
+---@field tracks luaperf.Track[]
+---@field values luaperf.CounterValue[]
+---@field metadata table The file's `metadata.luaperf`, unchecked. It is empty if the file has none.
+---@field warnings string[]
+
+--- Reads a trace from a string. If it is not a trace, raises an error that names the source and the cause.
 ---@param bytes string
----@param source string
+---@param source string A path, or other words that tell the user where the bytes came from.
 ---@return luaperf.Trace
 function M.bytes(bytes, source)
   if stream.recognises(bytes) or source:find("%.despiker$") then
     return stream.parse(bytes)
   end
   local valid, result = pcall(chrome.parse, text.from_file(bytes))
-  return valid and result or errors.fail("%s: %s", source, result)
+  if not valid then
+    errors.fail("%s: %s", source, result)
+  end
+  return result
 end
 
+--- Reads a trace from a file. Raises if the file cannot be read or is not a trace.
 ---@param path string
 ---@return luaperf.Trace
 function M.file(path)
   application.expect_large_heap()
-  return M.bytes(errors.must(fs.read(path, M.MAX_BYTES)), path)
+  local bytes = errors.must(fs.read(path, M.MAX_BYTES))
+  return M.bytes(bytes, path)
 end
 
 return M

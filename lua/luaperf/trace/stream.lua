@@ -1,237 +1,383 @@
---- Reads a stream in Despiker's format, piece by piece as it comes. docs/formats.md has the layout.
+--- Decodes a stream in Despiker's binary format, piece by piece as it arrives.
+--- A stream is a series of chunks, each with events of one thread. docs/formats.md has the layout.
 local tables = require "luaperf.util.tables"
 
 local M = {}
 
-local CHECKPOINT, ZONE_START, ZONE_END, INFO, VARIABLE = 0, 1, 2, 3, 4
-local TICK_NS, MAX_TICKS, MAX_THREADS, MAX_DEPTH = 100, 1 << 55, 1024, 640
+--- These are the kinds of event. A name belongs to the zone or the variable just before it.
+local CHECKPOINT <const> = 0
+local ZONE_START <const> = 1
+local ZONE_END <const> = 2
+local NAME <const> = 3
+local VARIABLE <const> = 4
+
+local HEADER_BYTES <const> = 8
+local TICK_NS <const> = 100
+local MAX_TICKS <const> = 1 << 55
+local MAX_THREADS <const> = 1024
+local MAX_DEPTH <const> = 640
+
+--- A variable's type byte chooses one of these formats of string.unpack: signed, unsigned or float.
 local VALUE_FORMATS = { ">i4", ">I4", ">f" }
 
---- A frame that stays open holds back no more zones than this.
-local MAX_HELD = 200000
+--- A zone that stays open holds back no more than this many zones from `take`.
+local MAX_HELD <const> = 200000
 
---- A variable is also an argument of the zone that it is in, up to this many in a row.
-local MAX_ARGS = 100
+--- A variable also becomes an argument of the zone that it is in. This limits how many in a row do so.
+local MAX_ARGS <const> = 100
 
-local byte, sub = string.byte, string.sub
+local byte = string.byte
+local sub = string.sub
 
----@class luaperf.StreamThread: luaperf.Track
----@field zones luaperf.NestedZone[] In the order of their starts; one that is open has no end.
----@field now integer In ticks.
----@field top luaperf.NestedZone? The innermost open zone.
----@field open table<string, integer> How many of the open zones have each name.
----@field variables integer Since a zone last ended.
----@field unnamed table? The zone or variable that the next Info names.
----@field taken luaperf.Track What `take` gives out, the same table each time.
+--- The decoder's state for one thread.
+---@class luaperf.StreamThread
+---@field track luaperf.Track `take` returns this same table each time, with other zones in it.
+---@field zones luaperf.NestedZone[] The zones not yet taken, in the order of their starts. Open ones have no end.
+---@field ticks integer The time of the thread's last event.
+---@field innermost luaperf.NestedZone? The innermost open zone.
+---@field open_by_name table<string, integer> How many of the open zones have each name.
+---@field variables integer The number of variables since a zone last ended.
+---@field unnamed table? The zone or the variable that is waiting for its name.
 
 ---@class luaperf.Decoder
----@field fault string? Where and why the reading stopped.
+---@field problem string? Says where and why the decoding stopped, if it did.
 ---@field package threads luaperf.StreamThread[] In the order of their first chunks.
 ---@field package by_index table<integer, luaperf.StreamThread>
----@field package values table[]
----@field package rest string Bytes that are not a whole header or event yet.
----@field package offset integer Of the first of those.
----@field package left integer Bytes of the present chunk that are still to come.
----@field package thread luaperf.StreamThread? Of the present chunk; nil if that is skipped.
----@field package fresh boolean? Nothing of the present chunk has been read.
----@field package skipped integer? The offset of the first chunk that was.
+---@field package values luaperf.CounterValue[] The variables not yet taken.
+---@field package pending string Bytes that do not make a whole header or event yet.
+---@field package offset integer The offset of `pending` in the stream.
+---@field package chunk_left integer The number of bytes of the current chunk that are not decoded yet.
+---@field package chunk_thread luaperf.StreamThread? The current chunk's thread, or nil if the chunk is skipped.
+---@field package at_chunk_start boolean? True until the first event of the current chunk is decoded.
+---@field package skipped_offset integer? The offset of the first chunk that was skipped.
 local Decoder = {}
 Decoder.__index = Decoder
 
+--- Reads a number that is stored 7 bits to a byte, the lowest bits first.
 ---@param bytes string
 ---@param at integer
----@param count integer
----@return integer? value Nil if a byte is not a group.
-local function groups(bytes, at, count)
+---@param count integer The number of bytes.
+---@return integer? value Nil if one of the bytes lacks its top bit, which all must have.
+local function read_number(bytes, at, count)
   local value = 0
   for i = at + count - 1, at, -1 do
     local group = byte(bytes, i)
     if group < 128 then
       return nil
     end
-    value = value << 7 | group - 128
+    value = (value << 7) | (group - 128)
   end
   return value
 end
 
+--- Reads a variable's type byte and its 32 bits. Returns nil if they are not valid.
+---@param bytes string
+---@param at integer
+---@return number?
+local function read_value(bytes, at)
+  local format = VALUE_FORMATS[byte(bytes, at)]
+  local bits = read_number(bytes, at + 1, 5)
+  if not format or not bits then
+    return nil
+  end
+  -- The stream has the value's four bytes reversed, so they are packed in one order and read in the other.
+  local value = format:unpack(("<I4"):pack(bits & 0xffffffff))
+  return value
+end
+
+--- Ends the thread's innermost open zone.
 ---@param thread luaperf.StreamThread
 ---@param end_ns integer
 local function end_zone(thread, end_ns)
-  local open, zone = thread.open, thread.top --[[@as luaperf.NestedZone]]
-  local parent, duration_ns = zone.parent, end_ns - zone.start_ns
-  zone.end_ns, zone.self_ns, thread.top = end_ns, zone.self_ns + duration_ns, parent
-  open[zone.name] = open[zone.name] and open[zone.name] > 1 and open[zone.name] - 1 or nil
+  local zone = thread.innermost --[[@as luaperf.NestedZone]]
+  local parent = zone.parent
+  local duration_ns = end_ns - zone.start_ns
+  zone.end_ns = end_ns
+  zone.self_ns = zone.self_ns + duration_ns
   if parent then
     parent.self_ns = parent.self_ns - duration_ns
   end
+  thread.innermost = parent
+
+  -- A count of 0 is removed, so that a long stream with ever new names does not fill the table.
+  local open_by_name = thread.open_by_name
+  local same_name = open_by_name[zone.name] or 0
+  open_by_name[zone.name] = same_name > 1 and same_name - 1 or nil
 end
 
+--- Records a variable once it has its name, also as an argument of the zone that it is in.
+---@param self luaperf.Decoder
+---@param thread luaperf.StreamThread
+---@param variable luaperf.CounterValue
+local function add_variable(self, thread, variable)
+  self.values[#self.values + 1] = variable
+  thread.variables = thread.variables + 1
+  local zone = thread.innermost
+  if not zone then
+    return
+  end
+  local replaces_argument = zone.args and zone.args[variable.name]
+  if replaces_argument or thread.variables <= MAX_ARGS then
+    zone.args = zone.args or {}
+    zone.args[variable.name] = variable.value
+  end
+end
+
+--- Gives a name to the zone or the variable that is waiting for one.
 ---@param self luaperf.Decoder
 ---@param thread luaperf.StreamThread
 ---@param name string
 local function give_name(self, thread, name)
-  local item, top = thread.unnamed, thread.top
-  if item and item == top then
-    local same = thread.open[name] or 0
-    item.name, item.recursive, thread.open[name] = name, same > 0 or nil, same + 1
-  elseif item and item.value - item.value == 0 then
-    item.name, self.values[#self.values + 1] = name, item
-    thread.variables = thread.variables + 1
-    if top and (top.args or {})[name] or top and thread.variables <= MAX_ARGS then
-      top.args = top.args or {}
-      top.args[name] = item.value
-    end
+  local item = thread.unnamed
+  if not item then
+    return
   end
   thread.unnamed = nil
+  item.name = name
+  if item == thread.innermost then
+    local same_name = thread.open_by_name[name] or 0
+    thread.open_by_name[name] = same_name + 1
+    if same_name > 0 then
+      item.recursive = true
+    end
+  elseif item.value - item.value == 0 then -- The subtraction rules out NaN and infinities.
+    add_variable(self, thread, item)
+  end
 end
 
---- Reads the whole events from `at` to `last`.
+--- Decodes the events of the current chunk that lie wholly between `at` and `last`.
+--- This is the decoder's inner loop, so the common steps are written out rather than called.
 ---@param self luaperf.Decoder
 ---@param bytes string
 ---@param at integer
 ---@param last integer
----@return integer at The first byte that is not read.
----@return string? fault
+---@return integer at The position of the first byte that was not decoded.
+---@return string? problem What is wrong with the event at that position, if anything is.
 local function read_events(self, bytes, at, last)
-  local thread = self.thread --[[@as luaperf.StreamThread]]
-  local zones, now = thread.zones, self.fresh and 0 or thread.now
+  local thread = self.chunk_thread --[[@as luaperf.StreamThread]]
+  local zones = thread.zones
+  local ticks = self.at_chunk_start and 0 or thread.ticks ---@type integer?
   while at <= last do
+    -- An event is a byte with its kind, then the ticks since the last event, then a body.
     local first = byte(bytes, at)
-    local id, body = first & 31, at + 1 + (first >> 5)
-    local after = id == INFO and body + 1 + (byte(bytes, body) or 0)
-      or body + (id == CHECKPOINT and 8 or id == VARIABLE and 6 or 0)
-    if id > VARIABLE then
-      return at, ("there is no kind of event %d"):format(id)
-    elseif after > last + 1 then
+    local kind = first & 31
+    local gap_bytes = first >> 5
+    local body = at + 1 + gap_bytes
+    local after = body
+    if kind == NAME then
+      after = body + 1 + (byte(bytes, body) or 0)
+    elseif kind == CHECKPOINT then
+      after = body + 8
+    elseif kind == VARIABLE then
+      after = body + 6
+    elseif kind > VARIABLE then
+      return at, ("there is no kind of event %d"):format(kind)
+    end
+    if after > last + 1 then
       break
     end
-    local gap = first < 32 and 0 or groups(bytes, at + 1, first >> 5)
-    now = gap and (id == CHECKPOINT and groups(bytes, body, 8) or id ~= CHECKPOINT and now + gap) or -1
-    if now < thread.now or now > MAX_TICKS then
-      return at, now >= 0 and now < thread.now and "the time goes backwards" or "the time is not valid"
+
+    if gap_bytes > 0 then
+      local gap = read_number(bytes, at + 1, gap_bytes)
+      ticks = gap and ticks + gap
     end
-    local top = thread.top
-    if id == INFO then
+    if kind == CHECKPOINT and ticks then
+      ticks = read_number(bytes, body, 8)
+    end
+    if not ticks or ticks > MAX_TICKS then
+      return at, "the time is not valid"
+    elseif ticks < thread.ticks then
+      return at, "the time goes backwards"
+    end
+
+    if kind == NAME then
       give_name(self, thread, sub(bytes, body + 1, after - 1))
-    elseif id == ZONE_START then
-      local level = top and top.level + 1 or 1
+    elseif kind == ZONE_START then
+      local parent = thread.innermost
+      local level = parent and parent.level + 1 or 1
       if level > MAX_DEPTH then
         return at, ("zones are more than %d deep"):format(MAX_DEPTH)
       end
       local zone = {
         name = "(unnamed)",
-        start_ns = now * TICK_NS,
+        start_ns = ticks * TICK_NS,
         level = level,
         self_ns = 0,
-        track = thread.taken,
-        parent = top,
+        track = thread.track,
+        parent = parent,
       }
-      zones[#zones + 1], thread.top, thread.unnamed = zone, zone, zone
-    elseif id == ZONE_END then
-      if not top then
+      zones[#zones + 1] = zone
+      thread.innermost = zone
+      thread.unnamed = zone
+    elseif kind == ZONE_END then
+      if not thread.innermost then
         return at, "a zone ends that never began"
       end
-      thread.unnamed, thread.variables = nil, 0
-      end_zone(thread, now * TICK_NS)
-    elseif id == VARIABLE then
-      local format, bits = VALUE_FORMATS[byte(bytes, body)], groups(bytes, body + 1, 5)
-      if not (format and bits) then
+      thread.unnamed = nil
+      thread.variables = 0
+      end_zone(thread, ticks * TICK_NS)
+    elseif kind == VARIABLE then
+      local value = read_value(bytes, body)
+      if not value then
         return at, "a variable is not valid"
       end
-      thread.unnamed = { time_ns = now * TICK_NS, value = format:unpack(("<I4"):pack(bits & 0xffffffff)) + 0 }
+      thread.unnamed = { time_ns = ticks * TICK_NS, value = value + 0 } -- Adding 0 turns -0.0 into 0.0.
     end
-    at, thread.now, self.fresh = after, now, false
+    thread.ticks = ticks
+    self.at_chunk_start = false
+    at = after
   end
   return at
 end
 
+--- Reads a chunk's header, and makes the state of its thread if this is the thread's first chunk.
 ---@param self luaperf.Decoder
 ---@param bytes string
 ---@param at integer
 local function begin_chunk(self, bytes, at)
   local index, size = ("=I4I4"):unpack(bytes, at)
   if index >= MAX_THREADS then
-    self.skipped = self.skipped or self.offset + at - 1
+    self.skipped_offset = self.skipped_offset or self.offset + at - 1
   elseif size > 0 and not self.by_index[index] then
-    local taken = { name = "thread " .. index, zones = {}, instants = {}, nested = true }
-    self.by_index[index] =
-      tables.merge(taken, { zones = {}, now = 0, open = {}, variables = 0, taken = taken })
-    table.insert(self.threads, self.by_index[index])
+    local track = { name = "thread " .. index, zones = {}, instants = {}, nested = true }
+    local thread = { track = track, zones = {}, ticks = 0, open_by_name = {}, variables = 0 }
+    self.by_index[index] = thread
+    table.insert(self.threads, thread)
   end
-  self.thread, self.left, self.fresh = self.by_index[index], size, true
+  self.chunk_thread = self.by_index[index]
+  self.chunk_left = size
+  self.at_chunk_start = true
 end
 
---- After a fault, all else is ignored.
+--- Decodes as many headers and events as are whole.
+---@param self luaperf.Decoder
+---@param bytes string
+---@return integer at The position of the first byte that was not decoded.
+---@return string? problem What is wrong at that position, if anything is.
+local function read_chunks(self, bytes)
+  local at = 1
+  while at <= #bytes do
+    if self.chunk_left == 0 then
+      if at + HEADER_BYTES - 1 > #bytes then
+        break
+      end
+      begin_chunk(self, bytes, at)
+      at = at + HEADER_BYTES
+    end
+
+    local chunk_end = at + self.chunk_left - 1
+    local last = math.min(chunk_end, #bytes)
+    local problem
+    if self.chunk_thread then
+      at, problem = read_events(self, bytes, at, last)
+    else
+      at = last + 1
+    end
+    self.chunk_left = chunk_end - at + 1
+
+    if problem or chunk_end > #bytes then
+      return at, problem
+    elseif self.chunk_left > 0 then
+      return at, "an event runs past the end of its chunk"
+    end
+  end
+  return at
+end
+
+--- Decodes the next bytes of the stream, which may be split anywhere. After a problem, it ignores them.
 ---@param bytes string
 function Decoder:feed(bytes)
-  local at, fault = 1, nil
-  bytes = self.fault and "" or self.rest .. bytes
-  while not fault and at <= #bytes and (self.left > 0 or at + 7 <= #bytes) do
-    if self.left == 0 then
-      begin_chunk(self, bytes, at)
-      at = at + 8
-    end
-    local from, last = at, math.min(at + self.left - 1, #bytes)
-    at = last + 1
-    if self.thread then
-      at, fault = read_events(self, bytes, from, last)
-    end
-    self.left = self.left - (at - from)
-    if at <= last and not fault and at + self.left - 1 > #bytes then
-      break
-    end
-    fault = fault or at <= last and "an event runs past the end of its chunk" or nil
+  if self.problem then
+    return
   end
-  self.rest, self.offset = sub(bytes, at), self.offset + at - 1
-  self.fault = self.fault or fault and ("the stream is corrupt at offset %d: %s"):format(self.offset, fault)
+  bytes = self.pending .. bytes
+  local at, problem = read_chunks(self, bytes)
+  self.pending = sub(bytes, at)
+  self.offset = self.offset + at - 1
+  if problem then
+    self.problem = ("the stream is corrupt at offset %d: %s"):format(self.offset, problem)
+  end
 end
 
---- There is no more: zones that are still open end at their thread's last event.
+--- Ends the stream. A zone that is still open ends at its thread's last event, with the argument `unfinished`.
 function Decoder:finish()
-  if not self.fault and (self.rest ~= "" or self.left > 0) then
-    self.fault = ("the stream is cut off at offset %d"):format(self.offset + #self.rest)
+  local is_cut_off = self.pending ~= "" or self.chunk_left > 0
+  if is_cut_off and not self.problem then
+    self.problem = ("the stream is cut off at offset %d"):format(self.offset + #self.pending)
   end
   for _, thread in ipairs(self.threads) do
-    while thread.top do
-      thread.top.args = tables.merge(thread.top.args or {}, { unfinished = true })
-      end_zone(thread, thread.now * TICK_NS)
+    while thread.innermost do
+      local zone = thread.innermost --[[@as luaperf.NestedZone]]
+      zone.args = tables.merge(zone.args or {}, { unfinished = true })
+      end_zone(thread, thread.ticks * TICK_NS)
     end
   end
 end
 
---- The zones that have ended since the last time, and the variables. The tracks are the same tables each time.
----@param holds? fun(zone: luaperf.NestedZone): boolean Whether an open zone keeps back those inside it.
----@return luaperf.Trace
-function Decoder:take(holds)
-  local trace = { tracks = {}, values = self.values, own = {}, warnings = {} }
-  for i, thread in ipairs(self.threads) do
-    local ended, kept, held = {}, {}, false
-    for place, zone in ipairs(thread.zones) do
-      held = held or not zone.end_ns and holds ~= nil and #thread.zones - place < MAX_HELD and holds(zone)
-      local list = (held or not zone.end_ns) and kept or ended
-      list[#list + 1] = zone
+--- Divides a thread's zones into those that can be taken now and those that must wait.
+---@param zones luaperf.NestedZone[]
+---@param holds_back? fun(zone: luaperf.NestedZone): boolean
+---@return luaperf.NestedZone[] ready
+---@return luaperf.NestedZone[] waiting
+local function divide_zones(zones, holds_back)
+  local ready = {}
+  local waiting = {}
+  for i, zone in ipairs(zones) do
+    if zone.end_ns then
+      ready[#ready + 1] = zone
+    elseif holds_back and #zones - i < MAX_HELD and holds_back(zone) then
+      -- The zone is still open, so all the later ones are inside it.
+      table.move(zones, i, #zones, #waiting + 1, waiting)
+      break
+    else
+      waiting[#waiting + 1] = zone
     end
-    trace.tracks[i], thread.taken.zones, thread.zones = thread.taken, ended, kept
   end
+  return ready, waiting
+end
+
+--- Returns a trace of the zones that have ended and the variables that have come since the last call.
+--- A thread's track is the same table in each of these traces, so it can serve as a key.
+---@param holds_back? fun(zone: luaperf.NestedZone): boolean Whether the zones in an open zone wait for its end.
+---@return luaperf.Trace
+function Decoder:take(holds_back)
+  local tracks = {}
+  for i, thread in ipairs(self.threads) do
+    thread.track.zones, thread.zones = divide_zones(thread.zones, holds_back)
+    tracks[i] = thread.track
+  end
+  local values = self.values
   self.values = {}
-  trace.warnings[1] = self.skipped
-    and ("chunks of threads beyond 1023 are left out, the first at offset %d"):format(self.skipped)
-  trace.warnings[#trace.warnings + 1] = self.fault and self.fault .. "; this is what came before"
-  return trace
+
+  local warnings = {}
+  if self.skipped_offset then
+    local warning = "chunks of threads beyond %d are left out, the first at offset %d"
+    table.insert(warnings, warning:format(MAX_THREADS - 1, self.skipped_offset))
+  end
+  if self.problem then
+    table.insert(warnings, self.problem .. "; this is what came before")
+  end
+  return { tracks = tracks, values = values, metadata = {}, warnings = warnings }
 end
 
 ---@return luaperf.Decoder
 function M.decoder()
-  return setmetatable({ threads = {}, by_index = {}, values = {}, rest = "", offset = 0, left = 0 }, Decoder)
+  local decoder = { threads = {}, by_index = {}, values = {}, pending = "", offset = 0, chunk_left = 0 }
+  return setmetatable(decoder, Decoder)
 end
 
---- A stream has no magic number, but no text starts with a number below 1024 in 32 bits.
----@param bytes string At least 4, if there are that many.
+--- `recognises` needs this many bytes to decide.
+M.RECOGNISE_BYTES = 4
+
+--- Returns whether some bytes are the start of a stream. A stream has no magic number, but it starts with
+--- a thread's index in 32 bits, and no text starts with such a small number.
+---@param bytes string
 ---@return boolean
 function M.recognises(bytes)
-  return #bytes >= 4 and ("=I4"):unpack(bytes) < MAX_THREADS
+  return #bytes >= M.RECOGNISE_BYTES and ("=I4"):unpack(bytes) < MAX_THREADS
 end
 
+--- Decodes a whole stream. Damage to it gives a warning, never an error.
 ---@param bytes string
 ---@return luaperf.Trace
 function M.parse(bytes)

@@ -162,7 +162,7 @@ export class Flame {
       },
     );
     /** @param {number} id */
-    const threadOf = (id) => this.#timeline.tracks.get(id)?.host ?? id;
+    const threadOf = (id) => this.#timeline.tracks.get(id)?.thread ?? id;
     /** @param {number} id */
     const rank = (id) => (threadOf(id) === id ? -1 : id);
     let y = FLAME.ruler;

@@ -1,12 +1,15 @@
---- Puts a page together as one file: its markup, styles and scripts from this directory, and its data.
+--- Builds a page as a single HTML file, from its data and the markup, styles and scripts in this directory.
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local fs = require "luaperf.util.fs"
 
 local M = {}
 
-local DIRECTORY = fs.directory_of(fs.absolute(select(2, ...) or "."))
+--- `require` passes the path of this file as the second argument.
+local THIS_FILE = select(2, ...) or "."
+local DIRECTORY = fs.directory_of(fs.absolute(THIS_FILE))
 
+--- `build` replaces each word that starts with a dollar sign.
 local SKELETON = [[
 <!doctype html>
 <html lang="en">
@@ -33,34 +36,46 @@ local function read(name)
   return (errors.must(fs.read(DIRECTORY .. "/" .. name)))
 end
 
---- A module after those that it imports. They share one scope, so their top-level names must differ.
+--- Returns a script with each import replaced by the script that it names, unless that is included already.
+--- The scripts then share one scope, so their top-level names must differ.
 ---@param name string
----@param seen table<string, boolean>
+---@param included table<string, boolean> The scripts that the page has so far. This adds to it.
 ---@return string
-local function bundle(name, seen)
-  if seen[name] then
+local function bundle(name, included)
+  if included[name] then
     return ""
   end
-  seen[name] = true
-  local source = ("\n" .. read(name))
-    :gsub("\nexport ", "\n")
-    :gsub('\nimport %b{} from "%./([%w.]+)";', function(other)
-      return bundle(other, seen)
-    end)
+  included[name] = true
+  local source = "\n" .. read(name)
+  source = source:gsub("\nexport ", "\n")
+  source = source:gsub('\nimport %b{} from "%./([%w.]+)";', function(imported)
+    return bundle(imported, included)
+  end)
   return source
+end
+
+--- Makes JSON safe inside a script element, which "</script" would end.
+--- A "<" can only be in a string, where an escape means the same.
+---@param json string
+---@return string
+local function escape_json(json)
+  -- The data may be many megabytes, and a search is much quicker than a substitution.
+  if not json:find("<", 1, true) then
+    return json
+  end
+  return (json:gsub("<", "\\u003c"))
 end
 
 ---@param name "viewer"|"dashboard"
 ---@param title string
----@param json string
+---@param json string The page's data, which its script gets from `embedded()`.
 ---@return string html
 function M.build(name, title, json)
   local html = SKELETON:gsub("%$(%l+)", {
     title = core.utf8(title):gsub("[<&]", { ["<"] = "&lt;", ["&"] = "&amp;" }),
     style = read("base.css") .. read(name .. ".css"),
     body = read(name .. ".html"),
-    -- In JSON it can only be in a string, and there "</script" would end the element.
-    data = json:find("<", 1, true) and json:gsub("<", "\\u003c") or json,
+    data = escape_json(json),
     script = bundle(name .. ".js", {}),
   })
   return html

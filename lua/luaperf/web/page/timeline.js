@@ -9,7 +9,7 @@
  * @property {number} zone_ns
  * @property {number} [zone_usual_ns]
  *
- * @typedef {{ id: number, name: string, host?: number }} Track
+ * @typedef {{ id: number, name: string, thread?: number }} Track
  *
  * @typedef {object} RawBatch Names are places in `names`.
  * @property {string[]} names
@@ -239,10 +239,10 @@ export class Timeline {
       '{"traceEvents":[',
       event("process_name", "M", origin, 0, { args: { name: "luaperf" } }).slice(1),
     ];
-    for (const { id, name, host } of this.tracks.values())
+    for (const { id, name, thread } of this.tracks.values())
       parts.push(
         event("thread_name", "M", origin, id, {
-          args: { name, thread: host === undefined ? host : host + 1 },
+          args: { name, thread: thread === undefined ? thread : thread + 1 },
         }),
       );
     for (const { names, zones, args, instants } of this.batches) {

@@ -1,110 +1,176 @@
---- A trace as the viewer's page takes it: in batches of JSON that each stand alone, so that the oldest
---- can be dropped. page/timeline.js describes a batch.
+--- Encodes a trace for the viewer's page, as batches of JSON. `RawBatch` in page/timeline.js describes one.
+--- Each batch can be read without the others, so that the oldest ones of a live stream can be dropped.
 local core = require "luaperf.core"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
-local BATCH_ZONES = 20000
+local BATCH_ZONES <const> = 20000
+
+--- A zone is encoded as this many numbers: its track, name, start, duration, self time and level.
+local ZONE_FIELDS <const> = 6
 
 ---@class luaperf.Batch
 ---@field json string
----@field frames integer
+---@field frames integer The number of frames in it.
 
----@class luaperf.Packer
+--- A batch that is being filled. Looking up a name or a track adds it to the batch if it is new there.
+---@class luaperf.OpenBatch
+---@field content table What will be written as JSON.
+---@field name_ids table<string, integer> The index of each name in `content.names`, from 0.
+---@field track_ids table<luaperf.Track, integer>
+
+--- An encoder remembers what must stay the same from one batch to the next.
+---@class luaperf.BatchEncoder
 ---@field package origin_ns integer
----@field package ids table<luaperf.Track, integer>
----@field package tracks integer
----@field package frames table<luaperf.Track, integer> How many each has had.
-local Packer = {}
-Packer.__index = Packer
+---@field package track_ids table<luaperf.Track, integer>
+---@field package track_count integer
+---@field package frame_numbers table<luaperf.Track, integer> The number of each thread's latest frame.
+local Encoder = {}
+Encoder.__index = Encoder
 
---- An empty batch, with tables that give the number of a name and of a track in it.
----@param self luaperf.Packer
----@return table batch
----@return table<string, integer> names
----@return table<luaperf.Track, integer> tracks
-local function new_batch(self)
-  local batch =
-    { names = {}, tracks = {}, zones = {}, args = {}, instants = {}, values = {}, frames = {}, slow = {} }
-  local names = setmetatable({}, {
-    __index = function(known, name)
-      known[name] = #batch.names
-      table.insert(batch.names, name)
-      return known[name]
-    end,
-  })
-  local tracks = setmetatable({}, {
-    __index = function(known, track)
-      if not self.ids[track] then
-        self.ids[track], self.tracks = self.tracks, self.tracks + 1
+--- Returns a track's id, which is the same in every batch.
+---@param self luaperf.BatchEncoder
+---@param track luaperf.Track
+---@return integer
+local function id_of(self, track)
+  if not self.track_ids[track] then
+    self.track_ids[track] = self.track_count
+    self.track_count = self.track_count + 1
+  end
+  return self.track_ids[track]
+end
+
+--- Starts a batch. Its ids come from `__index`, so that a known name or track costs a zone no call.
+---@param self luaperf.BatchEncoder
+---@param zones integer[] The list for the numbers of its zones.
+---@return luaperf.OpenBatch
+local function open_batch(self, zones)
+  local content = {
+    names = {},
+    tracks = {},
+    zones = zones,
+    args = {},
+    instants = {},
+    values = {},
+    frames = {},
+    slow = {},
+  }
+  local function add_name(name_ids, name)
+    name_ids[name] = #content.names
+    table.insert(content.names, name)
+    return name_ids[name]
+  end
+  local function add_track(track_ids, track)
+    local id = id_of(self, track)
+    track_ids[track] = id
+    local thread_id = track.thread and track_ids[track.thread]
+    table.insert(content.tracks, { id = id, name = track.name, thread = thread_id })
+    return id
+  end
+  return {
+    content = content,
+    name_ids = setmetatable({}, { __index = add_name }),
+    track_ids = setmetatable({}, { __index = add_track }),
+  }
+end
+
+--- Encodes all the zones, in as many batches as they need.
+---@param self luaperf.BatchEncoder
+---@param threads luaperf.NestedZone[][]
+---@return luaperf.Batch[] full
+---@return luaperf.OpenBatch last It has the remaining zones, and is still open.
+local function encode_zones(self, threads)
+  local origin_ns = self.origin_ns
+  local full = {}
+  -- Each batch overwrites the numbers of the one before, which saves growing a new list for it.
+  local numbers = {}
+  local size = 0
+  local batch = open_batch(self, numbers)
+  local name_ids = batch.name_ids
+  local track_ids = batch.track_ids
+  for _, zones in ipairs(threads) do
+    for _, zone in ipairs(zones) do
+      if size == ZONE_FIELDS * BATCH_ZONES then
+        table.insert(full, { json = core.json(batch.content), frames = 0 })
+        size = 0
+        batch = open_batch(self, numbers)
+        name_ids = batch.name_ids
+        track_ids = batch.track_ids
       end
-      known[track] = self.ids[track]
-      local host = track.host and known[track.host]
-      table.insert(batch.tracks, { id = known[track], name = track.name, host = host })
-      return known[track]
-    end,
-  })
-  return batch, names, tracks
+      numbers[size + 1] = track_ids[zone.track]
+      numbers[size + 2] = name_ids[zone.name]
+      numbers[size + 3] = zone.start_ns - origin_ns
+      numbers[size + 4] = zone.end_ns - zone.start_ns
+      numbers[size + 5] = zone.self_ns
+      numbers[size + 6] = zone.recursive and -zone.level or zone.level
+      if zone.args then
+        local args = batch.content.args
+        args[#args + 1] = { size // ZONE_FIELDS, zone.args }
+      end
+      size = size + ZONE_FIELDS
+    end
+  end
+  for i = #numbers, size + 1, -1 do
+    numbers[i] = nil
+  end
+  return full, batch
 end
 
----@param list any[]
----@param ... any
-local function append(list, ...)
-  table.move({ ... }, 1, select("#", ...), #list + 1, list)
+--- Returns the number that the page shows for a thread's next frame.
+--- That is the number that a flight recorder gave it, if any. Otherwise each thread counts its own frames.
+---@param self luaperf.BatchEncoder
+---@param thread luaperf.Track
+---@param frame luaperf.Frame
+---@return integer
+local function next_frame_number(self, thread, frame)
+  if frame.counts["frame-number"] then
+    self.frame_numbers[thread] = frame.number
+  else
+    self.frame_numbers[thread] = (self.frame_numbers[thread] or 0) + 1
+  end
+  return self.frame_numbers[thread]
 end
 
---- The zones come first, so that a frame is never shown without them.
+--- Encodes a trace, or the next part of a stream. It returns no batch if there is nothing to show.
+--- The frames go in the last batch, so that the page never shows a frame before it has the frame's zones.
 ---@param trace luaperf.Trace
 ---@param threads luaperf.NestedZone[][]
 ---@param frames luaperf.Frame[]
 ---@param slow luaperf.SlowFrame[]
 ---@return luaperf.Batch[]
-function Packer:pack(trace, threads, frames, slow)
-  local packed, origin_ns = {}, self.origin_ns
-  local batch, names, tracks = new_batch(self)
-  local flat, size = batch.zones, 0
-  for _, zones in ipairs(threads) do
-    for _, zone in ipairs(zones) do
-      if size == 6 * BATCH_ZONES then
-        packed[#packed + 1] = { json = core.json(batch), frames = 0 }
-        batch, names, tracks = new_batch(self)
-        batch.zones, size = flat, 0
-      end
-      flat[size + 1], flat[size + 2], flat[size + 3] =
-        tracks[zone.track], names[zone.name], zone.start_ns - origin_ns
-      flat[size + 4], flat[size + 5] = zone.end_ns - zone.start_ns, zone.self_ns
-      flat[size + 6] = zone.recursive and -zone.level or zone.level
-      if zone.args then
-        batch.args[#batch.args + 1] = { size // 6, zone.args }
-      end
-      size = size + 6
-    end
-  end
-  table.move({}, 1, #flat - size, size + 1, flat)
+function Encoder:encode(trace, threads, frames, slow)
+  local origin_ns = self.origin_ns
+  local batches, last = encode_zones(self, threads)
+  local content = last.content
   for _, track in ipairs(trace.tracks) do
     for _, instant in ipairs(track.instants) do
-      append(batch.instants, tracks[track], names[instant.name], instant.time_ns - origin_ns)
+      local time_ns = instant.time_ns - origin_ns
+      tables.append(content.instants, { last.track_ids[track], last.name_ids[instant.name], time_ns })
     end
   end
   for _, value in ipairs(trace.values) do
-    append(batch.values, names[value.name], value.time_ns - origin_ns, value.value)
+    tables.append(content.values, { last.name_ids[value.name], value.time_ns - origin_ns, value.value })
   end
   for _, frame in ipairs(frames) do
-    local thread = frame.track.host or frame.track
-    self.frames[thread] = frame.counts["frame-number"] and frame.number or (self.frames[thread] or 0) + 1
-    append(batch.frames, tracks[thread], self.frames[thread], frame.start_ns - origin_ns, frame.duration_ns)
+    local thread = frame.track.thread or frame.track
+    local number = next_frame_number(self, thread, frame)
+    local start_ns = frame.start_ns - origin_ns
+    tables.append(content.frames, { last.track_ids[thread], number, start_ns, frame.duration_ns })
   end
-  batch.slow = slow
-  if size > 0 or batch.names[1] then
-    packed[#packed + 1] = { json = core.json(batch), frames = #frames }
+  content.slow = slow
+
+  -- Every zone, instant and value has a name, so a batch without names is empty.
+  if #content.names > 0 then
+    table.insert(batches, { json = core.json(content), frames = #frames })
   end
-  return packed
+  return batches
 end
 
----@param origin_ns integer Is time 0 on the page, whose numbers hold 53 bits.
----@return luaperf.Packer
-function M.packer(origin_ns)
-  return setmetatable({ origin_ns = origin_ns, ids = {}, tracks = 0, frames = {} }, Packer)
+---@param origin_ns integer This is subtracted from every time, because JavaScript's numbers hold only 53 bits.
+---@return luaperf.BatchEncoder
+function M.encoder(origin_ns)
+  return setmetatable({ origin_ns = origin_ns, track_ids = {}, track_count = 0, frame_numbers = {} }, Encoder)
 end
 
 return M

@@ -1,11 +1,16 @@
---- A web server for one user on this machine. It answers GET alone, and never waits for a client.
+--- A small HTTP server for one user on this machine. It answers only GET, and never blocks on a client.
+--- Each URL starts with a random token, which keeps out other users and other web sites.
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 
 local M = {}
 
-local MAX_CLIENTS, MAX_REQUEST = 32, 16384
-local REQUEST_NS, REPLY_NS = 5000000000, 30000000000
+local MAX_CLIENTS = 32
+local MAX_REQUEST_BYTES = 16384
+
+--- A client has 5 s to send its request, and then 30 s to read the reply.
+local REQUEST_NS = 5000000000
+local REPLY_NS = 30000000000
 
 local REASONS = {
   [200] = "OK",
@@ -16,133 +21,170 @@ local REASONS = {
   [431] = "Request Header Fields Too Large",
 }
 
-local HEADERS = "Cache-Control: no-store\r\nConnection: close\r\nReferrer-Policy: no-referrer\r\n"
-  .. "X-Content-Type-Options: nosniff\r\nX-Frame-Options: DENY\r\nCross-Origin-Resource-Policy: same-origin\r\n"
+local COMMON_HEADERS = table.concat({
+  "Cache-Control: no-store",
+  "Connection: close",
+  "Referrer-Policy: no-referrer",
+  "X-Content-Type-Options: nosniff",
+  "X-Frame-Options: DENY",
+  "Cross-Origin-Resource-Policy: same-origin",
+}, "\r\n")
 
---- Is given what follows the token in the URL. Returns a body and its type, or nothing.
+--- A route takes the part of the URL after the token. It returns a body and its content type, or nil for 404.
 ---@alias luaperf.Route fun(path: string): string?, string?
+
+---@class luaperf.HttpClient
+---@field request string What has been received so far.
+---@field reply string? It is set once the request is whole.
+---@field sent integer The number of bytes of the reply that have been sent.
+---@field deadline_ns integer The connection is closed after this time.
 
 ---@class luaperf.Server
 ---@field url string
----@field served_ns integer When it last answered someone who had the token.
----@field package socket table The module.
+---@field served_ns integer When the server last answered a request that had the token.
+---@field package socket table The LuaSocket module.
 ---@field package listener table
 ---@field package token string
 ---@field package route luaperf.Route
----@field package clients table<table, { request: string, reply: string?, sent: integer, deadline_ns: integer }>
+---@field package clients table<table, luaperf.HttpClient> The clients by their connections.
 local Server = {}
 Server.__index = Server
 
---- In a time that does not tell how much was right.
+--- Compares a string with the token in constant time, so that the time does not tell how much of it is right.
 ---@param given string
 ---@param token string
 ---@return boolean
 local function is_token(given, token)
   local difference = #given ~ #token
   for i = 1, #token do
-    difference = difference | (given:byte(i) or 0) ~ token:byte(i)
+    difference = difference | ((given:byte(i) or 0) ~ token:byte(i))
   end
   return difference == 0
 end
 
----@param self luaperf.Server
+--- Returns whether a request has exactly one Host header, and that names the loopback address.
+--- Another site can point a name of its own at this address, but cannot make a browser send these names.
+--- Any port is accepted, because `ssh -L` may forward from another one.
 ---@param head string
----@return integer status
----@return string? body
----@return string? kind
-local function answer(self, head)
-  local method, token, path = head:match("^(%u+) /([^/ ]*)/?(%S*) HTTP/1%.[01]\r\n")
+---@return boolean
+local function has_local_host(head)
   local hosts = {}
   for host in head:lower():gmatch("\nhost:[ \t]*([^\r \t]*)") do
-    hosts[#hosts + 1] = host:gsub(":%d+$", "")
+    local without_port = host:gsub(":%d+$", "")
+    table.insert(hosts, without_port)
   end
+  return #hosts == 1 and (hosts[1] == "127.0.0.1" or hosts[1] == "localhost")
+end
+
+--- Returns a whole HTTP response. Without a body, it has the status's reason as plain text.
+---@param status integer
+---@param body string?
+---@param content_type string?
+---@return string
+local function response(status, body, content_type)
+  body = body or REASONS[status] .. "\n"
+  return table.concat({
+    ("HTTP/1.1 %d %s"):format(status, REASONS[status]),
+    ("Content-Type: %s; charset=utf-8"):format(content_type or "text/plain"),
+    ("Content-Length: %d"):format(#body),
+    COMMON_HEADERS,
+    "",
+    body,
+  }, "\r\n")
+end
+
+--- Returns the response to a request.
+---@param self luaperf.Server
+---@param head string The request line and the headers.
+---@return string
+local function answer(self, head)
+  local method, token, path = head:match("^(%u+) /([^/ ]*)/?(%S*) HTTP/1%.[01]\r\n")
   if not method then
-    return 400
-  end
-  -- Another site can point a name of its own at this address, but cannot send these names. Any port
-  -- will do, for `ssh -L`.
-  if
-    #hosts ~= 1
-    or hosts[1] ~= "127.0.0.1" and hosts[1] ~= "localhost"
-    or not is_token(token, self.token)
-  then
-    return 403
+    return response(400)
+  elseif not has_local_host(head) or not is_token(token, self.token) then
+    return response(403)
   elseif method ~= "GET" then
-    return 405
+    return response(405)
   end
   self.served_ns = core.now()
-  local body, kind = self.route(path)
-  return body and 200 or 404, body, kind
+  local body, content_type = self.route(path)
+  return response(body and 200 or 404, body, content_type)
 end
 
 ---@param self luaperf.Server
 ---@param connection table
-local function drop(self, connection)
+local function disconnect(self, connection)
   connection:close()
   self.clients[connection] = nil
 end
 
+--- Reads what a client has sent, and prepares the reply once the request is whole or too long.
 ---@param self luaperf.Server
 ---@param connection table
 local function receive(self, connection)
   local client = self.clients[connection]
-  local bytes, problem, partial = connection:receive(MAX_REQUEST + 1 - #client.request)
+  local bytes, problem, partial = connection:receive(MAX_REQUEST_BYTES + 1 - #client.request)
   client.request = client.request .. (bytes or partial)
   local head = client.request:match("^(.-\r\n)\r\n")
-  if head or #client.request > MAX_REQUEST then
-    local status, body, kind = 431, nil, nil
-    if head then
-      status, body, kind = answer(self, head)
-    end
-    body = body or REASONS[status] .. "\n"
-    local start = "HTTP/1.1 %d %s\r\nContent-Type: %s; charset=utf-8\r\nContent-Length: %d\r\n"
-    client.reply = start:format(status, REASONS[status], kind or "text/plain", #body)
-      .. HEADERS
-      .. "\r\n"
-      .. body
+  if head or #client.request > MAX_REQUEST_BYTES then
+    client.reply = head and answer(self, head) or response(431)
     client.deadline_ns = core.now() + REPLY_NS
   elseif problem ~= "timeout" then
-    drop(self, connection)
+    disconnect(self, connection)
   end
 end
 
+--- Sends as much of the reply as the connection takes. LuaSocket says "timeout" if some of it is left.
 ---@param self luaperf.Server
 ---@param connection table
 local function send(self, connection)
   local client = self.clients[connection]
   local _, problem, sent = connection:send(client.reply, client.sent + 1)
-  client.sent = sent
-  if problem ~= "timeout" then
-    drop(self, connection)
+  if problem == "timeout" then
+    client.sent = sent
+  else
+    disconnect(self, connection)
   end
 end
 
---- When all places are taken, the client whose time runs out first makes way.
+--- If there are MAX_CLIENTS clients, disconnects the one whose deadline comes first.
+---@param self luaperf.Server
+local function make_room(self)
+  local count = 0
+  local earliest = nil
+  for connection, client in pairs(self.clients) do
+    count = count + 1
+    if not earliest or client.deadline_ns < self.clients[earliest].deadline_ns then
+      earliest = connection
+    end
+  end
+  if earliest and count >= MAX_CLIENTS then
+    disconnect(self, earliest)
+  end
+end
+
 ---@param self luaperf.Server
 local function accept(self)
-  local connection, count, first = self.listener:accept(), 0, nil
-  for other, client in pairs(self.clients) do
-    count, first =
-      count + 1, (not first or client.deadline_ns < self.clients[first].deadline_ns) and other or first
-  end
-  if connection and count >= MAX_CLIENTS then
-    drop(self, first)
-  end
+  local connection = self.listener:accept()
   if connection then
+    make_room(self)
     connection:settimeout(0)
     self.clients[connection] = { request = "", sent = 0, deadline_ns = core.now() + REQUEST_NS }
   end
 end
 
---- Does what can be done within `seconds`.
+--- Waits up to `seconds` for a connection to be ready, and then serves each one that is.
 ---@param seconds number
 function Server:step(seconds)
-  local reading, writing = { self.listener }, {}
+  local reading = { self.listener }
+  local writing = {}
   for connection, client in pairs(self.clients) do
     if core.now() > client.deadline_ns then
-      drop(self, connection)
+      disconnect(self, connection)
+    elseif client.reply then
+      table.insert(writing, connection)
     else
-      table.insert(client.reply and writing or reading, connection)
+      table.insert(reading, connection)
     end
   end
   local readable, writable = self.socket.select(reading, writing, seconds)
@@ -161,13 +203,21 @@ end
 
 function Server:__close()
   for connection in pairs(self.clients) do
-    drop(self, connection)
+    disconnect(self, connection)
   end
   self.listener:close()
 end
 
---- Listens on the loopback address. Raises if it cannot.
----@param port integer 0 for any that is free.
+--- Returns 128 random bits as hexadecimal digits.
+---@return string
+local function random_token()
+  local entropy <close> = errors.must(io.open("/dev/urandom", "rb"))
+  local high, low = ("jj"):unpack(entropy:read(16))
+  return ("%016x%016x"):format(high, low)
+end
+
+--- Starts to listen on the loopback address. Raises if it cannot.
+---@param port integer With 0, the system chooses a free port.
 ---@param route luaperf.Route
 ---@return luaperf.Server
 function M.open(port, route)
@@ -175,13 +225,15 @@ function M.open(port, route)
   if not found then
     errors.fail("serving needs LuaSocket: install lua-socket or the rock luasocket, or use --html FILE")
   end
-  local entropy <close> = errors.must(io.open("/dev/urandom", "rb"))
-  local token = ("%016x%016x"):format(("jj"):unpack(entropy:read(16)))
+  local token = random_token()
   local listener, message = socket.bind("127.0.0.1", port)
-  errors.must(listener, ("cannot listen on port %d: %s"):format(port, message))
+  if not listener then
+    errors.fail("cannot listen on port %d: %s", port, message)
+  end
   listener:settimeout(0)
+  local _, bound_port = listener:getsockname()
   return setmetatable({
-    url = ("http://127.0.0.1:%d/%s/"):format(select(2, listener:getsockname()), token),
+    url = ("http://127.0.0.1:%d/%s/"):format(bound_port, token),
     served_ns = core.now(),
     socket = socket,
     listener = listener,
