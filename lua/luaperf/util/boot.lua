@@ -1,19 +1,34 @@
---- The first step in an interpreter that luaperf started: it was given paths to luaperf alone.
+--- Sets up the search paths in an interpreter that luaperf started.
+--- Such an interpreter begins with paths that lead to luaperf alone, so the C module is loaded here,
+--- before they are replaced.
 require "luaperf.core"
 
 local M = {}
 
---- Takes on the parent's search paths. luaperf's own modules go on loading from where the parent has
---- them, whatever the directory is and whatever the measured code does to package.path.
+--- Switches to the parent's search paths. luaperf's own modules still load from where the parent has
+--- them, whatever the current directory is and whatever the measured code does to package.path.
 ---@param path string
 ---@param cpath string
 function M.adopt(path, cpath)
-  local own, searchpath, loadfile = package.path, package.searchpath, loadfile
-  table.insert(package.searchers, 1, function(name)
-    local file = name:find("^luaperf%f[.\0]") and not package.preload[name] and searchpath(name, own)
-    return file and loadfile(file) or nil, file
-  end)
-  package.path, package.cpath = path, cpath
+  local luaperf_path = package.path
+  -- The measured code may replace these two globals.
+  local searchpath = package.searchpath
+  local loadfile = loadfile
+
+  local function search_luaperf(name)
+    if not name:find("^luaperf%f[.\0]") or package.preload[name] then
+      return nil
+    end
+    local file = searchpath(name, luaperf_path)
+    if not file then
+      return nil
+    end
+    return loadfile(file), file
+  end
+
+  table.insert(package.searchers, 1, search_luaperf)
+  package.path = path
+  package.cpath = cpath
 end
 
 return M

@@ -6,9 +6,10 @@ local text = require "luaperf.util.text"
 
 local M = {}
 
---- What a value must be: the words for it, and the test.
+--- A rule says what a value must be. It holds a description, such as "a string", and then a test.
 ---@alias luaperf.Rule { [1]: string, [2]: fun(value: any): any }
 
+--- Returns the rule that a value has a Lua type.
 ---@param name type
 ---@return luaperf.Rule
 function M.of_type(name)
@@ -20,6 +21,7 @@ function M.of_type(name)
   }
 end
 
+--- Returns the rule that a value is a whole number from `low` to `high`. A float such as 2.0 is one.
 ---@param low integer
 ---@param high integer
 ---@return luaperf.Rule
@@ -32,6 +34,7 @@ function M.integer(low, high)
   }
 end
 
+--- Returns the rule that a value is one of the given words.
 ---@param choices string[]
 ---@return luaperf.Rule
 function M.one_of(choices)
@@ -43,8 +46,18 @@ function M.one_of(choices)
           return true
         end
       end
+      return false
     end,
   }
+end
+
+--- Returns whether a value obeys a rule.
+---@param value any
+---@param rule luaperf.Rule
+---@return boolean
+function M.obeys(value, rule)
+  local test = rule[2]
+  return test(value) and true or false
 end
 
 local MAX_SECONDS = 1e6
@@ -61,7 +74,7 @@ M.seconds = {
 M.seconds_or_zero = {
   "a number of seconds from 0 to 1000000",
   function(value)
-    return value == 0 or M.seconds[2](value)
+    return value == 0 or M.obeys(value, M.seconds)
   end,
 }
 
@@ -69,7 +82,10 @@ M.seconds_or_zero = {
 M.strings = {
   "a string or a list of strings",
   function(value)
-    for _, item in ipairs(tables.is_list(value) and value or { value == nil or value }) do
+    if not tables.is_list(value) then
+      return type(value) == "string"
+    end
+    for _, item in ipairs(value) do
       if type(item) ~= "string" then
         return false
       end
@@ -78,6 +94,7 @@ M.strings = {
   end,
 }
 
+--- Returns a short description of a value, for a message.
 ---@param value any
 ---@return string
 function M.show(value)
@@ -85,26 +102,29 @@ function M.show(value)
     return "'" .. value:sub(1, 80) .. "'"
   elseif value == core.null then
     return "null"
+  elseif value == nil or type(value) == "number" or type(value) == "boolean" then
+    -- The host's locale may have a decimal comma.
+    return (tostring(value):gsub(",", "."))
   end
-  local plain = value == nil or type(value) == "number" or type(value) == "boolean"
-  return plain and tostring(value):gsub(",", ".") or "a " .. type(value)
+  return "a " .. type(value)
 end
 
+--- Raises unless a value obeys a rule.
 ---@param value any
 ---@param rule luaperf.Rule
 ---@param what string Names the value in a message.
 function M.value(value, rule, what)
-  if not rule[2](value) then
+  if not M.obeys(value, rule) then
     errors.fail("%s must be %s, not %s", what, rule[1], M.show(value))
   end
 end
 
---- Every key of `given` must have a rule, and obey it.
+--- Raises unless every key of `given` has a rule, and its value obeys that rule.
 ---@generic T: table
 ---@param given T?
 ---@param rules table<string, luaperf.Rule>
 ---@param where string Starts each message.
----@return T given An empty table for nil.
+---@return T given It is an empty table if `given` was nil.
 function M.fields(given, rules, where)
   if given == nil then
     return {}

@@ -1,79 +1,127 @@
---- Aligned columns of text for a terminal.
+--- Lays out text for a terminal: aligned columns, bars, notes and colour.
 local core = require "luaperf.core"
 local text = require "luaperf.util.text"
 
 local M = {}
 
+--- Text is wrapped at this width.
 M.COLUMNS = 100
+
+--- This many spaces separate two columns.
 M.GAP = 2
 
-local COLOURS = { bold = 1, dim = 2, red = 31, green = 32, yellow = 33 }
+local ANSI_CODES = { bold = 1, dim = 2, red = 31, green = 32, yellow = 33 }
 
 ---@alias luaperf.Style "bold"|"dim"|"red"|"green"|"yellow"
 ---@alias luaperf.Cell string|{ [1]: string, style: luaperf.Style? }
 
+--- Returns the words in a style, or unchanged if `colour` is off.
 ---@param words string
 ---@param style luaperf.Style?
 ---@param colour boolean?
 ---@return string
 function M.paint(words, style, colour)
-  return colour and style and words ~= "" and ("\27[%dm%s\27[0m"):format(COLOURS[style], words) or words
+  if not colour or not style or words == "" then
+    return words
+  end
+  return ("\27[%dm%s\27[0m"):format(ANSI_CODES[style], words)
 end
 
 ---@param cell luaperf.Cell
----@return string
-local function content(cell)
-  return text.printable(type(cell) == "table" and cell[1] or cell --[[@as string]])
+---@return string words They are safe to print.
+---@return luaperf.Style? style
+local function unpack_cell(cell)
+  if type(cell) == "table" then
+    return text.printable(cell[1]), cell.style
+  end
+  return text.printable(cell), nil
 end
 
---- A row of one cell is a heading or a remark, and sets no width.
+--- Returns the width of each column. A row of one cell is a heading or a remark, and sets no width.
 ---@param rows luaperf.Cell[][]
 ---@return integer[]
 function M.widths(rows)
   local widths = {}
   for _, row in ipairs(rows) do
-    for column, cell in ipairs(#row > 1 and row or {}) do
-      widths[column] = math.max(widths[column] or 0, core.width(content(cell)))
+    if #row > 1 then
+      for column, cell in ipairs(row) do
+        local words = unpack_cell(cell)
+        widths[column] = math.max(widths[column] or 0, core.width(words))
+      end
     end
   end
   return widths
 end
 
+---@param row luaperf.Cell[]
+---@param widths integer[]
+---@param align string
+---@param colour boolean?
+---@return string
+local function render_row(row, widths, align, colour)
+  if #row == 1 then
+    local words, style = unpack_cell(row[1])
+    return M.paint(table.concat(text.wrap(words, M.COLUMNS), "\n"), style, colour)
+  end
+  local parts = {}
+  for column, cell in ipairs(row) do
+    local words, style = unpack_cell(cell)
+    local padding = (" "):rep(widths[column] - core.width(words))
+    local painted = M.paint(words, style, colour)
+    local letter = math.min(column, #align)
+    if align:sub(letter, letter) == "r" then
+      parts[column] = padding .. painted
+    else
+      parts[column] = painted .. padding
+    end
+  end
+  return table.concat(parts, (" "):rep(M.GAP))
+end
+
+--- Returns the rows as aligned lines, with no trailing spaces and no last newline.
 ---@param rows luaperf.Cell[][] A row of one cell spans the line, and wraps.
----@param align string "l" or "r" for each column; the last letter goes for the rest.
+---@param align string Has "l" or "r" for each column. Its last letter applies to the remaining columns.
 ---@param colour? boolean
 ---@return string
 function M.render(rows, align, colour)
-  local widths, lines = M.widths(rows), {}
-  for _, row in ipairs(rows) do
-    local parts = {}
-    for column, cell in ipairs(row) do
-      local words, style = content(cell), type(cell) == "table" and cell.style or nil
-      if #row == 1 then
-        parts[1] = M.paint(table.concat(text.wrap(words, M.COLUMNS), "\n"), style, colour)
-      else
-        local padding, painted = (" "):rep(widths[column] - core.width(words)), M.paint(words, style, colour)
-        local right = align:sub(math.min(column, #align)):find("^r")
-        parts[column] = right and padding .. painted or painted .. padding
-      end
-    end
-    lines[#lines + 1] = table.concat(parts, (" "):rep(M.GAP)):match("^.*[^ ]") or ""
+  local widths = M.widths(rows)
+  local lines = {}
+  for i, row in ipairs(rows) do
+    lines[i] = render_row(row, widths, align, colour):match("^.*[^ ]") or ""
   end
   return table.concat(lines, "\n")
 end
 
---- Adds a row that starts with a name. One that is wider than `limit` gets a line to itself.
+--- Adds a row that starts with a name. A name that is wider than `limit` gets a line to itself.
 ---@param rows luaperf.Cell[][]
 ---@param name string
 ---@param cells luaperf.Cell[]
 ---@param limit integer
 function M.add_row(rows, name, cells, limit)
   if core.width(text.printable(name)) > limit then
-    rows[#rows + 1], name = { name }, ""
+    table.insert(rows, { name })
+    name = ""
   end
-  rows[#rows + 1] = { name, table.unpack(cells) }
+  table.insert(rows, { name, table.unpack(cells) })
 end
 
+--- Adds a row whose last cell is wrapped. Its further lines go on rows whose other cells are empty.
+---@param rows luaperf.Cell[][]
+---@param cells string[] The cells before the last.
+---@param words string The last cell.
+---@param columns integer The width at which it wraps.
+function M.add_wrapped_row(rows, cells, words, columns)
+  for i, line in ipairs(text.wrap(words, columns)) do
+    local row = {}
+    for column, cell in ipairs(cells) do
+      row[column] = i == 1 and cell or ""
+    end
+    table.insert(row, line)
+    table.insert(rows, row)
+  end
+end
+
+--- Returns a row of bold titles.
 ---@param titles string[]
 ---@return luaperf.Cell[]
 function M.heading(titles)
@@ -86,19 +134,19 @@ end
 
 local EIGHTHS = { [0] = "", "▏", "▎", "▍", "▌", "▋", "▊", "▉" }
 
---- Never empty.
+--- Returns a horizontal bar. Even a share of 0 gives a thin one.
 ---@param share number
----@param columns integer Of a full one.
+---@param columns integer The width of the bar for a share of 1.
 ---@return string
 function M.bar(share, columns)
   local eighths = math.max(math.floor(share * columns * 8 + 0.5), 1)
   return ("█"):rep(eighths // 8) .. EIGHTHS[eighths % 8]
 end
 
---- A wrapped paragraph with a hanging label, such as "warning:".
+--- Returns a wrapped paragraph that is indented past a label, such as "warning:".
 ---@param label string
 ---@param words string
----@param style? luaperf.Style
+---@param style? luaperf.Style The style of the label.
 ---@param colour? boolean
 ---@return string
 function M.note(label, words, style, colour)
@@ -107,28 +155,31 @@ function M.note(label, words, style, colour)
   return M.paint(label, style, colour) .. " " .. table.concat(lines, "\n" .. (" "):rep(indent))
 end
 
---- Names that share a reason, said once: "cycles, instructions: no PMU".
----@param reasons table<string, string>
+--- Returns a sorted line for each distinct reason, with the names that share it, such as
+--- "cycles, instructions: no PMU".
+---@param reasons table<string, string> The reason for each name.
 ---@return string[]
 function M.by_reason(reasons)
-  local names, lines = {}, {}
+  local names_by_reason = {}
   for _, name in ipairs(text.keys(reasons)) do
     local reason = reasons[name]
-    names[reason] = names[reason] and names[reason] .. ", " .. name or name
+    names_by_reason[reason] = names_by_reason[reason] or {}
+    table.insert(names_by_reason[reason], name)
   end
-  for reason, list in pairs(names) do
-    lines[#lines + 1] = list .. ": " .. reason
+  local lines = {}
+  for reason, names in pairs(names_by_reason) do
+    table.insert(lines, table.concat(names, ", ") .. ": " .. reason)
   end
   return text.sort(lines)
 end
 
---- Whether to colour what is written to a descriptor.
+--- Returns whether text that is written to a descriptor should have colour.
 ---@param fd integer
 ---@return boolean
 function M.colourful(fd)
-  return core.terminal_columns(fd) ~= nil
-    and (os.getenv("NO_COLOR") or "") == ""
-    and os.getenv("TERM") ~= "dumb"
+  local is_terminal = core.terminal_columns(fd) ~= nil
+  local turned_off = (os.getenv("NO_COLOR") or "") ~= "" or os.getenv("TERM") == "dumb"
+  return is_terminal and not turned_off
 end
 
 return M

@@ -1,51 +1,71 @@
---- Starting another Lua interpreter that has this process's luaperf.
+--- Builds the command that starts another Lua interpreter with this process's luaperf.
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local subprocess = require "luaperf.util.subprocess"
 
 local M = {}
 
---- This program, if it is a plain interpreter; a host that embeds Lua cannot stand in for one.
----@return string?
-local function interpreter()
-  local own = core.real_path("/proc/self/exe")
-  return os.getenv("LUAPERF_LUA")
-    or own and own:find("/lua[%d.-]*$") and own
-    or subprocess.find_program("lua5.4")
-    or subprocess.find_program("lua54")
-    or subprocess.find_program("lua")
-end
-
---- The directory in which `require` finds one of luaperf's own modules.
----@param name string
----@param templates string
+--- Returns the interpreter to start. That is this program if it is a plain interpreter, because a
+--- host that embeds Lua does not take an interpreter's arguments.
 ---@return string
-local function root_of(name, templates)
-  local found = package.searchpath(name, templates)
-  return fs.absolute(found and found:match("^(.*)/luaperf/") or ".")
+local function find_interpreter()
+  local chosen = os.getenv("LUAPERF_LUA")
+  if chosen then
+    return chosen
+  end
+  local this_program = core.real_path("/proc/self/exe")
+  if this_program and this_program:find("/lua[%d.-]*$") then
+    return this_program
+  end
+  for _, name in ipairs({ "lua5.4", "lua54", "lua" }) do
+    local path = subprocess.find_program(name)
+    if path then
+      return path
+    end
+  end
+  return "lua5.4"
 end
 
+--- Returns the directory under which `require` finds one of luaperf's own modules.
+---@param module string
+---@param templates string Either package.path or package.cpath.
+---@return string
+local function root_of(module, templates)
+  local file = package.searchpath(module, templates)
+  local root = file and file:match("^(.*)/luaperf/")
+  return fs.absolute(root or ".")
+end
+
+--- Returns the Lua code that the new interpreter runs first.
+---@param module string
+---@param call string
+---@return string
+local function boot_code(module, call)
+  local lua_root = root_of(module, package.path)
+  local luaperf_path = lua_root .. "/?.lua;" .. lua_root .. "/?/init.lua"
+  local luaperf_cpath = root_of("luaperf.core", package.cpath) .. "/?.so"
+  local statements = {
+    ("package.path, package.cpath = %q, %q"):format(luaperf_path, luaperf_cpath),
+    ("require(%q).adopt(%q, %q)"):format("luaperf.util.boot", package.path, package.cpath),
+    ("require(%q).%s"):format(module, call),
+  }
+  return table.concat(statements, "; ")
+end
+
+--- Commands are cached, because making one searches the file system.
+---@type table<string, string[]>
 local commands = {}
 
---- The command that starts an interpreter with this process's luaperf and search paths, and calls `main` of one of
---- its modules.
+--- Returns the command that starts an interpreter with this process's luaperf and search paths, and
+--- calls a function of one of luaperf's modules. The caller must not change the list.
 ---@param module string
----@param call? string Another call than `main()`, as Lua code.
+---@param call? string The call, as Lua code. The default is "main()".
 ---@return string[]
 function M.command(module, call)
-  local key = module .. (call or "") .. package.path .. package.cpath
+  call = call or "main()"
+  local key = module .. call .. package.path .. package.cpath
   if not commands[key] then
-    local lua, so = root_of(module, package.path), root_of("luaperf.core", package.cpath)
-    local boot = ("package.path, package.cpath = %q, %q; require(%q).adopt(%q, %q); require(%q).%s"):format(
-      lua .. "/?.lua;" .. lua .. "/?/init.lua",
-      so .. "/?.so",
-      "luaperf.util.boot",
-      package.path,
-      package.cpath,
-      module,
-      call or "main()"
-    )
-    commands[key] = { interpreter() or "lua5.4", "-e", boot }
+    commands[key] = { find_interpreter(), "-e", boot_code(module, call) }
   end
   return commands[key]
 end

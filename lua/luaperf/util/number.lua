@@ -1,6 +1,7 @@
---- Numbers for people to read, with a decimal point in every locale.
+--- Formats numbers for people to read. The decimal mark is a point in every locale.
 local M = {}
 
+--- For each unit, the divisors and their suffixes, from the smallest up.
 ---@type table<string, [number, string][]>
 local SCALES = {
   ns = { { 1, " ns" }, { 1e3, " µs" }, { 1e6, " ms" }, { 1e9, " s" } },
@@ -8,6 +9,10 @@ local SCALES = {
   count = { { 1, "" }, { 1e3, "k" }, { 1e6, "M" }, { 1e9, "G" }, { 1e12, "T" } },
 }
 
+--- At three significant digits, anything from this up is rounded to 1.00.
+local ROUNDS_TO_ONE = 0.9995
+
+--- Formats a number with a given count of decimals, or as "nan", "inf" or "-inf".
 ---@param value number
 ---@param decimals integer
 ---@return string
@@ -17,38 +22,48 @@ function M.fixed(value, decimals)
   elseif math.abs(value) == math.huge then
     return value > 0 and "inf" or "-inf"
   end
-  return (("%." .. decimals .. "f"):format(value):gsub("[^0-9-]+", "."))
+  local in_locale = ("%." .. decimals .. "f"):format(value)
+  return (in_locale:gsub("[^0-9-]+", "."))
 end
 
---- Three significant digits.
+--- Formats a number with three significant digits. A very large or small one gets an exponent.
 ---@param value number
 ---@return string
 function M.significant(value)
-  local exponent = tonumber(("%.2e"):format(value):match("e(.*)"))
+  local scientific = ("%.2e"):format(value)
+  local exponent = tonumber(scientific:match("e(.*)")) --[[@as integer?]]
   if value == 0 or not exponent then
     return M.fixed(value, 0)
   elseif exponent < -5 or exponent > 14 then
-    return (("%.2e"):format(value):gsub("[^0-9e+-]+", "."))
+    return (scientific:gsub("[^0-9e+-]+", "."))
+  elseif exponent > 2 then
+    local step = 10 ^ (exponent - 2)
+    return M.fixed((value / step + 0.5) // 1 * step, 0)
   end
-  local step = 10 ^ math.max(exponent - 2, 0)
-  return M.fixed(step > 1 and (value / step + 0.5) // 1 * step or value, math.max(2 - exponent, 0) // 1 | 0)
+  return M.fixed(value, 2 - exponent)
 end
 
---- The divisor and suffix that suit a value.
+--- Returns the divisor and the suffix that suit a value, such as 1000 and " µs".
 ---@param value number
----@param unit? string
+---@param unit? string A unit that has no scales of its own is scaled as a count, and follows the suffix.
 ---@return number divisor
 ---@return string suffix
 function M.scale(value, unit)
   local scales = SCALES[unit] or SCALES.count
+  local size = math.abs(value + 0.0)
   local chosen = scales[1]
   for _, scale in ipairs(scales) do
-    chosen = math.abs(value + 0.0) >= scale[1] * 0.9995 and scale or chosen
+    if size >= scale[1] * ROUNDS_TO_ONE then
+      chosen = scale
+    end
   end
-  return chosen[1], chosen[2] .. ((SCALES[unit] or not unit) and "" or " " .. unit)
+  if unit and not SCALES[unit] then
+    return chosen[1], chosen[2] .. " " .. unit
+  end
+  return chosen[1], chosen[2]
 end
 
---- Such as "8.12 µs", "1.50 kB" or "12.3k".
+--- Formats a value with three digits and its unit, such as "8.12 µs", "1.50 kB" or "12.3k".
 ---@param value number
 ---@param unit? string
 ---@return string
@@ -57,7 +72,7 @@ function M.quantity(value, unit)
   return M.significant(value / divisor) .. suffix
 end
 
---- Every digit of a whole number, such as "12,345 B". Others get three digits.
+--- Formats a whole number with all its digits, such as "12,345 B". Any other number gets three digits.
 ---@param value number
 ---@param unit? string
 ---@return string
@@ -67,16 +82,24 @@ function M.whole(value, unit)
     return M.quantity(value, unit)
   end
   local sign, digits = tostring(integer):match("(-?)(.*)")
-  local grouped = digits:reverse():gsub("...", "%0,"):reverse():gsub("^,", "")
-  return sign .. grouped .. select(2, M.scale(0, unit))
+  local grouped_from_right = digits:reverse():gsub("...", "%0,")
+  local grouped = grouped_from_right:reverse():gsub("^,", "")
+  local _, suffix = M.scale(0, unit)
+  return sign .. grouped .. suffix
 end
 
---- Such as "0.35%", "4.1%" or "12%".
----@param share number 1 is 100%.
+--- Formats a share as a percentage, such as "0.35%", "4.1%" or "12%".
+---@param share number A share of 1 is 100%.
 ---@return string
 function M.percent(share)
-  local size = math.abs(share * 100)
-  return M.fixed(share * 100, size < 0.995 and 2 or size < 9.95 and 1 or 0) .. "%"
+  local percent = share * 100
+  local decimals = 0
+  if math.abs(percent) < 0.995 then
+    decimals = 2
+  elseif math.abs(percent) < 9.95 then
+    decimals = 1
+  end
+  return M.fixed(percent, decimals) .. "%"
 end
 
 return M

@@ -1,7 +1,8 @@
---- Quantiles of a list of numbers.
+--- Computes quantiles of a list of numbers.
 local M = {}
 
----@param values number[] At least one. The list keeps its order.
+--- Returns the middle value, or the mean of the two middle values.
+---@param values number[] There must be at least one. The list keeps its order.
 ---@return number
 function M.median(values)
   local sorted = table.move(values, 1, #values, 1, {})

@@ -1,23 +1,27 @@
---- Random numbers that leave the host's math.random sequence alone (SplitMix64).
+--- Makes random numbers with SplitMix64, so that the host's math.random sequence is left alone.
 local core = require "luaperf.core"
 
 local M = {}
 
----@alias luaperf.Random fun(): number Uniform in [0, 1).
+--- A generator returns numbers that are spread evenly from 0 up to, but not including, 1.
+---@alias luaperf.Random fun(): number
 
----@param seed? integer
+--- Returns a new generator.
+---@param seed? integer The default is made from the clocks and the process id.
 ---@return luaperf.Random
 function M.new(seed)
-  local state = seed or core.now() ~ core.pid() << 40 ~ os.time() << 20
+  local state = seed or (core.now() ~ (core.pid() << 40) ~ (os.time() << 20))
   return function()
     state = state + 0x9e3779b97f4a7c15
-    local bits = (state ~ state >> 30) * 0xbf58476d1ce4e5b9
-    bits = (bits ~ bits >> 27) * 0x94d049bb133111eb
-    return ((bits ~ bits >> 31) >> 11) / 2 ^ 53
+    local bits = (state ~ (state >> 30)) * 0xbf58476d1ce4e5b9
+    bits = (bits ~ (bits >> 27)) * 0x94d049bb133111eb
+    bits = bits ~ (bits >> 31)
+    -- A float holds 53 bits.
+    return (bits >> 11) / 2 ^ 53
   end
 end
 
---- The numbers 1 to `count` in random order.
+--- Returns the numbers 1 to `count` in random order.
 ---@param count integer
 ---@param random luaperf.Random
 ---@return integer[]

@@ -1,30 +1,35 @@
---- Signal numbers, and stopping work in good order after Ctrl-C or a deadline.
+--- Names signals, and stops work in good order after Ctrl-C or a deadline.
 local core = require "luaperf.core"
 
 local M = {}
 
-M.SIGINT, M.SIGQUIT, M.SIGTERM = 2, 3, 15
+M.SIGINT = 2
+M.SIGQUIT = 3
+M.SIGTERM = 15
 
---- Raised to unwind once luaperf's own command has caught a signal.
+--- This error is raised to unwind the stack once luaperf's own command has caught a signal.
 M.INTERRUPTED = setmetatable({}, {
   __tostring = function()
     return "interrupted"
   end,
 })
 
---- Once this has passed, waits end as if on a signal.
+--- Once this time has passed, check_interrupt raises as if a signal had been caught.
 ---@type integer?
 M.deadline_ns = nil
 
---- One that was caught, and has been put aside.
+--- This is a signal that despite_signal took from the C module, and that still has to be acted on.
+---@type integer?
 local deferred
 
+--- Returns the number of the signal that was caught, if one was.
 ---@return integer?
 function M.caught_signal()
   return core.caught_signal() or deferred
 end
 
---- Like pcall, for saving what was measured: only a second signal stops it.
+--- Works like pcall, but hides a signal that was already caught, so only a second one stops `fn`.
+--- That lets results be saved after Ctrl-C.
 ---@param fn function
 ---@param ... any
 ---@return boolean finished
@@ -37,8 +42,10 @@ function M.despite_signal(fn, ...)
   return finished, result
 end
 
+--- Raises INTERRUPTED if a signal was caught or the deadline has passed.
 function M.check_interrupt()
-  if M.caught_signal() or M.deadline_ns and core.now() > M.deadline_ns then
+  local too_late = M.deadline_ns and core.now() > M.deadline_ns
+  if M.caught_signal() or too_late then
     error(M.INTERRUPTED)
   end
 end

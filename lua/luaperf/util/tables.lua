@@ -1,4 +1,4 @@
---- Lists, sets and maps.
+--- Builds, copies and tests lists, sets and maps.
 local M = {}
 
 --- Returns whether a value is a table whose keys are exactly 1 to n.

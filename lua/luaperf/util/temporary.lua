@@ -1,24 +1,37 @@
---- Temporary directories.
+--- Makes temporary directories, and removes them.
 local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
 local subprocess = require "luaperf.util.subprocess"
 
 local M = {}
 
+--- A temporary directory. It works as a `<close>` variable.
 ---@class luaperf.Scratch
 ---@field path string
----@field close fun()
+---@field close fun() Removes the directory and all that is in it.
 
---- A private temporary directory, which goes when it is closed.
+---@param path string
+local function remove_tree(path)
+  -- A build may leave directories read-only.
+  local argv = { "sh", "-c", 'chmod -R u+rwX "$0"; rm -rf "$0"', path }
+  -- In a process group of its own, the removal cannot be stopped by a second Ctrl-C.
+  local process <close> = core.spawn(argv, { stdin = false, own_group = true })
+  if not process then
+    return
+  end
+  local ended
+  while not ended do -- A signal cuts a wait short.
+    ended = process:wait()
+  end
+end
+
+--- Makes a directory that only this user can read. Raises if that fails.
 ---@return luaperf.Scratch
 function M.directory()
-  local made, message = subprocess.capture({ "mktemp", "-d", "-t", "luaperf-XXXXXX" })
-  local directory = { path = core.real_path(made or error(message, 0)) }
+  local made = errors.must(subprocess.capture({ "mktemp", "-d", "-t", "luaperf-XXXXXX" }))
+  local directory = { path = core.real_path(made) }
   function directory.close()
-    -- A build may leave directories read-only. In a group of its own, a second Ctrl-C cannot stop this.
-    local argv = { "sh", "-c", 'chmod -R u+rwX "$0"; rm -rf "$0"', directory.path }
-    local process <close> = core.spawn(argv, { stdin = false, own_group = true })
-    repeat
-    until not process or process:wait()
+    remove_tree(directory.path)
   end
   return setmetatable(directory, { __close = directory.close })
 end

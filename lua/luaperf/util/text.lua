@@ -1,15 +1,17 @@
---- Strings, handled the same way in every locale.
+--- Sorts, compares and wraps strings, in the same way in every locale.
 local core = require "luaperf.core"
 
 local M = {}
 
----@param list string[] Sorted in place, by bytes: `<` would follow the host's locale.
+--- Sorts a list in place by its bytes. The `<` operator would follow the host's locale.
+---@param list string[]
 ---@return string[] list
 function M.sort(list)
   table.sort(list, core.precedes)
   return list
 end
 
+--- Returns the keys of a table, sorted.
 ---@param map table<string, any>
 ---@return string[]
 function M.keys(map)
@@ -20,7 +22,7 @@ function M.keys(map)
   return M.sort(keys)
 end
 
---- A key by which "n=20" sorts before "n=100".
+--- Returns a sort key by which "n=20" comes before "n=100": each number is prefixed with its length.
 ---@param name string
 ---@return string
 function M.natural(name)
@@ -29,6 +31,7 @@ function M.natural(name)
   end))
 end
 
+--- Converts ASCII letters to lower case. string.lower would follow the host's locale.
 ---@param text string
 ---@return string
 function M.lower(text)
@@ -37,115 +40,135 @@ function M.lower(text)
   end))
 end
 
---- Edits between two words, where swapping two neighbours is one edit.
+--- Returns the number of edits that turn one word into another. An edit inserts, deletes or replaces
+--- a byte, or swaps two neighbours.
 ---@param a string
 ---@param b string
 ---@return integer
-local function distance(a, b)
-  local older, above = {}, {}
+local function edit_distance(a, b)
+  -- Place j of row i is the distance between the first i bytes of `a` and the first j of `b`.
+  local two_above = {}
+  local above = {}
   for j = 0, #b do
     above[j] = j
   end
   for i = 1, #a do
     local row = { [0] = i }
     for j = 1, #b do
-      row[j] = math.min(above[j] + 1, row[j - 1] + 1, above[j - 1] + (a:byte(i) == b:byte(j) and 0 or 1))
-      if i > 1 and j > 1 and a:byte(i) == b:byte(j - 1) and a:byte(i - 1) == b:byte(j) then
-        row[j] = math.min(row[j], older[j - 2] + 1)
+      local replacements = a:byte(i) == b:byte(j) and 0 or 1
+      row[j] = math.min(above[j] + 1, row[j - 1] + 1, above[j - 1] + replacements)
+      local swapped = i > 1 and j > 1 and a:byte(i) == b:byte(j - 1) and a:byte(i - 1) == b:byte(j)
+      if swapped then
+        row[j] = math.min(row[j], two_above[j - 2] + 1)
       end
     end
-    older, above = above, row
+    two_above = above
+    above = row
   end
   return above[#b]
 end
 
---- The end of a message about an unknown word.
----@param word any
----@param known string[]
----@return string hint Such as " (did you mean 'time'?)"; empty when nothing is known.
-function M.suggest(word, known)
-  local wanted = M.lower(tostring(word):sub(1, 80))
-  local best, least = nil, math.huge
-  for _, candidate in ipairs(known) do
-    local lower = M.lower(candidate)
-    local edits = #wanted > 2 and lower:find(wanted, 1, true) and 2 - #wanted / #lower
-      or distance(wanted, lower)
-    if edits < least then
-      best, least = candidate, edits
-    end
+--- Returns how far a typed word is from a known one. A word that is part of the known one counts as
+--- one or two edits, however much of it is left out.
+---@param typed string
+---@param known string
+---@return number
+local function typing_distance(typed, known)
+  if #typed > 2 and known:find(typed, 1, true) then
+    return 2 - #typed / #known
   end
-  if not best then
-    return ""
-  end
-  return (least <= #wanted / 2 and " (did you mean '%s'?)" or " (the nearest is '%s')"):format(best)
+  return edit_distance(typed, known)
 end
 
---- One line of valid UTF-8 with nothing in it that a terminal would obey.
+--- Returns the end of a message about an unknown word, such as " (did you mean 'time'?)".
+---@param word any
+---@param known string[]
+---@return string hint It is empty if `known` is.
+function M.suggest(word, known)
+  local typed = M.lower(tostring(word):sub(1, 80))
+  local nearest
+  local least = math.huge
+  for _, candidate in ipairs(known) do
+    local distance = typing_distance(typed, M.lower(candidate))
+    if distance < least then
+      nearest = candidate
+      least = distance
+    end
+  end
+  if not nearest then
+    return ""
+  elseif least <= #typed / 2 then
+    return (" (did you mean '%s'?)"):format(nearest)
+  end
+  return (" (the nearest is '%s')"):format(nearest)
+end
+
+---@param character string
+---@return string
+local function escape(character)
+  return ("\\x%02x"):format(character:byte(-1))
+end
+
+--- Returns the text as one line of valid UTF-8, with every control character escaped, so that a
+--- terminal obeys nothing in it.
 ---@param text string
 ---@return string
 function M.printable(text)
-  local function escape(character)
-    return ("\\x%02x"):format(character:byte(-1))
-  end
-  return (core.utf8(text):gsub("[\0-\31\127]", escape):gsub("\xc2[\x80-\x9f]", escape))
+  local without_ascii_controls = core.utf8(text):gsub("[\0-\31\127]", escape)
+  return (without_ascii_controls:gsub("\xc2[\x80-\x9f]", escape))
 end
 
---- Breaks text into lines at spaces, and inside a word that is longer than a line.
+--- Breaks text into lines at spaces. A word that is longer than a line is broken too.
 ---@param text string
 ---@param columns integer
 ---@return string[]
 function M.wrap(text, columns)
   local lines = {}
+  local line = ""
+  local used = 0
+  local function end_line()
+    table.insert(lines, line)
+    line = ""
+    used = 0
+  end
   for paragraph in text:gsub("\t", " "):gmatch("[^\n]+") do
-    local line, used = "", 0
     for gap, word in M.printable(paragraph):gmatch("( *)([^ ]+)") do
+      local piece = gap .. word
       if used > 0 and used + #gap + core.width(word) > columns then
-        lines[#lines + 1], line, used, gap = line, "", 0, ""
+        end_line()
+        piece = word
       end
-      for character in (gap .. word):gmatch(utf8.charpattern) do
+      for character in piece:gmatch(utf8.charpattern) do
         local width = core.width(character)
         if used + width > columns then
-          lines[#lines + 1], line, used = line, "", 0
+          end_line()
         end
-        line, used = line .. character, used + width
+        line = line .. character
+        used = used + width
       end
     end
-    lines[#lines + 1] = line
+    end_line()
   end
   return lines
 end
 
---- Whether a name contains `filter`, as plain text or as a Lua pattern.
+--- Returns whether a name contains `filter`, as a Lua pattern or as plain text.
 ---@param name string
 ---@param filter string
 ---@return boolean
 function M.matches(name, filter)
-  local valid, found = pcall(string.find, name, filter)
-  return (valid and found or name:find(filter, 1, true)) ~= nil
+  local is_pattern, found = pcall(string.find, name, filter)
+  if is_pattern and found then
+    return true
+  end
+  return name:find(filter, 1, true) ~= nil
 end
 
---- What PowerShell's ">" writes.
----@param bytes string
----@return string
-local function from_utf16(bytes)
-  local unit, high = bytes:byte() == 0xff and "<I2" or ">I2", nil
-  return (
-    bytes:sub(3, #bytes // 2 * 2):gsub("..", function(two)
-      local code, pending = unit:unpack(two), high
-      high = code >> 10 == 0x36 and code or nil
-      return high and "" or utf8.char(pending and 0x10000 + ((pending & 0x3ff) << 10 | code & 0x3ff) or code)
-    end)
-  )
-end
-
---- A file's text as UTF-8 without a byte order mark.
+--- Returns a file's text as UTF-8 without a byte order mark.
 ---@param bytes string
 ---@return string
 function M.from_file(bytes)
-  if bytes:find("^\xff\xfe") or bytes:find("^\xfe\xff") then
-    return from_utf16(bytes)
-  end
-  return bytes:find("^\xef\xbb\xbf") and bytes:sub(4) or bytes
+  return require("luaperf.util.encoding").to_utf8(bytes)
 end
 
 return M
