@@ -1,7 +1,7 @@
 -- stat, list and doctor.
 local cjson = require "cjson"
-local doctor = require "luaperf.counters.doctor"
 local lu = require "luaunit"
+local noise = require "luaperf.counters.noise"
 local perf = require "luaperf"
 local support = require "spec.support"
 
@@ -93,9 +93,9 @@ function T.doctor_names_each_source_of_noise_with_its_fix()
   support.write("sys/fs/cgroup/cpu.max", "50000 100000\n")
   support.write("proc/loadavg", "3.50 1.00 1.00 1/100 1\n")
   local fixes = {}
-  doctor.noise(function(topic, status, _, fix)
-    fixes[topic] = status == "noisy" and fix
-  end, support.path())
+  for _, found in ipairs(noise.findings(support.path())) do
+    fixes[found.topic] = found.status == "noisy" and found.fix
+  end
   lu.assertEquals(require("luaperf.util.text").keys(fixes), { "CPU frequency", "CPU quota", "load", "turbo" })
   lu.assertEquals(fixes.turbo, "echo 1 | sudo tee /sys/devices/system/cpu/intel_pstate/no_turbo")
   lu.assertEquals(support.read(cpu .. "intel_pstate/no_turbo"), "0\n")

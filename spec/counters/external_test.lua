@@ -1,9 +1,9 @@
 -- The perf backend, against the real perf. Scripts stand in only for the ways in which it can fail.
 local core = require "luaperf.core"
 local events = require "luaperf.counters.events"
-local external = require "luaperf.counters.external"
 local lu = require "luaunit"
 local perf = require "luaperf"
+local perf_output = require "luaperf.counters.perf_output"
 local probe = require "probe"
 local random = require "luaperf.util.random"
 local reading = require "luaperf.counters.reading"
@@ -16,12 +16,11 @@ local function needs_perf()
   support.needs_program("perf")
 end
 
+-- Returns the Reading for rows of perf's output, in which "|" stands for a tab.
 local function read(names, rows)
   local wanted = events.parse(names, true)
-  local layout = { events = wanted, missing = {}, notes = {} }
-  local result = reading.adopter(layout)()
-  external.read(table.concat(rows, "\n"):gsub("|", "\t"), wanted, layout, result)
-  return result
+  local output = table.concat(rows, "\n"):gsub("|", "\t")
+  return reading.import(perf_output.parse(output, wanted), wanted)
 end
 
 function T.both_backends_agree_on_page_faults()

@@ -1,4 +1,4 @@
---- A Reading as an aligned table, with the rates that follow from it.
+--- Shows a Reading as an aligned table, with the rates that follow from its counts.
 local grid = require "luaperf.util.grid"
 local number = require "luaperf.util.number"
 local text = require "luaperf.util.text"
@@ -7,77 +7,103 @@ local M = {}
 
 local ALIASES = { ["cpu-cycles"] = "cycles", ["branch-instructions"] = "branches" }
 
--- Event: the event it is divided by, and the words for that.
+--- A rate is the count of one event divided by the count of the event that `per` names.
+---@type table<string, { per: string, format: string, is_share: boolean? }>
 local RATES = {
-  instructions = { "cycles", "%s IPC" },
-  cycles = { "task-clock", "%s GHz" },
-  ["branch-misses"] = { "branches", "%s of branches", share = true },
-  ["cache-misses"] = { "cache-references", "%s of references", share = true },
-  ["stalled-cycles-frontend"] = { "cycles", "%s of cycles", share = true },
-  ["stalled-cycles-backend"] = { "cycles", "%s of cycles", share = true },
-  ["lua.bytes"] = { "lua.allocations", "%s B per allocation" },
+  instructions = { per = "cycles", format = "%s IPC" },
+  cycles = { per = "task-clock", format = "%s GHz" },
+  ["branch-misses"] = { per = "branches", format = "%s of branches", is_share = true },
+  ["cache-misses"] = { per = "cache-references", format = "%s of references", is_share = true },
+  ["stalled-cycles-frontend"] = { per = "cycles", format = "%s of cycles", is_share = true },
+  ["stalled-cycles-backend"] = { per = "cycles", format = "%s of cycles", is_share = true },
+  ["lua.bytes"] = { per = "lua.allocations", format = "%s B per allocation" },
 }
 
+--- Splits a name such as "CPU-cycles:u" into "cycles" and ":u".
 ---@param name string
 ---@return string event
 ---@return string modifier
-local function split(name)
+local function split_name(name)
   local event, modifier = text.lower(name):match("^([^:]*)(.*)")
   return ALIASES[event] or event, modifier
 end
 
---- A rate from two events that were counted in the same mode.
+--- Returns an event's rate, if it has one and the divisor was counted with the same modifier.
 ---@param name string
 ---@param counts table<string, number>
 ---@return number? rate
----@return string? words Such as "1.85 IPC".
+---@return string? words The rate as it is shown, such as "1.85 IPC".
 function M.rate(name, counts)
-  local event, modifier = split(name)
+  local event, modifier = split_name(name)
   local rule = RATES[event]
-  for _, other in ipairs(rule and text.keys(counts) or {}) do
-    local other_event, other_modifier = split(other)
-    if other_event == rule[1] and other_modifier == modifier and counts[other] > 0 then
+  if not rule then
+    return nil
+  end
+  for _, other in ipairs(text.keys(counts)) do
+    local other_event, other_modifier = split_name(other)
+    if other_event == rule.per and other_modifier == modifier and counts[other] > 0 then
       local rate = counts[name] / counts[other]
-      return rate, rule[2]:format(rule.share and number.percent(rate) or number.significant(rate))
+      local shown = rule.is_share and number.percent(rate) or number.significant(rate)
+      return rate, rule.format:format(shown)
     end
   end
 end
 
---- Instructions per cycle.
+--- Returns the instructions per cycle, if both were counted.
 ---@param counts table<string, number>
 ---@return number?
 function M.ipc(counts)
   for _, name in ipairs(text.keys(counts)) do
-    local rate = split(name) == "instructions" and M.rate(name, counts)
-    if rate then
-      return rate
+    if split_name(name) == "instructions" then
+      local rate = M.rate(name, counts)
+      if rate then
+        return rate
+      end
     end
   end
 end
 
+--- Returns the cells for an event that has a count: its name, the count, and remarks on it.
+---@param reading luaperf.Reading
+---@param event luaperf.Event
+---@return string[]
+local function row_for(reading, event)
+  local remarks = {}
+  local _, rate = M.rate(event.name, reading)
+  if rate then
+    table.insert(remarks, rate)
+  end
+  local coverage = reading:coverage(event.name)
+  if coverage < 1 then
+    table.insert(remarks, ("scaled from %s of the time"):format(number.percent(coverage)))
+  end
+  local format = event.unit == "ns" and number.quantity or number.whole
+  local count = reading[event.name] --[[@as integer]]
+  return { event.name, format(count, event.unit), table.concat(remarks, ", ") }
+end
+
+--- Returns the table of counts, then the notes on them, then the events that were not counted.
 ---@param reading luaperf.Reading
 ---@param layout luaperf.Layout
 ---@return string
 function M.reading(reading, layout)
-  local rows, notes = {}, {}
+  local rows = {}
+  local notes = {}
   for _, event in ipairs(layout.events) do
-    local name = event.name
-    local count, coverage = reading[name], reading:coverage(name)
-    if count then
-      local remarks = { (select(2, M.rate(name, reading))) }
-      if coverage < 1 then
-        remarks[#remarks + 1] = ("scaled from %s of the time"):format(number.percent(coverage))
-      end
-      local shown = (event.unit == "ns" and number.quantity or number.whole)(count, event.unit)
-      rows[#rows + 1], notes[name] = { name, shown, table.concat(remarks, ", ") }, layout.notes[name]
+    if reading[event.name] then
+      table.insert(rows, row_for(reading, event))
+      notes[event.name] = layout.notes[event.name]
     end
   end
-  local lines = { rows[1] and grid.render(rows, "lrl") }
+  local lines = {}
+  if #rows > 0 then
+    table.insert(lines, grid.render(rows, "lrl"))
+  end
   for _, line in ipairs(grid.by_reason(notes)) do
-    lines[#lines + 1] = grid.note("note:", line)
+    table.insert(lines, grid.note("note:", line))
   end
   for _, line in ipairs(grid.by_reason(reading:missing())) do
-    lines[#lines + 1] = grid.note("not counted:", line)
+    table.insert(lines, grid.note("not counted:", line))
   end
   return table.concat(lines, "\n")
 end

@@ -1,4 +1,4 @@
---- Reads a list of events in perf's spelling: commas, {groups} and the modifiers :u and :k.
+--- Parses a list of events in perf's spelling, with its commas, {groups} and modifiers :u and :k.
 local check = require "luaperf.util.check"
 local errors = require "luaperf.util.errors"
 local resolve = require "luaperf.counters.resolve"
@@ -9,124 +9,194 @@ local text = require "luaperf.util.text"
 local M = {}
 
 M.MAX_EVENTS = 256
-local MAX_NAME = 500
+local MAX_NAME_BYTES = 500
 
+--- An encoding tells perf_event_open(2) what to count. A PMU is a unit that has counters.
 ---@class luaperf.Encoding
 ---@field type integer
 ---@field config integer
 ---@field config1 integer?
 ---@field config2 integer?
----@field pmu string? Unless it is the CPU's only one.
----@field cpus integer[]? On a hybrid CPU, the cores that it works on.
----@field package_cpus integer[]? It counts a whole package, and is opened on these alone.
+---@field pmu string? The name of its PMU. It is nil for the CPU's own, if the CPU has only one.
+---@field cpus integer[]? On a hybrid CPU, it works on these cores alone.
+---@field package_cpus integer[]? It counts a whole CPU package, and is opened on these CPUs alone.
 
---- Plain data, so that it can be sent to a worker.
+--- An event is plain data, so that it can be sent to a worker.
 ---@class luaperf.Event
----@field name string As the caller wrote it.
----@field spelling string? As perf takes it, without a modifier.
+---@field name string The name as the caller wrote it.
+---@field spelling string? The name as perf takes it, without a modifier.
 ---@field unit "ns"|"bytes"|"count"
----@field source string? For a count of the Lua VM, which one.
----@field encodings luaperf.Encoding[] Their counts are added.
----@field mode string? "u", "k" or "uk", if the caller chose.
+---@field source string? For a count of the Lua VM, this is its standard name.
+---@field encodings luaperf.Encoding[] The counts of these are added.
+---@field mode string? It is "u" (user), "k" (kernel) or "uk", if the caller chose.
 ---@field group integer? Events with the same number were in one pair of braces.
----@field hardware boolean? Competes for the CPU's counters.
----@field kernel_only boolean? Reads a false 0 when the kernel is left out.
----@field switches boolean? Context switches, which getrusage knows too.
----@field unscaled boolean?
----@field note string?
+---@field hardware boolean? It competes for the CPU's counters.
+---@field kernel_only boolean? It reads a false 0 when the kernel is left out.
+---@field switches boolean? It counts context switches, which getrusage(2) knows too.
+---@field unscaled boolean? Its count is not scaled up for the time in which it did not run.
+---@field note string? What a reader of its count should know.
 ---@field missing string? Why it cannot be counted, if that is known without trying.
----@field unknown string? Why it is no event that luaperf knows; perf still may.
+---@field unknown string? Why luaperf does not accept the name. perf may still know it.
 
 M.KERNEL_DEFAULTS = "task-clock,page-faults,context-switches,cycles,instructions,branch-misses,cache-misses"
 M.DEFAULTS = M.KERNEL_DEFAULTS .. ",lua.allocations,lua.bytes,lua.collections"
 
 local MODES = { u = "u", k = "k", uk = "uk", ku = "uk" }
 
---- Splits at the commas that are not between slashes or braces.
+--- Splits a list at the commas that are not between slashes or braces. Items are trimmed, and
+--- empty ones are left out.
 ---@param list string
 ---@return string[]
-local function split(list)
-  local items, start, in_terms, depth = {}, 1, false, 0
-  for at, mark in (list .. ","):gmatch("()([,/{}])") do
-    in_terms, depth = in_terms ~= (mark == "/"), depth + (mark == "{" and 1 or mark == "}" and -1 or 0)
-    if mark == "," and not in_terms and depth == 0 then
-      items[#items + 1], start = list:sub(start, at - 1):match("[^ \t\r\n].*"), at + 1
-    elseif depth > 1 or depth < 0 then
+local function split_list(list)
+  local items = {}
+  local item_start = 1
+  local between_slashes = false
+  local brace_depth = 0
+  for position, mark in (list .. ","):gmatch("()([,/{}])") do
+    if mark == "/" then
+      between_slashes = not between_slashes
+    elseif mark == "{" then
+      brace_depth = brace_depth + 1
+    elseif mark == "}" then
+      brace_depth = brace_depth - 1
+    elseif not between_slashes and brace_depth == 0 then
+      local item = list:sub(item_start, position - 1):match("[^ \t\r\n].*")
+      if item then
+        table.insert(items, item:match("^.*[^ \t\r\n]"))
+      end
+      item_start = position + 1
+    end
+    if brace_depth > 1 or brace_depth < 0 then
       break
     end
   end
-  if in_terms or depth ~= 0 then
-    errors.fail(
-      "events: %s has %s",
-      check.show(list),
-      in_terms and "a '/' that is not closed" or "braces that do not pair up"
-    )
-  end
-  for i, item in ipairs(items) do
-    items[i] = item:match("^.*[^ \t\r\n]")
+  if between_slashes then
+    errors.fail("events: %s has a '/' that is not closed", check.show(list))
+  elseif brace_depth ~= 0 then
+    errors.fail("events: %s has braces that do not pair up", check.show(list))
   end
   return items
 end
 
+--- Takes the modifier off a name such as "cycles:u". After a slash, the colon may be left out.
 ---@param name string
----@param machine luaperf.Sysfs
----@return string
-local function unknown(name, machine)
-  local slow = name:find("[:_.]") ~= nil and not name:find("^lua%.")
-  return ("unknown event %s%s"):format(check.show(name), text.suggest(name, resolve.names(machine, slow)))
-end
-
----@param name string
----@param group_mode string?
----@param machine luaperf.Sysfs
----@return luaperf.Event
-local function parse_one(name, group_mode, machine)
-  if #name > MAX_NAME or name:find("[\0-\31]") then
-    errors.fail("events: %s is not a name of up to %d printable bytes", check.show(name), MAX_NAME)
-  end
+---@return string base
+---@return string? mode
+local function split_modifier(name)
   local base, letters = name:match("^(.*/):?([ukUK]+)$")
   if not base then
     base, letters = name:match("^(.+):([ukUK]+)$")
   end
   local mode = letters and MODES[text.lower(letters)]
-  base = mode and base or name
-  local valid, event = pcall(resolve.event, base, machine)
-  if not (valid and event) then
-    local why = valid and unknown(name, machine) or ("event %s: %s"):format(check.show(name), event)
-    event = { spelling = base, unit = "count", encodings = {}, unknown = why } --[[@as table]]
+  if mode then
+    return base, mode
   end
-  event.name, event.mode = name, mode or event.mode or not event.source and group_mode or nil
-  if event.source and event.mode then
-    errors.fail("event %s: a count of the Lua VM takes no modifier", check.show(name))
-  elseif event.mode == "u" and event.kernel_only then
+  return name, nil
+end
+
+---@param name string
+---@param machine luaperf.Sysfs
+---@return string
+local function unknown_name_message(name, machine)
+  -- Tracepoints and vendor events are slow to list, so they are offered only for a name of their shape.
+  local search_all = name:find("[:_.]") ~= nil and not name:find("^lua%.")
+  local known = require("luaperf.counters.names").known(machine, search_all)
+  return ("unknown event %s%s"):format(check.show(name), text.suggest(name, known))
+end
+
+--- Returns what a name stands for. If it is no event, the result's `unknown` says why.
+---@param name string
+---@param base string The name without its modifier.
+---@param machine luaperf.Sysfs
+---@return luaperf.Resolved
+local function look_up(name, base, machine)
+  local well_formed, result = pcall(resolve.event, base, machine)
+  if well_formed and result then
+    return result
+  end
+  local reason
+  if well_formed then
+    reason = unknown_name_message(name, machine)
+  else
+    reason = ("event %s: %s"):format(check.show(name), result)
+  end
+  return { spelling = base, unit = "count", encodings = {}, unknown = reason }
+end
+
+--- One name of a list, with what its braces say about it.
+---@class luaperf.ListMember
+---@field name string
+---@field group integer?
+---@field group_mode string?
+
+---@param member luaperf.ListMember
+---@param machine luaperf.Sysfs
+---@return luaperf.Event
+local function parse_member(member, machine)
+  local name = member.name
+  if #name > MAX_NAME_BYTES or name:find("[\0-\31]") then
+    errors.fail("events: %s is not a name of up to %d printable bytes", check.show(name), MAX_NAME_BYTES)
+  end
+  local base, mode = split_modifier(name)
+  ---@type luaperf.Event
+  local event = tables.merge(look_up(name, base, machine), { name = name, mode = mode, group = member.group })
+  if event.source then
+    if event.mode then
+      errors.fail("event %s: a count of the Lua VM takes no modifier", check.show(name))
+    end
+    return event
+  end
+  event.mode = event.mode or member.group_mode
+  if event.mode == "u" and event.kernel_only then
     event.missing = "it happens only in the kernel, so :u would read 0; leave the modifier out"
-  elseif event.unit == "ns" and event.mode and event.mode ~= "uk" then
+  elseif event.unit == "ns" and (event.mode == "u" or event.mode == "k") then
     event.note = "the kernel does not split this clock by mode"
   end
   return event
 end
 
---- Raises on a name that is not an event. A name given twice counts once.
+--- Returns the names in one item of a list, which is a single name or a group in braces.
+---@param item string
+---@param position integer The item's place in the list, which numbers its group.
+---@return luaperf.ListMember[]
+local function members_of(item, position)
+  local group_list, letters = item:match("^{(.*)}:?(.*)$")
+  if not group_list then
+    return { { name = item } }
+  end
+  local mode = MODES[text.lower(letters)]
+  if letters ~= "" and not mode then
+    errors.fail("events: a group's modifier must be :u or :k, not %s", check.show(letters))
+  end
+  local members = {}
+  for i, name in ipairs(split_list(group_list)) do
+    members[i] = { name = name, group = position, group_mode = mode }
+  end
+  return members
+end
+
+--- Returns the events of a list, and raises on a name that is not one. A repeated name counts once.
 ---@param names string|string[]
----@param lenient? boolean Keep unknown names, for perf to judge.
+---@param lenient? boolean If true, unknown names are kept, so that perf can judge them.
 ---@param machine? luaperf.Sysfs
 ---@return luaperf.Event[]
 function M.parse(names, lenient, machine)
   check.value(names, check.strings, "events")
   machine = machine or sysfs.at()
-  local events, seen = {}, {}
-  for place, item in ipairs(split(table.concat(tables.as_list(names), ","))) do
-    local members, letters = item:match("^{(.*)}:?(.*)$")
-    if members and letters ~= "" and not MODES[text.lower(letters)] then
-      errors.fail("events: a group's modifier must be :u or :k, not %s", check.show(letters))
-    end
-    for _, name in ipairs(members and split(members) or { item }) do
-      if not seen[name] then
-        local event = parse_one(name, members and MODES[text.lower(letters)], machine)
-        seen[name], events[#events + 1], event.group = true, event, members and place
-        if event.unknown and not lenient or #events > M.MAX_EVENTS then
+  local list = table.concat(tables.as_list(names), ",")
+  local events = {}
+  local seen = {}
+  for position, item in ipairs(split_list(list)) do
+    for _, member in ipairs(members_of(item, position)) do
+      if not seen[member.name] then
+        seen[member.name] = true
+        local event = parse_member(member, machine)
+        if event.unknown and not lenient then
+          error(event.unknown, 0)
+        elseif #events == M.MAX_EVENTS then
           error(event.unknown or ("events: more than %d"):format(M.MAX_EVENTS), 0)
         end
+        table.insert(events, event)
       end
     end
   end

@@ -1,7 +1,14 @@
---- The events that have the same name on every machine.
+--- Lists the events that have the same name on every machine.
+local text = require "luaperf.util.text"
+
 local M = {}
 
-M.HARDWARE, M.SOFTWARE, M.TRACEPOINT, M.CACHE, M.RAW = 0, 1, 2, 3, 4
+-- These are the types of event, from linux/perf_event.h.
+M.HARDWARE = 0
+M.SOFTWARE = 1
+M.TRACEPOINT = 2
+M.CACHE = 3
+M.RAW = 4
 
 ---@class luaperf.GenericEvent
 ---@field name string
@@ -14,29 +21,34 @@ M.HARDWARE, M.SOFTWARE, M.TRACEPOINT, M.CACHE, M.RAW = 0, 1, 2, 3, 4
 ---@type luaperf.GenericEvent[]
 M.list = {}
 
+--- Adds events of the kernel to the list.
 ---@param kind string
----@param type integer?
----@param rows [integer|false, string, string, string?][] Config, name, description, alias.
-local function add(kind, type, rows)
+---@param event_type integer
+---@param rows [integer, string, string, string?][] Each has a config, a name, a description and an alias.
+local function add(kind, event_type, rows)
   for _, row in ipairs(rows) do
     local config, name, description, alias = table.unpack(row)
-    M.list[#M.list + 1] = {
+    table.insert(M.list, {
       kind = kind,
-      type = type,
-      config = config or nil,
+      type = event_type,
+      config = config,
       name = name,
       description = description,
       alias = alias,
-    }
+    })
   end
 end
 
-add("lua", nil, {
-  { false, "lua.instructions", "VM instructions run; counting them slows the code" },
-  { false, "lua.allocations", "Blocks that Lua allocated or grew" },
-  { false, "lua.bytes", "Bytes that Lua allocated; frees are not subtracted" },
-  { false, "lua.collections", "Collector cycles, minor ones included" },
-})
+---@param name string
+---@param description string
+local function add_lua(name, description)
+  table.insert(M.list, { kind = "lua", name = name, description = description })
+end
+
+add_lua("lua.instructions", "VM instructions run; counting them slows the code")
+add_lua("lua.allocations", "Blocks that Lua allocated or grew")
+add_lua("lua.bytes", "Bytes that Lua allocated; frees are not subtracted")
+add_lua("lua.collections", "Collector cycles, minor ones included")
 
 add("software", M.SOFTWARE, {
   { 1, "task-clock", "Time on a CPU, in ns" },
@@ -64,30 +76,59 @@ add("hardware", M.HARDWARE, {
   { 9, "ref-cycles", "Cycles at the nominal frequency" },
 })
 
-local OPERATIONS = { { "load", "loads" }, { "store", "stores" }, { "prefetch", "prefetches" } }
+-- The config of a cache event has the cache in its first byte, the operation in its second, and
+-- whether only misses count in its third.
+local LOAD = { config = 0 << 8, singular = "load", plural = "loads" }
+local STORE = { config = 1 << 8, singular = "store", plural = "stores" }
+local PREFETCH = { config = 2 << 8, singular = "prefetch", plural = "prefetches" }
+local MISSES = 1 << 16
 
--- Each with the operations that it can have.
-for id, cache in ipairs({
-  { "L1-dcache", "Level 1 data cache", 1, 2, 3 },
-  { "L1-icache", "Level 1 instruction cache", 1, 3 },
-  { "LLC", "Last-level cache", 1, 2, 3 },
-  { "dTLB", "Data TLB", 1, 2, 3 },
-  { "iTLB", "Instruction TLB", 1 },
-  { "branch", "Branch predictor", 1 },
-  { "node", "Local memory node", 1, 2, 3 },
-}) do
-  for i = 3, #cache do
-    local one, many = table.unpack(OPERATIONS[cache[i]])
-    local config = id - 1 | cache[i] - 1 << 8
+local CACHES = {
+  { config = 0, name = "L1-dcache", title = "Level 1 data cache", operations = { LOAD, STORE, PREFETCH } },
+  { config = 1, name = "L1-icache", title = "Level 1 instruction cache", operations = { LOAD, PREFETCH } },
+  { config = 2, name = "LLC", title = "Last-level cache", operations = { LOAD, STORE, PREFETCH } },
+  { config = 3, name = "dTLB", title = "Data TLB", operations = { LOAD, STORE, PREFETCH } },
+  { config = 4, name = "iTLB", title = "Instruction TLB", operations = { LOAD } },
+  { config = 5, name = "branch", title = "Branch predictor", operations = { LOAD } },
+  { config = 6, name = "node", title = "Local memory node", operations = { LOAD, STORE, PREFETCH } },
+}
+
+for _, cache in ipairs(CACHES) do
+  for _, operation in ipairs(cache.operations) do
+    local config = cache.config | operation.config
+    local description = ("%s: %s"):format(cache.title, operation.plural)
     add("cache", M.CACHE, {
-      { config, ("%s-%s"):format(cache[1], many), ("%s: %s"):format(cache[2], many) },
+      { config, ("%s-%s"):format(cache.name, operation.plural), description },
       {
-        config | 1 << 16,
-        ("%s-%s-misses"):format(cache[1], one),
-        ("%s: %s that missed"):format(cache[2], many),
+        config | MISSES,
+        ("%s-%s-misses"):format(cache.name, operation.singular),
+        description .. " that missed",
       },
     })
   end
+end
+
+--- Returns the generic event that has this name or alias, in any letter case.
+---@param name string
+---@return luaperf.GenericEvent?
+function M.find(name)
+  name = text.lower(name)
+  for _, known in ipairs(M.list) do
+    -- Comparing the lengths first saves converting most of the names.
+    local same_name = #name == #known.name and name == text.lower(known.name)
+    if same_name or name == known.alias then
+      return known
+    end
+  end
+end
+
+--- Returns the config that counts a hardware or cache event on one kind of core of a hybrid CPU.
+--- The kernel takes the PMU's type from the upper 32 bits.
+---@param config integer
+---@param pmu luaperf.Pmu
+---@return integer
+function M.on_pmu(config, pmu)
+  return config | (pmu.type << 32)
 end
 
 return M

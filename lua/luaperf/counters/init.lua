@@ -1,4 +1,4 @@
---- perf.counters and perf.stat.
+--- Implements perf.counters, and opens the counters for perf.stat.
 local check = require "luaperf.util.check"
 local errors = require "luaperf.util.errors"
 local events = require "luaperf.counters.events"
@@ -10,8 +10,8 @@ local text = require "luaperf.util.text"
 local M = {}
 
 ---@class luaperf.CounterOptions: luaperf.PerfOptions
----@field required boolean? Fail unless every event can be counted.
----@field backend "native"|"perf"? With "perf", an external `perf stat` counts.
+---@field required boolean? If true, opening fails unless every event can be counted.
+---@field backend "native"|"perf"? With "perf", an external `perf stat` does the counting.
 
 M.BACKEND = check.one_of({ "native", "perf" })
 
@@ -22,49 +22,64 @@ local RULES = tables.merge(scopes.RULES, {
   timeout = check.seconds,
 })
 
-local ENOENT, EMFILE, ENFILE = 2, 24, 23
-local TRIES = 5
+local ENOENT = 2
+local ENFILE = 23
+local EMFILE = 24
 
---- Threads that start later inherit counters, but one that starts while they are being opened may
---- get some and not others. Then it is opened again.
----@param wanted luaperf.Event[]
----@param options luaperf.CounterOptions
----@return luaperf.Counters?
----@return luaperf.Layout|string layout Or the message.
----@return integer? errno
-local function open_native(wanted, options)
-  for try = 1, TRIES do
-    local scope, message, errno = scopes.of(options)
-    if not scope then
-      return nil, message, errno
-    end
-    local counters, layout, first_errno = open.some(wanted, scope)
-    local covered, complete = {}, true
-    for _, place in ipairs(scope.places) do
-      covered[place.pid] = true
-    end
-    for _, tid in ipairs(options.pid and scopes.threads(options.pid) or {}) do
-      complete = complete and covered[tid]
-    end
-    for _, event in ipairs(not complete and wanted or {}) do
-      layout.notes[event.name] =
-        "threads kept starting while the counters were opened, so some may be left out"
-    end
-    if complete or try == TRIES then
-      return counters, layout, first_errno
-    end
-    counters:close()
+local MAX_TRIES = 5
+local THREADS_LEFT_OUT = "threads kept starting while the counters were opened, so some may be left out"
+
+--- Returns whether a scope has every thread that a process has now.
+---@param scope luaperf.Scope
+---@param pid integer
+---@return boolean
+local function has_all_threads(scope, pid)
+  local in_scope = {}
+  for _, place in ipairs(scope.places) do
+    in_scope[place.pid] = true
   end
-  error("unreachable")
+  for _, tid in ipairs(scopes.threads(pid)) do
+    if not in_scope[tid] then
+      return false
+    end
+  end
+  return true
 end
 
---- What perf could count is known only at its end, so `required` is tried on the kernel first.
+--- Opens the kernel's counters. A thread that starts later inherits them, but one that starts while
+--- they are being opened may get only some. In that case they are all opened again.
+---@param wanted luaperf.Event[]
+---@param options luaperf.CounterOptions
+---@param tries_left integer
+---@return luaperf.Counters?
+---@return luaperf.Layout|string layout The layout, or the message if there are no counters.
+---@return integer? errno
+local function open_native(wanted, options, tries_left)
+  local scope, message, errno = scopes.of(options)
+  if not scope then
+    return nil, message, errno
+  end
+  local counters, layout, first_errno = open.some(wanted, scope)
+  if options.pid and not has_all_threads(scope, options.pid) then
+    if tries_left > 1 then
+      counters:close()
+      return open_native(wanted, options, tries_left - 1)
+    end
+    for _, event in ipairs(wanted) do
+      layout.notes[event.name] = THREADS_LEFT_OUT
+    end
+  end
+  return counters, layout, first_errno
+end
+
+--- Starts an external perf. What perf could count is known only when it ends, so with `required`
+--- the events are first tried on the kernel.
 ---@param wanted luaperf.Event[]
 ---@param options luaperf.CounterOptions
 ---@return table? counters
----@return luaperf.Layout|string layout Or the message.
+---@return luaperf.Layout|string layout The layout, or the message if there are no counters.
 ---@return integer? errno
-local function open_external(wanted, options)
+local function open_with_perf(wanted, options)
   if options.pid and options.cpus then
     errors.fail("counters: options: the perf backend takes 'pid' or 'cpus', not both")
   end
@@ -72,52 +87,62 @@ local function open_external(wanted, options)
   if not scope then
     return nil, message, errno
   end
-  local counters, layout, perf_errno = require("luaperf.counters.external").open(wanted, options, scope)
+  local counters, layout, perf_errno = require("luaperf.counters.perf_backend").open(wanted, options, scope)
   if counters and options.required then
-    local _ <close>, tried = open.some(wanted, tables.merge(scope, { own = false }))
+    local _ <close>, trial = open.some(wanted, tables.merge(scope, { own = false }))
     for _, event in ipairs(wanted) do
-      layout.missing[event.name] = not event.unknown and tried.missing[event.name] or nil
+      -- A name that luaperf does not know is left for perf to judge.
+      if not event.unknown then
+        layout.missing[event.name] = trial.missing[event.name]
+      end
     end
   end
   return counters, layout, perf_errno
 end
 
---- Fails if nothing can be counted, or if anything cannot and `all` is set.
----@param all boolean?
----@param counters luaperf.Counters?
+--- Takes the results of opening counters, and turns them into a failure if too few events work.
+--- That is so if none works, if descriptors ran out, or if any does not work and `need_all` is set.
+---@param need_all boolean?
+---@param counters luaperf.Counters? They are closed on a failure.
 ---@param layout luaperf.Layout|string
 ---@param errno integer?
 ---@return luaperf.Counters?
----@return any layout Or the message.
+---@return any layout The layout, or the message if there are no counters.
 ---@return integer? errno
-function M.vet(all, counters, layout, errno)
-  local lacking = counters and #text.keys(layout.missing) or 0
-  if
-    counters
-    and lacking > 0
-    and (all or lacking == #layout.events or errno == EMFILE or errno == ENFILE)
-  then
-    counters:close()
-    return nil,
-      "cannot count " .. table.concat(require("luaperf.util.grid").by_reason(layout.missing), "; "),
-      errno or ENOENT
+function M.require_events(need_all, counters, layout, errno)
+  if not counters then
+    return nil, layout, errno
   end
-  return counters, layout, not counters and errno or nil
+  local missing_count = #text.keys(layout.missing)
+  local none_works = missing_count == #layout.events
+  local out_of_descriptors = errno == EMFILE or errno == ENFILE
+  if missing_count > 0 and (need_all or none_works or out_of_descriptors) then
+    counters:close()
+    local reasons = require("luaperf.util.grid").by_reason(layout.missing)
+    return nil, "cannot count " .. table.concat(reasons, "; "), errno or ENOENT
+  end
+  return counters, layout, nil
 end
+M.vet = M.require_events
 
---- For luaperf's own use: perf.counters with the layout as its second result.
+--- Works like perf.counters, but trusts its options and also returns the layout.
 ---@param names? string|string[]
 ---@param options luaperf.CounterOptions
 ---@return luaperf.Counters?
----@return any layout Or the message.
+---@return any layout The layout, or the message if there are no counters.
 ---@return integer? errno
 function M.open(names, options)
-  local external = options.backend == "perf"
-  local foreign = options.pid or options.cpus
-  local wanted = events.parse(names or foreign and events.KERNEL_DEFAULTS or events.DEFAULTS, external)
-  return M.vet(names and options.required, (external and open_external or open_native)(wanted, options))
+  -- The Lua VM cannot be counted from outside its process.
+  local defaults = (options.pid or options.cpus) and events.KERNEL_DEFAULTS or events.DEFAULTS
+  -- `required` applies only to events that the caller named.
+  local need_all = names and options.required
+  if options.backend == "perf" then
+    return M.require_events(need_all, open_with_perf(events.parse(names or defaults, true), options))
+  end
+  return M.require_events(need_all, open_native(events.parse(names or defaults), options, MAX_TRIES))
 end
 
+--- Implements perf.counters.
 ---@param names? string|string[]
 ---@param options? luaperf.CounterOptions
 ---@return luaperf.Counters?
@@ -131,16 +156,19 @@ function M.counters(names, options)
   return counters
 end
 
---- Counters for perf.stat, which calls its function even if nothing can be counted.
----@param fn function
+--- Opens counters for perf.stat. They are returned even if nothing can be counted, because perf.stat
+--- calls its function in any case.
+---@param fn function It is only checked here.
 ---@param names? string|string[]
 ---@return luaperf.Counters
 function M.for_call(fn, names)
   local meta = getmetatable(fn)
-  if not (type(meta) == "table" and meta.__call) then
+  local is_callable_object = type(meta) == "table" and meta.__call
+  if not is_callable_object then
     check.value(fn, check.of_type("function"), "stat: fn")
   end
-  return (open.some(events.parse(names or events.DEFAULTS)))
+  local counters = open.some(events.parse(names or events.DEFAULTS))
+  return counters
 end
 
 return M

@@ -1,4 +1,4 @@
---- perf.list: the events that have a name here, and whether each can be counted.
+--- Implements perf.list, which gives the events that have a name here and tries whether each works.
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local events = require "luaperf.counters.events"
@@ -12,44 +12,53 @@ local text = require "luaperf.util.text"
 
 local M = {}
 
---- Closing a tracepoint takes some 60 ms, so only this many are tried.
+--- Closing a tracepoint takes some 60 ms, so they are tried only if no more than this many match.
 local MAX_TRIED_TRACEPOINTS = 10
+
+--- A longer name gets a line to itself.
+local MAX_NAME_COLUMNS = 44
+
+--- The column "works" takes this much of a line, with the gaps beside it.
+local WORKS_COLUMNS = 11
 
 ---@class luaperf.ListedEvent
 ---@field name string
 ---@field kind "lua"|"software"|"hardware"|"cache"|"pmu"|"vendor"|"tracepoint"
 ---@field description string
----@field works boolean? Nil for a tracepoint that was not tried.
----@field reason string? Why not, and what would help.
+---@field works boolean? It is nil for a tracepoint that was not tried.
+---@field reason string? Why it does not work, and what would help.
 
 ---@param machine luaperf.Sysfs
 ---@param with_tracepoints boolean
 ---@return luaperf.ListedEvent[]
 local function known_events(machine, with_tracepoints)
-  local all, vendor = {}, core.vendor_events() or {}
-  for i, known in ipairs(generic.list) do
-    local also = known.alias and " (also " .. known.alias .. ")" or ""
-    all[i] = { name = known.name, kind = known.kind, description = known.description .. also }
+  local all = {}
+  local function add(kind, name, description)
+    table.insert(all, { name = name, kind = kind, description = description })
+  end
+  for _, known in ipairs(generic.list) do
+    local also = known.alias and (" (also %s)"):format(known.alias) or ""
+    add(known.kind, known.name, known.description .. also)
   end
   for _, pmu in ipairs(machine:pmus()) do
     for _, alias in ipairs(sysfs.aliases(pmu)) do
-      local description = ("Event of the %s PMU: %s"):format(
-        pmu.name,
-        fs.line(pmu.path .. "/events/" .. alias)
-      )
-      all[#all + 1] = { name = ("%s/%s/"):format(pmu.name, alias), kind = "pmu", description = description }
+      local terms = fs.line(pmu.path .. "/events/" .. alias)
+      add("pmu", ("%s/%s/"):format(pmu.name, alias), ("Event of the %s PMU: %s"):format(pmu.name, terms))
     end
   end
-  for _, name in ipairs(text.keys(vendor)) do
-    all[#all + 1] = { name = name, kind = "vendor", description = vendor[name] }
+  local vendor_descriptions = core.vendor_events() or {}
+  for _, name in ipairs(text.keys(vendor_descriptions)) do
+    add("vendor", name, vendor_descriptions[name])
   end
-  for _, name in ipairs(with_tracepoints and machine:tracepoints() or {}) do
-    all[#all + 1] = { name = name, kind = "tracepoint", description = "Kernel tracepoint" }
+  if with_tracepoints then
+    for _, name in ipairs(machine:tracepoints()) do
+      add("tracepoint", name, "Kernel tracepoint")
+    end
   end
   return all
 end
 
---- Why an event cannot be counted here; nil if it can.
+--- Tries to open an event. Returns why it cannot be counted here, or nil if it can.
 ---@param name string
 ---@param scope? luaperf.Scope
 ---@param machine? luaperf.Sysfs
@@ -59,44 +68,91 @@ function M.obstacle(name, scope, machine)
   if event.unknown then
     return "it needs a unit mask or another term, as in NAME:MASK; see the CPU's manual"
   end
-  local packaged = event.encodings[1] and event.encodings[1].package_cpus
-  local _ <close>, layout = open.some({ event }, packaged and scopes.of({ cpus = "all" }) or scope)
+  local counts_a_package = event.encodings[1] and event.encodings[1].package_cpus
+  if counts_a_package then
+    scope = scopes.of({ cpus = "all" }) or scope
+  end
+  local _ <close>, layout = open.some({ event }, scope)
   return layout.missing[name]
 end
 
+--- Numbers the distinct reasons why events do not work, and makes a footnote of each.
 ---@param listed luaperf.ListedEvent[]
----@return string
-local function show(listed)
-  local rows, reasons, numbers, width, untried = { { "event", "works", "description" } }, {}, {}, 5, false
+---@return table<string, string> marks For each reason, its mark, such as "[1]".
+---@return string[] footnotes
+local function footnotes_for(listed)
+  local marks = {}
+  local footnotes = {}
+  local any_untried = false
   for _, event in ipairs(listed) do
-    width, untried = math.max(width, math.min(#event.name, 44)), untried or event.works == nil
-  end
-  for _, event in ipairs(listed) do
-    if event.reason and not numbers[event.reason] then
-      numbers[event.reason] = ("[%d]"):format(#reasons + 1)
-      reasons[#reasons + 1] = grid.note(numbers[event.reason], event.reason)
-    end
-    local name, works =
-      event.name, event.works and "yes" or event.reason and "no " .. numbers[event.reason] or "?"
-    if #name > width then
-      rows[#rows + 1], name = { name }, ""
-    end
-    for _, line in
-      ipairs(text.wrap(event.description == "" and "-" or event.description, grid.COLUMNS - width - 11))
-    do
-      rows[#rows + 1], name, works = { name, works, line }, "", ""
+    if event.works == nil then
+      any_untried = true
+    elseif event.reason and not marks[event.reason] then
+      marks[event.reason] = ("[%d]"):format(#footnotes + 1)
+      table.insert(footnotes, grid.note(marks[event.reason], event.reason))
     end
   end
-  reasons[#reasons + 1] = untried
-      and ("? was not tried; narrow the pattern to %d tracepoints"):format(MAX_TRIED_TRACEPOINTS)
-    or nil
-  reasons[#reasons + 1] = getmetatable(listed).hint
-  return (listed[1] and grid.render(rows, "l") or "no event matches")
-    .. (reasons[1] and "\n\n" or "")
-    .. table.concat(reasons, "\n")
+  if any_untried then
+    local footnote = "? was not tried; narrow the pattern to %d tracepoints"
+    table.insert(footnotes, footnote:format(MAX_TRIED_TRACEPOINTS))
+  end
+  return marks, footnotes
 end
 
----@param pattern? string Text, or a Lua pattern, in a name; or a kind. Letter case is ignored.
+---@param listed luaperf.ListedEvent[]
+---@param marks table<string, string>
+---@return string
+local function render_table(listed, marks)
+  local name_columns = #"event"
+  for _, event in ipairs(listed) do
+    name_columns = math.max(name_columns, math.min(#event.name, MAX_NAME_COLUMNS))
+  end
+  local rows = { { "event", "works", "description" } }
+  for _, event in ipairs(listed) do
+    local name = event.name
+    if #name > name_columns then
+      table.insert(rows, { name })
+      name = ""
+    end
+    local works = "?"
+    if event.works then
+      works = "yes"
+    elseif event.reason then
+      works = "no " .. marks[event.reason]
+    end
+    local description = event.description == "" and "-" or event.description
+    grid.add_wrapped_row(rows, { name, works }, description, grid.COLUMNS - name_columns - WORKS_COLUMNS)
+  end
+  return grid.render(rows, "l")
+end
+
+---@param listed luaperf.ListedEvent[] Its metatable may have a `hint`, which is shown last.
+---@return string
+local function show(listed)
+  local marks, footnotes = footnotes_for(listed)
+  local hint = getmetatable(listed).hint
+  if hint then
+    table.insert(footnotes, hint)
+  end
+  local shown = #listed > 0 and render_table(listed, marks) or "no event matches"
+  if #footnotes == 0 then
+    return shown
+  end
+  return shown .. "\n\n" .. table.concat(footnotes, "\n")
+end
+
+---@param event luaperf.ListedEvent
+---@param pattern string
+---@return boolean
+local function matches(event, pattern)
+  if pattern == event.kind or text.matches(event.name, pattern) then
+    return true
+  end
+  return text.lower(event.name):find(text.lower(pattern), 1, true) ~= nil
+end
+
+--- Returns the events that match, as a list that prints as a table.
+---@param pattern? string A kind, a Lua pattern, or part of a name in any letter case.
 ---@param machine? luaperf.Sysfs
 ---@return luaperf.ListedEvent[]
 function M.list(pattern, machine)
@@ -104,11 +160,14 @@ function M.list(pattern, machine)
     check.value(pattern, check.of_type("string"), "list: pattern")
   end
   machine = machine or sysfs.at()
-  local listed, tracepoints = {}, 0
+  local listed = {}
+  local tracepoints = 0
   for _, event in ipairs(known_events(machine, pattern ~= nil)) do
-    local wanted = not pattern or pattern == event.kind or text.matches(event.name, pattern)
-    if wanted or text.lower(event.name):find(text.lower(pattern), 1, true) then
-      listed[#listed + 1], tracepoints = event, tracepoints + (event.kind == "tracepoint" and 1 or 0)
+    if not pattern or matches(event, pattern) then
+      table.insert(listed, event)
+      if event.kind == "tracepoint" then
+        tracepoints = tracepoints + 1
+      end
     end
   end
   for _, event in ipairs(listed) do
@@ -117,10 +176,11 @@ function M.list(pattern, machine)
       event.works = not event.reason
     end
   end
-  local hint = not pattern
-    and machine:tracing()
-    and "Tracepoints are listed when a pattern is given, such as sched:"
-  return setmetatable(listed, { __tostring = show, hint = hint or nil })
+  local hint
+  if not pattern and machine:tracing() then
+    hint = "Tracepoints are listed when a pattern is given, such as sched:"
+  end
+  return setmetatable(listed, { __tostring = show, hint = hint })
 end
 
 return M

@@ -1,4 +1,4 @@
---- Readings at a fixed interval.
+--- Implements perf.periodic, which reads counters at a fixed interval.
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local counting = require "luaperf.counters"
@@ -8,10 +8,10 @@ local tables = require "luaperf.util.tables"
 local M = {}
 
 ---@class luaperf.PeriodicOptions: luaperf.ScopeOptions
----@field interval number? Seconds between readings; 1.
----@field count integer? Readings to take. By default, or with 0, until the process ends or for ever.
----@field delta boolean? Each reading is of its own period, not the total so far.
----@field required boolean? Fail unless every event can be counted.
+---@field interval number? The seconds between readings. The default is 1.
+---@field count integer? How many readings to take. By default, or with 0, they go on until the process ends.
+---@field delta boolean? If true, each reading covers its own period, and not the total so far.
+---@field required boolean? If true, opening fails unless every event can be counted.
 
 local RULES = tables.merge(scopes.RULES, {
   interval = check.seconds,
@@ -20,18 +20,19 @@ local RULES = tables.merge(scopes.RULES, {
   required = check.of_type("boolean"),
 })
 
+--- A sampler takes readings, and knows when the next is due. Its caller does the waiting.
 ---@class luaperf.Sampler
 ---@field counters luaperf.Counters
 ---@field layout luaperf.Layout
 ---@field options luaperf.PeriodicOptions
 ---@field started_ns integer
----@field taken integer
----@field ended boolean?
+---@field taken integer How many readings it has taken.
+---@field ended boolean? It was closed, or its process has ended.
 local Sampler = {}
 Sampler.__index = Sampler
 
---- Starts the clock.
----@param counters luaperf.Counters Counting already.
+--- Returns a sampler whose schedule starts now.
+---@param counters luaperf.Counters They are already started.
 ---@param layout luaperf.Layout
 ---@param options luaperf.PeriodicOptions
 ---@return luaperf.Sampler
@@ -42,16 +43,20 @@ function M.sampler(counters, layout, options)
   )
 end
 
---- With no pid and no CPUs, it counts the whole system.
+--- Opens and starts counters, and returns their sampler. With no pid and no CPUs, it counts the whole system.
 ---@param names? string|string[]
 ---@param options luaperf.PeriodicOptions
 ---@return luaperf.Sampler?
 ---@return string? message
 ---@return integer? errno
 function M.open(names, options)
-  local scope =
-    { pid = options.pid, cpus = options.cpus or not options.pid and "all" or nil, inherit = options.inherit }
-  local counters, layout, errno = counting.open(names, tables.merge(scope, { required = options.required }))
+  local cpus = options.cpus
+  if not cpus and not options.pid then
+    cpus = "all"
+  end
+  local counter_options =
+    { pid = options.pid, cpus = cpus, inherit = options.inherit, required = options.required }
+  local counters, layout, errno = counting.open(names, counter_options)
   if not counters then
     return nil, layout, errno
   end
@@ -59,25 +64,31 @@ function M.open(names, options)
   return (M.sampler(counters, layout, options))
 end
 
---- Counted from the start, so that a late reading does not delay the next.
+--- Returns when the next reading is due. That is counted from the start, so that a late reading does
+--- not delay the ones after it.
 ---@return integer
 function Sampler:deadline_ns()
-  return self.started_ns + math.floor((self.taken + 1) * (self.options.interval or 1) * 1e9 + 0.5)
+  local seconds = (self.taken + 1) * (self.options.interval or 1)
+  return self.started_ns + math.floor(seconds * 1e9 + 0.5)
 end
 
---- Whether the count is reached or, with none, the process has ended.
+--- Returns whether `count` readings were taken or, if there is no count, the process has ended.
 ---@return boolean
 function Sampler:done()
-  return self.ended or self.taken > 0 and self.taken == self.options.count
+  return self.ended or (self.taken > 0 and self.taken == self.options.count)
 end
 
+--- Takes a reading now.
 ---@param into? table
 ---@return luaperf.Reading
----@return integer elapsed_ns Since the start.
+---@return integer elapsed_ns The time since the start.
 function Sampler:sample(into)
   local options = self.options
-  self.taken, self.ended =
-    self.taken + 1, options.pid and (options.count or 0) == 0 and scopes.gone(options.pid)
+  self.taken = self.taken + 1
+  -- This is checked before reading, so that the last reading has the process's final counts.
+  if options.pid and (options.count or 0) == 0 then
+    self.ended = scopes.gone(options.pid)
+  end
   local read = options.delta and core.counters_lap or self.counters.read
   return assert(read(self.counters, into)), core.now() - self.started_ns
 end
@@ -88,12 +99,13 @@ function Sampler:close()
 end
 Sampler.__close = Sampler.close
 
+--- Implements perf.periodic. Its results are meant for a generic `for`.
 ---@param names? string|string[]
 ---@param options? luaperf.PeriodicOptions
 ---@return (fun(): luaperf.Reading?, integer?)? iterator
 ---@return string? message
 ---@return integer? errno
----@return luaperf.Sampler? closing For the `for` loop.
+---@return luaperf.Sampler? closing The `for` loop closes it when it ends.
 function M.periodic(names, options)
   local sampler, message, errno = M.open(names, check.fields(options, RULES, "periodic: options"))
   if not sampler then
@@ -103,8 +115,10 @@ function M.periodic(names, options)
     if sampler:done() then
       return sampler:close()
     end
-    repeat
-    until core.sleep_until(sampler:deadline_ns())
+    local due = false
+    while not due do -- A signal cuts a sleep short.
+      due = core.sleep_until(sampler:deadline_ns())
+    end
     return sampler:sample()
   end
   return next_reading, nil, nil, sampler

@@ -1,4 +1,5 @@
---- What /sys says about PMUs, tracepoints and CPUs. It only reads; in particular it mounts nothing.
+--- Reads what /sys says about CPUs, tracepoints and PMUs, which are the units that have counters.
+--- It only reads, and in particular it mounts nothing.
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local text = require "luaperf.util.text"
@@ -7,19 +8,25 @@ local M = {}
 
 M.MAX_CPUS = 8192
 
---- Reads a list such as "0-3,8".
+--- A file with one of these extensions describes an event, and is not an event itself.
+local EVENT_ATTRIBUTES = { scale = true, unit = true, snapshot = true, ["per-pkg"] = true }
+
+--- Parses a list such as "0-3,8".
 ---@param list string
----@return integer[]? cpus Nil if it is not one.
+---@return integer[]? cpus It is nil if the list is malformed.
 function M.cpu_list(list)
   local cpus = {}
   for part in (list .. ","):gmatch("(.-),") do
-    local low, high = part:match("^(%d+)%-(%d+)$")
-    low, high = tonumber(low or part:match("^%d+$") or ""), tonumber(high or part:match("^%d+$") or "")
-    if not (low and high) or low > high or high >= M.MAX_CPUS or #cpus > M.MAX_CPUS then
+    local first = tonumber(part:match("^(%d+)%-%d+$") or part:match("^%d+$") or "")
+    if not first then
       return nil
     end
-    for cpu = low, high do
-      cpus[#cpus + 1] = cpu
+    local last = tonumber(part:match("%-(%d+)$") or part)
+    if first > last or last >= M.MAX_CPUS or #cpus > M.MAX_CPUS then
+      return nil
+    end
+    for cpu = first, last do
+      table.insert(cpus, cpu)
     end
   end
   return cpus
@@ -29,100 +36,127 @@ end
 ---@field name string
 ---@field path string
 ---@field type integer
----@field core boolean It counts a CPU core's own events.
----@field cpus integer[]? For a core PMU, its cores.
----@field package_cpus integer[]? For one outside the cores: a CPU of each package, on which to open it.
+---@field core boolean It counts the events of a CPU core.
+---@field cpus integer[]? A core PMU may list its cores here.
+---@field package_cpus integer[]? A PMU outside the cores is opened on these, one CPU of each package.
 
 ---@class luaperf.Sysfs
 ---@field root string
----@field cached luaperf.Pmu[]?
+---@field cached_pmus luaperf.Pmu[]?
 local Sysfs = {}
 Sysfs.__index = Sysfs
 
----@param root? string In place of "/sys".
+--- Returns a reader of /sys.
+---@param root? string A directory to read in place of "/sys".
 ---@return luaperf.Sysfs
 function M.at(root)
   return setmetatable({ root = root or "/sys" }, Sysfs)
 end
 
----@param path string
----@return string[]
-local function sorted_names(path)
-  return text.sort(core.list_directory(path) or {})
+---@param directory string
+---@return string[] names It is empty if the directory cannot be read.
+local function sorted_names(directory)
+  return text.sort(core.list_directory(directory) or {})
 end
 
+--- Returns the PMU that a directory describes, or nil if it cannot be used.
+---@param name string
+---@param path string
+---@return luaperf.Pmu?
+local function read_pmu(name, path)
+  local pmu_type = tonumber(fs.line(path .. "/type") or "")
+  local cpus = fs.line(path .. "/cpus")
+  -- The list is empty for a kind of core whose CPUs are all offline.
+  if not pmu_type or cpus == "" then
+    return nil
+  end
+  local pmu = { name = name, path = path, type = pmu_type, core = name == "cpu" or cpus ~= nil }
+  if cpus then
+    pmu.cpus = M.cpu_list(cpus)
+  else
+    pmu.package_cpus = M.cpu_list(fs.line(path .. "/cpumask") or "")
+  end
+  return pmu
+end
+
+--- Returns all the PMUs, sorted by name. They are read only once.
 ---@return luaperf.Pmu[]
 function Sysfs:pmus()
-  local devices, pmus = self.root .. "/bus/event_source/devices/", {}
-  for _, name in ipairs(self.cached and {} or sorted_names(devices)) do
-    local path = devices .. name
-    local type, cpus = tonumber(fs.line(path .. "/type") or ""), fs.line(path .. "/cpus")
-    -- A kind of core that is all offline has an empty list.
-    pmus[#pmus + 1] = type
-        and cpus ~= ""
-        and {
-          name = name,
-          path = path,
-          type = type,
-          core = name == "cpu" or cpus ~= nil,
-          cpus = M.cpu_list(cpus or ""),
-          package_cpus = not cpus and M.cpu_list(fs.line(path .. "/cpumask") or "") or nil,
-        }
-      or nil
+  if self.cached_pmus then
+    return self.cached_pmus
   end
-  self.cached = self.cached or pmus
-  return self.cached
+  local devices = self.root .. "/bus/event_source/devices/"
+  local pmus = {}
+  for _, name in ipairs(sorted_names(devices)) do
+    local pmu = read_pmu(name, devices .. name)
+    if pmu then
+      table.insert(pmus, pmu)
+    end
+  end
+  self.cached_pmus = pmus
+  return pmus
 end
 
---- More than one makes the CPU a hybrid.
+--- Returns the PMUs of the CPU's cores. A hybrid CPU has several kinds of core, with a PMU for each.
 ---@return luaperf.Pmu[]
 function Sysfs:cores()
   local cores = {}
   for _, pmu in ipairs(self:pmus()) do
-    cores[#cores + 1] = pmu.core and pmu or nil
+    if pmu.core then
+      table.insert(cores, pmu)
+    end
   end
   return cores
 end
 
---- The name as it is, or else the only one that differs from it in case alone.
+--- Finds a name in a list. If it is not there as written, and exactly one name differs from it only
+--- in letter case, that one is returned.
 ---@param name string
 ---@param names string[]
 ---@return string?
-function M.spelled(name, names)
-  local found, count = nil, 0
+function M.find_name(name, names)
+  local lower = text.lower(name)
+  local in_other_case = {}
   for _, known in ipairs(names) do
     if known == name then
       return known
-    elseif text.lower(known) == text.lower(name) then
-      found, count = known, count + 1
+    elseif text.lower(known) == lower then
+      table.insert(in_other_case, known)
     end
   end
-  return count == 1 and found or nil
+  if #in_other_case == 1 then
+    return in_other_case[1]
+  end
 end
 
---- The names of a PMU's events, without the files that describe them.
+--- Returns the names that a PMU gives to its events.
 ---@param pmu luaperf.Pmu
 ---@return string[]
 function M.aliases(pmu)
-  local names, suffixes = {}, { scale = true, unit = true, snapshot = true, ["per-pkg"] = true }
+  local names = {}
   for _, name in ipairs(sorted_names(pmu.path .. "/events")) do
-    names[#names + 1] = not suffixes[name:match("%.([^.]*)$")] and name or nil
+    local extension = name:match("%.([^.]*)$")
+    if not EVENT_ATTRIBUTES[extension] then
+      table.insert(names, name)
+    end
   end
   return names
 end
 
+--- Returns the names of a PMU's terms, such as "event" and "umask".
 ---@param pmu luaperf.Pmu
 ---@return string[]
 function M.terms(pmu)
   return sorted_names(pmu.path .. "/format")
 end
 
+--- Returns the numbers of the CPUs that are online. If /sys does not say, that is CPU 0.
 ---@return integer[]
 function Sysfs:online_cpus()
   return M.cpu_list(fs.line(self.root .. "/devices/system/cpu/online") or "") or { 0 }
 end
 
---- Nil unless tracefs is mounted, and readable by this user.
+--- Returns the directory of tracepoints, or nil unless tracefs is mounted and this user may read it.
 ---@return string? directory
 function Sysfs:tracing()
   for _, path in ipairs({ "/kernel/tracing/events", "/kernel/debug/tracing/events" }) do
@@ -132,25 +166,46 @@ function Sysfs:tracing()
   end
 end
 
+---@param directory string
+---@param name string
+---@return string?
+local function find_entry(directory, name)
+  return M.find_name(name, core.list_directory(directory) or {})
+end
+
+--- Looks up a tracepoint, in any letter case.
 ---@param subsystem string
 ---@param name string
 ---@return integer? id
----@return string? spelling
+---@return string? spelling Its name as the kernel spells it.
 function Sysfs:tracepoint(subsystem, name)
-  local path, parts = self:tracing(), {}
-  for i, part in ipairs({ subsystem, name }) do
-    parts[i] = path and M.spelled(part, core.list_directory(path) or {})
-    path = parts[i] and path .. "/" .. parts[i]
+  local tracing = self:tracing()
+  local found_subsystem = tracing and find_entry(tracing, subsystem)
+  if not found_subsystem then
+    return nil
   end
-  return path and math.tointeger(tonumber(fs.line(path .. "/id") or "")), table.concat(parts, ":")
+  local directory = tracing .. "/" .. found_subsystem
+  local found_name = find_entry(directory, name)
+  if not found_name then
+    return nil
+  end
+  local id = fs.line(directory .. "/" .. found_name .. "/id") or ""
+  return math.tointeger(tonumber(id)), found_subsystem .. ":" .. found_name
 end
 
+--- Returns the names of all the tracepoints that this user can see.
 ---@return string[]
 function Sysfs:tracepoints()
-  local path, names = self:tracing(), {}
-  for _, subsystem in ipairs(path and sorted_names(path) or {}) do
-    for _, name in ipairs(sorted_names(path .. "/" .. subsystem)) do
-      names[#names + 1] = name ~= "enable" and name ~= "filter" and subsystem .. ":" .. name or nil
+  local tracing = self:tracing()
+  if not tracing then
+    return {}
+  end
+  local names = {}
+  for _, subsystem in ipairs(sorted_names(tracing)) do
+    for _, name in ipairs(sorted_names(tracing .. "/" .. subsystem)) do
+      if name ~= "enable" and name ~= "filter" then
+        table.insert(names, subsystem .. ":" .. name)
+      end
     end
   end
   return names

@@ -1,5 +1,5 @@
 --- Tab completion for the REPL: its commands, event names, and Lua names.
-local resolve = require "luaperf.counters.resolve"
+local names = require "luaperf.counters.names"
 local sysfs = require "luaperf.counters.sysfs"
 local text = require "luaperf.util.text"
 
@@ -56,7 +56,7 @@ function M.matches(line, word, commands, globals)
   if line:find("^:%a*$") then
     return starting_with(commands, word:sub(2), ":")
   elseif line:find("^:events ") or line:find("^:list ") or in_string(line) then
-    event_names = event_names or resolve.names(sysfs.at(), true)
+    event_names = event_names or names.known(sysfs.at(), true)
     local before, start = word:match("^(.*,)(.*)$")
     return starting_with(event_names, start or word, before or "")
   end
