@@ -3,7 +3,7 @@
 #include <search.h>
 #include <stdlib.h>
 
-#include "trace/extent.h"
+#include "trace/bounds.h"
 
 struct Track {
   uint64_t number;

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "os/file.h"
-#include "trace/extent.h"
+#include "trace/bounds.h"
 
 /* Where the reading of a lane has got to. */
 typedef struct {

@@ -2,7 +2,7 @@
 #ifndef LUAPERF_TRACE_STREAM_H
 #define LUAPERF_TRACE_STREAM_H
 
-#include "trace/band.h"
+#include "trace/encoder/encoder.h"
 
 #define STREAM_MAX_TRACERS WIRE_MAX_THREADS
 

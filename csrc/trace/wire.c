@@ -2,7 +2,7 @@
 
 #include <float.h>
 
-#include "trace/extent.h"
+#include "trace/bounds.h"
 
 enum { CHECKPOINT, ZONE_START, ZONE_END, INFO, VARIABLE };
 enum { INT32 = 1, UINT32, FLOAT32 };

@@ -3,7 +3,7 @@
 
 #include "bind/trace/trace.h"
 #include "trace/api.h"
-#include "trace/farewell.h"
+#include "trace/write_at_exit.h"
 #include "trace/reader.h"
 #include "trace/save.h"
 

@@ -1,4 +1,4 @@
-#include "trace/extent.h"
+#include "trace/bounds.h"
 
 Extent lane_extent(const Lane *lane, uint64_t *block) {
   const Ring *ring = &lane->ring;

@@ -1,4 +1,4 @@
-#include "trace/band.h"
+#include "trace/encoder/encoder.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "bind/trace/trace.h"
-#include "os/outlet.h"
+#include "os/write_queue.h"
 #include "os/self.h"
 #include "trace/stream.h"
 

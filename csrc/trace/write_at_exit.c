@@ -1,4 +1,4 @@
-#include "trace/farewell.h"
+#include "trace/write_at_exit.h"
 
 #include <errno.h>
 #include <semaphore.h>
@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "os/self.h"
-#include "trace/extent.h"
+#include "trace/bounds.h"
 #include "trace/save.h"
 
 static struct {

@@ -1,4 +1,4 @@
-#include "os/outlet.h"
+#include "os/write_queue.h"
 
 #include <errno.h>
 #include <fcntl.h>
