@@ -1,34 +1,40 @@
-/* A queue of bytes for a reader that must never hold the writer up: a viewer, a FIFO or a file. */
-#ifndef LUAPERF_OS_OUTLET_H
-#define LUAPERF_OS_OUTLET_H
+/* A queue of bytes for a reader that must never make the writer wait: a viewer, a FIFO or a file.
+ * The functions that return an int return 0 or an errno. */
+#ifndef LUAPERF_OS_WRITE_QUEUE_H
+#define LUAPERF_OS_WRITE_QUEUE_H
 
 #include "emit/buffer.h"
-#include "os/guest.h"
+#include "os/detached.h"
 
-/* Set `fd` to -1, and the rest to zeroes, before opening it. */
+/* Before opening a queue, set `fd` to -1 and the other fields to zero. */
 typedef struct {
   int fd;
-  Buffer queue; /* add to this */
-  size_t sent;  /* bytes at its front */
-  char *fifo;   /* the path of a FIFO that has no reader yet */
-  Guest *viewer;
-} Outlet;
+  Buffer buffer;           /* The writer adds its bytes to this. */
+  size_t sent;             /* Counts the bytes at the buffer's front that have been written. */
+  char *fifo;              /* The path of a FIFO that had no reader when the queue was opened. */
+  DetachedProcess *viewer; /* It is NULL unless the reader is a program that the queue started. */
+} WriteQueue;
 
-/* To the standard input of a program. What that prints goes to standard error. */
-int outlet_open_viewer(Outlet *outlet, const char *const *argv);
+/* Starts a program that reads the queue on its standard input. What it prints goes to our
+ * standard error. */
+int write_queue_open_viewer(WriteQueue *queue, const char *const *argv);
 
-int outlet_open_path(Outlet *outlet, const char *path);
+/* Opens a file or a FIFO. A FIFO may get its reader later. */
+int write_queue_open_path(WriteQueue *queue, const char *path);
 
-static inline size_t outlet_backlog(const Outlet *outlet) {
-  return outlet->queue.size - outlet->sent;
+/* Returns the number of bytes that have yet to be written. */
+static inline size_t write_queue_backlog(const WriteQueue *queue) {
+  return queue->buffer.size - queue->sent;
 }
 
 /* Writes what the reader has room for. */
-int outlet_flush(Outlet *outlet);
+int write_queue_flush(WriteQueue *queue);
 
-bool outlet_reader_left(const Outlet *outlet);
+/* Returns whether the reader has closed its end. */
+bool write_queue_reader_left(const WriteQueue *queue);
 
-/* With `deliver`, a backlog is left to a `cat`, which waits for the reader in our place. */
-void outlet_close(Outlet *outlet, bool deliver);
+/* Closes the queue, and leaves a viewer running. With `deliver`, any backlog is handed to a `cat`
+ * process, which waits for the reader in our place. */
+void write_queue_close(WriteQueue *queue, bool deliver);
 
 #endif

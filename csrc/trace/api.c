@@ -1,14 +1,16 @@
+/* Implements the recording calls of luaperf.h. */
 #include "trace/api.h"
 
 #include "trace/args.h"
 #include "trace/record.h"
 
-/* C code records on the thread's own track, where it nests with the main coroutine's zones. */
+/* Returns the lane to record in, or NULL if nothing is being recorded. C code records on the
+ * thread's own track, where its zones nest with those of the main coroutine. */
 static Lane *own_lane(void) {
   if (!trace_is_active()) return NULL;
-  Lane *lane = trace_lane_at_hand();
+  Lane *lane = trace_cached_lane();
   if (!lane) lane = trace_lane();
-  if (lane) record_on(lane, &lane->own_stack, NULL);
+  if (lane) record_use_stack(lane, &lane->own_stack, NULL);
   return lane;
 }
 
@@ -24,7 +26,11 @@ static void enter(const char *name, const char *category) {
   Lane *lane = own_lane();
   if (!lane) return;
   Label label = label_of(name, category);
-  category ? record_begin_any(lane, &label, 0) : record_begin(lane, label.name, 0);
+  if (category) {
+    record_begin_any(lane, &label, 0);
+  } else {
+    record_begin(lane, label.name, 0);
+  }
 }
 
 static void leave(void) {
@@ -52,7 +58,7 @@ static void counter(const char *name, double value) {
   }
 }
 
-static void async(Tag tag, const char *name, int64_t id, const char *category) {
+static void record_async(Tag tag, const char *name, int64_t id, const char *category) {
   Lane *lane = own_lane();
   if (!lane) return;
   Args encoded;
@@ -64,12 +70,19 @@ static void async(Tag tag, const char *name, int64_t id, const char *category) {
 }
 
 static void async_begin(const char *name, int64_t id, const char *category) {
-  async(TAG_ASYNC_BEGIN, name, id, category);
+  record_async(TAG_ASYNC_BEGIN, name, id, category);
 }
 
 static void async_end(const char *name, int64_t id, const char *category) {
-  async(TAG_ASYNC_END, name, id, category);
+  record_async(TAG_ASYNC_END, name, id, category);
 }
 
-const luaperf_Trace trace_api = {sizeof trace_api, enter,       leave,    instant,
-                                 counter,          async_begin, async_end};
+const luaperf_Trace trace_api = {
+    .size = sizeof trace_api,
+    .enter = enter,
+    .leave = leave,
+    .instant = instant,
+    .counter = counter,
+    .async_begin = async_begin,
+    .async_end = async_end,
+};

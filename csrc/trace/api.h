@@ -1,4 +1,4 @@
-/* The table behind luaperf.h. */
+/* The table of functions that luaperf.h hands to C code. */
 #ifndef LUAPERF_TRACE_API_H
 #define LUAPERF_TRACE_API_H
 

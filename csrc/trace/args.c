@@ -1,3 +1,4 @@
+/* Encodes and decodes the items of an event's arguments. */
 #include "trace/args.h"
 
 #include <math.h>
@@ -9,8 +10,9 @@ void args_add(Args *args, Arg arg) {
   if (arg.kind == ARG_INTEGER) memcpy(at, &arg.integer, sizeof arg.integer);
   if (arg.kind == ARG_FLOAT) memcpy(at, &arg.real, sizeof arg.real);
   if (arg.kind == ARG_STRING) {
-    memcpy(at, &(uint16_t){(uint16_t)arg.text.size}, sizeof(uint16_t));
-    memcpy(at + sizeof(uint16_t), arg.text.bytes, arg.text.size);
+    uint16_t size = (uint16_t)arg.text.size;
+    memcpy(at, &size, sizeof size);
+    memcpy(at + sizeof size, arg.text.bytes, arg.text.size);
   }
 }
 
@@ -25,7 +27,8 @@ Arg args_next(Text *rest) {
     memcpy(&size, at, sizeof size);
     arg.text = (Text){at + sizeof size, size};
   }
-  *rest = (Text){rest->bytes + args_size(arg), rest->size - args_size(arg)};
+  rest->bytes += args_size(arg);
+  rest->size -= args_size(arg);
   return arg;
 }
 

@@ -1,4 +1,5 @@
-/* An event's arguments as they are stored: a table is a kind, its keys and values, and ARG_END. */
+/* The binary encoding of an event's arguments. An item is a byte with its kind, and then its value
+ * if it has one. A table is an ARG_OBJECT or ARG_LIST, its keys and values in turn, and ARG_END. */
 #ifndef LUAPERF_TRACE_ARGS_H
 #define LUAPERF_TRACE_ARGS_H
 
@@ -18,6 +19,7 @@ typedef enum {
   ARG_LIST
 } ArgKind;
 
+/* One decoded item. The kind says which of the other fields has its value. */
 typedef struct {
   ArgKind kind;
   int64_t integer;
@@ -30,22 +32,37 @@ typedef struct {
   char bytes[ARGS_MAX_BYTES];
 } Args;
 
-/* The caller has made sure of args_size(arg) bytes. */
+/* Appends an item. The caller must have checked that args_size(arg) bytes are free. */
 void args_add(Args *args, Arg arg);
 
+/* Returns the size of an item's encoding. */
 static inline size_t args_size(Arg arg) {
   if (arg.kind == ARG_STRING) return 1 + sizeof(uint16_t) + arg.text.size;
-  return arg.kind == ARG_INTEGER || arg.kind == ARG_FLOAT ? 1 + sizeof arg.integer : 1;
+  if (arg.kind == ARG_INTEGER || arg.kind == ARG_FLOAT) return 1 + sizeof arg.integer;
+  return 1;
 }
 
-/* Takes one item off the front; ARG_END once nothing is left. */
+/* Removes the first item from `rest` and returns it. Returns ARG_END once nothing is left. */
 Arg args_next(Text *rest);
+
+/* Returns the first item of `encoded`. */
+static inline Arg args_first(Text encoded) {
+  return args_next(&encoded);
+}
 
 static inline Text args_text(const Args *args) {
   return (Text){args->bytes, args->size};
 }
 
-/* The arguments of a counter event. False, and nothing, for a value that is not finite. */
+/* Sets `args` to those of a counter event, {value = value}. Returns false, and leaves them alone,
+ * if the value is not finite. */
 bool args_of_counter(Args *args, Arg value);
+
+/* Returns the value that args_of_counter encoded. */
+static inline Arg args_counter_value(Text encoded) {
+  args_next(&encoded); /* Skips the start of the table. */
+  args_next(&encoded); /* Skips the key. */
+  return args_next(&encoded);
+}
 
 #endif

@@ -1,38 +1,23 @@
-/* For those who read a lane while its thread writes: how much of it is there. */
-#ifndef LUAPERF_TRACE_EXTENT_H
-#define LUAPERF_TRACE_EXTENT_H
+/* Tells a reader which part of a lane is there to read, while the lane's thread goes on writing. */
+#ifndef LUAPERF_TRACE_BOUNDS_H
+#define LUAPERF_TRACE_BOUNDS_H
 
 #include "trace/record.h"
 
-/* What a lane has published. */
+/* What a lane had published at one moment. An event's ordinal is the count of those before it. */
 typedef struct {
-  uint64_t position;
-  uint64_t events;
-  uint64_t first_kept; /* the ordinal of the oldest event that is both wanted and there */
-  uint64_t cleared;
-} Extent;
+  uint64_t position;   /* The end of the published records in the ring. */
+  uint64_t events;     /* The count of events up to that position. */
+  uint64_t first_kept; /* The ordinal of the oldest event that is both wanted and still there. */
+  uint64_t cleared;    /* The events before this ordinal have been cleared. */
+} LaneBounds;
 
-/* Uses `block`, of BLOCK_WORDS, as scratch. */
-Extent lane_extent(const Lane *lane, uint64_t *block);
+/* `scratch` must have room for BLOCK_WORDS. */
+LaneBounds lane_bounds(const Lane *lane, uint64_t *scratch);
 
-/* When zones that are still open are taken to end. */
+/* Returns the time at which a reader takes the zones that are still open to end. */
 static inline uint64_t tracer_end_ticks(const Tracer *tracer) {
   return tracer->enabled ? ticks_now() : tracer->stopped_at;
-}
-
-static inline Tag record_tag(uint64_t word) {
-  return word & ((1 << TAG_BITS) - 1);
-}
-
-static inline size_t record_words(uint64_t word) {
-  Tag tag = record_tag(word);
-  return tag == TAG_BLOB ? blob_words(word >> BLOB_SIZE_SHIFT) : 1 + (tag >= TAG_BEGIN);
-}
-
-/* The blob at the offset in the low 16 bits; empty for 0. */
-static inline Text block_text(const uint64_t *block, uint64_t offset) {
-  offset &= UINT16_MAX;
-  return offset ? blob_text(block + offset) : (Text){"", 0};
 }
 
 #endif

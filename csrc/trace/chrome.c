@@ -1,3 +1,4 @@
+/* Writes the events that a TraceReader visits as JSON. */
 #include "trace/chrome.h"
 
 #include <errno.h>
@@ -13,9 +14,10 @@
 #include "trace/args.h"
 #include "trace/reader.h"
 
+/* A file is written in pieces of about this size. */
 #define PIECE_BYTES 65536
 
-/* Enough for all of an event but its texts. */
+/* This is enough room for all of an event but its texts. */
 #define FIXED_BYTES 160
 
 #define ADD(out, literal) buffer_add(out, literal, sizeof(literal) - 1)
@@ -23,19 +25,20 @@
 typedef struct {
   TraceReader reader;
   Buffer *out;
-  int fd; /* -1 to keep everything in `out` */
+  int fd; /* It is -1 to keep everything in `out`. */
   int error;
-  int64_t track;
-  Buffer ids; /* the pid and tid of that track, ready to copy */
+  int64_t track; /* The track of the last event. */
+  Buffer ids;    /* The JSON of that track's pid and tid, ready to copy. */
 } Writer;
 
+/* The put functions write where room has been reserved, and return the end of what they wrote. */
 static char *put(char *at, const char *bytes, size_t size) {
   return (char *)memcpy(at, bytes, size) + size;
 }
 
 #define PUT(at, literal) put(at, literal, sizeof(literal) - 1)
 
-/* Three decimals of a microsecond, from integers, so that no rounding can break the nesting. */
+/* Writes three decimals with integer arithmetic, so that no rounding can break the nesting. */
 static char *put_microseconds(char *at, int64_t ns) {
   uint32_t fraction = (uint32_t)(ns % 1000);
   at = number_put_unsigned(at, (uint64_t)(ns / 1000));
@@ -52,6 +55,7 @@ static void add_text(Buffer *out, Text text) {
 
 static bool add_members(Buffer *out, Text *rest, bool keyed);
 
+/* Adds one value. If it starts a table, the members are taken from `rest`. */
 static void add_value(Buffer *out, Arg value, Text *rest) {
   if (value.kind == ARG_OBJECT || value.kind == ARG_LIST) {
     buffer_add_char(out, value.kind == ARG_LIST ? '[' : '{');
@@ -63,25 +67,28 @@ static void add_value(Buffer *out, Arg value, Text *rest) {
     number_add_integer(out, value.integer);
   } else if (value.kind == ARG_FLOAT && isfinite(value.real)) {
     number_add_float(out, value.real);
+  } else if (value.kind == ARG_FLOAT) {
+    buffer_add_text(out, "null");
   } else {
-    buffer_add_text(out, value.kind == ARG_FLOAT  ? "null"
-                         : value.kind == ARG_TRUE ? "true"
-                                                  : "false");
+    buffer_add_text(out, value.kind == ARG_TRUE ? "true" : "false");
   }
 }
 
-/* A key or an id, which is a string in JSON whatever it was. */
+/* Adds a key or an id, which must be a string in JSON whatever its type was. */
 static void add_quoted(Buffer *out, Arg value) {
   if (value.kind != ARG_STRING) buffer_add_char(out, '"');
   add_value(out, value, &(Text){0});
   if (value.kind != ARG_STRING) buffer_add_char(out, '"');
 }
 
-/* Returns whether there were any. */
+/* Adds a table's members, with their keys if `keyed`. Returns whether there were any. */
 static bool add_members(Buffer *out, Text *rest, bool keyed) {
   bool any = false;
-  for (Arg key; (key = args_next(rest)).kind != ARG_END; any = true) {
+  while (true) {
+    Arg key = args_next(rest);
+    if (key.kind == ARG_END) break;
     if (any) buffer_add_char(out, ',');
+    any = true;
     if (keyed) {
       add_quoted(out, key);
       buffer_add_char(out, ':');
@@ -91,6 +98,7 @@ static bool add_members(Buffer *out, Text *rest, bool keyed) {
   return any;
 }
 
+/* Starts a member of an object. `any` says whether one came before it, and is then set. */
 static void add_key(Buffer *out, const char *key, bool *any) {
   if (*any) buffer_add_char(out, ',');
   text_add_json(out, key, strlen(key));
@@ -101,7 +109,7 @@ static void add_key(Buffer *out, const char *key, bool *any) {
 static void add_args(Buffer *out, const TraceEvent *event, const TracerOptions *options) {
   Text rest = event->label.args;
   ADD(out, ",\"args\":{");
-  args_next(&rest);
+  args_next(&rest); /* Skips the start of the table. */
   bool any = add_members(out, &rest, true);
   for (int i = 0; i < options->gauge_count; i++) {
     int64_t count;
@@ -155,19 +163,24 @@ static void add_event(Writer *writer, const TraceEvent *event) {
     ADD(out, ",\"cat\":");
     add_text(out, event->label.category);
   }
-  out->failed |= writer->ids.failed;
+  if (writer->ids.failed) out->failed = true;
   if (!buffer_reserve(out, FIXED_BYTES)) return;
   char *at = out->bytes + out->size;
   if (event->label.category.size == 0) at = PUT(at, ",\"cat\":\"lua\"");
   at = PUT(at, ",\"ph\":\"");
   *at++ = event->phase;
-  at = put_microseconds(PUT(at, "\",\"ts\":"), event->time_ns);
-  if (event->phase == 'X') at = put_microseconds(PUT(at, ",\"dur\":"), event->duration_ns);
+  at = PUT(at, "\",\"ts\":");
+  at = put_microseconds(at, event->time_ns);
+  if (event->phase == 'X') {
+    at = PUT(at, ",\"dur\":");
+    at = put_microseconds(at, event->duration_ns);
+  }
   if (event->phase == 'I') at = PUT(at, ",\"s\":\"t\"");
-  out->size = (size_t)(put(at, writer->ids.bytes, writer->ids.size) - out->bytes);
+  at = put(at, writer->ids.bytes, writer->ids.size);
+  out->size = (size_t)(at - out->bytes);
   if (event->label.id.size > 0) {
     ADD(out, ",\"id\":");
-    add_quoted(out, args_next(&(Text){event->label.id.bytes, event->label.id.size}));
+    add_quoted(out, args_first(event->label.id));
   }
   if (event_has_args(event)) {
     add_args(out, event, &writer->reader.tracer->options);
@@ -175,6 +188,8 @@ static void add_event(Writer *writer, const TraceEvent *event) {
   buffer_add_char(out, '}');
 }
 
+/* Writes the buffer to the file, if there is one, once it has more than `above` bytes. Returns
+ * false after any error. */
 static bool flush(Writer *writer, size_t above) {
   Buffer *out = writer->out;
   if (out->failed) writer->error = ENOMEM;
@@ -187,16 +202,19 @@ static bool flush(Writer *writer, size_t above) {
 
 static bool visit(const TraceEvent *event, void *data) {
   Writer *writer = data;
-  event->phase == 'M' ? add_track_name(writer->out, event) : add_event(writer, event);
+  if (event->phase == 'M') {
+    add_track_name(writer->out, event);
+  } else {
+    add_event(writer, event);
+  }
   return flush(writer, PIECE_BYTES);
 }
 
-/* Perfetto takes a file for JSON only if it starts with `{"`, and this event makes it never empty.
- */
+/* Perfetto takes a file for JSON only if it starts with `{"`. The event that names the process
+ * keeps the list from ever being empty. */
 static void add_opening(Buffer *out) {
-  ADD(out,
-      "{\"traceEvents\":[\n{\"name\":\"process_name\",\"cat\":\"__metadata\",\"ph\":\"M\",\"ts\":"
-      "0");
+  ADD(out, "{\"traceEvents\":[\n");
+  ADD(out, "{\"name\":\"process_name\",\"cat\":\"__metadata\",\"ph\":\"M\",\"ts\":0");
   add_ids(out, self_pid());
   ADD(out, ",\"args\":{\"name\":");
   text_add_json(out, program_invocation_short_name, strlen(program_invocation_short_name));
@@ -230,7 +248,8 @@ static int export_to(Tracer *tracer, Buffer *out, int fd) {
   writer->out = out;
   writer->fd = fd;
   add_opening(out);
-  if (trace_read(&writer->reader, tracer, visit, writer)) {
+  bool complete = trace_read(&writer->reader, tracer, visit, writer);
+  if (complete) {
     add_closing(out, tracer, writer->reader.dropped);
     flush(writer, 0);
   }

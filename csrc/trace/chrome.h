@@ -1,5 +1,6 @@
-/* Chrome Trace JSON, in the form that both Perfetto and Chrome DevTools load: a closed object, with
- * whole `X` slices and `I` instants, one event to a line. */
+/* Exports Chrome Trace JSON, in the form that both Perfetto and Chrome DevTools load: a closed
+ * object, with whole `X` slices and `I` instants, one event to a line. Both functions return 0 or
+ * an errno. */
 #ifndef LUAPERF_TRACE_CHROME_H
 #define LUAPERF_TRACE_CHROME_H
 
@@ -9,7 +10,7 @@
 /* Adds the whole trace to `out`. */
 int chrome_encode(Tracer *tracer, Buffer *out);
 
-/* Replaces a file, a piece at a time. */
+/* Replaces a file with the trace. It writes in pieces, so the text is never all in memory. */
 int chrome_write(Tracer *tracer, const char *path);
 
 #endif

@@ -1,48 +1,50 @@
-/* An event as it is read back. Its texts last only for the call that hands it over. */
+/* An event as a reader delivers it. Its texts are valid only during the call that is given it. */
 #ifndef LUAPERF_TRACE_EVENT_H
 #define LUAPERF_TRACE_EVENT_H
 
 #include "emit/buffer.h"
 #include "trace/record.h"
 
-/* A coroutine's track has this plus its number, which is above any thread's id. */
+/* The tid of a coroutine's track is this plus its number, and so is above any thread's id. */
 #define COROUTINE_TID (1 << 22)
 
 typedef struct {
-  char phase; /* Chrome's letter: X, I, C, b, e; or M, which names a track before its first event */
+  /* This is Chrome's letter for the type of event: X for a zone, I for an instant, C for a counter,
+   * and b or e for the ends of an async span. An M names a track before its first event. */
+  char phase;
   Label label;
   int64_t time_ns;
   int64_t duration_ns;
-  int64_t track;     /* the tid */
-  int64_t thread;    /* the tid of the thread that recorded it */
-  const char *flag;  /* NULL, "error", "unclosed" or "unfinished" */
-  int64_t number;    /* of a frame that a flight recorder kept; else 0 */
-  Text sample_begin; /* Levels, at any alignment; or absent */
+  int64_t track;     /* The tid of the event's track. */
+  int64_t thread;    /* The tid of the thread that recorded it. */
+  const char *flag;  /* It is NULL, "error", "unclosed" or "unfinished". */
+  int64_t number;    /* The number of a frame that was kept for being over the budget, or 0. */
+  Text sample_begin; /* Each sample is empty, or an array of GaugeReading at any alignment. */
   Text sample_end;
 } TraceEvent;
 
-/* Returns false to stop the reading. */
+/* A visitor is called with each event, and returns false to stop the reading. */
 typedef bool (*TraceVisitor)(const TraceEvent *event, void *data);
 
-/* What gauge `i` counted in a zone. False if it has no figure. */
+/* Sets `count` to what gauge `i` counted in a zone. Returns false if there is no true count. */
 static inline bool event_count(const TraceEvent *event, int i, int64_t *count) {
   if (event->sample_begin.size == 0 || event->sample_end.size == 0) return false;
-  Level begin;
-  Level end;
+  GaugeReading begin;
+  GaugeReading end;
   memcpy(&begin, event->sample_begin.bytes + i * sizeof begin, sizeof begin);
   memcpy(&end, event->sample_end.bytes + i * sizeof end, sizeof end);
   *count = end.value - begin.value;
-  return level_follows(begin, end);
+  return readings_are_comparable(begin, end);
 }
 
 static inline bool event_has_args(const TraceEvent *event) {
   return event->label.args.size > 0 || event->flag || event->sample_end.size > 0 || event->number;
 }
 
-/* A stack of events, with copies of their texts. */
+/* Pushes an event on a stack, with copies of its texts. */
 void events_push(Buffer *stack, const TraceEvent *event);
 
-/* The texts last until the next push. */
+/* Pops an event, whose texts are valid until the next push. */
 TraceEvent events_pop(Buffer *stack);
 
 #endif

@@ -1,5 +1,5 @@
-/* A short cut for reading Chrome traces, most of whose events are whole zones with no arguments,
- * escapes or exponents. Anything else is for the JSON library. */
+/* A fast parser for the commonest event of a Chrome trace: a whole zone with no arguments, escapes
+ * or exponents. Any other event is left to the JSON library. */
 #ifndef LUAPERF_TRACE_PLAIN_H
 #define LUAPERF_TRACE_PLAIN_H
 
@@ -7,10 +7,14 @@
 
 typedef struct {
   Text name;
-  int64_t start_ns, duration_ns, pid, tid;
+  int64_t start_ns;
+  int64_t duration_ns;
+  int64_t pid;
+  int64_t tid;
 } PlainZone;
 
-/* Reads one from the front of `json`, after a comma if there is one. Returns its size, or 0. */
+/* Parses the event at the front of `json`, after a comma if there is one. Returns the bytes that it
+ * took, or 0 if the event is not such a zone. */
 size_t plain_zone(Text json, PlainZone *zone);
 
 #endif

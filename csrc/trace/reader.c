@@ -1,3 +1,4 @@
+/* Reads a tracer's lanes block by block, and pairs the beginnings of zones with their ends. */
 #include "trace/reader.h"
 
 #include <search.h>
@@ -7,10 +8,10 @@
 
 struct Track {
   uint64_t number;
-  Buffer open; /* events; one with phase 0 stands for a zone that is not kept */
+  Buffer open; /* A stack of the open zones. One whose `phase` is 0 is not kept. */
   int64_t last_ns;
-  bool named;
-  bool listed;
+  bool named;  /* Whether the event with its name has been visited. */
+  bool listed; /* Whether it is in the reader's open_tracks. */
   Track *next_open;
 };
 
@@ -25,24 +26,30 @@ static void track_free(void *track) {
   free(track);
 }
 
-static bool switch_track(TraceReader *reader, uint64_t number) {
-  if (reader->track && reader->track->open.size == 0 && reader->track->number)
-    buffer_free(&reader->track->open);
+/* Returns the track with a number, adding it if need be, or NULL when out of memory. */
+static Track *track_of(TraceReader *reader, uint64_t number) {
   Track **found = tfind(&(Track){.number = number}, &reader->tree, compare_tracks);
-  Track *track = found ? *found : calloc(1, sizeof *track);
-  if (track && !found) {
-    track->number = number;
-    if (!tsearch(track, &reader->tree, compare_tracks)) {
-      free(track);
-      track = NULL;
-    }
-  }
-  reader->track = track;
-  reader->failed |= !track;
-  return track != NULL;
+  if (found) return *found;
+  Track *track = calloc(1, sizeof *track);
+  if (!track) return NULL;
+  track->number = number;
+  const void *node = tsearch(track, &reader->tree, compare_tracks);
+  if (node) return track;
+  free(track);
+  return NULL;
 }
 
-/* Counters on different CPUs may disagree by a little, but a thread's times must not go back. */
+static bool switch_track(TraceReader *reader, uint64_t number) {
+  /* There may be very many coroutines, so one with no open zone gives up its stack's memory. */
+  Track *previous = reader->track;
+  if (previous && previous->number && previous->open.size == 0) buffer_free(&previous->open);
+  reader->track = track_of(reader, number);
+  if (!reader->track) reader->failed = true;
+  return reader->track != NULL;
+}
+
+/* Converts ticks to a time that is not before the lane's last. The counters of different CPUs may
+ * disagree by a little, but a thread's times must not go back. */
 static int64_t time_of(TraceReader *reader, uint64_t ticks) {
   if (ticks > reader->last_ticks) reader->last_ticks = ticks;
   return ticks_to_ns(reader->last_ticks, reader->tick_ns);
@@ -56,41 +63,58 @@ static bool name_track(TraceReader *reader, const TraceEvent *first) {
   return reader->visit(&event, reader->data);
 }
 
-static bool read_event(TraceReader *reader, Tag tag, uint64_t ticks, uint64_t offsets) {
-  static const char phases[] = "XICbe";
-  Track *track = reader->track;
-  bool kept = reader->ordinal++ >= reader->first_kept;
-  TraceEvent event = {
-      .phase = (char)(kept ? phases[tag - TAG_BEGIN] : 0),
-      .label = {.name = block_text(reader->block, offsets),
-                .category = block_text(reader->block, offsets >> 16),
-                .args = block_text(reader->block, offsets >> 32)},
-      .time_ns = track->last_ns = time_of(reader, ticks),
-      .track = track->number
-                   ? COROUTINE_TID + (int64_t)(track->number % (INT32_MAX - COROUTINE_TID))
-                   : reader->lane->tid,
-      .thread = reader->lane->tid,
-  };
-  *(tag == TAG_BEGIN ? &event.sample_begin : &event.label.id) =
-      block_text(reader->block, offsets >> 48);
-  reader->dropped -= kept;
-  if (kept && !track->named && !name_track(reader, &event)) return false;
-  if (tag != TAG_BEGIN) {
-    if (!kept) return true;
-    return tag >= TAG_ASYNC_BEGIN ? spans_add(&reader->spans, &event, reader->visit, reader->data)
-                                  : reader->visit(&event, reader->data);
-  }
+static int64_t tid_of(const TraceReader *reader, const Track *track) {
+  if (track->number == 0) return reader->lane->tid;
+  return COROUTINE_TID + (int64_t)(track->number % (INT32_MAX - COROUTINE_TID));
+}
+
+static bool begin_zone(TraceReader *reader, Track *track, const TraceEvent *event) {
   if (!track->listed) {
     track->listed = true;
     track->next_open = reader->open_tracks;
     reader->open_tracks = track;
   }
-  events_push(&track->open, &event);
-  reader->failed |= track->open.failed;
+  events_push(&track->open, event);
+  if (track->open.failed) reader->failed = true;
   return !reader->failed;
 }
 
-/* An end with nothing open belongs to a zone whose beginning has been dropped. */
+static bool read_event(TraceReader *reader, Tag tag, uint64_t ticks, uint64_t offsets) {
+  static const char letters[] = "XICbe"; /* They are in the order of the tags. */
+  Track *track = reader->track;
+  bool kept = reader->ordinal >= reader->first_kept;
+  reader->ordinal++;
+  track->last_ns = time_of(reader, ticks);
+  TraceEvent event = {
+      .label = {.name = block_text(reader->block, offsets),
+                .category = block_text(reader->block, offsets >> CATEGORY_SHIFT),
+                .args = block_text(reader->block, offsets >> ARGS_SHIFT)},
+      .time_ns = track->last_ns,
+      .track = tid_of(reader, track),
+      .thread = reader->lane->tid,
+  };
+  Text extra = block_text(reader->block, offsets >> EXTRA_SHIFT);
+  if (tag == TAG_BEGIN) {
+    event.sample_begin = extra;
+  } else {
+    event.label.id = extra;
+  }
+  if (kept) {
+    event.phase = letters[tag - TAG_BEGIN];
+    reader->dropped--; /* read_lane began by counting every event as dropped. */
+  }
+  if (kept && !track->named) {
+    if (!name_track(reader, &event)) return false;
+  }
+  /* A zone that is not kept still goes on the stack, so that its end closes no other zone. */
+  if (tag == TAG_BEGIN) return begin_zone(reader, track, &event);
+  if (!kept) return true;
+  if (tag >= TAG_ASYNC_BEGIN) return spans_add(&reader->spans, &event, reader->visit, reader->data);
+  return reader->visit(&event, reader->data);
+}
+
+/* Ends a track's innermost zone. If none is open, the end is ignored, because it belongs to a zone
+ * whose beginning has been dropped. */
 static bool end_zone(TraceReader *reader, Track *track, int64_t end_ns, const char *flag,
                      Text sample) {
   track->last_ns = end_ns;
@@ -100,57 +124,69 @@ static bool end_zone(TraceReader *reader, Track *track, int64_t end_ns, const ch
   event.flag = flag;
   event.number = reader->number;
   event.sample_end = sample;
-  return !event.phase || reader->visit(&event, reader->data);
+  if (!event.phase) return true;
+  return reader->visit(&event, reader->data);
 }
 
-/* The thread's own zones, and the last coroutine's, were open until `end_ns`. Of any other
- * coroutine nothing is known after its last event: it may have died there. */
-static bool end_open_zones(TraceReader *reader, int64_t end_ns, Track *spared) {
-  Track *tracks = reader->open_tracks;
+/* Ends a track's open zones as unfinished. The thread's own zones, and the last coroutine's, were
+ * open until `end_ns`. Nothing is known of any other coroutine after its last event, where it may
+ * have died, so its zones end there. */
+static bool end_track(TraceReader *reader, Track *track, int64_t end_ns) {
+  bool running = track->number == 0 || track == reader->track;
+  if (!running || end_ns < track->last_ns) end_ns = track->last_ns;
+  while (track->open.size > 0) {
+    if (!end_zone(reader, track, end_ns, "unfinished", (Text){0})) return false;
+  }
+  return true;
+}
+
+/* Ends the open zones of every track but `except`, which may be NULL. */
+static bool end_open_zones(TraceReader *reader, int64_t end_ns, Track *except) {
+  Track *next = reader->open_tracks;
   reader->open_tracks = NULL;
-  for (Track *track = tracks, *next; track; track = next) {
+  while (next) {
+    Track *track = next;
     next = track->next_open;
-    track->listed = track == spared;
-    if (track == spared) {
+    if (track == except) {
       track->next_open = NULL;
       reader->open_tracks = track;
-      continue;
-    }
-    bool running = track->number == 0 || track == reader->track;
-    int64_t until_ns = running && end_ns > track->last_ns ? end_ns : track->last_ns;
-    while (track->open.size > 0) {
-      if (!end_zone(reader, track, until_ns, "unfinished", (Text){0})) return false;
+    } else {
+      track->listed = false;
+      if (!end_track(reader, track, end_ns)) return false;
     }
   }
   return true;
 }
 
+/* Reads the first `words` of the reader's copy of a block. Returns false to stop the reading. */
 static bool read_block(TraceReader *reader, size_t words) {
-  static const char *const flags[] = {NULL, "unclosed", "error"};
+  static const char *const flags[] = {NULL, "unclosed", "error"}; /* They follow the end tags. */
+  const uint64_t *block = reader->block;
   Text sample = {0};
-  reader->ordinal = reader->block[BLOCK_FIRST_EVENT];
+  reader->ordinal = block[BLOCK_FIRST_EVENT];
   bool more = switch_track(reader, 0);
-  for (size_t at = BLOCK_HEADER; more && at < words && reader->block[at];
-       at += record_words(reader->block[at])) {
-    Tag tag = record_tag(reader->block[at]);
-    uint64_t payload = reader->block[at] >> TAG_BITS;
+  size_t at = BLOCK_HEADER;
+  while (more && at < words && block[at] != TAG_NO_MORE) {
+    Tag tag = record_tag(block[at]);
+    uint64_t payload = record_payload(block[at]);
     if (tag >= TAG_BEGIN) {
-      more = read_event(reader, tag, payload, reader->block[at + 1]);
+      more = read_event(reader, tag, payload, block[at + 1]);
     } else if (tag >= TAG_END) {
-      more =
-          end_zone(reader, reader->track, time_of(reader, payload), flags[tag - TAG_END], sample);
+      int64_t end_ns = time_of(reader, payload);
+      more = end_zone(reader, reader->track, end_ns, flags[tag - TAG_END], sample);
       sample.size = 0;
       reader->number = 0;
     } else if (tag == TAG_CUT || tag == TAG_GAP) {
-      more =
-          end_open_zones(reader, time_of(reader, payload), tag == TAG_GAP ? reader->track : NULL);
+      Track *except = tag == TAG_GAP ? reader->track : NULL;
+      more = end_open_zones(reader, time_of(reader, payload), except);
     } else if (tag == TAG_TRACK) {
       more = switch_track(reader, payload);
     } else if (tag == TAG_NUMBER) {
       reader->number = (int64_t)payload;
     } else if (tag == TAG_SAMPLE) {
-      sample = block_text(reader->block, payload);
+      sample = block_text(block, payload);
     }
+    at += record_words(block[at]);
   }
   return more;
 }
@@ -158,26 +194,32 @@ static bool read_block(TraceReader *reader, size_t words) {
 static void forget_tracks(TraceReader *reader) {
   tdestroy(reader->tree, track_free);
   reader->tree = NULL;
-  reader->track = reader->open_tracks = NULL;
+  reader->track = NULL;
+  reader->open_tracks = NULL;
 }
 
 static bool read_lane(TraceReader *reader, const Lane *lane) {
-  uint64_t number = __atomic_load_n(&lane->ring.oldest, __ATOMIC_ACQUIRE);
-  Extent extent = lane_extent(lane, reader->block);
-  uint64_t last = extent.position / BLOCK_WORDS;
+  uint64_t oldest = __atomic_load_n(&lane->ring.oldest, __ATOMIC_ACQUIRE);
+  LaneBounds bounds = lane_bounds(lane, reader->block);
+  uint64_t last = bounds.position / BLOCK_WORDS;
   uint64_t until = tracer_end_ticks(reader->tracer);
   reader->lane = lane;
-  reader->first_kept = extent.first_kept;
+  reader->first_kept = bounds.first_kept;
   reader->last_ticks = 0;
   reader->number = 0;
-  reader->dropped += extent.events - extent.cleared;
+  reader->dropped += bounds.events - bounds.cleared;
   bool more = true;
-  for (; more && number <= last; number++) {
-    size_t words = number == last ? extent.position % BLOCK_WORDS : BLOCK_WORDS;
+  for (uint64_t number = oldest; more && number <= last; number++) {
+    size_t words = number == last ? bounds.position % BLOCK_WORDS : BLOCK_WORDS;
     bool intact = ring_copy_block(&lane->ring, number, reader->block, words);
-    more = intact ? read_block(reader, words) : end_open_zones(reader, time_of(reader, 0), NULL);
+    if (intact) {
+      more = read_block(reader, words);
+    } else {
+      /* The writer has reused the block, which may have had the ends of the open zones. */
+      more = end_open_zones(reader, time_of(reader, 0), NULL);
+    }
   }
-  more = more && end_open_zones(reader, time_of(reader, until), NULL);
+  if (more) more = end_open_zones(reader, time_of(reader, until), NULL);
   forget_tracks(reader);
   return more;
 }
@@ -193,8 +235,8 @@ bool trace_read(TraceReader *reader, Tracer *tracer, TraceVisitor visit, void *d
   for (const Lane *lane = tracer->lanes; more && lane; lane = lane->next)
     more = read_lane(reader, lane);
   int64_t end_ns = ticks_to_ns(tracer_end_ticks(tracer), reader->tick_ns);
-  more = more && spans_finish(&reader->spans, end_ns, &reader->dropped, visit, data);
-  reader->failed |= reader->spans.failed;
+  if (more) more = spans_finish(&reader->spans, end_ns, &reader->dropped, visit, data);
+  if (reader->spans.failed) reader->failed = true;
   return more;
 }
 
@@ -209,15 +251,15 @@ void trace_reader_free(TraceReader *reader) {
 uint64_t trace_dropped(TraceReader *reader, Tracer *tracer) {
   uint64_t dropped = tracer->lost;
   for (const Lane *lane = tracer->lanes; lane; lane = lane->next) {
-    Extent extent = lane_extent(lane, reader->block);
-    dropped += extent.first_kept - extent.cleared;
+    LaneBounds bounds = lane_bounds(lane, reader->block);
+    dropped += bounds.first_kept - bounds.cleared;
   }
   return dropped;
 }
 
 void trace_clear(TraceReader *reader, Tracer *tracer) {
   for (Lane *lane = tracer->lanes; lane; lane = lane->next)
-    lane->cleared = lane_extent(lane, reader->block).events;
+    lane->cleared = lane_bounds(lane, reader->block).events;
   tracer->lost = 0;
   tracer->discarded = 0;
 }

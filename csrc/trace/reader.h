@@ -7,34 +7,36 @@
 
 typedef struct Track Track;
 
-/* Large: put it on the heap, zeroed. */
+/* A reader is large, so allocate it on the heap. It must start zeroed. */
 typedef struct {
   Tracer *tracer;
   TraceVisitor visit;
   void *data;
-  uint64_t dropped; /* events that are not in what was read */
-  bool failed;      /* out of memory */
-  /* The rest is private. */
+  uint64_t dropped; /* Counts the events that were recorded and not visited. */
+  bool failed;      /* Whether memory ran out. */
+
+  /* Only reader.c uses the other fields. */
   double tick_ns;
   Spans spans;
-  const Lane *lane;
-  void *tree;
-  Track *track;
-  Track *open_tracks;
-  uint64_t ordinal;
+  const Lane *lane;   /* The lane that is being read. */
+  void *tree;         /* A tsearch tree of that lane's tracks. */
+  Track *track;       /* The track of the next record. */
+  Track *open_tracks; /* A list of the tracks that may have open zones. */
+  uint64_t ordinal;   /* The ordinal of the next event. */
   uint64_t first_kept;
   uint64_t last_ticks;
-  int64_t number; /* for the next end */
+  int64_t number; /* The frame number of the next zone to end, or 0. */
   uint64_t block[BLOCK_WORDS];
 } TraceReader;
 
-/* Visits what is recorded now: a zone when it ends, so after those inside it. False if the visitor
- * stopped it, or memory ran out. Call trace_reader_free afterwards, also if the visitor never
- * returned. */
+/* Visits all that is recorded now. A zone is visited when it ends, and so after those inside it.
+ * Returns false if the visitor stopped the reading or memory ran out. Call trace_reader_free
+ * afterwards, even if the visitor raised an error and never returned. */
 bool trace_read(TraceReader *reader, Tracer *tracer, TraceVisitor visit, void *data);
 void trace_reader_free(TraceReader *reader);
 
-/* These two use only the reader's block. */
+/* These count the events that were not kept, and clear the trace. They use the reader only as
+ * scratch space. */
 uint64_t trace_dropped(TraceReader *reader, Tracer *tracer);
 void trace_clear(TraceReader *reader, Tracer *tracer);
 

@@ -1,3 +1,4 @@
+/* Allocates, reuses and copies the blocks of a ring. */
 #include "trace/ring.h"
 
 #include <stdlib.h>
@@ -5,11 +6,13 @@
 
 #define BLOCK_BYTES (BLOCK_WORDS * sizeof(uint64_t))
 
-/* A plain zone takes 24 bytes. Beyond this average, a ring keeps fewer events than its capacity. */
+/* An ordinary zone takes 24 bytes. A ring whose events are larger than this on average keeps fewer
+ * of them than its capacity. */
 #define MAX_BYTES_PER_EVENT 256
 #define MIN_SLOTS 16
 
-/* Not malloc, which may take a lock. Faulting it in at once is the cheaper way. */
+/* Uses mmap because malloc may take a lock. Faulting all the pages in at once is cheaper than
+ * faulting them in one by one. */
 static uint64_t *block_new(void) {
   void *block = mmap(NULL, BLOCK_BYTES, PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
@@ -24,9 +27,9 @@ static void start_block(Ring *ring, uint64_t *block, uint64_t number) {
   ring->block = block;
   ring->base = number * BLOCK_WORDS;
   ring->used = 0;
-  ring_add(ring, number);
+  ring_add(ring, number); /* This comes first, so that readers notice a reuse. */
   ring_add(ring, ring->events);
-  if (ring->track) ring_add(ring, ring->track << TAG_BITS | TAG_TRACK);
+  if (ring->track) ring_add(ring, record_word(TAG_TRACK, ring->track));
   memset(ring->names, 0, sizeof ring->names);
   __atomic_store_n(slot_of(ring, number), block, __ATOMIC_RELEASE);
 }
@@ -35,7 +38,8 @@ bool ring_open(Ring *ring, uint64_t capacity) {
   ring->capacity = capacity;
   ring->slot_count = MIN_SLOTS + capacity * MAX_BYTES_PER_EVENT / BLOCK_BYTES;
   ring->slots = calloc(ring->slot_count, sizeof *ring->slots);
-  uint64_t *block = ring->slots ? block_new() : NULL;
+  if (!ring->slots) return false;
+  uint64_t *block = block_new();
   if (!block) return false;
   start_block(ring, block, 0);
   ring_publish(ring, 0);
@@ -43,7 +47,8 @@ bool ring_open(Ring *ring, uint64_t capacity) {
 }
 
 void ring_free(Ring *ring) {
-  for (uint64_t i = 0; ring->slots && i < ring->slot_count; i++) {
+  if (!ring->slots) return;
+  for (uint64_t i = 0; i < ring->slot_count; i++) {
     if (ring->slots[i]) munmap(ring->slots[i], BLOCK_BYTES);
   }
   free(ring->slots);
@@ -57,18 +62,29 @@ static uint64_t *take_oldest(Ring *ring) {
   return block;
 }
 
+/* Returns whether the ring would still hold `capacity` events without its oldest block. */
+static bool can_spare_oldest(const Ring *ring, uint64_t block_count) {
+  if (block_count <= 1) return false;
+  /* Unpublished events do not count, because they may be taken back. */
+  uint64_t events = ring->publish_from ? ring->events_held_at : ring->events;
+  const uint64_t *second_oldest = *slot_of(ring, ring->oldest + 1);
+  return events >= second_oldest[BLOCK_FIRST_EVENT] + ring->capacity;
+}
+
+static uint64_t *find_block_for(Ring *ring, uint64_t number) {
+  uint64_t block_count = number - ring->oldest;
+  if (block_count == ring->slot_count) return take_oldest(ring);
+  uint64_t *left_by_rewind = *slot_of(ring, number);
+  if (left_by_rewind) return left_by_rewind;
+  if (can_spare_oldest(ring, block_count)) return take_oldest(ring);
+  uint64_t *block = block_new();
+  return block ? block : take_oldest(ring);
+}
+
 void ring_next_block(Ring *ring) {
   ring_add(ring, TAG_NO_MORE);
   uint64_t next = ring->base / BLOCK_WORDS + 1;
-  bool full = next - ring->oldest == ring->slot_count;
-  uint64_t *block = full ? NULL : *slot_of(ring, next); /* left there by a rewind */
-  uint64_t events =
-      ring->publish_from ? ring->events_held_at : ring->events; /* that are sure to stay */
-  bool enough_without_oldest =
-      next - ring->oldest > 1 &&
-      events >= (*slot_of(ring, ring->oldest + 1))[BLOCK_FIRST_EVENT] + ring->capacity;
-  if (!block && !full && !enough_without_oldest) block = block_new();
-  start_block(ring, block ? block : take_oldest(ring), next);
+  start_block(ring, find_block_for(ring, next), next);
 }
 
 bool ring_rewind(Ring *ring) {
@@ -87,7 +103,8 @@ uint64_t ring_add_blob(Ring *ring, Text text, unsigned flags) {
   ring_add(ring, (uint64_t)text.size << BLOB_SIZE_SHIFT | flags << TAG_BITS | TAG_BLOB);
   for (size_t at = 0; at < text.size; at += 8) {
     uint64_t word = 0;
-    memcpy(&word, text.bytes + at, text.size - at < 8 ? text.size - at : 8);
+    size_t left = text.size - at;
+    memcpy(&word, text.bytes + at, left < 8 ? left : 8);
     ring_add(ring, word);
   }
   return offset;

@@ -1,4 +1,5 @@
-/* The counters that a tracer attaches to zones, read at both ends. */
+/* Reads gauges, which are the performance counters that a tracer attaches to zones. A sample has
+ * one reading of each gauge, and a zone gets a sample at both of its ends. */
 #ifndef LUAPERF_TRACE_SAMPLE_H
 #define LUAPERF_TRACE_SAMPLE_H
 
@@ -6,7 +7,7 @@
 
 #define SAMPLE_MAX 16
 
-/* The first four need no permission. */
+/* The kinds before GAUGE_KERNEL need no permission. Those after it come from the Lua VM. */
 typedef enum {
   GAUGE_CPU_TIME,
   GAUGE_FAULTS,
@@ -23,23 +24,26 @@ typedef enum {
 typedef struct {
   const char *name;
   GaugeKind kind;
-  struct perf_event_attr attr; /* for GAUGE_KERNEL */
+  struct perf_event_attr attr; /* Only a GAUGE_KERNEL has this. */
 } Gauge;
 
 typedef struct {
   int64_t value;
-  int64_t breaks; /* changes whenever part of the count is lost; -1 if it could not be read */
-} Level;
+  /* This changes whenever part of the count is lost. It is -1 if the gauge could not be read. */
+  int64_t generation;
+} GaugeReading;
 
 /* Opens and starts the kernel's gauges on the calling thread. Returns a bit for each that works. */
 unsigned sample_open(CounterSet *set, const Gauge *gauges, int count);
 
-/* `vm`, indexed by kind, has the Lua VM's figures. */
+/* Fills `readings` with one for each gauge. `opened` is the result of sample_open. `vm` has the Lua
+ * VM's readings, indexed by kind, or is NULL. */
 void sample_take(const CounterSet *set, unsigned opened, const Gauge *gauges, int count,
-                 const Level *vm, Level *levels);
+                 const GaugeReading *vm, GaugeReading *readings);
 
-static inline bool level_follows(Level begin, Level end) {
-  return begin.breaks >= 0 && begin.breaks == end.breaks;
+/* Returns whether the difference of two readings is a true count. */
+static inline bool readings_are_comparable(GaugeReading begin, GaugeReading end) {
+  return begin.generation >= 0 && begin.generation == end.generation;
 }
 
 #endif

@@ -1,14 +1,15 @@
-/* A trace file in the format that its name asks for. */
+/* Writes a trace file in the format that its name asks for. */
 #ifndef LUAPERF_TRACE_SAVE_H
 #define LUAPERF_TRACE_SAVE_H
 
 #include "trace/chrome.h"
 #include "trace/stream.h"
 
+/* Returns 0 or an errno. */
 static inline int trace_save(Tracer *tracer, const char *path) {
   const char *extension = strrchr(path, '.');
-  return extension && strcmp(extension, ".despiker") == 0 ? stream_write(tracer, path)
-                                                          : chrome_write(tracer, path);
+  bool is_stream = extension && strcmp(extension, ".despiker") == 0;
+  return is_stream ? stream_write(tracer, path) : chrome_write(tracer, path);
 }
 
 #endif

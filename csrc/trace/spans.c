@@ -1,32 +1,36 @@
+/* Keeps the unmatched ends of async spans in a search tree, by their id and name. */
 #include "trace/spans.h"
 
 #include <search.h>
 #include <stdlib.h>
 
-/* The lone ends with one name and id. */
+/* The unmatched ends that have one name and id. */
 typedef struct {
   Buffer key;
-  Buffer ends[2]; /* stacks of `b` and of `e` */
+  Buffer begins; /* A stack of `b` events. */
+  Buffer ends;   /* A stack of `e` events. */
 } Span;
 
 static int compare(const void *left, const void *right) {
   const Buffer *a = &((const Span *)left)->key;
   const Buffer *b = &((const Span *)right)->key;
-  return a->size != b->size ? (a->size > b->size) - (a->size < b->size)
-                            : memcmp(a->bytes, b->bytes, a->size);
+  if (a->size != b->size) return a->size < b->size ? -1 : 1;
+  return memcmp(a->bytes, b->bytes, a->size);
 }
 
 static void span_free(void *data) {
   Span *span = data;
   buffer_free(&span->key);
-  buffer_free(&span->ends[0]);
-  buffer_free(&span->ends[1]);
+  buffer_free(&span->begins);
+  buffer_free(&span->ends);
   free(span);
 }
 
+/* Returns the span with a label's name and id, adding it if need be, or NULL when out of memory. */
 static Span *span_of(Spans *spans, const Label *label) {
+  /* An encoded id includes its length, so the key needs no separator. */
   spans->key.size = 0;
-  buffer_add(&spans->key, label->id.bytes, label->id.size); /* it encodes its own length */
+  buffer_add(&spans->key, label->id.bytes, label->id.size);
   buffer_add(&spans->key, label->name.bytes, label->name.size);
   if (spans->key.failed) return NULL;
   Span **found = tfind(&(Span){.key = spans->key}, &spans->tree, compare);
@@ -34,7 +38,8 @@ static Span *span_of(Spans *spans, const Label *label) {
   Span *span = calloc(1, sizeof *span);
   if (!span) return NULL;
   buffer_add(&span->key, spans->key.bytes, spans->key.size);
-  if (!span->key.failed && tsearch(span, &spans->tree, compare)) return span;
+  const void *node = span->key.failed ? NULL : tsearch(span, &spans->tree, compare);
+  if (node) return span;
   span_free(span);
   return NULL;
 }
@@ -44,7 +49,8 @@ static void span_remove(Spans *spans, Span *span) {
   span_free(span);
 }
 
-/* Viewers pair by category, which the caller need give only at the beginning. */
+/* Gives the end its beginning's category, because viewers pair the two by category and the caller
+ * may have given it only once. */
 static bool visit_both(const TraceEvent *begin, TraceEvent end, TraceVisitor visit, void *data) {
   end.label.category = begin->label.category;
   if (end.time_ns < begin->time_ns) end.time_ns = begin->time_ns;
@@ -53,30 +59,35 @@ static bool visit_both(const TraceEvent *begin, TraceEvent end, TraceVisitor vis
 
 bool spans_add(Spans *spans, const TraceEvent *event, TraceVisitor visit, void *data) {
   Span *span = span_of(spans, &event->label);
-  spans->failed |= !span;
-  if (!span) return false;
-  bool is_end = event->phase == 'e';
-  Buffer *partners = &span->ends[!is_end];
-  size_t size = partners->size;
-  TraceEvent partner = size > 0 ? events_pop(partners) : *event;
-  const TraceEvent *begin = is_end ? &partner : event;
-  const TraceEvent *end = is_end ? event : &partner;
-  if (size == 0 || end->time_ns < begin->time_ns) {
-    partners->size = size;
-    events_push(&span->ends[is_end], event);
-    spans->failed |= span->ends[is_end].failed;
-    return !spans->failed;
+  if (!span) {
+    spans->failed = true;
+    return false;
   }
-  bool more = visit_both(begin, *end, visit, data);
-  if (span->ends[0].size + span->ends[1].size == 0) span_remove(spans, span);
-  return more;
+  bool is_end = event->phase == 'e';
+  Buffer *partners = is_end ? &span->begins : &span->ends;
+  if (partners->size > 0) {
+    size_t size_before = partners->size;
+    TraceEvent partner = events_pop(partners);
+    const TraceEvent *begin = is_end ? &partner : event;
+    const TraceEvent *end = is_end ? event : &partner;
+    if (begin->time_ns <= end->time_ns) {
+      bool more = visit_both(begin, *end, visit, data);
+      if (span->begins.size == 0 && span->ends.size == 0) span_remove(spans, span);
+      return more;
+    }
+    partners->size = size_before; /* The two are no pair, so this undoes the pop. */
+  }
+  Buffer *unmatched = is_end ? &span->ends : &span->begins;
+  events_push(unmatched, event);
+  if (unmatched->failed) spans->failed = true;
+  return !spans->failed;
 }
 
 bool spans_finish(Spans *spans, int64_t end_ns, uint64_t *orphans, TraceVisitor visit, void *data) {
   while (spans->tree) {
-    Span *span = *(Span **)spans->tree;
-    while (span->ends[0].size > 0) {
-      TraceEvent begin = events_pop(&span->ends[0]);
+    Span *span = *(Span **)spans->tree; /* A tree's node starts with its item. */
+    while (span->begins.size > 0) {
+      TraceEvent begin = events_pop(&span->begins);
       TraceEvent end = {.phase = 'e',
                         .label = begin.label,
                         .time_ns = end_ns,
@@ -86,7 +97,10 @@ bool spans_finish(Spans *spans, int64_t end_ns, uint64_t *orphans, TraceVisitor 
       end.label.args.size = 0;
       if (!visit_both(&begin, end, visit, data)) return false;
     }
-    for (; span->ends[1].size > 0; ++*orphans) events_pop(&span->ends[1]);
+    while (span->ends.size > 0) {
+      events_pop(&span->ends);
+      *orphans += 1;
+    }
     span_remove(spans, span);
   }
   return true;

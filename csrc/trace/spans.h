@@ -1,17 +1,17 @@
-/* Pairs the ends of async spans, which may be on different threads, so that none is left alone. */
+/* Pairs the ends of async spans, which may be on different threads, so that none is unmatched. */
 #ifndef LUAPERF_TRACE_SPANS_H
 #define LUAPERF_TRACE_SPANS_H
 
 #include "trace/event.h"
 
-/* All zeroes is empty. It holds only the ends that still lack a partner. */
+/* The ends that still lack a partner. A zeroed one is empty. */
 typedef struct {
-  void *tree;
-  Buffer key;
-  bool failed; /* out of memory */
+  void *tree;  /* A tsearch tree of the spans. */
+  Buffer key;  /* Scratch space for a look-up. */
+  bool failed; /* Whether memory ran out. */
 } Spans;
 
-/* Takes a `b` or an `e`, and hands both to the visitor once it has both. */
+/* Takes a `b` or an `e` event, and visits both once it has the pair. Returns false to stop. */
 bool spans_add(Spans *spans, const TraceEvent *event, TraceVisitor visit, void *data);
 
 /* Ends the spans that are still open, as unfinished. An end whose beginning is gone is left out,

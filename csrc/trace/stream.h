@@ -1,4 +1,5 @@
-/* Follows the lanes of some tracers, and turns what is new in them into a stream's chunks. */
+/* Follows the lanes of some tracers, and turns what is new in them into a stream's chunks. The
+ * functions that return an int return 0 or an errno. */
 #ifndef LUAPERF_TRACE_STREAM_H
 #define LUAPERF_TRACE_STREAM_H
 
@@ -8,26 +9,28 @@
 
 typedef struct Source Source;
 
-/* Large: put it on the heap, zeroed, and then set the options in `score`. */
+/* A stream is large, so allocate it zeroed on the heap. Then set the options in `shared`. */
 typedef struct {
-  Score score;
+  StreamState shared;
   Tracer *tracers[STREAM_MAX_TRACERS];
-  const Lane *newest[STREAM_MAX_TRACERS]; /* of each, the last lane that was looked at */
+  const Lane *newest[STREAM_MAX_TRACERS]; /* Each tracer's newest lane at the last update. */
   int tracer_count;
   Source *sources[WIRE_MAX_THREADS];
   int source_count;
-  bool begun;
-  uint64_t block[BLOCK_WORDS];
+  bool begun;                  /* Whether there has been an update. */
+  uint64_t block[BLOCK_WORDS]; /* The copy of the block that is being read. */
 } Stream;
 
 void stream_add_tracer(Stream *stream, Tracer *tracer);
 
-/* Adds to score.out what was recorded since the last time; at first, all that is retained. */
+/* Adds what was recorded since the last update to shared.out. The first adds all that is retained.
+ */
 int stream_update(Stream *stream);
 
-/* The last update. It ends the zones that are open, a frame among them only if `keep_frame`. */
+/* Makes the last update, and ends the open zones. An open frame is dropped unless `keep_frame`. */
 int stream_finish(Stream *stream, bool keep_frame);
 
+/* Releases the tracers, and frees the stream itself too. */
 void stream_free(Stream *stream);
 
 /* Replaces a file with all that a tracer retains. */

@@ -1,3 +1,4 @@
+/* Chooses the tracer's clock, and calibrates it against the monotonic clock. */
 #include "trace/ticks.h"
 
 #include <stdio.h>
@@ -8,28 +9,36 @@
 #include <cpuid.h>
 #endif
 
-#define SHORTEST_BASE_NS 200000
+/* A tick's length is measured over at least this long. */
+#define MIN_CALIBRATION_NS 200000
 
 TickSource tick_source;
 
 #if defined(__x86_64__)
+#define CLOCKSOURCE_DIRECTORY "/sys/devices/system/clocksource/clocksource0/"
+#define CPUID_POWER_MANAGEMENT 0x80000007
+#define INVARIANT_TSC (1U << 8)
+
+/* Returns whether "tsc" is one of the words on a file's first line. */
 static bool lists_tsc(const char *path) {
-  char line[256] = " ";
+  char line[256] = " "; /* The first word needs a space before it too. */
   FILE *file = fopen(path, "re");
   if (!file) return false;
-  bool found =
-      fgets(line + 1, sizeof line - 1, file) && (strstr(line, " tsc ") || strstr(line, " tsc\n"));
+  bool has_line = fgets(line + 1, sizeof line - 1, file) != NULL;
   (void)fclose(file);
-  return found;
+  return has_line && (strstr(line, " tsc ") || strstr(line, " tsc\n"));
 }
 
-/* The kernel drops the TSC from its list when it has seen CPUs disagree. */
+static bool tsc_is_invariant(void) {
+  unsigned eax, ebx, ecx, edx;
+  if (!__get_cpuid(CPUID_POWER_MANAGEMENT, &eax, &ebx, &ecx, &edx)) return false;
+  return (edx & INVARIANT_TSC) != 0;
+}
+
+/* The kernel drops the TSC from its list of clocks when it has seen CPUs disagree. */
 static bool counter_is_steady(void) {
-  unsigned words[4];
-  bool invariant =
-      __get_cpuid(0x80000007, &words[0], &words[1], &words[2], &words[3]) && (words[3] >> 8 & 1);
-  return lists_tsc(invariant ? "/sys/devices/system/clocksource/clocksource0/available_clocksource"
-                             : "/sys/devices/system/clocksource/clocksource0/current_clocksource");
+  if (tsc_is_invariant()) return lists_tsc(CLOCKSOURCE_DIRECTORY "available_clocksource");
+  return lists_tsc(CLOCKSOURCE_DIRECTORY "current_clocksource");
 }
 #elif defined(__aarch64__)
 static bool counter_is_steady(void) {
@@ -41,7 +50,8 @@ static bool counter_is_steady(void) {
 }
 #endif
 
-/* Both clocks at one moment: of a few tries, the one that nothing came between. */
+/* Reads the ticks and the monotonic clock at one moment. It keeps the quickest of a few tries,
+ * which is the least likely to have been interrupted. */
 static uint64_t read_both(int64_t *now_ns) {
   uint64_t best = 0;
   uint64_t narrowest = UINT64_MAX;
@@ -60,7 +70,8 @@ static uint64_t read_both(int64_t *now_ns) {
 
 void ticks_start(void) {
   const char *choice = getenv("LUAPERF_CLOCK");
-  tick_source.from_cpu = !(choice && strcmp(choice, "monotonic") == 0) && counter_is_steady();
+  bool wants_monotonic = choice && strcmp(choice, "monotonic") == 0;
+  tick_source.from_cpu = !wants_monotonic && counter_is_steady();
   int64_t now_ns = 0;
   tick_source.origin = read_both(&now_ns);
   tick_source.origin_ns = now_ns;
@@ -72,6 +83,6 @@ double ticks_length_ns(void) {
   uint64_t ticks;
   do {
     ticks = read_both(&now_ns);
-  } while (now_ns < tick_source.origin_ns + SHORTEST_BASE_NS);
+  } while (now_ns < tick_source.origin_ns + MIN_CALIBRATION_NS);
   return (double)(now_ns - tick_source.origin_ns) / (double)ticks;
 }

@@ -1,5 +1,5 @@
-/* The tracer's clock: the CPU's own counter where it runs steadily, else the monotonic clock. Ticks
- * become nanoseconds only on export. */
+/* The tracer's clock. It is the CPU's own counter where that runs steadily, and otherwise the
+ * monotonic clock. Ticks are converted to nanoseconds only when a trace is read. */
 #ifndef LUAPERF_TRACE_TICKS_H
 #define LUAPERF_TRACE_TICKS_H
 
@@ -9,13 +9,13 @@
 
 typedef struct {
   bool from_cpu;
-  uint64_t origin;
-  int64_t origin_ns;
+  uint64_t origin;   /* The CPU's counter at tick 0. */
+  int64_t origin_ns; /* The monotonic clock at tick 0. */
 } TickSource;
 
 extern __attribute__((visibility("hidden"))) TickSource tick_source;
 
-/* Once, before any of the others. */
+/* Chooses the clock. Call it once, before any other function of this file. */
 void ticks_start(void);
 
 static inline uint64_t ticks_now(void) {
@@ -30,10 +30,11 @@ static inline uint64_t ticks_now(void) {
   return (uint64_t)(clock_now_ns() - tick_source.origin_ns);
 }
 
-/* Measured from the start until now, so it is good to some 50 ns for any tick so far. */
+/* Returns the length of a tick. It is measured from ticks_start until now, so it converts any tick
+ * so far to within some 50 ns. */
 double ticks_length_ns(void);
 
-/* On the monotonic clock. */
+/* Returns the time of a tick on the monotonic clock. */
 static inline int64_t ticks_to_ns(uint64_t ticks, double length_ns) {
   return tick_source.origin_ns + (int64_t)((double)(int64_t)ticks * length_ns);
 }

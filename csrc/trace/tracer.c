@@ -1,23 +1,17 @@
+/* Makes, switches and installs tracers, and finds the calling thread's lane in one. */
 #include "trace/tracer.h"
 
-#include <errno.h>
-#include <signal.h>
+#include <pthread.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-#include "os/self.h"
+#include "trace/lane.h"
 #include "trace/ticks.h"
-
-/* Each lane on cache lines of its own, so that threads do not slow each other. */
-#define LANE_ALIGNMENT 128
 
 atomic_bool trace_active;
 _Atomic uint64_t trace_generation = 1;
-Seat trace_seats[1 << SEAT_BITS];
+ThreadSlot trace_thread_slots[1 << THREAD_SLOT_BITS];
 
-static _Thread_local TraceThread trace_thread;
+static _Thread_local ThreadCache thread_cache;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_key_t at_thread_exit;
 static Tracer *_Atomic installed;
@@ -31,30 +25,32 @@ static void unlock(void) {
   pthread_mutex_unlock(&mutex);
 }
 
-static void forget_installed(void *unused) {
+/* Frees the calling thread's slot and releases its tracer. This also runs when a thread ends. */
+static void clear_thread_cache(void *unused) {
   (void)unused;
-  Seat *seat = seat_of(thread_pointer());
-  if (seat->holder == thread_pointer()) seat->holder = NULL;
-  Tracer *tracer = trace_thread.tracer;
-  trace_thread = (TraceThread){.serial = trace_thread.serial};
+  ThreadSlot *slot = thread_slot_of(thread_pointer());
+  if (slot->holder == thread_pointer()) slot->holder = NULL;
+  Tracer *tracer = thread_cache.tracer;
+  thread_cache = (ThreadCache){.serial = thread_cache.serial};
   tracer_release(tracer);
 }
 
-/* The other threads are gone, and new ones may get their addresses. */
+/* Frees every slot, because the other threads are gone and new ones may get their addresses. */
 static void after_fork_in_child(void) {
-  for (int i = 0; i < 1 << SEAT_BITS; i++) trace_seats[i].holder = NULL;
+  for (int i = 0; i < 1 << THREAD_SLOT_BITS; i++) trace_thread_slots[i].holder = NULL;
   unlock();
 }
 
-static void start(void) {
+static void set_up_process(void) {
   ticks_start();
-  pthread_key_create(&at_thread_exit, forget_installed);
-  pthread_atfork(lock, unlock, after_fork_in_child); /* or a child could inherit the lock, held */
+  pthread_key_create(&at_thread_exit, clear_thread_cache);
+  /* Without this, a child could inherit the lock while another thread holds it. */
+  pthread_atfork(lock, unlock, after_fork_in_child);
 }
 
 Tracer *tracer_new(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, start);
+  pthread_once(&once, set_up_process);
   Tracer *tracer = calloc(1, sizeof *tracer);
   if (tracer) tracer->references = 1;
   return tracer;
@@ -67,28 +63,26 @@ Tracer *tracer_retain(Tracer *tracer) {
   return tracer;
 }
 
-static void lane_free(Lane *lane) {
-  ring_free(&lane->ring);
-  counter_set_truncate(&lane->counters, 0);
-  free(lane);
-}
-
 void tracer_release(Tracer *tracer) {
   if (!tracer) return;
   lock();
-  bool last = --tracer->references == 0;
+  tracer->references--;
+  bool was_last = tracer->references == 0;
   unlock();
-  if (!last) return;
-  for (Lane *lane = tracer->lanes, *next; lane; lane = next) {
-    next = lane->next;
+  if (!was_last) return;
+  Lane *lane = tracer->lanes;
+  while (lane) {
+    Lane *next = lane->next;
     lane_free(lane);
+    lane = next;
   }
   free(tracer->options.strings);
   free(tracer);
 }
 
-/* Zones that are open now will not see their end. Each thread notes that before its next event. */
-static void cut(Tracer *tracer) {
+/* Notes that a tracer stops getting events, so that its open zones will not get their ends. Each
+ * thread records that before its next event, in lane_catch_up. */
+static void note_stop(Tracer *tracer) {
   if (!tracer || !tracer->enabled) return;
   tracer->stopped_at = ticks_now();
   tracer->epoch++;
@@ -103,11 +97,13 @@ static void unlock_after_change(void) {
 
 void tracer_enable(Tracer *tracer, bool on) {
   lock();
-  if (!on) cut(tracer);
+  if (!on) note_stop(tracer);
   tracer->enabled = on;
   unlock_after_change();
 }
 
+/* Returns the previous tracer. If `only_if` is given and is not installed, it changes nothing and
+ * returns NULL. */
 static Tracer *replace_installed(Tracer *tracer, const Tracer *only_if) {
   lock();
   Tracer *before = installed;
@@ -115,11 +111,11 @@ static Tracer *replace_installed(Tracer *tracer, const Tracer *only_if) {
     unlock();
     return NULL;
   }
-  if (before != tracer) cut(before);
+  if (before != tracer) note_stop(before);
   if (tracer) tracer->references++;
   installed = tracer;
   unlock_after_change();
-  forget_installed(NULL);
+  clear_thread_cache(NULL);
   return before;
 }
 
@@ -145,99 +141,52 @@ void tracer_count_reader(Tracer *tracer, int change) {
   unlock();
 }
 
-static Lane *lane_new(Tracer *tracer) {
-  size_t size = (sizeof(Lane) + LANE_ALIGNMENT - 1) / LANE_ALIGNMENT * LANE_ALIGNMENT;
-  Lane *lane = aligned_alloc(LANE_ALIGNMENT, size);
-  if (!lane) return NULL;
-  memset(lane, 0, size);
-  if (!ring_open(&lane->ring, tracer->options.capacity)) {
-    lane_free(lane);
-    return NULL;
-  }
-  lane->tracer = tracer;
-  lane->next = tracer->lanes;
-  tracer->lane_count++;
-  return lane;
-}
-
-/* That of the ended thread that started first. Its events are given up. */
-static Lane *lane_of_ended_thread(Tracer *tracer) {
-  Lane *found = NULL;
-  for (Lane *lane = tracer->readers ? NULL : tracer->lanes; lane; lane = lane->next) {
-    bool earlier = !found || lane->thread < found->thread;
-    if (earlier && syscall(SYS_tgkill, self_pid(), lane->tid, 0) != 0 && errno == ESRCH)
-      found = lane;
-  }
-  if (!found) return NULL;
-  tracer->lost += found->ring.events - found->cleared;
-  found->cleared = found->ring.events;
-  counter_set_truncate(&found->counters, 0);
-  return found;
-}
-
-static Lane *lane_claim(Tracer *tracer, uint64_t thread) {
+static Lane *add_thread(Tracer *tracer, uint64_t thread) {
   lock();
-  bool fresh = tracer->lane_count < TRACE_MAX_LANES;
-  Lane *lane = fresh ? lane_new(tracer) : lane_of_ended_thread(tracer);
-  if (lane) {
-    lane->thread = thread;
-    lane->tid = gettid();
-    prctl(PR_GET_NAME, lane->name);
-    lane->generation = 0;
-    lane->epoch = UINT64_MAX;
-    if (fresh) tracer->lanes = lane;
-  }
+  Lane *lane = lane_claim(tracer, thread);
   unlock();
-  if (lane)
-    lane->counters_opened =
-        sample_open(&lane->counters, tracer->options.gauges, tracer->options.gauge_count);
+  if (!lane) return NULL;
+  const TracerOptions *options = &tracer->options;
+  lane->counters_opened = sample_open(&lane->counters, options->gauges, options->gauge_count);
   return lane;
-}
-
-static void lane_catch_up(Lane *lane) {
-  uint64_t generation = trace_generation;
-  if (lane->generation == generation) return;
-  lane->generation = generation;
-  lane->owner = NULL;
-  uint64_t epoch = lane->tracer->epoch;
-  if (lane->epoch == epoch) return;
-  lane->epoch = epoch;
-  lane->stamp = ++last_serial;
-  lane->own_stack.depth = 0;
-  lane->ring.publish_from = 0;
-  ring_reserve(&lane->ring, 1);
-  ring_add(&lane->ring, lane->tracer->stopped_at << TAG_BITS | TAG_CUT);
-  ring_publish(&lane->ring, 0);
 }
 
 Lane *tracer_lane(Tracer *tracer, Lane *hint) {
-  if (!trace_thread.serial) trace_thread.serial = ++last_serial;
-  uint64_t thread = trace_thread.serial;
-  Lane *lane = hint && hint->thread == thread ? hint : tracer->lanes;
+  if (!thread_cache.serial) thread_cache.serial = ++last_serial;
+  uint64_t thread = thread_cache.serial;
+  bool hint_is_right = hint && hint->thread == thread;
+  Lane *lane = hint_is_right ? hint : tracer->lanes;
   while (lane && lane->thread != thread) lane = lane->next;
-  if (!lane) lane = lane_claim(tracer, thread);
+  if (!lane) lane = add_thread(tracer, thread);
   if (lane) lane_catch_up(lane);
   return lane;
 }
 
 bool lane_is_own(const Lane *lane) {
-  return lane->thread == trace_thread.serial;
+  return lane->thread == thread_cache.serial;
+}
+
+/* Lets trace_cached_lane find this thread's cache, unless another thread has the slot. */
+static void claim_thread_slot(const ThreadCache *cache) {
+  ThreadSlot *slot = thread_slot_of(thread_pointer());
+  if (slot->holder) return;
+  void *nobody = NULL;
+  bool claimed = atomic_compare_exchange_strong(&slot->holder, &nobody, thread_pointer());
+  if (claimed) slot->cache = cache;
 }
 
 Lane *trace_lane(void) {
-  TraceThread *thread = &trace_thread;
+  ThreadCache *cache = &thread_cache;
+  /* This is read first, so that a change during the look-up leaves the cache invalid. */
   uint64_t generation = trace_generation;
-  if (thread->tracer != installed) {
-    forget_installed(NULL);
-    thread->tracer = trace_installed();
-    pthread_setspecific(at_thread_exit, thread);
+  if (cache->tracer != installed) {
+    clear_thread_cache(NULL);
+    cache->tracer = trace_installed();
+    pthread_setspecific(at_thread_exit, cache);
   }
-  if (!thread->tracer || !thread->tracer->enabled) return NULL;
-  Seat *seat = seat_of(thread_pointer());
-  if (!seat->holder &&
-      atomic_compare_exchange_strong(&seat->holder, &(void *){NULL}, thread_pointer()))
-    seat->thread = thread;
-  thread->lane = tracer_lane(thread->tracer, thread->lane);
-  thread->generation = generation;
-  return thread->lane;
+  if (!cache->tracer || !cache->tracer->enabled) return NULL;
+  claim_thread_slot(cache);
+  cache->lane = tracer_lane(cache->tracer, cache->lane);
+  cache->generation = generation;
+  return cache->lane;
 }

@@ -1,7 +1,10 @@
-/* A tracer, the lane that each thread has in it, and the one that is installed for the process.
+/* Tracers, and the one that is installed for the process.
  *
- * A recording thread keeps what it looked up until trace_generation changes. It takes the one lock
- * only for its first event in a tracer, and after another tracer was installed. */
+ * A tracer has a lane for each thread that records into it. A lane is that thread's ring buffer and
+ * its recording state. A track is a row of the timeline: the thread itself, or one coroutine.
+ *
+ * A recording thread caches its lane until trace_generation changes. It takes the global lock only
+ * for its first event in a tracer, and after another tracer was installed. */
 #ifndef LUAPERF_TRACE_TRACER_H
 #define LUAPERF_TRACE_TRACER_H
 
@@ -13,75 +16,87 @@
 /* Perfetto drops slices deeper than 512. */
 #define TRACE_MAX_DEPTH 500
 #define TRACE_MAX_LANES 1024
-#define TRACE_MAX_CHOSEN 64
+#define TRACE_MAX_COUNTED_ZONES 64
 
 /* The open zones of one track in one lane. Zones beyond TRACE_MAX_DEPTH are only counted. */
 typedef struct {
   uint64_t track;
   uint64_t depth;
-  uint8_t marks[TRACE_MAX_DEPTH];
+  uint8_t marks[TRACE_MAX_DEPTH]; /* The MARK_ flags of each zone; see trace/record.h. */
 } Stack;
+
+/* The frame that a tracer with a budget holds back, until it knows whether to keep it. */
+typedef struct {
+  uint64_t track;
+  uint64_t depth;
+  uint64_t switches;   /* The lane's count of switches when the frame began. */
+  uint64_t rewound_to; /* The ring's position after the last frame that was discarded. */
+  uint64_t number;     /* Counts the lane's frames, with those that were discarded. */
+  bool gap;            /* Whether a frame that was discarded there had switched tracks. */
+} HeldFrame;
 
 typedef struct Tracer Tracer;
 
 typedef struct Lane {
-  /* The thread's own. */
-  void *owner; /* the coroutine whose stack is `stack`; NULL when that must be looked up */
-  Stack *stack;
+  /* Only the lane's thread uses these fields, apart from the shared part of the ring. */
+  void *owner;  /* The coroutine that `stack` belongs to, or NULL when that must be looked up. */
+  Stack *stack; /* The stack of the track that is being recorded. */
   Ring ring;
-  Stack own_stack;
-  uint64_t generation;
-  uint64_t epoch;
-  uint64_t stamp;    /* unique; changes when the stacks of this lane become void */
-  uint64_t switches; /* between tracks */
-  struct {
-    uint64_t track, depth, switches, rewound_to, number;
-    bool gap;
-  } frame; /* that the flight recorder has yet to judge */
+  Stack own_stack;     /* The stack of the thread's own track. */
+  uint64_t generation; /* The last trace_generation that the lane has seen. */
+  uint64_t epoch;      /* The last epoch of its tracer that the lane has seen. */
+  uint64_t stamp;      /* A unique number, which changes when the lane's stacks become invalid. */
+  uint64_t switches;   /* Counts the switches from one track to another. */
+  HeldFrame frame;
   CounterSet counters;
   unsigned counters_opened;
-  /* Shared. */
+
+  /* Other threads read these fields too. */
   Tracer *tracer;
   struct Lane *next;
-  _Atomic uint64_t thread;  /* a serial number, which unlike the tid is never reused */
-  _Atomic uint64_t cleared; /* events before this ordinal */
+  _Atomic uint64_t thread;  /* The thread's serial number, which unlike its tid is never reused. */
+  _Atomic uint64_t cleared; /* The events before this ordinal have been cleared. */
   pid_t tid;
   char name[16];
 } Lane;
 
-/* Fixed before the first event. The strings are in `strings`, which the tracer frees. */
+/* The options are set before the first event, and never change. */
 typedef struct {
   uint64_t capacity;
   Text frame;
-  uint64_t frame_level; /* 0 is any */
-  int64_t budget_ns;    /* above 0, frames that take no longer are discarded */
+  uint64_t frame_level; /* 0 means any level. */
+  int64_t budget_ns;    /* If this is above 0, frames that take no longer are discarded. */
   uint64_t budget_ticks;
-  Text chosen[TRACE_MAX_CHOSEN]; /* zones that get counters, besides the frames */
-  int chosen_count;
+  Text counted_zones[TRACE_MAX_COUNTED_ZONES]; /* These get the gauges, as frames do. */
+  int counted_zone_count;
   Gauge gauges[SAMPLE_MAX];
   int gauge_count;
-  bool (*read_vm)(void *owner, Level *levels); /* NULL unless a gauge needs it */
-  const char *missing;                         /* JSON: why some counters are left out */
-  char *strings;
+  bool (*read_vm)(void *owner, GaugeReading *readings); /* It is NULL unless a gauge needs it. */
+  const char *missing; /* A JSON object that says why some counters are left out. */
+  char *strings;       /* The memory of all the strings above, which the tracer frees. */
 } TracerOptions;
 
 struct Tracer {
   TracerOptions options;
   atomic_bool enabled;
-  _Atomic uint64_t epoch; /* counts the times that it stopped getting events */
-  _Atomic uint64_t stopped_at;
-  _Atomic uint64_t lost;      /* events that never reached a ring, or whose lane was reused */
-  _Atomic uint64_t discarded; /* frames within the budget */
-  Lane *_Atomic lanes;
-  int lane_count; /* these three are under the lock */
+  _Atomic uint64_t epoch;      /* Counts the times that the tracer stopped getting events. */
+  _Atomic uint64_t stopped_at; /* The tick at which it last stopped. */
+  _Atomic uint64_t lost; /* Counts events that never reached a ring, or whose lane was reused. */
+  _Atomic uint64_t discarded; /* Counts the frames that were within the budget. */
+  Lane *_Atomic lanes;        /* The newest lane is first. */
+
+  /* The global lock guards these fields. */
+  int lane_count;
   int references;
   int readers;
 };
 
 #define TRACE_HIDDEN __attribute__((visibility("hidden")))
 
-/* Whether a tracer is installed and enabled. */
+/* This is true while a tracer is installed and enabled. */
 extern TRACE_HIDDEN atomic_bool trace_active;
+
+/* This grows whenever something that a thread may have cached becomes invalid. */
 extern TRACE_HIDDEN _Atomic uint64_t trace_generation;
 
 /* What a thread last looked up. It holds a reference to the tracer. */
@@ -90,18 +105,19 @@ typedef struct {
   Lane *lane;
   Tracer *tracer;
   uint64_t serial;
-} TraceThread;
+} ThreadCache;
 
-/* In a loaded module, reaching a thread-local variable takes a call. So a thread also puts the
- * address of its own in a seat that its thread pointer selects, if that seat is free. */
+/* In a dynamically loaded module, reaching a thread-local variable takes a call. To avoid that, a
+ * thread also puts the address of its cache in a hash table, if its slot there is free. */
 typedef struct {
-  void *_Atomic holder;
-  const TraceThread *thread;
-} Seat;
+  void *_Atomic holder; /* The thread pointer of the thread that has the slot, or NULL. */
+  const ThreadCache *cache;
+} ThreadSlot;
 
-#define SEAT_BITS 8
-extern TRACE_HIDDEN Seat trace_seats[1 << SEAT_BITS];
+#define THREAD_SLOT_BITS 8
+extern TRACE_HIDDEN ThreadSlot trace_thread_slots[1 << THREAD_SLOT_BITS];
 
+/* Returns an address that no other running thread has. */
 TRACE_INLINE void *thread_pointer(void) {
 #if defined(__x86_64__)
   void *pointer;
@@ -112,33 +128,37 @@ TRACE_INLINE void *thread_pointer(void) {
 #endif
 }
 
-TRACE_INLINE Seat *seat_of(const void *holder) {
-  return &trace_seats[pointer_hash(holder, SEAT_BITS)];
+TRACE_INLINE ThreadSlot *thread_slot_of(const void *holder) {
+  return &trace_thread_slots[pointer_hash(holder, THREAD_SLOT_BITS)];
 }
 
-/* Disabled, with one reference; NULL when out of memory. */
+/* Returns a disabled tracer with one reference, or NULL when out of memory. */
 Tracer *tracer_new(void);
 Tracer *tracer_retain(Tracer *tracer);
 void tracer_release(Tracer *tracer);
 
 void tracer_enable(Tracer *tracer, bool on);
 
-/* NULL uninstalls. The caller gets the reference to the one before. */
+/* Installs a tracer, or none for NULL. Returns the previous one, which the caller must release. */
 Tracer *trace_install(Tracer *tracer);
+
+/* Uninstalls this tracer if it is the installed one. */
 void trace_uninstall_if(Tracer *tracer);
 
-/* With a reference for the caller; NULL if there is none. */
+/* Returns the installed tracer, which the caller must release, or NULL if there is none. */
 Tracer *trace_installed(void);
 
-/* While there are readers, no lane changes hands. */
+/* Adds `change` to the count of readers. While there is one, no lane is given to another thread. */
 void tracer_count_reader(Tracer *tracer, int change);
 
-/* The calling thread's lane, ready to write; NULL if it cannot have one. `hint` may be NULL. */
+/* Returns the calling thread's lane, ready for writing, or NULL if the thread cannot have one.
+ * `hint` is a lane to try first, or NULL. */
 Lane *tracer_lane(Tracer *tracer, Lane *hint);
 
+/* Returns whether a lane is the calling thread's. */
 bool lane_is_own(const Lane *lane);
 
-/* The calling thread's lane in the installed tracer; NULL unless that is enabled. */
+/* Returns the calling thread's lane in the installed tracer, or NULL unless that is enabled. */
 Lane *trace_lane(void);
 
 /* Makes every thread look its lane and coroutine up again. */
@@ -146,14 +166,16 @@ static inline void trace_invalidate(void) {
   trace_generation++;
 }
 
-/* What trace_lane would give, if that needs no look-up; else NULL. */
-TRACE_INLINE Lane *trace_lane_at_hand(void) {
+/* Returns what trace_lane would if the thread's cache is valid, and otherwise NULL. Only a thread
+ * itself stores its pointer in a slot, so the load of the holder needs no ordering. */
+TRACE_INLINE Lane *trace_cached_lane(void) {
   const void *self = thread_pointer();
-  const Seat *seat = seat_of(self);
-  if (atomic_load_explicit(&seat->holder, memory_order_relaxed) != self) return NULL;
-  return seat->thread->generation == atomic_load_explicit(&trace_generation, memory_order_acquire)
-             ? seat->thread->lane
-             : NULL;
+  const ThreadSlot *slot = thread_slot_of(self);
+  if (atomic_load_explicit(&slot->holder, memory_order_relaxed) != self) return NULL;
+  const ThreadCache *cache = slot->cache;
+  if (cache->generation != atomic_load_explicit(&trace_generation, memory_order_acquire))
+    return NULL;
+  return cache->lane;
 }
 
 static inline bool trace_is_active(void) {

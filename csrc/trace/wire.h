@@ -1,4 +1,4 @@
-/* The bytes of a stream, as Despiker reads them. docs/formats.md has the layout. */
+/* Writes the bytes of a stream, as Despiker reads them. docs/formats.md has the layout. */
 #ifndef LUAPERF_TRACE_WIRE_H
 #define LUAPERF_TRACE_WIRE_H
 
@@ -11,19 +11,24 @@
 #define WIRE_MAX_THREADS 1024
 #define WIRE_MAX_CHUNKS 216000
 
-/* 1 to 255 bytes, none of them NUL. */
+/* A name as it is sent. It has 1 to 255 bytes, and none of them is NUL. */
 typedef struct {
   uint8_t size;
   char bytes[WIRE_MAX_NAME];
 } WireName;
 
-/* One thread's events. Each function moves an earlier time up to `now`. */
+#define WIRE_NAME(literal) \
+  { sizeof(literal) - 1, literal }
+
+/* One thread's encoded events. Time never goes back: an event before `now` is moved up to it. */
 typedef struct {
   Buffer bytes;
-  uint64_t now;
-  uint64_t last_start;
+  uint64_t now;        /* The time of the last event. */
+  uint64_t last_start; /* The time at which the last zone started. */
 } Wire;
 
+/* Makes a valid name of any text. A long one is cut, each NUL becomes '?', and an empty one becomes
+ * "(unnamed)". */
 void wire_name(WireName *name, Text text);
 
 static inline bool wire_same_name(const WireName *a, const WireName *b) {
@@ -33,28 +38,34 @@ static inline bool wire_same_name(const WireName *a, const WireName *b) {
 void wire_start_zone(Wire *wire, uint64_t time, const WireName *name);
 void wire_end_zone(Wire *wire, uint64_t time);
 
-#define BURST_DEPTH 32
+#define RUN_MAX_DEPTH 32
 
-/* A run of records in a ring's block. */
+/* Consecutive records of a ring's block that only begin and end zones. */
 typedef struct {
   const uint64_t *block;
-  size_t at, words;
-  double wire_ticks;      /* in one of the tracer's */
-  const WireName *except; /* it ends before a zone of this name */
-  size_t begun;
-  size_t depth; /* of the zones that it began and did not end */
-  Text open[BURST_DEPTH];
-} Burst;
+  size_t at;                 /* The index of the next record. wire_add_run advances it. */
+  size_t words;              /* The index at which the block's records end. */
+  double wire_ticks;         /* The wire's ticks in one of the tracer's. */
+  const WireName *stop_name; /* The run ends before a zone with this name. */
 
-/* Adds the starts and ends of plain zones with short names, and stops at any other record. Nearly
- * all are such, and a loop that keeps its state in registers takes a third of the time. */
-void wire_add_burst(Wire *wire, Burst *burst);
+  /* wire_add_run sets these. The counts must start at 0. */
+  size_t begun;             /* Counts the zones that began in the run. */
+  size_t depth;             /* Counts those of them that did not end in it. */
+  Text open[RUN_MAX_DEPTH]; /* The names of those that did not. */
+} ZoneRun;
 
+/* Adds the starts and ends of ordinary zones with short names, and stops at any other record.
+ * Nearly all records are of that kind, and a loop that keeps its state in registers takes a third
+ * of the time of the general path. */
+void wire_add_run(Wire *wire, ZoneRun *run);
+
+/* Converts the tracer's ticks to the wire's. */
 static inline uint64_t wire_time(uint64_t ticks, double wire_ticks) {
   return (uint64_t)(int64_t)((double)(int64_t)ticks * wire_ticks);
 }
 
-/* Only inside a zone. An integer that does not fit in 32 bits becomes a float. */
+/* Adds a variable, which must be inside a zone. An integer that does not fit in 32 bits becomes a
+ * float. */
 void wire_variable(Wire *wire, uint64_t time, const WireName *name, Arg value);
 
 /* Adds a chunk to `out`: a checkpoint at `time`, and then the events. */

@@ -1,12 +1,14 @@
-/* Writing a trace however the process ends. Only for `luaperf trace`, which owns its process. */
-#ifndef LUAPERF_TRACE_FAREWELL_H
-#define LUAPERF_TRACE_FAREWELL_H
+/* Writes a trace however the process ends. It installs signal handlers, so it is only for
+ * `luaperf trace`, which owns its process. */
+#ifndef LUAPERF_TRACE_WRITE_AT_EXIT_H
+#define LUAPERF_TRACE_WRITE_AT_EXIT_H
 
 #include "trace/tracer.h"
 
-/* At exit(), and on SIGINT or SIGTERM, which then end the process with 128 plus their number. A
- * thread does that, so it works while the script is blocked, in a coroutine or in a pcall. If the
- * file cannot be written, the exit status is 1. Call it once. */
-int farewell_arrange(Tracer *tracer, const char *path);
+/* Arranges to write the trace at exit(), and on SIGINT or SIGTERM. A signal then ends the process
+ * with 128 plus its number. A separate thread does that, so it works while the script is blocked,
+ * in a coroutine or in a pcall. If the file cannot be written, the exit status is 1. Call this
+ * once. Returns 0 or an errno. */
+int trace_write_at_exit(Tracer *tracer, const char *path);
 
 #endif

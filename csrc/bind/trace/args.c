@@ -1,12 +1,13 @@
-/* An event's arguments, from Lua values and back. */
+/* Converts an event's arguments from Lua values to the encoding of trace/args.h, and back. */
 #include "bind/trace/trace.h"
 
+/* Longer strings are cut. */
 #define MAX_STRING 512
 
-/* Kept free for what says that more was cut off, and for the ends of the open tables. */
+/* These bytes are kept free for `truncated = true`, and for the ends of the open tables. */
 #define RESERVE 32
 
-static Arg word(const char *text) {
+static Arg string_arg(const char *text) {
   return (Arg){.kind = ARG_STRING, .text = {text, strlen(text)}};
 }
 
@@ -16,7 +17,7 @@ Arg trace_scalar(lua_State *L, int index) {
     return (Arg){.kind = ARG_INTEGER, .integer = lua_tointeger(L, index)};
   if (type == LUA_TNUMBER) return (Arg){.kind = ARG_FLOAT, .real = lua_tonumber(L, index)};
   if (type == LUA_TBOOLEAN) return (Arg){.kind = lua_toboolean(L, index) ? ARG_TRUE : ARG_FALSE};
-  if (type != LUA_TSTRING) return word(lua_typename(L, type));
+  if (type != LUA_TSTRING) return string_arg(lua_typename(L, type));
   Arg arg = {.kind = ARG_STRING};
   arg.text.bytes = lua_tolstring(L, index, &arg.text.size);
   if (arg.text.size > MAX_STRING) arg.text.size = MAX_STRING;
@@ -25,8 +26,8 @@ Arg trace_scalar(lua_State *L, int index) {
 
 typedef struct {
   Args *args;
-  const void *path[ARGS_MAX_DEPTH];
-  bool cut;
+  const void *path[ARGS_MAX_DEPTH]; /* The tables that are open, to detect a cycle. */
+  bool truncated;
 } Encoder;
 
 static bool can_enter(const Encoder *encoder, const void *table, int depth) {
@@ -41,30 +42,33 @@ static void encode_table(lua_State *L, Encoder *encoder, int depth) {
   Args *args = encoder->args;
   size_t start = args->size;
   lua_Integer count = 0;
-  bool list = depth > 0;
+  bool list = depth > 0; /* The outermost table is always an object. */
   encoder->path[depth] = lua_topointer(L, -1);
   args_add(args, (Arg){.kind = ARG_OBJECT});
-  for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
+  lua_pushnil(L);
+  while (lua_next(L, -2)) {
     Arg key = trace_scalar(L, -2);
     Arg value = trace_scalar(L, -1);
     if (args->size + args_size(key) + args_size(value) + RESERVE > ARGS_MAX_BYTES) {
-      encoder->cut = true;
+      encoder->truncated = true;
       lua_pop(L, 2);
       break;
     }
-    list &= key.kind == ARG_INTEGER && key.integer == ++count;
+    count++;
+    if (key.kind != ARG_INTEGER || key.integer != count) list = false;
     args_add(args, key);
     if (lua_istable(L, -1) && can_enter(encoder, lua_topointer(L, -1), depth + 1)) {
       encode_table(L, encoder, depth + 1);
     } else {
-      encoder->cut |=
-          lua_istable(L, -1) || (lua_type(L, -1) == LUA_TSTRING && lua_rawlen(L, -1) > MAX_STRING);
+      bool is_long_string = lua_type(L, -1) == LUA_TSTRING && lua_rawlen(L, -1) > MAX_STRING;
+      if (lua_istable(L, -1) || is_long_string) encoder->truncated = true;
       args_add(args, value);
     }
+    lua_pop(L, 1);
   }
   if (list && count > 0) args->bytes[start] = ARG_LIST;
-  if (depth == 0 && encoder->cut) {
-    args_add(args, word("truncated"));
+  if (depth == 0 && encoder->truncated) {
+    args_add(args, string_arg("truncated"));
     args_add(args, (Arg){.kind = ARG_TRUE});
   }
   args_add(args, (Arg){.kind = ARG_END});
@@ -84,8 +88,8 @@ void trace_push_arg(lua_State *L, Text *rest) {
   if (arg.kind == ARG_OBJECT || arg.kind == ARG_LIST) {
     lua_newtable(L);
     while (rest->size > 0 && rest->bytes[0] != ARG_END) {
-      trace_push_arg(L, rest);
-      trace_push_arg(L, rest);
+      trace_push_arg(L, rest); /* The key. */
+      trace_push_arg(L, rest); /* The value. */
       lua_rawset(L, -3);
     }
     args_next(rest);

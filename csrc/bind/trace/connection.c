@@ -1,127 +1,148 @@
-/* A stream on its way to a viewer, a FIFO or a file. */
+/* A sender's connection to a viewer, a FIFO or a file. It joins a stream to a write queue. */
 #include <errno.h>
 #include <stdlib.h>
 
 #include "bind/trace/trace.h"
-#include "os/write_queue.h"
 #include "os/self.h"
+#include "os/write_queue.h"
 #include "trace/stream.h"
 
-#define FEED_TYPE "luaperf.Feed"
+#define CONNECTION_TYPE "luaperf.Connection"
 
 /* While the reader is further behind than this, frames are dropped. */
 #define MAX_BACKLOG (4U << 20)
 
 typedef struct {
-  Stream *stream; /* NULL once it has ended */
-  Outlet outlet;
-  pid_t owner;
-  size_t allowance; /* what is left of the first update, which does not count as backlog */
-  uint64_t dropped;
-} Feed;
+  Stream *stream; /* It is NULL once the stream has ended. */
+  WriteQueue queue;
+  pid_t owner;      /* A forked child has another pid, and must not write. */
+  size_t allowance; /* The unsent bytes of the first update, which are not backlog. */
+  uint64_t dropped; /* The stream's count of dropped frames when it ended. */
+} Connection;
 
-static void end_stream(Feed *feed) {
-  if (!feed->stream) return;
-  feed->dropped = feed->stream->score.dropped;
-  stream_free(feed->stream);
-  feed->stream = NULL;
+static void end_stream(Connection *connection) {
+  if (!connection->stream) return;
+  connection->dropped = connection->stream->shared.dropped;
+  stream_free(connection->stream);
+  connection->stream = NULL;
 }
 
-static bool is_open(const Feed *feed) {
-  return feed->stream && feed->owner == self_pid();
+static bool is_open(const Connection *connection) {
+  return connection->stream && connection->owner == self_pid();
 }
 
-static int pump(Feed *feed, bool last) {
-  Stream *stream = feed->stream;
-  Outlet *outlet = &feed->outlet;
+/* Encodes what is new, and writes what the reader has room for. Returns 0 or an errno. */
+static int send_new_events(Connection *connection, bool last) {
+  Stream *stream = connection->stream;
+  WriteQueue *queue = &connection->queue;
   bool first = !stream->begun;
-  stream->score.congested = outlet_backlog(outlet) > feed->allowance + MAX_BACKLOG;
+  stream->shared.congested = write_queue_backlog(queue) > connection->allowance + MAX_BACKLOG;
   int error = last ? stream_finish(stream, false) : stream_update(stream);
-  size_t before = outlet_backlog(outlet);
-  if (first) feed->allowance = before;
-  if (!error) error = outlet_flush(outlet);
-  size_t written = before - outlet_backlog(outlet);
-  feed->allowance -= written < feed->allowance ? written : feed->allowance;
+  size_t before = write_queue_backlog(queue);
+  if (first) connection->allowance = before;
+  if (!error) error = write_queue_flush(queue);
+  size_t written = before - write_queue_backlog(queue);
+  connection->allowance -= written < connection->allowance ? written : connection->allowance;
   return error;
 }
 
-static int feed_update(lua_State *L) {
-  Feed *feed = bind_check_self(L, FEED_TYPE);
-  int error = is_open(feed) ? pump(feed, false) : EPIPE;
-  const Guest *viewer = feed->outlet.viewer;
-  if (!error && viewer && guest_ended(viewer) && outlet_reader_left(&feed->outlet)) error = EPIPE;
-  if (error) end_stream(feed);
+/* A viewer that has ended may have passed its input on to another process, which still reads. */
+static bool viewer_is_gone(const WriteQueue *queue) {
+  return queue->viewer && detached_ended(queue->viewer) && write_queue_reader_left(queue);
+}
+
+static int connection_update(lua_State *L) {
+  Connection *connection = bind_check_self(L, CONNECTION_TYPE);
+  int error = is_open(connection) ? send_new_events(connection, false) : EPIPE;
+  if (!error && viewer_is_gone(&connection->queue)) error = EPIPE;
+  if (error) end_stream(connection);
   if (error != EPIPE) return bind_result(L, error, NULL);
   lua_pushboolean(L, false);
   return 1;
 }
 
-static int feed_is_open(lua_State *L) {
-  const Feed *feed = bind_check_self(L, FEED_TYPE);
-  lua_pushboolean(L, is_open(feed) && !outlet_reader_left(&feed->outlet));
+static int connection_is_open(lua_State *L) {
+  const Connection *connection = bind_check_self(L, CONNECTION_TYPE);
+  lua_pushboolean(L, is_open(connection) && !write_queue_reader_left(&connection->queue));
   return 1;
 }
 
-static int feed_ending(lua_State *L) {
-  const Feed *feed = bind_check_self(L, FEED_TYPE);
-  const Process *viewer = feed->outlet.viewer ? guest_ended(feed->outlet.viewer) : NULL;
-  return viewer ? bind_push_ending(L, viewer) : 0;
+static int connection_ending(lua_State *L) {
+  const Connection *connection = bind_check_self(L, CONNECTION_TYPE);
+  if (!connection->queue.viewer) return 0;
+  const Process *ended = detached_ended(connection->queue.viewer);
+  if (!ended) return 0;
+  return bind_push_ending(L, ended);
 }
 
-static int feed_dropped(lua_State *L) {
-  const Feed *feed = bind_check_self(L, FEED_TYPE);
-  lua_pushinteger(L, (lua_Integer)(feed->stream ? feed->stream->score.dropped : feed->dropped));
+static int connection_dropped(lua_State *L) {
+  const Connection *connection = bind_check_self(L, CONNECTION_TYPE);
+  const Stream *stream = connection->stream;
+  uint64_t dropped = stream ? stream->shared.dropped : connection->dropped;
+  lua_pushinteger(L, (lua_Integer)dropped);
   return 1;
 }
 
-static int feed_close(lua_State *L) {
-  Feed *feed = luaL_checkudata(L, 1, FEED_TYPE);
-  bool deliver = is_open(feed) && pump(feed, true) == 0;
-  end_stream(feed);
-  outlet_close(&feed->outlet, deliver);
+static int connection_close(lua_State *L) {
+  Connection *connection = luaL_checkudata(L, 1, CONNECTION_TYPE);
+  int error = is_open(connection) ? send_new_events(connection, true) : EPIPE;
+  end_stream(connection);
+  write_queue_close(&connection->queue, error == 0);
   return 0;
 }
 
-/* Takes the tracers, a path or a command, and `name`, `level` and `for_despiker`. */
-static int feed_open(lua_State *L) {
-  luaL_checktype(L, 1, LUA_TTABLE);
-  luaL_checktype(L, 3, LUA_TTABLE);
-  const char **argv = lua_istable(L, 2) ? bind_push_strings(L, 2) : NULL;
-  const char *target = argv ? argv[0] : bind_check_text(L, 2);
-  luaL_argcheck(L, target, 2, "empty command");
-  Feed *feed = bind_new(L, FEED_TYPE, sizeof *feed, 0);
-  feed->outlet.fd = -1;
-  Stream *stream = feed->stream = calloc(1, sizeof *stream);
-  if (!stream) return bind_result(L, ENOMEM, NULL);
-  stream->score.out = &feed->outlet.queue;
-  stream->score.frame_level = (size_t)bind_integer_field(L, 3, "level", 0);
-  stream->score.for_despiker = bind_flag_field(L, 3, "for_despiker");
-  if (lua_getfield(L, 3, "name") == LUA_TSTRING)
-    wire_name(&stream->score.frame_name, (Text){lua_tostring(L, -1), lua_rawlen(L, -1)});
+/* The arguments of connection_open. The target is a path, or a viewer's command as a list. */
+enum { TRACERS = 1, TARGET, OPTIONS };
+
+static void read_stream_options(lua_State *L, StreamState *shared) {
+  shared->frame_level = (size_t)bind_integer_field(L, OPTIONS, "level", 0);
+  shared->for_despiker = bind_flag_field(L, OPTIONS, "for_despiker");
+  int type = lua_getfield(L, OPTIONS, "name");
+  if (type == LUA_TSTRING)
+    wire_name(&shared->frame_name, (Text){lua_tostring(L, -1), lua_rawlen(L, -1)});
   lua_pop(L, 1);
-  for (int i = 1; i <= STREAM_MAX_TRACERS && (size_t)i <= lua_rawlen(L, 1); i++) {
-    lua_rawgeti(L, 1, i);
+}
+
+/* Adds those of the tracers that are not closed. */
+static void add_tracers(lua_State *L, Stream *stream) {
+  for (int i = 1; i <= STREAM_MAX_TRACERS && (size_t)i <= lua_rawlen(L, TRACERS); i++) {
+    lua_rawgeti(L, TRACERS, i);
     const TracerHandle *handle = luaL_checkudata(L, -1, TRACER_TYPE);
     if (handle->tracer) stream_add_tracer(stream, handle->tracer);
     lua_pop(L, 1);
   }
-  int error =
-      argv ? outlet_open_viewer(&feed->outlet, argv) : outlet_open_path(&feed->outlet, target);
+}
+
+static int connection_open(lua_State *L) {
+  luaL_checktype(L, TRACERS, LUA_TTABLE);
+  luaL_checktype(L, OPTIONS, LUA_TTABLE);
+  const char **argv = lua_istable(L, TARGET) ? bind_push_strings(L, TARGET) : NULL;
+  const char *target = argv ? argv[0] : bind_check_text(L, TARGET);
+  luaL_argcheck(L, target, TARGET, "empty command");
+  Connection *connection = bind_new(L, CONNECTION_TYPE, sizeof *connection, 0);
+  WriteQueue *queue = &connection->queue;
+  queue->fd = -1;
+  connection->stream = calloc(1, sizeof *connection->stream);
+  if (!connection->stream) return bind_result(L, ENOMEM, NULL);
+  connection->stream->shared.out = &queue->buffer;
+  read_stream_options(L, &connection->stream->shared);
+  add_tracers(L, connection->stream);
+  int error = argv ? write_queue_open_viewer(queue, argv) : write_queue_open_path(queue, target);
   if (error) {
-    end_stream(feed);
+    end_stream(connection);
     return bind_result(L, error, target);
   }
-  feed->owner = self_pid();
+  connection->owner = self_pid();
   return 1;
 }
 
-void trace_add_feed(lua_State *L) {
-  static const luaL_Reg methods[] = {{"update", feed_update},
-                                     {"open", feed_is_open},
-                                     {"ending", feed_ending},
-                                     {"dropped", feed_dropped},
+void trace_add_connection(lua_State *L) {
+  static const luaL_Reg methods[] = {{"update", connection_update},
+                                     {"is_open", connection_is_open},
+                                     {"ending", connection_ending},
+                                     {"dropped", connection_dropped},
                                      {NULL, NULL}};
-  bind_class(L, FEED_TYPE, methods, feed_close);
-  lua_pushcfunction(L, feed_open);
+  bind_class(L, CONNECTION_TYPE, methods, connection_close);
+  lua_pushcfunction(L, connection_open);
   lua_setfield(L, -2, "feed");
 }

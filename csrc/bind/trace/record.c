@@ -1,121 +1,158 @@
-/* The recording calls: plain functions for the installed tracer, and the same as a tracer's
- * methods. With a NULL handle an argument list starts at 1; with a handle, at 2. */
+/* The recording calls. Each is written once, and becomes both a plain function for the installed
+ * tracer and a method of a tracer. The function passes a NULL handle, and inlining then removes the
+ * method's branches from it. */
 #include "bind/trace/trace.h"
 
 #define SCOPE_TYPE "luaperf.TraceScope"
 
-/* What `zone` returns. There is one for each depth, made once, so that a zone allocates nothing. */
+/* The to-be-closed value that `zone` returns. There is one for each depth, and it is made once, so
+ * that a zone allocates nothing. */
 typedef struct {
   uint64_t depth;
-  TracerHandle *handle; /* kept alive by user value 1 */
+  TracerHandle *handle; /* User value 1 keeps it alive. */
 } Scope;
 
-TRACE_INLINE bool idle(const TracerHandle *handle) {
-  return handle ? !handle->tracer || !handle->tracer->enabled : !trace_is_active();
+/* Returns the index of a call's first argument, which is the name. In a method, it follows self. */
+TRACE_INLINE int name_index(const TracerHandle *handle) {
+  return handle ? 2 : 1;
 }
 
+TRACE_INLINE bool is_recording(const TracerHandle *handle) {
+  if (!handle) return trace_is_active();
+  return handle->tracer && handle->tracer->enabled;
+}
+
+/* Does what trace_lane_for does, but with no call if the thread last recorded in this coroutine. */
 TRACE_INLINE Lane *lane_for(lua_State *L, TracerHandle *handle) {
-  Lane *lane = handle ? NULL : trace_lane_at_hand();
-  return __builtin_expect(lane && lane->owner == L, true) ? lane : trace_lane_for(L, handle);
+  Lane *lane = handle ? NULL : trace_cached_lane();
+  if (TRACE_LIKELY(lane && lane->owner == L)) return lane;
+  return trace_lane_for(L, handle);
 }
 
 TRACE_INLINE Text check_text(lua_State *L, int index) {
   Text text;
   text.bytes = lua_tolstring(L, index, &text.size);
-  if (__builtin_expect(!text.bytes, false)) luaL_typeerror(L, index, "string");
+  if (TRACE_UNLIKELY(!text.bytes)) luaL_typeerror(L, index, "string");
   return text;
 }
 
-/* The category and arguments at `index`. Either may be left out. */
+/* Reads the category and the arguments at `index` into a label. Either may be left out. `args` is
+ * the memory for the encoded arguments. */
 static void read_extras(lua_State *L, int index, Label *label, Args *args) {
-  if (!lua_istable(L, index) && !lua_isnoneornil(L, index)) label->category = check_text(L, index);
-  index += !lua_istable(L, index);
+  if (!lua_istable(L, index)) {
+    if (!lua_isnoneornil(L, index)) label->category = check_text(L, index);
+    index++;
+  }
   if (lua_isnoneornil(L, index)) return;
   luaL_checktype(L, index, LUA_TTABLE);
   trace_encode_args(L, index, args);
   label->args = args_text(args);
 }
 
+/* This is never inlined, so that an ordinary zone does not pay for its large stack frame. */
 __attribute__((noinline)) static Lane *begin_with_extras(lua_State *L, TracerHandle *handle,
                                                          Text name, unsigned marks) {
   Args args;
   Label label = {.name = name};
-  read_extras(L, handle ? 3 : 2, &label, &args);
+  read_extras(L, name_index(handle) + 1, &label, &args);
   Lane *lane = lane_for(L, handle);
   if (lane) record_begin_any(lane, &label, marks);
   return lane;
 }
 
+/* Begins a zone, and returns its lane, or NULL if nothing is being recorded. `extras` says whether
+ * a category and arguments may follow the name. */
 TRACE_INLINE Lane *begin(lua_State *L, TracerHandle *handle, bool extras, unsigned marks) {
-  Text name = check_text(L, handle ? 2 : 1);
-  if (extras && lua_gettop(L) > (handle ? 2 : 1)) return begin_with_extras(L, handle, name, marks);
+  Text name = check_text(L, name_index(handle));
+  if (extras && lua_gettop(L) > name_index(handle))
+    return begin_with_extras(L, handle, name, marks);
   Lane *lane = lane_for(L, handle);
   if (lane) record_begin(lane, name, marks);
   return lane;
 }
 
 static int scope_close(lua_State *L) {
-  const Scope *scope = lua_touserdata(L, 1); /* the metatable is hidden, so this is one */
-  Lane *lane = idle(scope->handle) ? NULL : lane_for(L, scope->handle);
-  if (lane) record_close(lane, scope->depth, lua_type(L, 2) <= LUA_TNIL ? TAG_END : TAG_END_ERROR);
+  /* The metatable is hidden, so no other value can get here. */
+  const Scope *scope = lua_touserdata(L, 1);
+  if (!is_recording(scope->handle)) return 0;
+  Lane *lane = lane_for(L, scope->handle);
+  if (!lane) return 0;
+  bool has_error = lua_type(L, 2) > LUA_TNIL;
+  record_close(lane, scope->depth, has_error ? TAG_END_ERROR : TAG_END);
   return 0;
 }
 
-/* Pushes a table of the scopes for the handle at `index`, or with 0 for the installed tracer. */
-static void push_scopes(lua_State *L, int index) {
+/* Pushes a list of the scopes of all depths. A handle that is not NULL must be argument 1. */
+static void push_scopes(lua_State *L, TracerHandle *handle) {
   lua_createtable(L, TRACE_MAX_DEPTH + 1, 0);
   for (int depth = 0; depth <= TRACE_MAX_DEPTH; depth++) {
-    Scope *scope = bind_new(L, SCOPE_TYPE, sizeof *scope, index ? 1 : 0);
-    *scope = (Scope){(uint64_t)depth, index ? lua_touserdata(L, index) : NULL};
-    if (index) {
-      lua_pushvalue(L, index);
+    Scope *scope = bind_new(L, SCOPE_TYPE, sizeof *scope, handle ? 1 : 0);
+    *scope = (Scope){(uint64_t)depth, handle};
+    if (handle) {
+      lua_pushvalue(L, 1);
       lua_setiuservalue(L, -2, 1);
     }
     lua_rawseti(L, -2, depth + 1);
   }
 }
 
-/* Begins a scoped zone, and pushes what ends it; nil if nothing is being recorded. */
+/* A tracer's own scopes are made when a method first needs one. */
+TRACE_INLINE void make_scopes_once(lua_State *L, TracerHandle *handle) {
+  int type = lua_getiuservalue(L, 1, 1);
+  lua_pop(L, 1);
+  if (type != LUA_TNIL) return;
+  push_scopes(L, handle);
+  lua_setiuservalue(L, 1, 1);
+}
+
+/* Begins a scoped zone, and pushes the scope that ends it, or nil if nothing is being recorded. */
 TRACE_INLINE void push_zone(lua_State *L, TracerHandle *handle, bool extras) {
-  if (handle && lua_getiuservalue(L, 1, 1) == LUA_TNIL) {
-    push_scopes(L, 1);
-    lua_setiuservalue(L, 1, 1);
-  }
-  if (handle) lua_pop(L, 1);
+  if (handle) make_scopes_once(L, handle);
   const Lane *lane = begin(L, handle, extras, MARK_SCOPED);
-  uint64_t depth = lane ? lane->stack->depth : 0;
-  if (handle) lua_getiuservalue(L, 1, 1);
-  lua_rawgeti(L, handle ? -1 : lua_upvalueindex(1),
-              depth <= TRACE_MAX_DEPTH ? (lua_Integer)depth : TRACE_MAX_DEPTH + 1);
-  if (handle) lua_remove(L, -2);
+  uint64_t depth = lane ? lane->stack->depth : 0; /* The list of scopes has nil at 0. */
+  lua_Integer index = depth <= TRACE_MAX_DEPTH ? (lua_Integer)depth : TRACE_MAX_DEPTH + 1;
+  if (handle) {
+    lua_getiuservalue(L, 1, 1);
+    lua_rawgeti(L, -1, index);
+    lua_remove(L, -2);
+  } else {
+    lua_rawgeti(L, lua_upvalueindex(1), index);
+  }
 }
 
 TRACE_INLINE int enter(lua_State *L, TracerHandle *handle) {
-  if (!idle(handle)) begin(L, handle, true, 0);
+  if (is_recording(handle)) begin(L, handle, true, 0);
   return 0;
 }
 
 TRACE_INLINE int leave(lua_State *L, TracerHandle *handle) {
-  Lane *lane = idle(handle) ? NULL : lane_for(L, handle);
+  if (!is_recording(handle)) return 0;
+  Lane *lane = lane_for(L, handle);
   if (lane) record_leave(lane);
   return 0;
 }
 
 TRACE_INLINE int zone(lua_State *L, TracerHandle *handle) {
-  idle(handle) ? lua_pushnil(L) : push_zone(L, handle, true);
+  if (is_recording(handle)) {
+    push_zone(L, handle, true);
+  } else {
+    lua_pushnil(L);
+  }
   return 1;
 }
 
+/* Returns all the values above the first `below`. It is also the continuation after a yield. */
 static int finish_call(lua_State *L, int status, lua_KContext below) {
   (void)status;
   return lua_gettop(L) - (int)below;
 }
 
-/* Not a pcall and a new error, which would lose the traceback. */
+/* A to-be-closed scope takes the name's place on the stack, and ends the zone. Catching an error
+ * with pcall and raising it again would lose its traceback. */
 TRACE_INLINE int call(lua_State *L, TracerHandle *handle) {
-  int name = handle ? 2 : 1;
+  int name = name_index(handle);
   luaL_checkany(L, name + 1);
-  if (!idle(handle)) {
+  if (is_recording(handle)) {
     push_zone(L, handle, false);
     lua_replace(L, name);
     lua_toclose(L, name);
@@ -124,47 +161,63 @@ TRACE_INLINE int call(lua_State *L, TracerHandle *handle) {
   return finish_call(L, LUA_OK, name);
 }
 
-static int event(lua_State *L, TracerHandle *handle, Tag tag) {
-  if (idle(handle)) return 0;
-  int index = handle ? 2 : 1;
+/* Records an event with no duration. `label` is complete but for the extras at `index`. */
+static int add_event(lua_State *L, TracerHandle *handle, Tag tag, Label *label, int index) {
   Args args;
-  Args value;
-  value.size = 0;
-  Label label = {.name = check_text(L, index++)};
-  bool sound = true;
-  if (tag == TAG_COUNTER) {
-    if (lua_type(L, index) != LUA_TNUMBER) luaL_typeerror(L, index, "number");
-    sound = args_of_counter(&value, trace_scalar(L, index++));
-  } else if (tag != TAG_INSTANT) {
-    if (!lua_isstring(L, index)) luaL_typeerror(L, index, "number or string");
-    args_add(&value, trace_scalar(L, index++));
-    label.id = args_text(&value);
-  }
-  read_extras(L, index, &label, &args);
-  if (tag == TAG_COUNTER)
-    label.args = args_text(&value); /* any other number would become a track */
+  read_extras(L, index, label, &args);
   Lane *lane = lane_for(L, handle);
-  if (lane && sound) record_event(lane, tag, &label);
-  if (lane && !sound) lane->tracer->lost++;
+  if (lane) record_event(lane, tag, label);
   return 0;
 }
 
 static int instant(lua_State *L, TracerHandle *handle) {
-  return event(L, handle, TAG_INSTANT);
+  if (!is_recording(handle)) return 0;
+  int name = name_index(handle);
+  Label label = {.name = check_text(L, name)};
+  return add_event(L, handle, TAG_INSTANT, &label, name + 1);
 }
 
 static int counter(lua_State *L, TracerHandle *handle) {
-  return event(L, handle, TAG_COUNTER);
+  if (!is_recording(handle)) return 0;
+  int name = name_index(handle);
+  Label label = {.name = check_text(L, name)};
+  if (lua_type(L, name + 1) != LUA_TNUMBER) luaL_typeerror(L, name + 1, "number");
+  Args args;
+  read_extras(L, name + 2, &label, &args);
+  /* The value replaces the caller's arguments, because viewers would plot each number in them. */
+  bool is_finite = args_of_counter(&args, trace_scalar(L, name + 1));
+  Lane *lane = lane_for(L, handle);
+  if (!lane) return 0;
+  if (is_finite) {
+    label.args = args_text(&args);
+    record_event(lane, TAG_COUNTER, &label);
+  } else {
+    lane->tracer->lost++;
+  }
+  return 0;
+}
+
+static int async_event(lua_State *L, TracerHandle *handle, Tag tag) {
+  if (!is_recording(handle)) return 0;
+  int name = name_index(handle);
+  Label label = {.name = check_text(L, name)};
+  if (!lua_isstring(L, name + 1)) luaL_typeerror(L, name + 1, "number or string");
+  Args id;
+  id.size = 0;
+  args_add(&id, trace_scalar(L, name + 1));
+  label.id = args_text(&id);
+  return add_event(L, handle, tag, &label, name + 2);
 }
 
 static int async_begin(lua_State *L, TracerHandle *handle) {
-  return event(L, handle, TAG_ASYNC_BEGIN);
+  return async_event(L, handle, TAG_ASYNC_BEGIN);
 }
 
 static int async_end(lua_State *L, TracerHandle *handle) {
-  return event(L, handle, TAG_ASYNC_END);
+  return async_event(L, handle, TAG_ASYNC_END);
 }
 
+/* For each call, these macros define function_NAME and method_NAME, and their luaL_Reg entries. */
 #define CALLS(X) X(enter) X(leave) X(zone) X(call) X(instant) X(counter) X(async_begin) X(async_end)
 
 #define DEFINE(name)                                 \
@@ -186,9 +239,9 @@ void trace_add_functions(lua_State *L) {
   lua_pushboolean(L, false);
   lua_setfield(L, -2, "__metatable");
   lua_pop(L, 1);
-  push_scopes(L, 0);
+  push_scopes(L, NULL); /* The list becomes upvalue 1 of the functions. */
   luaL_setfuncs(L, (luaL_Reg[]){CALLS(FUNCTION){NULL, NULL}}, 1);
-  /* Lua calls a function with no upvalue a little faster. */
+  /* These two are set again without it, because Lua calls a function with no upvalue faster. */
   luaL_setfuncs(L, (luaL_Reg[]){FUNCTION(enter) FUNCTION(leave){NULL, NULL}}, 0);
 }
 

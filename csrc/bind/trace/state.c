@@ -1,8 +1,10 @@
-/* What the tracer keeps in a Lua state: a record for each coroutine, and the counting of the VM.
+/* Keeps the tracer's data in a Lua state: a record for each coroutine, and whether the VM's gauges
+ * are counting.
  *
  * A lane remembers its last coroutine by address. So a coroutine must not be freed, and its address
- * reused, before the lanes have forgotten it. Its record sees to that: it refers to the coroutine,
- * is itself kept only by the coroutine, and has a finalizer, which runs a cycle before both go. */
+ * reused, before the lanes have forgotten it. Its record ensures that. The record refers to the
+ * coroutine, and only the coroutine keeps the record alive. The record's finalizer makes the lanes
+ * forget, and it runs one collection before both are freed. */
 #include "bind/trace/trace.h"
 #include "bind/vm.h"
 
@@ -10,11 +12,11 @@
 #define COROUTINE_TYPE "luaperf.TraceCoroutine"
 #define VM_USED (1U << VM_ALLOCATIONS | 1U << VM_BYTES | 1U << VM_COLLECTIONS)
 
-/* User value 1 is the table of records, with weak keys. */
+/* User value 1 is a table with weak keys, from each coroutine to its record. */
 typedef struct {
   bool closed;
-  bool counting;
-  int64_t countings; /* how often it began */
+  bool counting;         /* Whether the VM's gauges are counting. */
+  int64_t times_started; /* Counts their starts, so that a zone can tell if they were stopped. */
 } State;
 
 static const char STATE_KEY = 0;
@@ -31,7 +33,8 @@ static State *state_of(lua_State *L) {
 }
 
 static int state_close(lua_State *L) {
-  ((State *)luaL_checkudata(L, 1, STATE_TYPE))->closed = true;
+  State *state = luaL_checkudata(L, 1, STATE_TYPE);
+  state->closed = true;
   trace_invalidate();
   return 0;
 }
@@ -40,8 +43,8 @@ static int coroutine_close(lua_State *L) {
   Coroutine *coroutine = luaL_checkudata(L, 1, COROUTINE_TYPE);
   buffer_free(&coroutine->calls);
   trace_invalidate();
-  /* Another finalizer may bring the coroutine back, and it then needs a record that is still armed.
-   */
+  /* The record leaves the table. Another finalizer may bring the coroutine back, and it then needs
+   * a new record, whose finalizer has yet to run. */
   push_state(L);
   lua_getiuservalue(L, -1, 1);
   lua_getiuservalue(L, 1, 1);
@@ -60,10 +63,12 @@ void trace_state_open(lua_State *L) {
   lua_rawsetp(L, LUA_REGISTRYINDEX, &STATE_KEY);
 }
 
+/* Adds a record of the running coroutine to the table that is argument 1. */
 static int coroutine_new(lua_State *L) {
   static _Atomic uint64_t last_number;
   Coroutine *coroutine = bind_new(L, COROUTINE_TYPE, sizeof *coroutine, 1);
-  coroutine->number = lua_pushthread(L) ? 0 : ++last_number;
+  bool is_main = lua_pushthread(L);
+  if (!is_main) coroutine->number = ++last_number;
   lua_setiuservalue(L, -2, 1);
   lua_pushthread(L);
   lua_insert(L, -2);
@@ -75,10 +80,14 @@ Coroutine *trace_coroutine(lua_State *L) {
   int top = lua_gettop(L);
   luaL_checkstack(L, 6, NULL);
   Coroutine *coroutine = NULL;
-  while (!coroutine && !push_state(L)->closed) {
+  /* After making a record, this looks again, because finalizers may have run meanwhile. */
+  while (!coroutine) {
+    const State *state = push_state(L);
+    if (state->closed) break;
     lua_getiuservalue(L, -1, 1);
     lua_pushthread(L);
-    if (lua_rawget(L, -2) == LUA_TNIL) {
+    int type = lua_rawget(L, -2);
+    if (type == LUA_TNIL) {
       lua_pushcfunction(L, coroutine_new);
       lua_pushvalue(L, -3);
       vm_call_unmetered(L, vm_meter(L), 1, 0);
@@ -90,14 +99,20 @@ Coroutine *trace_coroutine(lua_State *L) {
   return coroutine;
 }
 
+/* Returns the coroutine's stack in a lane. If it has none, that takes an empty stack, by preference
+ * one that was never used. If all have open zones, they are taken in turn. */
 static Stack *stack_in(Coroutine *coroutine, const Lane *lane) {
   int slot = -1;
   for (int i = 0; i < COROUTINE_STACKS; i++) {
     if (coroutine->stamps[i] == lane->stamp) return &coroutine->stacks[i];
-    if (coroutine->stacks[i].depth == 0 && (slot < 0 || !coroutine->stamps[i])) slot = i;
+    bool is_empty = coroutine->stacks[i].depth == 0;
+    if (is_empty && (slot < 0 || !coroutine->stamps[i])) slot = i;
   }
-  if (slot < 0) slot = (int)(coroutine->evictions++ % COROUTINE_STACKS);
-  if (coroutine->stamps[slot]) trace_invalidate(); /* another lane may be pointing at it */
+  if (slot < 0) {
+    slot = (int)(coroutine->evictions % COROUTINE_STACKS);
+    coroutine->evictions++;
+  }
+  if (coroutine->stamps[slot]) trace_invalidate(); /* Another lane may still point at the stack. */
   coroutine->stamps[slot] = lane->stamp;
   coroutine->stacks[slot].track = coroutine->number;
   coroutine->stacks[slot].depth = 0;
@@ -107,7 +122,18 @@ static Stack *stack_in(Coroutine *coroutine, const Lane *lane) {
 static Lane *find_lane(TracerHandle *handle) {
   if (!handle) return trace_lane();
   if (!handle->tracer || !handle->tracer->enabled) return NULL;
-  return handle->lane = tracer_lane(handle->tracer, handle->lane);
+  handle->lane = tracer_lane(handle->tracer, handle->lane);
+  return handle->lane;
+}
+
+static void start_counting_vm(lua_State *L) {
+  State *state = state_of(L);
+  if (state->counting) return;
+  vm_acquire(L, vm_meter(L), VM_USED);
+  /* That may have run a finalizer, which recorded an event and so started the counting first. */
+  if (state->counting) vm_release(L, vm_meter(L), VM_USED);
+  state->counting = true;
+  state->times_started++;
 }
 
 Lane *trace_lane_for(lua_State *L, TracerHandle *handle) {
@@ -116,28 +142,27 @@ Lane *trace_lane_for(lua_State *L, TracerHandle *handle) {
   bool needs_vm = lane->tracer->options.read_vm != NULL;
   Coroutine *coroutine = trace_coroutine(L);
   if (!coroutine) return NULL;
-  State *state = state_of(L);
-  if (needs_vm && !state->counting) {
-    vm_acquire(L, vm_meter(L), VM_USED);
-    if (state->counting) vm_release(L, vm_meter(L), VM_USED); /* a finalizer came first */
-    state->counting = true;
-    state->countings++;
-  }
-  lane = find_lane(handle); /* again, because a finalizer may have changed anything */
-  if (lane) record_on(lane, coroutine->number ? stack_in(coroutine, lane) : &lane->own_stack, L);
+  if (needs_vm) start_counting_vm(L);
+  /* The lane is looked up again, because a finalizer may have changed anything. */
+  lane = find_lane(handle);
+  if (!lane) return NULL;
+  Stack *stack = coroutine->number ? stack_in(coroutine, lane) : &lane->own_stack;
+  record_use_stack(lane, stack, L);
   return lane;
 }
 
-bool trace_read_vm(void *owner, Level *levels) {
+bool trace_read_vm(void *owner, GaugeReading *readings) {
   lua_State *L = owner;
   const State *state = state_of(L);
   if (!state->counting) return false;
   VmMeter *meter = vm_meter(L);
   int64_t bytes = vm_total(L, meter, VM_BYTES).value;
-  levels[GAUGE_ALLOCATIONS] = (Level){vm_total(L, meter, VM_ALLOCATIONS).value, state->countings};
-  levels[GAUGE_BYTES] = (Level){bytes, state->countings};
-  levels[GAUGE_COLLECTIONS] = (Level){vm_total(L, meter, VM_COLLECTIONS).value, state->countings};
-  levels[GAUGE_FREED] = (Level){vm_freed(meter), state->countings};
+  int64_t allocations = vm_total(L, meter, VM_ALLOCATIONS).value;
+  int64_t collections = vm_total(L, meter, VM_COLLECTIONS).value;
+  readings[GAUGE_BYTES] = (GaugeReading){bytes, state->times_started};
+  readings[GAUGE_ALLOCATIONS] = (GaugeReading){allocations, state->times_started};
+  readings[GAUGE_COLLECTIONS] = (GaugeReading){collections, state->times_started};
+  readings[GAUGE_FREED] = (GaugeReading){vm_freed(meter), state->times_started};
   return true;
 }
 

@@ -1,4 +1,5 @@
-/* What the tracer's bindings share. */
+/* The types and functions that the tracer's bindings share. lua/luaperf/meta/tracing.lua documents
+ * their Lua side. */
 #ifndef LUAPERF_BIND_TRACE_H
 #define LUAPERF_BIND_TRACE_H
 
@@ -8,10 +9,10 @@
 
 #define TRACER_TYPE "luaperf.Tracer"
 
-/* User value 1 is the table of its scopes. */
+/* A tracer as a Lua value. User value 1 is the table of its scopes; see record.c. */
 typedef struct {
-  Tracer *tracer; /* NULL once closed */
-  Lane *lane;     /* of the thread that used it last */
+  Tracer *tracer; /* It is NULL once the handle is closed. */
+  Lane *lane;     /* The lane of the thread that used the handle last. */
 } TracerHandle;
 
 /* A coroutine may have zones open in this many tracers at once. */
@@ -20,53 +21,67 @@ typedef struct {
 /* A function that the call hook saw begin. */
 typedef struct {
   const void *frame;
-  uint64_t depth; /* of its zone; UINT64_MAX for none */
+  uint64_t depth; /* The depth of its zone, or UINT64_MAX if it has none. */
 } Call;
 
+/* What the tracer keeps for each coroutine. */
 typedef struct {
-  uint64_t number; /* 0 for the main coroutine, which uses the thread's own stack */
-  uint64_t stamps[COROUTINE_STACKS];
+  uint64_t number; /* Its track. The main coroutine has 0, and uses the thread's own stack. */
+  uint64_t stamps[COROUTINE_STACKS]; /* For each stack, the stamp of the lane that it belongs to. */
   Stack stacks[COROUTINE_STACKS];
-  unsigned evictions;
-  Buffer calls;
+  unsigned evictions; /* Counts the times that a stack in use was given to another lane. */
+  Buffer calls;       /* A stack of Call. */
 } Coroutine;
 
-/* trace_state.c */
+/* state.c */
 
 void trace_state_open(lua_State *L);
 
-/* That of the running coroutine; NULL in a state that is closing. */
+/* Returns the record of the running coroutine, or NULL in a state that is closing. */
 Coroutine *trace_coroutine(lua_State *L);
 
-/* The lane to record in, set to the running coroutine; NULL if nothing is being recorded. With no
- * handle, in the installed tracer. This may run the collector, and so any Lua code. */
+/* Returns the lane to record in, set to the running coroutine, or NULL if nothing is being
+ * recorded. A NULL handle means the installed tracer. This may run the collector, and so any Lua
+ * code. */
 Lane *trace_lane_for(lua_State *L, TracerHandle *handle);
 
-/* For TracerOptions.read_vm. */
-bool trace_read_vm(void *owner, Level *levels);
+/* Reads the Lua VM's gauges, as TracerOptions.read_vm. Returns false if they are not counting. */
+bool trace_read_vm(void *owner, GaugeReading *readings);
 
-/* Takes the VM counting out of this state, until a tracer needs it again. */
+/* Stops counting the VM of this state, until a tracer needs that again. */
 void trace_release_vm(lua_State *L);
 
-/* trace_args.c */
+/* args.c */
 
 /* Encodes the table at `index`, within the limits. It runs no Lua code and allocates no object. */
 void trace_encode_args(lua_State *L, int index, Args *args);
 
-/* The number or string at `index`, as an Arg. */
+/* Returns the number, boolean or string at `index`. Any other value gives the name of its type. */
 Arg trace_scalar(lua_State *L, int index);
 
-/* Pushes the value at the front of `rest`. */
+/* Removes the first value from `rest`, and pushes it. */
 void trace_push_arg(lua_State *L, Text *rest);
 
-/* trace_record.c: each adds to the table on top. */
-void trace_add_functions(lua_State *L);
-void trace_add_methods(lua_State *L);
+/* options.c */
 
-/* trace_feed.c: adds to the table on top. */
-void trace_add_feed(lua_State *L);
+/* Fills in a new tracer's options from the table that is argument 1. */
+void trace_read_options(lua_State *L, TracerOptions *options);
 
-/* trace_calls.c */
+/* handle.c */
+
+/* Returns the tracer that is argument 1. Raises an error if it is closed. */
+Tracer *trace_check_tracer(lua_State *L);
+
+/* Each of these adds functions to the module's table, or methods to the table of a tracer's
+ * methods. That table must be on top of the stack. */
+void trace_add_functions(lua_State *L);        /* record.c */
+void trace_add_methods(lua_State *L);          /* record.c */
+void trace_add_export_functions(lua_State *L); /* export.c */
+void trace_add_export_methods(lua_State *L);   /* export.c */
+void trace_add_connection(lua_State *L);       /* connection.c */
+
+/* calls.c */
+
 int trace_hook_calls(lua_State *L);
 
 #endif

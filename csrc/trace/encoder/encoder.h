@@ -1,85 +1,100 @@
-/* One thread of a stream. It takes that thread's events in their order, and sends whole frames.
+/* Encodes one thread of a stream. It takes that thread's events in order, and sends whole frames.
  *
- * A band has a stack of the zones that are open, of which only the lowest `sent` are open on the
- * wire. The others are started there when something in them is sent. So any zone can be left out
- * or interrupted, and the stream stays well nested.
+ * An encoder has a stack of the open zones. Only the lowest `sent` of them have been started "on
+ * the wire", that is, in the output. The others are started there when something inside them is
+ * sent. So any zone can be left out or interrupted, and the stream stays well nested.
  *
- * Coroutines share their thread's stack, since Despiker shows nothing unless each of its threads
- * has every frame. The zones of one that is suspended are parked, and go on when it does. */
-#ifndef LUAPERF_TRACE_BAND_H
-#define LUAPERF_TRACE_BAND_H
+ * All times are in the wire's ticks. */
+#ifndef LUAPERF_TRACE_ENCODER_ENCODER_H
+#define LUAPERF_TRACE_ENCODER_ENCODER_H
 
 #include "trace/tracer.h"
 #include "trace/wire.h"
 
+/* The options and totals that the encoders of one stream share. */
 typedef struct {
-  uint64_t start, end;
-} Period;
+  WireName frame_name; /* A size of 0 means any name. */
+  size_t frame_level;  /* 0 means any level. */
+  bool for_despiker;   /* Whether to keep to its limits, and give every thread every frame. */
+  bool congested;      /* Whether the reader is behind, so that nothing new is sent. */
+  Buffer *out;         /* The finished chunks are added to this. */
+  uint32_t threads;    /* Counts the threads that have been given a number. */
+  uint64_t frames;     /* The most frames that one encoder has sent. */
+  Buffer periods;      /* When the latest of those frames started and ended. */
+  uint64_t dropped;    /* Counts the frames that were left out. */
+  int error;           /* It is 0 or an errno. */
+} StreamState;
 
-/* What the bands of a stream share. */
+/* The frame that is open in an encoder. */
 typedef struct {
-  WireName frame_name; /* of size 0 for any */
-  size_t frame_level;  /* 0 is any */
-  bool for_despiker;   /* keep to its limits, and give every band every frame */
-  bool congested;      /* the reader is behind, so nothing new is sent */
-  Buffer *out;         /* gets the chunks */
-  uint32_t threads;    /* numbered so far */
-  uint64_t frames;     /* the most that one band has sent */
-  Buffer periods;      /* of the latest of those */
-  uint64_t dropped;    /* frames */
-  int error;
-} Score;
+  size_t depth; /* The depth of its zone, or 0 while no frame is open. */
+  bool sending; /* It is false if the frame is being left out. */
+  uint64_t start;
+  size_t size_before;   /* The wire's size before the frame. Dropping the frame restores it. */
+  uint64_t time_before; /* The wire's time before the frame, which is restored too. */
+  GaugeReading sample[SAMPLE_MAX]; /* The gauges at its start, if it is `sampled`. */
+  bool sampled;
+} OpenFrame;
 
-typedef struct Parking Parking;
+typedef struct SuspendedZones SuspendedZones;
 
-/* All zeroes, but for `score`, is a new one. */
+/* A new encoder is zeroed, apart from `shared`. */
 typedef struct {
-  Score *score;
+  StreamState *shared;
   Wire wire;
-  Buffer zones;
-  size_t depth, sent;
-  uint64_t track;
-  Parking *parking;
-  Buffer waiting; /* variables that came outside any zone */
-  uint64_t frames;
-  size_t made_up; /* zones on the wire that stand for another band's frame */
-  struct {
-    size_t depth; /* 0 while none is open */
-    bool sending;
-    uint64_t start;
-    size_t size_before;
-    uint64_t time_before;
-    Level sample[SAMPLE_MAX];
-    bool sampled;
-  } frame;
-  uint32_t thread; /* its number in the stream, plus 1; 0 until it has sent something */
-  uint64_t chunks, chunk_time, flushes_held;
-  bool lost_place; /* the start of a zone that is open may be gone */
-} Band;
+  Buffer zones;              /* The stack of open zones. */
+  size_t depth;              /* Counts the zones on that stack. */
+  size_t sent;               /* Counts those of them that are open on the wire. */
+  uint64_t track;            /* The track of the last event. */
+  SuspendedZones *suspended; /* It is NULL until a zone is suspended. */
+  Buffer waiting;  /* The variables that came outside any zone, and wait for the next one. */
+  uint64_t frames; /* Counts the frames that have been sent. */
+  size_t padding;  /* Counts the open zones on the wire that stand for another thread's frame. */
+  OpenFrame frame;
+  uint32_t thread;          /* Its number in the stream plus 1, or 0 until it has sent something. */
+  uint64_t chunks;          /* Counts the chunks that have been sent. */
+  uint64_t chunk_time;      /* The time at which the next chunk starts. */
+  uint64_t flushes_skipped; /* Counts the flushes since the last chunk. */
+  bool missed_events;       /* Whether the start of a zone that is still open may have been lost. */
+} ThreadEncoder;
 
-/* Times are the wire's. An event that is not `kept` has been cleared, or is beyond the capacity. */
-void band_begin(Band *band, uint64_t track, uint64_t time, Text name, Text sample, bool kept);
-void band_end(Band *band, uint64_t track, uint64_t time, Text sample, const TracerOptions *options);
-void band_counter(Band *band, uint64_t track, uint64_t time, Text name, Arg value);
+/* zones.c */
 
-/* Inside a frame that is being sent, takes as many kept records of `track` as need no thought. */
-void band_add_burst(Band *band, uint64_t track, Burst *burst);
+/* Begins a zone. One that is not `kept` has been cleared, or is beyond the tracer's capacity. */
+void encoder_begin(ThreadEncoder *encoder, uint64_t track, uint64_t time, Text name, Text sample,
+                   bool kept);
 
-/* The open frame is not whole, and is dropped. */
-void band_spoil_frame(Band *band);
+/* Ends the innermost open zone of a track. */
+void encoder_end(ThreadEncoder *encoder, uint64_t track, uint64_t time, Text sample,
+                 const TracerOptions *options);
 
-/* Ends the open zones: all of them, or those of the other tracks than `*spared`. */
-void band_end_zones(Band *band, uint64_t time, const uint64_t *spared);
+/* Inside a frame that is being sent, takes as many kept records of `track` as need no special
+ * handling. Elsewhere it takes none. */
+void encoder_add_run(ThreadEncoder *encoder, uint64_t track, ZoneRun *run);
 
-/* Gives it, up to `time` and a total of `frames`, a frame for each that only other bands have. */
-void band_keep_step(Band *band, uint64_t time, uint64_t frames);
+/* Drops the open frame, because part of it is missing or it is too large. */
+void encoder_drop_frame(ThreadEncoder *encoder);
 
-/* When the last frame of any band ended. */
-uint64_t score_end(const Score *score);
+/* Ends the open zones from the top down. Unless `except` is NULL, it stops at that track's. */
+void encoder_end_zones(ThreadEncoder *encoder, uint64_t time, const uint64_t *except);
 
-/* Puts all but the open frame in a chunk. */
-void band_flush(Band *band, bool last);
+void encoder_free(ThreadEncoder *encoder);
 
-void band_free(Band *band);
+/* variables.c */
+
+void encoder_counter(ThreadEncoder *encoder, uint64_t track, uint64_t time, Text name, Arg value);
+
+/* padding.c */
+
+/* Adds a frame for each one that only other threads have, up to `time` and a total of `frames`. */
+void encoder_pad_frames(ThreadEncoder *encoder, uint64_t time, uint64_t frames);
+
+/* Returns when the last frame of any thread ended, or 0 if there has been none. */
+uint64_t last_frame_end(const StreamState *shared);
+
+/* chunks.c */
+
+/* Puts all but the open frame in a chunk. Unless this flush is the `last`, that may be put off. */
+void encoder_flush(ThreadEncoder *encoder, bool last);
 
 #endif

@@ -51,7 +51,7 @@ function M.main(args)
   for _, line in ipairs(grid.by_reason(tracer:missing())) do
     flags.complain("not counted: " .. line)
   end
-  errors.must(tracing.write_at_end(tracer, path))
+  errors.must(tracing.write_at_exit(tracer, path))
   _G.arg = table.move(args.arg, 1, #args.arg, 1, { [0] = args.script, [-1] = arg[-1] })
   tracer:install()
   tracer:enable()

@@ -30,7 +30,7 @@ function core.add_plain_zones(json, at, count, track_of) end
 ---@field missing fun(tracer: luaperf.Tracer): string As JSON.
 ---@field frame_of fun(tracer: luaperf.Tracer): string, integer Its frames' name and level.
 ---@field feed fun(tracers: luaperf.Tracer[], to: string|string[], options: table): luaperf.Feed?, string?, integer?
----@field write_at_end fun(tracer: luaperf.Tracer, path: string): boolean?, string? See trace/write_at_exit.h.
+---@field write_at_exit fun(tracer: luaperf.Tracer, path: string): boolean?, string? See trace/write_at_exit.h.
 ---@field hook_calls fun(fn: function, ...: any) Calls `fn`, with a zone for each call of a Lua function.
 ---@field [string] function
 

@@ -146,7 +146,7 @@ end
 --- Whether it was started, and the reader is still there.
 ---@return boolean
 function Sender:sending()
-  return self.feed ~= nil and self.feed:open()
+  return self.feed ~= nil and self.feed:is_open()
 end
 
 --- The frames that were left out, as when the viewer was behind.

@@ -1,0 +1,93 @@
+/* Makes, reuses and frees the lanes of a tracer. */
+#include "trace/lane.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "os/self.h"
+
+/* Each lane has cache lines of its own, so that threads do not slow each other. */
+#define LANE_ALIGNMENT 128
+
+void lane_free(Lane *lane) {
+  ring_free(&lane->ring);
+  counter_set_truncate(&lane->counters, 0);
+  free(lane);
+}
+
+static Lane *lane_new(Tracer *tracer) {
+  size_t size = (sizeof(Lane) + LANE_ALIGNMENT - 1) / LANE_ALIGNMENT * LANE_ALIGNMENT;
+  Lane *lane = aligned_alloc(LANE_ALIGNMENT, size);
+  if (!lane) return NULL;
+  memset(lane, 0, size);
+  if (!ring_open(&lane->ring, tracer->options.capacity)) {
+    lane_free(lane);
+    return NULL;
+  }
+  lane->tracer = tracer;
+  lane->next = tracer->lanes;
+  tracer->lane_count++;
+  return lane;
+}
+
+static bool thread_has_ended(pid_t tid) {
+  long result = syscall(SYS_tgkill, self_pid(), tid, 0);
+  return result != 0 && errno == ESRCH;
+}
+
+/* Of the threads that have ended, takes the lane of the one that started first. Its events are
+ * counted as lost. Returns NULL if there is none, or if the tracer is being read. */
+static Lane *reuse_lane(Tracer *tracer) {
+  if (tracer->readers) return NULL;
+  Lane *found = NULL;
+  for (Lane *lane = tracer->lanes; lane; lane = lane->next) {
+    bool started_earlier = !found || lane->thread < found->thread;
+    if (started_earlier && thread_has_ended(lane->tid)) found = lane;
+  }
+  if (!found) return NULL;
+  tracer->lost += found->ring.events - found->cleared;
+  found->cleared = found->ring.events;
+  counter_set_truncate(&found->counters, 0);
+  return found;
+}
+
+Lane *lane_claim(Tracer *tracer, uint64_t thread) {
+  bool is_new = tracer->lane_count < TRACE_MAX_LANES;
+  Lane *lane = is_new ? lane_new(tracer) : reuse_lane(tracer);
+  if (!lane) return NULL;
+  lane->thread = thread;
+  lane->tid = gettid();
+  prctl(PR_GET_NAME, lane->name);
+  /* No real generation or epoch has these values, so lane_catch_up resets the lane. */
+  lane->generation = 0;
+  lane->epoch = UINT64_MAX;
+  /* This comes last, because readers walk the list with no lock. */
+  if (is_new) tracer->lanes = lane;
+  return lane;
+}
+
+/* Records that tracing stopped, which ends every open zone, and makes the lane's stacks invalid. */
+static void end_open_zones(Lane *lane) {
+  static _Atomic uint64_t last_stamp;
+  lane->stamp = ++last_stamp;
+  lane->own_stack.depth = 0;
+  lane->ring.publish_from = 0;
+  ring_reserve(&lane->ring, 1);
+  ring_add(&lane->ring, record_word(TAG_CUT, lane->tracer->stopped_at));
+  ring_publish(&lane->ring, 0);
+}
+
+void lane_catch_up(Lane *lane) {
+  uint64_t generation = trace_generation;
+  if (lane->generation == generation) return;
+  lane->generation = generation;
+  lane->owner = NULL;
+  uint64_t epoch = lane->tracer->epoch;
+  if (lane->epoch == epoch) return;
+  lane->epoch = epoch;
+  end_open_zones(lane);
+}
