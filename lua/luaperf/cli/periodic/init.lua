@@ -1,15 +1,15 @@
 --- luaperf periodic. Its short flags and plain output are those of the `perf periodic` in Android
 --- vendors' kernels.
 local check = require "luaperf.util.check"
-local columns = require "luaperf.cli.periodic.columns"
+local columns = require "luaperf.counters.columns"
 local core = require "luaperf.core"
 local counting = require "luaperf.counters"
 local errors = require "luaperf.util.errors"
 local events = require "luaperf.counters.events"
 local flags = require "luaperf.cli.flags"
-local formats = require "luaperf.cli.periodic.formats"
+local formats = require "luaperf.report.samples"
 local grid = require "luaperf.util.grid"
-local loop = require "luaperf.cli.periodic.loop"
+local loop = require "luaperf.api.periodic.loop"
 local open = require "luaperf.counters.open"
 local periodic = require "luaperf.counters.periodic"
 local scopes = require "luaperf.counters.scope"
