@@ -1,38 +1,50 @@
---- Tab completion for the REPL: its commands, event names, and Lua names.
+--- Finds what Tab can complete in the REPL: its commands, event names and Lua names.
 local names = require "luaperf.counters.names"
 local sysfs = require "luaperf.counters.sysfs"
 local text = require "luaperf.util.text"
 
 local M = {}
 
+--- A chain of __index tables is followed only this far, because it may be a cycle.
+local MAX_INDEX_DEPTH = 8
+
+--- The event names are slow to list, so that is done on first use.
+---@type string[]?
 local event_names
 
+--- Returns the words that begin with `start`, each with `prefix` in front.
 ---@param words string[]
 ---@param start string
----@param before string Is put in front of each.
+---@param prefix string
 ---@return string[]
-local function starting_with(words, start, before)
+local function starting_with(words, start, prefix)
   local matches = {}
   for _, word in ipairs(words) do
-    matches[#matches + 1] = word:sub(1, #start) == start and before .. word or nil
+    if word:sub(1, #start) == start then
+      table.insert(matches, prefix .. word)
+    end
   end
   return matches
 end
 
---- The names that indexing a value would find, without running any of its code.
+--- Returns whether a key can follow a dot, and is not a metamethod.
+---@param key any
+---@return boolean
+local function is_field_name(key)
+  return type(key) == "string" and key:find("^[%a_][%w_]*$") ~= nil and not key:find("^__")
+end
+
+--- Returns the fields that indexing a value would find, without running any of its code.
 ---@param value any
 ---@return table<string, any>
 local function fields_of(value)
   local fields = {}
-  for _ = 1, 8 do
-    for key, field in next, type(value) == "table" and value or {} do
-      if
-        type(key) == "string"
-        and key:find("^[%a_][%w_]*$")
-        and not key:find("^__")
-        and fields[key] == nil
-      then
-        fields[key] = field
+  for _ = 1, MAX_INDEX_DEPTH do
+    if type(value) == "table" then
+      for key, field in next, value do
+        if is_field_name(key) and fields[key] == nil then
+          fields[key] = field
+        end
       end
     end
     local meta = debug.getmetatable(value)
@@ -41,31 +53,52 @@ local function fields_of(value)
   return fields
 end
 
----@param line string Up to the cursor.
+---@param line string
 ---@return boolean
-local function in_string(line)
-  return line:gsub("\\.", ""):gsub("([\"']).-%1", ""):find("[\"']") ~= nil
+local function ends_inside_string(line)
+  local without_escapes = line:gsub("\\.", "")
+  local without_closed_strings = without_escapes:gsub("([\"']).-%1", "")
+  return without_closed_strings:find("[\"']") ~= nil
 end
 
----@param line string Up to the cursor.
----@param word string The end of it, which is to be replaced.
+--- Completes the last name in a comma-separated list of events.
+---@param word string
+---@return string[]
+local function complete_event(word)
+  event_names = event_names or names.known(sysfs.at(), true)
+  local earlier, start = word:match("^(.*,)(.*)$")
+  return starting_with(event_names, start or word, earlier or "")
+end
+
+--- Completes the last name in a chain such as "perf.st".
+---@param word string
+---@param globals table
+---@return string[]
+local function complete_lua_name(word, globals)
+  local tail = word:reverse():match("^[%w_.:]*"):reverse()
+  -- Two dots are the operator, so the chain starts after them.
+  local chain = tail:gsub("^.*%.%.", "")
+  local value = globals
+  for name in chain:gmatch("([%w_]+)[.:]") do
+    value = fields_of(value)[name]
+  end
+  local start = chain:match("[%w_]*$")
+  return starting_with(text.keys(fields_of(value)), start, word:sub(1, #word - #start))
+end
+
+--- Returns the words that could replace the one at the cursor.
+---@param line string The line up to the cursor.
+---@param word string The end of that line, which is to be replaced.
 ---@param commands string[]
 ---@param globals table
 ---@return string[]
 function M.matches(line, word, commands, globals)
   if line:find("^:%a*$") then
     return starting_with(commands, word:sub(2), ":")
-  elseif line:find("^:events ") or line:find("^:list ") or in_string(line) then
-    event_names = event_names or names.known(sysfs.at(), true)
-    local before, start = word:match("^(.*,)(.*)$")
-    return starting_with(event_names, start or word, before or "")
+  elseif line:find("^:events ") or line:find("^:list ") or ends_inside_string(line) then
+    return complete_event(word)
   end
-  local chain = word:reverse():match("^[%w_.:]*"):reverse():gsub("^.*%.%.", "")
-  local value, start = globals, chain:match("[%w_]*$")
-  for name in chain:gmatch("([%w_]+)[.:]") do
-    value = fields_of(value)[name]
-  end
-  return starting_with(text.keys(fields_of(value)), start, word:sub(1, #word - #start))
+  return complete_lua_name(word, globals)
 end
 
 return M

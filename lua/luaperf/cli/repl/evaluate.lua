@@ -1,0 +1,82 @@
+--- Runs one entry of the REPL so that Ctrl-C can stop it, and prints its results.
+local core = require "luaperf.core"
+local flags = require "luaperf.cli.flags"
+local signals = require "luaperf.util.signals"
+
+local M = {}
+
+--- At most this many of a table's fields are shown.
+local MAX_FIELDS = 50
+
+--- Returns a value as text. A table without a metatable is shown one level deep.
+---@param value any
+---@return string
+local function show(value)
+  if type(value) ~= "table" or getmetatable(value) then
+    return tostring(value)
+  end
+  local parts = {}
+  for key, field in pairs(value) do
+    local shown = type(field) == "string" and ("%q"):format(field) or tostring(field)
+    if key == #parts + 1 then
+      table.insert(parts, shown)
+    else
+      table.insert(parts, tostring(key) .. " = " .. shown)
+    end
+    if #parts == MAX_FIELDS then
+      table.insert(parts, "...")
+      break
+    end
+  end
+  if #parts == 0 then
+    return "{}"
+  end
+  return "{ " .. table.concat(parts, ", ") .. " }"
+end
+
+--- From now on, Ctrl-C sets a hook that raises an error in the running code.
+local function raise_on_interrupt()
+  core.catch_signal(signals.SIGINT, true)
+end
+
+--- From now on, Ctrl-C is only recorded, for core.caught_signal.
+function M.record_interrupts()
+  core.catch_signal(signals.SIGINT, false)
+end
+
+---@param action function
+local function call_and_print(action)
+  raise_on_interrupt()
+  local results = table.pack(action())
+  for i = 1, results.n do
+    results[i] = show(results[i])
+  end
+  if results.n > 0 and not core.caught_signal() then
+    print(table.concat(results, "\t"))
+  end
+end
+
+---@param action function
+local function call_and_report(action)
+  local finished, problem = pcall(call_and_print, action)
+  -- A hook may be set already, and raise on the way into the first of these calls.
+  pcall(M.record_interrupts)
+  M.record_interrupts()
+  if core.caught_signal(true) then
+    print("\ninterrupted")
+  elseif not finished then
+    io.stdout:flush()
+    -- The error may be an object whose __tostring raises too.
+    local _, message = pcall(tostring, problem)
+    flags.complain(message)
+  end
+end
+
+--- Calls an entry's function, and prints its results or its error. It never raises, even if Ctrl-C
+--- comes just as the function ends.
+---@param action function
+function M.run(action)
+  pcall(call_and_report, action)
+end
+
+return M
