@@ -4,6 +4,7 @@ local core = require "luaperf.core"
 local formats = require "luaperf.report.samples"
 local lu = require "luaunit"
 local perf = require "luaperf"
+local sparklines = require "luaperf.report.sparklines"
 local support = require "spec.support"
 
 local T = {}
@@ -74,7 +75,7 @@ function T.expressions_take_event_names_as_they_are()
 end
 
 function T.a_mask_may_have_any_length()
-  local cpus_of_mask = require("luaperf.cli.periodic").cpus_of_mask
+  local cpus_of_mask = require("luaperf.cli.periodic.cpu_mask").parse
   lu.assertEquals({ cpus_of_mask("5"), cpus_of_mask("-1"), cpus_of_mask("0x3") }, { { 0, 2 }, "all" })
   lu.assertEquals(cpus_of_mask("1267650600246676145570412756994"), { 1, 64, 100 })
 end
@@ -214,7 +215,7 @@ function T.bad_usage_is_refused()
 end
 
 function T.the_plot_draws_sparklines()
-  lu.assertEquals({ formats.sparkline({ 9, 0, 7, false, 3.5, 1 }, 5) }, { "▁█ ▅▂", 7 })
+  lu.assertEquals({ sparklines.line({ 9, 0, 7, false, 3.5, 1 }, 5) }, { "▁█ ▅▂", 7 })
   support.needs_program("script")
   support.needs("page-faults")
   local line = support.command .. " periodic --plot -e task-clock -s 5 -i 3 -- sh -c 'while :; do :; done'"

@@ -1,4 +1,4 @@
---- luaperf doctor
+--- Defines `luaperf doctor`, which says what this machine can count and what makes it noisy.
 local doctor = require "luaperf.counters.doctor"
 local flags = require "luaperf.cli.flags"
 

@@ -1,4 +1,4 @@
---- luaperf list
+--- Defines `luaperf list`, which shows the events and whether each works here.
 local flags = require "luaperf.cli.flags"
 local list = require "luaperf.counters.list"
 
@@ -7,7 +7,10 @@ local M = {}
 ---@param command table
 function M.configure(command)
   command
-    :argument("pattern", "Text or a Lua pattern in a name, or a kind such as cache or tracepoint.")
+    :argument(
+      "pattern",
+      "Show only names with this text or Lua pattern, or a kind such as cache or tracepoint."
+    )
     :args("?")
   flags.output(command, flags.LIST_FORMATS)
 end

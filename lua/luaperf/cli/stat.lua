@@ -1,48 +1,18 @@
---- luaperf stat
-local core = require "luaperf.core"
+--- Defines `luaperf stat`, which counts one run of a Lua script or a command.
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
-local number = require "luaperf.util.number"
-local once = require "luaperf.bench.stat"
+local formats = require "luaperf.report.stat"
 local output = require "luaperf.api.output"
-local reading = require "luaperf.counters.reading"
+local stat = require "luaperf.bench.stat"
 local subprocess = require "luaperf.util.subprocess"
 
 local M = {}
 
 local ENOENT = 2
 
----@type table<string, fun(outcome: luaperf.Outcome): string>
-local FORMATS = {}
-
-function FORMATS.table(outcome)
-  local elapsed = number.quantity(outcome.elapsed_ns, "ns")
-  return ("%s\n\n%s after %s\n"):format(
-    outcome.reading,
-    subprocess.ending(outcome.how, outcome.code),
-    elapsed
-  )
-end
-
-function FORMATS.json(outcome)
-  local document = { elapsed_ns = outcome.elapsed_ns, status = subprocess.status(outcome.how, outcome.code) }
-  for key, map in pairs(reading.export(outcome.reading)) do
-    document[key] = require("luaperf.util.json").object(map)
-  end
-  return core.json(document, true) .. "\n"
-end
-
-function FORMATS.csv(outcome)
-  local records, counted =
-    { core.csv("event", "value", "unit", "coverage", "note") }, reading.export(outcome.reading)
-  for _, event in ipairs(outcome.events) do
-    local name = event.name
-    local note = counted.missing[name] and "not counted: " .. counted.missing[name] or counted.notes[name]
-    records[#records + 1] =
-      core.csv(name, counted.counts[name], event.unit, outcome.reading:coverage(name), note)
-  end
-  return table.concat(records)
-end
+-- A shell gives these statuses for a command that it cannot start.
+local CANNOT_EXECUTE = 126
+local NOT_FOUND = 127
 
 ---@param command table
 function M.configure(command)
@@ -54,9 +24,10 @@ function M.configure(command)
     "Count these instead of the usual events. lua.instructions is counted only when named."
   )
   flags.output(command, { "table", "json", "csv" })
-  command:epilog("What it prints goes to standard error, and its exit status is passed on.")
+  command:epilog("What the program prints goes to standard error, and luaperf exits with its status.")
 end
 
+--- Takes the script or the command off the arguments, so that its flags are not read as luaperf's.
 ---@param argv string[]
 ---@return table
 function M.extract(argv)
@@ -68,6 +39,20 @@ function M.extract(argv)
   return { command = flags.take_command(argv) }
 end
 
+--- Writes the counts where the flags say.
+---@param outcome luaperf.Outcome
+---@param args table
+---@return any written
+---@return string? message
+local function write_counts(outcome, args)
+  if not outcome.reading then
+    local ending = subprocess.ending(outcome.how, outcome.code)
+    return nil, ("the script %s before its counts could be read"):format(ending)
+  end
+  local format = formats[output.format_of(args)] or formats.table
+  return output.put(format(outcome), args)
+end
+
 ---@param args table
 ---@return integer status
 function M.main(args)
@@ -76,23 +61,25 @@ function M.main(args)
   end
   errors.must(output.check(args))
   flags.catch_signals()
-  local count = args.script and once.script or once.command
-  local outcome, message, errno = count(args.script or args.command, args.events[1] and args.events)
+  local count = args.script and stat.script or stat.command
+  local names = #args.events > 0 and args.events or nil
+  local outcome, message, errno = count(args.script or args.command, names)
   if not outcome then
     flags.complain(tostring(message))
-    return args.script and flags.USAGE or errno == ENOENT and 127 or 126
+    if args.script then
+      return flags.USAGE
+    end
+    return errno == ENOENT and NOT_FOUND or CANNOT_EXECUTE
   end
-  local status, written = subprocess.status(outcome.how, outcome.code), nil
-  message = ("the script %s before its counts could be read"):format(
-    subprocess.ending(outcome.how, outcome.code)
-  )
-  if outcome.reading then
-    written, message = output.put((FORMATS[output.format_of(args)] or FORMATS.table)(outcome), args)
-  end
+  local status = subprocess.status(outcome.how, outcome.code)
+  local written, problem = write_counts(outcome, args)
   if not written then
-    flags.complain(tostring(message))
+    flags.complain(tostring(problem))
+    if status == 0 then
+      return flags.FAILED
+    end
   end
-  return not written and status == 0 and flags.FAILED or status
+  return status
 end
 
 return M

@@ -1,16 +1,23 @@
---- The columns of `luaperf periodic`: events, the -m accumulator, and --expr expressions.
+--- Computes the columns that `luaperf periodic` prints: the events' counts, the result of -m, and
+--- the expressions of --expr.
 local check = require "luaperf.util.check"
 local errors = require "luaperf.util.errors"
+local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
 local M = {}
 
+--- `value` is given a Reading and the seconds that it covers. It returns nil if a count is missing.
 ---@class luaperf.Column
 ---@field name string
 ---@field unit string?
----@field computed boolean? A float, not a count.
+---@field computed boolean? Its values are floats, and not counts.
 ---@field value fun(reading: luaperf.Reading, seconds: number): number?
 
+--- The CSV and JSONL formats have fields of their own with these names.
+local RESERVED_NAMES = { "timestamp", "elapsed_ns", "coverage" }
+
+--- Each letter of -m returns the accumulator's new value. `previous` is the last period's result.
 ---@type table<string, fun(sum: number, count: number, previous: number): number>
 -- stylua: ignore
 local OPERATIONS = {
@@ -24,122 +31,175 @@ local OPERATIONS = {
   n = function(sum) return sum end,
   T = function(sum, _, previous) return sum + previous end,
 }
+local NEEDS_COUNT = tables.set({ "t", "a", "s", "m", "d" })
 
---- A letter for each event, applied in order to an accumulator that starts at 0 in each period.
+--- Raises unless the letters of -m suit the events.
+---@param letters string
+---@param event_count integer
+local function check_letters(letters, event_count)
+  local shown = check.show(letters)
+  if letters:find("[^tasmdzinT]") then
+    errors.fail("-m %s: each letter must be one of t, a, s, m, d, z, i, n and T", shown)
+  end
+  local after_last_event = letters:sub(event_count + 1)
+  if not after_last_event:find("^[Tz]?[in]*$") then
+    errors.fail("-m %s: there are %d events, and only one T or z may follow the last", shown, event_count)
+  end
+end
+
+--- Returns the column of -m. Its letters, one for each event, are applied in order to an accumulator
+--- that starts at 0 in each period.
 ---@param letters string
 ---@param events luaperf.Event[]
----@return luaperf.Column? column Nil if a leading "n" turns the math off.
+---@return luaperf.Column? column It is nil if a leading "n" turns the math off.
 function M.accumulator(letters, events)
-  local stray, surplus = letters:match("[^tasmdzinT]"), letters:sub(#events + 1)
-  if stray then
-    errors.fail("-m %s: each letter must be one of t, a, s, m, d, z, i, n and T", check.show(letters))
-  elseif not surplus:find("^[Tz]?[in]*$") then
-    errors.fail(
-      "-m %s: there are %d events, and only one T or z may follow the last",
-      check.show(letters),
-      #events
-    )
+  check_letters(letters, #events)
+  if letters:find("^n") then
+    return nil
   end
   local previous = 0.0
   local function value(reading)
     local sum = 0.0
     for i = 1, #letters do
-      local letter, count = letters:sub(i, i), events[i] and reading[events[i].name]
-      if not count and letter:find("[tasmd]") then
+      local letter = letters:sub(i, i)
+      local count = events[i] and reading[events[i].name]
+      if NEEDS_COUNT[letter] and not count then
         return nil
       end
-      sum = OPERATIONS[letter](sum, count and count + 0.0, previous)
+      sum = OPERATIONS[letter](sum, (count or 0) + 0.0, previous)
     end
     previous = sum
     return sum
   end
-  return not letters:find("^n") and { name = "result", computed = true, value = value } or nil
+  return { name = "result", computed = true, value = value }
 end
 
---- Puts a variable in the place of each event's name, which is seldom a Lua name.
+--- Returns a pattern that finds a name, but not inside a longer word.
+---@param name string
+---@return string
+local function whole_word_pattern(name)
+  local pattern = "%f[%w_]" .. name:gsub("%p", "%%%0")
+  if name:find("[%w_]$") then
+    return pattern .. "%f[^%w_]"
+  end
+  return pattern
+end
+
+--- Replaces each event's name by a variable, because a name such as page-faults is not one in Lua.
+--- The name may also be written with underscores, as page_faults.
 ---@param code string
 ---@param events luaperf.Event[]
 ---@return string code
----@return table<string, string> used Variable: event.
+---@return table<string, string> event_names For each variable that the code uses, the name of its event.
 local function with_variables(code, events)
-  local longest_first, used = table.move(events, 1, #events, 1, {}), {}
+  -- One name may be part of another, as "faults" is of "page-faults".
+  local longest_first = tables.join(events)
   table.sort(longest_first, function(a, b)
     return #a.name > #b.name
   end)
+  local event_names = {}
   for i, event in ipairs(longest_first) do
-    for _, spelling in ipairs({ event.name, (event.name:gsub("[^%w_]", "_")) }) do
-      local pattern = "%f[%w_]"
-        .. spelling:gsub("%p", "%%%0")
-        .. (spelling:find("[%w_]$") and "%f[^%w_]" or "")
-      code = code:gsub(pattern, function()
-        used["__" .. i] = event.name
-        return " __" .. i .. " "
-      end)
+    local variable = "__" .. i
+    local with_underscores = event.name:gsub("[^%w_]", "_")
+    for _, spelling in ipairs({ event.name, with_underscores }) do
+      local replaced, times = code:gsub(whole_word_pattern(spelling), " " .. variable .. " ")
+      code = replaced
+      if times > 0 then
+        event_names[variable] = event.name
+      end
     end
   end
-  return code, used
+  return code, event_names
 end
 
---- Such as "ipc=instructions/cycles". It also has `seconds` and `math`.
----@param definition string
+--- Returns the globals of an expression. Reading any name that is not set raises, with a suggestion.
 ---@param events luaperf.Event[]
----@return luaperf.Column
-function M.expression(definition, events)
-  local name, code = definition:match("^ *([^= ]+) *=(.*)$")
-  if not name then
-    errors.fail("--expr %s must be NAME=EXPRESSION, as in ipc=instructions/cycles", check.show(definition))
+---@return table
+local function new_environment(events)
+  local known = { "seconds" }
+  for _, event in ipairs(events) do
+    table.insert(known, event.name)
   end
-  local known, ones, source, used = { "seconds" }, {}, with_variables(code, events)
-  for i, event in ipairs(events) do
-    known[i + 1], ones[event.name] = event.name, 1
-  end
-  local variables = setmetatable({ math = math }, {
+  return setmetatable({ math = math }, {
     __index = function(_, word)
       errors.fail("'%s' is not one of the events%s", word, text.suggest(word, known))
     end,
   })
-  local compiled, message = load("return " .. source, "=expression", "t", variables)
-  local function evaluate(reading, seconds)
-    variables.seconds = seconds
-    for variable, event in pairs(used) do
-      variables[variable] = reading[event] + 0.0
-    end
-    return pcall(compiled --[[@as function]])
+end
+
+--- Returns the column for a definition such as "ipc=instructions/cycles". The expression can use the
+--- events, `seconds` and `math`. Raises if it is faulty.
+---@param definition string
+---@param events luaperf.Event[]
+---@return luaperf.Column
+function M.expression(definition, events)
+  local shown = check.show(definition)
+  local name, code = definition:match("^ *([^= ]+) *=(.*)$")
+  if not name then
+    errors.fail("--expr %s must be NAME=EXPRESSION, as in ipc=instructions/cycles", shown)
   end
-  local works, result = false, message
-  if compiled then
-    works, result = evaluate(ones, 1.0)
+  local source, event_names = with_variables(code, events)
+  local environment = new_environment(events)
+  local compiled, message = load("return " .. source, "=expression", "t", environment)
+  if not compiled then
+    errors.fail("--expr %s: %s", shown, message)
   end
-  if not works or type(result) ~= "number" then
-    errors.fail("--expr %s: %s", check.show(definition), works and "it must give a number" or result)
+  ---@cast compiled function
+
+  -- A trial in which every count is 1 finds mistakes before anything is counted.
+  environment.seconds = 1.0
+  for variable in pairs(event_names) do
+    environment[variable] = 1.0
   end
+  local ran, trial = pcall(compiled)
+  if not ran then
+    errors.fail("--expr %s: %s", shown, trial)
+  elseif type(trial) ~= "number" then
+    errors.fail("--expr %s: it must give a number", shown)
+  end
+
   local function value(reading, seconds)
-    for _, event in pairs(used) do
-      if not reading[event] then
+    environment.seconds = seconds
+    for variable, event_name in pairs(event_names) do
+      if not reading[event_name] then
         return nil
       end
+      environment[variable] = reading[event_name] + 0.0
     end
-    return tonumber((select(2, evaluate(reading, seconds))))
+    local _, result = pcall(compiled)
+    return tonumber(result)
   end
   return { name = name, computed = true, value = value }
 end
 
+---@param event luaperf.Event
+---@return luaperf.Column
+local function count_column(event)
+  local function value(reading)
+    return reading[event.name]
+  end
+  return { name = event.name, unit = event.unit, value = value }
+end
+
+--- Returns the result of -m, or else a column for each event, and then a column for each expression.
 ---@param events luaperf.Event[]
----@param letters string?
+---@param letters string? The argument of -m.
 ---@param expressions string[]
 ---@return luaperf.Column[]
 function M.all(events, letters, expressions)
-  local columns, taken =
-    { letters and M.accumulator(letters, events) }, { timestamp = true, elapsed_ns = true, coverage = true }
-  for i, event in ipairs(columns[1] and {} or events) do
-    local function value(reading)
-      return reading[event.name]
+  local columns = {}
+  local accumulator = letters and M.accumulator(letters, events)
+  if accumulator then
+    table.insert(columns, accumulator)
+  else
+    for _, event in ipairs(events) do
+      table.insert(columns, count_column(event))
     end
-    columns[i] = { name = event.name, unit = event.unit, value = value }
   end
   for _, definition in ipairs(expressions) do
-    columns[#columns + 1] = M.expression(definition, events)
+    table.insert(columns, M.expression(definition, events))
   end
+  local taken = tables.set(RESERVED_NAMES)
   for _, column in ipairs(columns) do
     if taken[column.name] then
       errors.fail("--expr: the name '%s' is taken", column.name)

@@ -1,157 +1,170 @@
---- The loop of `luaperf periodic`: waits for the clock or for a request, and prints a sample.
+--- Runs the loop of `luaperf periodic`, which waits for the clock or for a request, and prints a sample.
 local core = require "luaperf.core"
-local flags = require "luaperf.cli.flags"
 local grid = require "luaperf.util.grid"
 local subprocess = require "luaperf.util.subprocess"
 
 local M = {}
 
-local EPIPE = 32
+--- No wait is longer than this, so a signal that comes just before one is not missed for long.
+local MAX_WAIT_NS = 100000000
 
---- A signal that comes just before a wait begins is seen this much later at worst.
-local LOOK_NS = 100000000
+--- An unfinished request is cut to this length, which is enough to tell it from PID and EXIT.
+local MAX_PARTIAL_BYTES = 8
 
----@class luaperf.Session
+---@class luaperf.LoopSetup
 ---@field sampler luaperf.Sampler
 ---@field columns luaperf.Column[]
----@field format fun(sample: luaperf.Sample): string
----@field strict boolean A count that is missing is fatal.
----@field requests luaperf.Fifo?
----@field sink luaperf.Fifo? In place of standard output.
----@field process luaperf.Process? The command that is counted.
----@field status integer? Set to end the loop.
+---@field format luaperf.SampleFormat
+---@field sink luaperf.LineSink
+---@field strict boolean If true, a missing count is a failure.
+---@field notify fun(message: string) It shows a warning to the user.
+---@field requests luaperf.Fifo? If given, samples are taken on request, and not by the clock.
+---@field process luaperf.Process? The command that is being counted.
+
+--- This says why the loop ended. It has neither field if it was asked to end.
+---@class luaperf.LoopEnding
 ---@field failure string?
----@field unsent string? The rest of a line that the sink had no room for.
----@field dropped integer
----@field warned table<string, boolean>
----@field reading luaperf.Reading?
----@field last_ns integer
+---@field command_status integer? The exit status of the command, if that ended first.
 
---- A sink whose reader is slow or absent loses whole lines, and is never waited for.
----@param session luaperf.Session
+---@class luaperf.SampleLoop
+---@field setup luaperf.LoopSetup
+---@field writer luaperf.SampleWriter
+---@field reading luaperf.Reading? It is refilled for each sample.
+---@field covers_from_ns integer The next sample's counts start this long after the loop did.
+---@field warned table<string, boolean> The events that were said to be scaled.
+---@field ending luaperf.LoopEnding? Setting it ends the loop.
+local Loop = {}
+Loop.__index = Loop
+
+---@return boolean
+function Loop:is_over()
+  return self.ending ~= nil or core.caught_signal() ~= nil or self.setup.sampler:done()
+end
+
 ---@param line string
-function M.emit(session, line)
-  local sink = session.sink
-  if not sink then
-    local written, message, errno = core.write(1, line)
-    if not written then
-      session.status = errno == EPIPE and flags.FINE or flags.FAILED
-      session.failure = errno ~= EPIPE and "cannot write to standard output: " .. message or nil
-    end
-    return
-  end
-  local unsent = session.unsent and session.unsent:sub(sink:write(session.unsent) + 1) or ""
-  local written = unsent == "" and sink:write(line) or 0
-  session.dropped = session.dropped + (written == 0 and 1 or 0)
-  unsent = written > 0 and line:sub(written + 1) or unsent
-  session.unsent = unsent ~= "" and unsent or nil
-end
-
----@param session luaperf.Session
----@param words string
-local function warn_once(session, words)
-  if not session.warned[words] then
-    session.warned[words] = true
-    flags.complain("warning: " .. words)
+function Loop:print(line)
+  local still_open, failure = self.setup.sink.write(line)
+  if not still_open then
+    self.ending = { failure = failure }
   end
 end
 
----@param session luaperf.Session
-local function take_sample(session)
-  local reading, elapsed_ns = session.sampler:sample(session.reading)
-  local sample, seconds = { values = {}, elapsed_ns = elapsed_ns }, (elapsed_ns - session.last_ns) / 1e9
-  session.reading, session.last_ns = reading, session.sampler.options.delta and elapsed_ns or 0
-  for _, event in ipairs(session.sampler.layout.events) do
-    local name = event.name
-    local share = reading[name] and reading:coverage(name)
-    if not share and session.strict then
-      session.status, session.failure = flags.FAILED, "cannot count " .. grid.by_reason(reading:missing())[1]
+--- Warns, once for each event, that its count is an estimate.
+---@param name string
+function Loop:warn_of_scaling(name)
+  if not self.warned[name] then
+    self.warned[name] = true
+    local warning = "warning: %s is counted part of the time, and scaled up; count fewer events at once"
+    self.setup.notify(warning:format(name))
+  end
+end
+
+--- Reads the counters, and prints a line.
+function Loop:print_sample()
+  local setup = self.setup
+  local reading, elapsed_ns = setup.sampler:sample(self.reading)
+  self.reading = reading
+  local seconds = (elapsed_ns - self.covers_from_ns) / 1e9
+  if setup.sampler.options.delta then
+    self.covers_from_ns = elapsed_ns
+  end
+  local sample = { values = {}, elapsed_ns = elapsed_ns }
+  for _, event in ipairs(setup.sampler.layout.events) do
+    local share = reading[event.name] and reading:coverage(event.name)
+    if not share and setup.strict then
+      self.ending = { failure = "cannot count " .. grid.by_reason(reading:missing())[1] }
       return
     elseif share and share < 1 then
       sample.coverage = sample.coverage or {}
-      sample.coverage[name] = share
-      warn_once(session, name .. " is counted part of the time, and scaled up; count fewer events at once")
+      sample.coverage[event.name] = share
+      self:warn_of_scaling(event.name)
     end
   end
-  for i, column in ipairs(session.columns) do
+  for i, column in ipairs(setup.columns) do
     sample.values[i] = column.value(reading, seconds)
   end
-  M.emit(session, session.format(sample))
+  self:print(self.writer(sample))
 end
 
----@param session luaperf.Session
----@return boolean
-local function over(session)
-  return session.status ~= nil or core.caught_signal() ~= nil or session.sampler:done()
-end
-
---- When the command has ended, takes a last sample and its exit status.
----@param session luaperf.Session
+--- Waits for the command until the deadline. If it ends, a last sample is printed and the loop ends.
 ---@param deadline_ns integer
-local function watch_command(session, deadline_ns)
-  local how, code = session.process:wait(deadline_ns)
+function Loop:wait_for_command(deadline_ns)
+  local how, code = self.setup.process:wait(deadline_ns)
   if how and not core.caught_signal() then
-    take_sample(session)
-    session.status = session.status or subprocess.status(how, code)
+    self:print_sample()
+    self.ending = self.ending or { command_status = subprocess.status(how, code) }
   end
 end
 
----@param session luaperf.Session
-local function by_clock(session)
-  while not over(session) do
-    local deadline_ns = session.sampler:deadline_ns()
-    local wake_ns = math.min(deadline_ns, core.now() + LOOK_NS)
-    if session.process then
-      watch_command(session, wake_ns)
+function Loop:sample_by_clock()
+  while not self:is_over() do
+    local due_ns = self.setup.sampler:deadline_ns()
+    local wake_ns = math.min(due_ns, core.now() + MAX_WAIT_NS)
+    if self.setup.process then
+      self:wait_for_command(wake_ns)
     else
       core.sleep_until(wake_ns)
     end
-    if not over(session) and core.now() >= deadline_ns then
-      take_sample(session)
+    if not self:is_over() and core.now() >= due_ns then
+      self:print_sample()
     end
   end
 end
 
---- A word ends at white space, or where its writer paused.
----@param session luaperf.Session
-local function by_request(session)
+--- Reads from the FIFO of requests. A word ends at white space, or where its writer paused.
+---@param fifo luaperf.Fifo
+---@param partial string The unfinished word that the last call returned.
+---@return string words These are complete.
+---@return string partial
+local function read_words(fifo, partial)
+  -- With a word unfinished, the read does not wait, and finding nothing ends that word.
+  local deadline_ns = partial == "" and core.now() + MAX_WAIT_NS or 0
+  local bytes = fifo:read(deadline_ns)
+  if bytes == "" then
+    return partial, ""
+  end
+  local received = partial .. bytes
+  local complete = received:match("^.*[\0- ]") or ""
+  return complete, received:sub(#complete + 1, #complete + MAX_PARTIAL_BYTES)
+end
+
+function Loop:sample_on_request()
+  local words
   local partial = ""
-  while not over(session) do
-    local bytes = session.requests:read(partial ~= "" and 0 or core.now() + LOOK_NS)
-    local words = partial .. bytes
-    partial = bytes ~= "" and words:reverse():match("^[^\0- ]*"):reverse() or ""
-    words, partial = words:sub(1, #words - #partial), partial:sub(1, 8)
+  while not self:is_over() do
+    words, partial = read_words(self.setup.requests, partial)
     for word in words:gmatch("[^\0- ]+") do
-      if over(session) then
+      if self:is_over() then
         break
       elseif word == "EXIT" then
-        session.status = flags.FINE
+        self.ending = {}
       elseif word == "PID" then
-        M.emit(session, (" %d\n"):format(core.pid()))
+        self:print((" %d\n"):format(core.pid()))
       else
-        take_sample(session)
+        self:print_sample()
       end
     end
-    if session.process and not over(session) then
-      watch_command(session, 0)
+    if self.setup.process and not self:is_over() then
+      self:wait_for_command(0)
     end
   end
 end
 
----@param session luaperf.Session
----@return integer status
-function M.run(session)
-  local wait = session.requests and by_request or by_clock
-  wait(session)
-  if session.dropped > 0 then
-    flags.complain(
-      ("warning: %d lines were dropped, because nothing read them from the FIFO"):format(session.dropped)
-    )
+--- Prints samples until enough are taken, a signal is caught, or something ends or fails.
+---@param setup luaperf.LoopSetup
+---@return luaperf.LoopEnding
+function M.run(setup)
+  local writer, header = setup.format(setup.columns)
+  local loop = setmetatable({ setup = setup, writer = writer, covers_from_ns = 0, warned = {} }, Loop)
+  if header then
+    loop:print(header)
   end
-  if session.failure then
-    flags.complain(session.failure)
+  if setup.requests then
+    loop:sample_on_request()
+  else
+    loop:sample_by_clock()
   end
-  return session.status or flags.FINE
+  return loop.ending or {}
 end
 
 return M
