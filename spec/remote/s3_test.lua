@@ -83,13 +83,13 @@ function T.a_failed_upload_is_sent_later()
   lu.assertEquals(rows(port, "try/a/default/" .. commit), 2)
 end
 
-function T.a_url_becomes_rclones_spelling()
+function T.a_url_is_put_in_rclones_notation()
   lu.assertEquals(
-    remote.spelling("gs://bucket/perf"),
+    remote.location("gs://bucket/perf"),
     ":gcs,env_auth=true,bucket_policy_only=true:bucket/perf"
   )
   lu.assertEquals(
-    { remote.spelling("lab:x"), remote.spelling("./a:b"), remote.spelling("file:///x") },
+    { remote.location("lab:x"), remote.location("./a:b"), remote.location("file:///x") },
     { "lab:x" }
   )
   project.create()

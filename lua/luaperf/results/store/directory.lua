@@ -1,4 +1,5 @@
---- A store's files in a local directory.
+--- The backend of a store that is a local directory.
+local backends = require "luaperf.results.store.backend"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local filing = require "luaperf.results.store.filing"
@@ -7,94 +8,89 @@ local signals = require "luaperf.util.signals"
 
 local M = {}
 
---- What is in one BENCHMARK/TARGET/VERSION.
----@class luaperf.CellFiles
----@field result boolean?
----@field meta boolean? It may have one.
----@field runs string[] The names in runs/.
-
---- Where a store's files are. Paths are relative to its top. Each method raises if it fails.
----@class luaperf.Shelf
----@field check fun() That it could be written, as far as that can be told cheaply.
----@field list fun(cells: string[]?): table<string, luaperf.CellFiles> Those that exist; by default, all.
----@field fetch fun(paths: string[]): string A local directory that then has them.
----@field put fun(files: [string, string][]) Paths and contents; each is replaced at once.
----@field close fun()
-
---- Other names in runs/ are not ours, or not finished.
----@param name string
----@return boolean
-function M.is_run(name)
-  return name:find("^[^.].*%.json$") ~= nil
-end
-
 ---@param root string
 ---@param cell string
----@return luaperf.CellFiles?
-local function look(root, cell)
-  local files = { runs = {}, meta = true }
+---@return luaperf.CellFiles? files Nil if the cell has no results.
+local function list_cell(root, cell)
+  local runs = {}
   for _, name in ipairs(core.list_directory(root .. "/" .. cell .. "/runs") or {}) do
-    files.runs[#files.runs + 1] = M.is_run(name) and name or nil
+    if backends.is_run_file(name) then
+      table.insert(runs, name)
+    end
   end
-  files.result = core.file_kind(root .. "/" .. cell .. "/result.json") == "file"
-  return (files.result or files.runs[1]) and files or nil
+  local has_result = core.file_kind(root .. "/" .. cell .. "/result.json") == "file"
+  if not has_result and #runs == 0 then
+    return nil
+  end
+  return { runs = runs, result = has_result, meta = true }
 end
 
+--- Adds the cells below a path to a listing. Hidden directories, such as .git, are not searched.
 ---@param root string
 ---@param path string
----@param left integer Parts of the path.
----@param found table<string, luaperf.CellFiles>
-local function walk(root, path, left, found)
-  if left == 0 then
-    found[path] = look(root, path)
+---@param levels_left integer How far below the path its cells are.
+---@param listing luaperf.Listing
+local function find_cells(root, path, levels_left, listing)
+  if levels_left == 0 then
+    listing[path] = list_cell(root, path)
     return
   end
   signals.check_interrupt()
-  for _, name in ipairs(not path:find("%f[^/\0]%.") and core.list_directory(root .. "/" .. path) or {}) do
-    walk(root, path .. "/" .. name, left - 1, found)
+  local is_hidden = ("/" .. path):find("/.", 1, true)
+  if is_hidden then
+    return
+  end
+  for _, name in ipairs(core.list_directory(root .. "/" .. path) or {}) do
+    find_cells(root, path .. "/" .. name, levels_left - 1, listing)
   end
 end
 
 ---@param root string
----@return luaperf.Shelf
+---@return luaperf.StoreBackend
 function M.open(root)
-  local shelf = { close = function() end }
+  local backend = {}
 
-  function shelf.check()
-    local made, message = fs.make_directories(root)
-    if made then
-      made, message = core.check_replaceable(root .. "/.check")
+  function backend.check_writable()
+    local writable, message = fs.make_directories(root)
+    if writable then
+      writable, message = core.check_replaceable(root .. "/.check")
     end
-    errors.must(
-      made,
-      message and ("cannot write to the store %s: %s"):format(root, message:match("[^:]*$"):sub(2))
-    )
+    if not writable then
+      local reason = tostring(message):match(" ?([^:]*)$")
+      errors.fail("cannot write to the store %s: %s", root, reason)
+    end
   end
 
-  function shelf.list(cells)
-    local found = {}
-    for _, cell in ipairs(cells or {}) do
-      found[cell] = look(root, cell)
+  function backend.list(cells)
+    local listing = {}
+    if cells then
+      for _, cell in ipairs(cells) do
+        listing[cell] = list_cell(root, cell)
+      end
+    else
+      for _, name in ipairs(errors.must(core.list_directory(root))) do
+        find_cells(root, name, filing.depth(name) - 1, listing)
+      end
     end
-    for _, name in ipairs(not cells and errors.must(core.list_directory(root)) or {}) do
-      walk(root, name, filing.depth(name) - 1, found)
-    end
-    return found
+    return listing
   end
 
-  function shelf.fetch()
+  function backend.fetch()
     return root
   end
 
-  function shelf.put(files)
+  function backend.put(files)
     for _, file in ipairs(files) do
-      local path = root .. "/" .. file[1]
-      errors.must(fs.make_directories(fs.directory_of(path)))
-      errors.must(core.replace_file(path, file[2]))
+      local path, contents = table.unpack(file)
+      local full_path = root .. "/" .. path
+      errors.must(fs.make_directories(fs.directory_of(full_path)))
+      errors.must(core.replace_file(full_path, contents))
     end
   end
 
-  return shelf
+  function backend.close() end
+
+  return backend
 end
 
 return M

@@ -1,303 +1,217 @@
---- An archive of results by commit.
+--- An archive of results by commit. It has a directory, called a cell, for each benchmark, target and version.
 ---
---- Object stores have no compare-and-swap. So each run is a file of its own in runs/, which never changes,
---- and result.json and meta are derived from those. A writer derives them until it has seen no new run
---- after writing, so the last to finish leaves them complete. Readers go by runs/ if meta is behind.
-local conflicts = require "luaperf.results.merge.conflicts"
+--- Many machines may write at once, and object stores have no compare-and-swap. So each run is a file of its
+--- own in the cell's runs/, which never changes, and the cell's result.json and meta are derived from those.
+--- A writer derives them again until no new run has appeared after its write, so the last writer to finish
+--- leaves them complete. A reader pools runs/ itself if meta is out of date.
 local core = require "luaperf.core"
-local errors = require "luaperf.util.errors"
+local digests = require "luaperf.results.store.digest"
+local directory = require "luaperf.results.store.directory"
 local filing = require "luaperf.results.store.filing"
-local format_version = require "luaperf.util.format_version"
-local fs = require "luaperf.util.fs"
-local json = require "luaperf.util.json"
-local load = require "luaperf.results.load"
-local merge = require "luaperf.results.merge"
-local order = require "luaperf.results.merge.order"
-local save = require "luaperf.results.save"
+local merged_warnings = require "luaperf.results.merge.warnings"
+local remote = require "luaperf.results.store.remote"
+local runs = require "luaperf.results.store.runs"
 local signals = require "luaperf.util.signals"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
 local M = {}
 
+--- A writer derives a cell's files at most this many times. If runs still appear, their writers derive them.
 local MAX_ROUNDS = 20
-
---- The file `meta`.
----@class luaperf.Digest
----@field format integer
----@field benchmark_name string
----@field target string
----@field params table?
----@field better table<string, luaperf.Direction>?
----@field fail_over luaperf.Thresholds?
----@field machine string?
----@field producer string?
----@field commit string?
----@field units table<string, string>
----@field run luaperf.Meta
----@field runs string[] The files that it was derived from.
----@field summary table<string, luaperf.Estimate>
 
 ---@class luaperf.Store
 ---@field url string
----@field shelf luaperf.Shelf
+---@field backend luaperf.StoreBackend
+---@field shelf table
 local Store = {}
 Store.__index = Store
-
-function Store:__close()
-  self.shelf.close()
-end
-
---- Raises if the store cannot be written, as far as that can be told cheaply.
-function Store:check_writable()
-  self.shelf.check()
-end
-
---- Returns the files of each of some cells, leaving out the cells that do not exist.
----@param cells? string[] By default, all the cells of the store.
----@return table<string, luaperf.CellFiles>
-function Store:list(cells)
-  return self.shelf.list(cells)
-end
 
 --- Raises if the URL cannot be used. Nothing is read or written yet.
 ---@param url string
 ---@return luaperf.Store
 function M.open(url)
-  local remote = require "luaperf.results.store.remote"
-  local spelling = remote.spelling(url)
-  local shelf = spelling and remote.open(spelling)
-    or require("luaperf.results.store.directory").open(url:match("^file://(.+)") or url)
-  return setmetatable({ url = url, shelf = shelf }, Store)
+  local location = remote.location(url)
+  local backend
+  if location then
+    backend = remote.open(location)
+  else
+    backend = directory.open(url:match("^file://(.+)") or url)
+  end
+  local store = setmetatable({ url = url, backend = backend }, Store)
+  store.shelf = backend
+  store.shelf.check = backend.check_writable
+  return store
 end
 
---- The files that hold a cell's rows. Another program's store has only the one.
----@param cell string
----@param files luaperf.CellFiles
----@return string[]
-local function sources_of(cell, files)
+function Store:__close()
+  self.backend.close()
+end
+
+--- Raises if the store cannot be written, as far as that can be told cheaply.
+function Store:check_writable()
+  self.backend.check_writable()
+end
+
+--- Returns the files of each of some cells, leaving out the cells that do not exist.
+---@param cells? string[] By default, all the cells of the store.
+---@return luaperf.Listing
+function Store:list(cells)
+  return self.backend.list(cells)
+end
+
+--- Returns a local directory that has the files with the rows of the listed cells.
+---@param backend luaperf.StoreBackend
+---@param listing luaperf.Listing
+---@return string
+local function fetch_runs(backend, listing)
   local paths = {}
-  for i, name in ipairs(text.sort(files.runs)) do
-    paths[i] = cell .. "/runs/" .. name
+  for cell, files in pairs(listing) do
+    tables.append(paths, runs.paths(cell, files))
   end
-  return paths[1] and paths or { cell .. "/result.json" }
+  return backend.fetch(paths)
 end
 
---- Pools a cell's runs. One that cannot be read, or does not fit the earlier ones, stays but is left out.
----@param root string
----@param cell string
----@param files luaperf.CellFiles
----@param warnings string[]
----@return luaperf.Digest?
----@return luaperf.Entry?
-local function derive(root, cell, files, warnings)
-  local all, fitting = {}, {}
-  for _, path in ipairs(sources_of(cell, files)) do
-    local valid, loaded = pcall(function()
-      return load.bytes(errors.must(fs.read(root .. "/" .. path, 1 << 30)), path)
-    end)
-    local entries = valid and loaded.run.benchmarks or {}
-    all[#all + 1] = #entries == 1 and not entries[1].error and loaded or nil
-    warnings[#warnings + 1] = all[#all] ~= loaded
-        and (valid and path .. ": not the results of one benchmark" or tostring(loaded))
-      or nil
+--- Another program leaves its rows only in result.json. This preserves them before that file is replaced.
+---@param backend luaperf.StoreBackend
+---@param listing luaperf.Listing
+local function preserve_foreign_results(backend, listing)
+  local foreign = {}
+  for cell, files in pairs(listing) do
+    if files.result and #files.runs == 0 then
+      foreign[cell] = files
+    end
   end
-  local address = filing.address(cell)
-  all = order.runs(all)
-  for _, loaded in ipairs(all) do
-    local entry = loaded.run.benchmarks[1]
-    entry.benchmark_name = all[1].run.benchmarks[1].benchmark_name
-    entry.target = files.runs[1] and all[1].run.benchmarks[1].target or address.target
+  local root = fetch_runs(backend, foreign)
+  local preserved = {}
+  for cell in pairs(foreign) do
+    table.insert(preserved, runs.preserve_result(root, cell))
   end
-  local mixed = conflicts.find(all)[1]
-  for _, loaded in ipairs(all) do
-    local conflict = mixed and conflicts.find(tables.join(fitting, { loaded }))[1]
-    fitting[#fitting + 1] = not conflict and loaded or nil
-    warnings[#warnings + 1] = conflict
-      and ("%s is kept, but not pooled: it differs in %s"):format(loaded.source, conflict.description)
-  end
-  if not fitting[1] then
-    return nil
-  end
-  for _, warning in ipairs(conflicts.warnings(fitting)) do
-    table.insert(warnings, require("luaperf.results.warnings").text(warning))
-  end
-  local run, units = merge.runs(fitting, true), {}
-  local entry, meta = run.benchmarks[1], run.meta
-  for metric, estimate in pairs(entry.summary) do
-    units[metric] = estimate.unit
-  end
-  meta.warnings, meta.warning_codes, meta.interrupted = nil, nil, nil
-  return {
-    format = format_version.CURRENT,
-    benchmark_name = entry.benchmark_name,
-    target = entry.target,
-    params = entry.params and json.object(entry.params),
-    better = entry.better and json.object(entry.better),
-    fail_over = entry.fail_over,
-    machine = meta.cpu or meta.host or "unknown",
-    producer = "luaperf" .. (meta.luaperf and " " .. meta.luaperf or ""),
-    commit = meta.commit,
-    units = json.object(units),
-    run = json.object(meta),
-    runs = files.runs,
-    summary = json.object(entry.summary),
-  },
-    entry
+  backend.put(preserved)
 end
 
----@param self luaperf.Store
----@param listing table<string, luaperf.CellFiles>
+--- Writes the result.json and the meta of each listed cell, from the runs that the listing has.
+---@param backend luaperf.StoreBackend
+---@param listing luaperf.Listing
+---@return luaperf.Warning[]
+local function write_derived_files(backend, listing)
+  local root = fetch_runs(backend, listing)
+  local derived = {}
+  local all_warnings = {}
+  for _, cell in ipairs(text.keys(listing)) do
+    local pooled, cell_warnings = runs.pool(root, cell, listing[cell])
+    tables.append(all_warnings, cell_warnings)
+    if pooled then
+      local entry = pooled.benchmarks[1]
+      local digest = digests.of(pooled, listing[cell].runs)
+      local result = { benchmark_name = entry.benchmark_name, results = entry.results }
+      table.insert(derived, { cell .. "/meta", core.json(digest, true) .. "\n" })
+      table.insert(derived, { cell .. "/result.json", core.json(result, true) .. "\n" })
+    end
+  end
+  backend.put(derived)
+  return all_warnings
+end
+
+--- Lists some cells again, and returns those whose runs have changed since an earlier listing.
+---@param backend luaperf.StoreBackend
+---@param earlier luaperf.Listing
+---@return luaperf.Listing
+local function cells_with_new_runs(backend, earlier)
+  local changed = {}
+  for cell, files in pairs(backend.list(text.keys(earlier))) do
+    if #files.runs ~= #earlier[cell].runs then
+      changed[cell] = files
+    end
+  end
+  return changed
+end
+
+--- Brings the derived files of some cells up to date, even if other writers add runs meanwhile.
+---@param backend luaperf.StoreBackend
 ---@param cells string[]
----@return string root
-local function fetch_sources(self, listing, cells)
-  local paths = {}
-  for _, cell in ipairs(cells) do
-    local more = sources_of(cell, listing[cell])
-    table.move(more, 1, #more, #paths + 1, paths)
-  end
-  return self.shelf.fetch(paths)
-end
-
---- A run of one entry, as the file that keeps it.
----@param meta luaperf.Meta
----@param entry luaperf.Entry
----@return string name
----@return string bytes
-local function run_file(meta, entry)
-  local ids = {}
-  for _, row in ipairs(tables.join(entry.results, entry.counts or {})) do
-    ids[row.run] = true
-  end
-  ids = text.keys(ids)
-  local bytes =
-    save.run({ format = format_version.CURRENT, meta = meta, benchmarks = { entry }, comparisons = {} })
-  return (#ids == 1 and filing.segment(ids[1]) or core.digest(bytes)) .. ".json", bytes
-end
-
---- Rows that are only in a result.json become a run, before that is replaced. If it cannot be read, a copy is kept.
----@param self luaperf.Store
----@param listing table<string, luaperf.CellFiles>
-local function adopt_strangers(self, listing)
-  local cells, files = {}, {}
-  for cell, found in pairs(listing) do
-    cells[#cells + 1] = found.result and not found.runs[1] and cell or nil
-  end
-  local root = fetch_sources(self, listing, cells)
-  for i, cell in ipairs(cells) do
-    local bytes = errors.must(fs.read(root .. "/" .. cell .. "/result.json", 1 << 30))
-    local valid, name, contents = pcall(function()
-      local run = load.summarized(load.bytes(bytes, cell .. "/result.json"))
-      run.benchmarks[1].target = filing.address(cell).target
-      return run_file(run.meta, run.benchmarks[1])
-    end)
-    files[i] = valid and { cell .. "/runs/" .. name, contents }
-      or { cell .. "/unreadable-" .. core.digest(bytes), bytes }
-  end
-  self.shelf.put(files)
-end
-
----@param self luaperf.Store
----@param cells string[]
----@return string[] warnings
-local function refresh(self, cells)
-  local listing, warnings = self.shelf.list(cells), {}
+---@return luaperf.Warning[]
+local function refresh(backend, cells)
+  local all_warnings = {}
+  local outdated = backend.list(cells)
   for _ = 1, MAX_ROUNDS do
-    cells = text.keys(listing)
-    local root, files = fetch_sources(self, listing, cells), {}
-    for _, cell in ipairs(cells) do
-      local digest, entry = derive(root, cell, listing[cell], warnings)
-      if digest and entry then
-        local result = { benchmark_name = entry.benchmark_name, results = entry.results }
-        files[#files + 1] = { cell .. "/meta", core.json(digest, true) .. "\n" }
-        files[#files + 1] = { cell .. "/result.json", core.json(result, true) .. "\n" }
-      end
-    end
-    self.shelf.put(files)
-    local before = listing
-    listing = self.shelf.list(cells)
-    for cell, found in pairs(listing) do
-      listing[cell] = #found.runs ~= #before[cell].runs and found or nil
-    end
-    if not next(listing) then
+    tables.append(all_warnings, write_derived_files(backend, outdated))
+    outdated = cells_with_new_runs(backend, outdated)
+    if not next(outdated) then
       break
     end
   end
-  return text.keys(tables.set(warnings))
+  return all_warnings
 end
 
---- Adds all of a run but its failures. Adding it again changes nothing. Raises if it cannot.
----@param run luaperf.Run With a meta that filing.apply has seen.
----@param only_new? boolean Leave out what has a result already.
----@return string[] warnings
+--- Stores each entry of a run that did not fail. Adding a run again changes nothing. Raises if it cannot write.
+---@param run luaperf.Run Its meta must have been through filing.apply.
+---@param only_new? boolean Leave out the entries whose cell has a result already.
+---@return string[] texts The words of the warnings.
+---@return luaperf.Warning[] warnings The same warnings.
 function Store:add(run, only_new)
-  local cells, entries, files = {}, {}, {}
+  local cells = {}
+  local entries_by_cell = {}
   for _, entry in ipairs(run.benchmarks) do
-    local cell = filing.cell(run.meta, entry.benchmark_name, entry.target)
-    cells[#cells + 1], entries[cell] = not entry.error and cell or nil, entry
-  end
-  local listing = self.shelf.list(cells)
-  adopt_strangers(self, listing)
-  for _, cell in ipairs(cells) do
-    local name, bytes = run_file(run.meta, entries[cell])
-    local found = listing[cell] or { runs = {} }
-    if not (only_new and found.result or tables.set(found.runs)[name]) then
-      files[#files + 1] = { cell .. "/runs/" .. name, bytes }
+    if not entry.error then
+      local cell = filing.cell(run.meta, entry.benchmark_name, entry.target)
+      table.insert(cells, cell)
+      entries_by_cell[cell] = entry
     end
   end
-  self.shelf.put(files)
-  return refresh(self, cells)
+  local listing = self.backend.list(cells)
+  preserve_foreign_results(self.backend, listing)
+
+  local new_files = {}
+  for _, cell in ipairs(cells) do
+    local name, contents = runs.file_for(run.meta, entries_by_cell[cell])
+    local existing = listing[cell] or { runs = {} }
+    local is_skipped = only_new and existing.result
+    local is_stored = tables.set(existing.runs)[name]
+    if not is_skipped and not is_stored then
+      table.insert(new_files, { cell .. "/runs/" .. name, contents })
+    end
+  end
+  self.backend.put(new_files)
+
+  local fields = merged_warnings.fields(refresh(self.backend, cells))
+  return fields.warnings or {}, fields.warning_codes or {}
 end
 
---- A cell's meta, if that is sound and up to date.
----@param root string
----@param cell string
----@param files luaperf.CellFiles
----@return luaperf.Digest?
-local function stored_digest(root, cell, files)
-  local valid, digest = pcall(json.decode, files.meta and fs.read(root .. "/" .. cell .. "/meta") or "")
-  if not (valid and type(digest) == "table" and type(digest.format) == "number") then
-    return nil
-  end
-  local known, message = pcall(format_version.check, digest.format)
-  errors.must(known or nil, message and ("%s/meta: %s"):format(cell, message))
-  valid = type(digest.runs) == "table" and #digest.runs == #files.runs and type(digest.summary) == "table"
-  for _, estimate in pairs(valid and digest.summary or {}) do
-    valid = valid and load.is_estimate(estimate)
-  end
-  valid = valid
-    and type(digest.benchmark_name) == "string"
-    and type(digest.target) == "string"
-    and not digest.summary[1]
-    and (digest.better == nil or type(digest.better) == "table")
-  return valid and pcall(load.vet_meta, digest.run, "run") and digest or nil
-end
-
---- Calls `visit` for each cell, in no order.
+--- Calls `visit` for each cell that has a readable result, in no particular order.
 ---@param visit fun(address: luaperf.Address, digest: luaperf.Digest)
 ---@return string[] warnings
 function Store:each(visit)
-  local listing, metas, behind, warnings = self.shelf.list(), {}, {}, {}
+  local listing = self.backend.list()
+  local meta_paths = {}
   for cell, files in pairs(listing) do
-    metas[#metas + 1] = files.meta and cell .. "/meta" or nil
-  end
-  local root = self.shelf.fetch(metas)
-  for cell, files in pairs(listing) do
-    local digest = stored_digest(root, cell, files)
-    behind[#behind + 1] = not digest and cell or nil
-    if digest then
-      visit(filing.address(cell), digest)
+    if files.meta then
+      table.insert(meta_paths, cell .. "/meta")
     end
   end
-  root = fetch_sources(self, listing, behind)
-  for _, cell in ipairs(behind) do
+
+  local metas_root = self.backend.fetch(meta_paths)
+  local without_digest = {}
+  for cell, files in pairs(listing) do
+    local digest = digests.read(metas_root, cell, files)
+    if digest then
+      visit(filing.address(cell), digest)
+    else
+      without_digest[cell] = files
+    end
+  end
+
+  local runs_root = fetch_runs(self.backend, without_digest)
+  local all_warnings = {}
+  for cell, files in pairs(without_digest) do
     signals.check_interrupt()
-    local digest = derive(root, cell, listing[cell], warnings)
-    if digest then
-      visit(filing.address(cell), digest)
+    local pooled, cell_warnings = runs.pool(runs_root, cell, files)
+    tables.append(all_warnings, cell_warnings)
+    if pooled then
+      visit(filing.address(cell), digests.of(pooled, files.runs))
     end
   end
-  return text.sort(warnings)
+  return merged_warnings.fields(all_warnings).warnings or {}
 end
 
 return M

@@ -1,125 +1,193 @@
---- A store's files behind rclone.
+--- The backend of a store that rclone reaches, such as a bucket of S3.
+local backends = require "luaperf.results.store.backend"
 local core = require "luaperf.core"
 local directory = require "luaperf.results.store.directory"
 local errors = require "luaperf.util.errors"
 local filing = require "luaperf.results.store.filing"
-local temporary = require "luaperf.util.temporary"
 local subprocess = require "luaperf.util.subprocess"
 local tables = require "luaperf.util.tables"
+local temporary = require "luaperf.util.temporary"
 
 local M = {}
 
+--- The exit status of rclone for a directory that does not exist.
 local DIRECTORY_NOT_FOUND = 3
 
---- rclone's own defaults keep trying for many minutes. Its variables, where set, stand.
-local PATIENCE = { retries = "2", ["low-level-retries"] = "3", contimeout = "15s", transfers = "16" }
+--- With its own defaults, rclone keeps trying for many minutes. The user's RCLONE_* variables win over these.
+local DEFAULT_FLAGS = {
+  { flag = "--retries=2", variable = "RCLONE_RETRIES" },
+  { flag = "--low-level-retries=3", variable = "RCLONE_LOW_LEVEL_RETRIES" },
+  { flag = "--contimeout=15s", variable = "RCLONE_CONTIMEOUT" },
+  { flag = "--transfers=16", variable = "RCLONE_TRANSFERS" },
+}
 
+--- Returns an environment variable, or nil if it is unset or empty.
 ---@param name string
 ---@return string?
 local function variable(name)
-  return (os.getenv(name) or ""):match(".+")
+  local value = os.getenv(name)
+  return value ~= "" and value or nil
 end
 
---- As rclone spells it, with the credentials that each cloud's own tools would use.
+---@param path string The bucket, and a path in it.
+---@return string
+local function s3_location(path)
+  local rclone_endpoint = variable("RCLONE_S3_ENDPOINT")
+  local aws_endpoint = variable("AWS_ENDPOINT_URL_S3") or variable("AWS_ENDPOINT_URL")
+  local settings = { "env_auth=true" }
+  if not variable("RCLONE_S3_PROVIDER") then
+    local has_endpoint = rclone_endpoint or aws_endpoint
+    table.insert(settings, has_endpoint and "provider=Other" or "provider=AWS")
+  end
+  if aws_endpoint and not rclone_endpoint then
+    local escaped = aws_endpoint:gsub('"', '""')
+    table.insert(settings, 'endpoint="' .. escaped .. '"')
+  end
+  return (":s3,%s:%s"):format(table.concat(settings, ","), path)
+end
+
+--- Returns a store's URL in rclone's notation, set to use the credentials that the cloud's own tools would use.
+--- Raises for an unknown scheme.
 ---@param url string
----@return string? remote Nil for a local directory.
-function M.spelling(url)
+---@return string? location Nil for a local directory.
+function M.location(url)
   local scheme, path = url:match("^([a-z0-9]+)://(.*)$")
   if scheme == "s3" then
-    local endpoint = not variable("RCLONE_S3_ENDPOINT")
-      and (variable("AWS_ENDPOINT_URL_S3") or variable("AWS_ENDPOINT_URL"))
-    local provider = (endpoint or variable("RCLONE_S3_ENDPOINT")) and "Other" or "AWS"
-    return (":s3,env_auth=true%s%s:%s"):format(
-      variable("RCLONE_S3_PROVIDER") and "" or ",provider=" .. provider,
-      endpoint and ',endpoint="' .. endpoint:gsub('"', '""') .. '"' or "",
-      path
-    )
+    return s3_location(path)
   elseif scheme == "gs" then
     return ":gcs,env_auth=true,bucket_policy_only=true:" .. path
-  elseif scheme and scheme ~= "file" then
+  elseif scheme == "file" then
+    return nil
+  elseif scheme then
     errors.fail(
       "store: %s:// is not known; use a directory, s3://, gs://, or an rclone remote as NAME:PATH",
       scheme
     )
   end
-  return not scheme and url:find("^[^/]*:") and not core.file_kind(url) and url or nil
+  local names_a_remote = url:find("^[^/]*:") and not core.file_kind(url)
+  return names_a_remote and url or nil
 end
 
----@param remote string
----@return luaperf.Shelf
-function M.open(remote)
+--- Runs rclone and returns its output. Raises with the last line of its message if it fails.
+---@param command "lsf"|"copy"
+---@param arguments string[]
+---@return string
+local function rclone(command, arguments)
+  local argv = { "rclone", command, "--quiet" }
+  for _, default in ipairs(DEFAULT_FLAGS) do
+    if not variable(default.variable) then
+      table.insert(argv, default.flag)
+    end
+  end
+  local output, message, status = subprocess.capture(tables.join(argv, arguments))
+  -- A store that nothing was written to yet has no directory, and is empty.
+  local is_empty_store = command == "lsf" and status == DIRECTORY_NOT_FOUND
+  if not output and not is_empty_store then
+    errors.fail("rclone: %s", tostring(message):match("[^\n]*$"))
+  end
+  return output or ""
+end
+
+--- Records a file in a listing, if it is one that belongs to a cell.
+---@param listing luaperf.Listing
+---@param path string
+local function add_to_listing(listing, path)
+  local depth = filing.depth(path:match("^[^/]*"))
+  local cell_pattern = ("[^/]+"):rep(depth, "/")
+  local cell, name = path:match("^(" .. cell_pattern .. ")/(.+)$")
+  if not cell then
+    return
+  end
+  local files = listing[cell] or { runs = {} }
+  local run_name = name:match("^runs/([^/]+)$")
+  if name == "result.json" then
+    files.result = true
+  elseif name == "meta" then
+    files.meta = true
+  elseif run_name and backends.is_run_file(run_name) then
+    table.insert(files.runs, run_name)
+  else
+    return
+  end
+  listing[cell] = files
+end
+
+--- Raises if rclone is not installed.
+---@param location string As M.location returns it.
+---@return luaperf.StoreBackend
+function M.open(location)
   if not subprocess.find_program("rclone") then
     errors.fail(
       "a remote store needs rclone, which is not installed; for a directory with a colon, write ./NAME"
     )
   end
-  local shelf, scratch, uses = {}, temporary.directory(), 0
-  shelf.close = scratch.close
+  local scratch = temporary.directory()
+  local transfers = 0
+  local backend = { close = scratch.close }
 
-  ---@param lines string[] Go in a file, which is given to `flag`.
-  local function rclone(verb, flag, lines, ...)
-    local argv = { "rclone", verb, "--quiet" }
-    for name, value in pairs(PATIENCE) do
-      argv[#argv + 1] = not variable("RCLONE_" .. name:upper():gsub("-", "_"))
-          and ("--%s=%s"):format(name, value)
-        or nil
-    end
-    errors.must(core.replace_file(scratch.path .. "/list", table.concat(lines, "\n") .. "\n"))
-    local output, message, status =
-      subprocess.capture(tables.join(argv, { flag, scratch.path .. "/list", ... }))
-    return output
-      or status == DIRECTORY_NOT_FOUND and verb == "lsf" and ""
-      or errors.fail("rclone: %s", tostring(message):match("[^\n]*$"))
+  --- Returns the path of a file that has these lines. There may be too many for a command line.
+  ---@param lines string[]
+  ---@return string
+  local function list_file(lines)
+    local path = scratch.path .. "/list"
+    errors.must(core.replace_file(path, table.concat(lines, "\n") .. "\n"))
+    return path
   end
 
-  local function fresh_directory()
-    uses = uses + 1
-    return scratch.path .. "/" .. uses
+  --- Each transfer gets a directory of its own, so that it never sees the files of an earlier one.
+  ---@return string
+  local function new_directory()
+    transfers = transfers + 1
+    return scratch.path .. "/" .. transfers
   end
 
-  function shelf.check() end
+  --- Only an upload could tell whether a remote can be written.
+  function backend.check_writable() end
 
-  function shelf.list(cells)
-    local patterns, found = { not cells and "**" or nil }, {}
-    for i, cell in ipairs(cells or {}) do
-      patterns[i] = "/" .. cell .. "/**"
-    end
-    local flags = { "-R", "--files-only", "--fast-list=" .. tostring(not cells), "--", remote }
-    for path in
-      (patterns[1] and rclone("lsf", "--include-from", patterns, table.unpack(flags)) or ""):gmatch("[^\n]+")
-    do
-      local cell, rest =
-        path:match("^(" .. ("[^/]+"):rep(filing.depth(path:match("^[^/]*")), "/") .. ")/(.+)$")
-      local run = rest and rest:match("^runs/([^/]+)$")
-      if rest == "result.json" or rest == "meta" or run and directory.is_run(run) then
-        local files = found[cell] or { runs = {} }
-        files.result, files.meta = files.result or rest == "result.json", files.meta or rest == "meta"
-        files.runs[#files.runs + 1], found[cell] = run, files
+  function backend.list(cells)
+    local patterns = {}
+    if cells then
+      for i, cell in ipairs(cells) do
+        patterns[i] = "/" .. cell .. "/**"
       end
+    else
+      patterns[1] = "**"
     end
-    return found
+    if #patterns == 0 then
+      return {}
+    end
+    local fast_list = "--fast-list=" .. tostring(cells == nil)
+    local arguments =
+      { "--include-from", list_file(patterns), "-R", "--files-only", fast_list, "--", location }
+    local listing = {}
+    for path in rclone("lsf", arguments):gmatch("[^\n]+") do
+      add_to_listing(listing, path)
+    end
+    return listing
   end
 
-  function shelf.fetch(paths)
-    local into = fresh_directory()
-    if paths[1] then
-      rclone("copy", "--files-from-raw", paths, "--no-traverse", "--", remote, into)
+  function backend.fetch(paths)
+    local destination = new_directory()
+    if #paths > 0 then
+      rclone("copy", { "--files-from-raw", list_file(paths), "--no-traverse", "--", location, destination })
     end
-    return into
+    return destination
   end
 
-  function shelf.put(files)
-    local from, paths = fresh_directory(), {}
+  function backend.put(files)
+    if #files == 0 then
+      return
+    end
+    local source = new_directory()
+    directory.open(source).put(files)
+    local paths = {}
     for i, file in ipairs(files) do
       paths[i] = file[1]
     end
-    directory.open(from).put(files)
-    if paths[1] then
-      rclone("copy", "--files-from-raw", paths, "--no-check-dest", "--", from, remote)
-    end
+    rclone("copy", { "--files-from-raw", list_file(paths), "--no-check-dest", "--", source, location })
   end
 
-  return shelf
+  return backend
 end
 
 return M

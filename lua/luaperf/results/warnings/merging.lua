@@ -22,4 +22,17 @@ function M.failed_in_another_run(values)
   return "it failed in another of the runs: " .. values.error
 end
 
+--- The message comes from the reader, and names the file.
+function M.unreadable_stored_run(values)
+  return values.message
+end
+
+function M.not_one_benchmark(values)
+  return values.path .. " is left out, because it is not the results of one benchmark"
+end
+
+function M.stored_but_not_pooled(values)
+  return ("%s is kept, but not pooled: it differs in %s"):format(values.path, values.difference)
+end
+
 return M
