@@ -1,215 +1,163 @@
---- Arranges what a store holds by commit, and ranks the shifts in it. docs/formats.md describes the result. Pure.
+--- Collects what a store holds, arranges it by commit, and ranks the shifts in it. It reads no file.
+--- docs/formats.md describes the result.
 local core = require "luaperf.core"
 local format_version = require "luaperf.util.format_version"
-local metrics = require "luaperf.results.metrics"
-local shifts = require "luaperf.results.shifts"
+local history_series = require "luaperf.results.history.series"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
+local versions = require "luaperf.results.history.versions"
 
 local M = {}
 
---- These follow the machine's other work or repeat the time, and would crowd the ranking.
-local UNRANKED = { ["context-switches"] = true, ["task-clock"] = true }
+--- The fields of a run's meta that describe its commit.
+local COMMIT_FIELDS = { "commit", "subject", "committed", "depth", "fork" }
 
---- Nor is a change in an event this rare, per call, worth a mark.
-local RARE = 0.1
+---@class luaperf.HistoryData
+---@field format integer
+---@field kind "history"
+---@field commits luaperf.StoredVersion[] The main branch, the oldest first.
+---@field others luaperf.StoredVersion[] Other branches, and try runs.
+---@field series luaperf.HistorySeries[]
+---@field shifts luaperf.HistoryShift[] The largest first.
+---@field notes string[]? The store's warnings, which the caller adds.
 
 ---@class luaperf.History
----@field package versions table<string, table>
----@field package lines table<string, { benchmark_name: string, target: string, cells: table<table, table> }>
+---@field package versions table<string, luaperf.StoredVersion>
+---@field package cases table<string, luaperf.StoredCase> By summary.key.
 local History = {}
 History.__index = History
 
+--- Returns an empty history.
 ---@return luaperf.History
 function M.new()
-  return setmetatable({ versions = {}, lines = {} }, History)
+  return setmetatable({ versions = {}, cases = {} }, History)
 end
 
+--- A run of uncommitted changes is shown as a try run, unless it has a label.
+---@param address luaperf.Address
+---@param meta luaperf.Meta
+---@return "main"|"branch"|"try"
+local function kind_of(address, meta)
+  if address.try then
+    return "try"
+  elseif address.branch then
+    return "branch"
+  elseif meta.dirty and not meta.label then
+    return "try"
+  end
+  return "main"
+end
+
+--- Returns the version that a cell belongs to, completed with what the cell's meta says of it.
+---@param self luaperf.History
+---@param address luaperf.Address
+---@param meta luaperf.Meta
+---@return luaperf.StoredVersion
+local function record_version(self, address, meta)
+  local kind = kind_of(address, meta)
+  local key = ("sss"):pack(kind, address.branch or "", address.version)
+  local version = self.versions[key]
+  if not version then
+    version = { kind = kind, branch = address.branch, version = meta.label or address.version }
+    self.versions[key] = version
+  end
+  for _, field in ipairs(COMMIT_FIELDS) do
+    version[field] = version[field] or meta[field]
+  end
+  if meta.date and (not version.date or core.precedes(meta.date, version.date)) then
+    version.date = meta.date
+  end
+  return version
+end
+
+--- Adds one cell of a store. The cells may come in any order.
 ---@param address luaperf.Address
 ---@param digest luaperf.Digest
 function History:add(address, digest)
   local meta = digest.run
-  local kind = address.try and "try"
-    or address.branch and "branch"
-    or meta.dirty and not meta.label and "try"
-    or "main"
-  local key, line_key = ("sss"):pack(kind, address.branch or "", address.version), summary.key(digest)
-  local version = self.versions[key]
-    or { kind = kind, branch = address.branch, version = meta.label or address.version }
-  for _, field in ipairs({ "commit", "subject", "committed", "depth", "fork" }) do
-    version[field] = version[field] or meta[field]
+  local version = record_version(self, address, meta)
+  local key = summary.key(digest)
+  if not self.cases[key] then
+    self.cases[key] = { benchmark_name = digest.benchmark_name, target = digest.target, results = {} }
   end
-  version.date = meta.date and (not version.date or core.precedes(meta.date, version.date)) and meta.date
-    or version.date
-  self.versions[key] = version
-  self.lines[line_key] = self.lines[line_key]
-    or { benchmark_name = digest.benchmark_name, target = digest.target, cells = {} }
-  self.lines[line_key].cells[version] =
-    { summary = digest.summary, better = digest.better, machine = meta.cpu or meta.host }
+  self.cases[key].results[version] = {
+    summary = digest.summary,
+    better = digest.better,
+    machine = meta.cpu or meta.host,
+  }
 end
 
---- By their place among the first parents if all have one, else by time.
----@param list table[]
-local function sort_versions(list)
-  local by_depth, keys = true, {}
-  for _, version in ipairs(list) do
-    by_depth = by_depth and version.depth ~= nil
-  end
-  for _, version in ipairs(list) do
-    local committed = math.tointeger(version.committed)
-    local time = committed
-        and committed >= 0
-        and committed < 1 << 37
-        and os.date("!%Y-%m-%dT%H:%M:%SZ", committed)
-      or version.date
-      or ""
-    local depth = ("%012.0f"):format(version.depth or 0)
-    keys[version] = table.concat(
-      { by_depth and depth or "", time, depth, text.natural(version.version), version.kind, version.branch },
-      "\0"
-    )
-  end
-  table.sort(list, function(a, b)
-    return core.precedes(keys[a], keys[b])
-  end)
-end
-
---- Those of the main line, and the others, each with the place of the main one that it comes after.
----@param self luaperf.History
----@return table[] commits
----@return table[] others
-local function arrange(self)
-  local commits, others, places = {}, {}, {}
-  for _, version in pairs(self.versions) do
+---@param all table<string, luaperf.StoredVersion>
+---@return luaperf.StoredVersion[] commits Those of the main branch, in order.
+---@return luaperf.StoredVersion[] others The rest, in order.
+local function split_versions(all)
+  local commits = {}
+  local others = {}
+  for _, version in pairs(all) do
     table.insert(version.kind == "main" and commits or others, version)
   end
-  sort_versions(commits)
-  sort_versions(others)
-  for i, version in ipairs(commits) do
-    places[version.commit or ""] = version.commit and i - 1
-  end
-  for _, version in ipairs(others) do
-    version.after = places[version.fork or version.commit or ""]
-    for i, commit in ipairs(not version.after and version.committed and commits or {}) do
-      version.after = (commit.committed or math.huge) <= version.committed and i - 1 or version.after
-    end
-    version.after = version.after or #commits - 1
-  end
-  return commits, others
+  return versions.sorted(commits), versions.sorted(others)
 end
 
---- The interval of no measurement needs more digits, and a page has many.
----@param value number
----@return number
-local function rounded(value)
-  local scale = value % 1 ~= 0 and 10 ^ (6 - math.floor(math.log(math.abs(value), 10)))
-  return math.tointeger(value)
-    or scale and scale >= 1 and scale < 1e20 and (value * scale + 0.5) // 1 / scale
-    or value
+---@param cases table<string, luaperf.StoredCase>
+---@return luaperf.StoredCase[]
+local function sorted_by_name(cases)
+  local by_rank = {}
+  for key, case in pairs(cases) do
+    local rank = table.concat({ text.natural(case.benchmark_name), case.target, key }, "\0")
+    by_rank[rank] = case
+  end
+  local sorted = {}
+  for i, rank in ipairs(text.keys(by_rank)) do
+    sorted[i] = by_rank[rank]
+  end
+  return sorted
 end
 
----@param line table
----@param versions table[]
----@param metric string
----@param unit string
----@return table points
----@return string[] machines
----@return boolean exact
-local function points_of(line, versions, metric, unit)
-  local points, machines, exact, count = { at = {}, value = {}, low = {}, high = {} }, {}, true, 0
-  for i, version in ipairs(versions) do
-    local cell = line.cells[version]
-    local estimate = cell and cell.summary[metric]
-    if estimate and estimate.unit == unit then
-      count, exact =
-        count + 1,
-        exact and (estimate.exact or not estimate.high and unit == "bytes" and metric ~= "peak-memory")
-      points.at[count], points.value[count], machines[count] = i - 1, rounded(estimate.value), cell.machine
-      points.low[count] = estimate.low and rounded(estimate.low) or core.null
-      points.high[count] = estimate.high and rounded(estimate.high) or core.null
+--- Returns the shifts with the largest first. A halving is as large as a doubling, and a change of sign is
+--- the largest of all. Shifts of equal size keep their order.
+---@param shifts luaperf.HistoryShift[]
+---@return luaperf.HistoryShift[]
+local function ranked(shifts)
+  local sizes = {}
+  local places = {}
+  for i, shift in ipairs(shifts) do
+    sizes[shift] = shift.ratio > 0 and math.abs(math.log(shift.ratio)) or math.huge
+    places[shift] = i
+  end
+  local sorted = tables.join(shifts)
+  table.sort(sorted, function(a, b)
+    if sizes[a] ~= sizes[b] then
+      return sizes[a] > sizes[b]
     end
-  end
-  return points, machines, exact and true or false
-end
-
----@param data table
----@param series table
----@param machines string[]
----@param exact boolean
-local function add_shifts(data, series, machines, exact)
-  local points, margins = series.commits, {}
-  for i, value in ipairs(points.value) do
-    margins[i] = points.high[i] ~= core.null and points.high[i] - value or 0
-  end
-  for _, shift in ipairs(not UNRANKED[series.metric] and shifts.find(points.value, margins, exact) or {}) do
-    if exact or math.max(math.abs(shift.before), math.abs(shift.after)) >= RARE then
-      table.insert(data.shifts, {
-        series = #data.series - 1,
-        benchmark_name = series.benchmark_name,
-        target = series.target,
-        metric = series.metric,
-        at = points.at[shift.at],
-        since = points.at[shift.at - 1],
-        version = data.commits[points.at[shift.at] + 1].version,
-        before = shift.before,
-        after = shift.after,
-        ratio = shift.after / shift.before,
-        worse = (shift.after > shift.before) == (series.better == "lower"),
-        other_machine = machines[shift.at] ~= machines[shift.at - 1] or nil,
-      })
-    end
-  end
-end
-
---- A series for each metric, and for each unit that it has had.
----@param data table
----@param line table
-local function add_series(data, line)
-  local units, stated = {}, {}
-  for _, version in ipairs(tables.join(data.others, data.commits)) do
-    local cell = line.cells[version]
-    if cell and cell.better then
-      stated = tables.merge(stated, cell.better)
-    end
-  end
-  for _, cell in pairs(line.cells) do
-    for metric, estimate in pairs(cell.summary) do
-      units[metric] = units[metric] or {}
-      units[metric][estimate.unit] = true
-    end
-  end
-  for _, metric in ipairs(metrics.names({ { summary = units } })) do
-    for _, unit in ipairs(text.keys(units[metric])) do
-      local series =
-        { benchmark_name = line.benchmark_name, target = line.target, metric = metric, unit = unit }
-      series.better = metrics.direction(metric, unit, stated) == "higher" and "higher" or "lower"
-      local points, machines, exact = points_of(line, data.commits, metric, unit)
-      series.commits, series.others = points, points_of(line, data.others, metric, unit)
-      data.series[#data.series + 1] = series
-      add_shifts(data, series, machines, exact)
-    end
-  end
-end
-
----@return table data
-function History:finish()
-  local data, ranks = { format = format_version.CURRENT, kind = "history", series = {}, shifts = {} }, {}
-  data.commits, data.others = arrange(self)
-  for key, line in pairs(self.lines) do
-    ranks[text.natural(line.benchmark_name) .. "\0" .. line.target .. "\0" .. key] = line
-  end
-  for _, rank in ipairs(text.keys(ranks)) do
-    add_series(data, ranks[rank])
-  end
-  local sizes, order = {}, tables.join(data.shifts)
-  for i, shift in ipairs(order) do
-    sizes[shift] = { shift.ratio > 0 and math.abs(math.log(shift.ratio)) or math.huge, i }
-  end
-  table.sort(data.shifts, function(a, b)
-    return sizes[a][1] > sizes[b][1] or sizes[a][1] == sizes[b][1] and sizes[a][2] < sizes[b][2]
+    return places[a] < places[b]
   end)
-  return data
+  return sorted
+end
+
+--- Returns the history of all the cells that were added.
+---@return luaperf.HistoryData
+function History:finish()
+  local commits, others = split_versions(self.versions)
+  local all_series = {}
+  local all_shifts = {}
+  for _, case in ipairs(sorted_by_name(self.cases)) do
+    for _, series in ipairs(history_series.of(case, commits, others)) do
+      for _, shift in ipairs(history_series.shifts(series, case, commits)) do
+        table.insert(all_shifts, tables.merge(shift, { series = #all_series }))
+      end
+      table.insert(all_series, series)
+    end
+  end
+  return {
+    format = format_version.CURRENT,
+    kind = "history",
+    commits = commits,
+    others = versions.placed(others, commits),
+    series = all_series,
+    shifts = ranked(all_shifts),
+  }
 end
 
 return M
