@@ -1,130 +1,202 @@
---- Means, and intervals for them and their ratios. Nothing is trimmed: a rare cost is still a cost.
+--- Computes means, and confidence intervals for means and their ratios. No outlier is trimmed, because a
+--- rare cost is still a cost.
+---
+--- Adding 0.0 to a value makes it a float, so that a product or a sum of large integers cannot wrap around.
 local M = {}
 
 --- The chance that an interval misses the true value.
 M.RISK = 0.01
 
---- The chance that Student's t lies within ±sqrt(df) tan(angle). Exact for whole `df`.
+--- Beyond this many degrees of freedom, a critical value hardly changes.
+local MAX_DEGREES_OF_FREEDOM = 500
+
+--- Each step halves the range in which a critical value is known to lie.
+local BISECTION_STEPS = 45
+
+--- The number of consecutive blocks into which M.margin divides a long sample.
+local BLOCKS = 8
+
+--- Returns the chance that Student's t lies within ±sqrt(df) tan(angle). For a whole number of degrees of
+--- freedom, that is a finite series in the angle's cosine.
 ---@param angle number
----@param df integer
+---@param df integer The degrees of freedom.
 ---@return number
-local function t_within(angle, df)
-  local odd, cosine = df % 2, math.cos(angle)
-  local term, sum = odd == 1 and cosine or 1, 0
-  for power = odd, df - 2, 2 do
-    sum, term = sum + term, term * cosine ^ 2 * (power + 1) / (power + 2)
+local function chance_within(angle, df)
+  local is_odd = df % 2 == 1
+  local cosine = math.cos(angle)
+  local term = is_odd and cosine or 1
+  local sum = 0
+  for power = df % 2, df - 2, 2 do
+    sum = sum + term
+    term = term * cosine ^ 2 * (power + 1) / (power + 2)
   end
-  return odd == 1 and (angle + math.sin(angle) * sum) * 2 / math.pi or math.sin(angle) * sum
+  if is_odd then
+    return (angle + math.sin(angle) * sum) * 2 / math.pi
+  end
+  return math.sin(angle) * sum
 end
 
+---@param df integer
+---@param risk number
+---@return number
+local function find_critical_value(df, risk)
+  local low = 0.0
+  local high = math.pi / 2
+  for _ = 1, BISECTION_STEPS do
+    local middle = (low + high) / 2
+    if chance_within(middle, df) < 1 - risk then
+      low = middle
+    else
+      high = middle
+    end
+  end
+  return math.sqrt(df) * math.tan(high)
+end
+
+--- The critical values that were computed so far, by degrees of freedom and risk.
+---@type table<string, number>
 local critical_values = {}
 
---- The t that is exceeded, in either direction, with the chance `risk`.
----@param df number At least 1. Rounding it down errs on the wide side.
----@param risk? number
+--- Returns the value that Student's t exceeds, in either direction, with the chance `risk`.
+---@param df number The degrees of freedom; at least 1. They are rounded down, which errs on the wide side.
+---@param risk? number By default, M.RISK.
 ---@return number
 function M.t_critical(df, risk)
-  df, risk = math.floor(math.min(df, 500)), risk or M.RISK
-  local key = string.pack("jn", df, risk)
+  local whole_df = math.floor(math.min(df, MAX_DEGREES_OF_FREEDOM))
+  risk = risk or M.RISK
+  local key = string.pack("jn", whole_df, risk)
   if not critical_values[key] then
-    local low, high = 0.0, math.pi / 2
-    for _ = 1, 45 do
-      local middle = (low + high) / 2
-      if t_within(middle, df) < 1 - risk then
-        low = middle
-      else
-        high = middle
-      end
-    end
-    critical_values[key] = math.sqrt(df) * math.tan(high)
+    critical_values[key] = find_critical_value(whole_df, risk)
   end
   return critical_values[key]
 end
 
---- Of equal values, that very value.
----@param values number[]
----@param weights? number[]
+--- Returns the weighted mean. It sums the differences from the first value, so that the mean of equal
+--- values is exactly that value, with no error of rounding.
+---@param values number[] At least one.
+---@param weights? number[] By default, all are 1.
 ---@return number
 function M.mean(values, weights)
-  local offset, total = 0, 0
+  local first = values[1]
+  local offset = 0
+  local total_weight = 0
   for i, value in ipairs(values) do
     local weight = weights and weights[i] or 1
-    offset, total = offset + (value + 0.0 - values[1]) * weight, total + weight
+    offset = offset + (value + 0.0 - first) * weight
+    total_weight = total_weight + weight
   end
-  return offset == 0 and values[1] or values[1] + offset / total
+  if offset == 0 then
+    return first
+  end
+  return first + offset / total_weight
 end
 
---- The covariance of the means of two paired samples, each of two values or more.
----@param a number[]
----@param b number[]
+--- Returns the covariance of the means of two paired samples. For one sample given twice, that is the
+--- variance of its mean.
+---@param a number[] At least two values.
+---@param b number[] As many as `a`.
 ---@param weights? number[]
 ---@return number
 function M.mean_covariance(a, b, weights)
-  local mean_a, mean_b, sum, total = M.mean(a, weights), M.mean(b, weights), 0.0, 0
+  local mean_a = M.mean(a, weights)
+  local mean_b = M.mean(b, weights)
+  local sum = 0.0
+  local total_weight = 0
   for i = 1, #a do
     local weight = weights and weights[i] or 1
-    sum, total = sum + (weight + 0.0) ^ 2 * (a[i] - mean_a) * (b[i] - mean_b), total + weight
+    sum = sum + (weight + 0.0) ^ 2 * (a[i] - mean_a) * (b[i] - mean_b)
+    total_weight = total_weight + weight
   end
-  return sum / total ^ 2 * #a / (#a - 1)
+  return sum / total_weight ^ 2 * #a / (#a - 1)
 end
 
---- How many equal samples some unequal ones are worth; at least 2.
+--- Returns how many equally weighted values a weighted sample is worth, which is at least 2. A half is
+--- added, so that rounding the result down gives the nearest whole number.
 ---@param weights number[]
----@param otherwise integer For no weights.
+---@param unweighted_size integer The result if there are no weights.
 ---@return number
-function M.effective_size(weights, otherwise)
-  local sum, squares = 0.0, 0.0
-  for _, weight in ipairs(weights) do
-    sum, squares = sum + weight, squares + (weight + 0.0) ^ 2
+function M.effective_size(weights, unweighted_size)
+  if #weights == 0 then
+    return unweighted_size
   end
-  return weights[1] and math.max(sum ^ 2 / squares + 0.5, 2) or otherwise
+  local sum = 0.0
+  local squares = 0.0
+  for _, weight in ipairs(weights) do
+    sum = sum + weight
+    squares = squares + (weight + 0.0) ^ 2
+  end
+  return math.max(sum ^ 2 / squares + 0.5, 2)
 end
 
-local BLOCKS = 8
+---@param values number[]
+---@param weights number[]
+---@param risk number?
+---@return number
+local function margin_if_independent(values, weights, risk)
+  return M.t_critical(#values - 1, risk) * math.sqrt(M.mean_covariance(values, values, weights))
+end
 
---- Half the width of the interval for a mean. A machine that drifts makes neighbours alike, and
---- then they say less than their number suggests; so the means of consecutive blocks are tried
---- too, and the wider answer stands.
----@param values number[] In the order of time; two or more.
+--- Returns half the width of the interval for a mean. On a machine whose speed drifts, neighbouring values
+--- are alike, and then they say less than their number suggests. So the margin is also computed from the
+--- means of consecutive blocks, and the wider of the two is returned.
+---@param values number[] At least two, in the order in which they were measured.
 ---@param weights number[]
 ---@param risk? number
 ---@return number
 function M.margin(values, weights, risk)
-  local margin = M.t_critical(#values - 1, risk) * math.sqrt(M.mean_covariance(values, values, weights))
+  local margin = margin_if_independent(values, weights, risk)
   if #values < 2 * BLOCKS then
     return margin
   end
-  local means, totals = {}, {}
+  local block_means = {}
+  local block_weights = {}
   for block = 1, BLOCKS do
-    local first, last = (block - 1) * #values // BLOCKS + 1, block * #values // BLOCKS
-    local part = table.move(weights, first, last, 1, {})
-    means[block], totals[block] = M.mean(table.move(values, first, last, 1, {}), part), M.mean(part) * #part
+    local first = (block - 1) * #values // BLOCKS + 1
+    local last = block * #values // BLOCKS
+    local own_values = table.move(values, first, last, 1, {})
+    local own_weights = table.move(weights, first, last, 1, {})
+    block_means[block] = M.mean(own_values, own_weights)
+    block_weights[block] = M.mean(own_weights) * #own_weights
   end
-  return math.max(margin, M.t_critical(BLOCKS - 1, risk) * math.sqrt(M.mean_covariance(means, means, totals)))
+  return math.max(margin, margin_if_independent(block_means, block_weights, risk))
 end
 
 --- Two means that are not negative, and how well they are known.
 ---@class luaperf.Means
 ---@field base number
 ---@field head number
----@field base_variance number Of the mean, as are the next two.
----@field head_variance number
----@field covariance number
+---@field base_variance number The variance of the mean, not that of single values.
+---@field head_variance number The same for head.
+---@field covariance number The covariance of the two means.
 
---- The ratios head / base that a t test would not reject (Fieller's interval). Unlike an interval
---- of logarithms, it holds for counts that are mostly or wholly zero.
+--- Returns the range of the ratios head / base that a t test would not reject, which is Fieller's interval.
+--- Unlike an interval of logarithms, it also holds for counts that are mostly or wholly zero.
 ---@param means luaperf.Means
----@param t number
----@return number low
----@return number high Infinite when the base may be zero.
+---@param t number The critical value.
+---@return number low It is 0 when head may be zero.
+---@return number high It is infinite when base may be zero.
 function M.ratio_interval(means, t)
-  local base, head = means.base + 0.0, means.head + 0.0
-  local vb, vh, cov = t ^ 2 * means.base_variance, t ^ 2 * means.head_variance, t ^ 2 * means.covariance
-  local a, b, c = base ^ 2 - vb, base * head - cov, head ^ 2 - vh
-  -- b² - ac, expanded so that the large terms cancel on paper.
-  local root =
-    math.sqrt(math.max(base ^ 2 * vh + head ^ 2 * vb - 2 * base * head * cov + cov ^ 2 - vb * vh, 0))
-  return c > 0 and c / math.max(b + root, 0.0) or 0, a > 0 and (b + root) / a or math.huge
+  local base = means.base + 0.0
+  local head = means.head + 0.0
+  local base_error = t ^ 2 * means.base_variance
+  local head_error = t ^ 2 * means.head_variance
+  local shared_error = t ^ 2 * means.covariance
+
+  -- The bounds are the roots r of a r² - 2 b r + c = 0.
+  local a = base ^ 2 - base_error
+  local b = base * head - shared_error
+  local c = head ^ 2 - head_error
+  -- This is b² - a c, expanded so that its two largest terms cancel exactly instead of losing digits.
+  local discriminant = base ^ 2 * head_error
+    + head ^ 2 * base_error
+    - 2 * base * head * shared_error
+    + shared_error ^ 2
+    - base_error * head_error
+  local root = math.sqrt(math.max(discriminant, 0))
+
+  local low = c > 0 and c / math.max(b + root, 0.0) or 0
+  local high = a > 0 and (b + root) / a or math.huge
+  return low, high
 end
 
 return M

@@ -4,122 +4,163 @@ local statistics = require "luaperf.results.statistics"
 
 local M = {}
 
---- One timed batch, or one process's counts. Any other key is a metric, per call.
+--- A row holds one timed batch of calls, or one process's counts. Each key that is not listed here is a
+--- metric, and its value is per call.
 ---@class luaperf.Row
----@field run string
+---@field run string The id of the run that measured it.
 ---@field process integer
 ---@field round integer?
----@field iterations integer
+---@field iterations integer The number of calls.
 ---@field side "base"|"head"?
 ---@field pair integer?
 ---@field [string] any
 
+--- The figure of one metric, per call.
 ---@class luaperf.Estimate
 ---@field value number
----@field low number? The 99% interval, which takes two processes or more.
+---@field low number? The 99% interval, which is absent with fewer than two processes.
 ---@field high number?
 ---@field unit string
 ---@field exact boolean? Five processes or more all gave this value.
 
+--- The results of one benchmark and target, or in a comparison those of one side of it.
 ---@class luaperf.Entry
 ---@field benchmark_name string
 ---@field target string
 ---@field side "base"|"head"?
----@field baseline string? The target that its spec names as that.
+---@field baseline string? The target that the spec names as the benchmark's baseline.
 ---@field params table<string, string|number|boolean>?
 ---@field results luaperf.Row[]
 ---@field total_iterations integer? The calls in `results`.
 ---@field counts luaperf.Row[]? What was counted in passes of its own, apart from the timing.
 ---@field summary table<string, luaperf.Estimate>?
----@field missing table<string, string>? Metric: the reason, and a remedy.
----@field notes table<string, string>? Metric: a limit of its figure.
----@field coverage table<string, number>? Metric: the share of time it was counted, if below 1.
+---@field missing table<string, string>? By metric: why it has no figure, and a remedy.
+---@field notes table<string, string>? By metric: a limit of its figure.
+---@field coverage table<string, number>? By metric: the share of the time that it was counted, if below 1.
 ---@field warnings string[]?
 ---@field warning_codes luaperf.Warning[]?
 ---@field better table<string, luaperf.Direction>? By metric: which way is better, where the benchmark says so.
 ---@field fail_over luaperf.Thresholds? The gate's thresholds, where the spec sets them.
----@field unresolved boolean? Too fast to tell from an empty call: the time is an upper bound.
+---@field unresolved boolean? It is too fast to tell from an empty call, so its time is an upper bound.
 ---@field gc string? The collector's mode, if it is not the run's.
 ---@field error string?
 
+--- These keys of a row say where it comes from. They are not metrics.
 M.RESERVED = { run = true, process = true, round = true, iterations = true, side = true, pair = true }
 
---- In a row, but no metric: what the machine was doing, in ns.
+--- These keys of a row say what the machine was doing, in ns. They are not metrics either.
 M.EVIDENCE = { preempted = true, reference = true }
 
---- Processes that must agree before a count is called exact.
+--- This many processes must agree before a count is called exact.
 M.PROCESSES_FOR_EXACT = 5
 M.WITNESSES = M.PROCESSES_FOR_EXACT
 
----@class luaperf.Series One metric, with a value for each process.
----@field ids string[]
----@field values number[] Per call.
----@field calls number[]
+--- The values of one metric, one for each process.
+---@class luaperf.Series
+---@field ids string[] Each process, as "RUN/PROCESS".
+---@field values number[] The mean per call in each process.
+---@field calls number[] The calls that each process made.
 ---@field constant boolean Every row had the same value.
 
---- Samples of one process are not independent, so a process is the unit of all statistics.
+--- Returns a metric's mean in each process. The rows of one process are not independent of each other, so
+--- all statistics start from these means. There may be millions of rows, so the loop allocates nothing for one.
 ---@param entry luaperf.Entry
 ---@param metric string
----@param by_row? boolean Take each row for a process.
+---@param by_row? boolean Treat each row as a process of its own.
 ---@return luaperf.Series
 function M.series(entry, metric, by_row)
-  local ids, firsts, offsets, calls, places, null = {}, {}, {}, {}, {}, core.null
-  local constant, run, process, place = true, nil, nil, 0
+  local null = core.null
+  local ids = {}
+  local places_by_id = {}
+  local calls = {}
+  -- As in statistics.mean, each process has its first value and the weighted sum of the differences from it.
+  local values = {}
+  local offsets = {}
+  local constant = true
+  -- The rows of a process are mostly adjacent, so its place is looked up only when the process changes.
+  local run, process
+  local place = 0
   for _, rows in ipairs({ entry.results, entry.counts }) do
     for i = 1, #rows do
       local row = rows[i]
       local value = row[metric]
       if value and value ~= null then
         if row.process ~= process or row.run ~= run or by_row then
-          run, process = row.run, row.process
+          run = row.run
+          process = row.process
           local id = run .. "/" .. (by_row and #ids or process)
-          place = places[id] or #ids + 1
-          if not ids[place] then
-            ids[place], places[id], firsts[place], offsets[place], calls[place] = id, place, value, 0, 0
+          place = places_by_id[id]
+          if not place then
+            place = #ids + 1
+            places_by_id[id] = place
+            ids[place] = id
+            values[place] = value
+            offsets[place] = 0
+            calls[place] = 0
           end
         end
-        -- As in statistics.mean, so that equal values give that very value.
         local weight = row.iterations + 0.0
-        offsets[place], calls[place] =
-          offsets[place] + (value + 0.0 - firsts[place]) * weight, calls[place] + weight
-        constant = constant and value == firsts[1]
+        offsets[place] = offsets[place] + (value + 0.0 - values[place]) * weight
+        calls[place] = calls[place] + weight
+        constant = constant and value == values[1]
       end
     end
   end
   for i, offset in ipairs(offsets) do
-    firsts[i] = offset == 0 and firsts[i] or firsts[i] + offset / calls[i]
+    if offset ~= 0 then
+      values[i] = values[i] + offset / calls[i]
+    end
   end
-  return { ids = ids, values = firsts, calls = calls, constant = constant }
+  return { ids = ids, values = values, calls = calls, constant = constant }
 end
 
---- Total cost over total calls, and its interval.
----@param series luaperf.Series Not empty.
+---@param values number[]
+---@return boolean
+local function has_negative(values)
+  for _, value in ipairs(values) do
+    if value < 0 then
+      return true
+    end
+  end
+  return false
+end
+
+--- Returns the total cost divided by the total calls, with its interval if there are enough processes.
+---@param series luaperf.Series It must not be empty.
 ---@param unit string
 ---@return luaperf.Estimate
 function M.estimate(series, unit)
-  local value, processes = statistics.mean(series.values, series.calls), #series.values
+  local value = statistics.mean(series.values, series.calls)
+  local processes = #series.values
   local estimate = { value = value, unit = unit }
   if series.constant and processes >= M.PROCESSES_FOR_EXACT then
-    estimate.low, estimate.high, estimate.exact = value, value, unit ~= "ns" or nil
-  elseif processes > 1 and not series.constant then
-    local margin = statistics.margin(series.values, series.calls)
-    local negative = false
-    for _, one in ipairs(series.values) do
-      negative = negative or one < 0
+    estimate.low = value
+    estimate.high = value
+    -- Equal times only show that the clock is coarse, so a time is never exact.
+    if unit ~= "ns" then
+      estimate.exact = true
     end
-    estimate.low, estimate.high = negative and value - margin or math.max(value - margin, 0), value + margin
+  elseif not series.constant and processes > 1 then
+    local margin = statistics.margin(series.values, series.calls)
+    estimate.low = value - margin
+    estimate.high = value + margin
+    if not has_negative(series.values) then
+      estimate.low = math.max(estimate.low, 0)
+    end
   end
   return estimate
 end
 
---- Sets the entry's summary from its rows.
+--- Replaces an entry's summary with one that is computed from its rows. A metric with no rows is left out.
 ---@param entry luaperf.Entry
 ---@param units table<string, string> Each metric to summarise, and its unit.
 function M.summarize(entry, units)
   entry.summary = {}
   for metric, unit in pairs(units) do
     local series = M.series(entry, metric)
-    entry.summary[metric] = series.ids[1] and M.estimate(series, unit) or nil
+    if #series.ids > 0 then
+      entry.summary[metric] = M.estimate(series, unit)
+    end
   end
 end
 
@@ -148,21 +189,24 @@ function M.mark_gaps(rows)
   end
 end
 
---- What tells an entry from the others of its run.
+--- Returns a string that tells an entry from the others of its run.
 ---@param entry { benchmark_name: string, target: string, side: string? }
 ---@return string
 function M.key(entry)
   return ("sss"):pack(entry.benchmark_name, entry.target, entry.side or "")
 end
 
---- Such as "sort/n=100" or "decode/cjson".
+--- Returns the name under which an entry is shown, such as "sort/n=100" or "decode/cjson".
 ---@param entry { benchmark_name: string, target: string }
 ---@return string
 function M.label(entry)
-  return entry.benchmark_name .. (entry.target ~= "default" and "/" .. entry.target or "")
+  if entry.target == "default" then
+    return entry.benchmark_name
+  end
+  return entry.benchmark_name .. "/" .. entry.target
 end
 
---- The calls that were timed.
+--- Returns the number of calls that were timed.
 ---@param entry luaperf.Entry
 ---@return integer
 function M.iterations(entry)
