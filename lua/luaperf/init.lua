@@ -74,7 +74,7 @@ end
 ---@param options? luaperf.MeasureOptions
 ---@return luaperf.Run
 function M.bench(benchmark, options)
-  return require("luaperf.api.run").bench(benchmark, options)
+  return require("luaperf.api.bench").bench(benchmark, options)
 end
 
 --- Measures spec files in fresh processes, as `luaperf run` does.
@@ -105,7 +105,7 @@ end
 ---@return string? message Why the output cannot be written.
 ---@return integer? errno
 function M.diff(base, head, options)
-  return require("luaperf.api.compare").diff(base, head, options)
+  return require("luaperf.api.diff").diff(base, head, options)
 end
 
 --- Pools run files, or other tools' results, as `luaperf merge` does.

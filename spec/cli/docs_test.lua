@@ -21,6 +21,11 @@ function T.every_lua_and_json_example_works()
     for language, code in fs.read(page):gmatch("```(%a+)\n(.-)```") do
       if language == "json" then
         lu.assertIsTable(cjson.decode(code))
+      elseif code:find("^%-%- %.luaperf%.lua\n") then
+        support.write("project/.luaperf.lua", code)
+        support.write("project/Makefile", "all:\n")
+        support.write("project/perf/spec.lua", "return { { name = 'listed', run = os.clock } }")
+        lu.assertEquals(support.output("cd project && " .. support.command .. " run --list"), "listed\n")
       elseif language == "lua" then
         local result = code:find("\nreturn {") and support.run_spec(code) or support.script(code)
         lu.assertEquals(result.status, 0, page .. ": " .. result.stderr)

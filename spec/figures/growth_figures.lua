@@ -54,7 +54,7 @@ local function write_run(path, cases)
   for i = 1, cases do
     run.benchmarks[i] = history.entry("case " .. i, "id", 1000, draw)
   end
-  assert(output.write(run, { output = path }))
+  assert(output.put(require("luaperf.results.save").document(run), { output = path }))
 end
 
 return {

@@ -70,7 +70,7 @@ local function write_runs(directory, rows)
       run.benchmarks[case] = { benchmark_name = "case " .. case, target = "default", results = results }
     end
     paths[file] = ("%s/%d-%d.json"):format(directory, rows, file)
-    assert(output.write(run, { output = paths[file] }))
+    assert(output.put(require("luaperf.results.save").document(run), { output = paths[file] }))
   end
   return paths
 end

@@ -1,13 +1,11 @@
--- diff and the gate, on seeded runs from a simulated machine.
+-- diff, on seeded runs from a simulated machine.
 local core = require "luaperf.core"
 local diff = require "luaperf.results.diff"
-local gates = require "luaperf.results.gate"
 local lu = require "luaunit"
 local random = require "luaperf.util.random"
 local simulation = require "spec.support.simulation"
 local summary = require "luaperf.results.summary"
 local support = require "spec.support"
-local verdict = require "luaperf.results.verdict"
 
 local T = {}
 
@@ -109,51 +107,28 @@ function T.another_cpu_lua_or_collector_gets_no_timing_verdict_but_exact_counts_
   end
 end
 
-local function noisy_pair(uniform, ratio, can_repeat)
-  local pair = { base = { benchmark_name = "b", target = "default" } }
-  local base, head = {}, {}
-  local function measure()
-    for i = 1, 6 do
-      base[i], head[i] = 100 + 3 * simulation.normal(uniform), ratio * (100 + 3 * simulation.normal(uniform))
-    end
+function T.a_gate_does_not_pass_over_a_case_without_an_interval_or_an_interrupted_file()
+  local base, head = flat(five(100)), flat(five(100))
+  for _, run in ipairs({ base, head }) do
+    local lone = flat({ 100 }).benchmarks[1]
+    lone.benchmark_name = "lone"
+    table.insert(run.benchmarks, lone)
   end
-  measure()
-  pair.head, pair.again = pair.base, can_repeat and measure or nil
-  function pair.judge(_, risk)
-    return verdict.paired(base, head, risk)
-  end
-  return pair
+  local gate = diff.runs(base, head, { "a", "b" }, { fail_over = 0.5 }).gate
+  lu.assertEquals({ gate.passed, gate.judged, gate.unjudged }, { false, 1, { "lone" } })
+  base = flat(five(100), nil, { interrupted = true })
+  gate = diff.runs(base, flat(five(100)), { "a", "b" }, { fail_over = 0.5 }).gate
+  lu.assertEquals({ gate.passed, gate.problems }, { false, { "a was interrupted" } })
 end
 
-function T.fifty_unchanged_cases_trip_the_gate_no_more_often_than_one()
-  local uniform = random.new(11)
-  for _, can_repeat in ipairs({ false, true }) do
-    local tripped, suspected = 0, 0
-    for _ = 1, 250 do
-      local pairs = {}
-      for i = 1, 50 do
-        pairs[i] = noisy_pair(uniform, 1, can_repeat)
-      end
-      local gate = gates.apply(pairs, { fail_over = 0 })
-      tripped, suspected =
-        tripped + (gate.regressions[1] and 1 or 0), suspected + (gate.unconfirmed[1] and 1 or 0)
-    end
-    -- One case trips it in 0.5% of runs; fifty, uncorrected, in 22%.
-    support.assert_between(tripped, 0, 4)
-    support.assert_between(suspected, 35, 75)
+function T.a_fall_in_a_rate_is_the_regression()
+  for name, rate in pairs({ slow = 100, quick = 200 }) do
+    support.write(name .. ".txt", ("BenchmarkCopy 1000 500 ns/op %d MB/s\n"):format(rate):rep(6))
   end
-end
-
-function T.measuring_a_suspect_again_keeps_the_gate_sharp()
-  local uniform, found = random.new(12), 0
-  for _ = 1, 50 do
-    local pairs = { noisy_pair(uniform, 1.15, true) }
-    for i = 2, 50 do
-      pairs[i] = noisy_pair(uniform, 1, true)
-    end
-    found = found + #gates.apply(pairs, { fail_over = 0.02 }).regressions
-  end
-  support.assert_between(found, 45, 51)
+  local gate = " --metric MB/s --fail-over 5%"
+  local fall = support.luaperf("diff quick.txt slow.txt" .. gate)
+  lu.assertEquals({ fall.status, support.luaperf("diff slow.txt quick.txt" .. gate).status }, { 3, 0 })
+  lu.assertStrMatches(fall.stdout, ".*MB/s +[^\n]*%-50%%[^\n]*worse\n.*MB/s is 50%% worse.*")
 end
 
 function T.real_run_files_are_judged_in_every_format_and_encoding()
@@ -169,7 +144,7 @@ function T.real_run_files_are_judged_in_every_format_and_encoding()
   local run = support.decoded(clean).run
   lu.assertEquals({ clean.status, run.added, run.removed }, { 0, { "head" }, { "base" } })
   lu.assertNotNil(run.comparisons[1].drift)
-  for _, format in ipairs(require("luaperf.api.output").FORMATS) do
+  for _, format in ipairs(require("luaperf.report.formats").NAMES) do
     local result =
       support.luaperf("diff base.json head.json --fail-over 5% --metric lua.instructions --format " .. format)
     lu.assertEquals({ result.status, result.stdout:match("é😀") }, { 3, "é😀" }, result.stderr)

@@ -1,57 +1,77 @@
---- perf.merge: pooling files, and then reporting or filing them.
+--- perf.merge: pools files of results, and then stores or writes them.
 local check = require "luaperf.util.check"
 local errors = require "luaperf.util.errors"
 local filing = require "luaperf.results.store.filing"
 local load = require "luaperf.results.load"
 local merge = require "luaperf.results.merge"
 local output = require "luaperf.api.output"
-local runs = require "luaperf.api.run"
+local stored_gates = require "luaperf.results.gate.stored"
 local tables = require "luaperf.util.tables"
+local warnings = require "luaperf.results.warnings"
 
 local M = {}
 
 ---@class luaperf.MergeOptions: luaperf.OutputOptions, luaperf.FilingOptions
----@field force boolean? Pool them even across commits, machines or units.
+---@field force boolean? Pool the files even if their commits, machines or units differ.
 
 M.RULES = tables.merge(output.RULES, filing.RULES, { force = check.of_type("boolean") })
 
---- Raises if a file is not sound, or they do not belong together.
+--- Reads files and pools them. Raises if one is damaged, or if they do not belong together.
 ---@param paths string|string[]|nil
 ---@param force boolean?
----@param where string
----@return luaperf.Run
----@return luaperf.Loaded[]
-function M.pooled(paths, force, where)
-  check.value(paths, check.strings, where .. ": paths")
-  local all = {}
+---@param caller string The name of the public call, for messages.
+---@return luaperf.Run run
+---@return luaperf.Loaded[] files
+function M.read_and_pool(paths, force, caller)
+  check.value(paths, check.strings, caller .. ": paths")
+  local files = {}
   for i, path in ipairs(tables.as_list(paths)) do
-    all[i] = load.file(path)
+    files[i] = load.file(path)
   end
-  return merge.runs(all[1] and all or errors.fail("%s: name a file", where), force), all
+  if #files == 0 then
+    errors.fail("%s: name a file", caller)
+  end
+  local run = merge.runs(files, force)
+  run.gate = stored_gates.combine(files)
+  return run, files
 end
 
---- Raises unless all that could be stored alone would go to one place.
----@param all luaperf.Loaded[]
+--- Raises if the files, each stored alone, would go to different places in the store.
+---@param files luaperf.Loaded[]
 ---@param options luaperf.MergeOptions
-local function check_one_place(all, options)
-  local place, source
-  for _, loaded in ipairs(all) do
+local function check_one_place(files, options)
+  local previous_place, previous_source
+  for _, loaded in ipairs(files) do
     local meta = tables.merge(loaded.run.meta)
     if meta.commit or meta.label then
       filing.apply(meta, options)
-      local own = filing.cell(meta, "BENCHMARK", "TARGET")
-      if place and place ~= own then
-        errors.fail(
-          "%s belongs under %s, and %s under %s; send them one by one",
-          source,
-          place,
-          loaded.source,
-          own
-        )
+      local place = filing.cell(meta, "BENCHMARK", "TARGET")
+      if previous_place and previous_place ~= place then
+        local message = "%s belongs under %s, and %s under %s; send them one by one"
+        errors.fail(message, previous_source, previous_place, loaded.source, place)
       end
-      place, source = own, loaded.source
+      previous_place = place
+      previous_source = loaded.source
     end
   end
+end
+
+--- Adds a run to the store, and returns it with the store's warnings.
+---@param run luaperf.Run
+---@param options luaperf.MergeOptions
+---@return luaperf.Run? run
+---@return string? message
+local function add_to_store(run, options)
+  filing.apply(run.meta, options)
+  local store <close> = require("luaperf.results.store").open(options.store)
+  local stored, failure, store_warnings = pcall(store.add, store, run)
+  if not stored then
+    return nil, ("cannot store the results in %s: %s"):format(options.store, failure)
+  elseif #store_warnings == 0 then
+    return run
+  end
+  local all_warnings = warnings.fields(tables.join(warnings.of(run.meta), store_warnings))
+  return tables.merge(run, { meta = tables.merge(run.meta, all_warnings) })
 end
 
 ---@param paths string|string[]
@@ -59,23 +79,17 @@ end
 ---@return luaperf.Run? run
 ---@return string? message
 ---@return integer? errno
----@return luaperf.Run? unwritten
+---@return luaperf.Run? unwritten The run, if only writing it failed.
 function M.merge(paths, options)
   options = check.fields(options, M.RULES, "merge: options")
   filing.check(options)
-  return runs.reported(options, function()
-    local run, all = M.pooled(paths, options.force, "merge")
-    if options.store then
-      check_one_place(all, options)
-      filing.apply(run.meta, options)
-      local store <close> = require("luaperf.results.store").open(options.store)
-      local stored, result = pcall(store.add, store, run)
-      if not stored then
-        return nil, ("cannot store the results in %s: %s"):format(options.store, result)
-      end
-      run.meta.warnings = result[1] and tables.join(run.meta.warnings or {}, result) or run.meta.warnings
+  return output.deliver(options, function()
+    local run, files = M.read_and_pool(paths, options.force, "merge")
+    if not options.store then
+      return run
     end
-    return run
+    check_one_place(files, options)
+    return add_to_store(run, options)
   end)
 end
 

@@ -1,44 +1,38 @@
---- Chooses a run's format, and writes it out.
+--- Writes results to a file or to standard output, in the format that the options ask for.
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
+local formats = require "luaperf.report.formats"
 local grid = require "luaperf.util.grid"
-local text = require "luaperf.util.text"
 
 local M = {}
 
-M.FORMATS = { "table", "json", "csv", "markdown", "lines", "go", "github" }
-
-local EXTENSIONS = { json = "json", csv = "csv", md = "markdown", markdown = "markdown" }
+local STDOUT = 1
 
 ---@class luaperf.OutputOptions
----@field format "table"|"json"|"csv"|"markdown"|"lines"|"go"|"github"|"html"? By default, as the extension of `output` says.
+---@field format string? By default, the extension of `output` chooses it.
 ---@field output string? A file to replace. With only a format, standard output is written.
----@field emitter luaperf.Emitter? Is given every figure.
+---@field emitter luaperf.Emitter? It is given every figure.
 
 ---@type table<string, luaperf.Rule>
 M.RULES = {
-  format = check.one_of(M.FORMATS),
+  format = check.one_of(formats.NAMES),
   output = check.of_type("string"),
   emitter = {
     "an object with a method emit(name, value, metric, unit)",
     function(value)
-      return (type(value) == "table" or type(value) == "userdata") and type(value.emit) == "function"
+      local is_object = type(value) == "table" or type(value) == "userdata"
+      return is_object and type(value.emit) == "function"
     end,
   },
 }
 
----@param run luaperf.Run
----@param format string
----@param colour? boolean
----@return string
-function M.render(run, format, colour)
-  return require("luaperf.report.formats." .. format).render(run, colour)
-end
+M.FORMATS = formats.NAMES
+M.render = formats.render
 
-local PRINTABLE = {
+local PRINTS_AS_TABLE = {
   __tostring = function(run)
-    return M.render(run, "table"):sub(1, -2)
+    return (formats.render(run, "table"):gsub("\n$", ""))
   end,
 }
 
@@ -46,64 +40,71 @@ local PRINTABLE = {
 ---@param run luaperf.Run
 ---@return luaperf.Run
 function M.printable(run)
-  return setmetatable(run, PRINTABLE)
+  return setmetatable(run, PRINTS_AS_TABLE)
 end
 
+--- Returns the file to write, or nil for standard output.
 ---@param options luaperf.OutputOptions
----@return string? path Nil for standard output.
-local function file_of(options)
+---@return string?
+function M.file_of(options)
   return options.output ~= "-" and options.output or nil
-end
-
---- For before the measuring.
----@param options luaperf.OutputOptions
----@return boolean? writable
----@return string? message
----@return integer? errno
-function M.check(options)
-  local writable, message, errno = true, nil, nil
-  if file_of(options) and not options.format and options.output:find("%.html?$") then
-    errors.fail("this writes no page; write FILE.json, and give that to `luaperf report` or `luaperf view`")
-  elseif file_of(options) then
-    writable, message, errno = core.check_replaceable(options.output)
-  end
-  return writable, message and "cannot write " .. message, errno
-end
-
---- After what the host has printed, and with no SIGPIPE.
----@param bytes string|table A table is written as JSON.
----@return boolean? written
----@return string? message
----@return integer? errno
-function M.print(bytes)
-  io.stdout:flush()
-  local written, message, errno = (type(bytes) == "table" and core.write_json or core.write)(
-    1,
-    bytes --[[@as any]]
-  )
-  return written, message and "cannot write to standard output: " .. message, errno
 end
 
 ---@param options luaperf.OutputOptions
 ---@return string
 function M.format_of(options)
-  return options.format or EXTENSIONS[text.lower((options.output or ""):match("%.([^.]*)$") or "")] or "table"
+  return options.format or formats.for_path(options.output)
 end
 
---- Writes to the output file, or to standard output.
----@param bytes string|table
+--- Returns whether the output file can be written. Call it before measuring, so that no work is lost.
+---@param options luaperf.OutputOptions
+---@return boolean? writable
+---@return string? message
+---@return integer? errno
+function M.check(options)
+  local path = M.file_of(options)
+  if not path then
+    return true
+  elseif not options.format and path:find("%.html?$") then
+    errors.fail("this writes no page; write FILE.json, and give that to `luaperf report` or `luaperf view`")
+  end
+  local writable, message, errno = core.check_replaceable(path)
+  return writable, message and "cannot write " .. message, errno
+end
+
+--- Writes to standard output, after what the host has printed, and with no SIGPIPE.
+---@param contents string|table A table is written as JSON.
+---@return boolean? written
+---@return string? message
+---@return integer? errno
+function M.print(contents)
+  io.stdout:flush()
+  local written, message, errno
+  if type(contents) == "table" then
+    written, message, errno = core.write_json(STDOUT, contents)
+  else
+    written, message, errno = core.write(STDOUT, contents)
+  end
+  return written, message and "cannot write to standard output: " .. message, errno
+end
+
+--- Writes to the output file, or to standard output if there is none.
+---@param contents string|table A table is written as JSON.
 ---@param options luaperf.OutputOptions
 ---@return boolean? written
 ---@return string? message
 ---@return integer? errno
-function M.put(bytes, options)
-  if not file_of(options) then
-    return M.print(bytes)
+function M.put(contents, options)
+  local path = M.file_of(options)
+  if not path then
+    return M.print(contents)
   end
-  local written, message, errno = (type(bytes) == "table" and core.write_json or core.replace_file)(
-    options.output,
-    bytes --[[@as any]]
-  )
+  local written, message, errno
+  if type(contents) == "table" then
+    written, message, errno = core.write_json(path, contents)
+  else
+    written, message, errno = core.replace_file(path, contents)
+  end
   return written, message and "cannot write " .. message, errno
 end
 
@@ -112,19 +113,50 @@ end
 ---@return boolean? written
 ---@return string? message
 ---@return integer? errno
-function M.write(run, options)
-  local written, message, errno = true, nil, nil
-  if options.format or options.output then
-    local colour = not file_of(options) and grid.colourful(1)
-    local format = M.format_of(options)
-    local contents = format == "json" and require("luaperf.results.save").document(run)
-      or M.render(run, format, colour)
-    written, message, errno = M.put(contents, options)
+local function write_run(run, options)
+  if not options.format and not options.output then
+    return true
   end
+  local format = M.format_of(options)
+  if format == "json" then
+    -- A run file can be large, so it is written piece by piece and never held as one string.
+    return M.put(require("luaperf.results.save").document(run), options)
+  end
+  local colour = not M.file_of(options) and grid.colourful(STDOUT)
+  return M.put(formats.render(run, format, colour), options)
+end
+
+--- Does what every call that gives a run has in common: it checks the output, calls `produce`, and
+--- writes the run.
+---@param options luaperf.OutputOptions|luaperf.RunOptions
+---@param produce fun(observer: luaperf.Observer?): luaperf.Run?, string?, integer?
+---@return luaperf.Run? run
+---@return string? message
+---@return integer? errno
+---@return luaperf.Run? unwritten The run, if only the writing failed.
+function M.deliver(options, produce)
+  local writable, message, errno = M.check(options)
+  if not writable then
+    return nil, message, errno
+  end
+  local run
+  do
+    local observer <close> = options.progress and require("luaperf.api.progress").new() or nil
+    run, message, errno = produce(observer)
+  end
+  if not run then
+    return nil, message, errno
+  end
+  M.printable(run)
+  local written
+  written, message, errno = write_run(run, options)
   if options.emitter then
-    require("luaperf.report.formats.lines").send(run, options.emitter)
+    require("luaperf.api.emitter").send(run, options.emitter)
   end
-  return written, message, errno
+  if not written then
+    return nil, message, errno, run
+  end
+  return run
 end
 
 return M

@@ -1,66 +1,87 @@
---- Shows on standard error how far a run is: a bar on a terminal, else a line for each case.
+--- Shows on standard error how far a run is: a bar on a terminal, and elsewhere a line for each case.
 local core = require "luaperf.core"
 local text = require "luaperf.util.text"
 
 local M = {}
 
+local STDERR = 2
 local BAR_COLUMNS = 20
 local REDRAW_NS = 200000000
+local ERASE_TO_END = "\27[K"
 
---- A case takes about this multiple of its budget, until the finished ones say better.
-local USUAL_STRETCH = 1.2
+--- A case takes about this multiple of its time. The finished cases correct that guess.
+local USUAL_OVERRUN = 1.2
 
 ---@param ns number
 ---@return string
-local function duration(ns)
+local function show_duration(ns)
   local seconds = math.ceil(ns / 1e9)
-  return seconds < 100 and seconds .. " s"
-    or seconds < 6000 and (seconds + 30) // 60 .. " min"
-    or (seconds + 1800) // 3600 .. " h"
+  if seconds < 100 then
+    return seconds .. " s"
+  elseif seconds < 6000 then
+    return (seconds + 30) // 60 .. " min"
+  end
+  return (seconds + 1800) // 3600 .. " h"
 end
 
---- Close it to take the bar off the screen.
+---@param share number
+---@return string
+local function bar(share)
+  local filled = math.floor(share * BAR_COLUMNS)
+  return ("█"):rep(filled) .. ("░"):rep(BAR_COLUMNS - filled)
+end
+
+--- Returns an observer. Close it to take the bar off the screen.
 ---@return luaperf.Observer
 function M.new()
-  local columns = os.getenv("TERM") ~= "dumb" and core.terminal_columns(2)
-  local before_ns, started_ns, shown, drawn_ns = { 0 }, 0, nil, 0
+  local columns = os.getenv("TERM") ~= "dumb" and core.terminal_columns(STDERR)
+  -- For each case, the sum of the times of the cases before it. The last item is the total.
+  local planned_before_ns = { 0 }
+  local started_ns = 0
+  local shown_index
+  local drawn_ns = 0
   local observer = {}
 
   function observer.plan(budgets_ns)
     for i, budget_ns in ipairs(budgets_ns) do
-      before_ns[i + 1] = before_ns[i] + budget_ns
+      planned_before_ns[i + 1] = planned_before_ns[i] + budget_ns
     end
-    started_ns, shown = core.now(), nil
+    started_ns = core.now()
+    shown_index = nil
+  end
+
+  function observer.say(line)
+    if columns then
+      -- The cursor goes back, so that what a benchmark prints starts at the margin.
+      core.write(STDERR, "\r" .. text.wrap(line, math.max(columns - 1, 2))[1] .. ERASE_TO_END .. "\r")
+    else
+      core.write(STDERR, text.printable(line) .. "\n")
+    end
   end
 
   function observer.advance(index, name, share)
-    local now_ns, total_ns = core.now(), before_ns[#before_ns]
-    if index == shown and (not columns or now_ns < drawn_ns + REDRAW_NS) then
+    local now_ns = core.now()
+    local redraw_is_due = columns and now_ns >= drawn_ns + REDRAW_NS
+    if index == shown_index and not redraw_is_due then
       return
     end
-    shown, drawn_ns = index, now_ns
-    local done_ns = before_ns[index] + share * (before_ns[index + 1] - before_ns[index])
-    local stretch = (now_ns - started_ns + USUAL_STRETCH * before_ns[2]) / (done_ns + before_ns[2])
-    local line = ("[%d/%d] %s left: %s"):format(
-      index,
-      #before_ns - 1,
-      duration((total_ns - done_ns) * stretch),
-      name
-    )
-    if columns then
-      local filled = math.floor(done_ns / total_ns * BAR_COLUMNS)
-      line = ("█"):rep(filled) .. ("░"):rep(BAR_COLUMNS - filled) .. " " .. line
-      -- The cursor goes back, so what a benchmark prints starts at the margin.
-      core.write(2, "\r" .. text.wrap(line, math.max(columns - 1, 2))[1] .. "\27[K\r")
-    else
-      core.write(2, text.printable(line) .. "\n")
-    end
+    shown_index = index
+    drawn_ns = now_ns
+    local total_ns = planned_before_ns[#planned_before_ns]
+    local case_ns = planned_before_ns[index + 1] - planned_before_ns[index]
+    local done_ns = planned_before_ns[index] + share * case_ns
+    -- The guess weighs as much as one finished case.
+    local first_case_ns = planned_before_ns[2]
+    local overrun = (now_ns - started_ns + USUAL_OVERRUN * first_case_ns) / (done_ns + first_case_ns)
+    local time_left = show_duration((total_ns - done_ns) * overrun)
+    local line = ("[%d/%d] %s left: %s"):format(index, #planned_before_ns - 1, time_left, name)
+    observer.say(columns and bar(done_ns / total_ns) .. " " .. line or line)
   end
 
   return setmetatable(observer, {
     __close = function()
-      if columns and shown then
-        core.write(2, "\r\27[K")
+      if columns and shown_index then
+        core.write(STDERR, "\r" .. ERASE_TO_END)
       end
     end,
   })

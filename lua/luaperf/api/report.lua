@@ -1,120 +1,95 @@
---- perf.report: a page about a run, or about the history in a store; or that page's data.
+--- perf.report: writes a page about a run or about the history in a store, or that page's data.
 local application = require "luaperf.util.application"
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
-local figures = require "luaperf.report.figures"
-local format_version = require "luaperf.util.format_version"
-local json = require "luaperf.util.json"
-local metrics = require "luaperf.results.metrics"
+local filing = require "luaperf.results.store.filing"
+local git = require "luaperf.bench.versions.git"
+local histories = require "luaperf.results.history"
+local merging = require "luaperf.api.merge"
 local output = require "luaperf.api.output"
-local remarks = require "luaperf.report.remarks"
+local pages = require "luaperf.web.page"
+local run_data = require "luaperf.web.run_data"
+local stores = require "luaperf.results.store"
 local tables = require "luaperf.util.tables"
 
 local M = {}
 
 ---@class luaperf.ReportOptions: luaperf.OutputOptions
 ---@field store string?
----@field force boolean? Pool files even across commits, machines or units.
----@field format "html"|"json"? By default, json for an output that ends in .json.
+---@field force boolean? Pool the files even if their commits, machines or units differ.
+---@field format "html"|"json"? By default, it is json for an output that ends in .json.
 ---@field output string? A file to replace. With only a format, standard output is written.
 
 M.FORMATS = { "html", "json" }
 
 M.RULES = {
-  store = require("luaperf.results.store.filing").RULES.store,
+  store = filing.RULES.store,
   force = check.of_type("boolean"),
   format = check.one_of(M.FORMATS),
   output = output.RULES.output,
 }
 
-local MAX_SAMPLES = 500
-
---- The time per call in each row, in order; of many, evenly spaced ones from the least to the most.
----@param entry luaperf.Entry
----@return number[]
-local function samples_of(entry)
-  local all, kept = {}, {}
-  for _, row in ipairs(entry.results) do
-    all[#all + 1] = type(row.runtime) == "number" and row.runtime or nil
-  end
-  table.sort(all)
-  for i = 1, #all > MAX_SAMPLES and MAX_SAMPLES or 0 do
-    kept[i] = all[1 + (i - 1) * (#all - 1) // (MAX_SAMPLES - 1)]
-  end
-  return kept[1] and kept or all
-end
-
----@param run luaperf.Run
----@return table
-local function of_run(run)
-  local data = {
-    format = format_version.CURRENT,
-    kind = "run",
-    meta = json.object(run.meta),
-    benchmarks = {},
-    notes = {},
-  }
-  local find = figures.index(run)
-  data.metrics, data.comparisons, data.legend =
-    metrics.names(run.benchmarks), run.comparisons, remarks.legend(run)
-  for i, entry in ipairs(run.benchmarks) do
-    local shown, comparison = {}, entry.side ~= "base" and find(entry, "runtime")
-    for k, metric in ipairs(data.metrics) do
-      shown[k] = figures.cell(entry, metric)
-    end
-    data.benchmarks[i] = {
-      benchmark_name = entry.benchmark_name,
-      target = entry.target,
-      side = entry.side,
-      params = json.object(entry.params or {}),
-      summary = json.object(entry.summary or {}),
-      error = entry.error,
-      samples = samples_of(entry),
-      shown = shown,
-      ratio = comparison and table.concat({ figures.ratio(comparison) }, " ") or nil,
-      verdict = comparison and comparison.verdict or nil,
-    }
-  end
-  for i, remark in ipairs(remarks.all(run)) do
-    data.notes[i] = remark.label .. " " .. remark.words
-  end
-  return data
-end
-
---- Another program's store says nothing of its commits, but a repository here may.
----@param known table<string, table>
+--- Returns what a repository here knows of a version, if that looks like a commit's hash.
 ---@param version string
 ---@return table
-local function from_git(known, version)
-  local git = require "luaperf.bench.versions.git"
-  known[version] = known[version]
-    or version:find("^%x%x%x%x%x%x%x+$") and git.facts(git.resolve(version))
-    or {}
-  return known[version]
+local function ask_git(version)
+  if not version:find("^%x%x%x%x%x%x%x+$") then
+    return {}
+  end
+  return git.facts(git.resolve(version)) or {}
 end
 
+--- Raises if the store has no results.
 ---@param url string
 ---@return table
-local function of_store(url)
+local function history_data(url)
   application.expect_large_heap()
-  local store <close> = require("luaperf.results.store").open(url)
-  local history, known = require("luaperf.results.history").new(), {}
-  local warnings = store:each(function(address, digest)
-    digest.run = (digest.run.subject or digest.run.date) and digest.run
-      or tables.merge(from_git(known, address.version), digest.run)
+  local store <close> = stores.open(url)
+  local history = histories.new()
+  local facts_by_version = {}
+  local unreadable = store:each(function(address, digest)
+    if not digest.run.subject and not digest.run.date then
+      -- A store that another program wrote says nothing of its commits.
+      facts_by_version[address.version] = facts_by_version[address.version] or ask_git(address.version)
+      digest = tables.merge(digest, { run = tables.merge(facts_by_version[address.version], digest.run) })
+    end
     history:add(address, digest)
   end)
   local data = history:finish()
-  if not data.series[1] then
+  if #data.series == 0 then
     errors.fail(
       "the store %s has no results%s",
       url,
-      warnings[1] and " that can be read: " .. warnings[1] or ""
+      unreadable[1] and " that can be read: " .. unreadable[1] or ""
     )
   end
-  data.notes = warnings
-  return data
+  return tables.merge(data, { notes = unreadable })
+end
+
+--- Raises unless either files or a store are named.
+---@param first_path string?
+---@param store string?
+local function check_source(first_path, store)
+  if first_path and store then
+    errors.fail("report: name files of results, or a store with --store, not both")
+  elseif not first_path and not store then
+    errors.fail("report: name files of results, or a store with --store")
+  elseif first_path and core.file_kind(first_path) == "directory" then
+    errors.fail("%s is a directory; name a store with --store", first_path)
+  end
+end
+
+---@param data table
+---@param source string The file or the store, whose last part is the page's title.
+---@param options luaperf.ReportOptions
+---@return string
+local function render(data, source, options)
+  local json = core.json(data)
+  if output.format_of(options) == "json" then
+    return json .. "\n"
+  end
+  return pages.build("dashboard", source:match("([^/]*)/*$"), json)
 end
 
 ---@param paths? string|string[]
@@ -124,25 +99,28 @@ end
 ---@return integer? errno
 function M.report(paths, options)
   options = check.fields(options, M.RULES, "report: options")
-  local first = tables.as_list(paths)[1]
-  if (first == nil) == (options.store == nil) then
-    errors.fail("report: name files of results, or a store with --store%s", first and ", not both" or "")
-  elseif first and core.file_kind(first) == "directory" then
-    errors.fail("%s is a directory; name a store with --store", first)
+  local first_path = tables.as_list(paths)[1]
+  check_source(first_path, options.store)
+  local writable, message, errno = output.check({ output = options.output, format = "html" })
+  if not writable then
+    return nil, message, errno
   end
-  local done, message, errno = output.check({ output = options.output, format = "html" })
-  local data = done
-    and (
-      options.store and of_store(options.store)
-      or of_run((require("luaperf.api.merge").pooled(paths, options.force, "report")))
-    )
-  if data and (options.format or options.output) then
-    local title, bytes = (options.store or first):match("([^/]*)/*$"), core.json(data)
-    local page = output.format_of(options) ~= "json"
-      and require("luaperf.web.page").build("dashboard", title, bytes)
-    done, message, errno = output.put(page or bytes .. "\n", options)
+  local data
+  if options.store then
+    data = history_data(options.store)
+  else
+    local run = merging.read_and_pool(paths, options.force, "report")
+    data = run_data.of_run(run)
   end
-  return done and data or nil, message, errno
+  if not options.format and not options.output then
+    return data
+  end
+  local written
+  written, message, errno = output.put(render(data, options.store or first_path, options), options)
+  if not written then
+    return nil, message, errno
+  end
+  return data
 end
 
 return M

@@ -1,113 +1,119 @@
---- Measures two versions side by side, on head's specs.
+--- Measures two versions side by side on head's specs, and applies the gate.
 local bench = require "luaperf.bench"
+local experiments_of = require "luaperf.bench.experiment"
 local gates = require "luaperf.results.gate"
-local measure = require "luaperf.bench.measure"
+local settings_of = require "luaperf.bench.suite.settings"
 local signals = require "luaperf.util.signals"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
-local verdict = require "luaperf.results.verdict"
+local thresholds = require "luaperf.results.gate.thresholds"
 local versions = require "luaperf.bench.versions.sides"
 local warnings = require "luaperf.results.warnings"
 
 local M = {}
 
 ---@class luaperf.CompareOptions: luaperf.RunOptions, luaperf.GateOptions
----@field base string A git revision, or a directory.
----@field head string? The same; by default, the current directory as it is.
+---@field base string A git revision, "A...B" for the merge base of two, or a directory.
+---@field head string? A revision or a directory. By default, it is the current directory as it is.
 
---- One target of one case or phase, and how to measure it again.
----@class luaperf.Match: luaperf.Pair
----@field again fun()
-
----@param sides luaperf.Sides
+--- Returns the job for one target of a case. The targets share the case's time.
 ---@param job luaperf.Job
 ---@param case luaperf.Case
----@param index integer Of the target. The targets share the case's time.
----@return luaperf.Match[]
-local function play(sides, job, case, index, doubts)
-  local matches, own_job = {}, tables.merge(job)
-  own_job.settings = tables.merge(job.settings, { time_ns = job.settings.time_ns / #case.targets })
-  own_job.progress = job.progress
-    and function(share)
-      job.progress((index - 1 + share) / #case.targets)
-    end
-  local function measured()
-    local contenders = sides:contenders(case, case.targets[index])
-    local groups, loaded = measure.case(own_job, contenders)
-    tables.append(doubts, sides:inspect(contenders, loaded, job.settings))
-    return groups
-  end
-  for phase, entries in ipairs(measured()) do
-    local match = { base = entries[1], head = entries[2] }
-    function match.again()
-      match.base, match.head = table.unpack(measured()[phase])
-    end
-    function match.judge(metric, risk)
-      return verdict.judge(match.base, match.head, metric, risk)
-    end
-    matches[phase] = match
-  end
-  return matches
+---@param index integer The target's place in the case.
+---@param options luaperf.CompareOptions
+---@return luaperf.Job
+local function job_for_target(job, case, index, options)
+  local count = #case.targets
+  local settings = settings_of.requiring(job.settings, thresholds.resolve(options, case.fail_over))
+  local share = { time_ns = settings.time_ns / count, max_time_ns = settings.max_time_ns / count }
+  return tables.merge(job, {
+    settings = tables.merge(settings, share),
+    progress = function(done)
+      job.progress((index - 1 + done) / count)
+    end,
+  })
 end
 
+--- Adds the entries to the run, and lists the cases that only one side's specs have.
 ---@param run luaperf.Run
----@param matches luaperf.Match[]
----@param in_base table<string, true>?
-local function record(run, matches, in_base)
+---@param experiments luaperf.VersionExperiment[]
+---@param in_base table<string, true>? The cases of base's own specs. Nil if they could not be listed.
+local function add_entries(run, experiments, in_base)
+  local only_in_base = tables.merge(in_base or {})
   run.added = {}
-  for _, match in ipairs(matches) do
-    local name = summary.label(match.head)
-    local added = in_base and not in_base[name]
-    run.added[#run.added + 1] = added and name or nil
-    -- That base cannot run what it never had is no failure.
-    bench.add(run, added and match.base.error and { match.head } or { match.base, match.head })
-    if in_base then
-      in_base[name] = nil
+  for _, experiment in ipairs(experiments) do
+    for _, pair in ipairs(experiment.pairs) do
+      local name = summary.label(pair.head)
+      local is_new = in_base ~= nil and not in_base[name]
+      only_in_base[name] = nil
+      if is_new then
+        table.insert(run.added, name)
+      end
+      if is_new and pair.base.error then
+        -- That base cannot run what it never had is no failure.
+        bench.add(run, { pair.head })
+      else
+        bench.add(run, { pair.base, pair.head })
+      end
     end
   end
-  run.removed = text.keys(not run.meta.interrupted and in_base or {})
+  -- After an interrupt, a case may be missing only because its turn never came.
+  run.removed = run.meta.interrupted and {} or text.keys(only_in_base)
 end
 
----@param sides luaperf.Sides
----@param paths string[]
----@param observer luaperf.Observer?
----@return luaperf.Run
-local function measure_sides(sides, paths, observer)
-  local options, matches, doubts = sides.options, {}, {}
-  local cases, in_base = sides:cases(paths)
-  local run = bench.each_case(cases, options, observer, function(_, job, case)
-    for index in ipairs(case.targets) do
-      local played = play(sides, job, case, index, doubts)
-      table.move(played, 1, #played, #matches + 1, matches)
-    end
-  end)
-  local finished, gate = pcall(gates.apply, not run.meta.interrupted and matches or {}, options)
-  if not finished and gate ~= signals.INTERRUPTED then
-    error(gate, 0)
+---@param experiments luaperf.VersionExperiment[]
+---@return luaperf.Warning[]
+local function doubts_of(experiments)
+  local doubts = {}
+  for _, experiment in ipairs(experiments) do
+    tables.append(doubts, experiment.doubts)
   end
-  run.meta.interrupted = not finished or run.meta.interrupted
-  record(run, matches, in_base)
-  local meta, general = sides:describe()
-  run.meta = tables.merge(run.meta, meta, warnings.fields(tables.join(doubts, general)))
-  run.gate = not run.meta.interrupted and gate and gates.conclude(gate, run, warnings.fields(doubts).warnings)
-    or nil
-  return run
+  return doubts
 end
 
+--- Raises on a mistake in the options or in a spec.
 ---@param paths string[]
 ---@param options luaperf.CompareOptions
 ---@param observer luaperf.Observer?
 ---@return luaperf.Run?
 ---@return string? message Why a build failed.
 function M.run(paths, options, observer)
+  -- A mistake in the settings is found before the checkouts and builds.
   bench.resolve_settings({}, options)
   local sides <close> = versions.open(options)
   local ready, message = sides:prepare()
   if not ready then
     return nil, message
   end
-  return measure_sides(sides, paths, observer)
+  local cases, in_base = sides:cases(paths)
+  local versions_meta, versions_warnings = sides:describe()
+  local has_gate = gates.is_wanted(options, cases)
+
+  local experiments = {}
+  local run = bench.each_case(cases, options, observer, function(_, job, case)
+    for index, target in ipairs(case.targets) do
+      local own_job = job_for_target(job, case, index, options)
+      local plan = { sides = sides, case = case, target = target, job = own_job, observer = observer }
+      table.insert(experiments, experiments_of.start(plan))
+    end
+  end)
+
+  local findings
+  if has_gate and not run.meta.interrupted then
+    findings, experiments = gates.decide(experiments, options)
+    if not bench.unless_interrupted(signals.check_interrupt) then
+      run.meta.interrupted = true
+    end
+  end
+
+  add_entries(run, experiments, in_base)
+  local all_warnings = tables.join(doubts_of(experiments), versions_warnings)
+  run.meta = tables.merge(run.meta, versions_meta, warnings.fields(all_warnings))
+  if has_gate then
+    run.gate = gates.conclude(findings or {}, run, options)
+  end
+  return run
 end
 
 return M

@@ -1,12 +1,11 @@
---- Measures a list of cases into a run.
+--- Measures a list of cases, one after another, and collects their entries in a run.
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local format_version = require "luaperf.util.format_version"
 local hosts = require "luaperf.bench.measure.hosts"
 local machine = require "luaperf.bench.machine"
-local measure = require "luaperf.bench.measure"
 local open = require "luaperf.counters.open"
-local options = require "luaperf.bench.suite.settings"
+local settings_of = require "luaperf.bench.suite.settings"
 local signals = require "luaperf.util.signals"
 local tables = require "luaperf.util.tables"
 local verdict = require "luaperf.results.verdict"
@@ -18,51 +17,61 @@ local M = {}
 ---@field meta luaperf.Meta
 ---@field benchmarks luaperf.Entry[]
 ---@field comparisons luaperf.Comparison[]
----@field added string[]? In a comparison of versions: what only head has.
----@field removed string[]? And what only base has.
+---@field added string[]? In a comparison of versions: the cases that only head has.
+---@field removed string[]? In a comparison of versions: the cases that only base has.
 ---@field gate luaperf.Gate?
 
---- Is told how a run goes.
+--- An observer is told how a run goes, so that it can show progress.
 ---@class luaperf.Observer
----@field plan fun(budgets_ns: number[]) Before anything is measured.
----@field advance fun(index: integer, name: string, share: number)
+---@field plan fun(budgets_ns: number[]) It is called with each case's time, before anything is measured.
+---@field advance fun(index: integer, name: string, share: number) It is called with the share of a case that is done.
+---@field say fun(words: string) It is called about work that was not in the plan.
 
---- Settles each case's options first, so that a mistake in the last is not found after the others ran.
+--- Returns the settings of each case. They are all checked here, so that a mistake in the last case
+--- is found before the others are measured.
 ---@param cases luaperf.Case[]
----@param overrides luaperf.MeasureOptions
+---@param options luaperf.MeasureOptions
 ---@return luaperf.Settings[]
-function M.resolve_settings(cases, overrides)
-  options.resolve({}, overrides)
+function M.resolve_settings(cases, options)
+  -- A mistake in the options themselves is not blamed on the first case.
+  settings_of.resolve({}, options)
   local all = {}
   for i, case in ipairs(cases) do
-    local valid, settings = pcall(options.resolve, case.options, overrides)
+    local valid, settings = pcall(settings_of.resolve, case.options, options)
     if not valid then
       errors.fail("%s:%d: benchmark '%s': %s", case.file, case.line, case.benchmark, settings)
     end
-    -- An external perf gives one total for one process.
-    settings.backend = not (next(case.phases) or next(case.commands)) and settings.backend or nil
+    if next(case.phases) or next(case.commands) then
+      -- An external perf gives one total for one process, which suits neither phases nor commands.
+      settings.backend = nil
+    end
     all[i] = settings
   end
   return all
 end
 
---- Adds measured entries to a run, with each one's comparison against the first.
+--- Adds the entries of one case to a run, with each one's comparison against the first.
 ---@param run luaperf.Run
 ---@param entries luaperf.Entry[]
 function M.add(run, entries)
-  for i, entry in ipairs(entries) do
+  local baseline = entries[1]
+  for _, entry in ipairs(entries) do
+    local added = tables.merge(entry)
+    -- The run names the collector's mode once. An entry names it only if it differs.
     run.meta.gc = run.meta.gc or entry.gc
-    entry.gc = entry.gc ~= run.meta.gc and entry.gc or nil
-    run.benchmarks[#run.benchmarks + 1] = entry
-    if i > 1 and not entry.error and not entries[1].error then
-      local comparisons = verdict.compare(entries[1], entry)
-      table.move(comparisons, 1, #comparisons, #run.comparisons + 1, run.comparisons)
+    if entry.gc == run.meta.gc then
+      added.gc = nil
+    end
+    table.insert(run.benchmarks, added)
+    if entry ~= baseline and not entry.error and not baseline.error then
+      tables.append(run.comparisons, verdict.compare(baseline, entry))
     end
   end
 end
 
+--- Returns a contender for each target of a case.
 ---@param case luaperf.Case
----@param shared? table More fields of each.
+---@param shared? table More fields for each contender.
 ---@return luaperf.Contender[]
 function M.rivals(case, shared)
   local contenders = {}
@@ -72,27 +81,34 @@ function M.rivals(case, shared)
   return contenders
 end
 
+--- Returns an empty run, and a random id for its rows.
 ---@param host luaperf.Host
 ---@return luaperf.Run
 ---@return string id
-local function new_run(host)
+function M.new_run(host)
   local id = ("%012x"):format(math.floor(host.random() * 2 ^ 48))
   return { format = format_version.CURRENT, meta = machine.describe(), benchmarks = {}, comparisons = {} }, id
 end
 
---- The kernel patches its own code for the first user of an event, and back after the last, which
---- can take milliseconds. Holding the events spares every worker that, and trying those that fail.
+--- Opens a case's events in this process, to be kept open while it is measured. The kernel patches its
+--- own code for the first user of an event, and back after the last, which can take milliseconds.
+--- Keeping the events open spares every worker that.
 ---@param settings luaperf.Settings
----@return luaperf.Counters
-local function hold(settings)
+---@return luaperf.Counters counters Close them after the case.
+---@return luaperf.Settings settings With the events that cannot be counted marked, so that no worker tries them.
+function M.hold_events(settings)
   local counters, layout = open.some(settings.events)
-  for _, event in ipairs(settings.events) do
-    event.missing = not event.unknown and layout.missing[event.name] or nil
+  local events = {}
+  for i, event in ipairs(settings.events) do
+    events[i] = tables.merge(event)
+    if not event.unknown then
+      events[i].missing = layout.missing[event.name]
+    end
   end
-  return counters
+  return counters, tables.merge(settings, { events = events })
 end
 
---- Whether perf starts with the events of each case.
+--- Returns whether an external perf starts with the events of each case.
 ---@param all luaperf.Settings[]
 ---@return boolean? works
 ---@return string? message
@@ -100,9 +116,9 @@ end
 function M.try_perf(all)
   local tried = {}
   for _, settings in ipairs(all) do
-    local events = options.events_of(settings, "perf")
+    local events = settings_of.events_of(settings, "perf")
     local key = core.json(events)
-    if events[1] and not tried[key] then
+    if #events > 0 and not tried[key] then
       local perf <close>, message, errno = require("luaperf.counters.external").start(events, {})
       if not perf then
         return nil, message, errno
@@ -113,64 +129,51 @@ function M.try_perf(all)
   return true
 end
 
---- Calls `visit` for each case, until an interrupt.
+--- Calls a function, and returns false if it was interrupted. Any other error is raised.
+---@param fn function
+---@param ... any
+---@return boolean finished
+---@return any result
+function M.unless_interrupted(fn, ...)
+  local finished, result = pcall(fn, ...)
+  if not finished and result ~= signals.INTERRUPTED then
+    error(result, 0)
+  end
+  return finished, result
+end
+
+--- Calls `visit` for each case, which measures it and may add it to the run. An interrupt ends that early.
 ---@param cases luaperf.Case[]
----@param overrides luaperf.MeasureOptions
+---@param options luaperf.MeasureOptions
 ---@param observer luaperf.Observer?
 ---@param visit fun(run: luaperf.Run, job: luaperf.Job, case: luaperf.Case)
 ---@return luaperf.Run
-function M.each_case(cases, overrides, observer, visit)
-  local host, all, budgets_ns = hosts.processes(), M.resolve_settings(cases, overrides), {}
-  local run, id = new_run(host)
-  for i, settings in ipairs(all) do
-    run.meta.backend = settings.backend == "perf" and "perf" or run.meta.backend
+function M.each_case(cases, options, observer, visit)
+  local host = hosts.processes()
+  local all_settings = M.resolve_settings(cases, options)
+  local run, id = M.new_run(host)
+  local budgets_ns = {}
+  for i, settings in ipairs(all_settings) do
     budgets_ns[i] = settings.time_ns
+    if settings.backend == "perf" then
+      run.meta.backend = "perf"
+    end
   end
   if observer then
     observer.plan(budgets_ns)
   end
   for i, case in ipairs(cases) do
-    local job = { host = host, settings = all[i], run = id }
-    if observer then
-      job.progress = function(share)
+    local function report_progress(share)
+      if observer then
         observer.advance(i, case.name, share)
       end
-      job.progress(0)
     end
-    local _ <close> = hold(all[i])
-    local finished, problem = pcall(visit, run, job, case)
-    if problem == signals.INTERRUPTED then
+    report_progress(0)
+    local _ <close>, settings = M.hold_events(all_settings[i])
+    local job = { host = host, settings = settings, run = id, progress = report_progress }
+    if not M.unless_interrupted(visit, run, job, case) then
       run.meta.interrupted = true
       break
-    elseif not finished then
-      error(problem, 0)
-    end
-  end
-  return run
-end
-
---- Measures in this process.
----@param benchmark luaperf.Benchmark
----@param overrides luaperf.MeasureOptions
----@return luaperf.Run
-function M.here(benchmark, overrides)
-  local body = benchmark.run or type(benchmark.targets) == "table" and select(2, next(benchmark.targets))
-  local source = type(body) == "function" and debug.getinfo(body, "S").source or ""
-  local cases = require("luaperf.worker.cases").expand(benchmark, source:match("^@(.+)") or "bench", "")
-  local run, id = new_run(hosts.processes())
-  for i, settings in ipairs(M.resolve_settings(cases, overrides)) do
-    local contenders, late_failures = M.rivals(cases[i]), {}
-    local groups
-    do
-      local host <close> = hosts.this_process(benchmark, late_failures)
-      groups = measure.case({ host = host, settings = settings, run = id }, contenders)
-    end
-    for _, entries in ipairs(groups) do
-      for k, entry in ipairs(entries) do
-        local failure = not entry.error and late_failures[entry.target]
-        entries[k] = failure and require("luaperf.bench.measure.entry").as_failed(entry, failure) or entry
-      end
-      M.add(run, entries)
     end
   end
   return run

@@ -1,6 +1,10 @@
 --- luaperf compare
+local check = require "luaperf.util.check"
 local comparing = require "luaperf.api.compare"
+local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
+local gate_flags = require "luaperf.cli.gate_flags"
+local project = require "luaperf.cli.project"
 local results = require "luaperf.cli.results"
 
 local M = {}
@@ -8,21 +12,31 @@ local M = {}
 ---@param command table
 function M.configure(command)
   command
-    :option("--base", "The git revision, or the directory, to compare against.")
+    :option("--base", "The version to compare with: a git revision, A...B for a merge base, or a directory.")
     :argname("REV|DIR")
-    :count(1)
-  command:option("--head", "The one to judge (default: the current directory as it is)."):argname("REV|DIR")
-  results.gate_flags(command)
-  command:flag("--allow-no-modules", "Let the gate pass a case that loads no module from either tree.")
+  command
+    :option("--head", "The version to judge (default: the current directory as it is).")
+    :argname("REV|DIR")
+  gate_flags.configure(command)
+  command
+    :option("--max-time", "Measure an undecided case for up to this long (default: 5 times --time).")
+    :argname("TIME")
+    :convert(flags.duration("--max-time", check.seconds))
+  command:flag("--allow-no-modules", "Let the gate pass a case that loads no module from either version.")
   flags.measuring(command)
   flags.output(command)
+  project.configure(command)
 end
 
 ---@param args table
 ---@return integer status
 function M.main(args)
+  args = project.apply(args, { rules = comparing.RULES, measures = true })
+  if not args.base then
+    errors.fail("missing option '--base'\nSee 'luaperf compare --help'.")
+  end
   flags.catch_signals()
-  local options = results.options(args, comparing.COMPARE_RULES)
+  local options = results.options(gate_flags.combine(args), comparing.RULES)
   return results.conclude(options, comparing.compare(args.spec, options))
 end
 

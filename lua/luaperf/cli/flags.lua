@@ -17,6 +17,12 @@ function M.complain(message)
   core.write(2, "luaperf: " .. message:gsub("\t", "  "):gsub("[^\n]+", text.printable) .. "\n")
 end
 
+--- Says that a flag which takes one value was given several.
+---@param flag string
+function M.warn_of_repeat(flag)
+  M.complain(("warning: %s was given more than once; only its last value is used"):format(flag))
+end
+
 --- Makes Ctrl-C and `kill` unwind, rather than end the process on the spot.
 function M.catch_signals()
   core.catch_signal(signals.SIGINT)
@@ -158,7 +164,7 @@ end
 ---@param command table
 ---@param formats? string[] By default, those of a run.
 function M.output(command, formats)
-  formats = formats or output.FORMATS
+  formats = formats or require("luaperf.report.formats").NAMES
   command
     :option(
       "--format",
@@ -204,7 +210,10 @@ end
 function M.options(args, rules)
   local options = {}
   for key in pairs(rules) do
-    options[key] = not (type(args[key]) == "table" and not args[key][1]) and args[key] or nil
+    -- A flag that can be repeated is an empty list when it is absent.
+    if type(args[key]) ~= "table" or next(args[key]) then
+      options[key] = args[key]
+    end
   end
   return options
 end

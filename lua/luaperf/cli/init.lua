@@ -1,40 +1,41 @@
---- The `luaperf` command: picks a subcommand, and turns errors into messages and exit statuses.
+--- The `luaperf` command. It picks a subcommand, and turns errors into messages and exit statuses.
 local application = require "luaperf.util.application"
 local argparse = require "argparse"
 local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local signals = require "luaperf.util.signals"
 local tables = require "luaperf.util.tables"
 
 local M = {}
 
---- A file in this directory.
+--- What the file of each subcommand in this folder returns.
 ---@class luaperf.Command
 ---@field configure fun(command: table) Declares its flags to argparse.
 ---@field main fun(args: table): integer Returns the exit status.
----@field extract (fun(argv: string[]): table)? Takes out of `argv` what argparse would misread, as more flags.
+---@field extract (fun(argv: string[]): table)? Takes out of `argv` what argparse would misread, and returns it as more flags.
 
 local COMMANDS = {
-  { "run", "Measure the benchmarks in spec files." },
-  { "compare", "Measure two versions side by side, and judge the change." },
-  { "diff", "Judge the change between two run files." },
-  { "merge", "Pool or convert run files, or send them to a store." },
-  { "backfill", "Measure a range of commits into a store." },
-  { "report", "Write a page about a run, or about the history in a store." },
-  { "stat", "Count one Lua script, or one command." },
-  { "periodic", "Print counters at an interval, or on request through a FIFO." },
-  { "trace", "Run a Lua script with a tracer installed, and write its trace." },
-  { "frames", "Summarise a trace: frame times, the worst frames and why, and time by zone." },
-  { "view", "Show a trace in a browser, or the frames that a program streams." },
-  { "list", "Show the events, and whether each works here." },
-  { "doctor", "Say what this machine can count, and what makes it noisy." },
-  { "repl", "Explore counters and benchmarks interactively." },
+  { name = "run", help = "Measure the benchmarks in spec files." },
+  { name = "compare", help = "Measure two versions side by side, and judge the change." },
+  { name = "diff", help = "Judge the change between two files of results." },
+  { name = "merge", help = "Pool or convert files of results, or send them to a store." },
+  { name = "backfill", help = "Measure a range of commits into a store." },
+  { name = "report", help = "Write a page about a run, or about the history in a store." },
+  { name = "stat", help = "Count the events of one Lua script, or of one command." },
+  { name = "periodic", help = "Print counters at an interval, or on request through a FIFO." },
+  { name = "trace", help = "Run a Lua script with a tracer installed, and write its trace." },
+  { name = "frames", help = "Summarise a trace: frame times, the worst frames and why, and time by zone." },
+  { name = "view", help = "Show a trace in a browser, or the frames that a program streams." },
+  { name = "list", help = "Show the events that can be counted, and whether each works here." },
+  { name = "doctor", help = "Say what this machine can count, and what makes it noisy." },
+  { name = "repl", help = "Explore counters and benchmarks at a prompt." },
 }
 
---- luaperf raises only on purpose. An error that Lua itself raised is a bug, and keeps its traceback.
+--- luaperf raises only on purpose. An error that Lua itself raised is a bug, so it keeps its traceback.
 ---@param problem any
 ---@return any
-local function explain(problem)
+local function add_traceback_to_bug(problem)
   local raiser = debug.getinfo(2, "f").func
   if type(problem) == "string" and raiser ~= error and raiser ~= assert then
     return debug.traceback("internal error: " .. problem, 2)
@@ -42,67 +43,101 @@ local function explain(problem)
   return problem
 end
 
---- Puts an option's names on one line, and says what all commands have in common.
----@param command table
-local function polish_help(command)
-  local timed = false
-  for _, option in ipairs(command._options or {}) do
-    local lines = option._get_label_lines and option:_get_label_lines() or {}
-    timed = timed or option._argname == "TIME"
-    option._description = option._description
-      and option._description .. (option._maxcount > 1 and option._argname and " Repeatable." or "")
-    function option._get_label_lines()
-      return { (table.concat(lines, " "):gsub("^ +", ""):gsub(" [^ ]+, +", ", ")) }
-    end
+--- argparse gives each name of an option a line of its own. This puts them on one: "-o, --output FILE".
+---@param option table
+local function put_names_on_one_line(option)
+  local label = table.concat(option:_get_label_lines(), " ")
+  label = label:gsub("^ +", "")
+  label = label:gsub(" [^ ]+, +", ", ")
+  function option._get_label_lines()
+    return { label }
   end
-  if timed and not command._epilog then
+end
+
+--- argparse keeps only the last value of an option that is given twice. This makes it say so.
+---@param option table
+local function warn_when_repeated(option)
+  option:action(function(args, target, value)
+    if args[target] ~= nil and args[target] ~= value then
+      flags.warn_of_repeat(option._aliases[#option._aliases])
+    end
+    args[target] = value
+  end)
+end
+
+--- Applies what holds for the options of every subcommand.
+---@param command table
+local function adjust_options(command)
+  local takes_a_time = false
+  for _, option in ipairs(command._options) do
+    put_names_on_one_line(option)
+    local takes_a_value = option._maxargs > 0
+    if takes_a_value and option._maxcount > 1 and option._description then
+      option:description(option._description .. " Repeatable.")
+    elseif takes_a_value and option._maxcount == 1 and not option._action then
+      warn_when_repeated(option)
+    end
+    takes_a_time = takes_a_time or option._argname == "TIME"
+  end
+  if takes_a_time and not command._epilog then
     command:epilog("A TIME is in seconds, or has a unit: 250ms, 2s, 1min.")
   end
 end
 
----@param argv string[]
----@return integer status
-local function dispatch(argv)
-  argv = argv[1] == "help" and tables.join({ argv[2] }, { "--help" }) or argv
+--- Only the chosen subcommand is loaded and configured, which keeps the start quick.
+---@param chosen_name string?
+---@return table parser
+---@return luaperf.Command? chosen
+local function new_parser(chosen_name)
   local parser = argparse("luaperf", "Measures what Lua code costs, and whether that changed.")
-  parser:command_target("subcommand"):help_description_margin(28):help_max_width(100):usage_max_width(100)
+  parser:command_target("subcommand")
+  parser:help_description_margin(28):help_max_width(100):usage_max_width(100)
   parser:epilog("See 'luaperf COMMAND --help' for a command's flags.")
   parser:flag("--version", "Show the version and exit."):action(function()
     print(require("luaperf")._VERSION)
     os.exit(flags.FINE)
   end)
   local chosen
-  for _, row in ipairs(COMMANDS) do
-    local command = parser:command(row[1], row[2])
-    if argv[1] == row[1] then
-      chosen = require("luaperf.cli." .. row[1])
+  for _, listed in ipairs(COMMANDS) do
+    local command = parser:command(listed.name, listed.help)
+    if listed.name == chosen_name then
+      chosen = require("luaperf.cli." .. listed.name)
       chosen.configure(command)
-      polish_help(command)
+      adjust_options(command)
     end
   end
-  if not argv[1] then
+  return parser, chosen
+end
+
+---@param argv string[]
+---@return integer status
+local function dispatch(argv)
+  if argv[1] == "help" then
+    argv = tables.join({ argv[2] }, { "--help" })
+  end
+  local parser, chosen = new_parser(argv[1])
+  if #argv == 0 then
     core.write(2, parser:get_help() .. "\n")
     return flags.USAGE
   end
-  local extracted = chosen and chosen.extract and chosen.extract(argv) or {}
-  local parsed, args = parser:pparse(argv)
-  if not parsed or not chosen then
-    error(
-      ("%s\nSee 'luaperf %s--help'."):format(
-        parsed and "the command must come first" or args,
-        chosen and argv[1] .. " " or ""
-      ),
-      0
-    )
+  local extracted = {}
+  if chosen and chosen.extract then
+    extracted = chosen.extract(argv)
   end
-  return chosen.main(tables.merge(args, extracted))
+  local parsed, result = parser:pparse(argv)
+  if not parsed then
+    errors.fail("%s\nSee 'luaperf %s--help'.", result, chosen and argv[1] .. " " or "")
+  elseif not chosen then
+    errors.fail("the command must come first\nSee 'luaperf --help'.")
+  end
+  return chosen.main(tables.merge(result, extracted))
 end
 
 ---@param argv string[]
 ---@return integer status
 function M.main(argv)
   application.own_process = true
-  local finished, result = xpcall(dispatch, explain, table.move(argv, 1, #argv, 1, {}))
+  local finished, result = xpcall(dispatch, add_traceback_to_bug, tables.join(argv))
   if finished then
     return result
   elseif result == signals.INTERRUPTED then
@@ -112,9 +147,11 @@ function M.main(argv)
   return flags.USAGE
 end
 
+--- Runs the command, and ends the process with its status.
 ---@param argv string[]
 function M.exit(argv)
-  os.exit(M.main(argv), not application.large_heap)
+  local status = M.main(argv)
+  os.exit(status, not application.large_heap)
 end
 
 return M

@@ -1,8 +1,9 @@
 --- luaperf report
 local core = require "luaperf.core"
-local dashboard = require "luaperf.api.report"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
+local project = require "luaperf.cli.project"
+local reporting = require "luaperf.api.report"
 
 local M = {}
 
@@ -11,21 +12,29 @@ function M.configure(command)
   command:argument("file", "Run files, or results of R8, Google Benchmark, hyperfine or Go."):args("*")
   command:option("--store", "Show the history in this store instead."):argname("URL")
   command:flag("--force", "Pool the files even if the commit, the machine or a unit differs.")
-  flags.output(command, dashboard.FORMATS)
+  flags.output(command, reporting.FORMATS)
+  project.configure(command)
 end
 
 ---@param args table
 ---@return integer status
 function M.main(args)
-  flags.catch_signals()
-  local options = flags.options(args, dashboard.RULES)
-  if not (options.output or options.format) and core.terminal_columns(1) then
-    errors.fail("name the page to write, as in -o report.html")
+  if #args.file == 0 then
+    args = project.apply(args, { rules = { store = reporting.RULES.store } })
   end
-  options.format = options.format or not options.output and "html" or nil
-  local data = errors.must(dashboard.report(args.file, options))
-  for _, note in ipairs(options.store and data.notes or {}) do
-    flags.complain("warning: " .. note)
+  flags.catch_signals()
+  local options = flags.options(args, reporting.RULES)
+  if not options.output and not options.format then
+    if core.terminal_columns(1) then
+      errors.fail("name the page to write, as in -o report.html")
+    end
+    options.format = "html"
+  end
+  local data = errors.must(reporting.report(args.file, options))
+  if options.store then
+    for _, note in ipairs(data.notes) do
+      flags.complain("warning: " .. note)
+    end
   end
   return flags.FINE
 end

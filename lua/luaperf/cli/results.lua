@@ -1,7 +1,8 @@
---- Ends a command that gives results: says what went wrong, and picks the exit status.
-local changes = require "luaperf.report.changes"
+--- Ends a command that gives a run: it says what went wrong, and picks the exit status.
 local core = require "luaperf.core"
 local flags = require "luaperf.cli.flags"
+local formats = require "luaperf.report.formats"
+local gate_report = require "luaperf.report.gate"
 local grid = require "luaperf.util.grid"
 local output = require "luaperf.api.output"
 local remarks = require "luaperf.report.remarks"
@@ -9,84 +10,116 @@ local signals = require "luaperf.util.signals"
 
 local M = {}
 
---- Without its sign, "2" could be 2% or 200%.
----@param word string
----@return number? share
-local function percentage(word)
-  local percent = word == "0" and 0 or tonumber(word:match("^([%d.]+)%%$") or "")
-  return percent and percent / 100
-end
+local STDOUT = 1
+local STDERR = 2
 
----@param command table
-function M.gate_flags(command)
-  command
-    :option("--fail-over", "Exit with 3 if a case is confidently slower by more than this, as in 2%.")
-    :argname("PERCENT")
-    :convert(flags.converter("--fail-over", { "a percentage, such as 2%", tonumber }, percentage))
-  command:option("--metric", "What --fail-over looks at (default: runtime)."):argname("NAME")
-end
-
---- Options for a library call whose results the user is to see.
+--- Returns the options for a library call whose results the user is to see.
 ---@param args table
 ---@param rules table<string, luaperf.Rule>
 ---@return table
 function M.options(args, rules)
   local options = flags.options(args, rules)
-  options.format, options.progress =
-    options.format or not options.output and "table" or nil, rules.progress and true
+  if not options.format and not options.output then
+    options.format = "table"
+  end
+  if rules.progress and options.progress == nil then
+    options.progress = true
+  end
   return options
 end
 
---- Takes the options of such a call, and its results.
+--- Returns whether the user sees the table, with its warnings, where standard error goes.
+---@param options luaperf.OutputOptions
+---@return boolean
+local function table_is_in_sight(options)
+  if output.file_of(options) or output.format_of(options) ~= "table" then
+    return false
+  end
+  return core.terminal_columns(STDOUT) ~= nil or core.same_file(STDOUT, STDERR)
+end
+
+--- Makes sure that the user sees the warnings, the errors and the gate, wherever the results went.
+---@param run luaperf.Run
+---@param options luaperf.OutputOptions
+local function show_problems(run, options)
+  if output.file_of(options) and core.terminal_columns(STDOUT) then
+    output.print(formats.render(run, "table", grid.colourful(STDOUT)))
+    return
+  elseif table_is_in_sight(options) then
+    return
+  end
+  for _, remark in ipairs(remarks.problems(run)) do
+    flags.complain(remark.label .. " " .. remark.words)
+  end
+  local all_cleared = run.gate and run.gate.passed and #run.gate.undecided == 0
+  if not all_cleared then
+    for _, line in ipairs(gate_report.lines(run)) do
+      flags.complain(line)
+    end
+  end
+end
+
+---@param run luaperf.Run
+---@return integer
+local function count_failures(run)
+  local failures = 0
+  for _, entry in ipairs(run.benchmarks) do
+    if entry.error then
+      failures = failures + 1
+    end
+  end
+  return failures
+end
+
+---@param run luaperf.Run
+---@param url string
+local function say_what_was_stored(run, url)
+  local stored = #run.benchmarks - count_failures(run)
+  if stored > 0 then
+    local place = require("luaperf.results.store.filing").cell(run.meta, "BENCHMARK", "TARGET")
+    flags.complain(
+      ("stored %d result%s in %s, under %s"):format(stored, stored > 1 and "s" or "", url, place)
+    )
+  end
+end
+
+---@param run luaperf.Run
+---@return integer status
+local function status_of(run)
+  if run.meta.interrupted then
+    return 128 + (signals.caught_signal() or signals.SIGINT)
+  elseif run.gate and #run.gate.regressions > 0 then
+    return flags.REGRESSION
+  end
+  local gate_failed = run.gate and not run.gate.passed
+  local nothing_compared = run.meta.base and #run.comparisons == 0
+  if gate_failed or nothing_compared or count_failures(run) > 0 then
+    return flags.FAILED
+  end
+  return flags.FINE
+end
+
+--- Takes the options of a library call, and then that call's results.
 ---@param options luaperf.OutputOptions|luaperf.RunOptions
 ---@param run luaperf.Run?
 ---@param message string?
 ---@param errno integer?
----@param unwritten luaperf.Run?
+---@param unwritten luaperf.Run? The run, if only writing or storing it failed.
 ---@return integer status
 function M.conclude(options, run, message, errno, unwritten)
-  if not run then
-    if unwritten and errno then
-      core.write(2, output.render(unwritten, "table", grid.colourful(2)))
+  if run then
+    show_problems(run, options)
+    if options.store then
+      say_what_was_stored(run, options.store)
     end
-    flags.complain(tostring(message))
-    return (unwritten or not errno) and flags.FAILED or flags.USAGE
+    return status_of(run)
   end
-  local to_file, terminal = options.output and options.output ~= "-", core.terminal_columns(1)
-  if terminal and to_file then
-    output.print(output.render(run, "table", grid.colourful(1)))
-  elseif to_file or options.format ~= "table" or not (terminal or core.same_file(1, 2)) then
-    for _, remark in ipairs(remarks.problems(run)) do
-      flags.complain(remark.label .. " " .. remark.words)
-    end
-    local outcome, passed = changes.outcome(run)
-    if run.meta.base and outcome and not passed then
-      flags.complain(outcome)
-    end
+  if unwritten and errno then
+    core.write(STDERR, formats.render(unwritten, "table", grid.colourful(STDERR)))
   end
-  local stored = options.store and 0
-  for _, entry in ipairs(stored and run.benchmarks or {}) do
-    stored = stored + (entry.error and 0 or 1)
-  end
-  if stored and stored > 0 then
-    local place = require("luaperf.results.store.filing").cell(run.meta, "BENCHMARK", "TARGET")
-    flags.complain(
-      ("stored %d result%s in %s, under %s"):format(stored, stored > 1 and "s" or "", options.store, place)
-    )
-  end
-  if run.meta.interrupted then
-    return 128 + (signals.caught_signal() or signals.SIGINT)
-  elseif run.gate and run.gate.regressions[1] then
-    return flags.REGRESSION
-  elseif run.gate and not run.gate.passed or run.meta.base and not run.comparisons[1] then
-    return flags.FAILED
-  end
-  for _, entry in ipairs(run.benchmarks) do
-    if entry.error then
-      return flags.FAILED
-    end
-  end
-  return flags.FINE
+  flags.complain(tostring(message))
+  local refused_before_measuring = errno and not unwritten
+  return refused_before_measuring and flags.USAGE or flags.FAILED
 end
 
 return M

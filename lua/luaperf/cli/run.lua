@@ -2,8 +2,10 @@
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local output = require "luaperf.api.output"
+local project = require "luaperf.cli.project"
 local results = require "luaperf.cli.results"
 local runs = require "luaperf.api.run"
+local spec = require "luaperf.worker.spec"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -12,7 +14,7 @@ local M = {}
 function M.configure(command)
   flags.measuring(command)
   command
-    :option("--backend", "native (the default), or perf to count with an external `perf stat`.")
+    :option("--backend", "Who counts: native (the default), or perf for an external `perf stat`.")
     :argname("NAME")
     :convert(flags.converter("--backend", runs.RULES.backend, tostring))
   command:option("--rev", "Measure this git revision, instead of the working tree."):argname("REV")
@@ -21,29 +23,42 @@ function M.configure(command)
   command:flag("--skip-existing", "Measure only what the store lacks.")
   command:flag("--list", "Name the cases and their targets, and measure nothing.")
   flags.output(command)
+  project.configure(command)
+end
+
+---@param paths string[]
+---@param options luaperf.RunOptions
+---@return integer status
+local function list_cases(paths, options)
+  local cases, message = runs.cases(paths, options)
+  if not cases then
+    return results.conclude(options, nil, message)
+  end
+  local lines = {}
+  for _, case in ipairs(cases) do
+    local targets = table.concat(case.targets, ", ")
+    local suffix = targets ~= "default" and "  (" .. targets .. ")" or ""
+    for _, name in ipairs(spec.names(case, case.targets[1])) do
+      table.insert(lines, text.printable(name .. suffix) .. "\n")
+    end
+  end
+  errors.must(output.print(table.concat(lines)))
+  return flags.FINE
 end
 
 ---@param args table
 ---@return integer status
 function M.main(args)
+  if args.list and (args.output or args.format) then
+    flags.complain("warning: --list prints plain lines, so --format and --output are not used")
+  end
+  args = project.apply(args, { rules = runs.RULES, measures = true })
   flags.catch_signals()
   local options = results.options(args, runs.RULES)
-  if not args.list then
-    return results.conclude(options, runs.run(args.spec, options))
+  if args.list then
+    return list_cases(args.spec, options)
   end
-  local lines, cases, message = {}, runs.cases(args.spec, options)
-  if not cases then
-    return results.conclude(options, nil, message)
-  end
-  for _, case in ipairs(cases) do
-    local targets = table.concat(case.targets, ", ")
-    for _, name in ipairs(require("luaperf.worker.spec").names(case, case.targets[1])) do
-      lines[#lines + 1] = text.printable(name .. (targets ~= "default" and "  (" .. targets .. ")" or ""))
-        .. "\n"
-    end
-  end
-  errors.must(output.print(table.concat(lines)))
-  return flags.FINE
+  return results.conclude(options, runs.run(args.spec, options))
 end
 
 return M

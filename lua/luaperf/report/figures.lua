@@ -1,4 +1,4 @@
---- The words for a run's figures, shared by the table and Markdown.
+--- A run's figures as text. The table, Markdown and the page share these.
 local display = require "luaperf.counters.display"
 local metrics = require "luaperf.results.metrics"
 local number = require "luaperf.util.number"
@@ -6,7 +6,15 @@ local summary = require "luaperf.results.summary"
 
 local M = {}
 
---- Such as "±1.2%"; empty if there is no interval, or no need for one.
+--- Two columns are not metrics: the instructions per cycle, and the number of timed calls.
+local IPC = "IPC"
+local ITERATIONS = "iterations"
+
+--- The colour of each verdict. "same" has none.
+---@type table<luaperf.Verdict, luaperf.Style>
+M.VERDICT_STYLES = { slower = "red", faster = "green", unsure = "dim" }
+
+--- Returns text such as "±1.2%". It is empty if there is no interval, or if the count is exact.
 ---@param estimate luaperf.Estimate
 ---@return string
 function M.margin(estimate)
@@ -18,6 +26,7 @@ function M.margin(estimate)
   return "±" .. number.percent((estimate.high - estimate.value) / math.abs(estimate.value))
 end
 
+--- Returns a metric's value, with the marks that docs/formats.md explains.
 ---@param entry luaperf.Entry
 ---@param metric string
 ---@return string
@@ -26,45 +35,27 @@ function M.value(entry, metric)
   if not estimate then
     return entry.error and "failed" or "-"
   end
-  local mark = metric == "runtime" and entry.unresolved and "≤" or not estimate.high and "~" or ""
-  local shown = (
-    (estimate.exact or not estimate.high and estimate.unit ~= "ns") and number.whole or number.quantity
-  )(estimate.value, estimate.unit)
-  return mark .. shown .. (entry.coverage and entry.coverage[metric] and "*" or "")
-end
-
---- The value and its margin.
----@param entry luaperf.Entry
----@param metric string
----@return string
-function M.cell(entry, metric)
-  if metric == M.IPC then
-    local ipc = M.ipc(entry)
-    return ipc and number.significant(ipc) or "-"
-  elseif metric == "iterations" then
-    return number.whole(summary.iterations(entry))
+  local shown
+  local is_single_count = not estimate.high and estimate.unit ~= "ns"
+  if estimate.exact or is_single_count then
+    shown = number.whole(estimate.value, estimate.unit)
+  else
+    shown = number.quantity(estimate.value, estimate.unit)
   end
-  local estimate = entry.summary and entry.summary[metric]
-  if
-    estimate
-    and estimate.high
-    and estimate.value > 0
-    and estimate.high < 0.1
-    and estimate.high > 1.3 * estimate.value
-  then
-    -- Of an event this rare, all that is worth reading is how rare.
-    local decimals = math.floor(-math.log(estimate.high, 10))
-    return "<" .. number.fixed(10 ^ -decimals, decimals)
+  if metric == "runtime" and entry.unresolved then
+    shown = "≤" .. shown
+  elseif not estimate.high then
+    shown = "~" .. shown
   end
-  local margin = estimate and M.margin(estimate) or ""
-  return M.value(entry, metric) .. (margin ~= "" and " " .. margin or "")
+  if entry.coverage and entry.coverage[metric] then
+    shown = shown .. "*"
+  end
+  return shown
 end
-
-M.IPC = "IPC"
 
 ---@param entry luaperf.Entry
 ---@return number?
-function M.ipc(entry)
+local function instructions_per_cycle(entry)
   local values = {}
   for metric, estimate in pairs(entry.summary or {}) do
     values[metric] = estimate.value
@@ -72,66 +63,113 @@ function M.ipc(entry)
   return display.ipc(values)
 end
 
---- The metrics besides the time: those of the Lua VM, and all the others with IPC where it is known.
----@param run luaperf.Run
----@return string[] others
----@return string[] vm
-function M.counts(run)
-  local entries, others, vm = run.benchmarks, { run.meta.backend and "iterations" }, {}
-  for _, metric in ipairs(metrics.names(entries)) do
-    table.insert(metric:find("^lua%.") and vm or metric ~= "runtime" and others or {}, metric)
+--- Returns the text of one cell of a table: usually a value and its margin.
+---@param entry luaperf.Entry
+---@param column string A metric, or another column that M.count_columns returned.
+---@return string
+function M.cell(entry, column)
+  if column == IPC then
+    local ipc = instructions_per_cycle(entry)
+    return ipc and number.significant(ipc) or "-"
+  elseif column == ITERATIONS then
+    return number.whole(summary.iterations(entry))
   end
-  for _, entry in ipairs(entries) do
-    if M.ipc(entry) then
-      others[#others + 1] = M.IPC
+  local estimate = entry.summary and entry.summary[column]
+  if estimate and metrics.is_rare(estimate) then
+    -- Of an event this rare, all that is worth reading is how rare it is.
+    local decimals = math.floor(-math.log(estimate.high, 10))
+    return "<" .. number.fixed(10 ^ -decimals, decimals)
+  end
+  local margin = estimate and M.margin(estimate) or ""
+  return M.value(entry, column) .. (margin ~= "" and " " .. margin or "")
+end
+
+--- Returns the columns besides the time, in two groups.
+---@param run luaperf.Run
+---@return string[] others The kernel's counts and the benchmarks' own metrics.
+---@return string[] vm The counts of the Lua VM.
+function M.count_columns(run)
+  local others = {}
+  local vm = {}
+  if run.meta.backend then
+    table.insert(others, ITERATIONS)
+  end
+  for _, metric in ipairs(metrics.names(run.benchmarks)) do
+    if metrics.is_from_vm(metric) then
+      table.insert(vm, metric)
+    elseif metric ~= "runtime" then
+      table.insert(others, metric)
+    end
+  end
+  for _, entry in ipairs(run.benchmarks) do
+    if instructions_per_cycle(entry) then
+      table.insert(others, IPC)
       break
     end
   end
   return others, vm
 end
 
---- Such as "11.9×" and "(11.3–12.6)". Near 1, three digits would say nothing. It goes with its
---- verdict, so for one that is faster it is how many times.
+--- Returns a ratio of times and its interval, such as "11.9×" and "(11.3–12.6)". The text goes with the
+--- verdict, so for "faster" it says how many times faster.
 ---@param comparison luaperf.Comparison
 ---@return string ratio
----@return string interval
+---@return string interval It is empty if there is none.
 function M.ratio(comparison)
-  local ratio, low, high = comparison.ratio, comparison.low, comparison.high
+  local ratio = comparison.ratio
+  local low, high = comparison.low, comparison.high
   if comparison.verdict == "faster" then
-    ratio, low, high = 1 / ratio, 1 / high, 1 / low
+    ratio = 1 / ratio
+    low, high = 1 / high, 1 / low
   end
   local function show(value)
+    -- Near 1, three significant digits would hide the difference.
     return math.abs(ratio - 1) < 0.1 and number.fixed(value, 3) or number.significant(value)
   end
-  return show(ratio) .. "×", low and high and ("(%s–%s)"):format(show(low), show(high)) or ""
+  local interval = ""
+  if low and high then
+    interval = ("(%s–%s)"):format(show(low), show(high))
+  end
+  return show(ratio) .. "×", interval
 end
 
---- The comparisons of a run, to look up by entry and metric.
+--- Returns a function that finds the comparison of an entry's metric in a run.
 ---@param run luaperf.Run
 ---@return fun(entry: luaperf.Entry, metric: string): luaperf.Comparison?
-function M.index(run)
-  local index = {}
+function M.comparison_finder(run)
+  local function key(item, metric)
+    return string.pack("sss", item.benchmark_name, item.target, metric)
+  end
+  local by_key = {}
   for _, comparison in ipairs(run.comparisons) do
-    index[("s"):rep(3):pack(comparison.benchmark_name, comparison.target, comparison.metric)] = comparison
+    by_key[key(comparison, comparison.metric)] = comparison
   end
   return function(entry, metric)
-    return index[("s"):rep(3):pack(entry.benchmark_name, entry.target, metric)]
+    return by_key[key(entry, metric)]
   end
 end
 
---- The entries of a run, by case.
+--- Returns the entries of a run, grouped by case.
 ---@param run luaperf.Run
 ---@return luaperf.Entry[][]
 function M.cases(run)
-  local cases, by_name = {}, {}
+  local cases = {}
+  local by_name = {}
   for _, entry in ipairs(run.benchmarks) do
     if not by_name[entry.benchmark_name] then
       by_name[entry.benchmark_name] = {}
-      cases[#cases + 1] = by_name[entry.benchmark_name]
+      table.insert(cases, by_name[entry.benchmark_name])
     end
     table.insert(by_name[entry.benchmark_name], entry)
   end
   return cases
+end
+
+--- Returns an entry's name for the formats that have only a name, such as "decode/cjson@head".
+---@param entry luaperf.Entry
+---@return string
+function M.flat_name(entry)
+  return summary.label(entry) .. (entry.side and "@" .. entry.side or "")
 end
 
 return M

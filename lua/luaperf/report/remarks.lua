@@ -2,140 +2,216 @@
 local grid = require "luaperf.util.grid"
 local number = require "luaperf.util.number"
 local summary = require "luaperf.results.summary"
-local text = require "luaperf.util.text"
+local tables = require "luaperf.util.tables"
+local warnings = require "luaperf.results.warnings"
 
 local M = {}
 
 ---@class luaperf.Remark
----@field label "note:"|"not counted:"|"warning:"|"error:"
+---@field label string Such as "note:", "warning:" or "error:".
 ---@field words string
 
-local STYLES = { ["warning:"] = "yellow", ["error:"] = "red" }
+--- Any other label is dim.
+local STYLES = {
+  ["warning:"] = "yellow",
+  ["undecided:"] = "yellow",
+  ["error:"] = "red",
+  ["regression:"] = "red",
+  ["not judged:"] = "red",
+}
+
+--- A remark lists this many of its cases, and counts the others.
 local MAX_NAMES = 6
 
+--- Returns an entry's name with its side, such as "sort/n=100 (base)".
 ---@param entry luaperf.Entry
 ---@return string
-local function name_of(entry)
+function M.name_of(entry)
   return summary.label(entry) .. (entry.side and " (" .. entry.side .. ")" or "")
+end
+
+---@param names string[]
+---@return string
+local function list_names(names)
+  if #names <= MAX_NAMES then
+    return table.concat(names, ", ")
+  end
+  return ("%s and %d more"):format(table.concat(names, ", ", 1, MAX_NAMES), #names - MAX_NAMES)
 end
 
 --- Groups entries by what is to be said of them.
 ---@param entries luaperf.Entry[]
----@param lines_of fun(entry: luaperf.Entry): string[]
----@return { words: string, names: string, all: boolean }[]
-local function gather(entries, lines_of)
-  local order, names, measured = {}, {}, 0
+---@param sentences_of fun(entry: luaperf.Entry): string[]
+---@return { words: string, names: string[] }[]
+local function group_by_words(entries, sentences_of)
+  local groups = {}
+  local by_words = {}
   for _, entry in ipairs(entries) do
-    measured = measured + (entry.error and 0 or 1)
-    for _, words in ipairs(lines_of(entry)) do
-      order[#order + 1], names[words] = not names[words] and words or nil, names[words] or {}
-      table.insert(names[words], name_of(entry))
+    for _, words in ipairs(sentences_of(entry)) do
+      if not by_words[words] then
+        by_words[words] = { words = words, names = {} }
+        table.insert(groups, by_words[words])
+      end
+      table.insert(by_words[words].names, M.name_of(entry))
     end
   end
-  for i, words in ipairs(order) do
-    local count = #names[words]
-    local listed = table.concat(names[words], ", ", 1, math.min(count, MAX_NAMES))
-    listed = listed .. (count > MAX_NAMES and (" and %d more"):format(count - MAX_NAMES) or "")
-    order[i] = { words = words, names = listed, all = count == measured }
+  return groups
+end
+
+---@param holder luaperf.Entry|luaperf.Meta
+---@return string[]
+local function warnings_of(holder)
+  local sentences = {}
+  for i, warning in ipairs(warnings.of(holder)) do
+    sentences[i] = warnings.text(warning)
   end
-  return order
+  return sentences
+end
+
+---@param entry luaperf.Entry
+---@return string[]
+local function errors_of(entry)
+  return { entry.error }
+end
+
+---@param entry luaperf.Entry
+---@return string[]
+local function missing_counts_of(entry)
+  return grid.by_reason(entry.missing or {})
 end
 
 ---@param entry luaperf.Entry
 ---@return string[]
 local function notes_of(entry)
-  local lines, lowest = grid.by_reason(entry.notes or {}), 1
+  local sentences = grid.by_reason(entry.notes or {})
+  local lowest_coverage = 1
   for _, share in pairs(entry.coverage or {}) do
-    lowest = math.min(lowest, share)
+    lowest_coverage = math.min(lowest_coverage, share)
   end
-  if lowest < 1 then
-    local least = number.percent(math.max(math.floor(lowest * 10) / 10, 0.01))
-    lines[#lines + 1] = ("* is scaled up from as little as about %s of the time; count fewer events at once"):format(
-      least
-    )
+  if lowest_coverage < 1 then
+    -- Rounding down to tenths lets entries share one note.
+    local share = number.percent(math.max(math.floor(lowest_coverage * 10) / 10, 0.01))
+    local words = "* is scaled up from as little as about %s of the time; count fewer events at once"
+    table.insert(sentences, words:format(share))
   end
-  return lines
+  return sentences
 end
 
---- Warnings and errors.
+--- Returns whether the gate already gives a warning's words, as the remedy for a case that it did not judge.
+---@param run luaperf.Run
+---@param words string
+---@return boolean
+local function is_said_by_gate(run, words)
+  for _, finding in ipairs(run.gate and run.gate.findings or {}) do
+    if finding.remedy == words then
+      return true
+    end
+  end
+  return false
+end
+
+--- Returns the warnings and errors.
 ---@param run luaperf.Run
 ---@return luaperf.Remark[]
 function M.problems(run)
   local remarks = {}
-  for _, kind in ipairs({ "warning", "error" }) do
-    for _, group in
-      ipairs(gather(run.benchmarks, function(entry)
-        return kind == "error" and { entry.error } or entry.warnings or {}
-      end))
-    do
-      remarks[#remarks + 1] = { label = kind .. ":", words = group.names .. ": " .. group.words }
+  for _, group in ipairs(group_by_words(run.benchmarks, warnings_of)) do
+    table.insert(remarks, { label = "warning:", words = list_names(group.names) .. ": " .. group.words })
+  end
+  for _, group in ipairs(group_by_words(run.benchmarks, errors_of)) do
+    table.insert(remarks, { label = "error:", words = list_names(group.names) .. ": " .. group.words })
+  end
+  for _, words in ipairs(warnings_of(run.meta)) do
+    if not is_said_by_gate(run, words) then
+      table.insert(remarks, { label = "warning:", words = words })
     end
   end
-  for _, words in ipairs(run.meta.warnings or {}) do
-    remarks[#remarks + 1] = { label = "warning:", words = words }
-  end
   if run.meta.interrupted then
-    remarks[#remarks + 1] =
+    table.insert(
+      remarks,
       { label = "warning:", words = "interrupted; these are the cases that had finished" }
+    )
   end
   return remarks
 end
 
---- Missing counts, and the limits of others.
+--- Returns which counts are missing, and the limits of the others.
 ---@param run luaperf.Run
 ---@return luaperf.Remark[]
 function M.notes(run)
-  local skipped = run.meta.skipped
-    and ("the store has %s of the results already"):format(number.whole(run.meta.skipped))
-  local remarks = { skipped and { label = "note:", words = skipped } }
-  local sources = {
-    ["note:"] = notes_of,
-    ["not counted:"] = function(entry)
-      return grid.by_reason(entry.missing or {})
-    end,
-  }
-  for _, label in ipairs(text.keys(sources)) do
-    for _, group in ipairs(gather(run.benchmarks, sources[label])) do
-      remarks[#remarks + 1] =
-        { label = label, words = group.words .. (group.all and "" or " (" .. group.names .. ")") }
+  local measured = 0
+  for _, entry in ipairs(run.benchmarks) do
+    if not entry.error then
+      measured = measured + 1
     end
   end
+  local remarks = {}
+  local function add(label, sentences_of)
+    for _, group in ipairs(group_by_words(run.benchmarks, sentences_of)) do
+      -- What holds for every case needs no names.
+      local names = #group.names == measured and "" or " (" .. list_names(group.names) .. ")"
+      table.insert(remarks, { label = label, words = group.words .. names })
+    end
+  end
+  if run.meta.skipped then
+    local words = ("the store has %s of the results already"):format(number.whole(run.meta.skipped))
+    table.insert(remarks, { label = "note:", words = words })
+  end
+  add("not counted:", missing_counts_of)
+  add("note:", notes_of)
   return remarks
 end
 
 ---@param run luaperf.Run
 ---@return luaperf.Remark[]
 function M.all(run)
-  local remarks, problems = M.notes(run), M.problems(run)
-  return table.move(problems, 1, #problems, #remarks + 1, remarks)
+  return tables.join(M.notes(run), M.problems(run))
 end
 
---- How to read the figures.
+--- Returns the sentences that say how to read a run's figures.
 ---@param run luaperf.Run
 ---@return string
 function M.legend(run)
-  local spread, exact, lone = false, false, false
+  local any_interval = false
+  local any_exact = false
+  local any_without_interval = false
   for _, entry in ipairs(run.benchmarks) do
     for _, estimate in pairs(entry.summary or {}) do
-      spread, exact, lone =
-        spread or estimate.high and not estimate.exact, exact or estimate.exact, lone or not estimate.high
+      if estimate.exact then
+        any_exact = true
+      elseif estimate.high then
+        any_interval = true
+      else
+        any_without_interval = true
+      end
     end
   end
-  return (run.meta.backend and "Figures but the total iterations are per call." or "Figures are per call.")
-    .. (spread and " Intervals are 99%, across processes." or "")
-    .. (exact and " A count without one is exact." or "")
-    .. (lone and " ~ is from too few processes for an interval." or "")
+  local sentences = { "Figures are per call." }
+  if run.meta.backend then
+    sentences = { "Figures are per call, except for the total iterations." }
+  end
+  if any_interval then
+    table.insert(sentences, "± is the 99% interval across processes.")
+  end
+  if any_exact then
+    table.insert(sentences, "A count without ± is exact.")
+  end
+  if any_without_interval then
+    table.insert(sentences, "~ marks a figure from too few processes for an interval.")
+  end
+  return table.concat(sentences, " ")
 end
 
+--- Returns remarks as paragraphs for a terminal.
 ---@param remarks luaperf.Remark[]
 ---@param colour boolean?
----@return string[] lines
+---@return string[]
 function M.render(remarks, colour)
-  local lines = {}
+  local paragraphs = {}
   for i, remark in ipairs(remarks) do
-    lines[i] = grid.note(remark.label, remark.words, STYLES[remark.label] or "dim", colour)
+    paragraphs[i] = grid.note(remark.label, remark.words, STYLES[remark.label] or "dim", colour)
   end
-  return lines
+  return paragraphs
 end
 
 return M

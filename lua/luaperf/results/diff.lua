@@ -1,9 +1,9 @@
 --- Judges two runs that were made at different times. Pure.
+local findings_of = require "luaperf.results.gate.findings"
 local gates = require "luaperf.results.gate"
 local metrics = require "luaperf.results.metrics"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
-local text = require "luaperf.util.text"
 local unpaired = require "luaperf.results.unpaired"
 local warnings = require "luaperf.results.warnings"
 
@@ -12,90 +12,117 @@ local M = {}
 ---@class luaperf.DiffOptions: luaperf.GateOptions, luaperf.OutputOptions
 ---@field force boolean? Judge times even across CPUs, Lua versions or collector modes.
 
---- Of a stored comparison, the head's.
----@param run luaperf.Run
----@param side "base"|"head"
----@return luaperf.Entry[]
----@return table<string, luaperf.Entry> by_key
-local function entries_of(run, side)
-  local entries, by_key = {}, {}
-  for _, entry in ipairs(run.benchmarks) do
-    if entry.side ~= "base" then
-      entries[#entries + 1] = tables.merge(entry, { side = side })
-      by_key[("ss"):pack(entry.benchmark_name, entry.target)] = entries[#entries]
-    end
-  end
-  return entries, by_key
-end
+local INTERVAL_REMEDY = "see the warnings; if none explains it, measure at least 5 times on each side"
 
----@param runs table<"base"|"head", luaperf.Run>
----@param pair luaperf.Pair
----@param force boolean?
----@param warn fun(format: string, ...: any)
-local function add_judge(runs, pair, force, warn)
-  local function report(found)
-    for _, warning in ipairs(found) do
-      warn("%s", warnings.text(warning))
-    end
-  end
-  local conditions, differences =
-    unpaired.conditions(runs.base.meta, runs.head.meta, pair.base, pair.head, force)
-  report(differences)
-  function pair.judge(metric, risk)
-    local comparison, doubts = unpaired.judge(pair.base, pair.head, metric, risk, conditions)
-    report(doubts)
-    return comparison
-  end
-end
+--- The entries of one case in the two runs. One of them may be absent.
+---@class luaperf.Match
+---@field base luaperf.Entry?
+---@field head luaperf.Entry?
 
+--- Matches the entries of two runs: first head's cases in their order, and then those that only base has.
+--- If a run is itself a comparison of versions, its head is used.
 ---@param base luaperf.Run
 ---@param head luaperf.Run
----@param labels string[] Of the two.
----@param options luaperf.DiffOptions
----@return luaperf.Run
-function M.runs(base, head, labels, options)
-  local run = {
-    format = head.format,
-    meta = tables.merge(head.meta),
-    benchmarks = {},
-    comparisons = {},
-    added = {},
-    removed = {},
-  }
-  local runs, warned, matched = { base = base, head = head }, {}, {}
-  local function warn(format, ...)
-    warned[format:format(...)] = true
-  end
-  local bases, base_by_key = entries_of(base, "base")
-  local heads, head_by_key = entries_of(head, "head")
-  for _, entry in ipairs(heads) do
-    local pair = { base = base_by_key[("ss"):pack(entry.benchmark_name, entry.target)], head = entry }
-    run.benchmarks[#run.benchmarks + 1] = pair.base
-    run.benchmarks[#run.benchmarks + 1] = entry
-    run.added[#run.added + 1] = not pair.base and summary.label(entry) or nil
-    if pair.base and not pair.base.error and not entry.error then
-      add_judge(runs, pair, options.force, warn)
-      matched[#matched + 1] = pair
-      for _, metric in ipairs(metrics.names({ entry })) do
-        run.comparisons[#run.comparisons + 1] = pair.judge(metric)
+---@return luaperf.Match[]
+local function match_entries(base, head)
+  local runs = { base = base, head = head }
+  local matches = {}
+  local by_case = {}
+  for _, side in ipairs({ "head", "base" }) do
+    for _, entry in ipairs(runs[side].benchmarks) do
+      if entry.side ~= "base" then
+        local key = summary.key({ benchmark_name = entry.benchmark_name, target = entry.target })
+        if not by_case[key] then
+          by_case[key] = {}
+          table.insert(matches, by_case[key])
+        end
+        by_case[key][side] = tables.merge(entry, { side = side })
       end
     end
   end
-  for _, entry in ipairs(bases) do
-    run.removed[#run.removed + 1] = not head_by_key[("ss"):pack(entry.benchmark_name, entry.target)]
-        and summary.label(entry)
-      or nil
-  end
-  for i, side in ipairs({ "base", "head" }) do
-    run.meta[side] =
-      { label = labels[i], commit = runs[side].meta.commit, dirty = runs[side].meta.dirty == true or nil }
-    if runs[side].meta.interrupted then
-      warn("%s was interrupted, and may lack cases", labels[i])
+  return matches
+end
+
+--- Judges each metric of a case that both runs measured.
+---@param match luaperf.Match
+---@param base_meta luaperf.Meta
+---@param head_meta luaperf.Meta
+---@param force boolean?
+---@return luaperf.Pair pair For the gate.
+---@return luaperf.Comparison[]
+---@return luaperf.Warning[]
+local function judge_match(match, base_meta, head_meta, force)
+  local base = match.base --[[@as luaperf.Entry]]
+  local head = match.head --[[@as luaperf.Entry]]
+  local conditions, differences = unpaired.conditions(base_meta, head_meta, base, head, force)
+  local all_warnings = tables.join(differences)
+  local comparisons = {}
+  for _, metric in ipairs(metrics.names({ head })) do
+    local comparison, doubts = unpaired.judge(base, head, metric, nil, conditions)
+    tables.append(all_warnings, doubts)
+    if comparison then
+      table.insert(comparisons, comparison)
     end
   end
-  local gate = gates.apply(matched, options)
-  run.meta.interrupted, run.meta.warnings, run.gate =
-    nil, text.keys(warned), gate and gates.conclude(gate, run)
+  local function judge(metric, risk)
+    return (unpaired.judge(base, head, metric, risk, conditions))
+  end
+  return { base = base, head = head, judge = judge, interval_remedy = INTERVAL_REMEDY },
+    comparisons,
+    all_warnings
+end
+
+---@param run luaperf.Run
+---@param label string
+---@return { label: string, commit: string?, dirty: boolean? }
+local function describe_side(run, label)
+  return { label = label, commit = run.meta.commit, dirty = run.meta.dirty == true or nil }
+end
+
+--- Returns the comparison of two runs, with a gate if the options or head's benchmarks have a threshold.
+---@param base luaperf.Run
+---@param head luaperf.Run
+---@param labels string[] The names of the two runs.
+---@param options luaperf.DiffOptions
+---@return luaperf.Run
+function M.runs(base, head, labels, options)
+  local run = { format = head.format, benchmarks = {}, comparisons = {}, added = {}, removed = {} }
+  local all_warnings = tables.join(warnings.of(base.meta), warnings.of(head.meta))
+  local experiments = {}
+  for _, match in ipairs(match_entries(base, head)) do
+    if not match.head then
+      table.insert(run.removed, summary.label(match.base))
+    elseif not match.base then
+      table.insert(run.benchmarks, match.head)
+      table.insert(run.added, summary.label(match.head))
+    else
+      tables.append(run.benchmarks, { match.base, match.head })
+    end
+    if match.base and match.head and not match.base.error and not match.head.error then
+      local pair, comparisons, more_warnings = judge_match(match, base.meta, head.meta, options.force)
+      table.insert(experiments, { pairs = { pair } })
+      tables.append(run.comparisons, comparisons)
+      tables.append(all_warnings, more_warnings)
+    end
+  end
+
+  local incomplete = {}
+  for i, side in ipairs({ base, head }) do
+    if side.meta.interrupted then
+      table.insert(all_warnings, warnings.new("interrupted_file", { file = labels[i] }))
+      table.insert(incomplete, findings_of.unjudged(nil, labels[i] .. " was interrupted", "run it again"))
+    end
+  end
+  run.meta =
+    tables.merge(head.meta, { base = describe_side(base, labels[1]), head = describe_side(head, labels[2]) })
+  run.meta.interrupted = nil
+  run.meta.warning_codes = nil
+  run.meta = tables.merge(run.meta, warnings.fields(all_warnings))
+
+  if gates.is_wanted(options, head.benchmarks) then
+    local findings = gates.decide(experiments, options)
+    run.gate = gates.conclude(tables.join(findings, incomplete), run, options)
+  end
   return run
 end
 

@@ -2,78 +2,109 @@
 local metrics = require "luaperf.results.metrics"
 local statistics = require "luaperf.results.statistics"
 local summary = require "luaperf.results.summary"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
+--- "slower" always means worse: more of a cost, or less of a metric that is better when higher.
 ---@alias luaperf.Verdict "slower"|"faster"|"same"|"unsure"
 
----@class luaperf.Comparison
+--- The ratio of two figures, head over base. Its verdict takes a higher figure for a worse one.
+---@class luaperf.Judgement
+---@field ratio number It is infinite for a cost that the base does not have at all.
+---@field low number? The 99% interval. It is absent when there was too little data.
+---@field high number?
+---@field verdict luaperf.Verdict
+---@field drift number? Between stored runs: how the reference workload's time changed. `ratio` is corrected for it.
+
+--- A judgement of one metric of one case. Its verdict follows the metric's direction.
+---@class luaperf.Comparison: luaperf.Judgement
 ---@field benchmark_name string
 ---@field target string
 ---@field baseline string? The target that this one was set against.
 ---@field metric string
----@field ratio number Infinite for a cost that the base does not have at all.
----@field low number? The 99% interval, absent when there was too little data.
----@field high number?
----@field verdict luaperf.Verdict For a count, "slower" is more and "faster" fewer.
----@field drift number? Between stored runs: how the reference workload's time changed. `ratio` is corrected for it.
+---@field better "higher"? It is absent for a metric that is better when lower.
 ---@field exact boolean? Both counts were exact.
 
+--- Two things are the same when the whole interval of their ratio is this close to 1.
 local SAME_WITHIN = 0.01
-local MIN_PAIRS = 3
 
+--- With fewer pairs of processes than this, a ratio gets no interval.
+M.MIN_PAIRS = 3
+
+local OPPOSITES = { slower = "faster", faster = "slower" }
+
+--- Returns the verdict for the interval of a ratio of costs.
 ---@param low number?
 ---@param high number?
 ---@return luaperf.Verdict
 function M.name(low, high)
   if not (low and high) then
     return "unsure"
-  elseif low > 1 or high < 1 then
-    return low > 1 and "slower" or "faster"
+  elseif low > 1 then
+    return "slower"
+  elseif high < 1 then
+    return "faster"
+  elseif low >= 1 - SAME_WITHIN and high <= 1 + SAME_WITHIN then
+    return "same"
   end
-  return low >= 1 - SAME_WITHIN and high <= 1 + SAME_WITHIN and "same" or "unsure"
+  return "unsure"
 end
 
---- With an interval of one point, or none.
+---@param base number
+---@param head number
+---@return number
+local function ratio_of(base, head)
+  return base == head and 1 or head / base
+end
+
+--- Judges two single figures. If they are certain, the interval is one point; otherwise there is none.
 ---@param base number
 ---@param head number
 ---@param certain boolean
----@return table
+---@return luaperf.Judgement
 function M.point(base, head, certain)
-  local ratio = base == head and 1 or head / base
+  local ratio = ratio_of(base, head)
   -- A ratio says nothing about which of two negative numbers is larger.
-  local bound = certain and (base == head or base >= 0 and head >= 0) and ratio or nil
-  return { ratio = ratio, low = bound, high = bound, verdict = M.name(bound, bound) }
+  local ratio_shows_order = base == head or (base >= 0 and head >= 0)
+  if certain and ratio_shows_order then
+    return { ratio = ratio, low = ratio, high = ratio, verdict = M.name(ratio, ratio) }
+  end
+  return { ratio = ratio, verdict = "unsure" }
 end
 
---- Judges values that were measured side by side, a pair of processes at a time.
+--- Judges values that were measured side by side, one pair of processes at a time.
 ---@param base number[]
 ---@param head number[]
 ---@param risk? number
 ---@param weights? number[]
----@return table judgement The ratio, low, high and verdict of a Comparison.
+---@return luaperf.Judgement
 function M.paired(base, head, risk, weights)
-  local means = { base = statistics.mean(base, weights), head = statistics.mean(head, weights) }
-  if #base < MIN_PAIRS or means.base < 0 or means.head < 0 then
-    return M.point(means.base, means.head, false)
+  local base_mean = statistics.mean(base, weights)
+  local head_mean = statistics.mean(head, weights)
+  if #base < M.MIN_PAIRS or base_mean < 0 or head_mean < 0 then
+    return M.point(base_mean, head_mean, false)
   end
-  means.base_variance = statistics.mean_covariance(base, base, weights)
-  means.head_variance = statistics.mean_covariance(head, head, weights)
-  means.covariance = statistics.mean_covariance(base, head, weights)
+  local means = {
+    base = base_mean,
+    head = head_mean,
+    base_variance = statistics.mean_covariance(base, base, weights),
+    head_variance = statistics.mean_covariance(head, head, weights),
+    covariance = statistics.mean_covariance(base, head, weights),
+  }
   if means.base_variance + means.head_variance == 0 then
-    return M.point(means.base, means.head, #base >= summary.WITNESSES)
+    return M.point(base_mean, head_mean, #base >= summary.PROCESSES_FOR_EXACT)
   end
-  local ratio = means.head == means.base and 1 or means.head / means.base
-  local low, high = statistics.ratio_interval(
-    means,
-    statistics.t_critical(statistics.effective_size(weights or {}, #base) - 1, risk)
-  )
+  local degrees_of_freedom = statistics.effective_size(weights or {}, #base) - 1
+  local low, high = statistics.ratio_interval(means, statistics.t_critical(degrees_of_freedom, risk))
+  local ratio = ratio_of(base_mean, head_mean)
   -- Rounding must not push the interval off its own estimate.
-  low, high = math.min(low, ratio), math.max(high, ratio)
+  low = math.min(low, ratio)
+  high = math.max(high, ratio)
   return { ratio = ratio, low = low, high = high, verdict = M.name(low, high) }
 end
 
---- A metric's value in each pair of processes that has it on both sides.
+--- Returns a metric's value in each pair of processes that has it on both sides.
 ---@param base luaperf.Entry
 ---@param head luaperf.Entry
 ---@param metric string
@@ -81,31 +112,48 @@ end
 ---@return number[] head
 ---@return number[] weights The calls that each pair made.
 function M.pairs(base, head, metric)
-  local ours, theirs, by_id = summary.series(base, metric), summary.series(head, metric), {}
-  for i, id in ipairs(ours.ids) do
-    by_id[id] = i
+  local base_series = summary.series(base, metric)
+  local head_series = summary.series(head, metric)
+  local places_in_base = {}
+  for place, id in ipairs(base_series.ids) do
+    places_in_base[id] = place
   end
-  local a, b, weights = {}, {}, {}
-  for i, id in ipairs(theirs.ids) do
-    if by_id[id] then
-      a[#a + 1], b[#b + 1] = ours.values[by_id[id]], theirs.values[i]
-      weights[#a] = ours.calls[by_id[id]] + theirs.calls[i]
+  local base_values = {}
+  local head_values = {}
+  local weights = {}
+  for head_place, id in ipairs(head_series.ids) do
+    local base_place = places_in_base[id]
+    if base_place then
+      table.insert(base_values, base_series.values[base_place])
+      table.insert(head_values, head_series.values[head_place])
+      table.insert(weights, base_series.calls[base_place] + head_series.calls[head_place])
     end
   end
-  return a, b, weights
+  return base_values, head_values, weights
 end
 
---- Names a judgement.
----@param judgement table
+--- Says which case and metric a judgement is about, and turns its verdict the metric's way.
+---@param judgement luaperf.Judgement
 ---@param base luaperf.Entry
 ---@param head luaperf.Entry
 ---@param metric string
 ---@return luaperf.Comparison
 function M.comparison(judgement, base, head, metric)
-  judgement.benchmark_name, judgement.target, judgement.metric = head.benchmark_name, head.target, metric
-  judgement.baseline = base.target ~= head.target and base.target or nil
-  judgement.exact = base.summary[metric].exact and head.summary[metric].exact
-  return judgement
+  local comparison = tables.merge(judgement, {
+    benchmark_name = head.benchmark_name,
+    target = head.target,
+    metric = metric,
+    exact = base.summary[metric].exact and head.summary[metric].exact,
+  })
+  if base.target ~= head.target then
+    comparison.baseline = base.target
+  end
+  local stated = tables.merge(base.better or {}, head.better or {})
+  if metrics.direction(metric, head.summary[metric].unit, stated) == "higher" then
+    comparison.better = "higher"
+    comparison.verdict = OPPOSITES[judgement.verdict] or judgement.verdict
+  end
+  return comparison
 end
 
 --- Judges one metric of two entries that were measured interleaved.
@@ -115,20 +163,24 @@ end
 ---@param risk? number
 ---@return luaperf.Comparison? comparison Nil unless both have the metric.
 function M.judge(base, head, metric, risk)
-  local a, b, weights = M.pairs(base, head, metric)
-  if a[1] and base.summary[metric] and head.summary[metric] then
-    return M.comparison(M.paired(a, b, risk, weights), base, head, metric)
+  local base_values, head_values, weights = M.pairs(base, head, metric)
+  if #base_values == 0 or not base.summary[metric] or not head.summary[metric] then
+    return nil
   end
+  return M.comparison(M.paired(base_values, head_values, risk, weights), base, head, metric)
 end
 
---- Judges each metric.
+--- Judges each metric that two entries both have.
 ---@param base luaperf.Entry
 ---@param head luaperf.Entry
 ---@return luaperf.Comparison[]
 function M.compare(base, head)
   local comparisons = {}
   for _, metric in ipairs(metrics.names({ head })) do
-    comparisons[#comparisons + 1] = M.judge(base, head, metric)
+    local comparison = M.judge(base, head, metric)
+    if comparison then
+      table.insert(comparisons, comparison)
+    end
   end
   return comparisons
 end

@@ -11,6 +11,7 @@ local M = {}
 ---@field processes integer? Fresh processes for each target. By default, as many as suit the time.
 ---@field samples integer? Timed batches in each process. By default, as many as suit the time.
 ---@field events (string|string[])? What to count besides the time.
+---@field max_time number? Seconds that `compare` may measure a case that its gate cannot decide. The default is 5 × `time`.
 ---@field allow_no_modules boolean? A gate may pass although the case loads no module from either tree.
 
 ---@type table<string, luaperf.Rule>
@@ -21,7 +22,36 @@ M.RULES = {
   processes = check.integer(1, 10000),
   samples = check.integer(1, 100000),
   events = check.strings,
+}
+
+--- The settings that only the gate of `compare` uses.
+---@type table<string, luaperf.Rule>
+M.GATE_RULES = {
+  max_time = check.seconds,
   allow_no_modules = check.of_type("boolean"),
+}
+
+---@param value any
+---@return boolean
+local function is_threshold(value)
+  return value == false or (type(value) == "number" and value >= 0 and value < math.huge)
+end
+
+--- The rule for `fail_over`.
+---@type luaperf.Rule
+M.THRESHOLDS = {
+  "a share of 0 or more, such as 0.02 for 2%; a table of shares by metric; or false",
+  function(value)
+    if type(value) ~= "table" then
+      return is_threshold(value)
+    end
+    for metric, share in pairs(value) do
+      if type(metric) ~= "string" or not is_threshold(share) then
+        return false
+      end
+    end
+    return next(value) ~= nil
+  end,
 }
 
 --- Returns the fields of a table that are settings.
@@ -29,8 +59,10 @@ M.RULES = {
 ---@return luaperf.MeasureOptions
 function M.pick(source)
   local picked = {}
-  for key in pairs(M.RULES) do
-    picked[key] = source[key]
+  for _, rules in ipairs({ M.RULES, M.GATE_RULES }) do
+    for key in pairs(rules) do
+      picked[key] = source[key]
+    end
   end
   return picked
 end

@@ -1,9 +1,9 @@
 local cjson = require "cjson"
 local core = require "luaperf.core"
+local emitters = require "luaperf.api.emitter"
+local formats = require "luaperf.report.formats"
 local fs = require "luaperf.util.fs"
-local lines = require "luaperf.report.formats.lines"
 local lu = require "luaunit"
-local output = require "luaperf.api.output"
 local support = require "spec.support"
 
 local T = {}
@@ -63,7 +63,7 @@ end
 
 local function assert_golden(format, run, name)
   local path = ("spec/report/formats/golden/%s.%s"):format(name or "run", format)
-  local rendered = output.render(run or sample_run(), format)
+  local rendered = formats.render(run or sample_run(), format)
   if os.getenv("UPDATE_GOLDEN") then
     assert(core.replace_file(path, rendered))
   end
@@ -71,7 +71,7 @@ local function assert_golden(format, run, name)
 end
 
 function T.each_format_matches_its_golden_file()
-  for _, format in ipairs(output.FORMATS) do
+  for _, format in ipairs(formats.NAMES) do
     assert_golden(format)
   end
 end
@@ -95,6 +95,30 @@ function T.a_comparison_matches_its_golden_files()
   assert_golden("markdown", run, "diff")
 end
 
+function T.github_leaves_out_rare_events_and_what_is_better_when_higher()
+  local run = sample_run()
+  run.benchmarks[1].summary["context-switches"] = estimate(0.00005, 0.9)
+  run.benchmarks[1].summary.score = estimate(7, 0.01)
+  run.benchmarks[1].better = { score = "higher" }
+  local names = {}
+  for i, item in ipairs(cjson.decode(formats.render(run, "github"))) do
+    names[i] = item.name
+  end
+  lu.assertEquals({ table.unpack(names, 1, 5) }, {
+    "decode/cjson",
+    "decode/cjson (cycles)",
+    "decode/cjson (instructions)",
+    "decode/cjson (lua.instructions)",
+    "decode/dkjson",
+  })
+end
+
+function T.every_format_names_a_case_that_failed()
+  for _, format in ipairs(formats.NAMES) do
+    lu.assertStrContains(formats.render(sample_run(), format), "日本語", false, format)
+  end
+end
+
 function T.no_format_follows_the_locale()
   support.comma_locale()
   T.each_format_matches_its_golden_file()
@@ -102,7 +126,7 @@ end
 
 function T.the_run_file_reads_back()
   local run = sample_run()
-  lu.assertEquals(cjson.decode(output.render(run, "json")), run)
+  lu.assertEquals(cjson.decode(formats.render(run, "json")), run)
 end
 
 function T.the_table_fits_100_columns_whatever_the_names()
@@ -112,7 +136,7 @@ function T.the_table_fits_100_columns_whatever_the_names()
       run.benchmarks[1].summary["metric number " .. i] = estimate(i, 0.1)
     end
     run.benchmarks[2].target, run.comparisons[1].target = name, name
-    for line in output.render(run, "table"):gmatch("[^\n]+") do
+    for line in formats.render(run, "table"):gmatch("[^\n]+") do
       lu.assertTrue(core.width(line) <= 100 and utf8.len(line) ~= nil and not line:find("%c"), line)
     end
   end
@@ -120,8 +144,8 @@ end
 
 function T.names_stay_text_in_markdown_and_csv()
   local run = sample_run("=a|b\n<img> [x](y) @z")
-  lu.assertStrContains(output.render(run, "markdown"), "| =a\\|b \\<img\\> \\[x\\](y) \\@&#8288;z/cjson |")
-  lu.assertStrContains(output.render(run, "csv"), '"\'=a|b\n<img> [x](y) @z",cjson')
+  lu.assertStrContains(formats.render(run, "markdown"), "| =a\\|b \\<img\\> \\[x\\](y) \\@&#8288;z/cjson |")
+  lu.assertStrContains(formats.render(run, "csv"), '"\'=a|b\n<img> [x](y) @z",cjson')
 end
 
 function T.an_emitter_may_be_a_method_or_a_plain_function()
@@ -141,7 +165,7 @@ function T.an_emitter_may_be_a_method_or_a_plain_function()
     end,
   }) do
     seen = {}
-    lines.send(sample_run(), { emit = emit })
+    emitters.send(sample_run(), { emit = emit })
     lu.assertEquals(seen, { "decode/cjson", "decode/dkjson" })
   end
 end

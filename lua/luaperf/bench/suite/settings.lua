@@ -9,8 +9,13 @@ local DEFAULT_TIME = 2
 local DEFAULT_WARMUP = 0.1
 local DEFAULT_TIMEOUT = 60
 
+--- By default, `max_time` is this multiple of `time`.
+local MAX_TIME_FACTOR = 5
+
 ---@class luaperf.Settings
 ---@field time_ns number
+---@field max_time_ns number How long a gate may have the case measured in all.
+---@field max_time_given boolean
 ---@field timeout_ns integer
 ---@field warmup_ns number
 ---@field always_warm boolean The user set the warm-up, so every process gets all of it.
@@ -37,8 +42,11 @@ end
 function M.resolve(own, options)
   local given = M.given(own, options)
   local event_names = given.events or events.DEFAULTS .. ",lua.instructions"
+  local time = given.time or DEFAULT_TIME
   return {
-    time_ns = (given.time or DEFAULT_TIME) * 1e9,
+    time_ns = time * 1e9,
+    max_time_ns = (given.max_time or MAX_TIME_FACTOR * time) * 1e9,
+    max_time_given = given.max_time ~= nil,
     timeout_ns = M.timeout_ns(own, options),
     warmup_ns = (given.warmup or DEFAULT_WARMUP) * 1e9,
     always_warm = given.warmup ~= nil,
@@ -57,6 +65,26 @@ end
 ---@return integer
 function M.timeout_ns(own, options)
   return math.ceil((M.given(own, options).timeout or DEFAULT_TIMEOUT) * 1e9)
+end
+
+--- Returns settings under which the Lua VM counts some metrics, whatever events were chosen and however
+--- long that takes. A gate needs this for the metrics that it judges.
+---@param settings luaperf.Settings
+---@param wanted table<string, any> By metric. Those that the Lua VM does not count are ignored.
+---@return luaperf.Settings
+function M.requiring(settings, wanted)
+  local list = {}
+  local present = {}
+  for i, event in ipairs(settings.events) do
+    list[i] = tables.merge(event, { required = wanted[event.name] ~= nil })
+    present[event.name] = true
+  end
+  for _, event in ipairs(events.parse(events.DEFAULTS .. ",lua.instructions")) do
+    if event.source and wanted[event.name] and not present[event.name] then
+      table.insert(list, tables.merge(event, { required = true }))
+    end
+  end
+  return tables.merge(settings, { events = list })
 end
 
 --- How an event is counted: by a kernel counter, by an external perf, by the allocator or by the Lua hook.

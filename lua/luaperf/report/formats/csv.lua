@@ -1,7 +1,9 @@
---- A run's summary as CSV, a record for each benchmark, target and metric.
+--- A run's summary as CSV, with a record for each benchmark, target and metric.
 local core = require "luaperf.core"
 local figures = require "luaperf.report.figures"
+local gate_report = require "luaperf.report.gate"
 local metrics = require "luaperf.results.metrics"
+local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -12,45 +14,77 @@ local COLUMNS = {
   "ratio", "ratio_low", "ratio_high", "verdict", "note", "error",
 }
 
----@param ... table<string, any> Where a field comes from: the first that has it.
+---@param fields table<string, any> By column. Other keys are ignored.
 ---@return string
-local function record(...)
-  local fields = {}
+local function record(fields)
+  local values = {}
   for i, column in ipairs(COLUMNS) do
-    for _, source in ipairs({ ... }) do
-      fields[i] = fields[i] or source[column]
-    end
+    values[i] = fields[column] or nil
   end
-  return core.csv(table.unpack(fields, 1, #COLUMNS))
+  return core.csv(table.unpack(values, 1, #COLUMNS))
 end
 
+--- The entry's warnings go with its time.
 ---@param entry luaperf.Entry
 ---@param metric string
 ---@return string
-local function note(entry, metric)
-  local notes = metric == "runtime" and table.move(entry.warnings or {}, 1, #(entry.warnings or {}), 1, {})
-    or {}
-  notes[#notes + 1] = entry.notes and entry.notes[metric]
-  notes[#notes + 1] = entry.coverage and entry.coverage[metric] and "scaled up from part of the time"
+local function note_of(entry, metric)
+  local notes = {}
+  if metric == "runtime" then
+    tables.append(notes, entry.warnings or {})
+  end
+  if entry.notes and entry.notes[metric] then
+    table.insert(notes, entry.notes[metric])
+  end
+  if entry.coverage and entry.coverage[metric] then
+    table.insert(notes, "scaled up from part of the time")
+  end
   return table.concat(notes, ". ")
+end
+
+---@param entry luaperf.Entry
+---@param find_comparison fun(entry: luaperf.Entry, metric: string): luaperf.Comparison?
+---@return string[]
+local function records_of_entry(entry, find_comparison)
+  local records = {}
+  if entry.error then
+    table.insert(records, record(entry))
+  end
+  for _, metric in ipairs(metrics.names({ entry })) do
+    local fields =
+      tables.merge(entry, entry.summary[metric], { metric = metric, note = note_of(entry, metric) })
+    local comparison = entry.side ~= "base" and find_comparison(entry, metric)
+    if comparison then
+      fields.ratio = comparison.ratio
+      fields.ratio_low = comparison.low
+      fields.ratio_high = comparison.high
+      fields.verdict = comparison.verdict
+    end
+    table.insert(records, record(fields))
+  end
+  for _, metric in ipairs(text.keys(entry.missing or {})) do
+    local note = "not counted: " .. entry.missing[metric]
+    table.insert(records, record(tables.merge(entry, { metric = metric, note = note })))
+  end
+  return records
 end
 
 ---@param run luaperf.Run
 ---@return string
 function M.render(run)
-  local records, find = { core.csv(table.unpack(COLUMNS)) }, figures.index(run)
+  local records = { core.csv(table.unpack(COLUMNS)) }
+  local find_comparison = figures.comparison_finder(run)
   for _, entry in ipairs(run.benchmarks) do
-    records[#records + 1] = entry.error and record(entry)
-    for _, metric in ipairs(metrics.names({ entry })) do
-      local judged = entry.side ~= "base" and find(entry, metric) or {}
-      local fields = { metric = metric, note = note(entry, metric), verdict = judged.verdict }
-      fields.ratio, fields.ratio_low, fields.ratio_high = judged.ratio, judged.low, judged.high
-      records[#records + 1] = record(fields, entry.summary[metric], entry)
-    end
-    for _, metric in ipairs(text.keys(entry.missing or {})) do
-      records[#records + 1] =
-        record({ metric = metric, note = "not counted: " .. entry.missing[metric] }, entry)
-    end
+    tables.append(records, records_of_entry(entry, find_comparison))
+  end
+  for _, name in ipairs(run.removed or {}) do
+    table.insert(records, record({ benchmark_name = name, side = "head", error = "it was removed" }))
+  end
+  if run.meta.interrupted then
+    table.insert(records, record({ error = "the run was interrupted, and may lack cases" }))
+  end
+  for _, line in ipairs(gate_report.lines(run)) do
+    table.insert(records, record({ metric = "gate", note = line }))
   end
   return table.concat(records)
 end

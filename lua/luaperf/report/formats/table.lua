@@ -1,84 +1,30 @@
 --- A run as tables for a terminal of 100 columns.
 local changes = require "luaperf.report.changes"
 local figures = require "luaperf.report.figures"
+local gate_report = require "luaperf.report.gate"
 local grid = require "luaperf.util.grid"
 local remarks = require "luaperf.report.remarks"
 local summary = require "luaperf.results.summary"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
---- A longer name gets a line to itself.
+--- A name that is wider than this gets a line to itself.
 local NAME_COLUMNS = 30
+
+--- In a comparison, names get the first of these widths with which the table fits.
+local WIDEST_NAME = 56
+local NARROWEST_NAME = 8
+local NAME_STEP = 4
+
 local BAR_COLUMNS = 10
 
-local VERDICT_STYLES = { slower = "red", faster = "green", unsure = "dim" }
-
---- A row for each entry; rivals are indented below their case.
----@param cases luaperf.Entry[][]
----@param titles string[]
----@param cells_of fun(entry: luaperf.Entry, case: luaperf.Entry[]): luaperf.Cell[]?
----@return luaperf.Cell[][]
-local function rows_of(cases, titles, cells_of)
-  local rows = { grid.heading(titles) }
-  for _, case in ipairs(cases) do
-    local named = #case == 1
-    for _, entry in ipairs(case) do
-      local cells = cells_of(entry, case)
-      if cells then
-        rows[#rows + 1], named = not named and { entry.benchmark_name } or nil, true
-        grid.add_row(rows, #case == 1 and summary.label(entry) or "  " .. entry.target, cells, NAME_COLUMNS)
-      end
-    end
-  end
-  return rows
-end
-
----@param run luaperf.Run
----@param cases luaperf.Entry[][]
----@return luaperf.Cell[][]
-local function time_rows(run, cases)
-  local find, titles = figures.index(run), { "benchmark", "time", "" }
-  if run.comparisons[1] then
-    table.move({ "", "ratio" }, 1, 2, 4, titles)
-  end
-  return rows_of(cases, titles, function(entry, case)
-    if entry.error then
-      return { { "failed", style = "red" } }
-    end
-    local runtime, slowest_ns = entry.summary.runtime, 1e-9
-    if not runtime then
-      return { "-" }
-    end
-    local cells = { figures.value(entry, "runtime"), { figures.margin(runtime), style = "dim" } }
-    for _, rival in ipairs(case) do
-      slowest_ns =
-        math.max(slowest_ns, not rival.error and rival.summary.runtime and rival.summary.runtime.value or 0)
-    end
-    cells[3] = #case > 1 and grid.bar(runtime.value / slowest_ns, BAR_COLUMNS) or nil
-    local comparison = find(entry, "runtime")
-    if comparison then
-      local ratio, interval = figures.ratio(comparison)
-      cells[4], cells[6] = ratio, { interval, style = "dim" }
-      cells[5] = { comparison.verdict, style = VERDICT_STYLES[comparison.verdict] }
-    elseif #case > 1 and entry == case[1] then
-      cells[4] = { "baseline", style = "dim" }
-    end
-    return cells
-  end)
-end
-
----@param cases luaperf.Entry[][]
----@param metrics string[]
----@return luaperf.Cell[][]
-local function count_rows(cases, metrics)
-  return rows_of(cases, { "benchmark", table.unpack(metrics) }, function(entry)
-    local cells, any = {}, false
-    for i, metric in ipairs(metrics) do
-      cells[i] = figures.cell(entry, metric)
-      any = any or cells[i] ~= "-"
-    end
-    return any and not entry.error and cells or nil
-  end)
+---@param words string
+---@param style luaperf.Style?
+---@param colour boolean?
+---@return string
+local function paragraph(words, style, colour)
+  return grid.render({ { { words, style = style } } }, "l", colour)
 end
 
 ---@param rows luaperf.Cell[][]
@@ -91,85 +37,226 @@ local function fits(rows)
   return total <= grid.COLUMNS
 end
 
---- As many tables as the metrics need to fit the width.
----@param blocks string[]
+--- Returns a row for each entry that has cells. Rivals are indented below the name of their case.
 ---@param cases luaperf.Entry[][]
----@param metrics string[]
----@param colour boolean?
-local function add_counts(blocks, cases, metrics, colour)
-  local first = 1
-  while metrics[first] do
-    local last = first
-    while metrics[last + 1] and fits(count_rows(cases, { table.unpack(metrics, first, last + 1) })) do
-      last = last + 1
+---@param titles string[]
+---@param cells_of fun(entry: luaperf.Entry, case: luaperf.Entry[]): luaperf.Cell[]?
+---@return luaperf.Cell[][]
+local function rows_of(cases, titles, cells_of)
+  local rows = { grid.heading(titles) }
+  for _, case in ipairs(cases) do
+    local has_rivals = #case > 1
+    local needs_heading = has_rivals
+    for _, entry in ipairs(case) do
+      local cells = cells_of(entry, case)
+      if cells then
+        if needs_heading then
+          table.insert(rows, { entry.benchmark_name })
+          needs_heading = false
+        end
+        local name = has_rivals and "  " .. entry.target or summary.label(entry)
+        grid.add_row(rows, name, cells, NAME_COLUMNS)
+      end
     end
-    blocks[#blocks + 1] = grid.render(count_rows(cases, { table.unpack(metrics, first, last) }), "lr", colour)
-    first = last + 1
   end
+  return rows
 end
 
---- A table of changes, with as much room for names as the other columns leave.
----@param titles string[]
----@param list luaperf.Change[]
----@param name_of fun(change: luaperf.Change, rows: luaperf.Cell[][], i: integer): string
+---@param case luaperf.Entry[]
+---@return number ns Never 0, so that it can be a divisor.
+local function slowest_time(case)
+  local slowest_ns = 1e-9
+  for _, entry in ipairs(case) do
+    if not entry.error and entry.summary.runtime then
+      slowest_ns = math.max(slowest_ns, entry.summary.runtime.value)
+    end
+  end
+  return slowest_ns
+end
+
+---@param entry luaperf.Entry
+---@param case luaperf.Entry[]
+---@param comparison luaperf.Comparison?
+---@return luaperf.Cell[]
+local function time_cells(entry, case, comparison)
+  if entry.error then
+    return { { "failed", style = "red" } }
+  end
+  local runtime = entry.summary.runtime
+  if not runtime then
+    return { "-" }
+  end
+  local cells = { figures.value(entry, "runtime"), { figures.margin(runtime), style = "dim" } }
+  if #case == 1 then
+    return cells
+  end
+  table.insert(cells, grid.bar(runtime.value / slowest_time(case), BAR_COLUMNS))
+  if comparison then
+    local ratio, interval = figures.ratio(comparison)
+    table.insert(cells, ratio)
+    table.insert(cells, { comparison.verdict, style = figures.VERDICT_STYLES[comparison.verdict] })
+    table.insert(cells, { interval, style = "dim" })
+  elseif entry == case[1] then
+    table.insert(cells, { "baseline", style = "dim" })
+  end
+  return cells
+end
+
+---@param run luaperf.Run
+---@param cases luaperf.Entry[][]
 ---@param colour boolean?
 ---@return string
-local function change_table(titles, list, name_of, colour)
-  local limit = 60
-  local rows
-  repeat
-    rows, limit = { grid.heading(titles) }, limit - 4
-    for i, change in ipairs(list) do
-      local verdict, interval = { change.verdict, style = change.style }, { change.interval, style = "dim" }
-      local cells =
-        { change.base, change.head, change.change, interval, verdict, table.unpack(change.beside or {}) }
-      grid.add_row(rows, name_of(change, rows, i), cells, limit)
+local function time_table(run, cases, colour)
+  local find_comparison = figures.comparison_finder(run)
+  local titles = { "benchmark", "time", "" }
+  if #run.comparisons > 0 then
+    tables.append(titles, { "", "ratio" })
+  end
+  local rows = rows_of(cases, titles, function(entry, case)
+    return time_cells(entry, case, find_comparison(entry, "runtime"))
+  end)
+  return grid.render(rows, "lrllrl", colour)
+end
+
+---@param cases luaperf.Entry[][]
+---@param columns string[]
+---@return luaperf.Cell[][]
+local function count_rows(cases, columns)
+  return rows_of(cases, tables.join({ "benchmark" }, columns), function(entry)
+    local cells = {}
+    local has_a_count = false
+    for i, column in ipairs(columns) do
+      cells[i] = figures.cell(entry, column)
+      has_a_count = has_a_count or cells[i] ~= "-"
     end
-  until fits(rows) or limit < 10
+    if has_a_count and not entry.error then
+      return cells
+    end
+  end)
+end
+
+--- Returns as many tables as the columns need to fit the width.
+---@param cases luaperf.Entry[][]
+---@param columns string[]
+---@param colour boolean?
+---@return string[]
+local function count_tables(cases, columns, colour)
+  local groups = {}
+  for _, column in ipairs(columns) do
+    local last = groups[#groups]
+    if last and fits(count_rows(cases, tables.join(last, { column }))) then
+      table.insert(last, column)
+    else
+      table.insert(groups, { column })
+    end
+  end
+  local rendered = {}
+  for i, group in ipairs(groups) do
+    rendered[i] = grid.render(count_rows(cases, group), "lr", colour)
+  end
+  return rendered
+end
+
+---@param legend string
+---@param run luaperf.Run
+---@param colour boolean?
+---@return string
+local function footer(legend, run, colour)
+  return table.concat(
+    tables.join({ paragraph(legend, "dim", colour) }, remarks.render(remarks.all(run), colour)),
+    "\n"
+  )
+end
+
+---@param run luaperf.Run
+---@param colour boolean?
+---@return string[] blocks
+local function plain_run_blocks(run, colour)
+  local cases = figures.cases(run)
+  if #cases == 0 then
+    local said = remarks.render(remarks.all(run), colour)
+    return { #said > 0 and table.concat(said, "\n") or "There was nothing to measure." }
+  end
+  local other_columns, vm_columns = figures.count_columns(run)
+  return tables.join(
+    { time_table(run, cases, colour) },
+    count_tables(cases, other_columns, colour),
+    count_tables(cases, vm_columns, colour),
+    { footer(remarks.legend(run), run, colour) }
+  )
+end
+
+--- A row of times has its case's name. The rows of other metrics are indented below that name.
+---@param titles string[]
+---@param list luaperf.Change[]
+---@param name_columns integer
+---@return luaperf.Cell[][]
+local function change_rows(titles, list, name_columns)
+  local rows = { grid.heading(titles) }
+  local previous_name
+  for _, change in ipairs(list) do
+    local label = change.name
+    if change.metric ~= "runtime" then
+      label = "  " .. change.metric
+      if change.name ~= previous_name then
+        table.insert(rows, { change.name })
+      end
+    end
+    previous_name = change.name
+    local interval = { change.interval, style = "dim" }
+    local verdict = { change.verdict, style = change.style }
+    local cells =
+      tables.join({ change.base, change.head, change.change, interval, verdict }, change.vm_changes or {})
+    grid.add_row(rows, label, cells, name_columns)
+  end
+  return rows
+end
+
+--- Returns a table of changes, with as much room for names as the other columns leave.
+---@param titles string[]
+---@param list luaperf.Change[]
+---@param colour boolean?
+---@return string
+local function change_table(titles, list, colour)
+  local rows
+  for name_columns = WIDEST_NAME, NARROWEST_NAME, -NAME_STEP do
+    rows = change_rows(titles, list, name_columns)
+    if fits(rows) then
+      break
+    end
+  end
   return grid.render(rows, "lrrrllr", colour)
 end
 
 ---@param run luaperf.Run
----@param colour? boolean
----@return string
-local function render_changes(run, colour)
+---@param colour boolean?
+---@return string[] blocks
+local function comparison_blocks(run, colour)
+  local blocks = { paragraph(changes.title(run)) }
   local times, others = changes.rows(run)
-  local blocks = { grid.render({ { changes.title(run) } }, "l") }
-  local titles = { "benchmark", "base", "head", "change", "interval", "verdict", "lua.instr.", "lua.bytes" }
-  blocks[#blocks + 1] = times[1]
-    and change_table(titles, times, function(change)
-      return change.name
-    end, colour)
-  blocks[#blocks + 1] = others[1]
-    and change_table({ "other metrics", table.unpack(titles, 2, 6) }, others, function(change, rows, i)
-      rows[#rows + 1] = change.name ~= (others[i - 1] or {}).name and { change.name } or nil
-      return "  " .. change.metric
-    end, colour)
-  local footer, outcome, passed = remarks.render(remarks.all(run), colour), changes.outcome(run)
-  table.insert(footer, 1, grid.render({ { { changes.legend(run), style = "dim" } } }, "l", colour))
-  blocks[#blocks + 1] = table.concat(footer, "\n")
-  blocks[#blocks + 1] = outcome
-    and grid.render({ { { outcome, style = passed and "green" or "red" } } }, "l", colour)
-  return table.concat(blocks, "\n\n") .. "\n"
+  local titles = { "base", "head", "change", "interval", "verdict" }
+  if #times > 0 then
+    local time_titles = tables.join({ "benchmark" }, titles, { "lua.instr.", "lua.bytes" })
+    table.insert(blocks, change_table(time_titles, times, colour))
+  end
+  if #others > 0 then
+    table.insert(blocks, change_table(tables.join({ "other metrics" }, titles), others, colour))
+  end
+  table.insert(blocks, footer(changes.legend(run), run, colour))
+  local outcome = gate_report.describe(run)
+  if outcome then
+    local lines = remarks.render(outcome.details, colour)
+    table.insert(lines, 1, paragraph(outcome.headline, outcome.style, colour))
+    table.insert(blocks, table.concat(lines, "\n"))
+  end
+  return blocks
 end
 
 ---@param run luaperf.Run
 ---@param colour? boolean
 ---@return string
 function M.render(run, colour)
-  if run.meta.base then
-    return render_changes(run, colour)
-  end
-  local cases = figures.cases(run)
-  local blocks = { cases[1] and grid.render(time_rows(run, cases), "lrllrl", colour) }
-  local others, vm = figures.counts(run)
-  add_counts(blocks, cases, others, colour)
-  add_counts(blocks, cases, vm, colour)
-  local footer = remarks.render(remarks.all(run), colour)
-  if cases[1] then
-    table.insert(footer, 1, grid.render({ { { remarks.legend(run), style = "dim" } } }, "l", colour))
-  end
-  blocks[#blocks + 1] = footer[1] and table.concat(footer, "\n") or "There was nothing to measure."
+  local blocks = run.meta.base and comparison_blocks(run, colour) or plain_run_blocks(run, colour)
   return table.concat(blocks, "\n\n") .. "\n"
 end
 

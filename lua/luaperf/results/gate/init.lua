@@ -1,113 +1,302 @@
---- Decides whether a comparison may pass in CI.
-local check = require "luaperf.util.check"
+--- Decides whether a comparison may pass in CI, and asks for more data where a case is still open.
+local errors = require "luaperf.util.errors"
+local findings = require "luaperf.results.gate.findings"
 local metrics = require "luaperf.results.metrics"
 local statistics = require "luaperf.results.statistics"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
+local text = require "luaperf.util.text"
+local thresholds = require "luaperf.results.gate.thresholds"
 
 local M = {}
 
----@class luaperf.GateOptions
----@field fail_over number? Fail if a case is confidently slower by more than this share, such as 0.02.
----@field metric string? What the gate looks at; "runtime".
-
----@type table<string, luaperf.Rule>
-M.RULES = {
-  metric = check.of_type("string"),
-  fail_over = {
-    "a share of 0 or more, such as 0.02",
-    function(value)
-      return type(value) == "number" and value >= 0 and value < math.huge
-    end,
-  },
-}
-
---- The two sides of one target of one case.
----@class luaperf.Pair
----@field base luaperf.Entry
----@field head luaperf.Entry
----@field judge fun(metric: string, risk: number?): luaperf.Comparison?
----@field again fun()? Replaces the entries with a new measurement.
+--- What has been measured of one target of one case.
+---@class luaperf.Experiment
+---@field pairs luaperf.Pair[] One for each phase, or just one.
+---@field extend (fun(): luaperf.Experiment?)? Measures more, and returns all the data. Nil means that time is up.
 
 ---@class luaperf.Gate
----@field metric string
----@field fail_over number
----@field passed boolean?
----@field regressions string[]
----@field unconfirmed string[] Over the threshold, but no more than chance explains among this many cases.
----@field unjudged string[] With no interval for the metric.
----@field judged integer
----@field problems string[]? Other reasons not to pass.
+---@field passed boolean
+---@field strict boolean An undecided case does not pass.
+---@field findings luaperf.GateFinding[] The other fields are derived from these.
+---@field regressions string[] The names of cases, as are the next three.
+---@field undecided string[]
+---@field unconfirmed string[] The undecided cases that look like regressions.
+---@field unjudged string[]
+---@field problems string[] Why each unjudged case, or the run, could not be judged.
+---@field judged integer The number of cases that have an interval for a gated metric.
+---@field metric string The first gated metric.
+---@field fail_over number? Its threshold.
 
 ---@param pair luaperf.Pair
----@param gate luaperf.Gate
----@param risk number?
 ---@return boolean
-local function regressed(pair, gate, risk)
-  local judged = not (pair.base.error or pair.head.error) and pair.judge(gate.metric, risk)
-  -- The margin keeps 102 against 100 from being "over 2%" by rounding.
-  return judged and judged.verdict == "slower" and judged.ratio > 1 + gate.fail_over + 1e-12 or false
+local function has_failed(pair)
+  return pair.base.error ~= nil or pair.head.error ~= nil
 end
 
---- Looks for regressions. The risk of a false one is shared out over the cases, so that many trip the
---- gate no more often than one. Where a suspect can be measured again, half of it is kept for that.
----@param pairs luaperf.Pair[]
----@param options luaperf.GateOptions
----@return luaperf.Gate? gate Nil if none was asked for.
-function M.apply(pairs, options)
-  if not options.fail_over then
-    return nil
+--- Returns whether there is a gate, which takes a threshold for some case.
+--- Raises if an option is about a gate and there is none.
+---@param options luaperf.GateOptions|luaperf.CompareOptions
+---@param holders { fail_over: luaperf.Thresholds? }[] Cases, or head's entries.
+---@return boolean
+function M.is_wanted(options, holders)
+  if next(thresholds.resolve(options)) then
+    return true
   end
-  local gate = { metric = options.metric or "runtime", fail_over = options.fail_over }
-  gate.regressions, gate.unconfirmed, gate.unjudged = {}, {}, {}
-  local judged = {}
-  for _, pair in ipairs(pairs) do
-    local failed = pair.base.error or pair.head.error
-    local comparison = not failed and pair.judge(gate.metric)
-    judged[#judged + 1] = comparison and comparison.low and pair or nil
-    gate.unjudged[#gate.unjudged + 1] = not failed
-        and not (comparison and comparison.low)
-        and summary.label(pair.head)
-      or nil
-  end
-  gate.judged = #judged
-  for _, pair in ipairs(judged) do
-    local second_chance = pair.again and #judged > 1
-    if regressed(pair, gate) then
-      local confirmed = regressed(pair, gate, statistics.RISK / #judged / (second_chance and 2 or 1))
-      if second_chance and not confirmed then
-        pair.again()
-        confirmed = regressed(pair, gate, math.min(statistics.RISK, 1 / #judged))
-      end
-      table.insert(confirmed and gate.regressions or gate.unconfirmed, summary.label(pair.head))
+  for _, holder in ipairs(holders) do
+    if next(thresholds.resolve(options, holder.fail_over)) then
+      return true
     end
   end
+  if options.strict or options.max_time then
+    local flag = options.strict and "--strict" or "--max-time"
+    errors.fail("%s is for the gate, which needs a threshold: add --fail-over, as in --fail-over 2%%", flag)
+  end
+  return false
+end
+
+--- Counts the judgements over which the risk of a false alarm is shared out.
+---@param experiments luaperf.Experiment[]
+---@param options luaperf.GateOptions
+---@return integer
+local function count_judgements(experiments, options)
+  local count = 0
+  for _, experiment in ipairs(experiments) do
+    for _, pair in ipairs(experiment.pairs) do
+      count = count + #text.keys(thresholds.resolve(options, pair.head.fail_over))
+    end
+  end
+  return count
+end
+
+---@param experiment luaperf.Experiment
+---@param options luaperf.GateOptions
+---@param risk number
+---@return luaperf.GateFinding[]
+local function judge_experiment(experiment, options, risk)
+  local found = {}
+  for _, pair in ipairs(experiment.pairs) do
+    if not has_failed(pair) then
+      tables.append(found, findings.of_pair(pair, thresholds.resolve(options, pair.head.fail_over), risk))
+    end
+  end
+  -- A gated case may lack one of its metrics, as a command lacks lua.bytes. It may not lack all of them.
+  for _, finding in ipairs(found) do
+    if finding.outcome ~= "ungated" then
+      return found
+    end
+  end
+  for i, finding in ipairs(found) do
+    if finding.metric then
+      local remedy = "count it with -e, or set that metric's threshold on the benchmarks that have it"
+      found[i] = tables.merge(finding, { outcome = "unjudged", remedy = remedy })
+    end
+  end
+  return found
+end
+
+--- Returns whether more data could change the outcome of a case that is not a regression already.
+---@param found luaperf.GateFinding[]
+---@return boolean
+local function is_open(found)
+  local regressed = {}
+  for _, finding in ipairs(found) do
+    if finding.outcome == "regression" then
+      regressed[finding.name] = true
+    end
+  end
+  for _, finding in ipairs(found) do
+    if (finding.outcome == "undecided" or finding.lacks_interval) and not regressed[finding.name] then
+      return true
+    end
+  end
+  return false
+end
+
+--- Judges an experiment, and extends it for as long as it is open. Each look at the data is a chance of
+--- a false alarm, so each look takes half of the risk that is left. All of them together stay below it.
+---@param experiment luaperf.Experiment
+---@param options luaperf.GateOptions
+---@param risk number
+---@return luaperf.GateFinding[]
+---@return luaperf.Experiment final
+local function decide_experiment(experiment, options, risk)
+  if not experiment.extend then
+    return judge_experiment(experiment, options, risk), experiment
+  end
+  while true do
+    risk = risk / 2
+    local found = judge_experiment(experiment, options, risk)
+    local extended = is_open(found) and experiment.extend()
+    if not extended then
+      return found, experiment
+    end
+    experiment = extended
+  end
+end
+
+--- Judges every gated case. The risk of a false alarm is shared out over the cases and their metrics,
+--- so many of them trip the gate no more often than one does.
+---@param experiments luaperf.Experiment[]
+---@param options luaperf.GateOptions
+---@return luaperf.GateFinding[]
+---@return luaperf.Experiment[] final With the data that was added.
+function M.decide(experiments, options)
+  local risk = statistics.RISK / math.max(count_judgements(experiments, options), 1)
+  local all = {}
+  local final = {}
+  for i, experiment in ipairs(experiments) do
+    local found
+    found, final[i] = decide_experiment(experiment, options, risk)
+    tables.append(all, found)
+  end
+  return all, final
+end
+
+--- Returns a finding for each case that failed, was removed, or has no base to be set against.
+---@param run luaperf.Run
+---@return luaperf.GateFinding[]
+local function find_unmeasured(run)
+  local found = {}
+  local has_base = {}
+  for _, entry in ipairs(run.benchmarks) do
+    local name = summary.label(entry)
+    if entry.side == "base" then
+      has_base[name] = true
+    end
+    if entry.error then
+      table.insert(
+        found,
+        findings.unjudged(name, ("%s failed on %s"):format(name, entry.side), "see its error")
+      )
+    end
+  end
+  if run.meta.interrupted then
+    table.insert(found, findings.unjudged(nil, "the comparison was interrupted", "run it again"))
+  end
+  for _, name in ipairs(run.removed) do
+    local remedy = "restore it, unless it was meant to go"
+    table.insert(found, findings.unjudged(name, name .. " was removed", remedy))
+  end
+  for _, name in ipairs(run.added) do
+    if not has_base[name] then
+      table.insert(found, { outcome = "ungated", name = name, reason = name .. " is new" })
+    end
+  end
+  return found
+end
+
+--- Returns a finding for each metric that a threshold or a direction names but that no case has.
+--- Such a name is probably misspelt, and the metric that was meant is then not gated, or is gated the wrong way.
+---@param run luaperf.Run
+---@param options luaperf.GateOptions
+---@return luaperf.GateFinding[]
+local function find_unknown_metrics(run, options)
+  local known = metrics.names(run.benchmarks)
+  local is_known = tables.set(known)
+  local is_missing = {}
+  local reasons = {}
+  for _, entry in ipairs(run.benchmarks) do
+    if entry.side == "head" and not entry.error then
+      for metric in pairs(entry.missing or {}) do
+        is_missing[metric] = true
+      end
+      for metric in pairs(entry.better or {}) do
+        reasons[metric] = "'better' names '%s', which no case has"
+      end
+      for metric in pairs(thresholds.resolve(options, entry.fail_over)) do
+        reasons[metric] = "no case could be judged on '%s'"
+      end
+    end
+  end
+  local found = {}
+  for _, metric in ipairs(text.keys(reasons)) do
+    if not is_known[metric] and not is_missing[metric] then
+      local remedy = "the metrics are " .. table.concat(known, ", ")
+      table.insert(found, findings.unjudged(nil, reasons[metric]:format(metric), remedy))
+    end
+  end
+  return found
+end
+
+--- Returns the values of one field in the findings that a test accepts, each value once.
+---@param all luaperf.GateFinding[]
+---@param field "name"|"reason"
+---@param accepts fun(finding: luaperf.GateFinding): any
+---@return string[]
+local function collect(all, field, accepts)
+  local values = {}
+  local seen = {}
+  for _, finding in ipairs(all) do
+    local value = finding[field]
+    if value and accepts(finding) and not seen[value] then
+      seen[value] = true
+      table.insert(values, value)
+    end
+  end
+  return values
+end
+
+---@param outcome luaperf.GateOutcome
+---@return fun(finding: luaperf.GateFinding): boolean
+local function has_outcome(outcome)
+  return function(finding)
+    return finding.outcome == outcome
+  end
+end
+
+--- Makes a gate of its findings.
+---@param all luaperf.GateFinding[]
+---@param strict boolean
+---@return luaperf.Gate
+function M.from_findings(all, strict)
+  local gate = {
+    strict = strict,
+    findings = all,
+    regressions = collect(all, "name", has_outcome("regression")),
+    undecided = collect(all, "name", has_outcome("undecided")),
+    unjudged = collect(all, "name", has_outcome("unjudged")),
+    problems = collect(all, "reason", has_outcome("unjudged")),
+    metric = "runtime",
+  }
+  gate.unconfirmed = collect(all, "name", function(finding)
+    return finding.unconfirmed
+  end)
+  gate.judged = #collect(all, "name", function(finding)
+    return finding.outcome ~= "unjudged" and finding.outcome ~= "ungated"
+  end)
+  for _, finding in ipairs(all) do
+    if finding.fail_over then
+      gate.metric = finding.metric
+      gate.fail_over = finding.fail_over
+      break
+    end
+  end
+  local undecided_fails = strict and #gate.undecided > 0
+  gate.passed = #gate.regressions == 0 and #gate.problems == 0 and not undecided_fails
   return gate
 end
 
---- What was not measured cannot be said to be fine.
----@param gate luaperf.Gate
+--- Adds what was not measured to what was decided. The gate does not pass over any of that.
+---@param decided luaperf.GateFinding[]
 ---@param run luaperf.Run
----@param problems? string[] Known already.
+---@param options luaperf.GateOptions
 ---@return luaperf.Gate
-function M.conclude(gate, run, problems)
-  gate.problems = problems or {}
-  for _, entry in ipairs(run.benchmarks) do
-    gate.problems[#gate.problems + 1] = entry.error
-      and ("%s failed on %s"):format(summary.label(entry), entry.side)
+function M.conclude(decided, run, options)
+  local all = tables.join(decided, find_unmeasured(run), find_unknown_metrics(run, options))
+  local strict = options.strict
+  if strict == nil then
+    strict = (options.project or {}).strict
   end
-  for _, name in ipairs(run.removed) do
-    gate.problems[#gate.problems + 1] = name .. " was removed"
+  local gate = M.from_findings(all, strict == true)
+  if gate.judged > 0 or not gate.passed then
+    return gate
   end
-  if gate.judged == 0 then
-    local metric_names = metrics.names(run.benchmarks)
-    local hint = metric_names[1]
-      and not tables.set(metric_names)[gate.metric]
-      and "; the metrics are " .. table.concat(metric_names, ", ")
-    gate.problems[#gate.problems + 1] = ("no case could be judged on '%s'%s"):format(gate.metric, hint or "")
-  end
-  gate.passed = not gate.regressions[1] and not gate.problems[1]
-  return gate
+  table.insert(
+    all,
+    findings.unjudged(nil, "no case could be judged", "choose a gated case that both sides have")
+  )
+  return M.from_findings(all, gate.strict)
 end
 
 return M

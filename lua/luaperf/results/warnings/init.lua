@@ -3,6 +3,7 @@
 ---
 --- An entry or a run's meta holds its warnings in two lists of the same order: `warning_codes` has the
 --- codes and values, and `warnings` has the words, for other programs and for older versions of luaperf.
+local comparing = require "luaperf.results.warnings.comparing"
 local core = require "luaperf.core"
 local importing = require "luaperf.results.warnings.importing"
 local json = require "luaperf.util.json"
@@ -25,7 +26,7 @@ local M = {}
 ---@field warning_codes luaperf.Warning[]? The same warnings. A file may lack this list.
 
 ---@type luaperf.Wordings
-local WORDINGS = tables.merge(importing, measuring, merging, versions)
+local WORDINGS = tables.merge(comparing, importing, measuring, merging, versions)
 
 --- The code of a warning of which only the words are known, because a file stored nothing more.
 local STORED_TEXT = "stored_text"

@@ -1,6 +1,7 @@
 // The report: its controls, and the page of a run or of a store.
 import { historyCards } from "./history.js";
 import { byId, download, element, embedded, grouped, manageTheme } from "./kit.js";
+import { outcomeCard } from "./outcome.js";
 import { runCards } from "./run.js";
 
 /** @type {import("./history.js").HistoryData | import("./run.js").RunData} */
@@ -36,8 +37,9 @@ function counted(count, noun) {
 function render() {
   const choice = { metric: metric.value, last: Number(range.value), matches: matchesFilter, show };
   const cards = data.kind === "run" ? runCards(data, matchesFilter) : historyCards(data, choice);
+  const outcome = data.kind === "run" && data.outcome ? [outcomeCard(data.outcome)] : [];
   const notes = data.notes.map((words) => element("p", words.startsWith("not") ? "dim" : "notice", words));
-  byId("content").replaceChildren(...cards, element("div", "", ...notes));
+  byId("content").replaceChildren(...outcome, ...cards, element("div", "", ...notes));
 }
 
 if (data.kind === "run") {

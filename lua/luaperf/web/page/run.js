@@ -15,7 +15,7 @@ import { colour, element, grouped, labels, quantity, swatch, ticks, tooltip, wri
  * @property {string} [verdict]
  * @property {string} [error]
  *
- * @typedef {{ kind: "run", meta: Record<string, any>, benchmarks: Entry[], metrics: string[], legend: string, notes: string[] }} RunData
+ * @typedef {{ kind: "run", meta: Record<string, any>, benchmarks: Entry[], metrics: string[], legend: string, notes: string[], outcome?: import("./outcome.js").Outcome }} RunData
  */
 
 const SPREAD = { height: 44, floor: 30 };

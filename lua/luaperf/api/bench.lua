@@ -1,0 +1,25 @@
+--- perf.bench: measures a function or a benchmark in the calling process.
+local check = require "luaperf.util.check"
+local errors = require "luaperf.util.errors"
+local in_process = require "luaperf.bench.in_process"
+local output = require "luaperf.api.output"
+local setting_rules = require "luaperf.worker.setting_rules"
+local tables = require "luaperf.util.tables"
+
+local M = {}
+
+---@param benchmark function|luaperf.Benchmark
+---@param options? luaperf.MeasureOptions
+---@return luaperf.Run
+function M.bench(benchmark, options)
+  if type(benchmark) == "function" then
+    benchmark = { name = "function", run = benchmark }
+  elseif type(benchmark) ~= "table" then
+    errors.fail("bench: the benchmark must be a function or a table, not %s", check.show(benchmark))
+  end
+  options = check.fields(options, setting_rules.RULES, "bench: options")
+  local named = tables.merge({ name = "benchmark" }, benchmark)
+  return output.printable(in_process.run(named, options))
+end
+
+return M

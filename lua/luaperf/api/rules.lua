@@ -1,0 +1,45 @@
+--- The options that several public calls share, and the values that each may have.
+local application = require "luaperf.util.application"
+local check = require "luaperf.util.check"
+local output = require "luaperf.api.output"
+local setting_rules = require "luaperf.worker.setting_rules"
+local tables = require "luaperf.util.tables"
+
+local M = {}
+
+--- The command passes the settings of .luaperf.lua as the option `project`. It is not a public option.
+---@type luaperf.Rule
+local PROJECT = {
+  "left out, because only the luaperf command sets it",
+  function()
+    return application.own_process
+  end,
+}
+
+--- The options of every call that measures specs.
+---@type table<string, luaperf.Rule>
+M.MEASURING = tables.merge(setting_rules.RULES, output.RULES, {
+  filter = check.strings,
+  target = check.strings,
+  group = check.strings,
+  build = check.of_type("string"),
+  path = check.strings,
+  progress = check.of_type("boolean"),
+  project = PROJECT,
+})
+
+--- The options of every call that has a gate.
+---@type table<string, luaperf.Rule>
+M.GATE = {
+  fail_over = setting_rules.THRESHOLDS,
+  metric = {
+    "the name of a metric, or a list of one or more",
+    function(value)
+      return check.strings[2](value) and #tables.as_list(value) > 0
+    end,
+  },
+  strict = check.of_type("boolean"),
+  project = PROJECT,
+}
+
+return M

@@ -1,0 +1,151 @@
+--- Finds and reads a project's settings in .luaperf.lua, and lays the flags over them.
+local check = require "luaperf.util.check"
+local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
+local flags = require "luaperf.cli.flags"
+local fs = require "luaperf.util.fs"
+local project_paths = require "luaperf.cli.project_paths"
+local rules = require "luaperf.api.rules"
+local setting_rules = require "luaperf.worker.setting_rules"
+local source = require "luaperf.util.source"
+local tables = require "luaperf.util.tables"
+
+local M = {}
+
+local FILE_NAME = ".luaperf.lua"
+
+--- A spec may override these settings, so they are not treated as flags.
+local OVERRIDABLE = tables.merge(setting_rules.RULES, setting_rules.GATE_RULES, rules.GATE)
+
+--- Returns the keys that the file may have: the options of perf.run and perf.compare, and `specs`.
+---@return table<string, luaperf.Rule>
+local function file_rules()
+  local run_rules = require("luaperf.api.run").RULES
+  local compare_rules = require("luaperf.api.compare").RULES
+  local all = tables.merge(run_rules, compare_rules, { specs = check.strings })
+  all.emitter = nil
+  all.project = nil
+  return all
+end
+
+--- Where the file is.
+---@class luaperf.ProjectLocation
+---@field root string The real path of its directory.
+---@field shown string Its path from the current directory.
+---@field prefix string The current directory's path from the root, with a last slash. It is empty in the root.
+
+--- Looks in the current directory, and then in each one above it up to the top of the git repository.
+--- Outside a repository, a file in a directory above is not used: it may be someone else's.
+---@return luaperf.ProjectLocation?
+local function find()
+  local directory = core.real_path(".")
+  local prefix = ""
+  local shown = FILE_NAME
+  local nearest
+  while directory do
+    if not nearest and core.file_kind(directory .. "/" .. FILE_NAME) then
+      nearest = { root = directory, shown = shown, prefix = prefix }
+    end
+    if core.file_kind(directory .. "/.git") or (nearest and nearest.prefix == "") then
+      return nearest
+    elseif directory == "/" then
+      return nil
+    end
+    prefix = directory:match("[^/]*$") .. "/" .. prefix
+    shown = "../" .. shown
+    directory = fs.directory_of(directory)
+  end
+end
+
+--- In an empty environment, `build = make` without quotes would silently set nothing.
+local NO_GLOBALS = {
+  __index = function(_, name)
+    error(("'%s' is not defined; the file holds only data, and text needs quotes"):format(name), 2)
+  end,
+}
+
+--- Returns the settings in the file. Raises if they are at fault.
+---@param path string
+---@return table
+local function read(path)
+  local chunk, message = source.load(path)
+  if not chunk then
+    -- Lua's message names the file only for a syntax error.
+    error(message:find(path, 1, true) and message or path .. ": " .. message, 0)
+  end
+  debug.setupvalue(chunk, 1, setmetatable({}, NO_GLOBALS))
+  local _, settings = errors.must(pcall(chunk))
+  if type(settings) ~= "table" then
+    errors.fail("%s must return a table, as in: return { fail_over = 0.02 }", path)
+  end
+  return check.fields(settings, file_rules(), path)
+end
+
+---@param value any A parsed flag. One that can be repeated is an empty list when it is absent.
+---@return boolean
+local function is_given(value)
+  return value ~= nil and (type(value) ~= "table" or next(value) ~= nil)
+end
+
+--- How a command uses the file.
+---@class luaperf.ProjectUse
+---@field rules table<string, luaperf.Rule> The settings that it takes.
+---@field measures boolean? It runs specs, so it takes `specs` and works in the file's directory.
+
+---@param args table
+---@param settings table
+---@param use luaperf.ProjectUse
+---@return table args
+local function combine(args, settings, use)
+  local combined = tables.merge(args)
+  local overridable = {}
+  for key, value in pairs(settings) do
+    if use.rules[key] and OVERRIDABLE[key] then
+      overridable[key] = value
+    elseif use.rules[key] and not is_given(args[key]) then
+      combined[key] = value
+    end
+  end
+  combined.project = overridable
+  if args.output then
+    -- The extension of a file that is named by a flag says more than the project's format does.
+    combined.format = args.format
+  end
+  if use.measures and not is_given(args.spec) then
+    combined.spec = tables.as_list(settings.specs)
+  end
+  return combined
+end
+
+--- Declares --no-config.
+---@param command table
+function M.configure(command)
+  command:flag("--no-config", "Ignore the project's settings in " .. FILE_NAME .. ".")
+end
+
+--- Returns the parsed flags, with the project's settings in place of those that are absent.
+--- For a command that measures, this also changes to the file's directory. The command then does the
+--- same from anywhere in the project.
+---@param args table
+---@param use luaperf.ProjectUse
+---@return table args
+function M.apply(args, use)
+  local location = not args.no_config and find()
+  if not location then
+    return args
+  end
+  local settings = read(location.shown)
+  if location.prefix == "" then
+    return combine(args, settings, use)
+  end
+  flags.complain("using " .. location.shown .. (use.measures and ", and working in its directory" or ""))
+  if not use.measures then
+    settings.store = project_paths.absolute_store(settings.store, location.root)
+    return combine(args, settings, use)
+  end
+  local moved_args = project_paths.from_root(args, location)
+  project_paths.enter(location.root)
+  return combine(moved_args, settings, use)
+end
+
+return M

@@ -1,0 +1,55 @@
+--- The formats in which a run can be written. To add one, put a file with a `render` function in this
+--- folder, and add its name to the list below. The flags, the help and the library calls all read the list.
+local text = require "luaperf.util.text"
+
+local M = {}
+
+--- What each file in this folder returns.
+---@class luaperf.Format
+---@field render fun(run: luaperf.Run, colour: boolean?): string Returns the whole output, with its last newline.
+
+--- `name` is the value of --format, and the name of the file. `extensions` choose the format when only
+--- `-o FILE` is given. The first format is the default.
+---@type { name: string, extensions: string[]? }[]
+local FORMATS = {
+  { name = "table" },
+  { name = "json", extensions = { "json" } },
+  { name = "csv", extensions = { "csv" } },
+  { name = "markdown", extensions = { "md", "markdown" } },
+  { name = "lines" },
+  { name = "go" },
+  { name = "github" },
+}
+
+---@type string[]
+M.NAMES = {}
+
+---@type table<string, string>
+local NAMES_BY_EXTENSION = {}
+
+for i, format in ipairs(FORMATS) do
+  M.NAMES[i] = format.name
+  for _, extension in ipairs(format.extensions or {}) do
+    NAMES_BY_EXTENSION[extension] = format.name
+  end
+end
+
+--- Returns the format that a file's extension asks for, or the default one.
+---@param path string?
+---@return string
+function M.for_path(path)
+  local extension = path and path:match("%.([^.]*)$")
+  return NAMES_BY_EXTENSION[text.lower(extension or "")] or M.NAMES[1]
+end
+
+---@param run luaperf.Run
+---@param name string One of M.NAMES.
+---@param colour? boolean
+---@return string
+function M.render(run, name, colour)
+  ---@type luaperf.Format
+  local format = require("luaperf.report.formats." .. name)
+  return format.render(run, colour)
+end
+
+return M

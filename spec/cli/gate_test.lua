@@ -1,0 +1,216 @@
+-- The gate of `compare`, in real processes. Outcomes rest on exact counts, or on differences that no noise hides.
+local cjson = require "cjson"
+local formats = require "luaperf.report.formats"
+local lu = require "luaunit"
+local support = require "spec.support"
+
+local T = {}
+
+-- Each version is a directory whose module `lib` returns one value.
+local function write_versions(base, head, spec)
+  support.write("old/lib.lua", "return " .. base)
+  support.write("new/lib.lua", "return " .. head)
+  support.write("specs/spec.lua", "local lib = require 'lib'\n" .. spec)
+end
+
+local COMPARE = "compare --base old --head new specs/spec.lua" .. support.QUICK
+
+local function compare(arguments)
+  return support.decoded(support.luaperf(COMPARE .. "--format json " .. (arguments or "")))
+end
+
+local SLOW_AND_QUICK = [[
+local core = require "luaperf.core"
+return {
+  { name = "quick", run = os.clock, fail_over = 100 },
+  { name = "slow", run = function() core.sleep_until(core.now() + lib * 1000000) end, fail_over = 0.05 },
+}]]
+
+function T.a_case_that_is_slower_than_its_time_gets_enough_processes_to_be_judged()
+  write_versions(2, 150, SLOW_AND_QUICK)
+  local result = compare("-e page-faults")
+  lu.assertEquals({ result.status, result.run.gate.regressions }, { 3, { "slow" } }, result.stderr)
+  lu.assertEquals(#result.entries["slow@head"].results, 5)
+  lu.assertEquals(result.entries["slow@head"].warnings, {})
+end
+
+function T.a_case_that_cannot_get_an_interval_fails_with_the_remedy()
+  write_versions(2, 40, SLOW_AND_QUICK)
+  for arguments, remedy in pairs({ ["--max-time 50ms"] = "--max-time", ["--processes 2"] = "--processes" }) do
+    local result = compare("-e page-faults --filter slow " .. arguments)
+    lu.assertEquals({ result.status, result.run.gate.unjudged }, { 1, { "slow" } })
+    lu.assertStrContains(result.stderr, "not judged: slow has no interval for runtime; raise " .. remedy)
+  end
+end
+
+-- Each process takes the next of these sizes, whichever side it is on. So the sides scatter, and are alike.
+local SCATTERED = [[
+return { { name = "scattered", run = os.clock, processes = 6, samples = 1, events = "page-faults",
+  metrics = function()
+    local file <close> = io.open("turns", "a+")
+    file:write(".")
+    return { size = (file:seek("end") + lib) % 2 == 0 and 100 or 200 }
+  end } }]]
+
+function T.an_open_case_is_measured_on_and_then_called_undecided()
+  write_versions(0, 1, SCATTERED)
+  local result = compare("--fail-over size=1%")
+  lu.assertEquals({ result.status, result.run.gate.undecided }, { 0, { "scattered" } })
+  lu.assertEquals(#result.entries["scattered@head"].results, 24)
+  lu.assertStrMatches(
+    result.stderr,
+    ".*UNDECIDED: no regression was found, but 1 case could be up to %d+%% worse.*"
+  )
+  result = compare("--fail-over size=1% --strict --max-time 10ms")
+  lu.assertEquals({ result.status, #result.entries["scattered@head"].results }, { 1, 6 })
+end
+
+local ALLOCATING = [[return { { name = "a", run = function() for _ = 1, lib do local _ = {} end end } }]]
+
+function T.every_metric_and_threshold_on_the_command_line_counts()
+  write_versions(10, 11, ALLOCATING)
+  for arguments, status in pairs({
+    ["--fail-over 5% --metric lua.allocations --metric page-faults"] = 3,
+    ["--fail-over lua.allocations=5% --fail-over 10000%"] = 3,
+    ["--fail-over lua.allocations=20% --fail-over 5% --metric lua.bytes"] = 3,
+    ["--fail-over lua.allocations=5% -e page-faults"] = 3,
+    ["--fail-over lua.allocations=20%"] = 0,
+    ["--fail-over lua.allocations=20% --fail-over lua.byte=0%"] = 1,
+  }) do
+    lu.assertEquals(compare(arguments).status, status, arguments)
+  end
+end
+
+function T.a_value_that_is_dropped_is_named()
+  write_versions(10, 11, ALLOCATING)
+  local result = compare("--time 5ms --fail-over lua.bytes=1% --fail-over lua.bytes=50%")
+  lu.assertEquals(result.status, 0)
+  lu.assertStrContains(result.stderr, "--time was given more than once; only its last value is used")
+  lu.assertStrContains(result.stderr, "--fail-over lua.bytes was given more than once")
+  for _, flag in ipairs({ "--strict", "--max-time 1s", "--fail-over x=1% --metric y" }) do
+    support.assert_refused(support.luaperf(COMPARE .. flag), "add --fail-over")
+  end
+end
+
+local function scoring(fields)
+  local spec =
+    "return { { name = 'a', run = os.clock, metrics = function() return { score = lib } end, %s } }"
+  return spec:format(fields)
+end
+
+function T.a_metric_that_is_better_when_higher_is_gated_that_way()
+  local gated = "fail_over = { score = 0.1 }, "
+  for _, case in ipairs({
+    { head = 50, fields = "better = { score = 'higher' }", status = 3 },
+    { head = 200, fields = "better = { score = 'higher' }", status = 0 },
+    { head = 50, fields = "units = { score = 'items/s' }", status = 3 },
+    { head = 200, fields = "units = { score = 'items/s' }, better = { score = 'lower' }", status = 3 },
+    { head = 50, fields = "better = { scroe = 'higher' }", status = 1 },
+  }) do
+    write_versions(100, case.head, scoring(gated .. case.fields))
+    lu.assertEquals(compare("-e page-faults").status, case.status, case.fields)
+  end
+end
+
+function T.a_benchmark_wins_over_its_files_defaults_and_may_be_left_ungated()
+  write_versions(
+    100,
+    120,
+    [[local function metrics() return { size = lib } end
+    return {
+      defaults = { fail_over = { size = 0.1 }, events = "page-faults", processes = 5, samples = 2 },
+      { name = "plain", run = os.clock, metrics = metrics },
+      { name = "loose", run = os.clock, metrics = metrics, fail_over = { size = 0.5 }, samples = 1 },
+      { name = "shown", run = os.clock, metrics = metrics, fail_over = false },
+    }]]
+  )
+  local result = compare()
+  lu.assertEquals({ result.status, result.run.gate.regressions }, { 3, { "plain" } })
+  lu.assertEquals({ #result.entries["plain@head"].results, #result.entries["loose@head"].results }, { 10, 5 })
+  lu.assertStrContains(result.stderr, "not gated: shown has no threshold")
+  lu.assertEquals(compare("--fail-over size=15%").run.gate.regressions, { "plain", "loose", "shown" })
+end
+
+function T.a_gated_case_that_has_none_of_its_metrics_does_not_pass()
+  write_versions(
+    1,
+    1,
+    [[return { { name = "sized", run = os.clock, metrics = function() return { size = lib } end },
+      { name = "other", run = os.clock } }]]
+  )
+  local result = compare("--fail-over size=1%")
+  lu.assertEquals({ result.status, result.run.gate.unjudged }, { 1, { "other" } })
+  result = compare("--fail-over size=1% --fail-over lua.instructions=1%")
+  lu.assertEquals(result.status, 0)
+end
+
+function T.merge_and_report_keep_the_outcome_in_every_format()
+  write_versions(
+    10,
+    20,
+    [[return { { name = "grows", run = function() for _ = 1, lib do end end },
+      { name = "breaks", run = function() assert(lib == 10) end } }]]
+  )
+  support.write(
+    "old/specs/spec.lua",
+    "return { { name = 'grows', run = print }, { name = 'breaks', run = print }, { name = 'gone', run = print } }"
+  )
+  lu.assertEquals(support.luaperf(COMPARE .. "--fail-over lua.instructions=5% -o both.json").status, 3)
+  local stored = cjson.decode(support.read("both.json"))
+  local merged = support.decoded(support.luaperf("merge both.json both.json --format json"))
+  lu.assertEquals({ merged.status, merged.run.gate, merged.run.removed }, { 3, stored.gate, { "gone" } })
+  local commands = { "report both.json --format html" }
+  for _, format in ipairs(formats.NAMES) do
+    table.insert(commands, "merge both.json --format " .. format)
+  end
+  for _, command in ipairs(commands) do
+    local printed = support.luaperf(command).stdout
+    local outcome = command:find("json$") and '"passed": false' or "FAILED: 1 case got worse"
+    for _, words in ipairs({ outcome, "breaks failed on head", "gone was removed" }) do
+      lu.assertStrContains(printed, words, false, command)
+    end
+  end
+end
+
+function T.merged_comparisons_pass_only_if_each_did()
+  write_versions(100, 120, scoring("events = 'page-faults'"))
+  for name, gate in pairs({ loose = "--fail-over score=50%", tight = "--fail-over score=5%", none = "" }) do
+    support.luaperf(("%s%s -o %s.json"):format(COMPARE, gate, name))
+  end
+  for files, status in pairs({
+    ["loose.json"] = 0,
+    ["none.json"] = 0,
+    ["loose.json tight.json"] = 3,
+    ["tight.json loose.json"] = 3,
+    ["loose.json none.json"] = 1,
+  }) do
+    lu.assertEquals(support.luaperf("merge " .. files).status, status, files)
+  end
+  support.write("damaged.json", (support.read("tight.json"):gsub('"regression"', "7")))
+  support.assert_refused(
+    support.luaperf("merge damaged.json"),
+    "damaged.json: gate.findings[1].outcome must be"
+  )
+end
+
+function T.a_gate_that_was_stored_in_format_1_is_kept()
+  local path = support.quote(support.root .. "/spec/fixtures/format-1/gate.json")
+  local result = support.luaperf("merge " .. path)
+  lu.assertEquals(result.status, 3)
+  lu.assertStrContains(result.stdout, "regression: grows: size is worse; the threshold is 5.0%")
+  lu.assertStrContains(result.stdout, "not judged: other has no interval for size")
+end
+
+function T.ctrl_c_while_measuring_on_keeps_the_results_and_does_not_pass()
+  write_versions(0, 1, SCATTERED)
+  local line = "exec %s %s --fail-over size=0%% --time 1s --max-time 1000000s --format json"
+  local job = support.start(line:format(support.command, COMPARE))
+  support.eventually("the second round", function()
+    return #(support.read("new/turns") or "") > 9
+  end)
+  job.process:signal(2)
+  local result = support.decoded(job.finish())
+  lu.assertEquals({ result.status, result.run.gate.passed, #result.run.benchmarks }, { 130, false, 2 })
+end
+
+return T
