@@ -22,6 +22,12 @@ local function versus(tool, units, seconds, ...)
   end
 end
 
+local function gate(units, seconds, threshold)
+  return function(workload)
+    return tools.gate(side(workload, 100), side(workload, units), seconds, threshold)
+  end
+end
+
 -- Each stored run is judged against the unchanged one that was made before it.
 local function stored(units)
   return function(workload, trial)
@@ -42,6 +48,9 @@ local EXPERIMENTS = {
   { name = "compare, +5%, 1 s", trials = { 10, 5 }, run = versus("compare", 105, 1) },
   { name = "compare, +10% in every 200th call, 4 s", trials = { 3, 1 }, run = versus("compare", 100, 4, 200, 2000) },
   { name = "compare, identical, 1 s", trials = { 50, 50 }, run = versus("compare", 100, 1) },
+  -- At a threshold of 0, a case can hardly be cleared. So it gets every look, and any confident slowdown trips the gate.
+  { name = "gate at 0%, identical, 0.3 s", trials = { 38, 37 }, run = gate(100, 0.3, "0%") },
+  { name = "gate at 2%, +5%, 0.3 s", trials = { 5, 5 }, run = gate(105, 0.3, "2%") },
   { name = "diff, identical", trials = { 8, 2 }, run = stored(100) },
   { name = "diff, +25%", trials = { 4, 1 }, run = stored(125) },
   { name = "Google Benchmark, identical, 3 s", trials = { 4, 1 }, run = versus("google", 100, 3), needs = GOOGLE },
@@ -57,19 +66,20 @@ local function start_neighbour()
 end
 
 local function report(label, results)
-  local tally, ratios, seconds = { slower = 0, faster = 0 }, {}, 0
+  local tally, ratios, seconds = { slower = 0, faster = 0, undecided = 0 }, {}, 0
   for i, result in ipairs(results) do
     tally[result.verdict], ratios[i], seconds =
       (tally[result.verdict] or 0) + 1, result.ratio, seconds + result.seconds
   end
   if results[1] then
-    local line = "  %-20s %3d trials: %3d slower, %3d faster; mean %+6.2f%%; %.1f s each"
+    local line = "  %-20s %3d trials: %3d slower, %3d faster, %3d undecided; mean %+6.2f%%; %.1f s each"
     print(
       line:format(
         label,
         #results,
         tally.slower,
         tally.faster,
+        tally.undecided,
         100 * (statistics.mean(ratios) - 1),
         seconds / #results
       )

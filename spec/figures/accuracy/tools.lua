@@ -36,14 +36,32 @@ local function time_row(json)
   end
 end
 
-function M.compare(base, head, seconds)
+local function write_versions(base, head)
   run("mkdir", "-p", "base", "head")
   write("base/workload.lua", "return " .. body(base))
   write("head/workload.lua", "return " .. body(head))
   write("spec.lua", "return { { name = 'workload', run = require('workload') } }")
-  return time_row(
-    luaperf("compare", "--base=base", "--head=head", "--time=" .. seconds, "--format=json", "spec.lua")
-  )
+end
+
+local function compare(...)
+  os.remove(M.directory .. "/compare.json")
+  luaperf("compare", "--base=base", "--head=head", "--output=compare.json", "spec.lua", ...)
+end
+
+function M.compare(base, head, seconds)
+  write_versions(base, head)
+  compare("--time=" .. seconds)
+  return time_row(fs.read(M.directory .. "/compare.json"))
+end
+
+-- The verdict is "slower" only if the gate tripped. Its exit status is then not 0, so it is not asserted.
+function M.gate(base, head, seconds, threshold)
+  write_versions(base, head)
+  pcall(compare, "--time=" .. seconds, "--fail-over=" .. threshold)
+  local json = assert(fs.read(M.directory .. "/compare.json"))
+  local outcome = cjson.decode(json).gate.findings[1].outcome
+  assert(outcome ~= "unjudged", json)
+  return { verdict = outcome == "regression" and "slower" or outcome, ratio = time_row(json).ratio }
 end
 
 function M.store(side, file)
