@@ -6,7 +6,7 @@ local plans = require "luaperf.bench.measure.plan"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local teams = require "luaperf.bench.measure.team"
-local vm_pass = require "luaperf.bench.measure.vm_pass"
+local vm_pass = require "luaperf.bench.measure.counting_passes"
 local worker = require "luaperf.bench.worker_process"
 
 local M = {}

@@ -1,11 +1,11 @@
 --- The first process of each contender. It warms up in full and runs far longer than the others
 --- will, to learn how they must be run.
-local flights = require "luaperf.bench.measure.flight"
+local flights = require "luaperf.bench.measure.stepper"
 local options = require "luaperf.bench.suite.settings"
-local period = require "luaperf.bench.measure.period"
+local period = require "luaperf.bench.measure.patterns"
 local tables = require "luaperf.util.tables"
 local teams = require "luaperf.bench.measure.team"
-local vm_pass = require "luaperf.bench.measure.vm_pass"
+local vm_pass = require "luaperf.bench.measure.counting_passes"
 
 local M = {}
 
