@@ -1,4 +1,17 @@
--- A host with a fake clock, whose workers only add up what their calls would cost.
+-- A host with a fake clock. Its workers run no code, and only add up what their calls would cost.
+--
+-- A model stands for the measured code. Only `cost` is required:
+--   cost(call, process, time_ns)  the cost in ns of a process's `call`th call
+--   heap(call)                    the heap's size in bytes after that call
+--   instructions(call, process)   the Lua instructions in that call
+--   preempted(process)            the time in ns that each batch loses to other work
+--   slowdown                      how many times slower a call is while its instructions are counted
+--   setup_ns                      the time that the setup takes
+--   threaded                      whether other threads use the CPU all the time
+--   fails_in                      the number of the process whose check fails
+--
+-- A process has its `number`, its `started_ns`, the `calls` that it has made, whether it is `closed`, and
+-- `orders`, which holds the first argument of each order that it was given.
 local measure = require "luaperf.bench.measure"
 local options = require "luaperf.bench.suite.settings"
 local random = require "luaperf.util.random"
@@ -6,67 +19,97 @@ local worker = require "luaperf.bench.worker_process"
 
 local M = {}
 
-local WINDOW_NS, CALL_NS = 30, 15
+-- What the simulated machine takes to read its clock, to make an empty call, to pass a batch's order and
+-- answer, and to start a process.
+local WINDOW_NS = 30
+local CALL_NS = 15
+local ORDER_NS = 20e3
+local START_NS = 1.5e6
 
--- A model has cost(call, process) in ns, and may have setup_ns, heap(call), instructions(call),
--- preempted(process), prepare_ns and threaded. A process has its number, its start and its calls.
-local function new_worker(host, contender)
-  local model, log = contender.model, host.log[contender.target]
-  local process = { number = #log + 1, calls = 0, started_ns = host.time_ns, orders = {} }
-  log[#log + 1], host.time_ns = process, host.time_ns + 1.5e6
-  local orders, watched = {}, {}
+-- Returns the orders that a simulated worker acts on, by name.
+local function orders_for(host, contender, process)
+  local model = contender.model
+  local orders = {}
+  local events = {}
+
   function orders.setup()
-    host.time_ns = host.time_ns + (model.setup_ns or 0)
-    return model.setup_ns or 0
+    local setup_ns = model.setup_ns or 0
+    host.time_ns = host.time_ns + setup_ns
+    return setup_ns
   end
-  function orders.watch(events)
-    watched = events
+
+  function orders.select_events(selected)
+    events = selected
     return {}, {}, { bytes = 0 }
   end
+
+  local function count_in_this_call(event)
+    if event.source == "lua.instructions" and model.instructions then
+      return model.instructions(process.calls, process)
+    end
+    return 0
+  end
+
   function orders.batch(calls)
-    local cost_ns, counts = 0, {}
+    local cost_ns = 0
+    local counts = {}
     for _ = 1, calls do
       process.calls = process.calls + 1
       cost_ns = cost_ns + model.cost(process.calls, process, host.time_ns)
-      for _, event in ipairs(watched) do
-        local count = event.source == "lua.instructions" and model.instructions
-        counts[event.name] = (counts[event.name] or 0) + (count and count(process.calls, process) or 0)
+      for _, event in ipairs(events) do
+        counts[event.name] = (counts[event.name] or 0) + count_in_this_call(event)
       end
     end
-    local hooked = watched[1] and watched[1].source == "lua.instructions"
-    cost_ns = math.floor(cost_ns * (hooked and model.slowdown or 1)) + WINDOW_NS
+    if events[1] and events[1].source == "lua.instructions" then
+      cost_ns = cost_ns * (model.slowdown or 1)
+    end
+    cost_ns = math.floor(cost_ns) + WINDOW_NS
     local preempted_ns = model.preempted and model.preempted(process) or 0
-    host.time_ns = host.time_ns + cost_ns + preempted_ns + 20e3
-    host.turns[#host.turns + 1] = { target = contender.target, process = process.number, ns = cost_ns }
-    return cost_ns + preempted_ns,
-      preempted_ns,
-      cost_ns,
-      model.heap and model.heap(process.calls) or 0,
-      counts,
-      {}
+    host.time_ns = host.time_ns + cost_ns + preempted_ns + ORDER_NS
+    table.insert(host.turns, { target = contender.target, process = process.number, ns = cost_ns })
+    local heap_bytes = model.heap and model.heap(process.calls) or 0
+    return cost_ns + preempted_ns, preempted_ns, cost_ns, heap_bytes, counts, {}
   end
+
   function orders.reference()
     host.time_ns = host.time_ns + 100e3
     return 6e3
   end
+
   function orders.calibrate()
     return { window_ns = WINDOW_NS, window = {}, call_ns = CALL_NS }
   end
+
   function orders.cpu_elsewhere()
     return model.threaded and host.time_ns or 0
   end
+
+  function orders.collector()
+    return nil
+  end
+
   function orders.conclude()
     if model.fails_in == process.number then
       worker.fail("spec.lua:1: broken", contender)
     end
     return 0, {}
   end
+
+  return orders
+end
+
+local function new_worker(host, contender)
+  local log = host.log[contender.target]
+  local process = { number = #log + 1, calls = 0, started_ns = host.time_ns, orders = {} }
+  table.insert(log, process)
+  host.time_ns = host.time_ns + START_NS
+  local orders = orders_for(host, contender, process)
   local function call(_, order, ...)
     process.orders[order] = ... or true
     if orders[order] then
       return orders[order](...)
     end
-    return order ~= "collector" and 0 or nil
+    return 0 -- Any other order takes no time.
   end
   local function close()
     process.closed = true
@@ -74,9 +117,9 @@ local function new_worker(host, contender)
   return { call = call, post = call, dismiss = close, close = close }
 end
 
--- Measures the models as rivals named "1", "2" and so on. Returns their entries and the host.
-function M.measure(models, given, seed)
-  local host = { time_ns = 0, random = random.new(seed or 1), log = {}, turns = {} }
+-- The host's `log` has the processes of each target, and its `turns` has every batch in order.
+local function new_host(seed)
+  local host = { time_ns = 0, random = random.new(seed), log = {}, turns = {} }
   function host.now()
     return host.time_ns
   end
@@ -86,24 +129,35 @@ function M.measure(models, given, seed)
   function host.start(contender)
     return new_worker(host, contender)
   end
-  local case, contenders = { name = "model", params = {}, units = {}, phases = {}, commands = {} }, {}
+  return host
+end
+
+-- Measures the models as rivals named "1", "2" and so on. Returns their entries and the host.
+-- `given` has the measuring options. Only page faults are counted, unless it has `events` or `usual_events`.
+function M.measure(models, given, seed)
+  given = given or {}
+  local host = new_host(seed or 1)
+  local case = { name = "model", params = {}, units = {}, phases = {}, commands = {} }
+  local contenders = {}
   for i, model in ipairs(models) do
-    contenders[i], host.log[tostring(i)] = { case = case, target = tostring(i), model = model }, {}
+    local target = tostring(i)
+    contenders[i] = { case = case, target = target, model = model }
+    host.log[target] = {}
   end
-  local settings = options.resolve({ events = "page-faults" }, given or {})
-  if given and given.usual_events then
-    settings = options.resolve({}, given)
-  end
-  return measure.case({ host = host, settings = settings, run = "simulated" }, contenders)[1], host
+  local defaults = given.usual_events and {} or { events = "page-faults" }
+  local job = { host = host, settings = options.resolve(defaults, given), run = "simulated" }
+  local groups = measure.case(job, contenders)
+  return groups[1], host
 end
 
-function M.constant(cost_ns)
+-- Returns a function that always gives the same value.
+function M.constant(value)
   return function()
-    return cost_ns
+    return value
   end
 end
 
--- A standard normal number.
+-- Returns a number from the standard normal distribution.
 function M.normal(uniform)
   return math.sqrt(-2 * math.log(1 - uniform())) * math.cos(2 * math.pi * uniform())
 end

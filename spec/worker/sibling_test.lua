@@ -1,4 +1,4 @@
--- Rivals are split off one interpreter, and are otherwise processes of their own.
+-- Rivals are siblings: they are split off one interpreter, and are otherwise processes of their own.
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local lu = require "luaunit"
@@ -10,50 +10,60 @@ local T = {}
 
 local SIGKILL = 9
 
-local function start(model, directory)
-  local started =
-    worker.start({ timeout_ns = 20000000000, locate = tostring, model = model, directory = directory })
+local function start(original, directory)
+  local started = worker.start({
+    timeout_ns = 20000000000,
+    locate = tostring,
+    sibling_of = original,
+    directory = directory,
+  })
   support.after(function()
     started:close()
   end)
   return started
 end
 
+-- Returns one of a worker's files in /proc.
 local function proc(one, file)
   return assert(fs.read(("/proc/%d/%s"):format(one.process:pid(), file)))
 end
 
+-- Returns the address at which a worker's stack ends. The order makes sure that the worker is running.
 local function stack_of(one)
   one:call("required")
   return assert(proc(one, "maps"):match("%-(%x+) [^\n]*%[stack%]"))
 end
 
-local function needs_twins()
+-- Starts a worker, or skips the test if the kernel cannot split it.
+local function start_or_skip()
   lu.skipIf(not require("probe").has_tid_address(), "this kernel lacks PR_GET_TID_ADDRESS")
   return start()
 end
 
-function T.a_twin_has_the_layout_of_its_model_and_is_our_child()
+function T.a_sibling_has_the_layout_of_its_original_and_is_our_child()
   support.write("there/file", "")
-  local model = needs_twins()
-  local twin = start(model, support.path("there"))
-  lu.assertEquals(stack_of(twin), stack_of(model))
-  local pid, parent, group = proc(twin, "stat"):match("^(%d+) %b() . (%d+) (%d+)")
+  local original = start_or_skip()
+  local sibling = start(original, support.path("there"))
+  lu.assertEquals(stack_of(sibling), stack_of(original))
+  local pid, parent, group = proc(sibling, "stat"):match("^(%d+) %b() . (%d+) (%d+)")
   lu.assertEquals({ tonumber(parent), group }, { core.pid(), pid })
   lu.assertEquals(core.real_path("/proc/" .. pid .. "/cwd"), core.real_path(support.path("there")))
-  model.process:signal(SIGKILL)
-  lu.assertStrContains(worker.try(stack_of, model).message, "died of SIGKILL")
-  twin:call("required")
-  twin.process:signal(signals.SIGTERM)
-  lu.assertStrContains(worker.try(stack_of, twin).message, "died of SIGTERM")
+  original.process:signal(SIGKILL)
+  lu.assertStrContains(worker.try(stack_of, original).message, "died of SIGKILL")
+  sibling:call("required")
+  sibling.process:signal(signals.SIGTERM)
+  lu.assertStrContains(worker.try(stack_of, sibling).message, "died of SIGTERM")
 end
 
-function T.a_worker_that_cannot_be_a_twin_is_started_afresh()
-  local model = start()
-  lu.assertStrContains(worker.try(start, model, support.path("absent")).message, "No such file or directory")
-  model:call("required")
-  model.process:signal(SIGKILL)
-  lu.assertIsTable(start(model):call("required"))
+function T.a_worker_that_cannot_be_a_sibling_is_started_afresh()
+  local original = start()
+  lu.assertStrContains(
+    worker.try(start, original, support.path("absent")).message,
+    "No such file or directory"
+  )
+  original:call("required")
+  original.process:signal(SIGKILL)
+  lu.assertIsTable(start(original):call("required"))
 end
 
 function T.rivals_know_their_own_thread_and_draw_their_own_numbers()
@@ -68,10 +78,10 @@ function T.rivals_know_their_own_thread_and_draw_their_own_numbers()
   lu.assertEquals(result.status, 0, result.stderr)
 end
 
-function T.a_twin_shares_no_page_of_its_heap()
+function T.a_sibling_shares_no_page_of_its_heap()
   lu.skipIf(require("probe").sanitized, "a sanitizer keeps its heap elsewhere")
-  local model = needs_twins()
-  for _, one in ipairs({ start(model), model }) do
+  local original = start_or_skip()
+  for _, one in ipairs({ start(original), original }) do
     one:call("required")
     lu.assertEquals(proc(one, "smaps"):match("%[heap%].-Shared_Dirty: +(%d+)"), "0")
   end

@@ -1,29 +1,32 @@
---- Counts one run of a command or a Lua script. What it prints goes to standard error.
+--- Counts one run of a command or of a Lua script. What that prints goes to standard error.
 local core = require "luaperf.core"
-local interpreter = require "luaperf.util.interpreter"
 local events = require "luaperf.counters.events"
+local interpreter = require "luaperf.util.interpreter"
 local open = require "luaperf.counters.open"
 local reading = require "luaperf.counters.reading"
 local scopes = require "luaperf.counters.scope"
 
 local M = {}
 
+--- How often the wait for the child looks for a signal to pass on.
+local POLL_NS = 200000000
+
 ---@class luaperf.Outcome
 ---@field reading luaperf.Reading? Nil if a script died before it could be read.
 ---@field events luaperf.Event[]
 ---@field elapsed_ns integer
 ---@field how "exit"|"signal"
----@field code integer
+---@field code integer The exit status, or the number of the signal.
 
---- Ctrl-C reaches the child from the terminal. A signal that was sent to luaperf alone is passed on,
---- unless the child has ended by then.
+--- Waits for the child to end. Ctrl-C reaches it from the terminal. A signal that was sent to luaperf alone
+--- is passed on after one more wait, unless the child has ended by then.
 ---@param process luaperf.Process
 ---@return "exit"|"signal" how
 ---@return integer code
 local function wait(process)
   local signal
   while true do
-    local how, code = process:wait(core.now() + 200000000)
+    local how, code = process:wait(core.now() + POLL_NS)
     if how then
       return how, code
     elseif signal then
@@ -33,15 +36,16 @@ local function wait(process)
   end
 end
 
---- With its threads and children.
+--- Counts a command, with its threads and children.
 ---@param argv string[]
----@param names? string|string[]
+---@param names? string|string[] The events to count.
 ---@return luaperf.Outcome?
 ---@return string? message
 ---@return integer? errno
 function M.command(argv, names)
   local wanted = events.parse(names or events.KERNEL_DEFAULTS)
-  local counters <close>, started_ns = open.some(wanted, scopes.COMMANDS), core.now()
+  local counters <close> = open.some(wanted, scopes.COMMANDS)
+  local started_ns = core.now()
   local process <close>, message, errno = core.spawn(argv, { stdout = 2 })
   if not process then
     return nil, message, errno
@@ -56,14 +60,15 @@ function M.command(argv, names)
   }
 end
 
---- The script alone, without the interpreter's start; its threads and children are included.
+--- Counts a script, with its threads and children. The counts leave out the start of the interpreter.
 ---@param argv string[] The script and its arguments.
----@param names? string|string[]
+---@param names? string|string[] The events to count.
 ---@return luaperf.Outcome?
 ---@return string? message
 ---@return integer? errno
 function M.script(argv, names)
-  local wanted, started_ns = events.parse(names or events.DEFAULTS), core.now()
+  local wanted = events.parse(names or events.DEFAULTS)
+  local started_ns = core.now()
   local ours <close>, theirs = assert(core.channel_pair())
   local process <close>, message, errno =
     core.spawn(interpreter.command("luaperf.worker.script"), { stdout = 2, channel = theirs })

@@ -1,4 +1,5 @@
---- The coordinator's handle on one worker process.
+--- The coordinator's handle on one worker process: starts it, gives it orders, and ends it.
+--- worker/serve.lua is the other end, and lists the orders.
 local core = require "luaperf.core"
 local interpreter = require "luaperf.util.interpreter"
 local preload = require "luaperf.worker.preload"
@@ -9,12 +10,14 @@ local M = {}
 
 --- How long a worker gets to answer an interrupt, or to tear down after one.
 local GRACE_NS = 1000000000
+
+--- How often a wait for a worker looks for Ctrl-C, and for the worker's death.
 local POLL_NS = 100000000
 
---- How long an interpreter gets to start and split. Ctrl-C waits for that, or the twin would be lost.
+--- How long an interpreter gets to start and split. Ctrl-C waits for that, or else the sibling would be lost.
 local SPLIT_NS = 10000000000
 
---- Raised when the measured code, or its process, fails.
+--- The error that is raised when the measured code, or its process, fails.
 ---@class luaperf.Failure
 ---@field message string
 ---@field contender luaperf.Contender?
@@ -24,21 +27,29 @@ local Failure = {
   end,
 }
 
+--- Raises a luaperf.Failure.
 ---@param message string
 ---@param contender luaperf.Contender?
 function M.fail(message, contender)
   error(setmetatable({ message = message, contender = contender }, Failure))
 end
 
---- Like pcall for failures alone. Any other error goes on, with its traceback.
+---@param problem any
+---@return any
+local function add_traceback(problem)
+  if type(problem) == "string" then
+    return debug.traceback(problem, 2)
+  end
+  return problem
+end
+
+--- Calls a function, and catches a luaperf.Failure. Any other error is raised again, with its traceback.
 ---@param fn function
 ---@param ... any
 ---@return luaperf.Failure? failure
----@return any result
+---@return any result The function's first result, if it did not fail.
 function M.try(fn, ...)
-  local succeeded, result = xpcall(fn, function(problem)
-    return type(problem) == "string" and debug.traceback(problem, 2) or problem
-  end, ...)
+  local succeeded, result = xpcall(fn, add_traceback, ...)
   if succeeded then
     return nil, result
   elseif getmetatable(result) ~= Failure then
@@ -50,67 +61,86 @@ end
 ---@class luaperf.Worker
 ---@field channel luaperf.Channel
 ---@field process luaperf.Process
----@field timeout_ns integer
+---@field timeout_ns integer How long one order may take.
 ---@field contender luaperf.Contender?
----@field locate fun(order: string): string The "file:line" to blame when the worker cannot say.
----@field pending string? The order that has no answer yet.
----@field patience_ns integer? How long its exit may take.
+---@field locate fun(order: luaperf.Order): string Returns the "file:line" to blame when the worker cannot say.
+---@field pending luaperf.Order? The order that has no answer yet.
+---@field exit_limit_ns integer? How long its exit may take, once something has gone wrong.
 local Worker = {}
 Worker.__index = Worker
 
 ---@class luaperf.WorkerOptions
 ---@field timeout_ns integer
----@field locate fun(order: string): string
+---@field locate fun(order: luaperf.Order): string
 ---@field contender luaperf.Contender?
----@field directory string?
----@field model luaperf.Worker? One that has loaded nothing yet. Where the system allows, the new one is its twin.
+---@field directory string? The worker's working directory.
+---@field sibling_of luaperf.Worker? A worker that has loaded no spec. Where the system allows, the new one is split off it.
 
----@param options luaperf.WorkerOptions
----@return luaperf.Channel
----@return luaperf.Process
-local function spawn(options)
+--- Starts a fresh interpreter.
+---@param directory string?
+---@return luaperf.Channel? channel
+---@return luaperf.Process|string process The message, if there is no channel.
+local function spawn(directory)
   local ours, theirs = core.channel_pair()
-  local process, message = nil, theirs --[[@as string?]]
-  if ours then
-    process, message = core.spawn(
-      interpreter.command("luaperf.worker.preload"),
-      { stdin = false, stdout = 2, channel = theirs, own_group = true, directory = options.directory }
-    )
-    theirs:close()
+  if not ours then
+    return nil, theirs --[[@as string]]
   end
+  local process, message = core.spawn(
+    interpreter.command("luaperf.worker.preload"),
+    { stdin = false, stdout = 2, channel = theirs, own_group = true, directory = directory }
+  )
+  theirs:close()
   if not process then
-    local _ <close> = ours
-    M.fail(
-      ("cannot start a worker: %s; LUAPERF_LUA may name a Lua 5.4 interpreter"):format(message),
-      options.contender
-    )
+    ours:close()
+    return nil, message --[[@as string]]
   end
-  ---@cast ours -nil
-  ---@cast process -nil
   ours:send(preload.compiled())
   return ours, process
 end
 
---- The worker reads an empty input, and what it prints goes to standard error. It has its own
---- process group, so Ctrl-C reaches only the coordinator, and its children end with it.
+---@param options luaperf.WorkerOptions
+---@param channel luaperf.Channel
+---@param process luaperf.Process
+---@param pending luaperf.Order?
+---@return luaperf.Worker
+local function new_worker(options, channel, process, pending)
+  return setmetatable({
+    channel = channel,
+    process = process,
+    timeout_ns = options.timeout_ns,
+    contender = options.contender,
+    locate = options.locate,
+    pending = pending,
+  }, Worker)
+end
+
+--- Starts a worker, or raises a luaperf.Failure. It reads an empty input, and what it prints goes to standard
+--- error. It has its own process group, so Ctrl-C reaches only the coordinator, and its children end with it.
 ---@param options luaperf.WorkerOptions
 ---@return luaperf.Worker
 function M.start(options)
-  local worker, model = setmetatable({}, Worker), options.model
-  worker.timeout_ns, worker.locate, worker.contender = options.timeout_ns, options.locate, options.contender
-  if model then
-    model:post("split", options.directory)
-    worker.channel, worker.process = core.adopt(model.channel, core.now() + SPLIT_NS)
-    worker.pending = worker.process and "split"
+  local original = options.sibling_of
+  if original then
+    original:post("split", options.directory)
+    local channel, process = core.adopt(original.channel, core.now() + SPLIT_NS)
+    if channel and process then
+      -- The sibling is a copy that was made during the order, so it answers that order too.
+      return new_worker(options, channel, process, "split")
+    end
   end
-  if not worker.process then
-    worker.channel, worker.process = spawn(options)
+  local channel, process = spawn(options.directory)
+  if not channel then
+    local message = ("cannot start a worker: %s; LUAPERF_LUA may name a Lua 5.4 interpreter"):format(process)
+    M.fail(message, options.contender)
   end
-  return worker
+  ---@cast channel -nil
+  ---@cast process luaperf.Process
+  return new_worker(options, channel, process)
 end
 
+--- Waits for the process to end, even if signals arrive meanwhile.
 ---@param deadline_ns integer
----@return "exit"|"signal"|nil how
+---@return "exit"|"signal"|nil how Nil if it still runs at the deadline.
 ---@return integer code
 function Worker:wait(deadline_ns)
   local how, code
@@ -120,33 +150,39 @@ function Worker:wait(deadline_ns)
   return how, code
 end
 
---- Interrupts the code to learn where it is stuck.
-function Worker:time_out()
+--- Raises the failure for an order that took too long. It first interrupts the code, to learn where it is stuck.
+function Worker:fail_with_timeout()
   local number = require "luaperf.util.number"
   local where = self.locate(self.pending)
   self.process:signal(signals.SIGINT)
-  local answered, message = self.channel:receive(core.now() + GRACE_NS)
-  if answered == false then
+  local succeeded, message = self.channel:receive(core.now() + GRACE_NS)
+  if succeeded == false then
     where = message:match("^(.-:%d+): ") or where
   end
-  self.pending, self.patience_ns = nil, answered == nil and 0 or GRACE_NS
+  self.pending = nil
+  -- A worker that does not even answer an interrupt will not tear down either.
+  self.exit_limit_ns = succeeded == nil and 0 or GRACE_NS
   local limit = number.quantity(self.timeout_ns, "ns")
   M.fail(("%s: timed out after %s; if it needs longer, raise --timeout"):format(where, limit), self.contender)
 end
 
-function Worker:died()
+--- Raises the failure for a worker that ended, or closed its channel, during an order.
+function Worker:fail_with_death()
   local how, code = self:wait(core.now() + GRACE_NS)
   local ending = how and subprocess.ending(how, code) or "closed luaperf's channel"
   local where = self.locate(self.pending)
-  self.pending, self.patience_ns = nil, 0
+  self.pending = nil
+  self.exit_limit_ns = 0
   M.fail(("%s: the process %s"):format(where, ending), self.contender)
 end
 
+--- Returns the results in what the channel received, or receives again if nothing came. It calls itself
+--- instead of looping, so that any number of results can pass through without a table.
 ---@param deadline_ns integer
----@param succeeded boolean?
+---@param succeeded boolean? Nil if nothing came; the next argument is then the reason.
 ---@param ... any
 ---@return any ...
-function Worker:answer(deadline_ns, succeeded, ...)
+function Worker:handle_answer(deadline_ns, succeeded, ...)
   if succeeded ~= nil then
     self.pending = nil
     if not succeeded then
@@ -155,26 +191,25 @@ function Worker:answer(deadline_ns, succeeded, ...)
     return ...
   end
   signals.check_interrupt()
-  if ... == "closed" or self.process:wait(0) then
-    self:died()
+  local reason = ...
+  if reason == "closed" or self.process:wait(0) then
+    self:fail_with_death()
   elseif core.now() >= deadline_ns then
-    self:time_out()
+    self:fail_with_timeout()
   end
-  return self:answer(deadline_ns, self.channel:receive(math.min(deadline_ns, core.now() + POLL_NS)))
+  return self:handle_answer(deadline_ns, self.channel:receive(math.min(deadline_ns, core.now() + POLL_NS)))
 end
 
---- Waits for the answer to the last order, and raises a Failure if there is no good one.
+--- Waits for the answer to the last order, and raises a luaperf.Failure if there is no good one.
 ---@return any ...
 function Worker:await()
   local now_ns = core.now()
-  return self:answer(
-    now_ns + self.timeout_ns,
-    self.channel:receive(now_ns + math.min(self.timeout_ns, POLL_NS))
-  )
+  local first_poll_ns = now_ns + math.min(self.timeout_ns, POLL_NS)
+  return self:handle_answer(now_ns + self.timeout_ns, self.channel:receive(first_poll_ns))
 end
 
 --- Gives an order without waiting. The next order waits for it, and drops its results.
----@param order string
+---@param order luaperf.Order
 ---@param ... any
 function Worker:post(order, ...)
   if self.pending then
@@ -185,7 +220,8 @@ function Worker:post(order, ...)
   self.channel:send(order, ...)
 end
 
----@param order string
+--- Gives an order, and returns its results.
+---@param order luaperf.Order
 ---@param ... any
 ---@return any ...
 function Worker:call(order, ...)
@@ -193,23 +229,34 @@ function Worker:call(order, ...)
   return self:await()
 end
 
---- Lets the worker start on its teardown and exit.
+--- Lets the worker begin its teardown and exit. An order that it is still working on is interrupted.
 function Worker:dismiss()
   if self.pending then
     self.process:signal(signals.SIGINT)
-    self.pending, self.patience_ns = nil, GRACE_NS
+    self.pending = nil
+    self.exit_limit_ns = GRACE_NS
   end
   self.channel:close()
 end
 
---- Returns once the worker, and all that it started, is gone.
+--- Returns how long a worker may take to exit. Ctrl-C shortens that, even during the wait.
+---@param worker luaperf.Worker
+---@return integer ns
+local function exit_limit(worker)
+  if worker.exit_limit_ns then
+    return worker.exit_limit_ns
+  end
+  return core.caught_signal() and GRACE_NS or worker.timeout_ns
+end
+
+--- Returns once the worker, and all that it started, is gone. One that takes too long to exit is killed.
 function Worker:close()
   self:dismiss()
   local started_ns = core.now()
   repeat
-    local patience_ns = self.patience_ns or core.caught_signal() and GRACE_NS or self.timeout_ns
-    local deadline_ns = started_ns + patience_ns
-  until self.process:wait(math.min(deadline_ns, core.now() + POLL_NS)) or core.now() >= deadline_ns
+    local deadline_ns = started_ns + exit_limit(self)
+    local has_ended = self.process:wait(math.min(deadline_ns, core.now() + POLL_NS))
+  until has_ended or core.now() >= deadline_ns
   self.process:close()
 end
 Worker.__close = Worker.close

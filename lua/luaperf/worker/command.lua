@@ -1,180 +1,238 @@
---- Makes a subject run a command, in place of a function.
+--- The kind of subject that runs a command. Each call is one run of it, counted with its threads and children.
+local Subject = require("luaperf.worker.subject").Subject
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local counting = require "luaperf.counters"
 local errors = require "luaperf.util.errors"
+local fs = require "luaperf.util.fs"
 local open = require "luaperf.counters.open"
 local scopes = require "luaperf.counters.scope"
 local subprocess = require "luaperf.util.subprocess"
-local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 
 local M = {}
 
-local PEAK, LAST_LINES = "peak-memory", 20
+--- The error for a command that fails ends with this many lines of its output.
+local LAST_LINES = 20
 
---- What a command's rusage tells with no permission, for when there is no counter.
-local FROM_USAGE = { ["task-clock"] = true, ["page-faults"] = true, ["context-switches"] = true }
+--- A result file is sent to the coordinator, so it must fit in a message of the channel.
+local MAX_RESULT_FILE_BYTES = 128 << 20
 
+--- The events that a command's resource usage also tells. That needs no permission, so it serves when there
+--- is no counter.
+local IN_USAGE = { ["task-clock"] = true, ["page-faults"] = true, ["context-switches"] = true }
+
+--- What a command wrote to its `result_file` in one run. The coordinator reads the metrics from it.
+---@class luaperf.ResultFile
+---@field path string
+---@field bytes string
+
+---@class luaperf.Invocation
+---@field argv string[]
+---@field result_file string?
+
+---@class luaperf.CommandSubject: luaperf.Subject
+---@field invocation luaperf.Invocation? The first batch works it out, because it may depend on the state.
+---@field command_counters luaperf.Counters? The counters of the latest run.
+---@field countable luaperf.Event[] The selected events for which a counter could be opened.
+---@field from_usage table<string, true> The events that are taken from the resource usage.
+local CommandSubject = setmetatable({}, Subject)
+CommandSubject.__index = CommandSubject
+
+---@param fields table The fields that every subject has. It becomes the subject.
+---@return luaperf.CommandSubject
+function M.new(fields)
+  fields.countable = {}
+  fields.from_usage = {}
+  return setmetatable(fields, CommandSubject)
+end
+
+--- Returns whether a value can be a program and its arguments.
 ---@param value any
 ---@return boolean
 function M.is_argv(value)
-  for _, word in ipairs(tables.is_list(value) and value or { false }) do
-    if type(word) ~= "number" and (type(word) ~= "string" or word:find("\0", 1, true)) then
+  if not tables.is_list(value) or #value == 0 then
+    return false
+  end
+  for _, word in ipairs(value) do
+    local is_c_string = type(word) == "string" and not word:find("\0", 1, true)
+    if not is_c_string and type(word) ~= "number" then
       return false
     end
   end
-  return value[1] ~= nil
+  return true
 end
 
---- The events in a command's entry.
----@param settings luaperf.Settings
----@param missing table<string, string> Gains those of the Lua VM, if the user asked for them.
----@return luaperf.Event[]
-function M.reported(settings, missing)
-  local events = { { name = PEAK, unit = "bytes" }, { name = "task-clock", unit = "ns" } }
-  for _, event in ipairs(settings.events) do
-    events[#events + 1] = not event.source and event or nil
-    missing[event.name] = event.source and settings.events_named and "a command has no Lua VM of ours"
-      or missing[event.name]
+--- Returns the value of a field that may be given as a function of the params and the state.
+---@param subject luaperf.Subject
+---@param name string
+---@param given any
+---@param rule luaperf.Rule What such a function must return.
+---@return any
+local function evaluate(subject, name, given, rule)
+  if type(given) ~= "function" then
+    return given
   end
-  return events
+  local value = given(subject.params, subject.state)
+  check.value(value, rule, ("what '%s' returns"):format(name))
+  return value
 end
 
 ---@param subject luaperf.Subject
----@param body luaperf.Body
----@return string[] argv
----@return string? result_file
-local function settle(subject, body)
-  ---@type table<string, any>
-  local given = {
-    command = body.command,
-    shell = body.shell,
-    result_file = body.result_file or subject.benchmark.result_file,
-  }
-  for key, value in pairs(given) do
-    if type(value) == "function" then
-      given[key] = value(subject.params, subject.state)
-      local rule = key == "command" and { "a list of strings", M.is_argv } or check.of_type("string")
-      check.value(given[key], rule, ("what '%s' returns"):format(key))
-    end
+---@return luaperf.Invocation
+local function invocation_of(subject)
+  local body = subject.body
+  local string_rule = check.of_type("string")
+  local words = evaluate(subject, "command", body.command, { "a list of strings", M.is_argv })
+  if not words then
+    words = { "sh", "-c", evaluate(subject, "shell", body.shell, string_rule) }
   end
   local argv = {}
-  for i, word in ipairs(given.command or { "sh", "-c", given.shell }) do
+  for i, word in ipairs(words) do
+    -- A number is written as in JSON, which does not depend on the locale, and 1e4 becomes "10000".
     argv[i] = type(word) == "number" and core.json(math.tointeger(word) or word) or word
   end
-  return argv, given.result_file
+  local result_file = body.result_file or subject.benchmark.result_file
+  return { argv = argv, result_file = evaluate(subject, "result_file", result_file, string_rule) }
 end
 
----@param argv string[]
----@param ending string
+--- Chooses what the next runs count. The CPU time always comes from the resource usage if no counter has it.
+---@param events luaperf.Event[]
+---@return table<string, string> missing
+---@return table<string, string> notes
+function CommandSubject:select_events(events)
+  local _ <close> = self.command_counters
+  local counters, layout = open.some(events, scopes.COMMANDS)
+  self.command_counters = counters
+  self.countable = {}
+  self.from_usage = { ["task-clock"] = true }
+  for _, event in ipairs(events) do
+    if not layout.missing[event.name] then
+      table.insert(self.countable, event)
+      self.from_usage[event.name] = nil
+    elseif IN_USAGE[event.name] then
+      self.from_usage[event.name] = true
+      layout.missing[event.name] = nil
+    end
+  end
+  -- The reference workload is timed in this process, and needs counters here even if they count nothing.
+  Subject.select_events(self, {})
+  return layout.missing, layout.notes
+end
+
+--- Nothing is subtracted from a command's figures.
+---@return luaperf.Calibration
+function CommandSubject.calibrate()
+  return { window_ns = 0, window = {}, call_ns = 0 }
+end
+
+---@return integer elapsed_ns
+function CommandSubject:teardown()
+  local _ <close> = self.command_counters
+  return Subject.teardown(self)
+end
+
+--- Opens new counters, because a set serves for only one run. The kernel may hand a child the parent's own
+--- copy of them, whose start-on-exec is then used up, so that every later child would count 0.
+---@param subject luaperf.CommandSubject
+local function reopen_counters(subject)
+  -- The old ones are closed last, because the kernel is slow to let go of an event altogether.
+  local _ <close> = subject.command_counters
+  subject.command_counters = errors.must(counting.vet(true, open.some(subject.countable, scopes.COMMANDS)))
+end
+
+--- Returns the end of a failed command's output, as the end of a message.
 ---@param output string
-local function fail(argv, ending, output)
+---@return string
+local function last_output(output)
   local lines = {}
   for line in output:gmatch("[^\r\n]+") do
-    lines[#lines + 1] = line
+    table.insert(lines, line)
   end
-  local last = table.concat(lines, "\n", math.max(#lines - LAST_LINES + 1, 1))
-  errors.fail("%s %s%s", argv[1], ending, lines[1] and "; its last output:\n" .. last or "")
+  if #lines == 0 then
+    return ""
+  end
+  return "; its last output:\n" .. table.concat(lines, "\n", math.max(#lines - LAST_LINES + 1, 1))
 end
 
---- Adds the mean of each metric in the file. The time in it is the command's own idea of it.
----@param own table<string, number>
+--- Runs the command once. Raises unless it exits with status 0.
+---@param program string? The path of the program, or nil if it was not found.
+---@param argv string[]
+---@return luaperf.CommandRun
+local function run_once(program, argv)
+  if not program then
+    error(argv[1] .. " is not on PATH", 0)
+  end
+  local run, how, code = core.run_command(program, argv)
+  if not run then
+    error("cannot run " .. how, 0)
+  elseif how ~= "exit" or code ~= 0 then
+    errors.fail("%s %s%s", argv[1], subprocess.ending(how, code), last_output(run.output))
+  end
+  return run
+end
+
+--- Adds what one run counted to the totals of a batch.
+---@param subject luaperf.CommandSubject
+---@param run luaperf.CommandRun
+---@param counts table<string, integer>
+---@param coverage table<string, number> Keeps the lowest share of any run.
+local function add_counts(subject, run, counts, coverage)
+  local reading = errors.must(subject.command_counters:read())
+  for name in pairs(reading) do
+    coverage[name] = math.min(coverage[name] or 1, reading:coverage(name))
+  end
+  local counted = tables.merge(reading, { ["peak-memory"] = run.peak_bytes })
+  for name in pairs(subject.from_usage) do
+    counted[name] = run[name]
+  end
+  for name, count in pairs(counted) do
+    counts[name] = (counts[name] or 0) + count
+  end
+end
+
 ---@param path string
----@param counts table<string, number> Names that are taken.
-local function add_results(own, path, counts)
+---@return luaperf.ResultFile
+local function read_result_file(path)
   if not core.file_kind(path) then
     errors.fail("the command did not write its result_file, %s", path)
   end
-  local entries = require("luaperf.results.load").run(path).benchmarks
-  if #entries ~= 1 or entries[1].error then
-    errors.fail("%s must hold the results of one benchmark", path)
-  end
-  for metric, estimate in pairs(entries[1].summary) do
-    local name = (metric == "runtime" or counts[metric] or summary.EVIDENCE[metric]) and "own-" .. metric
-      or metric
-    own[name] = (own[name] or 0) + estimate.value
-  end
+  return { path = path, bytes = errors.must(fs.read(path, MAX_RESULT_FILE_BYTES)) }
 end
 
---- Counters serve for one run. The kernel may hand a child the parent's own copy of them, whose
---- start-on-exec is then used up: every later child would count 0.
----@param old luaperf.Counters Closed last, because the kernel is slow to let go of an event altogether.
----@param events luaperf.Event[] Those that could be opened before.
----@return luaperf.Counters
-local function renew(old, events)
-  local _ <close> = old
-  return (errors.must(counting.vet(true, open.some(events, scopes.COMMANDS))))
-end
-
----@param subject luaperf.Subject|table
----@param body luaperf.Body
-function M.adapt(subject, body)
-  local watch, teardown, from_usage, countable = subject.watch, subject.teardown, {}, {}
-  local counters, argv, result_file
-
-  function subject.watch(self, events)
-    local _ <close> = counters
-    local layout
-    counters, layout = open.some(events, scopes.COMMANDS)
-    from_usage, countable = { ["task-clock"] = true }, {}
-    for _, event in ipairs(events) do
-      countable[#countable + 1] = not layout.missing[event.name] and event or nil
-      from_usage[event.name] = FROM_USAGE[event.name] and layout.missing[event.name] and true or nil
-      layout.missing[event.name] = not from_usage[event.name] and layout.missing[event.name] or nil
+--- Runs the command `calls` times. Preemption and the Lua heap do not apply to it, and are given as 0.
+---@param calls integer
+function CommandSubject:batch(calls)
+  local started_ns = core.now()
+  self.step = "run"
+  self.invocation = self.invocation or invocation_of(self)
+  local argv = self.invocation.argv
+  local result_file = self.invocation.result_file
+  local program = argv[1]:find("/") and argv[1] or subprocess.find_program(argv[1])
+  local wall_ns = 0
+  local counts = {}
+  local coverage = {}
+  local details = { result_files = {}, peak_is_upper_bound = false }
+  for _ = 1, calls do
+    if self.benchmark.prepare then
+      self.benchmark.prepare(self.state)
     end
-    watch(self, {})
-    return layout.missing, layout.notes
-  end
-
-  function subject.calibrate()
-    return { window_ns = 0, window = {}, call_ns = 0 }
-  end
-
-  function subject.teardown(self)
-    local _ <close> = counters
-    return teardown(self)
-  end
-
-  function subject.batch(self, calls)
-    local started_ns, wall_ns, counts, coverage, more = core.now(), 0, {}, {}, { own = {} }
-    self.step = "run"
-    if not argv then
-      argv, result_file = settle(self, body)
+    if result_file then
+      os.remove(result_file)
     end
-    local program = argv[1]:find("/") and argv[1] or subprocess.find_program(argv[1])
-    for _ = 1, calls do
-      if self.benchmark.prepare then
-        self.benchmark.prepare(self.state)
-      end
-      if result_file then
-        os.remove(result_file)
-      end
-      counters = renew(counters, countable)
-      local run, how, code = core.run_command(program or errors.fail("%s is not on PATH", argv[1]), argv)
-      run = errors.must(run, "cannot run " .. how)
-      if how ~= "exit" or code ~= 0 then
-        fail(argv, subprocess.ending(how, code), run.output)
-      end
-      local reading = errors.must(counters:read())
-      local counted = tables.merge(reading, { [PEAK] = run.peak_bytes })
-      for name in pairs(reading) do
-        coverage[name] = math.min(coverage[name] or 1, reading:coverage(name))
-      end
-      for name in pairs(from_usage) do
-        counted[name] = run[name]
-      end
-      for name, count in pairs(counted) do
-        counts[name] = (counts[name] or 0) + count
-      end
-      if result_file then
-        add_results(more.own, result_file, counts)
-      end
-      wall_ns, more.floored = wall_ns + run.wall_ns, more.floored or run.peak_bytes <= run.floor_bytes
-      self.result = { output = run.output }
+    reopen_counters(self)
+    local run = run_once(program, argv)
+    wall_ns = wall_ns + run.wall_ns
+    add_counts(self, run, counts, coverage)
+    if result_file then
+      table.insert(details.result_files, read_result_file(result_file))
     end
-    return wall_ns, 0, core.now() - started_ns, 0, counts, coverage, more
+    if run.peak_bytes <= run.floor_bytes then
+      details.peak_is_upper_bound = true
+    end
+    self.result = { output = run.output }
   end
+  return wall_ns, 0, core.now() - started_ns, 0, counts, coverage, details
 end
 
 return M

@@ -1,24 +1,33 @@
---- Compiling a worker's own modules is a seventh of its cost, so the coordinator does that once and sends them.
+--- The first module of a worker process. Compiling a worker's own modules would be a seventh of its cost, so
+--- the coordinator compiles them once and sends the bytecode to each worker.
 local M = {}
 
+--- The modules that every worker loads, apart from this one.
 local MODULES =
   "worker.serve worker.subject worker.fault worker.spec worker.reference counters.open counters.reading util.source"
 
+---@type table<string, string>?
 local compiled
 
----@return table<string, string> bytecode By the module's name.
+--- Returns the bytecode of each module, by name. The coordinator calls this.
+---@return table<string, string>
 function M.compiled()
   if not compiled then
     compiled = {}
-    for name in MODULES:gmatch("[^ ]+") do
-      local chunk = loadfile(package.searchpath("luaperf." .. name, package.path) or "")
-      compiled["luaperf." .. name] = chunk and string.dump(chunk)
+    for short_name in MODULES:gmatch("[^ ]+") do
+      local name = "luaperf." .. short_name
+      local path = package.searchpath(name, package.path)
+      local chunk = path and loadfile(path)
+      if chunk then
+        compiled[name] = string.dump(chunk)
+      end
     end
   end
   return compiled
 end
 
---- In the worker. An interpreter that cannot load the bytecode finds the sources.
+--- Receives the bytecode, and serves the coordinator. The worker calls this. An interpreter that cannot load
+--- the bytecode finds the sources instead.
 function M.main()
   local channel = assert(require("luaperf.core").inherited_channel())
   for name, bytecode in pairs(channel:receive() or {}) do

@@ -1,5 +1,5 @@
---- A fixed piece of work that every worker times beside its case. It shows how fast the machine was
---- just then, which is what comparing stored runs needs. Stored runs depend on it: never change it.
+--- The reference workload: a fixed piece of work that every worker times beside its case. Its time shows how
+--- fast the machine was just then, so that stored runs can be compared. They depend on it, so never change its code.
 local M = {}
 
 local function mix(a, b)
@@ -8,7 +8,7 @@ end
 
 local cells = { 1, 2, 3, 4, 5, 6, 7, 8, total = 0 }
 
---- Calls, branches, table accesses and a library function. It allocates nothing.
+--- Does a mix of calls, branches, table accesses and calls of a library function. It allocates nothing.
 function M.work()
   local byte = string.byte
   for i = 1, 100 do

@@ -1,43 +1,81 @@
---- The main loop of a worker process. An order is a name and arguments; the answer is true and the
---- results, or false and a message, after which the worker tears down and exits.
+--- The main loop of a worker process, and the list of the orders that it takes.
+---
+--- The coordinator sends an order's name and its arguments. The worker answers with true and the results. If
+--- the order raises, it answers with false and a message, and then tears down and exits. It does the same,
+--- without an answer, when the coordinator closes the channel.
 local core = require "luaperf.core"
 local fault = require "luaperf.worker.fault"
 local spec = require "luaperf.worker.spec"
-local subject = require "luaperf.worker.subject"
+local subjects = require "luaperf.worker.subject"
 
 local M = {}
 
+--- Every order, roughly in the sequence in which a worker gets them. Those marked (process) are the functions
+--- of `process_orders` below. The others are the methods of the same name in subject.lua, and need "load" first.
+---@alias luaperf.Order
+---| "split" # (process) Splits off a sibling process.
+---| "describe" # (process) Loads a spec and lists its cases. A worker that does this measures nothing.
+---| "load" # (process) Loads a spec, and makes one target of one case the subject.
+---| "setup" # Runs the benchmark's setup.
+---| "ballast" # (process) Gives the heap a known start.
+---| "start_perf" # Starts an external perf.
+---| "pin" # (process) Keeps the process on one CPU.
+---| "select_events" # Chooses what the next batches count.
+---| "cpu_elsewhere" # Tells how much CPU time other threads and programs have used.
+---| "batch" # Times and counts a number of calls.
+---| "reference" # Times the reference workload.
+---| "check" # Runs the benchmark's check on the last result.
+---| "finish_perf" # Ends the external perf, and gives its counts.
+---| "calibrate" # Measures what timing and counting add.
+---| "calibrate_perf" # Measures what the external perf adds, and ends it.
+---| "collector" # (process) Tells the collector's mode.
+---| "conclude" # Checks the last result, and gives the benchmark's own metrics.
+---| "required" # (process) Lists the files of the modules that are loaded.
+---| "teardown" # Runs the benchmark's teardown.
+
 local SIGINT = 2
 
--- Kept from before the spec runs, which may replace any global.
-local exit, pcall, xpcall, sethook = os.exit, pcall, xpcall, debug.sethook
+-- These are kept from before the spec runs, because it may replace any global.
+local exit = os.exit
+local pcall = pcall
+local sethook = debug.sethook
+local xpcall = xpcall
 
 ---@type luaperf.Channel
 local channel
+
+--- The spec file that is loaded or being loaded, as messages name it.
+local spec_file = "?"
+
+--- What the "load" order named.
+---@type { case: luaperf.Case, target: string }?
+local assigned
+
 ---@type luaperf.Subject?
-local current
----@type { file: string, line: integer?, lines: table?, target_lines: table? }
-local place = { file = "?" }
-local current_target, ballast
+local subject
 
---- The orders that concern the process. All others are the subject's.
-local orders = {}
+--- Strings that are kept alive only to take up room in the heap.
+---@type string[]?
+local ballast
 
----@param file string
+local process_orders = {}
+
+---@param file string The name that messages use.
 ---@param path string
----@param directories string[]
+---@param directories string[] Where `require` looks first.
 ---@return any returned
 ---@return string source
 local function load_spec(file, path, directories)
-  place.file = file
+  spec_file = file
   spec.search_first(directories)
   return spec.load(path, file)
 end
 
---- Specs may name their files with math.random, so the two must not draw the same numbers.
----@param directory string?
-function orders.split(directory)
+--- Both processes return from this, and each answers on its own channel.
+---@param directory string? The sibling's working directory.
+function process_orders.split(directory)
   core.split(channel, directory)
+  -- A spec may name its files with math.random, so the two must not draw the same numbers.
   math.randomseed(core.now(), core.pid())
 end
 
@@ -45,10 +83,10 @@ end
 ---@param file string
 ---@param path string
 ---@param directories string[]
----@param may_be_module boolean
+---@param may_be_module boolean If the file turns out to be a module, it has no cases, and that is no error.
 ---@return luaperf.Case[] cases
 ---@return table<string, string> required
-function orders.describe(file, path, directories, may_be_module)
+function process_orders.describe(file, path, directories, may_be_module)
   local cases = require "luaperf.worker.cases"
   local returned, source = load_spec(file, path, directories)
   if may_be_module and cases.is_module(returned) then
@@ -57,18 +95,20 @@ function orders.describe(file, path, directories, may_be_module)
   return cases.of_spec(returned, file, source), spec.required()
 end
 
-orders.required = spec.required
+process_orders.required = spec.required
 
 ---@param case luaperf.Case
 ---@param target string
 ---@param directories string[]
-function orders.load(case, target, directories)
-  place, current_target = case, target
+function process_orders.load(case, target, directories)
+  assigned = { case = case, target = target }
   local benchmarks = load_spec(case.file, case.path, directories)
-  for _, benchmark in ipairs(type(benchmarks) == "table" and benchmarks or {}) do
-    if benchmark.name == case.benchmark and spec.body(benchmark, target) then
-      current = subject.new(benchmark, case.params, target)
-      return
+  if type(benchmarks) == "table" then
+    for _, benchmark in ipairs(benchmarks) do
+      if benchmark.name == case.benchmark and spec.body(benchmark, target) then
+        subject = subjects.new(benchmark, case.params, target)
+        return
+      end
     end
   end
   error(
@@ -79,7 +119,7 @@ end
 
 --- Gives the heap a known start: `strings` more live objects, and no garbage from the setup.
 ---@param strings integer
-function orders.ballast(strings)
+function process_orders.ballast(strings)
   ballast = ballast or {}
   for i = 1, strings do
     ballast[i] = "ballast " .. i
@@ -88,20 +128,20 @@ function orders.ballast(strings)
     collectgarbage()
     -- Before Lua 5.4.5, a full generational collection leaves the next one due at a stale time.
     collectgarbage("step")
-    -- And after a heap has grown, collections are put off until one finds no more growth.
+    -- After a heap has grown, collections are put off until one of them finds no more growth.
     collectgarbage("step")
   end
 end
 
---- Where pinning is refused, the measurement is only noisier.
+--- A refusal is ignored, because it only makes the measurement noisier.
 ---@param cpu integer
-function orders.pin(cpu)
+function process_orders.pin(cpu)
   core.pin(cpu)
 end
 
---- Lua tells the mode only by changing it, so this is for when the measuring is over.
+--- Returns the collector's mode. Lua tells the mode only by changing it, so this is for after the measuring.
 ---@return string
-function orders.collector()
+function process_orders.collector()
   if not collectgarbage("isrunning") then
     return "stopped"
   end
@@ -110,58 +150,71 @@ function orders.collector()
   return mode
 end
 
----@param name string?
+--- Carries out what the channel received, and answers. The arguments stay on the stack, so this allocates nothing.
+---@param order luaperf.Order? Nil if nothing was received; the next argument is then the reason.
 ---@param ... any
----@return boolean more
-local function obey(name, ...)
-  if not name then
+---@return boolean is_open False once the coordinator has closed the channel.
+local function obey(order, ...)
+  if not order then
     return ... == "again"
-  elseif orders[name] then
-    channel:send(true, orders[name](...))
+  elseif process_orders[order] then
+    channel:send(true, process_orders[order](...))
   else
-    channel:send(true, assert(current)[name](current, ...))
+    channel:send(true, assert(subject)[order](subject, ...))
   end
   return true
 end
 
+local function obey_until_closed()
+  core.catch_signal(SIGINT, true)
+  local is_open = true
+  while is_open do
+    is_open = obey(channel:receive())
+  end
+end
+
+--- The message handler. It returns the error with its place in the spec.
 ---@param problem any
 ---@return string
 local function locate(problem)
   sethook()
-  local step = current and current.step
-  local line = step == "run" and place.target_lines[current_target] or step and place.lines[step]
-  return fault.locate(problem, place.file, line or place.line or 1)
+  local line = 1
+  if assigned then
+    line = fault.line_of(assigned.case, assigned.target, subject and subject.step)
+  end
+  return fault.locate(problem, spec_file, line)
 end
 
+--- Reports a failure, if there is one, and runs the teardown.
 ---@param message string? Nil if all went well.
-local function leave(message)
+local function shut_down(message)
   core.catch_signal(SIGINT, false)
   sethook()
   os.exit = exit
   if message then
     channel:send(false, message)
   end
-  if current then
-    pcall(current.teardown, current)
+  if subject then
+    pcall(subject.teardown, subject)
   end
 end
 
---- Never returns.
+--- Takes the place of os.exit, so that measured code which calls that fails its case and is torn down.
+---@param status any
+local function fail_on_exit(status)
+  local argument = status == nil and "" or tostring(status)
+  shut_down(locate(("called os.exit(%s)"):format(argument)))
+  exit(1)
+end
+
+--- Serves the coordinator, and then ends the process.
 ---@param inherited luaperf.Channel
 function M.main(inherited)
   core.end_group_with_parent()
   channel = inherited
-  ---@diagnostic disable-next-line: duplicate-set-field
-  os.exit = function(status)
-    leave(locate(("called os.exit(%s)"):format(status == nil and "" or tostring(status))))
-    exit(1)
-  end
-  local _, message = xpcall(function()
-    core.catch_signal(SIGINT, true)
-    repeat
-    until not obey(channel:receive())
-  end, locate)
-  leave(message)
+  os.exit = fail_on_exit
+  local _, message = xpcall(obey_until_closed, locate)
+  shut_down(message)
   exit(0, true)
 end
 

@@ -1,5 +1,7 @@
---- One target of one case, inside the process that measures it. This takes orders and decides
---- nothing. Between batches it allocates nothing either, so it does not move the collector.
+--- A subject is one target of one case, inside the process that measures it. Its methods are orders (see
+--- serve.lua), and it decides nothing. Between batches it allocates nothing, so it does not move the collector.
+---
+--- The class here measures a function. phases.lua and command.lua derive the other two kinds from it.
 local core = require "luaperf.core"
 local open = require "luaperf.counters.open"
 local reading = require "luaperf.counters.reading"
@@ -10,36 +12,55 @@ local M = {}
 
 local REFERENCE_CALLS = 16
 
+--- Calibration takes the median of this many empty batches.
+local EMPTY_BATCHES = 101
+
+--- Calibration takes the quickest of this many batches that call an empty function, each this many times.
+local EMPTY_CALL_BATCHES = 10
+local EMPTY_CALLS = 2000
+
+--- An external perf is calibrated by switching it on and off this many times.
+local PERF_ROUNDS = 200
+
+--- The name of one of a benchmark's functions.
+---@alias luaperf.SpecStep "setup"|"run"|"check"|"metrics"|"teardown"
+
 ---@class luaperf.Subject
 ---@field benchmark luaperf.Benchmark
+---@field body luaperf.Body
+---@field run function? The function that is measured. The other two kinds have none.
 ---@field params table
----@field run function? Without one, some methods are those of phases.lua or command.lua.
----@field step string Which of the spec's functions is running, or ran last.
----@field state any
----@field result any Of the last call.
+---@field step luaperf.SpecStep The function that is running, or that ran last.
+---@field state any What setup returned.
+---@field result any What the last call returned.
 ---@field counters luaperf.Counters?
----@field counts table<string, integer>
----@field coverage table<string, number>
----@field perf luaperf.PerfStat?
+---@field counts table<string, integer> Each batch fills this table again.
+---@field coverage table<string, number> Each batch fills this table again.
+---@field perf luaperf.PerfStat? The external perf, while it runs.
 ---@field perf_events luaperf.Event[]
 ---@field needs_teardown boolean?
 local Subject = {}
 Subject.__index = Subject
+M.Subject = Subject
 
+--- Returns a subject of the kind that the target needs. The other kinds are loaded only when they are used,
+--- because every module adds to the start of every worker.
 ---@param benchmark luaperf.Benchmark
 ---@param params table
 ---@param target string
 ---@return luaperf.Subject
 function M.new(benchmark, params, target)
   local body = spec.body(benchmark, target) --[[@as luaperf.Body]]
-  local subject =
-    setmetatable({ benchmark = benchmark, params = params, run = body.run, step = "setup" }, Subject)
-  if not body.run then
-    require(body.phases and "luaperf.worker.phases" or "luaperf.worker.command").adapt(subject, body)
+  local fields = { benchmark = benchmark, body = body, run = body.run, params = params, step = "setup" }
+  if body.run then
+    return setmetatable(fields, Subject)
+  elseif body.phases then
+    return require("luaperf.worker.phases").new(fields)
   end
-  return subject
+  return require("luaperf.worker.command").new(fields)
 end
 
+--- Runs the benchmark's setup. Without one, or if it returns nothing, the state is the params.
 ---@return integer elapsed_ns
 function Subject:setup()
   local started_ns = core.now()
@@ -55,47 +76,68 @@ end
 
 --- Chooses what the next batches count.
 ---@param events luaperf.Event[]
----@return table<string, string> missing
----@return table<string, string> notes
----@return table<string, integer>? totals Of the events before, inside the batches or not.
-function Subject:watch(events)
+---@return table<string, string> missing For each event that cannot be counted, the reason.
+---@return table<string, string> notes For each event whose count has a limit, that limit.
+---@return table<string, integer>? totals The counts of the previous events, both inside and outside the batches.
+function Subject:select_events(events)
   local totals = self.counters and self.counters:finish()
   local counters, layout = open.some(events)
-  self.counters, self.counts, self.coverage = counters, {}, {}
+  self.counters = counters
+  self.counts = {}
+  self.coverage = {}
   for _, event in ipairs(events) do
-    self.counts[event.name] = not layout.missing[event.name] and 0 or nil
+    if not layout.missing[event.name] then
+      self.counts[event.name] = 0
+    end
   end
   assert(counters:start())
   return layout.missing, layout.notes, totals
 end
 
---- Starts an external perf, for the batches that ask for it.
+--- Starts an external perf. It counts only the batches that ask for it.
 ---@param events luaperf.Event[]
 function Subject:start_perf(events)
   local perf, message = require("luaperf.counters.external").start(events, {})
-  self.perf, self.perf_events = perf or error(message, 0), events
+  if not perf then
+    error(message, 0)
+  end
+  self.perf = perf
+  self.perf_events = events
 end
 
+--- Ends the external perf, and returns what it counted.
 ---@return luaperf.Counted
 function Subject:finish_perf()
-  local layout, perf = { events = self.perf_events, missing = {}, notes = {} }, self.perf
+  local perf = self.perf
   self.perf = nil
+  local layout = { events = self.perf_events, missing = {}, notes = {} }
   local into = reading.adopter(layout)()
   local counts, message = require("luaperf.counters.external").finish(perf, self.perf_events, layout, into)
-  return reading.export(counts or error(message, 0))
+  if not counts then
+    error(message, 0)
+  end
+  return reading.export(counts)
 end
 
---- Times `calls` calls. The tables are reused.
+--- What a batch of phases or of a command tells besides its time and counts.
+---@class luaperf.BatchDetails
+---@field phases luaperf.WindowSum[]?
+---@field result_files luaperf.ResultFile[]?
+---@field peak_is_upper_bound boolean?
+
+--- Times and counts `calls` calls. The next batch reuses the tables that this returns.
 ---@param calls integer
----@param with_perf? boolean
+---@param with_perf? boolean Whether the external perf counts this batch.
 ---@return integer wall_ns
----@return integer preempted_ns The part of wall_ns in which something else had the CPU.
+---@return integer preempted_ns The part of wall_ns in which other work had the CPU.
 ---@return integer busy_ns What the batch took with prepare, and without preemption.
 ---@return number heap_bytes
 ---@return table<string, integer> counts
 ---@return table<string, number> coverage
+---@return luaperf.BatchDetails? details
 function Subject:batch(calls, with_perf)
-  self.step, self.result = "run", nil
+  self.step = "run"
+  self.result = nil
   local result, wall_ns, preempted_ns, busy_ns = core.time_batch(
     self.counters,
     calls,
@@ -110,104 +152,128 @@ function Subject:batch(calls, with_perf)
   return wall_ns, preempted_ns, busy_ns, collectgarbage("count") * 1024, self.counts, self.coverage
 end
 
---- Times the reference workload.
----@return number ns Per call.
-function Subject:reference()
-  local counters, counts, coverage = self.counters, self.counts, self.coverage
-  core.time_batch(counters, 1, reference.work, nil, nil, counts, coverage)
-  return select(4, core.time_batch(counters, REFERENCE_CALLS, reference.work, nil, nil, counts, coverage))
-    / REFERENCE_CALLS
+--- Times calls of a function of luaperf's own, in the way that the benchmark's are timed.
+---@param subject luaperf.Subject
+---@param calls integer
+---@param fn function
+---@param perf? luaperf.PerfStat
+---@return integer wall_ns
+---@return integer busy_ns
+local function time_own(subject, calls, fn, perf)
+  local _, wall_ns, _, busy_ns =
+    core.time_batch(subject.counters, calls, fn, nil, nil, subject.counts, subject.coverage, perf)
+  return wall_ns, busy_ns
 end
 
---- What measuring itself adds.
+--- Returns the time of one call of the reference workload. A first call warms the caches, and is not counted.
+---@return number ns
+function Subject:reference()
+  time_own(self, 1, reference.work)
+  local _, busy_ns = time_own(self, REFERENCE_CALLS, reference.work)
+  return busy_ns / REFERENCE_CALLS
+end
+
+local function do_nothing() end
+
+--- What the measuring itself adds. A window is a batch or, with prepare or phases, a single call.
 ---@class luaperf.Calibration
----@field window_ns number To the time of a batch, or with prepare of a call.
----@field window table<string, number> The same for each count.
+---@field window_ns number What it adds to the time of a window.
+---@field window table<string, number> What it adds to each count of a window.
 ---@field call_ns number The least that a call of an empty function takes.
 
 ---@return luaperf.Calibration
 function Subject:calibrate()
   local median = require("luaperf.util.quantile").median
-  local function empty() end
-  local times, counts, call_ns = {}, {}, math.huge
-  for i = 1, 101 do
-    times[i] = select(2, core.time_batch(self.counters, 0, empty, nil, nil, self.counts, self.coverage))
+  local times = {}
+  local counts = {}
+  for i = 1, EMPTY_BATCHES do
+    times[i] = time_own(self, 0, do_nothing)
     for name, count in pairs(self.counts) do
       counts[name] = counts[name] or {}
       table.insert(counts[name], count)
     end
   end
-  for _ = 1, 10 do
-    local _, wall_ns = core.time_batch(self.counters, 2000, empty, nil, nil, self.counts, self.coverage)
-    call_ns = math.min(call_ns, wall_ns / 2000)
+  local call_ns = math.huge
+  for _ = 1, EMPTY_CALL_BATCHES do
+    call_ns = math.min(call_ns, time_own(self, EMPTY_CALLS, do_nothing) / EMPTY_CALLS)
   end
+  local window = {}
   for name, values in pairs(counts) do
-    counts[name] = median(values)
+    window[name] = median(values)
   end
-  return { window_ns = median(times), window = counts, call_ns = call_ns }
+  return { window_ns = median(times), window = window, call_ns = call_ns }
 end
 
---- What perf counts of its own switching, and how long that takes. Ends perf.
----@return table<string, number> window
----@return number round_ns
+--- Measures what it costs to switch the external perf on and off once, and then ends it.
+---@return table<string, number> window What perf counts of its own switching.
+---@return number switching_ns
 function Subject:calibrate_perf()
-  local rounds, started_ns = 200, core.now()
-  for _ = 1, rounds do
-    core.time_batch(self.counters, 0, print, nil, nil, self.counts, self.coverage, self.perf)
+  local started_ns = core.now()
+  for _ = 1, PERF_ROUNDS do
+    time_own(self, 0, do_nothing, self.perf)
   end
-  local round_ns, window = (core.now() - started_ns) / rounds, {}
+  local switching_ns = (core.now() - started_ns) / PERF_ROUNDS
+  local window = {}
   for name, count in pairs(self:finish_perf().counts) do
-    -- A stray fault or two is not a cost of each round.
-    window[name] = count // rounds
+    -- This rounds down, because a page fault or two in all is not a cost of each round.
+    window[name] = count // PERF_ROUNDS
   end
-  return window, round_ns
+  return window, switching_ns
 end
 
---- Checks the last result.
+--- Runs the benchmark's check on the last result. It fails by raising, or by returning false or `nil, reason`.
 ---@return integer elapsed_ns
 function Subject:check()
   local started_ns = core.now()
   if self.benchmark.check then
     self.step = "check"
-    local passed, why = self.benchmark.check(self.result, self.state)
-    if passed == false or passed == nil and why ~= nil then
-      error(why ~= nil and "check failed: " .. tostring(why) or "check returned false", 0)
+    local passed, reason = self.benchmark.check(self.result, self.state)
+    if not passed and reason ~= nil then
+      error("check failed: " .. tostring(reason), 0)
+    elseif passed == false then
+      error("check returned false", 0)
     end
   end
   return core.now() - started_ns
 end
 
----@param taken table<string, any> Names that a metric may not have.
+--- Returns the benchmark's own metrics for the last result. Raises if they are not finite numbers by name.
+---@param subject luaperf.Subject
+---@param taken table<string, any> The names that a metric may not have.
 ---@return table<string, number>
-function Subject:metrics(taken)
-  self.step = "metrics"
-  local metrics = self.benchmark.metrics(self.result, self.state)
+local function own_metrics(subject, taken)
+  if not subject.benchmark.metrics then
+    return {}
+  end
+  subject.step = "metrics"
+  local metrics = subject.benchmark.metrics(subject.result, subject.state)
   if type(metrics) ~= "table" then
     error("metrics must return a table of numbers by name, not a " .. type(metrics), 0)
   end
   for name, value in pairs(metrics) do
+    local is_finite = type(value) == "number" and math.abs(value) < math.huge
     if type(name) ~= "string" or name == "" or taken[name] then
       error(("metrics: '%s' cannot be the name of a metric"):format(tostring(name)), 0)
-    elseif type(value) ~= "number" or value - value ~= 0 then
+    elseif not is_finite then
       error(("metrics: '%s' must be a finite number, not %s"):format(name, tostring(value)), 0)
     end
   end
   return metrics
 end
 
---- Checks the last result, and takes the benchmark's own metrics from it.
----@param taken table<string, any>
+--- Stops counting, checks the last result, and takes the benchmark's own metrics from it.
+---@param taken table<string, any> The names that a metric may not have.
 ---@return integer elapsed_ns
 ---@return table<string, number> metrics
 function Subject:conclude(taken)
   local started_ns = core.now()
-  self:watch({})
+  self:select_events({})
   self:check()
-  local metrics = self.benchmark.metrics and self:metrics(taken) or {}
+  local metrics = own_metrics(self, taken)
   return core.now() - started_ns, metrics
 end
 
---- Does nothing the second time.
+--- Releases the counters, and runs the benchmark's teardown if a setup was begun. A second call does nothing.
 ---@return integer elapsed_ns
 function Subject:teardown()
   local started_ns = core.now()
@@ -218,14 +284,15 @@ function Subject:teardown()
     self.perf:close()
   end
   if self.needs_teardown and self.benchmark.teardown then
-    self.needs_teardown, self.step = false, "teardown"
+    self.needs_teardown = false
+    self.step = "teardown"
     self.benchmark.teardown(self.state)
   end
   return core.now() - started_ns
 end
 
---- Grows when other threads, or programs that were waited for, use a CPU.
----@return integer
+--- Returns the CPU time of this process's other threads, and of the programs that it has waited for.
+---@return integer ns
 function Subject.cpu_elsewhere()
   return core.cpu_elsewhere()
 end

@@ -1,131 +1,175 @@
---- Counting in the Lua VM slows the code, so it is done after a worker's timing, in passes of its own.
+--- Counting events in the Lua VM slows the code, so it is done after a worker's timing, in passes of its own.
+--- Instructions and allocations get separate passes, because the hook that counts instructions grows the stack.
 local number = require "luaperf.util.number"
 local options = require "luaperf.bench.suite.settings"
 local summary = require "luaperf.results.summary"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
---- How long the calls of one pass take when they are not counted, at least.
+--- The calls of one pass take at least this long when they are not counted.
 local PASS_NS = 1e6
 
---- For calls too slow to try: what a hook on every instruction does to pure Lua.
-local ASSUMED_SLOWDOWN = 12
+--- A hook on every instruction slows pure Lua by about this factor. It is assumed for calls too slow to try.
+local ASSUMED_HOOK_SLOWDOWN = 12
+
+--- Counting allocations slows code by about this factor.
+local HEAP_SLOWDOWN = 1.1
 
 ---@type luaperf.Event[]
 local BYTES = { { name = "bytes", unit = "bytes", source = "lua.bytes", encodings = {} } }
 
---- The hook grows the stack, so allocations are counted without it.
----@param settings luaperf.Settings
----@param hooked boolean
----@return luaperf.Event[]
-local function vm_events(settings, hooked)
-  return options.events_of(settings, hooked and "hook" or "heap")
-end
-
---- The most that all passes of a case may take, unless the user named the events.
+--- Returns the most that all passes of a case may take, unless the user named the events.
 ---@param settings luaperf.Settings
 ---@return number
 local function allowance_ns(settings)
   return math.max(settings.time_ns / 2, 0.5e9)
 end
 
----@class luaperf.Trial
----@field slowdown number? Under the hook.
----@field run_bytes number? Per call.
----@field prepare_bytes number?
+--- What a few counted calls showed. A field is absent if it was not needed, or the calls are too slow to try.
+---@class luaperf.CountingPreview
+---@field hook_slowdown number? How many times slower a call is while its instructions are counted.
+---@field run_bytes number? What one call of run allocates.
+---@field prepare_bytes number? What one call of prepare allocates.
 
---- A short try in the pilot, to learn what the passes will cost and what prepare allocates.
+--- Counts a few calls in the pilot, to learn what the passes will cost and what prepare allocates.
 ---@param team luaperf.Team
 ---@param i integer
----@param pace luaperf.Pace
----@param prepared boolean
----@return luaperf.Trial
-function M.try(team, i, pace, prepared)
-  local trial, hooked, calls = {}, vm_events(team.settings, true), math.ceil(PASS_NS / 4 / pace.cost_ns)
-  if hooked[1] and pace.cost_ns <= allowance_ns(team.settings) / 25 then
-    team:call(i, "watch", hooked)
-    trial.slowdown =
-      math.min(math.max(team:batch(i, calls).busy_ns / calls / pace.cost_ns, 1), 2 * ASSUMED_SLOWDOWN)
+---@param cost_ns number The cost of a call that is not counted.
+---@return luaperf.CountingPreview
+function M.preview(team, i, cost_ns)
+  local preview = {}
+  local calls = math.ceil(PASS_NS / 4 / cost_ns)
+  local hook_events = options.events_of(team.settings, "hook")
+  if #hook_events > 0 and cost_ns <= allowance_ns(team.settings) / 25 then
+    team:call(i, "select_events", hook_events)
+    local slowdown = team:batch(i, calls).busy_ns / calls / cost_ns
+    preview.hook_slowdown = math.min(math.max(slowdown, 1), 2 * ASSUMED_HOOK_SLOWDOWN)
   end
-  if prepared and pace.cost_ns <= allowance_ns(team.settings) / 5 then
-    team:call(i, "watch", BYTES)
-    local inside = team:batch(i, calls).counts.bytes
-    local _, _, totals = team:call(i, "watch", {})
-    trial.run_bytes, trial.prepare_bytes = inside / calls, (totals.bytes - inside) / calls
+  if team.contenders[i].case.prepared and cost_ns <= allowance_ns(team.settings) / 5 then
+    team:call(i, "select_events", BYTES)
+    local in_run = team:batch(i, calls).counts.bytes
+    local _, _, totals = team:call(i, "select_events", {})
+    preview.run_bytes = in_run / calls
+    preview.prepare_bytes = (totals.bytes - in_run) / calls
   end
-  return trial
+  return preview
 end
 
----@class luaperf.Pass
+---@class luaperf.CountingPass
 ---@field contender integer
 ---@field events luaperf.Event[]
----@field calls integer In the first process.
----@field stride integer More calls in each later one, so that a cost that varies cannot pass as exact.
----@field cost_ns number Per call, while counting.
----@field total_ns number In all processes.
+---@field calls integer
+---@field stride integer Each process makes this many more calls than the last, so that a cost that varies cannot look exact.
+---@field cost_ns number The cost of a call while it is counted.
+---@field total_ns number What the pass takes in all processes together.
 
 ---@param contender integer
----@param pace luaperf.Pace
+---@param pilot luaperf.PilotResult
 ---@param events luaperf.Event[]
----@param hooked boolean
----@return luaperf.Pass
-local function new_pass(contender, pace, events, hooked)
-  -- The collector's cycle changes no instruction, but it must be covered to count collections.
-  local least = math.max(PASS_NS / pace.cost_ns, hooked and 1 or pace.period)
-  local periods = math.ceil(least / pace.own_period)
-  local calls, stride = periods * pace.own_period, periods >= 4 and pace.own_period or 0
-  local cost_ns = pace.cost_ns * (hooked and (pace.trial.slowdown or ASSUMED_SLOWDOWN) or 1.1)
-  local total_ns = summary.WITNESSES * (calls + 2 * stride) * cost_ns
+---@param method "heap"|"hook"
+---@return luaperf.CountingPass
+local function new_pass(contender, pilot, events, method)
+  local pattern = pilot.pattern
+  -- The collector's cycle must be covered to count collections, but it changes no instruction.
+  local min_calls = pattern.period
+  local slowdown = HEAP_SLOWDOWN
+  if method == "hook" then
+    min_calls = 1
+    slowdown = pilot.preview.hook_slowdown or ASSUMED_HOOK_SLOWDOWN
+  end
+  local periods = math.ceil(math.max(PASS_NS / pattern.cost_ns, min_calls) / pattern.code_period)
+  local calls = periods * pattern.code_period
+  local stride = periods >= 4 and pattern.code_period or 0
+  local cost_ns = pattern.cost_ns * slowdown
+  local mean_calls = calls + (summary.PROCESSES_FOR_EXACT - 1) / 2 * stride
   return {
     contender = contender,
     events = events,
     calls = calls,
     stride = stride,
     cost_ns = cost_ns,
-    total_ns = total_ns,
+    total_ns = summary.PROCESSES_FOR_EXACT * mean_calls * cost_ns,
   }
 end
 
---- Chooses the passes that fit, cheapest first. The events of the others become missing.
----@param paces luaperf.Pace[]
+--- Returns the passes that it would take to count every event, the cheapest first.
+---@param pilots luaperf.PilotResult[]
 ---@param settings luaperf.Settings
----@return luaperf.Pass[] passes
----@return number total_ns
-function M.plan(paces, settings)
-  local candidates, passes, total_ns = {}, {}, 0
-  for i, pace in ipairs(paces) do
-    for _, hooked in ipairs({ false, true }) do
-      local events = vm_events(settings, hooked)
-      candidates[#candidates + 1] = events[1] and not pace.command and new_pass(i, pace, events, hooked)
-        or nil
-    end
-  end
-  table.sort(candidates, function(a, b)
-    return a.total_ns < b.total_ns
-  end)
-  for _, pass in ipairs(candidates) do
-    if settings.events_named or total_ns + pass.total_ns <= allowance_ns(settings) then
-      passes[#passes + 1], total_ns = pass, total_ns + pass.total_ns
-    else
-      for _, event in ipairs(pass.events) do
-        local needed = number.quantity(pass.total_ns, "ns")
-        paces[pass.contender].missing[event.name] = ("counting would take up to %s; name it with -e, or raise --time"):format(
-          needed
-        )
+---@return luaperf.CountingPass[]
+local function all_passes(pilots, settings)
+  local passes = {}
+  for i, pilot in ipairs(pilots) do
+    for _, method in ipairs({ "heap", "hook" }) do
+      local events = options.events_of(settings, method)
+      if #events > 0 and not pilot.pattern.is_command then
+        table.insert(passes, new_pass(i, pilot, events, method))
       end
     end
   end
-  return passes, total_ns
+  table.sort(passes, function(a, b)
+    return a.total_ns < b.total_ns
+  end)
+  return passes
 end
 
---- Runs a pass in the `nth` of the processes that count.
----@param team luaperf.Team
----@param pass luaperf.Pass
+---@class luaperf.CountingPlan
+---@field passes luaperf.CountingPass[] As the first process runs them.
+---@field total_ns number What they take in all processes together.
+---@field skipped table<string, string>[] For each contender, the events that will not be counted and the reason.
+
+--- Chooses the passes that fit in the allowance, the cheapest first.
+---@param pilots luaperf.PilotResult[] One for each contender.
+---@param settings luaperf.Settings
+---@return luaperf.CountingPlan
+function M.plan(pilots, settings)
+  local passes = {}
+  local total_ns = 0
+  local skipped = {}
+  for i in ipairs(pilots) do
+    skipped[i] = {}
+  end
+  for _, pass in ipairs(all_passes(pilots, settings)) do
+    if settings.events_named or total_ns + pass.total_ns <= allowance_ns(settings) then
+      table.insert(passes, pass)
+      total_ns = total_ns + pass.total_ns
+    else
+      local needed = number.quantity(pass.total_ns, "ns")
+      local reason = ("counting would take up to %s; name it with -e, or raise --time"):format(needed)
+      for _, event in ipairs(pass.events) do
+        skipped[pass.contender][event.name] = reason
+      end
+    end
+  end
+  return { passes = passes, total_ns = total_ns, skipped = skipped }
+end
+
+--- Returns the passes as they are run by the `nth` of the processes that count.
+---@param passes luaperf.CountingPass[]
 ---@param nth integer
----@return luaperf.Batch[]
-function M.run(team, pass, nth)
-  team:call(pass.contender, "watch", pass.events)
-  return team:pieces(pass.contender, pass.calls + (nth - 1) * pass.stride, pass.cost_ns)
+---@return luaperf.CountingPass[]
+function M.for_process(passes, nth)
+  local lengthened = {}
+  for i, pass in ipairs(passes) do
+    lengthened[i] = tables.merge(pass, { calls = pass.calls + (nth - 1) * pass.stride })
+  end
+  return lengthened
+end
+
+--- Runs passes in a team's workers.
+---@param team luaperf.Team
+---@param passes luaperf.CountingPass[]
+---@return luaperf.Batch[][][] batches By contender, and then by pass.
+function M.run(team, passes)
+  local counted = {}
+  for i in ipairs(team.contenders) do
+    counted[i] = {}
+  end
+  for _, pass in ipairs(passes) do
+    team:call(pass.contender, "select_events", pass.events)
+    table.insert(counted[pass.contender], team:run_calls(pass.contender, pass.calls, pass.cost_ns))
+  end
+  return counted
 end
 
 return M

@@ -1,11 +1,9 @@
---- Where measuring happens: in fresh processes, or in this one. The policy sees only a Host, so
---- that it can be tested against a simulated one.
+--- A host is where the measuring happens: in fresh processes, or in this one. The rest of this folder reaches
+--- the clock and the workers only through a host, so that it can be tested against a simulated one.
 local application = require "luaperf.util.application"
 local core = require "luaperf.core"
 local fault = require "luaperf.worker.fault"
-local fs = require "luaperf.util.fs"
 local random = require "luaperf.util.random"
-local spec = require "luaperf.worker.spec"
 local worker = require "luaperf.bench.worker_process"
 
 local M = {}
@@ -16,108 +14,137 @@ local M = {}
 ---@field target string
 ---@field side "base"|"head"?
 ---@field directory string? The working directory of its processes.
----@field modules string[]? Where its `require` looks first; by default, beside the spec and in the project.
+---@field modules string[]? The directories where its `require` looks first. It must have them to run in a worker.
 
 ---@class luaperf.Host
 ---@field now fun(): integer
 ---@field random luaperf.Random
----@field cpu fun(): integer The CPU for the next processes.
----@field start fun(contender: luaperf.Contender, timeout_ns: integer, model: luaperf.Worker?): luaperf.Worker
----@field load (fun(worker: luaperf.Worker))? Has it load its spec, after which it is no model.
+---@field cpu fun(): integer Returns the CPU to which the next team is pinned.
+---@field start fun(contender: luaperf.Contender, timeout_ns: integer, sibling_of: luaperf.Worker?): luaperf.Worker
+---@field load (fun(worker: luaperf.Worker))? Has a worker load its spec. After that, it can get no more siblings.
 ---@field follow (fun(cpu: integer): any)? Keeps the coordinator on a CPU until the result is closed.
----@field single boolean? There is only one process, and it is not ours to adjust.
+---@field single boolean? There is only one process. It is the user's, so its CPU and heap are left alone.
 
-local STEPS = { setup = "setup", check = "check", conclude = "check", teardown = "teardown" }
+--- The function of the spec that is blamed if a worker hangs or dies during an order.
+---@type table<luaperf.Order, luaperf.SpecStep>
+local STEP_OF_ORDER = {
+  setup = "setup",
+  batch = "run",
+  check = "check",
+  conclude = "check",
+  teardown = "teardown",
+}
 
 ---@param contender luaperf.Contender
----@param step string?
----@return integer
-local function line_of(contender, step)
-  local case = contender.case
-  return step == "run" and case.target_lines[contender.target] or case.lines[step] or case.line
+---@param timeout_ns integer
+---@param sibling_of luaperf.Worker?
+---@return luaperf.Worker
+local function start_worker(contender, timeout_ns, sibling_of)
+  return worker.start({
+    sibling_of = sibling_of,
+    timeout_ns = timeout_ns,
+    contender = contender,
+    directory = contender.directory,
+    locate = function(order)
+      local line = fault.line_of(contender.case, contender.target, STEP_OF_ORDER[order])
+      return ("%s:%d"):format(contender.case.file, line)
+    end,
+  })
 end
 
+---@param started luaperf.Worker
+local function load_spec(started)
+  local contender = assert(started.contender)
+  started:post("load", contender.case, contender.target, assert(contender.modules))
+end
+
+--- Returns a host that starts a fresh process for each worker.
 ---@return luaperf.Host
 function M.processes()
-  -- Waking another CPU for each turn takes three times as long; but a host's affinity is its own.
-  local host = {
+  return {
     now = core.now,
     random = random.new(),
     cpu = core.current_cpu,
-    follow = application.own_process and core.pin,
+    start = start_worker,
+    load = load_spec,
+    -- A turn takes three times as long to hand over if it wakes another CPU. But a program that only uses
+    -- luaperf as a library must keep its own choice of CPUs.
+    follow = application.own_process and core.pin or nil,
   }
-  function host.start(contender, timeout_ns, model)
-    local case = contender.case
-    return worker.start({
-      model = model,
-      timeout_ns = timeout_ns,
-      contender = contender,
-      directory = contender.directory,
-      locate = function(order)
-        return ("%s:%d"):format(case.file, line_of(contender, order == "batch" and "run" or STEPS[order]))
-      end,
-    })
-  end
-  function host.load(started)
-    local contender = assert(started.contender)
-    local case = contender.case
-    started:post(
-      "load",
-      case,
-      contender.target,
-      contender.modules or { fs.directory_of(case.path), table.unpack(spec.PROJECT_DIRECTORIES) }
-    )
-  end
-  return host
 end
 
---- Stands in for a worker, with a subject in this process.
+--- Calls a subject's method like pcall. A message gets its place in the spec.
+---@param contender luaperf.Contender
+---@param subject luaperf.Subject
+---@param order luaperf.Order
+---@param ... any
+---@return boolean succeeded
+---@return any ... The results, or the message.
+local function protected_call(contender, subject, order, ...)
+  local function locate(problem)
+    local line = fault.line_of(contender.case, contender.target, subject.step)
+    return fault.locate(problem, contender.case.file, line)
+  end
+  return xpcall(subject[order], locate, subject, ...)
+end
+
+--- Returns whether a subject in this process ignores an order. Orders for a whole process, such as "pin", are
+--- ignored. The subject is set up and torn down only once, however many workers it stands for.
+---@param subject luaperf.Subject
+---@param order luaperf.Order
+---@return boolean
+local function is_ignored(subject, order)
+  local is_second_setup = order == "setup" and subject.state ~= nil
+  return subject[order] == nil or is_second_setup or order == "teardown"
+end
+
+--- Returns an object with the methods of a worker, which passes its orders to a subject in this process.
 ---@param contender luaperf.Contender
 ---@param subject luaperf.Subject
 ---@return table worker
-local function stand_in(contender, subject)
-  local function locate(problem)
-    return fault.locate(problem, contender.case.file, line_of(contender, subject.step))
-  end
-  local function answer(succeeded, ...)
+local function local_worker(contender, subject)
+  local function results_of(succeeded, ...)
     if not succeeded then
       worker.fail(..., contender)
     end
     return ...
   end
-  local function nothing() end
   local function call(_, order, ...)
-    -- One process has one setup and one teardown, however many workers it plays.
-    if not subject[order] or order == "teardown" or order == "setup" and subject.state ~= nil then
-      return 0
+    if is_ignored(subject, order) then
+      return 0 -- Setup and teardown answer with the time that they took.
     end
-    return answer(xpcall(subject[order], locate, subject, ...))
+    return results_of(protected_call(contender, subject, order, ...))
   end
-  return { call = call, post = call, dismiss = nothing, close = nothing }
+  local function do_nothing() end
+  return { call = call, post = call, dismiss = do_nothing, close = do_nothing }
 end
 
---- Close it to run the teardowns; `failures` then has those that raised.
+--- Returns a host that measures in this process. Close it to run the teardowns.
 ---@param benchmark luaperf.Benchmark
----@param failures table<string, string> By target.
+---@param failures table<string, string> Closing the host adds the message of each teardown that raised, by target.
 ---@return luaperf.Host
 function M.this_process(benchmark, failures)
+  local new_subject = require("luaperf.worker.subject").new
   local subjects = {}
-  local host = { now = core.now, random = random.new(), cpu = core.current_cpu, single = true }
-  function host.start(contender)
-    subjects[contender] = subjects[contender]
-      or require("luaperf.worker.subject").new(benchmark, contender.case.params, contender.target)
-    return stand_in(contender, subjects[contender])
+
+  local function start(contender)
+    if not subjects[contender] then
+      subjects[contender] = new_subject(benchmark, contender.case.params, contender.target)
+    end
+    return local_worker(contender, subjects[contender])
   end
-  return setmetatable(host, {
-    __close = function()
-      for contender, subject in pairs(subjects) do
-        local succeeded, problem = xpcall(subject.teardown, function(raised)
-          return fault.locate(raised, contender.case.file, line_of(contender, "teardown"))
-        end, subject)
-        failures[contender.target] = not succeeded and problem or nil
+
+  local function tear_down()
+    for contender, subject in pairs(subjects) do
+      local succeeded, message = protected_call(contender, subject, "teardown")
+      if not succeeded then
+        failures[contender.target] = message
       end
-    end,
-  })
+    end
+  end
+
+  local host = { now = core.now, random = random.new(), cpu = core.current_cpu, start = start, single = true }
+  return setmetatable(host, { __close = tear_down })
 end
 
 return M

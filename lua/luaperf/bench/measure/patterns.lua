@@ -1,196 +1,311 @@
---- Reads a pilot's trace for what a short-lived worker would get wrong: a slow start, a cost that
---- comes on every Nth call, and the collector's cycle. Pure.
+--- Searches a long-lived worker's steps for what a short-lived one would get wrong: a slow start, a cost that
+--- comes on every Nth call, and the collector's cycle. These functions read no clock and give no order.
 local quantile = require "luaperf.util.quantile"
 
 local M = {}
 
----@class luaperf.Step: luaperf.Batch
----@field done integer Calls made in this process, these included.
+--- A step is slow if it takes this much longer than usual.
+local SLOW_SHARE = 0.25
 
---- A cost below this share of the total is not worth longer workers.
+--- A step is compared with this many steps on each side of it.
+local NEIGHBOURS = 5
+
+--- Spikes that add up to less than this share of the total time are not worth longer workers.
 local MIN_SHARE = 0.004
 
---- With preemption left out, a machine's own spikes seldom reach this.
-local PLAIN_NS = 3e6
+--- With preemption left out, the spikes that a machine makes by itself seldom reach this size.
+local LARGE_SPIKE_NS = 3e6
+
+--- Spikes are grouped by size this many times. Each time, the lowest size falls by the ratio.
+local SIZE_RANGES = 16
+local SIZE_RATIO = 0.6
 
 --- Collecting costs up to about 1 ns a byte, so slower allocation than this cannot matter.
 local MIN_BYTES_PER_NS = 0.005
 
----@param trace luaperf.Batch[]
+--- Returns what the steps cost, from step `first` on.
+---@param steps luaperf.Batch[]
 ---@param first? integer
----@return number cost_ns Per call, from step `first` on.
+---@return number cost_ns The average for one call.
 ---@return number total_ns
-function M.cost(trace, first)
-  local total_ns, calls = 0, 0
-  for i = first or 1, #trace do
-    total_ns, calls = total_ns + trace[i].busy_ns, calls + trace[i].calls
+function M.cost(steps, first)
+  local total_ns = 0
+  local calls = 0
+  for i = first or 1, #steps do
+    total_ns = total_ns + steps[i].busy_ns
+    calls = calls + steps[i].calls
   end
   return math.max(total_ns, 1) / calls, total_ns
 end
 
---- The calls that a fresh process needs to reach its steady speed.
----@param trace luaperf.Step[]
----@param steady_ns number Per call.
+--- Returns the number of calls that a fresh process needs to reach its steady speed. That is the call by
+--- which it has lost the most time against a process that is only just slow.
+---@param steps luaperf.Step[]
+---@param steady_ns number The cost of a call at the steady speed.
 ---@param last integer The last step that may count as warming up.
 ---@return integer calls
-function M.settling(trace, steady_ns, last)
-  local excess_ns, worst_ns, calls = 0, 0, 0
-  for i = 1, math.min(last, #trace) do
-    excess_ns = excess_ns + trace[i].busy_ns - 1.25 * steady_ns * trace[i].calls
-    if excess_ns > worst_ns then
-      worst_ns, calls = excess_ns, trace[i].done
+function M.slow_start(steps, steady_ns, last)
+  local lost_ns = 0
+  local most_lost_ns = 0
+  local calls = 0
+  for i = 1, math.min(last, #steps) do
+    lost_ns = lost_ns + steps[i].busy_ns - (1 + SLOW_SHARE) * steady_ns * steps[i].calls
+    if lost_ns > most_lost_ns then
+      most_lost_ns = lost_ns
+      calls = steps[i].calls_so_far
     end
   end
   return calls
 end
 
+--- A step that took longer than its neighbours.
 ---@class luaperf.Spike
----@field call number The middle of its step.
----@field calls integer In its step.
----@field excess_ns number
----@field freed boolean The heap shrank.
+---@field call number The number of the call in the middle of the step.
+---@field calls integer The number of calls in the step.
+---@field excess_ns number How much longer it took.
+---@field heap_shrank boolean
 
---- Steps that took longer than their neighbours, whose speed stands for the machine's at the time.
----@param trace luaperf.Step[]
+--- Returns the median cost of a call in steps `first` to `last`, or 0 if there are none.
+---@param steps luaperf.Step[]
+---@param first integer
+---@param last integer
+---@return number
+local function median_cost(steps, first, last)
+  if first > last then
+    return 0
+  end
+  local costs = {}
+  for i = first, last do
+    costs[#costs + 1] = steps[i].busy_ns / steps[i].calls
+  end
+  return quantile.median(costs)
+end
+
+--- Returns the spikes. A step's neighbours show how fast the machine was at the time. The first step is
+--- left out, because it is always slow.
+---@param steps luaperf.Step[]
 ---@return luaperf.Spike[]
-function M.spikes(trace)
+function M.spikes(steps)
   local spikes = {}
-  for i = 2, #trace do
-    local step, before, after = trace[i], {}, {}
-    for k = 1, 5 do
-      before[#before + 1] = i - k > 1 and trace[i - k].busy_ns / trace[i - k].calls or nil
-      after[#after + 1] = trace[i + k] and trace[i + k].busy_ns / trace[i + k].calls
-    end
-    -- The slower side, or the edge of a slow spell would look like a spike.
-    local level_ns =
-      math.max(before[1] and quantile.median(before) or 0, after[1] and quantile.median(after) or 0)
-    local excess_ns = step.busy_ns - level_ns * step.calls
-    if level_ns > 0 and excess_ns > 0.25 * level_ns * step.calls then
-      local call, freed = step.done - (step.calls - 1) / 2, step.heap_bytes < trace[i - 1].heap_bytes
-      spikes[#spikes + 1] = { call = call, calls = step.calls, excess_ns = excess_ns, freed = freed }
+  for i = 2, #steps do
+    local step = steps[i]
+    local before_ns = median_cost(steps, math.max(i - NEIGHBOURS, 2), i - 1)
+    local after_ns = median_cost(steps, i + 1, math.min(i + NEIGHBOURS, #steps))
+    -- The slower side is used, or else the edge of a slow stretch would look like a spike.
+    local usual_ns = math.max(before_ns, after_ns)
+    local excess_ns = step.busy_ns - usual_ns * step.calls
+    if usual_ns > 0 and excess_ns > SLOW_SHARE * usual_ns * step.calls then
+      table.insert(spikes, {
+        call = step.calls_so_far - (step.calls - 1) / 2,
+        calls = step.calls,
+        excess_ns = excess_ns,
+        heap_shrank = step.heap_bytes < steps[i - 1].heap_bytes,
+      })
     end
   end
   return spikes
 end
 
---- The spacing that most gaps have, allowing for a few spikes that are noise or were missed.
+--- Returns the number of calls between spikes, if most gaps have about the same length. A few spikes may be
+--- noise, and a few may have been missed.
 ---@param spikes luaperf.Spike[]
 ---@param total_calls integer
 ---@return number? period
-local function spacing(spikes, total_calls)
+local function regular_period(spikes, total_calls)
+  if #spikes < 2 then
+    return nil
+  end
   local gaps = {}
   for i = 2, #spikes do
-    gaps[i - 1] = spikes[i].call - spikes[i - 1].call
+    table.insert(gaps, spikes[i].call - spikes[i - 1].call)
   end
   table.sort(gaps)
-  -- Noise splits gaps, so the true one is above the middle.
-  local usual, sum, regular = gaps[math.ceil(#gaps * 0.6)], 0, 0
+  -- A spike that is noise splits a gap in two, so the true length is above the median.
+  local usual = gaps[math.ceil(#gaps * 0.6)]
+  local tolerance = 0.1 * usual + spikes[#spikes].calls
+  local regular_calls = 0
+  local regular_gaps = 0
   for _, gap in ipairs(gaps) do
-    if math.abs(gap - usual) <= 0.1 * usual + spikes[#spikes].calls then
-      sum, regular = sum + gap, regular + 1
+    if math.abs(gap - usual) <= tolerance then
+      regular_calls = regular_calls + gap
+      regular_gaps = regular_gaps + 1
     end
   end
-  -- The regular gaps must account for the trace, less up to a period at each end.
-  return sum >= 0.6 * (total_calls - 2 * usual) and sum / regular or nil
+  -- The regular gaps must cover most of the calls, apart from up to one period at each end.
+  if regular_calls >= 0.6 * (total_calls - 2 * usual) then
+    return regular_calls / regular_gaps
+  end
+  return nil
 end
 
----@class luaperf.Lump
+--- Spikes of about one size, which probably have one cause.
+---@class luaperf.SpikeGroup
 ---@field first luaperf.Spike
----@field period number? In calls. Nil if it was seen only once, or at no regular spacing.
----@field plain boolean Larger than what a machine does by itself.
----@field collector boolean It comes with a shrinking heap.
+---@field period number? The calls between them. Nil if there was only one, or they had no regular spacing.
+---@field is_large boolean They are larger than the spikes that a machine makes by itself.
+---@field is_collector boolean The heap shrinks when they come.
 
---- Spikes of about one size that together matter. The machine makes some too, so a lump that
---- would cost much to cover has to be seen again in another process.
----@param trace luaperf.Step[]
----@return luaperf.Lump[]
-function M.lumps(trace)
-  local spikes, lumps, largest_ns = M.spikes(trace), {}, 0
-  local _, total_ns = M.cost(trace)
+--- Picks the spikes whose size is from `lowest_ns` to four times that.
+---@param spikes luaperf.Spike[]
+---@param lowest_ns number
+---@return luaperf.Spike[] members
+---@return number excess_ns Their total.
+---@return integer collections The number of them in which the heap shrank.
+local function spikes_of_size(spikes, lowest_ns)
+  local members = {}
+  local excess_ns = 0
+  local collections = 0
+  for _, spike in ipairs(spikes) do
+    if spike.excess_ns >= lowest_ns and spike.excess_ns <= 4 * lowest_ns then
+      table.insert(members, spike)
+      excess_ns = excess_ns + spike.excess_ns
+      if spike.heap_shrank then
+        collections = collections + 1
+      end
+    end
+  end
+  return members, excess_ns, collections
+end
+
+--- Returns the groups of spikes that cost enough to matter, and that either come regularly or are the few
+--- largest. The machine makes some spikes too, so findings.lua checks a group before much is spent on it.
+---@param steps luaperf.Step[]
+---@return luaperf.SpikeGroup[]
+function M.spike_groups(steps)
+  local spikes = M.spikes(steps)
+  local _, total_ns = M.cost(steps)
+  local largest_ns = 0
   for _, spike in ipairs(spikes) do
     largest_ns = math.max(largest_ns, spike.excess_ns)
   end
-  local seen = 0
-  for rung = 1, #spikes > 0 and 16 or 0 do
-    local floor_ns, class, sum_ns, freed = largest_ns * 0.6 ^ rung, {}, 0, 0
-    for _, spike in ipairs(spikes) do
-      if spike.excess_ns >= floor_ns and spike.excess_ns <= 4 * floor_ns then
-        class[#class + 1], sum_ns, freed = spike, sum_ns + spike.excess_ns, freed + (spike.freed and 1 or 0)
+  local groups = {}
+  local previous_excess_ns = 0
+  for range = 1, SIZE_RANGES do
+    local lowest_ns = largest_ns * SIZE_RATIO ^ range
+    local members, excess_ns, collections = spikes_of_size(spikes, lowest_ns)
+    -- The ranges overlap, so one may hold the very same spikes as the one before.
+    if excess_ns >= MIN_SHARE * total_ns and excess_ns ~= previous_excess_ns then
+      local period = regular_period(members, steps[#steps].calls_so_far)
+      local are_the_few_largest = range == 1 and #members <= 3
+      if period or are_the_few_largest then
+        table.insert(groups, {
+          first = members[1],
+          period = period,
+          is_large = lowest_ns > LARGE_SPIKE_NS,
+          is_collector = collections > 0.8 * #members,
+        })
       end
     end
-    if sum_ns >= MIN_SHARE * total_ns and sum_ns ~= seen then
-      local period = class[2] and spacing(class, trace[#trace].done)
-      if period or rung == 1 and #class <= 3 then
-        lumps[#lumps + 1] =
-          { first = class[1], period = period, plain = floor_ns > PLAIN_NS, collector = freed > 0.8 * #class }
-      end
-    end
-    seen = sum_ns
+    previous_excess_ns = excess_ns
   end
-  return lumps
+  return groups
 end
 
---- Whether another process had this lump at the same call. One that stands far out may be a little
---- off, as it would be if it went by the clock.
----@param lump luaperf.Lump
----@param others luaperf.Spike[]
+--- Returns whether another process had a group's first spike at the same call. A large spike may be a
+--- little off, as it would be if a timer caused it.
+---@param group luaperf.SpikeGroup
+---@param others luaperf.Spike[] The spikes of the other process.
 ---@return boolean
-function M.recurs(lump, others)
-  local spike = lump.first
+function M.is_reproduced(group, others)
+  local spike = group.first
+  local tolerance_share = group.is_large and 0.2 or 0.002
   for _, other in ipairs(others) do
-    local leeway = (lump.plain and 0.2 or 0.002) * spike.call + (spike.calls + other.calls) / 2
-    if math.abs(other.call - spike.call) <= leeway and other.excess_ns >= 0.4 * spike.excess_ns then
+    local tolerance = tolerance_share * spike.call + (spike.calls + other.calls) / 2
+    if math.abs(other.call - spike.call) <= tolerance and other.excess_ns >= 0.4 * spike.excess_ns then
       return true
     end
   end
   return false
 end
 
+--- How the heap's size changes. It has no field if the changes are too small to matter.
 ---@class luaperf.HeapCycle
----@field first integer? The call at which the heap was first collected.
----@field period number? Calls between its largest collections.
----@field growth_bytes number? What it gained and no collection took back.
+---@field first_collection integer? The call at which the heap was first collected.
+---@field period number? The calls between its largest collections.
+---@field growth_bytes number? What the heap gained, if no collection took that back.
 
----@param trace luaperf.Step[]
+---@param steps luaperf.Step[]
 ---@param first integer
 ---@param last integer
----@return number
-local function lowest_heap(trace, first, last)
+---@return number bytes
+local function lowest_heap(steps, first, last)
   local lowest = math.huge
   for i = first, last do
-    lowest = math.min(lowest, trace[i].heap_bytes)
+    lowest = math.min(lowest, steps[i].heap_bytes)
   end
   return lowest
 end
 
---- The largest sawtooth in the heap's size. It shows an incremental collector's cycle too, which
---- makes no spike.
----@param trace luaperf.Step[]
----@return luaperf.HeapCycle
-function M.heap(trace)
-  local cost_ns, total_ns = M.cost(trace)
-  local peak, fall = 0, 0
-  for _, step in ipairs(trace) do
+--- Returns how far the heap's lowest size rose from the first third of the steps to the last.
+---@param steps luaperf.Step[]
+---@return number bytes
+local function heap_growth(steps)
+  local third = #steps // 3
+  if third <= 1 then
+    return 0
+  end
+  return lowest_heap(steps, #steps - third + 1, #steps) - lowest_heap(steps, 1, third)
+end
+
+--- Returns the most that the heap's size fell below an earlier peak.
+---@param steps luaperf.Step[]
+---@return number bytes
+local function largest_fall(steps)
+  local peak = 0
+  local fall = 0
+  for _, step in ipairs(steps) do
     peak = math.max(peak, step.heap_bytes)
     fall = math.max(fall, peak - step.heap_bytes)
   end
-  local third = #trace // 3
-  local growth = third > 1 and lowest_heap(trace, #trace - third + 1, #trace) - lowest_heap(trace, 1, third)
-    or 0
-  if growth > fall and growth >= MIN_BYTES_PER_NS * total_ns * 2 / 3 then
-    return { growth_bytes = growth }
-  end
-  local falls, extreme, rising = {}, trace[1].heap_bytes, true
-  for _, step in ipairs(fall > 0 and trace or {}) do
-    if math.abs(step.heap_bytes - extreme) > fall / 2 and (step.heap_bytes < extreme) == rising then
-      falls[#falls + 1], extreme, rising = rising and step.done or nil, step.heap_bytes, not rising
+  return fall
+end
+
+--- Returns the calls at which the heap fell by more than `bytes`. After each fall, it must rise by as much
+--- before another is counted.
+---@param steps luaperf.Step[]
+---@param bytes number
+---@return integer[]
+local function calls_of_falls(steps, bytes)
+  local calls = {}
+  local rising = true
+  local extreme = steps[1].heap_bytes
+  for _, step in ipairs(steps) do
+    local size = step.heap_bytes
+    if rising and extreme - size > bytes then
+      table.insert(calls, step.calls_so_far)
+      rising = false
+    elseif not rising and size - extreme > bytes then
+      rising = true
     end
-    extreme = (rising and math.max or math.min)(extreme, step.heap_bytes)
+    extreme = rising and math.max(extreme, size) or math.min(extreme, size)
   end
-  -- A worker starts just after a collection, so a lone fall also ends a whole cycle.
-  local period = falls[2] and (falls[#falls] - falls[1]) / (#falls - 1) or falls[1]
-  return period and fall >= MIN_BYTES_PER_NS * period * cost_ns and { first = falls[1], period = period }
-    or {}
+  return calls
+end
+
+--- Finds the largest cycle in the heap's size. This also shows the cycle of an incremental collector, which
+--- makes no spike.
+---@param steps luaperf.Step[]
+---@return luaperf.HeapCycle
+function M.heap_cycle(steps)
+  local cost_ns, total_ns = M.cost(steps)
+  local fall_bytes = largest_fall(steps)
+  local growth_bytes = heap_growth(steps)
+  if growth_bytes > fall_bytes and growth_bytes >= MIN_BYTES_PER_NS * total_ns * 2 / 3 then
+    return { growth_bytes = growth_bytes }
+  end
+  local falls = calls_of_falls(steps, fall_bytes / 2)
+  if #falls == 0 then
+    return {}
+  end
+  -- A worker starts just after a collection, so even a single fall ends a whole cycle.
+  local period = falls[1]
+  if #falls > 1 then
+    period = (falls[#falls] - falls[1]) / (#falls - 1)
+  end
+  if fall_bytes < MIN_BYTES_PER_NS * period * cost_ns then
+    return {}
+  end
+  return { first_collection = falls[1], period = period }
 end
 
 return M

@@ -1,233 +1,305 @@
---- The first process of each contender. It warms up in full and runs far longer than the others
---- will, to learn how they must be run.
-local flights = require "luaperf.bench.measure.stepper"
+--- The pilot is the first process of each contender. It does the whole warm-up and runs far longer than the
+--- later workers will, to learn how those must be run.
+local counting_passes = require "luaperf.bench.measure.counting_passes"
+local findings = require "luaperf.bench.measure.findings"
 local options = require "luaperf.bench.suite.settings"
-local period = require "luaperf.bench.measure.patterns"
+local patterns = require "luaperf.bench.measure.patterns"
+local steppers = require "luaperf.bench.measure.stepper"
 local tables = require "luaperf.util.tables"
 local teams = require "luaperf.bench.measure.team"
-local vm_pass = require "luaperf.bench.measure.counting_passes"
 
 local M = {}
 
--- Shares of the case's time, for all contenders together.
-local USUAL_SHARE, AFTER_WARMUP_SHARE, LONGEST_SHARE = 0.15, 0.04, 0.4
+--- The pilots of all contenders together run for this share of the case's time, including the warm-up.
+local USUAL_SHARE = 0.15
 
---- A finding that makes each worker longer by this share of the time must be seen in more processes.
-local COSTLY_SHARE, WITNESSES = 0.004, 2
+--- However long the warm-up is, they run for this share after it.
+local AFTER_WARMUP_SHARE = 0.04
 
---- Every worker first runs this long, for its caches and branch predictors.
-local MIN_SETTLE_NS = 300e3
+--- While a collection or the repeat of a spike is awaited, they may run for up to this share.
+local LONGEST_SHARE = 0.4
 
---- How a contender must be run, and what else its pilot saw.
----@class luaperf.Pace
----@field cost_ns number Per call, with prepare.
----@field settle integer Calls that a fresh process makes before it is measured.
----@field period integer A worker measures a multiple of this many calls.
----@field own_period integer The same, without the collector's cycle.
----@field step integer A period below this many calls would have gone unseen.
----@field steady luaperf.Step[] The steps after the warm-up.
+--- Code is taken to be threaded if other threads or programs use this share of its time.
+local THREADED_SHARE = 0.05
+
+--- Every worker first runs this long, to warm the CPU's caches and branch predictors.
+local MIN_WARMUP_NS = 300e3
+
+--- How the cost of a contender's calls goes through the life of a process.
+---@class luaperf.CallPattern
+---@field cost_ns number The average cost of a call, with prepare.
+---@field warmup_calls integer The calls that a fresh process makes before it is measured.
+---@field period integer The cost repeats after this many calls, so a worker times a multiple of it.
+---@field code_period integer The same, if the collector's cycle is left out.
+---@field step_calls integer A period of fewer calls than this would not have been seen.
+---@field is_command boolean Each call is a fresh process, and gets a row of its own.
+
+--- What the pilot learnt of one contender.
+---@class luaperf.PilotResult
+---@field pattern luaperf.CallPattern
+---@field steady_steps luaperf.Step[] The steps after the warm-up.
 ---@field calibration luaperf.Calibration
+---@field missing table<string, string> For each event that cannot be counted, the reason.
+---@field notes table<string, string> For each event whose count has a limit, that limit.
+---@field threaded boolean The code works in other threads or processes.
+---@field growth_bytes number? What the heap gained, if it only grew.
+---@field single_spike luaperf.Spike? A cost of the code's own that did not come a second time.
+---@field preview luaperf.CountingPreview
+---@field metrics table<string, number> The benchmark's own metrics.
+---@field gc string? The collector's mode.
+---@field loaded table<string, string>? The file of each module that was loaded.
+
+---@class luaperf.Pilot
+---@field results luaperf.PilotResult[] One for each contender.
+---@field any_threaded boolean
+---@field overhead luaperf.Overhead The first estimate of what a team costs.
+---@field spent_ns number What the pilot took, without what the budget leaves out.
+
+--- What one worker of the pilot did while it ran in steps.
+---@class luaperf.PilotSteps
+---@field contender luaperf.Contender
+---@field steps luaperf.Step[]
+---@field warmup_steps integer The number of steps, at the start, that were the warm-up.
+---@field warmup_ns number The time that those took.
+---@field step_calls integer The number of calls in a step, at the end.
+---@field elapsed_ns number
+---@field limit_ns number The longest that a worker of this contender may run in steps.
+---@field threaded boolean
 ---@field missing table<string, string>
 ---@field notes table<string, string>
----@field threaded boolean
----@field command boolean? Each call is a fresh process, and a row of its own.
----@field growth_bytes number?
----@field stray luaperf.Spike? A cost of the code's own that did not come a second time.
----@field trial luaperf.Trial?
----@field metrics table<string, number>
+
+--- What a worker of the pilot is asked after its steps.
+---@class luaperf.PilotAnswers
+---@field calibration luaperf.Calibration
+---@field switching_ns number What it takes to switch an external perf on and off.
+---@field preview luaperf.CountingPreview
 ---@field gc string?
----@field loaded table<string, string>? The file of each module that it loaded.
 
---- Flies on for the second coming of a lump that was seen once.
----@param flight luaperf.Flight
----@param first luaperf.Spike
----@param longest_ns number
----@return number? period
-local function await_return(flight, first, longest_ns)
-  repeat
-    for _, spike in ipairs(period.spikes(flight.trace)) do
-      local alike = math.abs(math.log(spike.excess_ns / first.excess_ns)) < math.log(2)
-      if alike and spike.call > 1.1 * first.call + 2 * spike.calls then
-        return spike.call - first.call
-      end
-    end
-  until not flight:extend(longest_ns)
-end
-
---- What a pilot's trace suggests.
----@class luaperf.Findings
----@field settle integer
----@field lumps luaperf.Lump[]
----@field doubtful luaperf.Lump[]
----@field costly number A finding of more calls than this needs witnesses.
-
----@param flight luaperf.Flight
----@return luaperf.Findings
-local function first_opinion(flight)
-  local trace, settings, single = flight.trace, flight.team.settings, flight.team.host.single
-  local steady_ns = period.cost(trace, flight.warm + 1)
-  local costly = single and math.huge or math.max(COSTLY_SHARE * settings.time_ns / steady_ns, 1)
-  local settle = settings.always_warm and 0 or period.settling(trace, steady_ns, flight.warm)
-  local found = { settle = settle, lumps = {}, doubtful = {}, costly = costly }
-  for _, lump in ipairs(period.lumps(trace)) do
-    if (lump.period or lump.first.call) > costly then
-      table.insert(found.doubtful, lump)
-    elseif lump.period then
-      table.insert(found.lumps, lump)
-    end
-  end
-  return found
-end
-
---- The calls that a witness must make; 0 if none is needed.
----@param found luaperf.Findings
----@param step integer
----@return number
-local function reach(found, step)
-  local calls = found.settle > found.costly and found.settle or 0
-  for _, lump in ipairs(found.doubtful) do
-    calls = math.max(calls, (lump.plain and 1.2 or 1.01) * lump.first.call + 3 * step)
-  end
-  return calls
-end
-
---- Keeps only the findings that another fresh process bears out. What the machine does to one
---- process at some call, it does not do to the next at the same call.
----@param found luaperf.Findings
----@param first luaperf.Flight Ended, so that one target never has two setups at once.
 ---@param contender luaperf.Contender
----@param longest_ns number
----@param last boolean This witness settles it.
----@return number user_ns
-local function call_witness(found, first, contender, longest_ns, last)
-  local team <close> = teams.new(first.team.host, first.team.settings)
-  team:start({ contender })
-  team:call(1, "watch", {})
-  local witness, calls, doubtful = flights.new(team, 1), reach(found, first.calls), {}
-  repeat
-    witness:step()
-  until witness.done >= calls or witness.elapsed_ns > 2 * first.elapsed_ns
-  local steady_ns, spikes = period.cost(first.trace, first.warm + 1), period.spikes(witness.trace)
-  if found.settle > found.costly then
-    found.settle = math.min(found.settle, period.settling(witness.trace, steady_ns, #witness.trace))
-  end
-  for _, lump in ipairs(found.doubtful) do
-    if period.recurs(lump, spikes) and (lump.period or lump.first.call > found.settle) then
-      local settled = last or lump.plain
-      lump.period = lump.period or settled and await_return(witness, lump.first, longest_ns) or nil
-      table.insert(settled and found.lumps or doubtful, lump)
-    end
-  end
-  found.doubtful = doubtful
-  team:finish()
-  return team.user_ns
+---@return boolean
+local function is_command(contender)
+  return contender.case.commands[contender.target] == true
 end
 
---- Fills in how the other processes must be run.
----@param pace luaperf.Pace
----@param flight luaperf.Flight
----@param found luaperf.Findings
-local function set_pace(pace, flight, found)
-  local trace, settings, heap = flight.trace, flight.team.settings, period.heap(flight.trace)
-  local any, own = heap.period or 1, 1
-  for _, lump in ipairs(found.lumps) do
-    any, own = math.max(any, lump.period or 1), math.max(own, not lump.collector and lump.period or 1)
-    pace.stray = not lump.period and lump.first or pace.stray
-  end
-  local first_steady = 1
-  while first_steady <= flight.warm and trace[first_steady].done <= math.max(found.settle, 1) do
-    first_steady = first_steady + 1
-  end
-  pace.cost_ns, pace.settle, pace.step = period.cost(trace, first_steady), found.settle, flight.calls
-  pace.period, pace.own_period, pace.growth_bytes =
-    math.floor(any + 0.5), math.floor(own + 0.5), heap.growth_bytes
-  if pace.command then
-    pace.threaded, pace.step = true, 1
-  elseif not settings.always_warm and pace.cost_ns < settings.time_ns / 25 then
-    -- Until its first collection a heap grows into new pages, which it never does again.
-    local first_cycle = math.min(heap.first or 0, trace[flight.warm].done)
-    pace.settle = math.max(pace.settle, first_cycle, math.ceil(MIN_SETTLE_NS / pace.cost_ns))
-  end
-end
-
---- Warms every worker up, and then flies on.
+--- Warms the workers up, and then runs them on. They take turns, so that they meet the same machine.
 ---@param team luaperf.Team
----@param each_ns number A contender's part of the case's time.
----@return luaperf.Flight[]
----@return luaperf.Pace[]
-local function fly_together(team, each_ns)
-  local settings, all, paces, elsewhere_ns = team.settings, {}, {}, {}
-  for i in ipairs(team.workers) do
-    all[i], paces[i] = flights.new(team, i), {}
-    paces[i].missing, paces[i].notes = team:call(i, "watch", options.events_of(settings, "kernel"))
-    elsewhere_ns[i] = team:call(i, "cpu_elsewhere")
+---@return luaperf.PilotSteps[]
+local function run_steps(team)
+  local settings = team.settings
+  local time_each_ns = settings.time_ns / #team.contenders
+  local limit_ns = LONGEST_SHARE * time_each_ns
+  local all = {}
+  local at_start = {}
+  for i in ipairs(team.contenders) do
+    all[i] = steppers.new(team, i)
+    local missing, notes = team:call(i, "select_events", options.events_of(settings, "kernel"))
+    at_start[i] = { missing = missing, notes = notes, elsewhere_ns = team:call(i, "cpu_elsewhere") }
   end
+
   if settings.warmup_ns > 0 then
-    flights.fly(all, settings.warmup_ns)
+    steppers.run_in_turns(all, settings.warmup_ns)
   end
-  for _, flight in ipairs(all) do
-    flight.warm = #flight.trace
-    team.user_ns = team.user_ns + (settings.always_warm and flight.elapsed_ns or 0)
+  local warmups = {}
+  for i, stepper in ipairs(all) do
+    warmups[i] = { steps = #stepper.steps, elapsed_ns = stepper.elapsed_ns }
   end
-  flights.fly(all, math.max(USUAL_SHARE * each_ns - settings.warmup_ns, AFTER_WARMUP_SHARE * each_ns))
-  for i, flight in ipairs(all) do
-    paces[i].threaded = team:call(i, "cpu_elsewhere") - elsewhere_ns[i] > 0.05 * flight.elapsed_ns
-    repeat
-    until not (period.heap(flight.trace).growth_bytes and flight:extend(LONGEST_SHARE * each_ns))
-    paces[i].steady = table.move(flight.trace, flight.warm + 1, #flight.trace, 1, {})
-    paces[i].cost_ns = period.cost(paces[i].steady)
+  local rest_ns = math.max(USUAL_SHARE * time_each_ns - settings.warmup_ns, AFTER_WARMUP_SHARE * time_each_ns)
+  steppers.run_in_turns(all, rest_ns)
+
+  local stepped = {}
+  for i, stepper in ipairs(all) do
+    local elsewhere_ns = team:call(i, "cpu_elsewhere") - at_start[i].elsewhere_ns
+    local threaded = elsewhere_ns > THREADED_SHARE * stepper.elapsed_ns
+    -- A heap that has only grown so far may yet be collected.
+    while stepper.elapsed_ns < limit_ns and patterns.heap_cycle(stepper.steps).growth_bytes do
+      stepper:extend(limit_ns)
+    end
+    stepped[i] = {
+      contender = team.contenders[i],
+      steps = stepper.steps,
+      warmup_steps = warmups[i].steps,
+      warmup_ns = warmups[i].elapsed_ns,
+      step_calls = stepper.step_calls,
+      elapsed_ns = stepper.elapsed_ns,
+      limit_ns = limit_ns,
+      threaded = threaded,
+      missing = at_start[i].missing,
+      notes = at_start[i].notes,
+    }
   end
-  return all, paces
+  return stepped
+end
+
+--- Measures what the measuring itself adds to a worker's figures.
+---@param team luaperf.Team
+---@param i integer
+---@return luaperf.Calibration
+---@return number switching_ns What it takes to switch an external perf on and off, or 0 without one.
+local function calibrate(team, i)
+  local calibration = team:call(i, "calibrate")
+  local perf_events = options.events_of(team.settings, "perf")
+  if #perf_events == 0 then
+    return calibration, 0
+  end
+  team:call(i, "start_perf", perf_events)
+  local perf_window, switching_ns = team:call(i, "calibrate_perf")
+  return tables.merge(calibration, { window = tables.merge(calibration.window, perf_window) }), switching_ns
 end
 
 ---@param team luaperf.Team
 ---@param i integer
----@param calibration luaperf.Calibration Gains the events that perf counts.
----@return number round_ns What switching perf on and off takes.
-local function calibrate_perf(team, i, calibration)
-  local events = options.events_of(team.settings, "perf")
-  if not events[1] then
-    return 0
+---@param stepped luaperf.PilotSteps
+---@return luaperf.PilotAnswers
+local function ask_worker(team, i, stepped)
+  local calibration, switching_ns = calibrate(team, i)
+  local preview = {}
+  local gc
+  if not is_command(stepped.contender) then
+    preview = counting_passes.preview(team, i, (patterns.cost(stepped.steps, stepped.warmup_steps + 1)))
+    -- Asking for the mode disturbs the collector, so it is not done in the user's own process.
+    if not team.host.single then
+      gc = team:call(i, "collector")
+    end
   end
-  team:call(i, "start_perf", events)
-  local window, round_ns = team:call(i, "calibrate_perf")
-  calibration.window = tables.merge(calibration.window, window)
-  return round_ns
+  return { calibration = calibration, switching_ns = switching_ns, preview = preview, gc = gc }
 end
 
---- Uses up a team that was just started.
----@param team luaperf.Team
----@param contenders luaperf.Contender[]
----@return luaperf.Pace[]
-function M.run(team, contenders)
-  local each_ns = team.settings.time_ns / #contenders
-  local all, paces = fly_together(team, each_ns)
-  local switching_ns = {}
-  for i, pace in ipairs(paces) do
-    pace.calibration = team:call(i, "calibrate")
-    pace.command = contenders[i].case.commands[contenders[i].target]
-    switching_ns[i] = calibrate_perf(team, i, pace.calibration)
-    pace.trial = not pace.command and vm_pass.try(team, i, pace, contenders[i].case.prepared) or nil
-    pace.gc = not team.host.single and not pace.command and team:call(i, "collector") or nil
+--- Returns the longest period that was found, in whole calls: first of all costs, then without the collector's.
+---@param groups luaperf.SpikeGroup[]
+---@param heap luaperf.HeapCycle
+---@return integer period
+---@return integer code_period
+local function longest_periods(groups, heap)
+  local period = heap.period or 1
+  local code_period = 1
+  for _, group in ipairs(groups) do
+    period = math.max(period, group.period or 1)
+    if not group.is_collector then
+      code_period = math.max(code_period, group.period or 1)
+    end
   end
+  return math.floor(period + 0.5), math.floor(code_period + 0.5)
+end
+
+--- Returns the average cost of a call after the slow start. The first call of a warm-up never counts.
+---@param stepped luaperf.PilotSteps
+---@param slow_calls integer
+---@return number
+local function steady_cost(stepped, slow_calls)
+  local first = 1
+  while first <= stepped.warmup_steps and stepped.steps[first].calls_so_far <= math.max(slow_calls, 1) do
+    first = first + 1
+  end
+  return (patterns.cost(stepped.steps, first))
+end
+
+---@param stepped luaperf.PilotSteps
+---@param found luaperf.Findings
+---@param heap luaperf.HeapCycle
+---@param switching_ns number
+---@param settings luaperf.Settings
+---@return luaperf.CallPattern
+local function call_pattern(stepped, found, heap, switching_ns, settings)
+  local command = is_command(stepped.contender)
+  local cost_ns = steady_cost(stepped, found.slow_calls)
+  local warmup_calls = found.slow_calls
+  local calls_are_cheap = cost_ns < settings.time_ns / 25
+  if calls_are_cheap and not command and not settings.always_warm then
+    -- Until its first collection a heap grows into new pages, which it never does again.
+    local first_cycle = math.min(heap.first_collection or 0, stepped.steps[stepped.warmup_steps].calls_so_far)
+    warmup_calls = math.max(warmup_calls, first_cycle, math.ceil(MIN_WARMUP_NS / cost_ns))
+  end
+  if stepped.contender.case.prepared then
+    -- With prepare, an external perf is switched on and off for each call.
+    cost_ns = cost_ns + switching_ns
+  end
+  local period, code_period = longest_periods(found.groups, heap)
+  return {
+    cost_ns = cost_ns,
+    warmup_calls = warmup_calls,
+    period = period,
+    code_period = code_period,
+    step_calls = command and 1 or stepped.step_calls,
+    is_command = command,
+  }
+end
+
+--- Returns the spike of the last group that has no period, if there is one.
+---@param groups luaperf.SpikeGroup[]
+---@return luaperf.Spike?
+local function single_spike(groups)
+  for i = #groups, 1, -1 do
+    if not groups[i].period then
+      return groups[i].first
+    end
+  end
+  return nil
+end
+
+--- Runs the pilot of each contender. Raises a luaperf.Failure if one fails.
+---@param job luaperf.Job
+---@param contenders luaperf.Contender[]
+---@return luaperf.Pilot
+function M.run(job, contenders)
+  local settings = job.settings
+  local started_ns = job.host.now()
+  local team <close> = teams.new(job, contenders)
+  team:start()
+  local start_ns = job.host.now() - started_ns - team.user_ns
+  local setup_ns = team.user_ns
+
+  local all_stepped = run_steps(team)
+  local answers = {}
+  for i, stepped in ipairs(all_stepped) do
+    answers[i] = ask_worker(team, i, stepped)
+  end
+  local loaded = {}
   local metrics = team:finish(function(i)
-    paces[i].loaded = contenders[i].directory and team:call(i, "required") or nil
+    if contenders[i].directory then
+      loaded[i] = team:call(i, "required")
+    end
   end)
   team:close()
-  for i, pace in ipairs(paces) do
-    local found = pace.command and { settle = 0, lumps = {}, doubtful = {}, costly = 1 }
-      or first_opinion(all[i])
-    for witness = 1, WITNESSES do
-      if reach(found, all[i].calls) > 0 then
-        local longest_ns, last = LONGEST_SHARE * each_ns, witness == WITNESSES
-        team.user_ns = team.user_ns + call_witness(found, all[i], contenders[i], longest_ns, last)
-      end
+
+  local results = {}
+  local any_threaded = false
+  local outside_budget_ns = team.user_ns
+  for i, stepped in ipairs(all_stepped) do
+    local found = { slow_calls = 0, groups = {}, unconfirmed = {} }
+    -- Each call of a command is a new process, so it has no slow start and no period.
+    if not is_command(stepped.contender) then
+      local user_ns
+      found, user_ns = findings.of(job, stepped)
+      outside_budget_ns = outside_budget_ns + user_ns
     end
-    pace.metrics = metrics[i]
-    set_pace(pace, all[i], found)
-    pace.cost_ns = pace.cost_ns + (contenders[i].case.prepared and switching_ns[i] or 0)
+    if settings.always_warm then
+      outside_budget_ns = outside_budget_ns + stepped.warmup_ns
+    end
+    local heap = patterns.heap_cycle(stepped.steps)
+    results[i] = {
+      pattern = call_pattern(stepped, found, heap, answers[i].switching_ns, settings),
+      steady_steps = table.move(stepped.steps, stepped.warmup_steps + 1, #stepped.steps, 1, {}),
+      calibration = answers[i].calibration,
+      missing = stepped.missing,
+      notes = stepped.notes,
+      threaded = stepped.threaded or is_command(stepped.contender),
+      growth_bytes = heap.growth_bytes,
+      single_spike = single_spike(found.groups),
+      preview = answers[i].preview,
+      metrics = metrics[i],
+      gc = answers[i].gc,
+      loaded = loaded[i],
+    }
+    any_threaded = any_threaded or results[i].threaded
   end
-  return paces
+
+  local warmups_ns = settings.always_warm and #contenders * settings.warmup_ns or 0
+  return {
+    results = results,
+    any_threaded = any_threaded,
+    overhead = { own_ns = start_ns, user_ns = setup_ns + warmups_ns },
+    spent_ns = job.host.now() - started_ns - outside_budget_ns,
+  }
 end
 
 return M

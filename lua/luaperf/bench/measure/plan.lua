@@ -1,50 +1,61 @@
---- Shares a case's time out over processes and batches. Pure.
-local statistics = require "luaperf.results.statistics"
-
+--- Shares a case's time out over processes and batches. These functions read no clock and give no order.
 local M = {}
 
+--- A case is measured in at least this many processes, if its time allows.
 M.MIN_PROCESSES = 5
+
 local MAX_PROCESSES = 400
 
 --- Rivals take turns this short, so that they meet the same machine.
 local TURN_NS = 0.8e6
 
---- Close rivals need the precision more than the last percent of their absolute times, which each
---- switch costs in cooled caches. Shorter turns than this gain less than the switching takes.
+--- Rivals are close if their costs are within this ratio of each other.
+local CLOSE_RATIO = 1.5
+
+--- Close rivals take shorter turns. Each switch empties caches and adds a little to both times, but a precise
+--- ratio matters more to them. Turns shorter than this gain less than the switching costs.
 local CLOSE_TURN_NS = 0.35e6
 
---- Alone, a longer batch costs nothing in truth and makes fewer rows.
+--- Without a rival, a longer batch loses no accuracy and makes fewer rows.
 local LONE_BATCH_NS = 4e6
 
--- Shares of the budget: for starting and settling processes, for the user's setups, and the least
--- that is timed whatever those cost.
-local OVERHEAD_SHARE, SETUP_SHARE, TIMED_SHARE = 0.25, 0.5, 0.6
+--- The share of the budget that goes to starting and warming processes, until the noise has been measured.
+local USUAL_START_SHARE = 0.25
 
---- The range of the first, when the measured spread sets it. With fewer processes than are enough, an
---- interval is wide for that reason alone, so up to the most is spent on getting them.
-local MIN_SHARE, MAX_SHARE, ENOUGH_PROCESSES = 0.15, 0.4, 20
+--- The most of the budget that goes to starting and warming processes.
+M.MAX_START_SHARE = 0.4
+
+--- With fewer processes than this, an interval is wide for that reason alone. So up to MAX_START_SHARE is
+--- spent on reaching it.
+local ENOUGH_PROCESSES = 20
+
+--- The user's setups are outside the budget, but should take no more than this share of it in all.
+local SETUP_SHARE = 0.5
+
+--- At least this share of the budget is timed, whatever the starts cost.
+local MIN_TIMED_SHARE = 0.6
 
 --- What one worker does.
----@class luaperf.Shift
----@field cost_ns number
----@field settle integer Calls to discard first.
----@field phase integer Then up to this many more, so that any call of a period is as likely to be timed.
----@field calls integer To time.
----@field batches integer
+---@class luaperf.Workload
+---@field cost_ns number The expected cost of a call.
+---@field warmup_calls integer The calls to discard first.
+---@field offset_range integer Up to this many more are discarded, so that each call of a period is as likely to be timed.
+---@field calls integer The calls to time.
+---@field batches integer The number of batches that they are divided into.
 
 ---@class luaperf.Plan
----@field shifts luaperf.Shift[]
----@field least integer Processes to run even if the budget is spent.
----@field most integer
+---@field workloads luaperf.Workload[] One for each contender.
+---@field min_processes integer This many are run even if the budget is spent.
+---@field max_processes integer
 ---@field team_ns number What one team should take.
----@field start_ns number The part of that before its first timed call.
+---@field start_ns number The part of that which comes before its first timed call.
 
 --- What a team costs besides its calls.
 ---@class luaperf.Overhead
----@field own_ns number
----@field user_ns number
----@field share number? Of the budget, that starting processes is worth; see best_share.
+---@field own_ns number The time that luaperf takes, mostly to start and end the processes.
+---@field user_ns number The time that the benchmark's setup, check and teardown take.
 
+--- Returns the value rounded down and kept within bounds. If they conflict, `low` wins.
 ---@param value number
 ---@param low number
 ---@param high number
@@ -53,151 +64,157 @@ local function clamp(value, low, high)
   return math.floor(math.max(math.min(value, high), low))
 end
 
---- Rivals of about the same cost get the very same orders, so that nothing but their code differs.
----@param paces luaperf.Pace[]
----@return luaperf.Pace[]
----@return number batch_ns
-local function level(paces)
-  local common, cheapest_ns, dearest_ns = { cost_ns = 0, settle = 0, period = 1, step = 1 }, math.huge, 0
-  for _, pace in ipairs(paces) do
-    common.command = common.command or pace.command
-    common.cost_ns = common.cost_ns + pace.cost_ns / #paces
-    cheapest_ns, dearest_ns = math.min(cheapest_ns, pace.cost_ns), math.max(dearest_ns, pace.cost_ns)
-    for _, key in ipairs({ "settle", "period", "step" }) do
-      common[key] = math.max(common[key], pace[key])
-    end
+---@param patterns luaperf.CallPattern[]
+---@return boolean
+local function are_close(patterns)
+  local cheapest_ns = math.huge
+  local dearest_ns = 0
+  for _, pattern in ipairs(patterns) do
+    cheapest_ns = math.min(cheapest_ns, pattern.cost_ns)
+    dearest_ns = math.max(dearest_ns, pattern.cost_ns)
   end
-  local levelled = {}
-  for i, pace in ipairs(paces) do
-    levelled[i] = dearest_ns < 1.5 * cheapest_ns and common or pace
-  end
-  return levelled, #paces == 1 and LONE_BATCH_NS or levelled[1] == common and CLOSE_TURN_NS or TURN_NS
+  return dearest_ns < CLOSE_RATIO * cheapest_ns
 end
 
----@param pace luaperf.Pace
----@param window_ns number
----@param batch_ns number
----@param samples integer?
----@return luaperf.Shift
-local function shift(pace, window_ns, batch_ns, samples)
-  batch_ns = pace.command and 0 or batch_ns
-  if samples then
-    window_ns = samples * math.max(batch_ns, pace.cost_ns)
+--- Replaces each pattern by one that suits them all. Close rivals then get the very same orders, so that
+--- nothing but their code differs.
+---@param patterns luaperf.CallPattern[]
+---@return luaperf.CallPattern[]
+local function equalize(patterns)
+  local common = { cost_ns = 0, warmup_calls = 0, period = 1, step_calls = 1, is_command = false }
+  local equal = {}
+  for i, pattern in ipairs(patterns) do
+    common.cost_ns = common.cost_ns + pattern.cost_ns / #patterns
+    common.warmup_calls = math.max(common.warmup_calls, pattern.warmup_calls)
+    common.period = math.max(common.period, pattern.period)
+    common.step_calls = math.max(common.step_calls, pattern.step_calls)
+    common.is_command = common.is_command or pattern.is_command
+    equal[i] = common
   end
-  local periods =
-    clamp(window_ns / pace.cost_ns / pace.period + 0.5, math.ceil((samples or 1) / pace.period), math.huge)
-  local calls = periods * pace.period
+  return equal
+end
+
+--- A period that is shorter than a step was not seen, but a random offset of up to a step covers it too.
+---@param pattern luaperf.CallPattern
+---@return integer
+local function offset_range(pattern)
+  return math.max(pattern.period, pattern.step_calls)
+end
+
+---@param pattern luaperf.CallPattern
+---@param timed_ns number How long the worker should be timed for.
+---@param batch_ns number How long a batch should be.
+---@param samples integer? The number of batches, if the user fixed it.
+---@return luaperf.Workload
+local function workload(pattern, timed_ns, batch_ns, samples)
+  if pattern.is_command then
+    -- Each call is then a batch of its own.
+    batch_ns = 0
+  end
+  if samples then
+    timed_ns = samples * math.max(batch_ns, pattern.cost_ns)
+  end
+  local nearest_periods = math.floor(timed_ns / pattern.cost_ns / pattern.period + 0.5)
+  local fewest_periods = math.ceil((samples or 1) / pattern.period)
+  local calls = math.max(nearest_periods, fewest_periods) * pattern.period
+  local batch_calls = clamp(batch_ns / pattern.cost_ns, 1, calls)
   return {
-    cost_ns = pace.cost_ns,
-    settle = pace.settle,
-    phase = math.max(pace.period, pace.step),
+    cost_ns = pattern.cost_ns,
+    warmup_calls = pattern.warmup_calls,
+    offset_range = offset_range(pattern),
     calls = calls,
-    batches = samples or math.ceil(calls / clamp(batch_ns / pace.cost_ns, 1, calls)),
+    batches = samples or math.ceil(calls / batch_calls),
   }
 end
 
----@param paces luaperf.Pace[]
+--- Returns the number of teams that the budget can afford to start.
+---@param budget_ns number
+---@param start_ns number What it takes to start and warm a team.
+---@param user_ns number What a team's setups take.
+---@param start_share number
+---@return integer
+local function affordable_teams(budget_ns, start_ns, user_ns, start_share)
+  local starts_in_budget = budget_ns / math.max(start_ns, 1)
+  local for_narrow_interval = math.min(M.MAX_START_SHARE * starts_in_budget, ENOUGH_PROCESSES)
+  local by_starts = math.max(start_share * starts_in_budget, for_narrow_interval)
+  local by_setups = SETUP_SHARE * budget_ns / math.max(user_ns, 1)
+  return clamp(math.min(by_starts, by_setups), M.MIN_PROCESSES, MAX_PROCESSES)
+end
+
+---@param patterns luaperf.CallPattern[] One for each contender.
 ---@param overhead luaperf.Overhead
 ---@param budget_ns number
 ---@param settings luaperf.Settings
+---@param start_share number? The share of the budget that starting processes is worth; see noise.lua.
 ---@return luaperf.Plan
-function M.make(paces, overhead, budget_ns, settings)
-  local batch_ns
-  paces, batch_ns = level(paces)
-  local idle_ns, period_ns = 0, 0
-  for _, pace in ipairs(paces) do
-    idle_ns = idle_ns + (pace.settle + (math.max(pace.period, pace.step) - 1) / 2) * pace.cost_ns
-    period_ns = period_ns + pace.period * pace.cost_ns
+function M.make(patterns, overhead, budget_ns, settings, start_share)
+  local batch_ns = TURN_NS
+  if #patterns == 1 then
+    batch_ns = LONE_BATCH_NS
+  elseif are_close(patterns) then
+    batch_ns = CLOSE_TURN_NS
+    patterns = equalize(patterns)
   end
-  local fixed_ns = overhead.own_ns + idle_ns
-  local teams = budget_ns / math.max(fixed_ns, 1)
-  local affordable = math.min(
-    math.max((overhead.share or OVERHEAD_SHARE) * teams, math.min(MAX_SHARE * teams, ENOUGH_PROCESSES)),
-    SETUP_SHARE * budget_ns / math.max(overhead.user_ns, 1)
-  )
-  local processes = settings.processes or clamp(affordable, M.MIN_PROCESSES, MAX_PROCESSES)
-  local timed_ns = math.max(budget_ns / processes - fixed_ns, TIMED_SHARE * budget_ns / processes)
-  local plan = { shifts = {}, team_ns = fixed_ns, start_ns = fixed_ns }
-  for i, pace in ipairs(paces) do
-    plan.shifts[i] = shift(pace, timed_ns / #paces, batch_ns, settings.samples)
-    plan.team_ns = plan.team_ns + plan.shifts[i].calls * pace.cost_ns
+
+  local untimed_ns = 0
+  local one_period_ns = 0
+  for _, pattern in ipairs(patterns) do
+    local mean_offset = (offset_range(pattern) - 1) / 2
+    untimed_ns = untimed_ns + (pattern.warmup_calls + mean_offset) * pattern.cost_ns
+    one_period_ns = one_period_ns + pattern.period * pattern.cost_ns
   end
-  plan.least = settings.processes
-    or clamp(math.max(budget_ns, 0.5e9) / (idle_ns + period_ns), 2, M.MIN_PROCESSES)
-  plan.most = settings.processes or settings.samples and processes or 2 * MAX_PROCESSES
-  return plan
+  local start_ns = overhead.own_ns + untimed_ns
+  local processes = settings.processes
+    or affordable_teams(budget_ns, start_ns, overhead.user_ns, start_share or USUAL_START_SHARE)
+  local timed_ns = math.max(budget_ns / processes - start_ns, MIN_TIMED_SHARE * budget_ns / processes)
+
+  local workloads = {}
+  local team_ns = start_ns
+  for i, pattern in ipairs(patterns) do
+    workloads[i] = workload(pattern, timed_ns / #patterns, batch_ns, settings.samples)
+    team_ns = team_ns + workloads[i].calls * pattern.cost_ns
+  end
+
+  -- However small the budget is, half a second may be spent on reaching MIN_PROCESSES.
+  local shortest_teams = math.max(budget_ns, 0.5e9) / (untimed_ns + one_period_ns)
+  local has_fixed_size = settings.processes or settings.samples
+  return {
+    workloads = workloads,
+    min_processes = settings.processes or clamp(shortest_teams, 2, M.MIN_PROCESSES),
+    max_processes = has_fixed_size and processes or 2 * MAX_PROCESSES,
+    team_ns = team_ns,
+    start_ns = start_ns,
+  }
 end
 
---- One team's log ratio of two rivals, and the same from its odd and its even rounds alone.
----@class luaperf.Spread
----@field whole number
----@field odd number
----@field even number
----@field timed_ns number
-
-local MIN_TEAMS = 8
-
---- How much of the budget fresh processes are worth. Noise within a team shrinks with its length;
---- what differs between processes shrinks only with their number. For a cost c of starting a team, the
---- variance of the ratio is least when it is timed for sqrt(c × within / between).
----@param spreads luaperf.Spread[]
----@param start_ns number
----@return number? share Nil while there are too few teams to tell.
-function M.best_share(spreads, start_ns)
-  if #spreads < MIN_TEAMS then
-    return nil
-  end
-  local wholes, within, within_ns = {}, 0, 0
-  for i, spread in ipairs(spreads) do
-    local variance = (spread.odd - spread.even) ^ 2 / 4 / #spreads
-    wholes[i], within, within_ns = spread.whole, within + variance, within_ns + variance * spread.timed_ns
-  end
-  local between = statistics.mean_covariance(wholes, wholes) * #wholes - within
-  local share = between > 0 and start_ns / (start_ns + math.sqrt(start_ns * within_ns / between)) or 0
-  return math.max(math.min(share, MAX_SHARE), MIN_SHARE)
-end
-
---- Nil unless each had two batches or more.
----@param first luaperf.Batch[]
----@param second luaperf.Batch[]
----@return luaperf.Spread?
-function M.spread(first, second)
-  local spread = { whole = 0, odd = 0, even = 0, timed_ns = 0 }
-  for sign, batches in pairs({ [-1] = first, [1] = second }) do
-    local ns, calls = { 1, 1 }, { 0, 0 }
-    for round, batch in ipairs(batches) do
-      local half = 2 - round % 2
-      ns[half], calls[half] = ns[half] + batch.wall_ns - batch.preempted_ns, calls[half] + batch.calls
-    end
-    spread.odd, spread.even =
-      spread.odd + sign * math.log(ns[1] / calls[1]), spread.even + sign * math.log(ns[2] / calls[2])
-    spread.whole = spread.whole + sign * math.log((ns[1] + ns[2]) / (calls[1] + calls[2]))
-    spread.timed_ns = spread.timed_ns + ns[1] + ns[2]
-  end
-  return first[2] and second[2] and spread or nil
-end
-
+--- One batch of one contender.
 ---@class luaperf.Turn
 ---@field contender integer
----@field round integer
+---@field round integer The batch's place among those of its contender.
 ---@field calls integer
----@field at number
+---@field position number When it comes in the team's timing, from 0 to 1.
 
---- The batches of one team, in order: each contender's spread evenly, and in each round any may go first.
----@param shifts luaperf.Shift[]
+--- Returns the batches of one team in the order in which they run. Those of each contender are spread evenly
+--- over the timing, and in each round any contender may go first.
+---@param workloads luaperf.Workload[]
 ---@param random luaperf.Random
 ---@return luaperf.Turn[]
-function M.turns(shifts, random)
+function M.turns(workloads, random)
   local turns = {}
-  for contender, one in ipairs(shifts) do
-    for round = 1, one.batches do
-      local calls = round * one.calls // one.batches - (round - 1) * one.calls // one.batches
-      local at = (round - 1 + random()) / one.batches
-      turns[#turns + 1] = { contender = contender, round = round, calls = calls, at = at }
+  for contender, work in ipairs(workloads) do
+    for round = 1, work.batches do
+      local calls_before = (round - 1) * work.calls // work.batches
+      local calls_after = round * work.calls // work.batches
+      table.insert(turns, {
+        contender = contender,
+        round = round,
+        calls = calls_after - calls_before,
+        position = (round - 1 + random()) / work.batches,
+      })
     end
   end
   table.sort(turns, function(a, b)
-    return a.at < b.at
+    return a.position < b.position
   end)
   return turns
 end

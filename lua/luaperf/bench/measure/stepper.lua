@@ -1,81 +1,108 @@
---- One worker run in short steps from its very first call, with a trace of them.
+--- Runs one worker in short batches, called steps, from its very first call, and keeps them all.
+--- patterns.lua then searches the steps for costs that change from call to call.
+local tables = require "luaperf.util.tables"
+
 local M = {}
 
---- Long enough that reading the clocks vanishes, and short enough to show a lump.
+--- A step is long enough that reading the clocks costs nothing much, and short enough to show a spike.
 local STEP_NS = 200e3
 
----@class luaperf.Flight
+---@class luaperf.Step: luaperf.Batch
+---@field calls_so_far integer The calls that the process has made, including those of this step.
+
+---@class luaperf.Stepper
 ---@field team luaperf.Team
----@field index integer Of the worker in the team.
----@field trace luaperf.Step[]
----@field done integer Calls so far.
----@field calls integer In the next step.
----@field elapsed_ns number
----@field warm integer Steps that were warm-up.
-local Flight = {}
-Flight.__index = Flight
+---@field index integer The worker's place in the team.
+---@field steps luaperf.Step[]
+---@field calls_so_far integer
+---@field step_calls integer The number of calls in the next step.
+---@field elapsed_ns number The time that all the steps took.
+local Stepper = {}
+Stepper.__index = Stepper
 
 ---@param team luaperf.Team
----@param index integer
----@return luaperf.Flight
+---@param index integer The place in the team of a worker that has made no call yet.
+---@return luaperf.Stepper
 function M.new(team, index)
-  return setmetatable(
-    { team = team, index = index, trace = {}, done = 0, calls = 1, elapsed_ns = 0, warm = 0 },
-    Flight
-  )
+  return setmetatable({
+    team = team,
+    index = index,
+    steps = {},
+    calls_so_far = 0,
+    step_calls = 1,
+    elapsed_ns = 0,
+  }, Stepper)
 end
 
---- Runs one batch, and sizes the next. One slow batch does not shrink it: that may be a lump.
-function Flight:step()
-  local team, trace, started_ns = self.team, self.trace, self.team.host.now()
-  local batch = team:batch(self.index, self.calls) --[[@as luaperf.Step]]
-  self.done, self.elapsed_ns = self.done + batch.calls, self.elapsed_ns + team.host.now() - started_ns
-  trace[#trace + 1], batch.done = batch, self.done
+--- Returns the number of calls for the next step. One slow step does not lower it, because that may be a spike.
+---@param steps luaperf.Step[]
+---@return integer
+local function next_step_calls(steps)
+  local last = steps[#steps]
+  if last.busy_ns < STEP_NS / 2 then
+    return 2 * last.calls
+  end
   local quickest_ns = math.huge
-  for i = math.max(#trace - 2, 1), #trace do
-    quickest_ns = math.min(quickest_ns, trace[i].busy_ns / trace[i].calls)
+  for i = math.max(#steps - 2, 1), #steps do
+    quickest_ns = math.min(quickest_ns, steps[i].busy_ns / steps[i].calls)
   end
-  if batch.busy_ns < STEP_NS / 2 then
-    self.calls = 2 * self.calls
-  elseif quickest_ns * self.calls > 4 * STEP_NS then
-    self.calls = math.ceil(STEP_NS / quickest_ns)
+  if quickest_ns * last.calls > 4 * STEP_NS then
+    return math.ceil(STEP_NS / quickest_ns)
   end
-  if #trace == 1 then
-    team.user_ns = team.user_ns + team:call(self.index, "check")
+  return last.calls
+end
+
+--- Runs one step. The result of the very first call is checked, so that wrong code fails at once.
+function Stepper:step()
+  local now = self.team.host.now
+  local started_ns = now()
+  local batch = self.team:batch(self.index, self.step_calls)
+  self.elapsed_ns = self.elapsed_ns + now() - started_ns
+  self.calls_so_far = self.calls_so_far + batch.calls
+  table.insert(self.steps, tables.merge(batch, { calls_so_far = self.calls_so_far }))
+  self.step_calls = next_step_calls(self.steps)
+  if #self.steps == 1 then
+    self.team:check(self.index)
   end
 end
 
---- Gives each flight at least one more step, and goes on in turns until each has had `more_ns`.
----@param flights luaperf.Flight[]
+--- Returns the stepper that has the most time left to run, or nil if none has any.
+---@param steppers luaperf.Stepper[]
+---@param ends_ns number[] For each stepper, the elapsed time at which it is done.
+---@return luaperf.Stepper?
+local function furthest_behind(steppers, ends_ns)
+  local furthest
+  local most_ns = 0
+  for i, stepper in ipairs(steppers) do
+    local left_ns = ends_ns[i] - stepper.elapsed_ns
+    if left_ns > most_ns then
+      furthest = stepper
+      most_ns = left_ns
+    end
+  end
+  return furthest
+end
+
+--- Runs the steppers in turns, until each has run for `more_ns` more and made at least one more step.
+---@param steppers luaperf.Stepper[]
 ---@param more_ns number
-function M.fly(flights, more_ns)
-  local until_ns = {}
-  for i, flight in ipairs(flights) do
-    until_ns[i] = flight.elapsed_ns + more_ns
-    flight:step()
+function M.run_in_turns(steppers, more_ns)
+  local ends_ns = {}
+  for i, stepper in ipairs(steppers) do
+    ends_ns[i] = stepper.elapsed_ns + more_ns
+    stepper:step()
   end
-  repeat
-    local behind, most_ns = nil, 0
-    for i, flight in ipairs(flights) do
-      if until_ns[i] - flight.elapsed_ns > most_ns then
-        behind, most_ns = flight, until_ns[i] - flight.elapsed_ns
-      end
-    end
-    if behind then
-      behind:step()
-    end
-  until not behind
+  local behind = furthest_behind(steppers, ends_ns)
+  while behind do
+    behind:step()
+    behind = furthest_behind(steppers, ends_ns)
+  end
 end
 
---- Goes on for a quarter as long again.
----@param longest_ns number
----@return boolean extended False once the flight has lasted that long.
-function Flight:extend(longest_ns)
-  if self.elapsed_ns >= longest_ns then
-    return false
-  end
-  M.fly({ self }, math.min(self.elapsed_ns / 4, longest_ns - self.elapsed_ns))
-  return true
+--- Runs for a quarter as long again as it has so far, but not beyond a total of `limit_ns`.
+---@param limit_ns number
+function Stepper:extend(limit_ns)
+  M.run_in_turns({ self }, math.min(self.elapsed_ns / 4, limit_ns - self.elapsed_ns))
 end
 
 return M

@@ -1,67 +1,81 @@
---- A fresh worker for each contender, alive together and given work in turn.
+--- A team is one fresh worker for each contender. Its workers are alive together, and get their orders in turn.
 local random = require "luaperf.util.random"
+local result_file = require "luaperf.bench.measure.result_file"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 
 local M = {}
 
---- The heap's size at the start shifts an allocating body's time by a few percent, repeatably. So
---- it is drawn anew for each team, and is the same within one.
+--- The heap's size at the start changes the time of code that allocates by a few percent, repeatably. So
+--- each team draws a number of extra live strings up to this, and all its workers get that number.
 local MAX_BALLAST = 600
 
---- Long work goes out in pieces, each far below any sensible timeout.
-local PIECE_NS = 10e6
+--- Long work is sent in batches of about this length, each far below any sensible timeout.
+local MAX_BATCH_NS = 10e6
 
+--- What a worker measured in some consecutive calls.
 ---@class luaperf.Batch
 ---@field calls integer
----@field wall_ns integer
----@field preempted_ns integer
----@field busy_ns integer
----@field heap_bytes number
----@field reference_ns number? The reference workload's time, when last taken.
+---@field wall_ns integer The elapsed time, without prepare.
+---@field preempted_ns integer The part of wall_ns in which other work had the CPU.
+---@field busy_ns integer The elapsed time with prepare, and without preemption.
+---@field heap_bytes number The size of the Lua heap afterwards.
 ---@field counts table<string, integer>
----@field coverage table<string, number>
----@field phases luaperf.Batch[]? The part of it that each had.
----@field own table<string, number>? A command's own metrics, in all its calls.
----@field floored boolean? Its peak memory was too low to see.
+---@field coverage table<string, number> For each event that was counted only part of the time, that share.
+---@field phases luaperf.WindowSum[]? What each phase took, if the benchmark has phases.
+---@field own_metrics table<string, number>? The metrics in a command's result file, summed over the calls.
+---@field peak_is_upper_bound boolean? A command's peak memory was too low to be seen.
 
+--- A parameter `i` of the methods is a contender's place in `contenders`.
 ---@class luaperf.Team
 ---@field host luaperf.Host
 ---@field settings luaperf.Settings
----@field workers luaperf.Worker[]
----@field order integer[] In which they take turns outside the timing; random, to favour none.
----@field cpu integer? To which they are pinned.
----@field user_ns number Spent so far on what the budget leaves out: setup, check and the like.
+---@field contenders luaperf.Contender[]
+---@field workers luaperf.Worker[] One for each contender.
+---@field order integer[] The order in which workers are served outside the timing. It is random, to favour none.
+---@field cpu integer? The CPU to which the workers are pinned.
+---@field user_ns number The time so far in what the budget leaves out: setup, check, teardown and the like.
 local Team = {}
 Team.__index = Team
 
---- Use it in a `<close>` variable, and then call start.
----@param host luaperf.Host
----@param settings luaperf.Settings
+--- Returns a team with no workers. Put it in a `<close>` variable and then call `start`, so that a start
+--- that fails leaves no process behind.
+---@param job luaperf.Job
+---@param contenders luaperf.Contender[]
 ---@return luaperf.Team
-function M.new(host, settings)
-  return setmetatable({ host = host, settings = settings, workers = {}, order = {}, user_ns = 0 }, Team)
+function M.new(job, contenders)
+  return setmetatable({
+    host = job.host,
+    settings = job.settings,
+    contenders = contenders,
+    workers = {},
+    order = {},
+    user_ns = 0,
+  }, Team)
 end
 
---- All are twins of the first, so that a lucky or unlucky address layout is theirs alike.
---- They load at once, but set up one after another: setups may share files.
----@param contenders luaperf.Contender[]
-function Team:start(contenders)
-  self.order = random.order(#contenders, self.host.random)
-  local ballast = math.floor(self.host.random() * (MAX_BALLAST + 1))
+--- Starts the workers. All are siblings of the first, so that they share a lucky or unlucky address layout.
+--- They load their specs at the same time, but set up one after another, because setups may share files.
+function Team:start()
+  local host = self.host
+  self.order = random.order(#self.contenders, host.random)
+  local ballast = math.floor(host.random() * (MAX_BALLAST + 1))
   for _, i in ipairs(self.order) do
-    self.workers[i] = self.host.start(contenders[i], self.settings.timeout_ns, self.workers[self.order[1]])
+    local first_worker = self.workers[self.order[1]]
+    self.workers[i] = host.start(self.contenders[i], self.settings.timeout_ns, first_worker)
   end
-  for _, i in ipairs(self.host.load and self.order or {}) do
-    self.host.load(self.workers[i])
+  if host.load then
+    for _, i in ipairs(self.order) do
+      host.load(self.workers[i])
+    end
   end
   for _, i in ipairs(self.order) do
-    self.user_ns = self.user_ns + self.workers[i]:call("setup")
+    self.user_ns = self.user_ns + self:call(i, "setup")
     self.workers[i]:post("ballast", ballast)
   end
 end
 
---- Rivals on one CPU meet the same neighbours, caches and clock speed.
+--- Pins all the workers to one CPU, where they meet the same other work, caches and clock speed.
 function Team:pin()
   self.cpu = self.host.cpu()
   for _, i in ipairs(self.order) do
@@ -69,76 +83,114 @@ function Team:pin()
   end
 end
 
+--- Gives a worker an order, and returns its answer.
 ---@param i integer
----@param order string
+---@param order luaperf.Order
 ---@param ... any
 ---@return any ...
 function Team:call(i, order, ...)
   return self.workers[i]:call(order, ...)
 end
 
+--- Has a worker time one batch.
 ---@param i integer
 ---@param calls integer
----@param with_perf? boolean
+---@param with_perf? boolean Whether an external perf, if one was started, counts this batch.
 ---@return luaperf.Batch
 function Team:batch(i, calls, with_perf)
-  local wall_ns, preempted_ns, busy_ns, heap_bytes, counts, coverage, more =
-    self.workers[i]:call("batch", calls, with_perf)
-  local batch = more and tables.merge(more) or {}
-  batch.calls, batch.wall_ns, batch.preempted_ns = calls, wall_ns, preempted_ns
-  batch.busy_ns, batch.heap_bytes, batch.counts, batch.coverage = busy_ns, heap_bytes, counts, coverage
-  return self.host.single and tables.copy(batch) or batch
+  local wall_ns, preempted_ns, busy_ns, heap_bytes, counts, coverage, details =
+    self:call(i, "batch", calls, with_perf)
+  local batch = {
+    calls = calls,
+    wall_ns = wall_ns,
+    preempted_ns = preempted_ns,
+    busy_ns = busy_ns,
+    heap_bytes = heap_bytes,
+    counts = counts,
+    coverage = coverage,
+  }
+  if details then
+    batch.phases = details.phases
+    batch.peak_is_upper_bound = details.peak_is_upper_bound
+    batch.own_metrics = details.result_files
+      and result_file.sum(details.result_files, counts, self.contenders[i])
+  end
+  if self.host.single then
+    -- No channel has copied the tables, and the subject will fill them again.
+    return tables.copy(batch)
+  end
+  return batch
 end
 
---- Makes any number of calls.
+--- Has a worker make any number of calls, in as many batches as it takes to stay far below the timeout.
 ---@param i integer
 ---@param calls integer
----@param cost_ns number Of one, roughly.
+---@param cost_ns number The rough cost of one call.
 ---@return luaperf.Batch[]
-function Team:pieces(i, calls, cost_ns)
-  local batches, piece = {}, math.ceil(math.min(PIECE_NS, self.settings.timeout_ns / 20) / cost_ns)
-  for done = 0, calls - 1, piece do
-    batches[#batches + 1] = self:batch(i, math.min(piece, calls - done))
+function Team:run_calls(i, calls, cost_ns)
+  local batch_ns = math.min(MAX_BATCH_NS, self.settings.timeout_ns / 20)
+  local batch_calls = math.ceil(batch_ns / cost_ns)
+  local batches = {}
+  for done = 0, calls - 1, batch_calls do
+    table.insert(batches, self:batch(i, math.min(batch_calls, calls - done)))
   end
   return batches
 end
 
---- The whole warm-up that the user asked for. Like a setup, it is outside the budget.
+--- Runs the whole warm-up that the user asked for. Like a setup, it is outside the budget.
 ---@param i integer
----@param cost_ns number
+---@param cost_ns number The rough cost of one call.
 function Team:warm_up(i, cost_ns)
-  local started_ns, calls, left_ns = self.host.now(), 1, self.settings.warmup_ns
+  local started_ns = self.host.now()
+  local left_ns = self.settings.warmup_ns
+  local calls = 1
   while left_ns > 0 do
-    self:pieces(i, calls, cost_ns)
+    self:run_calls(i, calls, cost_ns)
     left_ns = started_ns + self.settings.warmup_ns - self.host.now()
     calls = math.min(2 * calls, math.ceil(left_ns / cost_ns))
   end
   self.user_ns = self.user_ns + self.host.now() - started_ns
 end
 
---- Checks each worker's last result, and tears it down.
----@param last_word? fun(i: integer) Is called in between.
----@return table<string, number>[] metrics The benchmark's own, by worker.
-function Team:finish(last_word)
-  local taken, metrics = tables.merge(summary.RESERVED, summary.EVIDENCE, { runtime = true }), {}
-  for _, event in ipairs(self.settings.events) do
+--- Runs the benchmark's check on a worker's last result.
+---@param i integer
+function Team:check(i)
+  self.user_ns = self.user_ns + self:call(i, "check")
+end
+
+--- Returns the names that a benchmark's own metric may not have.
+---@param settings luaperf.Settings
+---@return table<string, true>
+local function taken_names(settings)
+  local taken = tables.merge(summary.RESERVED, summary.EVIDENCE, { runtime = true })
+  for _, event in ipairs(settings.events) do
     taken[event.name] = true
   end
+  return taken
+end
+
+--- Checks each worker's last result, and then tears them all down.
+---@param after_check? fun(i: integer) Is called for each worker while it can still take orders.
+---@return table<string, number>[] metrics The benchmark's own metrics, from each worker.
+function Team:finish(after_check)
+  local taken = taken_names(self.settings)
+  local metrics = {}
   for _, i in ipairs(self.order) do
-    local elapsed_ns
-    elapsed_ns, metrics[i] = self.workers[i]:call("conclude", taken)
+    local elapsed_ns, own_metrics = self:call(i, "conclude", taken)
+    metrics[i] = own_metrics
     self.user_ns = self.user_ns + elapsed_ns
-    if last_word then
-      last_word(i)
+    if after_check then
+      after_check(i)
     end
   end
   for _, i in ipairs(self.order) do
-    self.user_ns = self.user_ns + self.workers[i]:call("teardown")
+    self.user_ns = self.user_ns + self:call(i, "teardown")
     self.workers[i]:dismiss()
   end
   return metrics
 end
 
+--- Ends the workers. All are dismissed before any is waited for, so that they exit at the same time.
 function Team:close()
   for _, member in pairs(self.workers) do
     member:dismiss()

@@ -1,136 +1,137 @@
---- Reasons to doubt a measurement, each with its remedy.
-local number = require "luaperf.util.number"
+--- Finds the reasons to doubt a measurement. Their words are in results/warnings/measuring.lua.
 local plans = require "luaperf.bench.measure.plan"
+local rows = require "luaperf.bench.measure.rows"
+local tables = require "luaperf.util.tables"
+local warnings = require "luaperf.results.warnings"
 
 local M = {}
 
----@param ns number
----@return string
-local function time(ns)
-  return number.quantity(ns, "ns")
-end
+--- An interval is wide if its upper end is more than this multiple of the estimate.
+local WIDE_INTERVAL = 1.3
 
---- Whether the body is lost in the cost of calling it or, with prepare, of timing each call.
----@param entry luaperf.Entry
----@param record luaperf.Record
+--- There is a warning if other work had the CPU for more than this share of the time.
+local MAX_PREEMPTED_SHARE = 0.1
+
+--- There is a warning if the pilot and the fresh processes differ by more than this factor.
+local MAX_AGE_FACTOR = 3
+
+--- Returns whether the code's time is lost in the cost of calling it, or in the cost of timing each call.
+---@param measurement luaperf.Measurement
+---@param figures luaperf.EntryFigures
 ---@return boolean
-function M.unresolved(entry, record)
-  local calibration, quickest_ns = record.pace.calibration, math.huge
-  if record.contender.case.prepared or record.contender.case.phases[entry.target] then
-    return entry.summary.runtime.value < calibration.call_ns + calibration.window_ns
+function M.is_unresolved(measurement, figures)
+  local calibration = measurement.pilot.calibration
+  local runtime_ns = figures.summary.runtime.value
+  if rows.times_each_call(measurement.contender) then
+    return runtime_ns < calibration.call_ns + calibration.window_ns
   end
-  -- Quickest against quickest, because the machine's speed changes in between.
-  for _, row in ipairs(entry.results) do
+  -- The quickest batch is compared with the quickest empty call, because the machine's speed changes in between.
+  local quickest_ns = math.huge
+  for _, row in ipairs(figures.results) do
     quickest_ns = math.min(quickest_ns, row.runtime)
   end
-  return quickest_ns < 1.25 * calibration.call_ns and entry.summary.runtime.value < 4 * calibration.call_ns
+  return quickest_ns < 1.25 * calibration.call_ns and runtime_ns < 4 * calibration.call_ns
 end
 
----@param entry luaperf.Entry
----@return number share
-local function preempted(entry)
-  local off_ns, on_ns = 0, 1
-  for _, row in ipairs(entry.results) do
-    off_ns, on_ns = off_ns + row.preempted * row.iterations, on_ns + row.runtime * row.iterations
+--- Returns the share of the time in which other work had the CPU.
+---@param results luaperf.Row[]
+---@return number
+local function preempted_share(results)
+  local off_cpu_ns = 0
+  local on_cpu_ns = 1 -- This avoids a division by zero.
+  for _, row in ipairs(results) do
+    off_cpu_ns = off_cpu_ns + row.preempted * row.iterations
+    on_cpu_ns = on_cpu_ns + row.runtime * row.iterations
   end
-  return off_ns / (off_ns + on_ns)
+  return off_cpu_ns / (off_cpu_ns + on_cpu_ns)
 end
 
----@param add fun(format: string, ...: any)
----@param entry luaperf.Entry
----@param record luaperf.Record
+--- Returns the warnings about how well the time is known.
+---@param measurement luaperf.Measurement
+---@param figures luaperf.EntryFigures
 ---@param job luaperf.Job
-local function about_time(add, entry, record, job)
-  local runtime, processes = entry.summary.runtime, #record.timed
-  if entry.unresolved then
-    local empty = time(record.pace.calibration.call_ns)
-    add("too fast to resolve: even an empty function takes %s; repeat the work inside run", empty)
+---@return luaperf.Warning[]
+local function about_time(measurement, figures, job)
+  local found = {}
+  local unresolved = M.is_unresolved(measurement, figures)
+  if unresolved then
+    table.insert(found, warnings.new("too_fast", { empty_call_ns = measurement.pilot.calibration.call_ns }))
   end
-  if record.pace.cost_ns > job.settings.time_ns then
-    local remedy = processes == 1
-      and "that call is the only sample; raise --time, or set --processes for an interval"
-    add(
-      "one call is slower than the whole budget of %s: %s",
-      time(job.settings.time_ns),
-      remedy or "raise --time"
-    )
+
+  local processes = #measurement.timed
+  local runtime = figures.summary.runtime
+  local has_wide_interval = runtime.high ~= nil and runtime.high > WIDE_INTERVAL * runtime.value
+  if measurement.cost_ns > job.settings.time_ns then
+    local values = { budget_ns = job.settings.time_ns, processes = processes }
+    table.insert(found, warnings.new("slower_than_budget", values))
   elseif processes < plans.MIN_PROCESSES and not job.host.single then
-    local remedy = job.settings.processes and "--processes" or "--time"
-    add(
-      "measured in only %d process%s, so it is uncertain; raise %s",
-      processes,
-      processes > 1 and "es" or "",
-      remedy
-    )
-  elseif runtime.high and runtime.high > 1.3 * runtime.value and not entry.unresolved then
-    add("the time varies widely; raise --time, or stop other work on this machine")
+    local values = { processes = processes, processes_given = job.settings.processes ~= nil }
+    table.insert(found, warnings.new("few_processes", values))
+  elseif has_wide_interval and not unresolved then
+    table.insert(found, warnings.new("varying_time"))
   end
-  if preempted(entry) > 0.1 then
-    local share = number.percent(preempted(entry) * 10 // 1 / 10)
-    add(
-      "other work had the CPU for over %s of the time; that is left out, but it also cools caches: stop it if you can",
-      share
-    )
+
+  local share = preempted_share(figures.results)
+  if share > MAX_PREEMPTED_SHARE then
+    table.insert(found, warnings.new("preempted", { share = share }))
   end
+  return found
 end
 
----@param add fun(format: string, ...: any)
----@param record luaperf.Record
----@param job luaperf.Job
-local function about_code(add, record, job)
-  local pace, trial = record.pace, record.pace.trial or {}
-  if (trial.run_bytes or 0) > 0 and trial.prepare_bytes >= trial.run_bytes / 4 then
-    add(
-      "prepare allocates %s to run's %s, so the collector does part of run's work untimed; reuse a table in prepare",
-      number.quantity(trial.prepare_bytes, "bytes"),
-      number.quantity(trial.run_bytes, "bytes")
-    )
-  end
-  if pace.threaded and not pace.command then
-    add("it works in other threads or processes, which the counts leave out; rely on the time")
-  end
-  if pace.growth_bytes then
-    local growth = number.quantity(pace.growth_bytes, "bytes")
-    add(
-      "the heap kept growing (by %s), so a later collection is not in the time; raise --time, or keep less",
-      growth
-    )
-  end
-  if pace.stray then
-    local extra, call = time(pace.stray.excess_ns), math.floor(pace.stray.call)
-    add("near call %d it took %s extra, once; if that recurs, raise --time to include it", call, extra)
-  end
-  local change = pace.cost_ns / record.pilot_cost_ns
-  if
-    (change > 3 or change < 1 / 3)
-    and not pace.command
-    and pace.period * pace.cost_ns < job.settings.time_ns / 100
-  then
-    local long, short = time(record.pilot_cost_ns), time(pace.cost_ns)
-    add(
-      "a call took %s in a long-lived process but %s in fresh ones; set --warmup, or reset state in prepare",
-      long,
-      short
-    )
-  end
+--- Returns whether a call costs far more or far less in the long-lived pilot than in fresh processes.
+--- With a long period, the pilot saw too few of them for the difference to mean that.
+---@param measurement luaperf.Measurement
+---@param settings luaperf.Settings
+---@return boolean
+local function cost_depends_on_age(measurement, settings)
+  local pattern = measurement.pilot.pattern
+  local change = measurement.cost_ns / pattern.cost_ns
+  local differs = change > MAX_AGE_FACTOR or change < 1 / MAX_AGE_FACTOR
+  local has_short_period = pattern.period * measurement.cost_ns < settings.time_ns / 100
+  return differs and has_short_period and not pattern.is_command
 end
 
----@param entry luaperf.Entry
----@param record luaperf.Record
----@param job luaperf.Job
----@param rivals integer
----@return string[]
-function M.list(entry, record, job, rivals)
-  local list = {}
-  local function add(format, ...)
-    list[#list + 1] = format:format(...)
+--- Returns the warnings about things that the code does and the figures leave out.
+---@param measurement luaperf.Measurement
+---@param settings luaperf.Settings
+---@return luaperf.Warning[]
+local function about_code(measurement, settings)
+  local found = {}
+  local pilot = measurement.pilot
+  local run_bytes = pilot.preview.run_bytes or 0
+  if run_bytes > 0 and pilot.preview.prepare_bytes >= run_bytes / 4 then
+    local values = { prepare_bytes = pilot.preview.prepare_bytes, run_bytes = run_bytes }
+    table.insert(found, warnings.new("prepare_allocates", values))
   end
-  about_time(add, entry, record, job)
-  about_code(add, record, job)
+  if pilot.threaded and not pilot.pattern.is_command then
+    table.insert(found, warnings.new("other_threads"))
+  end
+  if pilot.growth_bytes then
+    table.insert(found, warnings.new("growing_heap", { growth_bytes = pilot.growth_bytes }))
+  end
+  if pilot.single_spike then
+    local values = { call = math.floor(pilot.single_spike.call), excess_ns = pilot.single_spike.excess_ns }
+    table.insert(found, warnings.new("single_spike", values))
+  end
+  if cost_depends_on_age(measurement, settings) then
+    local values = { long_lived_ns = pilot.pattern.cost_ns, fresh_ns = measurement.cost_ns }
+    table.insert(found, warnings.new("cost_depends_on_age", values))
+  end
+  return found
+end
+
+--- Returns the warnings of one entry.
+---@param measurement luaperf.Measurement
+---@param figures luaperf.EntryFigures
+---@param job luaperf.Job
+---@param rivals integer The number of contenders that were measured together.
+---@return luaperf.Warning[]
+function M.list(measurement, figures, job, rivals)
+  local found = tables.join(about_time(measurement, figures, job), about_code(measurement, job.settings))
   if job.host.single and rivals > 1 then
-    add("in one process rivals share a heap, and pay for each other's garbage; use perf.run for a verdict")
+    table.insert(found, warnings.new("shared_heap"))
   end
-  return list
+  return found
 end
 
 return M

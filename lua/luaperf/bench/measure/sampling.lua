@@ -1,0 +1,278 @@
+--- Spends a case's time: runs the pilot, and then one team of fresh processes after another. The plan is
+--- made again after each team, from what the teams so far have cost.
+local counting_passes = require "luaperf.bench.measure.counting_passes"
+local noise = require "luaperf.bench.measure.noise"
+local pilots = require "luaperf.bench.measure.pilot"
+local plans = require "luaperf.bench.measure.plan"
+local summary = require "luaperf.results.summary"
+local tables = require "luaperf.util.tables"
+local team_run = require "luaperf.bench.measure.team_run"
+
+local M = {}
+
+--- A long pilot and the counting passes shorten the timing, to keep a case within this multiple of its time.
+local MAX_TOTAL_SHARE = 1.3
+
+--- The timing never gets less than this share of the case's time.
+local MIN_BUDGET_SHARE = 0.5
+
+--- The estimate of a team's overhead is an average over about this many of the latest teams.
+local OVERHEAD_TEAMS = 8
+
+--- The fractional parts of this number's multiples spread evenly from 0 to 1, however many are taken.
+local GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
+
+--- Everything that was measured of one contender.
+---@class luaperf.Measurement
+---@field contender luaperf.Contender
+---@field pilot luaperf.PilotResult
+---@field timed luaperf.Timed[] One for each process.
+---@field counted luaperf.Batch[][][] The batches of the counting passes, by process and then by pass.
+---@field skipped table<string, string> For each event whose counting pass was skipped, the reason.
+---@field calls integer The number of calls that were timed.
+---@field cost_ns number The average cost of those calls, with prepare.
+
+--- What the teams so far have measured of one contender.
+---@class luaperf.Tally
+---@field timed luaperf.Timed[]
+---@field counted luaperf.Batch[][][]
+---@field busy_ns number The total of the timed batches.
+---@field calls integer
+
+--- The state of one case's measuring. It does not leave this file.
+---@class luaperf.Sampling
+---@field job luaperf.Job
+---@field contenders luaperf.Contender[]
+---@field pilot luaperf.Pilot
+---@field passes luaperf.CountingPass[]
+---@field tallies luaperf.Tally[] One for each contender.
+---@field offset number Where in its period the latest team began to time, from 0 to 1.
+local Sampling = {}
+Sampling.__index = Sampling
+
+---@param job luaperf.Job
+---@param contenders luaperf.Contender[]
+---@param pilot luaperf.Pilot
+---@param passes luaperf.CountingPass[]
+---@return luaperf.Sampling
+local function new_sampling(job, contenders, pilot, passes)
+  local tallies = {}
+  for i in ipairs(contenders) do
+    tallies[i] = { timed = {}, counted = {}, busy_ns = 0, calls = 0 }
+  end
+  return setmetatable({
+    job = job,
+    contenders = contenders,
+    pilot = pilot,
+    passes = passes,
+    tallies = tallies,
+    offset = job.host.random(),
+  }, Sampling)
+end
+
+--- Returns the number of processes that have been timed for each contender.
+---@return integer
+function Sampling:processes()
+  return #self.tallies[1].timed
+end
+
+---@param timed luaperf.Timed[] One for each contender.
+function Sampling:add_timed(timed)
+  for i, tally in ipairs(self.tallies) do
+    table.insert(tally.timed, timed[i])
+    for _, batch in ipairs(timed[i].batches) do
+      tally.busy_ns = tally.busy_ns + batch.busy_ns
+      tally.calls = tally.calls + batch.calls
+    end
+  end
+end
+
+---@param counted luaperf.Batch[][][] By contender, and then by pass.
+function Sampling:add_counted(counted)
+  for i, tally in ipairs(self.tallies) do
+    table.insert(tally.counted, counted[i])
+  end
+end
+
+--- Returns the best estimate so far of what a call of a contender costs.
+---@param i integer
+---@return number
+function Sampling:cost_ns(i)
+  local tally = self.tallies[i]
+  if tally.calls == 0 then
+    return self.pilot.results[i].pattern.cost_ns
+  end
+  return math.max(tally.busy_ns, 1) / tally.calls
+end
+
+--- Returns the patterns that the pilot found, with the latest estimates of the costs.
+---@return luaperf.CallPattern[]
+function Sampling:patterns()
+  local patterns = {}
+  for i, result in ipairs(self.pilot.results) do
+    patterns[i] = tables.merge(result.pattern, { cost_ns = self:cost_ns(i) })
+  end
+  return patterns
+end
+
+--- Returns the counting passes of the next team, or nil if enough processes have counted.
+---@return luaperf.CountingPass[]?
+function Sampling:next_passes()
+  local finished = #self.tallies[1].counted
+  local needed = self.job.host.single and 1 or summary.PROCESSES_FOR_EXACT
+  if #self.passes == 0 or finished >= needed then
+    return nil
+  end
+  return counting_passes.for_process(self.passes, finished + 1)
+end
+
+--- Moves on to the next team, and returns what that team is to do.
+---@param plan luaperf.Plan
+---@return luaperf.TeamTask
+function Sampling:next_task(plan)
+  self.offset = (self.offset + GOLDEN_RATIO) % 1
+  return {
+    contenders = self.contenders,
+    workloads = plan.workloads,
+    offset = self.offset,
+    pinned = not self.pilot.any_threaded,
+    passes = self:next_passes(),
+  }
+end
+
+--- Keeps the pilot's timings as the results of the first process.
+---@return number spent_ns The time that those calls took.
+function Sampling:keep_pilot_timings()
+  local timed = {}
+  for i, result in ipairs(self.pilot.results) do
+    timed[i] = { batches = result.steady_steps, references_ns = {}, metrics = result.metrics }
+  end
+  self:add_timed(timed)
+  local spent_ns = 0
+  for _, tally in ipairs(self.tallies) do
+    spent_ns = spent_ns + tally.busy_ns
+  end
+  return spent_ns
+end
+
+---@param plan luaperf.Plan
+---@param processes integer The number that have been timed.
+---@param spent_ns number
+---@param budget_ns number
+---@return boolean
+local function wants_another_team(plan, processes, spent_ns, budget_ns)
+  if processes < plan.min_processes then
+    return true
+  end
+  local half_a_team_fits = spent_ns + plan.team_ns / 2 < budget_ns
+  return processes < plan.max_processes and half_a_team_fits
+end
+
+--- Returns how much of the measuring is done, from 0 to 1.
+---@param plan luaperf.Plan
+---@param processes integer The number that have been timed.
+---@param spent_ns number
+---@param budget_ns number
+---@return number
+local function share_done(plan, processes, spent_ns, budget_ns)
+  local nearest_limit = math.max(spent_ns / budget_ns, processes / plan.max_processes)
+  return math.min(nearest_limit, processes / plan.min_processes, 1)
+end
+
+--- Times teams until the budget is spent.
+---@param settings luaperf.Settings
+---@param budget_ns number
+---@param spent_ns number The part of the budget that is spent already.
+---@return luaperf.Plan plan The latest one.
+function Sampling:time_teams(settings, budget_ns, spent_ns)
+  local overhead = self.pilot.overhead
+  local plan = plans.make(self:patterns(), overhead, budget_ns, settings)
+  local ratios = {}
+  while wants_another_team(plan, self:processes(), spent_ns, budget_ns) do
+    local result = team_run.time(self.job, self:next_task(plan))
+    self:add_timed(result.timed)
+    if result.counted then
+      self:add_counted(result.counted)
+    end
+    spent_ns = spent_ns + result.spent_ns
+
+    local ratio = result.timed[2] and noise.team_ratio(result.timed[1].batches, result.timed[2].batches)
+    if ratio then
+      table.insert(ratios, ratio)
+    end
+    local correction_ns = (result.overhead.own_ns - overhead.own_ns)
+      / math.min(self:processes(), OVERHEAD_TEAMS)
+    overhead = { own_ns = overhead.own_ns + correction_ns, user_ns = result.overhead.user_ns }
+    local start_share = noise.best_start_share(ratios, plan.start_ns)
+    plan = plans.make(self:patterns(), overhead, budget_ns, settings, start_share)
+
+    if self.job.progress then
+      self.job.progress(share_done(plan, self:processes(), spent_ns, budget_ns))
+    end
+  end
+  return plan
+end
+
+--- Starts teams that only count, if too few were timed to tell whether a count is exact.
+---@param plan luaperf.Plan
+function Sampling:finish_counting(plan)
+  while self:next_passes() do
+    self:add_counted(team_run.count(self.job, self:next_task(plan)))
+  end
+end
+
+--- Returns the time that is left for the teams.
+---@param time_ns number The case's time.
+---@param pilot_ns number What the pilot took.
+---@param passes_ns number What the counting passes will take.
+---@return number
+local function budget_of(time_ns, pilot_ns, passes_ns)
+  local left_ns = math.min(MAX_TOTAL_SHARE * time_ns - pilot_ns - passes_ns, time_ns)
+  return math.max(left_ns, MIN_BUDGET_SHARE * time_ns)
+end
+
+--- Measures contenders side by side. Raises a luaperf.Failure as soon as one of them fails.
+---@param job luaperf.Job
+---@param contenders luaperf.Contender[]
+---@return luaperf.Measurement[] measurements One for each contender.
+function M.run(job, contenders)
+  local settings = job.settings
+  local pilot = pilots.run(job, contenders)
+  local counting = counting_passes.plan(pilot.results, settings)
+  local sampling = new_sampling(job, contenders, pilot, counting.passes)
+
+  local slowest_ns = 0
+  for _, result in ipairs(pilot.results) do
+    slowest_ns = math.max(slowest_ns, result.pattern.cost_ns)
+  end
+  -- Calls this slow cost too much to throw away. The pilot's cannot be used if the user fixed the number
+  -- of samples, or if an external perf counts.
+  local spent_ns = 0
+  if slowest_ns > settings.time_ns / 10 and not settings.samples and settings.backend ~= "perf" then
+    spent_ns = sampling:keep_pilot_timings()
+  end
+  local one_call_spends_all = slowest_ns > settings.time_ns and not settings.processes
+  if job.host.single or one_call_spends_all then
+    settings = tables.merge(settings, { processes = 1 })
+  end
+
+  local budget_ns = budget_of(settings.time_ns, pilot.spent_ns, counting.total_ns)
+  local plan = sampling:time_teams(settings, budget_ns, spent_ns)
+  sampling:finish_counting(plan)
+
+  local measurements = {}
+  for i, tally in ipairs(sampling.tallies) do
+    measurements[i] = {
+      contender = contenders[i],
+      pilot = pilot.results[i],
+      timed = tally.timed,
+      counted = tally.counted,
+      skipped = counting.skipped[i],
+      calls = tally.calls,
+      cost_ns = sampling:cost_ns(i),
+    }
+  end
+  return measurements
+end
+
+return M
