@@ -18,7 +18,8 @@ function T.a_command_is_measured_with_its_children()
     { name = "child", shell = %q } }]]):format(child),
     FEW
   )
-  local sleep, busy = result.entries["sleep/s=0.03"], result.entries.child.summary
+  local sleep = result.entries["sleep/s=0.03"]
+  local busy = result.entries.child.summary
   lu.assertEquals(
     { result.status, #sleep.results, sleep.results[6].process, sleep.results[6].round },
     { 0, 6, 2, 3 }
@@ -29,7 +30,7 @@ function T.a_command_is_measured_with_its_children()
   lu.assertTrue(busy["peak-memory"].value >= 8000 * 4096)
 end
 
--- On one CPU, a parent and its child follow each other, and so trade their copies of the counters.
+-- On one CPU, a parent and its child run one right after the other, and the kernel then swaps their counters.
 function T.every_run_of_a_command_is_counted()
   local entry = support.run_spec(
     [[local core = require "luaperf.core"
@@ -117,6 +118,20 @@ function T.a_command_hands_back_metrics_in_sparse_rows()
   lu.assertEquals(summary.code_size, { value = 700, low = 700, high = 700, unit = "bytes", exact = true })
   lu.assertEquals({ summary["own-runtime"].value, summary.warnings.unit }, { 20, "lines" })
   lu.assertTrue(summary.runtime.value > 1000)
+end
+
+function T.a_faulty_result_file_fails_its_case_with_the_specs_line()
+  support.write("two.txt", "BenchmarkA 1 5 ns/op\nBenchmarkB 1 6 ns/op\n")
+  local result = support.run_spec(
+    [[return {
+    { name = "broken", shell = "echo '{' >out.json", result_file = "out.json" },
+    { name = "two", shell = "cp two.txt out.txt", result_file = "out.txt" },
+    { name = "fine", command = { "true" } } }]],
+    FEW
+  )
+  lu.assertStrContains(result.entries.broken.error, "spec.lua:2: out.json: not valid JSON")
+  lu.assertEquals(result.entries.two.error, "spec.lua:3: out.txt must hold the results of one benchmark")
+  lu.assertEquals({ result.status, #result.entries.fine.results }, { 1, 6 })
 end
 
 return T

@@ -5,7 +5,11 @@ local support = require "spec.support"
 
 local T = {}
 
--- On one line, so that the tests can count theirs.
+local SIGINT = 2
+local SIGKILL = 9
+
+-- The start of each spec. It is joined into one line, so that the tests know the numbers of their own lines.
+-- `mark(name)` returns a function that writes the process's id to the file `name`.
 local PRELUDE = ([[
   local probe, pid = require "probe", require("luaperf.core").pid()
   local function mark(name)
@@ -34,7 +38,7 @@ function T.each_failure_has_its_file_and_line_and_the_rest_still_run()
   }
   local lines = { PRELUDE .. "return {" }
   for i, case in ipairs(cases) do
-    lines[#lines + 1] = ("{ name = 'case%d', %s },"):format(i, case[1])
+    table.insert(lines, ("{ name = 'case%d', %s },"):format(i, case[1]))
   end
   local result = support.run_spec(table.concat(lines, "\n") .. "{ name = 'fine', run = os.clock } }")
   for i, case in ipairs(cases) do
@@ -90,6 +94,7 @@ function T.printing_and_reading_do_not_disturb_the_protocol()
   end
 end
 
+-- Starts a run whose second case never ends, and returns once that case has started a child of its own.
 local function start_endless()
   support.write("spec.lua", PRELUDE .. [[return { { name = "done", run = os.clock },
     { name = "endless", teardown = mark("torn"), run = function()
@@ -114,7 +119,7 @@ end
 
 function T.ctrl_c_keeps_the_finished_cases_and_leaves_nothing_behind()
   local job = start_endless()
-  job.process:signal(2)
+  job.process:signal(SIGINT)
   lu.assertEquals(job.finish().status, 130)
   local run = support.decoded({ stdout = support.read("tmp/out.json"), stderr = "" }).run
   lu.assertEquals(
@@ -128,8 +133,8 @@ end
 
 function T.workers_die_with_a_killed_coordinator()
   local job = start_endless()
-  job.process:signal(9)
-  lu.assertEquals(job.finish().status, -9)
+  job.process:signal(SIGKILL)
+  lu.assertEquals(job.finish().status, -SIGKILL)
   assert_all_gone()
 end
 
@@ -142,7 +147,7 @@ function T.rivals_die_with_a_killed_coordinator()
     local stuck = support.eventually("the worker", function()
       return tonumber(support.read("stuck"))
     end)
-    job.process:signal(9)
+    job.process:signal(SIGKILL)
     job.finish()
     support.eventually("its end", function()
       return not support.alive(stuck)

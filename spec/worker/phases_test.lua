@@ -14,8 +14,8 @@ function T.each_phase_gets_the_last_result_and_has_its_own_figures()
       check = function(result) return result[1] == 2 end, metrics = function() return { size = 4 } end,
       targets = { a = { phases = phases }, b = { phases = phases }, broken = { phases = { { name = "parse", run = error } } } } } }]]
   local result = support.run_spec(source, "--filter n=1/emit" .. support.QUICK)
-  local parse, emit =
-    result.entries["compile/n=1/parse/a"].summary, result.entries["compile/n=1/emit/b"].summary
+  local parse = result.entries["compile/n=1/parse/a"].summary
+  local emit = result.entries["compile/n=1/emit/b"].summary
   lu.assertTrue(parse.runtime.value > 200000 and emit.runtime.value < parse.runtime.value / 3)
   lu.assertEquals(
     { parse["lua.allocations"].value, emit["lua.allocations"].value, parse.size, emit.size.value },

@@ -1,4 +1,4 @@
--- The warm-up and measuring policy, against a fake clock.
+-- How a case is warmed up and measured, tested against a simulated host with a fake clock.
 local lu = require "luaunit"
 local random = require "luaperf.util.random"
 local simulation = require "spec.support.simulation"
@@ -7,8 +7,10 @@ local verdict = require "luaperf.results.verdict"
 
 local T = {}
 
-local between, constant = support.assert_between, simulation.constant
+local between = support.assert_between
+local constant = simulation.constant
 
+-- Measures one model. Returns its entry, the host, and the processes that were started for it.
 local function measure(model, options, seed)
   local entries, host = simulation.measure({ model }, options, seed)
   return entries[1], host, host.log["1"]
@@ -68,20 +70,25 @@ end
 
 function T.only_the_first_process_warms_up_in_full_unless_the_user_asks()
   local model = { cost = constant(100e3) }
+  -- Returns the calls that were not timed in the first process, and in the last.
   local function discarded(options)
     local entry, _, processes = measure(model, options)
     local calls = processes[#processes].calls
     for _, row in ipairs(entry.results) do
-      calls = calls - (row.process == #processes - 1 and row.iterations or 0)
+      -- The pilot has no rows, so the last process's rows have a number that is one lower.
+      if row.process == #processes - 1 then
+        calls = calls - row.iterations
+      end
     end
     return processes[1].calls, calls
   end
   local first, last = discarded({})
   lu.assertTrue(first > 1000 and last < 10)
-  between(select(2, discarded({ warmup = 0.05 })), 480, 520)
+  local _, when_asked = discarded({ warmup = 0.05 })
+  between(when_asked, 480, 520)
 end
 
-function T.a_slow_spell_of_the_machine_is_not_taken_for_a_slow_start()
+function T.a_slow_stretch_of_the_machine_is_not_taken_for_a_slow_start()
   local _, _, processes = measure({
     cost = function(_, _, time_ns)
       return time_ns < 80e6 and 250e3 or 100e3
@@ -94,13 +101,22 @@ function T.a_slow_setup_means_fewer_processes_and_no_less_measuring()
   local entry, _, processes = measure({ cost = constant(100e3), setup_ns = 3e9 })
   lu.assertEquals(#processes, 1 + 5)
   between(timed_ns(entry), 1.9e9, 2.1e9)
-  between(#select(3, measure({ cost = constant(100e3), setup_ns = 50e6 })), 15, 25)
+  local _, _, with_quicker_setup = measure({ cost = constant(100e3), setup_ns = 50e6 })
+  between(#with_quicker_setup, 15, 25)
 end
 
 function T.processes_and_samples_are_obeyed()
   local entry = measure({ cost = constant(100e3) }, { processes = 7, samples = 3 })
   lu.assertEquals({ #entry.results, entry.results[21].process, entry.results[21].round }, { 21, 7, 3 })
   assert_warns(measure({ cost = constant(100e3) }, { processes = 2 }), "only 2 processes")
+end
+
+function T.a_warning_has_its_code_and_raw_values()
+  local entry = measure({ cost = constant(100e3) }, { processes = 2 })
+  lu.assertEquals(
+    entry.warning_codes,
+    { { code = "few_processes", values = { processes = 2, processes_given = true } } }
+  )
 end
 
 function T.a_cost_on_every_nth_call_is_read_at_its_true_average()
@@ -112,25 +128,27 @@ function T.a_cost_on_every_nth_call_is_read_at_its_true_average()
     { 100e3, 2000, 30e6 },
     { 3e3, 5000, 4e6 },
   }) do
-    local cost_ns, nth, lump_ns = table.unpack(row)
+    local cost_ns, nth, spike_ns = table.unpack(row)
     for _, offset in ipairs({ 0, nth // 3, nth - 1 }) do
       local uniform = random.new(nth + offset)
       local entry, host = measure({
         cost = function(call)
           local noise_ns = uniform() < cost_ns / 30e6 and uniform() * 1e6 or 0
-          return cost_ns + noise_ns + ((call + offset) % nth == 0 and lump_ns or 0)
+          local is_nth = (call + offset) % nth == 0
+          return cost_ns + noise_ns + (is_nth and spike_ns or 0)
         end,
       })
-      assert_reads(entry, cost_ns * (1 + 0.5 / 30) + lump_ns / nth, 0.015, nth .. "+" .. offset)
+      assert_reads(entry, cost_ns * (1 + 0.5 / 30) + spike_ns / nth, 0.015, nth .. "+" .. offset)
       between(host.time_ns, 1.5e9, 3e9, nth)
     end
   end
 end
 
-function T.a_stall_of_the_machine_is_not_taken_for_a_lump()
+function T.a_stall_of_the_machine_is_not_taken_for_a_cost_of_the_code()
   local entry, _, processes = measure({
     cost = function(call, process)
-      return 100e3 + (process.number == 1 and call % 1100 == 0 and 9e6 or 0)
+      local stalls = process.number == 1 and call % 1100 == 0
+      return 100e3 + (stalls and 9e6 or 0)
     end,
   })
   lu.assertTrue(#processes > 100)
@@ -219,7 +237,7 @@ end
 
 function T.rivals_take_short_turns_in_random_order_on_one_cpu_with_one_ballast()
   local entries, host = simulation.measure({ { cost = constant(100e3) }, { cost = constant(105e3) } })
-  local firsts, ballasts = { ["1"] = 0, ["2"] = 0 }, {}
+  local ballasts = {}
   for number, process in ipairs(host.log["1"]) do
     local rival = host.log["2"][number]
     lu.assertEquals(
@@ -229,14 +247,16 @@ function T.rivals_take_short_turns_in_random_order_on_one_cpu_with_one_ballast()
     lu.assertEquals(process.orders.pin, number > 1 and 0 or nil)
     ballasts[process.orders.ballast] = true
   end
-  lu.assertNotNil(next(ballasts, (next(ballasts))), "the ballast never changed")
+  local one_ballast = next(ballasts)
+  lu.assertNotNil(next(ballasts, one_ballast), "the ballast never changed")
+  local repeated_turns = { ["1"] = 0, ["2"] = 0 }
   for i, turn in ipairs(host.turns) do
     lu.assertTrue(turn.ns <= 1e6)
     if turn.process > 1 and host.turns[i - 1].target == turn.target then
-      firsts[turn.target] = firsts[turn.target] + 1
+      repeated_turns[turn.target] = repeated_turns[turn.target] + 1
     end
   end
-  between(firsts["1"] / firsts["2"], 0.7, 1.4)
+  between(repeated_turns["1"] / repeated_turns["2"], 0.7, 1.4)
   lu.assertAlmostEquals(verdict.compare(entries[1], entries[2])[1].ratio, 1.05, 1e-9)
 end
 
@@ -255,22 +275,24 @@ end
 
 function T.teams_are_shorter_when_processes_differ_and_longer_when_calls_do()
   local function teams(spread, within)
-    local uniform, own = random.new(14), {}
+    local uniform = random.new(14)
+    local own = {}
     local function cost(_, process)
       own[process] = own[process] or 1 + spread * simulation.normal(uniform)
       return 100e3 * own[process] * (1 + within * (uniform() - 0.5))
     end
-    return #select(2, simulation.measure({ { cost = cost }, { cost = cost } })).log["1"]
+    local _, host = simulation.measure({ { cost = cost }, { cost = cost } })
+    return #host.log["1"]
   end
   lu.assertTrue(teams(0.04, 0.02) > 1.8 * teams(0, 0.4))
 end
 
-function T.a_lump_on_one_side_is_found_at_its_true_size()
+function T.a_periodic_cost_on_one_side_is_found_at_its_true_size()
   for _, nth in ipairs({ 10, 200, 1500 }) do
-    local function lumpy(call)
+    local function periodic(call)
       return 100e3 + (call % nth == 0 and nth * 5e3 or 0)
     end
-    local entries = simulation.measure({ { cost = constant(100e3) }, { cost = lumpy } }, { time = 4 })
+    local entries = simulation.measure({ { cost = constant(100e3) }, { cost = periodic } }, { time = 4 })
     local judged = verdict.compare(entries[1], entries[2])[1]
     lu.assertEquals(judged.verdict, "slower", nth)
     lu.assertAlmostEquals(judged.ratio, 1.05, 0.002)
