@@ -1,4 +1,5 @@
---- Loads a spec file. That runs the user's code and changes package.path, so only workers do it.
+--- Loads a spec file, and records which code it loads. That runs the user's code and changes
+--- package.path, so only workers do it.
 local core = require "luaperf.core"
 
 local M = {}
@@ -8,8 +9,8 @@ local M = {}
 ---@field name string
 ---@field group string? Keeps it out of a run that does not name the group.
 ---@field params table<string, (string|number|boolean)[]>? A grid: each combination is a case.
----@field setup (fun(params: table): any)? Once in each process. Returns the state; by default, params.
----@field prepare (fun(state: any): any)? Before each call, not measured. Its result goes to run.
+---@field setup (fun(params: table): any)? Runs once in each process. Returns the state; by default, params.
+---@field prepare (fun(state: any): any)? Runs before each call, and is not measured. Its result goes to run.
 ---@field targets table<string, luaperf.Target>? Rival implementations of run.
 ---@field baseline string? The target that the others are set against; by default, the first by name.
 ---@field check (fun(result: any, state: any): boolean?, string?)? Raising or returning false fails the case.
@@ -17,87 +18,170 @@ local M = {}
 ---@field units table<string, string>? The units of those figures; by default, "count".
 ---@field teardown (fun(state: any))? Always runs; with nil if setup failed.
 
---- What is measured: one of the first four.
+--- A body is what is measured. It has exactly one of run, phases, command and shell.
 ---@class luaperf.Body
 ---@field run (fun(input: any): any)?
 ---@field phases { name: string, run: fun(input: any): any }[]? Each gets the result of the one before.
 ---@field command (string[]|fun(params: table, state: any): string[])? A program and its arguments.
 ---@field shell (string|fun(params: table, state: any): string)? A line for sh.
----@field result_file (string|fun(params: table, state: any): string)? Of metrics; the command writes it.
+---@field result_file (string|fun(params: table, state: any): string)? A file of metrics that the command writes.
 
 ---@alias luaperf.Target (fun(input: any): any)|luaperf.Body
-
---- The modules that add_searcher found.
----@type table<string, string>
-local searched = {}
-
---- A template cannot hold a directory with ";" or "?" in its name.
----@param directory string
-local function add_searcher(directory)
-  table.insert(package.searchers, 2, function(name)
-    for _, ending in ipairs({ ".lua", "/init.lua" }) do
-      local path = directory .. "/" .. name:gsub("%.", "/") .. ending
-      local file <close> = io.open(path)
-      if file then
-        searched[name] = core.real_path(path)
-        return assert(loadfile(path)), path
-      end
-    end
-  end)
-end
 
 --- Where a project usually keeps its modules.
 M.PROJECT_DIRECTORIES = { ".", "./lua", "./src" }
 
---- Puts directories first where `require` looks.
+--- The key under which M.required reports a command. No module has this name.
+local COMMAND_KEY = "(command)"
+
+--- These are in package.loaded without any file.
+local STANDARD_LIBRARIES = " _G coroutine debug io math os package string table utf8 "
+
+--- The file in which `require` found each module, by the module's name.
+---@type table<string, string>
+local found_files = {}
+
+--- The command that this worker measures, if it measures one.
+---@type string[]?
+local command
+
+--- Returns whether a key of package.loaded is neither Lua's own nor luaperf's.
+---@param name any
+---@return boolean
+local function is_user_module(name)
+  return type(name) == "string"
+    and not name:find("^luaperf%f[.\0]")
+    and not STANDARD_LIBRARIES:find(" " .. name .. " ", 1, true)
+end
+
+--- Finds the files of the modules that no recording searcher loaded, by searching for them now.
+local function record_other_modules()
+  for name in pairs(package.loaded) do
+    if is_user_module(name) and not found_files[name] and not package.preload[name] then
+      found_files[name] = package.searchpath(name, package.path .. ";" .. package.cpath)
+    end
+  end
+end
+
+--- Returns a searcher that records the files that another one finds. Searching again later could give
+--- another file, because a spec may change package.path.
+---@param searcher function
+---@return function
+local function recording(searcher)
+  return function(name)
+    local loader, file = searcher(name)
+    if type(loader) == "function" and type(file) == "string" and file ~= ":preload:" then
+      found_files[name] = file
+    end
+    return loader, file
+  end
+end
+
+--- Returns a searcher for a directory with ";" or "?" in its name, which package.path cannot hold.
+---@param directory string
+---@return function
+local function directory_searcher(directory)
+  return function(name)
+    for _, ending in ipairs({ ".lua", "/init.lua" }) do
+      local path = directory .. "/" .. name:gsub("%.", "/") .. ending
+      if core.file_kind(path) == "file" then
+        return assert(loadfile(path)), path
+      end
+    end
+  end
+end
+
+--- Makes `require` look in some directories before all others, and record what it finds.
 ---@param directories string[]
 function M.search_first(directories)
+  -- LUA_INIT may have loaded modules already, and those did not come from these directories.
+  record_other_modules()
+  local searchers = package.searchers
   for i = #directories, 1, -1 do
     local directory = directories[i]
     if directory:find("[;?]") then
-      add_searcher(directory)
+      table.insert(searchers, 2, directory_searcher(directory))
     else
       package.path = ("%s/?.lua;%s/?/init.lua;%s"):format(directory, directory, package.path)
       package.cpath = ("%s/?.so;%s"):format(directory, package.cpath)
     end
   end
+  for i, searcher in ipairs(searchers) do
+    searchers[i] = recording(searcher)
+  end
 end
 
---- The files of the modules that are loaded, but for luaperf's own.
+--- Records the command that this worker measures, for M.required.
+---@param argv string[]
+function M.record_command(argv)
+  command = argv
+end
+
+--- Reports the code that was run: the real path of each of the user's modules, by the module's name,
+--- and the command if there is one. M.split_report takes the two apart.
 ---@return table<string, string>
 function M.required()
-  local files = {}
-  for name in pairs(package.loaded) do
-    local path = type(name) == "string"
-      and not name:find("^luaperf%f[.\0]")
-      and package.searchpath(name, package.path .. ";" .. package.cpath)
-    files[name] = searched[name] or path and core.real_path(path) or nil
+  record_other_modules()
+  local report = {}
+  for name, file in pairs(found_files) do
+    if is_user_module(name) then
+      report[name] = core.real_path(file)
+    end
   end
-  return files
+  if command then
+    report[COMMAND_KEY] = table.concat(command, "\0") .. "\0"
+  end
+  return report
 end
 
---- A spec is often named after the module that it measures, and must then not find itself.
+--- Takes apart what M.required returned in a worker.
+---@param report table<string, string>
+---@return table<string, string> modules
+---@return string[]? argv
+function M.split_report(report)
+  local modules = {}
+  local argv
+  for name, value in pairs(report) do
+    if name == COMMAND_KEY then
+      argv = {}
+      for word in value:gmatch("([^\0]*)\0") do
+        table.insert(argv, word)
+      end
+    else
+      modules[name] = value
+    end
+  end
+  return modules, argv
+end
+
+--- Keeps `require` from finding the spec itself, which is often named after the module that it measures.
 ---@param path string
-local function hide(path)
+---@param label string If it is a relative path, it leads to this tree's own copy of the spec.
+local function hide_from_require(path, label)
   local name = path:match("([^/.]+)%.lua$")
   local function finds_spec(templates)
-    return core.real_path(package.searchpath(name, templates) or "") == path
+    local found = core.real_path(package.searchpath(name, templates) or "")
+    return found ~= nil and (found == path or found == core.real_path(label))
   end
-  package.preload[name or ""] = name
-      and finds_spec(package.path)
-      and function()
-        local whole = package.path
-        package.preload[name], package.path =
-          nil, whole:gsub("[^;]+", function(template)
-            return finds_spec(template) and "" or nil
-          end)
-        local found, module = pcall(require, name)
-        package.path = whole
-        return found and module or error(module, 0)
-      end
-    or package.preload[name or ""]
+  if not name or not finds_spec(package.path) then
+    return
+  end
+  package.preload[name] = function()
+    local whole_path = package.path
+    package.preload[name] = nil
+    package.path = whole_path:gsub("[^;]+", function(template)
+      return finds_spec(template) and "" or template
+    end)
+    local loaded, result = pcall(require, name)
+    package.path = whole_path
+    if not loaded then
+      error(result, 0)
+    end
+    return result
+  end
 end
 
+--- Runs a spec file.
 ---@param path string
 ---@param label string The name that messages use for the file.
 ---@return any returned
@@ -107,29 +191,37 @@ function M.load(path, label)
   if not chunk then
     error(source, 0)
   end
-  hide(path)
+  hide_from_require(path, label)
   return chunk(), source
 end
 
---- What a target measures.
+--- Returns what a target measures, or nil if the benchmark has no such target.
 ---@param benchmark luaperf.Benchmark
 ---@param target string
 ---@return luaperf.Body?
 function M.body(benchmark, target)
-  local body = (benchmark.targets or { default = benchmark })[target]
-  return type(body) == "function" and { run = body } or body --[[@as luaperf.Body?]]
+  local targets = benchmark.targets or { default = benchmark }
+  local body = targets[target]
+  if type(body) == "function" then
+    return { run = body }
+  end
+  return body --[[@as luaperf.Body?]]
 end
 
---- The names under which a target of a case is reported.
+--- Returns the names under which a target of a case is reported: one for each phase, or the case's own.
 ---@param case luaperf.Case
 ---@param target string
 ---@return string[]
 function M.names(case, target)
+  local phases = case.phases[target]
+  if not phases then
+    return { case.name }
+  end
   local names = {}
-  for i, phase in ipairs(case.phases[target] or {}) do
+  for i, phase in ipairs(phases) do
     names[i] = case.name .. "/" .. phase
   end
-  return names[1] and names or { case.name }
+  return names
 end
 
 return M
