@@ -3,39 +3,50 @@ local fs = require "luaperf.util.fs"
 
 local M = {}
 
+--- What a run says about itself as a whole.
 ---@class luaperf.Meta
----@field luaperf string
+---@field luaperf string The version of luaperf.
 ---@field date string UTC, in ISO 8601.
 ---@field lua string
----@field gc string?
+---@field gc string? The collector's mode.
 ---@field cpu string?
----@field host string? In place of the CPU, from tools that name only that.
+---@field host string? The machine's name, from tools that do not name the CPU.
 ---@field kernel string?
----@field commit string? Of the current directory's git repository.
+---@field commit string? The commit that was measured.
 ---@field dirty boolean? Tracked files differ from that commit.
----@field changes string? A digest of how.
----@field branch string? Unless it is the main one.
----@field subject string? Of the commit, as are the next three.
----@field committed integer? In seconds since 1970.
----@field depth integer? Its first parents, and itself.
----@field fork string? Off the main branch: the last commit that they share.
+---@field changes string? A digest of those differences.
+---@field branch string? Absent for the main branch.
+---@field subject string? The first line of the commit's message.
+---@field committed integer? When the commit was made, in seconds since 1970.
+---@field depth integer? How many commits lead to it along first parents, itself included.
+---@field fork string? For a commit off the main branch, the last commit that the two share.
 ---@field label string? The version to file it under, instead of the commit.
----@field skipped integer? Targets of cases that were not measured, because the store had them.
----@field try boolean? It is filed apart from every branch.
+---@field skipped integer? How many targets of cases were not measured, because the store had them.
+---@field try boolean? The run is filed apart from every branch.
 ---@field backend "perf"? An external perf did the counting.
----@field base { label: string, commit: string?, dirty: boolean? }? In a comparison of versions.
----@field head { label: string, commit: string?, dirty: boolean? }?
----@field warnings string[]? About the run as a whole.
+---@field base { label: string, commit: string?, dirty: boolean? }? Only in a comparison of versions.
+---@field head { label: string, commit: string?, dirty: boolean? }? Only in a comparison of versions.
+---@field warnings string[]? The words of the warnings about the run as a whole.
+---@field warning_codes luaperf.Warning[]? The same warnings, as codes and values.
 ---@field interrupted boolean? The run was stopped, and lacks cases.
 
+--- Returns the CPU's name. An Arm kernel gives only the numbers of its maker and its design.
 ---@return string?
 local function cpu_model()
   local info = fs.read("/proc/cpuinfo") or ""
-  local maker, part = info:match("CPU implementer%s*: (%w+)"), info:match("CPU part%s*: (%w+)")
-  return info:match("model name%s*: ([^\n]+)")
-    or maker and part and ("Arm implementer %s part %s"):format(maker, part)
+  local name = info:match("model name%s*: ([^\n]+)")
+  if name then
+    return name
+  end
+  local maker = info:match("CPU implementer%s*: (%w+)")
+  local part = info:match("CPU part%s*: (%w+)")
+  if maker and part then
+    return ("Arm implementer %s part %s"):format(maker, part)
+  end
+  return nil
 end
 
+--- Returns the fields that depend on this machine and this moment.
 ---@return luaperf.Meta
 function M.describe()
   return {

@@ -1,44 +1,60 @@
---- luaperf backfill
+--- luaperf backfill: measures a range of past commits into a store.
 local backfilling = require "luaperf.api.backfill"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
+local git = require "luaperf.bench.versions.git"
 local output = require "luaperf.api.output"
 local tables = require "luaperf.util.tables"
+local text = require "luaperf.util.text"
 
 local M = {}
 
 ---@param command table
 function M.configure(command)
   command:option("--from", "The oldest commit to measure."):argname("REV"):count(1)
-  command:option("--to", "The newest (default: HEAD)."):argname("REV")
+  command:option("--to", "The newest commit to measure (default: HEAD)."):argname("REV")
   flags.filing(command, true)
-  flags.measuring(command, "Give up on a commit that takes longer, with its build (default: 1000s).")
+  flags.measuring(
+    command,
+    "Give up on a commit that takes longer than this, with its build (default: 1000s)."
+  )
   flags.shard(command)
-  command:flag("--list", "Name the commits in their order, and measure nothing.")
+  command:flag(
+    "--list",
+    "List the commits in the order in which they would be measured, and measure nothing."
+  )
+end
+
+---@param options luaperf.BackfillOptions
+local function list_commits(options)
+  for _, commit in ipairs(backfilling.commits(options)) do
+    local subject = assert(git.facts(commit)).subject or ""
+    errors.must(output.print(commit .. " " .. text.printable(subject) .. "\n"))
+  end
 end
 
 ---@param args table
 ---@return integer status
 function M.main(args)
   flags.catch_signals()
-  local options, failed = tables.merge(flags.options(args, backfilling.RULES), { progress = true }), 0
+  local options = tables.merge(flags.options(args, backfilling.RULES), { progress = true })
   if args.list then
-    for _, commit in ipairs(backfilling.commits(options)) do
-      local subject = require("luaperf.bench.versions.git").facts(commit).subject
-      errors.must(
-        output.print(commit .. " " .. require("luaperf.util.text").printable(subject or "") .. "\n")
-      )
-    end
+    list_commits(options)
     return flags.FINE
   end
+
   local outcomes = backfilling.backfill(args.spec, options)
+  local failed = 0
   for _, outcome in ipairs(outcomes) do
-    failed = failed + (outcome.error and 1 or 0)
+    if outcome.error then
+      failed = failed + 1
+    end
   end
-  local rest = failed > 0 and ("; %d failed, and are tried again next time"):format(failed) or ""
-  errors.must(
-    output.print(("%d of %d commits are in the store%s.\n"):format(#outcomes - failed, #outcomes, rest))
-  )
+  local conclusion = ("%d of %d commits are in the store"):format(#outcomes - failed, #outcomes)
+  if failed > 0 then
+    conclusion = conclusion .. ("; %d failed, and are tried again next time"):format(failed)
+  end
+  errors.must(output.print(conclusion .. ".\n"))
   return failed > 0 and flags.FAILED or flags.FINE
 end
 
