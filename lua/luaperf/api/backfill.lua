@@ -1,4 +1,5 @@
---- perf.backfill: a run of each commit in a range, into a store.
+--- perf.backfill: measures each commit of a range, and adds the results to a store.
+local branches = require "luaperf.bench.versions.branches"
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local git = require "luaperf.bench.versions.git"
@@ -15,42 +16,51 @@ local M = {}
 
 ---@class luaperf.BackfillOptions: luaperf.RunOptions
 ---@field from string The oldest commit.
----@field to string? The newest; HEAD.
----@field timeout number? Seconds for each commit, with its build; 1000.
+---@field to string? The newest commit; by default, HEAD.
+---@field timeout number? Seconds for each commit, with its build; by default, 1000.
 
+--- What came of one commit.
 ---@class luaperf.Backfilled
 ---@field commit string
 ---@field subject string?
----@field measured integer Results that were added.
----@field skipped integer Targets of cases that the store had.
+---@field measured integer How many results were added.
+---@field skipped integer How many targets of cases the store had already.
 ---@field warnings string[]?
 ---@field error string?
 
 M.RULES = tables.merge(runs.RULES, { from = check.of_type("string"), to = check.of_type("string") })
+-- A backfill prints no report, and decides by itself what is measured and under which version it is filed.
 for _, key in ipairs(tables.join(text.keys(output.RULES), { "rev", "label", "try", "skip_existing" })) do
   M.RULES[key] = nil
 end
 
-local TIMEOUT = 1000
+local DEFAULT_TIMEOUT = 1000
 
---- The middle first, and then both halves in turn, so that any start of the list covers the range.
+--- Returns the numbers from low to high with the middle one first, and then both halves in turn.
+--- A backfill that is stopped early has then covered the whole range, only more coarsely.
 ---@param low integer
 ---@param high integer
 ---@return integer[]
 local function coarse_to_fine(low, high)
-  if high - low < 2 then
-    return { low, high > low and high or nil }
+  if high == low then
+    return { low }
+  elseif high == low + 1 then
+    return { low, high }
   end
   local middle = high - (high - low) // 2
-  local order, left, right = { middle }, coarse_to_fine(low, middle - 1), coarse_to_fine(middle + 1, high)
+  local left = coarse_to_fine(low, middle - 1)
+  local right = coarse_to_fine(middle + 1, high)
+  local order = { middle }
   for i = 1, #left do
-    order[#order + 1] = left[i]
-    order[#order + 1] = right[i]
+    table.insert(order, left[i])
+    if right[i] then
+      table.insert(order, right[i])
+    end
   end
   return order
 end
 
---- In the order in which they are measured.
+--- Returns the commits of the range, in the order in which they are measured.
 ---@param options luaperf.BackfillOptions
 ---@return string[]
 function M.commits(options)
@@ -62,39 +72,96 @@ function M.commits(options)
   return order
 end
 
+--- Measures a commit until its time is up. A commit's fault is returned, so that the others go on.
+---@param session luaperf.Session
+---@param timeout_ns integer
+---@return luaperf.Run? run What was measured, which may be only a part.
+---@return string? failure
+local function measure_in_time(session, timeout_ns)
+  local deadline_ns = core.now() + timeout_ns
+  signals.deadline_ns = deadline_ns
+  local finished, run, failure = pcall(session.measure, session)
+  signals.deadline_ns = nil
+  if not finished then
+    failure = tostring(run)
+    run = nil
+  end
+  local is_complete = run and not run.meta.interrupted
+  if not is_complete and core.now() > deadline_ns then
+    failure = "timed out after " .. number.quantity(timeout_ns, "ns")
+  end
+  return run, failure
+end
+
+--- Measures a commit, and files what was measured even if a part of it failed.
 ---@param session luaperf.Session
 ---@param timeout_ns integer
 ---@return luaperf.Backfilled
-local function fill(session, timeout_ns)
-  local outcome = { commit = session.tree.commit, subject = session.meta.subject, measured = 0 }
-  signals.deadline_ns = core.now() + timeout_ns
-  local finished, run, message = pcall(session.measure, session)
-  local late = core.now() > signals.deadline_ns and (not finished or not run or run.meta.interrupted)
-  signals.deadline_ns = nil
-  run, message = finished and run or nil, not finished and tostring(run) or message
-  for _, entry in ipairs(run and run.benchmarks or {}) do
-    outcome.measured = outcome.measured + (entry.error and 0 or 1)
-    message = message or entry.error and summary.label(entry) .. ": " .. entry.error
+local function backfill_commit(session, timeout_ns)
+  local run, failure = measure_in_time(session, timeout_ns)
+  ---@type luaperf.Backfilled
+  local outcome = {
+    commit = assert(session.tree.commit),
+    subject = session.meta.subject,
+    measured = 0,
+    skipped = session.skipped,
+    error = failure,
+  }
+  if not run then
+    return outcome
   end
-  outcome.error = run and session:file(run)
-    or late and "timed out after " .. number.quantity(timeout_ns, "ns")
-    or message
-  outcome.skipped, outcome.warnings = session.skipped, run and run.meta.warnings
+  for _, entry in ipairs(run.benchmarks) do
+    if not entry.error then
+      outcome.measured = outcome.measured + 1
+    elseif not outcome.error then
+      outcome.error = summary.label(entry) .. ": " .. entry.error
+    end
+  end
+  local unsent = session:file(run)
+  outcome.error = unsent or outcome.error
+  outcome.warnings = run.meta.warnings
   return outcome
 end
 
+--- Returns what came of a commit, in words.
 ---@param outcome luaperf.Backfilled
 ---@return string
 local function describe(outcome)
-  local parts = { outcome.measured > 0 and outcome.measured .. " measured" or nil }
-  parts[#parts + 1] = outcome.skipped > 0 and outcome.skipped .. " there already" or nil
-  parts[#parts + 1] = outcome.error and "FAILED: " .. outcome.error
-  return table.concat(
-    tables.join(parts[1] and parts or { "nothing to measure" }, outcome.warnings or {}),
-    "; "
-  )
+  local parts = {}
+  if outcome.measured > 0 then
+    table.insert(parts, outcome.measured .. " measured")
+  end
+  if outcome.skipped > 0 then
+    table.insert(parts, outcome.skipped .. " there already")
+  end
+  if outcome.error then
+    table.insert(parts, "FAILED: " .. outcome.error)
+  end
+  if #parts == 0 then
+    table.insert(parts, "nothing to measure")
+  end
+  tables.append(parts, outcome.warnings or {})
+  return table.concat(parts, "; ")
 end
 
+--- Writes a line about a commit to standard error.
+---@param outcome luaperf.Backfilled
+---@param done integer
+---@param total integer
+local function show_progress(outcome, done, total)
+  local subject = text.wrap(outcome.subject or "", 40)[1] or ""
+  local line = ("[%d/%d] %s %s: %s"):format(
+    done,
+    total,
+    outcome.commit:sub(1, 10),
+    subject,
+    describe(outcome)
+  )
+  local printable = line:gsub("\t", "  "):gsub("[^\n]+", text.printable)
+  core.write(2, printable .. "\n")
+end
+
+--- Measures what the store lacks of each commit. Raises on a mistake in the options.
 ---@param paths? string|string[]
 ---@param options luaperf.BackfillOptions
 ---@return luaperf.Backfilled[]
@@ -102,25 +169,22 @@ function M.backfill(paths, options)
   options = check.fields(options, M.RULES, "backfill: options")
   check.value(options.from, M.RULES.from, "backfill: options: 'from'")
   check.value(options.store, M.RULES.store, "backfill: options: 'store'")
-  local commits, outcomes = M.commits(options), {}
+  -- A project's timeout is for one call of a benchmark, so it does not stand in for this one.
+  local timeout_ns = math.ceil((options.timeout or DEFAULT_TIMEOUT) * 1e9)
+  local commits = M.commits(options)
+  -- A commit that is only on the branch named in --to is filed there.
+  local branch = branches.named(options.to)
+
+  local outcomes = {}
   for i, commit in ipairs(commits) do
-    local session <close> =
-      sessions.open(paths, tables.merge(options, { rev = commit, skip_existing = true }))
-    session.store.shelf.check()
-    -- A commit that is only on the branch named in --to is filed there.
-    session.meta.branch = session.meta.branch and not options.branch and git.branch_named(options.to)
-      or session.meta.branch
-    outcomes[i] = fill(session, math.ceil((options.timeout or TIMEOUT) * 1e9))
+    local run_options = tables.merge(options, { rev = commit, skip_existing = true })
+    local session <close> = sessions.open(paths, run_options, branch)
+    -- A store that cannot be written is no fault of this commit, so it ends the whole backfill.
+    session.store:check_writable()
+    outcomes[i] = backfill_commit(session, timeout_ns)
     signals.check_interrupt()
     if options.progress then
-      local line = ("[%d/%d] %s %s: %s"):format(
-        i,
-        #commits,
-        commit:sub(1, 10),
-        text.wrap(outcomes[i].subject or "", 40)[1] or "",
-        describe(outcomes[i])
-      )
-      core.write(2, line:gsub("\t", "  "):gsub("[^\n]+", text.printable) .. "\n")
+      show_progress(outcomes[i], i, #commits)
     end
   end
   return outcomes

@@ -1,30 +1,32 @@
 --- One `luaperf run` from start to end: the tree, its build, the cases to measure, and filing the results.
 local as_failed = require("luaperf.bench.measure.entry").as_failed
 local bench = require "luaperf.bench"
+local branches = require "luaperf.bench.versions.branches"
 local check = require "luaperf.util.check"
-local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
 local filing = require "luaperf.results.store.filing"
-local fs = require "luaperf.util.fs"
 local git = require "luaperf.bench.versions.git"
 local measure = require "luaperf.bench.measure"
 local origins = require "luaperf.bench.versions.origins"
+local search_paths = require "luaperf.bench.versions.search_path"
 local signals = require "luaperf.util.signals"
-local spec = require "luaperf.worker.spec"
-local subprocess = require "luaperf.util.subprocess"
+local storing = require "luaperf.bench.storing"
 local suite = require "luaperf.bench.suite"
 local tables = require "luaperf.util.tables"
 local trees = require "luaperf.bench.versions.trees"
+local warnings = require "luaperf.results.warnings"
 
 local M = {}
 
 ---@class luaperf.Session
 ---@field paths string[]
 ---@field options luaperf.RunOptions
----@field tree luaperf.Tree
----@field here luaperf.Tree
----@field meta table What the run's meta gains.
+---@field tree luaperf.Tree The version that is measured.
+---@field working_tree luaperf.Tree The current directory. It is also `tree`, unless a revision is measured.
+---@field meta table The fields that the run's meta gains.
 ---@field store luaperf.Store?
----@field skipped integer Targets of cases that the store has already.
+---@field search_path luaperf.SearchPath Made by prepare, because it needs the checkout.
+---@field skipped integer How many targets of cases prepare left out, because the store has them.
 local Session = {}
 Session.__index = Session
 
@@ -33,69 +35,100 @@ function Session:__close()
   self.tree:close()
 end
 
---- Raises on a mistake in the options.
+--- Raises with git's reason if it refuses the repository here, which would otherwise pass for having none.
+local function check_repository()
+  local refusal = git.refusal()
+  if refusal and not refusal:find("not a git repository", 1, true) then
+    errors.fail("there is no commit to file the results under. git says:\n%s", refusal)
+  end
+end
+
+--- Raises on a mistake in the options. Keep the result in a `<close>` variable.
 ---@param paths string|string[]|nil
 ---@param options luaperf.RunOptions
+---@param branch? string The branch to file the run under, if its commit is not on the main branch.
 ---@return luaperf.Session
-function M.open(paths, options)
+function M.open(paths, options, branch)
   check.value(paths or {}, check.strings, "run: paths")
   bench.resolve_settings({}, options)
   filing.check(options)
-  local tree = trees.new(options.rev, "rev", true)
-  local session = { paths = tables.as_list(paths), options = options, tree = tree, skipped = 0 }
-  session.meta, session.here = git.describe(tree, options.rev), options.rev and trees.new(nil, "rev") or tree
+  local working_tree = trees.current()
+  local tree = options.rev and trees.revision(options.rev, "rev") or working_tree
+  local meta = branches.describe(tree, options.rev)
+  if meta.branch and branch then
+    meta.branch = branch
+  end
+  local store
   if options.store then
-    filing.apply(session.meta, options, options.branch and (git.main_branch()))
-    session.store = require("luaperf.results.store").open(options.store)
+    if not tree.commit and not options.label then
+      check_repository()
+    end
+    filing.apply(meta, options, options.branch and branches.main().name)
+    store = require("luaperf.results.store").open(options.store)
   end
-  return setmetatable(session, Session)
+  return setmetatable({
+    paths = tables.as_list(paths),
+    options = options,
+    tree = tree,
+    working_tree = working_tree,
+    meta = meta,
+    store = store,
+    skipped = 0,
+  }, Session)
 end
 
---- Without the targets of which the store has every phase.
----@param self luaperf.Session
----@param cases luaperf.Case[]
----@return luaperf.Case[]
-local function lacking(self, cases)
-  local cells, kept = {}, {}
-  local function cells_of(case, target)
-    local list = spec.names(case, target)
-    for i, name in ipairs(list) do
-      list[i] = filing.cell(self.meta, name, target)
-    end
-    return list
-  end
-  for _, case in ipairs(cases) do
-    for _, target in ipairs(case.targets) do
-      local more = cells_of(case, target)
-      table.move(more, 1, #more, #cells + 1, cells)
-    end
-  end
-  local listing = self.store.shelf.list(cells)
-  self.skipped = 0
-  for _, case in ipairs(cases) do
-    local targets = {}
-    for _, target in ipairs(case.targets) do
-      local whole = true
-      for _, cell in ipairs(cells_of(case, target)) do
-        whole = whole and listing[cell] and listing[cell].result
-      end
-      targets[#targets + 1], self.skipped = not whole and target or nil, self.skipped + (whole and 1 or 0)
-    end
-    kept[#kept + 1] = targets[1] and tables.merge(case, { targets = targets })
-  end
-  return kept
+--- Returns whether a revision runs a spec that is not its own.
+---@param spec_path string
+---@return boolean
+function Session:borrows(spec_path)
+  return self.tree.is_revision and not self.search_path:belongs_to(self.tree, spec_path)
 end
 
----@param self luaperf.Session
----@param directory? string Whose modules the specs load, if not the tree's.
----@return luaperf.Case[]
-local function choose(self, directory)
-  local options, tree = self.options, self.tree
-  local specs = tree.temporary and suite.files_of(self.paths, tree, true) or suite.files(self.paths)
-  local modules = tree.temporary and trees.modules(options.path) or tables.as_list(options.path)
-  local selection = tables.merge(options, { directory = directory or tree.directory, modules = modules })
-  local cases = suite.shard(suite.select(suite.load(specs, selection), selection), options.shard)
-  return options.skip_existing and lacking(self, cases) or cases
+--- Returns where a spec's `require` looks first.
+---@param spec_path string
+---@return string[]
+function Session:modules_for(spec_path)
+  return self.search_path:directories(spec_path, self:borrows(spec_path))
+end
+
+--- Lists the cases to measure.
+---@param directory string Where the specs are loaded, and so whose modules they find.
+---@return luaperf.Case[] cases
+---@return integer skipped How many targets of cases are left out, because the store has them.
+function Session:list(directory)
+  local options = self.options
+  local specs
+  if self.tree.is_revision then
+    specs = suite.files_for(self.paths, self.tree, self.search_path)
+  else
+    specs = suite.files(self.paths)
+  end
+  local all = suite.load(specs, options, {
+    directory = directory,
+    modules_for = function(spec_path)
+      return self:modules_for(spec_path)
+    end,
+  })
+  local cases = suite.shard(suite.select(all, options), options.shard)
+  if options.skip_existing then
+    return storing.missing_cases(assert(self.store), self.meta, cases)
+  end
+  return cases, 0
+end
+
+--- Finds out before the build whether the store has every case, so that the build can be spared. That
+--- is possible if the specs load without a build, or with what is built in the working tree.
+---@return integer? skipped How many targets of cases there are, if the store has them all.
+function Session:count_if_all_stored()
+  local listed, cases, skipped = pcall(self.list, self, self.tree.directory)
+  if not listed and self.tree.is_revision then
+    listed, cases, skipped = pcall(self.list, self, self.working_tree.directory)
+  end
+  signals.check_interrupt()
+  if listed and #cases == 0 then
+    return skipped
+  end
+  return nil
 end
 
 --- Checks the tree out, builds it, and lists what is to be measured.
@@ -103,59 +136,87 @@ end
 ---@return string? message Why the build failed.
 function Session:prepare()
   local options = self.options
-  self.tree:fill()
-  if options.build and options.skip_existing then
-    -- A build that would be for nothing is spared, if the specs load without it or with what is built here.
-    local listed, cases = pcall(choose, self)
-    if not listed and self.tree ~= self.here then
-      listed, cases = pcall(choose, self, self.here.directory)
-    end
-    signals.check_interrupt()
-    if listed and not cases[1] then
-      return cases
-    end
+  local tree = self.tree
+  if tree.is_revision then
+    tree:check_out()
+    self.search_path = search_paths.new(options.path, { tree }, self.working_tree)
+  else
+    self.search_path = search_paths.new(options.path, {})
   end
+
   if options.build then
-    local built, message = self.tree:build(options.build)
+    local stored = options.skip_existing and self:count_if_all_stored()
+    if stored then
+      self.skipped = stored
+      return {}
+    end
+    local built, message = tree:build(options.build)
     if not built then
       return nil, message
     end
   end
-  return choose(self)
+  local cases, skipped = self:list(tree.directory)
+  self.skipped = skipped
+  return cases
 end
 
---- Measures one case in fresh processes.
----@param self luaperf.Session
----@param run luaperf.Run
+--- Returns the reason why a measurement must not be taken for the revision's, or nil if there is none.
+---@param origin luaperf.Origin
+---@param contender luaperf.Contender
+---@param settings luaperf.Settings
+---@return luaperf.Warning?
+function Session:objection(origin, contender, settings)
+  if origin.foreign then
+    return origin.foreign
+  end
+  local case = contender.case
+  -- A spec of the revision's own that needs nothing from outside is itself the code that is measured.
+  local needs_own_code = origin.uses_outside_code or self:borrows(case.path)
+  if needs_own_code and #origin.own == 0 and not settings.allow_no_modules then
+    local values = { version = self.tree.label, is_command = case.commands[contender.target] == true }
+    return warnings.new("revision_not_run", values)
+  end
+  return nil
+end
+
+--- Measures one case in fresh processes. A target that did not run the revision's code counts as failed.
 ---@param job luaperf.Job
 ---@param case luaperf.Case
-local function measure_case(self, run, job, case)
-  local tree, here, more = self.tree, self.here, tables.as_list(self.options.path)
-  local beside = fs.directory_of(case.path)
-  -- A revision may use the helpers beside a spec of the working tree, but not that tree's own modules.
-  local modules = (tree == here or tree:holds(case.path)) and tables.join(more, { beside }, trees.modules())
-    or tables.join(trees.modules(more), { not here:shares(case, trees.modules(more)) and beside or nil })
-  local contenders = bench.rivals(case, { directory = tree.temporary and tree.directory, modules = modules })
+---@param inspector luaperf.Inspector? Only a revision has one.
+---@return luaperf.Entry[][] groups As measure.case gives them.
+function Session:measure_case(job, case, inspector)
+  local directory = self.tree.is_revision and self.tree.directory or nil
+  local contenders = bench.rivals(case, { directory = directory, modules = self:modules_for(case.path) })
   local groups, loaded = measure.case(job, contenders)
-  local strays = {}
+  if not inspector then
+    return groups
+  end
+
+  local objections = {}
   for _, contender in ipairs(contenders) do
-    strays[contender.target] = origins.inspect(contender, loaded[contender] or {}, tree, here)
+    if loaded[contender] then
+      local origin = inspector:inspect(contender, loaded[contender])
+      objections[contender.target] = self:objection(origin, contender, job.settings)
+    end
   end
   for _, entries in ipairs(groups) do
     for i, entry in ipairs(entries) do
-      entries[i] = strays[entry.target] and as_failed(entry, strays[entry.target]) or entry
+      if objections[entry.target] then
+        entries[i] = as_failed(entry, warnings.text(objections[entry.target]))
+      end
     end
-    bench.add(run, entries)
   end
+  return groups
 end
 
+--- Prepares the tree and measures its cases.
 ---@param observer luaperf.Observer?
 ---@return luaperf.Run?
 ---@return string? message Why the build failed, or perf does not start.
 ---@return integer? errno
 function Session:measure(observer)
   if self.store then
-    self.store.shelf.check()
+    self.store:check_writable()
   end
   local cases, message = self:prepare()
   if not cases then
@@ -165,36 +226,32 @@ function Session:measure(observer)
   if not works then
     return nil, why, errno
   end
-  local run = bench.each_case(cases, self.options, observer, function(run, job, case)
-    measure_case(self, run, job, case)
+
+  local inspector = self.tree.is_revision and origins.inspector(self.search_path, self.tree) or nil
+  local run = bench.each_case(cases, self.options, observer, function(partial_run, job, case)
+    for _, entries in ipairs(self:measure_case(job, case, inspector)) do
+      bench.add(partial_run, entries)
+    end
   end)
-  run.meta = tables.merge(run.meta, self.meta, { skipped = self.skipped > 0 and self.skipped or nil })
+  run.meta = tables.merge(run.meta, self.meta)
+  if self.skipped > 0 then
+    run.meta.skipped = self.skipped
+  end
   return run
 end
 
---- Adds a run to the store, if there is one. If that fails, the run is kept in a file.
+--- Adds a run to the store, if there is one. The store's warnings are added to the run's.
 ---@param run luaperf.Run
----@return string? message What failed, and how to send it later.
+---@return string? message What failed, and how to send the run later.
 function Session:file(run)
   if not self.store then
     return nil
   end
-  local stored, result = signals.despite_signal(self.store.add, self.store, run, self.options.skip_existing)
-  if stored then
-    run.meta.warnings = result[1] and tables.join(run.meta.warnings or {}, result) or run.meta.warnings
-    return nil
+  local store_warnings, message = storing.add(self.store, run, self.options.skip_existing)
+  if store_warnings and #store_warnings > 0 then
+    run.meta = tables.merge(run.meta, warnings.fields(tables.join(warnings.of(run.meta), store_warnings)))
   end
-  local bytes, failure =
-    require("luaperf.results.save").run(run),
-    ("cannot store the results in %s: %s"):format(self.store.url, result)
-  for _, directory in ipairs({ ".", os.getenv("TMPDIR") or "/tmp" }) do
-    local path = ("%s/luaperf-unsent-%s.json"):format(directory, core.digest(bytes):sub(1, 8))
-    if core.replace_file(path, bytes) then
-      local advice = "%s\nThey are kept in %s. Send them with:\n  luaperf merge %s --store %s"
-      return advice:format(failure, path, subprocess.quoted(path), subprocess.quoted(self.store.url))
-    end
-  end
-  return failure .. "\nNor could they be kept in a file here."
+  return message
 end
 
 return M

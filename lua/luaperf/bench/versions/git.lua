@@ -1,162 +1,170 @@
---- What git knows of a commit and its place in the history. The repository is only read.
-local core = require "luaperf.core"
+--- Asks git about commits and the history, and explains why a revision cannot be found.
+--- The user's repository is only read.
 local errors = require "luaperf.util.errors"
 local subprocess = require "luaperf.util.subprocess"
-local tables = require "luaperf.util.tables"
 
 local M = {}
 
+--- git exits with this status when it cannot work at all, as opposed to finding nothing.
+local FATAL_STATUS = 128
+
+--- Runs git in the current directory.
 ---@param ... string
----@return string? output
+---@return string? output Nil unless git succeeded.
 ---@return string? message
-local function git(...)
+---@return integer? status
+function M.run(...)
   -- Without this flag, git would refresh the user's index.
   return subprocess.capture({ "git", "--no-optional-locks", ... })
 end
 
+--- Returns the commit that a revision names, or nil if there is none.
 ---@param name string
 ---@return string? commit
 function M.resolve(name)
-  return not name:find("^%-") and git("rev-parse", "--verify", "--quiet", name .. "^{commit}") or nil
+  if name:find("^%-") then
+    return nil
+  end
+  return (M.run("rev-parse", "--verify", "--quiet", name .. "^{commit}"))
 end
 
---- Raises if there is none.
+---@return boolean
+local function is_shallow()
+  return M.run("rev-parse", "--is-shallow-repository") == "true"
+end
+
+--- Returns git's own words if it cannot use the repository here, as when another user owns it.
+---@return string?
+function M.refusal()
+  local _, message, status = M.run("rev-parse", "--git-dir")
+  return status == FATAL_STATUS and message or nil
+end
+
+--- Returns the end of a message about a missing commit. It is empty unless the clone is shallow.
+---@return string
+local function shallow_advice()
+  if not is_shallow() then
+    return ""
+  end
+  local remote = "origin"
+  if not M.run("remote", "get-url", remote) then
+    remote = (M.run("remote") or ""):match("[^\n]+") or remote
+  end
+  -- A shallow clone usually follows one branch only, so the others are asked for too.
+  local refspec = ("+refs/heads/*:refs/remotes/%s/*"):format(remote)
+  local advice = ". This clone is shallow, so it lacks part of the history. Fetch the rest with:\n"
+    .. "  git fetch --unshallow %s %s"
+  return advice:format(subprocess.quoted(remote), subprocess.quoted(refspec))
+end
+
+--- Returns the end of a message that says that a name is not a revision: the cause, if one is known.
 ---@param name string
----@param role string For the message.
+---@return string
+function M.why_unknown(name)
+  local refusal = M.refusal()
+  if refusal then
+    return ". git says:\n" .. refusal
+  elseif M.resolve("origin/" .. name) and not name:find("^HEAD") then
+    return (" (did you mean 'origin/%s'?)"):format(name)
+  end
+  return shallow_advice()
+end
+
+--- Returns the commit that a revision names, and raises if there is none.
+---@param name string
+---@param role string The option that gave the name, for the message.
 ---@return string commit
 function M.commit_of(name, role)
-  local why = subprocess.find_program("git") and "is not a revision of a git repository here"
-    or "needs git, which is not installed"
-  return M.resolve(name) or error(("%s: '%s' %s"):format(role, name, why), 0)
-end
-
----@param directory string
----@return string? commit
----@return boolean? dirty Tracked files differ from it.
-function M.state(directory)
-  local commit = git("-C", directory, "rev-parse", "--verify", "--quiet", "HEAD")
-  return commit, commit and git("-C", directory, "status", "--porcelain", "--untracked-files=no") ~= ""
-end
-
---- The main branch is the one in luaperf.main, or the remote's default, or main or master, or the only one.
----@return string? name
----@return string[] tips
-function M.main_branch()
-  local remote = git("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD")
-  local named = git("config", "--get", "luaperf.main") or remote and remote:match("^refs/remotes/origin/(.*)")
-  -- With a remote, a CI job may have fetched just the branch that it tests.
-  local only = git("remote") == "" and git("for-each-ref", "--count=2", "--format=%(refname)", "refs/heads")
-  for _, name in
-    ipairs(named and { named } or { "main", "master", only and only:match("^refs/heads/([^\n]+)$") or nil })
-  do
-    local tips = tables.join(
-      { M.resolve("refs/heads/" .. name) },
-      { M.resolve("refs/remotes/origin/" .. name) }
-    )
-    if tips[1] or named then
-      return name, tips
-    end
+  local commit = M.resolve(name)
+  if commit then
+    return commit
+  elseif not subprocess.find_program("git") then
+    error(("%s: '%s' needs git, which is not installed"):format(role, name), 0)
   end
-  return nil, {}
+  error(("%s: '%s' is not a revision of a git repository here%s"):format(role, name, M.why_unknown(name)), 0)
 end
 
---- The branch that a revision names, here or on a remote.
----@param name string?
----@return string?
-function M.branch_named(name)
-  local function exists(prefix)
-    return name and not name:find("%f[^/\0]HEAD$") and git("show-ref", "--verify", "--quiet", prefix .. name)
+--- Returns the last commit that two revisions share, and raises if there is none.
+---@param first string
+---@param second string
+---@param role string The option that gave the names, for the message.
+---@return string commit
+function M.merge_base(first, second, role)
+  local commit = M.run("merge-base", M.commit_of(first, role), M.commit_of(second, role))
+  if not commit then
+    error(("%s: '%s' and '%s' have no commit in common%s"):format(role, first, second, shallow_advice()), 0)
   end
-  return exists("refs/heads/") and name or name and exists("refs/remotes/") and name:match("/(.*)") or nil
-end
-
---- Whether a commit is a tip or one of its first parents. One that was merged in is not: it never was the tip.
----@param commit string
----@param tips string[]
----@return boolean
-local function is_on_line(commit, tips)
-  for _, tip in ipairs(tips) do
-    local later = tip == commit and ""
-      or git("rev-list", "--first-parent", "--parents", tip, "^" .. commit)
-      or ""
-    if tip == commit or later:match("[^\n]*$"):match("^%x+ (%x+)") == commit then
-      return true
-    end
-  end
-  return false
-end
-
---- Nil for the main one.
----@param commit string
----@param revision string? As the user named it; nil for the working tree.
----@param main string?
----@param tips string[]
----@return string?
-local function branch_of(commit, revision, main, tips)
-  local current = (git("symbolic-ref", "--quiet", "HEAD") or ""):match("^refs/heads/(.*)")
-  local branch = not revision and current or M.branch_named(revision)
-  if branch and branch ~= main or is_on_line(commit, tips) then
-    return branch ~= main and branch or nil
-  end
-  branch = branch
-    or current and is_on_line(commit, { M.resolve("HEAD") }) and current
-    or (os.getenv("GITHUB_HEAD_REF") or ""):match(".+")
-    or (os.getenv("CI_COMMIT_REF_NAME") or ""):match(".+")
-    or "detached"
-  local called_main = branch == (main or os.getenv("CI_DEFAULT_BRANCH") or "main")
-  -- A fork's main branch is not ours.
-  return not called_main and branch or tips[1] and branch .. " (unmerged)" or nil
-end
-
---- The fields of a luaperf.Meta that are the commit's own.
----@param commit string?
----@return table?
-function M.facts(commit)
-  local log = commit and git("log", "-1", "--no-show-signature", "--format=%ct %s", commit)
-  local time, subject = (log or ""):match("^(%d+) (.*)")
-  local whole = time and git("rev-parse", "--is-shallow-repository") == "false"
   return commit
-    and {
-      commit = commit,
-      subject = subject,
-      committed = time and tonumber(time),
-      depth = whole and tonumber(git("rev-list", "--count", "--first-parent", commit) or "") or nil,
-    }
 end
 
---- The fields of a luaperf.Meta that place a tree's commit.
----@param tree luaperf.Tree Before it is built.
----@param revision string?
----@return table
-function M.describe(tree, revision)
-  local commit = tree.commit
+--- Returns how many commits `base` has that `head` lacks. It is 0 where git cannot be sure.
+---@param base string
+---@param head string
+---@return integer
+function M.commits_ahead(base, head)
+  -- Where head's history is cut off, base may be among the ancestors that the clone lacks.
+  if is_shallow() and M.run("rev-list", "--max-parents=0", base .. ".." .. head) ~= "" then
+    return 0
+  end
+  local count = M.run("rev-list", "--count", head .. ".." .. base)
+  return math.tointeger(tonumber(count or "0")) or 0
+end
+
+---@class luaperf.GitState
+---@field top string? The top directory of the repository.
+---@field commit string? The commit that is checked out.
+---@field dirty boolean? Tracked files differ from that commit.
+
+--- Returns the state of the repository that holds a directory. It is empty outside a repository.
+---@param directory string
+---@return luaperf.GitState
+function M.state(directory)
+  local commit = M.run("-C", directory, "rev-parse", "--verify", "--quiet", "HEAD")
   if not commit then
     return {}
   end
-  local main, tips = M.main_branch()
-  local fork = tips[1] and git("merge-base", commit, table.unpack(tips))
-  return tables.merge(M.facts(commit) or {}, {
-    dirty = tree.dirty == true,
-    changes = tree.dirty and core.digest(git("diff-index", "--patch", "--binary", "HEAD") or ""):sub(1, 8)
-      or nil,
-    branch = branch_of(commit, revision, main, tips),
-    fork = fork ~= commit and fork or nil,
-  })
+  return {
+    top = M.run("-C", directory, "rev-parse", "--show-toplevel"),
+    commit = commit,
+    dirty = M.run("-C", directory, "status", "--porcelain", "--untracked-files=no") ~= "",
+  }
 end
 
---- The first-parent line from one commit to another, with both; the newest first.
+--- Returns the fields of a luaperf.Meta that depend on the commit alone, or nil without a commit.
+---@param commit string?
+---@return table?
+function M.facts(commit)
+  if not commit then
+    return nil
+  end
+  local log = M.run("log", "-1", "--no-show-signature", "--format=%ct %s", commit)
+  local time, subject = (log or ""):match("^(%d+) (.*)")
+  if not time then
+    return { commit = commit }
+  end
+  local facts = { commit = commit, subject = subject, committed = tonumber(time) }
+  if not is_shallow() then
+    facts.depth = tonumber(M.run("rev-list", "--count", "--first-parent", commit) or "")
+  end
+  return facts
+end
+
+--- Returns the commits from `to` back to `from` along the first parents, with both ends.
 ---@param from string
 ---@param to string
 ---@return string[]
 function M.range(from, to)
-  local oldest, commits = M.commit_of(from, "from"), {}
-  for commit in errors.must(git("rev-list", "--first-parent", M.commit_of(to, "to"))):gmatch("%x+") do
-    commits[#commits + 1] = commit
+  local oldest = M.commit_of(from, "from")
+  local history = errors.must(M.run("rev-list", "--first-parent", M.commit_of(to, "to")))
+  local commits = {}
+  for commit in history:gmatch("%x+") do
+    table.insert(commits, commit)
     if commit == oldest then
       return commits
     end
   end
-  error(("'%s' is not among the first parents of '%s'; --from is the older"):format(from, to), 0)
+  local message = "'%s' is not among the first parents of '%s'; --from is the older%s"
+  error(message:format(from, to, shallow_advice()), 0)
 end
 
 return M

@@ -1,53 +1,172 @@
---- Whether a version really ran its own code. `require` falls back on any copy that is installed, and
---- then a change is not seen, or is filed under the wrong commit.
+--- Checks that a version ran its own modules. `require` falls back on any copy that is installed, and
+--- then a change goes unseen, or is filed under the wrong commit.
+local commands = require "luaperf.bench.versions.commands"
 local core = require "luaperf.core"
+local paths = require "luaperf.bench.versions.paths"
+local search_paths = require "luaperf.bench.versions.search_path"
+local sources = require "luaperf.bench.versions.sources"
+local spec = require "luaperf.worker.spec"
 local text = require "luaperf.util.text"
+local warnings = require "luaperf.results.warnings"
 
 local M = {}
 
---- The file that `require` would find in one of some directories.
----@param directories string[]
----@param root string For those that are relative; they are left out if it is empty, and the others if not.
+--- Where the code that one contender ran came from.
+---@class luaperf.Origin
+---@field own string[] The files of its own tree that it ran, without the spec's helpers.
+---@field uses_outside_code boolean It ran a module or a program from outside its tree.
+---@field foreign luaperf.Warning? Names code of the project that it took from elsewhere.
+
+--- Inspects the contenders that run in one tree.
+---@class luaperf.Inspector
+---@field search_path luaperf.SearchPath
+---@field tree luaperf.Tree
+---@field sources luaperf.Sources
+local Inspector = {}
+Inspector.__index = Inspector
+
+---@param search_path luaperf.SearchPath
+---@param tree luaperf.Tree
+---@return luaperf.Inspector
+function M.inspector(search_path, tree)
+  local inspector = { search_path = search_path, tree = tree, sources = sources.new(search_path, tree) }
+  return setmetatable(inspector, Inspector)
+end
+
+--- Returns the real paths of all the files in some directories that `require` would take for a module.
 ---@param name string
----@return string?
-local function find(directories, root, name)
+---@param directories string[]
+---@param tree luaperf.Tree Relative directories start in it.
+---@return string[]
+local function files_for(name, directories, tree)
+  local files = {}
   for _, directory in ipairs(directories) do
-    for _, ending in
-      ipairs((directory:find("^/") ~= nil) == (root == "") and { ".lua", "/init.lua", ".so" } or {})
-    do
-      local path = core.real_path(("%s/%s/%s%s"):format(root, directory, name:gsub("%.", "/"), ending))
+    local stem = paths.resolve(directory, tree.directory) .. "/" .. name:gsub("%.", "/")
+    for _, ending in ipairs({ ".lua", "/init.lua", ".so" }) do
+      local path = core.real_path(stem .. ending)
       if path then
-        return path
+        table.insert(files, path)
       end
     end
   end
+  return files
 end
 
+--- Returns whether a file of a tree is the project's code: not a dependency, a helper or the spec.
+--- A spec is often named after the module that it measures.
+---@param path string
+---@param case luaperf.Case
+---@return boolean
+function Inspector:is_project_code(path, case)
+  local search_path = self.search_path
+  local owner = search_path:owner(path)
+  if not owner or search_paths.is_installed(path) or search_path:is_helper(path, case.path) then
+    return false
+  end
+  local spec_file = search_path:spec_directory(case.path) .. case.path:match("/[^/]*$")
+  return path ~= paths.resolve(spec_file, owner.directory)
+end
+
+--- Returns whether some version has a module where `require` looks.
+---@param name string
 ---@param contender luaperf.Contender
----@param loaded table<string, string>
----@param tree luaperf.Tree Where it ran.
----@param other luaperf.Tree The version that it is set against.
----@return string? stray In words, a module of the project that came from elsewhere.
----@return boolean own Some module came from the tree.
-function M.inspect(contender, loaded, tree, other)
-  local stray, own = nil, false
-  for _, name in ipairs(text.keys(loaded)) do
-    -- The helpers beside a spec, and what --path names outright, are meant to be shared.
-    local path = loaded[name]
-    local named = find(contender.modules, "", name) == path
-      and find(contender.modules, tree.directory, name) ~= path
-    local parent = loaded[name:match("^(.*)%.") or ""]
-    local ours = other:holds(path)
-      or find(contender.modules, other.directory, name)
-      or parent and tree:holds(parent)
-    own = own or tree:holds(path) and not named
-    if ours and not (named or tree:holds(path) or stray) then
-      local words =
-        "%s DID NOT RUN ITS OWN '%s', but %s; build it with --build, or name its directory with --path"
-      stray = words:format(tree.label, name, path)
+---@return boolean
+function Inspector:is_on_search_path(name, contender)
+  for _, tree in ipairs(self.search_path.trees) do
+    for _, path in ipairs(files_for(name, contender.modules, tree)) do
+      if self:is_project_code(path, contender.case) then
+        return true
+      end
     end
   end
-  return stray, own
+  return false
+end
+
+--- Returns whether a module came from a directory that the user named with --path.
+---@param name string
+---@param path string
+---@return boolean
+function Inspector:is_named(name, path)
+  for _, file in ipairs(files_for(name, self.search_path.named, self.tree)) do
+    if file == path then
+      return true
+    end
+  end
+  return false
+end
+
+--- Returns the file of this tree from which a module seems to be made, or nil if there is none.
+---@param name string
+---@param modules table<string, string>
+---@param case luaperf.Case
+---@return string?
+function Inspector:find_source(name, modules, case)
+  local is_loaded = {}
+  for _, path in pairs(modules) do
+    is_loaded[path] = true
+  end
+  for _, path in ipairs(self.sources:of_module(name, modules)) do
+    if not is_loaded[path] and self:is_project_code(path, case) then
+      return path
+    end
+  end
+  return nil
+end
+
+--- Returns a warning if a module that came from outside this tree is the project's.
+---@param name string
+---@param modules table<string, string>
+---@param contender luaperf.Contender
+---@return luaperf.Warning?
+function Inspector:check_outside_module(name, modules, contender)
+  local path = modules[name]
+  local case = contender.case
+  local values = { version = self.tree.label, module = name, file = path }
+  if self:is_project_code(path, case) or self:is_on_search_path(name, contender) then
+    return warnings.new("foreign_module", values)
+  end
+
+  -- What follows is judged by names alone, so the user can overrule it with --path.
+  local is_lua_helper = path:find("%.lua$") and self.search_path:is_helper(path, case.path)
+  if is_lua_helper or self:is_named(name, path) then
+    return nil
+  end
+  local parent = modules[name:match("^(.*)%.")]
+  local source = self:find_source(name, modules, case)
+  if not source and parent and self.search_path:belongs_to(self.tree, parent) then
+    source = self:is_project_code(parent, case) and parent or nil
+  end
+  if not source then
+    return nil
+  end
+  values.source = paths.relative(self.tree.directory, source)
+  return warnings.new("installed_module", values)
+end
+
+--- Returns where the code that a contender ran came from.
+---@param contender luaperf.Contender
+---@param loaded table<string, string> What its worker reported.
+---@return luaperf.Origin
+function Inspector:inspect(contender, loaded)
+  local modules, argv = spec.split_report(loaded)
+  ---@type luaperf.Origin
+  local origin = { own = {}, uses_outside_code = false }
+  for _, name in ipairs(text.keys(modules)) do
+    local path = modules[name]
+    local is_helper = self.search_path:is_helper(path, contender.case.path)
+    if not self.search_path:belongs_to(self.tree, path) then
+      origin.uses_outside_code = true
+      origin.foreign = origin.foreign or self:check_outside_module(name, modules, contender)
+    elseif not is_helper then
+      table.insert(origin.own, path)
+    end
+  end
+  if not argv then
+    return origin
+  end
+  -- A command runs in another process, so the modules that its spec loaded are not what is measured.
+  local command = commands.inspect(argv, self.sources)
+  return { own = command.own, uses_outside_code = true, foreign = origin.foreign or command.foreign }
 end
 
 return M

@@ -1,21 +1,25 @@
 --- The two versions of a comparison: their trees, their cases, and whether each ran its own code.
-local fs = require "luaperf.util.fs"
+local git = require "luaperf.bench.versions.git"
 local origins = require "luaperf.bench.versions.origins"
+local search_paths = require "luaperf.bench.versions.search_path"
 local signals = require "luaperf.util.signals"
 local spec = require "luaperf.worker.spec"
 local suite = require "luaperf.bench.suite"
 local summary = require "luaperf.results.summary"
-local tables = require "luaperf.util.tables"
 local trees = require "luaperf.bench.versions.trees"
 local warnings = require "luaperf.results.warnings"
 
 local M = {}
 
+local SIDES = { "base", "head" }
+
 ---@class luaperf.Sides
 ---@field base luaperf.Tree
 ---@field head luaperf.Tree
----@field modules string[] Relative, so that both sides have the very same names in their heaps.
 ---@field options luaperf.CompareOptions
+---@field search_path luaperf.SearchPath Made by prepare, because it needs the checkouts.
+---@field inspectors table<string, luaperf.Inspector> By side; made by prepare too.
+---@field listing_failure string? Why base's own specs could not be listed, once cases has tried.
 local Sides = {}
 Sides.__index = Sides
 
@@ -24,60 +28,89 @@ function Sides:__close()
   self.head:close()
 end
 
---- Raises if a version does not exist. Use the result in a `<close>` variable, and then call prepare.
+--- Raises if a version does not exist. Keep the result in a `<close>` variable, and then call prepare.
 ---@param options luaperf.CompareOptions
 ---@return luaperf.Sides
 function M.open(options)
-  local base, head = trees.new(options.base, "base"), trees.new(options.head, "head")
-  return setmetatable(
-    { base = base, head = head, modules = trees.modules(options.path), options = options },
-    Sides
-  )
+  local head = options.head and trees.named(options.head, "head") or trees.current()
+  local base = trees.named(options.base, "base", head.is_revision and head.commit or nil)
+  return setmetatable({ base = base, head = head, options = options }, Sides)
 end
 
---- Checks both versions out and builds them.
+--- Checks both versions out and builds them. Raises if a version's files cannot be had.
 ---@return boolean? ready
 ---@return string? message Why a build failed.
 function Sides:prepare()
-  local base, head, options = self.base, self.head, self.options
-  base:fill()
-  head:fill()
-  for _, tree in ipairs(options.build and { base, head.directory ~= base.directory and head or nil } or {}) do
-    local built, message = tree:build(options.build)
-    if not built then
-      return nil, message
-    end
+  local base = self.base
+  local head = self.head
+  for _, tree in ipairs({ base, head }) do
+    tree:check_lfs_contents()
+    tree:check_out()
   end
-  return true
+
+  local working_tree
+  if base.is_revision or head.is_revision then
+    working_tree = self.options.head and trees.current() or head
+  end
+  self.search_path = search_paths.new(self.options.path, { head, base }, working_tree)
+  self.inspectors = {
+    base = origins.inspector(self.search_path, base),
+    head = origins.inspector(self.search_path, head),
+  }
+
+  if not self.options.build then
+    return true
+  end
+  local built, message = base:build(self.options.build)
+  if built and head.directory ~= base.directory then
+    built, message = head:build(self.options.build)
+  end
+  return built, message
 end
 
---- The names of what base would measure by itself; nil if that cannot be known.
----@param sides luaperf.Sides
----@param paths string[]
----@param head_specs luaperf.SpecFile[]
----@return table<string, true>?
-local function listed_by_base(sides, paths, head_specs)
-  local options = sides.options
-  local listed, cases = pcall(function()
-    local own = suite.files_of(paths, sides.base, false)
-    local selection = {
-      timeout = options.timeout,
-      project = options.project,
-      directory = sides.base.directory,
-      modules = sides.modules,
-    }
-    return suite.load(own[1] and own or head_specs, selection)
-  end)
-  signals.check_interrupt()
-  local names = {}
-  for _, case in ipairs(listed and suite.matching(cases, options) or {}) do
+--- Loads specs in one of the trees.
+---@param specs luaperf.SpecFile[]
+---@param tree luaperf.Tree
+---@param is_shared boolean They are the specs that both sides run.
+---@return luaperf.Case[]
+function Sides:load(specs, tree, is_shared)
+  return suite.load(specs, self.options, {
+    directory = tree.directory,
+    modules_for = function(spec_path)
+      return self.search_path:directories(spec_path, is_shared)
+    end,
+  })
+end
+
+---@param cases luaperf.Case[]
+---@return table<string, true>
+local function labels_of(cases)
+  local labels = {}
+  for _, case in ipairs(cases) do
     for _, target in ipairs(case.targets) do
       for _, name in ipairs(spec.names(case, target)) do
-        names[summary.label({ benchmark_name = name, target = target })] = true
+        labels[summary.label({ benchmark_name = name, target = target })] = true
       end
     end
   end
-  return listed and names or nil
+  return labels
+end
+
+--- Returns the labels of what base would measure by itself, or nil if that cannot be known.
+---@param paths string[]
+---@param head_specs luaperf.SpecFile[]
+---@return table<string, true>? labels
+---@return string? failure Why its own specs do not load. Without specs of its own, it lost no case.
+function Sides:list_base(paths, head_specs)
+  local own_specs = suite.own_files(paths, self.base, self.search_path)
+  local has_specs = #own_specs > 0
+  local listed, result =
+    pcall(self.load, self, has_specs and own_specs or head_specs, self.base, not has_specs)
+  signals.check_interrupt()
+  if listed then
+    return labels_of(suite.matching(result, self.options))
+  end
+  return nil, has_specs and tostring(result) or nil
 end
 
 --- Returns the cases to measure, which are head's.
@@ -85,24 +118,42 @@ end
 ---@return luaperf.Case[] cases
 ---@return table<string, true>? in_base The labels of what base's own specs have; nil if that cannot be known.
 function Sides:cases(paths)
-  local specs = suite.files_of(paths, self.head, true)
-  local selection = tables.merge(self.options, { directory = self.head.directory, modules = self.modules })
-  return suite.select(suite.load(specs, selection), selection), listed_by_base(self, paths, specs)
+  local specs = suite.files_for(paths, self.head, self.search_path)
+  local cases = suite.select(self:load(specs, self.head, true), self.options)
+  local in_base, failure = self:list_base(paths, specs)
+  self.listing_failure = failure
+  return cases, in_base
 end
 
+--- Returns base's contender and head's, for one target of a case.
 ---@param case luaperf.Case
 ---@param target string
 ---@return luaperf.Contender[]
 function Sides:contenders(case, target)
-  local contenders, beside = {}, fs.directory_of(case.path)
-  -- Base may use the helpers beside head's spec, but not where head's own modules are.
-  local shared = not self.head:shares(case, self.modules)
-  for i, side in ipairs({ "base", "head" }) do
-    local modules = tables.join(self.modules, shared and { beside } or {})
-    contenders[i] =
-      { case = case, target = target, side = side, directory = self[side].directory, modules = modules }
+  local modules = self.search_path:directories(case.path, true)
+  local contenders = {}
+  for i, side in ipairs(SIDES) do
+    local directory = self[side].directory
+    contenders[i] = { case = case, target = target, side = side, directory = directory, modules = modules }
   end
   return contenders
+end
+
+--- Returns whether a side ran a file of its own tree that the other side did not run too.
+---@param origin luaperf.Origin
+---@param other_loaded table<string, string>
+---@return boolean
+local function ran_own_code(origin, other_loaded)
+  local run_by_other = {}
+  for _, path in pairs(other_loaded) do
+    run_by_other[path] = true
+  end
+  for _, path in ipairs(origin.own) do
+    if not run_by_other[path] then
+      return true
+    end
+  end
+  return false
 end
 
 --- Returns the reasons why a measurement may not be of the two versions' own code. No gate passes over one.
@@ -111,14 +162,56 @@ end
 ---@param settings luaperf.Settings Those of the case.
 ---@return luaperf.Warning[]
 function Sides:inspect(contenders, loaded, settings)
-  local found, any_own = {}, settings.allow_no_modules
-  for _, contender in ipairs(contenders) do
-    local other = contender.side == "base" and self.head or self.base
-    local stray, own = origins.inspect(contender, loaded[contender] or {}, self[contender.side], other)
-    any_own = any_own or own or contender.case.commands[contender.target] or not loaded[contender]
-    found[#found + 1] = stray and warnings.new("foreign_module", { text = stray })
+  local found = {}
+  local needs_own_code = not settings.allow_no_modules and not self.base:is_same_as(self.head)
+  for i, contender in ipairs(contenders) do
+    if loaded[contender] then
+      local origin = self.inspectors[contender.side]:inspect(contender, loaded[contender])
+      local other = contenders[#contenders + 1 - i]
+      if origin.foreign then
+        table.insert(found, origin.foreign)
+      end
+      if ran_own_code(origin, loaded[other] or {}) then
+        needs_own_code = false
+      end
+    else
+      -- This side failed, and that is reported already.
+      needs_own_code = false
+    end
   end
-  found[#found + 1] = not any_own and warnings.new("no_own_module") or nil
+  if needs_own_code and #found == 0 then
+    local case = contenders[1].case
+    local is_command = case.commands[contenders[1].target]
+    table.insert(
+      found,
+      warnings.new(is_command and "no_own_program" or "no_own_module", { case = case.name })
+    )
+  end
+  return found
+end
+
+--- Returns the warnings about the two versions as a whole.
+---@return luaperf.Warning[]
+function Sides:general_warnings()
+  local base = self.base
+  local head = self.head
+  local found = {}
+  if base:is_same_as(head) then
+    table.insert(found, warnings.new("same_version", { base = base.label, head = head.label }))
+  elseif base.commit and head.commit then
+    local commits = git.commits_ahead(base.commit, head.commit)
+    if commits > 0 then
+      local values = {
+        base = base.is_revision and base.label or base.commit,
+        head = head.is_revision and head.label or "HEAD",
+        commits = commits,
+      }
+      table.insert(found, warnings.new("base_is_ahead", values))
+    end
+  end
+  if self.listing_failure then
+    table.insert(found, warnings.new("base_not_listed", { base = base.label, reason = self.listing_failure }))
+  end
   return found
 end
 
@@ -127,10 +220,11 @@ end
 ---@return luaperf.Warning[] warnings About the versions as a whole. A gate may pass over these.
 function Sides:describe()
   local meta = { commit = self.head.commit, dirty = self.head.dirty }
-  for _, side in ipairs({ "base", "head" }) do
-    meta[side] = { label = self[side].label, commit = self[side].commit, dirty = self[side].dirty }
+  for _, side in ipairs(SIDES) do
+    local tree = self[side]
+    meta[side] = { label = tree.label, commit = tree.commit, dirty = tree.dirty }
   end
-  return meta, {}
+  return meta, self:general_warnings()
 end
 
 return M

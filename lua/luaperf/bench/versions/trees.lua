@@ -1,24 +1,28 @@
---- A version to measure: a directory, or a git revision in a temporary place.
---- The user's tree, index and repository are only read.
+--- A tree is the files of one version to measure: a directory as it is, or a temporary checkout of a
+--- git revision. The user's working tree, index and repository are only read.
+local checkout = require "luaperf.bench.versions.checkout"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local fs = require "luaperf.util.fs"
 local git = require "luaperf.bench.versions.git"
-local temporary = require "luaperf.util.temporary"
+local paths = require "luaperf.bench.versions.paths"
 local subprocess = require "luaperf.util.subprocess"
-local tables = require "luaperf.util.tables"
+local temporary = require "luaperf.util.temporary"
 
 local M = {}
 
 ---@class luaperf.Tree
 ---@field label string As the user named it.
----@field directory string Absolute; where its processes run.
+---@field is_revision boolean It has no directory and no top until it is checked out.
+---@field directory string The real path of the directory in which its processes run.
+---@field top string? The real path of the top of its repository, if it is in one.
 ---@field commit string?
----@field dirty boolean?
----@field temporary luaperf.Scratch?
+---@field dirty boolean? Tracked files differ from the commit.
+---@field temporary luaperf.Scratch? Holds the checkout.
 local Tree = {}
 Tree.__index = Tree
 
+--- Removes the checkout, if there is one.
 function Tree:close()
   if self.temporary then
     self.temporary:close()
@@ -27,97 +31,101 @@ function Tree:close()
 end
 Tree.__close = Tree.close
 
---- Inside a git hook, these variables would point the new repository at the user's own index.
-local OWN_GIT = "env -u GIT_DIR -u GIT_WORK_TREE -u GIT_INDEX_FILE -u GIT_COMMON_DIR -u GIT_OBJECT_DIRECTORY git"
-  .. " -c core.hooksPath=/dev/null"
-
----@param directory string
----@param ... string
----@return string? output
----@return string? message
-local function own_git(directory, ...)
-  local argv = {}
-  for word in OWN_GIT:gmatch("[^ ]+") do
-    argv[#argv + 1] = word
-  end
-  return subprocess.capture(table.move({ ... }, 1, select("#", ...), #argv + 1, argv), directory)
-end
-
---- Makes a repository that borrows the objects of another. Unlike a clone, that works for any commit
---- of a shallow one. Submodules come from the user's own copies, so nothing is fetched.
----@param source string The top of the user's repository.
----@param commit string
----@param destination string
-local function check_out(source, commit, destination)
-  errors.must(
-    own_git(
-      source,
-      "init",
-      "--quiet",
-      "--template=",
-      #commit > 40 and "--object-format=sha256" or "--quiet",
-      destination
-    )
-  )
-  for file, target in pairs({ objects = "/.git/objects/info/alternates", shallow = "/.git/shallow" }) do
-    local path = errors.must(own_git(source, "rev-parse", "--git-path", file))
-    path = path:find("^/") and path or source .. "/" .. path
-    local contents = file == "objects" and path .. "\n" or fs.read(path)
-    if contents then
-      errors.must(core.replace_file(destination .. target, contents))
-    end
-  end
-  errors.must(own_git(destination, "checkout", "--quiet", "--detach", commit))
-  local modules = core.file_kind(destination .. "/.gitmodules")
-      and own_git(destination, "ls-tree", "-rz", commit)
-    or ""
-  for inner, path in ("\0" .. modules):gmatch("\000160000 commit (%x+)\t([^\0]+)") do
-    if core.file_kind(source .. "/" .. path .. "/.git") then
-      check_out(source .. "/" .. path, inner, destination .. "/" .. path)
-    end
-  end
-end
-
---- Use it in a `<close>` variable, and then call fill.
----@param name string? A directory or a revision; by default, the current directory as it is.
----@param role string For messages.
----@param revision? boolean The name is not a directory's.
+---@param path string
+---@param label string
 ---@return luaperf.Tree
-function M.new(name, role, revision)
-  local directory = not (revision and name)
-      and core.file_kind(name or ".") == "directory"
-      and core.real_path(name or ".")
-    or nil
-  local commit = name and (revision and git.commit_of(name, role) or git.resolve(name))
-  if directory and commit then
-    errors.fail("%s: '%s' is both a directory and a revision; write ./%s or %s~0", role, name, name, name)
-  elseif not (directory or commit) and not subprocess.find_program("git") then
-    errors.fail("%s: '%s' is not a directory, and a revision needs git, which is not installed", role, name)
-  elseif not (directory or commit) then
-    errors.fail("%s: '%s' is neither a directory nor a revision of a git repository here", role, name)
-  end
-  local tree = setmetatable({ label = name or "working tree", directory = directory, commit = commit }, Tree)
-  if directory then
-    tree.commit, tree.dirty = git.state(directory)
-  end
-  return tree
+local function of_directory(path, label)
+  local directory = errors.must(core.real_path(path))
+  local state = git.state(directory)
+  return setmetatable({
+    label = label,
+    is_revision = false,
+    directory = directory,
+    top = state.top,
+    commit = state.commit,
+    dirty = state.dirty,
+  }, Tree)
 end
 
---- Checks a revision out. It runs in the same subdirectory of its repository as the user does.
-function Tree:fill()
+--- Returns the current directory as it is.
+---@return luaperf.Tree
+function M.current()
+  return of_directory(".", "working tree")
+end
+
+--- Returns a revision, and raises if there is none. "A...B" is the merge base of A and B.
+--- Keep the result in a `<close>` variable, and then call check_out.
+---@param name string
+---@param role string The option that gave the name, for messages.
+---@param head? string The revision that an empty side of "..." stands for; by default, HEAD.
+---@return luaperf.Tree
+function M.revision(name, role, head)
+  local first, second = name:match("^(.-)%.%.%.(.*)$")
+  local commit
+  if first and not git.resolve(name) then
+    head = head or "HEAD"
+    commit = git.merge_base(first ~= "" and first or head, second ~= "" and second or head, role)
+  else
+    commit = git.commit_of(name, role)
+  end
+  return setmetatable({ label = name, is_revision = true, commit = commit }, Tree)
+end
+
+--- Returns the directory or the revision of a name, and raises unless it is exactly one of the two.
+---@param name string
+---@param role string The option that gave the name, for messages.
+---@param head? string As for M.revision.
+---@return luaperf.Tree
+function M.named(name, role, head)
+  local is_directory = core.file_kind(name) == "directory"
+  local is_revision = git.resolve(name) ~= nil
+  if is_directory and is_revision then
+    errors.fail("%s: '%s' is both a directory and a revision; write ./%s or %s~0", role, name, name, name)
+  elseif is_directory then
+    return of_directory(name, name)
+  elseif not subprocess.find_program("git") then
+    errors.fail("%s: '%s' is not a directory, and a revision needs git, which is not installed", role, name)
+  elseif not is_revision and not name:find("...", 1, true) then
+    local message = "%s: '%s' is neither a directory nor a revision of a git repository here%s"
+    errors.fail(message, role, name, git.why_unknown(name))
+  end
+  return M.revision(name, role, head)
+end
+
+--- Checks a revision out, and does nothing for a directory. The revision's processes run in the same
+--- subdirectory of the repository as the user does.
+function Tree:check_out()
   if self.directory then
     return
   end
-  local top = errors.must(subprocess.capture({ "git", "rev-parse", "--show-toplevel" }))
-  local prefix = errors.must(subprocess.capture({ "git", "rev-parse", "--show-prefix" }))
+  local top = errors.must(git.run("rev-parse", "--show-toplevel"))
+  local prefix = errors.must(git.run("rev-parse", "--show-prefix"))
   self.temporary = temporary.directory()
-  check_out(top, self.commit, self.temporary.path)
-  self.directory = core.real_path(self.temporary.path .. "/" .. prefix)
-    or errors.fail("the revision '%s' has no directory %s", self.label, prefix)
+  self.top = self.temporary.path
+  checkout.create(top, self.commit, self.top, self.label)
+  self.directory = paths.resolve(prefix, self.top)
+  if not core.file_kind(self.directory) then
+    -- The user may be in a directory of specs that is newer than the revision.
+    errors.must(fs.make_directories(self.directory))
+  end
 end
 
---- What the command prints goes to standard error.
----@param command string For the shell.
+--- Raises if a directory has an LFS pointer in place of a file. A checkout has the real contents, so
+--- the two would not be measured on the same data.
+function Tree:check_lfs_contents()
+  if self.is_revision or not self.top then
+    return
+  end
+  local pointer = checkout.find_lfs_pointer(self.top)
+  if pointer then
+    local message = "%s: %s is only a Git LFS pointer; get its contents with `git lfs pull`, "
+      .. "or name it in git's lfs.fetchexclude if no benchmark reads it"
+    errors.fail(message, self.label, pointer)
+  end
+end
+
+--- Runs the command that builds the tree. What it prints goes to standard error.
+---@param command string A line for the shell.
 ---@return boolean? built
 ---@return string? message
 function Tree:build(command)
@@ -130,32 +138,18 @@ function Tree:build(command)
   return true
 end
 
---- Whether a file, given by its real path, is in this tree.
----@param path string
+--- Returns whether two trees are known to have the same files. Both must be checked out.
+---@param other luaperf.Tree
 ---@return boolean
-function Tree:holds(path)
-  local root = self.temporary and self.temporary.path or self.directory
-  return path:sub(1, #root + 1) == root .. "/"
-end
-
---- Whether a case's spec lies among this tree's modules, which another tree must not borrow.
----@param case luaperf.Case
----@param modules string[]
----@return boolean
-function Tree:shares(case, modules)
-  for _, directory in ipairs(modules) do
-    if core.real_path(self.directory .. "/" .. directory) == fs.directory_of(case.path) then
-      return true
-    end
+function Tree:is_same_as(other)
+  if self.directory == other.directory then
+    return true
+  elseif not (self.top and other.top) or self.dirty or other.dirty then
+    return false
   end
-  return false
-end
-
---- Where in a tree `require` looks.
----@param more? string|string[]
----@return string[]
-function M.modules(more)
-  return tables.join(tables.as_list(more), require("luaperf.worker.spec").PROJECT_DIRECTORIES)
+  -- Two directories of one repository have the same commit, and different files.
+  local same_place = paths.relative(self.top, self.directory) == paths.relative(other.top, other.directory)
+  return same_place and self.commit == other.commit
 end
 
 return M

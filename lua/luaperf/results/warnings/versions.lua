@@ -3,13 +3,70 @@
 ---@type luaperf.Wordings
 local M = {}
 
+local MODULE_REMEDY = "`require` looks in ., lua and src: name other directories with --path, "
+  .. "and build C modules with --build"
+
+local PROGRAM_REMEDY = "Name the program by a relative path such as ./bin/tool, and build it with --build"
+
+local WAY_THROUGH = "If the case really measures only an installed command or a data file, "
+  .. "set allow_no_modules (--allow-no-modules)"
+
 function M.foreign_module(values)
-  return values.text
+  local words =
+    "%s DID NOT RUN ITS OWN '%s', but %s; build it with --build, or name its directory with --path"
+  return words:format(values.version, values.module, values.file)
 end
 
-function M.no_own_module()
-  return "NEITHER SIDE LOADED A MODULE FROM ITS OWN TREE, so both may have run the same code. "
-    .. "`require` looks in ., lua and src; name other directories with --path"
+function M.installed_module(values)
+  local words = "%s. It is taken for the project's module because of %s. "
+    .. "If it is someone else's, name the directory that it is installed in with --path"
+  return words:format(M.foreign_module(values), values.source)
+end
+
+function M.foreign_program(values)
+  local words = "%s DID NOT RUN ITS OWN '%s', but %s. %s"
+  return words:format(values.version, values.program, values.file, PROGRAM_REMEDY)
+end
+
+function M.foreign_search_path(values)
+  local words = "%s MAY NOT HAVE RUN ITS OWN MODULES: its command runs Lua, and %s leads to %s in another "
+    .. "version. Make that entry a relative path"
+  return words:format(values.version, values.variable, values.directory)
+end
+
+function M.no_own_module(values)
+  local words =
+    "NEITHER SIDE LOADED A MODULE FROM ITS OWN TREE for %s, so both may have run the same code. %s. %s"
+  return words:format(values.case, MODULE_REMEDY, WAY_THROUGH)
+end
+
+function M.no_own_program(values)
+  local words =
+    "NEITHER SIDE RAN A PROGRAM FROM ITS OWN TREE for %s, so both may have run the same code. %s. %s"
+  return words:format(values.case, PROGRAM_REMEDY, WAY_THROUGH)
+end
+
+function M.revision_not_run(values)
+  local remedy = values.is_command and PROGRAM_REMEDY or MODULE_REMEDY
+  local words = "%s RAN NO CODE FROM ITS OWN TREE, so the result would not be that revision's. %s. %s"
+  return words:format(values.version, remedy, WAY_THROUGH)
+end
+
+function M.same_version(values)
+  return ("%s and %s are the same version, so no change is to be expected"):format(values.base, values.head)
+end
+
+function M.base_is_ahead(values)
+  local commits = values.commits == 1 and "1 commit" or ("%d commits"):format(values.commits)
+  local words = "%s has %s that head lacks, so what was gained there shows as a loss here. "
+    .. "To measure only head's own changes, use --base %s...%s"
+  return words:format(values.base, commits, values.base, values.head)
+end
+
+function M.base_not_listed(values)
+  local words =
+    "the specs of %s could not be listed, so a case that was removed since then goes unnoticed: %s"
+  return words:format(values.base, values.reason)
 end
 
 return M

@@ -1,0 +1,113 @@
+--- Lists the cases of spec files. Each spec is loaded in a worker, never in the calling process.
+local errors = require "luaperf.util.errors"
+local selection = require "luaperf.bench.suite.selection"
+local settings = require "luaperf.bench.suite.settings"
+local tables = require "luaperf.util.tables"
+local worker = require "luaperf.bench.worker_process"
+
+local M = {}
+
+--- Where specs are loaded.
+---@class luaperf.LoadingPlace
+---@field directory string The working directory of the workers.
+---@field modules_for fun(spec_path: string): string[] Returns where a spec's `require` looks first.
+
+--- What came of loading one spec.
+---@class luaperf.LoadedSpec
+---@field spec luaperf.SpecFile
+---@field cases luaperf.Case[]
+---@field required table<string, string> The file of each module that it loaded.
+---@field failure string?
+
+---@param spec luaperf.SpecFile
+---@param options luaperf.RunOptions
+---@param place luaperf.LoadingPlace
+---@return luaperf.LoadedSpec
+local function load_in_worker(spec, options, place)
+  local reader <close> = worker.start({
+    timeout_ns = settings.timeout_ns({}, options),
+    directory = place.directory,
+    locate = function()
+      return spec.file .. ":1"
+    end,
+  })
+  local modules = place.modules_for(spec.path)
+  local cases, required = reader:call("describe", spec.file, spec.path, modules, spec.may_be_module)
+  return { spec = spec, cases = cases, required = required }
+end
+
+--- Loads each file once, however often it is named.
+---@param specs luaperf.SpecFile[]
+---@param options luaperf.RunOptions
+---@param place luaperf.LoadingPlace
+---@return luaperf.LoadedSpec[]
+local function load_each(specs, options, place)
+  local all = {}
+  local seen = {}
+  for _, spec in ipairs(specs) do
+    if not seen[spec.path] then
+      seen[spec.path] = true
+      local failure, loaded = worker.try(load_in_worker, spec, options, place)
+      if failure then
+        loaded = { spec = spec, cases = {}, required = {}, failure = failure.message }
+      end
+      table.insert(all, loaded)
+    end
+  end
+  return all
+end
+
+--- Returns the set of the files that some other spec loaded as a module.
+---@param all luaperf.LoadedSpec[]
+---@return table<string, true>
+local function required_files(all)
+  local files = {}
+  for _, loaded in ipairs(all) do
+    for _, path in pairs(loaded.required) do
+      if path ~= loaded.spec.path then
+        files[path] = true
+      end
+    end
+  end
+  return files
+end
+
+--- Records the names of a case, and raises if another case has one of them.
+---@param case luaperf.Case
+---@param by_name table<string, luaperf.Case>
+local function claim_names(case, by_name)
+  for _, name in ipairs(selection.names_of(case)) do
+    local first = by_name[name]
+    if first and first ~= case then
+      local message = "%s:%d: duplicate name '%s', also at %s:%d"
+      errors.fail(message, case.file, case.line, name, first.file, first.line)
+    end
+    by_name[name] = case
+  end
+end
+
+--- Returns the cases of some specs. Raises if a spec is at fault.
+---@param specs luaperf.SpecFile[]
+---@param options luaperf.RunOptions Its timeout, or the project's, limits the loading of each spec.
+---@param place luaperf.LoadingPlace
+---@return luaperf.Case[]
+function M.load(specs, options, place)
+  local all = load_each(specs, options, place)
+  local is_required = required_files(all)
+  local cases = {}
+  local by_name = {}
+  for _, loaded in ipairs(all) do
+    local spec = loaded.spec
+    local is_module = spec.may_be_module and is_required[spec.path]
+    if loaded.failure and not is_module then
+      error(loaded.failure, 0)
+    end
+    for _, case in ipairs(loaded.cases) do
+      claim_names(case, by_name)
+      table.insert(cases, tables.merge(case, { path = spec.path }))
+    end
+  end
+  return cases
+end
+
+return M

@@ -1,0 +1,264 @@
+--- Decides where `require` looks, for every command that loads a spec, and which tree a file belongs to.
+---
+--- A directory inside a tree is given to the workers as a relative path. Each worker runs in its own
+--- tree, so it finds its own files there, and all workers have the very same strings in their heaps.
+--- An absolute path in the result is a directory that all trees share.
+local fs = require "luaperf.util.fs"
+local paths = require "luaperf.bench.versions.paths"
+local tables = require "luaperf.util.tables"
+
+local M = {}
+
+--- Where a project usually keeps its modules.
+local PROJECT_DIRECTORIES = { ".", "./lua", "./src" }
+
+--- A module beside a spec is a helper of the spec if their directory has one of these names. Anywhere
+--- else it may be the very code that is measured, so no tree may borrow it from another.
+M.SPEC_DIRECTORY_NAMES = tables.set({
+  "bench",
+  "benches",
+  "benchmark",
+  "benchmarks",
+  "perf",
+  "performance",
+  "spec",
+  "specs",
+  "test",
+  "tests",
+})
+
+--- A directory whose files belong to a tree, unless they are in a deeper root.
+---@class luaperf.Root
+---@field path string
+---@field tree luaperf.Tree
+
+---@class luaperf.SearchPath
+---@field trees luaperf.Tree[] The versions, and the working tree if one of them is a revision.
+---@field working_tree luaperf.Tree? Present if one of the versions is a revision.
+---@field roots luaperf.Root[]
+---@field named string[] The directories of --path.
+---@field inherited string[] The directories of LUA_PATH and LUA_CPATH that lie in a tree.
+local SearchPath = {}
+SearchPath.__index = SearchPath
+
+--- Returns whether a path is in a tree of installed rocks. Projects keep such a tree of dependencies
+--- inside their own, as lua_modules or .luarocks.
+---@param path string
+---@return boolean
+function M.is_installed(path)
+  local directory = path .. "/"
+  return directory:find("/share/lua/5%.%d/") ~= nil or directory:find("/lib/lua/5%.%d/") ~= nil
+end
+
+--- Returns the directories of the absolute templates in a value such as package.path.
+---@param templates string
+---@return string[]
+function M.absolute_directories(templates)
+  local directories = {}
+  for template in templates:gmatch("[^;]+") do
+    local directory = template:match("^(/[^?]*)/%?")
+    if directory then
+      table.insert(directories, directory)
+    end
+  end
+  return directories
+end
+
+--- Returns whether all of a tree's repository belongs to it. That is not so when the versions are two
+--- directories of one repository, or when only one of them is in a repository, which may be unrelated.
+---@param tree luaperf.Tree
+---@param trees luaperf.Tree[]
+---@return boolean
+local function owns_repository(tree, trees)
+  for _, other in ipairs(trees) do
+    local shares_repository = other.top == tree.top and other.directory ~= tree.directory
+    if not other.top or shares_repository then
+      return false
+    end
+  end
+  return true
+end
+
+---@param trees luaperf.Tree[]
+---@param working_tree luaperf.Tree?
+---@param named string[] The directories of --path, as the user wrote them.
+---@return luaperf.Root[]
+local function find_roots(trees, working_tree, named)
+  local roots = {}
+  for _, tree in ipairs(trees) do
+    table.insert(roots, { path = tree.directory, tree = tree })
+    if tree.top and (tree.is_revision or tree == working_tree or owns_repository(tree, trees)) then
+      table.insert(roots, { path = tree.top, tree = tree })
+    end
+  end
+  if working_tree or #trees < 2 then
+    return roots
+  end
+  -- Without git, only a path such as ../src shows that a version reaches above its directory.
+  for _, directory in ipairs(named) do
+    local first = paths.resolve(directory, trees[1].directory)
+    local second = paths.resolve(directory, trees[2].directory)
+    if first ~= second then
+      table.insert(roots, { path = first, tree = trees[1] })
+      table.insert(roots, { path = second, tree = trees[2] })
+    end
+  end
+  return roots
+end
+
+--- Returns the tree that a real path belongs to, or nil. One tree may lie inside another, as a
+--- checkout does when TMPDIR is in the project, and then the inner one has the path.
+---@param path string
+---@return luaperf.Tree?
+function SearchPath:owner(path)
+  local deepest
+  for _, root in ipairs(self.roots) do
+    local is_deeper = not deepest or #root.path > #deepest.path
+    if is_deeper and paths.contains(root.path, path) then
+      deepest = root
+    end
+  end
+  return deepest and deepest.tree
+end
+
+--- Returns whether a real path belongs to a tree. Two versions may be the same directory.
+---@param tree luaperf.Tree
+---@param path string
+---@return boolean
+function SearchPath:belongs_to(tree, path)
+  local owner = self:owner(path)
+  return owner ~= nil and owner.directory == tree.directory
+end
+
+--- Returns what a path that the user gave stands for in each tree, the best reading first.
+---@param path string
+---@return string[]
+function SearchPath:translate(path)
+  local working_tree = self.working_tree
+  local readings = {}
+  if not paths.is_absolute(path) then
+    if not working_tree then
+      return { path }
+    end
+    -- A path that leaves the repository would lead from a checkout into TMPDIR.
+    local depth = #paths.components(paths.relative(working_tree.top or "/", working_tree.directory))
+    if paths.levels_up(path) <= depth then
+      table.insert(readings, path)
+    end
+  end
+  local real = paths.resolve(path)
+  local owner = self:owner(real)
+  if owner then
+    table.insert(readings, paths.relative(owner.directory, real))
+  end
+  if not owner or M.is_installed(real) then
+    table.insert(readings, real)
+  end
+  return readings
+end
+
+---@param list string[]
+---@return string[]
+local function without_repeats(list)
+  local kept = {}
+  local seen = {}
+  for _, item in ipairs(list) do
+    if not seen[item] then
+      seen[item] = true
+      table.insert(kept, item)
+    end
+  end
+  return kept
+end
+
+--- Makes the search path of some versions, which must be checked out. With no versions, as for a run
+--- of the working tree, every path stays what it is.
+---@param named string|string[]|nil The directories of --path.
+---@param versions luaperf.Tree[]
+---@param working_tree? luaperf.Tree The current directory, if one of the versions is a revision.
+---@return luaperf.SearchPath
+function M.new(named, versions, working_tree)
+  named = tables.as_list(named)
+  local trees = tables.join(versions, { working_tree })
+  local self = setmetatable({
+    trees = trees,
+    working_tree = working_tree,
+    roots = find_roots(trees, working_tree, named),
+    named = {},
+    inherited = {},
+  }, SearchPath)
+  for _, directory in ipairs(named) do
+    tables.append(self.named, self:translate(directory))
+  end
+  for _, directory in ipairs(M.absolute_directories(package.path .. ";" .. package.cpath)) do
+    local real = paths.resolve(directory)
+    local owner = self:owner(real)
+    if owner then
+      table.insert(self.inherited, paths.relative(owner.directory, real))
+    end
+  end
+  return self
+end
+
+--- Returns the directory of a spec: relative if it is in a tree, and otherwise absolute.
+---@param spec_path string A real path.
+---@return string directory
+---@return boolean has_helpers The modules in it are helpers of the spec, and not the project's code.
+function SearchPath:spec_directory(spec_path)
+  local directory = fs.directory_of(spec_path)
+  local owner = self:owner(directory)
+  if not owner then
+    return directory, true
+  end
+  local relative = paths.relative(owner.directory, directory)
+  for _, named in ipairs(self.named) do
+    if paths.resolve(named, owner.directory) == directory then
+      return relative, false
+    end
+  end
+  local first_name = relative:match("^[^/]*")
+  local last_name = paths.relative(owner.top or owner.directory, directory):match("[^/]*$")
+  return relative, M.SPEC_DIRECTORY_NAMES[first_name] or M.SPEC_DIRECTORY_NAMES[last_name] or false
+end
+
+--- Returns the directories in which a spec's `require` looks, in order, before package.path.
+---@param spec_path string A real path.
+---@param is_shared boolean The spec also runs in a tree that it is not from, and takes its helpers along.
+---@return string[]
+function SearchPath:directories(spec_path, is_shared)
+  local beside, has_helpers = self:spec_directory(spec_path)
+  if is_shared and has_helpers then
+    -- The helpers come after the tree's own directories, so that they never hide one of its modules.
+    local helpers = fs.directory_of(spec_path)
+    return without_repeats(tables.join(self.named, PROJECT_DIRECTORIES, { helpers }, self.inherited))
+  end
+  return without_repeats(tables.join(self.named, { beside }, PROJECT_DIRECTORIES, self.inherited))
+end
+
+--- Returns whether a file is a helper of a spec, in whichever tree it is.
+---@param path string A real path.
+---@param spec_path string
+---@return boolean
+function SearchPath:is_helper(path, spec_path)
+  local beside, has_helpers = self:spec_directory(spec_path)
+  if not has_helpers or M.is_installed(path) then
+    return false
+  end
+  local owner = self:owner(path)
+  if paths.is_absolute(beside) then
+    return not owner and paths.contains(beside, path)
+  elseif not owner then
+    return false
+  end
+  local helpers = paths.resolve(beside, owner.directory)
+  for _, directory in ipairs(tables.join(self.named, PROJECT_DIRECTORIES)) do
+    local modules = paths.resolve(directory, owner.directory)
+    local is_below_helpers = modules ~= helpers and paths.contains(helpers, modules)
+    if is_below_helpers and paths.contains(modules, path) then
+      return false
+    end
+  end
+  return paths.contains(helpers, path)
+end
+
+return M
