@@ -1,208 +1,302 @@
-// The flame chart: a band for each thread or coroutine, with zoom, pan and details under the pointer.
-import {
-  byId,
-  colour,
-  fitted,
-  grouped,
-  labels,
-  percent,
-  prepare,
-  quantity,
-  ticks,
-  tooltip,
-  write,
-} from "./kit.js";
-import { DURATION, LEVEL, NAME, SELF, START, STRIDE, TRACK } from "./timeline.js";
+// Draws the flame chart, in which each thread or coroutine is a track with a row for each level of zones.
+// The chart can be zoomed and panned, and describes the zone under the pointer.
+import { formatValue, zoneColour } from "./appearance.js";
+import { DURATION, eachInstant, LEVEL, NAME, SELF, START, TRACK, ZONE_FIELDS } from "./batch.js";
+import { byId, colour, fitted, labels, percent, prepare, quantity, ticks, tooltip, write } from "./kit.js";
 
-/** @typedef {{ start: number, end: number }} Period */
+/** @typedef {import("./timeline.js").Period} Period */
 
-const FLAME = { ruler: 20, heading: 20, row: 20, tallest: 8000, zoomStep: 1.25 };
+/** These sizes are in CSS pixels. */
+const FLAME = {
+  rulerHeight: 20,
+  tickSpacing: 110,
+  headingHeight: 20,
+  rowHeight: 20,
+  trackGap: 4,
+  minHeight: 100,
+  // A browser refuses a very tall canvas, so no track starts below `lastTrackTop`.
+  lastTrackTop: 8000,
+  maxHeight: 12000,
+  minLabelledWidth: 26,
+};
 
-/** @type {Record<string, string>} */
-const UNITS = { "task-clock": "ns", "system-time": "ns", "lua.bytes": "bytes", "lua.freed": "bytes" };
+/** One step zooms by `step`. The view shows at least `minNs`, and goes at most `maxStepsOut` beyond the period. */
+const ZOOM = { step: 1.25, minNs: 50, maxStepsOut: 8 };
+
+/** A tooltip shows at most this many arguments, and this many characters of each. */
+const ARGUMENTS_SHOWN = { count: 24, characters: 300 };
 
 /**
- * @param {string} name Of a counter or a variable.
  * @param {number} value
+ * @param {number} low
+ * @param {number} high
  */
-export function reading(name, value) {
-  return Object.hasOwn(UNITS, name) ? quantity(value, UNITS[name]) : grouped(value);
+function clamp(value, low, high) {
+  return Math.min(Math.max(value, low), high);
 }
 
-/** @type {Map<string, number>} */
-const hues = new Map();
-
 /**
- * Each new name's hue is far from the last few. No reds, which mean "over the budget".
- * @param {string} name
+ * Returns a line of a tooltip for each of a zone's arguments.
+ * @param {Record<string, unknown>} args
  */
-export function zoneColour(name) {
-  if (!hues.has(name) && hues.size < 10000) hues.set(name, 30 + ((185 + hues.size * 103.1) % 270));
-  return `oklch(${colour("fill-lightness")} 0.095 ${(hues.get(name) ?? 30 + ((name.length * 103) % 270)) + 35})`;
+function describeArguments(args) {
+  const shown = Object.entries(args).slice(0, ARGUMENTS_SHOWN.count);
+  return shown.map(([key, value]) => {
+    if (typeof value === "number") return `${key}: ${formatValue(key, value)}`;
+    return `${key}: ${JSON.stringify(value).slice(0, ARGUMENTS_SHOWN.characters)}`;
+  });
 }
 
 export class Flame {
-  /** What is in view, in lengths of the period: it stays as it is from frame to frame. */
-  #view = { from: 0, to: 1 };
-  /** @type {Period} */
+  /** @type {Period} This is the chosen frame, or the whole recording if it has no frames. */
   #period = { start: 0, end: 1 };
-  /** @type {Map<number, number>} The y of each track's first row. */
-  #tops = new Map();
+  /** This is the part in view, in shares of the period, so that it carries over from frame to frame. */
+  #view = { from: 0, to: 1 };
+  /** @type {Map<number, number>} This has the y of the first row of each track that is shown, by its id. */
+  #trackTops = new Map();
   #canvas = byId("flame");
   #timeline;
   #redraw;
 
   /**
    * @param {import("./timeline.js").Timeline} timeline
-   * @param {() => void} redraw
+   * @param {() => void} redraw It is called when the view has changed.
    */
   constructor(timeline, redraw) {
-    const canvas = this.#canvas;
     this.#timeline = timeline;
     this.#redraw = redraw;
+    const canvas = this.#canvas;
+    // Any button drags the view, so the right one must not open a menu.
     canvas.oncontextmenu = (event) => event.preventDefault();
     canvas.onpointerdown = (event) => canvas.setPointerCapture(event.pointerId);
-    canvas.onpointermove = (event) => event.buttons && this.pan(-event.movementX / canvas.clientWidth);
+    canvas.onpointermove = (event) => {
+      if (event.buttons) this.pan(-event.movementX / canvas.clientWidth);
+    };
     canvas.ondblclick = () => this.fit();
     canvas.onwheel = (event) => {
       event.preventDefault();
-      if (Math.abs(event.deltaX) > Math.abs(event.deltaY)) this.pan(event.deltaX / canvas.clientWidth);
-      else this.zoom(Math.max(Math.min(-event.deltaY / 100, 1), -1), event.offsetX / canvas.clientWidth);
+      const isSideways = Math.abs(event.deltaX) > Math.abs(event.deltaY);
+      if (isSideways) this.pan(event.deltaX / canvas.clientWidth);
+      else this.zoom(clamp(-event.deltaY / 100, -1, 1), event.offsetX / canvas.clientWidth);
     };
-    tooltip(canvas, (x, y) => this.#describe(x, y));
+    tooltip(canvas, (x, y) => this.#describeZoneAt(x, y) ?? this.#describeInstantAt(x, y));
   }
 
-  /** @param {number} widths */
+  /**
+   * Moves the view to later times, or to earlier ones for a negative distance.
+   * @param {number} widths The distance, in widths of the chart.
+   */
   pan(widths) {
-    const shift = (this.#view.to - this.#view.from) * widths;
-    this.#view = { from: this.#view.from + shift, to: this.#view.to + shift };
+    const { from, to } = this.#view;
+    const distance = (to - from) * widths;
+    this.#view = { from: from + distance, to: to + distance };
     this.#redraw();
   }
 
   /**
+   * Zooms in, or out for a negative number of steps.
    * @param {number} steps
-   * @param {number} [around] The share of the width that stays where it is.
+   * @param {number} [around] The point that stays where it is, as a share of the chart's width.
    */
   zoom(steps, around = 0.5) {
     const { from, to } = this.#view;
-    const narrowest = 50 / Math.max(this.#period.end - this.#period.start, 50);
-    const span = Math.min(Math.max((to - from) / FLAME.zoomStep ** steps, narrowest), FLAME.zoomStep ** 8);
+    const narrowest = ZOOM.minNs / Math.max(this.#periodNs(), ZOOM.minNs);
+    const widest = ZOOM.step ** ZOOM.maxStepsOut;
+    const span = clamp((to - from) / ZOOM.step ** steps, narrowest, widest);
     const fixed = from + (to - from) * around;
     this.#view = { from: fixed - span * around, to: fixed + span * (1 - around) };
     this.#redraw();
   }
 
+  /** Shows exactly the whole period. */
   fit() {
     this.#view = { from: 0, to: 1 };
     this.#redraw();
   }
 
-  #range() {
-    const { start, end } = this.#period;
-    return [this.#view.from, this.#view.to].map((share) => start + share * Math.max(end - start, 1));
+  /** Returns the length of the period. It is at least 1, so that it can be divided by. */
+  #periodNs() {
+    return Math.max(this.#period.end - this.#period.start, 1);
+  }
+
+  /** Returns the times at the left and right edges of the chart. */
+  #visibleTimes() {
+    return {
+      from: this.#period.start + this.#view.from * this.#periodNs(),
+      to: this.#period.start + this.#view.to * this.#periodNs(),
+    };
   }
 
   /**
+   * Returns the period that lies within some pixels of a position.
+   * @param {number} x
+   * @param {number} pixels
+   */
+  #timesNear(x, pixels) {
+    const { from, to } = this.#visibleTimes();
+    const pixelNs = (to - from) / this.#canvas.clientWidth;
+    return { from: from + (x - pixels) * pixelNs, to: from + (x + pixels) * pixelNs };
+  }
+
+  /**
+   * Calls `visit` for each instant between two times whose track is shown.
    * @param {number} from
    * @param {number} to
-   * @param {(name: string, time: number, y: number) => void} visit
+   * @param {(name: string, time: number, trackTop: number) => void} visit
    */
-  #eachInstant(from, to, visit) {
-    for (const { instants, names } of this.#timeline.overlapping(from, to)) {
-      for (let at = 0; at < instants.length; at += 3) {
-        const [top, time] = [this.#tops.get(instants[at]), instants[at + 2]];
-        if (top && time >= from && time <= to) visit(names[instants[at + 1]], time, top);
-      }
+  #eachShownInstant(from, to, visit) {
+    for (const batch of this.#timeline.batchesBetween(from, to)) {
+      eachInstant(batch, (track, name, time) => {
+        const top = this.#trackTops.get(track);
+        if (top && time >= from && time <= to) visit(name, time, top);
+      });
     }
   }
 
   /**
+   * Returns a tooltip's lines if an instant's marker is at a position. Markers are just above their track.
    * @param {number} x
    * @param {number} y
    */
-  #describe(x, y) {
-    const [from, to] = this.#range();
-    const pixel = (to - from) / this.#canvas.clientWidth;
-    const time = from + x * pixel;
+  #describeInstantAt(x, y) {
+    const { from, to } = this.#timesNear(x, 4);
     /** @type {string[] | undefined} */
     let lines;
-    this.#eachInstant(time - 4 * pixel, time + 4 * pixel, (name, at, top) => {
-      if (y < top && y > top - 10) lines = [name, `an instant at ${quantity(at - this.#period.start, "ns")}`];
+    this.#eachShownInstant(from, to, (name, time, top) => {
+      const isOnMarker = y < top && y > top - 10;
+      if (isOnMarker) lines = [name, `an instant at ${quantity(time - this.#period.start, "ns")}`];
     });
-    this.#timeline.eachZone(time - pixel, time + pixel, ({ zones, names, args }, at) => {
-      const row = Math.floor((y - (this.#tops.get(zones[at + TRACK]) ?? Infinity)) / FLAME.row);
-      if (row !== Math.abs(zones[at + LEVEL]) - 1) return;
-      const share = percent(zones[at + DURATION] / Math.max(this.#period.end - this.#period.start, 1));
+    return lines;
+  }
+
+  /**
+   * Returns a tooltip's lines if a zone is at a position.
+   * @param {number} x
+   * @param {number} y
+   */
+  #describeZoneAt(x, y) {
+    const { from, to } = this.#timesNear(x, 1);
+    /** @type {string[] | undefined} */
+    let lines;
+    this.#timeline.eachZone(from, to, ({ zones, names, args }, at) => {
+      const top = this.#rowTop(zones, at);
+      if (top === undefined || y < top || y >= top + FLAME.rowHeight) return;
+      const duration = zones[at + DURATION];
+      const share = percent(duration / this.#periodNs());
       lines = [
         names[zones[at + NAME]],
-        `${quantity(zones[at + DURATION], "ns")} (${share}), self ${quantity(zones[at + SELF], "ns")}`,
+        `${quantity(duration, "ns")} (${share}), self ${quantity(zones[at + SELF], "ns")}`,
         `starts at ${quantity(zones[at + START] - this.#period.start, "ns")}`,
-        ...Object.entries(args.get(at / STRIDE) ?? {})
-          .slice(0, 24)
-          .map(
-            ([key, value]) =>
-              `${key}: ${typeof value === "number" ? reading(key, value) : JSON.stringify(value).slice(0, 300)}`,
-          ),
+        ...describeArguments(args.get(at / ZONE_FIELDS) ?? {}),
       ];
     });
     return lines;
   }
 
-  /** Gives a band to each track that has zones in the period or in view. Returns the height. */
-  #layOut() {
-    const [from, to] = this.#range();
+  /**
+   * Returns the y of the row that a zone is in, or nothing if its track is not shown.
+   * @param {Float64Array} zones
+   * @param {number} at
+   */
+  #rowTop(zones, at) {
+    const trackTop = this.#trackTops.get(zones[at + TRACK]);
+    if (trackTop === undefined) return undefined;
+    return trackTop + (Math.abs(zones[at + LEVEL]) - 1) * FLAME.rowHeight;
+  }
+
+  /** Returns the number of rows that each track needs for its zones in the period or in view. */
+  #rowCounts() {
+    const visible = this.#visibleTimes();
+    const from = Math.min(visible.from, this.#period.start);
+    const to = Math.max(visible.to, this.#period.end);
     /** @type {Map<number, number>} */
-    const depths = new Map();
-    this.#timeline.eachZone(
-      Math.min(from, this.#period.start),
-      Math.max(to, this.#period.end),
-      ({ zones }, at) => {
-        const level = Math.abs(zones[at + LEVEL]);
-        if (level > (depths.get(zones[at + TRACK]) ?? 0)) depths.set(zones[at + TRACK], level);
-      },
-    );
-    /** @param {number} id */
-    const threadOf = (id) => this.#timeline.tracks.get(id)?.thread ?? id;
-    /** @param {number} id */
-    const rank = (id) => (threadOf(id) === id ? -1 : id);
-    let y = FLAME.ruler;
-    this.#tops.clear();
-    for (const id of [...depths.keys()].sort((a, b) => threadOf(a) - threadOf(b) || rank(a) - rank(b))) {
-      if (y > FLAME.tallest) break;
-      this.#tops.set(id, y + FLAME.heading);
-      y += FLAME.heading + (depths.get(id) ?? 0) * FLAME.row + 4;
+    const rowCounts = new Map();
+    this.#timeline.eachZone(from, to, ({ zones }, at) => {
+      const track = zones[at + TRACK];
+      const level = Math.abs(zones[at + LEVEL]);
+      if (level > (rowCounts.get(track) ?? 0)) rowCounts.set(track, level);
+    });
+    return rowCounts;
+  }
+
+  /**
+   * Compares the ids of two tracks, so that each thread is followed by its coroutines.
+   * @param {number} a
+   * @param {number} b
+   */
+  #compareTracks(a, b) {
+    const threadOfA = this.#timeline.tracks.get(a)?.thread ?? a;
+    const threadOfB = this.#timeline.tracks.get(b)?.thread ?? b;
+    if (threadOfA !== threadOfB) return threadOfA - threadOfB;
+    if (a === threadOfA) return -1;
+    if (b === threadOfB) return 1;
+    return a - b;
+  }
+
+  /** Places the tracks one below the other. Returns their tops, the height, and how many did not fit. */
+  #layOut() {
+    const tracks = [...this.#rowCounts()].sort(([a], [b]) => this.#compareTracks(a, b));
+    /** @type {Map<number, number>} */
+    const trackTops = new Map();
+    let y = FLAME.rulerHeight;
+    for (const [id, rows] of tracks) {
+      if (y > FLAME.lastTrackTop) break;
+      trackTops.set(id, y + FLAME.headingHeight);
+      y += FLAME.headingHeight + rows * FLAME.rowHeight + FLAME.trackGap;
     }
-    return { height: Math.min(Math.max(y, 100), FLAME.tallest * 1.5), hidden: depths.size - this.#tops.size };
+    const height = clamp(y, FLAME.minHeight, FLAME.maxHeight);
+    return { trackTops, height, hiddenTracks: tracks.length - trackTops.size };
   }
 
   /**
    * @param {Period} period
-   * @param {(name: string) => boolean} matches The others are dimmed.
+   * @param {(name: string) => boolean} matches Zones and instants whose names do not match are dimmed.
    */
   draw(period, matches) {
     this.#period = period;
-    const { height, hidden } = this.#layOut();
+    const { trackTops, height, hiddenTracks } = this.#layOut();
+    this.#trackTops = trackTops;
     const { pen, width } = prepare(this.#canvas, height);
-    const [from, to] = this.#range();
+    const { from, to } = this.#visibleTimes();
     /** @param {number} time */
     const xOf = (time) => ((time - from) / (to - from)) * width;
+
+    // Shade what lies before and after the period.
     pen.fillStyle = colour("page");
     pen.fillRect(0, 0, xOf(period.start), height);
     pen.fillRect(xOf(period.end), 0, Math.max(width - xOf(period.end), 0), height);
-    const marks = ticks(from - period.start, to - period.start, width / 110);
-    labels(marks, "ns").forEach((label, i) => {
-      const x = Math.round(xOf(period.start + marks[i]));
-      if (x + 4 + pen.measureText(label).width < width) write(pen, label, x + 4, 8);
+
+    this.#drawRuler(pen, width, height, xOf);
+    for (const [id, top] of trackTops) write(pen, this.#timeline.tracks.get(id)?.name ?? "", 4, top - 9);
+    if (hiddenTracks > 0) {
+      write(pen, `${hiddenTracks} more tracks do not fit`, width, FLAME.rulerHeight + 11, "warn", "right");
+    }
+    this.#drawZones(pen, width, xOf, matches);
+    this.#eachShownInstant(from, to, (name, time, top) => {
+      pen.fillStyle = colour(matches(name) ? "text" : "line");
+      const downwardTriangle = new Path2D(`M${xOf(time)} ${top - 1} l4 -7 h-8 z`);
+      pen.fill(downwardTriangle);
+    });
+  }
+
+  /**
+   * Draws vertical lines, labelled with the time since the start of the period.
+   * @param {CanvasRenderingContext2D} pen
+   * @param {number} width
+   * @param {number} height
+   * @param {(time: number) => number} xOf
+   */
+  #drawRuler(pen, width, height, xOf) {
+    const { from, to } = this.#visibleTimes();
+    const start = this.#period.start;
+    const marks = ticks(from - start, to - start, width / FLAME.tickSpacing);
+    for (const [i, label] of labels(marks, "ns").entries()) {
+      const x = Math.round(xOf(start + marks[i]));
+      const labelFits = x + 4 + pen.measureText(label).width < width;
+      if (labelFits) write(pen, label, x + 4, 8);
       pen.fillStyle = colour("line");
       pen.fillRect(x, 0, 1, height);
-    });
-    for (const [id, top] of this.#tops) write(pen, this.#timeline.tracks.get(id)?.name ?? "", 4, top - 9);
-    if (hidden) write(pen, `${hidden} more tracks do not fit`, width, FLAME.ruler + 11, "warn", "right");
-    this.#drawZones(pen, width, xOf, matches);
-    this.#eachInstant(from, to, (name, time, top) => {
-      pen.fillStyle = colour(matches(name) ? "text" : "line");
-      pen.fill(new Path2D(`M${xOf(time)} ${top - 1} l4 -7 h-8 z`));
-    });
+    }
   }
 
   /**
@@ -212,25 +306,28 @@ export class Flame {
    * @param {(name: string) => boolean} matches
    */
   #drawZones(pen, width, xOf, matches) {
-    const [from, to] = this.#range();
-    /** @type {Map<number, number>} By row: of many zones in one pixel, one is drawn. */
-    const lastPixels = new Map();
+    const { from, to } = this.#visibleTimes();
+    // Of many tiny zones in one pixel only the first is drawn, so each row remembers its last pixel.
+    /** @type {Map<number, number>} */
+    const lastPixelByRow = new Map();
     this.#timeline.eachZone(from, to, ({ zones, names }, at) => {
-      const top = this.#tops.get(zones[at + TRACK]);
-      if (!top) return;
-      const y = top + (Math.abs(zones[at + LEVEL]) - 1) * FLAME.row;
+      const y = this.#rowTop(zones, at);
+      if (y === undefined) return;
       const x = Math.max(xOf(zones[at + START]), 0);
-      const span = Math.min(xOf(zones[at + START] + zones[at + DURATION]), width) - x;
-      if (span < 1 && lastPixels.get(y) === Math.floor(x)) return;
-      lastPixels.set(y, Math.floor(x));
+      const zoneWidth = Math.min(xOf(zones[at + START] + zones[at + DURATION]), width) - x;
+      if (zoneWidth < 1 && lastPixelByRow.get(y) === Math.floor(x)) return;
+      lastPixelByRow.set(y, Math.floor(x));
+
       const name = names[zones[at + NAME]];
+      const gap = zoneWidth > 3 ? 1 : 0;
       pen.globalAlpha = matches(name) ? 1 : 0.22;
       pen.fillStyle = zoneColour(name);
-      pen.fillRect(x, y, Math.max(span - (span > 3 ? 1 : 0), 1), FLAME.row - 1);
-      if (span > 26) {
-        const full = `${name}  ${quantity(zones[at + DURATION], "ns")}`;
-        const label = pen.measureText(full).width < span - 8 ? full : fitted(pen, name, span - 8);
-        write(pen, label, x + 4, y + FLAME.row / 2, "text");
+      pen.fillRect(x, y, Math.max(zoneWidth - gap, 1), FLAME.rowHeight - 1);
+      if (zoneWidth > FLAME.minLabelledWidth) {
+        const room = zoneWidth - 8;
+        const withDuration = `${name}  ${quantity(zones[at + DURATION], "ns")}`;
+        const label = pen.measureText(withDuration).width < room ? withDuration : fitted(pen, name, room);
+        write(pen, label, x + 4, y + FLAME.rowHeight / 2, "text");
       }
     });
     pen.globalAlpha = 1;

@@ -1,6 +1,8 @@
-// What the pages share: elements, numbers, colours, canvases and the tooltip. Text always goes in as text.
+// Helpers that all the pages share: elements, numbers, colours, canvases and the tooltip.
+// Names from a trace or a run are always inserted as text, never as markup.
 
 /**
+ * Returns an element that the page is known to have.
  * @param {string} id
  * @returns {HTMLElement}
  */
@@ -9,9 +11,10 @@ export function byId(id) {
 }
 
 /**
+ * Makes an element. A child that is a string becomes text.
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
- * @param {string} className
+ * @param {string} className It may be empty.
  * @param {...(Node | string)} children
  * @returns {HTMLElementTagNameMap[Tag]}
  */
@@ -22,19 +25,28 @@ export function element(tag, className, ...children) {
   return made;
 }
 
-/** @param {string} colour */
-export function swatch(colour) {
+/**
+ * Makes a small coloured square, for a legend.
+ * @param {string} cssColour
+ */
+export function swatch(cssColour) {
   const square = element("span", "swatch");
-  square.style.background = colour;
+  square.style.background = cssColour;
   return square;
 }
 
-/** @returns {any} What the page was built with. */
+/**
+ * Returns the data that the page was built with.
+ * @returns {any}
+ */
 export function embedded() {
   return JSON.parse(byId("data").textContent ?? "null");
 }
 
-/** @type {Record<string, [number, string][]>} */
+/**
+ * Each unit has a list of divisors, each with the suffix that goes with it.
+ * @type {Record<string, [number, string][]>}
+ */
 // prettier-ignore
 const SCALES = {
   ns: [[1, " ns"], [1e3, " µs"], [1e6, " ms"], [1e9, " s"]],
@@ -43,88 +55,122 @@ const SCALES = {
 };
 
 /**
- * As on the command line: "8.12 µs", "1.50 kB", "12.3k".
+ * Formats a value as the command line does, such as "8.12 µs", "1.50 kB" or "12.3k".
  * @param {number} value
- * @param {string} [unit]
- * @param {number} [digits]
+ * @param {string} [unit] A unit that is not in SCALES is scaled like a count, and then appended.
+ * @param {number} [digits] The number of significant digits.
  */
 export function quantity(value, unit = "count", digits = 3) {
-  const known = Object.hasOwn(SCALES, unit);
-  const scales = SCALES[known ? unit : "count"];
+  const isKnownUnit = Object.hasOwn(SCALES, unit);
+  const scales = isKnownUnit ? SCALES[unit] : SCALES.count;
+  // A value that would round up to 1000 takes the next scale.
   const [divisor, suffix] = scales.findLast(([from]) => Math.abs(value) >= from * 0.9995) ?? scales[0];
   const scaled = value / divisor;
-  const whole = (divisor === 1 && Number.isInteger(value)) || Math.abs(scaled) >= 10 ** digits;
-  return (whole ? scaled.toFixed(0) : scaled.toPrecision(digits)) + suffix + (known ? "" : " " + unit);
+  const isExact = divisor === 1 && Number.isInteger(value);
+  const wouldNeedExponent = Math.abs(scaled) >= 10 ** digits;
+  const number = isExact || wouldNeedExponent ? scaled.toFixed(0) : scaled.toPrecision(digits);
+  return isKnownUnit ? number + suffix : `${number}${suffix} ${unit}`;
 }
 
-/** @param {number} value */
+/**
+ * Formats a number with commas between the thousands. An integer keeps all its digits.
+ * @param {number} value
+ */
 export function grouped(value) {
   return value.toLocaleString("en-US", { maximumSignificantDigits: Number.isInteger(value) ? 21 : 7 });
 }
 
-/** @param {number} share 1 is 100%. */
+/**
+ * Formats a share as a percentage, with one decimal if it is under 10%.
+ * @param {number} share A share of 1 is 100%.
+ */
 export function percent(share) {
-  return (share * 100).toFixed(Math.abs(share) < 0.0995 ? 1 : 0) + "%";
+  const decimals = Math.abs(share) < 0.0995 ? 1 : 0;
+  return (share * 100).toFixed(decimals) + "%";
 }
 
 /**
- * Round values between two, for an axis.
+ * Returns round values from `low` to `high`, for the marks on an axis. An empty range gives none.
  * @param {number} low
  * @param {number} high
- * @param {number} about How many.
+ * @param {number} roughCount About how many values are wanted.
  */
-export function ticks(low, high, about) {
-  const power = 10 ** Math.floor(Math.log10((high - low) / about));
-  const step = ([1, 2, 5].find((factor) => (high - low) / (factor * power) <= about) ?? 10) * power;
+export function ticks(low, high, roughCount) {
+  const span = high - low;
+  const power = 10 ** Math.floor(Math.log10(span / roughCount));
+  const factor = [1, 2, 5].find((candidate) => span / (candidate * power) <= roughCount) ?? 10;
+  const step = factor * power;
   const first = Math.ceil(low / step);
-  const count = Math.min(Math.floor(high / step) - first + 1, 100) || 0;
+  const last = Math.floor(high / step);
+  const count = Math.min(last - first + 1, 100) || 0;
+  // Rounding to 15 digits turns 0.30000000000000004 into 0.3.
   return Array.from({ length: count }, (_, i) => Number(((first + i) * step).toPrecision(15)));
 }
 
 /**
- * Enough digits to tell an axis's labels apart.
+ * Removes the zeros that end a label's fraction, so "1.50 ms" becomes "1.5 ms" and "2.00k" becomes "2k".
+ * @param {string} label
+ */
+function trimLabelZeros(label) {
+  return label.replace(/^(-?\d+)(?:\.0+|(\.\d*[1-9])0+)(?![\de])/, "$1$2");
+}
+
+/**
+ * Formats the marks on an axis, with enough digits to tell them apart.
  * @param {number[]} values
  * @param {string} unit
  */
 export function labels(values, unit) {
-  for (let digits = 3; ; digits++) {
-    const words = values.map((value) => quantity(value, unit, digits));
-    if (digits > 12 || new Set(words).size === words.length)
-      return words.map((word) => word.replace(/^(-?\d+)(?:\.0+|(\.\d*[1-9])0+)(?![\de])/, "$1$2"));
+  /** @type {string[]} */
+  let formatted = [];
+  for (let digits = 3; digits <= 13; digits++) {
+    formatted = values.map((value) => quantity(value, unit, digits));
+    const allDiffer = new Set(formatted).size === formatted.length;
+    if (allDiffer) break;
   }
-}
-
-/** @type {Map<string, string>} */
-const palette = new Map();
-
-/** @param {string} name Of a custom property in base.css. */
-export function colour(name) {
-  if (!palette.has(name))
-    palette.set(name, getComputedStyle(document.documentElement).getPropertyValue("--" + name));
-  return palette.get(name) ?? "";
+  return formatted.map(trimLabelZeros);
 }
 
 /**
- * Follows the system until the button is pressed.
- * @param {() => void} redraw
+ * This caches the current theme's colours, because asking for a computed style is slow.
+ * @type {Map<string, string>}
+ */
+const palette = new Map();
+
+/**
+ * Returns one of the current theme's colours.
+ * @param {string} name The name of a custom property in base.css, without its dashes.
+ */
+export function colour(name) {
+  let value = palette.get(name);
+  if (value === undefined) {
+    value = getComputedStyle(document.documentElement).getPropertyValue("--" + name);
+    palette.set(name, value);
+  }
+  return value;
+}
+
+/**
+ * Makes the page follow the system's light or dark theme, and lets the theme button switch it.
+ * @param {() => void} redraw It is called now, and whenever the theme or the window's size changes.
  */
 export function manageTheme(redraw) {
-  const system = matchMedia("(prefers-color-scheme: dark)");
+  const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
   const root = document.documentElement;
   /** @param {boolean} dark */
-  function set(dark) {
+  function setTheme(dark) {
     root.dataset.theme = dark ? "dark" : "light";
     palette.clear();
     redraw();
   }
-  system.onchange = () => set(system.matches);
-  byId("theme").onclick = () => set(root.dataset.theme !== "dark");
+  systemIsDark.onchange = () => setTheme(systemIsDark.matches);
+  byId("theme").onclick = () => setTheme(root.dataset.theme !== "dark");
   addEventListener("resize", redraw);
-  set(system.matches);
+  setTheme(systemIsDark.matches);
 }
 
 /**
- * Clears a canvas, and sizes it so that a unit is a CSS pixel.
+ * Clears a canvas and sets its height. Returns its context, in which one unit is one CSS pixel, and its width.
  * @param {HTMLElement} target
  * @param {number} height
  */
@@ -142,55 +188,79 @@ export function prepare(target, height) {
 }
 
 /**
+ * Draws text on a canvas.
  * @param {CanvasRenderingContext2D} pen
- * @param {string} words
+ * @param {string} text
  * @param {number} x
- * @param {number} y
- * @param {string} [tone] A colour's name.
+ * @param {number} y The middle of the line.
+ * @param {string} [colourName] A name that `colour` takes.
  * @param {CanvasTextAlign} [align]
  */
-export function write(pen, words, x, y, tone = "dim", align = "left") {
-  pen.fillStyle = colour(tone);
+export function write(pen, text, x, y, colourName = "dim", align = "left") {
+  pen.fillStyle = colour(colourName);
   pen.textAlign = align;
-  pen.fillText(words, x, y);
+  pen.fillText(text, x, y);
 }
 
 /**
- * Cut to a width, with an ellipsis.
+ * Returns text that fits a width, cut short with an ellipsis if it has to be.
  * @param {CanvasRenderingContext2D} pen
- * @param {string} words
+ * @param {string} text
  * @param {number} width
  */
-export function fitted(pen, words, width) {
-  const needed = pen.measureText(words).width;
-  return needed <= width ? words : words.slice(0, Math.max((words.length * width) / needed - 2, 1)) + "…";
+export function fitted(pen, text, width) {
+  const needed = pen.measureText(text).width;
+  if (needed <= width) return text;
+  const characters = Math.max((text.length * width) / needed - 2, 1);
+  return text.slice(0, characters) + "…";
+}
+
+/** Returns the page's one tooltip, and makes it on first use. */
+function sharedTooltipElement() {
+  let tip = document.getElementById("tip");
+  if (!tip) {
+    tip = element("div", "");
+    tip.id = "tip";
+    document.body.append(tip);
+  }
+  return tip;
 }
 
 /**
- * Shows lines beside the pointer; the first is bold.
+ * Shows a tooltip beside the pointer while it is over an element and no button is held.
  * @param {HTMLElement} target
- * @param {(x: number, y: number) => string[] | undefined} linesAt
+ * @param {(x: number, y: number) => string[] | undefined} linesAt Returns the lines for a position in the
+ *   element, or nothing for no tooltip. The first line is shown in bold.
  */
 export function tooltip(target, linesAt) {
-  const tip = byId("tip") ?? document.body.appendChild(Object.assign(element("div", ""), { id: "tip" }));
+  const tip = sharedTooltipElement();
   tip.hidden = true;
-  target.addEventListener("pointerleave", () => (tip.hidden = true));
+  target.addEventListener("pointerleave", () => {
+    tip.hidden = true;
+  });
   target.addEventListener("pointermove", (event) => {
     const lines = event.buttons ? undefined : linesAt(event.offsetX, event.offsetY);
     tip.hidden = !lines;
     if (!lines) return;
-    tip.replaceChildren(...lines.map((line, i) => (i ? element("div", "", line) : element("b", "", line))));
-    tip.style.left = Math.max(Math.min(event.clientX + 14, innerWidth - tip.offsetWidth - 8), 0) + "px";
-    tip.style.top = Math.max(Math.min(event.clientY + 16, innerHeight - tip.offsetHeight - 8), 0) + "px";
+    tip.replaceChildren(...lines.map((line, i) => element(i === 0 ? "b" : "div", "", line)));
+    // The tooltip stays inside the window.
+    const left = Math.min(event.clientX + 14, innerWidth - tip.offsetWidth - 8);
+    const top = Math.min(event.clientY + 16, innerHeight - tip.offsetHeight - 8);
+    tip.style.left = Math.max(left, 0) + "px";
+    tip.style.top = Math.max(top, 0) + "px";
   });
 }
 
 /**
- * @param {BlobPart[]} parts
- * @param {string} name
+ * Makes the browser save a JSON file.
+ * @param {BlobPart[]} parts The file's content, in pieces.
+ * @param {string} fileName
  */
-export function download(parts, name) {
-  const href = URL.createObjectURL(new Blob(parts, { type: "application/json" }));
-  Object.assign(element("a", ""), { href, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60000);
+export function download(parts, fileName) {
+  const link = element("a", "");
+  link.href = URL.createObjectURL(new Blob(parts, { type: "application/json" }));
+  link.download = fileName;
+  link.click();
+  // No event says when the download is done, so its memory is released a minute later.
+  setTimeout(() => URL.revokeObjectURL(link.href), 60000);
 }

@@ -1,13 +1,19 @@
-// Variables over the whole recording, with the chosen frame marked.
-import { reading } from "./flame.js";
+// Plots each variable over the whole recording, and marks where the chosen frame is.
+import { formatValue } from "./appearance.js";
 import { byId, colour, fitted, prepare, quantity, tooltip, write } from "./kit.js";
 import { bisect } from "./timeline.js";
 
+/** @typedef {import("./timeline.js").Period} Period */
 /** @typedef {import("./timeline.js").Point} Point */
+/** @typedef {{ name: string, points: Point[] }} Variable */
 
-const PLOT = { height: 58, heading: 18, most: 32 };
+/** These sizes are in CSS pixels. `height` is that of a heading, its graph and the gap below them. */
+const PLOT = { height: 58, headingHeight: 18, graphHeight: 34, lineWidth: 1.5, noteHeight: 20 };
+
+const MAX_PLOTS = 32;
 
 /**
+ * Returns the point whose value holds at a given time. There is none before the first point.
  * @param {Point[]} points
  * @param {number} time
  * @returns {Point | undefined}
@@ -16,72 +22,124 @@ function pointAt(points, time) {
   return points[bisect(points, (point) => point.time <= time) - 1];
 }
 
-export class Plots {
-  /** @type {[string, Point[]][]} */
-  #shown = [];
-  #extent = { start: 0, end: 1 };
+/**
+ * Returns the lowest and the highest value.
+ * @param {Point[]} points
+ */
+function rangeOfValues(points) {
+  let low = Infinity;
+  let high = -Infinity;
+  for (const { value } of points) {
+    low = Math.min(low, value);
+    high = Math.max(high, value);
+  }
+  return { low, high };
+}
 
-  /** @param {(time: number) => void} choose */
+export class Plots {
+  /** @type {Variable[]} */
+  #shown = [];
+  /** @type {Period} */
+  #extent = { start: 0, end: 1 };
+  #width = 1;
+  #canvas = byId("plots");
+
+  /** @param {(time: number) => void} choose It is called with the time that the user clicks on. */
   constructor(choose) {
-    const canvas = byId("plots");
-    /** @param {number} x */
-    const timeAt = (x) =>
-      this.#extent.start + (x / canvas.clientWidth) * (this.#extent.end - this.#extent.start);
-    canvas.onclick = (event) => choose(timeAt(event.offsetX));
-    tooltip(canvas, (x, y) => {
-      const [name, points] = this.#shown[Math.floor(y / PLOT.height)] ?? ["", []];
-      const point = pointAt(points, timeAt(x));
-      return point && [name, `${reading(name, point.value)} at ${quantity(point.time, "ns")}`];
+    this.#canvas.onclick = (event) => choose(this.#timeAt(event.offsetX));
+    tooltip(this.#canvas, (x, y) => {
+      const variable = this.#shown[Math.floor(y / PLOT.height)];
+      if (!variable) return undefined;
+      const point = pointAt(variable.points, this.#timeAt(x));
+      if (!point) return undefined;
+      return [variable.name, `${formatValue(variable.name, point.value)} at ${quantity(point.time, "ns")}`];
     });
+  }
+
+  /** @param {number} x */
+  #timeAt(x) {
+    const { start, end } = this.#extent;
+    return start + (x / this.#width) * (end - start);
+  }
+
+  /** @param {number} time */
+  #xOf(time) {
+    const { start, end } = this.#extent;
+    return ((time - start) / (end - start || 1)) * this.#width;
   }
 
   /**
    * @param {import("./timeline.js").Timeline} timeline
-   * @param {{ start: number, end: number }} period
-   * @param {(name: string) => boolean} matches These come first.
+   * @param {Period} period The period to mark.
+   * @param {(name: string) => boolean} matches The variables whose names match come first.
    */
   draw(timeline, period, matches) {
-    const all = [...timeline.series].sort(([a], [b]) => +matches(b) - +matches(a));
-    const more = all.length - PLOT.most;
-    const { start, end } = (this.#extent = timeline.extent());
-    this.#shown = all.slice(0, PLOT.most);
-    const { pen, width } = prepare(byId("plots"), this.#shown.length * PLOT.height + (more > 0 ? 20 : 0));
-    /** @param {number} time */
-    const xOf = (time) => ((time - start) / (end - start || 1)) * width;
-    if (more > 0) write(pen, `and ${more} more; search for them`, 0, PLOT.most * PLOT.height + 10);
-    this.#shown.forEach(([name, points], i) => {
-      const [top, height] = [i * PLOT.height + PLOT.heading, PLOT.height - PLOT.heading - 6];
-      const low = points.reduce((least, point) => Math.min(least, point.value), Infinity);
-      const high = points.reduce((most, point) => Math.max(most, point.value), low);
-      const now = pointAt(points, period.end);
-      write(
-        pen,
-        fitted(pen, name, width / 2) + (now ? `  ${reading(name, now.value)}` : ""),
-        0,
-        top - 9,
-        "text",
-      );
-      const range = high > low ? `${reading(name, low)} to ${reading(name, high)}` : "constant";
-      write(pen, range, width, top - 9, "dim", "right");
-      pen.fillStyle = colour("page");
-      pen.fillRect(0, top, width, height);
-      pen.globalAlpha = 0.2;
-      pen.fillStyle = colour("text");
-      pen.fillRect(xOf(period.start), top, Math.max(xOf(period.end) - xOf(period.start), 2), height);
-      pen.globalAlpha = 1;
-      // A column of pixels spans its points, and the value that held when it began.
-      pen.fillStyle = colour("accent");
-      /** @param {number} value */
-      const yOf = (value) => top + (height - 1.5) * (high > low ? (high - value) / (high - low) : 0.5);
-      for (let x = Math.floor(xOf(points[0].time)), at = 0; x < width; x++) {
-        let least = points[Math.max(at - 1, 0)].value;
-        let most = least;
-        for (; at < points.length && xOf(points[at].time) <= x + 1; at++) {
-          least = Math.min(least, points[at].value);
-          most = Math.max(most, points[at].value);
-        }
-        pen.fillRect(x, yOf(most), 1, yOf(least) - yOf(most) + 1.5);
-      }
+    const variables = Array.from(timeline.variables, ([name, points]) => ({ name, points }));
+    variables.sort((a, b) => Number(matches(b.name)) - Number(matches(a.name)));
+    this.#shown = variables.slice(0, MAX_PLOTS);
+    this.#extent = timeline.extent();
+
+    const hidden = variables.length - this.#shown.length;
+    const plotsHeight = this.#shown.length * PLOT.height;
+    const { pen, width } = prepare(this.#canvas, hidden > 0 ? plotsHeight + PLOT.noteHeight : plotsHeight);
+    this.#width = width;
+    for (const [i, variable] of this.#shown.entries()) {
+      this.#drawPlot(pen, variable, period, i * PLOT.height + PLOT.headingHeight);
+    }
+    if (hidden > 0) write(pen, `and ${hidden} more; search for them`, 0, plotsHeight + PLOT.noteHeight / 2);
+  }
+
+  /**
+   * Draws a variable's graph, under a heading with its value at the end of the period and its range.
+   * @param {CanvasRenderingContext2D} pen
+   * @param {Variable} variable
+   * @param {Period} period
+   * @param {number} top The y of the top of the graph.
+   */
+  #drawPlot(pen, { name, points }, period, top) {
+    const { low, high } = rangeOfValues(points);
+    const current = pointAt(points, period.end);
+    let title = fitted(pen, name, this.#width / 2);
+    if (current) title += `  ${formatValue(name, current.value)}`;
+    const range = high > low ? `${formatValue(name, low)} to ${formatValue(name, high)}` : "constant";
+    write(pen, title, 0, top - 9, "text");
+    write(pen, range, this.#width, top - 9, "dim", "right");
+
+    pen.fillStyle = colour("page");
+    pen.fillRect(0, top, this.#width, PLOT.graphHeight);
+
+    const periodX = this.#xOf(period.start);
+    const periodWidth = Math.max(this.#xOf(period.end) - periodX, 2);
+    pen.globalAlpha = 0.2;
+    pen.fillStyle = colour("text");
+    pen.fillRect(periodX, top, periodWidth, PLOT.graphHeight);
+    pen.globalAlpha = 1;
+
+    this.#drawLine(pen, points, (value) => {
+      const shareFromTop = high > low ? (high - value) / (high - low) : 0.5;
+      return top + (PLOT.graphHeight - PLOT.lineWidth) * shareFromTop;
     });
+  }
+
+  /**
+   * Draws a variable's values one column of pixels at a time, so that no spike is lost among many points.
+   * A column spans the values of its points, and the value that held when it began.
+   * @param {CanvasRenderingContext2D} pen
+   * @param {Point[]} points
+   * @param {(value: number) => number} yOf
+   */
+  #drawLine(pen, points, yOf) {
+    pen.fillStyle = colour("accent");
+    let next = 0;
+    for (let x = Math.floor(this.#xOf(points[0].time)); x < this.#width; x++) {
+      let lowest = points[Math.max(next - 1, 0)].value;
+      let highest = lowest;
+      while (next < points.length && this.#xOf(points[next].time) <= x + 1) {
+        lowest = Math.min(lowest, points[next].value);
+        highest = Math.max(highest, points[next].value);
+        next++;
+      }
+      pen.fillRect(x, yOf(highest), 1, yOf(lowest) - yOf(highest) + PLOT.lineWidth);
+    }
   }
 }

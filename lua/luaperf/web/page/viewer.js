@@ -1,80 +1,107 @@
-// The trace viewer: which frame is shown, the controls, and fetching what is new.
-import { Flame, zoneColour } from "./flame.js";
-import { byId, download, element, embedded, grouped, manageTheme, percent, quantity, swatch } from "./kit.js";
+// The main script of the trace viewer. It fetches new batches, keeps track of which frame is shown, and
+// connects the controls to the charts.
+import { DURATION, NAME, START } from "./batch.js";
+import { frameStatistics, showFrameCaption, showNoFrameCaption, showStatistics } from "./captions.js";
+import { Flame } from "./flame.js";
+import { byId, download, element, embedded, manageTheme } from "./kit.js";
 import { Plots } from "./plots.js";
+import { chromeTrace } from "./save.js";
 import { Strip } from "./strip.js";
-import { DURATION, NAME, START, Timeline } from "./timeline.js";
+import { Timeline } from "./timeline.js";
+import { ZoneTable } from "./zones.js";
 
 /**
- * @typedef {object} About
- * @property {string} source
- * @property {boolean} live More may come.
- * @property {string} frame
+ * @typedef {object} About What the server says about the recording as a whole.
+ * @property {string} source The name of the input.
+ * @property {boolean} live It is true while more may arrive.
+ * @property {string} frame The name of a frame's zone.
  * @property {string[]} warnings
  * @property {number} [budget_ns]
- * @property {number} first The serial of the oldest batch that the server has.
- * @property {number} from Of the first in this reply.
- * @property {number} last
- *
- * @typedef {{ about: About, batches: import("./timeline.js").RawBatch[] }} Reply
- * @typedef {import("./timeline.js").Frame} ShownFrame
+ * @property {number} first The number of the oldest batch that the server has.
+ * @property {number} from The number of the first batch in this reply.
+ * @property {number} last The number of the newest batch that the server has.
  */
 
-const TABLE_ROWS = 40;
-const COLUMNS = /** @type {const} */ (["calls", "total", "self", "longest"]);
+/** @typedef {{ about: About, batches: import("./batch.js").RawBatch[] }} Reply */
+/** @typedef {import("./timeline.js").Frame} Frame */
 
-const timeline = new Timeline();
-const search = /** @type {HTMLInputElement} */ (byId("search"));
-const budget = /** @type {HTMLInputElement} */ (byId("budget"));
-const scope = /** @type {HTMLSelectElement} */ (byId("scope"));
+const DEFAULT_BUDGET_NS = 16.7e6;
+
+/** The page waits this many ms before it asks the server again. */
+const POLL_MS = { behind: 0, live: 100, retry: 1000, complete: 10000 };
+
+const searchInput = /** @type {HTMLInputElement} */ (byId("search"));
+const budgetInput = /** @type {HTMLInputElement} */ (byId("budget"));
+const scopeSelect = /** @type {HTMLSelectElement} */ (byId("scope"));
 
 const state = {
-  /** @type {About | undefined} */
+  /** @type {About | undefined} This comes from the latest reply. */
   about: undefined,
-  /** @type {ShownFrame | undefined} */
+  /** @type {Frame | undefined} This is the frame that the flame chart shows. */
   chosen: undefined,
-  /** @type {(typeof COLUMNS)[number]} */
-  column: "self",
+  /** While this is true, the newest frame is always the chosen one. */
   following: true,
-  variables: true,
-  serial: 0,
+  showVariables: true,
+  /** This is the number of the last batch that the page has. */
+  lastSerial: 0,
   connected: true,
-  drawing: false,
+  drawRequested: false,
 };
 
+const timeline = new Timeline();
 const flame = new Flame(timeline, redraw);
 const strip = new Strip(choose);
 const plots = new Plots((time) => choose(timeline.frameAt(time)));
+const zoneTable = new ZoneTable(toggleSearch, redraw);
+
+// Choosing what to show
 
 /** @param {string} name */
 function matchesSearch(name) {
-  return name.toLowerCase().includes(search.value.toLowerCase());
+  return name.toLowerCase().includes(searchInput.value.toLowerCase());
 }
 
-/** @param {ShownFrame | undefined} frame */
+/**
+ * Searches for a name, or clears the search if it is for that name already.
+ * @param {string} name
+ */
+function toggleSearch(name) {
+  searchInput.value = searchInput.value === name ? "" : name;
+  redraw();
+}
+
+/**
+ * Pauses on a frame. Without one, it pauses on the frame that is shown.
+ * @param {Frame | undefined} frame
+ */
 function choose(frame) {
-  state.chosen = frame ?? state.chosen;
+  if (frame) state.chosen = frame;
   state.following = false;
   redraw();
 }
 
-/** @param {number} by */
-function stepFrame(by) {
-  choose(state.chosen && timeline.frames[timeline.frames.indexOf(state.chosen) + by]);
+/** @param {number} offset It is 1 for the next frame, and -1 for the previous one. */
+function chooseNeighbour(offset) {
+  const index = state.chosen ? timeline.frames.indexOf(state.chosen) + offset : -1;
+  choose(timeline.frames[index]);
 }
 
 function chooseWorst() {
-  choose(timeline.frames.reduce((a, b) => (b.duration > a.duration ? b : a), timeline.frames[0]));
+  choose(timeline.worstFrame());
   flame.fit();
 }
 
+/** Chooses the frame with the longest zone that matches the search. */
 function chooseLongestMatch() {
-  let [longest, time] = [-1, 0];
+  let longest = -1;
+  let start = 0;
   timeline.eachZone(-Infinity, Infinity, ({ zones, names }, at) => {
-    if (zones[at + DURATION] > longest && matchesSearch(names[zones[at + NAME]]))
-      [longest, time] = [zones[at + DURATION], zones[at + START]];
+    if (zones[at + DURATION] > longest && matchesSearch(names[zones[at + NAME]])) {
+      longest = zones[at + DURATION];
+      start = zones[at + START];
+    }
   });
-  if (longest >= 0) choose(timeline.frameAt(time));
+  if (longest >= 0) choose(timeline.frameAt(start));
 }
 
 function toggleFollowing() {
@@ -82,145 +109,149 @@ function toggleFollowing() {
   redraw();
 }
 
+function toggleVariables() {
+  state.showVariables = !state.showVariables;
+  redraw();
+}
+
+// Drawing
+
+/** Asks for the page to be drawn. However often it is called, the page is drawn once per screen refresh. */
 function redraw() {
-  if (!state.drawing) requestAnimationFrame(draw);
-  state.drawing = true;
+  if (state.drawRequested) return;
+  state.drawRequested = true;
+  requestAnimationFrame(draw);
 }
 
-/** @returns {number} The median. */
-function drawStatistics() {
-  const sorted = Float64Array.from(timeline.frames, (frame) => frame.duration).sort();
-  const budgetNs = Number(budget.value) * 1e6;
-  const late = budgetNs > 0 ? sorted.filter((duration) => duration > budgetNs).length : 0;
-  const [median, p99, max] = [50, 99, 100].map((rank) => sorted[Math.ceil((sorted.length * rank) / 100) - 1]);
-  byId("frames").hidden = !sorted.length;
-  if (!sorted.length) return 0;
-  const times = `median ${quantity(median, "ns")} · p99 ${quantity(p99, "ns")} · max ${quantity(max, "ns")}`;
-  byId("statistics").replaceChildren(
-    `${grouped(sorted.length)} · ${times} · `,
-    element("span", late ? "bad" : "", `${grouped(late)} over budget`),
-  );
-  strip.draw(timeline.frames, state.chosen, Math.max(budgetNs, 0));
-  return median;
+/** @param {About} about */
+function statusOf(about) {
+  if (!about.live) return state.lastSerial < about.last ? "loading" : "complete";
+  if (!state.connected) return "disconnected";
+  return state.following ? "live" : "paused";
 }
 
-/** @param {number} median */
-function drawHeading(median) {
-  const { chosen, about } = state;
-  const slow = chosen?.slow;
-  byId("title").textContent = chosen
-    ? `Frame ${chosen.number} · ${quantity(chosen.duration, "ns")}`
-    : "All zones";
-  byId("details").textContent = chosen
-    ? `at ${quantity(chosen.start, "ns")} · ${(chosen.duration / median || 1).toFixed(1)}× the median`
-    : `there is no frame${about?.live ? " yet" : ""}: no zone named “${about?.frame}” has ended`;
-  byId("evidence").hidden = !slow;
-  if (!slow) return;
-  const usually = slow.zone_usual_ns === undefined ? "" : `, usually ${quantity(slow.zone_usual_ns, "ns")}`;
-  const cause = slow.cause === "unknown" ? "Slow. " : `Cause: ${slow.cause}. `;
-  byId("evidence").replaceChildren(
-    element("b", "", cause),
-    `“${slow.zone}” took ${quantity(slow.zone_ns, "ns")}${usually}.`,
-    slow.evidence && ` Evidence: ${slow.evidence}.`,
-    slow.cause === "unknown"
-      ? " For a cause, count task-clock, page-faults and lua.collections on frames."
-      : "",
-  );
-}
-
-function drawTable() {
-  const all = timeline.totals(scope.value === "frame" ? state.chosen : undefined);
-  const whole = all.reduce((sum, total) => sum + total.self, 0) || 1;
-  const totals = all
-    .filter((total) => matchesSearch(total.name))
-    .sort((a, b) => b[state.column] - a[state.column]);
-  const titles = COLUMNS.map((column) => {
-    const title = element("th", "", column);
-    title.ariaSort = column === state.column ? "descending" : null;
-    title.onpointerdown = () => ((state.column = column), redraw());
-    return title;
-  });
-  const rows = totals.slice(0, TABLE_ROWS).map((total) => {
-    const cells = COLUMNS.map((column) =>
-      column === "calls" ? grouped(total.calls) : quantity(total[column], "ns"),
-    );
-    const name = element("td", "", swatch(zoneColour(total.name)), total.name);
-    const row = element(
-      "tr",
-      "",
-      name,
-      ...[...cells, percent(total.self / whole)].map((cell) => element("td", "", cell)),
-    );
-    row.onpointerdown = () => ((search.value = search.value === total.name ? "" : total.name), redraw());
-    return row;
-  });
-  const more = totals.length - TABLE_ROWS;
-  if (more > 0)
-    rows.push(element("tr", "", element("td", "dim", `and ${grouped(more)} more; search for them`)));
-  const heading = element("tr", "", element("th", "", "zone"), ...titles, element("th", "", "self %"));
-  byId("zones").replaceChildren(element("thead", "", heading), element("tbody", "", ...rows));
-}
-
-function draw() {
-  const { about } = state;
-  state.drawing = false;
-  if (!about) return;
-  if (state.following) state.chosen = timeline.frames.at(-1);
-  const live = state.following ? "live" : "paused";
-  const status = about.live ? (state.connected ? live : "disconnected") : "complete";
-  byId("status").textContent = state.serial < about.last && !about.live ? "loading" : status;
+/** @param {About} about */
+function drawHeader(about) {
+  byId("status").textContent = statusOf(about);
   byId("source").textContent = about.source;
   byId("follow").hidden = !about.live;
   byId("follow").ariaPressed = String(state.following);
-  byId("notices").hidden = !about.warnings.length;
-  byId("notices").replaceChildren(...about.warnings.map((words) => element("p", "notice", words)));
-  byId("variables").hidden = !state.variables || !timeline.series.size;
-  drawHeading(drawStatistics());
-  const period = state.chosen ?? timeline.extent();
-  flame.draw(period, matchesSearch);
-  drawTable();
-  if (!byId("variables").hidden) plots.draw(timeline, period, matchesSearch);
+  byId("notices").hidden = about.warnings.length === 0;
+  byId("notices").replaceChildren(...about.warnings.map((warning) => element("p", "notice", warning)));
 }
 
-/** @param {Reply} reply */
-function take({ about, batches }) {
-  if (!state.about) budget.value = String(Number(((about.budget_ns ?? 16.7e6) / 1e6).toPrecision(6)));
-  const opening = !state.about?.live && state.serial < about.last;
+/**
+ * Draws the strip of frame times and its statistics, or hides them if there are no frames.
+ * @returns {number} The median frame time, or 0 if there are no frames.
+ */
+function drawFrames() {
+  byId("frames").hidden = timeline.frames.length === 0;
+  if (timeline.frames.length === 0) return 0;
+  const budgetNs = Math.max(Number(budgetInput.value) * 1e6, 0);
+  const statistics = frameStatistics(timeline.frames, budgetNs);
+  showStatistics(statistics);
+  strip.draw(timeline.frames, state.chosen, budgetNs);
+  return statistics.median;
+}
+
+function draw() {
+  state.drawRequested = false;
+  if (!state.about) return;
+  if (state.following) state.chosen = timeline.frames.at(-1);
+  const { about, chosen } = state;
+
+  // A canvas takes its width from the layout, so the card is shown or hidden before anything is drawn.
+  const plotsAreShown = state.showVariables && timeline.variables.size > 0;
+  byId("variables").hidden = !plotsAreShown;
+
+  drawHeader(about);
+  const medianNs = drawFrames();
+  if (chosen) showFrameCaption(chosen, medianNs);
+  else showNoFrameCaption(about.frame, about.live);
+
+  const period = chosen ?? timeline.extent();
+  flame.draw(period, matchesSearch);
+  const totals = chosen && scopeSelect.value === "frame" ? timeline.totalsWithin(chosen) : timeline.totals();
+  zoneTable.draw(totals, matchesSearch);
+  if (plotsAreShown) plots.draw(timeline, period, matchesSearch);
+}
+
+// Receiving data
+
+/**
+ * Adds a reply's batches, and drops those that the server has dropped.
+ * @param {Reply} reply
+ * @returns {boolean} It is false if the batches were refused, and must be asked for again.
+ */
+function acceptReply({ about, batches }) {
+  if (!state.about) {
+    const budgetMs = (about.budget_ns ?? DEFAULT_BUDGET_NS) / 1e6;
+    budgetInput.value = String(Number(budgetMs.toPrecision(6)));
+  }
+  const wasLive = state.about?.live;
+  const wasBehind = state.lastSerial < about.last;
   state.about = about;
-  // A frame that is being looked at is never dropped; then nothing more is taken either.
-  if (!state.following && state.chosen && state.chosen.serial < about.first) return false;
+
+  // The frame that the page is paused on is never dropped. To keep the memory bounded, nothing is added either.
+  const pausedFrame = state.following ? undefined : state.chosen;
+  if (pausedFrame && pausedFrame.serial < about.first) return false;
+
   batches.forEach((batch, i) => timeline.add(batch, about.from + i));
-  state.serial = about.from + batches.length - 1;
-  timeline.forgetBefore(about.first);
-  if (opening && !about.live && state.serial === about.last) chooseWorst();
+  state.lastSerial = about.from + batches.length - 1;
+  timeline.dropBefore(about.first);
+
+  // A recording that was complete from the start opens on its worst frame, once all of it has arrived.
+  const hasJustLoaded = wasBehind && state.lastSerial === about.last;
+  if (hasJustLoaded && !wasLive && !about.live) chooseWorst();
   return true;
 }
 
-/** It goes on after the end, which tells the server that a page is open. */
-async function poll() {
-  let pause = 1000;
+/**
+ * Asks the server for the batches that the page lacks.
+ * @returns {Promise<Reply | undefined>} There is no reply if the server cannot be reached.
+ */
+async function fetchReply() {
   try {
-    const reply = await (await fetch(`data?after=${state.serial}`)).json();
-    const changed =
-      reply.batches.length || !state.connected || JSON.stringify(reply.about) !== JSON.stringify(state.about);
-    state.connected = true;
-    if (take(reply)) pause = state.serial < reply.about.last ? 0 : reply.about.live ? 100 : 10000;
-    if (changed) redraw();
-  } catch (problem) {
-    if (!(problem instanceof TypeError)) throw problem;
-    state.connected = false;
-    redraw();
+    const response = await fetch(`data?after=${state.lastSerial}`);
+    return await response.json();
+  } catch (error) {
+    // A failure of the network is a TypeError.
+    if (error instanceof TypeError) return undefined;
+    throw error;
   }
-  setTimeout(poll, pause);
 }
 
-/** @type {Record<string, () => void>} */
+/** @param {About} about */
+function pollDelayMs(about) {
+  if (state.lastSerial < about.last) return POLL_MS.behind;
+  return about.live ? POLL_MS.live : POLL_MS.complete;
+}
+
+/** Keeps asking the server for news. It goes on after the input's end, to tell the server that a page is open. */
+async function poll() {
+  const reply = await fetchReply();
+  if (!reply) {
+    state.connected = false;
+    redraw();
+    setTimeout(poll, POLL_MS.retry);
+    return;
+  }
+  const aboutChanged = JSON.stringify(reply.about) !== JSON.stringify(state.about);
+  if (reply.batches.length > 0 || aboutChanged || !state.connected) redraw();
+  state.connected = true;
+  const accepted = acceptReply(reply);
+  setTimeout(poll, accepted ? pollDelayMs(reply.about) : POLL_MS.retry);
+}
+
+// Controls
+
+/** @type {Record<string, () => void>} These are the actions of the keys, by the key's name in lower case. */
 const KEYS = {
   " ": toggleFollowing,
-  h: () => stepFrame(-1),
-  l: () => stepFrame(1),
-  arrowleft: () => stepFrame(-1),
-  arrowright: () => stepFrame(1),
+  h: () => chooseNeighbour(-1),
+  l: () => chooseNeighbour(1),
+  arrowleft: () => chooseNeighbour(-1),
+  arrowright: () => chooseNeighbour(1),
   1: chooseWorst,
   a: () => flame.pan(-0.1),
   d: () => flame.pan(0.1),
@@ -228,31 +259,47 @@ const KEYS = {
   "=": () => flame.zoom(1),
   "+": () => flame.zoom(1),
   0: () => flame.fit(),
-  v: () => ((state.variables = !state.variables), redraw()),
-  "/": () => search.select(),
+  v: toggleVariables,
+  "/": () => searchInput.select(),
 };
 
-addEventListener("keydown", (event) => {
-  const { target } = event;
-  const action = KEYS[event.key.toLowerCase()];
-  if (target instanceof HTMLInputElement || target instanceof HTMLSelectElement) {
-    if (event.key === "Enter" && target === search) chooseLongestMatch();
-    if (event.key === "Enter" || event.key === "Escape") target.blur();
-  } else if (action && !event.ctrlKey && !event.metaKey && !event.altKey) {
+/** @param {KeyboardEvent} event */
+function handleKey(event) {
+  const { target, key } = event;
+  const isInField = target instanceof HTMLInputElement || target instanceof HTMLSelectElement;
+  if (isInField) {
+    if (key === "Enter" && target === searchInput) chooseLongestMatch();
+    if (key === "Enter" || key === "Escape") target.blur();
+    return;
+  }
+  const action = KEYS[key.toLowerCase()];
+  const hasModifier = event.ctrlKey || event.metaKey || event.altKey;
+  if (action && !hasModifier) {
     event.preventDefault();
     action();
   }
-});
+}
 
-byId("previous").onclick = KEYS.h;
-byId("next").onclick = KEYS.l;
+function saveTrace() {
+  download(chromeTrace(timeline, state.about?.frame ?? "frame"), "trace.json");
+}
+
+addEventListener("keydown", handleKey);
+byId("previous").onclick = () => chooseNeighbour(-1);
+byId("next").onclick = () => chooseNeighbour(1);
 byId("worst").onclick = chooseWorst;
 byId("follow").onclick = toggleFollowing;
-byId("save").onclick = () => download(timeline.chromeTrace(state.about?.frame ?? "frame"), "trace.json");
-search.oninput = budget.oninput = redraw;
-scope.onchange = () => (scope.blur(), redraw());
+byId("save").onclick = saveTrace;
+searchInput.oninput = redraw;
+budgetInput.oninput = redraw;
+scopeSelect.onchange = () => {
+  // The keys work only while no field has the focus.
+  scopeSelect.blur();
+  redraw();
+};
 manageTheme(redraw);
 
-const whole = embedded();
-if (whole) take(whole);
+// A page that was written as a file has its one reply inside it. A page that is served has none.
+const embeddedReply = embedded();
+if (embeddedReply) acceptReply(embeddedReply);
 else poll();

@@ -1,4 +1,4 @@
---- Encodes a trace for the viewer's page, as batches of JSON. `RawBatch` in page/timeline.js describes one.
+--- Encodes a trace for the viewer's page, as batches of JSON. `RawBatch` in page/batch.js describes one.
 --- Each batch can be read without the others, so that the oldest ones of a live stream can be dropped.
 local core = require "luaperf.core"
 local tables = require "luaperf.util.tables"

@@ -1,0 +1,142 @@
+// A batch is a part of a trace, as web/view/batches.lua encodes it. All times are in ns.
+// A trace may have millions of zones, so they stay in one flat array of numbers and never become objects.
+
+/**
+ * @typedef {object} SlowFrame The explanation of a slow frame.
+ * @property {number} place The frame's position among the frames of its batch, from 1.
+ * @property {string} cause
+ * @property {string} evidence
+ * @property {string} zone The name of the zone that grew most.
+ * @property {number} zone_ns
+ * @property {number} [zone_usual_ns]
+ */
+
+/**
+ * @typedef {object} Track A thread or a coroutine.
+ * @property {number} id
+ * @property {string} name
+ * @property {number} [thread] On a coroutine's track, the id of its thread's track.
+ */
+
+/**
+ * @typedef {object} RawBatch A batch as it arrives. In the flat arrays, a name is an index into `names`.
+ * @property {string[]} names
+ * @property {Track[]} tracks
+ * @property {number[]} zones Each zone is six numbers, at the offsets that are defined below.
+ * @property {[number, Record<string, unknown>][]} args Each item is a zone's index and its arguments.
+ * @property {number[]} instants Each instant is three numbers: its track, name and time.
+ * @property {number[]} values Each value of a variable is three numbers: its name, time and value.
+ * @property {number[]} frames Each frame is four numbers: its track, number, start and duration.
+ * @property {SlowFrame[]} slow
+ */
+
+/**
+ * @typedef {object} Total The sums over the zones of one name.
+ * @property {string} name
+ * @property {number} calls
+ * @property {number} total It leaves out zones inside another of the same name, whose time would count twice.
+ * @property {number} self
+ * @property {number} longest
+ */
+
+/**
+ * @typedef {object} Batch A batch as the page keeps it.
+ * @property {number} serial The number that the server gave it.
+ * @property {string[]} names
+ * @property {Float64Array} zones
+ * @property {Map<number, Record<string, unknown>>} args The arguments of zones, by the zone's index.
+ * @property {number[]} instants
+ * @property {number} from The time of its earliest event.
+ * @property {number} to The time of its latest event.
+ * @property {Map<string, Total>} totals
+ */
+
+// These are the offsets of a zone's numbers. A level counts from 1, and is negative for a zone that is
+// inside another of the same name.
+export const TRACK = 0;
+export const NAME = 1;
+export const START = 2;
+export const DURATION = 3;
+export const SELF = 4;
+export const LEVEL = 5;
+export const ZONE_FIELDS = 6;
+
+/**
+ * Returns the total for a name, and adds an empty one if there is none yet.
+ * @param {Map<string, Total>} totals
+ * @param {string} name
+ */
+export function totalFor(totals, name) {
+  let total = totals.get(name);
+  if (!total) {
+    total = { name, calls: 0, total: 0, self: 0, longest: 0 };
+    totals.set(name, total);
+  }
+  return total;
+}
+
+/**
+ * Adds one zone to the total for its name.
+ * @param {Map<string, Total>} totals
+ * @param {Batch} batch
+ * @param {number} at The offset of the zone in `batch.zones`.
+ */
+export function countZone(totals, { names, zones }, at) {
+  const total = totalFor(totals, names[zones[at + NAME]]);
+  const isRecursive = zones[at + LEVEL] < 0;
+  total.calls++;
+  if (!isRecursive) total.total += zones[at + DURATION];
+  total.self += zones[at + SELF];
+  total.longest = Math.max(total.longest, zones[at + DURATION]);
+}
+
+/**
+ * Calls `visit` for each instant of a batch.
+ * @param {Batch} batch
+ * @param {(track: number, name: string, time: number) => void} visit
+ */
+export function eachInstant({ instants, names }, visit) {
+  for (let at = 0; at < instants.length; at += 3) {
+    visit(instants[at], names[instants[at + 1]], instants[at + 2]);
+  }
+}
+
+/**
+ * Turns a batch that has arrived into one to keep, with its totals and its range of time.
+ * @param {RawBatch} raw
+ * @param {number} serial
+ * @returns {Batch}
+ */
+export function decodeBatch(raw, serial) {
+  const zones = new Float64Array(raw.zones);
+  /** @type {Batch} */
+  const batch = {
+    serial,
+    names: raw.names,
+    zones,
+    args: new Map(raw.args),
+    instants: raw.instants,
+    from: Infinity,
+    to: -Infinity,
+    totals: new Map(),
+  };
+  /**
+   * @param {number} from
+   * @param {number} to
+   */
+  function widenRange(from, to) {
+    batch.from = Math.min(batch.from, from);
+    batch.to = Math.max(batch.to, to);
+  }
+
+  for (let at = 0; at < zones.length; at += ZONE_FIELDS) {
+    widenRange(zones[at + START], zones[at + START] + zones[at + DURATION]);
+    countZone(batch.totals, batch, at);
+  }
+  eachInstant(batch, (_track, _name, time) => widenRange(time, time));
+  for (let at = 0; at < raw.values.length; at += 3) {
+    const time = raw.values[at + 1];
+    widenRange(time, time);
+  }
+  return batch;
+}
