@@ -1,9 +1,10 @@
-// Loads trace.json with the trace engine of Chrome DevTools, and looks for expected.json in it.
+// Loads trace.json with the trace engine of Chrome DevTools, and checks that it has the events in
+// expected.json. devtools_trace.lua writes both files.
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import test from "node:test";
 
-// The engine is written for a browser.
+// The engine is written for a browser, and needs this class to exist when it is loaded.
 globalThis.DOMRect ??= class {};
 const { TraceModel } = await import("@paulirish/trace_engine");
 
@@ -18,14 +19,17 @@ test("DevTools finds every zone and instant, on named and nested tracks", async 
   assert.equal(tids.size, 2);
   for (const tid of tids) {
     const thread = recorded.threads.get(tid);
-    const own = expected.filter((event) => event.tid === tid);
+    const events = expected.filter((event) => event.tid === tid);
     assert.deepEqual(
       thread.entries.map((entry) => entry.name),
-      own.map((event) => event.name),
+      events.map((event) => event.name),
     );
-    thread.entries.forEach((entry, i) => assert.ok(Math.abs((entry.dur ?? 0) - own[i].dur) < 0.1));
-    const coroutine = own[0].name === "helper";
-    assert.match(thread.name, coroutine ? /^coroutine \d+$/ : /^lua/);
-    assert.equal(thread.tree.maxDepth, coroutine ? 1 : 3);
+    for (const [i, entry] of thread.entries.entries()) {
+      const errorMicroseconds = Math.abs((entry.dur ?? 0) - events[i].dur);
+      assert.ok(errorMicroseconds < 0.1);
+    }
+    const isCoroutine = events[0].name === "helper";
+    assert.match(thread.name, isCoroutine ? /^coroutine \d+$/ : /^lua/);
+    assert.equal(thread.tree.maxDepth, isCoroutine ? 1 : 3);
   }
 });

@@ -1,6 +1,10 @@
--- Writes an awkward trace for devtools.mjs, and beside it what must be found there.
+-- Writes trace.json for devtools.mjs, and expected.json with the events that must be found in it.
+-- The trace is awkward on purpose: its ring has wrapped, and it has errors, zones that are never left,
+-- a name that is not UTF-8, and zones that yield.
 local core = require "luaperf.core"
 local trace = require "luaperf.trace"
+
+local directory = arg[1]
 
 local tracer = trace.new({ capacity = 500, counters = "task-clock" })
 tracer:install()
@@ -25,8 +29,8 @@ tracer:disable()
 local expected = {}
 for _, event in ipairs(tracer:events()) do
   if event.phase == "X" or event.phase == "I" then
-    expected[#expected + 1] = { name = event.name, tid = event.thread, dur = (event.duration or 0) / 1000 }
+    table.insert(expected, { name = event.name, tid = event.thread, dur = (event.duration or 0) / 1000 })
   end
 end
-assert(tracer:write(arg[1] .. "/trace.json"))
-assert(core.replace_file(arg[1] .. "/expected.json", core.json(expected)))
+assert(tracer:write(directory .. "/trace.json"))
+assert(core.replace_file(directory .. "/expected.json", core.json(expected)))

@@ -1,4 +1,4 @@
-// Real Chromium, the real command and a scratch directory, for the tests of the pages.
+// What the tests of the pages share: a real Chromium, the real command, and a scratch directory.
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
@@ -7,17 +7,19 @@ import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 
-const { chromium } = createRequire(resolve(process.env.WEB_TOOLS ?? "build/web", "index.js"))(
-  "playwright-core",
-);
+// The tools from npm are installed in the build directory, where `import` does not look.
+const requireTool = createRequire(resolve(process.env.WEB_TOOLS ?? "build/web", "index.js"));
+const { chromium } = requireTool("playwright-core");
 
 export const root = resolve(".");
 export const scratch = mkdtempSync(join(tmpdir(), "luaperf-pages-"));
 process.on("exit", () => rmSync(scratch, { recursive: true }));
 
+// Without these variables, the viewer opens no browser of its own.
 const env = { ...process.env, BROWSER: "", DISPLAY: "", WAYLAND_DISPLAY: "" };
 export const command = join(root, "lua/bin/luaperf");
 
+// Runs Lua in the scratch directory, and returns what it prints. Throws if it fails.
 export function lua(...args) {
   return execFileSync("lua5.4", args, {
     cwd: scratch,
@@ -30,19 +32,25 @@ export function lua(...args) {
 
 export const luaperf = (...args) => lua(command, ...args);
 
-// Starts a program that prints a viewer's URL. `stop` ends it, and a viewer that it started.
-export async function serving(...args) {
-  const child = spawn("lua5.4", args, { cwd: scratch, env });
+// Waits until a process prints a URL, and returns it. Fails with the output if the process ends first.
+function printedUrl(child) {
   let printed = "";
-  const url = await new Promise((found, failed) => {
+  return new Promise((found, failed) => {
     for (const stream of [child.stdout, child.stderr]) {
       stream.on("data", (bytes) => {
-        const match = (printed += bytes).match(/(http:\S+)\n/);
+        printed += bytes;
+        const match = printed.match(/(http:\S+)\n/);
         if (match) found(match[1]);
       });
     }
     child.on("close", () => failed(new Error(printed)));
   });
+}
+
+// Starts a Lua program that prints a viewer's URL. `stop` ends the program, and any viewer that it started.
+export async function serving(...args) {
+  const child = spawn("lua5.4", args, { cwd: scratch, env });
+  const url = await printedUrl(child);
   const viewers = readFileSync(`/proc/${child.pid}/task/${child.pid}/children`, "utf8").match(/\d+/g) ?? [];
   const closed = once(child, "close");
   async function stop() {
@@ -53,6 +61,7 @@ export async function serving(...args) {
   return { url, child, stop };
 }
 
+// Starts the Chromium that $CHROMIUM names, or else the one on PATH.
 export function launch() {
   const executablePath =
     process.env.CHROMIUM ?? execFileSync("sh", ["-c", "command -v chromium"]).toString().trim();
@@ -65,20 +74,24 @@ export function launch() {
   return chromium.launch({ executablePath, args });
 }
 
-// The test fails if the page raises, complains, opens a dialog, or asks for anything from elsewhere.
+// Opens a page. The test fails if the page throws, logs an error, opens a dialog, or asks for anything
+// from elsewhere.
 export async function visit(t, browser, url, colorScheme = "light") {
   const page = await browser.newPage({ viewport: { width: 1280, height: 860 }, colorScheme });
   const problems = [];
   page.on("pageerror", (error) => problems.push(error.stack));
-  page.on(
-    "console",
-    (message) =>
-      message.type() === "error" &&
-      !/ERR_CONNECTION|ERR_EMPTY/.test(message.text()) &&
-      problems.push(message.text()),
-  );
-  page.on("dialog", (dialog) => (problems.push("a dialog"), dialog.dismiss()));
-  page.on("request", (request) => request.url().startsWith(url) || problems.push(request.url()));
+  page.on("console", (message) => {
+    // A page goes on asking for data after its server has stopped, and that is no fault of the page.
+    const serverHasStopped = /ERR_CONNECTION|ERR_EMPTY/.test(message.text());
+    if (message.type() === "error" && !serverHasStopped) problems.push(message.text());
+  });
+  page.on("dialog", (dialog) => {
+    problems.push("a dialog");
+    dialog.dismiss();
+  });
+  page.on("request", (request) => {
+    if (!request.url().startsWith(url)) problems.push(request.url());
+  });
   t.after(async () => {
     await page.close();
     assert.deepEqual(problems, []);
@@ -87,13 +100,15 @@ export async function visit(t, browser, url, colorScheme = "light") {
   return page;
 }
 
+// This name would break the page or run code, if it were ever taken for markup or for a template.
 export const HOSTILE = '</script><img src=x onerror="alert(1)"> $data %1';
 
 export const fileUrl = (name) => "file://" + join(scratch, name);
 
+// Waits until an element has some text, which may be a regular expression.
 export const shows = (page, selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
 
-// SCREENSHOTS=docs renews those of the manual.
+// Saves a screenshot in the directory $SCREENSHOTS, if that is set. SCREENSHOTS=docs renews the manual's.
 export async function screenshot(page, name) {
   if (process.env.SCREENSHOTS) await page.screenshot({ path: join(process.env.SCREENSHOTS, name) });
 }

@@ -1,3 +1,4 @@
+// Tests the trace viewer's page in Chromium, with its keys and the mouse.
 import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -20,11 +21,12 @@ import {
 const browser = await launch();
 after(() => browser.close());
 
-// Ten frames of 1 ms, of which the fifth has a zone 8 ms longer.
+// Writes a trace of ten frames of 1 ms. In the fifth, one zone takes 8 ms longer.
 function writeTrace(name) {
   const events = [];
   for (let frame = 0; frame < 10; frame++) {
-    const [ts, extra] = [frame * 20000, frame === 4 ? 8000 : 0];
+    const ts = frame * 20000;
+    const extra = frame === 4 ? 8000 : 0;
     const counts = { "task-clock": 1e6, "page-faults": 0, "lua.collections": 0 };
     events.push(
       { name: "frame", ph: "X", ts, dur: 1000 + extra, pid: 1, tid: 1, args: counts },
@@ -45,7 +47,9 @@ function writeTrace(name) {
   writeFileSync(join(scratch, name), JSON.stringify(events));
 }
 
+// Points at the flame chart, at a share of its width, and returns the tooltip's text or "" for none.
 async function tipAt(page, share, y) {
+  // After two animation frames, the page has drawn the effect of the last key.
   await page.evaluate(() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done))));
   const box = await page.locator("#flame").boundingBox();
   await page.mouse.move(box.x + box.width * share - 1, box.y + y);
@@ -53,6 +57,8 @@ async function tipAt(page, share, y) {
   return (await page.isVisible("#tip")) ? page.innerText("#tip") : "";
 }
 
+// These are the y of the first track's instants, and of its zones at level 2.
+const INSTANTS_ROW = 36;
 const SECOND_ROW = 70;
 
 test("the worst-frame key lands on the hitch of the live example", async (t) => {
@@ -107,7 +113,7 @@ test("a file's page zooms, pans, searches and explains, and names stay text", as
   await page.mouse.up({ button: "right" });
   assert.match(await tipAt(page, 0.95, SECOND_ROW), /onerror/);
   await page.keyboard.press("0");
-  assert.match(await tipAt(page, 0.7, 36), /^hit\nan instant at 700 µs/);
+  assert.match(await tipAt(page, 0.7, INSTANTS_ROW), /^hit\nan instant at 700 µs/);
   await page.mouse.wheel(0, -100);
   await page.waitForTimeout(100);
   assert.match(await tipAt(page, 0.92, SECOND_ROW), /onerror/);
@@ -119,6 +125,7 @@ test("a file's page zooms, pans, searches and explains, and names stay text", as
   assert.equal(await page.locator("#zones tbody tr").count(), 1);
   await page.keyboard.press("v");
   await page.waitForSelector("#variables", { state: "hidden" });
+  // The bars start at x = 52 and are 14 pixels wide, so this is the middle of the eighth.
   await page.click("#strip", { position: { x: 52 + 14 * 7.5, y: 50 } });
   await shows(page, "#title", "Frame 8 ");
   await page.click("#theme");
@@ -142,10 +149,8 @@ test("what is saved gives the same summary as what was opened", async (t) => {
 
 test("a stream that is cut off shows what it has, and where it ends", async (t) => {
   luaperf("trace", join(root, "examples/tracing/game.lua"), "-o", "game.despiker");
-  writeFileSync(
-    join(scratch, "cut.despiker"),
-    readFileSync(join(scratch, "game.despiker")).subarray(0, 5000),
-  );
+  const whole = readFileSync(join(scratch, "game.despiker"));
+  writeFileSync(join(scratch, "cut.despiker"), whole.subarray(0, 5000));
   luaperf("view", "cut.despiker", "--html", "cut.html");
   const page = await visit(t, browser, fileUrl("cut.html"));
   await shows(page, "#notices", "the stream is cut off at offset 5000");
@@ -155,23 +160,39 @@ test("a stream that is cut off shows what it has, and where it ends", async (t) 
 test("a trace with no frames, or nothing at all, still opens", async (t) => {
   writeTrace("b.json");
   luaperf("view", "b.json", "--html", "b.html", "--frame", "tick");
-  await shows(await visit(t, browser, fileUrl("b.html")), "#zones tbody tr", /^draw10/);
+  const withoutFrames = await visit(t, browser, fileUrl("b.html"));
+  await shows(withoutFrames, "#zones tbody tr", /^draw10/);
+
   writeFileSync(join(scratch, "empty.json"), "[]");
   luaperf("view", "empty.json", "--html", "empty.html");
-  await shows(await visit(t, browser, fileUrl("empty.html")), "#details", "there is no frame");
+  const empty = await visit(t, browser, fileUrl("empty.html"));
+  await shows(empty, "#details", "there is no frame");
 });
+
+// Returns a chunk of a stream with one frame, which lasts `number` ticks of 100 ns.
+function frameChunk(number) {
+  const checkpoint = [0, 128, 128 + number, 128, 128, 128, 128, 128, 128];
+  const start = [1];
+  const name = [3, 5, ...Buffer.from("frame")];
+  const end = [0x22, 128 + number];
+  const events = Buffer.from([...checkpoint, ...start, ...name, ...end]);
+  const header = Buffer.from(new Uint32Array([0, events.length]).buffer);
+  return Buffer.concat([header, events]);
+}
 
 test("the page keeps only the newest frames, unless it is paused on an older one", async (t) => {
   const viewer = await serving(command, "view", "--keep", "3");
   t.after(viewer.stop);
   const page = await visit(t, browser, viewer.url);
+  // Each frame gets a batch of its own, because the next one is sent only when the server has made it.
   async function sendFrame(number) {
-    const checkpoint = [0, 128, 128 + number, 128, 128, 128, 128, 128, 128];
-    const events = Buffer.from([...checkpoint, 1, 3, 5, ...Buffer.from("frame"), 0x22, 0x80 + number]);
-    viewer.child.stdin.write(
-      Buffer.concat([Buffer.from(new Uint32Array([0, events.length]).buffer), events]),
-    );
-    while ((await (await fetch(viewer.url + "data?after=99")).json()).about.last < number);
+    viewer.child.stdin.write(frameChunk(number));
+    let lastBatch = 0;
+    while (lastBatch < number) {
+      const response = await fetch(viewer.url + "data?after=99");
+      const reply = await response.json();
+      lastBatch = reply.about.last;
+    }
   }
   for (let number = 1; number <= 5; number++) await sendFrame(number);
   await shows(page, "#title", "Frame 5 ");

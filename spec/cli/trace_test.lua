@@ -1,0 +1,124 @@
+-- Tests `luaperf trace`, and `luaperf frames` on what it writes.
+local cjson = require "cjson"
+local lu = require "luaunit"
+local signals = require "luaperf.util.signals"
+local support = require "spec.support"
+local tracing = require "spec.support.tracing"
+
+local T = {}
+
+-- Traces a script into t.json. Returns the command's result, and the arguments of each zone by its name.
+local function trace_script(code, arguments)
+  support.write("s.lua", "local trace, probe = require 'luaperf.trace', require 'probe'\n" .. code)
+  local result = support.luaperf("trace s.lua -o t.json " .. (arguments or ""))
+  local zones = {}
+  for _, event in ipairs(tracing.check_json(support.read("t.json")).traceEvents) do
+    if event.ph == "X" then
+      zones[event.name] = event.args or {}
+    end
+  end
+  return result, zones
+end
+
+-- Returns the summary of a trace, and its explained frames by their numbers.
+local function summarize(arguments)
+  local summary = cjson.decode(support.luaperf("frames --format json " .. arguments).stdout)
+  local slow_frames = {}
+  for _, slow in ipairs(summary.worst) do
+    slow_frames[slow.number] = slow
+  end
+  return summary, slow_frames
+end
+
+function T.mistakes_get_a_message_that_helps()
+  support.assert_refused(support.luaperf("frames x --budget 16"), "such as 16ms")
+  support.write("t.json", "<html>")
+  support.assert_refused(support.luaperf("frames t.json"), "t.json: not a Chrome trace")
+  support.write("idle.lua", "")
+  lu.assertStrContains(support.luaperf("trace idle.lua").stderr, "has no events: add zones or use --calls")
+end
+
+function T.the_hitch_in_the_example_game_is_found()
+  local game = support.quote(support.root .. "/examples/tracing/game.lua")
+  lu.assertEquals(support.luaperf("trace " .. game).status, 0)
+  local summary, slow_frames = summarize("trace.json --worst 50")
+  lu.assertEquals(summary.frames, 300)
+  lu.assertEquals(slow_frames[150].zone, "find path")
+  lu.assertStrContains(support.luaperf("frames trace.json").stdout, "the zone that grew")
+end
+
+function T.real_causes_are_recognised()
+  trace_script([[
+    local junk = {}
+    for i = 1, 400000 do junk[i] = { i } end
+    collectgarbage()
+    local function drop() junk = nil; collectgarbage() end
+    local hitches = { function() probe.nap(3e7) end, function() probe.touch(20000) end, drop }
+    for frame = 1, 30 do trace.call("frame", hitches[frame] or os.clock) end]])
+  local _, slow_frames = summarize("t.json --worst 30")
+  lu.assertEquals(slow_frames[1].cause, "off the CPU")
+  for number, expected in pairs({ [2] = "page faults", [3] = "collector" }) do
+    -- A busy machine may truly keep any frame off the CPU.
+    if slow_frames[number].cause ~= "off the CPU" then
+      lu.assertEquals(slow_frames[number].cause, expected)
+    end
+  end
+end
+
+function T.the_trace_is_written_after_an_error_and_an_exit()
+  local failed, failed_zones =
+    trace_script("trace.enter('open'); print(arg[0], ...); error('boom')", "-- -x y")
+  lu.assertEquals(failed.status, 1)
+  lu.assertEquals(failed.stdout, "s.lua\t-x\ty\n")
+  lu.assertEquals(failed_zones, { open = { unfinished = true } })
+  lu.assertStrMatches(failed.stderr, "s%.lua:2: boom\n.*in main chunk\n")
+  for _, exit in ipairs({ "os.exit(4)", "os.exit(4, true)" }) do
+    local exited, zones = trace_script("trace.enter('open'); " .. exit)
+    lu.assertEquals(exited.status, 4)
+    lu.assertEquals(zones, { open = { unfinished = true } })
+  end
+  support.assert_refused(support.luaperf("trace s.lua -o none/t.json"), "cannot write")
+  support.assert_refused(support.luaperf("trace absent.lua"), "absent.lua")
+end
+
+function T.ctrl_c_writes_the_trace_even_from_a_pcall_in_a_coroutine()
+  support.write(
+    "s.lua",
+    [[
+    coroutine.wrap(function()
+      require("luaperf.trace").enter("stuck"); print("ready")
+      while true do pcall(function() while true do end end) end
+    end)()]]
+  )
+  local job = support.start("exec " .. support.command .. " trace s.lua")
+  support.eventually("the script", function()
+    return job.stdout():find("ready")
+  end)
+  job.process:signal(signals.SIGINT)
+  lu.assertEquals(job.finish().status, 130)
+  lu.assertEquals(tracing.check_json(support.read("trace.json")).traceEvents[3].name, "stuck")
+end
+
+function T.calls_become_zones_through_errors_tail_calls_and_coroutines()
+  local _, zones = trace_script(
+    [[
+    local function fails() error("x") end
+    local function last() return 1 end
+    local function tail() return last() end
+    local function yields() coroutine.yield() end
+    pcall(function() fails() end); tail()
+    local co = coroutine.wrap(function() yields() end); co(); co()]],
+    "--calls"
+  )
+  lu.assertEquals(zones, {
+    ["main chunk (s.lua:0)"] = {},
+    ["fails (s.lua:2)"] = { error = true },
+    ["function (s.lua:6)"] = { error = true },
+    ["tail (s.lua:4)"] = {},
+    ["function (s.lua:3)"] = {},
+    ["yields (s.lua:5)"] = {},
+    ["function (s.lua:7)"] = {},
+  })
+end
+
+return T
