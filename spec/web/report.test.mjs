@@ -1,3 +1,4 @@
+// The pages of `luaperf report`, in a real browser.
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -18,11 +19,13 @@ import {
 const browser = await launch();
 after(() => browser.close());
 
-// What the tooltip says along a line across a chart.
+// Moves the pointer across a chart, and returns all that the tooltip said. `height` and `from` are shares of
+// the chart's height and width.
 async function tipsAcross(page, canvas, height, from = 0) {
   await page.waitForTimeout(100);
   await canvas.scrollIntoViewIfNeeded();
-  const [box, tips] = [await canvas.boundingBox(), new Set()];
+  const box = await canvas.boundingBox();
+  const tips = new Set();
   for (let x = box.width * from; x < box.width; x += 3) {
     await page.mouse.move(box.x + x, box.y + box.height * height);
     if (await page.isVisible("#tip")) tips.add(await page.innerText("#tip"));
@@ -39,6 +42,8 @@ test("a store's page ranks the shifts, and shows commits, branches and try runs"
   assert.equal(rows.length, 3);
   assert.match(rows[0], /^compile\/parse\truntime\t\+2\d%\t.*Check the names of fields/);
   assert.match(rows[2], /^json\/decode\tlua.instructions\t-7.7%\t9,100 → 8,400\t.*Change number 35/);
+  assert.match(rows[2], /\tbetter\t/);
+  assert.equal(await page.locator("#shifts b.good").count(), 2);
   await screenshot(page, "history.png");
   const tips = await tipsAcross(page, page.locator("[data-name='compile/parse'] canvas"), 0.75, 0.9);
   assert.match(
@@ -53,6 +58,18 @@ test("a store's page ranks the shifts, and shows commits, branches and try runs"
   await shows(page, "#shifts", "none found");
   await page.fill("#filter", "COMPILE");
   assert.equal(await page.locator("canvas").count(), 2);
+});
+
+test("a shift's word and colour follow the direction of its metric", async (t) => {
+  lua(join(root, "spec/web/store.lua"), "directed", "A subject", "json/decode");
+  luaperf("report", "--store", "directed", "-o", "directed.html");
+  const page = await visit(t, browser, fileUrl("directed.html"));
+  await shows(page, "[data-name='json/decode']", "higher is better");
+  const rows = await page.locator("#shifts tbody tr").allInnerTexts();
+  assert.match(rows[0], /^compile\/parse\truntime\t\+.*\tworse\t/);
+  assert.match(rows[2], /^json\/decode\tlua.instructions\t-7.7%\t.*\tworse\t/);
+  assert.equal(await page.locator("#shifts b.bad").count(), 3);
+  assert.doesNotMatch(await page.innerText("[data-name='compile/parse']"), /higher is better/);
 });
 
 test("subjects and names stay text", async (t) => {

@@ -1,74 +1,115 @@
-// A chart of lines with their intervals, drawn when it comes into view.
+// The parts of a report that show figures: charts of lines with their intervals, and tables.
 import { colour, element, labels, prepare, swatch, ticks, tooltip, write } from "./kit.js";
 
 /**
  * @typedef {object} Dot
  * @property {number} x
  * @property {number} y
- * @property {number | null} [low]
+ * @property {number | null} [low] The interval of y.
  * @property {number | null} [high]
- * @property {() => string[]} describe
+ * @property {() => string[]} describe Returns the lines of the dot's tooltip.
  *
  * @typedef {object} Line
- * @property {number} tone
- * @property {Dot[]} dots By x.
- * @property {"branch" | "try"} [aside] Drawn as hollow marks.
+ * @property {number} tone The number of its colour, for `ink`.
+ * @property {Dot[]} dots In the order of x.
+ * @property {"branch" | "try"} [offMain] Results that are not on the main branch are drawn as hollow marks.
+ *
+ * @typedef {object} Mark An upright line with a label.
+ * @property {number} x
+ * @property {string} words
+ * @property {boolean} worse It is red if so, and otherwise green.
  *
  * @typedef {object} Chart
  * @property {Line[]} lines
- * @property {string} unit
- * @property {[number, number]} range Of x.
- * @property {(count: number) => [number, string][]} axis About that many labels for x.
- * @property {boolean} [logarithmic] Both axes.
- * @property {{ x: number, words: string, worse: boolean }[]} [marks]
+ * @property {string} unit The unit of y.
+ * @property {[number, number]} range The least and the greatest x.
+ * @property {(count: number) => [number, string][]} axis Returns about that many labels for x.
+ * @property {boolean} [logarithmic] Both axes are logarithmic.
+ * @property {Mark[]} [marks]
+ *
+ * @typedef {object} Plot Where a chart's values lie on its canvas, in CSS pixels.
+ * @property {CanvasRenderingContext2D} pen
+ * @property {number} width
+ * @property {(x: number) => number} xOf
+ * @property {(y: number) => number} yOf
+ *
+ * @typedef {{ dot: Dot, x: number, y: number }} PlacedDot
  */
 
+/** The height of a chart, and the margins around its lines. */
 const CHART = { height: 190, left: 62, right: 14, top: 18, bottom: 22 };
-const TONES = [258, 55, 165, 310, 205, 110, 355];
+const CHART_FLOOR = CHART.height - CHART.bottom;
+const PIXELS_PER_X_LABEL = 110;
 
-/** @param {number} tone */
+const LINE_HUES = [258, 55, 165, 310, 205, 110, 355];
+const MAX_LEGEND_NAMES = 20;
+
+/** A line with this many dots is drawn thinner, and without its dots. */
+const CROWDED_DOTS = 80;
+
+/** The SVG path of each kind of dot, relative to its centre. */
+const DOT_SHAPES = {
+  main: "m-2.2 0 a2.2 2.2 0 1 1 0 0.01",
+  branch: "m-3.5 -3.5 h7 v7 h-7 z",
+  try: "m0 -5 l5 5 l-5 5 l-5 -5 z",
+};
+
+/**
+ * Returns the colour of a line. When the hues run out they are used again, slightly turned.
+ * @param {number} tone
+ */
 export function ink(tone) {
-  return `oklch(${colour("ink-lightness")} 0.15 ${TONES[tone % TONES.length] + 17 * Math.floor(tone / TONES.length)})`;
+  const turn = 17 * Math.floor(tone / LINE_HUES.length);
+  const hue = LINE_HUES[tone % LINE_HUES.length] + turn;
+  return `oklch(${colour("ink-lightness")} 0.15 ${hue})`;
 }
 
-/** @param {string[]} names */
+/**
+ * Returns an element with the colour and the name of each line. A single line needs none.
+ * @param {string[]} names
+ */
 export function legend(names) {
-  return names.length > 1
-    ? names.slice(0, 20).map((name, tone) => element("span", "dim", swatch(ink(tone)), name))
-    : [];
+  if (names.length < 2) return [];
+  return names
+    .slice(0, MAX_LEGEND_NAMES)
+    .map((name, tone) => element("span", "dim", swatch(ink(tone)), name));
 }
 
 /** @type {WeakMap<Element, () => void>} */
-const painters = new WeakMap();
-const watcher = new IntersectionObserver(
+const pendingPaints = new WeakMap();
+const canvasObserver = new IntersectionObserver(
   (changes) => {
     for (const { isIntersecting, target } of changes) {
       if (!isIntersecting) continue;
-      watcher.unobserve(target);
-      painters.get(target)?.();
+      canvasObserver.unobserve(target);
+      pendingPaints.get(target)?.();
     }
   },
   { rootMargin: "1200px" },
 );
 
 /**
+ * Returns a canvas that is painted only when it comes near the view, because a page may have hundreds.
  * @param {number} height
- * @param {string} label
+ * @param {string} label Its name for a screen reader.
  * @param {(pen: CanvasRenderingContext2D, width: number) => void} paint
  */
 export function lazyCanvas(height, label, paint) {
-  const canvas = Object.assign(element("canvas", ""), { role: "img", ariaLabel: label });
+  const canvas = element("canvas", "");
+  canvas.role = "img";
+  canvas.ariaLabel = label;
   canvas.style.height = height + "px";
-  painters.set(canvas, () => {
+  pendingPaints.set(canvas, () => {
     const { pen, width } = prepare(canvas, height);
     paint(pen, width);
   });
-  watcher.observe(canvas);
+  canvasObserver.observe(canvas);
   return canvas;
 }
 
 /**
- * All the values, and as much of the intervals as does not flatten them.
+ * Returns the range of the y axis. It has room for every value and for a typical interval, but not for the
+ * widest one, which could flatten the lines.
  * @param {Dot[]} dots
  * @param {boolean} logarithmic
  */
@@ -76,134 +117,235 @@ function valueRange(dots, logarithmic) {
   const low = dots.reduce((least, dot) => Math.min(least, dot.y), Infinity);
   const high = dots.reduce((most, dot) => Math.max(most, dot.y), low);
   if (logarithmic) return [low / 1.4, high * 1.4];
-  const widths = dots.map((dot) => (dot.high ?? dot.y) - dot.y).sort((a, b) => a - b);
-  const room = Math.max((high - low) * 0.08, widths[widths.length >> 1] * 1.3, Math.abs(high) * 0.01) || 1;
-  return [low >= 0 ? Math.max(low - room, 0) : low - room, high + room];
+  const margins = dots.map((dot) => (dot.high ?? dot.y) - dot.y).sort((a, b) => a - b);
+  const medianMargin = margins[Math.floor(margins.length / 2)];
+  const room = Math.max((high - low) * 0.08, medianMargin * 1.3, Math.abs(high) * 0.01) || 1;
+  const bottom = low >= 0 ? Math.max(low - room, 0) : low - room;
+  return [bottom, high + room];
 }
 
 /**
+ * Returns round values between two, for a logarithmic axis.
  * @param {number} low
  * @param {number} high
  */
 function logTicks(low, high) {
-  const powers = Math.log10(high / low);
-  if (powers < 0.7) return ticks(low, high, 4);
-  return ticks(Math.floor(Math.log10(low)), Math.ceil(Math.log10(high)), Math.min(Math.ceil(powers) + 1, 7))
-    .filter(Number.isInteger)
-    .flatMap((power) => (powers < 2.5 ? [1, 2, 5] : [1]).map((factor) => factor * 10 ** power))
-    .filter((value) => value >= low && value <= high);
+  const decades = Math.log10(high / low);
+  if (decades < 0.7) return ticks(low, high, 4);
+  const count = Math.min(Math.ceil(decades) + 1, 7);
+  const powers = ticks(Math.floor(Math.log10(low)), Math.ceil(Math.log10(high)), count).filter(
+    Number.isInteger,
+  );
+  const factors = decades < 2.5 ? [1, 2, 5] : [1];
+  const values = powers.flatMap((power) => factors.map((factor) => factor * 10 ** power));
+  return values.filter((value) => value >= low && value <= high);
 }
 
 /**
- * @param {CanvasRenderingContext2D} pen
- * @param {Line} line
- * @param {(x: number) => number} xOf
- * @param {(y: number) => number} yOf
+ * Returns how far along an axis a value is: 0 at `from`, and 1 at `to`.
+ * @param {number} value
+ * @param {number} from
+ * @param {number} to
+ * @param {boolean} logarithmic
  */
-function drawLine(pen, { tone, dots, aside }, xOf, yOf) {
-  const sparse = dots.length < 80;
-  pen.fillStyle = pen.strokeStyle = ink(tone);
-  if (!aside) {
-    pen.beginPath();
-    for (const dot of dots) pen.lineTo(xOf(dot.x), yOf(dot.high ?? dot.y));
-    for (const dot of dots.toReversed()) pen.lineTo(xOf(dot.x), yOf(dot.low ?? dot.y));
-    pen.globalAlpha = 0.18;
-    pen.fill();
-    pen.globalAlpha = 1;
+function shareOfAxis(value, from, to, logarithmic) {
+  if (!logarithmic) return (value - from) / (to - from);
+  // An interval may reach 0, which has no logarithm.
+  const positive = Math.max(value, from / 2);
+  return Math.log(positive / from) / Math.log(to / from);
+}
+
+/**
+ * Draws a labelled level line at each of some values of y.
+ * @param {Plot} plot
+ * @param {number[]} levels
+ * @param {string} unit
+ */
+function drawLevels({ pen, width, yOf }, levels, unit) {
+  labels(levels, unit).forEach((words, i) => {
+    const y = yOf(levels[i]);
+    write(pen, words, CHART.left - 6, y, "dim", "right");
+    pen.fillStyle = colour("line");
+    pen.fillRect(CHART.left, Math.round(y), width - CHART.left, 1);
+  });
+}
+
+/**
+ * @param {Plot} plot
+ * @param {[number, string][]} xLabels
+ */
+function drawXLabels({ pen, width, xOf }, xLabels) {
+  for (const [x, words] of xLabels) {
+    const halfWidth = pen.measureText(words).width / 2;
+    write(pen, words, Math.min(xOf(x), width - halfWidth), CHART_FLOOR + 13, "dim", "center");
   }
+}
+
+/**
+ * Draws every mark, and those of their labels that do not overlap the one before.
+ * @param {Plot} plot
+ * @param {Mark[]} marks
+ */
+function drawMarks({ pen, width, xOf }, marks) {
+  let freeFrom = 0;
+  for (const mark of marks.toSorted((a, b) => a.x - b.x)) {
+    const x = xOf(mark.x);
+    const colourName = mark.worse ? "bad" : "good";
+    pen.fillStyle = colour(colourName);
+    pen.fillRect(Math.round(x), CHART.top - 3, 1, CHART_FLOOR - CHART.top + 3);
+    const halfWidth = pen.measureText(mark.words).width / 2;
+    if (x - halfWidth >= freeFrom) {
+      write(pen, mark.words, Math.min(x, width - halfWidth), 7, colourName, "center");
+      freeFrom = x + halfWidth + 4;
+    }
+  }
+}
+
+/**
+ * Shades the area between the lower and the upper ends of a line's intervals.
+ * @param {Plot} plot
+ * @param {Line} line
+ */
+function shadeIntervals({ pen, xOf, yOf }, { tone, dots }) {
   pen.beginPath();
-  for (const dot of aside === "try" ? [] : dots) pen.lineTo(xOf(dot.x), yOf(dot.y));
-  pen.lineWidth = sparse ? 1.6 : 1;
-  pen.setLineDash(aside ? [3, 3] : []);
+  for (const dot of dots) pen.lineTo(xOf(dot.x), yOf(dot.high ?? dot.y));
+  for (const dot of dots.toReversed()) pen.lineTo(xOf(dot.x), yOf(dot.low ?? dot.y));
+  pen.fillStyle = ink(tone);
+  pen.globalAlpha = 0.18;
+  pen.fill();
+  pen.globalAlpha = 1;
+}
+
+/**
+ * @param {Plot} plot
+ * @param {Line} line
+ */
+function connectDots({ pen, xOf, yOf }, { dots, offMain }) {
+  pen.beginPath();
+  for (const dot of dots) pen.lineTo(xOf(dot.x), yOf(dot.y));
+  pen.lineWidth = dots.length < CROWDED_DOTS ? 1.6 : 1;
+  pen.setLineDash(offMain ? [3, 3] : []);
   pen.stroke();
   pen.setLineDash([]);
-  for (const dot of aside || sparse ? dots : []) {
-    const [x, y] = [xOf(dot.x), yOf(dot.y)];
-    const shapes = { try: "m0 -5 l5 5 l-5 5 l-5 -5 z", branch: "m-3.5 -3.5 h7 v7 h-7 z" };
-    const shape = new Path2D(`M${x} ${y} ${aside ? shapes[aside] : "m-2.2 0 a2.2 2.2 0 1 1 0 0.01"}`);
-    pen.lineWidth = 1.3;
-    if (aside || dots.length === 1)
-      pen.stroke(new Path2D(`M${x} ${yOf(dot.low ?? dot.y)} V${yOf(dot.high ?? dot.y)}`));
-    pen.fillStyle = aside ? colour("card") : ink(tone);
+}
+
+/**
+ * Draws a line's dots. Where no shaded area shows their intervals, each gets an upright bar.
+ * @param {Plot} plot
+ * @param {Line} line
+ */
+function drawDots({ pen, xOf, yOf }, { tone, dots, offMain }) {
+  const needsBars = offMain || dots.length === 1;
+  pen.lineWidth = 1.3;
+  pen.fillStyle = offMain ? colour("card") : ink(tone);
+  for (const dot of dots) {
+    const x = xOf(dot.x);
+    if (needsBars) pen.stroke(new Path2D(`M${x} ${yOf(dot.low ?? dot.y)} V${yOf(dot.high ?? dot.y)}`));
+    const shape = new Path2D(`M${x} ${yOf(dot.y)} ${DOT_SHAPES[offMain ?? "main"]}`);
     pen.fill(shape);
-    if (aside) pen.stroke(shape);
+    if (offMain) pen.stroke(shape);
   }
 }
 
 /**
- * @param {string} label
- * @param {() => Chart} make Is called when it is first drawn.
+ * @param {Plot} plot
+ * @param {Line} line
  */
-export function chart(label, make) {
-  /** @type {{ dot: Dot, x: number, y: number }[]} */
-  let placed = [];
+function drawLine(plot, line) {
+  plot.pen.strokeStyle = ink(line.tone);
+  if (!line.offMain) shadeIntervals(plot, line);
+  // Try runs do not follow from each other, so no line joins them.
+  if (line.offMain !== "try") connectDots(plot, line);
+  if (line.offMain || line.dots.length < CROWDED_DOTS) drawDots(plot, line);
+}
+
+/**
+ * Draws a chart, and returns where each of its dots is.
+ * @param {CanvasRenderingContext2D} pen
+ * @param {number} width
+ * @param {Chart} contents
+ * @returns {PlacedDot[]}
+ */
+function drawChart(pen, width, { lines, unit, range, axis, logarithmic = false, marks = [] }) {
+  const dots = lines.flatMap((line) => line.dots);
+  if (dots.length === 0) {
+    write(pen, "No results among these commits.", 0, 20);
+    return [];
+  }
+  const [low, high] = valueRange(dots, logarithmic);
+  const left = CHART.left + 8;
+  /** @type {Plot} */
+  const plot = {
+    pen,
+    width,
+    xOf: (x) => left + shareOfAxis(x, ...range, logarithmic) * (width - left - CHART.right),
+    yOf(y) {
+      const share = shareOfAxis(y, low, high, logarithmic);
+      const visibleShare = Math.min(Math.max(share, 0), 1);
+      return CHART_FLOOR - visibleShare * (CHART_FLOOR - CHART.top);
+    },
+  };
+  drawLevels(plot, logarithmic ? logTicks(low, high) : ticks(low, high, 5), unit);
+  drawXLabels(plot, axis(width / PIXELS_PER_X_LABEL));
+  drawMarks(plot, marks);
+  for (const line of lines) drawLine(plot, line);
+  return dots.map((dot) => ({ dot, x: plot.xOf(dot.x), y: plot.yOf(dot.y) }));
+}
+
+/**
+ * Returns the dot nearest to the pointer. A distance across counts more than one up or down, so that the
+ * pointer mainly chooses an x.
+ * @param {PlacedDot[]} placedDots
+ * @param {number} x
+ * @param {number} y
+ */
+function nearestDot(placedDots, x, y) {
+  let nearest;
+  let leastDistance = Infinity;
+  for (const placed of placedDots) {
+    const distance = Math.hypot((placed.x - x) * 4, placed.y - y);
+    if (distance < leastDistance) {
+      leastDistance = distance;
+      nearest = placed.dot;
+    }
+  }
+  return nearest;
+}
+
+/**
+ * Returns the canvas of a chart, with a tooltip for its dots.
+ * @param {string} label Its name for a screen reader.
+ * @param {() => Chart} makeContents It is called only when the chart is drawn.
+ */
+export function chart(label, makeContents) {
+  /** @type {PlacedDot[]} */
+  let placedDots = [];
   const canvas = lazyCanvas(CHART.height, label, (pen, width) => {
-    const { lines, unit, range, axis, logarithmic = false, marks = [] } = make();
-    const dots = lines.flatMap((line) => line.dots);
-    if (!dots.length) return write(pen, "No results among these commits.", 0, 20);
-    const [low, high] = valueRange(dots, logarithmic);
-    /** @type {(value: number, from: number, to: number) => number} */
-    const share = (value, from, to) =>
-      logarithmic
-        ? Math.log(Math.max(value, from / 2) / from) / Math.log(to / from)
-        : (value - from) / (to - from);
-    const floor = CHART.height - CHART.bottom;
-    /** @param {number} x */
-    const xOf = (x) => CHART.left + 8 + share(x, ...range) * (width - CHART.left - CHART.right - 8);
-    /** @param {number} y */
-    const yOf = (y) => floor - Math.min(Math.max(share(y, low, high), 0), 1) * (floor - CHART.top);
-    const levels = logarithmic ? logTicks(low, high) : ticks(low, high, 5);
-    labels(levels, unit).forEach((words, i) => {
-      write(pen, words, CHART.left - 6, yOf(levels[i]), "dim", "right");
-      pen.fillStyle = colour("line");
-      pen.fillRect(CHART.left, Math.round(yOf(levels[i])), width - CHART.left, 1);
-    });
-    for (const [x, words] of axis(width / 110)) {
-      const half = pen.measureText(words).width / 2;
-      write(pen, words, Math.min(xOf(x), width - half), floor + 13, "dim", "center");
-    }
-    let free = 0;
-    for (const { x, words, worse } of marks.toSorted((a, b) => a.x - b.x)) {
-      const half = pen.measureText(words).width / 2;
-      pen.fillStyle = colour(worse ? "bad" : "good");
-      pen.fillRect(Math.round(xOf(x)), CHART.top - 3, 1, floor - CHART.top + 3);
-      if (xOf(x) - half < free) continue;
-      write(pen, words, Math.min(xOf(x), width - half), 7, worse ? "bad" : "good", "center");
-      free = xOf(x) + half + 4;
-    }
-    for (const line of lines) drawLine(pen, line, xOf, yOf);
-    placed = dots.map((dot) => ({ dot, x: xOf(dot.x), y: yOf(dot.y) }));
+    placedDots = drawChart(pen, width, makeContents());
   });
-  tooltip(canvas, (x, y) => {
-    /** @param {{ x: number, y: number }} spot */
-    const distance = (spot) => Math.hypot((spot.x - x) * 4, spot.y - y);
-    return placed.reduce((a, b) => (distance(b) < distance(a) ? b : a), placed[0])?.dot.describe();
-  });
+  tooltip(canvas, (x, y) => nearestDot(placedDots, x, y)?.describe());
   return canvas;
 }
 
 /**
- * @param {(string | Node)[]} titles
+ * Returns a table that scrolls sideways if it is too wide.
+ * @param {(string | Node)[]} titles Each is a column's title, or its whole th element.
  * @param {HTMLElement[]} rows
  */
 export function table(titles, rows) {
-  const heading = element(
-    "tr",
-    "",
-    ...titles.map((title) => (title instanceof Node ? title : element("th", "", title))),
-  );
-  return element(
-    "div",
-    "scrolls",
-    element("table", "", element("thead", "", heading), element("tbody", "", ...rows)),
-  );
+  const titleCells = titles.map((title) => (title instanceof Node ? title : element("th", "", title)));
+  const head = element("thead", "", element("tr", "", ...titleCells));
+  const body = element("tbody", "", ...rows);
+  return element("div", "scrolls", element("table", "", head, body));
 }
 
-/** @param {...(string | Node)} cells */
-export function tableRow(...cells) {
-  return element(
-    "tr",
-    "",
-    ...cells.map((cell) => (cell instanceof HTMLTableCellElement ? cell : element("td", "", cell))),
+/**
+ * Returns a row of a table.
+ * @param {...(string | Node)} contents Each is what a cell holds, or its whole td element.
+ */
+export function tableRow(...contents) {
+  const cells = contents.map((item) =>
+    item instanceof HTMLTableCellElement ? item : element("td", "", item),
   );
+  return element("tr", "", ...cells);
 }
