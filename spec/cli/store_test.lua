@@ -1,4 +1,4 @@
--- Archiving in a local directory. spec/remote has the same behind rclone.
+-- Stores in a local directory. spec/remote tests those behind rclone.
 local filing = require "luaperf.results.store.filing"
 local history = require "spec.support.history"
 local lu = require "luaunit"
@@ -11,12 +11,18 @@ local text = require "luaperf.util.text"
 
 local T = {}
 
+local function constant_level()
+  return 100
+end
+
+-- Measures the project into the store, and checks the exit status, which is 0 unless it is given.
 local function run(flags, status)
   local result = project.luaperf("run --store ../store" .. project.QUICK .. (flags or ""))
   lu.assertEquals(result.status, status or 0, result.stderr)
   return result
 end
 
+-- Returns the number of rows in a cell's result.json.
 local function rows(cell)
   return #project.json("store/" .. cell .. "/result.json").results
 end
@@ -29,8 +35,8 @@ function T.a_run_is_filed_by_benchmark_target_and_commit_and_a_second_adds_to_it
     (("a/default/@\nb%2Femit/default/@\nb%2Fparse/default/@\n"):gsub("@", commit))
   )
   local cell = "a/default/" .. commit
-  local result, meta =
-    project.json("store/" .. cell .. "/result.json"), project.json("store/" .. cell .. "/meta")
+  local result = project.json("store/" .. cell .. "/result.json")
+  local meta = project.json("store/" .. cell .. "/meta")
   lu.assertEquals(
     { text.keys(result), result.benchmark_name, #result.results },
     { { "benchmark_name", "results" }, "a", 2 }
@@ -180,31 +186,35 @@ function T.any_name_is_safe_as_a_path()
     ("x"):rep(999) .. "2",
   }
   local store <close> = stores.open(support.path("deep/store"))
-  store:add(history.run(1, names, function()
-    return 100
-  end, { label = "../../up", branch = ("/.."):rep(200) }))
-  store:add(history.run(1, names, function()
-    return 100
-  end))
+  store:add(history.run(1, names, constant_level, { label = "../../up", branch = ("/.."):rep(200) }))
+  store:add(history.run(1, names, constant_level))
   local found = {}
   for _, series in ipairs(perf.report(nil, { store = support.path("deep/store") }).series) do
-    found[#found + 1] = series.metric == "runtime"
-        and #series.commits.at + #series.others.at == 2
-        and series.benchmark_name
-      or nil
+    local has_both_runs = #series.commits.at + #series.others.at == 2
+    if series.metric == "runtime" and has_both_runs then
+      table.insert(found, series.benchmark_name)
+    end
   end
   lu.assertItemsEquals(found, names)
   lu.assertEquals(support.output("ls -A deep"), "store\n")
-  local draw, seen = random.new(1), {}
+end
+
+function T.random_names_give_distinct_and_short_segments()
+  local draw = random.new(1)
+  local function one_of(choices)
+    return choices[1 + math.floor(draw() * #choices)]
+  end
+  local seen = {}
   for _ = 1, 3000 do
-    local name = (("."):rep(math.floor(draw() * 4) ^ 4 // 1)):gsub(".", function()
-      return ({ ".", "%", "2", "E", "/", "~", "-" })[1 + math.floor(draw() * 7)]
-    end)
+    local characters = {}
+    for i = 1, one_of({ 0, 1, 16, 81 }) do
+      characters[i] = one_of({ ".", "%", "2", "E", "/", "~", "-" })
+    end
+    local name = table.concat(characters)
     local segment = filing.segment(name)
-    lu.assertTrue(
-      (seen[segment] or name) == name and #segment <= 150 and segment:find("^[%w%%~][%w%%~.-]*$") ~= nil,
-      name
-    )
+    lu.assertEquals(seen[segment] or name, name)
+    lu.assertTrue(#segment <= 150, name)
+    lu.assertNotNil(segment:find("^[%w%%~][%w%%~.-]*$"), name)
     seen[segment] = name
   end
 end
@@ -220,10 +230,12 @@ function T.shards_under_gnu_parallel_fill_one_store()
   end
 end
 
+-- This program adds the runs with the numbers from arg[1] to arg[2] to one cell, and prints a dot after each.
 local WRITER = [[
-  local history, store = require "spec.support.history", require("luaperf.results.store").open("store")
-  for number = arg[1], arg[2] do
-    store:add(history.run(number // 1 | 0, { "a" }, function() return 100 end, { label = "v", commit = "same" }))
+  local history = require "spec.support.history"
+  local store = require("luaperf.results.store").open("store")
+  for number = tonumber(arg[1]), tonumber(arg[2]) do
+    store:add(history.run(number, { "a" }, function() return 100 end, { label = "v", commit = "same" }))
     io.write("."):flush()
   end]]
 
@@ -248,6 +260,7 @@ function T.a_killed_writer_leaves_only_whole_files()
     support.eventually("a run", function()
       return #job.stdout() > 0
     end)
+    -- Each round kills the writer at another point of its work.
     require("probe").spin(round * 370000)
     job.process:signal(9)
     finished = finished + #job.finish().stdout
@@ -292,16 +305,11 @@ function T.another_programs_rows_are_kept_and_another_machines_are_not_pooled()
   support.write("store/" .. cell .. "/result.json", '{"benchmark_name":"a","results":[{"runtime":5},{}]}')
   run("--filter ^a -o ../run.json")
   lu.assertEquals(rows(cell), 4)
-  support.write(
-    "other.json",
-    (
-      support
-        .read("run.json")
-        :gsub('"cpu": "', "%0Other ")
-        :gsub('"run": "', "%0x")
-        :gsub('"date": "2', '"date": "3')
-    )
-  )
+  -- This is a later run with another id, on another CPU.
+  local other = support.read("run.json"):gsub('"date": "2', '"date": "3')
+  other = other:gsub('"run": "', "%0x")
+  other = other:gsub('"cpu": "', "%0Other ")
+  support.write("other.json", other)
   lu.assertStrContains(
     support.luaperf("merge other.json --store store").stderr,
     "is kept, but not pooled: it differs in machine"
@@ -309,16 +317,13 @@ function T.another_programs_rows_are_kept_and_another_machines_are_not_pooled()
   lu.assertEquals({ rows(cell), #project.json("store/" .. cell .. "/meta").runs }, { 4, 3 })
 end
 
-local function constant_level()
-  return 100
-end
-
 function T.another_host_with_the_same_cpu_is_pooled_with_a_warning()
   local store <close> = stores.open(support.path("store"))
   lu.assertEquals(store:add(history.run(1, { "a" }, constant_level, { commit = "c", host = "ci-1" })), {})
-  local texts = store:add(history.run(2, { "a" }, constant_level, { commit = "c", host = "ci-2" }))
+  local texts, warnings = store:add(history.run(2, { "a" }, constant_level, { commit = "c", host = "ci-2" }))
   lu.assertEquals({ rows("a/default/c"), #texts }, { 10, 1 })
   lu.assertStrContains(texts[1], "different hosts (ci-1, ci-2)")
+  lu.assertEquals({ #warnings, warnings[1].code }, { 1, "pooled_hosts" })
 end
 
 function T.a_shift_is_worse_or_better_by_its_metrics_direction()

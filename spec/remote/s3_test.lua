@@ -1,5 +1,6 @@
 -- Stores behind the real rclone, with a real S3 server on loopback.
 local cjson = require "cjson"
+local http = require "socket.http"
 local lu = require "luaunit"
 local project = require "spec.support.project"
 local remote = require "luaperf.results.store.remote"
@@ -15,19 +16,18 @@ local function free_port()
   return port
 end
 
+-- Starts minio on a port of loopback, and waits until it answers.
 local function serve(port)
   local settings =
     "HOME=$PWD MINIO_ROOT_USER=tester MINIO_ROOT_PASSWORD=not-a-secret MINIO_UPDATE=off MINIO_BROWSER=off"
   support.start(("exec env %s minio server --quiet --address 127.0.0.1:%d data"):format(settings, port))
   support.eventually("the server", function()
-    return select(
-      2,
-      require("socket.http").request(("http://127.0.0.1:%d/minio/health/cluster"):format(port))
-    ) == 200
+    local _, status = http.request(("http://127.0.0.1:%d/minio/health/cluster"):format(port))
+    return status == 200
   end)
 end
 
--- The start of a shell line that reaches that server and nothing else.
+-- Returns the start of a shell line that runs luaperf, or another program, so that it reaches only that server.
 local function client(port, program)
   local settings = "env HOME=%s AWS_EC2_METADATA_DISABLED=true AWS_ACCESS_KEY_ID=tester AWS_SECRET_ACCESS_KEY=not-a-secret"
     .. " AWS_CA_BUNDLE= AWS_ENDPOINT_URL=http://127.0.0.1:%d RCLONE_CONFIG_LAB_TYPE=s3 RCLONE_CONFIG_LAB_PROVIDER=Minio"
@@ -35,20 +35,21 @@ local function client(port, program)
   return project.PREFIX .. settings:format(support.path(), port, port) .. (program or support.command) .. " "
 end
 
+-- Returns the number of rows in a cell's result.json.
 local function rows(port, cell)
-  return #cjson.decode(
-    support.output(client(port, "rclone") .. "cat lab:bucket/perf/" .. cell .. "/result.json")
-  ).results
+  local bytes = support.output(client(port, "rclone") .. "cat lab:bucket/perf/" .. cell .. "/result.json")
+  return #cjson.decode(bytes).results
 end
 
 function T.writers_at_once_lose_nothing_and_the_store_reads_back()
-  local port, commit, jobs = free_port(), project.create(), {}
+  local port = free_port()
+  local commit = project.create()
   serve(port)
   support.output(client(port, "rclone") .. "mkdir lab:bucket")
+  local jobs = {}
   for i = 1, 4 do
-    jobs[i] = support.start(
-      client(port) .. "run --store " .. (i % 2 == 0 and "s3://" or "lab:") .. "bucket/perf" .. project.QUICK
-    )
+    local url = i % 2 == 0 and "s3://bucket/perf" or "lab:bucket/perf"
+    jobs[i] = support.start(client(port) .. "run --store " .. url .. project.QUICK)
   end
   for _, job in ipairs(jobs) do
     local result = job.finish()
@@ -69,7 +70,8 @@ function T.writers_at_once_lose_nothing_and_the_store_reads_back()
 end
 
 function T.a_failed_upload_is_sent_later()
-  local port, commit = free_port(), project.create()
+  local port = free_port()
+  local commit = project.create()
   local result = support.shell(client(port) .. "run --try --store s3://bucket/perf" .. project.QUICK)
   local advice =
     result.stderr:match("cannot store the results in s3://bucket/perf: rclone: .*\n  luaperf ([^\n]+)")
@@ -88,10 +90,9 @@ function T.a_url_is_put_in_rclones_notation()
     remote.location("gs://bucket/perf"),
     ":gcs,env_auth=true,bucket_policy_only=true:bucket/perf"
   )
-  lu.assertEquals(
-    { remote.location("lab:x"), remote.location("./a:b"), remote.location("file:///x") },
-    { "lab:x" }
-  )
+  lu.assertEquals(remote.location("lab:x"), "lab:x")
+  lu.assertNil(remote.location("./a:b"))
+  lu.assertNil(remote.location("file:///x"))
   project.create()
   support.assert_refused(
     support.shell(project.PREFIX .. "env PATH=/absent " .. support.command .. " report --store lab:x"),

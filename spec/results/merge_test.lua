@@ -1,3 +1,4 @@
+-- Pooling runs, and comparisons of versions.
 local cjson = require "cjson"
 local core = require "luaperf.core"
 local history = require "spec.support.history"
@@ -7,12 +8,14 @@ local merge = require "luaperf.results.merge"
 local output = require "luaperf.api.output"
 local perf = require "luaperf"
 local random = require "luaperf.util.random"
+local summary = require "luaperf.results.summary"
 local support = require "spec.support"
 local tables = require "luaperf.util.tables"
 local warnings = require "luaperf.results.warnings"
 
 local T = {}
 
+-- Returns a run file with an entry for each name, whose times lie around `level`.
 local function file(id, names, level, meta)
   local run = { format = 1, meta = meta or { commit = "abc", cpu = "X" }, benchmarks = {}, comparisons = {} }
   for i, name in ipairs(names) do
@@ -21,6 +24,7 @@ local function file(id, names, level, meta)
   return output.render(run, "json")
 end
 
+-- Returns the pooled run of some files' contents.
 local function merged(texts, force)
   local all = {}
   for i, bytes in ipairs(texts) do
@@ -36,28 +40,27 @@ function T.rows_are_joined_with_their_processes_distinct()
     { run.benchmarks[1].benchmark_name, entry.benchmark_name, #entry.results },
     { "n=20", "x", 10 }
   )
-  lu.assertEquals(
-    { #require("luaperf.results.summary").series(entry, "runtime").ids, entry.total_iterations },
-    { 10, 1000 }
-  )
+  lu.assertEquals({ #summary.series(entry, "runtime").ids, entry.total_iterations }, { 10, 1000 })
   lu.assertAlmostEquals(entry.summary.runtime.value, 1500, 40)
   lu.assertTrue(entry.summary.runtime.low < 1100 and entry.summary["lua.instructions"].exact)
 end
 
 function T.order_repeats_and_merging_in_steps_change_nothing()
   for seed = 1, 25 do
-    local draw, texts = random.new(seed), {}
+    local draw = random.new(seed)
+    local texts = {}
     for i = 1, 4 do
       local names = { table.unpack({ "a", "b", "c" }, 1 + math.floor(draw() * 3)) }
-      texts[i] = file(
-        "run" .. i,
-        names,
-        100 * i,
-        { commit = "abc", date = "2026-01-0" .. i, kernel = draw() < 0.5 and "6" or nil }
-      )
+      local meta = { commit = "abc", date = "2026-01-0" .. i }
+      if draw() < 0.5 then
+        meta.kernel = "6"
+      end
+      texts[i] = file("run" .. i, names, 100 * i, meta)
     end
     texts[2] = texts[2]:gsub('"page%-faults": 0,', '"other": 1,')
-    local expected, shuffled = output.render(merged(texts), "json"), {}
+    local expected = output.render(merged(texts), "json")
+    -- Six places for four files put two of them in twice.
+    local shuffled = {}
     for i, place in ipairs(random.order(6, draw)) do
       shuffled[i] = texts[(place - 1) % 4 + 1]
     end
@@ -116,7 +119,7 @@ function T.rivals_are_judged_again_and_a_failure_is_kept_in_words()
   lu.assertEquals(#perf.merge(support.path("a.json")).benchmarks, 3)
 end
 
--- Returns a run file after `edit` has changed its decoded form.
+-- Returns a run file after `edit` has changed its run.
 local function edited(bytes, edit)
   local run = load.bytes(bytes, "input").run
   edit(run)

@@ -1,3 +1,4 @@
+-- Estimates, their intervals, and the verdicts that follow from them.
 local lu = require "luaunit"
 local random = require "luaperf.util.random"
 local simulation = require "spec.support.simulation"
@@ -8,6 +9,7 @@ local verdict = require "luaperf.results.verdict"
 
 local T = {}
 
+-- Returns a summarised entry with a process for each value of the metric x.
 local function entry_of(values, iterations)
   local entry = { results = {} }
   for i, value in ipairs(values) do
@@ -64,7 +66,9 @@ function T.intervals_of_a_mean_cover_the_truth_99_times_in_100()
         values[i] = 100 + 5 * simulation.normal(uniform)
       end
       local estimate = entry_of(values).summary.x
-      misses = misses + ((estimate.low > 100 or estimate.high < 100) and 1 or 0)
+      if estimate.low > 100 or estimate.high < 100 then
+        misses = misses + 1
+      end
     end
     support.assert_between(misses, 1, 20, size)
   end
@@ -72,17 +76,24 @@ end
 
 function T.intervals_of_a_ratio_cover_the_truth_under_drift_and_outliers()
   local uniform = random.new(7)
+  local function time_with_outliers()
+    local time = 100 + 3 * simulation.normal(uniform)
+    return uniform() < 0.02 and time + 60 or time
+  end
   for _, ratio in ipairs({ 1, 1.01, 12 }) do
     local misses = 0
     for _ = 1, 1000 do
-      local base, head = {}, {}
+      local base = {}
+      local head = {}
       for i = 1, 30 do
         local speed = uniform() < 0.3 and 2 or 1
-        base[i] = speed * (100 + 3 * simulation.normal(uniform) + (uniform() < 0.02 and 60 or 0))
-        head[i] = speed * (100 + 3 * simulation.normal(uniform) + (uniform() < 0.02 and 60 or 0)) * ratio
+        base[i] = speed * time_with_outliers()
+        head[i] = speed * time_with_outliers() * ratio
       end
       local judged = verdict.paired(base, head)
-      misses = misses + ((judged.low > ratio or judged.high < ratio) and 1 or 0)
+      if judged.low > ratio or judged.high < ratio then
+        misses = misses + 1
+      end
     end
     support.assert_between(misses, 1, 20, ratio)
   end
@@ -99,7 +110,8 @@ function T.verdicts_follow_the_interval()
 end
 
 function T.zeros_ties_and_too_few_pairs_are_judged_honestly()
-  local zeros, ones = { 0, 0, 0, 0, 0 }, { 1, 1, 1, 1, 1 }
+  local zeros = { 0, 0, 0, 0, 0 }
+  local ones = { 1, 1, 1, 1, 1 }
   lu.assertEquals(verdict.paired(zeros, zeros), { ratio = 1, low = 1, high = 1, verdict = "same" })
   lu.assertEquals(
     { verdict.paired(zeros, ones).ratio, verdict.paired(zeros, ones).verdict },

@@ -1,4 +1,6 @@
--- What format 1 stored opens, whole. The files never change.
+-- Files that were stored in format 1 still open, with nothing lost. The fixtures must never be rewritten.
+local cjson = require "cjson"
+local frames = require "luaperf.trace.frames"
 local fs = require "luaperf.util.fs"
 local load = require "luaperf.trace.load"
 local lu = require "luaunit"
@@ -12,7 +14,8 @@ local FIXTURES = support.root .. "/spec/fixtures/format-1/"
 
 function T.a_run_file_and_a_comparison_open_with_every_row_and_figure()
   for _, name in ipairs({ "run.json", "compare.json" }) do
-    local stored, run = require("cjson").decode(fs.read(FIXTURES .. name)), perf.merge(FIXTURES .. name)
+    local stored = cjson.decode(fs.read(FIXTURES .. name))
+    local run = perf.merge(FIXTURES .. name)
     lu.assertEquals(
       { #run.benchmarks, #run.comparisons, run.meta.commit },
       { #stored.benchmarks, #stored.comparisons, stored.meta.commit }
@@ -33,7 +36,8 @@ end
 
 function T.a_store_opens_from_its_meta_and_from_its_runs_and_takes_more()
   support.output("cp -R " .. FIXTURES .. "store . && chmod -R u+w store")
-  local data, cells = perf.report(nil, { store = support.path("store") }), project.cells("store")
+  local data = perf.report(nil, { store = support.path("store") })
+  local cells = project.cells("store")
   lu.assertEquals(
     { #data.commits, #data.others, data.commits[2].subject, data.notes },
     { 2, 2, "Make the output larger", {} }
@@ -52,7 +56,7 @@ end
 
 function T.a_trace_and_a_stream_open()
   for _, name in ipairs({ "trace.json", "trace.despiker" }) do
-    local summary = require("luaperf.trace.frames").summarize(load.file(FIXTURES .. name), {})
+    local summary = frames.summarize(load.file(FIXTURES .. name), {})
     lu.assertEquals(
       { summary.frames, summary.worst[1].number, summary.worst[1].zone, summary.zones[1].calls },
       { 4, 3, "work", 4 }
