@@ -1,3 +1,4 @@
+/* Parses one line of `perf stat -x`, from any version of perf and in any locale. */
 #include "counter/perf_rows.h"
 
 #include <string.h>
@@ -5,7 +6,7 @@
 #define MAX_FIELDS 24
 #define MILLION 1000000
 
-/* A number as perf prints it, exactly. strtod would follow the host's locale. */
+/* Holds a printed number exactly. It is parsed here because strtod follows the host's locale. */
 typedef struct {
   int64_t whole;
   int64_t millionths;
@@ -16,100 +17,135 @@ static bool is_digit(char c) {
   return c >= '0' && c <= '9';
 }
 
+/* Returns false unless the whole span is a number, with a decimal point or a decimal comma. */
 static bool parse_decimal(Span span, Decimal *number) {
   *number = (Decimal){0};
   size_t at = 0;
-  for (; at < span.size && is_digit(span.text[at]); at++) {
+  while (at < span.size && is_digit(span.text[at])) {
     if (number->whole > (INT64_MAX - 9) / 10) return false;
     number->whole = number->whole * 10 + (span.text[at] - '0');
+    at++;
   }
   if (at == 0) return false;
-  number->has_point = at < span.size && (span.text[at] == '.' || span.text[at] == ',');
-  at += number->has_point;
-  for (int64_t place = MILLION / 10; at < span.size && is_digit(span.text[at]); at++, place /= 10) {
+  if (at == span.size) return true;
+  if (span.text[at] != '.' && span.text[at] != ',') return false;
+  number->has_point = true;
+  at++;
+  int64_t place = MILLION / 10;
+  while (at < span.size && is_digit(span.text[at])) {
     number->millionths += place * (span.text[at] - '0');
+    place /= 10;
+    at++;
   }
   return at == span.size;
 }
 
 static bool is_number(Span span) {
-  return parse_decimal(span, &(Decimal){0});
+  Decimal unused;
+  return parse_decimal(span, &unused);
 }
 
 static bool contains(Span span, const char *word) {
   return memmem(span.text, span.size, word, strlen(word)) != NULL;
 }
 
-/* Nothing is quoted, but a separator between the slashes of pmu/a=1,b=2/ belongs to the name. */
+/* Splits a line into fields, and returns their number. perf quotes nothing, but a comma between the
+ * slashes of a name such as pmu/a=1,b=2/ belongs to that name. */
 static int split(Span line, char separator, Span *fields) {
   int count = 0;
   size_t start = 0;
-  bool in_terms = false;
+  bool between_slashes = false;
   for (size_t at = 0; at <= line.size && count < MAX_FIELDS; at++) {
-    if (at < line.size && line.text[at] == '/' && separator == ',') in_terms = !in_terms;
-    if (at == line.size || (line.text[at] == separator && !in_terms)) {
-      fields[count++] = (Span){line.text + start, at - start};
+    bool at_end = at == line.size;
+    if (!at_end && separator == ',' && line.text[at] == '/') between_slashes = !between_slashes;
+    bool ends_field = at_end || (line.text[at] == separator && !between_slashes);
+    if (ends_field) {
+      fields[count] = (Span){line.text + start, at - start};
+      count++;
       start = at + 1;
     }
   }
   return count;
 }
 
-/* With a decimal comma and commas between fields, "1,54,msec" is one number and its unit. */
-static void join_fraction(Span *fields, int *count, int at) {
-  if (at + 1 >= *count || fields[at + 1].size != 2 || !is_number(fields[at]) ||
-      !is_number(fields[at + 1]) || contains(fields[at], ".")) {
-    return;
-  }
-  fields[at].size += 3;
-  memmove(fields + at + 1, fields + at + 2, (size_t)(--*count - at - 1) * sizeof *fields);
+/* Returns whether the line starts like "1,54,msec". That is one number with a decimal comma and its
+ * unit, in a line that also has commas between its fields. */
+static bool starts_with_split_number(const Span *fields, int count) {
+  if (count < 3 || !contains(fields[2], "msec")) return false;
+  bool has_whole_part = is_number(fields[0]) && !contains(fields[0], ".");
+  bool has_two_decimals = is_number(fields[1]) && fields[1].size == 2;
+  return has_whole_part && has_two_decimals;
 }
 
+/* Makes one field of the first two, and returns the new number of fields. */
+static int join_first_fields(Span *fields, int count) {
+  fields[0].size += 1 + fields[1].size;
+  memmove(fields + 1, fields + 2, (size_t)(count - 2) * sizeof *fields);
+  return count - 1;
+}
+
+static bool is_in_angle_brackets(Span span) {
+  return span.size > 2 && span.text[0] == '<' && span.text[span.size - 1] == '>';
+}
+
+/* Sets the row's value, or the reason why it has none. */
 static bool parse_value(Span value, Span unit, PerfRow *row) {
-  if (value.size > 2 && value.text[0] == '<' && value.text[value.size - 1] == '>') {
+  if (is_in_angle_brackets(value)) {
     row->absent = (Span){value.text + 1, value.size - 2};
     return true;
   }
   Decimal number;
   if (!parse_decimal(value, &number)) return false;
-  /* Old versions print a clock in ms with no unit, and new ones in whole ns with none. */
-  bool old_clock = unit.size == 0 && number.has_point && contains(row->event, "-clock");
-  if (!contains(unit, "msec") && !old_clock) {
-    row->value = number.whole + (number.millionths >= MILLION / 2);
-    return true;
+  /* When a clock has no unit, old versions of perf mean milliseconds and print a fraction. New ones
+   * print whole nanoseconds. */
+  bool is_old_clock = unit.size == 0 && number.has_point && contains(row->event, "-clock");
+  if (contains(unit, "msec") || is_old_clock) {
+    if (number.whole >= INT64_MAX / MILLION) return false;
+    row->value = number.whole * MILLION + number.millionths;
+  } else {
+    bool rounds_up = number.millionths >= MILLION / 2;
+    row->value = rounds_up ? number.whole + 1 : number.whole;
   }
-  if (number.whole >= INT64_MAX / MILLION) return false;
-  row->value = number.whole * MILLION + number.millionths;
   return true;
 }
 
-/* Value, unit, event; then perhaps a variance, the run time and the percentage. */
-static bool parse_from(Span *fields, int count, PerfRow *row) {
-  *row = (PerfRow){.event = fields[2], .run_ns = -1, .share = 1};
-  if (is_number(fields[1]) || fields[2].size == 0 || is_number(fields[2]) ||
-      !parse_value(fields[0], fields[1], row)) {
-    return false;
-  }
-  int next = count > 3 && contains(fields[3], "%") ? 4 : 3;
-  if (next >= count) return true;
+/* Sets how long the event was counted, from the two fields that give a time and a percentage. */
+static bool parse_times(Span run_time, Span percentage, PerfRow *row) {
   Decimal run;
   Decimal percent;
-  if (next + 1 >= count || !parse_decimal(fields[next], &run) ||
-      !parse_decimal(fields[next + 1], &percent))
-    return false;
+  if (!parse_decimal(run_time, &run)) return false;
+  if (!parse_decimal(percentage, &percent)) return false;
   row->run_ns = run.whole;
   row->share = ((double)percent.whole + (double)percent.millionths / MILLION) / 100;
   return true;
 }
 
+/* Parses a value, a unit and an event. A variance may follow, and then a time and a percentage. */
+static bool parse_fields(const Span *fields, int count, PerfRow *row) {
+  Span value = fields[0];
+  Span unit = fields[1];
+  Span event = fields[2];
+  if (is_number(unit) || event.size == 0 || is_number(event)) return false;
+  *row = (PerfRow){.event = event, .run_ns = -1, .share = 1};
+  if (!parse_value(value, unit, row)) return false;
+  bool has_variance = count > 3 && contains(fields[3], "%");
+  int next = has_variance ? 4 : 3;
+  if (next == count) return true;
+  if (next + 1 == count) return false;
+  return parse_times(fields[next], fields[next + 1], row);
+}
+
 bool perf_row_parse(Span line, char separator, PerfRow *row) {
-  Span fields[MAX_FIELDS];
   if (line.size > 0 && line.text[line.size - 1] == '\r') line.size--;
-  int count = line.size > 0 && line.text[0] != '#' ? split(line, separator, fields) : 0;
-  if (separator == ',' && count > 2 && contains(fields[2], "msec"))
-    join_fraction(fields, &count, 0);
+  if (line.size == 0 || line.text[0] == '#') return false;
+  Span fields[MAX_FIELDS];
+  int count = split(line, separator, fields);
+  if (separator == ',' && starts_with_split_number(fields, count)) {
+    count = join_first_fields(fields, count);
+  }
+  /* Each field is tried as the value in turn, because other columns may come before it. */
   for (int first = 0; first + 3 <= count && fields[first].size > 0; first++) {
-    if (parse_from(fields + first, count - first, row)) return true;
+    if (parse_fields(fields + first, count - first, row)) return true;
   }
   return false;
 }

@@ -1,4 +1,4 @@
-/* The rows that `perf stat -x SEP` prints. */
+/* Parses the rows that `perf stat -x SEP` prints. */
 #ifndef LUAPERF_COUNTER_PERF_ROWS_H
 #define LUAPERF_COUNTER_PERF_ROWS_H
 
@@ -13,14 +13,15 @@ typedef struct {
 
 typedef struct {
   Span event;
-  Span absent;    /* such as "not supported"; empty if there is a value */
-  int64_t value;  /* as perf scaled it; a clock's is in ns */
-  int64_t run_ns; /* -1 where old versions leave it out */
-  double share;   /* of the time that it was counted */
+  Span absent;    /* Why there is no value, such as "not supported". It is empty if there is one. */
+  int64_t value;  /* The count as perf scaled it. A clock's value is in nanoseconds. */
+  int64_t run_ns; /* How long the event was counted, or -1 where an old perf leaves that out. */
+  double share;   /* The share of the time in which the event was counted, from 0 to 1. */
 } PerfRow;
 
-/* False for a line that is not a count: a comment, a notice, a row with only a derived metric.
- * Columns before the value, as -I and -A add, are skipped. */
+/* Fills in `row`, whose spans then point into `line`. Returns false for a line that is not a count,
+ * such as a comment, a notice, or a row with only a derived metric. It skips the columns that -I
+ * and -A add before the value. */
 bool perf_row_parse(Span line, char separator, PerfRow *row);
 
 #endif

@@ -1,3 +1,4 @@
+/* Starts `perf stat`, and speaks its control protocol: one line for a command, and "ack" back. */
 #include "counter/perf_stat.h"
 
 #include <errno.h>
@@ -15,23 +16,33 @@
 #include "os/io.h"
 #include "os/self.h"
 
-/* A FIFO that never had a writer does not report the writer's death, so look at perf this often. */
-#define LOOK_NS 10000000
+/* A FIFO that never had a writer does not report the writer's death. So while waiting for an
+ * answer, the process is checked this often. */
+#define CHECK_INTERVAL_NS 10000000
 
-/* perf logs every command, also with -o, and an undrained pipe would stall it. */
-#define COMMANDS_PER_LOG 1000
-#define MAX_LOG (1 << 20)
+/* perf logs every command, even with -o, and a pipe that nobody drains would stall it. So the log
+ * is a file in memory, which is emptied whenever perf has been switched off this many times. */
+#define DISABLES_PER_LOG 1000
+#define MAX_LOG_BYTES (1 << 20)
+
+static int64_t earlier(int64_t a_ns, int64_t b_ns) {
+  return a_ns < b_ns ? a_ns : b_ns;
+}
 
 static int await_ack(PerfStat *perf) {
   int64_t deadline_ns = clock_now_ns() + perf->timeout_ns;
   for (;;) {
-    int64_t look_ns = clock_now_ns() + LOOK_NS;
-    bool ready = io_wait(perf->ack, look_ns < deadline_ns ? look_ns : deadline_ns) == 0;
-    char bytes[16]; /* "ack\n" and a NUL, in one write */
-    ssize_t got = ready ? read(perf->ack, bytes, sizeof bytes) : -1;
-    if (got > 0) return memchr(bytes, '\n', (size_t)got) ? 0 : EPROTO;
-    /* After a hang-up, perf may still be printing why. */
-    if (process_wait(&perf->process, got == 0 ? look_ns : 0) == 0) return EPIPE;
+    int64_t next_check_ns = clock_now_ns() + CHECK_INTERVAL_NS;
+    bool hung_up = false;
+    if (io_wait(perf->ack, earlier(next_check_ns, deadline_ns)) == 0) {
+      char bytes[16]; /* perf sends "ack\n" and a NUL in one write. */
+      ssize_t got = read(perf->ack, bytes, sizeof bytes);
+      if (got > 0) return memchr(bytes, '\n', (size_t)got) ? 0 : EPROTO;
+      hung_up = got == 0;
+    }
+    /* After it hangs up, perf may still be printing the reason, so it gets time to end. */
+    int64_t end_by_ns = hung_up ? next_check_ns : 0;
+    if (process_wait(&perf->process, end_by_ns) == 0) return EPIPE;
     if (clock_now_ns() >= deadline_ns) return ETIMEDOUT;
   }
 }
@@ -45,71 +56,88 @@ int perf_stat_switch(PerfStat *perf, bool on) {
   if (!perf->process.running) return EPIPE;
   int error = send_command(perf, on ? "enable\n" : "disable\n");
   if (!error) error = await_ack(perf);
-  /* A late ack would be taken for the next one. */
-  if (error) process_close(&perf->process);
-  if (!error && !on && ++perf->commands % COMMANDS_PER_LOG == 0 && ftruncate(perf->log, 0) != 0)
-    error = errno;
-  return error;
+  if (error) {
+    /* perf cannot be used any more, because a late answer would be taken for the next one. */
+    process_close(&perf->process);
+    return error;
+  }
+  if (on) return 0;
+  perf->disables++;
+  if (perf->disables % DISABLES_PER_LOG != 0) return 0;
+  return ftruncate(perf->log, 0) == 0 ? 0 : errno;
 }
 
-/* The host's environment with LC_ALL=C: in another locale, perf prints decimal commas. */
-static const char **plain_environment(void) {
+/* Returns the host's environment with LC_ALL=C, because perf prints decimal commas in some locales.
+ * The caller frees the array, but not its strings. Returns NULL when out of memory. */
+static const char **environment_with_c_locale(void) {
   size_t count = 0;
   while (environ && environ[count]) count++;
   const char **env = calloc(count + 2, sizeof *env);
   if (!env) return NULL;
-  size_t kept = 0;
-  env[kept++] = "LC_ALL=C";
+  env[0] = "LC_ALL=C";
+  size_t size = 1;
   for (size_t i = 0; i < count; i++) {
-    if (strncmp(environ[i], "LC_ALL=", strlen("LC_ALL=")) != 0) env[kept++] = environ[i];
+    if (strncmp(environ[i], "LC_ALL=", strlen("LC_ALL=")) == 0) continue;
+    env[size] = environ[i];
+    size++;
   }
   return env;
 }
 
-static int open_fifo(int directory, const char *name, int mode, int *fd) {
-  if (mkfifoat(directory, name, 0600) == 0)
-    *fd = openat(directory, name, mode | O_NONBLOCK | O_CLOEXEC);
+static int create_fifo(int directory, const char *name, int mode, int *fd) {
+  if (mkfifoat(directory, name, 0600) != 0) return errno;
+  *fd = openat(directory, name, mode | O_NONBLOCK | O_CLOEXEC);
   return *fd < 0 ? errno : 0;
 }
 
 static int spawn(PerfStat *perf, const char *const *argv, const char *directory) {
   perf->log = memfd_create("perf stat", MFD_CLOEXEC);
-  if (perf->log < 0 || fcntl(perf->log, F_SETFL, O_APPEND) != 0) return errno;
-  const char **env = plain_environment();
+  if (perf->log < 0) return errno;
+  if (fcntl(perf->log, F_SETFL, O_APPEND) != 0) return errno;
+  const char **env = environment_with_c_locale();
   if (!env) return ENOMEM;
+  /* perf is tied only to the main thread, because another may end long before the handle does.
+   * Untied, perf still ends when the process that it counts has. */
+  bool on_main_thread = gettid() == self_pid();
   ProcessOptions options = {
       .argv = argv,
       .env = env,
       .directory = directory,
       .fds = {PROCESS_NULL, perf->log, perf->log, PROCESS_INHERIT},
       .own_group = true,
-      /* Another thread may end long before the handle does. perf also ends when its target has. */
-      .die_with_parent = gettid() == self_pid(),
+      .die_with_parent = on_main_thread,
   };
   int error = process_spawn(&perf->process, &options);
   free((void *)env);
   return error;
 }
 
+/* Starts perf in an empty directory, and leaves that empty again. */
+static int start_in_directory(PerfStat *perf, const char *const *argv, const char *path) {
+  int directory = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+  if (directory < 0) return errno;
+  /* Because it is open for reading too, the control FIFO never waits for perf or raises SIGPIPE. */
+  int error = create_fifo(directory, "ctl", O_RDWR, &perf->control);
+  if (!error) error = create_fifo(directory, "ack", O_RDONLY, &perf->ack);
+  if (!error) error = spawn(perf, argv, path);
+  /* This waits until perf is ready. "disable" is as harmless as "ping", which older versions lack.
+   */
+  if (!error) error = perf_stat_switch(perf, false);
+  unlinkat(directory, "ctl", 0);
+  unlinkat(directory, "ack", 0);
+  close(directory);
+  return error;
+}
+
 int perf_stat_start(PerfStat *perf, const char *const *argv, int64_t timeout_ns) {
   *perf = (PerfStat){.open = true, .control = -1, .ack = -1, .log = -1, .timeout_ns = timeout_ns};
   const char *parent = getenv("TMPDIR");
+  if (!parent || parent[0] == '\0') parent = "/tmp";
   char path[PATH_MAX];
-  int length =
-      snprintf(path, sizeof path, "%s/luaperf-XXXXXX", parent && *parent ? parent : "/tmp");
+  int length = snprintf(path, sizeof path, "%s/luaperf-XXXXXX", parent);
   if (length >= PATH_MAX) return ENAMETOOLONG;
   if (!mkdtemp(path)) return errno;
-  int directory = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-  /* Opened for reading too, the control FIFO neither waits for perf nor raises SIGPIPE. */
-  int error = directory < 0 ? errno : open_fifo(directory, "ctl", O_RDWR, &perf->control);
-  if (!error) error = open_fifo(directory, "ack", O_RDONLY, &perf->ack);
-  if (!error) error = spawn(perf, argv, path);
-  if (!error) error = perf_stat_switch(perf, false); /* older than "ping", and as harmless */
-  if (directory >= 0) {
-    unlinkat(directory, "ctl", 0);
-    unlinkat(directory, "ack", 0);
-    close(directory);
-  }
+  int error = start_in_directory(perf, argv, path);
   rmdir(path);
   return error;
 }
@@ -118,21 +146,23 @@ int perf_stat_end(PerfStat *perf) {
   if (perf->process.parent != self_pid()) return EPERM;
   int64_t deadline_ns = clock_now_ns() + perf->timeout_ns;
   process_signal(&perf->process, SIGINT);
-  int error;
-  do { /* A signal that comes just before perf polls costs a second, unless a command wakes it. */
+  for (;;) {
+    /* If the signal comes just before perf polls, it sleeps a second unless a command wakes it. */
     send_command(perf, "disable\n");
-    int64_t look_ns = clock_now_ns() + LOOK_NS;
-    error = process_wait(&perf->process, look_ns < deadline_ns ? look_ns : deadline_ns);
-  } while (error && clock_now_ns() < deadline_ns);
-  return error ? ETIMEDOUT : 0;
+    int64_t next_check_ns = clock_now_ns() + CHECK_INTERVAL_NS;
+    if (process_wait(&perf->process, earlier(next_check_ns, deadline_ns)) == 0) return 0;
+    if (clock_now_ns() >= deadline_ns) return ETIMEDOUT;
+  }
 }
 
 void perf_stat_log(const PerfStat *perf, Buffer *out) {
-  char bytes[4096];
-  ssize_t got;
-  for (off_t at = 0; at < MAX_LOG && (got = pread(perf->log, bytes, sizeof bytes, at)) > 0;
-       at += got) {
+  off_t offset = 0;
+  while (offset < MAX_LOG_BYTES) {
+    char bytes[4096];
+    ssize_t got = pread(perf->log, bytes, sizeof bytes, offset);
+    if (got <= 0) return;
     buffer_add(out, bytes, (size_t)got);
+    offset += got;
   }
 }
 

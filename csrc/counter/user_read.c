@@ -1,3 +1,4 @@
+/* Reads a counter by the protocol that linux/perf_event.h describes for perf_event_mmap_page. */
 #include "counter/user_read.h"
 
 #include <stdatomic.h>
@@ -5,6 +6,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+/* Each processor defines four things. SUPPORTED says whether it can do this at all, CONFIG1_REQUEST
+ * has the bits of config1 that ask the kernel for access, read_counter reads a hardware counter,
+ * and read_ticks reads the clock that the page's times are based on. */
 #if defined(__x86_64__)
 
 #define SUPPORTED true
@@ -24,7 +28,7 @@ static uint64_t read_ticks(void) {
 #define SUPPORTED true
 #define CONFIG1_REQUEST 2
 
-/* The register's name is part of the instruction. */
+/* The register's name is part of the instruction, so each register needs a case of its own. */
 #define REGISTER(number, name)                        \
   case number:                                        \
     __asm__ volatile("mrs %0, " name : "=r"(*value)); \
@@ -84,7 +88,8 @@ void user_read_unmap(struct perf_event_mmap_page **page) {
   *page = NULL;
 }
 
-/* The page's times are as of the kernel's last update of it. */
+/* Returns the time since the kernel last updated the page, which the page's times do not include.
+ */
 static int64_t since_update_ns(const volatile struct perf_event_mmap_page *page) {
   uint64_t ticks = read_ticks();
   if (page->cap_user_time_short) {
@@ -96,24 +101,37 @@ static int64_t since_update_ns(const volatile struct perf_event_mmap_page *page)
                    ((fraction * page->time_mult) >> shift));
 }
 
+/* Returns the low `width` bits of a register as a signed number. */
+static int64_t sign_extend(uint64_t raw, unsigned width) {
+  unsigned unused_bits = 64 - width;
+  return (int64_t)(raw << unused_bits) >> unused_bits;
+}
+
+/* Makes one attempt, whose result is valid only if the kernel left the page alone meanwhile. */
+static bool read_once(const volatile struct perf_event_mmap_page *page, Count *count) {
+  uint32_t index = page->index;
+  unsigned width = page->pmc_width;
+  /* With user access switched off, arm64 still claims the capability, but gives no index. */
+  if (!page->cap_user_rdpmc || index == 0) return false;
+  /* Without the time, a count that shared the hardware could not be scaled. */
+  if (!page->cap_user_time) return false;
+  if (width == 0 || width > 64) return false;
+  uint64_t raw;
+  if (!read_counter(index - 1, &raw)) return false;
+  int64_t elapsed_ns = since_update_ns(page);
+  count->value = (int64_t)((uint64_t)page->offset + (uint64_t)sign_extend(raw, width));
+  count->enabled_ns = (int64_t)page->time_enabled + elapsed_ns;
+  count->running_ns = (int64_t)page->time_running + elapsed_ns;
+  return true;
+}
+
 bool user_read(const volatile struct perf_event_mmap_page *page, Count *count) {
+  /* The kernel changes `lock` whenever it moves the counter, and the read is then repeated. */
   uint32_t sequence;
-  do { /* again, if the kernel moved the counter in between */
+  do {
     sequence = page->lock;
     atomic_signal_fence(memory_order_seq_cst);
-    uint32_t index = page->index;
-    unsigned unused_bits = 64 - page->pmc_width;
-    uint64_t raw;
-    /* With user access switched off, arm64 still claims the capability, but gives no index.
-     * Without the time, a count that took turns could not be scaled. */
-    if (!page->cap_user_rdpmc || !page->cap_user_time || index == 0 || unused_bits > 63)
-      return false;
-    if (!read_counter(index - 1, &raw)) return false;
-    int64_t late_ns = since_update_ns(page);
-    count->value = (int64_t)((uint64_t)page->offset +
-                             (uint64_t)((int64_t)(raw << unused_bits) >> unused_bits));
-    count->enabled_ns = (int64_t)page->time_enabled + late_ns;
-    count->running_ns = (int64_t)page->time_running + late_ns;
+    if (!read_once(page, count)) return false;
     atomic_signal_fence(memory_order_seq_cst);
   } while (page->lock != sequence);
   return true;

@@ -1,5 +1,5 @@
-/* The structures here have the layout of libpfm4's ABI 0. Declaring them spares users its headers.
- */
+/* Loads libpfm4 with dlopen, and calls it. The constants and structures here follow its ABI 0.
+ * They are declared in this file so that luaperf builds without the library's headers. */
 #include "counter/vendor.h"
 
 #include <dlfcn.h>
@@ -13,7 +13,7 @@ typedef struct {
   struct perf_event_attr *attr;
   char **full_name;
   size_t size;
-  int rest[4];
+  int unused[4];
 } Encoding;
 
 typedef struct {
@@ -24,7 +24,7 @@ typedef struct {
   int type;
   int events;
   int first_event;
-  int rest[3];
+  int unused[3];
   unsigned present : 1;
 } PmuInfo;
 
@@ -34,9 +34,10 @@ typedef struct {
   const char *equivalent;
   size_t size;
   uint64_t code;
-  int rest[6];
+  int unused[6];
 } EventInfo;
 
+/* The library's functions. They may be called only if `ready` is set. */
 static struct {
   int (*initialize)(void);
   int (*encode)(const char *name, int levels, int os, Encoding *encoding);
@@ -56,8 +57,9 @@ static void load(void) {
   pfm.pmu_info = dlsym(library, "pfm_get_pmu_info");
   pfm.event_info = dlsym(library, "pfm_get_event_info");
   pfm.next_event = dlsym(library, "pfm_get_event_next");
-  pfm.ready = pfm.initialize && pfm.encode && pfm.explain && pfm.pmu_info && pfm.event_info &&
-              pfm.next_event && pfm.initialize() == 0;
+  bool can_encode = pfm.initialize && pfm.encode && pfm.explain;
+  bool can_list = pfm.pmu_info && pfm.event_info && pfm.next_event;
+  if (can_encode && can_list) pfm.ready = pfm.initialize() == 0;
 }
 
 bool vendor_available(void) {
@@ -80,13 +82,15 @@ const char *vendor_encode(const char *name, struct perf_event_attr *attr) {
 }
 
 void vendor_list(void (*visit)(const char *name, const char *description, void *data), void *data) {
-  for (int id = 0; vendor_available() && id < MAX_PMUS; id++) {
+  if (!vendor_available()) return;
+  for (int id = 0; id < MAX_PMUS; id++) {
     PmuInfo pmu = {.size = sizeof pmu};
-    if (pfm.pmu_info(id, &pmu) != 0 || !pmu.present || pmu.type != PMU_CORE) continue;
+    if (pfm.pmu_info(id, &pmu) != 0) continue;
+    if (!pmu.present || pmu.type != PMU_CORE) continue;
     for (int event = pmu.first_event; event != -1; event = pfm.next_event(event)) {
       EventInfo info = {.size = sizeof info};
-      if (pfm.event_info(event, OS_PERF_EVENT, &info) == 0)
-        visit(info.name, info.description, data);
+      int error = pfm.event_info(event, OS_PERF_EVENT, &info);
+      if (!error) visit(info.name, info.description, data);
     }
   }
 }

@@ -1,3 +1,4 @@
+/* Grows and frees byte buffers. */
 #include "emit/buffer.h"
 
 #include <stdint.h>
@@ -7,7 +8,8 @@
 bool buffer_grow(Buffer *buffer, size_t extra) {
   if (buffer->failed) return false;
   size_t capacity = 2 * (buffer->size + extra) + 256;
-  char *bytes = extra < SIZE_MAX / 4 - buffer->size ? realloc(buffer->bytes, capacity) : NULL;
+  bool would_overflow = extra >= SIZE_MAX / 4 - buffer->size;
+  char *bytes = would_overflow ? NULL : realloc(buffer->bytes, capacity);
   if (!bytes) {
     buffer->failed = true;
     return false;

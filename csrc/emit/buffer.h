@@ -1,5 +1,7 @@
-/* A growing byte buffer. Running out of memory sets `failed`, which sticks, so that a writer need
- * check only once, at the end. All zeroes is an empty buffer. */
+/* Provides a byte buffer that grows. All zeroes is an empty buffer.
+ *
+ * Running out of memory sets `failed`, which stays set and makes later additions do nothing. So a
+ * writer needs to check only once, at the end. */
 #ifndef LUAPERF_EMIT_BUFFER_H
 #define LUAPERF_EMIT_BUFFER_H
 
@@ -14,22 +16,26 @@ typedef struct {
   bool failed;
 } Buffer;
 
+/* Enlarges the buffer to twice what `extra` more bytes need. Returns false if it has failed. */
 bool buffer_grow(Buffer *buffer, size_t extra);
 
-/* Makes room for `extra` bytes after the first `size`. */
+/* Makes room for `extra` bytes after the first `size`. Returns false if the buffer has failed. */
 static inline bool buffer_reserve(Buffer *buffer, size_t extra) {
-  return (!buffer->failed && extra <= buffer->capacity - buffer->size) ||
-         buffer_grow(buffer, extra);
+  if (!buffer->failed && extra <= buffer->capacity - buffer->size) return true;
+  return buffer_grow(buffer, extra);
 }
 
 static inline void buffer_add(Buffer *buffer, const void *bytes, size_t size) {
-  if (size == 0 || !buffer_reserve(buffer, size)) return;
+  if (size == 0) return;
+  if (!buffer_reserve(buffer, size)) return;
   memcpy(buffer->bytes + buffer->size, bytes, size);
   buffer->size += size;
 }
 
 void buffer_add_text(Buffer *buffer, const char *text);
 void buffer_add_char(Buffer *buffer, char byte);
+
+/* Frees the bytes, and leaves an empty buffer that has not failed. */
 void buffer_free(Buffer *buffer);
 
 #endif

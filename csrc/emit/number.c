@@ -1,3 +1,4 @@
+/* Formats integers, and finds the shortest decimal form of a double. */
 #include "emit/number.h"
 
 #include <float.h>
@@ -5,35 +6,48 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
-/* significand * 10^exponent */
+#define MAX_UINT64_DIGITS 20
+
+/* Stands for significand * 10^exponent. */
 typedef struct {
   uint64_t significand;
   int exponent;
 } Decimal;
 
+static int count_digits(uint64_t value) {
+  int count = 1;
+  for (uint64_t limit = 10; value >= limit && count < MAX_UINT64_DIGITS; limit *= 10) count++;
+  return count;
+}
+
 char *number_put_unsigned(char *at, uint64_t value) {
-  char *end = at + 1;
-  for (uint64_t limit = 10; value >= limit && end < at + 20; limit *= 10) end++;
-  char *digit = end;
-  for (; value >= 100; value /= 100) { /* two at a time halves the chain of divisions */
+  char *end = at + count_digits(value);
+  char *cursor = end;
+  /* Taking two digits at a time halves the chain of divisions. */
+  while (value >= 100) {
     unsigned pair = (unsigned)(value % 100);
-    *--digit = (char)('0' + pair % 10);
-    *--digit = (char)('0' + pair / 10);
+    value /= 100;
+    cursor -= 2;
+    cursor[0] = (char)('0' + pair / 10);
+    cursor[1] = (char)('0' + pair % 10);
   }
-  *--digit = (char)('0' + value % 10);
-  if (value >= 10) *--digit = (char)('0' + value / 10);
+  cursor[-1] = (char)('0' + value % 10);
+  if (value >= 10) cursor[-2] = (char)('0' + value / 10);
   return end;
 }
 
 void number_add_integer(Buffer *out, int64_t value) {
-  char text[24] = "-";
-  char *end =
-      number_put_unsigned(text + (value < 0), value < 0 ? 0 - (uint64_t)value : (uint64_t)value);
+  char text[1 + MAX_UINT64_DIGITS] = "-";
+  char *digits = value < 0 ? text + 1 : text;
+  uint64_t magnitude = value < 0 ? 0 - (uint64_t)value : (uint64_t)value;
+  char *end = number_put_unsigned(digits, magnitude);
   buffer_add(out, text, (size_t)(end - text));
 }
 
-/* The C library rounds; its decimal point, which follows the locale, is skipped. */
+/* Rounds to a number of significant digits. The C library does the rounding. Its decimal point
+ * depends on the locale, so everything but the digits is skipped. */
 static Decimal decimal_round(double value, int digits) {
   char text[48];
   (void)snprintf(text, sizeof text, "%.*e", digits - 1, value);
@@ -46,6 +60,7 @@ static Decimal decimal_round(double value, int digits) {
   return decimal;
 }
 
+/* Returns the double that the decimal reads back as. */
 static double decimal_value(Decimal decimal) {
   char text[48];
   (void)snprintf(text, sizeof text, "%" PRIu64 "e%d", decimal.significand, decimal.exponent);
@@ -53,50 +68,83 @@ static double decimal_value(Decimal decimal) {
 }
 
 #ifdef __SIZEOF_INT128__
-/* The same in exact integers, twenty times as fast, for the sizes that measurements have. False for
- * any other, and for a tie. */
-static bool decimal_usual(double value, Decimal *decimal) {
+
+typedef unsigned __int128 Uint128;
+
+#define FRACTION_BITS 52
+#define IMPLICIT_BIT (UINT64_C(1) << FRACTION_BITS)
+#define EXPONENT_BIAS 1023
+
+/* Finds the shortest decimal in exact integers, which is twenty times as fast as the C library.
+ * It handles only the sizes that measurements have. It returns false for any other size, for a
+ * power of two, and where rounding meets a tie. */
+static bool shortest_with_integers(double value, Decimal *decimal) {
   static const double powers[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,
                                   1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19};
-  typedef unsigned __int128 Wide;
   uint64_t bits;
   memcpy(&bits, &value, sizeof bits);
-  uint64_t fraction = bits & ((UINT64_C(1) << 52) - 1);
+  uint64_t fraction = bits & (IMPLICIT_BIT - 1);
   if (value < 1e-5 || value >= 1e14 || fraction == 0) return false;
-  int shift = 1075 - (int)(bits >> 52);
-  int decimals = 0;
-  while (value * powers[decimals] < 1e14 && decimals < 19) decimals++;
-  Wide scale = (uint64_t)powers[decimals];
-  Wide half = (Wide)1 << (shift - 1);
-  for (int last = decimals + 2; decimals <= last; decimals++, scale *= 10) {
-    Wide exact = (fraction | UINT64_C(1) << 52) * scale;
-    Wide nearest = (exact + half) >> shift;
-    Wide error = nearest << shift > exact ? (nearest << shift) - exact : exact - (nearest << shift);
-    if (error == half || 2 * error == scale) return false;
-    *decimal = (Decimal){(uint64_t)nearest, -decimals};
-    if (2 * error < scale) return true;
+
+  /* The value is exactly mantissa / 2^shift. */
+  uint64_t mantissa = fraction | IMPLICIT_BIT;
+  int shift = EXPONENT_BIAS + FRACTION_BITS - (int)(bits >> FRACTION_BITS);
+  Uint128 half = (Uint128)1 << (shift - 1);
+
+  /* Try 15, 16 and then 17 significant digits. */
+  int fewest = 0;
+  while (value * powers[fewest] < 1e14 && fewest < 19) fewest++;
+  Uint128 scale = (uint64_t)powers[fewest];
+  for (int decimals = fewest; decimals <= fewest + 2; decimals++) {
+    Uint128 exact = mantissa * scale;
+    Uint128 significand = (exact + half) >> shift;
+    Uint128 rounded = significand << shift;
+    Uint128 error = rounded > exact ? rounded - exact : exact - rounded;
+    /* In these units, neighbouring doubles are `scale` apart. A decimal reads back as the value if
+     * it is less than half of that away. */
+    bool is_tie = error == half || 2 * error == scale;
+    if (is_tie) return false;
+    if (2 * error < scale) {
+      *decimal = (Decimal){.significand = (uint64_t)significand, .exponent = -decimals};
+      return true;
+    }
+    scale *= 10;
   }
   return false;
 }
+
 #else
-#define decimal_usual(value, decimal) false
+#define shortest_with_integers(value, decimal) false
 #endif
 
-static Decimal decimal_shortest(double value) {
-  Decimal usual = {0};
-  if (value == 0 || decimal_usual(value, &usual)) return usual;
-  int unused;
-  /* Above a power of two the gaps double, so the next decimal up may read back when the nearest
-   * does not. */
-  bool lopsided = frexp(value, &unused) == 0.5;
-  /* A shorter form of a normal number shows as trailing zeroes at DBL_DIG digits. */
-  for (int digits = value < DBL_MIN ? 1 : DBL_DIG; digits < DBL_DECIMAL_DIG; digits++) {
+/* Finds the shortest decimal by printing more and more digits, until they read back. */
+static Decimal shortest_with_printf(double value) {
+  /* Above a power of two the gaps between doubles are twice as wide as below it. So the next
+   * decimal up may read back when the nearest one does not. */
+  int unused_exponent;
+  bool is_power_of_two = frexp(value, &unused_exponent) == 0.5;
+  /* If a normal number has a shorter form, that shows as trailing zeroes at DBL_DIG digits. */
+  int fewest = value < DBL_MIN ? 1 : DBL_DIG;
+  for (int digits = fewest; digits < DBL_DECIMAL_DIG; digits++) {
     Decimal decimal = decimal_round(value, digits);
     if (decimal_value(decimal) == value) return decimal;
     decimal.significand++;
-    if (lopsided && decimal_value(decimal) == value) return decimal;
+    if (is_power_of_two && decimal_value(decimal) == value) return decimal;
   }
   return decimal_round(value, DBL_DECIMAL_DIG);
+}
+
+/* Returns the decimal with the fewest digits that reads back as `value`, which is not negative. */
+static Decimal decimal_shortest(double value) {
+  Decimal decimal = {0};
+  if (value == 0) return decimal;
+  bool found = shortest_with_integers(value, &decimal);
+  if (!found) decimal = shortest_with_printf(value);
+  while (decimal.significand != 0 && decimal.significand % 10 == 0) {
+    decimal.significand /= 10;
+    decimal.exponent++;
+  }
+  return decimal;
 }
 
 static void add_zeroes(Buffer *out, int count) {
@@ -106,14 +154,11 @@ static void add_zeroes(Buffer *out, int count) {
 void number_add_float(Buffer *out, double value) {
   if (signbit(value)) buffer_add_char(out, '-');
   Decimal decimal = decimal_shortest(fabs(value));
-  while (decimal.significand != 0 && decimal.significand % 10 == 0) {
-    decimal.significand /= 10;
-    decimal.exponent++;
-  }
-  char digits[24] = "";
+  char digits[MAX_UINT64_DIGITS + 1] = "";
   int count = (int)(number_put_unsigned(digits, decimal.significand) - digits);
-  int point = count + decimal.exponent; /* digits before the decimal point */
-  if (point > 21 || point < -5) {
+  int point = count + decimal.exponent; /* How many digits precede the decimal point. */
+  bool needs_exponent = point > 21 || point < -5;
+  if (needs_exponent) {
     buffer_add_char(out, digits[0]);
     if (count > 1) buffer_add_char(out, '.');
     buffer_add_text(out, digits + 1);

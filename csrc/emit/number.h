@@ -1,4 +1,4 @@
-/* Numbers as text, the same in every locale. */
+/* Writes numbers as text, in the same way in every locale. */
 #ifndef LUAPERF_EMIT_NUMBER_H
 #define LUAPERF_EMIT_NUMBER_H
 
@@ -6,13 +6,13 @@
 
 #include "emit/buffer.h"
 
-/* Writes up to 20 digits, and returns their end. */
+/* Writes up to 20 digits at `at`, and returns the position after the last. */
 char *number_put_unsigned(char *at, uint64_t value);
 
 void number_add_integer(Buffer *out, int64_t value);
 
-/* The fewest digits that read back as the finite `value`. Always has a point or an exponent, so
- * that it reads back as a float. */
+/* Writes the fewest digits that read back as `value`, which must be finite. The text always has a
+ * point or an exponent, so that it reads back as a float. */
 void number_add_float(Buffer *out, double value);
 
 #endif
