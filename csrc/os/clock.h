@@ -1,4 +1,4 @@
-/* Clocks, in integer nanoseconds. */
+/* Reads clocks as integer nanoseconds. Every deadline in csrc is a time of clock_now_ns. */
 #ifndef LUAPERF_OS_CLOCK_H
 #define LUAPERF_OS_CLOCK_H
 

@@ -1,10 +1,14 @@
+/* Measures a command from a forked supervisor process, which sends back a report through a pipe.
+ *
+ * The supervisor exists for two reasons. The kernel starts a program's peak memory at that of the
+ * process that executed it, and a fork has only the pages that it touches. The supervisor also does
+ * nothing but wait, so it sees the command end at once. */
 #include "os/command.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <stddef.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -14,79 +18,108 @@
 #include "os/io.h"
 #include "os/signals.h"
 
-#define REPORT_BYTES offsetof(CommandRun, output_size)
+/* A signal that comes just before poll is noticed after at most this long. */
+#define POLL_MS 100
 
-/* The kernel starts a program's peak memory at that of the process that executed it, and a fork has
- * only the pages that it touches. This one also does nothing but wait, so it sees the end at once.
- */
-static void supervise(CommandRun *run, ProcessOptions *options, int report) {
-  sigset_t all;
-  sigfillset(&all);
-  sigprocmask(SIG_SETMASK, &all, NULL);
+/* A process that the command left running could write for ever, so the last reads are limited. */
+#define MAX_FINAL_READS 32
+
+enum { READ_END, WRITE_END };
+
+/* Runs in the supervisor, and ends it. */
+static void supervise(const char *program, const char *const *argv, int output_fd, int report_fd) {
+  signals_block_all(NULL);
   (void)signal(SIGCHLD, SIG_DFL);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  options->executed_ns = &run->started_ns;
-  run->error = process_spawn(&run->process, options);
+
+  CommandReport report = {0};
+  ProcessOptions options = {
+      .argv = argv,
+      .program = program,
+      .fds = {PROCESS_NULL, output_fd, output_fd, PROCESS_INHERIT},
+      .die_with_parent = true,
+      .executed_ns = &report.started_ns,
+  };
   int status = 0;
-  if (!run->error && wait4(run->process.pid, &status, 0, &run->usage) < 0) run->error = errno;
-  run->ended_ns = clock_now_ns();
-  run->process.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
-  run->process.exit_status = WEXITSTATUS(status);
-  struct rusage own;
-  getrusage(RUSAGE_SELF, &own);
-  run->floor_kb = own.ru_maxrss;
-  _exit(io_write(report, run, REPORT_BYTES));
+  report.error = process_spawn(&report.process, &options);
+  if (!report.error) {
+    pid_t ended = wait4(report.process.pid, &status, 0, &report.usage);
+    if (ended < 0) report.error = errno;
+  }
+  report.ended_ns = clock_now_ns();
+  report.process.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+  report.process.exit_status = WEXITSTATUS(status);
+
+  struct rusage own_usage;
+  getrusage(RUSAGE_SELF, &own_usage);
+  report.floor_kb = own_usage.ru_maxrss;
+  _exit(io_write(report_fd, &report, sizeof report));
 }
 
-/* Returns false once there is nothing to read. */
-static bool keep_output(CommandRun *run, int fd) {
+static size_t smaller(size_t a, size_t b) {
+  return a < b ? a : b;
+}
+
+/* Reads once, and keeps the last bytes of all the output. Returns false if there was nothing. */
+static bool read_output(CommandRun *run, int fd) {
   char bytes[1 << 16];
   ssize_t got = read(fd, bytes, sizeof bytes);
   if (got <= 0) return false;
-  size_t fresh = (size_t)got < sizeof run->output ? (size_t)got : sizeof run->output;
-  size_t room = sizeof run->output - fresh;
-  size_t old = run->output_size < room ? run->output_size : room;
-  memmove(run->output, run->output + run->output_size - old, old);
-  memcpy(run->output + old, bytes + got - fresh, fresh);
-  run->output_size = old + fresh;
+  size_t new_kept = smaller((size_t)got, sizeof run->output);
+  size_t old_kept = smaller(run->output_size, sizeof run->output - new_kept);
+  memmove(run->output, run->output + run->output_size - old_kept, old_kept);
+  memcpy(run->output + old_kept, bytes + got - new_kept, new_kept);
+  run->output_size = old_kept + new_kept;
   return true;
 }
 
-/* What it left running may hold the output open, so the report is what ends this. */
-static int await_report(CommandRun *run, int output, int report) {
-  struct pollfd watched[] = {{.fd = output, .events = POLLIN}, {.fd = report, .events = POLLIN}};
-  while (!watched[1].revents) {
+/* Collects output until the report comes. It does not wait for the end of the output, because a
+ * process that the command left running may hold that open. */
+static int await_report(CommandRun *run, int output_fd, int report_fd) {
+  enum { OUTPUT, REPORT };
+  struct pollfd watched[] = {
+      [OUTPUT] = {.fd = output_fd, .events = POLLIN},
+      [REPORT] = {.fd = report_fd, .events = POLLIN},
+  };
+  fcntl(output_fd, F_SETFL, O_NONBLOCK);
+  while (!watched[REPORT].revents) {
     if (signals_caught()) return EINTR;
-    if (poll(watched, 2, 100) > 0 && watched[0].revents) keep_output(run, output);
+    int ready = poll(watched, 2, POLL_MS);
+    if (ready > 0 && watched[OUTPUT].revents) read_output(run, output_fd);
   }
-  for (int pieces = 0; pieces < 32 && keep_output(run, output);) pieces++;
-  return read(report, run, REPORT_BYTES) == REPORT_BYTES ? run->error : ECHILD;
+  for (int reads = 0; reads < MAX_FINAL_READS; reads++) {
+    if (!read_output(run, output_fd)) break;
+  }
+  ssize_t got = read(report_fd, &run->report, sizeof run->report);
+  if (got != sizeof run->report) return ECHILD;
+  return run->report.error;
+}
+
+static int run_supervised(CommandRun *run, const char *program, const char *const *argv,
+                          const int output_pipe[2], int report_pipe[2]) {
+  pid_t supervisor = fork();
+  if (supervisor < 0) return errno;
+  if (supervisor == 0) supervise(program, argv, output_pipe[WRITE_END], report_pipe[WRITE_END]);
+  /* With this end closed, the death of the supervisor ends the wait for its report. */
+  io_close(&report_pipe[WRITE_END]);
+  int error = await_report(run, output_pipe[READ_END], report_pipe[READ_END]);
+  if (error == EINTR) kill(supervisor, SIGKILL);
+  pid_t reaped;
+  do {
+    reaped = waitpid(supervisor, NULL, 0);
+  } while (reaped < 0 && errno == EINTR);
+  return error;
 }
 
 int command_run(CommandRun *run, const char *program, const char *const *argv) {
-  int output[] = {-1, -1};
-  int report[] = {-1, -1};
   *run = (CommandRun){0};
-  pid_t pid = pipe2(output, O_CLOEXEC) == 0 && pipe2(report, O_CLOEXEC) == 0 ? fork() : -1;
-  if (pid == 0) {
-    supervise(run,
-              &(ProcessOptions){.argv = argv,
-                                .program = program,
-                                .fds = {PROCESS_NULL, output[1], output[1], PROCESS_INHERIT},
-                                .die_with_parent = true},
-              report[1]);
+  int output_pipe[] = {-1, -1};
+  int report_pipe[] = {-1, -1};
+  bool have_pipes = pipe2(output_pipe, O_CLOEXEC) == 0 && pipe2(report_pipe, O_CLOEXEC) == 0;
+  int error = have_pipes ? run_supervised(run, program, argv, output_pipe, report_pipe) : errno;
+  for (int end = READ_END; end <= WRITE_END; end++) {
+    io_close(&output_pipe[end]);
+    io_close(&report_pipe[end]);
   }
-  int error = pid < 0 ? errno : 0;
-  io_close(&report[1]);
-  if (!error) {
-    fcntl(output[0], F_SETFL, O_NONBLOCK);
-    error = await_report(run, output[0], report[0]);
-    if (error == EINTR) kill(pid, SIGKILL);
-    while (waitpid(pid, NULL, 0) < 0 && errno == EINTR) {
-    }
-  }
-  io_close(&output[0]);
-  io_close(&output[1]);
-  io_close(&report[0]);
   return error;
 }

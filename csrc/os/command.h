@@ -1,4 +1,4 @@
-/* Runs a command once, and measures it. */
+/* Runs a command once, and measures its time and memory. */
 #ifndef LUAPERF_OS_COMMAND_H
 #define LUAPERF_OS_COMMAND_H
 
@@ -9,16 +9,22 @@
 #define COMMAND_OUTPUT_BYTES 4096
 
 typedef struct {
-  int error; /* from starting it */
+  int error; /* The errno from starting the command or waiting for it. */
   Process process;
-  int64_t started_ns, ended_ns;
-  struct rusage usage; /* with the children that it waited for */
-  long floor_kb;       /* its peak memory cannot read lower than this */
+  int64_t started_ns;
+  int64_t ended_ns;
+  struct rusage usage; /* This includes the children that the command waited for. */
+  long floor_kb;       /* The command's peak memory cannot read lower than this. */
+} CommandReport;
+
+typedef struct {
+  CommandReport report;
   size_t output_size;
-  char output[COMMAND_OUTPUT_BYTES]; /* the end of its standard output and error */
+  char output[COMMAND_OUTPUT_BYTES]; /* The last bytes of its standard output and error. */
 } CommandRun;
 
-/* `program` is the file for argv[0]. EINTR if luaperf's own process caught a signal. */
+/* Runs the file `program` with the arguments `argv`, and waits for it to end. Returns EINTR, having
+ * killed the command, if luaperf's own process caught a signal. */
 int command_run(CommandRun *run, const char *program, const char *const *argv);
 
 #endif

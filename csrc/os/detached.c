@@ -1,3 +1,5 @@
+/* Gives each detached child a thread that waits for it. The thread and the caller share the handle,
+ * and the last of the two to release it frees it. */
 #include "os/detached.h"
 
 #include <errno.h>
@@ -7,45 +9,48 @@
 #include <stdlib.h>
 
 #include "os/clock.h"
+#include "os/signals.h"
 
 struct DetachedProcess {
   Process process;
   atomic_bool ended;
-  atomic_int holders;
+  atomic_int references;
 };
 
-void detached_release(DetachedProcess *guest) {
-  if (guest && --guest->holders == 0) free(guest);
+void detached_release(DetachedProcess *child) {
+  if (!child) return;
+  int references_before = atomic_fetch_sub(&child->references, 1);
+  if (references_before == 1) free(child);
 }
 
 static void *reap(void *data) {
-  DetachedProcess *guest = data;
-  while (process_wait(&guest->process, NO_DEADLINE) != 0) {
-  }
-  guest->ended = true;
-  detached_release(guest);
+  DetachedProcess *child = data;
+  while (child->process.running) process_wait(&child->process, NO_DEADLINE);
+  child->ended = true;
+  detached_release(child);
   return NULL;
 }
 
-/* The host's signals are for its own threads. */
-static int start_reaper(DetachedProcess *guest) {
-  sigset_t all;
+/* The thread starts with all signals blocked, because the host expects them on its own threads. */
+static int start_reaper(DetachedProcess *child) {
   sigset_t before;
+  signals_block_all(&before);
   pthread_t thread;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  int error = pthread_create(&thread, NULL, reap, guest);
-  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  int error = pthread_create(&thread, NULL, reap, child);
+  signals_restore(&before);
   if (!error) pthread_detach(thread);
   return error;
 }
 
-int detached_start(DetachedProcess **guest, const char *const *argv, int input, int output) {
+int detached_start(DetachedProcess **child, const char *const *argv, int input, int output) {
   DetachedProcess *started = calloc(1, sizeof *started);
   if (!started) return ENOMEM;
-  started->holders = 2;
+  started->references = 2;
   ProcessOptions options = {
-      .argv = argv, .fds = {input, output, PROCESS_INHERIT, PROCESS_INHERIT}, .detached = true};
+      .argv = argv,
+      .fds = {input, output, PROCESS_INHERIT, PROCESS_INHERIT},
+      .detached = true,
+  };
   int error = process_spawn(&started->process, &options);
   if (!error) error = start_reaper(started);
   if (error) {
@@ -53,10 +58,10 @@ int detached_start(DetachedProcess **guest, const char *const *argv, int input, 
     free(started);
     return error;
   }
-  *guest = started;
+  *child = started;
   return 0;
 }
 
-const Process *detached_ended(const DetachedProcess *guest) {
-  return guest->ended ? &guest->process : NULL;
+const Process *detached_ended(const DetachedProcess *child) {
+  return child->ended ? &child->process : NULL;
 }

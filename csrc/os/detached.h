@@ -1,19 +1,20 @@
-/* A child that may outlive both its handle and this process, such as a viewer. A sleeping thread
- * reaps it, so it leaves no zombie even if the host never calls us again. */
-#ifndef LUAPERF_OS_GUEST_H
-#define LUAPERF_OS_GUEST_H
+/* Starts a child that may outlive both its handle and this process, such as a viewer. A sleeping
+ * thread reaps it, so it leaves no zombie even if the host never calls luaperf again. */
+#ifndef LUAPERF_OS_DETACHED_H
+#define LUAPERF_OS_DETACHED_H
 
 #include "os/process.h"
 
 typedef struct DetachedProcess DetachedProcess;
 
-/* With these as its standard input and output, as in ProcessOptions. */
-int detached_start(DetachedProcess **guest, const char *const *argv, int input, int output);
+/* Starts the child, and sets *child on success. `input` and `output` become its standard input and
+ * output, and take the same values as the items of ProcessOptions.fds. */
+int detached_start(DetachedProcess **child, const char *const *argv, int input, int output);
 
-/* NULL while it runs. */
-const Process *detached_ended(const DetachedProcess *guest);
+/* Returns how the child ended, or NULL while it runs. */
+const Process *detached_ended(const DetachedProcess *child);
 
-/* It goes on running. NULL is fine. */
-void detached_release(DetachedProcess *guest);
+/* Gives up the handle, and lets the child go on running. Does nothing for NULL. */
+void detached_release(DetachedProcess *child);
 
 #endif

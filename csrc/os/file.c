@@ -1,14 +1,13 @@
+/* Replaces a file by writing a temporary one beside it, and then renaming that. */
 #include "os/file.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -16,44 +15,56 @@
 #include "os/io.h"
 
 typedef struct {
-  char path[PATH_MAX];      /* with links resolved */
-  char temporary[PATH_MAX]; /* beside it, because rename does not cross file systems */
+  char path[PATH_MAX];      /* The file to replace, with links resolved. */
+  char temporary[PATH_MAX]; /* In the same directory, because rename cannot cross file systems. */
   struct stat old;
   bool exists;
-  bool special;
+  bool special; /* Whether it is a device, a FIFO or anything else that is not a regular file. */
 } Destination;
 
-static int destination_find(Destination *to, const char *path) {
+/* Returns the length of the path up to and including its last slash. */
+static int directory_length(const char *path) {
+  const char *slash = strrchr(path, '/');
+  return slash ? (int)(slash - path) + 1 : 0;
+}
+
+/* Fills in `to`. Returns an errno if the path cannot be written. */
+static int find_destination(Destination *to, const char *path) {
   to->exists = stat(path, &to->old) == 0;
-  if (!to->exists && (errno != ENOENT || path[0] == '\0')) return errno;
-  if (to->exists && S_ISDIR(to->old.st_mode)) return EISDIR;
-  if (to->exists && access(path, W_OK) != 0) return errno;
-  to->special = to->exists && !S_ISREG(to->old.st_mode);
-  if (!to->exists || to->special || !realpath(path, to->path)) {
-    if (snprintf(to->path, PATH_MAX, "%s", path) >= PATH_MAX) return ENAMETOOLONG;
+  if (to->exists) {
+    if (S_ISDIR(to->old.st_mode)) return EISDIR;
+    if (access(path, W_OK) != 0) return errno;
+    to->special = !S_ISREG(to->old.st_mode);
+  } else if (errno != ENOENT || path[0] == '\0') {
+    return errno;
   }
-  const char *slash = strrchr(to->path, '/');
-  int directory_length = slash ? (int)(slash - to->path) + 1 : 0;
-  int length = snprintf(to->temporary, PATH_MAX, "%.*s.luaperf-%d-%" PRIx64, directory_length,
-                        to->path, gettid(), (uint64_t)clock_now_ns());
+
+  bool resolved = false;
+  if (to->exists && !to->special) resolved = realpath(path, to->path) != NULL;
+  if (!resolved) {
+    int length = snprintf(to->path, PATH_MAX, "%s", path);
+    if (length >= PATH_MAX) return ENAMETOOLONG;
+  }
+  int length = snprintf(to->temporary, PATH_MAX, "%.*s.luaperf-%d-%" PRIx64,
+                        directory_length(to->path), to->path, gettid(), (uint64_t)clock_now_ns());
   return length >= PATH_MAX ? ENAMETOOLONG : 0;
 }
 
-static int create_temporary(const Destination *to) {
+/* Creates the temporary file under its name. Returns a descriptor, or -1. */
+static int create_named(const Destination *to) {
   return open(to->temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
 }
 
-/* A file with no name yet, of which nothing is left if the process is killed. */
-static int create_nameless(const Destination *to) {
+/* Creates a file that has no name yet, so that nothing is left of it if the process is killed.
+ * Returns a descriptor, or -1. */
+static int create_unnamed(const Destination *to) {
+  if (access("/proc/self/fd", X_OK) != 0) return -1; /* give_name needs /proc. */
   char directory[PATH_MAX];
-  const char *slash = strrchr(to->temporary, '/');
-  (void)snprintf(directory, sizeof directory, "%.*s.", slash ? (int)(slash - to->temporary) + 1 : 0,
-                 to->temporary);
-  return access("/proc/self/fd", X_OK) == 0
-             ? open(directory, O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666)
-             : -1;
+  (void)snprintf(directory, sizeof directory, "%.*s.", directory_length(to->path), to->path);
+  return open(directory, O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
 }
 
+/* Gives an unnamed file a name. It fails if another file has that name. */
 static int give_name(int fd, const char *path) {
   char link[32];
   (void)snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
@@ -62,46 +73,67 @@ static int give_name(int fd, const char *path) {
 
 int file_check_replaceable(const char *path) {
   Destination to = {0};
-  int error = destination_find(&to, path);
+  int error = find_destination(&to, path);
   if (error || to.special) return error;
-  int fd = create_temporary(&to);
+  int fd = create_named(&to);
   if (fd < 0) return errno;
   close(fd);
   unlink(to.temporary);
   return 0;
 }
 
+static int write_in_place(const char *path, int (*fill)(int fd, void *data), void *data) {
+  int fd = open(path, O_WRONLY | O_CLOEXEC);
+  if (fd < 0) return errno;
+  int error = fill(fd, data);
+  close(fd);
+  return error;
+}
+
+/* Puts a filled temporary file in place of the destination, and closes `fd`. */
+static int move_into_place(const Destination *to, int fd, bool unnamed) {
+  if (to->exists) fchmod(fd, to->old.st_mode & 0777);
+  int error = fsync(fd) == 0 ? 0 : errno;
+  if (!error && unnamed) {
+    /* A new file can take its final name at once, and so never has a temporary one. */
+    if (!to->exists && give_name(fd, to->path) == 0) {
+      close(fd);
+      return 0;
+    }
+    error = give_name(fd, to->temporary);
+  }
+  bool closed = close(fd) == 0;
+  if (error) return error;
+  if (!closed) return errno;
+  return rename(to->temporary, to->path) == 0 ? 0 : errno;
+}
+
 int file_replace_with(const char *path, int (*fill)(int fd, void *data), void *data) {
   Destination to = {0};
-  int error = destination_find(&to, path);
+  int error = find_destination(&to, path);
   if (error) return error;
-  int fd = to.special ? open(path, O_WRONLY | O_CLOEXEC) : create_nameless(&to);
-  bool nameless = !to.special && fd >= 0;
-  if (!to.special && fd < 0) fd = create_temporary(&to);
+  if (to.special) return write_in_place(path, fill, data);
+
+  int fd = create_unnamed(&to);
+  bool unnamed = fd >= 0;
+  if (!unnamed) fd = create_named(&to);
   if (fd < 0) return errno;
   error = fill(fd, data);
-  if (to.special) {
+  if (error) {
     close(fd);
-    return error;
+  } else {
+    error = move_into_place(&to, fd, unnamed);
   }
-  if (to.exists) fchmod(fd, to.old.st_mode & 0777);
-  if (!error && fsync(fd) != 0) error = errno;
-  if (!error && nameless && !to.exists && give_name(fd, to.path) == 0) {
-    close(fd);
-    return 0;
-  }
-  if (!error && nameless) error = give_name(fd, to.temporary);
-  if (close(fd) != 0 && !error) error = errno;
-  if (!error && rename(to.temporary, to.path) != 0) error = errno;
   if (error) unlink(to.temporary);
   return error;
 }
 
-static int write_vector(int fd, void *data) {
-  const struct iovec *vector = data;
-  return io_write(fd, vector->iov_base, vector->iov_len);
+static int fill_with_bytes(int fd, void *data) {
+  const struct iovec *contents = data;
+  return io_write(fd, contents->iov_base, contents->iov_len);
 }
 
 int file_replace(const char *path, const void *bytes, size_t size) {
-  return file_replace_with(path, write_vector, &(struct iovec){(void *)bytes, size});
+  struct iovec contents = {.iov_base = (void *)bytes, .iov_len = size};
+  return file_replace_with(path, fill_with_bytes, &contents);
 }

@@ -1,3 +1,4 @@
+/* Wraps the system calls on descriptors, with deadlines and without SIGPIPE. */
 #include "os/io.h"
 
 #include <errno.h>
@@ -22,7 +23,8 @@ int io_wait(int fd, int64_t deadline_ns) {
 }
 
 static int write_all(int fd, const char *bytes, size_t size, size_t *written) {
-  for (*written = 0; *written < size;) {
+  *written = 0;
+  while (*written < size) {
     ssize_t part = write(fd, bytes + *written, size - *written);
     if (part < 0 && errno != EINTR) return errno;
     if (part > 0) *written += (size_t)part;
@@ -31,14 +33,15 @@ static int write_all(int fd, const char *bytes, size_t size, size_t *written) {
 }
 
 int io_write_some(int fd, const void *bytes, size_t size, size_t *written) {
-  /* The host's SIGPIPE handling is not ours to change, so hold the signal back and consume it. */
+  /* The host's handling of SIGPIPE must not change, so the signal is blocked and then consumed. */
   sigset_t pipe_only;
   sigset_t before;
   sigemptyset(&pipe_only);
   sigaddset(&pipe_only, SIGPIPE);
   pthread_sigmask(SIG_BLOCK, &pipe_only, &before);
   int error = write_all(fd, bytes, size, written);
-  if (error == EPIPE) sigtimedwait(&pipe_only, NULL, &(struct timespec){0});
+  const struct timespec no_wait = {0};
+  if (error == EPIPE) sigtimedwait(&pipe_only, NULL, &no_wait);
   pthread_sigmask(SIG_SETMASK, &before, NULL);
   return error;
 }

@@ -1,4 +1,4 @@
-/* Child processes that are always reaped. */
+/* Starts child processes, and makes sure that each is reaped. */
 #ifndef LUAPERF_OS_PROCESS_H
 #define LUAPERF_OS_PROCESS_H
 
@@ -6,20 +6,27 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+/* The caller chooses the child's descriptors 0 to 3. Each is a descriptor of the parent, or one of
+ * the two values below. */
 #define PROCESS_FDS 4
-#define PROCESS_INHERIT (-1)
-#define PROCESS_NULL (-2)
+#define PROCESS_INHERIT (-1) /* The child has what the parent has at that number. */
+#define PROCESS_NULL (-2)    /* The child has /dev/null. */
 
 typedef struct {
-  const char *const *argv; /* argv[0] is looked up on PATH */
-  const char *program;     /* the file, if it has been looked up already */
-  const char *const *env;  /* NULL: the parent's */
-  const char *directory;   /* NULL: the parent's */
-  int fds[PROCESS_FDS];    /* the child's 0 to 3: a descriptor, PROCESS_INHERIT or PROCESS_NULL */
-  bool own_group;          /* out of the terminal's reach, and ended with all that it started */
-  bool die_with_parent;    /* the kernel ties this to the calling *thread* */
-  bool detached;           /* out of the terminal's reach, and with none of the other descriptors */
-  int64_t *executed_ns;    /* unless NULL, gets the time just before the program is executed */
+  const char *const *argv;
+  const char *program;    /* The file to execute. With NULL, argv[0] is looked up on PATH. */
+  const char *const *env; /* With NULL, the child has the parent's environment. */
+  const char *directory;  /* With NULL, the child starts in the parent's directory. */
+  int fds[PROCESS_FDS];
+  /* The child leads a process group. The terminal's signals then do not reach it, and whatever it
+   * started is killed when it ends. */
+  bool own_group;
+  /* The child is killed when the calling thread ends, even if the process goes on. */
+  bool die_with_parent;
+  /* The child leads a session, away from the terminal, and keeps no descriptor above 2. */
+  bool detached;
+  /* Unless it is NULL, this gets the time just before the program is executed. */
+  int64_t *executed_ns;
 } ProcessOptions;
 
 /* All zeroes is a valid Process that was never started. */
@@ -28,16 +35,17 @@ typedef struct {
   pid_t parent;
   bool running;
   bool own_group;
-  int exit_status; /* -1 after a signal, or when the host reaped the child first */
-  int signal;      /* 0 unless a signal ended it */
+  int exit_status; /* -1 if a signal ended the child, or if the host reaped it first. */
+  int signal;      /* The signal that ended the child, or 0. */
 } Process;
 
-/* The child starts with no signal blocked. A failure to execute is this call's error. */
+/* Starts a child with no signal blocked. A failure to execute the program is this call's error. */
 int process_spawn(Process *process, const ProcessOptions *options);
 
-/* 0 once the child has ended, else ETIMEDOUT or EINTR. */
+/* Returns 0 once the child has ended, ETIMEDOUT at the deadline, or EINTR on a signal. */
 int process_wait(Process *process, int64_t deadline_ns);
 
+/* Sends a signal if the child still runs. Does nothing in a fork of the parent. */
 void process_signal(const Process *process, int signal);
 
 /* Kills and reaps the child if it still runs. Does nothing in a fork of the parent. */

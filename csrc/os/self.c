@@ -1,3 +1,4 @@
+/* Caches the process id, and reads the calling thread's context switches. */
 #include "os/self.h"
 
 #include <pthread.h>
@@ -5,7 +6,6 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-/* Stays NULL before Linux 4.14. */
 _Atomic pid_t *_Atomic self_pid_cache;
 
 static void map_cache(void) {

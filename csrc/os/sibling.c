@@ -1,3 +1,4 @@
+/* Makes a sibling with clone(CLONE_PARENT), and passes its channel to the parent over a socket. */
 #include "os/sibling.h"
 
 #include <errno.h>
@@ -16,47 +17,54 @@
 #include "os/self.h"
 #include "os/signals.h"
 
-/* The twin's process id, with its channel attached; or -1 alone. */
+/* What the worker sends to the parent: the sibling's process id, with the parent's end of its
+ * channel attached. If there is no sibling, the id is -1 and nothing is attached. */
 typedef struct {
   pid_t pid;
-  struct iovec part;
+  struct iovec payload;
   struct msghdr message;
   _Alignas(struct cmsghdr) char attachment[CMSG_SPACE(sizeof(int))];
-} Notice;
+} Announcement;
 
-static void notice_init(Notice *notice, pid_t pid, bool attached) {
-  *notice = (Notice){.pid = pid, .part = {&notice->pid, sizeof pid}};
-  notice->message = (struct msghdr){.msg_iov = &notice->part,
-                                    .msg_iovlen = 1,
-                                    .msg_control = attached ? notice->attachment : NULL,
-                                    .msg_controllen = attached ? sizeof notice->attachment : 0};
+static void announcement_init(Announcement *announcement, pid_t pid, bool with_attachment) {
+  *announcement = (Announcement){
+      .pid = pid,
+      .payload = {.iov_base = &announcement->pid, .iov_len = sizeof pid},
+      .message = {.msg_iov = &announcement->payload, .msg_iovlen = 1},
+  };
+  if (with_attachment) {
+    announcement->message.msg_control = announcement->attachment;
+    announcement->message.msg_controllen = sizeof announcement->attachment;
+  }
 }
 
-static void announce(int channel, pid_t pid, int twin_channel) {
-  Notice notice;
-  notice_init(&notice, pid, pid > 0);
-  struct cmsghdr *header = CMSG_FIRSTHDR(&notice.message);
+static void announce(int channel, pid_t pid, int sibling_channel) {
+  Announcement announcement;
+  announcement_init(&announcement, pid, pid > 0);
+  struct cmsghdr *header = CMSG_FIRSTHDR(&announcement.message);
   if (header) {
-    *header = (struct cmsghdr){
-        .cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    memcpy(CMSG_DATA(header), &twin_channel, sizeof twin_channel);
+    header->cmsg_len = CMSG_LEN(sizeof sibling_channel);
+    header->cmsg_level = SOL_SOCKET;
+    header->cmsg_type = SCM_RIGHTS;
+    memcpy(CMSG_DATA(header), &sibling_channel, sizeof sibling_channel);
   }
-  while (sendmsg(channel, &notice.message, MSG_NOSIGNAL) < 0 && errno == EINTR) {
-  }
+  ssize_t sent;
+  do {
+    sent = sendmsg(channel, &announcement.message, MSG_NOSIGNAL);
+  } while (sent < 0 && errno == EINTR);
 }
 
-/* fork() cannot make a sibling. So this does by hand what it does for the C library: the thread's
- * id, which pthread calls rely on, and its list of robust locks. Other processors order the
- * arguments of clone differently. */
-static pid_t fork_sibling(void) {
+/* Returns like fork, which cannot make a sibling. So this calls clone, and then does what fork does
+ * for the C library: it sets the thread's id, which pthread calls rely on, and its list of robust
+ * locks. It fails on other processors, where the arguments of clone may have another order. */
+static pid_t clone_as_sibling(void) {
 #if defined(__x86_64__) || defined(__aarch64__)
   pid_t *thread_id = NULL;
+  if (prctl(PR_GET_TID_ADDRESS, &thread_id) != 0) return -1;
+  if (!thread_id || *thread_id != getpid()) return -1;
   void *locks = NULL;
   size_t locks_size = 0;
-  if (prctl(PR_GET_TID_ADDRESS, &thread_id) != 0 || !thread_id || *thread_id != getpid() ||
-      syscall(SYS_get_robust_list, 0, &locks, &locks_size) != 0) {
-    return -1;
-  }
+  if (syscall(SYS_get_robust_list, 0, &locks, &locks_size) != 0) return -1;
   pid_t pid = (pid_t)syscall(SYS_clone, (long)(CLONE_PARENT | SIGCHLD), 0L, 0L, 0L, 0L);
   if (pid == 0) {
     *thread_id = (pid_t)syscall(SYS_set_tid_address, thread_id);
@@ -68,17 +76,23 @@ static pid_t fork_sibling(void) {
 #endif
 }
 
-/* The two share their pages until one writes, and those faults would be counted as the benchmark's.
- */
-static void unshare_heap(void) {
-  FILE *maps = fopen("/proc/self/maps", "re");
-  if (!maps) return;
+/* Returns the address at which the heap starts, or UINTPTR_MAX if that cannot be found. */
+static uintptr_t heap_start(void) {
   uintptr_t start = UINTPTR_MAX;
+  FILE *maps = fopen("/proc/self/maps", "re");
+  if (!maps) return start;
   char line[256];
   while (start == UINTPTR_MAX && fgets(line, sizeof line, maps)) {
     if (strstr(line, " rw-p ") && strstr(line, " [heap]\n")) start = strtoul(line, NULL, 16);
   }
   (void)fclose(maps);
+  return start;
+}
+
+/* Writes to every page of the heap. The worker and its sibling share each page until one of them
+ * writes to it, and those faults would otherwise be counted as the benchmark's. */
+static void unshare_heap(void) {
+  uintptr_t start = heap_start();
   volatile char *end = sbrk(0);
   for (uintptr_t at = start; at < (uintptr_t)end; at += (uintptr_t)getpagesize()) {
     volatile char *byte = end - ((uintptr_t)end - at);
@@ -86,44 +100,58 @@ static void unshare_heap(void) {
   }
 }
 
-void twin_split(int channel, const char *directory) {
+/* Gives the sibling its own group, directory and channel, and ends it if that fails. */
+static void set_up_sibling(int directory_fd, int new_channel, int channel) {
+  if (setpgid(0, 0) != 0) _exit(127);
+  if (fchdir(directory_fd) != 0) _exit(127);
+  if (dup3(new_channel, channel, O_CLOEXEC) < 0) _exit(127);
+  signals_end_group_with_parent();
+}
+
+void sibling_fork(int channel, const char *directory) {
+  enum { PARENT_END, SIBLING_END };
   int ends[] = {-1, -1};
-  int place = open(directory ? directory : ".", O_PATH | O_DIRECTORY | O_CLOEXEC);
-  bool ready = place >= 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0;
-  pid_t pid = ready ? fork_sibling() : -1;
-  if (pid == 0) {
-    if (setpgid(0, 0) != 0 || fchdir(place) != 0 || dup3(ends[1], channel, O_CLOEXEC) < 0) {
-      _exit(127);
-    }
-    signals_end_group_with_parent();
-  } else {
-    announce(channel, pid, ends[0]);
+  int directory_fd = open(directory ? directory : ".", O_PATH | O_DIRECTORY | O_CLOEXEC);
+  pid_t pid = -1;
+  if (directory_fd >= 0 && socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0) {
+    pid = clone_as_sibling();
   }
-  io_close(&place);
-  io_close(&ends[0]);
-  io_close(&ends[1]);
+  if (pid == 0) {
+    set_up_sibling(directory_fd, ends[SIBLING_END], channel);
+  } else {
+    announce(channel, pid, ends[PARENT_END]);
+  }
+  io_close(&directory_fd);
+  io_close(&ends[PARENT_END]);
+  io_close(&ends[SIBLING_END]);
   if (pid >= 0) unshare_heap();
 }
 
-int twin_adopt(int channel, int64_t deadline_ns, Process *twin, int *twin_channel) {
+int sibling_adopt(int channel, int64_t deadline_ns, Process *sibling, int *sibling_channel) {
   int error;
-  while ((error = io_wait(channel, deadline_ns)) == EINTR) {
-  }
+  do {
+    error = io_wait(channel, deadline_ns);
+  } while (error == EINTR);
   if (error) return error;
-  Notice notice;
-  notice_init(&notice, -1, true);
-  if (recvmsg(channel, &notice.message, MSG_CMSG_CLOEXEC) != sizeof notice.pid) return EPIPE;
-  if (notice.pid <= 0) return ENOSYS;
-  *twin = (Process){.pid = notice.pid,
-                    .parent = self_pid(),
-                    .running = true,
-                    .own_group = true,
-                    .exit_status = -1};
-  struct cmsghdr *header = CMSG_FIRSTHDR(&notice.message);
+
+  Announcement announcement;
+  announcement_init(&announcement, -1, true);
+  ssize_t got = recvmsg(channel, &announcement.message, MSG_CMSG_CLOEXEC);
+  if (got != sizeof announcement.pid) return EPIPE;
+  if (announcement.pid <= 0) return ENOSYS;
+  *sibling = (Process){
+      .pid = announcement.pid,
+      .parent = self_pid(),
+      .running = true,
+      .own_group = true,
+      .exit_status = -1,
+  };
+  struct cmsghdr *header = CMSG_FIRSTHDR(&announcement.message);
   if (!header) {
-    process_close(twin);
+    /* The kernel drops the attachment when this process has no free descriptor for it. */
+    process_close(sibling);
     return EMFILE;
   }
-  memcpy(twin_channel, CMSG_DATA(header), sizeof *twin_channel);
+  memcpy(sibling_channel, CMSG_DATA(header), sizeof *sibling_channel);
   return 0;
 }

@@ -1,16 +1,19 @@
-/* A worker that has loaded nothing yet splits in two, so that rivals get the same address layout.
- * The twin is a child of the worker's parent, with a channel and a process group of its own. */
-#ifndef LUAPERF_OS_TWIN_H
-#define LUAPERF_OS_TWIN_H
+/* Forks a worker that has loaded nothing yet, so that rivals get the same address layout.
+ *
+ * The new process is the worker's sibling rather than its child: both have the same parent. It has
+ * a channel and a process group of its own. */
+#ifndef LUAPERF_OS_SIBLING_H
+#define LUAPERF_OS_SIBLING_H
 
 #include "os/process.h"
 
-/* In the worker, which must have one thread. Returns in both. The twin's `channel` is
- * then a new one, and its directory, unless NULL, is `directory`. Where the system does not allow
- * it, there is no twin, and twin_adopt says so. */
-void twin_split(int channel, const char *directory);
+/* Forks the calling worker, which must have one thread, and returns in both processes. In the
+ * sibling, `channel` is then a new socket, and the working directory is `directory` unless that is
+ * NULL. Where the system does not allow this there is no sibling, and sibling_adopt fails. */
+void sibling_fork(int channel, const char *directory);
 
-/* In the parent, when the next thing to come on `channel` is from twin_split. */
-int twin_adopt(int channel, int64_t deadline_ns, Process *twin, int *twin_channel);
+/* Gives the parent the sibling's process and channel. The next thing to come on `channel` must be
+ * from sibling_fork. Returns ENOSYS if there is no sibling. */
+int sibling_adopt(int channel, int64_t deadline_ns, Process *sibling, int *sibling_channel);
 
 #endif

@@ -1,7 +1,8 @@
+/* Holds the signal handlers of luaperf's own processes, and the record of what they caught. */
 #include "os/signals.h"
 
 #include <errno.h>
-#include <signal.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -9,14 +10,19 @@
 static volatile sig_atomic_t caught;
 static void (*volatile notifiers[NSIG])(void);
 
-static void record(int signal) {
+static int set_handler(int signal, void (*handler)(int)) {
+  struct sigaction action = {.sa_handler = handler};
+  return sigaction(signal, &action, NULL) == 0 ? 0 : errno;
+}
+
+static void record_signal(int signal) {
   caught = signal;
   if (notifiers[signal]) notifiers[signal]();
 }
 
 int signals_catch(int signal, void (*notify)(void)) {
   notifiers[signal] = notify;
-  return sigaction(signal, &(struct sigaction){.sa_handler = record}, NULL) == 0 ? 0 : errno;
+  return set_handler(signal, record_signal);
 }
 
 int signals_caught(void) {
@@ -33,10 +39,20 @@ static void kill_group(int signal) {
 }
 
 void signals_end_group_with_parent(void) {
-  if (getpgrp() != getpid()) return;
-  /* A real-time signal, which the code under test is unlikely to want. Valgrind takes the last. */
+  bool leads_group = getpgrp() == getpid();
+  if (!leads_group) return;
+  /* The measured code is unlikely to want this real-time signal. Valgrind takes the last one. */
   int signal = SIGRTMAX - 2;
-  if (sigaction(signal, &(struct sigaction){.sa_handler = kill_group}, NULL) == 0) {
-    prctl(PR_SET_PDEATHSIG, signal);
-  }
+  int error = set_handler(signal, kill_group);
+  if (!error) prctl(PR_SET_PDEATHSIG, signal);
+}
+
+void signals_block_all(sigset_t *before) {
+  sigset_t all;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, before);
+}
+
+void signals_restore(const sigset_t *before) {
+  pthread_sigmask(SIG_SETMASK, before, NULL);
 }

@@ -1,45 +1,61 @@
-/* The handle that perf.counters returns, as the timing loop sees it. */
-#ifndef LUAPERF_BIND_COUNTERS_H
-#define LUAPERF_BIND_COUNTERS_H
+/* Defines the handle that perf.counters returns. setup.c builds it, counters.c starts, stops and
+ * reads it, and loop.c reads it around a batch of calls. */
+#ifndef LUAPERF_BIND_COUNTERS_COUNTERS_H
+#define LUAPERF_BIND_COUNTERS_COUNTERS_H
 
 #include "bind/bind.h"
 #include "bind/vm/meter.h"
 #include "counter/set.h"
 
-/* Where a slot's figure comes from. The first values are the VmKinds. */
-enum { SOURCE_SWITCHES = VM_KINDS, SOURCE_KERNEL, SOURCE_NONE };
+#define COUNTERS_TYPE "luaperf.Counters"
 
+/* Where a slot's count comes from. The values below SOURCE_SWITCHES are those of VmKind. */
+enum {
+  SOURCE_SWITCHES = VM_KINDS, /* Context switches, from getrusage. */
+  SOURCE_KERNEL,              /* The members of the handle's CounterSet. */
+  SOURCE_NONE,                /* The event could not be opened. */
+};
+
+/* The handle's user values. */
+enum {
+  VALUE_MAKE_READING = 1,  /* The Lua function that turns a table into a Reading. */
+  VALUE_READING_METATABLE, /* This keeps Counters.reading_metatable alive. */
+  VALUE_FIRST_NAME,        /* The names of the slots follow, in order. */
+};
+
+/* A slot holds the count of one event. A round is the time from one start to the next stop. */
 typedef struct {
   int source;
-  const char *name; /* kept alive by a user value */
-  Count baseline;   /* the total at the last reset; the kernel's own reset misses exited children */
-  /* For the sources that cannot be stopped: */
-  Count held;    /* the sum of the finished start/stop rounds */
-  Count started; /* the source's figure when this round began */
+  const char *name; /* A user value keeps this alive. */
+  Count baseline;   /* The total at the last reset. The kernel's own reset misses ended children. */
+  /* These two are only for a source that cannot be stopped. */
+  Count finished_rounds; /* The sum of the counts of the rounds that have ended. */
+  Count round_start;     /* The source's total when the current round began. */
 } Slot;
 
 typedef struct {
   CounterSet set;
   VmMeter *meter;
-  unsigned vm_kinds;
-  const void *ready; /* the metatable of the Reading that was filled last */
-  pid_t owner;
-  pthread_t thread;
+  unsigned vm_kinds;             /* Has a bit for each VmKind that a slot uses. */
+  const void *reading_metatable; /* The metatable of the Reading that was filled last. */
+  pid_t owner;                   /* The process that opened the handle. */
+  pthread_t thread;              /* The thread that opened the handle. */
   bool open;
   bool running;
-  bool ever_partial; /* some Reading may hold a coverage below 1 */
+  bool ever_partial; /* Whether some Reading may hold a coverage below 1. */
   int size;
   Slot slots[];
 } Counters;
 
-/* Raises unless the value at `index` is an open handle. */
+/* Returns the handle at `index`. Raises if the value is not a handle, or is closed. */
 Counters *counters_check(lua_State *L, int index);
 
-/* Each slot's total since the handle was opened. */
+/* Fills `totals` with each slot's total since the handle was opened. Returns 0 or an errno. */
 int counters_sample(lua_State *L, Counters *counters, Count *totals);
 
-/* Sets reading[name] for each event, scaled up if it was counted only part of the time. Unless
- * `coverage` is 0, that table gets each share below 1. */
+/* Stores each count under its event's name in the table at index `reading`. Unless `coverage` is 0,
+ * a count that was taken only part of the time is scaled up, and the table at that index gets the
+ * share of the time. */
 void counters_store(lua_State *L, const Counters *counters, const Count *counts, int reading,
                     int coverage);
 

@@ -1,4 +1,4 @@
-/* The timing loop: calls a function in a batch, with the clock and counters read around it. */
+/* Times a batch of calls of a function, with the clocks and the counters read around it. */
 #include "bind/counters/counters.h"
 #include "bind/counters/perf_stat.h"
 #include "os/clock.h"
@@ -7,66 +7,69 @@
 /* The arguments of core.time_batch. */
 enum { COUNTERS = 1, CALLS, RUN, STATE, PREPARE, COUNTS, COVERAGE, PERF };
 
-/* Wall time, with the evidence needed to tell whose time it was. */
+/* A reading of the wall clock, with what is needed to tell whether the thread was preempted. */
 typedef struct {
   int64_t wall_ns;
   int64_t cpu_ns;
-  int64_t waits;
+  int64_t waits; /* How often the thread has given up the CPU of its own accord. */
 } Instant;
 
+/* The sums over the measured windows of one batch. */
 typedef struct {
   int64_t wall_ns;
   int64_t preempted_ns;
   Count counts[COUNT_MAX_EVENTS];
 } Totals;
 
-/* A thread that never waited and still was off the CPU was kept off it: by another task, or by
- * the hypervisor. One that did wait is charged for all of it. */
+/* Returns how long another task or the hypervisor kept the thread off the CPU. That is known only
+ * if the thread never waited. If it did wait, it is charged for all of the time. */
 static int64_t preempted_ns(Instant from, Instant to) {
+  if (to.waits != from.waits) return 0;
   int64_t off_cpu_ns = (to.wall_ns - from.wall_ns) - (to.cpu_ns - from.cpu_ns);
-  return to.waits == from.waits && off_cpu_ns > 0 ? off_cpu_ns : 0;
+  return off_cpu_ns > 0 ? off_cpu_ns : 0;
 }
 
 static Instant instant_now(void) {
-  Instant now = {.waits = self_thread_switches().voluntary};
+  Instant now;
+  now.waits = self_thread_switches().voluntary;
   now.cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
   now.wall_ns = clock_now_ns();
   return now;
 }
 
-static void sample(lua_State *L, Counters *counters, Count *totals) {
+static void sample_or_raise(lua_State *L, Counters *counters, Count *totals) {
   int error = counters_sample(L, counters, totals);
-  if (error) {
-    bind_result(L, error, "cannot read the counters");
-    lua_pop(L, 1);
-    lua_error(L);
-  }
+  if (error) bind_raise(L, error, "cannot read the counters");
 }
 
-/* One measured window: calls RUN on the value on top of the stack, and replaces that with the last
- * result. The wall clock is read innermost, so it sees none of the other readings. */
+/* Measures one window, in which RUN is called `calls` times with the value on top of the stack.
+ * The last result replaces that value. The wall clock is read innermost, so that the time includes
+ * none of the other readings. */
 static void measure(lua_State *L, Counters *counters, lua_Integer calls, Totals *totals) {
   Count before[COUNT_MAX_EVENTS];
   Count after[COUNT_MAX_EVENTS];
-  int input = lua_gettop(L);
-  bind_perf_stat_switch(L, PERF, true);
-  Instant from = {.waits = self_thread_switches().voluntary};
+  Instant from;
   Instant to;
+  int input = lua_gettop(L);
+
+  bind_perf_stat_switch(L, PERF, true);
+  from.waits = self_thread_switches().voluntary;
   from.cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-  sample(L, counters, before);
+  sample_or_raise(L, counters, before);
   from.wall_ns = clock_now_ns();
-  for (; calls > 0; calls--) {
+  for (lua_Integer left = calls; left > 0; left--) {
+    int results = left == 1 ? 1 : 0;
     lua_pushvalue(L, RUN);
     lua_pushvalue(L, input);
-    lua_call(L, 1, calls == 1);
+    lua_call(L, 1, results);
   }
   to.wall_ns = clock_now_ns();
-  sample(L, counters, after);
+  sample_or_raise(L, counters, after);
   to.cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
   to.waits = self_thread_switches().voluntary;
   bind_perf_stat_switch(L, PERF, false);
 
-  if (lua_gettop(L) > input) lua_replace(L, input);
+  if (calls > 0) lua_replace(L, input);
   totals->wall_ns += to.wall_ns - from.wall_ns;
   totals->preempted_ns += preempted_ns(from, to);
   for (int i = 0; i < counters->size; i++) {
@@ -74,12 +77,13 @@ static void measure(lua_State *L, Counters *counters, lua_Integer calls, Totals 
   }
 }
 
-/* Each call gets a window of its own, with PREPARE outside it. Returns the time that all took. */
+/* Measures each call in a window of its own, with PREPARE outside it, and pushes the last result.
+ * Returns how long all of that took, including PREPARE but not preemption. */
 static int64_t measure_prepared(lua_State *L, Counters *counters, lua_Integer calls,
                                 Totals *totals) {
   Instant from = instant_now();
   lua_pushnil(L);
-  for (; calls > 0; calls--) {
+  for (lua_Integer left = calls; left > 0; left--) {
     lua_pop(L, 1);
     lua_pushvalue(L, PREPARE);
     lua_pushvalue(L, STATE);
@@ -113,6 +117,5 @@ static int time_batch(lua_State *L) {
 }
 
 void bind_loop(lua_State *L) {
-  lua_pushcfunction(L, time_batch);
-  lua_setfield(L, -2, "time_batch");
+  bind_set_function(L, "time_batch", time_batch);
 }

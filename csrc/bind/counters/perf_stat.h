@@ -1,10 +1,10 @@
-/* The external perf, as the timing loop sees it. */
-#ifndef LUAPERF_BIND_PERF_STAT_H
-#define LUAPERF_BIND_PERF_STAT_H
+/* Lets the timing loop switch an external `perf stat` on and off. */
+#ifndef LUAPERF_BIND_COUNTERS_PERF_STAT_H
+#define LUAPERF_BIND_COUNTERS_PERF_STAT_H
 
 #include "bind/bind.h"
 
-/* Switches the perf at `index`, unless that is nil. Raises if it fails. */
+/* Switches the luaperf.PerfStat at `index`, and raises if that fails. Does nothing for nil. */
 void bind_perf_stat_switch(lua_State *L, int index, bool on);
 
 #endif

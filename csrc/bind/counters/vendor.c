@@ -1,9 +1,16 @@
-/* Vendor event names, from Lua. */
+/* Lets Lua look up and list the event names of the CPU's maker. */
 #include "counter/vendor.h"
 
 #include "bind/bind.h"
 
-static int encode(lua_State *L) {
+/* Returns "u" for an event that counts only in user space, "k" for only the kernel, or NULL. */
+static const char *privilege_modifier(const struct perf_event_attr *attr) {
+  if (attr->exclude_kernel) return "u";
+  if (attr->exclude_user) return "k";
+  return NULL;
+}
+
+static int encode_event(lua_State *L) {
   struct perf_event_attr attr;
   const char *problem = vendor_encode(bind_check_text(L, 1), &attr);
   if (problem) {
@@ -16,7 +23,7 @@ static int encode(lua_State *L) {
   bind_set_integer(L, "config", (lua_Integer)attr.config);
   bind_set_integer(L, "config1", (lua_Integer)attr.config1);
   bind_set_integer(L, "config2", (lua_Integer)attr.config2);
-  lua_pushstring(L, attr.exclude_kernel ? "u" : attr.exclude_user ? "k" : NULL);
+  lua_pushstring(L, privilege_modifier(&attr));
   return 2;
 }
 
@@ -26,7 +33,7 @@ static void add_event(const char *name, const char *description, void *data) {
   lua_setfield(L, -2, name);
 }
 
-static int list(lua_State *L) {
+static int list_events(lua_State *L) {
   if (!vendor_available()) return 0;
   lua_newtable(L);
   vendor_list(add_event, L);
@@ -34,6 +41,6 @@ static int list(lua_State *L) {
 }
 
 void bind_vendor(lua_State *L) {
-  luaL_setfuncs(L, (luaL_Reg[]){{"vendor_encode", encode}, {"vendor_events", list}, {NULL, NULL}},
-                0);
+  bind_set_function(L, "vendor_encode", encode_event);
+  bind_set_function(L, "vendor_events", list_events);
 }

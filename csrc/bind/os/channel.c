@@ -1,9 +1,6 @@
-/* A socket between two luaperf processes that carries lists of plain Lua values.
+/* Gives Lua a socket between two luaperf processes, which carries lists of plain values.
  *
- * Sending allocates nothing in the Lua heap, nor does receiving numbers and short strings that the
- * receiver already has. A worker can therefore take orders without moving its collector.
- *
- * A message is a uint32 size and then its values, each a tag byte and a payload. */
+ * On the socket, each message comes after a header that holds its size. */
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -11,27 +8,28 @@
 #include <unistd.h>
 
 #include "bind/bind.h"
+#include "bind/os/message.h"
 #include "os/clock.h"
 #include "os/io.h"
 
 #define CHANNEL_TYPE "luaperf.Channel"
-#define MAX_DEPTH 32
-#define MAX_MESSAGE (256U << 20)
-#define READ_SIZE 4096
+#define MAX_MESSAGE_BYTES (256U << 20)
+#define READ_BYTES 4096
 
-enum { TAG_NIL, TAG_FALSE, TAG_TRUE, TAG_INTEGER, TAG_FLOAT, TAG_STRING, TAG_TABLE, TAG_END };
+/* A child gets its channel as this descriptor. */
+#define INHERITED_FD 3
+
+/* The child moves it to this number or above, because some code assumes that low ones are free. */
+#define LOWEST_MOVED_FD 20
+
+typedef uint32_t Header;
 
 typedef struct {
-  int fd; /* -1 once closed */
+  int fd; /* -1 while nothing is owned. */
   Buffer outgoing;
   Buffer incoming;
-  size_t delivered; /* bytes at the front of `incoming` that were already returned */
+  size_t delivered; /* How many bytes at the front of `incoming` were already returned. */
 } Channel;
-
-typedef struct {
-  const char *at;
-  const char *end;
-} Cursor;
 
 static Channel *check_channel(lua_State *L, int index) {
   Channel *channel = luaL_checkudata(L, index, CHANNEL_TYPE);
@@ -43,147 +41,96 @@ int bind_channel_fd(lua_State *L, int index) {
   return check_channel(L, index)->fd;
 }
 
-static void add_tagged(Buffer *out, char tag, const void *payload, size_t size) {
-  buffer_add_char(out, tag);
-  buffer_add(out, payload, size);
-}
-
-static void encode(lua_State *L, int index, Buffer *out, int depth) {
-  int type = lua_type(L, index);
-  if (type == LUA_TNIL) {
-    buffer_add_char(out, TAG_NIL);
-  } else if (type == LUA_TBOOLEAN) {
-    buffer_add_char(out, lua_toboolean(L, index) ? TAG_TRUE : TAG_FALSE);
-  } else if (lua_isinteger(L, index)) {
-    add_tagged(out, TAG_INTEGER, &(lua_Integer){lua_tointeger(L, index)}, sizeof(lua_Integer));
-  } else if (type == LUA_TNUMBER) {
-    add_tagged(out, TAG_FLOAT, &(lua_Number){lua_tonumber(L, index)}, sizeof(lua_Number));
-  } else if (type == LUA_TSTRING) {
-    size_t size;
-    const char *text = lua_tolstring(L, index, &size);
-    add_tagged(out, TAG_STRING, &size, sizeof size);
-    buffer_add(out, text, size);
-  } else if (type == LUA_TTABLE && depth < MAX_DEPTH) {
-    luaL_checkstack(L, 3, NULL);
-    buffer_add_char(out, TAG_TABLE);
-    for (lua_pushnil(L); lua_next(L, index); lua_pop(L, 1)) {
-      encode(L, lua_gettop(L) - 1, out, depth + 1);
-      encode(L, lua_gettop(L), out, depth + 1);
-    }
-    buffer_add_char(out, TAG_END);
-  } else {
-    luaL_error(L, "cannot send a %s%s", lua_typename(L, type), depth ? " inside a table" : "");
+/* Sends every byte, without a SIGPIPE if the peer has gone. Returns 0 or an errno. */
+static int send_all(int fd, const char *bytes, size_t size) {
+  size_t sent = 0;
+  while (sent < size) {
+    ssize_t part = send(fd, bytes + sent, size - sent, MSG_NOSIGNAL);
+    if (part < 0 && errno != EINTR) return errno;
+    if (part > 0) sent += (size_t)part;
   }
+  return 0;
 }
 
 static int channel_send(lua_State *L) {
   Channel *channel = check_channel(L, 1);
   Buffer *out = &channel->outgoing;
-  uint32_t size = 0;
+  Header header = 0; /* This holds the place until the size is known. */
   out->size = 0;
-  buffer_add(out, &size, sizeof size);
-  for (int i = 2; i <= lua_gettop(L); i++) encode(L, i, out, 0);
-  if (out->failed || out->size > MAX_MESSAGE) {
+  buffer_add(out, &header, sizeof header);
+  message_encode(L, 2, out);
+  if (out->failed || out->size > MAX_MESSAGE_BYTES) {
     int error = out->failed ? ENOMEM : EMSGSIZE;
     buffer_free(out);
     return bind_result(L, error, NULL);
   }
-  size = (uint32_t)(out->size - sizeof size);
-  memcpy(out->bytes, &size, sizeof size);
-  for (size_t sent = 0; sent < out->size;) {
-    ssize_t part = send(channel->fd, out->bytes + sent, out->size - sent, MSG_NOSIGNAL);
-    if (part < 0 && errno != EINTR) return bind_result(L, errno, NULL);
-    if (part > 0) sent += (size_t)part;
-  }
-  return bind_result(L, 0, NULL);
+  header = (Header)(out->size - sizeof header);
+  memcpy(out->bytes, &header, sizeof header);
+  return bind_result(L, send_all(channel->fd, out->bytes, out->size), NULL);
 }
 
-static const char *take(lua_State *L, Cursor *cursor, size_t size) {
-  if (size > (size_t)(cursor->end - cursor->at)) luaL_error(L, "corrupt message");
-  cursor->at += size;
-  return cursor->at - size;
-}
-
-/* Pushes one value. Returns false, having pushed nothing, at the end of a table. */
-static bool decode(lua_State *L, Cursor *cursor, int depth) {
-  luaL_checkstack(L, 3, NULL);
-  char tag = *take(L, cursor, 1);
-  if (tag == TAG_NIL) {
-    lua_pushnil(L);
-  } else if (tag == TAG_FALSE || tag == TAG_TRUE) {
-    lua_pushboolean(L, tag == TAG_TRUE);
-  } else if (tag == TAG_INTEGER) {
-    lua_Integer value;
-    memcpy(&value, take(L, cursor, sizeof value), sizeof value);
-    lua_pushinteger(L, value);
-  } else if (tag == TAG_FLOAT) {
-    lua_Number value;
-    memcpy(&value, take(L, cursor, sizeof value), sizeof value);
-    lua_pushnumber(L, value);
-  } else if (tag == TAG_STRING) {
-    size_t size;
-    memcpy(&size, take(L, cursor, sizeof size), sizeof size);
-    lua_pushlstring(L, take(L, cursor, size), size);
-  } else if (tag == TAG_TABLE && depth < MAX_DEPTH) {
-    lua_newtable(L);
-    while (decode(L, cursor, depth + 1)) {
-      if (!decode(L, cursor, depth + 1)) luaL_error(L, "corrupt message");
-      lua_rawset(L, -3);
-    }
-  } else if (tag != TAG_END || depth == 0) {
-    luaL_error(L, "corrupt message");
-  }
-  return tag != TAG_END;
-}
-
-/* Reads until a whole message is at the front of `incoming`. EPIPE when the peer has gone. */
-static int await_message(Channel *channel, int64_t deadline_ns, uint32_t *size) {
+static void discard_delivered(Channel *channel) {
+  if (channel->delivered == 0) return;
   Buffer *in = &channel->incoming;
-  for (;;) {
-    if (in->size >= sizeof *size) {
-      memcpy(size, in->bytes, sizeof *size);
-      if (*size > MAX_MESSAGE) return EPROTO;
-      if (in->size - sizeof *size >= *size) return 0;
-    }
-    int error = deadline_ns == NO_DEADLINE ? 0 : io_wait(channel->fd, deadline_ns);
+  in->size -= channel->delivered;
+  memmove(in->bytes, in->bytes + channel->delivered, in->size);
+  channel->delivered = 0;
+}
+
+/* Waits for more bytes, and appends them to `incoming`. Returns EPIPE if the peer has gone. */
+static int read_more(Channel *channel, int64_t deadline_ns) {
+  if (deadline_ns != NO_DEADLINE) {
+    int error = io_wait(channel->fd, deadline_ns);
     if (error) return error;
-    if (!buffer_reserve(in, READ_SIZE)) return ENOMEM;
-    ssize_t got = read(channel->fd, in->bytes + in->size, in->capacity - in->size);
-    if (got <= 0) return got < 0 && errno == EINTR ? EINTR : EPIPE;
-    in->size += (size_t)got;
+  }
+  Buffer *in = &channel->incoming;
+  if (!buffer_reserve(in, READ_BYTES)) return ENOMEM;
+  ssize_t got = read(channel->fd, in->bytes + in->size, in->capacity - in->size);
+  if (got < 0 && errno == EINTR) return EINTR;
+  if (got <= 0) return EPIPE;
+  in->size += (size_t)got;
+  return 0;
+}
+
+/* Reads until a header and its whole message are at the front of `incoming`. */
+static int await_message(Channel *channel, int64_t deadline_ns, Header *size) {
+  const Buffer *in = &channel->incoming;
+  for (;;) {
+    if (in->size >= sizeof(Header)) {
+      memcpy(size, in->bytes, sizeof(Header));
+      if (*size > MAX_MESSAGE_BYTES) return EPROTO;
+      if (in->size - sizeof(Header) >= *size) return 0;
+    }
+    int error = read_more(channel, deadline_ns);
+    if (error) return error;
   }
 }
 
 static int channel_receive(lua_State *L) {
   Channel *channel = check_channel(L, 1);
   int64_t deadline_ns = luaL_optinteger(L, 2, NO_DEADLINE);
-  Buffer *in = &channel->incoming;
-  if (channel->delivered > 0) {
-    in->size -= channel->delivered;
-    memmove(in->bytes, in->bytes + channel->delivered, in->size);
-    channel->delivered = 0;
-  }
-  uint32_t size = 0;
-  int error = await_message(channel, deadline_ns, &size);
   lua_settop(L, 1);
-  if (error == ENOMEM) return luaL_error(L, "not enough memory");
+  discard_delivered(channel);
+  Header size = 0;
+  int error = await_message(channel, deadline_ns, &size);
+  if (error == ENOMEM) return bind_out_of_memory(L);
   if (error) {
+    bool may_still_come = error == ETIMEDOUT || error == EINTR;
     luaL_pushfail(L);
-    lua_pushstring(L, error == ETIMEDOUT || error == EINTR ? "again" : "closed");
+    lua_pushstring(L, may_still_come ? "again" : "closed");
     return 2;
   }
-  channel->delivered = sizeof size + size;
-  Cursor cursor = {in->bytes + sizeof size, in->bytes + channel->delivered};
-  while (cursor.at < cursor.end) decode(L, &cursor, 0);
-  return lua_gettop(L) - 1;
+  channel->delivered = sizeof(Header) + size;
+  return message_decode(L, channel->incoming.bytes + sizeof(Header), size);
 }
 
-/* For a peer that is not luaperf: whatever bytes have come, "" if none yet, nil at the end. */
+/* Reads plain bytes from a peer that is not luaperf. */
 static int channel_read(lua_State *L) {
-  int fd = check_channel(L, 1)->fd;
-  char bytes[READ_SIZE];
+  int fd = bind_channel_fd(L, 1);
+  int64_t deadline_ns = luaL_optinteger(L, 2, NO_DEADLINE);
+  char bytes[READ_BYTES];
   ssize_t got = 0;
-  if (io_wait(fd, luaL_optinteger(L, 2, NO_DEADLINE)) == 0) {
+  if (io_wait(fd, deadline_ns) == 0) {
     got = read(fd, bytes, sizeof bytes);
     if (got <= 0) return 0;
   }
@@ -199,43 +146,41 @@ static int channel_close(lua_State *L) {
   return 0;
 }
 
-static Channel *push_channel(lua_State *L) {
+int *bind_push_channel(lua_State *L) {
   Channel *channel = bind_new(L, CHANNEL_TYPE, sizeof *channel, 0);
   channel->fd = -1;
-  return channel;
-}
-
-int *bind_push_channel(lua_State *L) {
-  return &push_channel(L)->fd;
+  return &channel->fd;
 }
 
 static int channel_pair(lua_State *L) {
-  Channel *ours = push_channel(L);
-  Channel *theirs = push_channel(L);
+  int *ours = bind_push_channel(L);
+  int *theirs = bind_push_channel(L);
   int fds[2];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) != 0) {
     return bind_result(L, errno, "socketpair");
   }
-  ours->fd = fds[0];
-  theirs->fd = fds[1];
+  *ours = fds[0];
+  *theirs = fds[1];
   return 2;
 }
 
-/* The channel that spawn put at descriptor 3. It moves out of the way of code that assumes that
- * low numbers are free, and is not passed on to programs that the worker starts. */
-static int channel_inherited(lua_State *L) {
-  Channel *channel = push_channel(L);
-  channel->fd = fcntl(3, F_DUPFD_CLOEXEC, 20);
-  if (channel->fd < 0) return bind_result(L, errno, "descriptor 3");
-  close(3);
+/* Takes the channel that the parent passed, and keeps it from programs that this process starts. */
+static int inherited_channel(lua_State *L) {
+  int *fd = bind_push_channel(L);
+  *fd = fcntl(INHERITED_FD, F_DUPFD_CLOEXEC, LOWEST_MOVED_FD);
+  if (*fd < 0) return bind_result(L, errno, "descriptor 3");
+  close(INHERITED_FD);
   return 1;
 }
 
 void bind_channel(lua_State *L) {
   static const luaL_Reg methods[] = {
-      {"send", channel_send}, {"receive", channel_receive}, {"read", channel_read}, {NULL, NULL}};
-  static const luaL_Reg functions[] = {
-      {"channel_pair", channel_pair}, {"inherited_channel", channel_inherited}, {NULL, NULL}};
+      {"send", channel_send},
+      {"receive", channel_receive},
+      {"read", channel_read},
+      {NULL, NULL},
+  };
   bind_class(L, CHANNEL_TYPE, methods, channel_close);
-  luaL_setfuncs(L, functions, 0);
+  bind_set_function(L, "channel_pair", channel_pair);
+  bind_set_function(L, "inherited_channel", inherited_channel);
 }

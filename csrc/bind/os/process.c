@@ -1,4 +1,4 @@
-/* Starting and ending child processes from Lua. */
+/* Lets Lua start, wait for and end child processes. */
 #include "os/process.h"
 
 #include "bind/bind.h"
@@ -10,110 +10,132 @@
 
 #define PROCESS_TYPE "luaperf.Process"
 
-static int descriptor_field(lua_State *L, const char *key) {
+/* Returns a luaperf.Stream field of the table at `index`, as an item of ProcessOptions.fds. */
+static int stream_field(lua_State *L, int index, const char *key) {
   int fd = PROCESS_INHERIT;
-  int type = lua_getfield(L, 2, key);
-  if (type == LUA_TBOOLEAN && !lua_toboolean(L, -1)) fd = PROCESS_NULL;
-  if (type == LUA_TNUMBER) fd = (int)lua_tointeger(L, -1);
-  if (type == LUA_TUSERDATA) fd = bind_channel_fd(L, -1);
+  int type = lua_getfield(L, index, key);
+  if (type == LUA_TBOOLEAN && !lua_toboolean(L, -1)) {
+    fd = PROCESS_NULL;
+  } else if (type == LUA_TNUMBER) {
+    fd = (int)lua_tointeger(L, -1);
+  } else if (type == LUA_TUSERDATA) {
+    fd = bind_channel_fd(L, -1);
+  }
   lua_pop(L, 1);
   return fd;
 }
 
 static int spawn(lua_State *L) {
-  luaL_checktype(L, 2, LUA_TTABLE);
-  ProcessOptions options = {
-      .argv = bind_push_strings(L, 1),
-      .fds = {descriptor_field(L, "stdin"), descriptor_field(L, "stdout"),
-              descriptor_field(L, "stderr"), descriptor_field(L, "channel")},
-      .own_group = bind_flag_field(L, 2, "own_group"),
-      .die_with_parent = true,
-  };
-  luaL_argcheck(L, options.argv[0], 1, "empty command");
-  if (lua_getfield(L, 2, "directory") != LUA_TNIL) options.directory = bind_check_text(L, -1);
+  enum { ARGV = 1, OPTIONS };
+  luaL_checktype(L, OPTIONS, LUA_TTABLE);
+  ProcessOptions options = {.die_with_parent = true};
+  options.argv = bind_push_strings(L, ARGV);
+  options.fds[0] = stream_field(L, OPTIONS, "stdin");
+  options.fds[1] = stream_field(L, OPTIONS, "stdout");
+  options.fds[2] = stream_field(L, OPTIONS, "stderr");
+  options.fds[3] = stream_field(L, OPTIONS, "channel");
+  options.own_group = bind_flag_field(L, OPTIONS, "own_group");
+  luaL_argcheck(L, options.argv[0], ARGV, "empty command");
+  lua_getfield(L, OPTIONS, "directory");
+  options.directory = bind_optional_text(L, -1);
   Process *process = bind_new(L, PROCESS_TYPE, sizeof *process, 0);
   int error = process_spawn(process, &options);
-  return error ? bind_result(L, error, options.argv[0]) : 1;
+  if (error) return bind_result(L, error, options.argv[0]);
+  return 1;
 }
 
-static int split(lua_State *L) {
-  const char *directory = lua_isnoneornil(L, 2) ? NULL : bind_check_text(L, 2);
-  twin_split(bind_channel_fd(L, 1), directory);
+static int fork_sibling(lua_State *L) {
+  const char *directory = bind_optional_text(L, 2);
+  sibling_fork(bind_channel_fd(L, 1), directory);
   return 0;
 }
 
-static int adopt(lua_State *L) {
+static int adopt_sibling(lua_State *L) {
   int channel = bind_channel_fd(L, 1);
   int64_t deadline_ns = luaL_checkinteger(L, 2);
-  int *twin_channel = bind_push_channel(L);
-  Process *twin = bind_new(L, PROCESS_TYPE, sizeof *twin, 0);
-  return twin_adopt(channel, deadline_ns, twin, twin_channel) == 0 ? 2 : 0;
+  int *sibling_channel = bind_push_channel(L);
+  Process *sibling = bind_new(L, PROCESS_TYPE, sizeof *sibling, 0);
+  int error = sibling_adopt(channel, deadline_ns, sibling, sibling_channel);
+  return error ? 0 : 2;
 }
 
 static int launch(lua_State *L) {
   const char **argv = bind_push_strings(L, 1);
   luaL_argcheck(L, argv[0], 1, "empty command");
-  DetachedProcess *guest = NULL;
-  int error = detached_start(&guest, argv, PROCESS_NULL, PROCESS_NULL);
-  detached_release(guest);
+  DetachedProcess *child = NULL;
+  int error = detached_start(&child, argv, PROCESS_NULL, PROCESS_NULL);
+  detached_release(child);
   return bind_result(L, error, argv[0]);
 }
 
 int bind_push_ending(lua_State *L, const Process *process) {
-  lua_pushstring(L, process->signal ? "signal" : "exit");
-  lua_pushinteger(L, process->signal ? process->signal : process->exit_status);
+  if (process->signal) {
+    lua_pushliteral(L, "signal");
+    lua_pushinteger(L, process->signal);
+  } else {
+    lua_pushliteral(L, "exit");
+    lua_pushinteger(L, process->exit_status);
+  }
   return 2;
 }
 
 static int run_command(lua_State *L) {
   const char *program = bind_check_text(L, 1);
+  const char **argv = bind_push_strings(L, 2);
   CommandRun run;
-  int error = command_run(&run, program, bind_push_strings(L, 2));
+  int error = command_run(&run, program, argv);
   if (error) return bind_result(L, error, program);
-  const struct rusage *usage = &run.usage;
+  const CommandReport *report = &run.report;
+  const struct rusage *usage = &report->usage;
   lua_newtable(L);
-  bind_set_integer(L, "wall_ns", run.ended_ns - run.started_ns);
+  bind_set_integer(L, "wall_ns", report->ended_ns - report->started_ns);
   bind_set_integer(L, "task-clock", self_cpu_ns(usage));
   bind_set_integer(L, "page-faults", usage->ru_minflt + usage->ru_majflt);
   bind_set_integer(L, "context-switches", usage->ru_nvcsw + usage->ru_nivcsw);
   bind_set_integer(L, "peak_bytes", usage->ru_maxrss * 1024);
-  bind_set_integer(L, "floor_bytes", run.floor_kb * 1024);
-  lua_pushlstring(L, run.output, run.output_size);
-  lua_setfield(L, -2, "output");
-  return 1 + bind_push_ending(L, &run.process);
+  bind_set_integer(L, "floor_bytes", report->floor_kb * 1024);
+  bind_set_string(L, "output", run.output, run.output_size);
+  return 1 + bind_push_ending(L, &report->process);
 }
 
-static int wait_for(lua_State *L) {
-  Process *process = luaL_checkudata(L, 1, PROCESS_TYPE);
-  if (process_wait(process, luaL_optinteger(L, 2, NO_DEADLINE)) != 0) return 0;
+static Process *check_process(lua_State *L) {
+  return luaL_checkudata(L, 1, PROCESS_TYPE);
+}
+
+static int method_wait(lua_State *L) {
+  Process *process = check_process(L);
+  int error = process_wait(process, luaL_optinteger(L, 2, NO_DEADLINE));
+  if (error) return 0;
   return bind_push_ending(L, process);
 }
 
-static int send_signal(lua_State *L) {
-  process_signal(luaL_checkudata(L, 1, PROCESS_TYPE), (int)luaL_checkinteger(L, 2));
+static int method_signal(lua_State *L) {
+  const Process *process = check_process(L);
+  process_signal(process, (int)luaL_checkinteger(L, 2));
   return 0;
 }
 
-static int get_pid(lua_State *L) {
-  lua_pushinteger(L, ((Process *)luaL_checkudata(L, 1, PROCESS_TYPE))->pid);
+static int method_pid(lua_State *L) {
+  lua_pushinteger(L, check_process(L)->pid);
   return 1;
 }
 
-static int end(lua_State *L) {
-  process_close(luaL_checkudata(L, 1, PROCESS_TYPE));
+static int method_close(lua_State *L) {
+  process_close(check_process(L));
   return 0;
 }
 
 void bind_process(lua_State *L) {
   static const luaL_Reg methods[] = {
-      {"wait", wait_for}, {"signal", send_signal}, {"pid", get_pid}, {NULL, NULL}};
-  bind_class(L, PROCESS_TYPE, methods, end);
-  luaL_setfuncs(L,
-                (luaL_Reg[]){{"spawn", spawn},
-                             {"split", split},
-                             {"adopt", adopt},
-                             {"launch", launch},
-                             {"run_command", run_command},
-                             {NULL, NULL}},
-                0);
+      {"wait", method_wait},
+      {"signal", method_signal},
+      {"pid", method_pid},
+      {NULL, NULL},
+  };
+  bind_class(L, PROCESS_TYPE, methods, method_close);
+  bind_set_function(L, "spawn", spawn);
+  bind_set_function(L, "split", fork_sibling);
+  bind_set_function(L, "adopt", adopt_sibling);
+  bind_set_function(L, "launch", launch);
+  bind_set_function(L, "run_command", run_command);
 }
