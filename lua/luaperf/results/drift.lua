@@ -1,106 +1,150 @@
---- How the machine's speed differed between two stored runs, and what that did to a metric. Pure.
+--- Estimates how the machine's speed differed between two stored runs, and what that did to a metric.
+--- Reads no clock and no file.
 ---
 --- Each row has the time of a fixed reference workload. As the machine's speed varies within a run, the
 --- rows also show how far the case follows it: about fully for Lua code, and not at all for a sleep.
 local statistics = require "luaperf.results.statistics"
 local summary = require "luaperf.results.summary"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
+--- The rows of a run are averaged in this many consecutive blocks, which evens out the noise of single rows.
 local BLOCKS = 16
 
---- The range of how far a case can follow the reference, for when its rows do not tell.
-local LEAST, MOST = 0, 1.5
+--- The range in which a slope can lie. If the rows do not tell the slope, it may be anywhere in this range.
+local MIN_SLOPE = 0
+local MAX_SLOPE = 1.5
 
---- Noise in the reference flattens a slope, by up to about this.
+--- Noise in the reference makes a fitted slope too flat, by up to about this much.
 local FLATTENING = 0.2
 
 ---@class luaperf.Drift
----@field speed number The reference's time in head over that in base.
----@field slope number The metric goes with `speed` to this power...
----@field slope_margin number ...give or take this.
+---@field speed number The reference's time in head, divided by its time in base.
+---@field slope number The metric is proportional to `speed` raised to this power.
+---@field slope_margin number How far the true slope may be from `slope`.
 
---- Logarithms of the reference and the metric in consecutive blocks of rows, each less its mean.
+--- Returns the rows that have both the reference and a metric.
 ---@param entry luaperf.Entry
 ---@param metric string
----@return number[] references
----@return number[] values
-local function blocks(entry, metric)
-  local rows, logs = {}, { reference = {}, [metric] = {} }
+---@return luaperf.Row[]
+local function rows_with_reference(entry, metric)
+  local rows = {}
   for _, row in ipairs(entry.results) do
-    rows[#rows + 1] = type(row.reference) == "number" and type(row[metric]) == "number" and row or nil
-  end
-  for key, list in pairs(#rows >= 2 * BLOCKS and logs or {}) do
-    for block = 1, BLOCKS do
-      local total, calls = 1e-9, 0
-      for i = (block - 1) * #rows // BLOCKS + 1, block * #rows // BLOCKS do
-        total, calls = total + math.abs(rows[i][key] + 0.0) * rows[i].iterations, calls + rows[i].iterations
-      end
-      list[block] = math.log(total / calls)
-    end
-    local mean = statistics.mean(list)
-    for block = 1, BLOCKS do
-      list[block] = list[block] - mean
+    if type(row.reference) == "number" and type(row[metric]) == "number" then
+      rows[#rows + 1] = row
     end
   end
-  return logs.reference, logs[metric]
+  return rows
 end
 
---- Fits one slope to both runs.
+--- Returns the logarithm of a field's mean in each block of rows, less the mean of those logarithms.
+---@param rows luaperf.Row[]
+---@param field string
+---@return number[]
+local function centred_logarithms(rows, field)
+  local logarithms = {}
+  for block = 1, BLOCKS do
+    -- The total starts above 0 so that it always has a logarithm.
+    local total = 1e-9
+    local calls = 0
+    for i = (block - 1) * #rows // BLOCKS + 1, block * #rows // BLOCKS do
+      local row = rows[i]
+      total = total + math.abs(row[field] + 0.0) * row.iterations
+      calls = calls + row.iterations
+    end
+    logarithms[block] = math.log(total / calls)
+  end
+  local mean = statistics.mean(logarithms)
+  for block = 1, BLOCKS do
+    logarithms[block] = logarithms[block] - mean
+  end
+  return logarithms
+end
+
+--- Fits one slope to both runs by least squares, with the reference as x and the metric as y.
 ---@param entries luaperf.Entry[]
 ---@param metric string
 ---@return number slope
 ---@return number margin
-local function fit(entries, metric)
-  local xx, xy, yy, df = 0, 0, 0, -1
+local function fit_slope(entries, metric)
+  local sum_xx = 0
+  local sum_xy = 0
+  local sum_yy = 0
+  -- The slope costs one degree of freedom, and each run's mean costs one.
+  local degrees = -1
   for _, entry in ipairs(entries) do
-    local x, y = blocks(entry, metric)
-    for i = 1, #x do
-      xx, xy, yy = xx + x[i] ^ 2, xy + x[i] * y[i], yy + y[i] ^ 2
+    local rows = rows_with_reference(entry, metric)
+    if #rows >= 2 * BLOCKS then
+      local x = centred_logarithms(rows, "reference")
+      local y = centred_logarithms(rows, metric)
+      for i = 1, BLOCKS do
+        sum_xx = sum_xx + x[i] ^ 2
+        sum_xy = sum_xy + x[i] * y[i]
+        sum_yy = sum_yy + y[i] ^ 2
+      end
+      degrees = degrees + BLOCKS - 1
     end
-    df = df + math.max(#x - 1, 0)
   end
-  local middle = (LEAST + MOST) / 2
-  if df < 1 or xx < 1e-6 then
-    return middle, middle - LEAST
+  local middle = (MIN_SLOPE + MAX_SLOPE) / 2
+  local half_range = middle - MIN_SLOPE
+  if degrees < 1 or sum_xx < 1e-6 then
+    return middle, half_range
   end
-  local margin = statistics.t_critical(df) * math.sqrt(math.max(yy - xy ^ 2 / xx, 0) / df / xx) + FLATTENING
-  if margin >= middle - LEAST then
-    return middle, middle - LEAST
+  local unexplained = math.max(sum_yy - sum_xy ^ 2 / sum_xx, 0)
+  local margin = statistics.t_critical(degrees) * math.sqrt(unexplained / degrees / sum_xx) + FLATTENING
+  if margin >= half_range then
+    return middle, half_range
   end
-  return math.min(math.max(xy / xx, LEAST), MOST), margin
+  return math.min(math.max(sum_xy / sum_xx, MIN_SLOPE), MAX_SLOPE), margin
 end
 
---- Nil unless both have the reference.
+--- Returns the mean time of the reference, or 0 if the entry has none.
+---@param entry luaperf.Entry
+---@return number
+local function reference_time(entry)
+  local series = summary.series(entry, "reference")
+  if #series.ids == 0 then
+    return 0
+  end
+  return statistics.mean(series.values, series.calls)
+end
+
+--- Returns the drift between two entries, or nil unless both have the reference.
 ---@param base luaperf.Entry
 ---@param head luaperf.Entry
 ---@param metric string
 ---@return luaperf.Drift?
 function M.between(base, head, metric)
-  local times = {}
-  for i, entry in ipairs({ base, head }) do
-    local series = summary.series(entry, "reference")
-    times[i] = series.ids[1] and statistics.mean(series.values, series.calls) or 0
+  local before = reference_time(base)
+  local after = reference_time(head)
+  if not (before > 0 and after > 0) then
+    return nil
   end
-  if times[1] > 0 and times[2] > 0 then
-    local slope, margin = fit({ base, head }, metric)
-    return { speed = times[2] / times[1], slope = slope, slope_margin = margin }
-  end
+  local slope, margin = fit_slope({ base, head }, metric)
+  return { speed = after / before, slope = slope, slope_margin = margin }
 end
 
---- Takes out of each process's value what the machine's speed at that moment explains.
+--- Returns a series without the part of each process's value that the machine's speed at that time explains.
 ---@param series luaperf.Series
----@param entry luaperf.Entry
+---@param entry luaperf.Entry The one that the series is from.
 ---@param slope number
-function M.steady(series, entry, slope)
-  local references, by_id = summary.series(entry, "reference"), {}
+---@return luaperf.Series
+function M.corrected(series, entry, slope)
+  local references = summary.series(entry, "reference")
   local mean = statistics.mean(references.values, references.calls)
+  local reference_by_id = {}
   for i, id in ipairs(references.ids) do
-    by_id[id] = references.values[i] > 0 and references.values[i] or nil
+    if references.values[i] > 0 then
+      reference_by_id[id] = references.values[i]
+    end
   end
+  local values = {}
   for i, id in ipairs(series.ids) do
-    series.values[i] = series.values[i] / ((by_id[id] or mean) / mean) ^ slope
+    local speed = (reference_by_id[id] or mean) / mean
+    values[i] = series.values[i] / speed ^ slope
   end
+  return tables.merge(series, { values = values })
 end
 
 return M

@@ -1,10 +1,12 @@
 --- Judges two entries that were measured at different times, and so not side by side.
 --- Reads no clock and no file.
+local check = require "luaperf.util.check"
 local drifts = require "luaperf.results.drift"
 local import = require "luaperf.results.import"
 local metrics = require "luaperf.results.metrics"
 local statistics = require "luaperf.results.statistics"
 local summary = require "luaperf.results.summary"
+local text = require "luaperf.util.text"
 local verdict = require "luaperf.results.verdict"
 local warnings = require "luaperf.results.warnings"
 
@@ -18,9 +20,50 @@ local ALLOWANCE_WITHOUT_DRIFT = 0.15
 --- An entry with fewer samples than this gets no interval.
 local MIN_SAMPLES = 3
 
+--- One CPU's clock rate varies with its load. Between hosts, a factor above this is taken for another CPU.
+local CLOCK_FACTOR_OF_OTHER_CPU = 1.4
+
+--- A smaller factor between two clock rates is not worth a warning.
+local CLOCK_FACTOR_TO_WARN_OF = 1.05
+
 --- What can be said of two entries, given the circumstances in which each was measured.
 ---@class luaperf.Conditions
+---@field same_case boolean They did the same work. Otherwise no figure can be compared.
 ---@field same_machine boolean Figures that depend on the machine can be compared.
+
+--- Returns whether a metric is an amount per second. Like a time, that follows the machine's speed.
+---@param metric string
+---@param unit string
+---@return boolean
+local function is_rate(metric, unit)
+  return metrics.direction(metric, unit) == "higher" or metric:find("/s$") ~= nil
+end
+
+--- Returns whether an entry's file says that a metric never varies.
+---@param entry luaperf.Entry
+---@param metric string
+---@return boolean
+local function is_said_to_be_exact(entry, metric)
+  return entry.assume_exact ~= nil and entry.assume_exact[metric] == true
+end
+
+--- Returns whether a metric's figure is known for certain. In another tool's results, that is a count which
+--- is the same in enough rows, or in any number of rows if the file says that it is exact.
+---@param entry luaperf.Entry
+---@param metric string
+---@return boolean
+local function is_exact(entry, metric)
+  local estimate = entry.summary[metric]
+  if estimate.exact or not import.is_imported(entry) then
+    return estimate.exact == true
+  end
+  local rows = summary.series(entry, metric, true)
+  if is_said_to_be_exact(entry, metric) then
+    return rows.constant
+  end
+  local is_count = not metrics.is_time(metric, estimate.unit) and not is_rate(metric, estimate.unit)
+  return is_count and rows.constant and #rows.ids >= summary.PROCESSES_FOR_EXACT
+end
 
 --- Returns the independent samples of a metric: a value for each process.
 ---
@@ -31,8 +74,7 @@ local MIN_SAMPLES = 3
 ---@return luaperf.Series
 local function samples_of(entry, metric)
   local series = summary.series(entry, metric)
-  local is_imported = #series.ids > 0 and series.ids[1]:find(import.ID_PREFIX, 1, true) == 1
-  if is_imported and #series.ids < MIN_SAMPLES then
+  if import.is_imported(entry) and #series.ids < MIN_SAMPLES then
     series = summary.series(entry, metric, true)
     series.constant = false
   end
@@ -47,33 +89,36 @@ end
 ---@return number?
 local function margin_of(entry, metric, drift, risk)
   local estimate = entry.summary[metric]
+  if is_exact(entry, metric) then
+    return 0
+  end
   local series = samples_of(entry, metric)
-  if estimate.exact or #series.ids == 0 then
-    local degrees = summary.WITNESSES - 1
+  if #series.ids == 0 then
+    local degrees = summary.PROCESSES_FOR_EXACT - 1
     local widening = statistics.t_critical(degrees, risk) / statistics.t_critical(degrees)
     return estimate.high and (estimate.high - estimate.value) * widening
   end
-  local needed = series.constant and summary.WITNESSES or MIN_SAMPLES
+  local needed = series.constant and summary.PROCESSES_FOR_EXACT or MIN_SAMPLES
   if #series.ids < needed then
     return nil
   end
   if drift then
-    drifts.steady(series, entry, drift.slope)
+    series = drifts.corrected(series, entry, drift.slope)
   end
   return statistics.margin(series.values, series.calls, risk)
 end
 
 --- Returns how far the logarithm of a ratio may be off for reasons that the samples do not show.
 ---@param metric string
----@param is_time boolean
+---@param unit string
 ---@param drift luaperf.Drift?
 ---@param risk number
 ---@return number
-local function allowance_for(metric, is_time, drift, risk)
+local function allowance_for(metric, unit, drift, risk)
   local allowance = ALLOWANCE
   if metrics.is_from_vm(metric) then
     allowance = 0
-  elseif is_time and not drift then
+  elseif is_rate(metric, unit) or (metrics.is_time(metric, unit) and not drift) then
     allowance = ALLOWANCE_WITHOUT_DRIFT
   end
   allowance = allowance * statistics.t_critical(30, risk) / statistics.t_critical(30)
@@ -108,11 +153,10 @@ end
 local function judgement_of(base, head, metric, risk)
   local before = base.summary[metric]
   local after = head.summary[metric]
-  if before.exact and after.exact then
-    return verdict.point(before.value, after.value, true)
+  local drift
+  if metrics.is_time(metric, after.unit) then
+    drift = drifts.between(base, head, metric)
   end
-  local is_time = metrics.is_time(metric, after.unit)
-  local drift = is_time and drifts.between(base, head, metric) or nil
   local base_margin = margin_of(base, metric, drift, risk)
   local head_margin = margin_of(head, metric, drift, risk)
   local point = verdict.point(before.value, after.value, false)
@@ -126,7 +170,7 @@ local function judgement_of(base, head, metric, risk)
     head_variance = head_margin ^ 2,
     covariance = 0,
   }, 1)
-  local allowance = allowance_for(metric, is_time, drift, risk)
+  local allowance = allowance_for(metric, after.unit, drift, risk)
   local correction = drift and drift.speed ^ drift.slope or 1
   low = widened(low, point.ratio, allowance, -1) / correction
   high = widened(high, point.ratio, allowance, 1) / correction
@@ -139,13 +183,74 @@ local function judgement_of(base, head, metric, risk)
   }
 end
 
+---@param label string
+---@param before string
+---@param after string
+---@return string
+local function difference(label, before, after)
+  return ("%s (%s, and %s)"):format(label, before, after)
+end
+
+--- Returns the parameters that both entries have with different values, in words.
+---@param base luaperf.Entry
+---@param head luaperf.Entry
+---@return string[]
+local function parameter_differences(base, head)
+  local before = base.params or {}
+  local after = head.params or {}
+  local differences = {}
+  for _, name in ipairs(text.keys(before)) do
+    if after[name] ~= nil and after[name] ~= before[name] then
+      table.insert(differences, difference(name, check.show(before[name]), check.show(after[name])))
+    end
+  end
+  return differences
+end
+
 --- The fields of an entry, or else of its run's meta, that must agree for times to be compared.
 local MACHINE_FIELDS = {
   { field = "cpu", label = "CPU" },
-  { field = "host", label = "host" },
   { field = "lua", label = "Lua version" },
   { field = "gc", label = "collector mode" },
 }
+
+--- Returns how two entries' machines differ. A host's name alone says nothing, since CI makes up a new one
+--- for each job.
+---@param base_meta luaperf.Meta
+---@param head_meta luaperf.Meta
+---@param base luaperf.Entry
+---@param head luaperf.Entry
+---@return string[] differences Those that keep times from being compared, in words.
+---@return luaperf.Warning[] doubts About lesser differences, if there is none of the others.
+local function machine_differences(base_meta, head_meta, base, head)
+  local differences = {}
+  for _, row in ipairs(MACHINE_FIELDS) do
+    local before = base[row.field] or base_meta[row.field]
+    local after = head[row.field] or head_meta[row.field]
+    if before and after and before ~= after then
+      table.insert(differences, difference(row.label, before, after))
+    end
+  end
+  local doubts = {}
+  local is_other_host = base_meta.host and head_meta.host and base_meta.host ~= head_meta.host
+  if is_other_host then
+    table.insert(doubts, warnings.new("hosts_differ", { base = base_meta.host, head = head_meta.host }))
+  end
+  local before = base_meta.cpu_mhz
+  local after = head_meta.cpu_mhz
+  if before and after then
+    local factor = math.max(before / after, after / before)
+    if is_other_host and factor > CLOCK_FACTOR_OF_OTHER_CPU then
+      table.insert(
+        differences,
+        difference("CPU clock", ("%.0f MHz"):format(before), ("%.0f MHz"):format(after))
+      )
+    elseif factor > CLOCK_FACTOR_TO_WARN_OF then
+      table.insert(doubts, warnings.new("clocks_differ", { base = before, head = after }))
+    end
+  end
+  return differences, #differences == 0 and doubts or {}
+end
 
 --- Returns what can be compared between two entries of one name, and warnings of how they differ.
 ---@param base_meta luaperf.Meta
@@ -156,19 +261,19 @@ local MACHINE_FIELDS = {
 ---@return luaperf.Conditions
 ---@return luaperf.Warning[]
 function M.conditions(base_meta, head_meta, base, head, force)
-  local differences = {}
-  for _, row in ipairs(MACHINE_FIELDS) do
-    local before = base[row.field] or base_meta[row.field]
-    local after = head[row.field] or head_meta[row.field]
-    if before and after and before ~= after then
-      table.insert(differences, ("%s (%s, and %s)"):format(row.label, before, after))
-    end
+  local forced = force == true
+  local machine, doubts = machine_differences(base_meta, head_meta, base, head)
+  if #machine > 0 then
+    local values = { differences = table.concat(machine, " and "), forced = forced }
+    table.insert(doubts, warnings.new("machines_differ", values))
   end
-  if #differences == 0 then
-    return { same_machine = true }, {}
+  local params = parameter_differences(base, head)
+  if #params > 0 then
+    local values =
+      { name = summary.label(head), differences = table.concat(params, " and "), forced = forced }
+    table.insert(doubts, warnings.new("params_differ", values))
   end
-  local values = { differences = table.concat(differences, " and "), forced = force == true }
-  return { same_machine = force == true }, { warnings.new("machines_differ", values) }
+  return { same_case = forced or #params == 0, same_machine = forced or #machine == 0 }, doubts
 end
 
 --- Judges one metric of two entries. Where they cannot be compared, the result has a ratio and no interval.
@@ -186,18 +291,31 @@ function M.judge(base, head, metric, risk, conditions)
     return nil, {}
   end
   local doubts = {}
+  local both_exact = true
+  for _, entry in ipairs({ base, head }) do
+    if not is_exact(entry, metric) then
+      both_exact = false
+      if is_said_to_be_exact(entry, metric) then
+        table.insert(doubts, warnings.new("not_exact", { metric = metric, name = summary.label(entry) }))
+      end
+    end
+  end
+
   local judgement = verdict.point(before.value, after.value, false)
-  local is_same_everywhere = metrics.is_from_vm(metric) or (before.exact and after.exact)
   if before.unit ~= after.unit then
     local values = { metric = metric, base = before.unit, head = after.unit }
     table.insert(doubts, warnings.new("units_differ", values))
-  elseif conditions.same_machine or is_same_everywhere then
+  elseif conditions.same_case and both_exact then
+    judgement = verdict.point(before.value, after.value, true)
+  elseif conditions.same_case and (conditions.same_machine or metrics.is_from_vm(metric)) then
     judgement = judgement_of(base, head, metric, risk or statistics.RISK)
     if metric == "runtime" and judgement.low and not judgement.drift then
       table.insert(doubts, warnings.new("drift_unknown"))
     end
   end
-  return verdict.comparison(judgement, base, head, metric), doubts
+  local comparison = verdict.comparison(judgement, base, head, metric)
+  comparison.exact = both_exact or nil
+  return comparison, doubts
 end
 
 return M

@@ -1,0 +1,162 @@
+--- Reads the JSON that hyperfine exports. Each of its times is from a process of its own.
+local cases = require "luaperf.results.import.cases"
+local schema = require "luaperf.results.schema"
+local tables = require "luaperf.util.tables"
+local text = require "luaperf.util.text"
+
+local M = { TOOL = "hyperfine" }
+
+--- Returns whether two neighbouring characters belong to one word, or to one number.
+---@param pair string
+---@return boolean
+local function is_one_word(pair)
+  return (pair:find("^[0-9][0-9]$") or pair:find("^[A-Za-z][A-Za-z]$")) ~= nil
+end
+
+--- Returns whether a command has a parameter's value in it. "-j4" has the value "4", and "-j48" has not.
+---@param command string
+---@param value string
+---@return boolean
+local function shows_value(command, value)
+  local padded = " " .. command .. " "
+  local first, last = padded:find(value, 2, true)
+  while first and last and value ~= "" do
+    if not is_one_word(padded:sub(first - 1, first)) and not is_one_word(padded:sub(last, last + 1)) then
+      return true
+    end
+    first, last = padded:find(value, first + 1, true)
+  end
+  return false
+end
+
+--- Returns the name of a case: its command, and "/KEY=VALUE" for each parameter that the command does not
+--- show. Such a parameter may have been used in --setup or --prepare.
+---@param command string
+---@param params table<string, string|number|boolean>
+---@return string
+function M.case_name(command, params)
+  local parts = { command }
+  for _, key in ipairs(text.keys(params)) do
+    local value = tostring(params[key])
+    if not shows_value(command, value) then
+      table.insert(parts, key .. "=" .. value)
+    end
+  end
+  return table.concat(parts, "/")
+end
+
+--- Returns a result's parameters, or nil if they are not an object of plain values.
+---@param parameters any
+---@return table<string, string|number|boolean>?
+local function params_of(parameters)
+  local params = cases.table_or_empty(parameters)
+  for key, value in pairs(params) do
+    local is_plain = type(value) == "string" or type(value) == "boolean" or schema.is_finite(value)
+    if type(key) ~= "string" or not is_plain then
+      return nil
+    end
+  end
+  return params
+end
+
+--- Returns in how many runs the command failed, in words, or nil if it never did. The exit code is null
+--- for a run that a signal ended.
+---@param exit_codes any[]
+---@return string?
+local function failure_of(exit_codes)
+  local failures = 0
+  for _, code in ipairs(exit_codes) do
+    if code ~= 0 then
+      failures = failures + 1
+    end
+  end
+  if failures == 0 then
+    return nil
+  elseif failures == #exit_codes then
+    return "the command failed in every run"
+  end
+  return ("the command failed in %d of %d runs"):format(failures, #exit_codes)
+end
+
+---@param seconds any
+---@return boolean
+local function is_time(seconds)
+  return type(seconds) == "number" and seconds >= 0 and schema.is_finite(seconds * 1e9)
+end
+
+--- Returns a row for each run. A result that has no `times` gives one row, with its mean.
+---@param result table
+---@param place string
+---@return table[] rows
+---@return string? error
+local function rows_of(result, place)
+  local has_times = type(result.times) == "table"
+  local times = has_times and result.times or { result.mean }
+  local memory = cases.table_or_empty(result.memory_usage_byte)
+  local rows = {}
+  for i = 1, math.max(#times, 1) do
+    if not is_time(times[i]) then
+      local field = has_times and (".times[%d]"):format(i) or ".mean"
+      return {}, cases.unreadable(place .. field, times[i])
+    end
+    rows[i] = { process = i, round = 1, runtime = (times[i] * 1e9 + 0.5) // 1 }
+    if schema.is_finite(memory[i]) then
+      rows[i]["peak-memory"] = memory[i]
+    end
+  end
+  return rows
+end
+
+---@param result table
+---@param place string
+---@return luaperf.ImportedCase
+local function case_of(result, place)
+  local command = cases.string_or_nil(result.command)
+  local params = params_of(result.parameters)
+  local case = cases.new(M.case_name(command or place, params or {}))
+  if not command then
+    case.error = cases.unreadable(place .. ".command", result.command)
+    return case
+  elseif not params then
+    case.error = ("its result cannot be read: %s.parameters must be an object of strings"):format(place)
+    return case
+  end
+  if next(params) then
+    case.params = params
+  end
+  local rows, fault = rows_of(result, place)
+  case.rows = rows
+  case.error = failure_of(cases.table_or_empty(result.exit_codes)) or fault
+  -- hyperfine gives the CPU time only as a mean, so that is one row for all the runs.
+  if is_time(result.user) and is_time(result.system) then
+    case.counts =
+      { { process = 0, iterations = #rows, ["task-clock"] = (result.user + result.system) * 1e9 } }
+  end
+  return case
+end
+
+---@param results any[]
+---@return boolean
+local function has_a_command(results)
+  for _, result in ipairs(results) do
+    if type(result) == "table" and type(result.command) == "string" then
+      return true
+    end
+  end
+  return false
+end
+
+---@param document table
+---@return luaperf.Imported?
+function M.from_json(document)
+  if not (tables.is_list(document.results) and has_a_command(document.results)) then
+    return nil
+  end
+  local list = {}
+  for i, result in ipairs(document.results) do
+    list[i] = case_of(cases.table_or_empty(result), ("results[%d]"):format(i))
+  end
+  return { meta = {}, cases = list }
+end
+
+return M

@@ -1,0 +1,114 @@
+--- Reads R8's result.json: one benchmark's name, and its rows. A store has a file of this form too.
+local cases = require "luaperf.results.import.cases"
+local filing = require "luaperf.results.store.filing"
+local fs = require "luaperf.util.fs"
+local json = require "luaperf.util.json"
+local tables = require "luaperf.util.tables"
+local text = require "luaperf.util.text"
+local warnings = require "luaperf.results.warnings"
+
+local M = { TOOL = "R8" }
+
+--- Returns what is known of a result.json from its place. luaperf's store keeps a file `meta` beside it.
+--- In another program's store, the path BENCHMARK/TARGET/VERSION/result.json is all there is.
+---@param source string
+---@param name any The benchmark's name in the file.
+---@return table description With some of the fields of a store's `meta`.
+local function description_of(source, name)
+  if source:match("[^/]*$") ~= "result.json" then
+    return {}
+  end
+  local valid, meta = pcall(json.decode, fs.read(fs.directory_of(source) .. "/meta") or "")
+  if valid and type(meta) == "table" and meta.format == 1 then
+    return meta
+  end
+  local directory = source:match("([^/]+/[^/]+/[^/]+)/result%.json$")
+  local address = directory and filing.address(directory)
+  if address and address.benchmark_name == name then
+    return { target = address.target, run = { commit = address.version:match("^%x%x%x%x%x%x%x+$") } }
+  end
+  return {}
+end
+
+---@param row table
+---@param first table
+---@return boolean
+local function has_every_field_of(row, first)
+  for key in pairs(first) do
+    if row[key] == nil then
+      return false
+    end
+  end
+  return true
+end
+
+--- R8 leaves out a field that is as in the first row. This fills those in.
+---
+--- R8 joins runs by putting their rows one after another. A complete row may therefore be the first of a
+--- later run, and a field that is left out after it may mean that row's value. Such fields are returned.
+---@param rows table[]
+---@return string[] doubtful_fields
+local function fill_gaps(rows)
+  local first = rows[1]
+  local has_changed = {}
+  local is_doubtful = {}
+  for _, row in ipairs(rows) do
+    local is_complete = has_every_field_of(row, first)
+    for key, value in pairs(first) do
+      if row[key] == nil then
+        row[key] = value
+        is_doubtful[key] = has_changed[key]
+      elseif is_complete and row[key] ~= value and key ~= "runtime" then
+        has_changed[key] = true
+      end
+    end
+  end
+  return text.keys(is_doubtful)
+end
+
+---@param rows any[]
+---@return boolean
+local function are_objects(rows)
+  for _, row in ipairs(rows) do
+    if type(row) ~= "table" or row[1] ~= nil then
+      return false
+    end
+  end
+  return #rows > 0
+end
+
+--- The file has a single case, so a faulty row is left to the schema, which refuses the file with its place.
+---@param document table
+---@param source string
+---@return luaperf.Imported?
+function M.from_json(document, source)
+  local rows = document.results
+  if not tables.is_list(rows) then
+    return nil
+  end
+  local description = description_of(source, document.benchmark_name)
+  local case = cases.new(cases.string_or_nil(document.benchmark_name) or source)
+  case.rows = rows
+  case.target = description.target
+  case.params = description.params
+  case.better = description.better
+  if are_objects(rows) then
+    for metric, unit in pairs(cases.table_or_empty(description.units)) do
+      if rows[1][metric] then
+        case.units[metric] = unit
+      end
+    end
+    -- Rows that name their run were written by luaperf, which leaves nothing out.
+    if not rows[1].run then
+      for _, field in ipairs(fill_gaps(rows)) do
+        table.insert(case.warnings, warnings.new("gap_is_ambiguous", { metric = field }))
+      end
+    end
+    for i, row in ipairs(rows) do
+      row.round = row.round or i
+    end
+  end
+  return { meta = cases.table_or_empty(description.run), cases = { case } }
+end
+
+return M

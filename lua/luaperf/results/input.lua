@@ -1,0 +1,107 @@
+--- Reads the bytes of a file of results, which may be standard input, and may be packed with gzip.
+local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
+local fs = require "luaperf.util.fs"
+local signals = require "luaperf.util.signals"
+local subprocess = require "luaperf.util.subprocess"
+local temporary = require "luaperf.util.temporary"
+
+local M = {}
+
+local GZIP_MAGIC = "\x1f\x8b"
+
+--- A wait for more bytes is broken off this often, to look for an interrupt.
+local POLL_NS = 100000000
+
+--- A second reading of standard input would find it empty, and could not say why.
+local standard_input_was_read = false
+
+--- Returns all that a stream gives. Raises if that is more than the limit.
+---@param stream luaperf.Input|luaperf.Channel
+---@param limit integer In bytes.
+---@param name string Starts each message.
+---@return string
+local function read_to_end(stream, limit, name)
+  local parts = {}
+  local size = 0
+  while true do
+    signals.check_interrupt()
+    local bytes, message = stream:read(core.now() + POLL_NS)
+    if not bytes then
+      if message then
+        errors.fail("%s: %s", name, message)
+      end
+      return table.concat(parts)
+    end
+    size = size + #bytes
+    if size > limit then
+      errors.fail("%s: larger than the limit of %d MiB", name, limit >> 20)
+    end
+    table.insert(parts, bytes)
+  end
+end
+
+---@param limit integer
+---@return string
+local function read_standard_input(limit)
+  if standard_input_was_read then
+    errors.fail("standard input ('-') can be read only once; give the other results as a file")
+  end
+  standard_input_was_read = true
+  local stream <close> = errors.must(core.input())
+  return read_to_end(stream, limit, "standard input")
+end
+
+--- Returns what gzip unpacks from some bytes. They may have come from a pipe, so gzip gets a copy of them.
+---@param packed string
+---@param limit integer
+---@param name string
+---@return string
+local function gunzip(packed, limit, name)
+  local directory <close> = temporary.directory()
+  errors.must(core.replace_file(directory.path .. "/results.gz", packed))
+  local output <close>, output_end = assert(core.channel_pair())
+  local _ <close> = output_end
+  local complaints <close>, complaints_end = assert(core.channel_pair())
+  local _ <close> = complaints_end
+  local options = { stdin = false, stdout = output_end, stderr = complaints_end, directory = directory.path }
+  local process <close>, message = core.spawn({ "gzip", "-dc", "results.gz" }, options)
+  if not process then
+    errors.fail(
+      "%s is packed with gzip, which cannot be run (%s); install it or unpack the file",
+      name,
+      message
+    )
+  end
+  output_end:close()
+  complaints_end:close()
+  local bytes = read_to_end(output, limit, name .. ", unpacked")
+  local complaint = read_to_end(complaints, limit, name):match("gzip: results%.gz: ([^\n]+)")
+  local how, code = subprocess.wait(process --[[@as luaperf.Process]])
+  if subprocess.status(how, code) ~= 0 then
+    errors.fail("%s: gzip cannot unpack it: %s", name, complaint or subprocess.ending(how, code))
+  end
+  return bytes
+end
+
+--- Returns the contents of a file, unpacked if need be. Raises with the file's name and the cause.
+---@param path string "-" is standard input.
+---@param limit integer The most bytes that it may hold, packed or unpacked.
+---@return string bytes
+---@return string name What messages should call the file.
+function M.read(path, limit)
+  local bytes, name
+  if path == "-" then
+    name = "standard input"
+    bytes = read_standard_input(limit)
+  else
+    name = path
+    bytes = errors.must(fs.read(path, limit))
+  end
+  if bytes:sub(1, #GZIP_MAGIC) == GZIP_MAGIC then
+    bytes = gunzip(bytes, limit, name)
+  end
+  return bytes, name
+end
+
+return M

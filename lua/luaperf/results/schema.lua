@@ -1,0 +1,427 @@
+--- Checks a decoded run file, and brings it to the form that the rest of luaperf relies on: nulls are
+--- dropped, defaults are filled in, and whole numbers are integers. That is done in place, because a file
+--- may have millions of rows. A fault raises a message that names its place in the file.
+local check = require "luaperf.util.check"
+local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
+local format_version = require "luaperf.util.format_version"
+local metrics = require "luaperf.results.metrics"
+local summary = require "luaperf.results.summary"
+local tables = require "luaperf.util.tables"
+local warnings = require "luaperf.results.warnings"
+
+local M = {}
+
+--- Returns whether a value is a number other than NaN and the infinities.
+---@param value any
+---@return boolean
+function M.is_finite(value)
+  return type(value) == "number" and math.abs(value + 0.0) < math.huge
+end
+
+---@param value any
+---@return boolean
+local function is_object(value)
+  return type(value) == "table" and value[1] == nil
+end
+
+---@param value any
+---@return boolean
+local function is_threshold(value)
+  return value == false or (M.is_finite(value) and value >= 0)
+end
+
+local STRING = check.of_type("string")
+local BOOLEAN = check.of_type("boolean")
+
+---@type luaperf.Rule
+local LIST = { "a list", tables.is_list }
+
+---@type luaperf.Rule
+local NUMBER = { "a finite number", M.is_finite }
+
+---@type luaperf.Rule
+local OBJECT = { "an object", is_object }
+
+---@type luaperf.Rule
+local STRINGS = {
+  "a list of strings",
+  function(value)
+    return tables.is_list(value) and check.strings[2](value)
+  end,
+}
+
+---@type luaperf.Rule
+local SCALAR = {
+  "a string, a number or a boolean",
+  function(value)
+    return type(value) == "string" or type(value) == "boolean" or M.is_finite(value)
+  end,
+}
+
+---@type luaperf.Rule
+local THRESHOLD = { "false or a number of 0 or more", is_threshold }
+
+---@type luaperf.Rule
+local THRESHOLDS = {
+  "false, a number of 0 or more, or an object of those",
+  function(value)
+    return is_threshold(value) or is_object(value)
+  end,
+}
+
+--- The calls that one row may stand for. Above this, a float no longer holds every whole number.
+M.ITERATIONS = check.integer(1, 1 << 53)
+
+local RUN_FIELDS =
+  { meta = OBJECT, benchmarks = LIST, comparisons = LIST, added = STRINGS, removed = STRINGS }
+
+local META_FIELDS = {
+  luaperf = STRING,
+  date = STRING,
+  lua = STRING,
+  gc = STRING,
+  cpu = STRING,
+  cpu_mhz = NUMBER,
+  host = STRING,
+  kernel = STRING,
+  backend = STRING,
+  commit = STRING,
+  dirty = BOOLEAN,
+  changes = STRING,
+  branch = STRING,
+  subject = STRING,
+  skipped = NUMBER,
+  committed = NUMBER,
+  depth = NUMBER,
+  fork = STRING,
+  label = STRING,
+  try = BOOLEAN,
+  interrupted = BOOLEAN,
+  base = OBJECT,
+  head = OBJECT,
+  warnings = STRINGS,
+}
+
+local SIDE_FIELDS = { label = STRING, commit = STRING, dirty = BOOLEAN }
+
+local ENTRY_FIELDS = {
+  benchmark_name = STRING,
+  target = STRING,
+  side = STRING,
+  error = STRING,
+  baseline = STRING,
+  gc = STRING,
+  unresolved = BOOLEAN,
+  results = LIST,
+  counts = LIST,
+  warnings = LIST,
+  params = OBJECT,
+  summary = OBJECT,
+  missing = OBJECT,
+  notes = OBJECT,
+  coverage = OBJECT,
+  better = OBJECT,
+  assume_exact = OBJECT,
+  fail_over = THRESHOLDS,
+}
+
+--- The rule for each item, in those fields of an entry that are lists or objects.
+local ENTRY_ITEMS = {
+  warnings = STRING,
+  missing = STRING,
+  notes = STRING,
+  coverage = NUMBER,
+  params = SCALAR,
+  better = check.one_of({ "higher", "lower" }),
+  assume_exact = BOOLEAN,
+  fail_over = THRESHOLD,
+}
+
+local ESTIMATE_FIELDS = { value = NUMBER, low = NUMBER, high = NUMBER, unit = STRING, exact = BOOLEAN }
+
+local ROW_FIELDS = { run = STRING, process = NUMBER, iterations = M.ITERATIONS, side = STRING }
+
+local COMPARISON_FIELDS = {
+  benchmark_name = STRING,
+  target = STRING,
+  baseline = STRING,
+  metric = STRING,
+  verdict = check.one_of({ "slower", "faster", "same", "unsure" }),
+  drift = NUMBER,
+  exact = BOOLEAN,
+}
+
+--- Checks the fields that have a rule, and drops those that are null. A field without a rule is left alone,
+--- since it may come from a later version.
+---@param object any
+---@param rules table<string, luaperf.Rule>
+---@param where string
+---@param ... string The fields that are required.
+local function check_fields(object, rules, where, ...)
+  check.value(object, OBJECT, where)
+  for key, value in pairs(object) do
+    local rule = rules[key]
+    if rule and value == core.null then
+      object[key] = nil
+    elseif rule and not rule[2](value) then
+      check.value(value, rule, where .. "." .. key)
+    end
+  end
+  for _, key in ipairs({ ... }) do
+    check.value(object[key], rules[key], where .. "." .. key)
+  end
+end
+
+--- Turns an object's whole numbers into integers, because cjson reads every number as a float.
+---@param object table
+local function restore_integers(object)
+  for key, value in pairs(object) do
+    if math.type(value) == "float" and math.abs(value) <= 2 ^ 53 then
+      object[key] = math.tointeger(value) or value
+    end
+  end
+end
+
+--- Restores the integers in the values of stored warnings. A damaged warning is no fault, because
+--- results/warnings then goes by its stored words.
+---@param holder luaperf.HasWarnings|luaperf.Entry|luaperf.Meta
+local function restore_warning_values(holder)
+  if type(holder.warning_codes) ~= "table" then
+    return
+  end
+  for _, warning in ipairs(holder.warning_codes) do
+    if type(warning) == "table" and type(warning.values) == "table" then
+      restore_integers(warning.values)
+    end
+  end
+end
+
+--- Drops one bound of an interval that lacks the other.
+---@param bounded { low: number?, high: number? }
+local function drop_lone_bound(bounded)
+  if not (bounded.low and bounded.high) then
+    bounded.low = nil
+    bounded.high = nil
+  end
+end
+
+--- Checks a row that lacks a field or has a fault, and fills in what it lacks.
+---@param row luaperf.Row
+---@param where string
+---@param default_id fun(): string
+local function complete_row(row, where, default_id)
+  check_fields(row, ROW_FIELDS, where)
+  row.run = row.run or default_id()
+  row.process = row.process or 1
+  row.iterations = row.iterations or 1
+  for key, value in pairs(row) do
+    if not ROW_FIELDS[key] and value ~= core.null then
+      local is_valid = M.is_finite(value) and (key ~= "runtime" or value >= 0)
+      if not is_valid then
+        errors.fail("%s.%s cannot be %s", where, key, check.show(value))
+      end
+    end
+  end
+end
+
+--- Checks rows. There may be millions, so they are looked at in C, and only an unusual one in Lua.
+---@param rows luaperf.Row[]
+---@param keys table<string, true> Gains the keys of the rows.
+---@param where string
+---@param default_id fun(): string
+local function check_rows(rows, keys, where, default_id)
+  local null = core.null
+  local normalize_row = core.normalize_row
+  for i = 1, #rows do
+    local row = rows[i]
+    local has_ids = normalize_row(row, keys) and row.run and row.process and row.process ~= null
+    if not (has_ids and math.type(row.iterations) == "integer" and row.iterations >= 1) then
+      complete_row(row, ("%s[%d]"):format(where, i), default_id)
+      normalize_row(row, keys)
+    end
+  end
+end
+
+--- Returns whether a value has the shape of an estimate. This is a quick look, for one that luaperf wrote.
+---@param estimate any
+---@return boolean
+function M.is_estimate(estimate)
+  if type(estimate) ~= "table" or type(estimate.unit) ~= "string" then
+    return false
+  end
+  local value = estimate.value
+  return M.is_finite(value) and M.is_finite(estimate.low or value) and M.is_finite(estimate.high or value)
+end
+
+---@param estimate luaperf.Estimate
+---@param metric string
+---@param where string
+local function check_estimate(estimate, metric, where)
+  check_fields(estimate, ESTIMATE_FIELDS, where, "value")
+  estimate.unit = estimate.unit or metrics.usual_unit(metric)
+  drop_lone_bound(estimate)
+  local is_one_point = estimate.low == estimate.value and estimate.high == estimate.value
+  estimate.exact = (is_one_point and estimate.unit ~= "ns") or nil
+  restore_integers(estimate)
+end
+
+---@param entry luaperf.Entry
+---@param where string
+local function check_items(entry, where)
+  for field, rule in pairs(ENTRY_ITEMS) do
+    if type(entry[field]) == "table" then
+      for key, value in pairs(entry[field]) do
+        check.value(value, rule, ("%s.%s.%s"):format(where, field, key))
+      end
+    end
+  end
+end
+
+---@param entry luaperf.Entry
+---@param where string
+---@param default_id fun(): string
+---@return table<string, string> units The unit of each of its metrics.
+local function check_entry(entry, where, default_id)
+  check_fields(entry, ENTRY_FIELDS, where, "benchmark_name")
+  entry.target = entry.target or "default"
+  entry.results = entry.results or {}
+  check_items(entry, where)
+  restore_integers(entry.params or {})
+  restore_warning_values(entry)
+
+  local units = {}
+  for metric, estimate in pairs(entry.summary or {}) do
+    check_estimate(estimate, metric, where .. ".summary." .. metric)
+    units[metric] = estimate.unit
+  end
+  local keys = {}
+  check_rows(entry.results, keys, where .. ".results", default_id)
+  check_rows(entry.counts or {}, keys, where .. ".counts", default_id)
+  for key in pairs(keys) do
+    if summary.RESERVED[key] or summary.EVIDENCE[key] then
+      units[key] = nil
+    else
+      units[key] = units[key] or metrics.usual_unit(key)
+    end
+  end
+
+  if entry.total_iterations then
+    entry.total_iterations = summary.iterations(entry)
+  end
+  if not (entry.error or next(units)) then
+    errors.fail("%s has neither a result nor an error", where)
+  end
+  return units
+end
+
+--- Checks all of a comparison but its interval. JSON has no infinity, so an infinite ratio is stored as null.
+---@param comparison luaperf.Comparison
+---@param where string
+local function check_comparison(comparison, where)
+  check_fields(comparison, COMPARISON_FIELDS, where, "benchmark_name", "metric", "verdict")
+  comparison.target = comparison.target or "default"
+  if comparison.ratio == core.null then
+    comparison.ratio = math.huge
+  else
+    check.value(comparison.ratio, NUMBER, where .. ".ratio")
+  end
+end
+
+--- Checks a comparison's interval, in which an infinite bound is stored as null.
+---@param comparison luaperf.Comparison
+---@param where string
+local function check_interval(comparison, where)
+  local low_is_infinite = comparison.low == core.null and comparison.ratio == math.huge
+  local high_is_infinite = comparison.high == core.null
+  check_fields(comparison, { low = NUMBER, high = NUMBER }, where)
+  if low_is_infinite then
+    comparison.low = math.huge
+  end
+  if high_is_infinite then
+    comparison.high = math.huge
+  end
+  drop_lone_bound(comparison)
+end
+
+--- Returns the comparisons that can be shown, and a warning for each fault. Comparisons are derived from the
+--- rows, so a fault in one is no reason to refuse the file. One with a faulty interval loses its verdict.
+---@param comparisons any[]
+---@return luaperf.Comparison[]
+---@return luaperf.Warning[]
+local function sound_comparisons(comparisons)
+  local sound = {}
+  local faults = {}
+  for i, comparison in ipairs(comparisons) do
+    local where = ("comparisons[%d]"):format(i)
+    local is_sound, fault = pcall(check_comparison, comparison, where)
+    if is_sound then
+      table.insert(sound, comparison)
+      is_sound, fault = pcall(check_interval, comparison, where)
+      if not is_sound then
+        comparison.low = nil
+        comparison.high = nil
+        comparison.verdict = "unsure"
+      end
+      restore_integers(comparison)
+    end
+    if not is_sound then
+      table.insert(faults, warnings.new("comparison_damaged", { fault = fault }))
+    end
+  end
+  return sound, faults
+end
+
+--- Raises unless a value is what a run file's `meta` may be.
+---@param meta any
+---@param where string Names the value in a message.
+function M.check_meta(meta, where)
+  check_fields(meta, META_FIELDS, where)
+  restore_integers(meta)
+  restore_warning_values(meta)
+  if meta.base or meta.head then
+    check_fields(meta.base, SIDE_FIELDS, where .. ".base", "label")
+    check_fields(meta.head, SIDE_FIELDS, where .. ".head", "label")
+  end
+end
+
+---@param entry luaperf.Entry
+---@param meta luaperf.Meta
+---@return boolean
+local function has_fitting_side(entry, meta)
+  local names_a_side = entry.side == "base" or entry.side == "head"
+  return names_a_side == (meta.base ~= nil)
+end
+
+--- Raises unless a document is a run file. Its `gate` is left as it is.
+---@param run table With a number as its `format`.
+---@param default_id fun(): string Gives the id of the run to rows that have none.
+---@return table<luaperf.Entry, table<string, string>> units For each entry, the unit of each metric.
+function M.check_run(run, default_id)
+  format_version.check(run.format)
+  check_fields(run, RUN_FIELDS, "run", "benchmarks")
+  run.format = format_version.CURRENT
+  run.meta = run.meta or {}
+  M.check_meta(run.meta, "meta")
+  local comparisons, faults = sound_comparisons(run.comparisons or {})
+  run.comparisons = comparisons
+  if #faults > 0 then
+    run.meta = tables.merge(run.meta, warnings.fields(tables.join(warnings.of(run.meta), faults)))
+  end
+  local units = {}
+  local seen = {}
+  for i, entry in ipairs(run.benchmarks) do
+    units[entry] = check_entry(entry, ("benchmarks[%d]"):format(i), default_id)
+    local key = summary.key(entry)
+    if seen[key] then
+      errors.fail("it has '%s' twice", summary.label(entry))
+    end
+    seen[key] = true
+    if not has_fitting_side(entry, run.meta) then
+      errors.fail("benchmarks[%d].side must be base or head in a comparison, and absent elsewhere", i)
+    end
+  end
+  return units
+end
+
+return M
