@@ -138,7 +138,8 @@ end
 local function reopen_counters(subject)
   -- The old ones are closed last, because the kernel is slow to let go of an event altogether.
   local _ <close> = subject.command_counters
-  subject.command_counters = errors.must(counting.vet(true, open.some(subject.countable, scopes.COMMANDS)))
+  local counters, layout, errno = open.some(subject.countable, scopes.COMMANDS)
+  subject.command_counters = errors.must(counting.require_events(true, counters, layout, errno))
 end
 
 --- Returns the end of a failed command's output, as the end of a message.
