@@ -4,35 +4,42 @@
 ---@class luaperf.Core
 local core = {}
 
---- Adds a luaperf.Zone to its track for each event from `at` on, while they are plain: see trace/plain.h.
+--- Adds a luaperf.Zone to its track for each event of a Chrome trace from `at` on. It stops at the first
+--- event that the fast parser of csrc/trace/plain.h does not handle.
 ---@param json string
 ---@param at integer
----@param count integer Of the events so far.
+---@param count integer How many events have been read so far.
 ---@param track_of fun(pid: integer, tid: integer): luaperf.Track
 ---@return integer at
 ---@return integer count
 ---@return integer last_ns
 function core.add_plain_zones(json, at, count, track_of) end
 
---- A stream on its way to a reader. Closing it sends the rest.
----@class luaperf.Feed
----@field update fun(self: luaperf.Feed): boolean?, string?, integer? False once the reader has gone.
----@field open fun(self: luaperf.Feed): boolean Whether the reader is still there.
----@field ending fun(self: luaperf.Feed): "exit"|"signal"|nil, integer Of the viewer, once it has ended.
----@field dropped fun(self: luaperf.Feed): integer Frames.
----@field close fun(self: luaperf.Feed)
+--- A sender's connection to its reader.
+---@class luaperf.Connection
+--- Sends what is new. Returns false once the reader has gone.
+---@field update fun(self: luaperf.Connection): boolean?, string?, integer?
+---@field is_open fun(self: luaperf.Connection): boolean Returns whether the reader is still there.
+--- Returns how the viewer ended, or nothing if there is none or it still runs.
+---@field ending fun(self: luaperf.Connection): "exit"|"signal"|nil, integer
+---@field dropped fun(self: luaperf.Connection): integer Returns how many frames were left out.
+---@field close fun(self: luaperf.Connection) Sends the rest, and closes it.
 
---- The tracer's C side, with the recording calls of luaperf.trace and these.
+--- The tracer's C side. It has the recording calls of luaperf.trace, and these fields.
 ---@class luaperf.Tracing
----@field new fun(options: table): luaperf.Tracer See TracerOptions in trace/tracer.h.
----@field methods table<string, function> Of a Tracer.
----@field snapshot fun(tracer: luaperf.Tracer): luaperf.TraceEvent[] In no order.
----@field missing fun(tracer: luaperf.Tracer): string As JSON.
----@field frame_of fun(tracer: luaperf.Tracer): string, integer Its frames' name and level.
----@field feed fun(tracers: luaperf.Tracer[], to: string|string[], options: table): luaperf.Feed?, string?, integer?
----@field write_at_exit fun(tracer: luaperf.Tracer, path: string): boolean?, string? See trace/write_at_exit.h.
+---@field new fun(settings: luaperf.TracerSettings): luaperf.Tracer
+---@field methods table<string, function> The methods of every luaperf.Tracer.
+--- Returns the events unsorted. A zone comes after those inside it.
+---@field snapshot fun(tracer: luaperf.Tracer): luaperf.TraceEvent[]
+---@field missing fun(tracer: luaperf.Tracer): string Returns the JSON that the tracer's settings had.
+---@field frame_of fun(tracer: luaperf.Tracer): string, integer Returns the name and level of its frames.
+--- Connects to a path, or to a viewer's command. The options are `name`, `level` and `for_despiker`.
+---@field feed fun(tracers: luaperf.Tracer[], to: string|string[], options: table): luaperf.Connection?, string?, integer?
+--- Writes the trace however the process ends; see csrc/trace/write_at_exit.h.
+---@field write_at_exit fun(tracer: luaperf.Tracer, path: string): boolean?, string?
 ---@field hook_calls fun(fn: function, ...: any) Calls `fn`, with a zone for each call of a Lua function.
 ---@field [string] function
 
+--- Sets the tracer's bindings up in this Lua state. Only trace/native.lua calls it.
 ---@return luaperf.Tracing
 function core.open_tracing() end

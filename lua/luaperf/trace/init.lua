@@ -1,4 +1,5 @@
---- luaperf.trace: zones, instants, counters and async spans, recorded outside the Lua heap.
+--- The public module luaperf.trace. It records zones, instants, counters and async spans, and keeps them
+--- outside the Lua heap.
 ---
 --- The recording calls are plain functions, because a method costs twice as much. They go to the
 --- installed tracer, and do nothing while there is none or it is disabled. A `category` and a table of
@@ -12,55 +13,61 @@ local M = {}
 
 ---@class luaperf.TraceEvent
 ---@field name string
----@field category string "lua" unless one was given.
----@field phase "X"|"I"|"C"|"b"|"e" A zone, an instant, a counter, and the ends of an async span.
----@field time integer In the ns of perf.now().
----@field duration integer? Of a zone.
+---@field category string It is "lua" unless one was given.
+---@field phase "X"|"I"|"C"|"b"|"e" Chrome's letter for a zone, an instant, a counter, or an async span's ends.
+---@field time integer In nanoseconds, on the clock of perf.now().
+---@field duration integer? Only a zone has one.
 ---@field thread integer The OS thread's id, or a number above 4194304 for a coroutine.
----@field id (integer|string)? Of an async span.
----@field args table? Also a counter's `value`, a zone's counters, and `error`, `unclosed` or `unfinished`.
+---@field id (integer|string)? Only an async span has one.
+---@field args table? It also has a counter's `value`, a zone's counts, and `error`, `unclosed` or `unfinished`.
 
---- It also has the recording calls as methods, for a library that keeps a tracer of its own.
+--- A tracer holds the recorded events. It also has the recording calls as methods, for a library that
+--- keeps a tracer of its own.
 ---@class luaperf.Tracer
----@field install fun(self: luaperf.Tracer): luaperf.Tracer? For the whole process. Returns the one before.
+---@field install fun(self: luaperf.Tracer): luaperf.Tracer? Installs it process-wide; returns the previous one.
 ---@field enable fun(self: luaperf.Tracer)
----@field disable fun(self: luaperf.Tracer) Ends the zones that are open.
+---@field disable fun(self: luaperf.Tracer) Stops recording, and ends the zones that are open.
 ---@field enabled fun(self: luaperf.Tracer): boolean
 ---@field clear fun(self: luaperf.Tracer)
----@field dropped fun(self: luaperf.Tracer): integer Events that were not kept.
----@field write fun(self: luaperf.Tracer, path: string): boolean?, string?, integer? A .despiker is a stream, else JSON.
+---@field dropped fun(self: luaperf.Tracer): integer Returns how many events were not kept.
+--- Writes a stream if the path ends in .despiker, and otherwise Chrome Trace JSON.
+---@field write fun(self: luaperf.Tracer, path: string): boolean?, string?, integer?
 ---@field json fun(self: luaperf.Tracer): string
 ---@field close fun(self: luaperf.Tracer) Disables and uninstalls it.
 ---@field [string] function
 local Tracer = tracing.methods
 
---- A snapshot, in the order of time; a zone comes before those inside it.
+--- Returns the events so far, in the order of time. A zone comes before those inside it.
 ---@return luaperf.TraceEvent[]
 function Tracer:events()
-  local events, place = tracing.snapshot(self), {}
+  local events = tracing.snapshot(self)
+  -- The snapshot has a zone after those inside it. So at equal times zones go first, in reverse.
+  local tie_break = {}
   for i, event in ipairs(events) do
-    place[event] = event.duration and -i or i
+    tie_break[event] = event.duration and -i or i
   end
   table.sort(events, function(a, b)
     if a.time ~= b.time then
       return a.time < b.time
     end
-    return place[a] < place[b]
+    return tie_break[a] < tie_break[b]
   end)
   return events
 end
 
---- The counters that it was asked for and cannot take, each with the reason.
+--- Returns the counters that were asked for and cannot be counted, each with the reason.
 ---@return table<string, string>
 function Tracer:missing()
   return require("luaperf.util.json").decode(tracing.missing(self))
 end
 
---- Makes a tracer, disabled.
+--- Makes a tracer, which starts disabled.
 ---@param options? luaperf.TracerOptions
 ---@return luaperf.Tracer
 function M.new(options)
-  return tracing.new(core.unmetered(require("luaperf.trace.options").settle, options))
+  -- This work is left out of any lua.* counts that are running.
+  local settings = core.unmetered(require("luaperf.trace.options").resolve, options)
+  return tracing.new(settings)
 end
 
 --- Makes a sender, which streams frames to a viewer once it is started.
@@ -71,21 +78,23 @@ function M.sender(tracers, options)
   return require("luaperf.trace.sender").new(tracers, options)
 end
 
+--- Returns the installed tracer, if there is one.
 ---@type fun(): luaperf.Tracer?
 M.installed = tracing.installed
 
---- Returns the one that was installed.
+--- Uninstalls the installed tracer, and returns it.
 ---@type fun(): luaperf.Tracer?
 M.uninstall = tracing.uninstall
 
+--- Begins a zone, which `leave` ends.
 ---@type fun(name: string, category?: string|table, args?: table)
 M.enter = tracing.enter
 
---- Ends the running coroutine's last `enter`.
+--- Ends the zone of the running coroutine's last `enter`.
 ---@type fun()
 M.leave = tracing.leave
 
---- For a `<close>` variable: the zone ends on return and on error.
+--- Begins a zone. Keep the result in a `<close>` variable, and the zone ends on return and on error.
 ---@type fun(name: string, category?: string|table, args?: table): any
 M.zone = tracing.zone
 
@@ -93,37 +102,47 @@ M.zone = tracing.zone
 ---@type fun(name: string, fn: function, ...: any): ...: any
 M.call = tracing.call
 
+--- Marks a moment.
 ---@type fun(name: string, category?: string|table, args?: table)
 M.instant = tracing.instant
 
+--- Records a number, which viewers plot over time.
 ---@type fun(name: string, value: number, category?: string)
 M.counter = tracing.counter
 
---- A span is known by its name and id, and may end in another coroutine or thread.
+--- Begins a span. It is known by its name and id, and may end in another coroutine or thread.
 ---@type fun(name: string, id: integer|string, category?: string|table, args?: table)
 M.async_begin = tracing.async_begin
 
+--- Ends the span with this name and id.
 ---@type fun(name: string, id: integer|string, category?: string|table, args?: table)
 M.async_end = tracing.async_end
 
+-- The set of the functions that `instrument` has made.
 local wrappers = setmetatable({}, { __mode = "k" })
 
 --- Makes each call of a module's functions a zone, named "prefix.key". Doing it twice changes nothing.
 ---@generic T: table
----@param module T Changed in place.
+---@param module T It is changed in place.
 ---@param prefix? string
 ---@return T module
 function M.instrument(module, prefix)
   check.value(module, check.of_type("table"), "instrument: the module")
   check.value(prefix or "", check.of_type("string"), "instrument: the prefix")
-  local call, start = tracing.call, (prefix or ""):gsub("[^.:/]$", "%0.")
+  prefix = prefix or ""
+  if prefix:find("[^.:/]$") then
+    prefix = prefix .. "."
+  end
+  local call = tracing.call
   for key, fn in next, module do
-    if type(key) == "string" and type(fn) == "function" and not wrappers[fn] and not key:find("^__") then
-      local name = start .. key
+    local is_named_function = type(key) == "string" and type(fn) == "function"
+    if is_named_function and not key:find("^__") and not wrappers[fn] then
+      local name = prefix .. key
       local function wrapper(...)
         return call(name, fn, ...)
       end
-      wrappers[wrapper], module[key] = true, wrapper
+      wrappers[wrapper] = true
+      module[key] = wrapper
     end
   end
   return module
