@@ -85,7 +85,7 @@ TRACE_INLINE void record_leave(Lane *lane) {
 
 /* Does what record_close_any does, but inline when the innermost zone ends normally. */
 TRACE_INLINE void record_close(Lane *lane, uint64_t depth, Tag tag) {
-  if (tag == TAG_END && lane->stack->depth == depth + 1) {
+  if (TRACE_LIKELY(tag == TAG_END && lane->stack->depth == depth + 1)) {
     if (record_try_end(lane, MARK_SCOPED)) return;
   }
   record_close_any(lane, depth, tag);

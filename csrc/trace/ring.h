@@ -161,8 +161,9 @@ static inline void ring_add(Ring *ring, uint64_t word) {
 
 /* Lets readers see all that is written, unless `ticks` is before publish_from. */
 static inline void ring_publish(Ring *ring, uint64_t ticks) {
-  if (ticks < ring->publish_from) return;
-  __atomic_store_n(&ring->published, ring->base + ring->used, __ATOMIC_RELEASE);
+  if (ticks >= ring->publish_from) {
+    __atomic_store_n(&ring->published, ring->base + ring->used, __ATOMIC_RELEASE);
+  }
 }
 
 /* Returns a Fibonacci hash of `bits` bits. */

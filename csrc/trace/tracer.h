@@ -173,9 +173,8 @@ TRACE_INLINE Lane *trace_cached_lane(void) {
   const ThreadSlot *slot = thread_slot_of(self);
   if (atomic_load_explicit(&slot->holder, memory_order_relaxed) != self) return NULL;
   const ThreadCache *cache = slot->cache;
-  if (cache->generation != atomic_load_explicit(&trace_generation, memory_order_acquire))
-    return NULL;
-  return cache->lane;
+  uint64_t generation = atomic_load_explicit(&trace_generation, memory_order_acquire);
+  return TRACE_LIKELY(cache->generation == generation) ? cache->lane : NULL;
 }
 
 static inline bool trace_is_active(void) {

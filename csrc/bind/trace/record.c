@@ -17,16 +17,15 @@ TRACE_INLINE int name_index(const TracerHandle *handle) {
   return handle ? 2 : 1;
 }
 
-TRACE_INLINE bool is_recording(const TracerHandle *handle) {
-  if (!handle) return trace_is_active();
-  return handle->tracer && handle->tracer->enabled;
+TRACE_INLINE bool is_off(const TracerHandle *handle) {
+  if (!handle) return !trace_is_active();
+  return !handle->tracer || !handle->tracer->enabled;
 }
 
 /* Does what trace_lane_for does, but with no call if the thread last recorded in this coroutine. */
 TRACE_INLINE Lane *lane_for(lua_State *L, TracerHandle *handle) {
   Lane *lane = handle ? NULL : trace_cached_lane();
-  if (TRACE_LIKELY(lane && lane->owner == L)) return lane;
-  return trace_lane_for(L, handle);
+  return TRACE_LIKELY(lane && lane->owner == L) ? lane : trace_lane_for(L, handle);
 }
 
 TRACE_INLINE Text check_text(lua_State *L, int index) {
@@ -74,11 +73,11 @@ TRACE_INLINE Lane *begin(lua_State *L, TracerHandle *handle, bool extras, unsign
 static int scope_close(lua_State *L) {
   /* The metatable is hidden, so no other value can get here. */
   const Scope *scope = lua_touserdata(L, 1);
-  if (!is_recording(scope->handle)) return 0;
-  Lane *lane = lane_for(L, scope->handle);
-  if (!lane) return 0;
-  bool has_error = lua_type(L, 2) > LUA_TNIL;
-  record_close(lane, scope->depth, has_error ? TAG_END_ERROR : TAG_END);
+  Lane *lane = is_off(scope->handle) ? NULL : lane_for(L, scope->handle);
+  if (lane) {
+    bool has_error = lua_type(L, 2) > LUA_TNIL;
+    record_close(lane, scope->depth, has_error ? TAG_END_ERROR : TAG_END);
+  }
   return 0;
 }
 
@@ -121,22 +120,21 @@ TRACE_INLINE void push_zone(lua_State *L, TracerHandle *handle, bool extras) {
 }
 
 TRACE_INLINE int enter(lua_State *L, TracerHandle *handle) {
-  if (is_recording(handle)) begin(L, handle, true, 0);
+  if (!is_off(handle)) begin(L, handle, true, 0);
   return 0;
 }
 
 TRACE_INLINE int leave(lua_State *L, TracerHandle *handle) {
-  if (!is_recording(handle)) return 0;
-  Lane *lane = lane_for(L, handle);
+  Lane *lane = is_off(handle) ? NULL : lane_for(L, handle);
   if (lane) record_leave(lane);
   return 0;
 }
 
 TRACE_INLINE int zone(lua_State *L, TracerHandle *handle) {
-  if (is_recording(handle)) {
-    push_zone(L, handle, true);
-  } else {
+  if (is_off(handle)) {
     lua_pushnil(L);
+  } else {
+    push_zone(L, handle, true);
   }
   return 1;
 }
@@ -152,7 +150,7 @@ static int finish_call(lua_State *L, int status, lua_KContext below) {
 TRACE_INLINE int call(lua_State *L, TracerHandle *handle) {
   int name = name_index(handle);
   luaL_checkany(L, name + 1);
-  if (is_recording(handle)) {
+  if (!is_off(handle)) {
     push_zone(L, handle, false);
     lua_replace(L, name);
     lua_toclose(L, name);
@@ -171,14 +169,14 @@ static int add_event(lua_State *L, TracerHandle *handle, Tag tag, Label *label, 
 }
 
 static int instant(lua_State *L, TracerHandle *handle) {
-  if (!is_recording(handle)) return 0;
+  if (is_off(handle)) return 0;
   int name = name_index(handle);
   Label label = {.name = check_text(L, name)};
   return add_event(L, handle, TAG_INSTANT, &label, name + 1);
 }
 
 static int counter(lua_State *L, TracerHandle *handle) {
-  if (!is_recording(handle)) return 0;
+  if (is_off(handle)) return 0;
   int name = name_index(handle);
   Label label = {.name = check_text(L, name)};
   if (lua_type(L, name + 1) != LUA_TNUMBER) luaL_typeerror(L, name + 1, "number");
@@ -198,7 +196,7 @@ static int counter(lua_State *L, TracerHandle *handle) {
 }
 
 static int async_event(lua_State *L, TracerHandle *handle, Tag tag) {
-  if (!is_recording(handle)) return 0;
+  if (is_off(handle)) return 0;
   int name = name_index(handle);
   Label label = {.name = check_text(L, name)};
   if (!lua_isstring(L, name + 1)) luaL_typeerror(L, name + 1, "number or string");
