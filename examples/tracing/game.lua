@@ -1,4 +1,4 @@
--- A game loop with coroutines, and a hitch planted in frame 150. Find it:
+-- A game loop with coroutines, in which frame 150 is slow on purpose. These commands find out why:
 --
 --   luaperf trace examples/tracing/game.lua -o game.json
 --   luaperf frames game.json
@@ -20,7 +20,9 @@ local function render()
   local _ <close> = trace.zone("render")
   local visible = 0
   for _, body in ipairs(bodies) do
-    visible = visible + (math.abs(body.x - 2000) < 500 and 1 or 0)
+    if math.abs(body.x - 2000) < 500 then
+      visible = visible + 1
+    end
   end
   trace.counter("visible", visible)
 end
@@ -33,11 +35,12 @@ local function find_path(cells)
   return cost
 end
 
+-- Each guard is a coroutine that runs once in a frame. One gets lost, and searches a long way.
 local function guard(number)
   local frame = 0
   while true do
-    local lost = number == 2 and frame == 150
-    trace.call("find path", find_path, lost and 4000000 or 10000)
+    local is_lost = number == 2 and frame == 150
+    trace.call("find path", find_path, is_lost and 4000000 or 10000)
     frame = coroutine.yield()
   end
 end

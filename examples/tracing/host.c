@@ -24,7 +24,8 @@ static void *mix_audio(void *unused) {
 }
 
 static void run(lua_State *L, const char *code) {
-  if (luaL_dostring(L, code)) {
+  int failed = luaL_dostring(L, code);
+  if (failed) {
     (void)fprintf(stderr, "%s\n", lua_tostring(L, -1));
     exit(EXIT_FAILURE);
   }
@@ -33,11 +34,14 @@ static void run(lua_State *L, const char *code) {
 int main(void) {
   lua_State *L = luaL_newstate();
   luaL_openlibs(L);
-  run(L,
-      "trace = require 'luaperf.trace'; tracer = trace.new(); tracer:install(); tracer:enable()");
+  run(L, "trace = require 'luaperf.trace'");
+  run(L, "tracer = trace.new(); tracer:install(); tracer:enable()");
   trace = luaperf_trace(L);
+  if (!trace) return EXIT_FAILURE;
+
   pthread_t audio;
-  if (!trace || pthread_create(&audio, NULL, mix_audio, NULL) != 0) return EXIT_FAILURE;
+  int error = pthread_create(&audio, NULL, mix_audio, NULL);
+  if (error) return EXIT_FAILURE;
   for (int frame = 0; frame < 20; frame++) {
     trace->enter("frame", NULL);
     run(L, "trace.call('script', string.rep, 'x', 100000)");
@@ -45,6 +49,7 @@ int main(void) {
     trace->leave();
   }
   pthread_join(audio, NULL);
+
   run(L, "assert(tracer:write('host.json'))");
   lua_close(L);
   return EXIT_SUCCESS;

@@ -1,4 +1,4 @@
--- Watch a game's frames in a browser while it runs, and press 1 to find the hitch in frame 90:
+-- Shows a game's frames in a browser while it runs. Frame 90 is slow on purpose; press 1 to jump to it.
 --
 --   lua5.4 examples/tracing/live.lua [FRAMES]
 local socket = require "socket"
@@ -21,12 +21,14 @@ end
 local function think(frame)
   for guard = 1, 3 do
     trace.call("look around", work, 15)
-    trace.call("find path", work, frame == 90 and guard == 2 and 9000 or 40)
+    local is_lost = frame == 90 and guard == 2
+    trace.call("find path", work, is_lost and 9000 or 40)
   end
 end
 
 for frame = 1, tonumber(arg[1]) or 3600 do
-  local due, bodies = socket.gettime() + 1 / 60, 200 + math.floor(80 * math.sin(frame / 25))
+  local next_frame_at = socket.gettime() + 1 / 60
+  local bodies = 200 + math.floor(80 * math.sin(frame / 25))
   trace.enter("frame")
   trace.counter("bodies", bodies)
   trace.call("physics", function()
@@ -41,5 +43,5 @@ for frame = 1, tonumber(arg[1]) or 3600 do
   end)
   trace.leave()
   sender:update()
-  socket.sleep(math.max(due - socket.gettime(), 0))
+  socket.sleep(math.max(next_frame_at - socket.gettime(), 0))
 end

@@ -1,4 +1,5 @@
-/* For tests: Lua states on threads of their own, and luaperf.h used from a C module. */
+/* A C module for tests. It runs Lua states on threads of their own, and records through luaperf.h.
+ */
 #include <lauxlib.h>
 #include <lua.h>
 #include <lualib.h>
@@ -53,18 +54,21 @@ static void *record_once(void *trace) {
 }
 
 /* Starts threads one after another, and each records one instant. */
-static int churn(lua_State *L) {
+static int record_on_new_threads(lua_State *L) {
   const luaperf_Trace *trace = luaperf_trace(L);
   for (lua_Integer left = luaL_checkinteger(L, 1); left > 0; left--) {
     pthread_t thread;
-    if (pthread_create(&thread, NULL, record_once, (void *)trace) == 0) pthread_join(thread, NULL);
+    int error = pthread_create(&thread, NULL, record_once, (void *)trace);
+    if (!error) pthread_join(thread, NULL);
   }
   return 0;
 }
 
 int luaopen_threads(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"run", run}, {"record_from_c", record_from_c}, {"churn", churn}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"run", run},
+                                       {"record_from_c", record_from_c},
+                                       {"record_on_new_threads", record_on_new_threads},
+                                       {NULL, NULL}};
   luaL_newlib(L, functions);
   return 1;
 }

@@ -1,4 +1,4 @@
--- What the tracer's tests share, and the rules by which Perfetto and DevTools accept a trace.
+-- Helpers for the tracer's tests, among them a check of the rules by which Perfetto and DevTools accept a trace.
 local cjson = require "cjson"
 local lu = require "luaunit"
 local support = require "spec.support"
@@ -6,7 +6,7 @@ local trace = require "luaperf.trace"
 
 local M = {}
 
--- Installed and enabled until the test ends.
+-- Returns a tracer that is installed and enabled until the test ends.
 function M.start(options)
   local tracer = trace.new(options)
   support.after(function()
@@ -17,88 +17,133 @@ function M.start(options)
   return tracer
 end
 
+-- Reads a time from an event's JSON text, because the decoded float would not be exact.
 local function nanoseconds(line, key)
   local whole, fraction = line:match(',"' .. key .. '":(%d+)%.?(%d?%d?%d?)[,}]')
-  return whole and tonumber(whole) * 1000 + tonumber((fraction .. "000"):sub(1, 3))
+  assert(whole, line)
+  return tonumber(whole) * 1000 + tonumber((fraction .. "000"):sub(1, 3))
 end
 
 local function assert_nested(slices)
   table.sort(slices, function(a, b)
-    return a.from < b.from or a.from == b.from and a.to > b.to
-  end)
-  local ends = {}
-  for _, slice in ipairs(slices) do
-    while ends[1] and ends[#ends] <= slice.from do
-      ends[#ends] = nil
+    if a.from ~= b.from then
+      return a.from < b.from
     end
-    assert(slice.to <= (ends[#ends] or slice.to), "slices partly overlap")
-    ends[#ends + 1] = slice.to
-    assert(#ends <= 512, "deeper than Perfetto allows")
+    return a.to > b.to
+  end)
+  local open_ends = {}
+  for _, slice in ipairs(slices) do
+    while #open_ends > 0 and open_ends[#open_ends] <= slice.from do
+      table.remove(open_ends)
+    end
+    assert(#open_ends == 0 or slice.to <= open_ends[#open_ends], "slices partly overlap")
+    table.insert(open_ends, slice.to)
+    assert(#open_ends <= 512, "deeper than Perfetto allows")
   end
 end
 
-local PHASES = { X = true, I = true, C = true, b = true, e = true, M = true }
+local EVENT_TYPES = { X = true, I = true, C = true, b = true, e = true, M = true }
 
--- Returns the decoded document.
+local function assert_required_fields(event, line)
+  assert(type(event.name) == "string" and type(event.cat) == "string", line)
+  assert(EVENT_TYPES[event.ph], line)
+  assert(event.ts >= 0, line)
+  assert(event.pid >= 1 and event.pid < 2 ^ 32, line)
+  assert(event.tid >= 1 and event.tid < 2 ^ 32, line)
+end
+
+-- Raises an error unless the viewers would accept the trace. Returns the decoded document.
 function M.check_json(json)
   assert(json:find('^{"') and utf8.len(json), "Perfetto would not take it for JSON")
   local strict = cjson.new()
   strict.decode_invalid_numbers(false)
-  local document, tracks, named, spans, i = strict.decode(json), {}, {}, {}, 0
+  local document = strict.decode(json)
+  local slices_by_track = {}
+  local track_names = {}
+  local open_spans = {}
+  local count = 0
   for line in json:gmatch('\n({"name":[^\n]*)') do
-    i = i + 1
-    local event = document.traceEvents[i]
-    assert(
-      type(event.name) == "string" and type(event.cat) == "string" and PHASES[event.ph] and event.ts >= 0,
-      line
-    )
-    assert(event.pid >= 1 and event.pid < 2 ^ 32 and event.tid >= 1 and event.tid < 2 ^ 32, line)
-    named[event.tid] = named[event.tid] or event.name == "thread_name" and event.args.name
-    assert(event.ph == "M" or named[event.tid], "a track without a name")
+    count = count + 1
+    local event = document.traceEvents[count]
+    assert_required_fields(event, line)
+    if event.name == "thread_name" and not track_names[event.tid] then
+      track_names[event.tid] = event.args.name
+    end
+    assert(event.ph == "M" or track_names[event.tid], "a track without a name")
     if event.ph == "X" then
-      tracks[event.tid] = tracks[event.tid] or {}
+      slices_by_track[event.tid] = slices_by_track[event.tid] or {}
       local from = nanoseconds(line, "ts")
-      table.insert(tracks[event.tid], { from = from, to = from + assert(nanoseconds(line, "dur"), line) })
+      table.insert(slices_by_track[event.tid], { from = from, to = from + nanoseconds(line, "dur") })
     elseif event.ph == "C" then
       assert(type(event.args.value) == "number", line)
     elseif event.ph == "b" or event.ph == "e" then
       local key = event.cat .. "\0" .. event.name .. "\0" .. event.id
-      spans[key] = (spans[key] or 0) + (event.ph == "b" and 1 or -1)
-      assert(spans[key] >= 0, "an async end without its beginning")
+      local change = event.ph == "b" and 1 or -1
+      open_spans[key] = (open_spans[key] or 0) + change
+      assert(open_spans[key] >= 0, "an async end without its beginning")
     end
   end
-  assert(i == #document.traceEvents)
-  for _, slices in pairs(tracks) do
+  assert(count == #document.traceEvents)
+  for _, slices in pairs(slices_by_track) do
     assert_nested(slices)
   end
-  for _, open in pairs(spans) do
+  for _, open in pairs(open_spans) do
     assert(open == 0, "an async span without its end")
   end
   return document
 end
 
--- Checks the export, and draws the events: "a(b c!unclosed) | d", with a part for each track.
-function M.shape(tracer)
-  local document, events, parts, by_track = M.check_json(tracer:json()), tracer:events(), {}, {}
-  for _, event in ipairs(events) do
-    local track = by_track[event.thread] or { ends = {}, text = "" }
-    parts[#parts + 1], by_track[event.thread] = not by_track[event.thread] and track or nil, track
-    while track.ends[1] and track.ends[#track.ends] < event.time + (event.duration or 0) do
-      track.text, track.ends[#track.ends] = track.text .. ")", nil
+-- Returns an event's name, followed by its flag if it has one.
+local function label_of(event)
+  for _, flag in ipairs({ "error", "unclosed", "unfinished" }) do
+    if event.args and event.args[flag] then
+      return event.name .. "!" .. flag
     end
-    local args = event.args or {}
-    local flag = args.error and "!error"
-      or args.unclosed and "!unclosed"
-      or args.unfinished and "!unfinished"
-      or ""
-    track.text = track.text .. " " .. event.name .. flag .. (event.duration and "(" or ":" .. event.phase)
-    track.ends[#track.ends + 1] = event.duration and event.time + event.duration
   end
-  for i, track in ipairs(parts) do
-    parts[i] = (track.text .. (")"):rep(#track.ends)):gsub("%(%)", ""):gsub("%( ", "("):sub(2)
+  return event.name
+end
+
+local function draw_track(events)
+  local text = ""
+  local open_ends = {}
+  for _, event in ipairs(events) do
+    local end_time = event.time + (event.duration or 0)
+    while #open_ends > 0 and open_ends[#open_ends] < end_time do
+      text = text .. ")"
+      table.remove(open_ends)
+    end
+    text = text .. " " .. label_of(event)
+    if event.duration then
+      text = text .. "("
+      table.insert(open_ends, end_time)
+    else
+      text = text .. ":" .. event.phase
+    end
   end
+  text = text .. (")"):rep(#open_ends)
+  return text:gsub("%(%)", ""):gsub("%( ", "("):sub(2)
+end
+
+-- Checks the export, and draws the events as text, such as "a(b c!unclosed) | d:I". Brackets hold what
+-- is inside a zone, a bar separates tracks, and an event that is no zone has its letter after a colon.
+function M.shape(tracer)
+  local document = M.check_json(tracer:json())
+  local events = tracer:events()
   lu.assertTrue(#document.traceEvents > #events)
-  return table.concat(parts, " | ")
+  local tracks = {}
+  local track_by_id = {}
+  for _, event in ipairs(events) do
+    if not track_by_id[event.thread] then
+      track_by_id[event.thread] = {}
+      table.insert(tracks, track_by_id[event.thread])
+    end
+    table.insert(track_by_id[event.thread], event)
+  end
+  local drawings = {}
+  for i, track in ipairs(tracks) do
+    drawings[i] = draw_track(track)
+  end
+  return table.concat(drawings, " | ")
 end
 
 return M

@@ -1,3 +1,4 @@
+-- Tests the recording calls and the tracer that keeps their events.
 local lu = require "luaunit"
 local perf = require "luaperf"
 local probe = require "probe"
@@ -8,7 +9,8 @@ local tracing = require "spec.support.tracing"
 
 local T = {}
 
-local shape, start = tracing.shape, tracing.start
+local shape = tracing.shape
+local start = tracing.start
 
 local function nothing() end
 
@@ -40,9 +42,11 @@ function T.every_kind_of_event_is_recorded_with_its_fields()
 end
 
 function T.zones_are_timed_on_the_monotonic_clock()
-  local tracer, before_ns = start(), perf.now()
+  local tracer = start()
+  local before_ns = perf.now()
   trace.call("nap", probe.spin, 3e6)
-  local after_ns, event = perf.now(), tracer:events()[1]
+  local after_ns = perf.now()
+  local event = tracer:events()[1]
   support.assert_between(event.time, before_ns - 5000, after_ns - 3e6 + 5000)
   support.assert_between(event.duration, 3e6 - 5000, after_ns - before_ns + 5000)
 end
@@ -51,26 +55,33 @@ function T.it_works_without_the_cpu_counter()
   support.write(
     "s.lua",
     [[
-    local tracer, now = require("luaperf.trace").new(), require("luaperf").now
+    local tracer = require("luaperf.trace").new()
+    local now = require("luaperf").now
     tracer:enable()
-    local before = now(); tracer:instant("x"); local after = now()
+    local before = now()
+    tracer:instant("x")
+    local after = now()
     assert(tracer:events()[1].time >= before and tracer:events()[1].time <= after)]]
   )
   lu.assertEquals(support.shell("LUAPERF_CLOCK=monotonic " .. support.lua .. " s.lua").status, 0)
 end
 
 function T.nothing_is_recorded_unless_a_tracer_is_installed_and_enabled()
-  local first <close>, second = trace.new(), start()
+  local first <close> = trace.new()
+  local second = start()
   lu.assertEquals({ first:enabled(), second:enabled() }, { false, true })
   lu.assertIs(first:install(), second)
   lu.assertIs(trace.installed(), first)
-  lu.assertEquals({ trace.call("off", math.max, 1, 2), (trace.zone("off")) }, { 2 })
+  lu.assertEquals(trace.call("off", math.max, 1, 2), 2)
+  lu.assertNil(trace.zone("off"))
   first:enable()
   trace.instant("on")
   second:call("private", second.instant, second, "own")
   lu.assertIs(trace.uninstall(), first)
   trace.instant("off")
-  lu.assertEquals({ shape(first), shape(second), trace.installed() }, { "on:I", "private(own:I)" })
+  lu.assertEquals(shape(first), "on:I")
+  lu.assertEquals(shape(second), "private(own:I)")
+  lu.assertNil(trace.installed())
   first:close()
   lu.assertErrorMsgContains("closed", first.events, first)
 end
@@ -85,8 +96,9 @@ function T.an_installed_tracer_outlives_its_handle()
 end
 
 function T.an_error_closes_the_zone_and_keeps_its_value_and_traceback()
-  local tracer, value = start(), {}
-  local function culprit()
+  local tracer = start()
+  local value = {}
+  local function fail_in_zone()
     local _ <close> = trace.zone("zone")
     error(value)
   end
@@ -94,14 +106,14 @@ function T.an_error_closes_the_zone_and_keeps_its_value_and_traceback()
   local _, raised = xpcall(trace.call, function(problem)
     traceback = debug.traceback()
     return problem
-  end, "call", culprit)
+  end, "call", fail_in_zone)
   lu.assertIs(raised, value)
-  lu.assertStrContains(traceback, ("record_test.lua:%d>"):format(debug.getinfo(culprit).linedefined))
+  lu.assertStrContains(traceback, ("record_test.lua:%d>"):format(debug.getinfo(fail_in_zone).linedefined))
   lu.assertEquals(shape(tracer), "call!error(zone!error)")
   lu.assertEquals(table.pack(trace.call("results", table.unpack, { 1, nil, 3 }, 1, 4)), { 1, nil, 3, n = 4 })
 end
 
-function T.a_skipped_leave_is_flagged_and_a_stray_one_is_ignored()
+function T.a_skipped_leave_is_flagged_and_an_unmatched_one_is_ignored()
   local tracer = start()
   trace.leave()
   trace.call("outer", function()
@@ -118,7 +130,8 @@ function T.each_coroutine_has_its_own_track_and_may_yield_in_a_zone()
   local function worker(name)
     return trace.call(name, coroutine.yield)
   end
-  local a, b = coroutine.wrap(worker), coroutine.wrap(worker)
+  local a = coroutine.wrap(worker)
+  local b = coroutine.wrap(worker)
   trace.call("main", a, "a")
   b("b")
   lu.assertEquals(trace.call("again", a, "result"), "result")
@@ -127,23 +140,29 @@ function T.each_coroutine_has_its_own_track_and_may_yield_in_a_zone()
 end
 
 function T.abandoned_coroutines_are_collected_and_their_zones_closed()
-  local tracer, alive, tracks = start(), setmetatable({}, { __mode = "k" }), {}
+  local tracer = start()
+  local alive = setmetatable({}, { __mode = "k" })
   for i = 1, 200 do
     local thread = coroutine.create(function()
       local _ <close> = trace.zone("open")
       assert(i % 2 == 0, "dies")
       coroutine.yield()
     end)
-    alive[thread] = coroutine.resume(thread) or true
-    collectgarbage(i % 10 == 0 and "collect" or "count")
+    coroutine.resume(thread)
+    alive[thread] = true
+    if i % 10 == 0 then
+      collectgarbage()
+    end
   end
   for _ = 1, 3 do
     collectgarbage()
   end
   lu.assertNil(next(alive))
   lu.assertEquals(shape(tracer), ("open!unfinished"):rep(200, " | "))
+  local tracks = {}
   for _, event in ipairs(tracer:events()) do
-    tracks[event.thread] = lu.assertNil(tracks[event.thread]) or true
+    lu.assertNil(tracks[event.thread])
+    tracks[event.thread] = true
   end
 end
 
@@ -172,11 +191,11 @@ function T.a_full_ring_keeps_the_newest_and_counts_the_rest()
     end
     trace.leave()
     local events = tracer:events()
-    lu.assertEquals(
-      { #events, events[1].name, tracer:dropped() },
-      { capacity, tostring(50001 - capacity), 50001 - capacity }
-    )
-    lu.assertEquals(tracing.check_json(tracer:json()).metadata.luaperf.dropped, 50001 - capacity)
+    local dropped = 50001 - capacity
+    lu.assertEquals(#events, capacity)
+    lu.assertEquals(events[1].name, tostring(dropped))
+    lu.assertEquals(tracer:dropped(), dropped)
+    lu.assertEquals(tracing.check_json(tracer:json()).metadata.luaperf.dropped, dropped)
     tracer:clear()
     lu.assertEquals({ shape(tracer), tracer:dropped() }, { "", 0 })
   end
@@ -193,19 +212,21 @@ function T.a_million_names_neither_mix_up_nor_grow_memory()
     return resident_kb()
   end
   local before_kb = record(1, 200000)
-  lu.assertTrue(record(200001, 1000000) < before_kb + 2000 or probe.sanitized)
+  local after_kb = record(200001, 1000000)
+  lu.assertTrue(after_kb < before_kb + 2000 or probe.sanitized)
   for i, event in ipairs(tracer:events()) do
     lu.assertEquals(event.name, "name " .. 995000 + i)
   end
 end
 
 function T.names_may_be_any_bytes()
-  local tracer, names = start(), { "", "\0", 'a"\\\n', "\xff\xfe", "日本語", ("x"):rep(4096) }
+  local tracer = start()
+  local names = { "", "\0", 'a"\\\n', "\xff\xfe", "日本語", ("x"):rep(4096) }
   for _, name in ipairs(names) do
     trace.instant(name, name)
   end
   trace.instant(("y"):rep(100000))
-  names[#names + 1] = ("y"):rep(4096)
+  table.insert(names, ("y"):rep(4096))
   for i, event in ipairs(tracer:events()) do
     lu.assertEquals(event.name, names[i])
   end
@@ -213,8 +234,10 @@ function T.names_may_be_any_bytes()
 end
 
 function T.arguments_are_copied_and_bounded()
-  local tracer, cycle, wide = start(), { list = { 1, 2.5, true }, nan = 0 / 0, fn = print, [7] = "x" }, {}
+  local tracer = start()
+  local cycle = { list = { 1, 2.5, true }, nan = 0 / 0, fn = print, [7] = "x" }
   cycle.self = cycle
+  local wide = {}
   for i = 1, 100000 do
     wide[i] = wide
   end
@@ -230,24 +253,24 @@ function T.arguments_are_copied_and_bounded()
     { list = { 1, 2.5, true }, nan = null, fn = "function", ["7"] = "x", self = "table", truncated = true }
   )
   lu.assertEquals(tracer:events()[2].args, { { { { "table" } } }, truncated = true })
-  lu.assertEquals(
-    { #tracer:json() < 5000, events[5].args.truncated, #events, tracer:dropped() },
-    { true, true, 5, 1 }
-  )
+  lu.assertTrue(#tracer:json() < 5000)
+  lu.assertTrue(events[5].args.truncated)
+  lu.assertEquals(#events, 5)
+  lu.assertEquals(tracer:dropped(), 1)
 end
 
 function T.zones_beyond_what_viewers_show_are_counted_as_dropped()
   local tracer = start()
   local function dive(depth)
     local _ <close> = trace.zone("deep")
-    return depth > 1 and dive(depth - 1) or nil
+    if depth > 1 then
+      dive(depth - 1)
+    end
   end
   dive(600)
   trace.instant("after")
-  lu.assertEquals(
-    { shape(tracer), tracer:dropped() },
-    { ("deep("):rep(499) .. "deep" .. (")"):rep(499) .. " after:I", 100 }
-  )
+  lu.assertEquals(shape(tracer), ("deep("):rep(499) .. "deep" .. (")"):rep(499) .. " after:I")
+  lu.assertEquals(tracer:dropped(), 100)
 end
 
 function T.a_zone_allocates_nothing_in_lua()
@@ -270,7 +293,8 @@ function T.a_forked_child_has_a_valid_trace_of_its_own()
   trace.call("frame", function()
     lu.assertTrue(probe.in_fork(function()
       trace.call("frame", nothing)
-      assert(shape(tracer) == "frame!unfinished(frame)" and not tracer:events()[2].args["minor-faults"])
+      assert(shape(tracer) == "frame!unfinished(frame)")
+      assert(not tracer:events()[2].args["minor-faults"])
     end))
   end)
   lu.assertEquals(shape(tracer), "frame")
@@ -285,55 +309,97 @@ function T.a_mistake_raises_and_names_the_argument()
   lu.assertErrorMsgContains("luaperf.Tracer expected", tracer.enter, "x")
   lu.assertErrorMsgContains("did you mean 'capacity'", trace.new, { capcity = 1 })
   lu.assertErrorMsgContains("needs 'counters'", trace.new, { zones = "x" })
-  lu.assertEquals({ shape(tracer), (select(3, tracer:write(support.path("none/t.json")))) }, { "", 2 })
+  lu.assertEquals(shape(tracer), "")
+  local _, _, errno = tracer:write(support.path("none/t.json"))
+  lu.assertEquals(errno, 2)
+end
+
+-- Makes 1500 random calls, nested in zones and coroutines. An action that is listed twice is more likely.
+local function record_at_random(tracer, uniform)
+  local STEPS = 1500
+  local steps = 0
+  local coroutines = {}
+  local actions
+  local function pick(list)
+    return list[1 + math.floor(uniform() * #list)]
+  end
+  local function act()
+    while steps < STEPS and uniform() < 0.85 do
+      steps = steps + 1
+      local action = pick(actions)
+      action(pick({ "frame", "a", ("long"):rep(500) }))
+    end
+  end
+  local function fail_in_zone(name)
+    local _ <close> = trace.zone(name)
+    act()
+    error()
+  end
+  actions = {
+    trace.enter,
+    trace.leave,
+    trace.leave,
+    trace.instant,
+    function(name)
+      trace.call(name, act)
+    end,
+    function(name)
+      pcall(fail_in_zone, name)
+    end,
+    function(name)
+      local record = pick({ trace.async_begin, trace.async_end })
+      record(name, pick({ 1, 2 }))
+    end,
+    function()
+      table.insert(coroutines, coroutine.create(act))
+    end,
+    function()
+      local operation = pick({ coroutine.resume, coroutine.resume, coroutine.close })
+      pcall(operation, pick(coroutines))
+    end,
+    function()
+      if coroutine.isyieldable() then
+        coroutine.yield()
+      end
+    end,
+    function()
+      if uniform() < 0.1 then
+        local method = pick({ tracer.disable, tracer.clear, tracer.install })
+        method(tracer)
+      end
+    end,
+    function()
+      tracer:enable()
+    end,
+  }
+  while steps < STEPS do
+    act()
+  end
 end
 
 function T.any_sequence_of_calls_gives_a_valid_trace()
   for seed = 1, 40 do
-    local uniform, budget = random.new(seed), seed % 3 == 0 and 2e-5 or nil
     local tracer = start({
       capacity = seed % 2 == 0 and 50 or nil,
-      budget = budget,
+      budget = seed % 3 == 0 and 2e-5 or nil,
       counters = seed % 5 == 0 and "lua.bytes" or nil,
     })
-    local suspended, steps, actions = {}, 0, nil
-    local function pick(list)
-      return list[1 + math.floor(uniform() * #list)]
-    end
-    local function act()
-      while steps < 1500 and uniform() < 0.85 do
-        steps = steps + 1
-        pick(actions)(pick({ "frame", "a", ("long"):rep(500) }))
-      end
-    end
-    -- stylua: ignore
-    actions = {
-      trace.enter, trace.leave, trace.leave, trace.instant,
-      function(name) trace.call(name, act) end,
-      function(name) pcall(function() local _ <close> = trace.zone(name); act(); error() end) end,
-      function(name) pick({ trace.async_begin, trace.async_end })(name, pick({ 1, 2 })) end,
-      function() suspended[#suspended + 1] = coroutine.create(act) end,
-      function() pcall(pick({ coroutine.resume, coroutine.resume, coroutine.close }), pick(suspended)) end,
-      function() return coroutine.isyieldable() and coroutine.yield() end,
-      function() return uniform() < 0.1 and pick({ tracer.disable, tracer.clear, tracer.install })(tracer) end,
-      function() tracer:enable() end,
-    }
-    while steps < 1500 do
-      act()
-    end
+    record_at_random(tracer, random.new(seed))
     lu.assertIsString(shape(tracer))
   end
 end
 
 function T.instrument_wraps_a_module_once()
-  local tracer, module = start(), { limit = 5 }
+  local tracer = start()
+  local module = { limit = 5 }
   function module.outer(...)
     return module.inner(...)
   end
   module.inner = select
   lu.assertIs(trace.instrument(trace.instrument(module, "m"), "m"), module)
   lu.assertEquals({ module.outer(2, "a", "b", "c") }, { "b", "c" })
-  lu.assertEquals({ shape(tracer), module.limit }, { "m.outer(m.inner)", 5 })
+  lu.assertEquals(shape(tracer), "m.outer(m.inner)")
+  lu.assertEquals(module.limit, 5)
 end
 
 function T.counters_go_on_frames_and_chosen_zones_and_leave_nothing_behind()
@@ -351,23 +417,23 @@ function T.counters_go_on_frames_and_chosen_zones_and_leave_nothing_behind()
     end)
     local frame, chosen, inner = table.unpack(tracer:events())
     support.assert_faults(chosen.args["page-faults"], 300)
-    lu.assertTrue(frame.args["task-clock"] < frame.duration - 4e6 and frame.args["context-switches"] >= 1)
-    lu.assertTrue(
-      frame.args["lua.bytes"] >= 100000
-        and frame.args["lua.freed"] >= 100000
-        and frame.args["lua.collections"] >= 1
-    )
-    lu.assertEquals({ chosen.args["lua.bytes"], inner.args }, { 0 })
-    lu.assertTrue(
-      tracer:missing()["minor-faults"] ~= nil
-        or (chosen.args["minor-faults"] or chosen.args["minor-faults:u"]) >= 300
-    )
+    lu.assertTrue(frame.args["task-clock"] < frame.duration - 4e6)
+    lu.assertTrue(frame.args["context-switches"] >= 1)
+    lu.assertTrue(frame.args["lua.bytes"] >= 100000)
+    lu.assertTrue(frame.args["lua.freed"] >= 100000)
+    lu.assertTrue(frame.args["lua.collections"] >= 1)
+    lu.assertEquals(chosen.args["lua.bytes"], 0)
+    lu.assertNil(inner.args)
+    if not tracer:missing()["minor-faults"] then
+      local minor_faults = chosen.args["minor-faults"] or chosen.args["minor-faults:u"]
+      lu.assertTrue(minor_faults >= 300)
+    end
     lu.assertStrContains(tracer:missing()["lua.instructions"], "perf.stat")
   end)
   lu.assertTrue(restored)
 end
 
-function T.a_flight_recorder_keeps_only_the_frames_over_its_budget()
+function T.a_tracer_with_a_budget_keeps_only_the_frames_over_it()
   local tracer = start({ budget = 0.25, capacity = 10 })
   local helper = coroutine.wrap(function()
     while true do
@@ -378,14 +444,16 @@ function T.a_flight_recorder_keeps_only_the_frames_over_its_budget()
     local _ <close> = trace.zone("frame", { number = frame })
     trace.call("work", frame == 7 and probe.nap or nothing, 0.26e9)
     helper()
-    for _ = 1, frame == 9 and 9000 or 0 do
-      trace.instant("crowd")
+    if frame == 9 then
+      -- This quick frame fills several blocks, and must not push the slow one out.
+      for _ = 1, 9000 do
+        trace.instant("crowd")
+      end
     end
   end
-  lu.assertEquals(
-    { shape(tracer), tracer:events()[1].args.number, tracer:dropped() },
-    { "frame(work) | helper!unfinished", 7, 0 }
-  )
+  lu.assertEquals(shape(tracer), "frame(work) | helper!unfinished")
+  lu.assertEquals(tracer:events()[1].args.number, 7)
+  lu.assertEquals(tracer:dropped(), 0)
   lu.assertEquals(tracing.check_json(tracer:json()).metadata.luaperf.frames_within_budget, 19999)
 end
 

@@ -1,4 +1,4 @@
--- Finding a viewer, and being safe from it.
+-- Tests how a sender finds a viewer, and that a slow or crashing viewer cannot harm the program.
 local core = require "luaperf.core"
 local despiker = require "spec.support.despiker"
 local lu = require "luaunit"
@@ -9,19 +9,20 @@ local tracing = require "spec.support.tracing"
 
 local T = {}
 
+-- Writes an executable shell script that runs in the test's directory, and returns its path.
 local function program(name, script)
   local path = support.write(name, ("#!/bin/sh\ncd %s\n%s\n"):format(support.quote(support.path()), script))
   support.shell("chmod +x " .. support.quote(path))
   return path
 end
 
-local function all_reaped()
+local function wait_for_viewer_to_end()
   support.eventually("the viewer's end", function()
-    return not support.children()[1]
+    return #support.children() == 0
   end)
 end
 
-local function frame(zones)
+local function record_frame(zones)
   trace.enter("frame")
   for _ = 1, zones do
     trace.enter(("z"):rep(100))
@@ -30,6 +31,7 @@ local function frame(zones)
   trace.leave()
 end
 
+-- This script hides LuaSocket, so that `luaperf view` is never started, and prints the result of start.
 local STARTER = [[
   local trace = require "luaperf.trace"
   package.path = package.path:gsub("[^;]*/share/[^;]*", "")
@@ -62,7 +64,7 @@ function T.the_places_are_tried_in_order()
   end
 end
 
-function T.reset_lets_go_and_the_next_start_sends_all_again()
+function T.reset_disconnects_and_the_next_start_sends_all_again()
   local sender <close> = trace.sender(tracing.start())
   local viewer = program("viewer", 'cat >"$2"; : >"$2 ended"')
   lu.assertEquals({ sender:sending(), sender:update() }, { false, false })
@@ -73,48 +75,53 @@ function T.reset_lets_go_and_the_next_start_sends_all_again()
     lu.assertEquals({ sender:update(), sender:sending() }, { true, true })
     sender:reset()
     lu.assertFalse(sender:sending())
-    all_reaped()
-    lu.assertEquals({ #despiker.read(support.read(name))[1], support.read(name .. " ended") }, { count, "" })
+    wait_for_viewer_to_end()
+    lu.assertEquals(#despiker.read(support.read(name))[1], count)
+    lu.assertEquals(support.read(name .. " ended"), "")
   end
 end
 
 function T.a_stopped_viewer_costs_whole_frames_and_nothing_else()
   local sender <close> = trace.sender(tracing.start({ capacity = 5000 }))
-  local cue <close> = assert(core.fifo(support.path("cue")))
-  assert(sender:start(program("viewer", "read -r _ <cue; cat >out")))
+  local signal_to_read <close> = assert(core.fifo(support.path("go")))
+  assert(sender:start(program("viewer", "read -r _ <go; cat >out")))
   for _ = 1, 400 do
-    frame(500)
+    record_frame(500)
     lu.assertTrue(sender:update())
   end
   local dropped = sender:dropped()
   support.assert_between(dropped, 250, 350)
-  cue:write("\n")
+  signal_to_read:write("\n")
   support.eventually("the backlog", function()
     return sender:update() and #(support.read("out") or "") > 4 << 20
   end)
-  frame(500)
+  record_frame(500)
   sender:reset()
-  all_reaped()
+  wait_for_viewer_to_end()
   local frames = despiker.read(support.read("out"))[1].frames
-  lu.assertEquals({ #frames, sender:dropped() }, { 401 - dropped, dropped })
+  lu.assertEquals(#frames, 401 - dropped)
+  lu.assertEquals(sender:dropped(), dropped)
   for _, zone in ipairs(frames) do
     lu.assertEquals(#zone, 500)
   end
 end
 
 function T.all_that_is_retained_arrives_even_after_the_program_has_ended()
-  local cue <close> = assert(core.fifo(support.path("cue")))
-  program("viewer", "read -r _ <cue; cat >part; mv part out")
+  local signal_to_read <close> = assert(core.fifo(support.path("go")))
+  program("viewer", "read -r _ <go; cat >part; mv part out")
   local result = support.script([[
     local trace = require "luaperf.trace"
-    local tracer = trace.new(); tracer:install(); tracer:enable()
+    local tracer = trace.new()
+    tracer:install()
+    tracer:enable()
     for _ = 1, 30000 do trace.call("frame", trace.call, ("z"):rep(250), os.clock) end
     local sender = trace.sender({ tracer })
-    assert(sender:start("./viewer") and sender:update())
+    assert(sender:start("./viewer"))
+    assert(sender:update())
     trace.call("frame", os.clock)
     assert(sender:update())]])
   lu.assertEquals({ result.status, result.stderr }, { 0, "" })
-  cue:write("\n")
+  signal_to_read:write("\n")
   local bytes = support.eventually("the stream", function()
     return support.read("out")
   end)
@@ -123,28 +130,32 @@ end
 
 function T.a_crash_is_reported_once_and_a_plain_end_not_at_all()
   local sender <close> = trace.sender(tracing.start())
-  for script, expected in pairs({
+  local reports_by_script = {
     ["kill -KILL $$"] = { "died of SIGKILL" },
     ["exit 3"] = { "exited with status 3" },
     exit = {},
-  }) do
+  }
+  for script, expected in pairs(reports_by_script) do
     local reports = {}
     assert(sender:start(program("viewer", script)))
     local function update()
-      frame(script == "exit 3" and 0 or 10)
+      record_frame(script == "exit 3" and 0 or 10)
       local _, message = sender:update()
-      reports[#reports + 1] = message and message:match("^the viewer %(.*/viewer%) (.*)")
+      if message then
+        table.insert(reports, message:match("^the viewer %(.*/viewer%) (.*)") or message)
+      end
     end
     support.eventually("the end", function()
       update()
-      return not sender:sending() and not support.children()[1]
+      return not sender:sending() and #support.children() == 0
     end)
     support.eventually("the report", function()
       update()
       return #reports == #expected
     end)
     update()
-    lu.assertEquals({ reports, sender:update() }, { expected, false })
+    lu.assertEquals(reports, expected)
+    lu.assertEquals({ sender:update() }, { false })
   end
 end
 
@@ -152,15 +163,16 @@ function T.a_viewer_that_is_never_looked_at_again_leaves_no_zombie_and_has_none_
   local file <close> = assert(io.open(support.path("private"), "w"))
   local sender <close> = trace.sender(tracing.start())
   assert(sender:start(program("viewer", "ls -l /proc/$$/fd >fds")))
-  all_reaped()
-  lu.assertEquals({ support.read("fds"):find("private"), io.type(file) }, { nil, "file" })
+  wait_for_viewer_to_end()
+  lu.assertNotStrContains(support.read("fds"), "private")
+  lu.assertEquals(io.type(file), "file")
 end
 
 function T.a_fifo_may_get_its_reader_late_and_lose_it()
   local sender <close> = trace.sender(tracing.start(), { output = support.path("fifo") })
   support.shell("mkfifo fifo")
   assert(sender:start())
-  frame(1)
+  record_frame(1)
   lu.assertEquals({ sender:update(), sender:sending() }, { true, true })
   local reader = support.start("head -c 100 fifo")
   support.eventually("the reader's end", function()
@@ -176,7 +188,7 @@ function T.a_failed_write_is_reported_once()
     { nil, "cannot write /absent/x: No such file or directory", 2 }
   )
   assert(sender:start(nil, { output = "/dev/full" }))
-  frame(1)
+  record_frame(1)
   lu.assertEquals({ sender:update() }, { nil, "cannot send to /dev/full: No space left on device", 28 })
   lu.assertEquals({ sender:update(), sender:sending() }, { false, false })
 end
@@ -185,7 +197,7 @@ function T.a_forked_child_and_a_closed_tracer_do_no_harm()
   local tracer = tracing.start()
   local sender <close> = trace.sender(tracer, { output = support.path("out") })
   assert(sender:start())
-  frame(1)
+  record_frame(1)
   lu.assertTrue(probe.in_fork(function()
     assert(not sender:sending() and not sender:update())
     sender:close()
@@ -215,7 +227,8 @@ function T.threads_may_record_during_an_update()
   local all = despiker.read(support.read("out"))
   lu.assertEquals(results, { "nil", "nil", "nil" })
   for _, thread in ipairs(all) do
-    lu.assertEquals({ #thread.frames, #thread.frames >= 300 }, { #all[1].frames, true })
+    lu.assertEquals(#thread.frames, #all[1].frames)
+    lu.assertTrue(#thread.frames >= 300)
   end
 end
 

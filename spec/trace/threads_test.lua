@@ -1,4 +1,4 @@
--- `make test-threads` runs these under ThreadSanitizer too.
+-- Tests recording from several threads and from C. `make test-threads` runs these under ThreadSanitizer too.
 local lu = require "luaunit"
 local threads = require "threads"
 local trace = require "luaperf.trace"
@@ -6,9 +6,11 @@ local tracing = require "spec.support.tracing"
 
 local T = {}
 
+-- Returns the source of a script that records frames, instants and coroutines.
 local function recorder(name, rounds)
   return ([[
-    local trace, name = require "luaperf.trace", %q
+    local trace = require "luaperf.trace"
+    local name = %q
     for i = 1, %d do
       local _ <close> = trace.zone("frame")
       trace.call(name, trace.instant, name .. i, { i = i })
@@ -34,48 +36,58 @@ function T.states_on_several_threads_share_the_installed_tracer()
     { "done", "done", "done" }
   )
   tracing.check_json(tracer:json())
-  local owners, counts = {}, {}
+  local owners = {}
+  local counts = {}
   for _, event in ipairs(tracer:events()) do
-    local name = event.phase == "I" and event.name:sub(1, 1)
-    if name then
-      owners[name], counts[name] = owners[name] or event.thread, (counts[name] or 0) + 1
-      lu.assertEquals({ event.thread, event.name }, { owners[name], name .. counts[name] })
+    if event.phase == "I" then
+      local name = event.name:sub(1, 1)
+      owners[name] = owners[name] or event.thread
+      counts[name] = (counts[name] or 0) + 1
+      lu.assertEquals(event.thread, owners[name])
+      lu.assertEquals(event.name, name .. counts[name])
     end
     lu.assertNil(event.args and event.args.unfinished)
   end
-  lu.assertEquals({ counts, owners.a ~= owners.b }, { { a = 3000, b = 3000 }, true })
+  lu.assertEquals(counts, { a = 3000, b = 3000 })
+  lu.assertNotEquals(owners.a, owners.b)
 end
 
 function T.exporting_switching_and_uninstalling_are_safe_while_others_record()
   tracing.start({ capacity = 300 })
-  local meddler = [[
-    local trace, tracing = require "luaperf.trace", require "spec.support.tracing"
+  local controller = [[
+    local trace = require "luaperf.trace"
+    local tracing = require "spec.support.tracing"
+    local methods = { "clear", "disable", "dropped" }
     for round = 1, 60 do
       local tracer = trace.installed()
       tracing.check_json(tracer:json())
       for _, event in ipairs(tracer:events()) do
         assert(event.phase ~= "I" or event.name:sub(2) == tostring(event.args.i), "a torn event")
       end
-      tracer[select(round % 3 + 1, "clear", "disable", "dropped")](tracer)
+      local method = methods[round % 3 + 1]
+      tracer[method](tracer)
       tracer:enable()
       if round % 5 == 0 then
         trace.uninstall():close()
-        tracer = trace.new({ capacity = 300, budget = round % 10 == 0 and 1e-6 or nil, counters = "lua.bytes,task-clock" })
-        tracer:enable(); tracer:install()
+        local budget = round % 10 == 0 and 1e-6 or nil
+        tracer = trace.new({ capacity = 300, budget = budget, counters = "lua.bytes,task-clock" })
+        tracer:enable()
+        tracer:install()
       end
     end
     trace.uninstall():close()
     return "done"]]
   lu.assertEquals(
-    { threads.run(meddler, recorder("a", 150000), recorder("b", 150000)) },
+    { threads.run(controller, recorder("a", 150000), recorder("b", 150000)) },
     { "done", "done", "done" }
   )
 end
 
 function T.the_lanes_of_ended_threads_are_reused_at_the_limit()
   local tracer = tracing.start()
-  threads.churn(1100)
-  lu.assertEquals({ #tracer:events(), tracer:dropped() }, { 1024, 76 })
+  threads.record_on_new_threads(1100)
+  lu.assertEquals(#tracer:events(), 1024)
+  lu.assertEquals(tracer:dropped(), 76)
 end
 
 return T
