@@ -100,7 +100,8 @@ end
 -- Returns a list of the threads. A thread is a list of its outermost zones, and a zone is a list of those
 -- directly inside it. A thread also has all its `zones`, those still `open`, its `frames`, and a count of
 -- its `chunks`. Times are in ticks.
--- Frames are the ended zones with a `name` ("frame" by default, any for false) and a `level` (any by default).
+-- Frames are the ended zones that have this `name` ("frame" by default, or any for false) and this `level`
+-- (any by default).
 function M.read(bytes, name, level)
   local threads = {}
   local at = 1

@@ -1,4 +1,4 @@
--- Tests what a sender puts in a stream. Each stream is read by the strict reader in spec/support/despiker.lua.
+-- Tests what a sender puts in a stream. It uses the strict reader in spec/support/despiker.lua.
 local despiker = require "spec.support.despiker"
 local lu = require "luaunit"
 local probe = require "probe"

@@ -59,7 +59,7 @@ local function nest(zones)
   end
 end
 
---- Sorts the zones of a thread and its coroutines together, and corrects the self times of the thread's zones.
+--- Sorts the zones of a thread and its coroutines together, and corrects the thread's self times.
 --- A coroutine's zone that lies within a zone of its thread ran inside that zone.
 ---@param zones luaperf.NestedZone[]
 local function subtract_coroutines(zones)

@@ -32,7 +32,7 @@ local sub = string.sub
 --- The decoder's state for one thread.
 ---@class luaperf.StreamThread
 ---@field track luaperf.Track `take` returns this same table each time, with other zones in it.
----@field zones luaperf.NestedZone[] The zones not yet taken, in the order of their starts. Open ones have no end.
+---@field zones luaperf.NestedZone[] The zones not yet taken, sorted by start. Open ones have no end.
 ---@field ticks integer The time of the thread's last event.
 ---@field innermost luaperf.NestedZone? The innermost open zone.
 ---@field open_by_name table<string, integer> How many of the open zones have each name.
@@ -47,7 +47,7 @@ local sub = string.sub
 ---@field package pending string Bytes that do not make a whole header or event yet.
 ---@field package offset integer The offset of `pending` in the stream.
 ---@field package chunk_left integer The number of bytes of the current chunk that are not decoded yet.
----@field package chunk_thread luaperf.StreamThread? The current chunk's thread, or nil if the chunk is skipped.
+---@field package chunk_thread luaperf.StreamThread? It is nil if the current chunk is skipped.
 ---@field package at_chunk_start boolean? True until the first event of the current chunk is decoded.
 ---@field package skipped_offset integer? The offset of the first chunk that was skipped.
 local Decoder = {}
@@ -299,7 +299,7 @@ function Decoder:feed(bytes)
   end
 end
 
---- Ends the stream. A zone that is still open ends at its thread's last event, with the argument `unfinished`.
+--- Ends the stream. An open zone ends at its thread's last event, and gets the argument `unfinished`.
 function Decoder:finish()
   local is_cut_off = self.pending ~= "" or self.chunk_left > 0
   if is_cut_off and not self.problem then
@@ -338,7 +338,7 @@ end
 
 --- Returns a trace of the zones that have ended and the variables that have come since the last call.
 --- A thread's track is the same table in each of these traces, so it can serve as a key.
----@param holds_back? fun(zone: luaperf.NestedZone): boolean Whether the zones in an open zone wait for its end.
+---@param holds_back? fun(zone: luaperf.NestedZone): boolean Whether an open zone's children wait for it.
 ---@return luaperf.Trace
 function Decoder:take(holds_back)
   local tracks = {}

@@ -16,7 +16,7 @@ export function formatValue(name, value) {
 /** Zones take their hues from this range of degrees. It has no reds, which mean "over the budget". */
 const HUES = { first: 65, span: 270 };
 
-/** Only this many names have their hue remembered, so that a stream of ever new names cannot fill the memory. */
+/** Only this many hues are remembered, so that a stream of ever new names cannot fill the memory. */
 const MAX_HUES = 10000;
 
 /** @type {Map<string, number>} */

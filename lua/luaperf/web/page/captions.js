@@ -2,7 +2,15 @@
 import { byId, element, grouped, quantity } from "./kit.js";
 
 /** @typedef {import("./timeline.js").Frame} Frame */
-/** @typedef {{ count: number, median: number, p99: number, max: number, overBudget: number }} FrameStatistics */
+
+/**
+ * @typedef {object} FrameStatistics The times are in ns.
+ * @property {number} count
+ * @property {number} median
+ * @property {number} p99
+ * @property {number} max
+ * @property {number} overBudget The number of frames that are over the budget.
+ */
 
 /**
  * @param {Frame[]} frames There must be at least one.

@@ -20,7 +20,7 @@ const FLAME = {
   minLabelledWidth: 26,
 };
 
-/** One step zooms by `step`. The view shows at least `minNs`, and goes at most `maxStepsOut` beyond the period. */
+/** The view shows at least `minNs`, and can be zoomed out `maxStepsOut` times beyond the whole period. */
 const ZOOM = { step: 1.25, minNs: 50, maxStepsOut: 8 };
 
 /** A tooltip shows at most this many arguments, and this many characters of each. */

@@ -170,7 +170,7 @@ export function manageTheme(redraw) {
 }
 
 /**
- * Clears a canvas and sets its height. Returns its context, in which one unit is one CSS pixel, and its width.
+ * Clears a canvas and sets its height. Returns its width, and a context whose unit is a CSS pixel.
  * @param {HTMLElement} target
  * @param {number} height
  */

@@ -30,7 +30,7 @@ export class Strip {
   #topNs = 1;
   #canvas = byId("strip");
 
-  /** @param {(frame: Frame) => void} choose It is called with the frame that the user clicks or drags over. */
+  /** @param {(frame: Frame) => void} choose It gets the frame that the user clicks or drags over. */
   constructor(choose) {
     /** @param {PointerEvent} event */
     const chooseUnderPointer = (event) => {

@@ -192,7 +192,7 @@ function acceptReply({ about, batches }) {
   const wasBehind = state.lastSerial < about.last;
   state.about = about;
 
-  // The frame that the page is paused on is never dropped. To keep the memory bounded, nothing is added either.
+  // The frame that the page is paused on is never dropped. To bound the memory, nothing is added either.
   const pausedFrame = state.following ? undefined : state.chosen;
   if (pausedFrame && pausedFrame.serial < about.first) return false;
 
@@ -227,7 +227,7 @@ function pollDelayMs(about) {
   return about.live ? POLL_MS.live : POLL_MS.complete;
 }
 
-/** Keeps asking the server for news. It goes on after the input's end, to tell the server that a page is open. */
+/** Keeps asking for batches, even after the input has ended, so that the server knows a page is open. */
 async function poll() {
   const reply = await fetchReply();
   if (!reply) {

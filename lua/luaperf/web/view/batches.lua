@@ -167,7 +167,7 @@ function Encoder:encode(trace, threads, frames, slow)
   return batches
 end
 
----@param origin_ns integer This is subtracted from every time, because JavaScript's numbers hold only 53 bits.
+---@param origin_ns integer It is subtracted from every time, because the page's numbers hold only 53 bits.
 ---@return luaperf.BatchEncoder
 function M.encoder(origin_ns)
   return setmetatable({ origin_ns = origin_ns, track_ids = {}, track_count = 0, frame_numbers = {} }, Encoder)
