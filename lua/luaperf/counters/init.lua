@@ -123,6 +123,8 @@ function M.require_events(need_all, counters, layout, errno)
   end
   return counters, layout, nil
 end
+
+--- This is another name for require_events, by which the worker calls it.
 M.vet = M.require_events
 
 --- Works like perf.counters, but trusts its options and also returns the layout.

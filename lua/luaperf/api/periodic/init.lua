@@ -77,7 +77,7 @@ local function open_sampler(job, names, strict)
     if not counters then
       return nil, layout
     end
-    return periodic.sampler(counters, layout, options)
+    return periodic.sampler(counters, layout, options), nil
   end
   local sampler, message, errno = periodic.open(names, options)
   if not job.pid and (errno == EACCES or errno == EPERM) then
