@@ -1,4 +1,4 @@
--- stat, list and doctor.
+-- Tests `luaperf stat`, `luaperf list` and `luaperf doctor`.
 local cjson = require "cjson"
 local lu = require "luaunit"
 local noise = require "luaperf.counters.noise"
@@ -7,6 +7,7 @@ local support = require "spec.support"
 
 local T = {}
 
+-- Runs `luaperf stat`, and returns its decoded JSON and the result of the command.
 local function stat(arguments)
   support.needs("page-faults")
   local result = support.luaperf("stat --format json " .. arguments)

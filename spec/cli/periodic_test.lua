@@ -1,3 +1,4 @@
+-- Tests `luaperf periodic`: its columns, formats, FIFOs and flags.
 local cjson = require "cjson"
 local columns = require "luaperf.counters.columns"
 local core = require "luaperf.core"
@@ -16,13 +17,15 @@ local function periodic(arguments)
   return support.luaperf("periodic " .. arguments)
 end
 
-local function own()
+-- Returns the flag that counts this process.
+local function this_process()
   return " -p " .. core.pid() .. " "
 end
 
--- The lines for two periods in which the events count 6, 3 and 0.
+-- Returns the plain lines for two periods in which the events count 6, 3 and 0.
 local function printed(letters, expressions)
-  local all, lines = columns.all(EVENTS, letters, expressions or {}), {}
+  local all = columns.all(EVENTS, letters, expressions or {})
+  local lines = {}
   for period = 1, 2 do
     local values = {}
     for i, column in ipairs(all) do
@@ -82,17 +85,17 @@ end
 
 function T.a_line_is_a_space_and_an_integer_for_each_event()
   for _, cpus in ipairs({ "", "-c -1", "--cpumask -1", "-c 255", "-c 1 -a", "-dc -1" }) do
-    local result = periodic("-e task-clock -e faults,minor-faults -s 1 -i 2" .. own() .. cpus)
+    local result = periodic("-e task-clock -e faults,minor-faults -s 1 -i 2" .. this_process() .. cpus)
     lu.assertStrMatches(result.stdout, " %d+ %d+ %d+\n %d+ %d+ %d+\n")
     lu.assertEquals(result.status, 0)
   end
-  lu.assertStrContains(periodic("-e faults -s 1 -i 1 -v -a -c 1" .. own()).stderr, "on CPUs 0")
-  lu.assertStrContains(periodic("-e faults -s 1 -i 1 -v -c 1 -a" .. own()).stderr, "on all CPUs")
+  lu.assertStrContains(periodic("-e faults -s 1 -i 1 -v -a -c 1" .. this_process()).stderr, "on CPUs 0")
+  lu.assertStrContains(periodic("-e faults -s 1 -i 1 -v -c 1 -a" .. this_process()).stderr, "on all CPUs")
 end
 
 function T.with_no_pid_it_counts_the_system_or_suggests_what_works()
-  local result, counters <close> =
-    periodic("-e cpu-clock -s 20 -i 1"), perf.counters("cpu-clock", { cpus = "all" })
+  local result = periodic("-e cpu-clock -s 20 -i 1")
+  local counters <close> = perf.counters("cpu-clock", { cpus = "all" })
   if counters then
     lu.assertTrue(tonumber(result.stdout) >= 20e6)
   else
@@ -102,7 +105,7 @@ function T.with_no_pid_it_counts_the_system_or_suggests_what_works()
 end
 
 function T.an_event_that_cannot_be_counted_is_fatal_only_in_the_plain_format()
-  local arguments = "-e faults,lua.bytes -s 1 -i 1" .. own()
+  local arguments = "-e faults,lua.bytes -s 1 -i 1" .. this_process()
   local plain = periodic(arguments)
   lu.assertEquals({ plain.status, plain.stdout }, { 1, "" })
   lu.assertStrContains(plain.stderr, "cannot count lua.bytes")
@@ -120,7 +123,8 @@ function T.a_command_is_counted_to_its_end_and_gives_the_status()
     support.lua,
     support.quote("require('probe').touch(50000); print('own') os.exit(7)")
   )
-  local result, total = periodic("-e page-faults -d -s 5" .. command), 0
+  local result = periodic("-e page-faults -d -s 5" .. command)
+  local total = 0
   for count in result.stdout:gmatch(" (%d+)\n") do
     total = total + count
   end
@@ -139,6 +143,7 @@ local function start_with_fifos(arguments)
   return job
 end
 
+-- Sends what a shell command prints to the FIFO of requests, and returns the answer.
 local function ask(request)
   return support.shell(request .. " >in; head -n 1 out").stdout
 end
@@ -163,7 +168,7 @@ function T.clients_come_and_go_on_the_fifos()
 end
 
 function T.a_full_fifo_drops_whole_lines_and_never_blocks()
-  local job = start_with_fifos(own())
+  local job = start_with_fifos(this_process())
   support.shell("(yes go | head -n 30000; echo EXIT) >in")
   local result = job.finish()
   lu.assertEquals(result.status, 0)
@@ -172,7 +177,7 @@ end
 
 function T.signals_remove_the_fifos_and_exit_0()
   for _, signal in ipairs({ 2, 3, 15 }) do
-    local job = start_with_fifos(own())
+    local job = start_with_fifos(this_process())
     job.process:signal(signal)
     lu.assertEquals(
       { job.finish().status, core.file_kind(support.path("in")), (core.file_kind(support.path("out"))) },
@@ -184,7 +189,7 @@ end
 function T.a_file_that_is_not_a_fifo_is_left_alone()
   support.write("precious", "data")
   support.assert_refused(
-    periodic("-e faults -w out -r precious" .. own()),
+    periodic("-e faults -w out -r precious" .. this_process()),
     "precious: exists, and is not a FIFO"
   )
   lu.assertEquals({ support.read("precious"), (core.file_kind(support.path("out"))) }, { "data" })
@@ -193,7 +198,7 @@ end
 function T.a_closed_pipe_ends_it()
   support.needs("page-faults")
   lu.assertStrMatches(
-    support.shell(support.command .. " periodic -e faults -s 1" .. own() .. "| head -n 1").stdout,
+    support.shell(support.command .. " periodic -e faults -s 1" .. this_process() .. "| head -n 1").stdout,
     " %d+\n"
   )
 end

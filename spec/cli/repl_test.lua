@@ -1,18 +1,20 @@
--- The REPL in a real pseudo-terminal, which script(1) provides.
+-- Tests the REPL in a real pseudo-terminal, which script(1) provides.
 local core = require "luaperf.core"
 local lu = require "luaunit"
 local support = require "spec.support"
 
 local T = {}
 
--- lua-readline does not free the lines that it is handed. Freed memory is spoilt, so that its use shows.
+-- Leaks are not reported, because lua-readline does not free the lines that it is handed.
+-- Freed memory is overwritten, so that any use of it shows.
 local MEMORY_CHECKS =
   "ASAN_OPTIONS=detect_leaks=0 GLIBC_TUNABLES=glibc.malloc.tcache_count=0:glibc.malloc.perturb=1"
 
--- `type(keys, expected)` sends keys, and waits for a pattern in what follows.
+-- Runs a command in a terminal. The job's `type(keys, expected)` sends keys, and waits for a pattern in what follows.
 local function terminal(line)
   support.needs_program("script")
-  local keyboard, seen = assert(core.fifo(support.path("keys"))), 0
+  local keyboard = assert(core.fifo(support.path("keys")))
+  local seen = 0
   support.after(function()
     keyboard:close()
   end)

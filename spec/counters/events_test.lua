@@ -1,7 +1,8 @@
--- Event names, against trees that stand in for /sys.
+-- Tests event names, mostly against made-up trees that stand in for /sys.
 local core = require "luaperf.core"
 local events = require "luaperf.counters.events"
 local lu = require "luaunit"
+local open = require "luaperf.counters.open"
 local perf = require "luaperf"
 local probe = require "probe"
 local random = require "luaperf.util.random"
@@ -17,7 +18,8 @@ local FORMAT = {
   ["format/ldlat"] = "config1:0-15",
 }
 
-local function machine(pmus)
+-- Writes a /sys with these PMUs. Returns a function that parses names there, and gives the first event and all.
+local function parser_for(pmus)
   for name, files in pairs(pmus) do
     for _, set in ipairs({ FORMAT, files }) do
       for file, contents in pairs(set) do
@@ -34,8 +36,9 @@ local function machine(pmus)
   end
 end
 
-local function plain()
-  return machine({
+-- Returns the parser for a machine with one kind of core.
+local function usual_parser()
+  return parser_for({
     cpu = {
       type = "4",
       ["events/mem-loads"] = "event=0xcd,umask=0x1,ldlat=3",
@@ -54,7 +57,7 @@ local function plain()
 end
 
 function T.each_kind_of_name_is_encoded_as_the_kernel_defines_it()
-  local parse = plain()
+  local parse = usual_parser()
   for name, expected in pairs({
     ["Cycles"] = { 0, 0 },
     ["branch-instructions"] = { 0, 4 },
@@ -81,7 +84,7 @@ function T.each_kind_of_name_is_encoded_as_the_kernel_defines_it()
 end
 
 function T.lists_have_groups_and_modifiers()
-  local _, parsed = plain()({
+  local _, parsed = usual_parser()({
     " {cycles, cpu/event=1,umask=2/k}:u ,faults:K",
     "cpu/mem-loads/:u,faults:K,sched:sched_switch:k",
   })
@@ -99,24 +102,24 @@ function T.lists_have_groups_and_modifiers()
 end
 
 function T.what_would_read_a_false_zero_is_known()
-  local parse = plain()
+  local parse = usual_parser()
   lu.assertTrue(parse("sched:sched_switch").kernel_only and parse("cpu-migrations").kernel_only)
   lu.assertFalse(parse("syscalls:sys_enter_read").kernel_only)
   lu.assertStrContains(parse("context-switches:u").missing, "only in the kernel")
 end
 
 function T.an_event_outside_the_cores_has_its_cpus_and_scale()
-  local event = plain()("power/energy-pkg/")
+  local event = usual_parser()("power/energy-pkg/")
   lu.assertEquals(
     { event.encodings[1].package_cpus, event.note },
     { { 0, 64 }, "one count is 2.3e-10 Joules" }
   )
-  local _ <close>, layout = require("luaperf.counters.open").some({ event })
+  local _ <close>, layout = open.some({ event })
   lu.assertStrContains(layout.missing[event.name], "whole package")
 end
 
 function T.a_faulty_name_is_explained()
-  local parse = plain()
+  local parse = usual_parser()
   for name, words in pairs({
     ["cpu/evnt=1/"] = "no event or term 'evnt' (did you mean 'event'?)",
     ["cpu/umask=256/"] = "fits config:8-15",
@@ -138,7 +141,8 @@ function T.a_faulty_name_is_explained()
 end
 
 function T.any_string_is_parsed_or_refused_in_words()
-  local parse, uniform = plain(), random.new(8)
+  local parse = usual_parser()
+  local uniform = random.new(8)
   local pieces = {
     "cpu",
     "/",
@@ -162,16 +166,22 @@ function T.any_string_is_parsed_or_refused_in_words()
   }
   for _ = 1, 400 do
     local parts = {}
-    for i = 1, 1 + uniform() * 6 // 1 do
+    for i = 1, 1 + math.floor(uniform() * 6) do
       parts[i] = pieces[1 + math.floor(uniform() * #pieces)]
     end
     local valid, result = pcall(parse, table.concat(parts))
-    lu.assertTrue(valid and result.name ~= nil or not result:find("%.lua:%d+:"), result)
+    if valid then
+      lu.assertNotNil(result.name)
+    else
+      -- A message with a position is a bug in luaperf, and not a refusal.
+      lu.assertNil(result:find("%.lua:%d+:"), result)
+    end
   end
 end
 
 function T.a_hybrid_cpu_gets_an_encoding_for_each_kind_of_core()
-  local parse = machine({ cpu_atom = { type = "8", cpus = "2-3" }, cpu_core = { type = "4", cpus = "0-1" } })
+  local parse =
+    parser_for({ cpu_atom = { type = "8", cpus = "2-3" }, cpu_core = { type = "4", cpus = "0-1" } })
   lu.assertEquals(parse("instructions").encodings, {
     { type = 0, config = 8 << 32 | 1, pmu = "cpu_atom", cpus = { 2, 3 } },
     { type = 0, config = 4 << 32 | 1, pmu = "cpu_core", cpus = { 0, 1 } },
@@ -187,11 +197,11 @@ function T.a_hybrid_cpu_gets_an_encoding_for_each_kind_of_core()
   )
 end
 
--- Two "kinds of core" that are both the real software PMU: one counts minor faults, one major.
+-- Both made-up kinds of core are the real software PMU, in which r5 is minor faults. So each fault counts twice.
 function T.the_raw_counts_of_a_hybrid_cpu_are_added()
   support.needs("page-faults")
-  local event = machine({ cpu_a = { type = "1", cpus = "0" }, cpu_b = { type = "1", cpus = "1" } })("r5")
-  local counters <close> = require("luaperf.counters.open").some({ event })
+  local event = parser_for({ cpu_a = { type = "1", cpus = "0" }, cpu_b = { type = "1", cpus = "1" } })("r5")
+  local counters <close> = open.some({ event })
   counters:start()
   probe.touch(500)
   local reading = counters:finish()

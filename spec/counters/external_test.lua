@@ -1,4 +1,4 @@
--- The perf backend, against the real perf. Scripts stand in only for the ways in which it can fail.
+-- Tests the perf backend against the real perf. Scripts stand in only for the ways in which it can fail.
 local core = require "luaperf.core"
 local events = require "luaperf.counters.events"
 local lu = require "luaunit"
@@ -120,7 +120,8 @@ function T.a_perf_that_fails_is_an_error_in_time_and_is_cleaned_up()
       print(message or select(2, counters:finish()), table.concat(require("spec.support").children()))]]
     )
     local line = "chmod +x fake; env --default-signal=INT TMPDIR=tmp %s s.lua %s"
-    local output = support.shell(line:format(support.lua, words:find("in time") and 0.3 or 20)).stdout
+    local timeout = words:find("in time") and 0.3 or 20
+    local output = support.shell(line:format(support.lua, timeout)).stdout
     lu.assertStrContains(output, words)
     lu.assertEquals({ output:sub(-2), core.list_directory(support.path("tmp")) }, { "\t\n", { ".keep" } })
   end
@@ -187,7 +188,7 @@ function T.rows_are_matched_to_events_whatever_perf_adds()
 end
 
 function T.the_rows_of_a_hybrid_cpu_are_not_simply_summed()
-  -- Raw counts of 100 in a quarter of the time and 600 in the rest, each scaled to the whole.
+  -- The raw counts are 100 in a quarter of the time and 600 in the rest. perf scaled each to the whole.
   local counts = read("cycles,instructions", {
     "400||cpu_atom/cycles/u|250|25.00||",
     "800||cpu_core/cycles/u|750|74.00||",
@@ -198,7 +199,7 @@ function T.the_rows_of_a_hybrid_cpu_are_not_simply_summed()
   lu.assertEquals({ counts.instructions, counts:coverage("instructions") }, { 90, 0.5 })
 end
 
-function T.any_output_gives_only_sound_rows()
+function T.any_output_gives_only_well_formed_rows()
   local uniform = random.new(9)
   local pieces = {
     ",",
@@ -220,7 +221,7 @@ function T.any_output_gives_only_sound_rows()
   }
   for _ = 1, 3000 do
     local parts = {}
-    for i = 1, uniform() * 40 // 1 do
+    for i = 1, math.floor(uniform() * 40) do
       parts[i] = pieces[1 + math.floor(uniform() * #pieces)]
     end
     for _, row in ipairs(core.perf_rows(table.concat(parts))) do

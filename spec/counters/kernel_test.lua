@@ -1,3 +1,4 @@
+-- Tests perf.stat and perf.counters against the real kernel, mostly with software events.
 local lu = require "luaunit"
 local perf = require "luaperf"
 local probe = require "probe"
@@ -58,7 +59,8 @@ end
 
 function T.a_reading_holds_only_events_under_the_names_given()
   support.needs("page-faults")
-  local reading, keys = perf.stat(probe.touch, { "faults", "Task-Clock" }, 1), {}
+  local reading = perf.stat(probe.touch, { "faults", "Task-Clock" }, 1)
+  local keys = {}
   for key, count in pairs(reading) do
     keys[key] = math.type(count)
   end
@@ -129,7 +131,8 @@ end
 function T.requiring_the_module_changes_nothing_in_the_host()
   local result = support.script([[
     local function state()
-      local status, globals = io.open("/proc/self/status"):read("a"), 0
+      local status = io.open("/proc/self/status"):read("a")
+      local globals = 0
       for _ in pairs(_G) do globals = globals + 1 end
       return table.concat({ status:match("Threads.-\n"), status:match("SigBlk.-SigCgt.-\n"), globals, tostring(debug.gethook()) })
     end

@@ -1,3 +1,4 @@
+-- Tests whose events are counted: threads, children, other processes and CPUs.
 local core = require "luaperf.core"
 local lu = require "luaunit"
 local perf = require "luaperf"
@@ -8,6 +9,7 @@ local sysfs = require "luaperf.counters.sysfs"
 
 local T = {}
 
+-- Returns the page faults that a handle with these options counts during `work`.
 local function faults(options, work)
   support.needs("page-faults", options)
   local counters <close> = assert(perf.counters("task-clock,page-faults", options))
@@ -141,7 +143,7 @@ function T.periodic_waits_first_and_keeps_to_its_schedule()
     for reading, elapsed_ns in
       assert(perf.periodic("page-faults", { pid = core.pid(), interval = 0.005, count = 3, delta = delta }))
     do
-      counts[#counts + 1] = reading["page-faults"]
+      table.insert(counts, reading["page-faults"])
       lu.assertTrue(elapsed_ns >= #counts * 5e6)
       probe.touch(1000)
     end
@@ -152,7 +154,8 @@ end
 
 function T.periodic_ends_with_its_process_and_closes_on_break()
   support.needs("page-faults")
-  local job, last = support.start_on_cue("print('ready'); io.read(); probe.touch(3000)"), nil
+  local job = support.start_on_cue("print('ready'); io.read(); probe.touch(3000)")
+  local last
   for reading in assert(perf.periodic("page-faults", { pid = job.pid, interval = 0.005 })) do
     job.cue()
     last = reading["page-faults"]

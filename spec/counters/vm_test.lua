@@ -1,3 +1,4 @@
+-- Tests the counts of the Lua VM, against a hook and an allocator of the tests' own.
 local lu = require "luaunit"
 local perf = require "luaperf"
 local probe = require "probe"
@@ -18,9 +19,10 @@ local function instructions(fn, ...)
   return perf.stat(fn, "lua.instructions", ...)["lua.instructions"]
 end
 
--- In a coroutine of its own, the hook sees the function and nothing else.
+-- Counts instructions with debug.sethook. In a coroutine of its own, the hook sees nothing but the function.
 local function by_debug_hook(fn, ...)
-  local count, thread = 0, coroutine.create(fn)
+  local count = 0
+  local thread = coroutine.create(fn)
   debug.sethook(thread, function()
     count = count + 1
   end, "", 1)
@@ -95,7 +97,8 @@ function T.collections_are_counted_in_both_modes()
 end
 
 function T.coroutines_are_counted_whether_older_or_newer_and_keep_no_hook()
-  local older, newer = { coroutine.create(loop), coroutine.create(loop) }, nil
+  local older = { coroutine.create(loop), coroutine.create(loop) }
+  local newer
   local function resume(thread, turns)
     coroutine.resume(thread, turns)
   end
@@ -143,7 +146,8 @@ function T.code_that_sets_its_own_hook_makes_the_count_missing()
 end
 
 function T.handles_may_overlap_and_close_in_any_order()
-  local first, second = perf.counters("lua.bytes"), perf.counters("lua.bytes")
+  local first = perf.counters("lua.bytes")
+  local second = perf.counters("lua.bytes")
   first:start()
   second:start()
   local kept = { ("x"):rep(10000) }

@@ -10,9 +10,9 @@ for program in qemu-system-aarch64 aarch64-linux-gnu-gcc cpio; do
 done
 mkdir -p "$1"
 work=$(cd "$1" && pwd)
-guest=$work/guest
+rootfs=$work/rootfs
 
-# A private apt state, so that the machine's own learns nothing of arm64.
+# Runs an apt tool with a private state, so that the machine's own apt learns nothing of arm64.
 arm_apt() {
   tool=$1
   shift
@@ -21,7 +21,7 @@ arm_apt() {
 }
 
 download() {
-  mkdir -p "$work/lists/partial" "$work/cache/archives/partial" "$work/packages" "$guest"
+  mkdir -p "$work/lists/partial" "$work/cache/archives/partial" "$work/packages" "$rootfs"
   cd "$work/packages"
   arm_apt apt-get update >/dev/null
   kernel=$(arm_apt apt-cache depends linux-image-cloud-arm64 | sed -n 's/.*Depends: \(linux-image.*\)/\1/p')
@@ -31,24 +31,24 @@ download() {
     case $package in
       linux-image*) dpkg-deb --fsys-tarfile "$package" | tar -xC "$work" ./boot ;;
       liblua*) dpkg-deb -x "$package" "$work/headers" ;;
-      *) dpkg-deb -x "$package" "$guest" ;;
+      *) dpkg-deb -x "$package" "$rootfs" ;;
     esac
   done
-  rm -rf "$guest/usr/share/doc" "$guest"/usr/lib/*/gconv
-  touch "$work/downloaded"
+  rm -rf "$rootfs/usr/share/doc" "$rootfs"/usr/lib/*/gconv
+  touch "$work/rootfs-ready"
 }
-[ -f "$work/downloaded" ] || (download)
+[ -f "$work/rootfs-ready" ] || (download)
 
 include=$work/headers/usr/include
 make -s test-modules BUILD="$work/build" CC=aarch64-linux-gnu-gcc WERROR=-Werror \
   LUA_INCDIR="$include/lua5.4" CFLAGS="-O2 -I$include -I$include/aarch64-linux-gnu" >/dev/null
-rm -rf "$guest/luaperf"
-mkdir -p "$guest/luaperf/build/luaperf"
-cp -R lua spec README.md docs examples "$guest/luaperf"
-cp "$work/build/probe.so" "$work/build/threads.so" "$guest/luaperf/build"
-cp "$work/build/luaperf/core.so" "$guest/luaperf/build/luaperf"
-install -m 755 spec/pmu/init.sh "$guest/init"
-(cd "$guest" && find . | cpio --quiet -o -H newc -R 0:0) >"$work/initrd"
+rm -rf "$rootfs/luaperf"
+mkdir -p "$rootfs/luaperf/build/luaperf"
+cp -R lua spec README.md docs examples "$rootfs/luaperf"
+cp "$work/build/probe.so" "$work/build/threads.so" "$rootfs/luaperf/build"
+cp "$work/build/luaperf/core.so" "$rootfs/luaperf/build/luaperf"
+install -m 755 spec/pmu/init.sh "$rootfs/init"
+(cd "$rootfs" && find . | cpio --quiet -o -H newc -R 0:0) >"$work/initrd"
 
 # With -icount an instruction takes a nanosecond, and the PMU has an event for it.
 timeout 900 qemu-system-aarch64 -M virt -accel tcg -cpu cortex-a57 -icount shift=0,sleep=off -m 512 \

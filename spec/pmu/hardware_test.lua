@@ -1,4 +1,4 @@
--- The emulated PMU has a cycle counter and six others. Raw event 8 is instructions too.
+-- Tests hardware events on QEMU's emulated PMU, which has a cycle counter and six other counters.
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local lu = require "luaunit"
@@ -10,6 +10,7 @@ local T = {}
 
 local between = support.assert_between
 
+-- Returns different names for one event, r8, which counts instructions. Each needs a counter of its own.
 local function copies(count)
   local names = {}
   for i = 1, count do
@@ -18,6 +19,7 @@ local function copies(count)
   return names
 end
 
+-- Returns how often this thread has called read(2).
 local function read_calls()
   return tonumber(fs.read("/proc/thread-self/io"):match("syscr: (%d+)"))
 end
@@ -114,7 +116,8 @@ function T.each_interval_is_scaled_by_its_own_times()
   probe.count_down(20000000)
   counters:reset()
   probe.count_down(100000)
-  local reading, counted = counters:finish(), 0
+  local reading = counters:finish()
+  local counted = 0
   for _, name in ipairs(names) do
     if reading:coverage(name) == 1 then
       counted = counted + 1
@@ -128,7 +131,8 @@ end
 
 function T.counters_are_read_in_user_space_where_the_kernel_allows()
   local allowed = fs.line("/proc/sys/kernel/perf_user_access") == "1"
-  local counters <close>, into = assert(perf.counters("cycles:u,instructions:u")), {}
+  local counters <close> = assert(perf.counters("cycles:u,instructions:u"))
+  local into = {}
   counters:start()
   local function span(turns)
     local before = counters:read(into)["instructions:u"]
@@ -140,7 +144,8 @@ function T.counters_are_read_in_user_space_where_the_kernel_allows()
   for _ = 1, 100 do
     counters:read(into)
   end
-  between(read_calls() - calls, allowed and 0 or 100, allowed and 5 or 105, "calls of read(2)")
+  local expected_calls = allowed and 0 or 100
+  between(read_calls() - calls, expected_calls, expected_calls + 5, "calls of read(2)")
   between(span(5000001) - span(1), 1e7 - 1000, 1e7 + 1000)
   local running = counters:read(into)["instructions:u"]
   counters:stop()
@@ -193,7 +198,7 @@ function T.run_gives_instructions_per_call_and_an_ipc()
   lu.assertStrMatches(support.luaperf("run spec.lua" .. support.QUICK).stdout, ".* IPC\nb .* 1%.00\n.*")
 end
 
--- A process must last for a whole rotation, or some events never have to give way.
+-- Each process must last until every event has had to give up its counter, or some would not be scaled.
 function T.run_marks_counts_that_took_turns()
   local source =
     "local p = require 'probe'; return { { name = 'b', run = function() p.count_down(10000) end } }"

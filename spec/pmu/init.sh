@@ -1,6 +1,6 @@
 #!/bin/busybox sh
 # shellcheck shell=sh
-# The first process of the emulated machine. The settings that it changes are that machine's.
+# This is the first process of the emulated machine, so the settings that it changes are that machine's.
 /bin/busybox --install -s /bin
 mkdir -p /proc /sys /dev /etc
 mkdir -m 1777 /tmp
@@ -12,7 +12,7 @@ echo 'nobody:x:65534:65534::/tmp:/bin/sh' >/etc/passwd
 export EMULATED_PMU=1 PATH=/bin:/usr/bin LUA_CPATH='/luaperf/build/?.so;;'
 export LUA_PATH='/luaperf/lua/?.lua;/luaperf/lua/?/init.lua;;'
 
-# User, kernel.perf_event_paranoid, kernel.perf_user_access, and the tests.
+# Runs tests. Its arguments are the user, kernel.perf_event_paranoid, kernel.perf_user_access and the tests.
 run() {
   echo "as $1, with perf_event_paranoid=$2 and perf_user_access=$3"
   sysctl -q -w kernel.perf_event_paranoid="$2" kernel.perf_user_access="$3"

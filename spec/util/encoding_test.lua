@@ -1,4 +1,4 @@
--- Text files in each encoding that luaperf reads.
+-- Tests that a text file is read in each encoding that luaperf accepts.
 local encoding = require "luaperf.util.encoding"
 local lu = require "luaunit"
 

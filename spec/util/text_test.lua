@@ -1,3 +1,4 @@
+-- Tests how numbers and text are formatted for people.
 local core = require "luaperf.core"
 local lu = require "luaunit"
 local number = require "luaperf.util.number"
@@ -21,7 +22,8 @@ function T.quantities_have_three_digits_and_a_unit()
     { 1e-9, "count", "1.00e-09" },
     { 2500, "frames", "2.50k frames" },
   }) do
-    lu.assertEquals(number.quantity(row[1], row[2]), row[3])
+    local value, unit, expected = table.unpack(row)
+    lu.assertEquals(number.quantity(value, unit), expected)
   end
   lu.assertEquals(
     { number.whole(-123456), number.whole(1000.0, "bytes"), number.whole(1.5) },
@@ -55,7 +57,8 @@ function T.suggests_the_nearest_word()
 end
 
 function T.wrapped_text_fits_and_loses_nothing()
-  local uniform, pieces = random.new(4), { "a", "word", " ", "日本", "  ", ("x"):rep(30) }
+  local uniform = random.new(4)
+  local pieces = { "a", "word", " ", "日本", "  ", ("x"):rep(30) }
   for _ = 1, 200 do
     local words = {}
     for i = 1, 30 do
