@@ -124,9 +124,6 @@ function M.require_events(need_all, counters, layout, errno)
   return counters, layout, nil
 end
 
---- This is another name for require_events, by which the worker calls it.
-M.vet = M.require_events
-
 --- Works like perf.counters, but trusts its options and also returns the layout.
 ---@param names? string|string[]
 ---@param options luaperf.CounterOptions
