@@ -1,3 +1,4 @@
+-- Tests of `backfill` against a real git repository and a store in a directory.
 local lu = require "luaunit"
 local perf = require "luaperf"
 local project = require "spec.support.project"
@@ -17,7 +18,9 @@ function T.the_order_is_coarse_to_fine_along_the_first_parents()
   commits[10] = project.git("rev-parse HEAD")
   local expected = {}
   for i, age in ipairs({ 5, 2, 8, 0, 6, 3, 9, 1, 7, 4 }) do
-    expected[i] = commits[10 - age] .. (age == 0 and " merged" or " return " .. 10 - age) .. "\n"
+    local place = 10 - age
+    local subject = age == 0 and "merged" or "return " .. place
+    expected[i] = commits[place] .. " " .. subject .. "\n"
   end
   lu.assertEquals(
     project.luaperf("backfill --list --store ../store --from " .. commits[1]).stdout,
@@ -27,6 +30,7 @@ function T.the_order_is_coarse_to_fine_along_the_first_parents()
     project.luaperf("backfill --store ../store --from side"),
     "not among the first parents"
   )
+  support.assert_refused(project.luaperf("backfill --from HEAD"), "missing option '--store'")
 end
 
 function T.it_goes_on_past_failures_and_resumes()
@@ -53,6 +57,18 @@ function T.it_goes_on_past_failures_and_resumes()
   lu.assertEquals(
     { data.shifts[1].version, data.shifts[1].ratio, data.commits[4].subject },
     { commits[4], 7, "return 7" }
+  )
+end
+
+function T.the_projects_timeout_does_not_limit_a_commit()
+  project.create()
+  support.write("repo/.luaperf.lua", "return { timeout = 2 }")
+  local result =
+    project.luaperf("backfill --filter ^a --store ../store --from HEAD --build 'sleep 2.1'" .. project.QUICK)
+  lu.assertEquals(
+    { result.status, result.stdout },
+    { 0, "1 of 1 commits are in the store.\n" },
+    result.stderr
   )
 end
 

@@ -4,6 +4,7 @@ local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local git = require "luaperf.bench.versions.git"
 local output = require "luaperf.api.output"
+local project = require "luaperf.cli.project"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
@@ -19,6 +20,7 @@ function M.configure(command)
     "Give up on a commit that takes longer than this, with its build (default: 1000s)."
   )
   flags.shard(command)
+  project.configure(command)
   command:flag(
     "--list",
     "List the commits in the order in which they would be measured, and measure nothing."
@@ -37,10 +39,13 @@ end
 ---@return integer status
 function M.main(args)
   flags.catch_signals()
+  args = project.apply(args, { rules = backfilling.RULES, measures = true })
   local options = tables.merge(flags.options(args, backfilling.RULES), { progress = true })
   if args.list then
     list_commits(options)
     return flags.FINE
+  elseif not options.store then
+    errors.fail("missing option '--store'; give it here, or as store in .luaperf.lua")
   end
 
   local outcomes = backfilling.backfill(args.spec, options)
