@@ -24,7 +24,10 @@ function T.an_installed_copy_of_an_unbuilt_c_module_fails_the_gate()
   local environment = unbuilt_c_module("m.c", versions.spec("require 'm'"))
   local result = versions.measure("repo", GATE, environment)
   lu.assertEquals(result.status, 1)
-  lu.assertStrContains(result.words, "HEAD~1 DID NOT RUN ITS OWN 'm', but " .. support.path("installed/m.so"))
+  lu.assertStrContains(
+    result.words,
+    "HEAD~1 DID NOT RUN ITS OWN 'm' (see m.c), but " .. support.path("installed/m.so")
+  )
   lu.assertStrContains(result.words, "--build")
   support.write("repo/bench/s.lua", versions.spec("require 'm'", ALLOW))
   lu.assertEquals(versions.measure("repo", GATE, environment).status, 1)
@@ -52,6 +55,17 @@ function T.an_installed_copy_of_a_lua_module_off_the_search_path_fails_the_gate(
   local environment = versions.on_lua_path("installed")
   lu.assertEquals(versions.measure("repo", GATE, environment).status, 1)
   lu.assertEquals(versions.outcome("repo", "compare --base HEAD~1 --path lib", environment), { 20, 60 })
+end
+
+function T.a_copy_of_a_module_beside_a_spec_outside_the_project_is_no_helper()
+  versions.commit("repo", { ["lib/work.lua"] = "return 20", ["one.lua"] = "return 1" })
+  versions.commit("repo", { ["lib/work.lua"] = "return 60" })
+  support.write("copy/work.lua", "return 60")
+  support.write("copy/s.lua", versions.spec("require 'work' * require 'one'"))
+  lu.assertEquals(
+    versions.outcome("repo", GATE .. "../copy/s.lua"),
+    { 60, 60, "installed_module", "installed_module" }
+  )
 end
 
 function T.a_dependency_is_not_taken_for_a_file_of_the_same_name_in_a_package()

@@ -126,15 +126,23 @@ function Inspector:check_outside_module(name, modules, contender)
     return warnings.new("foreign_module", values)
   end
 
-  -- What follows is judged by names alone, so the user can overrule it with --path.
-  local is_lua_helper = path:find("%.lua$") and self.search_path:is_helper(path, case.path)
-  if is_lua_helper or self:is_named(name, path) then
+  -- Beside a spec outside the project there may be a copy of a project's module, and beside any spec a
+  -- library that was built from one version's source. Other helpers are meant to be shared.
+  local search_path = self.search_path
+  if search_path:owner(path) and search_path:is_helper(path, case.path) and path:find("%.lua$") then
     return nil
   end
-  local parent = modules[name:match("^(.*)%.")]
+  -- What follows is judged by names alone, so the user can overrule it with --path.
+  if self:is_named(name, path) then
+    return nil
+  end
   local source = self:find_source(name, modules, case)
-  if not source and parent and self.search_path:belongs_to(self.tree, parent) then
-    source = self:is_project_code(parent, case) and parent or nil
+  local parent = modules[name:match("^(.*)%.")]
+  local has_own_parent = parent
+    and search_path:belongs_to(self.tree, parent)
+    and self:is_project_code(parent, case)
+  if not source and has_own_parent then
+    source = parent
   end
   if not source then
     return nil

@@ -18,9 +18,9 @@ function M.foreign_module(values)
 end
 
 function M.installed_module(values)
-  local words = "%s. It is taken for the project's module because of %s. "
-    .. "If it is someone else's, name the directory that it is installed in with --path"
-  return words:format(M.foreign_module(values), values.source)
+  local words = "%s DID NOT RUN ITS OWN '%s' (see %s), but %s; build it with --build, "
+    .. "or name the directory of the right one with --path"
+  return words:format(values.version, values.module, values.source, values.file)
 end
 
 function M.foreign_program(values)
