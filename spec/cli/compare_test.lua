@@ -1,8 +1,9 @@
--- compare, against real git repositories. Verdicts are taken on exact counts, which no noise moves.
+-- Tests of `compare` against real git repositories. Verdicts rest on exact counts, which no noise moves.
 local core = require "luaperf.core"
 local lu = require "luaunit"
 local perf = require "luaperf"
 local support = require "spec.support"
+local versions = require "spec.support.versions"
 
 local T = {}
 
@@ -12,14 +13,16 @@ local GATE = " --fail-over 2% --metric lua.instructions "
 
 local shell = support.output
 
+-- Returns a module whose function "work" loops a number of times.
 local function library(turns, more)
   return ("return { work = function() for _ = 1, %d do end end, %s }"):format(turns, more or "")
 end
 
+-- Returns a spec with a benchmark for each name. Its letters name the function that it calls.
 local function spec(...)
   local lines = { "local lib = require 'lib'; return {" }
   for _, name in ipairs({ ... }) do
-    lines[#lines + 1] = ("{ name = %q, run = function() lib.%s() end },"):format(name, name:match("%a+"))
+    table.insert(lines, ("{ name = %q, run = function() lib.%s() end },"):format(name, name:match("%a+")))
   end
   return table.concat(lines, "\n") .. "}"
 end
@@ -31,6 +34,7 @@ local function repository(...)
   shell("cd repo && git init -qb main && " .. COMMIT)
 end
 
+-- Returns the shell line of a comparison whose checkouts go into tmp/.
 local function line(arguments, directory)
   return ("export TMPDIR=$PWD/tmp; cd %s; exec %s compare %s %s"):format(
     directory or "repo",
@@ -40,10 +44,13 @@ local function line(arguments, directory)
   )
 end
 
+-- Runs a comparison. The result also has that of lua.instructions, as `counted`.
 local function compare(arguments, directory)
   local result = support.decoded(support.shell(line("--format json " .. arguments, directory)))
   for _, comparison in ipairs(result.run.comparisons) do
-    result.counted = comparison.metric == "lua.instructions" and comparison or result.counted
+    if comparison.metric == "lua.instructions" then
+      result.counted = comparison
+    end
   end
   return result
 end
@@ -105,21 +112,14 @@ function T.added_removed_and_failed_cases_are_listed_and_only_the_first_passes()
 end
 
 function T.each_side_is_built_once_and_loads_its_own_c_module()
-  local include =
-    shell("sh " .. support.quote(support.root .. "/rockspec/setup.sh") .. " --include-dir"):gsub("\n", "")
-  for side, size in pairs({ old = 100, new = 300 }) do
-    support.write(
-      side .. "/m.c",
-      ("#include <lua.h>\nint luaopen_m(lua_State *L) { lua_pushinteger(L, %d); return 1; }"):format(size)
-    )
-  end
+  support.write("old/m.c", versions.c_module(100))
+  support.write("new/m.c", versions.c_module(300))
   support.write(
     "spec.lua",
     "return { { name = 'c', run = os.clock, metrics = function() return { size = require('m') } end } }"
   )
   support.write("tmp/.keep", "")
-  local build =
-    support.quote(("echo built; mkdir out; cc -shared -fPIC -I%s m.c -o out/m.so"):format(include))
+  local build = support.quote("echo built; mkdir out; " .. versions.compile("m.c", "out/m.so"))
   local result = compare(
     "--base old --head new --path out --build " .. build .. " --fail-over 5% --metric size spec.lua",
     "."
@@ -258,15 +258,17 @@ function T.phases_and_commands_are_compared_too()
     "repo/bench/spec.lua",
     [[return {
     { name = "p", phases = { { name = "a", run = os.clock }, { name = "b", run = require("lib").work } } },
-    { name = "c", shell = "cp size.json out.json", result_file = "out.json" } }]]
+    { name = "c", shell = "cp size.json out.json", result_file = "out.json", allow_no_modules = true } }]]
   )
   shell("cd repo && " .. COMMIT)
   support.write("repo/lua/lib.lua", library(2000))
   support.write("repo/size.json", '{"results":[{"code_size":90}]}')
-  local result, ratios = compare("--base main" .. GATE), {}
+  local result = compare("--base main" .. GATE)
+  local ratios = {}
   for _, comparison in ipairs(result.run.comparisons) do
-    ratios[comparison.benchmark_name] = comparison.metric == "code_size" and comparison.ratio
-      or ratios[comparison.benchmark_name]
+    if comparison.metric == "code_size" then
+      ratios[comparison.benchmark_name] = comparison.ratio
+    end
   end
   lu.assertEquals(
     { result.status, result.run.gate.regressions, ratios, result.run.meta.warnings },

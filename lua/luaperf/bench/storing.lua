@@ -6,7 +6,6 @@ local signals = require "luaperf.util.signals"
 local spec = require "luaperf.worker.spec"
 local subprocess = require "luaperf.util.subprocess"
 local tables = require "luaperf.util.tables"
-local warnings = require "luaperf.results.warnings"
 
 local M = {}
 
@@ -23,7 +22,7 @@ local function cells_of(meta, case, target)
   return cells
 end
 
----@param listing table<string, luaperf.CellFiles>
+---@param listing luaperf.Listing
 ---@param cells string[]
 ---@return boolean
 local function has_all_results(listing, cells)
@@ -92,8 +91,8 @@ end
 ---@return string? message What failed, and how to send the run later.
 function M.add(store, run, only_new)
   local stored, result = signals.despite_signal(function()
-    local texts, codes = store:add(run, only_new)
-    return warnings.of({ warnings = texts, warning_codes = codes })
+    local _, warnings = store:add(run, only_new)
+    return warnings
   end)
   if stored then
     return result

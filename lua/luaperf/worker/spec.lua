@@ -28,9 +28,6 @@ local M = {}
 
 ---@alias luaperf.Target (fun(input: any): any)|luaperf.Body
 
---- Where a project usually keeps its modules.
-M.PROJECT_DIRECTORIES = { ".", "./lua", "./src" }
-
 --- The key under which M.required reports a command. No module has this name.
 local COMMAND_KEY = "(command)"
 

@@ -219,6 +219,7 @@ end
 ---@return table meta The fields base, head, commit and dirty of a luaperf.Meta.
 ---@return luaperf.Warning[] warnings About the versions as a whole. A gate may pass over these.
 function Sides:describe()
+  ---@type table<string, any>
   local meta = { commit = self.head.commit, dirty = self.head.dirty }
   for _, side in ipairs(SIDES) do
     local tree = self[side]
