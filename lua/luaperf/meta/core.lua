@@ -1,25 +1,31 @@
 ---@meta luaperf.core
---- The C module. It is private: only the methods of luaperf.Counters reach users.
---- Deadlines are in the nanoseconds of now(). A refusal is nil, a message and an errno.
+--- Declares the C module, luaperf.core, for the type checker. The module is private: only the methods
+--- of luaperf.Counters reach users. Its other functions are declared in counters.lua and tracing.lua.
+---
+--- A deadline is a time of `now()`. When the system refuses a call, it returns nil, a message and an errno.
 ---@class luaperf.Core
 local core = {}
 
---- See emit/format_version.h.
+--- The version of the files that luaperf stores. It is defined in csrc/emit/format_version.h.
 ---@type integer
 core.FORMAT_VERSION = nil
 
 -- This process
 
----@return integer ns On the monotonic clock.
+--- Returns the time on the monotonic clock.
+---@return integer ns
 function core.now() end
 
----@return integer ns Since 1970.
+--- Returns the time since 1970.
+---@return integer ns
 function core.unix_now() end
 
+--- Sleeps until the deadline.
 ---@param deadline_ns integer
 ---@return boolean reached False if a signal came first.
 function core.sleep_until(deadline_ns) end
 
+--- Waits until a descriptor can be read.
 ---@param fd integer
 ---@param deadline_ns integer
 ---@return boolean readable False at the deadline, or on a signal.
@@ -34,24 +40,28 @@ function core.pid() end
 ---@return boolean?, string?, integer?
 function core.change_directory(path) end
 
+--- Returns the number of the CPU that the calling thread is on.
 ---@return integer
 function core.current_cpu() end
 
---- Keeps the calling thread on one CPU: for good, or until the result is closed.
+--- Keeps the calling thread on one CPU until the result is closed. If it is never closed, that is for good.
 ---@param cpu integer
 ---@return userdata?, string?, integer?
 function core.pin(cpu) end
 
----@return integer ns CPU time of the other threads, and of children that were waited for.
+--- Returns the CPU time of the other threads, plus that of the children that were waited for.
+---@return integer ns
 function core.cpu_elsewhere() end
 
+--- Returns the width of a terminal, or nil if the descriptor is not a terminal.
 ---@param fd integer
----@return integer? columns Nil unless it is a terminal.
+---@return integer? columns
 function core.terminal_columns(fd) end
 
---- For luaperf's own processes only.
+--- Installs a handler that records the signal and interrupts blocking calls. It is for luaperf's own
+--- processes only.
 ---@param signal integer
----@param raise? boolean Also raise "interrupted" in the main coroutine.
+---@param raise? boolean Whether the signal also raises "interrupted" in the main coroutine.
 ---@return boolean?, string?, integer?
 function core.catch_signal(signal, raise) end
 
@@ -59,79 +69,88 @@ function core.catch_signal(signal, raise) end
 --- luaperf's own processes only.
 function core.clear_hook() end
 
----@param forget? boolean
+--- Returns the last signal that was caught, if there was one.
+---@param forget? boolean Whether later calls return nil until another signal comes.
 ---@return integer? signal
 function core.caught_signal(forget) end
 
---- Has readline give the terminal its modes back.
----@param path string Of a loaded C module that is linked with readline.
+--- Makes readline restore the modes of the terminal.
+---@param path string The path of a loaded C module that is linked with readline.
 function core.restore_terminal(path) end
 
---- For the leader of a process group: the group is killed when the parent dies.
+--- Arranges for the process group to be killed when the parent dies, if this process leads that group.
 function core.end_group_with_parent() end
 
 -- Text
 
---- JSON's null; the same value as cjson.null.
+--- Stands for JSON's null. It is the same value as cjson.null.
 ---@type lightuserdata
 core.null = nil
 
---- Strict JSON with sorted keys. An empty table is a list, unless its metatable has `__jsonobject`.
+--- Returns strict JSON with sorted keys. An empty table is a list, unless its metatable has `__jsonobject`.
 ---@param value any
----@param pretty? boolean
+---@param pretty? boolean Whether to indent. A table that holds no table still takes one line.
 ---@return string
 function core.json(value, pretty) end
 
---- The pretty form and a newline, a piece at a time.
+--- Writes indented JSON and a newline, without holding all of the text in memory.
 ---@param to string|integer A file to replace, or a descriptor.
 ---@param value any
 ---@return boolean?, string?, integer?
 function core.write_json(to, value) end
 
---- Makes integers of a decoded row's whole numbers, but for its runtime.
+--- Turns the whole numbers of a decoded row into integers, except for its runtime.
 ---@param row any
----@param keys table<string, true> Gains the row's.
----@return boolean usual It has only finite numbers and nulls, and strings as `run` and `side`.
+---@param keys table<string, true> The keys of the row are added to this set.
+---@return boolean valid Whether `run` and `side` are strings, and all else is a finite number or null.
 function core.normalize_row(row, keys) end
 
+--- Returns one CSV record as RFC 4180 defines it, ending in CRLF.
 ---@param ... string|number|boolean|nil
----@return string record As in RFC 4180, with its CRLF.
+---@return string record
 function core.csv(...) end
 
+--- Replaces each byte that is not valid UTF-8 with U+FFFD.
 ---@param bytes string
----@return string text With U+FFFD for each byte that is not UTF-8.
+---@return string text
 function core.utf8(bytes) end
 
+--- Returns the number of columns that the text takes on a terminal.
 ---@param text string
----@return integer columns On a terminal.
+---@return integer columns
 function core.width(text) end
 
+--- Returns whether `a` sorts before `b` by bytes. Unlike `<`, it does not depend on the locale.
 ---@param a string
 ---@param b string
----@return boolean before By bytes.
+---@return boolean
 function core.precedes(a, b) end
 
+--- Returns a hash of 16 hexadecimal digits, which is the same in every release.
 ---@param bytes string
----@return string digest 16 hex digits.
+---@return string digest
 function core.digest(bytes) end
 
---- Sorts tables in place by their integer fields; "-key" puts the greatest first. It is stable.
+--- Sorts a list of tables in place by their integer fields. The sort is stable.
 ---@param list table[]
----@param ... string Up to three keys.
+---@param ... string Up to three keys. With "-" before a key, the greatest value comes first.
 function core.sort_by(list, ...) end
 
 -- Files
 
+--- Returns the names in a directory, in no order, and without "." and "..".
 ---@param path string
----@return string[]? names In no order.
+---@return string[]? names
 ---@return string?, integer?
 function core.list_directory(path) end
 
+--- Returns what kind of file a path names, after following symbolic links.
 ---@param path string
 ---@return "file"|"directory"|"fifo"|"other"|nil
 ---@return string?, integer?
 function core.file_kind(path) end
 
+--- Returns the absolute path of an existing file, with symbolic links resolved.
 ---@param path string
 ---@return string?, string?, integer?
 function core.real_path(path) end
@@ -140,60 +159,73 @@ function core.real_path(path) end
 ---@return boolean
 function core.is_executable(path) end
 
+--- Returns the contents of a file or a pipe.
 ---@param path string
----@param limit integer More bytes are EFBIG.
+---@param limit integer A file with more bytes than this is refused with EFBIG.
 ---@return string?, string?, integer?
 function core.read_file(path, limit) end
 
----@param a integer A descriptor.
+--- Returns whether two descriptors are open on the same file.
+---@param a integer
 ---@param b integer
 ---@return boolean
 function core.same_file(a, b) end
 
---- It is fine if it exists.
+--- Makes a directory. It also succeeds if the path already exists.
 ---@param path string
 ---@return boolean?, string?, integer?
 function core.make_directory(path) end
 
---- Readers see the old contents or the new, never a part.
+--- Replaces or creates a file, so that readers see the old contents or the new, and never a part.
 ---@param path string
 ---@param bytes string
 ---@return boolean?, string?, integer?
 function core.replace_file(path, bytes) end
 
+--- Returns true if `replace_file` can be expected to work. It changes nothing.
 ---@param path string
 ---@return boolean?, string?, integer?
 function core.check_replaceable(path) end
 
---- Writes every byte, with no SIGPIPE.
+--- Writes every byte to a descriptor. If the reader has gone, it returns EPIPE and raises no SIGPIPE.
 ---@param fd integer
 ---@param bytes string
 ---@return boolean?, string?, integer?
 function core.write(fd, bytes) end
 
+--- A file or a pipe that is read piece by piece.
 ---@class luaperf.Input
----@field read fun(self: luaperf.Input, deadline_ns: integer): string?, string? Empty if none came; nil at the end.
----@field close fun(self: luaperf.Input)
+local Input = {}
 
----@param path? string By default, standard input.
+--- Returns the next bytes. It returns "" if none came by the deadline, and nil at the end.
+---@param deadline_ns integer
+---@return string?, string?, integer?
+function Input:read(deadline_ns) end
+
+function Input:close() end
+
+--- Opens a file or a pipe for reading.
+---@param path? string By default, it reads standard input.
 ---@return luaperf.Input?, string?, integer?
 function core.input(path) end
 
---- Never blocks. Closing removes it.
+--- A named pipe that never blocks. Closing it also removes it.
 ---@class luaperf.Fifo
 local Fifo = {}
 
+--- Returns the next bytes, or "" if none came by the deadline.
 ---@param deadline_ns integer
----@return string bytes Empty if none came.
+---@return string bytes
 function Fifo:read(deadline_ns) end
 
+--- Writes as many of the bytes as fit into the pipe, and returns their number.
 ---@param bytes string
----@return integer written Fewer when it is full.
+---@return integer written
 function Fifo:write(bytes) end
 
 function Fifo:close() end
 
---- Makes a FIFO with mode 0600, or takes over one that is there. Any other file is EEXIST.
+--- Makes a FIFO with mode 0600, or takes over one that is there. Any other file is refused with EEXIST.
 ---@param path string
 ---@return luaperf.Fifo?, string?, integer?
 function core.fifo(path) end
@@ -203,9 +235,10 @@ function core.fifo(path) end
 ---@class luaperf.Process
 local Process = {}
 
+--- Waits for the process to end. Returns nothing at the deadline, or when a signal interrupts the wait.
 ---@param deadline_ns? integer
----@return "exit"|"signal"|nil how Nil at the deadline, or on a signal.
----@return integer code
+---@return "exit"|"signal"|nil how
+---@return integer code The exit status, or the number of the signal.
 function Process:wait(deadline_ns) end
 
 ---@param signal integer
@@ -214,211 +247,89 @@ function Process:signal(signal) end
 ---@return integer
 function Process:pid() end
 
---- Kills it if it still runs, and reaps it.
+--- Kills the process if it still runs, and reaps it.
 function Process:close() end
 
---- False is /dev/null; nil is the parent's.
+--- Says what a child gets as one of its descriptors. False means /dev/null, and nil means the parent's own.
 ---@alias luaperf.Stream false|integer|luaperf.Channel|nil
 
 ---@class luaperf.SpawnOptions
 ---@field stdin luaperf.Stream
 ---@field stdout luaperf.Stream
 ---@field stderr luaperf.Stream
----@field channel luaperf.Stream Descriptor 3.
----@field own_group boolean? What it starts ends with it.
+---@field channel luaperf.Stream The child gets this as descriptor 3.
+---@field own_group boolean? Whether the child leads a process group, which is killed when the child ends.
 ---@field directory string?
 
---- The child is killed when the calling thread ends.
+--- Starts a child process. The child is killed when the calling thread ends.
 ---@param argv string[]
 ---@param options luaperf.SpawnOptions
 ---@return luaperf.Process?, string?, integer?
 function core.spawn(argv, options) end
 
---- See os/twin.h.
----@param channel luaperf.Channel
----@param directory string?
+--- Forks this worker into a sibling with the same address layout, and returns in both processes. The
+--- parent must then call `adopt`. csrc/os/sibling.h has the details.
+---@param channel luaperf.Channel In the sibling, this becomes a new channel to the parent.
+---@param directory string? The sibling's working directory.
 function core.split(channel, directory) end
 
---- The twin that the channel's peer split off; nothing if it could not.
+--- Returns the sibling that the worker at the other end made with `split`, or nothing if it could not.
 ---@param channel luaperf.Channel
 ---@param deadline_ns integer
 ---@return luaperf.Channel?, luaperf.Process?
 function core.adopt(channel, deadline_ns) end
 
---- See os/command.h. Also has "task-clock", "page-faults" and "context-switches", from its rusage.
+--- The measurements of one run of a command. It also has the counts "task-clock", "page-faults" and
+--- "context-switches", from the command's rusage.
 ---@class luaperf.CommandRun
 ---@field wall_ns integer
----@field peak_bytes integer
----@field floor_bytes integer
----@field output string
+---@field peak_bytes integer The most memory that was resident.
+---@field floor_bytes integer `peak_bytes` cannot read lower than this.
+---@field output string The last 4096 bytes of standard output and standard error.
 ---@field [string] integer
 
----@param program string
+--- Runs a command once, and measures it.
+---@param program string The file to execute.
 ---@param argv string[]
 ---@return luaperf.CommandRun?
----@return string how "exit" or "signal"; or the message.
+---@return string how This is "exit" or "signal", or the message of a refusal.
 ---@return integer code
 function core.run_command(program, argv) end
 
---- Starts a program that is on its own from then on.
+--- Starts a program that may outlive this process, and does not wait for it.
 ---@param argv string[]
 ---@return boolean?, string?, integer?
 function core.launch(argv) end
 
+--- A socket between two processes that carries lists of values.
 ---@class luaperf.Channel
 local Channel = {}
 
----@param ... any Plain data; the first is not nil.
+--- Sends nils, booleans, numbers, strings and tables of those, as one message.
+---@param ... any The first value must not be nil.
 ---@return boolean?, string?, integer?
 function Channel:send(...) end
 
+--- Returns the values of the next message. It returns nil and "again" at the deadline or on a signal, and
+--- nil and "closed" if the peer has gone.
 ---@param deadline_ns? integer
----@return any ... What was sent; or nil, and "again" or "closed".
+---@return any ...
 function Channel:receive(deadline_ns) end
 
---- For a peer that sends plain bytes.
+--- Reads from a peer that sends plain bytes. It returns "" if none came by the deadline, and nil at the end.
 ---@param deadline_ns? integer
----@return string? bytes Empty if none came; nil at the end.
+---@return string? bytes
 function Channel:read(deadline_ns) end
 
 function Channel:close() end
 
+--- Returns two channels that are connected to each other.
 ---@return luaperf.Channel? ours
----@return luaperf.Channel theirs Or the message.
+---@return luaperf.Channel theirs After a refusal, this is the message.
 function core.channel_pair() end
 
+--- Returns the channel that the parent passed to this process as descriptor 3.
 ---@return luaperf.Channel?, string?, integer?
 function core.inherited_channel() end
-
--- Counters
-
---- Closed by `close`, `finish`, a `<close>` variable or the collector.
----@class luaperf.Counters
-local Counters = {}
-
---- Counts add up over rounds of start and stop.
----@return boolean?, string?, integer?
-function Counters:start() end
-
----@return boolean?, string?, integer?
-function Counters:stop() end
-
---- Sets the counts to zero, running or not.
----@return boolean?, string?, integer?
-function Counters:reset() end
-
----@param into? table Refilled; from its second use on, without allocating.
----@return luaperf.Reading?, string?, integer?
-function Counters:read(into) end
-
---- Stops, reads and closes.
----@param into? table
----@return luaperf.Reading?, string?, integer?
-function Counters:finish(into) end
-
-function Counters:close() end
-
---- A handle with an empty slot for each name.
----@param names string[]
----@param adopt fun(into: table?): luaperf.Reading
----@return luaperf.Counters
-function core.counters(names, adopt) end
-
----@param counters luaperf.Counters
----@param slot integer
----@param source string The name of a lua.* event, "switches" (getrusage), "kernel" or "none".
-function core.counters_source(counters, slot, source) end
-
---- Opens a kernel counter that adds into a slot.
----@param counters luaperf.Counters
----@param slot integer
----@param request table pid, cpu, times and user_read (see counter/set.h), and fields of perf_event_attr.
----@param group? integer To join; by default, a new one.
----@return integer? group
----@return string message
----@return integer errno
-function core.counters_add(counters, slot, request, group) end
-
---- Closes the groups from `first` on.
----@param counters luaperf.Counters
----@param first integer
-function core.counters_drop(counters, first) end
-
---- Switches to reading in user space where that works. Reset the counters afterwards.
----@param counters luaperf.Counters
----@return integer groups
-function core.counters_map(counters) end
-
---- Reads and resets with one sample, so that nothing falls in between.
----@param counters luaperf.Counters
----@param into? table
----@return luaperf.Reading?, string?, integer?
-function core.counters_lap(counters, into) end
-
---- Starts, calls and stops. An error leaves the counters running.
----@param counters luaperf.Counters
----@param fn function
----@param ... any
----@return any ...
-function core.counters_call(counters, fn, ...) end
-
---- Calls `fn`, and leaves what it does out of the lua.* counts.
----@param fn function
----@param ... any
----@return any ...
-function core.unmetered(fn, ...) end
-
---- Times `calls` calls of `run(state)`, or of `run(prepare(state))` with prepare left out.
----@param counters luaperf.Counters Running.
----@param calls integer
----@param run function
----@param state any
----@param prepare function?
----@param counts table<string, integer> Filled in.
----@param coverage table<string, number> Filled in with the shares below 1.
----@param perf? luaperf.PerfStat Is switched on for each window.
----@return any result Of the last call.
----@return integer wall_ns
----@return integer preempted_ns
----@return integer busy_ns
-function core.time_batch(counters, calls, run, state, prepare, counts, coverage, perf) end
-
----@param name string
----@return luaperf.Encoding? encoding
----@return string? mode "u" or "k" if the name has one; or what is wrong with the name.
-function core.vendor_encode(name) end
-
----@return table<string, string>? descriptions By name; nil without libpfm4.
-function core.vendor_events() end
-
---- A failure here is nil, what happened, an errno and what perf printed.
----@class luaperf.PerfStat
-local PerfStat = {}
-
----@param on boolean
----@return boolean?, string, integer, string
-function PerfStat:switch(on) end
-
----@return string? output
----@return string, integer, string
-function PerfStat:finish() end
-
-function PerfStat:close() end
-
----@param argv string[] A `perf stat` that is controlled through the FIFOs "ctl" and "ack".
----@param timeout_ns integer For each answer.
----@return luaperf.PerfStat?, string, integer, string
-function core.perf_stat(argv, timeout_ns) end
-
----@class luaperf.PerfRow
----@field event string
----@field absent string? "not supported" or "not counted"; or else it has the next three.
----@field value integer
----@field run_ns integer?
----@field share number
-
----@param output string Of `perf stat -x`, with tabs or commas.
----@return luaperf.PerfRow[]
-function core.perf_rows(output) end
 
 return core
