@@ -1,3 +1,4 @@
+-- Tests how the C module writes JSON and CSV, and how it measures text.
 local cjson = require "cjson"
 local core = require "luaperf.core"
 local dkjson = require "dkjson"
@@ -15,11 +16,33 @@ local function random_bytes(uniform, size)
   return table.concat(bytes)
 end
 
+local function round_to_digits(value, digits)
+  local format = "%." .. (digits - 1) .. "e"
+  return tonumber(format:format(value))
+end
+
 function T.json_keeps_64_bit_integers_and_tells_them_from_floats()
   lu.assertEquals(
     core.json({ math.maxinteger, math.mininteger, 0, 1.0, -0.5 }),
     "[9223372036854775807,-9223372036854775808,0,1.0,-0.5]"
   )
+end
+
+-- Returns, depending on `i`, any bit pattern, a float of a usual size, or one with few digits.
+local function random_float(uniform, i)
+  local usual = 10 ^ (uniform() * 22 - 7)
+  if i % 10 == 0 then
+    return (string.unpack("d", random_bytes(uniform, 8)))
+  elseif i % 2 == 0 then
+    return usual
+  end
+  return round_to_digits(usual, i % 17 + 1)
+end
+
+local function count_significant_digits(number_text)
+  local significand = number_text:gsub("[eE].*", "")
+  local digits = significand:gsub("%D", "")
+  return #digits:match("^0*(.-)0*$")
 end
 
 function T.json_floats_are_the_shortest_that_read_back()
@@ -29,59 +52,60 @@ function T.json_floats_are_the_shortest_that_read_back()
   )
   local uniform = random.new(1)
   for i = 1, 30000 do
-    local usual = 10 ^ (uniform() * 22 - 7)
-    local short = tonumber(("%." .. i % 17 .. "e"):format(usual))
-    local value = i % 10 == 0 and string.unpack("d", random_bytes(uniform, 8))
-      or i % 2 == 0 and usual
-      or short
-    if value - value == 0 then
+    local value = random_float(uniform, i)
+    local is_finite = math.abs(value) < math.huge
+    if is_finite then
       local written = core.json(value)
+      local digits = count_significant_digits(written)
       lu.assertEquals(tonumber(written), value)
-      local digits = #written:gsub("[eE].*", ""):gsub("%D", ""):gsub("^0+", ""):gsub("0+$", "")
-      lu.assertEquals(
-        tonumber(written:match("^-?(.*)")),
-        math.abs(tonumber(("%." .. digits - 1 .. "e"):format(value)))
-      )
-      lu.assertTrue(digits == 1 or tonumber(("%." .. digits - 2 .. "e"):format(value)) ~= value, written)
+      lu.assertEquals(math.abs(tonumber(written)), math.abs(round_to_digits(value, digits)))
+      if digits > 1 then
+        lu.assertNotEquals(round_to_digits(value, digits - 1), value, written)
+      end
     end
   end
 end
 
+local function random_scalar(uniform)
+  local scalars = {
+    uniform() < 0.5,
+    cjson.null,
+    uniform() * 1e6,
+    math.floor(uniform() * 2 ^ 53),
+    core.utf8(random_bytes(uniform, 9)),
+  }
+  return scalars[1 + math.floor(uniform() * #scalars)]
+end
+
+-- Returns a scalar, or a list or an object that is nested up to `depth` levels.
+local function random_value(uniform, depth)
+  if depth == 0 or uniform() < 5 / 7 then
+    return random_scalar(uniform)
+  end
+  local is_list = uniform() < 0.5
+  local container = {}
+  for i = 1, 1 + math.floor(uniform() * 40 / depth) do
+    local key = is_list and i or core.utf8(random_bytes(uniform, i % 4))
+    container[key] = random_value(uniform, depth - 1)
+  end
+  return container
+end
+
 function T.any_value_makes_the_round_trip_as_a_string_and_as_a_file()
   local uniform = random.new(4)
-  local function make(depth)
-    local kind, value = math.floor(uniform() * (depth > 0 and 7 or 5)), {}
-    for i = 1, kind >= 5 and 1 + math.floor(uniform() * 40 / depth) or 0 do
-      value[kind == 5 and i or core.utf8(random_bytes(uniform, i % 4))] = make(depth - 1)
-    end
-    local scalars = {
-      [0] = uniform() < 0.5,
-      cjson.null,
-      uniform() * 1e6,
-      math.floor(uniform() * 2 ^ 53),
-      core.utf8(random_bytes(uniform, 9)),
-    }
-    return kind >= 5 and value or scalars[kind]
-  end
   local all = {}
   for i = 1, 200 do
-    all[i] = make(3)
+    all[i] = random_value(uniform, 3)
   end
-  assert(core.write_json(support.path("all.json"), all))
-  lu.assertEquals(
-    { cjson.decode(core.json(all)), support.read("all.json") },
-    { all, core.json(all, true) .. "\n" }
-  )
-  lu.assertErrorMsgContains(
-    "cannot write a function",
-    core.write_json,
-    support.path("all.json"),
-    { all, print }
-  )
-  lu.assertEquals(
-    { #cjson.decode(support.read("all.json")), core.list_directory(support.path()) },
-    { 200, { "all.json" } }
-  )
+  local path = support.path("all.json")
+  assert(core.write_json(path, all))
+  lu.assertEquals(cjson.decode(core.json(all)), all)
+  lu.assertEquals(support.read("all.json"), core.json(all, true) .. "\n")
+
+  -- A write that fails halfway leaves the old file, and no other.
+  lu.assertErrorMsgContains("cannot write a function", core.write_json, path, { all, print })
+  lu.assertEquals(#cjson.decode(support.read("all.json")), 200)
+  lu.assertEquals(core.list_directory(support.path()), { "all.json" })
 end
 
 function T.json_has_null_for_what_is_not_a_number()

@@ -1,3 +1,4 @@
+-- Tests the C module's child processes, channels and replacement of files.
 local core = require "luaperf.core"
 local lu = require "luaunit"
 local subprocess = require "luaperf.util.subprocess"
@@ -9,7 +10,7 @@ function T.arguments_reach_the_program_untouched()
   lu.assertEquals(subprocess.capture({ "printf", "%s|", "a b", "$HOME", "'; x" }), "a b|$HOME|'; x|")
 end
 
-function T.capture_takes_much_output_on_both_streams_and_gives_a_failure_its_words()
+function T.capture_takes_much_output_on_both_streams_and_reports_why_a_command_failed()
   lu.assertEquals(
     #subprocess.capture({ "sh", "-c", "head -c 900000 /dev/zero >&2; head -c 900000 /dev/zero" }),
     900000

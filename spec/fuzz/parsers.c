@@ -1,7 +1,8 @@
-/* libFuzzer on each parser that is written in C, and on the encoders that take any bytes. PARSER
- * names one. */
+/* Runs libFuzzer on each parser that is written in C, and on the encoders that take any bytes. The
+ * environment variable PARSER says which one. */
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "bind/bind.h"
 #include "counter/perf_rows.h"
@@ -25,7 +26,8 @@ static void perf_rows(Text input) {
   for (const char *separator = "\t,"; *separator; separator++) {
     PerfRow row;
     if (!perf_row_parse((Span){input.bytes, input.size}, *separator, &row)) continue;
-    require(is_inside(row.event.text, row.event.size, input) && row.value >= 0);
+    require(is_inside(row.event.text, row.event.size, input));
+    require(row.value >= 0);
     require(is_inside(row.absent.text, row.absent.size, input));
   }
 }
@@ -35,8 +37,10 @@ static void plain_zones(Text input) {
   size_t size = plain_zone(input, &zone);
   require(size <= input.size);
   if (size == 0) return;
-  require(is_inside(zone.name.bytes, zone.name.size, input) && input.bytes[size - 1] == '}');
-  require(zone.start_ns >= 0 && zone.start_ns + zone.duration_ns >= zone.start_ns);
+  require(is_inside(zone.name.bytes, zone.name.size, input));
+  require(input.bytes[size - 1] == '}');
+  require(zone.start_ns >= 0);
+  require(zone.start_ns + zone.duration_ns >= zone.start_ns);
 }
 
 static void text(Text input) {
@@ -44,7 +48,8 @@ static void text(Text input) {
   Buffer twice = {0};
   text_add_utf8(&once, input.bytes, input.size);
   text_add_utf8(&twice, once.size ? once.bytes : "", once.size);
-  require(once.size == twice.size && text_width(input.bytes, input.size) <= 2 * input.size);
+  require(once.size == twice.size);
+  require(text_width(input.bytes, input.size) <= 2 * input.size);
   once.size = 0;
   text_add_json(&once, input.bytes, input.size);
   for (size_t i = 0; i < once.size; i++) require((uint8_t)once.bytes[i] >= ' ');
@@ -53,7 +58,8 @@ static void text(Text input) {
   buffer_free(&twice);
   WireName name;
   wire_name(&name, input);
-  require(name.size > 0 && !memchr(name.bytes, 0, name.size));
+  require(name.size > 0);
+  require(!memchr(name.bytes, 0, name.size));
 }
 
 static void numbers(Text input) {
@@ -67,14 +73,15 @@ static void numbers(Text input) {
   buffer_free(&out);
 }
 
-/* What a worker sends is the measured code's to corrupt. An error is the right answer. */
+/* The measured code can corrupt what a worker sends. Receiving that may raise, but not crash. */
 static void messages(Text input) {
   lua_State *L = luaL_newstate();
   luaL_requiref(L, "luaperf.core", luaopen_luaperf_core, 0);
   lua_getfield(L, 1, "channel_pair");
   lua_call(L, 0, 2);
   int fd = bind_channel_fd(L, 3);
-  io_write(fd, &(uint32_t){(uint32_t)input.size}, sizeof(uint32_t));
+  uint32_t header = (uint32_t)input.size;
+  io_write(fd, &header, sizeof header);
   io_write(fd, input.bytes, input.size);
   lua_getfield(L, 2, "receive");
   lua_pushvalue(L, 2);
@@ -92,7 +99,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                  {"numbers", numbers},
                  {"messages", messages}};
   const char *wanted = getenv("PARSER");
-  for (size_t i = 0; wanted && i < sizeof parsers / sizeof *parsers; i++) {
+  if (!wanted) abort();
+  for (size_t i = 0; i < sizeof parsers / sizeof *parsers; i++) {
     if (strcmp(wanted, parsers[i].name) != 0) continue;
     parsers[i].parse((Text){(const char *)data, size});
     return 0;

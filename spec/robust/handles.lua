@@ -1,5 +1,5 @@
--- A whole life of each kind of handle, and of each call that takes resources. Each returns a result that it has
--- checked, and raises if it could not be had.
+-- Has a function for each kind of handle, and for each call that takes resources, which opens, uses and
+-- closes it. Each returns a true value if its results were right, and raises if it could not get them.
 local core = require "luaperf.core"
 local perf = require "luaperf"
 local trace = require "luaperf.trace"
@@ -73,21 +73,23 @@ end
 
 function M.files(path)
   local input <close> = assert(core.input("/dev/null"))
-  local name = (path or os.getenv("SCRATCH") .. "/file") .. ".fifo"
-  local fifo <close> = assert(core.fifo(name))
+  local base = path or os.getenv("SCRATCH") .. "/file"
+  local fifo <close> = assert(core.fifo(base .. ".fifo"))
   assert(core.write_json(path or "/dev/null", { a = { 1.5 } }))
-  return not input:read(0)
-    and fifo:write("x") == 1
-    and assert(core.list_directory("/proc/self"))[1]
-    and assert(core.read_file("/proc/self/stat", 9999)) ~= ""
+  local at_end = not input:read(0)
+  local written = fifo:write("x")
+  local names = assert(core.list_directory("/proc/self"))
+  local contents = assert(core.read_file("/proc/self/stat", 9999))
+  return at_end and written == 1 and #names > 0 and contents ~= ""
 end
 
 function M.text()
   local rows = { { n = 2 }, { n = 1 } }
   core.sort_by(rows, "n")
-  return core.json(rows) == '[{"n":1},{"n":2}]'
-    and core.csv("a,", 1) == '"a,",1\r\n'
-    and #core.perf_rows("1\t\tx\n") == 1
+  local json = core.json(rows)
+  local csv = core.csv("a,", 1)
+  local perf_rows = core.perf_rows("1\t\tx\n")
+  return json == '[{"n":1},{"n":2}]' and csv == '"a,",1\r\n' and #perf_rows == 1
 end
 
 return M

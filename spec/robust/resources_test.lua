@@ -1,48 +1,58 @@
--- Leaks, and running out of memory.
+-- Tests that nothing leaks, and that running out of memory at any point is handled.
 local core = require "luaperf.core"
 local lu = require "luaunit"
 local support = require "spec.support"
 
 local T = {}
 
+-- `usage` returns the open descriptors, the resident kB and the bytes in the C heap.
 local PRELUDE = [[
-  local core, handles, support = require "luaperf.core", require "spec.robust.handles", require "spec.support"
-  local function state()
-    collectgarbage() collectgarbage()
+  local core = require "luaperf.core"
+  local handles = require "spec.robust.handles"
+  local probe = require "probe"
+  local support = require "spec.support"
+  local function usage()
+    collectgarbage()
+    collectgarbage()
     support.eventually("the children to be reaped", function()
-      return not support.children()[1] and #core.list_directory("/proc/self/task") == 1
+      return #support.children() == 0 and #core.list_directory("/proc/self/task") == 1
     end)
-    local heap_bytes = require("probe").heap_bytes()
-    return support.open_descriptors(), tonumber(io.lines("/proc/self/statm", "a")():match(" (%d+)")) * 4, heap_bytes
+    local heap_bytes = probe.heap_bytes()
+    local descriptors = support.open_descriptors()
+    local resident_pages = tonumber(core.read_file("/proc/self/statm", 1000):match(" (%d+)"))
+    return descriptors, resident_pages * 4, heap_bytes
   end
 ]]
 
+-- Runs a script in a process of its own, where it must succeed and print nothing.
 local function check(script)
-  local result = support.shell(
-    ("GLIBC_TUNABLES=glibc.malloc.tcache_count=0 SCRATCH=$PWD %s %s"):format(
-      support.lua,
-      support.write("script.lua", PRELUDE .. script)
-    )
-  )
+  local path = support.write("script.lua", PRELUDE .. script)
+  local environment = "GLIBC_TUNABLES=glibc.malloc.tcache_count=0 SCRATCH=$PWD"
+  local result = support.shell(("%s %s %s"):format(environment, support.lua, path))
   lu.assertEquals(result, { status = 0, stdout = "", stderr = "" })
 end
 
--- `make test-leaks` has 10,000 rounds of each.
+-- `make test-leaks` runs 10,000 rounds of each handle.
 function T.opening_and_closing_leaks_no_descriptor_child_or_memory()
   check([[
-    local rounds, sanitized = tonumber(os.getenv("ROUNDS") or 100), require("probe").sanitized
+    local rounds = tonumber(os.getenv("ROUNDS") or 100)
     for name, use in pairs(handles) do
       for _ = 1, 100 do assert(use(), name) end
-      local descriptors, resident_kb, heap_bytes = state()
+      local descriptors, resident_kb, heap_bytes = usage()
       for round = 1, rounds do
         assert(use(), name)
         if round % 50 == 0 then collectgarbage() end
       end
-      local after, after_kb, after_bytes = state()
-      assert(after == descriptors, name .. " leaks descriptors")
-      -- A sanitizer keeps what was freed, and looks for leaks itself. The least block in each round would show.
-      assert(sanitized or after_bytes < heap_bytes + 100000 and after_kb < resident_kb + 4000,
-        ("%s leaks %d bytes, and %d kB in all"):format(name, after_bytes - heap_bytes, after_kb - resident_kb))
+      local descriptors_after, resident_kb_after, heap_bytes_after = usage()
+      assert(descriptors_after == descriptors, name .. " leaks descriptors")
+      -- A sanitizer keeps what was freed, and looks for leaks itself.
+      if not probe.sanitized then
+        -- Over 10,000 rounds, leaking even the smallest block in each would exceed this limit.
+        local leaked_bytes = heap_bytes_after - heap_bytes
+        local leaked_kb = resident_kb_after - resident_kb
+        local message = ("%s leaks %d bytes, and %d kB in all"):format(name, leaked_bytes, leaked_kb)
+        assert(leaked_bytes < 100000 and leaked_kb < 4000, message)
+      end
     end]])
 end
 
@@ -57,17 +67,25 @@ function T.any_one_allocation_may_fail()
     for name, use in pairs(handles) do
       local function attempt() return use("file") end
       assert(attempt(), name)
-      local descriptors, tried = state(), 0
+      local descriptors = usage()
+      local tried = 0
       for _, in_lua in ipairs({ true, false }) do
         for n = 0, math.maxinteger do
           local failed, finished, result = fail(n, in_lua, attempt)
-          local right = finished and result or not finished and tostring(result):lower():find("memory")
-          assert(right, ("%%s, allocation %%d: %%s"):format(name, n, result))
+          local message = ("%%s, allocation %%d: %%s"):format(name, n, result)
+          if finished then
+            assert(result, message)
+          else
+            assert(tostring(result):lower():find("memory"), message)
+          end
           if not failed then break end
           tried = tried + 1
         end
       end
-      assert(tried > 0 and attempt() and not debug.gethook() and state() == descriptors, name)
+      assert(tried > 0, name .. " never allocates")
+      assert(attempt(), name .. " does not recover")
+      assert(not debug.gethook(), name .. " leaves a hook")
+      assert(usage() == descriptors, name .. " leaks descriptors")
     end]]):format(path))
   lu.assertNil(table.concat(core.list_directory(support.path()), " "):find("%.luaperf%-"))
 end

@@ -1,5 +1,5 @@
-/* For tests: workloads whose cost is known, faults, and measurements that share no code with
- * luaperf. */
+/* Gives the tests workloads whose cost is known, ways to crash, and measurements that share no code
+ * with luaperf. */
 #include <lauxlib.h>
 #include <linux/perf_event.h>
 #include <lua.h>
@@ -23,14 +23,15 @@ static int64_t read_clock(clockid_t clock) {
   return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
+/* Keeps the CPU busy for a number of nanoseconds. */
 static int spin(lua_State *L) {
-  int64_t end = read_clock(CLOCK_MONOTONIC) + (int64_t)luaL_checknumber(L, 1);
-  while (read_clock(CLOCK_MONOTONIC) < end) {
-  }
+  int64_t now_ns = read_clock(CLOCK_MONOTONIC);
+  int64_t end_ns = now_ns + (int64_t)luaL_checknumber(L, 1);
+  while (now_ns < end_ns) now_ns = read_clock(CLOCK_MONOTONIC);
   return 0;
 }
 
-/* Whether the C library knows which thread this is. */
+/* Returns whether the C library knows which thread this is. */
 static int knows_own_thread(lua_State *L) {
   clockid_t clock;
   int64_t before = read_clock(CLOCK_THREAD_CPUTIME_ID);
@@ -41,18 +42,21 @@ static int knows_own_thread(lua_State *L) {
   return 1;
 }
 
+/* Returns whether the kernel tells where the thread's id is kept, which a sibling needs. */
 static int has_tid_address(lua_State *L) {
   void *address;
   lua_pushboolean(L, prctl(PR_GET_TID_ADDRESS, &address) == 0);
   return 1;
 }
 
+/* Sleeps for a number of nanoseconds. */
 static int nap(lua_State *L) {
   usleep((useconds_t)(luaL_checknumber(L, 1) / 1000));
   return 0;
 }
 
-/* A chain of dependent multiplications: fixed work, where spin is fixed time. */
+/* Runs a chain of dependent multiplications. This is a fixed amount of work, whereas spin takes a
+ * fixed amount of time. */
 static int work(lua_State *L) {
   uint64_t value = 1;
   for (lua_Integer left = luaL_checkinteger(L, 1); left > 0; left--) {
@@ -62,10 +66,11 @@ static int work(lua_State *L) {
   return 1;
 }
 
+/* Causes one page fault for each of *count new pages. */
 static void *touch_pages(void *count) {
   size_t page = (size_t)getpagesize();
   size_t size = *(size_t *)count * page;
-  /* Directly, because a sanitizer's mmap touches pages of its own. */
+  /* This makes the system call directly, because a sanitizer's mmap touches pages of its own. */
   /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
   char *bytes = (char *)syscall(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE,
                                 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -77,7 +82,8 @@ static void *touch_pages(void *count) {
 }
 
 static int touch(lua_State *L) {
-  touch_pages(&(size_t){(size_t)luaL_checkinteger(L, 1)});
+  size_t pages = (size_t)luaL_checkinteger(L, 1);
+  touch_pages(&pages);
   return 0;
 }
 
@@ -89,11 +95,17 @@ static int touch_in_thread(lua_State *L) {
   return 0;
 }
 
+static sigset_t start_signal(void) {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGUSR1);
+  return signals;
+}
+
 static void *touch_on_signal(void *pages) {
-  sigset_t go;
-  sigemptyset(&go);
-  sigaddset(&go, SIGUSR1);
-  sigwait(&go, &(int){0});
+  sigset_t signals = start_signal();
+  int received;
+  sigwait(&signals, &received);
   return touch_pages(pages);
 }
 
@@ -103,19 +115,19 @@ static int threads_on_cue(lua_State *L) {
   size_t pages = (size_t)luaL_checkinteger(L, 2);
   lua_Integer count = luaL_checkinteger(L, 1);
   luaL_argcheck(L, count <= 8, 1, "too many");
-  sigset_t go;
-  sigemptyset(&go);
-  sigaddset(&go, SIGUSR1);
-  pthread_sigmask(SIG_BLOCK, &go, NULL);
+  sigset_t signals = start_signal();
+  pthread_sigmask(SIG_BLOCK, &signals, NULL);
   for (int i = 0; i < count; i++) pthread_create(&threads[i], NULL, touch_on_signal, &pages);
-  if (write(1, "ready\n", 6) < 0 || read(0, &(char){0}, 1) < 0) abort();
+  if (write(STDOUT_FILENO, "ready\n", 6) < 0) abort();
+  char cue;
+  if (read(STDIN_FILENO, &cue, 1) < 0) abort();
   for (int i = 0; i < count; i++) pthread_kill(threads[i], SIGUSR1);
   for (int i = 0; i < count; i++) pthread_join(threads[i], NULL);
   return 0;
 }
 
 #ifdef __aarch64__
-/* Exactly two instructions for each turn. */
+/* Runs a loop that has exactly two instructions in each turn. */
 static int count_down(lua_State *L) {
   lua_Integer turns = luaL_checkinteger(L, 1);
   __asm__ volatile("1: subs %0, %0, 1; b.ne 1b" : "+r"(turns) : : "cc");
@@ -123,6 +135,7 @@ static int count_down(lua_State *L) {
 }
 #endif
 
+/* Raises a signal with its default action, whatever handler was installed. */
 static int raise_signal(lua_State *L) {
   int number = (int)luaL_checkinteger(L, 1);
   (void)signal(number, SIG_DFL);
@@ -145,7 +158,7 @@ static int in_fork(lua_State *L) {
 
 typedef struct {
   lua_Alloc inner;
-  void *data;
+  void *inner_data;
   lua_Integer blocks;
   lua_Integer bytes;
 } Tally;
@@ -157,17 +170,18 @@ static void *tally(void *data, void *block, size_t before, size_t after) {
     total->blocks++;
     total->bytes += (lua_Integer)(after - before);
   }
-  return total->inner(total->data, block, before, after);
+  return total->inner(total->inner_data, block, before, after);
 }
 
-/* Calls the function. Returns its allocations, its bytes, and whether our allocator was kept. */
+/* Calls the function. Returns how many allocations it made, their bytes, and whether this
+ * file's allocator was still in place afterwards. */
 static int allocations(lua_State *L) {
   Tally total = {0};
-  total.inner = lua_getallocf(L, &total.data);
+  total.inner = lua_getallocf(L, &total.inner_data);
   lua_setallocf(L, tally, &total);
   int status = lua_pcall(L, 0, 0, 0);
   int kept = lua_getallocf(L, NULL) == tally;
-  lua_setallocf(L, total.inner, total.data);
+  lua_setallocf(L, total.inner, total.inner_data);
   if (status != LUA_OK) return lua_error(L);
   lua_pushinteger(L, total.blocks);
   lua_pushinteger(L, total.bytes);
@@ -195,19 +209,24 @@ static int open_group(lua_State *L) {
   return 1;
 }
 
-/* A group that was opened in one go has consecutive descriptors. */
+/* Closes a group, given its leader and its size. A group that was opened in one go has consecutive
+ * descriptors. */
 static int close_group(lua_State *L) {
-  for (int i = 0; i < luaL_checkinteger(L, 2); i++) close((int)luaL_checkinteger(L, 1) + i);
+  int leader = (int)luaL_checkinteger(L, 1);
+  int size = (int)luaL_checkinteger(L, 2);
+  for (int i = 0; i < size; i++) close(leader + i);
   return 0;
 }
 
+/* Reads a group with nothing but the system call, which is the least that a read can cost. */
 static int bare_read(lua_State *L) {
   uint64_t record[16];
   lua_pushinteger(L, read((int)lua_tointeger(L, 1), record, sizeof record));
   return 1;
 }
 
-/* What malloc has handed out. What is free goes back to the system, so as not to be resident. */
+/* Returns the bytes that malloc has handed out. It first gives free memory back to the system, so
+ * that this does not count as resident. */
 static int heap_bytes(lua_State *L) {
   malloc_trim(0);
   struct mallinfo2 heap = mallinfo2();
