@@ -110,8 +110,7 @@ static void hold_frame(Lane *lane, uint64_t ticks) {
 }
 
 /* Publishes the held frame, which ends now, or discards it if it was within the budget. What this
- * writes after a rewind stays unpublished, so that a series of quick frames leaves nothing behind.
- */
+ * writes after a rewind stays unpublished, so that quick frames leave nothing behind. */
 static void keep_or_discard_frame(Lane *lane, uint64_t ticks) {
   Ring *ring = &lane->ring;
   bool discarded = false;

@@ -23,8 +23,7 @@ typedef struct {
 
 void stream_add_tracer(Stream *stream, Tracer *tracer);
 
-/* Adds what was recorded since the last update to shared.out. The first adds all that is retained.
- */
+/* Adds what is new since the last update to shared.out. The first adds all that is retained. */
 int stream_update(Stream *stream);
 
 /* Makes the last update, and ends the open zones. An open frame is dropped unless `keep_frame`. */

@@ -11,8 +11,7 @@ enum { INT32 = 1, UINT32, FLOAT32 };
 #define LONGEST_EVENT (16 + sizeof(WireName))
 
 /* A run takes names up to this size, so that it writes at most RUN_BYTES_PER_WORD for each word
- * that it reads: a start has two words, and becomes at most 8 bytes of header and 2 + 22 of name.
- */
+ * that it reads: a start has two words, and becomes up to 8 bytes, and 2 + 22 for its name. */
 #define RUN_MAX_NAME 22
 #define RUN_BYTES_PER_WORD 16
 

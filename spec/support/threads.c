@@ -1,5 +1,4 @@
-/* A C module for tests. It runs Lua states on threads of their own, and records through luaperf.h.
- */
+/* A C module for tests, which runs Lua states on threads and records through luaperf.h. */
 #include <lauxlib.h>
 #include <lua.h>
 #include <lualib.h>

@@ -160,11 +160,11 @@ TRACE_INLINE int call(lua_State *L, TracerHandle *handle) {
 }
 
 /* Records an event with no duration. `label` is complete but for the extras at `index`. */
-static int add_event(lua_State *L, TracerHandle *handle, Tag tag, Label *label, int index) {
+static int add_event(lua_State *L, TracerHandle *handle, Tag tag, Label label, int index) {
   Args args;
-  read_extras(L, index, label, &args);
+  read_extras(L, index, &label, &args);
   Lane *lane = lane_for(L, handle);
-  if (lane) record_event(lane, tag, label);
+  if (lane) record_event(lane, tag, &label);
   return 0;
 }
 
@@ -172,7 +172,7 @@ static int instant(lua_State *L, TracerHandle *handle) {
   if (is_off(handle)) return 0;
   int name = name_index(handle);
   Label label = {.name = check_text(L, name)};
-  return add_event(L, handle, TAG_INSTANT, &label, name + 1);
+  return add_event(L, handle, TAG_INSTANT, label, name + 1);
 }
 
 static int counter(lua_State *L, TracerHandle *handle) {
@@ -204,7 +204,7 @@ static int async_event(lua_State *L, TracerHandle *handle, Tag tag) {
   id.size = 0;
   args_add(&id, trace_scalar(L, name + 1));
   label.id = args_text(&id);
-  return add_event(L, handle, tag, &label, name + 2);
+  return add_event(L, handle, tag, label, name + 2);
 }
 
 static int async_begin(lua_State *L, TracerHandle *handle) {
