@@ -55,6 +55,12 @@ function T.the_limit_holds_for_what_is_unpacked()
   )
 end
 
+function T.the_limit_holds_for_standard_input()
+  support.write("read.lua", 'require("luaperf.results.input").read("-", 1 << 20)')
+  local result = support.shell("head -c 1048577 /dev/zero | " .. support.quote(support.lua) .. " read.lua")
+  lu.assertStrContains(result.stderr, "standard input: larger than the limit of 1 MiB")
+end
+
 function T.json_is_found_among_any_log()
   -- The padding moves the end of the results across the end of the first piece that is decoded.
   for padding = 440, 480, 4 do

@@ -3,6 +3,7 @@ local application = require "luaperf.util.application"
 local core = require "luaperf.core"
 local embedded_json = require "luaperf.results.embedded_json"
 local errors = require "luaperf.util.errors"
+local exact = require "luaperf.results.import.exact"
 local import = require "luaperf.results.import"
 local input = require "luaperf.results.input"
 local json = require "luaperf.util.json"
@@ -16,6 +17,7 @@ local M = {}
 
 local MAX_BYTES = 1 << 30
 
+-- These are older names for two functions of the schema.
 M.is_estimate = schema.is_estimate
 M.vet_meta = schema.check_meta
 
@@ -114,7 +116,7 @@ function M.summarized(loaded)
     else
       local stored = entry.summary or {}
       summary.summarize(entry, loaded.units[entry])
-      entry.summary = tables.merge(stored, entry.summary)
+      entry.summary = tables.merge(stored, entry.summary, exact.estimates(entry))
     end
   end
   return loaded.run

@@ -1,7 +1,9 @@
 --- Judges two entries that were measured at different times, and so not side by side.
 --- Reads no clock and no file.
+local cases = require "luaperf.results.import.cases"
 local check = require "luaperf.util.check"
 local drifts = require "luaperf.results.drift"
+local exact = require "luaperf.results.import.exact"
 local import = require "luaperf.results.import"
 local metrics = require "luaperf.results.metrics"
 local statistics = require "luaperf.results.statistics"
@@ -13,7 +15,7 @@ local warnings = require "luaperf.results.warnings"
 local M = {}
 
 --- Two runs of the same code differ for reasons that neither of them shows. In 99% of cases they differ by
---- less than this share. It is larger for a time if the runs do not record the machine's speed.
+--- less than this share. It is larger for a figure that follows the machine's speed and is not corrected for it.
 local ALLOWANCE = 0.05
 local ALLOWANCE_WITHOUT_DRIFT = 0.15
 
@@ -30,40 +32,6 @@ local CLOCK_FACTOR_TO_WARN_OF = 1.05
 ---@class luaperf.Conditions
 ---@field same_case boolean They did the same work. Otherwise no figure can be compared.
 ---@field same_machine boolean Figures that depend on the machine can be compared.
-
---- Returns whether a metric is an amount per second. Like a time, that follows the machine's speed.
----@param metric string
----@param unit string
----@return boolean
-local function is_rate(metric, unit)
-  return metrics.direction(metric, unit) == "higher" or metric:find("/s$") ~= nil
-end
-
---- Returns whether an entry's file says that a metric never varies.
----@param entry luaperf.Entry
----@param metric string
----@return boolean
-local function is_said_to_be_exact(entry, metric)
-  return entry.assume_exact ~= nil and entry.assume_exact[metric] == true
-end
-
---- Returns whether a metric's figure is known for certain. In another tool's results, that is a count which
---- is the same in enough rows, or in any number of rows if the file says that it is exact.
----@param entry luaperf.Entry
----@param metric string
----@return boolean
-local function is_exact(entry, metric)
-  local estimate = entry.summary[metric]
-  if estimate.exact or not import.is_imported(entry) then
-    return estimate.exact == true
-  end
-  local rows = summary.series(entry, metric, true)
-  if is_said_to_be_exact(entry, metric) then
-    return rows.constant
-  end
-  local is_count = not metrics.is_time(metric, estimate.unit) and not is_rate(metric, estimate.unit)
-  return is_count and rows.constant and #rows.ids >= summary.PROCESSES_FOR_EXACT
-end
 
 --- Returns the independent samples of a metric: a value for each process.
 ---
@@ -89,7 +57,7 @@ end
 ---@return number?
 local function margin_of(entry, metric, drift, risk)
   local estimate = entry.summary[metric]
-  if is_exact(entry, metric) then
+  if estimate.exact then
     return 0
   end
   local series = samples_of(entry, metric)
@@ -118,7 +86,7 @@ local function allowance_for(metric, unit, drift, risk)
   local allowance = ALLOWANCE
   if metrics.is_from_vm(metric) then
     allowance = 0
-  elseif is_rate(metric, unit) or (metrics.is_time(metric, unit) and not drift) then
+  elseif cases.is_rate(metric, unit) or (metrics.is_time(metric, unit) and not drift) then
     allowance = ALLOWANCE_WITHOUT_DRIFT
   end
   allowance = allowance * statistics.t_critical(30, risk) / statistics.t_critical(30)
@@ -291,13 +259,9 @@ function M.judge(base, head, metric, risk, conditions)
     return nil, {}
   end
   local doubts = {}
-  local both_exact = true
   for _, entry in ipairs({ base, head }) do
-    if not is_exact(entry, metric) then
-      both_exact = false
-      if is_said_to_be_exact(entry, metric) then
-        table.insert(doubts, warnings.new("not_exact", { metric = metric, name = summary.label(entry) }))
-      end
+    if exact.is_assumed(entry, metric) and not entry.summary[metric].exact then
+      table.insert(doubts, warnings.new("not_exact", { metric = metric, name = summary.label(entry) }))
     end
   end
 
@@ -305,7 +269,7 @@ function M.judge(base, head, metric, risk, conditions)
   if before.unit ~= after.unit then
     local values = { metric = metric, base = before.unit, head = after.unit }
     table.insert(doubts, warnings.new("units_differ", values))
-  elseif conditions.same_case and both_exact then
+  elseif conditions.same_case and before.exact and after.exact then
     judgement = verdict.point(before.value, after.value, true)
   elseif conditions.same_case and (conditions.same_machine or metrics.is_from_vm(metric)) then
     judgement = judgement_of(base, head, metric, risk or statistics.RISK)
@@ -313,9 +277,7 @@ function M.judge(base, head, metric, risk, conditions)
       table.insert(doubts, warnings.new("drift_unknown"))
     end
   end
-  local comparison = verdict.comparison(judgement, base, head, metric)
-  comparison.exact = both_exact or nil
-  return comparison, doubts
+  return verdict.comparison(judgement, base, head, metric), doubts
 end
 
 return M

@@ -195,7 +195,6 @@ function T.a_log_before_between_and_after_the_results_changes_nothing()
   }) do
     local text =
       table.concat({ log, "pkg: p", "BenchmarkA 1 4 ns/op", log, "BenchmarkA 1 6 ns/op", log }, "\n")
-    -- Before the package is named, a benchmark's name belongs to the package that follows.
     lu.assertEquals(imported.outcomes(text), { ["p/A"] = 5 }, log)
   end
 end
@@ -248,6 +247,8 @@ function T.a_count_that_never_varies_decides_as_it_is()
     lu.assertEquals({ more.verdict, more.low, more.high, more.exact }, { "slower", 1.04, 1.04, true })
   end
   lu.assertEquals(imported.judged(base, base, "allocs").verdict, "same")
+  local estimate = imported.run(base).benchmarks[1].summary.allocs
+  lu.assertEquals(estimate, { value = 50, low = 50, high = 50, unit = "count", exact = true })
   -- A time or a rate that happens to repeat is still a measurement.
   lu.assertEquals(imported.judged(base, head, "runtime").verdict, "unsure")
   lu.assertEquals(imported.judged(base, rows(6, "110 ns/op 182 MB/s"), "MB/s").verdict, "unsure")

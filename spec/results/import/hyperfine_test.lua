@@ -79,7 +79,8 @@ end
 
 function T.a_result_that_cannot_be_read_is_named_by_its_place_and_spoils_no_other()
   local contents = [[{"results":[{"times":[1]},{"command":"a","times":[1,"x"]},{"command":"b","times":[]},
-    {"command":"c"},{"command":"d","mean":2},{"command":"e","mean":2,"parameters":{"n":[]}}]}]]
+    {"command":"c"},{"command":"d","mean":2},{"command":"e","mean":2,"parameters":{"n":[]}},
+    {"command":"f","times":[1],"exit_codes":["0"]}]}]]
   lu.assertEquals(imported.outcomes(contents), {
     ["results[1]"] = "its result cannot be read: results[1].command is missing",
     a = "its result cannot be read: results[2].times[2] cannot be 'x'",
@@ -87,6 +88,7 @@ function T.a_result_that_cannot_be_read_is_named_by_its_place_and_spoils_no_othe
     c = "its result cannot be read: results[4].mean is missing",
     d = 2e9,
     e = "its result cannot be read: results[6].parameters must be an object of strings",
+    f = "its result cannot be read: results[7].exit_codes[1] cannot be '0'",
   })
 end
 

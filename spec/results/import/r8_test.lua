@@ -23,6 +23,13 @@ function T.a_gap_after_what_may_be_another_runs_first_row_earns_a_warning()
   lu.assertStrContains(entry.warnings[1], "if this file joins runs, some rows' code_size")
 end
 
+function T.a_null_is_left_out_with_a_warning()
+  local entry =
+    imported.run('{"benchmark_name":"App","results":[{"runtime":4},{"runtime":null}]}').benchmarks[1]
+  lu.assertEquals(entry.summary.runtime.value, 4)
+  lu.assertStrContains(entry.warnings[1], "are left out; the first is in results[2]")
+end
+
 function T.sizes_without_a_time_are_shown_in_every_format()
   local sizes = imported.merged({ '{"benchmark_name":"App","results":[{"code_size":5},{}]}' })
   for _, format in ipairs(output.FORMATS) do

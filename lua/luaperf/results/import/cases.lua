@@ -1,12 +1,20 @@
 --- What the readers of other tools' results return, and how that becomes a run file.
 local check = require "luaperf.util.check"
 local format_version = require "luaperf.util.format_version"
+local metrics = require "luaperf.results.metrics"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 local warnings = require "luaperf.results.warnings"
 
 local M = {}
+
+--- An entry and a run's meta have one more field each when they come from another tool.
+---@class luaperf.Entry
+---@field assume_exact table<string, boolean>? The metrics that its file says never vary.
+
+---@class luaperf.Meta
+---@field cpu_mhz number? The CPU's clock rate during the run.
 
 --- One benchmark of another tool. Its name must follow from its own part of the file alone, or adding
 --- another benchmark would rename it.
@@ -66,6 +74,14 @@ end
 function M.own_metric(name)
   local is_taken = name == "runtime" or summary.RESERVED[name] or summary.EVIDENCE[name]
   return is_taken and "own-" .. name or name
+end
+
+--- Returns whether a metric is an amount per second, going by its unit or else by its name.
+---@param metric string
+---@param unit string
+---@return boolean
+function M.is_rate(metric, unit)
+  return metrics.direction(metric, unit) == "higher" or metric:find("/s$") ~= nil
 end
 
 --- Returns a distinct name for each case. Where only their order tells cases apart, the first keeps the

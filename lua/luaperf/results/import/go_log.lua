@@ -6,7 +6,7 @@ local warnings = require "luaperf.results.warnings"
 
 local M = {}
 
---- A line's word on a benchmark. With neither figures nor an error, it only says that the benchmark started.
+--- What one line says of a benchmark. With neither figures nor an error, it only says that the benchmark started.
 ---@class luaperf.GoEvent
 ---@field name string As Go prints it, such as "BenchmarkSort-8".
 ---@field line integer
@@ -32,13 +32,13 @@ local M = {}
 ---@class luaperf.GoScan
 ---@field log luaperf.GoLog
 ---@field lines string[]
----@field package luaperf.GoPackage The one that the next line belongs to.
+---@field current luaperf.GoPackage The package that the next line belongs to.
 ---@field settings table<string, string>
 ---@field changed_setting { name: string, line: integer }?
 ---@field unfinished luaperf.GoEvent? A result whose figures have not come yet.
 ---@field any_failure boolean? Go said that a benchmark or a package failed.
 
---- A run has one value of each of these, so results under two values cannot share a file.
+--- A run has only one value of each of these settings, so results under two values cannot share a file.
 local MACHINE_SETTINGS = { "cpu", "commit", "goos", "goarch" }
 
 local UNIT_VALUES =
@@ -79,9 +79,9 @@ end
 
 ---@param scan luaperf.GoScan
 local function start_package(scan)
-  scan.package = { events = {} }
+  scan.current = { events = {} }
   scan.unfinished = nil
-  table.insert(scan.log.packages, scan.package)
+  table.insert(scan.log.packages, scan.current)
 end
 
 --- Go names a package only once its first benchmark has got going. So lines about a failure may come
@@ -99,7 +99,7 @@ end
 ---@return luaperf.GoEvent
 local function add_event(scan, name, number, message)
   local event = { name = name, line = number, error = message, changed_setting = scan.changed_setting }
-  table.insert(scan.package.events, event)
+  table.insert(scan.current.events, event)
   scan.unfinished = nil
   return event
 end
@@ -111,7 +111,7 @@ local function complete_result(scan, event, figures)
   event.figures = figures
   event.error = nil
   scan.unfinished = nil
-  scan.package.has_results = true
+  scan.current.has_results = true
   local machine = scan.log.machine
   for _, name in ipairs(MACHINE_SETTINGS) do
     local value = scan.settings[name]
@@ -155,7 +155,7 @@ function ON_LINE.damaged_result(scan, line, number)
 end
 
 function ON_LINE.announcement(scan, line, number)
-  table.insert(scan.package.events, { name = line.name, line = number })
+  table.insert(scan.current.events, { name = line.name, line = number })
 end
 
 function ON_LINE.failure(scan, line, number)
@@ -164,7 +164,7 @@ function ON_LINE.failure(scan, line, number)
     scan.unfinished.error = message
   end
   add_event(scan, line.name, number, message)
-  scan.package.has_failure = true
+  scan.current.has_failure = true
   scan.any_failure = true
 end
 
@@ -179,7 +179,7 @@ end
 
 function ON_LINE.abort(scan, _, number)
   local message = ("the package failed (line %d): %s"):format(number, quoted(scan.lines[number]))
-  scan.package.error = scan.package.error or message
+  scan.current.error = scan.current.error or message
   scan.any_failure = true
 end
 
@@ -191,25 +191,25 @@ function ON_LINE.overall_failure(scan, line, number)
 end
 
 function ON_LINE.package_failure(scan, line, number)
-  local package = scan.package
+  local package = scan.current
   if awaits_name(package) then
     package.name = line.name
   elseif package.name and package.name ~= line.name then
     start_package(scan)
-    scan.package.name = line.name
+    scan.current.name = line.name
   end
-  if not scan.package.has_failure then
+  if not scan.current.has_failure then
     ON_LINE.abort(scan, line, number)
   end
   start_package(scan)
 end
 
 function ON_LINE.package_success(scan, line)
-  if awaits_name(scan.package) then
-    scan.package.name = line.name
+  if awaits_name(scan.current) then
+    scan.current.name = line.name
   end
   -- A line of a log that only starts with "ok" must not end the package.
-  if scan.package.name == line.name then
+  if scan.current.name == line.name then
     start_package(scan)
   end
 end
@@ -231,10 +231,10 @@ end
 
 function ON_LINE.setting(scan, line, number)
   if line.name == "pkg" then
-    if not awaits_name(scan.package) then
+    if not awaits_name(scan.current) then
       start_package(scan)
     end
-    scan.package.name = line.value
+    scan.current.name = line.value
     return
   end
   local value = line.value ~= "" and line.value or nil
@@ -264,7 +264,7 @@ end
 function M.read(text)
   local package = { events = {} }
   local log = { packages = { package }, machine = {}, units = {}, warnings = {} }
-  local scan = { log = log, lines = lines_of(text), package = package, settings = {} }
+  local scan = { log = log, lines = lines_of(text), current = package, settings = {} }
   for number, words in ipairs(scan.lines) do
     local line = go_lines.classify(words)
     if line.kind ~= "other" then

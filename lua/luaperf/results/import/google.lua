@@ -173,7 +173,7 @@ local function add_row(case, report)
       case.left_out[metric] = case.left_out[metric] or report.place
     end
     -- The file does not say which counters are rates, so only a name can tell.
-    if metric:find("_per_second$") or metric:find("/s$") then
+    if cases.is_rate(metric, "count") then
       case.better = case.better or {}
       case.better[metric] = "higher"
     end

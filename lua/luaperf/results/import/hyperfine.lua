@@ -1,5 +1,6 @@
 --- Reads the JSON that hyperfine exports. Each of its times is from a process of its own.
 local cases = require "luaperf.results.import.cases"
+local core = require "luaperf.core"
 local schema = require "luaperf.results.schema"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
@@ -62,11 +63,14 @@ end
 --- Returns in how many runs the command failed, in words, or nil if it never did. The exit code is null
 --- for a run that a signal ended.
 ---@param exit_codes any[]
+---@param place string
 ---@return string?
-local function failure_of(exit_codes)
+local function failure_of(exit_codes, place)
   local failures = 0
-  for _, code in ipairs(exit_codes) do
-    if code ~= 0 then
+  for i, code in ipairs(exit_codes) do
+    if type(code) ~= "number" and code ~= core.null then
+      return cases.unreadable(("%s.exit_codes[%d]"):format(place, i), code)
+    elseif code ~= 0 then
       failures = failures + 1
     end
   end
@@ -126,7 +130,7 @@ local function case_of(result, place)
   end
   local rows, fault = rows_of(result, place)
   case.rows = rows
-  case.error = failure_of(cases.table_or_empty(result.exit_codes)) or fault
+  case.error = failure_of(cases.table_or_empty(result.exit_codes), place) or fault
   -- hyperfine gives the CPU time only as a mean, so that is one row for all the runs.
   if is_time(result.user) and is_time(result.system) then
     case.counts =

@@ -1,5 +1,6 @@
 --- Reads R8's result.json: one benchmark's name, and its rows. A store has a file of this form too.
 local cases = require "luaperf.results.import.cases"
+local core = require "luaperf.core"
 local filing = require "luaperf.results.store.filing"
 local fs = require "luaperf.util.fs"
 local json = require "luaperf.util.json"
@@ -66,6 +67,21 @@ local function fill_gaps(rows)
   return text.keys(is_doubtful)
 end
 
+--- Returns, for each field that is null in some row, the place of the first such row.
+---@param rows table[]
+---@return table<string, string>
+local function null_fields(rows)
+  local places = {}
+  for i, row in ipairs(rows) do
+    for key, value in pairs(row) do
+      if value == core.null and not places[key] then
+        places[key] = ("results[%d]"):format(i)
+      end
+    end
+  end
+  return places
+end
+
 ---@param rows any[]
 ---@return boolean
 local function are_objects(rows)
@@ -100,6 +116,7 @@ function M.from_json(document, source)
     end
     -- Rows that name their run were written by luaperf, which leaves nothing out.
     if not rows[1].run then
+      case.left_out = null_fields(rows)
       for _, field in ipairs(fill_gaps(rows)) do
         table.insert(case.warnings, warnings.new("gap_is_ambiguous", { metric = field }))
       end

@@ -1,0 +1,52 @@
+--- Finds the counts that are known for certain in another tool's results. luaperf calls a count exact when
+--- enough processes agree on it. Other tools repeat a benchmark within one process, so there the rows count.
+local cases = require "luaperf.results.import.cases"
+local import = require "luaperf.results.import"
+local metrics = require "luaperf.results.metrics"
+local summary = require "luaperf.results.summary"
+local tables = require "luaperf.util.tables"
+
+local M = {}
+
+--- Returns whether an entry's file says that a metric never varies.
+---@param entry luaperf.Entry
+---@param metric string
+---@return boolean
+function M.is_assumed(entry, metric)
+  return entry.assume_exact ~= nil and entry.assume_exact[metric] == true
+end
+
+--- Returns whether a metric is a count that is the same in enough rows. Any number of rows is enough if the
+--- file says that the metric is exact.
+---@param entry luaperf.Entry
+---@param metric string
+---@param unit string
+---@return boolean
+local function is_exact(entry, metric, unit)
+  local is_assumed = M.is_assumed(entry, metric)
+  if not is_assumed and (metrics.is_time(metric, unit) or cases.is_rate(metric, unit)) then
+    return false
+  end
+  local rows = summary.series(entry, metric, true)
+  local needed = is_assumed and 1 or summary.PROCESSES_FOR_EXACT
+  return rows.constant and #rows.ids >= needed
+end
+
+--- Returns the estimates that replace those in an entry's summary because they are exact.
+---@param entry luaperf.Entry
+---@return table<string, luaperf.Estimate>
+function M.estimates(entry)
+  local estimates = {}
+  if not import.is_imported(entry) then
+    return estimates
+  end
+  for metric, estimate in pairs(entry.summary) do
+    if is_exact(entry, metric, estimate.unit) then
+      estimates[metric] =
+        tables.merge(estimate, { low = estimate.value, high = estimate.value, exact = true })
+    end
+  end
+  return estimates
+end
+
+return M
