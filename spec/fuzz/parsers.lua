@@ -1,12 +1,18 @@
--- Each parser that is written in Lua, with sound input for it. `parse` also uses the result as a command would.
+-- Lists each parser that is written in Lua, with sound inputs for it as `seeds`. Its `parse` also uses the
+-- result as a command would.
+local cjson = require "cjson"
 local core = require "luaperf.core"
+local diff = require "luaperf.results.diff"
 local fs = require "luaperf.util.fs"
 local load = require "luaperf.results.load"
+local merge = require "luaperf.results.merge"
+local old_names = require "luaperf.results.import.old_names"
 local output = require "luaperf.api.output"
 local recording = require "luaperf.web.view.recording"
-local temporary = require "luaperf.util.temporary"
 local socket = require "socket"
 local subprocess = require "luaperf.util.subprocess"
+local temporary = require "luaperf.util.temporary"
+local trace_load = require "luaperf.trace.load"
 
 local FIXTURES = "spec/fixtures/format-1/"
 
@@ -14,33 +20,37 @@ local function fixture(name)
   return (assert(fs.read(FIXTURES .. name)))
 end
 
+-- Returns a run file with few rows, so that most mutations hit something else.
 local function compact(name)
-  local document = require("cjson").decode(fixture(name))
+  local document = cjson.decode(fixture(name))
   for _, entry in ipairs(document.benchmarks or {}) do
-    entry.results, entry.counts =
-      { table.unpack(entry.results, 1, 3) }, { table.unpack(entry.counts or {}, 1, 2) }
+    entry.results = { table.unpack(entry.results, 1, 3) }
+    entry.counts = { table.unpack(entry.counts or {}, 1, 2) }
   end
   return core.json(document)
 end
 
 local function show_trace(bytes)
-  local trace = require("luaperf.trace.load").bytes(bytes, "input")
-  require("luaperf.report.frames").render((require("luaperf.trace.frames").summarize(trace, {})))
+  local trace = trace_load.bytes(bytes, "input")
+  local frames = require("luaperf.trace.frames").summarize(trace, {})
+  require("luaperf.report.frames").render(frames)
   local shown = recording.new("input", {})
-  shown:show(require("luaperf.trace.load").bytes(bytes, "input"))
+  shown:show(trace_load.bytes(bytes, "input"))
   return shown:reply(0)
 end
 
 local function show_results(bytes)
-  local run = require("luaperf.results.merge").runs({ load.bytes(bytes, "a"), load.bytes(bytes, "b") }, true)
-  local base, head = load.summarized(load.bytes(bytes, "a")), load.summarized(load.bytes(bytes, "b"))
-  local diff = require("luaperf.results.diff").runs(base, head, { "a", "b" }, { fail_over = 0 })
+  local run = merge.runs({ load.bytes(bytes, "a"), load.bytes(bytes, "b") }, true)
+  local base = old_names.updated(load.summarized(load.bytes(bytes, "a")))
+  local head = load.summarized(load.bytes(bytes, "b"))
+  local compared = diff.runs(base, head, { "a", "b" }, { fail_over = 0 })
   for _, format in ipairs(output.FORMATS) do
     output.render(run, format)
-    output.render(diff, format)
+    output.render(compared, format)
   end
 end
 
+-- The scratch directory is removed when Lua closes. Setting the metatable again makes Lua notice `__gc`.
 local scratch = temporary.directory()
 getmetatable(scratch).__gc = scratch.close
 setmetatable(scratch, getmetatable(scratch))
@@ -80,17 +90,25 @@ return {
     parse = show_results,
     seeds = {
       '{"benchmark_name":"a","results":[{"runtime":10,"code_size":5},{"runtime":11},{"code_size":6,"runtime":9}]}',
-      '{"context":{"host_name":"h","date":"d"},"benchmarks":[{"name":"a","run_type":"iteration","iterations":9,"real_time":2,'
+      '{"context":{"host_name":"h","date":"d","num_cpus":2,"mhz_per_cpu":9,"caches":[{"type":"Data","level":1,"size":64}]},'
+        .. '"benchmarks":[{"name":"c","family_index":1,"error_occurred":true,"error_message":"m"},'
+        .. '{"name":"a","run_type":"iteration","iterations":9,"real_time":2,'
         .. '"cpu_time":1,"time_unit":"us","n":3},{"name":"b","run_type":"aggregate","aggregate_name":"mean","real_time":2}]}',
       '{"results":[{"command":"a","mean":1,"user":1,"system":1,"times":[1,2,3],"exit_codes":[0,null,1],'
         .. '"parameters":{"n":"1"},"memory_usage_byte":[1,2,3]}]}',
+      '[INFO] x\n{"log":"y"}\n{"results":[{"command":"a","user":1,"system":1,"times":[1,2,3],"exit_codes":[0,0,0],'
+        .. '"parameters":{"n":"1"},"memory_usage_byte":[1,2,3]},{"command":"a","mean":1}]}\ndone\n',
+      "Unit n/op better=higher assume=exact\n--- FAIL: BenchmarkA\n    a.go:1: m\npkg: a\nBenchmarkB\n"
+        .. "BenchmarkB-2\tnoise\n\t1\t2 ns/op 3 n/op\n--- SKIP: BenchmarkC\npanic: p\nFAIL\ta\t0.1s\nok\tb\t1s\nFAIL\n",
       "cpu: x\npkg: a\nBenchmarkA/n=1-8 10 5.5 ns/op 3 B/op\nBenchmarkA/n=1-8 10 6 ns/op 2 MB/s\npkg: b\nBenchmarkB-8 1 2 x-ns/op\n",
     },
   },
   ["a store's meta"] = {
-    seeds = { core.json(require("cjson").decode(fs.read(META))) },
+    seeds = { core.json(cjson.decode(fs.read(META))) },
     parse = function(bytes)
-      assert(io.open(META, "w")):write(bytes):close()
+      local file = assert(io.open(META, "w"))
+      file:write(bytes)
+      file:close()
       core.json(require("luaperf").report(nil, { store = scratch.path .. "/store" }))
     end,
   },
@@ -100,16 +118,12 @@ return {
         .. '{name="b",events={"cycles"},phases={{name="p",run=f}},setup=f},{name="c",shell="a",result_file="r",samples=2}}',
     },
     parse = function(source)
-      local chunk = _G.load(
-        (source:gsub("%b[]", "{}")),
-        "=spec",
-        "t",
-        { f = os.clock, null = os.clock, NaN = 0 / 0, Infinity = 1 / 0 }
-      )
-      require("luaperf.bench").settle(
-        require("luaperf.worker.cases").of_spec(assert(chunk)(), "spec", source),
-        {}
-      )
+      -- The mutations put in JSON's tokens, so those are given a meaning in Lua.
+      local lua_source = source:gsub("%b[]", "{}")
+      local globals = { f = os.clock, null = os.clock, NaN = 0 / 0, Infinity = 1 / 0 }
+      local chunk = _G.load(lua_source, "=spec", "t", globals)
+      local cases = require("luaperf.worker.cases").of_spec(assert(chunk)(), "spec", source)
+      require("luaperf.bench").resolve_settings(cases, {})
     end,
   },
   ["event names"] = {
@@ -125,7 +139,9 @@ return {
     seeds = { "0-3,8,10-11", "rate=(page-faults+1)*1e3/task_clock" },
     parse = function(word)
       require("luaperf.counters.sysfs").cpu_list(word)
-      return word:find("=") and require("luaperf.cli.periodic.columns").expression(word, EVENTS)
+      if word:find("=") then
+        require("luaperf.counters.columns").expression(word, EVENTS)
+      end
     end,
   },
   requests = {

@@ -1,86 +1,88 @@
--- Files as people save them, outputs that cannot be written, and input past the limits.
+-- Tests files as people save them, outputs that cannot be written, and input past the limits.
 local fs = require "luaperf.util.fs"
 local lu = require "luaunit"
+local perf = require "luaperf"
 local support = require "spec.support"
 
 local T = {}
 
 local FIXTURES = support.root .. "/spec/fixtures/format-1/"
 
+-- Returns a text as PowerShell saves it. `order` is "<" or ">", as for string.pack.
 local function utf16(text, order)
-  local units = { (order .. "I2"):pack(0xfeff) }
+  local unit = order .. "I2"
+  local units = { unit:pack(0xfeff) }
   for _, code in utf8.codes((text:gsub("\n", "\r\n"))) do
-    units[#units + 1] = (order .. "I2"):pack(code)
+    table.insert(units, unit:pack(code))
   end
   return table.concat(units)
 end
 
-local function saved(text, logs)
-  return {
+-- Returns the forms in which a text may be saved.
+local function variants_of(text, may_have_log)
+  local variants = {
     "\xef\xbb\xbf" .. text,
     (text:gsub("\n", "\r\n")),
     (text:gsub("\n$", "")),
     utf16(text, "<"),
     utf16(text, ">"),
-    logs and "[1/2] 2 s left: a\nwarning: {slow}\n" .. text .. "\ndone in [3 s]\n" or nil,
-    logs and "Running...\r\n{not json}\r\n" .. text:gsub("\n *", "") .. "\r\n" or nil,
   }
+  if may_have_log then
+    table.insert(variants, "[1/2] 2 s left: a\nwarning: {slow}\n" .. text .. "\ndone in [3 s]\n")
+    table.insert(variants, "Running...\r\n{not json}\r\n" .. text:gsub("\n *", "") .. "\r\n")
+  end
+  return variants
+end
+
+-- Returns the start of a shell line that runs a command in a locale with a decimal comma, if there is one.
+local function comma_locale_prefix()
+  local is_installed = os.setlocale("de_DE.UTF-8")
+  os.setlocale("C")
+  return is_installed and "LC_ALL=de_DE.UTF-8 " or ""
 end
 
 function T.a_file_gives_the_same_result_however_it_was_saved()
-  local locale = os.setlocale("de_DE.UTF-8") and os.setlocale("C") and "LC_ALL=de_DE.UTF-8 " or ""
+  local locale = comma_locale_prefix()
+  local spec = '-- é\nreturn { { name = "é", params = { x = { 0.5 } }, run = print } }\n'
   local r8 = '{\n "benchmark_name": "é",\n "results": [{"runtime": 1.5}, {}]\n}\n'
-  for _, row in ipairs({
-    { "run @ --list", '-- é\nreturn { { name = "é", params = { x = { 0.5 } }, run = print } }\n' },
-    { "trace @ -o out.json", 'print("é", 0.5 * 2 // 1 | 0)\n' },
-    { "merge @ --format csv", fs.read(FIXTURES .. "run.json"), true },
-    { "merge @ --format csv", r8, true },
-    { "merge @ --format csv", "goos: linux\nBenchmarkÉ-8 10 5.5 ns/op\n" },
-    { "frames @ --format json", fs.read(FIXTURES .. "trace.json"), true },
-    {
-      "frames @ --format json",
-      '[\n{"name":"frame","ph":"X","ts":1.5,"dur":2.25,"pid":1,"tid":1}\n]\n',
-      true,
-    },
+  local bare_trace = '[\n{"name":"frame","ph":"X","ts":1.5,"dur":2.25,"pid":1,"tid":1}\n]\n'
+  for _, case in ipairs({
+    { arguments = "run @ --list", text = spec },
+    { arguments = "trace @ -o out.json", text = 'print("é", 0.5 * 2 // 1 | 0)\n' },
+    { arguments = "merge @ --format csv", text = fs.read(FIXTURES .. "run.json"), may_have_log = true },
+    { arguments = "merge @ --format csv", text = r8, may_have_log = true },
+    { arguments = "merge @ --format csv", text = "goos: linux\nBenchmarkÉ-8 10 5.5 ns/op\n" },
+    { arguments = "frames @ --format json", text = fs.read(FIXTURES .. "trace.json"), may_have_log = true },
+    { arguments = "frames @ --format json", text = bare_trace, may_have_log = true },
   }) do
-    local line = support.command .. " " .. row[1]:gsub("@", "'mes données/é 1'")
-    support.write("mes données/é 1", row[2])
+    local line = support.command .. " " .. case.arguments:gsub("@", "'mes données/é 1'")
+    support.write("mes données/é 1", case.text)
     local expected = support.shell(line)
     lu.assertTrue(expected.status < 2 and expected.stdout ~= "", expected.stderr)
-    for i, variant in ipairs(saved(row[2], row[3])) do
+    for i, variant in ipairs(variants_of(case.text, case.may_have_log)) do
       support.write("mes données/é 1", variant)
-      lu.assertEquals(support.shell(locale .. line), expected, row[1] .. ", variant " .. i)
+      lu.assertEquals(support.shell(locale .. line), expected, case.arguments .. ", variant " .. i)
     end
   end
 end
 
 function T.the_library_reads_and_writes_the_same_in_a_decimal_comma_locale()
-  local function all()
-    local perf, path = require "luaperf", support.path("out")
-    assert(
-      perf.merge(
-        { FIXTURES .. "run.json", support.write("go.txt", "BenchmarkA 10 5.5 ns/op") },
-        { output = path, format = "go" }
-      )
-    )
+  local function outputs()
+    local files = { FIXTURES .. "run.json", support.write("go.txt", "BenchmarkA 10 5.5 ns/op") }
+    assert(perf.merge(files, { output = support.path("out"), format = "go" }))
+    local history = perf.report(nil, { store = FIXTURES .. "store" })
     local trace = require("luaperf.trace.load").file(FIXTURES .. "trace.json")
-    return {
-      support.read("out"),
-      perf.report(nil, { store = FIXTURES .. "store" }),
-      (require("luaperf.trace.frames").summarize(trace, {})),
-    }
+    local frames = require("luaperf.trace.frames").summarize(trace, {})
+    return { support.read("out"), history, frames }
   end
-  local expected = all()
+  local expected = outputs()
   support.comma_locale()
-  lu.assertEquals(all(), expected)
+  lu.assertEquals(outputs(), expected)
 end
 
 function T.a_newer_format_says_to_upgrade()
-  support.output(
-    "cp -R "
-      .. FIXTURES
-      .. '. . && chmod -R u+w . && sed -i \'s/"format": *1/"format": 2/\' run.json trace.json store/*/*/*/meta'
-  )
+  support.output("cp -R " .. FIXTURES .. ". . && chmod -R u+w .")
+  support.output([[sed -i 's/"format": *1/"format": 2/' run.json trace.json store/*/*/*/meta]])
   for _, line in ipairs({
     "merge run.json",
     "report run.json",
@@ -137,6 +139,10 @@ function T.input_past_a_limit_is_refused_within_caps_on_memory_and_time()
   for i = 1, 257 do
     events[i] = ("r%x"):format(i)
   end
+  local targets = {}
+  for i = 1, 101 do
+    targets[i] = ("t%d = print"):format(i)
+  end
   support.write("empty.lua", "")
   for line, words in pairs({
     ["merge huge.json"] = "limit of 1024 MiB",
@@ -149,10 +155,7 @@ function T.input_past_a_limit_is_refused_within_caps_on_memory_and_time()
     ["run " .. spec("name", "targets = { [('x'):rep(1e7)] = print }")] = "1 to 1000 bytes",
     ["run " .. spec("value", "run = print, params = { a = { ('x'):rep(1e7) } }")] = "1000 bytes",
     ["run " .. spec("phases", "phases = t")] = "1 to 100 tables",
-    ["run " .. spec(
-      "targets",
-      "targets = (function() local r = {} for i = 1, 101 do r['t' .. i] = print end return r end)()"
-    )] = "more than 100 targets",
+    ["run " .. spec("targets", "targets = { " .. table.concat(targets, ", ") .. " }")] = "more than 100 targets",
     ["run empty.lua --processes 10001"] = "1 to 10000",
     ["stat -e " .. table.concat(events, ",") .. " -- true"] = "more than 256",
     ["stat -e " .. ("x"):rep(501) .. " -- true"] = "up to 500",
