@@ -54,14 +54,14 @@ return { { name = "scattered", run = os.clock, processes = 6, samples = 1, event
 
 function T.an_open_case_is_measured_on_and_then_called_undecided()
   write_versions(0, 1, SCATTERED)
-  local result = compare("--fail-over size=1%")
+  local result = compare("--fail-over size=1% --time 1s")
   lu.assertEquals({ result.status, result.run.gate.undecided }, { 0, { "scattered" } })
   lu.assertEquals(#result.entries["scattered@head"].results, 24)
   lu.assertStrMatches(
     result.stderr,
     ".*UNDECIDED: no regression was found, but 1 case could be up to %d+%% worse.*"
   )
-  result = compare("--fail-over size=1% --strict --max-time 10ms")
+  result = compare("--fail-over size=1% --strict --time 1s --max-time 1s")
   lu.assertEquals({ result.status, #result.entries["scattered@head"].results }, { 1, 6 })
 end
 

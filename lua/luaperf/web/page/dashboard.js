@@ -4,6 +4,9 @@ import { byId, download, element, embedded, grouped, manageTheme } from "./kit.j
 import { outcomeCard } from "./outcome.js";
 import { runCards } from "./run.js";
 
+// The choice of a range of commits is shown only for a history that is longer than its shortest option.
+const SHORTEST_RANGE = 30;
+
 /** @type {import("./history.js").HistoryData | import("./run.js").RunData} */
 const data = embedded();
 const filter = /** @type {HTMLInputElement} */ (byId("filter"));
@@ -16,14 +19,16 @@ function matchesFilter(name) {
 }
 
 /**
- * @param {string} chosen A metric.
+ * Switches to a metric, and scrolls to a benchmark's chart.
+ * @param {string} chosenMetric
  * @param {string} name
  */
-function show(chosen, name) {
-  metric.value = chosen;
+function show(chosenMetric, name) {
+  metric.value = chosenMetric;
   render();
   const cards = /** @type {HTMLElement[]} */ ([...document.querySelectorAll("[data-name]")]);
-  cards.find((card) => card.dataset.name === name)?.scrollIntoView({ block: "center" });
+  const card = cards.find((candidate) => candidate.dataset.name === name);
+  card?.scrollIntoView({ block: "center" });
 }
 
 /**
@@ -34,31 +39,65 @@ function counted(count, noun) {
   return `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
+function currentCards() {
+  if (data.kind === "history") {
+    return historyCards(data, {
+      metric: metric.value,
+      last: Number(range.value),
+      matches: matchesFilter,
+      show,
+    });
+  }
+  const cards = runCards(data, matchesFilter);
+  return data.outcome ? [outcomeCard(data.outcome), ...cards] : cards;
+}
+
+/** @param {string} words They start with a label, such as "warning:". */
+function noteParagraph(words) {
+  const isMinor = words.startsWith("note:") || words.startsWith("not counted:");
+  return element("p", isMinor ? "dim" : "notice", words);
+}
+
 function render() {
-  const choice = { metric: metric.value, last: Number(range.value), matches: matchesFilter, show };
-  const cards = data.kind === "run" ? runCards(data, matchesFilter) : historyCards(data, choice);
-  const outcome = data.kind === "run" && data.outcome ? [outcomeCard(data.outcome)] : [];
-  const notes = data.notes.map((words) => element("p", words.startsWith("not") ? "dim" : "notice", words));
-  byId("content").replaceChildren(...outcome, ...cards, element("div", "", ...notes));
+  const notes = element("div", "", ...data.notes.map(noteParagraph));
+  byId("content").replaceChildren(...currentCards(), notes);
+}
+
+/** @param {Record<string, any>} meta */
+function versionOfRun({ base, head, commit, dirty }) {
+  if (base) return `${base.label} → ${head.label}`;
+  if (!commit) return "";
+  return commit.slice(0, 7) + (dirty ? " with changes" : "");
+}
+
+/** @param {import("./run.js").RunData} run */
+function fillRunHeader({ meta }) {
+  const facts = [versionOfRun(meta), meta.subject, meta.cpu ?? meta.host, meta.date];
+  byId("about").textContent = facts.filter(Boolean).join(" · ");
+}
+
+/** @param {import("./history.js").HistoryData} history */
+function fillHistoryHeader({ series, commits }) {
+  const benchmarks = new Set(series.map((one) => one.benchmark_name));
+  byId("about").textContent =
+    `${counted(benchmarks.size, "benchmark")} · ${counted(commits.length, "commit")}`;
+
+  const metrics = new Set(series.map((one) => one.metric));
+  const runtimeFirst = metrics.has("runtime") ? new Set(["runtime", ...metrics]) : metrics;
+  for (const name of runtimeFirst) {
+    metric.append(new Option(name, name));
+  }
+  metric.hidden = false;
+  range.hidden = commits.length <= SHORTEST_RANGE;
 }
 
 if (data.kind === "run") {
-  const { commit, dirty, subject, cpu, host, date, base, head } = data.meta;
-  const version = base
-    ? `${base.label} → ${head.label}`
-    : commit && commit.slice(0, 7) + (dirty ? " with changes" : "");
-  byId("about").textContent = [version, subject, cpu ?? host, date].filter(Boolean).join(" · ");
+  fillRunHeader(data);
 } else {
-  const names = new Set(data.series.map((series) => series.benchmark_name));
-  const metrics = [...new Set(data.series.map((series) => series.metric))];
-  byId("about").textContent =
-    `${counted(names.size, "benchmark")} · ${counted(data.commits.length, "commit")}`;
-  metric.append(
-    ...metrics.sort((a, b) => +(b === "runtime") - +(a === "runtime")).map((name) => new Option(name, name)),
-  );
-  metric.hidden = false;
-  range.hidden = data.commits.length <= 30;
+  fillHistoryHeader(data);
 }
-filter.oninput = metric.onchange = range.onchange = render;
+filter.oninput = render;
+metric.onchange = render;
+range.onchange = render;
 byId("save").onclick = () => download([JSON.stringify(data)], "report.json");
 manageTheme(render);
