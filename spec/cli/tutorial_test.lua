@@ -1,0 +1,73 @@
+-- Follows the tutorial as a reader would, and checks that each command prints what the page shows.
+local fs = require "luaperf.util.fs"
+local lu = require "luaunit"
+local support = require "spec.support"
+
+local T = {}
+
+-- The page's commands run as written, but for a shorter time. git is told who commits.
+local PRELUDE = ([[
+luaperf() { %s "$@" --time 200ms; }
+git() { command %s "$@"; }
+]]):format(support.command, support.GIT)
+
+-- Masks what differs from run to run: times, ratios, bars and hashes. Whole counts and words must match.
+local function masked(line)
+  line = line:gsub("%(%x%x%x%x%x%x%x", "(HASH")
+  line = line:gsub("[%d.]+ [nm]?s%f[%A]", "TIME"):gsub("[%d.]+ µs", "TIME")
+  line = line:gsub("[%d.]+×", "RATIO"):gsub("[+-]?<?[%d.]+%%", "RATIO")
+  line = line:gsub("%d+%.%d+", "NUMBER")
+  line = line:gsub("\xe2\x96[\x88-\x8f]", "")
+  return (line:gsub(" +", " "))
+end
+
+-- The shown lines must come in the output in the same order. Only "..." may stand for other lines.
+local function assert_shows(shown, output, command)
+  local printed = {}
+  for line in output:gmatch("[^\n]+") do
+    table.insert(printed, masked(line))
+  end
+  local next_place = 1
+  local may_skip = false
+  for line in shown:gmatch("[^\n]+") do
+    if line == "..." then
+      may_skip = true
+    else
+      while may_skip and printed[next_place] and printed[next_place] ~= masked(line) do
+        next_place = next_place + 1
+      end
+      lu.assertEquals(printed[next_place], masked(line), command .. " printed:\n" .. output)
+      next_place = next_place + 1
+      may_skip = false
+    end
+  end
+  lu.assertTrue(may_skip or next_place > #printed, command .. " printed more:\n" .. output)
+end
+
+function T.the_tutorial_prints_what_it_shows()
+  local directory = "."
+  local commands_checked = 0
+  local function run(lines, last_status)
+    return support.shell(("%s\ncd %s\n(exit %d)\n%s"):format(PRELUDE, directory, last_status, lines))
+  end
+  for language, code in fs.read(support.root .. "/docs/tutorial.md"):gmatch("```(%a+)\n(.-)```") do
+    if language == "lua" then
+      support.write(directory .. "/" .. code:match("^%-%- (%S+)"), code)
+    elseif language == "sh" then
+      local result = run("set -e\n" .. code .. "pwd", 0)
+      lu.assertEquals(result.status, 0, result.stderr)
+      directory = result.stdout:match("([^/]+)\n$")
+    else
+      local status = 0
+      for command, shown in ("\n" .. code):gsub("\n%$ ", "\0"):gmatch("\0([^\n\0]+)([^\0]*)") do
+        local result = run(command, status)
+        assert_shows(shown, result.stdout, command)
+        status = result.status
+        commands_checked = commands_checked + 1
+      end
+    end
+  end
+  lu.assertEquals(commands_checked, 9)
+end
+
+return T
