@@ -81,6 +81,18 @@ function T.every_metric_and_threshold_on_the_command_line_counts()
   end
 end
 
+function T.a_gated_count_is_taken_however_long_it_takes_and_is_not_asked_of_a_command()
+  write_versions(
+    10,
+    11,
+    [[local core = require "luaperf.core"
+    return { { name = "slow", run = function() for _ = 1, lib do end core.sleep_until(core.now() + 21000000) end },
+      { name = "command", command = { "true" }, allow_no_modules = true, events = "page-faults" } }]]
+  )
+  local gate = compare("--fail-over lua.instructions=1% --fail-over 10000%").run.gate
+  lu.assertEquals({ gate.regressions, gate.problems }, { { "slow" }, {} })
+end
+
 function T.a_value_that_is_dropped_is_named()
   write_versions(10, 11, ALLOCATING)
   local result = compare("--time 5ms --fail-over lua.bytes=1% --fail-over lua.bytes=50%")

@@ -25,7 +25,10 @@ local M = {}
 ---@return luaperf.Job
 local function job_for_target(job, case, index, options)
   local count = #case.targets
-  local settings = settings_of.requiring(job.settings, thresholds.resolve(options, case.fail_over))
+  local settings = job.settings
+  if not case.commands[case.targets[index]] then
+    settings = settings_of.requiring(settings, thresholds.resolve(options, case.fail_over))
+  end
   local share = { time_ns = settings.time_ns / count, max_time_ns = settings.max_time_ns / count }
   return tables.merge(job, {
     settings = tables.merge(settings, share),

@@ -118,6 +118,19 @@ end
 ---@field total_ns number What they take in all processes together.
 ---@field skipped table<string, string>[] For each contender, the events that will not be counted and the reason.
 
+--- Returns whether a pass must run however long it takes, because the user or a gate asked for its events.
+---@param pass luaperf.Pass
+---@param settings luaperf.Settings
+---@return boolean
+local function is_required(pass, settings)
+  for _, event in ipairs(pass.events) do
+    if event.required then
+      return true
+    end
+  end
+  return settings.events_named
+end
+
 --- Chooses the passes that fit in the allowance, the cheapest first.
 ---@param pilots luaperf.PilotResult[] One for each contender.
 ---@param settings luaperf.Settings
@@ -130,7 +143,7 @@ function M.plan(pilots, settings)
     skipped[i] = {}
   end
   for _, pass in ipairs(all_passes(pilots, settings)) do
-    if settings.events_named or total_ns + pass.total_ns <= allowance_ns(settings) then
+    if is_required(pass, settings) or total_ns + pass.total_ns <= allowance_ns(settings) then
       table.insert(passes, pass)
       total_ns = total_ns + pass.total_ns
     else

@@ -14,10 +14,10 @@ local function is_about_few_processes(warning)
   if warning.code == "stored_text" then
     return warnings.text(warning):find(OLD_FEW_PROCESSES) ~= nil
   end
-  return warning.code == "few_processes"
+  return warning.code == "few_processes" or warning.code == "slower_than_budget"
 end
 
---- Leaves out the warnings about too few processes, if the pooled entry has enough.
+--- Leaves out the warnings about too few processes or too little time, if the pooled entry has enough.
 ---@param list luaperf.Warning[]
 ---@param pooled luaperf.Entry
 ---@return luaperf.Warning[]
