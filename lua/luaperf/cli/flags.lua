@@ -113,14 +113,13 @@ end
 
 --- The flags that say where in a store results go.
 ---@param command table
----@param required? boolean There is a store, and each commit is filed as itself.
-function M.filing(command, required)
+---@param by_commit? boolean Each commit is filed as itself.
+function M.filing(command, by_commit)
   command
     :option("--store", "Store the results here: a directory, s3://..., gs://... or an rclone remote.")
     :argname("URL")
-    :count(required and 1 or "0-1")
   command:option("--branch", "Store them under this branch (default: as git says)."):argname("NAME")
-  if not required then
+  if not by_commit then
     command:option("--label", "Store them under this version (default: the commit)."):argname("VERSION")
     command:flag("--try", "Store them as a try run, apart from every branch.")
   end
