@@ -110,7 +110,7 @@ end
 local function page_maker(directory, commits)
   local store <close>, names = require("luaperf.results.store").open(directory), {}
   -- Syncing 150,000 files one by one would take far longer than all else here.
-  function store.shelf.put(files)
+  function store.backend.put(files)
     for _, file in ipairs(files) do
       local path = directory .. "/" .. file[1]
       assert(fs.make_directories(fs.directory_of(path)))

@@ -1,5 +1,5 @@
 // Prints the seconds until `luaperf view FILE` serves, and from then until its page has drawn all of it.
-import { command, launch, serving, shows } from "../browser/support.mjs";
+import { command, launch, serving, shows } from "../web/support.mjs";
 
 const browser = await launch();
 const page = await browser.newPage();

@@ -2,11 +2,11 @@
 # Usage: libfuzzer.sh PROGRAM SECONDS SEED. What it finds is kept beside the program.
 set -eu
 home=$(dirname "$1")
-for parser in perf_rows plain_zones text numbers messages; do
+for parser in perf_rows simple_zones text numbers messages; do
   mkdir -p "$home/$parser"
   case $parser in
   perf_rows) printf '1,54,msec,task-clock,7.86%%,1540000,100,00,<not counted>\t\tcpu/a=1,b=2/u' ;;
-  plain_zones) printf ',\n{"name":"a","cat":"lua","ph":"X","ts":12.345,"dur":0.5,"pid":1,"tid":2}' ;;
+  simple_zones) printf ',\n{"name":"a","cat":"lua","ph":"X","ts":12.345,"dur":0.5,"pid":1,"tid":2}' ;;
   *) printf '\006\005\001\000\000\000\000\000\000\000k\002\007\303\251="' ;;
   esac >"$home/$parser/seed"
   PARSER=$parser "$1" -max_total_time="$2" -seed="$3" -timeout=10 -max_len=4096 \

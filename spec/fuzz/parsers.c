@@ -9,7 +9,7 @@
 #include "emit/number.h"
 #include "emit/text.h"
 #include "os/io.h"
-#include "trace/plain.h"
+#include "trace/zone_parser.h"
 #include "trace/wire.h"
 
 int luaopen_luaperf_core(lua_State *L);
@@ -32,9 +32,9 @@ static void perf_rows(Text input) {
   }
 }
 
-static void plain_zones(Text input) {
-  PlainZone zone;
-  size_t size = plain_zone(input, &zone);
+static void simple_zones(Text input) {
+  SimpleZone zone;
+  size_t size = parse_simple_zone(input, &zone);
   require(size <= input.size);
   if (size == 0) return;
   require(is_inside(zone.name.bytes, zone.name.size, input));
@@ -94,7 +94,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     const char *name;
     void (*parse)(Text input);
   } parsers[] = {{"perf_rows", perf_rows},
-                 {"plain_zones", plain_zones},
+                 {"simple_zones", simple_zones},
                  {"text", text},
                  {"numbers", numbers},
                  {"messages", messages}};

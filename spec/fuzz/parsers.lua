@@ -3,11 +3,11 @@
 local cjson = require "cjson"
 local core = require "luaperf.core"
 local diff = require "luaperf.results.diff"
+local formats = require "luaperf.report.formats"
 local fs = require "luaperf.util.fs"
 local load = require "luaperf.results.load"
 local merge = require "luaperf.results.merge"
 local old_names = require "luaperf.results.import.old_names"
-local output = require "luaperf.api.output"
 local recording = require "luaperf.web.view.recording"
 local socket = require "socket"
 local subprocess = require "luaperf.util.subprocess"
@@ -44,9 +44,9 @@ local function show_results(bytes)
   local base = old_names.updated(load.summarized(load.bytes(bytes, "a")))
   local head = load.summarized(load.bytes(bytes, "b"))
   local compared = diff.runs(base, head, { "a", "b" }, { fail_over = 0 })
-  for _, format in ipairs(output.FORMATS) do
-    output.render(run, format)
-    output.render(compared, format)
+  for _, format in ipairs(formats.NAMES) do
+    formats.render(run, format)
+    formats.render(compared, format)
   end
 end
 
@@ -79,9 +79,9 @@ return {
       local live = recording.new("input", { keep = 2 })
       for at = 1, #bytes, 97 do
         live:feed(bytes:sub(at, at + 96))
-        live:settle()
+        live:flush()
       end
-      live:settle(true)
+      live:flush(true)
       return show_trace(bytes)
     end,
   },

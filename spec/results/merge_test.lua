@@ -1,11 +1,11 @@
 -- Pooling runs, and comparisons of versions.
 local cjson = require "cjson"
 local core = require "luaperf.core"
+local formats = require "luaperf.report.formats"
 local history = require "spec.support.history"
 local load = require "luaperf.results.load"
 local lu = require "luaunit"
 local merge = require "luaperf.results.merge"
-local output = require "luaperf.api.output"
 local perf = require "luaperf"
 local random = require "luaperf.util.random"
 local summary = require "luaperf.results.summary"
@@ -21,7 +21,7 @@ local function file(id, names, level, meta)
   for i, name in ipairs(names) do
     run.benchmarks[i] = history.entry(name, id, level, random.new(i + level))
   end
-  return output.render(run, "json")
+  return formats.render(run, "json")
 end
 
 -- Returns the pooled run of some files' contents.
@@ -58,16 +58,16 @@ function T.order_repeats_and_merging_in_steps_change_nothing()
       texts[i] = file("run" .. i, names, 100 * i, meta)
     end
     texts[2] = texts[2]:gsub('"page%-faults": 0,', '"other": 1,')
-    local expected = output.render(merged(texts), "json")
+    local expected = formats.render(merged(texts), "json")
     -- Six places for four files put two of them in twice.
     local shuffled = {}
     for i, place in ipairs(random.order(6, draw)) do
       shuffled[i] = texts[(place - 1) % 4 + 1]
     end
-    lu.assertEquals(output.render(merged(shuffled), "json"), expected)
-    local part = output.render(merged({ shuffled[1], shuffled[2] }), "json")
+    lu.assertEquals(formats.render(merged(shuffled), "json"), expected)
+    local part = formats.render(merged({ shuffled[1], shuffled[2] }), "json")
     lu.assertItemsEquals(
-      cjson.decode(output.render(merged(tables.join({ part }, texts)), "json")).benchmarks,
+      cjson.decode(formats.render(merged(tables.join({ part }, texts)), "json")).benchmarks,
       cjson.decode(expected).benchmarks
     )
   end
@@ -123,7 +123,7 @@ end
 local function edited(bytes, edit)
   local run = load.bytes(bytes, "input").run
   edit(run)
-  return output.render(run, "json")
+  return formats.render(run, "json")
 end
 
 function T.hosts_with_the_same_cpu_are_pooled_with_a_warning()
@@ -213,14 +213,14 @@ function T.a_diff_keeps_its_comparisons_and_what_was_added_and_removed()
     lu.assertEquals({ run.added, run.removed }, { { "new" }, { "old" } })
     local by_metric = comparisons_by_metric(run)
     lu.assertEquals({ by_metric.runtime.verdict, by_metric["page-faults"].ratio }, { "slower", math.huge })
-    lu.assertEquals(cjson.decode(output.render(run, "json")).comparisons, cjson.decode(bytes).comparisons)
+    lu.assertEquals(cjson.decode(formats.render(run, "json")).comparisons, cjson.decode(bytes).comparisons)
   end
 end
 
 function T.diffs_of_different_cases_keep_the_comparisons_of_each()
   local x = diff_file("a", "x")
   local y = diff_file("b", "y")
-  local run = cjson.decode(output.render(merged({ y, x }), "json"))
+  local run = cjson.decode(formats.render(merged({ y, x }), "json"))
   lu.assertEquals(run.comparisons, tables.join(cjson.decode(x).comparisons, cjson.decode(y).comparisons))
   lu.assertEquals(run.meta.warnings, cjson.decode(x).meta.warnings)
 end
@@ -258,7 +258,7 @@ local function head_first_file(id)
     end
     run.benchmarks[i] = entry
   end
-  return output.render(run, "json")
+  return formats.render(run, "json")
 end
 
 function T.pooled_comparisons_set_head_against_base_whatever_the_order_of_entries()

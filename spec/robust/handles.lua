@@ -51,8 +51,8 @@ end
 
 function M.viewer()
   local tracer <close> = trace.new({ capacity = 100 })
-  local feed <close> = assert(require("luaperf.trace.native").feed({ tracer }, { "true" }, {}))
-  return feed:dropped() == 0
+  local connection <close> = assert(require("luaperf.trace.native").connect({ tracer }, { "true" }, {}))
+  return connection:dropped() == 0
 end
 
 function M.process()

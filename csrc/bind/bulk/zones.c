@@ -1,12 +1,12 @@
 /* Turns the simple events of a Chrome trace into zones, without decoding them as JSON first. */
 #include "bind/bind.h"
-#include "trace/plain.h"
+#include "trace/zone_parser.h"
 
-/* The arguments of core.add_plain_zones, and then the current track and its list of zones. */
+/* The arguments of core.add_simple_zones, and then the current track and its list of zones. */
 enum { JSON = 1, AT, COUNT, TRACK_OF, TRACK, ZONES };
 
 /* Puts the zone's track at TRACK and that track's list at ZONES. Returns the length of the list. */
-static lua_Integer select_track(lua_State *L, const PlainZone *zone) {
+static lua_Integer select_track(lua_State *L, const SimpleZone *zone) {
   lua_settop(L, TRACK_OF);
   lua_pushvalue(L, TRACK_OF);
   lua_pushinteger(L, zone->pid);
@@ -17,7 +17,7 @@ static lua_Integer select_track(lua_State *L, const PlainZone *zone) {
 }
 
 /* Pushes a luaperf.Zone, with room for the fields that the loader adds. */
-static void push_zone(lua_State *L, const PlainZone *zone, lua_Integer order) {
+static void push_zone(lua_State *L, const SimpleZone *zone, lua_Integer order) {
   lua_createtable(L, 0, 8);
   bind_set_string(L, "name", zone->name.bytes, zone->name.size);
   lua_pushvalue(L, TRACK);
@@ -27,7 +27,7 @@ static void push_zone(lua_State *L, const PlainZone *zone, lua_Integer order) {
   bind_set_integer(L, "order", order);
 }
 
-static int add_plain_zones(lua_State *L) {
+static int add_simple_zones(lua_State *L) {
   Text json;
   json.bytes = luaL_checklstring(L, JSON, &json.size);
   size_t at = (size_t)luaL_checkinteger(L, AT) - 1;
@@ -36,10 +36,10 @@ static int add_plain_zones(lua_State *L) {
 
   lua_Integer last_ns = LUA_MININTEGER;
   lua_Integer track_length = 0;
-  PlainZone previous = {.pid = -1};
+  SimpleZone previous = {.pid = -1};
   for (;;) {
-    PlainZone zone;
-    size_t zone_size = plain_zone((Text){json.bytes + at, json.size - at}, &zone);
+    SimpleZone zone;
+    size_t zone_size = parse_simple_zone((Text){json.bytes + at, json.size - at}, &zone);
     if (zone_size == 0) break;
     bool same_track = zone.pid == previous.pid && zone.tid == previous.tid;
     if (!same_track) track_length = select_track(L, &zone);
@@ -59,5 +59,5 @@ static int add_plain_zones(lua_State *L) {
 }
 
 void bind_zones(lua_State *L) {
-  bind_set_function(L, "add_plain_zones", add_plain_zones);
+  bind_set_function(L, "add_simple_zones", add_simple_zones);
 }

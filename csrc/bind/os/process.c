@@ -134,8 +134,8 @@ void bind_process(lua_State *L) {
   };
   bind_class(L, PROCESS_TYPE, methods, method_close);
   bind_set_function(L, "spawn", spawn);
-  bind_set_function(L, "split", fork_sibling);
-  bind_set_function(L, "adopt", adopt_sibling);
+  bind_set_function(L, "fork_sibling", fork_sibling);
+  bind_set_function(L, "adopt_sibling", adopt_sibling);
   bind_set_function(L, "launch", launch);
   bind_set_function(L, "run_command", run_command);
 }

@@ -144,5 +144,5 @@ void trace_add_connection(lua_State *L) {
                                      {NULL, NULL}};
   bind_class(L, CONNECTION_TYPE, methods, connection_close);
   lua_pushcfunction(L, connection_open);
-  lua_setfield(L, -2, "feed");
+  lua_setfield(L, -2, "connect");
 }

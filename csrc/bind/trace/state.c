@@ -6,7 +6,7 @@
  * coroutine, and only the coroutine keeps the record alive. The record's finalizer makes the lanes
  * forget, and it runs one collection before both are freed. */
 #include "bind/trace/trace.h"
-#include "bind/vm.h"
+#include "bind/vm/meter.h"
 
 #define STATE_TYPE "luaperf.TraceState"
 #define COROUTINE_TYPE "luaperf.TraceCoroutine"

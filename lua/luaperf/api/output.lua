@@ -27,9 +27,6 @@ M.RULES = {
   },
 }
 
-M.FORMATS = formats.NAMES
-M.render = formats.render
-
 local PRINTS_AS_TABLE = {
   __tostring = function(run)
     return (formats.render(run, "table"):gsub("\n$", ""))

@@ -35,7 +35,7 @@ M.GATE = {
   metric = {
     "the name of a metric, or a list of one or more",
     function(value)
-      return check.strings[2](value) and #tables.as_list(value) > 0
+      return check.obeys(value, check.strings) and #tables.as_list(value) > 0
     end,
   },
   strict = check.of_type("boolean"),

@@ -121,11 +121,11 @@ end
 function M.start(options)
   local original = options.sibling_of
   if original then
-    original:post("split", options.directory)
-    local channel, process = core.adopt(original.channel, core.now() + SPLIT_NS)
+    original:post("fork_sibling", options.directory)
+    local channel, process = core.adopt_sibling(original.channel, core.now() + SPLIT_NS)
     if channel and process then
       -- The sibling is a copy that was made during the order, so it answers that order too.
-      return new_worker(options, channel, process, "split")
+      return new_worker(options, channel, process, "fork_sibling")
     end
   end
   local channel, process = spawn(options.directory)

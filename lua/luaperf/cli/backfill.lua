@@ -5,6 +5,8 @@ local flags = require "luaperf.cli.flags"
 local git = require "luaperf.bench.versions.git"
 local output = require "luaperf.api.output"
 local project = require "luaperf.cli.project"
+local signals = require "luaperf.util.signals"
+local statuses = require "luaperf.cli.statuses"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
@@ -38,12 +40,12 @@ end
 ---@param args table
 ---@return integer status
 function M.main(args)
-  flags.catch_signals()
+  signals.catch_stop_requests()
   args = project.apply(args, { rules = backfilling.RULES, measures = true })
   local options = tables.merge(flags.options(args, backfilling.RULES), { progress = true })
   if args.list then
     list_commits(options)
-    return flags.FINE
+    return statuses.FINE
   elseif not options.store then
     errors.fail("missing option '--store'; give it here, or as store in .luaperf.lua")
   end
@@ -60,7 +62,7 @@ function M.main(args)
     conclusion = conclusion .. ("; %d failed, and are tried again next time"):format(failed)
   end
   errors.must(output.print(conclusion .. ".\n"))
-  return failed > 0 and flags.FAILED or flags.FINE
+  return failed > 0 and statuses.FAILED or statuses.FINE
 end
 
 return M

@@ -6,6 +6,7 @@ local flags = require "luaperf.cli.flags"
 local gate_flags = require "luaperf.cli.gate_flags"
 local project = require "luaperf.cli.project"
 local results = require "luaperf.cli.results"
+local signals = require "luaperf.util.signals"
 
 local M = {}
 
@@ -35,7 +36,7 @@ function M.main(args)
   if not args.base then
     errors.fail("missing option '--base'\nSee 'luaperf compare --help'.")
   end
-  flags.catch_signals()
+  signals.catch_stop_requests()
   local options = results.options(gate_flags.combine(args), comparing.RULES)
   return results.conclude(options, comparing.compare(args.spec, options))
 end

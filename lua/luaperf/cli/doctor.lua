@@ -1,6 +1,7 @@
 --- Defines `luaperf doctor`, which says what this machine can count and what makes it noisy.
 local doctor = require "luaperf.counters.doctor"
 local flags = require "luaperf.cli.flags"
+local results = require "luaperf.cli.results"
 
 local M = {}
 
@@ -12,7 +13,7 @@ end
 ---@param args table
 ---@return integer status
 function M.main(args)
-  return flags.show(doctor.doctor(), args)
+  return results.show_list(doctor.doctor(), args)
 end
 
 return M

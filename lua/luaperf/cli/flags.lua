@@ -1,140 +1,133 @@
---- What the subcommands share: flags, exit statuses and messages.
+--- Declares the flags that several subcommands share, and converts their values.
+--- A `command` here is argparse's object for one subcommand.
 local check = require "luaperf.util.check"
-local core = require "luaperf.core"
-local errors = require "luaperf.util.errors"
-local output = require "luaperf.api.output"
-local signals = require "luaperf.util.signals"
-local text = require "luaperf.util.text"
+local formats = require "luaperf.report.formats"
+local setting_rules = require "luaperf.worker.setting_rules"
 
 local M = {}
 
-M.FINE, M.FAILED, M.USAGE, M.REGRESSION = 0, 1, 2, 3
+-- stylua: ignore
+local SECONDS_PER_UNIT = {
+  [""] = 1, s = 1, ms = 1e-3, us = 1e-6, ["µs"] = 1e-6, ns = 1e-9, m = 60, min = 60, h = 3600,
+}
 
-local UNITS = { [""] = 1, s = 1, ms = 1e-3, us = 1e-6, ["µs"] = 1e-6, ns = 1e-9, m = 60, min = 60, h = 3600 }
+--- The formats of a command whose result is a list, and not a run.
+M.LIST_FORMATS = { "table", "json" }
 
----@param message string
-function M.complain(message)
-  core.write(2, "luaperf: " .. message:gsub("\t", "  "):gsub("[^\n]+", text.printable) .. "\n")
-end
-
---- Says that a flag which takes one value was given several.
----@param flag string
-function M.warn_of_repeat(flag)
-  M.complain(("warning: %s was given more than once; only its last value is used"):format(flag))
-end
-
---- Makes Ctrl-C and `kill` unwind, rather than end the process on the spot.
-function M.catch_signals()
-  core.catch_signal(signals.SIGINT)
-  core.catch_signal(signals.SIGTERM)
-end
-
---- Such as "250ms", "2s" or "1.5".
+--- Reads a duration such as "250ms", "2s" or "1.5".
 ---@param word string
 ---@return number? seconds
 function M.seconds(word)
   local digits, unit = word:match("^([%d.]+[eE]?[+-]?%d*)(.*)$")
-  return UNITS[unit] and tonumber(digits) and tonumber(digits) * UNITS[unit]
+  local amount = digits and tonumber(digits)
+  if amount and SECONDS_PER_UNIT[unit] then
+    return amount * SECONDS_PER_UNIT[unit]
+  end
 end
 
---- An argparse converter that refuses what breaks a rule.
----@param name string
+--- Returns a converter for argparse, which refuses a value that breaks a rule.
+---@param name string The flag.
 ---@param rule luaperf.Rule
----@param parse? fun(word: string): any
----@param hint? string
+---@param parse? fun(word: string): any By default, the value is a number.
+---@param hint? string More words for the message.
 ---@return fun(word: string): any, string?
 function M.converter(name, rule, parse, hint)
+  parse = parse or tonumber
   return function(word)
-    local value = (parse or tonumber)(word)
-    if value == nil or not rule[2](value) then
+    local value = parse(word)
+    if value == nil or not check.obeys(value, rule) then
       return nil, ("%s must be %s%s, not %s"):format(name, rule[1], hint or "", check.show(word))
     end
     return value
   end
 end
 
----@param name string
+--- Returns a converter for a duration.
+---@param name string The flag.
 ---@param rule luaperf.Rule
 ---@return fun(word: string): any, string?
 function M.duration(name, rule)
   return M.converter(name, rule, M.seconds, " (or with a unit, as in 250ms)")
 end
 
---- Frames take milliseconds, so "16" is surely a slip.
+--- Declares --budget.
 ---@param command table
 ---@param help string
 function M.budget(command, help)
   local function parse(word)
-    return (tonumber(word) or 0) < 1 and M.seconds(word) or nil
+    -- Frames take milliseconds, so a bare "16" is surely not meant as seconds.
+    local bare_number = tonumber(word)
+    if bare_number and bare_number >= 1 then
+      return nil
+    end
+    return M.seconds(word)
   end
   local rule = { "a time with its unit, such as 16ms", check.seconds[2] }
   command:option("--budget", help):argname("TIME"):convert(M.converter("--budget", rule, parse))
 end
 
+--- Declares -e.
 ---@param command table
 ---@param help string
----@param names? string
+---@param names? string Other names for the flag.
 function M.events(command, help, names)
   command:option(names or "-e --events", help):argname("EVENTS"):count("*"):target("events")
 end
 
---- The flags that choose cases and say how to measure them.
+--- Declares the flags that choose cases and say how to measure them.
 ---@param command table
----@param timeout? string Other help for --timeout.
-function M.measuring(command, timeout)
-  local rules = require("luaperf.worker.setting_rules").RULES
+---@param timeout_help? string Other help for --timeout.
+function M.measuring(command, timeout_help)
+  local function repeatable(flag, argname, help)
+    command:option(flag, help):argname(argname):count("*")
+  end
+  local function duration(setting, help)
+    local flag = "--" .. setting
+    command:option(flag, help):argname("TIME"):convert(M.duration(flag, setting_rules.RULES[setting]))
+  end
+  local function count(setting, help)
+    local flag = "--" .. setting
+    command:option(flag, help):argname("N"):convert(M.converter(flag, setting_rules.RULES[setting]))
+  end
   command:argument("spec", "Spec files, or directories of them (default: bench/)."):args("*")
-  command
-    :option("--filter", "Only cases whose name contains this text or Lua pattern.")
-    :argname("TEXT")
-    :count("*")
-  command:option("--target", "Only this target of each case."):argname("NAME"):count("*")
-  command
-    :option("--group", "The benchmarks of this group (default: those in none).")
-    :argname("NAME")
-    :count("*")
-  command:option("--build", "A shell command to run first, once in each tree."):argname("CMD")
-  command:option("--path", "Look for modules here, before ., lua and src."):argname("DIR"):count("*")
+  repeatable("--filter", "TEXT", "Measure only the cases whose name contains this text or Lua pattern.")
+  repeatable("--target", "NAME", "Measure only this target of each case.")
+  repeatable("--group", "NAME", "Measure this group (default: the benchmarks that name no group).")
+  command:option("--build", "Run this shell command first, once for each version."):argname("CMD")
+  repeatable("--path", "DIR", "Look for modules here, before ., lua and src.")
   M.events(command, "Count these instead of the usual events, as in cycles,lua.bytes.")
-  for _, row in ipairs({
-    { "time", "How long to measure each case (default: 2s)." },
-    { "warmup", "Warm every process up this long (default: 100ms for the first, and the others as needed)." },
-    { "timeout", timeout or "Fail a case when one call takes longer (default: 60s)." },
-  }) do
-    command:option("--" .. row[1], row[2]):argname("TIME"):convert(M.duration("--" .. row[1], rules[row[1]]))
-  end
-  for _, row in ipairs({
-    { "processes", "Fresh processes for each target (default: as suits --time)." },
-    { "samples", "Timed batches in each process (default: as suits --time)." },
-  }) do
-    command:option("--" .. row[1], row[2]):argname("N"):convert(M.converter("--" .. row[1], rules[row[1]]))
-  end
+  duration("time", "How long to measure each case (default: 2s).")
+  duration("warmup", "Run the code this long in every process before measuring it (default: as long as it needs).")
+  duration("timeout", timeout_help or "Fail a case when one call takes longer (default: 60s).")
+  count("processes", "How many fresh processes measure each target (default: as many as suit --time).")
+  count("samples", "How many batches of calls each process times (default: as many as suit --time).")
 end
 
---- The flags that say where in a store results go.
+--- Declares the flags that say where in a store results go.
 ---@param command table
----@param by_commit? boolean Each commit is filed as itself.
+---@param by_commit? boolean Each commit is filed as itself, so there is no --label and no --try.
 function M.filing(command, by_commit)
   command
     :option("--store", "Store the results here: a directory, s3://..., gs://... or an rclone remote.")
     :argname("URL")
-  command:option("--branch", "Store them under this branch (default: as git says)."):argname("NAME")
+  command:option("--branch", "Store them under this branch (default: the one that git says)."):argname("NAME")
   if not by_commit then
     command:option("--label", "Store them under this version (default: the commit)."):argname("VERSION")
     command:flag("--try", "Store them as a try run, apart from every branch.")
   end
 end
 
+--- Declares --shard.
 ---@param command table
 function M.shard(command)
   local rule = require("luaperf.api.run").RULES.shard
   command
-    :option("--shard", "Only the Kth of N parts of the cases.")
+    :option("--shard", "Split the cases into N parts, and measure only the Kth.")
     :argname("K/N")
     :convert(M.converter("--shard", rule, tostring))
 end
 
---- The flags that say which zones are frames. The hidden names are Despiker's.
+--- Declares the flags that say which zones are frames. The hidden names are those of the Despiker viewer.
 ---@param command table
 function M.frames(command)
   command
@@ -142,67 +135,23 @@ function M.frames(command)
     :hidden_name("--frameInfo")
     :argname("NAME")
   command
-    :option("--level", "Their depth, from 1 (default: any).")
+    :option("--level", "How deeply those zones are nested, counting from 1 (default: any depth).")
     :hidden_name("--frameNestLevel")
     :argname("N")
     :convert(M.converter("--level", check.integer(0, 100000)))
 end
 
-M.LIST_FORMATS = { "table", "json" }
-
---- Writes a list that prints as a table.
----@param list table
----@param args table
----@return integer status
-function M.show(list, args)
-  local json = output.format_of(args) == "json"
-  errors.must(output.put((json and core.json(list, true) or tostring(list)) .. "\n", args))
-  return M.FINE
-end
-
+--- Declares --format and -o.
 ---@param command table
----@param formats? string[] By default, those of a run.
-function M.output(command, formats)
-  formats = formats or require("luaperf.report.formats").NAMES
-  command
-    :option(
-      "--format",
-      ("%s (default: %s, or by the extension of FILE)."):format(table.concat(formats, ", "), formats[1])
-    )
-    :argname("FORMAT")
-    :convert(M.converter("--format", check.one_of(formats), tostring))
+---@param names? string[] The formats, with the default one first. By default, they are those of a run.
+function M.output(command, names)
+  names = names or formats.NAMES
+  local help = ("%s (default: %s, or by the extension of FILE)."):format(table.concat(names, ", "), names[1])
+  command:option("--format", help):argname("FORMAT"):convert(M.converter("--format", check.one_of(names), tostring))
   command:option("-o --output", "Write the results to this file."):argname("FILE")
 end
 
---- Takes "-- COMMAND..." off the end of the arguments.
----@param argv string[]
----@return string[]? command
-function M.take_command(argv)
-  for i, word in ipairs(argv) do
-    if word == "--" then
-      local command = table.move(argv, i + 1, #argv, 1, {})
-      table.move({}, 1, #argv - i + 1, i, argv)
-      return command[1] and command or error("a command must follow --", 0)
-    end
-  end
-end
-
---- Where the flags end: at the first word that is neither a flag nor a flag's value, or at "--".
----@param argv string[]
----@param switches table<string, boolean> The long flags that take no value.
----@return integer index
-function M.first_operand(argv, switches)
-  local i = 2
-  while argv[i] and argv[i]:find("^%-.") and argv[i] ~= "--" do
-    local flag = argv[i]
-    local valued = flag:find("^%-[eo]$")
-      or flag:find("^%-%-[^=]+$") and flag ~= "--help" and not switches[flag]
-    i = i + (valued and 2 or 1)
-  end
-  return i
-end
-
---- The parsed flags that are options of a library call.
+--- Returns the parsed flags that are options of a library call.
 ---@param args table
 ---@param rules table<string, luaperf.Rule>
 ---@return table

@@ -8,6 +8,7 @@ local grid = require "luaperf.util.grid"
 local load = require "luaperf.trace.load"
 local output = require "luaperf.api.output"
 local report = require "luaperf.report.frames"
+local statuses = require "luaperf.cli.statuses"
 
 local M = {}
 
@@ -38,7 +39,7 @@ function M.main(args)
     rendered = report.render(summary, colour)
   end
   errors.must(output.put(rendered, args))
-  return flags.FINE
+  return statuses.FINE
 end
 
 return M

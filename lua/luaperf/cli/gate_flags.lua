@@ -1,5 +1,6 @@
 --- The flags of the gate, which `compare` and `diff` share.
 local flags = require "luaperf.cli.flags"
+local messages = require "luaperf.cli.messages"
 local tables = require "luaperf.util.tables"
 
 local M = {}
@@ -60,7 +61,7 @@ function M.combine(args)
       bare = threshold.share
     end
     if earlier and earlier ~= threshold.share then
-      flags.warn_of_repeat("--fail-over" .. (threshold.metric and " " .. threshold.metric or ""))
+      messages.warn_of_repeat("--fail-over" .. (threshold.metric and " " .. threshold.metric or ""))
     end
   end
   local combined = tables.merge(args)

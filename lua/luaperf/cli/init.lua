@@ -3,8 +3,9 @@ local application = require "luaperf.util.application"
 local argparse = require "argparse"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
-local flags = require "luaperf.cli.flags"
+local messages = require "luaperf.cli.messages"
 local signals = require "luaperf.util.signals"
+local statuses = require "luaperf.cli.statuses"
 local tables = require "luaperf.util.tables"
 
 local M = {}
@@ -59,7 +60,7 @@ end
 local function warn_when_repeated(option)
   option:action(function(args, target, value)
     if args[target] ~= nil and args[target] ~= value then
-      flags.warn_of_repeat(option._aliases[#option._aliases])
+      messages.warn_of_repeat(option._aliases[#option._aliases])
     end
     args[target] = value
   end)
@@ -95,7 +96,7 @@ local function new_parser(chosen_name)
   parser:epilog("See 'luaperf COMMAND --help' for a command's flags.")
   parser:flag("--version", "Show the version and exit."):action(function()
     print(require("luaperf")._VERSION)
-    os.exit(flags.FINE)
+    os.exit(statuses.FINE)
   end)
   local chosen
   for _, listed in ipairs(COMMANDS) do
@@ -118,7 +119,7 @@ local function dispatch(argv)
   local parser, chosen = new_parser(argv[1])
   if #argv == 0 then
     core.write(2, parser:get_help() .. "\n")
-    return flags.USAGE
+    return statuses.USAGE
   end
   local extracted = {}
   if chosen and chosen.extract then
@@ -141,10 +142,10 @@ function M.main(argv)
   if finished then
     return result
   elseif result == signals.INTERRUPTED then
-    return 128 + (signals.caught_signal() or signals.SIGINT)
+    return statuses.interrupted()
   end
-  flags.complain(tostring(result))
-  return flags.USAGE
+  messages.complain(tostring(result))
+  return statuses.USAGE
 end
 
 --- Runs the command, and ends the process with its status.

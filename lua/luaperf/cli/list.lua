@@ -1,6 +1,7 @@
 --- Defines `luaperf list`, which shows the events and whether each works here.
 local flags = require "luaperf.cli.flags"
 local list = require "luaperf.counters.list"
+local results = require "luaperf.cli.results"
 
 local M = {}
 
@@ -18,7 +19,7 @@ end
 ---@param args table
 ---@return integer status
 function M.main(args)
-  return flags.show(list.list(args.pattern), args)
+  return results.show_list(list.list(args.pattern), args)
 end
 
 return M

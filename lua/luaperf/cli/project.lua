@@ -2,8 +2,8 @@
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
-local flags = require "luaperf.cli.flags"
 local fs = require "luaperf.util.fs"
+local messages = require "luaperf.cli.messages"
 local project_paths = require "luaperf.cli.project_paths"
 local rules = require "luaperf.api.rules"
 local setting_rules = require "luaperf.worker.setting_rules"
@@ -138,7 +138,7 @@ function M.apply(args, use)
   if location.prefix == "" then
     return combine(args, settings, use)
   end
-  flags.complain("using " .. location.shown .. (use.measures and ", and working in its directory" or ""))
+  messages.complain("using " .. location.shown .. (use.measures and ", and working in its directory" or ""))
   if not use.measures then
     settings.store = project_paths.absolute_store(settings.store, location.root)
     return combine(args, settings, use)

@@ -2,8 +2,11 @@
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
+local messages = require "luaperf.cli.messages"
 local project = require "luaperf.cli.project"
 local reporting = require "luaperf.api.report"
+local signals = require "luaperf.util.signals"
+local statuses = require "luaperf.cli.statuses"
 
 local M = {}
 
@@ -22,7 +25,7 @@ function M.main(args)
   if #args.file == 0 then
     args = project.apply(args, { rules = { store = reporting.RULES.store } })
   end
-  flags.catch_signals()
+  signals.catch_stop_requests()
   local options = flags.options(args, reporting.RULES)
   if not options.output and not options.format then
     if core.terminal_columns(1) then
@@ -33,10 +36,10 @@ function M.main(args)
   local data = errors.must(reporting.report(args.file, options))
   if options.store then
     for _, note in ipairs(data.notes) do
-      flags.complain("warning: " .. note)
+      messages.complain("warning: " .. note)
     end
   end
-  return flags.FINE
+  return statuses.FINE
 end
 
 return M

@@ -1,12 +1,14 @@
---- Ends a command that gives a run: it says what went wrong, and picks the exit status.
+--- Ends a command that gives results: it says what went wrong, and picks the exit status.
 local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local formats = require "luaperf.report.formats"
 local gate_report = require "luaperf.report.gate"
 local grid = require "luaperf.util.grid"
+local messages = require "luaperf.cli.messages"
 local output = require "luaperf.api.output"
 local remarks = require "luaperf.report.remarks"
-local signals = require "luaperf.util.signals"
+local statuses = require "luaperf.cli.statuses"
 
 local M = {}
 
@@ -49,12 +51,12 @@ local function show_problems(run, options)
     return
   end
   for _, remark in ipairs(remarks.problems(run)) do
-    flags.complain(remark.label .. " " .. remark.words)
+    messages.complain(remark.label .. " " .. remark.words)
   end
   local all_cleared = run.gate and run.gate.passed and #run.gate.undecided == 0
   if not all_cleared then
     for _, line in ipairs(gate_report.lines(run)) do
-      flags.complain(line)
+      messages.complain(line)
     end
   end
 end
@@ -77,7 +79,7 @@ local function say_what_was_stored(run, url)
   local stored = #run.benchmarks - count_failures(run)
   if stored > 0 then
     local place = require("luaperf.results.store.filing").cell(run.meta, "BENCHMARK", "TARGET")
-    flags.complain(
+    messages.complain(
       ("stored %d result%s in %s, under %s"):format(stored, stored > 1 and "s" or "", url, place)
     )
   end
@@ -87,16 +89,26 @@ end
 ---@return integer status
 local function status_of(run)
   if run.meta.interrupted then
-    return 128 + (signals.caught_signal() or signals.SIGINT)
+    return statuses.interrupted()
   elseif run.gate and #run.gate.regressions > 0 then
-    return flags.REGRESSION
+    return statuses.REGRESSION
   end
   local gate_failed = run.gate and not run.gate.passed
   local nothing_compared = run.meta.base and #run.comparisons == 0
   if gate_failed or nothing_compared or count_failures(run) > 0 then
-    return flags.FAILED
+    return statuses.FAILED
   end
-  return flags.FINE
+  return statuses.FINE
+end
+
+--- Writes a list that prints as a table, in the format that the flags ask for.
+---@param list table
+---@param args table
+---@return integer status
+function M.show_list(list, args)
+  local shown = output.format_of(args) == "json" and core.json(list, true) or tostring(list)
+  errors.must(output.put(shown .. "\n", args))
+  return statuses.FINE
 end
 
 --- Takes the options of a library call, and then that call's results.
@@ -117,9 +129,9 @@ function M.conclude(options, run, message, errno, unwritten)
   if unwritten and errno then
     core.write(STDERR, formats.render(unwritten, "table", grid.colourful(STDERR)))
   end
-  flags.complain(tostring(message))
+  messages.complain(tostring(message))
   local refused_before_measuring = errno and not unwritten
-  return refused_before_measuring and flags.USAGE or flags.FAILED
+  return refused_before_measuring and statuses.USAGE or statuses.FAILED
 end
 
 return M

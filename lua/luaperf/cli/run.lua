@@ -1,11 +1,14 @@
 --- luaperf run
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
+local messages = require "luaperf.cli.messages"
 local output = require "luaperf.api.output"
 local project = require "luaperf.cli.project"
 local results = require "luaperf.cli.results"
 local runs = require "luaperf.api.run"
+local signals = require "luaperf.util.signals"
 local spec = require "luaperf.worker.spec"
+local statuses = require "luaperf.cli.statuses"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -43,17 +46,17 @@ local function list_cases(paths, options)
     end
   end
   errors.must(output.print(table.concat(lines)))
-  return flags.FINE
+  return statuses.FINE
 end
 
 ---@param args table
 ---@return integer status
 function M.main(args)
   if args.list and (args.output or args.format) then
-    flags.complain("warning: --list prints plain lines, so --format and --output are not used")
+    messages.complain("warning: --list prints plain lines, so --format and --output are not used")
   end
   args = project.apply(args, { rules = runs.RULES, measures = true })
-  flags.catch_signals()
+  signals.catch_stop_requests()
   local options = results.options(args, runs.RULES)
   if args.list then
     return list_cases(args.spec, options)

@@ -2,8 +2,12 @@
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local formats = require "luaperf.report.stat"
+local messages = require "luaperf.cli.messages"
+local operands = require "luaperf.cli.operands"
 local output = require "luaperf.api.output"
+local signals = require "luaperf.util.signals"
 local stat = require "luaperf.bench.stat"
+local statuses = require "luaperf.cli.statuses"
 local subprocess = require "luaperf.util.subprocess"
 
 local M = {}
@@ -31,12 +35,12 @@ end
 ---@param argv string[]
 ---@return table
 function M.extract(argv)
-  local i = flags.first_operand(argv, {})
+  local i = operands.first_operand(argv, {})
   if argv[i] and argv[i] ~= "--" then
     table.insert(argv, i, "--")
-    return { script = flags.take_command(argv) }
+    return { script = operands.take_command(argv) }
   end
-  return { command = flags.take_command(argv) }
+  return { command = operands.take_command(argv) }
 end
 
 --- Writes the counts where the flags say.
@@ -60,23 +64,23 @@ function M.main(args)
     errors.fail("stat needs a script, or -- and a command")
   end
   errors.must(output.check(args))
-  flags.catch_signals()
+  signals.catch_stop_requests()
   local count = args.script and stat.script or stat.command
   local names = #args.events > 0 and args.events or nil
   local outcome, message, errno = count(args.script or args.command, names)
   if not outcome then
-    flags.complain(tostring(message))
+    messages.complain(tostring(message))
     if args.script then
-      return flags.USAGE
+      return statuses.USAGE
     end
     return errno == ENOENT and NOT_FOUND or CANNOT_EXECUTE
   end
   local status = subprocess.status(outcome.how, outcome.code)
   local written, problem = write_counts(outcome, args)
   if not written then
-    flags.complain(tostring(problem))
+    messages.complain(tostring(problem))
     if status == 0 then
-      return flags.FAILED
+      return statuses.FAILED
     end
   end
   return status

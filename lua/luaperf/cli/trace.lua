@@ -4,7 +4,9 @@ local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local fs = require "luaperf.util.fs"
 local grid = require "luaperf.util.grid"
+local messages = require "luaperf.cli.messages"
 local rules = require("luaperf.trace.options").RULES
+local statuses = require "luaperf.cli.statuses"
 local trace = require "luaperf.trace"
 local tracing = require "luaperf.trace.native"
 
@@ -52,7 +54,7 @@ local function new_tracer(args)
     counters = #args.events > 0 and args.events or DEFAULT_COUNTERS,
   })
   for _, line in ipairs(grid.by_reason(tracer:missing())) do
-    flags.complain("not counted: " .. line)
+    messages.complain("not counted: " .. line)
   end
   return tracer
 end
@@ -80,9 +82,9 @@ function M.main(args)
   tracer:disable()
   if not finished then
     io.stderr:write(problem, "\n")
-    return flags.FAILED
+    return statuses.FAILED
   end
-  return flags.FINE
+  return statuses.FINE
 end
 
 return M

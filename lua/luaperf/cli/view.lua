@@ -3,7 +3,10 @@ local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
+local messages = require "luaperf.cli.messages"
 local output = require "luaperf.api.output"
+local signals = require "luaperf.util.signals"
+local statuses = require "luaperf.cli.statuses"
 local view = require "luaperf.web.view"
 
 local M = {}
@@ -53,7 +56,7 @@ local function open_browser(url)
   end
   local started = core.launch({ browser, url })
   if not started then
-    flags.complain(("cannot start %s; open the URL yourself"):format(browser))
+    messages.complain(("cannot start %s; open the URL yourself"):format(browser))
   end
 end
 
@@ -64,7 +67,7 @@ local function write_page(path, args)
   local html, warnings = view.html(path, args)
   errors.must(output.put(html, { output = args.html }))
   for _, warning in ipairs(warnings) do
-    flags.complain(warning)
+    messages.complain(warning)
   end
 end
 
@@ -72,17 +75,17 @@ end
 ---@param args table
 local function serve_page(path, args)
   local function announce(url)
-    flags.catch_signals()
+    signals.catch_stop_requests()
     output.print(url .. "\n")
     if core.terminal_columns(STDERR) then
       local ending = path and "Ctrl-C" or "five minutes after the input and the page have closed"
-      flags.complain("serving until " .. ending)
+      messages.complain("serving until " .. ending)
     end
     if not args.no_browser then
       open_browser(url)
     end
   end
-  view.serve(path, args, { on_ready = announce, on_warning = flags.complain })
+  view.serve(path, args, { on_ready = announce, on_warning = messages.complain })
 end
 
 ---@param args table
@@ -97,7 +100,7 @@ function M.main(args)
   else
     serve_page(path, args)
   end
-  return flags.FINE
+  return statuses.FINE
 end
 
 return M

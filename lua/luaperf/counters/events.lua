@@ -36,6 +36,7 @@ local MAX_NAME_BYTES = 500
 ---@field unscaled boolean? Its count is not scaled up for the time in which it did not run.
 ---@field note string? What a reader of its count should know.
 ---@field missing string? Why it cannot be counted, if that is known without trying.
+---@field required boolean? A gate judges it, so a benchmark counts it however long that takes.
 ---@field unknown string? Why luaperf does not accept the name. perf may still know it.
 
 M.KERNEL_DEFAULTS = "task-clock,page-faults,context-switches,cycles,instructions,branch-misses,cache-misses"

@@ -271,13 +271,13 @@ function core.spawn(argv, options) end
 --- parent must then call `adopt`. csrc/os/sibling.h has the details.
 ---@param channel luaperf.Channel In the sibling, this becomes a new channel to the parent.
 ---@param directory string? The sibling's working directory.
-function core.split(channel, directory) end
+function core.fork_sibling(channel, directory) end
 
 --- Returns the sibling that the worker at the other end made with `split`, or nothing if it could not.
 ---@param channel luaperf.Channel
 ---@param deadline_ns integer
 ---@return luaperf.Channel?, luaperf.Process?
-function core.adopt(channel, deadline_ns) end
+function core.adopt_sibling(channel, deadline_ns) end
 
 --- The measurements of one run of a command. It also has the counts "task-clock", "page-faults" and
 --- "context-switches", from the command's rusage.

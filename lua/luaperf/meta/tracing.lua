@@ -5,7 +5,7 @@
 local core = {}
 
 --- Adds a luaperf.Zone to its track for each event of a Chrome trace from `at` on. It stops at the first
---- event that the fast parser of csrc/trace/plain.h does not handle.
+--- event that the fast parser of csrc/trace/zone_parser.h does not handle.
 ---@param json string
 ---@param at integer
 ---@param count integer How many events have been read so far.
@@ -13,7 +13,7 @@ local core = {}
 ---@return integer at
 ---@return integer count
 ---@return integer last_ns
-function core.add_plain_zones(json, at, count, track_of) end
+function core.add_simple_zones(json, at, count, track_of) end
 
 --- A sender's connection to its reader.
 ---@class luaperf.Connection
@@ -34,7 +34,7 @@ function core.add_plain_zones(json, at, count, track_of) end
 ---@field missing fun(tracer: luaperf.Tracer): string Returns the JSON that the tracer's settings had.
 ---@field frame_of fun(tracer: luaperf.Tracer): string, integer Returns the name and level of its frames.
 --- Connects to a path, or to a viewer's command. The options are `name`, `level` and `for_despiker`.
----@field feed fun(tracers: luaperf.Tracer[], to: string|string[], options: table): luaperf.Connection?, string?, integer?
+---@field connect fun(tracers: luaperf.Tracer[], to: string|string[], options: table): luaperf.Connection?, string?, integer?
 --- Writes the trace however the process ends; see csrc/trace/write_at_exit.h.
 ---@field write_at_exit fun(tracer: luaperf.Tracer, path: string): boolean?, string?
 ---@field hook_calls fun(fn: function, ...: any) Calls `fn`, with a zone for each call of a Lua function.

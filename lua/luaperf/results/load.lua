@@ -2,6 +2,7 @@
 local application = require "luaperf.util.application"
 local core = require "luaperf.core"
 local embedded_json = require "luaperf.results.embedded_json"
+local encoding = require "luaperf.util.encoding"
 local errors = require "luaperf.util.errors"
 local exact = require "luaperf.results.import.exact"
 local import = require "luaperf.results.import"
@@ -11,15 +12,10 @@ local old_names = require "luaperf.results.import.old_names"
 local schema = require "luaperf.results.schema"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
-local text = require "luaperf.util.text"
 
 local M = {}
 
 local MAX_BYTES = 1 << 30
-
--- These are older names for two functions of the schema.
-M.is_estimate = schema.is_estimate
-M.vet_meta = schema.check_meta
 
 --- A run whose summaries are as they were stored.
 ---@class luaperf.Loaded
@@ -90,7 +86,7 @@ end
 ---@param source string Names the file in messages.
 ---@return luaperf.Loaded
 function M.bytes(bytes, source)
-  local valid, result = pcall(parse, text.from_file(bytes), source)
+  local valid, result = pcall(parse, encoding.to_utf8(bytes), source)
   if not valid then
     errors.fail("%s: %s", source, result)
   end

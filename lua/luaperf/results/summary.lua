@@ -53,8 +53,6 @@ M.EVIDENCE = { preempted = true, reference = true }
 
 --- This many processes must agree before a count is called exact.
 M.PROCESSES_FOR_EXACT = 5
-M.WITNESSES = M.PROCESSES_FOR_EXACT
-
 --- The values of one metric, one for each process.
 ---@class luaperf.Series
 ---@field ids string[] Each process, as "RUN/PROCESS".

@@ -2,10 +2,10 @@
 --- The content decides whether it is read as a Chrome trace or as a stream.
 local application = require "luaperf.util.application"
 local chrome = require "luaperf.trace.chrome"
+local encoding = require "luaperf.util.encoding"
 local errors = require "luaperf.util.errors"
 local fs = require "luaperf.util.fs"
 local stream = require "luaperf.trace.stream"
-local text = require "luaperf.util.text"
 
 local M = {}
 
@@ -49,7 +49,7 @@ function M.bytes(bytes, source)
   if stream.recognises(bytes) or source:find("%.despiker$") then
     return stream.parse(bytes)
   end
-  local valid, result = pcall(chrome.parse, text.from_file(bytes))
+  local valid, result = pcall(chrome.parse, encoding.to_utf8(bytes))
   if not valid then
     errors.fail("%s: %s", source, result)
   end

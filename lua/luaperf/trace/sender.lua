@@ -75,7 +75,7 @@ end
 ---@return integer? errno
 local function connect(sender, place, target, for_despiker)
   local settings = { name = sender.frame.name, level = sender.frame.level, for_despiker = for_despiker }
-  local connection, message, errno = tracing.feed(sender.tracers, target, settings)
+  local connection, message, errno = tracing.connect(sender.tracers, target, settings)
   if not connection then
     return nil, message, errno
   end

@@ -6,7 +6,7 @@ local subprocess = require "luaperf.util.subprocess"
 local M = {}
 
 --- A temporary directory. It works as a `<close>` variable.
----@class luaperf.Scratch
+---@class luaperf.TemporaryDirectory
 ---@field path string
 ---@field close fun() Removes the directory and all that is in it.
 
@@ -26,7 +26,7 @@ local function remove_tree(path)
 end
 
 --- Makes a directory that only this user can read. Raises if that fails.
----@return luaperf.Scratch
+---@return luaperf.TemporaryDirectory
 function M.directory()
   local made = errors.must(subprocess.capture({ "mktemp", "-d", "-t", "luaperf-XXXXXX" }))
   local directory = { path = core.real_path(made) }

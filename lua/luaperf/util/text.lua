@@ -164,11 +164,4 @@ function M.matches(name, filter)
   return name:find(filter, 1, true) ~= nil
 end
 
---- Returns a file's text as UTF-8 without a byte order mark.
----@param bytes string
----@return string
-function M.from_file(bytes)
-  return require("luaperf.util.encoding").to_utf8(bytes)
-end
-
 return M

@@ -13,7 +13,7 @@ local M = {}
 --- Every order, roughly in the sequence in which a worker gets them. Those marked (process) are the functions
 --- of `process_orders` below. The others are the methods of the same name in subject.lua, and need "load" first.
 ---@alias luaperf.Order
----| "split" # (process) Splits off a sibling process.
+---| "fork_sibling" # (process) Splits off a sibling process.
 ---| "describe" # (process) Loads a spec and lists its cases. A worker that does this measures nothing.
 ---| "load" # (process) Loads a spec, and makes one target of one case the subject.
 ---| "setup" # Runs the benchmark's setup.
@@ -38,7 +38,6 @@ local SIGINT = 2
 -- These are kept from before the spec runs, because it may replace any global.
 local exit = os.exit
 local pcall = pcall
-local sethook = debug.sethook
 local xpcall = xpcall
 
 ---@type luaperf.Channel
@@ -73,8 +72,8 @@ end
 
 --- Both processes return from this, and each answers on its own channel.
 ---@param directory string? The sibling's working directory.
-function process_orders.split(directory)
-  core.split(channel, directory)
+function process_orders.fork_sibling(directory)
+  core.fork_sibling(channel, directory)
   -- A spec may name its files with math.random, so the two must not draw the same numbers.
   math.randomseed(core.now(), core.pid())
 end
@@ -177,7 +176,7 @@ end
 ---@param problem any
 ---@return string
 local function locate(problem)
-  sethook()
+  core.clear_hook()
   local line = 1
   if assigned then
     line = fault.line_of(assigned.case, assigned.target, subject and subject.step)
@@ -189,7 +188,7 @@ end
 ---@param message string? Nil if all went well.
 local function shut_down(message)
   core.catch_signal(SIGINT, false)
-  sethook()
+  core.clear_hook()
   os.exit = exit
   if message then
     channel:send(false, message)

@@ -16,6 +16,8 @@ local M = {}
 ---@field check (fun(result: any, state: any): boolean?, string?)? Raising or returning false fails the case.
 ---@field metrics (fun(result: any, state: any): table<string, number>)? Figures of your own.
 ---@field units table<string, string>? The units of those figures; by default, "count".
+---@field better table<string, "higher"|"lower">? Which way each of those figures is better.
+---@field fail_over luaperf.Thresholds? The thresholds of the gate for this benchmark.
 ---@field teardown (fun(state: any))? Always runs; with nil if setup failed.
 
 --- A body is what is measured. It has exactly one of run, phases, command and shell.

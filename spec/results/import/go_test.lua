@@ -1,8 +1,8 @@
 -- Go's benchmark text, read and written. The failures are laid out as Go 1.26 prints them.
+local formats = require "luaperf.report.formats"
 local history = require "spec.support.history"
 local imported = require "spec.support.imported"
 local lu = require "luaunit"
-local output = require "luaperf.api.output"
 local random = require "luaperf.util.random"
 local support = require "spec.support"
 
@@ -264,7 +264,7 @@ function T.a_count_that_never_varies_also_decides_after_files_were_merged()
     for i = 1, 3 do
       files[i] = rows(2, ("%d ns/op %d allocs/op"):format(100 + i, count))
     end
-    return output.render(imported.merged(files), "json")
+    return formats.render(imported.merged(files), "json")
   end
   lu.assertEquals(imported.judged(pooled(50), pooled(52), "allocs").verdict, "slower")
 end
@@ -289,7 +289,7 @@ end
 
 function T.what_is_written_keeps_to_the_grammar_and_reads_back()
   local run = own_run({ "two words\n\u{a0}-8", "two_words\\x0a_-8" })
-  local text = output.render(run, "go")
+  local text = formats.render(run, "go")
   for line in text:gmatch("[^\n]+") do
     local figures = line:match("^Benchmark%u[!-~]*%-1\t%d+(\t.*)$")
     local is_result = figures ~= nil and figures:gsub("\t[%d.e-]+ [!-~]+/op", "") == ""
@@ -313,7 +313,7 @@ pkg: m/a
 BenchmarkA-8 9 8 ns/op 5 MB/s 6 drops/s 7 score
 --- FAIL: BenchmarkB
 ]])
-  local text = output.render(run, "go")
+  local text = formats.render(run, "go")
   lu.assertEquals(
     text,
     [[

@@ -1,6 +1,6 @@
+local formats = require "luaperf.report.formats"
 local imported = require "spec.support.imported"
 local lu = require "luaunit"
-local output = require "luaperf.api.output"
 local perf = require "luaperf"
 local support = require "spec.support"
 
@@ -32,8 +32,8 @@ end
 
 function T.sizes_without_a_time_are_shown_in_every_format()
   local sizes = imported.merged({ '{"benchmark_name":"App","results":[{"code_size":5},{}]}' })
-  for _, format in ipairs(output.FORMATS) do
-    lu.assertStrContains(output.render(sizes, format), "5")
+  for _, format in ipairs(formats.NAMES) do
+    lu.assertStrContains(formats.render(sizes, format), "5")
   end
 end
 

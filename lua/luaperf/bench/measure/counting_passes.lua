@@ -119,7 +119,7 @@ end
 ---@field skipped table<string, string>[] For each contender, the events that will not be counted and the reason.
 
 --- Returns whether a pass must run however long it takes, because the user or a gate asked for its events.
----@param pass luaperf.Pass
+---@param pass luaperf.CountingPass
 ---@param settings luaperf.Settings
 ---@return boolean
 local function is_required(pass, settings)

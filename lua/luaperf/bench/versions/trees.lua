@@ -18,7 +18,7 @@ local M = {}
 ---@field top string? The real path of the top of its repository, if it is in one.
 ---@field commit string?
 ---@field dirty boolean? Tracked files differ from the commit.
----@field temporary luaperf.Scratch? Holds the checkout.
+---@field temporary luaperf.TemporaryDirectory? Holds the checkout.
 local Tree = {}
 Tree.__index = Tree
 

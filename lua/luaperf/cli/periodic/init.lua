@@ -5,9 +5,12 @@ local core = require "luaperf.core"
 local cpu_mask = require "luaperf.cli.periodic.cpu_mask"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
+local messages = require "luaperf.cli.messages"
+local operands = require "luaperf.cli.operands"
 local periodic = require "luaperf.api.periodic"
 local scopes = require "luaperf.counters.scope"
 local signals = require "luaperf.util.signals"
+local statuses = require "luaperf.cli.statuses"
 
 local M = {}
 
@@ -84,7 +87,7 @@ end
 ---@param argv string[]
 ---@return table
 function M.extract(argv)
-  local command = flags.take_command(argv)
+  local command = operands.take_command(argv)
   for i = #argv, 2, -1 do
     if argv[i] == "-1" then
       local flag = argv[i - 1]
@@ -116,7 +119,7 @@ end
 ---@return integer status
 function M.main(args)
   check_conflicts(args)
-  flags.catch_signals()
+  signals.catch_stop_requests()
   core.catch_signal(signals.SIGQUIT)
   local ending = periodic.run({
     events = args.events,
@@ -132,13 +135,13 @@ function M.main(args)
     request_fifo = args.readpipe,
     output_fifo = args.writepipe,
     verbose = args.verbose > 0,
-    notify = flags.complain,
+    notify = messages.complain,
   })
   if ending.failure then
-    flags.complain(ending.failure)
-    return flags.FAILED
+    messages.complain(ending.failure)
+    return statuses.FAILED
   end
-  return ending.command_status or flags.FINE
+  return ending.command_status or statuses.FINE
 end
 
 return M

@@ -1,6 +1,6 @@
 --- Runs one entry of the REPL so that Ctrl-C can stop it, and prints its results.
 local core = require "luaperf.core"
-local flags = require "luaperf.cli.flags"
+local messages = require "luaperf.cli.messages"
 local signals = require "luaperf.util.signals"
 
 local M = {}
@@ -68,7 +68,7 @@ local function call_and_report(action)
     io.stdout:flush()
     -- The error may be an object whose __tostring raises too.
     local _, message = pcall(tostring, problem)
-    flags.complain(message)
+    messages.complain(message)
   end
 end
 

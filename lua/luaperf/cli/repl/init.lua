@@ -5,9 +5,10 @@ local core = require "luaperf.core"
 local entries = require "luaperf.cli.repl.entry"
 local errors = require "luaperf.util.errors"
 local evaluate = require "luaperf.cli.repl.evaluate"
-local flags = require "luaperf.cli.flags"
 local inputs = require "luaperf.cli.repl.input"
+local messages = require "luaperf.cli.messages"
 local perf = require "luaperf"
+local statuses = require "luaperf.cli.statuses"
 
 local M = {}
 
@@ -23,13 +24,13 @@ local function try_entry(entry)
   elseif entries.is_incomplete(message) then
     return entry
   else
-    flags.complain(tostring(message))
+    messages.complain(tostring(message))
   end
   return nil
 end
 
 --- Reads and runs entries until :quit or the end of the input. Raises if that ends inside an entry.
----@param input luaperf.Input
+---@param input luaperf.ReplInput
 ---@return "quit"|"end of input"
 local function read_entries(input)
   local unfinished
@@ -75,7 +76,7 @@ function M.main()
     -- Ctrl-D leaves the cursor after the prompt.
     io.stdout:write("\n")
   end
-  return flags.FINE
+  return statuses.FINE
 end
 
 return M

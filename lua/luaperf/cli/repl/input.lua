@@ -10,13 +10,13 @@ local HISTORY_LINES = 1000
 local INTERRUPT_CHECK_NS = 100000000
 
 --- `read` returns a line, false after Ctrl-C, or nil at the end of the input.
----@class luaperf.Input
+---@class luaperf.ReplInput
 ---@field read fun(prompt: string): string|false|nil
 ---@field close fun()
 
 --- Returns an input that reads whole lines, with no editing.
 ---@param interactive boolean If true, prompts are shown.
----@return luaperf.Input
+---@return luaperf.ReplInput
 local function plain_input(interactive)
   local input = { close = function() end }
   function input.read(prompt)
@@ -58,7 +58,7 @@ end
 --- Returns an input that uses readline. It reads a character at a time, so that Ctrl-C can drop the line.
 ---@param readline table
 ---@param complete fun(line: string, word: string): string[]
----@return luaperf.Input
+---@return luaperf.ReplInput
 local function editing_input(readline, complete)
   readline.set_options({ histfile = history_file(), keeplines = HISTORY_LINES })
   readline.set_readline_name("luaperf")
@@ -96,7 +96,7 @@ end
 
 --- Returns the best input that standard input and the installed modules allow.
 ---@param complete fun(line: string, word: string): string[]
----@return luaperf.Input
+---@return luaperf.ReplInput
 function M.open(complete)
   local interactive = core.terminal_columns(STDIN) ~= nil
   if interactive then

@@ -4,7 +4,7 @@ local errors = require "luaperf.util.errors"
 local format_version = require "luaperf.util.format_version"
 local fs = require "luaperf.util.fs"
 local json = require "luaperf.util.json"
-local load = require "luaperf.results.load"
+local schema = require "luaperf.results.schema"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
@@ -72,7 +72,7 @@ local function is_valid_summary(summary)
     return false
   end
   for _, estimate in pairs(summary) do
-    if not load.is_estimate(estimate) then
+    if not schema.is_estimate(estimate) then
       return false
     end
   end
@@ -87,7 +87,7 @@ local function is_valid(digest)
     and type(digest.target) == "string"
     and (digest.better == nil or type(digest.better) == "table")
     and is_valid_summary(digest.summary)
-    and (pcall(load.vet_meta, digest.run, "run"))
+    and (pcall(schema.check_meta, digest.run, "run"))
 end
 
 --- Reads a cell's digest. Raises if a later luaperf wrote it in a format that this one does not know.

@@ -23,7 +23,6 @@ local MAX_ROUNDS = 20
 ---@class luaperf.Store
 ---@field url string
 ---@field backend luaperf.StoreBackend
----@field shelf table
 local Store = {}
 Store.__index = Store
 
@@ -38,10 +37,7 @@ function M.open(url)
   else
     backend = directory.open(url:match("^file://(.+)") or url)
   end
-  local store = setmetatable({ url = url, backend = backend }, Store)
-  store.shelf = backend
-  store.shelf.check = backend.check_writable
-  return store
+  return setmetatable({ url = url, backend = backend }, Store)
 end
 
 function Store:__close()

@@ -214,8 +214,8 @@ end
 ---@param json string
 ---@param at integer
 ---@return integer at The position of the first byte that was not read.
-function Builder:add_plain_zones(json, at)
-  local after, zone_events, last_ns = core.add_plain_zones(json, at, self.zone_events, self.track_of)
+function Builder:add_simple_zones(json, at)
+  local after, zone_events, last_ns = core.add_simple_zones(json, at, self.zone_events, self.track_of)
   self.zone_events = zone_events
   self.last_ns = math.max(self.last_ns, last_ns)
   return after

@@ -120,7 +120,7 @@ function M.read_events(json, at, builder)
   -- If a piece does not decode, the events up to its end are decoded one at a time.
   local piece_end = 0
   while true do
-    at = builder:add_plain_zones(json, at)
+    at = builder:add_simple_zones(json, at)
     local start = json:find("[^ \t\r\n,]", at)
     if not start then
       return nil

@@ -1,6 +1,7 @@
 --- Builds a page as a single HTML file, from its data and the markup, styles and scripts in this directory.
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
+local format_version = require "luaperf.util.format_version"
 local fs = require "luaperf.util.fs"
 
 local M = {}
@@ -12,7 +13,7 @@ local DIRECTORY = fs.directory_of(fs.absolute(THIS_FILE))
 --- `build` replaces each word that starts with a dollar sign.
 local SKELETON = [[
 <!doctype html>
-<html lang="en">
+<html lang="en" data-format="$format">
 <head>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
@@ -73,6 +74,7 @@ end
 function M.build(name, title, json)
   local html = SKELETON:gsub("%$(%l+)", {
     title = core.utf8(title):gsub("[<&]", { ["<"] = "&lt;", ["&"] = "&amp;" }),
+    format = format_version.CURRENT,
     style = read("base.css") .. read(name .. ".css"),
     body = read(name .. ".html"),
     data = escape_json(json),

@@ -2,7 +2,7 @@
 import { DURATION, eachInstant, NAME, START, TRACK, ZONE_FIELDS } from "./batch.js";
 
 /** This is the version of the `metadata.luaperf` that the page writes. docs/formats.md describes it. */
-const SAVED_FORMAT = 1;
+const SAVED_FORMAT = Number(document.documentElement.dataset.format);
 
 /**
  * Returns a Chrome trace's JSON in pieces, because it may be longer than the longest possible string.

@@ -10,7 +10,7 @@ local BATCH_ZONES <const> = 20000
 --- A zone is encoded as this many numbers: its track, name, start, duration, self time and level.
 local ZONE_FIELDS <const> = 6
 
----@class luaperf.Batch
+---@class luaperf.ViewerBatch
 ---@field json string
 ---@field frames integer The number of frames in it.
 
@@ -78,7 +78,7 @@ end
 --- Encodes all the zones, in as many batches as they need.
 ---@param self luaperf.BatchEncoder
 ---@param threads luaperf.NestedZone[][]
----@return luaperf.Batch[] full
+---@return luaperf.ViewerBatch[] full
 ---@return luaperf.OpenBatch last It has the remaining zones, and is still open.
 local function encode_zones(self, threads)
   local origin_ns = self.origin_ns
@@ -138,7 +138,7 @@ end
 ---@param threads luaperf.NestedZone[][]
 ---@param frames luaperf.Frame[]
 ---@param slow luaperf.SlowFrame[]
----@return luaperf.Batch[]
+---@return luaperf.ViewerBatch[]
 function Encoder:encode(trace, threads, frames, slow)
   local origin_ns = self.origin_ns
   local batches, last = encode_zones(self, threads)

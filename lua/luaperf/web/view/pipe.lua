@@ -27,7 +27,7 @@ Pipe.__index = Pipe
 local function feed_stream(self, bytes)
   self.recording:feed(bytes)
   if core.now() - self.batched_ns > BATCH_NS then
-    self.recording:settle()
+    self.recording:flush()
     self.batched_ns = core.now()
   end
 end
@@ -65,7 +65,7 @@ end
 ---@param self luaperf.ViewerPipe
 local function finish(self)
   if self.buffered == 0 then
-    self.recording:settle(true)
+    self.recording:flush(true)
   else
     self.recording:show(load.bytes(take_buffer(self), self.source))
   end

@@ -41,7 +41,7 @@ local RECENT_FRAMES = 240
 ---@class luaperf.Recording
 ---@field about luaperf.RecordingAbout
 ---@field package options luaperf.ViewOptions
----@field package batches table<integer, luaperf.Batch> The batches by their numbers, from `first` to `last`.
+---@field package batches table<integer, luaperf.ViewerBatch> The batches by their numbers, from `first` to `last`.
 ---@field package first integer
 ---@field package last integer
 ---@field package bytes integer The size of all the batches that are kept.
@@ -53,7 +53,7 @@ local Recording = {}
 Recording.__index = Recording
 
 ---@param self luaperf.Recording
----@param new_batches luaperf.Batch[]
+---@param new_batches luaperf.ViewerBatch[]
 local function add_batches(self, new_batches)
   for _, batch in ipairs(new_batches) do
     self.last = self.last + 1
@@ -138,7 +138,7 @@ end
 
 --- Puts what has been fed since the last call in a batch, and drops the batches that are too old.
 ---@param ended? boolean True if the stream has ended.
-function Recording:settle(ended)
+function Recording:flush(ended)
   if ended or self.decoder.problem then
     self.decoder:finish()
     self.about.live = false

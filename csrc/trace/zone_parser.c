@@ -1,5 +1,5 @@
 /* Scans one zone of a Chrome trace. Each take function moves past what it has recognised. */
-#include "trace/plain.h"
+#include "trace/zone_parser.h"
 
 /* With three decimals more, a number still fits in 64 bits. */
 #define MAX_DIGITS 15
@@ -69,7 +69,7 @@ TRACE_INLINE bool is(Text text, const char *word) {
 
 /* Takes the value of the member `key`, and adds its bit to `seen`. Returns false for a member or a
  * value that this parser does not handle. */
-static bool take_value(Scanner *in, Text key, PlainZone *zone, unsigned *seen) {
+static bool take_value(Scanner *in, Text key, SimpleZone *zone, unsigned *seen) {
   Text word;
   if (is(key, "name")) {
     *seen |= NAME;
@@ -99,7 +99,7 @@ static bool take_value(Scanner *in, Text key, PlainZone *zone, unsigned *seen) {
   return false;
 }
 
-size_t plain_zone(Text json, PlainZone *zone) {
+size_t parse_simple_zone(Text json, SimpleZone *zone) {
   Scanner in = {json.bytes, json.bytes + json.size};
   unsigned seen = 0;
   (void)take(&in, ',');

@@ -1,7 +1,7 @@
 /* A fast parser for the commonest event of a Chrome trace: a whole zone with no arguments, escapes
  * or exponents. Any other event is left to the JSON library. */
-#ifndef LUAPERF_TRACE_PLAIN_H
-#define LUAPERF_TRACE_PLAIN_H
+#ifndef LUAPERF_TRACE_ZONE_PARSER_H
+#define LUAPERF_TRACE_ZONE_PARSER_H
 
 #include "trace/ring.h"
 
@@ -11,10 +11,10 @@ typedef struct {
   int64_t duration_ns;
   int64_t pid;
   int64_t tid;
-} PlainZone;
+} SimpleZone;
 
 /* Parses the event at the front of `json`, after a comma if there is one. Returns the bytes that it
  * took, or 0 if the event is not such a zone. */
-size_t plain_zone(Text json, PlainZone *zone);
+size_t parse_simple_zone(Text json, SimpleZone *zone);
 
 #endif
