@@ -19,7 +19,10 @@ function T.every_lua_and_json_example_works()
   support.shell("ln -s " .. support.quote(support.root .. "/examples"))
   for _, page in ipairs(pages()) do
     for language, code in fs.read(page):gmatch("```(%a+)\n(.-)```") do
-      if language == "json" then
+      if page == "docs/tutorial.md" then
+        -- Its blocks build on each other, so it has a test of its own.
+        break
+      elseif language == "json" then
         lu.assertIsTable(cjson.decode(code))
       elseif code:find("^%-%- %.luaperf%.lua\n") then
         support.write("project/.luaperf.lua", code)

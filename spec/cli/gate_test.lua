@@ -43,17 +43,17 @@ function T.a_case_that_cannot_get_an_interval_fails_with_the_remedy()
   end
 end
 
--- Each process takes the next of these sizes, whichever side it is on. So the sides scatter, and are alike.
+-- The processes of a side go round `lib` sizes from 100 to 200. So the sides scatter, and are alike on average.
 local SCATTERED = [[
 return { { name = "scattered", run = os.clock, processes = 6, samples = 1, events = "page-faults",
   metrics = function()
     local file <close> = io.open("turns", "a+")
     file:write(".")
-    return { size = (file:seek("end") + lib) % 2 == 0 and 100 or 200 }
+    return { size = 100 + 100 * (file:seek("end") % lib) / (lib - 1) }
   end } }]]
 
 function T.an_open_case_is_measured_on_and_then_called_undecided()
-  write_versions(0, 1, SCATTERED)
+  write_versions(2, 3, SCATTERED)
   local result = compare("--fail-over size=1% --time 1s")
   lu.assertEquals({ result.status, result.run.gate.undecided }, { 0, { "scattered" } })
   lu.assertEquals(#result.entries["scattered@head"].results, 24)
@@ -91,6 +91,13 @@ function T.a_gated_count_is_taken_however_long_it_takes_and_is_not_asked_of_a_co
   )
   local gate = compare("--fail-over lua.instructions=1% --fail-over 10000%").run.gate
   lu.assertEquals({ gate.regressions, gate.problems }, { { "slow" }, {} })
+end
+
+function T.a_spec_that_does_not_load_fails_a_gate_and_is_bad_input_without_one()
+  write_versions(1, 2, "return {{")
+  local result = support.luaperf(COMPARE .. "--fail-over 2%")
+  lu.assertEquals({ result.status, result.stderr:match("spec.lua:2:") }, { 1, "spec.lua:2:" })
+  support.assert_refused(support.luaperf(COMPARE), "spec.lua:2:")
 end
 
 function T.a_value_that_is_dropped_is_named()
@@ -214,7 +221,7 @@ function T.a_gate_that_was_stored_in_format_1_is_kept()
 end
 
 function T.ctrl_c_while_measuring_on_keeps_the_results_and_does_not_pass()
-  write_versions(0, 1, SCATTERED)
+  write_versions(2, 3, SCATTERED)
   local line = "exec %s %s --fail-over size=0%% --time 1s --max-time 1000000s --format json"
   local job = support.start(line:format(support.command, COMPARE))
   support.eventually("the second round", function()

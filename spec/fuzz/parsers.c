@@ -9,8 +9,8 @@
 #include "emit/number.h"
 #include "emit/text.h"
 #include "os/io.h"
-#include "trace/zone_parser.h"
 #include "trace/wire.h"
+#include "trace/zone_parser.h"
 
 int luaopen_luaperf_core(lua_State *L);
 

@@ -33,39 +33,60 @@ function T.the_public_names_are_these()
   lu.assertEquals(names(getmetatable(counters:read()).__index), "coverage missing")
 end
 
-function T.no_module_sets_a_global_or_imports_from_above()
-  local ranks = {
-    cli = 7,
-    api = 6,
-    web = 5,
-    report = 4,
-    bench = 4,
-    worker = 3,
-    trace = 2,
-    results = 1,
-    counters = 1,
-    util = 0,
-    core = -1,
-  }
-  local modules = {}
-  for path in
-    support
-      .output("cd " .. support.quote(support.root) .. "; find lua/luaperf/*/ -name '*.lua'")
-      :gmatch("[^\n]+")
-  do
-    local own = path:match("^lua/luaperf/(%a+)")
-    for other in fs.read(path):gmatch('require[ (]"luaperf%.(%a+)') do
-      lu.assertTrue(other == own or ranks[other] < ranks[own], path .. " imports " .. other)
+-- What each folder may import, besides itself, util and core.
+local MAY_IMPORT = {
+  cli = "api web report bench worker results counters trace",
+  api = "web report bench worker results counters trace",
+  web = "report results trace",
+  report = "results counters trace",
+  bench = "worker results counters",
+  worker = "counters",
+  trace = "counters",
+  results = "",
+  counters = "",
+  util = "",
+}
+
+-- Returns the folder of each source file, by its path. The files in meta/ are only annotations.
+local function source_files()
+  local folders = {}
+  local listing =
+    support.output("cd " .. support.quote(support.root) .. "; find lua/luaperf/*/ -name '*.lua'")
+  for path, folder in listing:gmatch("(lua/luaperf/(%a+)/[^\n]+)") do
+    if folder ~= "meta" then
+      folders[path] = folder
     end
-    modules[#modules + 1] = ranks[own]
-        and ("require %q"):format((path:match("^lua/(.*)%.lua"):gsub("/init$", ""):gsub("/", ".")))
-      or nil
   end
-  local guard = 'setmetatable(_G, { __newindex = function(_, name) assert(name == "cjson", name) end })\n'
-  lu.assertEquals(
-    support.script(guard .. table.concat(modules, "\n")),
-    { status = 0, stdout = "", stderr = "" }
-  )
+  return folders
+end
+
+function T.imports_run_one_way()
+  for path, folder in pairs(source_files()) do
+    local allowed = (" %s %s util core "):format(folder, MAY_IMPORT[folder])
+    for imported in fs.read(path):gmatch('require[ (]"luaperf%.(%a+)') do
+      lu.assertNotNil(allowed:find(" " .. imported .. " ", 1, true), path .. " imports " .. imported)
+    end
+  end
+end
+
+function T.only_the_bindings_include_luas_headers_and_one_file_owns_the_hook_and_one_the_allocator()
+  local function files_with(pattern)
+    return support.output(
+      ("cd %s; grep -rlE %s csrc lua || true"):format(support.quote(support.root), pattern)
+    )
+  end
+  lu.assertEquals((files_with([['#include <(lua|lauxlib)\.h>']]):gsub("csrc/bind/[^\n]+\n", "")), "")
+  lu.assertEquals(files_with([['(lua_|debug\.)sethook\(']]), "csrc/bind/vm/hook.c\n")
+  lu.assertEquals(files_with([['lua_setallocf\(']]), "csrc/bind/vm/allocator.c\n")
+end
+
+function T.no_module_sets_a_global()
+  local lines = { 'setmetatable(_G, { __newindex = function(_, name) assert(name == "cjson", name) end })' }
+  for _, path in ipairs(text.keys(source_files())) do
+    local module = path:match("^lua/(.*)%.lua"):gsub("/init$", ""):gsub("/", ".")
+    table.insert(lines, ("require %q"):format(module))
+  end
+  lu.assertEquals(support.script(table.concat(lines, "\n")), { status = 0, stdout = "", stderr = "" })
 end
 
 function T.each_command_has_help_that_fits_the_screen()

@@ -96,11 +96,14 @@ function T.a_prepare_that_allocates_like_run_earns_a_warning()
 end
 
 function T.code_with_threads_keeps_all_its_cpus()
-  local result = support.run_spec([[
+  local result = support.run_spec(
+    [[
     local probe = require "probe"
     local function cpus() return { cpus = probe.allowed_cpus() } end
     return { { name = "threads", run = function() probe.touch_in_thread(200) end, metrics = cpus },
-             { name = "plain", run = function() probe.touch(200) end, metrics = cpus } }]], support.QUICK .. "--samples 1")
+             { name = "plain", run = function() probe.touch(200) end, metrics = cpus } }]],
+    support.QUICK .. "--samples 1"
+  )
   lu.assertEquals(result.entries.threads.summary.cpus.value, probe.allowed_cpus())
   lu.assertEquals(result.entries.plain.summary.cpus.value, 1)
 end

@@ -1,6 +1,8 @@
 --- Measures two versions side by side on head's specs, and applies the gate.
+local application = require "luaperf.util.application"
 local bench = require "luaperf.bench"
 local experiments_of = require "luaperf.bench.experiment"
+local findings_of = require "luaperf.results.gate.findings"
 local gates = require "luaperf.results.gate"
 local settings_of = require "luaperf.bench.suite.settings"
 local signals = require "luaperf.util.signals"
@@ -75,12 +77,21 @@ local function doubts_of(experiments)
   return doubts
 end
 
+---@param listing luaperf.Listing
+---@return luaperf.GateFinding[]
+local function findings_of_listing(listing)
+  if not listing.doubt then
+    return {}
+  end
+  return { findings_of.unjudged(nil, "the cases of base are not known", warnings.text(listing.doubt)) }
+end
+
 --- Raises on a mistake in the options or in a spec.
 ---@param paths string[]
 ---@param options luaperf.CompareOptions
 ---@param observer luaperf.Observer?
 ---@return luaperf.Run?
----@return string? message Why a build failed.
+---@return string? message Why a build, or a spec under a gate, failed.
 function M.run(paths, options, observer)
   -- A mistake in the settings is found before the checkouts and builds.
   bench.resolve_settings({}, options)
@@ -89,7 +100,15 @@ function M.run(paths, options, observer)
   if not ready then
     return nil, message
   end
-  local cases, in_base = sides:cases(paths)
+  local listing, fault = sides:list(paths)
+  if not listing then
+    -- For the command's gate, a spec that breaks is a failure like that of a case. The library always raises.
+    if application.own_process and next(thresholds.resolve(options)) then
+      return nil, fault
+    end
+    error(fault, 0)
+  end
+  local cases = listing.cases
   local versions_meta, versions_warnings = sides:describe()
   local has_gate = gates.is_wanted(options, cases)
 
@@ -102,7 +121,7 @@ function M.run(paths, options, observer)
     end
   end)
 
-  local findings
+  local findings = {}
   if has_gate and not run.meta.interrupted then
     findings, experiments = gates.decide(experiments, options)
     if not bench.unless_interrupted(signals.check_interrupt) then
@@ -110,11 +129,11 @@ function M.run(paths, options, observer)
     end
   end
 
-  add_entries(run, experiments, in_base)
-  local all_warnings = tables.join(doubts_of(experiments), versions_warnings)
+  add_entries(run, experiments, listing.in_base)
+  local all_warnings = tables.join(doubts_of(experiments), versions_warnings, { listing.doubt })
   run.meta = tables.merge(run.meta, versions_meta, warnings.fields(all_warnings))
   if has_gate then
-    run.gate = gates.conclude(findings or {}, run, options)
+    run.gate = gates.conclude(tables.join(findings, findings_of_listing(listing)), run, options)
   end
   return run
 end

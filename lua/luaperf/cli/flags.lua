@@ -97,7 +97,10 @@ function M.measuring(command, timeout_help)
   repeatable("--path", "DIR", "Look for modules here, before ., lua and src.")
   M.events(command, "Count these instead of the usual events, as in cycles,lua.bytes.")
   duration("time", "How long to measure each case (default: 2s).")
-  duration("warmup", "Run the code this long in every process before measuring it (default: as long as it needs).")
+  duration(
+    "warmup",
+    "Run the code this long in every process before measuring it (default: as long as it needs)."
+  )
   duration("timeout", timeout_help or "Fail a case when one call takes longer (default: 60s).")
   count("processes", "How many fresh processes measure each target (default: as many as suit --time).")
   count("samples", "How many batches of calls each process times (default: as many as suit --time).")
@@ -147,7 +150,10 @@ end
 function M.output(command, names)
   names = names or formats.NAMES
   local help = ("%s (default: %s, or by the extension of FILE)."):format(table.concat(names, ", "), names[1])
-  command:option("--format", help):argname("FORMAT"):convert(M.converter("--format", check.one_of(names), tostring))
+  command
+    :option("--format", help)
+    :argname("FORMAT")
+    :convert(M.converter("--format", check.one_of(names), tostring))
   command:option("-o --output", "Write the results to this file."):argname("FILE")
 end
 

@@ -6,7 +6,7 @@ local tables = require "luaperf.util.tables"
 local M = {}
 
 --- The fields of an entry that are JSON objects, and so must be written as {} when they are empty.
-local OBJECT_FIELDS = { "params", "summary", "missing", "notes", "better", "fail_over" }
+local OBJECT_FIELDS = { "params", "summary", "missing", "notes", "better", "assume_exact", "fail_over" }
 
 ---@param entry luaperf.Entry
 ---@return table

@@ -40,6 +40,7 @@ local M = {}
 ---@field warnings string[]?
 ---@field warning_codes luaperf.Warning[]?
 ---@field better table<string, luaperf.Direction>? By metric: which way is better, where the benchmark says so.
+---@field assume_exact table<string, boolean>? From another tool: the metrics that its file says never vary.
 ---@field fail_over luaperf.Thresholds? The gate's thresholds, where the spec sets them.
 ---@field unresolved boolean? It is too fast to tell from an empty call, so its time is an upper bound.
 ---@field gc string? The collector's mode, if it is not the run's.

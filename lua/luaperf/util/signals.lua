@@ -3,6 +3,7 @@ local core = require "luaperf.core"
 
 local M = {}
 
+M.SIGHUP = 1
 M.SIGINT = 2
 M.SIGQUIT = 3
 M.SIGTERM = 15

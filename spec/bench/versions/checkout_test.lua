@@ -109,10 +109,12 @@ local function origin_with_submodule()
   versions.commit("origin", {})
 end
 
-function T.a_submodule_that_was_never_fetched_stops_it_unless_it_is_left_out()
+function T.a_submodule_that_was_never_fetched_stops_it_unless_the_working_tree_lacks_it_too()
   origin_with_submodule()
   versions.commit("origin", { ["one.lua"] = "return 1", ["bench/s.lua"] = versions.spec("require 'one'") })
   clone("")
+  lu.assertEquals(versions.outcome("repo", "run --rev HEAD"), { 1 })
+  versions.git("repo", "rm -q vendor")
   support.assert_refused(versions.luaperf("repo", "run --rev HEAD"), "submodule vendor", "submodule update")
   versions.git("repo", "config submodule.vendor.update none")
   lu.assertEquals(versions.outcome("repo", "run --rev HEAD"), { 1 })

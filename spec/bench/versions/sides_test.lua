@@ -71,12 +71,13 @@ function T.gits_own_reason_is_passed_on()
   end
 end
 
-function T.specs_of_base_that_do_not_load_earn_a_warning()
+function T.specs_of_base_that_do_not_load_earn_a_warning_and_fail_a_gate()
   versions.commit("repo", { ["work.lua"] = "return 20", ["bench/s.lua"] = "error 'broken then'" })
   versions.commit("repo", { ["bench/s.lua"] = SPEC })
   local result = versions.measure("repo", "compare --base HEAD~1")
   lu.assertEquals(result.codes, { "base_not_listed" })
   lu.assertStrContains(result.words, "bench/s.lua:1: broken then")
+  lu.assertEquals(versions.luaperf("repo", "compare --base HEAD~1 --fail-over 10000%").status, 1)
 end
 
 function T.a_removed_case_is_found_when_the_specs_are_named_by_an_absolute_path()

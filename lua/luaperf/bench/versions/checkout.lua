@@ -193,7 +193,8 @@ local function wanted_submodules(source, destination)
   return submodules
 end
 
---- Returns the user's own copy of a submodule, so that nothing is cloned.
+--- Returns the user's own copy of a submodule, so that nothing is cloned. Returns nothing for one that
+--- the user's tree has but never initialised: every version then does without it, as the working tree does.
 ---@param source luaperf.Repository
 ---@param submodule luaperf.Submodule
 ---@return luaperf.Repository? copy
@@ -207,6 +208,8 @@ local function find_copy(source, submodule)
     copy = repository_at(directory)
   elseif core.file_kind(kept .. "/HEAD") then
     copy = { directory = kept, flags = { "--git-dir=.", "--work-tree=." } }
+  elseif core.file_kind(directory) == "directory" then
+    return nil
   else
     local problem = "your repository has no copy of its submodule %s. Get it with `git submodule update "
       .. "--init --recursive` at a commit that has it, or leave it out with `git config %s none`"

@@ -19,7 +19,6 @@ local SIDES = { "base", "head" }
 ---@field options luaperf.CompareOptions
 ---@field search_path luaperf.SearchPath Made by prepare, because it needs the checkouts.
 ---@field inspectors table<string, luaperf.Inspector> By side; made by prepare too.
----@field listing_failure string? Why base's own specs could not be listed, once cases has tried.
 local Sides = {}
 Sides.__index = Sides
 
@@ -113,16 +112,27 @@ function Sides:list_base(paths, head_specs)
   return nil, has_specs and tostring(result) or nil
 end
 
---- Returns the cases to measure, which are head's.
+--- What there is to compare.
+---@class luaperf.Listing
+---@field cases luaperf.Case[] The cases to measure, which are head's.
+---@field in_base table<string, true>? The labels of what base's own specs have; nil if that cannot be known.
+---@field doubt luaperf.Warning? It says that base's own specs do not load. No gate passes over that.
+
+--- Raises if a spec cannot be found, or if the options select no case.
 ---@param paths string[]
----@return luaperf.Case[] cases
----@return table<string, true>? in_base The labels of what base's own specs have; nil if that cannot be known.
-function Sides:cases(paths)
+---@return luaperf.Listing?
+---@return string? fault Why one of head's specs does not load.
+function Sides:list(paths)
   local specs = suite.files_for(paths, self.head, self.search_path)
-  local cases = suite.select(self:load(specs, self.head, true), self.options)
+  local loaded, result = pcall(self.load, self, specs, self.head, true)
+  signals.check_interrupt()
+  if not loaded then
+    return nil, tostring(result)
+  end
+  local cases = suite.select(result, self.options)
   local in_base, failure = self:list_base(paths, specs)
-  self.listing_failure = failure
-  return cases, in_base
+  local doubt = failure and warnings.new("base_not_listed", { base = self.base.label, reason = failure })
+  return { cases = cases, in_base = in_base, doubt = doubt }
 end
 
 --- Returns base's contender and head's, for one target of a case.
@@ -208,9 +218,6 @@ function Sides:general_warnings()
       }
       table.insert(found, warnings.new("base_is_ahead", values))
     end
-  end
-  if self.listing_failure then
-    table.insert(found, warnings.new("base_not_listed", { base = base.label, reason = self.listing_failure }))
   end
   return found
 end

@@ -2,6 +2,7 @@
 --- independent samples.
 local core = require "luaperf.core"
 local metrics = require "luaperf.results.metrics"
+local omissions = require "luaperf.report.omissions"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
@@ -175,7 +176,7 @@ function M.render(run)
       tables.append(lines, result_lines(entry, name))
     end
   end
-  return table.concat(lines, "\n") .. "\n"
+  return table.concat(lines, "\n") .. "\n" .. omissions.as_comments(run)
 end
 
 return M

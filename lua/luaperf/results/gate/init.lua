@@ -95,7 +95,8 @@ local function judge_experiment(experiment, options, risk)
   return found
 end
 
---- Returns whether more data could change the outcome of a case that is not a regression already.
+--- Returns whether a case needs more data: for an interval, or because it is undecided and not a regression
+--- on another of its metrics.
 ---@param found luaperf.GateFinding[]
 ---@return boolean
 local function is_open(found)
@@ -106,7 +107,7 @@ local function is_open(found)
     end
   end
   for _, finding in ipairs(found) do
-    if (finding.outcome == "undecided" or finding.lacks_interval) and not regressed[finding.name] then
+    if finding.lacks_interval or (finding.outcome == "undecided" and not regressed[finding.name]) then
       return true
     end
   end

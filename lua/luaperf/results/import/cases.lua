@@ -9,13 +9,6 @@ local warnings = require "luaperf.results.warnings"
 
 local M = {}
 
---- An entry and a run's meta have one more field each when they come from another tool.
----@class luaperf.Entry
----@field assume_exact table<string, boolean>? The metrics that its file says never vary.
-
----@class luaperf.Meta
----@field cpu_mhz number? The CPU's clock rate during the run.
-
 --- One benchmark of another tool. Its name must follow from its own part of the file alone, or adding
 --- another benchmark would rename it.
 ---@class luaperf.ImportedCase

@@ -163,6 +163,9 @@ local function pool_description(parts)
     if part.entry.better then
       description.better = tables.merge(description.better or {}, part.entry.better)
     end
+    if part.entry.assume_exact then
+      description.assume_exact = tables.merge(description.assume_exact or {}, part.entry.assume_exact)
+    end
     if part.entry.fail_over ~= nil then
       description.fail_over = part.entry.fail_over
     end
