@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 static volatile sig_atomic_t caught;
+static volatile sig_atomic_t hung_up;
 static void (*volatile notifiers[NSIG])(void);
 
 static int set_handler(int signal, void (*handler)(int)) {
@@ -16,11 +17,24 @@ static int set_handler(int signal, void (*handler)(int)) {
 }
 
 static void record_signal(int signal) {
+  /* A closed terminal sends SIGHUP twice, through the shell and from the kernel. The second must
+   * not count as a request to give up saving the results. */
+  if (signal == SIGHUP) {
+    if (hung_up) return;
+    hung_up = 1;
+  }
   caught = signal;
   if (notifiers[signal]) notifiers[signal]();
 }
 
+static bool is_ignored(int signal) {
+  struct sigaction action;
+  return sigaction(signal, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
 int signals_catch(int signal, void (*notify)(void)) {
+  /* A process that was started under nohup is meant to outlive its terminal. */
+  if (signal == SIGHUP && is_ignored(signal)) return 0;
   notifiers[signal] = notify;
   return set_handler(signal, record_signal);
 }

@@ -56,6 +56,20 @@ local function check_one_place(files, options)
   end
 end
 
+--- Raises if the output would replace an input with less than it had. A run file may be replaced by the
+--- pooled run file, which has all its rows: that is how runs are added up in one file.
+---@param paths string[]
+---@param files luaperf.Loaded[] One for each path.
+---@param options luaperf.MergeOptions
+local function check_nothing_is_lost(paths, files, options)
+  local keeps_rows = output.format_of(options) == "json"
+  for i, path in ipairs(paths) do
+    if files[i].imported or not keeps_rows then
+      output.refuse_to_overwrite(options.output, { path })
+    end
+  end
+end
+
 --- Adds a run to the store, and returns it with the store's warnings.
 ---@param run luaperf.Run
 ---@param options luaperf.MergeOptions
@@ -85,6 +99,7 @@ function M.merge(paths, options)
   filing.check(options)
   return output.deliver(options, function()
     local run, files = M.read_and_pool(paths, options.force, "merge")
+    check_nothing_is_lost(tables.as_list(paths), files, options)
     if not options.store then
       return run
     end

@@ -69,6 +69,31 @@ function M.check(options)
   return writable, message and "cannot write " .. message, errno
 end
 
+--- Raises if writing the output would replace one of the files that are read.
+---@param output_path string?
+---@param input_paths string[] "-" is standard input, which may be redirected from a file.
+function M.refuse_to_overwrite(output_path, input_paths)
+  if not output_path or output_path == "-" or core.file_kind(output_path) ~= "file" then
+    return
+  end
+  local replaced = core.real_path(output_path)
+  for _, path in ipairs(input_paths) do
+    if core.real_path(path == "-" and "/dev/stdin" or path) == replaced then
+      errors.fail("writing %s would destroy an input; name another file", output_path)
+    end
+  end
+end
+
+--- Raises if writing the output would replace a spec, or any other Lua file that a spec might load.
+---@param output_path string?
+---@param spec_paths string[]
+function M.refuse_to_overwrite_code(output_path, spec_paths)
+  M.refuse_to_overwrite(output_path, spec_paths)
+  if output_path and (core.real_path(output_path) or ""):find("%.lua$") then
+    errors.fail("writing %s would destroy Lua code; name another file", output_path)
+  end
+end
+
 --- Writes to standard output, after what the host has printed, and with no SIGPIPE.
 ---@param contents string|table A table is written as JSON.
 ---@return boolean? written

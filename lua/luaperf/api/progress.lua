@@ -7,6 +7,10 @@ local M = {}
 local STDERR = 2
 local BAR_COLUMNS = 20
 local REDRAW_NS = 200000000
+
+--- A bar erases itself, but a line in a log stays. So a run that is shorter than this gets no lines.
+local SHORTEST_LOGGED_NS = 1e9
+
 local ERASE_TO_END = "\27[K"
 
 --- A case takes about this multiple of its time. The finished cases correct that guess.
@@ -73,7 +77,11 @@ function M.new()
     -- The guess weighs as much as one finished case.
     local first_case_ns = planned_before_ns[2]
     local overrun = (now_ns - started_ns + USUAL_OVERRUN * first_case_ns) / (done_ns + first_case_ns)
-    local time_left = show_duration((total_ns - done_ns) * overrun)
+    local left_ns = (total_ns - done_ns) * overrun
+    if not columns and now_ns - started_ns + left_ns < SHORTEST_LOGGED_NS then
+      return
+    end
+    local time_left = show_duration(left_ns)
     local line = ("[%d/%d] %s left: %s"):format(index, #planned_before_ns - 1, time_left, name)
     observer.say(columns and bar(done_ns / total_ns) .. " " .. line or line)
   end

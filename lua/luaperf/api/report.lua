@@ -100,7 +100,9 @@ end
 function M.report(paths, options)
   options = check.fields(options, M.RULES, "report: options")
   local first_path = tables.as_list(paths)[1]
+  check.value(paths or {}, check.strings, "report: paths")
   check_source(first_path, options.store)
+  output.refuse_to_overwrite(options.output, tables.as_list(paths))
   local writable, message, errno = output.check({ output = options.output, format = "html" })
   if not writable then
     return nil, message, errno

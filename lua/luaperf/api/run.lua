@@ -48,6 +48,8 @@ end
 ---@return luaperf.Run? unwritten The run, if only writing or storing it failed.
 function M.run(paths, options)
   options = check.fields(options, M.RULES, "run: options")
+  check.value(paths or {}, check.strings, "run: paths")
+  output.refuse_to_overwrite_code(options.output, tables.as_list(paths))
   local store_failure
   local run, message, errno, unwritten = output.deliver(options, function(observer)
     local session <close> = sessions.open(paths, options)

@@ -30,14 +30,32 @@ function M.options(args, rules)
   return options
 end
 
---- Returns whether the user sees the table, with its warnings, where standard error goes.
+--- Returns whether a descriptor is a pipe or a socket. Unlike a device, a socket has no real path.
+---@param descriptor integer
+---@return boolean
+local function is_pipe(descriptor)
+  local link = "/proc/self/fd/" .. descriptor
+  local kind = core.file_kind(link)
+  return kind == "fifo" or (kind == "other" and not core.real_path(link))
+end
+
+--- Returns whether standard output and standard error end up in one place. A CI runner gives a
+--- command a pipe for each, and writes both to its log.
+---@return boolean
+local function streams_meet()
+  if core.terminal_columns(STDOUT) or core.same_file(STDOUT, STDERR) then
+    return true
+  end
+  return is_pipe(STDOUT) and is_pipe(STDERR)
+end
+
+--- Returns whether the results, with their warnings in words, are shown where standard error goes.
 ---@param options luaperf.OutputOptions
 ---@return boolean
-local function table_is_in_sight(options)
-  if output.file_of(options) or output.format_of(options) ~= "table" then
-    return false
-  end
-  return core.terminal_columns(STDOUT) ~= nil or core.same_file(STDOUT, STDERR)
+local function results_are_in_sight(options)
+  return not output.file_of(options)
+    and formats.FOR_PEOPLE[output.format_of(options)] == true
+    and streams_meet()
 end
 
 --- Makes sure that the user sees the warnings, the errors and the gate, wherever the results went.
@@ -47,7 +65,7 @@ local function show_problems(run, options)
   if output.file_of(options) and core.terminal_columns(STDOUT) then
     output.print(formats.render(run, "table", grid.colourful(STDOUT)))
     return
-  elseif table_is_in_sight(options) then
+  elseif results_are_in_sight(options) then
     return
   end
   for _, remark in ipairs(remarks.problems(run)) do

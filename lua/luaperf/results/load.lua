@@ -21,18 +21,20 @@ local MAX_BYTES = 1 << 30
 ---@class luaperf.Loaded
 ---@field source string The name of its file.
 ---@field run luaperf.Run
+---@field imported boolean? The file is another tool's.
 ---@field units table<luaperf.Entry, table<string, string>> For each entry, the unit of each metric.
 
 --- Returns a decoded document as a run file that has yet to be checked.
 ---@param document any
 ---@param source string
----@return table
+---@return table run
+---@return boolean imported
 local function run_of_document(document, source)
   local is_run_file = type(document) == "table" and type(document.format) == "number" and document.format >= 1
   if is_run_file then
-    return document
+    return document, false
   end
-  return import.from_json(document, source)
+  return import.from_json(document, source), true
 end
 
 ---@param run table
@@ -49,7 +51,8 @@ end
 --- Tells the format by the contents, and returns them as a run file that has yet to be checked.
 ---@param contents string
 ---@param source string
----@return table
+---@return table run
+---@return boolean imported
 local function run_of_contents(contents, source)
   if not contents:find("[^ \t\r\n]") then
     errors.fail("the file is empty")
@@ -61,7 +64,11 @@ local function run_of_contents(contents, source)
   local document = embedded_json.find(contents)
   local run_in_text = import.from_text(contents)
   if not document then
-    return run_in_text or errors.fail("not valid JSON (%s), nor Go benchmark text", decoded)
+    if not run_in_text then
+      errors.fail("not valid JSON (%s), nor Go benchmark text", decoded)
+    end
+    return run_in_text, --[[@as table]]
+      true
   elseif run_in_text and has_rows(run_in_text) then
     errors.fail("it has results both as JSON and as Go benchmark text; split the file")
   end
@@ -77,8 +84,8 @@ local function parse(contents, source)
     id = id or import.ID_PREFIX .. core.digest(contents)
     return id
   end
-  local run = run_of_contents(contents, source)
-  return { source = source, run = run, units = schema.check_run(run, default_id) }
+  local run, imported = run_of_contents(contents, source)
+  return { source = source, run = run, imported = imported, units = schema.check_run(run, default_id) }
 end
 
 --- Reads results from a file's contents.

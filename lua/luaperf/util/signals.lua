@@ -8,9 +8,10 @@ M.SIGINT = 2
 M.SIGQUIT = 3
 M.SIGTERM = 15
 
---- Makes Ctrl-C and `kill` unwind the stack, rather than end the process on the spot.
+--- Makes Ctrl-C, `kill` and a closed terminal unwind the stack, rather than end the process on the spot.
 --- Only luaperf's own command may call this.
 function M.catch_stop_requests()
+  core.catch_signal(M.SIGHUP)
   core.catch_signal(M.SIGINT)
   core.catch_signal(M.SIGTERM)
 end

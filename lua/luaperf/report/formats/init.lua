@@ -9,13 +9,14 @@ local M = {}
 ---@field render fun(run: luaperf.Run, colour: boolean?): string Returns the whole output, with its last newline.
 
 --- `name` is the value of --format, and the name of the file. `extensions` choose the format when only
---- `-o FILE` is given. The first format is the default.
----@type { name: string, extensions: string[]? }[]
+--- `-o FILE` is given. A format that is `for_people` shows every warning, error and outcome in words, so
+--- the command need not repeat them. The first format is the default.
+---@type { name: string, extensions: string[]?, for_people: boolean? }[]
 local FORMATS = {
-  { name = "table" },
+  { name = "table", for_people = true },
   { name = "json", extensions = { "json" } },
   { name = "csv", extensions = { "csv" } },
-  { name = "markdown", extensions = { "md", "markdown" } },
+  { name = "markdown", extensions = { "md", "markdown" }, for_people = true },
   { name = "lines" },
   { name = "go" },
   { name = "github" },
@@ -24,11 +25,15 @@ local FORMATS = {
 ---@type string[]
 M.NAMES = {}
 
+---@type table<string, boolean?>
+M.FOR_PEOPLE = {}
+
 ---@type table<string, string>
 local NAMES_BY_EXTENSION = {}
 
 for i, format in ipairs(FORMATS) do
   M.NAMES[i] = format.name
+  M.FOR_PEOPLE[format.name] = format.for_people
   for _, extension in ipairs(format.extensions or {}) do
     NAMES_BY_EXTENSION[extension] = format.name
   end
