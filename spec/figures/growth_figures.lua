@@ -8,24 +8,33 @@ local support = require "spec.support"
 local temporary = require "luaperf.util.temporary"
 local trace = require "luaperf.trace"
 
--- `make(path, size)` writes the input, and `...` is the command that takes it.
-local function growth(name, size, make, ...)
-  local words = { ... }
+local function run_luaperf(arguments, path)
+  local argv = { support.lua, "lua/bin/luaperf" }
+  for word in arguments:gmatch("%S+") do
+    table.insert(argv, word == "FILE" and path or word)
+  end
+  local run, how, code = core.run_command(support.lua, argv)
+  assert(code == 0, run and run.output or how)
+  return run
+end
+
+-- `make(path, size)` writes the input. In the command's arguments, FILE stands for it.
+local function growth(name, size, make, extension, arguments)
   local function measure()
-    local scratch <close>, times, peaks = temporary.directory(), {}, {}
-    local paths = { scratch.path .. "/small." .. words[1], scratch.path .. "/large." .. words[1] }
+    local scratch <close> = temporary.directory()
+    local times = {}
+    local peaks = {}
+    local paths = { scratch.path .. "/small." .. extension, scratch.path .. "/large." .. extension }
     make(paths[1], size)
     make(paths[2], size * 10)
     for turn = 1, 3 do
-      local runs = {}
-      for i, path in ipairs(paths) do
-        local argv = { support.lua, "lua/bin/luaperf", words[2], path, table.unpack(words, 3) }
-        local run, how, code = core.run_command(support.lua, argv)
-        runs[i] = assert(code == 0 and run, run and run.output or how)
-      end
-      times[turn], peaks[turn] = runs[2].wall_ns / runs[1].wall_ns, runs[2].peak_bytes / runs[1].peak_bytes
+      local small = run_luaperf(arguments, paths[1])
+      local large = run_luaperf(arguments, paths[2])
+      times[turn] = large.wall_ns / small.wall_ns
+      peaks[turn] = large.peak_bytes / small.peak_bytes
     end
-    local time, peak = quantile.median(times), quantile.median(peaks)
+    local time = quantile.median(times)
+    local peak = quantile.median(peaks)
     return time < 14 and peak < 12, ("%.1f× the time and %.1f× the memory"):format(time, peak)
   end
   return { name = "growth: " .. name, target = "linear", measure = measure }
@@ -57,10 +66,57 @@ local function write_run(path, cases)
   assert(output.put(require("luaperf.results.save").document(run), { output = path }))
 end
 
+local REPETITIONS = 5
+
+local function write_google(path, cases)
+  local rows = {}
+  for case = 1, cases do
+    for repetition = 1, REPETITIONS do
+      local time = 100 + repetition
+      table.insert(rows, { name = "BM_" .. case, iterations = 10, real_time = time, cpu_time = time })
+    end
+  end
+  assert(core.write_json(path, { context = { host_name = "bench" }, benchmarks = rows }))
+end
+
+local function write_hyperfine(path, cases)
+  local results = {}
+  for case = 1, cases do
+    results[case] = { command = "tool " .. case, times = { 0.101, 0.102, 0.103, 0.104, 0.105 } }
+  end
+  assert(core.write_json(path, { results = results }))
+end
+
+local function write_go(path, cases)
+  local lines = { "pkg: example\n" }
+  for case = 1, cases do
+    for repetition = 1, REPETITIONS do
+      table.insert(lines, ("BenchmarkCase%d-2 10 %d ns/op 3 allocs/op\n"):format(case, 100 + repetition))
+    end
+  end
+  assert(core.replace_file(path, table.concat(lines)))
+end
+
+-- A file of R8 has one benchmark, so it is its rows that grow.
+local function write_r8(path, count)
+  local rows = {}
+  for i = 1, count do
+    rows[i] = { runtime = 1000 + i % 7, code_size = 812 }
+  end
+  assert(core.write_json(path, { benchmark_name = "compile", results = rows }))
+end
+
+local DIFF = "diff FILE FILE --fail-over 2% --no-config"
+
 return {
-  growth("frames, from 100,000 zones of JSON", 100000, write_trace, "json", "frames"),
-  growth("frames, from 100,000 zones of a stream", 100000, write_trace, "despiker", "frames"),
-  growth("listing, from 1,000 cases", 1000, write_spec, "lua", "run", "--list"),
-  growth("a table, from 1,000 cases", 1000, write_run, "json", "merge"),
-  growth("a run's page, from 1,000 cases", 1000, write_run, "json", "report", "-o", "/dev/null"),
+  growth("frames, from 100,000 zones of JSON", 100000, write_trace, "json", "frames FILE"),
+  growth("frames, from 100,000 zones of a stream", 100000, write_trace, "despiker", "frames FILE"),
+  growth("listing, from 1,000 cases", 1000, write_spec, "lua", "run --list FILE"),
+  growth("a table, from 1,000 cases", 1000, write_run, "json", "merge FILE"),
+  growth("a run's page, from 1,000 cases", 1000, write_run, "json", "report FILE -o /dev/null"),
+  growth("diff, from 1,000 cases of luaperf", 1000, write_run, "json", DIFF),
+  growth("diff, from 1,000 cases of Google Benchmark", 1000, write_google, "json", DIFF),
+  growth("diff, from 1,000 cases of hyperfine", 1000, write_hyperfine, "json", DIFF),
+  growth("diff, from 1,000 cases of Go", 1000, write_go, "txt", DIFF),
+  growth("diff, from 10,000 rows of R8", 10000, write_r8, "json", DIFF),
 }
