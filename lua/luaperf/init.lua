@@ -4,6 +4,8 @@ local core = require "luaperf.core"
 ---@class luaperf
 local M = { _VERSION = "luaperf 0.1.0" }
 
+--- Loads a module and calls one of its functions. Passing this to core.unmetered keeps the loading out of
+--- the counts of any counters that are running.
 ---@param module string
 ---@param name string
 ---@param ... any
@@ -12,12 +14,12 @@ local function call(module, name, ...)
   return require(module)[name](...)
 end
 
---- Nanoseconds on the monotonic clock.
+--- Returns the time in nanoseconds on the monotonic clock.
 ---@type fun(): integer
 M.now = core.now
 
---- Opens counters, stopped.
----@param events? string|string[] In perf's spelling; by default, a useful set.
+--- Opens counters. They count nothing until they are started.
+---@param events? string|string[] They are spelt as for perf. By default, a useful set is counted.
 ---@param options? luaperf.CounterOptions
 ---@return luaperf.Counters? counters
 ---@return string? message
@@ -26,6 +28,7 @@ function M.counters(events, options)
   return core.unmetered(call, "luaperf.counters", "counters", events, options)
 end
 
+--- Finishes the counters, and returns their reading followed by the other arguments.
 ---@param counters luaperf.Counters
 ---@param ... any
 ---@return luaperf.Reading, any ...
@@ -44,26 +47,26 @@ function M.stat(fn, events, ...)
   return with_reading(counters, core.counters_call(counters, fn, ...))
 end
 
---- An iterator over readings at a fixed interval, each with the ns since the start. With no `pid`
---- and no `cpus`, it counts the whole system.
+--- Returns an iterator that gives a reading at a fixed interval, each with the nanoseconds since the start.
+--- With no `pid` and no `cpus`, it counts the whole system.
 ---@param events? string|string[]
 ---@param options? luaperf.PeriodicOptions
 ---@return (fun(): luaperf.Reading?, integer?)? iterator
 ---@return string? message
 ---@return integer? errno
----@return table? closing For the `for` loop.
+---@return table? closing A `for` loop closes this when it ends.
 function M.periodic(events, options)
   return require("luaperf.counters.periodic").periodic(events, options)
 end
 
---- The events that have a name here, and whether each works.
+--- Lists the events that have a name on this machine, and says whether each can be counted.
 ---@param pattern? string
 ---@return luaperf.ListedEvent[]
 function M.list(pattern)
   return require("luaperf.counters.list").list(pattern)
 end
 
---- What this machine can count, what makes it noisy, and what would help.
+--- Says what this machine can count, what makes it noisy, and what would help.
 ---@return luaperf.Finding[]
 function M.doctor()
   return require("luaperf.counters.doctor").doctor()
@@ -90,7 +93,7 @@ end
 --- Measures two versions side by side, as `luaperf compare` does.
 ---@param paths? string|string[] Head's spec files and directories; by default, `bench`.
 ---@param options luaperf.CompareOptions
----@return luaperf.Run? run With `fail_over`, see its `gate.passed`.
+---@return luaperf.Run? run If there is a threshold, `gate.passed` has the outcome.
 ---@return string? message Why a build failed, or the output cannot be written.
 ---@return integer? errno
 function M.compare(paths, options)

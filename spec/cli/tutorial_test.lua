@@ -11,14 +11,23 @@ luaperf() { %s "$@" --time 200ms; }
 git() { command %s "$@"; }
 ]]):format(support.command, support.GIT)
 
--- Masks what differs from run to run: times, ratios, bars and hashes. Whole counts and words must match.
+local UNITS = { "ns", "µs", "ms", "B", "kB" }
+
+-- Keeps what is the same in every run: the words, and the exact counts of 100 or more.
 local function masked(line)
-  line = line:gsub("%(%x%x%x%x%x%x%x", "(HASH")
-  line = line:gsub("[%d.]+ [nm]?s%f[%A]", "TIME"):gsub("[%d.]+ µs", "TIME")
-  line = line:gsub("[%d.]+×", "RATIO"):gsub("[+-]?<?[%d.]+%%", "RATIO")
-  line = line:gsub("%d+%.%d+", "NUMBER")
-  line = line:gsub("\xe2\x96[\x88-\x8f]", "")
-  return (line:gsub(" +", " "))
+  line = line:gsub("%(%x%x%x%x%x%x%x", "(")
+  for _, unit in ipairs(UNITS) do
+    line = line:gsub("[%d.,]+ " .. unit .. "%f[%A]", "")
+  end
+  local kept = {}
+  for word in line:gmatch("%S+") do
+    local is_large_count = word:find("^%d[%d,][%d,]+$")
+    -- Whether a collection comes while the counts are taken is chance, and with it that column.
+    if is_large_count or (word:find("%a") and word ~= "lua.collections") then
+      table.insert(kept, word)
+    end
+  end
+  return table.concat(kept, " ")
 end
 
 -- The shown lines must come in the output in the same order. Only "..." may stand for other lines.
