@@ -13,6 +13,10 @@ git() { command %s "$@"; }
 
 local UNITS = { "ns", "µs", "ms", "B", "kB" }
 
+-- Whether a collection comes while the counts are taken is chance. It decides whether there is a column
+-- for collections, and whether a count of allocations is exact or goes from one figure to another.
+local CHANCE_WORDS = { ["lua.collections"] = true, exact = true, to = true }
+
 -- Keeps what is the same in every run: the words, and the exact counts of 100 or more.
 local function masked(line)
   line = line:gsub("%(%x%x%x%x%x%x%x", "(")
@@ -22,8 +26,7 @@ local function masked(line)
   local kept = {}
   for word in line:gmatch("%S+") do
     local is_large_count = word:find("^%d[%d,][%d,]+$")
-    -- Whether a collection comes while the counts are taken is chance, and with it that column.
-    if is_large_count or (word:find("%a") and word ~= "lua.collections") then
+    if is_large_count or (word:find("%a") and not CHANCE_WORDS[word]) then
       table.insert(kept, word)
     end
   end

@@ -29,7 +29,7 @@ local function lua(...)
   end
 end
 
-local LUMP = "calls = calls + 1; probe.spin(%d + (calls %% 200 == 0 and 2e6 or 0))"
+local SPIKE = "calls = calls + 1; probe.spin(%d + (calls %% 200 == 0 and 2e6 or 0))"
 
 return {
   { name = "a spin of 200 µs", target = "within 3%", measure = reads("probe.spin(200e3)", 200e3, 0.03) },
@@ -42,14 +42,14 @@ return {
     end,
   },
   {
-    name = "200 µs and a lump of 2 ms on every 200th call",
+    name = "200 µs and a spike of 2 ms on every 200th call",
     target = "within 5%",
-    measure = reads(LUMP:format(200e3), 210e3, 0.05),
+    measure = reads(SPIKE:format(200e3), 210e3, 0.05),
   },
   {
-    name = "10 µs and a lump of 2 ms on every 200th call",
+    name = "10 µs and a spike of 2 ms on every 200th call",
     target = "within 5%",
-    measure = reads(LUMP:format(10e3), 20e3, 0.05),
+    measure = reads(SPIKE:format(10e3), 20e3, 0.05),
   },
   {
     name = "reading four events, against a bare read(2)",

@@ -15,10 +15,10 @@ local function side(workload, units, ...)
 end
 
 local function versus(tool, units, seconds, ...)
-  local lump = { ... }
+  local spike = { ... }
   return function(workload)
     local budget = seconds or workloads.allocates[workload] and 6 or 3
-    return tools[tool](side(workload, 100), side(workload, units, table.unpack(lump)), budget)
+    return tools[tool](side(workload, 100), side(workload, units, table.unpack(spike)), budget)
   end
 end
 

@@ -45,13 +45,13 @@ M["dkjson"] = function(units)
 end
 
 -- With `nth`, every nth call does that many units more.
-function M.make(name, units, nth, lump_units)
-  local body, lump, calls = M[name](units), nth and M[name](lump_units), 0
+function M.make(name, units, nth, spike_units)
+  local body, spike, calls = M[name](units), nth and M[name](spike_units), 0
   return not nth and body
     or function()
       calls = calls + 1
       if calls % nth == 0 then
-        lump()
+        spike()
       end
       return body()
     end
