@@ -97,6 +97,13 @@ test("a run's page has rivals, distributions, time against a parameter, and coun
   const page = await visit(t, browser, fileUrl("run.html"));
   await shows(page, "tbody tr", /dkjson.*× \(.*\) slower/);
   await shows(page, "th", "lua.instructions");
+  await page.waitForFunction(
+    (canvas) => {
+      const pixels = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data;
+      return pixels.some((value) => value > 0);
+    },
+    await page.locator(".spread canvas").first().elementHandle(),
+  );
   assert.match(
     await tipsAcross(page, page.locator(".spread canvas").first(), 0.5, 0.97),
     /median: [\d.]+ .?s/,
@@ -105,4 +112,16 @@ test("a run's page has rivals, distributions, time against a parameter, and coun
     await tipsAcross(page, page.getByLabel(/^Time against/).first(), 0.1, 0.97),
     /dkjson: [\d.]+ .?s/,
   );
+});
+
+test("a comparison's page starts with the gate's outcome, and names what was not judged", async (t) => {
+  const rows = (name, ns) => `Benchmark${name} 100 ${ns} ns/op\n`.repeat(6);
+  writeFileSync(join(scratch, "old.txt"), rows("Grows", 100) + rows("Gone", 100));
+  writeFileSync(join(scratch, "new.txt"), rows("Grows", 300));
+  assert.throws(() => luaperf("diff", "old.txt", "new.txt", "--fail-over", "5%", "-o", "gate.json"));
+  luaperf("report", "gate.json", "-o", "gate.html");
+  const page = await visit(t, browser, fileUrl("gate.html"));
+  await shows(page, "main > :first-child h2.bad", "FAILED: 1 case got worse");
+  await shows(page, ".outcome", "Grows: runtime is 200% worse");
+  await shows(page, ".outcome", "not judged: Gone was removed");
 });

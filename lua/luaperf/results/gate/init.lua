@@ -159,11 +159,11 @@ end
 ---@return luaperf.GateFinding[]
 local function find_unmeasured(run)
   local found = {}
-  local has_base = {}
+  local is_accounted_for = {}
   for _, entry in ipairs(run.benchmarks) do
     local name = summary.label(entry)
-    if entry.side == "base" then
-      has_base[name] = true
+    if entry.side == "base" or entry.error then
+      is_accounted_for[name] = true
     end
     if entry.error then
       table.insert(
@@ -180,7 +180,7 @@ local function find_unmeasured(run)
     table.insert(found, findings.unjudged(name, name .. " was removed", remedy))
   end
   for _, name in ipairs(run.added) do
-    if not has_base[name] then
+    if not is_accounted_for[name] then
       table.insert(found, { outcome = "ungated", name = name, reason = name .. " is new" })
     end
   end
