@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "trace/lane.h"
 #include "trace/ticks.h"
@@ -15,6 +16,7 @@ static _Thread_local ThreadCache thread_cache;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_key_t at_thread_exit;
 static Tracer *_Atomic installed;
+static Tracer *all_tracers;
 static _Atomic uint64_t last_serial;
 
 static void lock(void) {
@@ -35,9 +37,17 @@ static void clear_thread_cache(void *unused) {
   tracer_release(tracer);
 }
 
-/* Frees every slot, because the other threads are gone and new ones may get their addresses. */
 static void after_fork_in_child(void) {
+  /* Every slot is freed, because the other threads are gone and new ones may get their addresses.
+   */
   for (int i = 0; i < 1 << THREAD_SLOT_BITS; i++) trace_thread_slots[i].holder = NULL;
+  for (Tracer *tracer = all_tracers; tracer; tracer = tracer->next) {
+    tracer->just_forked = true;
+    for (Lane *lane = tracer->lanes; lane; lane = lane->next) {
+      if (lane_is_own(lane)) lane->tid = gettid();
+    }
+  }
+  trace_invalidate();
   unlock();
 }
 
@@ -52,8 +62,20 @@ Tracer *tracer_new(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, set_up_process);
   Tracer *tracer = calloc(1, sizeof *tracer);
-  if (tracer) tracer->references = 1;
+  if (!tracer) return NULL;
+  tracer->references = 1;
+  lock();
+  tracer->next = all_tracers;
+  all_tracers = tracer;
+  unlock();
   return tracer;
+}
+
+/* The caller must hold the global lock. */
+static void remove_from_list(const Tracer *tracer) {
+  Tracer **link = &all_tracers;
+  while (*link != tracer) link = &(*link)->next;
+  *link = tracer->next;
 }
 
 Tracer *tracer_retain(Tracer *tracer) {
@@ -68,6 +90,7 @@ void tracer_release(Tracer *tracer) {
   lock();
   tracer->references--;
   bool was_last = tracer->references == 0;
+  if (was_last) remove_from_list(tracer);
   unlock();
   if (!was_last) return;
   Lane *lane = tracer->lanes;
@@ -151,7 +174,13 @@ static Lane *add_thread(Tracer *tracer, uint64_t thread) {
   return lane;
 }
 
+static void note_first_use_in_child(Tracer *tracer) {
+  bool is_first = atomic_exchange(&tracer->just_forked, false);
+  if (is_first && tracer->on_first_use_in_child) tracer->on_first_use_in_child(tracer);
+}
+
 Lane *tracer_lane(Tracer *tracer, Lane *hint) {
+  if (TRACE_UNLIKELY(tracer->just_forked)) note_first_use_in_child(tracer);
   if (!thread_cache.serial) thread_cache.serial = ++last_serial;
   uint64_t thread = thread_cache.serial;
   bool hint_is_right = hint && hint->thread == thread;

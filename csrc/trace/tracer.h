@@ -85,7 +85,12 @@ struct Tracer {
   _Atomic uint64_t discarded; /* Counts the frames that were within the budget. */
   Lane *_Atomic lanes;        /* The newest lane is first. */
 
+  /* If this is set, a forked child calls it once, before its first event in this tracer. */
+  void (*on_first_use_in_child)(Tracer *tracer);
+  atomic_bool just_forked;
+
   /* The global lock guards these fields. */
+  Tracer *next; /* The tracers of the process form a list. */
   int lane_count;
   int references;
   int readers;
