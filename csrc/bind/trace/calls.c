@@ -1,11 +1,12 @@
-/* Records each call of a Lua function as a zone, for `luaperf trace --calls`. */
-#include <stdio.h>
-
+/* Records each call of a function as a zone, for `luaperf trace --calls`. */
+#include "bind/trace/function_names.h"
 #include "bind/trace/trace.h"
 #include "bind/vm/hook.h"
 
-/* The depth of a call that has no zone, such as a call of a C function. */
+/* These stand for the depth of a call that has no zone: one that began while nothing was being
+ * recorded, and one of luaperf's own. */
 #define NO_ZONE UINT64_MAX
+#define OWN_CALL (UINT64_MAX - 1)
 
 /* Returns the innermost call that has not ended, or NULL. */
 static const Call *top_call(const Coroutine *coroutine) {
@@ -23,7 +24,7 @@ static void unwind_to_caller(lua_State *L, Coroutine *coroutine, Lane *lane,
   const void *caller_frame = lua_getstack(L, 1, &caller) ? caller.i_ci : NULL;
   const Call *call = top_call(coroutine);
   while (call && call->frame != caller_frame) {
-    if (lane && call->depth != NO_ZONE) {
+    if (lane && call->depth < OWN_CALL) {
       bool returned = call->frame == event->i_ci && event->event != LUA_HOOKCALL;
       record_close(lane, call->depth, returned ? TAG_END : TAG_END_ERROR);
     }
@@ -32,22 +33,21 @@ static void unwind_to_caller(lua_State *L, Coroutine *coroutine, Lane *lane,
   }
 }
 
-static const char *function_name(const lua_Debug *info) {
-  if (info->name) return info->name;
-  bool is_main_chunk = info->what[0] == 'm';
-  return is_main_chunk ? "main chunk" : "function";
+/* Returns whether the event is a call that luaperf's own Lua code makes to a C function. */
+static bool is_part_of_own_call(lua_State *L, const Call *caller, lua_Debug *event) {
+  if (!caller || caller->depth != OWN_CALL) return false;
+  lua_getinfo(L, "S", event);
+  return event->what[0] == 'C';
 }
 
-/* Begins a zone for the function that is being called. Returns the zone's depth, or NO_ZONE. */
-static uint64_t begin_zone(lua_State *L, Lane *lane, lua_Debug *event) {
-  if (!lua_getinfo(L, "Sn", event)) return NO_ZONE;
-  bool is_c_function = event->what[0] == 'C';
-  if (is_c_function) return NO_ZONE;
-  char name[200];
-  int size = snprintf(name, sizeof name, "%.100s (%s:%d)", function_name(event), event->short_src,
-                      event->linedefined);
+/* Begins a zone for the function that is being called. Returns the zone's depth, or OWN_CALL. */
+static uint64_t begin_zone(lua_State *L, Lane *lane, const Call *caller, lua_Debug *event) {
+  if (is_part_of_own_call(L, caller, event)) return OWN_CALL;
+  char name[FUNCTION_LABEL_BYTES];
+  size_t size = function_label(L, event, name);
+  if (size == 0) return OWN_CALL;
   uint64_t depth = lane->stack->depth;
-  record_begin(lane, (Text){name, (size_t)size}, MARK_SCOPED);
+  record_begin(lane, (Text){name, size}, MARK_SCOPED);
   return depth;
 }
 
@@ -58,7 +58,7 @@ static void on_call_or_return(lua_State *L, lua_Debug *event) {
   unwind_to_caller(L, coroutine, lane, event);
   if (event->event == LUA_HOOKRET) return;
   Call call = {.frame = event->i_ci, .depth = NO_ZONE};
-  if (lane) call.depth = begin_zone(L, lane, event);
+  if (lane) call.depth = begin_zone(L, lane, top_call(coroutine), event);
   buffer_add(&coroutine->calls, &call, sizeof call);
 }
 
