@@ -31,12 +31,22 @@ function T.stat_reports_a_script_that_fails()
   support.write("s.lua", "\nerror('boom')")
   local counted, result = stat("s.lua")
   lu.assertEquals({ result.status, counted.counts["task-clock"] > 0 }, { 1, true })
-  lu.assertStrMatches(result.stderr, "s%.lua:2: boom\n.*in main chunk\n")
+  lu.assertStrMatches(result.stderr, "%S+: s%.lua:2: boom\n.*in main chunk\n\t%[C%]: in %?\n")
   support.write("s.lua", "require('probe').raise(11)")
   result = support.luaperf("stat s.lua")
   lu.assertEquals({ result.status, result.stderr:match("died of SIGSEGV") }, { 139, "died of SIGSEGV" })
   support.assert_refused(support.luaperf("stat absent.lua"), "absent.lua")
   support.assert_refused(support.luaperf("stat"), "needs a script")
+end
+
+function T.stat_reports_the_parent_of_a_child_that_exits_first()
+  support.write("s.lua", "local probe = require 'probe'; probe.in_fork(os.exit); probe.touch(500)")
+  lu.assertTrue(stat("s.lua").counts["page-faults"] >= 500)
+end
+
+function T.stat_does_not_overwrite_its_script()
+  support.write("s.lua", "return")
+  support.assert_refused(support.luaperf("stat --format json -o s.lua s.lua"), "would destroy")
 end
 
 function T.stat_counts_a_command_with_its_children()

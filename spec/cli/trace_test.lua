@@ -71,13 +71,14 @@ function T.the_trace_is_written_after_an_error_and_an_exit()
   lu.assertEquals(failed.status, 1)
   lu.assertEquals(failed.stdout, "s.lua\t-x\ty\n")
   lu.assertEquals(failed_zones, { open = { unfinished = true } })
-  lu.assertStrMatches(failed.stderr, "s%.lua:2: boom\n.*in main chunk\n")
+  lu.assertStrMatches(failed.stderr, "%S+: s%.lua:2: boom\n.*in main chunk\n\t%[C%]: in %?\n")
   for _, exit in ipairs({ "os.exit(4)", "os.exit(4, true)" }) do
     local exited, zones = trace_script("trace.enter('open'); " .. exit)
     lu.assertEquals(exited.status, 4)
     lu.assertEquals(zones, { open = { unfinished = true } })
   end
   support.assert_refused(support.luaperf("trace s.lua -o none/t.json"), "cannot write")
+  support.assert_refused(support.luaperf("trace s.lua -o s.lua"), "would destroy")
   support.assert_refused(support.luaperf("trace absent.lua"), "absent.lua")
 end
 
@@ -115,10 +116,102 @@ function T.calls_become_zones_through_errors_tail_calls_and_coroutines()
     ["fails (s.lua:2)"] = { error = true },
     ["function (s.lua:6)"] = { error = true },
     ["tail (s.lua:4)"] = {},
-    ["function (s.lua:3)"] = {},
+    ["last (s.lua:3)"] = {},
     ["yields (s.lua:5)"] = {},
     ["function (s.lua:7)"] = {},
+    ["require [C]"] = {},
+    ["function [C]"] = {}, -- These are the searchers that `require` calls, and the loader of the probe.
+    ["pcall [C]"] = {},
+    ["error [C]"] = { error = true },
+    ["coroutine.wrap [C]"] = {},
+    ["coroutine.yield [C]"] = {},
+    ["co [C]"] = {},
   })
+end
+
+function T.calls_without_a_name_are_named_after_what_holds_the_function()
+  local _, zones = trace_script(
+    [[
+    local function protected() end
+    local object = {}
+    function object:method() end
+    function global() end
+    local function make() local function hidden() end
+      return function() return hidden() end end
+    pcall(protected); pcall(object.method); pcall(global); pcall(string.rep, "x", 2); make()()
+    trace.enter("mine"); trace.call("wrapped", protected); trace.leave()]],
+    "--calls"
+  )
+  local names = { "protected (s.lua:2)", "method (s.lua:4)", "global (s.lua:5)", "hidden (s.lua:6)" }
+  for _, name in ipairs({ "string.rep [C]", "mine", "wrapped", table.unpack(names) }) do
+    lu.assertEquals(zones[name], {}, name)
+  end
+  for name in pairs(zones) do
+    lu.assertNil(name:find("?", 1, true) or name:find("enter"), name)
+  end
+end
+
+-- Starts to trace a script that has written to log.txt without flushing, and then runs `code`.
+local function start_logging_script(code, shell_prefix)
+  support.write("log.txt", "")
+  support.write("s.lua", [[
+    local log = io.open("log.txt", "w"); log:write("kept")
+    require("luaperf.trace").enter("open")
+    local function ready() print("ready") end
+    ]] .. code)
+  local job = support.start((shell_prefix or "") .. "exec " .. support.command .. " trace s.lua")
+  support.eventually("the script", function()
+    return job.stdout():find("ready")
+  end)
+  return job
+end
+
+function T.a_signal_keeps_the_trace_and_what_the_script_wrote()
+  for _, signal in ipairs({ signals.SIGHUP, signals.SIGINT, signals.SIGTERM }) do
+    local job = start_logging_script("ready(); while true do end")
+    job.process:signal(signal)
+    lu.assertEquals(job.finish().status, 128 + signal)
+    lu.assertEquals(support.read("log.txt"), "kept")
+    lu.assertEquals(tracing.check_json(support.read("trace.json")).traceEvents[3].name, "open")
+    os.remove(support.path("trace.json"))
+  end
+end
+
+function T.a_script_that_waits_for_input_does_not_delay_the_end_for_ever()
+  support.shell("mkfifo input")
+  local job = start_logging_script("ready(); io.read()", "exec <>input; ")
+  job.process:signal(signals.SIGTERM)
+  lu.assertEquals({ job.finish().status, support.read("log.txt") }, { 143, "kept" })
+end
+
+function T.a_script_may_catch_ctrl_c_and_an_ignored_hangup_stays_ignored()
+  local job = start_logging_script(
+    "log:write(select(2, pcall(function() ready(); while true do end end)))",
+    "trap '' HUP; "
+  )
+  job.process:signal(signals.SIGHUP)
+  job.process:signal(signals.SIGINT)
+  lu.assertEquals(job.finish().status, 0)
+  lu.assertStrMatches(support.read("log.txt"), "kept.*interrupted!")
+end
+
+function T.a_forked_child_writes_its_own_events_to_its_own_file()
+  local result, zones = trace_script([[
+    trace.call("before", os.clock)
+    trace.call("around", probe.in_fork, function() trace.call("child", os.clock); os.exit(0) end)
+    probe.in_fork(function() trace.instant("lost to _exit") end)
+    probe.in_fork(os.exit)]])
+  lu.assertEquals(zones, { before = {}, around = {} })
+  lu.assertStrContains(result.stderr, "the events of 1 forked child are not written")
+  local pid = assert(result.stderr:match("a forked child wrote its events to .-/t%.(%d+)%.json"))
+  lu.assertEquals(support.shell("ls t.*.json").stdout, ("t.%s.json\n"):format(pid))
+  local found = {}
+  for _, event in ipairs(tracing.check_json(support.read("t." .. pid .. ".json")).traceEvents) do
+    if event.ph ~= "M" then
+      table.insert(found, { event.name, event.pid, event.tid })
+    end
+  end
+  lu.assertEquals(found, { { "child", tonumber(pid), tonumber(pid) } })
 end
 
 return T

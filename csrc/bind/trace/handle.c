@@ -1,5 +1,6 @@
 /* The Lua handle of a tracer, which makes, switches, installs and closes it. This file also puts
  * the table of all the tracer's bindings together. */
+#include "bind/trace/script.h"
 #include "bind/trace/trace.h"
 #include "trace/api.h"
 
@@ -107,6 +108,22 @@ static int frame_of(lua_State *L) {
   return 2;
 }
 
+/* Returns to Lua whether a zone that began now would be recorded, by the tracer that is argument 1
+ * or else by the installed one. A zone that would be too deep is counted as dropped. */
+static int can_record(lua_State *L) {
+  Lane *lane = NULL;
+  if (lua_gettop(L) > 0) {
+    lane = trace_lane_for(L, luaL_checkudata(L, 1, TRACER_TYPE));
+  } else if (trace_is_active()) {
+    lane = trace_cached_lane();
+    if (!lane || lane->owner != L) lane = trace_lane_for(L, NULL);
+  }
+  bool too_deep = lane && lane->stack->depth >= TRACE_MAX_DEPTH;
+  if (too_deep) lane->tracer->lost++;
+  lua_pushboolean(L, lane && !too_deep);
+  return 1;
+}
+
 /* Registers the class of tracers, and pushes the table of their methods. */
 static void push_tracer_methods(lua_State *L) {
   static const luaL_Reg methods[] = {{"install", install},
@@ -128,7 +145,7 @@ static void push_tracer_methods(lua_State *L) {
 static int open_tracing(lua_State *L) {
   static const luaL_Reg functions[] = {
       {"new", new_tracer},  {"installed", installed}, {"uninstall", uninstall},
-      {"missing", missing}, {"frame_of", frame_of},   {"hook_calls", trace_hook_calls},
+      {"missing", missing}, {"frame_of", frame_of},   {"can_record", can_record},
       {NULL, NULL}};
   trace_state_open(L);
   bind_push_weak_table(L, "v");
@@ -145,6 +162,6 @@ static int open_tracing(lua_State *L) {
 }
 
 void bind_trace(lua_State *L) {
-  lua_pushcfunction(L, open_tracing);
-  lua_setfield(L, -2, "open_tracing");
+  bind_set_function(L, "open_tracing", open_tracing);
+  bind_set_function(L, "run_script", script_run);
 }

@@ -5,6 +5,8 @@ local interpreter = require "luaperf.util.interpreter"
 local open = require "luaperf.counters.open"
 local reading = require "luaperf.counters.reading"
 local scopes = require "luaperf.counters.scope"
+local script = require "luaperf.util.script"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
@@ -60,6 +62,19 @@ function M.command(argv, names)
   }
 end
 
+--- Returns the command of the process that runs and counts a script.
+---@param argv string[] The script and its arguments.
+---@return string[]
+local function script_command(argv)
+  local name = os.getenv("LUAPERF_LUA") or script.interpreter_name()
+  local command = tables.join(interpreter.command("luaperf.worker.script", ("main(%q)"):format(name)), argv)
+  if os.getenv("LUA_INIT_5_4") or os.getenv("LUA_INIT") then
+    -- The script's own Lua state runs that code, so the interpreter around it must not run it too.
+    table.insert(command, 2, "-E")
+  end
+  return command
+end
+
 --- Counts a script, with its threads and children. The counts leave out the start of the interpreter.
 ---@param argv string[] The script and its arguments.
 ---@param names? string|string[] The events to count.
@@ -70,13 +85,12 @@ function M.script(argv, names)
   local wanted = events.parse(names or events.DEFAULTS)
   local started_ns = core.now()
   local ours <close>, theirs = assert(core.channel_pair())
-  local process <close>, message, errno =
-    core.spawn(interpreter.command("luaperf.worker.script"), { stdout = 2, channel = theirs })
+  local process <close>, message, errno = core.spawn(script_command(argv), { stdout = 2, channel = theirs })
   theirs:close()
   if not process then
     return nil, message, errno
   end
-  ours:send(wanted, argv)
+  ours:send(wanted)
   local how, code = wait(process)
   local counted, problem = ours:receive(0)
   if counted == false then

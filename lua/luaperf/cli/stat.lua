@@ -63,6 +63,7 @@ function M.main(args)
   if not (args.script or args.command) then
     errors.fail("stat needs a script, or -- and a command")
   end
+  output.refuse_to_overwrite_code(args.output, args.script or args.command)
   errors.must(output.check(args))
   signals.catch_stop_requests()
   local count = args.script and stat.script or stat.command

@@ -1,12 +1,14 @@
 --- The command `luaperf trace`, which runs a script with a tracer installed and writes the trace.
-local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local fs = require "luaperf.util.fs"
 local grid = require "luaperf.util.grid"
 local messages = require "luaperf.cli.messages"
+local output = require "luaperf.api.output"
 local rules = require("luaperf.trace.options").RULES
+local script = require "luaperf.util.script"
 local statuses = require "luaperf.cli.statuses"
+local tables = require "luaperf.util.tables"
 local trace = require "luaperf.trace"
 local tracing = require "luaperf.trace.native"
 
@@ -23,7 +25,7 @@ function M.configure(command)
   command
     :option("-o --output", "Where to write the trace: .json or .despiker (default: trace.json).")
     :argname("FILE")
-  command:flag("--calls", "Record each call of a Lua function as a zone. This makes calls much slower.")
+  command:flag("--calls", "Record each call of a function as a zone. This makes calls much slower.")
   flags.events(
     command,
     "Count these events in each frame. The default is those that `luaperf frames` needs to explain a slow frame."
@@ -34,14 +36,6 @@ function M.configure(command)
     :option("--capacity", "How many of its newest events each thread keeps (default: 1000000).")
     :argname("N")
     :convert(flags.converter("--capacity", rules.capacity))
-end
-
---- Returns an error's message and traceback, without the calls of luaperf that started the script.
----@param problem any
----@return string
-local function traceback(problem)
-  local lines = debug.traceback(tostring(problem), 2)
-  return lines:match("^(.*in main chunk)\n.*xpcall") or lines
 end
 
 ---@param args table
@@ -63,28 +57,26 @@ end
 ---@param args table
 ---@return integer status
 function M.main(args)
-  local script = errors.must(require("luaperf.util.source").load(args.script))
+  local chunk = errors.must(script.load(args.script))
   local path = fs.absolute(args.output or "trace.json")
-  errors.must(require("luaperf.api.output").check({ output = path }))
+  output.refuse_to_overwrite_code(path, { args.script })
+  errors.must(output.check({ output = path }))
   local tracer = new_tracer(args)
   errors.must(tracing.write_at_exit(tracer, path))
-  -- The script gets the `arg` that the standalone interpreter would give it.
-  _G.arg = { [-1] = arg[-1], [0] = args.script, table.unpack(args.arg) }
   tracer:install()
   tracer:enable()
-  local finished, problem
-  if args.calls then
-    finished, problem = xpcall(tracing.hook_calls, traceback, script, table.unpack(args.arg))
-  else
-    finished, problem = xpcall(script, traceback, table.unpack(args.arg))
-  end
-  core.clear_hook() -- An error leaves the hook of --calls in place.
+  local finished, interrupted = script.run(chunk, {
+    argv = tables.join({ args.script }, args.arg),
+    interpreter = script.interpreter_name(),
+    -- This lets C modules find the tracer, even if the script does not require luaperf.trace.
+    prepare = "require 'luaperf.trace'",
+    record_calls = args.calls,
+  })
   tracer:disable()
-  if not finished then
-    io.stderr:write(problem, "\n")
-    return statuses.FAILED
+  if finished then
+    return statuses.FINE
   end
-  return statuses.FINE
+  return interrupted and statuses.interrupted() or statuses.FAILED
 end
 
 return M

@@ -37,8 +37,24 @@ function core.add_simple_zones(json, at, count, track_of) end
 ---@field connect fun(tracers: luaperf.Tracer[], to: string|string[], options: table): luaperf.Connection?, string?, integer?
 --- Writes the trace however the process ends; see csrc/trace/write_at_exit.h.
 ---@field write_at_exit fun(tracer: luaperf.Tracer, path: string): boolean?, string?
----@field hook_calls fun(fn: function, ...: any) Calls `fn`, with a zone for each call of a Lua function.
+--- Returns whether the given or the installed tracer would record a zone now. One that is too deep is
+--- counted as dropped.
+---@field can_record fun(tracer?: luaperf.Tracer): boolean
 ---@field [string] function
+
+--- Counts a script. Each function gets `counters` as its argument.
+---@class luaperf.ScriptObserver
+---@field counters luaperf.Counters
+---@field start function It is called just before the script. If it returns a message, the script does not run.
+---@field stop function It is called when the script returns, raises or calls os.exit.
+---@field report function It is called after `stop`.
+
+--- Runs a script in a new Lua state. Only util/script.lua calls it, and explains it. `setup` is Lua code that
+--- may return a luaperf.ScriptObserver, and `chunk` is the compiled script.
+---@param script { setup: string, chunk: string, argv: string[], interpreter: string, record_calls: boolean? }
+---@return boolean finished
+---@return boolean interrupted
+function core.run_script(script) end
 
 --- Sets the tracer's bindings up in this Lua state. Only trace/native.lua calls it.
 ---@return luaperf.Tracing

@@ -1,4 +1,6 @@
---- Builds the command that starts another Lua interpreter with this process's luaperf.
+--- Builds the command that starts another Lua interpreter with this process's luaperf, and the code that
+--- prepares a new Lua state in the same way.
+local boot = require "luaperf.util.boot"
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local subprocess = require "luaperf.util.subprocess"
@@ -36,18 +38,41 @@ local function root_of(module, templates)
   return fs.absolute(root or ".")
 end
 
+--- Returns a statement that sets the search paths to lead to this process's luaperf alone.
+---@param module string One of luaperf's modules.
+---@return string
+local function set_own_paths(module)
+  local paths = debug.getregistry()[boot.OWN_PATHS] or package
+  local lua_root = root_of(module, paths.path)
+  local luaperf_path = lua_root .. "/?.lua;" .. lua_root .. "/?/init.lua"
+  local luaperf_cpath = root_of("luaperf.core", paths.cpath) .. "/?.so"
+  return ("package.path, package.cpath = %q, %q"):format(luaperf_path, luaperf_cpath)
+end
+
 --- Returns the Lua code that the new interpreter runs first.
 ---@param module string
 ---@param call string
 ---@return string
 local function boot_code(module, call)
-  local lua_root = root_of(module, package.path)
-  local luaperf_path = lua_root .. "/?.lua;" .. lua_root .. "/?/init.lua"
-  local luaperf_cpath = root_of("luaperf.core", package.cpath) .. "/?.so"
   local statements = {
-    ("package.path, package.cpath = %q, %q"):format(luaperf_path, luaperf_cpath),
+    set_own_paths(module),
     ("require(%q).adopt(%q, %q)"):format("luaperf.util.boot", package.path, package.cpath),
     ("require(%q).%s"):format(module, call),
+  }
+  return table.concat(statements, "; ")
+end
+
+--- Returns the Lua code that a script's new state runs first. It runs `prepare`, removes what that leaves of
+--- luaperf in the state, and returns its result.
+---@param prepare string Lua code.
+---@return string
+function M.script_setup(prepare)
+  local statements = {
+    "local path, cpath = package.path, package.cpath",
+    set_own_paths("luaperf.util.boot"),
+    ("local result = (function() %s end)()"):format(prepare),
+    ("require(%q).hide(path, cpath, %q)"):format("luaperf.util.boot", package.cpath),
+    "return result",
   }
   return table.concat(statements, "; ")
 end

@@ -1,48 +1,52 @@
 --- The child process of `luaperf stat SCRIPT`. It runs the script as the interpreter would, and counts it.
+--- Its answer to the parent is the counts, or false and a message.
 local core = require "luaperf.core"
-local open = require "luaperf.counters.open"
-local reading = require "luaperf.counters.reading"
 
 local M = {}
 
---- Returns an error with its traceback, without luaperf's own frames below the script.
----@param problem any
----@return string
-local function traceback(problem)
-  return (debug.traceback(tostring(problem), 2):gsub("\n[^\n]*luaperf%.core%.counters_call.*", ""))
-end
-
---- Receives the events and the script's arguments, runs the script, and ends the process. The answer is the
---- counts, or false and a message.
-function M.main()
+--- Receives the events to count, and opens them. This runs in the script's own Lua state, because the lua.*
+--- events are counted there.
+---@return luaperf.ScriptObserver
+function M.observe()
+  local open = require "luaperf.counters.open"
+  local reading = require "luaperf.counters.reading"
   local channel = assert(core.inherited_channel())
-  local exit = os.exit
-  local events, argv = channel:receive()
-  -- As in the standalone interpreter, arg[0] is the script and arg[-1] is what runs it.
-  _G.arg = table.move(argv, 1, #argv, 0, { [-1] = arg[0] })
-  local script, message = require("luaperf.util.source").load(argv[1])
-  if not script then
-    channel:send(false, message)
-    exit(2)
-  end
+  local events = channel:receive()
   local counters = open.some(events, { places = { { pid = 0, cpu = -1 } }, inherit = true })
-  local function send_counts_and_exit(...)
+  local pid = core.pid()
+
+  local function report()
+    local is_forked_child = core.pid() ~= pid
+    if is_forked_child then
+      return
+    end
     local counts = counters:finish()
-    os.exit = exit
     if counts then
       channel:send(reading.export(counts))
     else
       channel:send(false, "the counters could not be read")
     end
-    exit(...)
   end
-  -- The script may end the process itself.
-  os.exit = send_counts_and_exit
-  local finished, problem = xpcall(core.counters_call, traceback, counters, script, table.unpack(argv, 2))
-  counters:stop()
-  if not finished then
-    io.stderr:write(problem, "\n")
+
+  return { counters = counters, start = counters.start, stop = counters.stop, report = report }
+end
+
+--- Runs the script that the interpreter's command line names, and ends the process.
+---@param interpreter_name string What the script gets as arg[-1].
+function M.main(interpreter_name)
+  local script = require "luaperf.util.script"
+  local chunk, message = script.load(arg[0])
+  if not chunk then
+    local channel = assert(core.inherited_channel())
+    channel:receive()
+    channel:send(false, message)
+    os.exit(2)
   end
+  local finished = script.run(chunk, {
+    argv = table.move(arg, 0, #arg, 1, {}),
+    interpreter = interpreter_name,
+    prepare = "return require('luaperf.worker.script').observe()",
+  })
   os.exit(finished, true)
 end
 
