@@ -7,6 +7,7 @@
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local tracing = require "luaperf.trace.native"
+local wrappers = require "luaperf.trace.wrappers"
 
 ---@class luaperf.trace
 local M = {}
@@ -36,6 +37,8 @@ local M = {}
 ---@field close fun(self: luaperf.Tracer) Disables and uninstalls it.
 ---@field [string] function
 local Tracer = tracing.methods
+
+Tracer.call = wrappers.call_method()
 
 --- Returns the events so far, in the order of time. A zone comes before those inside it.
 ---@return luaperf.TraceEvent[]
@@ -100,7 +103,7 @@ M.zone = tracing.zone
 
 --- Calls `fn(...)` in a zone, and returns its results. `fn` may yield.
 ---@type fun(name: string, fn: function, ...: any): ...: any
-M.call = tracing.call
+M.call = wrappers.call()
 
 --- Marks a moment.
 ---@type fun(name: string, category?: string|table, args?: table)
@@ -119,7 +122,7 @@ M.async_begin = tracing.async_begin
 M.async_end = tracing.async_end
 
 -- The set of the functions that `instrument` has made.
-local wrappers = setmetatable({}, { __mode = "k" })
+local is_wrapper = setmetatable({}, { __mode = "k" })
 
 --- Makes each call of a module's functions a zone, named "prefix.key". Doing it twice changes nothing.
 ---@generic T: table
@@ -133,15 +136,11 @@ function M.instrument(module, prefix)
   if prefix:find("[^.:/]$") then
     prefix = prefix .. "."
   end
-  local call = tracing.call
   for key, fn in next, module do
     local is_named_function = type(key) == "string" and type(fn) == "function"
-    if is_named_function and not key:find("^__") and not wrappers[fn] then
-      local name = prefix .. key
-      local function wrapper(...)
-        return call(name, fn, ...)
-      end
-      wrappers[wrapper] = true
+    if is_named_function and not key:find("^__") and not is_wrapper[fn] then
+      local wrapper = wrappers.for_field(prefix .. key, key, fn)
+      is_wrapper[wrapper] = true
       module[key] = wrapper
     end
   end
