@@ -114,10 +114,14 @@ end
 
 --- A count has no row if it is exactly equal, or too rare to say anything about.
 ---@param comparison luaperf.Comparison
+---@param base luaperf.Estimate
+---@param head luaperf.Estimate
 ---@return boolean
-local function deserves_row(comparison)
+local function deserves_row(comparison, base, head)
   if comparison.exact then
     return comparison.ratio ~= 1
+  elseif metrics.follows_chance(comparison.metric, math.max(base.value, head.value)) then
+    return false
   end
   local too_wide = comparison.low and comparison.high > WIDEST_SHOWN * comparison.low
   return not (comparison.verdict == "unsure" and too_wide)
@@ -158,7 +162,13 @@ function M.rows(run)
       table.insert(times, row)
       for _, metric in ipairs(metrics.names({ head })) do
         local comparison = find_comparison(head, metric)
-        if metric ~= "runtime" and comparison and deserves_row(comparison) then
+        local before = base and base.summary and base.summary[metric]
+        if
+          metric ~= "runtime"
+          and comparison
+          and before
+          and deserves_row(comparison, before, head.summary[metric])
+        then
           table.insert(others, row_of(base, head, metric, comparison))
         end
       end

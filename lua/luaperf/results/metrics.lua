@@ -78,6 +78,15 @@ function M.is_rare(estimate)
   return estimate.high < M.RARE_PER_CALL and estimate.high > 1.3 * estimate.value
 end
 
+--- Returns whether a metric is a page fault or a context switch that happens in only a few of the calls.
+--- Those come from starting a process and from other work on the machine, more than from the code.
+---@param metric string
+---@param per_call number
+---@return boolean
+function M.follows_chance(metric, per_call)
+  return (metric == "page-faults" or metric == "context-switches") and per_call < M.RARE_PER_CALL
+end
+
 --- Returns whether the Lua VM counts a metric. Such a count does not depend on the machine.
 ---@param metric string
 ---@return boolean
