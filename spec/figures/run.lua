@@ -1,20 +1,42 @@
 -- `make bench`: measures luaperf itself against its targets. Run it with nothing else running.
--- With arguments, only the figures whose name contains one of them.
+-- The arguments, joined by spaces, select the figures whose name contains that text.
+--
+-- Each file *_figures.lua returns a list of figures. A figure has a `name`, a `target` in words, and a
+-- function `measure`. That returns whether the target was met, and the measurement in words. If the figure
+-- cannot be measured on this machine, it returns nil and the reason.
 local core = require "luaperf.core"
 local machine = require "luaperf.bench.machine"
+local selection = require "spec.figures.selection"
+local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
-local meta, missed = machine.describe(), 0
-print(("%s, Linux %s"):format(meta.cpu, meta.kernel))
-for _, file in ipairs(text.sort(core.list_directory("spec/bench"))) do
-  local stem = file:match("^(.*_figures)%.lua$")
-  for _, figure in ipairs(stem and require("spec.figures." .. stem) or {}) do
-    if not arg[1] or figure.name:find(table.concat(arg, " "), 1, true) then
-      local met, measured = figure.measure()
-      missed = missed + (met == false and 1 or 0)
-      local outcome = met and "met" or met == nil and "skipped" or "MISSED"
-      print(("%-7s %s: %s (target: %s)"):format(outcome, figure.name, measured, figure.target))
+local function all_figures()
+  local figures = {}
+  for _, file in ipairs(text.sort(assert(core.list_directory("spec/figures")))) do
+    local module = file:match("^(.*_figures)%.lua$")
+    if module then
+      tables.append(figures, (require("spec.figures." .. module)))
     end
   end
+  return figures
+end
+
+local function outcome(met)
+  if met == nil then
+    return "skipped"
+  end
+  return met and "met" or "MISSED"
+end
+
+local selected = selection.by_name(all_figures(), arg, "figure")
+local meta = machine.describe()
+print(("%s, Linux %s"):format(meta.cpu, meta.kernel))
+local missed = 0
+for _, figure in ipairs(selected) do
+  local met, measured = figure.measure()
+  if met == false then
+    missed = missed + 1
+  end
+  print(("%-7s %s: %s (target: %s)"):format(outcome(met), figure.name, measured, figure.target))
 end
 os.exit(missed == 0, true)

@@ -2,6 +2,7 @@
 -- half an hour, and wants the machine to itself.
 local cleanup = require "luaperf.util.cleanup"
 local core = require "luaperf.core"
+local selection = require "spec.figures.selection"
 local statistics = require "luaperf.results.statistics"
 local subprocess = require "luaperf.util.subprocess"
 local support = require "spec.support"
@@ -106,17 +107,17 @@ local function conduct(experiment)
   report("all", all)
 end
 
+local selected = selection.by_name(EXPERIMENTS, arg, "experiment")
 tools.directory = assert(subprocess.capture({ "mktemp", "-d" }))
 local _ <close> = cleanup.on_close(function()
   os.execute("rm -rf " .. support.quote(tools.directory))
 end)
 print(require("luaperf.bench.machine").describe().cpu)
-for _, experiment in ipairs(EXPERIMENTS) do
-  if experiment.name:find(table.concat(arg, " "), 1, true) then
-    local absent = experiment.needs and not core.is_executable(experiment.needs)
-    print(experiment.name .. (absent and ": skipped, because it is not installed" or ""))
-    if not absent then
-      conduct(experiment)
-    end
+for _, experiment in ipairs(selected) do
+  if experiment.needs and not core.is_executable(experiment.needs) then
+    print(experiment.name .. ": skipped, because it is not installed")
+  else
+    print(experiment.name)
+    conduct(experiment)
   end
 end
