@@ -1,15 +1,19 @@
--- What a round of counting costs beside its peers, and how well periodic keeps time.
+-- Measures what starting, stopping and reading counters costs beside other tools, and how well
+-- `luaperf periodic` keeps time.
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local harness = require "spec.figures.harness"
 local perf = require "luaperf"
 local support = require "spec.support"
 
-local EVENTS, ROUNDS = "task-clock,page-faults,minor-faults,major-faults", 200
+local EVENTS = "task-clock,page-faults,minor-faults,major-faults"
+local ROUNDS = 200
 
--- Returns the cost of a peer's round over ours, and words for it.
+-- A round starts, stops and reads the counters. Returns the cost of another tool's round divided by the
+-- cost of ours, and the same in words.
 local function against(peer_round)
-  local counters <close>, into = assert(perf.counters(EVENTS, { required = true })), {}
+  local counters <close> = assert(perf.counters(EVENTS, { required = true }))
+  local into = {}
   local ratio, peer_ns, ours_ns = harness.interleave(function()
     for _ = 1, ROUNDS do
       peer_round()
@@ -21,75 +25,73 @@ local function against(peer_round)
       counters:read(into)
     end
   end, 100)
-  return ratio,
-    ("%.1f× cheaper (%.1f µs and %.1f µs)"):format(ratio, ours_ns / ROUNDS / 1e3, peer_ns / ROUNDS / 1e3)
+  local words = "%.1f× cheaper (%.1f µs and %.1f µs)"
+  return ratio, words:format(ratio, ours_ns / ROUNDS / 1e3, peer_ns / ROUNDS / 1e3)
 end
 
-local function resident_kb(pid)
-  return tonumber(fs.read(("/proc/%d/status"):format(pid)):match("VmRSS:%s*(%d+)"))
+local function perf_fifo_figure()
+  local external <close>, message = perf.counters(EVENTS, { backend = "perf" })
+  if not external then
+    return nil, message
+  end
+  local ratio, words = against(function()
+    external:start()
+    external:stop()
+  end)
+  return ratio >= 10, words
+end
+
+local function papi_figure()
+  local installed, papi = pcall(require, "papi")
+  if not installed then
+    return nil, "libpapi-dev is not installed"
+  end
+  local opened, message =
+    papi.open("perf::TASK-CLOCK", "perf::PAGE-FAULTS", "perf::MINOR-FAULTS", "perf::MAJOR-FAULTS")
+  if not opened then
+    return nil, "PAPI: " .. message
+  end
+  local ratio, words = against(function()
+    papi.start()
+    papi.stop()
+  end)
+  return ratio >= 1, words
+end
+
+local function periodic_figure()
+  return harness.with_file("", function(path)
+    local template = "exec %s periodic -e %s -s 1 -i 10000 -d --format csv -p %d >%s"
+    local line = template:format(support.command, EVENTS, core.pid(), path)
+    local process <close> = assert(core.spawn({ "sh", "-c", line }, {}))
+    process:wait(core.now() + 2000000000)
+    local early_kb = harness.status_kb(process:pid(), "VmRSS")
+    process:wait(core.now() + 7500000000)
+    local final_kb = harness.status_kb(process:pid(), "VmRSS")
+    process:wait()
+
+    -- The second column of the last row is the time since the start.
+    local elapsed_ns = tonumber(fs.read(path):match("\n[%d.]+,(%d+)[^\n]*\n$"))
+    local late_ns = elapsed_ns - 10e9
+    local met = late_ns < 1e6 and final_kb <= early_kb + 64
+    local words = "%.2f ms late; %d kB after 2 s, %d kB after 9.5 s"
+    return met, words:format(late_ns / 1e6, early_kb, final_kb)
+  end)
 end
 
 return {
   {
     name = "start, stop and read, against perf's FIFO",
     target = "at least 10× cheaper",
-    measure = function()
-      local external <close>, message = perf.counters(EVENTS, { backend = "perf" })
-      if not external then
-        return nil, message
-      end
-      local ratio, words = against(function()
-        external:start()
-        external:stop()
-      end)
-      return ratio >= 10, words
-    end,
+    measure = perf_fifo_figure,
   },
   {
     name = "start, stop and read, against PAPI",
     target = "no dearer",
-    measure = function()
-      local installed, papi = pcall(require, "papi")
-      if not installed then
-        return nil, "libpapi-dev is not installed"
-      end
-      local opened, message =
-        papi.open("perf::TASK-CLOCK", "perf::PAGE-FAULTS", "perf::MINOR-FAULTS", "perf::MAJOR-FAULTS")
-      if not opened then
-        return nil, "PAPI: " .. message
-      end
-      local ratio, words = against(function()
-        papi.start()
-        papi.stop()
-      end)
-      return ratio >= 1, words
-    end,
+    measure = papi_figure,
   },
   {
     name = "periodic at 1 ms for 10 s",
     target = "ends within one period; flat memory",
-    measure = function()
-      return harness.with_file("", function(path)
-        local line = ("exec %s periodic -e %s -s 1 -i 10000 -d --format csv -p %d >%s"):format(
-          support.command,
-          EVENTS,
-          core.pid(),
-          path
-        )
-        local process <close>, sizes = assert(core.spawn({ "sh", "-c", line }, {})), {}
-        for i, wait_ns in ipairs({ 2000000000, 7500000000 }) do
-          process:wait(core.now() + wait_ns)
-          sizes[i] = resident_kb(process:pid())
-        end
-        process:wait()
-        local late_ns = tonumber(fs.read(path):match("\n[%d.]+,(%d+)[^\n]*\n$")) - 10e9
-        local words = ("%.2f ms late; %d kB after 2 s, %d kB after 9.5 s"):format(
-          late_ns / 1e6,
-          sizes[1],
-          sizes[2]
-        )
-        return late_ns < 1e6 and sizes[2] <= sizes[1] + 64, words
-      end)
-    end,
+    measure = periodic_figure,
   },
 }

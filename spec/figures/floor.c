@@ -1,4 +1,5 @@
-/* The least that a pair of tracing calls could cost. */
+/* Lua functions that show the least that a tracing call could cost. One does nothing, like a
+ * disabled call. The other only reads the time-stamp counter, as an enabled call must. */
 #include <lauxlib.h>
 #include <lua.h>
 #include <stdint.h>

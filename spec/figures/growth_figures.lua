@@ -1,13 +1,15 @@
--- Ten times the input may cost ten times the time and memory, and no more.
+-- Checks that commands scale linearly: ten times the input may cost ten times the time and memory.
 local core = require "luaperf.core"
 local history = require "spec.support.history"
 local output = require "luaperf.api.output"
 local quantile = require "luaperf.util.quantile"
 local random = require "luaperf.util.random"
+local save = require "luaperf.results.save"
 local support = require "spec.support"
 local temporary = require "luaperf.util.temporary"
 local trace = require "luaperf.trace"
 
+-- Runs the command with `path` in place of the word FILE, and returns what the run cost.
 local function run_luaperf(arguments, path)
   local argv = { support.lua, "lua/bin/luaperf" }
   for word in arguments:gmatch("%S+") do
@@ -18,24 +20,27 @@ local function run_luaperf(arguments, path)
   return run
 end
 
--- `make(path, size)` writes the input. In the command's arguments, FILE stands for it.
+-- Returns a figure that runs a command on an input of `size`, and on one of ten times that size.
+-- `make(path, size)` writes an input. In the command's arguments, FILE stands for its path.
 local function growth(name, size, make, extension, arguments)
   local function measure()
     local scratch <close> = temporary.directory()
     local times = {}
     local peaks = {}
-    local paths = { scratch.path .. "/small." .. extension, scratch.path .. "/large." .. extension }
-    make(paths[1], size)
-    make(paths[2], size * 10)
+    local small_path = scratch.path .. "/small." .. extension
+    local large_path = scratch.path .. "/large." .. extension
+    make(small_path, size)
+    make(large_path, size * 10)
     for turn = 1, 3 do
-      local small = run_luaperf(arguments, paths[1])
-      local large = run_luaperf(arguments, paths[2])
+      local small = run_luaperf(arguments, small_path)
+      local large = run_luaperf(arguments, large_path)
       times[turn] = large.wall_ns / small.wall_ns
       peaks[turn] = large.peak_bytes / small.peak_bytes
     end
     local time = quantile.median(times)
     local peak = quantile.median(peaks)
-    return time < 14 and peak < 12, ("%.1f× the time and %.1f× the memory"):format(time, peak)
+    local met = time < 14 and peak < 12
+    return met, ("%.1f× the time and %.1f× the memory"):format(time, peak)
   end
   return { name = "growth: " .. name, target = "linear", measure = measure }
 end
@@ -59,11 +64,12 @@ local function write_spec(path, cases)
 end
 
 local function write_run(path, cases)
-  local run, draw = { format = 1, meta = {}, benchmarks = {}, comparisons = {} }, random.new(1)
+  local run = { format = 1, meta = {}, benchmarks = {}, comparisons = {} }
+  local draw = random.new(1)
   for i = 1, cases do
     run.benchmarks[i] = history.entry("case " .. i, "id", 1000, draw)
   end
-  assert(output.put(require("luaperf.results.save").document(run), { output = path }))
+  assert(output.put(save.document(run), { output = path }))
 end
 
 local REPETITIONS = 5

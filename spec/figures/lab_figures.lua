@@ -1,4 +1,5 @@
--- Commands, merging, and a store's page.
+-- Measures the timing of commands, the merging of runs, the making of a store's page, and how well shifts
+-- in a history are found.
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local harness = require "spec.figures.harness"
@@ -7,48 +8,48 @@ local output = require "luaperf.api.output"
 local perf = require "luaperf"
 local quantile = require "luaperf.util.quantile"
 local random = require "luaperf.util.random"
+local save = require "luaperf.results.save"
 local shifts = require "luaperf.results.shifts"
+local stores = require "luaperf.results.store"
 local subprocess = require "luaperf.util.subprocess"
 local support = require "spec.support"
 local temporary = require "luaperf.util.temporary"
 
--- Both time the same program, so the lower figure has less added to it.
+local function first_runtime_ns(run)
+  return run.benchmarks[1].summary.runtime.value
+end
+
+-- Both tools time the same program, so the one that reports the lower time adds less overhead.
 local function command_figure()
   if not subprocess.find_program("hyperfine") then
     return nil, "hyperfine is not installed"
   end
-  local scratch <close>, ratios, ours, theirs = temporary.directory(), {}, {}, {}
-  local spec, export = scratch.path .. "/spec.lua", scratch.path .. "/h.json"
+  local scratch <close> = temporary.directory()
+  local spec = scratch.path .. "/spec.lua"
+  local export = scratch.path .. "/h.json"
   assert(core.replace_file(spec, 'return { { name = "true", command = { "/bin/true" } } }'))
+  local hyperfine =
+    { "hyperfine", "-N", "--warmup", "3", "--runs", "200", "--export-json", export, "/bin/true" }
+  local ours = {}
+  local theirs = {}
+  local ratios = {}
   for turn = 1, 30 do
     ours[turn] =
-      perf.run(spec, { time = 0.1, warmup = 0.002, processes = 2, samples = 100 }).benchmarks[1].summary.runtime.value
-    assert(subprocess.capture({
-      "hyperfine",
-      "-N",
-      "--warmup",
-      "3",
-      "--runs",
-      "200",
-      "--export-json",
-      export,
-      "/bin/true",
-    }))
-    theirs[turn] = perf.merge(export).benchmarks[1].summary.runtime.value
+      first_runtime_ns(perf.run(spec, { time = 0.1, warmup = 0.002, processes = 2, samples = 100 }))
+    assert(subprocess.capture(hyperfine))
+    theirs[turn] = first_runtime_ns(perf.merge(export))
     ratios[turn] = ours[turn] / theirs[turn]
   end
   local ratio = quantile.median(ratios)
-  return ratio <= 1,
-    ("%.2f× (%.0f µs and %.0f µs)"):format(
-      ratio,
-      quantile.median(ours) / 1e3,
-      quantile.median(theirs) / 1e3
-    )
+  local words = "%.2f× (%.0f µs and %.0f µs)"
+  return ratio <= 1, words:format(ratio, quantile.median(ours) / 1e3, quantile.median(theirs) / 1e3)
 end
 
--- Ten runs of ten benchmarks, with rows like those of a default run.
+-- Writes ten runs of ten benchmarks each, and returns their paths. Together they have `rows` rows, which
+-- are like those of a default run.
 local function write_runs(directory, rows)
-  local paths, draw = {}, random.new(1)
+  local paths = {}
+  local draw = random.new(1)
   for file = 1, 10 do
     local run = { format = 1, meta = {}, benchmarks = {}, comparisons = {} }
     for case = 1, 10 do
@@ -70,12 +71,13 @@ local function write_runs(directory, rows)
       run.benchmarks[case] = { benchmark_name = "case " .. case, target = "default", results = results }
     end
     paths[file] = ("%s/%d-%d.json"):format(directory, rows, file)
-    assert(output.put(require("luaperf.results.save").document(run), { output = paths[file] }))
+    assert(output.put(save.document(run), { output = paths[file] }))
   end
   return paths
 end
 
-local function lua(...)
+-- Returns a function that runs Lua with these arguments.
+local function lua_runner(...)
   local argv = { support.lua, ... }
   return function()
     assert(subprocess.capture(argv))
@@ -85,77 +87,96 @@ end
 local function merge_figure()
   local scratch <close> = temporary.directory()
   local decode = scratch.path .. "/decode.lua"
-  assert(
-    core.replace_file(
-      decode,
-      'for i, path in ipairs(arg) do _G[i] = require("cjson").decode(io.open(path):read("a")) end'
-    )
-  )
-  local many, few = write_runs(scratch.path, 1000000), write_runs(scratch.path, 100000)
+  local source = 'for i, path in ipairs(arg) do _G[i] = require("cjson").decode(io.open(path):read("a")) end'
+  assert(core.replace_file(decode, source))
+  local many = write_runs(scratch.path, 1000000)
+  local few = write_runs(scratch.path, 100000)
   local function merging(paths)
-    return lua("lua/bin/luaperf", "merge", "-o", "/dev/null", "--format", "json", table.unpack(paths))
+    return lua_runner("lua/bin/luaperf", "merge", "-o", "/dev/null", "--format", "json", table.unpack(paths))
   end
-  local ratio, ours_ns, theirs_ns = harness.interleave(merging(many), lua(decode, table.unpack(many)), 5)
+  local ratio, ours_ns, theirs_ns =
+    harness.interleave(merging(many), lua_runner(decode, table.unpack(many)), 5)
   local growth = harness.interleave(merging(many), merging(few), 3)
-  return ratio <= 3 and growth < 13,
-    ("%.1f× (%.1f s and %.1f s); %.1f× a tenth of the rows"):format(
-      ratio,
-      ours_ns / 1e9,
-      theirs_ns / 1e9,
-      growth
-    )
+  local met = ratio <= 3 and growth < 13
+  local words = "%.1f× (%.1f s and %.1f s); %.1f× a tenth of the rows"
+  return met, words:format(ratio, ours_ns / 1e9, theirs_ns / 1e9, growth)
 end
 
--- Fills a store, and returns what makes its page.
+-- Returns a benchmark's time at a commit. Cases 1 to 9 become 10% slower after commit 60.
+local function level_ns(name, commit_number)
+  local has_one_digit = name:find("^case %d$")
+  if has_one_digit and commit_number > 60 then
+    return 1100
+  end
+  return 1000
+end
+
+-- Fills a store, and returns a function that makes its page.
 local function page_maker(directory, commits)
-  local store <close>, names = require("luaperf.results.store").open(directory), {}
-  -- Syncing 150,000 files one by one would take far longer than all else here.
+  local store <close> = stores.open(directory)
+  -- The real backend syncs each file. For 150,000 files, that would take far longer than all else here.
   function store.backend.put(files)
     for _, file in ipairs(files) do
-      local path = directory .. "/" .. file[1]
+      local name, contents = table.unpack(file)
+      local path = directory .. "/" .. name
       assert(fs.make_directories(fs.directory_of(path)))
-      assert(io.open(path, "w")):write(file[2]):close()
+      assert(io.open(path, "w")):write(contents):close()
     end
   end
+  local names = {}
   for i = 1, 50 do
     names[i] = "case " .. i
   end
   for number = 1, commits do
-    store:add(history.run(number, names, function(name)
-      return #name == 6 and number > 60 and 1100 or 1000
-    end))
+    store:add(history.run(number, names, level_ns))
   end
   assert(subprocess.capture({ "sync", "--file-system", directory }))
-  return lua("lua/bin/luaperf", "report", "--store", directory, "-o", directory .. ".html")
+  return lua_runner("lua/bin/luaperf", "report", "--store", directory, "-o", directory .. ".html")
 end
 
 local function page_figure()
   local scratch <close> = temporary.directory()
-  local growth, whole_ns = harness.interleave(
-    page_maker(scratch.path .. "/whole", 1000),
-    page_maker(scratch.path .. "/tenth", 100),
-    5
-  )
-  return whole_ns < 10e9 and growth < 13,
-    ("%.1f s; %.1f× a tenth of the commits"):format(whole_ns / 1e9, growth)
+  local whole = page_maker(scratch.path .. "/whole", 1000)
+  local tenth = page_maker(scratch.path .. "/tenth", 100)
+  local growth, whole_ns = harness.interleave(whole, tenth, 5)
+  local met = whole_ns < 10e9 and growth < 13
+  return met, ("%.1f s; %.1f× a tenth of the commits"):format(whole_ns / 1e9, growth)
+end
+
+-- Returns a history of 200 commits with 3% of noise, in two forms: `flat`, and `stepped`, which is 10%
+-- higher from the commit `step` on. The `margins` are all 0.
+local function random_history(seed)
+  local draw = random.new(seed)
+  local series = { step = 20 + math.floor(draw() * 160), flat = {}, stepped = {}, margins = {} }
+  for i = 1, 200 do
+    series.flat[i] = 1000 * (1 + 0.03 * history.normal(draw))
+    series.stepped[i] = series.flat[i] * (i >= series.step and 1.1 or 1)
+    series.margins[i] = 0
+  end
+  return series
 end
 
 local function shift_figure()
-  local placed, found, marked, trials = 0, 0, 0, 1000
+  local trials = 1000
+  local found = 0
+  local placed = 0
+  local marked = 0
   for seed = 1, trials do
-    local draw, flat, stepped, margins = random.new(seed), {}, {}, {}
-    local step = 20 + math.floor(draw() * 160)
-    for i = 1, 200 do
-      flat[i], margins[i] = 1000 * (1 + 0.03 * history.normal(draw)), 0
-      stepped[i] = flat[i] * (i >= step and 1.1 or 1)
+    local series = random_history(seed)
+    local in_stepped = shifts.find(series.stepped, series.margins, false)
+    if #in_stepped == 1 then
+      found = found + 1
+      if math.abs(in_stepped[1].at - series.step) <= 1 then
+        placed = placed + 1
+      end
     end
-    local list = shifts.find(stepped, margins, false)
-    found, marked =
-      found + (#list == 1 and 1 or 0), marked + (shifts.find(flat, margins, false)[1] and 1 or 0)
-    placed = placed + (#list == 1 and math.abs(list[1].at - step) <= 1 and 1 or 0)
+    if #shifts.find(series.flat, series.margins, false) > 0 then
+      marked = marked + 1
+    end
   end
+  local met = placed >= 0.95 * trials and marked <= trials / 200
   local words = "of %d histories of 200 commits, found in %d and placed in %d; %d flat ones marked"
-  return placed >= 0.95 * trials and marked <= trials / 200, words:format(trials, found, placed, marked)
+  return met, words:format(trials, found, placed, marked)
 end
 
 return {

@@ -7,6 +7,7 @@ const started = performance.now();
 const viewer = await serving(command, "view", process.argv[2]);
 const served = performance.now();
 await page.goto(viewer.url);
+// The trace has 1,000 frames, and the statistics begin with their number.
 await shows(page, "#statistics", /^1,000 /);
 console.log((served - started) / 1000, (performance.now() - served) / 1000);
 await browser.close();

@@ -1,4 +1,4 @@
-/* PAPI from Lua, as thinly as can be: the peer for a round of start, stop and read. */
+/* A minimal Lua binding of PAPI, whose start, stop and read are compared with luaperf's. */
 #include <dlfcn.h>
 #include <lauxlib.h>
 #include <lua.h>
@@ -22,9 +22,11 @@ int pfm_get_pmu_info(pfm_pmu_t pmu, pfm_pmu_info_t *info) {
   return status;
 }
 
+/* Opens the events that the arguments name. Returns whether that worked, and PAPI's message. */
 static int open_events(lua_State *L) {
-  int status = PAPI_library_init(PAPI_VER_CURRENT) == PAPI_VER_CURRENT ? PAPI_create_eventset(&set)
-                                                                       : PAPI_EMISC;
+  int status = PAPI_EMISC;
+  int version = PAPI_library_init(PAPI_VER_CURRENT);
+  if (version == PAPI_VER_CURRENT) status = PAPI_create_eventset(&set);
   for (int i = 1; status == PAPI_OK && i <= lua_gettop(L); i++) {
     status = PAPI_add_named_event(set, luaL_checkstring(L, i));
   }
@@ -37,7 +39,7 @@ static int start(lua_State *L) {
   return PAPI_start(set) == PAPI_OK ? 0 : luaL_error(L, "PAPI_start failed");
 }
 
-/* Stopping reads too. */
+/* PAPI_stop also reads the counts, so a round needs no separate read. */
 static int stop(lua_State *L) {
   long long values[16];
   if (PAPI_stop(set, values) != PAPI_OK) return luaL_error(L, "PAPI_stop failed");

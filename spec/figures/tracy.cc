@@ -1,5 +1,5 @@
-// Tracy's Lua zones, as a module. Its client listens on the network, so load this only in a network
-// namespace of its own.
+// A Lua module of Tracy's zone functions. Tracy's client listens on the network, so load this only
+// in a network namespace of its own.
 #include <lua.hpp>
 #include <tracy/Tracy.hpp>
 

@@ -1,4 +1,4 @@
--- What watching costs the program, and how much the viewer can take.
+-- Measures what live viewing costs the traced program, and how much data the viewer can take.
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local harness = require "spec.figures.harness"
@@ -6,10 +6,13 @@ local quantile = require "luaperf.util.quantile"
 local subprocess = require "luaperf.util.subprocess"
 local trace = require "luaperf.trace"
 
-local FRAME_NS, SIGCONT, SIGSTOP = 16666667, 18, 19
+local FRAME_NS = 16666667
+local SIGCONT = 18
+local SIGSTOP = 19
 local NAMES =
   { "physics", "collide", "integrate", "find path", "animate", "draw mesh", "audio", "script", "particles" }
 
+-- Records one frame of 1,000 zones.
 local function frame()
   trace.enter("frame")
   for _ = 1, 111 do
@@ -23,22 +26,17 @@ local function frame()
   trace.leave()
 end
 
-local function recording()
-  local tracer = trace.new()
-  tracer:install()
-  tracer:enable()
-  return tracer
-end
-
--- A sender with the real viewer on a FIFO, both ended on close.
-local function watched(tracer)
+-- Starts the real viewer on a FIFO, and a sender that writes to it. Closing the result ends both.
+local function start_viewing(tracer)
   local path = os.tmpname()
   os.remove(path)
   assert(subprocess.capture({ "mkfifo", path }))
   local argv = { core.real_path("/proc/self/exe"), "lua/bin/luaperf", "view", path, "--no-browser" }
-  local viewer, sender = assert(core.spawn(argv, { stdout = false })), trace.sender(tracer, { output = path })
+  local viewer = assert(core.spawn(argv, { stdout = false }))
+  local sender = trace.sender(tracer, { output = path })
   core.sleep_until(core.now() + 300000000)
-  assert(sender:start() and sender:update())
+  assert(sender:start())
+  assert(sender:update())
   return setmetatable({ viewer = viewer, sender = sender, times = {} }, {
     __close = function()
       viewer:close()
@@ -48,6 +46,7 @@ local function watched(tracer)
   })
 end
 
+-- Records `count` frames at 60 a second, and calls `action` with the number of each after it.
 local function at_60_hz(count, action)
   local due_ns = core.now()
   for i = 1, count do
@@ -59,11 +58,12 @@ local function at_60_hz(count, action)
 end
 
 local function update_figure()
-  local tracer <close> = recording()
-  local running <close> = watched(tracer)
-  local stopped <close> = watched(tracer)
+  local tracer <close> = harness.enabled_tracer()
+  local running <close> = start_viewing(tracer)
+  local stopped <close> = start_viewing(tracer)
   stopped.viewer:signal(SIGSTOP)
-  -- Whichever is second finds the code and the events in the cache.
+  -- The second sender finds the code and the events in the cache. So only the first is timed, and the two
+  -- take turns at being first.
   at_60_hz(1200, function(i)
     local first, second = table.unpack(i % 2 == 0 and { running, stopped } or { stopped, running })
     local started_ns = core.now()
@@ -72,45 +72,54 @@ local function update_figure()
     second.sender:update()
   end)
   stopped.viewer:signal(SIGCONT)
-  local shares = { quantile.median(running.times) / FRAME_NS, quantile.median(stopped.times) / FRAME_NS }
+  local running_share = quantile.median(running.times) / FRAME_NS
+  local stopped_share = quantile.median(stopped.times) / FRAME_NS
+  local met = running_share < 0.005 and stopped_share <= running_share
   local words = "%.2f%% (%.0f µs); %.2f%% with the viewer stopped"
-  return shares[1] < 0.005 and shares[2] <= shares[1],
-    words:format(shares[1] * 100, shares[1] * FRAME_NS / 1000, shares[2] * 100)
+  return met, words:format(running_share * 100, running_share * FRAME_NS / 1000, stopped_share * 100)
 end
 
 local function keep_up_figure()
-  local tracer <close> = recording()
-  local watch <close> = watched(tracer)
-  local proc, peaks = "/proc/" .. watch.viewer:pid(), { 0, 0, 0 }
+  local tracer <close> = harness.enabled_tracer()
+  local viewing <close> = start_viewing(tracer)
+  local pid = viewing.viewer:pid()
+  local peaks_mb = { 0, 0, 0 }
   at_60_hz(7200, function(i)
-    watch.sender:update()
+    viewing.sender:update()
     local third = (i - 1) // 2400 + 1
-    peaks[third] = math.max(peaks[third], tonumber(fs.read(proc .. "/status"):match("VmRSS:%s*(%d+)")) / 1000)
+    peaks_mb[third] = math.max(peaks_mb[third], harness.status_kb(pid, "VmRSS") / 1000)
   end)
-  local busy = tonumber(fs.read(proc .. "/schedstat"):match("%d+")) / (7200 * FRAME_NS)
+  local cpu_ns = tonumber(fs.read("/proc/" .. pid .. "/schedstat"):match("%d+"))
+  local cpu_share = cpu_ns / (7200 * FRAME_NS)
+  local dropped = viewing.sender:dropped()
+  local met = dropped == 0 and peaks_mb[3] < 1.1 * peaks_mb[2]
   local words = "%d frames dropped in 2 min; %.0f%% of a CPU; at most %.0f, %.0f and %.0f MB in its thirds"
-  return watch.sender:dropped() == 0 and peaks[3] < 1.1 * peaks[2],
-    words:format(watch.sender:dropped(), busy * 100, table.unpack(peaks))
+  return met, words:format(dropped, cpu_share * 100, table.unpack(peaks_mb))
 end
 
+local function has_browser_tools()
+  return subprocess.find_program("chromium") and core.file_kind(os.getenv("WEB_TOOLS") .. "/installed")
+end
+
+-- Returns a `measure` function, which times the opening of a trace file with this extension.
 local function opening_figure(extension)
   return function()
-    if
-      not (subprocess.find_program("chromium") and core.file_kind(os.getenv("WEB_TOOLS") .. "/installed"))
-    then
+    if not has_browser_tools() then
       return nil, "it needs chromium, and `make test-browser` to have run"
     end
-    local tracer <close> = recording()
+    local tracer <close> = harness.enabled_tracer()
     for _ = 1, 1000 do
       frame()
     end
     return harness.with_file("", function(stem)
-      assert(tracer:write(stem .. extension))
-      local output = assert(subprocess.capture({ "node", "spec/figures/opening.mjs", stem .. extension }))
-      os.remove(stem .. extension)
+      local path = stem .. extension
+      assert(tracer:write(path))
+      local output = assert(subprocess.capture({ "node", "spec/figures/opening.mjs", path }))
+      os.remove(path)
       local command_s, page_s = output:match("(%S+) (%S+)")
-      return command_s + page_s < 5,
-        ("%.1f s: %.1f s until the URL, %.1f s in the page"):format(command_s + page_s, command_s, page_s)
+      local total_s = command_s + page_s
+      local words = "%.1f s: %.1f s until the URL, %.1f s in the page"
+      return total_s < 5, words:format(total_s, command_s, page_s)
     end)
   end
 end

@@ -1,4 +1,5 @@
-// Google Benchmark around a Lua function: `google-benchmark [FLAGS] CODE`, where CODE returns it.
+// Times a Lua function with Google Benchmark. The usage is `google-benchmark [FLAGS] CODE`, where
+// CODE is Lua source that returns the function.
 #include <benchmark/benchmark.h>
 
 #include <lua.hpp>

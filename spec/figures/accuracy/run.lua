@@ -1,55 +1,68 @@
--- `make bench-accuracy`: how often each tool is right about changes of known size. It takes about
--- half an hour, and wants the machine to itself.
-local cleanup = require "luaperf.util.cleanup"
+-- `make bench-accuracy`: measures how often each tool is right about changes of known size. It takes about
+-- half an hour. Run it with nothing else running.
 local core = require "luaperf.core"
+local machine = require "luaperf.bench.machine"
 local selection = require "spec.figures.selection"
 local statistics = require "luaperf.results.statistics"
 local subprocess = require "luaperf.util.subprocess"
 local support = require "spec.support"
+local tables = require "luaperf.util.tables"
+local temporary = require "luaperf.util.temporary"
 local tools = require "spec.figures.accuracy.tools"
 local workloads = require "spec.figures.accuracy.workloads"
 
 local SCALE = tonumber(os.getenv("SCALE") or "") or 1
 
+-- Returns the arguments of workloads.make as Lua source.
 local function side(workload, units, ...)
   return table.concat({ ("%q"):format(workload), units, ... }, ", ")
 end
 
+-- Returns a trial in which a tool compares 100 units of work with `units`. The other arguments describe a
+-- spike, as for workloads.make. Without `seconds`, a workload gets 6 s if it allocates, and otherwise 3 s.
 local function versus(tool, units, seconds, ...)
   local spike = { ... }
   return function(workload)
-    local budget = seconds or workloads.allocates[workload] and 6 or 3
+    local default_seconds = workloads.allocates[workload] and 6 or 3
+    local budget = seconds or default_seconds
     return tools[tool](side(workload, 100), side(workload, units, table.unpack(spike)), budget)
   end
 end
 
+-- Returns a trial in which a gate judges `units` of work against 100.
 local function gate(units, seconds, threshold)
   return function(workload)
     return tools.gate(side(workload, 100), side(workload, units), seconds, threshold)
   end
 end
 
--- Each stored run is judged against the unchanged one that was made before it.
+-- Returns a trial in which `diff` judges a stored run against an unchanged one that was made before it.
 local function stored(units)
   return function(workload, trial)
-    if trial == 1 or units ~= 100 then
-      tools.store(side(workload, 100), (trial - 1) .. ".json")
+    local base_file = (trial - 1) .. ".json"
+    local head_file = trial .. ".json"
+    local previous_head_is_unchanged = trial > 1 and units == 100
+    if not previous_head_is_unchanged then
+      tools.store(side(workload, 100), base_file)
     end
-    tools.store(side(workload, units), trial .. ".json")
-    return tools.diff((trial - 1) .. ".json", trial .. ".json")
+    tools.store(side(workload, units), head_file)
+    return tools.diff(base_file, head_file)
   end
 end
 
-local GOOGLE, HYPERFINE = os.getenv("PEER") or "", subprocess.find_program("hyperfine") or ""
+local GOOGLE = os.getenv("PEER") or ""
+local HYPERFINE = subprocess.find_program("hyperfine") or ""
 
--- The trials are for each workload: idle, and with a busy neighbour.
+-- `trials` has two numbers of trials for each workload: on an idle CPU, and on one that a busy loop shares.
+-- `needs` is the path of a program without which the experiment is skipped.
 -- stylua: ignore
 local EXPERIMENTS = {
   { name = "compare, +1%, 3 s or 6 s", trials = { 10, 5 }, run = versus("compare", 101) },
   { name = "compare, +5%, 1 s", trials = { 10, 5 }, run = versus("compare", 105, 1) },
   { name = "compare, +10% in every 200th call, 4 s", trials = { 3, 1 }, run = versus("compare", 100, 4, 200, 2000) },
   { name = "compare, identical, 1 s", trials = { 50, 50 }, run = versus("compare", 100, 1) },
-  -- At a threshold of 0, a case can hardly be cleared. So it gets every look, and any confident slowdown trips the gate.
+  -- At a threshold of 0, a case can hardly be cleared. So the gate judges it as many times as it may, and
+  -- fails on any confident slowdown.
   { name = "gate at 0%, identical, 0.3 s", trials = { 38, 37 }, run = gate(100, 0.3, "0%") },
   { name = "gate at 2%, +5%, 0.3 s", trials = { 5, 5 }, run = gate(105, 0.3, "2%") },
   { name = "diff, identical", trials = { 8, 2 }, run = stored(100) },
@@ -60,64 +73,72 @@ local EXPERIMENTS = {
   { name = "hyperfine, +1%, 3 s", trials = { 3, 0 }, run = versus("hyperfine", 101, 3), needs = HYPERFINE },
 }
 
--- Confines the trials to one CPU, and puts an endless loop there.
-local function start_neighbour()
-  tools.prefix = { "taskset", "-c", tostring(core.current_cpu()) }
-  return assert(core.spawn({ "taskset", "-c", tools.prefix[3], support.lua, "-e", "while true do end" }, {}))
+-- Confines the trials to one CPU, and starts an endless loop there. Returns the loop's process.
+local function start_busy_loop()
+  local cpu = tostring(core.current_cpu())
+  tools.prefix = { "taskset", "-c", cpu }
+  return assert(core.spawn({ "taskset", "-c", cpu, support.lua, "-e", "while true do end" }, {}))
 end
 
+-- Prints a line that sums up the results of some trials, if there are any.
 local function report(label, results)
-  local tally, ratios, seconds = { slower = 0, faster = 0, undecided = 0 }, {}, 0
+  if #results == 0 then
+    return
+  end
+  local tally = { slower = 0, faster = 0, undecided = 0 }
+  local ratios = {}
+  local seconds = 0
   for i, result in ipairs(results) do
-    tally[result.verdict], ratios[i], seconds =
-      (tally[result.verdict] or 0) + 1, result.ratio, seconds + result.seconds
+    tally[result.verdict] = (tally[result.verdict] or 0) + 1
+    ratios[i] = result.ratio
+    seconds = seconds + result.seconds
   end
-  if results[1] then
-    local line = "  %-20s %3d trials: %3d slower, %3d faster, %3d undecided; mean %+6.2f%%; %.1f s each"
-    print(
-      line:format(
-        label,
-        #results,
-        tally.slower,
-        tally.faster,
-        tally.undecided,
-        100 * (statistics.mean(ratios) - 1),
-        seconds / #results
-      )
-    )
-    io.stdout:flush()
-  end
+  local verdicts = ("%3d slower, %3d faster, %3d undecided"):format(
+    tally.slower,
+    tally.faster,
+    tally.undecided
+  )
+  local mean_percent = 100 * (statistics.mean(ratios) - 1)
+  local line = "  %-20s %3d trials: %s; mean %+6.2f%%; %.1f s each"
+  print(line:format(label, #results, verdicts, mean_percent, seconds / #results))
+  io.stdout:flush()
 end
 
-local function conduct(experiment)
+-- Returns the verdict, the ratio and the duration of each of `count` trials.
+local function run_trials(experiment, workload, count)
+  local results = {}
+  for trial = 1, count do
+    local started_ns = core.now()
+    local judged = experiment.run(workload, trial)
+    local seconds = (core.now() - started_ns) / 1e9
+    results[trial] = { verdict = judged.verdict, ratio = judged.ratio, seconds = seconds }
+  end
+  return results
+end
+
+local function run_experiment(experiment)
   local all = {}
-  for state, label in ipairs({ "idle", "loaded" }) do
+  for i, state in ipairs({ "idle", "loaded" }) do
     tools.prefix = {}
-    local _ <close> = state == 2 and start_neighbour()
+    local _ <close> = state == "loaded" and start_busy_loop()
     for _, workload in ipairs(workloads.names) do
-      local results = {}
-      for trial = 1, math.ceil(experiment.trials[state] * SCALE) do
-        local started_ns = core.now()
-        results[trial] = experiment.run(workload, trial)
-        results[trial].seconds, all[#all + 1] = (core.now() - started_ns) / 1e9, results[trial]
-      end
-      report(workload .. ", " .. label, results)
+      local results = run_trials(experiment, workload, math.ceil(experiment.trials[i] * SCALE))
+      report(workload .. ", " .. state, results)
+      tables.append(all, results)
     end
   end
   report("all", all)
 end
 
 local selected = selection.by_name(EXPERIMENTS, arg, "experiment")
-tools.directory = assert(subprocess.capture({ "mktemp", "-d" }))
-local _ <close> = cleanup.on_close(function()
-  os.execute("rm -rf " .. support.quote(tools.directory))
-end)
-print(require("luaperf.bench.machine").describe().cpu)
+local scratch <close> = temporary.directory()
+tools.directory = scratch.path
+print(machine.describe().cpu)
 for _, experiment in ipairs(selected) do
   if experiment.needs and not core.is_executable(experiment.needs) then
     print(experiment.name .. ": skipped, because it is not installed")
   else
     print(experiment.name)
-    conduct(experiment)
+    run_experiment(experiment)
   end
 end

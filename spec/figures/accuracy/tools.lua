@@ -1,18 +1,22 @@
--- One trial with each tool. A side is the arguments of workloads.make, as Lua source.
+-- Runs one trial with each tool. A trial compares two sides, `base` and `head`, and returns a table with a
+-- `verdict` and a `ratio`. A side is given as the arguments of workloads.make, in Lua source.
 local cjson = require "cjson"
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local quantile = require "luaperf.util.quantile"
 local subprocess = require "luaperf.util.subprocess"
 local support = require "spec.support"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
-M.directory = nil -- scratch space
-M.prefix = {} -- put before every command
+-- The caller sets this to the scratch directory in which the commands run.
+M.directory = nil
+-- These words are put before every command.
+M.prefix = {}
 
 local function run(...)
-  local argv = require("luaperf.util.tables").join(M.prefix, { ... })
+  local argv = tables.join(M.prefix, { ... })
   return assert(subprocess.capture(argv, M.directory))
 end
 
@@ -20,6 +24,7 @@ local function luaperf(...)
   return run(support.lua, support.root .. "/lua/bin/luaperf", ...)
 end
 
+-- Returns a Lua expression whose value is a side's function.
 local function body(side)
   return ("require('spec.figures.accuracy.workloads').make(%s)"):format(side)
 end
@@ -28,6 +33,7 @@ local function write(name, contents)
   assert(core.replace_file(M.directory .. "/" .. name, contents))
 end
 
+-- Returns the comparison of times in the JSON of a run.
 local function time_row(json)
   for _, comparison in ipairs(cjson.decode(json).comparisons) do
     if comparison.metric == "runtime" then
@@ -54,7 +60,8 @@ function M.compare(base, head, seconds)
   return time_row(fs.read(M.directory .. "/compare.json"))
 end
 
--- The verdict is "slower" only if the gate tripped. Its exit status is then not 0, so it is not asserted.
+-- The verdict is "slower" only if the gate found a regression. The command's exit status is then not 0, so
+-- its failure is ignored.
 function M.gate(base, head, seconds, threshold)
   write_versions(base, head)
   pcall(compare, "--time=" .. seconds, "--fail-over=" .. threshold)
@@ -73,42 +80,62 @@ function M.diff(base_file, head_file)
   return time_row(luaperf("diff", base_file, head_file, "--format=json"))
 end
 
--- The U test that both peers' documents point to, at luaperf's 1%.
+-- A z-score beyond this is significant at 1%, which is the level that luaperf uses.
+local CRITICAL_Z = 2.576
+
+-- Judges two lists of times by the Mann-Whitney U test, which the manuals of both other tools point to.
 local function u_test(base, head)
-  local wins = 0
-  for _, a in ipairs(base) do
-    for _, b in ipairs(head) do
-      wins = wins + (b > a and 1 or b == a and 0.5 or 0)
+  local u = 0
+  for _, base_time in ipairs(base) do
+    for _, head_time in ipairs(head) do
+      if head_time > base_time then
+        u = u + 1
+      elseif head_time == base_time then
+        u = u + 0.5
+      end
     end
   end
-  local z = (wins - #base * #head / 2) / math.sqrt(#base * #head * (#base + #head + 1) / 12)
-  local verdict = z > 2.576 and "slower" or z < -2.576 and "faster" or "unsure"
+  local z = (u - #base * #head / 2) / math.sqrt(#base * #head * (#base + #head + 1) / 12)
+  local verdict = "unsure"
+  if z > CRITICAL_Z then
+    verdict = "slower"
+  elseif z < -CRITICAL_Z then
+    verdict = "faster"
+  end
   return { verdict = verdict, ratio = quantile.median(head) / quantile.median(base) }
 end
 
 local REPETITIONS = 12
 
-function M.google(base, head, seconds)
+-- Returns the CPU time of each repetition that Google Benchmark makes of one side.
+local function google_times(side, seconds)
+  local json = run(
+    os.getenv("PEER"),
+    "--benchmark_format=json",
+    "--benchmark_repetitions=" .. REPETITIONS,
+    -- Google Benchmark aims at 1.4 times its minimum time.
+    "--benchmark_min_time=" .. seconds / REPETITIONS / 1.4,
+    "return " .. body(side)
+  )
   local times = {}
-  for i, side in ipairs({ base, head }) do
-    local each = "--benchmark_min_time=" .. seconds / 2 / REPETITIONS / 1.4
-    local json = run(
-      os.getenv("PEER"),
-      "--benchmark_format=json",
-      "--benchmark_repetitions=" .. REPETITIONS,
-      each,
-      "return " .. body(side)
-    )
-    times[i] = {}
-    for _, row in ipairs(cjson.decode(json).benchmarks) do
-      times[i][#times[i] + 1] = row.run_type == "iteration" and row.cpu_time or nil
+  for _, row in ipairs(cjson.decode(json).benchmarks) do
+    if row.run_type == "iteration" then
+      table.insert(times, row.cpu_time)
     end
   end
-  return u_test(times[1], times[2])
+  return times
 end
 
+function M.google(base, head, seconds)
+  local base_times = google_times(base, seconds / 2)
+  local head_times = google_times(head, seconds / 2)
+  return u_test(base_times, head_times)
+end
+
+local SECONDS_PER_CALL = 110e-6
+
 function M.hyperfine(base, head, seconds)
-  local calls = math.floor(seconds / 2 / REPETITIONS / 110e-6)
+  local calls = math.floor(seconds / 2 / REPETITIONS / SECONDS_PER_CALL)
   for name, side in pairs({ base = base, head = head }) do
     write(name .. ".lua", ("local run = %s; for _ = 1, %d do run() end"):format(body(side), calls))
   end

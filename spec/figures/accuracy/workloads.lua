@@ -1,4 +1,5 @@
--- The workloads of the trials. Each takes about 0.1 ms for 100 units, and 1% more for 101.
+-- The workloads of the trials. Each takes a number of units of work, and returns a function that does them.
+-- That function takes about 0.1 ms for 100 units, and 1% more for 101.
 local M = {}
 
 M.names = { "arithmetic", "C module", "table churn", "dkjson" }
@@ -44,17 +45,21 @@ M["dkjson"] = function(units)
   end
 end
 
--- With `nth`, every nth call does that many units more.
+-- Returns the function of a workload. With `nth`, every nth call does `spike_units` more units.
 function M.make(name, units, nth, spike_units)
-  local body, spike, calls = M[name](units), nth and M[name](spike_units), 0
-  return not nth and body
-    or function()
-      calls = calls + 1
-      if calls % nth == 0 then
-        spike()
-      end
-      return body()
+  local body = M[name](units)
+  if not nth then
+    return body
+  end
+  local spike = M[name](spike_units)
+  local calls = 0
+  return function()
+    calls = calls + 1
+    if calls % nth == 0 then
+      spike()
     end
+    return body()
+  end
 end
 
 return M
