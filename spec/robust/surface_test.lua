@@ -1,4 +1,4 @@
--- What is public stays, nothing becomes so by accident, and imports run one way.
+-- Tests that public names stay, that nothing becomes public by accident, and that imports run one way.
 local fs = require "luaperf.util.fs"
 local lu = require "luaunit"
 local support = require "spec.support"
@@ -6,12 +6,14 @@ local text = require "luaperf.util.text"
 
 local T = {}
 
+-- Returns the sorted keys of a table in one string, without the metamethods.
 local function names(map)
   return (table.concat(text.keys(map), " "):gsub("__%w+ ", ""))
 end
 
 function T.the_public_names_are_these()
-  local perf, trace = require "luaperf", require "luaperf.trace"
+  local perf = require "luaperf"
+  local trace = require "luaperf.trace"
   local tracer <close> = trace.new()
   local counters <close> = assert(perf.counters("lua.bytes"))
   local RECORDING = "async_begin async_end call "
@@ -33,7 +35,7 @@ function T.the_public_names_are_these()
   lu.assertEquals(names(getmetatable(counters:read()).__index), "coverage missing")
 end
 
--- What each folder may import, besides itself, util and core.
+-- Each folder may import itself, util, core, and the folders that are listed for it here.
 local MAY_IMPORT = {
   cli = "api web report bench worker results counters trace",
   api = "web report bench worker results counters trace",
@@ -75,12 +77,15 @@ function T.only_the_bindings_include_luas_headers_and_one_file_owns_the_hook_and
       ("cd %s; grep -rlE %s csrc lua || true"):format(support.quote(support.root), pattern)
     )
   end
-  lu.assertEquals((files_with([['#include <(lua|lauxlib)\.h>']]):gsub("csrc/bind/[^\n]+\n", "")), "")
+  local with_lua_headers = files_with([['#include <(lua|lauxlib)\.h>']])
+  local outside_bindings = with_lua_headers:gsub("csrc/bind/[^\n]+\n", "")
+  lu.assertEquals(outside_bindings, "")
   lu.assertEquals(files_with([['(lua_|debug\.)sethook\(']]), "csrc/bind/vm/hook.c\n")
   lu.assertEquals(files_with([['lua_setallocf\(']]), "csrc/bind/vm/allocator.c\n")
 end
 
 function T.no_module_sets_a_global()
+  -- Some builds of lua-cjson set a global of their own.
   local lines = { 'setmetatable(_G, { __newindex = function(_, name) assert(name == "cjson", name) end })' }
   for _, path in ipairs(text.keys(source_files())) do
     local module = path:match("^lua/(.*)%.lua"):gsub("/init$", ""):gsub("/", ".")
@@ -91,7 +96,8 @@ end
 
 function T.each_command_has_help_that_fits_the_screen()
   local commands = 0
-  for command in support.luaperf("--help").stdout:match("Commands:(.*)"):gmatch("\n   (%l+) ") do
+  local listing = support.luaperf("--help").stdout:match("Commands:(.*)")
+  for command in listing:gmatch("\n   (%l+) ") do
     local help = support.output(support.command .. " help " .. command)
     lu.assertStrContains(help, "luaperf " .. command)
     lu.assertNil(help:match(("[^\n]"):rep(101)), command)

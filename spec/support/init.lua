@@ -1,4 +1,4 @@
--- What the tests share: a scratch directory, the real command, and checks for leaks.
+-- The helpers that all tests share: a scratch directory, the real command, and checks for leaks.
 local cjson = require "cjson"
 local cleanup = require "luaperf.util.cleanup"
 local core = require "luaperf.core"
@@ -6,23 +6,28 @@ local fs = require "luaperf.util.fs"
 local lu = require "luaunit"
 local perf = require "luaperf"
 local subprocess = require "luaperf.util.subprocess"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
 M.root = assert(core.real_path("."))
 M.lua = assert(core.real_path("/proc/self/exe"))
 
-local scratch, cleanups
+-- These belong to the test that is running: its scratch directory, and the actions to run after it.
+local scratch
+local cleanups
 
+-- Quotes a word for a shell.
 function M.quote(word)
   return "'" .. tostring(word):gsub("'", "'\\''") .. "'"
 end
 
+-- Runs an action when the test ends. The last action to be added runs first.
 function M.after(action)
   table.insert(cleanups, 1, action)
 end
 
--- The test's own directory, or a path in it.
+-- Returns the test's scratch directory, or the path of `name` in it. The directory is made on first use.
 function M.path(name)
   if not scratch then
     scratch = assert(subprocess.capture({ "mktemp", "-d" }))
@@ -31,9 +36,13 @@ function M.path(name)
       scratch = nil
     end)
   end
-  return name and scratch .. "/" .. name or scratch
+  if name then
+    return scratch .. "/" .. name
+  end
+  return scratch
 end
 
+-- Writes a file in the scratch directory, with the directories that it needs, and returns its path.
 function M.write(name, contents)
   local path = M.path(name)
   if name:find("/") then
@@ -44,30 +53,36 @@ function M.write(name, contents)
   return path
 end
 
+-- Returns the contents of a file in the scratch directory, or nil if it cannot be read.
 function M.read(name)
   return (fs.read(M.path(name)))
 end
 
+-- Returns how many file descriptors this process has open.
 function M.open_descriptors()
   return #core.list_directory("/proc/self/fd")
 end
 
--- Whether a process still runs. A zombie whose parent has gone does not.
+-- Returns whether a process still runs. A zombie does not count as running.
 function M.alive(pid)
   local stat = fs.read("/proc/" .. pid .. "/stat")
   return stat ~= nil and not stat:find("^.*%) Z ")
 end
 
+-- Returns the contents of /proc/PID/stat for each child of this process.
 function M.children()
   local children = {}
-  for _, pid in ipairs(core.list_directory("/proc")) do
-    local stat = pid:find("^%d+$") and fs.read("/proc/" .. pid .. "/stat")
-    children[#children + 1] = stat and tonumber(stat:match("^.*%) . (%d+)")) == core.pid() and stat or nil
+  for _, name in ipairs(core.list_directory("/proc")) do
+    local stat = name:find("^%d+$") and fs.read("/proc/" .. name .. "/stat")
+    local parent_pid = stat and tonumber(stat:match("^.*%) . (%d+)"))
+    if parent_pid == core.pid() then
+      table.insert(children, stat)
+    end
   end
   return children
 end
 
--- Fails a test that leaves a descriptor or a child behind.
+-- Wraps a test, so that its cleanups run, and so that it fails if it leaves a descriptor or a child behind.
 function M.isolated(test)
   return function()
     cleanups = {}
@@ -85,7 +100,8 @@ function M.isolated(test)
   end
 end
 
--- Waits for a condition. The limit is far above what any machine needs.
+-- Waits until `condition` returns a true value, and returns that value. The test fails after 20 s, which
+-- is far more than any machine needs.
 function M.eventually(what, condition)
   local deadline = core.now() + 20e9
   while core.now() < deadline do
@@ -98,12 +114,15 @@ function M.eventually(what, condition)
   lu.fail("gave up waiting for " .. what)
 end
 
-local started = 0
+local jobs_started = 0
 
--- Starts a shell line in the scratch directory; `finish` gives its status, stdout and stderr.
+-- Starts a shell line in the scratch directory, and returns a job. `job.stdout()` returns the output so far.
+-- `job.finish()` waits, and returns the `status`, `stdout` and `stderr`. After a signal, the status is the
+-- negative of the signal's number.
 function M.start(line)
-  started = started + 1
-  local out, err = ".out" .. started, ".err" .. started
+  jobs_started = jobs_started + 1
+  local out = ".out" .. jobs_started
+  local err = ".err" .. jobs_started
   local argv = { "sh", "-c", ("exec >%s 2>%s; %s"):format(out, err, line) }
   local process = assert(core.spawn(argv, { stdin = false, directory = M.path() }))
   M.after(function()
@@ -121,49 +140,69 @@ function M.start(line)
   return job
 end
 
+-- Runs a shell line in the scratch directory, and returns its `status`, `stdout` and `stderr`.
 function M.shell(line)
   return M.start(line).finish()
 end
 
--- What a line prints; it must succeed.
+-- Returns what a shell line prints. The test fails unless the line succeeds.
 function M.output(line)
   local result = M.shell(line)
   lu.assertEquals(result.status, 0, line .. "\n" .. result.stderr)
   return result.stdout
 end
 
+-- This starts a git command that can commit and use local submodules, whatever the user's settings are.
 M.GIT = "git -c user.name=test -c user.email=test@example.invalid -c protocol.file.allow=always "
 
+-- These shell words run this checkout's luaperf.
 M.command = M.quote(M.lua) .. " " .. M.quote(M.root .. "/lua/bin/luaperf")
 
+-- Runs luaperf with arguments that are written as for a shell. The result is like that of M.shell.
 function M.luaperf(arguments)
   return M.shell("exec " .. M.command .. " " .. arguments)
 end
 
+-- Runs Lua code in a new process. The result is like that of M.shell.
 function M.script(code)
   return M.shell("exec " .. M.quote(M.lua) .. " " .. M.quote(M.write("script.lua", code)))
 end
 
+-- These flags make a run short.
 M.QUICK = " --time 10ms --warmup 1ms "
 
--- Runs a spec through the command. The result also has the run, and its entries by name.
+-- Runs a spec through the command. The result is like that of M.decoded.
 function M.run_spec(source, arguments)
   M.write("spec.lua", source)
   return M.decoded(M.luaperf("run spec.lua --format json " .. (arguments or M.QUICK)))
 end
 
+-- Returns "NAME/TARGET@SIDE", without the default target or an absent side.
+local function entry_key(entry)
+  local key = entry.benchmark_name
+  if entry.target ~= "default" then
+    key = key .. "/" .. entry.target
+  end
+  if entry.side then
+    key = key .. "@" .. entry.side
+  end
+  return key
+end
+
+-- Takes the result of a command that printed a run as JSON. Returns a copy that also has that `run`, and
+-- its `entries` by their keys.
 function M.decoded(result)
   local valid, run = pcall(cjson.decode, result.stdout)
   lu.assertTrue(valid, "not JSON: " .. result.stdout:sub(1, 200) .. result.stderr)
-  result.run, result.entries = run, {}
+  local entries = {}
   for _, entry in ipairs(run.benchmarks) do
-    local name = entry.benchmark_name .. (entry.target ~= "default" and "/" .. entry.target or "")
-    result.entries[name .. (entry.side and "@" .. entry.side or "")] = entry
+    entries[entry_key(entry)] = entry
   end
-  return result
+  return tables.merge(result, { run = run, entries = entries })
 end
 
--- A user's error: one message, no traceback, status 2.
+-- Asserts that a command ended as it should after a user's mistake: with status 2, no output, and a message
+-- that has each of the given texts and no traceback.
 function M.assert_refused(result, ...)
   for _, words in ipairs({ ... }) do
     lu.assertStrContains(result.stderr, words)
@@ -174,36 +213,38 @@ function M.assert_refused(result, ...)
 end
 
 function M.assert_between(value, low, high, what)
-  if not (value and value >= low and value <= high) then
+  local is_between = value and value >= low and value <= high
+  if not is_between then
     lu.fail(("%s: %s is not in %s..%s"):format(what or "value", value, low, high))
   end
 end
 
--- Skips the test unless the kernel counts these.
+-- Skips the test unless the kernel can count these events.
 function M.needs(events, options)
-  local required = { required = true }
-  for key, value in pairs(options or {}) do
-    required[key] = value
-  end
-  local counters <close>, why = perf.counters(events, required)
+  local counters <close>, why = perf.counters(events, tables.merge({ required = true }, options or {}))
   lu.skipIf(not counters, why)
 end
 
--- A sanitizer's shadow memory faults too.
+-- Asserts that a count of page faults is at least `pages`, and at most `slack` (by default 8) more.
 function M.assert_faults(count, pages, slack)
-  local sanitized = require("probe").sanitized
-  M.assert_between(count, pages, pages + (slack or 8) + (sanitized and pages / 5 + 400 or 0), "page faults")
+  local most = pages + (slack or 8)
+  if require("probe").sanitized then
+    -- A sanitizer's shadow memory causes page faults too.
+    most = most + pages / 5 + 400
+  end
+  M.assert_between(count, pages, most, "page faults")
 end
 
--- Starts a Lua program that prints "ready" and then waits for a line; `cue` sends it one.
+-- Starts Lua code that prints "ready" and then reads a line, and waits until it is ready. Returns a job like
+-- that of M.start, which also has a `pid`. `job.cue()` sends the line.
 function M.start_on_cue(code)
-  local name = "cue" .. started
+  local name = "cue" .. jobs_started
   local cue = assert(core.fifo(M.path(name)))
   M.after(function()
     cue:close()
   end)
-  local job =
-    M.start(("exec %s -e %s <%s"):format(M.quote(M.lua), M.quote("probe = require 'probe'; " .. code), name))
+  local program = "probe = require 'probe'; " .. code
+  local job = M.start(("exec %s -e %s <%s"):format(M.quote(M.lua), M.quote(program), name))
   M.eventually("the program", function()
     return job.stdout():find("ready")
   end)
@@ -214,11 +255,13 @@ function M.start_on_cue(code)
   return job
 end
 
+-- Skips the test unless the program is on PATH.
 function M.needs_program(name)
   lu.skipIf(not subprocess.find_program(name), name .. " is not installed")
 end
 
--- The name of a locale with a decimal comma. It stays on until the test ends.
+-- Switches to a locale with a decimal comma until the test ends, and returns its name. Skips the test if
+-- that locale is not installed.
 function M.comma_locale()
   local name = os.setlocale("de_DE.UTF-8")
   lu.skipIf(not name, "the locale de_DE.UTF-8 is not installed")

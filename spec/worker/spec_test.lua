@@ -1,4 +1,4 @@
--- Spec files, measured in real processes.
+-- Tests spec files, by listing them and by measuring them in real processes.
 local lu = require "luaunit"
 local perf = require "luaperf"
 local probe = require "probe"
@@ -6,8 +6,10 @@ local support = require "spec.support"
 
 local T = {}
 
+local ENOENT = 2
 local QUICK = { time = 0.01, warmup = 0.001 }
 
+-- Returns the result of `luaperf run --list` on a spec with this source.
 local function list(source, arguments)
   support.write("spec.lua", source)
   return support.luaperf("run --list spec.lua " .. (arguments or ""))
@@ -35,14 +37,17 @@ function T.every_field_is_used_and_only_run_is_counted()
   lu.assertEquals({ entry.summary["lua.bytes"].value, entry.summary["lua.instructions"].value }, { 0, 4 })
   lu.assertEquals(entry.summary.code_size, { value = 40, low = 40, high = 40, unit = "bytes", exact = true })
   lu.assertEquals(entry.summary.share.value, 0.1)
-  lu.assertStrMatches(support.read("log"):gsub("setup teardown20 ", "+"), "%+%+%+%+%+%++")
+  -- Each process becomes one "+", and there must be at least six.
+  local processes = support.read("log"):gsub("setup teardown20 ", "+")
+  lu.assertStrMatches(processes, "%+%+%+%+%+%++")
   lu.assertEquals({ result.run.format, result.run.meta.lua }, { 1, "Lua 5.4" })
   lu.assertNotNil(result.run.meta.gc)
 end
 
 function T.vm_counts_of_a_run_match_an_independent_hook_and_allocator()
   local body = "function() local t = { 1, 2, 3 }; for i = 1, 50 do t[1] = { i } end end"
-  local fn, count = load("return " .. body)(), 0
+  local fn = load("return " .. body)()
+  local count = 0
   local thread = coroutine.create(fn)
   debug.sethook(thread, function()
     count = count + 1
@@ -77,12 +82,13 @@ function T.rivals_never_share_a_process_and_are_set_against_the_baseline()
   support.assert_between(by_metric["lua.instructions"].ratio, 2.9, 3)
 end
 
-function T.a_count_that_follows_the_process_is_not_called_exact()
+function T.a_count_that_differs_between_processes_is_not_called_exact()
   local result = support.run_spec([[
     local turns = require("luaperf.core").pid() % 1000
     return { { name = "b", run = function() for _ = 1, turns do end end } }]])
   local estimate = result.entries.b.summary["lua.instructions"]
-  lu.assertTrue(estimate.high > estimate.low and not estimate.exact)
+  lu.assertTrue(estimate.high > estimate.low)
+  lu.assertEvalToFalse(estimate.exact)
 end
 
 function T.a_prepare_that_allocates_like_run_earns_a_warning()
@@ -134,7 +140,7 @@ function T.a_grid_names_its_cases_and_filters_choose_among_them()
 end
 
 function T.a_faulty_spec_is_refused_with_its_place_and_cause()
-  for source, words in pairs({
+  local words_by_source = {
     [""] = "spec.lua:1: the spec returns nothing",
     ["return {}"] = "returns no benchmarks",
     ["return 5"] = "must return a list of benchmarks, not 5",
@@ -159,7 +165,8 @@ function T.a_faulty_spec_is_refused_with_its_place_and_cause()
     ["return { { name = 'a', run = print }, { name = 'a', run = print } }"] = "duplicate benchmark name 'a'",
     ["return { { name = 'a', run = print, params = { n = { 1, 1 } } } }"] = "duplicate name 'a/n=1'",
     ["T = { ('x'):rep(999):byte(1, -1) } return { { name = 'a', run = print, params = { a = T, b = T } } }"] = "10000 cases",
-  }) do
+  }
+  for source, words in pairs(words_by_source) do
     support.assert_refused(list(source), words)
   end
   support.write("spec.lua", "return { { name = 'a', run = print, events = 'cycels' } }")
@@ -176,6 +183,7 @@ function T.a_spec_finds_modules_beside_itself_and_in_the_current_directory()
       "\xef\xbb\xbflocal b, h = require 'beside', require 'here'\r\nreturn { { name = 'a', run = function()\r\n"
         .. "assert(b[2] == 2 and h and require('late').answer == 42) end } }\r\n"
     )
+    -- The directory "bench" is the default, so it needs no argument.
     local given = directory == "bench" and "" or support.quote(directory)
     local result = support.decoded(support.luaperf("run --format json" .. support.QUICK .. given))
     lu.assertEquals({ result.status, #result.run.benchmarks }, { 0, 1 }, result.stderr)
@@ -189,8 +197,8 @@ function T.missing_specs_are_refused()
 end
 
 function T.perf_run_returns_the_run_and_feeds_an_emitter()
-  local path, scores =
-    support.write("spec.lua", "return { { name = 'a', run = function() return {} end } }"), {}
+  local path = support.write("spec.lua", "return { { name = 'a', run = function() return {} end } }")
+  local scores = {}
   local emitter = {}
   function emitter:emit(name, value, metric, unit)
     lu.assertIs(self, emitter)
@@ -201,7 +209,8 @@ function T.perf_run_returns_the_run_and_feeds_an_emitter()
   lu.assertEquals(scores["a LuaAllocations"], { 1, "" })
   lu.assertStrContains(tostring(run), "lua.allocations")
   lu.assertErrorMsgContains("unknown key 'tiem' (did you mean 'time'?)", perf.run, path, { tiem = 1 })
-  lu.assertEquals(select(3, perf.run(path, { output = support.path("none/out.json") })), 2)
+  local _, _, errno = perf.run(path, { output = support.path("none/out.json") })
+  lu.assertEquals(errno, ENOENT)
 end
 
 function T.perf_bench_measures_in_this_process_with_one_setup()
@@ -217,11 +226,13 @@ function T.perf_bench_measures_in_this_process_with_one_setup()
   lu.assertEquals(run.benchmarks[1].summary["lua.instructions"], { value = 1, unit = "count" })
   lu.assertNil(run.benchmarks[1].summary.runtime.low)
   local failed = perf.bench({ run = error, teardown = tally("teardown") }, QUICK)
-  lu.assertTrue(failed.benchmarks[1].error ~= nil and calls.teardown == 2)
+  lu.assertNotNil(failed.benchmarks[1].error)
+  lu.assertEquals(calls.teardown, 2)
   lu.assertStrContains(tostring(perf.bench(os.clock, QUICK)), "too few processes")
 end
 
--- A minor collection is due at 1.2 times the heap; a collector that has left its mode waits for twice.
+-- In generational mode, a minor collection is due when the heap has grown to 1.2 times its size. A collector
+-- that has fallen out of that mode waits until the heap has doubled.
 function T.a_growing_setup_does_not_put_the_first_collection_off()
   local result = support.run_spec(
     [[local first, peak

@@ -1,5 +1,7 @@
+-- Tests each --format, and emitters, on a made-up run. UPDATE_GOLDEN=1 rewrites the golden files.
 local cjson = require "cjson"
 local core = require "luaperf.core"
+local diff = require "luaperf.results.diff"
 local emitters = require "luaperf.api.emitter"
 local formats = require "luaperf.report.formats"
 local fs = require "luaperf.util.fs"
@@ -8,10 +10,16 @@ local support = require "spec.support"
 
 local T = {}
 
+-- Returns an estimate whose interval reaches this share of the value to each side.
 local function estimate(value, share, unit)
   return { value = value, low = value * (1 - share), high = value * (1 + share), unit = unit or "count" }
 end
 
+local function exact_count(value)
+  return { value = value, low = value, high = value, unit = "count", exact = true }
+end
+
+-- Returns a run with two rivals, of which one has a warning, and with a case that failed.
 local function sample_run(name)
   local function entry(target, runtime_ns, instructions)
     return {
@@ -26,13 +34,7 @@ local function sample_run(name)
         cycles = estimate(runtime_ns * 3, 0.02),
         instructions = estimate(runtime_ns * 5.55, 0.001),
         ["page-faults"] = estimate(0.0004, 0.9),
-        ["lua.instructions"] = {
-          value = instructions,
-          low = instructions,
-          high = instructions,
-          unit = "count",
-          exact = true,
-        },
+        ["lua.instructions"] = exact_count(instructions),
       },
       missing = { ["cache-misses"] = "no such counter; try another CPU" },
       warnings = target == "dkjson" and { "something is off; do this" } or {},
@@ -77,20 +79,16 @@ function T.each_format_matches_its_golden_file()
 end
 
 function T.a_comparison_matches_its_golden_files()
-  local base, head = sample_run(), sample_run()
+  local base = sample_run()
+  local head = sample_run()
   head.benchmarks[2].summary.runtime = estimate(150000, 0.012, "ns")
-  head.benchmarks[2].summary["lua.instructions"] =
-    { value = 54000, low = 54000, high = 54000, unit = "count", exact = true }
-  base.benchmarks[1].target, head.benchmarks[1].target = "old", "new"
+  head.benchmarks[2].summary["lua.instructions"] = exact_count(54000)
+  base.benchmarks[1].target = "old"
+  head.benchmarks[1].target = "new"
   for _, run in ipairs({ base, head }) do
     run.benchmarks[2].results = {}
   end
-  local run = require("luaperf.results.diff").runs(
-    base,
-    head,
-    { "base.json", "head.json" },
-    { fail_over = 0.02 }
-  )
+  local run = diff.runs(base, head, { "base.json", "head.json" }, { fail_over = 0.02 })
   assert_golden("table", run, "diff")
   assert_golden("markdown", run, "diff")
 end
@@ -135,9 +133,12 @@ function T.the_table_fits_100_columns_whatever_the_names()
     for i = 1, 12 do
       run.benchmarks[1].summary["metric number " .. i] = estimate(i, 0.1)
     end
-    run.benchmarks[2].target, run.comparisons[1].target = name, name
+    run.benchmarks[2].target = name
+    run.comparisons[1].target = name
     for line in formats.render(run, "table"):gmatch("[^\n]+") do
-      lu.assertTrue(core.width(line) <= 100 and utf8.len(line) ~= nil and not line:find("%c"), line)
+      lu.assertTrue(core.width(line) <= 100, line)
+      lu.assertNotNil(utf8.len(line), line)
+      lu.assertNil(line:find("%c"), line)
     end
   end
 end
@@ -151,19 +152,21 @@ end
 function T.an_emitter_may_be_a_method_or_a_plain_function()
   local seen = {}
   local function note(name, metric)
-    seen[#seen + 1] = metric == "RunTime" and name or nil
+    if metric == "RunTime" then
+      table.insert(seen, name)
+    end
   end
-  for _, emit in ipairs({
-    function(_, name, _, metric, _)
-      note(name, metric)
-    end,
-    function(name, _, metric, _)
-      note(name, metric)
-    end,
-    function(...)
-      note(select(2, ...), (select(4, ...)))
-    end,
-  }) do
+  local function method(_, name, _, metric, _)
+    note(name, metric)
+  end
+  local function plain(name, _, metric, _)
+    note(name, metric)
+  end
+  local function variadic_method(...)
+    local _, name, _, metric = ...
+    note(name, metric)
+  end
+  for _, emit in ipairs({ method, plain, variadic_method }) do
     seen = {}
     emitters.send(sample_run(), { emit = emit })
     lu.assertEquals(seen, { "decode/cjson", "decode/dkjson" })
