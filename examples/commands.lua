@@ -1,4 +1,4 @@
--- Whole programs as rivals, and the phases of one run.
+-- Two benchmarks: "count" compares whole programs, and "compile" times each phase of one job.
 local function tokenize(source)
   local tokens = {}
   for token in source:gmatch("%S+") do

@@ -1,4 +1,4 @@
--- lua-cjson (C) against dkjson (pure Lua), on documents of three sizes.
+-- Compares lua-cjson (C) with dkjson (pure Lua), on documents of three sizes.
 local cjson = require "cjson"
 local dkjson = require "dkjson"
 

@@ -1,4 +1,5 @@
--- What a comparison function costs table.sort. Sorting changes its input, so prepare restores it.
+-- Measures what a comparison function adds to table.sort. Sorting changes its input, so `prepare` restores
+-- it before each call.
 
 local function ascending(a, b)
   return a < b

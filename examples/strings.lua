@@ -1,4 +1,4 @@
--- Three ways to build a string from 200 words.
+-- Compares three ways to build a string from 200 words.
 
 ---@type luaperf.Benchmark[]
 return {
