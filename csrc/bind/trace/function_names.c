@@ -64,8 +64,9 @@ static bool is_name(const char *name) {
   return name && name[0] != '\0' && name[0] != '(' && name[0] != '?';
 }
 
+/* `table` is the name of the module that has the key, or NULL. A global has no prefix. */
 static void set_name(char *name, const char *table, const char *key) {
-  bool is_field = is_name(table) && strcmp(table, LUA_GNAME) != 0 && strcmp(table, "_ENV") != 0;
+  bool is_field = table && strcmp(table, LUA_GNAME) != 0;
   (void)snprintf(name, NAME_BYTES, "%s%s%s", is_field ? table : "", is_field ? "." : "", key);
 }
 
