@@ -208,5 +208,6 @@ int trace_write_at_exit(Tracer *tracer, const char *path) {
   catch_unless_ignored(SIGINT);
   catch_unless_ignored(SIGTERM);
   catch_unless_ignored(SIGHUP);
+  catch_unless_ignored(SIGPIPE);
   return 0;
 }

@@ -5,10 +5,10 @@
 
 #include "trace/tracer.h"
 
-/* Arranges to write the trace at exit(), and on SIGINT, SIGTERM or SIGHUP unless that signal is
- * ignored. If the file cannot be written, the exit status is 1. A forked child that records events
- * writes those to a file that has its pid before the extension. Call this once. Returns 0 or an
- * errno. */
+/* Arranges to write the trace at exit(), and on SIGINT, SIGTERM, SIGHUP or SIGPIPE unless that
+ * signal is ignored. If the file cannot be written, the exit status is 1. A forked child that
+ * records events writes those to a file that has its pid before the extension. Call this once.
+ * Returns 0 or an errno. */
 int trace_write_at_exit(Tracer *tracer, const char *path);
 
 /* Writes the trace, flushes the open files, and ends the process with 128 plus the signal's number.

@@ -177,6 +177,12 @@ function T.a_signal_keeps_the_trace_and_what_the_script_wrote()
   end
 end
 
+function T.a_reader_that_leaves_does_not_lose_the_trace()
+  support.write("s.lua", "require('luaperf.trace').enter('open'); while io.write('line\\n') do end")
+  support.luaperf("trace s.lua | head -1")
+  lu.assertEquals(tracing.check_json(support.read("trace.json")).traceEvents[3].name, "open")
+end
+
 function T.a_script_that_waits_for_input_does_not_delay_the_end_for_ever()
   support.shell("mkfifo input")
   local job = start_logging_script("ready(); io.read()", "exec <>input; ")
