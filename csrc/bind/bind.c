@@ -1,4 +1,6 @@
-/* Implements the helpers for handles, arguments and results that all the bindings share. */
+/* Implements the helpers for handles, arguments and results that all the bindings share.
+ *
+ * bind.h describes the exported functions. */
 #include "bind/bind.h"
 
 #include <locale.h>
@@ -8,9 +10,9 @@
 
 void bind_class(lua_State *L, const char *name, const luaL_Reg *methods, lua_CFunction close) {
   luaL_newmetatable(L, name);
-  lua_newtable(L);
+  lua_newtable(L); /* This table of methods becomes __index. */
   if (methods) {
-    lua_pushvalue(L, -2);
+    lua_pushvalue(L, -2); /* The metatable becomes the upvalue of each method. */
     luaL_setfuncs(L, methods, 1);
   }
   bind_set_function(L, "close", close);

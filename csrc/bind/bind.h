@@ -2,7 +2,10 @@
  * that Lua sees are documented in lua/luaperf/meta.
  *
  * Most Lua API calls can raise, which skips C cleanup. So a resource is acquired only after the
- * userdata that will release it has its metatable. */
+ * userdata that will release it has its metatable.
+ *
+ * A handle is a userdata that owns a resource, such as a descriptor. Its class is its metatable.
+ * Its user values are the Lua values that it keeps alive (see lua_setiuservalue). */
 #ifndef LUAPERF_BIND_BIND_H
 #define LUAPERF_BIND_BIND_H
 
@@ -62,7 +65,7 @@ void bind_meter(lua_State *L);
  * __gc. The metatable is upvalue 1 of each of `methods`, which may be NULL. */
 void bind_class(lua_State *L, const char *name, const luaL_Reg *methods, lua_CFunction close);
 
-/* Pushes a handle of a registered class, filled with zeroes. */
+/* Pushes a handle of a registered class, filled with zeroes, and returns its memory. */
 void *bind_new(lua_State *L, const char *name, size_t size, int user_values);
 
 /* Does what luaL_checkudata(L, 1, name) does, without the look-up by name that is most of its cost.
@@ -85,10 +88,12 @@ const char *bind_check_text(lua_State *L, int index);
 /* Does the same, but returns NULL for nil or for no argument. */
 const char *bind_optional_text(lua_State *L, int index);
 
-/* Pushes a NULL-terminated array of the strings in the list at `index`, which keeps them alive. */
+/* Pushes and returns a NULL-terminated array of the strings in the list at `index`. The strings are
+ * not copied, so they last only as long as the list holds them. */
 const char **bind_push_strings(lua_State *L, int index);
 
-/* Each of these returns a field of the table at `index`. */
+/* Each of these returns a field of the table at `index`. If it is nil, they return `otherwise` and
+ * false. */
 lua_Integer bind_integer_field(lua_State *L, int index, const char *key, lua_Integer otherwise);
 bool bind_flag_field(lua_State *L, int index, const char *key);
 
@@ -126,13 +131,14 @@ int bind_buffer_result(lua_State *L, const Buffer *buffer);
 
 /* Helpers that one part defines for another */
 
-/* Returns the event that the table at `index` describes. */
+/* Returns the kernel's description of an event, from the fields of the table at `index`. */
 struct perf_event_attr bind_event_attr(lua_State *L, int index);
 
 /* Pushes how a process ended, as "exit" or "signal" and a number, and returns 2. */
 int bind_push_ending(lua_State *L, const Process *process);
 
-/* Pushes a closed channel. Storing a descriptor through the returned pointer opens it. */
+/* Pushes a closed channel, which is a socket between two processes (bind/os/channel.c). Storing a
+ * descriptor through the returned pointer opens it. */
 int *bind_push_channel(lua_State *L);
 
 /* Returns the descriptor of the channel at `index`. Raises if the channel is closed. */

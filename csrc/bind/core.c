@@ -2,13 +2,15 @@
 #include "bind/bind.h"
 #include "emit/format_version.h"
 
+/* require("luaperf.core") calls this, and gets the module table. */
 __attribute__((visibility("default"))) int luaopen_luaperf_core(lua_State *L) {
   luaL_checkversion(L);
   bind_buffer_class(L);
   lua_newtable(L);
   bind_set_integer(L, "FORMAT_VERSION", FORMAT_VERSION);
 
-  /* The meter is made first, so that lua_close finalizes it after the objects that use it. */
+  /* The meter counts the lua.* events. It is made first, so that lua_close finalizes it after the
+   * objects that use it. */
   bind_meter(L);
   bind_hook(L);
 

@@ -1,4 +1,8 @@
-/* Defines the total of one event, with the two times that tell how much of it was counted. */
+/* Defines the total of one event, with the two times that tell how much of it was counted.
+ *
+ * A CPU has only a few hardware counters. If more events are asked for, the kernel lets them take
+ * turns, and each is counted only part of the time. That share is the count's coverage. To scale a
+ * count is to divide it by its coverage, which estimates the count for the whole time. */
 #ifndef LUAPERF_COUNTER_COUNT_H
 #define LUAPERF_COUNTER_COUNT_H
 
@@ -29,6 +33,7 @@ static inline Count count_mark_lost(Count count) {
   return count;
 }
 
+/* Returns whether the event went uncounted for some of the time. */
 static inline bool count_is_partial(Count count) {
   return count.running_ns < count.enabled_ns;
 }

@@ -1,4 +1,6 @@
-/* Parses one line of `perf stat -x`, from any version of perf and in any locale. */
+/* Parses one line of `perf stat -x`, from any version of perf and in any locale.
+ *
+ * perf_rows.h shows such a line, and describes the exported function. */
 #include "counter/perf_rows.h"
 
 #include <string.h>
@@ -6,7 +8,7 @@
 #define MAX_FIELDS 24
 #define MILLION 1000000
 
-/* Holds a printed number exactly. It is parsed here because strtod follows the host's locale. */
+/* Holds a printed number exactly. strtod is not used, because it follows the host's locale. */
 typedef struct {
   int64_t whole;
   int64_t millionths;
@@ -88,7 +90,8 @@ static bool is_in_angle_brackets(Span span) {
   return span.size > 2 && span.text[0] == '<' && span.text[span.size - 1] == '>';
 }
 
-/* Sets the row's value, or the reason why it has none. */
+/* Sets the row's value, or the reason why it has none, which perf prints like "<not supported>".
+ * Returns false if the field is neither. */
 static bool parse_value(Span value, Span unit, PerfRow *row) {
   if (is_in_angle_brackets(value)) {
     row->absent = (Span){value.text + 1, value.size - 2};
@@ -109,7 +112,8 @@ static bool parse_value(Span value, Span unit, PerfRow *row) {
   return true;
 }
 
-/* Sets how long the event was counted, from the two fields that give a time and a percentage. */
+/* Sets how long the event was counted, from the two fields that give a time and a percentage.
+ * Returns false unless both are numbers. */
 static bool parse_times(Span run_time, Span percentage, PerfRow *row) {
   Decimal run;
   Decimal percent;
@@ -120,7 +124,8 @@ static bool parse_times(Span run_time, Span percentage, PerfRow *row) {
   return true;
 }
 
-/* Parses a value, a unit and an event. A variance may follow, and then a time and a percentage. */
+/* Parses a value, a unit and an event. A variance may follow, and then a time and a percentage.
+ * Returns false if the fields do not have that form. */
 static bool parse_fields(const Span *fields, int count, PerfRow *row) {
   Span value = fields[0];
   Span unit = fields[1];

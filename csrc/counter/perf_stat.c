@@ -1,4 +1,6 @@
-/* Starts `perf stat`, and speaks its control protocol: one line for a command, and "ack" back. */
+/* Starts `perf stat`, and speaks its control protocol: one line for a command, and "ack" back.
+ *
+ * perf_stat.h describes the exported functions. */
 #include "counter/perf_stat.h"
 
 #include <errno.h>
@@ -29,6 +31,7 @@ static int64_t earlier(int64_t a_ns, int64_t b_ns) {
   return a_ns < b_ns ? a_ns : b_ns;
 }
 
+/* Waits until perf acknowledges a command. Returns 0 or an errno. */
 static int await_ack(PerfStat *perf) {
   int64_t deadline_ns = clock_now_ns() + perf->timeout_ns;
   for (;;) {
@@ -40,7 +43,8 @@ static int await_ack(PerfStat *perf) {
       if (got > 0) return memchr(bytes, '\n', (size_t)got) ? 0 : EPROTO;
       hung_up = got == 0;
     }
-    /* After it hangs up, perf may still be printing the reason, so it gets time to end. */
+    /* After it hangs up, perf may still be printing the reason, so it gets time to end.
+     * Otherwise the deadline is 0, which only checks whether perf has ended. */
     int64_t end_by_ns = hung_up ? next_check_ns : 0;
     if (process_wait(&perf->process, end_by_ns) == 0) return EPIPE;
     if (clock_now_ns() >= deadline_ns) return ETIMEDOUT;
@@ -96,8 +100,9 @@ static int spawn(PerfStat *perf, const char *const *argv, const char *directory)
   if (fcntl(perf->log, F_SETFL, O_APPEND) != 0) return errno;
   const char **env = environment_with_c_locale();
   if (!env) return ENOMEM;
-  /* perf is tied only to the main thread, because another may end long before the handle does.
-   * Untied, perf still ends when the process that it counts has. */
+  /* die_with_parent kills perf when the thread that started it ends. Only the main thread asks for
+   * that, because another may end long before the handle does. Without it, perf still ends
+   * when the process that it counts has. */
   bool on_main_thread = gettid() == self_pid();
   ProcessOptions options = {
       .argv = argv,
@@ -116,12 +121,12 @@ static int spawn(PerfStat *perf, const char *const *argv, const char *directory)
 static int start_in_directory(PerfStat *perf, const char *const *argv, const char *path) {
   int directory = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
   if (directory < 0) return errno;
-  /* Because it is open for reading too, the control FIFO never waits for perf or raises SIGPIPE. */
+  /* The control FIFO is open for reading too, so that it never waits for perf or raises SIGPIPE. */
   int error = create_fifo(directory, "ctl", O_RDWR, &perf->control);
   if (!error) error = create_fifo(directory, "ack", O_RDONLY, &perf->ack);
   if (!error) error = spawn(perf, argv, path);
-  /* This waits until perf is ready. "disable" is as harmless as "ping", which older versions lack.
-   */
+  /* The answer to any command shows that perf is ready. "disable" is as harmless as "ping", which
+   * older versions of perf lack. */
   if (!error) error = perf_stat_switch(perf, false);
   unlinkat(directory, "ctl", 0);
   unlinkat(directory, "ack", 0);
@@ -147,7 +152,7 @@ int perf_stat_end(PerfStat *perf) {
   int64_t deadline_ns = clock_now_ns() + perf->timeout_ns;
   process_signal(&perf->process, SIGINT);
   for (;;) {
-    /* If the signal comes just before perf polls, it sleeps a second unless a command wakes it. */
+    /* A signal just before perf polls leaves perf asleep for a second, unless a command comes. */
     send_command(perf, "disable\n");
     int64_t next_check_ns = clock_now_ns() + CHECK_INTERVAL_NS;
     if (process_wait(&perf->process, earlier(next_check_ns, deadline_ns)) == 0) return 0;

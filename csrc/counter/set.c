@@ -1,4 +1,6 @@
-/* Opens, switches and reads groups of counters with perf_event_open. */
+/* Opens, switches and reads groups of counters with perf_event_open.
+ *
+ * set.h defines set, group, member, leader and slot, and describes the exported functions. */
 #include "counter/set.h"
 
 #include <errno.h>
@@ -40,8 +42,9 @@ static int open_member(CounterRequest *request, int leader) {
   attr->size = sizeof *attr;
   attr->read_format =
       PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
-  /* Only the leader is ever switched. PERF_IOC_FLAG_GROUP silently leaves members from another
-   * PMU too low, from the second enable on. */
+  /* Only the leader is ever switched, and the other members count whenever it does. Switching them
+   * all with PERF_IOC_FLAG_GROUP silently leaves the counts of members from another PMU too low,
+   * from the second enable on. */
   bool is_leader = leader < 0;
   attr->disabled = is_leader;
   if (!is_leader) attr->enable_on_exec = false;
@@ -119,6 +122,7 @@ int counter_set_disable(const CounterSet *set) {
   return 0;
 }
 
+/* Reads all members with one system call. Returns 0 or an errno. */
 static int group_read(const CounterGroup *group, GroupRecord *record) {
   size_t size = offsetof(GroupRecord, values) + (size_t)group->size * sizeof(int64_t);
   ssize_t got = read(leader_fd(group), record, size);
@@ -192,6 +196,7 @@ int counter_set_map(CounterSet *set) {
   return mapped;
 }
 
+/* Returns what a member adds to its slot. The times in the record are those of the whole group. */
 static Count member_count(CounterTimes times, int64_t value, const GroupRecord *record) {
   switch (times) {
     case TIMES_RUNNING:

@@ -1,5 +1,10 @@
-/* Opens groups of perf_event counters that are started, stopped and read together. Each member of a
- * group adds into a slot, so one event may span several threads, CPUs or PMUs. */
+/* Opens, starts, stops and reads the kernel's counters. `man perf_event_open` describes them.
+ *
+ * A group is counters, its members, that start, stop and are read together. A set is some groups.
+ * A slot holds one event's count. Each member adds into one slot, so an event may span several
+ * threads, CPUs or PMUs. A PMU is the part of a CPU that counts hardware events.
+ *
+ * The functions that return an int return 0 or an errno, except for counter_set_map. */
 #ifndef LUAPERF_COUNTER_SET_H
 #define LUAPERF_COUNTER_SET_H
 
@@ -10,7 +15,10 @@
 
 #include "counter/count.h"
 
-/* Says which times a member adds to its slot. The kernel's enabled time includes time on CPUs where
+/* Says which times a member adds to its slot. A counter's enabled time is how long it should have
+ * counted, and its running time how long it did. Their ratio scales the count (see count.h).
+ *
+ * The choice is needed because the kernel's enabled time includes time on CPUs where
  * the member could not have counted, and scaling by that would invent counts. */
 typedef enum {
   TIMES_BOTH,      /* The member adds its enabled time and its running time. */
@@ -28,7 +36,7 @@ typedef struct {
 } CounterMember;
 
 typedef struct {
-  CounterMember *members; /* The first member is the group's leader. */
+  CounterMember *members; /* The first member is the leader, whose descriptor controls the group. */
   int size;
 } CounterGroup;
 
@@ -42,14 +50,17 @@ typedef struct {
 
 typedef struct {
   struct perf_event_attr attr; /* counter_set_add fills in size, read_format and disabled. */
-  pid_t pid;
-  int cpu;
-  int slot;
+  pid_t pid; /* The thread to count: 0 is the calling one, and -1 is all on `cpu`. */
+  int cpu;   /* The CPU on which to count, or -1 for any. */
+  int slot;  /* The slot to add into, counted from 0. */
   CounterTimes times;
-  bool user_read; /* Set this only for a hardware event of the calling thread. */
+  /* Asks for reads without a system call (see user_read.h). Set this only for a hardware event of
+   * the calling thread. */
+  bool user_read;
 } CounterRequest;
 
-/* Limits `inherit` to new threads. A kernel before 5.13 then refuses the request with EINVAL. */
+/* attr.inherit makes a counter also count new threads and child processes. This limits it to new
+ * threads. A kernel before 5.13 then refuses the request with EINVAL. */
 void counter_request_threads_only(CounterRequest *request);
 
 /* Opens a counter as a member of `group`. If that equals set->size, the counter leads a new group,
@@ -59,8 +70,9 @@ int counter_set_add(CounterSet *set, int group, CounterRequest *request);
 /* Closes all groups but the first `keep`. */
 void counter_set_truncate(CounterSet *set, int keep);
 
-/* Lets groups be read without a system call, where the kernel offers that and the result agrees
- * with read(2). The trial adds to their totals. Returns how many groups it works for. */
+/* Maps the members' kernel pages, so that groups can be read without a system call. It keeps the
+ * pages of a group only if a trial read agrees with read(2). The trial adds to the totals. Returns
+ * how many groups it works for. */
 int counter_set_map(CounterSet *set);
 
 /* These start and stop every group. */

@@ -1,4 +1,8 @@
-/* Reads a counter by the protocol that linux/perf_event.h describes for perf_event_mmap_page. */
+/* Reads a counter by the protocol that linux/perf_event.h describes for perf_event_mmap_page.
+ *
+ * The kernel keeps a page of memory up to date for each counter. The page names the CPU register
+ * that the counter is in, and has an offset to add to that register's value. user_read.h describes
+ * the exported functions. */
 #include "counter/user_read.h"
 
 #include <stdatomic.h>
@@ -26,7 +30,7 @@ static uint64_t read_ticks(void) {
 #elif defined(__aarch64__)
 
 #define SUPPORTED true
-#define CONFIG1_REQUEST 2
+#define CONFIG1_REQUEST 2 /* This is the bit that the kernel's arm64 driver calls "rdpmc". */
 
 /* The register's name is part of the instruction, so each register needs a case of its own. */
 #define REGISTER(number, name)                        \
@@ -92,9 +96,11 @@ void user_read_unmap(struct perf_event_mmap_page **page) {
  */
 static int64_t since_update_ns(const volatile struct perf_event_mmap_page *page) {
   uint64_t ticks = read_ticks();
+  /* A clock of fewer than 64 bits wraps around, so it is taken relative to the page's reading. */
   if (page->cap_user_time_short) {
     ticks = page->time_cycles + ((ticks - page->time_cycles) & page->time_mask);
   }
+  /* This is time_offset + (ticks * time_mult >> shift), in two parts so that it cannot overflow. */
   unsigned shift = page->time_shift;
   uint64_t fraction = ticks & ((UINT64_C(1) << shift) - 1);
   return (int64_t)(page->time_offset + (ticks >> shift) * page->time_mult +
@@ -107,8 +113,10 @@ static int64_t sign_extend(uint64_t raw, unsigned width) {
   return (int64_t)(raw << unused_bits) >> unused_bits;
 }
 
-/* Makes one attempt, whose result is valid only if the kernel left the page alone meanwhile. */
+/* Makes one attempt, whose result is valid only if the kernel left the page alone meanwhile.
+ * Returns false if the counter cannot be read in user space just now. */
 static bool read_once(const volatile struct perf_event_mmap_page *page, Count *count) {
+  /* This is the register's number plus 1, or 0 while the counter is in no register. */
   uint32_t index = page->index;
   unsigned width = page->pmc_width;
   /* With user access switched off, arm64 still claims the capability, but gives no index. */

@@ -1,5 +1,7 @@
 /* Loads libpfm4 with dlopen, and calls it. The constants and structures here follow its ABI 0.
- * They are declared in this file so that luaperf builds without the library's headers. */
+ * They are declared in this file so that luaperf builds without the library's headers.
+ *
+ * vendor.h describes the exported functions. */
 #include "counter/vendor.h"
 
 #include <dlfcn.h>
@@ -7,8 +9,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* The first four are libpfm4's PFM_PLM0, PFM_PLM3, PFM_OS_PERF_EVENT and PFM_PMU_TYPE_CORE. A PMU
+ * is a piece of counting hardware, and MAX_PMUS bounds the ids that are tried. */
 enum { LEVEL_KERNEL = 1, LEVEL_USER = 8, OS_PERF_EVENT = 1, PMU_CORE = 1, MAX_PMUS = 4096 };
 
+/* These three are pfm_perf_encode_arg_t, pfm_pmu_info_t and pfm_event_info_t. */
 typedef struct {
   struct perf_event_attr *attr;
   char **full_name;

@@ -1,4 +1,4 @@
-/* Grows and frees byte buffers. */
+/* Grows and frees byte buffers. buffer.h describes the functions. */
 #include "emit/buffer.h"
 
 #include <stdint.h>

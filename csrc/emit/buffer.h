@@ -16,7 +16,8 @@ typedef struct {
   bool failed;
 } Buffer;
 
-/* Enlarges the buffer to twice what `extra` more bytes need. Returns false if it has failed. */
+/* Enlarges the buffer to about twice the sum of its size and `extra`. Returns false if the buffer
+ * has failed. */
 bool buffer_grow(Buffer *buffer, size_t extra);
 
 /* Makes room for `extra` bytes after the first `size`. Returns false if the buffer has failed. */
@@ -25,6 +26,7 @@ static inline bool buffer_reserve(Buffer *buffer, size_t extra) {
   return buffer_grow(buffer, extra);
 }
 
+/* Appends bytes. */
 static inline void buffer_add(Buffer *buffer, const void *bytes, size_t size) {
   if (size == 0) return;
   if (!buffer_reserve(buffer, size)) return;
@@ -32,6 +34,7 @@ static inline void buffer_add(Buffer *buffer, const void *bytes, size_t size) {
   buffer->size += size;
 }
 
+/* These append a string without its NUL, and one byte. */
 void buffer_add_text(Buffer *buffer, const char *text);
 void buffer_add_char(Buffer *buffer, char byte);
 

@@ -1,4 +1,7 @@
-/* Formats integers, and finds the shortest decimal form of a double. */
+/* Formats integers, and finds the shortest decimal form of a double.
+ *
+ * A decimal "reads back" as a double if parsing it gives exactly that double. number.h describes
+ * the exported functions. */
 #include "emit/number.h"
 
 #include <float.h>
@@ -91,7 +94,7 @@ static bool shortest_with_integers(double value, Decimal *decimal) {
   int shift = EXPONENT_BIAS + FRACTION_BITS - (int)(bits >> FRACTION_BITS);
   Uint128 half = (Uint128)1 << (shift - 1);
 
-  /* Try 15, 16 and then 17 significant digits. */
+  /* Try 15, 16 and then 17 significant digits. `fewest` is the number of decimals that gives 15. */
   int fewest = 0;
   while (value * powers[fewest] < 1e14 && fewest < 19) fewest++;
   Uint128 scale = (uint64_t)powers[fewest];
@@ -157,6 +160,7 @@ void number_add_float(Buffer *out, double value) {
   char digits[MAX_UINT64_DIGITS + 1] = "";
   int count = (int)(number_put_unsigned(digits, decimal.significand) - digits);
   int point = count + decimal.exponent; /* How many digits precede the decimal point. */
+  /* As in JavaScript, numbers from 1e-6 to below 1e21 are written without an exponent. */
   bool needs_exponent = point > 21 || point < -5;
   if (needs_exponent) {
     buffer_add_char(out, digits[0]);

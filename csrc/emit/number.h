@@ -9,6 +9,7 @@
 /* Writes up to 20 digits at `at`, and returns the position after the last. */
 char *number_put_unsigned(char *at, uint64_t value);
 
+/* Appends an integer in decimal. */
 void number_add_integer(Buffer *out, int64_t value);
 
 /* Writes the fewest digits that read back as `value`, which must be finite. The text always has a

@@ -1,4 +1,6 @@
-/* Decodes UTF-8, in order to repair it, escape it for JSON or CSV, and measure its width. */
+/* Decodes UTF-8, in order to repair it, escape it for JSON or CSV, and measure its width.
+ *
+ * text.h describes the exported functions. */
 #include "emit/text.h"
 
 #include <locale.h>
@@ -29,6 +31,7 @@ static size_t utf8_decode(const char *text, size_t size, uint32_t *code) {
   if (*code < 0x80) return 1;
   size_t length = utf8_length(bytes[0]);
   if (length == 0 || length > size) return 0;
+  /* The first byte starts with `length` ones and a zero, which are not part of the code. */
   *code &= 0xFFU >> (length + 1);
   for (size_t i = 1; i < length; i++) {
     bool is_continuation = (bytes[i] & 0xC0) == 0x80;
@@ -82,8 +85,9 @@ static const char *escape_json(uint32_t byte, char scratch[8]) {
   return scratch;
 }
 
-/* Is the fast path for printable ASCII that needs no escape, which most text is. For any other
- * text it adds nothing and returns false. */
+/* Writes a JSON string quickly if it is printable ASCII that needs no escape, as most text is. For
+ * any other text it adds nothing and returns false. If the buffer has failed it returns true,
+ * because nothing is left to do. */
 static bool add_plain_json(Buffer *out, const char *text, size_t size) {
   if (!buffer_reserve(out, size + 2)) return true;
   char *copy = out->bytes + out->size;

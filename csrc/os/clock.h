@@ -14,6 +14,7 @@ static inline int64_t clock_read_ns(clockid_t clock) {
   return (int64_t)time.tv_sec * NS_PER_SECOND + time.tv_nsec;
 }
 
+/* Returns the time of the monotonic clock, which never goes back. */
 static inline int64_t clock_now_ns(void) {
   return clock_read_ns(CLOCK_MONOTONIC);
 }

@@ -1,5 +1,7 @@
 /* Gives each detached child a thread that waits for it. The thread and the caller share the handle,
- * and the last of the two to release it frees it. */
+ * and the last of the two to release it frees it.
+ *
+ * detached.h describes the exported functions. */
 #include "os/detached.h"
 
 #include <errno.h>
@@ -23,6 +25,7 @@ void detached_release(DetachedProcess *child) {
   if (references_before == 1) free(child);
 }
 
+/* Runs in the thread, and waits for the child to end, so that the child leaves no zombie. */
 static void *reap(void *data) {
   DetachedProcess *child = data;
   while (child->process.running) process_wait(&child->process, NO_DEADLINE);
@@ -45,7 +48,7 @@ static int start_reaper(DetachedProcess *child) {
 int detached_start(DetachedProcess **child, const char *const *argv, int input, int output) {
   DetachedProcess *started = calloc(1, sizeof *started);
   if (!started) return ENOMEM;
-  started->references = 2;
+  started->references = 2; /* One is the caller's, and one the waiting thread's. */
   ProcessOptions options = {
       .argv = argv,
       .fds = {input, output, PROCESS_INHERIT, PROCESS_INHERIT},

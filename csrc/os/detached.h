@@ -1,5 +1,6 @@
-/* Starts a child that may outlive both its handle and this process, such as a viewer. A sleeping
- * thread reaps it, so it leaves no zombie even if the host never calls luaperf again. */
+/* Starts a child that may outlive both its handle and this process, such as a trace viewer. A
+ * sleeping thread reaps the child, so it leaves no zombie even if the program that loaded luaperf
+ * never calls luaperf again. */
 #ifndef LUAPERF_OS_DETACHED_H
 #define LUAPERF_OS_DETACHED_H
 
@@ -7,8 +8,8 @@
 
 typedef struct DetachedProcess DetachedProcess;
 
-/* Starts the child, and sets *child on success. `input` and `output` become its standard input and
- * output, and take the same values as the items of ProcessOptions.fds. */
+/* Starts the child, and sets *child on success. Returns 0 or an errno. `input` and `output` become
+ * its standard input and output, and take the same values as the items of ProcessOptions.fds. */
 int detached_start(DetachedProcess **child, const char *const *argv, int input, int output);
 
 /* Returns how the child ended, or NULL while it runs. */

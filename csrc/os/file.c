@@ -1,4 +1,6 @@
-/* Replaces a file by writing a temporary one beside it, and then renaming that. */
+/* Replaces a file by writing a temporary one beside it, and then renaming that.
+ *
+ * file.h describes the exported functions. */
 #include "os/file.h"
 
 #include <errno.h>
@@ -64,7 +66,7 @@ static int create_unnamed(const Destination *to) {
   return open(directory, O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
 }
 
-/* Gives an unnamed file a name. It fails if another file has that name. */
+/* Gives an unnamed file a name. Returns 0 or an errno, which is EEXIST if the name is taken. */
 static int give_name(int fd, const char *path) {
   char link[32];
   (void)snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
@@ -90,7 +92,8 @@ static int write_in_place(const char *path, int (*fill)(int fd, void *data), voi
   return error;
 }
 
-/* Puts a filled temporary file in place of the destination, and closes `fd`. */
+/* Puts a filled temporary file in place of the destination, and closes `fd`. `unnamed` says that
+ * the file is from create_unnamed. Returns 0 or an errno. */
 static int move_into_place(const Destination *to, int fd, bool unnamed) {
   if (to->exists) fchmod(fd, to->old.st_mode & 0777);
   int error = fsync(fd) == 0 ? 0 : errno;

@@ -1,4 +1,6 @@
-/* Replaces a file so that readers see the old contents or the new, and never a part. */
+/* Replaces a file so that readers see the old contents or the new, and never a part.
+ *
+ * The functions that return an int return 0 or an errno. */
 #ifndef LUAPERF_OS_FILE_H
 #define LUAPERF_OS_FILE_H
 

@@ -1,4 +1,6 @@
-/* Wraps the system calls on descriptors, with deadlines and without SIGPIPE. */
+/* Wraps the system calls on descriptors, with deadlines and without SIGPIPE.
+ *
+ * io.h describes the exported functions. */
 #include "os/io.h"
 
 #include <errno.h>

@@ -1,4 +1,6 @@
-/* Makes a sibling with clone(CLONE_PARENT), and passes its channel to the parent over a socket. */
+/* Makes a sibling with clone(CLONE_PARENT), and passes its channel to the parent over a socket.
+ *
+ * sibling.h defines worker, sibling and channel, and describes the exported functions. */
 #include "os/sibling.h"
 
 #include <errno.h>
@@ -38,6 +40,7 @@ static void announcement_init(Announcement *announcement, pid_t pid, bool with_a
   }
 }
 
+/* Sends the Announcement on `channel`. SCM_RIGHTS is how a socket carries a descriptor. */
 static void announce(int channel, pid_t pid, int sibling_channel) {
   Announcement announcement;
   announcement_init(&announcement, pid, pid > 0);
@@ -90,7 +93,8 @@ static uintptr_t heap_start(void) {
 }
 
 /* Writes to every page of the heap. The worker and its sibling share each page until one of them
- * writes to it, and those faults would otherwise be counted as the benchmark's. */
+ * writes to it, which causes a page fault. Those faults would otherwise be counted as the
+ * benchmark's. */
 static void unshare_heap(void) {
   uintptr_t start = heap_start();
   volatile char *end = sbrk(0);
@@ -100,7 +104,8 @@ static void unshare_heap(void) {
   }
 }
 
-/* Gives the sibling its own group, directory and channel, and ends it if that fails. */
+/* Gives the sibling its own process group, directory and channel. The sibling exits if that
+ * fails. */
 static void set_up_sibling(int directory_fd, int new_channel, int channel) {
   if (setpgid(0, 0) != 0) _exit(127);
   if (fchdir(directory_fd) != 0) _exit(127);
@@ -124,6 +129,7 @@ void sibling_fork(int channel, const char *directory) {
   io_close(&directory_fd);
   io_close(&ends[PARENT_END]);
   io_close(&ends[SIBLING_END]);
+  /* If there is a sibling, both it and the worker do this. */
   if (pid >= 0) unshare_heap();
 }
 

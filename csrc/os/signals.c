@@ -1,4 +1,6 @@
-/* Holds the signal handlers of luaperf's own processes, and the record of what they caught. */
+/* Holds the signal handlers of luaperf's own processes, and the record of what they caught.
+ *
+ * signals.h describes the exported functions. */
 #include "os/signals.h"
 
 #include <errno.h>
@@ -18,7 +20,7 @@ static int set_handler(int signal, void (*handler)(int)) {
 
 static void record_signal(int signal) {
   /* A closed terminal sends SIGHUP twice, through the shell and from the kernel. The second must
-   * not count as a request to give up saving the results. */
+   * not count as a request to give up saving the results, as a second signal otherwise does. */
   if (signal == SIGHUP) {
     if (hung_up) return;
     hung_up = 1;

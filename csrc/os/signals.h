@@ -7,7 +7,7 @@
 
 /* Installs a handler that records `signal`, and makes blocking calls fail with EINTR. Unless it is
  * NULL, `notify` also runs in the handler. SIGHUP is recorded only once, and stays ignored if it
- * is ignored now. */
+ * is ignored now. Returns 0 or an errno. */
 int signals_catch(int signal, void (*notify)(void));
 
 /* Returns the last signal that was caught, or 0 if none was since signals_forget. */

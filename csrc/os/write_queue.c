@@ -1,4 +1,7 @@
-/* Writes to a pipe, a FIFO or a file without blocking, and keeps what does not fit yet. */
+/* Writes to a pipe, a FIFO or a file without blocking, and keeps what does not fit yet.
+ *
+ * write_queue.h describes the exported functions. The backlog is the bytes that have yet to be
+ * written. */
 #include "os/write_queue.h"
 
 #include <errno.h>
@@ -81,7 +84,7 @@ static void hand_backlog_to_cat(const WriteQueue *queue) {
   int error = io_write(backlog, queue->buffer.bytes + queue->sent, write_queue_backlog(queue));
   if (!error) {
     lseek(backlog, 0, SEEK_SET);
-    fcntl(queue->fd, F_SETFL, 0); /* Unlike us, `cat` must block. */
+    fcntl(queue->fd, F_SETFL, 0); /* This clears O_NONBLOCK, because `cat` must wait. */
     DetachedProcess *cat = NULL;
     detached_start(&cat, (const char *[]){"/bin/cat", NULL}, backlog, queue->fd);
     detached_release(cat);

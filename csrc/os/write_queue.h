@@ -8,7 +8,7 @@
 
 /* Before opening a queue, set `fd` to -1 and the other fields to zero. */
 typedef struct {
-  int fd;
+  int fd;                  /* This is -1 while a FIFO has no reader yet. */
   Buffer buffer;           /* The writer adds its bytes to this. */
   size_t sent;             /* Counts the bytes at the buffer's front that have been written. */
   char *fifo;              /* The path of a FIFO that had no reader when the queue was opened. */

@@ -1,4 +1,7 @@
-/* Checks the rows of a decoded run file, and restores the integers that cjson read as floats. */
+/* Checks the rows of a decoded run file, and restores the integers that cjson read as floats.
+ *
+ * A row has the figures of one batch of timed calls. Its `run` and `side` are strings, its
+ * `runtime` is a time that stays a float, and each other field is a number or null. */
 #include <math.h>
 #include <string.h>
 
@@ -12,7 +15,8 @@ static bool is_exact_integer(double value) {
   return fabs(value) <= 0x1p53 && value == (double)(lua_Integer)value;
 }
 
-/* Notes the field's key, and makes an integer of a whole number. Returns whether it is valid. */
+/* Adds KEY to KEYS_SEEN, and makes an integer of a whole VALUE. Returns whether the field is
+ * valid. */
 static bool normalize_field(lua_State *L) {
   if (lua_type(L, KEY) != LUA_TSTRING) return false;
   const char *key = lua_tostring(L, KEY);
@@ -34,6 +38,8 @@ static bool normalize_field(lua_State *L) {
   return isfinite(value);
 }
 
+/* core.normalize_row(row, keys_seen) changes the row in place, and adds its keys to the set
+ * `keys_seen`. Returns whether the row is valid. */
 static int normalize_row(lua_State *L) {
   luaL_checktype(L, KEYS_SEEN, LUA_TTABLE);
   lua_settop(L, KEYS_SEEN);

@@ -31,6 +31,8 @@ static bool strip_minus(lua_State *L, int index) {
   return true;
 }
 
+/* core.sort_by(list, key...) sorts the list in place by up to three keys, and returns nothing. With
+ * "-" before a key, the greatest value comes first. */
 static int sort_by(lua_State *L) {
   luaL_checktype(L, LIST, LUA_TTABLE);
   int key_count = lua_gettop(L) - LIST;
@@ -40,6 +42,7 @@ static int sort_by(lua_State *L) {
 
   size_t count = lua_rawlen(L, LIST);
   Item *items = lua_newuserdatauv(L, count * sizeof *items, 0);
+  /* Only the keys are sorted. The list is then refilled, in their order, from this copy of it. */
   lua_createtable(L, (int)count, 0);
   int copy = lua_gettop(L);
   for (size_t i = 0; i < count; i++) {

@@ -1,4 +1,7 @@
-/* Starts, stops and reads a counters handle. */
+/* Starts, stops and reads a counters handle.
+ *
+ * counters.h defines slot, round, Reading, meter and coverage, and describes the exported
+ * functions. After a failure, the methods return nil, a message and an errno. */
 #include "bind/counters/counters.h"
 
 #include <errno.h>
@@ -6,7 +9,7 @@
 
 #include "os/self.h"
 
-/* The arguments of the functions that return a Reading. */
+/* The arguments of the functions that return a Reading: the handle, and a table to refill. */
 enum { SELF = 1, INTO };
 
 /* What the metatable of a Reading has at 1 and 2: the function that made it, and its coverage. */
@@ -38,7 +41,8 @@ static int push_result(lua_State *L, const Counters *counters, int error) {
   return bind_result(L, error, "cannot use the counters");
 }
 
-/* Returns whether the slot's source cannot be stopped, so that a round's count is a difference. */
+/* Returns whether the slot's source cannot be stopped, so that a round's count is a difference.
+ * Such sources are the lua.* events and SOURCE_SWITCHES, which come before SOURCE_KERNEL. */
 static bool is_free_running(const Slot *slot) {
   return slot->source < SOURCE_KERNEL;
 }
@@ -48,6 +52,7 @@ static bool on_wrong_thread(const Counters *counters, const Slot *slot) {
   return slot->source == SOURCE_SWITCHES && !pthread_equal(counters->thread, pthread_self());
 }
 
+/* Returns what a free-running source has counted so far, whether or not the handle was running. */
 static Count source_total(lua_State *L, const Counters *counters, const Slot *slot) {
   if (slot->source != SOURCE_SWITCHES) return vm_total(L, counters->meter, slot->source);
   Switches switches = self_thread_switches();
@@ -74,6 +79,7 @@ int counters_sample(lua_State *L, Counters *counters, Count *totals) {
   return counter_set_read(&counters->set, totals);
 }
 
+/* Begins a round, unless one is under way. Returns 0 or an errno. */
 static int start(lua_State *L, Counters *counters) {
   if (in_forked_child(counters)) return EPERM;
   if (counters->running) return 0;
@@ -90,13 +96,14 @@ static int start(lua_State *L, Counters *counters) {
   return counter_set_enable(&counters->set);
 }
 
+/* Ends the round, if one is under way. Returns 0 or an errno. */
 static int stop(lua_State *L, Counters *counters) {
   int error = in_forked_child(counters) ? EPERM : 0;
   if (!counters->running) return error;
   if (!error) error = counter_set_disable(&counters->set);
   counters->running = false;
-  /* The meter is released before it is read, because taking the hooks out is what finds a lost
-   * one. Releasing adds nothing to the totals. */
+  /* The meter is released before it is read, because releasing is what notices that other code
+   * has replaced one of the meter's hooks. Releasing adds nothing to the totals. */
   if (counters->vm_kinds) vm_release(L, counters->meter, counters->vm_kinds);
   for (int i = 0; i < counters->size; i++) {
     Slot *slot = &counters->slots[i];
@@ -105,7 +112,9 @@ static int stop(lua_State *L, Counters *counters) {
   return error;
 }
 
-/* Stores one count and its coverage. The nils erase what an earlier reading left in the tables. */
+/* Stores one count, scaled up to the whole time, and its coverage. A full count gets no coverage,
+ * and an event that was never counted gets no count. The nils erase what an earlier reading left in
+ * the tables. */
 static void store_scaled(lua_State *L, const char *name, Count count, int reading, int coverage) {
   double share = count_coverage(count);
   if (share >= 1) {
@@ -152,6 +161,7 @@ static void prepare_reading(lua_State *L, Counters *counters) {
   if (!lua_isnil(L, INTO)) luaL_checktype(L, INTO, LUA_TTABLE);
   if (!is_own_reading(L)) {
     lua_getiuservalue(L, SELF, VALUE_MAKE_READING);
+    /* This puts the function below its argument, so that its result ends up at INTO. */
     lua_insert(L, INTO);
     vm_call_unmetered(L, counters->meter, 1, 1);
   }
@@ -190,18 +200,21 @@ static inline int read_into(lua_State *L, Counters *counters, bool also_reset) {
   return 1;
 }
 
+/* counters:start() starts counting, and returns true. The counts add up over the rounds. */
 static int method_start(lua_State *L) {
   Counters *counters = check_self(L);
   int error = start(L, counters);
   return push_result(L, counters, error);
 }
 
+/* counters:stop() stops counting, and returns true. */
 static int method_stop(lua_State *L) {
   Counters *counters = check_self(L);
   int error = stop(L, counters);
   return push_result(L, counters, error);
 }
 
+/* counters:reset() makes later readings count from now, and returns true. */
 static int method_reset(lua_State *L) {
   Counters *counters = check_self(L);
   Count totals[COUNT_MAX_EVENTS];
@@ -212,10 +225,12 @@ static int method_reset(lua_State *L) {
   return push_result(L, counters, error);
 }
 
+/* counters:read(into?) returns a Reading of the counts since the last reset. */
 static int method_read(lua_State *L) {
   return read_into(L, check_self(L), false);
 }
 
+/* counters:close() closes the kernel's counters and releases the meter. Returns nothing. */
 static int method_close(lua_State *L) {
   Counters *counters = luaL_checkudata(L, SELF, COUNTERS_TYPE);
   counters->open = false;
@@ -224,6 +239,7 @@ static int method_close(lua_State *L) {
   return 0;
 }
 
+/* counters:finish(into?) stops, reads and closes, and returns the Reading. */
 static int method_finish(lua_State *L) {
   Counters *counters = check_self(L);
   int error = stop(L, counters);
@@ -232,11 +248,13 @@ static int method_finish(lua_State *L) {
   return results;
 }
 
+/* core.counters_lap(counters, into?) returns a Reading, and resets at the same moment. */
 static int counters_lap(lua_State *L) {
   return read_into(L, counters_check(L, SELF), true);
 }
 
-/* Starts, calls and stops with no Lua instruction in between. An error leaves them running. */
+/* core.counters_call(counters, fn, ...) starts the counters, calls fn(...) and stops them, with no
+ * Lua instruction in between. Returns fn's results. An error in fn leaves the counters running. */
 static int counters_call(lua_State *L) {
   Counters *counters = counters_check(L, SELF);
   luaL_checkany(L, 2);

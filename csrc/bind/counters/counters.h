@@ -1,5 +1,10 @@
 /* Defines the handle that perf.counters returns. setup.c builds it, counters.c starts, stops and
- * reads it, and loop.c reads it around a batch of calls. */
+ * reads it, and loop.c reads it around a batch of calls.
+ *
+ * A slot holds the count of one event, such as cycles.
+ * A Reading is the Lua table of counts by event name that the handle's read method returns.
+ * The meter (bind/vm/meter.h) counts the lua.* events, which happen in the Lua state itself.
+ * Coverage is the share of the time in which an event was counted (counter/count.h). */
 #ifndef LUAPERF_BIND_COUNTERS_COUNTERS_H
 #define LUAPERF_BIND_COUNTERS_COUNTERS_H
 
@@ -9,7 +14,8 @@
 
 #define COUNTERS_TYPE "luaperf.Counters"
 
-/* Where a slot's count comes from. The values below SOURCE_SWITCHES are those of VmKind. */
+/* Where a slot's count comes from. This enum continues VmKind: a source below
+ * SOURCE_SWITCHES is a VmKind, and names a lua.* event. */
 enum {
   SOURCE_SWITCHES = VM_KINDS, /* Context switches, from getrusage. */
   SOURCE_KERNEL,              /* The members of the handle's CounterSet. */
@@ -23,12 +29,12 @@ enum {
   VALUE_FIRST_NAME,        /* The names of the slots follow, in order. */
 };
 
-/* A slot holds the count of one event. A round is the time from one start to the next stop. */
+/* A round is the time from one start to the next stop. */
 typedef struct {
-  int source;
+  int source;       /* A VmKind, or one of the SOURCE_ values. */
   const char *name; /* A user value keeps this alive. */
   Count baseline;   /* The total at the last reset. The kernel's own reset misses ended children. */
-  /* These two are only for a source that cannot be stopped. */
+  /* These two are only for a source that cannot be stopped: a lua.* event, or SOURCE_SWITCHES. */
   Count finished_rounds; /* The sum of the counts of the rounds that have ended. */
   Count round_start;     /* The source's total when the current round began. */
 } Slot;

@@ -29,6 +29,8 @@ static Span take_line(Span *rest) {
   return line;
 }
 
+/* core.perf_rows(output) returns a table for each line that has an event's count, or the reason why
+ * there is none. PerfRow in counter/perf_rows.h explains the fields. */
 static int parse_rows(lua_State *L) {
   Span rest;
   rest.text = luaL_checklstring(L, 1, &rest.size);

@@ -1,4 +1,7 @@
-/* Lets Lua start, switch and finish an external `perf stat`. */
+/* Lets Lua start, switch and finish an external `perf stat`.
+ *
+ * After a failure, the functions that Lua calls return the four values of push_failure. The
+ * exported functions are described in bind/counters/perf_stat.h and bind/bind.h. */
 #include "bind/counters/perf_stat.h"
 
 #include <errno.h>
@@ -28,6 +31,7 @@ static const char *push_problem(lua_State *L, const PerfStat *perf, int error) {
     return lua_pushfstring(L, "died of signal %d", process->signal);
   }
   if (error == EPIPE) return lua_pushfstring(L, "exited with status %d", process->exit_status);
+  /* If perf did start, EPERM means that the caller is a forked child. */
   if (error == EPERM && process->pid) return lua_pushliteral(L, "belongs to the parent process");
   return lua_pushfstring(L, "could not be used (%s)", bind_reason(error));
 }
@@ -43,6 +47,8 @@ static int push_failure(lua_State *L, const PerfStat *perf, int error) {
   return 4;
 }
 
+/* core.perf_stat(argv, timeout_ns) starts perf with its counters off, and returns a handle. perf
+ * gets `timeout_ns` for each answer. */
 static int start(lua_State *L) {
   int64_t timeout_ns = luaL_checkinteger(L, 2);
   const char **argv = bind_push_strings(L, 1);
@@ -55,6 +61,7 @@ static int start(lua_State *L) {
   return results;
 }
 
+/* perf:switch(on) switches perf's counters on or off, and returns true once perf has done so. */
 static int method_switch(lua_State *L) {
   PerfStat *perf = check_perf(L, 1);
   int error = perf_stat_switch(perf, lua_toboolean(L, 2));
@@ -72,6 +79,7 @@ void bind_perf_stat_switch(lua_State *L, int index, bool on) {
   if (error) luaL_error(L, "perf %s", push_problem(L, perf, error));
 }
 
+/* perf:finish() ends perf, and returns what it printed. */
 static int method_finish(lua_State *L) {
   PerfStat *perf = check_perf(L, 1);
   int error = perf_stat_end(perf);
@@ -80,6 +88,7 @@ static int method_finish(lua_State *L) {
   return 1;
 }
 
+/* perf:close() kills perf if it still runs. Returns nothing. */
 static int method_close(lua_State *L) {
   perf_stat_close(luaL_checkudata(L, 1, PERF_TYPE));
   return 0;

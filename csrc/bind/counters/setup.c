@@ -1,9 +1,16 @@
 /* Builds a counters handle, one slot at a time. Lua decides what goes into each slot.
  *
+ * A slot holds the count of one event. A group is kernel counters that start, stop and are read
+ * together, and each of them adds into one slot. The handle's set is all of its groups. Lua numbers
+ * slots and groups from 1.
+ *
  * These are functions of the module rather than methods, to keep them off the public handle. */
 #include "bind/counters/counters.h"
 #include "os/self.h"
 
+/* core.counters(names, make_reading) returns a handle with an empty slot for each event name.
+ * `make_reading(into)` is the Lua function that turns a table into a Reading, which is the table of
+ * counts that the handle's read method returns. */
 static int counters_new(lua_State *L) {
   enum { NAMES = 1, MAKE_READING };
   luaL_checktype(L, NAMES, LUA_TTABLE);
@@ -36,13 +43,16 @@ static int check_slot(lua_State *L, const Counters *counters) {
   return (int)slot - 1;
 }
 
-/* Returns the group that an argument names, counted from 0. It may be one past the last group. */
+/* Returns the group that an argument names, counted from 0. The argument may be one past the last
+ * group, to start a new one. */
 static int check_group(lua_State *L, const Counters *counters, int index) {
   lua_Integer group = luaL_checkinteger(L, index);
   luaL_argcheck(L, group >= 1 && group <= counters->set.size + 1, index, "no such group");
   return (int)group - 1;
 }
 
+/* core.counters_source(counters, slot, source) says where a slot's count comes from, and returns
+ * nothing. `source` is one of the names below. */
 static int counters_source(lua_State *L) {
   static const char *const names[] = {
       [VM_INSTRUCTIONS] = "lua.instructions",
@@ -58,10 +68,14 @@ static int counters_source(lua_State *L) {
   int source = luaL_checkoption(L, 3, NULL, names);
   int slot = check_slot(L, counters);
   counters->slots[slot].source = source;
+  /* The sources continue the numbering of VmKind, so one below VM_KINDS is a lua.* event. */
   if (source < VM_KINDS) counters->vm_kinds |= 1U << source;
   return 0;
 }
 
+/* The fields are the kernel's, and `man perf_event_open` describes them. `type` and the `config`
+ * fields select the event. Each `exclude_` flag leaves out what happens in one place: user space,
+ * the kernel, the hypervisor (hv) or a virtual machine that this one hosts (guest). */
 struct perf_event_attr bind_event_attr(lua_State *L, int index) {
   return (struct perf_event_attr){
       .type = (uint32_t)bind_integer_field(L, index, "type", 0),
@@ -77,6 +91,7 @@ struct perf_event_attr bind_event_attr(lua_State *L, int index) {
   };
 }
 
+/* Returns the CounterTimes that the field "times" names. counter/set.h explains the four values. */
 static CounterTimes times_field(lua_State *L, int index) {
   static const char *const names[] = {
       [TIMES_BOTH] = "both",
@@ -91,6 +106,9 @@ static CounterTimes times_field(lua_State *L, int index) {
   return (CounterTimes)times;
 }
 
+/* core.counters_add(counters, slot, request, group?) opens a kernel counter that adds into `slot`.
+ * It joins `group`, or by default starts a new one. Returns the group's number, or nil, a message
+ * and an errno. CounterRequest in counter/set.h explains the fields of `request`. */
 static int counters_add(lua_State *L) {
   enum { REQUEST = 3, GROUP };
   Counters *counters = counters_check(L, 1);
@@ -111,6 +129,7 @@ static int counters_add(lua_State *L) {
   return 1;
 }
 
+/* core.counters_drop(counters, first) closes group `first` and all later ones. Returns nothing. */
 static int counters_drop(lua_State *L) {
   Counters *counters = counters_check(L, 1);
   int first = check_group(L, counters, 2);
@@ -118,6 +137,9 @@ static int counters_drop(lua_State *L) {
   return 0;
 }
 
+/* core.counters_map(counters) maps each counter's kernel page into memory, so that its group can be
+ * read without a system call. Returns the number of groups for which that works. Trying it adds to
+ * the counts, so the caller resets them afterwards. */
 static int counters_map(lua_State *L) {
   Counters *counters = counters_check(L, 1);
   lua_pushinteger(L, counter_set_map(&counters->set));

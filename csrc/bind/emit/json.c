@@ -37,6 +37,7 @@ typedef struct {
   bool multiline; /* Pretty output gives each item a line if any item is a table. */
 } Shape;
 
+/* Writes the gathered output to the descriptor. After a failure, it discards the output instead. */
 static void flush(Encoder *encoder) {
   Buffer *out = encoder->out;
   if (!encoder->error && out->failed) encoder->error = ENOMEM;
@@ -71,7 +72,7 @@ static void sort_keys(Key *keys, size_t count) {
   }
 }
 
-/* Returns the stacked keys from a byte offset on. Stacking more keys may move them. */
+/* Returns the keys in encoder->keys from a byte offset on. Adding more keys may move them. */
 static Key *keys_at(const Encoder *encoder, size_t offset) {
   return (void *)(encoder->keys->bytes + offset);
 }
@@ -84,7 +85,8 @@ static bool is_marked_as_object(lua_State *L) {
   return true;
 }
 
-/* Returns the shape of the table on top, and stacks its keys if it is an object. */
+/* Returns the shape of the table on top of Lua's stack, and appends its string keys to
+ * encoder->keys. Raises if the table is neither a list nor an object. */
 static Shape inspect_table(lua_State *L, Encoder *encoder) {
   Shape shape = {0};
   size_t string_keys = 0;
@@ -196,6 +198,7 @@ static Encoder encode_argument(lua_State *L, bool pretty, int fd) {
   return encoder;
 }
 
+/* core.json(value, pretty?) returns the value as JSON with sorted keys. */
 static int json_to_string(lua_State *L) {
   luaL_checkany(L, 1);
   Encoder encoder = encode_argument(L, lua_toboolean(L, 2), -1);
@@ -223,6 +226,8 @@ static int write_protected(int fd, void *data) {
   return (int)lua_tointeger(L, -1);
 }
 
+/* core.write_json(to, value) writes indented JSON and a newline. `to` is the path of a file to
+ * replace, or a descriptor. Returns true, or nil, a message and an errno. */
 static int write_json(lua_State *L) {
   const char *path = lua_isinteger(L, 1) ? NULL : bind_check_text(L, 1);
   luaL_checkany(L, 2);
@@ -239,6 +244,7 @@ static int write_json(lua_State *L) {
 void bind_json(lua_State *L) {
   bind_set_function(L, "json", json_to_string);
   bind_set_function(L, "write_json", write_json);
+  /* core.null stands for JSON's null in a table, where nil cannot be stored. */
   lua_pushlightuserdata(L, NULL);
   lua_setfield(L, -2, "null");
 }

@@ -1,6 +1,8 @@
 /* Gives Lua a socket between two luaperf processes, which carries lists of plain values.
  *
- * On the socket, each message comes after a header that holds its size. */
+ * On the socket, each message comes after a header that holds its size.
+ *
+ * A deadline is a time of core.now(). bind/bind.h describes the exported functions. */
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -52,6 +54,8 @@ static int send_all(int fd, const char *bytes, size_t size) {
   return 0;
 }
 
+/* channel:send(...) sends its arguments as one message. Returns true, or nil, a message and an
+ * errno. */
 static int channel_send(lua_State *L) {
   Channel *channel = check_channel(L, 1);
   Buffer *out = &channel->outgoing;
@@ -92,7 +96,8 @@ static int read_more(Channel *channel, int64_t deadline_ns) {
   return 0;
 }
 
-/* Reads until a header and its whole message are at the front of `incoming`. */
+/* Reads until a header and its whole message are at the front of `incoming`, and sets *size to the
+ * message's size. Returns 0 or an errno. */
 static int await_message(Channel *channel, int64_t deadline_ns, Header *size) {
   const Buffer *in = &channel->incoming;
   for (;;) {
@@ -106,6 +111,8 @@ static int await_message(Channel *channel, int64_t deadline_ns, Header *size) {
   }
 }
 
+/* channel:receive(deadline_ns?) returns the values of the next message. It returns nil and "again"
+ * at the deadline or on a signal, and nil and "closed" if the peer has gone. */
 static int channel_receive(lua_State *L) {
   Channel *channel = check_channel(L, 1);
   int64_t deadline_ns = luaL_optinteger(L, 2, NO_DEADLINE);
@@ -124,7 +131,8 @@ static int channel_receive(lua_State *L) {
   return message_decode(L, channel->incoming.bytes + sizeof(Header), size);
 }
 
-/* Reads plain bytes from a peer that is not luaperf. */
+/* channel:read(deadline_ns?) returns plain bytes from a peer that is not luaperf. It returns "" if
+ * none came by the deadline, and nothing if the peer has gone. */
 static int channel_read(lua_State *L) {
   int fd = bind_channel_fd(L, 1);
   int64_t deadline_ns = luaL_optinteger(L, 2, NO_DEADLINE);
@@ -138,6 +146,7 @@ static int channel_read(lua_State *L) {
   return 1;
 }
 
+/* channel:close() closes the socket, and returns nothing. */
 static int channel_close(lua_State *L) {
   Channel *channel = luaL_checkudata(L, 1, CHANNEL_TYPE);
   io_close(&channel->fd);
@@ -152,6 +161,7 @@ int *bind_push_channel(lua_State *L) {
   return &channel->fd;
 }
 
+/* core.channel_pair() returns two connected channels, or nil, a message and an errno. */
 static int channel_pair(lua_State *L) {
   int *ours = bind_push_channel(L);
   int *theirs = bind_push_channel(L);
@@ -164,7 +174,8 @@ static int channel_pair(lua_State *L) {
   return 2;
 }
 
-/* Takes the channel that the parent passed, and keeps it from programs that this process starts. */
+/* core.inherited_channel() returns the channel that the parent passed, or nil, a message and an
+ * errno. Programs that this process starts do not inherit the channel. */
 static int inherited_channel(lua_State *L) {
   int *fd = bind_push_channel(L);
   *fd = fcntl(INHERITED_FD, F_DUPFD_CLOEXEC, LOWEST_MOVED_FD);

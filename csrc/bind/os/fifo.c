@@ -33,6 +33,8 @@ static int create_and_open(Fifo *fifo, const char *path) {
   return fchmod(fifo->fd, 0600) == 0 ? 0 : errno;
 }
 
+/* core.fifo(path) makes a FIFO, or takes over one that is there. Returns a handle, or nil, a
+ * message and an errno. */
 static int fifo_open(lua_State *L) {
   const char *path = bind_check_text(L, 1);
   Fifo *fifo = bind_new(L, FIFO_TYPE, sizeof *fifo, 1);
@@ -45,6 +47,7 @@ static int fifo_open(lua_State *L) {
   return bind_result(L, error, path);
 }
 
+/* fifo:read(deadline_ns) returns the next bytes, or "" if none came by that time of core.now(). */
 static int fifo_read(lua_State *L) {
   int fd = check_fd(L);
   int64_t deadline_ns = luaL_checkinteger(L, 2);
@@ -55,6 +58,7 @@ static int fifo_read(lua_State *L) {
   return 1;
 }
 
+/* fifo:write(bytes) writes as many of the bytes as fit, and returns their number. */
 static int fifo_write(lua_State *L) {
   size_t size;
   const char *bytes = luaL_checklstring(L, 2, &size);
@@ -70,7 +74,8 @@ static bool path_names_descriptor(const char *path, int fd) {
   return file_is_same(&opened, &named);
 }
 
-/* Closes the FIFO and removes its path, unless another file has taken that path since. */
+/* fifo:close() closes the FIFO and removes its path, unless another file has taken that path since.
+ * Returns nothing. */
 static int fifo_close(lua_State *L) {
   Fifo *fifo = luaL_checkudata(L, 1, FIFO_TYPE);
   if (fifo->fd < 0) return 0;

@@ -1,4 +1,6 @@
-/* Gives Lua the operations on the file system that its io library lacks. */
+/* Gives Lua the operations on the file system that its io library lacks.
+ *
+ * When the system refuses, a function returns nil, a message and an errno. */
 #include <dirent.h>
 #include <errno.h>
 #include <limits.h>
@@ -11,6 +13,7 @@
 #include "os/file.h"
 #include "os/io.h"
 
+/* Lua never sees this handle. It closes the directory even if list_directory raises. */
 #define DIRECTORY_TYPE "luaperf.Directory"
 
 static int close_directory(lua_State *L) {
@@ -20,6 +23,7 @@ static int close_directory(lua_State *L) {
   return 0;
 }
 
+/* core.list_directory(path) returns the names in a directory, unsorted and without "." and "..". */
 static int list_directory(lua_State *L) {
   const char *path = bind_check_text(L, 1);
   DIR **directory = bind_new(L, DIRECTORY_TYPE, sizeof(DIR *), 0);
@@ -37,6 +41,7 @@ static int list_directory(lua_State *L) {
   return 1;
 }
 
+/* core.make_directory(path) makes one directory. Returns true, also if the path already exists. */
 static int make_directory(lua_State *L) {
   const char *path = bind_check_text(L, 1);
   int error = mkdir(path, 0777) == 0 ? 0 : errno;
@@ -51,6 +56,7 @@ static const char *kind_name(mode_t mode) {
   return "other";
 }
 
+/* core.file_kind(path) returns "file", "directory", "fifo" or "other". It follows links. */
 static int file_kind(lua_State *L) {
   const char *path = bind_check_text(L, 1);
   struct stat status;
@@ -59,6 +65,7 @@ static int file_kind(lua_State *L) {
   return 1;
 }
 
+/* core.same_file(a_fd, b_fd) returns whether two descriptors are open on the same file. */
 static int same_file(lua_State *L) {
   int a_fd = (int)luaL_checkinteger(L, 1);
   int b_fd = (int)luaL_checkinteger(L, 2);
@@ -69,6 +76,7 @@ static int same_file(lua_State *L) {
   return 1;
 }
 
+/* core.real_path(path) returns the absolute path, with all links resolved. */
 static int real_path(lua_State *L) {
   const char *path = bind_check_text(L, 1);
   char real[PATH_MAX];
@@ -77,12 +85,15 @@ static int real_path(lua_State *L) {
   return 1;
 }
 
+/* core.is_executable(path) returns whether this process has permission to execute the file. */
 static int is_executable(lua_State *L) {
   const char *path = bind_check_text(L, 1);
   lua_pushboolean(L, access(path, X_OK) == 0);
   return 1;
 }
 
+/* core.replace_file(path, bytes) writes a file so that no reader sees a part of it. Returns
+ * true. */
 static int replace_file(lua_State *L) {
   const char *path = bind_check_text(L, 1);
   size_t size;
@@ -90,11 +101,14 @@ static int replace_file(lua_State *L) {
   return bind_result(L, file_replace(path, bytes, size), path);
 }
 
+/* core.check_replaceable(path) returns true if core.replace_file can be expected to work. */
 static int check_replaceable(lua_State *L) {
   const char *path = bind_check_text(L, 1);
   return bind_result(L, file_check_replaceable(path), path);
 }
 
+/* core.write(fd, bytes) writes every byte, without a SIGPIPE if the reader has gone. Returns
+ * true. */
 static int write_descriptor(lua_State *L) {
   int fd = (int)luaL_checkinteger(L, 1);
   size_t size;

@@ -1,4 +1,6 @@
-/* Lets Lua read a file or a pipe: either whole, up to a limit, or piece by piece with deadlines. */
+/* Lets Lua read a file or a pipe: either whole, up to a limit, or piece by piece with deadlines.
+ *
+ * When the system refuses, a function returns nil, a message and an errno. */
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -17,6 +19,7 @@ static int *push_input(lua_State *L) {
   return fd;
 }
 
+/* core.input(path?) returns an Input that reads the path, or by default standard input. */
 static int input_open(lua_State *L) {
   const char *path = bind_optional_text(L, 1);
   int *fd = push_input(L);
@@ -29,6 +32,8 @@ static int input_open(lua_State *L) {
   return 1;
 }
 
+/* input:read(deadline_ns) returns the next bytes. It returns "" if none came by that time of
+ * core.now(), and nothing at the end of the file. */
 static int input_read(lua_State *L) {
   const int *fd = luaL_checkudata(L, 1, INPUT_TYPE);
   int64_t deadline_ns = luaL_checkinteger(L, 2);
@@ -44,6 +49,7 @@ static int input_read(lua_State *L) {
   return 1;
 }
 
+/* input:close() closes the descriptor, and returns nothing. */
 static int input_close(lua_State *L) {
   io_close(luaL_checkudata(L, 1, INPUT_TYPE));
   return 0;
@@ -66,11 +72,13 @@ static int read_to_end(int fd, lua_Integer limit, Buffer *out) {
     if (got > 0) {
       out->size += (size_t)got;
     } else if (errno != EINTR || signals_caught()) {
+      /* An interrupted read is repeated, unless the signal is one that luaperf itself catches. */
       return errno;
     }
   }
 }
 
+/* core.read_file(path, limit) returns the whole file. Above `limit` bytes, it fails with EFBIG. */
 static int read_file(lua_State *L) {
   const char *path = bind_check_text(L, 1);
   lua_Integer limit = luaL_checkinteger(L, 2);

@@ -1,7 +1,8 @@
 /* Converts between plain Lua values and the bytes that a channel carries.
  *
  * Encoding allocates nothing in the Lua heap. Nor does decoding numbers, or short strings that the
- * state already has. A worker can therefore take orders without advancing its collector. */
+ * state already has. A worker, the process that runs a benchmark, can therefore receive requests
+ * without advancing its garbage collector. */
 #ifndef LUAPERF_BIND_OS_MESSAGE_H
 #define LUAPERF_BIND_OS_MESSAGE_H
 
