@@ -1,4 +1,8 @@
 --- One `luaperf run` from start to end: the tree, its build, the cases to measure, and filing the results.
+---
+--- The tree is the files of the version to measure: the working tree, or a checkout of a git revision. A case
+--- is a benchmark with one combination of its parameters, and a target is one implementation of it. To file a
+--- run is to add it to a store, which keeps results by commit.
 local as_failed = require("luaperf.bench.measure.entry").as_failed
 local bench = require "luaperf.bench"
 local branches = require "luaperf.bench.versions.branches"
@@ -26,16 +30,18 @@ local M = {}
 ---@field meta table The fields that the run's meta gains.
 ---@field store luaperf.Store?
 ---@field search_path luaperf.SearchPath Made by prepare, because it needs the checkout.
----@field skipped integer How many targets of cases prepare left out, because the store has them.
+---@field skipped integer How many targets Session:prepare left out, because the store has them.
 local Session = {}
 Session.__index = Session
 
+--- Removes the checkout, and closes the store even if that raises.
 function Session:__close()
   local _ <close> = self.store
   self.tree:close()
 end
 
---- Raises with git's reason if it refuses the repository here, which would otherwise pass for having none.
+--- Raises with git's reason if git refuses to use the repository here. That would otherwise look the same as
+--- a directory with no repository.
 local function check_repository()
   local refusal = git.refusal()
   if refusal and not refusal:find("not a git repository", 1, true) then
@@ -43,7 +49,8 @@ local function check_repository()
   end
 end
 
---- Raises on a mistake in the options. Keep the result in a `<close>` variable.
+--- Returns a session, whose tree is not checked out yet. Raises on a mistake in the options. Keep the result
+--- in a `<close>` variable.
 ---@param paths string|string[]|nil
 ---@param options luaperf.RunOptions
 ---@param branch? string The branch to file the run under, if its commit is not on the main branch.

@@ -1,5 +1,8 @@
 --- What a run needs of a store: which of its cases are still missing there, and adding its results
 --- in such a way that they are never lost.
+---
+--- A store keeps results by commit. A cell is its place for one benchmark, target and version. A target is
+--- one implementation of a benchmark, and a phase is a part of a call that has its own result.
 local core = require "luaperf.core"
 local filing = require "luaperf.results.store.filing"
 local signals = require "luaperf.util.signals"
@@ -9,7 +12,7 @@ local tables = require "luaperf.util.tables"
 
 local M = {}
 
---- Returns the places in a store at which one target of a case is filed: one for each phase.
+--- Returns the cells in which one target of a case is filed: one for each phase.
 ---@param meta luaperf.Meta
 ---@param case luaperf.Case
 ---@param target string
@@ -22,6 +25,7 @@ local function cells_of(meta, case, target)
   return cells
 end
 
+--- Returns whether a store's listing shows a result in each of the cells.
 ---@param listing luaperf.Listing
 ---@param cells string[]
 ---@return boolean

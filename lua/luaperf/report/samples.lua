@@ -1,4 +1,7 @@
 --- Formats the samples of `luaperf periodic`. Each field of this module is one format.
+---
+--- A sample is one reading of all the counters. A column is an event's count, or a figure computed from
+--- counts.
 local core = require "luaperf.core"
 local number = require "luaperf.util.number"
 local sparklines = require "luaperf.report.sparklines"

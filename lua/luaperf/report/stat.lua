@@ -1,4 +1,7 @@
 --- Formats the counts of `luaperf stat`. Each field of this module is one format.
+---
+--- An outcome says how the command ended. Its Reading has the count of each event. An event's coverage is the
+--- share of the time in which it was counted.
 local core = require "luaperf.core"
 local number = require "luaperf.util.number"
 local reading = require "luaperf.counters.reading"
@@ -8,12 +11,14 @@ local subprocess = require "luaperf.util.subprocess"
 ---@type table<string, fun(outcome: luaperf.Outcome): string>
 local M = {}
 
+--- Returns the counts as a table for people, followed by how the command ended.
 function M.table(outcome)
   local ending = subprocess.ending(outcome.how, outcome.code)
   local elapsed = number.quantity(outcome.elapsed_ns, "ns")
   return ("%s\n\n%s after %s\n"):format(outcome.reading, ending, elapsed)
 end
 
+--- Returns one JSON object, with the counts, the elapsed time and the exit status.
 function M.json(outcome)
   local json = require "luaperf.util.json"
   local document = { elapsed_ns = outcome.elapsed_ns, status = subprocess.status(outcome.how, outcome.code) }
@@ -23,6 +28,7 @@ function M.json(outcome)
   return core.json(document, true) .. "\n"
 end
 
+--- Returns a header and a record for each event. For one that was not counted, the note says why.
 function M.csv(outcome)
   local counted = reading.export(outcome.reading)
   local records = { core.csv("event", "value", "unit", "coverage", "note") }

@@ -3,6 +3,10 @@
 ---
 --- Each row has the time of a fixed reference workload. As the machine's speed varies within a run, the
 --- rows also show how far the case follows it: about fully for Lua code, and not at all for a sleep.
+---
+--- The slope says how far: it is 1 for a metric that is proportional to the reference's time, and 0 for one
+--- that does not depend on it. Base is the older run, and head the newer. A row has the figures of one batch
+--- of calls, and an entry has all rows of one benchmark and target.
 local statistics = require "luaperf.results.statistics"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
@@ -62,7 +66,8 @@ local function centred_logarithms(rows, field)
   return logarithms
 end
 
---- Fits one slope to both runs by least squares, with the reference as x and the metric as y.
+--- Fits one slope to both runs by least squares, with the reference as x and the metric as y. Returns the
+--- middle of the possible range, with a margin that covers all of it, if the rows do not tell the slope.
 ---@param entries luaperf.Entry[]
 ---@param metric string
 ---@return number slope
@@ -88,6 +93,7 @@ local function fit_slope(entries, metric)
   end
   local middle = (MIN_SLOPE + MAX_SLOPE) / 2
   local half_range = middle - MIN_SLOPE
+  -- There are too few rows, or the machine's speed hardly varied within the runs.
   if degrees < 1 or sum_xx < 1e-6 then
     return middle, half_range
   end

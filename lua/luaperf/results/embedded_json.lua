@@ -7,6 +7,7 @@ local M = {}
 --- Every format that luaperf reads has a list of objects under one of these keys. A line of a log has not.
 local LIST_KEYS = { "benchmarks", "results" }
 
+--- Returns whether a JSON object holds results, and so is not just a line of a log.
 ---@param object table
 ---@return boolean
 local function holds_results(object)
@@ -56,6 +57,7 @@ function M.find(text)
   local found
   local start = text:match('^[ \t\r\n]*(){[ \t\r\n]*"') or next_object(text, 1)
   while start do
+    -- `position` is where the decoding stopped: at the end of the object, or at the fault.
     local object, position, fault = json.decode_object_at(text, start)
     if not object then
       if begins_results(text:sub(start, position)) then

@@ -41,6 +41,7 @@ local function read_to_end(stream, limit, name)
   end
 end
 
+--- Returns all of standard input. Raises if it was read before, or has more than `limit` bytes.
 ---@param limit integer
 ---@return string
 local function read_standard_input(limit)
@@ -73,6 +74,7 @@ local function gunzip(packed, limit, name)
       message
     )
   end
+  -- gzip has its own copies of these ends. While ours are open, the reads below would never end.
   output_end:close()
   complaints_end:close()
   local bytes = read_to_end(output, limit, name .. ", unpacked")

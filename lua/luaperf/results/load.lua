@@ -1,4 +1,8 @@
 --- Reads a run file or another tool's results. A file that cannot be used raises its name and the cause.
+---
+--- A run file is luaperf's own JSON of results, which docs/formats.md describes. It has an entry for each
+--- benchmark and target. An entry has rows, which are the measurements, and a summary that is computed from
+--- them.
 local application = require "luaperf.util.application"
 local core = require "luaperf.core"
 local embedded_json = require "luaperf.results.embedded_json"
@@ -75,10 +79,12 @@ local function run_of_contents(contents, source)
   return run_of_document(document, source)
 end
 
+--- Returns the checked run that the contents hold. Raises without the file's name, which M.bytes adds.
 ---@param contents string
 ---@param source string
 ---@return luaperf.Loaded
 local function parse(contents, source)
+  -- Rows that name no run get this id. It is computed only if some row needs it.
   local id
   local function default_id()
     id = id or import.ID_PREFIX .. core.digest(contents)

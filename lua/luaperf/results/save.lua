@@ -1,4 +1,4 @@
---- Turns a run into the JSON of a run file.
+--- Turns a run into the JSON of a run file, which docs/formats.md describes.
 local core = require "luaperf.core"
 local json = require "luaperf.util.json"
 local tables = require "luaperf.util.tables"
@@ -8,6 +8,7 @@ local M = {}
 --- The fields of an entry that are JSON objects, and so must be written as {} when they are empty.
 local OBJECT_FIELDS = { "params", "summary", "missing", "notes", "better", "assume_exact", "fail_over" }
 
+--- Returns a copy of an entry, with its OBJECT_FIELDS marked as JSON objects.
 ---@param entry luaperf.Entry
 ---@return table
 local function entry_document(entry)

@@ -1,5 +1,10 @@
 --- Finds the places where a noisy series of values shifted from one level to another.
 ---
+--- A point is one value of the series. A split divides the points in two, and is given as the index of the
+--- last point before it. Its gain is how much better two means fit the points than one does. A split is
+--- significant if noise alone is unlikely to give that gain. The noise is a point's standard deviation, or
+--- typical error.
+---
 --- The method is seeded binary segmentation. It looks for the most significant split of a stretch of points,
 --- or of any of its halves, quarters and so on. It takes that split and searches both sides again. The noise
 --- is estimated from the differences between neighbours, which a few shifts hardly change.
@@ -41,6 +46,7 @@ local function noise_of(values, least_noise)
   table.sort(gaps)
   local typical_gap = quantile.median(gaps) / MEDIAN_DEVIATIONS
   -- Where most neighbours are equal the median says nothing, so all but the three largest gaps count as noise.
+  -- Those three may be shifts.
   local mostly_equal = typical_gap == 0 and least_noise == 0
   local squares = 0
   local count = 0
@@ -160,7 +166,8 @@ local function refined(sums, splits, needed_gain)
   return kept
 end
 
---- Noise grows with the level, so a series is searched as logarithms if all its values are positive.
+--- Returns the values and margins to search. Noise grows with the level, so they are on the scale of
+--- logarithms if all values are positive.
 ---@param values number[]
 ---@param margins number[]
 ---@return number[] values
@@ -199,6 +206,7 @@ local function needed_gain_for(noise, count)
   return (noise * statistics.t_critical(degrees_of_freedom, risk)) ^ 2 + 1e-18
 end
 
+--- Returns the significant splits of a series that has noise.
 ---@param values number[]
 ---@param margins number[]
 ---@return integer[]
@@ -216,6 +224,7 @@ local function noisy_splits(values, margins)
   return refined(sums, splits, needed_gain)
 end
 
+--- Returns a split for every change of value.
 ---@param values number[]
 ---@return integer[]
 local function exact_splits(values)

@@ -1,6 +1,11 @@
 --- Computes means, and confidence intervals for means and their ratios. No outlier is trimmed, because a
 --- rare cost is still a cost.
 ---
+--- A confidence interval is a range that holds the true value, except with the chance `risk`. Its margin is
+--- half its width: the standard error of the mean (the root of its variance), times a critical value.
+--- The critical value comes from Student's t distribution. It is larger for fewer degrees of freedom, which
+--- for one sample are the number of values less one. Base and head are the two versions that are compared.
+---
 --- Adding 0.0 to a value makes it a float, so that a product or a sum of large integers cannot wrap around.
 local M = {}
 
@@ -36,6 +41,7 @@ local function chance_within(angle, df)
   return math.sin(angle) * sum
 end
 
+--- Computes what M.t_critical returns, by a binary search for the angle of chance_within.
 ---@param df integer
 ---@param risk number
 ---@return number
@@ -91,8 +97,8 @@ function M.mean(values, weights)
   return first + offset / total_weight
 end
 
---- Returns the covariance of the means of two paired samples. For one sample given twice, that is the
---- variance of its mean.
+--- Returns the covariance of the means of two paired samples, which says how far their errors go together.
+--- For one sample given twice, that is the variance of its mean.
 ---@param a number[] At least two values.
 ---@param b number[] As many as `a`.
 ---@param weights? number[]
@@ -128,6 +134,7 @@ function M.effective_size(weights, unweighted_size)
   return math.max(sum ^ 2 / squares + 0.5, 2)
 end
 
+--- Returns the margin of a mean, on the assumption that no value is related to its neighbours.
 ---@param values number[]
 ---@param weights number[]
 ---@param risk number?
@@ -169,7 +176,8 @@ end
 ---@field head_variance number The same for head.
 ---@field covariance number The covariance of the two means.
 
---- Returns the range of the ratios head / base that a t test would not reject, which is Fieller's interval.
+--- Returns the confidence interval of the ratio head / base by Fieller's method: the range of the ratios r
+--- for which head - r * base is within its margin of zero.
 --- Unlike an interval of logarithms, it also holds for counts that are mostly or wholly zero.
 ---@param means luaperf.Means
 ---@param t number The critical value.

@@ -1,4 +1,8 @@
 --- Reduces the rows of one benchmark and target to a figure for each metric.
+---
+--- A target is one implementation of a benchmark. A row has the figures of one batch of calls, and an entry
+--- has all rows of one target. A metric is anything that has a figure, such as the time or a count.
+--- docs/method.md explains intervals, and why they are computed from processes.
 local core = require "luaperf.core"
 local statistics = require "luaperf.results.statistics"
 
@@ -9,10 +13,10 @@ local M = {}
 ---@class luaperf.Row
 ---@field run string The id of the run that measured it.
 ---@field process integer
----@field round integer?
+---@field round integer? Numbers the batches of a process.
 ---@field iterations integer The number of calls.
----@field side "base"|"head"?
----@field pair integer?
+---@field side "base"|"head"? In a comparison, the version that was measured: the old one or the new.
+---@field pair integer? In a comparison, the same for both sides' processes that were measured together.
 ---@field [string] any
 
 --- The figure of one metric, per call.
@@ -50,10 +54,12 @@ local M = {}
 M.RESERVED = { run = true, process = true, round = true, iterations = true, side = true, pair = true }
 
 --- These keys of a row say what the machine was doing, in ns. They are not metrics either.
+--- `preempted` is how long the thread was kept off the CPU, and `reference` is the time of a fixed workload.
 M.EVIDENCE = { preempted = true, reference = true }
 
 --- This many processes must agree before a count is called exact.
 M.PROCESSES_FOR_EXACT = 5
+
 --- The values of one metric, one for each process.
 ---@class luaperf.Series
 ---@field ids string[] Each process, as "RUN/PROCESS".
@@ -62,7 +68,8 @@ M.PROCESSES_FOR_EXACT = 5
 ---@field constant boolean Every row had the same value.
 
 --- Returns a metric's mean in each process. The rows of one process are not independent of each other, so
---- all statistics start from these means. There may be millions of rows, so the loop allocates nothing for one.
+--- all statistics start from these means. There may be millions of rows, so the loop allocates nothing
+--- for each row.
 ---@param entry luaperf.Entry
 ---@param metric string
 ---@param by_row? boolean Treat each row as a process of its own.
@@ -76,7 +83,7 @@ function M.series(entry, metric, by_row)
   local values = {}
   local offsets = {}
   local constant = true
-  -- The rows of a process are mostly adjacent, so its place is looked up only when the process changes.
+  -- The rows of a process are mostly adjacent, so its index is looked up only when the process changes.
   local run, process
   local place = 0
   for _, rows in ipairs({ entry.results, entry.counts }) do
@@ -124,7 +131,8 @@ local function has_negative(values)
   return false
 end
 
---- Returns the total cost divided by the total calls, with its interval if there are enough processes.
+--- Returns the total cost divided by the total calls. The estimate has an interval if there are at least two
+--- processes, or, where every row has the same value, at least M.PROCESSES_FOR_EXACT.
 ---@param series luaperf.Series It must not be empty.
 ---@param unit string
 ---@return luaperf.Estimate
@@ -177,7 +185,7 @@ function M.row_keys(rows)
 end
 
 --- Gives each row a null for every key that only other rows have. The key cannot stay absent, because
---- in some tools' files that means "as in the first row".
+--- in some tools' files an absent key means "as in the first row".
 ---@param rows luaperf.Row[] Changed in place.
 function M.mark_gaps(rows)
   local keys = M.row_keys(rows)

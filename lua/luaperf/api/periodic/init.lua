@@ -1,5 +1,8 @@
 --- Does the whole job of `luaperf periodic`: opens the counters and the FIFOs, starts the command,
 --- and prints samples.
+---
+--- An event is something that can be counted, such as cycles. A sample is one reading of all the events, and
+--- is printed as one line. A layout says how each event was opened, or why it was not.
 local columns = require "luaperf.counters.columns"
 local core = require "luaperf.core"
 local counting = require "luaperf.counters"
@@ -33,7 +36,7 @@ local TERMINATE_WAIT_NS = 1000000000
 ---@field interval number? The seconds between samples.
 ---@field count integer? How many samples to take.
 ---@field delta boolean? If true, each sample covers its own period.
----@field operations string? The letters of -m.
+---@field operations string? The argument of -m, which computes one figure from the counts.
 ---@field expressions string[]
 ---@field format "plain"|"csv"|"jsonl"|"plot"
 ---@field request_fifo string?
@@ -42,7 +45,7 @@ local TERMINATE_WAIT_NS = 1000000000
 ---@field notify fun(message: string) It shows a note or a warning to the user.
 
 --- Returns those of the usual events that can be counted for this job. If there is none, it returns
---- task-clock, so that opening that says why.
+--- task-clock (the CPU time), so that the failure to open this event gives the reason.
 ---@param job luaperf.SamplingJob
 ---@return string[]
 local function usual_events(job)
@@ -58,6 +61,7 @@ local function usual_events(job)
   return #names > 0 and names or { "task-clock" }
 end
 
+--- Opens the counters of a job. Returns a sampler, or nil and a message.
 ---@param job luaperf.SamplingJob
 ---@param names string[]
 ---@param strict boolean If true, it fails unless every event can be counted.
@@ -75,6 +79,7 @@ local function open_sampler(job, names, strict)
   if job.command then
     local counters, layout = counting.require_events(strict, open.some(events.parse(names), scopes.COMMANDS))
     if not counters then
+      -- After a failure, the second result is the message.
       return nil, layout
     end
     return periodic.sampler(counters, layout, options), nil
@@ -126,12 +131,13 @@ local function report_setup(job, layout)
   local where = type(cpus) == "table" and "CPUs " .. table.concat(cpus, ",") or "all CPUs"
   job.notify(("counting %s on %s"):format(what, where))
   for i, event in ipairs(layout.events) do
+    -- The type and config are the kernel's numbers for an event. Type -1 shows that it has none.
     local encoding = event.encodings[1] or { type = -1, config = 0 }
     job.notify(("event %d: %s (type %d, config 0x%x)"):format(i, event.name, encoding.type, encoding.config))
   end
 end
 
---- Prints samples until the job ends. Raises on a mistake in the job.
+--- Prints samples until the job ends, and returns why it ended. Raises on a mistake in the job.
 ---@param job luaperf.SamplingJob
 ---@return luaperf.LoopEnding
 function M.run(job)

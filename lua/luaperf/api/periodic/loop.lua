@@ -1,4 +1,7 @@
 --- Runs the loop of `luaperf periodic`, which waits for the clock or for a request, and prints a sample.
+---
+--- A sample is one reading of all the counters. A request is a word that another program writes to a FIFO:
+--- "EXIT" ends the loop, "PID" prints this process's id, and any other word asks for a sample.
 local core = require "luaperf.core"
 local grid = require "luaperf.util.grid"
 local subprocess = require "luaperf.util.subprocess"
@@ -36,11 +39,13 @@ local MAX_PARTIAL_BYTES = 8
 local Loop = {}
 Loop.__index = Loop
 
+--- Returns whether the loop was ended, a signal was caught, or enough samples were taken.
 ---@return boolean
 function Loop:is_over()
   return self.ending ~= nil or core.caught_signal() ~= nil or self.setup.sampler:done()
 end
 
+--- Writes a line, and ends the loop if the output has ended.
 ---@param line string
 function Loop:print(line)
   local still_open, failure = self.setup.sink.write(line)
@@ -49,7 +54,8 @@ function Loop:print(line)
   end
 end
 
---- Warns, once for each event, that its count is an estimate.
+--- Warns, once for each event, that its count is an estimate. That happens when there are more events than
+--- hardware counters, so that they take turns.
 ---@param name string
 function Loop:warn_of_scaling(name)
   if not self.warned[name] then
@@ -96,6 +102,7 @@ function Loop:wait_for_command(deadline_ns)
   end
 end
 
+--- Prints a sample whenever one is due, until the loop is over.
 function Loop:sample_by_clock()
   while not self:is_over() do
     local due_ns = self.setup.sampler:deadline_ns()
@@ -124,10 +131,12 @@ local function read_words(fifo, partial)
     return partial, ""
   end
   local received = partial .. bytes
+  -- The range from NUL to the space holds all white space.
   local complete = received:match("^.*[\0- ]") or ""
   return complete, received:sub(#complete + 1, #complete + MAX_PARTIAL_BYTES)
 end
 
+--- Answers requests until the loop is over.
 function Loop:sample_on_request()
   local words
   local partial = ""
@@ -145,6 +154,7 @@ function Loop:sample_on_request()
       end
     end
     if self.setup.process and not self:is_over() then
+      -- A deadline of 0 has passed, so this only checks whether the command has ended.
       self:wait_for_command(0)
     end
   end

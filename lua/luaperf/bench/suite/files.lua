@@ -1,4 +1,6 @@
 --- Finds the spec files that the user's paths name, here or in another version's tree.
+---
+--- A spec is a file that returns benchmarks. A tree is the files of one version (bench/versions/trees.lua).
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local tables = require "luaperf.util.tables"
@@ -27,6 +29,7 @@ local function specs_at(location, name)
   local specs = {}
   for _, entry in ipairs(text.sort(errors.must(core.list_directory(location)))) do
     local path = location .. "/" .. entry
+    -- A file whose name starts with "." or "_" is not a spec.
     if entry:find("^[^._].*%.lua$") and core.file_kind(path) == "file" then
       local file = name:gsub("/+$", "") .. "/" .. entry
       table.insert(specs, { file = file, path = errors.must(core.real_path(path)), may_be_module = true })
@@ -73,7 +76,7 @@ function M.in_tree(paths, tree, search_path)
   return specs
 end
 
---- Returns the specs to measure in a tree. For a path at which it has none, they are the user's own.
+--- Returns the specs to measure in a tree. For a path at which it has none, M.find gives them.
 ---@param paths string[]
 ---@param tree luaperf.Tree
 ---@param search_path luaperf.SearchPath

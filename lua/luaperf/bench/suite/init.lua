@@ -1,5 +1,8 @@
 --- The suite is what there is to measure. This module gathers the steps that list it: finding the spec
 --- files, loading their cases, selecting some of them, and taking one shard of those.
+---
+--- A spec is a file that returns benchmarks. A case is a benchmark with one combination of its parameters. A
+--- shard is the part of the cases that one of several machines measures.
 local files = require "luaperf.bench.suite.files"
 local loading = require "luaperf.bench.suite.loading"
 local selection = require "luaperf.bench.suite.selection"

@@ -1,4 +1,7 @@
 --- Lists the cases of spec files. Each spec is loaded in a worker, never in the calling process.
+---
+--- A spec is a file that returns benchmarks, and a case is a benchmark with one combination of its
+--- parameters. A worker is a child process that runs a spec's code.
 local errors = require "luaperf.util.errors"
 local selection = require "luaperf.bench.suite.selection"
 local settings = require "luaperf.bench.suite.settings"
@@ -19,6 +22,7 @@ local M = {}
 ---@field required table<string, string> The file of each module that it loaded.
 ---@field failure string?
 
+--- Loads a spec in a new worker, and returns its cases and the modules that it required.
 ---@param spec luaperf.SpecFile
 ---@param options luaperf.RunOptions
 ---@param place luaperf.LoadingPlace
@@ -86,7 +90,8 @@ local function claim_names(case, by_name)
   end
 end
 
---- Returns the cases of some specs. Raises if a spec is at fault.
+--- Returns the cases of some specs. Raises if a spec does not load, unless it was found in a directory
+--- and another spec requires it as a module. Raises also if two cases have the same name.
 ---@param specs luaperf.SpecFile[]
 ---@param options luaperf.RunOptions Its timeout, or the project's, limits the loading of each spec.
 ---@param place luaperf.LoadingPlace

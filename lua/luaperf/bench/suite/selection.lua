@@ -1,4 +1,7 @@
 --- Chooses cases and targets by --filter, --target and --group.
+---
+--- A case is a benchmark with one combination of its parameters, and a target is one implementation of it. A
+--- group is a name that a spec gives to some benchmarks. A phase is a part of a call that has its own result.
 local errors = require "luaperf.util.errors"
 local spec = require "luaperf.worker.spec"
 local tables = require "luaperf.util.tables"
@@ -22,6 +25,7 @@ function M.names_of(case)
   return names
 end
 
+--- Returns whether some filter matches the name of a case, or of one of its phases.
 ---@param case luaperf.Case
 ---@param filters string[] With none, every case passes.
 ---@return boolean
@@ -36,6 +40,7 @@ local function passes_filters(case, filters)
   return #filters == 0
 end
 
+--- Returns those targets of a case that are wanted.
 ---@param case luaperf.Case
 ---@param wanted table<string, true> If it is empty, every target is kept.
 ---@return string[]

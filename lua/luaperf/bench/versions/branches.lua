@@ -1,5 +1,7 @@
 --- Works out which branch a commit belongs to, and where that branch left the main one.
 --- A store files a run by these facts.
+---
+--- A tip is the newest commit of a branch. Its first parents are the commits that were the tip before it.
 local core = require "luaperf.core"
 local git = require "luaperf.bench.versions.git"
 local tables = require "luaperf.util.tables"
@@ -10,6 +12,7 @@ local M = {}
 ---@field name string? Nil if no branch can be taken for the main one.
 ---@field tips string[] Its newest commit here and on the remote, as far as they exist.
 
+--- Returns the newest commit of a branch here and on the remote "origin", as far as they exist.
 ---@param name string
 ---@return string[]
 local function tips_of(name)
@@ -65,6 +68,7 @@ end
 ---@param revision string?
 ---@return string?
 function M.named(revision)
+  -- "HEAD" and "origin/HEAD" only point to a branch, and are not the name of one.
   if not revision or revision:find("%f[^/\0]HEAD$") then
     return nil
   elseif git.run("show-ref", "--verify", "--quiet", "refs/heads/" .. revision) then
@@ -137,7 +141,9 @@ local function branch_of(commit, revision, main)
   return nil
 end
 
---- Returns the fields of a luaperf.Meta that place a tree's commit in the history.
+--- Returns the fields of a luaperf.Meta that place a tree's commit in the history. Besides those of
+--- git.facts, `changes` is a digest of the uncommitted changes, and `fork` is where the commit left the main
+--- branch.
 ---@param tree luaperf.Tree It must not be built yet, because a build may change tracked files.
 ---@param revision string? As the user named it; nil for the working tree.
 ---@return table

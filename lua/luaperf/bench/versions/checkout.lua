@@ -3,6 +3,9 @@
 --- The new repository borrows the objects of the user's. Unlike a clone, that works for any commit of
 --- a shallow repository. What a partial clone or Git LFS has not downloaded yet goes into the new
 --- repository, so the user's is only read.
+---
+--- Git LFS keeps large files outside the repository. A pointer is the short text that git stores in place of
+--- such a file, and the smudge filter replaces it with the real contents during a checkout.
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local fs = require "luaperf.util.fs"
@@ -48,6 +51,8 @@ local function repository_at(directory)
   return { directory = directory, flags = {} }
 end
 
+--- Runs git in a repository, without hooks and without UNSET_VARIABLES. Returns its output, or nil and a
+--- message.
 ---@param repository luaperf.Repository
 ---@param ... string
 ---@return string? output
@@ -69,6 +74,7 @@ local function git_path(repository, name)
   return paths.resolve(errors.must(git(repository, "rev-parse", "--git-path", name)), repository.directory)
 end
 
+--- Returns a value as a quoted string of a git config file.
 ---@param value string
 ---@return string
 local function config_quoted(value)
@@ -185,6 +191,7 @@ local function wanted_submodules(source, destination)
   for name, path in listing:gmatch("submodule%.([^\n]*)%.path\n([^\0]*)") do
     local key = ("submodule.%s.update"):format(name)
     local update = git(source, "config", "--get", key) or declared("--get", key)
+    -- 160000 is the file mode with which git lists a submodule.
     local commit = (git(repository, "ls-tree", "HEAD", "--", path) or ""):match("^160000 commit (%x+)")
     if commit and update ~= "none" then
       table.insert(submodules, { name = name, path = path, commit = commit })
@@ -223,6 +230,7 @@ local function find_copy(source, submodule)
   return copy
 end
 
+--- Checks a commit out, and then each of its submodules in the same way. Returns the first problem, if any.
 ---@param source luaperf.Repository
 ---@param commit string
 ---@param destination string
@@ -246,7 +254,7 @@ local function check_out(source, commit, destination)
   return nil
 end
 
---- Checks a commit out, with its submodules.
+--- Checks a commit out, with its submodules. Raises if some file cannot be had.
 ---@param top string The top directory of the user's repository.
 ---@param commit string
 ---@param destination string An empty directory.

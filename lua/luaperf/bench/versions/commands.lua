@@ -1,5 +1,8 @@
 --- Checks that a command ran its version's own program. A program on PATH is an installed copy, just
 --- as a module on LUA_PATH is. Only the command's words are seen, and not what the program then loads.
+---
+--- A tree is the files of one version (trees.lua). Code is foreign if it is the project's, but came from
+--- outside the tree that is measured.
 local core = require "luaperf.core"
 local paths = require "luaperf.bench.versions.paths"
 local search_paths = require "luaperf.bench.versions.search_path"
@@ -42,6 +45,7 @@ local function words_of(argv)
   return words
 end
 
+--- Returns whether a word is a program that is looked up on PATH.
 ---@param word luaperf.CommandWord
 ---@return boolean
 local function is_looked_up(word)
@@ -89,7 +93,7 @@ local function check_environment(sources)
   return nil
 end
 
---- Returns whether a program or a script is Lua's.
+--- Returns whether a file is a Lua interpreter or a Lua script, going by its name or its "#!" line.
 ---@param path string
 ---@return boolean
 local function runs_lua(path)
@@ -112,6 +116,7 @@ function M.inspect(argv, sources)
   for _, word in ipairs(words_of(argv)) do
     local path = code_named_by(word, tree)
     if path then
+      -- A program is foreign if it is in another tree, or came from PATH while this tree has one of its name.
       if sources.search_path:belongs_to(tree, path) then
         table.insert(origin.own, path)
       elseif is_in_other_tree(path, sources) or (is_looked_up(word) and sources:of_program(word.text)) then

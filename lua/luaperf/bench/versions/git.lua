@@ -1,5 +1,8 @@
 --- Asks git about commits and the history, and explains why a revision cannot be found.
 --- The user's repository is only read.
+---
+--- A shallow clone has only the newest part of the history. The first parents of a commit are its ancestors
+--- without the commits that were merged in.
 local errors = require "luaperf.util.errors"
 local subprocess = require "luaperf.util.subprocess"
 
@@ -131,6 +134,7 @@ function M.state(directory)
 end
 
 --- Returns the fields of a luaperf.Meta that depend on the commit alone, or nil without a commit.
+--- `committed` is in seconds since 1970, and `depth` counts the commit and its first parents.
 ---@param commit string?
 ---@return table?
 function M.facts(commit)

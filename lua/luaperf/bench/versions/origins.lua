@@ -1,5 +1,9 @@
 --- Checks that a version ran its own modules. `require` falls back on any copy that is installed, and
 --- then a change goes unseen, or is filed under the wrong commit.
+---
+--- A tree is the files of one version (trees.lua). A contender is one implementation of a benchmark, as it
+--- runs in one tree. A spec is a file that returns benchmarks, and its helpers are the modules beside it that
+--- are not the code to measure. `modules` has the file of each loaded module by its name.
 local commands = require "luaperf.bench.versions.commands"
 local core = require "luaperf.core"
 local paths = require "luaperf.bench.versions.paths"
@@ -25,6 +29,7 @@ local M = {}
 local Inspector = {}
 Inspector.__index = Inspector
 
+--- Returns the inspector for one tree.
 ---@param search_path luaperf.SearchPath
 ---@param tree luaperf.Tree
 ---@return luaperf.Inspector
@@ -113,7 +118,7 @@ function Inspector:find_source(name, modules, case)
   return nil
 end
 
---- Returns a warning if a module that came from outside this tree is the project's.
+--- Returns a warning if a module that came from outside this tree is the project's, and otherwise nil.
 ---@param name string
 ---@param modules table<string, string>
 ---@param contender luaperf.Contender

@@ -18,6 +18,7 @@ function M.components(path)
   return components
 end
 
+--- Returns whether a path starts with a slash.
 ---@param path string
 ---@return boolean
 function M.is_absolute(path)

@@ -3,6 +3,10 @@
 --- A directory inside a tree is given to the workers as a relative path. Each worker runs in its own
 --- tree, so it finds its own files there, and all workers have the very same strings in their heaps.
 --- An absolute path in the result is a directory that all trees share.
+---
+--- A tree is the files of one version (trees.lua), and a revision is a tree that is checked out from git. A
+--- spec is a file that returns benchmarks, and a worker is a process that runs them. A real path is absolute,
+--- and has no symbolic link.
 local fs = require "luaperf.util.fs"
 local paths = require "luaperf.bench.versions.paths"
 local tables = require "luaperf.util.tables"
@@ -79,6 +83,7 @@ local function owns_repository(tree, trees)
   return true
 end
 
+--- Returns the directories that decide which tree a file belongs to.
 ---@param trees luaperf.Tree[]
 ---@param working_tree luaperf.Tree?
 ---@param named string[] The directories of --path, as the user wrote them.
@@ -130,7 +135,8 @@ function SearchPath:belongs_to(tree, path)
   return owner ~= nil and owner.directory == tree.directory
 end
 
---- Returns what a path that the user gave stands for in each tree, the best reading first.
+--- Returns the paths that a path from the user may stand for, the likeliest first. A relative one starts in
+--- whichever tree a worker runs in, and an absolute one is the same for all trees.
 ---@param path string
 ---@return string[]
 function SearchPath:translate(path)
@@ -250,6 +256,7 @@ function SearchPath:is_helper(path, spec_path)
   elseif not owner then
     return false
   end
+  -- A directory of the project's modules may lie below the spec's, and its files are not helpers.
   local helpers = paths.resolve(beside, owner.directory)
   for _, directory in ipairs(tables.join(self.named, PROJECT_DIRECTORIES)) do
     local modules = paths.resolve(directory, owner.directory)

@@ -1,4 +1,8 @@
 --- The two versions of a comparison: their trees, their cases, and whether each ran its own code.
+---
+--- A side is one of the two: base, or head, which is compared with it. A tree is a side's files (trees.lua).
+--- A case is a benchmark with one combination of parameters, and a target is one implementation of it. A
+--- contender is one side of a target. The gate is the check that fails a comparison.
 local git = require "luaperf.bench.versions.git"
 local origins = require "luaperf.bench.versions.origins"
 local search_paths = require "luaperf.bench.versions.search_path"
@@ -22,12 +26,14 @@ local SIDES = { "base", "head" }
 local Sides = {}
 Sides.__index = Sides
 
+--- Removes both checkouts, the second even if removing the first raises.
 function Sides:__close()
   local _ <close> = self.base
   self.head:close()
 end
 
---- Raises if a version does not exist. Keep the result in a `<close>` variable, and then call prepare.
+--- Returns the two versions, which are not checked out yet. Raises if one does not exist. Keep the result in
+--- a `<close>` variable, and then call prepare.
 ---@param options luaperf.CompareOptions
 ---@return luaperf.Sides
 function M.open(options)
@@ -67,7 +73,7 @@ function Sides:prepare()
   return built, message
 end
 
---- Loads specs in one of the trees.
+--- Loads specs in one of the trees, and returns their cases.
 ---@param specs luaperf.SpecFile[]
 ---@param tree luaperf.Tree
 ---@param is_shared boolean They are the specs that both sides run.
@@ -81,6 +87,7 @@ function Sides:load(specs, tree, is_shared)
   })
 end
 
+--- Returns the set of the names under which the cases' results are shown, such as "decode/cjson".
 ---@param cases luaperf.Case[]
 ---@return table<string, true>
 local function labels_of(cases)
@@ -116,9 +123,9 @@ end
 ---@class luaperf.Listing
 ---@field cases luaperf.Case[] The cases to measure, which are head's.
 ---@field in_base table<string, true>? The labels of what base's own specs have; nil if that cannot be known.
----@field doubt luaperf.Warning? It says that base's own specs do not load. No gate passes over that.
+---@field doubt luaperf.Warning? It says that base's own specs do not load. That fails the gate.
 
---- Raises if a spec cannot be found, or if the options select no case.
+--- Returns what there is to compare. Raises if a spec cannot be found, or if the options select no case.
 ---@param paths string[]
 ---@return luaperf.Listing?
 ---@return string? fault Why one of head's specs does not load.
@@ -166,7 +173,7 @@ local function ran_own_code(origin, other_loaded)
   return false
 end
 
---- Returns the reasons why a measurement may not be of the two versions' own code. No gate passes over one.
+--- Returns the reasons why a measurement may not be of the two versions' own code. Each fails the gate.
 ---@param contenders luaperf.Contender[] As Sides:contenders gave them.
 ---@param loaded table<luaperf.Contender, table<string, string>> As measure.case gave it.
 ---@param settings luaperf.Settings Those of the case.
@@ -177,6 +184,7 @@ function Sides:inspect(contenders, loaded, settings)
   for i, contender in ipairs(contenders) do
     if loaded[contender] then
       local origin = self.inspectors[contender.side]:inspect(contender, loaded[contender])
+      -- There are two contenders, so this is the other side's.
       local other = contenders[#contenders + 1 - i]
       if origin.foreign then
         table.insert(found, origin.foreign)
@@ -224,7 +232,7 @@ end
 
 --- Returns what a run's meta says of the two versions.
 ---@return table meta The fields base, head, commit and dirty of a luaperf.Meta.
----@return luaperf.Warning[] warnings About the versions as a whole. A gate may pass over these.
+---@return luaperf.Warning[] warnings About the versions as a whole. These do not fail the gate.
 function Sides:describe()
   ---@type table<string, any>
   local meta = { commit = self.head.commit, dirty = self.head.dirty }

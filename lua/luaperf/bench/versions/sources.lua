@@ -1,5 +1,7 @@
 --- Searches a tree for the source of a module or a program that was taken from outside it. If there
 --- is one, what ran was an installed copy of the project's own code.
+---
+--- A tree is the files of one version (trees.lua).
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local paths = require "luaperf.bench.versions.paths"
@@ -28,6 +30,7 @@ local LIST_FILES = [[find . \( -name '.?*' -o -name node_modules \) -prune -o -t
 local Sources = {}
 Sources.__index = Sources
 
+--- Returns the sources of a tree. They include all of its repository, if that belongs to the tree.
 ---@param search_path luaperf.SearchPath
 ---@param tree luaperf.Tree
 ---@return luaperf.Sources
@@ -84,6 +87,7 @@ function Sources:defining(name)
       end
     end
   end
+  -- As in `require`, the function's name drops all from a hyphen on, and has "_" for each dot.
   return self.entry_points[name:gsub("%-.*", ""):gsub("%.", "_")]
 end
 

@@ -31,6 +31,7 @@ function Tree:close()
 end
 Tree.__close = Tree.close
 
+--- Returns the tree of a directory as it is, with the state of its repository if it is in one.
 ---@param path string
 ---@param label string
 ---@return luaperf.Tree
@@ -53,7 +54,7 @@ function M.current()
   return of_directory(".", "working tree")
 end
 
---- Returns a revision, and raises if there is none. "A...B" is the merge base of A and B.
+--- Returns a revision, and raises if there is none. "A...B" is the last commit that A and B share.
 --- Keep the result in a `<close>` variable, and then call check_out.
 ---@param name string
 ---@param role string The option that gave the name, for messages.
@@ -71,7 +72,8 @@ function M.revision(name, role, head)
   return setmetatable({ label = name, is_revision = true, commit = commit }, Tree)
 end
 
---- Returns the directory or the revision of a name, and raises unless it is exactly one of the two.
+--- Returns the tree of the directory or the revision with this name. Raises unless the name is exactly one of
+--- the two.
 ---@param name string
 ---@param role string The option that gave the name, for messages.
 ---@param head? string As for M.revision.
@@ -124,7 +126,7 @@ function Tree:check_lfs_contents()
   end
 end
 
---- Runs the command that builds the tree. What it prints goes to standard error.
+--- Runs the command that builds the tree. What it prints goes to standard error, which is descriptor 2.
 ---@param command string A line for the shell.
 ---@return boolean? built
 ---@return string? message

@@ -1,4 +1,8 @@
 --- What the readers of other tools' results return, and how that becomes a run file.
+---
+--- A run file has an entry for each benchmark. An entry has rows, and a row has the figures of some calls, by
+--- metric. results/summary.lua defines their fields. A place, such as "results[2].times[1]" or "line 7",
+--- tells the user where something is in the tool's file.
 local check = require "luaperf.util.check"
 local format_version = require "luaperf.util.format_version"
 local metrics = require "luaperf.results.metrics"
@@ -102,6 +106,7 @@ local function distinct_names(list)
   return names
 end
 
+--- Returns a case as an entry of a run file, under a name that may differ from the case's own.
 ---@param case luaperf.ImportedCase
 ---@param name string
 ---@return table entry
@@ -115,7 +120,7 @@ local function entry_of(case, name)
   entry.counts = case.counts
   entry.better = case.better
   entry.assume_exact = case.assume_exact
-  -- A run file keeps units in the summary. The figures there are computed from the rows later.
+  -- A run file keeps units in the summary. Each 0 is replaced later by the figure that the rows give.
   entry.summary = {}
   for metric, unit in pairs(case.units) do
     entry.summary[metric] = { value = 0, unit = unit }

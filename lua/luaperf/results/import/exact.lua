@@ -1,5 +1,6 @@
 --- Finds the counts that are known for certain in another tool's results. luaperf calls a count exact when
---- enough processes agree on it. Other tools repeat a benchmark within one process, so there the rows count.
+--- enough processes agree on it. Other tools repeat a benchmark within one process, so for their results
+--- it is the rows, one for each repetition, that must agree.
 local cases = require "luaperf.results.import.cases"
 local import = require "luaperf.results.import"
 local metrics = require "luaperf.results.metrics"
@@ -16,8 +17,8 @@ function M.is_assumed(entry, metric)
   return entry.assume_exact ~= nil and entry.assume_exact[metric] == true
 end
 
---- Returns whether a metric is a count that is the same in enough rows. Any number of rows is enough if the
---- file says that the metric is exact.
+--- Returns whether a metric is the same in enough rows, and is neither a time nor a rate. If the file says
+--- that the metric is exact, it may be of any kind, and one row is enough.
 ---@param entry luaperf.Entry
 ---@param metric string
 ---@param unit string

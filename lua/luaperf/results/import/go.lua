@@ -1,4 +1,7 @@
 --- Reads Go's benchmark text. The lines of one benchmark are its rows, and are all from one process.
+---
+--- go_log.lua turns the text into events, each of which is what one line says of a benchmark. This file
+--- gathers the events into the cases that cases.lua defines.
 local cases = require "luaperf.results.import.cases"
 local go_log = require "luaperf.results.import.go_log"
 local schema = require "luaperf.results.schema"
@@ -19,7 +22,7 @@ local STANDARD_METRICS = {
   ["B/op"] = { name = "B", unit = "bytes" },
 }
 
---- benchstat shows these units under another name, and a "Unit" line may use either.
+--- Go's tool benchstat shows these units under another name, and a "Unit" line may use either.
 local UNIT_ALIASES = { ["ns/op"] = "sec/op", ["sec/op"] = "ns/op", ["MB/s"] = "B/s", ["B/s"] = "MB/s" }
 
 local UNITS_BY_SUFFIX = { ns = "ns", B = "bytes" }
@@ -170,6 +173,7 @@ local function add_package(found, package, log)
       local case = case_for(found, name, event)
       case.error = case.error or add_row(case, event, log)
       local change = event.changed_setting
+      -- A setting that changed before the case's first line applies to all of its rows alike.
       if change and change.line > found.first_lines[case] then
         table.insert(case.warnings, warnings.new("setting_changed", { name = change.name }))
       end
@@ -185,6 +189,7 @@ local function add_package(found, package, log)
   end
 end
 
+--- Returns the results in a text, or nil if it has no Go benchmark and no failure of `go test`.
 ---@param text string
 ---@return luaperf.Imported?
 function M.from_text(text)

@@ -58,6 +58,7 @@ local function figures_of(words, first)
     return nil
   end
   local iterations = tonumber(words[first]) --[[@as number]]
+  -- schema.ITERATIONS[2] tests for a valid number of calls. 0 passes too, and go.lua reports it as a skip.
   if iterations ~= 0 and not schema.ITERATIONS[2](iterations) then
     return nil
   end
@@ -96,6 +97,7 @@ end
 local function classify_outcome(line, words)
   local outcome, name = line:match("%-%-%- ([A-Z]+): ([^ \t]+)")
   local is_benchmark = name and name:find("^Benchmark")
+  -- A package's summary has a tab after its first word, or a time, "(cached)" or "[build failed]" third.
   local is_summary = words[2] and (line:find("^[A-Za-z]+ *\t") or (words[3] or ""):find("^[0-9[(]"))
   if outcome == "FAIL" and is_benchmark then
     return { kind = "failure", name = name }
@@ -127,6 +129,7 @@ local function classify_damaged(words)
   return nil
 end
 
+--- Classifies a line such as "Unit MB/s better=higher".
 ---@param words string[]
 ---@return luaperf.GoLine
 local function classify_unit(words)

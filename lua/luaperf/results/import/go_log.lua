@@ -12,7 +12,7 @@ local M = {}
 ---@field line integer
 ---@field figures luaperf.GoFigures?
 ---@field error string?
----@field changed_setting { name: string, line: integer }? The last setting that got another value before it.
+---@field changed_setting { name: string, line: integer }? The last setting to change before this line.
 
 --- The output of one package's run.
 ---@class luaperf.GoPackage
@@ -54,6 +54,7 @@ local function quoted(line)
   return spaced:match("^ ?(.-) ?$")
 end
 
+--- Returns the error for a result that cannot be read from the line with this number.
 ---@param scan luaperf.GoScan
 ---@param number integer
 ---@return string
@@ -77,6 +78,7 @@ local function reason_near(lines, number)
   return ""
 end
 
+--- Ends the current package, and begins one that has no name yet.
 ---@param scan luaperf.GoScan
 local function start_package(scan)
   scan.current = { events = {} }
@@ -84,14 +86,16 @@ local function start_package(scan)
   table.insert(scan.log.packages, scan.current)
 end
 
---- Go names a package only once its first benchmark has got going. So lines about a failure may come
---- before the name, but results never do.
+--- Returns whether a name that comes now would be this package's. Go names a package only once its first
+--- benchmark has got going. So lines about a failure may come before the name, but results never do.
 ---@param package luaperf.GoPackage
 ---@return boolean
 local function awaits_name(package)
   return package.name == nil and not package.has_results
 end
 
+--- Adds an event to the current package, and returns it. An unfinished result can then no longer be
+--- completed.
 ---@param scan luaperf.GoScan
 ---@param name string
 ---@param number integer
@@ -104,6 +108,7 @@ local function add_event(scan, name, number, message)
   return event
 end
 
+--- Gives an event its figures. Raises if one of the MACHINE_SETTINGS differs from that of earlier results.
 ---@param scan luaperf.GoScan
 ---@param event luaperf.GoEvent
 ---@param figures luaperf.GoFigures
@@ -265,8 +270,8 @@ function M.read(text)
   local package = { events = {} }
   local log = { packages = { package }, machine = {}, units = {}, warnings = {} }
   local scan = { log = log, lines = lines_of(text), current = package, settings = {} }
-  for number, words in ipairs(scan.lines) do
-    local line = go_lines.classify(words)
+  for number, line_text in ipairs(scan.lines) do
+    local line = go_lines.classify(line_text)
     if line.kind ~= "other" then
       ON_LINE[line.kind](scan, line, number)
     end

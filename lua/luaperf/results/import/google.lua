@@ -1,4 +1,8 @@
 --- Reads Google Benchmark's JSON. The repetitions of a benchmark are its rows, and are all from one process.
+---
+--- The words here are Google Benchmark's. A report is one item of the file's list `benchmarks`. An aggregate
+--- is a report with a statistic over the repetitions. A counter is any figure that a benchmark adds to its
+--- reports.
 local cases = require "luaperf.results.import.cases"
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
@@ -53,6 +57,7 @@ local function cpu_of(context)
   return #parts > 0 and table.concat(parts, ", ") or nil
 end
 
+--- Returns what the file's `context` says of the machine and the date, as the fields of a run's meta.
 ---@param context table
 ---@return table meta
 local function meta_of(context)
@@ -123,6 +128,7 @@ local function failure_of(reports)
 end
 
 --- Returns the name of a field that keeps a report from being read, or nil if there is none.
+--- schema.ITERATIONS[2] is the test for a valid number of calls.
 ---@param fields table
 ---@return string?
 local function faulty_field(fields)
@@ -145,6 +151,7 @@ end
 ---@return table<string, any>
 local function counters_of(fields)
   local counters = {}
+  -- "task-clock" is luaperf's name for the CPU time, so a counter of that name has to give way.
   for key, value in pairs(fields) do
     if not NOT_COUNTERS[key] and (type(value) == "number" or value == core.null) then
       counters[key == "task-clock" and "own-task-clock" or cases.own_metric(key)] = value
@@ -181,6 +188,7 @@ local function add_row(case, report)
   table.insert(case.rows, row)
 end
 
+--- Returns a benchmark as a case, which has an error if the benchmark failed or a report is faulty.
 ---@param benchmark luaperf.GoogleBenchmark
 ---@return luaperf.ImportedCase
 local function case_of(benchmark)
@@ -203,6 +211,8 @@ local function case_of(benchmark)
   return case
 end
 
+--- Returns the results in a document, or nil if it is not Google Benchmark's. Raises if its schema is not
+--- version 1.
 ---@param document table
 ---@return luaperf.Imported?
 function M.from_json(document)

@@ -1,4 +1,7 @@
 --- Reads the JSON that hyperfine exports. Each of its times is from a process of its own.
+---
+--- Here a result is an item of the file's list `results`, and a run is one execution of a result's command. A
+--- `place`, such as "results[2]", names a result in messages.
 local cases = require "luaperf.results.import.cases"
 local core = require "luaperf.core"
 local schema = require "luaperf.results.schema"
@@ -103,6 +106,7 @@ local function rows_of(result, place)
       local field = has_times and (".times[%d]"):format(i) or ".mean"
       return {}, cases.unreadable(place .. field, times[i])
     end
+    -- The seconds become nanoseconds, rounded to the nearest whole one.
     rows[i] = { process = i, round = 1, runtime = (times[i] * 1e9 + 0.5) // 1 }
     if schema.is_finite(memory[i]) then
       rows[i]["peak-memory"] = memory[i]
@@ -111,6 +115,7 @@ local function rows_of(result, place)
   return rows
 end
 
+--- Returns a result as a case, which has an error if the command failed or the result is faulty.
 ---@param result table
 ---@param place string
 ---@return luaperf.ImportedCase
@@ -131,7 +136,8 @@ local function case_of(result, place)
   local rows, fault = rows_of(result, place)
   case.rows = rows
   case.error = failure_of(cases.table_or_empty(result.exit_codes), place) or fault
-  -- hyperfine gives the CPU time only as a mean, so that is one row for all the runs.
+  -- hyperfine gives the CPU time only as a mean, so that is one row for all the runs. Its process is 0,
+  -- which none of the runs has. "task-clock" is luaperf's name for the CPU time.
   if is_time(result.user) and is_time(result.system) then
     case.counts =
       { { process = 0, iterations = #rows, ["task-clock"] = (result.user + result.system) * 1e9 } }
@@ -150,6 +156,7 @@ local function has_a_command(results)
   return false
 end
 
+--- Returns the results in a document, or nil if it is not hyperfine's.
 ---@param document table
 ---@return luaperf.Imported?
 function M.from_json(document)

@@ -1,12 +1,14 @@
 --- Turns other tools' results into run files, which the caller must then check. A tool is recognised by
 --- the contents of its file. To add a tool, write a reader in this folder and put it in READERS.
+---
+--- A run file is luaperf's own JSON of results, which docs/formats.md describes.
 local cases = require "luaperf.results.import.cases"
 local errors = require "luaperf.util.errors"
 
 local M = {}
 
---- Rows that come without the id of a run get this and a digest of their file. So a file that is merged
---- twice counts once.
+--- Rows that come without the id of a run get one made of this prefix and a digest of their file. So a
+--- file that is merged twice counts once.
 M.ID_PREFIX = "file-"
 
 --- Returns whether an entry's rows came from another tool.

@@ -11,6 +11,7 @@ local text = require "luaperf.util.text"
 
 local M = {}
 
+--- Returns today's name for a case that was imported from Go's text.
 ---@param name string
 ---@param params table
 ---@return string
@@ -23,6 +24,7 @@ local function go_name(name, params)
   return go.case_name(package, name .. "-" .. tostring(params.procs or "1"))
 end
 
+--- Returns today's name for a case that was imported from hyperfine.
 ---@param name string
 ---@param params table
 ---@return string

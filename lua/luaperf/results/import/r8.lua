@@ -1,4 +1,7 @@
 --- Reads R8's result.json: one benchmark's name, and its rows. A store has a file of this form too.
+---
+--- R8 is Android's code shrinker, whose project keeps its benchmark results in this form. A store is where
+--- luaperf keeps the results of many commits (see results/store).
 local cases = require "luaperf.results.import.cases"
 local core = require "luaperf.core"
 local filing = require "luaperf.results.store.filing"
@@ -10,7 +13,7 @@ local warnings = require "luaperf.results.warnings"
 
 local M = { TOOL = "R8" }
 
---- Returns what is known of a result.json from its place. luaperf's store keeps a file `meta` beside it.
+--- Returns what is known of a result.json from its path. luaperf's store keeps a file `meta` beside it.
 --- In another program's store, the path BENCHMARK/TARGET/VERSION/result.json is all there is.
 ---@param source string
 ---@param name any The benchmark's name in the file.
@@ -93,7 +96,8 @@ local function are_objects(rows)
   return #rows > 0
 end
 
---- The file has a single case, so a faulty row is left to the schema, which refuses the file with its place.
+--- Returns the results in a document, or nil if it has no list `results`. The file has a single case, so a
+--- faulty row is left to results/schema.lua, which refuses the whole file and says where the fault is.
 ---@param document table
 ---@param source string
 ---@return luaperf.Imported?
