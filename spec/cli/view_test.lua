@@ -143,4 +143,20 @@ function T.standard_input_may_be_either_format_and_problems_are_named()
   support.assert_refused(support.luaperf("view a.json --port " .. port_in_use), "cannot listen on port")
 end
 
+function T.neither_view_nor_frames_writes_over_its_trace()
+  support.write("t.json", ONE_FRAME)
+  support.output("ln -s t.json link.json")
+  for _, arguments in ipairs({
+    "view t.json --html t.json",
+    "view link.json -o ./t.json",
+    "view --html t.json < t.json",
+    "frames t.json -o t.json",
+    "frames t.json --format table -o link.json",
+    "frames /dev/stdin -o t.json < t.json",
+  }) do
+    support.assert_refused(support.luaperf(arguments), "would destroy an input")
+    lu.assertEquals(support.read("t.json"), ONE_FRAME)
+  end
+end
+
 return T

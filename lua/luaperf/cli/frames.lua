@@ -30,6 +30,7 @@ end
 ---@return integer status
 function M.main(args)
   errors.must(output.check(args))
+  output.refuse_to_overwrite(args.output, { args.file })
   local summary = frames.summarize(load.file(args.file), args)
   local rendered
   if output.format_of(args) == "json" then

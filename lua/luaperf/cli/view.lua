@@ -64,6 +64,7 @@ end
 ---@param args table
 local function write_page(path, args)
   errors.must(output.check({ output = args.html, format = "html" }))
+  output.refuse_to_overwrite(args.html, { path or "-" })
   local html, warnings = view.html(path, args)
   errors.must(output.put(html, { output = args.html }))
   for _, warning in ipairs(warnings) do
