@@ -147,6 +147,47 @@ test("what is saved gives the same summary as what was opened", async (t) => {
   lua("-e", 'require("spec.support.tracing").check_json(io.open("saved.json"):read("a"))');
 });
 
+// Returns the cells of the zone table's row for a name.
+async function zoneRow(page, name) {
+  await shows(page, "#zones tbody", new RegExp(name));
+  return page.locator("#zones tbody tr", { hasText: name }).locator("td").allTextContents();
+}
+
+test("suspended time is shown apart, and overlaps count once, also in what is saved", async (t) => {
+  const zone = (name, ts, dur, tid) => ({ name, ph: "X", ts, dur, pid: 1, tid });
+  const coroutine = (tid, args) => ({ name: "thread_name", ph: "M", pid: 1, tid, args });
+  const events = [
+    coroutine(2, { thread: 1, suspensions: true }),
+    zone("frame", 0, 2000, 1),
+    zone("frame", 10000, 9000, 1),
+    zone("job", 500, 11500, 2),
+    zone("(suspended)", 1500, 8500, 2),
+    coroutine(3, { thread: 1 }),
+    zone("unseen", 1800, 17000, 3),
+    zone("request", 30000, 4000, 4),
+    zone("request", 32000, 5000, 4),
+  ];
+  writeFileSync(join(scratch, "yields.json"), JSON.stringify(events));
+  luaperf("view", "yields.json", "--html", "yields.html");
+  const page = await visit(t, browser, fileUrl("yields.html"));
+  await shows(page, "#title", "Frame 2 ");
+  await shows(page, "#notices", "it is not known when some coroutines yielded");
+  assert.deepEqual((await zoneRow(page, "job")).slice(0, 4), ["job", "1", "2.00 ms", "2.00 ms"]);
+
+  await page.selectOption("#scope", "all");
+  assert.deepEqual((await zoneRow(page, "request")).slice(1, 4), ["2", "9.00 ms", "7.00 ms"]);
+  assert.deepEqual((await zoneRow(page, "job")).slice(2, 5), ["11.5 ms", "3.00 ms", "8.50 ms"]);
+  assert.deepEqual((await zoneRow(page, "unseen")).slice(3, 5), ["7.00 ms?", "8.00 ms?"]);
+  assert.equal(await page.locator("#zones tbody tr").count(), 4);
+
+  const [saved] = await Promise.all([page.waitForEvent("download"), page.click("#save")]);
+  await saved.saveAs(join(scratch, "yields-saved.json"));
+  assert.equal(
+    luaperf("frames", "yields-saved.json", "--format", "json"),
+    luaperf("frames", "yields.json", "--format", "json"),
+  );
+});
+
 test("a stream that is cut off shows what it has, and where it ends", async (t) => {
   luaperf("trace", join(root, "examples/tracing/game.lua"), "-o", "game.despiker");
   const whole = readFileSync(join(scratch, "game.despiker"));
@@ -155,6 +196,7 @@ test("a stream that is cut off shows what it has, and where it ends", async (t) 
   const page = await visit(t, browser, fileUrl("cut.html"));
   await shows(page, "#notices", "the stream is cut off at offset 5000");
   await shows(page, "#statistics", /^\d\d · median/);
+  await shows(page, "#note", "does not record when a coroutine yields");
 });
 
 test("a trace with no frames, or nothing at all, still opens", async (t) => {

@@ -8,6 +8,7 @@ local M = {}
 local BAR_COLUMNS = 40
 local NAME_COLUMNS = 50
 local SHORT_NAME_COLUMNS = 24
+local SUSPENDED_COLUMNS = 12
 local MAX_ZONES = 25
 local EVIDENCE_INDENT = "    "
 local PERCENTILES = { "min", "p50", "p90", "p95", "p99", "max" }
@@ -92,17 +93,48 @@ local function render_worst(slow_frames, colour)
 end
 
 ---@param zones luaperf.ZoneTotal[]
+---@return boolean
+local function any_may_be_suspended(zones)
+  for _, zone in ipairs(zones) do
+    if zone.suspended_ns or zone.suspension_unknown then
+      return true
+    end
+  end
+  return false
+end
+
+--- Returns a zone's cells. Times that depend on yields that were not recorded get a question mark.
+---@param zone luaperf.ZoneTotal
+---@param with_suspended boolean
+---@return string[]
+local function zone_cells(zone, with_suspended)
+  local mark = zone.suspension_unknown and "?" or ""
+  local cells = { number.whole(zone.calls), time(zone.total_ns), time(zone.self_ns) .. mark }
+  if with_suspended then
+    local suspended = zone.suspended_ns and time(zone.suspended_ns) or ""
+    table.insert(cells, suspended .. mark)
+  end
+  table.insert(cells, time(zone.max_ns))
+  return cells
+end
+
+---@param zones luaperf.ZoneTotal[]
 ---@param colour boolean?
 ---@return string
 local function render_zones(zones, colour)
   if #zones == 0 then
     return "The trace has no zones."
   end
-  local rows = { grid.heading({ "zone", "calls", "total", "self", "longest" }) }
+  local with_suspended = any_may_be_suspended(zones)
+  local titles = { "zone", "calls", "total", "self", "longest" }
+  if with_suspended then
+    table.insert(titles, #titles, "suspended")
+  end
+  local rows = { grid.heading(titles) }
+  local name_columns = with_suspended and NAME_COLUMNS - SUSPENDED_COLUMNS or NAME_COLUMNS
   for i = 1, math.min(#zones, MAX_ZONES) do
     local zone = zones[i]
-    local cells = { number.whole(zone.calls), time(zone.total_ns), time(zone.self_ns), time(zone.max_ns) }
-    grid.add_row(rows, zone.name, cells, NAME_COLUMNS)
+    grid.add_row(rows, zone.name, zone_cells(zone, with_suspended), name_columns)
   end
   if #zones > MAX_ZONES then
     local note = ("and %d more; --format json lists them all"):format(#zones - MAX_ZONES)
@@ -135,6 +167,9 @@ function M.render(summary, colour)
     table.insert(blocks, render_worst(summary.worst, colour))
   end
   table.insert(blocks, render_zones(summary.zones, colour))
+  if summary.note then
+    table.insert(blocks, grid.note("note:", summary.note, "dim", colour))
+  end
   if #summary.warnings > 0 then
     table.insert(blocks, render_warnings(summary.warnings, colour))
   end

@@ -1,10 +1,12 @@
 --- Finds the frames of a trace and summarises it: frame times, the worst frames, and the time in each zone.
 local causes = require "luaperf.trace.causes"
 local core = require "luaperf.core"
+local interleaved = require "luaperf.trace.interleaved"
 local nesting = require "luaperf.trace.nesting"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 local worst = require "luaperf.trace.worst"
+local zone_totals = require "luaperf.trace.totals"
 
 local M = {}
 
@@ -13,6 +15,9 @@ local DEFAULT_WORST = 5
 
 --- When no zone has the frame's name, a similar name is looked for among this many zones.
 local MAX_SUGGESTIONS = 500
+
+local SUSPENSION_UNKNOWN = "it is not known when some coroutines yielded, so the self time of the zones "
+  .. "marked ? may include time spent suspended, and their suspended time is an estimate"
 
 --- These values of a filter match every zone. They are the ones that Despiker uses.
 local ANY_NAME = "NULL"
@@ -36,14 +41,8 @@ local ANY_LEVEL = 0
 ---@field duration_ns integer
 ---@field track luaperf.Track
 ---@field self_ns table<string, integer> The self time of the zones in the frame, summed by name.
+---@field partial_ns table<string, integer>? The part of that from zones that reach outside the frame.
 ---@field counts table<string, number> The frame's counters, as `causes.counts` returns them.
-
----@class luaperf.ZoneTotal
----@field name string
----@field calls integer
----@field total_ns integer It leaves out zones inside another of the same name, whose time would count twice.
----@field self_ns integer
----@field max_ns integer
 
 ---@class luaperf.HistogramBin
 ---@field from_ns number
@@ -61,6 +60,7 @@ local ANY_LEVEL = 0
 ---@field worst luaperf.SlowFrame[]
 ---@field zones luaperf.ZoneTotal[]
 ---@field warnings string[]
+---@field note string? Says what the format of the trace cannot show.
 
 --- Returns a field of a trace's metadata if it is an integer above 0, and otherwise nil.
 ---@param value any
@@ -98,8 +98,66 @@ function M.matches(zone, filter)
   return filter.level == ANY_LEVEL or zone.level == filter.level
 end
 
+--- Returns a frame that has no `index` or `number` yet.
+---@param zone luaperf.NestedZone
+---@param self_ns table<string, integer>
+---@return table
+local function new_frame(zone, self_ns)
+  return {
+    start_ns = zone.start_ns,
+    duration_ns = zone.end_ns - zone.start_ns,
+    track = zone.track,
+    counts = causes.counts(zone),
+    self_ns = self_ns,
+  }
+end
+
+--- Adds the frames of a thread whose zones all nest, and returns how many had not ended.
+---@param frames luaperf.Frame[]
+---@param zones luaperf.ThreadZones
+---@param filter luaperf.FrameFilter
+---@return integer unfinished
+local function add_nested_frames(frames, zones, filter)
+  local unfinished = 0
+  -- These two belong to the thread's latest frame.
+  local frame_end_ns = math.mininteger
+  local self_ns = nil
+  for _, zone in ipairs(zones) do
+    if zone.end_ns > frame_end_ns and M.matches(zone, filter) then
+      if zone.args and zone.args.unfinished then
+        unfinished = unfinished + 1
+      else
+        frame_end_ns = zone.end_ns
+        self_ns = {}
+        frames[#frames + 1] = new_frame(zone, self_ns)
+      end
+    end
+    if self_ns and zone.end_ns <= frame_end_ns then
+      self_ns[zone.name] = (self_ns[zone.name] or 0) + zone.self_ns
+    end
+  end
+  return unfinished
+end
+
+--- Does the same for a thread that is interleaved.
+---@param frames luaperf.Frame[]
+---@param zones luaperf.ThreadZones
+---@param filter luaperf.FrameFilter
+---@return integer unfinished
+local function add_interleaved_frames(frames, zones, filter)
+  local found, unfinished = interleaved.frames(zones, function(zone)
+    return M.matches(zone, filter)
+  end)
+  for _, contents in ipairs(found) do
+    local frame = new_frame(contents.zone, contents.self_ns)
+    frame.partial_ns = contents.partial_ns
+    table.insert(frames, frame)
+  end
+  return unfinished
+end
+
 --- Returns the frames that have ended, in the order of time. A zone inside a frame is never a frame itself.
----@param threads luaperf.NestedZone[][]
+---@param threads luaperf.ThreadZones[]
 ---@param filter luaperf.FrameFilter
 ---@return luaperf.Frame[] frames
 ---@return integer unfinished The number of frames that had not ended when the trace did.
@@ -107,29 +165,8 @@ function M.find(threads, filter)
   local frames = {}
   local unfinished = 0
   for _, zones in ipairs(threads) do
-    -- These two belong to the thread's latest frame.
-    local frame_end_ns = math.mininteger
-    local self_ns = nil
-    for _, zone in ipairs(zones) do
-      if zone.end_ns > frame_end_ns and M.matches(zone, filter) then
-        if zone.args and zone.args.unfinished then
-          unfinished = unfinished + 1
-        else
-          frame_end_ns = zone.end_ns
-          self_ns = {}
-          frames[#frames + 1] = {
-            start_ns = zone.start_ns,
-            duration_ns = zone.end_ns - zone.start_ns,
-            track = zone.track,
-            counts = causes.counts(zone),
-            self_ns = self_ns,
-          }
-        end
-      end
-      if self_ns and zone.end_ns <= frame_end_ns then
-        self_ns[zone.name] = (self_ns[zone.name] or 0) + zone.self_ns
-      end
-    end
+    local add_frames = zones.segments and add_interleaved_frames or add_nested_frames
+    unfinished = unfinished + add_frames(frames, zones, filter)
   end
   core.sort_by(frames, "start_ns")
   for i, frame in ipairs(frames) do
@@ -137,40 +174,6 @@ function M.find(threads, filter)
     frame.number = math.tointeger(frame.counts["frame-number"]) or i
   end
   return frames, unfinished
-end
-
---- Adds up the zones by name, and returns the totals with the most self time first.
----@param threads luaperf.NestedZone[][]
----@return luaperf.ZoneTotal[]
-local function zone_totals(threads)
-  local totals = {}
-  local by_name = {}
-  for _, zones in ipairs(threads) do
-    for _, zone in ipairs(zones) do
-      local total = by_name[zone.name]
-      if not total then
-        total = { name = zone.name, calls = 0, total_ns = 0, self_ns = 0, max_ns = 0 }
-        by_name[zone.name] = total
-        table.insert(totals, total)
-      end
-      local duration_ns = zone.end_ns - zone.start_ns
-      total.calls = total.calls + 1
-      total.self_ns = total.self_ns + zone.self_ns
-      if duration_ns > total.max_ns then
-        total.max_ns = duration_ns
-      end
-      if not zone.recursive then
-        total.total_ns = total.total_ns + duration_ns
-      end
-    end
-  end
-  table.sort(totals, function(a, b)
-    if a.self_ns ~= b.self_ns then
-      return a.self_ns > b.self_ns
-    end
-    return core.precedes(a.name, b.name)
-  end)
-  return totals
 end
 
 ---@param frames luaperf.Frame[]
@@ -274,6 +277,12 @@ local function all_warnings(trace, summary, unfinished)
   if unfinished > 0 then
     warn("%d frames had not ended when the trace did, and are left out", unfinished)
   end
+  for _, zone in ipairs(summary.zones) do
+    if zone.suspension_unknown then
+      table.insert(warnings, SUSPENSION_UNKNOWN)
+      break
+    end
+  end
   if summary.frames == 0 then
     local hint = suggest_zone(summary.frame, summary.zones)
     warn("no zone named '%s' makes a frame%s; name one with --frame", summary.frame, hint)
@@ -293,7 +302,7 @@ end
 ---@param trace luaperf.Trace
 ---@param options luaperf.FrameOptions
 ---@return luaperf.FrameSummary summary
----@return luaperf.NestedZone[][] threads
+---@return luaperf.ThreadZones[] threads
 ---@return luaperf.Frame[] frames
 function M.summarize(trace, options)
   local threads = nesting.threads(trace.tracks)
@@ -302,10 +311,11 @@ function M.summarize(trace, options)
   local summary = {
     frame = filter.name,
     frames = #frames,
-    zones = zone_totals(threads),
+    zones = zone_totals.of(threads),
     histogram = {},
     worst = {},
     warnings = {},
+    note = trace.note,
   }
 
   -- A flight recorder is a tracer with a budget, which keeps only the frames that are over it.

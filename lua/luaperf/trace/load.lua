@@ -28,6 +28,7 @@ M.MAX_BYTES = 1 << 30
 ---@field instants { name: string, time_ns: integer }[]
 ---@field nested boolean? True if the zones are already sorted and each is a luaperf.NestedZone.
 ---@field thread luaperf.Track? On a coroutine's track, the track of the thread that ran the coroutine.
+---@field has_suspensions boolean? True if each of the coroutine's suspensions is among its zones.
 
 --- The value that a counter had at one moment.
 ---@class luaperf.CounterValue
@@ -40,6 +41,7 @@ M.MAX_BYTES = 1 << 30
 ---@field values luaperf.CounterValue[]
 ---@field metadata table The file's `metadata.luaperf`, unchecked. It is empty if the file has none.
 ---@field warnings string[]
+---@field note string? Says what the format of the trace cannot show.
 
 --- Reads a trace from a string. If it is not a trace, raises an error that names the source and the cause.
 ---@param bytes string

@@ -26,6 +26,10 @@ local MAX_HELD <const> = 200000
 --- A variable also becomes an argument of the zone that it is in. This limits how many in a row do so.
 local MAX_ARGS <const> = 100
 
+--- The format has no coroutines, so a reader cannot tell which zones this applies to.
+M.NOTE = "A stream does not record when a coroutine yields, so the self time of a zone that yields may "
+  .. "include time spent suspended. A .json trace shows the two apart."
+
 local byte = string.byte
 local sub = string.sub
 
@@ -357,7 +361,7 @@ function Decoder:take(holds_back)
   if self.problem then
     table.insert(warnings, self.problem .. "; this is what came before")
   end
-  return { tracks = tracks, values = values, metadata = {}, warnings = warnings }
+  return { tracks = tracks, values = values, metadata = {}, warnings = warnings, note = M.NOTE }
 end
 
 ---@return luaperf.Decoder

@@ -176,7 +176,8 @@ local function add_instant(self, event)
   end
 end
 
---- Applies a "thread_name" event. For a coroutine's track, luaperf adds the id of its thread as `thread`.
+--- Applies a "thread_name" event. For a coroutine's track, luaperf adds the id of its thread as `thread`,
+--- and `suspensions` if it recorded them all. A later event for the same track replaces an earlier one.
 ---@param self luaperf.TracksBuilder
 ---@param event table
 local function name_track(self, event)
@@ -188,6 +189,7 @@ local function name_track(self, event)
   if type(args.name) == "string" then
     track.name = args.name
   end
+  track.has_suspensions = args.suspensions == true
   if args.thread and args.thread ~= event.tid then
     track.thread = track_of(self, event.pid, args.thread)
   else

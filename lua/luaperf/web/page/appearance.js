@@ -1,4 +1,5 @@
 // Decides how a name appears in all parts of the viewer: a zone's colour, and the unit of a variable.
+import { SUSPENSION } from "./batch.js";
 import { colour, grouped, quantity } from "./kit.js";
 
 /** @type {Record<string, string>} */
@@ -34,9 +35,10 @@ function hueOf(name) {
 }
 
 /**
- * Returns the CSS colour of the zones that have a given name.
+ * Returns the CSS colour of the zones that have a given name. Suspensions are grey.
  * @param {string} name
  */
 export function zoneColour(name) {
+  if (name === SUSPENSION) return `oklch(${colour("fill-lightness")} 0 0)`;
   return `oklch(${colour("fill-lightness")} 0.095 ${hueOf(name)})`;
 }

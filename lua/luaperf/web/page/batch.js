@@ -16,6 +16,7 @@
  * @property {number} id
  * @property {string} name
  * @property {number} [thread] On a coroutine's track, the id of its thread's track.
+ * @property {boolean} [suspensions] It is true if all of a coroutine's suspensions were recorded.
  */
 
 /**
@@ -24,9 +25,12 @@
  * @property {Track[]} tracks
  * @property {number[]} zones Each zone is six numbers, at the offsets that are defined below.
  * @property {[number, Record<string, unknown>][]} args Each item is a zone's index and its arguments.
+ * @property {[number, number][]} suspended Each item is a zone's index and the time that it was suspended.
  * @property {number[]} instants Each instant is three numbers: its track, name and time.
  * @property {number[]} values Each value of a variable is three numbers: its name, time and value.
  * @property {number[]} frames Each frame is four numbers: its track, number, start and duration.
+ * @property {number[]} partial The self time that a frame has from zones that reach outside it. Each item is
+ *   three numbers: the frame's index, a name and the time.
  * @property {SlowFrame[]} slow
  */
 
@@ -36,7 +40,9 @@
  * @property {number} calls
  * @property {number} total It leaves out zones inside another of the same name, whose time would count twice.
  * @property {number} self
+ * @property {number} suspended
  * @property {number} longest
+ * @property {boolean} uncertain It is true if some ran in a coroutine whose yields were not all recorded.
  */
 
 /**
@@ -45,6 +51,8 @@
  * @property {string[]} names
  * @property {Float64Array} zones
  * @property {Map<number, Record<string, unknown>>} args The arguments of zones, by the zone's index.
+ * @property {Map<number, number>} suspended The time that zones were suspended, by the zone's index.
+ * @property {Set<number>} uncertainTracks The coroutines whose yields were not all recorded.
  * @property {number[]} instants
  * @property {number} from The time of its earliest event.
  * @property {number} to The time of its latest event.
@@ -61,6 +69,9 @@ export const SELF = 4;
 export const LEVEL = 5;
 export const ZONE_FIELDS = 6;
 
+/** A zone with this name and no self time is the time from a coroutine's yield to its next resume. */
+export const SUSPENSION = "(suspended)";
+
 /**
  * Returns the total for a name, and adds an empty one if there is none yet.
  * @param {Map<string, Total>} totals
@@ -69,7 +80,7 @@ export const ZONE_FIELDS = 6;
 export function totalFor(totals, name) {
   let total = totals.get(name);
   if (!total) {
-    total = { name, calls: 0, total: 0, self: 0, longest: 0 };
+    total = { name, calls: 0, total: 0, self: 0, suspended: 0, longest: 0, uncertain: false };
     totals.set(name, total);
   }
   return total;
@@ -81,13 +92,17 @@ export function totalFor(totals, name) {
  * @param {Batch} batch
  * @param {number} at The offset of the zone in `batch.zones`.
  */
-export function countZone(totals, { names, zones }, at) {
-  const total = totalFor(totals, names[zones[at + NAME]]);
+export function countZone(totals, { names, zones, suspended, uncertainTracks }, at) {
+  const name = names[zones[at + NAME]];
+  if (zones[at + SELF] === 0 && name === SUSPENSION) return;
+  const total = totalFor(totals, name);
   const isRecursive = zones[at + LEVEL] < 0;
   total.calls++;
   if (!isRecursive) total.total += zones[at + DURATION];
   total.self += zones[at + SELF];
   total.longest = Math.max(total.longest, zones[at + DURATION]);
+  if (suspended.size > 0 && !isRecursive) total.suspended += suspended.get(at / ZONE_FIELDS) ?? 0;
+  if (uncertainTracks.size > 0 && uncertainTracks.has(zones[at + TRACK])) total.uncertain = true;
 }
 
 /**
@@ -109,12 +124,15 @@ export function eachInstant({ instants, names }, visit) {
  */
 export function decodeBatch(raw, serial) {
   const zones = new Float64Array(raw.zones);
+  const uncertain = raw.tracks.filter((track) => track.thread !== undefined && !track.suspensions);
   /** @type {Batch} */
   const batch = {
     serial,
     names: raw.names,
     zones,
     args: new Map(raw.args),
+    suspended: new Map(raw.suspended),
+    uncertainTracks: new Set(uncertain.map((track) => track.id)),
     instants: raw.instants,
     from: Infinity,
     to: -Infinity,

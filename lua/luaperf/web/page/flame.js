@@ -178,14 +178,16 @@ export class Flame {
     const { from, to } = this.#timesNear(x, 1);
     /** @type {string[] | undefined} */
     let lines;
-    this.#timeline.eachZone(from, to, ({ zones, names, args }, at) => {
+    this.#timeline.eachZone(from, to, ({ zones, names, args, suspended }, at) => {
       const top = this.#rowTop(zones, at);
       if (top === undefined || y < top || y >= top + FLAME.rowHeight) return;
       const duration = zones[at + DURATION];
       const share = percent(duration / this.#periodNs());
+      const suspendedNs = suspended.get(at / ZONE_FIELDS);
+      const suspension = suspendedNs ? `, suspended ${quantity(suspendedNs, "ns")}` : "";
       lines = [
         names[zones[at + NAME]],
-        `${quantity(duration, "ns")} (${share}), self ${quantity(zones[at + SELF], "ns")}`,
+        `${quantity(duration, "ns")} (${share}), self ${quantity(zones[at + SELF], "ns")}${suspension}`,
         `starts at ${quantity(zones[at + START] - this.#period.start, "ns")}`,
         ...describeArguments(args.get(at / ZONE_FIELDS) ?? {}),
       ];

@@ -45,7 +45,8 @@ export function chromeTrace(timeline, frameName) {
   const parts = ['{"traceEvents":[', firstEvent.slice(",".length)];
   for (const track of timeline.tracks.values()) {
     const thread = track.thread === undefined ? undefined : track.thread + 1;
-    parts.push(event("thread_name", "M", origin, track.id, { args: { name: track.name, thread } }));
+    const args = { name: track.name, thread, suspensions: track.suspensions };
+    parts.push(event("thread_name", "M", origin, track.id, { args }));
   }
   for (const batch of timeline.batches) parts.push(batchEvents(batch));
   for (const [name, points] of timeline.variables) {

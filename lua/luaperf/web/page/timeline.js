@@ -15,6 +15,7 @@ import { countZone, decodeBatch, DURATION, START, totalFor, ZONE_FIELDS } from "
  * @property {number} end
  * @property {number} duration For a merged frame, this is the duration of the longest.
  * @property {number[]} threads The ids of the threads' tracks.
+ * @property {{ name: string, self: number }[]} [partial] Its self time from zones that reach outside it.
  * @property {import("./batch.js").SlowFrame} [slow]
  */
 
@@ -67,6 +68,7 @@ function concurrentFrame(frame, candidates) {
 function mergeFrame(merged, frame) {
   if (frame.slow && frame.duration > merged.duration) merged.slow = frame.slow;
   merged.threads.push(frame.threads[0]);
+  if (frame.partial) merged.partial = [...(merged.partial ?? []), ...frame.partial];
   merged.start = Math.min(merged.start, frame.start);
   merged.end = Math.max(merged.end, frame.end);
   merged.duration = Math.max(merged.duration, frame.duration);
@@ -120,10 +122,20 @@ export class Timeline {
    */
   #addFrames(raw, serial) {
     const slowByIndex = new Map(raw.slow.map((slow) => [slow.place - 1, slow]));
+    /** @type {Map<number, NonNullable<Frame["partial"]>>} */
+    const partialByIndex = new Map();
+    for (let at = 0; at < raw.partial.length; at += 3) {
+      const [index, name, self] = raw.partial.slice(at, at + 3);
+      const partial = partialByIndex.get(index) ?? [];
+      partial.push({ name: raw.names[name], self });
+      partialByIndex.set(index, partial);
+    }
     for (let at = 0; at < raw.frames.length; at += 4) {
       const [thread, number, start, duration] = raw.frames.slice(at, at + 4);
       const slow = slowByIndex.get(at / 4);
-      this.#addFrame({ serial, number, start, end: start + duration, duration, threads: [thread], slow });
+      const partial = partialByIndex.get(at / 4);
+      const end = start + duration;
+      this.#addFrame({ serial, number, start, end, duration, threads: [thread], partial, slow });
     }
   }
 
@@ -193,17 +205,26 @@ export class Timeline {
   }
 
   /**
-   * Returns the totals of the zones that lie wholly within a period.
-   * @param {Period} period
+   * Returns the totals of the zones that lie wholly within a frame. A zone that reaches outside the frame,
+   * as one that yields does, counts with the self time that it has in the frame.
+   * @param {Frame} frame
    */
-  totalsWithin(period) {
+  totalsWithin(frame) {
     /** @type {Map<string, Total>} */
     const totals = new Map();
-    this.eachZone(period.start, period.end, (batch, at) => {
+    this.eachZone(frame.start, frame.end, (batch, at) => {
       const start = batch.zones[at + START];
       const end = start + batch.zones[at + DURATION];
-      if (start >= period.start && end <= period.end) countZone(totals, batch, at);
+      if (start >= frame.start && end <= frame.end) countZone(totals, batch, at);
     });
+    for (const { name, self } of frame.partial ?? []) {
+      const total = totalFor(totals, name);
+      total.calls++;
+      total.total += self;
+      total.self += self;
+      total.longest = Math.max(total.longest, self);
+      total.uncertain ||= this.batches.some((batch) => batch.totals.get(name)?.uncertain);
+    }
     return [...totals.values()];
   }
 
@@ -217,6 +238,8 @@ export class Timeline {
         total.calls += part.calls;
         total.total += part.total;
         total.self += part.self;
+        total.suspended += part.suspended;
+        total.uncertain ||= part.uncertain;
         total.longest = Math.max(total.longest, part.longest);
       }
     }

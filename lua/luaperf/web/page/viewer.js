@@ -16,6 +16,7 @@ import { ZoneTable } from "./zones.js";
  * @property {boolean} live It is true while more may arrive.
  * @property {string} frame The name of a frame's zone.
  * @property {string[]} warnings
+ * @property {string} [note] It says what the format of the input cannot show.
  * @property {number} [budget_ns]
  * @property {number} first The number of the oldest batch that the server has.
  * @property {number} from The number of the first batch in this reply.
@@ -136,6 +137,8 @@ function drawHeader(about) {
   byId("source").textContent = about.source;
   byId("follow").hidden = !about.live;
   byId("follow").ariaPressed = String(state.following);
+  byId("note").hidden = !about.note;
+  byId("note").textContent = about.note ?? "";
   byId("notices").hidden = about.warnings.length === 0;
   byId("notices").replaceChildren(...about.warnings.map((warning) => element("p", "notice", warning)));
 }

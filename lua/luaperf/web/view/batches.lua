@@ -2,6 +2,7 @@
 --- Each batch can be read without the others, so that the oldest ones of a live stream can be dropped.
 local core = require "luaperf.core"
 local tables = require "luaperf.util.tables"
+local text = require "luaperf.util.text"
 
 local M = {}
 
@@ -51,9 +52,11 @@ local function open_batch(self, zones)
     tracks = {},
     zones = zones,
     args = {},
+    suspended = {},
     instants = {},
     values = {},
     frames = {},
+    partial = {},
     slow = {},
   }
   local function add_name(name_ids, name)
@@ -65,7 +68,10 @@ local function open_batch(self, zones)
     local id = id_of(self, track)
     track_ids[track] = id
     local thread_id = track.thread and track_ids[track.thread]
-    table.insert(content.tracks, { id = id, name = track.name, thread = thread_id })
+    table.insert(
+      content.tracks,
+      { id = id, name = track.name, thread = thread_id, suspensions = track.has_suspensions or nil }
+    )
     return id
   end
   return {
@@ -75,9 +81,29 @@ local function open_batch(self, zones)
   }
 end
 
+--- Returns the lists of all that is drawn as a zone: the threads' zones, and the coroutines' suspensions.
+---@param tracks luaperf.Track[]
+---@param threads luaperf.ThreadZones[]
+---@return luaperf.ThreadZones[]
+local function with_suspensions(tracks, threads)
+  local suspensions_by_track = {}
+  for _, zones in ipairs(threads) do
+    for track, suspensions in pairs(zones.suspensions or {}) do
+      suspensions_by_track[track] = suspensions
+    end
+  end
+  local lists = tables.join(threads)
+  for _, track in ipairs(tracks) do
+    if suspensions_by_track[track] then
+      table.insert(lists, suspensions_by_track[track])
+    end
+  end
+  return lists
+end
+
 --- Encodes all the zones, in as many batches as they need.
 ---@param self luaperf.BatchEncoder
----@param threads luaperf.NestedZone[][]
+---@param threads luaperf.ThreadZones[]
 ---@return luaperf.ViewerBatch[] full
 ---@return luaperf.OpenBatch last It has the remaining zones, and is still open.
 local function encode_zones(self, threads)
@@ -90,6 +116,7 @@ local function encode_zones(self, threads)
   local name_ids = batch.name_ids
   local track_ids = batch.track_ids
   for _, zones in ipairs(threads) do
+    local is_interleaved = zones.segments ~= nil
     for _, zone in ipairs(zones) do
       if size == ZONE_FIELDS * BATCH_ZONES then
         table.insert(full, { json = core.json(batch.content), frames = 0 })
@@ -107,6 +134,9 @@ local function encode_zones(self, threads)
       if zone.args then
         local args = batch.content.args
         args[#args + 1] = { size // ZONE_FIELDS, zone.args }
+      end
+      if is_interleaved and zone.suspended_ns then
+        table.insert(batch.content.suspended, { size // ZONE_FIELDS, zone.suspended_ns })
       end
       size = size + ZONE_FIELDS
     end
@@ -135,13 +165,13 @@ end
 --- Encodes a trace, or the next part of a stream. It returns no batch if there is nothing to show.
 --- The frames go in the last batch, so that the page never shows a frame before it has the frame's zones.
 ---@param trace luaperf.Trace
----@param threads luaperf.NestedZone[][]
+---@param threads luaperf.ThreadZones[]
 ---@param frames luaperf.Frame[]
 ---@param slow luaperf.SlowFrame[]
 ---@return luaperf.ViewerBatch[]
 function Encoder:encode(trace, threads, frames, slow)
   local origin_ns = self.origin_ns
-  local batches, last = encode_zones(self, threads)
+  local batches, last = encode_zones(self, with_suspensions(trace.tracks, threads))
   local content = last.content
   for _, track in ipairs(trace.tracks) do
     for _, instant in ipairs(track.instants) do
@@ -152,11 +182,16 @@ function Encoder:encode(trace, threads, frames, slow)
   for _, value in ipairs(trace.values) do
     tables.append(content.values, { last.name_ids[value.name], value.time_ns - origin_ns, value.value })
   end
-  for _, frame in ipairs(frames) do
+  for i, frame in ipairs(frames) do
     local thread = frame.track.thread or frame.track
     local number = next_frame_number(self, thread, frame)
     local start_ns = frame.start_ns - origin_ns
     tables.append(content.frames, { last.track_ids[thread], number, start_ns, frame.duration_ns })
+    if frame.partial_ns then
+      for _, name in ipairs(text.keys(frame.partial_ns)) do
+        tables.append(content.partial, { i - 1, last.name_ids[name], frame.partial_ns[name] })
+      end
+    end
   end
   content.slow = slow
 

@@ -37,6 +37,7 @@ local RECENT_FRAMES = 240
 ---@field frame string The name of a frame's zone.
 ---@field budget_ns number?
 ---@field warnings string[]
+---@field note string? Says what the format of the input cannot show.
 
 ---@class luaperf.Recording
 ---@field about luaperf.RecordingAbout
@@ -83,7 +84,7 @@ end
 
 --- Returns the time that the page calls 0: that of the earliest zone or the first value of a counter.
 ---@param trace luaperf.Trace
----@param threads luaperf.NestedZone[][]
+---@param threads luaperf.ThreadZones[]
 ---@return integer
 local function origin_of(trace, threads)
   local origin_ns = trace.values[1] and trace.values[1].time_ns
@@ -108,6 +109,7 @@ function Recording:show(trace)
     frame = summary.frame,
     budget_ns = summary.budget_ns,
     warnings = summary.warnings,
+    note = summary.note,
   }
 end
 
@@ -188,6 +190,7 @@ function M.new(source, options)
       frame = frames.filter({}, options).name,
       budget_ns = options.budget and options.budget * 1e9,
       warnings = {},
+      note = stream.NOTE,
     },
     options = options,
     batches = {},
