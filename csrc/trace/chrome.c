@@ -146,6 +146,7 @@ static void add_track_name(Buffer *out, const TraceEvent *event) {
     number_add_integer(out, event->track - COROUTINE_TID);
     ADD(out, "\",\"thread\":");
     number_add_integer(out, event->thread);
+    if (event->flag) ADD(out, ",\"suspensions\":true");
   }
   ADD(out, "}}");
 }
@@ -247,6 +248,7 @@ static int export_to(Tracer *tracer, Buffer *out, int fd) {
   if (!writer) return ENOMEM;
   writer->out = out;
   writer->fd = fd;
+  writer->reader.with_suspensions = true;
   add_opening(out);
   bool complete = trace_read(&writer->reader, tracer, visit, writer);
   if (complete) {

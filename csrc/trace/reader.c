@@ -6,12 +6,20 @@
 
 #include "trace/bounds.h"
 
+#define SUSPENSION_NAME "(suspended)"
+
+/* What is known of a coroutine's yields. A track only ever moves down this list. */
+typedef enum { YIELDS_UNKNOWN, YIELDS_RECORDED, YIELDS_MISSED } Yields;
+
 struct Track {
   uint64_t number;
-  Buffer open; /* A stack of the open zones. One whose `phase` is 0 is not kept. */
+  Buffer open;      /* A stack of the open zones. One whose `phase` is 0 is not kept. */
+  size_t kept_open; /* Counts the open zones that are kept. */
   int64_t last_ns;
-  bool named;  /* Whether the event with its name has been visited. */
-  bool listed; /* Whether it is in the reader's open_tracks. */
+  Yields yields;
+  bool suspended; /* Whether its coroutine has been suspended since last_ns. */
+  bool named;     /* Whether the event with its name has been visited. */
+  bool listed;    /* Whether it is in the reader's open_tracks. */
   Track *next_open;
 };
 
@@ -55,17 +63,47 @@ static int64_t time_of(TraceReader *reader, uint64_t ticks) {
   return ticks_to_ns(reader->last_ticks, reader->tick_ns);
 }
 
-static bool name_track(TraceReader *reader, const TraceEvent *first) {
-  TraceEvent event = {.phase = 'M', .track = first->track, .thread = first->thread};
-  event.label.name =
-      (Text){reader->lane->name, strnlen(reader->lane->name, sizeof reader->lane->name)};
-  reader->track->named = true;
-  return reader->visit(&event, reader->data);
-}
-
 static int64_t tid_of(const TraceReader *reader, const Track *track) {
   if (track->number == 0) return reader->lane->tid;
   return COROUTINE_TID + (int64_t)(track->number % (INT32_MAX - COROUTINE_TID));
+}
+
+static bool name_track(TraceReader *reader, Track *track) {
+  TraceEvent event = {.phase = 'M', .track = tid_of(reader, track), .thread = reader->lane->tid};
+  event.label.name =
+      (Text){reader->lane->name, strnlen(reader->lane->name, sizeof reader->lane->name)};
+  if (track->yields == YIELDS_RECORDED) event.flag = "suspensions";
+  track->named = true;
+  return reader->visit(&event, reader->data);
+}
+
+/* Ends the suspension of a track, and visits it if it interrupted a zone that is kept. */
+static bool end_suspension(TraceReader *reader, Track *track, int64_t end_ns) {
+  track->suspended = false;
+  if (!reader->with_suspensions || track->kept_open == 0) return true;
+  TraceEvent event = {.phase = 'X',
+                      .label.name = {SUSPENSION_NAME, sizeof SUSPENSION_NAME - 1},
+                      .time_ns = track->last_ns,
+                      .duration_ns = end_ns - track->last_ns,
+                      .track = tid_of(reader, track),
+                      .thread = reader->lane->tid};
+  return reader->visit(&event, reader->data);
+}
+
+/* Reads a TAG_SWITCH. If that changes what the track's M event said, it visits another. */
+static bool read_switch(TraceReader *reader, uint64_t payload) {
+  Track *track = reader->track;
+  Switch kind = payload & SWITCH_MASK;
+  int64_t time_ns = time_of(reader, payload & ~SWITCH_MASK);
+  if (track->suspended && !end_suspension(reader, track, time_ns)) return false;
+  track->suspended = kind == SWITCH_SUSPEND;
+  if (kind != SWITCH_UNSEEN) track->last_ns = time_ns;
+
+  bool was_recorded = track->yields == YIELDS_RECORDED;
+  if (kind == SWITCH_UNSEEN) track->yields = YIELDS_MISSED;
+  if (track->yields == YIELDS_UNKNOWN) track->yields = YIELDS_RECORDED;
+  bool has_changed = was_recorded != (track->yields == YIELDS_RECORDED);
+  return has_changed && track->named ? name_track(reader, track) : true;
 }
 
 static bool begin_zone(TraceReader *reader, Track *track, const TraceEvent *event) {
@@ -75,6 +113,7 @@ static bool begin_zone(TraceReader *reader, Track *track, const TraceEvent *even
     reader->open_tracks = track;
   }
   events_push(&track->open, event);
+  if (event->phase) track->kept_open++;
   if (track->open.failed) reader->failed = true;
   return !reader->failed;
 }
@@ -104,7 +143,7 @@ static bool read_event(TraceReader *reader, Tag tag, uint64_t ticks, uint64_t of
     reader->dropped--; /* read_lane began by counting every event as dropped. */
   }
   if (kept && !track->named) {
-    if (!name_track(reader, &event)) return false;
+    if (!name_track(reader, track)) return false;
   }
   /* A zone that is not kept still goes on the stack, so that its end closes no other zone. */
   if (tag == TAG_BEGIN) return begin_zone(reader, track, &event);
@@ -125,14 +164,16 @@ static bool end_zone(TraceReader *reader, Track *track, int64_t end_ns, const ch
   event.number = reader->number;
   event.sample_end = sample;
   if (!event.phase) return true;
+  track->kept_open--;
   return reader->visit(&event, reader->data);
 }
 
 /* Ends a track's open zones as unfinished. The thread's own zones, and the last coroutine's, were
- * open until `end_ns`. Nothing is known of any other coroutine after its last event, where it may
- * have died, so its zones end there. */
+ * open until `end_ns`, unless that coroutine was suspended. Nothing is known of any other coroutine
+ * after its last record, where it may have died, so its zones end there. */
 static bool end_track(TraceReader *reader, Track *track, int64_t end_ns) {
-  bool running = track->number == 0 || track == reader->track;
+  bool running = track->number == 0 || (track == reader->track && !track->suspended);
+  track->suspended = false;
   if (!running || end_ns < track->last_ns) end_ns = track->last_ns;
   while (track->open.size > 0) {
     if (!end_zone(reader, track, end_ns, "unfinished", (Text){0})) return false;
@@ -181,6 +222,8 @@ static bool read_block(TraceReader *reader, size_t words) {
       more = end_open_zones(reader, time_of(reader, payload), except);
     } else if (tag == TAG_TRACK) {
       more = switch_track(reader, payload);
+    } else if (tag == TAG_SWITCH) {
+      more = read_switch(reader, payload);
     } else if (tag == TAG_NUMBER) {
       reader->number = (int64_t)payload;
     } else if (tag == TAG_SAMPLE) {

@@ -12,8 +12,9 @@ typedef struct {
   Tracer *tracer;
   TraceVisitor visit;
   void *data;
-  uint64_t dropped; /* Counts the events that were recorded and not visited. */
-  bool failed;      /* Whether memory ran out. */
+  bool with_suspensions; /* Whether to visit each suspension of a zone, as a zone inside it. */
+  uint64_t dropped;      /* Counts the events that were recorded and not visited. */
+  bool failed;           /* Whether memory ran out. */
 
   /* Only reader.c uses the other fields. */
   double tick_ns;

@@ -18,6 +18,15 @@ void record_use_stack(Lane *lane, Stack *stack, void *owner) {
   add_track(&lane->ring);
 }
 
+void record_switch(Lane *lane, Switch kind) {
+  Ring *ring = &lane->ring;
+  ring_reserve(ring, 1);
+  uint64_t ticks = ticks_now();
+  ring_add(ring, record_word(TAG_SWITCH, (ticks & ~SWITCH_MASK) | kind));
+  /* Outside a zone this waits for the next event, so that a discarded frame takes it along. */
+  if (lane->stack->depth > 0) ring_publish(ring, ticks);
+}
+
 static bool equal(Text a, Text b) {
   return a.size == b.size && same_bytes(a.bytes, b.bytes, a.size);
 }

@@ -27,6 +27,9 @@ typedef struct {
 /* Makes `stack` the one that the lane's next records belong to. */
 void record_use_stack(Lane *lane, Stack *stack, void *owner);
 
+/* Records that the coroutine of the current stack was suspended or resumed. */
+void record_switch(Lane *lane, Switch kind);
+
 /* Records an instant, a counter, or one end of an async span. */
 void record_event(Lane *lane, Tag tag, const Label *label);
 

@@ -38,6 +38,7 @@ typedef enum {
   TAG_NUMBER,  /* The payload numbers the frame that ends next. A budget leaves other frames out. */
   TAG_CUT,     /* Tracing stopped at the ticks in the payload, so every open zone ends. */
   TAG_GAP,     /* A frame was discarded, so the open zones of other tracks end. */
+  TAG_SWITCH,  /* The payload is a time in ticks, with a Switch in place of its lowest two bits. */
 
   /* From here on, the payload is a time in ticks. These three end a zone. */
   TAG_END,
@@ -52,6 +53,14 @@ typedef enum {
   TAG_ASYNC_END,
 } Tag;
 
+/* What happened to the coroutine of the current track. */
+typedef enum {
+  SWITCH_RESUME,  /* It runs, and its next yield will be recorded. */
+  SWITCH_SUSPEND, /* It has yielded or ended. */
+  SWITCH_UNSEEN,  /* Some of its yields or resumes are not recorded. */
+} Switch;
+
+#define SWITCH_MASK UINT64_C(3)
 #define TAG_BITS 4
 #define BLOB_SIZE_SHIFT (TAG_BITS + 2)
 #define EVENT_WORDS 2

@@ -12,11 +12,16 @@
 #define COROUTINE_TYPE "luaperf.TraceCoroutine"
 #define VM_USED (1U << VM_ALLOCATIONS | 1U << VM_BYTES | 1U << VM_COLLECTIONS)
 
+/* A coroutine's record has the coroutine as user value 1. From this user value on, it has what
+ * keeps each of its handles alive. */
+#define FIRST_HANDLE_VALUE 2
+
 /* User value 1 is a table with weak keys, from each coroutine to its record. */
 typedef struct {
   bool closed;
   bool counting;         /* Whether the VM's gauges are counting. */
   int64_t times_started; /* Counts their starts, so that a zone can tell if they were stopped. */
+  Coroutine *running;    /* See trace_running_coroutines. */
 } State;
 
 static const char STATE_KEY = 0;
@@ -42,6 +47,7 @@ static int state_close(lua_State *L) {
 static int coroutine_close(lua_State *L) {
   Coroutine *coroutine = luaL_checkudata(L, 1, COROUTINE_TYPE);
   buffer_free(&coroutine->calls);
+  trace_unwatch(L, coroutine);
   trace_invalidate();
   /* The record leaves the table. Another finalizer may bring the coroutine back, and it then needs
    * a new record, whose finalizer has yet to run. */
@@ -55,6 +61,7 @@ static int coroutine_close(lua_State *L) {
 
 void trace_state_open(lua_State *L) {
   if (state_of(L)) return;
+  trace_find_resume_functions(L);
   bind_class(L, STATE_TYPE, NULL, state_close);
   bind_class(L, COROUTINE_TYPE, NULL, coroutine_close);
   bind_new(L, STATE_TYPE, sizeof(State), 1);
@@ -66,7 +73,8 @@ void trace_state_open(lua_State *L) {
 /* Adds a record of the running coroutine to the table that is argument 1. */
 static int coroutine_new(lua_State *L) {
   static _Atomic uint64_t last_number;
-  Coroutine *coroutine = bind_new(L, COROUTINE_TYPE, sizeof *coroutine, 1);
+  Coroutine *coroutine = bind_new(L, COROUTINE_TYPE, sizeof *coroutine, 1 + COROUTINE_STACKS);
+  coroutine->thread = L;
   bool is_main = lua_pushthread(L);
   if (!is_main) coroutine->number = ++last_number;
   lua_setiuservalue(L, -2, 1);
@@ -99,12 +107,43 @@ Coroutine *trace_coroutine(lua_State *L) {
   return coroutine;
 }
 
-/* Returns the coroutine's stack in a lane. If it has none, that takes an empty stack, by preference
- * one that was never used. If all have open zones, they are taken in turn. */
-static Stack *stack_in(Coroutine *coroutine, const Lane *lane) {
+/* Pushes three values, of which the last is the running coroutine's record or nil. */
+static Coroutine *push_coroutine(lua_State *L) {
+  push_state(L);
+  lua_getiuservalue(L, -1, 1);
+  lua_pushthread(L);
+  lua_rawget(L, -2);
+  return lua_touserdata(L, -1);
+}
+
+Coroutine *trace_find_coroutine(lua_State *L) {
+  Coroutine *coroutine = push_coroutine(L);
+  lua_pop(L, 3);
+  return coroutine;
+}
+
+Coroutine **trace_running_coroutines(lua_State *L) {
+  State *state = state_of(L);
+  return state->closed ? NULL : &state->running;
+}
+
+/* Notes which tracer one of the running coroutine's stacks is for. */
+static void keep_handle(lua_State *L, int slot, TracerHandle *handle) {
+  Coroutine *coroutine = push_coroutine(L);
+  if (coroutine) {
+    coroutine->handles[slot] = handle;
+    lua_pushvalue(L, 1);
+    lua_setiuservalue(L, -2, FIRST_HANDLE_VALUE + slot);
+  }
+  lua_pop(L, 3);
+}
+
+/* Returns the index of the coroutine's stack in a lane. If it has none, that takes an empty stack,
+ * by preference one that was never used. If all have open zones, they are taken in turn. */
+static int slot_in(Coroutine *coroutine, const Lane *lane) {
   int slot = -1;
   for (int i = 0; i < COROUTINE_STACKS; i++) {
-    if (coroutine->stamps[i] == lane->stamp) return &coroutine->stacks[i];
+    if (coroutine->stamps[i] == lane->stamp) return i;
     bool is_empty = coroutine->stacks[i].depth == 0;
     if (is_empty && (slot < 0 || !coroutine->stamps[i])) slot = i;
   }
@@ -116,10 +155,19 @@ static Stack *stack_in(Coroutine *coroutine, const Lane *lane) {
   coroutine->stamps[slot] = lane->stamp;
   coroutine->stacks[slot].track = coroutine->number;
   coroutine->stacks[slot].depth = 0;
-  return &coroutine->stacks[slot];
+  coroutine->handles[slot] = NULL;
+  return slot;
 }
 
-static Lane *find_lane(TracerHandle *handle) {
+/* Makes the running coroutine's track the lane's current one, and says if its yields are seen. */
+static void use_coroutine(lua_State *L, Coroutine *coroutine, Lane *lane, TracerHandle *handle) {
+  int slot = slot_in(coroutine, lane);
+  if (handle && handle != coroutine->handles[slot]) keep_handle(L, slot, handle);
+  record_use_stack(lane, &coroutine->stacks[slot], L);
+  record_switch(lane, coroutine->watch == WATCH_RUNNING ? SWITCH_RESUME : SWITCH_UNSEEN);
+}
+
+inline Lane *trace_find_lane(TracerHandle *handle) {
   if (!handle) return trace_lane();
   if (!handle->tracer || !handle->tracer->enabled) return NULL;
   handle->lane = tracer_lane(handle->tracer, handle->lane);
@@ -136,19 +184,30 @@ static void start_counting_vm(lua_State *L) {
   state->times_started++;
 }
 
-Lane *trace_lane_for(lua_State *L, TracerHandle *handle) {
-  Lane *lane = find_lane(handle);
-  if (!lane || lane->owner == L) return lane;
+/* Sets a lane to the running coroutine. This is never inlined, because every method of a tracer
+ * calls trace_lane_for, and would pay for the larger stack frame. */
+__attribute__((noinline)) static Lane *change_coroutine(lua_State *L, Lane *lane,
+                                                        TracerHandle *handle) {
   bool needs_vm = lane->tracer->options.read_vm != NULL;
   Coroutine *coroutine = trace_coroutine(L);
   if (!coroutine) return NULL;
   if (needs_vm) start_counting_vm(L);
+  trace_watch(L, coroutine);
   /* The lane is looked up again, because a finalizer may have changed anything. */
-  lane = find_lane(handle);
+  lane = trace_find_lane(handle);
   if (!lane) return NULL;
-  Stack *stack = coroutine->number ? stack_in(coroutine, lane) : &lane->own_stack;
-  record_use_stack(lane, stack, L);
+  if (coroutine->number) {
+    use_coroutine(L, coroutine, lane, handle);
+  } else {
+    record_use_stack(lane, &lane->own_stack, L);
+  }
   return lane;
+}
+
+Lane *trace_lane_for(lua_State *L, TracerHandle *handle) {
+  Lane *lane = trace_find_lane(handle);
+  if (!lane || lane->owner == L) return lane;
+  return change_coroutine(L, lane, handle);
 }
 
 bool trace_read_vm(void *owner, GaugeReading *readings) {

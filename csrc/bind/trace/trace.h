@@ -24,8 +24,19 @@ typedef struct {
   uint64_t depth; /* The depth of its zone, or UINT64_MAX if it has none. */
 } Call;
 
+/* What suspension.c waits to hear of a coroutine. */
+typedef enum {
+  WATCH_NONE,
+  WATCH_RUNNING,   /* It waits for the coroutine to yield or end. */
+  WATCH_SUSPENDED, /* It waits for the coroutine to be resumed. */
+} Watch;
+
 /* What the tracer keeps for each coroutine. */
-typedef struct {
+typedef struct Coroutine {
+  lua_State *thread;
+  Watch watch;
+  struct Coroutine *next_running;          /* The next in the list of trace_running_coroutines. */
+  TracerHandle *handles[COROUTINE_STACKS]; /* Each stack's tracer, or NULL for the installed one. */
   uint64_t number; /* Its track. The main coroutine has 0, and uses the thread's own stack. */
   uint64_t stamps[COROUTINE_STACKS]; /* For each stack, the stamp of the lane that it belongs to. */
   Stack stacks[COROUTINE_STACKS];
@@ -40,9 +51,20 @@ void trace_state_open(lua_State *L);
 /* Returns the record of the running coroutine, or NULL in a state that is closing. */
 Coroutine *trace_coroutine(lua_State *L);
 
+/* Does the same, but returns NULL rather than make a record. It runs no Lua code. */
+Coroutine *trace_find_coroutine(lua_State *L);
+
+/* Returns the head of the list of coroutines that are WATCH_RUNNING, which starts with the one that
+ * was resumed last. Returns NULL in a state that is closing. */
+Coroutine **trace_running_coroutines(lua_State *L);
+
+/* Returns the calling thread's lane in a tracer, or NULL unless that is enabled. A NULL handle
+ * means the installed tracer. */
+Lane *trace_find_lane(TracerHandle *handle);
+
 /* Returns the lane to record in, set to the running coroutine, or NULL if nothing is being
- * recorded. A NULL handle means the installed tracer. This may run the collector, and so any Lua
- * code. */
+ * recorded. A NULL handle means the installed tracer. Any other must be kept alive by argument 1.
+ * This may run the collector, and so any Lua code. */
 Lane *trace_lane_for(lua_State *L, TracerHandle *handle);
 
 /* Reads the Lua VM's gauges, as TracerOptions.read_vm. Returns false if they are not counting. */
@@ -50,6 +72,21 @@ bool trace_read_vm(void *owner, GaugeReading *readings);
 
 /* Stops counting the VM of this state, until a tracer needs that again. */
 void trace_release_vm(lua_State *L);
+
+/* suspension.c */
+
+/* Learns which C functions resume a coroutine. Call it before any of the functions below. */
+void trace_find_resume_functions(lua_State *L);
+
+/* Starts to watch the running coroutine for its next yield, if it can. It runs no Lua code. */
+void trace_watch(lua_State *L, Coroutine *coroutine);
+
+/* Forgets a coroutine whose record is about to be freed. */
+void trace_unwatch(lua_State *L, const Coroutine *coroutine);
+
+/* A hook of luaperf's own that gets every call and return must call this first, and pass itself as
+ * `hook`. The yields of the coroutines that have that hook are then recorded too. */
+void trace_follow_hook(lua_State *L, const lua_Debug *event, lua_Hook hook);
 
 /* args.c */
 
