@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "bind/vm/coroutines.h"
+#include "bind/vm/standard.h"
 
 void hook_clear(lua_State *L) {
   lua_sethook(L, NULL, 0, 0);
@@ -60,11 +61,21 @@ static void install_in_coroutine(lua_State *coroutine, void *data) {
   bool needs_entry = saved.hook || chain->inherited.hook;
   if (needs_entry) buffer_add(&chain->saved, &saved, sizeof saved);
   if (chain->saved.failed) return;
-  lua_sethook(coroutine, chain->front, saved.mask | LUA_MASKCOUNT, 1);
+  lua_sethook(coroutine, chain->front, saved.mask | LUA_MASKCOUNT | LUA_MASKCALL, 1);
+}
+
+/* Makes `L` the chain's latest coroutine. Only the first call allocates. */
+static void set_latest(HookChain *chain, lua_State *L) {
+  lua_pushthread(L);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &chain->latest);
+  chain->latest = L;
 }
 
 void hook_chain_install(lua_State *L, HookChain *chain, lua_Hook front) {
   chain->front = front;
+  chain->displaced = false;
+  if (!chain->sethook) chain->sethook = standard_sethook(L);
+  set_latest(chain, L);
   buffer_free(&chain->saved);
   if (!hook_chain_is_active(chain, L)) chain->inherited = current_hook(L);
   coroutines_visit(L, install_in_coroutine, chain);
@@ -73,9 +84,36 @@ void hook_chain_install(lua_State *L, HookChain *chain, lua_Hook front) {
   }
 }
 
+static bool calls_sethook(const HookChain *chain, lua_State *L, lua_Debug *event) {
+  if (event->event != LUA_HOOKCALL || !chain->sethook) return false;
+  lua_getinfo(L, "f", event);
+  lua_CFunction called = lua_tocfunction(L, -1);
+  lua_pop(L, 1);
+  return called == chain->sethook;
+}
+
+/* Lua code is seen as it calls debug.sethook, for whichever coroutine. C code that sets the hook of
+ * its own coroutine is seen as soon as another coroutine runs. */
+static void watch_for_other_hooks(HookChain *chain, lua_State *L, lua_Debug *event) {
+  if (L != chain->latest) {
+    if (!hook_chain_is_active(chain, chain->latest)) chain->displaced = true;
+    set_latest(chain, L);
+  }
+  if (calls_sethook(chain, L, event)) chain->displaced = true;
+}
+
+bool hook_chain_has_gap(const HookChain *chain, lua_State *L) {
+  return chain->displaced || !hook_chain_is_active(chain, L) ||
+         !hook_chain_is_active(chain, chain->latest);
+}
+
 void hook_chain_forward(HookChain *chain, lua_State *L, lua_Debug *event) {
+  bool is_installed = chain->latest != NULL;
+  if (is_installed) watch_for_other_hooks(chain, L, event);
   SavedHook *saved = find_saved(chain, L);
   if (!saved->hook) return;
+  bool is_call = event->event == LUA_HOOKCALL || event->event == LUA_HOOKTAILCALL;
+  if (is_call && !(saved->mask & LUA_MASKCALL)) return;
   if (event->event == LUA_HOOKCOUNT) {
     if (!(saved->mask & LUA_MASKCOUNT)) return;
     saved->countdown--;
@@ -105,9 +143,12 @@ static void uninstall_from_coroutine(lua_State *coroutine, void *data) {
 }
 
 bool hook_chain_uninstall(lua_State *L, HookChain *chain) {
+  chain->latest = NULL;
+  lua_pushnil(L);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &chain->latest);
   Removal removal = {.chain = chain, .all_active = true};
   bool all_found = coroutines_visit(L, uninstall_from_coroutine, &removal);
-  return all_found && removal.all_active;
+  return all_found && removal.all_active && !chain->displaced;
 }
 
 void hook_chain_free(HookChain *chain) {

@@ -35,12 +35,13 @@ VmMeter *vm_meter(lua_State *L) {
 
 static void count_instruction(lua_State *L, lua_Debug *event) {
   VmMeter *meter = vm_meter(L);
-  if (meter->users[VM_INSTRUCTIONS] == 0) {
+  bool is_instruction = event->event == LUA_HOOKCOUNT;
+  if (is_instruction && meter->users[VM_INSTRUCTIONS] == 0) {
     /* The hook was left behind because memory ran out while it was being uninstalled. */
     hook_chain_restore(&meter->hooks, L);
     return;
   }
-  if (event->event == LUA_HOOKCOUNT && !meter->paused) meter->totals[VM_INSTRUCTIONS]++;
+  if (is_instruction && !meter->paused) meter->totals[VM_INSTRUCTIONS]++;
   hook_chain_forward(&meter->hooks, L, event);
 }
 
@@ -157,7 +158,7 @@ void vm_release(lua_State *L, VmMeter *meter, unsigned kinds) {
 
 Count vm_total(lua_State *L, VmMeter *meter, VmKind kind) {
   if (kind != VM_INSTRUCTIONS) return (Count){.value = meter->totals[kind]};
-  if (meter->users[kind] > 0 && !hook_chain_is_active(&meter->hooks, L)) meter->hook_losses++;
+  if (meter->users[kind] > 0 && hook_chain_has_gap(&meter->hooks, L)) meter->hook_losses++;
   return (Count){.value = meter->totals[kind], .enabled_ns = meter->hook_losses};
 }
 
