@@ -76,6 +76,21 @@ function T.ctrl_c_stops_the_expression_and_not_the_repl()
   lu.assertEquals(repl.finish().status, 0)
 end
 
+function T.ctrl_c_stops_a_coroutine_and_a_second_stops_code_that_catches_the_first()
+  local repl = terminal(support.command .. " repl")
+  repl.type("function spin() print('run' .. 'ning') while true do end end\r", "\n.-> ")
+  for _, entry in ipairs({ "coroutine.wrap(spin)()", ":stat coroutine.resume(coroutine.create(spin))" }) do
+    repl.type(entry .. "\r", "running")
+    repl.type("\3", "interrupted.-> ")
+  end
+  repl.type("while true do pcall(spin) end\r", "running")
+  repl.type("\3", "running")
+  repl.type("\3", "interrupted.-> ")
+  repl.type("6 * 7\r", "42.-> ")
+  repl.type(":quit\r", "")
+  lu.assertEquals(repl.finish().status, 0)
+end
+
 function T.ctrl_c_ends_a_search_and_gives_the_terminal_back()
   needs_readline()
   local repl = terminal(support.command .. " repl")

@@ -79,6 +79,36 @@ function T.teardown_runs_after_an_error_an_exit_and_a_timeout()
   lu.assertStrContains(result.entries.e.error, "spec.lua:9: timed out after 300 ms")
 end
 
+-- Lets a body time out, and checks that its case says where and is torn down.
+local function assert_torn_down_after_timeout(body)
+  local result = support.run_spec(
+    PRELUDE
+      .. ([[local function spin() while true do end end
+    return { { name = "a", timeout = 0.2, teardown = mark("torn"), run = function() %s end } }]]):format(
+        body
+      )
+  )
+  lu.assertStrMatches(result.entries.a.error, "spec%.lua:[23]: timed out after 200 ms.*")
+  lu.assertNotNil(support.read("torn"))
+end
+
+function T.teardown_runs_after_a_timeout_in_nested_coroutines()
+  assert_torn_down_after_timeout("coroutine.resume(coroutine.create(function() coroutine.wrap(spin)() end))")
+end
+
+function T.a_timeout_in_a_wrapped_coroutine_lets_the_code_clean_up()
+  assert_torn_down_after_timeout(
+    "local _ <close> = setmetatable({}, { __close = mark('closed') }); coroutine.wrap(spin)()"
+  )
+  lu.assertNotNil(support.read("closed"))
+end
+
+function T.teardown_runs_after_a_timeout_that_the_code_catches()
+  assert_torn_down_after_timeout(
+    "while true do pcall(coroutine.wrap(function() while true do xpcall(spin, tostring) end end)) end"
+  )
+end
+
 function T.printing_and_reading_do_not_disturb_the_protocol()
   support.write(
     "spec.lua",
@@ -95,11 +125,13 @@ function T.printing_and_reading_do_not_disturb_the_protocol()
 end
 
 -- Starts a run whose second case never ends, and returns once that case has started a child of its own.
-local function start_endless()
-  support.write("spec.lua", PRELUDE .. [[return { { name = "done", run = os.clock },
+-- `body` is Lua code that calls the function `spin`.
+local function start_endless(body)
+  support.write("spec.lua", PRELUDE .. ([[return { { name = "done", run = os.clock },
     { name = "endless", teardown = mark("torn"), run = function()
-      os.execute("sleep 100 & echo $! >grandchild"); mark("worker")(); while true do end
-    end }, { name = "never", run = os.clock } }]])
+      local function spin() mark("worker")(); while true do end end
+      os.execute("sleep 100 & echo $! >grandchild"); %s
+    end }, { name = "never", run = os.clock } }]]):format(body or "spin()"))
   support.write("tmp/.keep", "")
   local job = support.start(
     "TMPDIR=$PWD/tmp exec " .. support.command .. " run spec.lua -o tmp/out.json" .. support.QUICK
@@ -127,6 +159,14 @@ function T.ctrl_c_keeps_the_finished_cases_and_leaves_nothing_behind()
     { 1, "done", true }
   )
   lu.assertItemsEquals(core.list_directory(support.path("tmp")), { ".keep", "out.json" })
+  lu.assertNotNil(support.read("torn"))
+  assert_all_gone()
+end
+
+function T.ctrl_c_tears_down_a_coroutine_that_catches_errors()
+  local job = start_endless("coroutine.wrap(function() while true do pcall(spin) end end)()")
+  job.process:signal(SIGINT)
+  lu.assertEquals(job.finish().status, 130)
   lu.assertNotNil(support.read("torn"))
   assert_all_gone()
 end

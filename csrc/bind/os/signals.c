@@ -4,31 +4,15 @@
 #include <signal.h>
 
 #include "bind/bind.h"
-#include "bind/vm/hook.h"
-
-/* The main coroutine of the state that a signal interrupts. One variable is enough, because only
- * luaperf's own processes catch signals, and each of them has one state. */
-static lua_State *interruptible;
-
-static void raise_interrupted(lua_State *L, lua_Debug *event) {
-  (void)event;
-  hook_clear(L);
-  lua_pushliteral(L, "interrupted");
-  lua_error(L);
-}
-
-/* This runs in the signal handler, where it cannot raise. So it leaves that to a hook. */
-static void interrupt(void) {
-  hook_interrupt(interruptible, raise_interrupted);
-}
+#include "bind/vm/interrupt.h"
 
 static int catch_signal(lua_State *L) {
   lua_Integer signal = luaL_checkinteger(L, 1);
   luaL_argcheck(L, signal > 0 && signal < NSIG, 1, "no such signal");
   bool should_raise = lua_toboolean(L, 2);
-  lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
-  interruptible = lua_tothread(L, -1);
-  int error = signals_catch((int)signal, should_raise ? interrupt : NULL);
+  if (should_raise) interrupt_prepare(L);
+  interrupt_cancel();
+  int error = signals_catch((int)signal, should_raise ? interrupt_request : NULL);
   return bind_result(L, error, NULL);
 }
 

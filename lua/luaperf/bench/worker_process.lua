@@ -11,6 +11,9 @@ local M = {}
 --- How long a worker gets to answer an interrupt, or to tear down after one.
 local GRACE_NS = 1000000000
 
+--- A worker that has not answered an interrupt after this long is taken to have caught it, and gets another.
+local SECOND_INTERRUPT_NS = 250000000
+
 --- How often a wait for a worker looks for Ctrl-C, and for the worker's death.
 local POLL_NS = 100000000
 
@@ -150,18 +153,44 @@ function Worker:wait(deadline_ns)
   return how, code
 end
 
---- Raises the failure for an order that took too long. It first interrupts the code, to learn where it is stuck.
-function Worker:fail_with_timeout()
-  local number = require "luaperf.util.number"
-  local where = self.locate(self.pending)
+--- Receives an answer, even if signals arrive meanwhile.
+---@param channel luaperf.Channel
+---@param deadline_ns integer
+---@return boolean? succeeded Nil if nothing came.
+---@return any first_result The reason, if nothing came.
+local function receive_until(channel, deadline_ns)
+  while true do
+    local succeeded, first_result = channel:receive(deadline_ns)
+    if succeeded ~= nil or first_result == "closed" or core.now() >= deadline_ns then
+      return succeeded, first_result
+    end
+  end
+end
+
+--- Stops the pending order. The measured code can catch a first interrupt with pcall, but not a second.
+---@return string? message The error that ended the order, with its place in the spec.
+function Worker:interrupt()
+  local started_ns = core.now()
   self.process:signal(signals.SIGINT)
-  local succeeded, message = self.channel:receive(core.now() + GRACE_NS)
-  if succeeded == false then
-    where = message:match("^(.-:%d+): ") or where
+  local succeeded, message = receive_until(self.channel, started_ns + SECOND_INTERRUPT_NS)
+  if succeeded == nil and message ~= "closed" then
+    self.process:signal(signals.SIGINT)
+    succeeded, message = receive_until(self.channel, started_ns + GRACE_NS)
   end
   self.pending = nil
   -- A worker that does not even answer an interrupt will not tear down either.
   self.exit_limit_ns = succeeded == nil and 0 or GRACE_NS
+  return succeeded == false and message or nil
+end
+
+--- Raises the failure for an order that took too long. It first interrupts the code, to learn where it is stuck.
+function Worker:fail_with_timeout()
+  local number = require "luaperf.util.number"
+  local where = self.locate(self.pending)
+  local message = self:interrupt()
+  if message then
+    where = message:match("^(.-:%d+): ") or where
+  end
   local limit = number.quantity(self.timeout_ns, "ns")
   M.fail(("%s: timed out after %s; if it needs longer, raise --timeout"):format(where, limit), self.contender)
 end
@@ -232,9 +261,7 @@ end
 --- Lets the worker begin its teardown and exit. An order that it is still working on is interrupted.
 function Worker:dismiss()
   if self.pending then
-    self.process:signal(signals.SIGINT)
-    self.pending = nil
-    self.exit_limit_ns = GRACE_NS
+    self:interrupt()
   end
   self.channel:close()
 end

@@ -176,7 +176,7 @@ end
 ---@param problem any
 ---@return string
 local function locate(problem)
-  core.clear_hook()
+  core.clear_hook() -- After a second interrupt, the hook would raise at every instruction.
   local line = 1
   if assigned then
     line = fault.line_of(assigned.case, assigned.target, subject and subject.step)

@@ -34,7 +34,8 @@ local function show(value)
   return "{ " .. table.concat(parts, ", ") .. " }"
 end
 
---- From now on, Ctrl-C sets a hook that raises an error in the running code.
+--- From now on, Ctrl-C raises an error in the running code. If the code catches that, a second Ctrl-C
+--- raises at every instruction, until this is called again.
 local function raise_on_interrupt()
   core.catch_signal(signals.SIGINT, true)
 end
@@ -42,6 +43,14 @@ end
 --- From now on, Ctrl-C is only recorded, for core.caught_signal.
 function M.record_interrupts()
   core.catch_signal(signals.SIGINT, false)
+end
+
+--- The message handler. The error has got past every pcall of the entry, so it need not be raised again.
+---@param problem any
+---@return any
+local function stop_raising(problem)
+  raise_on_interrupt()
+  return problem
 end
 
 ---@param action function
@@ -58,9 +67,9 @@ end
 
 ---@param action function
 local function call_and_report(action)
-  local finished, problem = pcall(call_and_print, action)
+  local finished, problem = xpcall(call_and_print, stop_raising, action)
   -- A hook may be set already, and raise on the way into the first of these calls.
-  pcall(M.record_interrupts)
+  xpcall(M.record_interrupts, stop_raising)
   M.record_interrupts()
   if core.caught_signal(true) then
     print("\ninterrupted")
@@ -76,7 +85,7 @@ end
 --- comes just as the function ends.
 ---@param action function
 function M.run(action)
-  pcall(call_and_report, action)
+  xpcall(call_and_report, M.record_interrupts, action)
 end
 
 return M
