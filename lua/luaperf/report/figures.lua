@@ -14,12 +14,34 @@ local ITERATIONS = "iterations"
 ---@type table<luaperf.Verdict, luaperf.Style>
 M.VERDICT_STYLES = { slower = "red", faster = "green", unsure = "dim" }
 
---- Returns text such as "±1.2%". It is empty if there is no interval, or if the count is exact.
+--- Returns the ends of an interval that is too wide to be written with ±, because that would reach across zero.
+---@param estimate luaperf.Estimate It has an interval.
+---@return number? low Nil if ± suits the interval.
+---@return number? high
+function M.wide_interval(estimate)
+  local margin = estimate.high - estimate.value
+  if margin <= math.abs(estimate.value) then
+    return nil
+  end
+  local low = estimate.low or estimate.value - margin
+  if estimate.unit == "ns" and estimate.value >= 0 then
+    low = math.max(low, 0)
+  end
+  return low, estimate.high
+end
+
+--- Returns text such as "±1.2%", or "(0 to 2.99)" for a wide interval. It is empty if there is no interval,
+--- or if the count is exact.
 ---@param estimate luaperf.Estimate
 ---@return string
 function M.margin(estimate)
   if not estimate.high or estimate.exact then
     return ""
+  end
+  local low, high = M.wide_interval(estimate)
+  if low and high then
+    local low_text = low == 0 and "0" or number.quantity(low, estimate.unit)
+    return ("(%s to %s)"):format(low_text, number.quantity(high, estimate.unit))
   elseif estimate.value == 0 then
     return "±" .. number.quantity(estimate.high, estimate.unit)
   end

@@ -18,6 +18,16 @@ local function is_left_out(entry, metric)
   return metrics.direction(metric, estimate.unit, entry.better) == "higher" or metrics.is_rare(estimate)
 end
 
+---@param estimate luaperf.Estimate It has an interval.
+---@return string
+local function range_of(estimate)
+  local low, high = figures.wide_interval(estimate)
+  if low and high then
+    return ("%s to %s"):format(number.significant(low), number.significant(high))
+  end
+  return "± " .. number.significant(estimate.high - estimate.value)
+end
+
 ---@param entry luaperf.Entry
 ---@param metric string
 ---@return table
@@ -28,7 +38,7 @@ local function item_of(entry, metric)
     item.name = ("%s (%s)"):format(item.name, metric)
   end
   if estimate.high then
-    item.range = "± " .. number.significant(estimate.high - estimate.value)
+    item.range = range_of(estimate)
     item.extra = estimate.exact and "exact" or "99% interval, across processes"
   end
   return item
