@@ -10,6 +10,7 @@ local M = {}
 ---@field lua string
 ---@field gc string? The collector's mode.
 ---@field cpu string?
+---@field core_kind string? On a CPU with several kinds of core, the one kind that the run was kept on.
 ---@field cpu_mhz number? From another tool: the CPU's clock rate during the run.
 ---@field host string? The machine's name, from tools that do not name the CPU.
 ---@field kernel string?

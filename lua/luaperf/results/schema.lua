@@ -83,6 +83,7 @@ local META_FIELDS = {
   gc = STRING,
   cpu = STRING,
   cpu_mhz = NUMBER,
+  core_kind = STRING,
   host = STRING,
   kernel = STRING,
   backend = STRING,

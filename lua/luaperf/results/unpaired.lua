@@ -4,6 +4,7 @@ local cases = require "luaperf.results.import.cases"
 local check = require "luaperf.util.check"
 local drifts = require "luaperf.results.drift"
 local exact = require "luaperf.results.import.exact"
+local hardware = require "luaperf.results.hardware"
 local import = require "luaperf.results.import"
 local metrics = require "luaperf.results.metrics"
 local statistics = require "luaperf.results.statistics"
@@ -198,6 +199,11 @@ local function machine_differences(base_meta, head_meta, base, head)
     if before and after and before ~= after then
       table.insert(differences, difference(row.label, before, after))
     end
+  end
+  local base_cores = hardware.core_kind(base_meta)
+  local head_cores = hardware.core_kind(head_meta)
+  if base_cores and head_cores and base_cores ~= head_cores then
+    table.insert(differences, difference("kind of core", base_cores, head_cores))
   end
   local doubts = {}
   local is_other_host = base_meta.host and head_meta.host and base_meta.host ~= head_meta.host

@@ -2,6 +2,7 @@
 --- docs/formats.md describes the result.
 local core = require "luaperf.core"
 local format_version = require "luaperf.util.format_version"
+local hardware = require "luaperf.results.hardware"
 local history_series = require "luaperf.results.history.series"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
@@ -84,7 +85,7 @@ function History:add(address, digest)
   self.cases[key].results[version] = {
     summary = digest.summary,
     better = digest.better,
-    machine = meta.cpu or meta.host,
+    machine = hardware.machine(meta),
   }
 end
 

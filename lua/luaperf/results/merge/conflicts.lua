@@ -1,12 +1,13 @@
 --- Finds the reasons why some runs should not be pooled, such as another commit or another unit.
 local core = require "luaperf.core"
+local hardware = require "luaperf.results.hardware"
 local summary = require "luaperf.results.summary"
 local text = require "luaperf.util.text"
 local warnings = require "luaperf.results.warnings"
 
 local M = {}
 
----@alias luaperf.ConflictKind "commit"|"base"|"cpu"|"host"|"lua"|"gc"|"params"|"unit"
+---@alias luaperf.ConflictKind "commit"|"base"|"cpu"|"core_kind"|"host"|"lua"|"gc"|"params"|"unit"
 
 --- Something that must be the same in all runs, and is not.
 ---@class luaperf.Conflict
@@ -77,6 +78,7 @@ local function properties_of(all)
     record("commit", "commit", commit_of(meta))
     record("base", "base", base_of(meta))
     record("cpu", "machine", meta.cpu)
+    record("core_kind", "kind of core", hardware.core_kind(meta))
     if not hosts_may_differ then
       record("host", "host", meta.host)
     end

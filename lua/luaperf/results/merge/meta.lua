@@ -29,9 +29,10 @@ function M.common(all, conflicts)
     end
   end
   -- Runs of one commit conflict if their uncommitted changes differ, and then the pool is of no commit.
+  -- Likewise, a run that names no kind of core conflicts with one that does.
   for _, conflict in ipairs(conflicts) do
-    if conflict.kind == "commit" then
-      disputed.commit = true
+    if conflict.kind == "commit" or conflict.kind == "core_kind" then
+      disputed[conflict.kind] = true
     end
   end
   for key in pairs(disputed) do

@@ -3,6 +3,7 @@
 local errors = require "luaperf.util.errors"
 local format_version = require "luaperf.util.format_version"
 local fs = require "luaperf.util.fs"
+local hardware = require "luaperf.results.hardware"
 local json = require "luaperf.util.json"
 local schema = require "luaperf.results.schema"
 local tables = require "luaperf.util.tables"
@@ -55,7 +56,7 @@ function M.of(pooled, run_names)
     params = as_object(entry.params),
     better = as_object(entry.better),
     fail_over = as_object(entry.fail_over),
-    machine = meta.cpu or meta.host or "unknown",
+    machine = hardware.machine(meta) or "unknown",
     producer = meta.luaperf and "luaperf " .. meta.luaperf or "luaperf",
     commit = meta.commit,
     units = json.object(units),
