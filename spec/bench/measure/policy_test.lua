@@ -2,6 +2,7 @@
 local lu = require "luaunit"
 local random = require "luaperf.util.random"
 local simulation = require "spec.support.simulation"
+local summary = require "luaperf.results.summary"
 local support = require "spec.support"
 local verdict = require "luaperf.results.verdict"
 
@@ -33,7 +34,7 @@ local function assert_warns(entry, words)
 end
 
 function T.a_default_case_is_measured_for_two_seconds_in_many_processes()
-  for _, cost_ns in ipairs({ 5e3, 200e3, 7e6, 60e6, 300e6 }) do
+  for _, cost_ns in ipairs({ 5e3, 200e3, 7e6, 40e6 }) do
     local entry, host, processes = measure(
       { cost = constant(cost_ns), slowdown = 10 },
       { usual_events = true }
@@ -203,11 +204,47 @@ function T.a_body_too_fast_to_resolve_is_reported_as_that()
 end
 
 function T.a_body_slower_than_the_budget_is_reported_as_that()
-  local entry, host = measure({ cost = constant(5e9) }, { usual_events = true })
+  local entry, host = measure({ cost = constant(5e9) }, { usual_events = true, time = 2 })
   lu.assertEquals(entry.summary.runtime, { value = 5e9, unit = "ns" })
   assert_warns(entry, "slower than the whole budget")
   lu.assertStrContains(entry.missing["lua.instructions"], "name it with -e")
   between(host.time_ns, 10e9, 10.1e9)
+end
+
+local function processes_of(entry)
+  return #summary.series(entry, "runtime").ids
+end
+
+function T.slow_rivals_get_ten_processes_and_their_allocations()
+  local model = { cost = constant(160e6), slowdown = 10 }
+  local entries, host = simulation.measure({ model, model }, { usual_events = true })
+  for _, entry in ipairs(entries) do
+    lu.assertEquals({ processes_of(entry), entry.warnings }, { 10, {} })
+    lu.assertTrue(entry.summary["lua.bytes"].exact)
+    lu.assertStrContains(entry.missing["lua.instructions"], "name it with -e")
+  end
+  between(host.time_ns, 4e9, 7e9)
+end
+
+function T.slower_calls_get_fewer_processes_within_a_minute()
+  for cost_ns, processes in pairs({ [1.2e9] = 8, [5e9] = 5, [14e9] = 4, [30e9] = 1 }) do
+    local entry, host = measure({ cost = constant(cost_ns) }, { usual_events = true })
+    lu.assertEquals(processes_of(entry), processes, cost_ns)
+    lu.assertEquals(entry.summary["lua.bytes"] ~= nil, cost_ns < 10e9, cost_ns)
+    between(host.time_ns, 0, 61e9 + cost_ns, cost_ns)
+  end
+end
+
+function T.a_slow_case_keeps_to_a_time_that_the_user_set()
+  local model = { cost = constant(600e6) }
+  for _, options in ipairs({ { time = 2 }, { project = { time = 2 } }, { max_time = 2 } }) do
+    lu.assertEquals(processes_of(measure(model, options)), 2)
+  end
+end
+
+function T.allocations_are_counted_in_one_process_if_five_take_too_long()
+  local entry = measure({ cost = constant(300e6) }, { usual_events = true, time = 1 })
+  lu.assertEquals({ #entry.counts, entry.summary["lua.bytes"] }, { 1, { value = 0, unit = "bytes" } })
 end
 
 function T.a_first_call_slower_than_the_budget_is_only_warm_up()

@@ -2,6 +2,7 @@
 --- Instructions and allocations get separate passes, because the hook that counts instructions grows the stack.
 local number = require "luaperf.util.number"
 local options = require "luaperf.bench.suite.settings"
+local plans = require "luaperf.bench.measure.plan"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 
@@ -59,6 +60,8 @@ end
 ---@class luaperf.CountingPass
 ---@field contender integer
 ---@field events luaperf.Event[]
+---@field method "heap"|"hook"
+---@field processes integer The number of processes that run it.
 ---@field calls integer
 ---@field stride integer Each process makes this many more calls than the last, so that a cost that varies cannot look exact.
 ---@field cost_ns number The cost of a call while it is counted.
@@ -86,6 +89,8 @@ local function new_pass(contender, pilot, events, method)
   return {
     contender = contender,
     events = events,
+    method = method,
+    processes = summary.PROCESSES_FOR_EXACT,
     calls = calls,
     stride = stride,
     cost_ns = cost_ns,
@@ -131,7 +136,36 @@ local function is_required(pass, settings)
   return settings.events_named
 end
 
---- Chooses the passes that fit in the allowance, the cheapest first.
+--- Returns the most that a pass and those before it may take. Counting the allocations of a slow call takes
+--- no longer than timing it, so that may overrun the default time as the timing does.
+---@param pass luaperf.CountingPass
+---@param settings luaperf.Settings
+---@return number
+local function limit_ns(pass, settings)
+  if pass.method == "heap" and pass.cost_ns >= plans.SLOW_CALL_NS and not settings.time_given then
+    return plans.SLOW_CASE_NS
+  end
+  return allowance_ns(settings)
+end
+
+--- Returns the pass, or else a cheaper one that fits, or else nil. Allocations that cannot be counted in
+--- enough processes to be called exact are counted in one. Each contender has the whole limit for that.
+---@param pass luaperf.CountingPass
+---@param earlier_ns number What the passes before it take.
+---@param settings luaperf.Settings
+---@return luaperf.CountingPass?
+local function fitted(pass, earlier_ns, settings)
+  if is_required(pass, settings) or earlier_ns + pass.total_ns <= limit_ns(pass, settings) then
+    return pass
+  end
+  local once_ns = pass.calls * pass.cost_ns
+  if pass.method == "heap" and once_ns <= limit_ns(pass, settings) then
+    return tables.merge(pass, { processes = 1, total_ns = once_ns })
+  end
+  return nil
+end
+
+--- Chooses the passes that there is time for, the cheapest first.
 ---@param pilots luaperf.PilotResult[] One for each contender.
 ---@param settings luaperf.Settings
 ---@return luaperf.CountingPlan
@@ -143,9 +177,10 @@ function M.plan(pilots, settings)
     skipped[i] = {}
   end
   for _, pass in ipairs(all_passes(pilots, settings)) do
-    if is_required(pass, settings) or total_ns + pass.total_ns <= allowance_ns(settings) then
-      table.insert(passes, pass)
-      total_ns = total_ns + pass.total_ns
+    local chosen = fitted(pass, total_ns, settings)
+    if chosen then
+      table.insert(passes, chosen)
+      total_ns = total_ns + chosen.total_ns
     else
       local needed = number.quantity(pass.total_ns, "ns")
       local reason = ("counting would take up to %s; name it with -e, or raise --time"):format(needed)
@@ -157,14 +192,16 @@ function M.plan(pilots, settings)
   return { passes = passes, total_ns = total_ns, skipped = skipped }
 end
 
---- Returns the passes as they are run by the `nth` of the processes that count.
+--- Returns the passes that the `nth` of the processes that count runs, each with its calls for that process.
 ---@param passes luaperf.CountingPass[]
 ---@param nth integer
 ---@return luaperf.CountingPass[]
 function M.for_process(passes, nth)
   local lengthened = {}
-  for i, pass in ipairs(passes) do
-    lengthened[i] = tables.merge(pass, { calls = pass.calls + (nth - 1) * pass.stride })
+  for _, pass in ipairs(passes) do
+    if nth <= pass.processes then
+      table.insert(lengthened, tables.merge(pass, { calls = pass.calls + (nth - 1) * pass.stride }))
+    end
   end
   return lengthened
 end

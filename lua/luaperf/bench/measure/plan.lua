@@ -1,10 +1,24 @@
 --- Shares a case's time out over processes and batches. These functions read no clock and give no order.
+local verdict = require "luaperf.results.verdict"
+
 local M = {}
 
 --- A case is measured in at least this many processes, if its time allows.
 M.MIN_PROCESSES = 5
 
 local MAX_PROCESSES = 400
+
+--- Calls are slow if they take this long. Unless the user set the time, their case may then overrun it.
+M.SLOW_CALL_NS = 50e6
+
+--- A slow case gets up to this many processes, which halves the interval that MIN_PROCESSES give.
+local SLOW_CASE_PROCESSES = 10
+
+--- A slow case may take this long to get those processes, and as long again to count its allocations.
+M.SLOW_CASE_NS = 10e9
+
+--- A case's calls may take this long to reach MIN_PROCESSES.
+local SLOW_CASE_LIMIT_NS = 60e9
 
 --- Rivals take turns this short, so that they meet the same machine.
 local TURN_NS = 0.8e6
@@ -141,6 +155,40 @@ local function affordable_teams(budget_ns, start_ns, user_ns, start_share)
   return clamp(math.min(by_starts, by_setups), M.MIN_PROCESSES, MAX_PROCESSES)
 end
 
+--- Returns the longest that a case is timed for if the user set no time.
+---@param settings luaperf.Settings
+---@return number
+function M.slow_case_limit_ns(settings)
+  return settings.max_time_given and settings.max_time_ns or SLOW_CASE_LIMIT_NS
+end
+
+--- Returns the number of processes that a case gets even if they overrun its budget.
+---@param patterns luaperf.CallPattern[]
+---@param calls_ns number The least that the calls of a team can take.
+---@param overhead luaperf.Overhead
+---@param budget_ns number
+---@param settings luaperf.Settings
+---@return integer
+local function fewest_processes(patterns, calls_ns, overhead, budget_ns, settings)
+  local slowest_ns = 0
+  for _, pattern in ipairs(patterns) do
+    slowest_ns = math.max(slowest_ns, pattern.cost_ns)
+  end
+  -- However small the budget is, half a second may be spent on reaching MIN_PROCESSES.
+  local in_budget = clamp(math.max(budget_ns, 0.5e9) / calls_ns, 2, M.MIN_PROCESSES)
+  local in_limit = math.floor(M.slow_case_limit_ns(settings) / calls_ns)
+  -- The time is overrun only for enough processes to give a verdict.
+  if settings.time_given or in_limit < verdict.MIN_PAIRS then
+    return slowest_ns > settings.time_ns and 1 or in_budget
+  end
+  local wanted = M.MIN_PROCESSES
+  if slowest_ns >= M.SLOW_CALL_NS and not settings.samples then
+    local team_ns = calls_ns + overhead.own_ns + overhead.user_ns
+    wanted = clamp(M.SLOW_CASE_NS / team_ns, M.MIN_PROCESSES, SLOW_CASE_PROCESSES)
+  end
+  return math.max(math.min(wanted, in_limit), in_budget)
+end
+
 ---@param patterns luaperf.CallPattern[] One for each contender.
 ---@param overhead luaperf.Overhead
 ---@param budget_ns number
@@ -164,8 +212,9 @@ function M.make(patterns, overhead, budget_ns, settings, start_share)
     one_period_ns = one_period_ns + pattern.period * pattern.cost_ns
   end
   local start_ns = overhead.own_ns + untimed_ns
-  local processes = settings.processes
-    or affordable_teams(budget_ns, start_ns, overhead.user_ns, start_share or USUAL_START_SHARE)
+  local fewest = fewest_processes(patterns, untimed_ns + one_period_ns, overhead, budget_ns, settings)
+  local affordable = affordable_teams(budget_ns, start_ns, overhead.user_ns, start_share or USUAL_START_SHARE)
+  local processes = settings.processes or math.max(affordable, fewest)
   local timed_ns = math.max(budget_ns / processes - start_ns, MIN_TIMED_SHARE * budget_ns / processes)
 
   local workloads = {}
@@ -175,12 +224,10 @@ function M.make(patterns, overhead, budget_ns, settings, start_share)
     team_ns = team_ns + workloads[i].calls * pattern.cost_ns
   end
 
-  -- However small the budget is, half a second may be spent on reaching MIN_PROCESSES.
-  local shortest_teams = math.max(budget_ns, 0.5e9) / (untimed_ns + one_period_ns)
   local has_fixed_size = settings.processes or settings.samples
   return {
     workloads = workloads,
-    min_processes = settings.processes or clamp(shortest_teams, 2, M.MIN_PROCESSES),
+    min_processes = settings.processes or fewest,
     max_processes = has_fixed_size and processes or 2 * MAX_PROCESSES,
     team_ns = team_ns,
     start_ns = start_ns,

@@ -4,7 +4,6 @@ local counting_passes = require "luaperf.bench.measure.counting_passes"
 local noise = require "luaperf.bench.measure.noise"
 local pilots = require "luaperf.bench.measure.pilot"
 local plans = require "luaperf.bench.measure.plan"
-local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local team_run = require "luaperf.bench.measure.team_run"
 
@@ -119,11 +118,11 @@ end
 ---@return luaperf.CountingPass[]?
 function Sampling:next_passes()
   local finished = #self.tallies[1].counted
-  local needed = self.job.host.single and 1 or summary.PROCESSES_FOR_EXACT
-  if #self.passes == 0 or finished >= needed then
+  if self.job.host.single and finished > 0 then
     return nil
   end
-  return counting_passes.for_process(self.passes, finished + 1)
+  local passes = counting_passes.for_process(self.passes, finished + 1)
+  return #passes > 0 and passes or nil
 end
 
 --- Moves on to the next team, and returns what that team is to do.
@@ -251,8 +250,7 @@ function M.run(job, contenders)
   if slowest_ns > settings.time_ns / 10 and not settings.samples and settings.backend ~= "perf" then
     spent_ns = sampling:keep_pilot_timings()
   end
-  local one_call_spends_all = slowest_ns > settings.time_ns and not settings.processes
-  if job.host.single or one_call_spends_all then
+  if job.host.single then
     settings = tables.merge(settings, { processes = 1 })
   end
 

@@ -14,6 +14,7 @@ local MAX_TIME_FACTOR = 5
 
 ---@class luaperf.Settings
 ---@field time_ns number
+---@field time_given boolean The user set the time, so a slow case gets no more than that.
 ---@field max_time_ns number How long a gate may have the case measured in all.
 ---@field max_time_given boolean
 ---@field timeout_ns integer
@@ -45,6 +46,7 @@ function M.resolve(own, options)
   local time = given.time or DEFAULT_TIME
   return {
     time_ns = time * 1e9,
+    time_given = given.time ~= nil,
     max_time_ns = (given.max_time or MAX_TIME_FACTOR * time) * 1e9,
     max_time_given = given.max_time ~= nil,
     timeout_ns = M.timeout_ns(own, options),

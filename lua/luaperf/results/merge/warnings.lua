@@ -1,5 +1,6 @@
 --- Decides which warnings a pooled run keeps, and in what order.
 local summary = require "luaperf.results.summary"
+local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 local warnings = require "luaperf.results.warnings"
 
@@ -8,13 +9,15 @@ local M = {}
 --- The files of luaperf 0.1.0 have no codes. In them, the warning `few_processes` starts with these words.
 local OLD_FEW_PROCESSES = "^measured in only"
 
+local CODES_OF_FEW_PROCESSES = tables.set({ "few_processes", "slower_than_budget", "slow_case_limit" })
+
 ---@param warning luaperf.Warning
 ---@return boolean
 local function is_about_few_processes(warning)
   if warning.code == "stored_text" then
     return warnings.text(warning):find(OLD_FEW_PROCESSES) ~= nil
   end
-  return warning.code == "few_processes" or warning.code == "slower_than_budget"
+  return CODES_OF_FEW_PROCESSES[warning.code] == true
 end
 
 --- Leaves out the warnings about too few processes or too little time, if the pooled entry has enough.

@@ -7,6 +7,7 @@ local comparing = require "luaperf.results.warnings.comparing"
 local core = require "luaperf.core"
 local importing = require "luaperf.results.warnings.importing"
 local json = require "luaperf.util.json"
+local limits = require "luaperf.results.warnings.limits"
 local measuring = require "luaperf.results.warnings.measuring"
 local merging = require "luaperf.results.warnings.merging"
 local tables = require "luaperf.util.tables"
@@ -26,7 +27,7 @@ local M = {}
 ---@field warning_codes luaperf.Warning[]? The same warnings. A file may lack this list.
 
 ---@type luaperf.Wordings
-local WORDINGS = tables.merge(comparing, importing, measuring, merging, versions)
+local WORDINGS = tables.merge(comparing, importing, limits, measuring, merging, versions)
 
 --- The code of a warning of which only the words are known, because a file stored nothing more.
 local STORED_TEXT = "stored_text"
