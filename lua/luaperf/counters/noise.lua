@@ -1,4 +1,5 @@
 --- Finds the settings and conditions of this machine that make timings vary. It only reads.
+local core_kinds = require "luaperf.counters.core_kinds"
 local fs = require "luaperf.util.fs"
 local number = require "luaperf.util.number"
 local sysfs = require "luaperf.counters.sysfs"
@@ -78,6 +79,20 @@ local function check_hypervisor(root)
   end
 end
 
+---@type luaperf.NoiseCheck
+local function check_core_kinds(root)
+  local kinds = core_kinds.usable(sysfs.at(root .. "/sys"))
+  if #kinds < 2 then
+    return nil
+  end
+  local chosen = assert(core_kinds.choose(kinds))
+  local finding = ("%d kinds; benchmarks keep to the %s, but stat and traces do not"):format(
+    #kinds,
+    chosen.name
+  )
+  return noisy("cores", finding, ("taskset -c %s COMMAND"):format(table.concat(chosen.cpus, ",")))
+end
+
 --- The load is always reported. It is noisy when more than half of the CPUs are busy.
 ---@type luaperf.NoiseCheck
 local function check_load(root)
@@ -102,6 +117,7 @@ local CHECKS = {
     quiet = "off",
     why = "another thread may share the core",
   }),
+  check_core_kinds,
   check_clock,
   check_quota,
   check_hypervisor,
