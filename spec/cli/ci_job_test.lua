@@ -74,7 +74,7 @@ function T.the_job_writes_its_outcome_to_the_step_summary_with_a_token_that_only
   for _, case in ipairs({
     { source = library(100), status = 0, words = "PASSED" },
     { source = library(5000), status = 3, words = "FAILED: 1 case got worse" },
-    { source = "error('broken')", status = 1, words = "see the log" },
+    { source = "error('broken')", status = 1, words = "broken" },
   }) do
     check_out_pull_request(case.source)
     local status, summary, log = run_job()

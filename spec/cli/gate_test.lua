@@ -95,8 +95,15 @@ end
 
 function T.a_spec_that_does_not_load_fails_a_gate_and_is_bad_input_without_one()
   write_versions(1, 2, "return {{")
-  local result = support.luaperf(COMPARE .. "--fail-over 2%")
+  support.write("report.md", "PASSED")
+  local result = support.luaperf(COMPARE .. "--fail-over 2% -o report.md")
   lu.assertEquals({ result.status, result.stderr:match("spec.lua:2:") }, { 1, "spec.lua:2:" })
+  lu.assertStrMatches(support.read("report.md"), ".*FAILED.*a spec could not be loaded.*spec.lua:2:.*")
+  result = support.luaperf(COMPARE .. "--fail-over 2% --build false -o report.md")
+  lu.assertEquals(
+    { result.status, support.read("report.md"):match("could not be built") },
+    { 1, "could not be built" }
+  )
   support.assert_refused(support.luaperf(COMPARE), "spec.lua:2:")
 end
 
@@ -191,6 +198,34 @@ function T.merge_and_report_keep_the_outcome_in_every_format()
   end
 end
 
+function T.a_count_of_the_lua_vm_is_asked_only_of_lua_code()
+  local gate = " --fail-over 10000% --fail-over lua.bytes=0%"
+  support.write("go.txt", ("BenchmarkA 1 5 ns/op\n"):rep(6))
+  lu.assertEquals(support.luaperf("diff go.txt go.txt" .. gate).status, 0)
+  write_versions(1, 1, ALLOCATING)
+  support.luaperf(COMPARE .. "-e page-faults -o uncounted.json")
+  local result = support.luaperf("diff uncounted.json uncounted.json" .. gate)
+  lu.assertEquals({ result.status, result.stdout:match("a has no lua.bytes") }, { 1, "a has no lua.bytes" })
+end
+
+function T.a_stored_result_of_the_wrong_code_passes_no_later_gate()
+  write_versions(1, 2, "")
+  support.write("specs/spec.lua", "return { { name = 'a', run = os.clock } }")
+  support.luaperf(COMPARE .. "-o doubtful.json")
+  local result = support.luaperf("diff doubtful.json doubtful.json --fail-over lua.bytes=0%")
+  lu.assertEquals(
+    { result.status, result.stdout:match("may be of the wrong code") },
+    { 1, "may be of the wrong code" }
+  )
+end
+
+function T.a_strict_gate_that_passed_does_not_make_another_strict()
+  write_versions(2, 3, SCATTERED)
+  lu.assertEquals(support.luaperf(COMPARE .. "--fail-over size=1% --max-time 1ms -o open.json").status, 0)
+  lu.assertEquals(support.luaperf(COMPARE .. "--fail-over size=10000% --strict -o strict.json").status, 0)
+  lu.assertEquals(support.luaperf("merge open.json strict.json").status, 0)
+end
+
 function T.merged_comparisons_pass_only_if_each_did()
   write_versions(100, 120, scoring("events = 'page-faults'"))
   for name, gate in pairs({ loose = "--fail-over score=50%", tight = "--fail-over score=5%", none = "" }) do
@@ -216,7 +251,7 @@ function T.a_gate_that_was_stored_in_format_1_is_kept()
   local path = support.quote(support.root .. "/spec/fixtures/format-1/gate.json")
   local result = support.luaperf("merge " .. path)
   lu.assertEquals(result.status, 3)
-  lu.assertStrContains(result.stdout, "regression: grows: size is worse; the threshold is 5.0%")
+  lu.assertStrContains(result.stdout, "regression: grows: size is 20% worse; the threshold is 5.0%")
   lu.assertStrContains(result.stdout, "not judged: other has no interval for size")
 end
 

@@ -55,6 +55,30 @@ function T.paths_in_the_file_are_relative_to_it_and_those_in_flags_to_the_user()
   lu.assertStrContains(luaperf("deep/er", "diff run.json run.json").stdout, "PASSED: 1 case stayed within")
 end
 
+function T.a_case_that_the_settings_no_longer_choose_was_removed()
+  create()
+  support.write("repo/perf/more.lua", (SPEC:gsub('"a"', '"b"')))
+  project.commit("return 100")
+  support.output("cd repo && git mv perf timing && rm timing/more.lua && sed -i s/perf/timing/ .luaperf.lua")
+  local result = support.decoded(luaperf(".", "compare --base main --format json"))
+  lu.assertEquals({ result.status, result.run.removed }, { 1, { "b" } })
+end
+
+function T.a_relative_search_path_is_relative_to_the_user()
+  create()
+  support.write("repo/deep/modules/extra.lua", "return os.clock")
+  support.write("repo/perf/spec.lua", "return { { name = 'a', run = require 'extra' } }")
+  lu.assertEquals(
+    luaperf('deep LUA_PATH_5_4="../modules/?.lua;modules/?.lua;$LUA_PATH_5_4"', "run").status,
+    0
+  )
+end
+
+function T.a_threshold_that_looks_like_a_percentage_earns_a_warning()
+  support.write(".luaperf.lua", "return { fail_over = 5 }")
+  lu.assertStrContains(support.luaperf("diff a b").stderr, "the threshold 5 means 500%; write 0.05 for 5%")
+end
+
 function T.a_flag_wins_over_the_benchmark_and_that_over_the_file()
   create()
   support.write(

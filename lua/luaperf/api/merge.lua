@@ -4,6 +4,7 @@ local errors = require "luaperf.util.errors"
 local filing = require "luaperf.results.store.filing"
 local load = require "luaperf.results.load"
 local merge = require "luaperf.results.merge"
+local old_names = require "luaperf.results.import.old_names"
 local output = require "luaperf.api.output"
 local stored_gates = require "luaperf.results.gate.stored"
 local tables = require "luaperf.util.tables"
@@ -33,6 +34,10 @@ function M.read_and_pool(paths, force, caller)
   end
   local run = merge.runs(files, force)
   run.gate = stored_gates.combine(files)
+  local renamed = old_names.split_cases(run)
+  if #renamed > 0 then
+    run.meta = tables.merge(run.meta, warnings.fields(tables.join(warnings.of(run.meta), renamed)))
+  end
   return run, files
 end
 

@@ -4,6 +4,7 @@ local bench = require "luaperf.bench"
 local experiments_of = require "luaperf.bench.experiment"
 local findings_of = require "luaperf.results.gate.findings"
 local gates = require "luaperf.results.gate"
+local hosts = require "luaperf.bench.measure.hosts"
 local settings_of = require "luaperf.bench.suite.settings"
 local signals = require "luaperf.util.signals"
 local summary = require "luaperf.results.summary"
@@ -86,26 +87,44 @@ local function findings_of_listing(listing)
   return { findings_of.unjudged(nil, "the cases of base are not known", warnings.text(listing.doubt)) }
 end
 
+--- Returns a comparison with no cases, whose gate says why.
+---@param sides luaperf.Sides
+---@param reason string
+---@param cause string?
+---@return luaperf.Run
+local function failed_comparison(sides, reason, cause)
+  local run = bench.new_run(hosts.processes())
+  return tables.merge(run, {
+    meta = tables.merge(run.meta, (sides:describe())),
+    added = {},
+    removed = {},
+    gate = gates.from_findings({ findings_of.unjudged(nil, reason, cause) }, false),
+  })
+end
+
 --- Raises on a mistake in the options or in a spec.
 ---@param paths string[]
 ---@param options luaperf.CompareOptions
 ---@param observer luaperf.Observer?
 ---@return luaperf.Run?
----@return string? message Why a build, or a spec under a gate, failed.
+---@return string? message Why a build failed.
 function M.run(paths, options, observer)
   -- A mistake in the settings is found before the checkouts and builds.
   bench.resolve_settings({}, options)
   local sides <close> = versions.open(options)
   local ready, message = sides:prepare()
-  if not ready then
+  -- The command writes a gate's failure in place of the results, so that an older report does not stand.
+  -- The library returns a build's failure, and raises a spec's.
+  local reports_failure = application.own_process and next(thresholds.resolve(options)) ~= nil
+  if not ready and reports_failure then
+    return failed_comparison(sides, "a version could not be built", message)
+  elseif not ready then
     return nil, message
   end
   local listing, fault = sides:list(paths)
-  if not listing then
-    -- For the command's gate, a spec that breaks is a failure like that of a case. The library always raises.
-    if application.own_process and next(thresholds.resolve(options)) then
-      return nil, fault
-    end
+  if not listing and reports_failure then
+    return failed_comparison(sides, "a spec could not be loaded", fault)
+  elseif not listing then
     error(fault, 0)
   end
   local cases = listing.cases

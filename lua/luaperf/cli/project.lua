@@ -4,6 +4,7 @@ local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local fs = require "luaperf.util.fs"
 local messages = require "luaperf.cli.messages"
+local number = require "luaperf.util.number"
 local project_paths = require "luaperf.cli.project_paths"
 local rules = require "luaperf.api.rules"
 local setting_rules = require "luaperf.worker.setting_rules"
@@ -87,6 +88,36 @@ local function is_given(value)
   return value ~= nil and (type(value) ~= "table" or next(value) ~= nil)
 end
 
+--- Returns which cases the flags choose, together with the settings of another version of the project.
+--- Returns nil if that version has no settings.
+---@param directory string That version's root.
+---@param args table
+---@return luaperf.Selection|{ specs: string[] }|nil
+local function selection_in(directory, args)
+  local path = directory .. "/" .. FILE_NAME
+  if not core.file_kind(path) then
+    return nil
+  end
+  local settings = read(path)
+  local selection = { specs = is_given(args.spec) and args.spec or tables.as_list(settings.specs) }
+  for _, key in ipairs({ "filter", "target", "group" }) do
+    selection[key] = is_given(args[key]) and args[key] or settings[key]
+  end
+  return selection
+end
+
+--- A flag is a percentage, but the file has a share. So `fail_over = 5` is probably a slip.
+---@param settings table
+local function warn_of_large_threshold(settings)
+  local thresholds = type(settings.fail_over) == "table" and settings.fail_over or { settings.fail_over }
+  for _, share in pairs(thresholds) do
+    if share and share >= 1 then
+      local words = "warning: in %s, the threshold %s means %s; write 0.05 for 5%%"
+      messages.complain(words:format(FILE_NAME, check.show(share), number.percent(share)))
+    end
+  end
+end
+
 --- How a command uses the file.
 ---@class luaperf.ProjectUse
 ---@field rules table<string, luaperf.Rule> The settings that it takes.
@@ -105,6 +136,9 @@ local function combine(args, settings, use)
     elseif use.rules[key] and not is_given(args[key]) then
       combined[key] = value
     end
+  end
+  function overridable.selection_in(directory)
+    return selection_in(directory, args)
   end
   combined.project = overridable
   if args.output then
@@ -135,6 +169,9 @@ function M.apply(args, use)
     return args
   end
   local settings = read(location.shown)
+  if use.rules.fail_over then
+    warn_of_large_threshold(settings)
+  end
   if location.prefix == "" then
     return combine(args, settings, use)
   end
@@ -144,7 +181,7 @@ function M.apply(args, use)
     return combine(args, settings, use)
   end
   local moved_args = project_paths.from_root(args, location)
-  project_paths.enter(location.root)
+  project_paths.enter(location)
   return combine(moved_args, settings, use)
 end
 

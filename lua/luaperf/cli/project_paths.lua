@@ -85,13 +85,29 @@ local function anchor(templates, module)
   return anchored
 end
 
---- Changes the working directory. luaperf's own modules are still found if their search path was relative.
----@param directory string
-function M.enter(directory)
-  -- The first is found as ?/init.lua, and the second as ?.lua.
-  package.path = anchor(anchor(package.path, "luaperf"), "luaperf.util.fs")
-  package.cpath = anchor(package.cpath, "luaperf.core")
-  errors.must(core.change_directory(directory))
+--- Returns search paths whose relative templates start from the root. "./?.lua" and its like stay: they
+--- mean wherever the work is done.
+---@param templates string
+---@param prefix string
+---@return string
+local function rebase_templates(templates, prefix)
+  local rebased = templates:gsub("[^;]+", function(template)
+    if not template:find("^%./%?") then
+      return rebase(template, prefix)
+    end
+  end)
+  return rebased
+end
+
+--- Changes to the project's root. `require` goes on finding what it found before.
+---@param location luaperf.ProjectLocation
+function M.enter(location)
+  -- The first of these modules is found as ?/init.lua, and the second as ?.lua.
+  local path = anchor(anchor(package.path, "luaperf"), "luaperf.util.fs")
+  local cpath = anchor(package.cpath, "luaperf.core")
+  package.path = rebase_templates(path, location.prefix)
+  package.cpath = rebase_templates(cpath, location.prefix)
+  errors.must(core.change_directory(location.root))
 end
 
 return M

@@ -31,11 +31,9 @@ end
 ---@param finding luaperf.GateFinding
 ---@return string
 local function describe_regression(finding)
-  local size = "worse"
+  local size = worse(finding.worse_by, "")
   if finding.worse_by == math.huge then
-    size = "above 0, which it was on base"
-  elseif finding.worse_by then
-    size = worse(finding.worse_by, "")
+    size = "no longer 0"
   end
   local threshold = number.percent(finding.fail_over)
   return ("%s: %s is %s; the threshold is %s"):format(finding.name, finding.metric, size, threshold)

@@ -2,6 +2,7 @@
 local findings_of = require "luaperf.results.gate.findings"
 local gates = require "luaperf.results.gate"
 local metrics = require "luaperf.results.metrics"
+local stored_gates = require "luaperf.results.gate.stored"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local unpaired = require "luaperf.results.unpaired"
@@ -108,6 +109,7 @@ function M.runs(base, head, labels, options)
 
   local incomplete = {}
   for i, side in ipairs({ base, head }) do
+    tables.append(incomplete, stored_gates.origin_findings(side.meta, labels[i]))
     if side.meta.interrupted then
       table.insert(all_warnings, warnings.new("interrupted_file", { file = labels[i] }))
       table.insert(incomplete, findings_of.unjudged(nil, labels[i] .. " was interrupted", "run it again"))

@@ -37,6 +37,13 @@ end
 --- An event that happens less often than this in a call is rare.
 M.RARE_PER_CALL = 0.1
 
+--- Returns whether a metric is one of those that luaperf measures by default.
+---@param metric string
+---@return boolean
+function M.is_known(metric)
+  return PLACES[metric] ~= nil
+end
+
 --- Returns the unit of a metric for which no unit was stated.
 ---@param metric string
 ---@return string

@@ -4,8 +4,10 @@ local lu = require "luaunit"
 local random = require "luaperf.util.random"
 local simulation = require "spec.support.simulation"
 local support = require "spec.support"
+local tables = require "luaperf.util.tables"
 local thresholds = require "luaperf.results.gate.thresholds"
 local verdict = require "luaperf.results.verdict"
+local warnings = require "luaperf.results.warnings"
 
 local T = {}
 
@@ -114,6 +116,17 @@ function T.a_case_without_an_interval_is_measured_on_or_else_fails()
   lu.assertEquals({ gate.passed, gate.unjudged, gate.findings[1].remedy }, { false, { "b" }, "measure more" })
 end
 
+function T.a_cost_that_only_head_had_and_that_its_time_leaves_out_is_never_cleared()
+  local experiment = noisy_experiment(random.new(18), 1, ONE_ROUND)
+  local pair = experiment.pairs[1]
+  local spike = warnings.new("single_spike", { call = 20000, excess_ns = 8e7 })
+  pair.head = tables.merge(pair.head, warnings.fields({ spike }))
+  local finding = decide({ experiment }, 0.5).findings[1]
+  lu.assertEquals({ finding.outcome, finding.worse_by_at_most }, { "undecided", math.huge })
+  pair.base = pair.head
+  lu.assertEquals(decide({ experiment }, 0.5).findings[1].outcome, "cleared")
+end
+
 function T.an_option_wins_over_the_benchmark_and_that_over_the_project_metric_by_metric()
   local project = { fail_over = { runtime = 0.02, ["lua.bytes"] = 0.1 } }
   local function resolve(own, fail_over, metric)
@@ -126,7 +139,10 @@ function T.an_option_wins_over_the_benchmark_and_that_over_the_project_metric_by
   lu.assertEquals(resolve(false, 0.05), { runtime = 0.05 })
   lu.assertEquals(resolve(0.2, { ["lua.bytes"] = 0 }), { runtime = 0.2, ["lua.bytes"] = 0 })
   lu.assertEquals(resolve(false, 0.05, { "a", "b" }), { a = 0.05, b = 0.05 })
-  lu.assertEquals(thresholds.resolve({ project = { fail_over = 0.02 }, metric = "a" }), { a = 0.02 })
+  lu.assertEquals(
+    thresholds.resolve({ project = { fail_over = 0.02 }, metric = "a" }),
+    { a = 0.02, runtime = 0.02 }
+  )
 end
 
 return T

@@ -10,6 +10,7 @@ local signals = require "luaperf.util.signals"
 local spec = require "luaperf.worker.spec"
 local suite = require "luaperf.bench.suite"
 local summary = require "luaperf.results.summary"
+local tables = require "luaperf.util.tables"
 local trees = require "luaperf.bench.versions.trees"
 local warnings = require "luaperf.results.warnings"
 
@@ -108,13 +109,23 @@ end
 ---@return table<string, true>? labels
 ---@return string? failure Why its own specs do not load. Without specs of its own, it lost no case.
 function Sides:list_base(paths, head_specs)
-  local own_specs = suite.own_files(paths, self.base, self.search_path)
+  local selection = tables.merge(self.options, { specs = paths })
+  local project = self.options.project
+  if project and project.selection_in then
+    -- Head's project settings may have dropped a spec or a group that base's still choose.
+    local readable, result = pcall(project.selection_in, self.base.directory)
+    if not readable then
+      return nil, tostring(result)
+    end
+    selection = result or selection
+  end
+  local own_specs = suite.own_files(selection.specs, self.base, self.search_path)
   local has_specs = #own_specs > 0
   local listed, result =
     pcall(self.load, self, has_specs and own_specs or head_specs, self.base, not has_specs)
   signals.check_interrupt()
   if listed then
-    return labels_of(suite.matching(result, self.options))
+    return labels_of(suite.matching(result, selection))
   end
   return nil, has_specs and tostring(result) or nil
 end

@@ -242,7 +242,9 @@ local function comparison_blocks(run, colour)
   if #others > 0 then
     table.insert(blocks, change_table(tables.join({ "other metrics" }, titles), others, colour))
   end
-  table.insert(blocks, footer(changes.legend(run), run, colour))
+  if #times > 0 or #remarks.all(run) > 0 then
+    table.insert(blocks, footer(changes.legend(run), run, colour))
+  end
   local outcome = gate_report.describe(run)
   if outcome then
     local lines = remarks.render(outcome.details, colour)

@@ -1,6 +1,9 @@
 --- Judges one case against its thresholds. Pure.
+local import = require "luaperf.results.import"
+local metrics = require "luaperf.results.metrics"
 local summary = require "luaperf.results.summary"
 local text = require "luaperf.util.text"
+local warnings = require "luaperf.results.warnings"
 
 local M = {}
 
@@ -50,11 +53,21 @@ function M.unjudged(name, reason, remedy)
   return { outcome = "unjudged", name = name, reason = reason, remedy = remedy }
 end
 
---- Returns whether either side measured a metric, or tried to.
+--- Returns whether an entry measured Lua code in one of luaperf's workers. Only a command has a peak of memory.
+---@param entry luaperf.Entry
+---@return boolean
+local function ran_in_lua_vm(entry)
+  return not import.is_imported(entry) and not entry.summary["peak-memory"]
+end
+
+--- Returns whether a metric applies to a pair: either side measured it or tried to, or could have.
 ---@param pair luaperf.Pair
 ---@param metric string
 ---@return boolean
-function M.has_metric(pair, metric)
+local function applies(pair, metric)
+  if metrics.is_from_vm(metric) and metrics.is_known(metric) and ran_in_lua_vm(pair.head) then
+    return true
+  end
   for _, entry in ipairs({ pair.base, pair.head }) do
     if (entry.summary or {})[metric] or (entry.missing or {})[metric] then
       return true
@@ -82,6 +95,40 @@ local function explain_unusable_metric(pair, metric)
   end
 end
 
+--- Returns the finding for a comparison that has an interval.
+---@param name string
+---@param metric string
+---@param comparison luaperf.Comparison
+---@param threshold number
+---@param confirmed boolean Chance cannot explain a "slower", even among all the cases.
+---@return luaperf.GateFinding
+function M.of_comparison(name, metric, comparison, threshold, confirmed)
+  local finding = { name = name, metric = metric, fail_over = threshold }
+  finding.worse_by, finding.worse_by_at_most = worsening(comparison)
+  local looks_like_regression = comparison.verdict == "slower" and finding.worse_by > threshold + ROUNDING
+  if looks_like_regression and confirmed then
+    finding.outcome = "regression"
+  elseif finding.worse_by_at_most <= threshold + ROUNDING then
+    finding.outcome = "cleared"
+  else
+    finding.outcome = "undecided"
+    finding.unconfirmed = looks_like_regression or nil
+  end
+  return finding
+end
+
+--- Returns whether the code was seen to have a large cost that came only once, and so is not in its time.
+---@param entry luaperf.Entry
+---@return boolean
+local function has_untimed_spike(entry)
+  for _, warning in ipairs(warnings.of(entry)) do
+    if warning.code == "single_spike" then
+      return true
+    end
+  end
+  return false
+end
+
 ---@param pair luaperf.Pair
 ---@param metric string
 ---@param threshold number
@@ -100,15 +147,14 @@ local function judge_metric(pair, metric, threshold, risk)
     end
     return finding
   end
-  finding.worse_by, finding.worse_by_at_most = worsening(comparison)
-  local looks_like_regression = comparison.verdict == "slower" and finding.worse_by > threshold + ROUNDING
-  if looks_like_regression and pair.judge(metric, risk).verdict == "slower" then
-    finding.outcome = "regression"
-  elseif finding.worse_by_at_most <= threshold + ROUNDING then
-    finding.outcome = "cleared"
-  else
+  local confirmed = comparison.verdict == "slower" and pair.judge(metric, risk).verdict == "slower"
+  finding = M.of_comparison(finding.name, metric, comparison, threshold, confirmed)
+  local time_is_incomplete = metric == "runtime"
+    and has_untimed_spike(pair.head)
+    and not has_untimed_spike(pair.base)
+  if time_is_incomplete and finding.outcome ~= "regression" then
     finding.outcome = "undecided"
-    finding.unconfirmed = looks_like_regression or nil
+    finding.worse_by_at_most = math.huge
   end
   return finding
 end
@@ -129,7 +175,7 @@ function M.of_pair(pair, thresholds, risk)
     }
   end
   for _, metric in ipairs(text.keys(thresholds)) do
-    if M.has_metric(pair, metric) then
+    if applies(pair, metric) then
       table.insert(findings, judge_metric(pair, metric, thresholds[metric], risk))
     else
       local reason = ("%s has no %s"):format(name, metric)

@@ -88,7 +88,7 @@ local function judge_experiment(experiment, options, risk)
   end
   for i, finding in ipairs(found) do
     if finding.metric then
-      local remedy = "count it with -e, or set that metric's threshold on the benchmarks that have it"
+      local remedy = "measure that metric, or set its threshold only on the benchmarks that have it"
       found[i] = tables.merge(finding, { outcome = "unjudged", remedy = remedy })
     end
   end
@@ -212,7 +212,9 @@ local function find_unknown_metrics(run, options)
   end
   local found = {}
   for _, metric in ipairs(text.keys(reasons)) do
-    if not is_known[metric] and not is_missing[metric] then
+    -- A count of the Lua VM is not misspelt just because only commands were measured.
+    local is_vm_count = metrics.is_from_vm(metric) and metrics.is_known(metric)
+    if not is_known[metric] and not is_missing[metric] and not is_vm_count then
       local remedy = "the metrics are " .. table.concat(known, ", ")
       table.insert(found, findings.unjudged(nil, reasons[metric]:format(metric), remedy))
     end

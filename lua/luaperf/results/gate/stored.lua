@@ -4,8 +4,11 @@ local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local findings = require "luaperf.results.gate.findings"
 local gates = require "luaperf.results.gate"
+local merge = require "luaperf.results.merge"
+local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
+local warnings = require "luaperf.results.warnings"
 
 local M = {}
 
@@ -54,11 +57,50 @@ local function read_finding(stored, where)
   return finding
 end
 
---- Makes findings for a gate that was stored with only its lists of names.
+--- These warnings say that a side may not have run its own code.
+local ORIGIN_CODES = tables.set({
+  "foreign_module",
+  "installed_module",
+  "foreign_program",
+  "foreign_search_path",
+  "no_own_module",
+  "no_own_program",
+})
+
+---@param warning luaperf.Warning
+---@return boolean
+local function doubts_origin(warning)
+  if warning.code ~= "stored_text" then
+    return ORIGIN_CODES[warning.code] == true
+  end
+  -- The files of luaperf 0.1.0 have no codes.
+  local words = warnings.text(warning)
+  return words:find("DID NOT RUN ITS OWN") ~= nil or words:find("^NEITHER SIDE LOADED") ~= nil
+end
+
+--- Returns a finding for each warning of a stored run that says that a side may not have run its own code.
+---@param meta luaperf.Meta
+---@param source string The name of the run's file.
+---@return luaperf.GateFinding[]
+function M.origin_findings(meta, source)
+  local found = {}
+  for _, warning in ipairs(warnings.of(meta)) do
+    if doubts_origin(warning) then
+      table.insert(
+        found,
+        findings.unjudged(nil, source .. " may be of the wrong code", warnings.text(warning))
+      )
+    end
+  end
+  return found
+end
+
+--- Makes findings for a gate that was stored with only its lists of names, as luaperf 0.1.0 did.
 ---@param gate table
 ---@param where string
+---@param comparisons luaperf.Comparison[] Those of its file.
 ---@return luaperf.GateFinding[]
-local function findings_of_lists(gate, where)
+local function findings_of_lists(gate, where, comparisons)
   check.value(gate.metric, STRING, where .. ".metric")
   check.value(gate.fail_over, NUMBER, where .. ".fail_over")
   local function list(key)
@@ -67,12 +109,15 @@ local function findings_of_lists(gate, where)
     return gate[key] or {}
   end
   local found = {}
-  local threshold = { metric = gate.metric, fail_over = gate.fail_over }
-  for _, name in ipairs(list("regressions")) do
-    table.insert(found, tables.merge(threshold, { outcome = "regression", name = name }))
-  end
-  for _, name in ipairs(list("unconfirmed")) do
-    table.insert(found, tables.merge(threshold, { outcome = "undecided", name = name, unconfirmed = true }))
+  local is_unconfirmed = tables.set(list("unconfirmed"))
+  for _, comparison in ipairs(comparisons) do
+    if comparison.metric == gate.metric and comparison.low then
+      local name = summary.label(comparison)
+      table.insert(
+        found,
+        findings.of_comparison(name, gate.metric, comparison, gate.fail_over, not is_unconfirmed[name])
+      )
+    end
   end
   for _, name in ipairs(list("unjudged")) do
     local reason = ("%s has no interval for %s"):format(name, gate.metric)
@@ -82,8 +127,7 @@ local function findings_of_lists(gate, where)
     table.insert(found, findings.unjudged(nil, problem))
   end
   if #found == 0 then
-    -- Such a gate does not say which of its cases were cleared, and which only showed no regression.
-    table.insert(found, tables.merge(threshold, { outcome = "undecided", name = "all cases" }))
+    table.insert(found, findings.unjudged(nil, "no case could be judged", "compare again"))
   end
   return found
 end
@@ -95,7 +139,10 @@ local function findings_of(loaded)
   local where = loaded.source .. ": gate"
   check.value(gate, TABLE, where)
   if gate.findings == nil then
-    return findings_of_lists(gate, where)
+    -- Merging the file by itself turns each verdict the way of its metric.
+    local comparisons = merge.runs({ loaded }).comparisons
+    local found = findings_of_lists(gate, where, comparisons)
+    return tables.join(found, M.origin_findings(loaded.run.meta, loaded.source))
   end
   check.value(gate.findings, LIST, where .. ".findings")
   if #gate.findings == 0 then
@@ -109,18 +156,22 @@ local function findings_of(loaded)
 end
 
 --- Returns the gate of some comparisons together, or nil if none has one. Each keeps its findings, so
---- the result passes only if all did. Raises if a stored gate is damaged.
+--- the result passes if all did, and only then. Raises if a stored gate is damaged.
 ---@param all luaperf.Loaded[]
 ---@return luaperf.Gate?
 function M.combine(all)
   local by_content = {}
-  local strict = false
+  local all_strict = true
+  local any_fails_as_strict = false
   local any_gate = false
   for _, loaded in ipairs(all) do
     local found
     if loaded.run.meta.base and loaded.run.gate ~= nil and loaded.run.gate ~= core.null then
       found = findings_of(loaded)
-      strict = strict or loaded.run.gate.strict == true
+      local is_strict = loaded.run.gate.strict == true
+      all_strict = all_strict and is_strict
+      any_fails_as_strict = any_fails_as_strict
+        or (is_strict and #gates.from_findings(found, true).undecided > 0)
       any_gate = true
     else
       found = { findings.unjudged(nil, loaded.source .. " has no gate", "compare it again with --fail-over") }
@@ -135,7 +186,7 @@ function M.combine(all)
   for _, content in ipairs(text.keys(by_content)) do
     tables.append(combined, by_content[content])
   end
-  return gates.from_findings(combined, strict)
+  return gates.from_findings(combined, all_strict or any_fails_as_strict)
 end
 
 return M

@@ -42,12 +42,11 @@ end
 ---@return table<string, number>
 function M.resolve(options, own)
   local project = options.project or {}
-  local project_metric = project.metric
-  if options.metric and type(options.fail_over) ~= "number" then
-    -- The option has no threshold of its own, so it says what the project's threshold is for.
-    project_metric = options.metric
+  local thresholds = override({}, project.fail_over, project.metric)
+  if options.metric and options.fail_over == nil and type(project.fail_over) == "number" then
+    -- The option has no threshold of its own, so it borrows the project's.
+    thresholds = override(thresholds, project.fail_over, options.metric)
   end
-  local thresholds = override({}, project.fail_over, project_metric)
   thresholds = override(thresholds, own)
   return override(thresholds, options.fail_over, options.metric or project.metric)
 end

@@ -8,6 +8,7 @@ local import = require "luaperf.results.import"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
+local warnings = require "luaperf.results.warnings"
 
 local M = {}
 
@@ -73,6 +74,24 @@ function M.updated(run)
     is_taken[key] = true
   end
   return tables.merge(run, { benchmarks = entries })
+end
+
+--- Returns a warning for each case that a run has under both its old name and its new one.
+---@param run luaperf.Run
+---@return luaperf.Warning[]
+function M.split_cases(run)
+  local is_present = {}
+  for _, entry in ipairs(run.benchmarks) do
+    is_present[entry.benchmark_name] = true
+  end
+  local found = {}
+  for _, entry in ipairs(run.benchmarks) do
+    local name = current_name(entry)
+    if name ~= entry.benchmark_name and is_present[name] then
+      table.insert(found, warnings.new("two_names", { old = entry.benchmark_name, new = name }))
+    end
+  end
+  return found
 end
 
 return M
