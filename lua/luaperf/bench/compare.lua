@@ -78,7 +78,7 @@ local function doubts_of(experiments)
   return doubts
 end
 
----@param listing luaperf.Listing
+---@param listing luaperf.CaseListing
 ---@return luaperf.GateFinding[]
 local function findings_of_listing(listing)
   if not listing.doubt then

@@ -334,4 +334,15 @@ BenchmarkA-8	9	8 ns/op	5 MB/s	6 drops/s	7 score
   )
 end
 
+function T.a_case_that_format_1_stored_under_its_old_name_pairs_in_diff_and_is_named_in_merge()
+  local stored = support.quote(support.root .. "/spec/fixtures/format-1/imported-go.json")
+  support.write("go.txt", "pkg: shop\nBenchmarkTotal-8 100 60 ns/op\n")
+  local run = support.decoded(support.luaperf("diff --format json " .. stored .. " go.txt")).run
+  lu.assertEquals({ run.added, run.removed, run.comparisons[1].ratio }, { {}, {}, 1.2 })
+  lu.assertStrContains(
+    support.luaperf("merge go.txt " .. stored).stderr,
+    "Total and shop/Total-8 are one case"
+  )
+end
+
 return T

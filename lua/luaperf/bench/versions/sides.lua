@@ -131,14 +131,14 @@ function Sides:list_base(paths, head_specs)
 end
 
 --- What there is to compare.
----@class luaperf.Listing
+---@class luaperf.CaseListing
 ---@field cases luaperf.Case[] The cases to measure, which are head's.
 ---@field in_base table<string, true>? The labels of what base's own specs have; nil if that cannot be known.
 ---@field doubt luaperf.Warning? It says that base's own specs do not load. That fails the gate.
 
 --- Returns what there is to compare. Raises if a spec cannot be found, or if the options select no case.
 ---@param paths string[]
----@return luaperf.Listing?
+---@return luaperf.CaseListing?
 ---@return string? fault Why one of head's specs does not load.
 function Sides:list(paths)
   local specs = suite.files_for(paths, self.head, self.search_path)

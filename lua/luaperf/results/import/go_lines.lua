@@ -2,6 +2,7 @@
 ---
 --- The text has results and settings, in the format of golang.org/x/perf/benchfmt. `go test` adds lines
 --- about failures, and whatever the program itself prints is mixed in.
+local check = require "luaperf.util.check"
 local schema = require "luaperf.results.schema"
 
 local M = {}
@@ -59,7 +60,7 @@ local function figures_of(words, first)
   end
   local iterations = tonumber(words[first]) --[[@as number]]
   -- schema.ITERATIONS[2] tests for a valid number of calls. 0 passes too, and go.lua reports it as a skip.
-  if iterations ~= 0 and not schema.ITERATIONS[2](iterations) then
+  if iterations ~= 0 and not check.obeys(iterations, schema.ITERATIONS) then
     return nil
   end
   local measurements = {}

@@ -140,7 +140,7 @@ local function faulty_field(fields)
     return "time_unit"
   elseif type(time) ~= "number" or time < 0 or not schema.is_finite(time * scale) then
     return "real_time"
-  elseif fields.iterations ~= nil and not schema.ITERATIONS[2](fields.iterations) then
+  elseif fields.iterations ~= nil and not check.obeys(fields.iterations, schema.ITERATIONS) then
     return "iterations"
   end
   return nil
