@@ -1,8 +1,9 @@
 /* Measures a command from a forked supervisor process, which sends back a report through a pipe.
  *
- * The supervisor exists for two reasons. The kernel starts a program's peak memory at that of the
+ * The supervisor exists for three reasons. The kernel starts a program's peak memory at that of the
  * process that executed it, and a fork has only the pages that it touches. The supervisor also does
- * nothing but wait, so it sees the command end at once. */
+ * nothing but wait, so it sees the command end at once. And it adopts the command's orphans, so
+ * that it can end exactly the processes that the command left running. */
 #include "os/command.h"
 
 #include <errno.h>
@@ -15,22 +16,45 @@
 #include <unistd.h>
 
 #include "os/clock.h"
+#include "os/family.h"
 #include "os/io.h"
 #include "os/signals.h"
 
 /* A signal that comes just before poll is noticed after at most this long. */
 #define POLL_MS 100
 
-/* A process that the command left running could write for ever, so the last reads are limited. */
+/* A process that could not be ended might write for ever, so the last reads are limited. */
 #define MAX_FINAL_READS 32
 
+/* This tells the supervisor to end the command and all that it started. */
+#define STOP_SIGNAL SIGTERM
+
 enum { READ_END, WRITE_END };
+
+/* Waits for the command to end, and reaps its orphans meanwhile. Returns EINTR if the supervisor's
+ * parent asks it to stop. All signals must be blocked. */
+static int await_command(CommandReport *report, int *status) {
+  sigset_t awaited;
+  sigemptyset(&awaited);
+  sigaddset(&awaited, SIGCHLD);
+  sigaddset(&awaited, STOP_SIGNAL);
+  while (true) {
+    pid_t ended = wait4(-1, status, WNOHANG, &report->usage);
+    if (ended < 0) return errno;
+    if (ended == report->process.pid) return 0;
+    if (ended > 0) continue;
+    siginfo_t info;
+    int received = sigwaitinfo(&awaited, &info);
+    if (received == STOP_SIGNAL && info.si_pid == getppid()) return EINTR;
+  }
+}
 
 /* Runs in the supervisor, and ends it. */
 static void supervise(const char *program, const char *const *argv, int output_fd, int report_fd) {
   signals_block_all(NULL);
   (void)signal(SIGCHLD, SIG_DFL);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
 
   CommandReport report = {0};
   ProcessOptions options = {
@@ -42,10 +66,7 @@ static void supervise(const char *program, const char *const *argv, int output_f
   };
   int status = 0;
   report.error = process_spawn(&report.process, &options);
-  if (!report.error) {
-    pid_t ended = wait4(report.process.pid, &status, 0, &report.usage);
-    if (ended < 0) report.error = errno;
-  }
+  if (!report.error) report.error = await_command(&report, &status);
   report.ended_ns = clock_now_ns();
   report.process.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
   report.process.exit_status = WEXITSTATUS(status);
@@ -53,6 +74,7 @@ static void supervise(const char *program, const char *const *argv, int output_f
   struct rusage own_usage;
   getrusage(RUSAGE_SELF, &own_usage);
   report.floor_kb = own_usage.ru_maxrss;
+  report.left_running = family_end_descendants();
   _exit(io_write(report_fd, &report, sizeof report));
 }
 
@@ -74,7 +96,7 @@ static bool read_output(CommandRun *run, int fd) {
 }
 
 /* Collects output until the report comes. It does not wait for the end of the output, because a
- * process that the command left running may hold that open. */
+ * process that could not be ended may hold that open. */
 static int await_report(CommandRun *run, int output_fd, int report_fd) {
   enum { OUTPUT, REPORT };
   struct pollfd watched[] = {
@@ -103,7 +125,7 @@ static int run_supervised(CommandRun *run, const char *program, const char *cons
   /* With this end closed, the death of the supervisor ends the wait for its report. */
   io_close(&report_pipe[WRITE_END]);
   int error = await_report(run, output_pipe[READ_END], report_pipe[READ_END]);
-  if (error == EINTR) kill(supervisor, SIGKILL);
+  if (error == EINTR) kill(supervisor, STOP_SIGNAL);
   pid_t reaped;
   do {
     reaped = waitpid(supervisor, NULL, 0);

@@ -15,6 +15,7 @@ typedef struct {
   int64_t ended_ns;
   struct rusage usage; /* This includes the children that the command waited for. */
   long floor_kb;       /* The command's peak memory cannot read lower than this. */
+  bool left_running;   /* Some process that it started outlived it, and was killed. */
 } CommandReport;
 
 typedef struct {
@@ -24,7 +25,8 @@ typedef struct {
 } CommandRun;
 
 /* Runs the file `program` with the arguments `argv`, and waits for it to end. Returns EINTR, having
- * killed the command, if luaperf's own process caught a signal. */
+ * killed the command, if luaperf's own process caught a signal. Either way, it also kills whatever
+ * the command started. */
 int command_run(CommandRun *run, const char *program, const char *const *argv);
 
 #endif
