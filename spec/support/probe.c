@@ -1,11 +1,13 @@
 /* Gives the tests workloads whose cost is known, ways to crash, and measurements that share no code
  * with luaperf. */
+#include <fcntl.h>
 #include <lauxlib.h>
 #include <linux/perf_event.h>
 #include <lua.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -156,6 +158,69 @@ static int in_fork(lua_State *L) {
   return 1;
 }
 
+/* A helper does the work that `ask` hands to it through a file that both have mapped. */
+typedef struct {
+  _Atomic int64_t work_ns; /* The helper sets this back to 0 when it is done. */
+  sem_t asked;
+} Mailbox;
+
+static Mailbox *mailbox;
+
+/* Maps the mailbox in a file. If the file is new, so is the mailbox. */
+static int open_mailbox(lua_State *L) {
+  int fd = open(luaL_checkstring(L, 1), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+  bool is_new = lseek(fd, 0, SEEK_END) == 0;
+  if (ftruncate(fd, sizeof *mailbox) != 0) return luaL_error(L, "no mailbox");
+  mailbox = mmap(NULL, sizeof *mailbox, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+  close(fd);
+  if (is_new) sem_init(&mailbox->asked, 1, 0);
+  return 0;
+}
+
+/* Does the work that is asked for. Returns when it is asked for a negative time, or is left idle
+ * for so long that its test must have failed. */
+static void *serve_mailbox(void *unused) {
+  while (true) {
+    struct timespec deadline = {.tv_sec = time(NULL) + 20};
+    if (sem_timedwait(&mailbox->asked, &deadline) != 0 || mailbox->work_ns < 0) break;
+    int64_t now_ns = read_clock(CLOCK_THREAD_CPUTIME_ID);
+    int64_t end_ns = now_ns + mailbox->work_ns;
+    while (now_ns < end_ns) now_ns = read_clock(CLOCK_THREAD_CPUTIME_ID);
+    mailbox->work_ns = 0;
+  }
+  mailbox->work_ns = 0;
+  return unused;
+}
+
+/* Starts a helper for the open mailbox, as a "thread", a "child" or a "daemon". */
+static int start_helper(lua_State *L) {
+  enum { THREAD, CHILD, DAEMON };
+  static const char *const kinds[] = {"thread", "child", "daemon", NULL};
+  int kind = luaL_checkoption(L, 1, NULL, kinds);
+  if (kind == THREAD) {
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, serve_mailbox, NULL) != 0) return luaL_error(L, "no thread");
+    pthread_detach(thread);
+    return 0;
+  }
+  pid_t child = fork();
+  if (child == 0) {
+    if (kind == DAEMON && daemon(1, 0) != 0) _exit(1);
+    serve_mailbox(NULL);
+    _exit(0);
+  }
+  if (kind == DAEMON) waitpid(child, NULL, 0);
+  return 0;
+}
+
+/* Has the helper use a number of nanoseconds of CPU time, and polls until it is done. */
+static int ask(lua_State *L) {
+  mailbox->work_ns = (int64_t)luaL_checknumber(L, 1);
+  sem_post(&mailbox->asked);
+  while (mailbox->work_ns != 0) sched_yield();
+  return 0;
+}
+
 typedef struct {
   lua_Alloc inner;
   void *inner_data;
@@ -262,6 +327,9 @@ int luaopen_probe(lua_State *L) {
       {"raise", raise_signal},
       {"exit", exit_now},
       {"in_fork", in_fork},
+      {"open_mailbox", open_mailbox},
+      {"start_helper", start_helper},
+      {"ask", ask},
       {"allocations", allocations},
       {"open_group", open_group},
       {"close_group", close_group},

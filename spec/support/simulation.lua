@@ -68,7 +68,7 @@ local function orders_for(host, contender, process)
     host.time_ns = host.time_ns + cost_ns + preempted_ns + ORDER_NS
     table.insert(host.turns, { target = contender.target, process = process.number, ns = cost_ns })
     local heap_bytes = model.heap and model.heap(process.calls) or 0
-    return cost_ns + preempted_ns, preempted_ns, cost_ns, heap_bytes, counts, {}
+    return cost_ns + preempted_ns, preempted_ns, cost_ns, heap_bytes, counts, {}, 0, false
   end
 
   function orders.reference()
@@ -82,6 +82,14 @@ local function orders_for(host, contender, process)
 
   function orders.cpu_elsewhere()
     return model.threaded and host.time_ns or 0
+  end
+
+  function orders.has_helpers()
+    return false
+  end
+
+  function orders.input_change()
+    return nil, false
   end
 
   function orders.collector()

@@ -106,6 +106,38 @@ function T.a_command_that_fails_shows_its_last_output_and_stops_nothing_else()
   end)
 end
 
+function T.what_a_command_leaves_running_is_ended_before_the_next_run_and_said()
+  support.needs_program("setsid")
+  support.write("daemon.sh", "sleep 20 & echo $! >pid; wait")
+  local result = support.run_spec(
+    [[return {
+    { name = "redirect", shell = "sleep 20 & true &> /dev/null" },
+    { name = "waits", shell = "sleep 0.001 & wait" },
+    { name = "daemon", shell = "rm -f pid; setsid sh daemon.sh & until test -s pid; do :; done",
+      setup = function() os.execute("sleep 20 >/dev/null 2>&1 & echo $! >server") end,
+      prepare = function()
+        assert(os.execute("kill -0 $(cat server)"), "the server was ended")
+        assert(not os.execute("kill -0 $(cat pid) 2>/dev/null"), "the last run goes on")
+      end,
+      teardown = function() os.execute("kill $(cat server)") end } }]],
+    FEW
+  )
+  lu.assertEquals(result.status, 0, result.stderr)
+  lu.assertStrContains(table.concat(result.entries.redirect.warnings), "write `>FILE 2>&1`")
+  lu.assertStrContains(table.concat(result.entries.daemon.warnings), "end the command with `wait`")
+  lu.assertNotStrContains(table.concat(result.entries.waits.warnings), "left processes")
+end
+
+function T.a_timeout_ends_what_the_command_started_in_another_session()
+  support.needs_program("setsid")
+  local result = support.run_spec(
+    [[return { { name = "hangs", shell = "setsid sleep 20 & echo $! >pid; wait", timeout = 0.3 } }]],
+    FEW
+  )
+  lu.assertStrContains(result.entries.hangs.error, "timed out")
+  lu.assertFalse(support.alive(tonumber(support.read("pid"))))
+end
+
 function T.a_command_hands_back_metrics_in_sparse_rows()
   support.write(
     "made.json",
@@ -118,6 +150,28 @@ function T.a_command_hands_back_metrics_in_sparse_rows()
   lu.assertEquals(summary.code_size, { value = 700, low = 700, high = 700, unit = "bytes", exact = true })
   lu.assertEquals({ summary["own-runtime"].value, summary.warnings.unit }, { 20, "lines" })
   lu.assertTrue(summary.runtime.value > 1000)
+end
+
+function T.a_metric_that_is_not_finite_is_absent_with_the_reason_and_the_rest_is_kept()
+  support.write("made.json", '{"results":[{"good":1,"nan":NaN,"huge":1e999,"once":2},{"once":null}]}')
+  local result = support.run_spec(
+    [[return {
+    { name = "file", command = { "cp", "made.json", "out.json" }, result_file = "out.json" },
+    { name = "function", run = os.clock, metrics = function()
+        local is_late = io.open("second") ~= nil
+        io.open(io.open("first") and "second" or "first", "w"):close()
+        return { good = 1, nan = 0 / 0, huge = -math.huge, once = is_late and 0 / 0 or 2 }
+      end } }]],
+    FEW
+  )
+  lu.assertEquals(result.status, 0, result.stderr)
+  for _, entry in pairs(result.entries) do
+    lu.assertTrue(entry.summary.runtime.value > 0 and entry.summary.good.value == 1)
+    for _, name in ipairs({ "nan", "huge", "once" }) do
+      lu.assertStrContains(entry.missing[name], "not a finite number")
+      lu.assertEquals({ entry.summary[name], entry.results[1][name] }, {})
+    end
+  end
 end
 
 function T.a_faulty_result_file_fails_its_case_with_the_specs_line()

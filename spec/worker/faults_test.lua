@@ -33,7 +33,7 @@ function T.each_failure_has_its_file_and_line_and_the_rest_still_run()
     { "run = os.clock, check = function() return false, 'why' end", "check failed: why" },
     { "run = os.clock, check = function() assert(false, 'in check') end", "in check" },
     { "run = os.clock, metrics = function() return { runtime = 1 } end", "cannot be the name" },
-    { "run = os.clock, metrics = function() return { x = 0 / 0 } end", "finite number" },
+    { "run = os.clock, metrics = function() return { x = true } end", "must be a number" },
     { "run = os.clock, teardown = function() error('in teardown') end", "in teardown" },
   }
   local lines = { PRELUDE .. "return {" }

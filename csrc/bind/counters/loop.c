@@ -4,6 +4,10 @@
 #include "os/clock.h"
 #include "os/self.h"
 
+/* The scheduler lets a thread run for at least this long before it gives a busy task its turn. A
+ * thread that runs for less at a time is likely to give the CPU away itself. */
+#define SHORT_TURN_NS 700000
+
 /* The arguments of core.time_batch. */
 enum { COUNTERS = 1, CALLS, RUN, STATE, PREPARE, COUNTS, COVERAGE, PERF };
 
@@ -11,27 +15,36 @@ enum { COUNTERS = 1, CALLS, RUN, STATE, PREPARE, COUNTS, COVERAGE, PERF };
 typedef struct {
   int64_t wall_ns;
   int64_t cpu_ns;
-  int64_t waits; /* How often the thread has given up the CPU of its own accord. */
+  Switches switches;
 } Instant;
 
 /* The sums over the measured windows of one batch. */
 typedef struct {
   int64_t wall_ns;
   int64_t preempted_ns;
+  int64_t handovers;
   Count counts[COUNT_MAX_EVENTS];
 } Totals;
 
 /* Returns how long another task or the hypervisor kept the thread off the CPU. That is known only
  * if the thread never waited. If it did wait, it is charged for all of the time. */
 static int64_t preempted_ns(Instant from, Instant to) {
-  if (to.waits != from.waits) return 0;
+  if (to.switches.voluntary != from.switches.voluntary) return 0;
   int64_t off_cpu_ns = (to.wall_ns - from.wall_ns) - (to.cpu_ns - from.cpu_ns);
   return off_cpu_ns > 0 ? off_cpu_ns : 0;
 }
 
+/* Returns whether nearly every call of a window lost the CPU after a short turn. That is what a
+ * call does when it yields to a server or wakes one, and the kernel counts neither as a wait. */
+static bool hands_over(Instant from, Instant to, lua_Integer calls) {
+  int64_t switches = (to.switches.voluntary - from.switches.voluntary) +
+                     (to.switches.involuntary - from.switches.involuntary);
+  return 4 * switches >= 3 * calls && to.cpu_ns - from.cpu_ns < switches * SHORT_TURN_NS;
+}
+
 static Instant instant_now(void) {
   Instant now;
-  now.waits = self_thread_switches().voluntary;
+  now.switches = self_thread_switches();
   now.cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
   now.wall_ns = clock_now_ns();
   return now;
@@ -53,7 +66,7 @@ static void measure(lua_State *L, Counters *counters, lua_Integer calls, Totals 
   int input = lua_gettop(L);
 
   bind_perf_stat_switch(L, PERF, true);
-  from.waits = self_thread_switches().voluntary;
+  from.switches = self_thread_switches();
   from.cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
   sample_or_raise(L, counters, before);
   from.wall_ns = clock_now_ns();
@@ -66,12 +79,13 @@ static void measure(lua_State *L, Counters *counters, lua_Integer calls, Totals 
   to.wall_ns = clock_now_ns();
   sample_or_raise(L, counters, after);
   to.cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-  to.waits = self_thread_switches().voluntary;
+  to.switches = self_thread_switches();
   bind_perf_stat_switch(L, PERF, false);
 
   if (calls > 0) lua_replace(L, input);
   totals->wall_ns += to.wall_ns - from.wall_ns;
   totals->preempted_ns += preempted_ns(from, to);
+  if (hands_over(from, to, calls)) totals->handovers += calls;
   for (int i = 0; i < counters->size; i++) {
     totals->counts[i] = count_plus(totals->counts[i], count_minus(after[i], before[i]));
   }
@@ -113,7 +127,8 @@ static int time_batch(lua_State *L) {
   lua_pushinteger(L, totals.wall_ns);
   lua_pushinteger(L, totals.preempted_ns);
   lua_pushinteger(L, busy_ns);
-  return 4;
+  lua_pushinteger(L, totals.handovers);
+  return 5;
 }
 
 void bind_loop(lua_State *L) {

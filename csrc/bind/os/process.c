@@ -95,6 +95,8 @@ static int run_command(lua_State *L) {
   bind_set_integer(L, "peak_bytes", usage->ru_maxrss * 1024);
   bind_set_integer(L, "floor_bytes", report->floor_kb * 1024);
   bind_set_string(L, "output", run.output, run.output_size);
+  lua_pushboolean(L, report->left_running);
+  lua_setfield(L, -2, "left_running");
   return 1 + bind_push_ending(L, &report->process);
 }
 

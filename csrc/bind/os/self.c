@@ -1,4 +1,5 @@
-/* Gives Lua the id of the calling process, and control of its directory and its CPU. */
+/* Gives Lua the id of the calling process, what it has started, and control of its directory and
+ * its CPU. */
 #include "os/self.h"
 
 #include <errno.h>
@@ -6,6 +7,7 @@
 #include <unistd.h>
 
 #include "bind/bind.h"
+#include "os/family.h"
 
 #define AFFINITY_TYPE "luaperf.Affinity"
 
@@ -16,6 +18,21 @@ typedef struct {
 
 static int get_pid(lua_State *L) {
   lua_pushinteger(L, self_pid());
+  return 1;
+}
+
+static int has_children(lua_State *L) {
+  lua_pushboolean(L, family_has_children());
+  return 1;
+}
+
+static int has_threads(lua_State *L) {
+  lua_pushboolean(L, family_has_threads());
+  return 1;
+}
+
+static int may_have_orphans(lua_State *L) {
+  lua_pushboolean(L, family_may_have_orphans());
   return 1;
 }
 
@@ -54,6 +71,9 @@ void bind_self(lua_State *L) {
   lua_pop(L, 1);
 
   bind_set_function(L, "pid", get_pid);
+  bind_set_function(L, "has_children", has_children);
+  bind_set_function(L, "has_threads", has_threads);
+  bind_set_function(L, "may_have_orphans", may_have_orphans);
   bind_set_function(L, "change_directory", change_directory);
   bind_set_function(L, "current_cpu", current_cpu);
   bind_set_function(L, "pin", pin);

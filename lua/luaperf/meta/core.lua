@@ -53,6 +53,19 @@ function core.pin(cpu) end
 ---@return integer ns
 function core.cpu_elsewhere() end
 
+--- Returns whether this process has a child that has not been waited for.
+---@return boolean
+function core.has_children() end
+
+--- Returns whether this process has more than one thread.
+---@return boolean
+function core.has_threads() end
+
+--- Returns false if it is certain that no child has left a process behind, as a daemon does. It may read
+--- all of /proc.
+---@return boolean
+function core.may_have_orphans() end
+
 --- Returns the width of a terminal, or nil if the descriptor is not a terminal.
 ---@param fd integer
 ---@return integer? columns
@@ -286,6 +299,7 @@ function core.adopt_sibling(channel, deadline_ns) end
 ---@field peak_bytes integer The most memory that was resident.
 ---@field floor_bytes integer `peak_bytes` cannot read lower than this.
 ---@field output string The last 4096 bytes of standard output and standard error.
+---@field left_running boolean Some process that the command started outlived it, and was killed.
 ---@field [string] integer
 
 --- Runs a command once, and measures it.

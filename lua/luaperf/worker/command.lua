@@ -28,6 +28,10 @@ local IN_USAGE = { ["task-clock"] = true, ["page-faults"] = true, ["context-swit
 ---@field path string
 ---@field bytes string
 
+--- Says that a command left processes running, and what is known of the cause.
+---@class luaperf.LeftRunning
+---@field has_bash_redirect boolean The command is a line for sh with `&>`, which sh may read as `&` and then `>`.
+
 ---@class luaperf.Invocation
 ---@field argv string[]
 ---@field result_file string?
@@ -203,6 +207,14 @@ local function read_result_file(path)
   return { path = path, bytes = errors.must(fs.read(path, MAX_RESULT_FILE_BYTES)) }
 end
 
+---@param argv string[]
+---@return luaperf.LeftRunning
+local function left_running(argv)
+  local name = argv[1]:match("[^/]*$")
+  local is_sh = name == "sh" or name == "dash"
+  return { has_bash_redirect = is_sh and table.concat(argv, " "):find("&>", 1, true) ~= nil }
+end
+
 --- Runs the command `calls` times. Preemption and the Lua heap do not apply to it, and are given as 0.
 ---@param calls integer
 function CommandSubject:batch(calls)
@@ -233,9 +245,12 @@ function CommandSubject:batch(calls)
     if run.peak_bytes <= run.floor_bytes then
       details.peak_is_upper_bound = true
     end
+    if run.left_running then
+      details.left_running = left_running(argv)
+    end
     self.result = { output = run.output }
   end
-  return wall_ns, 0, core.now() - started_ns, 0, counts, coverage, details
+  return wall_ns, 0, core.now() - started_ns, 0, counts, coverage, 0, false, details
 end
 
 return M

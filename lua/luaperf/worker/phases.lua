@@ -9,6 +9,7 @@ local M = {}
 ---@class luaperf.WindowSum
 ---@field wall_ns integer
 ---@field preempted_ns integer
+---@field handovers integer
 ---@field counts table<string, integer>
 ---@field coverage table<string, number>
 
@@ -21,7 +22,7 @@ PhasesSubject.__index = PhasesSubject
 
 ---@return luaperf.WindowSum
 local function new_sum()
-  return { wall_ns = 0, preempted_ns = 0, counts = {}, coverage = {} }
+  return { wall_ns = 0, preempted_ns = 0, handovers = 0, counts = {}, coverage = {} }
 end
 
 ---@param fields table The fields that every subject has. It becomes the subject.
@@ -42,6 +43,7 @@ end
 local function reset(sum, subject)
   sum.wall_ns = 0
   sum.preempted_ns = 0
+  sum.handovers = 0
   for name in pairs(sum.coverage) do
     sum.coverage[name] = nil
   end
@@ -58,7 +60,8 @@ end
 ---@param subject luaperf.Subject
 ---@param wall_ns integer
 ---@param preempted_ns integer
-local function add(sum, subject, wall_ns, preempted_ns)
+---@param handovers integer
+local function add(sum, subject, wall_ns, preempted_ns, handovers)
   local counts = sum.counts
   local coverage = sum.coverage
   for name, count in pairs(counts) do
@@ -71,6 +74,7 @@ local function add(sum, subject, wall_ns, preempted_ns)
   end
   sum.wall_ns = sum.wall_ns + wall_ns
   sum.preempted_ns = sum.preempted_ns + preempted_ns
+  sum.handovers = sum.handovers + handovers
 end
 
 --- Runs all the phases `calls` times. Each phase gets the result of the one before.
@@ -88,17 +92,17 @@ function PhasesSubject:batch(calls)
       value = prepare(value)
     end
     for i, phase in ipairs(self.body.phases) do
-      local wall_ns, preempted_ns
-      value, wall_ns, preempted_ns =
+      local result, wall_ns, preempted_ns, _, handovers =
         core.time_batch(self.counters, 1, phase.run, value, nil, self.counts, self.coverage)
+      value = result
       if call == 1 then
         reset(sums[i], self)
         if i == 1 then
           reset(whole, self)
         end
       end
-      add(sums[i], self, wall_ns, preempted_ns)
-      add(whole, self, wall_ns, preempted_ns)
+      add(sums[i], self, wall_ns, preempted_ns, handovers)
+      add(whole, self, wall_ns, preempted_ns, handovers)
     end
     -- Only the last result is kept, so that no earlier one stays alive during the next call.
     if call == calls then
@@ -107,7 +111,16 @@ function PhasesSubject:batch(calls)
   end
   local busy_ns = core.now() - started_ns - whole.preempted_ns
   local heap_bytes = collectgarbage("count") * 1024
-  return whole.wall_ns, whole.preempted_ns, busy_ns, heap_bytes, whole.counts, whole.coverage, self.details
+  local has_helpers = whole.preempted_ns > 0 and self:has_helpers()
+  return whole.wall_ns,
+    whole.preempted_ns,
+    busy_ns,
+    heap_bytes,
+    whole.counts,
+    whole.coverage,
+    whole.handovers,
+    has_helpers,
+    self.details
 end
 
 return M

@@ -22,6 +22,9 @@ local EMPTY_CALLS = 2000
 --- An external perf is calibrated by switching it on and off this many times.
 local PERF_ROUNDS = 200
 
+--- Other threads and programs have worked if their CPU time has risen by more than this error of reading it.
+local ELSEWHERE_ERROR_NS = 20e3
+
 --- The name of one of a benchmark's functions.
 ---@alias luaperf.SpecStep "setup"|"run"|"check"|"metrics"|"teardown"
 
@@ -39,6 +42,9 @@ local PERF_ROUNDS = 200
 ---@field perf luaperf.PerfStat? The external perf, while it runs.
 ---@field perf_events luaperf.Event[]
 ---@field needs_teardown boolean?
+---@field helpers_seen boolean The code has had another thread or process at some time since its setup.
+---@field elsewhere_ns integer The CPU time of other threads and programs at the end of the setup.
+---@field input_watch luaperf.InputWatch?
 local Subject = {}
 Subject.__index = Subject
 M.Subject = Subject
@@ -71,7 +77,45 @@ function Subject:setup()
   if self.state == nil then
     self.state = self.params
   end
+  self.elsewhere_ns = core.cpu_elsewhere()
+  self.helpers_seen = core.has_threads() or core.has_children() or core.may_have_orphans()
   return core.now() - started_ns
+end
+
+--- Returns whether the code may have helpers: threads or processes that it started, and that ran after its setup.
+---@return boolean
+function Subject:has_helpers()
+  if not self.helpers_seen then
+    -- An external perf is a child too.
+    local has_children = not self.perf and core.has_children()
+    local has_worked_elsewhere = core.cpu_elsewhere() > self.elsewhere_ns + ELSEWHERE_ERROR_NS
+    self.helpers_seen = has_children or has_worked_elsewhere or core.has_threads()
+  end
+  return self.helpers_seen
+end
+
+--- Begins to watch the tables that the measured functions can reach. No call may have been made yet.
+function Subject:watch_input()
+  local roots = { self.state, self.run }
+  for _, phase in ipairs(self.body.phases or {}) do
+    table.insert(roots, phase.run)
+  end
+  self.input_watch = require("luaperf.worker.input_watch").new(roots)
+end
+
+--- Tells the watch that the first call has just been made, or the second.
+function Subject:note_call()
+  self.input_watch:note_call()
+end
+
+--- Ends the watch, and returns what the calls did to their input.
+---@param seek_cache boolean Whether to work out the second result, which takes a full collection.
+---@return string? change
+---@return boolean has_cached The calls have loaded a module or filled a cache.
+function Subject:input_change(seek_cache)
+  local watch = self.input_watch --[[@as luaperf.InputWatch]]
+  self.input_watch = nil
+  return watch:change(), seek_cache and watch:has_cached()
 end
 
 --- Chooses what the next batches count.
@@ -124,6 +168,7 @@ end
 ---@field phases luaperf.WindowSum[]?
 ---@field result_files luaperf.ResultFile[]?
 ---@field peak_is_upper_bound boolean?
+---@field left_running luaperf.LeftRunning?
 
 --- Times and counts `calls` calls. The next batch reuses the tables that this returns.
 ---@param calls integer
@@ -134,11 +179,13 @@ end
 ---@return number heap_bytes
 ---@return table<string, integer> counts
 ---@return table<string, number> coverage
+---@return integer handovers The calls that seem to have given the CPU to another task themselves.
+---@return boolean has_helpers The batch was preempted, and that may have been by the code's own helpers.
 ---@return luaperf.BatchDetails? details
 function Subject:batch(calls, with_perf)
   self.step = "run"
   self.result = nil
-  local result, wall_ns, preempted_ns, busy_ns = core.time_batch(
+  local result, wall_ns, preempted_ns, busy_ns, handovers = core.time_batch(
     self.counters,
     calls,
     self.run --[[@as function]],
@@ -149,7 +196,9 @@ function Subject:batch(calls, with_perf)
     with_perf and self.perf or nil
   )
   self.result = result
-  return wall_ns, preempted_ns, busy_ns, collectgarbage("count") * 1024, self.counts, self.coverage
+  local heap_bytes = collectgarbage("count") * 1024
+  local has_helpers = preempted_ns > 0 and self:has_helpers()
+  return wall_ns, preempted_ns, busy_ns, heap_bytes, self.counts, self.coverage, handovers, has_helpers
 end
 
 --- Times calls of a function of luaperf's own, in the way that the benchmark's are timed.
@@ -237,7 +286,7 @@ function Subject:check()
   return core.now() - started_ns
 end
 
---- Returns the benchmark's own metrics for the last result. Raises if they are not finite numbers by name.
+--- Returns the benchmark's own metrics for the last result. Raises if they are not numbers by name.
 ---@param subject luaperf.Subject
 ---@param taken table<string, any> The names that a metric may not have.
 ---@return table<string, number>
@@ -251,11 +300,10 @@ local function own_metrics(subject, taken)
     error("metrics must return a table of numbers by name, not a " .. type(metrics), 0)
   end
   for name, value in pairs(metrics) do
-    local is_finite = type(value) == "number" and math.abs(value) < math.huge
     if type(name) ~= "string" or name == "" or taken[name] then
       error(("metrics: '%s' cannot be the name of a metric"):format(tostring(name)), 0)
-    elseif not is_finite then
-      error(("metrics: '%s' must be a finite number, not %s"):format(name, tostring(value)), 0)
+    elseif type(value) ~= "number" then
+      error(("metrics: '%s' must be a number, not a %s"):format(name, type(value)), 0)
     end
   end
   return metrics

@@ -1,6 +1,7 @@
 --- Judges which of a measurement's counts can be shown, and says why the others cannot.
 local reading = require "luaperf.counters.reading"
 local rows = require "luaperf.bench.measure.rows"
+local schema = require "luaperf.results.schema"
 local tables = require "luaperf.util.tables"
 
 local M = {}
@@ -8,6 +9,7 @@ local M = {}
 local PEAK_IS_UPPER_BOUND = "at most that: the command used no more memory than the process that started it"
 local BELOW_OVERHEAD = "it is smaller than what reading the counters adds; do more work in each call"
 local NO_COLLECTION = "too little was allocated for a collection to come while counting; see lua.bytes"
+local NOT_FINITE = "the benchmark gave a value that is not a finite number; look for a division by zero"
 local NO_VM = "a command has no Lua VM that luaperf can count"
 
 ---@type luaperf.Event[]
@@ -107,8 +109,16 @@ local function allocates(events, estimates)
   return false
 end
 
+--- Returns whether some value of a metric was NaN or infinite, or so large that the sums overflowed.
+---@param estimate luaperf.Estimate
+---@return boolean
+local function is_senseless(estimate)
+  local is_finite = schema.is_finite
+  return not (is_finite(estimate.value) and is_finite(estimate.low or 0) and is_finite(estimate.high or 0))
+end
+
 ---@class luaperf.CountQuality
----@field withheld string[] The events that have no count, or one that would mislead.
+---@field withheld string[] The events and metrics that have no figure, or one that would mislead.
 ---@field missing table<string, string> For each event that is not shown, the reason.
 ---@field notes table<string, string> For each event whose count has a limit, that limit.
 ---@field coverage table<string, number>? For each event that was counted only part of the time, that share.
@@ -144,6 +154,13 @@ function M.judge(measurement, settings, estimates)
       if share < 1 then
         coverage[name] = share
       end
+    end
+  end
+  -- The other values of such a metric are withheld too, because their mean would not be that of all calls.
+  for name, estimate in pairs(estimates) do
+    if is_senseless(estimate) then
+      table.insert(withheld, name)
+      missing[name] = NOT_FINITE
     end
   end
   return { withheld = withheld, missing = missing, notes = notes, coverage = next(coverage) and coverage }

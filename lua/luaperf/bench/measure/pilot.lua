@@ -7,6 +7,7 @@ local patterns = require "luaperf.bench.measure.patterns"
 local steppers = require "luaperf.bench.measure.stepper"
 local tables = require "luaperf.util.tables"
 local teams = require "luaperf.bench.measure.team"
+local used_input = require "luaperf.bench.measure.used_input"
 
 local M = {}
 
@@ -42,6 +43,9 @@ local MIN_WARMUP_NS = 300e3
 ---@field missing table<string, string> For each event that cannot be counted, the reason.
 ---@field notes table<string, string> For each event whose count has a limit, that limit.
 ---@field threaded boolean The code works in other threads or processes.
+---@field has_helpers boolean The code has started threads or processes, which may be idle.
+---@field input luaperf.InputUse
+---@field left_running luaperf.LeftRunning? The first run of a command left processes running.
 ---@field growth_bytes number? What the heap gained, if it only grew.
 ---@field single_spike luaperf.Spike? A cost of the code's own that did not come a second time.
 ---@field preview luaperf.CountingPreview
@@ -51,7 +55,7 @@ local MIN_WARMUP_NS = 300e3
 
 ---@class luaperf.Pilot
 ---@field results luaperf.PilotResult[] One for each contender.
----@field any_threaded boolean
+---@field any_threaded boolean Some contender has other threads or processes, which would inherit a pinning.
 ---@field overhead luaperf.Overhead The first estimate of what a team costs.
 ---@field spent_ns number What the pilot took, without what the budget leaves out.
 
@@ -65,6 +69,8 @@ local MIN_WARMUP_NS = 300e3
 ---@field elapsed_ns number
 ---@field limit_ns number The longest that a worker of this contender may run in steps.
 ---@field threaded boolean
+---@field has_helpers boolean
+---@field input luaperf.InputUse
 ---@field missing table<string, string>
 ---@field notes table<string, string>
 
@@ -90,9 +96,9 @@ local function run_steps(team)
   local limit_ns = LONGEST_SHARE * time_each_ns
   local all = {}
   local at_start = {}
-  for i in ipairs(team.contenders) do
-    all[i] = steppers.new(team, i)
+  for i, contender in ipairs(team.contenders) do
     local missing, notes = team:call(i, "select_events", options.events_of(settings, "kernel"))
+    all[i] = steppers.new(team, i, used_input.is_watched(contender))
     at_start[i] = { missing = missing, notes = notes, elsewhere_ns = team:call(i, "cpu_elsewhere") }
   end
 
@@ -123,6 +129,8 @@ local function run_steps(team)
       elapsed_ns = stepper.elapsed_ns,
       limit_ns = limit_ns,
       threaded = threaded,
+      has_helpers = team:call(i, "has_helpers"),
+      input = used_input.ask(team, i, stepper.steps),
       missing = at_start[i].missing,
       notes = at_start[i].notes,
     }
@@ -283,6 +291,9 @@ function M.run(job, contenders)
       missing = stepped.missing,
       notes = stepped.notes,
       threaded = stepped.threaded or is_command(stepped.contender),
+      has_helpers = stepped.has_helpers,
+      input = stepped.input,
+      left_running = stepped.steps[1].left_running,
       growth_bytes = heap.growth_bytes,
       single_spike = single_spike(found.groups),
       preview = answers[i].preview,
@@ -290,7 +301,7 @@ function M.run(job, contenders)
       gc = answers[i].gc,
       loaded = loaded[i],
     }
-    any_threaded = any_threaded or results[i].threaded
+    any_threaded = any_threaded or results[i].threaded or stepped.has_helpers
   end
 
   local warmups_ns = settings.always_warm and #contenders * settings.warmup_ns or 0

@@ -1,22 +1,61 @@
 --- Reads the metrics that a measured command wrote to its `result_file`. The worker sends the file's bytes.
+local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local fault = require "luaperf.worker.fault"
+local json = require "luaperf.util.json"
+local schema = require "luaperf.results.schema"
 local summary = require "luaperf.results.summary"
+local warnings = require "luaperf.results.warnings"
 local worker = require "luaperf.bench.worker_process"
 
 local M = {}
 
---- Returns the estimates in a file. Raises unless it holds the results of exactly one benchmark.
+local NAN = 0 / 0
+
+--- Returns a file's bytes with null for each NaN and infinity in its rows. The reader would refuse the
+--- whole file for one of those, whereas it reports a null for that metric alone.
+---@param bytes string
+---@return string
+local function with_nulls(bytes)
+  local is_json, document = pcall(json.decode, bytes)
+  if not is_json or type(document) ~= "table" or type(document.results) ~= "table" then
+    return bytes
+  end
+  local changed = false
+  for _, row in ipairs(document.results) do
+    if type(row) == "table" then
+      for field, value in pairs(row) do
+        if type(value) == "number" and not schema.is_finite(value) then
+          row[field] = core.null
+          changed = true
+        end
+      end
+    end
+  end
+  return changed and core.json(document) or bytes
+end
+
+--- Returns the mean of each metric in a file, or NaN if one of its values is not a finite number. Raises
+--- unless the file holds the results of exactly one benchmark.
 ---@param file luaperf.ResultFile
----@return table<string, luaperf.Estimate>
-local function estimates_in(file)
+---@return table<string, number>
+local function means_in(file)
   -- Few benchmarks have a result file, so the readers are loaded only when one does.
   local load = require "luaperf.results.load"
-  local entries = load.summarized(load.bytes(file.bytes, file.path)).benchmarks
+  local entries = load.summarized(load.bytes(with_nulls(file.bytes), file.path)).benchmarks
   if #entries ~= 1 or entries[1].error then
     errors.fail("%s must hold the results of one benchmark", file.path)
   end
-  return entries[1].summary
+  local means = {}
+  for metric, estimate in pairs(entries[1].summary) do
+    means[metric] = estimate.value
+  end
+  for _, warning in ipairs(warnings.of(entries[1])) do
+    if warning.code == "not_a_number" then
+      means[warning.values.metric] = NAN
+    end
+  end
+  return means
 end
 
 --- Returns the sum, over the files, of each metric's mean. A metric that luaperf measures too, such as
@@ -29,15 +68,15 @@ end
 function M.sum(files, counts, contender)
   local sums = {}
   for _, file in ipairs(files) do
-    local valid, estimates = pcall(estimates_in, file)
+    local valid, means = pcall(means_in, file)
     if not valid then
       local line = fault.line_of(contender.case, contender.target, "run")
-      worker.fail(("%s:%d: %s"):format(contender.case.file, line, estimates), contender)
+      worker.fail(("%s:%d: %s"):format(contender.case.file, line, means), contender)
     end
-    for metric, estimate in pairs(estimates) do
+    for metric, mean in pairs(means) do
       local is_taken = metric == "runtime" or counts[metric] or summary.EVIDENCE[metric]
       local name = is_taken and "own-" .. metric or metric
-      sums[name] = (sums[name] or 0) + estimate.value
+      sums[name] = (sums[name] or 0) + mean
     end
   end
   return sums

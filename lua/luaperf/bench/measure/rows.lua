@@ -3,6 +3,7 @@
 ---
 --- A window is the stretch between two readings of the clock and the counters. It is a whole batch, or a
 --- single call if the benchmark has prepare or phases. Calibration found what one window adds.
+local preemption = require "luaperf.bench.measure.preemption"
 local tables = require "luaperf.util.tables"
 
 local M = {}
@@ -70,12 +71,12 @@ end
 --- Returns the figures of one timed batch.
 ---@param measurement luaperf.Measurement
 ---@param batch luaperf.Batch
+---@param charges_preemption boolean
 ---@return table<string, number>
-local function batch_figures(measurement, batch)
+local function batch_figures(measurement, batch, charges_preemption)
   local pilot = measurement.pilot
   local windows = M.windows(measurement.contender, batch.calls, 1)
-  -- Threaded code may be kept off the CPU by its own threads while it spins, so that time is charged to it.
-  local preempted_ns = pilot.threaded and 0 or batch.preempted_ns
+  local preempted_ns = charges_preemption and 0 or batch.preempted_ns
   local own_ns = batch.wall_ns - preempted_ns - windows * pilot.calibration.window_ns
   local figures = net_counts(measurement, batch.counts, batch.calls, windows)
   figures.runtime = math.max(own_ns, 0) / batch.calls
@@ -91,6 +92,7 @@ end
 ---@param run string The id of the run.
 ---@return luaperf.Row[]
 function M.results(measurement, run)
+  local is_charged = preemption.charged(measurement)
   local rows = {}
   for process, timed in ipairs(measurement.timed) do
     for round, batch in ipairs(timed.batches) do
@@ -98,7 +100,7 @@ function M.results(measurement, run)
         timed.metrics,
         origin(measurement, run, process, batch.calls),
         { round = round, reference = timed.references_ns[round] },
-        batch_figures(measurement, batch)
+        batch_figures(measurement, batch, is_charged[process])
       )
       table.insert(rows, row)
     end

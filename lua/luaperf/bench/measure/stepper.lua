@@ -7,6 +7,9 @@ local M = {}
 --- A step is long enough that reading the clocks costs nothing much, and short enough to show a spike.
 local STEP_NS = 200e3
 
+--- A worker that watches its input makes this many calls one at a time, and looks at the input after each.
+local WATCHED_CALLS = 2
+
 ---@class luaperf.Step: luaperf.Batch
 ---@field calls_so_far integer The calls that the process has made, including those of this step.
 
@@ -17,13 +20,18 @@ local STEP_NS = 200e3
 ---@field calls_so_far integer
 ---@field step_calls integer The number of calls in the next step.
 ---@field elapsed_ns number The time that all the steps took.
+---@field watches_input boolean The worker watches what the calls do to its input.
 local Stepper = {}
 Stepper.__index = Stepper
 
 ---@param team luaperf.Team
 ---@param index integer The place in the team of a worker that has made no call yet.
+---@param watches_input? boolean Has the worker watch what the calls do to its input.
 ---@return luaperf.Stepper
-function M.new(team, index)
+function M.new(team, index, watches_input)
+  if watches_input then
+    team:call(index, "watch_input")
+  end
   return setmetatable({
     team = team,
     index = index,
@@ -31,6 +39,7 @@ function M.new(team, index)
     calls_so_far = 0,
     step_calls = 1,
     elapsed_ns = 0,
+    watches_input = watches_input or false,
   }, Stepper)
 end
 
@@ -61,6 +70,12 @@ function Stepper:step()
   self.calls_so_far = self.calls_so_far + batch.calls
   table.insert(self.steps, tables.merge(batch, { calls_so_far = self.calls_so_far }))
   self.step_calls = next_step_calls(self.steps)
+  if self.watches_input and self.calls_so_far <= WATCHED_CALLS then
+    self.team:call(self.index, "note_call")
+  end
+  if self.watches_input and self.calls_so_far < WATCHED_CALLS then
+    self.step_calls = 1
+  end
   if #self.steps == 1 then
     self.team:check(self.index)
   end

@@ -18,13 +18,16 @@ local MAX_BATCH_NS = 10e6
 ---@field calls integer
 ---@field wall_ns integer The elapsed time, without prepare.
 ---@field preempted_ns integer The part of wall_ns in which other work had the CPU.
----@field busy_ns integer The elapsed time with prepare, and without preemption.
+---@field busy_ns integer The elapsed time with prepare, and without preemption unless `has_helpers`.
+---@field handovers integer The calls that seem to have given the CPU to another task themselves.
+---@field has_helpers boolean The batch was preempted, and that may have been by the code's own threads or processes.
 ---@field heap_bytes number The size of the Lua heap afterwards.
 ---@field counts table<string, integer>
 ---@field coverage table<string, number> For each event that was counted only part of the time, that share.
 ---@field phases luaperf.WindowSum[]? What each phase took, if the benchmark has phases.
 ---@field own_metrics table<string, number>? The metrics in a command's result file, summed over the calls.
 ---@field peak_is_upper_bound boolean? A command's peak memory was too low to be seen.
+---@field left_running luaperf.LeftRunning? A command left processes running.
 
 --- A parameter `i` of the methods is a contender's place in `contenders`.
 ---@class luaperf.Team
@@ -33,6 +36,7 @@ local MAX_BATCH_NS = 10e6
 ---@field contenders luaperf.Contender[]
 ---@field workers luaperf.Worker[] One for each contender.
 ---@field order integer[] The order in which workers are served outside the timing. It is random, to favour none.
+---@field first_batches luaperf.Batch[] For each worker, the batch that had its very first call.
 ---@field cpu integer? The CPU to which the workers are pinned.
 ---@field user_ns number The time so far in what the budget leaves out: setup, check, teardown and the like.
 local Team = {}
@@ -50,6 +54,7 @@ function M.new(job, contenders)
     contenders = contenders,
     workers = {},
     order = {},
+    first_batches = {},
     user_ns = 0,
   }, Team)
 end
@@ -98,13 +103,15 @@ end
 ---@param with_perf? boolean Whether an external perf, if one was started, counts this batch.
 ---@return luaperf.Batch
 function Team:batch(i, calls, with_perf)
-  local wall_ns, preempted_ns, busy_ns, heap_bytes, counts, coverage, details =
+  local wall_ns, preempted_ns, busy_ns, heap_bytes, counts, coverage, handovers, has_helpers, details =
     self:call(i, "batch", calls, with_perf)
   local batch = {
     calls = calls,
     wall_ns = wall_ns,
     preempted_ns = preempted_ns,
-    busy_ns = busy_ns,
+    busy_ns = has_helpers and busy_ns + preempted_ns or busy_ns,
+    handovers = handovers,
+    has_helpers = has_helpers,
     heap_bytes = heap_bytes,
     counts = counts,
     coverage = coverage,
@@ -112,13 +119,15 @@ function Team:batch(i, calls, with_perf)
   if details then
     batch.phases = details.phases
     batch.peak_is_upper_bound = details.peak_is_upper_bound
+    batch.left_running = details.left_running
     batch.own_metrics = details.result_files
       and result_file.sum(details.result_files, counts, self.contenders[i])
   end
   if self.host.single then
     -- No channel has copied the tables, and the subject will fill them again.
-    return tables.copy(batch)
+    batch = tables.copy(batch)
   end
+  self.first_batches[i] = self.first_batches[i] or batch
   return batch
 end
 

@@ -22,6 +22,7 @@ local REFERENCE_EVERY_NS = 3e6
 ---@field batches luaperf.Batch[] One for each round.
 ---@field references_ns table<integer, number> By round, the latest time of the reference workload.
 ---@field metrics table<string, number> The benchmark's own metrics.
+---@field first_batch luaperf.Batch? The batch, timed or not, that had the process's very first call.
 ---@field perf luaperf.Counted? What an external perf counted in all these batches together.
 
 ---@class luaperf.TeamResult
@@ -127,8 +128,13 @@ function M.time(job, task)
   local timed = {}
   local untimed_ns = 0
   for i, workload in ipairs(task.workloads) do
-    timed[i] =
-      { batches = batches[i], references_ns = references_ns[i], metrics = metrics[i], perf = perf_totals[i] }
+    timed[i] = {
+      batches = batches[i],
+      references_ns = references_ns[i],
+      metrics = metrics[i],
+      first_batch = team.first_batches[i],
+      perf = perf_totals[i],
+    }
     untimed_ns = untimed_ns + untimed_calls(workload, task.offset) * workload.cost_ns
   end
   local overhead = { own_ns = math.max(spent_ns - timing_ns - untimed_ns, 0), user_ns = team.user_ns }

@@ -1,7 +1,9 @@
 --- Finds the reasons to doubt a measurement. Their words are in results/warnings/measuring.lua.
 local plans = require "luaperf.bench.measure.plan"
+local preemption = require "luaperf.bench.measure.preemption"
 local rows = require "luaperf.bench.measure.rows"
 local tables = require "luaperf.util.tables"
+local used_input = require "luaperf.bench.measure.used_input"
 local warnings = require "luaperf.results.warnings"
 
 local M = {}
@@ -11,6 +13,9 @@ local WIDE_INTERVAL = 1.3
 
 --- There is a warning if other work had the CPU for more than this share of the time.
 local MAX_PREEMPTED_SHARE = 0.1
+
+--- The limit is lower if that time is charged to the code, because it then changes the figure itself.
+local MAX_CHARGED_SHARE = 0.02
 
 --- There is a warning if the pilot and the fresh processes differ by more than this factor.
 local MAX_AGE_FACTOR = 3
@@ -31,19 +36,6 @@ function M.is_unresolved(measurement, figures)
     quickest_ns = math.min(quickest_ns, row.runtime)
   end
   return quickest_ns < 1.25 * calibration.call_ns and runtime_ns < 4 * calibration.call_ns
-end
-
---- Returns the share of the time in which other work had the CPU.
----@param results luaperf.Row[]
----@return number
-local function preempted_share(results)
-  local off_cpu_ns = 0
-  local on_cpu_ns = 1 -- This avoids a division by zero.
-  for _, row in ipairs(results) do
-    off_cpu_ns = off_cpu_ns + row.preempted * row.iterations
-    on_cpu_ns = on_cpu_ns + row.runtime * row.iterations
-  end
-  return off_cpu_ns / (off_cpu_ns + on_cpu_ns)
 end
 
 --- Returns the warnings about how well the time is known.
@@ -71,9 +63,12 @@ local function about_time(measurement, figures, job)
     table.insert(found, warnings.new("varying_time"))
   end
 
-  local share = preempted_share(figures.results)
-  if share > MAX_PREEMPTED_SHARE then
-    table.insert(found, warnings.new("preempted", { share = share }))
+  local left_out, charged = preemption.shares(measurement)
+  if left_out > MAX_PREEMPTED_SHARE then
+    table.insert(found, warnings.new("preempted", { share = left_out }))
+  end
+  if charged > MAX_CHARGED_SHARE then
+    table.insert(found, warnings.new("preemption_charged", { share = charged }))
   end
   return found
 end
@@ -91,6 +86,20 @@ local function cost_depends_on_age(measurement, settings)
   return differs and has_short_period and not pattern.is_command
 end
 
+--- Returns what is known of the processes that a command left running, or nil if it left none.
+---@param measurement luaperf.Measurement
+---@return luaperf.LeftRunning?
+local function left_running(measurement)
+  for _, timed in ipairs(measurement.timed) do
+    for _, batch in ipairs(timed.batches) do
+      if batch.left_running then
+        return batch.left_running
+      end
+    end
+  end
+  return measurement.pilot.left_running
+end
+
 --- Returns the warnings about things that the code does and the figures leave out.
 ---@param measurement luaperf.Measurement
 ---@param settings luaperf.Settings
@@ -98,6 +107,14 @@ end
 local function about_code(measurement, settings)
   local found = {}
   local pilot = measurement.pilot
+  local used_up = used_input.warning(measurement)
+  if used_up then
+    table.insert(found, used_up)
+  end
+  local left = left_running(measurement)
+  if left then
+    table.insert(found, warnings.new("left_running", { has_bash_redirect = left.has_bash_redirect }))
+  end
   local run_bytes = pilot.preview.run_bytes or 0
   if run_bytes > 0 and pilot.preview.prepare_bytes >= run_bytes / 4 then
     local values = { prepare_bytes = pilot.preview.prepare_bytes, run_bytes = run_bytes }
@@ -113,7 +130,8 @@ local function about_code(measurement, settings)
     local values = { call = math.floor(pilot.single_spike.call), excess_ns = pilot.single_spike.excess_ns }
     table.insert(found, warnings.new("single_spike", values))
   end
-  if cost_depends_on_age(measurement, settings) then
+  -- An input that is used up explains the difference already.
+  if not used_up and cost_depends_on_age(measurement, settings) then
     local values = { long_lived_ns = pilot.pattern.cost_ns, fresh_ns = measurement.cost_ns }
     table.insert(found, warnings.new("cost_depends_on_age", values))
   end

@@ -48,6 +48,36 @@ function M.preempted(values)
   return words:format(number.percent(share))
 end
 
+function M.preemption_charged(values)
+  local words = "other threads or processes had the CPU for %s of the time; that time is included, "
+    .. "because they may work for this code; if they do not, stop them and measure again"
+  return words:format(number.percent(values.share))
+end
+
+function M.left_running(values)
+  local words = "the command left processes running, which were killed, so the time leaves out their work; "
+  if values.has_bash_redirect then
+    return words .. "sh reads `&>` as `&` and then `>`, so write `>FILE 2>&1`"
+  end
+  return words .. "end the command with `wait`, or start a server in setup"
+end
+
+local INPUT_CHANGES = {
+  emptied = "run emptied a table that it was given, so later calls have nothing to work on",
+  shrunk = "the first call removed entries from a table that it was given, so later calls have less to work on",
+  reordered = "the first call reordered a list that it was given, so later calls find it in order already",
+}
+
+function M.input_used_up(values)
+  return INPUT_CHANGES[values.change] .. "; make a fresh input for each call in prepare"
+end
+
+function M.slow_first_call(values)
+  local words = "the first call took %s but later ones %s, and the time is that of the later ones; "
+    .. "if run uses up its input, make a fresh one for each call in prepare"
+  return words:format(time(values.first_ns), time(values.later_ns))
+end
+
 function M.prepare_allocates(values)
   local words = "prepare allocates %s and run %s, so part of run's garbage is collected during prepare, "
     .. "which is not timed; reuse a table in prepare"
