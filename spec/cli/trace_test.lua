@@ -126,6 +126,7 @@ function T.calls_become_zones_through_errors_tail_calls_and_coroutines()
     ["coroutine.wrap [C]"] = {},
     ["coroutine.yield [C]"] = {},
     ["co [C]"] = {},
+    ["(suspended)"] = {},
   })
 end
 

@@ -160,6 +160,28 @@ function T.luaperf_trace_records_suspensions()
   lu.assertEquals(total.self_ns + total.suspended_ns, total.total_ns)
 end
 
+function T.with_calls_a_yield_is_not_charged_for_the_wait()
+  support.write(
+    "job.lua",
+    [[
+    local step = coroutine.wrap(function() coroutine.yield() end)
+    step()
+    os.execute("sleep 0.02")
+    step()
+  ]]
+  )
+  lu.assertEquals(support.luaperf("trace job.lua --calls -o t.json").status, 0)
+  local suspended = 0
+  for _, total in ipairs(cjson.decode(support.luaperf("frames t.json --format json").stdout).zones) do
+    lu.assertNil(total.suspension_unknown)
+    if total.suspended_ns then
+      lu.assertTrue(total.suspended_ns >= 19e6)
+      suspended = suspended + 1
+    end
+  end
+  lu.assertEquals(suspended, 2)
+end
+
 function T.a_zone_that_is_closed_or_abandoned_is_not_charged_for_the_wait()
   local tracer = tracing.start()
   local closed = coroutine.create(trace.call)

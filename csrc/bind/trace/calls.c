@@ -54,6 +54,7 @@ static uint64_t begin_zone(lua_State *L, Lane *lane, const Call *caller, lua_Deb
 static void on_call_or_return(lua_State *L, lua_Debug *event) {
   Coroutine *coroutine = trace_coroutine(L);
   if (!coroutine) return;
+  trace_follow_hook(L, event, on_call_or_return);
   Lane *lane = trace_is_active() ? trace_lane_for(L, NULL) : NULL;
   unwind_to_caller(L, coroutine, lane, event);
   if (event->event == LUA_HOOKRET) return;
