@@ -95,6 +95,7 @@ function core.unmetered(fn, ...) end
 ---@return integer wall_ns
 ---@return integer preempted_ns The part of `wall_ns` in which the thread was kept off the CPU.
 ---@return integer busy_ns How long the batch took, including `prepare` but not preemption.
+---@return integer handovers The calls that seem to have given the CPU to another task themselves.
 function core.time_batch(counters, calls, run, state, prepare, counts, coverage, perf) end
 
 --- Looks up an event name of the CPU's maker in libpfm4.

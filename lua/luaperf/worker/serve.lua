@@ -22,6 +22,10 @@ local M = {}
 ---| "pin" # (process) Keeps the process on one CPU.
 ---| "select_events" # Chooses what the next batches count.
 ---| "cpu_elsewhere" # Tells how much CPU time other threads and programs have used.
+---| "has_helpers" # Tells whether the code has started threads or processes.
+---| "watch_input" # Begins to watch the tables that the code can reach.
+---| "note_call" # Looks at those tables after a single call.
+---| "input_change" # Tells whether the calls used those tables up.
 ---| "batch" # Times and counts a number of calls.
 ---| "reference" # Times the reference workload.
 ---| "check" # Runs the benchmark's check on the last result.
