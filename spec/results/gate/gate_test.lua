@@ -127,6 +127,16 @@ function T.a_cost_that_only_head_had_and_that_its_time_leaves_out_is_never_clear
   lu.assertEquals(decide({ experiment }, 0.5).findings[1].outcome, "cleared")
 end
 
+function T.a_case_whose_work_was_not_all_measured_is_never_cleared()
+  for code, values in pairs({ input_used_up = { change = "emptied" }, left_running = {} }) do
+    local experiment = noisy_experiment(random.new(19), 1, ONE_ROUND)
+    local pair = experiment.pairs[1]
+    pair.head = tables.merge(pair.head, warnings.fields({ warnings.new(code, values) }))
+    pair.base = pair.head
+    lu.assertEquals(decide({ experiment }, 0.5).undecided, { "b" }, code)
+  end
+end
+
 function T.an_option_wins_over_the_benchmark_and_that_over_the_project_metric_by_metric()
   local project = { fail_over = { runtime = 0.02, ["lua.bytes"] = 0.1 } }
   local function resolve(own, fail_over, metric)

@@ -117,16 +117,30 @@ function M.of_comparison(name, metric, comparison, threshold, confirmed)
   return finding
 end
 
---- Returns whether the code was seen to have a large cost that came only once, and so is not in its time.
 ---@param entry luaperf.Entry
+---@param code string
 ---@return boolean
-local function has_untimed_spike(entry)
+local function has_warning(entry, code)
   for _, warning in ipairs(warnings.of(entry)) do
-    if warning.code == "single_spike" then
+    if warning.code == code then
       return true
     end
   end
   return false
+end
+
+--- Returns whether a warning says that head does work which a metric's figure leaves out.
+--- A regression of any size could hide in that work.
+---@param pair luaperf.Pair
+---@param metric string
+---@return boolean
+local function misses_work(pair, metric)
+  if has_warning(pair.head, "input_used_up") or has_warning(pair.head, "left_running") then
+    return true
+  end
+  -- A large cost that came only once is not in the time. If base has one too, it is nothing new.
+  local has_new_spike = has_warning(pair.head, "single_spike") and not has_warning(pair.base, "single_spike")
+  return metric == "runtime" and has_new_spike
 end
 
 ---@param pair luaperf.Pair
@@ -149,10 +163,7 @@ local function judge_metric(pair, metric, threshold, risk)
   end
   local confirmed = comparison.verdict == "slower" and pair.judge(metric, risk).verdict == "slower"
   finding = M.of_comparison(finding.name, metric, comparison, threshold, confirmed)
-  local time_is_incomplete = metric == "runtime"
-    and has_untimed_spike(pair.head)
-    and not has_untimed_spike(pair.base)
-  if time_is_incomplete and finding.outcome ~= "regression" then
+  if misses_work(pair, metric) and finding.outcome ~= "regression" then
     finding.outcome = "undecided"
     finding.worse_by_at_most = math.huge
   end

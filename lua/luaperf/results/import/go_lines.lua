@@ -59,7 +59,7 @@ local function figures_of(words, first)
     return nil
   end
   local iterations = tonumber(words[first]) --[[@as number]]
-  -- schema.ITERATIONS[2] tests for a valid number of calls. 0 passes too, and go.lua reports it as a skip.
+  -- A result with 0 calls is read too, and go.lua reports it as a skip.
   if iterations ~= 0 and not check.obeys(iterations, schema.ITERATIONS) then
     return nil
   end

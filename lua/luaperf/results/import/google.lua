@@ -128,7 +128,6 @@ local function failure_of(reports)
 end
 
 --- Returns the name of a field that keeps a report from being read, or nil if there is none.
---- schema.ITERATIONS[2] is the test for a valid number of calls.
 ---@param fields table
 ---@return string?
 local function faulty_field(fields)
