@@ -167,7 +167,7 @@ static void use_coroutine(lua_State *L, Coroutine *coroutine, Lane *lane, Tracer
   record_switch(lane, coroutine->watch == WATCH_RUNNING ? SWITCH_RESUME : SWITCH_UNSEEN);
 }
 
-inline Lane *trace_find_lane(TracerHandle *handle) {
+Lane *trace_find_lane(TracerHandle *handle) {
   if (!handle) return trace_lane();
   if (!handle->tracer || !handle->tracer->enabled) return NULL;
   handle->lane = tracer_lane(handle->tracer, handle->lane);
@@ -204,7 +204,8 @@ __attribute__((noinline)) static Lane *change_coroutine(lua_State *L, Lane *lane
   return lane;
 }
 
-Lane *trace_lane_for(lua_State *L, TracerHandle *handle) {
+/* Inlining this would lengthen the path of an ordinary zone, which does not call it. */
+__attribute__((noinline)) Lane *trace_lane_for(lua_State *L, TracerHandle *handle) {
   Lane *lane = trace_find_lane(handle);
   if (!lane || lane->owner == L) return lane;
   return change_coroutine(L, lane, handle);

@@ -131,7 +131,7 @@ end
 ---@param coroutines luaperf.Track[]
 ---@return luaperf.ThreadZones
 local function interleave(own_zones, coroutines)
-  local thread = tables.join(own_zones)
+  local thread = tables.join(own_zones) --[[@as luaperf.ThreadZones]]
   local pieces = tables.join(own_zones)
   local suspensions_by_track = {}
   local own_edges = nil
