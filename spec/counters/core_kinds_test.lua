@@ -61,6 +61,61 @@ function T.the_allowed_cpus_follow_the_affinity()
   lu.assertEquals(core_kinds.allowed_cpus(), { cpu })
 end
 
+-- Runs a script in which /sys says that the last allowed CPU is of one kind and the others of another.
+-- Returns what it printed, and the CPUs of the kind that a run must choose.
+local function on_hybrid_machine(code)
+  local cpus = assert(core_kinds.allowed_cpus())
+  lu.skipIf(#cpus < 2, "two kinds of core take two CPUs")
+  local last = table.remove(cpus)
+  support.write("sys/devices/cpu_core/cpus", table.concat(cpus, ",") .. "\n")
+  support.write("sys/devices/cpu_atom/cpus", last .. "\n")
+  local result = support.script([[
+    local perf, sysfs = require "luaperf", require "luaperf.counters.sysfs"
+    local at = sysfs.at
+    sysfs.at = function() return at("sys") end
+    local allowed_cpus = require("luaperf.counters.core_kinds").allowed_cpus
+    local before = #allowed_cpus()
+  ]] .. code .. [[ assert(#allowed_cpus() == before, "the host's affinity changed")]])
+  lu.assertEquals(result.status, 0, result.stderr)
+  return result.stdout, cpus
+end
+
+function T.every_worker_and_command_of_a_run_stays_on_one_kind()
+  support.write(
+    "spec.lua",
+    [[local NOTE = "grep Cpus_allowed_list /proc/self/status >>seen"
+    local function note() os.execute(NOTE) end
+    return { { name = "function", setup = note, run = os.clock, teardown = note }, { name = "command", shell = NOTE } }]]
+  )
+  local printed, cpus = on_hybrid_machine(
+    [[
+    io.write(perf.run("spec.lua", { time = 0.01, warmup = 0, processes = 3, events = "page-faults" }).meta.core_kind)]]
+  )
+  lu.assertEquals(printed, "performance cores")
+  local lists = 0
+  for list in support.read("seen"):gmatch(":%s*(%S+)") do
+    lists = lists + 1
+    for _, cpu in ipairs(sysfs.cpu_list(list)) do
+      lu.assertTrue(tables.set(cpus)[cpu], list)
+    end
+  end
+  support.assert_between(lists, 9, math.huge)
+end
+
+function T.measuring_in_the_callers_process_warns_of_mixed_kinds()
+  local printed = on_hybrid_machine([[
+    local meta = perf.bench(os.clock, { time = 0.01, warmup = 0, events = "page-faults" }).meta
+    io.write(meta.core_kind or meta.warning_codes[1].code)]])
+  lu.assertEquals(printed, "mixed_cores")
+end
+
+function T.a_thread_can_be_kept_on_several_cpus()
+  local cpus = assert(core_kinds.allowed_cpus())
+  local _ <close> = assert(core.pin(cpus[1]))
+  assert(core.pin(table.unpack(cpus)))
+  lu.assertEquals(core_kinds.allowed_cpus(), cpus)
+end
+
 -- Writes a run that was measured on a kind of core, and returns its meta.
 local function write_run(name, kind, runtime)
   local rows = {}

@@ -47,14 +47,18 @@ static int current_cpu(lua_State *L) {
   return 1;
 }
 
-/* Returns to Lua the affinity that the thread had before, which restores itself when closed. */
+/* Keeps the thread on the CPUs that are its arguments.
+ * Returns to Lua the affinity that the thread had before, which restores itself when closed. */
 static int pin(lua_State *L) {
-  size_t cpu = (size_t)luaL_checkinteger(L, 1);
-  Affinity one_cpu = {0};
-  CPU_SET_S(cpu, sizeof one_cpu, one_cpu.sets);
+  luaL_checkinteger(L, 1);
+  Affinity chosen = {0};
+  for (int i = 1; i <= lua_gettop(L); i++) {
+    size_t cpu = (size_t)luaL_checkinteger(L, i);
+    CPU_SET_S(cpu, sizeof chosen, chosen.sets);
+  }
   Affinity *before = bind_new(L, AFFINITY_TYPE, sizeof *before, 0);
   if (sched_getaffinity(0, sizeof *before, before->sets) != 0) return bind_result(L, errno, NULL);
-  if (sched_setaffinity(0, sizeof one_cpu, one_cpu.sets) != 0) return bind_result(L, errno, NULL);
+  if (sched_setaffinity(0, sizeof chosen, chosen.sets) != 0) return bind_result(L, errno, NULL);
   return 1;
 }
 

@@ -50,7 +50,7 @@ end
 ---@return luaperf.Run
 function M.run(benchmark, options)
   local cases = cases_of.expand(benchmark, file_of(benchmark), "")
-  local run, id = bench.new_run(hosts.processes())
+  local run, id = bench.new_run(hosts.this_process(benchmark, {}))
   for i, settings in ipairs(bench.resolve_settings(cases, options)) do
     for _, entries in ipairs(measure_case(benchmark, cases[i], settings, id)) do
       bench.add(run, entries)

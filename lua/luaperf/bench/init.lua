@@ -9,6 +9,7 @@ local settings_of = require "luaperf.bench.suite.settings"
 local signals = require "luaperf.util.signals"
 local tables = require "luaperf.util.tables"
 local verdict = require "luaperf.results.verdict"
+local warnings = require "luaperf.results.warnings"
 
 local M = {}
 
@@ -87,7 +88,14 @@ end
 ---@return string id
 function M.new_run(host)
   local id = ("%012x"):format(math.floor(host.random() * 2 ^ 48))
-  return { format = format_version.CURRENT, meta = machine.describe(), benchmarks = {}, comparisons = {} }, id
+  local meta = machine.describe()
+  local kinds = host.core_kinds or {}
+  if #kinds == 1 then
+    meta.core_kind = kinds[1].name
+  elseif #kinds > 1 then
+    meta = tables.merge(meta, warnings.fields({ warnings.new("mixed_cores") }))
+  end
+  return { format = format_version.CURRENT, meta = meta, benchmarks = {}, comparisons = {} }, id
 end
 
 --- Opens a case's events in this process, to be kept open while it is measured. The kernel patches its

@@ -44,10 +44,11 @@ function core.change_directory(path) end
 ---@return integer
 function core.current_cpu() end
 
---- Keeps the calling thread on one CPU until the result is closed. If it is never closed, that is for good.
+--- Keeps the calling thread on some CPUs until the result is closed. If it is never closed, that is for good.
 ---@param cpu integer
+---@param ... integer More CPUs.
 ---@return userdata?, string?, integer?
-function core.pin(cpu) end
+function core.pin(cpu, ...) end
 
 --- Returns the CPU time of the other threads, plus that of the children that were waited for.
 ---@return integer ns
@@ -74,7 +75,8 @@ function core.terminal_columns(fd) end
 --- Installs a handler that records the signal and interrupts blocking calls. It is for luaperf's own
 --- processes only.
 ---@param signal integer
----@param raise? boolean Whether the signal also raises "interrupted" in the main coroutine.
+---@param raise? boolean Whether the signal also raises "interrupted" in the running coroutine. A second
+--- signal raises it at every instruction, until a message handler calls this again or clears the hook.
 ---@return boolean?, string?, integer?
 function core.catch_signal(signal, raise) end
 

@@ -19,7 +19,7 @@ local M = {}
 ---| "setup" # Runs the benchmark's setup.
 ---| "ballast" # (process) Gives the heap a known start.
 ---| "start_perf" # Starts an external perf.
----| "pin" # (process) Keeps the process on one CPU.
+---| "pin" # (process) Keeps the process on the CPUs that it names.
 ---| "select_events" # Chooses what the next batches count.
 ---| "cpu_elsewhere" # Tells how much CPU time other threads and programs have used.
 ---| "has_helpers" # Tells whether the code has started threads or processes.
@@ -137,9 +137,9 @@ function process_orders.ballast(strings)
 end
 
 --- A refusal is ignored, because it only makes the measurement noisier.
----@param cpu integer
-function process_orders.pin(cpu)
-  core.pin(cpu)
+---@param ... integer CPUs.
+function process_orders.pin(...)
+  core.pin(...)
 end
 
 --- Returns the collector's mode. Lua tells the mode only by changing it, so this is for after the measuring.

@@ -2,8 +2,10 @@
 --- the clock and the workers only through a host, so that it can be tested against a simulated one.
 local application = require "luaperf.util.application"
 local core = require "luaperf.core"
+local core_kinds = require "luaperf.counters.core_kinds"
 local fault = require "luaperf.worker.fault"
 local random = require "luaperf.util.random"
+local tables = require "luaperf.util.tables"
 local worker = require "luaperf.bench.worker_process"
 
 local M = {}
@@ -24,6 +26,7 @@ local M = {}
 ---@field load (fun(worker: luaperf.Worker))? Has a worker load its spec. After that, it can get no more siblings.
 ---@field follow (fun(cpu: integer): any)? Keeps the coordinator on a CPU until the result is closed.
 ---@field single boolean? There is only one process. It is the user's, so its CPU and heap are left alone.
+---@field core_kinds luaperf.CoreKind[]? The kinds of core that the workers may run on, if the machine has several.
 
 --- The function of the spec that is blamed if a worker hangs or dies during an order.
 ---@type table<luaperf.Order, luaperf.SpecStep>
@@ -52,21 +55,46 @@ local function start_worker(contender, timeout_ns, sibling_of)
   })
 end
 
+--- A worker is kept on the kind of core before it loads its spec, so that this also holds for the pilot, and
+--- for every thread and program that the spec starts.
 ---@param started luaperf.Worker
-local function load_spec(started)
+---@param kind luaperf.CoreKind?
+local function load_spec(started, kind)
   local contender = assert(started.contender)
+  if kind then
+    started:post("pin", table.unpack(kind.cpus))
+  end
   started:post("load", contender.case, contender.target, assert(contender.modules))
 end
 
---- Returns a host that starts a fresh process for each worker.
+--- Returns the CPU that the scheduler has given this process, or another if that is of the wrong kind.
+---@param kind luaperf.CoreKind?
+---@param uniform luaperf.Random
+---@return integer
+local function cpu_for_team(kind, uniform)
+  local current = core.current_cpu()
+  if not kind or tables.set(kind.cpus)[current] then
+    return current
+  end
+  return kind.cpus[1 + math.floor(uniform() * #kind.cpus)]
+end
+
+--- Returns a host that starts a fresh process for each worker. They all run on one kind of core.
 ---@return luaperf.Host
 function M.processes()
+  local uniform = random.new()
+  local kind = core_kinds.choose(core_kinds.usable())
   return {
     now = core.now,
-    random = random.new(),
-    cpu = core.current_cpu,
+    random = uniform,
+    core_kinds = { kind },
+    cpu = function()
+      return cpu_for_team(kind, uniform)
+    end,
     start = start_worker,
-    load = load_spec,
+    load = function(started)
+      load_spec(started, kind)
+    end,
     -- A turn takes three times as long to hand over if it wakes another CPU. But a program that only uses
     -- luaperf as a library must keep its own choice of CPUs.
     follow = application.own_process and core.pin or nil,
@@ -143,7 +171,14 @@ function M.this_process(benchmark, failures)
     end
   end
 
-  local host = { now = core.now, random = random.new(), cpu = core.current_cpu, start = start, single = true }
+  local host = {
+    now = core.now,
+    random = random.new(),
+    core_kinds = core_kinds.usable(),
+    cpu = core.current_cpu,
+    start = start,
+    single = true,
+  }
   return setmetatable(host, { __close = tear_down })
 end
 
