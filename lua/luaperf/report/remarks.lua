@@ -1,5 +1,7 @@
 --- What is said below a run's figures. Whatever several entries share is said once.
+local figures = require "luaperf.report.figures"
 local grid = require "luaperf.util.grid"
+local metrics = require "luaperf.results.metrics"
 local number = require "luaperf.util.number"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
@@ -168,11 +170,18 @@ function M.all(run)
   return tables.join(M.notes(run), M.problems(run))
 end
 
+---@param estimate luaperf.Estimate It has an interval.
+---@return boolean
+local function shows_both_ends(estimate)
+  return figures.wide_interval(estimate) ~= nil and not metrics.is_rare(estimate)
+end
+
 --- Returns the sentences that say how to read a run's figures.
 ---@param run luaperf.Run
 ---@return string
 function M.legend(run)
   local any_interval = false
+  local any_wide_interval = false
   local any_exact = false
   local any_without_interval = false
   for _, entry in ipairs(run.benchmarks) do
@@ -181,6 +190,7 @@ function M.legend(run)
         any_exact = true
       elseif estimate.high then
         any_interval = true
+        any_wide_interval = any_wide_interval or shows_both_ends(estimate)
       else
         any_without_interval = true
       end
@@ -193,8 +203,12 @@ function M.legend(run)
   if any_interval then
     table.insert(sentences, "± is the 99% interval across processes.")
   end
+  if any_wide_interval then
+    table.insert(sentences, "(A to B) is such an interval that is too wide for ±.")
+  end
   if any_exact then
-    table.insert(sentences, "A count without ± is exact.")
+    local marks = any_wide_interval and "either" or "±"
+    table.insert(sentences, ("A count without %s is exact."):format(marks))
   end
   if any_without_interval then
     table.insert(sentences, "~ marks a figure from too few processes for an interval.")
