@@ -54,7 +54,8 @@ function M.next_round(settings, effort)
   elseif round_ns < SHORTEST_ROUND_SHARE * settings.time_ns then
     return nil
   end
-  return tables.merge(settings, { time_ns = round_ns })
+  -- The first round gave a slow case its processes, so this one keeps to its time.
+  return tables.merge(settings, { time_ns = round_ns, time_given = true })
 end
 
 return M

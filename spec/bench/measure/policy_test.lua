@@ -235,6 +235,11 @@ function T.slower_calls_get_fewer_processes_within_a_minute()
   end
 end
 
+function T.a_slow_case_is_warned_of_only_if_it_meets_the_limit()
+  lu.assertEquals(measure({ cost = constant(5e9) }).warnings, {})
+  assert_warns(measure({ cost = constant(30e9) }), "only 1 process fitted in the limit of 60")
+end
+
 function T.a_slow_case_keeps_to_a_time_that_the_user_set()
   local model = { cost = constant(600e6) }
   for _, options in ipairs({ { time = 2 }, { project = { time = 2 } }, { max_time = 2 } }) do

@@ -53,10 +53,15 @@ local function about_time(measurement, figures, job)
   local processes = #measurement.timed
   local runtime = figures.summary.runtime
   local has_wide_interval = runtime.high ~= nil and runtime.high > WIDE_INTERVAL * runtime.value
-  if measurement.cost_ns > job.settings.time_ns then
+  local has_few_processes = processes < plans.MIN_PROCESSES
+  local may_overrun = not (job.settings.time_given or job.settings.processes or job.host.single)
+  if has_few_processes and may_overrun then
+    local values = { limit_ns = plans.slow_case_limit_ns(job.settings), processes = processes }
+    table.insert(found, warnings.new("slow_case_limit", values))
+  elseif has_few_processes and measurement.cost_ns > job.settings.time_ns then
     local values = { budget_ns = job.settings.time_ns, processes = processes }
     table.insert(found, warnings.new("slower_than_budget", values))
-  elseif processes < plans.MIN_PROCESSES and not job.host.single then
+  elseif has_few_processes and not job.host.single then
     local values = { processes = processes, processes_given = job.settings.processes ~= nil }
     table.insert(found, warnings.new("few_processes", values))
   elseif has_wide_interval and not unresolved then
