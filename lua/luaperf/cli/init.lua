@@ -129,7 +129,7 @@ local function dispatch(argv)
   if not parsed then
     errors.fail("%s\nSee 'luaperf %s--help'.", result, chosen and argv[1] .. " " or "")
   elseif not chosen then
-    errors.fail("the command must come first\nSee 'luaperf --help'.")
+    error("the command must come first\nSee 'luaperf --help'.", 0)
   end
   return chosen.main(tables.merge(result, extracted))
 end
