@@ -154,13 +154,16 @@ TRACE_INLINE bool send_record(const Pass *pass, Cursor *cursor, size_t at) {
   if (tag == TAG_TRACK) cursor->track = payload;
   if (tag == TAG_GAP) encoder_end_zones(encoder, 0, &cursor->track);
   if (tag == TAG_SAMPLE) pass->source->sample = (uint16_t)payload;
-  bool has_time = tag >= TAG_END || tag == TAG_CUT;
+  bool has_time = tag >= TAG_END || tag == TAG_CUT || tag == TAG_SWITCH;
   if (!has_time) return true;
   uint64_t time = wire_time(payload, pass->wire_ticks);
   if (time > pass->until) return false;
   if (pass->pad_frames) encoder_pad_frames(encoder, time, encoder->shared->frames);
   if (tag >= TAG_BEGIN) {
     send_event(pass, cursor, at, time);
+  } else if (tag == TAG_SWITCH) {
+    bool follows_kept_event = cursor->ordinal > pass->source->bounds.first_kept;
+    if (follows_kept_event) encoder_switch(encoder, cursor->track, time, payload & SWITCH_MASK);
   } else if (tag == TAG_CUT) {
     encoder_end_zones(encoder, time, NULL);
   } else {

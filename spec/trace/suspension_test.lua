@@ -248,11 +248,13 @@ function T.a_yield_to_a_finalizer_is_not_taken_for_a_known_one()
   assert_job_is_marked_unknown(tracer)
 end
 
-function T.a_stream_says_that_it_lacks_suspensions()
+function T.a_stream_has_the_running_time_and_says_that_it_lacks_suspensions()
   local tracer = tracing.start()
-  run_steps(coroutine.wrap(job), os.clock)
+  local steps_ns = run_steps(coroutine.wrap(job), wait)
   assert(tracer:write(support.path("t.despiker")))
   local summary = frames.summarize(load.file(support.path("t.despiker")), {})
+  local self_ns = total_of(summary, "job").self_ns
+  support.assert_between(self_ns, 3 * WORK_NS - CLOCK_ERROR_NS, steps_ns + CLOCK_ERROR_NS)
   lu.assertStrContains(report.render(summary), "does not record when a coroutine yields")
 end
 

@@ -7,6 +7,9 @@
 
 #define SUSPENDED_SLOTS 4096
 
+/* This is an encoder's track from a yield until the next record says which coroutine runs. */
+#define NO_TRACK UINT64_MAX
+
 /* A slot has the zones of one coroutine, the innermost first. The track's number selects the slot.
  * When two tracks collide, the one that was suspended earlier loses its zones. */
 struct SuspendedZones {
@@ -49,12 +52,10 @@ static void resume_zones(ThreadEncoder *encoder, uint64_t track, uint64_t time) 
   buffer_free(slot);
 }
 
-/* The trace does not say when a coroutine yielded or was resumed, only that it was between two
- * events. Suspended zones end at the later one. If there are none, resumed zones inside a frame
- * start at the earlier one. */
-__attribute__((noinline)) void encoder_switch_track(ThreadEncoder *encoder, uint64_t track,
-                                                    uint64_t time) {
-  uint64_t resumed_at = is_sending_frame(encoder) ? encoder->wire.now : time;
+/* Suspends the zones of other coroutines at `time`, and starts the track's own again. They start at
+ * `resumed_at` if there were no others. */
+static void change_track(ThreadEncoder *encoder, uint64_t track, uint64_t time,
+                         uint64_t resumed_at) {
   encoder->track = track;
   while (encoder->depth > 0) {
     uint64_t top_track = top_zone(encoder)->track;
@@ -64,6 +65,22 @@ __attribute__((noinline)) void encoder_switch_track(ThreadEncoder *encoder, uint
     resumed_at = time;
   }
   resume_zones(encoder, track, resumed_at);
+}
+
+/* A yield or a resume that was not recorded is only known to be between two events. Suspended zones
+ * end at the later one. If there are none, resumed zones inside a frame start at the earlier one.
+ */
+__attribute__((noinline)) void encoder_switch_track(ThreadEncoder *encoder, uint64_t track,
+                                                    uint64_t time) {
+  change_track(encoder, track, time, is_sending_frame(encoder) ? encoder->wire.now : time);
+}
+
+__attribute__((noinline)) void encoder_switch(ThreadEncoder *encoder, uint64_t track, uint64_t time,
+                                              Switch kind) {
+  if (kind == SWITCH_RESUME && track != encoder->track) change_track(encoder, track, time, time);
+  if (kind != SWITCH_SUSPEND) return;
+  if (track != encoder->track) encoder_switch_track(encoder, track, time);
+  change_track(encoder, NO_TRACK, time, time);
 }
 
 /* Returns whether a zone that begins now would be a frame, were it not for the abandoned track. */

@@ -80,6 +80,11 @@ void encoder_end_zones(ThreadEncoder *encoder, uint64_t time, const uint64_t *ex
 
 void encoder_free(ThreadEncoder *encoder);
 
+/* coroutines.c */
+
+/* Ends a coroutine's zones at its yield, or starts them again at its resume. */
+void encoder_switch(ThreadEncoder *encoder, uint64_t track, uint64_t time, Switch kind);
+
 /* variables.c */
 
 void encoder_counter(ThreadEncoder *encoder, uint64_t track, uint64_t time, Text name, Arg value);
