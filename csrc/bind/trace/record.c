@@ -59,12 +59,10 @@ __attribute__((noinline)) static Lane *begin_with_extras(lua_State *L, TracerHan
   return lane;
 }
 
-/* Begins a zone, and returns its lane, or NULL if nothing is being recorded. `extras` says whether
- * a category and arguments may follow the name. */
-TRACE_INLINE Lane *begin(lua_State *L, TracerHandle *handle, bool extras, unsigned marks) {
+/* Begins a zone, and returns its lane, or NULL if nothing is being recorded. */
+TRACE_INLINE Lane *begin(lua_State *L, TracerHandle *handle, unsigned marks) {
   Text name = check_text(L, name_index(handle));
-  if (extras && lua_gettop(L) > name_index(handle))
-    return begin_with_extras(L, handle, name, marks);
+  if (lua_gettop(L) > name_index(handle)) return begin_with_extras(L, handle, name, marks);
   Lane *lane = lane_for(L, handle);
   if (lane) record_begin(lane, name, marks);
   return lane;
@@ -105,9 +103,9 @@ TRACE_INLINE void make_scopes_once(lua_State *L, TracerHandle *handle) {
 }
 
 /* Begins a scoped zone, and pushes the scope that ends it, or nil if nothing is being recorded. */
-TRACE_INLINE void push_zone(lua_State *L, TracerHandle *handle, bool extras) {
+TRACE_INLINE void push_zone(lua_State *L, TracerHandle *handle) {
   if (handle) make_scopes_once(L, handle);
-  const Lane *lane = begin(L, handle, extras, MARK_SCOPED);
+  const Lane *lane = begin(L, handle, MARK_SCOPED);
   uint64_t depth = lane ? lane->stack->depth : 0; /* The list of scopes has nil at 0. */
   lua_Integer index = depth <= TRACE_MAX_DEPTH ? (lua_Integer)depth : TRACE_MAX_DEPTH + 1;
   if (handle) {
@@ -120,7 +118,7 @@ TRACE_INLINE void push_zone(lua_State *L, TracerHandle *handle, bool extras) {
 }
 
 TRACE_INLINE int enter(lua_State *L, TracerHandle *handle) {
-  if (!is_off(handle)) begin(L, handle, true, 0);
+  if (!is_off(handle)) begin(L, handle, 0);
   return 0;
 }
 
@@ -134,29 +132,9 @@ TRACE_INLINE int zone(lua_State *L, TracerHandle *handle) {
   if (is_off(handle)) {
     lua_pushnil(L);
   } else {
-    push_zone(L, handle, true);
+    push_zone(L, handle);
   }
   return 1;
-}
-
-/* Returns all the values above the first `below`. It is also the continuation after a yield. */
-static int finish_call(lua_State *L, int status, lua_KContext below) {
-  (void)status;
-  return lua_gettop(L) - (int)below;
-}
-
-/* A to-be-closed scope takes the name's place on the stack, and ends the zone. Catching an error
- * with pcall and raising it again would lose its traceback. */
-TRACE_INLINE int call(lua_State *L, TracerHandle *handle) {
-  int name = name_index(handle);
-  luaL_checkany(L, name + 1);
-  if (!is_off(handle)) {
-    push_zone(L, handle, false);
-    lua_replace(L, name);
-    lua_toclose(L, name);
-  }
-  lua_callk(L, lua_gettop(L) - name - 1, LUA_MULTRET, name, finish_call);
-  return finish_call(L, LUA_OK, name);
 }
 
 /* Records an event with no duration. `label` is complete but for the extras at `index`. */
@@ -216,7 +194,7 @@ static int async_end(lua_State *L, TracerHandle *handle) {
 }
 
 /* For each call, these macros define function_NAME and method_NAME, and their luaL_Reg entries. */
-#define CALLS(X) X(enter) X(leave) X(zone) X(call) X(instant) X(counter) X(async_begin) X(async_end)
+#define CALLS(X) X(enter) X(leave) X(zone) X(instant) X(counter) X(async_begin) X(async_end)
 
 #define DEFINE(name)                                 \
   static int function_##name(lua_State *L) {         \
