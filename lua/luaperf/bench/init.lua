@@ -1,4 +1,8 @@
 --- Measures a list of cases, one after another, and collects their entries in a run.
+---
+--- A case is a benchmark with one combination of its parameters. A contender is one of its targets, as it is
+--- measured next to the others. An entry is all the results of one contender, and a run is what a result file
+--- holds. A host starts the workers; see measure/hosts.lua.
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local format_version = require "luaperf.util.format_version"
@@ -100,7 +104,7 @@ end
 
 --- Opens a case's events in this process, to be kept open while it is measured. The kernel patches its
 --- own code for the first user of an event, and back after the last, which can take milliseconds.
---- Keeping the events open spares every worker that.
+--- Keeping the events open spares every worker that delay.
 ---@param settings luaperf.Settings
 ---@return luaperf.Counters counters Close them after the case.
 ---@return luaperf.Settings settings With the events that cannot be counted marked, so that no worker tries them.
@@ -116,7 +120,7 @@ function M.hold_events(settings)
   return counters, tables.merge(settings, { events = events })
 end
 
---- Returns whether an external perf starts with the events of each case.
+--- Returns true if the `perf` program can be started with the events of each case, or else nil and the reason.
 ---@param all luaperf.Settings[]
 ---@return boolean? works
 ---@return string? message

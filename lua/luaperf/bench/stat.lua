@@ -38,7 +38,7 @@ local function wait(process)
   end
 end
 
---- Counts a command, with its threads and children.
+--- Runs a command, and returns its counts with those of its threads and children.
 ---@param argv string[]
 ---@param names? string|string[] The events to count.
 ---@return luaperf.Outcome?
@@ -92,6 +92,7 @@ function M.script(argv, names)
   end
   ours:send(wanted)
   local how, code = wait(process)
+  -- The child has ended, so nothing is waited for. It sent the counts, or false and a message, or nothing.
   local counted, problem = ours:receive(0)
   if counted == false then
     return nil, problem

@@ -1,5 +1,8 @@
 --- The coordinator's handle on one worker process: starts it, gives it orders, and ends it.
 --- worker/serve.lua is the other end, and lists the orders.
+---
+--- The coordinator is the process that plans the measuring, and a worker runs the measured code. They talk
+--- over a channel. To split a worker is to fork it before it loads a spec; the copy is its sibling.
 local core = require "luaperf.core"
 local interpreter = require "luaperf.util.interpreter"
 local preload = require "luaperf.worker.preload"
@@ -37,6 +40,7 @@ function M.fail(message, contender)
   error(setmetatable({ message = message, contender = contender }, Failure))
 end
 
+--- This message handler adds a traceback to a string, and leaves any other error value as it is.
 ---@param problem any
 ---@return any
 local function add_traceback(problem)

@@ -1,6 +1,10 @@
 --- Checks a decoded run file, and brings it to the form that the rest of luaperf relies on: nulls are
 --- dropped, defaults are filled in, and whole numbers are integers. That is done in place, because a file
 --- may have millions of rows. A fault raises a message that names its place in the file.
+---
+--- A run has entries, one for each benchmark, target and side. An entry has rows, each with the figures of
+--- one batch of calls, and an estimate for each metric: a value, with the bounds `low` and `high` of its
+--- interval. A rule is a description and a test; see util/check.lua. `where` is a value's place in the file.
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
@@ -166,6 +170,7 @@ local function check_fields(object, rules, where, ...)
     if rule and value == core.null then
       object[key] = nil
     elseif rule and not rule[2](value) then
+      -- rule[2] is the rule's test. The value has failed it, so this raises.
       check.value(value, rule, where .. "." .. key)
     end
   end
@@ -386,6 +391,7 @@ function M.check_meta(meta, where)
   end
 end
 
+--- Returns whether an entry names a side exactly if its run is a comparison, which has a `meta.base`.
 ---@param entry luaperf.Entry
 ---@param meta luaperf.Meta
 ---@return boolean

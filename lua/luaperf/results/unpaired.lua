@@ -1,5 +1,9 @@
 --- Judges two entries that were measured at different times, and so not side by side.
 --- Reads no clock and no file.
+---
+--- An entry is all the results of one benchmark and target. An interval is the range in which the true figure
+--- probably lies, a margin is half its width, and the risk is the chance that it misses the truth. Drift is
+--- the change in the machine's speed between the two runs; see drift.lua.
 local cases = require "luaperf.results.import.cases"
 local check = require "luaperf.util.check"
 local drifts = require "luaperf.results.drift"
@@ -16,7 +20,8 @@ local warnings = require "luaperf.results.warnings"
 local M = {}
 
 --- Two runs of the same code differ for reasons that neither of them shows. In 99% of cases they differ by
---- less than this share. It is larger for a figure that follows the machine's speed and is not corrected for it.
+--- less than this share. The second share is for a figure that follows the machine's speed, when the drift
+--- is not known and so cannot be corrected for.
 local ALLOWANCE = 0.05
 local ALLOWANCE_WITHOUT_DRIFT = 0.15
 
@@ -63,6 +68,7 @@ local function margin_of(entry, metric, drift, risk)
   end
   local series = samples_of(entry, metric)
   if #series.ids == 0 then
+    -- With no rows, only the stored interval is left. It is rescaled from the default risk to this one.
     local degrees = summary.PROCESSES_FOR_EXACT - 1
     local widening = statistics.t_critical(degrees, risk) / statistics.t_critical(degrees)
     return estimate.high and (estimate.high - estimate.value) * widening
@@ -90,6 +96,8 @@ local function allowance_for(metric, unit, drift, risk)
   elseif cases.is_rate(metric, unit) or (metrics.is_time(metric, unit) and not drift) then
     allowance = ALLOWANCE_WITHOUT_DRIFT
   end
+  -- The allowances hold at the default risk, and are rescaled to this one. With 30 degrees of freedom, the
+  -- factor is about that for a large sample.
   allowance = allowance * statistics.t_critical(30, risk) / statistics.t_critical(30)
   if not drift then
     return allowance
@@ -132,6 +140,7 @@ local function judgement_of(base, head, metric, risk)
   if not (base_margin and head_margin) or before.value < 0 or after.value < 0 then
     return point
   end
+  -- The margins already allow for the risk, so the last argument, which would multiply them, is 1.
   local low, high = statistics.ratio_interval({
     base = before.value,
     head = after.value,

@@ -1,4 +1,8 @@
 --- Judges whether one thing costs more than another.
+---
+--- Base is the thing compared against, and head is the one being judged. An interval is the range in which
+--- their true ratio probably lies, and `risk` is the chance that it misses the truth. A pair is a process of
+--- each, measured in turns. docs/method.md explains the method.
 local metrics = require "luaperf.results.metrics"
 local statistics = require "luaperf.results.statistics"
 local summary = require "luaperf.results.summary"
@@ -92,6 +96,7 @@ function M.paired(base, head, risk, weights)
     head_variance = statistics.mean_covariance(head, head, weights),
     covariance = statistics.mean_covariance(base, head, weights),
   }
+  -- No value varied. That counts as certain only if enough processes agree.
   if means.base_variance + means.head_variance == 0 then
     return M.point(base_mean, head_mean, #base >= summary.PROCESSES_FOR_EXACT)
   end
@@ -132,7 +137,8 @@ function M.pairs(base, head, metric)
   return base_values, head_values, weights
 end
 
---- Says which case and metric a judgement is about, and turns its verdict the metric's way.
+--- Returns a judgement with the case and metric that it is about. For a metric that is better when higher,
+--- "slower" and "faster" are swapped.
 ---@param judgement luaperf.Judgement
 ---@param base luaperf.Entry
 ---@param head luaperf.Entry

@@ -1,4 +1,7 @@
 --- The fields that a benchmark may have, and the checks that name a mistake in them.
+---
+--- A rule is a description and a test; see util/check.lua. A body is the part of a benchmark, or of one of
+--- its targets, that says what is measured. `where` starts each message.
 local check = require "luaperf.util.check"
 local errors = require "luaperf.util.errors"
 local setting_rules = require "luaperf.worker.setting_rules"
@@ -114,6 +117,7 @@ local function check_phases(phases, where)
   end
 end
 
+--- Raises unless a body has exactly one way to run, and its other fields suit that way.
 ---@param body luaperf.Body|luaperf.Benchmark
 ---@param kinds string[] The body must have exactly one of these fields.
 ---@param where string

@@ -1,4 +1,7 @@
 --- Checks what a spec returned, and expands it into cases: plain data that can leave the worker.
+---
+--- A spec is a file that returns benchmarks. A case is a benchmark with one combination of its parameters,
+--- and its targets are the implementations that are measured side by side.
 local benchmark_rules = require "luaperf.worker.benchmark_rules"
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
@@ -115,7 +118,8 @@ local function find_line(benchmark, file, source)
   return newlines_before + 1
 end
 
---- Lays a benchmark's thresholds over its file's, metric by metric.
+--- Lays a benchmark's thresholds over its file's, metric by metric. A bare number is a threshold for the
+--- time, and false turns them all off.
 ---@param of_file luaperf.Thresholds?
 ---@param own luaperf.Thresholds?
 ---@return luaperf.Thresholds?

@@ -1,4 +1,7 @@
 --- The kind of subject that runs a command. Each call is one run of it, counted with its threads and children.
+---
+--- A subject is the target that a worker measures; subject.lua describes its methods and their results. A
+--- run's resource usage is the kernel's own account of a child that has ended; see getrusage(2).
 local Subject = require("luaperf.worker.subject").Subject
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
@@ -44,6 +47,7 @@ local IN_USAGE = { ["task-clock"] = true, ["page-faults"] = true, ["context-swit
 local CommandSubject = setmetatable({}, Subject)
 CommandSubject.__index = CommandSubject
 
+--- Returns a subject that runs a command.
 ---@param fields table The fields that every subject has. It becomes the subject.
 ---@return luaperf.CommandSubject
 function M.new(fields)
@@ -83,6 +87,7 @@ local function evaluate(subject, name, given, rule)
   return value
 end
 
+--- Returns the command's arguments and result file, calling the spec's functions for them if it has any.
 ---@param subject luaperf.Subject
 ---@return luaperf.Invocation
 local function invocation_of(subject)
@@ -207,6 +212,7 @@ local function read_result_file(path)
   return { path = path, bytes = errors.must(fs.read(path, MAX_RESULT_FILE_BYTES)) }
 end
 
+--- Returns what is known of why a command left processes running.
 ---@param argv string[]
 ---@return luaperf.LeftRunning
 local function left_running(argv)
@@ -242,6 +248,7 @@ function CommandSubject:batch(calls)
     if result_file then
       table.insert(details.result_files, read_result_file(result_file))
     end
+    -- A child's peak starts from the memory of the process that started it, so a lower one cannot be seen.
     if run.peak_bytes <= run.floor_bytes then
       details.peak_is_upper_bound = true
     end

@@ -1,5 +1,7 @@
 --- Watches the tables that a benchmark's function can reach, to tell whether its calls use them up.
 --- Only the pilot does this. It keeps a small sample of each table, so that the heap hardly changes.
+---
+--- The pilot is a target's first, long-lived worker. The state is what the benchmark's setup returned.
 local M = {}
 
 --- No more tables and functions than this are visited. Those nearest to the state come first.
@@ -50,7 +52,7 @@ local function count_entries(subject)
   return count
 end
 
---- Runs no metamethod, because that would be the benchmark's code.
+--- Returns a table's size and a sample of its items. It runs no metamethod, which would be the benchmark's code.
 ---@param subject table
 ---@return luaperf.TableSnapshot
 local function snapshot(subject)
@@ -63,6 +65,7 @@ local function snapshot(subject)
   return { size = math.max(length, count_entries(subject)), sample = sample }
 end
 
+--- Returns whether two snapshots have the same size and the same sample.
 ---@param a luaperf.TableSnapshot
 ---@param b luaperf.TableSnapshot
 ---@return boolean
@@ -111,7 +114,7 @@ local function reachable_from(roots)
   return found
 end
 
---- The collector empties a weak table, whatever the benchmark does.
+--- Returns whether a table is weak. The collector empties such a table, whatever the benchmark does.
 ---@param subject table
 ---@return boolean
 local function is_weak(subject)

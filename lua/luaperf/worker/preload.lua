@@ -1,5 +1,7 @@
 --- The first module of a worker process. Compiling a worker's own modules would be a seventh of its cost, so
 --- the coordinator compiles them once and sends the bytecode to each worker.
+---
+--- The coordinator is the process that starts the workers and gives them orders.
 local M = {}
 
 --- The modules that every worker loads, apart from this one.

@@ -1,5 +1,6 @@
 --- The reference workload: a fixed piece of work that every worker times beside its case. Its time shows how
---- fast the machine was just then, so that stored runs can be compared. They depend on it, so never change its code.
+--- fast the machine was just then, so that stored runs can be compared. Stored results depend on this
+--- workload, so never change its code.
 local M = {}
 
 local function mix(a, b)

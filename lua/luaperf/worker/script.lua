@@ -5,13 +5,15 @@ local core = require "luaperf.core"
 local M = {}
 
 --- Receives the events to count, and opens them. This runs in the script's own Lua state, because the lua.*
---- events are counted there.
+--- events are counted there. Returns the counters, with the functions that start, stop and report them.
 ---@return luaperf.ScriptObserver
 function M.observe()
   local open = require "luaperf.counters.open"
   local reading = require "luaperf.counters.reading"
   local channel = assert(core.inherited_channel())
   local events = channel:receive()
+  -- A pid of 0 is this thread, and a cpu of -1 is any CPU. `inherit` adds the threads and children that it
+  -- starts.
   local counters = open.some(events, { places = { { pid = 0, cpu = -1 } }, inherit = true })
   local pid = core.pid()
 

@@ -3,6 +3,9 @@
 --- The coordinator sends an order's name and its arguments. The worker answers with true and the results. If
 --- the order raises, it answers with false and a message, and then tears down and exits. It does the same,
 --- without an answer, when the coordinator closes the channel.
+---
+--- The coordinator is the process that started this one. The subject is the one target that this worker
+--- measures. An external perf is the `perf stat` program, which does the counting if the backend is "perf".
 local core = require "luaperf.core"
 local fault = require "luaperf.worker.fault"
 local spec = require "luaperf.worker.spec"
@@ -74,7 +77,7 @@ local function load_spec(file, path, directories)
   return spec.load(path, file)
 end
 
---- Both processes return from this, and each answers on its own channel.
+--- Forks this worker. Both processes return from this, and each answers on its own channel.
 ---@param directory string? The sibling's working directory.
 function process_orders.fork_sibling(directory)
   core.fork_sibling(channel, directory)
@@ -100,6 +103,7 @@ end
 
 process_orders.required = spec.required
 
+--- Loads a case's spec, and makes one of its targets the subject. Raises if the spec no longer has it.
 ---@param case luaperf.Case
 ---@param target string
 ---@param directories string[]
@@ -136,7 +140,7 @@ function process_orders.ballast(strings)
   end
 end
 
---- A refusal is ignored, because it only makes the measurement noisier.
+--- Keeps this process on some CPUs. A refusal is ignored, because it only makes the measurement noisier.
 ---@param ... integer CPUs.
 function process_orders.pin(...)
   core.pin(...)
@@ -159,6 +163,7 @@ end
 ---@return boolean is_open False once the coordinator has closed the channel.
 local function obey(order, ...)
   if not order then
+    -- "again" means that no order has come yet, as when a signal ended the wait.
     return ... == "again"
   elseif process_orders[order] then
     channel:send(true, process_orders[order](...))
@@ -169,6 +174,7 @@ local function obey(order, ...)
 end
 
 local function obey_until_closed()
+  -- With true, the signal raises an error in the running Lua code.
   core.catch_signal(SIGINT, true)
   local is_open = true
   while is_open do

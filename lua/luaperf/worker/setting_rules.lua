@@ -1,5 +1,8 @@
 --- The settings that say how a benchmark is measured, and the values that each may have.
 --- A worker checks a spec against these rules. The coordinator checks its options against the same ones.
+---
+--- A rule is a description and a test; see util/check.lua. The gate is the check that fails a comparison when
+--- a metric got worse by more than its threshold.
 local check = require "luaperf.util.check"
 
 local M = {}

@@ -1,5 +1,8 @@
 --- Loads a spec file, and records which code it loads. That runs the user's code and changes
 --- package.path, so only workers do it.
+---
+--- A spec is a file that returns benchmarks. A target is one implementation of a benchmark, and a case is a
+--- benchmark with one combination of its parameters.
 local core = require "luaperf.core"
 
 local M = {}
@@ -180,7 +183,7 @@ local function hide_from_require(path, label)
   end
 end
 
---- Runs a spec file.
+--- Runs a spec file, and returns its result and its text. Raises if it cannot be loaded.
 ---@param path string
 ---@param label string The name that messages use for the file.
 ---@return any returned

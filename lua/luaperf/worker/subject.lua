@@ -2,6 +2,10 @@
 --- serve.lua), and it decides nothing. Between batches it allocates nothing, so it does not move the collector.
 ---
 --- The class here measures a function. phases.lua and command.lua derive the other two kinds from it.
+---
+--- A batch is some calls that are timed together. An event's coverage is the share of the time in which it
+--- was counted. An external perf is the `perf stat` program, which does the counting if the backend is
+--- "perf".
 local core = require "luaperf.core"
 local open = require "luaperf.counters.open"
 local reading = require "luaperf.counters.reading"
@@ -10,6 +14,7 @@ local spec = require "luaperf.worker.spec"
 
 local M = {}
 
+--- The reference workload (reference.lua) is timed over this many calls.
 local REFERENCE_CALLS = 16
 
 --- Calibration takes the median of this many empty batches.
@@ -230,6 +235,7 @@ local function do_nothing() end
 ---@field window table<string, number> What it adds to each count of a window.
 ---@field call_ns number The least that a call of an empty function takes.
 
+--- Returns what the measuring itself adds, found by timing empty batches and an empty function.
 ---@return luaperf.Calibration
 function Subject:calibrate()
   local median = require("luaperf.util.quantile").median

@@ -1,4 +1,7 @@
 --- Judges which of a measurement's counts can be shown, and says why the others cannot.
+---
+--- An event is something that can be counted. One with a `source` is counted by the Lua VM. A measurement is
+--- all that was measured of one contender (sampling.lua), and an estimate is one metric's figure for a call.
 local reading = require "luaperf.counters.reading"
 local rows = require "luaperf.bench.measure.rows"
 local schema = require "luaperf.results.schema"
@@ -123,6 +126,7 @@ end
 ---@field notes table<string, string> For each event whose count has a limit, that limit.
 ---@field coverage table<string, number>? For each event that was counted only part of the time, that share.
 
+--- Returns which figures must be left out of an entry, and the reasons and notes to show for its events.
 ---@param measurement luaperf.Measurement
 ---@param settings luaperf.Settings
 ---@param estimates table<string, luaperf.Estimate> From all the rows.

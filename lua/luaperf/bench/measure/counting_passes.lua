@@ -1,5 +1,8 @@
 --- Counting events in the Lua VM slows the code, so it is done after a worker's timing, in passes of its own.
 --- Instructions and allocations get separate passes, because the hook that counts instructions grows the stack.
+---
+--- A pass is a number of untimed calls of one contender. A "heap" pass counts allocations and collections,
+--- and a "hook" pass counts instructions. init.lua defines a contender, a team and the pilot.
 local number = require "luaperf.util.number"
 local options = require "luaperf.bench.suite.settings"
 local plans = require "luaperf.bench.measure.plan"
@@ -20,7 +23,7 @@ local HEAP_SLOWDOWN = 1.1
 ---@type luaperf.Event[]
 local BYTES = { { name = "bytes", unit = "bytes", source = "lua.bytes", encodings = {} } }
 
---- Returns the most that all passes of a case may take, unless the user named the events.
+--- Returns the most that all passes of a case may take. A required pass (see is_required) ignores it.
 ---@param settings luaperf.Settings
 ---@return number
 local function allowance_ns(settings)
@@ -42,6 +45,7 @@ function M.preview(team, i, cost_ns)
   local preview = {}
   local calls = math.ceil(PASS_NS / 4 / cost_ns)
   local hook_events = options.events_of(team.settings, "hook")
+  -- Each trial is made only if a single call, slowed by the counting, takes a small part of the allowance.
   if #hook_events > 0 and cost_ns <= allowance_ns(team.settings) / 25 then
     team:call(i, "select_events", hook_events)
     local slowdown = team:batch(i, calls).busy_ns / calls / cost_ns
@@ -50,6 +54,7 @@ function M.preview(team, i, cost_ns)
   if team.contenders[i].case.prepared and cost_ns <= allowance_ns(team.settings) / 5 then
     team:call(i, "select_events", BYTES)
     local in_run = team:batch(i, calls).counts.bytes
+    -- The totals include what prepare allocated, which a batch's own count leaves out.
     local _, _, totals = team:call(i, "select_events", {})
     preview.run_bytes = in_run / calls
     preview.prepare_bytes = (totals.bytes - in_run) / calls
@@ -67,6 +72,7 @@ end
 ---@field cost_ns number The cost of a call while it is counted.
 ---@field total_ns number What the pass takes in all processes together.
 
+--- Returns a pass whose calls are a whole number of the code's periods; see luaperf.CallPattern.
 ---@param contender integer
 ---@param pilot luaperf.PilotResult
 ---@param events luaperf.Event[]
@@ -137,7 +143,7 @@ local function is_required(pass, settings)
 end
 
 --- Returns the most that a pass and those before it may take. Counting the allocations of a slow call takes
---- no longer than timing it, so that may overrun the default time as the timing does.
+--- no longer than timing it, so such a pass may overrun the default time, as the timing does.
 ---@param pass luaperf.CountingPass
 ---@param settings luaperf.Settings
 ---@return number

@@ -1,4 +1,7 @@
 --- Builds a contender's entries in a run, from what was measured or from the reason that it failed.
+---
+--- A contender is one of the things that are measured side by side. Its entry has its rows, each with the
+--- figures of one batch of calls, and their summary. A benchmark with phases has an entry for each phase.
 local count_quality = require "luaperf.bench.measure.count_quality"
 local doubts = require "luaperf.bench.measure.warnings"
 local metrics = require "luaperf.results.metrics"
@@ -112,6 +115,7 @@ local function figures_of(measurement, job)
   return figures, quality
 end
 
+--- Returns the entry called `name`, with its rows, summary and warnings.
 ---@param measurement luaperf.Measurement
 ---@param job luaperf.Job
 ---@param rivals integer

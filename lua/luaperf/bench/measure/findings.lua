@@ -2,6 +2,10 @@
 ---
 --- The machine causes slow stretches and spikes too, but not at the same call in one process after another.
 --- So a finding that would make every worker much longer is kept only if fresh processes reproduce it.
+---
+--- The pilot is a contender's first, long-lived worker, which runs in short batches called steps. A slow
+--- start is the calls before it reaches its steady speed, and a spike is a step that is slower than its
+--- neighbours.
 local patterns = require "luaperf.bench.measure.patterns"
 local steppers = require "luaperf.bench.measure.stepper"
 local tables = require "luaperf.util.tables"
@@ -27,6 +31,8 @@ local REPRODUCTIONS = 2
 ---@field steady_ns number The cost of a call after the warm-up.
 ---@field costly_calls number A finding that takes more calls than this must be reproduced.
 
+--- Returns the findings before any is reproduced. A group of spikes that is cheap to allow for is accepted if
+--- it is regular, and dropped if it is not. A costly one is left unconfirmed.
 ---@param check luaperf.FindingsCheck
 ---@return luaperf.Findings
 local function from_pilot_alone(check)
@@ -57,6 +63,7 @@ local function calls_to_reproduce(check, found)
     calls = found.slow_calls
   end
   for _, group in ipairs(found.unconfirmed) do
+    -- The margins reach just beyond the tolerances of patterns.is_reproduced.
     local margin = group.is_large and 1.2 or 1.01
     calls = math.max(calls, margin * group.first.call + 3 * check.pilot.step_calls)
   end
@@ -71,6 +78,7 @@ end
 local function wait_for_repeat(stepper, first, limit_ns)
   while true do
     for _, spike in ipairs(patterns.spikes(stepper.steps)) do
+      -- Two spikes are similar if their sizes are within a factor of 2.
       local is_similar = math.abs(math.log(spike.excess_ns / first.excess_ns)) < math.log(2)
       local is_later = spike.call > 1.1 * first.call + 2 * spike.calls
       if is_similar and is_later then

@@ -1,5 +1,9 @@
 --- A host is where the measuring happens: in fresh processes, or in this one. The rest of this folder reaches
 --- the clock and the workers only through a host, so that it can be tested against a simulated one.
+---
+--- A worker runs the measured code, on the orders (worker/serve.lua) of the coordinator, which is this
+--- process. A subject is the target inside a worker (worker/subject.lua). A sibling is a worker that is
+--- forked from another.
 local application = require "luaperf.util.application"
 local core = require "luaperf.core"
 local core_kinds = require "luaperf.counters.core_kinds"
@@ -55,8 +59,8 @@ local function start_worker(contender, timeout_ns, sibling_of)
   })
 end
 
---- A worker is kept on the kind of core before it loads its spec, so that this also holds for the pilot, and
---- for every thread and program that the spec starts.
+--- Has a worker load its spec. It is first pinned to the given kind of core, so that the pinning also holds
+--- for the pilot, and for every thread and program that the spec starts.
 ---@param started luaperf.Worker
 ---@param kind luaperf.CoreKind?
 local function load_spec(started, kind)

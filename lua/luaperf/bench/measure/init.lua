@@ -7,6 +7,10 @@
 --- 2. plan.lua and counting_passes.lua share out the case's time.
 --- 3. sampling.lua runs teams of fresh workers (team.lua, team_run.lua) until that time is spent.
 --- 4. entry.lua turns the batches that they timed into rows, a summary and warnings.
+---
+--- These terms are used throughout the folder. A team is one fresh worker for each contender. A batch is some
+--- calls that are timed together, a row is a batch's figures for one call, and an entry is all the rows of
+--- one contender. The budget is the part of the case's time that is left for the teams.
 local entries = require "luaperf.bench.measure.entry"
 local sampling = require "luaperf.bench.measure.sampling"
 local worker = require "luaperf.bench.worker_process"

@@ -2,6 +2,9 @@
 ---
 --- The noise within a team shrinks as the team runs longer. The differences between processes shrink only
 --- as there are more teams. The first kind is estimated by comparing a team's odd rounds with its even ones.
+---
+--- Rivals are the targets that are measured side by side. A team is one fresh process for each, and in a
+--- round each times one batch of calls. The budget is the time that all the teams may take.
 local plans = require "luaperf.bench.measure.plan"
 local statistics = require "luaperf.results.statistics"
 
@@ -81,6 +84,7 @@ function M.best_start_share(ratios, start_ns)
   local within = 0
   local within_ns = 0
   for i, ratio in ipairs(ratios) do
+    -- Each half has twice the variance of the whole, so their difference has four times as much.
     local variance = (ratio.odd - ratio.even) ^ 2 / 4 / #ratios
     wholes[i] = ratio.whole
     within = within + variance

@@ -1,5 +1,8 @@
 --- Searches a long-lived worker's steps for what a short-lived one would get wrong: a slow start, a cost that
 --- comes on every Nth call, and the collector's cycle. These functions read no clock and give no order.
+---
+--- A step is a short batch of calls (stepper.lua). A spike is a step that is slower than its neighbours. A
+--- period is the number of calls after which a cost comes again.
 local quantile = require "luaperf.util.quantile"
 
 local M = {}
@@ -38,8 +41,8 @@ function M.cost(steps, first)
   return math.max(total_ns, 1) / calls, total_ns
 end
 
---- Returns the number of calls that a fresh process needs to reach its steady speed. That is the call by
---- which it has lost the most time against a process that is only just slow.
+--- Returns the number of calls that a fresh process needs to reach its steady speed. The warm-up ends at the call
+--- by which it has lost the most time against a process that runs SLOW_SHARE slower than that speed.
 ---@param steps luaperf.Step[]
 ---@param steady_ns number The cost of a call at the steady speed.
 ---@param last integer The last step that may count as warming up.
@@ -290,6 +293,7 @@ function M.heap_cycle(steps)
   local cost_ns, total_ns = M.cost(steps)
   local fall_bytes = largest_fall(steps)
   local growth_bytes = heap_growth(steps)
+  -- The growth was measured over about two thirds of the steps.
   if growth_bytes > fall_bytes and growth_bytes >= MIN_BYTES_PER_NS * total_ns * 2 / 3 then
     return { growth_bytes = growth_bytes }
   end

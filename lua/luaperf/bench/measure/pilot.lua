@@ -1,5 +1,9 @@
 --- The pilot is the first process of each contender. It does the whole warm-up and runs far longer than the
 --- later workers will, to learn how those must be run.
+---
+--- A contender is one of the things that are measured side by side, and a team is one worker for each. A step
+--- is a short batch of calls, and a spike is a step that is slower than its neighbours. An external perf is
+--- the `perf stat` program, which does the counting if the backend is "perf".
 local counting_passes = require "luaperf.bench.measure.counting_passes"
 local findings = require "luaperf.bench.measure.findings"
 local options = require "luaperf.bench.suite.settings"
@@ -154,6 +158,8 @@ local function calibrate(team, i)
   return tables.merge(calibration, { window = tables.merge(calibration.window, perf_window) }), switching_ns
 end
 
+--- Returns what a worker tells once its steps are done: its calibration, a trial of counting, and its
+--- collector's mode.
 ---@param team luaperf.Team
 ---@param i integer
 ---@param stepped luaperf.PilotSteps
@@ -201,6 +207,8 @@ local function steady_cost(stepped, slow_calls)
   return (patterns.cost(stepped.steps, first))
 end
 
+--- Returns how later workers must run a contender: how many calls to discard, and what multiple of calls to
+--- time.
 ---@param stepped luaperf.PilotSteps
 ---@param found luaperf.Findings
 ---@param heap luaperf.HeapCycle

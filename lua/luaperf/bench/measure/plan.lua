@@ -1,4 +1,9 @@
 --- Shares a case's time out over processes and batches. These functions read no clock and give no order.
+---
+--- A team is one fresh process for each contender; contenders that are measured together are rivals. A batch
+--- is some calls that are timed together. The budget is the time that all the teams may take. A pattern is
+--- what the pilot (pilot.lua) learnt of a contender's calls, and its period is the number of calls after
+--- which their cost repeats.
 local verdict = require "luaperf.results.verdict"
 
 local M = {}
@@ -108,13 +113,15 @@ local function equalize(patterns)
   return equal
 end
 
---- A period that is shorter than a step was not seen, but a random offset of up to a step covers it too.
+--- Returns the most calls by which the start of the timing is delayed. A period that is shorter than one of
+--- the pilot's steps was not seen, but a random offset of up to a step covers it too.
 ---@param pattern luaperf.CallPattern
 ---@return integer
 local function offset_range(pattern)
   return math.max(pattern.period, pattern.step_calls)
 end
 
+--- Returns what one worker does. It times a whole number of periods.
 ---@param pattern luaperf.CallPattern
 ---@param timed_ns number How long the worker should be timed for.
 ---@param batch_ns number How long a batch should be.
@@ -189,6 +196,7 @@ local function fewest_processes(patterns, calls_ns, overhead, budget_ns, setting
   return math.max(math.min(wanted, in_limit), in_budget)
 end
 
+--- Returns how many teams to run, and what each of their workers does.
 ---@param patterns luaperf.CallPattern[] One for each contender.
 ---@param overhead luaperf.Overhead
 ---@param budget_ns number

@@ -1,14 +1,19 @@
 --- Decides whether the time in which a worker was kept off the CPU is left out, or charged to the code.
 --- It is left out only if nothing suggests that the CPU went to a thread or process that works for the code.
+---
+--- A worker is preempted when the kernel gives its CPU to another task. A handover is a call that seems to
+--- have caused that itself, as by waking a server. Helpers are threads or processes that the code started.
 local M = {}
 
 --- Code is taken to wait for a server if at least this share of all its calls handed the CPU over.
 local HANDOVER_SHARE = 0.5
 
---- A server may share the CPU with only some processes. One process has few calls, so more of them are needed.
+--- A server may share the CPU with only some processes. One process has few calls, so a larger share of them
+--- must be handovers.
 local PROCESS_HANDOVER_SHARE = 0.75
 local MIN_PROCESS_HANDOVERS = 4
 
+--- Adds up the calls and the handovers of one process's batches.
 ---@param timed luaperf.Timed
 ---@return { calls: integer, handovers: integer, has_helpers: boolean }
 local function evidence_of(timed)

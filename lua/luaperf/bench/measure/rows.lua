@@ -3,6 +3,8 @@
 ---
 --- A window is the stretch between two readings of the clock and the counters. It is a whole batch, or a
 --- single call if the benchmark has prepare or phases. Calibration found what one window adds.
+---
+--- A batch is some calls that are timed together. init.lua defines a contender and an entry.
 local preemption = require "luaperf.bench.measure.preemption"
 local tables = require "luaperf.util.tables"
 

@@ -1,5 +1,9 @@
 --- Spends a case's time: runs the pilot, and then one team of fresh processes after another. The plan is
 --- made again after each team, from what the teams so far have cost.
+---
+--- The pilot is a first, long-lived worker of each contender, which shows how the others must be run. A team
+--- is one fresh worker for each contender, and the budget is the time that all the teams may take. A counting
+--- pass is some untimed calls in which the Lua VM's events are counted.
 local counting_passes = require "luaperf.bench.measure.counting_passes"
 local noise = require "luaperf.bench.measure.noise"
 local pilots = require "luaperf.bench.measure.pilot"
@@ -154,6 +158,7 @@ function Sampling:keep_pilot_timings()
   return spent_ns
 end
 
+--- Returns whether the plan's minimum is not yet reached, or its maximum and the budget both leave room.
 ---@param plan luaperf.Plan
 ---@param processes integer The number that have been timed.
 ---@param spent_ns number

@@ -1,5 +1,7 @@
 --- Runs one worker in short batches, called steps, from its very first call, and keeps them all.
 --- patterns.lua then searches the steps for costs that change from call to call.
+---
+--- A spike is a step that is slower than its neighbours. A team holds the workers; see team.lua.
 local tables = require "luaperf.util.tables"
 
 local M = {}
@@ -24,6 +26,7 @@ local WATCHED_CALLS = 2
 local Stepper = {}
 Stepper.__index = Stepper
 
+--- Returns a stepper for one worker of a team.
 ---@param team luaperf.Team
 ---@param index integer The place in the team of a worker that has made no call yet.
 ---@param watches_input? boolean Has the worker watch what the calls do to its input.

@@ -1,4 +1,7 @@
 --- A team is one fresh worker for each contender. Its workers are alive together, and get their orders in turn.
+---
+--- A contender is one of the things that are measured side by side. An order is a request to a worker, and
+--- worker/serve.lua lists them. The budget is the time that all of a case's teams may take.
 local random = require "luaperf.util.random"
 local result_file = require "luaperf.bench.measure.result_file"
 local summary = require "luaperf.results.summary"
@@ -59,7 +62,7 @@ function M.new(job, contenders)
   }, Team)
 end
 
---- Starts the workers. All are siblings of the first, so that they share a lucky or unlucky address layout.
+--- Starts the workers. All are forked from the first, so that they share a lucky or unlucky address layout.
 --- They load their specs at the same time, but set up one after another, because setups may share files.
 function Team:start()
   local host = self.host

@@ -1,4 +1,8 @@
 --- Runs one team of fresh workers from start to end: warms them up, times them in turns, and counts.
+---
+--- A team is one worker for each contender, and in a round each times one batch of calls. The reference
+--- workload is fixed code whose time shows the machine's speed (worker/reference.lua). An external perf is
+--- the `perf stat` program, which does the counting if the backend is "perf".
 local counting_passes = require "luaperf.bench.measure.counting_passes"
 local options = require "luaperf.bench.suite.settings"
 local plans = require "luaperf.bench.measure.plan"
@@ -79,9 +83,11 @@ local function take_turns(team, workloads)
     references_ns[i] = {}
   end
   -- Two versions are compared only with each other, so they need no reference.
+  -- Only the contenders of a comparison of versions have a `side`.
   local needs_reference = not team.contenders[1].side
   local reference_due_ns = 0
   local reference_ns
+  -- While pinned rivals take turns, this process stays on their CPU, which makes each turn quicker to start.
   local shares_cpu = #workloads > 1 and team.cpu ~= nil and host.follow ~= nil
   local _ <close> = shares_cpu and host.follow(team.cpu)
   for _, turn in ipairs(plans.turns(workloads, host.random)) do

@@ -2,6 +2,8 @@
 ---
 --- There are two signs. The worker may see a table change for good (worker/input_watch.lua). An input that
 --- cannot be looked into, such as a file or an iterator, shows only as a first call that takes far longer.
+---
+--- The pilot is a contender's first, long-lived worker, and its steps are its short batches of calls.
 local patterns = require "luaperf.bench.measure.patterns"
 local quantile = require "luaperf.util.quantile"
 local warnings = require "luaperf.results.warnings"
@@ -26,6 +28,7 @@ local function is_slow(first_ns, later_ns)
 end
 
 --- Returns whether a contender's input is to be watched. With prepare, the input is meant to be used up.
+--- A command's input is not in the worker, and cannot be watched.
 ---@param contender luaperf.Contender
 ---@return boolean
 function M.is_watched(contender)

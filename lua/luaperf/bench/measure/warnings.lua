@@ -1,4 +1,7 @@
 --- Finds the reasons to doubt a measurement. Their words are in results/warnings/measuring.lua.
+---
+--- An estimate's interval is the range in which the true figure probably lies. The pilot is a contender's
+--- first, long-lived worker. The calibration is what timing and an empty call cost by themselves.
 local plans = require "luaperf.bench.measure.plan"
 local preemption = require "luaperf.bench.measure.preemption"
 local rows = require "luaperf.bench.measure.rows"
@@ -79,7 +82,7 @@ local function about_time(measurement, figures, job)
 end
 
 --- Returns whether a call costs far more or far less in the long-lived pilot than in fresh processes.
---- With a long period, the pilot saw too few of them for the difference to mean that.
+--- If the cost repeats only after many calls, the pilot saw too few repeats to tell, and the answer is false.
 ---@param measurement luaperf.Measurement
 ---@param settings luaperf.Settings
 ---@return boolean

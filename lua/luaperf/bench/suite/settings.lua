@@ -1,10 +1,14 @@
 --- Works out how a case is measured, from the flags, its spec and the project's settings.
+---
+--- A case is a benchmark with one combination of its parameters. An event is something that can be counted,
+--- such as cycles. A gate is the check that fails a comparison when a metric got worse.
 local events = require "luaperf.counters.events"
 local setting_rules = require "luaperf.worker.setting_rules"
 local tables = require "luaperf.util.tables"
 
 local M = {}
 
+--- These three are in seconds.
 local DEFAULT_TIME = 2
 local DEFAULT_WARMUP = 0.1
 local DEFAULT_TIMEOUT = 60
@@ -12,22 +16,27 @@ local DEFAULT_TIMEOUT = 60
 --- By default, `max_time` is this multiple of `time`.
 local MAX_TIME_FACTOR = 5
 
+--- The default events of a benchmark. Counting Lua instructions slows the code, so the library's defaults
+--- leave them out. A benchmark counts them in calls that are not timed.
+local BENCHMARK_EVENTS = events.DEFAULTS .. ",lua.instructions"
+
 ---@class luaperf.Settings
 ---@field time_ns number
----@field time_given boolean The user set the time, so a slow case gets no more than that.
----@field max_time_ns number How long a gate may have the case measured in all.
----@field max_time_given boolean
+---@field time_given boolean The user set the time. Otherwise a slow case may run over it.
+---@field max_time_ns number Total measuring time allowed when a gate asks for more data.
+---@field max_time_given boolean The user set `max_time`.
 ---@field timeout_ns integer
 ---@field warmup_ns number
----@field always_warm boolean The user set the warm-up, so every process gets all of it.
+---@field always_warm boolean The user set the warm-up, so every process gets all of it. Otherwise only the first does.
 ---@field processes integer?
 ---@field samples integer?
 ---@field events luaperf.Event[]
----@field events_named boolean The user named the events, so they are counted however long that takes.
+---@field events_named boolean The user named the events, so none is skipped. A default one may be, if it is slow.
 ---@field backend "native"|"perf"?
----@field allow_no_modules boolean?
+---@field allow_no_modules boolean? A gate may pass although the case loads no module from either version.
 
---- An option wins over the benchmark's own setting, and that wins over the project's.
+--- Returns the settings that were given, without defaults. An option wins over the benchmark's own
+--- setting, which wins over the project's.
 ---@param own luaperf.MeasureOptions The benchmark's settings, with those of its file.
 ---@param options luaperf.MeasureOptions|luaperf.RunOptions
 ---@return luaperf.MeasureOptions
@@ -36,13 +45,13 @@ function M.given(own, options)
   return tables.merge(project, setting_rules.pick(own), setting_rules.pick(options))
 end
 
---- Raises if an event is unknown.
+--- Returns a case's settings, with the defaults filled in. Raises if an event is unknown.
 ---@param own luaperf.MeasureOptions The benchmark's settings, with those of its file.
 ---@param options luaperf.MeasureOptions|luaperf.RunOptions
 ---@return luaperf.Settings
 function M.resolve(own, options)
   local given = M.given(own, options)
-  local event_names = given.events or events.DEFAULTS .. ",lua.instructions"
+  local event_names = given.events or BENCHMARK_EVENTS
   local time = given.time or DEFAULT_TIME
   return {
     time_ns = time * 1e9,
@@ -81,7 +90,8 @@ function M.requiring(settings, wanted)
     list[i] = tables.merge(event, { required = wanted[event.name] ~= nil })
     present[event.name] = true
   end
-  for _, event in ipairs(events.parse(events.DEFAULTS .. ",lua.instructions")) do
+  for _, event in ipairs(events.parse(BENCHMARK_EVENTS)) do
+    -- Only an event that the Lua VM counts has a `source`.
     if event.source and wanted[event.name] and not present[event.name] then
       table.insert(list, tables.merge(event, { required = true }))
     end
@@ -92,6 +102,7 @@ end
 --- How an event is counted: by a kernel counter, by an external perf, by the allocator or by the Lua hook.
 ---@alias luaperf.CountingMethod "kernel"|"perf"|"heap"|"hook"
 
+--- Returns how an event is counted. An event with a `source` is counted by the Lua VM, and not by the kernel.
 ---@param settings luaperf.Settings
 ---@param event luaperf.Event
 ---@return luaperf.CountingMethod
@@ -102,6 +113,7 @@ local function method_of(settings, event)
     return "heap"
   end
   -- Waiting for perf's answer is itself a context switch, so perf never counts those.
+  -- Nor is perf given an event that is `missing`, which is known to be uncountable here.
   if settings.backend == "perf" and not event.switches and not event.missing then
     return "perf"
   end

@@ -1,5 +1,8 @@
 --- Collects what a store holds, arranges it by commit, and ranks the shifts in it. It reads no file.
 --- docs/formats.md describes the result.
+---
+--- A cell is the store's directory for one benchmark, target and version. A series is one metric of one
+--- benchmark and target, over all versions. A shift is a lasting step in a series.
 local core = require "luaperf.core"
 local format_version = require "luaperf.util.format_version"
 local hardware = require "luaperf.results.hardware"
@@ -35,7 +38,8 @@ function M.new()
   return setmetatable({ versions = {}, cases = {} }, History)
 end
 
---- A run of uncommitted changes is shown as a try run, unless it has a label.
+--- Returns where a version is shown. A try run is an experiment, which belongs to no branch. A run of
+--- uncommitted changes is shown as one, unless it has a label.
 ---@param address luaperf.Address
 ---@param meta luaperf.Meta
 ---@return "main"|"branch"|"try"
@@ -146,6 +150,7 @@ function History:finish()
   for _, case in ipairs(sorted_by_name(self.cases)) do
     for _, series in ipairs(history_series.of(case, commits, others)) do
       for _, shift in ipairs(history_series.shifts(series, case, commits)) do
+        -- Places count from 0, so this is the place that the series is about to get.
         table.insert(all_shifts, tables.merge(shift, { series = #all_series }))
       end
       table.insert(all_series, series)

@@ -1,4 +1,7 @@
 --- Makes the series of one case of a history, one for each metric, and finds the shifts in them.
+---
+--- Here a case is one benchmark and target. A series is one of its metrics over all versions, and a shift is
+--- a lasting step in a series. A place is a position in a list of versions, counted from 0.
 local core = require "luaperf.core"
 local metrics = require "luaperf.results.metrics"
 local shifts = require "luaperf.results.shifts"
@@ -57,6 +60,7 @@ local function rounded(value)
     return math.tointeger(value) or value
   end
   local scale = 10 ^ (6 - math.floor(math.log(math.abs(value), 10)))
+  -- A value that is very large or very small is left as it is.
   if scale < 1 or scale >= 1e20 then
     return value
   end
@@ -175,8 +179,9 @@ local function margins_of(points)
   return margins
 end
 
---- Returns the shifts of a series on the main branch. A metric that follows the machine has none, because
---- they would crowd the ranking. Nor is a change in a rare event a shift, unless it is counted exactly.
+--- Returns the shifts of a series on the main branch. A metric that says more about the machine than about
+--- the code has none, because its shifts would crowd the ranking.
+--- Nor is a change in a rare event a shift, unless it is counted exactly.
 ---@param series luaperf.HistorySeries
 ---@param case luaperf.StoredCase
 ---@param commits luaperf.StoredVersion[]

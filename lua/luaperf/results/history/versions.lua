@@ -13,12 +13,12 @@ local M = {}
 ---@field commit string?
 ---@field subject string?
 ---@field committed integer? In seconds since 1970.
----@field depth integer? Its number of first parents.
+---@field depth integer? How many commits lead up to it, following only first parents.
 ---@field fork string? The commit at which its branch left the main one.
 ---@field date string? When it was first measured.
 ---@field after integer? For a branch or a try run: the place of the main commit that it follows, from 0.
 
---- A later time of commit is taken to be damaged. This one still has a year of four digits.
+--- A `committed` from this many seconds on is taken to be damaged. Below it, a year has four digits.
 local MAX_COMMITTED = 1 << 37
 
 --- Returns when a version was committed, or else measured, in a form that sorts as text.

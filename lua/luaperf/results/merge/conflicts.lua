@@ -1,4 +1,6 @@
 --- Finds the reasons why some runs should not be pooled, such as another commit or another unit.
+---
+--- init.lua defines a run and an entry.
 local core = require "luaperf.core"
 local hardware = require "luaperf.results.hardware"
 local summary = require "luaperf.results.summary"
@@ -19,6 +21,7 @@ local M = {}
 ---@field kind luaperf.ConflictKind
 ---@field sources table<string, string> For each value, the first file by name that has it.
 
+--- Returns the commit that a run measured, with a mark for any uncommitted changes.
 ---@param meta luaperf.Meta
 ---@return string?
 local function commit_of(meta)
@@ -28,6 +31,7 @@ local function commit_of(meta)
   return meta.commit
 end
 
+--- Returns the version that a comparison compares against, or nil for a plain run.
 ---@param meta luaperf.Meta
 ---@return string?
 local function base_of(meta)

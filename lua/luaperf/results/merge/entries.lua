@@ -1,4 +1,7 @@
 --- Pools the entries that several runs have for one benchmark, target and side.
+---
+--- init.lua defines a run, an entry and a row. An entry has two lists of rows: `results` from the timed
+--- calls, and `counts` from calls that were only counted. Its `summary` has one figure for each metric.
 local core = require "luaperf.core"
 local merged_warnings = require "luaperf.results.merge.warnings"
 local rows = require "luaperf.results.merge.rows"
@@ -108,6 +111,7 @@ local function united(entries, field)
   return by_metric
 end
 
+--- Returns each metric's lowest coverage, which is the share of the time in which its counter was running.
 ---@param entries luaperf.Entry[]
 ---@return table<string, number>? coverage Nil if every metric was counted all the time.
 local function least_coverage(entries)

@@ -1,5 +1,9 @@
 --- Pools several runs into one. The result does not depend on their order, and a run that is given twice
---- counts once. It reads no file and changes none of the runs.
+--- counts once (rows.lua drops the copies). This module reads no file and changes none of the runs.
+---
+--- A run is the content of one result file, and a luaperf.Loaded is a run with its file's name. An entry is a
+--- run's results for one benchmark, target and side, and its key (summary.key) is made of those three. A part
+--- is one file's share of a pooled entry. A row has the figures of one batch of calls.
 local conflicts = require "luaperf.results.merge.conflicts"
 local entries = require "luaperf.results.merge.entries"
 local errors = require "luaperf.util.errors"
@@ -16,6 +20,7 @@ local M = {}
 local MAX_CONFLICTS_SHOWN = 5
 
 --- Raises if only some of the runs are comparisons of versions. Not even `force` pools those.
+--- Only a comparison has a `meta.base`, which describes the version that it compares against.
 ---@param all luaperf.Loaded[]
 local function check_same_kind(all)
   local first_is_plain = all[1].run.meta.base == nil
@@ -38,6 +43,7 @@ local function refuse(found)
   for i = 1, math.min(#found, MAX_CONFLICTS_SHOWN) do
     descriptions[i] = found[i].description
   end
+  -- The message reads "the runs differ in A; and in B".
   local list = table.concat(descriptions, "; and in ")
   if #found > MAX_CONFLICTS_SHOWN then
     list = ("%s; and %d more"):format(list, #found - MAX_CONFLICTS_SHOWN)
@@ -67,6 +73,7 @@ end
 ---@param force? boolean Pool runs that conflict, with a warning.
 ---@return luaperf.Run
 function M.runs(all, force)
+  -- This only sorts. A run that is given twice is still there twice.
   all = order.runs(all)
   check_same_kind(all)
   local found = conflicts.find(all)
@@ -82,6 +89,7 @@ function M.runs(all, force)
   local parts_by_key = entries.parts_by_key(all)
   local pooled = {}
   for i, key in ipairs(order.entries(all, parts_by_key)) do
+    -- An entry states its collector's mode (`gc`) only where that differs from the pooled run's.
     pooled[i] = entries.pool(parts_by_key[key], meta.gc)
   end
 

@@ -1,4 +1,6 @@
 --- Makes the `meta` of a pooled run from those of its runs.
+---
+--- A run's `meta` says when, where and at which commit it was measured.
 local core = require "luaperf.core"
 local merged_warnings = require "luaperf.results.merge.warnings"
 local tables = require "luaperf.util.tables"

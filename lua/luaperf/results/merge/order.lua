@@ -1,4 +1,6 @@
 --- Puts runs, and the entries of a pooled run, in an order that does not depend on how the files were given.
+---
+--- init.lua defines a run, an entry, a key and a part.
 local core = require "luaperf.core"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
@@ -6,6 +8,7 @@ local text = require "luaperf.util.text"
 
 local M = {}
 
+--- Returns a string that sorts a run by its date, and then by its content.
 ---@param run luaperf.Run
 ---@return string
 local function sort_key_of(run)
@@ -55,6 +58,7 @@ local function keys_by_name(all, parts_by_key)
   for key, parts in pairs(parts_by_key) do
     local entry = parts[1].entry
     local is_baseline = entry.target == baselines[entry.benchmark_name]
+    -- The baseline's empty rank sorts before those of the other targets.
     local target_rank = is_baseline and "" or "." .. entry.target
     local rank = { text.natural(entry.benchmark_name), target_rank, entry.side or "", key }
     keys_by_rank[table.concat(rank, "\0")] = key

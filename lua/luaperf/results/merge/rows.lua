@@ -1,5 +1,8 @@
 --- Joins the rows that several files have for one entry. There may be millions of rows, so a row is
 --- copied only if it has to change.
+---
+--- A row has the figures of one batch of calls. Its `run` is the id of the run that measured it, which is how
+--- rows that are in two files are recognised.
 local core = require "luaperf.core"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
@@ -22,8 +25,8 @@ local function group_by_run(rows)
   return groups
 end
 
---- Chooses between two copies of one run's rows. The longer wins, and the content breaks a tie, so that
---- the order of the files does not matter.
+--- Returns whether `rows` wins over `other`, another copy of the same run's rows. The longer wins, and the
+--- content breaks a tie, so that the order of the files does not matter.
 ---@param rows luaperf.Row[]
 ---@param other luaperf.Row[]
 ---@return boolean

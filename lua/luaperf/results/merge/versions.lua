@@ -1,4 +1,7 @@
 --- Pools the results of `compare` and `diff`, in which each case has an entry for base and one for head.
+---
+--- Base is the version compared against, and head is the one being judged. `compare` measures them in turns,
+--- and `diff` sets two stored runs side by side. init.lua defines an entry, a row and a part.
 local core = require "luaperf.core"
 local metrics = require "luaperf.results.metrics"
 local summary = require "luaperf.results.summary"
@@ -66,6 +69,7 @@ end
 local function read_ratio(value)
   if value == core.null then
     return math.huge
+  -- NaN is the only number that differs from itself.
   elseif type(value) == "number" and value == value then
     return value
   end
@@ -120,7 +124,7 @@ local function files_with_all_rows(pooled, parts_by_key)
   return files
 end
 
---- Returns the comparisons that a file stored for a case, if pooling added no row to that file's.
+--- Returns the comparisons that a file stored for a case, if that file has all the case's pooled rows.
 ---@param base luaperf.Entry
 ---@param head luaperf.Entry
 ---@param parts_by_key table<string, luaperf.Part[]>

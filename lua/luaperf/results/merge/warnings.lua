@@ -20,7 +20,8 @@ local function is_about_few_processes(warning)
   return CODES_OF_FEW_PROCESSES[warning.code] == true
 end
 
---- Leaves out the warnings about too few processes or too little time, if the pooled entry has enough.
+--- Returns the list without its warnings about too few processes or too little time, if the pooled entry
+--- has enough processes. Otherwise it returns the whole list.
 ---@param list luaperf.Warning[]
 ---@param pooled luaperf.Entry
 ---@return luaperf.Warning[]

@@ -4,7 +4,7 @@ local M = {}
 --- The files of one cell. A cell is the directory BENCHMARK/TARGET/VERSION; see filing.lua.
 ---@class luaperf.CellFiles
 ---@field result boolean? The cell has a result.json.
----@field meta boolean? The cell may have a meta. A backend that can read files cheaply does not look.
+---@field meta boolean? The cell may have a file `meta`. A local store says true without looking.
 ---@field runs string[] The names of the files in runs/.
 
 --- The files of each cell, by the cell's path.

@@ -1,5 +1,8 @@
 --- Makes and reads a cell's file `meta`. It is a digest of the cell's runs, with their pooled figures and
 --- without their rows, so that a history can be drawn without reading every row.
+---
+--- A cell is the store's directory for one benchmark, target and version. The file `meta` is not the same as
+--- a run's `meta`, which says when and where the run was measured, and is the digest's field `run`.
 local errors = require "luaperf.util.errors"
 local format_version = require "luaperf.util.format_version"
 local fs = require "luaperf.util.fs"
@@ -36,6 +39,7 @@ local function as_object(value)
   return value
 end
 
+--- Returns the digest of a cell, ready to be written as JSON.
 ---@param pooled luaperf.Run The cell's runs, pooled. It has one entry.
 ---@param run_names string[]
 ---@return luaperf.Digest

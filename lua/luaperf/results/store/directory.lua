@@ -1,4 +1,6 @@
 --- The backend of a store that is a local directory.
+---
+--- backend.lua describes the backend's functions, and says what a cell is.
 local backends = require "luaperf.results.store.backend"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
@@ -45,6 +47,7 @@ local function find_cells(root, path, levels_left, listing)
   end
 end
 
+--- Returns the backend for a directory, which need not exist until the store is listed or written.
 ---@param root string
 ---@return luaperf.StoreBackend
 function M.open(root)
@@ -56,6 +59,7 @@ function M.open(root)
       writable, message = core.check_replaceable(root .. "/.check")
     end
     if not writable then
+      -- The reason is the part of the system's message after the last colon.
       local reason = tostring(message):match(" ?([^:]*)$")
       errors.fail("cannot write to the store %s: %s", root, reason)
     end

@@ -1,5 +1,8 @@
 --- Decides where in a store a result belongs. Its directory, called a cell, is BENCHMARK/TARGET/VERSION.
 --- That is below branches/BRANCH/ for a branch other than the main one, and below try/ for a try run.
+---
+--- A try run is an experiment, which is kept apart from the history of every branch. A segment is one
+--- directory name in a path.
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
@@ -20,6 +23,7 @@ local NAME = {
   end,
 }
 
+--- The rules by which util/check.lua checks luaperf.FilingOptions.
 M.RULES = { store = NAME, label = NAME, branch = NAME, try = check.of_type("boolean") }
 
 local OPTIONS_THAT_NEED_A_STORE = { "skip_existing", "label", "branch", "try" }
@@ -159,9 +163,9 @@ end
 ---@return integer
 function M.depth(first_segment)
   if first_segment == "branches" then
-    return 5
+    return 5 -- branches/BRANCH/BENCHMARK/TARGET/VERSION
   elseif first_segment == "try" then
-    return 4
+    return 4 -- try/BENCHMARK/TARGET/VERSION
   end
   return 3
 end
@@ -174,6 +178,7 @@ end
 ---@field target string
 ---@field version string
 
+--- Returns what a cell's path says. It is the reverse of M.cell.
 ---@param cell string
 ---@return luaperf.Address
 function M.address(cell)

@@ -26,7 +26,7 @@ local MAX_ROUNDS = 20
 local Store = {}
 Store.__index = Store
 
---- Raises if the URL cannot be used. Nothing is read or written yet.
+--- Returns the store at a URL or a path. Raises if that cannot be used. Nothing is read or written yet.
 ---@param url string
 ---@return luaperf.Store
 function M.open(url)
@@ -68,7 +68,7 @@ local function fetch_runs(backend, listing)
   return backend.fetch(paths)
 end
 
---- Another program leaves its rows only in result.json. This preserves them before that file is replaced.
+--- Another program leaves its rows only in result.json. This copies them to runs/ before that file is replaced.
 ---@param backend luaperf.StoreBackend
 ---@param listing luaperf.Listing
 local function preserve_foreign_results(backend, listing)

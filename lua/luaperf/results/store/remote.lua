@@ -1,4 +1,7 @@
 --- The backend of a store that rclone reaches, such as a bucket of S3.
+---
+--- rclone is a program that copies files to and from cloud storage. backend.lua describes the backend's
+--- functions, and says what a cell is.
 local backends = require "luaperf.results.store.backend"
 local core = require "luaperf.core"
 local directory = require "luaperf.results.store.directory"
@@ -29,6 +32,7 @@ local function variable(name)
   return value ~= "" and value or nil
 end
 
+--- Returns rclone's name for a place in S3. rclone's own variables win over those of AWS.
 ---@param path string The bucket, and a path in it.
 ---@return string
 local function s3_location(path)
@@ -64,6 +68,7 @@ function M.location(url)
       scheme
     )
   end
+  -- NAME:PATH is an rclone remote, unless a local file has that very name.
   local names_a_remote = url:find("^[^/]*:") and not core.file_kind(url)
   return names_a_remote and url or nil
 end
@@ -112,7 +117,7 @@ local function add_to_listing(listing, path)
   listing[cell] = files
 end
 
---- Raises if rclone is not installed.
+--- Returns the backend for a remote store. Raises if rclone is not installed.
 ---@param location string As M.location returns it.
 ---@return luaperf.StoreBackend
 function M.open(location)

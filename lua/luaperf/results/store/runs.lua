@@ -1,4 +1,7 @@
 --- Makes the files that hold a cell's runs, and reads and pools them.
+---
+--- A cell is the store's directory for one benchmark, target and version. Each of its runs has one entry,
+--- which is the results of that benchmark and target. To pool runs is to merge them into one.
 local conflicts = require "luaperf.results.merge.conflicts"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
@@ -31,11 +34,12 @@ function M.file_for(meta, entry)
     seen[row.run] = true
   end
   local ids = text.keys(seen)
+  -- The rows of a pooled entry come from several runs, so its file is named after its content.
   local stem = #ids == 1 and filing.segment(ids[1]) or core.digest(contents)
   return stem .. ".json", contents
 end
 
---- Returns the file that preserves a result.json which another program wrote. That is a run if the result
+--- Returns the file that preserves a result.json which another program wrote. The file is a run if the result
 --- can be read, and a plain copy if it cannot.
 ---@param root string A local directory that has the result.json.
 ---@param cell string
