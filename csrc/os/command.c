@@ -3,7 +3,9 @@
  * The supervisor exists for three reasons. The kernel starts a program's peak memory at that of the
  * process that executed it, and a fork has only the pages that it touches. The supervisor also does
  * nothing but wait, so it sees the command end at once. And it adopts the command's orphans, so
- * that it can end exactly the processes that the command left running. */
+ * that it can end exactly the processes that the command left running.
+ * command.h describes the exported function. A function that returns an int returns 0 or an
+ * errno. */
 #include "os/command.h"
 
 #include <errno.h>
@@ -53,6 +55,7 @@ static int await_command(CommandReport *report, int *status) {
 static void supervise(const char *program, const char *const *argv, int output_fd, int report_fd) {
   signals_block_all(NULL);
   (void)signal(SIGCHLD, SIG_DFL);
+  /* The supervisor dies with its parent, and becomes the parent of the command's orphans. */
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
 
@@ -117,6 +120,7 @@ static int await_report(CommandRun *run, int output_fd, int report_fd) {
   return run->report.error;
 }
 
+/* Forks the supervisor, collects the output and the report, and waits for the supervisor to end. */
 static int run_supervised(CommandRun *run, const char *program, const char *const *argv,
                           const int output_pipe[2], int report_pipe[2]) {
   pid_t supervisor = fork();

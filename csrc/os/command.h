@@ -26,7 +26,7 @@ typedef struct {
 
 /* Runs the file `program` with the arguments `argv`, and waits for it to end. Returns EINTR, having
  * killed the command, if luaperf's own process caught a signal. Either way, it also kills whatever
- * the command started. */
+ * the command started. Returns 0 if the command ran, whatever its status, or else an errno. */
 int command_run(CommandRun *run, const char *program, const char *const *argv);
 
 #endif

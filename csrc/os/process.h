@@ -1,4 +1,6 @@
-/* Starts child processes, and makes sure that each is reaped. */
+/* Starts child processes, and makes sure that each is reaped.
+ * To reap a child is to collect its exit status once it has ended. A function that returns an
+ * int returns 0 or an errno. */
 #ifndef LUAPERF_OS_PROCESS_H
 #define LUAPERF_OS_PROCESS_H
 

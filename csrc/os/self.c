@@ -1,4 +1,5 @@
-/* Caches the process id, and reads the calling thread's context switches. */
+/* Caches the process id, and reads the calling thread's context switches.
+ * self.h describes the exported functions. */
 #include "os/self.h"
 
 #include <pthread.h>
@@ -8,6 +9,7 @@
 
 _Atomic pid_t *_Atomic self_pid_cache;
 
+/* Puts the cache in a page that a forked child sees as zeroes. On failure there is no cache. */
 static void map_cache(void) {
   size_t size = (size_t)getpagesize();
   void *page = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -19,6 +19,7 @@ static inline pid_t self_pid(void) {
   return pid ? pid : self_pid_refresh();
 }
 
+/* A context switch is the thread's leaving its CPU. */
 typedef struct {
   int64_t voluntary;   /* How often the thread slept or waited. */
   int64_t involuntary; /* How often the scheduler took the CPU away. */

@@ -1,4 +1,7 @@
-/* Times a batch of calls of a function, with the clocks and the counters read around it. */
+/* Times a batch of calls of a function, with the clocks and the counters read around it.
+ * A window is the stretch between two such readings: the whole batch, or one call if there is a
+ * `prepare`. A thread is preempted when its CPU is given to other work. A handover is a call
+ * that seems to have caused that itself. */
 #include "bind/counters/counters.h"
 #include "bind/counters/perf_stat.h"
 #include "os/clock.h"
@@ -8,7 +11,7 @@
  * thread that runs for less at a time is likely to give the CPU away itself. */
 #define SHORT_TURN_NS 700000
 
-/* The arguments of core.time_batch. */
+/* The stack positions of core.time_batch's arguments. */
 enum { COUNTERS = 1, CALLS, RUN, STATE, PREPARE, COUNTS, COVERAGE, PERF };
 
 /* A reading of the wall clock, with what is needed to tell whether the thread was preempted. */
@@ -34,8 +37,8 @@ static int64_t preempted_ns(Instant from, Instant to) {
   return off_cpu_ns > 0 ? off_cpu_ns : 0;
 }
 
-/* Returns whether nearly every call of a window lost the CPU after a short turn. That is what a
- * call does when it yields to a server or wakes one, and the kernel counts neither as a wait. */
+/* Returns whether at least 3 in 4 calls of a window lost the CPU after a short turn. That is what
+ * a call does when it yields to a server or wakes one, and the kernel counts neither as a wait. */
 static bool hands_over(Instant from, Instant to, lua_Integer calls) {
   int64_t switches = (to.switches.voluntary - from.switches.voluntary) +
                      (to.switches.involuntary - from.switches.involuntary);
@@ -71,6 +74,7 @@ static void measure(lua_State *L, Counters *counters, lua_Integer calls, Totals 
   sample_or_raise(L, counters, before);
   from.wall_ns = clock_now_ns();
   for (lua_Integer left = calls; left > 0; left--) {
+    /* Only the last call's result is kept. */
     int results = left == 1 ? 1 : 0;
     lua_pushvalue(L, RUN);
     lua_pushvalue(L, input);
@@ -108,6 +112,11 @@ static int64_t measure_prepared(lua_State *L, Counters *counters, lua_Integer ca
   return to.wall_ns - from.wall_ns - preempted_ns(from, to);
 }
 
+/* core.time_batch(counters, calls, run, state, prepare?, counts, coverage, perf?)
+ * -> last result, wall_ns, preempted_ns, busy_ns, handovers
+ * Calls `run` with `state`, or with what `prepare` makes of it. Fills the tables `counts` and
+ * `coverage` by event. busy_ns includes `prepare`, and leaves out preemption. `perf` is an
+ * external perf, which is switched on for each window. */
 static int time_batch(lua_State *L) {
   Counters *counters = counters_check(L, COUNTERS);
   lua_Integer calls = luaL_checkinteger(L, CALLS);

@@ -1,4 +1,5 @@
-/* Adds and removes wrappers around the allocator of a Lua state. */
+/* Adds and removes wrappers around the allocator of a Lua state.
+ * allocator.h describes the exported functions. */
 #include "bind/vm/allocator.h"
 
 #include <stdlib.h>

@@ -1,4 +1,5 @@
-/* Sets and restores the Lua debug hook on behalf of all its users. */
+/* Sets and restores the Lua debug hook on behalf of all its users.
+ * hook.h describes the exported functions, and says what a chain is. */
 #include "bind/vm/hook.h"
 
 #include <stdlib.h>
@@ -41,6 +42,7 @@ static size_t saved_count(const HookChain *chain) {
   return chain->saved.size / sizeof(SavedHook);
 }
 
+/* Returns the hook that the chain displaced in a coroutine, or else the inherited one. */
 static SavedHook *find_saved(HookChain *chain, lua_State *coroutine) {
   if (chain->saved.size == 0) return &chain->inherited;
   SavedHook key = {.coroutine = coroutine};
@@ -53,6 +55,7 @@ bool hook_chain_is_active(const HookChain *chain, lua_State *L) {
   return lua_gethook(L) == chain->front;
 }
 
+/* Saves a coroutine's hook, and sets the chain's in its place. `data` is the chain. */
 static void install_in_coroutine(lua_State *coroutine, void *data) {
   HookChain *chain = data;
   if (hook_chain_is_active(chain, coroutine)) return;
@@ -84,6 +87,7 @@ void hook_chain_install(lua_State *L, HookChain *chain, lua_Hook front) {
   }
 }
 
+/* Returns whether a hook event is a call of debug.sethook. */
 static bool calls_sethook(const HookChain *chain, lua_State *L, lua_Debug *event) {
   if (event->event != LUA_HOOKCALL || !chain->sethook) return false;
   lua_getinfo(L, "f", event);
@@ -92,8 +96,9 @@ static bool calls_sethook(const HookChain *chain, lua_State *L, lua_Debug *event
   return called == chain->sethook;
 }
 
-/* Lua code is seen as it calls debug.sethook, for whichever coroutine. C code that sets the hook of
- * its own coroutine is seen as soon as another coroutine runs. */
+/* Sets `displaced` if a coroutine is given another hook. Lua code is seen as it calls
+ * debug.sethook, for whichever coroutine. C code that sets the hook of its own
+ * coroutine is seen as soon as another coroutine runs. */
 static void watch_for_other_hooks(HookChain *chain, lua_State *L, lua_Debug *event) {
   if (L != chain->latest) {
     if (!hook_chain_is_active(chain, chain->latest)) chain->displaced = true;
@@ -155,6 +160,8 @@ void hook_chain_free(HookChain *chain) {
   buffer_free(&chain->saved);
 }
 
+/* core.clear_hook()
+ * Removes the hook of the calling coroutine. */
 static int clear_hook(lua_State *L) {
   hook_clear(L);
   return 0;

@@ -65,6 +65,7 @@ void hook_chain_restore(HookChain *chain, lua_State *L);
  * then missed events. This allocates, so it can raise. */
 bool hook_chain_uninstall(lua_State *L, HookChain *chain);
 
+/* Frees the saved hooks. It changes no coroutine's hook. */
 void hook_chain_free(HookChain *chain);
 
 #endif

@@ -2,7 +2,8 @@
  *
  * A hook belongs to one coroutine, and Lua does not say which one is running. Keeping track of that
  * would slow the measured code. So the handler starts at the main coroutine, and follows each call
- * of coroutine.resume or its like to the coroutine that the call is waiting for. */
+ * of coroutine.resume or its like to the coroutine that the call is waiting for.
+ * interrupt.h describes the exported functions, and what a first and a second request do. */
 #include "bind/vm/interrupt.h"
 
 #include <setjmp.h>
@@ -21,6 +22,7 @@ static Resumers resumers;
 static volatile sig_atomic_t requests;
 static volatile sig_atomic_t has_raised;
 
+/* Is the hook that raises the error. It removes itself unless there has been a second request. */
 static void raise_interrupted(lua_State *L, lua_Debug *event) {
   (void)event;
   if (requests < 2) hook_clear(L);
@@ -72,6 +74,7 @@ static void hook_active_coroutines(void) {
 
 static sigjmp_buf after_search;
 
+/* Handles a SIGSEGV during hook_active_coroutines, by jumping back to interrupt_request. */
 static void abandon_search(int signal) {
   (void)signal;
   siglongjmp(after_search, 1);

@@ -1,5 +1,7 @@
 /* Counts instructions with a hook, allocations with a wrapper around the allocator, and collections
- * with a finalizer. */
+ * with a finalizer.
+ * meter.h describes the exported functions. A `kinds` is a set of VmKind, with one bit for each.
+ * A user is a set of counters that needs a kind to be counted. */
 #include "bind/vm/meter.h"
 
 #include "bind/vm/allocator.h"
@@ -33,6 +35,7 @@ VmMeter *vm_meter(lua_State *L) {
   return meter;
 }
 
+/* Is the Lua hook. It counts an instruction, and passes every event on to the displaced hook. */
 static void count_instruction(lua_State *L, lua_Debug *event) {
   VmMeter *meter = vm_meter(L);
   bool is_instruction = event->event == LUA_HOOKCOUNT;
@@ -45,6 +48,7 @@ static void count_instruction(lua_State *L, lua_Debug *event) {
   hook_chain_forward(&meter->hooks, L, event);
 }
 
+/* Is the allocator's wrapper. A block that grows counts as one allocation, of the added bytes. */
 static void *count_allocation(void *data, void *block, size_t old_size, size_t new_size) {
   const AllocatorWrapper *wrapper = data;
   void *result = allocator_forward(wrapper, block, old_size, new_size);
@@ -135,6 +139,7 @@ void vm_acquire(lua_State *L, VmMeter *meter, unsigned kinds) {
   vm_call_unmetered(L, meter, 1, 0);
 }
 
+/* Removes the hook, and records a loss if it missed instructions. It may raise. */
 static int uninstall_hooks(lua_State *L) {
   VmMeter *meter = vm_meter(L);
   bool saw_everything = hook_chain_uninstall(L, &meter->hooks);
@@ -176,6 +181,8 @@ static int meter_close(lua_State *L) {
   return 0;
 }
 
+/* core.unmetered(fn, ...) -> the results of fn
+ * Calls a function, and leaves what it does out of the lua.* counts. */
 static int unmetered(lua_State *L) {
   luaL_checktype(L, 1, LUA_TFUNCTION);
   vm_call_unmetered(L, vm_meter(L), lua_gettop(L) - 1, LUA_MULTRET);

@@ -1,4 +1,5 @@
-/* Looks up functions in fresh copies of Lua's standard libraries. */
+/* Looks up functions in fresh copies of Lua's standard libraries.
+ * standard.h describes the exported functions. */
 #include "bind/vm/standard.h"
 
 #include <lualib.h>

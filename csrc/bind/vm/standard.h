@@ -17,6 +17,7 @@ typedef struct {
   lua_CFunction wrapped; /* What coroutine.wrap returns. The coroutine is its first upvalue. */
 } Resumers;
 
+/* Returns those three functions. */
 Resumers standard_resumers(lua_State *L);
 
 #endif

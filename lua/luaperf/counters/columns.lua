@@ -1,5 +1,8 @@
 --- Computes the columns that `luaperf periodic` prints: the events' counts, the result of -m, and
 --- the expressions of --expr.
+---
+--- An event is something that can be counted, and a Reading is a table of counts by event (reading.lua). A
+--- period is the time between two readings.
 local check = require "luaperf.util.check"
 local errors = require "luaperf.util.errors"
 local tables = require "luaperf.util.tables"
@@ -172,6 +175,7 @@ function M.expression(definition, events)
   return { name = name, computed = true, value = value }
 end
 
+--- Returns the column that shows one event's count.
 ---@param event luaperf.Event
 ---@return luaperf.Column
 local function count_column(event)

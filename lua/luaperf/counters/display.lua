@@ -1,4 +1,7 @@
 --- Shows a Reading as an aligned table, with the rates that follow from its counts.
+---
+--- A Reading is a table of counts by event; see reading.lua. IPC is instructions per cycle. A modifier, such
+--- as ":u", limits a count to the program's own code or to the kernel's.
 local grid = require "luaperf.util.grid"
 local number = require "luaperf.util.number"
 local text = require "luaperf.util.text"

@@ -1,5 +1,9 @@
 --- Implements perf.doctor, which says what this machine can count and what makes it noisy.
 --- It changes nothing.
+---
+--- Hardware events are counted by the CPU, and software events by the kernel. A tracepoint is a named place
+--- in the kernel's code, whose passes can be counted. An obstacle is the reason why an event cannot be
+--- counted.
 local core = require "luaperf.core"
 local events = require "luaperf.counters.events"
 local fs = require "luaperf.util.fs"
@@ -62,6 +66,7 @@ local function user_read_fix()
   end
 end
 
+--- Returns whether the CPU's counters work and, if they do, what makes them slower or fewer.
 ---@return luaperf.Finding[]
 local function hardware_findings()
   local _ <close>, layout = open.some(events.parse("cycles"))

@@ -1,4 +1,7 @@
 --- Starts, switches and ends an external `perf stat`. It gives its counts only when it ends.
+---
+--- `perf` is Linux's own program for counting. To switch it is to turn its counters on or off. A function
+--- that fails returns nil, a message and an errno.
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local perf_output = require "luaperf.counters.perf_output"
@@ -48,6 +51,7 @@ end
 ---@return string
 local function failure_message(program, what, log)
   local message = program .. " " .. what
+  -- perf prints "Events enabled" or "Events disabled" at each switch, which says nothing about a failure.
   local words = log:gsub("Events %a+abled\n", "")
   words = words:gsub("\n *Usage: .*", "")
   words = words:gsub("\n\n+", "\n")

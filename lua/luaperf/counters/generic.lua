@@ -1,4 +1,7 @@
 --- Lists the events that have the same name on every machine.
+---
+--- The kernel knows an event by two numbers: its `type` is the family, and its `config` picks one of that
+--- family. A PMU is a unit that has counters; a hybrid CPU has one for each kind of core.
 local text = require "luaperf.util.text"
 
 local M = {}

@@ -1,4 +1,7 @@
 --- Implements perf.counters, and opens the counters for perf.stat.
+---
+--- A scope says whose events are counted (scope.lua). A layout lists a handle's events, and says why any of
+--- them cannot be counted (reading.lua).
 local check = require "luaperf.util.check"
 local errors = require "luaperf.util.errors"
 local events = require "luaperf.counters.events"
@@ -26,6 +29,7 @@ local ENOENT = 2
 local ENFILE = 23
 local EMFILE = 24
 
+--- The counters are opened at most this many times while new threads keep appearing.
 local MAX_TRIES = 5
 local THREADS_LEFT_OUT = "threads kept starting while the counters were opened, so some may be left out"
 
@@ -101,7 +105,7 @@ local function open_with_perf(wanted, options)
 end
 
 --- Takes the results of opening counters, and turns them into a failure if too few events work.
---- That is so if none works, if descriptors ran out, or if any does not work and `need_all` is set.
+--- Too few means that none works, that descriptors ran out, or that one fails and `need_all` is set.
 ---@param need_all boolean?
 ---@param counters luaperf.Counters? They are closed on a failure.
 ---@param layout luaperf.Layout|string
@@ -141,7 +145,7 @@ function M.open(names, options)
   return M.require_events(need_all, open_native(events.parse(names or defaults), options, MAX_TRIES))
 end
 
---- Implements perf.counters.
+--- Implements perf.counters. Returns a handle that is stopped, or nil, a message and an errno.
 ---@param names? string|string[]
 ---@param options? luaperf.CounterOptions
 ---@return luaperf.Counters?

@@ -1,4 +1,7 @@
 --- Implements perf.list, which gives the events that have a name here and tries whether each works.
+---
+--- A PMU is a unit that has counters. A vendor event is one from the CPU's manual, which libpfm4 knows. A
+--- tracepoint is a named place in the kernel's code, whose passes can be counted.
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local events = require "luaperf.counters.events"
@@ -68,6 +71,7 @@ function M.obstacle(name, scope, machine)
   if event.unknown then
     return "it needs a unit mask or another term, as in NAME:MASK; see the CPU's manual"
   end
+  -- An event of a whole CPU package, such as its energy, cannot be counted for one thread.
   local counts_a_package = event.encodings[1] and event.encodings[1].package_cpus
   if counts_a_package then
     scope = scopes.of({ cpus = "all" }) or scope

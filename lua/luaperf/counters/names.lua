@@ -1,4 +1,6 @@
 --- Lists the names of this machine's events, for suggestions and for tab completion.
+---
+--- generic.lua has the generic names. sysfs.lua says what PMUs and tracepoints are.
 local core = require "luaperf.core"
 local generic = require "luaperf.counters.generic"
 local sysfs = require "luaperf.counters.sysfs"

@@ -1,4 +1,7 @@
 --- Finds the settings and conditions of this machine that make timings vary. It only reads.
+---
+--- The governor is the kernel's policy for the CPU's clock rate, and turbo raises that rate while the CPU is
+--- cool. With SMT, two threads share one core.
 local core_kinds = require "luaperf.counters.core_kinds"
 local fs = require "luaperf.util.fs"
 local number = require "luaperf.util.number"

@@ -2,6 +2,11 @@
 --- the counters of a group together.
 ---
 --- Every worker loads this module, so it requires other modules only when it needs them.
+---
+--- An event is something that can be counted. A scope says whose events are counted, as a list of places,
+--- each a thread and a CPU (scope.lua). An encoding is the kernel's numbers for an event. A PMU is a unit
+--- that has counters. When it has too few, events take turns, and each count is scaled up from the time in
+--- which it ran to the time in which it was enabled.
 local core = require "luaperf.core"
 local reading = require "luaperf.counters.reading"
 
@@ -95,6 +100,7 @@ local function add_with_fallbacks(opener, slot, request, key)
   return errno, message
 end
 
+--- Returns whether an encoding can be counted on a CPU. On a hybrid CPU, each suits only one kind of core.
 ---@param encoding luaperf.Encoding
 ---@param cpu integer It is -1 for any CPU.
 ---@return boolean
@@ -131,7 +137,8 @@ local function group_key(opener, slot, encoding)
   return "software"
 end
 
---- Opens an event at one place. Its enabled time there must be added once, and only for time in
+--- Opens an event at one place. That may take several counters, whose times are summed to scale the count.
+--- So the enabled time must be added once, and only for time in
 --- which the event could have run. CounterTimes in csrc/counter/set.h explains `request.times`.
 ---@param opener luaperf.Opener
 ---@param slot integer
@@ -283,6 +290,7 @@ local function open_event(opener, slot)
   return opened
 end
 
+--- Returns a handle with every event that could be opened, and its layout (reading.lua).
 ---@param events luaperf.Event[]
 ---@param scope luaperf.Scope
 ---@param share_hardware boolean

@@ -1,4 +1,6 @@
 --- Implements the handle that perf.counters returns with `backend = "perf"`.
+---
+--- An external `perf stat` does the counting; see external.lua.
 local external = require "luaperf.counters.external"
 local open = require "luaperf.counters.open"
 local reading = require "luaperf.counters.reading"
@@ -72,6 +74,7 @@ function M.open(events, options, scope)
   local perf_events = {}
   local other_events = {}
   for _, event in ipairs(events) do
+    -- perf is given neither the Lua VM's events, which have a `source`, nor those known to be uncountable.
     if event.source or event.missing then
       table.insert(other_events, event)
     else

@@ -1,4 +1,8 @@
 --- Matches the rows that `perf stat` printed to the events that it was asked to count.
+---
+--- A row is one line of that output. An event's mode is "u" if only the program's own code is counted, and
+--- "k" if only the kernel's. A hybrid CPU has several kinds of core, each with its own unit of counters, or
+--- PMU.
 local core = require "luaperf.core"
 local reading = require "luaperf.counters.reading"
 
@@ -126,6 +130,7 @@ local function why_missing(event, row, user_only)
   local unsupported = row.absent == "not supported"
   local needs_kernel = event.kernel_only or (unsupported and not event.hardware)
   if user_only and needs_kernel then
+    -- Counting the kernel needs a kernel.perf_event_paranoid of 1 or less.
     return reasons.not_permitted(1)
   elseif unsupported then
     return "perf says <not supported>: " .. reasons.refusal(event, ENOENT, "", 2)

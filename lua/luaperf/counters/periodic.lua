@@ -1,4 +1,6 @@
 --- Implements perf.periodic, which reads counters at a fixed interval.
+---
+--- A reading is a table of counts by event; see reading.lua.
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local counting = require "luaperf.counters"
@@ -89,6 +91,7 @@ function Sampler:sample(into)
   if options.pid and (options.count or 0) == 0 then
     self.ended = scopes.gone(options.pid)
   end
+  -- counters_lap returns the counts since the last lap, and `read` those since the start.
   local read = options.delta and core.counters_lap or self.counters.read
   return assert(read(self.counters, into)), core.now() - self.started_ns
 end

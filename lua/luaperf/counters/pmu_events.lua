@@ -1,4 +1,8 @@
 --- Resolves the events that a PMU describes in /sys, such as "cpu/event=0x3c/", "msr/tsc/" or "tsc".
+---
+--- A PMU is a unit that has counters. A core PMU is that of the CPU's cores, and a hybrid CPU has one for
+--- each kind of core. The terms are what stands between the slashes, and an encoding is the kernel's numbers
+--- for an event. The exported functions return nil for a name that is not of their kind.
 local errors = require "luaperf.util.errors"
 local generic = require "luaperf.counters.generic"
 local reasons = require "luaperf.counters.reasons"

@@ -1,5 +1,8 @@
 --- Defines a Reading, which is a table of event names and counts. All else that it knows is in its
 --- metatable, so that `pairs` gives only the counts.
+---
+--- A handle is a set of open counters, such as perf.counters returns. An event's coverage is the share of the
+--- time in which it was counted; events take turns when the CPU has too few counters.
 local M = {}
 
 --- A layout holds what is the same in every Reading of one handle.
@@ -26,6 +29,7 @@ local OTHER_THREAD = "the counters were used from another thread than the one th
 ---@param event luaperf.Event
 ---@return string
 function M.lost(event)
+  -- Only the Lua VM's events have a `source`, and `switches` marks a count of context switches.
   if event.source then
     return HOOK_LOST
   elseif event.switches then

@@ -1,4 +1,8 @@
 --- Finds what one event name stands for: a generic, PMU, raw, tracepoint or vendor event.
+---
+--- A generic event has the same name on every machine. A PMU is a unit that has counters, and names events of
+--- its own. A raw event is given by the CPU's number for it, and a vendor event by its name in the CPU's
+--- manual. A tracepoint is a named place in the kernel's code. events.lua describes the fields of the result.
 local core = require "luaperf.core"
 local generic = require "luaperf.counters.generic"
 local pmu_events = require "luaperf.counters.pmu_events"
@@ -157,6 +161,7 @@ local function with_software_facts(event)
   if not encoding or encoding.type ~= generic.SOFTWARE then
     return event
   end
+  -- The two clocks have the lowest configs: cpu-clock is 0, and task-clock is 1.
   local is_clock = encoding.config <= TASK_CLOCK
   return tables.merge(event, {
     unit = is_clock and "ns" or "count",

@@ -1,5 +1,8 @@
 --- Reads what /sys says about CPUs, tracepoints and PMUs, which are the units that have counters.
 --- It only reads, and in particular it mounts nothing.
+---
+--- A tracepoint is a named place in the kernel's code, whose passes can be counted. A package is one physical
+--- CPU chip, with all its cores.
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local text = require "luaperf.util.text"

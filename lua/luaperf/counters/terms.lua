@@ -1,4 +1,7 @@
 --- Encodes the terms of an event such as cpu/event=0x3c,umask=0/, as the PMU's files in /sys describe.
+---
+--- A PMU is a unit that has counters, and a term is one KEY=VALUE between the slashes. The result is an
+--- encoding: the numbers `type`, `config`, `config1` and `config2` by which the kernel knows the event.
 local errors = require "luaperf.util.errors"
 local fs = require "luaperf.util.fs"
 local sysfs = require "luaperf.counters.sysfs"
@@ -33,6 +36,7 @@ local function parse_unsigned(word)
 end
 
 --- Spreads a value, from its lowest bit up, over the bits that a format such as "config:0-7,32-35" names.
+--- Returns false if the value does not fit, or if the format names an unknown field.
 ---@param encoding luaperf.Encoding
 ---@param format string
 ---@param value integer

@@ -52,7 +52,8 @@ local function count_entries(subject)
   return count
 end
 
---- Returns a table's size and a sample of its items. It runs no metamethod, which would be the benchmark's code.
+--- Returns a table's size and a sample of its items. It runs no metamethod, because that would be
+--- the benchmark's code.
 ---@param subject table
 ---@return luaperf.TableSnapshot
 local function snapshot(subject)

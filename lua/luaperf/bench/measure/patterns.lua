@@ -41,8 +41,8 @@ function M.cost(steps, first)
   return math.max(total_ns, 1) / calls, total_ns
 end
 
---- Returns the number of calls that a fresh process needs to reach its steady speed. The warm-up ends at the call
---- by which it has lost the most time against a process that runs SLOW_SHARE slower than that speed.
+--- Returns the number of calls that a fresh process needs to reach its steady speed. The warm-up ends at
+--- the call by which it has lost the most time against a process that is slower than that speed by SLOW_SHARE.
 ---@param steps luaperf.Step[]
 ---@param steady_ns number The cost of a call at the steady speed.
 ---@param last integer The last step that may count as warming up.
