@@ -1,4 +1,7 @@
-/* Converts an event's arguments from Lua values to the encoding of trace/args.h, and back. */
+/* Converts an event's arguments from Lua values to the encoding of trace/args.h, and back.
+ *
+ * The arguments are the table of details that a caller may attach to an event. trace.h documents
+ * the exported functions. */
 #include "bind/trace/trace.h"
 
 /* Longer strings are cut. */
@@ -30,6 +33,7 @@ typedef struct {
   bool truncated;
 } Encoder;
 
+/* Returns whether a nested table may be encoded: it is neither part of a cycle nor too deep. */
 static bool can_enter(const Encoder *encoder, const void *table, int depth) {
   for (int i = 0; i < depth; i++) {
     if (encoder->path[i] == table) return false;
@@ -46,7 +50,7 @@ static void encode_table(lua_State *L, Encoder *encoder, int depth) {
   encoder->path[depth] = lua_topointer(L, -1);
   args_add(args, (Arg){.kind = ARG_OBJECT});
   lua_pushnil(L);
-  while (lua_next(L, -2)) {
+  while (lua_next(L, -2)) { /* Stack: table, key, value. */
     Arg key = trace_scalar(L, -2);
     Arg value = trace_scalar(L, -1);
     if (args->size + args_size(key) + args_size(value) + RESERVE > ARGS_MAX_BYTES) {
@@ -75,6 +79,7 @@ static void encode_table(lua_State *L, Encoder *encoder, int depth) {
 }
 
 void trace_encode_args(lua_State *L, int index, Args *args) {
+  /* Each level of nesting needs room for a table, a key and a value. */
   luaL_checkstack(L, 3 * ARGS_MAX_DEPTH, NULL);
   args->size = 0;
   lua_pushvalue(L, index);

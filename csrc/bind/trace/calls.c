@@ -1,4 +1,7 @@
-/* Records each call of a function as a zone, for `luaperf trace --calls`. */
+/* Records each call of a function as a zone, for `luaperf trace --calls`.
+ *
+ * A zone is a named span of time. Here a frame is Lua's record of one call on its stack. trace.h
+ * documents the exported functions, and the other terms. */
 #include "bind/trace/function_names.h"
 #include "bind/trace/trace.h"
 #include "bind/vm/hook.h"
@@ -24,6 +27,7 @@ static void unwind_to_caller(lua_State *L, Coroutine *coroutine, Lane *lane,
   const void *caller_frame = lua_getstack(L, 1, &caller) ? caller.i_ci : NULL;
   const Call *call = top_call(coroutine);
   while (call && call->frame != caller_frame) {
+    /* Any depth below OWN_CALL and NO_ZONE is that of a real zone. */
     if (lane && call->depth < OWN_CALL) {
       bool returned = call->frame == event->i_ci && event->event != LUA_HOOKCALL;
       record_close(lane, call->depth, returned ? TAG_END : TAG_END_ERROR);
@@ -51,6 +55,7 @@ static uint64_t begin_zone(lua_State *L, Lane *lane, const Call *caller, lua_Deb
   return depth;
 }
 
+/* This is the hook. It ends the zones of the calls that are over, and begins one for a new call. */
 static void on_call_or_return(lua_State *L, lua_Debug *event) {
   Coroutine *coroutine = trace_coroutine(L);
   if (!coroutine) return;
@@ -63,8 +68,6 @@ static void on_call_or_return(lua_State *L, lua_Debug *event) {
   buffer_add(&coroutine->calls, &call, sizeof call);
 }
 
-/* Calls argument 1 with the other arguments, and traces the calls that it makes. Coroutines that
- * are created meanwhile inherit the hook. */
 int trace_hook_calls(lua_State *L) {
   hook_call_with(L, on_call_or_return, LUA_MASKCALL | LUA_MASKRET, lua_gettop(L) - 1);
   return 0;

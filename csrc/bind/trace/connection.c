@@ -1,4 +1,9 @@
-/* A sender's connection to a viewer, a FIFO or a file. It joins a stream to a write queue. */
+/* A sender's connection to a viewer, a FIFO or a file. It joins a stream to a write queue.
+ *
+ * - The stream (trace/stream.h) encodes the tracers' new events in the format of the viewer
+ *   Despiker.
+ * - The write queue (os/write_queue.h) holds the bytes until the reader has room for them.
+ * - A frame is the zone, or span of time, for one turn of a program's main loop. */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -9,7 +14,7 @@
 
 #define CONNECTION_TYPE "luaperf.Connection"
 
-/* While the reader is further behind than this, frames are dropped. */
+/* While the reader is more than this many bytes behind, frames are dropped. */
 #define MAX_BACKLOG (4U << 20)
 
 typedef struct {
@@ -31,7 +36,8 @@ static bool is_open(const Connection *connection) {
   return connection->stream && connection->owner == self_pid();
 }
 
-/* Encodes what is new, and writes what the reader has room for. Returns 0 or an errno. */
+/* Encodes what is new, and writes what the reader has room for. `last` also ends the stream.
+ * Returns 0 or an errno. */
 static int send_new_events(Connection *connection, bool last) {
   Stream *stream = connection->stream;
   WriteQueue *queue = &connection->queue;
@@ -51,6 +57,8 @@ static bool viewer_is_gone(const WriteQueue *queue) {
   return queue->viewer && detached_ended(queue->viewer) && write_queue_reader_left(queue);
 }
 
+/* connection:update() sends what is new. Returns true, or false once the reader has gone, or nil, a
+ * message and an errno. */
 static int connection_update(lua_State *L) {
   Connection *connection = bind_check_self(L, CONNECTION_TYPE);
   int error = is_open(connection) ? send_new_events(connection, false) : EPIPE;
@@ -61,12 +69,15 @@ static int connection_update(lua_State *L) {
   return 1;
 }
 
+/* connection:is_open() returns whether the stream goes on and its reader is still there. */
 static int connection_is_open(lua_State *L) {
   const Connection *connection = bind_check_self(L, CONNECTION_TYPE);
   lua_pushboolean(L, is_open(connection) && !write_queue_reader_left(&connection->queue));
   return 1;
 }
 
+/* connection:ending() returns "exit" or "signal", and the status or the signal's number. It returns
+ * nothing if there is no viewer, or the viewer still runs. */
 static int connection_ending(lua_State *L) {
   const Connection *connection = bind_check_self(L, CONNECTION_TYPE);
   if (!connection->queue.viewer) return 0;
@@ -75,6 +86,7 @@ static int connection_ending(lua_State *L) {
   return bind_push_ending(L, ended);
 }
 
+/* connection:dropped() returns how many frames were left out. */
 static int connection_dropped(lua_State *L) {
   const Connection *connection = bind_check_self(L, CONNECTION_TYPE);
   const Stream *stream = connection->stream;
@@ -83,6 +95,7 @@ static int connection_dropped(lua_State *L) {
   return 1;
 }
 
+/* connection:close() sends the rest, and closes the connection. */
 static int connection_close(lua_State *L) {
   Connection *connection = luaL_checkudata(L, 1, CONNECTION_TYPE);
   int error = is_open(connection) ? send_new_events(connection, true) : EPIPE;
@@ -113,6 +126,8 @@ static void add_tracers(lua_State *L, Stream *stream) {
   }
 }
 
+/* tracing.connect(tracers, target, options) returns a connection, or nil, a message and an
+ * errno. */
 static int connection_open(lua_State *L) {
   luaL_checktype(L, TRACERS, LUA_TTABLE);
   luaL_checktype(L, OPTIONS, LUA_TTABLE);

@@ -1,4 +1,6 @@
-/* Reads a tracer from Lua: as a list of events, as JSON, or into a file. */
+/* Reads a tracer from Lua: as a list of events, as JSON, or into a file.
+ *
+ * trace.h documents the exported functions, and the terms. */
 #include <stdlib.h>
 
 #include "bind/trace/trace.h"
@@ -8,6 +10,7 @@
 
 #define READER_TYPE "luaperf.TraceReader"
 
+/* Frees the reader of push_reader, when its userdata is closed or collected. */
 static int reader_close(lua_State *L) {
   TraceReader **reader = luaL_checkudata(L, 1, READER_TYPE);
   if (*reader) trace_reader_free(*reader);
@@ -25,23 +28,27 @@ static TraceReader *push_reader(lua_State *L) {
   return *reader;
 }
 
+/* tracer:clear() discards the events so far. */
 static int clear(lua_State *L) {
   TraceReader *reader = push_reader(L);
   trace_clear(reader, trace_check_tracer(L));
   return 0;
 }
 
+/* tracer:dropped() returns how many events were not kept. */
 static int dropped(lua_State *L) {
   TraceReader *reader = push_reader(L);
   lua_pushinteger(L, (lua_Integer)trace_dropped(reader, trace_check_tracer(L)));
   return 1;
 }
 
+/* tracer:write(path) writes the trace. Returns true, or nil, a message and an errno. */
 static int write_file(lua_State *L) {
   const char *path = bind_check_text(L, 2);
   return bind_result(L, trace_save(trace_check_tracer(L), path), path);
 }
 
+/* tracer:json() returns the trace as Chrome Trace JSON. */
 static int json(lua_State *L) {
   Buffer *out = bind_push_buffer(L);
   int error = chrome_encode(trace_check_tracer(L), out);
@@ -84,7 +91,7 @@ static void set_args(lua_State *L, const TraceEvent *event, const TracerOptions 
 static bool add_to_snapshot(const TraceEvent *event, void *data) {
   Snapshot *snapshot = data;
   lua_State *L = snapshot->L;
-  if (event->phase == 'M') return true;
+  if (event->phase == 'M') return true; /* An M only names a track; see trace/event.h. */
   lua_createtable(L, 0, 7);
   set_text(L, "name", event->label.name);
   Text category = event->label.category;
@@ -93,6 +100,7 @@ static bool add_to_snapshot(const TraceEvent *event, void *data) {
   set_text(L, "phase", (Text){&event->phase, 1});
   bind_set_integer(L, "time", event->time_ns);
   bind_set_integer(L, "thread", event->track);
+  /* An X is a zone, and only a zone has a duration. */
   if (event->phase == 'X') bind_set_integer(L, "duration", event->duration_ns);
   if (event->label.id.size > 0) {
     Text id = event->label.id;
@@ -107,6 +115,8 @@ static bool add_to_snapshot(const TraceEvent *event, void *data) {
   return true;
 }
 
+/* tracing.snapshot(tracer) returns a list of the events, in which a zone follows those inside
+ * it. */
 static int snapshot(lua_State *L) {
   Snapshot snapshot = {L, push_reader(L), 0};
   lua_newtable(L);
@@ -115,6 +125,8 @@ static int snapshot(lua_State *L) {
   return 1;
 }
 
+/* tracing.write_at_exit(tracer, path) arranges to write the trace however the process ends. Returns
+ * true, or nil, a message and an errno. */
 static int write_at_exit(lua_State *L) {
   const char *path = bind_check_text(L, 2);
   return bind_result(L, trace_write_at_exit(trace_check_tracer(L), path), path);

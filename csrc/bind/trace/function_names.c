@@ -1,6 +1,8 @@
 /* A Lua function has no name of its own. Lua names a call after the variable that it went through,
  * and has no name for a tail call or a call from C. This file then looks for a variable or a field
- * that holds the function. What it learns is cached outside the Lua heap. */
+ * that holds the function. What it learns is cached outside the Lua heap.
+ *
+ * function_names.h documents the exported function. */
 #include "bind/trace/function_names.h"
 
 #include <dlfcn.h>
@@ -33,8 +35,8 @@ typedef struct {
 
 /* The function that is being looked for, and the best name so far. */
 typedef struct {
-  int function; /* Its index on the stack. */
-  bool in_tables;
+  int function;   /* Its index on the stack. */
+  bool in_tables; /* Whether to look in the tables that variables hold, not at the variables. */
   char *name;
 } Search;
 
@@ -83,6 +85,7 @@ static bool is_in_luaperf(lua_CFunction function) {
 static bool is_own_function(lua_State *L, int index, const lua_Debug *info) {
   if (lua_iscfunction(L, index)) return is_in_luaperf(lua_tocfunction(L, index));
   if (strstr(info->source, "/luaperf/util/boot.lua")) return true;
+  /* This is the source of a function that was stripped of its debug information. */
   if (strcmp(info->source, "=?") != 0) return false;
   bool is_own = false;
   for (int i = 1; !is_own && lua_getupvalue(L, index, i); i++) {
@@ -140,7 +143,7 @@ static void search_modules(lua_State *L, const Search *search) {
   lua_pop(L, 1);
 }
 
-/* Looks at the variable whose value is on top, and pops that. */
+/* Looks at the variable whose value is on top, and pops the value. */
 static void search_variable(lua_State *L, const Search *search, const char *name) {
   if (search->in_tables) {
     search_table(L, search, NULL);
@@ -207,6 +210,7 @@ static void find_name(lua_State *L, int function, const lua_Debug *event, char *
   shared->examined = name[0] == '\0';
 }
 
+/* This and label_lua_function do what function_label does, each for one kind of function. */
 static int label_c_function(lua_State *L, int function, const lua_Debug *event, char *label) {
   const Entry *entry = examine_c_function(L, function, event);
   if (entry->is_own) return 0;

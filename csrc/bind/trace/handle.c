@@ -1,5 +1,8 @@
 /* The Lua handle of a tracer, which makes, switches, installs and closes it. This file also puts
- * the table of all the tracer's bindings together. */
+ * the table of all the tracer's bindings together.
+ *
+ * A handle is the userdata that stands for a tracer. The tracer itself belongs to the process, and
+ * counts its references. trace.h documents the exported functions, and the other terms. */
 #include "bind/trace/script.h"
 #include "bind/trace/trace.h"
 #include "trace/api.h"
@@ -13,7 +16,8 @@ Tracer *trace_check_tracer(lua_State *L) {
   return handle->tracer;
 }
 
-/* Pushes an empty handle. Call it before taking a reference, so that an error cannot leak that. */
+/* Pushes an empty handle. Call it before taking a reference to a tracer, because it may raise an
+ * error, which would leak the reference. */
 static TracerHandle *push_handle(lua_State *L) {
   return bind_new(L, TRACER_TYPE, sizeof(TracerHandle), 1);
 }
@@ -23,7 +27,7 @@ static TracerHandle *push_handle(lua_State *L) {
 static int canonical_handle(lua_State *L) {
   const Tracer *tracer = ((TracerHandle *)lua_touserdata(L, -1))->tracer;
   lua_getfield(L, LUA_REGISTRYINDEX, HANDLES);
-  lua_rawgetp(L, -1, tracer);
+  lua_rawgetp(L, -1, tracer); /* Stack: new handle, HANDLES, known handle or nil. */
   const TracerHandle *known = lua_touserdata(L, -1);
   if (!tracer || (known && known->tracer == tracer)) return 1;
   lua_pushvalue(L, -3);
@@ -32,6 +36,7 @@ static int canonical_handle(lua_State *L) {
   return 1;
 }
 
+/* tracing.new(settings) returns a new tracer, which is disabled. */
 static int new_tracer(lua_State *L) {
   luaL_checktype(L, 1, LUA_TTABLE);
   TracerHandle *handle = push_handle(L);
@@ -49,25 +54,30 @@ static int replace_installed(lua_State *L, bool with_self) {
   return canonical_handle(L);
 }
 
+/* tracer:install() installs the tracer, and returns the previous one or nil. */
 static int install(lua_State *L) {
   return replace_installed(L, true);
 }
 
+/* trace.uninstall() uninstalls the installed tracer, and returns it or nil. */
 static int uninstall(lua_State *L) {
   return replace_installed(L, false);
 }
 
+/* trace.installed() returns the installed tracer, or nil. */
 static int installed(lua_State *L) {
   TracerHandle *handle = push_handle(L);
   handle->tracer = trace_installed();
   return canonical_handle(L);
 }
 
+/* tracer:enable() starts recording. */
 static int enable(lua_State *L) {
   tracer_enable(trace_check_tracer(L), true);
   return 0;
 }
 
+/* tracer:disable() stops recording, and ends the open zones. */
 static int disable(lua_State *L) {
   Tracer *tracer = trace_check_tracer(L);
   tracer_enable(tracer, false);
@@ -75,6 +85,7 @@ static int disable(lua_State *L) {
   return 0;
 }
 
+/* tracer:enabled() returns whether the tracer is enabled. */
 static int enabled(lua_State *L) {
   lua_pushboolean(L, trace_check_tracer(L)->enabled);
   return 1;
@@ -88,6 +99,7 @@ static int handle_release(lua_State *L) {
   return 0;
 }
 
+/* tracer:close() disables and uninstalls the tracer, and releases it. */
 static int handle_close(lua_State *L) {
   const TracerHandle *handle = luaL_checkudata(L, 1, TRACER_TYPE);
   if (!handle->tracer) return 0;
@@ -96,11 +108,15 @@ static int handle_close(lua_State *L) {
   return handle_release(L);
 }
 
+/* tracing.missing(tracer) returns a JSON object with the reason for each counter that is left
+ * out. */
 static int missing(lua_State *L) {
   lua_pushstring(L, trace_check_tracer(L)->options.missing);
   return 1;
 }
 
+/* tracing.frame_of(tracer) returns the name of the zones that are frames, and their level of
+ * nesting. The level 0 means any. */
 static int frame_of(lua_State *L) {
   const TracerOptions *options = &trace_check_tracer(L)->options;
   lua_pushlstring(L, options->frame.bytes, options->frame.size);
@@ -108,8 +124,8 @@ static int frame_of(lua_State *L) {
   return 2;
 }
 
-/* Returns to Lua whether a zone that began now would be recorded, by the tracer that is argument 1
- * or else by the installed one. A zone that would be too deep is counted as dropped. */
+/* tracing.can_record([tracer]) returns whether a zone that began now would be recorded, by that
+ * tracer or else by the installed one. A zone that would be too deep is counted as dropped. */
 static int can_record(lua_State *L) {
   Lane *lane = NULL;
   if (lua_gettop(L) > 0) {
@@ -141,7 +157,8 @@ static void push_tracer_methods(lua_State *L) {
   trace_add_export_methods(L);
 }
 
-/* This is not part of loading the module, so that a program that does not trace pays nothing. */
+/* core.open_tracing() returns the table of the tracer's functions, called `tracing` above. This is
+ * not part of loading the module, so that a program that does not trace pays nothing. */
 static int open_tracing(lua_State *L) {
   static const luaL_Reg functions[] = {
       {"new", new_tracer},  {"installed", installed}, {"uninstall", uninstall},
@@ -150,6 +167,7 @@ static int open_tracing(lua_State *L) {
   trace_state_open(L);
   bind_push_weak_table(L, "v");
   lua_setfield(L, LUA_REGISTRYINDEX, HANDLES);
+  /* Other C modules find the recording calls here; see include/luaperf.h. */
   lua_pushlightuserdata(L, (void *)&trace_api);
   lua_setfield(L, LUA_REGISTRYINDEX, LUAPERF_TRACE_KEY);
   luaL_newlib(L, functions);
@@ -161,6 +179,7 @@ static int open_tracing(lua_State *L) {
   return 1;
 }
 
+/* Adds the tracer's two entry points to luaperf.core. */
 void bind_trace(lua_State *L) {
   bind_set_function(L, "open_tracing", open_tracing);
   bind_set_function(L, "run_script", script_run);

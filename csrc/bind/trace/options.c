@@ -1,10 +1,13 @@
 /* Copies a tracer's options out of the table that lua/luaperf/trace/options.lua makes. They are
- * copied because the tracer may outlive the Lua state, and other threads use it. */
+ * copied because the tracer may outlive the Lua state, and other threads use it.
+ *
+ * options.lua also explains the options. A gauge is a counter that is read at the start and the end
+ * of a zone. trace.h documents the exported functions. */
 #include <stdlib.h>
 
 #include "bind/trace/trace.h"
 
-enum { OPTIONS = 1 };
+enum { OPTIONS = 1 }; /* The table's index on the Lua stack. */
 
 /* The part of TracerOptions.strings that is not used yet. */
 typedef struct {
@@ -54,6 +57,7 @@ static void read_gauges(lua_State *L, TracerOptions *options, StringSpace *space
   for (int i = 0; i < SAMPLE_MAX && i < luaL_len(L, -1); i++) {
     lua_geti(L, -1, i + 1);
     pop_gauge(L, &options->gauges[i], space);
+    /* The kinds after GAUGE_KERNEL are those that the Lua VM counts. */
     if (options->gauges[i].kind > GAUGE_KERNEL) options->read_vm = trace_read_vm;
     options->gauge_count++;
   }
@@ -72,6 +76,7 @@ void trace_read_options(lua_State *L, TracerOptions *options) {
   options->frame_level = (uint64_t)bind_integer_field(L, OPTIONS, "frame_level", 0);
   options->budget_ns = bind_integer_field(L, OPTIONS, "budget_ns", 0);
   if (options->budget_ns > 0) {
+    /* The 1 rounds up, so that even the smallest budget is above 0 ticks. */
     options->budget_ticks = 1 + (uint64_t)((double)options->budget_ns / ticks_length_ns());
   }
   lua_getfield(L, OPTIONS, "frame");

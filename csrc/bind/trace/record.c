@@ -1,6 +1,9 @@
 /* The recording calls. Each is written once, and becomes both a plain function for the installed
  * tracer and a method of a tracer. The function passes a NULL handle, and inlining then removes the
- * method's branches from it. */
+ * method's branches from it.
+ *
+ * lua/luaperf/trace/init.lua documents the calls, and trace.h the terms. A scoped zone is one that
+ * a to-be-closed value ends, rather than `leave`. */
 #include "bind/trace/trace.h"
 
 #define SCOPE_TYPE "luaperf.TraceScope"
@@ -35,8 +38,8 @@ TRACE_INLINE Text check_text(lua_State *L, int index) {
   return text;
 }
 
-/* Reads the category and the arguments at `index` into a label. Either may be left out. `args` is
- * the memory for the encoded arguments. */
+/* Reads the extras, which are the category and the table of arguments, from `index` on into a
+ * label. Either may be left out. `args` is the memory for the encoded arguments. */
 static void read_extras(lua_State *L, int index, Label *label, Args *args) {
   if (!lua_istable(L, index)) {
     if (!lua_isnoneornil(L, index)) label->category = check_text(L, index);
@@ -68,6 +71,7 @@ TRACE_INLINE Lane *begin(lua_State *L, TracerHandle *handle, unsigned marks) {
   return lane;
 }
 
+/* This is __close(scope, error). It ends the scope's zone, and notes whether an error ended it. */
 static int scope_close(lua_State *L) {
   /* The metatable is hidden, so no other value can get here. */
   const Scope *scope = lua_touserdata(L, 1);
@@ -79,7 +83,8 @@ static int scope_close(lua_State *L) {
   return 0;
 }
 
-/* Pushes a list of the scopes of all depths. A handle that is not NULL must be argument 1. */
+/* Pushes a list of the scopes of all depths. Item n ends the zone that has n - 1 zones around it. A
+ * handle that is not NULL must be argument 1. */
 static void push_scopes(lua_State *L, TracerHandle *handle) {
   lua_createtable(L, TRACE_MAX_DEPTH + 1, 0);
   for (int depth = 0; depth <= TRACE_MAX_DEPTH; depth++) {
@@ -117,17 +122,21 @@ TRACE_INLINE void push_zone(lua_State *L, TracerHandle *handle) {
   }
 }
 
+/* trace.enter(name, [category], [args]) begins a zone. */
 TRACE_INLINE int enter(lua_State *L, TracerHandle *handle) {
   if (!is_off(handle)) begin(L, handle, 0);
   return 0;
 }
 
+/* trace.leave() ends the innermost zone, unless that zone is scoped. */
 TRACE_INLINE int leave(lua_State *L, TracerHandle *handle) {
   Lane *lane = is_off(handle) ? NULL : lane_for(L, handle);
   if (lane) record_leave(lane);
   return 0;
 }
 
+/* trace.zone(name, [category], [args]) begins a zone. Returns the scope that ends it, or nil if
+ * nothing is being recorded. */
 TRACE_INLINE int zone(lua_State *L, TracerHandle *handle) {
   if (is_off(handle)) {
     lua_pushnil(L);
@@ -146,6 +155,7 @@ static int add_event(lua_State *L, TracerHandle *handle, Tag tag, Label label, i
   return 0;
 }
 
+/* trace.instant(name, [category], [args]) marks a moment. */
 static int instant(lua_State *L, TracerHandle *handle) {
   if (is_off(handle)) return 0;
   int name = name_index(handle);
@@ -153,6 +163,7 @@ static int instant(lua_State *L, TracerHandle *handle) {
   return add_event(L, handle, TAG_INSTANT, label, name + 1);
 }
 
+/* trace.counter(name, value, [category]) records a number. NaN and infinities count as dropped. */
 static int counter(lua_State *L, TracerHandle *handle) {
   if (is_off(handle)) return 0;
   int name = name_index(handle);
@@ -185,10 +196,12 @@ static int async_event(lua_State *L, TracerHandle *handle, Tag tag) {
   return add_event(L, handle, tag, label, name + 2);
 }
 
+/* trace.async_begin(name, id, [category], [args]) begins a span that may end on another track. */
 static int async_begin(lua_State *L, TracerHandle *handle) {
   return async_event(L, handle, TAG_ASYNC_BEGIN);
 }
 
+/* trace.async_end(name, id, [category], [args]) ends the span with that name and id. */
 static int async_end(lua_State *L, TracerHandle *handle) {
   return async_event(L, handle, TAG_ASYNC_END);
 }
@@ -217,11 +230,12 @@ void trace_add_functions(lua_State *L) {
   lua_pop(L, 1);
   push_scopes(L, NULL); /* The list becomes upvalue 1 of the functions. */
   luaL_setfuncs(L, (luaL_Reg[]){CALLS(FUNCTION){NULL, NULL}}, 1);
-  /* These two are set again without it, because Lua calls a function with no upvalue faster. */
+  /* These two are set again with no upvalue, because Lua calls such a function faster. */
   luaL_setfuncs(L, (luaL_Reg[]){FUNCTION(enter) FUNCTION(leave){NULL, NULL}}, 0);
 }
 
 void trace_add_methods(lua_State *L) {
   luaL_getmetatable(L, TRACER_TYPE);
+  /* The metatable becomes upvalue 1 of the methods, for bind_check_self. */
   luaL_setfuncs(L, (luaL_Reg[]){CALLS(METHOD){NULL, NULL}}, 1);
 }

@@ -1,5 +1,8 @@
 /* Runs a script in a Lua state of its own, in the way that the manual's section "Lua Standalone"
- * describes. The state that luaperf's command runs in is called the host here. */
+ * describes. The state that luaperf's command runs in is called the host here.
+ *
+ * An observer is a table of functions that start, stop and report the counters of `luaperf stat`.
+ * script.h documents the exported function. */
 #include "bind/trace/script.h"
 
 #include <lualib.h>
@@ -22,13 +25,15 @@ typedef struct {
   int collector_mode;
 } Script;
 
-/* The registry has the luaperf.ScriptObserver under this address, until that has reported. */
+/* The registry has the luaperf.ScriptObserver under this address, until it has reported. */
 static const char OBSERVER_KEY = 0;
 
+/* These are shared with the handler of SIGINT. `running` is the script's state. */
 static lua_State *volatile running;
 static atomic_bool interrupt_requested;
 static atomic_bool interrupt_raised;
 
+/* This is the hook through which Ctrl-C becomes a Lua error. */
 static void raise_interrupt(lua_State *L, lua_Debug *event) {
   (void)event;
   hook_clear(L);
@@ -47,7 +52,8 @@ static void on_interrupt(int signal) {
   trace_end_soon_unless(&interrupt_raised);
 }
 
-/* Calls a function of the observer with its counters. It does nothing if there is no observer. */
+/* Calls a function of the observer with its counters. It does nothing if there is no observer. If
+ * `start` returns a message as its second result, this raises that message. */
 static void tell_observer(lua_State *L, const char *function) {
   int top = lua_gettop(L);
   luaL_checkstack(L, 4, NULL);
@@ -61,6 +67,7 @@ static void tell_observer(lua_State *L, const char *function) {
   lua_settop(L, top);
 }
 
+/* Makes the observer stop and report, and then forgets it, so that it reports only once. */
 static int finish_observing(lua_State *L) {
   tell_observer(L, "stop");
   tell_observer(L, "report");
@@ -69,7 +76,8 @@ static int finish_observing(lua_State *L) {
   return 0;
 }
 
-/* Stands in for os.exit, which is upvalue 1. A wrong argument raises, and the script may go on. */
+/* Stands in for os.exit, which is upvalue 1, and reports first. The argument is checked before the
+ * report, because a wrong one raises an error, after which the script may go on. */
 static int report_and_exit(lua_State *L) {
   if (!lua_isboolean(L, 1)) luaL_optinteger(L, 1, 0);
   finish_observing(L);
@@ -94,6 +102,7 @@ static void set_up(lua_State *L, const Script *script) {
   lua_pop(L, 1);
 }
 
+/* Sets the global `arg`, with the interpreter at -1 and the script at 0. */
 static void set_arg(lua_State *L, const Script *script) {
   lua_newtable(L);
   lua_pushstring(L, script->interpreter);
@@ -105,6 +114,8 @@ static void set_arg(lua_State *L, const Script *script) {
   lua_setglobal(L, "arg");
 }
 
+/* Runs the code in LUA_INIT_5_4 or LUA_INIT, or the file that it names after an "@". A variable's
+ * name is the name of its chunk without the "=". */
 static void run_lua_init(lua_State *L) {
   const char *chunk_name = "=LUA_INIT_5_4";
   if (!getenv(chunk_name + 1)) chunk_name = "=LUA_INIT";
@@ -146,7 +157,8 @@ static int start_script(lua_State *L) {
   return 0;
 }
 
-/* Is the message handler. An error value that can describe itself gets no traceback. */
+/* This is the message handler of call_protected. It adds a traceback, except to an error value that
+ * has __tostring. */
 static int describe_error(lua_State *L) {
   if (!lua_isstring(L, 1)) {
     bool has_text = luaL_callmeta(L, 1, "__tostring") && lua_type(L, -1) == LUA_TSTRING;

@@ -5,6 +5,8 @@
 
 #include "bind/bind.h"
 
+/* core.run_script(script) runs the script in a new Lua state. Returns whether it finished without
+ * an error, and whether Ctrl-C was pressed. */
 int script_run(lua_State *L);
 
 #endif

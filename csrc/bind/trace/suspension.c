@@ -7,7 +7,10 @@
  *   while it is suspended, it has the hook itself, which fires when `yield` returns.
  *
  * A hook that is already there is never replaced. The trace then says that yields went unseen, as
- * it does if C code resumed the coroutine, because the resumer is then not known. */
+ * it does if C code resumed the coroutine, because the resumer is then not known.
+ *
+ * A zone is a named span of time. A coroutine's resumer is the coroutine that resumed it, and a
+ * switch is a yield or a resume. trace.h documents the exported functions, and the other terms. */
 #include <lualib.h>
 
 #include "bind/trace/trace.h"
@@ -19,8 +22,8 @@
 /* A host may have been linked without the coroutine library. */
 #pragma weak luaopen_coroutine
 
-/* These are the C functions that run another coroutine. `wrapped` is what coroutine.wrap returns.
- */
+/* These are the C functions that run another coroutine: coroutine.resume, coroutine.close, and the
+ * function that coroutine.wrap returns. */
 static _Atomic lua_CFunction resume_function;
 static _Atomic lua_CFunction close_function;
 static _Atomic lua_CFunction wrapped_function;
@@ -41,7 +44,7 @@ void trace_find_resume_functions(lua_State *L) {
   lua_getfield(L, top + 1, "resume");
   resume_function = lua_tocfunction(L, -1);
   lua_getfield(L, top + 1, "wrap");
-  lua_pushvalue(L, -2);
+  lua_pushvalue(L, -2); /* Any function will do as the argument of wrap, so this passes resume. */
   lua_call(L, 1, 1);
   wrapped_function = lua_tocfunction(L, -1);
   lua_settop(L, top);
@@ -60,8 +63,8 @@ static lua_State *resumed_by(lua_State *thread) {
   return NULL;
 }
 
-/* Follows the resumes from the main coroutine to the running one. Returns NULL if they end early.
- */
+/* Returns the coroutine that resumed L, by following the chain of resumes from the main coroutine.
+ * Returns NULL if the chain ends before L, as it does where C code resumed a coroutine. */
 static lua_State *find_resumer(lua_State *L) {
   lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
   lua_State *resumer = lua_tothread(L, -1);
@@ -83,12 +86,13 @@ static bool listen_to(lua_State *thread) {
 }
 
 /* Records a switch in each tracer in which the coroutine has open zones, and returns whether there
- * was one. It also makes the coroutine's next event go through trace_lane_for. */
+ * was such a tracer. It also makes the coroutine's next event go through trace_lane_for. */
 static bool record_in_tracers(Coroutine *coroutine, Switch kind) {
   bool has_open_zones = false;
   for (int i = 0; i < COROUTINE_STACKS; i++) {
     if (!coroutine->stamps[i]) continue;
     Lane *lane = trace_find_lane(coroutine->handles[i]);
+    /* With another stamp, the stack is another thread's, or is out of date. */
     if (!lane || lane->stamp != coroutine->stamps[i]) continue;
     if (coroutine->stacks[i].depth > 0) {
       record_use_stack(lane, &coroutine->stacks[i], coroutine->thread);
@@ -118,7 +122,8 @@ static void record_stops(Coroutine **running, const lua_State *just_stopped) {
     bool was_missed = status == LUA_YIELD && coroutine->thread != just_stopped;
     if (was_missed) record_in_tracers(coroutine, SWITCH_UNSEEN);
     bool has_open_zones = record_in_tracers(coroutine, SWITCH_SUSPEND);
-    /* A coroutine that an error ended runs once more if it is closed. */
+    /* LUA_OK means that the coroutine returned, and never runs again. One that yielded may, and so
+     * may one that an error ended, which runs once more if it is closed. */
     if (!has_open_zones || status == LUA_OK) continue;
     coroutine->watch = WATCH_SUSPENDED;
     listen_to(coroutine->thread); /* If this fails, trace_watch notices at the next event. */
@@ -151,8 +156,10 @@ static void record_switches(lua_State *L, const lua_Debug *event) {
   if (!is_watched) record_in_tracers(coroutine, SWITCH_UNSEEN);
 }
 
+/* This is the hook that fires once, when a coroutine runs again. */
 static void on_switch(lua_State *L, lua_Debug *event) {
-  /* A HookChain may have been put in front of this hook, and that must stay. */
+  /* A HookChain (bind/vm/hook.h) may have been put in front of this hook, and the chain must
+   * stay. */
   if (lua_gethook(L) == on_switch) hook_clear(L);
   record_switches(L, event);
 }
@@ -166,6 +173,7 @@ void trace_watch(lua_State *L, Coroutine *coroutine) {
   Coroutine **running = trace_running_coroutines(L);
   if (!running) return;
   record_stops(running, NULL);
+  /* The number 0 means the main coroutine, which cannot yield. */
   if (coroutine->number == 0 || coroutine->watch == WATCH_RUNNING) return;
   if (coroutine->watch == WATCH_SUSPENDED) record_in_tracers(coroutine, SWITCH_UNSEEN);
   coroutine->watch = WATCH_NONE;

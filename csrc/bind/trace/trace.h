@@ -1,5 +1,10 @@
 /* The types and functions that the tracer's bindings share. lua/luaperf/meta/tracing.lua documents
- * their Lua side. */
+ * their Lua side.
+ *
+ * - A zone is a named span of time.
+ * - A lane is one OS thread's buffer of events in one tracer.
+ * - A track is one row of the timeline: a thread itself, or one coroutine.
+ * - The installed tracer is the one that plain functions such as trace.enter record into. */
 #ifndef LUAPERF_BIND_TRACE_H
 #define LUAPERF_BIND_TRACE_H
 
@@ -20,13 +25,13 @@ typedef struct {
 
 /* A function that the call hook saw begin. */
 typedef struct {
-  const void *frame;
-  uint64_t depth; /* The depth of its zone, or UINT64_MAX if it has none. */
+  const void *frame; /* The address of Lua's own record of the call, which identifies it. */
+  uint64_t depth;    /* The depth of its zone, or else NO_ZONE or OWN_CALL; see calls.c. */
 } Call;
 
 /* What suspension.c waits to hear of a coroutine. */
 typedef enum {
-  WATCH_NONE,
+  WATCH_NONE,      /* It does not watch the coroutine. */
   WATCH_RUNNING,   /* It waits for the coroutine to yield or end. */
   WATCH_SUSPENDED, /* It waits for the coroutine to be resumed. */
 } Watch;
@@ -38,7 +43,7 @@ typedef struct Coroutine {
   struct Coroutine *next_running;          /* The next in the list of trace_running_coroutines. */
   TracerHandle *handles[COROUTINE_STACKS]; /* Each stack's tracer, or NULL for the installed one. */
   uint64_t number; /* Its track. The main coroutine has 0, and uses the thread's own stack. */
-  uint64_t stamps[COROUTINE_STACKS]; /* For each stack, the stamp of the lane that it belongs to. */
+  uint64_t stamps[COROUTINE_STACKS]; /* The Lane.stamp of each stack's lane, or 0 if unused. */
   Stack stacks[COROUTINE_STACKS];
   unsigned evictions; /* Counts the times that a stack in use was given to another lane. */
   Buffer calls;       /* A stack of Call. */
@@ -46,9 +51,11 @@ typedef struct Coroutine {
 
 /* state.c */
 
+/* Sets up the tracer's data in this Lua state, unless that has been done. */
 void trace_state_open(lua_State *L);
 
-/* Returns the record of the running coroutine, or NULL in a state that is closing. */
+/* Returns the record of the running coroutine, and makes it if there is none yet. Returns NULL in a
+ * state that is closing. */
 Coroutine *trace_coroutine(lua_State *L);
 
 /* Does the same, but returns NULL rather than make a record. It runs no Lua code. */
@@ -58,8 +65,8 @@ Coroutine *trace_find_coroutine(lua_State *L);
  * was resumed last. Returns NULL in a state that is closing. */
 Coroutine **trace_running_coroutines(lua_State *L);
 
-/* Returns the calling thread's lane in a tracer, or NULL unless that is enabled. A NULL handle
- * means the installed tracer. */
+/* Returns the calling thread's lane in a tracer, or NULL unless the tracer is enabled. A NULL
+ * handle means the installed tracer. The lane may still be set to another coroutine. */
 Lane *trace_find_lane(TracerHandle *handle);
 
 /* Returns the lane to record in, set to the running coroutine, or NULL if nothing is being
@@ -119,6 +126,8 @@ void trace_add_connection(lua_State *L);       /* connection.c */
 
 /* calls.c */
 
+/* Calls argument 1 with the other arguments, and records each call that it makes as a zone.
+ * Coroutines that are created meanwhile are traced too. Returns nothing to Lua. */
 int trace_hook_calls(lua_State *L);
 
 #endif
