@@ -1,4 +1,9 @@
 --- Infers why a frame was slow, by comparing its counters with those of ordinary frames.
+---
+--- - A zone is a named span of time, and a frame is the zone for one turn of a program's main loop.
+--- - Time off the CPU is time in which the thread waited, for example for a disk or for its turn to run.
+--- - A page fault is the kernel's work to provide a page of memory when the program first touches it.
+--- - A frame's extra time is its duration less that of an ordinary frame.
 local number = require "luaperf.util.number"
 local quantile = require "luaperf.util.quantile"
 
@@ -49,13 +54,13 @@ function M.counts(zone)
   local counts = {}
   for key, value in pairs(zone.args or {}) do
     local count = tonumber(value)
-    local is_finite = count and count - count == 0
+    local is_finite = count and count - count == 0 -- The subtraction rules out NaN and infinities.
     if is_finite and type(key) == "string" then
       local name = key:lower()
       counts[ALIASES[name] or name] = count
     end
   end
-  local cpu_ns = counts["task-clock"]
+  local cpu_ns = counts["task-clock"] -- This is perf's name for the time spent on the CPU.
   counts[OFF_CPU] = cpu_ns and math.max(zone.end_ns - zone.start_ns - cpu_ns, 0)
   return counts
 end
@@ -75,6 +80,7 @@ local function median_count(frames, name)
   return values[1] and quantile.median(values)
 end
 
+--- Returns the baseline that some ordinary frames give.
 ---@param frames luaperf.Frame[] The frames that show what is ordinary. The list may be empty.
 ---@param duration_ns number The duration of an ordinary frame.
 ---@return luaperf.FrameBaseline
@@ -114,7 +120,8 @@ local function describe_count(counter, count, usual)
   return words
 end
 
---- Describes the counts that are well above the usual ones. Returns an empty string if there are none.
+--- Describes the counts that are well above the usual ones, which means by more than half. Time off the CPU
+--- goes by MENTION_SHARE instead. Returns an empty string if there are none.
 ---@param frame luaperf.Frame
 ---@param baseline luaperf.FrameBaseline
 ---@param extra_ns number
@@ -142,6 +149,7 @@ end
 local function extra_faults_ns(frame, baseline)
   local faults = excess(frame, baseline, "page-faults")
   local system_ns = excess(frame, baseline, "system-time")
+  -- The extra time in the kernel is used, but kept between what cheap and slow faults would cost.
   return math.max(faults * FAULT_NS, math.min(faults * SLOW_FAULT_NS, system_ns))
 end
 
@@ -162,6 +170,7 @@ local function has_slow_collections(frame, baseline, extra_ns)
       table.insert(durations, other.duration_ns)
     end
   end
+  -- A frame of this duration has CAUSE_SHARE of the extra time.
   local slow_ns = frame.duration_ns - (1 - CAUSE_SHARE) * extra_ns
   return #durations > 0 and quantile.median(durations) >= slow_ns
 end

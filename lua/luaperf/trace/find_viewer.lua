@@ -1,5 +1,8 @@
 --- Lists the programs that a sender tries as its viewer: Despiker in several places, and then
 --- `luaperf view`.
+---
+--- A sender (sender.lua) streams a trace to a viewer's standard input. Despiker is a separate program that
+--- shows such a stream.
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local interpreter = require "luaperf.util.interpreter"
@@ -39,6 +42,7 @@ local function despiker_paths(given)
   return paths
 end
 
+--- Returns `luaperf view` as a candidate, for frames with this name and level.
 ---@param name string
 ---@param level string
 ---@return luaperf.ViewerCandidate
@@ -57,7 +61,7 @@ end
 ---@return luaperf.ViewerCandidate[]
 function M.candidates(given, frame)
   local name = frame.name or "NULL" -- Despiker takes this word for any name.
-  local level = ("%d"):format(frame.level or 0)
+  local level = ("%d"):format(frame.level or 0) -- 0 means any level.
   local candidates = {}
   local seen = {}
   local function add_despiker(path)

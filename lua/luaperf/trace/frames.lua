@@ -1,4 +1,8 @@
 --- Finds the frames of a trace and summarises it: frame times, the worst frames, and the time in each zone.
+---
+--- - A zone is a named span of time, and a frame is the zone for one turn of a program's main loop.
+--- - A zone's self time is the time for which it ran and no zone inside it did.
+--- - A thread is interleaved if it has coroutines, or zones that overlap.
 local causes = require "luaperf.trace.causes"
 local core = require "luaperf.core"
 local interleaved = require "luaperf.trace.interleaved"
@@ -36,7 +40,7 @@ local ANY_LEVEL = 0
 
 ---@class luaperf.Frame
 ---@field index integer Its position in the order of time, from 1.
----@field number integer Like `index`, but it also counts the frames that a flight recorder discarded.
+---@field number integer Like `index`, but it also counts the frames that a tracer with a budget discarded.
 ---@field start_ns integer
 ---@field duration_ns integer
 ---@field track luaperf.Track
@@ -139,7 +143,7 @@ local function add_nested_frames(frames, zones, filter)
   return unfinished
 end
 
---- Does the same for a thread that is interleaved.
+--- Adds the frames of a thread that is interleaved, and returns how many had not ended.
 ---@param frames luaperf.Frame[]
 ---@param zones luaperf.ThreadZones
 ---@param filter luaperf.FrameFilter
@@ -187,7 +191,8 @@ local function sorted_durations(frames)
   return durations
 end
 
---- Returns the percentiles by the nearest rank, so that each is the duration of a real frame.
+--- Returns the least and the greatest duration, and percentiles: p90 is the duration that 90% of the frames
+--- do not exceed. The rank is rounded up, so that each is the duration of a real frame.
 ---@param sorted integer[] At least one duration.
 ---@return table<string, integer>
 local function percentiles(sorted)
@@ -318,12 +323,12 @@ function M.summarize(trace, options)
     note = trace.note,
   }
 
-  -- A flight recorder is a tracer with a budget, which keeps only the frames that are over it.
-  local recorder_budget_ns = nil
+  -- A tracer with a budget keeps only the frames that are over it. The trace then says what the budget was.
+  local tracer_budget_ns = nil
   if filter.name == trace.metadata.frame then
-    recorder_budget_ns = positive_integer(trace.metadata.budget_ns)
+    tracer_budget_ns = positive_integer(trace.metadata.budget_ns)
   end
-  summary.budget_ns = options.budget and options.budget * 1e9 or recorder_budget_ns
+  summary.budget_ns = options.budget and options.budget * 1e9 or tracer_budget_ns
   if summary.budget_ns then
     summary.over_budget = count_over_budget(frames, summary.budget_ns)
   end
@@ -333,9 +338,9 @@ function M.summarize(trace, options)
     local count = options.worst or DEFAULT_WORST
     summary.percentiles_ns = percentiles(durations)
     summary.histogram = histogram(durations)
-    if recorder_budget_ns then
+    if tracer_budget_ns then
       -- No ordinary frame was kept. One may have taken anything up to the budget, so assume half of it.
-      summary.worst = worst.explain(frames, {}, recorder_budget_ns / 2, count)
+      summary.worst = worst.explain(frames, {}, tracer_budget_ns / 2, count)
     else
       summary.worst = worst.explain(frames, frames, summary.percentiles_ns.p50, count)
     end

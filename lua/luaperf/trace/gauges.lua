@@ -1,4 +1,7 @@
 --- Turns the `counters` option of a tracer into gauges, which the C side reads at both ends of a zone.
+---
+--- A zone is a named span of time. Here an event is something that can be counted, such as page faults, and
+--- not a record of a trace. An event's encoding is the numbers by which the kernel knows it.
 local errors = require "luaperf.util.errors"
 local events = require "luaperf.counters.events"
 local tables = require "luaperf.util.tables"
@@ -13,9 +16,11 @@ local M = {}
 -- The C side takes 16 gauges, and the companions may need two of them.
 local MAX_EVENTS = 14
 
--- A count of faults or collections says little without a measure of the work that they took.
+--- A count of faults or collections says little without a measure of the work that they took. So each of them
+--- gets a second gauge, its companion.
 local COMPANIONS = { ["page-faults"] = "system-time", ["lua.collections"] = "lua.freed" }
 
+-- This is the encoding's `type` for an event that the kernel counts itself, with no help from the CPU.
 local PERF_TYPE_SOFTWARE = 1
 
 -- A thread can read these software events with no counter, and so with no permission. The keys are
@@ -48,6 +53,8 @@ local function kernel_gauge(event)
   elseif #event.encodings > 1 then
     return nil, "on a hybrid CPU, name one kind of core, as in cpu_core/cycles/"
   end
+  -- The mode "u" counts only the program's own code, and "k" only the kernel. If this process may count only
+  -- the former, the name gets ":u" to say so. A clock counts the same time in any mode.
   local is_clock = event.unit == "ns"
   local is_restricted = layout.notes[event.name] == require("luaperf.counters.reading").USER_ONLY
   local user_only = event.mode == "u" or is_restricted or is_clock
@@ -64,6 +71,7 @@ local function kernel_gauge(event)
   })
 end
 
+--- Returns the gauge for an event, or nil and the reason why there can be none.
 ---@param event luaperf.Event
 ---@param kind string
 ---@return luaperf.Gauge? gauge

@@ -1,5 +1,6 @@
 --- The public module luaperf.trace. It records zones, instants, counters and async spans, and keeps them
---- outside the Lua heap.
+--- outside the Lua heap. A zone is a named span of time, and zones nest. An instant is a named moment.
+--- An async span is like a zone, but need not nest.
 ---
 --- The recording calls are plain functions, because a method costs twice as much. They go to the
 --- installed tracer, and do nothing while there is none or it is disabled. A `category` and a table of
@@ -73,7 +74,8 @@ function M.new(options)
   return tracing.new(settings)
 end
 
---- Makes a sender, which streams frames to a viewer once it is started.
+--- Makes a sender, which streams frames to a viewer once it is started. A frame is the zone for one turn of
+--- a program's main loop.
 ---@param tracers luaperf.Tracer|luaperf.Tracer[]
 ---@param options? luaperf.SenderOptions
 ---@return luaperf.Sender
@@ -133,6 +135,7 @@ function M.instrument(module, prefix)
   check.value(module, check.of_type("table"), "instrument: the module")
   check.value(prefix or "", check.of_type("string"), "instrument: the prefix")
   prefix = prefix or ""
+  -- A dot is added unless the prefix is empty or ends in a separator.
   if prefix:find("[^.:/]$") then
     prefix = prefix .. "."
   end

@@ -1,5 +1,9 @@
 --- Finds the frames of a thread that has coroutines or overlapping zones, and what ran in each.
---- There a zone may span many frames, and each frame gets only the part of its self time that lies in it.
+--- There a zone may span many frames, and each frame gets only its own part of the zone's self time.
+---
+--- - A zone is a named span of time, and a frame is the zone for one turn of a program's main loop.
+--- - A zone's self time is the time for which it ran and no zone inside it did.
+--- - A segment is one unbroken stretch of a zone's self time; see segments.lua.
 local nesting = require "luaperf.trace.nesting"
 local suspensions = require "luaperf.trace.suspensions"
 
@@ -25,6 +29,8 @@ local function ran_inside(thread, zone, frame_zone)
   return not suspensions.cover(thread.suspensions[frame_zone.track] or {}, zone.start_ns)
 end
 
+--- Returns the matching zones that have ended and ran inside no other frame, and counts those that had not
+--- ended.
 ---@param thread luaperf.ThreadZones
 ---@param matches fun(zone: luaperf.NestedZone): boolean
 ---@return luaperf.FrameContents[] frames They have no self times yet.
@@ -53,6 +59,7 @@ local function choose_frames(thread, matches)
   return frames, unfinished
 end
 
+--- Adds some of a zone's self time to a frame.
 ---@param frame luaperf.FrameContents
 ---@param zone luaperf.NestedZone
 ---@param ns integer
@@ -65,7 +72,8 @@ local function charge(frame, zone, ns)
   end
 end
 
---- Charges each moment of each segment to one frame: the open one on its own track, or else the newest.
+--- Charges each moment of each segment to one frame: the open frame on the segment's track, or else the
+--- newest open frame.
 ---@param frames luaperf.FrameContents[]
 ---@param segments luaperf.Segments
 local function charge_segments(frames, segments)
@@ -103,7 +111,8 @@ local function charge_segments(frames, segments)
   end
 end
 
---- Gives a name to the time in a frame that no zone was charged for, so that it can be what made it slow.
+--- Gives a name to the time in a frame that no zone was charged for, so that this time can be named as
+--- the reason for a slow frame.
 ---@param frame luaperf.FrameContents
 local function charge_remainder(frame)
   local remainder_ns = frame.zone.end_ns - frame.zone.start_ns

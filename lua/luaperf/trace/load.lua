@@ -1,5 +1,7 @@
 --- Reads a trace from a file or a string, and defines what a trace holds once it is read.
 --- The content decides whether it is read as a Chrome trace or as a stream.
+---
+--- A Chrome trace is JSON (chrome/init.lua). A stream is the binary format that a sender writes (stream.lua).
 local application = require "luaperf.util.application"
 local chrome = require "luaperf.trace.chrome"
 local encoding = require "luaperf.util.encoding"

@@ -1,5 +1,9 @@
 --- Works out which zones lie inside which, and from that each zone's depth and self time.
 --- The zones are completed in place, because a trace may have millions and a copy of each would be slow.
+---
+--- - A zone is a named span of time. A track holds the events of one thread or one coroutine.
+--- - A zone's self time is the time for which it ran and no zone inside it did.
+--- - A suspension is the time from a coroutine's yield to its next resume.
 local core = require "luaperf.core"
 local segments = require "luaperf.trace.segments"
 local suspensions = require "luaperf.trace.suspensions"
@@ -7,7 +11,8 @@ local tables = require "luaperf.util.tables"
 
 local M = {}
 
---- A program that rounds starts and durations to microseconds can make a zone outlast its parent by this.
+--- A program that rounds starts and durations to microseconds can make a zone outlast its parent by this
+--- much.
 local ROUNDING_NS = 2000
 
 ---@class luaperf.NestedZone: luaperf.Zone
@@ -27,10 +32,11 @@ local ROUNDING_NS = 2000
 --- Sorts zones by their starts, with each zone before the zones inside it.
 ---@param zones luaperf.Zone[]
 local function sort(zones)
-  core.sort_by(zones, "start_ns", "-end_ns", "order")
+  core.sort_by(zones, "start_ns", "-end_ns", "order") -- A "-" sorts by that field in descending order.
 end
 
---- Returns whether a zone ends within an earlier one, or outlasts it only by rounding.
+--- Returns whether a zone ends within an earlier one, or outlasts it only by rounding. Rounding explains
+--- at most ROUNDING_NS, and only if most of the zone lies inside the earlier one.
 ---@param zone luaperf.Zone
 ---@param outer_end_ns integer The end of the earlier zone.
 ---@return boolean
@@ -104,7 +110,7 @@ local function nest_overlapping(zones)
 
     local outermost = outermost_by_name[zone.name]
     if outermost and M.ends_within(zone, outermost.end_ns) then
-      -- A recursive zone adds nothing to the total, so the zone that does must cover all of its time.
+      -- A recursive zone adds nothing to the total, so the outermost one must cover all of its time.
       zone.recursive = true
       outermost.end_ns = math.max(outermost.end_ns, zone.end_ns)
     else
@@ -163,7 +169,7 @@ local function interleave(own_zones, coroutines)
   return thread
 end
 
---- Returns the zones of each thread.
+--- Returns the zones of each thread, with those of its coroutines, and with their levels and self times set.
 ---@param tracks luaperf.Track[]
 ---@return luaperf.ThreadZones[]
 function M.threads(tracks)

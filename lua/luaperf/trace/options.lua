@@ -1,4 +1,8 @@
 --- Checks the options of trace.new, and turns them into the settings that the C side takes.
+---
+--- - A zone is a named span of time in a trace.
+--- - A frame is the zone for one turn of a program's main loop.
+--- - A gauge is a counter, such as page faults, that the tracer reads at the start and the end of a zone.
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
@@ -12,11 +16,11 @@ local M = {}
 ---@field level integer? How deep they are nested, where the outermost zone has 1. 0 or nil means any level.
 
 ---@class luaperf.TracerOptions
----@field capacity integer? How many of its newest events each thread keeps. The default is 1000000.
+---@field capacity integer? How many of its newest trace events each thread keeps. The default is 1000000.
 ---@field frame (string|luaperf.FrameOption)? The default is the zones named "frame", at any level.
----@field counters (string|string[])? The events to count in each frame, and in `zones`.
+---@field counters (string|string[])? What to count in each frame and in `zones`, such as "page-faults".
 ---@field zones (string|string[])? The names of more zones that get the counters.
----@field budget number? In seconds. A frame that takes no longer is discarded, with all that is in it.
+---@field budget number? In seconds. Only frames slower than this are kept. The rest are discarded whole.
 
 --- What csrc/bind/trace/options.c reads.
 ---@class luaperf.TracerSettings
@@ -25,13 +29,14 @@ local M = {}
 ---@field frame_level integer?
 ---@field budget_ns integer?
 ---@field zones string[]
----@field gauges luaperf.Gauge[]
----@field missing string A JSON object with the reason for each event that cannot be counted.
+---@field gauges luaperf.Gauge[] The option `counters`, with each name resolved to the way to read it.
+---@field missing string A JSON object with the reason for each counter that cannot be counted.
 ---@field string_bytes integer? Enough room for a copy of all the strings.
 
 local DEFAULT_CAPACITY = 1000000
-local MAX_ZONES = 64
+local MAX_ZONES = 64 -- This is TRACE_MAX_COUNTED_ZONES in csrc/trace/tracer.h.
 
+--- What each option must be, in the form that util/check.lua takes.
 M.RULES = {
   capacity = check.integer(1, 1 << 30),
   frame = {
@@ -45,6 +50,7 @@ M.RULES = {
   budget = check.seconds,
 }
 
+--- The tracer records no zone deeper than 500, which is TRACE_MAX_DEPTH in csrc/trace/tracer.h.
 local FRAME_RULES = { name = check.of_type("string"), level = check.integer(0, 500) }
 
 --- Checks the option `frame`, and returns it in the form of a table.
@@ -58,6 +64,7 @@ function M.read_frame(frame, where)
   return check.fields(frame, FRAME_RULES, where .. ": frame")
 end
 
+--- Returns the settings for some options, with the defaults filled in. Raises if an option is not valid.
 ---@param options? luaperf.TracerOptions
 ---@return luaperf.TracerSettings
 function M.resolve(options)
@@ -82,7 +89,8 @@ function M.resolve(options)
     gauges = gauges,
     missing = core.json(require("luaperf.util.json").object(missing)),
   }
-  -- No string is longer than its JSON, so the size of the whole JSON is enough.
+  -- A tracer may outlive this Lua state, so the C side copies all the strings into one block, which it
+  -- allocates first. No string is longer than its JSON, so the size of the whole JSON is enough.
   settings.string_bytes = #core.json(settings)
   return settings
 end

@@ -1,6 +1,10 @@
 --- Shares a thread's time out among zones that do not simply nest, because they overlap or were suspended.
 --- Each moment goes to exactly one zone: the one with the shortest piece at that moment. Where pieces nest,
 --- that is the innermost, so the result is the ordinary self time.
+---
+--- - A zone is a named span of time. A zone's self time is the time for which it ran and no zone inside it
+---   did.
+--- - A piece is a stretch of time for which a zone was open and its coroutine was not suspended.
 local core = require "luaperf.core"
 
 local M = {}
@@ -70,6 +74,7 @@ function M.of(pieces)
   local heap = {} -- It has the pieces that have started. One that has ended stays until it gets to the top.
   local lengths = {}
   local now_ns = math.mininteger
+  -- Each turn shares out the time until the next piece starts. One more turn shares out the rest.
   for index = 1, #pieces + 1 do
     local next_piece = pieces[index]
     local next_start_ns = next_piece and next_piece.start_ns or math.maxinteger

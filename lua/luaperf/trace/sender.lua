@@ -1,4 +1,8 @@
 --- A sender streams frames to a viewer or a file as they are recorded, and reports when that fails.
+---
+--- A frame is the span of time for one turn of a program's main loop. The viewer is `luaperf view`, or the
+--- separate program Despiker. The reader is whatever reads the stream: a viewer, a FIFO's other end or a
+--- file.
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
@@ -16,10 +20,12 @@ local M = {}
 
 local RULES = { frame = tracer_options.RULES.frame, output = check.of_type("string") }
 
+--- These two are limits of the stream's format; see csrc/trace/wire.h.
 local MAX_TRACERS = 1024
 local MAX_NAME_BYTES = 255
+
 local ENOENT = 2
-local EFBIG = 27
+local EFBIG = 27 -- A connection gives this errno once it has sent all that Despiker can hold.
 
 --- A viewer's input closes a moment before its exit status is known. Updates go on asking for the status
 --- for this long.
@@ -36,7 +42,8 @@ local STATUS_WAIT_NS = 1000000000
 local Sender = { __name = "luaperf.Sender" }
 Sender.__index = Sender
 
---- Returns whether a frame's name fits in a stream and on Despiker's command line.
+--- Returns whether a frame's name fits in a stream and on Despiker's command line, where "NULL" means any
+--- name.
 ---@param name string
 ---@return boolean
 local function is_valid_name(name)
@@ -55,6 +62,7 @@ local function read_frame(option, where)
   return { name = frame.name, level = frame.level }
 end
 
+--- Checks a sender's options, and returns the two of them.
 ---@param options luaperf.SenderOptions?
 ---@param where string How an error names the options.
 ---@return luaperf.FrameOption? frame
@@ -135,7 +143,7 @@ function Sender:start(path, options)
 end
 
 --- Sends the frames that have ended since the last update. It never waits.
----@return boolean? sending It is false with no reader, and nil, once, after a crash or a failed write.
+---@return boolean? sending It is false with no reader, and nil just once if a viewer or a write failed.
 ---@return string? message
 ---@return integer? errno
 function Sender:update()
@@ -210,6 +218,7 @@ local function read_tracers(tracers)
   return list
 end
 
+--- Returns a sender that has not been started. Raises if a tracer or an option is not valid.
 ---@param tracers luaperf.Tracer|luaperf.Tracer[]
 ---@param options? luaperf.SenderOptions
 ---@return luaperf.Sender

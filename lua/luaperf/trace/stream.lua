@@ -1,5 +1,10 @@
 --- Decodes a stream in Despiker's binary format, piece by piece as it arrives.
 --- A stream is a series of chunks, each with events of one thread. docs/formats.md has the layout.
+---
+--- - Despiker is a separate viewer of traces, whose format luaperf also writes.
+--- - A zone is a named span of time. A variable is a named number at one moment, such as a counter's value.
+--- - A tick is the format's unit of time. A checkpoint is an event that gives the time in full, whereas the
+---   others give the ticks since the last event.
 local tables = require "luaperf.util.tables"
 
 local M = {}
@@ -13,7 +18,7 @@ local VARIABLE <const> = 4
 
 local HEADER_BYTES <const> = 8
 local TICK_NS <const> = 100
-local MAX_TICKS <const> = 1 << 55
+local MAX_TICKS <const> = 1 << 55 -- Up to this, a time in ns fits in an integer.
 local MAX_THREADS <const> = 1024
 local MAX_DEPTH <const> = 640
 
@@ -23,10 +28,10 @@ local VALUE_FORMATS = { ">i4", ">I4", ">f" }
 --- A zone that stays open holds back no more than this many zones from `take`.
 local MAX_HELD <const> = 200000
 
---- A variable also becomes an argument of the zone that it is in. This limits how many in a row do so.
+--- A variable also becomes an argument of the zone that it is in. Only this many in a row become new ones.
 local MAX_ARGS <const> = 100
 
---- The format has no coroutines, so a reader cannot tell which zones this applies to.
+--- The format has no coroutines, so a reader cannot tell which zones this note applies to.
 M.NOTE = "A stream does not record when a coroutine yields, so the self time of a zone that yields may "
   .. "include time spent suspended. A .json trace shows the two apart."
 
@@ -163,17 +168,18 @@ local function read_events(self, bytes, at, last)
   local ticks = self.at_chunk_start and 0 or thread.ticks ---@type integer?
   while at <= last do
     -- An event is a byte with its kind, then the ticks since the last event, then a body.
+    -- The first byte has the kind in its low 5 bits, and the size of the ticks in its high 3.
     local first = byte(bytes, at)
     local kind = first & 31
     local gap_bytes = first >> 5
     local body = at + 1 + gap_bytes
     local after = body
     if kind == NAME then
-      after = body + 1 + (byte(bytes, body) or 0)
+      after = body + 1 + (byte(bytes, body) or 0) -- A byte with the length, and then the text.
     elseif kind == CHECKPOINT then
-      after = body + 8
+      after = body + 8 -- The time, 7 bits to a byte.
     elseif kind == VARIABLE then
-      after = body + 6
+      after = body + 6 -- A type byte, and then 32 bits at 7 to a byte.
     elseif kind > VARIABLE then
       return at, ("there is no kind of event %d"):format(kind)
     end
@@ -364,6 +370,7 @@ function Decoder:take(holds_back)
   return { tracks = tracks, values = values, metadata = {}, warnings = warnings, note = M.NOTE }
 end
 
+--- Returns a decoder for a new stream. Give it bytes with `feed`, and get the result with `take`.
 ---@return luaperf.Decoder
 function M.decoder()
   local decoder = { threads = {}, by_index = {}, values = {}, pending = "", offset = 0, chunk_left = 0 }

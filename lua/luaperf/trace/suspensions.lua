@@ -1,4 +1,7 @@
 --- Finds when the zones of a coroutine were suspended, and splits them into the pieces in which they ran.
+---
+--- A zone is a named span of time. A track holds the events of one thread or one coroutine. The edges of a
+--- zone are its start and its end.
 local core = require "luaperf.core"
 local tables = require "luaperf.util.tables"
 
@@ -63,7 +66,7 @@ end
 
 --- Returns the recorded suspensions of a track together with those that can be inferred, sorted by start.
 --- A coroutine was not running when its thread began or ended a zone. So between two of its own events,
---- it is taken to have been suspended from the first such moment to the last.
+--- the coroutine is taken to have been suspended from the first such moment to the last.
 ---@param track luaperf.Track
 ---@param recorded luaperf.Zone[]
 ---@param thread_edges integer[] The times at which the thread's own zones start or end, in order.

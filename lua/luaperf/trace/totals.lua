@@ -1,4 +1,6 @@
 --- Adds up the calls and the times of a trace's zones, by name.
+---
+--- A zone is a named span of time. Its self time is the time for which it ran and no zone inside it did.
 local core = require "luaperf.core"
 
 local M = {}
@@ -12,6 +14,7 @@ local M = {}
 ---@field suspended_ns integer? The part of the total for which the zones were suspended, if there is any.
 ---@field suspension_unknown boolean? True if some ran in a coroutine whose yields were not all recorded.
 
+--- Adds the time for which a thread's coroutines were suspended to the totals of their zones.
 ---@param by_name table<string, luaperf.ZoneTotal>
 ---@param zones luaperf.ThreadZones
 local function add_suspended_times(by_name, zones)
@@ -52,7 +55,7 @@ function M.of(threads)
         total.total_ns = total.total_ns + duration_ns
       end
     end
-    if zones.segments then
+    if zones.segments then -- A thread with coroutines always has segments.
       add_suspended_times(by_name, zones)
     end
   end

@@ -1,4 +1,8 @@
 --- Picks the slowest frames, and explains each: which zone grew, and what the likely cause was.
+---
+--- A zone is a named span of time, and a frame is the zone for one turn of a program's main loop. A zone's
+--- self time is the time for which it ran and no zone inside it did. A zone grew by as much as its self time
+--- in a frame is above its median over the frames.
 local causes = require "luaperf.trace.causes"
 local core = require "luaperf.core"
 local quantile = require "luaperf.util.quantile"

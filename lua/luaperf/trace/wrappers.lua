@@ -1,5 +1,5 @@
---- Makes the functions that call another function inside a zone. They are written in Lua, because Lua
---- allows only about 200 nested calls through C.
+--- Makes the functions that call another function inside a zone. A zone is a named span of time in a trace.
+--- These wrappers are written in Lua, because Lua allows only about 200 nested calls through C.
 ---
 --- When no zone can be recorded, because there is no tracer or zones are at their greatest depth, a wrapper
 --- makes a tail call. So wrappers add a bounded number of calls to the stack, however deep the recursion is.
@@ -7,6 +7,7 @@ local tracing = require "luaperf.trace.native"
 
 local M = {}
 
+--- CALL, METHOD and FIELD are the source of the wrappers. They are text so that run_stripped can load them.
 local CALL = [[
   local can_record, zone, error = ...
   return function(name, fn, ...)

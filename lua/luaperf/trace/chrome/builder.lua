@@ -1,5 +1,9 @@
 --- Turns the events of a Chrome trace into tracks of zones and instants, and values of counters.
 --- Any program may have written the events, so any field may be missing or have the wrong type.
+---
+--- A zone is a named span of time, and an instant is a named moment. A track holds the events of one thread
+--- or one coroutine. An event's field `ph` is a letter for its kind: X is a whole zone, B and E begin and end
+--- one, C is a counter, I or i is an instant, and M is metadata.
 local core = require "luaperf.core"
 local tables = require "luaperf.util.tables"
 
@@ -268,6 +272,7 @@ function Builder:finish()
   return self.tracks, self.values, unusable
 end
 
+--- Returns an empty builder. Give it events with `add`, and get the result with `finish`.
 ---@return luaperf.TracksBuilder
 function M.new()
   local builder

@@ -1,5 +1,7 @@
 --- Reads a trace in Chrome's JSON format, whether luaperf or another program wrote it.
 --- The trace may be an array or an object, may use X events or B and E events, and may be cut off at the end.
+---
+--- An X event is a whole zone, which is a named span of time. B and E events begin and end a zone.
 local builder = require "luaperf.trace.chrome.builder"
 local errors = require "luaperf.util.errors"
 local format_version = require "luaperf.util.format_version"
@@ -23,7 +25,7 @@ local function read_metadata(json, after_events)
   return metadata.luaperf
 end
 
---- Raises if the text is not a Chrome trace.
+--- Returns the trace that a text holds. Raises if the text is not a Chrome trace.
 ---@param json string
 ---@return luaperf.Trace
 function M.parse(json)
