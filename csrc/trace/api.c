@@ -1,4 +1,6 @@
-/* Implements the recording calls of luaperf.h. */
+/* Implements the recording calls of luaperf.h.
+ *
+ * include/luaperf.h documents them. A lane is one thread's buffer of events; see tracer.h. */
 #include "trace/api.h"
 
 #include "trace/args.h"

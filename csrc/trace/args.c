@@ -1,4 +1,5 @@
-/* Encodes and decodes the items of an event's arguments. */
+/* Encodes and decodes the items of an event's arguments. args.h documents the exported
+ * functions. */
 #include "trace/args.h"
 
 #include <math.h>

@@ -1,4 +1,5 @@
-/* Counts the events that a lane has published, and finds the oldest one to keep. */
+/* Counts the events that a lane has published, and finds the oldest one to keep. bounds.h documents
+ * the exported function, and tracer.h the terms. */
 #include "trace/bounds.h"
 
 /* The writer may reuse the newest block while it is being copied, and then the copy is repeated. */

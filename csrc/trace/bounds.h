@@ -1,4 +1,6 @@
-/* Tells a reader which part of a lane is there to read, while the lane's thread goes on writing. */
+/* Tells a reader which part of a lane is there to read, while the lane's thread goes on writing.
+ *
+ * A lane is one thread's buffer of events. Its thread publishes records to let readers see them. */
 #ifndef LUAPERF_TRACE_BOUNDS_H
 #define LUAPERF_TRACE_BOUNDS_H
 
@@ -12,7 +14,7 @@ typedef struct {
   uint64_t cleared;    /* The events before this ordinal have been cleared. */
 } LaneBounds;
 
-/* `scratch` must have room for BLOCK_WORDS. */
+/* Returns the lane's bounds at this moment. `scratch` must have room for BLOCK_WORDS. */
 LaneBounds lane_bounds(const Lane *lane, uint64_t *scratch);
 
 /* Returns the time at which a reader takes the zones that are still open to end. */

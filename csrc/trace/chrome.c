@@ -1,4 +1,5 @@
-/* Writes the events that a TraceReader visits as JSON. */
+/* Writes the events that a TraceReader visits as JSON. chrome.h documents the exported functions,
+ * and tracer.h the terms. */
 #include "trace/chrome.h"
 
 #include <errno.h>
@@ -176,6 +177,7 @@ static void add_event(Writer *writer, const TraceEvent *event) {
     at = PUT(at, ",\"dur\":");
     at = put_microseconds(at, event->duration_ns);
   }
+  /* An instant has a scope, and "t" limits it to its thread. */
   if (event->phase == 'I') at = PUT(at, ",\"s\":\"t\"");
   at = put(at, writer->ids.bytes, writer->ids.size);
   out->size = (size_t)(at - out->bytes);

@@ -1,6 +1,8 @@
 /* Exports Chrome Trace JSON, in the form that both Perfetto and Chrome DevTools load: a closed
  * object, with whole `X` slices and `I` instants, one event to a line. Both functions return 0 or
- * an errno. */
+ * an errno.
+ *
+ * An `X` slice is Chrome's form of a zone, which is a named span of time. */
 #ifndef LUAPERF_TRACE_CHROME_H
 #define LUAPERF_TRACE_CHROME_H
 

@@ -1,4 +1,5 @@
-/* A stack of events in a byte buffer. Readers keep events there until their ends arrive. */
+/* A stack of events in a byte buffer. Readers keep events there until their ends arrive. event.h
+ * documents the exported functions. */
 #include "trace/event.h"
 
 enum { TEXTS = 5 };

@@ -1,4 +1,7 @@
-/* An event as a reader delivers it. Its texts are valid only during the call that is given it. */
+/* An event as a reader delivers it. Its texts are valid only during the call that is given it.
+ *
+ * A zone is a named span of time, and a track is the row of one thread or one coroutine. A tid is a
+ * thread's id. A sample has one reading of each gauge; see sample.h. */
 #ifndef LUAPERF_TRACE_EVENT_H
 #define LUAPERF_TRACE_EVENT_H
 

@@ -1,4 +1,5 @@
-/* Makes, reuses and frees the lanes of a tracer. */
+/* Makes, reuses and frees the lanes of a tracer. lane.h documents the exported functions, and
+ * tracer.h the terms. */
 #include "trace/lane.h"
 
 #include <errno.h>
@@ -34,6 +35,7 @@ static Lane *lane_new(Tracer *tracer) {
   return lane;
 }
 
+/* The signal 0 sends nothing, and only tests whether the thread exists. */
 static bool thread_has_ended(pid_t tid) {
   long result = syscall(SYS_tgkill, self_pid(), tid, 0);
   return result != 0 && errno == ESRCH;
@@ -51,6 +53,7 @@ static Lane *reuse_lane(Tracer *tracer) {
   if (!found) return NULL;
   tracer->lost += found->ring.events - found->cleared;
   found->cleared = found->ring.events;
+  /* This closes the kernel counters of the thread that has ended. */
   counter_set_truncate(&found->counters, 0);
   return found;
 }

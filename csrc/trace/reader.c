@@ -1,4 +1,5 @@
-/* Reads a tracer's lanes block by block, and pairs the beginnings of zones with their ends. */
+/* Reads a tracer's lanes block by block, and pairs the beginnings of zones with their ends.
+ * reader.h documents the exported functions, and tracer.h the terms. */
 #include "trace/reader.h"
 
 #include <search.h>
@@ -12,7 +13,7 @@
 typedef enum { YIELDS_UNKNOWN, YIELDS_RECORDED, YIELDS_MISSED } Yields;
 
 struct Track {
-  uint64_t number;
+  uint64_t number;  /* A coroutine's number, or 0 for the thread itself. */
   Buffer open;      /* A stack of the open zones. One whose `phase` is 0 is not kept. */
   size_t kept_open; /* Counts the open zones that are kept. */
   int64_t last_ns;
@@ -68,6 +69,8 @@ static int64_t tid_of(const TraceReader *reader, const Track *track) {
   return COROUTINE_TID + (int64_t)(track->number % (INT32_MAX - COROUTINE_TID));
 }
 
+/* Visits the M event that names a track. Like the other functions here that return a bool, it
+ * returns false to stop the reading. */
 static bool name_track(TraceReader *reader, Track *track) {
   TraceEvent event = {.phase = 'M', .track = tid_of(reader, track), .thread = reader->lane->tid};
   event.label.name =
@@ -90,7 +93,7 @@ static bool end_suspension(TraceReader *reader, Track *track, int64_t end_ns) {
   return reader->visit(&event, reader->data);
 }
 
-/* Reads a TAG_SWITCH. If that changes what the track's M event said, it visits another. */
+/* Reads a TAG_SWITCH. If it changes what the track's M event said, this visits a new M event. */
 static bool read_switch(TraceReader *reader, uint64_t payload) {
   Track *track = reader->track;
   Switch kind = payload & SWITCH_MASK;
@@ -201,7 +204,7 @@ static bool end_open_zones(TraceReader *reader, int64_t end_ns, Track *except) {
 
 /* Reads the first `words` of the reader's copy of a block. Returns false to stop the reading. */
 static bool read_block(TraceReader *reader, size_t words) {
-  static const char *const flags[] = {NULL, "unclosed", "error"}; /* They follow the end tags. */
+  static const char *const flags[] = {NULL, "unclosed", "error"}; /* One for each end tag. */
   const uint64_t *block = reader->block;
   Text sample = {0};
   reader->ordinal = block[BLOCK_FIRST_EVENT];
@@ -258,7 +261,8 @@ static bool read_lane(TraceReader *reader, const Lane *lane) {
     if (intact) {
       more = read_block(reader, words);
     } else {
-      /* The writer has reused the block, which may have had the ends of the open zones. */
+      /* The writer has reused the block, which may have had the ends of the open zones. With 0
+       * ticks, time_of gives the lane's last time. */
       more = end_open_zones(reader, time_of(reader, 0), NULL);
     }
   }

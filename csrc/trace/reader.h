@@ -1,5 +1,8 @@
 /* Turns a tracer's rings into whole, well-nested events, while its threads go on recording. It
- * holds one block and the zones that are open, however long the trace is. */
+ * holds one block and the zones that are open, however long the trace is.
+ *
+ * A ring holds one thread's records in blocks; see ring.h. tracer.h defines zone, lane and
+ * track. */
 #ifndef LUAPERF_TRACE_READER_H
 #define LUAPERF_TRACE_READER_H
 
@@ -36,8 +39,8 @@ typedef struct {
 bool trace_read(TraceReader *reader, Tracer *tracer, TraceVisitor visit, void *data);
 void trace_reader_free(TraceReader *reader);
 
-/* These count the events that were not kept, and clear the trace. They use the reader only as
- * scratch space. */
+/* trace_dropped returns how many events were not kept, and trace_clear discards the events so far.
+ * Both use the reader only as scratch space. */
 uint64_t trace_dropped(TraceReader *reader, Tracer *tracer);
 void trace_clear(TraceReader *reader, Tracer *tracer);
 

@@ -1,4 +1,5 @@
-/* The general paths of recording: new names, arguments, gauges, and frames with a budget. */
+/* The general paths of recording: new names, arguments, gauges, and frames with a budget. record.h
+ * documents the exported functions, and tracer.h the terms. */
 #include "trace/record.h"
 
 /* The most words that the blob of a sample takes. */
@@ -95,6 +96,8 @@ static uint64_t add_sample(Lane *lane) {
   return ring_add_blob(&lane->ring, sample, 0);
 }
 
+/* Returns whether the current track's zone at `depth` is the frame that is being held back from
+ * readers. A publish_from of 0 means that no frame is. */
 static bool is_held_frame(const Lane *lane, uint64_t depth) {
   return lane->ring.publish_from != 0 && lane->frame.track == lane->stack->track &&
          lane->frame.depth == depth;
@@ -169,7 +172,7 @@ void record_end_any(Lane *lane, Tag tag) {
   lane->stack->depth--;
   uint64_t depth = lane->stack->depth;
   if (depth >= TRACE_MAX_DEPTH) return;
-  ring_reserve(ring, SAMPLE_WORDS + 3); /* These are TAG_NUMBER, TAG_SAMPLE and the end. */
+  ring_reserve(ring, SAMPLE_WORDS + 3); /* The 3 are TAG_NUMBER, TAG_SAMPLE and the end. */
   if (is_held_frame(lane, depth)) ring_add(ring, record_word(TAG_NUMBER, lane->frame.number));
   if (lane->stack->marks[depth] & MARK_COUNTED) {
     uint64_t offset = add_sample(lane);

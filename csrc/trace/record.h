@@ -1,5 +1,8 @@
 /* Writes events into the calling thread's lane. The path of an ordinary zone, which has a name and
- * nothing else, is inline. The functions that end in _any handle every other case. */
+ * nothing else, is inline. The functions that end in _any handle every other case.
+ *
+ * A zone is a named span of time, and a lane is one thread's buffer of events. tracer.h has the
+ * other terms. */
 #ifndef LUAPERF_TRACE_RECORD_H
 #define LUAPERF_TRACE_RECORD_H
 
@@ -24,7 +27,8 @@ typedef struct {
   Text id;   /* It is one item in the same encoding. */
 } Label;
 
-/* Makes `stack` the one that the lane's next records belong to. */
+/* Makes `stack` the one that the lane's next records belong to. `owner` is the stack's coroutine,
+ * or NULL for C code. */
 void record_use_stack(Lane *lane, Stack *stack, void *owner);
 
 /* Records that the coroutine of the current stack was suspended or resumed. */
@@ -43,6 +47,7 @@ void record_end_any(Lane *lane, Tag tag);
 /* Ends the zone that began at `depth`, and first those in it that were left open. */
 void record_close_any(Lane *lane, uint64_t depth, Tag tag);
 
+/* Begins a zone that has only a name. `marks` is 0 or MARK_SCOPED. */
 TRACE_INLINE void record_begin(Lane *lane, Text name, unsigned marks) {
   Ring *ring = &lane->ring;
   Stack *stack = lane->stack;

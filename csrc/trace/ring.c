@@ -1,4 +1,5 @@
-/* Allocates, reuses and copies the blocks of a ring. */
+/* Allocates, reuses and copies the blocks of a ring. ring.h documents the exported functions and
+ * the terms. */
 #include "trace/ring.h"
 
 #include <stdlib.h>
@@ -71,6 +72,7 @@ static bool can_spare_oldest(const Ring *ring, uint64_t block_count) {
   return events >= second_oldest[BLOCK_FIRST_EVENT] + ring->capacity;
 }
 
+/* Returns the memory for the next block. It takes a new block only if no old one can be reused. */
 static uint64_t *find_block_for(Ring *ring, uint64_t number) {
   uint64_t block_count = number - ring->oldest;
   if (block_count == ring->slot_count) return take_oldest(ring);

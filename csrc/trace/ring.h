@@ -1,6 +1,9 @@
 /* The ring buffer that holds one thread's records. That thread writes with no lock, and any other
  * thread may read at the same time.
  *
+ * A record is one or more words that start with a Tag. A blob is a record that holds bytes, such as
+ * a name. An event's ordinal is the count of the events before it. tracer.h has the other terms.
+ *
  * A ring is a queue of blocks of 64-bit words. Each block can be read alone: a name is stored in
  * every block that uses it, and events refer to it by its offset. So dropping the oldest block
  * frees its names too, and there is no table of names that could grow.
@@ -104,7 +107,7 @@ void ring_free(Ring *ring);
 /* Moves on to the next block. It cannot fail, because it can always reuse the oldest block. */
 void ring_next_block(Ring *ring);
 
-/* Takes back all that is not published. Returns false if part of that has been dropped already. */
+/* Takes back all that is not published. Returns false if some of it has been dropped already. */
 bool ring_rewind(Ring *ring);
 
 /* Both add a blob and return its offset. The caller must have reserved room. A name is also put in

@@ -1,4 +1,5 @@
-/* Opens and reads the gauges of the calling thread. */
+/* Opens and reads the gauges of the calling thread. sample.h documents the exported functions and
+ * the terms. */
 #include "trace/sample.h"
 
 #include <sys/resource.h>
@@ -48,6 +49,8 @@ void sample_take(const CounterSet *set, unsigned opened, const Gauge *gauges, in
       if (usage.ru_minflt < 0) getrusage(RUSAGE_THREAD, &usage);
       readings[i] = (GaugeReading){rusage_value(&usage, kind), pid};
     } else if (kind == GAUGE_KERNEL && (opened & 1U << i)) {
+      /* The kernel may pause a counter to give others a turn. This time then grows, and as the
+       * reading's generation it shows that part of the count was lost. */
       int64_t not_counting_ns = counts[i].enabled_ns - counts[i].running_ns;
       readings[i] = (GaugeReading){counts[i].value, not_counting_ns};
     } else if (kind > GAUGE_KERNEL && vm) {

@@ -5,7 +5,7 @@
 #include "trace/chrome.h"
 #include "trace/stream.h"
 
-/* Returns 0 or an errno. */
+/* Writes a stream if the path ends in .despiker, and otherwise JSON. Returns 0 or an errno. */
 static inline int trace_save(Tracer *tracer, const char *path) {
   const char *extension = strrchr(path, '.');
   bool is_stream = extension && strcmp(extension, ".despiker") == 0;

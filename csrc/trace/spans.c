@@ -1,4 +1,5 @@
-/* Keeps the unmatched ends of async spans in a search tree, by their id and name. */
+/* Keeps the unmatched ends of async spans in a search tree, by their id and name. spans.h documents
+ * the exported functions and the terms. */
 #include "trace/spans.h"
 
 #include <search.h>

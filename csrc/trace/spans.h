@@ -1,4 +1,7 @@
-/* Pairs the ends of async spans, which may be on different threads, so that none is unmatched. */
+/* Pairs the ends of async spans, which may be on different threads, so that none is unmatched.
+ *
+ * An async span is a named span of time that need not nest. Its ends are a `b` and an `e` event
+ * with the same name and id. */
 #ifndef LUAPERF_TRACE_SPANS_H
 #define LUAPERF_TRACE_SPANS_H
 

@@ -1,4 +1,5 @@
-/* Reads the new records of each lane, and passes them to that lane's encoder. */
+/* Reads the new records of each lane, and passes them to that lane's encoder. stream.h documents
+ * the exported functions, and tracer.h the terms. */
 #include "trace/stream.h"
 
 #include <errno.h>
@@ -126,6 +127,7 @@ static bool look_for_frame(const Pass *pass, Cursor *cursor, size_t at) {
   return !pass->source->has_frames;
 }
 
+/* Passes the start of a zone, or a counter, to the encoder. A stream has no other kind of event. */
 static void send_event(const Pass *pass, Cursor *cursor, size_t at, uint64_t time) {
   const uint64_t *block = pass->block;
   Source *source = pass->source;
@@ -146,6 +148,7 @@ static void send_event(const Pass *pass, Cursor *cursor, size_t at, uint64_t tim
   }
 }
 
+/* This is the RecordHandler that sends. It stops at the first record after the pass's `until`. */
 TRACE_INLINE bool send_record(const Pass *pass, Cursor *cursor, size_t at) {
   const uint64_t *block = pass->block;
   ThreadEncoder *encoder = &pass->source->encoder;

@@ -1,5 +1,9 @@
 /* Follows the lanes of some tracers, and turns what is new in them into a stream's chunks. The
- * functions that return an int return 0 or an errno. */
+ * functions that return an int return 0 or an errno.
+ *
+ * A lane is one thread's buffer of events. A stream is the binary format of the viewer Despiker,
+ * and a chunk is a piece of it with events of one thread. A frame is the zone for one turn of a
+ * main loop. */
 #ifndef LUAPERF_TRACE_STREAM_H
 #define LUAPERF_TRACE_STREAM_H
 
@@ -21,6 +25,8 @@ typedef struct {
   uint64_t block[BLOCK_WORDS]; /* The copy of the block that is being read. */
 } Stream;
 
+/* Makes the stream follow a tracer, and keeps a reference to it. The caller must add no more than
+ * STREAM_MAX_TRACERS. */
 void stream_add_tracer(Stream *stream, Tracer *tracer);
 
 /* Adds what is new since the last update to shared.out. The first adds all that is retained. */

@@ -1,4 +1,5 @@
-/* Chooses the tracer's clock, and calibrates it against the monotonic clock. */
+/* Chooses the tracer's clock, and calibrates it against the monotonic clock. ticks.h documents the
+ * exported functions. */
 #include "trace/ticks.h"
 
 #include <stdio.h>
@@ -15,6 +16,8 @@
 TickSource tick_source;
 
 #if defined(__x86_64__)
+/* The TSC is the time stamp counter of x86. An invariant one ticks at a constant rate, whatever the
+ * CPU's speed. */
 #define CLOCKSOURCE_DIRECTORY "/sys/devices/system/clocksource/clocksource0/"
 #define CPUID_POWER_MANAGEMENT 0x80000007
 #define INVARIANT_TSC (1U << 8)

@@ -1,4 +1,5 @@
-/* Makes, switches and installs tracers, and finds the calling thread's lane in one. */
+/* Makes, switches and installs tracers, and finds the calling thread's lane in one. tracer.h
+ * documents the exported functions and the terms. */
 #include "trace/tracer.h"
 
 #include <pthread.h>
@@ -111,6 +112,7 @@ static void note_stop(Tracer *tracer) {
   tracer->epoch++;
 }
 
+/* Updates trace_active, makes every thread look its lane up again, and releases the global lock. */
 static void unlock_after_change(void) {
   Tracer *tracer = installed;
   trace_active = tracer && tracer->enabled;
@@ -125,8 +127,8 @@ void tracer_enable(Tracer *tracer, bool on) {
   unlock_after_change();
 }
 
-/* Returns the previous tracer. If `only_if` is given and is not installed, it changes nothing and
- * returns NULL. */
+/* Installs a tracer, and returns the previous one. If `only_if` is given and is not installed, it
+ * changes nothing and returns NULL. */
 static Tracer *replace_installed(Tracer *tracer, const Tracer *only_if) {
   lock();
   Tracer *before = installed;
@@ -164,6 +166,8 @@ void tracer_count_reader(Tracer *tracer, int change) {
   unlock();
 }
 
+/* Gives the calling thread a lane, and opens its gauges. Returns NULL if there is no lane for
+ * it. */
 static Lane *add_thread(Tracer *tracer, uint64_t thread) {
   lock();
   Lane *lane = lane_claim(tracer, thread);

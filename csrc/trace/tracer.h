@@ -1,7 +1,17 @@
 /* Tracers, and the one that is installed for the process.
  *
  * A tracer has a lane for each thread that records into it. A lane is that thread's ring buffer and
- * its recording state. A track is a row of the timeline: the thread itself, or one coroutine.
+ * its recording state. A track is a row of the timeline: the thread itself, or one coroutine. A
+ * zone is a named span of time on a track, and a frame is the zone for one turn of a main loop. A
+ * gauge is a counter that is read at the start and the end of a zone.
+ *
+ * These functions return the calling thread's lane:
+ *
+ *   tracer_lane        in a given tracer;
+ *   trace_lane         in the installed tracer;
+ *   trace_cached_lane  in the installed tracer, but only if the thread has it cached;
+ *   trace_find_lane    in the tracer of a Lua handle (bind/trace/trace.h);
+ *   trace_lane_for     the same, and it also sets the lane to the running coroutine.
  *
  * A recording thread caches its lane until trace_generation changes. It takes the global lock only
  * for its first event in a tracer, and after another tracer was installed. */
@@ -13,14 +23,14 @@
 #include "trace/ring.h"
 #include "trace/sample.h"
 
-/* Perfetto drops slices deeper than 512. */
+/* The trace viewer Perfetto drops zones that are nested deeper than 512. */
 #define TRACE_MAX_DEPTH 500
 #define TRACE_MAX_LANES 1024
 #define TRACE_MAX_COUNTED_ZONES 64
 
 /* The open zones of one track in one lane. Zones beyond TRACE_MAX_DEPTH are only counted. */
 typedef struct {
-  uint64_t track;
+  uint64_t track; /* A coroutine's number, or 0 for the thread itself and its main coroutine. */
   uint64_t depth;
   uint8_t marks[TRACE_MAX_DEPTH]; /* The MARK_ flags of each zone; see trace/record.h. */
 } Stack;
@@ -49,23 +59,23 @@ typedef struct Lane {
   uint64_t switches;   /* Counts the switches from one track to another. */
   HeldFrame frame;
   CounterSet counters;
-  unsigned counters_opened;
+  unsigned counters_opened; /* A bit for each gauge whose kernel counter works. */
 
   /* Other threads read these fields too. */
   Tracer *tracer;
   struct Lane *next;
   _Atomic uint64_t thread;  /* The thread's serial number, which unlike its tid is never reused. */
-  _Atomic uint64_t cleared; /* The events before this ordinal have been cleared. */
+  _Atomic uint64_t cleared; /* This many of the lane's first events have been cleared. */
   pid_t tid;
   char name[16];
 } Lane;
 
 /* The options are set before the first event, and never change. */
 typedef struct {
-  uint64_t capacity;
-  Text frame;
+  uint64_t capacity;    /* How many of its newest events each lane keeps. */
+  Text frame;           /* The name of the zones that are frames. */
   uint64_t frame_level; /* 0 means any level. */
-  int64_t budget_ns;    /* If this is above 0, frames that take no longer are discarded. */
+  int64_t budget_ns;    /* If this is above 0, only frames slower than this are kept. */
   uint64_t budget_ticks;
   Text counted_zones[TRACE_MAX_COUNTED_ZONES]; /* These get the gauges, as frames do. */
   int counted_zone_count;
@@ -109,7 +119,7 @@ typedef struct {
   uint64_t generation;
   Lane *lane;
   Tracer *tracer;
-  uint64_t serial;
+  uint64_t serial; /* See Lane.thread. It is 0 until the thread first needs a lane. */
 } ThreadCache;
 
 /* In a dynamically loaded module, reaching a thread-local variable takes a call. To avoid that, a
@@ -139,9 +149,12 @@ TRACE_INLINE ThreadSlot *thread_slot_of(const void *holder) {
 
 /* Returns a disabled tracer with one reference, or NULL when out of memory. */
 Tracer *tracer_new(void);
+
+/* These add and drop a reference. Dropping the last frees the tracer. tracer_release takes NULL. */
 Tracer *tracer_retain(Tracer *tracer);
 void tracer_release(Tracer *tracer);
 
+/* Starts or stops the recording. Stopping ends the zones that are open. */
 void tracer_enable(Tracer *tracer, bool on);
 
 /* Installs a tracer, or none for NULL. Returns the previous one, which the caller must release. */
@@ -163,10 +176,12 @@ Lane *tracer_lane(Tracer *tracer, Lane *hint);
 /* Returns whether a lane is the calling thread's. */
 bool lane_is_own(const Lane *lane);
 
-/* Returns the calling thread's lane in the installed tracer, or NULL unless that is enabled. */
+/* Returns the calling thread's lane in the installed tracer, or NULL unless that tracer is
+ * enabled. */
 Lane *trace_lane(void);
 
-/* Makes every thread look its lane and coroutine up again. */
+/* Invalidates the lane that each thread has cached, and the coroutine that each lane remembers as
+ * its owner. Both are looked up again at the thread's next event. No recorded event is lost. */
 static inline void trace_invalidate(void) {
   trace_generation++;
 }

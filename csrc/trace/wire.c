@@ -1,9 +1,11 @@
-/* Encodes the names, events and chunks of a stream. */
+/* Encodes the names, events and chunks of a stream. wire.h documents the exported functions and the
+ * terms. */
 #include "trace/wire.h"
 
 #include <float.h>
 
-/* The kinds of event, and the types of variable. */
+/* The kinds of event, and the types of variable. The two are separate fields, so their numbers may
+ * overlap. An INFO event gives the name of the zone or the variable before it. */
 enum { CHECKPOINT, ZONE_START, ZONE_END, INFO, VARIABLE };
 enum { INT32 = 1, UINT32, FLOAT32 };
 
@@ -36,6 +38,7 @@ TRACE_INLINE bool copy_ends(char *to, Text text, size_t width) {
 /* Returns the size at which to cut a text that is too long, which is between two characters. */
 static size_t cut_size(Text text) {
   size_t size = WIRE_MAX_NAME;
+  /* In UTF-8, up to 3 bytes of the form 10xxxxxx continue a character. */
   while (size > WIRE_MAX_NAME - 3 && (text.bytes[size] & 0xc0) == 0x80) size--;
   return size;
 }
@@ -74,6 +77,7 @@ TRACE_INLINE uint8_t *put_event(uint8_t *first, int kind, uint64_t *now, uint64_
   } else {
     for (; gap && at - first <= 7; gap >>= 7) *at++ = (uint8_t)(0x80 | gap);
   }
+  /* The first byte has the count of groups in its high 3 bits, and the kind in its low 5. */
   *first = (uint8_t)((at - first - 1) << 5 | kind);
   return at;
 }

@@ -1,4 +1,8 @@
-/* Writes the bytes of a stream, as Despiker reads them. docs/formats.md has the layout. */
+/* Writes the bytes of a stream, as Despiker reads them. docs/formats.md has the layout.
+ *
+ * Despiker is a separate viewer of traces. The wire is the encoded output, and has its own ticks of
+ * WIRE_TICK_NS. A variable is a named number, and a checkpoint is an event that gives the time in
+ * full. */
 #ifndef LUAPERF_TRACE_WIRE_H
 #define LUAPERF_TRACE_WIRE_H
 
@@ -35,6 +39,8 @@ static inline bool wire_same_name(const WireName *a, const WireName *b) {
   return a->size == b->size && same_bytes(a->bytes, b->bytes, a->size);
 }
 
+/* These add the start of a zone, and the end of the innermost one. `time` is in the wire's
+ * ticks. */
 void wire_start_zone(Wire *wire, uint64_t time, const WireName *name);
 void wire_end_zone(Wire *wire, uint64_t time);
 

@@ -1,4 +1,5 @@
-/* The exit handler, the signal handler and the thread that write the trace of `luaperf trace`. */
+/* The exit handler, the signal handler and the thread that write the trace of `luaperf trace`.
+ * write_at_exit.h documents the exported functions. */
 #include "trace/write_at_exit.h"
 
 #include <errno.h>
@@ -99,6 +100,8 @@ static void flush_and_exit(int status) {
   _exit(status);
 }
 
+/* Writes the trace, at exit() or after a signal. After a signal or an error, it ends the
+ * process. */
 static void write_trace(void) {
   if (request.pid != self_pid()) return;
   /* This is never unlocked, so a second caller waits until the process ends. */
@@ -118,6 +121,7 @@ static void write_trace(void) {
   if (request.signal) flush_and_exit(128 + request.signal);
 }
 
+/* This is the writing thread. If it is woken with no signal, trace_end_soon_unless woke it. */
 static void *await_signal(void *unused) {
   while (!request.signal) {
     TEMP_FAILURE_RETRY(sem_wait(&request.signalled));
@@ -152,7 +156,7 @@ static int start_writer(void) {
   pthread_mutex_init(&request.writing, NULL);
   sem_init(&request.signalled, 0, 0);
   request.pid = self_pid();
-  /* The thread blocks all signals, so that they reach the script's thread as they would without. */
+  /* The new thread blocks all signals, so that they still reach the script's thread. */
   sigset_t before;
   signals_block_all(&before);
   pthread_t thread;

@@ -1,4 +1,5 @@
-/* Scans one zone of a Chrome trace. Each take function moves past what it has recognised. */
+/* Scans one zone of a Chrome trace. Each take function moves past what it has recognised.
+ * zone_parser.h documents the exported function. */
 #include "trace/zone_parser.h"
 
 /* With three decimals more, a number still fits in 64 bits. */

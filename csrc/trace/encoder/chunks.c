@@ -1,4 +1,6 @@
-/* Cuts an encoder's output into chunks, and keeps their number within what Despiker holds. */
+/* Cuts an encoder's output into chunks, and keeps their number within what Despiker holds.
+ *
+ * encoder.h defines the terms. It and internal.h document the exported functions. */
 #include "trace/encoder/internal.h"
 
 /* Returns how many flushes go into one chunk. Each time that half of the remaining chunks have been

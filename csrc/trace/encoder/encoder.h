@@ -1,5 +1,8 @@
 /* Encodes one thread of a stream. It takes that thread's events in order, and sends whole frames.
  *
+ * A stream is the binary format of the viewer Despiker; see trace/wire.h. A zone is a named span of
+ * time, and a frame is the zone for one turn of a main loop. A track is the thread or a coroutine.
+ *
  * An encoder has a stack of the open zones. Only the lowest `sent` of them have been started "on
  * the wire", that is, in the output. The others are started there when something inside them is
  * sent. So any zone can be left out or interrupted, and the stream stays well nested.
@@ -87,6 +90,7 @@ void encoder_switch(ThreadEncoder *encoder, uint64_t track, uint64_t time, Switc
 
 /* variables.c */
 
+/* Sends a counter's value. Outside any zone, the value waits for the next one. */
 void encoder_counter(ThreadEncoder *encoder, uint64_t track, uint64_t time, Text name, Arg value);
 
 /* padding.c */

@@ -1,4 +1,6 @@
-/* The stack of open zones, and the other things that the encoder's files share. */
+/* The stack of open zones, and the other things that the encoder's files share.
+ *
+ * encoder.h defines the terms. */
 #ifndef LUAPERF_TRACE_ENCODER_INTERNAL_H
 #define LUAPERF_TRACE_ENCODER_INTERNAL_H
 
@@ -17,7 +19,7 @@
 
 typedef struct {
   uint64_t track;
-  uint64_t ended_at; /* It is 0, unless the zone has ended and waits for a frame inside it to. */
+  uint64_t ended_at; /* It is 0, or the zone's end while a frame inside it is still open. */
   WireName name;
 } OpenZone;
 
@@ -96,6 +98,7 @@ void encoder_suspend_top(ThreadEncoder *encoder, uint64_t time);
  * zone that now begins on another track, named `text`, is the next one. */
 void encoder_drop_abandoned_frame(ThreadEncoder *encoder, uint64_t time, Text text);
 
+/* Frees the zones that are kept for suspended coroutines, so that none of them starts again. */
 void encoder_forget_suspended(ThreadEncoder *encoder);
 
 /* variables.c */

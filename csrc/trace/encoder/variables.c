@@ -1,4 +1,6 @@
-/* Sends counters and gauges, which a stream calls variables. A variable must be inside a zone. */
+/* Sends counters and gauges, which a stream calls variables. A variable must be inside a zone.
+ *
+ * encoder.h defines the terms. It and internal.h document the exported functions. */
 #include "trace/encoder/internal.h"
 #include "trace/event.h"
 
@@ -12,6 +14,7 @@ typedef struct {
 void encoder_send_waiting(ThreadEncoder *encoder) {
   for (size_t at = 0; at < encoder->waiting.size; at += sizeof(Variable)) {
     const Variable *variable = (const void *)(encoder->waiting.bytes + at);
+    /* The wire moves the time 0 up to its own, because its time never goes back. */
     wire_variable(&encoder->wire, 0, &variable->name, variable->value);
   }
   encoder->waiting.size = 0;

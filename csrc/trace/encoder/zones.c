@@ -1,4 +1,6 @@
-/* Begins and ends the zones of an encoder, and decides which of them are frames. */
+/* Begins and ends the zones of an encoder, and decides which of them are frames.
+ *
+ * encoder.h defines the terms. It and internal.h document the exported functions. */
 #include "trace/encoder/internal.h"
 
 void encoder_drop_frame(ThreadEncoder *encoder) {
@@ -86,7 +88,7 @@ static void restore_frame_level(ThreadEncoder *encoder, uint64_t track, Text tex
   }
 }
 
-/* Returns false when out of memory. */
+/* Pushes a zone without starting it on the wire. Returns false when out of memory. */
 static bool push_named_zone(ThreadEncoder *encoder, uint64_t track, Text name) {
   OpenZone *zone = push_zone(encoder);
   if (!zone) return false;
@@ -141,7 +143,7 @@ void encoder_end(ThreadEncoder *encoder, uint64_t track, uint64_t time, Text sam
   if (depth == 0) return;
   if (depth < frame->depth) {
     /* A frame inside this zone has yielded. The frame's time matters more, so the zone waits. */
-    zone_at(encoder, depth - 1)->ended_at = time > 0 ? time : 1;
+    zone_at(encoder, depth - 1)->ended_at = time > 0 ? time : 1; /* 0 would mean not ended. */
     return;
   }
   while (encoder->depth > depth) encoder_suspend_top(encoder, time);
