@@ -1,5 +1,9 @@
 --- Encodes a trace for the viewer's page, as batches of JSON. `RawBatch` in page/batch.js describes one.
 --- Each batch can be read without the others, so that the oldest ones of a live stream can be dropped.
+---
+--- Here a batch is a part of a trace, and has nothing to do with a benchmark's batches. A zone is a named
+--- span of time, and a frame is the zone for one turn of a program's main loop. A track holds the events of
+--- one thread or one coroutine.
 local core = require "luaperf.core"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
@@ -130,6 +134,7 @@ local function encode_zones(self, threads)
       numbers[size + 3] = zone.start_ns - origin_ns
       numbers[size + 4] = zone.end_ns - zone.start_ns
       numbers[size + 5] = zone.self_ns
+      -- A negative level marks a zone that is inside another of the same name.
       numbers[size + 6] = zone.recursive and -zone.level or zone.level
       if zone.args then
         local args = batch.content.args
@@ -148,7 +153,7 @@ local function encode_zones(self, threads)
 end
 
 --- Returns the number that the page shows for a thread's next frame.
---- That is the number that a flight recorder gave it, if any. Otherwise each thread counts its own frames.
+--- A tracer with a budget numbers the frames that it keeps. Otherwise each thread counts its own frames.
 ---@param self luaperf.BatchEncoder
 ---@param thread luaperf.Track
 ---@param frame luaperf.Frame
@@ -202,6 +207,7 @@ function Encoder:encode(trace, threads, frames, slow)
   return batches
 end
 
+--- Returns an encoder for one trace or stream.
 ---@param origin_ns integer It is subtracted from every time, because the page's numbers hold only 53 bits.
 ---@return luaperf.BatchEncoder
 function M.encoder(origin_ns)

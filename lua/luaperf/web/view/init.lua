@@ -1,4 +1,7 @@
 --- The trace viewer. It builds the page as one file, or serves the page while it reads the input.
+---
+--- The page gets a trace in batches, which are numbered pieces of JSON that a recording (recording.lua)
+--- holds.
 local application = require "luaperf.util.application"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
@@ -33,7 +36,7 @@ local function name_of(path)
   return path and path:match("[^/]*$") or "input"
 end
 
---- Reads a whole trace, and returns a page that has the trace inside it.
+--- Reads a whole trace, and returns a page that has the trace inside it, and the warnings about the trace.
 ---@param path string? Nil means standard input.
 ---@param options luaperf.ViewOptions
 ---@return string html
@@ -91,6 +94,7 @@ function M.serve(path, options, callbacks)
   callbacks.on_ready(web.url)
 
   -- The batches of a stream make a large heap of a steady size, so a short pause keeps the memory flat.
+  -- With 130, a GC cycle starts once the heap has grown by 30%. 200 is the collector's step multiplier.
   collectgarbage("incremental", 130, 200)
   local reported = {}
   while not is_abandoned(input, web) do

@@ -1,5 +1,8 @@
 --- Reads standard input or a FIFO into a recording, without blocking.
 --- A stream is shown as it arrives. A Chrome trace is shown once all of it has arrived.
+---
+--- A stream is the binary format that a running program sends, and a Chrome trace is JSON. A recording
+--- (recording.lua) holds what the page shows, in pieces that are called batches.
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local load = require "luaperf.trace.load"
@@ -22,6 +25,7 @@ local BATCH_NS = 100000000
 local Pipe = {}
 Pipe.__index = Pipe
 
+--- Passes a stream's bytes to the recording, and makes a batch if one is due.
 ---@param self luaperf.ViewerPipe
 ---@param bytes string
 local function feed_stream(self, bytes)
@@ -65,7 +69,7 @@ end
 ---@param self luaperf.ViewerPipe
 local function finish(self)
   if self.buffered == 0 then
-    self.recording:flush(true)
+    self.recording:flush(true) -- The argument says that the stream has ended.
   else
     self.recording:show(load.bytes(take_buffer(self), self.source))
   end
@@ -77,7 +81,7 @@ end
 ---@param deadline_ns integer
 function Pipe:read(deadline_ns)
   while not self.ended_ns do
-    local bytes = self.input:read(0)
+    local bytes = self.input:read(0) -- It does not wait. It gives "" if nothing is there, and nil at the end.
     if not bytes then
       finish(self)
     elseif self.format == "stream" then

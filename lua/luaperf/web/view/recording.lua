@@ -1,5 +1,8 @@
 --- Holds what the viewer shows: a whole trace, or the newest part of a stream that is still arriving.
 --- It keeps numbered batches, and the page asks for those after the last one that it has.
+---
+--- A batch is a part of the trace, encoded as JSON by batches.lua. A zone is a named span of time, and a
+--- frame is the zone for one turn of a program's main loop.
 local batches = require "luaperf.web.view.batches"
 local core = require "luaperf.core"
 local frames = require "luaperf.trace.frames"
@@ -64,7 +67,7 @@ local function add_batches(self, new_batches)
   end
 end
 
---- Drops the oldest batches while there are too many bytes, or enough frames without them.
+--- Drops the oldest batches while the batches have too many bytes, or the newer ones have enough frames.
 --- The newest batch always stays.
 ---@param self luaperf.Recording
 local function drop_old_batches(self)

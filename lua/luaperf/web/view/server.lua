@@ -62,8 +62,8 @@ local function is_token(given, token)
   return difference == 0
 end
 
---- Returns whether a request has exactly one Host header, and that names the loopback address.
---- Another site can point a name of its own at this address, but cannot make a browser send these names.
+--- Returns whether a request has exactly one Host header, and that header names the loopback address.
+--- Another site can point a name of its own at this address, but cannot make a browser send a loopback name.
 --- Any port is accepted, because `ssh -L` may forward from another one.
 ---@param head string
 ---@return boolean
@@ -163,6 +163,7 @@ local function make_room(self)
   end
 end
 
+--- Accepts one new client, if one is waiting.
 ---@param self luaperf.Server
 local function accept(self)
   local connection = self.listener:accept()
