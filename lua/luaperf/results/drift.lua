@@ -4,7 +4,8 @@
 --- Each row has the time of a fixed reference workload. As the machine's speed varies within a run, the
 --- rows also show how far the case follows it: about fully for Lua code, and not at all for a sleep.
 ---
---- The slope says how far: it is 1 for a metric that is proportional to the reference's time, and 0 for one
+--- The slope says how far. It is that of the line through the rows, with the logarithm of the reference's time
+--- as x and that of the metric as y. Logarithms turn "10% slower" into the same step at any size. It is 1 for a metric that is proportional to the reference's time, and 0 for one
 --- that does not depend on it. Base is the older run, and head the newer. A row has the figures of one batch
 --- of calls, and an entry has all rows of one benchmark and target.
 local statistics = require "luaperf.results.statistics"
@@ -16,7 +17,8 @@ local M = {}
 --- The rows of a run are averaged in this many consecutive blocks, which evens out the noise of single rows.
 local BLOCKS = 16
 
---- The range in which a slope can lie. If the rows do not tell the slope, it may be anywhere in this range.
+--- The range in which a slope can lie. Code that misses the caches can suffer more than the reference does.
+--- If the rows do not tell the slope, it may be anywhere in this range.
 local MIN_SLOPE = 0
 local MAX_SLOPE = 1.5
 
@@ -76,7 +78,8 @@ local function fit_slope(entries, metric)
   local sum_xx = 0
   local sum_xy = 0
   local sum_yy = 0
-  -- The slope costs one degree of freedom, and each run's mean costs one.
+  -- The degrees of freedom are the points, less the figures that were fitted to them: the slope and each
+  -- run's mean. The fewer are left, the wider the margin.
   local degrees = -1
   for _, entry in ipairs(entries) do
     local rows = rows_with_reference(entry, metric)
@@ -97,6 +100,7 @@ local function fit_slope(entries, metric)
   if degrees < 1 or sum_xx < 1e-6 then
     return middle, half_range
   end
+  -- The margin grows with the scatter around the line, and shrinks with the spread of x.
   local unexplained = math.max(sum_yy - sum_xy ^ 2 / sum_xx, 0)
   local margin = statistics.t_critical(degrees) * math.sqrt(unexplained / degrees / sum_xx) + FLATTENING
   if margin >= half_range then
