@@ -45,7 +45,8 @@ function T.run_gives_the_reason_instead_of_a_count()
     [[{ name = "in_prepare", run = coroutine.resume,
       prepare = function() local co = coroutine.create(loop); sethook(co); return co end } }]]
   )
-  local result = support.run_spec(table.concat(lines, "\n"), "-e lua.instructions --processes 1")
+  local result =
+    support.run_spec(table.concat(lines, "\n"), support.QUICK .. "-e lua.instructions --processes 1")
   lu.assertEquals(#result.run.benchmarks, 8)
   for name, entry in pairs(result.entries) do
     lu.assertNil(entry.summary["lua.instructions"], name)

@@ -5,8 +5,11 @@
 --- rows also show how far the case follows it: about fully for Lua code, and not at all for a sleep.
 ---
 --- The slope says how far. It is that of the line through the rows, with the logarithm of the reference's time
---- as x and that of the metric as y. Logarithms turn "10% slower" into the same step at any size. It is 1 for a metric that is proportional to the reference's time, and 0 for one
---- that does not depend on it. Base is the older run, and head the newer. A row has the figures of one batch
+--- as x and that of the metric as y. Logarithms turn "10% slower" into the same step at any size.
+--- The slope is 1 for a metric that is proportional to the reference's time, and 0 for one that does not
+--- depend on it.
+---
+--- Base is the older run, and head the newer. A row has the figures of one batch
 --- of calls, and an entry has all rows of one benchmark and target.
 local statistics = require "luaperf.results.statistics"
 local summary = require "luaperf.results.summary"

@@ -97,8 +97,12 @@ function T.a_module_is_judged_by_the_file_that_was_really_loaded()
     ["bench/s.lua"] = versions.spec(spec:format(support.path("repo/?.lua"))),
   })
   lu.assertEquals(versions.outcome("repo", "compare --base HEAD~1"), { 60, 60, "foreign_module" })
+end
 
-  support.write("repo/bench/s.lua", versions.spec("require 'work'"))
+function T.a_module_that_lua_init_loaded_is_judged_too()
+  lu.skipIf(require("probe").sanitized, "the interpreter for the sanitizers does not run LUA_INIT")
+  versions.commit("repo", { ["work.lua"] = "return 20" })
+  versions.commit("repo", { ["work.lua"] = "return 60", ["bench/s.lua"] = versions.spec("require 'work'") })
   local environment = versions.on_lua_path("repo") .. " LUA_INIT_5_4='require \"work\"'"
   lu.assertEquals(
     versions.outcome("repo", "compare --base HEAD~1", environment),
