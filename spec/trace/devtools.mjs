@@ -20,16 +20,22 @@ test("DevTools finds every zone and instant, on named and nested tracks", async 
   for (const tid of tids) {
     const thread = recorded.threads.get(tid);
     const events = expected.filter((event) => event.tid === tid);
+    // The file also has the times in which a coroutine was suspended, which tracer:events() leaves out.
+    const entries = thread.entries.filter((entry) => entry.name !== "(suspended)");
     assert.deepEqual(
-      thread.entries.map((entry) => entry.name),
+      entries.map((entry) => entry.name),
       events.map((event) => event.name),
     );
-    for (const [i, entry] of thread.entries.entries()) {
+    for (const [i, entry] of entries.entries()) {
       const errorMicroseconds = Math.abs((entry.dur ?? 0) - events[i].dur);
       assert.ok(errorMicroseconds < 0.1);
     }
     const isCoroutine = events[0].name === "helper";
     assert.match(thread.name, isCoroutine ? /^coroutine \d+$/ : /^lua/);
-    assert.equal(thread.tree.maxDepth, isCoroutine ? 1 : 3);
+    assert.equal(thread.tree.maxDepth, isCoroutine ? 2 : 3);
+    if (isCoroutine) {
+      const roots = [...thread.tree.roots].map((node) => node.entry.name);
+      assert.equal(roots.filter((name) => name === "helper").length, events.length);
+    }
   }
 });
