@@ -128,7 +128,8 @@ local function dispatch(argv)
   local parsed, result = parser:pparse(argv)
   if not parsed then
     errors.fail("%s\nSee 'luaperf %s--help'.", result, chosen and argv[1] .. " " or "")
-  elseif not chosen then
+  end
+  if not chosen then
     error("the command must come first\nSee 'luaperf --help'.", 0)
   end
   return chosen.main(tables.merge(result, extracted))
