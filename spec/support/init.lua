@@ -267,6 +267,8 @@ function M.comma_locale()
   lu.skipIf(not name, "the locale de_DE.UTF-8 is not installed")
   M.after(function()
     os.setlocale("C")
+    -- All instances of cjson share the decimal point of the locale in which the last one was made.
+    cjson.new()
   end)
   return name
 end
