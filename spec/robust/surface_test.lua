@@ -37,14 +37,15 @@ end
 
 -- Each folder may import itself, util, core, and the folders that are listed for it here.
 local MAY_IMPORT = {
-  cli = "api web report bench worker results counters trace",
-  api = "web report bench worker results counters trace",
-  web = "report results trace",
-  report = "results counters trace",
-  bench = "worker results counters",
-  worker = "counters",
+  cli = "api web report bench worker results counters trace profile",
+  api = "web report bench worker results counters trace profile",
+  web = "report results trace profile",
+  report = "results counters trace profile",
+  bench = "worker results counters profile",
+  worker = "counters profile",
   trace = "counters",
-  results = "",
+  results = "profile",
+  profile = "",
   counters = "",
   util = "",
 }
