@@ -1,0 +1,165 @@
+--- Turns a recording, which knows functions only by their chunks and lines, into a profile with names.
+local core = require "luaperf.core"
+local definitions = require "luaperf.profile.definitions"
+local json = require "luaperf.util.json"
+local profile = require "luaperf.profile"
+local sources = require "luaperf.profile.sources"
+local tables = require "luaperf.util.tables"
+local tally = require "luaperf.profile.tally"
+local warnings = require "luaperf.profile.warnings"
+
+local M = {}
+
+local NAMES_BY_KIND = { collector = "(collector)", unknown = "(unknown)", truncated = "(truncated)" }
+
+local MAX_ALTERNATIVES = 3
+
+--- Returns the index of the innermost frame that is Lua, or nil.
+---@param recording luaperf.Recording
+---@param frames integer[]
+---@return integer?
+local function innermost_lua_frame(recording, frames)
+  for i = #frames, 1, -1 do
+    if recording.functions[frames[i]].kind == "lua" then
+      return i
+    end
+  end
+  return nil
+end
+
+---@param recording luaperf.Recording
+---@return table<string, luaperf.SampledChunk>
+local function sampled_chunks(recording)
+  local chunks = {}
+  for _, stack in ipairs(recording.stacks) do
+    local chunk
+    for _, place in ipairs(stack.frames) do
+      local fn = recording.functions[place]
+      if fn.kind == "lua" then
+        chunk = chunks[fn.chunk] or { keys = {}, last_line = 0 }
+        chunks[fn.chunk] = chunk
+        if fn.line > 0 then
+          chunk.keys[definitions.key(fn.line, fn.last_line)] = true
+        end
+      end
+    end
+    if chunk and stack.line then
+      chunk.last_line = math.max(chunk.last_line, stack.line)
+    end
+  end
+  return chunks
+end
+
+--- A name in the source is the best. Where the function was stored is better than a description.
+---@param fn luaperf.RecordedFunction
+---@param source luaperf.ProfileSource
+---@return string
+local function lua_name(fn, source)
+  if fn.line == 0 then
+    return "(main chunk)"
+  end
+  local candidates = source.definitions[definitions.key(fn.line, fn.last_line)] or {}
+  if #candidates == 1 and not candidates[1].anonymous then
+    return candidates[1].name
+  elseif fn.stored_name then
+    return fn.stored_name
+  elseif #candidates == 0 then
+    return "(unnamed)"
+  elseif #candidates > MAX_ALTERNATIVES then
+    return ("(one of %d functions)"):format(#candidates)
+  end
+  local names = {}
+  for i, candidate in ipairs(candidates) do
+    names[i] = candidate.name
+  end
+  return table.concat(names, " or ")
+end
+
+---@param fn luaperf.RecordedFunction
+---@param found table<string, luaperf.ProfileSource>
+---@param caller luaperf.FunctionIdentity? The nearest Lua function that the frame is under.
+---@return luaperf.FunctionIdentity
+local function identity_of(fn, found, caller)
+  local identity = { kind = fn.kind, name = NAMES_BY_KIND[fn.kind], source = "", line = 0, last_line = 0 }
+  if fn.kind == "lua" then
+    identity.name = lua_name(fn, found[fn.chunk])
+    identity.source = found[fn.chunk].name
+    identity.line = fn.line
+    identity.last_line = fn.last_line
+  elseif fn.kind == "c" then
+    -- An address would tell nothing, and would differ in the next process.
+    local description = caller and ("(C function in %s)"):format(caller.name) or "(C function)"
+    identity.name = fn.stored_name or description
+    identity.source = "[C]"
+  end
+  identity.name = core.utf8(identity.name)
+  return identity
+end
+
+--- Adds up the stacks and lines of a recording.
+---@param recording luaperf.Recording
+---@param found table<string, luaperf.ProfileSource>
+---@return luaperf.ProfileTally
+local function tally_of(recording, found)
+  local sums = tally.new()
+  local identities = {}
+  local known_ids = {}
+  for _, stack in ipairs(recording.stacks) do
+    local ids = {}
+    local caller
+    for i, place in ipairs(stack.frames) do
+      local fn = recording.functions[place]
+      local is_named_after_caller = fn.kind == "c" and not fn.stored_name
+      if is_named_after_caller or not known_ids[place] then
+        identities[place] = identity_of(fn, found, caller)
+        known_ids[place] = sums:id(identities[place])
+      end
+      ids[i] = known_ids[place]
+      if fn.kind == "lua" then
+        caller = identities[place]
+      end
+    end
+    if #ids == 0 then
+      ids = { sums:id(identity_of({ kind = "unknown" }, found)) }
+    end
+    local value = math.floor(stack.value + 0.5)
+    sums:add_stack(ids, value, stack.samples)
+    local depth = innermost_lua_frame(recording, stack.frames)
+    if depth and stack.line and stack.line > 0 then
+      local callees = depth < #ids and { [ids[#ids]] = value } or {}
+      sums:add_line(ids[depth], stack.line, value, callees)
+    end
+  end
+  return sums
+end
+
+--- Returns the profile of a recording. It reads the files of the functions that were sampled.
+---@param recording luaperf.Recording
+---@param directory? string Files in it are named from it. The default is the current directory.
+---@return luaperf.ProfileData
+function M.from_recording(recording, directory)
+  local found = sources.find(sampled_chunks(recording), directory)
+  local texts = json.object({})
+  local faults = {}
+  for _, source in pairs(found) do
+    texts[source.name] = source.text
+    faults[source.name] = source.fault
+  end
+  local lost = recording.lost or { samples = 0, value = 0 }
+  local data = tables.merge(tally_of(recording, found):finish(), {
+    format = core.FORMAT_VERSION,
+    kind = "profile",
+    mode = recording.mode,
+    unit = profile.UNITS[recording.mode],
+    rate = recording.rate,
+    method = recording.method,
+    clock = recording.clock,
+    lost = { samples = lost.samples, value = math.floor(lost.value + 0.5) },
+    sources = texts,
+    source_faults = next(faults) and faults,
+  })
+  data.warnings = warnings.of(data)
+  return data
+end
+
+return M

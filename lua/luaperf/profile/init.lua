@@ -1,0 +1,118 @@
+--- A profile as plain data, in the form in which it is stored. docs/formats.md describes the file.
+---
+--- A value is a cost in the profile's unit. A function's self is the value of the stacks that end in it, and
+--- its total is the value of the stacks that hold it at least once. A place is an index into `functions`
+--- that counts from 0, so the function at a place is `functions[place + 1]`.
+local tables = require "luaperf.util.tables"
+
+local M = {}
+
+---@alias luaperf.ProfileMode "cpu"|"wall"|"alloc"|"heap"
+---@alias luaperf.FunctionKind "lua"|"c"|"collector"|"unknown"|"truncated"
+
+---@class luaperf.ProfileFunction
+---@field name string
+---@field kind luaperf.FunctionKind
+---@field source string A short name. It is "[C]" for a C function, and "" for what is not a function.
+---@field line integer Where the definition starts. It is 0 for a main chunk, and for all that is not Lua.
+---@field last_line integer
+---@field self number
+---@field total number
+
+--- The part of a line's cost that went to a C function or to the collector.
+---@class luaperf.ProfileCallee
+---@field function integer A place.
+---@field value number
+
+---@class luaperf.ProfileLine
+---@field source string
+---@field line integer
+---@field function integer The place of the Lua function that the line is in.
+---@field self number It includes the C functions and the collector, which have no lines of their own.
+---@field callees luaperf.ProfileCallee[]? The costliest first.
+
+---@class luaperf.ProfileStack
+---@field frames integer[] Places, the outermost first.
+---@field value number
+---@field samples integer
+
+--- Why a profile lacks the text of a source.
+---@alias luaperf.SourceFault "unreadable"|"edited"|"too_large"
+
+---@class luaperf.ProfileData
+---@field format integer
+---@field kind "profile"
+---@field mode luaperf.ProfileMode
+---@field unit "ns"|"bytes"
+---@field total number The value of all stacks. What was lost is not in it.
+---@field samples integer The samples of all stacks.
+---@field lost { samples: integer, value: number } What was sampled, but could not be kept.
+---@field rate number? The samples a second that were asked for.
+---@field method ("signal"|"hook")?
+---@field clock ("perf"|"timer")?
+---@field calls number? If it is there, each value is the mean of this many calls.
+---@field functions luaperf.ProfileFunction[] The greatest self first.
+---@field lines luaperf.ProfileLine[] The greatest self first.
+---@field stacks luaperf.ProfileStack[] The greatest value first. No two have the same frames.
+---@field sources table<string, string> The text of each source that has one, with "\n" after a line.
+---@field source_faults table<string, luaperf.SourceFault>?
+---@field warnings string[]
+
+M.MODES = { "cpu", "wall", "alloc", "heap" }
+
+M.UNITS = { cpu = "ns", wall = "ns", alloc = "bytes", heap = "bytes" }
+
+M.FUNCTION_KINDS = { "lua", "c", "collector", "unknown", "truncated" }
+
+--- Returns a copy of a profile in which every value is divided by a number of calls.
+---@param data luaperf.ProfileData Its values are sums, so it has no `calls`.
+---@param calls number Above 0.
+---@return luaperf.ProfileData
+function M.per_call(data, calls)
+  assert(calls > 0 and not data.calls, "a profile is divided once, by a positive number of calls")
+  local function divided(row, ...)
+    local copy = tables.merge(row)
+    for _, field in ipairs({ ... }) do
+      copy[field] = row[field] / calls
+    end
+    return copy
+  end
+  local function all_divided(rows, ...)
+    local copies = {}
+    for i, row in ipairs(rows) do
+      copies[i] = divided(row, ...)
+    end
+    return copies
+  end
+
+  local result = divided(data, "total")
+  result.calls = calls
+  result.lost = divided(data.lost, "value")
+  result.functions = all_divided(data.functions, "self", "total")
+  result.stacks = all_divided(data.stacks, "value")
+  result.lines = all_divided(data.lines, "self")
+  for _, line in ipairs(result.lines) do
+    if line.callees then
+      line.callees = all_divided(line.callees, "value")
+    end
+  end
+  return result
+end
+
+--- Returns the text of one line of a source, or nil if the profile does not have it.
+---@param data luaperf.ProfileData
+---@param source string
+---@param line integer
+---@return string?
+function M.source_line(data, source, line)
+  local number = 0
+  for text in (data.sources[source] or ""):gmatch("([^\n]*)\n") do
+    number = number + 1
+    if number == line then
+      return text
+    end
+  end
+  return nil
+end
+
+return M

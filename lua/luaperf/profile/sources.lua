@@ -1,0 +1,205 @@
+--- Finds the text of the chunks that a profile holds, and gives each a short name.
+---
+--- A chunk is named as Lua names it: "@" and a path, "=" and a label, or else the code itself. Files are read
+--- when the profile is built, which may be long after they were loaded. So a text is believed only if it
+--- defines a function on just the lines where each sampled function of the chunk starts and ends.
+local core = require "luaperf.core"
+local definitions = require "luaperf.profile.definitions"
+local encoding = require "luaperf.util.encoding"
+local text = require "luaperf.util.text"
+local tokens = require "luaperf.profile.tokens"
+
+local M = {}
+
+local EFBIG = 27
+
+M.MAX_BYTES = 4 << 20
+M.MAX_TOTAL_BYTES = 32 << 20
+
+local MAX_LABEL_BYTES = 200
+local MAX_EXCERPT_BYTES = 24
+
+---@class luaperf.ProfileSource
+---@field name string No other source of the profile has it.
+---@field text string?
+---@field definitions table<string, luaperf.Definition[]> It is empty without a text.
+---@field fault luaperf.SourceFault?
+
+--- What the samples show of one chunk.
+---@class luaperf.SampledChunk
+---@field keys table<string, true> The key of each sampled function's definition.
+---@field last_line integer The greatest line that was sampled.
+
+--- Returns a source without its name, if the bytes can be the code that was sampled.
+---@param bytes string
+---@param sampled luaperf.SampledChunk
+---@return table?
+local function believed(bytes, sampled)
+  local has_byte_order_mark = bytes:find("^[\xef-\xff]")
+  local code = tokens.with_plain_newlines(has_byte_order_mark and encoding.to_utf8(bytes) or bytes)
+  local _, line_count = code:gsub("\n", "")
+  if line_count < sampled.last_line then
+    return nil
+  end
+  local found = definitions.find(code)
+  for key in pairs(sampled.keys) do
+    if not found[key] then
+      return nil
+    end
+  end
+  return { text = core.utf8(code), definitions = found }
+end
+
+--- Returns a path without its "." and ".." steps. Links are not followed.
+---@param path string An absolute path.
+---@return string
+local function normalized(path)
+  local steps = {}
+  for step in path:gmatch("[^/]+") do
+    if step == ".." then
+      table.remove(steps)
+    elseif step ~= "." then
+      table.insert(steps, step)
+    end
+  end
+  return "/" .. table.concat(steps, "/")
+end
+
+--- Returns what is left of a path below a directory, or nil if it is not in there.
+---@param path string
+---@param directory string
+---@return string?
+local function below(path, directory)
+  local prefix = directory .. "/"
+  if path:sub(1, #prefix) == prefix then
+    return path:sub(#prefix + 1)
+  end
+  return nil
+end
+
+--- Returns a file's path from the directory if it is in there, or else from where `require` found it.
+---@param path string An absolute path.
+---@param directory string
+---@return string
+local function short_path(path, directory)
+  local plain = normalized(path)
+  local real = core.real_path(path) or plain
+  local relative = below(plain, directory) or below(real, directory)
+  if relative then
+    return relative
+  end
+  local shortest = plain
+  local search_path = type(package.path) == "string" and package.path or ""
+  for template in search_path:gmatch("[^;]+") do
+    local root = template:match("^(/[^?]*)/%?")
+    local rest = root and below(plain, normalized(root))
+    if rest and #rest < #shortest then
+      shortest = rest
+    end
+  end
+  return shortest
+end
+
+--- Reads the file that a chunk was loaded from.
+---@param path string
+---@param sampled luaperf.SampledChunk
+---@param limit integer
+---@return table source It has no name yet.
+local function read_file(path, sampled, limit)
+  -- To open a pipe or a terminal, such as /dev/stdin, would wait or take the program's input.
+  if core.file_kind(path) ~= "file" then
+    return { fault = "unreadable" }
+  end
+  local bytes, _, errno = core.read_file(path, limit)
+  if not bytes then
+    return { fault = errno == EFBIG and "too_large" or "unreadable" }
+  elseif bytes:find("^\27Lua") then
+    return {}
+  end
+  return believed(bytes, sampled) or { fault = "edited" }
+end
+
+--- A relative path is tried from each directory, since the program may have changed its own.
+---@param path string
+---@param sampled luaperf.SampledChunk
+---@param directories string[]
+---@param limit integer
+---@return table source
+---@return string identity It is the same for two chunks of one file.
+local function file_source(path, sampled, directories, limit)
+  local best, best_path
+  for _, directory in ipairs(directories) do
+    local absolute = path:find("^/") and path or directory .. "/" .. path
+    local source = read_file(absolute, sampled, limit)
+    if not best or (best.fault and source.fault ~= "unreadable") then
+      best = source
+      best_path = absolute
+    end
+    if not best.fault or absolute == path then
+      break
+    end
+  end
+  best.name = short_path(best_path, directories[1])
+  return best, normalized(best_path)
+end
+
+--- The name of such a chunk is its code, unless `load` was given another.
+---@param chunk string
+---@param sampled luaperf.SampledChunk
+---@param limit integer
+---@return table source
+local function string_source(chunk, sampled, limit)
+  local source = {}
+  if #chunk > limit then
+    source = { fault = "too_large" }
+  elseif load(chunk, "=", "t") then
+    source = believed(chunk, sampled) or {}
+  end
+  local excerpt = chunk:match("[^ \t\r\n][^\r\n]*") or ""
+  excerpt = excerpt:sub(1, MAX_EXCERPT_BYTES)
+  source.name = ('[string "%s%s"]'):format(excerpt, excerpt == chunk and "" or "...")
+  return source
+end
+
+--- Returns the source of each chunk.
+---@param chunks table<string, luaperf.SampledChunk> By Lua's name for the chunk.
+---@param directory string? The current directory when the program started, if it may have changed since.
+---@return table<string, luaperf.ProfileSource>
+function M.find(chunks, directory)
+  local current = core.real_path(".") or "/"
+  local directories = { directory or current }
+  if directories[1] ~= current then
+    table.insert(directories, current)
+  end
+  local sources = {}
+  local identities = {}
+  local room = M.MAX_TOTAL_BYTES
+  for _, chunk in ipairs(text.keys(chunks)) do
+    local limit = math.min(M.MAX_BYTES, room)
+    local source, identity
+    if chunk:find("^@") then
+      source, identity = file_source(chunk:sub(2), chunks[chunk], directories, limit)
+    elseif chunk == "=?" then
+      source = { name = "[stripped]" }
+    elseif chunk:find("^=") then
+      source = { name = chunk:sub(2, MAX_LABEL_BYTES) }
+    else
+      source = string_source(chunk, chunks[chunk], limit)
+    end
+    -- Two chunks of one file share a name, unless only one of them fits the file's text.
+    identity = (identity or chunk) .. (source.fault or "")
+    local wanted = core.utf8(source.name)
+    local name = wanted
+    if identities[name] and identities[name] ~= identity then
+      name = ("%s #%s"):format(wanted, core.digest(identity):sub(1, 6))
+    end
+    identities[name] = identity
+    source.name = name
+    source.definitions = source.definitions or {}
+    room = math.max(0, room - #(source.text or ""))
+    sources[chunk] = source
+  end
+  return sources
+end
+
+return M

@@ -1,0 +1,213 @@
+--- Adds up stacks and lines, and computes from them each function's self and total.
+---
+--- Until the tally is finished, a function is known by an id. Functions that agree in kind, name, source and
+--- lines share one id. The finished tally is in an order that depends only on what was added.
+local core = require "luaperf.core"
+
+local M = {}
+
+---@class luaperf.ProfileTally
+---@field private functions luaperf.ProfileFunction[] By id.
+---@field private keys string[] By id.
+---@field private ids table<string, integer> By key.
+---@field private stacks table<string, luaperf.ProfileStack> Their frames are ids.
+---@field private lines table<string, { id: integer, line: integer, self: number, callees: table<integer, number> }>
+local Tally = {}
+Tally.__index = Tally
+
+---@class luaperf.FunctionIdentity
+---@field name string
+---@field kind luaperf.FunctionKind
+---@field source string
+---@field line integer
+---@field last_line integer
+
+---@return luaperf.ProfileTally
+function M.new()
+  return setmetatable({ functions = {}, keys = {}, ids = {}, stacks = {}, lines = {} }, Tally)
+end
+
+--- Returns the id of a function.
+---@param identity luaperf.FunctionIdentity
+---@return integer
+function Tally:id(identity)
+  local lines = string.pack(">jj", identity.line, identity.last_line)
+  local key = table.concat({ identity.source, lines, identity.kind, identity.name }, "\0")
+  if not self.ids[key] then
+    table.insert(self.functions, {
+      name = identity.name,
+      kind = identity.kind,
+      source = identity.source,
+      line = identity.line,
+      last_line = identity.last_line,
+      self = 0,
+      total = 0,
+    })
+    table.insert(self.keys, key)
+    self.ids[key] = #self.functions
+  end
+  return self.ids[key]
+end
+
+---@param ids integer[] The outermost first, and at least one. The tally keeps the list.
+---@param value number
+---@param samples integer
+function Tally:add_stack(ids, value, samples)
+  local key = table.concat(ids, " ")
+  local stack = self.stacks[key] or { frames = ids, value = 0, samples = 0 }
+  stack.value = stack.value + value
+  stack.samples = stack.samples + samples
+  self.stacks[key] = stack
+
+  local innermost = self.functions[ids[#ids]]
+  innermost.self = innermost.self + value
+  -- A function that recurs is charged for the stack once.
+  local charged = {}
+  for _, id in ipairs(ids) do
+    if not charged[id] then
+      charged[id] = true
+      self.functions[id].total = self.functions[id].total + value
+    end
+  end
+end
+
+--- Charges a value to a line of a Lua function.
+---@param id integer
+---@param line integer
+---@param value number
+---@param callees table<integer, number> The parts of the value that went to other functions, by their ids.
+function Tally:add_line(id, line, value, callees)
+  local key = id .. ":" .. line
+  local row = self.lines[key] or { id = id, line = line, self = 0, callees = {} }
+  row.self = row.self + value
+  for callee, part in pairs(callees) do
+    row.callees[callee] = (row.callees[callee] or 0) + part
+  end
+  self.lines[key] = row
+end
+
+--- Returns the functions in their final order, and the place of each id.
+---@private
+---@return luaperf.ProfileFunction[] functions
+---@return integer[] places
+function Tally:placed_functions()
+  local order = {}
+  for id in ipairs(self.functions) do
+    order[id] = id
+  end
+  table.sort(order, function(a, b)
+    local first = self.functions[a]
+    local second = self.functions[b]
+    if first.self ~= second.self then
+      return first.self > second.self
+    elseif first.total ~= second.total then
+      return first.total > second.total
+    end
+    return core.precedes(self.keys[a], self.keys[b])
+  end)
+  local functions = {}
+  local places = {}
+  for i, id in ipairs(order) do
+    functions[i] = self.functions[id]
+    places[id] = i - 1
+  end
+  return functions, places
+end
+
+---@param a luaperf.ProfileStack
+---@param b luaperf.ProfileStack
+---@return boolean
+local function stack_precedes(a, b)
+  if a.value ~= b.value then
+    return a.value > b.value
+  end
+  for i = 1, math.min(#a.frames, #b.frames) do
+    if a.frames[i] ~= b.frames[i] then
+      return a.frames[i] < b.frames[i]
+    end
+  end
+  return #a.frames < #b.frames
+end
+
+---@private
+---@param places integer[]
+---@return luaperf.ProfileStack[]
+function Tally:placed_stacks(places)
+  local stacks = {}
+  for _, stack in pairs(self.stacks) do
+    local frames = {}
+    for i, id in ipairs(stack.frames) do
+      frames[i] = places[id]
+    end
+    table.insert(stacks, { frames = frames, value = stack.value, samples = stack.samples })
+  end
+  table.sort(stacks, stack_precedes)
+  return stacks
+end
+
+---@param values table<integer, number> By id.
+---@param places integer[]
+---@return luaperf.ProfileCallee[]?
+local function placed_callees(values, places)
+  if not next(values) then
+    return nil
+  end
+  local callees = {}
+  for id, value in pairs(values) do
+    table.insert(callees, { ["function"] = places[id], value = value })
+  end
+  table.sort(callees, function(a, b)
+    if a.value ~= b.value then
+      return a.value > b.value
+    end
+    return a["function"] < b["function"]
+  end)
+  return callees
+end
+
+---@private
+---@param places integer[]
+---@return luaperf.ProfileLine[]
+function Tally:placed_lines(places)
+  local lines = {}
+  for _, row in pairs(self.lines) do
+    table.insert(lines, {
+      source = self.functions[row.id].source,
+      line = row.line,
+      ["function"] = places[row.id],
+      self = row.self,
+      callees = placed_callees(row.callees, places),
+    })
+  end
+  table.sort(lines, function(a, b)
+    if a.self ~= b.self then
+      return a.self > b.self
+    elseif a["function"] ~= b["function"] then
+      return a["function"] < b["function"]
+    end
+    return a.line < b.line
+  end)
+  return lines
+end
+
+--- Returns the fields of a profile that follow from its stacks and lines.
+---@return { total: number, samples: integer, functions: table[], lines: table[], stacks: table[] }
+function Tally:finish()
+  local functions, places = self:placed_functions()
+  local stacks = self:placed_stacks(places)
+  local total = 0
+  local samples = 0
+  for _, stack in ipairs(stacks) do
+    total = total + stack.value
+    samples = samples + stack.samples
+  end
+  return {
+    total = total,
+    samples = samples,
+    functions = functions,
+    lines = self:placed_lines(places),
+    stacks = stacks,
+  }
+end
+
+return M
