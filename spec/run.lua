@@ -1,35 +1,42 @@
 -- Runs every *_test.lua below spec/. With arguments, only the tests whose name contains one of them.
+--
+-- JOBS=N splits the tests into N parts, and runs each part in a process of its own at the same time. Such a
+-- process is started with the argument --part=K/N.
 local core = require "luaperf.core"
+local fs = require "luaperf.util.fs"
 local lu = require "luaunit"
+local subprocess = require "luaperf.util.subprocess"
 local support = require "spec.support"
+local temporary = require "luaperf.util.temporary"
 local text = require "luaperf.util.text"
 
 -- These directories run only when a variable is set, by `make test-pmu` and `make test-remote`.
 local NEEDED_VARIABLES = { ["pmu/"] = "EMULATED_PMU", ["remote/"] = "WITH_SERVERS" }
 
-local function is_wanted(name)
-  for _, part in ipairs(arg) do
-    if name:find(part, 1, true) then
+local SUMMARY_FORMAT = "%d passed, %d failed, %d skipped"
+local SUMMARY_PATTERN = "(%d+) passed, (%d+) failed, (%d+) skipped\n$"
+
+local function is_wanted(name, words)
+  for _, word in ipairs(words) do
+    if name:find(word, 1, true) then
       return true
     end
   end
-  return #arg == 0
+  return #words == 0
 end
 
-local tests = {}
-
 -- The stem is a path below spec/ without "_test.lua", such as "results/merge".
-local function add_file(stem)
+local function add_file(tests, stem, words)
   local suite = require("spec." .. stem:gsub("/", ".") .. "_test")
   for _, name in ipairs(text.keys(suite)) do
     local full_name = stem .. ": " .. name
-    if is_wanted(full_name) then
+    if is_wanted(full_name, words) then
       table.insert(tests, { full_name, support.isolated(suite[name]) })
     end
   end
 end
 
-local function add_directory(directory)
+local function add_directory(tests, directory, words)
   local variable = NEEDED_VARIABLES[directory]
   if variable and not os.getenv(variable) then
     return
@@ -38,22 +45,73 @@ local function add_directory(directory)
     local path = directory .. name
     local stem = path:match("^(.*)_test%.lua$")
     if stem then
-      add_file(stem)
+      add_file(tests, stem, words)
     elseif core.file_kind("spec/" .. path) == "directory" then
-      add_directory(path .. "/")
+      add_directory(tests, path .. "/", words)
     end
   end
 end
 
-add_directory("")
-
-local runner = lu.LuaUnit.new()
-runner:setOutputType("text")
-runner:runSuiteByInstances(tests, os.getenv("VERBOSE") and "--verbose" or nil)
-local result = runner.result
-for _, test in ipairs(result.skippedTests) do
-  print(("skipped %s: %s"):format(test.testName, test.msg:gsub("^.-:%d+: ", "")))
+-- Runs one part of the tests in this process. Returns how many passed, failed and were skipped.
+local function run_part(words, part, parts)
+  local all = {}
+  add_directory(all, "", words)
+  local tests = {}
+  for i = part, #all, parts do
+    table.insert(tests, all[i])
+  end
+  local runner = lu.LuaUnit.new()
+  runner:setOutputType("text")
+  runner:runSuiteByInstances(tests, os.getenv("VERBOSE") and "--verbose" or nil)
+  local result = runner.result
+  for _, test in ipairs(result.skippedTests) do
+    print(("skipped %s: %s"):format(test.testName, test.msg:gsub("^.-:%d+: ", "")))
+  end
+  return result.successCount, result.notSuccessCount, result.skippedCount
 end
-local skipped = result.skippedCount > 0 and (", %d skipped"):format(result.skippedCount) or ""
-print(("%d passed, %d failed%s"):format(result.successCount, result.notSuccessCount, skipped))
-os.exit(result.notSuccessCount == 0 and result.successCount > 0, true)
+
+-- Runs each part in a process of its own, and prints their outputs in turn. Returns the sums of their counts.
+local function run_parts(words, parts)
+  local logs <close> = temporary.directory()
+  local processes = {}
+  for part = 1, parts do
+    local log = ("%s/%d"):format(logs.path, part)
+    local command = { support.lua, "spec/run.lua", ("--part=%d/%d"):format(part, parts), table.unpack(words) }
+    local argv = { "sh", "-c", 'exec "$@" >"$0" 2>&1', log, table.unpack(command) }
+    processes[part] = assert(core.spawn(argv, { stdin = false }))
+  end
+  local sums = { 0, 0, 0 }
+  for part, process in ipairs(processes) do
+    local how, code = subprocess.wait(process)
+    local output = assert(fs.read(("%s/%d"):format(logs.path, part)))
+    local counts = { output:match(SUMMARY_PATTERN) }
+    io.write((output:gsub(SUMMARY_PATTERN, "")))
+    -- A sanitizer can still fail a process after its last test.
+    local reported_failure = #counts > 0 and tonumber(counts[2]) > 0
+    local ended_well = #counts > 0 and how == "exit" and code == 0
+    if not reported_failure and not ended_well then
+      print(("part %d of the tests %s"):format(part, subprocess.ending(how, code)))
+      counts = { 0, 1, 0 }
+    end
+    for i, count in ipairs(counts) do
+      sums[i] = sums[i] + tonumber(count)
+    end
+  end
+  return table.unpack(sums)
+end
+
+local part, parts = (arg[1] or ""):match("^%-%-part=(%d+)/(%d+)$")
+local jobs = tonumber(os.getenv("JOBS") or "") or 1
+local passed, failed, skipped
+if part then
+  -- luaunit reads `arg` too, and refuses a flag that it does not know.
+  table.remove(arg, 1)
+  passed, failed, skipped = run_part(arg, tonumber(part), tonumber(parts))
+elseif jobs > 1 then
+  passed, failed, skipped = run_parts(arg, jobs)
+else
+  passed, failed, skipped = run_part(arg, 1, 1)
+end
+print(SUMMARY_FORMAT:format(passed, failed, skipped))
+-- One part may be empty, but a run that tested nothing does not pass.
+os.exit(failed == 0 and (passed > 0 or part ~= nil), true)
