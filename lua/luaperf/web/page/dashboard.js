@@ -1,6 +1,6 @@
 // The report: its controls, and the page of a run or of a store.
 import { historyCards } from "./history.js";
-import { byId, download, element, embedded, grouped, manageTheme } from "./kit.js";
+import { byId, counted, download, element, embedded, manageTheme } from "./kit.js";
 import { outcomeCard } from "./outcome.js";
 import { runCards } from "./run.js";
 
@@ -29,14 +29,6 @@ function show(chosenMetric, name) {
   const cards = /** @type {HTMLElement[]} */ ([...document.querySelectorAll("[data-name]")]);
   const card = cards.find((candidate) => candidate.dataset.name === name);
   card?.scrollIntoView({ block: "center" });
-}
-
-/**
- * @param {number} count
- * @param {string} noun
- */
-function counted(count, noun) {
-  return `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
 function currentCards() {

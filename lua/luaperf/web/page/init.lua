@@ -49,7 +49,7 @@ local function bundle(name, included)
   included[name] = true
   local source = "\n" .. read(name)
   source = source:gsub("\nexport ", "\n")
-  source = source:gsub('\nimport %b{} from "%./([%w.]+)";', function(imported)
+  source = source:gsub('\nimport %b{} from "%./([%w_.]+)";', function(imported)
     return bundle(imported, included)
   end)
   return source
@@ -67,7 +67,7 @@ local function escape_json(json)
   return (json:gsub("<", "\\u003c"))
 end
 
----@param name "viewer"|"dashboard"
+---@param name "viewer"|"dashboard"|"profile"
 ---@param title string
 ---@param json string The page's data, which its script gets from `embedded()`.
 ---@return string html

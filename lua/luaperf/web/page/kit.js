@@ -36,6 +36,19 @@ export function swatch(cssColour) {
 }
 
 /**
+ * Runs a function that replaces elements. If a control had the focus, the new one with the same
+ * `data-control` gets it, so that a reader at the keyboard keeps their place.
+ * @param {() => void} replace
+ */
+export function keepingFocus(replace) {
+  const name = document.activeElement?.getAttribute("data-control");
+  replace();
+  if (!name) return;
+  const successor = document.querySelector(`[data-control="${CSS.escape(name)}"]`);
+  if (successor instanceof HTMLElement) successor.focus({ preventScroll: true });
+}
+
+/**
  * Returns the data that the page was built with.
  * @returns {any}
  */
@@ -78,6 +91,15 @@ export function quantity(value, unit = "count", digits = 3) {
  */
 export function grouped(value) {
   return value.toLocaleString("en-US", { maximumSignificantDigits: Number.isInteger(value) ? 21 : 7 });
+}
+
+/**
+ * Formats a count with its noun, such as "1 commit" or "1,200 commits".
+ * @param {number} count
+ * @param {string} noun
+ */
+export function counted(count, noun) {
+  return `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
 /**

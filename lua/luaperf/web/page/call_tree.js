@@ -1,0 +1,105 @@
+// The tree that a flame graph draws. A node stands for all the stacks that begin with the same routines, or
+// in an inverted tree, that end with them. A node's children are found when they are first asked for, so a
+// large profile costs only what is drawn of it.
+
+/**
+ * @typedef {import("./costs.js").Costs} TreeCosts
+ *
+ * @typedef {object} Stack
+ * @property {number} side
+ * @property {number[]} frames Places in that side's functions, the outermost first.
+ * @property {number} value
+ *
+ * @typedef {object} CallNode
+ * @property {number} id That of its routine, or ROOT_ID.
+ * @property {number} depth The root's is 0.
+ * @property {number[]} values The cost of its stacks on each side.
+ * @property {Stack[]} stacks
+ * @property {CallNode} [parent]
+ * @property {CallNode[]} [children]
+ */
+
+export const ROOT_ID = -1;
+
+export class CallTree {
+  /**
+   * @param {TreeCosts} costs
+   * @param {boolean} inverted
+   */
+  constructor(costs, inverted) {
+    this.costs = costs;
+    this.inverted = inverted;
+    this.root = this.emptyNode(ROOT_ID, undefined);
+    costs.profiles.forEach((profile, side) => {
+      for (const { frames, value } of profile.stacks) {
+        this.root.stacks.push({ side, frames, value });
+        this.root.values[side] += value;
+      }
+    });
+  }
+
+  /**
+   * @param {number} id
+   * @param {CallNode | undefined} parent
+   * @returns {CallNode}
+   */
+  emptyNode(id, parent) {
+    const depth = parent ? parent.depth + 1 : 0;
+    return { id, depth, parent, values: this.costs.profiles.map(() => 0), stacks: [] };
+  }
+
+  /**
+   * Returns a node's children, the costliest first. Their order is the same whichever side is drawn.
+   * @param {CallNode} node
+   */
+  childrenOf(node) {
+    if (node.children) return node.children;
+    /** @type {Map<number, CallNode>} */
+    const children = new Map();
+    for (const stack of node.stacks) {
+      const { side, frames, value } = stack;
+      if (frames.length <= node.depth) continue;
+      const place = this.inverted ? frames[frames.length - 1 - node.depth] : frames[node.depth];
+      const id = this.costs.ids[side][place];
+      const child = children.get(id) ?? this.emptyNode(id, node);
+      children.set(id, child);
+      child.stacks.push(stack);
+      child.values[side] += value;
+    }
+    node.children = [...children.values()].sort((a, b) => Math.max(...b.values) - Math.max(...a.values));
+    return node.children;
+  }
+
+  /**
+   * Returns the node that a path from `pathTo` names. Of a path that leads nowhere, it follows what it can.
+   * @param {string} path
+   */
+  nodeAt(path) {
+    let node = this.root;
+    for (const step of path.split(".")) {
+      const child = this.childrenOf(node).find(({ id }) => String(id) === step);
+      if (!child) break;
+      node = child;
+    }
+    return node;
+  }
+}
+
+/**
+ * Returns the nodes from the root to a node, both included.
+ * @param {CallNode} node
+ */
+export function lineageOf(node) {
+  const nodes = [node];
+  for (let above = node.parent; above; above = above.parent) nodes.push(above);
+  return nodes.reverse();
+}
+
+/**
+ * Returns a node's name for a URL, such as "3.1.0". The root's is "".
+ * @param {CallNode} node
+ */
+export function pathTo(node) {
+  const ids = lineageOf(node).map(({ id }) => id);
+  return ids.slice(1).join(".");
+}

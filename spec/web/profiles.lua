@@ -1,0 +1,35 @@
+-- Writes the pages of some profiles with known costs into the current directory, for the tests of those pages.
+-- Usage: profiles.lua NAME
+-- NAME becomes a function's name, a source's name, a line of source and the title of named.html.
+local build = require "luaperf.profile.build"
+local fs = require "luaperf.util.fs"
+local page = require "luaperf.web.profile"
+local samples = require "spec.support.sample_profiles"
+
+local name = ...
+
+local function write(path, html)
+  assert(io.open(path, "w")):write(html):close()
+end
+
+local base = samples.parser(fs.absolute("."), "base")
+local head = samples.parser(fs.absolute("."), "head")
+write("profile.html", page.render(base, "parser"))
+write("difference.html", page.render_difference(base, head, "parser"))
+write("empty.html", page.render(samples.empty(), "empty"))
+write("fractional.html", page.render(samples.fractional(), "fractional"))
+
+local named = samples.named({ ("long"):rep(100), name }, name)
+named.sources[name] = "first\n" .. name .. "\n"
+write("named.html", page.render(named, name))
+
+local frames = {}
+for depth = 1, 400 do
+  frames[depth] = 1
+end
+local deep = build.from_recording({
+  mode = "wall",
+  functions = { { kind = "c", stored_name = "again" } },
+  stacks = { { frames = frames, value = 1000, samples = 1000 } },
+})
+write("deep.html", page.render(deep, "deep"))
