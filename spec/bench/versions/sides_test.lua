@@ -90,4 +90,36 @@ function T.a_removed_case_is_found_when_the_specs_are_named_by_an_absolute_path(
   )
 end
 
+function T.built_trees_run_the_specs_of_a_third_and_outlive_the_comparison()
+  versions.commit("repo", { ["work.lua"] = "return 20" })
+  versions.commit("repo", { ["work.lua"] = "return 30" })
+  versions.commit("repo", { ["work.lua"] = "return 40", ["bench/s.lua"] = SPEC })
+  support.write(
+    "repo/script.lua",
+    [[local bench = require "luaperf.bench"
+    local measure = require "luaperf.bench.measure"
+    local trees = require "luaperf.bench.versions.trees"
+    local base <close> = trees.revision("HEAD~2", "base")
+    local head <close> = trees.revision("HEAD~1", "head")
+    local third <close> = trees.revision("HEAD", "specs")
+    for _, tree in ipairs({ base, head, third }) do
+      tree:check_out()
+    end
+    local options = { processes = 1, samples = 1, warmup = 0, time = 0.001, events = "page-faults" }
+    for _, spec_tree in ipairs({ third, trees.current() }) do
+      local sides <close> = require("luaperf.bench.versions.sides").of_built(base, head, options, spec_tree)
+      bench.each_case(assert(sides:list({})).cases, options, nil, function(_, job, case)
+        local contenders = sides:contenders(case, "default")
+        local groups, loaded = measure.case(job, contenders)
+        local doubts = sides:inspect(contenders, loaded, job.settings)
+        print(("%d %d %d"):format(groups[1][1].summary.size.value, groups[1][2].summary.size.value, #doubts))
+      end)
+    end]]
+  )
+  lu.assertEquals(
+    support.output("cd repo && " .. support.quote(support.lua) .. " script.lua"),
+    "20 30 0\n20 30 0\n"
+  )
+end
+
 return T

@@ -22,6 +22,8 @@ local SIDES = { "base", "head" }
 ---@field base luaperf.Tree
 ---@field head luaperf.Tree
 ---@field options luaperf.CompareOptions
+---@field spec_tree luaperf.Tree Both sides run its specs. It is head, unless M.of_built was given another.
+---@field owns_trees boolean Closing the sides removes their checkouts.
 ---@field search_path luaperf.SearchPath Made by prepare, because it needs the checkouts.
 ---@field inspectors table<string, luaperf.Inspector> By side; made by prepare too.
 local Sides = {}
@@ -29,8 +31,22 @@ Sides.__index = Sides
 
 --- Removes both checkouts, the second even if removing the first raises.
 function Sides:__close()
-  local _ <close> = self.base
-  self.head:close()
+  if self.owns_trees then
+    local _ <close> = self.base
+    self.head:close()
+  end
+end
+
+--- Makes the search path and the inspectors. The trees must be checked out.
+---@param sides luaperf.Sides
+---@param versions luaperf.Tree[]
+---@param working_tree luaperf.Tree? The current directory, if one of the versions is a revision.
+local function set_search_path(sides, versions, working_tree)
+  sides.search_path = search_paths.new(sides.options.path, versions, working_tree)
+  sides.inspectors = {
+    base = origins.inspector(sides.search_path, sides.base),
+    head = origins.inspector(sides.search_path, sides.head),
+  }
 end
 
 --- Returns the two versions, which are not checked out yet. Raises if one does not exist. Keep the result in
@@ -40,7 +56,34 @@ end
 function M.open(options)
   local head = options.head and trees.named(options.head, "head") or trees.current()
   local base = trees.named(options.base, "base", head.is_revision and head.commit or nil)
-  return setmetatable({ base = base, head = head, options = options }, Sides)
+  local sides = { base = base, head = head, options = options, spec_tree = head, owns_trees = true }
+  return setmetatable(sides, Sides)
+end
+
+--- Returns the sides for two trees that are already checked out and built, so prepare is not to be called.
+--- The caller still owns the trees, and can use them in other comparisons.
+---@param base luaperf.Tree
+---@param head luaperf.Tree
+---@param options luaperf.CompareOptions Its `base`, `head` and `build` are not used.
+---@param spec_tree? luaperf.Tree The built tree whose specs both sides run; by default, head.
+---@return luaperf.Sides
+function M.of_built(base, head, options, spec_tree)
+  spec_tree = spec_tree or head
+  local sides = { base = base, head = head, options = options, spec_tree = spec_tree, owns_trees = false }
+  local versions = { head, base }
+  if spec_tree ~= head and spec_tree ~= base then
+    table.insert(versions, spec_tree)
+  end
+  local current = trees.current()
+  local has_revision = false
+  for _, tree in ipairs(versions) do
+    has_revision = has_revision or tree.is_revision
+    if tree.directory == current.directory then
+      current = tree
+    end
+  end
+  set_search_path(setmetatable(sides, Sides), versions, has_revision and current or nil)
+  return sides
 end
 
 --- Checks both versions out and builds them. Raises if a version's files cannot be had.
@@ -58,11 +101,7 @@ function Sides:prepare()
   if base.is_revision or head.is_revision then
     working_tree = self.options.head and trees.current() or head
   end
-  self.search_path = search_paths.new(self.options.path, { head, base }, working_tree)
-  self.inspectors = {
-    base = origins.inspector(self.search_path, base),
-    head = origins.inspector(self.search_path, head),
-  }
+  set_search_path(self, { head, base }, working_tree)
 
   if not self.options.build then
     return true
@@ -132,7 +171,7 @@ end
 
 --- What there is to compare.
 ---@class luaperf.CaseListing
----@field cases luaperf.Case[] The cases to measure, which are head's.
+---@field cases luaperf.Case[] The cases to measure, which are those of the spec tree.
 ---@field in_base table<string, true>? The labels of what base's own specs have; nil if that cannot be known.
 ---@field doubt luaperf.Warning? It says that base's own specs do not load. That fails the gate.
 
@@ -141,8 +180,8 @@ end
 ---@return luaperf.CaseListing?
 ---@return string? fault Why one of head's specs does not load.
 function Sides:list(paths)
-  local specs = suite.files_for(paths, self.head, self.search_path)
-  local loaded, result = pcall(self.load, self, specs, self.head, true)
+  local specs = suite.files_for(paths, self.spec_tree, self.search_path)
+  local loaded, result = pcall(self.load, self, specs, self.spec_tree, true)
   signals.check_interrupt()
   if not loaded then
     return nil, tostring(result)
