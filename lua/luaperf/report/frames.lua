@@ -7,7 +7,7 @@ local M = {}
 
 local BAR_COLUMNS = 40
 local NAME_COLUMNS = 50
-local SHORT_NAME_COLUMNS = 24
+local SHORT_NAME_COLUMNS = 28
 local SUSPENDED_COLUMNS = 12
 local MAX_ZONES = 25
 local EVIDENCE_INDENT = "    "
@@ -34,6 +34,14 @@ local function render_percentiles(summary, colour)
     table.insert(values, number.whole(summary.over_budget))
   end
   return grid.render({ grid.heading(titles), values }, "r", colour)
+end
+
+--- Says how the time of frames that share a thread divides.
+---@param time_ns table<string, integer>
+---@return string
+local function render_times(time_ns)
+  local words = "In all, they were running for %s and suspended for %s; %s is not attributed."
+  return words:format(time(time_ns.running), time(time_ns.suspended), time(time_ns.unattributed))
 end
 
 --- Draws a bar for each bin. A bar is red if all its frames are over the budget.
@@ -85,7 +93,11 @@ local function render_worst(slow_frames, colour)
       { slow.cause, style = "yellow" },
       describe_growth(slow),
     })
-    for _, line in ipairs(text.wrap(slow.evidence, grid.COLUMNS - #EVIDENCE_INDENT)) do
+    local evidence = slow.evidence
+    if slow.id then
+      evidence = ("id %s: %s"):format(slow.id, evidence)
+    end
+    for _, line in ipairs(text.wrap(evidence, grid.COLUMNS - #EVIDENCE_INDENT)) do
       table.insert(rows, { { EVIDENCE_INDENT .. line, style = "dim" } })
     end
   end
@@ -162,6 +174,9 @@ function M.render(summary, colour)
   if summary.frames > 0 then
     table.insert(blocks, render_percentiles(summary, colour))
     table.insert(blocks, render_histogram(summary, colour))
+  end
+  if summary.time_ns then
+    table.insert(blocks, render_times(summary.time_ns))
   end
   if #summary.worst > 0 then
     table.insert(blocks, render_worst(summary.worst, colour))

@@ -39,6 +39,7 @@ local EVIDENCE = {
 }
 
 ---@alias luaperf.Cause "off the CPU"|"collector"|"page faults"|"all zones"|"own code"|"unknown"
+---| "waiting"|"running" These two are for frames that share their thread; see waiting.lua.
 
 --- A baseline describes an ordinary frame. Slow frames are compared with it.
 ---@class luaperf.FrameBaseline
@@ -48,7 +49,7 @@ local EVIDENCE = {
 
 --- Returns the finite numbers among the arguments of a frame's zone, by their names in lower case.
 --- If they include the CPU time, the result also has the time off the CPU.
----@param zone luaperf.Zone
+---@param zone luaperf.Zone|luaperf.AsyncSpan
 ---@return table<string, number>
 function M.counts(zone)
   local counts = {}

@@ -1,11 +1,17 @@
 --- Finds the frames of a trace and summarises it: frame times, the worst frames, and the time in each zone.
 ---
 --- - A zone is a named span of time, and a frame is the zone for one turn of a program's main loop.
+---   Any other zone or async span, such as a server's request, can stand for a frame.
 --- - A zone's self time is the time for which it ran and no zone inside it did.
 --- - A thread is interleaved if it has coroutines, or zones that overlap.
+local attribution = require "luaperf.trace.attribution"
+local candidates = require "luaperf.trace.candidates"
 local causes = require "luaperf.trace.causes"
 local core = require "luaperf.core"
+local durations = require "luaperf.trace.durations"
+local frame_warnings = require "luaperf.trace.frame_warnings"
 local interleaved = require "luaperf.trace.interleaved"
+local metadata = require "luaperf.trace.metadata"
 local nesting = require "luaperf.trace.nesting"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
@@ -14,14 +20,10 @@ local zone_totals = require "luaperf.trace.totals"
 
 local M = {}
 
-local HISTOGRAM_BINS = 10
 local DEFAULT_WORST = 5
 
---- When no zone has the frame's name, a similar name is looked for among this many zones.
-local MAX_SUGGESTIONS = 500
-
-local SUSPENSION_UNKNOWN = "it is not known when some coroutines yielded, so the self time of the zones "
-  .. "marked ? may include time spent suspended, and their suspended time is an estimate"
+--- When there are no frames, this many names are suggested.
+local MAX_CANDIDATES = 5
 
 --- These values of a filter match every zone. They are the ones that Despiker uses.
 local ANY_NAME = "NULL"
@@ -44,14 +46,11 @@ local ANY_LEVEL = 0
 ---@field start_ns integer
 ---@field duration_ns integer
 ---@field track luaperf.Track
+---@field id string? The id of an async span.
+---@field attribution luaperf.Attribution? Only a frame that shares its thread with others has one.
 ---@field self_ns table<string, integer> The self time of the zones in the frame, summed by name.
 ---@field partial_ns table<string, integer>? The part of that from zones that reach outside the frame.
 ---@field counts table<string, number> The frame's counters, as `causes.counts` returns them.
-
----@class luaperf.HistogramBin
----@field from_ns number
----@field to_ns number
----@field frames integer
 
 --- `luaperf frames --format json` prints these fields.
 ---@class luaperf.FrameSummary
@@ -62,33 +61,23 @@ local ANY_LEVEL = 0
 ---@field budget_ns number?
 ---@field over_budget integer?
 ---@field worst luaperf.SlowFrame[]
+---@field time_ns table<string, integer>? The time running, suspended and unattributed, if frames share a thread.
+---@field candidates luaperf.FrameCandidate[]? If there are no frames, the names that could stand for one.
 ---@field zones luaperf.ZoneTotal[]
 ---@field warnings string[]
 ---@field note string? Says what the format of the trace cannot show.
 
---- Returns a field of a trace's metadata if it is an integer above 0, and otherwise nil.
----@param value any
----@return integer?
-local function positive_integer(value)
-  local integer = type(value) == "number" and math.tointeger(value)
-  if integer and integer > 0 then
-    return integer
-  end
-  return nil
-end
-
---- Decides which zones are frames. The options win over what the trace says.
----@param metadata table
+--- Decides which zones are frames. The options win over a saved view, and that over the tracer's settings.
+---@param trace_metadata table
 ---@param options luaperf.FrameOptions
 ---@return luaperf.FrameFilter
-function M.filter(metadata, options)
+function M.filter(trace_metadata, options)
   if options.frame then
     return { name = options.frame, level = options.level or ANY_LEVEL }
   end
-  return {
-    name = type(metadata.frame) == "string" and metadata.frame or "frame",
-    level = options.level or positive_integer(metadata.frame_level) or ANY_LEVEL,
-  }
+  local view = metadata.saved_view(trace_metadata)
+  local settings = view.frame and view or metadata.recorder(trace_metadata)
+  return { name = settings.frame or "frame", level = options.level or settings.frame_level or ANY_LEVEL }
 end
 
 --- Returns whether a zone has the name and the level of a frame.
@@ -103,7 +92,7 @@ function M.matches(zone, filter)
 end
 
 --- Returns a frame that has no `index` or `number` yet.
----@param zone luaperf.NestedZone
+---@param zone luaperf.NestedZone|luaperf.AsyncSpan
 ---@param self_ns table<string, integer>
 ---@return table
 local function new_frame(zone, self_ns)
@@ -143,6 +132,44 @@ local function add_nested_frames(frames, zones, filter)
   return unfinished
 end
 
+--- Returns a frame whose time was attributed. It has no `index` or `number` yet.
+---@param zone luaperf.NestedZone|luaperf.AsyncSpan
+---@param times luaperf.Attribution
+---@return table
+local function attributed_frame(zone, times)
+  local frame = new_frame(zone, attribution.times_by_name(times, zone.name))
+  frame.track = times.owner
+  frame.attribution = times
+  frame.id = zone.id
+  return frame
+end
+
+--- Returns the attributions of the frames in coroutines, if any of them was suspended or overlaps another.
+--- Otherwise each had the thread to itself, and the result is empty.
+---@param zones luaperf.ThreadZones
+---@param found luaperf.FrameContents[]
+---@return table<luaperf.NestedZone, luaperf.Attribution>
+local function attribute_shared_frames(zones, found)
+  local in_coroutines = {}
+  local is_shared = false
+  for _, contents in ipairs(found) do
+    local zone = contents.zone
+    if zone.track.thread then
+      local previous = in_coroutines[#in_coroutines]
+      if zone.suspended_ns or (previous and previous.end_ns > zone.start_ns) then
+        is_shared = true
+      end
+      table.insert(in_coroutines, zone)
+    end
+  end
+  if not is_shared then
+    return {}
+  end
+  return attribution.of({ zones }, in_coroutines, function(zone)
+    return zone.track
+  end)
+end
+
 --- Adds the frames of a thread that is interleaved, and returns how many had not ended.
 ---@param frames luaperf.Frame[]
 ---@param zones luaperf.ThreadZones
@@ -152,25 +179,61 @@ local function add_interleaved_frames(frames, zones, filter)
   local found, unfinished = interleaved.frames(zones, function(zone)
     return M.matches(zone, filter)
   end)
+  local attributions = attribute_shared_frames(zones, found)
   for _, contents in ipairs(found) do
-    local frame = new_frame(contents.zone, contents.self_ns)
-    frame.partial_ns = contents.partial_ns
-    table.insert(frames, frame)
+    if attributions[contents.zone] then
+      table.insert(frames, attributed_frame(contents.zone, attributions[contents.zone]))
+    else
+      local frame = new_frame(contents.zone, contents.self_ns)
+      frame.partial_ns = contents.partial_ns
+      table.insert(frames, frame)
+    end
+  end
+  return unfinished
+end
+
+--- Adds a frame for each async span with a name, and returns how many had not ended.
+---@param frames luaperf.Frame[]
+---@param threads luaperf.ThreadZones[]
+---@param spans luaperf.AsyncSpan[]
+---@param name string
+---@return integer unfinished
+local function add_span_frames(frames, threads, spans, name)
+  local named = {}
+  for _, span in ipairs(spans) do
+    if span.name == name then
+      table.insert(named, span)
+    end
+  end
+  -- The unfinished spans take part, so that their work is not charged to the others.
+  local attributions = attribution.of(threads, named, attribution.span_owners(named))
+  local unfinished = 0
+  for _, span in ipairs(named) do
+    if span.args and span.args.unfinished then
+      unfinished = unfinished + 1
+    else
+      table.insert(frames, attributed_frame(span, attributions[span]))
+    end
   end
   return unfinished
 end
 
 --- Returns the frames that have ended, in the order of time. A zone inside a frame is never a frame itself.
+--- Async spans are frames only if no zone is, and the filter takes any level.
 ---@param threads luaperf.ThreadZones[]
+---@param spans luaperf.AsyncSpan[]
 ---@param filter luaperf.FrameFilter
 ---@return luaperf.Frame[] frames
 ---@return integer unfinished The number of frames that had not ended when the trace did.
-function M.find(threads, filter)
+function M.find(threads, spans, filter)
   local frames = {}
   local unfinished = 0
   for _, zones in ipairs(threads) do
     local add_frames = zones.segments and add_interleaved_frames or add_nested_frames
     unfinished = unfinished + add_frames(frames, zones, filter)
+  end
+  if #frames == 0 and filter.level == ANY_LEVEL then
+    unfinished = unfinished + add_span_frames(frames, threads, spans, filter.name)
   end
   core.sort_by(frames, "start_ns")
   for i, frame in ipairs(frames) do
@@ -180,173 +243,100 @@ function M.find(threads, filter)
   return frames, unfinished
 end
 
+--- Adds up the time of the frames that have an attribution. Returns nil if none has.
 ---@param frames luaperf.Frame[]
----@return integer[]
-local function sorted_durations(frames)
-  local durations = {}
-  for i, frame in ipairs(frames) do
-    durations[i] = frame.duration_ns
-  end
-  table.sort(durations)
-  return durations
-end
-
---- Returns the least and the greatest duration, and percentiles: p90 is the duration that 90% of the frames
---- do not exceed. The rank is rounded up, so that each is the duration of a real frame.
----@param sorted integer[] At least one duration.
----@return table<string, integer>
-local function percentiles(sorted)
-  local by_name = { min = sorted[1], max = sorted[#sorted] }
-  for _, percent in ipairs({ 50, 90, 95, 99 }) do
-    by_name["p" .. percent] = sorted[(#sorted * percent + 99) // 100]
-  end
-  return by_name
-end
-
---- Counts durations in bins on a logarithmic scale, so that one very slow frame does not squeeze all the
---- others into the first bin. Durations that are all within 2% of each other get a single bin.
----@param sorted integer[] At least one duration.
----@return luaperf.HistogramBin[]
-local function histogram(sorted)
-  local low = math.max(sorted[1], 1)
-  local high = math.max(sorted[#sorted], 1)
-  local count = high > 1.02 * low and HISTOGRAM_BINS or 1
-  local bins = {}
-  for i = 1, count do
-    bins[i] = {
-      from_ns = low * (high / low) ^ ((i - 1) / count),
-      to_ns = low * (high / low) ^ (i / count),
-      frames = 0,
-    }
-  end
-  local bin = 1
-  for _, duration_ns in ipairs(sorted) do
-    while bin < count and duration_ns >= bins[bin].to_ns do
-      bin = bin + 1
-    end
-    bins[bin].frames = bins[bin].frames + 1
-  end
-  return bins
-end
-
----@param frames luaperf.Frame[]
----@param budget_ns number
----@return integer
-local function count_over_budget(frames, budget_ns)
-  local count = 0
+---@return table<string, integer>?
+local function attributed_times(frames)
+  local sums = nil
   for _, frame in ipairs(frames) do
-    if frame.duration_ns > budget_ns then
-      count = count + 1
+    local times = frame.attribution
+    if times then
+      sums = sums or { running = 0, suspended = 0, unattributed = 0 }
+      sums.running = sums.running + times.running_ns
+      sums.suspended = sums.suspended + times.suspended_ns
+      sums.unattributed = sums.unattributed + times.unattributed_ns
     end
   end
-  return count
+  return sums
 end
 
---- Returns words such as " (did you mean 'tick'?)" for a name that no zone has.
----@param name string
----@param totals luaperf.ZoneTotal[]
----@return string
-local function suggest_zone(name, totals)
-  local names = {}
-  for i = 1, math.min(#totals, MAX_SUGGESTIONS) do
-    names[i] = totals[i].name
-  end
-  return text.suggest(name, names)
-end
+--- A trace with what does not depend on the choice of frames worked out.
+---@class luaperf.NestedTrace
+---@field trace luaperf.Trace
+---@field threads luaperf.ThreadZones[]
+---@field zones luaperf.ZoneTotal[]
+---@field recorder luaperf.RecorderSettings
+---@field warnings string[]
 
---- Returns the warnings from reading the trace, together with those about its summary.
+--- Nests the zones of a trace, in place. Do that only once to a trace.
 ---@param trace luaperf.Trace
----@param summary luaperf.FrameSummary
----@param unfinished integer
----@return string[]
-local function all_warnings(trace, summary, unfinished)
-  local warnings = tables.join(trace.warnings)
-  local function warn(format, ...)
-    table.insert(warnings, format:format(...))
-  end
-
-  local dropped = positive_integer(trace.metadata.dropped)
-  if dropped then
-    warn(
-      "%d older or too deeply nested events were dropped; raise the tracer's capacity to keep more",
-      dropped
-    )
-  end
-  local discarded = positive_integer(trace.metadata.frames_within_budget)
-  if discarded then
-    warn(
-      "%d frames within the budget were discarded, so all figures describe only the slow frames",
-      discarded
-    )
-  end
-  if unfinished > 0 then
-    warn("%d frames had not ended when the trace did, and are left out", unfinished)
-  end
-  for _, zone in ipairs(summary.zones) do
-    if zone.suspension_unknown then
-      table.insert(warnings, SUSPENSION_UNKNOWN)
-      break
-    end
-  end
-  if summary.frames == 0 then
-    local hint = suggest_zone(summary.frame, summary.zones)
-    warn("no zone named '%s' makes a frame%s; name one with --frame", summary.frame, hint)
-  end
-  if summary.worst[1] and summary.worst[1].cause == "unknown" then
-    warn("to find causes, record counters on frames, as `luaperf trace` does")
-  end
-  if type(trace.metadata.missing) == "table" then
-    for name, reason in pairs(trace.metadata.missing) do
-      warn("%s was not counted: %s", name, reason)
-    end
-  end
-  return text.sort(warnings)
+---@return luaperf.NestedTrace
+function M.nest(trace)
+  local threads = nesting.threads(trace.tracks)
+  local zones = zone_totals.of(threads)
+  local recorder = metadata.recorder(trace.metadata)
+  local warnings = frame_warnings.of_trace(trace, recorder, zones)
+  return { trace = trace, threads = threads, zones = zones, recorder = recorder, warnings = warnings }
 end
 
---- Summarises a trace. It also returns the zones and the frames that it found, for a caller that draws them.
----@param trace luaperf.Trace
+--- Finds and summarises the frames of a trace. The summary has only the warnings about those frames.
+---@param nested luaperf.NestedTrace
 ---@param options luaperf.FrameOptions
 ---@return luaperf.FrameSummary summary
----@return luaperf.ThreadZones[] threads
 ---@return luaperf.Frame[] frames
-function M.summarize(trace, options)
-  local threads = nesting.threads(trace.tracks)
+function M.summarize_frames(nested, options)
+  local trace = nested.trace
   local filter = M.filter(trace.metadata, options)
-  local frames, unfinished = M.find(threads, filter)
+  local frames, unfinished = M.find(nested.threads, trace.spans, filter)
   local summary = {
     frame = filter.name,
     frames = #frames,
-    zones = zone_totals.of(threads),
+    zones = nested.zones,
     histogram = {},
     worst = {},
     warnings = {},
+    time_ns = attributed_times(frames),
     note = trace.note,
   }
 
   -- A tracer with a budget keeps only the frames that are over it. The trace then says what the budget was.
-  local tracer_budget_ns = nil
-  if filter.name == trace.metadata.frame then
-    tracer_budget_ns = positive_integer(trace.metadata.budget_ns)
-  end
-  summary.budget_ns = options.budget and options.budget * 1e9 or tracer_budget_ns
+  local tracer_budget_ns = filter.name == nested.recorder.frame and nested.recorder.budget_ns or nil
+  local view = metadata.saved_view(trace.metadata)
+  local saved_budget_ns = filter.name == view.frame and view.budget_ns or nil
+  summary.budget_ns = options.budget and options.budget * 1e9 or saved_budget_ns or tracer_budget_ns
   if summary.budget_ns then
-    summary.over_budget = count_over_budget(frames, summary.budget_ns)
+    summary.over_budget = durations.count_over_budget(frames, summary.budget_ns)
   end
 
   if #frames > 0 then
-    local durations = sorted_durations(frames)
+    local sorted = durations.sorted(frames)
     local count = options.worst or DEFAULT_WORST
-    summary.percentiles_ns = percentiles(durations)
-    summary.histogram = histogram(durations)
+    summary.percentiles_ns = durations.percentiles(sorted)
+    summary.histogram = durations.histogram(sorted)
     if tracer_budget_ns then
       -- No ordinary frame was kept. One may have taken anything up to the budget, so assume half of it.
       summary.worst = worst.explain(frames, {}, tracer_budget_ns / 2, count)
     else
       summary.worst = worst.explain(frames, frames, summary.percentiles_ns.p50, count)
     end
+  else
+    summary.candidates = candidates.of(nested.zones, trace.spans, MAX_CANDIDATES)
   end
-  summary.warnings = all_warnings(trace, summary, unfinished)
-  return summary, threads, frames
+  summary.warnings = frame_warnings.of_frames(summary, unfinished)
+  return summary, frames
+end
+
+--- Summarises a trace. It also returns the zones and the frames that it found.
+---@param trace luaperf.Trace
+---@param options luaperf.FrameOptions
+---@return luaperf.FrameSummary summary
+---@return luaperf.ThreadZones[] threads
+---@return luaperf.Frame[] frames
+function M.summarize(trace, options)
+  local nested = M.nest(trace)
+  local summary, frames = M.summarize_frames(nested, options)
+  summary.warnings = text.sort(tables.join(nested.warnings, summary.warnings))
+  return summary, nested.threads, frames
 end
 
 return M

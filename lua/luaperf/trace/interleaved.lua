@@ -17,7 +17,8 @@ local OTHER_FRAMES = "(other frames)"
 ---@field self_ns table<string, integer> The self time in the frame, by name. It adds up to the duration.
 ---@field partial_ns table<string, integer>? The part of that from zones that reach outside the frame.
 
---- Returns whether a zone ran inside an earlier frame. It did not if that frame was suspended.
+--- Returns whether a zone ran inside an earlier frame. It did not if that frame was suspended, and
+--- a zone of another coroutine is not taken to if the frame's yields are not known.
 ---@param thread luaperf.ThreadZones
 ---@param zone luaperf.NestedZone
 ---@param frame_zone luaperf.NestedZone?
@@ -26,7 +27,11 @@ local function ran_inside(thread, zone, frame_zone)
   if not frame_zone or not nesting.ends_within(zone, frame_zone.end_ns) then
     return false
   end
-  return not suspensions.cover(thread.suspensions[frame_zone.track] or {}, zone.start_ns)
+  local track = frame_zone.track
+  if track.thread and not track.has_suspensions and zone.track.thread and zone.track ~= track then
+    return false
+  end
+  return not suspensions.cover(thread.suspensions[track] or {}, zone.start_ns)
 end
 
 --- Returns the matching zones that have ended and ran inside no other frame, and counts those that had not
@@ -120,8 +125,7 @@ local function charge_remainder(frame)
     remainder_ns = remainder_ns - ns
   end
   if remainder_ns > 0 then
-    local name = frame.zone.suspended_ns and suspensions.NAME or OTHER_FRAMES
-    frame.self_ns[name] = (frame.self_ns[name] or 0) + remainder_ns
+    frame.self_ns[OTHER_FRAMES] = (frame.self_ns[OTHER_FRAMES] or 0) + remainder_ns
   end
 end
 

@@ -41,6 +41,7 @@ M.MAX_BYTES = 1 << 30
 ---@class luaperf.Trace
 ---@field tracks luaperf.Track[]
 ---@field values luaperf.CounterValue[]
+---@field spans luaperf.AsyncSpan[] In the order of their starts.
 ---@field metadata table The file's `metadata.luaperf`, unchecked. It is empty if the file has none.
 ---@field warnings string[]
 ---@field note string? Says what the format of the trace cannot show.

@@ -367,7 +367,7 @@ function Decoder:take(holds_back)
   if self.problem then
     table.insert(warnings, self.problem .. "; this is what came before")
   end
-  return { tracks = tracks, values = values, metadata = {}, warnings = warnings, note = M.NOTE }
+  return { tracks = tracks, values = values, spans = {}, metadata = {}, warnings = warnings, note = M.NOTE }
 end
 
 --- Returns a decoder for a new stream. Give it bytes with `feed`, and get the result with `take`.

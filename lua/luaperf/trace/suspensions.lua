@@ -2,6 +2,7 @@
 ---
 --- A zone is a named span of time. A track holds the events of one thread or one coroutine. The edges of a
 --- zone are its start and its end.
+local bisect = require "luaperf.trace.bisect"
 local core = require "luaperf.core"
 local tables = require "luaperf.util.tables"
 
@@ -16,25 +17,6 @@ M.NAME = "(suspended)"
 ---@field start_ns integer
 ---@field end_ns integer
 ---@field zone luaperf.NestedZone?
-
---- Returns the index of the first item of a sorted list that is not before some point.
----@generic T
----@param sorted T[]
----@param is_before fun(item: T): boolean
----@return integer
-local function bisect(sorted, is_before)
-  local low = 1
-  local high = #sorted + 1
-  while low < high do
-    local middle = (low + high) // 2
-    if is_before(sorted[middle]) then
-      low = middle + 1
-    else
-      high = middle
-    end
-  end
-  return low
-end
 
 --- Returns the times at which some zones start or end, in order.
 ---@param zones luaperf.Zone[]
@@ -126,7 +108,10 @@ local function add_pieces(pieces, zone, suspensions, index)
     local end_ns = math.min(suspension.end_ns, zone.end_ns)
     if start_ns < end_ns then
       table.insert(pieces, { start_ns = running_from_ns, end_ns = start_ns, zone = zone })
-      suspension.level = math.max(suspension.level or 0, zone.level + 1)
+      if zone.level >= (suspension.level or 0) then
+        suspension.level = zone.level + 1
+        suspension.parent = zone
+      end
       suspension.self_ns = 0
       suspended_ns = suspended_ns + end_ns - start_ns
       running_from_ns = end_ns
@@ -165,8 +150,8 @@ function M.split(zones, suspensions)
   return pieces, in_zones
 end
 
---- Returns whether a moment lies within one of a track's suspensions.
----@param suspensions luaperf.Zone[] They must be sorted by start.
+--- Returns whether a moment lies within one of a track's suspensions, or of any such periods.
+---@param suspensions luaperf.Period[] They must be sorted by start.
 ---@param time_ns integer
 ---@return boolean
 function M.cover(suspensions, time_ns)

@@ -8,6 +8,7 @@ local core = require "luaperf.core"
 local quantile = require "luaperf.util.quantile"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
+local waiting = require "luaperf.trace.waiting"
 
 local M = {}
 
@@ -25,6 +26,10 @@ local SLOW_RATIO = 1.1
 ---@field zone_usual_ns number? That zone's median self time. It is nil if only slow frames were kept.
 ---@field cause luaperf.Cause
 ---@field evidence string
+---@field id string? The id of an async span.
+---@field running_ns integer? This and the next two are for a frame that shares its thread with others.
+---@field suspended_ns integer?
+---@field unattributed_ns integer?
 
 --- Returns a function that gives a zone's median self time in some frames, or nil if there are no frames.
 --- It computes each median on first use, because each takes a pass over all the frames.
@@ -91,6 +96,17 @@ local function rest_grew_too(frame, usual_ns, zone_ns, zone_usual_ns)
   return usual_rest_ns > usual_ns / 4 and rest_growth > frame_growth / 2
 end
 
+--- Returns whether a frame that shares its thread can still be explained by counters. It must have some,
+--- and neither it nor the usual frame may have yielded, or they would include the work of others.
+---@param frame luaperf.Frame It must have an attribution.
+---@param usual table<string, number>?
+---@return boolean
+local function has_own_counts(frame, usual)
+  local ran_throughout = frame.attribution.running_ns == frame.duration_ns
+  local usually_waits = usual ~= nil and usual.waits > 0
+  return frame.counts["task-clock"] ~= nil and ran_throughout and not usually_waits
+end
+
 --- Returns up to `count` frames that take longer than `threshold_ns`, the slowest first.
 ---@param frames luaperf.Frame[]
 ---@param threshold_ns number
@@ -124,13 +140,20 @@ function M.explain(frames, ordinary, usual_ns, count)
 
   local baseline = causes.baseline(ordinary, usual_ns)
   local median_self_ns = median_self_times(ordinary)
+  local usual_attribution = waiting.usual(ordinary)
   local explained = {}
   for i, frame in ipairs(slow_frames) do
     local zone = zone_that_grew(frame, median_self_ns)
     local zone_ns = frame.self_ns[zone]
     local zone_usual_ns = median_self_ns(zone)
-    local all_zones_grew = rest_grew_too(frame, usual_ns, zone_ns, zone_usual_ns)
-    local cause, evidence = causes.infer(frame, baseline, all_zones_grew)
+    local times = frame.attribution
+    local cause, evidence
+    if times and not has_own_counts(frame, usual_attribution) then
+      cause, evidence = waiting.infer(frame, usual_attribution)
+    else
+      local all_zones_grew = rest_grew_too(frame, usual_ns, zone_ns, zone_usual_ns)
+      cause, evidence = causes.infer(frame, baseline, all_zones_grew)
+    end
     explained[i] = {
       number = frame.number,
       place = frame.index,
@@ -141,6 +164,10 @@ function M.explain(frames, ordinary, usual_ns, count)
       zone_usual_ns = zone_usual_ns,
       cause = cause,
       evidence = evidence,
+      id = frame.id,
+      running_ns = times and times.running_ns,
+      suspended_ns = times and times.suspended_ns,
+      unattributed_ns = times and times.unattributed_ns,
     }
   end
   return explained

@@ -1,10 +1,11 @@
---- Turns the events of a Chrome trace into tracks of zones and instants, and values of counters.
+--- Turns the events of a Chrome trace into tracks of zones and instants, async spans, and values of counters.
 --- Any program may have written the events, so any field may be missing or have the wrong type.
 ---
 --- A zone is a named span of time, and an instant is a named moment. A track holds the events of one thread
 --- or one coroutine. An event's field `ph` is a letter for its kind: X is a whole zone, B and E begin and end
---- one, C is a counter, I or i is an instant, and M is metadata.
+--- one, b and e begin and end an async span, C is a counter, I or i is an instant, and M is metadata.
 local core = require "luaperf.core"
+local spans = require "luaperf.trace.chrome.spans"
 local tables = require "luaperf.util.tables"
 
 local M = {}
@@ -27,10 +28,11 @@ local type = type
 ---@field package by_id table<any, table<any, luaperf.Track>> The tracks by process id and then thread id.
 ---@field package track_of fun(pid: any, tid: any): luaperf.Track Finds or makes the track with these ids.
 ---@field package edges table<luaperf.Track, luaperf.ZoneEdge[]> They are paired once all have been read.
+---@field package span_edges luaperf.SpanEdge[]
 ---@field package values luaperf.CounterValue[]
 ---@field package zone_events integer The number of X, B and E events so far.
----@field package unusable integer The number of those that lack a valid time or duration.
----@field package last_ns integer The latest time of any zone so far.
+---@field package unusable integer The number of events that lack a valid time or duration.
+---@field package last_ns integer The latest time of any zone or async span so far.
 local Builder = {}
 Builder.__index = Builder
 
@@ -150,6 +152,20 @@ local function add_zone_event(self, event, whole)
   end
 end
 
+--- Adds a b or an e event.
+---@param self luaperf.TracksBuilder
+---@param event table
+local function add_span_edge(self, event)
+  local time_ns = nanoseconds(event.ts)
+  if not time_ns then
+    self.unusable = self.unusable + 1
+    return
+  end
+  local track = track_of(self, event.pid, event.tid)
+  table.insert(self.span_edges, { event = event, name = name_of(event), time_ns = time_ns, track = track })
+  self.last_ns = math.max(self.last_ns, time_ns)
+end
+
 --- Adds a C event. Each number among its arguments is a counter of its own.
 ---@param self luaperf.TracksBuilder
 ---@param event table
@@ -211,6 +227,8 @@ function Builder:add(event)
     add_counter_values(self, event)
   elseif kind == "I" or kind == "i" then
     add_instant(self, event)
+  elseif kind == "b" or kind == "e" then
+    add_span_edge(self, event)
   elseif kind == "M" and event.name == "thread_name" then
     name_track(self, event)
   end
@@ -262,14 +280,16 @@ end
 --- Returns what was built. Call it once, after the last event.
 ---@return luaperf.Track[] tracks
 ---@return luaperf.CounterValue[] values
+---@return luaperf.AsyncSpan[] spans
 ---@return integer unusable The number of events that lack a time, a duration or a beginning.
 function Builder:finish()
-  local unusable = self.unusable
+  local all_spans, unpaired = spans.pair(self.span_edges, self.last_ns)
+  local unusable = self.unusable + unpaired
   for _, track in ipairs(self.tracks) do
     unusable = unusable + pair_edges(track, self.edges[track], self.last_ns)
     self.edges[track] = nil
   end
-  return self.tracks, self.values, unusable
+  return self.tracks, self.values, all_spans, unusable
 end
 
 --- Returns an empty builder. Give it events with `add`, and get the result with `finish`.
@@ -283,6 +303,7 @@ function M.new()
       return track_of(builder, pid, tid)
     end,
     edges = {},
+    span_edges = {},
     values = {},
     zone_events = 0,
     unusable = 0,

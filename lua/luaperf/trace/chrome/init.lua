@@ -39,7 +39,7 @@ function M.parse(json)
 
   local tracks_builder = builder.new()
   local after_events = scanner.read_events(json, start --[[@as integer]], tracks_builder)
-  local tracks, values, unusable = tracks_builder:finish()
+  local tracks, values, spans, unusable = tracks_builder:finish()
 
   local warnings = {}
   if not after_events then
@@ -52,6 +52,7 @@ function M.parse(json)
   return {
     tracks = tracks,
     values = values,
+    spans = spans,
     metadata = read_metadata(json, after_events),
     warnings = warnings,
   }

@@ -154,7 +154,7 @@ function Recording:flush(ended)
     return frames.matches(zone, filter)
   end)
   local threads = nesting.threads(trace.tracks)
-  local new_frames = frames.find(threads, filter)
+  local new_frames = frames.find(threads, trace.spans, filter)
   local slow = explain_new_frames(self, new_frames)
   add_batches(self, self.encoder:encode(trace, threads, new_frames, slow))
   self.about.warnings = trace.warnings
