@@ -8,8 +8,13 @@ local tables = require "luaperf.util.tables"
 
 local M = {}
 
+---@class luaperf.BenchOptions: luaperf.MeasureOptions
+---@field verbose boolean? The run prints with every figure, and not only the main ones.
+
+local RULES = tables.merge(setting_rules.RULES, { verbose = output.RULES.verbose })
+
 ---@param benchmark function|luaperf.Benchmark
----@param options? luaperf.MeasureOptions
+---@param options? luaperf.BenchOptions
 ---@return luaperf.Run
 function M.bench(benchmark, options)
   if type(benchmark) == "function" then
@@ -17,9 +22,9 @@ function M.bench(benchmark, options)
   elseif type(benchmark) ~= "table" then
     errors.fail("bench: the benchmark must be a function or a table, not %s", check.show(benchmark))
   end
-  options = check.fields(options, setting_rules.RULES, "bench: options")
+  options = check.fields(options, RULES, "bench: options")
   local named = tables.merge({ name = "benchmark" }, benchmark)
-  return output.printable(in_process.run(named, options))
+  return output.printable(in_process.run(named, options), options.verbose)
 end
 
 return M

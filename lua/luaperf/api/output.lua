@@ -12,12 +12,14 @@ local STDOUT = 1
 ---@class luaperf.OutputOptions
 ---@field format string? By default, the extension of `output` chooses it.
 ---@field output string? A file to replace. With only a format, standard output is written.
+---@field verbose boolean? The table and Markdown show every figure, and not only the main ones.
 ---@field emitter luaperf.Emitter? It is given every figure.
 
 ---@type table<string, luaperf.Rule>
 M.RULES = {
   format = check.one_of(formats.NAMES),
   output = check.of_type("string"),
+  verbose = check.of_type("boolean"),
   emitter = {
     "an object with a method emit(name, value, metric, unit)",
     function(value)
@@ -27,17 +29,15 @@ M.RULES = {
   },
 }
 
-local PRINTS_AS_TABLE = {
-  __tostring = function(run)
-    return (formats.render(run, "table"):gsub("\n$", ""))
-  end,
-}
-
 --- Makes `print(run)` show the table.
 ---@param run luaperf.Run
+---@param verbose boolean?
 ---@return luaperf.Run
-function M.printable(run)
-  return setmetatable(run, PRINTS_AS_TABLE)
+function M.printable(run, verbose)
+  local function show(self)
+    return (formats.render(self, "table", false, verbose):gsub("\n$", ""))
+  end
+  return setmetatable(run, { __tostring = show })
 end
 
 --- Returns the file to write, or nil for standard output.
@@ -94,23 +94,8 @@ function M.refuse_to_overwrite_code(output_path, spec_paths)
   end
 end
 
---- Writes to standard output, after what the host has printed, and with no SIGPIPE.
----@param contents string|table A table is written as JSON.
----@return boolean? written
----@return string? message
----@return integer? errno
-function M.print(contents)
-  io.stdout:flush()
-  local written, message, errno
-  if type(contents) == "table" then
-    written, message, errno = core.write_json(STDOUT, contents)
-  else
-    written, message, errno = core.write(STDOUT, contents)
-  end
-  return written, message and "cannot write to standard output: " .. message, errno
-end
-
---- Writes to the output file, or to standard output if there is none.
+--- Writes to the output file, or to standard output if there is none. There it comes after what the host
+--- has printed, and causes no SIGPIPE.
 ---@param contents string|table A table is written as JSON.
 ---@param options luaperf.OutputOptions
 ---@return boolean? written
@@ -119,15 +104,28 @@ end
 function M.put(contents, options)
   local path = M.file_of(options)
   if not path then
-    return M.print(contents)
+    io.stdout:flush()
   end
   local written, message, errno
   if type(contents) == "table" then
-    written, message, errno = core.write_json(path, contents)
-  else
+    written, message, errno = core.write_json(path or STDOUT, contents)
+  elseif path then
     written, message, errno = core.replace_file(path, contents)
+  else
+    written, message, errno = core.write(STDOUT, contents)
   end
-  return written, message and "cannot write " .. message, errno
+  -- A message about a file starts with its path.
+  local failure = path and "cannot write " or "cannot write to standard output: "
+  return written, message and failure .. message, errno
+end
+
+--- Writes to standard output.
+---@param contents string|table A table is written as JSON.
+---@return boolean? written
+---@return string? message
+---@return integer? errno
+function M.print(contents)
+  return M.put(contents, {})
 end
 
 ---@param run luaperf.Run
@@ -145,7 +143,7 @@ local function write_run(run, options)
     return M.put(require("luaperf.results.save").document(run), options)
   end
   local colour = not M.file_of(options) and grid.colourful(STDOUT)
-  return M.put(formats.render(run, format, colour), options)
+  return M.put(formats.render(run, format, colour, options.verbose), options)
 end
 
 --- Does what every call that gives a run has in common: it checks the output, calls `produce`, and
@@ -169,7 +167,7 @@ function M.deliver(options, produce)
   if not run then
     return nil, message, errno
   end
-  M.printable(run)
+  M.printable(run, options.verbose)
   local written
   written, message, errno = write_run(run, options)
   if options.emitter then

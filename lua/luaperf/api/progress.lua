@@ -44,6 +44,9 @@ function M.new()
   local started_ns = 0
   local shown_index
   local drawn_ns = 0
+  -- A run that proves longer than it seemed also logs the cases that it has passed, so that the log is whole.
+  local is_logging = false
+  local held_back = {}
   local observer = {}
 
   function observer.plan(budgets_ns)
@@ -52,6 +55,7 @@ function M.new()
     end
     started_ns = core.now()
     shown_index = nil
+    held_back = {}
   end
 
   function observer.say(line)
@@ -78,12 +82,22 @@ function M.new()
     local first_case_ns = planned_before_ns[2]
     local overrun = (now_ns - started_ns + USUAL_OVERRUN * first_case_ns) / (done_ns + first_case_ns)
     local left_ns = (total_ns - done_ns) * overrun
-    if not columns and now_ns - started_ns + left_ns < SHORTEST_LOGGED_NS then
+    local count = #planned_before_ns - 1
+    local line = ("[%d/%d] %s left: %s"):format(index, count, show_duration(left_ns), name)
+    if columns then
+      observer.say(bar(done_ns / total_ns) .. " " .. line)
       return
     end
-    local time_left = show_duration(left_ns)
-    local line = ("[%d/%d] %s left: %s"):format(index, #planned_before_ns - 1, time_left, name)
-    observer.say(columns and bar(done_ns / total_ns) .. " " .. line or line)
+    is_logging = is_logging or now_ns - started_ns + left_ns >= SHORTEST_LOGGED_NS
+    if not is_logging then
+      table.insert(held_back, ("[%d/%d] done: %s"):format(index, count, name))
+      return
+    end
+    for _, earlier in ipairs(held_back) do
+      observer.say(earlier)
+    end
+    held_back = {}
+    observer.say(line)
   end
 
   return setmetatable(observer, {

@@ -63,7 +63,7 @@ end
 ---@param options luaperf.OutputOptions
 local function show_problems(run, options)
   if output.file_of(options) and core.terminal_columns(STDOUT) then
-    output.print(formats.render(run, "table", grid.colourful(STDOUT)))
+    output.print(formats.render(run, "table", grid.colourful(STDOUT), options.verbose))
     return
   elseif results_are_in_sight(options) then
     return
@@ -145,7 +145,8 @@ function M.conclude(options, run, message, errno, unwritten)
     return status_of(run)
   end
   if unwritten and errno then
-    core.write(STDERR, formats.render(unwritten, "table", grid.colourful(STDERR)))
+    -- This is the only copy of the results, so it has every figure.
+    core.write(STDERR, formats.render(unwritten, "table", grid.colourful(STDERR), true))
   end
   messages.complain(tostring(message))
   local refused_before_measuring = errno and not unwritten

@@ -3,6 +3,7 @@ local figures = require "luaperf.report.figures"
 local metrics = require "luaperf.results.metrics"
 local number = require "luaperf.util.number"
 local summary = require "luaperf.results.summary"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
@@ -16,7 +17,12 @@ local M = {}
 ---@field interval string
 ---@field verdict string
 ---@field style luaperf.Style?
----@field vm_changes string[]? In a row of times: the change of each of M.VM_COLUMNS.
+---@field vm_changes table<string, string?>? In a row of times: the change of each of M.VM_COLUMNS, if it is known.
+
+--- The two entries of one case. Base has none for a case that was added.
+---@class luaperf.Sides
+---@field base luaperf.Entry?
+---@field head luaperf.Entry
 
 --- The counts that are shown beside the time.
 M.VM_COLUMNS = { "lua.instructions", "lua.bytes" }
@@ -28,7 +34,7 @@ local WIDEST_SHOWN = 3
 ---@param ratio number
 ---@param like? number Another ratio, whose form this one takes.
 ---@return string
-local function show_ratio(ratio, like)
+function M.show_ratio(ratio, like)
   if ratio == math.huge then
     return "∞"
   elseif (like or ratio) >= 2 then
@@ -49,9 +55,9 @@ local function show_interval(comparison)
   elseif not comparison.low then
     return "none"
   end
-  return show_ratio(comparison.low, comparison.ratio)
+  return M.show_ratio(comparison.low, comparison.ratio)
     .. " to "
-    .. show_ratio(comparison.high, comparison.ratio)
+    .. M.show_ratio(comparison.high, comparison.ratio)
 end
 
 --- "Slower" suits only a time, so other metrics get other words for the same verdict.
@@ -75,12 +81,13 @@ local function empty_row(name, metric)
   return { name = name, metric = metric, base = "-", head = "-", change = "", interval = "", verdict = "" }
 end
 
+--- Returns the row of one metric of a case.
 ---@param base luaperf.Entry?
 ---@param head luaperf.Entry
 ---@param metric string
 ---@param comparison luaperf.Comparison?
 ---@return luaperf.Change
-local function row_of(base, head, metric, comparison)
+function M.row(base, head, metric, comparison)
   local row = empty_row(summary.label(head), metric)
   row.head = figures.value(head, metric)
   if base then
@@ -90,7 +97,7 @@ local function row_of(base, head, metric, comparison)
     row.verdict = "failed"
     row.style = "red"
   elseif comparison and head.summary[metric] then
-    row.change = show_ratio(comparison.ratio)
+    row.change = M.show_ratio(comparison.ratio)
     row.interval = show_interval(comparison)
     row.verdict = show_verdict(comparison, head.summary[metric].unit)
     row.style = figures.VERDICT_STYLES[comparison.verdict]
@@ -102,14 +109,14 @@ end
 
 --- A count is shown beside the time only if it is exact, or has surely changed.
 ---@param comparison luaperf.Comparison?
----@return string
+---@return string?
 local function show_vm_change(comparison)
   if comparison and comparison.exact then
-    return show_ratio(comparison.ratio)
+    return M.show_ratio(comparison.ratio)
   elseif comparison and comparison.verdict ~= "unsure" then
-    return "~" .. show_ratio(comparison.ratio)
+    return "~" .. M.show_ratio(comparison.ratio)
   end
-  return ""
+  return nil
 end
 
 --- A count has no row if it is exactly equal, or too rare to say anything about.
@@ -127,57 +134,100 @@ local function deserves_row(comparison, base, head)
   return not (comparison.verdict == "unsure" and too_wide)
 end
 
----@param name string
+--- Returns a row for each case that only base has.
+---@param run luaperf.Run
+---@return luaperf.Change[]
+function M.removed_rows(run)
+  local rows = {}
+  for i, name in ipairs(run.removed or {}) do
+    rows[i] = empty_row(name, "runtime")
+    rows[i].base = ""
+    rows[i].verdict = "removed"
+    rows[i].style = "yellow"
+  end
+  return rows
+end
+
+--- Returns a case's row of times.
+---@param sides luaperf.Sides
+---@param find_comparison luaperf.ComparisonFinder
 ---@return luaperf.Change
-local function removed_row(name)
-  local row = empty_row(name, "runtime")
-  row.base = ""
-  row.verdict = "removed"
-  row.style = "yellow"
-  row.vm_changes = { "", "" }
+function M.time_row(sides, find_comparison)
+  local row = M.row(sides.base, sides.head, "runtime", find_comparison(sides.head, "runtime"))
+  row.vm_changes = {}
+  for _, metric in ipairs(M.VM_COLUMNS) do
+    row.vm_changes[metric] = show_vm_change(find_comparison(sides.head, metric))
+  end
   return row
 end
 
+--- Returns the entries of each case that head has.
 ---@param run luaperf.Run
----@return luaperf.Change[] times A row for each case.
----@return luaperf.Change[] others Rows for the other metrics.
-function M.rows(run)
-  local find_comparison = figures.comparison_finder(run)
+---@return luaperf.Sides[]
+function M.cases(run)
   local bases = {}
   for _, entry in ipairs(run.benchmarks) do
     if entry.side == "base" then
       bases[summary.label(entry)] = entry
     end
   end
-  local times = {}
-  local others = {}
+  local cases = {}
   for _, head in ipairs(run.benchmarks) do
     if head.side == "head" then
-      local base = bases[summary.label(head)]
-      local row = row_of(base, head, "runtime", find_comparison(head, "runtime"))
-      row.vm_changes = {}
-      for i, metric in ipairs(M.VM_COLUMNS) do
-        row.vm_changes[i] = show_vm_change(find_comparison(head, metric))
-      end
-      table.insert(times, row)
-      for _, metric in ipairs(metrics.names({ head })) do
-        local comparison = find_comparison(head, metric)
-        local before = base and base.summary and base.summary[metric]
-        if
-          metric ~= "runtime"
-          and comparison
-          and before
-          and deserves_row(comparison, before, head.summary[metric])
-        then
-          table.insert(others, row_of(base, head, metric, comparison))
-        end
+      table.insert(cases, { base = bases[summary.label(head)], head = head })
+    end
+  end
+  return cases
+end
+
+--- Returns all the rows of a verbose report.
+---@param run luaperf.Run
+---@return luaperf.Change[] times A row for each case.
+---@return luaperf.Change[] others Rows for the other metrics.
+function M.rows(run)
+  local find_comparison = figures.comparison_finder(run)
+  local times = {}
+  local others = {}
+  for _, sides in ipairs(M.cases(run)) do
+    local base, head = sides.base, sides.head
+    table.insert(times, M.time_row(sides, find_comparison))
+    for _, metric in ipairs(metrics.names({ head })) do
+      local comparison = metric ~= "runtime" and find_comparison(head, metric)
+      local before = base and base.summary and base.summary[metric]
+      if comparison and before and deserves_row(comparison, before, head.summary[metric]) then
+        table.insert(others, M.row(base, head, metric, comparison))
       end
     end
   end
-  for _, name in ipairs(run.removed) do
-    table.insert(times, removed_row(name))
+  return tables.join(times, M.removed_rows(run)), others
+end
+
+--- Returns those of M.VM_COLUMNS in which some row has something to show.
+---@param rows luaperf.Change[]
+---@return string[]
+function M.vm_columns(rows)
+  local columns = {}
+  for _, metric in ipairs(M.VM_COLUMNS) do
+    for _, row in ipairs(rows) do
+      if row.vm_changes and row.vm_changes[metric] then
+        table.insert(columns, metric)
+        break
+      end
+    end
   end
-  return times, others
+  return columns
+end
+
+--- Returns a row's cell for each of the columns that M.vm_columns returned.
+---@param row luaperf.Change
+---@param columns string[]
+---@return string[]
+function M.vm_cells(row, columns)
+  local cells = {}
+  for i, metric in ipairs(columns) do
+    cells[i] = row.vm_changes and row.vm_changes[metric] or ""
+  end
+  return cells
 end
 
 ---@param side { label: string, commit: string?, dirty: boolean? }
@@ -196,12 +246,10 @@ function M.title(run)
   return describe_side(run.meta.base) .. " → " .. describe_side(run.meta.head)
 end
 
---- Returns the sentences that say how to read a comparison.
+--- Returns a sentence on how the times were corrected for the machine's drift, or none if they were not.
 ---@param run luaperf.Run
----@return string
-function M.legend(run)
-  local legend =
-    "Figures are per call. Intervals are 99%. ~ means not exact. Equal and rare counts have no row."
+---@return string[] sentences
+function M.drift(run)
   local least_drift = math.huge
   local most_drift = 0
   for _, comparison in ipairs(run.comparisons) do
@@ -211,15 +259,24 @@ function M.legend(run)
     end
   end
   if most_drift == 0 then
-    return legend
+    return {}
   end
-  local drift = show_ratio(least_drift)
-  if show_ratio(most_drift) ~= drift then
-    drift = drift .. " to " .. show_ratio(most_drift)
+  local drift = M.show_ratio(least_drift)
+  if M.show_ratio(most_drift) ~= drift then
+    drift = drift .. " to " .. M.show_ratio(most_drift)
   end
   local correction =
-    " A fixed workload's time changed by %s between the runs, and the changes of time are corrected for that."
-  return legend .. correction:format(drift)
+    "A fixed workload's time changed by %s between the runs, and the changes of time are corrected for that."
+  return { correction:format(drift) }
+end
+
+--- Returns the sentences that say how to read a verbose comparison.
+---@param run luaperf.Run
+---@return string
+function M.legend(run)
+  local legend =
+    "Figures are per call. Intervals are 99%. ~ means not exact. Equal and rare counts have no row."
+  return table.concat(tables.join({ legend }, M.drift(run)), " ")
 end
 
 return M

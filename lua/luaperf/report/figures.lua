@@ -7,8 +7,12 @@ local summary = require "luaperf.results.summary"
 local M = {}
 
 --- Two columns are not metrics: the instructions per cycle, and the number of timed calls.
-local IPC = "IPC"
+M.IPC = "IPC"
 local ITERATIONS = "iterations"
+
+--- A brief figure leaves out a margin of up to this share, and is rounded from this size up.
+local WIDEST_UNSAID = 0.05
+local LEAST_ROUNDED = 1e4
 
 --- The colour of each verdict. "same" has none.
 ---@type table<luaperf.Verdict, luaperf.Style>
@@ -51,15 +55,16 @@ end
 --- Returns a metric's value, with the marks that docs/formats.md explains.
 ---@param entry luaperf.Entry
 ---@param metric string
+---@param rounded boolean? Even a whole count gets only three digits.
 ---@return string
-function M.value(entry, metric)
+function M.value(entry, metric, rounded)
   local estimate = entry.summary and entry.summary[metric]
   if not estimate then
     return entry.error and "failed" or "-"
   end
   local shown
   local is_single_count = not estimate.high and estimate.unit ~= "ns"
-  if estimate.exact or is_single_count then
+  if (estimate.exact or is_single_count) and not rounded then
     shown = number.whole(estimate.value, estimate.unit)
   else
     shown = number.quantity(estimate.value, estimate.unit)
@@ -90,7 +95,7 @@ end
 ---@param column string A metric, or another column that M.count_columns returned.
 ---@return string
 function M.cell(entry, column)
-  if column == IPC then
+  if column == M.IPC then
     local ipc = instructions_per_cycle(entry)
     return ipc and number.significant(ipc) or "-"
   elseif column == ITERATIONS then
@@ -104,6 +109,20 @@ function M.cell(entry, column)
   end
   local margin = estimate and M.margin(estimate) or ""
   return M.value(entry, column) .. (margin ~= "" and " " .. margin or "")
+end
+
+--- Returns a metric in few characters: rounded, and with its margin only if that is wide.
+---@param entry luaperf.Entry
+---@param metric string
+---@return string
+function M.brief(entry, metric)
+  local estimate = entry.summary and entry.summary[metric]
+  if not estimate or metrics.is_rare(estimate) then
+    return M.cell(entry, metric)
+  elseif estimate.high and estimate.high - estimate.value > WIDEST_UNSAID * math.abs(estimate.value) then
+    return M.cell(entry, metric)
+  end
+  return M.value(entry, metric, math.abs(estimate.value) >= LEAST_ROUNDED)
 end
 
 --- Returns the columns besides the time, in two groups.
@@ -125,7 +144,7 @@ function M.count_columns(run)
   end
   for _, entry in ipairs(run.benchmarks) do
     if instructions_per_cycle(entry) then
-      table.insert(others, IPC)
+      table.insert(others, M.IPC)
       break
     end
   end
@@ -155,9 +174,11 @@ function M.ratio(comparison)
   return show(ratio) .. "×", interval
 end
 
+---@alias luaperf.ComparisonFinder fun(entry: luaperf.Entry, metric: string): luaperf.Comparison?
+
 --- Returns a function that finds the comparison of an entry's metric in a run.
 ---@param run luaperf.Run
----@return fun(entry: luaperf.Entry, metric: string): luaperf.Comparison?
+---@return luaperf.ComparisonFinder
 function M.comparison_finder(run)
   local function key(item, metric)
     return string.pack("sss", item.benchmark_name, item.target, metric)

@@ -3,8 +3,11 @@ local figures = require "luaperf.report.figures"
 local grid = require "luaperf.util.grid"
 local metrics = require "luaperf.results.metrics"
 local number = require "luaperf.util.number"
+local reasons = require "luaperf.counters.reasons"
+local relevance = require "luaperf.report.relevance"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
+local text = require "luaperf.util.text"
 local warnings = require "luaperf.results.warnings"
 
 local M = {}
@@ -12,6 +15,9 @@ local M = {}
 ---@class luaperf.Remark
 ---@field label string Such as "note:", "warning:" or "error:".
 ---@field words string
+
+--- The metrics that a report shows. A verbose report shows all, and has no such set.
+---@alias luaperf.Shown table<string, true>
 
 --- Any other label is dim.
 local STYLES = {
@@ -25,6 +31,9 @@ local STYLES = {
 --- A remark lists this many of its cases, and counts the others.
 local MAX_NAMES = 6
 
+--- A short legend lists this many of the default events that were not counted.
+local MAX_UNCOUNTED = 3
+
 --- Returns an entry's name with its side, such as "sort/n=100 (base)".
 ---@param entry luaperf.Entry
 ---@return string
@@ -33,23 +42,26 @@ function M.name_of(entry)
 end
 
 ---@param names string[]
+---@param limit integer?
 ---@return string
-local function list_names(names)
-  if #names <= MAX_NAMES then
+local function list_names(names, limit)
+  limit = limit or MAX_NAMES
+  if #names <= limit then
     return table.concat(names, ", ")
   end
-  return ("%s and %d more"):format(table.concat(names, ", ", 1, MAX_NAMES), #names - MAX_NAMES)
+  return ("%s and %d more"):format(table.concat(names, ", ", 1, limit), #names - limit)
 end
 
 --- Groups entries by what is to be said of them.
 ---@param entries luaperf.Entry[]
----@param sentences_of fun(entry: luaperf.Entry): string[]
+---@param sentences_of fun(entry: luaperf.Entry, shown: luaperf.Shown?): string[]
+---@param shown luaperf.Shown?
 ---@return { words: string, names: string[] }[]
-local function group_by_words(entries, sentences_of)
+local function group_by_words(entries, sentences_of, shown)
   local groups = {}
   local by_words = {}
   for _, entry in ipairs(entries) do
-    for _, words in ipairs(sentences_of(entry)) do
+    for _, words in ipairs(sentences_of(entry, shown)) do
       if not by_words[words] then
         by_words[words] = { words = words, names = {} }
         table.insert(groups, by_words[words])
@@ -76,18 +88,36 @@ local function errors_of(entry)
   return { entry.error }
 end
 
+--- Returns those fields of a table by metric that a report explains in full.
+---@generic T
+---@param by_metric table<string, T>?
 ---@param entry luaperf.Entry
----@return string[]
-local function missing_counts_of(entry)
-  return grid.by_reason(entry.missing or {})
+---@param shown luaperf.Shown?
+---@return table<string, T>
+local function explained(by_metric, entry, shown)
+  local kept = {}
+  for metric, value in pairs(by_metric or {}) do
+    if not shown or shown[metric] or relevance.is_asked_for(entry, metric) then
+      kept[metric] = value
+    end
+  end
+  return kept
 end
 
 ---@param entry luaperf.Entry
+---@param shown luaperf.Shown?
 ---@return string[]
-local function notes_of(entry)
-  local sentences = grid.by_reason(entry.notes or {})
+local function missing_counts_of(entry, shown)
+  return grid.by_reason(explained(entry.missing, entry, shown))
+end
+
+---@param entry luaperf.Entry
+---@param shown luaperf.Shown?
+---@return string[]
+local function notes_of(entry, shown)
+  local sentences = grid.by_reason(explained(entry.notes, entry, shown))
   local lowest_coverage = 1
-  for _, share in pairs(entry.coverage or {}) do
+  for _, share in pairs(explained(entry.coverage, entry, shown)) do
     lowest_coverage = math.min(lowest_coverage, share)
   end
   if lowest_coverage < 1 then
@@ -139,8 +169,9 @@ end
 
 --- Returns which counts are missing, and the limits of the others.
 ---@param run luaperf.Run
+---@param shown luaperf.Shown? Only these metrics are explained, and those that were asked for.
 ---@return luaperf.Remark[]
-function M.notes(run)
+function M.notes(run, shown)
   local measured = 0
   for _, entry in ipairs(run.benchmarks) do
     if not entry.error then
@@ -149,7 +180,7 @@ function M.notes(run)
   end
   local remarks = {}
   local function add(label, sentences_of)
-    for _, group in ipairs(group_by_words(run.benchmarks, sentences_of)) do
+    for _, group in ipairs(group_by_words(run.benchmarks, sentences_of, shown)) do
       -- What holds for every case needs no names.
       local names = #group.names == measured and "" or " (" .. list_names(group.names) .. ")"
       table.insert(remarks, { label = label, words = group.words .. names })
@@ -165,9 +196,37 @@ function M.notes(run)
 end
 
 ---@param run luaperf.Run
+---@param shown luaperf.Shown?
 ---@return luaperf.Remark[]
-function M.all(run)
-  return tables.join(M.notes(run), M.problems(run))
+function M.all(run, shown)
+  return tables.join(M.notes(run, shown), M.problems(run))
+end
+
+--- Returns a few words on the default events that were not counted, and that M.notes does not explain.
+---@param run luaperf.Run
+---@param shown luaperf.Shown
+---@return string[] sentences
+function M.uncounted(run, shown)
+  local lacks_pmu = false
+  local others = {}
+  for _, entry in ipairs(run.benchmarks) do
+    local in_notes = explained(entry.missing, entry, shown)
+    for metric, reason in pairs(entry.missing or {}) do
+      if not in_notes[metric] and reason == reasons.NO_PMU then
+        lacks_pmu = true
+      elseif not in_notes[metric] then
+        others[metric] = true
+      end
+    end
+  end
+  local sentences = {}
+  if lacks_pmu then
+    table.insert(sentences, "No hardware counters.")
+  end
+  if next(others) then
+    table.insert(sentences, ("Not counted: %s."):format(list_names(text.keys(others), MAX_UNCOUNTED)))
+  end
+  return sentences
 end
 
 ---@param estimate luaperf.Estimate It has an interval.

@@ -45,12 +45,29 @@ function M.widths(rows)
   for _, row in ipairs(rows) do
     if #row > 1 then
       for column, cell in ipairs(row) do
-        local words = unpack_cell(cell)
-        widths[column] = math.max(widths[column] or 0, core.width(words))
+        widths[column] = math.max(widths[column] or 0, M.width(cell))
       end
     end
   end
   return widths
+end
+
+--- Returns the width of a cell on the screen.
+---@param cell luaperf.Cell
+---@return integer
+function M.width(cell)
+  return core.width((unpack_cell(cell)))
+end
+
+--- Returns whether columns of these widths fit on a line.
+---@param widths integer[]
+---@return boolean
+function M.fits(widths)
+  local total = -M.GAP
+  for _, width in ipairs(widths) do
+    total = total + width + M.GAP
+  end
+  return total <= M.COLUMNS
 end
 
 ---@param row luaperf.Cell[]

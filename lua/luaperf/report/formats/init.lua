@@ -4,9 +4,9 @@ local text = require "luaperf.util.text"
 
 local M = {}
 
---- What each file in this folder returns.
+--- What each file in this folder returns. `render` returns the whole output, with its last newline.
 ---@class luaperf.Format
----@field render fun(run: luaperf.Run, colour: boolean?): string Returns the whole output, with its last newline.
+---@field render fun(run: luaperf.Run, colour: boolean?, verbose: boolean?): string
 
 --- `name` is the value of --format, and the name of the file. `extensions` choose the format when only
 --- `-o FILE` is given. A format that is `for_people` shows every warning, error and outcome in words, so
@@ -50,11 +50,12 @@ end
 ---@param run luaperf.Run
 ---@param name string One of M.NAMES.
 ---@param colour? boolean
+---@param verbose? boolean A format for people then shows every figure. The others always do.
 ---@return string
-function M.render(run, name, colour)
+function M.render(run, name, colour, verbose)
   ---@type luaperf.Format
   local format = require("luaperf.report.formats." .. name)
-  return format.render(run, colour)
+  return format.render(run, colour, verbose)
 end
 
 return M

@@ -1,7 +1,9 @@
 --- A run as GitHub-flavoured Markdown.
 local changes = require "luaperf.report.changes"
+local digest = require "luaperf.report.digest"
 local figures = require "luaperf.report.figures"
 local gate_report = require "luaperf.report.gate"
+local overview = require "luaperf.report.overview"
 local remarks = require "luaperf.report.remarks"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
@@ -66,40 +68,34 @@ local function add_remarks(blocks, list)
   end
 end
 
----@param titles string[]
+--- Adds a table of changes as a block, unless it is empty.
+---@param blocks string[]
+---@param title string
 ---@param list luaperf.Change[]
----@return string
-local function change_table(titles, list)
-  local rows = { titles }
+local function add_change_table(blocks, title, list)
+  local vm_columns = changes.vm_columns(list)
+  local rows = { tables.join({ title, "base", "head", "change", "99% interval", "verdict" }, vm_columns) }
   for _, change in ipairs(list) do
     local name = change.name .. (change.metric ~= "runtime" and ": " .. change.metric or "")
     local verdict = (MARKS[change.style] or "") .. change.verdict
     local cells = { name, change.base, change.head, change.change, change.interval, verdict }
-    table.insert(rows, tables.join(cells, change.vm_changes or {}))
+    table.insert(rows, tables.join(cells, changes.vm_cells(change, vm_columns)))
   end
-  return render_table(rows, "lrrrllr")
+  if #list > 0 then
+    table.insert(blocks, render_table(rows, "lrrrllr"))
+  end
 end
 
---- This is meant for a pull request. The outcome and the times come first, and the rest is folded away.
+--- The times come first, and the rest is folded away.
 ---@param run luaperf.Run
 ---@return string[] blocks
-local function comparison_blocks(run)
-  local blocks = { "### luaperf: " .. escape(changes.title(run)) }
-  local outcome = gate_report.describe(run)
-  if outcome then
-    table.insert(blocks, "**" .. escape(outcome.headline) .. "**")
-    add_remarks(blocks, outcome.details)
-  end
+local function all_changes(run)
+  local blocks = {}
   local times, others = changes.rows(run)
-  local titles = { "base", "head", "change", "99% interval", "verdict" }
-  if #times > 0 then
-    table.insert(blocks, change_table(tables.join({ "benchmark" }, titles, changes.VM_COLUMNS), times))
-  end
+  add_change_table(blocks, "benchmark", times)
   add_remarks(blocks, remarks.problems(run))
   table.insert(blocks, "<details><summary>Other metrics, and notes</summary>")
-  if #others > 0 then
-    table.insert(blocks, change_table(tables.join({ "metric" }, titles), others))
-  end
+  add_change_table(blocks, "metric", others)
   table.insert(blocks, escape(changes.legend(run)))
   add_remarks(blocks, remarks.notes(run))
   table.insert(blocks, "</details>")
@@ -107,12 +103,45 @@ local function comparison_blocks(run)
 end
 
 ---@param run luaperf.Run
+---@return string[] blocks
+local function main_changes(run)
+  local blocks = {}
+  local found = digest.of(run)
+  add_change_table(blocks, "benchmark", found.rows)
+  if found.unchanged then
+    table.insert(blocks, escape(found.unchanged))
+  end
+  add_remarks(blocks, remarks.all(run, found.shown))
+  table.insert(blocks, escape(found.legend))
+  return blocks
+end
+
+--- This is meant for a pull request, so the outcome comes first.
+---@param run luaperf.Run
+---@param verbose boolean?
+---@return string[] blocks
+local function comparison_blocks(run, verbose)
+  local blocks = { "### luaperf: " .. escape(changes.title(run)) }
+  local outcome = gate_report.describe(run)
+  if outcome then
+    table.insert(blocks, "**" .. escape(outcome.headline) .. "**")
+    add_remarks(blocks, outcome.details)
+  end
+  return tables.join(blocks, verbose and all_changes(run) or main_changes(run))
+end
+
+---@param run luaperf.Run
+---@param columns luaperf.OverviewColumn[] They follow the time and its ratio.
 ---@return string
-local function time_table(run)
+local function time_table(run, columns)
   local find_comparison = figures.comparison_finder(run)
+  local has_ratios = #run.comparisons > 0
   local titles = { "benchmark", "time" }
-  if #run.comparisons > 0 then
+  if has_ratios then
     tables.append(titles, { "ratio", "verdict" })
+  end
+  for _, column in ipairs(columns) do
+    table.insert(titles, column.name)
   end
   local rows = { titles }
   for _, entry in ipairs(run.benchmarks) do
@@ -122,10 +151,15 @@ local function time_table(run)
       local ratio, interval = figures.ratio(comparison)
       local against = comparison.baseline and " (against " .. comparison.baseline .. ")" or ""
       tables.append(row, { ratio .. " " .. interval, comparison.verdict .. against })
+    elseif has_ratios then
+      tables.append(row, { "", "" })
+    end
+    for _, column in ipairs(columns) do
+      table.insert(row, column.cells[entry] or "")
     end
     table.insert(rows, row)
   end
-  return render_table(rows, "lrrl")
+  return render_table(rows, has_ratios and "lrrlr" or "lr")
 end
 
 ---@param run luaperf.Run
@@ -146,9 +180,16 @@ local function count_table(run, columns)
 end
 
 ---@param run luaperf.Run
+---@param verbose boolean?
 ---@return string[] blocks
-local function plain_run_blocks(run)
-  local blocks = { time_table(run) }
+local function plain_run_blocks(run, verbose)
+  if not verbose then
+    local columns = overview.columns(run)
+    local blocks = { time_table(run, columns), escape(overview.legend(run, columns)) }
+    add_remarks(blocks, remarks.all(run, overview.shown(columns)))
+    return blocks
+  end
+  local blocks = { time_table(run, overview.context(run)) }
   local other_columns, vm_columns = figures.count_columns(run)
   for _, columns in ipairs({ other_columns, vm_columns }) do
     if #columns > 0 then
@@ -161,10 +202,12 @@ local function plain_run_blocks(run)
 end
 
 ---@param run luaperf.Run
+---@param _ boolean? Markdown has no colours.
+---@param verbose boolean?
 ---@return string
-function M.render(run)
-  local blocks = run.meta.base and comparison_blocks(run) or plain_run_blocks(run)
-  return table.concat(blocks, "\n\n") .. "\n"
+function M.render(run, _, verbose)
+  local blocks_of = run.meta.base and comparison_blocks or plain_run_blocks
+  return table.concat(blocks_of(run, verbose), "\n\n") .. "\n"
 end
 
 return M

@@ -1,0 +1,184 @@
+--- Chooses the columns that follow the time in a run's one table. The terminal and Markdown share these.
+---
+--- Some were asked for (see relevance.lua), and two are usual: the bytes and the allocations. The others are
+--- optional: they tell rivals apart, and a terminal shows them only if there is room.
+local figures = require "luaperf.report.figures"
+local metrics = require "luaperf.results.metrics"
+local relevance = require "luaperf.report.relevance"
+local remarks = require "luaperf.report.remarks"
+local tables = require "luaperf.util.tables"
+
+local M = {}
+
+---@class luaperf.OverviewColumn
+---@field name string A metric, or the name of something else that an entry has.
+---@field title string The name, or a shorter one for a terminal.
+---@field cells table<luaperf.Entry, string?> An entry that failed has none.
+---@field optional boolean?
+
+local USUAL = { "lua.bytes", "lua.allocations" }
+
+local SHORT_TITLES = {
+  ["lua.bytes"] = "bytes",
+  ["lua.allocations"] = "allocs",
+  ["lua.instructions"] = "lua.instr.",
+}
+
+--- The time on the CPU is shown if it differs from the elapsed time by more than this factor, as it does for
+--- code that waits or has threads.
+local CPU_TIME_FACTOR = 1.5
+
+---@param run luaperf.Run
+---@param name string
+---@param cell_of fun(entry: luaperf.Entry, name: string): string
+---@return luaperf.OverviewColumn
+local function new_column(run, name, cell_of)
+  local cells = {}
+  for _, entry in ipairs(run.benchmarks) do
+    if not entry.error then
+      cells[entry] = cell_of(entry, name)
+    end
+  end
+  return { name = name, title = name, cells = cells }
+end
+
+--- An event that the user named has all its digits and its margin. Any other metric is brief.
+---@param entry luaperf.Entry
+---@param metric string
+---@return string
+local function metric_cell(entry, metric)
+  if relevance.is_named(entry, metric) then
+    return figures.cell(entry, metric)
+  end
+  return figures.brief(entry, metric)
+end
+
+---@param entry luaperf.Entry
+---@return boolean
+local function waits_or_has_threads(entry)
+  local elapsed = entry.summary.runtime
+  local on_cpu = entry.summary["task-clock"]
+  if not elapsed or not on_cpu or entry.unresolved then
+    return false
+  end
+  return math.max(elapsed.value, on_cpu.value) > CPU_TIME_FACTOR * math.min(elapsed.value, on_cpu.value)
+end
+
+--- Returns the metrics that were asked for, and those that say something although they were not.
+---@param run luaperf.Run
+---@return table<string, true> asked
+---@return table<string, true> telling
+local function sort_out(run)
+  local find_comparison = figures.comparison_finder(run)
+  local asked = {}
+  local telling = {}
+  for _, case in ipairs(figures.cases(run)) do
+    for _, entry in ipairs(case) do
+      for metric in pairs(entry.summary or {}) do
+        if relevance.is_asked_for(entry, metric) then
+          asked[metric] = true
+        elseif metric == "peak-memory" or (metric == "task-clock" and waits_or_has_threads(entry)) then
+          telling[metric] = true
+        elseif
+          metric ~= "runtime" and relevance.is_notable(find_comparison(entry, metric), case[1], entry)
+        then
+          telling[metric] = true
+        end
+      end
+    end
+  end
+  return asked, telling
+end
+
+--- Returns the columns that are not metrics, and that a verbose report has too.
+---@param run luaperf.Run
+---@return luaperf.OverviewColumn[]
+function M.context(run)
+  local columns = {}
+  for _, entry in ipairs(run.benchmarks) do
+    -- An entry names the collector's mode only if it is not that of the run.
+    if entry.gc then
+      local column = new_column(run, "gc", function(each)
+        return each.gc or run.meta.gc or "-"
+      end)
+      table.insert(columns, column)
+      break
+    end
+  end
+  return columns
+end
+
+--- Returns the columns, with the most important first.
+---@param run luaperf.Run
+---@return luaperf.OverviewColumn[]
+function M.columns(run)
+  local names = metrics.names(run.benchmarks)
+  local present = tables.set(names)
+  local asked, telling = sort_out(run)
+  local columns = M.context(run)
+  local added = {}
+  local function add(metric, optional)
+    if present[metric] and not added[metric] then
+      local column = new_column(run, metric, metric_cell)
+      -- A benchmark's own metric may have the name that a short title would take.
+      if SHORT_TITLES[metric] and not asked[metric] and not present[SHORT_TITLES[metric]] then
+        column.title = SHORT_TITLES[metric]
+      end
+      column.optional = optional
+      table.insert(columns, column)
+      added[metric] = true
+    end
+  end
+  for _, metric in ipairs(names) do
+    if asked[metric] then
+      add(metric, false)
+    end
+  end
+  if asked.cycles and asked.instructions then
+    table.insert(columns, tables.merge(new_column(run, figures.IPC, figures.cell), { optional = true }))
+  end
+  for _, metric in ipairs(USUAL) do
+    add(metric, false)
+  end
+  for _, metric in ipairs(tables.join({ "lua.instructions", "peak-memory" }, names)) do
+    if telling[metric] then
+      add(metric, true)
+    end
+  end
+  return columns
+end
+
+---@param columns luaperf.OverviewColumn[]
+---@return luaperf.Shown
+function M.shown(columns)
+  local shown = { runtime = true }
+  for _, column in ipairs(columns) do
+    shown[column.name] = true
+  end
+  return shown
+end
+
+--- Returns the sentences that say how to read the table. They explain only the marks that it has.
+---@param run luaperf.Run
+---@param columns luaperf.OverviewColumn[]
+---@return string
+function M.legend(run, columns)
+  local cells = {}
+  for _, entry in ipairs(run.benchmarks) do
+    table.insert(cells, figures.cell(entry, "runtime"))
+    for _, column in ipairs(columns) do
+      table.insert(cells, column.cells[entry] or "")
+    end
+  end
+  local all_cells = table.concat(cells, " ")
+  local sentences = { "Figures are per call." }
+  if all_cells:find("±", 1, true) or all_cells:find(" to ", 1, true) then
+    table.insert(sentences, "Intervals are 99%.")
+  end
+  if all_cells:find("~", 1, true) then
+    table.insert(sentences, "~ marks a figure from too few processes for an interval.")
+  end
+  return table.concat(tables.join(sentences, remarks.uncounted(run, M.shown(columns))), " ")
+end
+
+return M
