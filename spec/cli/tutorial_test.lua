@@ -14,10 +14,11 @@ git() { command %s "$@"; }
 local UNITS = { "ns", "µs", "ms", "B", "kB" }
 
 -- Whether a collection comes while the counts are taken is chance. It decides whether there is a column
--- for collections, and whether a count of allocations is exact or goes from one figure to another.
-local CHANCE_WORDS = { ["lua.collections"] = true, exact = true, to = true }
+-- for collections, and whether a count of allocations is exact or goes from one figure to another. The width
+-- of the intervals decides whether there is room for the column of instructions.
+local CHANCE_WORDS = { ["lua.collections"] = true, ["lua.instr."] = true, exact = true, to = true }
 
--- Keeps what is the same in every run: the words, and the exact counts of 100 or more.
+-- Keeps what is the same in every run: the words.
 local function masked(line)
   line = line:gsub("%(%x%x%x%x%x%x%x", "(")
   for _, unit in ipairs(UNITS) do
@@ -25,8 +26,7 @@ local function masked(line)
   end
   local kept = {}
   for word in line:gmatch("%S+") do
-    local is_large_count = word:find("^%d[%d,][%d,]+$")
-    if is_large_count or (word:find("%a") and not CHANCE_WORDS[word]) then
+    if word:find("%a") and not CHANCE_WORDS[word] then
       table.insert(kept, word)
     end
   end

@@ -123,6 +123,7 @@ local ENTRY_FIELDS = {
   warnings = LIST,
   params = OBJECT,
   summary = OBJECT,
+  named = OBJECT,
   missing = OBJECT,
   notes = OBJECT,
   coverage = OBJECT,
@@ -134,6 +135,7 @@ local ENTRY_FIELDS = {
 --- The rule for each item, in those fields of an entry that are lists or objects.
 local ENTRY_ITEMS = {
   warnings = STRING,
+  named = BOOLEAN,
   missing = STRING,
   notes = STRING,
   coverage = NUMBER,

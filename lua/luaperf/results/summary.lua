@@ -40,6 +40,7 @@ local M = {}
 ---@field summary table<string, luaperf.Estimate>?
 ---@field missing table<string, string>? By metric: why it has no figure, and a remedy.
 ---@field notes table<string, string>? By metric: a limit of its figure.
+---@field named table<string, true>? The events that the user named. It is absent if the default ones were counted.
 ---@field coverage table<string, number>? By metric: the share of the time that it was counted, if below 1.
 ---@field warnings string[]?
 ---@field warning_codes luaperf.Warning[]?

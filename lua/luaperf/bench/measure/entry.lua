@@ -115,6 +115,20 @@ local function figures_of(measurement, job)
   return figures, quality
 end
 
+--- Returns the events that the user named, or nil if the default ones were counted.
+---@param settings luaperf.Settings
+---@return table<string, true>?
+local function named_events(settings)
+  if not settings.events_named then
+    return nil
+  end
+  local named = {}
+  for _, event in ipairs(settings.events) do
+    named[event.name] = true
+  end
+  return next(named) and named
+end
+
 --- Returns the entry called `name`, with its rows, summary and warnings.
 ---@param measurement luaperf.Measurement
 ---@param job luaperf.Job
@@ -125,6 +139,7 @@ local function entry_of(measurement, job, rivals, name)
   local figures, quality = figures_of(measurement, job)
   local details = {
     total_iterations = measurement.calls,
+    named = named_events(job.settings),
     missing = quality.missing,
     notes = quality.notes,
     coverage = quality.coverage,

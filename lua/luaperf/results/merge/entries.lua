@@ -138,6 +138,8 @@ local function pool_figures(parts)
     notes = united(entries, "notes"),
     coverage = least_coverage(entries),
   }
+  local named = united(entries, "named")
+  pooled.named = next(named) and named
   pooled.total_iterations = summary.iterations(pooled)
 
   -- A metric that has no rows keeps its stored figure.
