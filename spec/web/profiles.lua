@@ -2,7 +2,7 @@
 -- Usage: profiles.lua NAME
 -- NAME becomes a function's name, a source's name, a line of source and the title of named.html.
 local build = require "luaperf.profile.build"
-local fs = require "luaperf.util.fs"
+local core = require "luaperf.core"
 local page = require "luaperf.web.profile"
 local samples = require "spec.support.sample_profiles"
 
@@ -12,8 +12,8 @@ local function write(path, html)
   assert(io.open(path, "w")):write(html):close()
 end
 
-local base = samples.parser(fs.absolute("."), "base")
-local head = samples.parser(fs.absolute("."), "head")
+local base = samples.parser(core.real_path("."), "base")
+local head = samples.parser(core.real_path("."), "head")
 write("profile.html", page.render(base, "parser"))
 write("difference.html", page.render_difference(base, head, "parser"))
 write("empty.html", page.render(samples.empty(), "empty"))

@@ -8,7 +8,7 @@ import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 
 // The tools from npm are installed in the build directory, where `import` does not look.
-const requireTool = createRequire(resolve(process.env.WEB_TOOLS ?? "build/web", "index.js"));
+export const requireTool = createRequire(resolve(process.env.WEB_TOOLS ?? "build/web", "index.js"));
 const { chromium } = requireTool("playwright-core");
 
 export const root = resolve(".");
@@ -90,7 +90,7 @@ export async function visit(t, browser, url, colorScheme = "light") {
     dialog.dismiss();
   });
   page.on("request", (request) => {
-    if (!request.url().startsWith(url)) problems.push(request.url());
+    if (!request.url().startsWith(url.replace(/#.*/, ""))) problems.push(request.url());
   });
   t.after(async () => {
     await page.close();
@@ -107,6 +107,14 @@ export const fileUrl = (name) => "file://" + join(scratch, name);
 
 // Waits until an element has some text, which may be a regular expression.
 export const shows = (page, selector, hasText) => page.locator(selector, { hasText }).first().waitFor();
+
+// Fails if the page is wider than its window.
+export async function assertFits(page) {
+  const [content, window] = await page
+    .locator("html")
+    .evaluate((html) => [html.scrollWidth, html.clientWidth]);
+  assert.equal(content, window);
+}
 
 // Saves a screenshot in the directory $SCREENSHOTS, if that is set. SCREENSHOTS=docs renews the manual's.
 export async function screenshot(page, name) {

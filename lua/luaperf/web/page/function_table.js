@@ -96,7 +96,8 @@ function changeColumn(costs, field) {
 function functionColumns(costs) {
   if (!costs.isDifference) return [NAME_COLUMN, shareColumn(costs, "self"), shareColumn(costs, "total")];
   const sides = [sideColumn(costs, "base", 0), sideColumn(costs, "head", 1)];
-  return [NAME_COLUMN, ...sides, changeColumn(costs, "self"), changeColumn(costs, "total")];
+  // The change comes first, so that a narrow window shows it without scrolling.
+  return [NAME_COLUMN, changeColumn(costs, "self"), ...sides, changeColumn(costs, "total")];
 }
 
 /**
