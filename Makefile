@@ -21,7 +21,7 @@ WITH_PATHS := LUA_PATH_5_4='$(CURDIR)/lua/?.lua;$(CURDIR)/lua/?/init.lua;$(CURDI
 SUBMAKE = $(MAKE) --no-print-directory
 
 .PHONY: all setup module test-modules demo test run-tests test-sanitized test-pmu \
-	test-threads test-leaks fuzz test-remote test-browser test-devtools test-unprivileged test-install test-examples lint format bench bench-accuracy rock install-rock clean
+	test-threads test-leaks fuzz test-remote test-browser test-readers test-devtools test-unprivileged test-install test-examples lint format bench bench-accuracy rock install-rock clean
 
 all: setup
 	+@$(SUBMAKE) module
@@ -96,7 +96,7 @@ export WEB_TOOLS := $(abspath $(WEB))
 $(WEB)/installed:
 	npm install --silent --no-package-lock --prefix $(WEB) @paulirish/trace_engine@0.0.71 \
 		playwright-core@1.66.1 typescript@7.1.2 eslint@10.17.0 @eslint/js@10.0.1 globals@17.15.1 \
-		prettier@3.10.3 @johnnymorganz/stylua-bin@2.5.2
+		prettier@3.10.3 @johnnymorganz/stylua-bin@2.5.2 speedscope@1.25.0 ajv@6.15.1
 	@touch $@
 
 # Our traces in Chrome DevTools' own trace engine.
@@ -107,6 +107,10 @@ test-devtools: all $(WEB)/installed
 # The pages in Chromium, which must be on PATH.
 test-browser: all $(WEB)/installed
 	@$(WITH_PATHS) node --test --test-concurrency=1 spec/web/*.test.mjs
+
+# A profile's files in pprof, flamegraph.pl and speedscope's schema. Go must be on PATH.
+test-readers: all $(WEB)/installed
+	@$(WITH_PATHS) node --test spec/readers/*.test.mjs
 
 # Stores behind rclone, with minio on PATH as the S3 server.
 test-remote: setup

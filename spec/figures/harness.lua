@@ -3,6 +3,7 @@ local cleanup = require "luaperf.util.cleanup"
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local quantile = require "luaperf.util.quantile"
+local subprocess = require "luaperf.util.subprocess"
 local trace = require "luaperf.trace"
 
 local M = {}
@@ -39,6 +40,11 @@ end
 function M.status_kb(pid, key)
   local status = fs.read("/proc/" .. pid .. "/status")
   return tonumber(status:match(key .. ":%s*(%d+)"))
+end
+
+-- Returns whether Chromium and the tools that drive it are installed.
+function M.has_browser_tools()
+  return subprocess.find_program("chromium") and core.file_kind(os.getenv("WEB_TOOLS") .. "/installed")
 end
 
 -- Returns a new tracer that is installed and enabled.

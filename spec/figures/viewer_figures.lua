@@ -97,14 +97,10 @@ local function keep_up_figure()
   return met, words:format(dropped, cpu_share * 100, table.unpack(peaks_mb))
 end
 
-local function has_browser_tools()
-  return subprocess.find_program("chromium") and core.file_kind(os.getenv("WEB_TOOLS") .. "/installed")
-end
-
 -- Returns a `measure` function, which times the opening of a trace file with this extension.
 local function opening_figure(extension)
   return function()
-    if not has_browser_tools() then
+    if not harness.has_browser_tools() then
       return nil, "it needs chromium, and `make test-browser` to have run"
     end
     local tracer <close> = harness.enabled_tracer()
