@@ -15,7 +15,7 @@ local NAMES_BY_KIND = { collector = "(collector)", unknown = "(unknown)", trunca
 local MAX_ALTERNATIVES = 3
 
 --- Returns the index of the innermost frame that is Lua, or nil.
----@param recording luaperf.Recording
+---@param recording luaperf.ProfileRecording
 ---@param frames integer[]
 ---@return integer?
 local function innermost_lua_frame(recording, frames)
@@ -27,7 +27,7 @@ local function innermost_lua_frame(recording, frames)
   return nil
 end
 
----@param recording luaperf.Recording
+---@param recording luaperf.ProfileRecording
 ---@return table<string, luaperf.SampledChunk>
 local function sampled_chunks(recording)
   local chunks = {}
@@ -97,14 +97,16 @@ local function identity_of(fn, found, caller)
 end
 
 --- Adds up the stacks and lines of a recording.
----@param recording luaperf.Recording
+---@param recording luaperf.ProfileRecording
 ---@param found table<string, luaperf.ProfileSource>
 ---@return luaperf.ProfileTally
+---@return integer[][] stack_ids The ids of each stack's frames.
 local function tally_of(recording, found)
   local sums = tally.new()
   local identities = {}
   local known_ids = {}
-  for _, stack in ipairs(recording.stacks) do
+  local stack_ids = {}
+  for index, stack in ipairs(recording.stacks) do
     local ids = {}
     local caller
     for i, place in ipairs(stack.frames) do
@@ -122,6 +124,7 @@ local function tally_of(recording, found)
     if #ids == 0 then
       ids = { sums:id(identity_of({ kind = "unknown" }, found)) }
     end
+    stack_ids[index] = ids
     local value = math.floor(stack.value + 0.5)
     sums:add_stack(ids, value, stack.samples)
     local depth = innermost_lua_frame(recording, stack.frames)
@@ -130,13 +133,29 @@ local function tally_of(recording, found)
       sums:add_line(ids[depth], stack.line, value, callees)
     end
   end
-  return sums
+  return sums, stack_ids
+end
+
+---@param stack_ids integer[][]
+---@param places integer[] By id.
+---@return integer[][]
+local function placed_frames(stack_ids, places)
+  local all = {}
+  for i, ids in ipairs(stack_ids) do
+    local frames = {}
+    for depth, id in ipairs(ids) do
+      frames[depth] = places[id]
+    end
+    all[i] = frames
+  end
+  return all
 end
 
 --- Returns the profile of a recording. It reads the files of the functions that were sampled.
----@param recording luaperf.Recording
+---@param recording luaperf.ProfileRecording
 ---@param directory? string Files in it are named from it. The default is the current directory.
 ---@return luaperf.ProfileData
+---@return integer[][] frames For each stack of the recording, its frames as places in the profile's functions.
 function M.from_recording(recording, directory)
   local found = sources.find(sampled_chunks(recording), directory)
   local texts = json.object({})
@@ -146,7 +165,9 @@ function M.from_recording(recording, directory)
     faults[source.name] = source.fault
   end
   local lost = recording.lost or { samples = 0, value = 0 }
-  local data = tables.merge(tally_of(recording, found):finish(), {
+  local sums, stack_ids = tally_of(recording, found)
+  local costs, places = sums:finish()
+  local data = tables.merge(costs, {
     format = core.FORMAT_VERSION,
     kind = "profile",
     mode = recording.mode,
@@ -159,7 +180,7 @@ function M.from_recording(recording, directory)
     source_faults = next(faults) and faults,
   })
   data.warnings = warnings.of(data)
-  return data
+  return data, placed_frames(stack_ids, places)
 end
 
 return M

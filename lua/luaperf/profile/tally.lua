@@ -192,6 +192,7 @@ end
 
 --- Returns the fields of a profile that follow from its stacks and lines.
 ---@return { total: number, samples: integer, functions: table[], lines: table[], stacks: table[] }
+---@return integer[] places The place of each id.
 function Tally:finish()
   local functions, places = self:placed_functions()
   local stacks = self:placed_stacks(places)
@@ -201,13 +202,14 @@ function Tally:finish()
     total = total + stack.value
     samples = samples + stack.samples
   end
-  return {
+  local fields = {
     total = total,
     samples = samples,
     functions = functions,
     lines = self:placed_lines(places),
     stacks = stacks,
   }
+  return fields, places
 end
 
 return M

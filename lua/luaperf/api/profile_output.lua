@@ -1,0 +1,202 @@
+--- Writes a profile, or the difference of two, to a file or to standard output. It also makes the Profile
+--- object, which is a profile's data with a method to write it.
+local check = require "luaperf.util.check"
+local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
+local grid = require "luaperf.util.grid"
+local output = require "luaperf.api.output"
+local tables = require "luaperf.util.tables"
+local text = require "luaperf.util.text"
+
+local M = {}
+
+local STDOUT = 1
+
+---@class luaperf.ProfileWriteOptions
+---@field format ("table"|"json"|"html"|"pprof"|"folded"|"speedscope")? By default, the extension chooses it.
+---@field top integer? How many functions a table shows. The default is 15.
+
+---@class luaperf.ProfileOutputOptions: luaperf.ProfileWriteOptions
+---@field output string? A file to replace. With only a format, standard output is written.
+
+--- The first is the default.
+M.FORMATS = { "table", "json", "html", "pprof", "folded", "speedscope" }
+M.DIFFERENCE_FORMATS = { "table", "json", "html" }
+
+---@type table<string, luaperf.Rule>
+M.RULES = { format = check.one_of(M.FORMATS), top = check.integer(1, 1000000) }
+
+local FORMATS_BY_EXTENSION = {
+  json = "json",
+  html = "html",
+  htm = "html",
+  pb = "pprof",
+  pprof = "pprof",
+  folded = "folded",
+  speedscope = "speedscope",
+}
+
+--- Whoever names a file like this expects something other than the table.
+local FOREIGN_EXTENSIONS = tables.set({ "csv", "gz", "markdown", "md", "pdf", "png", "prof", "svg" })
+
+--- Returns the names of some formats, followed by those of `others` that are not among them.
+---@param names string[]
+---@param others string[]
+---@return string[]
+function M.either(names, others)
+  local all = tables.join(names)
+  local listed = tables.set(names)
+  for _, name in ipairs(others) do
+    if not listed[name] then
+      table.insert(all, name)
+    end
+  end
+  return all
+end
+
+--- Returns the format that a file's name asks for. Raises if that is not one that a profile has.
+---@param path string
+---@return string
+local function format_for_path(path)
+  local lower = text.lower(path)
+  local extension = lower:match("%.([^./]*)$")
+  if lower:find("%.speedscope%.json$") then
+    return "speedscope"
+  elseif FOREIGN_EXTENSIONS[extension] then
+    local choices = ".html, .json, .pb, .folded, .speedscope.json or .txt"
+    errors.fail(
+      "a profile cannot be written as .%s; end the name in %s, or name a format",
+      extension,
+      choices
+    )
+  end
+  return FORMATS_BY_EXTENSION[extension] or M.FORMATS[1]
+end
+
+--- Returns the format that the options ask for. Raises if it is not one of a profile's.
+---@param options luaperf.ProfileOutputOptions
+---@return string
+function M.format_of(options)
+  local format = options.format or format_for_path(options.output or "")
+  check.value(format, M.RULES.format, "the format of a profile")
+  return format
+end
+
+--- Raises if the options ask for something that only a profile has.
+---@param options { format: string?, top: integer?, output: string? }
+---@param formats string[] The formats that the other results have.
+function M.refuse_for_others(options, formats)
+  if options.top then
+    errors.fail("--top is only for profiles")
+  elseif options.format and not tables.set(formats)[options.format] then
+    errors.fail(
+      "the format of these results must be one of %s, not '%s'",
+      table.concat(formats, ", "),
+      options.format
+    )
+  end
+  local lower = text.lower(options.output or "")
+  local names_export = lower:find("%.pb$") or lower:find("%.folded$") or lower:find("%.speedscope%.json$")
+  if names_export and not options.format then
+    errors.fail("%s names a format that only profiles have", options.output)
+  end
+end
+
+---@param options luaperf.ProfileOutputOptions
+---@return luaperf.ProfileTableOptions
+local function table_options(options)
+  return { top = options.top, colour = not output.file_of(options) and grid.colourful(STDOUT) }
+end
+
+--- Writes a profile.
+---@param data luaperf.ProfileData
+---@param title string The title of a page.
+---@param options luaperf.ProfileOutputOptions
+---@return boolean? written
+---@return string? message
+---@return integer? errno
+function M.write(data, title, options)
+  local format = M.format_of(options)
+  if format == "json" then
+    return output.put(data, options)
+  elseif format == "html" then
+    return output.put(require("luaperf.web.profile").render(data, title), options)
+  end
+  local writer = require("luaperf.report.profile." .. format)
+  return output.put(writer.render(data, table_options(options)), options)
+end
+
+--- Writes the difference of two profiles.
+---@param difference luaperf.ProfileDifference
+---@param base luaperf.ProfileData
+---@param head luaperf.ProfileData
+---@param options luaperf.ProfileOutputOptions
+---@return boolean? written
+---@return string? message
+---@return integer? errno
+function M.write_difference(difference, base, head, options)
+  local format = M.format_of(options)
+  check.value(format, check.one_of(M.DIFFERENCE_FORMATS), "the format of a difference of profiles")
+  if format == "json" then
+    return output.put(difference, options)
+  elseif format == "html" then
+    local title = ("%s → %s"):format(difference.base.name, difference.head.name)
+    return output.put(require("luaperf.web.profile").render_difference(base, head, title), options)
+  end
+  return output.put(M.as_table(difference, table_options(options)), options)
+end
+
+--- Returns the table of a profile or of a difference.
+---@param shown luaperf.ProfileData|luaperf.ProfileDifference
+---@param options? luaperf.ProfileTableOptions
+---@return string
+function M.as_table(shown, options)
+  local module = shown.kind == "profile" and "table" or "difference"
+  return require("luaperf.report.profile." .. module).render(shown, options)
+end
+
+---@param shown luaperf.ProfileData|luaperf.ProfileDifference
+---@return string
+local function printed(shown)
+  return (M.as_table(shown):gsub("\n$", ""))
+end
+
+--- A profile, with the fields of its file. `print` shows its table.
+---@class luaperf.Profile: luaperf.ProfileData
+local Profile = {}
+
+--- Writes the profile to a file, in the format that the file's extension names.
+---@param path string "-" is standard output.
+---@param options? luaperf.ProfileWriteOptions
+---@return boolean? written
+---@return string? message
+---@return integer? errno
+function Profile:write(path, options)
+  if type(self) ~= "table" or self.kind ~= "profile" then
+    errors.fail("write: call it with a colon, as in profile:write(path)")
+  end
+  check.value(path, check.of_type("string"), "write: path")
+  options = check.fields(options, M.RULES, "write: options")
+  output.refuse_to_overwrite_code(path, {})
+  local title = core.utf8(path:match("([^/]*)$"):match("^[^.]+") or "profile")
+  return M.write(self, title, tables.merge(options, { output = path }))
+end
+
+local PROFILE = { __name = "luaperf.Profile", __index = Profile, __tostring = printed }
+local DIFFERENCE = { __tostring = printed }
+
+--- Makes a Profile of a profile's data, in place.
+---@param data luaperf.ProfileData
+---@return luaperf.Profile
+function M.object(data)
+  return setmetatable(data, PROFILE) --[[@as luaperf.Profile]]
+end
+
+--- Makes `print(difference)` show the table.
+---@param difference luaperf.ProfileDifference
+---@return luaperf.ProfileDifference
+function M.printable_difference(difference)
+  return setmetatable(difference, DIFFERENCE)
+end
+
+return M

@@ -1,0 +1,126 @@
+--- Sets two profiles against each other, function by function. Pure.
+---
+--- One profile of each side cannot show how much two runs of the same code differ, so a change gets no
+--- interval and no verdict. All that the data can tell is that a change is small enough to come from sampling.
+local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
+local match = require "luaperf.profile.match"
+
+local M = {}
+
+--- A change of up to this many standard errors of sampling is within noise.
+local NOISE_ERRORS = 2
+
+---@class luaperf.FunctionChange
+---@field name string As in head, unless only base has the function. So are `source` and `line`.
+---@field source string
+---@field line integer
+---@field status "same"|"new"|"gone"|"renamed"
+---@field base_name string? The name that a renamed function had.
+---@field base number Its own cost.
+---@field head number
+---@field change number
+---@field within_noise boolean Sampling alone could make a change of this size.
+
+---@class luaperf.ProfileDifference
+---@field format integer
+---@field kind "profile_difference"
+---@field mode luaperf.ProfileMode
+---@field unit "ns"|"bytes"
+---@field base { name: string, total: number, samples: integer, calls: number? }
+---@field head { name: string, total: number, samples: integer, calls: number? }
+---@field change number That of the total.
+---@field functions luaperf.FunctionChange[] Those with a cost of their own. The largest change comes first.
+---@field warnings string[]
+
+--- Returns the variance that sampling gives each function's own cost, by its place. A stack's count of samples
+--- is taken to follow a Poisson distribution.
+---@param data luaperf.ProfileData
+---@return table<integer, number>
+local function variances(data)
+  local by_place = {}
+  for _, stack in ipairs(data.stacks) do
+    local place = stack.frames[#stack.frames]
+    by_place[place] = (by_place[place] or 0) + stack.value ^ 2 / math.max(stack.samples, 1)
+  end
+  return by_place
+end
+
+---@param base luaperf.ProfileData
+---@param head luaperf.ProfileData
+---@return luaperf.FunctionChange[]
+local function function_changes(base, head)
+  local base_variances = variances(base)
+  local head_variances = variances(head)
+  local changes = {}
+  local order = {}
+  for i, pair in ipairs(match.functions(base, head)) do
+    local before = pair.base and base.functions[pair.base + 1]
+    local after = pair.head and head.functions[pair.head + 1]
+    local shown = assert(after or before)
+    local row = {
+      name = shown.name,
+      source = shown.source,
+      line = shown.line,
+      status = pair.status,
+      base = before and before.self or 0,
+      head = after and after.self or 0,
+    }
+    if before and pair.status == "renamed" then
+      row.base_name = before.name
+    end
+    row.change = row.head - row.base
+    local variance = (base_variances[pair.base] or 0) + (head_variances[pair.head] or 0)
+    row.within_noise = math.abs(row.change) <= NOISE_ERRORS * math.sqrt(variance)
+    if row.base > 0 or row.head > 0 then
+      table.insert(changes, row)
+      order[row] = i
+    end
+  end
+  table.sort(changes, function(a, b)
+    if math.abs(a.change) ~= math.abs(b.change) then
+      return math.abs(a.change) > math.abs(b.change)
+    end
+    return order[a] < order[b]
+  end)
+  return changes
+end
+
+--- Returns the difference of two profiles. Raises if they do not measure the same thing.
+---@param base luaperf.ProfileData
+---@param head luaperf.ProfileData
+---@param names [string, string] What to call base and head.
+---@return luaperf.ProfileDifference
+function M.of(base, head, names)
+  if base.mode ~= head.mode then
+    local message = "profiles of different modes cannot be compared: %s is %s, and %s is %s"
+    errors.fail(message, names[1], base.mode, names[2], head.mode)
+  elseif (base.calls == nil) ~= (head.calls == nil) then
+    errors.fail("%s and %s cannot be compared: only one of them has its costs per call", names[1], names[2])
+  end
+  local warnings = {}
+  local function side(label, data, name)
+    for _, warning in ipairs(data.warnings) do
+      table.insert(warnings, label .. ": " .. warning)
+    end
+    return { name = name, total = data.total, samples = data.samples, calls = data.calls }
+  end
+  local base_side = side("base", base, names[1])
+  local head_side = side("head", head, names[2])
+  if (base.method == "hook") ~= (head.method == "hook") then
+    table.insert(warnings, "the two were sampled in different ways, so cost may only seem to have moved")
+  end
+  return {
+    format = core.FORMAT_VERSION,
+    kind = "profile_difference",
+    mode = head.mode,
+    unit = head.unit,
+    base = base_side,
+    head = head_side,
+    change = head.total - base.total,
+    functions = function_changes(base, head),
+    warnings = warnings,
+  }
+end
+
+return M

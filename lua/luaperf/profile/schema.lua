@@ -1,0 +1,363 @@
+--- Checks a decoded profile, and brings it to the form of luaperf.ProfileData: nulls are dropped, defaults are
+--- filled in, and whole numbers are integers. That is done in place. A fault raises a message that names its
+--- place in the file, in which the items of a list are counted from 1.
+local check = require "luaperf.util.check"
+local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
+local format_version = require "luaperf.util.format_version"
+local json = require "luaperf.util.json"
+local profile = require "luaperf.profile"
+local tables = require "luaperf.util.tables"
+
+local M = {}
+
+M.MAX_FUNCTIONS = 1000000
+M.MAX_STACKS = 5000000
+M.MAX_DEPTH = 10000
+
+--- Above this, a float no longer holds every whole number.
+local MAX_VALUE = 1 << 53
+
+--- A sum may differ from its parts by this share of the total, since costs per call are rounded.
+local TOLERANCE = 1e-6
+
+local STRING = check.of_type("string")
+local COUNT = check.integer(0, MAX_VALUE)
+local LINE = check.integer(0, 1 << 31)
+
+---@type luaperf.Rule
+local LIST = { "a list", tables.is_list }
+
+---@type luaperf.Rule
+local OBJECT = {
+  "an object",
+  function(value)
+    return type(value) == "table" and value[1] == nil
+  end,
+}
+
+---@type luaperf.Rule
+local VALUE = {
+  "a number from 0 to 2^53",
+  function(value)
+    return type(value) == "number" and value >= 0 and value <= MAX_VALUE
+  end,
+}
+
+---@type luaperf.Rule
+local POSITIVE = {
+  "a number above 0 and at most 2^53",
+  function(value)
+    return check.obeys(value, VALUE) and value > 0
+  end,
+}
+
+local PROFILE_FIELDS = {
+  format = check.integer(1, MAX_VALUE),
+  kind = check.one_of({ "profile" }),
+  mode = check.one_of(profile.MODES),
+  unit = STRING,
+  total = VALUE,
+  samples = COUNT,
+  lost = OBJECT,
+  rate = POSITIVE,
+  calls = POSITIVE,
+  method = STRING,
+  clock = STRING,
+  functions = LIST,
+  lines = LIST,
+  stacks = LIST,
+  sources = OBJECT,
+  source_faults = OBJECT,
+  warnings = LIST,
+}
+
+local LOST_FIELDS = { samples = COUNT, value = VALUE }
+
+local FUNCTION_FIELDS = {
+  name = STRING,
+  kind = check.one_of(profile.FUNCTION_KINDS),
+  source = STRING,
+  line = LINE,
+  last_line = LINE,
+  self = VALUE,
+  total = VALUE,
+}
+
+local STACK_FIELDS = { frames = LIST, value = VALUE, samples = COUNT }
+
+--- Checks the fields that have a rule. A field without a rule is left alone, since it may come from a later
+--- version.
+---@param object any
+---@param rules table<string, luaperf.Rule>
+---@param where string
+---@param ... string The fields that are required.
+local function check_object(object, rules, where, ...)
+  check.value(object, OBJECT, where)
+  for _, key in ipairs({ ... }) do
+    if object[key] == nil or object[key] == core.null then
+      errors.fail("%s has no '%s'", where, key)
+    end
+  end
+  for key, rule in pairs(rules) do
+    local value = object[key]
+    if value == core.null then
+      object[key] = nil
+    elseif value ~= nil and not check.obeys(value, rule) then
+      check.value(value, rule, where .. "." .. key)
+    elseif math.type(value) == "float" then
+      object[key] = math.tointeger(value) or value
+    end
+  end
+end
+
+---@param items table A list or an object.
+---@param rule luaperf.Rule
+---@param where string
+local function check_items(items, rule, where)
+  for key, value in pairs(items) do
+    check.value(value, rule, ("%s[%s]"):format(where, check.show(key)))
+  end
+end
+
+---@param list any[]
+---@param limit integer
+---@param where string
+local function check_length(list, limit, where)
+  if #list > limit then
+    errors.fail("%s has %d items, and the limit is %d", where, #list, limit)
+  end
+end
+
+--- Returns the rule that a value is a place in a profile's functions.
+---@param data luaperf.ProfileData
+---@return luaperf.Rule
+local function place_rule(data)
+  local count = #data.functions
+  return {
+    ("the place of one of the %d functions, counted from 0"):format(count),
+    check.integer(0, count - 1)[2],
+  }
+end
+
+---@param data luaperf.ProfileData
+---@param where string
+local function check_functions(data, where)
+  check_length(data.functions, M.MAX_FUNCTIONS, where .. ".functions")
+  for i, fn in ipairs(data.functions) do
+    check_object(fn, FUNCTION_FIELDS, ("%s.functions[%d]"):format(where, i), "name", "self", "total")
+    fn.source = fn.source or ""
+    fn.line = fn.line or 0
+    fn.last_line = fn.last_line or fn.line
+    if not fn.kind then
+      local has_source = fn.source ~= "" and fn.source ~= "[C]"
+      fn.kind = has_source and "lua" or "c"
+    end
+  end
+end
+
+---@param data luaperf.ProfileData
+---@param where string
+local function check_stacks(data, where)
+  check_length(data.stacks, M.MAX_STACKS, where .. ".stacks")
+  local count = #data.functions
+  for i, stack in ipairs(data.stacks) do
+    local here = ("%s.stacks[%d]"):format(where, i)
+    check_object(stack, STACK_FIELDS, here, "frames", "value")
+    local frames = stack.frames
+    if #frames == 0 then
+      errors.fail("%s has no frames", here)
+    end
+    check_length(frames, M.MAX_DEPTH, here .. ".frames")
+    for depth, frame in ipairs(frames) do
+      local place = type(frame) == "number" and math.tointeger(frame)
+      if not place or place < 0 or place >= count then
+        check.value(frame, place_rule(data), ("%s.frames[%d]"):format(here, depth))
+      end
+      frames[depth] = place --[[@as integer]]
+    end
+  end
+end
+
+--- Gives each stack its share of the samples, unless all stacks state their own.
+---@param data luaperf.ProfileData
+---@param where string
+local function complete_samples(data, where)
+  local stated = 0.0
+  local all_state_theirs = true
+  for _, stack in ipairs(data.stacks) do
+    stated = stated + (stack.samples or 0)
+    all_state_theirs = all_state_theirs and stack.samples ~= nil
+  end
+  if all_state_theirs then
+    if stated ~= data.samples then
+      errors.fail("%s.samples is %d, but its stacks have %.0f", where, data.samples, stated)
+    end
+    return
+  end
+  local value_so_far = 0
+  local samples_so_far = 0
+  for i, stack in ipairs(data.stacks) do
+    value_so_far = value_so_far + stack.value
+    local share = (i < #data.stacks and value_so_far < data.total) and value_so_far / data.total or 1
+    stack.samples = math.floor(data.samples * share) - samples_so_far
+    samples_so_far = samples_so_far + stack.samples
+  end
+end
+
+--- Raises unless the total, and each function's self and total, are what the stacks add up to. Otherwise a
+--- table and a flame graph of one file would disagree.
+---@param data luaperf.ProfileData
+---@param where string
+local function check_sums(data, where)
+  local total = 0.0
+  local selves = {}
+  local totals = {}
+  local last_charged = {}
+  for i, stack in ipairs(data.stacks) do
+    total = total + stack.value
+    local innermost = stack.frames[#stack.frames]
+    selves[innermost] = (selves[innermost] or 0.0) + stack.value
+    for _, place in ipairs(stack.frames) do
+      if last_charged[place] ~= i then
+        last_charged[place] = i
+        totals[place] = (totals[place] or 0.0) + stack.value
+      end
+    end
+  end
+  local function compare(stated, sum, field, ...)
+    if math.abs(stated - sum) > total * TOLERANCE then
+      local shown = check.show(math.tointeger(sum) or sum)
+      errors.fail(
+        "%s.%s is %s, but the stacks add up to %s",
+        where,
+        field:format(...),
+        check.show(stated),
+        shown
+      )
+    end
+  end
+  compare(data.total, total, "total")
+  for i, fn in ipairs(data.functions) do
+    compare(fn.self, selves[i - 1] or 0, "functions[%d].self", i)
+    compare(fn.total, totals[i - 1] or 0, "functions[%d].total", i)
+  end
+end
+
+--- Returns a function that gives the place of the last function that a source defines at or before a line.
+---@param data luaperf.ProfileData
+---@return fun(source: string, line: integer): integer?
+local function function_finder(data)
+  local by_source = {}
+  for i, fn in ipairs(data.functions) do
+    by_source[fn.source] = by_source[fn.source] or {}
+    table.insert(by_source[fn.source], { line = fn.line, place = i - 1 })
+  end
+  for _, defined in pairs(by_source) do
+    core.sort_by(defined, "line")
+  end
+  return function(source, line)
+    local defined = by_source[source] or {}
+    local low = 0
+    local high = #defined
+    while low < high do
+      local middle = (low + high + 1) // 2
+      if defined[middle].line <= line then
+        low = middle
+      else
+        high = middle - 1
+      end
+    end
+    return defined[low] and defined[low].place
+  end
+end
+
+---@param data luaperf.ProfileData
+---@param where string
+local function check_lines(data, where)
+  local place = place_rule(data)
+  local line_fields = { source = STRING, line = LINE, ["function"] = place, self = VALUE, callees = LIST }
+  local callee_fields = { ["function"] = place, value = VALUE }
+  local find_function = function_finder(data)
+  local total = 0.0
+  for i, row in ipairs(data.lines) do
+    local here = ("%s.lines[%d]"):format(where, i)
+    check_object(row, line_fields, here, "source", "line", "self")
+    row["function"] = row["function"] or find_function(row.source, row.line)
+    local fn = row["function"] and data.functions[row["function"] + 1]
+    if not fn or fn.source ~= row.source then
+      errors.fail("%s is in no function of its source, %s", here, check.show(row.source))
+    end
+    local in_callees = 0.0
+    for j, callee in ipairs(row.callees or {}) do
+      check_object(callee, callee_fields, ("%s.callees[%d]"):format(here, j), "function", "value")
+      in_callees = in_callees + callee.value
+    end
+    if in_callees > row.self * (1 + TOLERANCE) then
+      errors.fail("%s.callees cost more than the line does", here)
+    end
+    total = total + row.self
+  end
+  if total > data.total * (1 + TOLERANCE) then
+    errors.fail("%s.lines cost more than the profile's total", where)
+  end
+end
+
+---@param data luaperf.ProfileData
+---@param where string
+local function check_sources(data, where)
+  check_items(data.sources, STRING, where .. ".sources")
+  check_items(data.source_faults or {}, STRING, where .. ".source_faults")
+  for name, source_text in pairs(data.sources) do
+    if source_text:sub(-1) ~= "\n" then
+      data.sources[name] = source_text .. "\n"
+    end
+  end
+  json.object(data.sources)
+  if not next(data.source_faults or {}) then
+    data.source_faults = nil
+  end
+end
+
+--- Returns whether a decoded document says that it is a profile, or the difference of two.
+---@param document any
+---@return boolean
+function M.claims_profile(document)
+  return type(document) == "table" and (document.kind == "profile" or document.kind == "profile_difference")
+end
+
+--- Raises unless a decoded document is a profile.
+---@param data any
+---@param where string Names the document in a message.
+---@return luaperf.ProfileData data
+function M.check(data, where)
+  check.value(data, OBJECT, where)
+  if data.kind == "profile_difference" then
+    errors.fail("it is the difference of two profiles, which cannot be read back; name the profiles")
+  elseif type(data.format) == "number" then
+    format_version.check(data.format)
+  end
+  check_object(data, PROFILE_FIELDS, where, "mode", "total", "samples", "functions", "stacks")
+  data.format = format_version.CURRENT
+  data.kind = "profile"
+  data.unit = data.unit or profile.UNITS[data.mode]
+  if data.unit ~= profile.UNITS[data.mode] then
+    local message = "%s.unit must be '%s' in the mode %s, not %s"
+    errors.fail(message, where, profile.UNITS[data.mode], data.mode, check.show(data.unit))
+  end
+  data.lost = data.lost or { samples = 0, value = 0 }
+  data.lines = data.lines or {}
+  data.sources = data.sources or {}
+  data.warnings = data.warnings or {}
+  check_object(data.lost, LOST_FIELDS, where .. ".lost", "samples", "value")
+  check_items(data.warnings, STRING, where .. ".warnings")
+  check_sources(data, where)
+  check_functions(data, where)
+  check_stacks(data, where)
+  check_sums(data, where)
+  complete_samples(data, where)
+  check_lines(data, where)
+  return data
+end
+
+return M
