@@ -102,6 +102,25 @@ local function failed_comparison(sides, reason, cause)
   })
 end
 
+--- Measures the first round of each target of each case.
+---@param sides luaperf.Sides
+---@param cases luaperf.Case[]
+---@param options luaperf.CompareOptions
+---@param observer luaperf.Observer?
+---@return luaperf.VersionExperiment[] experiments
+---@return luaperf.Run run It has no entries yet. Its meta says whether the measuring was interrupted.
+function M.measure(sides, cases, options, observer)
+  local experiments = {}
+  local run = bench.each_case(cases, options, observer, function(_, job, case)
+    for index, target in ipairs(case.targets) do
+      local own_job = job_for_target(job, case, index, options)
+      local plan = { sides = sides, case = case, target = target, job = own_job, observer = observer }
+      table.insert(experiments, experiments_of.start(plan))
+    end
+  end)
+  return experiments, run
+end
+
 --- Raises on a mistake in the options or in a spec.
 ---@param paths string[]
 ---@param options luaperf.CompareOptions
@@ -131,15 +150,7 @@ function M.run(paths, options, observer)
   local versions_meta, versions_warnings = sides:describe()
   local has_gate = gates.is_wanted(options, cases)
 
-  local experiments = {}
-  local run = bench.each_case(cases, options, observer, function(_, job, case)
-    for index, target in ipairs(case.targets) do
-      local own_job = job_for_target(job, case, index, options)
-      local plan = { sides = sides, case = case, target = target, job = own_job, observer = observer }
-      table.insert(experiments, experiments_of.start(plan))
-    end
-  end)
-
+  local experiments, run = M.measure(sides, cases, options, observer)
   local findings = {}
   if has_gate and not run.meta.interrupted then
     findings, experiments = gates.decide(experiments, options)

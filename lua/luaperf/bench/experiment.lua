@@ -20,6 +20,7 @@ local M = {}
 ---@field observer luaperf.Observer?
 
 ---@class luaperf.VersionExperiment: luaperf.Experiment
+---@field plan luaperf.ExperimentPlan
 ---@field doubts luaperf.Warning[] Reasons why a side may not have run its own code.
 ---@field effort luaperf.Effort
 ---@field rounds integer
@@ -123,7 +124,7 @@ local extend
 ---@param rounds integer
 ---@return luaperf.VersionExperiment
 local function new_experiment(plan, groups, doubts, effort, rounds)
-  local experiment = { pairs = {}, doubts = doubts, effort = effort, rounds = rounds }
+  local experiment = { plan = plan, pairs = {}, doubts = doubts, effort = effort, rounds = rounds }
   for i, entries in ipairs(groups) do
     experiment.pairs[i] = new_pair(entries, doubts, plan.job.settings)
   end

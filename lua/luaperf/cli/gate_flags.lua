@@ -31,18 +31,23 @@ local THRESHOLD = {
   end,
 }
 
+local HELPS = {
+  fail_over = "Exit with 3 if a case is surely worse by more than this: 2%, or lua.bytes=0%.",
+  metric = "The metric that a bare --fail-over is for (default: runtime).",
+  strict = "Exit with 1 if a case is neither surely worse nor surely within its limit.",
+}
+
 ---@param command table
-function M.configure(command)
+---@param helps? { fail_over: string?, metric: string?, strict: string? } Other help for some of the flags.
+function M.configure(command, helps)
+  helps = tables.merge(HELPS, helps or {})
   command
-    :option("--fail-over", "Exit with 3 if a case is surely worse by more than this: 2%, or lua.bytes=0%.")
+    :option("--fail-over", helps.fail_over)
     :argname("LIMIT")
     :count("*")
     :convert(flags.converter("--fail-over", THRESHOLD, parse_threshold))
-  command
-    :option("--metric", "The metric that a bare --fail-over is for (default: runtime).")
-    :argname("NAME")
-    :count("*")
-  command:flag("--strict", "Exit with 1 if a case is neither surely worse nor surely within its limit.")
+  command:option("--metric", helps.metric):argname("NAME"):count("*")
+  command:flag("--strict", helps.strict)
 end
 
 --- Returns the parsed flags, with the values of --fail-over combined into the option `fail_over`.
