@@ -1,0 +1,142 @@
+--- Builds one profile from the recordings of several processes, and tells what each function cost in each.
+--- The sources are read once, however many processes there are.
+---
+--- A function's own cost is its self, and the self of the C functions that it calls. They have no lines, so
+--- the place to look is the line that calls them. The collector is not part of any function's own cost,
+--- because the allocation that sets it off did not cause all of its work.
+local build = require "luaperf.profile.build"
+local tables = require "luaperf.util.tables"
+
+local M = {}
+
+--- What one process recorded.
+---@class luaperf.RecordedCalls
+---@field recording luaperf.ProfileRecording
+---@field calls integer
+
+---@class luaperf.OwnCost
+---@field value number
+---@field samples integer
+
+---@class luaperf.ProcessCosts
+---@field calls integer
+---@field total number The value of all its samples, the lost ones too.
+---@field own table<integer, luaperf.OwnCost> By a function's place in the profile.
+
+---@class luaperf.ProfiledProcesses
+---@field profile luaperf.ProfileData Its values are the sums over all the processes.
+---@field calls integer The calls of all the processes.
+---@field processes luaperf.ProcessCosts[]
+
+--- A file that was loaded under another name than its path.
+---@class luaperf.RenamedFile
+---@field name string
+---@field path string
+
+--- Returns a recording with the functions and stacks of all the processes, in their order.
+---@param recorded luaperf.RecordedCalls[]
+---@param renamed luaperf.RenamedFile
+---@return luaperf.ProfileRecording
+local function concatenate(recorded, renamed)
+  local lost = { samples = 0, value = 0 }
+  local all = tables.merge(recorded[1].recording, { functions = {}, stacks = {}, lost = lost })
+  for _, process in ipairs(recorded) do
+    local recording = process.recording
+    local offset = #all.functions
+    for _, fn in ipairs(recording.functions) do
+      local is_renamed = fn.chunk == "@" .. renamed.name
+      table.insert(all.functions, is_renamed and tables.merge(fn, { chunk = "@" .. renamed.path }) or fn)
+    end
+    for _, stack in ipairs(recording.stacks) do
+      local frames = {}
+      for i, index in ipairs(stack.frames) do
+        frames[i] = index + offset
+      end
+      table.insert(all.stacks, tables.merge(stack, { frames = frames }))
+    end
+    lost.samples = lost.samples + recording.lost.samples
+    lost.value = lost.value + recording.lost.value
+  end
+  return all
+end
+
+--- Returns the name that a profile gave to a chunk, or nil if no stack has the chunk.
+---@param chunk string
+---@param recording luaperf.ProfileRecording
+---@param profile luaperf.ProfileData
+---@param places integer[][] The frames of each of the recording's stacks, as places in the profile.
+---@return string?
+local function source_of(chunk, recording, profile, places)
+  for i, stack in ipairs(recording.stacks) do
+    for depth, index in ipairs(stack.frames) do
+      if recording.functions[index].chunk == chunk then
+        return profile.functions[places[i][depth] + 1].source
+      end
+    end
+  end
+  return nil
+end
+
+--- Gives a source another name, in place, unless the profile already has that name.
+---@param profile luaperf.ProfileData
+---@param old string
+---@param new string
+local function rename_source(profile, old, new)
+  if profile.sources[new] or not profile.sources[old] then
+    return
+  end
+  profile.sources[new] = profile.sources[old]
+  profile.sources[old] = nil
+  for _, row in ipairs(tables.join(profile.functions, profile.lines)) do
+    if row.source == old then
+      row.source = new
+    end
+  end
+end
+
+--- Returns the place of the function to whose own cost a stack belongs.
+---@param frames integer[] Places.
+---@param profile luaperf.ProfileData
+---@return integer
+local function owner_of(frames, profile)
+  for depth = #frames, 1, -1 do
+    if profile.functions[frames[depth] + 1].kind ~= "c" then
+      return frames[depth]
+    end
+  end
+  return frames[#frames]
+end
+
+--- Returns the profile of some processes that ran the same code.
+---@param recorded luaperf.RecordedCalls[] At least one.
+---@param directory string? Their working directory.
+---@param renamed luaperf.RenamedFile
+---@return luaperf.ProfiledProcesses
+function M.combine(recorded, directory, renamed)
+  local all = concatenate(recorded, renamed)
+  local profile, places = build.from_recording(all, directory)
+  local source = source_of("@" .. renamed.path, all, profile, places)
+  if source then
+    rename_source(profile, source, renamed.name)
+  end
+
+  local combined = { profile = profile, calls = 0, processes = {} }
+  local stack_count = 0
+  for i, process in ipairs(recorded) do
+    local costs = { calls = process.calls, total = process.recording.lost.value, own = {} }
+    for _, stack in ipairs(process.recording.stacks) do
+      stack_count = stack_count + 1
+      local owner = owner_of(places[stack_count], profile)
+      local own = costs.own[owner] or { value = 0, samples = 0 }
+      own.value = own.value + stack.value
+      own.samples = own.samples + stack.samples
+      costs.own[owner] = own
+      costs.total = costs.total + stack.value
+    end
+    combined.processes[i] = costs
+    combined.calls = combined.calls + process.calls
+  end
+  return combined
+end
+
+return M

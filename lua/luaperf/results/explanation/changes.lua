@@ -1,0 +1,182 @@
+--- Estimates how each function's own cost changed between two versions, and picks the sure changes. Pure.
+---
+--- A pair is a fresh process of base and one of head, which made the same calls in turns. A function's change
+--- is the mean of its differences in the pairs, so what the machine does to both of a pair cancels.
+--- profile/processes.lua defines a function's own cost, and docs/explaining.md explains the method.
+local statistics = require "luaperf.results.statistics"
+
+local M = {}
+
+--- A change in time is not named if it is below this share of a call. The same code at other addresses or with
+--- another heap can differ by less, in every process.
+local SMALLEST_TIME_SHARE = 0.01
+
+--- With this many degrees of freedom, Student's t is the normal distribution.
+local NORMAL_DEGREES = math.huge
+
+---@type luaperf.OwnCost
+local NO_COST = { value = 0, samples = 0 }
+
+--- The own cost of one function, per call.
+---@class luaperf.CostChange
+---@field match luaperf.FunctionMatch
+---@field base number
+---@field head number
+---@field change number
+---@field margin number Half the width of the change's interval.
+
+---@class luaperf.CostChanges
+---@field sure luaperf.CostChange[] The greatest rise first.
+---@field total number The change of all functions together.
+---@field resolution number No function whose change is much larger than this can have been missed.
+
+---@class luaperf.ProcessPair
+---@field base luaperf.ProcessCosts
+---@field head luaperf.ProcessCosts
+---@field scale number Turns a value of either process into a cost per call.
+
+--- Returns the sum of both sides' costs per call, as the profiles have them.
+---@param base luaperf.ProfiledProcesses
+---@param head luaperf.ProfiledProcesses
+---@return number
+function M.profiled_sum(base, head)
+  local total = 0
+  for i, process in ipairs(base.processes) do
+    total = total + process.total + head.processes[i].total
+  end
+  return total / base.calls
+end
+
+--- Returns the pairs and their weights. Times are scaled so that the sides of each pair add up to `sum`. That
+--- takes out the machine's speed while the pair ran, and what the sampling itself took.
+---@param base luaperf.ProfiledProcesses
+---@param head luaperf.ProfiledProcesses
+---@param sum number
+---@return luaperf.ProcessPair[]
+---@return number[] weights
+local function pair_up(base, head, sum)
+  local all = {}
+  local weights = {}
+  for i, base_process in ipairs(base.processes) do
+    local pair = { base = base_process, head = head.processes[i], scale = 1 / base_process.calls }
+    local total = pair.base.total + pair.head.total
+    if base.profile.unit == "ns" and total > 0 then
+      pair.scale = sum / total
+    end
+    all[i] = pair
+    weights[i] = base_process.calls
+  end
+  return all, weights
+end
+
+--- Returns the variance that a cost has because only some of it was sampled.
+---@param cost luaperf.OwnCost
+---@param process luaperf.ProcessCosts
+---@param unit string
+---@return number
+local function sampling_variance(cost, process, unit)
+  if cost.samples == 0 or cost.value == 0 then
+    return 0
+  end
+  local variance = cost.value ^ 2 / cost.samples
+  -- A process's total time is read from a clock, so only the function's share of it is a matter of chance.
+  return unit == "ns" and variance * math.max(1 - cost.value / process.total, 0) or variance
+end
+
+--- A function's costs per call in each pair.
+---@class luaperf.CostSeries
+---@field match luaperf.FunctionMatch
+---@field base number The mean.
+---@field head number
+---@field differences number[]
+---@field sampling_variance number Of the mean difference.
+
+---@param match luaperf.FunctionMatch
+---@param all luaperf.ProcessPair[]
+---@param weights number[]
+---@param unit string
+---@return luaperf.CostSeries
+local function series_of(match, all, weights, unit)
+  local base_costs = {}
+  local head_costs = {}
+  local differences = {}
+  local variance = 0
+  local total_weight = 0
+  for i, pair in ipairs(all) do
+    local base = pair.base.own[match.base] or NO_COST
+    local head = pair.head.own[match.head] or NO_COST
+    base_costs[i] = base.value * pair.scale
+    head_costs[i] = head.value * pair.scale
+    differences[i] = head_costs[i] - base_costs[i]
+    local in_pair = sampling_variance(base, pair.base, unit) + sampling_variance(head, pair.head, unit)
+    variance = variance + in_pair * (pair.scale * weights[i]) ^ 2
+    total_weight = total_weight + weights[i]
+  end
+  return {
+    match = match,
+    base = statistics.mean(base_costs, weights),
+    head = statistics.mean(head_costs, weights),
+    differences = differences,
+    sampling_variance = variance / total_weight ^ 2,
+  }
+end
+
+--- Returns half the width of the interval for a change. A few samples can fall evenly over the pairs by
+--- chance, so it is never less than what the number of samples allows.
+---@param series luaperf.CostSeries
+---@param weights number[]
+---@param risk number
+---@return number
+local function margin_of(series, weights, risk)
+  local degrees_of_freedom = statistics.effective_size(weights, #weights) - 1
+  local variance = statistics.mean_covariance(series.differences, series.differences, weights)
+  return math.max(
+    statistics.t_critical(degrees_of_freedom, risk) * math.sqrt(variance),
+    statistics.t_critical(NORMAL_DEGREES, risk) * math.sqrt(series.sampling_variance)
+  )
+end
+
+--- Estimates the change of each function that costs enough to matter. The risk is shared out over those.
+---@param base luaperf.ProfiledProcesses At least two processes.
+---@param head luaperf.ProfiledProcesses Each process made as many calls as base's at the same place.
+---@param matches luaperf.FunctionMatch[]
+---@param sum number For times: what a call of base and a call of head take together.
+---@param risk number The chance that any function is named although it did not change.
+---@return luaperf.CostChanges
+function M.estimate(base, head, matches, sum, risk)
+  local unit = base.profile.unit
+  local all, weights = pair_up(base, head, sum)
+  local smallest = unit == "ns" and SMALLEST_TIME_SHARE * sum / 2 or 0
+  local result = { sure = {}, total = 0, resolution = smallest }
+  local tested = {}
+  for _, match in ipairs(matches) do
+    local series = series_of(match, all, weights, unit)
+    result.total = result.total + series.head - series.base
+    if series.base + series.head > smallest then
+      table.insert(tested, series)
+    end
+  end
+
+  local order = {}
+  for i, series in ipairs(tested) do
+    local change = series.head - series.base
+    local margin = margin_of(series, weights, risk / #tested)
+    result.resolution = math.max(result.resolution, margin)
+    if math.abs(change) > math.max(margin, smallest) then
+      local sure = { match = series.match, base = series.base, head = series.head }
+      sure.change = change
+      sure.margin = margin
+      order[sure] = i
+      table.insert(result.sure, sure)
+    end
+  end
+  table.sort(result.sure, function(a, b)
+    if a.change ~= b.change then
+      return a.change > b.change
+    end
+    return order[a] < order[b]
+  end)
+  return result
+end
+
+return M
