@@ -20,7 +20,7 @@ local M = {}
 ---@field vm_changes table<string, string?>? In a row of times: the change of each of M.VM_COLUMNS, if it is known.
 
 --- The two entries of one case. Base has none for a case that was added.
----@class luaperf.Sides
+---@class luaperf.CaseSides
 ---@field base luaperf.Entry?
 ---@field head luaperf.Entry
 
@@ -47,9 +47,10 @@ function M.show_ratio(ratio, like)
   return (ratio > 1 and "+" or "") .. number.percent(ratio - 1)
 end
 
+--- Returns text such as "+1.2% to +3.0%", "exact" or "none".
 ---@param comparison luaperf.Comparison
 ---@return string
-local function show_interval(comparison)
+function M.show_interval(comparison)
   if comparison.exact then
     return "exact"
   elseif not comparison.low then
@@ -98,7 +99,7 @@ function M.row(base, head, metric, comparison)
     row.style = "red"
   elseif comparison and head.summary[metric] then
     row.change = M.show_ratio(comparison.ratio)
-    row.interval = show_interval(comparison)
+    row.interval = M.show_interval(comparison)
     row.verdict = show_verdict(comparison, head.summary[metric].unit)
     row.style = figures.VERDICT_STYLES[comparison.verdict]
   elseif not base then
@@ -149,7 +150,7 @@ function M.removed_rows(run)
 end
 
 --- Returns a case's row of times.
----@param sides luaperf.Sides
+---@param sides luaperf.CaseSides
 ---@param find_comparison luaperf.ComparisonFinder
 ---@return luaperf.Change
 function M.time_row(sides, find_comparison)
@@ -163,7 +164,7 @@ end
 
 --- Returns the entries of each case that head has.
 ---@param run luaperf.Run
----@return luaperf.Sides[]
+---@return luaperf.CaseSides[]
 function M.cases(run)
   local bases = {}
   for _, entry in ipairs(run.benchmarks) do

@@ -26,7 +26,7 @@ local RANKS = { worse = 1, better = 2, failed = 3, unjudged = 4 }
 local NAMES_COLUMNS = 36
 
 --- A case, with what is needed to choose its rows.
----@class luaperf.JudgedCase: luaperf.Sides
+---@class luaperf.JudgedCase: luaperf.CaseSides
 ---@field comparisons table<string, luaperf.Comparison?> By metric.
 ---@field names string[] The metrics that were compared, without the time.
 ---@field asked table<string, boolean?> Those of them that the user asked for, or that a gate judges.
@@ -45,7 +45,7 @@ local function gated_metrics(run)
   return gated
 end
 
----@param sides luaperf.Sides
+---@param sides luaperf.CaseSides
 ---@param find_comparison luaperf.ComparisonFinder
 ---@param gated table<string, true>
 ---@return luaperf.JudgedCase

@@ -1,72 +1,16 @@
 --- A run as GitHub-flavoured Markdown.
 local changes = require "luaperf.report.changes"
 local digest = require "luaperf.report.digest"
+local explanations = require "luaperf.report.explanations"
 local figures = require "luaperf.report.figures"
 local gate_report = require "luaperf.report.gate"
+local markup = require "luaperf.report.markup"
 local overview = require "luaperf.report.overview"
 local remarks = require "luaperf.report.remarks"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
-local text = require "luaperf.util.text"
 
 local M = {}
-
---- Markdown has no colours, so a verdict gets a coloured mark.
-local MARKS = { red = "🔴 ", green = "🟢 ", yellow = "🟡 " }
-
-local WORD_JOINER = "&#8288;"
-
---- Returns text that stays text: it makes no markup, link, mention or extra cell.
----@param words string
----@return string
-local function escape(words)
-  local one_line = words:gsub("[\r\n\t]+", " ")
-  local escaped = text.printable(one_line):gsub("[\\`*_%[%]<>|~&$!#@]", "\\%0")
-  -- GitHub finds mentions, issue numbers and URLs after it has undone backslashes. A word joiner stops it.
-  escaped = escaped:gsub("[@#]", "%0" .. WORD_JOINER)
-  escaped = escaped:gsub("://", WORD_JOINER .. "://")
-  return escaped
-end
-
----@param cells string[]
----@return string
-local function table_line(cells)
-  return "| " .. table.concat(cells, " | ") .. " |"
-end
-
----@param rows string[][] The first has the titles.
----@param align string "l" or "r" for each column. The last letter also goes for the remaining columns.
----@return string
-local function render_table(rows, align)
-  local lines = {}
-  for i, row in ipairs(rows) do
-    local cells = {}
-    for column = 1, #rows[1] do
-      cells[column] = escape(row[column] or "")
-    end
-    lines[i] = table_line(cells)
-  end
-  local rule = {}
-  for column = 1, #rows[1] do
-    local place = math.min(column, #align)
-    rule[column] = align:sub(place, place) == "r" and "---:" or ":---"
-  end
-  table.insert(lines, 2, table_line(rule))
-  return table.concat(lines, "\n")
-end
-
---- Adds a list of remarks as a block, unless it is empty.
----@param blocks string[]
----@param list luaperf.Remark[]
-local function add_remarks(blocks, list)
-  local lines = {}
-  for i, remark in ipairs(list) do
-    lines[i] = ("- **%s** %s"):format(remark.label, escape(remark.words))
-  end
-  if #lines > 0 then
-    table.insert(blocks, table.concat(lines, "\n"))
-  end
-end
 
 --- Adds a table of changes as a block, unless it is empty.
 ---@param blocks string[]
@@ -77,12 +21,12 @@ local function add_change_table(blocks, title, list)
   local rows = { tables.join({ title, "base", "head", "change", "99% interval", "verdict" }, vm_columns) }
   for _, change in ipairs(list) do
     local name = change.name .. (change.metric ~= "runtime" and ": " .. change.metric or "")
-    local verdict = (MARKS[change.style] or "") .. change.verdict
+    local verdict = (markup.MARKS[change.style] or "") .. change.verdict
     local cells = { name, change.base, change.head, change.change, change.interval, verdict }
     table.insert(rows, tables.join(cells, changes.vm_cells(change, vm_columns)))
   end
   if #list > 0 then
-    table.insert(blocks, render_table(rows, "lrrrllr"))
+    table.insert(blocks, markup.render_table(rows, "lrrrllr"))
   end
 end
 
@@ -93,11 +37,12 @@ local function all_changes(run)
   local blocks = {}
   local times, others = changes.rows(run)
   add_change_table(blocks, "benchmark", times)
-  add_remarks(blocks, remarks.problems(run))
+  tables.append(blocks, explanations.markdown(run))
+  markup.add_remarks(blocks, remarks.problems(run))
   table.insert(blocks, "<details><summary>Other metrics, and notes</summary>")
   add_change_table(blocks, "metric", others)
-  table.insert(blocks, escape(changes.legend(run)))
-  add_remarks(blocks, remarks.notes(run))
+  table.insert(blocks, markup.escape(changes.legend(run)))
+  markup.add_remarks(blocks, remarks.notes(run))
   table.insert(blocks, "</details>")
   return blocks
 end
@@ -109,10 +54,11 @@ local function main_changes(run)
   local found = digest.of(run)
   add_change_table(blocks, "benchmark", found.rows)
   if found.unchanged then
-    table.insert(blocks, escape(found.unchanged))
+    table.insert(blocks, markup.escape(found.unchanged))
   end
-  add_remarks(blocks, remarks.all(run, found.shown))
-  table.insert(blocks, escape(found.legend))
+  tables.append(blocks, explanations.markdown(run))
+  markup.add_remarks(blocks, remarks.all(run, found.shown))
+  table.insert(blocks, markup.escape(found.legend))
   return blocks
 end
 
@@ -121,11 +67,11 @@ end
 ---@param verbose boolean?
 ---@return string[] blocks
 local function comparison_blocks(run, verbose)
-  local blocks = { "### luaperf: " .. escape(changes.title(run)) }
+  local blocks = { "### luaperf: " .. markup.escape(changes.title(run)) }
   local outcome = gate_report.describe(run)
   if outcome then
-    table.insert(blocks, "**" .. escape(outcome.headline) .. "**")
-    add_remarks(blocks, outcome.details)
+    table.insert(blocks, "**" .. markup.escape(outcome.headline) .. "**")
+    markup.add_remarks(blocks, outcome.details)
   end
   return tables.join(blocks, verbose and all_changes(run) or main_changes(run))
 end
@@ -159,7 +105,7 @@ local function time_table(run, columns)
     end
     table.insert(rows, row)
   end
-  return render_table(rows, has_ratios and "lrrlr" or "lr")
+  return markup.render_table(rows, has_ratios and "lrrlr" or "lr")
 end
 
 ---@param run luaperf.Run
@@ -176,7 +122,7 @@ local function count_table(run, columns)
       table.insert(rows, row)
     end
   end
-  return render_table(rows, "lr")
+  return markup.render_table(rows, "lr")
 end
 
 ---@param run luaperf.Run
@@ -185,8 +131,9 @@ end
 local function plain_run_blocks(run, verbose)
   if not verbose then
     local columns = overview.columns(run)
-    local blocks = { time_table(run, columns), escape(overview.legend(run, columns)) }
-    add_remarks(blocks, remarks.all(run, overview.shown(columns)))
+    local blocks = tables.join({ time_table(run, columns) }, explanations.markdown(run))
+    table.insert(blocks, markup.escape(overview.legend(run, columns)))
+    markup.add_remarks(blocks, remarks.all(run, overview.shown(columns)))
     return blocks
   end
   local blocks = { time_table(run, overview.context(run)) }
@@ -196,8 +143,9 @@ local function plain_run_blocks(run, verbose)
       table.insert(blocks, count_table(run, columns))
     end
   end
-  table.insert(blocks, escape(remarks.legend(run)))
-  add_remarks(blocks, remarks.all(run))
+  tables.append(blocks, explanations.markdown(run))
+  table.insert(blocks, markup.escape(remarks.legend(run)))
+  markup.add_remarks(blocks, remarks.all(run))
   return blocks
 end
 

@@ -1,6 +1,7 @@
 --- A run as text for a terminal of 100 columns.
 local changes = require "luaperf.report.changes"
 local digest = require "luaperf.report.digest"
+local explanations = require "luaperf.report.explanations"
 local gate_report = require "luaperf.report.gate"
 local grid = require "luaperf.util.grid"
 local overview = require "luaperf.report.overview"
@@ -46,10 +47,12 @@ local function plain_run_blocks(run, colour, verbose)
   elseif verbose then
     return tables.join(
       run_tables.verbose(run, colour),
+      explanations.terminal(run, colour),
       { footer(remarks.legend(run), remarks.all(run), colour) }
     )
   end
   local blocks, columns = run_tables.brief(run, colour)
+  tables.append(blocks, explanations.terminal(run, colour))
   local legend = overview.legend(run, columns) .. HINT
   table.insert(blocks, footer(legend, remarks.all(run, overview.shown(columns)), colour))
   return blocks
@@ -112,6 +115,7 @@ local function all_changes(run, colour)
   local times, others = changes.rows(run)
   add_change_table(blocks, "benchmark", times, colour)
   add_change_table(blocks, "other metrics", others, colour)
+  tables.append(blocks, explanations.terminal(run, colour))
   local said = remarks.all(run)
   if #times > 0 or #said > 0 then
     table.insert(blocks, footer(changes.legend(run), said, colour))
@@ -126,6 +130,7 @@ local function main_changes(run, colour)
   local blocks = {}
   local found = digest.of(run)
   add_change_table(blocks, "benchmark", found.rows, colour)
+  tables.append(blocks, explanations.terminal(run, colour))
   local said = remarks.all(run, found.shown)
   local last_block = footer(found.legend .. HINT, said, colour)
   if found.unchanged then
