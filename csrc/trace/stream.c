@@ -21,6 +21,7 @@ struct Source {
   Cursor cursor;
   LaneBounds bounds;
   uint16_t sample; /* The offset of the gauges of the next zone to end, or 0. */
+  int64_t number;  /* The number that a budget gave to the next zone to end, or 0. */
   bool unread;     /* Whether none of it has been read yet. */
   bool has_frames; /* Whether it has frames of its own. */
   ThreadEncoder encoder;
@@ -148,6 +149,19 @@ static void send_event(const Pass *pass, Cursor *cursor, size_t at, uint64_t tim
   }
 }
 
+/* Passes the end of a zone to the encoder, with what the records just before it said about it. */
+static void send_end(const Pass *pass, const Cursor *cursor, uint64_t time) {
+  Source *source = pass->source;
+  ThreadEncoder *encoder = &source->encoder;
+  const TracerOptions *options = &source->lane->tracer->options;
+  if (source->number) {
+    encoder_number_frame(encoder, cursor->track, time, source->number, options->budget_ns);
+  }
+  encoder_end(encoder, cursor->track, time, block_text(pass->block, source->sample), options);
+  source->sample = 0;
+  source->number = 0;
+}
+
 /* This is the RecordHandler that sends. It stops at the first record after the pass's `until`. */
 TRACE_INLINE bool send_record(const Pass *pass, Cursor *cursor, size_t at) {
   const uint64_t *block = pass->block;
@@ -157,6 +171,7 @@ TRACE_INLINE bool send_record(const Pass *pass, Cursor *cursor, size_t at) {
   if (tag == TAG_TRACK) cursor->track = payload;
   if (tag == TAG_GAP) encoder_end_zones(encoder, 0, &cursor->track);
   if (tag == TAG_SAMPLE) pass->source->sample = (uint16_t)payload;
+  if (tag == TAG_NUMBER) pass->source->number = (int64_t)payload;
   bool has_time = tag >= TAG_END || tag == TAG_CUT || tag == TAG_SWITCH;
   if (!has_time) return true;
   uint64_t time = wire_time(payload, pass->wire_ticks);
@@ -170,9 +185,7 @@ TRACE_INLINE bool send_record(const Pass *pass, Cursor *cursor, size_t at) {
   } else if (tag == TAG_CUT) {
     encoder_end_zones(encoder, time, NULL);
   } else {
-    encoder_end(encoder, cursor->track, time, block_text(block, pass->source->sample),
-                &pass->source->lane->tracer->options);
-    pass->source->sample = 0;
+    send_end(pass, cursor, time);
   }
   return true;
 }
@@ -183,6 +196,7 @@ static void skip_to_oldest(Source *source) {
   if (source->cursor.position >= oldest) return;
   source->cursor.position = oldest;
   source->sample = 0;
+  source->number = 0;
   encoder_drop_frame(&source->encoder);
   encoder_end_zones(&source->encoder, 0, NULL);
   source->encoder.missed_events = true;

@@ -93,6 +93,11 @@ void encoder_switch(ThreadEncoder *encoder, uint64_t track, uint64_t time, Switc
 /* Sends a counter's value. Outside any zone, the value waits for the next one. */
 void encoder_counter(ThreadEncoder *encoder, uint64_t track, uint64_t time, Text name, Arg value);
 
+/* Sends the number that a tracer with a budget gave to the frame that ends next, and that budget.
+ * They become variables of the frame. */
+void encoder_number_frame(ThreadEncoder *encoder, uint64_t track, uint64_t time, int64_t number,
+                          int64_t budget_ns);
+
 /* padding.c */
 
 /* Adds a frame for each one that only other threads have, up to `time` and a total of `frames`. */

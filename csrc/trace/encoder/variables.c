@@ -47,6 +47,19 @@ void encoder_counter(ThreadEncoder *encoder, uint64_t track, uint64_t time, Text
   }
 }
 
+void encoder_number_frame(ThreadEncoder *encoder, uint64_t track, uint64_t time, int64_t number,
+                          int64_t budget_ns) {
+  static const WireName number_name = WIRE_NAME("frame-number");
+  static const WireName budget_name = WIRE_NAME("frame-budget");
+  if (track != encoder->track) encoder_switch_track(encoder, track, time);
+  /* The sender may have been told to take other zones for frames than the tracer does. */
+  bool ends_sent_frame = is_sending_frame(encoder) && encoder->depth == encoder->frame.depth;
+  if (!ends_sent_frame) return;
+  wire_variable(&encoder->wire, time, &number_name, (Arg){.kind = ARG_INTEGER, .integer = number});
+  wire_variable(&encoder->wire, time, &budget_name,
+                (Arg){.kind = ARG_INTEGER, .integer = budget_ns});
+}
+
 void encoder_send_gauges(ThreadEncoder *encoder, uint64_t time, Text sample,
                          const TracerOptions *options) {
   TraceEvent frame = {.sample_begin = {(const char *)encoder->frame.sample, sample.size},

@@ -21,7 +21,7 @@ function M.configure(command)
     :args("?")
   command:option("-o --html", "Write the page to one HTML file instead of serving it."):argname("FILE")
   flags.frames(command)
-  flags.budget(command, "Mark the frames that take longer than this (default: 16.7ms).")
+  flags.budget(command, "Mark the frames that take longer than this (default: 16.7ms for a main loop's).")
   command
     :option("--keep", "How many frames of a live stream to keep, within 64 MiB (default: 100000).")
     :argname("N")

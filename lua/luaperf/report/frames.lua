@@ -40,8 +40,12 @@ end
 ---@param time_ns table<string, integer>
 ---@return string
 local function render_times(time_ns)
-  local words = "In all, they were running for %s and suspended for %s; %s is not attributed."
-  return words:format(time(time_ns.running), time(time_ns.suspended), time(time_ns.unattributed))
+  local words = "In all, the frames were running for %s and suspended for %s"
+  local known = words:format(time(time_ns.running), time(time_ns.suspended))
+  if time_ns.unattributed == 0 then
+    return known .. "."
+  end
+  return ("%s; %s is not attributed."):format(known, time(time_ns.unattributed))
 end
 
 --- Draws a bar for each bin. A bar is red if all its frames are over the budget.

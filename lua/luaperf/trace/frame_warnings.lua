@@ -17,6 +17,18 @@ local SUSPENSION_UNKNOWN = "it is not known when some coroutines yielded, so the
 local UNATTRIBUTED = "%d%% of the frames' time is not attributed: the coroutine or thread of a frame had no "
   .. "zone open then, or had several frames open at once"
 
+--- A stream has no coroutines, so a reader cannot tell which zones this note applies to.
+local STREAM_NOTE = "A stream has no async spans, and does not record when a coroutine yields. A zone that "
+  .. "yields is cut into pieces, which each count as a call or a frame, and whose self time may include "
+  .. "time spent suspended. A .json trace shows all of these."
+
+--- Says what the format of a trace cannot show, if there is any such thing.
+---@param recorder luaperf.RecorderSettings
+---@return string?
+function M.note(recorder)
+  return recorder.from_stream and STREAM_NOTE or nil
+end
+
 --- Returns words such as " (did you mean 'tick'?)" if the frame's name looks like a misspelt one.
 ---@param summary luaperf.FrameSummary
 ---@return string
@@ -69,6 +81,11 @@ function M.of_trace(trace, recorder, zones)
   if recorder.frames_within_budget then
     local words = "%d frames within the budget were discarded, so all figures describe only the slow frames"
     table.insert(warnings, words:format(recorder.frames_within_budget))
+  elseif recorder.from_stream and recorder.budget_ns then
+    table.insert(
+      warnings,
+      "frames within the budget were discarded, so all figures describe only the slow frames"
+    )
   end
   for _, zone in ipairs(zones) do
     if zone.suspension_unknown then
@@ -97,7 +114,7 @@ function M.of_frames(summary, unfinished)
   end
   local slowest = summary.worst[1]
   if slowest and slowest.cause == "unknown" and not slowest.running_ns then
-    table.insert(warnings, "to find causes, record counters on frames, as `luaperf trace` does")
+    table.insert(warnings, "to find causes, record counters on frames, as `luaperf trace --frame NAME` does")
   end
   local times = summary.time_ns
   if times and times.unattributed > 0 then

@@ -296,7 +296,7 @@ function M.summarize_frames(nested, options)
     worst = {},
     warnings = {},
     time_ns = attributed_times(frames),
-    note = trace.note,
+    note = frame_warnings.note(nested.recorder),
   }
 
   -- A tracer with a budget keeps only the frames that are over it. The trace then says what the budget was.
@@ -314,8 +314,7 @@ function M.summarize_frames(nested, options)
     summary.percentiles_ns = durations.percentiles(sorted)
     summary.histogram = durations.histogram(sorted)
     if tracer_budget_ns then
-      -- No ordinary frame was kept. One may have taken anything up to the budget, so assume half of it.
-      summary.worst = worst.explain(frames, {}, tracer_budget_ns / 2, count)
+      summary.worst = worst.explain_over_budget(frames, tracer_budget_ns, count)
     else
       summary.worst = worst.explain(frames, frames, summary.percentiles_ns.p50, count)
     end

@@ -44,7 +44,6 @@ M.MAX_BYTES = 1 << 30
 ---@field spans luaperf.AsyncSpan[] In the order of their starts.
 ---@field metadata table The file's `metadata.luaperf`, unchecked. It is empty if the file has none.
 ---@field warnings string[]
----@field note string? Says what the format of the trace cannot show.
 
 --- Reads a trace from a string. If it is not a trace, raises an error that names the source and the cause.
 ---@param bytes string

@@ -8,6 +8,7 @@ local M = {}
 ---@field budget_ns integer? The tracer kept only the frames that took longer than this.
 ---@field frames_within_budget integer?
 ---@field dropped integer?
+---@field from_stream boolean? True if the trace is a stream, or was saved from one.
 ---@field missing table<string, string>? The reason for each counter that could not be counted.
 
 --- What the viewer showed when it saved the trace.
@@ -43,6 +44,9 @@ function M.recorder(metadata)
   local settings = frame_settings(metadata)
   settings.frames_within_budget = positive_integer(metadata.frames_within_budget)
   settings.dropped = positive_integer(metadata.dropped)
+  if metadata.from_stream == true then
+    settings.from_stream = true
+  end
   if type(metadata.missing) == "table" and next(metadata.missing) then
     settings.missing = {}
     for name, reason in pairs(metadata.missing) do

@@ -31,9 +31,9 @@ local MAX_HELD <const> = 200000
 --- A variable also becomes an argument of the zone that it is in. Only this many in a row become new ones.
 local MAX_ARGS <const> = 100
 
---- The format has no coroutines, so a reader cannot tell which zones this note applies to.
-M.NOTE = "A stream does not record when a coroutine yields, so the self time of a zone that yields may "
-  .. "include time spent suspended. A .json trace shows the two apart."
+--- A tracer with a budget gives each frame that it keeps these two variables. They are not plotted.
+local FRAME_NUMBER <const> = "frame-number"
+local FRAME_BUDGET <const> = "frame-budget"
 
 local byte = string.byte
 local sub = string.sub
@@ -53,6 +53,7 @@ local sub = string.sub
 ---@field package threads luaperf.StreamThread[] In the order of their first chunks.
 ---@field package by_index table<integer, luaperf.StreamThread>
 ---@field package values luaperf.CounterValue[] The variables not yet taken.
+---@field package metadata table What the stream has said about its tracer, as a Chrome trace would say it.
 ---@field package pending string Bytes that do not make a whole header or event yet.
 ---@field package offset integer The offset of `pending` in the stream.
 ---@field package chunk_left integer The number of bytes of the current chunk that are not decoded yet.
@@ -119,9 +120,18 @@ end
 ---@param thread luaperf.StreamThread
 ---@param variable luaperf.CounterValue
 local function add_variable(self, thread, variable)
+  local zone = thread.innermost
+  if variable.name == FRAME_BUDGET and zone then
+    self.metadata.frame = zone.name
+    self.metadata.budget_ns = variable.value
+    return
+  elseif variable.name == FRAME_NUMBER and zone then
+    zone.args = zone.args or {}
+    zone.args[FRAME_NUMBER] = variable.value
+    return
+  end
   self.values[#self.values + 1] = variable
   thread.variables = thread.variables + 1
-  local zone = thread.innermost
   if not zone then
     return
   end
@@ -367,13 +377,14 @@ function Decoder:take(holds_back)
   if self.problem then
     table.insert(warnings, self.problem .. "; this is what came before")
   end
-  return { tracks = tracks, values = values, spans = {}, metadata = {}, warnings = warnings, note = M.NOTE }
+  return { tracks = tracks, values = values, spans = {}, metadata = self.metadata, warnings = warnings }
 end
 
 --- Returns a decoder for a new stream. Give it bytes with `feed`, and get the result with `take`.
 ---@return luaperf.Decoder
 function M.decoder()
   local decoder = { threads = {}, by_index = {}, values = {}, pending = "", offset = 0, chunk_left = 0 }
+  decoder.metadata = { from_stream = true }
   return setmetatable(decoder, Decoder)
 end
 

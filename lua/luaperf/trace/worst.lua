@@ -173,4 +173,14 @@ function M.explain(frames, ordinary, usual_ns, count)
   return explained
 end
 
+--- Explains the slowest of the frames that a tracer with a budget kept. It kept no ordinary frame.
+--- One may have taken anything up to the budget, so this assumes half of it.
+---@param frames luaperf.Frame[]
+---@param budget_ns number
+---@param count integer
+---@return luaperf.SlowFrame[]
+function M.explain_over_budget(frames, budget_ns, count)
+  return M.explain(frames, {}, budget_ns / 2, count)
+end
+
 return M

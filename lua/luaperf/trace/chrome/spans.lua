@@ -1,7 +1,7 @@
 --- Pairs the `b` and `e` events of a Chrome trace into async spans.
 ---
 --- An async span is a named span of time that need not nest, and that may end on another track than the one
---- on which it began. Its two events have the same process, category, name and id.
+--- on which it began. Its two events have the same process, category, name, id and scope.
 local core = require "luaperf.core"
 local tables = require "luaperf.util.tables"
 
@@ -67,7 +67,8 @@ function M.pair(edges, last_ns)
     local event = edge.event
     local id, process = id_of(event)
     local category = type(event.cat) == "string" and event.cat or nil
-    local key = table.concat({ tostring(process), category or "", edge.name, id }, "\0")
+    local scope = type(event.scope) == "string" and event.scope or ""
+    local key = table.concat({ tostring(process), category or "", edge.name, id, scope }, "\0")
     local open = open_by_key[key] or {}
     if event.ph == "b" then
       local span = {

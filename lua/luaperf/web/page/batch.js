@@ -26,12 +26,37 @@
  * @property {number[]} zones Each zone is six numbers, at the offsets that are defined below.
  * @property {[number, Record<string, unknown>][]} args Each item is a zone's index and its arguments.
  * @property {[number, number][]} suspended Each item is a zone's index and the time that it was suspended.
+ * @property {RawSpan[]} spans They are in the order of their starts, also from one batch to the next.
  * @property {number[]} instants Each instant is three numbers: its track, name and time.
  * @property {number[]} values Each value of a variable is three numbers: its name, time and value.
  * @property {number[]} frames Each frame is four numbers: its track, number, start and duration.
  * @property {number[]} partial The self time that a frame has from zones that reach outside it. Each item is
  *   three numbers: the frame's index, a name and the time.
+ * @property {RawShared[]} shared
  * @property {SlowFrame[]} slow
+ */
+
+/**
+ * @typedef {[number, string, string, number, number, number, number, Record<string, unknown>?]} RawSpan
+ * An async span's name, id, category, start, end, first track, last track and arguments.
+ */
+
+/**
+ * @typedef {[number, number, number[], string?]} RawShared
+ * A frame that shares its thread with others: its index, its owner's track, its shares, and a span's id.
+ * Each share is four numbers: a name, the time running, the time suspended, and the number of waits.
+ */
+
+/**
+ * @typedef {object} Span An async span. It need not nest, and may end on another track than it began on.
+ * @property {string} name
+ * @property {string} id
+ * @property {string} category
+ * @property {number} start
+ * @property {number} end
+ * @property {number} track
+ * @property {number} endTrack
+ * @property {Record<string, unknown>} [args]
  */
 
 /**
@@ -53,6 +78,7 @@
  * @property {Map<number, Record<string, unknown>>} args The arguments of zones, by the zone's index.
  * @property {Map<number, number>} suspended The time that zones were suspended, by the zone's index.
  * @property {Set<number>} uncertainTracks The coroutines whose yields were not all recorded.
+ * @property {Span[]} spans
  * @property {number[]} instants
  * @property {number} from The time of its earliest event.
  * @property {number} to The time of its latest event.
@@ -71,6 +97,14 @@ export const ZONE_FIELDS = 6;
 
 /** A zone with this name and no self time is the time from a coroutine's yield to its next resume. */
 export const SUSPENSION = "(suspended)";
+
+/**
+ * @param {Batch} batch
+ * @param {number} at The offset of a zone in `batch.zones`.
+ */
+export function isSuspension({ zones, names }, at) {
+  return zones[at + SELF] === 0 && names[zones[at + NAME]] === SUSPENSION;
+}
 
 /**
  * Returns the total for a name, and adds an empty one if there is none yet.
@@ -92,10 +126,10 @@ export function totalFor(totals, name) {
  * @param {Batch} batch
  * @param {number} at The offset of the zone in `batch.zones`.
  */
-export function countZone(totals, { names, zones, suspended, uncertainTracks }, at) {
-  const name = names[zones[at + NAME]];
-  if (zones[at + SELF] === 0 && name === SUSPENSION) return;
-  const total = totalFor(totals, name);
+export function countZone(totals, batch, at) {
+  if (isSuspension(batch, at)) return;
+  const { names, zones, suspended, uncertainTracks } = batch;
+  const total = totalFor(totals, names[zones[at + NAME]]);
   const isRecursive = zones[at + LEVEL] < 0;
   total.calls++;
   if (!isRecursive) total.total += zones[at + DURATION];
@@ -133,6 +167,9 @@ export function decodeBatch(raw, serial) {
     args: new Map(raw.args),
     suspended: new Map(raw.suspended),
     uncertainTracks: new Set(uncertain.map((track) => track.id)),
+    spans: raw.spans.map(([name, id, category, start, end, track, endTrack, args]) => {
+      return { name: raw.names[name], id, category, start, end, track, endTrack, args };
+    }),
     instants: raw.instants,
     from: Infinity,
     to: -Infinity,
@@ -151,6 +188,7 @@ export function decodeBatch(raw, serial) {
     widenRange(zones[at + START], zones[at + START] + zones[at + DURATION]);
     countZone(batch.totals, batch, at);
   }
+  for (const span of batch.spans) widenRange(span.start, span.end);
   eachInstant(batch, (_track, _name, time) => widenRange(time, time));
   for (let at = 0; at < raw.values.length; at += 3) {
     const time = raw.values[at + 1];

@@ -1,30 +1,26 @@
-// Draws the flame chart, in which each thread or coroutine is a track with a row for each level of zones.
-// The chart can be zoomed and panned, and describes the zone under the pointer.
-import { formatValue, zoneColour } from "./appearance.js";
-import { DURATION, eachInstant, LEVEL, NAME, SELF, START, TRACK, ZONE_FIELDS } from "./batch.js";
-import { byId, colour, fitted, labels, percent, prepare, quantity, ticks, tooltip, write } from "./kit.js";
+// Draws the flame chart, in which time runs to the right and each zone is under the zone that contains it.
+// The chart can be zoomed and panned, and describes what is under the pointer. lanes.js has its layout.
+import { zoneColour } from "./appearance.js";
+import { DURATION, eachInstant, isSuspension, LEVEL, NAME, START, TRACK } from "./batch.js";
+import { drawBox, placeBox } from "./boxes.js";
+import { byId, colour, labels, prepare, quantity, ticks, tooltip, write } from "./kit.js";
+import { LANES, Lanes } from "./lanes.js";
+import { describeSpan, describeZone } from "./tips.js";
 
 /** @typedef {import("./timeline.js").Period} Period */
+/** @typedef {import("./boxes.js").Sheet} Sheet */
 
 /** These sizes are in CSS pixels. */
-const FLAME = {
-  rulerHeight: 20,
-  tickSpacing: 110,
-  headingHeight: 20,
-  rowHeight: 20,
-  trackGap: 4,
-  minHeight: 100,
-  // A browser refuses a very tall canvas, so no track starts below `lastTrackTop`.
-  lastTrackTop: 8000,
-  maxHeight: 12000,
-  minLabelledWidth: 26,
-};
+const FLAME = { tickSpacing: 110, minHeight: 100, maxHeight: 12000 };
 
-/** The view shows at least `minNs`, and can be zoomed out `maxStepsOut` times beyond the whole period. */
-const ZOOM = { step: 1.25, minNs: 50, maxStepsOut: 8 };
+/** These are the opacities of what does not match the search, and of the veil over a suspended zone. */
+const OPACITY = { unmatched: 0.22, veil: 0.62 };
 
-/** A tooltip shows at most this many arguments, and this many characters of each. */
-const ARGUMENTS_SHOWN = { count: 24, characters: 300 };
+/**
+ * The view shows at least `minNs`. It can be zoomed out `maxStepsOut` times beyond the period, or to the
+ * whole recording. A match that would have less than `minMatchShare` of the width is zoomed in on.
+ */
+const ZOOM = { step: 1.25, minNs: 50, maxStepsOut: 8, minMatchShare: 0.1 };
 
 /**
  * @param {number} value
@@ -36,34 +32,34 @@ function clamp(value, low, high) {
 }
 
 /**
- * Returns a line of a tooltip for each of a zone's arguments.
- * @param {Record<string, unknown>} args
+ * @param {number} y
+ * @param {number | undefined} top The y of a row, if it is shown.
  */
-function describeArguments(args) {
-  const shown = Object.entries(args).slice(0, ARGUMENTS_SHOWN.count);
-  return shown.map(([key, value]) => {
-    if (typeof value === "number") return `${key}: ${formatValue(key, value)}`;
-    return `${key}: ${JSON.stringify(value).slice(0, ARGUMENTS_SHOWN.characters)}`;
-  });
+function isInRow(y, top) {
+  return top !== undefined && y >= top && y < top + LANES.rowHeight;
 }
 
 export class Flame {
-  /** @type {Period} This is the chosen frame, or the whole recording if it has no frames. */
+  /** @type {Period} This is the chosen frame, or the part of the recording that is shown. */
   #period = { start: 0, end: 1 };
   /** This is the part in view, in shares of the period, so that it carries over from frame to frame. */
   #view = { from: 0, to: 1 };
-  /** @type {Map<number, number>} This has the y of the first row of each track that is shown, by its id. */
-  #trackTops = new Map();
+  /** @type {Lanes | undefined} */
+  #lanes;
+  #scrollsToMatch = false;
   #canvas = byId("flame");
   #timeline;
+  #search;
   #redraw;
 
   /**
    * @param {import("./timeline.js").Timeline} timeline
+   * @param {import("./search.js").Search} search What does not match it is dimmed, and its match is outlined.
    * @param {() => void} redraw It is called when the view has changed.
    */
-  constructor(timeline, redraw) {
+  constructor(timeline, search, redraw) {
     this.#timeline = timeline;
+    this.#search = search;
     this.#redraw = redraw;
     const canvas = this.#canvas;
     // Any button drags the view, so the right one must not open a menu.
@@ -74,12 +70,20 @@ export class Flame {
     };
     canvas.ondblclick = () => this.fit();
     canvas.onwheel = (event) => {
+      if (event.shiftKey) {
+        event.preventDefault();
+        byId("flame-box").scrollBy(0, event.deltaY || event.deltaX);
+        return;
+      }
       event.preventDefault();
       const isSideways = Math.abs(event.deltaX) > Math.abs(event.deltaY);
       if (isSideways) this.pan(event.deltaX / canvas.clientWidth);
       else this.zoom(clamp(-event.deltaY / 100, -1, 1), event.offsetX / canvas.clientWidth);
     };
-    tooltip(canvas, (x, y) => this.#describeZoneAt(x, y) ?? this.#describeInstantAt(x, y));
+    tooltip(
+      canvas,
+      (x, y) => this.#describeZoneAt(x, y) ?? this.#describeSpanAt(x, y) ?? this.#describeInstantAt(x, y),
+    );
   }
 
   /**
@@ -101,7 +105,8 @@ export class Flame {
   zoom(steps, around = 0.5) {
     const { from, to } = this.#view;
     const narrowest = ZOOM.minNs / Math.max(this.#periodNs(), ZOOM.minNs);
-    const widest = ZOOM.step ** ZOOM.maxStepsOut;
+    const { start, end } = this.#timeline.extent();
+    const widest = Math.max(ZOOM.step ** ZOOM.maxStepsOut, (end - start) / this.#periodNs());
     const span = clamp((to - from) / ZOOM.step ** steps, narrowest, widest);
     const fixed = from + (to - from) * around;
     this.#view = { from: fixed - span * around, to: fixed + span * (1 - around) };
@@ -112,6 +117,33 @@ export class Flame {
   fit() {
     this.#view = { from: 0, to: 1 };
     this.#redraw();
+  }
+
+  /**
+   * Shows a part of a period.
+   * @param {Period} part
+   * @param {Period} period The period that the next drawing will be given.
+   */
+  zoomTo(part, period) {
+    const periodNs = Math.max(period.end - period.start, 1);
+    this.#view = { from: (part.start - period.start) / periodNs, to: (part.end - period.start) / periodNs };
+    this.#redraw();
+  }
+
+  /**
+   * Brings the search's match into view, at a size that can be read.
+   * @param {import("./search.js").Match} match
+   * @param {Period} period The period that the next drawing will be given.
+   */
+  reveal({ start, duration }, period) {
+    this.#scrollsToMatch = true;
+    const periodNs = period.end - period.start;
+    if (duration >= ZOOM.minMatchShare * periodNs) {
+      this.fit();
+      return;
+    }
+    const margin = Math.max(duration || periodNs / 20, ZOOM.minNs);
+    this.zoomTo({ start: start - margin, end: start + duration + margin }, period);
   }
 
   /** Returns the length of the period. It is at least 1, so that it can be divided by. */
@@ -147,7 +179,7 @@ export class Flame {
   #eachShownInstant(from, to, visit) {
     for (const batch of this.#timeline.batchesBetween(from, to)) {
       eachInstant(batch, (track, name, time) => {
-        const top = this.#trackTops.get(track);
+        const top = this.#lanes?.trackTops.get(track);
         if (top && time >= from && time <= to) visit(name, time, top);
       });
     }
@@ -178,117 +210,88 @@ export class Flame {
     const { from, to } = this.#timesNear(x, 1);
     /** @type {string[] | undefined} */
     let lines;
-    this.#timeline.eachZone(from, to, ({ zones, names, args, suspended }, at) => {
-      const top = this.#rowTop(zones, at);
-      if (top === undefined || y < top || y >= top + FLAME.rowHeight) return;
-      const duration = zones[at + DURATION];
-      const share = percent(duration / this.#periodNs());
-      const suspendedNs = suspended.get(at / ZONE_FIELDS);
-      const suspension = suspendedNs ? `, suspended ${quantity(suspendedNs, "ns")}` : "";
-      lines = [
-        names[zones[at + NAME]],
-        `${quantity(duration, "ns")} (${share}), self ${quantity(zones[at + SELF], "ns")}${suspension}`,
-        `starts at ${quantity(zones[at + START] - this.#period.start, "ns")}`,
-        ...describeArguments(args.get(at / ZONE_FIELDS) ?? {}),
-      ];
+    this.#timeline.eachZone(from, to, (batch, at) => {
+      const top = this.#lanes?.rowTop(batch.zones[at + TRACK], batch.zones[at + LEVEL]);
+      if (isInRow(y, top)) lines = describeZone(this.#timeline, batch, at, this.#period);
     });
     return lines;
   }
 
   /**
-   * Returns the y of the row that a zone is in, or nothing if its track is not shown.
-   * @param {Float64Array} zones
-   * @param {number} at
+   * Returns a tooltip's lines if an async span is at a position.
+   * @param {number} x
+   * @param {number} y
    */
-  #rowTop(zones, at) {
-    const trackTop = this.#trackTops.get(zones[at + TRACK]);
-    if (trackTop === undefined) return undefined;
-    return trackTop + (Math.abs(zones[at + LEVEL]) - 1) * FLAME.rowHeight;
-  }
-
-  /** Returns the number of rows that each track needs for its zones in the period or in view. */
-  #rowCounts() {
-    const visible = this.#visibleTimes();
-    const from = Math.min(visible.from, this.#period.start);
-    const to = Math.max(visible.to, this.#period.end);
-    /** @type {Map<number, number>} */
-    const rowCounts = new Map();
-    this.#timeline.eachZone(from, to, ({ zones }, at) => {
-      const track = zones[at + TRACK];
-      const level = Math.abs(zones[at + LEVEL]);
-      if (level > (rowCounts.get(track) ?? 0)) rowCounts.set(track, level);
-    });
-    return rowCounts;
+  #describeSpanAt(x, y) {
+    const { from, to } = this.#timesNear(x, 1);
+    const row = this.#lanes?.spanRows.find(({ top }) => isInRow(y, top));
+    const span = row?.spans.find(({ start, end }) => start <= to && end >= from);
+    return span && describeSpan(this.#timeline, span, this.#period);
   }
 
   /**
-   * Compares the ids of two tracks, so that each thread is followed by its coroutines.
-   * @param {number} a
-   * @param {number} b
+   * Lays out the whole period, so that nothing jumps as the view moves. If that is too much, it lays out
+   * only what is in view.
+   * @param {import("./lanes.js").Pinned} pinned
    */
-  #compareTracks(a, b) {
-    const threadOfA = this.#timeline.tracks.get(a)?.thread ?? a;
-    const threadOfB = this.#timeline.tracks.get(b)?.thread ?? b;
-    if (threadOfA !== threadOfB) return threadOfA - threadOfB;
-    if (a === threadOfA) return -1;
-    if (b === threadOfB) return 1;
-    return a - b;
-  }
-
-  /** Places the tracks one below the other. Returns their tops, the height, and how many did not fit. */
-  #layOut() {
-    const tracks = [...this.#rowCounts()].sort(([a], [b]) => this.#compareTracks(a, b));
-    /** @type {Map<number, number>} */
-    const trackTops = new Map();
-    let y = FLAME.rulerHeight;
-    for (const [id, rows] of tracks) {
-      if (y > FLAME.lastTrackTop) break;
-      trackTops.set(id, y + FLAME.headingHeight);
-      y += FLAME.headingHeight + rows * FLAME.rowHeight + FLAME.trackGap;
-    }
-    const height = clamp(y, FLAME.minHeight, FLAME.maxHeight);
-    return { trackTops, height, hiddenTracks: tracks.length - trackTops.size };
+  #layOut(pinned) {
+    const { from, to } = this.#visibleTimes();
+    const whole = { start: Math.min(from, this.#period.start), end: Math.max(to, this.#period.end) };
+    const lanes = new Lanes(this.#timeline, whole, pinned);
+    const isZoomedIn = from > whole.start || to < whole.end;
+    if (isZoomedIn && lanes.describeHidden())
+      return new Lanes(this.#timeline, { start: from, end: to }, pinned);
+    return lanes;
   }
 
   /**
    * @param {Period} period
-   * @param {(name: string) => boolean} matches Zones and instants whose names do not match are dimmed.
+   * @param {import("./lanes.js").Pinned} pinned
    */
-  draw(period, matches) {
+  draw(period, pinned) {
     this.#period = period;
-    const { trackTops, height, hiddenTracks } = this.#layOut();
-    this.#trackTops = trackTops;
+    const lanes = this.#layOut(pinned);
+    this.#lanes = lanes;
+    const height = clamp(lanes.height, FLAME.minHeight, FLAME.maxHeight);
     const { pen, width } = prepare(this.#canvas, height);
     const { from, to } = this.#visibleTimes();
     /** @param {number} time */
     const xOf = (time) => ((time - from) / (to - from)) * width;
+    /** @type {Sheet} */
+    const sheet = { pen, width, lanes, xOf, lastPixels: new Map(), captions: [] };
 
     // Shade what lies before and after the period.
     pen.fillStyle = colour("page");
     pen.fillRect(0, 0, xOf(period.start), height);
     pen.fillRect(xOf(period.end), 0, Math.max(width - xOf(period.end), 0), height);
 
-    this.#drawRuler(pen, width, height, xOf);
-    for (const [id, top] of trackTops) write(pen, this.#timeline.tracks.get(id)?.name ?? "", 4, top - 9);
-    if (hiddenTracks > 0) {
-      write(pen, `${hiddenTracks} more tracks do not fit`, width, FLAME.rulerHeight + 11, "warn", "right");
+    this.#drawRuler(sheet, height);
+    for (const { text, y } of lanes.headings) write(pen, text, 4, y);
+    this.#drawSpans(sheet);
+    this.#drawZones(sheet);
+    for (const { text, x, y, alpha } of sheet.captions) {
+      pen.globalAlpha = alpha;
+      write(pen, text, x, y, "text");
     }
-    this.#drawZones(pen, width, xOf, matches);
+    pen.globalAlpha = 1;
     this.#eachShownInstant(from, to, (name, time, top) => {
-      pen.fillStyle = colour(matches(name) ? "text" : "line");
+      pen.fillStyle = colour(this.#search.matches(name) ? "text" : "line");
       const downwardTriangle = new Path2D(`M${xOf(time)} ${top - 1} l4 -7 h-8 z`);
       pen.fill(downwardTriangle);
     });
+    this.#outlineMatch(sheet);
+
+    // A canvas has no text for a screen reader.
+    this.#canvas.ariaDescription = lanes.headings.map(({ text }) => text).join("; ");
+    byId("hidden").textContent = lanes.describeHidden();
   }
 
   /**
    * Draws vertical lines, labelled with the time since the start of the period.
-   * @param {CanvasRenderingContext2D} pen
-   * @param {number} width
+   * @param {Sheet} sheet
    * @param {number} height
-   * @param {(time: number) => number} xOf
    */
-  #drawRuler(pen, width, height, xOf) {
+  #drawRuler({ pen, width, xOf }, height) {
     const { from, to } = this.#visibleTimes();
     const start = this.#period.start;
     const marks = ticks(from - start, to - start, width / FLAME.tickSpacing);
@@ -301,37 +304,64 @@ export class Flame {
     }
   }
 
-  /**
-   * @param {CanvasRenderingContext2D} pen
-   * @param {number} width
-   * @param {(time: number) => number} xOf
-   * @param {(name: string) => boolean} matches
-   */
-  #drawZones(pen, width, xOf, matches) {
-    const { from, to } = this.#visibleTimes();
-    // Of many tiny zones in one pixel only the first is drawn, so each row remembers its last pixel.
-    /** @type {Map<number, number>} */
-    const lastPixelByRow = new Map();
-    this.#timeline.eachZone(from, to, ({ zones, names }, at) => {
-      const y = this.#rowTop(zones, at);
-      if (y === undefined) return;
-      const x = Math.max(xOf(zones[at + START]), 0);
-      const zoneWidth = Math.min(xOf(zones[at + START] + zones[at + DURATION]), width) - x;
-      if (zoneWidth < 1 && lastPixelByRow.get(y) === Math.floor(x)) return;
-      lastPixelByRow.set(y, Math.floor(x));
-
-      const name = names[zones[at + NAME]];
-      const gap = zoneWidth > 3 ? 1 : 0;
-      pen.globalAlpha = matches(name) ? 1 : 0.22;
-      pen.fillStyle = zoneColour(name);
-      pen.fillRect(x, y, Math.max(zoneWidth - gap, 1), FLAME.rowHeight - 1);
-      if (zoneWidth > FLAME.minLabelledWidth) {
-        const room = zoneWidth - 8;
-        const withDuration = `${name}  ${quantity(zones[at + DURATION], "ns")}`;
-        const label = pen.measureText(withDuration).width < room ? withDuration : fitted(pen, name, room);
-        write(pen, label, x + 4, y + FLAME.rowHeight / 2, "text");
+  /** @param {Sheet} sheet */
+  #drawSpans(sheet) {
+    for (const { top, spans } of sheet.lanes.spanRows) {
+      for (const span of spans) {
+        const box = placeBox(sheet, span.start, span.end, top);
+        if (!box) continue;
+        sheet.pen.globalAlpha = this.#search.matchesSpan(span) ? 1 : OPACITY.unmatched;
+        drawBox(sheet, box, zoneColour(span.name), `${span.name} ${span.id}`, span.end - span.start);
       }
+    }
+  }
+
+  /**
+   * A batch has the suspensions after all the zones, so each can veil the zones that it interrupts.
+   * @param {Sheet} sheet
+   */
+  #drawZones(sheet) {
+    const { pen, lanes } = sheet;
+    const { from, to } = this.#visibleTimes();
+    this.#timeline.eachZone(from, to, (batch, at) => {
+      const { zones, names } = batch;
+      const y = lanes.rowTop(zones[at + TRACK], zones[at + LEVEL]);
+      if (y === undefined) return;
+      const box = placeBox(sheet, zones[at + START], zones[at + START] + zones[at + DURATION], y);
+      if (!box) return;
+      if (isSuspension(batch, at)) {
+        const veilHeight = (zones[at + LEVEL] - 1) * LANES.rowHeight;
+        pen.globalAlpha = OPACITY.veil;
+        pen.fillStyle = colour("card");
+        pen.fillRect(box.x, y - veilHeight, box.width, veilHeight);
+      }
+      const name = names[zones[at + NAME]];
+      pen.globalAlpha = this.#search.matches(name) ? 1 : OPACITY.unmatched;
+      drawBox(sheet, box, zoneColour(name), name, zones[at + DURATION]);
     });
-    pen.globalAlpha = 1;
+  }
+
+  /** @param {Sheet} sheet */
+  #outlineMatch({ pen, lanes, xOf, width }) {
+    const { match } = this.#search;
+    if (!match) return;
+    const { span, track = 0, level = 0 } = match;
+    const top = span
+      ? lanes.spanRows.find(({ spans }) => spans.includes(span))?.top
+      : lanes.rowTop(track, level);
+    if (top === undefined) return;
+    const isInstant = !span && level === 0;
+    const padding = isInstant ? 7 : 0;
+    const left = Math.max(xOf(match.start) - padding, -2);
+    const right = Math.min(xOf(match.start + match.duration) + padding, width + 2);
+    pen.strokeStyle = colour("text");
+    pen.lineWidth = 2;
+    if (left <= right) pen.strokeRect(left, top, right - left, LANES.rowHeight - 1);
+
+    if (!this.#scrollsToMatch) return;
+    this.#scrollsToMatch = false;
+    const scroller = byId("flame-box");
+    scroller.scrollTop = top - scroller.clientHeight / 2;
+    scroller.scrollIntoView({ block: "nearest" });
   }
 }

@@ -1,8 +1,9 @@
 // Draws the frame times as a strip of bars.
 // A bar's height is the square root of its time, so that one very slow frame does not flatten the rest.
+import { frameTitle } from "./captions.js";
 import { byId, colour, labels, prepare, quantity, ticks, tooltip, write } from "./kit.js";
 
-/** @typedef {import("./timeline.js").Frame} Frame */
+/** @typedef {import("./frames.js").Frame} Frame */
 
 /** These sizes and positions are in CSS pixels. The bars stand on `baseline`, to the right of `left`. */
 const STRIP = { height: 104, left: 52, top: 8, baseline: 97, minBarWidth: 2, maxBarWidth: 14 };
@@ -25,6 +26,7 @@ function longestOfGroups(frames, groupSize) {
 export class Strip {
   /** @type {Frame[]} When a bar stands for several frames, this has the longest of them. */
   #bars = [];
+  #name = "frame";
   #barWidth = 1;
   /** This is the time at the top of the scale. */
   #topNs = 1;
@@ -43,7 +45,7 @@ export class Strip {
     tooltip(this.#canvas, (x) => {
       const frame = this.#frameAt(x);
       if (!frame) return undefined;
-      return [`Frame ${frame.number}`, quantity(frame.duration, "ns")];
+      return [frameTitle(this.#name, frame), quantity(frame.duration, "ns")];
     });
   }
 
@@ -61,11 +63,13 @@ export class Strip {
   }
 
   /**
-   * @param {Frame[]} frames There must be at least one.
+   * @param {import("./frames.js").Frames} all There must be at least one.
    * @param {Frame | undefined} chosen
    * @param {number} budgetNs A budget of 0 means that there is none.
    */
-  draw(frames, chosen, budgetNs) {
+  draw(all, chosen, budgetNs) {
+    const frames = all.list;
+    this.#name = all.about.frame;
     const { pen, width } = prepare(this.#canvas, STRIP.height);
     const room = Math.max(width - STRIP.left, STRIP.minBarWidth);
     const framesPerBar = Math.ceil(frames.length / (room / STRIP.minBarWidth));

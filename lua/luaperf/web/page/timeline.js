@@ -1,6 +1,6 @@
-// Holds all that the viewer has received: batches of zones, and the frames and variables in them.
+// Holds all that the viewer has received: batches of zones and async spans, and the variables in them.
 // All times are in ns.
-import { countZone, decodeBatch, DURATION, START, totalFor, ZONE_FIELDS } from "./batch.js";
+import { countZone, decodeBatch, DURATION, START, totalFor, TRACK, ZONE_FIELDS } from "./batch.js";
 
 /** @typedef {import("./batch.js").Batch} Batch */
 /** @typedef {import("./batch.js").RawBatch} RawBatch */
@@ -8,15 +8,11 @@ import { countZone, decodeBatch, DURATION, START, totalFor, ZONE_FIELDS } from "
 /** @typedef {{ start: number, end: number }} Period */
 
 /**
- * @typedef {object} Frame Frames that several threads ran together are merged into one.
- * @property {number} serial The number of the batch that it came in.
- * @property {number} number
- * @property {number} start
- * @property {number} end
- * @property {number} duration For a merged frame, this is the duration of the longest.
- * @property {number[]} threads The ids of the threads' tracks.
- * @property {{ name: string, self: number }[]} [partial] Its self time from zones that reach outside it.
- * @property {import("./batch.js").SlowFrame} [slow]
+ * @typedef {object} NameCount How much there is of one name. If zones have it, async spans do not count.
+ * @property {string} name
+ * @property {boolean} areSpans
+ * @property {number} count
+ * @property {number} total
  */
 
 /**
@@ -43,44 +39,13 @@ export function bisect(sorted, isBefore) {
   return low;
 }
 
-/**
- * Returns the candidate that ran together with a frame, if one did. It must be from other threads, and start
- * within half a frame of this one. Of two such frames, the nearer is chosen.
- * @param {Frame} frame
- * @param {Frame[]} candidates
- * @returns {Frame | undefined}
- */
-function concurrentFrame(frame, candidates) {
-  /** @param {Frame} other */
-  const distance = (other) => Math.abs(other.start - frame.start);
-  return candidates
-    .filter((other) => !other.threads.includes(frame.threads[0]))
-    .filter((other) => distance(other) <= Math.max(other.duration, frame.duration) / 2)
-    .sort((a, b) => distance(a) - distance(b))
-    .at(0);
-}
-
-/**
- * Merges one thread's frame into a frame of other threads. The longer one's explanation is kept.
- * @param {Frame} merged
- * @param {Frame} frame
- */
-function mergeFrame(merged, frame) {
-  if (frame.slow && frame.duration > merged.duration) merged.slow = frame.slow;
-  merged.threads.push(frame.threads[0]);
-  if (frame.partial) merged.partial = [...(merged.partial ?? []), ...frame.partial];
-  merged.start = Math.min(merged.start, frame.start);
-  merged.end = Math.max(merged.end, frame.end);
-  merged.duration = Math.max(merged.duration, frame.duration);
-}
-
 export class Timeline {
   /** @type {Batch[]} */
   batches = [];
   /** @type {Map<number, import("./batch.js").Track>} The tracks by their ids. */
   tracks = new Map();
-  /** @type {Frame[]} The frames in the order of their starts. */
-  frames = [];
+  /** @type {Map<string, NameCount>} The names of all the zones and async spans. */
+  names = new Map();
   /** @type {Map<string, Point[]>} Each variable's values in the order of time. */
   variables = new Map();
 
@@ -90,10 +55,11 @@ export class Timeline {
    * @param {number} serial
    */
   add(raw, serial) {
-    this.batches.push(decodeBatch(raw, serial));
+    const batch = decodeBatch(raw, serial);
+    this.batches.push(batch);
     for (const track of raw.tracks) this.tracks.set(track.id, track);
     this.#addValues(raw, serial);
-    this.#addFrames(raw, serial);
+    this.#countNames(batch, 1);
   }
 
   /**
@@ -117,52 +83,54 @@ export class Timeline {
   }
 
   /**
-   * @param {RawBatch} raw
-   * @param {number} serial
+   * @param {Batch} batch
+   * @param {number} sign It is 1 for a batch that is added, and -1 for one that is dropped.
    */
-  #addFrames(raw, serial) {
-    const slowByIndex = new Map(raw.slow.map((slow) => [slow.place - 1, slow]));
-    /** @type {Map<number, NonNullable<Frame["partial"]>>} */
-    const partialByIndex = new Map();
-    for (let at = 0; at < raw.partial.length; at += 3) {
-      const [index, name, self] = raw.partial.slice(at, at + 3);
-      const partial = partialByIndex.get(index) ?? [];
-      partial.push({ name: raw.names[name], self });
-      partialByIndex.set(index, partial);
-    }
-    for (let at = 0; at < raw.frames.length; at += 4) {
-      const [thread, number, start, duration] = raw.frames.slice(at, at + 4);
-      const slow = slowByIndex.get(at / 4);
-      const partial = partialByIndex.get(at / 4);
-      const end = start + duration;
-      this.#addFrame({ serial, number, start, end, duration, threads: [thread], partial, slow });
-    }
-  }
-
-  /** @param {Frame} frame */
-  #addFrame(frame) {
-    const index = bisect(this.frames, (other) => other.start <= frame.start);
-    const neighbours = this.frames.slice(Math.max(index - 1, 0), index + 1);
-    const concurrent = concurrentFrame(frame, neighbours);
-    if (concurrent) mergeFrame(concurrent, frame);
-    else this.frames.splice(index, 0, frame);
+  #countNames(batch, sign) {
+    /** @param {NameCount} part */
+    const count = (part) => {
+      let entry = this.names.get(part.name);
+      if (!entry || (entry.areSpans && !part.areSpans)) {
+        entry = { ...part, count: 0, total: 0 };
+        this.names.set(part.name, entry);
+      }
+      if (entry.areSpans !== part.areSpans) return;
+      entry.count += sign * part.count;
+      entry.total += sign * part.total;
+      if (entry.count === 0) this.names.delete(part.name);
+    };
+    for (const { name, calls, total } of batch.totals.values())
+      count({ name, areSpans: false, count: calls, total });
+    for (const { name, start, end } of batch.spans)
+      count({ name, areSpans: true, count: 1, total: end - start });
   }
 
   /**
-   * Drops the older batches, with their frames and values.
+   * Drops the older batches, with their values. Returns whether there were any.
    * @param {number} firstSerial The number of the oldest batch to keep.
    */
   dropBefore(firstSerial) {
     /** @param {{ serial: number }} item */
     const isKept = (item) => item.serial >= firstSerial;
-    if (this.batches.length === 0 || isKept(this.batches[0])) return;
+    if (this.batches.length === 0 || isKept(this.batches[0])) return false;
+    for (const batch of this.batches) {
+      if (!isKept(batch)) this.#countNames(batch, -1);
+    }
     this.batches = this.batches.filter(isKept);
-    this.frames = this.frames.filter(isKept);
     for (const [name, points] of this.variables) {
       const kept = points.filter(isKept);
       if (kept.length > 0) this.variables.set(name, kept);
       else this.variables.delete(name);
     }
+    return true;
+  }
+
+  /**
+   * Returns the id of the thread that a track is or belongs to.
+   * @param {number} track
+   */
+  threadOf(track) {
+    return this.tracks.get(track)?.thread ?? track;
   }
 
   /**
@@ -189,6 +157,16 @@ export class Timeline {
   }
 
   /**
+   * Returns the async spans that overlap the period between two times, in the order of their starts.
+   * @param {number} from
+   * @param {number} to
+   */
+  spansBetween(from, to) {
+    const batches = this.batchesBetween(from, to);
+    return batches.flatMap(({ spans }) => spans.filter((span) => span.start <= to && span.end >= from));
+  }
+
+  /**
    * Calls `visit` for each zone that overlaps the period between two times.
    * @param {number} from
    * @param {number} to
@@ -206,8 +184,9 @@ export class Timeline {
 
   /**
    * Returns the totals of the zones that lie wholly within a frame. A zone that reaches outside the frame,
-   * as one that yields does, counts with the self time that it has in the frame.
-   * @param {Frame} frame
+   * as one that yields does, counts with the self time that it has in the frame. If the frame has an owner,
+   * only that track's zones count.
+   * @param {import("./frames.js").Frame} frame
    */
   totalsWithin(frame) {
     /** @type {Map<string, Total>} */
@@ -215,7 +194,8 @@ export class Timeline {
     this.eachZone(frame.start, frame.end, (batch, at) => {
       const start = batch.zones[at + START];
       const end = start + batch.zones[at + DURATION];
-      if (start >= frame.start && end <= frame.end) countZone(totals, batch, at);
+      const isOwn = frame.owner === undefined || frame.owner === batch.zones[at + TRACK];
+      if (isOwn && start >= frame.start && end <= frame.end) countZone(totals, batch, at);
     });
     for (const { name, self } of frame.partial ?? []) {
       const total = totalFor(totals, name);
@@ -244,27 +224,5 @@ export class Timeline {
       }
     }
     return [...totals.values()];
-  }
-
-  /**
-   * Returns the last frame that had begun by a given time, or the first frame if none had.
-   * @param {number} time
-   * @returns {Frame | undefined}
-   */
-  frameAt(time) {
-    const begun = bisect(this.frames, (frame) => frame.start <= time);
-    return this.frames[Math.max(begun - 1, 0)];
-  }
-
-  /**
-   * Returns the longest frame, if there are any frames.
-   * @returns {Frame | undefined}
-   */
-  worstFrame() {
-    let worst = this.frames[0];
-    for (const frame of this.frames) {
-      if (frame.duration > worst.duration) worst = frame;
-    }
-    return worst;
   }
 }

@@ -23,6 +23,20 @@ function cellText(total, column) {
   return isUncertain ? `${time}?` : time;
 }
 
+/**
+ * @param {HTMLElement[]} titles
+ * @param {HTMLElement[]} rows
+ * @param {number} names The number of names that would have a row if there were no limit.
+ */
+function fillZoneTable(titles, rows, names) {
+  const body = element("tbody", "", ...rows);
+  if (names > MAX_ZONE_ROWS) {
+    const note = element("td", "dim", `and ${grouped(names - MAX_ZONE_ROWS)} more; search for them`);
+    body.append(element("tr", "", note));
+  }
+  byId("zones").replaceChildren(element("thead", "", element("tr", "", ...titles)), body);
+}
+
 // A live page replaces the table ten times a second, which would lose a click between the button's going down
 // and coming up. So the table acts when the button goes down.
 export class ZoneTable {
@@ -51,15 +65,45 @@ export class ZoneTable {
 
     const showsSuspended = totals.some((total) => total.suspended > 0 || total.uncertain);
     const columns = ZONE_COLUMNS.filter((column) => column !== "suspended" || showsSuspended);
-    const rows = matching.slice(0, MAX_ZONE_ROWS).map((total) => this.#row(total, columns, allSelfNs));
-    const hidden = matching.length - rows.length;
-    if (hidden > 0) {
-      const note = element("td", "dim", `and ${grouped(hidden)} more; search for them`);
-      rows.push(element("tr", "", note));
-    }
+    const rows = matching.slice(0, MAX_ZONE_ROWS).map((total) => {
+      const texts = columns.map((column) => cellText(total, column));
+      return this.#row(total.name, [...texts, percent(total.self / allSelfNs)]);
+    });
     const titles = columns.map((column) => this.#title(column));
-    const heading = element("tr", "", element("th", "", "zone"), ...titles, element("th", "", "self %"));
-    byId("zones").replaceChildren(element("thead", "", heading), element("tbody", "", ...rows));
+    fillZoneTable([element("th", "", "zone"), ...titles, element("th", "", "self %")], rows, matching.length);
+  }
+
+  /**
+   * Shows how the time of a frame that shares its thread divides. The rows add up to its duration.
+   * @param {import("./frames.js").Share[]} shares
+   * @param {number} duration
+   * @param {(name: string) => boolean} matches Only the names that match get a row.
+   */
+  drawShares(shares, duration, matches) {
+    /** @param {import("./frames.js").Share} share */
+    const timeOf = (share) => share.running + share.suspended;
+    /** @param {number} ns */
+    const timeOrBlank = (ns) => (ns > 0 ? quantity(ns, "ns") : "");
+    const matching = shares.filter(({ name }) => matches(name)).sort((a, b) => timeOf(b) - timeOf(a));
+    const rows = matching.slice(0, MAX_ZONE_ROWS).map((share) => {
+      const waits = share.waits > 0 ? grouped(share.waits) : "";
+      const shareOfFrame = percent(timeOf(share) / duration);
+      return this.#row(share.name, [
+        timeOrBlank(share.running),
+        timeOrBlank(share.suspended),
+        waits,
+        shareOfFrame,
+      ]);
+    });
+    const rest = duration - shares.reduce((sum, share) => sum + timeOf(share), 0);
+    if (rest > 0) {
+      const texts = [`${quantity(rest, "ns")} not attributed`, "", "", "", percent(rest / duration)];
+      rows.push(element("tr", "dim", ...texts.map((text) => element("td", "", text))));
+    }
+    const titles = ["zone", "running", "suspended", "waits", "share"].map((title) =>
+      element("th", "", title),
+    );
+    fillZoneTable(titles, rows, matching.length);
   }
 
   /** @param {ZoneColumn} column */
@@ -74,15 +118,13 @@ export class ZoneTable {
   }
 
   /**
-   * @param {Total} total
-   * @param {ZoneColumn[]} columns
-   * @param {number} allSelfNs The self time of all zones, whether they match or not.
+   * @param {string} name
+   * @param {string[]} texts Those of the cells after the name.
    */
-  #row(total, columns, allSelfNs) {
-    const row = element("tr", "", element("td", "", swatch(zoneColour(total.name)), total.name));
-    for (const column of columns) row.append(element("td", "", cellText(total, column)));
-    row.append(element("td", "", percent(total.self / allSelfNs)));
-    row.onpointerdown = () => this.#pick(total.name);
+  #row(name, texts) {
+    const row = element("tr", "", element("td", "", swatch(zoneColour(name)), name));
+    row.append(...texts.map((text) => element("td", "", text)));
+    row.onpointerdown = () => this.#pick(name);
     return row;
   }
 }

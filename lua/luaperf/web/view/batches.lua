@@ -19,6 +19,12 @@ local ZONE_FIELDS <const> = 6
 ---@field json string
 ---@field frames integer The number of frames in it.
 
+--- The frames that one choice of a name gives.
+---@class luaperf.Framing
+---@field frames luaperf.Frame[]
+---@field slow luaperf.SlowFrame[]
+---@field lockstep boolean True for a main loop's frames, which threads run together and count separately.
+
 --- A batch that is being filled. Looking up a name or a track adds it to the batch if it is new there.
 ---@class luaperf.OpenBatch
 ---@field content table What will be written as JSON.
@@ -57,10 +63,12 @@ local function open_batch(self, zones)
     zones = zones,
     args = {},
     suspended = {},
+    spans = {},
     instants = {},
     values = {},
     frames = {},
     partial = {},
+    shared = {},
     slow = {},
   }
   local function add_name(name_ids, name)
@@ -152,31 +160,98 @@ local function encode_zones(self, threads)
   return full, batch
 end
 
---- Returns the number that the page shows for a thread's next frame.
---- A tracer with a budget numbers the frames that it keeps. Otherwise each thread counts its own frames.
+--- Encodes the async spans, in batches of their own.
 ---@param self luaperf.BatchEncoder
+---@param spans luaperf.AsyncSpan[]
+---@return luaperf.ViewerBatch[]
+local function encode_spans(self, spans)
+  local batches = {}
+  for first = 1, #spans, BATCH_ZONES do
+    local batch = open_batch(self, {})
+    for i = first, math.min(first + BATCH_ZONES - 1, #spans) do
+      local span = spans[i]
+      table.insert(batch.content.spans, {
+        batch.name_ids[span.name],
+        span.id,
+        span.category or "",
+        span.start_ns - self.origin_ns,
+        span.end_ns - self.origin_ns,
+        batch.track_ids[span.track],
+        batch.track_ids[span.end_track],
+        span.args,
+      })
+    end
+    table.insert(batches, { json = core.json(batch.content), frames = 0 })
+  end
+  return batches
+end
+
+--- Returns the number that the page shows for a thread's next frame, where each thread counts its own
+--- frames. A tracer with a budget has numbered those that it kept.
+---@param numbers table<luaperf.Track, integer> The number of each thread's latest frame.
 ---@param thread luaperf.Track
 ---@param frame luaperf.Frame
 ---@return integer
-local function next_frame_number(self, thread, frame)
+local function next_frame_number(numbers, thread, frame)
   if frame.counts["frame-number"] then
-    self.frame_numbers[thread] = frame.number
+    numbers[thread] = frame.number
   else
-    self.frame_numbers[thread] = (self.frame_numbers[thread] or 0) + 1
+    numbers[thread] = (numbers[thread] or 0) + 1
   end
-  return self.frame_numbers[thread]
+  return numbers[thread]
+end
+
+--- Encodes how the time of a frame that shares its thread divides, as `RawShared` in page/batch.js.
+---@param batch luaperf.OpenBatch
+---@param index integer The frame's index in the batch, from 0.
+---@param frame luaperf.Frame It must have an attribution.
+---@return table
+local function encode_attribution(batch, index, frame)
+  local attribution = frame.attribution --[[@as luaperf.Attribution]]
+  local shares = {}
+  for _, name in ipairs(text.keys(attribution.zones)) do
+    local share = attribution.zones[name]
+    tables.append(shares, { batch.name_ids[name], share.running_ns, share.suspended_ns, share.waits })
+  end
+  return { index, batch.track_ids[attribution.owner], shares, frame.id }
+end
+
+--- Adds frames to a batch.
+---@param self luaperf.BatchEncoder
+---@param batch luaperf.OpenBatch
+---@param framing luaperf.Framing
+---@param numbers table<luaperf.Track, integer> The number of each thread's latest frame.
+local function add_frames(self, batch, framing, numbers)
+  local content = batch.content
+  for i, frame in ipairs(framing.frames) do
+    local thread = frame.track.thread or frame.track
+    local number = frame.number
+    if framing.lockstep and not frame.attribution then
+      number = next_frame_number(numbers, thread, frame)
+    end
+    local start_ns = frame.start_ns - self.origin_ns
+    tables.append(content.frames, { batch.track_ids[thread], number, start_ns, frame.duration_ns })
+    if frame.attribution then
+      table.insert(content.shared, encode_attribution(batch, i - 1, frame))
+    elseif frame.partial_ns then
+      for _, name in ipairs(text.keys(frame.partial_ns)) do
+        tables.append(content.partial, { i - 1, batch.name_ids[name], frame.partial_ns[name] })
+      end
+    end
+  end
+  content.slow = framing.slow
 end
 
 --- Encodes a trace, or the next part of a stream. It returns no batch if there is nothing to show.
 --- The frames go in the last batch, so that the page never shows a frame before it has the frame's zones.
 ---@param trace luaperf.Trace
 ---@param threads luaperf.ThreadZones[]
----@param frames luaperf.Frame[]
----@param slow luaperf.SlowFrame[]
+---@param framing luaperf.Framing
 ---@return luaperf.ViewerBatch[]
-function Encoder:encode(trace, threads, frames, slow)
+function Encoder:encode(trace, threads, framing)
   local origin_ns = self.origin_ns
   local batches, last = encode_zones(self, with_suspensions(trace.tracks, threads))
+  tables.append(batches, encode_spans(self, trace.spans))
   local content = last.content
   for _, track in ipairs(trace.tracks) do
     for _, instant in ipairs(track.instants) do
@@ -187,24 +262,22 @@ function Encoder:encode(trace, threads, frames, slow)
   for _, value in ipairs(trace.values) do
     tables.append(content.values, { last.name_ids[value.name], value.time_ns - origin_ns, value.value })
   end
-  for i, frame in ipairs(frames) do
-    local thread = frame.track.thread or frame.track
-    local number = next_frame_number(self, thread, frame)
-    local start_ns = frame.start_ns - origin_ns
-    tables.append(content.frames, { last.track_ids[thread], number, start_ns, frame.duration_ns })
-    if frame.partial_ns then
-      for _, name in ipairs(text.keys(frame.partial_ns)) do
-        tables.append(content.partial, { i - 1, last.name_ids[name], frame.partial_ns[name] })
-      end
-    end
-  end
-  content.slow = slow
+  add_frames(self, last, framing, self.frame_numbers)
 
-  -- Every zone, instant and value has a name, so a batch without names is empty.
-  if #content.names > 0 then
-    table.insert(batches, { json = core.json(content), frames = #frames })
+  -- Every zone, instant and value has a name, so a batch without names or frames is empty.
+  if #content.names > 0 or #framing.frames > 0 then
+    table.insert(batches, { json = core.json(content), frames = #framing.frames })
   end
   return batches
+end
+
+--- Returns a batch that has only frames, for a trace that has been encoded with other frames.
+---@param framing luaperf.Framing
+---@return string json
+function Encoder:encode_frames(framing)
+  local batch = open_batch(self, {})
+  add_frames(self, batch, framing, {})
+  return core.json(batch.content)
 end
 
 --- Returns an encoder for one trace or stream.

@@ -46,10 +46,20 @@ function M.html(path, options)
   local bytes = errors.must(fs.read(path or "/dev/stdin", load.MAX_BYTES))
   local shown = recording.new(name_of(path), options)
   shown:show(load.bytes(bytes, path or "standard input"))
-  return page.build("viewer", name_of(path), shown:reply(0, true)), shown.about.warnings
+  return page.build("viewer", name_of(path), shown:whole_reply()), shown.about.warnings
 end
 
---- Returns a route that serves a page without data, and the batches that this page then asks for.
+--- Undoes the escapes in a part of a URL, such as %20 for a space.
+---@param encoded string
+---@return string
+local function percent_decode(encoded)
+  local decoded = encoded:gsub("%%(%x%x)", function(digits)
+    return string.char(tonumber(digits, 16))
+  end)
+  return decoded
+end
+
+--- Returns a route that serves a page without data, and the batches and frames that this page asks for.
 ---@param shown luaperf.Recording
 ---@return luaperf.Route
 local function route_for(shown)
@@ -61,6 +71,10 @@ local function route_for(shown)
     local after = path:match("^data%?after=(%d+)$")
     if after and #after <= MAX_DIGITS then
       return shown:reply(tonumber(after) --[[@as integer]]), "application/json"
+    end
+    local encoded_name = path:match("^frames%?name=(.*)$")
+    if encoded_name then
+      return shown:frames_named(percent_decode(encoded_name)), "application/json"
     end
     return nil
   end

@@ -1,0 +1,216 @@
+// Holds the frames that one choice of a name gives. A frame is one turn of a main loop, or any zone or async
+// span that stands for one, such as a request. All times are in ns.
+import { DURATION, LEVEL, NAME, START, TRACK, ZONE_FIELDS } from "./batch.js";
+import { bisect } from "./timeline.js";
+
+/**
+ * @typedef {object} Share The part of a frame that went to the zones of one name.
+ * @property {string} name
+ * @property {number} running
+ * @property {number} suspended A wait counts for the innermost zone that was open.
+ * @property {number} waits
+ */
+
+/**
+ * @typedef {object} Frame
+ * @property {number} serial The number of the batch that it came in.
+ * @property {number} number
+ * @property {number} start
+ * @property {number} end
+ * @property {number} duration For a merged frame, this is the duration of the longest.
+ * @property {number[]} threads The ids of the threads' tracks.
+ * @property {Frame[]} [members] If several threads ran a frame together, these were merged into it.
+ * @property {number} [owner] If it is known, the id of the one track that did the frame's work.
+ * @property {string} [id] The id of an async span.
+ * @property {Share[]} [shares] Only a frame that shares its thread with others has them.
+ * @property {{ name: string, self: number }[]} [partial] Its self time from zones that reach outside it.
+ * @property {Omit<import("./batch.js").SlowFrame, "place">} [slow]
+ */
+
+/**
+ * @typedef {object} FramesAbout
+ * @property {string} frame The name of the zones or async spans that are frames.
+ * @property {number} [frame_level]
+ * @property {boolean} lockstep It is true for a main loop's frames, which several threads may run together.
+ * @property {number} [budget_ns]
+ * @property {string[]} warnings
+ */
+
+/**
+ * Returns the candidate that ran together with a frame, if one did. It must be from other threads, and start
+ * within half a frame of this one. Of two such frames, the nearer is chosen.
+ * @param {Frame} frame
+ * @param {Frame[]} candidates
+ * @returns {Frame | undefined}
+ */
+function concurrentFrame(frame, candidates) {
+  /** @param {Frame} other */
+  const distance = (other) => Math.abs(other.start - frame.start);
+  return candidates
+    .filter((other) => !other.shares && !other.threads.includes(frame.threads[0]))
+    .filter((other) => distance(other) <= Math.max(other.duration, frame.duration) / 2)
+    .sort((a, b) => distance(a) - distance(b))
+    .at(0);
+}
+
+/**
+ * Merges one thread's frame into a frame of other threads. The longer one's explanation is kept.
+ * @param {Frame} merged
+ * @param {Frame} frame
+ */
+function mergeFrame(merged, frame) {
+  merged.members = [...(merged.members ?? [{ ...merged }]), frame];
+  if (frame.slow && frame.duration > merged.duration) merged.slow = frame.slow;
+  merged.threads.push(frame.threads[0]);
+  if (frame.partial) merged.partial = [...(merged.partial ?? []), ...frame.partial];
+  merged.start = Math.min(merged.start, frame.start);
+  merged.end = Math.max(merged.end, frame.end);
+  merged.duration = Math.max(merged.duration, frame.duration);
+}
+
+/**
+ * Returns the frames that the server put in a batch.
+ * @param {import("./batch.js").RawBatch} raw
+ * @param {number} serial
+ */
+function decodeFrames(raw, serial) {
+  /** @type {Frame[]} */
+  const frames = [];
+  for (let at = 0; at < raw.frames.length; at += 4) {
+    const [thread, number, start, duration] = raw.frames.slice(at, at + 4);
+    frames.push({ serial, number, start, end: start + duration, duration, threads: [thread] });
+  }
+  for (const slow of raw.slow) frames[slow.place - 1].slow = slow;
+  for (let at = 0; at < raw.partial.length; at += 3) {
+    const [index, name, self] = raw.partial.slice(at, at + 3);
+    frames[index].partial ??= [];
+    frames[index].partial.push({ name: raw.names[name], self });
+  }
+  for (const [index, owner, numbers, id] of raw.shared) {
+    const shares = [];
+    for (let at = 0; at < numbers.length; at += 4) {
+      const [name, running, suspended, waits] = numbers.slice(at, at + 4);
+      shares.push({ name: raw.names[name], running, suspended, waits });
+    }
+    Object.assign(frames[index], { owner, shares, id });
+  }
+  return frames;
+}
+
+export class Frames {
+  /** @type {Frame[]} The frames in the order of their starts. */
+  list = [];
+  /** This is true if the page finds the frames itself, so that the server has explained none of them. */
+  foundByPage = false;
+  #lastNumber = 0;
+
+  /** @param {FramesAbout} about */
+  constructor(about) {
+    this.about = about;
+  }
+
+  /**
+   * Adds the frames that the server put in a batch.
+   * @param {import("./batch.js").RawBatch} raw
+   * @param {number} serial
+   */
+  add(raw, serial) {
+    for (const frame of decodeFrames(raw, serial)) {
+      const index = bisect(this.list, (other) => other.start <= frame.start);
+      const neighbours = this.list.slice(Math.max(index - 1, 0), index + 1);
+      const mayMerge = this.about.lockstep && !frame.shares;
+      const concurrent = mayMerge ? concurrentFrame(frame, neighbours) : undefined;
+      if (concurrent) mergeFrame(concurrent, frame);
+      else this.list.splice(index, 0, frame);
+    }
+  }
+
+  /**
+   * Adds a frame for each zone or async span in some batches that has the name and has ended.
+   * @param {import("./batch.js").Batch[]} batches
+   * @param {boolean} areSpans
+   */
+  findIn(batches, areSpans) {
+    const found = batches.flatMap((batch) => (areSpans ? this.#spansIn(batch) : this.#zonesIn(batch)));
+    found.sort((a, b) => a.start - b.start);
+    for (const frame of found) {
+      this.#lastNumber++;
+      frame.number = this.#lastNumber;
+      this.list.push(frame);
+    }
+    this.list.sort((a, b) => a.start - b.start);
+  }
+
+  /**
+   * @param {import("./batch.js").Batch} batch
+   * @returns {Frame[]}
+   */
+  #zonesIn({ zones, names, args, serial }) {
+    const name = names.indexOf(this.about.frame);
+    const frames = [];
+    for (let at = 0; name >= 0 && at < zones.length; at += ZONE_FIELDS) {
+      const isOutermostOfName = zones[at + NAME] === name && zones[at + LEVEL] > 0;
+      if (!isOutermostOfName || args.get(at / ZONE_FIELDS)?.unfinished) continue;
+      const start = zones[at + START];
+      const duration = zones[at + DURATION];
+      const owner = zones[at + TRACK];
+      frames.push({ serial, number: 0, start, end: start + duration, duration, threads: [], owner });
+    }
+    return frames;
+  }
+
+  /**
+   * Only the server can attribute a span's time, so these frames have no shares of it.
+   * @param {import("./batch.js").Batch} batch
+   * @returns {Frame[]}
+   */
+  #spansIn({ spans, serial }) {
+    const ended = spans.filter((span) => span.name === this.about.frame && !span.args?.unfinished);
+    return ended.map(({ start, end, id }) => {
+      return { serial, number: 0, start, end, duration: end - start, threads: [], id, shares: [] };
+    });
+  }
+
+  /**
+   * Drops the frames of the older batches.
+   * @param {number} firstSerial The number of the oldest batch to keep.
+   */
+  dropBefore(firstSerial) {
+    this.list = this.list.filter((frame) => frame.serial >= firstSerial);
+  }
+
+  /**
+   * Returns the last frame that had begun by a given time, or the first frame if none had.
+   * @param {number} time
+   * @returns {Frame | undefined}
+   */
+  at(time) {
+    const begun = bisect(this.list, (frame) => frame.start <= time);
+    return this.list[Math.max(begun - 1, 0)];
+  }
+
+  /**
+   * Returns the longest frames, the longest first.
+   * @param {number} count
+   */
+  slowest(count) {
+    /** @type {Frame[]} */
+    const slowest = [];
+    for (const frame of this.list) keepLongest(slowest, frame, count);
+    return slowest;
+  }
+}
+
+/**
+ * Puts an item in a ranking, if it is among the longest. Of two that are equal, the earlier one stays ahead.
+ * @template {{ duration: number }} Item
+ * @param {Item[]} ranking The longest comes first.
+ * @param {Item} item
+ * @param {number} count The most items that the ranking may have.
+ */
+export function keepLongest(ranking, item, count) {
+  if (ranking.length === count && item.duration <= ranking[count - 1].duration) return;
+  const index = bisect(ranking, (other) => other.duration >= item.duration);
+  ranking.splice(index, 0, item);
+  if (ranking.length > count) ranking.pop();
+}
