@@ -52,6 +52,9 @@ void bind_self(lua_State *L);
 void bind_signals(lua_State *L);
 void bind_terminal(lua_State *L);
 
+/* profile/ samples stacks. */
+void bind_sampler(lua_State *L);
+
 /* trace/ records zones. */
 void bind_trace(lua_State *L);
 

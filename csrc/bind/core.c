@@ -38,6 +38,8 @@ __attribute__((visibility("default"))) int luaopen_luaperf_core(lua_State *L) {
   bind_signals(L);
   bind_terminal(L);
 
+  bind_sampler(L);
+
   bind_trace(L);
   return 1;
 }

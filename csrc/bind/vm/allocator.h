@@ -7,10 +7,9 @@
 
 #include "bind/bind.h"
 
-/* A wrapper is allocated apart from its user, because it has to stay for good if another wrapper
+/* A wrapper is allocated apart from its user, because it has to stay for good if one of the host's
  * is still on top of it when the user goes. */
 typedef struct {
-  lua_Alloc function;
   void *user; /* NULL once it is abandoned. The function must then only forward. */
   lua_Alloc inner;
   void *inner_data;
@@ -26,7 +25,8 @@ static inline void *allocator_forward(const AllocatorWrapper *wrapper, void *blo
   return wrapper->inner(wrapper->inner_data, block, old_size, new_size);
 }
 
-/* Removes and frees the wrapper. Returns false, and changes nothing, if another is on top of it. */
+/* Removes and frees the wrapper. Returns false, and changes nothing, if one of the host's is on top
+ * of it. */
 bool allocator_unwrap(lua_State *L, AllocatorWrapper *wrapper);
 
 /* Removes the wrapper if it can, and otherwise leaves it in place without a user. The module is

@@ -21,6 +21,15 @@ void hook_interrupt(lua_State *L, lua_Hook hook) {
   lua_sethook(L, hook, LUA_MASKCALL | LUA_MASKRET | LUA_MASKCOUNT, 1);
 }
 
+bool hook_borrow(lua_State *L, lua_Hook hook) {
+  if (!lua_gethook(L)) hook_interrupt(L, hook);
+  return lua_gethook(L) == hook;
+}
+
+void hook_give_back(lua_State *L, lua_Hook hook) {
+  if (lua_gethook(L) == hook) hook_clear(L);
+}
+
 static SavedHook current_hook(lua_State *coroutine) {
   int count = lua_gethookcount(coroutine);
   return (SavedHook){

@@ -1,10 +1,11 @@
 /* Owns the Lua debug hook: no other file calls lua_sethook.
  *
  * A coroutine has one hook, and a new coroutine starts with the hook of its creator. There are
- * three ways to use it, which differ in what happens to a hook that is already there:
+ * four ways to use it, which differ in what happens to a hook that is already there:
  *
  *   hook_call_with   replaces it during one call, in luaperf's own processes;
  *   hook_interrupt   replaces it from a signal handler;
+ *   hook_borrow      leaves it alone, and is refused;
  *   a HookChain      runs in front of it in every coroutine, and later puts it back. */
 #ifndef LUAPERF_BIND_VM_HOOK_H
 #define LUAPERF_BIND_VM_HOOK_H
@@ -21,6 +22,12 @@ void hook_call_with(lua_State *L, lua_Hook hook, int mask, int arguments);
 /* Makes the coroutine call `hook` at its next instruction, call or return. This is the one thing
  * that Lua allows in a signal handler. It goes on being called until it calls hook_clear. */
 void hook_interrupt(lua_State *L, lua_Hook hook);
+
+/* Does the same if the coroutine has no other hook, and returns whether it did. */
+bool hook_borrow(lua_State *L, lua_Hook hook);
+
+/* Removes `hook`, if the coroutine still has it. */
+void hook_give_back(lua_State *L, lua_Hook hook);
 
 /* The hook that a coroutine had before a chain was put in front of it. */
 typedef struct {
