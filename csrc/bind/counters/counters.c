@@ -42,9 +42,9 @@ static int push_result(lua_State *L, const Counters *counters, int error) {
 }
 
 /* Returns whether the slot's source cannot be stopped, so that a round's count is a difference.
- * Such sources are the lua.* events and SOURCE_SWITCHES, which come before SOURCE_KERNEL. */
+ * Such sources come before SOURCE_KERNEL: SOURCE_SWITCHES, and all lua.* events but lua.peak. */
 static bool is_free_running(const Slot *slot) {
-  return slot->source < SOURCE_KERNEL;
+  return slot->source < SOURCE_KERNEL && slot->source != VM_PEAK;
 }
 
 /* getrusage tells of the calling thread, so from any other thread the count of switches is lost. */
@@ -66,12 +66,35 @@ static Count total_with_round(lua_State *L, const Counters *counters, const Slot
   return count_plus(slot->finished_rounds, this_round);
 }
 
+/* Returns the highest lua.peak of any round since the reset, including the current one. */
+static int64_t highest_peak(const Counters *counters) {
+  if (!counters->running || counters->peak_watch == NO_WATCH) return counters->peak_of_rounds;
+  int64_t this_round = vm_watch_rise(counters->meter, counters->peak_watch);
+  return this_round > counters->peak_of_rounds ? this_round : counters->peak_of_rounds;
+}
+
+void counters_restart_peak(Counters *counters) {
+  if (counters->peak_watch == NO_WATCH) return;
+  counters->peak_of_rounds = 0;
+  vm_watch_restart(counters->meter, counters->peak_watch);
+}
+
+/* Makes later readings count from a sample that was just taken. */
+static void reset_to(Counters *counters, const Count *totals) {
+  for (int i = 0; i < counters->size; i++) {
+    if (counters->slots[i].source != VM_PEAK) counters->slots[i].baseline = totals[i];
+  }
+  counters_restart_peak(counters);
+}
+
 int counters_sample(lua_State *L, Counters *counters, Count *totals) {
   if (in_forked_child(counters)) return EPERM;
   for (int i = 0; i < counters->size; i++) {
     const Slot *slot = &counters->slots[i];
     if (counters->running && is_free_running(slot)) {
       totals[i] = total_with_round(L, counters, slot);
+    } else if (slot->source == VM_PEAK) {
+      totals[i] = (Count){.value = highest_peak(counters)};
     } else {
       totals[i] = slot->finished_rounds;
     }
@@ -84,6 +107,7 @@ static int start(lua_State *L, Counters *counters) {
   if (in_forked_child(counters)) return EPERM;
   if (counters->running) return 0;
   if (counters->vm_kinds) vm_acquire(L, counters->meter, counters->vm_kinds);
+  if (counters->peak_watch != NO_WATCH) vm_watch_restart(counters->meter, counters->peak_watch);
   counters->running = true;
   for (int i = 0; i < counters->size; i++) {
     Slot *slot = &counters->slots[i];
@@ -101,6 +125,7 @@ static int stop(lua_State *L, Counters *counters) {
   int error = in_forked_child(counters) ? EPERM : 0;
   if (!counters->running) return error;
   if (!error) error = counter_set_disable(&counters->set);
+  counters->peak_of_rounds = highest_peak(counters);
   counters->running = false;
   /* The meter is released before it is read, because releasing is what notices that other code
    * has replaced one of the meter's hooks. Releasing adds nothing to the totals. */
@@ -181,15 +206,15 @@ static int push_coverage(lua_State *L) {
 /* Returns to Lua a Reading of the counts since the last reset. With `also_reset`, the same sample
  * is the next reset, so that no event falls between the two. */
 static inline int read_into(lua_State *L, Counters *counters, bool also_reset) {
+  Count totals[COUNT_MAX_EVENTS];
   Count counts[COUNT_MAX_EVENTS];
-  int error = counters_sample(L, counters, counts);
+  int error = counters_sample(L, counters, totals);
   if (error) return push_result(L, counters, error);
   for (int i = 0; i < counters->size; i++) {
-    Count total = counts[i];
-    counts[i] = count_minus(total, counters->slots[i].baseline);
+    counts[i] = count_minus(totals[i], counters->slots[i].baseline);
     if (count_is_partial(counts[i])) counters->ever_partial = true;
-    if (also_reset) counters->slots[i].baseline = total;
   }
+  if (also_reset) reset_to(counters, totals);
   /* These three lines leave the metatable of the Reading on top of the stack. */
   bool has_metatable = lua_getmetatable(L, INTO);
   bool same_as_last_time = has_metatable && lua_topointer(L, -1) == counters->reading_metatable;
@@ -219,9 +244,7 @@ static int method_reset(lua_State *L) {
   Counters *counters = check_self(L);
   Count totals[COUNT_MAX_EVENTS];
   int error = counters_sample(L, counters, totals);
-  if (!error) {
-    for (int i = 0; i < counters->size; i++) counters->slots[i].baseline = totals[i];
-  }
+  if (!error) reset_to(counters, totals);
   return push_result(L, counters, error);
 }
 
@@ -235,6 +258,8 @@ static int method_close(lua_State *L) {
   Counters *counters = luaL_checkudata(L, SELF, COUNTERS_TYPE);
   counters->open = false;
   counter_set_truncate(&counters->set, 0);
+  if (counters->peak_watch != NO_WATCH) vm_watch_close(counters->meter, counters->peak_watch);
+  counters->peak_watch = NO_WATCH;
   stop(L, counters);
   return 0;
 }

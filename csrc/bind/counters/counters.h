@@ -29,6 +29,8 @@ enum {
   VALUE_FIRST_NAME,        /* The names of the slots follow, in order. */
 };
 
+enum { NO_WATCH = -1 };
+
 /* A round is the time from one start to the next stop. */
 typedef struct {
   int source;       /* A VmKind, or one of the SOURCE_ values. */
@@ -46,6 +48,8 @@ typedef struct {
   const void *reading_metatable; /* The metatable of the Reading that was filled last. */
   pid_t owner;                   /* The process that opened the handle. */
   pthread_t thread;              /* The thread that opened the handle. */
+  int peak_watch;                /* The meter's watch for lua.peak, or NO_WATCH. */
+  int64_t peak_of_rounds; /* The highest lua.peak of the rounds that ended since the reset. */
   bool open;
   bool running;
   bool ever_partial; /* Whether some Reading may hold a coverage below 1. */
@@ -56,8 +60,12 @@ typedef struct {
 /* Returns the handle at `index`. Raises if the value is not a handle, or is closed. */
 Counters *counters_check(lua_State *L, int index);
 
-/* Fills `totals` with each slot's total since the handle was opened. Returns 0 or an errno. */
+/* Fills `totals` with each slot's total since the handle was opened. lua.peak is no sum, so its
+ * figure is the one since counters_restart_peak. Returns 0 or an errno. */
 int counters_sample(lua_State *L, Counters *counters, Count *totals);
+
+/* Sets lua.peak to 0, and measures it from the heap's present level. */
+void counters_restart_peak(Counters *counters);
 
 /* Stores each count under its event's name in the table at index `reading`. Unless `coverage` is 0,
  * a count that was taken only part of the time is scaled up, and the table at that index gets the

@@ -68,6 +68,7 @@ static void measure(lua_State *L, Counters *counters, lua_Integer calls, Totals 
   Instant to;
   int input = lua_gettop(L);
 
+  counters_restart_peak(counters);
   bind_perf_stat_switch(L, PERF, true);
   from.switches = self_thread_switches();
   from.cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);

@@ -22,6 +22,7 @@ static int counters_new(lua_State *L) {
   counters->meter = vm_meter(L);
   counters->owner = self_pid();
   counters->thread = pthread_self();
+  counters->peak_watch = NO_WATCH;
   counters->open = true;
   counters->size = size;
   lua_pushvalue(L, MAKE_READING);
@@ -59,6 +60,7 @@ static int counters_source(lua_State *L) {
       [VM_ALLOCATIONS] = "lua.allocations",
       [VM_BYTES] = "lua.bytes",
       [VM_COLLECTIONS] = "lua.collections",
+      [VM_PEAK] = "lua.peak",
       [SOURCE_SWITCHES] = "switches",
       [SOURCE_KERNEL] = "kernel",
       [SOURCE_NONE] = "none",
@@ -67,6 +69,9 @@ static int counters_source(lua_State *L) {
   Counters *counters = counters_check(L, 1);
   int source = luaL_checkoption(L, 3, NULL, names);
   int slot = check_slot(L, counters);
+  if (source == VM_PEAK && counters->peak_watch == NO_WATCH) {
+    counters->peak_watch = vm_watch_open(L, counters->meter);
+  }
   counters->slots[slot].source = source;
   /* The sources continue the numbering of VmKind, so one below VM_KINDS is a lua.* event. */
   if (source < VM_KINDS) counters->vm_kinds |= 1U << source;

@@ -13,10 +13,22 @@
 /* How many nested calls grow_stack prepares for. */
 #define PREPARED_CALL_DEPTH 6
 
+#define MAX_WATCHES 64
+
+/* A level is the bytes that were allocated less those that were freed, while they were counted. */
+typedef struct {
+  int64_t start_level;
+  int64_t highest_level; /* Up to the latest restart of any watch. The meter has the rest. */
+  bool open;
+} Watch;
+
 struct VmMeter {
   int64_t totals[VM_KINDS];
   int users[VM_KINDS];
   int64_t freed_bytes;
+  int64_t highest_level; /* Since the latest restart of any watch. */
+  Watch watches[MAX_WATCHES];
+  int watches_used;    /* No watch at this index or above has ever been opened. */
   int64_t hook_losses; /* How often instructions were found to have gone uncounted. */
   bool paused;
   bool closed;
@@ -48,6 +60,14 @@ static void count_instruction(lua_State *L, lua_Debug *event) {
   hook_chain_forward(&meter->hooks, L, event);
 }
 
+static int64_t heap_level(const VmMeter *meter) {
+  return meter->totals[VM_BYTES] - meter->freed_bytes;
+}
+
+static int64_t larger(int64_t a, int64_t b) {
+  return a > b ? a : b;
+}
+
 /* Is the allocator's wrapper. A block that grows counts as one allocation, of the added bytes. */
 static void *count_allocation(void *data, void *block, size_t old_size, size_t new_size) {
   const AllocatorWrapper *wrapper = data;
@@ -60,6 +80,7 @@ static void *count_allocation(void *data, void *block, size_t old_size, size_t n
   } else if (new_size > old_size && result && !meter->paused) {
     meter->totals[VM_ALLOCATIONS]++;
     meter->totals[VM_BYTES] += (int64_t)(new_size - old_size);
+    meter->highest_level = larger(meter->highest_level, heap_level(meter));
   }
   return result;
 }
@@ -123,7 +144,8 @@ static int install(lua_State *L) {
   lua_pushinteger(L, PREPARED_CALL_DEPTH);
   lua_call(L, 1, 0);
 
-  bool needs_wrapper = has_kind(kinds, VM_ALLOCATIONS) || has_kind(kinds, VM_BYTES);
+  bool needs_wrapper =
+      has_kind(kinds, VM_ALLOCATIONS) || has_kind(kinds, VM_BYTES) || has_kind(kinds, VM_PEAK);
   if (needs_wrapper && !meter->wrapper) meter->wrapper = allocator_wrap(L, count_allocation, meter);
   if (has_kind(kinds, VM_INSTRUCTIONS) && meter->users[VM_INSTRUCTIONS] == 0) {
     hook_chain_install(L, &meter->hooks, count_instruction);
@@ -149,7 +171,8 @@ static int uninstall_hooks(lua_State *L) {
 
 void vm_release(lua_State *L, VmMeter *meter, unsigned kinds) {
   add_users(meter, kinds, -1);
-  bool needs_wrapper = meter->users[VM_ALLOCATIONS] > 0 || meter->users[VM_BYTES] > 0;
+  bool needs_wrapper =
+      meter->users[VM_ALLOCATIONS] > 0 || meter->users[VM_BYTES] > 0 || meter->users[VM_PEAK] > 0;
   if (meter->wrapper && !needs_wrapper) {
     /* A wrapper that is under another has to stay. The meter keeps it, to use or remove later. */
     bool removed = allocator_unwrap(L, meter->wrapper);
@@ -169,6 +192,38 @@ Count vm_total(lua_State *L, VmMeter *meter, VmKind kind) {
 
 int64_t vm_freed(const VmMeter *meter) {
   return meter->freed_bytes;
+}
+
+int vm_watch_open(lua_State *L, VmMeter *meter) {
+  for (int i = 0; i < MAX_WATCHES; i++) {
+    if (meter->watches[i].open) continue;
+    meter->watches[i].open = true;
+    if (i == meter->watches_used) meter->watches_used++;
+    return i;
+  }
+  return luaL_error(L, "more than %d open counters count lua.peak; close some", MAX_WATCHES);
+}
+
+void vm_watch_close(VmMeter *meter, int watch) {
+  meter->watches[watch].open = false;
+}
+
+/* The allocator keeps only one highest level, so that its cost does not depend on the number of
+ * watches. Each watch takes that level over before it is lowered. */
+void vm_watch_restart(VmMeter *meter, int watch) {
+  for (int i = 0; i < meter->watches_used; i++) {
+    Watch *other = &meter->watches[i];
+    other->highest_level = larger(other->highest_level, meter->highest_level);
+  }
+  int64_t level = heap_level(meter);
+  meter->highest_level = level;
+  meter->watches[watch].start_level = level;
+  meter->watches[watch].highest_level = level;
+}
+
+int64_t vm_watch_rise(const VmMeter *meter, int watch) {
+  const Watch *own = &meter->watches[watch];
+  return larger(own->highest_level, meter->highest_level) - own->start_level;
 }
 
 /* Is the meter's finalizer, so it runs during lua_close. */

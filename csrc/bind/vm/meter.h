@@ -1,4 +1,4 @@
-/* Counts the four lua.* events. A Lua state has one meter, which all its counters share. The meter
+/* Counts the lua.* events. A Lua state has one meter, which all its counters share. The meter
  * keeps a hook, an allocator or a finalizer in place only while someone uses it. */
 #ifndef LUAPERF_BIND_VM_METER_H
 #define LUAPERF_BIND_VM_METER_H
@@ -6,7 +6,15 @@
 #include "bind/bind.h"
 #include "counter/count.h"
 
-typedef enum { VM_INSTRUCTIONS, VM_ALLOCATIONS, VM_BYTES, VM_COLLECTIONS, VM_KINDS } VmKind;
+/* VM_PEAK has no running total. Its users read a watch instead. */
+typedef enum {
+  VM_INSTRUCTIONS,
+  VM_ALLOCATIONS,
+  VM_BYTES,
+  VM_COLLECTIONS,
+  VM_PEAK,
+  VM_KINDS
+} VmKind;
 
 typedef struct VmMeter VmMeter;
 
@@ -24,6 +32,17 @@ Count vm_total(lua_State *L, VmMeter *meter, VmKind kind);
 
 /* Returns the bytes that were freed while allocations were being counted. */
 int64_t vm_freed(const VmMeter *meter);
+
+/* A watch records how far the heap rises above its level at some moment. It sees the heap only
+ * while VM_PEAK is acquired. Returns the number of a new watch, or raises if all are in use. */
+int vm_watch_open(lua_State *L, VmMeter *meter);
+void vm_watch_close(VmMeter *meter, int watch);
+
+/* Makes a watch measure from the heap's present level. */
+void vm_watch_restart(VmMeter *meter, int watch);
+
+/* Returns the most that the heap has risen since the watch was restarted, in bytes. */
+int64_t vm_watch_rise(const VmMeter *meter, int watch);
 
 /* Calls a function like lua_call, and leaves what it does out of all counts. */
 void vm_call_unmetered(lua_State *L, VmMeter *meter, int arguments, int results);

@@ -1,9 +1,13 @@
 --- Measures a benchmark in the calling process, for perf.bench.
 local bench = require "luaperf.bench"
 local cases_of = require "luaperf.worker.cases"
+local cleanup = require "luaperf.util.cleanup"
+local complexity = require "luaperf.results.complexity"
 local entries_of = require "luaperf.bench.measure.entry"
+local errors = require "luaperf.util.errors"
 local hosts = require "luaperf.bench.measure.hosts"
 local measure = require "luaperf.bench.measure"
+local settings_of = require "luaperf.bench.suite.settings"
 
 local M = {}
 
@@ -20,6 +24,34 @@ local function file_of(benchmark)
     return "bench"
   end
   return debug.getinfo(body, "S").source:match("^@(.+)") or "bench"
+end
+
+--- Returns the collector's mode that was asked for, if one was. Raises unless all targets ask for the same.
+---@param case luaperf.Case
+---@param settings luaperf.Settings
+---@return luaperf.CollectorMode?
+local function shared_mode(case, settings)
+  local modes = {}
+  for _, contender in ipairs(bench.rivals(case)) do
+    if not case.commands[contender.target] then
+      modes[settings_of.collector_mode(settings, contender) or false] = true
+    end
+  end
+  local mode = next(modes)
+  if mode ~= nil and next(modes, mode) ~= nil then
+    errors.fail("bench: the targets share one collector here, so their 'gc' cannot differ; use perf.run")
+  end
+  return mode or nil
+end
+
+--- Gives the collector a mode until the result is closed.
+---@param mode luaperf.CollectorMode
+---@return any
+local function borrow_collector(mode)
+  local earlier = collectgarbage(mode) --[[@as luaperf.CollectorMode]]
+  return cleanup.on_close(function()
+    collectgarbage(earlier)
+  end)
 end
 
 ---@param benchmark luaperf.Benchmark
@@ -52,10 +84,14 @@ function M.run(benchmark, options)
   local cases = cases_of.expand(benchmark, file_of(benchmark), "")
   local run, id = bench.new_run(hosts.this_process(benchmark, {}))
   for i, settings in ipairs(bench.resolve_settings(cases, options)) do
+    local mode = shared_mode(cases[i], settings)
+    local _ <close> = mode and borrow_collector(mode)
+    run.meta.gc = mode
     for _, entries in ipairs(measure_case(benchmark, cases[i], settings, id)) do
       bench.add(run, entries)
     end
   end
+  run.complexity = complexity.of(run.benchmarks)
   return run
 end
 

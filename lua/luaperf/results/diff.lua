@@ -1,4 +1,5 @@
 --- Judges two runs that were made at different times. Pure.
+local complexity = require "luaperf.results.complexity"
 local findings_of = require "luaperf.results.gate.findings"
 local gates = require "luaperf.results.gate"
 local metrics = require "luaperf.results.metrics"
@@ -37,7 +38,9 @@ local function match_entries(base, head)
           by_case[key] = {}
           table.insert(matches, by_case[key])
         end
-        by_case[key][side] = tables.merge(entry, { side = side })
+        -- An entry names the collector's mode only if that is not the run's, and the result has head's meta.
+        local gc = entry.gc or runs[side].meta.gc
+        by_case[key][side] = tables.merge(entry, { side = side, gc = gc ~= head.meta.gc and gc or nil })
       end
     end
   end
@@ -106,6 +109,8 @@ function M.runs(base, head, labels, options)
       tables.append(all_warnings, more_warnings)
     end
   end
+
+  run.complexity = complexity.of(run.benchmarks)
 
   local incomplete = {}
   for i, side in ipairs({ base, head }) do

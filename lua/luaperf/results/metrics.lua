@@ -1,5 +1,6 @@
 --- What is known of each metric: its place in a table, its unit, which way is better, and when it is rare.
 local core = require "luaperf.core"
+local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -11,7 +12,7 @@ local M = {}
 ---@field unit string
 ---@field follows_machine boolean? It repeats the time, or follows other work on the machine.
 
---- The metrics that luaperf measures by default, in the order in which they are shown.
+--- The time and the usual counts, in the order in which they are shown.
 ---@type luaperf.KnownMetric[]
 local KNOWN = {
   { name = "runtime", unit = "ns" },
@@ -26,7 +27,18 @@ local KNOWN = {
   { name = "lua.allocations", unit = "count" },
   { name = "lua.bytes", unit = "bytes" },
   { name = "lua.collections", unit = "count" },
+  { name = "lua.peak", unit = "bytes" },
 }
+
+--- The metrics of a benchmark's `throughput`, by the name of the amount. Each has its own name as its unit.
+M.THROUGHPUT = { bytes = "bytes/s", items = "items/s" }
+
+--- The metrics of the setting `percentiles`, in ns.
+M.PERCENTILES = { "p50", "p90", "p99", "max" }
+
+--- These are shown just after the time. They are not in KNOWN, because a benchmark or another tool may have
+--- a metric of the same name, in any unit.
+local AFTER_TIME = { M.THROUGHPUT.bytes, M.THROUGHPUT.items, table.unpack(M.PERCENTILES) }
 
 ---@type table<string, integer>
 local PLACES = {}
@@ -34,10 +46,19 @@ for place, known in ipairs(KNOWN) do
   PLACES[known.name] = place
 end
 
+--- Sorting by these puts the metrics in the order in which they are shown.
+---@type table<string, number>
+local RANKS = tables.merge(PLACES)
+for i, metric in ipairs(AFTER_TIME) do
+  RANKS[metric] = PLACES.runtime + i / (#AFTER_TIME + 1)
+end
+
+local IS_PERCENTILE = tables.set(M.PERCENTILES)
+
 --- An event that happens less often than this in a call is rare.
 M.RARE_PER_CALL = 0.1
 
---- Returns whether a metric is one of those that luaperf measures by default.
+--- Returns whether a metric is the time or one of the usual counts.
 ---@param metric string
 ---@return boolean
 function M.is_known(metric)
@@ -110,6 +131,22 @@ function M.is_time(metric, unit)
   return unit == "ns" or name:find("cycles") ~= nil or name:find("tsc") ~= nil
 end
 
+--- Returns whether a metric has the name and the unit of a throughput.
+---@param metric string
+---@param unit string
+---@return boolean
+function M.is_throughput(metric, unit)
+  return metric == unit and (metric == M.THROUGHPUT.bytes or metric == M.THROUGHPUT.items)
+end
+
+--- Returns whether a metric has the name and the unit of a percentile of single calls, or of their maximum.
+---@param metric string
+---@param unit string
+---@return boolean
+function M.is_percentile(metric, unit)
+  return unit == "ns" and IS_PERCENTILE[metric] == true
+end
+
 --- Returns whether a change in a metric says nothing new about the code.
 ---@param metric string
 ---@return boolean
@@ -121,8 +158,8 @@ end
 ---@param b string
 ---@return boolean
 local function is_shown_before(a, b)
-  if PLACES[a] or PLACES[b] then
-    return (PLACES[a] or math.huge) < (PLACES[b] or math.huge)
+  if RANKS[a] or RANKS[b] then
+    return (RANKS[a] or math.huge) < (RANKS[b] or math.huge)
   end
   return core.precedes(a, b)
 end

@@ -5,6 +5,7 @@
 --- docs/method.md explains intervals, and why they are computed from processes.
 local core = require "luaperf.core"
 local statistics = require "luaperf.results.statistics"
+local throughput = require "luaperf.results.throughput"
 
 local M = {}
 
@@ -49,6 +50,8 @@ local M = {}
 ---@field fail_over luaperf.Thresholds? The gate's thresholds, where the spec sets them.
 ---@field unresolved boolean? It is too fast to tell from an empty call, so its time is an upper bound.
 ---@field gc string? The collector's mode, if it is not the run's.
+---@field throughput table<string, number>? By metric: the amount of work in a call; see throughput.lua.
+---@field complexity luaperf.FamilyName? It is one size of a benchmark whose growth is fitted.
 ---@field error string?
 
 --- These keys of a row say where it comes from. They are not metrics.
@@ -159,7 +162,8 @@ function M.estimate(series, unit)
   return estimate
 end
 
---- Replaces an entry's summary with one that is computed from its rows. A metric with no rows is left out.
+--- Replaces an entry's summary with one that is computed from its rows. A metric with no rows is left out,
+--- unless it is a throughput.
 ---@param entry luaperf.Entry
 ---@param units table<string, string> Each metric to summarise, and its unit.
 function M.summarize(entry, units)
@@ -169,6 +173,9 @@ function M.summarize(entry, units)
     if #series.ids > 0 then
       entry.summary[metric] = M.estimate(series, unit)
     end
+  end
+  for metric, estimate in pairs(throughput.estimates(entry.throughput, entry.summary.runtime)) do
+    entry.summary[metric] = entry.summary[metric] or estimate
   end
 end
 

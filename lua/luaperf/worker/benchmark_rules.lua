@@ -50,6 +50,14 @@ local PARAMETER_VALUE = {
   end,
 }
 
+---@type luaperf.Rule
+local SIZE = {
+  "a number of 1 or more",
+  function(value)
+    return type(value) == "number" and value >= 1
+  end,
+}
+
 --- The fields that say what is measured. A benchmark has them, or each of its targets does.
 local BODY_RULES = {
   run = FUNCTION,
@@ -69,6 +77,16 @@ local BODY_RULES = {
   },
 }
 
+local TARGET_RULES = tables.merge(BODY_RULES, { gc = setting_rules.RULES.gc })
+
+---@type luaperf.Rule
+local THROUGHPUT = {
+  "a table such as { bytes = 4096 }, or a function that returns one",
+  function(value)
+    return type(value) == "function" or type(value) == "table"
+  end,
+}
+
 --- The fields of a spec's `defaults`.
 M.DEFAULTS =
   tables.merge(setting_rules.RULES, setting_rules.GATE_RULES, { fail_over = setting_rules.THRESHOLDS })
@@ -85,6 +103,8 @@ local BENCHMARK_RULES = tables.merge(M.DEFAULTS, BODY_RULES, {
   metrics = FUNCTION,
   units = TABLE,
   better = TABLE,
+  throughput = THROUGHPUT,
+  complexity = STRING,
   teardown = FUNCTION,
 })
 
@@ -146,8 +166,11 @@ local function check_targets(benchmark, where)
     local target = benchmark.targets[name]
     local what = ("%s: target '%s'"):format(where, name)
     if type(target) == "table" then
-      check.fields(target, BODY_RULES, what)
+      check.fields(target, TARGET_RULES, what)
       check_body(target, { "run", "phases", "command", "shell" }, what)
+      if target.gc and (target.command or target.shell) then
+        errors.fail("%s: 'gc' is for Lua code, and cannot reach into a command", what)
+      end
     else
       check.value(target, FUNCTION, what)
     end
@@ -180,6 +203,24 @@ local function check_params(benchmark, where)
   end
 end
 
+--- Raises unless `complexity` is absent, or names a parameter whose values can be sizes.
+---@param benchmark luaperf.Benchmark
+---@param where string
+local function check_complexity(benchmark, where)
+  local name = benchmark.complexity
+  if not name then
+    return
+  end
+  local params = benchmark.params or {}
+  if not params[name] then
+    local hint = text.suggest(name, text.keys(params))
+    errors.fail("%s: 'complexity' names %s, which is not one of its params%s", where, check.show(name), hint)
+  end
+  for _, size in ipairs(params[name]) do
+    check.value(size, SIZE, ("%s: for 'complexity', each value of params.%s"):format(where, name))
+  end
+end
+
 --- Raises if a benchmark has a field that is unknown or wrong.
 ---@param benchmark luaperf.Benchmark
 ---@param where string Starts each message.
@@ -198,6 +239,10 @@ function M.check_benchmark(benchmark, where)
   check_body(benchmark, { "run", "targets", "phases", "command", "shell" }, where)
   check_targets(benchmark, where)
   check_params(benchmark, where)
+  check_complexity(benchmark, where)
+  if type(benchmark.throughput) == "table" then
+    require("luaperf.worker.throughput").check(benchmark.throughput, where .. ": 'throughput'")
+  end
 end
 
 return M

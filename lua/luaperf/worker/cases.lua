@@ -30,6 +30,9 @@ local MAX_CASES = 10000
 ---@field options luaperf.MeasureOptions The benchmark's settings, with its file's defaults.
 ---@field fail_over luaperf.Thresholds?
 ---@field better table<string, luaperf.Direction>?
+---@field complexity luaperf.FamilyName?
+---@field has_throughput boolean?
+---@field target_gc table<string, luaperf.CollectorMode>? For the targets that set a mode of their own.
 ---@field units table<string, string>
 ---@field prepared boolean The benchmark has a `prepare`.
 ---@field line integer
@@ -61,12 +64,27 @@ local function show_parameter(value)
   return core.json(math.tointeger(value) or value)
 end
 
---- Returns each combination of a benchmark's parameters, with its name.
+--- Returns the name of a case, such as "sort/n=100".
+---@param benchmark luaperf.Benchmark
+---@param params table
+---@param left_out? string A parameter that the name does not show.
+---@return string
+local function name_of(benchmark, params, left_out)
+  local parts = { benchmark.name }
+  for _, key in ipairs(text.keys(params)) do
+    if key ~= left_out then
+      table.insert(parts, key .. "=" .. show_parameter(params[key]))
+    end
+  end
+  return table.concat(parts, "/")
+end
+
+--- Returns each combination of a benchmark's parameters.
 ---@param benchmark luaperf.Benchmark
 ---@param where string
----@return { name: string, params: table }[]
+---@return table[]
 local function expand_grid(benchmark, where)
-  local points = { { name = benchmark.name, params = {} } }
+  local points = { {} }
   for _, key in ipairs(text.keys(benchmark.params or {})) do
     local values = benchmark.params[key]
     if #points * #values > MAX_CASES then
@@ -75,8 +93,7 @@ local function expand_grid(benchmark, where)
     local extended = {}
     for _, point in ipairs(points) do
       for _, value in ipairs(values) do
-        local name = ("%s/%s=%s"):format(point.name, key, show_parameter(value))
-        table.insert(extended, { name = name, params = tables.merge(point.params, { [key] = value }) })
+        table.insert(extended, tables.merge(point, { [key] = value }))
       end
     end
     points = extended
@@ -155,6 +172,7 @@ local function common_fields(benchmark, defaults, file, line)
     better = next(benchmark.better or {}) and benchmark.better,
     units = benchmark.units or {},
     prepared = benchmark.prepare ~= nil,
+    has_throughput = benchmark.throughput and true,
     line = line,
     lines = {},
     target_lines = {},
@@ -165,6 +183,9 @@ local function common_fields(benchmark, defaults, file, line)
   for _, target in ipairs(common.targets) do
     local body = spec.body(benchmark, target) --[[@as luaperf.Body]]
     common.target_lines[target] = line_of(body.run, file)
+    if body.gc and body ~= benchmark then
+      common.target_gc = tables.merge(common.target_gc or {}, { [target] = body.gc })
+    end
     if body.command or body.shell then
       common.commands[target] = true
     elseif body.phases then
@@ -192,8 +213,12 @@ function M.expand(benchmark, file, source, defaults)
   benchmark_rules.check_benchmark(benchmark, where)
   local common = common_fields(benchmark, defaults or {}, file, line)
   local cases = {}
-  for i, point in ipairs(expand_grid(benchmark, where)) do
-    cases[i] = tables.merge(common, point)
+  local size = benchmark.complexity
+  for i, params in ipairs(expand_grid(benchmark, where)) do
+    cases[i] = tables.merge(common, { name = name_of(benchmark, params), params = params })
+    if size then
+      cases[i].complexity = { benchmark_name = name_of(benchmark, params, size), param = size }
+    end
   end
   return cases
 end

@@ -7,6 +7,8 @@ local check = require "luaperf.util.check"
 
 local M = {}
 
+---@alias luaperf.CollectorMode "incremental"|"generational"
+
 ---@class luaperf.MeasureOptions
 ---@field warmup number? Seconds. If unset, the first process gets 0.1 and the others what they need.
 ---@field time number? Seconds of measuring for a case, all its targets together. The default is 2.
@@ -14,6 +16,8 @@ local M = {}
 ---@field processes integer? Fresh processes for each target. By default, as many as suit the time.
 ---@field samples integer? Timed batches in each process. By default, as many as suit the time.
 ---@field events (string|string[])? What to count besides the time.
+---@field percentiles boolean? Also time single calls, for the metrics p50, p90, p99 and max.
+---@field gc luaperf.CollectorMode? By default, the collector keeps the mode that the interpreter gave it.
 ---@field max_time number? Seconds that `compare` may measure a case that its gate cannot decide. The default is 5 × `time`.
 ---@field allow_no_modules boolean? A gate may pass although the case loads no module from either tree.
 
@@ -25,6 +29,8 @@ M.RULES = {
   processes = check.integer(1, 10000),
   samples = check.integer(1, 100000),
   events = check.strings,
+  percentiles = check.of_type("boolean"),
+  gc = check.one_of({ "incremental", "generational" }),
 }
 
 --- The settings that only the gate of `compare` uses.

@@ -21,6 +21,8 @@ local M = {}
 ---@field units table<string, string>? The units of those figures; by default, "count".
 ---@field better table<string, "higher"|"lower">? Which way each of those figures is better.
 ---@field fail_over luaperf.Thresholds? The thresholds of the gate for this benchmark.
+---@field throughput (luaperf.Amounts|fun(params: table, state: any): luaperf.Amounts)? The work in one call.
+---@field complexity string? A numeric parameter. The growth of the time with it is fitted.
 ---@field teardown (fun(state: any))? Always runs; with nil if setup failed.
 
 --- A body is what is measured. It has exactly one of run, phases, command and shell.
@@ -30,6 +32,7 @@ local M = {}
 ---@field command (string[]|fun(params: table, state: any): string[])? A program and its arguments.
 ---@field shell (string|fun(params: table, state: any): string)? A line for sh.
 ---@field result_file (string|fun(params: table, state: any): string)? A file of metrics that the command writes.
+---@field gc luaperf.CollectorMode? A target's own mode wins over the setting.
 
 ---@alias luaperf.Target (fun(input: any): any)|luaperf.Body
 

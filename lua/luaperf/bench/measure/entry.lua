@@ -4,14 +4,28 @@
 --- figures of one batch of calls, and their summary. A benchmark with phases has an entry for each phase.
 local count_quality = require "luaperf.bench.measure.count_quality"
 local doubts = require "luaperf.bench.measure.warnings"
+local extra_metrics = require "luaperf.bench.measure.extra_metrics"
 local metrics = require "luaperf.results.metrics"
 local rows = require "luaperf.bench.measure.rows"
 local spec = require "luaperf.worker.spec"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
+local throughput = require "luaperf.results.throughput"
 local warnings = require "luaperf.results.warnings"
 
 local M = {}
+
+--- Returns the family in which the growth of an entry's time is fitted. Each phase has its own.
+---@param case luaperf.Case
+---@param name string The case's name, followed by that of the phase if there is one.
+---@return luaperf.FamilyName?
+local function family_of(case, name)
+  if not case.complexity then
+    return nil
+  end
+  local phase = name:sub(#case.name + 1)
+  return { benchmark_name = case.complexity.benchmark_name .. phase, param = case.complexity.param }
+end
 
 --- Returns the fields that say what an entry is of, and how it is to be judged.
 ---@param contender luaperf.Contender
@@ -27,6 +41,7 @@ local function identity(contender, name)
     params = case.params,
     better = case.better,
     fail_over = case.fail_over,
+    complexity = family_of(case, name),
   }
 end
 
@@ -43,6 +58,7 @@ function M.as_failed(entry, message)
     params = entry.params,
     better = entry.better,
     fail_over = entry.fail_over,
+    complexity = entry.complexity,
     results = {},
     error = message,
   }
@@ -60,11 +76,10 @@ function M.failed(contender, message)
   return entries
 end
 
---- Returns the unit of each metric that the entry summarises.
+--- Returns the unit of each of the benchmark's own metrics.
 ---@param measurement luaperf.Measurement
----@param settings luaperf.Settings
 ---@return table<string, string>
-local function units_of(measurement, settings)
+local function own_units(measurement)
   local stated = measurement.contender.case.units
   local units = {}
   for _, timed in ipairs(measurement.timed) do
@@ -77,7 +92,15 @@ local function units_of(measurement, settings)
       end
     end
   end
-  units.runtime = "ns"
+  return units
+end
+
+--- Returns the unit of the time and of each event that the entry reports.
+---@param measurement luaperf.Measurement
+---@param settings luaperf.Settings
+---@return table<string, string>
+local function measured_units(measurement, settings)
+  local units = { runtime = "ns" }
   for _, event in ipairs(count_quality.reported_events(measurement, settings)) do
     units[event.name] = event.unit
   end
@@ -93,15 +116,18 @@ end
 --- Returns the rows and their summary, without the counts that would mislead.
 ---@param measurement luaperf.Measurement
 ---@param job luaperf.Job
+---@param own table<string, string> The units of the benchmark's own metrics.
+---@param single luaperf.ExtraMetrics Those of single calls.
 ---@return luaperf.EntryFigures
 ---@return luaperf.CountQuality
-local function figures_of(measurement, job)
+local function figures_of(measurement, job, own, single)
   local figures = {
     results = rows.results(measurement, job.run),
-    counts = rows.counts(measurement, job.run),
+    counts = tables.join(rows.counts(measurement, job.run), single.rows),
     summary = {},
   }
-  summary.summarize(figures --[[@as luaperf.Entry]], units_of(measurement, job.settings))
+  local units = tables.merge(measured_units(measurement, job.settings), single.units, own)
+  summary.summarize(figures --[[@as luaperf.Entry]], units)
   local quality = count_quality.judge(measurement, job.settings, figures.summary)
   local all_rows = tables.join(figures.results, figures.counts)
   for _, name in ipairs(quality.withheld) do
@@ -136,14 +162,20 @@ end
 ---@param name string
 ---@return luaperf.Entry
 local function entry_of(measurement, job, rivals, name)
-  local figures, quality = figures_of(measurement, job)
+  local own = own_units(measurement)
+  local single = extra_metrics.of_single_calls(measurement, job.run, own)
+  local figures, quality = figures_of(measurement, job, own, single)
+  local unresolved = doubts.is_unresolved(measurement, figures)
+  local rates = extra_metrics.of_throughput(measurement, unresolved, own)
   local details = {
     total_iterations = measurement.calls,
     named = named_events(job.settings),
-    missing = quality.missing,
-    notes = quality.notes,
+    summary = tables.merge(figures.summary, throughput.estimates(rates.throughput, figures.summary.runtime)),
+    throughput = rates.throughput,
+    missing = tables.merge(quality.missing, single.missing, rates.missing),
+    notes = tables.merge(quality.notes, single.notes, rates.notes),
     coverage = quality.coverage,
-    unresolved = doubts.is_unresolved(measurement, figures) or nil,
+    unresolved = unresolved or nil,
     gc = measurement.pilot.gc,
   }
   local warning_fields = warnings.fields(doubts.list(measurement, figures, job, rivals))
@@ -173,6 +205,7 @@ local function of_phase(measurement, phase, is_last)
     timed[process] = {
       batches = batches_of_phase(whole.batches, phase),
       references_ns = whole.references_ns,
+      amounts = whole.amounts,
       metrics = is_last and whole.metrics or {},
     }
   end
@@ -183,7 +216,11 @@ local function of_phase(measurement, phase, is_last)
       counted[process][pass] = batches_of_phase(batches, phase)
     end
   end
-  return tables.merge(measurement, { timed = timed, counted = counted })
+  local single = measurement.single
+  if single then
+    single = tables.merge(single, { samples = { single.samples[phase] } })
+  end
+  return tables.merge(measurement, { timed = timed, counted = counted, single = single })
 end
 
 --- Returns the entries of a contender that was measured: one for each phase, or just one.

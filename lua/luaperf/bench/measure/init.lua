@@ -6,7 +6,8 @@
 --- 1. pilot.lua runs one long-lived worker of each contender, to learn how the others must be run.
 --- 2. plan.lua and counting_passes.lua share out the case's time.
 --- 3. sampling.lua runs teams of fresh workers (team.lua, team_run.lua) until that time is spent.
---- 4. entry.lua turns the batches that they timed into rows, a summary and warnings.
+--- 4. single_calls.lua runs more teams, if percentiles or lua.peak were asked for.
+--- 5. entry.lua turns the batches that they timed into rows, a summary and warnings.
 ---
 --- These terms are used throughout the folder. A team is one fresh worker for each contender. A batch is some
 --- calls that are timed together, a row is a batch's figures for one call, and an entry is all the rows of

@@ -54,6 +54,7 @@ local MIN_WARMUP_NS = 300e3
 ---@field single_spike luaperf.Spike? A cost of the code's own that did not come a second time.
 ---@field preview luaperf.CountingPreview
 ---@field metrics table<string, number> The benchmark's own metrics.
+---@field amounts luaperf.Amounts? The work in one call.
 ---@field gc string? The collector's mode.
 ---@field loaded table<string, string>? The file of each module that was loaded.
 
@@ -270,7 +271,7 @@ function M.run(job, contenders)
     answers[i] = ask_worker(team, i, stepped)
   end
   local loaded = {}
-  local metrics = team:finish(function(i)
+  local metrics, amounts = team:finish(function(i)
     if contenders[i].directory then
       loaded[i] = team:call(i, "required")
     end
@@ -306,6 +307,7 @@ function M.run(job, contenders)
       single_spike = single_spike(found.groups),
       preview = answers[i].preview,
       metrics = metrics[i],
+      amounts = amounts[i],
       gc = answers[i].gc,
       loaded = loaded[i],
     }

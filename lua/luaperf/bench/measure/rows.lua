@@ -50,7 +50,7 @@ end
 ---@param process integer
 ---@param calls integer
 ---@return table
-local function origin(measurement, run, process, calls)
+function M.origin(measurement, run, process, calls)
   local side = measurement.contender.side
   return { run = run, process = process, iterations = calls, side = side, pair = side and process }
 end
@@ -100,7 +100,7 @@ function M.results(measurement, run)
     for round, batch in ipairs(timed.batches) do
       local row = tables.merge(
         timed.metrics,
-        origin(measurement, run, process, batch.calls),
+        M.origin(measurement, run, process, batch.calls),
         { round = round, reference = timed.references_ns[round] },
         batch_figures(measurement, batch, is_charged[process])
       )
@@ -137,12 +137,12 @@ function M.counts(measurement, run)
       local calls = total_calls(timed.batches)
       local windows = M.windows(measurement.contender, calls, #timed.batches)
       local figures = net_counts(measurement, timed.perf.counts, calls, windows)
-      table.insert(rows, tables.merge(origin(measurement, run, process, calls), figures))
+      table.insert(rows, tables.merge(M.origin(measurement, run, process, calls), figures))
     end
   end
   for process, passes in ipairs(measurement.counted) do
     for _, batches in ipairs(passes) do
-      local row = origin(measurement, run, process, total_calls(batches))
+      local row = M.origin(measurement, run, process, total_calls(batches))
       for name in pairs(batches[1].counts) do
         local total = total_count(batches, name)
         row[name] = total and per_call(total, row.iterations)

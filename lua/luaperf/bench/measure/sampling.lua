@@ -8,6 +8,7 @@ local counting_passes = require "luaperf.bench.measure.counting_passes"
 local noise = require "luaperf.bench.measure.noise"
 local pilots = require "luaperf.bench.measure.pilot"
 local plans = require "luaperf.bench.measure.plan"
+local single_calls = require "luaperf.bench.measure.single_calls"
 local tables = require "luaperf.util.tables"
 local team_run = require "luaperf.bench.measure.team_run"
 
@@ -34,6 +35,7 @@ local GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 ---@field skipped table<string, string> For each event whose counting pass was skipped, the reason.
 ---@field calls integer The number of calls that were timed.
 ---@field cost_ns number The average cost of those calls, with prepare.
+---@field single luaperf.SingleCalls? What its calls showed one by one, if percentiles or lua.peak were asked for.
 
 --- What the teams so far have measured of one contender.
 ---@class luaperf.Tally
@@ -148,7 +150,12 @@ end
 function Sampling:keep_pilot_timings()
   local timed = {}
   for i, result in ipairs(self.pilot.results) do
-    timed[i] = { batches = result.steady_steps, references_ns = {}, metrics = result.metrics }
+    timed[i] = {
+      batches = result.steady_steps,
+      references_ns = {},
+      metrics = result.metrics,
+      amounts = result.amounts,
+    }
   end
   self:add_timed(timed)
   local spent_ns = 0
@@ -274,6 +281,14 @@ function M.run(job, contenders)
       calls = tally.calls,
       cost_ns = sampling:cost_ns(i),
     }
+  end
+  if single_calls.are_wanted(settings) then
+    local function next_task()
+      return sampling:next_task(plan)
+    end
+    for i, single in ipairs(single_calls.run(job, measurements, pilot.overhead.user_ns, next_task)) do
+      measurements[i].single = single
+    end
   end
   return measurements
 end

@@ -2,6 +2,7 @@
 ---
 --- A contender is one of the things that are measured side by side. An order is a request to a worker, and
 --- worker/serve.lua lists them. The budget is the time that all of a case's teams may take.
+local options = require "luaperf.bench.suite.settings"
 local random = require "luaperf.util.random"
 local result_file = require "luaperf.bench.measure.result_file"
 local summary = require "luaperf.results.summary"
@@ -78,6 +79,10 @@ function Team:start()
     end
   end
   for _, i in ipairs(self.order) do
+    local mode = options.collector_mode(self.settings, self.contenders[i])
+    if mode then
+      self.workers[i]:post("set_collector", mode)
+    end
     self.user_ns = self.user_ns + self:call(i, "setup")
     self.workers[i]:post("ballast", ballast)
   end
@@ -176,7 +181,10 @@ end
 local function taken_names(settings)
   local taken = tables.merge(summary.RESERVED, summary.EVIDENCE, { runtime = true })
   for _, event in ipairs(settings.events) do
-    taken[event.name] = true
+    -- A benchmark's own metric takes the place of lua.peak; see extra_metrics.lua.
+    if event.source ~= "lua.peak" then
+      taken[event.name] = true
+    end
   end
   return taken
 end
@@ -184,13 +192,18 @@ end
 --- Checks each worker's last result, and then tears them all down.
 ---@param after_check? fun(i: integer) Is called for each worker while it can still take orders.
 ---@return table<string, number>[] metrics The benchmark's own metrics, from each worker.
+---@return table<integer, luaperf.Amounts> amounts The work in one call, from each worker that has a `throughput`.
 function Team:finish(after_check)
   local taken = taken_names(self.settings)
   local metrics = {}
+  local amounts = {}
   for _, i in ipairs(self.order) do
     local elapsed_ns, own_metrics = self:call(i, "conclude", taken)
     metrics[i] = own_metrics
     self.user_ns = self.user_ns + elapsed_ns
+    if self.contenders[i].case.has_throughput then
+      amounts[i] = self:call(i, "throughput")
+    end
     if after_check then
       after_check(i)
     end
@@ -199,7 +212,7 @@ function Team:finish(after_check)
     self.user_ns = self.user_ns + self:call(i, "teardown")
     self.workers[i]:dismiss()
   end
-  return metrics
+  return metrics, amounts
 end
 
 --- Ends the workers. All are dismissed before any is waited for, so that they exit at the same time.

@@ -26,6 +26,7 @@ local REFERENCE_EVERY_NS = 3e6
 ---@field batches luaperf.Batch[] One for each round.
 ---@field references_ns table<integer, number> By round, the latest time of the reference workload.
 ---@field metrics table<string, number> The benchmark's own metrics.
+---@field amounts luaperf.Amounts? The work in one call.
 ---@field first_batch luaperf.Batch? The batch, timed or not, that had the process's very first call.
 ---@field perf luaperf.Counted? What an external perf counted in all these batches together.
 
@@ -47,7 +48,7 @@ end
 ---@param team luaperf.Team
 ---@param task luaperf.TeamTask
 ---@param perf_events luaperf.Event[] The events for an external perf.
-local function start_and_warm_up(team, task, perf_events)
+function M.start_and_warm_up(team, task, perf_events)
   team:start()
   if #perf_events > 0 then
     for _, i in ipairs(team.order) do
@@ -82,9 +83,11 @@ local function take_turns(team, workloads)
     batches[i] = {}
     references_ns[i] = {}
   end
-  -- Two versions are compared only with each other, so they need no reference.
+  -- Two versions are compared only with each other, so they need no reference. But a fit of the growth
+  -- sets cases of different moments against each other.
   -- Only the contenders of a comparison of versions have a `side`.
-  local needs_reference = not team.contenders[1].side
+  local first = team.contenders[1]
+  local needs_reference = not first.side or first.case.complexity ~= nil
   local reference_due_ns = 0
   local reference_ns
   -- While pinned rivals take turns, this process stays on their CPU, which makes each turn quicker to start.
@@ -110,7 +113,7 @@ function M.time(job, task)
   local started_ns = now()
   local perf_events = options.events_of(job.settings, "perf")
   local team <close> = teams.new(job, task.contenders)
-  start_and_warm_up(team, task, perf_events)
+  M.start_and_warm_up(team, task, perf_events)
 
   local timing_started_ns = now()
   local batches, references_ns = take_turns(team, task.workloads)
@@ -127,7 +130,7 @@ function M.time(job, task)
   local counted = task.passes and counting_passes.run(team, task.passes)
   local counting_ns = now() - counting_started_ns
 
-  local metrics = team:finish()
+  local metrics, amounts = team:finish()
   team:close()
   local spent_ns = now() - started_ns - counting_ns - team.user_ns
 
@@ -138,6 +141,7 @@ function M.time(job, task)
       batches = batches[i],
       references_ns = references_ns[i],
       metrics = metrics[i],
+      amounts = amounts[i],
       first_batch = team.first_batches[i],
       perf = perf_totals[i],
     }
@@ -154,7 +158,7 @@ end
 ---@return luaperf.Batch[][][] counted By contender, and then by pass.
 function M.count(job, task)
   local team <close> = teams.new(job, task.contenders)
-  start_and_warm_up(team, task, {})
+  M.start_and_warm_up(team, task, {})
   return counting_passes.run(team, task.passes)
 end
 

@@ -2,6 +2,7 @@
 ---
 --- An estimate's interval is the range in which the true figure probably lies. The pilot is a contender's
 --- first, long-lived worker. The calibration is what timing and an empty call cost by themselves.
+local options = require "luaperf.bench.suite.settings"
 local plans = require "luaperf.bench.measure.plan"
 local preemption = require "luaperf.bench.measure.preemption"
 local rows = require "luaperf.bench.measure.rows"
@@ -130,6 +131,10 @@ local function about_code(measurement, settings)
   end
   if pilot.threaded and not pilot.pattern.is_command then
     table.insert(found, warnings.new("other_threads"))
+  end
+  local asked_mode = options.collector_mode(settings, measurement.contender)
+  if asked_mode and pilot.gc and pilot.gc ~= asked_mode then
+    table.insert(found, warnings.new("collector_changed", { asked = asked_mode, found = pilot.gc }))
   end
   if pilot.growth_bytes then
     table.insert(found, warnings.new("growing_heap", { growth_bytes = pilot.growth_bytes }))

@@ -32,6 +32,8 @@ local BENCHMARK_EVENTS = events.DEFAULTS .. ",lua.instructions"
 ---@field samples integer?
 ---@field events luaperf.Event[]
 ---@field events_named boolean The user named the events, so none is skipped. A default one may be, if it is slow.
+---@field percentiles boolean?
+---@field gc luaperf.CollectorMode?
 ---@field backend "native"|"perf"?
 ---@field allow_no_modules boolean? A gate may pass although the case loads no module from either version.
 
@@ -65,6 +67,8 @@ function M.resolve(own, options)
     samples = given.samples and math.floor(given.samples),
     events = events.parse(event_names, options.backend == "perf"),
     events_named = given.events ~= nil,
+    percentiles = given.percentiles,
+    gc = given.gc,
     backend = options.backend,
     allow_no_modules = given.allow_no_modules,
   }
@@ -90,7 +94,7 @@ function M.requiring(settings, wanted)
     list[i] = tables.merge(event, { required = wanted[event.name] ~= nil })
     present[event.name] = true
   end
-  for _, event in ipairs(events.parse(BENCHMARK_EVENTS)) do
+  for _, event in ipairs(events.parse({ BENCHMARK_EVENTS, "lua.peak" })) do
     -- Only an event that the Lua VM counts has a `source`.
     if event.source and wanted[event.name] and not present[event.name] then
       table.insert(list, tables.merge(event, { required = true }))
@@ -99,8 +103,21 @@ function M.requiring(settings, wanted)
   return tables.merge(settings, { events = list })
 end
 
---- How an event is counted: by a kernel counter, by an external perf, by the allocator or by the Lua hook.
----@alias luaperf.CountingMethod "kernel"|"perf"|"heap"|"hook"
+--- Returns the collector's mode that was asked for. A target's own wins, because it is what the target stands for.
+---@param settings luaperf.Settings
+---@param contender luaperf.Contender
+---@return luaperf.CollectorMode? mode Nil if none was, or if the target is a command.
+function M.collector_mode(settings, contender)
+  local case = contender.case
+  if case.commands[contender.target] then
+    return nil
+  end
+  return (case.target_gc or {})[contender.target] or settings.gc
+end
+
+--- How an event is counted: by a kernel counter, by an external perf, by the allocator, by the Lua hook, or
+--- by the allocator in calls that are looked at one by one.
+---@alias luaperf.CountingMethod "kernel"|"perf"|"heap"|"hook"|"peak"
 
 --- Returns how an event is counted. An event with a `source` is counted by the Lua VM, and not by the kernel.
 ---@param settings luaperf.Settings
@@ -109,6 +126,8 @@ end
 local function method_of(settings, event)
   if event.source == "lua.instructions" then
     return "hook"
+  elseif event.source == "lua.peak" then
+    return "peak"
   elseif event.source then
     return "heap"
   end

@@ -1,0 +1,80 @@
+--- A run's `complexity` in words. The formats share these. Nothing here is escaped.
+---
+--- A complexity says how the time of one target grows with a parameter; see results/complexity/init.lua.
+local complexities = require "luaperf.results.complexity"
+local number = require "luaperf.util.number"
+local summary = require "luaperf.results.summary"
+
+local M = {}
+
+local CHANGES = { slower = "the growth got worse", faster = "the growth got better" }
+
+--- Returns text such as "O(n)", "O(n) or O(n log n)", or "unsure" if no class is known to fit.
+---@param complexity luaperf.Complexity
+---@return string
+local function classes_of(complexity)
+  if #complexity.candidates == 0 then
+    return "unsure"
+  end
+  return table.concat(complexity.candidates, " or ")
+end
+
+--- Returns text such as "O(n), exponent 1.02".
+---@param complexity luaperf.Complexity
+---@return string
+local function growth_of(complexity)
+  if not complexity.exponent then
+    return classes_of(complexity)
+  end
+  local exponent = number.fixed(complexity.exponent, 2):gsub("^%-(0%.00)$", "%1")
+  return ("%s, exponent %s"):format(classes_of(complexity), exponent)
+end
+
+--- Returns text such as "O(n), exponent 1.02". An unsure one says so, and why.
+---@param complexity luaperf.Complexity
+---@return string
+function M.describe(complexity)
+  if not complexity.reason then
+    return growth_of(complexity)
+  end
+  local doubt = #complexity.candidates > 0 and "unsure, " or ""
+  return ("%s%s (%s)"):format(doubt, growth_of(complexity), complexity.reason)
+end
+
+--- Returns a sentence for each target, such as "sort over n: O(n log n), exponent 1.13". In a comparison it is
+--- about head, and says if the growth changed. `verdict` is "slower" if it got worse.
+---@param run luaperf.Run
+---@return { text: string, verdict: luaperf.Verdict? }[]
+function M.items(run)
+  local list = run.complexity or {}
+  local find_base = complexities.base_finder(list)
+  local items = {}
+  for _, complexity in ipairs(list) do
+    if complexity.side ~= "base" then
+      local words = M.describe(complexity)
+      local change = CHANGES[complexity.verdict]
+      if change then
+        local base = assert(find_base(complexity))
+        words = ("%s, from %s, to %s"):format(change, growth_of(base), growth_of(complexity))
+      elseif complexity.verdict == "same" then
+        words = words .. ", the same class as base"
+      end
+      local sentence = ("%s over %s: %s"):format(summary.label(complexity), complexity.param, words)
+      table.insert(items, { text = sentence, verdict = complexity.verdict })
+    end
+  end
+  return items
+end
+
+--- Returns the sentences of M.items.
+---@param run luaperf.Run
+---@return string[]
+function M.lines(run)
+  local lines = {}
+  for i, item in ipairs(M.items(run)) do
+    lines[i] = item.text
+  end
+  return lines
+end
+
+return M
