@@ -1,6 +1,7 @@
 --- Measures two versions side by side on head's specs, and applies the gate.
 local application = require "luaperf.util.application"
 local bench = require "luaperf.bench"
+local complexity = require "luaperf.results.complexity"
 local experiments_of = require "luaperf.bench.experiment"
 local findings_of = require "luaperf.results.gate.findings"
 local gates = require "luaperf.results.gate"
@@ -160,6 +161,7 @@ function M.run(paths, options, observer)
   end
 
   add_entries(run, experiments, listing.in_base)
+  run.complexity = complexity.of(run.benchmarks)
   local all_warnings = tables.join(doubts_of(experiments), versions_warnings, { listing.doubt })
   run.meta = tables.merge(run.meta, versions_meta, warnings.fields(all_warnings))
   if has_gate then

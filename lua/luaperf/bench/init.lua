@@ -3,6 +3,7 @@
 --- A case is a benchmark with one combination of its parameters. A contender is one of its targets, as it is
 --- measured next to the others. An entry is all the results of one contender, and a run is what a result file
 --- holds. A host starts the workers; see measure/hosts.lua.
+local complexity = require "luaperf.results.complexity"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local format_version = require "luaperf.util.format_version"
@@ -25,6 +26,7 @@ local M = {}
 ---@field added string[]? In a comparison of versions: the cases that only head has.
 ---@field removed string[]? In a comparison of versions: the cases that only base has.
 ---@field gate luaperf.Gate?
+---@field complexity luaperf.Complexity[]? How the time grows, for the benchmarks that ask.
 
 --- An observer is told how a run goes, so that it can show progress.
 ---@class luaperf.Observer
@@ -188,6 +190,7 @@ function M.each_case(cases, options, observer, visit)
       break
     end
   end
+  run.complexity = complexity.of(run.benchmarks)
   return run
 end
 

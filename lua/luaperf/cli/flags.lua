@@ -104,6 +104,11 @@ function M.measuring(command, timeout_help)
   duration("timeout", timeout_help or "Fail a case when one call takes longer (default: 60s).")
   count("processes", "How many fresh processes measure each target (default: as many as suit --time).")
   count("samples", "How many batches of calls each process times (default: as many as suit --time).")
+  command:flag("--percentiles", "Also time single calls, and show their p50, p90, p99 and max.")
+  command
+    :option("--gc", "The collector's mode: incremental or generational (default: the interpreter's).")
+    :argname("MODE")
+    :convert(M.converter("--gc", setting_rules.RULES.gc, tostring))
 end
 
 --- Declares the flags that say where in a store results go.

@@ -52,6 +52,7 @@ add_lua("lua.instructions", "VM instructions run; counting them slows the code")
 add_lua("lua.allocations", "Blocks that Lua allocated or grew")
 add_lua("lua.bytes", "Bytes that Lua allocated; frees are not subtracted")
 add_lua("lua.collections", "Collector cycles, minor ones included")
+add_lua("lua.peak", "The most that the Lua heap rose above its level at the start, in bytes")
 
 add("software", M.SOFTWARE, {
   { 1, "task-clock", "Time on a CPU, in ns" },

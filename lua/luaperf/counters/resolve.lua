@@ -65,7 +65,8 @@ local function as_generic(name, machine)
   if not known then
     return nil
   elseif known.kind == "lua" then
-    return { source = known.name, unit = known.name == "lua.bytes" and "bytes" or "count", encodings = {} }
+    local is_size = known.name == "lua.bytes" or known.name == "lua.peak"
+    return { source = known.name, unit = is_size and "bytes" or "count", encodings = {} }
   end
   local encoding = { type = known.type, config = known.config }
   if known.kind == "software" then

@@ -4,6 +4,7 @@
 --- benchmark and target. An entry has rows, which are the measurements, and a summary that is computed from
 --- them.
 local application = require "luaperf.util.application"
+local complexity = require "luaperf.results.complexity"
 local core = require "luaperf.core"
 local embedded_json = require "luaperf.results.embedded_json"
 local encoding = require "luaperf.util.encoding"
@@ -128,6 +129,7 @@ function M.summarized(loaded)
       entry.summary = tables.merge(stored, entry.summary, exact.estimates(entry))
     end
   end
+  loaded.run.complexity = complexity.of(loaded.run.benchmarks)
   return loaded.run
 end
 

@@ -129,7 +129,17 @@ local ENTRY_FIELDS = {
   coverage = OBJECT,
   better = OBJECT,
   assume_exact = OBJECT,
+  throughput = OBJECT,
+  complexity = OBJECT,
   fail_over = THRESHOLDS,
+}
+
+---@type luaperf.Rule
+local AMOUNT = {
+  "a finite number of 0 or more",
+  function(value)
+    return M.is_finite(value) and value >= 0
+  end,
 }
 
 --- The rule for each item, in those fields of an entry that are lists or objects.
@@ -139,11 +149,14 @@ local ENTRY_ITEMS = {
   missing = STRING,
   notes = STRING,
   coverage = NUMBER,
+  throughput = AMOUNT,
   params = SCALAR,
   better = check.one_of({ "higher", "lower" }),
   assume_exact = BOOLEAN,
   fail_over = THRESHOLD,
 }
+
+local FAMILY_FIELDS = { benchmark_name = STRING, param = STRING }
 
 local ESTIMATE_FIELDS = { value = NUMBER, low = NUMBER, high = NUMBER, unit = STRING, exact = BOOLEAN }
 
@@ -295,6 +308,12 @@ local function check_entry(entry, where, default_id)
   entry.target = entry.target or "default"
   entry.results = entry.results or {}
   check_items(entry, where)
+  if entry.throughput and entry.throughput.runtime then
+    errors.fail("%s.throughput cannot have 'runtime'", where)
+  end
+  if entry.complexity then
+    check_fields(entry.complexity, FAMILY_FIELDS, where .. ".complexity", "benchmark_name", "param")
+  end
   restore_integers(entry.params or {})
   restore_warning_values(entry)
 
@@ -402,7 +421,8 @@ local function has_fitting_side(entry, meta)
   return names_a_side == (meta.base ~= nil)
 end
 
---- Raises unless a document is a run file. Its `gate` is left as it is.
+--- Raises unless a document is a run file. Its `gate` is left as it is. Its `complexity` is dropped, because
+--- every reader derives that from the entries.
 ---@param run table With a number as its `format`.
 ---@param default_id fun(): string Gives the id of the run to rows that have none.
 ---@return table<luaperf.Entry, table<string, string>> units For each entry, the unit of each metric.
@@ -410,6 +430,7 @@ function M.check_run(run, default_id)
   format_version.check(run.format)
   check_fields(run, RUN_FIELDS, "run", "benchmarks")
   run.format = format_version.CURRENT
+  run.complexity = nil
   run.meta = run.meta or {}
   M.check_meta(run.meta, "meta")
   local comparisons, faults = sound_comparisons(run.comparisons or {})

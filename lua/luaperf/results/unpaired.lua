@@ -272,6 +272,8 @@ function M.judge(base, head, metric, risk, conditions)
   local after = head.summary[metric]
   if not (before and after) then
     return nil, {}
+  elseif verdict.follows_time(base, head, metric) then
+    return verdict.from_time(M.judge(base, head, "runtime", risk, conditions), base, head, metric), {}
   end
   local doubts = {}
   for _, entry in ipairs({ base, head }) do

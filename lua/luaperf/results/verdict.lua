@@ -7,6 +7,7 @@ local metrics = require "luaperf.results.metrics"
 local statistics = require "luaperf.results.statistics"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
+local throughput = require "luaperf.results.throughput"
 
 local M = {}
 
@@ -162,6 +163,30 @@ function M.comparison(judgement, base, head, metric)
   return comparison
 end
 
+--- Returns whether a metric is a throughput that both entries derive from their time.
+---@param base luaperf.Entry
+---@param head luaperf.Entry
+---@param metric string
+---@return boolean
+function M.follows_time(base, head, metric)
+  local has_amounts = throughput.amount(base, metric) and throughput.amount(head, metric)
+  return (has_amounts and base.summary[metric] and head.summary[metric]) ~= nil
+end
+
+--- Judges such a throughput from the comparison of the times.
+---@param of_time luaperf.Comparison?
+---@param base luaperf.Entry
+---@param head luaperf.Entry
+---@param metric string
+---@return luaperf.Comparison?
+function M.from_time(of_time, base, head, metric)
+  if not of_time then
+    return nil
+  end
+  local ratio = throughput.ratio(of_time, base.throughput[metric], head.throughput[metric])
+  return M.comparison(tables.merge(ratio, { verdict = M.name(ratio.low, ratio.high) }), base, head, metric)
+end
+
 --- Judges one metric of two entries that were measured interleaved.
 ---@param base luaperf.Entry
 ---@param head luaperf.Entry
@@ -169,6 +194,9 @@ end
 ---@param risk? number
 ---@return luaperf.Comparison? comparison Nil unless both have the metric.
 function M.judge(base, head, metric, risk)
+  if M.follows_time(base, head, metric) then
+    return M.from_time(M.judge(base, head, "runtime", risk), base, head, metric)
+  end
   local base_values, head_values, weights = M.pairs(base, head, metric)
   if #base_values == 0 or not base.summary[metric] or not head.summary[metric] then
     return nil

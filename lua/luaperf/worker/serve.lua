@@ -19,6 +19,7 @@ local M = {}
 ---| "fork_sibling" # (process) Splits off a sibling process.
 ---| "describe" # (process) Loads a spec and lists its cases. A worker that does this measures nothing.
 ---| "load" # (process) Loads a spec, and makes one target of one case the subject.
+---| "set_collector" # (process) Chooses the collector's mode.
 ---| "setup" # Runs the benchmark's setup.
 ---| "ballast" # (process) Gives the heap a known start.
 ---| "start_perf" # Starts an external perf.
@@ -30,6 +31,8 @@ local M = {}
 ---| "note_call" # Looks at those tables after a single call.
 ---| "input_change" # Tells whether the calls used those tables up.
 ---| "batch" # Times and counts a number of calls.
+---| "time_calls" # Times calls one by one.
+---| "find_peaks" # Tells how high the heap rises in a call.
 ---| "reference" # Times the reference workload.
 ---| "check" # Runs the benchmark's check on the last result.
 ---| "finish_perf" # Ends the external perf, and gives its counts.
@@ -37,6 +40,7 @@ local M = {}
 ---| "calibrate_perf" # Measures what the external perf adds, and ends it.
 ---| "collector" # (process) Tells the collector's mode.
 ---| "conclude" # Checks the last result, and gives the benchmark's own metrics.
+---| "throughput" # Gives the amount of work in one call.
 ---| "required" # (process) Lists the files of the modules that are loaded.
 ---| "teardown" # Runs the benchmark's teardown.
 
@@ -144,6 +148,11 @@ end
 ---@param ... integer CPUs.
 function process_orders.pin(...)
   core.pin(...)
+end
+
+---@param mode luaperf.CollectorMode
+function process_orders.set_collector(mode)
+  collectgarbage(mode)
 end
 
 --- Returns the collector's mode. Lua tells the mode only by changing it, so this is for after the measuring.

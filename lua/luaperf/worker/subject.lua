@@ -31,7 +31,7 @@ local PERF_ROUNDS = 200
 local ELSEWHERE_ERROR_NS = 20e3
 
 --- The name of one of a benchmark's functions.
----@alias luaperf.SpecStep "setup"|"run"|"check"|"metrics"|"teardown"
+---@alias luaperf.SpecStep "setup"|"run"|"check"|"metrics"|"throughput"|"teardown"
 
 ---@class luaperf.Subject
 ---@field benchmark luaperf.Benchmark
@@ -204,6 +204,21 @@ function Subject:batch(calls, with_perf)
   local heap_bytes = collectgarbage("count") * 1024
   local has_helpers = preempted_ns > 0 and self:has_helpers()
   return wall_ns, preempted_ns, busy_ns, heap_bytes, self.counts, self.coverage, handovers, has_helpers
+end
+
+--- Times calls one by one; see single_calls.lua.
+function Subject:time_calls(...)
+  return require("luaperf.worker.single_calls").time(self, ...)
+end
+
+--- Returns how high the heap rises in a call; see single_calls.lua.
+function Subject:find_peaks(...)
+  return require("luaperf.worker.single_calls").peaks(self, ...)
+end
+
+--- Returns the amount of work in one call; see throughput.lua.
+function Subject:throughput()
+  return require("luaperf.worker.throughput").amounts(self)
 end
 
 --- Times calls of a function of luaperf's own, in the way that the benchmark's are timed.

@@ -7,6 +7,7 @@ local merged_warnings = require "luaperf.results.merge.warnings"
 local rows = require "luaperf.results.merge.rows"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
+local throughput = require "luaperf.results.throughput"
 local warnings = require "luaperf.results.warnings"
 
 local M = {}
@@ -137,6 +138,7 @@ local function pool_figures(parts)
     missing = united(entries, "missing"),
     notes = united(entries, "notes"),
     coverage = least_coverage(entries),
+    throughput = throughput.pooled(entries),
   }
   local named = united(entries, "named")
   pooled.named = next(named) and named
@@ -164,6 +166,7 @@ local function pool_description(parts)
   local description = { benchmark_name = first.benchmark_name, target = first.target, side = first.side }
   for _, part in ipairs(parts) do
     description.baseline = description.baseline or part.entry.baseline
+    description.complexity = description.complexity or part.entry.complexity
     description.params = description.params or part.entry.params
     -- For `better` and `fail_over`, the latest run that states one wins. A `fail_over` may be false.
     if part.entry.better then

@@ -4,6 +4,7 @@
 --- A run is the content of one result file, and a luaperf.Loaded is a run with its file's name. An entry is a
 --- run's results for one benchmark, target and side, and its key (summary.key) is made of those three. A part
 --- is one file's share of a pooled entry. A row has the figures of one batch of calls.
+local complexity = require "luaperf.results.complexity"
 local conflicts = require "luaperf.results.merge.conflicts"
 local entries = require "luaperf.results.merge.entries"
 local errors = require "luaperf.util.errors"
@@ -101,6 +102,7 @@ function M.runs(all, force)
   else
     run.comparisons = compare_rivals(pooled)
   end
+  run.complexity = complexity.of(run.benchmarks)
   run.meta = tables.merge(meta, metas.warning_fields(all, new_warnings))
   return run
 end

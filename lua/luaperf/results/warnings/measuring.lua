@@ -36,6 +36,11 @@ function M.few_processes(values)
   return ("measured in only %d %s, so it is uncertain; raise %s"):format(values.processes, noun, flag)
 end
 
+function M.collector_changed(values)
+  local words = "'gc' is %s, but the code left the collector %s; remove its call of collectgarbage"
+  return words:format(values.asked, values.found)
+end
+
 function M.varying_time()
   return "the time varies widely; raise --time, or stop other work on this machine"
 end
