@@ -71,6 +71,16 @@ local function orders_for(host, contender, process)
     return cost_ns + preempted_ns, preempted_ns, cost_ns, heap_bytes, counts, {}, 0, false
   end
 
+  function orders.time_calls(calls)
+    local times_ns = {}
+    for i = 1, calls do
+      process.calls = process.calls + 1
+      times_ns[i] = math.floor(model.cost(process.calls, process, host.time_ns)) + WINDOW_NS
+      host.time_ns = host.time_ns + times_ns[i]
+    end
+    return times_ns
+  end
+
   function orders.reference()
     host.time_ns = host.time_ns + 100e3
     return 6e3

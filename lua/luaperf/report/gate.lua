@@ -31,6 +31,9 @@ end
 ---@param finding luaperf.GateFinding
 ---@return string
 local function describe_regression(finding)
+  if finding.reason then
+    return finding.reason
+  end
   local size = worse(finding.worse_by, "")
   if finding.worse_by == math.huge then
     size = "no longer 0"

@@ -71,13 +71,13 @@ local function centred_logarithms(rows, field)
   return logarithms
 end
 
---- Fits one slope to both runs by least squares, with the reference as x and the metric as y. Returns the
+--- Fits one slope to all the entries by least squares, with the reference as x and the metric as y. Returns the
 --- middle of the possible range, with a margin that covers all of it, if the rows do not tell the slope.
 ---@param entries luaperf.Entry[]
 ---@param metric string
 ---@return number slope
 ---@return number margin
-local function fit_slope(entries, metric)
+function M.fit_slope(entries, metric)
   local sum_xx = 0
   local sum_xy = 0
   local sum_yy = 0
@@ -115,7 +115,7 @@ end
 --- Returns the mean time of the reference, or 0 if the entry has none.
 ---@param entry luaperf.Entry
 ---@return number
-local function reference_time(entry)
+function M.reference_time(entry)
   local series = summary.series(entry, "reference")
   if #series.ids == 0 then
     return 0
@@ -129,12 +129,12 @@ end
 ---@param metric string
 ---@return luaperf.Drift?
 function M.between(base, head, metric)
-  local before = reference_time(base)
-  local after = reference_time(head)
+  local before = M.reference_time(base)
+  local after = M.reference_time(head)
   if not (before > 0 and after > 0) then
     return nil
   end
-  local slope, margin = fit_slope({ base, head }, metric)
+  local slope, margin = M.fit_slope({ base, head }, metric)
   return { speed = after / before, slope = slope, slope_margin = margin }
 end
 

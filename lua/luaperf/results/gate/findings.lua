@@ -1,8 +1,10 @@
 --- Judges one case against its thresholds. Pure.
+local growth = require "luaperf.results.gate.growth"
 local import = require "luaperf.results.import"
 local metrics = require "luaperf.results.metrics"
 local summary = require "luaperf.results.summary"
 local text = require "luaperf.util.text"
+local throughput = require "luaperf.results.throughput"
 local warnings = require "luaperf.results.warnings"
 
 local M = {}
@@ -31,7 +33,7 @@ local ROUNDING = 1e-12
 ---@field worse_by_at_most number? The worse end of the 99% interval.
 ---@field unconfirmed boolean? It looks like a regression, but chance could explain that among all the cases.
 ---@field lacks_interval boolean? It is unjudged because there is too little data.
----@field reason string? Why it is unjudged or ungated. The sentence names the case.
+---@field reason string? Why it is unjudged or ungated, or a regression that has no size. The sentence names the case.
 ---@field remedy string?
 
 --- Returns by what share a comparison says that head is worse: its estimate, and the most that it may be.
@@ -140,7 +142,7 @@ local function misses_work(pair, metric)
   end
   -- A large cost that came only once is not in the time. If base has one too, it is nothing new.
   local has_new_spike = has_warning(pair.head, "single_spike") and not has_warning(pair.base, "single_spike")
-  return metric == "runtime" and has_new_spike
+  return has_new_spike and (metric == "runtime" or throughput.amount(pair.head, metric) ~= nil)
 end
 
 ---@param pair luaperf.Pair
@@ -188,7 +190,7 @@ function M.of_pair(pair, thresholds, risk)
   for _, metric in ipairs(text.keys(thresholds)) do
     if applies(pair, metric) then
       table.insert(findings, judge_metric(pair, metric, thresholds[metric], risk))
-    else
+    elseif not growth.is_meant(pair.head, metric) then
       local reason = ("%s has no %s"):format(name, metric)
       table.insert(findings, { outcome = "ungated", name = name, metric = metric, reason = reason })
     end

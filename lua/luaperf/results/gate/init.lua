@@ -1,6 +1,7 @@
 --- Decides whether a comparison may pass in CI, and asks for more data where a case is still open.
 local errors = require "luaperf.util.errors"
 local findings = require "luaperf.results.gate.findings"
+local growth = require "luaperf.results.gate.growth"
 local metrics = require "luaperf.results.metrics"
 local statistics = require "luaperf.results.statistics"
 local summary = require "luaperf.results.summary"
@@ -194,6 +195,9 @@ end
 ---@return luaperf.GateFinding[]
 local function find_unknown_metrics(run, options)
   local known = metrics.names(run.benchmarks)
+  if run.complexity then
+    table.insert(known, growth.METRIC)
+  end
   local is_known = tables.set(known)
   local is_missing = {}
   local reasons = {}
@@ -216,6 +220,9 @@ local function find_unknown_metrics(run, options)
     local is_vm_count = metrics.is_from_vm(metric) and metrics.is_known(metric)
     if not is_known[metric] and not is_missing[metric] and not is_vm_count then
       local remedy = "the metrics are " .. table.concat(known, ", ")
+      if metrics.is_percentile(metric, "ns") then
+        remedy = "add --percentiles; without it, " .. remedy
+      end
       table.insert(found, findings.unjudged(nil, reasons[metric]:format(metric), remedy))
     end
   end
@@ -286,7 +293,12 @@ end
 ---@param options luaperf.GateOptions
 ---@return luaperf.Gate
 function M.conclude(decided, run, options)
-  local all = tables.join(decided, find_unmeasured(run), find_unknown_metrics(run, options))
+  local all = tables.join(
+    decided,
+    growth.findings(run, options),
+    find_unmeasured(run),
+    find_unknown_metrics(run, options)
+  )
   local strict = options.strict
   if strict == nil then
     strict = (options.project or {}).strict
