@@ -57,7 +57,7 @@ function M.items(run)
         local base = assert(find_base(complexity))
         words = ("%s, from %s, to %s"):format(change, growth_of(base), growth_of(complexity))
       elseif complexity.verdict == "same" then
-        words = words .. ", the same class as base"
+        words = "the growth is the same as on base: " .. words
       end
       local sentence = ("%s over %s: %s"):format(summary.label(complexity), complexity.param, words)
       table.insert(items, { text = sentence, verdict = complexity.verdict })

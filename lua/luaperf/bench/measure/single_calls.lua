@@ -21,7 +21,7 @@ local TURN_NS = 10e6
 --- A worker keeps the times of a turn on its heap, so there may be only this many.
 local MAX_TIMES_IN_TURN = 1024
 
---- Each process looks for the peak in calls that take about this long, or in one period if that is longer.
+--- Each process looks for the peak in calls that take about this long, or in as many as a period may have.
 local PEAK_NS = 2e6
 
 --- One order looks for the peak in no more calls than this, because a collection may come before each.
@@ -145,7 +145,8 @@ end
 local function find_peaks(team, i, measurement)
   local events = options.events_of(team.settings, "peak")
   local cost_ns = single_cost_ns(measurement)
-  local calls = math.max(math.ceil(PEAK_NS / cost_ns), measurement.pilot.pattern.code_period)
+  local pattern = measurement.pilot.pattern
+  local calls = math.max(math.ceil(PEAK_NS / cost_ns), pattern.code_period, pattern.step_calls)
   local order_calls = math.min(math.ceil(order_ns(team.settings) / cost_ns), MAX_PEAK_CALLS_IN_ORDER)
   local figures = {}
   team:call(i, "select_events", events)

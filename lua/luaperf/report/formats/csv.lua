@@ -1,4 +1,6 @@
 --- A run's summary as CSV, with a record for each benchmark, target and metric.
+local asides = require "luaperf.report.formats.asides"
+local complexity_report = require "luaperf.report.complexity"
 local core = require "luaperf.core"
 local figures = require "luaperf.report.figures"
 local gate_report = require "luaperf.report.gate"
@@ -24,14 +26,16 @@ local function record(fields)
   return core.csv(table.unpack(values, 1, #COLUMNS))
 end
 
---- The entry's warnings go with its time.
+--- The entry's warnings go with its time, and so does its collector's mode.
 ---@param entry luaperf.Entry
 ---@param metric string
+---@param collector string?
 ---@return string
-local function note_of(entry, metric)
+local function note_of(entry, metric, collector)
   local notes = {}
   if metric == "runtime" then
     tables.append(notes, entry.warnings or {})
+    tables.append(notes, { collector })
   end
   if entry.notes and entry.notes[metric] then
     table.insert(notes, entry.notes[metric])
@@ -44,15 +48,19 @@ end
 
 ---@param entry luaperf.Entry
 ---@param find_comparison fun(entry: luaperf.Entry, metric: string): luaperf.Comparison?
+---@param collector string? Words about its collector's mode.
 ---@return string[]
-local function records_of_entry(entry, find_comparison)
+local function records_of_entry(entry, find_comparison, collector)
   local records = {}
   if entry.error then
     table.insert(records, record(entry))
   end
   for _, metric in ipairs(metrics.names({ entry })) do
-    local fields =
-      tables.merge(entry, entry.summary[metric], { metric = metric, note = note_of(entry, metric) })
+    local fields = tables.merge(
+      entry,
+      entry.summary[metric],
+      { metric = metric, note = note_of(entry, metric, collector) }
+    )
     local comparison = entry.side ~= "base" and find_comparison(entry, metric)
     if comparison then
       fields.ratio = comparison.ratio
@@ -69,13 +77,29 @@ local function records_of_entry(entry, find_comparison)
   return records
 end
 
+--- Returns the record of one target's growth. Its value is the exponent, and its note starts with the fit.
+---@param complexity luaperf.Complexity
+---@return string
+local function record_of_complexity(complexity)
+  return record(tables.merge(complexity, {
+    metric = "complexity",
+    value = complexity.exponent,
+    unit = "exponent of " .. complexity.param,
+    note = complexity_report.describe(complexity),
+  }))
+end
+
 ---@param run luaperf.Run
 ---@return string
 function M.render(run)
   local records = { core.csv(table.unpack(COLUMNS)) }
   local find_comparison = figures.comparison_finder(run)
+  local describe_collector = asides.collector_describer(run)
   for _, entry in ipairs(run.benchmarks) do
-    tables.append(records, records_of_entry(entry, find_comparison))
+    tables.append(records, records_of_entry(entry, find_comparison, describe_collector(entry)))
+  end
+  for _, complexity in ipairs(run.complexity or {}) do
+    table.insert(records, record_of_complexity(complexity))
   end
   for _, name in ipairs(run.removed or {}) do
     table.insert(records, record({ benchmark_name = name, side = "head", error = "it was removed" }))

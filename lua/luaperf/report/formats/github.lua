@@ -1,12 +1,19 @@
 --- A run for github-action-benchmark, in the form of its tool `customSmallerIsBetter`.
+local asides = require "luaperf.report.formats.asides"
+local complexity_report = require "luaperf.report.complexity"
 local core = require "luaperf.core"
 local figures = require "luaperf.report.figures"
 local gate_report = require "luaperf.report.gate"
 local metrics = require "luaperf.results.metrics"
 local number = require "luaperf.util.number"
 local omissions = require "luaperf.report.omissions"
+local tables = require "luaperf.util.tables"
+local throughput = require "luaperf.results.throughput"
 
 local M = {}
+
+--- A throughput is better when higher, so it is given as the time for one unit of the work.
+local INVERSE_UNITS = { [metrics.THROUGHPUT.bytes] = "ns/byte", [metrics.THROUGHPUT.items] = "ns/item" }
 
 --- That action has one direction for a whole file, so a metric that is better when higher cannot be in it.
 --- It alerts on the ratio of two values, which for a rare event is chance.
@@ -30,9 +37,9 @@ end
 
 ---@param entry luaperf.Entry
 ---@param metric string
+---@param estimate luaperf.Estimate
 ---@return table
-local function item_of(entry, metric)
-  local estimate = entry.summary[metric]
+local function item_of(entry, metric, estimate)
   local item = { name = figures.flat_name(entry), unit = estimate.unit, value = estimate.value }
   if metric ~= "runtime" then
     item.name = ("%s (%s)"):format(item.name, metric)
@@ -44,18 +51,72 @@ local function item_of(entry, metric)
   return item
 end
 
+--- Returns the time for one unit of the work in a call.
+---@param runtime luaperf.Estimate
+---@param amount number
+---@param unit string
+---@return luaperf.Estimate
+local function time_per_unit(runtime, amount, unit)
+  local low = runtime.low and runtime.low / amount
+  local high = runtime.high and runtime.high / amount
+  return { value = runtime.value / amount, low = low, high = high, unit = unit }
+end
+
+---@param entry luaperf.Entry
+---@param collector string? Words about its collector's mode.
+---@return table[]
+local function items_of_entry(entry, collector)
+  local items = {}
+  for _, metric in ipairs(metrics.names({ entry })) do
+    local amount = throughput.amount(entry, metric)
+    local inverse_unit = INVERSE_UNITS[metric]
+    if amount and amount > 0 and inverse_unit and entry.summary.runtime then
+      table.insert(
+        items,
+        item_of(entry, inverse_unit, time_per_unit(entry.summary.runtime, amount, inverse_unit))
+      )
+    elseif not is_left_out(entry, metric) then
+      table.insert(items, item_of(entry, metric, entry.summary[metric]))
+    end
+  end
+  if collector and items[1] then
+    items[1].extra = table.concat(tables.join({ items[1].extra }, { collector }), "; ")
+  end
+  return items
+end
+
+--- An exponent may be near 0, where a ratio of two means nothing. So the value is the factor by which the time
+--- grows when the size doubles.
+---@param complexity luaperf.Complexity It has an exponent.
+---@return table
+local function item_of_complexity(complexity)
+  return {
+    name = figures.flat_name(complexity --[[@as luaperf.Entry]]) .. " (complexity)",
+    unit = "times for twice the " .. complexity.param,
+    value = 2 ^ complexity.exponent,
+    extra = complexity_report.describe(complexity),
+  }
+end
+
 ---@param run luaperf.Run
 ---@return string
 function M.render(run)
   local items = {}
+  local describe_collector = asides.collector_describer(run)
   for _, entry in ipairs(run.benchmarks) do
-    for _, metric in ipairs(metrics.names({ entry })) do
-      if not is_left_out(entry, metric) then
-        table.insert(items, item_of(entry, metric))
-      end
+    tables.append(items, items_of_entry(entry, describe_collector(entry)))
+  end
+  for _, complexity in ipairs(run.complexity or {}) do
+    if complexity.exponent then
+      table.insert(items, item_of_complexity(complexity))
     end
   end
   -- The file can hold nothing but items, so what is to be said goes in their `extra`.
+  local missing = asides.missing(run)
+  if #missing > 0 then
+    local extra = table.concat(missing, "\n")
+    table.insert(items, { name = "luaperf: not taken", unit = "figures", value = #missing, extra = extra })
+  end
   local omitted = omissions.list(run)
   if #omitted > 0 then
     local extra = table.concat(omitted, "\n")

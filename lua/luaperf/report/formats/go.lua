@@ -1,11 +1,13 @@
 --- Writes a run as Go's benchmark text, for benchstat. Each process gets a line, because processes are the
 --- independent samples.
+local asides = require "luaperf.report.formats.asides"
 local core = require "luaperf.core"
 local metrics = require "luaperf.results.metrics"
 local omissions = require "luaperf.report.omissions"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
+local throughput = require "luaperf.results.throughput"
 
 local M = {}
 
@@ -92,7 +94,8 @@ local function result_lines(entry, name)
   local lines = {}
   local place_by_id = {}
   for _, metric in ipairs(metrics.names({ entry })) do
-    local series = summary.series(entry, metric, is_one_process)
+    local amount = throughput.amount(entry, metric)
+    local series = summary.series(entry, amount and "runtime" or metric, is_one_process)
     local unit = unit_of(metric, entry.summary[metric].unit)
     for i, id in ipairs(series.ids) do
       if not place_by_id[id] then
@@ -100,8 +103,14 @@ local function result_lines(entry, name)
         place_by_id[id] = #lines
       end
       local place = place_by_id[id]
-      local value = core.json(math.tointeger(series.values[i]) or series.values[i])
-      lines[place] = ("%s\t%s %s"):format(lines[place], value, unit)
+      ---@type number?
+      local value = series.values[i]
+      if amount then
+        value = throughput.rate(amount, value)
+      end
+      if value then
+        lines[place] = ("%s\t%s %s"):format(lines[place], core.json(math.tointeger(value) or value), unit)
+      end
     end
   end
   return lines
@@ -176,7 +185,9 @@ function M.render(run)
       tables.append(lines, result_lines(entry, name))
     end
   end
-  return table.concat(lines, "\n") .. "\n" .. omissions.as_comments(run)
+  -- Each case that failed has been named in Go's own way, so the comments leave those out.
+  local other_omissions = omissions.as_comments(tables.merge(run, { benchmarks = {} }))
+  return table.concat(lines, "\n") .. "\n" .. asides.as_comments(run) .. other_omissions
 end
 
 return M

@@ -1,4 +1,5 @@
 --- A run as the lines that Dart's benchmark_harness prints, such as "sort(RunTime): 8.12 us.".
+local asides = require "luaperf.report.formats.asides"
 local core = require "luaperf.core"
 local omissions = require "luaperf.report.omissions"
 local scores = require "luaperf.report.scores"
@@ -20,7 +21,7 @@ function M.render(run)
     end
     lines[i] = text.printable(line) .. "\n"
   end
-  return table.concat(lines) .. omissions.as_comments(run)
+  return table.concat(lines) .. asides.as_comments(run) .. omissions.as_comments(run)
 end
 
 return M

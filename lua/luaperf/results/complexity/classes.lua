@@ -8,7 +8,7 @@ local M = {}
 
 ---@class luaperf.Band
 ---@field size number It is 1 or more.
----@field value number The measured time, which is above 0.
+---@field value number The best estimate of the time, which is above 0.
 ---@field low number
 ---@field high number
 
@@ -69,7 +69,7 @@ end
 ---@field times number[] The curve's time at the size of each band.
 ---@field room number The factor by which that curve can move and stay within the bands. It is 1 or more.
 
---- Scales a curve to the bands. If the room is below 1, no multiple of it passes through them all.
+--- Scales a curve to the bands. The room is 0 if no multiple of it passes through them all.
 ---@param bands luaperf.Band[]
 ---@param curve luaperf.Term
 ---@return number[] times
@@ -82,6 +82,9 @@ local function scale_to(bands, curve)
     local height = curve(band.size)
     least = math.max(least, band.low / height)
     most = math.min(most, band.high / height)
+    if most < least then
+      return {}, 0
+    end
     sum_of_logarithms = sum_of_logarithms + math.log(band.value / height)
   end
   local factor = math.min(math.max(math.exp(sum_of_logarithms / #bands), least), most)
@@ -108,20 +111,23 @@ local function weights_for(bands, main, lesser)
   return weights
 end
 
---- Returns the classes that fit, from the slowest growth to the fastest.
----@param bands luaperf.Band[] In the order of their sizes, of which the last is above 1.
+--- Returns the classes that fit any of the sets of bands, from the slowest growth to the fastest.
+---@param band_sets luaperf.Band[][] Each has the same sizes, in their order. The last size is above 1.
 ---@return luaperf.FittingClass[]
-function M.fitting(bands)
+function M.fitting(band_sets)
   local found = {}
   for _, class in ipairs(CLASSES) do
     local best = { name = class.name, times = {}, room = 0 }
     for _, lesser in ipairs(class.lesser) do
-      for _, weight in ipairs(weights_for(bands, class.main, lesser)) do
-        local times, room = scale_to(bands, function(size)
+      for _, weight in ipairs(weights_for(band_sets[1], class.main, lesser)) do
+        local function curve(size)
           return class.main(size) + weight * lesser(size)
-        end)
-        if room > best.room then
-          best = { name = class.name, times = times, room = room }
+        end
+        for _, bands in ipairs(band_sets) do
+          local times, room = scale_to(bands, curve)
+          if room > best.room then
+            best = { name = class.name, times = times, room = room }
+          end
         end
       end
     end

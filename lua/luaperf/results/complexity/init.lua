@@ -2,10 +2,10 @@
 ---
 --- A family is the entries of one target and side that differ only in the size. Its cases are measured one
 --- after another, so a change in the machine's speed looks like growth. Each time is therefore widened to a
---- band (classes.lua), and a class is named only if no other one fits the bands.
+--- band (bands.lua), and a class is named only if no other one fits the bands.
+local band_sets_of = require "luaperf.results.complexity.bands"
+local change = require "luaperf.results.complexity.change"
 local classes = require "luaperf.results.complexity.classes"
-local statistics = require "luaperf.results.statistics"
-local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 
 local M = {}
@@ -30,19 +30,15 @@ local M = {}
 ---@field reason string? Why it is unsure, and a remedy.
 ---@field candidates luaperf.GrowthClass[] The classes that the times allow, from the slowest growth.
 ---@field exponent number? The slope of log time against log size. It takes two sizes.
----@field low number? The range of the exponent that the bands allow. It is absent if they set no limit.
+---@field low number? The range of the exponent that the bands allow.
 ---@field high number?
 ---@field points luaperf.ComplexityPoint[] In the order of their sizes. A case that failed has none.
 ---@field verdict luaperf.Verdict? Only head has one. "slower" means that its time grows faster than base's.
+---@field no_worse boolean? Only head has it. Its time surely grows no faster than base's, whatever the classes are.
 
 --- A class is named only from this many sizes, of which the largest is this many times the smallest.
 local MIN_SIZES = 3
 local MIN_RANGE = 8
-
---- Two cases differ by up to this share for reasons that neither their intervals nor the reference workload
---- show. The second share is for a case that lacks one of those.
-local ALLOWANCE = 0.1
-local ALLOWANCE_WITHOUT_EVIDENCE = 0.25
 
 ---@param entry luaperf.Entry
 ---@return number
@@ -59,88 +55,66 @@ local function is_usable(entry)
   return type(size) == "number" and size >= 1 and runtime ~= nil and runtime.value > 0
 end
 
---- Returns the mean time of the reference workload while an entry was measured, if it has one.
----@param entry luaperf.Entry
----@return number?
-local function reference_of(entry)
-  local series = summary.series(entry, "reference")
-  local mean = #series.ids > 0 and statistics.mean(series.values, series.calls) or 0
-  return mean > 0 and mean or nil
-end
-
---- Returns a band for each entry. Lua code follows the machine's speed and a sleep does not, so a band
---- covers both the measured time and the time at the family's mean speed.
----@param entries luaperf.Entry[]
----@return luaperf.Band[]
-local function bands_of(entries)
-  local references = {}
-  local known = {}
-  for i, entry in ipairs(entries) do
-    references[i] = reference_of(entry)
-    if references[i] then
-      table.insert(known, references[i])
-    end
-  end
-  local usual_reference = #known > 0 and statistics.mean(known)
-  local bands = {}
-  for i, entry in ipairs(entries) do
-    local runtime = entry.summary.runtime
-    local allowance = (references[i] and runtime.high) and ALLOWANCE or ALLOWANCE_WITHOUT_EVIDENCE
-    local margin = (runtime.high or runtime.value) / runtime.value - 1
-    -- Independent errors add in squares.
-    local factor = math.exp(math.sqrt(margin ^ 2 + allowance ^ 2))
-    local correction = references[i] and usual_reference / references[i] or 1
-    bands[i] = {
-      size = size_of(entry),
-      value = runtime.value,
-      low = runtime.value * math.min(correction, 1) / factor,
-      high = runtime.value * math.max(correction, 1) * factor,
-    }
-  end
-  return bands
-end
-
---- Returns the slope of the least-squares line through the logarithms, and its extremes within the bands.
---- The result is empty unless there are two different sizes.
----@param bands luaperf.Band[]
+--- Returns the slope of the least-squares line through the logarithms of the measured times, and its extremes
+--- within any of the sets of bands. The result is empty unless there are two different sizes.
+---@param points luaperf.ComplexityPoint[]
+---@param band_sets luaperf.Band[][]
 ---@return { exponent: number?, low: number?, high: number? }
-local function exponent_of(bands)
+local function exponent_of(points, band_sets)
   local mean = 0
-  for _, band in ipairs(bands) do
-    mean = mean + math.log(band.size) / #bands
+  for _, point in ipairs(points) do
+    mean = mean + math.log(point.size) / #points
   end
+  local distances = {}
   local spread = 0
   local slope = 0
-  local low = 0
-  local high = 0
-  for _, band in ipairs(bands) do
-    local distance = math.log(band.size) - mean
-    local at_low = distance * math.log(band.low)
-    local at_high = distance * math.log(band.high)
-    spread = spread + distance ^ 2
-    slope = slope + distance * math.log(band.value)
-    low = low + math.min(at_low, at_high)
-    high = high + math.max(at_low, at_high)
+  for i, point in ipairs(points) do
+    distances[i] = math.log(point.size) - mean
+    spread = spread + distances[i] ^ 2
+    slope = slope + distances[i] * math.log(point.value)
   end
   if spread < 1e-12 then
     return {}
-  elseif high - low < math.huge then
-    return { exponent = slope / spread, low = low / spread, high = high / spread }
   end
-  return { exponent = slope / spread }
+  local lowest = slope
+  local highest = slope
+  for _, bands in ipairs(band_sets) do
+    local low = 0
+    local high = 0
+    for i, band in ipairs(bands) do
+      local at_low = distances[i] * math.log(band.low)
+      local at_high = distances[i] * math.log(band.high)
+      low = low + math.min(at_low, at_high)
+      high = high + math.max(at_low, at_high)
+    end
+    lowest = math.min(lowest, low)
+    highest = math.max(highest, high)
+  end
+  return { exponent = slope / spread, low = lowest / spread, high = highest / spread }
+end
+
+--- Returns why some sizes could show no class, whatever the times, with a remedy. Returns nil if they could.
+---@param points { size: number }[] In the order of their sizes.
+---@return string?
+local function fault_of_sizes(points)
+  if #points < MIN_SIZES then
+    return ("it takes %d sizes, and has %d; measure more"):format(MIN_SIZES, #points)
+  elseif points[#points].size < MIN_RANGE * points[1].size then
+    return ("the sizes are too close; make the largest %d times the smallest, or more"):format(MIN_RANGE)
+  end
+  return nil
 end
 
 --- Returns the classes that fit, and unless that is exactly one, the reason and a remedy.
----@param bands luaperf.Band[]
+---@param band_sets luaperf.Band[][]
 ---@return luaperf.FittingClass[]
 ---@return string? reason
-local function classify(bands)
-  if #bands < MIN_SIZES then
-    return {}, ("it takes %d sizes, and has %d; measure more"):format(MIN_SIZES, #bands)
-  elseif bands[#bands].size < MIN_RANGE * bands[1].size then
-    return {}, ("the sizes are too close; make the largest %d times the smallest, or more"):format(MIN_RANGE)
+local function classify(band_sets)
+  local fault = fault_of_sizes(band_sets[1])
+  if fault then
+    return {}, fault
   end
-  local fitting = classes.fitting(bands)
+  local fitting = classes.fitting(band_sets)
   if #fitting == 0 then
     return fitting, "no class fits all the sizes; if the growth changes on the way, leave out the small ones"
   elseif #fitting > 1 then
@@ -149,9 +123,10 @@ local function classify(bands)
   return fitting, nil
 end
 
+--- Returns the entries of a family that can be fitted, in the order of their sizes.
 ---@param family luaperf.Entry[]
----@return luaperf.Complexity
-local function fit_family(family)
+---@return luaperf.Entry[]
+local function usable_entries(family)
   local entries = {}
   for _, entry in ipairs(family) do
     if is_usable(entry) then
@@ -161,8 +136,15 @@ local function fit_family(family)
   table.sort(entries, function(a, b)
     return size_of(a) < size_of(b)
   end)
-  local bands = bands_of(entries)
-  local fitting, reason = classify(bands)
+  return entries
+end
+
+---@param family luaperf.Entry[]
+---@return luaperf.Complexity
+local function fit_family(family)
+  local entries = usable_entries(family)
+  local band_sets = band_sets_of.family(entries)
+  local fitting, reason = classify(band_sets)
   local chosen = reason and { name = "unsure", times = {} } or fitting[1]
 
   local candidates = {}
@@ -181,7 +163,7 @@ local function fit_family(family)
     }
   end
   local first = family[1]
-  return tables.merge(exponent_of(bands), {
+  return tables.merge(exponent_of(points, band_sets), {
     benchmark_name = first.complexity.benchmark_name,
     param = first.complexity.param,
     target = first.target,
@@ -191,33 +173,6 @@ local function fit_family(family)
     candidates = candidates,
     points = points,
   })
-end
-
---- Returns whether the time of `a` surely grows faster than that of `b`. Where no class fits one of them,
---- the exponents decide.
----@param a luaperf.Complexity
----@param b luaperf.Complexity
----@return boolean
-local function grows_faster(a, b)
-  if #a.candidates > 0 and #b.candidates > 0 then
-    return classes.RANKS[a.candidates[1]] > classes.RANKS[b.candidates[#b.candidates]]
-  end
-  local have_enough_sizes = #a.points >= MIN_SIZES and #b.points == #a.points
-  return have_enough_sizes and a.low ~= nil and b.high ~= nil and a.low > b.high
-end
-
----@param base luaperf.Complexity
----@param head luaperf.Complexity
----@return luaperf.Verdict
-local function verdict_of(base, head)
-  if grows_faster(head, base) then
-    return "slower"
-  elseif grows_faster(base, head) then
-    return "faster"
-  elseif head.fit == base.fit and head.fit ~= "unsure" then
-    return "same"
-  end
-  return "unsure"
 end
 
 ---@param name luaperf.FamilyName
@@ -264,8 +219,12 @@ function M.of(entries)
   local find_base = M.base_finder(list)
   for _, complexity in ipairs(list) do
     local base = complexity.side == "head" and find_base(complexity)
-    if base then
-      complexity.verdict = verdict_of(base, complexity)
+    if base and (fault_of_sizes(base.points) or fault_of_sizes(complexity.points)) then
+      complexity.verdict = "unsure"
+    elseif base then
+      local base_entries = usable_entries(by_key[key_of(base, base.target, "base")])
+      local head_entries = usable_entries(by_key[key_of(complexity, complexity.target, "head")])
+      complexity.verdict, complexity.no_worse = change.judge(base, complexity, base_entries, head_entries)
     end
   end
   return list[1] and list
