@@ -85,7 +85,10 @@ return {
       return show_trace(bytes)
     end,
   },
-  ["run files"] = { parse = show_results, seeds = { compact("run.json"), compact("compare.json") } },
+  ["run files"] = {
+    parse = show_results,
+    seeds = { compact("run.json"), compact("compare.json"), compact("figures.json") },
+  },
   ["other tools"] = {
     parse = show_results,
     seeds = {
