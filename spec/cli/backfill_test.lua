@@ -51,7 +51,7 @@ function T.it_goes_on_past_failures_and_resumes()
   lu.assertStrContains(result.stderr, "return 1 -- hangs: FAILED: timed out after 1.50 s")
   lu.assertStrMatches(result.stderr, ".*breaks: FAILED: the build of %x+ exited with status 1.*")
   result = project.luaperf(line .. " --build " .. support.quote("echo >>" .. support.path("builds")))
-  lu.assertEquals({ result.status, #support.read("builds"), project.git("status --short") }, { 0, 7, "" })
+  lu.assertEquals({ result.status, #support.read("builds"), project.git("status --short") }, { 0, 8, "" })
   local data = perf.report(nil, { store = support.path("store") })
   lu.assertEquals({ data.series[3].metric, data.series[3].commits.value }, { "size", { 1, 1, 1, 7, 7 } })
   lu.assertEquals(

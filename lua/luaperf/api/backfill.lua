@@ -1,4 +1,5 @@
 --- perf.backfill: measures each commit of a range, and adds the results to a store.
+local anchorings = require "luaperf.bench.anchoring"
 local branches = require "luaperf.bench.versions.branches"
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
@@ -17,6 +18,7 @@ local M = {}
 ---@class luaperf.BackfillOptions: luaperf.RunOptions
 ---@field from string The oldest commit.
 ---@field to string? The newest commit; by default, HEAD.
+---@field anchor (string|false)? What each commit takes turns with; by default, `from`. False means nothing.
 ---@field timeout number? Seconds for each commit, with its build; by default, 1000.
 
 --- What came of one commit.
@@ -78,9 +80,10 @@ end
 ---@return luaperf.Run? run What was measured, which may be only a part.
 ---@return string? failure
 local function measure_in_time(session, timeout_ns)
-  local deadline_ns = core.now() + timeout_ns
-  signals.deadline_ns = deadline_ns
+  signals.deadline_ns = core.now() + timeout_ns
   local finished, run, failure = pcall(session.measure, session)
+  -- Building an anchor moves the deadline.
+  local deadline_ns = signals.deadline_ns
   signals.deadline_ns = nil
   if not finished then
     failure = tostring(run)
@@ -101,7 +104,7 @@ local function backfill_commit(session, timeout_ns)
   local run, failure = measure_in_time(session, timeout_ns)
   ---@type luaperf.Backfilled
   local outcome = {
-    commit = assert(session.tree.commit),
+    commit = assert(session.version.tree.commit),
     subject = session.meta.subject,
     measured = 0,
     skipped = session.skipped,
@@ -123,10 +126,11 @@ local function backfill_commit(session, timeout_ns)
   return outcome
 end
 
---- Returns what came of a commit, in words.
+--- Returns what came of a commit, in words. A warning is worded only for the first commit that has it.
 ---@param outcome luaperf.Backfilled
+---@param shown_warnings table<string, true> Gains the commit's warnings.
 ---@return string
-local function describe(outcome)
+local function describe(outcome, shown_warnings)
   local parts = {}
   if outcome.measured > 0 then
     table.insert(parts, outcome.measured .. " measured")
@@ -140,7 +144,12 @@ local function describe(outcome)
   if #parts == 0 then
     table.insert(parts, "nothing to measure")
   end
-  tables.append(parts, outcome.warnings or {})
+  for _, warning in ipairs(outcome.warnings or {}) do
+    if not shown_warnings[warning] then
+      shown_warnings[warning] = true
+      table.insert(parts, warning)
+    end
+  end
   return table.concat(parts, "; ")
 end
 
@@ -148,14 +157,15 @@ end
 ---@param outcome luaperf.Backfilled
 ---@param done integer
 ---@param total integer
-local function show_progress(outcome, done, total)
+---@param shown_warnings table<string, true>
+local function show_progress(outcome, done, total, shown_warnings)
   local subject = text.wrap(outcome.subject or "", 40)[1] or ""
   local line = ("[%d/%d] %s %s: %s"):format(
     done,
     total,
     outcome.commit:sub(1, 10),
     subject,
-    describe(outcome)
+    describe(outcome, shown_warnings)
   )
   local printable = line:gsub("\t", "  "):gsub("[^\n]+", text.printable)
   core.write(2, printable .. "\n")
@@ -174,17 +184,22 @@ function M.backfill(paths, options)
   local commits = M.commits(options)
   -- A commit that is only on the branch named in --to is filed there.
   local branch = branches.named(options.to)
+  if options.anchor == nil then
+    options = tables.merge(options, { anchor = options.from })
+  end
+  local anchoring <close> = anchorings.open(paths, options, timeout_ns)
 
   local outcomes = {}
+  local shown_warnings = {}
   for i, commit in ipairs(commits) do
     local run_options = tables.merge(options, { rev = commit, skip_existing = true })
-    local session <close> = sessions.open(paths, run_options, branch)
+    local session <close> = sessions.open(paths, run_options, anchoring, branch)
     -- A store that cannot be written is no fault of this commit, so it ends the whole backfill.
     session.store:check_writable()
     outcomes[i] = backfill_commit(session, timeout_ns)
     signals.check_interrupt()
     if options.progress then
-      show_progress(outcomes[i], i, #commits)
+      show_progress(outcomes[i], i, #commits, shown_warnings)
     end
   end
   return outcomes

@@ -1,4 +1,5 @@
 --- perf.run: measures specs in fresh processes, stores the results and writes them.
+local anchorings = require "luaperf.bench.anchoring"
 local check = require "luaperf.util.check"
 local counters = require "luaperf.counters"
 local filing = require "luaperf.results.store.filing"
@@ -16,6 +17,7 @@ local M = {}
 ---@field group (string|string[])? These groups, instead of "default".
 ---@field shard string? "K/N" is the Kth of N parts of the cases.
 ---@field rev string? A git revision to measure, instead of the working tree.
+---@field anchor (string|false)? A git revision to take turns with. Each entry then has its ratio to that one.
 ---@field build string? A shell command that is run once, before anything else.
 ---@field path (string|string[])? More directories in which `require` looks first.
 ---@field skip_existing boolean? Measure only what the store lacks.
@@ -24,6 +26,12 @@ local M = {}
 ---@field project table? Set by the command alone: the settings of .luaperf.lua, which a spec may override.
 
 M.RULES = tables.merge(rules.MEASURING, filing.RULES, {
+  anchor = {
+    "a git revision, or false",
+    function(value)
+      return value == false or type(value) == "string"
+    end,
+  },
   backend = counters.BACKEND,
   rev = check.of_type("string"),
   shard = { "K/N with K from 1 to N, such as 2/4", suite.parse_shard },
@@ -52,7 +60,8 @@ function M.run(paths, options)
   output.refuse_to_overwrite_code(options.output, tables.as_list(paths))
   local store_failure
   local run, message, errno, unwritten = output.deliver(options, function(observer)
-    local session <close> = sessions.open(paths, options)
+    local anchoring <close> = anchorings.open(paths, options)
+    local session <close> = sessions.open(paths, options, anchoring)
     local measured, why, code = session:measure(observer)
     if measured then
       store_failure = session:file(measured)

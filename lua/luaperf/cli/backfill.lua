@@ -1,4 +1,5 @@
 --- luaperf backfill: measures a range of past commits into a store.
+local anchor_flags = require "luaperf.cli.anchor_flags"
 local backfilling = require "luaperf.api.backfill"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
@@ -16,6 +17,7 @@ local M = {}
 function M.configure(command)
   command:option("--from", "The oldest commit to measure."):argname("REV"):count(1)
   command:option("--to", "The newest commit to measure (default: HEAD)."):argname("REV")
+  anchor_flags.configure(command, "Measure each commit in turns with this revision (default: --from).")
   flags.filing(command, true)
   flags.measuring(
     command,

@@ -1,4 +1,5 @@
 --- luaperf run
+local anchor_flags = require "luaperf.cli.anchor_flags"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local messages = require "luaperf.cli.messages"
@@ -21,6 +22,10 @@ function M.configure(command)
     :argname("NAME")
     :convert(flags.converter("--backend", runs.RULES.backend, tostring))
   command:option("--rev", "Measure this git revision, instead of the working tree."):argname("REV")
+  anchor_flags.configure(
+    command,
+    "Take turns with this git revision, and keep the ratio to it for a history."
+  )
   flags.shard(command)
   flags.filing(command)
   command:flag("--skip-existing", "Measure only what the store lacks.")

@@ -142,8 +142,8 @@ local function branch_of(commit, revision, main)
 end
 
 --- Returns the fields of a luaperf.Meta that place a tree's commit in the history. Besides those of
---- git.facts, `changes` is a digest of the uncommitted changes, and `fork` is where the commit left the main
---- branch.
+--- git.facts, `changes` is a digest of the uncommitted changes, `fork` is where the commit left the main
+--- branch, and `remote` is the repository's web address.
 ---@param tree luaperf.Tree It must not be built yet, because a build may change tracked files.
 ---@param revision string? As the user named it; nil for the working tree.
 ---@return table
@@ -153,7 +153,8 @@ function M.describe(tree, revision)
     return {}
   end
   local main = M.main()
-  local place = { dirty = tree.dirty == true, branch = branch_of(commit, revision, main) }
+  local place =
+    { dirty = tree.dirty == true, branch = branch_of(commit, revision, main), remote = git.remote() }
   if tree.dirty then
     local patch = git.run("diff-index", "--patch", "--binary", "HEAD") or ""
     place.changes = core.digest(patch):sub(1, 8)

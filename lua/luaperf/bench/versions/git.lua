@@ -153,6 +153,42 @@ function M.facts(commit)
   return facts
 end
 
+--- Returns the web address of the repository at a remote's URL, without any user name, password or token.
+--- Returns nil for a URL that names no host, such as a path.
+---@param url string
+---@return string?
+function M.web_address(url)
+  local scheme, authority, path = url:match("^([a-z+]+)://([^/]*)/([^?#]*)")
+  if not scheme then
+    -- This is ssh's short form, as in git@example.org:team/project.git.
+    authority, path = url:match("^([^/:]+):/?([^?#]*)")
+  end
+  if not authority or scheme == "file" then
+    return nil
+  end
+  local host = authority:match("[^@]*$")
+  if scheme ~= "http" and scheme ~= "https" then
+    -- The port of another protocol is not that of the web pages.
+    scheme = "https"
+    host = host:match("^[^:]*")
+  end
+  path = path:gsub("/+$", ""):gsub("%.git$", "")
+  -- A host without a dot is usually an alias in the user's ssh settings. A path with other characters may
+  -- hold the rest of a password that has a slash in it.
+  if not host:find("^[A-Za-z0-9-]+%.[A-Za-z0-9.-]+:?%d*$") or not path:find("^[A-Za-z0-9._~%%+/-]+$") then
+    return nil
+  end
+  return ("%s://%s/%s"):format(scheme, host, path)
+end
+
+--- Returns the web address of the remote "origin", or else of the first remote, if that has one.
+---@return string?
+function M.remote()
+  local urls = M.run("config", "--get-regexp", [[^remote\..*\.url$]]) or ""
+  local url = ("\n" .. urls):match("\nremote%.origin%.url ([^\n]+)") or urls:match("^%S+ ([^\n]+)")
+  return url and M.web_address(url)
+end
+
 --- Returns the commits from `to` back to `from` along the first parents, with both ends.
 ---@param from string
 ---@param to string

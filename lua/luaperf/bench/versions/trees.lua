@@ -102,6 +102,8 @@ function Tree:check_out()
   end
   local top = errors.must(git.run("rev-parse", "--show-toplevel"))
   local prefix = errors.must(git.run("rev-parse", "--show-prefix"))
+  -- An earlier attempt may have been interrupted.
+  self:close()
   self.temporary = temporary.directory()
   self.top = self.temporary.path
   checkout.create(top, self.commit, self.top, self.label)

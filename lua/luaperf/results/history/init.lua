@@ -2,11 +2,13 @@
 --- docs/formats.md describes the result.
 ---
 --- A cell is the store's directory for one benchmark, target and version. A series is one metric of one
---- benchmark and target, over all versions. A shift is a lasting step in a series.
+--- benchmark and target, over all versions. A shift is a lasting step in a series, and a creep is a slow
+--- change that no single commit explains.
 local core = require "luaperf.core"
 local format_version = require "luaperf.util.format_version"
 local hardware = require "luaperf.results.hardware"
 local history_series = require "luaperf.results.history.series"
+local shift_finder = require "luaperf.results.shifts"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
@@ -17,6 +19,12 @@ local M = {}
 --- The fields of a run's meta that describe its commit.
 local COMMIT_FIELDS = { "commit", "subject", "committed", "depth", "fork" }
 
+--- Roughly the highest chance that anything is marked in a flat history, however many series it has.
+local HISTORY_RISK = 0.01
+
+--- Matches an address on the web that has no user, password, query or fragment.
+local WEB_ADDRESS = "^https?://[A-Za-z0-9.:-]+/[A-Za-z0-9._~%%+/-]+$"
+
 ---@class luaperf.HistoryData
 ---@field format integer
 ---@field kind "history"
@@ -24,18 +32,21 @@ local COMMIT_FIELDS = { "commit", "subject", "committed", "depth", "fork" }
 ---@field others luaperf.StoredVersion[] Other branches, and try runs.
 ---@field series luaperf.HistorySeries[]
 ---@field shifts luaperf.HistoryShift[] The largest first.
+---@field creeps luaperf.HistoryShift[] The slow changes that no single commit explains, the largest first.
+---@field remote string? The repository's web address. A commit's page is REMOTE/commit/HASH.
 ---@field notes string[]? The store's warnings, which the caller adds.
 
 ---@class luaperf.History
 ---@field package versions table<string, luaperf.StoredVersion>
 ---@field package cases table<string, luaperf.StoredCase> By summary.key.
+---@field package remotes table<luaperf.StoredVersion, string>
 local History = {}
 History.__index = History
 
 --- Returns an empty history.
 ---@return luaperf.History
 function M.new()
-  return setmetatable({ versions = {}, cases = {} }, History)
+  return setmetatable({ versions = {}, cases = {}, remotes = {} }, History)
 end
 
 --- Returns where a version is shown. A try run is an experiment, which belongs to no branch. A run of
@@ -90,7 +101,25 @@ function History:add(address, digest)
     summary = digest.summary,
     better = digest.better,
     machine = hardware.machine(meta),
+    commit = not meta.dirty and meta.commit or nil,
+    reference = digest.reference,
+    anchors = digest.anchors or {},
   }
+  -- Anyone who can write to the store chose this text, and a page makes a link of it.
+  if type(meta.remote) == "string" and meta.remote:find(WEB_ADDRESS) then
+    self.remotes[version] = meta.remote
+  end
+end
+
+--- Returns the chance of a false mark that each series is allowed.
+---@param cases table<string, luaperf.StoredCase>
+---@return number
+local function risk_per_series(cases)
+  local count = 0
+  for _, case in pairs(cases) do
+    count = count + history_series.count_noisy(case)
+  end
+  return math.min(HISTORY_RISK / count, shift_finder.RISK)
 end
 
 ---@param all table<string, luaperf.StoredVersion>
@@ -145,16 +174,27 @@ end
 ---@return luaperf.HistoryData
 function History:finish()
   local commits, others = split_versions(self.versions)
+  local risk = risk_per_series(self.cases)
   local all_series = {}
   local all_shifts = {}
+  local all_creeps = {}
   for _, case in ipairs(sorted_by_name(self.cases)) do
-    for _, series in ipairs(history_series.of(case, commits, others)) do
-      for _, shift in ipairs(history_series.shifts(series, case, commits)) do
-        -- Places count from 0, so this is the place that the series is about to get.
-        table.insert(all_shifts, tables.merge(shift, { series = #all_series }))
+    for _, analysed in ipairs(history_series.of(case, commits, others, risk)) do
+      -- Places count from 0, so this is the place that the series is about to get.
+      local place = { series = #all_series }
+      for _, shift in ipairs(analysed.shifts) do
+        table.insert(all_shifts, tables.merge(shift, place))
       end
-      table.insert(all_series, series)
+      for _, creep in ipairs(analysed.creeps) do
+        table.insert(all_creeps, tables.merge(creep, place))
+      end
+      table.insert(all_series, analysed.series)
     end
+  end
+  -- The newest commit of the main branch that names a remote decides.
+  local remote
+  for _, version in ipairs(tables.join(others, commits)) do
+    remote = self.remotes[version] or remote
   end
   return {
     format = format_version.CURRENT,
@@ -163,6 +203,8 @@ function History:finish()
     others = versions.placed(others, commits),
     series = all_series,
     shifts = ranked(all_shifts),
+    creeps = ranked(all_creeps),
+    remote = remote,
   }
 end
 

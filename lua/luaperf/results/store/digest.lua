@@ -3,6 +3,8 @@
 ---
 --- A cell is the store's directory for one benchmark, target and version. The file `meta` is not the same as
 --- a run's `meta`, which says when and where the run was measured, and is the digest's field `run`.
+local anchors = require "luaperf.results.anchors"
+local drift = require "luaperf.results.drift"
 local errors = require "luaperf.util.errors"
 local format_version = require "luaperf.util.format_version"
 local fs = require "luaperf.util.fs"
@@ -28,6 +30,8 @@ local M = {}
 ---@field run luaperf.Meta What the runs' metas have in common.
 ---@field runs string[] The names of the files in runs/ when the digest was made.
 ---@field summary table<string, luaperf.Estimate>
+---@field anchors luaperf.Anchor[]? Those of all the runs. An older digest lacks this list and `reference`.
+---@field reference number? The mean time of the reference workload, in ns.
 
 --- Returns a copy of a table that is written as a JSON object even if it is empty. Other values stay as they are.
 ---@param value any
@@ -37,6 +41,13 @@ local function as_object(value)
     return json.object(tables.merge(value))
   end
   return value
+end
+
+--- Returns whether a value can be the reference workload's time in ns.
+---@param value any
+---@return boolean
+local function is_reference(value)
+  return type(value) == "number" and value >= 1e-3 and value <= 1e12
 end
 
 --- Returns the digest of a cell, ready to be written as JSON.
@@ -53,6 +64,7 @@ function M.of(pooled, run_names)
   meta.warnings = nil
   meta.warning_codes = nil
   meta.interrupted = nil
+  local reference_ns = drift.reference_time(entry)
   return {
     format = format_version.CURRENT,
     benchmark_name = entry.benchmark_name,
@@ -67,6 +79,8 @@ function M.of(pooled, run_names)
     run = meta,
     runs = text.sort(tables.join(run_names)),
     summary = as_object(entry.summary),
+    anchors = entry.anchors or {},
+    reference = is_reference(reference_ns) and reference_ns or nil,
   }
 end
 
@@ -92,6 +106,8 @@ local function is_valid(digest)
     and type(digest.target) == "string"
     and (digest.better == nil or type(digest.better) == "table")
     and is_valid_summary(digest.summary)
+    and (digest.reference == nil or is_reference(digest.reference))
+    and (digest.anchors == nil or pcall(anchors.check, digest.anchors, "anchors"))
     and (pcall(schema.check_meta, digest.run, "run"))
 end
 

@@ -175,10 +175,11 @@ function Store:add(run, only_new)
 end
 
 --- Calls `visit` for each cell that has a readable result, in no particular order.
----@param visit fun(address: luaperf.Address, digest: luaperf.Digest)
+---@param visit fun(address: luaperf.Address, digest: luaperf.Digest, cell: string)
+---@param listing? luaperf.Listing The cells to read; by default, all.
 ---@return string[] warnings
-function Store:each(visit)
-  local listing = self.backend.list()
+function Store:each(visit, listing)
+  listing = listing or self.backend.list()
   local meta_paths = {}
   for cell, files in pairs(listing) do
     if files.meta then
@@ -188,11 +189,14 @@ function Store:each(visit)
 
   local metas_root = self.backend.fetch(meta_paths)
   local without_digest = {}
+  -- An older digest lacks the reference and the anchors, so it is used only if its runs cannot be read.
+  local older_digests = {}
   for cell, files in pairs(listing) do
     local digest = digests.read(metas_root, cell, files)
-    if digest then
-      visit(filing.address(cell), digest)
+    if digest and digest.anchors then
+      visit(filing.address(cell), digest, cell)
     else
+      older_digests[cell] = digest
       without_digest[cell] = files
     end
   end
@@ -203,8 +207,9 @@ function Store:each(visit)
     signals.check_interrupt()
     local pooled, cell_warnings = runs.pool(runs_root, cell, files)
     tables.append(all_warnings, cell_warnings)
-    if pooled then
-      visit(filing.address(cell), digests.of(pooled, files.runs))
+    local digest = pooled and digests.of(pooled, files.runs) or older_digests[cell]
+    if digest then
+      visit(filing.address(cell), digest, cell)
     end
   end
   return merged_warnings.fields(all_warnings).warnings or {}

@@ -1,0 +1,119 @@
+--- The ratios that an entry stores against anchors: makes them, checks them and pools them.
+---
+--- An anchor is a fixed commit whose code took turns with the entry's while that was measured. Both met the
+--- same machine, so their ratio does not depend on how fast the machine was.
+local check = require "luaperf.util.check"
+local core = require "luaperf.core"
+local json = require "luaperf.util.json"
+local metrics = require "luaperf.results.metrics"
+local tables = require "luaperf.util.tables"
+local text = require "luaperf.util.text"
+local verdict = require "luaperf.results.verdict"
+
+local M = {}
+
+--- An entry's figure divided by the anchor's, with the 99% interval.
+---@class luaperf.AnchorRatio
+---@field ratio number
+---@field low number
+---@field high number
+
+--- What one run measured against one anchor.
+---@class luaperf.Anchor
+---@field commit string The anchor.
+---@field run string The id of the run.
+---@field spec string? A digest of the spec file that the entry ran.
+---@field bridge boolean? It is an earlier anchor, which was measured only to join the two series.
+---@field ratios table<string, luaperf.AnchorRatio> By metric.
+
+local STRING = check.of_type("string")
+local TABLE = check.of_type("table")
+
+---@type luaperf.Rule
+local LIST = { "a list", tables.is_list }
+
+--- No two versions of a program differ by more than this factor. The limit keeps products of ratios finite.
+local MAX_RATIO = 1e12
+
+---@type luaperf.Rule
+local RATIO = {
+  "a number from 1e-12 to 1e12",
+  function(value)
+    return type(value) == "number" and value >= 1 / MAX_RATIO and value <= MAX_RATIO
+  end,
+}
+
+--- Returns how a metric follows the machine's speed: 1 for a time, -1 for a rate, and nil for a count.
+---@param metric string
+---@param unit string
+---@return integer?
+function M.speed_exponent(metric, unit)
+  if metrics.direction(metric, unit) == "higher" then
+    return -1
+  elseif metrics.is_time(metric, unit) then
+    return 1
+  end
+  return nil
+end
+
+--- Returns the ratio of each time and rate that two interleaved entries have. A ratio whose interval is
+--- absent or unbounded is left out.
+---@param anchor luaperf.Entry
+---@param entry luaperf.Entry
+---@return table<string, luaperf.AnchorRatio>
+function M.ratios(anchor, entry)
+  local ratios = json.object({})
+  for metric, estimate in pairs(entry.summary) do
+    local has_same_unit = anchor.summary[metric] and anchor.summary[metric].unit == estimate.unit
+    if has_same_unit and M.speed_exponent(metric, estimate.unit) then
+      local judged = verdict.judge(anchor, entry, metric)
+      if judged and check.obeys(judged.low, RATIO) and check.obeys(judged.high, RATIO) then
+        ratios[metric] = { ratio = judged.ratio, low = judged.low, high = judged.high }
+      end
+    end
+  end
+  return ratios
+end
+
+--- Raises unless a value is what an entry's `anchors` may be.
+---@param anchors any
+---@param where string Names the value in a message.
+function M.check(anchors, where)
+  check.value(anchors, LIST, where)
+  for i, anchor in ipairs(anchors) do
+    local place = ("%s[%d]"):format(where, i)
+    check.value(anchor, TABLE, place)
+    check.value(anchor.commit, STRING, place .. ".commit")
+    check.value(anchor.run, STRING, place .. ".run")
+    check.value(anchor.spec or "", STRING, place .. ".spec")
+    check.value(anchor.ratios, TABLE, place .. ".ratios")
+    for metric, ratio in pairs(anchor.ratios) do
+      local ratio_place = ("%s.ratios.%s"):format(place, metric)
+      check.value(ratio, TABLE, ratio_place)
+      for _, field in ipairs({ "ratio", "low", "high" }) do
+        check.value(ratio[field], RATIO, ratio_place .. "." .. field)
+      end
+    end
+  end
+end
+
+--- Returns the anchors of all the entries. What one run measured counts once, and the order of the entries
+--- does not matter.
+---@param entries luaperf.Entry[]
+---@return luaperf.Anchor[]? anchors Nil if there are none.
+function M.pool(entries)
+  local by_key = {}
+  for _, entry in ipairs(entries) do
+    for _, anchor in ipairs(entry.anchors or {}) do
+      local key = core.json({ anchor.run, anchor.bridge == true, anchor.commit })
+      by_key[key] = anchor
+    end
+  end
+  local pooled = {}
+  for i, key in ipairs(text.keys(by_key)) do
+    pooled[i] = by_key[key]
+  end
+  return pooled[1] and pooled or nil
+end
+
+return M
