@@ -22,6 +22,7 @@ local M = {}
 ---@field committed integer? When the commit was made, in seconds since 1970.
 ---@field depth integer? How many commits lead to it along first parents, itself included.
 ---@field fork string? For a commit off the main branch, the last commit that the two share.
+---@field remote string? The web address of the repository, without credentials.
 ---@field label string? The version to file it under, instead of the commit.
 ---@field skipped integer? How many targets of cases were not measured, because the store had them.
 ---@field try boolean? The run is filed apart from every branch.

@@ -5,6 +5,7 @@
 --- A run has entries, one for each benchmark, target and side. An entry has rows, each with the figures of
 --- one batch of calls, and an estimate for each metric: a value, with the bounds `low` and `high` of its
 --- interval. A rule is a description and a test; see util/check.lua. `where` is a value's place in the file.
+local anchors = require "luaperf.results.anchors"
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
@@ -100,6 +101,7 @@ local META_FIELDS = {
   committed = NUMBER,
   depth = NUMBER,
   fork = STRING,
+  remote = STRING,
   label = STRING,
   try = BOOLEAN,
   interrupted = BOOLEAN,
@@ -120,6 +122,7 @@ local ENTRY_FIELDS = {
   unresolved = BOOLEAN,
   results = LIST,
   counts = LIST,
+  anchors = LIST,
   warnings = LIST,
   params = OBJECT,
   summary = OBJECT,
@@ -314,6 +317,7 @@ local function check_entry(entry, where, default_id)
   if entry.complexity then
     check_fields(entry.complexity, FAMILY_FIELDS, where .. ".complexity", "benchmark_name", "param")
   end
+  anchors.check(entry.anchors or {}, where .. ".anchors")
   restore_integers(entry.params or {})
   restore_warning_values(entry)
 

@@ -32,7 +32,7 @@ local M = {}
 ---@class luaperf.Entry
 ---@field benchmark_name string
 ---@field target string
----@field side "base"|"head"?
+---@field side "base"|"head"|"anchor"|"bridge"? The last two are never stored; see bench/anchoring/turns.lua.
 ---@field baseline string? The target that the spec names as the benchmark's baseline.
 ---@field params table<string, string|number|boolean>?
 ---@field results luaperf.Row[]
@@ -48,6 +48,7 @@ local M = {}
 ---@field better table<string, luaperf.Direction>? By metric: which way is better, where the benchmark says so.
 ---@field assume_exact table<string, boolean>? From another tool: the metrics that its file says never vary.
 ---@field fail_over luaperf.Thresholds? The gate's thresholds, where the spec sets them.
+---@field anchors luaperf.Anchor[]? Its ratios to the fixed commits that it took turns with.
 ---@field unresolved boolean? It is too fast to tell from an empty call, so its time is an upper bound.
 ---@field gc string? The collector's mode, if it is not the run's.
 ---@field throughput table<string, number>? By metric: the amount of work in a call; see throughput.lua.

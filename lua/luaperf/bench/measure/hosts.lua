@@ -18,7 +18,7 @@ local M = {}
 ---@class luaperf.Contender
 ---@field case luaperf.Case
 ---@field target string
----@field side "base"|"head"?
+---@field side "base"|"head"|"anchor"|"bridge"? The last two are never stored; see bench/anchoring/turns.lua.
 ---@field directory string? The working directory of its processes.
 ---@field modules string[]? The directories where its `require` looks first. It must have them to run in a worker.
 

@@ -2,6 +2,7 @@
 ---
 --- init.lua defines a run, an entry and a row. An entry has two lists of rows: `results` from the timed
 --- calls, and `counts` from calls that were only counted. Its `summary` has one figure for each metric.
+local anchors = require "luaperf.results.anchors"
 local core = require "luaperf.core"
 local merged_warnings = require "luaperf.results.merge.warnings"
 local rows = require "luaperf.results.merge.rows"
@@ -139,6 +140,7 @@ local function pool_figures(parts)
     notes = united(entries, "notes"),
     coverage = least_coverage(entries),
     throughput = throughput.pooled(entries),
+    anchors = anchors.pool(entries),
   }
   local named = united(entries, "named")
   pooled.named = next(named) and named

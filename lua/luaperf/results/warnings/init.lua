@@ -3,6 +3,7 @@
 ---
 --- An entry or a run's meta holds its warnings in two lists of the same order: `warning_codes` has the
 --- codes and values, and `warnings` has the words, for other programs and for older versions of luaperf.
+local anchoring = require "luaperf.results.warnings.anchoring"
 local comparing = require "luaperf.results.warnings.comparing"
 local core = require "luaperf.core"
 local importing = require "luaperf.results.warnings.importing"
@@ -27,7 +28,7 @@ local M = {}
 ---@field warning_codes luaperf.Warning[]? The same warnings. A file may lack this list.
 
 ---@type luaperf.Wordings
-local WORDINGS = tables.merge(comparing, importing, limits, measuring, merging, versions)
+local WORDINGS = tables.merge(anchoring, comparing, importing, limits, measuring, merging, versions)
 
 --- The code of a warning of which only the words are known, because a file stored nothing more.
 local STORED_TEXT = "stored_text"
