@@ -52,13 +52,17 @@ local function planted_steps(seed)
   end
 end
 
--- Returns the units of work at a commit. From 100, the steps lead to 102 or 110, and then to 112.
+-- Returns the units of work at a commit. They go 100, 102, 112, or else 91, 100, 102.
 local function units_at(number, steps)
-  local units = 100
-  for i, step in ipairs(steps) do
-    if number >= step then
-      units = units + (i == 1 and 2 or 10)
-    end
+  local small, large = table.unpack(steps)
+  if not small then
+    return 100
+  end
+  local units = number >= small and 102 or 100
+  if small < large and number >= large then
+    return 112
+  elseif large < small and number < large then
+    return 91
   end
   return units
 end

@@ -8,7 +8,6 @@ local core = require "luaperf.core"
 local format_version = require "luaperf.util.format_version"
 local hardware = require "luaperf.results.hardware"
 local history_series = require "luaperf.results.history.series"
-local shift_finder = require "luaperf.results.shifts"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
@@ -20,7 +19,7 @@ local M = {}
 local COMMIT_FIELDS = { "commit", "subject", "committed", "depth", "fork" }
 
 --- Roughly the highest chance that anything is marked in a flat history, however many series it has.
-local HISTORY_RISK = 0.01
+local HISTORY_RISK = 0.02
 
 --- Matches an address on the web that has no user, password, query or fragment.
 local WEB_ADDRESS = "^https?://[A-Za-z0-9.:-]+/[A-Za-z0-9._~%%+/-]+$"
@@ -119,7 +118,7 @@ local function risk_per_series(cases)
   for _, case in pairs(cases) do
     count = count + history_series.count_noisy(case)
   end
-  return math.min(HISTORY_RISK / count, shift_finder.RISK)
+  return HISTORY_RISK / math.max(count, 2)
 end
 
 ---@param all table<string, luaperf.StoredVersion>

@@ -13,8 +13,8 @@ local tables = require "luaperf.util.tables"
 
 local M = {}
 
---- By default, this is roughly the chance that anything is found in a flat series.
-M.RISK = 0.001
+--- The default of the option `risk`.
+local RISK = 0.001
 
 --- A shift by less than this share is not reported, though several of them may add up to a creep.
 local MIN_CHANGE = 0.01
@@ -29,13 +29,10 @@ local PLACING_SLACK = 6
 --- A step at the end of a creep is a part of it, unless its two points are this many deviations apart.
 local SUDDEN_DEVIATIONS = 6
 
---- An interval counts as no wider than this multiple of its value, so that every point keeps some weight.
-local MAX_RELATIVE_MARGIN = 10
-
 ---@class luaperf.ShiftOptions
 ---@field drift number? The usual standard deviation between runs that the intervals do not cover, as a share.
 ---@field is_steady boolean? A disturbed run is so rare that two points which agree make a level.
----@field risk number? By default, M.RISK.
+---@field risk number? Roughly the chance that anything is found in a flat series.
 
 ---@class luaperf.LevelShift
 ---@field at integer The first point of the new level.
@@ -66,7 +63,7 @@ local function rescaled(values, margins, drift)
   for i, value in ipairs(values) do
     if all_positive then
       scaled.values[i] = math.log(value)
-      scaled.margins[i] = math.min(margins[i] / value, MAX_RELATIVE_MARGIN)
+      scaled.margins[i] = margins[i] / value
     else
       scaled.values[i] = value + 0.0
       scaled.margins[i] = margins[i] + 0.0
@@ -140,7 +137,7 @@ local function divide(scaled, noise, needed_gain, options)
   local sums = splits_of.sums(cleaned, noise.weights)
   local splits = splits_of.find(sums, needed_gain)
   if noise.expected then
-    for split, point in pairs(find_lone_points(scaled.values, sums, splits, noise, options.risk or M.RISK)) do
+    for split, point in pairs(find_lone_points(scaled.values, sums, splits, noise, options.risk or RISK)) do
       cleaned[point] = scaled.values[point]
       table.insert(splits, split)
     end
@@ -293,7 +290,7 @@ function M.find(values, margins, exact, options)
   if not noise.expected and #values < 2 * splits_of.MIN_POINTS then
     return {}, {}
   end
-  local needed_gain = needed_gain_for(noise, #values, options.risk or M.RISK)
+  local needed_gain = needed_gain_for(noise, #values, options.risk or RISK)
   local splits, cleaned = divide(scaled, noise, needed_gain, options)
   local fitter = ramps.fitter(cleaned, noise)
   local changes = changes_of(values, splits, fitter, needed_gain, scaled.restore)

@@ -23,21 +23,31 @@ local EXPECTED_GAPS = 3
 --- If the noise is as expected, it is known as well as with this many more degrees of freedom.
 local EXPECTED_FREEDOM = 8
 
+--- An interval may be narrow by luck, so only this share of what it claims over the usual one is believed.
+local TRUST_IN_NARROW_INTERVAL = 0.6
+
+--- At least this share of the variance is taken to be drift, in judging how well the noise is known.
+local LEAST_UNEXPLAINED = 0.3
+
+--- Every point keeps this weight, so that no stretch of points has none.
+local LEAST_WEIGHT = 1e-6
+
 ---@class luaperf.Noise
 ---@field usual number The noise of most points.
 ---@field expected number? What the intervals and the usual drift predict. It is absent without intervals.
----@field weights number[] For each point: 1, or less if its own interval is wider than most.
+---@field weights number[] For each point: 1 if it has the usual noise, and less if it has more.
 ---@field freedom number The degrees of freedom of `usual`.
 
 --- Estimates the noise from the gaps. A gap holds the noise of two points, so its variance is twice that of one.
 ---@param values number[]
+---@param weights number[]
 ---@param least_noise number The estimate is never lower.
 ---@param expected number?
 ---@return number
-local function noise_of(values, least_noise, expected)
+local function noise_of(values, weights, least_noise, expected)
   local gaps = {}
   for i = 2, #values do
-    gaps[i - 1] = math.abs(values[i] - values[i - 1])
+    gaps[i - 1] = math.abs(values[i] - values[i - 1]) / math.sqrt((1 / weights[i] + 1 / weights[i - 1]) / 2)
   end
   table.sort(gaps)
   local votes = tables.join(gaps)
@@ -59,9 +69,29 @@ local function noise_of(values, least_noise, expected)
       count = count + 1
     end
   end
-  local from_median = typical_gap / math.sqrt(2)
   local from_squares = math.sqrt(squares / math.max(count, 1) / 2)
-  return math.max(from_median, from_squares, least_noise)
+  -- The median is the rougher estimate. With intervals to set a floor, it is needed only if no gap is noise.
+  if least_noise > 0 and count > EXPECTED_GAPS then
+    return math.max(from_squares, least_noise)
+  end
+  return math.max(typical_gap / math.sqrt(2), from_squares, least_noise)
+end
+
+--- Returns each point's weight, which is the usual variance divided by its own.
+---@param margins number[]
+---@param usual_own number The deviation that the median interval shows.
+---@param usual number The noise of a point with that interval.
+---@return number[]
+local function weights_of(margins, usual_own, usual)
+  local weights = {}
+  for i, margin in ipairs(margins) do
+    local excess = (margin / MARGIN_DEVIATIONS) ^ 2 - usual_own ^ 2
+    if excess < 0 then
+      excess = excess * TRUST_IN_NARROW_INTERVAL
+    end
+    weights[i] = usual > 0 and math.max(usual ^ 2 / (usual ^ 2 + excess), LEAST_WEIGHT) or 1
+  end
+  return weights
 end
 
 --- Returns the noise of a series of at least two points.
@@ -72,17 +102,15 @@ end
 function M.estimate(values, margins, drift)
   local usual_own = quantile.median(margins) / MARGIN_DEVIATIONS
   local expected = drift and usual_own > 0 and math.sqrt(usual_own ^ 2 + drift ^ 2) or nil
-  local usual = noise_of(values, usual_own, expected)
-  local weights = {}
-  for i, margin in ipairs(margins) do
-    local excess = (margin / MARGIN_DEVIATIONS) ^ 2 - usual_own ^ 2
-    weights[i] = (excess > 0 and usual > 0) and usual ^ 2 / (usual ^ 2 + excess) or 1
-  end
+  local usual = noise_of(values, weights_of(margins, usual_own, expected or usual_own), usual_own, expected)
+  local weights = weights_of(margins, usual_own, usual)
   -- Neighbouring gaps share a point, so they say less about the noise than their number suggests.
   local freedom = #values * 0.75
   if expected then
     local agreement = math.min(usual / expected, expected / usual) ^ 2
-    freedom = freedom + EXPECTED_FREEDOM * agreement
+    -- Only the part of the noise that the intervals do not show is as uncertain as the gaps are few.
+    local unexplained = math.max(1 - (usual_own / usual) ^ 2, LEAST_UNEXPLAINED)
+    freedom = freedom / unexplained + EXPECTED_FREEDOM * agreement
   end
   return { usual = usual, expected = expected, weights = weights, freedom = freedom }
 end
