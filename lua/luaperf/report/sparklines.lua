@@ -1,4 +1,4 @@
---- Draws the live plot of `luaperf periodic --plot`, which has a sparkline for each column.
+--- Draws sparklines, and the live plot of `luaperf periodic --plot`, which has one for each column.
 ---
 --- A sparkline is a bar chart that is one line of text high. A column is one of the figures in each sample.
 local core = require "luaperf.core"
@@ -22,6 +22,35 @@ local FIGURES_WIDTH = 30
 local CLEAR_TO_END_OF_LINE = "\27[K"
 local MOVE_UP = "\r\27[%dA"
 
+--- Returns the mark for a value on a scale from `low` to `high`.
+---@param value number
+---@param low number
+---@param high number
+---@return string
+local function block(value, low, high)
+  -- Halving keeps the difference of two huge values finite.
+  local height = high > low and (value / 2 - low / 2) / (high / 2 - low / 2) or 0
+  return BLOCKS[1 + math.floor(height * (#BLOCKS - 1) + 0.5)]
+end
+
+--- Draws values on a scale that starts at the lowest of them, so that a small change shows.
+---@param values (number|false)[] A false value is drawn as a dot.
+---@param least_span number The scale is at least this high.
+---@return string
+function M.fitted(values, least_span)
+  local low = math.huge
+  local high = -math.huge
+  for _, value in ipairs(values) do
+    low = math.min(low, value or low)
+    high = math.max(high, value or high)
+  end
+  local marks = {}
+  for i, value in ipairs(values) do
+    marks[i] = value and block(value, low, math.max(high, low + least_span)) or "·"
+  end
+  return table.concat(marks)
+end
+
 --- Draws the last `width` values. The scale runs from zero, or from the lowest value if that is
 --- negative, to the highest.
 ---@param values (number|false)[] A false value is drawn as a gap.
@@ -40,8 +69,7 @@ function M.line(values, width)
   for i = first, #values do
     local value = values[i]
     if value then
-      local height = high > low and (value - low) / (high - low) or 0
-      table.insert(marks, BLOCKS[1 + math.floor(height * (#BLOCKS - 1) + 0.5)])
+      table.insert(marks, block(value, low, high))
     else
       table.insert(marks, " ")
     end

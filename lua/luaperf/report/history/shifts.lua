@@ -1,0 +1,189 @@
+--- Words the shifts and creeps of a history, grouped by the commits that made them.
+---
+--- A shift is a lasting step in a metric, and a creep is a slow change that no single commit explains. A place
+--- is a position in the history's list of commits, counted from 0.
+local changes = require "luaperf.report.changes"
+local number = require "luaperf.util.number"
+local summary = require "luaperf.results.summary"
+local tables = require "luaperf.util.tables"
+
+local M = {}
+
+--- Every change of a time is shown. Exact counts change in most commits, so only this many of the other
+--- changes are, beside those in a commit that changed the same case's time.
+local MAX_OTHER_CHANGES = 20
+
+local SHORT_HASH_DIGITS = 10
+
+--- The changes of one commit, or the creeps over one range of commits.
+---@class luaperf.ShiftGroup
+---@field commit string The commit's short hash, or a range.
+---@field subject string
+---@field rows luaperf.ShiftRow[]
+
+---@class luaperf.ShiftRow
+---@field name string The case.
+---@field metric string
+---@field before string
+---@field after string
+---@field change string
+---@field verdict string
+---@field style luaperf.Style
+---@field doubts string[] Reasons not to blame the commit yet.
+
+--- Returns the label or the short hash of the version at a place.
+---@param data luaperf.HistoryData
+---@param place integer
+---@return string
+function M.version_at(data, place)
+  local version = data.commits[place + 1]
+  local is_hash = version.version == version.commit or version.version:find("^" .. ("%x"):rep(40))
+  return is_hash and version.version:sub(1, SHORT_HASH_DIGITS) or version.version
+end
+
+--- Returns how many commits lead from one place to a later one. The store need not have them all.
+---@param data luaperf.HistoryData
+---@param from integer
+---@param to integer
+---@return number
+local function commits_between(data, from, to)
+  local earlier = data.commits[from + 1].depth
+  local later = data.commits[to + 1].depth
+  return math.max(to - from, (earlier and later) and later - earlier or 0)
+end
+
+---@param data luaperf.HistoryData
+---@param shift luaperf.HistoryShift
+---@param is_creep boolean
+---@return string[]
+local function doubts_of(data, shift, is_creep)
+  local doubts = {}
+  local suspects = commits_between(data, shift.since, shift.at)
+  if suspects > 1 and not is_creep then
+    local words = "any of the %s commits after %s may have done it, because only the last has a result"
+    table.insert(doubts, words:format(number.whole(suspects), M.version_at(data, shift.since)))
+  end
+  if shift.earliest then
+    local words = "the noise hides the exact commit, which is from %s to %s"
+    table.insert(doubts, words:format(M.version_at(data, shift.earliest), M.version_at(data, shift.latest)))
+  end
+  if shift.unconfirmed then
+    table.insert(doubts, "no later commit confirms it yet")
+  end
+  if shift.other_machine and not shift.metric:find("^lua%.") then
+    table.insert(doubts, "the CPU changed too")
+  end
+  if shift.other_spec then
+    table.insert(doubts, "the spec file changed too")
+  end
+  if shift.metric == "runtime" and shift.basis ~= "anchor" then
+    table.insert(doubts, "it has no anchor, so the machine may have caused it")
+  end
+  return doubts
+end
+
+---@param data luaperf.HistoryData
+---@param shift luaperf.HistoryShift
+---@param is_creep boolean
+---@return luaperf.ShiftRow
+local function row_of(data, shift, is_creep)
+  local unit = data.series[shift.series + 1].unit
+  local before = number.quantity(shift.before, unit)
+  local after = number.quantity(shift.after, unit)
+  if before == after then
+    before = number.whole(shift.before, unit)
+    after = number.whole(shift.after, unit)
+  end
+  local verdict = shift.worse and "worse" or "better"
+  if shift.metric == "runtime" then
+    verdict = shift.worse and "slower" or "faster"
+  end
+  local has_ratio = shift.before >= 0 and shift.after >= 0
+  return {
+    name = summary.label(shift --[[@as luaperf.Entry]]),
+    metric = shift.metric,
+    before = before,
+    after = after,
+    change = has_ratio and changes.show_ratio(shift.ratio) or "",
+    verdict = verdict,
+    style = shift.worse and "red" or "green",
+    doubts = doubts_of(data, shift, is_creep),
+  }
+end
+
+--- Returns the changes to show, with those of times first, and how many are left out.
+---@param all luaperf.HistoryShift[] The largest first.
+---@return luaperf.HistoryShift[]
+---@return integer omitted
+local function choose(all)
+  local function place_of(shift)
+    return summary.key(shift) .. shift.at
+  end
+  local times = {}
+  local has_time = {}
+  for _, shift in ipairs(all) do
+    if shift.metric == "runtime" then
+      table.insert(times, shift)
+      has_time[place_of(shift)] = true
+    end
+  end
+  local others = {}
+  local room = MAX_OTHER_CHANGES
+  for _, shift in ipairs(all) do
+    if shift.metric ~= "runtime" and has_time[place_of(shift)] then
+      table.insert(others, shift)
+    elseif shift.metric ~= "runtime" and room > 0 then
+      table.insert(others, shift)
+      room = room - 1
+    end
+  end
+  return tables.join(times, others), #all - #times - #others
+end
+
+--- Sorts rows so that those of one case are together, and otherwise keeps their order.
+---@param rows luaperf.ShiftRow[]
+local function keep_cases_together(rows)
+  local places = {}
+  local first_places = {}
+  for i, row in ipairs(rows) do
+    places[row] = i
+    first_places[row.name] = first_places[row.name] or i
+  end
+  table.sort(rows, function(a, b)
+    if a.name ~= b.name then
+      return first_places[a.name] < first_places[b.name]
+    end
+    return places[a] < places[b]
+  end)
+end
+
+--- Returns the groups to show. The one with the largest change of a time is first.
+---@param data luaperf.HistoryData
+---@return luaperf.ShiftGroup[]
+---@return integer omitted How many changes of other metrics are left out.
+function M.groups(data)
+  local is_creep = tables.set(data.creeps)
+  local chosen, omitted = choose(tables.join(data.shifts, data.creeps))
+  local groups = {}
+  local by_commit = {}
+  for _, shift in ipairs(chosen) do
+    local commit = M.version_at(data, shift.at)
+    local subject = data.commits[shift.at + 1].subject or ""
+    if is_creep[shift] then
+      commit = M.version_at(data, shift.since) .. ".." .. commit
+      local count = number.whole(commits_between(data, shift.since, shift.at))
+      subject = ("a creep over %s commits, which no single one explains"):format(count)
+    end
+    if not by_commit[commit] then
+      by_commit[commit] = { commit = commit, subject = subject, rows = {} }
+      table.insert(groups, by_commit[commit])
+    end
+    table.insert(by_commit[commit].rows, row_of(data, shift, is_creep[shift] == true))
+  end
+  for _, group in ipairs(groups) do
+    keep_cases_together(group.rows)
+  end
+  return groups, omitted
+end
+
+return M

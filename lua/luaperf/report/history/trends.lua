@@ -1,0 +1,190 @@
+--- Sums up each case of a history in one row with a sparkline, and words what limits those rows.
+---
+--- A series is one metric of one case over the commits. A place is a position in the history's list of commits,
+--- counted from 0. A point's basis is what it is drawn from; see results/history/points.lua.
+local core = require "luaperf.core"
+local number = require "luaperf.util.number"
+local quantile = require "luaperf.util.quantile"
+local sparklines = require "luaperf.report.sparklines"
+local summary = require "luaperf.results.summary"
+local tables = require "luaperf.util.tables"
+local text = require "luaperf.util.text"
+local version_at = require("luaperf.report.history.shifts").version_at
+
+local M = {}
+
+local MAX_MARKS = 36
+
+--- A sparkline's scale spans at least this many times a point's margin, so that noise looks flat.
+local LEAST_SPAN_IN_MARGINS = 12
+
+--- It also spans at least this share of the value.
+local LEAST_SPAN_SHARE = 0.05
+
+--- Of each kind of note, only this many are shown.
+local MAX_NOTES = 5
+
+local BASES = { "anchor", "reference", "raw" }
+
+local BASIS_WORDS = {
+  anchor = "'anchor' is drawn from ratios to a fixed commit, free of the machine's drift.",
+  reference = "'reference' is corrected for the machine's speed by a fixed workload, which leaves some drift.",
+  raw = "'raw' is as measured, with all the machine's drift.",
+}
+
+---@class luaperf.TrendRow
+---@field name string The case, with the metric unless that is the time.
+---@field sparkline string
+---@field first string
+---@field latest string
+---@field basis string
+
+--- Returns the series that stands for each case on the main branch. That is its first, which is the time if
+--- it has one.
+---@param data luaperf.HistoryData
+---@return luaperf.HistorySeries[]
+local function main_series(data)
+  local chosen = {}
+  local seen = {}
+  for _, series in ipairs(data.series) do
+    local key = summary.key(series --[[@as luaperf.Entry]])
+    if not seen[key] and #series.commits.at > 0 then
+      seen[key] = true
+      table.insert(chosen, series)
+    end
+  end
+  return chosen
+end
+
+--- Returns a value for each mark of a sparkline, or false where there is no result. In a long history, a mark
+--- is the median of several commits, but the last is always the newest commit alone.
+---@param points luaperf.HistoryPoints
+---@param commits integer
+---@return (number|false)[]
+local function mark_values(points, commits)
+  local marks = math.min(commits, MAX_MARKS)
+  local lists = {}
+  for i, place in ipairs(points.at) do
+    local mark = place == commits - 1 and marks or 1 + place * (marks - 1) // (commits - 1)
+    lists[mark] = lists[mark] or {}
+    table.insert(lists[mark], points.value[i] + 0.0)
+  end
+  local values = {}
+  for mark = 1, marks do
+    values[mark] = lists[mark] and quantile.median(lists[mark]) or false
+  end
+  return values
+end
+
+---@param points luaperf.HistoryPoints
+---@return number
+local function least_span(points)
+  local margins = {}
+  for i, value in ipairs(points.value) do
+    margins[i] = points.high[i] ~= core.null and points.high[i] - value or 0
+  end
+  local usual = math.abs(quantile.median(points.value))
+  -- The interval of a point without an anchor is wide, and must not flatten a change that is large.
+  return math.max(math.min(LEAST_SPAN_IN_MARGINS * quantile.median(margins), usual / 2), LEAST_SPAN_SHARE * usual)
+end
+
+--- Returns a row for each case, and the sentences that say how to read them.
+---@param data luaperf.HistoryData
+---@return luaperf.TrendRow[]
+---@return string legend
+function M.rows(data)
+  local rows = {}
+  local is_used = {}
+  for i, series in ipairs(main_series(data)) do
+    local points = series.commits
+    local has_basis = tables.set(points.basis)
+    local bases = {}
+    for _, basis in ipairs(BASES) do
+      if has_basis[basis] then
+        table.insert(bases, basis)
+        is_used[basis] = true
+      end
+    end
+    local name = summary.label(series --[[@as luaperf.Entry]])
+    rows[i] = {
+      name = series.metric == "runtime" and name or ("%s (%s)"):format(name, series.metric),
+      sparkline = sparklines.fitted(mark_values(points, #data.commits), least_span(points)),
+      first = number.quantity(points.value[1], series.unit),
+      latest = number.quantity(points.value[#points.value], series.unit),
+      basis = table.concat(bases, ", "),
+    }
+  end
+  local sentences = { "Figures are per call. Each sparkline has its own scale, which does not start at zero." }
+  for _, basis in ipairs(BASES) do
+    if is_used[basis] then
+      table.insert(sentences, BASIS_WORDS[basis])
+    end
+  end
+  return rows, table.concat(sentences, " ")
+end
+
+--- Notes of one kind. Those with the same words are one note, which names its cases.
+---@alias luaperf.CaseNotes table<string, { place: integer, names: string[] }>
+
+---@param notes luaperf.CaseNotes
+---@param words string
+---@param place integer
+---@param name string
+local function add_note(notes, words, place, name)
+  notes[words] = notes[words] or { place = place, names = {} }
+  table.insert(notes[words].names, name)
+end
+
+--- Returns the latest notes of one kind, the oldest first.
+---@param notes luaperf.CaseNotes
+---@param cases integer The number of all cases. A note about them all names none.
+---@return luaperf.Remark[]
+local function as_remarks(notes, cases)
+  local sorted = text.keys(notes)
+  table.sort(sorted, function(a, b)
+    if notes[a].place ~= notes[b].place then
+      return notes[a].place < notes[b].place
+    end
+    return core.precedes(a, b)
+  end)
+  local remarks = {}
+  for i = math.max(#sorted - MAX_NOTES + 1, 1), #sorted do
+    local names = notes[sorted[i]].names
+    local suffix = #names < cases and (" (%s)"):format(text.some_of(names)) or ""
+    table.insert(remarks, { label = "note:", words = sorted[i] .. suffix })
+  end
+  if #sorted > MAX_NOTES then
+    local words = ("%d earlier notes like these are left out"):format(#sorted - MAX_NOTES)
+    table.insert(remarks, { label = "note:", words = words })
+  end
+  return remarks
+end
+
+--- Returns where the CPU changed, where series are not joined, and which cases lack recent results.
+---@param data luaperf.HistoryData
+---@return luaperf.Remark[]
+function M.notes(data)
+  local cpus = {}
+  local breaks = {}
+  local ends = {}
+  local all = main_series(data)
+  for _, series in ipairs(all) do
+    local name = summary.label(series --[[@as luaperf.Entry]])
+    for _, change in ipairs(series.changes) do
+      local commit = version_at(data, change.at)
+      if change.kind == "cpu" then
+        add_note(cpus, ("the CPU changed at %s, from %s to %s"):format(commit, change.from, change.to), change.at, name)
+      elseif change.kind == "break" then
+        local words = "the anchor changed at %s, and no measured ratio joins the two, so a small shift there goes unseen"
+        add_note(breaks, words:format(commit), change.at, name)
+      end
+    end
+    local last = series.commits.at[#series.commits.at]
+    if last < #data.commits - 1 then
+      add_note(ends, "there is no result after " .. version_at(data, last), last, name)
+    end
+  end
+  return tables.join(as_remarks(cpus, #all), as_remarks(breaks, #all), as_remarks(ends, #all))
+end
+
+return M
