@@ -2,6 +2,7 @@
 local application = require "luaperf.util.application"
 local check = require "luaperf.util.check"
 local output = require "luaperf.api.output"
+local profiles = require "luaperf.profile"
 local setting_rules = require "luaperf.worker.setting_rules"
 local tables = require "luaperf.util.tables"
 
@@ -16,6 +17,14 @@ local PROJECT = {
   end,
 }
 
+---@type luaperf.Rule
+local PROFILE = {
+  "true, false, or one of " .. table.concat(profiles.MODES, ", "),
+  function(value)
+    return type(value) == "boolean" or tables.set(profiles.MODES)[value] == true
+  end,
+}
+
 --- The options of every call that measures specs.
 ---@type table<string, luaperf.Rule>
 M.MEASURING = tables.merge(setting_rules.RULES, output.RULES, {
@@ -24,6 +33,7 @@ M.MEASURING = tables.merge(setting_rules.RULES, output.RULES, {
   group = check.strings,
   build = check.of_type("string"),
   path = check.strings,
+  profile = PROFILE,
   progress = check.of_type("boolean"),
   project = PROJECT,
 })

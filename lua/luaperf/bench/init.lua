@@ -27,6 +27,7 @@ local M = {}
 ---@field removed string[]? In a comparison of versions: the cases that only base has.
 ---@field gate luaperf.Gate?
 ---@field complexity luaperf.Complexity[]? How the time grows, for the benchmarks that ask.
+---@field explanations luaperf.Explanation[]? In a comparison of versions, if any was asked for.
 
 --- An observer is told how a run goes, so that it can show progress.
 ---@class luaperf.Observer

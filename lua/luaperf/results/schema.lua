@@ -11,6 +11,7 @@ local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local format_version = require "luaperf.util.format_version"
 local metrics = require "luaperf.results.metrics"
+local stored_explanations = require "luaperf.results.explanation.stored"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local warnings = require "luaperf.results.warnings"
@@ -439,9 +440,6 @@ function M.check_run(run, default_id)
   M.check_meta(run.meta, "meta")
   local comparisons, faults = sound_comparisons(run.comparisons or {})
   run.comparisons = comparisons
-  if #faults > 0 then
-    run.meta = tables.merge(run.meta, warnings.fields(tables.join(warnings.of(run.meta), faults)))
-  end
   local units = {}
   local seen = {}
   for i, entry in ipairs(run.benchmarks) do
@@ -454,6 +452,10 @@ function M.check_run(run, default_id)
     if not has_fitting_side(entry, run.meta) then
       errors.fail("benchmarks[%d].side must be base or head in a comparison, and absent elsewhere", i)
     end
+  end
+  tables.append(faults, stored_explanations.check(run))
+  if #faults > 0 then
+    run.meta = tables.merge(run.meta, warnings.fields(tables.join(warnings.of(run.meta), faults)))
   end
   return units
 end

@@ -5,6 +5,7 @@
 local anchors = require "luaperf.results.anchors"
 local core = require "luaperf.core"
 local merged_warnings = require "luaperf.results.merge.warnings"
+local profiles = require "luaperf.results.merge.profiles"
 local rows = require "luaperf.results.merge.rows"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
@@ -209,6 +210,9 @@ function M.pool(parts, run_gc)
   end
 
   local pooled = tables.merge(pool_description(parts), pool_figures(measured))
+  local profile, profile_warnings = profiles.of_entry(measured)
+  pooled.profile = profile
+  tables.append(all_warnings, profile_warnings)
   if pooled.gc == run_gc then
     pooled.gc = nil
   end

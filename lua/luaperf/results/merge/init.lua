@@ -11,6 +11,7 @@ local errors = require "luaperf.util.errors"
 local format_version = require "luaperf.util.format_version"
 local metas = require "luaperf.results.merge.meta"
 local order = require "luaperf.results.merge.order"
+local profiles = require "luaperf.results.merge.profiles"
 local tables = require "luaperf.util.tables"
 local verdict = require "luaperf.results.verdict"
 local versions = require "luaperf.results.merge.versions"
@@ -97,7 +98,7 @@ function M.runs(all, force)
   local run = { format = format_version.CURRENT, benchmarks = pooled }
   if meta.base then
     local compared, more_warnings = versions.pool(all, pooled, parts_by_key)
-    run = tables.merge(run, compared)
+    run = tables.merge(run, compared, { explanations = profiles.explanations(all) })
     tables.append(new_warnings, more_warnings)
   else
     run.comparisons = compare_rivals(pooled)
