@@ -1,8 +1,9 @@
---- Measures two versions side by side on head's specs, and applies the gate.
+--- Measures two versions side by side on head's specs, applies the gate, and has the changes explained.
 local application = require "luaperf.util.application"
 local bench = require "luaperf.bench"
 local complexity = require "luaperf.results.complexity"
 local experiments_of = require "luaperf.bench.experiment"
+local explain = require "luaperf.bench.explain"
 local findings_of = require "luaperf.results.gate.findings"
 local gates = require "luaperf.results.gate"
 local hosts = require "luaperf.bench.measure.hosts"
@@ -42,11 +43,20 @@ local function job_for_target(job, case, index, options)
   })
 end
 
+--- Returns an entry with its profile, if it has one.
+---@param entry luaperf.Entry
+---@param profiles table<luaperf.Entry, luaperf.ProfileData>
+---@return luaperf.Entry
+local function with_profile(entry, profiles)
+  return tables.merge(entry, { profile = profiles[entry] })
+end
+
 --- Adds the entries to the run, and lists the cases that only one side's specs have.
 ---@param run luaperf.Run
 ---@param experiments luaperf.VersionExperiment[]
 ---@param in_base table<string, true>? The cases of base's own specs. Nil if they could not be listed.
-local function add_entries(run, experiments, in_base)
+---@param profiles table<luaperf.Entry, luaperf.ProfileData>
+local function add_entries(run, experiments, in_base, profiles)
   local only_in_base = tables.merge(in_base or {})
   run.added = {}
   for _, experiment in ipairs(experiments) do
@@ -61,7 +71,7 @@ local function add_entries(run, experiments, in_base)
         -- That base cannot run what it never had is no failure.
         bench.add(run, { pair.head })
       else
-        bench.add(run, { pair.base, pair.head })
+        bench.add(run, { with_profile(pair.base, profiles), with_profile(pair.head, profiles) })
       end
     end
   end
@@ -160,7 +170,12 @@ function M.run(paths, options, observer)
     end
   end
 
-  add_entries(run, experiments, listing.in_base)
+  local profiles = {}
+  if not run.meta.interrupted then
+    run.explanations, profiles = explain.comparison(experiments, findings, options.profile)
+  end
+
+  add_entries(run, experiments, listing.in_base, profiles)
   run.complexity = complexity.of(run.benchmarks)
   local all_warnings = tables.join(doubts_of(experiments), versions_warnings, { listing.doubt })
   run.meta = tables.merge(run.meta, versions_meta, warnings.fields(all_warnings))

@@ -4,6 +4,7 @@ local comparing = require "luaperf.api.compare"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local gate_flags = require "luaperf.cli.gate_flags"
+local profile_flags = require "luaperf.cli.profile_flags"
 local project = require "luaperf.cli.project"
 local results = require "luaperf.cli.results"
 local signals = require "luaperf.util.signals"
@@ -24,6 +25,7 @@ function M.configure(command)
     :argname("TIME")
     :convert(flags.duration("--max-time", check.seconds))
   command:flag("--allow-no-modules", "Let the gate pass a case that loads no module from either version.")
+  profile_flags.for_compare(command)
   flags.measuring(command)
   flags.output(command)
   project.configure(command)

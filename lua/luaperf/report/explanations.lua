@@ -3,6 +3,7 @@ local core = require "luaperf.core"
 local grid = require "luaperf.util.grid"
 local number = require "luaperf.util.number"
 local summary = require "luaperf.results.summary"
+local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -86,24 +87,25 @@ local function place_of(fn)
   return fn.hottest_text and place .. ":  " .. fn.hottest_text or place
 end
 
---- Returns the functions with the largest changes, in their own order. For a case that got faster, those are
---- the last ones.
+--- Returns the functions with the largest changes. Those that went the way of the whole case come first.
 ---@param functions luaperf.ExplainedFunction[]
 ---@return luaperf.ExplainedFunction[]
 local function largest(functions)
-  local first = 1
-  local last = #functions
-  local shown = {}
-  while first <= last and #shown < MAX_FUNCTIONS do
-    if math.abs(functions[first].change) >= math.abs(functions[last].change) then
-      table.insert(shown, functions[first])
-      first = first + 1
-    else
-      table.insert(shown, functions[last])
-      last = last - 1
-    end
+  local sum = 0
+  for _, fn in ipairs(functions) do
+    sum = sum + fn.change
   end
-  return shown
+  local by_size = tables.join(functions)
+  table.sort(by_size, function(a, b)
+    return math.abs(a.change) > math.abs(b.change)
+  end)
+  local with_case = {}
+  local against_case = {}
+  for i = 1, math.min(#by_size, MAX_FUNCTIONS) do
+    local goes_with_case = (by_size[i].change >= 0) == (sum >= 0)
+    table.insert(goes_with_case and with_case or against_case, by_size[i])
+  end
+  return tables.join(with_case, against_case)
 end
 
 --- Returns two lines for each function: its costs, and the line of source to look at.
