@@ -49,7 +49,8 @@ function M.planted(files, uniform)
       fn.path,
       fn.line,
       100 * trial.slowdown,
-      explanation and (explanation.error or (first.name or "nothing") .. " was named") or "the timing missed it"
+      explanation and (explanation.error or (first.name or "nothing") .. " was named")
+        or "the timing missed it"
     )
     return trial
   end)
@@ -62,7 +63,8 @@ function M.identical(files, uniform)
     local plan = experiment.plan
     local contenders = plan.sides:contenders(plan.case, plan.target)
     local started_ns = core.now()
-    local explanation = profiled_sides.explain(plan.job, contenders, experiment.pairs[1], "runtime").explanation
+    local explanation =
+      profiled_sides.explain(plan.job, contenders, experiment.pairs[1], "runtime").explanation
     local first = explanation.functions[1]
     return {
       seconds = (core.now() - started_ns) / 1e9,

@@ -28,7 +28,13 @@ M.LIBRARIES = {
   },
   {
     name = "luacheck's parser",
-    modules = { "luacheck.parser", "luacheck.lexer", "luacheck.decoder", "luacheck.unicode", "luacheck.utils" },
+    modules = {
+      "luacheck.parser",
+      "luacheck.lexer",
+      "luacheck.decoder",
+      "luacheck.unicode",
+      "luacheck.utils",
+    },
     also_needed = { "luacheck.unicode_printability_boundaries" },
     workload = [[
       local decoder = require "luacheck.decoder"
@@ -44,7 +50,8 @@ M.LIBRARIES = {
 
 -- Returns the text of each file of a library, by its path in a version. Returns nil if it is not installed.
 function M.files(library)
-  local files = { ["workload.lua"] = library.workload, ["input.txt"] = library.input and fs.read(library.input) }
+  local files =
+    { ["workload.lua"] = library.workload, ["input.txt"] = library.input and fs.read(library.input) }
   for _, modules in ipairs({ library.modules, library.also_needed }) do
     for _, name in ipairs(modules) do
       local path = package.searchpath(name, SEARCH_PATH)
@@ -78,7 +85,11 @@ local function load_workload(files)
   local environment = setmetatable({}, { __index = _G })
   environment.io = setmetatable({
     open = function(path)
-      return { read = function() return files[path] end }
+      return {
+        read = function()
+          return files[path]
+        end,
+      }
     end,
   }, { __index = io })
   function environment.require(name)

@@ -72,7 +72,8 @@ function M.start(job, contenders, name)
   if case.commands[target] then
     worker.fail("it is a command, and only Lua code can be profiled; try `luaperf profile` on its script")
   end
-  local pass = { job = job, contenders = contenders, round_ns = 0, waits = false, pinned = true, recorded = {} }
+  local pass =
+    { job = job, contenders = contenders, round_ns = 0, waits = false, pinned = true, recorded = {} }
   for phase, phase_name in ipairs(spec.names(case, target)) do
     if case.phases[target] and phase_name == name then
       pass.phase = phase

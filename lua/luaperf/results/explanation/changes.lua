@@ -130,10 +130,11 @@ end
 local function margin_of(series, weights, risk)
   local degrees_of_freedom = statistics.effective_size(weights, #weights) - 1
   local variance = statistics.mean_covariance(series.differences, series.differences, weights)
-  return math.max(
-    statistics.t_critical(degrees_of_freedom, risk) * math.sqrt(variance),
-    statistics.t_critical(NORMAL_DEGREES, risk) * math.sqrt(series.sampling_variance)
-  )
+  local between_pairs = statistics.t_critical(degrees_of_freedom, risk) * math.sqrt(variance)
+  local from_sampling = statistics.t_critical(NORMAL_DEGREES, risk) * math.sqrt(series.sampling_variance)
+  -- This is the continuity correction: about what one sample adds to the cost.
+  local one_sample = series.sampling_variance / (series.base + series.head)
+  return math.max(between_pairs, from_sampling + one_sample)
 end
 
 --- Estimates the change of each function that costs enough to matter. The risk is shared out over those.

@@ -1,0 +1,64 @@
+-- Tests the lines that show an explanation.
+local core = require "luaperf.core"
+local explanations = require "luaperf.report.explanations"
+local lu = require "luaunit"
+local tables = require "luaperf.util.tables"
+
+local T = {}
+
+local function changed(name, change, more)
+  local fn =
+    { name = name, source = "json.lua", line = 120, hottest_line = 131, base = 50000, status = "same" }
+  local costs = { head = 50000 + change, change = change, low = change - 500, high = change + 500 }
+  return tables.merge(fn, costs, more or {})
+end
+
+local function run_of(functions, more)
+  local explanation = { benchmark_name = "decode", target = "default", metric = "runtime", unit = "ns" }
+  return {
+    benchmarks = {},
+    explanations = { tables.merge(explanation, { functions = functions }, more or {}) },
+  }
+end
+
+function T.the_largest_three_are_shown_with_their_lines()
+  local run = run_of({
+    changed("parse", 41000, { hottest_text = "s = s:rep(2)", callee = "string.rep" }),
+    changed("scan", 9000, { status = "renamed", base_name = "skip" }),
+    changed("small", 1000),
+    changed("old", -50000, { status = "gone" }),
+  })
+  lu.assertEquals(explanations.terminal(run), {
+    [[
+Why the time of decode changed (each function's own, per call):
+  parse            50.0 µs  →  91.0 µs  +41.0 µs  [+40.5 µs, +41.5 µs]
+    json.lua:131, in string.rep:  s = s:rep(2)
+  scan (was skip)  50.0 µs  →  59.0 µs  +9.00 µs  [+8.50 µs, +9.50 µs]
+    json.lua:131
+  old (gone)       50.0 µs  →     0 ns  -50.0 µs  [-50.5 µs, -49.5 µs]
+    json.lua:131 of base
+  and 1 more, in the JSON and the page]],
+  })
+end
+
+function T.it_says_when_nothing_is_blamed_and_why()
+  lu.assertEquals(explanations.terminal({ benchmarks = {} }), {})
+  lu.assertStrContains(explanations.terminal({ benchmarks = {}, explanations = {} })[1], "nothing is blamed")
+  local unsure = explanations.terminal(run_of({}, { resolution = 1200 }))[1]
+  lu.assertStrContains(unsure, "none is blamed")
+  lu.assertStrContains(unsure, "1.20 µs")
+  lu.assertStrContains(explanations.terminal(run_of({}, { error = "boom" }))[1], "not explained: boom")
+end
+
+function T.names_and_source_stay_text_and_fit_the_terminal()
+  local hostile = "\27[2J\n````\n<img src=x> @all " .. ("界"):rep(200)
+  local run = run_of({ changed(hostile, 41000, { hottest_text = hostile }) }, { benchmark_name = hostile })
+  local shown = explanations.terminal(run)[1]
+  lu.assertNotStrContains(shown, "\27")
+  for line in shown:gmatch("[^\n]+") do
+    lu.assertTrue(core.width(line) <= 100, line)
+  end
+  lu.assertEquals(explanations.markdown(run), { "`````text\n" .. shown .. "\n`````" })
+end
+
+return T
