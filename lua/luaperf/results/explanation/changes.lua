@@ -89,6 +89,7 @@ end
 ---@field base number The mean.
 ---@field head number
 ---@field differences number[]
+---@field samples integer Of both sides.
 ---@field sampling_variance number Of the mean difference.
 
 ---@param match luaperf.FunctionMatch
@@ -100,6 +101,7 @@ local function series_of(match, all, weights, unit)
   local base_costs = {}
   local head_costs = {}
   local differences = {}
+  local samples = 0
   local variance = 0
   local total_weight = 0
   for i, pair in ipairs(all) do
@@ -110,6 +112,7 @@ local function series_of(match, all, weights, unit)
     differences[i] = head_costs[i] - base_costs[i]
     local in_pair = sampling_variance(base, pair.base, unit) + sampling_variance(head, pair.head, unit)
     variance = variance + in_pair * (pair.scale * weights[i]) ^ 2
+    samples = samples + base.samples + head.samples
     total_weight = total_weight + weights[i]
   end
   return {
@@ -117,6 +120,7 @@ local function series_of(match, all, weights, unit)
     base = statistics.mean(base_costs, weights),
     head = statistics.mean(head_costs, weights),
     differences = differences,
+    samples = samples,
     sampling_variance = variance / total_weight ^ 2,
   }
 end
@@ -132,8 +136,8 @@ local function margin_of(series, weights, risk)
   local variance = statistics.mean_covariance(series.differences, series.differences, weights)
   local between_pairs = statistics.t_critical(degrees_of_freedom, risk) * math.sqrt(variance)
   local from_sampling = statistics.t_critical(NORMAL_DEGREES, risk) * math.sqrt(series.sampling_variance)
-  -- This is the continuity correction: about what one sample adds to the cost.
-  local one_sample = series.sampling_variance / (series.base + series.head)
+  -- This is the continuity correction: what one sample adds to the cost.
+  local one_sample = (series.base + series.head) / math.max(series.samples, 1)
   return math.max(between_pairs, from_sampling + one_sample)
 end
 
