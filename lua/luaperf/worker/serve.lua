@@ -33,6 +33,10 @@ local M = {}
 ---| "batch" # Times and counts a number of calls.
 ---| "time_calls" # Times calls one by one.
 ---| "find_peaks" # Tells how high the heap rises in a call.
+---| "cpu_time" # (process) Tells how much CPU time the process has used.
+---| "open_profile" # (process) Opens a recorder for the subject.
+---| "profile_calls" # (process) Makes a number of calls under that recorder.
+---| "finish_profile" # (process) Closes the recorder, and gives its recording.
 ---| "reference" # Times the reference workload.
 ---| "check" # Runs the benchmark's check on the last result.
 ---| "finish_perf" # Ends the external perf, and gives its counts.
@@ -47,6 +51,7 @@ local M = {}
 local SIGINT = 2
 
 -- These are kept from before the spec runs, because it may replace any global.
+local clock = os.clock
 local exit = os.exit
 local pcall = pcall
 local xpcall = xpcall
@@ -63,6 +68,9 @@ local assigned
 
 ---@type luaperf.Subject?
 local subject
+
+---@type luaperf.ProfiledCalls
+local profiled
 
 --- Strings that are kept alive only to take up room in the heap.
 ---@type string[]?
@@ -164,6 +172,27 @@ function process_orders.collector()
   local mode = collectgarbage("incremental") --[[@as "incremental"|"generational"]]
   collectgarbage(mode)
   return mode
+end
+
+---@return number ns
+function process_orders.cpu_time()
+  return clock() * 1e9
+end
+
+---@param options luaperf.RecorderOptions
+---@param phase integer? The phase to record, if the benchmark has phases.
+function process_orders.open_profile(options, phase)
+  profiled = require("luaperf.worker.profiled_calls").new(assert(subject), options, phase)
+end
+
+---@param calls integer
+function process_orders.profile_calls(calls)
+  profiled:run(calls)
+end
+
+---@return luaperf.ProfileRecording
+function process_orders.finish_profile()
+  return profiled:finish()
 end
 
 --- Carries out what the channel received, and answers. The arguments stay on the stack, so this allocates nothing.

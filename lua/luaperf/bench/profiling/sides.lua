@@ -18,8 +18,9 @@ local BUDGETS_NS = { runtime = 3.9e9, ["lua.bytes"] = 0.8e9 }
 --- The samples a second. What they cost is the same on both sides, and is scaled away.
 local RATE = 5000
 
---- About this many allocations are sampled in each second of calls.
+--- About this many allocations are sampled in each second of calls, if the recorder allows that.
 local ALLOCATION_RATE = 100000
+local MOST_SAMPLES_PER_MIB = 10000
 
 local MIN_TEAMS = 5
 
@@ -135,14 +136,15 @@ end
 ---@param pass luaperf.ProfilingPass
 ---@param metric "runtime"|"lua.bytes"
 ---@param measured_sum number
----@return luaperf.Sampling
+---@return luaperf.RecorderOptions
 local function sampling_for(pass, metric, measured_sum)
   if metric == "runtime" then
     -- Elapsed time also has the time that other work took, so it is used only where it must be.
     return { mode = pass.waits and "wall" or "cpu", rate = RATE }
   end
-  local bytes_per_second = measured_sum / pass.round_ns * 1e9
-  return { mode = "alloc", gap = math.ceil(math.max(bytes_per_second / ALLOCATION_RATE, 1)) }
+  local mib_per_second = measured_sum / (1 << 20) / pass.round_ns * 1e9
+  local per_mib = math.min(ALLOCATION_RATE / mib_per_second, MOST_SAMPLES_PER_MIB)
+  return { mode = "alloc", rate = math.max(math.floor(per_mib), 1) }
 end
 
 ---@param job luaperf.Job
