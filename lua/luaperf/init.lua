@@ -100,21 +100,21 @@ function M.compare(paths, options)
   return require("luaperf.api.compare").compare(paths, options)
 end
 
---- Judges two run files, as `luaperf diff` does.
+--- Judges two run files, or sets two profiles against each other, as `luaperf diff` does.
 ---@param base string
 ---@param head string
 ---@param options? luaperf.DiffOptions
----@return luaperf.Run? run
+---@return luaperf.Run|luaperf.ProfileDifference|nil result
 ---@return string? message Why the output cannot be written.
 ---@return integer? errno
 function M.diff(base, head, options)
   return require("luaperf.api.diff").diff(base, head, options)
 end
 
---- Pools run files, or other tools' results, as `luaperf merge` does.
+--- Pools run files, other tools' results, or profiles, as `luaperf merge` does.
 ---@param paths string|string[]
 ---@param options? luaperf.MergeOptions
----@return luaperf.Run? run
+---@return luaperf.Run|luaperf.Profile|nil pooled
 ---@return string? message Why the output or the store cannot be written.
 ---@return integer? errno
 function M.merge(paths, options)
@@ -129,7 +129,8 @@ function M.backfill(paths, options)
   return require("luaperf.api.backfill").backfill(paths, options)
 end
 
---- Gives the data of a page about run files or a store, and writes it, as `luaperf report` does.
+--- Gives the data of a page about run files or a store, and writes it, as `luaperf report` does. For
+--- files of profiles, it gives their luaperf.Profile.
 ---@param paths? string|string[] Nil with `store`.
 ---@param options? luaperf.ReportOptions
 ---@return table? data

@@ -1,20 +1,48 @@
---- perf.diff: judges two stored runs, applies the gate and writes the result.
+--- perf.diff: judges two stored runs, applies the gate and writes the result. It also sets two profiles
+--- against each other.
 local check = require "luaperf.util.check"
 local diff = require "luaperf.results.diff"
+local difference = require "luaperf.profile.difference"
+local formats = require "luaperf.report.formats"
+local inputs = require "luaperf.api.inputs"
 local load = require "luaperf.results.load"
 local output = require "luaperf.api.output"
+local profile_output = require "luaperf.api.profile_output"
 local rules = require "luaperf.api.rules"
 local tables = require "luaperf.util.tables"
 local thresholds = require "luaperf.results.gate.thresholds"
 
 local M = {}
 
-M.RULES = tables.merge(output.RULES, rules.GATE, { force = check.of_type("boolean") })
+M.FORMATS = profile_output.either(formats.NAMES, profile_output.DIFFERENCE_FORMATS)
+
+M.RULES = tables.merge(output.RULES, rules.GATE, {
+  force = check.of_type("boolean"),
+  format = check.one_of(M.FORMATS),
+  top = profile_output.RULES.top,
+})
+
+---@param read luaperf.Inputs
+---@param options luaperf.DiffOptions
+---@return luaperf.ProfileDifference?, string?, integer?
+local function diff_profiles(read, options)
+  local advice = "one profile of each side gives no interval to judge by. Use `luaperf compare`"
+  inputs.refuse_for_profiles(options, { "fail_over", "metric", "strict", "emitter" }, advice)
+  local base, head = table.unpack(read.profiles)
+  local result = difference.of(base, head, read.names)
+  if options.format or options.output then
+    local written, message, errno = profile_output.write_difference(result, base, head, options)
+    if not written then
+      return nil, message, errno
+    end
+  end
+  return profile_output.printable_difference(result)
+end
 
 ---@param base string
 ---@param head string
 ---@param options? luaperf.DiffOptions
----@return luaperf.Run? run
+---@return luaperf.Run|luaperf.ProfileDifference|nil result
 ---@return string? message
 ---@return integer? errno
 ---@return luaperf.Run? unwritten The run, if only writing it failed.
@@ -24,8 +52,13 @@ function M.diff(base, head, options)
   check.value(head, check.of_type("string"), "diff: head")
   thresholds.check(options)
   output.refuse_to_overwrite(options.output, { base, head })
+  local read = inputs.read({ base, head }, "diff")
+  if #read.profiles > 0 then
+    return diff_profiles(read, options)
+  end
+  profile_output.refuse_for_others(options, formats.NAMES)
   return output.deliver(options, function()
-    return diff.runs(load.run(base), load.run(head), { base, head }, options)
+    return diff.runs(load.comparable(read.runs[1]), load.comparable(read.runs[2]), { base, head }, options)
   end)
 end
 

@@ -1,11 +1,14 @@
---- perf.merge: pools files of results, and then stores or writes them.
+--- perf.merge: pools files of results, and then stores or writes them. It also pools profiles.
 local check = require "luaperf.util.check"
 local errors = require "luaperf.util.errors"
 local filing = require "luaperf.results.store.filing"
-local load = require "luaperf.results.load"
+local inputs = require "luaperf.api.inputs"
+local formats = require "luaperf.report.formats"
 local merge = require "luaperf.results.merge"
 local old_names = require "luaperf.results.import.old_names"
 local output = require "luaperf.api.output"
+local pool = require "luaperf.profile.pool"
+local profile_output = require "luaperf.api.profile_output"
 local stored_gates = require "luaperf.results.gate.stored"
 local tables = require "luaperf.util.tables"
 local warnings = require "luaperf.results.warnings"
@@ -14,31 +17,50 @@ local M = {}
 
 ---@class luaperf.MergeOptions: luaperf.OutputOptions, luaperf.FilingOptions
 ---@field force boolean? Pool the files even if their commits, machines or units differ.
+---@field top integer? How many functions the table of a profile shows.
 
-M.RULES = tables.merge(output.RULES, filing.RULES, { force = check.of_type("boolean") })
+M.FORMATS = profile_output.either(formats.NAMES, profile_output.FORMATS)
 
---- Reads files and pools them. Raises if one is damaged, or if they do not belong together.
----@param paths string|string[]|nil
+M.RULES = tables.merge(output.RULES, filing.RULES, {
+  force = check.of_type("boolean"),
+  format = check.one_of(M.FORMATS),
+  top = profile_output.RULES.top,
+})
+
+--- Pools files of results. Raises if they do not belong together.
+---@param files luaperf.Loaded[]
 ---@param force boolean?
----@param caller string The name of the public call, for messages.
----@return luaperf.Run run
----@return luaperf.Loaded[] files
-function M.read_and_pool(paths, force, caller)
-  check.value(paths, check.strings, caller .. ": paths")
-  local files = {}
-  for i, path in ipairs(tables.as_list(paths)) do
-    files[i] = load.file(path)
-  end
-  if #files == 0 then
-    errors.fail("%s: name a file", caller)
-  end
+---@return luaperf.Run
+function M.pool_runs(files, force)
   local run = merge.runs(files, force)
   run.gate = stored_gates.combine(files)
   local renamed = old_names.split_cases(run)
   if #renamed > 0 then
     run.meta = tables.merge(run.meta, warnings.fields(tables.join(warnings.of(run.meta), renamed)))
   end
-  return run, files
+  return run
+end
+
+--- Pools profiles, and writes the pool if the options name a format or a file.
+---@param read luaperf.Inputs
+---@param options luaperf.MergeOptions|luaperf.ReportOptions
+---@return luaperf.Profile? profile
+---@return string? message
+---@return integer? errno
+function M.deliver_profiles(read, options)
+  -- A single profile is kept as it is, with any fields that a later version added.
+  local pooled = #read.profiles == 1 and read.profiles[1] or pool.pool(read.profiles, read.names)
+  if options.format or options.output then
+    local title = read.names[1]:match("[^/]*$")
+    if #read.names > 1 then
+      title = ("%s and %d more"):format(title, #read.names - 1)
+    end
+    local written, message, errno = profile_output.write(pooled, title, options)
+    if not written then
+      return nil, message, errno
+    end
+  end
+  return profile_output.object(pooled)
 end
 
 --- Raises if the files, each stored alone, would go to different places in the store.
@@ -93,17 +115,35 @@ local function add_to_store(run, options)
   return tables.merge(run, { meta = tables.merge(run.meta, all_warnings) })
 end
 
+---@param paths string[]
+---@param read luaperf.Inputs
+---@param options luaperf.MergeOptions
+---@return luaperf.Profile?, string?, integer?
+local function merge_profiles(paths, read, options)
+  inputs.refuse_for_profiles(options, { "store", "emitter" }, "write the pooled profile to a file with -o")
+  if profile_output.format_of(options) ~= "json" then
+    output.refuse_to_overwrite(options.output, paths)
+  end
+  return M.deliver_profiles(read, options)
+end
+
 ---@param paths string|string[]
 ---@param options? luaperf.MergeOptions
----@return luaperf.Run? run
+---@return luaperf.Run|luaperf.Profile|nil pooled
 ---@return string? message
 ---@return integer? errno
 ---@return luaperf.Run? unwritten The run, if only writing it failed.
 function M.merge(paths, options)
   options = check.fields(options, M.RULES, "merge: options")
   filing.check(options)
+  local read = inputs.read(paths, "merge")
+  if #read.profiles > 0 then
+    return merge_profiles(tables.as_list(paths), read, options)
+  end
+  profile_output.refuse_for_others(options, formats.NAMES)
+  local files = read.runs
   return output.deliver(options, function()
-    local run, files = M.read_and_pool(paths, options.force, "merge")
+    local run = M.pool_runs(files, options.force)
     check_nothing_is_lost(tables.as_list(paths), files, options)
     if not options.store then
       return run

@@ -1,4 +1,5 @@
---- perf.report: writes a page about a run or about the history in a store, or that page's data.
+--- perf.report: writes a page about a run or about the history in a store, or that page's data. It also
+--- shows a profile, or converts it to another format.
 local application = require "luaperf.util.application"
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
@@ -6,9 +7,11 @@ local errors = require "luaperf.util.errors"
 local filing = require "luaperf.results.store.filing"
 local git = require "luaperf.bench.versions.git"
 local histories = require "luaperf.results.history"
+local inputs = require "luaperf.api.inputs"
 local merging = require "luaperf.api.merge"
 local output = require "luaperf.api.output"
 local pages = require "luaperf.web.page"
+local profile_output = require "luaperf.api.profile_output"
 local run_data = require "luaperf.web.run_data"
 local stores = require "luaperf.results.store"
 local tables = require "luaperf.util.tables"
@@ -18,16 +21,20 @@ local M = {}
 ---@class luaperf.ReportOptions: luaperf.OutputOptions
 ---@field store string?
 ---@field force boolean? Pool the files even if their commits, machines or units differ.
----@field format "html"|"json"? By default, it is json for an output that ends in .json.
+---@field format string? By default, the extension of `output` chooses it. Results are html unless it is .json.
+---@field top integer? How many functions the table of a profile shows.
 ---@field output string? A file to replace. With only a format, standard output is written.
 
-M.FORMATS = { "html", "json" }
+local RESULT_FORMATS = { "html", "json" }
+
+M.FORMATS = profile_output.either(RESULT_FORMATS, profile_output.FORMATS)
 
 M.RULES = {
   store = filing.RULES.store,
   force = check.of_type("boolean"),
   format = check.one_of(M.FORMATS),
   output = output.RULES.output,
+  top = profile_output.RULES.top,
 }
 
 --- Returns what a repository here knows of a version, if that looks like a commit's hash.
@@ -92,12 +99,27 @@ local function render(data, source, options)
   return pages.build("dashboard", source:match("([^/]*)/*$"), json)
 end
 
+--- Returns the format for what is shown, when the options name neither a format nor a file.
+---@alias luaperf.DefaultFormat fun(subject: "run"|"history"|"profile"): string
+
+---@param options luaperf.ReportOptions
+---@param subject "run"|"history"|"profile"
+---@param default_format luaperf.DefaultFormat?
+---@return luaperf.ReportOptions
+local function with_format(options, subject, default_format)
+  if options.format or options.output or not default_format then
+    return options
+  end
+  return tables.merge(options, { format = default_format(subject) })
+end
+
 ---@param paths? string|string[]
 ---@param options? luaperf.ReportOptions
+---@param default_format? luaperf.DefaultFormat Only the command gives it.
 ---@return table? data
 ---@return string? message
 ---@return integer? errno
-function M.report(paths, options)
+function M.report(paths, options, default_format)
   options = check.fields(options, M.RULES, "report: options")
   local first_path = tables.as_list(paths)[1]
   check.value(paths or {}, check.strings, "report: paths")
@@ -107,12 +129,17 @@ function M.report(paths, options)
   if not writable then
     return nil, message, errno
   end
+  local read = first_path and inputs.read(paths, "report")
+  if read and #read.profiles > 0 then
+    return merging.deliver_profiles(read, with_format(options, "profile", default_format))
+  end
+  profile_output.refuse_for_others(options, RESULT_FORMATS)
+  options = with_format(options, read and "run" or "history", default_format)
   local data
-  if options.store then
-    data = history_data(options.store)
+  if read then
+    data = run_data.of_run(merging.pool_runs(read.runs, options.force))
   else
-    local run = merging.read_and_pool(paths, options.force, "report")
-    data = run_data.of_run(run)
+    data = history_data(options.store)
   end
   if not options.format and not options.output then
     return data

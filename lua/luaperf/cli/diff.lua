@@ -1,7 +1,7 @@
 --- luaperf diff
 local diffing = require "luaperf.api.diff"
-local flags = require "luaperf.cli.flags"
 local gate_flags = require "luaperf.cli.gate_flags"
+local profile_results = require "luaperf.cli.profile_results"
 local project = require "luaperf.cli.project"
 local results = require "luaperf.cli.results"
 local rules = require "luaperf.api.rules"
@@ -10,11 +10,14 @@ local M = {}
 
 ---@param command table
 function M.configure(command)
-  command:argument("base", "A run file from `luaperf run -o base.json`, or another tool's results.")
+  command:argument(
+    "base",
+    "A run file from `luaperf run -o base.json`, a profile, or another tool's results."
+  )
   command:argument("head", "The results to judge. Either file may be gzipped, or - for standard input.")
   command:flag("--force", "Judge times even if the CPU, the Lua version or the collector's mode differs.")
   gate_flags.configure(command)
-  flags.output(command)
+  profile_results.output_flags(command, diffing.FORMATS)
   project.configure(command)
 end
 
@@ -23,7 +26,7 @@ end
 function M.main(args)
   args = project.apply(args, { rules = rules.GATE })
   local options = results.options(gate_flags.combine(args), diffing.RULES)
-  return results.conclude(options, diffing.diff(args.base, args.head, options))
+  return profile_results.conclude(options, diffing.diff(args.base, args.head, options))
 end
 
 return M

@@ -149,6 +149,12 @@ function M.frames(command)
     :convert(M.converter("--level", check.integer(0, 100000)))
 end
 
+--- Declares --verbose.
+---@param command table
+function M.verbose(command)
+  command:flag("--verbose", "Show every figure in the table or Markdown, and not only the main ones.")
+end
+
 --- Declares --format and -o, and --verbose for a command that gives a run.
 ---@param command table
 ---@param names? string[] The formats, with the default one first. By default, they are those of a run.
@@ -161,7 +167,7 @@ function M.output(command, names)
     :convert(M.converter("--format", check.one_of(names), tostring))
   command:option("-o --output", "Write the results to this file."):argname("FILE")
   if names == formats.NAMES then
-    command:flag("--verbose", "Show every figure in the table or Markdown, and not only the main ones.")
+    M.verbose(command)
   end
 end
 

@@ -3,6 +3,7 @@ local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local messages = require "luaperf.cli.messages"
+local profile_results = require "luaperf.cli.profile_results"
 local project = require "luaperf.cli.project"
 local reporting = require "luaperf.api.report"
 local signals = require "luaperf.util.signals"
@@ -12,11 +13,24 @@ local M = {}
 
 ---@param command table
 function M.configure(command)
-  command:argument("file", "Run files, or results of R8, Google Benchmark, hyperfine or Go."):args("*")
+  command
+    :argument("file", "Run files, profiles, or results of R8, Google Benchmark, hyperfine or Go.")
+    :args("*")
   command:option("--store", "Show the history in this store instead."):argname("URL")
   command:flag("--force", "Pool the files even if the commit, the machine or a unit differs.")
   flags.output(command, reporting.FORMATS)
+  profile_results.top_flag(command)
   project.configure(command)
+end
+
+---@type luaperf.DefaultFormat
+local function default_format(subject)
+  if subject == "profile" then
+    return "table"
+  elseif core.terminal_columns(1) then
+    errors.fail("name the page to write, as in -o report.html")
+  end
+  return "html"
 end
 
 ---@param args table
@@ -27,13 +41,10 @@ function M.main(args)
   end
   signals.catch_stop_requests()
   local options = flags.options(args, reporting.RULES)
-  if not options.output and not options.format then
-    if core.terminal_columns(1) then
-      errors.fail("name the page to write, as in -o report.html")
-    end
-    options.format = "html"
+  local data = errors.must(reporting.report(args.file, options, default_format))
+  if profile_results.is_profile(data) then
+    return profile_results.conclude(options, data)
   end
-  local data = errors.must(reporting.report(args.file, options))
   if options.store then
     for _, note in ipairs(data.notes) do
       messages.complain("warning: " .. note)

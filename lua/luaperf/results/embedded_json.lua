@@ -5,7 +5,7 @@ local json = require "luaperf.util.json"
 local M = {}
 
 --- Every format that luaperf reads has a list of objects under one of these keys. A line of a log has not.
-local LIST_KEYS = { "benchmarks", "results" }
+local LIST_KEYS = { "benchmarks", "results", "stacks" }
 
 --- Returns whether a JSON object holds results, and so is not just a line of a log.
 ---@param object table

@@ -14,6 +14,7 @@ local import = require "luaperf.results.import"
 local input = require "luaperf.results.input"
 local json = require "luaperf.util.json"
 local old_names = require "luaperf.results.import.old_names"
+local profile_schema = require "luaperf.profile.schema"
 local schema = require "luaperf.results.schema"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
@@ -26,6 +27,7 @@ local MAX_BYTES = 1 << 30
 ---@class luaperf.Loaded
 ---@field source string The name of its file.
 ---@field run luaperf.Run
+---@field profile luaperf.ProfileData? If the file is a profile, it has this and `source`, and no other field.
 ---@field imported boolean? The file is another tool's.
 ---@field units table<luaperf.Entry, table<string, string>> For each entry, the unit of each metric.
 
@@ -36,7 +38,7 @@ local MAX_BYTES = 1 << 30
 ---@return boolean imported
 local function run_of_document(document, source)
   local is_run_file = type(document) == "table" and type(document.format) == "number" and document.format >= 1
-  if is_run_file then
+  if is_run_file or profile_schema.claims_profile(document) then
     return document, false
   end
   return import.from_json(document, source), true
@@ -83,8 +85,9 @@ end
 --- Returns the checked run that the contents hold. Raises without the file's name, which M.bytes adds.
 ---@param contents string
 ---@param source string
+---@param may_be_profile boolean?
 ---@return luaperf.Loaded
-local function parse(contents, source)
+local function parse(contents, source, may_be_profile)
   -- Rows that name no run get this id. It is computed only if some row needs it.
   local id
   local function default_id()
@@ -92,15 +95,22 @@ local function parse(contents, source)
     return id
   end
   local run, imported = run_of_contents(contents, source)
+  if profile_schema.claims_profile(run) then
+    if not may_be_profile then
+      errors.fail("it is a profile, and has no benchmark results")
+    end
+    return { source = source, profile = profile_schema.check(run, "profile") }
+  end
   return { source = source, run = run, imported = imported, units = schema.check_run(run, default_id) }
 end
 
 --- Reads results from a file's contents.
 ---@param bytes string
 ---@param source string Names the file in messages.
+---@param may_be_profile? boolean Whether a profile is read too. Otherwise it is refused.
 ---@return luaperf.Loaded
-function M.bytes(bytes, source)
-  local valid, result = pcall(parse, encoding.to_utf8(bytes), source)
+function M.bytes(bytes, source, may_be_profile)
+  local valid, result = pcall(parse, encoding.to_utf8(bytes), source, may_be_profile)
   if not valid then
     errors.fail("%s: %s", source, result)
   end
@@ -109,10 +119,12 @@ end
 
 --- Reads results from a file, which may be packed with gzip.
 ---@param path string "-" is standard input, which can be read only once.
+---@param may_be_profile? boolean
 ---@return luaperf.Loaded
-function M.file(path)
+function M.file(path, may_be_profile)
   application.expect_large_heap()
-  return M.bytes(input.read(path, MAX_BYTES))
+  local bytes, source = input.read(path, MAX_BYTES)
+  return M.bytes(bytes, source, may_be_profile)
 end
 
 --- Returns the run, with its summaries computed again from its rows. A metric that has no rows keeps its
@@ -133,12 +145,12 @@ function M.summarized(loaded)
   return loaded.run
 end
 
---- Reads a file as `M.file` does, and returns a run that is ready to be compared with another. Cases that
---- an earlier luaperf imported get the names that they would get today.
----@param path string
+--- Returns a run that is ready to be compared with another. Cases that an earlier luaperf imported get the
+--- names that they would get today.
+---@param loaded luaperf.Loaded
 ---@return luaperf.Run
-function M.run(path)
-  return old_names.updated(M.summarized(M.file(path)))
+function M.comparable(loaded)
+  return old_names.updated(M.summarized(loaded))
 end
 
 return M

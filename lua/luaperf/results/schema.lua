@@ -12,6 +12,7 @@ local errors = require "luaperf.util.errors"
 local format_version = require "luaperf.util.format_version"
 local metrics = require "luaperf.results.metrics"
 local stored_explanations = require "luaperf.results.explanation.stored"
+local profile_schema = require "luaperf.profile.schema"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local warnings = require "luaperf.results.warnings"
@@ -128,6 +129,7 @@ local ENTRY_FIELDS = {
   params = OBJECT,
   summary = OBJECT,
   named = OBJECT,
+  profile = OBJECT,
   missing = OBJECT,
   notes = OBJECT,
   coverage = OBJECT,
@@ -321,6 +323,9 @@ local function check_entry(entry, where, default_id)
   anchors.check(entry.anchors or {}, where .. ".anchors")
   restore_integers(entry.params or {})
   restore_warning_values(entry)
+  if entry.profile then
+    profile_schema.check(entry.profile, where .. ".profile")
+  end
 
   local units = {}
   for metric, estimate in pairs(entry.summary or {}) do

@@ -1,0 +1,76 @@
+--- Reads the files that `report`, `merge` and `diff` are given. They are either all results or all profiles.
+local check = require "luaperf.util.check"
+local errors = require "luaperf.util.errors"
+local load = require "luaperf.results.load"
+local signals = require "luaperf.util.signals"
+local tables = require "luaperf.util.tables"
+local text = require "luaperf.util.text"
+
+local M = {}
+
+--- The names of files in the formats that are written for other programs, and never read.
+local EXPORT_ENDINGS = { "%.pb$", "%.pprof$", "%.folded$", "%.speedscope%.json$" }
+
+--- Exactly one of `runs` and `profiles` has items.
+---@class luaperf.Inputs
+---@field runs luaperf.Loaded[]
+---@field profiles luaperf.ProfileData[]
+---@field names string[] What messages call each file.
+
+---@param path string
+---@return luaperf.Loaded
+local function read_file(path)
+  for _, ending in ipairs(EXPORT_ENDINGS) do
+    if text.lower(path):find(ending) then
+      local is_read, result = pcall(load.file, path, true)
+      if not is_read and result ~= signals.INTERRUPTED then
+        errors.fail("%s\nluaperf reads a profile only in its own format: write it with -o FILE.json", result)
+      end
+      return errors.must(is_read and result, result)
+    end
+  end
+  return load.file(path, true)
+end
+
+--- Reads files. Raises if one is damaged, or if only some are profiles.
+---@param paths string|string[]|nil
+---@param caller string The name of the public call, for messages.
+---@return luaperf.Inputs
+function M.read(paths, caller)
+  check.value(paths, check.strings, caller .. ": paths")
+  local inputs = { runs = {}, profiles = {}, names = {} }
+  local profile_name, run_name
+  for i, path in ipairs(tables.as_list(paths)) do
+    local loaded = read_file(path)
+    inputs.names[i] = loaded.source
+    if loaded.profile then
+      table.insert(inputs.profiles, loaded.profile)
+      profile_name = loaded.source
+    else
+      table.insert(inputs.runs, loaded)
+      run_name = loaded.source
+    end
+    if profile_name and run_name then
+      local message = "%s is a profile, and %s has benchmark results; %s takes files of one kind"
+      errors.fail(message, profile_name, run_name, caller)
+    end
+  end
+  if #inputs.names == 0 then
+    errors.fail("%s: name a file", caller)
+  end
+  return inputs
+end
+
+--- Raises if one of some options is given, since they mean nothing for profiles.
+---@param options table
+---@param keys string[]
+---@param advice string
+function M.refuse_for_profiles(options, keys, advice)
+  for _, key in ipairs(keys) do
+    if options[key] then
+      errors.fail("--%s is not for profiles; %s", key:gsub("_", "-"), advice)
+    end
+  end
+end
+
+return M
