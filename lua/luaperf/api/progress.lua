@@ -83,14 +83,16 @@ function M.new()
     local overrun = (now_ns - started_ns + USUAL_OVERRUN * first_case_ns) / (done_ns + first_case_ns)
     local left_ns = (total_ns - done_ns) * overrun
     local count = #planned_before_ns - 1
-    local line = ("[%d/%d] %s left: %s"):format(index, count, show_duration(left_ns), name)
+    -- A fraction such as 3/3 would read as work that is done, while this case has only begun.
+    local place = count > 1 and ("case %d of %d, "):format(index, count) or ""
+    local line = ("%s%s left: %s"):format(place, show_duration(left_ns), name)
     if columns then
       observer.say(bar(done_ns / total_ns) .. " " .. line)
       return
     end
     is_logging = is_logging or now_ns - started_ns + left_ns >= SHORTEST_LOGGED_NS
     if not is_logging then
-      table.insert(held_back, ("[%d/%d] done: %s"):format(index, count, name))
+      table.insert(held_back, ("%sdone: %s"):format(place, name))
       return
     end
     for _, earlier in ipairs(held_back) do

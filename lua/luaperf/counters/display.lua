@@ -2,24 +2,33 @@
 ---
 --- A Reading is a table of counts by event; see reading.lua. IPC is instructions per cycle. A modifier, such
 --- as ":u", limits a count to the program's own code or to the kernel's.
+local events = require "luaperf.counters.events"
 local grid = require "luaperf.util.grid"
 local number = require "luaperf.util.number"
+local reasons = require "luaperf.counters.reasons"
+local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
 local M = {}
 
 local ALIASES = { ["cpu-cycles"] = "cycles", ["branch-instructions"] = "branches" }
 
+---@param bytes number
+---@return string
+local function show_bytes(bytes)
+  return number.quantity(bytes, "bytes")
+end
+
 --- A rate is the count of one event divided by the count of the event that `per` names.
----@type table<string, { per: string, format: string, is_share: boolean? }>
+---@type table<string, { per: string, format: string, show: (fun(rate: number): string)? }>
 local RATES = {
   instructions = { per = "cycles", format = "%s IPC" },
   cycles = { per = "task-clock", format = "%s GHz" },
-  ["branch-misses"] = { per = "branches", format = "%s of branches", is_share = true },
-  ["cache-misses"] = { per = "cache-references", format = "%s of references", is_share = true },
-  ["stalled-cycles-frontend"] = { per = "cycles", format = "%s of cycles", is_share = true },
-  ["stalled-cycles-backend"] = { per = "cycles", format = "%s of cycles", is_share = true },
-  ["lua.bytes"] = { per = "lua.allocations", format = "%s B per allocation" },
+  ["branch-misses"] = { per = "branches", format = "%s of branches", show = number.percent },
+  ["cache-misses"] = { per = "cache-references", format = "%s of references", show = number.percent },
+  ["stalled-cycles-frontend"] = { per = "cycles", format = "%s of cycles", show = number.percent },
+  ["stalled-cycles-backend"] = { per = "cycles", format = "%s of cycles", show = number.percent },
+  ["lua.bytes"] = { per = "lua.allocations", format = "%s per allocation", show = show_bytes },
 }
 
 --- Splits a name such as "CPU-cycles:u" into "cycles" and ":u".
@@ -46,8 +55,8 @@ function M.rate(name, counts)
     local other_event, other_modifier = split_name(other)
     if other_event == rule.per and other_modifier == modifier and counts[other] > 0 then
       local rate = counts[name] / counts[other]
-      local shown = rule.is_share and number.percent(rate) or number.significant(rate)
-      return rate, rule.format:format(shown)
+      local show = rule.show or number.significant
+      return rate, rule.format:format(show(rate))
     end
   end
 end
@@ -85,6 +94,44 @@ local function row_for(reading, event)
   return { event.name, format(count, event.unit), table.concat(remarks, ", ") }
 end
 
+--- Returns whether the events are those that are counted when none are named.
+---@param layout luaperf.Layout
+---@return boolean
+local function has_default_events(layout)
+  local names = {}
+  for i, event in ipairs(layout.events) do
+    names[i] = event.name
+  end
+  local list = table.concat(names, ",")
+  return list == events.DEFAULTS or list == events.KERNEL_DEFAULTS
+end
+
+--- Returns the lines on the events that were not counted. If nobody named them, the lack of a PMU takes a few
+--- words, because it is the same in every reading on the machine.
+---@param reading luaperf.Reading
+---@param layout luaperf.Layout
+---@return string[]
+local function missing_lines(reading, layout)
+  local is_default = has_default_events(layout)
+  local lacks_pmu = false
+  local explained = {}
+  for name, reason in pairs(reading:missing()) do
+    if is_default and reason == reasons.NO_PMU then
+      lacks_pmu = true
+    else
+      explained[name] = reason
+    end
+  end
+  local lines = {}
+  for i, line in ipairs(grid.by_reason(explained)) do
+    lines[i] = grid.note("not counted:", line)
+  end
+  if lacks_pmu then
+    table.insert(lines, "No hardware counters.")
+  end
+  return lines
+end
+
 --- Returns the table of counts, then the notes on them, then the events that were not counted.
 ---@param reading luaperf.Reading
 ---@param layout luaperf.Layout
@@ -105,10 +152,7 @@ function M.reading(reading, layout)
   for _, line in ipairs(grid.by_reason(notes)) do
     table.insert(lines, grid.note("note:", line))
   end
-  for _, line in ipairs(grid.by_reason(reading:missing())) do
-    table.insert(lines, grid.note("not counted:", line))
-  end
-  return table.concat(lines, "\n")
+  return table.concat(tables.join(lines, missing_lines(reading, layout)), "\n")
 end
 
 return M

@@ -210,11 +210,11 @@ end
 ---@param shown luaperf.Shown
 ---@return string
 local function legend_of(run, rows, shown)
-  local sentences = { #rows > 0 and "Figures are per call. Intervals are 99%." or "Intervals are 99%." }
+  local sentences = { #rows > 0 and "Per call, with 99% intervals." or "Intervals are 99%." }
   for _, row in ipairs(rows) do
     local cells = tables.join({ row.base, row.head }, changes.vm_cells(row, changes.VM_COLUMNS))
     if table.concat(cells):find("~", 1, true) then
-      table.insert(sentences, "~ means not exact.")
+      table.insert(sentences, "~ is not exact.")
       break
     end
   end

@@ -171,12 +171,10 @@ function M.legend(run, columns)
     end
   end
   local all_cells = table.concat(cells, " ")
-  local sentences = { "Figures are per call." }
-  if all_cells:find("±", 1, true) or all_cells:find(" to ", 1, true) then
-    table.insert(sentences, "Intervals are 99%.")
-  end
+  local has_intervals = all_cells:find("±", 1, true) or all_cells:find(" to ", 1, true)
+  local sentences = { has_intervals and "Per call, with 99% intervals." or "Per call." }
   if all_cells:find("~", 1, true) then
-    table.insert(sentences, "~ marks a figure from too few processes for an interval.")
+    table.insert(sentences, "~ has no interval.")
   end
   return table.concat(tables.join(sentences, remarks.uncounted(run, M.shown(columns))), " ")
 end

@@ -219,14 +219,11 @@ function M.uncounted(run, shown)
       end
     end
   end
-  local sentences = {}
-  if lacks_pmu then
-    table.insert(sentences, "No hardware counters.")
+  if not next(others) then
+    return lacks_pmu and { "No hardware counters." } or {}
   end
-  if next(others) then
-    table.insert(sentences, ("Not counted: %s."):format(list_names(text.keys(others), MAX_UNCOUNTED)))
-  end
-  return sentences
+  local names = list_names(text.keys(others), MAX_UNCOUNTED)
+  return { ("Not counted: %s%s."):format(lacks_pmu and "hardware events, " or "", names) }
 end
 
 ---@param estimate luaperf.Estimate It has an interval.
