@@ -1,4 +1,4 @@
---- Finds what Tab can complete in the REPL: its commands, event names and Lua names.
+--- Finds what Tab can complete in the REPL: its commands and their flags, event names and Lua names.
 local names = require "luaperf.counters.names"
 local sysfs = require "luaperf.counters.sysfs"
 local text = require "luaperf.util.text"
@@ -89,13 +89,19 @@ end
 --- Returns the words that could replace the one at the cursor.
 ---@param line string The line up to the cursor.
 ---@param word string The end of that line, which is to be replaced.
----@param commands string[]
+---@param commands table<string, luaperf.ReplCommand>
 ---@param globals table
 ---@return string[]
 function M.matches(line, word, commands, globals)
-  if line:find("^:%a*$") then
-    return starting_with(commands, word:sub(2), ":")
-  elseif line:find("^:events ") or line:find("^:list ") or ends_inside_string(line) then
+  local command_text = line:match("^ *(:.*)") or line:match("^ *[%w_]+ *= *(:.*)") or ""
+  local name = command_text:match("^:(%a+) ")
+  local flags = commands[name] and commands[name].flags
+  local wants_event = name == "events" or name == "list" or (flags and line:find("%-%-events[= ] *%S*$"))
+  if command_text:find("^:%a*$") then
+    return starting_with(text.keys(commands), word:sub(2), ":")
+  elseif flags and word:find("^%-%-%a*$") then
+    return starting_with(text.keys(flags), word:sub(3), "--")
+  elseif wants_event or ends_inside_string(line) then
     return complete_event(word)
   end
   return complete_lua_name(word, globals)
