@@ -13,7 +13,7 @@ function T.results_go_to_stdout_and_progress_to_stderr_without_escapes()
   local result = run("--time 1s --processes 2 --samples 1")
   lu.assertEquals(result.status, 0)
   lu.assertStrMatches(result.stdout, "benchmark +time +bytes +allocs\na .*%d .*s .*")
-  lu.assertStrMatches(result.stderr, ".*%[1/1%] 2 s left: a\n.*")
+  lu.assertStrMatches(result.stderr, ".*\n2 s left: a\n.*")
   lu.assertNil((result.stdout .. result.stderr):find("[\27\r]"))
 end
 
