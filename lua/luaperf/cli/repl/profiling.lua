@@ -41,6 +41,8 @@ end
 ---@return string
 function M.profile(expression, flags)
   local options = { mode = flags.mode, rate = flags.rate }
+  -- The expression must not pay for collecting the garbage of earlier entries.
+  collectgarbage()
   if flags.mode == "heap" then
     -- What is still reachable at the end includes the result, which only a single call can keep.
     local profile = errors.must(perf.profile(expression.run, options))
