@@ -47,6 +47,25 @@ function M.stat(fn, events, ...)
   return with_reading(counters, core.counters_call(counters, fn, ...))
 end
 
+--- Profiles one call of `fn(...)`. An error in `fn` is passed on.
+---@param fn function
+---@param options? luaperf.ProfilerOptions
+---@param ... any
+---@return luaperf.Profile profile
+---@return any ... The results of `fn`.
+function M.profile(fn, options, ...)
+  return core.unmetered(require, "luaperf.api.profile").profile(fn, options, ...)
+end
+
+--- Opens a profiler. It samples nothing until it is started.
+---@param options? luaperf.ProfilerOptions
+---@return luaperf.Profiler? profiler
+---@return string? message
+---@return integer? errno
+function M.profiler(options)
+  return core.unmetered(call, "luaperf.api.profile", "profiler", options)
+end
+
 --- Returns an iterator that gives a reading at a fixed interval, each with the nanoseconds since the start.
 --- With no `pid` and no `cpus`, it counts the whole system.
 ---@param events? string|string[]

@@ -1,4 +1,4 @@
-/* Runs the script of `luaperf trace` or `luaperf stat`. It installs a signal handler, so it is only
+/* Runs the script of `luaperf trace`, `stat` or `profile`. It installs a signal handler, so it is only
  * for luaperf's own processes. lua/luaperf/meta/tracing.lua documents the Lua side. */
 #ifndef LUAPERF_BIND_TRACE_SCRIPT_H
 #define LUAPERF_BIND_TRACE_SCRIPT_H

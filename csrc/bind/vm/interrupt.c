@@ -54,15 +54,16 @@ static lua_CFunction current_function(lua_State *coroutine) {
   return lua_tocfunction(coroutine, -lua_gettop(coroutine) - 1);
 }
 
-/* Sets the hook of each coroutine from the main one to the running one. */
-static void hook_active_coroutines(void) {
+/* Sets the hook of each coroutine from the main one to the running one. One that waits in a
+ * function from coroutine.wrap gets `in_wrap`. */
+static void hook_active_coroutines(lua_Hook hook, lua_Hook in_wrap) {
   lua_State *coroutine = main_coroutine;
   for (int depth = 0; depth < MAX_NESTING && coroutine && is_active(coroutine); depth++) {
-    hook_interrupt(coroutine, raise_interrupted);
+    hook_interrupt(coroutine, hook);
     lua_CFunction function = current_function(coroutine);
     if (!function) return;
     if (function == resumers.wrapped) {
-      hook_interrupt(coroutine, raise_unless_passed_on);
+      hook_interrupt(coroutine, in_wrap);
       coroutine = lua_tothread(coroutine, lua_upvalueindex(1));
     } else if (function == resumers.resume || function == resumers.close) {
       coroutine = lua_tothread(coroutine, 1);
@@ -74,7 +75,7 @@ static void hook_active_coroutines(void) {
 
 static sigjmp_buf after_search;
 
-/* Handles a SIGSEGV during hook_active_coroutines, by jumping back to interrupt_request. */
+/* Handles a SIGSEGV during hook_active_coroutines, by jumping back to hook_with_guard. */
 static void abandon_search(int signal) {
   (void)signal;
   siglongjmp(after_search, 1);
@@ -83,13 +84,21 @@ static void abandon_search(int signal) {
 /* The signal may have come while Lua was moving a stack, and reading that stack can then fault.
  * Such a fault only ends the search. The coroutines before it have their hooks, and the next
  * request searches again. */
-void interrupt_request(void) {
-  if (requests < 2) requests++;
+static void hook_with_guard(lua_Hook hook, lua_Hook in_wrap) {
   struct sigaction guard = {.sa_handler = abandon_search};
   struct sigaction before;
   sigaction(SIGSEGV, &guard, &before);
-  if (sigsetjmp(after_search, true) == 0) hook_active_coroutines();
+  if (sigsetjmp(after_search, true) == 0) hook_active_coroutines(hook, in_wrap);
   sigaction(SIGSEGV, &before, NULL);
+}
+
+void interrupt_request(void) {
+  if (requests < 2) requests++;
+  hook_with_guard(raise_interrupted, raise_unless_passed_on);
+}
+
+void interrupt_with(lua_Hook hook) {
+  hook_with_guard(hook, hook);
 }
 
 void interrupt_prepare(lua_State *L) {

@@ -16,6 +16,10 @@ void interrupt_prepare(lua_State *L);
 /* Makes a request. Call it from a signal handler, after interrupt_prepare. */
 void interrupt_request(void);
 
+/* Sets `hook` on the coroutines that a request would interrupt, and raises nothing itself. Call it
+ * from a signal handler, after interrupt_prepare. */
+void interrupt_with(lua_Hook hook);
+
 /* Forgets the requests so far. The hooks that they set remove themselves without raising. */
 void interrupt_cancel(void);
 

@@ -24,6 +24,7 @@ local COMMANDS = {
   { name = "backfill", help = "Measure a range of commits into a store." },
   { name = "report", help = "Write a page about a run, or about the history in a store." },
   { name = "stat", help = "Count the events of one Lua script, or of one command." },
+  { name = "profile", help = "Run a Lua script, and show which functions and lines its time or memory goes to." },
   { name = "periodic", help = "Print counters at an interval, or on request through a FIFO." },
   { name = "trace", help = "Run a Lua script with a tracer installed, and write its trace." },
   { name = "frames", help = "Summarise a trace: frame times, the worst frames and why, and time by zone." },

@@ -44,14 +44,14 @@ function core.add_simple_zones(json, at, count, track_of) end
 
 --- Counts a script. Each function gets `counters` as its argument.
 ---@class luaperf.ScriptObserver
----@field counters luaperf.Counters
+---@field counters luaperf.Counters|luaperf.Recorder
 ---@field start function It is called just before the script. If it returns a message, the script does not run.
 ---@field stop function It is called when the script returns, raises or calls os.exit.
 ---@field report function It is called after `stop`.
 
 --- Runs a script in a new Lua state. Only util/script.lua calls it, and explains it. `setup` is Lua code that
 --- may return a luaperf.ScriptObserver, and `chunk` is the compiled script.
----@param script { setup: string, chunk: string, argv: string[], interpreter: string, record_calls: boolean? }
+---@param script { setup: string, chunk: string, argv: string[], interpreter: string, [string]: any }
 ---@return boolean finished
 ---@return boolean interrupted
 function core.run_script(script) end

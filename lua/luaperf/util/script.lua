@@ -20,6 +20,22 @@ function M.load(path)
   return chunk, message
 end
 
+--- The main chunk closes this variable while its other locals still have their values. It is put on the first
+--- line, so that no line moves. csrc/bind/trace/script_locals.h has the other half.
+local KEEP_LOCALS = "local luaperf_keep_locals <close> = debug.getregistry()['luaperf.keep_locals']; "
+
+--- Compiles a script for the option `keep_locals`. Returns nil if it is not a file of text, or has no room for
+--- another local variable.
+---@param path string
+---@return function? chunk
+function M.load_keeping_locals(path)
+  if path == "-" or core.file_kind(path) ~= "file" then
+    return nil
+  end
+  local is_text, code = source.load(path)
+  return is_text and (load(KEEP_LOCALS .. code:gsub("^#[^\n]*", ""), "@" .. path, "t")) or nil
+end
+
 --- Returns the name under which this process's interpreter was started.
 ---@return string
 function M.interpreter_name()
@@ -37,6 +53,11 @@ end
 --- luaperf.ScriptObserver.
 ---@field prepare string
 ---@field record_calls boolean? Whether each call becomes a zone.
+--- If it is given, it gets what the observer's `report` returns, or nil and the error that it raised. That is so
+--- however the script ends, also by a signal. If it returns false, a script that succeeded counts as failed.
+---@field receive (fun(...): boolean)?
+---@field divert_stdout boolean? Whether standard output goes to standard error, except during `receive`.
+---@field keep_locals boolean? Whether what the main chunk's locals hold at its end stays reachable.
 
 --- Runs a script and closes its state. An error is printed to standard error.
 ---@param chunk function What `load` returned.
@@ -50,6 +71,9 @@ function M.run(chunk, options)
     argv = options.argv,
     interpreter = options.interpreter,
     record_calls = options.record_calls,
+    receive = options.receive,
+    divert_stdout = options.divert_stdout,
+    keep_locals = options.keep_locals,
   })
 end
 

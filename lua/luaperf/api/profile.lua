@@ -1,0 +1,96 @@
+--- perf.profile and perf.profiler: profile code in this process.
+local build = require "luaperf.profile.build"
+local check = require "luaperf.util.check"
+local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
+local profile_output = require "luaperf.api.profile_output"
+local recorder = require "luaperf.profile.recorder"
+
+local M = {}
+
+---@class luaperf.ProfilerOptions
+---@field mode luaperf.ProfileMode? The default is "cpu".
+---@field rate integer? Samples a second (1000), or for "alloc" and "heap" the least in a MiB (32).
+
+--- Samples this Lua state between `start` and `stop`. The samples of all such rounds add up.
+---@class luaperf.Profiler
+---@field private recorder luaperf.Recorder
+---@field private directory string? Sources are named from the directory in which the profiler was made.
+local Profiler = {}
+
+--- Returns the profile of a recorder, which is closed.
+---@param finished luaperf.Recorder
+---@param directory string?
+---@return luaperf.Profile?, string?, integer?
+local function profile_of(finished, directory)
+  local recording, message, errno = finished:finish()
+  if not recording then
+    return nil, message, errno
+  end
+  local data = build.from_recording(recording, directory)
+  return profile_output.object(data)
+end
+
+--- Starts a round. Raises if one has started and not stopped.
+---@return boolean? started
+---@return string? message
+---@return integer? errno
+function Profiler:start()
+  return self.recorder:start()
+end
+
+--- Ends the round. It does nothing if there is none.
+function Profiler:stop()
+  self.recorder:stop()
+end
+
+--- Stops and closes the profiler, and returns the profile of all its rounds.
+---@return luaperf.Profile? profile
+---@return string? message
+---@return integer? errno
+function Profiler:finish()
+  self.recorder:stop()
+  return core.unmetered(profile_of, self.recorder, self.directory)
+end
+
+--- Stops the profiler, and drops its samples. Closing it again does nothing.
+function Profiler:close()
+  self.recorder:close()
+end
+
+local PROFILER = { __name = "luaperf.Profiler", __index = Profiler, __close = Profiler.close }
+
+---@param options? luaperf.ProfilerOptions
+---@return luaperf.Profiler? profiler
+---@return string? message
+---@return integer? errno
+function M.profiler(options)
+  local opened, message, errno = recorder.new(check.fields(options, recorder.RULES, "profiler: options"))
+  if not opened then
+    return nil, message, errno
+  end
+  return setmetatable({ recorder = opened, directory = core.real_path(".") }, PROFILER)
+end
+
+--- The results of the profiled call are held while the profile is made, so a profile of the heap counts them.
+---@param finished luaperf.Recorder
+---@param directory string?
+---@param ... any
+---@return luaperf.Profile, any ...
+local function with_profile(finished, directory, ...)
+  return errors.must(core.unmetered(profile_of, finished, directory)), ...
+end
+
+---@param fn function
+---@param options? luaperf.ProfilerOptions
+---@param ... any
+---@return luaperf.Profile profile
+---@return any ...
+function M.profile(fn, options, ...)
+  check.value(fn, check.of_type("function"), "profile: fn")
+  local opened <close> = errors.must(recorder.new(check.fields(options, recorder.RULES, "profile: options")))
+  local directory = core.real_path(".")
+  return with_profile(opened, directory, opened:call(fn, ...))
+end
+
+return M
