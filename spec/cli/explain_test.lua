@@ -1,0 +1,191 @@
+-- Tests `run --profile`, `compare --profile` and a gate's explanation, with the real profiler.
+local cjson = require "cjson"
+local lu = require "luaunit"
+local support = require "spec.support"
+
+local T = {}
+
+local QUICK = " --processes 5 --samples 1 --warmup 0 --time 20ms -e lua.bytes "
+
+local LIBRARY = [[
+local M = {}
+function M.spin(count)
+  local sum = 0
+  for i = 1, count do sum = sum + i end
+  return sum
+end
+function M.parse()
+  local sum, list = 0, nil
+  for i = 1, 5000 do sum = sum + i end
+  %s
+  return sum, list
+end
+function M.work()
+  local parsed = M.parse()
+  return parsed + M.spin(5000), { 1, 2, 3, 4 }
+end
+return M
+]]
+
+local SLOW_LINE = "for i = 1, 100000 do sum = sum + i end"
+
+local function write_versions(head_line, spec_fields)
+  support.write("base/lib.lua", LIBRARY:format(""))
+  support.write("head/lib.lua", "-- Every line\n-- has moved.\n" .. LIBRARY:format(head_line))
+  local spec = "local lib = require 'lib'\nreturn { { name = 'work', run = lib.work, %s } }"
+  support.write("spec.lua", spec:format(spec_fields or ""))
+end
+
+local function compare(arguments)
+  return support.luaperf("compare --base base --head head spec.lua" .. QUICK .. arguments)
+end
+
+local function compare_json(arguments)
+  return support.decoded(compare("--format json " .. arguments))
+end
+
+local function explanation_of(run, metric)
+  for _, explanation in ipairs(run.explanations) do
+    if explanation.metric == metric then
+      lu.assertNil(explanation.error)
+      return explanation
+    end
+  end
+  lu.fail("no explanation of " .. metric)
+end
+
+local function function_names(profile)
+  local names = {}
+  for _, fn in ipairs(profile.functions) do
+    names[fn.name] = fn
+    lu.assertNotStrContains(fn.source, "luaperf")
+  end
+  return names
+end
+
+function T.a_gate_that_trips_names_the_function_and_the_line_and_the_file_keeps_that()
+  write_versions(SLOW_LINE)
+  lu.assertEquals(compare("--fail-over 2% -o gate.json").status, 3)
+  local run = cjson.decode(support.read("gate.json"))
+  local fn = explanation_of(run, "runtime").functions[1]
+  lu.assertEquals({ fn.name, fn.source, fn.line, fn.hottest_line }, { "M.parse", "lib.lua", 9, 12 })
+  lu.assertTrue(0 < fn.low and fn.low < fn.change and fn.change < fn.high)
+  lu.assertAlmostEquals(fn.change, fn.head - fn.base, 1)
+  lu.assertNotNil(function_names(run.benchmarks[1].profile)["M.parse"])
+  lu.assertTrue(run.benchmarks[2].profile.total > run.benchmarks[1].profile.total)
+
+  for _, command in ipairs({
+    "report gate.json --format markdown",
+    "merge gate.json gate.json --format table",
+  }) do
+    lu.assertStrContains(support.luaperf(command).stdout, "lib.lua:12:  " .. SLOW_LINE)
+  end
+end
+
+function T.nothing_is_profiled_unasked_or_against_the_flag()
+  write_versions(SLOW_LINE)
+  lu.assertNil(compare_json("").run.explanations)
+  local refused = compare_json("--fail-over 2% --no-profile")
+  lu.assertEquals({ refused.status, refused.run.explanations }, { 3, nil })
+  support.write(".luaperf.lua", "return { profile = false }")
+  lu.assertNil(compare_json("--fail-over 2%").run.explanations)
+end
+
+function T.it_says_so_when_no_case_changed()
+  write_versions("")
+  local result =
+    support.luaperf("compare --base base --head head spec.lua --profile --processes 2 --time 1ms")
+  lu.assertStrContains(result.stdout, "nothing is blamed")
+end
+
+function T.a_rise_in_bytes_is_explained_by_the_line_that_allocates()
+  write_versions("list = ('x'):rep(1000)\n" .. SLOW_LINE)
+  local result = compare_json("--profile")
+  local fn = explanation_of(result.run, "lua.bytes").functions[1]
+  lu.assertEquals({ result.status, fn.name, fn.hottest_line, fn.callee }, { 0, "M.parse", 12, "string.rep" })
+  support.assert_between(fn.change, 900, 1200)
+end
+
+function T.a_new_wait_is_explained()
+  write_versions("require('socket').sleep(0.002)")
+  local explanation = explanation_of(compare_json("--profile -e page-faults").run, "runtime")
+  lu.assertEquals({ explanation.mode, explanation.functions[1].name }, { "wall", "M.parse" })
+end
+
+function T.a_failure_to_profile_leaves_the_gate_as_it_was()
+  -- The setup counts the processes, and fails in those that follow the timing's.
+  local counting = [[setup = function()
+    local file <close> = assert(io.open(%q, "a+"))
+    assert(file:write("x"):flush():seek("end") <= (tonumber(os.getenv("LIMIT")) or 1000), "too many")
+  end]]
+  write_versions(SLOW_LINE, counting:format(support.path("count")))
+  lu.assertEquals(compare("--fail-over 2% --no-profile --max-time 20ms").status, 3)
+  local line = "LIMIT=%d %s compare --base base --head head spec.lua --fail-over 2%% --max-time 20ms"
+  local result = support.shell(line:format(2 * #support.read("count") + 2, support.command) .. QUICK)
+  lu.assertEquals(result.status, 3, result.stdout)
+  lu.assertStrContains(result.stdout, "The time of work is not explained: on ")
+  lu.assertStrContains(result.stdout, "many")
+end
+
+local SPEC = [[
+local function in_setup() for _ = 1, 1e6 do end end
+local function in_prepare() for _ = 1, 1e4 do end return 1 end
+local function first() for _ = 1, 1e4 do end return 1 end
+local function second() for _ = 1, 1e4 do end return 1 end
+return {
+  { name = "plain", setup = in_setup, prepare = in_prepare, run = first },
+  { name = "steps", prepare = in_prepare, phases = { { name = "a", run = first }, { name = "b", run = second } } },
+  { name = "program", command = { "true" } },
+}]]
+
+function T.a_profile_has_only_run_or_its_own_phase_and_a_command_is_named()
+  support.write("spec.lua", SPEC)
+  local result = support.decoded(support.luaperf("run --profile spec.lua --format json" .. support.QUICK))
+  lu.assertEquals(result.status, 0)
+  for key, name in pairs({ plain = "first", ["steps/a"] = "first", ["steps/b"] = "second" }) do
+    local profile = result.entries[key].profile
+    lu.assertEquals({ profile.mode, profile.functions[1].name }, { "cpu", name })
+    local names = function_names(profile)
+    lu.assertNil(names.in_setup or names.in_prepare or names[name == "first" and "second" or "first"])
+    lu.assertEquals(names[name].source, "spec.lua")
+  end
+  lu.assertNil(result.entries.program.profile)
+  lu.assertStrContains(table.concat(result.entries.program.warnings), "it is a command")
+end
+
+local ALLOCATING = [[
+local kept = {}
+local function make()
+  kept[#kept % 1000 + 1] = nil
+  local text = ("x"):rep(100000)
+  return text
+end
+return { { name = "make", run = make } }]]
+
+function T.a_profile_is_per_call_and_is_pooled_once_by_merge_and_by_a_store()
+  support.write("spec.lua", ALLOCATING)
+  support.write(".luaperf.lua", "return { profile = 'alloc' }")
+  local calls = 0
+  for _, name in ipairs({ "a.json", "b.json" }) do
+    support.output(("%s run spec.lua --store store --label v1 -o %s %s"):format(support.command, name, QUICK))
+    calls = calls + cjson.decode(support.read(name)).benchmarks[1].profile.calls
+  end
+  support.output(support.command .. " merge a.json b.json -o both.json")
+  local merged = support.decoded(support.luaperf("merge a.json both.json b.json a.json --format json"))
+  local stored = cjson.decode(support.output("cat $(find store -name result.json)"))
+  for _, run in ipairs({ merged.run, stored }) do
+    local profile = run.benchmarks[1].profile
+    lu.assertEquals({ profile.unit, profile.calls }, { "bytes", calls })
+    support.assert_between(profile.total, 90000, 110000)
+  end
+  lu.assertStrContains(support.luaperf("report both.json --format table").stdout, "Profile of make")
+  lu.assertNil(support.run_spec(ALLOCATING, QUICK .. "--no-profile").entries.make.profile)
+end
+
+function T.an_unknown_mode_is_refused()
+  support.assert_refused(support.luaperf("run --profile=memory"), "--profile must be", "alloc")
+  support.write(".luaperf.lua", "return { profile = 1 }")
+  support.assert_refused(support.luaperf("run"), "profile", "alloc")
+end
+
+return T
