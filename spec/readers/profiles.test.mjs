@@ -90,7 +90,7 @@ test("the readers agree on a profile of thousands of stacks", () => {
   const drawn = flamegraphTotals("large");
   assert.ok(Object.keys(drawn).length > 1000);
   assert.deepEqual(drawn, speedscopeTotals("large"));
-  assert.equal(pprofTotals("large").f1, drawn.f1);
+  assert.equal(pprofTotals("large").f1, speedscopeFile("large").profiles[0].endValue);
 });
 
 test("pprof gets the order of the frames, their sources, the samples and the warnings", () => {

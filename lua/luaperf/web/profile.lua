@@ -1,5 +1,6 @@
 --- The page of a profile, and the page of the difference of two. page/costs.js has the type of their data.
 local core = require "luaperf.core"
+local difference = require "luaperf.profile.difference"
 local export = require "luaperf.report.profile.export"
 local json = require "luaperf.util.json"
 local match = require "luaperf.profile.match"
@@ -32,21 +33,15 @@ end
 
 --- Returns the data of the view of a difference.
 ---@param base luaperf.ProfileData
----@param head luaperf.ProfileData It has the same unit as `base`.
+---@param head luaperf.ProfileData It has the same mode as `base`.
 ---@return table
 function M.difference_view(base, head)
-  assert(base.unit == head.unit, "profiles in different units have no difference")
-  local warnings = {}
-  for _, side in ipairs({ { name = "base", data = base }, { name = "head", data = head } }) do
-    for _, line in ipairs(export.warnings(side.data)) do
-      table.insert(warnings, side.name .. ": " .. line)
-    end
-  end
+  local compared = difference.of(base, head, { "base", "head" })
   return {
     profiles = { shown_fields(base), shown_fields(head) },
     matches = match.functions(base, head),
     about = ("base: %s · head: %s"):format(export.summary(base), export.summary(head)),
-    warnings = warnings,
+    warnings = export.warnings(compared),
   }
 end
 
@@ -65,7 +60,7 @@ function M.render(data, title)
 end
 
 ---@param base luaperf.ProfileData
----@param head luaperf.ProfileData It has the same unit as `base`.
+---@param head luaperf.ProfileData It has the same mode as `base`.
 ---@param title string
 ---@return string html
 function M.render_difference(base, head, title)

@@ -1,10 +1,15 @@
 --- The data of a run's page. docs/formats.md describes it.
+local changes = require "luaperf.report.changes"
+local complexity_report = require "luaperf.report.complexity"
 local figures = require "luaperf.report.figures"
 local format_version = require "luaperf.util.format_version"
 local gate_report = require "luaperf.report.gate"
 local json = require "luaperf.util.json"
 local metrics = require "luaperf.results.metrics"
+local profile_page = require "luaperf.web.profile"
 local remarks = require "luaperf.report.remarks"
+local summary = require "luaperf.results.summary"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
@@ -44,6 +49,7 @@ local function benchmark_data(entry, metric_names, comparison)
     params = json.object(entry.params or {}),
     summary = json.object(entry.summary or {}),
     error = entry.error,
+    complexity = entry.complexity,
     samples = samples_of(entry),
     shown = {},
   }
@@ -58,34 +64,196 @@ local function benchmark_data(entry, metric_names, comparison)
   return data
 end
 
+--- Returns the metrics besides the time, with a list for each table of a benchmark's card. The first has the
+--- rates and the percentiles, which are other views of the time.
+---@param entries luaperf.Entry[]
+---@param names string[]
+---@return string[][]
+local function metric_groups(entries, names)
+  local is_of_time = {}
+  for _, entry in ipairs(entries) do
+    for metric, estimate in pairs(entry.summary or {}) do
+      if estimate.unit:find("/s$") or metrics.is_percentile(metric, estimate.unit) then
+        is_of_time[metric] = true
+      end
+    end
+  end
+  local of_time = {}
+  local counts = {}
+  for _, metric in ipairs(names) do
+    if is_of_time[metric] then
+      table.insert(of_time, metric)
+    elseif metric ~= "runtime" then
+      table.insert(counts, metric)
+    end
+  end
+  return { of_time, counts }
+end
+
+--- Returns the collector's mode of each entry, unless they all have the same.
+---@param run luaperf.Run
+---@return table<luaperf.Entry, string?>
+local function differing_gc_modes(run)
+  local modes = {}
+  local all_same = true
+  for _, entry in ipairs(run.benchmarks) do
+    modes[entry] = entry.gc or run.meta.gc
+    all_same = all_same and modes[entry] == modes[run.benchmarks[1]]
+  end
+  return all_same and {} or modes
+end
+
+--- Returns, for each of head's entries, the change of each metric besides the time. A change in an event that
+--- happens by chance has no verdict worth showing.
+---@param run luaperf.Run
+---@param find_comparison luaperf.ComparisonFinder
+---@return table<luaperf.Entry, table<string, luaperf.Change>>
+local function changes_by_entry(run, find_comparison)
+  local by_entry = {}
+  for _, sides in ipairs(changes.cases(run)) do
+    local rows = {}
+    for metric, estimate in pairs(sides.head.summary or {}) do
+      local comparison = metric ~= "runtime" and find_comparison(sides.head, metric)
+      local before = sides.base and sides.base.summary and sides.base.summary[metric]
+      if
+        comparison
+        and before
+        and not metrics.follows_chance(metric, math.max(before.value, estimate.value))
+      then
+        rows[metric] = changes.row(sides.base, sides.head, metric, comparison)
+      end
+    end
+    by_entry[sides.head] = json.object(rows)
+  end
+  return by_entry
+end
+
+--- Returns a comparison's rows of times, each followed by the rows of the case's other metrics. Those that only
+--- repeat the time are left to the benchmark's own card.
+---@param run luaperf.Run
+---@return luaperf.Change[]
+local function change_rows(run)
+  local times, others = changes.rows(run)
+  local others_by_name = {}
+  for _, row in ipairs(others) do
+    if not metrics.follows_machine(row.metric) then
+      others_by_name[row.name] = others_by_name[row.name] or {}
+      table.insert(others_by_name[row.name], row)
+    end
+  end
+  local rows = {}
+  for _, row in ipairs(times) do
+    -- A case that has no time and did not fail, such as a size from another tool, has nothing to say here.
+    if row.verdict ~= "" then
+      table.insert(rows, row)
+    end
+    tables.append(rows, others_by_name[row.name] or {})
+  end
+  return rows
+end
+
+--- Returns the views of a run's profiles. A case whose two sides both have one gets their difference.
+---@param run luaperf.Run
+---@return table[] views
+---@return table<luaperf.Entry, integer> places The place of each entry's view, from 0.
+local function profile_views(run)
+  local views = {}
+  local places = {}
+  for _, sides in ipairs(changes.cases(run)) do
+    local base = sides.base and sides.base.profile
+    local head = sides.head.profile
+    if base and head and base.mode == head.mode then
+      places[sides.base] = #views
+      places[sides.head] = #views
+      local view = profile_page.difference_view(base, head)
+      table.insert(views, tables.merge(view, { name = summary.label(sides.head) }))
+    end
+  end
+  for _, entry in ipairs(run.benchmarks) do
+    if entry.profile and not places[entry] then
+      places[entry] = #views
+      table.insert(views, tables.merge(profile_page.view(entry.profile), { name = remarks.name_of(entry) }))
+    end
+  end
+  return views, places
+end
+
+--- Returns a run's explanations. Each has the place of its case's profile, if that measures the same thing.
+---@param run luaperf.Run
+---@param places table<luaperf.Entry, integer>
+---@return table[]
+local function explanations_data(run, places)
+  local heads = {}
+  for _, sides in ipairs(changes.cases(run)) do
+    heads[summary.key(sides.head)] = sides.head
+  end
+  local list = {}
+  for i, explanation in ipairs(run.explanations) do
+    local head = heads[summary.key(explanation)]
+    local is_drawn = head and head.profile and head.profile.unit == explanation.unit
+    list[i] = tables.merge(explanation, { profile = is_drawn and places[head] or nil })
+  end
+  return list
+end
+
+---@param run luaperf.Run
+---@return table[]
+local function complexity_data(run)
+  local list = {}
+  for i, complexity in ipairs(run.complexity or {}) do
+    list[i] = tables.merge(complexity, { words = complexity_report.describe(complexity) })
+  end
+  return list
+end
+
+---@param run luaperf.Run
+---@return string[]
+local function notes_of(run)
+  local notes = {}
+  for i, remark in ipairs(remarks.all(run)) do
+    notes[i] = remark.label .. " " .. remark.words
+  end
+  for _, name in ipairs(run.removed or {}) do
+    table.insert(notes, "removed: " .. name)
+  end
+  return notes
+end
+
 ---@param run luaperf.Run
 ---@return table
 function M.of_run(run)
-  local data = {
+  local metric_names = metrics.names(run.benchmarks)
+  local find_comparison = figures.comparison_finder(run)
+  local profiles, profile_places = profile_views(run)
+  local entry_changes = changes_by_entry(run, find_comparison)
+  local gc_modes = differing_gc_modes(run)
+  local benchmarks = {}
+  for i, entry in ipairs(run.benchmarks) do
+    benchmarks[i] = tables.merge(benchmark_data(entry, metric_names, find_comparison(entry, "runtime")), {
+      changes = entry_changes[entry],
+      gc = gc_modes[entry],
+      profile = profile_places[entry],
+    })
+  end
+  return {
     format = format_version.CURRENT,
     kind = "run",
     meta = json.object(run.meta),
-    metrics = metrics.names(run.benchmarks),
-    benchmarks = {},
+    metrics = metric_names,
+    metric_groups = metric_groups(run.benchmarks, metric_names),
+    benchmarks = benchmarks,
     comparisons = run.comparisons,
     added = run.added,
     removed = run.removed,
     gate = run.gate,
     outcome = gate_report.describe(run),
-    legend = remarks.legend(run),
-    notes = {},
+    changes = run.meta.base and change_rows(run),
+    explanations = run.explanations and explanations_data(run, profile_places),
+    complexity = complexity_data(run),
+    profiles = profiles,
+    legend = table.concat(tables.join({ remarks.legend(run) }, changes.drift(run)), " "),
+    notes = notes_of(run),
   }
-  local find_comparison = figures.comparison_finder(run)
-  for i, entry in ipairs(run.benchmarks) do
-    data.benchmarks[i] = benchmark_data(entry, data.metrics, find_comparison(entry, "runtime"))
-  end
-  for i, remark in ipairs(remarks.all(run)) do
-    data.notes[i] = remark.label .. " " .. remark.words
-  end
-  for _, name in ipairs(run.removed or {}) do
-    table.insert(data.notes, "removed: " .. name)
-  end
-  return data
 end
 
 return M

@@ -96,7 +96,7 @@ function M.summary(data)
 end
 
 --- Returns a line of text for each of a profile's warnings.
----@param data luaperf.ProfileData
+---@param data luaperf.ProfileData|luaperf.ProfileDifference
 ---@return string[]
 function M.warnings(data)
   local lines = {}

@@ -1,4 +1,4 @@
-// The parts of a report that show figures: charts of lines with their intervals, and tables.
+// The charts of a report: lines with their intervals.
 import { colour, element, labels, prepare, swatch, ticks, tooltip, write } from "./kit.js";
 
 /**
@@ -8,16 +8,20 @@ import { colour, element, labels, prepare, swatch, ticks, tooltip, write } from 
  * @property {number | null} [low] The interval of y.
  * @property {number | null} [high]
  * @property {() => string[]} describe Returns the lines of the dot's tooltip.
+ * @property {string} [key] What a click on it selects.
  *
  * @typedef {object} Line
  * @property {number} tone The number of its colour, for `ink`.
  * @property {Dot[]} dots In the order of x.
  * @property {"branch" | "try"} [offMain] Results that are not on the main branch are drawn as hollow marks.
+ * @property {{ x: number, y: number }[]} [curve] A fitted curve. It is drawn in place of a line through the dots.
  *
- * @typedef {object} Mark An upright line with a label.
+ * @typedef {object} Mark An upright line or a band, with a label.
  * @property {number} x
+ * @property {number} [until] The x at which a band ends.
  * @property {string} words
- * @property {boolean} worse It is red if so, and otherwise green.
+ * @property {string} colourName A name that `colour` takes.
+ * @property {boolean} [dashed]
  *
  * @typedef {object} Chart
  * @property {Line[]} lines
@@ -25,7 +29,8 @@ import { colour, element, labels, prepare, swatch, ticks, tooltip, write } from 
  * @property {[number, number]} range The least and the greatest x.
  * @property {(count: number) => [number, string][]} axis Returns about that many labels for x.
  * @property {boolean} [logarithmic] Both axes are logarithmic.
- * @property {Mark[]} [marks]
+ * @property {Mark[]} [marks] The labels of the earlier ones are kept if there is no room for all.
+ * @property {string} [selected] The key of the dots to ring.
  *
  * @typedef {object} Plot Where a chart's values lie on its canvas, in CSS pixels.
  * @property {CanvasRenderingContext2D} pen
@@ -182,21 +187,29 @@ function drawXLabels({ pen, width, xOf }, xLabels) {
 }
 
 /**
- * Draws every mark, and those of their labels that do not overlap the one before.
+ * Draws every mark, and those of their labels that do not overlap one that is there already.
  * @param {Plot} plot
  * @param {Mark[]} marks
  */
 function drawMarks({ pen, width, xOf }, marks) {
-  let freeFrom = 0;
-  for (const mark of marks.toSorted((a, b) => a.x - b.x)) {
-    const x = xOf(mark.x);
-    const colourName = mark.worse ? "bad" : "good";
+  const top = CHART.top - 3;
+  /** @type {{ middle: number, halfWidth: number }[]} */
+  const written = [];
+  for (const { x, until = x, words, colourName, dashed } of marks) {
+    const left = Math.round(xOf(x));
     pen.fillStyle = colour(colourName);
-    pen.fillRect(Math.round(x), CHART.top - 3, 1, CHART_FLOOR - CHART.top + 3);
-    const halfWidth = pen.measureText(mark.words).width / 2;
-    if (x - halfWidth >= freeFrom) {
-      write(pen, mark.words, Math.min(x, width - halfWidth), 7, colourName, "center");
-      freeFrom = x + halfWidth + 4;
+    if (dashed) {
+      for (let y = top; y < CHART_FLOOR; y += 6) pen.fillRect(left, y, 1, 3);
+    } else {
+      pen.globalAlpha = until > x ? 0.1 : 1;
+      pen.fillRect(left, top, Math.max(xOf(until) - xOf(x), 1), CHART_FLOOR - top);
+      pen.globalAlpha = 1;
+    }
+    const halfWidth = pen.measureText(words).width / 2 + 2;
+    const middle = Math.min(xOf((x + until) / 2), width - halfWidth);
+    if (written.every((other) => Math.abs(other.middle - middle) >= other.halfWidth + halfWidth)) {
+      write(pen, words, middle, 7, colourName, "center");
+      written.push({ middle, halfWidth });
     }
   }
 }
@@ -220,9 +233,9 @@ function shadeIntervals({ pen, xOf, yOf }, { tone, dots }) {
  * @param {Plot} plot
  * @param {Line} line
  */
-function connectDots({ pen, xOf, yOf }, { dots, offMain }) {
+function connectDots({ pen, xOf, yOf }, { dots, curve, offMain }) {
   pen.beginPath();
-  for (const dot of dots) pen.lineTo(xOf(dot.x), yOf(dot.y));
+  for (const dot of curve ?? dots) pen.lineTo(xOf(dot.x), yOf(dot.y));
   pen.lineWidth = dots.length < CROWDED_DOTS ? 1.6 : 1;
   pen.setLineDash(offMain ? [3, 3] : []);
   pen.stroke();
@@ -234,8 +247,8 @@ function connectDots({ pen, xOf, yOf }, { dots, offMain }) {
  * @param {Plot} plot
  * @param {Line} line
  */
-function drawDots({ pen, xOf, yOf }, { tone, dots, offMain }) {
-  const needsBars = offMain || dots.length === 1;
+function drawDots({ pen, xOf, yOf }, { tone, dots, curve, offMain }) {
+  const needsBars = offMain || curve || dots.length === 1;
   pen.lineWidth = 1.3;
   pen.fillStyle = offMain ? colour("card") : ink(tone);
   for (const dot of dots) {
@@ -253,10 +266,24 @@ function drawDots({ pen, xOf, yOf }, { tone, dots, offMain }) {
  */
 function drawLine(plot, line) {
   plot.pen.strokeStyle = ink(line.tone);
-  if (!line.offMain) shadeIntervals(plot, line);
+  if (!line.offMain && !line.curve) shadeIntervals(plot, line);
   // Try runs do not follow from each other, so no line joins them.
   if (line.offMain !== "try") connectDots(plot, line);
-  if (line.offMain || line.dots.length < CROWDED_DOTS) drawDots(plot, line);
+  if (line.offMain || line.curve || line.dots.length < CROWDED_DOTS) drawDots(plot, line);
+}
+
+/**
+ * Rings a dot, and draws a faint upright line through it.
+ * @param {CanvasRenderingContext2D} pen
+ * @param {PlacedDot} placed
+ */
+function ringDot(pen, { x, y }) {
+  pen.strokeStyle = colour("text");
+  pen.lineWidth = 1.5;
+  pen.stroke(new Path2D(`M${x - 5} ${y} a5 5 0 1 1 0 0.01`));
+  pen.globalAlpha = 0.15;
+  pen.stroke(new Path2D(`M${x} ${CHART.top} V${CHART_FLOOR}`));
+  pen.globalAlpha = 1;
 }
 
 /**
@@ -266,7 +293,7 @@ function drawLine(plot, line) {
  * @param {Chart} contents
  * @returns {PlacedDot[]}
  */
-function drawChart(pen, width, { lines, unit, range, axis, logarithmic = false, marks = [] }) {
+function drawChart(pen, width, { lines, unit, range, axis, logarithmic = false, marks = [], selected }) {
   const dots = lines.flatMap((line) => line.dots);
   if (dots.length === 0) {
     write(pen, "No results among these commits.", 0, 20);
@@ -289,7 +316,11 @@ function drawChart(pen, width, { lines, unit, range, axis, logarithmic = false, 
   drawXLabels(plot, axis(width / PIXELS_PER_X_LABEL));
   drawMarks(plot, marks);
   for (const line of lines) drawLine(plot, line);
-  return dots.map((dot) => ({ dot, x: plot.xOf(dot.x), y: plot.yOf(dot.y) }));
+  const placedDots = dots.map((dot) => ({ dot, x: plot.xOf(dot.x), y: plot.yOf(dot.y) }));
+  for (const placed of placedDots) {
+    if (selected && placed.dot.key === selected) ringDot(pen, placed);
+  }
+  return placedDots;
 }
 
 /**
@@ -313,39 +344,42 @@ function nearestDot(placedDots, x, y) {
 }
 
 /**
+ * Returns the key of the dot beside the selected one, or of the last dot if none is selected.
+ * @param {Chart} contents
+ * @param {number} step It is -1 for the left, and 1 for the right.
+ */
+function keyBeside({ lines, selected }, step) {
+  const inOrder = lines.flatMap((line) => line.dots).sort((a, b) => a.x - b.x);
+  const keys = [...new Set(inOrder.map((dot) => dot.key))];
+  return keys.includes(selected) ? keys[keys.indexOf(selected) + step] : keys.at(-1);
+}
+
+/**
  * Returns the canvas of a chart, with a tooltip for its dots.
  * @param {string} label Its name for a screen reader.
- * @param {() => Chart} makeContents It is called only when the chart is drawn.
+ * @param {() => Chart} makeContents It is called only when the chart is drawn or used.
+ * @param {(key: string, gesture?: string) => void} [select] A click or an arrow key calls it with a dot's key.
  */
-export function chart(label, makeContents) {
+export function chart(label, makeContents, select) {
   /** @type {PlacedDot[]} */
   let placedDots = [];
   const canvas = lazyCanvas(CHART.height, label, (pen, width) => {
     placedDots = drawChart(pen, width, makeContents());
   });
   tooltip(canvas, (x, y) => nearestDot(placedDots, x, y)?.describe());
+  if (!select) return canvas;
+
+  canvas.tabIndex = 0;
+  canvas.dataset.control = "chart " + label;
+  canvas.onclick = (event) => {
+    const key = nearestDot(placedDots, event.offsetX, event.offsetY)?.key;
+    if (key) select(key);
+  };
+  canvas.onkeydown = (event) => {
+    // Alt with an arrow is the browser's Back or Forward.
+    const step = event.altKey ? undefined : { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    const key = step && keyBeside(makeContents(), step);
+    if (key) select(key, "stepping");
+  };
   return canvas;
-}
-
-/**
- * Returns a table that scrolls sideways if it is too wide.
- * @param {(string | Node)[]} titles Each is a column's title, or its whole th element.
- * @param {HTMLElement[]} rows
- */
-export function table(titles, rows) {
-  const titleCells = titles.map((title) => (title instanceof Node ? title : element("th", "", title)));
-  const head = element("thead", "", element("tr", "", ...titleCells));
-  const body = element("tbody", "", ...rows);
-  return element("div", "scrolls", element("table", "", head, body));
-}
-
-/**
- * Returns a row of a table.
- * @param {...(string | Node)} contents Each is what a cell holds, or its whole td element.
- */
-export function tableRow(...contents) {
-  const cells = contents.map((item) =>
-    item instanceof HTMLTableCellElement ? item : element("td", "", item),
-  );
-  return element("tr", "", ...cells);
 }

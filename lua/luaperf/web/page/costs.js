@@ -85,7 +85,7 @@ export function costsOf({ profiles, matches }) {
 
 /**
  * Returns where a function is defined, such as "json.lua:120", or "" if it has no source.
- * @param {ProfiledFunction} defined
+ * @param {{ source: string, line: number }} defined
  */
 export function definedAt({ source, line }) {
   return line > 0 ? `${source}:${line}` : source;
@@ -119,7 +119,10 @@ export function costWithShare(value, { total, unit }) {
  * @param {number} head
  */
 export function exceedsNoise({ profiles }, base, head) {
-  const [baseWeight, headWeight] = profiles.map(({ total, samples }) => total / samples);
+  const weights = profiles.map(({ total, samples }) => total / samples);
+  // A side with no samples, such as code that allocates nothing, is taken to be sampled like the other.
+  const baseWeight = weights[0] || weights[1];
+  const headWeight = weights[1] || weights[0];
   // If nothing changed, both sides estimate one cost, and the side with more samples estimates it better.
   const common = (base / baseWeight + head / headWeight) / (1 / baseWeight + 1 / headWeight);
   const standardError = Math.sqrt(common * (baseWeight + headWeight));

@@ -1,17 +1,20 @@
-// The report: its controls, and the page of a run or of a store.
+// The report: its controls, and the page of a run or of a store. All that the reader chooses is in the URL.
+import { choose, chooseByTyping, chosen, onChoice } from "./address.js";
 import { historyCards } from "./history.js";
-import { byId, counted, download, element, embedded, manageTheme } from "./kit.js";
-import { outcomeCard } from "./outcome.js";
+import { byId, counted, download, element, embedded, keepingFocus, manageTheme } from "./kit.js";
 import { runCards } from "./run.js";
+import { ProfilePane } from "./run_profiles.js";
+import { versionCard, versionNamed } from "./versions.js";
 
 // The choice of a range of commits is shown only for a history that is longer than its shortest option.
 const SHORTEST_RANGE = 30;
 
-/** @type {import("./history.js").HistoryData | import("./run.js").RunData} */
+/** @type {import("./history.js").HistoryData | import("./entries.js").RunData} */
 const data = embedded();
 const filter = /** @type {HTMLInputElement} */ (byId("filter"));
 const metric = /** @type {HTMLSelectElement} */ (byId("metric"));
 const range = /** @type {HTMLSelectElement} */ (byId("range"));
+const profilePane = new ProfilePane(data.kind === "run" ? data.profiles : []);
 
 /** @param {string} name */
 function matchesFilter(name) {
@@ -19,40 +22,47 @@ function matchesFilter(name) {
 }
 
 /**
- * Switches to a metric, and scrolls to a benchmark's chart.
- * @param {string} chosenMetric
- * @param {string} name
+ * Sets a list to the option that the URL names, or else to its first.
+ * @param {HTMLSelectElement} select Its id is the name of the URL's field.
  */
-function show(chosenMetric, name) {
-  metric.value = chosenMetric;
-  render();
-  const cards = /** @type {HTMLElement[]} */ ([...document.querySelectorAll("[data-name]")]);
-  const card = cards.find((candidate) => candidate.dataset.name === name);
-  card?.scrollIntoView({ block: "center" });
-}
-
-function currentCards() {
-  if (data.kind === "history") {
-    return historyCards(data, {
-      metric: metric.value,
-      last: Number(range.value),
-      matches: matchesFilter,
-      show,
-    });
-  }
-  const cards = runCards(data, matchesFilter);
-  return data.outcome ? [outcomeCard(data.outcome), ...cards] : cards;
+function showChosenOption(select) {
+  select.value = chosen(select.id);
+  if (select.selectedIndex < 0) select.selectedIndex = 0;
 }
 
 /** @param {string} words They start with a label, such as "warning:". */
 function noteParagraph(words) {
+  if (words.startsWith("error:")) return element("p", "notice bad", words);
   const isMinor = words.startsWith("note:") || words.startsWith("not counted:");
   return element("p", isMinor ? "dim" : "notice", words);
 }
 
+function notesBlock() {
+  return element("div", "notes", ...data.notes.map(noteParagraph));
+}
+
+/** @param {import("./history.js").HistoryData} history */
+function historyContents(history) {
+  showChosenOption(metric);
+  showChosenOption(range);
+  const first = range.value ? Math.max(history.commits.length - Number(range.value), 0) : 0;
+  const key = chosen("commit");
+  const selected = versionNamed(history, key);
+  const cards = historyCards(history, { metric: metric.value, first, matches: matchesFilter, selected });
+  if (selected) return [...cards, notesBlock(), versionCard(history, selected)];
+  if (key) cards.unshift(element("p", "notice", `This history has no commit ${key}.`));
+  return [...cards, notesBlock()];
+}
+
 function render() {
-  const notes = element("div", "", ...data.notes.map(noteParagraph));
-  byId("content").replaceChildren(...currentCards(), notes);
+  const content = byId("content");
+  const showsProfile = profilePane.show(content);
+  filter.hidden = showsProfile;
+  if (showsProfile) return;
+  filter.value = chosen("filter");
+  const contents =
+    data.kind === "run" ? [...runCards(data, matchesFilter), notesBlock()] : historyContents(data);
+  keepingFocus(() => content.replaceChildren(...contents));
 }
 
 /** @param {Record<string, any>} meta */
@@ -62,7 +72,7 @@ function versionOfRun({ base, head, commit, dirty }) {
   return commit.slice(0, 7) + (dirty ? " with changes" : "");
 }
 
-/** @param {import("./run.js").RunData} run */
+/** @param {import("./entries.js").RunData} run */
 function fillRunHeader({ meta }) {
   const facts = [versionOfRun(meta), meta.subject, meta.cpu ?? meta.host, meta.date];
   byId("about").textContent = facts.filter(Boolean).join(" · ");
@@ -88,8 +98,9 @@ if (data.kind === "run") {
 } else {
   fillHistoryHeader(data);
 }
-filter.oninput = render;
-metric.onchange = render;
-range.onchange = render;
+chooseByTyping(filter, "filter");
+metric.onchange = () => choose({ metric: metric.value });
+range.onchange = () => choose({ range: range.value });
 byId("save").onclick = () => download([JSON.stringify(data)], "report.json");
+onChoice(render);
 manageTheme(render);

@@ -1,8 +1,8 @@
 // The table of a profile's functions. A column's title sorts by it, and a function's name selects it.
 import { choose, chosen } from "./address.js";
-import { table, tableRow } from "./chart.js";
 import { costWithShare, definedAt, exceedsNoise, signedQuantity } from "./costs.js";
 import { element, grouped, quantity } from "./kit.js";
+import { table, tableRow } from "./tables.js";
 
 /**
  * @typedef {import("./costs.js").Routine} ListedRoutine

@@ -1,18 +1,27 @@
 // The page of a store: a ranking of the shifts, and a chart for each benchmark.
 // docs/formats.md describes its data, in which places in lists count from 0.
-import { chart, legend, table, tableRow } from "./chart.js";
-import { element, grouped, percent, quantity, ticks } from "./kit.js";
+import { choose } from "./address.js";
+import { chart, legend } from "./chart.js";
+import { element, quantity, ticks } from "./kit.js";
+import { preciseQuantity, shiftsCard, shiftSize } from "./shifts.js";
+import { describeVersion, shortName, versionKey } from "./versions.js";
 
 /**
- * @typedef {object} Version
- * @property {"main" | "branch" | "try"} kind
- * @property {string} version
- * @property {string} [branch]
- * @property {string} [subject]
- * @property {number} [committed] In seconds since 1970.
- * @property {number} [after] The place of the main commit that it follows.
+ * @typedef {import("./versions.js").Version} StoredVersion
  *
- * @typedef {{ at: number[], value: number[], low: (number | null)[], high: (number | null)[] }} Points
+ * @typedef {object} Points Lists of the same length.
+ * @property {number[]} at
+ * @property {number[]} value
+ * @property {(number | null)[]} low
+ * @property {(number | null)[]} high
+ * @property {("anchor" | "reference" | "raw")[]} basis What each value is drawn from.
+ * @property {number[]} [measured] The values before any correction.
+ *
+ * @typedef {object} SetupChange A change in how a series was measured.
+ * @property {"cpu" | "anchor" | "break"} kind A break is a change of anchor with no ratio between the two.
+ * @property {number} at The place of the first commit after it.
+ * @property {string} from
+ * @property {string} to
  *
  * @typedef {object} Series
  * @property {string} benchmark_name
@@ -22,169 +31,48 @@ import { element, grouped, percent, quantity, ticks } from "./kit.js";
  * @property {"lower" | "higher"} better
  * @property {Points} commits
  * @property {Points} others
- *
- * @typedef {object} Shift
- * @property {number} series
- * @property {number} at The place of the first commit at the new level.
- * @property {number} since The place of the last commit before it that has a result.
- * @property {number} before
- * @property {number} after
- * @property {boolean} worse
- * @property {boolean} [other_machine]
+ * @property {SetupChange[]} changes
  *
  * @typedef {object} HistoryData
  * @property {"history"} kind
- * @property {Version[]} commits The main branch.
- * @property {Version[]} others Other branches, and try runs.
+ * @property {StoredVersion[]} commits The main branch.
+ * @property {StoredVersion[]} others Other branches, and try runs.
  * @property {Series[]} series
- * @property {Shift[]} shifts
+ * @property {import("./shifts.js").Shift[]} shifts
+ * @property {import("./shifts.js").Shift[]} creeps
+ * @property {string} [remote] The repository's address on the web.
  * @property {string[]} notes
  *
- * @typedef {object} Choice What the reader chose with the page's controls.
+ * @typedef {object} Choice What the reader chose.
  * @property {string} metric
- * @property {number} last How many of the latest commits to show, or 0 for all.
+ * @property {number} first The place of the first commit that is shown.
  * @property {(name: string) => boolean} matches Returns whether a benchmark passes the filter.
- * @property {(metric: string, name: string) => void} show Chooses a metric, and scrolls to a benchmark.
+ * @property {StoredVersion} [selected]
  */
-
-const SHIFTS_SHOWN = 8;
-
-/** With fewer commits than this, the page says that small shifts cannot be found. */
-const SHORT_HISTORY = 30;
 
 const HISTORY_FOOTNOTE =
-  "The shaded area is the 99% interval. An upright line is a shift: red if it is for the worse, " +
-  "and green if for the better. □ is a commit on a branch, and ◇ is a try run.";
+  "The shaded area is the 99% interval. An upright line is a shift, and a band is a slow creep: red if it is " +
+  "for the worse, and green if for the better. □ is a commit on a branch, and ◇ is a try run. " +
+  "Click a chart, or use the arrow keys on it, to select a commit.";
 
-/**
- * Returns a version's name, with a commit's hash cut to seven digits.
- * @param {Version} version
- */
-function shortName({ version }) {
-  return version.replace(/^([0-9a-f]{7})[0-9a-f]{33,}/, "$1");
+const BASIS_WORDS = {
+  anchor: "from the ratio to an anchor",
+  reference: "corrected by the reference",
+  raw: "as measured",
+};
+
+const CHANGE_LABELS = { cpu: "CPU changed", anchor: "new anchor", break: "unlinked anchor" };
+
+/** @param {SetupChange} change */
+function describeChange({ kind, from, to }) {
+  if (kind === "cpu") return `the CPU changed from ${from} to ${to}`;
+  const words = `the anchor changed from ${shortName({ version: from })} to ${shortName({ version: to })}`;
+  if (kind === "anchor") return words;
+  return words + ", with no ratio between them, so the two sides line up only roughly";
 }
 
 /**
- * Returns the size of a shift, such as "+2.1%", or "3.20×" from a doubling on. Where a ratio would mean
- * nothing, it returns "up" or "down".
- * @param {Shift} shift
- */
-function shiftSize({ before, after }) {
-  const rose = after > before;
-  if (before <= 0 || after < 0) return rose ? "up" : "down";
-  if (after >= 2 * before) return quantity(after / before) + "×";
-  const sign = rose ? "+" : "";
-  return sign + percent(after / before - 1);
-}
-
-/**
- * Formats a value. A whole count keeps all its digits, because exact counts may differ only in the last.
- * @param {number} value
- * @param {string} unit
- */
-function preciseQuantity(value, unit) {
-  if (unit === "ns" || !Number.isInteger(value)) return quantity(value, unit);
-  if (unit === "count") return grouped(value);
-  if (unit === "bytes") return grouped(value) + " B";
-  return grouped(value) + " " + unit;
-}
-
-/**
- * Returns the cell that names the commit of a shift, with any reason to doubt that it is the cause.
- * @param {HistoryData} data
- * @param {Shift} shift
- */
-function shiftCommitCell(data, shift) {
-  const commit = data.commits[shift.at];
-  const doubts = element("span", "dim");
-  if (shift.at - shift.since > 1) doubts.append(` (or since ${shortName(data.commits[shift.since])})`);
-  if (shift.other_machine) doubts.append(" (measured on another machine)");
-  return element("td", "words", element("code", "", shortName(commit)), " ", commit.subject ?? "", doubts);
-}
-
-/**
- * @param {HistoryData} data
- * @param {Shift} shift
- * @param {Choice} choice
- */
-function shiftRow(data, shift, choice) {
-  const { benchmark_name: name, target, metric, unit } = data.series[shift.series];
-  const row = tableRow(
-    target === "default" ? name : `${name}/${target}`,
-    metric,
-    element("b", shift.worse ? "bad" : "good", shiftSize(shift)),
-    `${preciseQuantity(shift.before, unit)} → ${preciseQuantity(shift.after, unit)}`,
-    shift.worse ? "worse" : "better",
-    shiftCommitCell(data, shift),
-  );
-  row.onclick = () => choice.show(metric, name);
-  return row;
-}
-
-/**
- * @param {number} shiftCount
- * @param {number} commitCount
- */
-function shiftsSubtitle(shiftCount, commitCount) {
-  if (shiftCount > 0) return "the largest first";
-  if (commitCount < SHORT_HISTORY) return "none found; with so few commits, only a large one would show";
-  return "none found";
-}
-
-/**
- * Returns the card that ranks the shifts.
- * @param {HistoryData} data
- * @param {Choice} choice
- * @param {number} first The place of the first commit that is shown.
- */
-function shiftsCard(data, choice, first) {
-  const shifts = data.shifts.filter(
-    (shift) => shift.at >= first && choice.matches(data.series[shift.series].benchmark_name),
-  );
-  const subtitle = element("span", "dim", shiftsSubtitle(shifts.length, data.commits.length));
-  const heading = element("div", "bar", element("h2", "", "Shifts"), subtitle);
-  const commitTitle = element("th", "words", "first result at the new level");
-  const titles = ["benchmark", "metric", "change", "level", "effect", commitTitle];
-  const card = element("section", "card");
-  card.id = "shifts";
-
-  /** @param {number} count */
-  function showLargest(count) {
-    card.replaceChildren(heading);
-    if (shifts.length > 0) {
-      const rows = shifts.slice(0, count).map((shift) => shiftRow(data, shift, choice));
-      card.append(table(titles, rows));
-    }
-    if (shifts.length > count) {
-      const more = element("button", "", `Show more of the ${grouped(shifts.length)}`);
-      more.onclick = () => showLargest(count * 8);
-      card.append(more);
-    }
-  }
-  showLargest(SHIFTS_SHOWN);
-  return card;
-}
-
-/**
- * Returns the lines of a tooltip that describe a version.
- * @param {Version} version
- */
-function describeVersion(version) {
-  let title = shortName(version);
-  if (version.kind === "try") title += " · try run";
-  else if (version.branch) title += " · branch " + version.branch;
-  const lines = [title];
-  if (version.subject) lines.push(version.subject);
-  if (version.committed) {
-    // The slice leaves out the day of the week and the seconds.
-    const time = new Date(version.committed * 1000).toUTCString().slice(5, 22);
-    lines.push(time + " UTC");
-  }
-  return lines;
-}
-
-/**
- * Returns the line of a tooltip that gives one point's value and interval.
+ * Returns the lines of a tooltip that give one point's value and interval, and any correction.
  * @param {Series} series
  * @param {Points} points
  * @param {number} i
@@ -196,34 +84,42 @@ function describePoint({ target, unit }, points, i) {
   if (target !== "default") words = `${target}: ${words}`;
   const hasInterval = low !== null && high !== null && low !== high;
   if (hasInterval) words += ` (${quantity(low, unit)} to ${quantity(high, unit)})`;
-  return words;
+  if (!points.measured) return [words];
+  if (points.basis[i] === "raw") return [words, BASIS_WORDS.raw];
+  return [words, `${BASIS_WORDS[points.basis[i]]}; measured as ${quantity(points.measured[i], unit)}`];
 }
 
 /**
  * @param {Series} series
  * @param {Points} points
- * @param {Version[]} versions The list that the points' places refer to.
+ * @param {StoredVersion[]} versions The list that the points' places refer to.
  * @param {(place: number) => number} xOf
  */
 function historyDots(series, points, versions, xOf) {
+  const changes = points === series.commits ? series.changes : [];
   return points.at.map((place, i) => ({
     x: xOf(place),
     y: points.value[i],
     low: points.low[i],
     high: points.high[i],
     version: versions[place],
-    describe: () => [...describeVersion(versions[place]), describePoint(series, points, i)],
+    key: versionKey(versions[place]),
+    describe: () => [
+      ...describeVersion(versions[place]),
+      ...describePoint(series, points, i),
+      ...changes.filter(({ at }) => at === place).map(describeChange),
+    ],
   }));
 }
 
 /**
  * Returns the x of each version that is off the main branch. A branch's commits are spread out just right of
  * the main commit that they follow, and try runs right of those.
- * @param {Version[]} others
+ * @param {StoredVersion[]} others
  * @param {number} commitsShown
  */
 function offMainPositions(others, commitsShown) {
-  /** @param {Version} version */
+  /** @param {StoredVersion} version */
   const groupOf = (version) => `${version.after} ${version.branch ?? ""}`;
   const groups = Map.groupBy(others, groupOf);
   const groupWidth = Math.max(commitsShown / 25, 0.6);
@@ -260,20 +156,62 @@ function historyLines(data, series, tone, first, positions) {
 }
 
 /**
+ * Returns the changes of setup that a benchmark's targets have from some place on, each once, in order.
+ * @param {Series[]} rivals
+ * @param {number} first
+ */
+function setupChanges(rivals, first) {
+  const shown = rivals.flatMap((series) => series.changes).filter(({ at }) => at > first);
+  const distinct = new Map(shown.map((change) => [`${change.kind} ${change.at}`, change]));
+  return [...distinct.values()].sort((a, b) => a.at - b.at);
+}
+
+/**
+ * Returns a chart's marks: its shifts, its creeps, and its changes of setup.
+ * @param {HistoryData} data
+ * @param {Series[]} rivals
+ * @param {number} first
+ * @returns {import("./chart.js").Mark[]}
+ */
+function historyMarks(data, rivals, first) {
+  /** @param {import("./shifts.js").Shift} shift */
+  const isShown = (shift) => shift.at > first && rivals.includes(data.series[shift.series]);
+  const shifts = data.shifts.filter(isShown).map((shift) => ({
+    x: shift.at - 0.5,
+    words: shiftSize(shift),
+    colourName: shift.worse ? "bad" : "good",
+  }));
+  const creeps = data.creeps.filter(isShown).map((creep) => ({
+    x: Math.max(creep.since, first),
+    until: creep.at,
+    words: "creep " + shiftSize(creep),
+    colourName: creep.worse ? "bad" : "good",
+  }));
+  const changes = setupChanges(rivals, first).map(({ at, kind }) => ({
+    x: at - 0.5,
+    words: CHANGE_LABELS[kind],
+    colourName: "dim",
+    dashed: true,
+  }));
+  return [...shifts, ...creeps, ...changes];
+}
+
+/**
  * @param {HistoryData} data
  * @param {Series[]} rivals The series of one benchmark's targets.
- * @param {number} first The place of the first commit that is shown.
+ * @param {Choice} choice
  * @param {number[]} positions The x of each of `data.others`.
  * @returns {import("./chart.js").Chart}
  */
-function historyChart(data, rivals, first, positions) {
+function historyChart(data, rivals, { first, selected }, positions) {
   // With no main commit, the other versions all follow the place -1.
-  const start = data.commits.length > 0 ? first : -1;
-  const endOfMain = Math.max(data.commits.length - 1, start + 1);
-  const end = positions.reduce((most, x) => Math.max(most, x), endOfMain);
-  const shifts = data.shifts.filter(
-    (shift) => shift.at > first && rivals.includes(data.series[shift.series]),
-  );
+  let start = data.commits.length > 0 ? first : -1;
+  let end = positions.reduce((most, x) => Math.max(most, x), data.commits.length - 1);
+  if (end - start < 1) {
+    // A lone commit goes in the middle.
+    end = start + 1;
+    start -= 1;
+  }
   return {
     lines: rivals.flatMap((series, tone) => historyLines(data, series, tone, first, positions)),
     unit: rivals[0].unit,
@@ -282,38 +220,84 @@ function historyChart(data, rivals, first, positions) {
       const places = ticks(start, end, count).filter((x) => data.commits[x]);
       return places.map((x) => [x, shortName(data.commits[x]).slice(0, 12)]);
     },
-    marks: shifts.map((shift) => ({ x: shift.at - 0.5, words: shiftSize(shift), worse: shift.worse })),
+    marks: historyMarks(data, rivals, first),
+    selected: selected && versionKey(selected),
   };
 }
 
 /**
- * Returns the words beside a chart's title: its direction if that is unusual, and a single line's latest value.
+ * Returns a series' value at the selected version, or else its latest value, with words that say which.
+ * @param {HistoryData} data
+ * @param {Series} series
+ * @param {StoredVersion | undefined} selected
+ */
+function valueOfNote({ commits, others }, series, selected) {
+  const latest = series.commits.at.at(-1);
+  const version = selected ?? commits[latest ?? -1];
+  if (!version) return "";
+  const [versions, points] = version.kind === "main" ? [commits, series.commits] : [others, series.others];
+  const value = points.value[points.at.indexOf(versions.indexOf(version))];
+  if (value === undefined) return "no result at " + shortName(version);
+  const words = preciseQuantity(value, series.unit);
+  if (selected) return `${words} at ${shortName(version)}`;
+  return version === commits.at(-1)
+    ? "now " + words
+    : `${words} at ${shortName(version)}, and no result since`;
+}
+
+/**
+ * Returns the words that say what the points of a time or a rate are drawn from. A count needs none.
  * @param {Series[]} rivals
  */
-function chartSubtitle(rivals) {
-  const { better, commits, unit } = rivals[0];
-  const latest = commits.value.at(-1);
-  const parts = [];
-  if (better === "higher") parts.push("higher is better");
-  if (rivals.length === 1 && latest !== undefined) parts.push("now " + preciseQuantity(latest, unit));
-  return parts.join(" · ");
+function describeBases(rivals) {
+  const bases = new Set(rivals.flatMap(({ commits, others }) => [...commits.basis, ...others.basis]));
+  const words = Object.entries(BASIS_WORDS)
+    .filter(([basis]) => bases.has(/** @type {keyof typeof BASIS_WORDS} */ (basis)))
+    .map(([, phrase]) => phrase);
+  if (words.length > 1) return words.map((phrase) => "partly " + phrase).join(", ");
+  const { unit } = rivals[0];
+  const followsSpeed = unit === "ns" || unit.endsWith("/s") || !bases.has("raw");
+  return followsSpeed ? words[0] : "";
+}
+
+/**
+ * Returns a paragraph for each kind of change of setup, about the latest of that kind.
+ * @param {HistoryData} data
+ * @param {SetupChange[]} changes In order.
+ */
+function changeParagraphs({ commits }, changes) {
+  return [...Map.groupBy(changes, ({ kind }) => kind).values()].map((alike) => {
+    const latest = alike[alike.length - 1];
+    const more = alike.length > 1 ? ` That is the latest of ${alike.length} such changes.` : "";
+    return element("p", "dim", `At ${shortName(commits[latest.at])}, ${describeChange(latest)}.${more}`);
+  });
 }
 
 /**
  * Returns the card with the chart of one benchmark.
+ * @param {HistoryData} data
  * @param {Series[]} rivals The series of its targets.
- * @param {() => import("./chart.js").Chart} makeContents
+ * @param {Choice} choice
+ * @param {number[]} positions The x of each of `data.others`.
  */
-function historyChartCard(rivals, makeContents) {
-  const name = rivals[0].benchmark_name;
+function historyChartCard(data, rivals, choice, positions) {
+  const { benchmark_name: name, better } = rivals[0];
+  const facts = [better === "higher" ? "higher is better" : "", describeBases(rivals)];
+  if (rivals.length === 1) facts.push(valueOfNote(data, rivals[0], choice.selected));
   const heading = element(
     "div",
     "bar",
     element("h2", "grow", name),
     ...legend(rivals.map((series) => series.target)),
-    element("span", "dim", chartSubtitle(rivals)),
+    element("span", "dim", facts.filter(Boolean).join(" · ")),
   );
-  const card = element("section", "card", heading, chart(name, makeContents));
+  const canvas = chart(
+    name,
+    () => historyChart(data, rivals, choice, positions),
+    (key, gesture) => choose({ commit: key }, gesture),
+  );
+  const changes = changeParagraphs(data, setupChanges(rivals, choice.first));
+  const card = element("section", "card", heading, canvas, ...changes);
   card.dataset.name = name;
   return card;
 }
@@ -324,14 +308,15 @@ function historyChartCard(rivals, makeContents) {
  * @param {Choice} choice
  */
 export function historyCards(data, choice) {
-  const first = choice.last ? Math.max(data.commits.length - choice.last, 0) : 0;
-  const positions = offMainPositions(data.others, data.commits.length - first);
-  const chosen = data.series.filter(
+  const positions = offMainPositions(data.others, data.commits.length - choice.first);
+  const shown = data.series.filter(
     (series) => series.metric === choice.metric && choice.matches(series.benchmark_name),
   );
   const charts = element("div", "charts");
-  for (const rivals of Map.groupBy(chosen, (series) => `${series.unit} ${series.benchmark_name}`).values()) {
-    charts.append(historyChartCard(rivals, () => historyChart(data, rivals, first, positions)));
+  for (const rivals of Map.groupBy(shown, (series) => `${series.unit} ${series.benchmark_name}`).values()) {
+    charts.append(historyChartCard(data, rivals, choice, positions));
   }
-  return [shiftsCard(data, choice, first), charts, element("footer", "dim", HISTORY_FOOTNOTE)];
+  if (shown.length === 0)
+    charts.append(element("p", "dim", "No benchmark with this metric matches the filter."));
+  return [shiftsCard(data, choice), charts, element("footer", "dim", HISTORY_FOOTNOTE)];
 }

@@ -55,6 +55,13 @@ local function bundle(name, included)
   return source
 end
 
+--- Returns a style sheet with each import replaced by the sheet that it names.
+---@param name string
+---@return string
+local function bundle_styles(name)
+  return (read(name):gsub('@import "%./([%w_.]+)";', bundle_styles))
+end
+
 --- Makes JSON safe inside a script element, which "</script" would end.
 --- A "<" can only be in a string, where an escape means the same.
 ---@param json string
@@ -75,7 +82,7 @@ function M.build(name, title, json)
   local html = SKELETON:gsub("%$(%l+)", {
     title = core.utf8(title):gsub("[<&]", { ["<"] = "&lt;", ["&"] = "&amp;" }),
     format = format_version.CURRENT,
-    style = read("base.css") .. read(name .. ".css"),
+    style = read("base.css") .. bundle_styles(name .. ".css"),
     body = read(name .. ".html"),
     data = escape_json(json),
     script = bundle(name .. ".js", {}),

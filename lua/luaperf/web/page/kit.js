@@ -64,6 +64,7 @@ export function embedded() {
 const SCALES = {
   ns: [[1, " ns"], [1e3, " µs"], [1e6, " ms"], [1e9, " s"]],
   bytes: [[1, " B"], [1e3, " kB"], [1e6, " MB"], [1e9, " GB"], [1e12, " TB"]],
+  "bytes/s": [[1, " B/s"], [1e3, " kB/s"], [1e6, " MB/s"], [1e9, " GB/s"], [1e12, " TB/s"]],
   count: [[1, ""], [1e3, "k"], [1e6, "M"], [1e9, "G"], [1e12, "T"]],
 };
 

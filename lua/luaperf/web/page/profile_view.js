@@ -14,7 +14,7 @@ export const PROFILE_FIELDS = ["zoom", "search", "inverted", "side", "function",
 const SIDE_NAMES = ["base", "head"];
 
 const DIFFERENCE_CAVEAT =
-  "The colours allow for sampling, but not for a machine whose speed changed between the two profiles.";
+  "The colours allow for sampling, but not for a difference in speed between processes or moments.";
 
 /** @param {boolean} isDifference */
 function flameLegend(isDifference) {
