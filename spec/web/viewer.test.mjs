@@ -17,6 +17,7 @@ import {
   shows,
   visit,
 } from "./support.mjs";
+import { drawn, saveAs, sendFrame, summaryOf, tipAt, zoneRow } from "./viewer_support.mjs";
 
 const browser = await launch();
 after(() => browser.close());
@@ -45,16 +46,6 @@ function writeTrace(name) {
     );
   }
   writeFileSync(join(scratch, name), JSON.stringify(events));
-}
-
-// Points at the flame chart, at a share of its width, and returns the tooltip's text or "" for none.
-async function tipAt(page, share, y) {
-  // After two animation frames, the page has drawn the effect of the last key.
-  await page.evaluate(() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done))));
-  const box = await page.locator("#flame").boundingBox();
-  await page.mouse.move(box.x + box.width * share - 1, box.y + y);
-  await page.mouse.move(box.x + box.width * share, box.y + y);
-  return (await page.isVisible("#tip")) ? page.innerText("#tip") : "";
 }
 
 // These are the y of the first track's instants, and of its zones at level 2.
@@ -138,20 +129,13 @@ test("what is saved gives the same summary as what was opened", async (t) => {
   t.after(viewer.stop);
   const page = await visit(t, browser, viewer.url);
   await shows(page, "#title", "Frame 150 ");
-  const [saved] = await Promise.all([page.waitForEvent("download"), page.click("#save")]);
-  await saved.saveAs(join(scratch, "saved.json"));
+  await saveAs(page, "saved.json");
   assert.equal(
     luaperf("frames", "saved.json", "--format", "json"),
     luaperf("frames", "game.json", "--format", "json"),
   );
   lua("-e", 'require("spec.support.tracing").check_json(io.open("saved.json"):read("a"))');
 });
-
-// Returns the cells of the zone table's row for a name.
-async function zoneRow(page, name) {
-  await shows(page, "#zones tbody", new RegExp(name));
-  return page.locator("#zones tbody tr", { hasText: name }).locator("td").allTextContents();
-}
 
 test("suspended time is shown apart, and overlaps count once, also in what is saved", async (t) => {
   const zone = (name, ts, dur, tid) => ({ name, ph: "X", ts, dur, pid: 1, tid });
@@ -180,8 +164,7 @@ test("suspended time is shown apart, and overlaps count once, also in what is sa
   assert.deepEqual((await zoneRow(page, "unseen")).slice(3, 5), ["7.00 ms?", "8.00 ms?"]);
   assert.equal(await page.locator("#zones tbody tr").count(), 4);
 
-  const [saved] = await Promise.all([page.waitForEvent("download"), page.click("#save")]);
-  await saved.saveAs(join(scratch, "yields-saved.json"));
+  await saveAs(page, "yields-saved.json");
   assert.equal(
     luaperf("frames", "yields-saved.json", "--format", "json"),
     luaperf("frames", "yields.json", "--format", "json"),
@@ -211,38 +194,66 @@ test("a trace with no frames, or nothing at all, still opens", async (t) => {
   await shows(empty, "#details", "there is no frame");
 });
 
-// Returns a chunk of a stream with one frame, which lasts `number` ticks of 100 ns.
-function frameChunk(number) {
-  const checkpoint = [0, 128, 128 + number, 128, 128, 128, 128, 128, 128];
-  const start = [1];
-  const name = [3, 5, ...Buffer.from("frame")];
-  const end = [0x22, 128 + number];
-  const events = Buffer.from([...checkpoint, ...start, ...name, ...end]);
-  const header = Buffer.from(new Uint32Array([0, events.length]).buffer);
-  return Buffer.concat([header, events]);
-}
-
 test("the page keeps only the newest frames, unless it is paused on an older one", async (t) => {
   const viewer = await serving(command, "view", "--keep", "3");
   t.after(viewer.stop);
   const page = await visit(t, browser, viewer.url);
-  // Each frame gets a batch of its own, because the next one is sent only when the server has made it.
-  async function sendFrame(number) {
-    viewer.child.stdin.write(frameChunk(number));
-    let lastBatch = 0;
-    while (lastBatch < number) {
-      const response = await fetch(viewer.url + "data?after=99");
-      const reply = await response.json();
-      lastBatch = reply.about.last;
-    }
-  }
-  for (let number = 1; number <= 5; number++) await sendFrame(number);
+  for (let number = 1; number <= 5; number++) await sendFrame(viewer, number);
   await shows(page, "#title", "Frame 5 ");
   await shows(page, "#statistics", "3 · median 400 ns");
   await page.keyboard.press("h");
-  for (let number = 6; number <= 9; number++) await sendFrame(number);
+  for (let number = 6; number <= 9; number++) await sendFrame(viewer, number);
   await page.waitForTimeout(300);
   await shows(page, "#title", "Frame 4 ");
   await page.keyboard.press(" ");
   await shows(page, "#statistics", "3 · median 800 ns");
+});
+
+test("a page that is paused on a dropped frame says so after the stream has ended, and can go on", async (t) => {
+  const viewer = await serving(command, "view", "--keep", "3", "--budget", "750ns");
+  t.after(viewer.stop);
+  const page = await visit(t, browser, viewer.url);
+  await sendFrame(viewer, 1);
+  await shows(page, "#title", "Frame 1 ");
+  await page.keyboard.press(" ");
+  for (let number = 2; number <= 9; number++) await sendFrame(viewer, number);
+  viewer.child.stdin.end();
+  await page.waitForResponse(async (response) => !(await response.json()).about.live);
+  await drawn(page);
+  assert.equal(await page.innerText("#status"), "paused");
+  await shows(page, "#title", "Frame 1 ");
+  await page.click("#follow");
+  await shows(page, "#status", "complete");
+  await shows(page, "#title", "Frame 9 ");
+
+  // What is saved has only frames 7 to 9, under those numbers and with the budget.
+  await saveAs(page, "newest.json");
+  const summary = summaryOf("newest.json");
+  assert.deepEqual([summary.frames, summary.budget_ns, summary.over_budget], [3, 750, 2]);
+  assert.equal(summary.worst[0].number, 9);
+  assert.match(summary.note, /A stream has no async spans/);
+});
+
+test("a flight recorder's budget and frame numbers survive --html and saving, in both formats", async (t) => {
+  const script = `local trace, perf = require "luaperf.trace", require "luaperf"
+    local function spin(ns) local ends = perf.now() + ns; repeat until perf.now() >= ends end
+    for frame = 1, 9 do trace.call("frame", spin, frame == 7 and 3e8 or 0) end`;
+  writeFileSync(join(scratch, "hitch.lua"), script);
+  for (const file of ["hitch.json", "hitch.despiker"]) {
+    luaperf("trace", "hitch.lua", "--budget", "200ms", "-o", file);
+    luaperf("view", file, "--html", "hitch.html");
+    const page = await visit(t, browser, fileUrl("hitch.html"));
+    await shows(page, "#title", "Frame 7 ");
+    assert.equal(await page.inputValue("#budget"), "200");
+    await saveAs(page, "hitch-saved.json");
+    assert.deepEqual(summaryOf("hitch-saved.json"), summaryOf(file));
+
+    await page.fill("#budget", "250");
+    await saveAs(page, "hitch-saved.json");
+    luaperf("view", "hitch-saved.json", "--html", "again.html");
+    const again = await visit(t, browser, fileUrl("again.html"));
+    await shows(again, "#title", "Frame 7 ");
+    await shows(again, "#notices", "frames within the budget were discarded");
+    assert.equal(await again.inputValue("#budget"), "250");
+  }
 });

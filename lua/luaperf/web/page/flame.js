@@ -2,7 +2,7 @@
 // The chart can be zoomed and panned, and describes what is under the pointer. lanes.js has its layout.
 import { zoneColour } from "./appearance.js";
 import { DURATION, eachInstant, isSuspension, LEVEL, NAME, START, TRACK } from "./batch.js";
-import { drawBox, placeBox } from "./boxes.js";
+import { addVeil, drawBox, finishBoxes, placeBox } from "./boxes.js";
 import { byId, colour, labels, prepare, quantity, ticks, tooltip, write } from "./kit.js";
 import { LANES, Lanes } from "./lanes.js";
 import { describeSpan, describeZone } from "./tips.js";
@@ -13,8 +13,8 @@ import { describeSpan, describeZone } from "./tips.js";
 /** These sizes are in CSS pixels. */
 const FLAME = { tickSpacing: 110, minHeight: 100, maxHeight: 12000 };
 
-/** These are the opacities of what does not match the search, and of the veil over a suspended zone. */
-const OPACITY = { unmatched: 0.22, veil: 0.62 };
+/** This is the opacity of what does not match the search. */
+const UNMATCHED_OPACITY = 0.22;
 
 /**
  * The view shows at least `minNs`. It can be zoomed out `maxStepsOut` times beyond the period, or to the
@@ -258,7 +258,7 @@ export class Flame {
     /** @param {number} time */
     const xOf = (time) => ((time - from) / (to - from)) * width;
     /** @type {Sheet} */
-    const sheet = { pen, width, lanes, xOf, lastPixels: new Map(), captions: [] };
+    const sheet = { pen, width, lanes, xOf, lastPixels: new Map(), veils: new Map(), captions: [] };
 
     // Shade what lies before and after the period.
     pen.fillStyle = colour("page");
@@ -269,11 +269,7 @@ export class Flame {
     for (const { text, y } of lanes.headings) write(pen, text, 4, y);
     this.#drawSpans(sheet);
     this.#drawZones(sheet);
-    for (const { text, x, y, alpha } of sheet.captions) {
-      pen.globalAlpha = alpha;
-      write(pen, text, x, y, "text");
-    }
-    pen.globalAlpha = 1;
+    finishBoxes(sheet);
     this.#eachShownInstant(from, to, (name, time, top) => {
       pen.fillStyle = colour(this.#search.matches(name) ? "text" : "line");
       const downwardTriangle = new Path2D(`M${xOf(time)} ${top - 1} l4 -7 h-8 z`);
@@ -310,16 +306,13 @@ export class Flame {
       for (const span of spans) {
         const box = placeBox(sheet, span.start, span.end, top);
         if (!box) continue;
-        sheet.pen.globalAlpha = this.#search.matchesSpan(span) ? 1 : OPACITY.unmatched;
+        sheet.pen.globalAlpha = this.#search.matchesSpan(span) ? 1 : UNMATCHED_OPACITY;
         drawBox(sheet, box, zoneColour(span.name), `${span.name} ${span.id}`, span.end - span.start);
       }
     }
   }
 
-  /**
-   * A batch has the suspensions after all the zones, so each can veil the zones that it interrupts.
-   * @param {Sheet} sheet
-   */
+  /** @param {Sheet} sheet */
   #drawZones(sheet) {
     const { pen, lanes } = sheet;
     const { from, to } = this.#visibleTimes();
@@ -327,16 +320,16 @@ export class Flame {
       const { zones, names } = batch;
       const y = lanes.rowTop(zones[at + TRACK], zones[at + LEVEL]);
       if (y === undefined) return;
-      const box = placeBox(sheet, zones[at + START], zones[at + START] + zones[at + DURATION], y);
-      if (!box) return;
+      const start = zones[at + START];
+      const end = start + zones[at + DURATION];
       if (isSuspension(batch, at)) {
-        const veilHeight = (zones[at + LEVEL] - 1) * LANES.rowHeight;
-        pen.globalAlpha = OPACITY.veil;
-        pen.fillStyle = colour("card");
-        pen.fillRect(box.x, y - veilHeight, box.width, veilHeight);
+        for (let above = 1; above < zones[at + LEVEL]; above++)
+          addVeil(sheet, start, end, y - above * LANES.rowHeight);
       }
+      const box = placeBox(sheet, start, end, y);
+      if (!box) return;
       const name = names[zones[at + NAME]];
-      pen.globalAlpha = this.#search.matches(name) ? 1 : OPACITY.unmatched;
+      pen.globalAlpha = this.#search.matches(name) ? 1 : UNMATCHED_OPACITY;
       drawBox(sheet, box, zoneColour(name), name, zones[at + DURATION]);
     });
   }

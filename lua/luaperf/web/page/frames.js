@@ -21,6 +21,7 @@ import { bisect } from "./timeline.js";
  * @property {number[]} threads The ids of the threads' tracks.
  * @property {Frame[]} [members] If several threads ran a frame together, these were merged into it.
  * @property {number} [owner] If it is known, the id of the one track that did the frame's work.
+ * @property {number} [thread] If other threads have no part in the frame, the id of its own.
  * @property {string} [id] The id of an async span.
  * @property {Share[]} [shares] Only a frame that shares its thread with others has them.
  * @property {{ name: string, self: number }[]} [partial] Its self time from zones that reach outside it.
@@ -116,6 +117,8 @@ export class Frames {
    */
   add(raw, serial) {
     for (const frame of decodeFrames(raw, serial)) {
+      // Outside a main loop, what other threads do meanwhile is no part of a frame.
+      if (!this.about.lockstep) frame.thread = frame.threads[0];
       const index = bisect(this.list, (other) => other.start <= frame.start);
       const neighbours = this.list.slice(Math.max(index - 1, 0), index + 1);
       const mayMerge = this.about.lockstep && !frame.shares;

@@ -184,8 +184,8 @@ export class Timeline {
 
   /**
    * Returns the totals of the zones that lie wholly within a frame. A zone that reaches outside the frame,
-   * as one that yields does, counts with the self time that it has in the frame. If the frame has an owner,
-   * only that track's zones count.
+   * as one that yields does, counts with the self time that it has in the frame. If the frame has an owner
+   * or a thread of its own, only the zones there count.
    * @param {import("./frames.js").Frame} frame
    */
   totalsWithin(frame) {
@@ -194,8 +194,10 @@ export class Timeline {
     this.eachZone(frame.start, frame.end, (batch, at) => {
       const start = batch.zones[at + START];
       const end = start + batch.zones[at + DURATION];
-      const isOwn = frame.owner === undefined || frame.owner === batch.zones[at + TRACK];
-      if (isOwn && start >= frame.start && end <= frame.end) countZone(totals, batch, at);
+      const track = batch.zones[at + TRACK];
+      if (frame.owner !== undefined && frame.owner !== track) return;
+      if (frame.thread !== undefined && frame.thread !== this.threadOf(track)) return;
+      if (start >= frame.start && end <= frame.end) countZone(totals, batch, at);
     });
     for (const { name, self } of frame.partial ?? []) {
       const total = totalFor(totals, name);

@@ -69,6 +69,8 @@ function choose(frame) {
   // The part in view carries over from frame to frame, but not from the timeline.
   if (frame && !state.chosen) flame.fit();
   if (frame) state.chosen = frame;
+  // The lane of a frame's own coroutine is at the top.
+  if (frame?.shares) byId("flame-box").scrollTop = 0;
   state.following = false;
   redraw();
 }
@@ -161,7 +163,7 @@ function toggleVariables() {
   redraw();
 }
 
-/** Returns the budget that the user or the trace gave for the current frames. 0 means that there is none. */
+/** Returns the budget of the current frames, if the user or the trace gave one. The user gives 0 for none. */
 function givenBudgetNs() {
   const { frame, budget_ns } = framings.current.about;
   return state.budgets.get(frame) ?? budget_ns;
