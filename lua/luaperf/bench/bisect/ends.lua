@@ -1,0 +1,132 @@
+--- Compares the two ends of a bisection on every case, and chooses the slowdown that is searched for.
+local comparer = require "luaperf.bench.bisect.comparer"
+local comparing = require "luaperf.bench.compare"
+local findings_of = require "luaperf.results.gate.findings"
+local gates = require "luaperf.results.gate"
+local levels = require "luaperf.bench.bisect.levels"
+local signals = require "luaperf.util.signals"
+local summary = require "luaperf.results.summary"
+local tables = require "luaperf.util.tables"
+local thresholds = require "luaperf.results.gate.thresholds"
+
+local M = {}
+
+---@class luaperf.Ends
+---@field findings luaperf.GateFinding[] For every case, and each metric that may be searched.
+---@field slowdown luaperf.Slowdown? The largest. It is nil if no case is surely slower.
+---@field trial luaperf.Trial? The comparison of the ends for that slowdown.
+---@field levels luaperf.Levels? Those with which its search starts.
+
+--- Returns the options with which the ends are judged, and whether the user chose their thresholds.
+---@param options luaperf.BisectOptions
+---@param cases luaperf.Case[]
+---@return luaperf.BisectOptions
+---@return boolean is_users_threshold
+local function with_thresholds(options, cases)
+  if options.fail_over then
+    return options, true
+  end
+  if not options.metric then
+    for _, case in ipairs(cases) do
+      if next(thresholds.resolve(options, case.fail_over)) then
+        return options, true
+      end
+    end
+  end
+  return tables.merge(options, { fail_over = levels.SMALLEST_SLOWDOWN }), false
+end
+
+--- Judges the experiments. If the options name metrics, the findings on any other metric are left out.
+---@param experiments luaperf.VersionExperiment[]
+---@param options luaperf.BisectOptions
+---@return luaperf.GateFinding[]
+---@return luaperf.VersionExperiment[] final
+local function decide(experiments, options)
+  local all, final = gates.decide(experiments, options)
+  local project_metric = (options.project or {}).metric
+  local named = thresholds.resolve({ fail_over = options.fail_over, metric = options.metric or project_metric })
+  local kept = {}
+  for _, finding in ipairs(all) do
+    if not next(named) or not finding.metric or named[finding.metric] then
+      table.insert(kept, finding)
+    end
+  end
+  return kept, final
+end
+
+---@param findings luaperf.GateFinding[]
+---@return luaperf.GateFinding?
+local function worst_regression(findings)
+  local worst
+  for _, finding in ipairs(findings) do
+    if finding.outcome == "regression" and (not worst or finding.worse_by > worst.worse_by) then
+      worst = finding
+    end
+  end
+  return worst
+end
+
+--- Judges the data that is there. Only if that shows no regression are the open cases measured on.
+---@param experiments luaperf.VersionExperiment[]
+---@param options luaperf.BisectOptions
+---@return luaperf.GateFinding[]
+---@return luaperf.VersionExperiment[] final
+local function decide_soon(experiments, options)
+  local as_they_are = {}
+  for i, experiment in ipairs(experiments) do
+    as_they_are[i] = tables.merge(experiment, { extend = function() end })
+  end
+  local findings = decide(as_they_are, options)
+  if worst_regression(findings) then
+    return findings, experiments
+  end
+  return decide(experiments, options)
+end
+
+---@param experiments luaperf.VersionExperiment[]
+---@return luaperf.GateFinding[]
+local function failures_of(experiments)
+  local found = {}
+  for _, experiment in ipairs(experiments) do
+    for _, pair in ipairs(experiment.pairs) do
+      local failed = pair.head.error and pair.head or pair.base.error and pair.base
+      if failed then
+        local name = summary.label(failed)
+        local reason = ("%s failed on %s: %s"):format(name, failed.side, failed.error:match("[^\n]*"))
+        table.insert(found, findings_of.unjudged(name, reason))
+      end
+    end
+  end
+  return found
+end
+
+--- Raises on an interrupt.
+---@param sides luaperf.Sides
+---@param cases luaperf.Case[]
+---@param given luaperf.BisectOptions
+---@param observer luaperf.Observer?
+---@return luaperf.Ends
+function M.compare(sides, cases, given, observer)
+  local options, is_users_threshold = with_thresholds(given, cases)
+  local first_rounds = comparing.measure(sides, cases, options, observer)
+  signals.check_interrupt()
+  local findings, experiments = decide_soon(first_rounds, options)
+  signals.check_interrupt()
+  local ends = { findings = tables.join(findings, failures_of(experiments)) }
+  local worst = worst_regression(findings)
+  if not worst then
+    return ends
+  end
+  for _, experiment in ipairs(experiments) do
+    local pair = comparer.pair_named(experiment, worst.name)
+    if pair then
+      local case = tables.merge(experiment.plan.case, { targets = { experiment.plan.target } })
+      ends.slowdown = { case = case, name = worst.name, metric = worst.metric }
+      ends.trial = { finding = worst, comparison = pair.judge(worst.metric), pair = pair, experiment = experiment }
+      ends.levels = levels.initial(worst, is_users_threshold)
+    end
+  end
+  return ends
+end
+
+return M
