@@ -42,10 +42,11 @@ $(MODULE): $(OBJECTS) $(MORE_SOURCES)
 	@mkdir -p $(@D)
 	@$(COMPILE) -shared -Wl,-z,nodelete $(LDFLAGS) $^ -o $@ -pthread -ldl -lm
 
-test-modules: $(MODULE) $(BUILD)/probe.so $(BUILD)/threads.so
+TEST_MODULES := $(BUILD)/probe.so $(BUILD)/threads.so $(BUILD)/embedding.so
+test-modules: $(MODULE) $(TEST_MODULES)
 	@:
 
-$(BUILD)/probe.so $(BUILD)/threads.so: $(BUILD)/%.so: spec/support/%.c
+$(TEST_MODULES): $(BUILD)/%.so: spec/support/%.c
 	@mkdir -p $(@D)
 	@$(COMPILE) -shared $(LDFLAGS) $< -o $@ -pthread
 

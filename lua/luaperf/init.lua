@@ -148,6 +148,16 @@ function M.backfill(paths, options)
   return require("luaperf.api.backfill").backfill(paths, options)
 end
 
+--- Finds the first commit that is slower, as `luaperf bisect` does.
+---@param paths? string|string[] Head's spec files and directories; by default, `bench`.
+---@param options luaperf.BisectOptions
+---@return luaperf.Bisection? bisection Its `outcome` says whether it has a `commit`.
+---@return string? message Why an end could not be built, or the output cannot be written.
+---@return integer? errno
+function M.bisect(paths, options)
+  return require("luaperf.api.bisect").bisect(paths, options)
+end
+
 --- Gives the data of a page about run files or a store, and writes it, as `luaperf report` does. For
 --- files of profiles, it gives their luaperf.Profile.
 ---@param paths? string|string[] Nil with `store`.

@@ -45,7 +45,7 @@ make -s test-modules BUILD="$work/build" CC=aarch64-linux-gnu-gcc WERROR=-Werror
 rm -rf "$rootfs/luaperf"
 mkdir -p "$rootfs/luaperf/build/luaperf"
 cp -R lua spec README.md docs examples "$rootfs/luaperf"
-cp "$work/build/probe.so" "$work/build/threads.so" "$rootfs/luaperf/build"
+cp "$work"/build/*.so "$rootfs/luaperf/build"
 cp "$work/build/luaperf/core.so" "$rootfs/luaperf/build/luaperf"
 install -m 755 spec/pmu/init.sh "$rootfs/init"
 (cd "$rootfs" && find . | cpio --quiet -o -H newc -R 0:0) >"$work/initrd"

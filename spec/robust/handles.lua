@@ -2,6 +2,7 @@
 -- closes it. Each returns a true value if its results were right, and raises if it could not get them.
 local core = require "luaperf.core"
 local perf = require "luaperf"
+local recorder = require "luaperf.profile.recorder"
 local trace = require "luaperf.trace"
 
 local M = {}
@@ -15,6 +16,16 @@ end
 function M.stat()
   local reading, result = perf.stat(coroutine.wrap(os.clock), "lua.instructions,lua.allocations")
   return result and reading["lua.allocations"] ~= nil
+end
+
+function M.profiler()
+  local samples = 0
+  for _, mode in ipairs({ "wall", "heap" }) do
+    local opened <close> = assert(recorder.new({ mode = mode }))
+    local _ = opened:call(string.rep, "x", 1000)
+    samples = samples + #assert(opened:collect()).sums
+  end
+  return samples > 0
 end
 
 function M.periodic()

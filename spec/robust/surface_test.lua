@@ -19,7 +19,7 @@ function T.the_public_names_are_these()
   local RECORDING = "async_begin async_end call "
   lu.assertEquals(
     names(perf),
-    "_VERSION backfill bench compare counters diff doctor list merge now periodic report run stat"
+    "_VERSION backfill bench bisect compare counters diff doctor list merge now periodic profile profiler report run stat"
   )
   lu.assertEquals(
     names(trace),
@@ -33,6 +33,9 @@ function T.the_public_names_are_these()
   lu.assertEquals(names(getmetatable(trace.sender(tracer))), "close dropped reset sending start update")
   lu.assertEquals(names(getmetatable(counters).__index), "close finish read reset start stop")
   lu.assertEquals(names(getmetatable(counters:read()).__index), "coverage missing")
+  local profiler <close> = assert(perf.profiler())
+  lu.assertEquals(names(getmetatable(profiler).__index), "close finish start stop")
+  lu.assertEquals(names(getmetatable(profiler:finish()).__index), "write")
 end
 
 -- Each folder may import itself, util, core, and the folders that are listed for it here.
@@ -104,7 +107,7 @@ function T.each_command_has_help_that_fits_the_screen()
     lu.assertNil(help:match(("[^\n]"):rep(101)), command)
     commands = commands + 1
   end
-  lu.assertEquals(commands, 14)
+  lu.assertEquals(commands, 16)
 end
 
 return T

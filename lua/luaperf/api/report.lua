@@ -1,12 +1,15 @@
---- perf.report: writes a page about a run or about the history in a store, or that page's data. It also
---- shows a profile, or converts it to another format.
+--- perf.report: writes a page about a run or about the history in a store, or that page's data, or a table.
+--- It also shows a profile, or converts it to another format.
 local application = require "luaperf.util.application"
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local filing = require "luaperf.results.store.filing"
+local formats = require "luaperf.report.formats"
 local git = require "luaperf.bench.versions.git"
+local grid = require "luaperf.util.grid"
 local histories = require "luaperf.results.history"
+local history_report = require "luaperf.report.history"
 local inputs = require "luaperf.api.inputs"
 local merging = require "luaperf.api.merge"
 local output = require "luaperf.api.output"
@@ -21,11 +24,13 @@ local M = {}
 ---@class luaperf.ReportOptions: luaperf.OutputOptions
 ---@field store string?
 ---@field force boolean? Pool the files even if their commits, machines or units differ.
----@field format string? By default, the extension of `output` chooses it. Results are html unless it is .json.
+---@field format string? By default, the extension of `output` chooses it, and results are otherwise html.
 ---@field top integer? How many functions the table of a profile shows.
 ---@field output string? A file to replace. With only a format, standard output is written.
 
-local RESULT_FORMATS = { "html", "json" }
+local RESULT_FORMATS = { "html", "json", "table", "markdown" }
+
+local STDOUT = 1
 
 M.FORMATS = profile_output.either(RESULT_FORMATS, profile_output.FORMATS)
 
@@ -87,16 +92,35 @@ local function check_source(first_path, store)
   end
 end
 
----@param data table
+--- Returns the format for a run or a history. Any file name that asks for no other format gets the page.
+---@param options luaperf.ReportOptions
+---@return string
+local function format_of(options)
+  if options.format then
+    return options.format
+  end
+  local by_extension = formats.for_path(options.output)
+  return (by_extension == "json" or by_extension == "markdown") and by_extension or "html"
+end
+
+---@param data table The data of the page.
+---@param run luaperf.Run? It is nil for a history.
 ---@param source string The file or the store, whose last part is the page's title.
 ---@param options luaperf.ReportOptions
 ---@return string
-local function render(data, source, options)
-  local json = core.json(data)
-  if output.format_of(options) == "json" then
-    return json .. "\n"
+local function render(data, run, source, options)
+  local format = format_of(options)
+  local colour = not output.file_of(options) and grid.colourful(STDOUT)
+  if format == "json" then
+    return core.json(data) .. "\n"
+  elseif format == "html" then
+    return pages.build("dashboard", source:match("([^/]*)/*$"), core.json(data))
+  elseif run then
+    return formats.render(run, format, colour)
+  elseif format == "markdown" then
+    return history_report.markdown(data)
   end
-  return pages.build("dashboard", source:match("([^/]*)/*$"), json)
+  return history_report.terminal(data, colour)
 end
 
 --- Returns the format for what is shown, when the options name neither a format nor a file.
@@ -135,17 +159,13 @@ function M.report(paths, options, default_format)
   end
   profile_output.refuse_for_others(options, RESULT_FORMATS)
   options = with_format(options, read and "run" or "history", default_format)
-  local data
-  if read then
-    data = run_data.of_run(merging.pool_runs(read.runs, options.force))
-  else
-    data = history_data(options.store)
-  end
+  local run = read and merging.pool_runs(read.runs, options.force) or nil
+  local data = run and run_data.of_run(run) or history_data(options.store)
   if not options.format and not options.output then
     return data
   end
   local written
-  written, message, errno = output.put(render(data, options.store or first_path, options), options)
+  written, message, errno = output.put(render(data, run, options.store or first_path, options), options)
   if not written then
     return nil, message, errno
   end

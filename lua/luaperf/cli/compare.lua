@@ -1,5 +1,4 @@
 --- luaperf compare
-local check = require "luaperf.util.check"
 local comparing = require "luaperf.api.compare"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
@@ -20,11 +19,7 @@ function M.configure(command)
     :option("--head", "The version to judge (default: the current directory as it is).")
     :argname("REV|DIR")
   gate_flags.configure(command)
-  command
-    :option("--max-time", "Measure an undecided case for up to this long (default: 5 times --time).")
-    :argname("TIME")
-    :convert(flags.duration("--max-time", check.seconds))
-  command:flag("--allow-no-modules", "Let the gate pass a case that loads no module from either version.")
+  gate_flags.for_versions(command)
   profile_flags.for_compare(command)
   flags.measuring(command)
   flags.output(command)

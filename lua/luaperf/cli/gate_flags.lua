@@ -1,4 +1,5 @@
---- The flags of the gate, which `compare` and `diff` share.
+--- The flags of the gate, which `compare`, `bisect` and `diff` share.
+local check = require "luaperf.util.check"
 local flags = require "luaperf.cli.flags"
 local messages = require "luaperf.cli.messages"
 local tables = require "luaperf.util.tables"
@@ -48,6 +49,16 @@ function M.configure(command, helps)
     :convert(flags.converter("--fail-over", THRESHOLD, parse_threshold))
   command:option("--metric", helps.metric):argname("NAME"):count("*")
   command:flag("--strict", helps.strict)
+end
+
+--- Declares the flags that are only for a command that measures the two versions itself.
+---@param command table
+function M.for_versions(command)
+  command
+    :option("--max-time", "Measure an undecided case for up to this long (default: 5 times --time).")
+    :argname("TIME")
+    :convert(flags.duration("--max-time", check.seconds))
+  command:flag("--allow-no-modules", "Let the gate pass a case that loads no module from either version.")
 end
 
 --- Returns the parsed flags, with the values of --fail-over combined into the option `fail_over`.

@@ -49,4 +49,11 @@ function M.for_compare(command)
   declare_refusal(command, "Do not explain a regression, which a gate otherwise does.")
 end
 
+--- Declares the flags of `bisect`.
+---@param command table
+function M.for_bisect(command)
+  command:flag("--profile", "Explain the change that is found, whatever the project's settings say.")
+  declare_refusal(command, "Do not explain the change that is found.")
+end
+
 return M

@@ -25,12 +25,8 @@ end
 
 ---@type luaperf.DefaultFormat
 local function default_format(subject)
-  if subject == "profile" then
-    return "table"
-  elseif core.terminal_columns(1) then
-    errors.fail("name the page to write, as in -o report.html")
-  end
-  return "html"
+  local is_terminal = core.terminal_columns(1) ~= nil
+  return (subject == "profile" or is_terminal) and "table" or "html"
 end
 
 ---@param args table

@@ -7,6 +7,7 @@ local levels = require "luaperf.bench.bisect.levels"
 local signals = require "luaperf.util.signals"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
+local text = require "luaperf.util.text"
 local thresholds = require "luaperf.results.gate.thresholds"
 
 local M = {}
@@ -100,19 +101,39 @@ local function failures_of(experiments)
   return found
 end
 
+--- Returns a finding for each case that only base's specs have.
+---@param experiments luaperf.VersionExperiment[]
+---@param in_base table<string, true>?
+---@return luaperf.GateFinding[]
+local function removals_of(experiments, in_base)
+  local only_in_base = tables.merge(in_base or {})
+  for _, experiment in ipairs(experiments) do
+    for _, pair in ipairs(experiment.pairs) do
+      only_in_base[summary.label(pair.head)] = nil
+    end
+  end
+  local found = {}
+  for i, name in ipairs(text.keys(only_in_base)) do
+    found[i] = findings_of.unjudged(name, name .. " was removed")
+  end
+  return found
+end
+
 --- Raises on an interrupt.
 ---@param sides luaperf.Sides
----@param cases luaperf.Case[]
+---@param listing luaperf.CaseListing
 ---@param given luaperf.BisectOptions
 ---@param observer luaperf.Observer?
 ---@return luaperf.Ends
-function M.compare(sides, cases, given, observer)
+function M.compare(sides, listing, given, observer)
+  local cases = listing.cases
   local options, is_users_threshold = with_thresholds(given, cases)
   local first_rounds = comparing.measure(sides, cases, options, observer)
   signals.check_interrupt()
   local findings, experiments = decide_soon(first_rounds, options)
   signals.check_interrupt()
-  local ends = { findings = tables.join(findings, failures_of(experiments)) }
+  local unmeasured = tables.join(failures_of(experiments), removals_of(experiments, listing.in_base))
+  local ends = { findings = tables.join(findings, unmeasured) }
   local worst = worst_regression(findings)
   if not worst then
     return ends

@@ -7,6 +7,10 @@ function M.interrupted_file(values)
   return values.file .. " was interrupted, and may lack cases"
 end
 
+function M.changes_not_bisected()
+  return "the working tree has uncommitted changes, and only commits were measured"
+end
+
 function M.two_names(values)
   local words = "%s and %s are one case, which luaperf 0.1 named differently, and they are not pooled; "
     .. "merge the other tool's original files instead"

@@ -1,0 +1,92 @@
+--- perf.bisect: finds the first commit that is slower, and writes what it found.
+local bisecting = require "luaperf.bench.bisect"
+local check = require "luaperf.util.check"
+local comparing = require "luaperf.api.compare"
+local errors = require "luaperf.util.errors"
+local grid = require "luaperf.util.grid"
+local output = require "luaperf.api.output"
+local report = require "luaperf.report.bisection"
+local tables = require "luaperf.util.tables"
+
+local M = {}
+
+local STDOUT = 1
+
+--- The first is the default.
+M.FORMATS = { "table", "json", "markdown" }
+
+M.RULES = tables.merge(comparing.RULES, { format = check.one_of(M.FORMATS) })
+M.RULES.emitter = nil
+
+---@param bisection luaperf.Bisection
+---@param options luaperf.BisectOptions
+---@return boolean? written
+---@return string? message
+---@return integer? errno
+local function write(bisection, options)
+  if not options.format and not options.output then
+    return true
+  end
+  local format = output.format_of(options)
+  if format == "json" then
+    return output.put(bisection, options)
+  elseif format == "markdown" then
+    return output.put(report.markdown(bisection, options.verbose), options)
+  end
+  local colour = not output.file_of(options) and grid.colourful(STDOUT)
+  return output.put(report.terminal(bisection, colour, options.verbose), options)
+end
+
+--- Makes `print(bisection)` show the table.
+---@param bisection luaperf.Bisection
+---@param verbose boolean?
+local function make_printable(bisection, verbose)
+  setmetatable(bisection, {
+    __tostring = function(self)
+      return (report.terminal(self, false, verbose):gsub("\n$", ""))
+    end,
+  })
+end
+
+---@param paths string[]
+---@param options luaperf.BisectOptions
+---@return luaperf.Bisection?
+---@return string? message
+local function run_with_progress(paths, options)
+  local observer <close> = options.progress and require("luaperf.api.progress").new() or nil
+  return bisecting.run(paths, options, observer)
+end
+
+---@param paths? string|string[]
+---@param options luaperf.BisectOptions
+---@return luaperf.Bisection? bisection
+---@return string? message
+---@return integer? errno
+---@return luaperf.Bisection? unwritten The bisection, if only writing it failed.
+function M.bisect(paths, options)
+  options = check.fields(options, M.RULES, "bisect: options")
+  check.value(options.base, M.RULES.base, "bisect: options: 'base'")
+  check.value(paths or {}, check.strings, "bisect: paths")
+  if not options.format and (options.output or ""):find("%.html?$") then
+    errors.fail("a bisection has no page; end the name in .json, .md or .txt")
+  end
+  check.value(output.format_of(options), M.RULES.format, "the format of a bisection")
+  output.refuse_to_overwrite_code(options.output, tables.as_list(paths))
+  local writable, message, errno = output.check(options)
+  if not writable then
+    return nil, message, errno
+  end
+  local bisection, failure = run_with_progress(tables.as_list(paths), options)
+  if not bisection then
+    return nil, failure
+  end
+  make_printable(bisection, options.verbose)
+  local written
+  written, message, errno = write(bisection, options)
+  if not written then
+    return nil, message, errno, bisection
+  end
+  return bisection
+end
+
+return M

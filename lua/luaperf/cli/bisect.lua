@@ -1,0 +1,90 @@
+--- luaperf bisect
+local bisecting = require "luaperf.api.bisect"
+local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
+local flags = require "luaperf.cli.flags"
+local gate_flags = require "luaperf.cli.gate_flags"
+local messages = require "luaperf.cli.messages"
+local output = require "luaperf.api.output"
+local profile_flags = require "luaperf.cli.profile_flags"
+local project = require "luaperf.cli.project"
+local results = require "luaperf.cli.results"
+local signals = require "luaperf.util.signals"
+local statuses = require "luaperf.cli.statuses"
+local tables = require "luaperf.util.tables"
+
+local M = {}
+
+local STDERR = 2
+
+--- A project's format and output are meant for its runs, which a bisection must not replace.
+local PROJECT_RULES = tables.merge(bisecting.RULES)
+PROJECT_RULES.format = nil
+PROJECT_RULES.output = nil
+
+---@param command table
+function M.configure(command)
+  command:option("--base", "A revision that is not slower, or A...B for a merge base."):argname("REV")
+  command:option("--head", "A later revision that is slower (default: HEAD)."):argname("REV")
+  gate_flags.configure(command, {
+    fail_over = "Count a commit as slower only beyond this: 2%, or lua.bytes=0%.",
+    metric = "The metric whose change is searched for (default: runtime).",
+    strict = "Exit with 1 if any case stayed undecided or could not be judged.",
+  })
+  gate_flags.for_versions(command)
+  profile_flags.for_bisect(command)
+  flags.measuring(command)
+  flags.output(command, bisecting.FORMATS)
+  command:flag("--verbose", "Also list each comparison that the search made.")
+  project.configure(command)
+end
+
+---@param bisection luaperf.Bisection
+---@return boolean
+local function has_open_case(bisection)
+  for _, finding in ipairs(bisection.findings) do
+    if finding.outcome == "undecided" or finding.outcome == "unjudged" then
+      return true
+    end
+  end
+  return false
+end
+
+---@param bisection luaperf.Bisection
+---@param options luaperf.BisectOptions
+---@return integer status
+local function status_of(bisection, options)
+  if bisection.meta.interrupted then
+    return statuses.interrupted()
+  end
+  local is_strict = options.strict or (options.project or {}).strict
+  if bisection.outcome ~= "found" or (is_strict and has_open_case(bisection)) then
+    return statuses.FAILED
+  end
+  return statuses.FINE
+end
+
+---@param args table
+---@return integer status
+function M.main(args)
+  args = project.apply(args, { rules = PROJECT_RULES, measures = true })
+  if not args.base then
+    errors.fail("missing option '--base'\nSee 'luaperf bisect --help'.")
+  end
+  signals.catch_stop_requests()
+  local options = results.options(gate_flags.combine(args), bisecting.RULES)
+  local bisection, message, errno, unwritten = bisecting.bisect(args.spec, options)
+  -- The user sees the answer and its doubts, wherever the result went.
+  local is_shown = bisection and not output.file_of(options) and output.format_of(options) ~= "json"
+  if (bisection or unwritten) and not is_shown then
+    core.write(STDERR, tostring(bisection or unwritten) .. "\n")
+  end
+  if bisection then
+    return status_of(bisection, options)
+  end
+  messages.complain(tostring(message))
+  local refused_before_measuring = errno and not unwritten
+  return refused_before_measuring and statuses.USAGE or statuses.FAILED
+end
+
+return M

@@ -1,0 +1,168 @@
+-- Tests that the profiler leaves its host alone. Each host is a process of its own, so that it may crash.
+local lu = require "luaunit"
+local support = require "spec.support"
+
+local T = {}
+
+local PRELUDE = [[
+  local embedding = require "embedding"
+  local perf = require "luaperf"
+  local probe = require "probe"
+  local profiling = require "spec.support.profiling"
+  local burn = profiling.burn
+  local MODES = { "cpu", "wall", "alloc", "heap" }
+]]
+
+local function check(script)
+  lu.assertEquals(support.script(PRELUDE .. script), { status = 0, stdout = "", stderr = "" })
+end
+
+function T.no_wait_is_cut_short()
+  check([[
+    for _, mode in ipairs({ "cpu", "wall" }) do
+      perf.profile(function()
+        for _ = 1, 40 do
+          probe.spin(300e3)
+          assert(embedding.wait_twice(1), mode)
+        end
+      end, { mode = mode, rate = 10000 })
+    end]])
+end
+
+function T.the_hosts_signals_reach_its_handlers_and_those_are_put_back()
+  check([[
+    local SIGNALS = { "SIGURG", "SIGSEGV", "SIGBUS", "SIGPROF" }
+    for _, name in ipairs(SIGNALS) do embedding.handle(name) end
+    perf.profile(function()
+      for count, name in ipairs(SIGNALS) do
+        burn(10)
+        assert(embedding.send(name) == count, name)
+      end
+    end)
+    for _, name in ipairs(SIGNALS) do assert(embedding.is_handled(name), name) end]])
+end
+
+function T.time_that_the_host_kept_from_being_sampled_is_shown_as_unknown()
+  check([[
+    local profile = perf.profile(function()
+      burn(20)
+      embedding.handle("SIGURG")
+      burn(200)
+    end)
+    assert(profiling.share(profile, "(unknown)") > 0.7 and profiling.warns(profile, "could not be read"))
+    assert(embedding.is_handled("SIGURG"))]])
+end
+
+function T.the_hosts_hook_goes_on_and_its_allocator_stays()
+  check([[
+    local calls = 0
+    local function hook() calls = calls + 1 end
+    for _, mode in ipairs(MODES) do
+      debug.sethook(hook, "", 1000)
+      calls = 0
+      local _, _, kept = probe.allocations(function() perf.profile(burn, { mode = mode }, 10) end)
+      assert(debug.gethook() == hook and calls > 10 and kept, mode)
+      debug.sethook()
+    end]])
+end
+
+function T.a_forked_child_neither_samples_nor_disturbs_its_parent()
+  check([[
+    for _, mode in ipairs(MODES) do
+      local profiler <close> = assert(perf.profiler({ mode = mode }))
+      profiler:start()
+      assert(probe.in_fork(function()
+        burn(5)
+        local profile, message = profiler:finish()
+        assert(not profile and message:find("forked"), message)
+        assert(perf.profile(burn, nil, 30).total >= 30e6)
+      end), mode)
+      local function afterwards() burn(30) return ("x"):rep(100000), nil end
+      local kept = afterwards()
+      assert(profiling.named(profiler:finish(), "afterwards").total > 0 and kept, mode)
+    end]])
+end
+
+function T.several_profilers_run_at_once_and_close_in_any_order()
+  check([[
+    local profilers = {}
+    for i, mode in ipairs({ "cpu", "alloc", "cpu", "heap", "wall" }) do
+      profilers[i] = assert(perf.profiler({ mode = mode }))
+      assert(profilers[i]:start())
+    end
+    local function work() burn(80) return ("x"):rep(1000000), nil end
+    local kept = work()
+    for _, profiler in ipairs(profilers) do profiler:stop() end
+    for _, i in ipairs({ 2, 1, 5, 4, 3 }) do
+      assert(profiling.share(profilers[i]:finish(), "work") > 0.8 and kept, i)
+    end]])
+end
+
+function T.it_works_beside_counters_and_the_tracer()
+  check([[
+    local trace = require "luaperf.trace"
+    local tracer <close> = trace.new()
+    tracer:install()
+    tracer:enable()
+    local function work()
+      local _ <close> = trace.zone("work")
+      for _ = 1, 1000000 do end
+      return ("x"):rep(100000)
+    end
+    local EVENTS = "lua.instructions,lua.bytes"
+    work()
+    local alone = perf.stat(work, EVENTS)
+    for _, mode in ipairs(MODES) do
+      local profile, beside = perf.profile(perf.stat, { mode = mode }, work, EVENTS)
+      assert(beside["lua.instructions"] == alone["lua.instructions"], mode)
+      assert(math.abs(beside["lua.bytes"] - alone["lua.bytes"]) < 1000 and profile.total > 0, mode)
+    end
+    assert(#tracer:events() == 6)]])
+end
+
+function T.a_state_may_close_or_a_program_end_while_it_is_profiled()
+  check([[
+    local chunks = {}
+    for i, mode in ipairs(MODES) do
+      chunks[i] = ([=[
+        running = assert(require("luaperf").profiler({ mode = %q }))
+        running:start()
+        require("spec.support.profiling").burn(20)
+        return "done"]=]):format(mode)
+    end
+    for _, result in ipairs({ require("threads").run(table.unpack(chunks)) }) do assert(result == "done", result) end
+    for _, chunk in ipairs(chunks) do load(chunk)() end
+    burn(10)]])
+end
+
+function T.each_thread_gets_its_own_profile()
+  check([[
+    local chunk = [=[
+      local profiling = require "spec.support.profiling"
+      local function only_%d() profiling.burn(%d) end
+      local profile = require("luaperf").profile(only_%d)
+      return profiling.hottest_stack(profile) .. " " .. profile.total // 40000000]=]
+    local first, second = require("threads").run(chunk:format(1, 45, 1), chunk:format(2, 85, 2))
+    assert(first == "only_1 > M.burn 1" and second == "only_2 > M.burn 2", first .. second)]])
+end
+
+function T.a_stack_overflow_leaves_a_profile()
+  check([[
+    local function overflow() return overflow() + 1 end
+    for _, mode in ipairs({ "cpu", "alloc" }) do
+      local profile, survived = perf.profile(pcall, { mode = mode }, overflow)
+      assert(not survived and profiling.share(profile, "overflow") > 0.3, mode)
+    end]])
+end
+
+-- `make bench` takes a million such samples, under the sanitizers.
+function T.samples_may_fall_amid_coroutines_errors_growing_stacks_and_collections()
+  check([[
+    for seed, mode in ipairs(MODES) do
+      local profile = perf.profile(require("spec.support.turmoil").run, { mode = mode, rate = 10000 }, 0.3, seed)
+      local unknown = profiling.all_named(profile, "(unknown)")[1]
+      assert(not unknown or unknown.total < 0.1 * profile.total, tostring(profile))
+    end]])
+end
+
+return T

@@ -1,0 +1,124 @@
+-- Tests perf.profile and perf.profiler as calls: rounds, results, mistakes, limits and the two fallbacks.
+local build = require "luaperf.profile.build"
+local cjson = require "cjson"
+local lu = require "luaunit"
+local perf = require "luaperf"
+local profiling = require "spec.support.profiling"
+local recorder = require "luaperf.profile.recorder"
+local support = require "spec.support"
+
+local burn = profiling.burn
+
+local T = {}
+
+function T.a_call_gets_its_arguments_and_gives_its_results_or_its_error()
+  local results = table.pack(perf.profile(select, nil, 2, "a", "b", nil))
+  lu.assertEquals({ results.n, results[1].kind, results[2] }, { 3, "profile", "b" })
+  local problem = {}
+  lu.assertIs(select(2, pcall(perf.profile, error, nil, problem)), problem)
+end
+
+function T.a_profiled_call_may_yield()
+  local step = coroutine.wrap(perf.profile)
+  lu.assertEquals(step(coroutine.yield, nil, "out"), "out")
+  lu.assertEquals(select(2, step("in")), "in")
+end
+
+function T.rounds_add_up_and_what_runs_between_them_is_left_out()
+  local function frame()
+    burn(2)
+  end
+  local function between()
+    burn(2)
+  end
+  local profiler <close> = assert(perf.profiler())
+  for _ = 1, 50 do
+    assert(profiler:start())
+    frame()
+    profiler:stop()
+    between()
+  end
+  local profile = profiler:finish()
+  support.assert_between(profile.total, 100e6, 150e6)
+  support.assert_between(profiling.share(profile, "frame"), 0.8, 1)
+  lu.assertEquals(profiling.all_named(profile, "between"), {})
+end
+
+function T.mistakes_are_named()
+  lu.assertErrorMsgContains("profile: fn must be a function", perf.profile, "work")
+  lu.assertErrorMsgContains("'mode' must be one of cpu, wall, alloc, heap", perf.profiler, { mode = "time" })
+  lu.assertErrorMsgContains("'rate' must be a whole number from 1 to 10000", perf.profiler, { rate = 0 })
+  lu.assertErrorMsgContains("did you mean 'rate'", perf.profile, print, { rat = 1 })
+  local profiler <close> = assert(perf.profiler())
+  profiler:start()
+  lu.assertErrorMsgContains("already running", profiler.start, profiler)
+  local profile = profiler:finish()
+  lu.assertErrorMsgContains("closed", profiler.start, profiler)
+  lu.assertErrorMsgContains("with a colon", profile.write, "out.json")
+  lu.assertErrorMsgContains("cannot be written as .svg", profile.write, profile, "out.svg")
+  local written, message, errno = profile:write(support.path("missing/out.json"))
+  lu.assertEquals({ written, errno }, { nil, 2 })
+  lu.assertStrContains(message, "missing/out.json")
+end
+
+function T.too_few_samples_earn_a_warning()
+  lu.assertTrue(profiling.warns(perf.profile(type, nil, 1), "samples"))
+  lu.assertStrContains(tostring(perf.profile(burn, nil, 30)), "warning: with only")
+end
+
+-- Runs a function whose stack is one of 32, chosen by the bits of a number.
+local function branch(bits)
+  if bits <= 1 then
+    burn(3)
+  elseif bits % 2 == 0 then
+    branch(bits // 2)
+  else
+    pcall(branch, bits // 2)
+  end
+end
+
+local function profile_with(options, fn)
+  local opened <close> = assert(recorder.new(options))
+  opened:call(fn)
+  return (build.from_recording(assert(opened:finish())))
+end
+
+function T.samples_beyond_the_limit_on_stacks_are_counted_as_lost()
+  local profile = profile_with({ max_stacks = 4 }, function()
+    for bits = 32, 63 do
+      branch(bits)
+    end
+  end)
+  support.assert_between(#profile.stacks, 1, 5)
+  support.assert_between(profile.lost.value / (profile.total + profile.lost.value), 0.5, 1)
+  lu.assertTrue(profiling.warns(profile, "could not be kept"))
+end
+
+function T.the_hook_stands_in_where_luas_layout_is_unknown_and_the_profile_says_so()
+  local function work()
+    burn(60)
+    return ("x"):rep(1000000), nil
+  end
+  for mode, name in pairs({ cpu = "M.burn", wall = "M.burn", alloc = "work" }) do
+    local profile = profile_with({ mode = mode, force_hook = true }, work)
+    lu.assertEquals(profile.method, "hook")
+    support.assert_between(profiling.share(profile, name), 0.7, 1, mode)
+    lu.assertTrue(profiling.warns(profile, "debug hook"))
+    lu.assertNil(debug.gethook())
+  end
+end
+
+function T.it_works_where_perf_event_open_is_refused()
+  local result = support.script([[
+    if not require("embedding").refuse_perf() then os.exit(77) end
+    local perf = require "luaperf"
+    assert(not perf.counters("task-clock", { required = true }))
+    perf.profile(require("spec.support.profiling").burn, nil, 200):write("-", { format = "json" })]])
+  lu.skipIf(result.status == 77, "the kernel accepts no seccomp filter")
+  local profile = cjson.decode(result.stdout)
+  lu.assertEquals({ profile.clock, profile.functions[1].name }, { "timer", "M.burn" })
+  support.assert_between(profile.total, 200e6, 230e6)
+  lu.assertTrue(profiling.warns(profile, "perf_event_open was refused"))
+end
+
+return T

@@ -1,0 +1,103 @@
+/* A C module for the profiler's tests, which does what a program that embeds Lua might do. */
+#include <errno.h>
+#include <lauxlib.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <lua.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+static volatile sig_atomic_t signals_counted;
+
+static void count_signal(int number) {
+  (void)number;
+  signals_counted++;
+}
+
+static int check_signal(lua_State *L) {
+  static const char *const names[] = {"SIGURG", "SIGSEGV", "SIGBUS", "SIGPROF", NULL};
+  static const int numbers[] = {SIGURG, SIGSEGV, SIGBUS, SIGPROF};
+  return numbers[luaL_checkoption(L, 1, NULL, names)];
+}
+
+/* Gives the named signal a handler that counts it. */
+static int handle(lua_State *L) {
+  struct sigaction action = {.sa_handler = count_signal};
+  sigaction(check_signal(L), &action, NULL);
+  return 0;
+}
+
+/* Returns whether the named signal has the handler that `handle` gave it. */
+static int is_handled(lua_State *L) {
+  struct sigaction action;
+  sigaction(check_signal(L), NULL, &action);
+  lua_pushboolean(L, action.sa_handler == count_signal);
+  return 1;
+}
+
+/* Sends the named signal to this thread, and returns how many signals have been counted. */
+static int send_signal(lua_State *L) {
+  (void)raise(check_signal(L));
+  lua_pushinteger(L, signals_counted);
+  return 1;
+}
+
+/* Waits twice for some milliseconds, in calls that no flag restarts. Returns whether both lasted. */
+static int wait_twice(lua_State *L) {
+  int ms = (int)luaL_checkinteger(L, 1);
+  struct timespec time = {.tv_sec = ms / 1000, .tv_nsec = ms % 1000 * 1000000L};
+  lua_pushboolean(L, nanosleep(&time, NULL) == 0 && poll(NULL, 0, ms) == 0);
+  return 1;
+}
+
+/* Resumes a coroutine, and returns whether it yielded or ended without an error. */
+static int resume(lua_State *L) {
+  lua_State *coroutine = lua_tothread(L, 1);
+  luaL_argcheck(L, coroutine, 1, "not a coroutine");
+  int results = 0;
+  int status = lua_resume(coroutine, L, 0, &results);
+  lua_pop(coroutine, results);
+  lua_pushboolean(L, status == LUA_OK || status == LUA_YIELD);
+  return 1;
+}
+
+/* Makes perf_event_open fail in this process from now on, as it does in a container. Returns whether
+ * the kernel accepted the filter. */
+static int refuse_perf(lua_State *L) {
+  struct sock_filter rules[] = {
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_perf_event_open, 0, 1),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+  };
+  struct sock_fprog filter = {.len = sizeof rules / sizeof *rules, .filter = rules};
+  bool may_filter = prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0;
+  lua_pushboolean(L, may_filter && prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
+  return 1;
+}
+
+/* Ends the process with exit(), behind Lua's back. */
+static int call_exit(lua_State *L) {
+  exit((int)luaL_checkinteger(L, 1)); /* NOLINT(concurrency-mt-unsafe) */
+}
+
+int luaopen_embedding(lua_State *L) {
+  static const luaL_Reg functions[] = {
+      {"handle", handle},
+      {"is_handled", is_handled},
+      {"send", send_signal},
+      {"wait_twice", wait_twice},
+      {"resume", resume},
+      {"refuse_perf", refuse_perf},
+      {"exit", call_exit},
+      {NULL, NULL},
+  };
+  luaL_newlib(L, functions);
+  return 1;
+}
