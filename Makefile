@@ -52,6 +52,9 @@ $(TEST_MODULES): $(BUILD)/%.so: spec/support/%.c
 
 demo: all
 	@$(WITH_PATHS) $(LUA) lua/bin/luaperf run examples/json.lua examples/strings.lua examples/sort.lua
+	@echo
+	@echo "An edit has made the example in examples/regression slower. This finds out where:"
+	@cd examples/regression && $(WITH_PATHS) $(LUA) ../../lua/bin/luaperf compare --base before --head after --profile render.lua
 
 # ONLY=text runs the tests whose name contains it.
 test: setup
@@ -129,9 +132,13 @@ test-install: setup
 	@sh spec/install.sh
 
 test-examples: all
-	@$(WITH_PATHS) $(LUA) lua/bin/luaperf run examples --time 100ms
+	@$(WITH_PATHS) $(LUA) lua/bin/luaperf run $(wildcard examples/*.lua) --time 100ms
+	@$(WITH_PATHS) $(LUA) lua/bin/luaperf compare --base examples/regression/before --head examples/regression/after \
+		--profile examples/regression/render.lua --time 300ms
 	@$(WITH_PATHS) $(LUA) lua/bin/luaperf trace examples/tracing/game.lua -o $(BUILD)/game.json
 	@$(WITH_PATHS) $(LUA) lua/bin/luaperf frames $(BUILD)/game.json
+	@$(WITH_PATHS) $(LUA) lua/bin/luaperf trace examples/tracing/server.lua -o $(BUILD)/server.json
+	@$(WITH_PATHS) $(LUA) lua/bin/luaperf frames $(BUILD)/server.json --frame request
 	@$(COMPILE) -Icsrc/include examples/tracing/host.c -o $(BUILD)/example-host -llua5.4 -pthread
 	@cd $(BUILD) && $(WITH_PATHS) ./example-host
 	@$(WITH_PATHS) $(LUA) lua/bin/luaperf frames $(BUILD)/host.json

@@ -75,7 +75,7 @@ function T.list_says_truly_whether_each_event_works()
     support.luaperf("list LUA.BY").stdout,
     "event +works +description\nlua.bytes +yes +Bytes.*"
   )
-  lu.assertEquals(#cjson.decode(support.luaperf("list lua --format json").stdout), 4)
+  lu.assertEquals(#cjson.decode(support.luaperf("list lua --format json").stdout), 5)
   lu.assertEquals(tostring(perf.list("^nothing$")), "no event matches")
 end
 

@@ -12,7 +12,7 @@ work()
 ]]
 
 local function assert_has_work(file)
-  local profile = cjson.decode(assert(support.read(file), "no profile"))
+  local profile = cjson.decode((assert(support.read(file), "no profile")))
   lu.assertEquals(profiling.named(profile, "work").source, "script.lua")
   os.remove(support.path(file))
 end

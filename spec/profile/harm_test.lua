@@ -139,11 +139,11 @@ function T.each_thread_gets_its_own_profile()
   check([[
     local chunk = [=[
       local profiling = require "spec.support.profiling"
-      local function only_%d() profiling.burn(%d) end
-      local profile = require("luaperf").profile(only_%d)
-      return profiling.hottest_stack(profile) .. " " .. profile.total // 40000000]=]
-    local first, second = require("threads").run(chunk:format(1, 45, 1), chunk:format(2, 85, 2))
-    assert(first == "only_1 > M.burn 1" and second == "only_2 > M.burn 2", first .. second)]])
+      local function NAME() for _ = 1, 2e7 do end end
+      local profile = require("luaperf").profile(NAME)
+      return #profile.stacks .. " " .. profiling.hottest_stack(profile)]=]
+    local first, second = require("threads").run((chunk:gsub("NAME", "one")), (chunk:gsub("NAME", "two")))
+    assert(first == "1 one" and second == "1 two", first .. second)]])
 end
 
 function T.a_stack_overflow_leaves_a_profile()

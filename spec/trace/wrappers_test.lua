@@ -72,7 +72,7 @@ function T.an_instrumented_function_keeps_its_errors()
   local function blame_caller()
     module.raise("mine", 2)
   end
-  lu.assertErrorMsgMatches(".*record_test%.lua:%d+: mine", blame_caller)
+  lu.assertErrorMsgMatches(".*wrappers_test%.lua:%d+: mine", blame_caller)
   local tracer = start()
   lu.assertErrorMsgEquals("mine", blame_caller)
   lu.assertIs(select(2, pcall(module.raise, problem)), problem)

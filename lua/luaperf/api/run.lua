@@ -22,6 +22,7 @@ local M = {}
 ---@field path (string|string[])? More directories in which `require` looks first.
 ---@field skip_existing boolean? Measure only what the store lacks.
 ---@field backend "native"|"perf"? With "perf", an external `perf stat` counts the timed batches.
+---@field profile (luaperf.ProfileMode|boolean)? Also profile each entry, in a pass of its own. True means "cpu".
 ---@field progress boolean? Show progress on standard error.
 ---@field project table? Set by the command alone: the settings of .luaperf.lua, which a spec may override.
 

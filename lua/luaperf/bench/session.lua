@@ -9,6 +9,7 @@ local check = require "luaperf.util.check"
 local errors = require "luaperf.util.errors"
 local filing = require "luaperf.results.store.filing"
 local git = require "luaperf.bench.versions.git"
+local profiled_entries = require "luaperf.bench.profiling.entries"
 local signals = require "luaperf.util.signals"
 local storing = require "luaperf.bench.storing"
 local suite = require "luaperf.bench.suite"
@@ -191,7 +192,8 @@ function Session:measure(observer)
   local run = bench.each_case(cases, self.options, observer, function(partial_run, job, case)
     local groups, notes = self:measure_case(job, case)
     tables.append(anchor_notes, notes)
-    for _, entries in ipairs(groups) do
+    local contenders = bench.rivals(case, self.version:place_of(case))
+    for _, entries in ipairs(profiled_entries.add_profiles(job, contenders, groups, self.options.profile)) do
       bench.add(partial_run, entries)
     end
   end)

@@ -139,7 +139,7 @@ end
 ---@param command table
 function M.frames(command)
   command
-    :option("--frame", "The name of the zones that are frames (default: frame).")
+    :option("--frame", "The name of the zones or async spans that are frames (default: frame).")
     :hidden_name("--frameInfo")
     :argname("NAME")
   command

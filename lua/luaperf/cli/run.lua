@@ -4,6 +4,7 @@ local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local messages = require "luaperf.cli.messages"
 local output = require "luaperf.api.output"
+local profile_flags = require "luaperf.cli.profile_flags"
 local project = require "luaperf.cli.project"
 local results = require "luaperf.cli.results"
 local runs = require "luaperf.api.run"
@@ -26,12 +27,20 @@ function M.configure(command)
     command,
     "Take turns with this git revision, and keep the ratio to it for a history."
   )
+  profile_flags.for_run(command)
   flags.shard(command)
   flags.filing(command)
   command:flag("--skip-existing", "Measure only what the store lacks.")
   command:flag("--list", "Name the cases and their targets, and measure nothing.")
   flags.output(command)
   project.configure(command)
+end
+
+---@param argv string[]
+---@return table more_flags There are none.
+function M.extract(argv)
+  profile_flags.spell_out(argv)
+  return {}
 end
 
 ---@param paths string[]

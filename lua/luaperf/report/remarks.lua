@@ -1,4 +1,6 @@
 --- What is said below a run's figures. Whatever several entries share is said once.
+local anchors = require "luaperf.report.anchors"
+local complexity = require "luaperf.report.complexity"
 local figures = require "luaperf.report.figures"
 local grid = require "luaperf.util.grid"
 local metrics = require "luaperf.results.metrics"
@@ -21,6 +23,8 @@ local M = {}
 
 --- Any other label is dim.
 local STYLES = {
+  ["growth:"] = "bold",
+  ["anchor:"] = "bold",
   ["warning:"] = "yellow",
   ["undecided:"] = "yellow",
   ["error:"] = "red",
@@ -195,11 +199,22 @@ function M.notes(run, shown)
   return remarks
 end
 
+--- Returns the results that have no column: the fits of the growth, and the ratios to anchors.
+---@param run luaperf.Run
+---@return luaperf.Remark[]
+function M.results(run)
+  local remarks = {}
+  for i, words in ipairs(complexity.lines(run)) do
+    remarks[i] = { label = "growth:", words = words }
+  end
+  return tables.join(remarks, anchors.remarks(run))
+end
+
 ---@param run luaperf.Run
 ---@param shown luaperf.Shown?
 ---@return luaperf.Remark[]
 function M.all(run, shown)
-  return tables.join(M.notes(run, shown), M.problems(run))
+  return tables.join(M.results(run), M.notes(run, shown), M.problems(run))
 end
 
 --- Returns a few words on the default events that were not counted, and that M.notes does not explain.

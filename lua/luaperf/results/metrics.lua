@@ -131,14 +131,6 @@ function M.is_time(metric, unit)
   return unit == "ns" or name:find("cycles") ~= nil or name:find("tsc") ~= nil
 end
 
---- Returns whether a metric has the name and the unit of a throughput.
----@param metric string
----@param unit string
----@return boolean
-function M.is_throughput(metric, unit)
-  return metric == unit and (metric == M.THROUGHPUT.bytes or metric == M.THROUGHPUT.items)
-end
-
 --- Returns whether a metric has the name and the unit of a percentile of single calls, or of their maximum.
 ---@param metric string
 ---@param unit string

@@ -325,7 +325,6 @@ pkg: m/a
 BenchmarkA-8	9	8 ns/op	5 MB/s	6 drops/s	7 score
 --- FAIL: BenchmarkB-1
     it failed (line 5)
-# m/a/B failed: it failed (line 5)
 ]]
   )
   lu.assertEquals(
