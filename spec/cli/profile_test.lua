@@ -21,7 +21,10 @@ function T.the_script_has_its_own_arguments_and_output_and_the_table_goes_to_sta
   support.write("script.lua", WORK .. "print(arg[0], ...)")
   local result = support.luaperf("profile script.lua --top 1 -- --mode 'a b'")
   lu.assertEquals({ result.status, result.stdout }, { 0, "script.lua\t--mode\ta b\n" })
-  lu.assertStrMatches(result.stderr, "[%d.]+ ms CPU time, %d+ samples\n.* M%.burn .* more functions\n.*hottest lines.*")
+  lu.assertStrMatches(
+    result.stderr,
+    "[%d.]+ ms CPU time, %d+ samples\n.* M%.burn .* more functions\n.*hottest lines.*"
+  )
 end
 
 function T.a_profile_on_standard_output_is_not_mixed_with_what_the_script_prints()

@@ -44,7 +44,10 @@ function T.a_coroutine_that_was_made_earlier_is_under_the_stack_that_resumed_it(
     coroutine.yield()
     coroutine.wrap(inner)()
   end
-  for name, resume in pairs({ ["coroutine.resume"] = coroutine.resume, ["embedding.resume"] = embedding.resume }) do
+  for name, resume in pairs({
+    ["coroutine.resume"] = coroutine.resume,
+    ["embedding.resume"] = embedding.resume,
+  }) do
     local earlier = coroutine.create(outer)
     coroutine.resume(earlier)
     local function caller()
@@ -106,7 +109,10 @@ function T.a_stack_that_is_too_deep_keeps_both_ends_and_is_warned_of()
     descend(5000)
   end
   local profile = perf.profile(top)
-  lu.assertStrMatches(profiling.hottest_stack(profile), "top > descend.* > %(truncated%) > .*descend > M.burn")
+  lu.assertStrMatches(
+    profiling.hottest_stack(profile),
+    "top > descend.* > %(truncated%) > .*descend > M.burn"
+  )
   lu.assertTrue(profiling.warns(profile, "too deep"))
 end
 

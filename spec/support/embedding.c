@@ -48,7 +48,8 @@ static int send_signal(lua_State *L) {
   return 1;
 }
 
-/* Waits twice for some milliseconds, in calls that no flag restarts. Returns whether both lasted. */
+/* Waits twice for some milliseconds, in calls that no flag restarts. Returns whether both lasted.
+ */
 static int wait_twice(lua_State *L) {
   int ms = (int)luaL_checkinteger(L, 1);
   struct timespec time = {.tv_sec = ms / 1000, .tv_nsec = ms % 1000 * 1000000L};
@@ -67,8 +68,8 @@ static int resume(lua_State *L) {
   return 1;
 }
 
-/* Makes perf_event_open fail in this process from now on, as it does in a container. Returns whether
- * the kernel accepted the filter. */
+/* Makes perf_event_open fail in this process from now on, as it does in a container. Returns
+ * whether the kernel accepted the filter. */
 static int refuse_perf(lua_State *L) {
   struct sock_filter rules[] = {
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
@@ -89,14 +90,10 @@ static int call_exit(lua_State *L) {
 
 int luaopen_embedding(lua_State *L) {
   static const luaL_Reg functions[] = {
-      {"handle", handle},
-      {"is_handled", is_handled},
-      {"send", send_signal},
-      {"wait_twice", wait_twice},
-      {"resume", resume},
-      {"refuse_perf", refuse_perf},
-      {"exit", call_exit},
-      {NULL, NULL},
+      {"handle", handle},    {"is_handled", is_handled},
+      {"send", send_signal}, {"wait_twice", wait_twice},
+      {"resume", resume},    {"refuse_perf", refuse_perf},
+      {"exit", call_exit},   {NULL, NULL},
   };
   luaL_newlib(L, functions);
   return 1;

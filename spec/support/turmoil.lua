@@ -49,7 +49,11 @@ local ACTIONS = {
   end,
   function(random)
     for _ = 1, random(100) do
-      setmetatable({}, { __gc = function() descend(random(30)) end })
+      setmetatable({}, {
+        __gc = function()
+          descend(random(30))
+        end,
+      })
     end
   end,
   function(random)

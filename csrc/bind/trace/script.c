@@ -95,7 +95,8 @@ static int finish_observing(lua_State *L) {
   return 0;
 }
 
-/* Makes the observer stop, and encodes what its report returns into the Buffer that is argument 1. */
+/* Makes the observer stop, and encodes what its report returns into the Buffer that is argument 1.
+ */
 static int encode_report(lua_State *L) {
   Buffer *message = lua_touserdata(L, 1);
   tell_observer(L, "stop");

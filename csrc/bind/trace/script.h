@@ -1,5 +1,5 @@
-/* Runs the script of `luaperf trace`, `stat` or `profile`. It installs a signal handler, so it is only
- * for luaperf's own processes. lua/luaperf/meta/tracing.lua documents the Lua side. */
+/* Runs the script of `luaperf trace`, `stat` or `profile`. It installs a signal handler, so it is
+ * only for luaperf's own processes. lua/luaperf/meta/tracing.lua documents the Lua side. */
 #ifndef LUAPERF_BIND_TRACE_SCRIPT_H
 #define LUAPERF_BIND_TRACE_SCRIPT_H
 

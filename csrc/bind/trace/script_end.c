@@ -168,7 +168,8 @@ void script_end_prepare(lua_State *L, ScriptFinisher *finisher) {
   ending.idle = lua_newthread(L);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &ending);
   struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = TICK_SIGNAL};
-  if (timer_create(CLOCK_MONOTONIC, &event, &ending.timer) != 0) bind_raise(L, errno, "timer_create");
+  if (timer_create(CLOCK_MONOTONIC, &event, &ending.timer) != 0)
+    bind_raise(L, errno, "timer_create");
   if (atexit(finish_at_exit) != 0) bind_out_of_memory(L);
   ending.finisher = finisher;
   ending.pid = getpid();

@@ -25,7 +25,10 @@ local COMMANDS = {
   { name = "bisect", help = "Find the first commit that is slower, and say why." },
   { name = "report", help = "Show a run, a profile or the history in a store, as a page or a table." },
   { name = "stat", help = "Count the events of one Lua script, or of one command." },
-  { name = "profile", help = "Run a Lua script, and show which functions and lines its time or memory goes to." },
+  {
+    name = "profile",
+    help = "Run a Lua script, and show which functions and lines its time or memory goes to.",
+  },
   { name = "periodic", help = "Print counters at an interval, or on request through a FIFO." },
   { name = "trace", help = "Run a Lua script with a tracer installed, and write its trace." },
   { name = "frames", help = "Summarise a trace: frame times, the worst frames and why, and time by zone." },

@@ -38,7 +38,10 @@ function M.configure(command)
     :argname("MODE")
     :convert(flags.converter("--mode", recorder.RULES.mode, tostring))
   command
-    :option("--rate", "Samples a second (default: 1000), or for alloc and heap the least in a MiB (default: 32).")
+    :option(
+      "--rate",
+      "Samples a second (default: 1000), or for alloc and heap the least in a MiB (default: 32)."
+    )
     :argname("N")
     :convert(flags.converter("--rate", recorder.RULES.rate))
   profile_results.top_flag(command)

@@ -31,7 +31,8 @@ end
 ---@param rate integer?
 ---@return luaperf.ScriptObserver
 function M.new(mode, rate)
-  local recorder, message = require_with_own_globals("luaperf.profile.recorder").new({ mode = mode, rate = rate })
+  local recorder, message =
+    require_with_own_globals("luaperf.profile.recorder").new({ mode = mode, rate = rate })
   if not recorder then
     error("cannot profile: " .. tostring(message), 0)
   end

@@ -66,7 +66,10 @@ local function suspect_lines(bisection)
     lines[i] = named(suspects[i])
   end
   if #suspects > MAX_SUSPECTS then
-    lines[MAX_SUSPECTS] = ("and %d more, up to %s"):format(#suspects - MAX_SUSPECTS + 1, named(suspects[#suspects]))
+    lines[MAX_SUSPECTS] = ("and %d more, up to %s"):format(
+      #suspects - MAX_SUSPECTS + 1,
+      named(suspects[#suspects])
+    )
   end
   return lines
 end
@@ -141,8 +144,13 @@ local function remark_on_finding(finding, bisection)
     return { label = "note:", words = words:format(finding.name, finding.metric) }
   elseif finding.outcome == "undecided" then
     local most = finding.worse_by_at_most
-    local bound = most == math.huge and "by any amount" or "by up to " .. number.percent(most --[[@as number]])
-    local words = ("%s: %s may be worse at head %s; raise --time to tell"):format(finding.name, finding.metric, bound)
+    local bound = most == math.huge and "by any amount"
+      or "by up to " .. number.percent(most --[[@as number]])
+    local words = ("%s: %s may be worse at head %s; raise --time to tell"):format(
+      finding.name,
+      finding.metric,
+      bound
+    )
     return { label = "undecided:", words = words }
   elseif finding.outcome == "unjudged" then
     return { label = "not judged:", words = table.concat({ finding.reason, finding.remedy }, "; ") }
@@ -183,7 +191,10 @@ end
 local function remarks_of(bisection)
   local list = {}
   if bisection.merged_by then
-    table.insert(list, { label = "note:", words = "it came in with the merge " .. named(bisection.merged_by) })
+    table.insert(
+      list,
+      { label = "note:", words = "it came in with the merge " .. named(bisection.merged_by) }
+    )
   end
   if leaves_remainder(bisection) then
     local last = bisection.merged_by or bisection.suspects[#bisection.suspects]

@@ -85,7 +85,9 @@ function Comparer:compare(base, head, threshold, is_settled)
   local base_tree, base_failure = self.checkouts:tree(base)
   local head_tree, head_failure = self.checkouts:tree(head)
   if not (base_tree and head_tree) then
-    return { finding = findings.unjudged(slowdown.name, head_failure or base_failure --[[@as string]]) }
+    return {
+      finding = findings.unjudged(slowdown.name, head_failure or base_failure --[[@as string]]),
+    }
   end
   -- The threshold makes the metric one that the workers must count.
   local options = tables.merge(self.options, { fail_over = { [slowdown.metric] = threshold } })

@@ -45,7 +45,8 @@ end
 local function decide(experiments, options)
   local all, final = gates.decide(experiments, options)
   local project_metric = (options.project or {}).metric
-  local named = thresholds.resolve({ fail_over = options.fail_over, metric = options.metric or project_metric })
+  local named =
+    thresholds.resolve({ fail_over = options.fail_over, metric = options.metric or project_metric })
   local kept = {}
   for _, finding in ipairs(all) do
     if not next(named) or not finding.metric or named[finding.metric] then
@@ -143,7 +144,8 @@ function M.compare(sides, listing, given, observer)
     if pair then
       local case = tables.merge(experiment.plan.case, { targets = { experiment.plan.target } })
       ends.slowdown = { case = case, name = worst.name, metric = worst.metric }
-      ends.trial = { finding = worst, comparison = pair.judge(worst.metric), pair = pair, experiment = experiment }
+      ends.trial =
+        { finding = worst, comparison = pair.judge(worst.metric), pair = pair, experiment = experiment }
       ends.levels = levels.initial(worst, is_users_threshold)
     end
   end

@@ -33,7 +33,11 @@ local function headline(data)
     return ("1 commit, %s. A shift needs at least two."):format(shifts.version_at(data, 0))
   end
   local first = shifts.version_at(data, 0)
-  local words = ("%s, from %s to %s."):format(counted(count, "commit"), first, shifts.version_at(data, count - 1))
+  local words = ("%s, from %s to %s."):format(
+    counted(count, "commit"),
+    first,
+    shifts.version_at(data, count - 1)
+  )
   if #data.shifts + #data.creeps == 0 then
     return words .. " No shift or creep stands out from the noise."
   end
@@ -71,7 +75,8 @@ local function shift_rows(groups)
     local doubts = {}
     for j, row in ipairs(group.rows) do
       local is_same_case = j > 1 and group.rows[j - 1].name == row.name
-      local cells = { row.metric, row.before, "→", row.after, row.change, { row.verdict, style = row.style } }
+      local cells =
+        { row.metric, row.before, "→", row.after, row.change, { row.verdict, style = row.style } }
       grid.add_row(rows, is_same_case and "" or "  " .. row.name, cells, SHIFT_NAME_COLUMNS)
       for _, doubt in ipairs(row.doubts) do
         -- A case's other metrics mostly share the doubts of its first.
@@ -117,7 +122,10 @@ local function markdown_shifts(groups)
     for i, row in ipairs(group.rows) do
       local commit = i == 1 and { group.commit, group.subject } or { "", "" }
       local verdict = table.concat(tables.join({ markup.MARKS[row.style] .. row.verdict }, row.doubts), "; ")
-      table.insert(rows, tables.join(commit, { row.name, row.metric, row.before, row.after, row.change, verdict }))
+      table.insert(
+        rows,
+        tables.join(commit, { row.name, row.metric, row.before, row.after, row.change, verdict })
+      )
     end
   end
   return markup.render_table(rows, "llllrrrl")

@@ -85,7 +85,10 @@ local function least_span(points)
   end
   local usual = math.abs(quantile.median(points.value))
   -- The interval of a point without an anchor is wide, and must not flatten a change that is large.
-  return math.max(math.min(LEAST_SPAN_IN_MARGINS * quantile.median(margins), usual / 2), LEAST_SPAN_SHARE * usual)
+  return math.max(
+    math.min(LEAST_SPAN_IN_MARGINS * quantile.median(margins), usual / 2),
+    LEAST_SPAN_SHARE * usual
+  )
 end
 
 --- Returns a row for each case, and the sentences that say how to read them.
@@ -114,7 +117,8 @@ function M.rows(data)
       basis = table.concat(bases, ", "),
     }
   end
-  local sentences = { "Figures are per call. Each sparkline has its own scale, which does not start at zero." }
+  local sentences =
+    { "Figures are per call. Each sparkline has its own scale, which does not start at zero." }
   for _, basis in ipairs(BASES) do
     if is_used[basis] then
       table.insert(sentences, BASIS_WORDS[basis])
@@ -173,9 +177,15 @@ function M.notes(data)
     for _, change in ipairs(series.changes) do
       local commit = version_at(data, change.at)
       if change.kind == "cpu" then
-        add_note(cpus, ("the CPU changed at %s, from %s to %s"):format(commit, change.from, change.to), change.at, name)
+        add_note(
+          cpus,
+          ("the CPU changed at %s, from %s to %s"):format(commit, change.from, change.to),
+          change.at,
+          name
+        )
       elseif change.kind == "break" then
-        local words = "the anchor changed at %s, and no measured ratio joins the two, so a small shift there goes unseen"
+        local words =
+          "the anchor changed at %s, and no measured ratio joins the two, so a small shift there goes unseen"
         add_note(breaks, words:format(commit), change.at, name)
       end
     end

@@ -30,7 +30,8 @@ local M = {}
 ---@field warning_codes luaperf.Warning[]? The same warnings. A file may lack this list.
 
 ---@type luaperf.Wordings
-local WORDINGS = tables.merge(anchoring, comparing, importing, limits, measuring, merging, profiling, prompt, versions)
+local WORDINGS =
+  tables.merge(anchoring, comparing, importing, limits, measuring, merging, profiling, prompt, versions)
 
 --- The code of a warning of which only the words are known, because a file stored nothing more.
 local STORED_TEXT = "stored_text"
