@@ -113,15 +113,11 @@ function T.a_new_wait_is_explained()
 end
 
 function T.a_failure_to_profile_leaves_the_gate_as_it_was()
-  -- The setup counts the processes, and fails in those that follow the timing's.
-  local counting = [[setup = function()
-    local file <close> = assert(io.open(%q, "a+"))
-    assert(file:write("x"):flush():seek("end") <= (tonumber(os.getenv("LIMIT")) or 1000), "too many")
+  local fails_if_profiled = [[prepare = function()
+    assert(not package.loaded["luaperf.profile.recorder"], "too many profilers")
   end]]
-  write_versions(SLOW_LINE, counting:format(support.path("count")))
-  lu.assertEquals(compare("--fail-over 2% --no-profile --max-time 20ms").status, 3)
-  local line = "LIMIT=%d %s compare --base base --head head spec.lua --fail-over 2%% --max-time 20ms"
-  local result = support.shell(line:format(2 * #support.read("count") + 2, support.command) .. QUICK)
+  write_versions(SLOW_LINE, fails_if_profiled)
+  local result = compare("--fail-over 2%")
   lu.assertEquals(result.status, 3, result.stdout)
   lu.assertStrContains(result.stdout, "The time of work is not explained: on ")
   lu.assertStrContains(result.stdout, "many")
@@ -154,11 +150,9 @@ function T.a_profile_has_only_run_or_its_own_phase_and_a_command_is_named()
 end
 
 local ALLOCATING = [[
-local kept = {}
+local text = ("x"):rep(100000)
 local function make()
-  kept[#kept % 1000 + 1] = nil
-  local text = ("x"):rep(100000)
-  return text
+  return text .. "y"
 end
 return { { name = "make", run = make } }]]
 

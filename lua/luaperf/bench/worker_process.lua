@@ -80,7 +80,7 @@ Worker.__index = Worker
 ---@field timeout_ns integer
 ---@field locate fun(order: luaperf.Order): string
 ---@field contender luaperf.Contender?
----@field directory string? The worker's working directory.
+---@field directory string? The worker's working directory. The default is this process's.
 ---@field sibling_of luaperf.Worker? A worker that has loaded no spec. Where the system allows, the new one is split off it.
 
 --- Starts a fresh interpreter.
@@ -127,8 +127,10 @@ end
 ---@return luaperf.Worker
 function M.start(options)
   local original = options.sibling_of
-  if original then
-    original:post("fork_sibling", options.directory)
+  -- The original may be in another version's directory, so the sibling is always told its own.
+  local directory = original and (options.directory or core.real_path("."))
+  if original and directory then
+    original:post("fork_sibling", directory)
     local channel, process = core.adopt_sibling(original.channel, core.now() + SPLIT_NS)
     if channel and process then
       -- The sibling is a copy that was made during the order, so it answers that order too.

@@ -39,6 +39,8 @@ end
 ---@return string
 function M.locate(problem, file, fallback_line)
   local message = message_of(problem):gsub("(module '[^\n]*' not found):\n\t.*", "%1" .. MODULE_ADVICE)
+  -- Some reports show only the first line, which must then have the cause.
+  message = message:gsub("(error loading module '[^\n]*:)\n\t", "%1 ")
   -- The message may have a place in the file already, but Lua cuts the front off a long file name.
   local short_name = debug.getinfo(assert(load("", "@" .. file)), "S").short_src
   if message:sub(1, #short_name) == short_name and message:find("^:%d+:", #short_name + 1) then

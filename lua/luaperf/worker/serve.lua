@@ -90,7 +90,7 @@ local function load_spec(file, path, directories)
 end
 
 --- Forks this worker. Both processes return from this, and each answers on its own channel.
----@param directory string? The sibling's working directory.
+---@param directory string The sibling's working directory.
 function process_orders.fork_sibling(directory)
   core.fork_sibling(channel, directory)
   -- A spec may name its files with math.random, so the two must not draw the same numbers.

@@ -74,7 +74,11 @@ end
 ---@return function
 local function recording(searcher)
   return function(name)
-    local loader, file = searcher(name)
+    -- Called directly, the searcher would put this line's place in front of a syntax error.
+    local searched, loader, file = pcall(searcher, name)
+    if not searched then
+      error(loader, 0)
+    end
     if type(loader) == "function" and type(file) == "string" and file ~= ":preload:" then
       found_files[name] = file
     end

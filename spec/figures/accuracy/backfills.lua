@@ -40,6 +40,15 @@ function M.make_repository(directory, commits, files_of)
   end
 end
 
+-- Returns the files of a commit whose benchmark does some units of a workload.
+function M.files(number, workload, units)
+  local source = "-- Version %d.\nreturn require('spec.figures.accuracy.workloads').make(%q, %d)\n"
+  return {
+    ["workload.lua"] = source:format(number, workload, units),
+    ["bench/spec.lua"] = "return { { name = 'workload', run = require('workload') } }\n",
+  }
+end
+
 -- Returns the commits at which the work grows by 2% and by 10%. They are at least three commits apart.
 local function planted_steps(seed)
   local draw = random.new(seed)
@@ -72,12 +81,7 @@ local function start(trial, cpu)
   shell("rm -rf " .. support.quote(trial.directory))
   local repository = trial.directory .. "/repository"
   M.make_repository(repository, COMMITS, function(number)
-    local source = "-- Version %d.\nreturn require('spec.figures.accuracy.workloads').make(%q, %d)\n"
-    return {
-      ["workload.lua"] = source:format(number, trial.workload, units_at(number, trial.steps)),
-      ["bench/spec.lua"] = "return { { name = 'workload', run = require('workload') } }\n",
-    },
-      "Change " .. number
+    return M.files(number, trial.workload, units_at(number, trial.steps)), "Change " .. number
   end)
   local pinned = { "taskset", "-c", tostring(cpu) }
   local line = ("exec %s backfill --from HEAD~%d --store ../store >../log 2>&1"):format(

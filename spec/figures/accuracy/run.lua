@@ -1,5 +1,7 @@
 -- `make bench-accuracy`: measures how often each tool is right about changes of known size. It takes about
 -- half an hour. Run it with nothing else running.
+local backfills = require "spec.figures.accuracy.backfills"
+local bisections = require "spec.figures.accuracy.bisections"
 local core = require "luaperf.core"
 local machine = require "luaperf.bench.machine"
 local selection = require "spec.figures.selection"
@@ -50,11 +52,16 @@ local function stored(units)
   end
 end
 
+local function scaled(trials)
+  return math.ceil(trials * SCALE)
+end
+
 local GOOGLE = os.getenv("PEER") or ""
 local HYPERFINE = subprocess.find_program("hyperfine") or ""
 
 -- `trials` has two numbers of trials for each workload: on an idle CPU, and on one that a busy loop shares.
--- `needs` is the path of a program without which the experiment is skipped.
+-- `needs` is the path of a program without which the experiment is skipped. An experiment with `whole` runs and
+-- prints its own trials.
 -- stylua: ignore
 local EXPERIMENTS = {
   { name = "compare, +1%, 3 s or 6 s", trials = { 10, 5 }, run = versus("compare", 101) },
@@ -71,6 +78,9 @@ local EXPERIMENTS = {
   { name = "Google Benchmark, +1%, 3 s", trials = { 3, 0 }, run = versus("google", 101, 3), needs = GOOGLE },
   { name = "hyperfine, identical, 3 s", trials = { 4, 1 }, run = versus("hyperfine", 100, 3), needs = HYPERFINE },
   { name = "hyperfine, +1%, 3 s", trials = { 3, 0 }, run = versus("hyperfine", 101, 3), needs = HYPERFINE },
+  { name = "backfill, steps of 2% and 10% in 24 commits", whole = function() backfills.run("steps", scaled(10)) end },
+  { name = "backfill, 24 flat commits", whole = function() backfills.run("flat", scaled(10)) end },
+  { name = "bisect, a step of 5% in 64 commits", whole = function() bisections.run(scaled(20)) end },
 }
 
 -- Confines the trials to one CPU, and starts an endless loop there. Returns the loop's process.
@@ -122,7 +132,7 @@ local function run_experiment(experiment)
     tools.prefix = {}
     local _ <close> = state == "loaded" and start_busy_loop()
     for _, workload in ipairs(workloads.names) do
-      local results = run_trials(experiment, workload, math.ceil(experiment.trials[i] * SCALE))
+      local results = run_trials(experiment, workload, scaled(experiment.trials[i]))
       report(workload .. ", " .. state, results)
       tables.append(all, results)
     end
@@ -139,6 +149,7 @@ for _, experiment in ipairs(selected) do
     print(experiment.name .. ": skipped, because it is not installed")
   else
     print(experiment.name)
-    run_experiment(experiment)
+    local run = experiment.whole or run_experiment
+    run(experiment)
   end
 end
