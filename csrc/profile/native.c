@@ -5,7 +5,6 @@
 #include <pthread.h>
 #include <stddef.h>
 #include <ucontext.h>
-#include <unwind.h>
 
 /* The registers that a call preserves, by their numbers in DWARF. */
 #if defined(__x86_64__)

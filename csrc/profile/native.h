@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <unwind.h>
 
 /* The word of a jmp_buf that holds where setjmp was called, and whether the processor is known. */
 #if defined(__x86_64__)

@@ -93,7 +93,7 @@ end
 
 --- Measures a function or a benchmark in this process. One process gives no interval.
 ---@param benchmark function|luaperf.Benchmark
----@param options? luaperf.MeasureOptions
+---@param options? luaperf.BenchOptions
 ---@return luaperf.Run
 function M.bench(benchmark, options)
   return require("luaperf.api.bench").bench(benchmark, options)

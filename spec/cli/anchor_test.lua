@@ -51,7 +51,10 @@ function T.a_run_stores_its_ratio_to_the_anchor_and_no_entry_of_the_anchor()
   lu.assertEquals({ #run.benchmarks, stored.commit }, { 1, anchor })
   lu.assertAlmostEquals(stored.ratios.wait.ratio, 3, 1e-4)
   support.assert_between(stored.ratios.runtime.ratio, stored.ratios.runtime.low, stored.ratios.runtime.high)
-  lu.assertStrMatches(succeed("run --anchor HEAD~1").stdout, ".*anchor: a .* against " .. anchor:sub(1, 10) .. ".*")
+  lu.assertStrMatches(
+    succeed("run --anchor HEAD~1").stdout,
+    ".*anchor: a .* against " .. anchor:sub(1, 10) .. ".*"
+  )
   support.assert_refused(project.luaperf("run --anchor nowhere"), "nowhere")
 end
 
@@ -86,7 +89,10 @@ function T.a_case_that_the_anchor_lacks_takes_a_commit_that_has_it()
   project.commit("return 2")
   project.commit("return 6")
   local result = succeed("backfill --store ../store --from " .. first)
-  lu.assertStrMatches(result.stderr, ".*the anchor of b is %x+, because " .. first:sub(1, 10) .. " cannot serve.*")
+  lu.assertStrMatches(
+    result.stderr,
+    ".*the anchor of b is %x+, because " .. first:sub(1, 10) .. " cannot serve.*"
+  )
   assert_levels(series_of("b"), { 2, 2, 6 })
   lu.assertEquals(series_of("b").changes, {})
 end

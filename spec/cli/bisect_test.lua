@@ -39,7 +39,8 @@ local function subjects(list)
 end
 
 function T.it_names_the_first_worse_commit_and_leaves_the_tree_and_gits_bisection_alone()
-  local commits = history({ "return 1", "return 1", "return 1", "return 1", "return 3", "return 3", "return 3" })
+  local commits =
+    history({ "return 1", "return 1", "return 1", "return 1", "return 3", "return 3", "return 3" })
   project.git("bisect start")
   support.write("repo/lib.lua", "return 99")
   local function state()
@@ -65,7 +66,8 @@ function T.ends_that_do_not_differ_blame_no_commit()
 end
 
 function T.it_steps_round_a_commit_that_does_not_build_and_builds_each_commit_once()
-  local commits = history({ "return 1", "return 1", "return 1 -- breaks", "return 1", "return 2", "return 2" })
+  local commits =
+    history({ "return 1", "return 1", "return 1 -- breaks", "return 1", "return 2", "return 2" })
   local build = ("git rev-parse HEAD >>%s; ! grep -q breaks lib.lua"):format(support.path("builds"))
   local found = bisect(commits[0], "--build " .. support.quote(build)).bisection
   lu.assertEquals({ found.commit, found.steps[1].commit }, { commits[5], commits[3] })

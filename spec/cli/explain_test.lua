@@ -166,8 +166,8 @@ function T.a_profile_is_per_call_and_is_pooled_once_by_merge_and_by_a_store()
   end
   support.output(support.command .. " merge a.json b.json -o both.json")
   local merged = support.decoded(support.luaperf("merge a.json both.json b.json a.json --format json"))
-  local stored = cjson.decode(support.output("cat $(find store -name result.json)"))
-  for _, run in ipairs({ merged.run, stored }) do
+  local stored = support.decoded(support.luaperf("merge store/make/default/v1/runs/* --format json"))
+  for _, run in ipairs({ merged.run, stored.run }) do
     local profile = run.benchmarks[1].profile
     lu.assertEquals({ profile.unit, profile.calls }, { "bytes", calls })
     support.assert_between(profile.total, 90000, 110000)

@@ -60,11 +60,13 @@ local function call_hook_slowdown()
     local called = debug.getinfo(2, "f").func
     counts[called] = (counts[called] or 0) + 1
   end
-  return (harness.interleave(function()
-    debug.sethook(count_call, "c")
-    work()
-    debug.sethook()
-  end, work, 11))
+  return (
+    harness.interleave(function()
+      debug.sethook(count_call, "c")
+      work()
+      debug.sethook()
+    end, work, 11)
+  )
 end
 
 local function cpu_figure()
@@ -118,11 +120,13 @@ local function litter(i)
 end
 
 local function leak_figure()
-  local LEAKS = 200000
+  local LEAKS = 1000000
   local kept = {}
   for i = 1, LEAKS do
     kept[i] = false
   end
+  -- Garbage with a finalizer takes two collections.
+  collectgarbage()
   collectgarbage()
   local before = collectgarbage("count")
   local profiler <close> = assert(perf.profiler({ mode = "heap" }))
@@ -185,7 +189,11 @@ end
 
 return {
   { name = "profiler: slowdown of dkjson in the mode cpu", target = "at most 1.05×", measure = cpu_figure },
-  { name = "profiler: slowdown of dkjson in the modes of memory", target = "at most 1.10×", measure = memory_figure },
+  {
+    name = "profiler: slowdown of dkjson in the modes of memory",
+    target = "at most 1.10×",
+    measure = memory_figure,
+  },
   {
     name = "profiler: shares of 60% in Lua, 30% in a coroutine and 10% in C",
     target = "each within 2 points",

@@ -113,7 +113,10 @@ function T.a_history_prints_as_a_table_and_as_markdown()
   end)
   local commit = history.commit(5)
   local printed = support.luaperf("report --format table --store " .. store).stdout
-  lu.assertStrMatches(printed, ".*" .. commit:sub(1, 10) .. " Change | number 5\n +decode +runtime .*%+20%% +slower.*")
+  lu.assertStrMatches(
+    printed,
+    ".*" .. commit:sub(1, 10) .. " Change | number 5\n +decode +runtime .*%+20%% +slower.*"
+  )
   lu.assertStrContains(printed, "▁▁▁▁████")
   local markdown = support.luaperf("report --format markdown --store " .. store).stdout
   lu.assertStrContains(markdown, "| " .. commit:sub(1, 10) .. " | Change \\| number 5 |")

@@ -1,6 +1,5 @@
 -- Tests a tracer's options for frames: counters, and a budget.
 local lu = require "luaunit"
-local perf = require "luaperf"
 local probe = require "probe"
 local support = require "spec.support"
 local trace = require "luaperf.trace"

@@ -78,7 +78,10 @@ function T.an_instrumented_function_keeps_its_errors()
   lu.assertIs(select(2, pcall(module.raise, problem)), problem)
   lu.assertErrorMsgContains("bad argument #1 to 'rep'", module.rep)
   local _, traceback = xpcall(module.raise, debug.traceback, "boom")
-  lu.assertStrMatches(traceback, ".*wrappers_test%.lua:%d+: boom\n.*wrappers_test%.lua:%d+: in field 'raise'.*")
+  lu.assertStrMatches(
+    traceback,
+    ".*wrappers_test%.lua:%d+: boom\n.*wrappers_test%.lua:%d+: in field 'raise'.*"
+  )
   lu.assertEquals(shape(tracer), "raise!error raise!error rep!error raise!error")
 end
 

@@ -1,9 +1,10 @@
 // The pages of `luaperf report`, in a real browser.
 import assert from "node:assert/strict";
-import { writeFileSync } from "node:fs";
+import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import {
+  assertFits,
   fileUrl,
   HOSTILE,
   launch,
@@ -11,7 +12,6 @@ import {
   luaperf,
   root,
   scratch,
-  screenshot,
   shows,
   visit,
 } from "./support.mjs";
@@ -44,7 +44,6 @@ test("a store's page ranks the shifts, and shows commits, branches and try runs"
   assert.match(rows[2], /^json\/decode\tlua.instructions\t-7.7%\t9,100 → 8,400\t.*Change number 35/);
   assert.match(rows[2], /\tbetter\t/);
   assert.equal(await page.locator("#shifts b.good").count(), 2);
-  await screenshot(page, "history.png");
   const tips = await tipsAcross(page, page.locator("[data-name='compile/parse'] canvas"), 0.75, 0.9);
   assert.match(
     tips,
@@ -53,9 +52,10 @@ test("a store's page ranks the shifts, and shows commits, branches and try runs"
   assert.match(tips, /try run\nChange number 124/);
   await page.locator("#shifts tbody tr").nth(2).click();
   assert.equal(await page.inputValue("#metric"), "lua.instructions");
-  await shows(page, "[data-name='json/decode']", "now 8,400");
+  await shows(page, "[data-name='json/decode']", "8,400 at ");
   await page.selectOption("#range", "30");
   await shows(page, "#shifts", "none found");
+  assert.match(page.url(), /range=30/);
   await page.fill("#filter", "COMPILE");
   assert.equal(await page.locator("canvas").count(), 2);
 });
@@ -124,4 +124,41 @@ test("a comparison's page starts with the gate's outcome, and names what was not
   await shows(page, "main > :first-child h2.bad", "FAILED: 1 case got worse");
   await shows(page, ".outcome", "Grows: runtime is 200% worse");
   await shows(page, ".outcome", "not judged: Gone was removed");
+});
+
+const LONG_NAME = "a_very_long_name_without_a_space_".repeat(6);
+
+// Writes one version of a project, whose case "loop" makes this many tables.
+function writeVersion(directory, tables, moreCases) {
+  mkdirSync(join(scratch, directory, "bench"), { recursive: true });
+  const library = `return function()\n  for _ = 1, ${tables} do local _ = {} end\nend`;
+  writeFileSync(join(scratch, directory, "lib.lua"), library);
+  const spec = `local loop = require "lib"
+    return { { name = "loop", run = loop }, { name = "${LONG_NAME}", run = os.clock }, ${moreCases} }`;
+  writeFileSync(join(scratch, directory, "bench/spec.lua"), spec);
+}
+
+test("a comparison's page has verdicts on counts, removed and failed cases, and explanations", async (t) => {
+  writeVersion("old", 100, `{ name = "dropped", run = os.clock }, { name = "breaks", run = os.clock }`);
+  writeVersion("new", 1000, `{ name = "breaks", run = function() error("boom") end }`);
+  const flags = ["--base", "old", "--head", "new", "--time", "100ms", "--profile", "-o", "compared.json"];
+  assert.throws(() => luaperf("compare", ...flags));
+  luaperf("report", "compared.json", "-o", "compared.html");
+  const page = await visit(t, browser, fileUrl("compared.html"), "dark");
+  await shows(page, "#changes tr", /lua\.allocations.*100 → 1,000.*more/);
+  await shows(page, "#changes tr", /dropped.*removed/);
+  await shows(page, "#changes .bad", "failed");
+  await shows(page, ".benchmark td.bad", "boom");
+  await shows(page, "main", "for _ = 1, 1000 do");
+  await page.setViewportSize({ width: 380, height: 800 });
+  await assertFits(page);
+  const heading = await page.locator("h2", { hasText: LONG_NAME }).boundingBox();
+  assert.ok(heading.width > 250, "the long name has collapsed");
+});
+
+test("a run's page draws the fit of the growth, and has throughput and percentiles", async (t) => {
+  luaperf("report", join(root, "spec/fixtures/format-1/figures.json"), "-o", "figures.html");
+  const page = await visit(t, browser, fileUrl("figures.html"));
+  await shows(page, "p.growth", /exponent \d\.\d\d/);
+  for (const metric of ["bytes/s", "p99", "lua.peak"]) await shows(page, "th", metric);
 });

@@ -23,12 +23,12 @@ const browser = await launch();
 after(() => browser.close());
 
 // Returns the events of a server. A request begins every 10 ms and takes 15 ms, so that two overlap. It runs
-// for 1 ms before its query and 1 ms after it. The third waits for 100 ms longer.
+// for 1 ms before its query and 1 ms after it. The third waits for 102 ms longer.
 function serverEvents(requests, name = "request") {
   const events = [{ name: "thread_name", ph: "M", pid: 1, tid: 1, args: { name: "main" } }];
   for (let id = 1; id <= requests; id++) {
     const ts = (id - 1) * 10000;
-    const dur = id === 3 ? 115000 : 15000;
+    const dur = id === 3 ? 117000 : 15000;
     const own = { pid: 1, tid: id + 1 };
     events.push(
       { name: "thread_name", ph: "M", ...own, args: { name: `handler ${id}`, thread: 1, suspensions: true } },
@@ -78,14 +78,14 @@ test("the slowest request of the example server is found from the timeline", asy
 test("async spans are drawn, coroutines share lanes, and a suspended zone is faded", async (t) => {
   const page = await visit(t, browser, writePage(serverEvents(20)));
   await shows(page, "#title", "Timeline · 205 ms");
-  assert.deepEqual(await headings(page), ["async spans", "6 coroutines", "10 coroutines", "4 coroutines"]);
+  assert.deepEqual(await headings(page), ["async spans", "5 coroutines", "10 coroutines", "5 coroutines"]);
   assert.equal(
     await tipAt(page, 0.4, FIRST_ROW),
-    'request 3\nan async span of 115 ms (56%)\nstarts at 20.0 ms in main, ends in handler 3\npath: "/cart"',
+    'request 3\nan async span of 117 ms (57%)\nstarts at 20.0 ms in main, ends in handler 3\npath: "/cart"',
   );
   const handleRow = FIRST_ROW + 3 * 20 + 24;
-  assert.match(await tipAt(page, 0.4, handleRow), /^handle\n115 ms .* suspended 113 ms\n.* in handler 3$/);
-  assert.match(await tipAt(page, 0.4, handleRow + 40), /^\(suspended\)\n113 ms/);
+  assert.match(await tipAt(page, 0.4, handleRow), /^handle\n117 ms .* suspended 115 ms\n.* in handler 3$/);
+  assert.match(await tipAt(page, 0.4, handleRow + 40), /^\(suspended\)\n115 ms/);
 
   const brightnessAt = (ms) =>
     page.evaluate(
@@ -102,13 +102,13 @@ test("async spans are drawn, coroutines share lanes, and a suspended zone is fad
 test("a page that is a file ranks and explains by a zone or a span, and saves that choice", async (t) => {
   const page = await visit(t, browser, writePage(serverEvents(20)));
   await page.selectOption("#framing", "handle");
-  await shows(page, "#title", "handle #3 · 115 ms");
+  await shows(page, "#title", "handle #3 · 117 ms");
   await page.selectOption("#framing", "request");
-  await shows(page, "#title", "request #3 · 115 ms");
-  assert.equal(await page.innerText("#statistics"), "20 · median 15.0 ms · p99 115 ms · max 115 ms");
-  await shows(page, "#evidence", "Cause: waiting. “(suspended) in query” took 113 ms, usually 13.0 ms.");
+  await shows(page, "#title", "request #3 · 117 ms");
+  assert.equal(await page.innerText("#statistics"), "20 · median 15.0 ms · p99 117 ms · max 117 ms");
+  await shows(page, "#evidence", "Cause: waiting. “(suspended) in query” took 115 ms, usually 13.0 ms.");
   assert.deepEqual((await headings(page)).slice(0, 3), ["request 3", "handler 3", "other async spans"]);
-  assert.deepEqual(await zoneRow(page, "query"), ["query", "", "113 ms", "1", "98%"]);
+  assert.deepEqual(await zoneRow(page, "query"), ["query", "", "115 ms", "1", "98%"]);
   // Eleven other requests rendered meanwhile, and none of them counts.
   assert.deepEqual(await zoneRow(page, "render"), ["render", "100 µs", "", "", "0.1%"]);
   await page.click("#slowest button >> nth=1");
@@ -131,8 +131,8 @@ test("Enter goes to each match, in its own request or on the timeline", async (t
   const page = await visit(t, browser, writePage([...serverEvents(20), instant]));
   await page.keyboard.type("/render\n");
   await shows(page, "#matches", "1 of 20");
-  assert.equal((await headings(page))[1], "handler 7");
-  assert.match(await tipAt(page, 0.5, FIRST_ROW + 3 * 20 + 24 + 20), /^render\n900 µs/);
+  assert.equal((await headings(page))[0], "handler 7");
+  assert.match(await tipAt(page, 0.5, FIRST_ROW + 20), /^render\n900 µs/);
 
   await page.selectOption("#framing", "request");
   await shows(page, "#title", "request #3 ");
@@ -186,11 +186,11 @@ test("a served page asks for the frames of any name, which stays text", async (t
   await shows(
     page,
     "#evidence",
-    "“(suspended)” took 113 ms, usually 13.0 ms. For a cause, name these frames",
+    "“(suspended)” took 115 ms, usually 13.0 ms. For a cause, name these frames",
   );
   await page.selectOption("#framing", HOSTILE + " é&#");
   await shows(page, "#details", "to attribute its time");
-  await shows(page, "#zones", "115 ms not attributed");
+  await shows(page, "#zones", "117 ms not attributed");
 });
 
 test("the requests of several threads stay apart, and a main loop's frames do not", async (t) => {

@@ -78,6 +78,7 @@ export function launch() {
 // from elsewhere.
 export async function visit(t, browser, url, colorScheme = "light") {
   const page = await browser.newPage({ viewport: { width: 1280, height: 860 }, colorScheme });
+  page.setDefaultTimeout(15000);
   const problems = [];
   page.on("pageerror", (error) => problems.push(error.stack));
   page.on("console", (message) => {

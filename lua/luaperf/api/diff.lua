@@ -24,7 +24,9 @@ M.RULES = tables.merge(output.RULES, rules.GATE, {
 
 ---@param read luaperf.Inputs
 ---@param options luaperf.DiffOptions
----@return luaperf.ProfileDifference?, string?, integer?
+---@return luaperf.ProfileDifference? difference
+---@return string? message
+---@return integer? errno
 local function diff_profiles(read, options)
   local advice = "one profile of each side gives no interval to judge by. Use `luaperf compare`"
   inputs.refuse_for_profiles(options, { "fail_over", "metric", "strict", "emitter" }, advice)
@@ -36,7 +38,7 @@ local function diff_profiles(read, options)
       return nil, message, errno
     end
   end
-  return profile_output.printable_difference(result)
+  return (profile_output.printable_difference(result))
 end
 
 ---@param base string

@@ -23,10 +23,12 @@ local function read_file(path)
   for _, ending in ipairs(EXPORT_ENDINGS) do
     if text.lower(path):find(ending) then
       local is_read, result = pcall(load.file, path, true)
-      if not is_read and result ~= signals.INTERRUPTED then
-        errors.fail("%s\nluaperf reads a profile only in its own format: write it with -o FILE.json", result)
+      if is_read then
+        return result
+      elseif result == signals.INTERRUPTED then
+        error(result, 0)
       end
-      return errors.must(is_read and result, result)
+      errors.fail("%s\nluaperf reads a profile only in its own format: write it with -o FILE.json", result)
     end
   end
   return load.file(path, true)

@@ -15,9 +15,8 @@ local warnings = require "luaperf.results.warnings"
 
 local M = {}
 
----@class luaperf.MergeOptions: luaperf.OutputOptions, luaperf.FilingOptions
+---@class luaperf.MergeOptions: luaperf.ProfileOutputOptions, luaperf.FilingOptions
 ---@field force boolean? Pool the files even if their commits, machines or units differ.
----@field top integer? How many functions the table of a profile shows.
 
 M.FORMATS = profile_output.either(formats.NAMES, profile_output.FORMATS)
 
@@ -60,7 +59,7 @@ function M.deliver_profiles(read, options)
       return nil, message, errno
     end
   end
-  return profile_output.object(pooled)
+  return (profile_output.object(pooled))
 end
 
 --- Raises if the files, each stored alone, would go to different places in the store.
@@ -118,7 +117,9 @@ end
 ---@param paths string[]
 ---@param read luaperf.Inputs
 ---@param options luaperf.MergeOptions
----@return luaperf.Profile?, string?, integer?
+---@return luaperf.Profile? pooled
+---@return string? message
+---@return integer? errno
 local function merge_profiles(paths, read, options)
   inputs.refuse_for_profiles(options, { "store", "emitter" }, "write the pooled profile to a file with -o")
   if profile_output.format_of(options) ~= "json" then

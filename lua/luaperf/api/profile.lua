@@ -21,14 +21,16 @@ local Profiler = {}
 --- Returns the profile of a recorder, which is closed.
 ---@param finished luaperf.Recorder
 ---@param directory string?
----@return luaperf.Profile?, string?, integer?
+---@return luaperf.Profile? profile
+---@return string? message
+---@return integer? errno
 local function profile_of(finished, directory)
   local recording, message, errno = finished:finish()
   if not recording then
     return nil, message, errno
   end
   local data = build.from_recording(recording, directory)
-  return profile_output.object(data)
+  return (profile_output.object(data))
 end
 
 --- Starts a round. Raises if one has started and not stopped.
@@ -60,16 +62,27 @@ end
 
 local PROFILER = { __name = "luaperf.Profiler", __index = Profiler, __close = Profiler.close }
 
+---@param options luaperf.ProfilerOptions?
+---@param where string Starts the message about a mistake in the options.
+---@return luaperf.Recorder? recorder
+---@return string? message
+---@return integer? errno
+local function open_recorder(options, where)
+  local checked = check.fields(options, recorder.RULES, where)
+  return recorder.new({ mode = checked.mode, rate = checked.rate })
+end
+
 ---@param options? luaperf.ProfilerOptions
 ---@return luaperf.Profiler? profiler
 ---@return string? message
 ---@return integer? errno
 function M.profiler(options)
-  local opened, message, errno = recorder.new(check.fields(options, recorder.RULES, "profiler: options"))
+  local opened, message, errno = open_recorder(options, "profiler: options")
   if not opened then
     return nil, message, errno
   end
-  return setmetatable({ recorder = opened, directory = core.real_path(".") }, PROFILER)
+  local profiler = setmetatable({ recorder = opened, directory = core.real_path(".") }, PROFILER)
+  return profiler
 end
 
 --- The results of the profiled call are held while the profile is made, so a profile of the heap counts them.
@@ -88,7 +101,7 @@ end
 ---@return any ...
 function M.profile(fn, options, ...)
   check.value(fn, check.of_type("function"), "profile: fn")
-  local opened <close> = errors.must(recorder.new(check.fields(options, recorder.RULES, "profile: options")))
+  local opened <close> = errors.must(open_recorder(options, "profile: options"))
   local directory = core.real_path(".")
   return with_profile(opened, directory, opened:call(fn, ...))
 end

@@ -16,8 +16,8 @@ local STDOUT = 1
 ---@field format ("table"|"json"|"html"|"pprof"|"folded"|"speedscope")? By default, the extension chooses it.
 ---@field top integer? How many functions a table shows. The default is 15.
 
----@class luaperf.ProfileOutputOptions: luaperf.ProfileWriteOptions
----@field output string? A file to replace. With only a format, standard output is written.
+---@class luaperf.ProfileOutputOptions: luaperf.OutputOptions
+---@field top integer? How many functions a table shows.
 
 --- The first is the default.
 M.FORMATS = { "table", "json", "html", "pprof", "folded", "speedscope" }

@@ -21,11 +21,10 @@ local tables = require "luaperf.util.tables"
 
 local M = {}
 
----@class luaperf.ReportOptions: luaperf.OutputOptions
+---@class luaperf.ReportOptions: luaperf.ProfileOutputOptions
 ---@field store string?
 ---@field force boolean? Pool the files even if their commits, machines or units differ.
 ---@field format string? By default, the extension of `output` chooses it, and results are otherwise html.
----@field top integer? How many functions the table of a profile shows.
 ---@field output string? A file to replace. With only a format, standard output is written.
 
 local RESULT_FORMATS = { "html", "json", "table", "markdown" }

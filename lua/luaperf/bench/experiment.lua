@@ -21,6 +21,7 @@ local M = {}
 
 ---@class luaperf.VersionExperiment: luaperf.Experiment
 ---@field plan luaperf.ExperimentPlan
+---@field extend fun(): luaperf.VersionExperiment?
 ---@field doubts luaperf.Warning[] Reasons why a side may not have run its own code.
 ---@field effort luaperf.Effort
 ---@field rounds integer

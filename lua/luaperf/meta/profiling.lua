@@ -24,19 +24,19 @@ local core = {}
 ---@field wall_ns integer
 
 --- The methods that C gives a luaperf.Recorder.
----@class luaperf.Sampler
+---@class luaperf.StackSampler
 --- Starts a round. `below` is a level of the stack, where 1 is the caller. That call and those outside it are
 --- left out of each stack, and a sample with no other call is dropped.
----@field start fun(self: luaperf.Sampler, options?: { below: integer? }): boolean?, string?, integer?
----@field stop fun(self: luaperf.Sampler): boolean Ends the round, if there is one.
+---@field start fun(self: luaperf.StackSampler, options?: { below: integer? }): boolean?, string?, integer?
+---@field stop fun(self: luaperf.StackSampler): boolean Ends the round, if there is one.
 --- Calls a function in a round of its own, with only its own frames. It raises if the round cannot start.
----@field call fun(self: luaperf.Sampler, fn: function, ...: any): ...: any
----@field settings fun(self: luaperf.Sampler): luaperf.RecorderOptions
+---@field call fun(self: luaperf.StackSampler, fn: function, ...: any): ...: any
+---@field settings fun(self: luaperf.StackSampler): luaperf.RecorderOptions
 --- Ends the sampling for good. Returns the samples and Lua's registry, or nil, a message and an errno.
----@field collect fun(self: luaperf.Sampler): luaperf.Samples?, any, integer?
+---@field collect fun(self: luaperf.StackSampler): luaperf.Samples?, any, integer?
 --- Returns a function's place in the samples' `functions`, if it has one, and whether it is written in C.
----@field place_of fun(self: luaperf.Sampler, fn: function): integer?, boolean
----@field close fun(self: luaperf.Sampler)
+---@field place_of fun(self: luaperf.StackSampler, fn: function): integer?, boolean
+---@field close fun(self: luaperf.StackSampler)
 
 --- Returns a stopped sampler of this Lua state.
 ---@param settings luaperf.RecorderOptions It must have `mode` and `rate`.

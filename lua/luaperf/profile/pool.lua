@@ -19,7 +19,7 @@ local function check_alike(list, names)
   local first = list[1]
   for i, data in ipairs(list) do
     local first_name = names[1] or "the first"
-    local name = names[i] or "profile " .. i
+    local name = names[i] or ("profile " .. i)
     if data.mode ~= first.mode then
       local message = "profiles of different modes cannot be pooled: %s is %s, and %s is %s"
       errors.fail(message, first_name, first.mode, name, data.mode)

@@ -39,7 +39,7 @@ local M = {}
 ---@field functions luaperf.RecordedFunction[]
 ---@field stacks luaperf.RecordedStack[] Two may have the same frames and line.
 
----@class luaperf.Recorder: luaperf.Sampler
+---@class luaperf.Recorder: luaperf.StackSampler
 --- Stops and closes the recorder, and returns what it has sampled. Only a forked child is refused.
 ---@field finish fun(self: luaperf.Recorder): luaperf.ProfileRecording?, string?, integer?
 

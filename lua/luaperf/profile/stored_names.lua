@@ -100,7 +100,7 @@ local function named_fields(fields)
   return named, visited
 end
 
----@param sampler luaperf.Sampler
+---@param sampler luaperf.StackSampler
 ---@param name string
 ---@param module table
 ---@return integer
@@ -117,7 +117,7 @@ local function rank_of_module(sampler, name, module)
 end
 
 --- Returns the tables where the search starts.
----@param sampler luaperf.Sampler
+---@param sampler luaperf.StackSampler
 ---@param registry table
 ---@return luaperf.NameScope[]
 local function root_scopes(sampler, registry)
@@ -149,7 +149,7 @@ local function root_scopes(sampler, registry)
 end
 
 --- Adds a candidate for each sampled function in a table, and a scope for each table in it.
----@param sampler luaperf.Sampler
+---@param sampler luaperf.StackSampler
 ---@param scope luaperf.NameScope
 ---@param candidates table<integer, luaperf.NameCandidate[]>
 ---@param inner_scopes luaperf.NameScope[]
@@ -176,7 +176,7 @@ local function search_scope(sampler, scope, candidates, inner_scopes)
 end
 
 --- Searches breadth first, and each table once, under the best name that it has.
----@param sampler luaperf.Sampler
+---@param sampler luaperf.StackSampler
 ---@param registry table
 ---@return table<integer, luaperf.NameCandidate[]>
 local function find_candidates(sampler, registry)
@@ -214,7 +214,7 @@ local function choose(candidates)
 end
 
 --- Returns the names of the sampler's functions that have one, by their places.
----@param sampler luaperf.Sampler
+---@param sampler luaperf.StackSampler
 ---@param registry table
 ---@return table<integer, string>
 function M.find(sampler, registry)

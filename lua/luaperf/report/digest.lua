@@ -13,7 +13,7 @@ local tables = require "luaperf.util.tables"
 
 local M = {}
 
----@class luaperf.Digest
+---@class luaperf.ComparisonDigest
 ---@field rows luaperf.Change[] The worst case comes first. A case's row of times is followed by its other rows.
 ---@field unchanged string? The sentence on the cases that have no rows.
 ---@field shown luaperf.Shown
@@ -241,7 +241,7 @@ local function comes_before(a, b)
 end
 
 ---@param run luaperf.Run A comparison of versions.
----@return luaperf.Digest
+---@return luaperf.ComparisonDigest
 function M.of(run)
   local find_comparison = figures.comparison_finder(run)
   local gated = gated_metrics(run)

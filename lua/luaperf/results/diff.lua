@@ -11,7 +11,7 @@ local warnings = require "luaperf.results.warnings"
 
 local M = {}
 
----@class luaperf.DiffOptions: luaperf.GateOptions, luaperf.OutputOptions
+---@class luaperf.DiffOptions: luaperf.GateOptions, luaperf.ProfileOutputOptions
 ---@field force boolean? Judge times even across CPUs, Lua versions or collector modes.
 
 local INTERVAL_REMEDY = "see the warnings; if none explains it, measure at least 5 times on each side"

@@ -4,11 +4,12 @@
 ---
 --- A run has entries, one for each benchmark, target and side. An entry has rows, each with the figures of
 --- one batch of calls, and an estimate for each metric: a value, with the bounds `low` and `high` of its
---- interval. A rule is a description and a test; see util/check.lua. `where` is a value's place in the file.
+--- interval. field_rules.lua has the rule of each field. `where` is a value's place in the file.
 local anchors = require "luaperf.results.anchors"
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
+local field_rules = require "luaperf.results.field_rules"
 local format_version = require "luaperf.util.format_version"
 local metrics = require "luaperf.results.metrics"
 local stored_explanations = require "luaperf.results.explanation.stored"
@@ -19,165 +20,6 @@ local warnings = require "luaperf.results.warnings"
 
 local M = {}
 
---- Returns whether a value is a number other than NaN and the infinities.
----@param value any
----@return boolean
-function M.is_finite(value)
-  return type(value) == "number" and math.abs(value + 0.0) < math.huge
-end
-
----@param value any
----@return boolean
-local function is_object(value)
-  return type(value) == "table" and value[1] == nil
-end
-
----@param value any
----@return boolean
-local function is_threshold(value)
-  return value == false or (M.is_finite(value) and value >= 0)
-end
-
-local STRING = check.of_type("string")
-local BOOLEAN = check.of_type("boolean")
-
----@type luaperf.Rule
-local LIST = { "a list", tables.is_list }
-
----@type luaperf.Rule
-local NUMBER = { "a finite number", M.is_finite }
-
----@type luaperf.Rule
-local OBJECT = { "an object", is_object }
-
----@type luaperf.Rule
-local STRINGS = {
-  "a list of strings",
-  function(value)
-    return tables.is_list(value) and check.strings[2](value)
-  end,
-}
-
----@type luaperf.Rule
-local SCALAR = {
-  "a string, a number or a boolean",
-  function(value)
-    return type(value) == "string" or type(value) == "boolean" or M.is_finite(value)
-  end,
-}
-
----@type luaperf.Rule
-local THRESHOLD = { "false or a number of 0 or more", is_threshold }
-
----@type luaperf.Rule
-local THRESHOLDS = {
-  "false, a number of 0 or more, or an object of those",
-  function(value)
-    return is_threshold(value) or is_object(value)
-  end,
-}
-
---- The calls that one row may stand for. Above this, a float no longer holds every whole number.
-M.ITERATIONS = check.integer(1, 1 << 53)
-
-local RUN_FIELDS =
-  { meta = OBJECT, benchmarks = LIST, comparisons = LIST, added = STRINGS, removed = STRINGS }
-
-local META_FIELDS = {
-  luaperf = STRING,
-  date = STRING,
-  lua = STRING,
-  gc = STRING,
-  cpu = STRING,
-  cpu_mhz = NUMBER,
-  core_kind = STRING,
-  host = STRING,
-  kernel = STRING,
-  backend = STRING,
-  commit = STRING,
-  dirty = BOOLEAN,
-  changes = STRING,
-  branch = STRING,
-  subject = STRING,
-  skipped = NUMBER,
-  committed = NUMBER,
-  depth = NUMBER,
-  fork = STRING,
-  remote = STRING,
-  label = STRING,
-  try = BOOLEAN,
-  interrupted = BOOLEAN,
-  base = OBJECT,
-  head = OBJECT,
-  warnings = STRINGS,
-}
-
-local SIDE_FIELDS = { label = STRING, commit = STRING, dirty = BOOLEAN }
-
-local ENTRY_FIELDS = {
-  benchmark_name = STRING,
-  target = STRING,
-  side = STRING,
-  error = STRING,
-  baseline = STRING,
-  gc = STRING,
-  unresolved = BOOLEAN,
-  results = LIST,
-  counts = LIST,
-  anchors = LIST,
-  warnings = LIST,
-  params = OBJECT,
-  summary = OBJECT,
-  named = OBJECT,
-  profile = OBJECT,
-  missing = OBJECT,
-  notes = OBJECT,
-  coverage = OBJECT,
-  better = OBJECT,
-  assume_exact = OBJECT,
-  throughput = OBJECT,
-  complexity = OBJECT,
-  fail_over = THRESHOLDS,
-}
-
----@type luaperf.Rule
-local AMOUNT = {
-  "a finite number of 0 or more",
-  function(value)
-    return M.is_finite(value) and value >= 0
-  end,
-}
-
---- The rule for each item, in those fields of an entry that are lists or objects.
-local ENTRY_ITEMS = {
-  warnings = STRING,
-  named = BOOLEAN,
-  missing = STRING,
-  notes = STRING,
-  coverage = NUMBER,
-  throughput = AMOUNT,
-  params = SCALAR,
-  better = check.one_of({ "higher", "lower" }),
-  assume_exact = BOOLEAN,
-  fail_over = THRESHOLD,
-}
-
-local FAMILY_FIELDS = { benchmark_name = STRING, param = STRING }
-
-local ESTIMATE_FIELDS = { value = NUMBER, low = NUMBER, high = NUMBER, unit = STRING, exact = BOOLEAN }
-
-local ROW_FIELDS = { run = STRING, process = NUMBER, iterations = M.ITERATIONS, side = STRING }
-
-local COMPARISON_FIELDS = {
-  benchmark_name = STRING,
-  target = STRING,
-  baseline = STRING,
-  metric = STRING,
-  verdict = check.one_of({ "slower", "faster", "same", "unsure" }),
-  drift = NUMBER,
-  exact = BOOLEAN,
-}
-
 --- Checks the fields that have a rule, and drops those that are null. A field without a rule is left alone,
 --- since it may come from a later version.
 ---@param object any
@@ -185,7 +27,7 @@ local COMPARISON_FIELDS = {
 ---@param where string
 ---@param ... string The fields that are required.
 local function check_fields(object, rules, where, ...)
-  check.value(object, OBJECT, where)
+  check.value(object, field_rules.OBJECT, where)
   for key, value in pairs(object) do
     local rule = rules[key]
     if rule and value == core.null then
@@ -238,13 +80,13 @@ end
 ---@param where string
 ---@param default_id fun(): string
 local function complete_row(row, where, default_id)
-  check_fields(row, ROW_FIELDS, where)
+  check_fields(row, field_rules.ROW, where)
   row.run = row.run or default_id()
   row.process = row.process or 1
   row.iterations = row.iterations or 1
   for key, value in pairs(row) do
-    if not ROW_FIELDS[key] and value ~= core.null then
-      local is_valid = M.is_finite(value) and (key ~= "runtime" or value >= 0)
+    if not field_rules.ROW[key] and value ~= core.null then
+      local is_valid = field_rules.is_finite(value) and (key ~= "runtime" or value >= 0)
       if not is_valid then
         errors.fail("%s.%s cannot be %s", where, key, check.show(value))
       end
@@ -278,14 +120,16 @@ function M.is_estimate(estimate)
     return false
   end
   local value = estimate.value
-  return M.is_finite(value) and M.is_finite(estimate.low or value) and M.is_finite(estimate.high or value)
+  return field_rules.is_finite(value)
+    and field_rules.is_finite(estimate.low or value)
+    and field_rules.is_finite(estimate.high or value)
 end
 
 ---@param estimate luaperf.Estimate
 ---@param metric string
 ---@param where string
 local function check_estimate(estimate, metric, where)
-  check_fields(estimate, ESTIMATE_FIELDS, where, "value")
+  check_fields(estimate, field_rules.ESTIMATE, where, "value")
   estimate.unit = estimate.unit or metrics.usual_unit(metric)
   drop_lone_bound(estimate)
   local is_one_point = estimate.low == estimate.value and estimate.high == estimate.value
@@ -296,7 +140,7 @@ end
 ---@param entry luaperf.Entry
 ---@param where string
 local function check_items(entry, where)
-  for field, rule in pairs(ENTRY_ITEMS) do
+  for field, rule in pairs(field_rules.ENTRY_ITEMS) do
     if type(entry[field]) == "table" then
       for key, value in pairs(entry[field]) do
         check.value(value, rule, ("%s.%s.%s"):format(where, field, key))
@@ -310,7 +154,7 @@ end
 ---@param default_id fun(): string
 ---@return table<string, string> units The unit of each of its metrics.
 local function check_entry(entry, where, default_id)
-  check_fields(entry, ENTRY_FIELDS, where, "benchmark_name")
+  check_fields(entry, field_rules.ENTRY, where, "benchmark_name")
   entry.target = entry.target or "default"
   entry.results = entry.results or {}
   check_items(entry, where)
@@ -318,7 +162,7 @@ local function check_entry(entry, where, default_id)
     errors.fail("%s.throughput cannot have 'runtime'", where)
   end
   if entry.complexity then
-    check_fields(entry.complexity, FAMILY_FIELDS, where .. ".complexity", "benchmark_name", "param")
+    check_fields(entry.complexity, field_rules.FAMILY, where .. ".complexity", "benchmark_name", "param")
   end
   anchors.check(entry.anchors or {}, where .. ".anchors")
   restore_integers(entry.params or {})
@@ -356,12 +200,12 @@ end
 ---@param comparison luaperf.Comparison
 ---@param where string
 local function check_comparison(comparison, where)
-  check_fields(comparison, COMPARISON_FIELDS, where, "benchmark_name", "metric", "verdict")
+  check_fields(comparison, field_rules.COMPARISON, where, "benchmark_name", "metric", "verdict")
   comparison.target = comparison.target or "default"
   if comparison.ratio == core.null then
     comparison.ratio = math.huge
   else
-    check.value(comparison.ratio, NUMBER, where .. ".ratio")
+    check.value(comparison.ratio, field_rules.NUMBER, where .. ".ratio")
   end
 end
 
@@ -371,7 +215,7 @@ end
 local function check_interval(comparison, where)
   local low_is_infinite = comparison.low == core.null and comparison.ratio == math.huge
   local high_is_infinite = comparison.high == core.null
-  check_fields(comparison, { low = NUMBER, high = NUMBER }, where)
+  check_fields(comparison, { low = field_rules.NUMBER, high = field_rules.NUMBER }, where)
   if low_is_infinite then
     comparison.low = math.huge
   end
@@ -413,12 +257,12 @@ end
 ---@param meta any
 ---@param where string Names the value in a message.
 function M.check_meta(meta, where)
-  check_fields(meta, META_FIELDS, where)
+  check_fields(meta, field_rules.META, where)
   restore_integers(meta)
   restore_warning_values(meta)
   if meta.base or meta.head then
-    check_fields(meta.base, SIDE_FIELDS, where .. ".base", "label")
-    check_fields(meta.head, SIDE_FIELDS, where .. ".head", "label")
+    check_fields(meta.base, field_rules.SIDE, where .. ".base", "label")
+    check_fields(meta.head, field_rules.SIDE, where .. ".head", "label")
   end
 end
 
@@ -438,7 +282,7 @@ end
 ---@return table<luaperf.Entry, table<string, string>> units For each entry, the unit of each metric.
 function M.check_run(run, default_id)
   format_version.check(run.format)
-  check_fields(run, RUN_FIELDS, "run", "benchmarks")
+  check_fields(run, field_rules.RUN, "run", "benchmarks")
   run.format = format_version.CURRENT
   run.complexity = nil
   run.meta = run.meta or {}

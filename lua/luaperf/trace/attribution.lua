@@ -81,10 +81,9 @@ end
 
 --- Calls `visit` with each of some periods that overlaps `within`, and with the times of the overlap.
 --- The overlaps are kept apart, even if the periods are not.
----@generic T: luaperf.Period
----@param periods T[] Sorted by start and by end.
+---@param periods luaperf.Period[] Sorted by start and by end.
 ---@param within luaperf.Period
----@param visit fun(period: T, start_ns: integer, end_ns: integer)
+---@param visit fun(period: any, start_ns: integer, end_ns: integer)
 local function each_overlap(periods, within, visit)
   local index = bisect(periods, function(period)
     return period.end_ns <= within.start_ns

@@ -38,8 +38,8 @@ local EVIDENCE = {
   { name = "lua.bytes", unit = "bytes", words = "allocated" },
 }
 
----@alias luaperf.Cause "off the CPU"|"collector"|"page faults"|"all zones"|"own code"|"unknown"
----| "waiting"|"running" These two are for frames that share their thread; see waiting.lua.
+--- "waiting" and "running" are for frames that share their thread; see waiting.lua.
+---@alias luaperf.Cause "off the CPU"|"collector"|"page faults"|"all zones"|"own code"|"unknown"|"waiting"|"running"
 
 --- A baseline describes an ordinary frame. Slow frames are compared with it.
 ---@class luaperf.FrameBaseline

@@ -19,12 +19,16 @@ local NEIGHBOURS = 3
 ---@field near luaperf.Anchor[][] The anchors of each neighbouring result, the nearest earlier one first.
 ---@field first string? The oldest commit that has a result.
 
+--- Only its label matters. It gives a cell's path a last part, which M.series cuts off.
+---@type luaperf.Meta
+local ANY_VERSION = { label = "any", luaperf = "", date = "", lua = "" }
+
 --- Returns the name by which M.read knows a series.
 ---@param benchmark_name string
 ---@param target string
 ---@return string
 function M.series(benchmark_name, target)
-  local cell = filing.cell({ label = "any" }, benchmark_name, target)
+  local cell = filing.cell(ANY_VERSION, benchmark_name, target)
   return cell:match("^(.*)/")
 end
 

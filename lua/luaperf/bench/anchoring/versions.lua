@@ -102,10 +102,12 @@ function AnchorVersions:prepare_in_time(version)
   signals.check_interrupt()
   if finished then
     return result
-  elseif result == signals.INTERRUPTED then
-    result = "timed out after " .. number.quantity(assert(self.timeout_ns), "ns")
   end
-  return { cases = {}, spec_failures = {}, failure = tostring(result) }
+  local failure = tostring(result)
+  if result == signals.INTERRUPTED then
+    failure = "timed out after " .. number.quantity(assert(self.timeout_ns), "ns")
+  end
+  return { cases = {}, spec_failures = {}, failure = failure }
 end
 
 --- Returns an anchor's own form of a case, or nil and the reason why it has none with this target.

@@ -10,7 +10,8 @@ local M = {}
 
 --- The measurements that a search asks for.
 ---@class luaperf.BisectOracle
----@field classify fun(place: integer, before: integer, after: integer): luaperf.StepOutcome Compares a commit with base. It is also told the bounds.
+--- Compares a commit with base. It is also told the bounds.
+---@field classify fun(place: integer, before: integer, after: integer): luaperf.StepOutcome
 ---@field confirm fun(before: integer, after: integer): boolean Whether a fresh comparison of the two finds `after` slower.
 
 --- The search gives up on the commits between the bounds after this many steps in a row with that outcome.

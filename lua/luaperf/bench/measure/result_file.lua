@@ -2,8 +2,8 @@
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local fault = require "luaperf.worker.fault"
+local field_rules = require "luaperf.results.field_rules"
 local json = require "luaperf.util.json"
-local schema = require "luaperf.results.schema"
 local summary = require "luaperf.results.summary"
 local warnings = require "luaperf.results.warnings"
 local worker = require "luaperf.bench.worker_process"
@@ -25,7 +25,7 @@ local function with_nulls(bytes)
   for _, row in ipairs(document.results) do
     if type(row) == "table" then
       for field, value in pairs(row) do
-        if type(value) == "number" and not schema.is_finite(value) then
+        if type(value) == "number" and not field_rules.is_finite(value) then
           row[field] = core.null
           changed = true
         end

@@ -102,7 +102,7 @@ M.list = {
   help = "Show which events work here.",
   example = ":list faults",
   run = function(_, arguments)
-    return perf.list(arguments.words ~= "" and arguments.words or nil)
+    return (perf.list(arguments.words ~= "" and arguments.words or nil))
   end,
 }
 

@@ -263,7 +263,8 @@ function M.take(benchmark, environment)
   elseif getmetatable(result) ~= Refusal then
     error(result, 0)
   end
-  return nil, result.reason
+  local refusal = result --[[@as { reason: string }]]
+  return nil, refusal.reason
 end
 
 return M

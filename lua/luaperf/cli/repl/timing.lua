@@ -78,7 +78,7 @@ local function in_this_process(benchmark, options)
   evaluate.raise_on_interrupt()
   -- The copy that was given up is garbage, and the expressions must not pay for it.
   collectgarbage()
-  local run = perf.bench(benchmark, options)
+  local run = perf.bench(benchmark, options --[[@as luaperf.BenchOptions]])
   for _, entry in ipairs(run.benchmarks) do
     entry.error = entry.error and without_place(entry.error, "bench")
   end

@@ -15,7 +15,7 @@ local MEASURES = { cpu = "CPU time", wall = "elapsed time", alloc = "allocated",
 ---@field source string? Only a Lua function has a source and a line.
 ---@field line integer?
 
----@class luaperf.Export
+---@class luaperf.ExportedProfile
 ---@field frames luaperf.ExportedFrame[]
 ---@field stacks luaperf.ProfileStack[] Their places refer to `frames`.
 
@@ -34,7 +34,7 @@ end
 --- own, so that every viewer shows them.
 ---@param data luaperf.ProfileData
 ---@param escape? fun(label: string): string It removes what the format cannot hold.
----@return luaperf.Export
+---@return luaperf.ExportedProfile
 function M.of(data, escape)
   local uses = {}
   for _, fn in ipairs(data.functions) do

@@ -4,7 +4,7 @@
 --- `place`, such as "results[2]", names a result in messages.
 local cases = require "luaperf.results.import.cases"
 local core = require "luaperf.core"
-local schema = require "luaperf.results.schema"
+local field_rules = require "luaperf.results.field_rules"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
@@ -55,7 +55,7 @@ end
 local function params_of(parameters)
   local params = cases.table_or_empty(parameters)
   for key, value in pairs(params) do
-    local is_plain = type(value) == "string" or type(value) == "boolean" or schema.is_finite(value)
+    local is_plain = type(value) == "string" or type(value) == "boolean" or field_rules.is_finite(value)
     if type(key) ~= "string" or not is_plain then
       return nil
     end
@@ -88,7 +88,7 @@ end
 ---@param seconds any
 ---@return boolean
 local function is_time(seconds)
-  return type(seconds) == "number" and seconds >= 0 and schema.is_finite(seconds * 1e9)
+  return type(seconds) == "number" and seconds >= 0 and field_rules.is_finite(seconds * 1e9)
 end
 
 --- Returns a row for each run. A result that has no `times` gives one row, with its mean.
@@ -108,7 +108,7 @@ local function rows_of(result, place)
     end
     -- The seconds become nanoseconds, rounded to the nearest whole one.
     rows[i] = { process = i, round = 1, runtime = (times[i] * 1e9 + 0.5) // 1 }
-    if schema.is_finite(memory[i]) then
+    if field_rules.is_finite(memory[i]) then
       rows[i]["peak-memory"] = memory[i]
     end
   end

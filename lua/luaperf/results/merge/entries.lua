@@ -104,7 +104,7 @@ end
 
 --- Unites a field that has a value for each metric. The earliest entry that has a metric gives its value.
 ---@param entries luaperf.Entry[]
----@param field "summary"|"missing"|"notes"
+---@param field "summary"|"missing"|"notes"|"named"
 ---@return table<string, any>
 local function united(entries, field)
   local by_metric = {}

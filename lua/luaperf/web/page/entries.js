@@ -38,7 +38,7 @@
  * @property {import("./outcome.js").Outcome} [outcome]
  * @property {ChangeRow[]} [changes] Only a comparison has them.
  * @property {import("./explanations.js").Explanation[]} [explanations]
- * @property {import("./growth.js").Complexity[]} complexity
+ * @property {import("./parameters.js").Complexity[]} complexity
  * @property {(import("./costs.js").ProfileViewData & { name: string })[]} profiles
  */
 

@@ -3,10 +3,10 @@
 import { ink } from "./chart.js";
 import { benchmarkOf, labelOf, rivalOf } from "./entries.js";
 import { explanationCards } from "./explanations.js";
-import { parameterChart } from "./growth.js";
 import { batchHistogram } from "./histogram.js";
 import { element, swatch } from "./kit.js";
 import { changesCard, classOfChange, classOfVerdict, outcomeCard } from "./outcome.js";
+import { parameterChart } from "./parameters.js";
 import { profileLink } from "./run_profiles.js";
 import { stackingTable, table, tableRow } from "./tables.js";
 

@@ -1,0 +1,84 @@
+// The page of a history that was backfilled from a real repository, in a real browser.
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { after, test } from "node:test";
+import { assertFits, fileUrl, launch, lua, luaperf, root, screenshot, shows, visit } from "./support.mjs";
+
+const browser = await launch();
+after(() => browser.close());
+
+// The manual's picture is taken of a backfill at the default time.
+const seconds = process.env.SCREENSHOTS ? "2" : "0.1";
+const commits = lua(join(root, "spec/web/backfill.lua"), "project", seconds).trim().split("\n");
+luaperf("report", "--store", "project/results", "-o", "history.html");
+
+// This commit makes `escape` several times slower.
+const GUILTY = commits[11];
+const guiltyRow = (page) =>
+  page.locator("#shifts tbody tr", { hasText: GUILTY.slice(0, 7) }).filter({ hasText: "runtime" });
+
+test("a shift's hash is a link without credentials, and can be selected and copied", async (t) => {
+  const page = await visit(t, browser, fileUrl("history.html"));
+  await screenshot(page, "history.png");
+  const row = guiltyRow(page).first();
+  assert.match(await row.innerText(), /^escape\truntime\t.*\tworse\t.*Escape one character at a time/);
+  assert.equal(await row.locator("a").getAttribute("href"), `https://example.invalid/text/commit/${GUILTY}`);
+  assert.notEqual(await row.locator("code").evaluate((hash) => getComputedStyle(hash).userSelect), "none");
+  await row.locator("button.copy").click();
+  await shows(page, "button.copy", "copied");
+  await page.focus("#filter");
+  await page.keyboard.press("Control+V");
+  assert.equal(await page.inputValue("#filter"), GUILTY);
+});
+
+test("the URL has the metric, the filter and the commit, and Back goes to the view before", async (t) => {
+  const page = await visit(t, browser, fileUrl("history.html"));
+  await guiltyRow(page).first().locator("button.link").click();
+  await shows(page, "#commit", "Escape one character at a time");
+  await page.selectOption("#metric", "lua.bytes");
+  await page.fill("#filter", "esc");
+  await page.waitForURL(/filter=esc/);
+
+  const shared = await visit(t, browser, page.url());
+  await shows(shared, "#commit", GUILTY.slice(0, 7));
+  assert.deepEqual(
+    [await shared.inputValue("#metric"), await shared.inputValue("#filter")],
+    ["lua.bytes", "esc"],
+  );
+  assert.equal(await shared.locator("canvas").count(), 1);
+
+  await page.goBack();
+  await page.goBack();
+  await page.waitForFunction(() => document.getElementById("metric").value === "runtime");
+  assert.equal(await page.inputValue("#filter"), "");
+  await page.getByLabel("Later commit").click();
+  await shows(page, "#commit", commits[12].slice(0, 7));
+});
+
+test("a URL with the start of a hash selects it, and one with an unknown commit says so", async (t) => {
+  const page = await visit(t, browser, fileUrl("history.html#commit=" + GUILTY.slice(0, 7)));
+  await shows(page, "[data-name='escape']", "from the ratio to an anchor");
+  await shows(page, "#commit", "Escape one character at a time");
+  const lost = await visit(t, browser, fileUrl("history.html#commit=0000000&metric=none"));
+  await shows(lost, ".notice", "This history has no commit 0000000.");
+});
+
+test("names keep their width in a narrow window, in both themes", async (t) => {
+  for (const theme of ["light", "dark"]) {
+    const page = await visit(t, browser, fileUrl("history.html#commit=" + GUILTY), theme);
+    await page.setViewportSize({ width: 380, height: 800 });
+    await assertFits(page);
+    const name = await guiltyRow(page).first().locator("button.link").boundingBox();
+    assert.ok(name.width > 30 && name.height < 30, JSON.stringify(name));
+  }
+});
+
+test("a history of one commit has its value, and says why it has no shift", async (t) => {
+  luaperf("merge", join(root, "spec/fixtures/format-1/figures.json"), "--store", "single", "--label", "v1");
+  luaperf("report", "--store", "single", "-o", "single.html");
+  const page = await visit(t, browser, fileUrl("single.html"));
+  await shows(page, "#about", "1 commit");
+  await shows(page, "#shifts", "it takes at least two commits");
+  await shows(page, ".charts", /now [\d.]+ .?s/);
+  assert.equal(await page.locator(".bad, .good").count(), 0);
+});
