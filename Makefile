@@ -3,7 +3,9 @@
 LUA ?= lua5.4
 BUILD ?= build
 CFLAGS ?= -O2 -g
-LUA_INCDIR ?= $(shell sh rockspec/setup.sh --include-dir)
+# Before set-up has installed Lua, the version is that of the default.
+LUA_VERSION := $(or $(shell $(LUA) -e 'print((_VERSION:sub(5)))' 2>/dev/null),5.4)
+LUA_INCDIR ?= $(shell LUA_VERSION=$(LUA_VERSION) sh rockspec/setup.sh --include-dir)
 
 SOURCES := $(wildcard csrc/*/*.c csrc/*/*/*.c)
 OBJECTS := $(SOURCES:csrc/%.c=$(BUILD)/obj/%.o)
@@ -16,18 +18,18 @@ COMPILE = $(CC) $(C_OPTIONS) -fPIC $(LTO) $(CFLAGS)
 
 # Where there is no apt, set-up puts the Lua packages in $(BUILD)/rocks.
 ROCKS := $(abspath $(BUILD))/rocks
-WITH_PATHS := LUA_PATH_5_4='$(CURDIR)/lua/?.lua;$(CURDIR)/lua/?/init.lua;$(CURDIR)/?.lua;$(CURDIR)/?/init.lua;$(ROCKS)/share/lua/5.4/?.lua;$(LUA_PATH);;' \
-	LUA_CPATH_5_4='$(abspath $(BUILD))/?.so;$(ROCKS)/lib/lua/5.4/?.so;$(LUA_CPATH);;'
+WITH_PATHS := LUA_PATH_$(subst .,_,$(LUA_VERSION))='$(CURDIR)/lua/?.lua;$(CURDIR)/lua/?/init.lua;$(CURDIR)/?.lua;$(CURDIR)/?/init.lua;$(ROCKS)/share/lua/$(LUA_VERSION)/?.lua;$(LUA_PATH);;' \
+	LUA_CPATH_$(subst .,_,$(LUA_VERSION))='$(abspath $(BUILD))/?.so;$(ROCKS)/lib/lua/$(LUA_VERSION)/?.so;$(LUA_CPATH);;'
 SUBMAKE = $(MAKE) --no-print-directory
 
-.PHONY: all setup module test-modules demo test run-tests test-sanitized test-pmu \
+.PHONY: all setup module test-modules demo test run-tests test-sanitized test-pmu test-lua test-musl \
 	test-threads test-leaks fuzz test-remote test-browser test-readers test-devtools test-unprivileged test-install test-examples lint format bench bench-accuracy rock install-rock clean
 
 all: setup
 	+@$(SUBMAKE) module
 
 setup:
-	@$(WITH_PATHS) LUA='$(LUA)' CC='$(CC)' sh rockspec/setup.sh '$(ROCKS)'
+	@$(WITH_PATHS) LUA='$(LUA)' LUA_VERSION=$(LUA_VERSION) CC='$(CC)' sh rockspec/setup.sh '$(ROCKS)'
 
 module: $(MODULE)
 	@:
@@ -60,8 +62,10 @@ demo: all
 test: setup
 	+@$(SUBMAKE) run-tests
 
+# The tests are split into this many parts, which run at the same time.
+JOBS ?= $(shell nproc)
 run-tests: test-modules
-	@$(WITH_PATHS) $(LUA) spec/run.lua $(ONLY)
+	@JOBS=$(JOBS) $(WITH_PATHS) $(LUA) spec/run.lua $(ONLY)
 
 # The same tests under AddressSanitizer and UndefinedBehaviorSanitizer, workers included.
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-lto
@@ -92,7 +96,7 @@ $(BUILD)/parsers: spec/fuzz/parsers.c $(OBJECTS)
 test-threads: setup
 	+@$(SUBMAKE) BUILD=$(BUILD)/tsan CFLAGS='-O1 -g -fsanitize=thread -fno-lto' test-modules $(BUILD)/tsan/lua5.4
 	+@TSAN_OPTIONS=halt_on_error=1 setarch -R $(SUBMAKE) BUILD=$(BUILD)/tsan LUA=$(BUILD)/tsan/lua5.4 \
-		run-tests ONLY="trace/threads threads_may_record"
+		run-tests JOBS=1 ONLY="trace/threads threads_may_record"
 
 # What comes from npm. conda-forge's stylua cannot parse Lua 5.4.
 WEB := $(BUILD)/web
@@ -124,6 +128,14 @@ test-remote: setup
 test-pmu:
 	+@sh spec/pmu/emulate.sh '$(BUILD)/pmu'
 
+# The tests on a release of Lua from conda-forge, and on Debian's Lua built against musl.
+RELEASE ?= 5.5.0
+test-lua:
+	+@sh spec/other_lua.sh $(RELEASE) '$(BUILD)/lua-$(RELEASE)'
+
+test-musl:
+	+@sh spec/other_lua.sh musl '$(BUILD)/musl'
+
 # For root: the tests again, as a user without privileges.
 test-unprivileged: setup
 	@sh spec/unprivileged.sh
@@ -135,6 +147,7 @@ test-examples: all
 	@$(WITH_PATHS) $(LUA) lua/bin/luaperf run $(wildcard examples/*.lua) --time 100ms
 	@$(WITH_PATHS) $(LUA) lua/bin/luaperf compare --base examples/regression/before --head examples/regression/after \
 		--profile examples/regression/render.lua --time 300ms
+	@$(WITH_PATHS) $(LUA) lua/bin/luaperf profile examples/profiling/words.lua
 	@$(WITH_PATHS) $(LUA) lua/bin/luaperf trace examples/tracing/game.lua -o $(BUILD)/game.json
 	@$(WITH_PATHS) $(LUA) lua/bin/luaperf frames $(BUILD)/game.json
 	@$(WITH_PATHS) $(LUA) lua/bin/luaperf trace examples/tracing/server.lua -o $(BUILD)/server.json
@@ -200,7 +213,7 @@ rock:
 	@mkdir -p $(BUILD)
 	sed 's|git+file://\.|git+file://$(CURDIR)|' rockspec/luaperf-scm-1.rockspec \
 		>$(BUILD)/luaperf-scm-1.rockspec
-	cd $(BUILD) && luarocks --lua-version 5.4 pack luaperf-scm-1.rockspec
+	cd $(BUILD) && luarocks --lua-version $(LUA_VERSION) pack luaperf-scm-1.rockspec
 
 # For luarocks, which names the three directories.
 install-rock: $(MODULE)

@@ -6,7 +6,7 @@ source = {
   url = "git+file://.",
 }
 description = {
-  summary = "Benchmarks, performance counters and a tracer for Lua 5.4 on Linux",
+  summary = "Benchmarks, counters, a profiler and a tracer for Lua 5.4 and 5.5 on Linux",
   detailed = [[
     Measures Lua code in fresh processes, with intervals that hold on a noisy machine, kernel
     counters and exact counts from the Lua VM.
@@ -16,7 +16,7 @@ description = {
 }
 supported_platforms = { "linux" }
 dependencies = {
-  "lua >= 5.4, < 5.5",
+  "lua >= 5.4, < 5.6",
   "lua-cjson >= 2.1.0",
   "argparse >= 0.7",
 }

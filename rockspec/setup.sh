@@ -2,15 +2,18 @@
 # Installs what building, testing and the examples need, and only what is missing.
 #
 #   setup.sh ROCKS_TREE       with apt where there is one; else Lua packages go into ROCKS_TREE
-#   setup.sh --include-dir    prints the directory of Lua 5.4's headers
+#   setup.sh --include-dir    prints the directory of Lua's headers
 set -eu
 LUA=${LUA:-lua5.4}
+LUA_VERSION=${LUA_VERSION:-5.4}
 CC=${CC:-cc}
 
 include_dir() {
-  for dir in /usr/include/lua5.4 /usr/include/lua-5.4 /usr/include/lua54 \
-    /usr/local/include/lua5.4 /usr/local/include /usr/include; do
-    if grep -qs 'LUA_VERSION_NUM[[:space:]]*504' "$dir/lua.h"; then
+  minor=${LUA_VERSION#5.}
+  for dir in "/usr/include/lua5.$minor" "/usr/include/lua-5.$minor" "/usr/include/lua5$minor" \
+    "/usr/local/include/lua5.$minor" /usr/local/include /usr/include; do
+    # Lua 5.4 defines the whole number, and Lua 5.5 its parts.
+    if grep -Eqs "LUA_VERSION_(NUM[[:space:]]+50|MINOR_N[[:space:]]+)$minor" "$dir/lua.h"; then
       echo "$dir"
       return 0
     fi
@@ -31,7 +34,7 @@ missing_programs() {
   has "${CC%% *}" || echo gcc
   echo '#include <stdio.h>' | $CC -E - >/dev/null 2>&1 || echo libc6-dev
   has "$LUA" || echo lua5.4
-  [ -n "${LUA_INCDIR:-}" ] || include_dir >/dev/null || echo liblua5.4-dev
+  [ -n "${LUA_INCDIR:-}" ] || include_dir >/dev/null || echo "liblua$LUA_VERSION-dev"
   has git || echo git
 }
 
@@ -66,11 +69,11 @@ else
   packages=$(missing_programs | xargs)
   [ -z "$packages" ] ||
     fail "install what your system has for these Debian packages: $packages" \
-      "(if Lua 5.4 has another name here, run: make LUA=that-name)"
+      "(if Lua 5.4 or 5.5 has another name here, run: make LUA=that-name)"
   for rock in $(missing_modules 3); do
     has luarocks || fail "install luarocks, or these rocks: $(missing_modules 3 | xargs)"
     echo "setup: installing with luarocks into $tree: $rock"
-    luarocks --lua-version 5.4 --tree "$tree" install "$rock"
+    luarocks --lua-version "$LUA_VERSION" --tree "$tree" install "$rock"
   done
 fi
 

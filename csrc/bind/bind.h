@@ -18,8 +18,8 @@
 #include "emit/buffer.h"
 #include "os/process.h"
 
-#if LUA_VERSION_NUM != 504
-#error "luaperf needs Lua 5.4"
+#if LUA_VERSION_NUM != 504 && LUA_VERSION_NUM != 505
+#error "luaperf needs Lua 5.4 or 5.5"
 #endif
 
 /* Each of these adds the functions of one file to the module table on top of the stack. */

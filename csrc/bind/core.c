@@ -1,4 +1,6 @@
 /* Opens the module luaperf.core by putting its parts together. */
+#include <dlfcn.h>
+
 #include "bind/bind.h"
 #include "emit/format_version.h"
 
@@ -8,6 +10,10 @@ __attribute__((visibility("default"))) int luaopen_luaperf_core(lua_State *L) {
   bind_buffer_class(L);
   lua_newtable(L);
   bind_set_integer(L, "FORMAT_VERSION", FORMAT_VERSION);
+  /* The headers name the release that the module was built with, which need not be the one that
+   * runs. A host need not export this name. */
+  lua_pushstring(L, dlsym(RTLD_DEFAULT, "lua_ident"));
+  lua_setfield(L, -2, "LUA_IDENT");
 
   /* The meter counts the lua.* events. It is made first, so that lua_close finalizes it after the
    * objects that use it. */

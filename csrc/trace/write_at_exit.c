@@ -124,7 +124,7 @@ static void write_trace(void) {
 /* This is the writing thread. If it is woken with no signal, trace_end_soon_unless woke it. */
 static void *await_signal(void *unused) {
   while (!request.signal) {
-    TEMP_FAILURE_RETRY(sem_wait(&request.signalled));
+    while (sem_wait(&request.signalled) != 0 && errno == EINTR) continue;
     if (request.signal) break;
     wait_briefly_for(request.handled);
     if (!*request.handled) request.signal = SIGINT;

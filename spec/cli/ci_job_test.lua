@@ -40,7 +40,7 @@ local function check_out_pull_request(source)
 end
 
 local ENVIRONMENT = [[
-unset LUA_PATH_5_4 LUA_CPATH_5_4 MAKEFLAGS BUILD LUA CFLAGS
+unset LUA_PATH LUA_CPATH LUA_PATH_5_4 LUA_CPATH_5_4 MAKEFLAGS BUILD LUA LUA_INCDIR CC CFLAGS MORE_SOURCES
 export GITHUB_BASE_REF=main RUNNER_TEMP=$(mktemp -d -p "$PWD") GITHUB_STEP_SUMMARY=$PWD/summary.md
 : >summary.md
 cd work

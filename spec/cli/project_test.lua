@@ -69,7 +69,7 @@ function T.a_relative_search_path_is_relative_to_the_user()
   support.write("repo/deep/modules/extra.lua", "return os.clock")
   support.write("repo/perf/spec.lua", "return { { name = 'a', run = require 'extra' } }")
   lu.assertEquals(
-    luaperf('deep LUA_PATH_5_4="../modules/?.lua;modules/?.lua;$LUA_PATH_5_4"', "run").status,
+    luaperf("deep " .. support.search_first(support.LUA_PATH, "../modules/?.lua;modules/?.lua"), "run").status,
     0
   )
 end

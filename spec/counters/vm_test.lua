@@ -129,6 +129,21 @@ function T.an_earlier_hook_goes_on_working_and_is_restored()
   lu.assertEquals(restored, { hook, "l", 1000 })
 end
 
+function T.a_long_string_may_be_freed_after_the_counters_that_saw_it_have_closed()
+  local kept = {}
+  for i = 1, 20 do
+    local counts = perf.stat(function()
+      kept[i] = ("x"):rep(100000)
+    end, "lua.bytes")
+    support.assert_between(counts["lua.bytes"], 100000, 201000)
+  end
+  local counts = perf.stat(function()
+    kept = {}
+    collectgarbage()
+  end, "lua.allocations")
+  lu.assertEquals({ #kept, counts["lua.allocations"] <= 3 }, { 0, true })
+end
+
 function T.an_earlier_allocator_is_restored()
   local _, bytes, kept = probe.allocations(function()
     perf.stat(string.rep, "lua.bytes", "x", 1000000)

@@ -30,6 +30,20 @@ local function compact(name)
   return core.json(document)
 end
 
+local function show_profile(bytes)
+  local data = load.bytes(bytes, "a", true).profile
+  local sound = load.bytes(fixture("profile.json"), "b", true).profile
+  local pooled = require("luaperf.profile.pool").pool({ data, sound })
+  local output = require "luaperf.api.profile_output"
+  for _, format in ipairs(output.FORMATS) do
+    assert(output.write(pooled, "title", { format = format, output = "/dev/null" }))
+  end
+  local difference = require("luaperf.profile.difference").of(sound, data, { "b", "a" })
+  for _, format in ipairs(output.DIFFERENCE_FORMATS) do
+    assert(output.write_difference(difference, sound, data, { format = format, output = "/dev/null" }))
+  end
+end
+
 local function show_trace(bytes)
   local trace = trace_load.bytes(bytes, "input")
   local frames = require("luaperf.trace.frames").summarize(trace, {})
@@ -48,14 +62,29 @@ local function show_results(bytes)
     formats.render(run, format)
     formats.render(compared, format)
   end
+  core.json(require("luaperf.web.run_data").of_run(run))
 end
 
 -- The scratch directory is removed when Lua closes. Setting the metatable again makes Lua notice `__gc`.
 local scratch = temporary.directory()
 getmetatable(scratch).__gc = scratch.close
 setmetatable(scratch, getmetatable(scratch))
-assert(subprocess.capture({ "cp", "-R", FIXTURES .. "store", scratch.path }))
-local META = assert(subprocess.capture({ "find", scratch.path, "-name", "meta" })):match("[^\n]+")
+
+-- Returns the parser of one cell's meta, in a copy of a stored fixture.
+local function store_parser(name)
+  local store = scratch.path .. "/" .. name
+  assert(subprocess.capture({ "cp", "-R", FIXTURES .. name, store }))
+  local path = assert(subprocess.capture({ "find", store, "-name", "meta" })):match("[^\n]+")
+  return {
+    seeds = { core.json(cjson.decode(fs.read(path))) },
+    parse = function(bytes)
+      assert(io.open(path, "w")):write(bytes):close()
+      for _, format in ipairs({ "html", "table", "markdown" }) do
+        assert(require("luaperf").report(nil, { store = store, format = format, output = "/dev/null" }))
+      end
+    end,
+  }
+end
 
 local server = require("luaperf.web.view.server").open(0, function(path)
   return path, "text/plain"
@@ -71,6 +100,9 @@ return {
       '[{"name":"frame","ph":"B","ts":1,"pid":1,"tid":1},{"name":"a","ph":"X","ts":2,"dur":1,"tdur":1,"pid":1,"tid":1},'
         .. '{"ph":"E","ts":9,"pid":1,"tid":1,"args":{"page-faults":2}},{"name":"n","ph":"C","ts":3,"args":{"v":1}},'
         .. '{"name":"thread_name","ph":"M","pid":1,"tid":2,"args":{"name":"t","thread":1}},{"name":"i","ph":"i","ts":3}]',
+      '[{"name":"frame","cat":"c","ph":"b","ts":1,"id":1,"pid":1,"tid":1},{"name":"q","ph":"X","ts":2,"dur":5,"pid":1,"tid":2},'
+        .. '{"name":"(suspended)","ph":"X","ts":3,"dur":2,"pid":1,"tid":2},{"name":"frame","cat":"c","ph":"e","ts":8,"id":1,'
+        .. '"pid":1,"tid":2},{"name":"thread_name","ph":"M","pid":1,"tid":2,"args":{"name":"c","thread":1,"suspensions":true}}]',
     },
   },
   streams = {
@@ -87,7 +119,12 @@ return {
   },
   ["run files"] = {
     parse = show_results,
-    seeds = { compact("run.json"), compact("compare.json"), compact("figures.json") },
+    seeds = { compact("run.json"), compact("compare.json"), compact("figures.json"), compact("explained.json") },
+  },
+  profiles = { parse = show_profile, seeds = { fixture("profile.json") } },
+  ["sources of profiled functions"] = {
+    seeds = { (assert(fs.read("examples/profiling/words.lua"))), "a.b['c'] = function() end --[==[ x ]==] return '\\z'" },
+    parse = require("luaperf.profile.definitions").find,
   },
   ["other tools"] = {
     parse = show_results,
@@ -106,15 +143,8 @@ return {
       "cpu: x\npkg: a\nBenchmarkA/n=1-8 10 5.5 ns/op 3 B/op\nBenchmarkA/n=1-8 10 6 ns/op 2 MB/s\npkg: b\nBenchmarkB-8 1 2 x-ns/op\n",
     },
   },
-  ["a store's meta"] = {
-    seeds = { core.json(cjson.decode(fs.read(META))) },
-    parse = function(bytes)
-      local file = assert(io.open(META, "w"))
-      file:write(bytes)
-      file:close()
-      core.json(require("luaperf").report(nil, { store = scratch.path .. "/store" }))
-    end,
-  },
+  ["a store's meta"] = store_parser("store"),
+  ["an anchored store's meta"] = store_parser("anchored-store"),
   specs = {
     seeds = {
       'return {{name="a",params={n={1,"x"}},group="g",time=1,units={a="b"},baseline="x",targets={x=f,y={command={"a",1}}}},'

@@ -1,5 +1,6 @@
 -- Files that were stored in format 1 still open, with nothing lost. The fixtures must never be rewritten.
 local cjson = require "cjson"
+local core = require "luaperf.core"
 local frames = require "luaperf.trace.frames"
 local fs = require "luaperf.util.fs"
 local load = require "luaperf.trace.load"
@@ -13,7 +14,7 @@ local T = {}
 local FIXTURES = support.root .. "/spec/fixtures/format-1/"
 
 function T.a_run_file_and_a_comparison_open_with_every_row_and_figure()
-  for _, name in ipairs({ "run.json", "compare.json" }) do
+  for _, name in ipairs({ "run.json", "compare.json", "explained.json" }) do
     local stored = cjson.decode(fs.read(FIXTURES .. name))
     local run = perf.merge(FIXTURES .. name)
     lu.assertEquals(
@@ -52,6 +53,33 @@ function T.a_store_opens_from_its_meta_and_from_its_runs_and_takes_more()
     assert(perf.merge(support.path(path), { store = support.path("again") }))
   end
   lu.assertEquals(project.cells("again"), cells)
+end
+
+function T.a_profile_opens_whole()
+  local stored = cjson.decode(fs.read(FIXTURES .. "profile.json"))
+  local opened = perf.merge(FIXTURES .. "profile.json")
+  lu.assertEquals(cjson.decode(core.json(opened)), stored)
+  lu.assertStrContains(tostring(opened), "counts[word] = (counts[word] or 0) + 1")
+end
+
+function T.a_comparison_opens_with_its_explanations_and_profiles()
+  local stored = cjson.decode(fs.read(FIXTURES .. "explained.json"))
+  local opened = cjson.decode(core.json(perf.merge(FIXTURES .. "explained.json")))
+  lu.assertEquals(opened.explanations, stored.explanations)
+  lu.assertEquals(opened.explanations[1].functions[1].name, "escape")
+  lu.assertEquals(opened.benchmarks[2].profile.stacks, stored.benchmarks[2].profile.stacks)
+end
+
+function T.an_anchored_store_opens_from_its_meta_and_from_its_runs()
+  support.output("cp -R " .. FIXTURES .. "anchored-store store && chmod -R u+w store")
+  local data = perf.report(nil, { store = support.path("store") })
+  lu.assertEquals(data.series[1].commits.basis, { "anchor", "anchor", "anchor" })
+  lu.assertEquals(
+    { data.commits[3].subject, data.remote, data.shifts[1].at },
+    { "Loop four times as long", "https://example.invalid/loop", 2 }
+  )
+  support.output("find store -name meta -delete")
+  lu.assertEquals(perf.report(nil, { store = support.path("store") }), data)
 end
 
 function T.a_trace_and_a_stream_open()

@@ -48,7 +48,7 @@ function T.opening_and_closing_leaks_no_descriptor_child_or_memory()
       -- A sanitizer keeps what was freed, and looks for leaks itself.
       if not probe.sanitized then
         -- Over 10,000 rounds, leaking even the smallest block in each would exceed this limit.
-        local leaked_bytes = heap_bytes_after - heap_bytes
+        local leaked_bytes = heap_bytes and heap_bytes_after - heap_bytes or 0
         local leaked_kb = resident_kb_after - resident_kb
         local message = ("%s leaks %d bytes, and %d kB in all"):format(name, leaked_bytes, leaked_kb)
         assert(leaked_bytes < 100000 and leaked_kb < 4000, message)

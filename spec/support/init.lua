@@ -4,6 +4,7 @@ local cleanup = require "luaperf.util.cleanup"
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local lu = require "luaunit"
+local lua_version = require "luaperf.util.lua_version"
 local perf = require "luaperf"
 local subprocess = require "luaperf.util.subprocess"
 local tables = require "luaperf.util.tables"
@@ -12,6 +13,15 @@ local M = {}
 
 M.root = assert(core.real_path("."))
 M.lua = assert(core.real_path("/proc/self/exe"))
+
+-- These are the names of the search paths' variables that this version of Lua reads first.
+M.LUA_PATH = lua_version.variable("LUA_PATH")
+M.LUA_CPATH = lua_version.variable("LUA_CPATH")
+
+-- Returns a shell's assignment that puts some templates at the front of one of those search paths.
+function M.search_first(variable, templates)
+  return ('%s="%s;$%s"'):format(variable, templates, variable)
+end
 
 -- These belong to the test that is running: its scratch directory, and the actions to run after it.
 local scratch

@@ -241,7 +241,9 @@ static void *tally(void *data, void *block, size_t before, size_t after) {
 /* Calls the function. Returns how many allocations it made, their bytes, and whether this
  * file's allocator was still in place afterwards. */
 static int allocations(lua_State *L) {
-  Tally total = {0};
+  /* Lua 5.5 frees a long string through the allocator that made it, even after this has returned. */
+  static Tally total;
+  total = (Tally){0};
   total.inner = lua_getallocf(L, &total.inner_data);
   lua_setallocf(L, tally, &total);
   int status = lua_pcall(L, 0, 0, 0);
@@ -291,11 +293,15 @@ static int bare_read(lua_State *L) {
 }
 
 /* Returns the bytes that malloc has handed out. It first gives free memory back to the system, so
- * that this does not count as resident. */
+ * that this does not count as resident. It returns nil with musl, which does not tell. */
 static int heap_bytes(lua_State *L) {
+#ifdef __GLIBC__
   malloc_trim(0);
   struct mallinfo2 heap = mallinfo2();
   lua_pushinteger(L, (lua_Integer)heap.uordblks + (lua_Integer)heap.hblkhd);
+#else
+  lua_pushnil(L);
+#endif
   return 1;
 }
 
@@ -343,6 +349,10 @@ int luaopen_probe(lua_State *L) {
 #ifdef __SANITIZE_ADDRESS__
   lua_pushboolean(L, 1);
   lua_setfield(L, -2, "sanitized");
+#endif
+#ifdef __GLIBC__
+  lua_pushboolean(L, 1);
+  lua_setfield(L, -2, "has_glibc");
 #endif
   return 1;
 }

@@ -58,7 +58,7 @@ end
 
 -- Returns the assignment that puts a directory of the test first on LUA_PATH.
 function M.on_lua_path(directory)
-  return ('LUA_PATH_5_4="%s/?.lua;$LUA_PATH_5_4"'):format(support.path(directory))
+  return support.search_first(support.LUA_PATH, support.path(directory .. "/?.lua"))
 end
 
 -- Returns a shell line that compiles a C module.

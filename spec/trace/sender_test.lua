@@ -34,7 +34,9 @@ end
 -- This script hides LuaSocket, so that `luaperf view` is never started, and prints the result of start.
 local STARTER = [[
   local trace = require "luaperf.trace"
-  package.path = package.path:gsub("[^;]*/share/[^;]*", "")
+  package.path = package.path:gsub("[^;]+", function(template)
+    return package.searchpath("socket", template) and "" or nil
+  end)
   print(trace.sender({ trace.new() }, { frame = { level = 2 } }):start(...))]]
 
 function T.the_places_are_tried_in_order()

@@ -1,8 +1,9 @@
 // The page of a profile, and of the difference of two, in a real browser.
 import assert from "node:assert/strict";
+import { copyFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { assertFits, fileUrl, HOSTILE, launch, lua, root, shows, visit } from "./support.mjs";
+import { assertFits, fileUrl, HOSTILE, launch, lua, luaperf, root, scratch, screenshot, shows, visit } from "./support.mjs";
 
 const BOX_HEIGHT = 19;
 
@@ -137,4 +138,13 @@ test("an empty profile, a very deep one and fractions of a byte are legible", as
   await shows(await visit(t, browser, fileUrl("empty.html")), "main", "There are no samples to show.");
   await shows(await visit(t, browser, fileUrl("deep.html")), ".notice:visible", "The stacks go deeper");
   await shows(await visit(t, browser, fileUrl("fractional.html")), "tr", /^small.*0.250 B/);
+});
+
+test("the page of a real script opens on its costliest Lua function, with the source", async (t) => {
+  copyFileSync(join(root, "examples/profiling/words.lua"), join(scratch, "words.lua"));
+  luaperf("profile", "words.lua", "-o", "words.html");
+  const page = await visit(t, browser, fileUrl("words.html"));
+  await shows(page, "main", /count_words.*words\.lua:\d+/);
+  await shows(page, "main", "counts[word] = (counts[word] or 0) + 1");
+  await screenshot(page, "profile.png");
 });

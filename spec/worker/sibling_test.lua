@@ -37,6 +37,7 @@ end
 -- Starts a worker, or skips the test if the kernel cannot split it.
 local function start_or_skip()
   lu.skipIf(not require("probe").has_tid_address(), "this kernel lacks PR_GET_TID_ADDRESS")
+  lu.skipIf(not require("probe").has_glibc, "only glibc's processes are split")
   return start()
 end
 

@@ -1,4 +1,4 @@
-/* Mirrors the start of each private structure of Lua 5.4.3 to 5.4.8 that a sample reads.
+/* Mirrors the start of each private structure of Lua 5.4.3 to 5.5.0 that a sample reads.
  * layout.h describes the exported functions. */
 #include "bind/profile/layout.h"
 
@@ -18,7 +18,11 @@ enum {
 };
 
 /* Bits of a call's status. */
+#if LUA_VERSION_NUM >= 505
+enum { CALL_IS_C = 1 << 15, CALL_RUNS_FINALIZER = 1 << 24 };
+#else
 enum { CALL_IS_C = 1 << 1, CALL_RUNS_FINALIZER = 1 << 7 };
+#endif
 
 /* A stack has this many slots after its official end. */
 #define SPARE_SLOTS 5
@@ -43,7 +47,7 @@ typedef struct {
   uint8_t tag, marked, extra, short_size;
   unsigned hash;
   size_t long_size;
-  char bytes[];
+  char bytes[]; /* In a long string of Lua 5.5, these are the address of the bytes. */
 } String;
 
 typedef struct {
@@ -79,8 +83,12 @@ struct Call {
   uintptr_t saved_counter;
   uintptr_t continuation[2];
   int transfer;
+#if LUA_VERSION_NUM >= 505
+  uint32_t status;
+#else
   short results;
   unsigned short status;
+#endif
 };
 
 typedef struct Catch {
@@ -89,8 +97,12 @@ typedef struct Catch {
 
 typedef struct {
   const void *next;
+#if LUA_VERSION_NUM >= 505
+  uint8_t tag, marked, allows_hook, status;
+#else
   uint8_t tag, marked, status, allows_hook;
   unsigned short call_count;
+#endif
   uintptr_t top;
   const void *shared;
   const Call *innermost;
@@ -149,6 +161,9 @@ GUARDED static bool read_chunk(const String *chunk, Function *function) {
     return true;
   }
   function->chunk = chunk->bytes;
+  if (LUA_VERSION_NUM >= 505 && chunk->tag == TAG_LONG_STRING) {
+    function->chunk = *(const char *const *)chunk->bytes;
+  }
   function->chunk_size = chunk->tag == TAG_SHORT_STRING ? chunk->short_size : chunk->long_size;
   return chunk->tag == TAG_SHORT_STRING || chunk->tag == TAG_LONG_STRING;
 }

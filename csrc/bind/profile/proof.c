@@ -194,11 +194,15 @@ static void drop_marker(lua_State *L) {
  * own. The three generational steps are a minor collection, a major one, and one after a poor
  * major. */
 static void probe_collector(lua_State *L) {
-  const int large_step_kb = 1024;
+#if LUA_VERSION_NUM >= 505
+  const size_t large_step = (size_t)1 << 20; /* In bytes. */
+#else
+  const int large_step = 1024; /* In KiB. */
+#endif
   drop_marker(L);
   lua_gc(L, LUA_GCCOLLECT);
   drop_marker(L);
-  lua_gc(L, LUA_GCSTEP, large_step_kb);
+  lua_gc(L, LUA_GCSTEP, large_step);
   drop_marker(L);
   lua_gc(L, LUA_GCGEN, 0, 0);
   drop_marker(L);
@@ -206,7 +210,7 @@ static void probe_collector(lua_State *L) {
   for (int step = 0; step < 3; step++) {
     if (step == 1) lua_newuserdatauv(L, BALLAST_BYTES, 0);
     drop_marker(L);
-    lua_gc(L, LUA_GCSTEP, large_step_kb);
+    lua_gc(L, LUA_GCSTEP, large_step);
   }
 }
 
@@ -220,7 +224,11 @@ static int run_trial(lua_State *L) {
 /* Returns false if memory ran out. */
 static bool prove(Proof *proof) {
   Trial trial = {0};
+#if LUA_VERSION_NUM >= 505
+  lua_State *L = lua_newstate(allocate, &trial, 0);
+#else
   lua_State *L = lua_newstate(allocate, &trial);
+#endif
   if (!L) return false;
   trial.main = L;
   lua_pushcfunction(L, run_trial);

@@ -196,10 +196,10 @@ static void set_arg(lua_State *L, const Script *script) {
   lua_setglobal(L, "arg");
 }
 
-/* Runs the code in LUA_INIT_5_4 or LUA_INIT, or the file that it names after an "@". A variable's
- * name is the name of its chunk without the "=". */
+/* Runs the code in this version's LUA_INIT_5_x or in LUA_INIT, or the file that it names after an
+ * "@". A variable's name is the name of its chunk without the "=". */
 static void run_lua_init(lua_State *L) {
-  const char *chunk_name = "=LUA_INIT_5_4";
+  const char *chunk_name = "=LUA_INIT_" LUA_VERSION_MAJOR "_" LUA_VERSION_MINOR;
   if (!getenv(chunk_name + 1)) chunk_name = "=LUA_INIT";
   const char *value = getenv(chunk_name + 1);
   if (!value) return;
@@ -278,7 +278,7 @@ static Text push_text_field(lua_State *L, const char *key) {
   return text;
 }
 
-/* Releases of Lua 5.4 start the collector in different modes, so this asks the host's. */
+/* Releases of Lua start the collector in different modes, so this asks the host's. */
 static int collector_mode(lua_State *host) {
   int mode = lua_gc(host, LUA_GCINC, 0, 0, 0);
   return mode == LUA_GCGEN ? LUA_GCGEN : LUA_GCINC;

@@ -5,33 +5,36 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#define MAX_FUNCTIONS 8
+/* Every wrapper that was ever made, in any Lua state. It only grows, at its head. */
+static _Atomic(AllocatorWrapper *) all_wrappers;
 
-/* The functions that have been used as wrappers. Only their data is an AllocatorWrapper. */
-static _Atomic(lua_Alloc) functions[MAX_FUNCTIONS];
-
-static void note_function(lua_Alloc function) {
-  for (int i = 0; i < MAX_FUNCTIONS; i++) {
-    lua_Alloc found = NULL;
-    if (atomic_compare_exchange_strong(&functions[i], &found, function) || found == function)
-      return;
-  }
-}
-
-static bool is_wrapper(lua_Alloc function) {
-  for (int i = 0; i < MAX_FUNCTIONS; i++) {
-    if (functions[i] == function) return true;
+static bool is_wrapper(const void *data) {
+  for (const AllocatorWrapper *each = all_wrappers; each; each = each->next) {
+    if (each == data) return true;
   }
   return false;
 }
 
-AllocatorWrapper *allocator_wrap(lua_State *L, lua_Alloc function, void *user) {
+/* Returns a wrapper of a state and a function that is not in use, or NULL when out of memory. A
+ * state that has the address of a closed one takes over its wrappers. */
+static AllocatorWrapper *spare_wrapper(const void *state, lua_Alloc function) {
+  for (AllocatorWrapper *each = all_wrappers; each; each = each->next) {
+    if (each->state == state && each->function == function && !each->is_in_use) return each;
+  }
   AllocatorWrapper *wrapper = malloc(sizeof *wrapper);
+  if (!wrapper) return NULL;
+  *wrapper = (AllocatorWrapper){.state = state, .function = function, .next = all_wrappers};
+  while (!atomic_compare_exchange_weak(&all_wrappers, &wrapper->next, wrapper)) continue;
+  return wrapper;
+}
+
+AllocatorWrapper *allocator_wrap(lua_State *L, lua_Alloc function, void *user) {
+  AllocatorWrapper *wrapper = spare_wrapper(lua_topointer(L, LUA_REGISTRYINDEX), function);
   if (!wrapper) {
     bind_out_of_memory(L);
     return NULL;
   }
-  note_function(function);
+  wrapper->is_in_use = true;
   wrapper->user = user;
   wrapper->inner = lua_getallocf(L, &wrapper->inner_data);
   lua_setallocf(L, function, wrapper);
@@ -40,21 +43,21 @@ AllocatorWrapper *allocator_wrap(lua_State *L, lua_Alloc function, void *user) {
 
 bool allocator_unwrap(lua_State *L, AllocatorWrapper *wrapper) {
   void *data;
-  lua_Alloc function = lua_getallocf(L, &data);
+  lua_getallocf(L, &data);
   AllocatorWrapper *outer = NULL;
-  while (is_wrapper(function) && data != wrapper) {
+  while (data != wrapper && is_wrapper(data)) {
     outer = data;
-    function = outer->inner;
     data = outer->inner_data;
   }
-  if (!is_wrapper(function)) return false;
+  if (data != wrapper) return false;
   if (outer) {
     outer->inner = wrapper->inner;
     outer->inner_data = wrapper->inner_data;
   } else {
     lua_setallocf(L, wrapper->inner, wrapper->inner_data);
   }
-  free(wrapper);
+  wrapper->user = NULL;
+  wrapper->is_in_use = false;
   return true;
 }
 

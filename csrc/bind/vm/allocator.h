@@ -5,14 +5,23 @@
 #ifndef LUAPERF_BIND_VM_ALLOCATOR_H
 #define LUAPERF_BIND_VM_ALLOCATOR_H
 
+#include <stdatomic.h>
+
 #include "bind/bind.h"
 
-/* A wrapper is allocated apart from its user, because it has to stay for good if one of the host's
- * is still on top of it when the user goes. */
-typedef struct {
-  void *user; /* NULL once it is abandoned. The function must then only forward. */
+/* A wrapper is never freed, but only used again. It can be called long after its user has gone: one
+ * of the host's may still be on top of it, and Lua 5.5 frees a long string through the allocator
+ * that was in place when the string was made. */
+typedef struct AllocatorWrapper {
+  void *user; /* NULL once the user has gone. The function must then only forward. */
   lua_Alloc inner;
   void *inner_data;
+
+  /* These are for allocator.c. */
+  const void *state; /* The registry of its Lua state. */
+  lua_Alloc function;
+  _Atomic bool is_in_use;
+  struct AllocatorWrapper *next;
 } AllocatorWrapper;
 
 /* Makes `function` the state's allocator. It receives the wrapper as its first argument, and must
@@ -25,7 +34,7 @@ static inline void *allocator_forward(const AllocatorWrapper *wrapper, void *blo
   return wrapper->inner(wrapper->inner_data, block, old_size, new_size);
 }
 
-/* Removes and frees the wrapper. Returns false, and changes nothing, if one of the host's is on top
+/* Removes the wrapper. Returns false, and changes nothing, if one of the host's is on top
  * of it. */
 bool allocator_unwrap(lua_State *L, AllocatorWrapper *wrapper);
 

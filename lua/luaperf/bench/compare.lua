@@ -89,6 +89,20 @@ local function doubts_of(experiments)
   return doubts
 end
 
+--- Returns a warning if the two sides ran on different releases of Lua, as when each builds its own.
+---@param experiments luaperf.VersionExperiment[]
+---@return luaperf.Warning[]
+local function release_warnings(experiments)
+  for _, experiment in ipairs(experiments) do
+    local base = experiment.pairs[1].base.lua_release
+    local head = experiment.pairs[1].head.lua_release
+    if base and head and base ~= head then
+      return { warnings.new("lua_releases_differ", { base = base, head = head }) }
+    end
+  end
+  return {}
+end
+
 ---@param listing luaperf.CaseListing
 ---@return luaperf.GateFinding[]
 local function findings_of_listing(listing)
@@ -177,7 +191,7 @@ function M.run(paths, options, observer)
 
   add_entries(run, experiments, listing.in_base, profiles)
   run.complexity = complexity.of(run.benchmarks)
-  local all_warnings = tables.join(doubts_of(experiments), versions_warnings, { listing.doubt })
+  local all_warnings = tables.join(doubts_of(experiments), release_warnings(experiments), versions_warnings, { listing.doubt })
   run.meta = tables.merge(run.meta, versions_meta, warnings.fields(all_warnings))
   if has_gate then
     run.gate = gates.conclude(tables.join(findings, findings_of_listing(listing)), run, options)

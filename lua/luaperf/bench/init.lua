@@ -70,6 +70,9 @@ function M.add(run, entries)
     if entry.gc == run.meta.gc then
       added.gc = nil
     end
+    if entry.lua_release == run.meta.lua_release then
+      added.lua_release = nil
+    end
     table.insert(run.benchmarks, added)
     if entry ~= baseline and not entry.error and not baseline.error then
       tables.append(run.comparisons, verdict.compare(baseline, entry))

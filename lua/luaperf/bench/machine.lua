@@ -1,5 +1,6 @@
 --- Describes where and when a run was made.
 local fs = require "luaperf.util.fs"
+local lua_version = require "luaperf.util.lua_version"
 
 local M = {}
 
@@ -7,7 +8,8 @@ local M = {}
 ---@class luaperf.Meta
 ---@field luaperf string The version of luaperf.
 ---@field date string UTC, in ISO 8601.
----@field lua string
+---@field lua string Its version, such as "Lua 5.4".
+---@field lua_release string? Such as "5.4.8".
 ---@field gc string? The collector's mode.
 ---@field cpu string?
 ---@field core_kind string? On a CPU with several kinds of core, the one kind that the run was kept on.
@@ -56,6 +58,7 @@ function M.describe()
     luaperf = require("luaperf")._VERSION:match("[^ ]+$"),
     date = os.date("!%Y-%m-%dT%H:%M:%SZ") --[[@as string]],
     lua = _VERSION,
+    lua_release = lua_version.RELEASE,
     cpu = cpu_model(),
     kernel = fs.line("/proc/sys/kernel/osrelease"),
   }

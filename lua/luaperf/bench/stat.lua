@@ -2,6 +2,7 @@
 local core = require "luaperf.core"
 local events = require "luaperf.counters.events"
 local interpreter = require "luaperf.util.interpreter"
+local lua_version = require "luaperf.util.lua_version"
 local open = require "luaperf.counters.open"
 local reading = require "luaperf.counters.reading"
 local scopes = require "luaperf.counters.scope"
@@ -68,7 +69,7 @@ end
 local function script_command(argv)
   local name = os.getenv("LUAPERF_LUA") or script.interpreter_name()
   local command = tables.join(interpreter.command("luaperf.worker.script", ("main(%q)"):format(name)), argv)
-  if os.getenv("LUA_INIT_5_4") or os.getenv("LUA_INIT") then
+  if os.getenv(lua_version.variable("LUA_INIT")) or os.getenv("LUA_INIT") then
     -- The script's own Lua state runs that code, so the interpreter around it must not run it too.
     table.insert(command, 2, "-E")
   end

@@ -5,6 +5,7 @@
 --- over a channel. To split a worker is to fork it before it loads a spec; the copy is its sibling.
 local core = require "luaperf.core"
 local interpreter = require "luaperf.util.interpreter"
+local lua_version = require "luaperf.util.lua_version"
 local preload = require "luaperf.worker.preload"
 local signals = require "luaperf.util.signals"
 local subprocess = require "luaperf.util.subprocess"
@@ -129,7 +130,7 @@ function M.start(options)
   local original = options.sibling_of
   -- The original may be in another version's directory, so the sibling is always told its own.
   local directory = original and (options.directory or core.real_path("."))
-  if original and directory then
+  if original and directory and not interpreter.depends_on_directory() then
     original:post("fork_sibling", directory)
     local channel, process = core.adopt_sibling(original.channel, core.now() + SPLIT_NS)
     if channel and process then
@@ -139,8 +140,8 @@ function M.start(options)
   end
   local channel, process = spawn(options.directory)
   if not channel then
-    local message = ("cannot start a worker: %s; LUAPERF_LUA may name a Lua 5.4 interpreter"):format(process)
-    M.fail(message, options.contender)
+    local message = "cannot start a worker: %s; LUAPERF_LUA may name a Lua %s interpreter"
+    M.fail(message:format(process, lua_version.NUMBER), options.contender)
   end
   ---@cast channel -nil
   ---@cast process luaperf.Process

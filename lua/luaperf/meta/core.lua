@@ -10,6 +10,10 @@ local core = {}
 ---@type integer
 core.FORMAT_VERSION = nil
 
+--- The text with which the running Lua names its release and its authors, if the program exports it.
+---@type string?
+core.LUA_IDENT = nil
+
 -- This process
 
 --- Returns the time on the monotonic clock.

@@ -40,7 +40,13 @@ local function match_entries(base, head)
         end
         -- An entry names the collector's mode only if that is not the run's, and the result has head's meta.
         local gc = entry.gc or runs[side].meta.gc
-        by_case[key][side] = tables.merge(entry, { side = side, gc = gc ~= head.meta.gc and gc or nil })
+        -- The same goes for Lua's release.
+        local release = entry.lua_release or runs[side].meta.lua_release
+        by_case[key][side] = tables.merge(entry, {
+          side = side,
+          gc = gc ~= head.meta.gc and gc or nil,
+          lua_release = release ~= head.meta.lua_release and release or nil,
+        })
       end
     end
   end

@@ -51,6 +51,7 @@ local M = {}
 ---@field anchors luaperf.Anchor[]? Its ratios to the fixed commits that it took turns with.
 ---@field unresolved boolean? It is too fast to tell from an empty call, so its time is an upper bound.
 ---@field gc string? The collector's mode, if it is not the run's.
+---@field lua_release string? In a run, it is there only if it is not the run's.
 ---@field throughput table<string, number>? By metric: the amount of work in a call; see throughput.lua.
 ---@field complexity luaperf.FamilyName? It is one size of a benchmark whose growth is fitted.
 ---@field profile luaperf.ProfileData? Where the cost of a call goes, if the entry was profiled.

@@ -215,6 +215,11 @@ local function machine_differences(base_meta, head_meta, base, head)
     table.insert(differences, difference("kind of core", base_cores, head_cores))
   end
   local doubts = {}
+  local base_release = base.lua_release or base_meta.lua_release
+  local head_release = head.lua_release or head_meta.lua_release
+  if base_release and head_release and base_release ~= head_release then
+    table.insert(doubts, warnings.new("lua_releases_differ", { base = base_release, head = head_release }))
+  end
   local is_other_host = base_meta.host and head_meta.host and base_meta.host ~= head_meta.host
   if is_other_host then
     table.insert(doubts, warnings.new("hosts_differ", { base = base_meta.host, head = head_meta.host }))

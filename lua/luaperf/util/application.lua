@@ -1,5 +1,7 @@
 --- Knows whether this process is the `luaperf` command, or another program that loaded the library.
 --- Only the command may change settings of its process.
+local lua_version = require "luaperf.util.lua_version"
+
 local M = {}
 
 --- The command sets this to true when it starts.
@@ -13,7 +15,7 @@ M.large_heap = false
 function M.expect_large_heap()
   if M.own_process then
     M.large_heap = true
-    collectgarbage("incremental", 250, 400)
+    lua_version.collect_incrementally(250, 400)
   end
 end
 

@@ -3,6 +3,7 @@
 local boot = require "luaperf.util.boot"
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
+local lua_version = require "luaperf.util.lua_version"
 local subprocess = require "luaperf.util.subprocess"
 
 local M = {}
@@ -19,13 +20,14 @@ local function find_interpreter()
   if this_program and this_program:find("/lua[%d.-]*$") then
     return this_program
   end
-  for _, name in ipairs({ "lua5.4", "lua54", "lua" }) do
+  local usual_name = "lua" .. lua_version.NUMBER
+  for _, name in ipairs({ usual_name, (usual_name:gsub("%.", "")), "lua" }) do
     local path = subprocess.find_program(name)
     if path then
       return path
     end
   end
-  return "lua5.4"
+  return usual_name
 end
 
 --- Returns the directory under which `require` finds one of luaperf's own modules.
@@ -75,6 +77,12 @@ function M.script_setup(prepare)
     "return result",
   }
   return table.concat(statements, "; ")
+end
+
+--- Returns whether LUAPERF_LUA is a relative path, so that each version of a project runs its own interpreter.
+---@return boolean
+function M.depends_on_directory()
+  return (os.getenv("LUAPERF_LUA") or ""):find("^[^/]+/") ~= nil
 end
 
 --- Commands are cached, because making one searches the file system.

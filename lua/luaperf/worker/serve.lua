@@ -43,6 +43,7 @@ local M = {}
 ---| "calibrate" # Measures what timing and counting add.
 ---| "calibrate_perf" # Measures what the external perf adds, and ends it.
 ---| "collector" # (process) Tells the collector's mode.
+---| "lua_release" # (process) Tells which release of Lua this is.
 ---| "conclude" # Checks the last result, and gives the benchmark's own metrics.
 ---| "throughput" # Gives the amount of work in one call.
 ---| "required" # (process) Lists the files of the modules that are loaded.
@@ -172,6 +173,11 @@ function process_orders.collector()
   local mode = collectgarbage("incremental") --[[@as "incremental"|"generational"]]
   collectgarbage(mode)
   return mode
+end
+
+---@return string?
+function process_orders.lua_release()
+  return require("luaperf.util.lua_version").RELEASE
 end
 
 ---@return number ns

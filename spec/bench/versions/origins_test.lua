@@ -17,7 +17,7 @@ local function unbuilt_c_module(source_file, spec)
     ["bench/s.lua"] = spec,
   })
   versions.commit("repo", { [source_file] = versions.c_module(60) })
-  return ('LUA_CPATH_5_4="%s/?.so;$LUA_CPATH_5_4"'):format(support.path("installed"))
+  return support.search_first(support.LUA_CPATH, support.path("installed/?.so"))
 end
 
 function T.an_installed_copy_of_an_unbuilt_c_module_fails_the_gate()
@@ -103,7 +103,7 @@ function T.a_module_that_lua_init_loaded_is_judged_too()
   lu.skipIf(require("probe").sanitized, "the interpreter for the sanitizers does not run LUA_INIT")
   versions.commit("repo", { ["work.lua"] = "return 20" })
   versions.commit("repo", { ["work.lua"] = "return 60", ["bench/s.lua"] = versions.spec("require 'work'") })
-  local environment = versions.on_lua_path("repo") .. " LUA_INIT_5_4='require \"work\"'"
+  local environment = versions.on_lua_path("repo") .. " LUA_INIT='require \"work\"'"
   lu.assertEquals(
     versions.outcome("repo", "compare --base HEAD~1", environment),
     { 60, 60, "foreign_module" }

@@ -41,7 +41,8 @@ local function terminal(line)
 end
 
 local function needs_readline()
-  lu.skipIf(not package.searchpath("readline", package.path), "lua-readline is not installed")
+  local is_installed = support.shell(MEMORY_CHECKS .. support.lua .. " -e 'require \"readline\"'").status == 0
+  lu.skipIf(not is_installed, "lua-readline is not installed for this Lua")
 end
 
 function T.commands_and_entries_of_several_lines_work()
@@ -126,9 +127,8 @@ function T.without_a_terminal_it_reads_plain_lines()
 end
 
 function T.results_print_as_tables_in_the_plain_interpreter()
-  support.needs_program("lua5.4")
   lu.skipIf(require("probe").sanitized, "the plain interpreter cannot load a sanitized module")
-  local repl = terminal("lua5.4 -i -l perf=luaperf")
+  local repl = terminal(support.quote(support.lua) .. " -i -l perf=luaperf")
   repl.type("perf.stat(function() end, 'lua.bytes')\r", "lua.bytes  0 B.-> ")
   repl.type("perf.list('lua.b')\r", "event +works.-> ")
   repl.type("perf.bench(os.clock, { time = 0.01, warmup = 0 })\r", "benchmark +time")

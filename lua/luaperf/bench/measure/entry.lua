@@ -177,6 +177,7 @@ local function entry_of(measurement, job, rivals, name)
     coverage = quality.coverage,
     unresolved = unresolved or nil,
     gc = measurement.pilot.gc,
+    lua_release = measurement.pilot.lua_release,
   }
   local warning_fields = warnings.fields(doubts.list(measurement, figures, job, rivals))
   return tables.merge(identity(measurement.contender, name), figures, details, warning_fields)

@@ -56,6 +56,7 @@ local MIN_WARMUP_NS = 300e3
 ---@field metrics table<string, number> The benchmark's own metrics.
 ---@field amounts luaperf.Amounts? The work in one call.
 ---@field gc string? The collector's mode.
+---@field lua_release string?
 ---@field loaded table<string, string>? The file of each module that was loaded.
 
 ---@class luaperf.Pilot
@@ -85,6 +86,7 @@ local MIN_WARMUP_NS = 300e3
 ---@field switching_ns number What it takes to switch an external perf on and off.
 ---@field preview luaperf.CountingPreview
 ---@field gc string?
+---@field lua_release string?
 
 ---@param contender luaperf.Contender
 ---@return boolean
@@ -167,16 +169,17 @@ end
 ---@return luaperf.PilotAnswers
 local function ask_worker(team, i, stepped)
   local calibration, switching_ns = calibrate(team, i)
-  local preview = {}
-  local gc
+  ---@type luaperf.PilotAnswers
+  local answers = { calibration = calibration, switching_ns = switching_ns, preview = {} }
   if not is_command(stepped.contender) then
-    preview = counting_passes.preview(team, i, (patterns.cost(stepped.steps, stepped.warmup_steps + 1)))
+    answers.preview = counting_passes.preview(team, i, (patterns.cost(stepped.steps, stepped.warmup_steps + 1)))
     -- Asking for the mode disturbs the collector, so it is not done in the user's own process.
     if not team.host.single then
-      gc = team:call(i, "collector")
+      answers.gc = team:call(i, "collector")
+      answers.lua_release = team:call(i, "lua_release")
     end
   end
-  return { calibration = calibration, switching_ns = switching_ns, preview = preview, gc = gc }
+  return answers
 end
 
 --- Returns the longest period that was found, in whole calls: first of all costs, then without the collector's.
@@ -309,6 +312,7 @@ function M.run(job, contenders)
       metrics = metrics[i],
       amounts = amounts[i],
       gc = answers[i].gc,
+      lua_release = answers[i].lua_release,
       loaded = loaded[i],
     }
     any_threaded = any_threaded or results[i].threaded or stepped.has_helpers

@@ -4,6 +4,7 @@
 --- A tree is the files of one version (trees.lua). Code is foreign if it is the project's, but came from
 --- outside the tree that is measured.
 local core = require "luaperf.core"
+local lua_version = require "luaperf.util.lua_version"
 local paths = require "luaperf.bench.versions.paths"
 local search_paths = require "luaperf.bench.versions.search_path"
 local subprocess = require "luaperf.util.subprocess"
@@ -15,7 +16,7 @@ local M = {}
 --- A file with one of these extensions is code, even if it is not executable.
 local SCRIPTS = tables.set({ "lua", "luac", "tl", "fnl", "moon", "sh", "py", "pl", "rb", "js", "mjs" })
 
-local LUA_VARIABLES = { "LUA_PATH_5_4", "LUA_PATH", "LUA_CPATH_5_4", "LUA_CPATH" }
+local LUA_VARIABLES = { lua_version.variable("LUA_PATH"), "LUA_PATH", lua_version.variable("LUA_CPATH"), "LUA_CPATH" }
 
 ---@class luaperf.CommandWord
 ---@field text string

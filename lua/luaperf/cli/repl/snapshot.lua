@@ -4,6 +4,7 @@
 --- Tables and Lua functions are copied whole, with their metatables and upvalues. A global is copied if some
 --- function in the copy has its name. What belongs to C is looked up in its module, if a module has it.
 local format = require "luaperf.worker.snapshot"
+local lua_version = require "luaperf.util.lua_version"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -76,13 +77,15 @@ function Copier:add_record(...)
   return self.count
 end
 
---- Returns whether bytecode has a string among its constants. A constant follows its length plus one, whose
---- last byte has the high bit set.
+--- In bytecode, a constant follows its length plus one. Lua 5.4 sets this bit in the last byte of that number.
+local LAST_BYTE_BIT = lua_version.NUMBER == "5.4" and 0x80 or 0
+
+--- Returns whether bytecode has a string among its constants.
 ---@param bytecode string
 ---@param name string
 ---@return boolean
 local function has_constant(bytecode, name)
-  return bytecode:find(string.char(0x80 | (#name + 1) & 0x7f) .. name, 1, true) ~= nil
+  return bytecode:find(string.char(LAST_BYTE_BIT | (#name + 1) & 0x7f) .. name, 1, true) ~= nil
 end
 
 --- Marks the additions that a function may use. One that names _G may use any global.

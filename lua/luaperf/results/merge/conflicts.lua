@@ -123,21 +123,35 @@ function M.find(all)
   return conflicts
 end
 
+--- Returns the values that a field of the meta has in some runs, sorted.
+---@param all luaperf.Loaded[]
+---@param field string
+---@return string[]
+local function distinct_values(all, field)
+  local values = {}
+  for _, loaded in ipairs(all) do
+    local value = loaded.run.meta[field]
+    if value then
+      values[value] = true
+    end
+  end
+  return text.keys(values)
+end
+
 --- Returns warnings about the differences among some runs that are no conflict.
 ---@param all luaperf.Loaded[]
 ---@return luaperf.Warning[]
 function M.warnings(all)
-  local hosts = {}
-  for _, loaded in ipairs(all) do
-    if loaded.run.meta.host then
-      hosts[loaded.run.meta.host] = true
-    end
+  local found = {}
+  local hosts = distinct_values(all, "host")
+  if #hosts > 1 and hosts_have_one_cpu(all) then
+    table.insert(found, warnings.new("pooled_hosts", { hosts = table.concat(hosts, ", ") }))
   end
-  local names = text.keys(hosts)
-  if #names > 1 and hosts_have_one_cpu(all) then
-    return { warnings.new("pooled_hosts", { hosts = table.concat(names, ", ") }) }
+  local releases = distinct_values(all, "lua_release")
+  if #releases > 1 then
+    table.insert(found, warnings.new("pooled_lua_releases", { releases = table.concat(releases, ", ") }))
   end
-  return {}
+  return found
 end
 
 return M

@@ -156,6 +156,7 @@ local function pool_figures(parts)
 
   for _, part in ipairs(parts) do
     pooled.unresolved = pooled.unresolved or part.entry.unresolved
+    pooled.lua_release = pooled.lua_release or part.entry.lua_release
     pooled.gc = pooled.gc or part.entry.gc or part.loaded.run.meta.gc
   end
   return pooled

@@ -11,6 +11,11 @@ function M.changes_not_bisected()
   return "the working tree has uncommitted changes, and only commits were measured"
 end
 
+function M.lua_releases_differ(values)
+  local words = "base ran on Lua %s and head on Lua %s, so a change may be due to that"
+  return words:format(values.base, values.head)
+end
+
 function M.two_names(values)
   local words = "%s and %s are one case, which luaperf 0.1 named differently, and they are not pooled; "
     .. "merge the other tool's original files instead"

@@ -13,6 +13,10 @@ function M.pooled_hosts(values)
   )
 end
 
+function M.pooled_lua_releases(values)
+  return ("these runs come from different releases of Lua (%s), and were pooled"):format(values.releases)
+end
+
 function M.pooled_diffs()
   return "diffs of different runs were pooled, so in the cases that they share only exact counts get a verdict; "
     .. "merge the runs of each version, and then diff the two results"

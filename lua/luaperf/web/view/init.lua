@@ -7,6 +7,7 @@ local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local fs = require "luaperf.util.fs"
 local load = require "luaperf.trace.load"
+local lua_version = require "luaperf.util.lua_version"
 local page = require "luaperf.web.page"
 local pipe = require "luaperf.web.view.pipe"
 local recording = require "luaperf.web.view.recording"
@@ -109,7 +110,7 @@ function M.serve(path, options, callbacks)
 
   -- The batches of a stream make a large heap of a steady size, so a short pause keeps the memory flat.
   -- With 130, a GC cycle starts once the heap has grown by 30%. 200 is the collector's step multiplier.
-  collectgarbage("incremental", 130, 200)
+  lua_version.collect_incrementally(130, 200)
   local reported = {}
   while not is_abandoned(input, web) do
     signals.check_interrupt()

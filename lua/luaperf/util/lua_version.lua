@@ -1,0 +1,33 @@
+--- Names the Lua that this process runs, and hides how its versions differ.
+local core = require "luaperf.core"
+
+local M = {}
+
+--- Such as "5.4".
+M.NUMBER = _VERSION:match("[%d.]+$")
+
+--- Such as "5.4.8". It is nil if the program that embeds Lua does not tell.
+---@type string?
+M.RELEASE = core.LUA_IDENT and core.LUA_IDENT:match("Lua ([%d.]+)")
+
+--- Returns the name of an environment variable for this version alone, such as LUA_PATH_5_4 for LUA_PATH.
+---@param name string
+---@return string
+function M.variable(name)
+  return name .. "_" .. M.NUMBER:gsub("%.", "_")
+end
+
+--- Makes the collector incremental, with this pause and this step multiplier, both in percent.
+---@param pause integer
+---@param step_multiplier integer
+function M.collect_incrementally(pause, step_multiplier)
+  collectgarbage("incremental", pause, step_multiplier)
+  if M.NUMBER ~= "5.4" then
+    ---@type function The type checker knows only the options of Lua 5.4.
+    local collector = collectgarbage
+    collector("param", "pause", pause)
+    collector("param", "stepmul", step_multiplier)
+  end
+end
+
+return M
