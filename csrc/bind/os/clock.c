@@ -21,6 +21,14 @@ static int unix_now(lua_State *L) {
   return 1;
 }
 
+/* core.tick_period() returns the time between two of the kernel's timer interrupts. */
+static int tick_period(lua_State *L) {
+  struct timespec period = {0};
+  clock_getres(CLOCK_MONOTONIC_COARSE, &period);
+  lua_pushinteger(L, period.tv_nsec);
+  return 1;
+}
+
 /* core.cpu_elsewhere() returns the CPU time of this process's other threads, plus that of the
  * children that it has waited for. */
 static int cpu_elsewhere(lua_State *L) {
@@ -55,6 +63,7 @@ static int wait_readable(lua_State *L) {
 void bind_clock(lua_State *L) {
   bind_set_function(L, "now", now);
   bind_set_function(L, "unix_now", unix_now);
+  bind_set_function(L, "tick_period", tick_period);
   bind_set_function(L, "cpu_elsewhere", cpu_elsewhere);
   bind_set_function(L, "sleep_until", sleep_until);
   bind_set_function(L, "wait_readable", wait_readable);

@@ -2,6 +2,7 @@
 local application = require "luaperf.util.application"
 local bench = require "luaperf.bench"
 local complexity = require "luaperf.results.complexity"
+local early_stop = require "luaperf.bench.early_stop"
 local experiments_of = require "luaperf.bench.experiment"
 local explain = require "luaperf.bench.explain"
 local findings_of = require "luaperf.results.gate.findings"
@@ -31,12 +32,14 @@ local M = {}
 local function job_for_target(job, case, index, options)
   local count = #case.targets
   local settings = job.settings
+  local limits = thresholds.resolve(options, case.fail_over)
   if not case.commands[case.targets[index]] then
-    settings = settings_of.requiring(settings, thresholds.resolve(options, case.fail_over))
+    settings = settings_of.requiring(settings, limits)
   end
   local share = { time_ns = settings.time_ns / count, max_time_ns = settings.max_time_ns / count }
   return tables.merge(job, {
     settings = tables.merge(settings, share),
+    early_stop = early_stop.test_for(case, limits),
     progress = function(done)
       job.progress((index - 1 + done) / count)
     end,

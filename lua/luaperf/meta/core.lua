@@ -24,6 +24,10 @@ function core.now() end
 ---@return integer ns
 function core.unix_now() end
 
+--- Returns the time between two of the kernel's timer interrupts.
+---@return integer ns
+function core.tick_period() end
+
 --- Sleeps until the deadline.
 ---@param deadline_ns integer
 ---@return boolean reached False if a signal came first.

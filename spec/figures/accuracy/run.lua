@@ -3,6 +3,7 @@
 local backfills = require "spec.figures.accuracy.backfills"
 local bisections = require "spec.figures.accuracy.bisections"
 local core = require "luaperf.core"
+local gates = require "spec.figures.accuracy.gates"
 local machine = require "luaperf.bench.machine"
 local selection = require "spec.figures.selection"
 local statistics = require "luaperf.results.statistics"
@@ -78,6 +79,7 @@ local EXPERIMENTS = {
   { name = "Google Benchmark, +1%, 3 s", trials = { 3, 0 }, run = versus("google", 101, 3), needs = GOOGLE },
   { name = "hyperfine, identical, 3 s", trials = { 4, 1 }, run = versus("hyperfine", 100, 3), needs = HYPERFINE },
   { name = "hyperfine, +1%, 3 s", trials = { 3, 0 }, run = versus("hyperfine", 101, 3), needs = HYPERFINE },
+  { name = "gate at 5%, 50 cases, one +10%", whole = function() gates.run(scaled(20)) end },
   { name = "backfill, steps of 2% and 10% in 24 commits", whole = function() backfills.run("steps", scaled(10)) end },
   { name = "backfill, 24 flat commits", whole = function() backfills.run("flat", scaled(10)) end },
   { name = "bisect, a step of 5% in 64 commits", whole = function() bisections.run(scaled(20)) end },

@@ -29,6 +29,7 @@ local M = {}
 ---@field start fun(contender: luaperf.Contender, timeout_ns: integer, sibling_of: luaperf.Worker?): luaperf.Worker
 ---@field load (fun(worker: luaperf.Worker))? Has a worker load its spec. After that, it can get no more siblings.
 ---@field follow (fun(cpu: integer): any)? Keeps the coordinator on a CPU until the result is closed.
+---@field tick_ns integer? The period of the kernel's tick, if batches are to be kept clear of it.
 ---@field single boolean? There is only one process. It is the user's, so its CPU and heap are left alone.
 ---@field core_kinds luaperf.CoreKind[]? The kinds of core that the workers may run on, if the machine has several.
 
@@ -95,6 +96,7 @@ function M.processes()
     now = core.now,
     random = uniform,
     core_kinds = { kind },
+    tick_ns = core.tick_period(),
     cpu = function()
       return cpu_for_team(kind, uniform)
     end,

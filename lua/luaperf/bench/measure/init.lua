@@ -23,32 +23,11 @@ local M = {}
 ---@field settings luaperf.Settings
 ---@field run string The id of the run, which every row carries.
 ---@field progress (fun(share: number))? Is told which share of the measuring is done.
+---@field early_stop luaperf.EarlyStop?
 
---- Measures the contenders. Whenever one fails, the others start again without it.
----@param job luaperf.Job
----@param contenders luaperf.Contender[]
----@return luaperf.Measurement[] measurements One for each contender that did not fail.
----@return luaperf.Failure[] failures
-local function measure_those_that_work(job, contenders)
-  local remaining = contenders
-  local failures = {}
-  while #remaining > 0 do
-    local failure, measurements = worker.try(sampling.run, job, remaining)
-    if not failure then
-      return measurements, failures
-    end
-    table.insert(failures, failure)
-    local others = {}
-    for _, contender in ipairs(remaining) do
-      if contender ~= failure.contender then
-        table.insert(others, contender)
-      end
-    end
-    assert(#others < #remaining, failure.message)
-    remaining = others
-  end
-  return {}, failures
-end
+--- Is shown the data so far, a few times during a case, and returns whether that is enough. The groups are as
+--- M.case returns them.
+---@alias luaperf.EarlyStop fun(measurements: luaperf.Measurement[], groups: luaperf.Entry[][]): boolean
 
 --- Groups entries by their benchmark's name, and keeps them in the order of the contenders.
 ---@param contenders luaperf.Contender[]
@@ -70,6 +49,47 @@ local function group_by_name(contenders, entries_of)
   return groups
 end
 
+--- Returns the entries of each contender that was measured.
+---@param job luaperf.Job
+---@param measurements luaperf.Measurement[]
+---@return table<luaperf.Contender, luaperf.Entry[]>
+local function entries_by_contender(job, measurements)
+  local entries_of = {}
+  for _, measurement in ipairs(measurements) do
+    entries_of[measurement.contender] = entries.measured(measurement, job, #measurements)
+  end
+  return entries_of
+end
+
+--- Measures the contenders. Whenever one fails, the others start again without it.
+---@param job luaperf.Job
+---@param contenders luaperf.Contender[]
+---@return luaperf.Measurement[] measurements One for each contender that did not fail.
+---@return luaperf.Failure[] failures
+local function measure_those_that_work(job, contenders)
+  local remaining = contenders
+  local failures = {}
+  local function is_enough(so_far)
+    return job.early_stop(so_far, group_by_name(remaining, entries_by_contender(job, so_far)))
+  end
+  while #remaining > 0 do
+    local failure, measurements = worker.try(sampling.run, job, remaining, job.early_stop and is_enough)
+    if not failure then
+      return measurements, failures
+    end
+    table.insert(failures, failure)
+    local others = {}
+    for _, contender in ipairs(remaining) do
+      if contender ~= failure.contender then
+        table.insert(others, contender)
+      end
+    end
+    assert(#others < #remaining, failure.message)
+    remaining = others
+  end
+  return {}, failures
+end
+
 --- Measures contenders side by side. One that fails gets an entry with an error.
 ---@param job luaperf.Job
 ---@param contenders luaperf.Contender[]
@@ -77,13 +97,12 @@ end
 ---@return table<luaperf.Contender, table<string, string>> loaded The file of each module that a contender loaded.
 function M.case(job, contenders)
   local measurements, failures = measure_those_that_work(job, contenders)
-  local entries_of = {}
+  local entries_of = entries_by_contender(job, measurements)
   local loaded = {}
   for _, failure in ipairs(failures) do
     entries_of[failure.contender] = entries.failed(failure.contender, failure.message)
   end
   for _, measurement in ipairs(measurements) do
-    entries_of[measurement.contender] = entries.measured(measurement, job, #measurements)
     loaded[measurement.contender] = measurement.pilot.loaded
   end
   return group_by_name(contenders, entries_of), loaded

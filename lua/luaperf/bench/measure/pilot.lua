@@ -27,6 +27,9 @@ local LONGEST_SHARE = 0.4
 --- Code is taken to be threaded if other threads or programs use this share of its time.
 local THREADED_SHARE = 0.05
 
+--- The pilots run unpinned for this long, to show whether the code starts threads or programs.
+local UNPINNED_NS = 15e6
+
 --- Every worker first runs this long, to warm the CPU's caches and branch predictors.
 local MIN_WARMUP_NS = 300e3
 
@@ -94,6 +97,22 @@ local function is_command(contender)
   return contender.case.commands[contender.target] == true
 end
 
+--- Returns whether the workers can share one CPU with this process for the rest of the pilot. A warm-up that the
+--- user asked for is left as it is.
+---@param team luaperf.Team
+---@return boolean
+local function can_share_cpu(team)
+  if not team.host.follow or team.settings.always_warm then
+    return false
+  end
+  for i, contender in ipairs(team.contenders) do
+    if is_command(contender) or team:call(i, "has_helpers") then
+      return false
+    end
+  end
+  return true
+end
+
 --- Warms the workers up, and then runs them on. They take turns, so that they meet the same machine.
 ---@param team luaperf.Team
 ---@return luaperf.PilotSteps[]
@@ -110,8 +129,13 @@ local function run_steps(team)
   end
 
   if settings.warmup_ns > 0 then
-    steppers.run_in_turns(all, settings.warmup_ns)
+    steppers.run_in_turns(all, math.min(settings.warmup_ns, UNPINNED_NS))
   end
+  if can_share_cpu(team) then
+    team:pin()
+  end
+  local _ <close> = team:join_cpu()
+  steppers.run_until(all, settings.warmup_ns)
   local warmups = {}
   for i, stepper in ipairs(all) do
     warmups[i] = { steps = #stepper.steps, elapsed_ns = stepper.elapsed_ns }

@@ -61,6 +61,7 @@ local MIN_TIMED_SHARE = 0.6
 ---@field offset_range integer Up to this many more are discarded, so that each call of a period is as likely to be timed.
 ---@field calls integer The calls to time.
 ---@field batches integer The number of batches that they are divided into.
+---@field avoids_ticks boolean? Its batches are kept clear of the kernel's tick. Only close rivals' are, all alike.
 
 ---@class luaperf.Plan
 ---@field workloads luaperf.Workload[] One for each contender.
@@ -205,9 +206,10 @@ end
 ---@return luaperf.Plan
 function M.make(patterns, overhead, budget_ns, settings, start_share)
   local batch_ns = TURN_NS
+  local has_close_rivals = #patterns > 1 and are_close(patterns)
   if #patterns == 1 then
     batch_ns = LONE_BATCH_NS
-  elseif are_close(patterns) then
+  elseif has_close_rivals then
     batch_ns = CLOSE_TURN_NS
     patterns = equalize(patterns)
   end
@@ -229,6 +231,7 @@ function M.make(patterns, overhead, budget_ns, settings, start_share)
   local team_ns = start_ns
   for i, pattern in ipairs(patterns) do
     workloads[i] = workload(pattern, timed_ns / #patterns, batch_ns, settings.samples)
+    workloads[i].avoids_ticks = has_close_rivals
     team_ns = team_ns + workloads[i].calls * pattern.cost_ns
   end
 

@@ -14,11 +14,11 @@ local team_run = require "luaperf.bench.measure.team_run"
 
 local M = {}
 
---- A long pilot and the counting passes shorten the timing, to keep a case within this multiple of its time.
-local MAX_TOTAL_SHARE = 1.3
-
 --- The timing never gets less than this share of the case's time.
 local MIN_BUDGET_SHARE = 0.5
+
+--- A job that may stop early is asked whether to, when these shares of the budget are spent.
+local EARLY_LOOKS = { 0.05, 0.075, 0.11, 0.17, 0.25, 0.5 }
 
 --- The estimate of a team's overhead is an average over about this many of the latest teams.
 local OVERHEAD_TEAMS = 8
@@ -49,7 +49,10 @@ local GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 ---@field job luaperf.Job
 ---@field contenders luaperf.Contender[]
 ---@field pilot luaperf.Pilot
----@field passes luaperf.CountingPass[]
+---@field counting luaperf.CountingPlan
+---@field spent_ns number The part of the budget that is spent.
+---@field overhead luaperf.Overhead The latest estimate.
+---@field ratios luaperf.TeamRatio[] Of the first two contenders, in each team so far.
 ---@field tallies luaperf.Tally[] One for each contender.
 ---@field offset number Where in its period the latest team began to time, from 0 to 1.
 local Sampling = {}
@@ -58,9 +61,9 @@ Sampling.__index = Sampling
 ---@param job luaperf.Job
 ---@param contenders luaperf.Contender[]
 ---@param pilot luaperf.Pilot
----@param passes luaperf.CountingPass[]
+---@param counting luaperf.CountingPlan
 ---@return luaperf.Sampling
-local function new_sampling(job, contenders, pilot, passes)
+local function new_sampling(job, contenders, pilot, counting)
   local tallies = {}
   for i in ipairs(contenders) do
     tallies[i] = { timed = {}, counted = {}, busy_ns = 0, calls = 0 }
@@ -69,7 +72,10 @@ local function new_sampling(job, contenders, pilot, passes)
     job = job,
     contenders = contenders,
     pilot = pilot,
-    passes = passes,
+    counting = counting,
+    spent_ns = 0,
+    overhead = pilot.overhead,
+    ratios = {},
     tallies = tallies,
     offset = job.host.random(),
   }, Sampling)
@@ -127,7 +133,7 @@ function Sampling:next_passes()
   if self.job.host.single and finished > 0 then
     return nil
   end
-  local passes = counting_passes.for_process(self.passes, finished + 1)
+  local passes = counting_passes.for_process(self.counting.passes, finished + 1)
   return #passes > 0 and passes or nil
 end
 
@@ -145,8 +151,7 @@ function Sampling:next_task(plan)
   }
 end
 
---- Keeps the pilot's timings as the results of the first process.
----@return number spent_ns The time that those calls took.
+--- Keeps the pilot's timings as the results of the first process, and charges the budget for them.
 function Sampling:keep_pilot_timings()
   local timed = {}
   for i, result in ipairs(self.pilot.results) do
@@ -158,11 +163,9 @@ function Sampling:keep_pilot_timings()
     }
   end
   self:add_timed(timed)
-  local spent_ns = 0
   for _, tally in ipairs(self.tallies) do
-    spent_ns = spent_ns + tally.busy_ns
+    self.spent_ns = self.spent_ns + tally.busy_ns
   end
-  return spent_ns
 end
 
 --- Returns whether the plan's minimum is not yet reached, or its maximum and the budget both leave room.
@@ -190,38 +193,78 @@ local function share_done(plan, processes, spent_ns, budget_ns)
   return math.min(nearest_limit, processes / plan.min_processes, 1)
 end
 
---- Times teams until the budget is spent.
+--- Runs one team, and updates the estimates that the next plan is made from.
+---@param plan luaperf.Plan
+function Sampling:time_team(plan)
+  local result = team_run.time(self.job, self:next_task(plan))
+  self:add_timed(result.timed)
+  if result.counted then
+    self:add_counted(result.counted)
+  end
+  self.spent_ns = self.spent_ns + result.spent_ns
+
+  local ratio = result.timed[2] and noise.team_ratio(result.timed[1].batches, result.timed[2].batches)
+  if ratio then
+    table.insert(self.ratios, ratio)
+  end
+  local own_ns = self.overhead.own_ns
+  local correction_ns = (result.overhead.own_ns - own_ns) / math.min(self:processes(), OVERHEAD_TEAMS)
+  self.overhead = { own_ns = own_ns + correction_ns, user_ns = result.overhead.user_ns }
+end
+
+--- Times teams until a share of the budget is spent. The teams are sized as if that share were all.
 ---@param settings luaperf.Settings
 ---@param budget_ns number
----@param spent_ns number The part of the budget that is spent already.
+---@param share number
 ---@return luaperf.Plan plan The latest one.
-function Sampling:time_teams(settings, budget_ns, spent_ns)
-  local overhead = self.pilot.overhead
-  local plan = plans.make(self:patterns(), overhead, budget_ns, settings)
-  local ratios = {}
-  while wants_another_team(plan, self:processes(), spent_ns, budget_ns) do
-    local result = team_run.time(self.job, self:next_task(plan))
-    self:add_timed(result.timed)
-    if result.counted then
-      self:add_counted(result.counted)
-    end
-    spent_ns = spent_ns + result.spent_ns
-
-    local ratio = result.timed[2] and noise.team_ratio(result.timed[1].batches, result.timed[2].batches)
-    if ratio then
-      table.insert(ratios, ratio)
-    end
-    local correction_ns = (result.overhead.own_ns - overhead.own_ns)
-      / math.min(self:processes(), OVERHEAD_TEAMS)
-    overhead = { own_ns = overhead.own_ns + correction_ns, user_ns = result.overhead.user_ns }
-    local start_share = noise.best_start_share(ratios, plan.start_ns)
-    plan = plans.make(self:patterns(), overhead, budget_ns, settings, start_share)
-
+function Sampling:time_teams(settings, budget_ns, share)
+  local until_ns = share * budget_ns
+  local plan = plans.make(self:patterns(), self.overhead, until_ns, settings)
+  while wants_another_team(plan, self:processes(), self.spent_ns, until_ns) do
+    self:time_team(plan)
+    local start_share = noise.best_start_share(self.ratios, plan.start_ns)
+    plan = plans.make(self:patterns(), self.overhead, until_ns, settings, start_share)
     if self.job.progress then
-      self.job.progress(share_done(plan, self:processes(), spent_ns, budget_ns))
+      self.job.progress(share_done(plan, self:processes(), self.spent_ns, budget_ns))
     end
   end
   return plan
+end
+
+--- Returns all that has been measured of each contender.
+---@return luaperf.Measurement[]
+function Sampling:measurements()
+  local measurements = {}
+  for i, tally in ipairs(self.tallies) do
+    measurements[i] = {
+      contender = self.contenders[i],
+      pilot = self.pilot.results[i],
+      timed = tally.timed,
+      counted = tally.counted,
+      skipped = self.counting.skipped[i],
+      calls = tally.calls,
+      cost_ns = self:cost_ns(i),
+    }
+  end
+  return measurements
+end
+
+--- Times teams until the budget is spent, or until `is_enough` accepts the data at one of the early looks.
+---@param settings luaperf.Settings
+---@param budget_ns number
+---@param is_enough (fun(so_far: luaperf.Measurement[]): boolean)?
+---@return luaperf.Plan plan The latest one.
+function Sampling:spend(settings, budget_ns, is_enough)
+  local has_fixed_size = settings.processes or settings.samples
+  if is_enough and not has_fixed_size then
+    for _, share in ipairs(EARLY_LOOKS) do
+      local plan = self:time_teams(settings, budget_ns, share)
+      if self:processes() >= plans.MIN_PROCESSES and is_enough(self:measurements()) then
+        return plan
+      end
+    end
+  end
+  return self:time_teams(settings, budget_ns, 1)
 end
 
 --- Starts teams that only count, if too few were timed to tell whether a count is exact.
@@ -238,19 +281,19 @@ end
 ---@param passes_ns number What the counting passes will take.
 ---@return number
 local function budget_of(time_ns, pilot_ns, passes_ns)
-  local left_ns = math.min(MAX_TOTAL_SHARE * time_ns - pilot_ns - passes_ns, time_ns)
-  return math.max(left_ns, MIN_BUDGET_SHARE * time_ns)
+  return math.max(time_ns - pilot_ns - passes_ns, MIN_BUDGET_SHARE * time_ns)
 end
 
 --- Measures contenders side by side. Raises a luaperf.Failure as soon as one of them fails.
 ---@param job luaperf.Job
 ---@param contenders luaperf.Contender[]
+---@param is_enough? fun(so_far: luaperf.Measurement[]): boolean Says whether to stop before the time is up.
 ---@return luaperf.Measurement[] measurements One for each contender.
-function M.run(job, contenders)
+function M.run(job, contenders, is_enough)
   local settings = job.settings
   local pilot = pilots.run(job, contenders)
   local counting = counting_passes.plan(pilot.results, settings)
-  local sampling = new_sampling(job, contenders, pilot, counting.passes)
+  local sampling = new_sampling(job, contenders, pilot, counting)
 
   local slowest_ns = 0
   for _, result in ipairs(pilot.results) do
@@ -258,30 +301,18 @@ function M.run(job, contenders)
   end
   -- Calls this slow cost too much to throw away. The pilot's cannot be used if the user fixed the number
   -- of samples, or if an external perf counts.
-  local spent_ns = 0
   if slowest_ns > settings.time_ns / 10 and not settings.samples and settings.backend ~= "perf" then
-    spent_ns = sampling:keep_pilot_timings()
+    sampling:keep_pilot_timings()
   end
   if job.host.single then
     settings = tables.merge(settings, { processes = 1 })
   end
 
   local budget_ns = budget_of(settings.time_ns, pilot.spent_ns, counting.total_ns)
-  local plan = sampling:time_teams(settings, budget_ns, spent_ns)
+  local plan = sampling:spend(settings, budget_ns, is_enough)
   sampling:finish_counting(plan)
 
-  local measurements = {}
-  for i, tally in ipairs(sampling.tallies) do
-    measurements[i] = {
-      contender = contenders[i],
-      pilot = pilot.results[i],
-      timed = tally.timed,
-      counted = tally.counted,
-      skipped = counting.skipped[i],
-      calls = tally.calls,
-      cost_ns = sampling:cost_ns(i),
-    }
-  end
+  local measurements = sampling:measurements()
   if single_calls.are_wanted(settings) then
     local function next_task()
       return sampling:next_task(plan)

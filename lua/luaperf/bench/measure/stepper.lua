@@ -3,11 +3,16 @@
 ---
 --- A spike is a step that is slower than its neighbours. A team holds the workers; see team.lua.
 local tables = require "luaperf.util.tables"
+local ticks = require "luaperf.bench.measure.ticks"
 
 local M = {}
 
 --- A step is long enough that reading the clocks costs nothing much, and short enough to show a spike.
 local STEP_NS = 200e3
+
+--- It takes about this long to hand a step to a worker on another CPU. A worker that shares this process's CPU
+--- gets its steps sooner, but is charged the same, so that it stops after as many calls.
+local HANDOVER_NS = 100e3
 
 --- A worker that watches its input makes this many calls one at a time, and looks at the input after each.
 local WATCHED_CALLS = 2
@@ -67,9 +72,15 @@ end
 --- Runs one step. The result of the very first call is checked, so that wrong code fails at once.
 function Stepper:step()
   local now = self.team.host.now
+  local last = self.steps[#self.steps]
+  if last then
+    -- Ticks would look like a cost that comes on every Nth call.
+    ticks.await_gap(self.team.host, last.busy_ns / last.calls * self.step_calls)
+  end
   local started_ns = now()
   local batch = self.team:batch(self.index, self.step_calls)
-  self.elapsed_ns = self.elapsed_ns + now() - started_ns
+  local least_ns = self.team.cpu and batch.wall_ns + HANDOVER_NS or 0
+  self.elapsed_ns = self.elapsed_ns + math.max(now() - started_ns, least_ns)
   self.calls_so_far = self.calls_so_far + batch.calls
   table.insert(self.steps, tables.merge(batch, { calls_so_far = self.calls_so_far }))
   self.step_calls = next_step_calls(self.steps)
@@ -101,6 +112,28 @@ local function furthest_behind(steppers, ends_ns)
   return furthest
 end
 
+--- Runs the steppers in turns, until each has reached its end.
+---@param steppers luaperf.Stepper[]
+---@param ends_ns number[] For each stepper, the elapsed time at which it is done.
+local function run_to_ends(steppers, ends_ns)
+  local behind = furthest_behind(steppers, ends_ns)
+  while behind do
+    behind:step()
+    behind = furthest_behind(steppers, ends_ns)
+  end
+end
+
+--- Runs the steppers in turns, until each has run for `total_ns` in all.
+---@param steppers luaperf.Stepper[]
+---@param total_ns number
+function M.run_until(steppers, total_ns)
+  local ends_ns = {}
+  for i in ipairs(steppers) do
+    ends_ns[i] = total_ns
+  end
+  run_to_ends(steppers, ends_ns)
+end
+
 --- Runs the steppers in turns, until each has run for `more_ns` more and made at least one more step.
 ---@param steppers luaperf.Stepper[]
 ---@param more_ns number
@@ -110,11 +143,7 @@ function M.run_in_turns(steppers, more_ns)
     ends_ns[i] = stepper.elapsed_ns + more_ns
     stepper:step()
   end
-  local behind = furthest_behind(steppers, ends_ns)
-  while behind do
-    behind:step()
-    behind = furthest_behind(steppers, ends_ns)
-  end
+  run_to_ends(steppers, ends_ns)
 end
 
 --- Runs for a quarter as long again as it has so far, but not beyond a total of `limit_ns`.

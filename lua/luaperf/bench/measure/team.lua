@@ -96,6 +96,13 @@ function Team:pin()
   end
 end
 
+--- Keeps this process on the CPU of the pinned workers until the result is closed, which makes each turn quicker
+--- to start. Returns nil if they are not pinned, or if this process must keep its own choice of CPUs.
+---@return any
+function Team:join_cpu()
+  return self.cpu and self.host.follow and self.host.follow(self.cpu)
+end
+
 --- Gives a worker an order, and returns its answer.
 ---@param i integer
 ---@param order luaperf.Order

@@ -7,6 +7,7 @@ local counting_passes = require "luaperf.bench.measure.counting_passes"
 local options = require "luaperf.bench.suite.settings"
 local plans = require "luaperf.bench.measure.plan"
 local teams = require "luaperf.bench.measure.team"
+local ticks = require "luaperf.bench.measure.ticks"
 
 local M = {}
 
@@ -90,10 +91,12 @@ local function take_turns(team, workloads)
   local needs_reference = not first.side or first.case.complexity ~= nil
   local reference_due_ns = 0
   local reference_ns
-  -- While pinned rivals take turns, this process stays on their CPU, which makes each turn quicker to start.
-  local shares_cpu = #workloads > 1 and team.cpu ~= nil and host.follow ~= nil
-  local _ <close> = shares_cpu and host.follow(team.cpu)
+  local _ <close> = #workloads > 1 and team:join_cpu()
   for _, turn in ipairs(plans.turns(workloads, host.random)) do
+    local workload = workloads[turn.contender]
+    if workload.avoids_ticks then
+      ticks.await_gap(host, turn.calls * workload.cost_ns)
+    end
     batches[turn.contender][turn.round] = team:batch(turn.contender, turn.calls, true)
     if needs_reference and host.now() >= reference_due_ns then
       reference_ns = team:call(turn.contender, "reference")
