@@ -28,6 +28,7 @@
 void bind_rows(lua_State *L);
 void bind_sort(lua_State *L);
 void bind_zones(lua_State *L);
+void bind_packed_zones(lua_State *L);
 
 /* counters/ counts events and times calls. */
 void bind_counters(lua_State *L);

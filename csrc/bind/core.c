@@ -23,6 +23,7 @@ __attribute__((visibility("default"))) int luaopen_luaperf_core(lua_State *L) {
   bind_rows(L);
   bind_sort(L);
   bind_zones(L);
+  bind_packed_zones(L);
 
   bind_counters(L);
   bind_counters_setup(L);

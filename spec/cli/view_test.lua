@@ -57,7 +57,8 @@ function T.only_loopback_with_the_token_and_its_own_name_is_served()
   lu.assertEquals(#token, 32)
   local listening_on_loopback = ("0100007F:%04X 00000000:0000 0A"):format(viewer.port)
   lu.assertStrContains(fs.read("/proc/net/tcp"), listening_on_loopback)
-  lu.assertEquals(viewer:data().batches[1].zones, { 0, 0, 0, 2000, 2000, 1 })
+  -- Track 0, name 0, start 0, a duration and a self time of 2,000 ns, and level 1.
+  lu.assertEquals(viewer:data().batches[1].zones, { "aaaANhAKpc" })
   for _, request in ipairs({
     { status = 200, path = token .. "/" },
     { status = 200, path = token .. "/", host = "LOCALHOST:8080" },

@@ -7,12 +7,12 @@ local formats = require "luaperf.report.formats"
 local fs = require "luaperf.util.fs"
 local load = require "luaperf.results.load"
 local merge = require "luaperf.results.merge"
+local nested = require "luaperf.trace.nested"
 local old_names = require "luaperf.results.import.old_names"
 local recording = require "luaperf.web.view.recording"
 local socket = require "socket"
 local subprocess = require "luaperf.util.subprocess"
 local temporary = require "luaperf.util.temporary"
-local trace_load = require "luaperf.trace.load"
 
 local FIXTURES = "spec/fixtures/format-1/"
 
@@ -45,11 +45,10 @@ local function show_profile(bytes)
 end
 
 local function show_trace(bytes)
-  local trace = trace_load.bytes(bytes, "input")
-  local frames = require("luaperf.trace.frames").summarize(trace, {})
+  local frames = require("luaperf.trace.frames").summarize(nested.of_bytes(bytes, "input", {}), {})
   require("luaperf.report.frames").render(frames)
   local shown = recording.new("input", {})
-  shown:show(trace_load.bytes(bytes, "input"))
+  shown:show(bytes, "input")
   return shown:reply(0)
 end
 

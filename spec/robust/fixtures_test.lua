@@ -3,8 +3,8 @@ local cjson = require "cjson"
 local core = require "luaperf.core"
 local frames = require "luaperf.trace.frames"
 local fs = require "luaperf.util.fs"
-local load = require "luaperf.trace.load"
 local lu = require "luaunit"
+local nested = require "luaperf.trace.nested"
 local perf = require "luaperf"
 local project = require "spec.support.project"
 local support = require "spec.support"
@@ -84,7 +84,7 @@ end
 
 function T.a_trace_and_a_stream_open()
   for _, name in ipairs({ "trace.json", "trace.despiker" }) do
-    local summary = frames.summarize(load.file(FIXTURES .. name), {})
+    local summary = frames.summarize(nested.of_bytes(fs.read(FIXTURES .. name), name, {}), {})
     lu.assertEquals(
       { summary.frames, summary.worst[1].number, summary.worst[1].zone, summary.zones[1].calls },
       { 4, 3, "work", 4 }

@@ -3,6 +3,7 @@ local chrome = require "luaperf.trace.chrome"
 local core = require "luaperf.core"
 local frames = require "luaperf.trace.frames"
 local lu = require "luaunit"
+local nested = require "luaperf.trace.nested"
 local probe = require "probe"
 local random = require "luaperf.util.random"
 local report = require "luaperf.report.frames"
@@ -17,7 +18,7 @@ local T = {}
 local START_US = 1.7e15
 
 local function summarize(json, options)
-  local summary = frames.summarize(chrome.parse(json), options or {})
+  local summary = frames.summarize(nested.of_trace(chrome.parse(json)), options or {})
   return summary
 end
 

@@ -3,6 +3,7 @@ local chrome = require "luaperf.trace.chrome"
 local core = require "luaperf.core"
 local frames = require "luaperf.trace.frames"
 local lu = require "luaunit"
+local nested = require "luaperf.trace.nested"
 local random = require "luaperf.util.random"
 local support = require "spec.support"
 
@@ -13,7 +14,7 @@ local function zone(name, start_us, duration_us, tid)
 end
 
 local function summarize(events, options)
-  return frames.summarize(chrome.parse(core.json(events)), options or {})
+  return frames.summarize(nested.of_trace(chrome.parse(core.json(events))), options or {})
 end
 
 -- Returns the calls, the total and the self time of each name, with the times in microseconds.

@@ -4,6 +4,7 @@ local despiker = require "spec.support.despiker"
 local frames = require "luaperf.trace.frames"
 local fs = require "luaperf.util.fs"
 local lu = require "luaunit"
+local nested = require "luaperf.trace.nested"
 local probe = require "probe"
 local random = require "luaperf.util.random"
 local stream = require "luaperf.trace.stream"
@@ -176,7 +177,7 @@ function T.a_damaged_stream_never_raises()
     local removed = math.floor(uniform() * 3)
     local inserted = string.char(math.floor(uniform() * 256))
     local damaged = bytes:sub(1, at - 1) .. inserted .. bytes:sub(at + removed)
-    local summary = frames.summarize(stream.parse(damaged), {})
+    local summary = frames.summarize(nested.of_bytes(damaged, "a.despiker", {}), {})
     lu.assertIsString(core.json(summary))
   end
 end

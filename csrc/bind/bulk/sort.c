@@ -1,5 +1,5 @@
 /* Sorts a list of tables by their integer fields, much faster than table.sort does. */
-#include <stdlib.h>
+#include <string.h>
 
 #include "bind/bind.h"
 
@@ -10,16 +10,34 @@ enum { LIST = 1, FIRST_KEY };
 
 typedef struct {
   lua_Integer keys[MAX_KEYS];
-  lua_Integer position; /* Where it was in the list. This breaks ties, so the sort is stable. */
+  lua_Integer position; /* Where it was in the list. */
 } Item;
 
-static int compare_items(const void *left, const void *right) {
-  const Item *a = left;
-  const Item *b = right;
+static inline bool precedes(const Item *a, const Item *b) {
   for (int i = 0; i < MAX_KEYS; i++) {
-    if (a->keys[i] != b->keys[i]) return a->keys[i] < b->keys[i] ? -1 : 1;
+    if (a->keys[i] != b->keys[i]) return a->keys[i] < b->keys[i];
   }
-  return a->position < b->position ? -1 : 1;
+  return false;
+}
+
+/* Is a stable merge sort. Unlike qsort, it is quick on a list that is nearly in order, as the zones
+ * of a trace are. `spare` has room for half of the items. */
+static void merge_sort(Item *items, size_t count, Item *spare) {
+  if (count < 2) return;
+  size_t middle = count / 2;
+  merge_sort(items, middle, spare);
+  merge_sort(items + middle, count - middle, spare);
+
+  /* The first half is in place up to the first item that must come after the second half's first. */
+  size_t out = middle;
+  while (out > 0 && precedes(&items[middle], &items[out - 1])) out--;
+  size_t moved = middle - out;
+  memcpy(spare, items + out, moved * sizeof *items);
+  size_t right = middle;
+  for (size_t left = 0; left < moved;) {
+    bool takes_right = right < count && precedes(&items[right], &spare[left]);
+    items[out++] = takes_right ? items[right++] : spare[left++];
+  }
 }
 
 /* Takes a leading "-" off the key at `index`, and returns whether there was one. */
@@ -41,7 +59,7 @@ static int sort_by(lua_State *L) {
   for (int k = 0; k < key_count; k++) descending[k] = strip_minus(L, FIRST_KEY + k);
 
   size_t count = lua_rawlen(L, LIST);
-  Item *items = lua_newuserdatauv(L, count * sizeof *items, 0);
+  Item *items = lua_newuserdatauv(L, (count + count / 2) * sizeof *items, 0);
   /* Only the keys are sorted. The list is then refilled, in their order, from this copy of it. */
   lua_createtable(L, (int)count, 0);
   int copy = lua_gettop(L);
@@ -59,7 +77,7 @@ static int sort_by(lua_State *L) {
     lua_rawseti(L, copy, items[i].position);
   }
 
-  qsort(items, count, sizeof *items, compare_items);
+  merge_sort(items, count, items + count);
   for (size_t i = 0; i < count; i++) {
     lua_rawgeti(L, copy, items[i].position);
     lua_rawseti(L, LIST, (lua_Integer)i + 1);

@@ -6,6 +6,7 @@ local flags = require "luaperf.cli.flags"
 local frames = require "luaperf.trace.frames"
 local grid = require "luaperf.util.grid"
 local load = require "luaperf.trace.load"
+local nested = require "luaperf.trace.nested"
 local output = require "luaperf.api.output"
 local report = require "luaperf.report.frames"
 local statuses = require "luaperf.cli.statuses"
@@ -31,7 +32,7 @@ end
 function M.main(args)
   errors.must(output.check(args))
   output.refuse_to_overwrite(args.output, { args.file })
-  local summary = frames.summarize(load.file(args.file), args)
+  local summary = frames.summarize(nested.of_bytes(load.read(args.file), args.file, args), args)
   local rendered
   if output.format_of(args) == "json" then
     rendered = core.json(summary, true) .. "\n"

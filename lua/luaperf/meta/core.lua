@@ -159,6 +159,16 @@ function core.digest(bytes) end
 ---@param ... string Up to three keys. With "-" before a key, the greatest value comes first.
 function core.sort_by(list, ...) end
 
+--- Packs the zones from `first` to `last` as letters, for the viewer's page; see csrc/bind/bulk/packed_zones.c.
+---@param zones luaperf.NestedZone[]
+---@param first integer
+---@param last integer
+---@param track_ids table<luaperf.Track, integer>
+---@param name_ids table<string, integer>
+---@param previous_start_ns integer The first zone's start is given as its distance from this.
+---@return string
+function core.pack_zones(zones, first, last, track_ids, name_ids, previous_start_ns) end
+
 -- Files
 
 --- Returns the names in a directory, in no order, and without "." and "..".

@@ -12,11 +12,9 @@ local durations = require "luaperf.trace.durations"
 local frame_warnings = require "luaperf.trace.frame_warnings"
 local interleaved = require "luaperf.trace.interleaved"
 local metadata = require "luaperf.trace.metadata"
-local nesting = require "luaperf.trace.nesting"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 local worst = require "luaperf.trace.worst"
-local zone_totals = require "luaperf.trace.totals"
 
 local M = {}
 
@@ -115,7 +113,8 @@ local function add_nested_frames(frames, zones, filter)
   -- These two belong to the thread's latest frame.
   local frame_end_ns = math.mininteger
   local self_ns = nil
-  for _, zone in ipairs(zones) do
+  for i = 1, #zones do
+    local zone = zones[i]
     if zone.end_ns > frame_end_ns and M.matches(zone, filter) then
       if zone.args and zone.args.unfinished then
         unfinished = unfinished + 1
@@ -218,6 +217,16 @@ local function add_span_frames(frames, threads, spans, name)
   return unfinished
 end
 
+--- Sorts frames by their starts, and gives each its `index` and `number`.
+---@param frames luaperf.Frame[]
+function M.number(frames)
+  core.sort_by(frames, "start_ns")
+  for i, frame in ipairs(frames) do
+    frame.index = i
+    frame.number = math.tointeger(frame.counts["frame-number"]) or i
+  end
+end
+
 --- Returns the frames that have ended, in the order of time. A zone inside a frame is never a frame itself.
 --- Async spans are frames only if no zone is, and the filter takes any level.
 ---@param threads luaperf.ThreadZones[]
@@ -232,14 +241,10 @@ function M.find(threads, spans, filter)
     local add_frames = zones.segments and add_interleaved_frames or add_nested_frames
     unfinished = unfinished + add_frames(frames, zones, filter)
   end
-  if #frames == 0 and filter.level == ANY_LEVEL then
+  if #frames == 0 and #spans > 0 and filter.level == ANY_LEVEL then
     unfinished = unfinished + add_span_frames(frames, threads, spans, filter.name)
   end
-  core.sort_by(frames, "start_ns")
-  for i, frame in ipairs(frames) do
-    frame.index = i
-    frame.number = math.tointeger(frame.counts["frame-number"]) or i
-  end
+  M.number(frames)
   return frames, unfinished
 end
 
@@ -262,22 +267,12 @@ end
 
 --- A trace with what does not depend on the choice of frames worked out.
 ---@class luaperf.NestedTrace
----@field trace luaperf.Trace
----@field threads luaperf.ThreadZones[]
+---@field metadata table
+---@field spans luaperf.AsyncSpan[]
+---@field find_frames fun(filter: luaperf.FrameFilter): luaperf.Frame[], integer Returns what M.find does.
 ---@field zones luaperf.ZoneTotal[]
 ---@field recorder luaperf.RecorderSettings
 ---@field warnings string[]
-
---- Nests the zones of a trace, in place. Do that only once to a trace.
----@param trace luaperf.Trace
----@return luaperf.NestedTrace
-function M.nest(trace)
-  local threads = nesting.threads(trace.tracks)
-  local zones = zone_totals.of(threads)
-  local recorder = metadata.recorder(trace.metadata)
-  local warnings = frame_warnings.of_trace(trace, recorder, zones)
-  return { trace = trace, threads = threads, zones = zones, recorder = recorder, warnings = warnings }
-end
 
 --- Finds and summarises the frames of a trace. The summary has only the warnings about those frames.
 ---@param nested luaperf.NestedTrace
@@ -285,9 +280,8 @@ end
 ---@return luaperf.FrameSummary summary
 ---@return luaperf.Frame[] frames
 function M.summarize_frames(nested, options)
-  local trace = nested.trace
-  local filter = M.filter(trace.metadata, options)
-  local frames, unfinished = M.find(nested.threads, trace.spans, filter)
+  local filter = M.filter(nested.metadata, options)
+  local frames, unfinished = nested.find_frames(filter)
   local summary = {
     frame = filter.name,
     frames = #frames,
@@ -301,7 +295,7 @@ function M.summarize_frames(nested, options)
 
   -- A tracer with a budget keeps only the frames that are over it. The trace then says what the budget was.
   local tracer_budget_ns = filter.name == nested.recorder.frame and nested.recorder.budget_ns or nil
-  local view = metadata.saved_view(trace.metadata)
+  local view = metadata.saved_view(nested.metadata)
   local saved_budget_ns = filter.name == view.frame and view.budget_ns or nil
   summary.budget_ns = options.budget and options.budget * 1e9 or saved_budget_ns or tracer_budget_ns
   if summary.budget_ns then
@@ -319,23 +313,20 @@ function M.summarize_frames(nested, options)
       summary.worst = worst.explain(frames, frames, summary.percentiles_ns.p50, count)
     end
   else
-    summary.candidates = candidates.of(nested.zones, trace.spans, MAX_CANDIDATES)
+    summary.candidates = candidates.of(nested.zones, nested.spans, MAX_CANDIDATES)
   end
   summary.warnings = frame_warnings.of_frames(summary, unfinished)
   return summary, frames
 end
 
---- Summarises a trace. It also returns the zones and the frames that it found.
----@param trace luaperf.Trace
+--- Summarises a trace, with all its warnings.
+---@param nested luaperf.NestedTrace
 ---@param options luaperf.FrameOptions
----@return luaperf.FrameSummary summary
----@return luaperf.ThreadZones[] threads
----@return luaperf.Frame[] frames
-function M.summarize(trace, options)
-  local nested = M.nest(trace)
-  local summary, frames = M.summarize_frames(nested, options)
+---@return luaperf.FrameSummary
+function M.summarize(nested, options)
+  local summary = M.summarize_frames(nested, options)
   summary.warnings = text.sort(tables.join(nested.warnings, summary.warnings))
-  return summary, nested.threads, frames
+  return summary
 end
 
 return M

@@ -45,12 +45,19 @@ M.MAX_BYTES = 1 << 30
 ---@field metadata table The file's `metadata.luaperf`, unchecked. It is empty if the file has none.
 ---@field warnings string[]
 
+---@param bytes string
+---@param source string
+---@return boolean
+function M.is_stream(bytes, source)
+  return stream.recognises(bytes) or source:find("%.despiker$") ~= nil
+end
+
 --- Reads a trace from a string. If it is not a trace, raises an error that names the source and the cause.
 ---@param bytes string
 ---@param source string A path, or other words that tell the user where the bytes came from.
 ---@return luaperf.Trace
 function M.bytes(bytes, source)
-  if stream.recognises(bytes) or source:find("%.despiker$") then
+  if M.is_stream(bytes, source) then
     return stream.parse(bytes)
   end
   local valid, result = pcall(chrome.parse, encoding.to_utf8(bytes))
@@ -60,13 +67,12 @@ function M.bytes(bytes, source)
   return result
 end
 
---- Reads a trace from a file. Raises if the file cannot be read or is not a trace.
+--- Returns the bytes of a trace's file. Raises if it cannot be read.
 ---@param path string
----@return luaperf.Trace
-function M.file(path)
+---@return string
+function M.read(path)
   application.expect_large_heap()
-  local bytes = errors.must(fs.read(path, M.MAX_BYTES))
-  return M.bytes(bytes, path)
+  return (errors.must(fs.read(path, M.MAX_BYTES)))
 end
 
 return M

@@ -51,7 +51,8 @@ end
 local function nest(zones)
   local parent = nil
   local open_by_name = {} -- Counts the zones of each name among `parent` and its ancestors.
-  for _, zone in ipairs(zones) do
+  for i = 1, #zones do
+    local zone = zones[i]
     local name = zone.name
     local start_ns = zone.start_ns
     local end_ns = zone.end_ns

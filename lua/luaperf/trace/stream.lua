@@ -25,9 +25,6 @@ local MAX_DEPTH <const> = 640
 --- A variable's type byte chooses one of these formats of string.unpack: signed, unsigned or float.
 local VALUE_FORMATS = { ">i4", ">I4", ">f" }
 
---- A zone that stays open holds back no more than this many zones from `take`.
-local MAX_HELD <const> = 200000
-
 --- A variable also becomes an argument of the zone that it is in. Only this many in a row become new ones.
 local MAX_ARGS <const> = 100
 
@@ -197,7 +194,10 @@ local function read_events(self, bytes, at, last)
       break
     end
 
-    if gap_bytes > 0 then
+    if gap_bytes == 1 then
+      local group = byte(bytes, at + 1)
+      ticks = group >= 128 and ticks + group - 128 or nil
+    elseif gap_bytes > 1 then
       local gap = read_number(bytes, at + 1, gap_bytes)
       ticks = gap and ticks + gap
     end
@@ -337,16 +337,21 @@ end
 --- Divides a thread's zones into those that can be taken now and those that must wait.
 ---@param zones luaperf.NestedZone[]
 ---@param holds_back? fun(zone: luaperf.NestedZone): boolean
+---@param most_held? integer
 ---@return luaperf.NestedZone[] ready
 ---@return luaperf.NestedZone[] waiting
-local function divide_zones(zones, holds_back)
+local function divide_zones(zones, holds_back, most_held)
   local ready = {}
   local waiting = {}
-  for i, zone in ipairs(zones) do
+  for i = 1, #zones do
+    local zone = zones[i]
     if zone.end_ns then
       ready[#ready + 1] = zone
-    elseif holds_back and #zones - i < MAX_HELD and holds_back(zone) then
+    elseif holds_back and #zones - i < most_held and holds_back(zone) then
       -- The zone is still open, so all the later ones are inside it.
+      if #ready == 0 then
+        return ready, zones
+      end
       table.move(zones, i, #zones, #waiting + 1, waiting)
       break
     else
@@ -359,11 +364,12 @@ end
 --- Returns a trace of the zones that have ended and the variables that have come since the last call.
 --- A thread's track is the same table in each of these traces, so it can serve as a key.
 ---@param holds_back? fun(zone: luaperf.NestedZone): boolean Whether an open zone's children wait for it.
+---@param most_held? integer With `holds_back`: they no longer wait once there are this many.
 ---@return luaperf.Trace
-function Decoder:take(holds_back)
+function Decoder:take(holds_back, most_held)
   local tracks = {}
   for i, thread in ipairs(self.threads) do
-    thread.track.zones, thread.zones = divide_zones(thread.zones, holds_back)
+    thread.track.zones, thread.zones = divide_zones(thread.zones, holds_back, most_held)
     tracks[i] = thread.track
   end
   local values = self.values

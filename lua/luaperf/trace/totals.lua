@@ -31,19 +31,17 @@ local function add_suspended_times(by_name, zones)
   end
 end
 
---- Adds up the zones by name, and returns the totals with the most self time first.
+--- Adds zones to the totals of their names.
+---@param by_name table<string, luaperf.ZoneTotal>
 ---@param threads luaperf.ThreadZones[]
----@return luaperf.ZoneTotal[]
-function M.of(threads)
-  local totals = {}
-  local by_name = {}
+function M.add(by_name, threads)
   for _, zones in ipairs(threads) do
-    for _, zone in ipairs(zones) do
+    for i = 1, #zones do
+      local zone = zones[i]
       local total = by_name[zone.name]
       if not total then
         total = { name = zone.name, calls = 0, total_ns = 0, self_ns = 0, max_ns = 0 }
         by_name[zone.name] = total
-        table.insert(totals, total)
       end
       local duration_ns = zone.end_ns - zone.start_ns
       total.calls = total.calls + 1
@@ -58,6 +56,16 @@ function M.of(threads)
     if zones.segments then -- A thread with coroutines always has segments.
       add_suspended_times(by_name, zones)
     end
+  end
+end
+
+--- Returns the totals with the most self time first.
+---@param by_name table<string, luaperf.ZoneTotal>
+---@return luaperf.ZoneTotal[]
+function M.ranked(by_name)
+  local totals = {}
+  for _, total in pairs(by_name) do
+    table.insert(totals, total)
   end
   table.sort(totals, function(a, b)
     if a.self_ns ~= b.self_ns then

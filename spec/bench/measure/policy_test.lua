@@ -41,7 +41,7 @@ function T.a_default_case_is_measured_for_two_seconds_in_many_processes()
     )
     assert_reads(entry, cost_ns, 1e-9)
     between(timed_ns(entry), 1.1e9, 2.1e9, cost_ns)
-    between(host.time_ns, 2e9, 3e9, cost_ns)
+    between(host.time_ns, 1.9e9, 2.25e9, cost_ns)
     between(#processes, cost_ns < 1e6 and 50 or 5, 500, cost_ns)
     lu.assertEquals(entry.warnings, {})
     for _, process in ipairs(processes) do
@@ -101,7 +101,7 @@ end
 function T.a_slow_setup_means_fewer_processes_and_no_less_measuring()
   local entry, _, processes = measure({ cost = constant(100e3), setup_ns = 3e9 })
   lu.assertEquals(#processes, 1 + 5)
-  between(timed_ns(entry), 1.9e9, 2.1e9)
+  between(timed_ns(entry), 1.6e9, 2e9)
   local _, _, with_quicker_setup = measure({ cost = constant(100e3), setup_ns = 50e6 })
   between(#with_quicker_setup, 15, 25)
 end

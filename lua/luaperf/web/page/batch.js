@@ -23,7 +23,8 @@
  * @typedef {object} RawBatch A batch as it arrives. In the flat arrays, a name is an index into `names`.
  * @property {string[]} names
  * @property {Track[]} tracks
- * @property {number[]} zones Each zone is six numbers, at the offsets that are defined below.
+ * @property {string[]} zones Runs of zones, packed as letters. csrc/bind/bulk/packed_zones.c describes them.
+ * @property {number} zone_count
  * @property {[number, Record<string, unknown>][]} args Each item is a zone's index and its arguments.
  * @property {[number, number][]} suspended Each item is a zone's index and the time that it was suspended.
  * @property {RawSpan[]} spans They are in the order of their starts, also from one batch to the next.
@@ -74,7 +75,7 @@
  * @typedef {object} Batch A batch as the page keeps it.
  * @property {number} serial The number that the server gave it.
  * @property {string[]} names
- * @property {Float64Array} zones
+ * @property {Float64Array} zones Each zone is six numbers, at the offsets that are defined below.
  * @property {Map<number, Record<string, unknown>>} args The arguments of zones, by the zone's index.
  * @property {Map<number, number>} suspended The time that zones were suspended, by the zone's index.
  * @property {Set<number>} uncertainTracks The coroutines whose yields were not all recorded.
@@ -150,6 +151,40 @@ export function eachInstant({ instants, names }, visit) {
   }
 }
 
+const CAPITAL_A = 65;
+const SMALL_A = 97;
+
+/** @param {number} packed It is 2n for a number n of 0 or more, and -2n - 1 for a negative one. */
+function withSign(packed) {
+  return packed % 2 === 0 ? packed / 2 : -(packed + 1) / 2;
+}
+
+/** @param {RawBatch} raw */
+function unpackZones(raw) {
+  const zones = new Float64Array(raw.zone_count * ZONE_FIELDS);
+  let filled = 0;
+  let number = 0;
+  let scale = 1;
+  for (const letter of new TextEncoder().encode(raw.zones.join(""))) {
+    if (letter < SMALL_A) {
+      number += (letter - CAPITAL_A) * scale;
+      scale *= 16;
+    } else {
+      zones[filled++] = number + (letter - SMALL_A) * scale;
+      number = 0;
+      scale = 1;
+    }
+  }
+  let start = 0;
+  for (let at = 0; at < zones.length; at += ZONE_FIELDS) {
+    start += withSign(zones[at + START]);
+    zones[at + START] = start;
+    zones[at + SELF] = withSign(zones[at + SELF]);
+    zones[at + LEVEL] = withSign(zones[at + LEVEL]);
+  }
+  return zones;
+}
+
 /**
  * Turns a batch that has arrived into one to keep, with its totals and its range of time.
  * @param {RawBatch} raw
@@ -157,7 +192,7 @@ export function eachInstant({ instants, names }, visit) {
  * @returns {Batch}
  */
 export function decodeBatch(raw, serial) {
-  const zones = new Float64Array(raw.zones);
+  const zones = unpackZones(raw);
   const uncertain = raw.tracks.filter((track) => track.thread !== undefined && !track.suspensions);
   /** @type {Batch} */
   const batch = {

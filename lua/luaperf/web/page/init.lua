@@ -6,8 +6,8 @@ local fs = require "luaperf.util.fs"
 
 local M = {}
 
---- `require` passes the path of this file as the second argument.
-local THIS_FILE = select(2, ...) or "."
+--- The name of a file's chunk is "@" and its path.
+local THIS_FILE = debug.getinfo(1, "S").source:sub(2)
 local DIRECTORY = fs.directory_of(fs.absolute(THIS_FILE))
 
 --- `build` replaces each word that starts with a dollar sign.

@@ -12,9 +12,6 @@ local M = {}
 
 local BATCH_ZONES <const> = 20000
 
---- A zone is encoded as this many numbers: its track, name, start, duration, self time and level.
-local ZONE_FIELDS <const> = 6
-
 ---@class luaperf.ViewerBatch
 ---@field json string
 ---@field frames integer The number of frames in it.
@@ -30,6 +27,7 @@ local ZONE_FIELDS <const> = 6
 ---@field content table What will be written as JSON.
 ---@field name_ids table<string, integer> The index of each name in `content.names`, from 0.
 ---@field track_ids table<luaperf.Track, integer>
+---@field latest_start_ns integer The start of its last zone, or the origin.
 
 --- An encoder remembers what must stay the same from one batch to the next.
 ---@class luaperf.BatchEncoder
@@ -54,13 +52,13 @@ end
 
 --- Starts a batch. Its ids come from `__index`, so that a known name or track costs a zone no call.
 ---@param self luaperf.BatchEncoder
----@param zones integer[] The list for the numbers of its zones.
 ---@return luaperf.OpenBatch
-local function open_batch(self, zones)
+local function open_batch(self)
   local content = {
     names = {},
     tracks = {},
-    zones = zones,
+    zones = {},
+    zone_count = 0,
     args = {},
     suspended = {},
     spans = {},
@@ -88,6 +86,7 @@ local function open_batch(self, zones)
   end
   return {
     content = content,
+    latest_start_ns = self.origin_ns,
     name_ids = setmetatable({}, { __index = add_name }),
     track_ids = setmetatable({}, { __index = add_track }),
   }
@@ -113,49 +112,47 @@ local function with_suspensions(tracks, threads)
   return lists
 end
 
+--- Adds the zones from `first` to `last` of a list to a batch.
+---@param batch luaperf.OpenBatch
+---@param zones luaperf.ThreadZones
+---@param first integer
+---@param last integer
+local function add_zones(batch, zones, first, last)
+  local content = batch.content
+  for i = first, last do
+    local zone = zones[i]
+    if zone.args then
+      table.insert(content.args, { content.zone_count + i - first, zone.args })
+    end
+    if zone.suspended_ns and zones.segments then
+      table.insert(content.suspended, { content.zone_count + i - first, zone.suspended_ns })
+    end
+  end
+  local packed = core.pack_zones(zones, first, last, batch.track_ids, batch.name_ids, batch.latest_start_ns)
+  table.insert(content.zones, packed)
+  content.zone_count = content.zone_count + last - first + 1
+  batch.latest_start_ns = zones[last].start_ns
+end
+
 --- Encodes all the zones, in as many batches as they need.
 ---@param self luaperf.BatchEncoder
 ---@param threads luaperf.ThreadZones[]
 ---@return luaperf.ViewerBatch[] full
 ---@return luaperf.OpenBatch last It has the remaining zones, and is still open.
 local function encode_zones(self, threads)
-  local origin_ns = self.origin_ns
   local full = {}
-  -- Each batch overwrites the numbers of the one before, which saves growing a new list for it.
-  local numbers = {}
-  local size = 0
-  local batch = open_batch(self, numbers)
-  local name_ids = batch.name_ids
-  local track_ids = batch.track_ids
+  local batch = open_batch(self)
   for _, zones in ipairs(threads) do
-    local is_interleaved = zones.segments ~= nil
-    for _, zone in ipairs(zones) do
-      if size == ZONE_FIELDS * BATCH_ZONES then
+    local first = 1
+    while first <= #zones do
+      if batch.content.zone_count == BATCH_ZONES then
         table.insert(full, { json = core.json(batch.content), frames = 0 })
-        size = 0
-        batch = open_batch(self, numbers)
-        name_ids = batch.name_ids
-        track_ids = batch.track_ids
+        batch = open_batch(self)
       end
-      numbers[size + 1] = track_ids[zone.track]
-      numbers[size + 2] = name_ids[zone.name]
-      numbers[size + 3] = zone.start_ns - origin_ns
-      numbers[size + 4] = zone.end_ns - zone.start_ns
-      numbers[size + 5] = zone.self_ns
-      -- A negative level marks a zone that is inside another of the same name.
-      numbers[size + 6] = zone.recursive and -zone.level or zone.level
-      if zone.args then
-        local args = batch.content.args
-        args[#args + 1] = { size // ZONE_FIELDS, zone.args }
-      end
-      if is_interleaved and zone.suspended_ns then
-        table.insert(batch.content.suspended, { size // ZONE_FIELDS, zone.suspended_ns })
-      end
-      size = size + ZONE_FIELDS
+      local last = math.min(#zones, first + BATCH_ZONES - batch.content.zone_count - 1)
+      add_zones(batch, zones, first, last)
+      first = last + 1
     end
-  end
-  for i = #numbers, size + 1, -1 do
-    numbers[i] = nil
   end
   return full, batch
 end
@@ -167,7 +164,7 @@ end
 local function encode_spans(self, spans)
   local batches = {}
   for first = 1, #spans, BATCH_ZONES do
-    local batch = open_batch(self, {})
+    local batch = open_batch(self)
     for i = first, math.min(first + BATCH_ZONES - 1, #spans) do
       local span = spans[i]
       table.insert(batch.content.spans, {
@@ -275,7 +272,7 @@ end
 ---@param framing luaperf.Framing
 ---@return string json
 function Encoder:encode_frames(framing)
-  local batch = open_batch(self, {})
+  local batch = open_batch(self)
   add_frames(self, batch, framing, {})
   return core.json(batch.content)
 end

@@ -2,10 +2,7 @@
 ---
 --- The page gets a trace in batches, which are numbered pieces of JSON that a recording (recording.lua)
 --- holds.
-local application = require "luaperf.util.application"
 local core = require "luaperf.core"
-local errors = require "luaperf.util.errors"
-local fs = require "luaperf.util.fs"
 local load = require "luaperf.trace.load"
 local lua_version = require "luaperf.util.lua_version"
 local page = require "luaperf.web.page"
@@ -43,10 +40,8 @@ end
 ---@return string html
 ---@return string[] warnings
 function M.html(path, options)
-  application.expect_large_heap()
-  local bytes = errors.must(fs.read(path or "/dev/stdin", load.MAX_BYTES))
   local shown = recording.new(name_of(path), options)
-  shown:show(load.bytes(bytes, path or "standard input"))
+  shown:show(load.read(path or "/dev/stdin"), path or "standard input")
   return page.build("viewer", name_of(path), shown:whole_reply()), shown.about.warnings
 end
 
@@ -103,14 +98,16 @@ function M.serve(path, options, callbacks)
   local web <close> = server.open(options.port or 0, route_for(shown))
   local is_pipe = not path or core.file_kind(path) == "fifo"
   local input <close> = is_pipe and pipe.open(path, shown) or nil
-  if not is_pipe then
-    shown:show(load.file(path --[[@as string]]))
+  if path and not is_pipe then
+    shown:show(load.read(path), path)
   end
   callbacks.on_ready(web.url)
 
-  -- The batches of a stream make a large heap of a steady size, so a short pause keeps the memory flat.
-  -- With 130, a GC cycle starts once the heap has grown by 30%. 200 is the collector's step multiplier.
-  lua_version.collect_incrementally(130, 200)
+  if is_pipe then
+    -- The batches of a live stream make a large heap of a steady size, so a short pause keeps the memory flat.
+    -- With 130, a GC cycle starts once the heap has grown by 30%. 200 is the collector's step multiplier.
+    lua_version.collect_incrementally(130, 200)
+  end
   local reported = {}
   while not is_abandoned(input, web) do
     signals.check_interrupt()

@@ -71,7 +71,7 @@ local function finish(self)
   if self.buffered == 0 then
     self.recording:flush(true) -- The argument says that the stream has ended.
   else
-    self.recording:show(load.bytes(take_buffer(self), self.source))
+    self.recording:show(take_buffer(self), self.source)
   end
   self.ended_ns = core.now()
 end

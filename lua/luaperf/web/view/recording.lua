@@ -9,6 +9,7 @@ local core = require "luaperf.core"
 local frame_warnings = require "luaperf.trace.frame_warnings"
 local frames = require "luaperf.trace.frames"
 local metadata = require "luaperf.trace.metadata"
+local nested_traces = require "luaperf.trace.nested"
 local nesting = require "luaperf.trace.nesting"
 local quantile = require "luaperf.util.quantile"
 local stream = require "luaperf.trace.stream"
@@ -22,7 +23,10 @@ local M = {}
 M.KEEP_FRAMES = 100000
 
 --- A live stream keeps at most this much JSON, which is about two million zones.
-local KEEP_BYTES = 64 << 20
+local KEEP_BYTES = 24 << 20
+
+--- A frame of a live stream that stays open holds back no more than this many zones.
+local MAX_HELD = 200000
 
 --- A reply to the page takes no further batch once it has this size.
 local REPLY_BYTES = 8 << 20
@@ -38,6 +42,9 @@ local RECENT_FRAMES = 240
 --- takes a pass over the trace, so there are only as many as keep the zones and spans visited to the limit.
 local MAX_EMBEDDED = 12
 local MAX_EMBEDDED_VISITS = 400000
+
+---@type luaperf.Framing
+local NO_FRAMES = { frames = {}, slow = {}, lockstep = false }
 
 ---@class luaperf.ViewOptions: luaperf.FrameOptions
 ---@field keep integer? How many of the newest frames of a live stream to keep.
@@ -134,13 +141,23 @@ local function find_frames(self, options)
 end
 
 --- Makes a whole trace the content of the recording, which is then complete.
----@param trace luaperf.Trace
-function Recording:show(trace)
-  local nested = frames.nest(trace)
+--- Raises if the bytes are no trace.
+---@param bytes string
+---@param source string Names them in a message.
+function Recording:show(bytes, source)
+  local nested = nested_traces.of_bytes(bytes, source, self.options, function(piece, threads)
+    -- A stream's times count from the start of its tracer, and its first piece need not have the earliest.
+    if not piece.metadata.from_stream then
+      self.encoder = batches.encoder(origin_of(piece, threads))
+    end
+    add_batches(self, self.encoder:encode(piece, threads, NO_FRAMES))
+  end)
   self.nested = nested
-  self.encoder = batches.encoder(origin_of(trace, nested.threads))
   local framing, summary = find_frames(self, self.options)
-  add_batches(self, self.encoder:encode(trace, nested.threads, framing))
+  -- The frames come last, so that the page never shows a frame before it has the frame's zones.
+  if #framing.frames > 0 then
+    add_batches(self, { { json = self.encoder:encode_frames(framing), frames = #framing.frames } })
+  end
 
   -- A program need not have frames. It is a mistake only to ask for some that are not there.
   local has_no_frames = summary.frames == 0 and not self.options.frame
@@ -149,7 +166,7 @@ function Recording:show(trace)
     source = self.about.source,
     live = false,
     frame = summary.frame,
-    frame_level = frames.filter(trace.metadata, self.options).level,
+    frame_level = frames.filter(nested.metadata, self.options).level,
     lockstep = framing.lockstep,
     budget_ns = summary.budget_ns,
     recorder = nested.recorder,
@@ -179,13 +196,13 @@ end
 ---@return string[]
 local function likely_framings(self)
   local nested = self.nested --[[@as luaperf.NestedTrace]]
-  local size = #nested.trace.spans
-  for _, zones in ipairs(nested.threads) do
-    size = size + #zones
+  local size = #nested.spans
+  for _, total in ipairs(nested.zones) do
+    size = size + total.calls
   end
   local count = math.min(MAX_EMBEDDED_VISITS // math.max(size, 1), MAX_EMBEDDED)
   local framings = {}
-  for _, candidate in ipairs(candidates.of(nested.zones, nested.trace.spans, count)) do
+  for _, candidate in ipairs(candidates.of(nested.zones, nested.spans, count)) do
     if candidate.name ~= self.about.frame then
       table.insert(framings, self:frames_named(candidate.name))
     end
@@ -232,7 +249,7 @@ function Recording:flush(ended)
   local filter = frames.filter({}, self.options)
   local trace = self.decoder:take(function(zone)
     return frames.matches(zone, filter)
-  end)
+  end, MAX_HELD)
   local threads = nesting.threads(trace.tracks)
   local new_frames = frames.find(threads, trace.spans, filter)
   local about = self.about
