@@ -11,6 +11,7 @@
 
 atomic_bool trace_active;
 _Atomic uint64_t trace_generation = 1;
+ThreadSlot trace_first_slot;
 ThreadSlot trace_thread_slots[1 << THREAD_SLOT_BITS];
 
 static _Thread_local ThreadCache thread_cache;
@@ -41,6 +42,7 @@ static void clear_thread_cache(void *unused) {
 static void after_fork_in_child(void) {
   /* Every slot is freed, because the other threads are gone and new ones may get their addresses.
    */
+  trace_first_slot.holder = NULL;
   for (int i = 0; i < 1 << THREAD_SLOT_BITS; i++) trace_thread_slots[i].holder = NULL;
   for (Tracer *tracer = all_tracers; tracer; tracer = tracer->next) {
     tracer->just_forked = true;
@@ -199,13 +201,20 @@ bool lane_is_own(const Lane *lane) {
   return lane->thread == thread_cache.serial;
 }
 
-/* Lets trace_cached_lane find this thread's cache, unless another thread has the slot. */
-static void claim_thread_slot(const ThreadCache *cache) {
-  ThreadSlot *slot = thread_slot_of(thread_pointer());
-  if (slot->holder) return;
+/* Returns false if a thread has the slot already. */
+static bool try_to_claim(ThreadSlot *slot, const ThreadCache *cache) {
+  if (slot->holder) return false;
   void *nobody = NULL;
   bool claimed = atomic_compare_exchange_strong(&slot->holder, &nobody, thread_pointer());
   if (claimed) slot->cache = cache;
+  return claimed;
+}
+
+/* Lets trace_cached_lane find this thread's cache, unless other threads have both of its slots. */
+static void claim_thread_slot(const ThreadCache *cache) {
+  ThreadSlot *slot = thread_slot_of(thread_pointer());
+  if (slot->holder == thread_pointer()) return;
+  if (!try_to_claim(&trace_first_slot, cache)) try_to_claim(slot, cache);
 }
 
 Lane *trace_lane(void) {

@@ -123,13 +123,15 @@ typedef struct {
 } ThreadCache;
 
 /* In a dynamically loaded module, reaching a thread-local variable takes a call. To avoid that, a
- * thread also puts the address of its cache in a hash table, if its slot there is free. */
+ * thread also puts the address of its cache in a slot. It takes the first slot if that is free,
+ * because that one needs no hash. Otherwise it takes its slot in a hash table, if that is free. */
 typedef struct {
   void *_Atomic holder; /* The thread pointer of the thread that has the slot, or NULL. */
   const ThreadCache *cache;
 } ThreadSlot;
 
 #define THREAD_SLOT_BITS 8
+extern TRACE_HIDDEN ThreadSlot trace_first_slot;
 extern TRACE_HIDDEN ThreadSlot trace_thread_slots[1 << THREAD_SLOT_BITS];
 
 /* Returns an address that no other running thread has. */
@@ -143,7 +145,10 @@ TRACE_INLINE void *thread_pointer(void) {
 #endif
 }
 
+/* Returns the slot that a thread has, if it has one. */
 TRACE_INLINE ThreadSlot *thread_slot_of(const void *holder) {
+  const void *first = atomic_load_explicit(&trace_first_slot.holder, memory_order_relaxed);
+  if (TRACE_LIKELY(first == holder)) return &trace_first_slot;
   return &trace_thread_slots[pointer_hash(holder, THREAD_SLOT_BITS)];
 }
 
@@ -191,7 +196,8 @@ static inline void trace_invalidate(void) {
 TRACE_INLINE Lane *trace_cached_lane(void) {
   const void *self = thread_pointer();
   const ThreadSlot *slot = thread_slot_of(self);
-  if (atomic_load_explicit(&slot->holder, memory_order_relaxed) != self) return NULL;
+  bool is_first = slot == &trace_first_slot;
+  if (!is_first && atomic_load_explicit(&slot->holder, memory_order_relaxed) != self) return NULL;
   const ThreadCache *cache = slot->cache;
   uint64_t generation = atomic_load_explicit(&trace_generation, memory_order_acquire);
   return TRACE_LIKELY(cache->generation == generation) ? cache->lane : NULL;

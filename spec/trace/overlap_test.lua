@@ -14,7 +14,11 @@ local function zone(name, start_us, duration_us, tid)
 end
 
 local function summarize(events, options)
-  return frames.summarize(nested.of_trace(chrome.parse(core.json(events))), options or {})
+  local threads
+  local trace = nested.of_trace(chrome.parse(core.json(events)), function(_, nested_threads)
+    threads = nested_threads
+  end)
+  return frames.summarize(trace, options or {}), threads
 end
 
 -- Returns the calls, the total and the self time of each name, with the times in microseconds.

@@ -1,4 +1,4 @@
-/* Reads Lua's private structures. layout.c is the only file that knows how they are laid out.
+/* Reads Lua's private structures, which bind/vm/structures.h describes.
  *
  * Nothing here may be trusted until proof.c has checked it against the public API. The structures
  * may also be halfway through a change, so every call belongs inside guard_run. */
@@ -10,7 +10,7 @@
 #include "profile/store.h"
 
 /* Lua's record of one call, and the code that the closures of one Lua function share. */
-typedef struct Call Call;
+typedef struct LuaCall Call;
 typedef struct Prototype Prototype;
 
 /* Returns whether `candidate` is a coroutine of the same Lua state as `known`. */

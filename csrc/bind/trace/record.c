@@ -5,6 +5,7 @@
  * lua/luaperf/trace/init.lua documents the calls, and trace.h the terms. A scoped zone is one that
  * a to-be-closed value ends, rather than `leave`. */
 #include "bind/trace/trace.h"
+#include "bind/vm/arguments.h"
 
 #define SCOPE_TYPE "luaperf.TraceScope"
 
@@ -64,8 +65,14 @@ __attribute__((noinline)) static Lane *begin_with_extras(lua_State *L, TracerHan
 
 /* Begins a zone, and returns its lane, or NULL if nothing is being recorded. */
 TRACE_INLINE Lane *begin(lua_State *L, TracerHandle *handle, unsigned marks) {
-  Text name = check_text(L, name_index(handle));
-  if (lua_gettop(L) > name_index(handle)) return begin_with_extras(L, handle, name, marks);
+  const LuaString *sole = handle ? NULL : arguments_sole_short_string(L);
+  Text name;
+  if (TRACE_LIKELY(sole != NULL)) {
+    name = (Text){sole->bytes, sole->short_size};
+  } else {
+    name = check_text(L, name_index(handle));
+    if (lua_gettop(L) > name_index(handle)) return begin_with_extras(L, handle, name, marks);
+  }
   Lane *lane = lane_for(L, handle);
   if (lane) record_begin(lane, name, marks);
   return lane;
@@ -222,6 +229,7 @@ static int async_end(lua_State *L, TracerHandle *handle) {
 CALLS(DEFINE)
 
 void trace_add_functions(lua_State *L) {
+  arguments_check(L);
   luaL_newmetatable(L, SCOPE_TYPE);
   lua_pushcfunction(L, scope_close);
   lua_setfield(L, -2, "__close");
