@@ -122,10 +122,27 @@ int counter_set_disable(const CounterSet *set) {
   return 0;
 }
 
+/* Does what read(2) does. After a system call, the return from each function that was called before
+ * it is mispredicted, so this leaves out the C library's function where it can. */
+static inline ssize_t read_inline(int fd, void *bytes, size_t size) {
+#if defined(__x86_64__) && !defined(__clang_analyzer__)
+  ssize_t result = SYS_read;
+  __asm__ volatile("syscall"
+                   : "+a"(result)
+                   : "D"(fd), "S"(bytes), "d"(size)
+                   : "rcx", "r11", "memory");
+  if (result >= 0) return result;
+  errno = (int)-result;
+  return -1;
+#else
+  return read(fd, bytes, size);
+#endif
+}
+
 /* Reads all members with one system call. Returns 0 or an errno. */
 static int group_read(const CounterGroup *group, GroupRecord *record) {
   size_t size = offsetof(GroupRecord, values) + (size_t)group->size * sizeof(int64_t);
-  ssize_t got = read(leader_fd(group), record, size);
+  ssize_t got = read_inline(leader_fd(group), record, size);
   for (int retries = 0; got < 0 && errno == ECHILD && retries < MAX_READ_RETRIES; retries++) {
     usleep(READ_RETRY_US);
     got = read(leader_fd(group), record, size);

@@ -193,7 +193,9 @@ function T.an_installed_copy_of_an_unbuilt_module_is_never_taken_for_the_version
   support.write("repo/lua/lib.lua", "return require 'lib.core'")
   shell("cd repo && " .. COMMIT)
   support.write("installed/lib/core.lua", library(5))
-  local start = ("export %s; "):format(support.search_first(support.LUA_PATH, support.path("installed/?.lua")))
+  local start = ("export %s; "):format(
+    support.search_first(support.LUA_PATH, support.path("installed/?.lua"))
+  )
   local result = support.shell(start .. line("--base main" .. GATE))
   lu.assertStrContains(result.stderr, "DID NOT RUN ITS OWN 'lib.core'")
   local run = support.shell(

@@ -1,9 +1,8 @@
 -- Tests that the manual's examples run, and that its links lead somewhere.
-local cjson = require "cjson"
 local core = require "luaperf.core"
+local examples = require "spec.support.examples"
 local fs = require "luaperf.util.fs"
 local lu = require "luaunit"
-local support = require "spec.support"
 
 local T = {}
 
@@ -17,34 +16,11 @@ local function pages()
   return paths
 end
 
-local function check_project_settings(code)
-  support.write("project/.luaperf.lua", code)
-  support.write("project/Makefile", "all:\n")
-  support.write("project/perf/spec.lua", "return { { name = 'listed', run = os.clock } }")
-  lu.assertEquals(support.output("cd project && " .. support.command .. " run --list"), "listed\n")
-end
-
-local function check_example(page, language, code)
-  if language == "json" then
-    lu.assertIsTable(cjson.decode(code))
-  elseif code:find("^%-%- %.luaperf%.lua\n") then
-    check_project_settings(code)
-  elseif language == "lua" then
-    local is_spec = code:find("\nreturn {")
-    local run = is_spec and support.run_spec or support.script
-    local result = run(code)
-    lu.assertEquals(result.status, 0, page .. ": " .. result.stderr)
-  end
-end
-
 function T.every_lua_and_json_example_works()
-  support.shell("ln -s " .. support.quote(support.root .. "/examples"))
   for _, page in ipairs(pages()) do
     -- The tutorial's blocks build on each other, so it has a test of its own.
     if page ~= "docs/tutorial.md" then
-      for language, code in fs.read(page):gmatch("```(%a+)\n(.-)```") do
-        check_example(page, language, code)
-      end
+      examples.check_page(page)
     end
   end
 end

@@ -86,6 +86,13 @@ function T.heap_counts_what_the_scripts_top_level_locals_hold()
   end
 end
 
+function T.luaperf_can_profile_itself_writing_a_page()
+  local run = support.root .. "/spec/fixtures/format-1/run.json"
+  local line = "profile %s/lua/bin/luaperf -o own.json -- report %s -o page.html"
+  lu.assertEquals(support.luaperf(line:format(support.root, run)).status, 0)
+  lu.assertStrContains(support.read("page.html"), "<!doctype html>")
+end
+
 function T.mistakes_are_refused_before_the_script_runs()
   support.write("script.lua", "print('ran')")
   support.write("broken.lua", "local =")

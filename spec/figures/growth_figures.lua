@@ -1,5 +1,6 @@
 -- Checks that commands scale linearly: ten times the input may cost ten times the time and memory.
 local core = require "luaperf.core"
+local fs = require "luaperf.util.fs"
 local history = require "spec.support.history"
 local output = require "luaperf.api.output"
 local quantile = require "luaperf.util.quantile"
@@ -55,6 +56,23 @@ local function write_trace(path, zones)
     end
   end
   assert(tracer:write(path))
+end
+
+local function stream_memory_figure()
+  local scratch <close> = temporary.directory()
+  local path = scratch.path .. "/trace.despiker"
+  local tracer <close> = trace.new()
+  tracer:enable()
+  for _ = 1, 1000 do
+    local _ <close> = tracer:zone("frame")
+    for i = 1, 999 do
+      tracer:call("zone " .. i % 9, type, i)
+    end
+  end
+  assert(tracer:write(path))
+  local size = #fs.read(path)
+  local times = run_luaperf("frames FILE", path).peak_bytes / size
+  return times <= 10, ("%.1f× its %.0f MB"):format(times, size / 1e6)
 end
 
 local function write_spec(path, cases)
@@ -115,6 +133,11 @@ end
 local DIFF = "diff FILE FILE --fail-over 2% --no-config"
 
 return {
+  {
+    name = "memory to read a stream of a million zones",
+    target = "at most 10× its size",
+    measure = stream_memory_figure,
+  },
   growth("frames, from 100,000 zones of JSON", 100000, write_trace, "json", "frames FILE"),
   growth("frames, from 100,000 zones of a stream", 100000, write_trace, "despiker", "frames FILE"),
   growth("listing, from 1,000 cases", 1000, write_spec, "lua", "run --list FILE"),

@@ -56,7 +56,7 @@ local function read_figure()
     end
   end, 500)
   probe.close_group(fd, 4)
-  return ratio <= 1.2, ("%.2f× (%.0f ns and %.0f ns)"):format(ratio, ours_ns / 1000, bare_ns / 1000)
+  return ratio <= 1.12, ("%.2f× (%.0f ns and %.0f ns)"):format(ratio, ours_ns / 1000, bare_ns / 1000)
 end
 
 local function require_figure()
@@ -78,7 +78,7 @@ local function whole_run_figure()
     run_case()
     worst = math.max(worst, (core.now() - started_ns) / DEFAULT_BUDGET_NS)
   end
-  return worst <= 1.5, ("%.2f× at worst"):format(worst)
+  return worst <= 1.15, ("%.2f× at worst"):format(worst)
 end
 
 -- This body spins for some nanoseconds, and for 2 ms more on every 200th call. That adds 10 µs to its mean.
@@ -107,7 +107,7 @@ return {
   },
   {
     name = "reading four events, against a bare read(2)",
-    target = "at most 1.2×",
+    target = "at most 1.12×",
     measure = read_figure,
   },
   {
@@ -117,7 +117,7 @@ return {
   },
   {
     name = "a whole default run of each example",
-    target = "at most 1.5× its budget",
+    target = "at most 1.15× its time",
     measure = whole_run_figure,
   },
 }

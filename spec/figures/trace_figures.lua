@@ -48,7 +48,7 @@ end
 local function floor_figure()
   local _ <close> = recording()
   local ratio, words = versus(ours, pairs_of(floor.read_counter, floor.read_counter))
-  return ratio <= 1.6, words
+  return ratio <= 1.35, words
 end
 
 -- Returns a `measure` function for a kind of zone, "pair" or "scoped". Tracy's client listens on the
@@ -126,7 +126,7 @@ end
 local figures = {
   {
     name = "zone: enter and leave, against the floor",
-    target = "at most 1.6×",
+    target = "at most 1.35×",
     measure = floor_figure,
   },
   {
@@ -136,8 +136,8 @@ local figures = {
   },
   {
     name = "zone: Tracy's, against a <close> zone",
-    target = "at least 2.5×",
-    measure = against_tracy("scoped", 2.5),
+    target = "at least 3.5×",
+    measure = against_tracy("scoped", 3.5),
   },
   {
     name = "zone: disabled, against two empty calls",

@@ -115,7 +115,7 @@ local function opening_figure(extension)
       local command_s, page_s = output:match("(%S+) (%S+)")
       local total_s = command_s + page_s
       local words = "%.1f s: %.1f s until the URL, %.1f s in the page"
-      return total_s < 5, words:format(total_s, command_s, page_s)
+      return total_s < 2, words:format(total_s, command_s, page_s)
     end)
   end
 end
@@ -133,12 +133,12 @@ return {
   },
   {
     name = "viewer: opening a million zones of JSON",
-    target = "under 5 s",
+    target = "under 2 s",
     measure = opening_figure(".json"),
   },
   {
     name = "viewer: opening a million zones of a stream",
-    target = "under 5 s",
+    target = "under 2 s",
     measure = opening_figure(".despiker"),
   },
 }

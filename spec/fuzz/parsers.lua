@@ -118,11 +118,19 @@ return {
   },
   ["run files"] = {
     parse = show_results,
-    seeds = { compact("run.json"), compact("compare.json"), compact("figures.json"), compact("explained.json") },
+    seeds = {
+      compact("run.json"),
+      compact("compare.json"),
+      compact("figures.json"),
+      compact("explained.json"),
+    },
   },
   profiles = { parse = show_profile, seeds = { fixture("profile.json") } },
   ["sources of profiled functions"] = {
-    seeds = { (assert(fs.read("examples/profiling/words.lua"))), "a.b['c'] = function() end --[==[ x ]==] return '\\z'" },
+    seeds = {
+      (assert(fs.read("examples/profiling/words.lua"))),
+      "a.b['c'] = function() end --[==[ x ]==] return '\\z'",
+    },
     parse = require("luaperf.profile.definitions").find,
   },
   ["other tools"] = {

@@ -24,7 +24,8 @@ static int visit_object(struct dl_phdr_info *object, size_t size, void *data) {
     const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
     uintptr_t start = object->dlpi_addr + segment->p_vaddr;
     if (segment->p_type == PT_GNU_EH_FRAME) search->result->unwind_tables = start;
-    if (segment->p_type == PT_LOAD && search->address - start < segment->p_memsz) has_address = true;
+    if (segment->p_type == PT_LOAD && search->address - start < segment->p_memsz)
+      has_address = true;
   }
   return has_address;
 }

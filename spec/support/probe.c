@@ -241,7 +241,8 @@ static void *tally(void *data, void *block, size_t before, size_t after) {
 /* Calls the function. Returns how many allocations it made, their bytes, and whether this
  * file's allocator was still in place afterwards. */
 static int allocations(lua_State *L) {
-  /* Lua 5.5 frees a long string through the allocator that made it, even after this has returned. */
+  /* Lua 5.5 frees a long string through the allocator that made it, even after this has returned.
+   */
   static Tally total;
   total = (Tally){0};
   total.inner = lua_getallocf(L, &total.inner_data);

@@ -152,7 +152,8 @@ end
 
 -- Measures the models as rivals named "1", "2" and so on. Returns their entries and the host.
 -- `given` has the measuring options. Only page faults are counted, unless it has `events` or `usual_events`.
-function M.measure(models, given, seed)
+-- `early_stop` is the job's.
+function M.measure(models, given, seed, early_stop)
   given = given or {}
   local host = new_host(seed or 1)
   local case = { name = "model", params = {}, units = {}, phases = {}, commands = {} }
@@ -163,7 +164,8 @@ function M.measure(models, given, seed)
     host.log[target] = {}
   end
   local defaults = given.usual_events and {} or { events = "page-faults" }
-  local job = { host = host, settings = options.resolve(defaults, given), run = "simulated" }
+  local job =
+    { host = host, settings = options.resolve(defaults, given), run = "simulated", early_stop = early_stop }
   local groups = measure.case(job, contenders)
   return groups[1], host
 end

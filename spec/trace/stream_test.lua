@@ -162,6 +162,31 @@ function T.zones_and_counters_make_the_round_trip()
   lu.assertStrContains(support.luaperf("frames out.despiker").stdout, "spin")
 end
 
+function T.a_long_stream_that_is_read_in_pieces_gives_the_summary_of_the_whole()
+  local tracer = tracing.start()
+  local uniform = random.new(1)
+  trace.enter("program")
+  for _ = 1, 40 do
+    trace.enter("frame")
+    -- Some frames are larger than a piece.
+    for i = 1, math.floor(uniform() ^ 4 * 9000) do
+      trace.call("zone " .. i % 7, trace.call, "leaf", type, i)
+    end
+    trace.leave()
+  end
+  trace.leave()
+  assert(tracer:write(support.path("out.despiker")))
+  local bytes = support.read("out.despiker")
+  lu.assertTrue(#bytes > 500000)
+  for _, cut in ipairs({ #bytes, #bytes - 30001 }) do
+    local in_pieces = nested.of_bytes(bytes:sub(1, cut), "out", {})
+    local whole = nested.of_trace(stream.parse(bytes:sub(1, cut)))
+    for _, options in ipairs({ {}, { frame = "zone 3" }, { frame = "NULL" } }) do
+      lu.assertEquals(frames.summarize(in_pieces, options), frames.summarize(whole, options))
+    end
+  end
+end
+
 function T.a_damaged_stream_never_raises()
   local tracer = tracing.start()
   for i = 1, 20 do

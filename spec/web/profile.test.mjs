@@ -3,7 +3,19 @@ import assert from "node:assert/strict";
 import { copyFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { assertFits, fileUrl, HOSTILE, launch, lua, luaperf, root, scratch, screenshot, shows, visit } from "./support.mjs";
+import {
+  assertFits,
+  fileUrl,
+  HOSTILE,
+  launch,
+  lua,
+  luaperf,
+  root,
+  scratch,
+  screenshot,
+  shows,
+  visit,
+} from "./support.mjs";
 
 const BOX_HEIGHT = 19;
 

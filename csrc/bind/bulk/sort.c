@@ -28,7 +28,8 @@ static void merge_sort(Item *items, size_t count, Item *spare) {
   merge_sort(items, middle, spare);
   merge_sort(items + middle, count - middle, spare);
 
-  /* The first half is in place up to the first item that must come after the second half's first. */
+  /* The first half is in place up to the first item that must come after the second half's first.
+   */
   size_t out = middle;
   while (out > 0 && precedes(&items[middle], &items[out - 1])) out--;
   size_t moved = middle - out;

@@ -248,8 +248,9 @@ static int method_reset(lua_State *L) {
   return push_result(L, counters, error);
 }
 
-/* counters:read(into?) returns a Reading of the counts since the last reset. */
-static int method_read(lua_State *L) {
+/* counters:read(into?) returns a Reading of the counts since the last reset. All that it calls is
+ * inlined, because each return after its system call is mispredicted. */
+__attribute__((flatten)) static int method_read(lua_State *L) {
   return read_into(L, check_self(L), false);
 }
 

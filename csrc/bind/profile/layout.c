@@ -1,4 +1,5 @@
-/* Reads calls and lines from Lua's private structures. layout.h describes the exported functions. */
+/* Reads calls and lines from Lua's private structures. layout.h describes the exported functions.
+ */
 #include "bind/profile/layout.h"
 
 #include "bind/vm/structures.h"
@@ -14,7 +15,8 @@
 
 GUARDED bool layout_is_coroutine(const void *candidate, const lua_State *known) {
   const LuaCoroutine *coroutine = candidate;
-  return coroutine->tag == TAG_COROUTINE && coroutine->shared == ((const LuaCoroutine *)known)->shared;
+  return coroutine->tag == TAG_COROUTINE &&
+         coroutine->shared == ((const LuaCoroutine *)known)->shared;
 }
 
 GUARDED bool layout_is_active(const lua_State *coroutine) {

@@ -10,7 +10,8 @@
 /* It is true once arguments_check has found this Lua's structures to be as expected. */
 extern __attribute__((visibility("hidden"))) atomic_bool arguments_are_readable;
 
-/* Compares what would be read with what the API says. It follows no pointer that it has not checked.
+/* Compares what would be read with what the API says. It follows no pointer that it has not
+ * checked.
  */
 void arguments_check(lua_State *L);
 
@@ -22,8 +23,8 @@ static inline const LuaSlot *arguments_sole_slot(const lua_State *L) {
   return (const LuaSlot *)first; /* NOLINT(performance-no-int-to-ptr) */
 }
 
-/* Returns the running C function's argument, if it has just one and that is a short string. Otherwise
- * it returns NULL, and the caller must ask the API. */
+/* Returns the running C function's argument, if it has just one and that is a short string.
+ * Otherwise it returns NULL, and the caller must ask the API. */
 static inline const LuaString *arguments_sole_short_string(const lua_State *L) {
   if (!atomic_load_explicit(&arguments_are_readable, memory_order_relaxed)) return NULL;
   const LuaSlot *slot = arguments_sole_slot(L);

@@ -194,7 +194,8 @@ function M.run(paths, options, observer)
 
   add_entries(run, experiments, listing.in_base, profiles)
   run.complexity = complexity.of(run.benchmarks)
-  local all_warnings = tables.join(doubts_of(experiments), release_warnings(experiments), versions_warnings, { listing.doubt })
+  local all_warnings =
+    tables.join(doubts_of(experiments), release_warnings(experiments), versions_warnings, { listing.doubt })
   run.meta = tables.merge(run.meta, versions_meta, warnings.fields(all_warnings))
   if has_gate then
     run.gate = gates.conclude(tables.join(findings, findings_of_listing(listing)), run, options)

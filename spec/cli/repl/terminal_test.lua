@@ -41,7 +41,8 @@ local function terminal(line)
 end
 
 local function needs_readline()
-  local is_installed = support.shell(MEMORY_CHECKS .. " " .. support.lua .. " -e 'require \"readline\"'").status == 0
+  local is_installed = support.shell(MEMORY_CHECKS .. " " .. support.lua .. " -e 'require \"readline\"'").status
+    == 0
   lu.skipIf(not is_installed, "lua-readline is not installed for this Lua")
 end
 

@@ -62,7 +62,8 @@ function M.run(count)
     end
   end
   local slowest = math.max(table.unpack(seconds))
-  local line = "  %d gates: %d named just the slower case; %d cases undecided; %.1f s each (the slowest: %.1f s)"
+  local line =
+    "  %d gates: %d named just the slower case; %d cases undecided; %.1f s each (the slowest: %.1f s)"
   print(line:format(count, right, undecided, quantile.median(seconds), slowest))
 end
 

@@ -1,5 +1,5 @@
 -- `make bench-accuracy`: measures how often each tool is right about changes of known size. It takes about
--- half an hour. Run it with nothing else running.
+-- an hour. Run it with nothing else running.
 local backfills = require "spec.figures.accuracy.backfills"
 local bisections = require "spec.figures.accuracy.bisections"
 local core = require "luaperf.core"
@@ -16,19 +16,30 @@ local workloads = require "spec.figures.accuracy.workloads"
 
 local SCALE = tonumber(os.getenv("SCALE") or "") or 1
 
+-- `compare` takes about this long besides its `--time`, to start and to write its results.
+local OUTSIDE_TIME_SECONDS = 0.13
+
 -- Returns the arguments of workloads.make as Lua source.
 local function side(workload, units, ...)
   return table.concat({ ("%q"):format(workload), units, ... }, ", ")
 end
 
 -- Returns a trial in which a tool compares 100 units of work with `units`. The other arguments describe a
--- spike, as for workloads.make. Without `seconds`, a workload gets 6 s if it allocates, and otherwise 3 s.
+-- spike, as for workloads.make. Without `seconds`, the whole command may take 4 s if the workload allocates, and
+-- otherwise 1.7 s.
 local function versus(tool, units, seconds, ...)
   local spike = { ... }
   return function(workload)
-    local default_seconds = workloads.allocates[workload] and 6 or 3
-    local budget = seconds or default_seconds
+    local whole_seconds = workloads.allocates[workload] and 4 or 1.7
+    local budget = seconds or whole_seconds - (tool == "compare" and OUTSIDE_TIME_SECONDS or 0)
     return tools[tool](side(workload, 100), side(workload, units, table.unpack(spike)), budget)
+  end
+end
+
+-- Returns a trial in which `compare` is given identical code in directories with these names.
+local function identical(base_name, head_name)
+  return function(workload)
+    return tools.compare(side(workload, 100), side(workload, 100), 1, { base_name, head_name })
   end
 end
 
@@ -65,20 +76,22 @@ local HYPERFINE = subprocess.find_program("hyperfine") or ""
 -- prints its own trials.
 -- stylua: ignore
 local EXPERIMENTS = {
-  { name = "compare, +1%, 3 s or 6 s", trials = { 10, 5 }, run = versus("compare", 101) },
+  { name = "compare, +1%, 1.7 s or 4 s", trials = { 10, 5 }, run = versus("compare", 101) },
   { name = "compare, +5%, 1 s", trials = { 10, 5 }, run = versus("compare", 105, 1) },
   { name = "compare, +10% in every 200th call, 4 s", trials = { 3, 1 }, run = versus("compare", 100, 4, 200, 2000) },
-  { name = "compare, identical, 1 s", trials = { 50, 50 }, run = versus("compare", 100, 1) },
+  { name = "compare, identical, 1 s, names of one length", trials = { 22, 12 }, run = identical("base", "head") },
+  { name = "compare, identical, 1 s, head's name longer", trials = { 22, 12 }, run = identical("a", "same") },
+  { name = "compare, identical, 1 s, base's name far longer", trials = { 22, 12 }, run = identical(("a"):rep(60), "b") },
   -- At a threshold of 0, a case can hardly be cleared. So the gate judges it as many times as it may, and
   -- fails on any confident slowdown.
-  { name = "gate at 0%, identical, 0.3 s", trials = { 38, 37 }, run = gate(100, 0.3, "0%") },
+  { name = "gate at 0%, identical, 0.3 s", trials = { 15, 10 }, run = gate(100, 0.3, "0%") },
   { name = "gate at 2%, +5%, 0.3 s", trials = { 5, 5 }, run = gate(105, 0.3, "2%") },
   { name = "diff, identical", trials = { 8, 2 }, run = stored(100) },
   { name = "diff, +25%", trials = { 4, 1 }, run = stored(125) },
-  { name = "Google Benchmark, identical, 3 s", trials = { 4, 1 }, run = versus("google", 100, 3), needs = GOOGLE },
-  { name = "Google Benchmark, +1%, 3 s", trials = { 3, 0 }, run = versus("google", 101, 3), needs = GOOGLE },
-  { name = "hyperfine, identical, 3 s", trials = { 4, 1 }, run = versus("hyperfine", 100, 3), needs = HYPERFINE },
-  { name = "hyperfine, +1%, 3 s", trials = { 3, 0 }, run = versus("hyperfine", 101, 3), needs = HYPERFINE },
+  { name = "Google Benchmark, identical, 1.7 s or 4 s", trials = { 4, 1 }, run = versus("google", 100), needs = GOOGLE },
+  { name = "Google Benchmark, +1%, 1.7 s or 4 s", trials = { 3, 0 }, run = versus("google", 101), needs = GOOGLE },
+  { name = "hyperfine, identical, 1.7 s or 4 s", trials = { 4, 1 }, run = versus("hyperfine", 100), needs = HYPERFINE },
+  { name = "hyperfine, +1%, 1.7 s or 4 s", trials = { 3, 0 }, run = versus("hyperfine", 101), needs = HYPERFINE },
   { name = "gate at 5%, 50 cases, one +10%", whole = function() gates.run(scaled(20)) end },
   { name = "backfill, steps of 2% and 10% in 24 commits", whole = function() backfills.run("steps", scaled(10)) end },
   { name = "backfill, 24 flat commits", whole = function() backfills.run("flat", scaled(10)) end },
@@ -111,7 +124,7 @@ local function report(label, results)
     tally.undecided
   )
   local mean_percent = 100 * (statistics.mean(ratios) - 1)
-  local line = "  %-20s %3d trials: %s; mean %+6.2f%%; %.1f s each"
+  local line = "  %-20s %3d trials: %s; mean %+6.2f%%; %.2f s each"
   print(line:format(label, #results, verdicts, mean_percent, seconds / #results))
   io.stdout:flush()
 end

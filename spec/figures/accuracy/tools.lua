@@ -42,29 +42,34 @@ local function time_row(json)
   end
 end
 
-local function write_versions(base, head)
-  run("mkdir", "-p", "base", "head")
-  write("base/workload.lua", "return " .. body(base))
-  write("head/workload.lua", "return " .. body(head))
+local USUAL_NAMES = { "base", "head" }
+
+-- `names` are those of the two versions' directories.
+local function write_versions(base, head, names)
+  for i, side in ipairs({ base, head }) do
+    assert(fs.make_directories(M.directory .. "/" .. names[i]))
+    write(names[i] .. "/workload.lua", "return " .. body(side))
+  end
   write("spec.lua", "return { { name = 'workload', run = require('workload') } }")
 end
 
-local function compare(...)
+local function compare(names, ...)
   os.remove(M.directory .. "/compare.json")
-  luaperf("compare", "--base=base", "--head=head", "--output=compare.json", "spec.lua", ...)
+  luaperf("compare", "--base=" .. names[1], "--head=" .. names[2], "--output=compare.json", "spec.lua", ...)
 end
 
-function M.compare(base, head, seconds)
-  write_versions(base, head)
-  compare("--time=" .. seconds)
+function M.compare(base, head, seconds, names)
+  names = names or USUAL_NAMES
+  write_versions(base, head, names)
+  compare(names, "--time=" .. seconds)
   return time_row(fs.read(M.directory .. "/compare.json"))
 end
 
 -- The verdict is "slower" only if the gate found a regression. The command's exit status is then not 0, so
 -- its failure is ignored.
 function M.gate(base, head, seconds, threshold)
-  write_versions(base, head)
-  pcall(compare, "--time=" .. seconds, "--fail-over=" .. threshold)
+  write_versions(base, head, USUAL_NAMES)
+  pcall(compare, USUAL_NAMES, "--no-profile", "--time=" .. seconds, "--fail-over=" .. threshold)
   local json = assert(fs.read(M.directory .. "/compare.json"))
   local outcome = cjson.decode(json).gate.findings[1].outcome
   assert(outcome ~= "unjudged", json)

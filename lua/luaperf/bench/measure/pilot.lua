@@ -196,7 +196,8 @@ local function ask_worker(team, i, stepped)
   ---@type luaperf.PilotAnswers
   local answers = { calibration = calibration, switching_ns = switching_ns, preview = {} }
   if not is_command(stepped.contender) then
-    answers.preview = counting_passes.preview(team, i, (patterns.cost(stepped.steps, stepped.warmup_steps + 1)))
+    answers.preview =
+      counting_passes.preview(team, i, (patterns.cost(stepped.steps, stepped.warmup_steps + 1)))
     -- Asking for the mode disturbs the collector, so it is not done in the user's own process.
     if not team.host.single then
       answers.gc = team:call(i, "collector")

@@ -16,7 +16,8 @@ local M = {}
 --- A file with one of these extensions is code, even if it is not executable.
 local SCRIPTS = tables.set({ "lua", "luac", "tl", "fnl", "moon", "sh", "py", "pl", "rb", "js", "mjs" })
 
-local LUA_VARIABLES = { lua_version.variable("LUA_PATH"), "LUA_PATH", lua_version.variable("LUA_CPATH"), "LUA_CPATH" }
+local LUA_VARIABLES =
+  { lua_version.variable("LUA_PATH"), "LUA_PATH", lua_version.variable("LUA_CPATH"), "LUA_CPATH" }
 
 ---@class luaperf.CommandWord
 ---@field text string

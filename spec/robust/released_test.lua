@@ -1,0 +1,47 @@
+-- Programs and flags of the first release still work. fixtures_test.lua does the same for its files.
+local cjson = require "cjson"
+local examples = require "spec.support.examples"
+local fs = require "luaperf.util.fs"
+local lu = require "luaunit"
+local support = require "spec.support"
+
+local T = {}
+
+local RELEASED = support.root .. "/spec/fixtures/release-0.1/"
+
+function T.every_example_program_still_runs()
+  examples.check_page(RELEASED .. "programs.md")
+end
+
+function T.every_command_still_has_each_of_its_flags()
+  for command, flags in fs.read(RELEASED .. "flags.txt"):gmatch("(%l+) ([^\n]+)") do
+    local help = support.output(("%s %s --help"):format(support.command, command))
+    for flag in flags:gmatch("%S+") do
+      lu.assertNotNil(help:find("%s" .. flag:gsub("%-", "%%-") .. "[%s,%[]"), command .. " " .. flag)
+    end
+  end
+end
+
+-- Returns the keys that the stored object has and the new one lacks.
+local function lost_keys(stored, new)
+  local lost = {}
+  for key in pairs(stored) do
+    if new[key] == nil then
+      table.insert(lost, key)
+    end
+  end
+  return lost
+end
+
+function T.a_new_run_file_has_every_key_that_a_released_one_had()
+  local stored = cjson.decode(fs.read(support.root .. "/spec/fixtures/format-1/run.json"))
+  local spec = "return { { name = 'a', targets = { x = os.clock, y = os.time } } }"
+  local run = support.run_spec(spec, support.QUICK .. "--processes 5").run
+  lu.assertEquals(lost_keys(stored, run), {})
+  lu.assertEquals(lost_keys(stored.benchmarks[1], run.benchmarks[1]), {})
+  lu.assertEquals(lost_keys(stored.benchmarks[1].results[1], run.benchmarks[1].results[1]), {})
+  lu.assertEquals(lost_keys(stored.comparisons[1], run.comparisons[1]), {})
+  lu.assertEquals(run.meta.lua, _VERSION)
+end
+
+return T
