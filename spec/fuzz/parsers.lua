@@ -79,7 +79,12 @@ local function store_parser(name)
     parse = function(bytes)
       assert(io.open(path, "w")):write(bytes):close()
       for _, format in ipairs({ "html", "table", "markdown" }) do
-        assert(require("luaperf").report(nil, { store = store, format = format, output = "/dev/null" }))
+        assert(
+          require("luaperf").report(
+            nil,
+            { store = scratch.path .. "/" .. name, format = format, output = "/dev/null" }
+          )
+        )
       end
     end,
   }

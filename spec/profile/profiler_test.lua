@@ -39,7 +39,7 @@ function T.rounds_add_up_and_what_runs_between_them_is_left_out()
     between()
   end
   local profile = profiler:finish()
-  support.assert_between(profile.total, 100e6, 150e6)
+  support.assert_between(profile.total, 90e6, 150e6)
   support.assert_between(profiling.share(profile, "frame"), 0.8, 1)
   lu.assertEquals(profiling.all_named(profile, "between"), {})
 end

@@ -3,6 +3,7 @@ local history = require "spec.support.history"
 local lu = require "luaunit"
 local perf = require "luaperf"
 local random = require "luaperf.util.random"
+local simulation = require "spec.support.simulation"
 local stores = require "luaperf.results.store"
 local summary = require "luaperf.results.summary"
 local support = require "spec.support"
@@ -105,6 +106,23 @@ function T.ratios_from_two_machines_share_a_line_which_says_where_the_cpu_change
   local change = data.series[1].changes[1]
   lu.assertEquals({ data.shifts, change.kind, change.at }, { {}, "cpu", 6 })
   lu.assertStrContains(change.to, "New CPU")
+end
+
+function T.the_table_says_where_the_cpu_changed_and_which_cases_have_stopped()
+  local path = support.path("store")
+  local store <close> = stores.open(path)
+  for number = 1, 4 do
+    local names = number <= 2 and { "kept", "dropped" } or { "kept" }
+    store:add(
+      history.run(number, names, simulation.constant(1e5), { cpu = number > 3 and "New CPU" or "Old CPU" })
+    )
+  end
+  local printed = support.output(support.command .. " report --format markdown --store " .. path)
+  lu.assertStrContains(
+    printed,
+    "the CPU changed at " .. history.commit(4):sub(1, 10) .. ", from Old CPU to New CPU (kept)"
+  )
+  lu.assertStrMatches(printed, ".*" .. history.commit(2):sub(1, 10) .. "[^\n]*%(dropped%).*")
 end
 
 function T.a_history_prints_as_a_table_and_as_markdown()

@@ -39,13 +39,13 @@ exec %s -e 'package.loaded["luaperf.util.lua_version"] = { RELEASE = "%s" }; SID
   support.output("chmod +x */bin/lua")
   support.write(
     "spec.lua",
-    "return { { name = 'a', run = os.clock, metrics = function() return { side = require 'lib' } end } }"
+    "return { { name = 'a', run = os.clock, metrics = function() return { number = require 'lib' } end } }"
   )
   local line = "LUAPERF_LUA=bin/lua %s compare --base old --head new spec.lua --format json --processes 8"
   local result = support.decoded(support.shell(line:format(support.command) .. support.QUICK))
   lu.assertStrContains(result.stderr, "base ran on Lua 5.4.1 and head on Lua 5.4.2")
   lu.assertEquals(
-    { result.entries["a@base"].summary.side.value, result.entries["a@head"].summary.side.value },
+    { result.entries["a@base"].summary.number.value, result.entries["a@head"].summary.number.value },
     { 1, 2 }
   )
 end

@@ -35,7 +35,7 @@ end
 
 function T.a_new_run_file_has_every_key_that_a_released_one_had()
   local stored = cjson.decode(fs.read(support.root .. "/spec/fixtures/format-1/run.json"))
-  local spec = "return { { name = 'a', targets = { x = os.clock, y = os.time } } }"
+  local spec = "return { { name = 'a', targets = { x = os.clock, y = os.clock } } }"
   local run = support.run_spec(spec, support.QUICK .. "--processes 5").run
   lu.assertEquals(lost_keys(stored, run), {})
   lu.assertEquals(lost_keys(stored.benchmarks[1], run.benchmarks[1]), {})

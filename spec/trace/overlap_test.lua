@@ -18,7 +18,8 @@ local function summarize(events, options)
   local trace = nested.of_trace(chrome.parse(core.json(events)), function(_, nested_threads)
     threads = nested_threads
   end)
-  return frames.summarize(trace, options or {}), threads
+  local _, found = frames.summarize_frames(trace, options or {})
+  return frames.summarize(trace, options or {}), threads, found
 end
 
 -- Returns the calls, the total and the self time of each name, with the times in microseconds.

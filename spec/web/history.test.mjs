@@ -7,8 +7,8 @@ import { assertFits, fileUrl, launch, lua, luaperf, root, screenshot, shows, vis
 const browser = await launch();
 after(() => browser.close());
 
-// The manual's picture is taken of a backfill at the default time.
-const seconds = process.env.SCREENSHOTS ? "2" : "0.1";
+// The manual's picture is taken of a longer backfill.
+const seconds = process.env.SCREENSHOTS ? "1" : "0.1";
 const commits = lua(join(root, "spec/web/backfill.lua"), "project", seconds).trim().split("\n");
 luaperf("report", "--store", "project/results", "-o", "history.html");
 

@@ -157,6 +157,6 @@ test("the page of a real script opens on its costliest Lua function, with the so
   luaperf("profile", "words.lua", "-o", "words.html");
   const page = await visit(t, browser, fileUrl("words.html"));
   await shows(page, "main", /count_words.*words\.lua:\d+/);
-  await shows(page, "main", "counts[word] = (counts[word] or 0) + 1");
+  await shows(page, "main", /SYLLABLES\[math.random|line:lower/);
   await screenshot(page, "profile.png");
 });

@@ -17,7 +17,7 @@ local LARGE_SPIKE_NS = 0.5e6
 ---@param measurement luaperf.Measurement
 ---@return number
 local function spike_share(measurement)
-  local steps = measurement.pilot.steady_steps
+  local steps = measurement.pilot.steps
   local excess_ns = 0
   for _, spike in ipairs(patterns.spikes(steps)) do
     if spike.excess_ns >= LARGE_SPIKE_NS then

@@ -107,10 +107,7 @@ local function sources_with(data, fault)
   if #names == 0 then
     return nil
   end
-  local listed = table.concat(names, ", ", 1, math.min(#names, MAX_NAMED_SOURCES))
-  if #names > MAX_NAMED_SOURCES then
-    listed = ("%s and %d more"):format(listed, #names - MAX_NAMED_SOURCES)
-  end
+  local listed = text.some_of(names, MAX_NAMED_SOURCES)
   return ("text and names are missing where the source %s: %s"):format(FAULT_WORDS[fault], listed)
 end
 

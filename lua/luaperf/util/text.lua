@@ -164,4 +164,15 @@ function M.matches(name, filter)
   return name:find(filter, 1, true) ~= nil
 end
 
+--- Returns some names with commas between them. Those beyond the limit are only counted.
+---@param names string[]
+---@param limit integer
+---@return string
+function M.some_of(names, limit)
+  if #names <= limit then
+    return table.concat(names, ", ")
+  end
+  return ("%s and %d more"):format(table.concat(names, ", ", 1, limit), #names - limit)
+end
+
 return M

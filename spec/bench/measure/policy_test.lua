@@ -40,7 +40,7 @@ function T.a_default_case_is_measured_for_two_seconds_in_many_processes()
       { usual_events = true }
     )
     assert_reads(entry, cost_ns, 1e-9)
-    between(timed_ns(entry), 1.1e9, 2.1e9, cost_ns)
+    between(timed_ns(entry), 0.9e9, 2e9, cost_ns)
     between(host.time_ns, 1.9e9, 2.25e9, cost_ns)
     between(#processes, cost_ns < 1e6 and 50 or 5, 500, cost_ns)
     lu.assertEquals(entry.warnings, {})

@@ -10,6 +10,7 @@ local fs = require "luaperf.util.fs"
 local measure = require "luaperf.bench.measure"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
+local text = require "luaperf.util.text"
 local warnings = require "luaperf.results.warnings"
 
 local M = {}
@@ -280,10 +281,7 @@ function M.warnings(notes)
   end
   local list = {}
   for i, kind in ipairs(kinds) do
-    local cases = table.concat(kind.names, ", ", 1, math.min(#kind.names, MAX_NAMES))
-    if #kind.names > MAX_NAMES then
-      cases = ("%s and %d more"):format(cases, #kind.names - MAX_NAMES)
-    end
+    local cases = text.some_of(kind.names, MAX_NAMES)
     list[i] = warnings.new(kind.note.code, tables.merge(kind.note.values, { cases = cases }))
   end
   return list

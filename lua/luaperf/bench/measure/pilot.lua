@@ -45,6 +45,7 @@ local MIN_WARMUP_NS = 300e3
 --- What the pilot learnt of one contender.
 ---@class luaperf.PilotResult
 ---@field pattern luaperf.CallPattern
+---@field steps luaperf.Step[]
 ---@field steady_steps luaperf.Step[] The steps after the warm-up.
 ---@field calibration luaperf.Calibration
 ---@field missing table<string, string> For each event that cannot be counted, the reason.
@@ -323,6 +324,7 @@ function M.run(job, contenders)
     local heap = patterns.heap_cycle(stepped.steps)
     results[i] = {
       pattern = call_pattern(stepped, found, heap, answers[i].switching_ns, settings),
+      steps = stepped.steps,
       steady_steps = table.move(stepped.steps, stepped.warmup_steps + 1, #stepped.steps, 1, {}),
       calibration = answers[i].calibration,
       missing = stepped.missing,

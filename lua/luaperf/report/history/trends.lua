@@ -24,6 +24,9 @@ local LEAST_SPAN_SHARE = 0.05
 --- Of each kind of note, only this many are shown.
 local MAX_NOTES = 5
 
+--- A note names at most this many cases.
+local MAX_NAMES = 3
+
 local BASES = { "anchor", "reference", "raw" }
 
 local BASIS_WORDS = {
@@ -154,7 +157,7 @@ local function as_remarks(notes, cases)
   local remarks = {}
   for i = math.max(#sorted - MAX_NOTES + 1, 1), #sorted do
     local names = notes[sorted[i]].names
-    local suffix = #names < cases and (" (%s)"):format(text.some_of(names)) or ""
+    local suffix = #names < cases and (" (%s)"):format(text.some_of(names, MAX_NAMES)) or ""
     table.insert(remarks, { label = "note:", words = sorted[i] .. suffix })
   end
   if #sorted > MAX_NOTES then

@@ -52,7 +52,6 @@ local function describe(base, head, change)
     line = fn.line,
     -- Only the text of a Lua function can show that a version lacks it.
     status = fn.kind == "lua" and match.status or "same",
-    callee = lines.callee(base, head, match),
     base = change.base,
     head = change.head,
     change = change.change,
@@ -61,6 +60,10 @@ local function describe(base, head, change)
   }
   if in_base and row.status == "renamed" then
     row.base_name = in_base.name
+  end
+  -- The line that is shown for a function that got cheaper is head's, and may no longer make the call.
+  if change.change > 0 or change.head == 0 then
+    row.callee = lines.callee(base, head, match)
   end
   local hottest = lines.hottest(base, head, change)
   if hottest then
