@@ -20,7 +20,7 @@ local CHANCE_WORDS = { ["lua.collections"] = true, ["lua.instr."] = true, exact 
 
 -- Keeps what is the same in every run: the words.
 local function masked(line)
-  line = line:gsub("%(%x%x%x%x%x%x%x", "(")
+  line = line:gsub("%f[%w]%x%x%x%x%x%x%x+", "")
   for _, unit in ipairs(UNITS) do
     line = line:gsub("[%d.,]+ " .. unit .. "%f[%A]", "")
   end
@@ -87,7 +87,7 @@ function T.the_tutorial_prints_what_it_shows()
       end
     end
   end
-  lu.assertEquals(commands_checked, 9)
+  lu.assertEquals(commands_checked, 11)
 end
 
 return T

@@ -49,11 +49,7 @@ end
 ---@param limit integer?
 ---@return string
 local function list_names(names, limit)
-  limit = limit or MAX_NAMES
-  if #names <= limit then
-    return table.concat(names, ", ")
-  end
-  return ("%s and %d more"):format(table.concat(names, ", ", 1, limit), #names - limit)
+  return text.some_of(names, limit or MAX_NAMES)
 end
 
 --- Groups entries by what is to be said of them.
