@@ -33,6 +33,22 @@ function T.a_case_that_is_cleared_stops_soon_after_its_pilot()
   support.assert_between(comparison.high, 0.98, 1.05)
 end
 
+function T.a_case_that_stops_early_is_not_told_to_take_more_time()
+  -- Both sides of a team meet the same speed of the machine, which differs much from team to team.
+  local drifting = {
+    cost = function(_, process)
+      return process.number % 2 == 0 and 1e5 or 3e5
+    end,
+  }
+  local test = early_stop.test_for({}, { runtime = 0.05 })
+  local stopped = simulation.measure({ drifting, drifting }, {}, 1, test)[2]
+  lu.assertTrue(stopped.summary.runtime.high > 1.3 * stopped.summary.runtime.value)
+  lu.assertEquals(stopped.warnings or {}, {})
+
+  local complete = simulation.measure({ drifting, drifting }, { processes = 6 }, 1, test)[2]
+  lu.assertStrContains(complete.warnings[1], "the time varies widely")
+end
+
 function T.a_regression_and_a_case_at_the_threshold_get_all_their_time()
   support.assert_between(gate(noisy(1e5, 1), noisy(1.1e5, 2)), 1.9, 2.2)
   for seed = 1, 10 do

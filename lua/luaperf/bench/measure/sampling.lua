@@ -35,6 +35,7 @@ local GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 ---@field skipped table<string, string> For each event whose counting pass was skipped, the reason.
 ---@field calls integer The number of calls that were timed.
 ---@field cost_ns number The average cost of those calls, with prepare.
+---@field stopped_early boolean? The data was enough for a gate before the time was up.
 ---@field single luaperf.SingleCalls? What its calls showed one by one, if percentiles or lua.peak were asked for.
 
 --- What the teams so far have measured of one contender.
@@ -254,17 +255,18 @@ end
 ---@param budget_ns number
 ---@param is_enough (fun(so_far: luaperf.Measurement[]): boolean)?
 ---@return luaperf.Plan plan The latest one.
+---@return boolean stopped_early
 function Sampling:spend(settings, budget_ns, is_enough)
   local has_fixed_size = settings.processes or settings.samples
   if is_enough and not has_fixed_size then
     for _, share in ipairs(EARLY_LOOKS) do
       local plan = self:time_teams(settings, budget_ns, share)
       if self:processes() >= plans.MIN_PROCESSES and is_enough(self:measurements()) then
-        return plan
+        return plan, true
       end
     end
   end
-  return self:time_teams(settings, budget_ns, 1)
+  return self:time_teams(settings, budget_ns, 1), false
 end
 
 --- Starts teams that only count, if too few were timed to tell whether a count is exact.
@@ -309,10 +311,13 @@ function M.run(job, contenders, is_enough)
   end
 
   local budget_ns = budget_of(settings.time_ns, pilot.spent_ns, counting.total_ns)
-  local plan = sampling:spend(settings, budget_ns, is_enough)
+  local plan, stopped_early = sampling:spend(settings, budget_ns, is_enough)
   sampling:finish_counting(plan)
 
   local measurements = sampling:measurements()
+  for _, measurement in ipairs(measurements) do
+    measurement.stopped_early = stopped_early
+  end
   if single_calls.are_wanted(settings) then
     local function next_task()
       return sampling:next_task(plan)

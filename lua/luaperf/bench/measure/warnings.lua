@@ -68,7 +68,8 @@ local function about_time(measurement, figures, job)
   elseif has_few_processes and not job.host.single then
     local values = { processes = processes, processes_given = job.settings.processes ~= nil }
     table.insert(found, warnings.new("few_processes", values))
-  elseif has_wide_interval and not unresolved then
+  elseif has_wide_interval and not unresolved and not measurement.stopped_early then
+    -- After an early stop the ratio is known well enough, and a longer time would not be used.
     table.insert(found, warnings.new("varying_time"))
   end
 
