@@ -160,23 +160,26 @@ local function shift_figure()
   local trials = 1000
   local found = 0
   local placed = 0
+  local as_creep = 0
   local marked = 0
   for seed = 1, trials do
     local series = random_history(seed)
-    local in_stepped = shifts.find(series.stepped, series.margins, false)
+    local in_stepped, creeps = shifts.find(series.stepped, series.margins, false)
     if #in_stepped == 1 then
       found = found + 1
       if math.abs(in_stepped[1].at - series.step) <= 1 then
         placed = placed + 1
       end
+    elseif #creeps == 1 and creeps[1].since <= series.step and series.step <= creeps[1].at then
+      as_creep = as_creep + 1
     end
     if #shifts.find(series.flat, series.margins, false) > 0 then
       marked = marked + 1
     end
   end
   local met = placed >= 0.95 * trials and marked <= trials / 200
-  local words = "of %d histories of 200 commits, found in %d and placed in %d; %d flat ones marked"
-  return met, words:format(trials, found, placed, marked)
+  local words = "of %d histories of 200 commits, found in %d and placed in %d; taken for a creep in %d; %d flat ones marked"
+  return met, words:format(trials, found, placed, as_creep, marked)
 end
 
 return {

@@ -9,7 +9,7 @@ local quantile = require "luaperf.util.quantile"
 local subprocess = require "luaperf.util.subprocess"
 local support = require "spec.support"
 
-local TURNS = 101
+local TURNS = 301
 
 -- Returns a function that has dkjson decode and encode a document for about 20 ms.
 local function dkjson_work()

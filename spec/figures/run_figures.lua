@@ -3,6 +3,7 @@ local core = require "luaperf.core"
 local harness = require "spec.figures.harness"
 local perf = require "luaperf"
 local probe = require "probe"
+local quantile = require "luaperf.util.quantile"
 local run_api = require "luaperf.api.run"
 local support = require "spec.support"
 
@@ -67,18 +68,19 @@ local function require_figure()
   return added_ns < 2e6, ("%.2f ms"):format(added_ns / 1e6)
 end
 
-local DEFAULT_BUDGET_NS = 2e9
+local DEFAULT_TIME_NS = 2e9
 
 local function whole_run_figure()
-  local worst = 0
+  local shares = {}
   for _, case in ipairs(run_api.cases("examples", {})) do
     local filter = "^" .. case.name:gsub("%p", "%%%0") .. "$"
     local run_case = lua_runner("lua/bin/luaperf", "run", case.file, "--filter", filter)
     local started_ns = core.now()
     run_case()
-    worst = math.max(worst, (core.now() - started_ns) / DEFAULT_BUDGET_NS)
+    table.insert(shares, (core.now() - started_ns) / DEFAULT_TIME_NS)
   end
-  return worst <= 1.15, ("%.2f× at worst"):format(worst)
+  local worst = math.max(table.unpack(shares))
+  return worst <= 1.15, ("%.2f× in the median, and %.2f× at worst"):format(quantile.median(shares), worst)
 end
 
 -- This body spins for some nanoseconds, and for 2 ms more on every 200th call. That adds 10 µs to its mean.

@@ -10,7 +10,7 @@ local M = {}
 
 ---@class luaperf.ProfilerOptions
 ---@field mode luaperf.ProfileMode? The default is "cpu".
----@field rate integer? Samples a second (1000), or for "alloc" and "heap" the least in a MiB (32).
+---@field rate integer? Samples a second (500), or for "alloc" and "heap" the least in a MiB (32).
 
 --- Samples this Lua state between `start` and `stop`. The samples of all such rounds add up.
 ---@class luaperf.Profiler

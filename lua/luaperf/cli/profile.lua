@@ -40,7 +40,7 @@ function M.configure(command)
   command
     :option(
       "--rate",
-      "Samples a second (default: 1000), or for alloc and heap the least in a MiB (default: 32)."
+      "Samples a second (default: 500), or for alloc and heap the least in a MiB (default: 32)."
     )
     :argname("N")
     :convert(flags.converter("--rate", recorder.RULES.rate))

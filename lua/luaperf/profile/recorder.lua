@@ -45,7 +45,7 @@ local M = {}
 
 M.MODES = { "cpu", "wall", "alloc", "heap" }
 
-local DEFAULT_RATES = { cpu = 1000, wall = 1000, alloc = 32, heap = 32 }
+local DEFAULT_RATES = { cpu = 500, wall = 500, alloc = 32, heap = 32 }
 
 --- The rules of the options that users give.
 ---@type table<string, luaperf.Rule>

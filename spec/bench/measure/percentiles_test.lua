@@ -35,7 +35,7 @@ function T.known_pauses_are_read_back_without_the_cost_of_the_clock()
 end
 
 function T.too_few_calls_are_said_and_the_remedy_works()
-  local entry = measure(simulation.constant(10e6), { time = 2 })
+  local entry = measure(simulation.constant(10e6), { time = 4 })
   lu.assertEquals({ entry.summary.p90.value, entry.summary.p99 }, { 10e6, nil })
   local seconds = entry.missing.p99:match("^too few calls: .* raise %-%-time to ([%d.]+) s ")
   lu.assertEquals(measure(simulation.constant(10e6), { time = tonumber(seconds) }).summary.p99.value, 10e6)

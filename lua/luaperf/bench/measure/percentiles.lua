@@ -24,8 +24,8 @@ local MAX_PROCESSES = 20
 --- The most calls that one process times.
 M.MAX_CALLS = 100000
 
---- The calls take this share of the case's time, on top of that time.
-local TIME_SHARE = 0.5
+--- The calls take this share of the case's time.
+M.TIME_SHARE = 0.25
 
 --- The setups of any processes beyond the fewest take no more than this share of the case's time.
 local SETUP_SHARE = 0.25
@@ -47,7 +47,7 @@ local MIN_TIME_NS = 100
 ---@return integer processes
 ---@return integer calls It is 0 if there is time for too few to give any figure.
 function M.plan(round_ns, setup_ns, settings)
-  local all_calls = TIME_SHARE * settings.time_ns / round_ns
+  local all_calls = M.TIME_SHARE * settings.time_ns / round_ns
   local useful = math.min(all_calls / ENOUGH_CALLS, SETUP_SHARE * settings.time_ns / math.max(setup_ns, 1))
   local processes = settings.processes
     or math.floor(math.max(math.min(useful, MAX_PROCESSES), plans.MIN_PROCESSES))
@@ -115,7 +115,7 @@ end
 ---@param processes integer
 ---@return number
 function M.time_for_one_call_ns(round_ns, processes)
-  return round_ns * processes / TIME_SHARE
+  return round_ns * processes / M.TIME_SHARE
 end
 
 return M

@@ -279,11 +279,10 @@ end
 
 --- Returns the time that is left for the teams.
 ---@param time_ns number The case's time.
----@param pilot_ns number What the pilot took.
----@param passes_ns number What the counting passes will take.
+---@param other_stages_ns number What the pilot took, and what the counting passes and single calls will take.
 ---@return number
-local function budget_of(time_ns, pilot_ns, passes_ns)
-  return math.max(time_ns - pilot_ns - passes_ns, MIN_BUDGET_SHARE * time_ns)
+local function budget_of(time_ns, other_stages_ns)
+  return math.max(time_ns - other_stages_ns, MIN_BUDGET_SHARE * time_ns)
 end
 
 --- Measures contenders side by side. Raises a luaperf.Failure as soon as one of them fails.
@@ -310,7 +309,8 @@ function M.run(job, contenders, is_enough)
     settings = tables.merge(settings, { processes = 1 })
   end
 
-  local budget_ns = budget_of(settings.time_ns, pilot.spent_ns, counting.total_ns)
+  local other_stages_ns = pilot.spent_ns + counting.total_ns + single_calls.reserved_ns(settings)
+  local budget_ns = budget_of(settings.time_ns, other_stages_ns)
   local plan, stopped_early = sampling:spend(settings, budget_ns, is_enough)
   sampling:finish_counting(plan)
 

@@ -44,6 +44,13 @@ function M.are_wanted(settings)
   return settings.percentiles or #options.events_of(settings, "peak") > 0
 end
 
+--- Returns the part of a case's time that is kept for timing single calls.
+---@param settings luaperf.Settings
+---@return number
+function M.reserved_ns(settings)
+  return settings.percentiles and percentiles.TIME_SHARE * settings.time_ns or 0
+end
+
 ---@param contender luaperf.Contender
 ---@return integer
 local function count_phases(contender)

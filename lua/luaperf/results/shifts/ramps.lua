@@ -15,7 +15,7 @@ local LONG = 8
 
 --- How much higher than a step's the gain of a ramp must be, in squares of the noise.
 local LEAD_IF_SHORT = 10
-local LEAD_IF_LONG = 2
+local LEAD_IF_LONG = 3
 
 --- Each further step fits some noise too. This much of its gain is discounted, in squares of the noise.
 local GAIN_BY_CHANCE = 7
