@@ -1,4 +1,5 @@
 -- Checks that commands scale linearly: ten times the input may cost ten times the time and memory.
+local cjson = require "cjson"
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local history = require "spec.support.history"
@@ -6,19 +7,18 @@ local output = require "luaperf.api.output"
 local quantile = require "luaperf.util.quantile"
 local random = require "luaperf.util.random"
 local save = require "luaperf.results.save"
+local subprocess = require "luaperf.util.subprocess"
 local support = require "spec.support"
 local temporary = require "luaperf.util.temporary"
 local trace = require "luaperf.trace"
 
 -- Runs the command with `path` in place of the word FILE, and returns what the run cost.
 local function run_luaperf(arguments, path)
-  local argv = { support.lua, "lua/bin/luaperf" }
+  local argv = { support.lua, "spec/figures/command_cost.lua", support.lua, "lua/bin/luaperf" }
   for word in arguments:gmatch("%S+") do
     table.insert(argv, word == "FILE" and path or word)
   end
-  local run, how, code = core.run_command(support.lua, argv)
-  assert(code == 0, run and run.output or how)
-  return run
+  return cjson.decode((assert(subprocess.capture(argv))))
 end
 
 -- Returns a figure that runs a command on an input of `size`, and on one of ten times that size.

@@ -178,7 +178,8 @@ local function shift_figure()
     end
   end
   local met = placed >= 0.95 * trials and marked <= trials / 200
-  local words = "of %d histories of 200 commits, found in %d and placed in %d; taken for a creep in %d; %d flat ones marked"
+  local words =
+    "of %d histories of 200 commits, found in %d and placed in %d; taken for a creep in %d; %d flat ones marked"
   return met, words:format(trials, found, placed, as_creep, marked)
 end
 
