@@ -65,7 +65,9 @@ function T.the_profile_is_written_when_a_signal_ends_the_script()
   }) do
     local signal, stuck = table.unpack(case)
     support.write("script.lua", WORK .. "print('ready') io.stdout:flush() " .. stuck)
-    local job = support.start("exec " .. support.command .. " profile script.lua -o out.json")
+    -- The tests themselves may run with SIGHUP ignored, as under nohup.
+    local job =
+      support.start("exec env --default-signal=HUP " .. support.command .. " profile script.lua -o out.json")
     support.eventually("the script", function()
       return job.stdout() == "ready\n"
     end)

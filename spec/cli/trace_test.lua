@@ -153,14 +153,16 @@ function T.calls_without_a_name_are_named_after_what_holds_the_function()
 end
 
 -- Starts to trace a script that has written to log.txt without flushing, and then runs `code`.
-local function start_logging_script(code, shell_prefix)
+local function start_logging_script(code, launcher)
   support.write("log.txt", "")
   support.write("s.lua", [[
     local log = io.open("log.txt", "w"); log:write("kept")
     require("luaperf.trace").enter("open")
     local function ready() print("ready") end
     ]] .. code)
-  local job = support.start((shell_prefix or "") .. "exec " .. support.command .. " trace s.lua")
+  -- The tests themselves may run with SIGHUP ignored, as under nohup.
+  launcher = launcher or "env --default-signal=HUP"
+  local job = support.start(("exec %s %s trace s.lua"):format(launcher, support.command))
   support.eventually("the script", function()
     return job.stdout():find("ready")
   end)
@@ -194,7 +196,7 @@ end
 function T.a_script_may_catch_ctrl_c_and_an_ignored_hangup_stays_ignored()
   local job = start_logging_script(
     "log:write(select(2, pcall(function() ready(); while true do end end)))",
-    "trap '' HUP; "
+    "env --ignore-signal=HUP"
   )
   job.process:signal(signals.SIGHUP)
   job.process:signal(signals.SIGINT)
