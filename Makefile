@@ -129,16 +129,16 @@ test-pmu:
 	+@sh spec/pmu/emulate.sh '$(BUILD)/pmu'
 
 # The tests on a release of Lua from conda-forge, and on Debian's Lua built against musl.
-RELEASE ?= 5.5.0
+OTHER_RELEASE = $(or $(RELEASE),5.5.0)
 test-lua:
-	+@sh spec/other_lua.sh $(RELEASE) '$(BUILD)/lua-$(RELEASE)'
+	+@sh spec/other_lua.sh $(OTHER_RELEASE) '$(BUILD)/lua-$(OTHER_RELEASE)'
 
 test-musl:
 	+@sh spec/other_lua.sh musl '$(BUILD)/musl'
 
-# For root: the tests again, as a user without privileges.
+# For root: the tests again, as a user without privileges. RELEASE names a Lua from conda-forge.
 test-unprivileged: setup
-	@sh spec/unprivileged.sh
+	@sh spec/unprivileged.sh $(RELEASE)
 
 test-install: setup
 	@sh spec/install.sh

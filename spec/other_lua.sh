@@ -4,6 +4,7 @@
 #   other_lua.sh 5.5.0 DIR    that release from conda-forge, which needs micromamba
 #   other_lua.sh musl DIR     Debian's Lua 5.4 built against musl, which needs musl-tools
 #
+# With `prepare` as a third argument, it gets that Lua ready and runs no tests.
 # DIR keeps the downloads and the build. The C modules that luaperf needs are built there from
 # Debian's sources, because neither Lua has packages of them.
 set -eu
@@ -72,6 +73,7 @@ if [ ! -f "$work/ready" ]; then
   (build_modules)
   touch "$work/ready"
 fi
+[ "${3-}" != prepare ] || exit 0
 
 make --no-print-directory run-tests BUILD="$work" CC="$compiler" MORE_SOURCES=$more_sources LUA="$work/lua/bin/lua" \
   LUA_INCDIR="$work/lua/include" LUA_PATH="$modules/?.lua" LUA_CPATH="$modules/?.so"

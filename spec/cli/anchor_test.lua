@@ -44,7 +44,9 @@ local function assert_levels(series, levels)
 end
 
 function T.a_run_stores_its_ratio_to_the_anchor_and_no_entry_of_the_anchor()
-  local anchor = project.create(spec_of("a"))
+  -- The call is long, so that one disturbed call cannot leave the ratio of the times without an interval.
+  local spin = "function() require('probe').spin(5e6) end"
+  local anchor = project.create((spec_of("a"):gsub("os%.clock", spin)))
   project.commit("return 3")
   local run = support.decoded(succeed("run --anchor HEAD~1 --format json")).run
   local stored = run.benchmarks[1].anchors[1]
@@ -56,6 +58,26 @@ function T.a_run_stores_its_ratio_to_the_anchor_and_no_entry_of_the_anchor()
     ".*anchor: a .* against " .. anchor:sub(1, 10) .. ".*"
   )
   support.assert_refused(project.luaperf("run --anchor nowhere"), "nowhere")
+end
+
+function T.a_time_that_is_too_uncertain_for_a_ratio_is_named_although_another_metric_has_one()
+  -- Every fifth process of the anchor is far slower than the others.
+  local erratic = [[(function()
+    local pause_ns = 0
+    if require "lib" ~= 3 then
+      local file <close> = assert(io.open(%q, "a"))
+      file:write("x")
+      pause_ns = file:seek("end") %% 5 == 0 and 20e6 or 0
+    end
+    return function() require("probe").spin(pause_ns) end
+  end)()]]
+  local run_source = erratic:format(support.path("starts"))
+  project.create((spec_of("a"):gsub("os%.clock", { ["os.clock"] = run_source })))
+  project.commit("return 3")
+  local run = support.decoded(succeed("run --anchor HEAD~1 --format json")).run
+  local ratios = run.benchmarks[1].anchors[1].ratios
+  lu.assertEquals({ ratios.runtime, ratios.wait ~= nil }, { nil, true })
+  lu.assertStrContains(table.concat(run.meta.warnings), "for a ratio to the anchor")
 end
 
 function T.no_process_of_the_working_tree_runs_the_anchors_code()

@@ -5,7 +5,7 @@ local support = require "spec.support"
 
 local T = {}
 
-local QUICK = " --processes 5 --samples 1 --warmup 0 --time 20ms -e lua.bytes "
+local QUICK = " --processes 8 --samples 1 --warmup 0 --time 20ms -e lua.bytes "
 
 local LIBRARY = [[
 local M = {}
@@ -107,7 +107,7 @@ function T.a_rise_in_bytes_is_explained_by_the_line_that_allocates()
 end
 
 function T.a_new_wait_is_explained()
-  write_versions("require('socket').sleep(0.002)")
+  write_versions("require('socket').sleep(0.01)")
   local explanation = explanation_of(compare_json("--profile -e page-faults").run, "runtime")
   lu.assertEquals({ explanation.mode, explanation.functions[1].name }, { "wall", "M.parse" })
 end

@@ -153,6 +153,7 @@ function T.calls_without_a_name_are_named_after_what_holds_the_function()
 end
 
 -- Starts to trace a script that has written to log.txt without flushing, and then runs `code`.
+-- The launcher is the words of the shell line before the command: a program that runs it, or a redirection.
 local function start_logging_script(code, launcher)
   support.write("log.txt", "")
   support.write("s.lua", [[
@@ -188,7 +189,7 @@ end
 
 function T.a_script_that_waits_for_input_does_not_delay_the_end_for_ever()
   support.shell("mkfifo input")
-  local job = start_logging_script("ready(); io.read()", "exec <>input; ")
+  local job = start_logging_script("ready(); io.read()", "<>input")
   job.process:signal(signals.SIGTERM)
   lu.assertEquals({ job.finish().status, support.read("log.txt") }, { 143, "kept" })
 end

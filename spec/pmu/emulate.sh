@@ -25,7 +25,7 @@ download() {
   cd "$work/packages"
   arm_apt apt-get update >/dev/null
   kernel=$(arm_apt apt-cache depends linux-image-cloud-arm64 | sed -n 's/.*Depends: \(linux-image.*\)/\1/p')
-  arm_apt apt-get download "$kernel" liblua5.4-dev busybox-static libc6 libreadline8 libtinfo6 \
+  arm_apt apt-get download "$kernel" liblua5.4-dev busybox-static libc6 libgcc-s1 libreadline8 libtinfo6 \
     lua5.4 lua-argparse lua-cjson lua-dkjson lua-socket lua-unit >/dev/null
   for package in *.deb; do
     case $package in

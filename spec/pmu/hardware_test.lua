@@ -195,7 +195,8 @@ function T.run_gives_instructions_per_call_and_an_ipc()
     "local p = require 'probe'; return { { name = 'b', run = function() p.count_down(10000) end } }"
   local entry = support.run_spec(source, support.QUICK .. "-e cycles:u,instructions:u").entries.b
   between(entry.summary["instructions:u"].value, 20000, 20600)
-  lu.assertStrMatches(support.luaperf("run spec.lua" .. support.QUICK).stdout, ".* IPC\nb .* 1%.00\n.*")
+  local shown = support.luaperf("run spec.lua --verbose" .. support.QUICK).stdout
+  lu.assertStrMatches(shown, ".* IPC\nb .* 1%.00\n.*")
 end
 
 -- Each process must last until every event has had to give up its counter, or some would not be scaled.

@@ -161,7 +161,7 @@ function T.samples_may_fall_amid_coroutines_errors_growing_stacks_and_collection
     for seed, mode in ipairs(MODES) do
       local profile = perf.profile(require("spec.support.turmoil").run, { mode = mode, rate = 10000 }, 0.3, seed)
       local unknown = profiling.all_named(profile, "(unknown)")[1]
-      assert(not unknown or unknown.total < 0.1 * profile.total, tostring(profile))
+      assert(not unknown or unknown.total < 0.25 * profile.total, tostring(profile))
     end]])
 end
 

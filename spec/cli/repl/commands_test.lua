@@ -108,7 +108,9 @@ function T.a_missing_pmu_is_explained_only_for_an_event_that_was_named()
   local has_pmu = require("luaperf").stat(os.clock, "cycles"):missing().cycles
     ~= require("luaperf.counters.reasons").NO_PMU
   lu.skipIf(has_pmu, "this machine does not lack a PMU")
-  lu.assertStrMatches(repl(":stat 1\n").stdout, "[^:]*\nNo hardware counters.\n")
+  local unnamed = repl(":stat 1\n").stdout
+  lu.assertStrMatches(unnamed, ".*\nNo hardware counters.\n")
+  lu.assertNotStrContains(unnamed, "this machine has no")
   lu.assertStrContains(repl(":stat --events cycles 1\n").stdout, "not counted: cycles: this machine has no")
 end
 

@@ -172,6 +172,18 @@ end
 ---@field values table Its values, without the names of the cases.
 ---@field name string The case and the target.
 
+---@param entry luaperf.Entry
+---@param choice luaperf.AnchorChoice
+---@return boolean
+local function has_time_ratio(entry, choice)
+  for _, anchor in ipairs(entry.anchors or {}) do
+    if anchor.commit == choice.commit and anchor.ratios.runtime then
+      return true
+    end
+  end
+  return false
+end
+
 --- Returns why an entry has another anchor than the chosen one, or none, or is not joined to earlier results.
 ---@param entry luaperf.Entry It did not fail.
 ---@param main luaperf.AnchorChoice?
@@ -189,7 +201,7 @@ local function notes_on(entry, main, case, anchoring)
     note("fails_beside_anchor", { error = record.runs_alone })
   elseif not main then
     note("no_anchor", { anchor = anchoring.commit, reason = refusal })
-  elseif not entry.anchors then
+  elseif not has_time_ratio(entry, main) then
     note("no_anchored_ratio", {})
   elseif main.commit ~= anchoring.commit then
     note("substitute_anchor", { anchor = anchoring.commit, reason = refusal, substitute = main.commit })
