@@ -36,8 +36,8 @@ try() {
     cp "$checkout/examples/hello.lua" .
     "$tree/bin/luaperf" run hello.lua --time 20ms --format lines 2>/dev/null |
       grep -q '^hello/format(RunTime): '
-    "$tree/bin/luaperf" profile "$checkout/examples/profiling/words.lua" -o profile.html >/dev/null 2>&1
-    grep -q 'words.lua' profile.html
+    "$tree/bin/luaperf" profile "$checkout/examples/profiling/words.lua" -o "$tree/profile.html" >/dev/null
+    grep -q 'words.lua' "$tree/profile.html"
     eval "$(luarocks --lua-version 5.4 --tree "$tree" path)"
     test -f "$(luarocks --lua-version 5.4 --tree "$tree" show --rock-dir luaperf)/csrc/include/luaperf.h"
     lua5.4 -e "assert(require('luaperf.trace').new():write('trace.json'))"
