@@ -95,14 +95,21 @@ function T.samples_beyond_the_limit_on_stacks_are_counted_as_lost()
 end
 
 function T.the_hook_stands_in_where_luas_layout_is_unknown_and_the_profile_says_so()
-  local function work()
+  -- Each mode gets work with one cost, so the true share is all of it on any machine.
+  local function compute()
     burn(60)
+  end
+  local function allocate()
     return ("x"):rep(1000000), nil
   end
-  for mode, name in pairs({ cpu = "M.burn", wall = "M.burn", alloc = "work" }) do
-    local profile = profile_with({ mode = mode, force_hook = true }, work)
+  for _, case in ipairs({
+    { mode = "cpu", work = compute, name = "M.burn" },
+    { mode = "wall", work = compute, name = "M.burn" },
+    { mode = "alloc", work = allocate, name = "allocate" },
+  }) do
+    local profile = profile_with({ mode = case.mode, force_hook = true }, case.work)
     lu.assertEquals(profile.method, "hook")
-    support.assert_between(profiling.share(profile, name), 0.7, 1, mode)
+    support.assert_between(profiling.share(profile, case.name), 0.7, 1, case.mode)
     lu.assertTrue(profiling.warns(profile, "debug hook"))
     lu.assertNil(debug.gethook())
   end
