@@ -48,9 +48,10 @@ TEST_MODULES := $(BUILD)/probe.so $(BUILD)/threads.so $(BUILD)/embedding.so
 test-modules: $(MODULE) $(TEST_MODULES)
 	@:
 
+# nodelete: their signal handlers and hooks stay installed after Lua unloads them.
 $(TEST_MODULES): $(BUILD)/%.so: spec/support/%.c
 	@mkdir -p $(@D)
-	@$(COMPILE) -shared $(LDFLAGS) $< -o $@ -pthread
+	@$(COMPILE) -shared -Wl,-z,nodelete $(LDFLAGS) $< -o $@ -pthread
 
 demo: all
 	@$(WITH_PATHS) $(LUA) lua/bin/luaperf run examples/json.lua examples/strings.lua examples/sort.lua

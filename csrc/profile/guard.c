@@ -8,6 +8,7 @@
 #include <stdint.h>
 
 #include "profile/handlers.h"
+#include "profile/native.h"
 
 #define MAX_READS 256
 
@@ -16,6 +17,7 @@
 typedef struct {
   _Atomic uintptr_t thread; /* 0 in a free slot. */
   sigjmp_buf *escape;
+  _Atomic bool has_faulted;
   _Atomic uint64_t order; /* It is highest for a thread's innermost read, and 0 until it begins. */
 } Read;
 
@@ -27,11 +29,11 @@ static void handle_fault(int signal, siginfo_t *info, void *context);
 static Handler segv = {.signal = SIGSEGV, .function = handle_fault, .is_fault = true};
 static Handler bus = {.signal = SIGBUS, .function = handle_fault, .is_fault = true};
 
-static const Read *innermost_read(void) {
+static Read *innermost_read(void) {
   uintptr_t thread = (uintptr_t)pthread_self();
-  const Read *innermost = NULL;
+  Read *innermost = NULL;
   uint64_t order = 0;
-  for (const Read *read = reads; read < reads + MAX_READS; read++) {
+  for (Read *read = reads; read < reads + MAX_READS; read++) {
     if (read->thread == thread && read->order > order) {
       innermost = read;
       order = read->order;
@@ -40,15 +42,25 @@ static const Read *innermost_read(void) {
   return innermost;
 }
 
+static _Noreturn void leave_read(void) {
+  siglongjmp(*innermost_read()->escape, 1);
+}
+
+/* The jump is made after this handler has returned, because the handler may run on the host's
+ * signal stack. In a host built with AddressSanitizer, a jump from that stack calls malloc, whose
+ * lock the sampled code may hold. */
 static void handle_fault(int signal, siginfo_t *info, void *context) {
   bool was_sent = info->si_code <= 0;
-  const Read *read = was_sent ? NULL : innermost_read();
+  Read *read = was_sent ? NULL : innermost_read();
   if (!read) {
     handler_forward(signal == SIGSEGV ? &segv : &bus, info, context);
     return;
   }
+  /* A second fault means that the thread's own stack has no room to call leave_read. */
+  bool is_first_fault = !atomic_exchange(&read->has_faulted, true);
+  if (is_first_fault && native_redirect(context, leave_read)) return;
   pthread_sigmask(SIG_SETMASK, &((ucontext_t *)context)->uc_sigmask, NULL);
-  siglongjmp(*read->escape, 1);
+  leave_read();
 }
 
 void guard_acquire(void) {
@@ -77,6 +89,7 @@ bool guard_run_nested(bool (*read)(void *data), void *data) {
   volatile bool succeeded = false;
   if (sigsetjmp(escape, false) == 0) {
     slot->escape = &escape;
+    slot->has_faulted = false;
     slot->order = ++reads_begun;
     succeeded = read(data);
   }

@@ -1,5 +1,5 @@
-/* Unwinds the C stack with the compiler's own unwinder. native.h describes the exported functions.
- */
+/* Reads and changes a signal's context, and unwinds the C stack with the compiler's own unwinder.
+ * native.h describes the exported functions. */
 #include "profile/native.h"
 
 #include <pthread.h>
@@ -34,6 +34,22 @@ uintptr_t native_stack_pointer(const void *context) {
 #else
   return (uintptr_t)interrupted;
 #endif
+}
+
+bool native_redirect(void *context, void (*function)(void)) {
+  mcontext_t *registers = &((ucontext_t *)context)->uc_mcontext;
+#if defined(__x86_64__)
+  /* A function starts with a return address on a stack that was aligned to 16 bytes. */
+  greg_t aligned = registers->gregs[REG_RSP] & ~(greg_t)15;
+  registers->gregs[REG_RSP] = aligned - (greg_t)sizeof(void *);
+  registers->gregs[REG_RIP] = (greg_t)function;
+#elif defined(__aarch64__)
+  registers->pc = (uintptr_t)function;
+#else
+  (void)registers;
+  (void)function;
+#endif
+  return NATIVE_IS_SUPPORTED;
 }
 
 typedef struct {

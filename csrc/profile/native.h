@@ -34,6 +34,11 @@ int native_thread_stack(Range *stack);
 /* Returns the stack pointer in the context that a signal handler receives. */
 uintptr_t native_stack_pointer(const void *context);
 
+/* Changes the context that a signal handler receives, so that the thread calls `function` when the
+ * handler returns. The interrupted code is given up, so `function` must not return. Returns false,
+ * and changes nothing, if the processor is not known. */
+bool native_redirect(void *context, void (*function)(void));
+
 /* One call on the C stack. */
 typedef struct {
   uintptr_t function; /* Where the code of its function starts. */

@@ -20,7 +20,7 @@ run() {
   if [ "$1" = root ]; then sh -c "$line"; else su -p "$1" -s /bin/sh -c "$line"; fi
 }
 
-run root 2 1 'pmu/hardware counters/kernel counters/scope counters/vm zones_are_timed profile/stacks' &&
+run root 2 1 'pmu/hardware counters/kernel counters/scope counters/vm zones_are_timed profile/stacks a_sample_that_faults' &&
   run nobody 2 0 'pmu/hardware counters/kernel' &&
   run nobody 3 0 'pmu/forbidden' &&
   echo 'all runs passed'

@@ -42,6 +42,15 @@ function T.the_hosts_signals_reach_its_handlers_and_those_are_put_back()
     for _, name in ipairs(SIGNALS) do assert(embedding.is_handled(name), name) end]])
 end
 
+function T.a_sample_that_faults_keeps_its_lua_stack_and_calls_no_malloc()
+  check([[
+    embedding.handle_faults_on_signal_stack()
+    embedding.count_mallocs()
+    local profile = perf.profile(profiling.keep_calling, nil, 60, embedding.count_with_bad_unwind_table, 1000000)
+    assert(profiling.share(profile, "embedding.count_with_bad_unwind_table") > 0.7, tostring(profile))
+    assert(embedding.send("SIGSEGV") == 1, "the host's handler got a fault of the profiler's")]])
+end
+
 function T.time_that_the_host_kept_from_being_sampled_is_shown_as_unknown()
   check([[
     local profile = perf.profile(function()

@@ -48,6 +48,61 @@ static int send_signal(lua_State *L) {
   return 1;
 }
 
+/* Has SIGSEGV handled on a stack of its own, as a host does that reports stack overflows. */
+static int handle_faults_on_signal_stack(lua_State *L) {
+  static char memory[1 << 18];
+  stack_t stack = {.ss_sp = memory, .ss_size = sizeof memory};
+  if (sigaltstack(&stack, NULL) != 0) return luaL_error(L, "the kernel refused a signal stack");
+  struct sigaction action = {.sa_handler = count_signal, .sa_flags = SA_ONSTACK};
+  sigaction(SIGSEGV, &action, NULL);
+  return 0;
+}
+
+static volatile sig_atomic_t mallocs_counted;
+
+#ifdef __SANITIZE_ADDRESS__
+/* GCC ships no header for this function of AddressSanitizer. */
+int __sanitizer_install_malloc_and_free_hooks(void (*on_malloc)(void *, size_t),
+                                              void (*on_free)(void *));
+
+static void count_malloc(void *block, size_t size) {
+  (void)block;
+  (void)size;
+  mallocs_counted++;
+}
+
+static void ignore_free(void *block) {
+  (void)block;
+}
+#endif
+
+/* Starts to count the calls of malloc. Only AddressSanitizer reports them. */
+static int count_mallocs(lua_State *L) {
+  (void)L;
+#ifdef __SANITIZE_ADDRESS__
+  __sanitizer_install_malloc_and_free_hooks(count_malloc, ignore_free);
+#endif
+  return 0;
+}
+
+/* If this were inlined, the compiler could move its loop away from the bad unwind table. */
+__attribute__((noinline)) static void count_to(lua_Integer last) {
+  for (volatile lua_Integer i = 0; i < last; i++) continue;
+}
+
+/* Counts to a number, below a call whose unwind table makes an unwinder read from address 8.
+ * It raises an error if a call of malloc is counted meanwhile. */
+static int count_with_bad_unwind_table(lua_State *L) {
+  lua_Integer last = luaL_checkinteger(L, 1);
+  mallocs_counted = 0;
+  /* The bytes are DW_CFA_def_cfa_expression, a length of 2, DW_OP_lit8 and DW_OP_deref. */
+  __asm__ volatile(".cfi_remember_state\n.cfi_escape 0x0f, 2, 0x38, 0x06" ::: "memory");
+  count_to(last);
+  __asm__ volatile(".cfi_restore_state" ::: "memory");
+  if (mallocs_counted > 0) return luaL_error(L, "a signal handler called malloc");
+  return 0;
+}
+
 /* Waits twice for some milliseconds, in calls that no flag restarts. Returns whether both lasted.
  */
 static int wait_twice(lua_State *L) {
@@ -90,10 +145,17 @@ static int call_exit(lua_State *L) {
 
 int luaopen_embedding(lua_State *L) {
   static const luaL_Reg functions[] = {
-      {"handle", handle},    {"is_handled", is_handled},
-      {"send", send_signal}, {"wait_twice", wait_twice},
-      {"resume", resume},    {"refuse_perf", refuse_perf},
-      {"exit", call_exit},   {NULL, NULL},
+      {"handle", handle},
+      {"is_handled", is_handled},
+      {"send", send_signal},
+      {"handle_faults_on_signal_stack", handle_faults_on_signal_stack},
+      {"count_mallocs", count_mallocs},
+      {"count_with_bad_unwind_table", count_with_bad_unwind_table},
+      {"wait_twice", wait_twice},
+      {"resume", resume},
+      {"refuse_perf", refuse_perf},
+      {"exit", call_exit},
+      {NULL, NULL},
   };
   luaL_newlib(L, functions);
   return 1;
