@@ -10,7 +10,7 @@ mount -t devtmpfs devtmpfs /dev
 mount -t tracefs tracefs /sys/kernel/tracing
 echo 'nobody:x:65534:65534::/tmp:/bin/sh' >/etc/passwd
 export EMULATED_PMU=1 PATH=/bin:/usr/bin LUA_CPATH='/luaperf/build/?.so;;'
-export LUA_PATH='/luaperf/lua/?.lua;/luaperf/lua/?/init.lua;;'
+export LUA_PATH='/luaperf/lua/?.lua;/luaperf/lua/?/init.lua;/luaperf/?.lua;;'
 
 # Runs tests. Its arguments are the user, kernel.perf_event_paranoid, kernel.perf_user_access and the tests.
 run() {
