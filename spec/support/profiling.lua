@@ -43,6 +43,15 @@ function M.share(profile, name)
   return M.named(profile, name).total / profile.total
 end
 
+-- Asserts that a profile of CPU time adds up to about this many milliseconds. A sample that falls in the
+-- profiler's own start or stop is left out, and it can stand for one of the kernel's ticks.
+function M.assert_total(profile, ms)
+  local LONGEST_TICK_MS = 10
+  local total_ms = profile.total / 1e6
+  local is_close = total_ms >= ms - 1.5 * LONGEST_TICK_MS and total_ms <= 1.1 * ms + 2 * LONGEST_TICK_MS
+  lu.assertTrue(is_close, ("the profile has %.1f ms, not %d ms"):format(total_ms, ms))
+end
+
 -- Returns the costliest stack, as the names of its functions with " > " between them.
 function M.hottest_stack(profile)
   local names = {}
