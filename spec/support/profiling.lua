@@ -1,14 +1,19 @@
 -- Work of a known cost, and ways to read a profile, for the profiler's tests and figures.
+local core = require "luaperf.core"
 local lu = require "luaunit"
 
 local M = {}
 
--- Uses this many milliseconds of CPU time, nearly all of it in its own loop.
+-- Uses this many milliseconds of CPU time, nearly all of it in its own loop. It seldom reads the CPU clock.
+-- On a busy CPU, each such read lets the kernel switch threads between two ticks, and a tick then misses this one.
 function M.burn(ms)
   local deadline = os.clock() + ms / 1000
   repeat
-    for _ = 1, 20000 do
-    end
+    local earliest_end_ns = core.now() + (deadline - os.clock()) * 1e9
+    repeat
+      for _ = 1, 20000 do
+      end
+    until core.now() >= earliest_end_ns
   until os.clock() >= deadline
 end
 
