@@ -201,8 +201,8 @@ function T.in_this_process_the_collectors_mode_is_given_back()
   lu.assertErrorMsgContains("use perf.run", perf.bench, { targets = rivals })
 end
 
--- On a busy machine, a gate may need longer than the quick time for a verdict.
-local UNTIL_DECIDED = " --max-time 10s"
+-- On a busy machine, the quick time holds too few calls for a verdict on time.
+local ENOUGH_CALLS = " --processes 10 --samples 6"
 
 function T.a_gate_trips_on_throughput_a_percentile_and_the_peak()
   local result = compare(
@@ -211,7 +211,7 @@ function T.a_gate_trips_on_throughput_a_percentile_and_the_peak()
     [[local half = ("x"):rep(5000 * lib)
     return { { name = "a", percentiles = true, throughput = { items = 1 },
       run = function() probe.spin(30000 * lib) return half .. half end } }]],
-    "--fail-over items/s=20% --fail-over p50=20% --fail-over lua.peak=20%" .. UNTIL_DECIDED
+    "--fail-over items/s=20% --fail-over p50=20% --fail-over lua.peak=20%" .. ENOUGH_CALLS
   )
   local outcomes = {}
   for _, finding in ipairs(result.run.gate.findings) do
@@ -240,7 +240,7 @@ function T.compare_says_when_the_class_got_worse_and_a_gate_can_fail_on_it()
     "function() return 20000 end",
     "function(n) return 20000 * n end",
     spec,
-    "--fail-over complexity=0%" .. UNTIL_DECIDED
+    "--fail-over complexity=0%" .. ENOUGH_CALLS
   )
   local head = result.run.complexity[2]
   lu.assertEquals({ result.status, head.side, head.verdict }, { 3, "head", "slower" })

@@ -108,6 +108,11 @@ function T.a_stack_that_is_too_deep_keeps_both_ends_and_is_warned_of()
   local function top()
     descend(5000)
   end
+  -- The growing stack could set off a collection of all the tests' garbage, which would cost the most.
+  collectgarbage("stop")
+  support.after(function()
+    collectgarbage("restart")
+  end)
   local profile = perf.profile(top)
   lu.assertStrMatches(
     profiling.hottest_stack(profile),

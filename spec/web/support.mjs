@@ -83,7 +83,8 @@ export async function visit(t, browser, url, colorScheme = "light") {
   page.on("pageerror", (error) => problems.push(error.stack));
   page.on("console", (message) => {
     // A page goes on asking for data after its server has stopped, and that is no fault of the page.
-    const serverHasStopped = /ERR_CONNECTION|ERR_EMPTY/.test(message.text());
+    // The name of the network error depends on how far the request had come.
+    const serverHasStopped = url.startsWith("http:") && message.text().includes("net::ERR_");
     if (message.type() === "error" && !serverHasStopped) problems.push(message.text());
   });
   page.on("dialog", (dialog) => {
