@@ -18,10 +18,7 @@ end
 local function hold_collector()
   collectgarbage()
   collectgarbage()
-  collectgarbage("stop")
-  support.after(function()
-    collectgarbage("restart")
-  end)
+  support.stop_collector()
 end
 
 local function assert_about(bytes, expected)

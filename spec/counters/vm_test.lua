@@ -60,10 +60,7 @@ function T.allocations_match_an_independent_allocator()
     end
     return list
   end
-  collectgarbage("stop")
-  support.after(function()
-    collectgarbage("restart")
-  end)
+  support.stop_collector()
   build()
   local blocks, bytes = probe.allocations(build)
   local reading = perf.stat(build, "lua.allocations,lua.bytes,lua.collections")

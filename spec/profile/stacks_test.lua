@@ -109,10 +109,7 @@ function T.a_stack_that_is_too_deep_keeps_both_ends_and_is_warned_of()
     descend(5000)
   end
   -- The growing stack could set off a collection of all the tests' garbage, which would cost the most.
-  collectgarbage("stop")
-  support.after(function()
-    collectgarbage("restart")
-  end)
+  support.stop_collector()
   local profile = perf.profile(top)
   lu.assertStrMatches(
     profiling.hottest_stack(profile),

@@ -37,6 +37,14 @@ function M.after(action)
   table.insert(cleanups, 1, action)
 end
 
+-- Keeps the garbage collector from running by itself until the test ends.
+function M.stop_collector()
+  collectgarbage("stop")
+  M.after(function()
+    collectgarbage("restart")
+  end)
+end
+
 -- Returns the test's scratch directory, or the path of `name` in it. The directory is made on first use.
 function M.path(name)
   if not scratch then
