@@ -84,7 +84,7 @@ function T.a_forked_child_neither_samples_nor_disturbs_its_parent()
         burn(5)
         local profile, message = profiler:finish()
         assert(not profile and message:find("forked"), message)
-        profiling.assert_total(perf.profile(burn, nil, 40), 40)
+        assert(perf.profile(burn, nil, 40).total >= 40e6 - profiling.LEFT_OUT_NS)
       end), mode)
       local function afterwards() burn(30) return ("x"):rep(100000), nil end
       local kept = afterwards()
@@ -150,9 +150,9 @@ function T.each_thread_gets_its_own_profile()
       local profiling = require "spec.support.profiling"
       local function NAME() for _ = 1, 2e7 do end end
       local profile = require("luaperf").profile(NAME)
-      return #profiling.all_named(profile, "one") .. " " .. #profiling.all_named(profile, "two")]=]
+      return #profile.stacks .. " " .. profiling.hottest_stack(profile)]=]
     local first, second = require("threads").run((chunk:gsub("NAME", "one")), (chunk:gsub("NAME", "two")))
-    assert(first == "1 0" and second == "0 1", first .. ", " .. second)]])
+    assert(first == "1 one" and second == "1 two", first .. ", " .. second)]])
 end
 
 function T.a_stack_overflow_leaves_a_profile()

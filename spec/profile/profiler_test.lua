@@ -39,7 +39,7 @@ function T.rounds_add_up_and_what_runs_between_them_is_left_out()
     between()
   end
   local profile = profiler:finish()
-  support.assert_between(profile.total, 80e6, 150e6)
+  support.assert_between(profile.total, 90e6, 150e6)
   support.assert_between(profiling.share(profile, "frame"), 0.8, 1)
   lu.assertEquals(profiling.all_named(profile, "between"), {})
 end
@@ -124,7 +124,7 @@ function T.it_works_where_perf_event_open_is_refused()
   lu.skipIf(result.status == 77, "the kernel accepts no seccomp filter")
   local profile = cjson.decode(result.stdout)
   lu.assertEquals({ profile.clock, profile.functions[1].name }, { "timer", "M.burn" })
-  profiling.assert_total(profile, 200)
+  support.assert_between(profile.total, 200e6 - profiling.LEFT_OUT_NS, 230e6)
   lu.assertTrue(profiling.warns(profile, "perf_event_open was refused"))
 end
 

@@ -32,7 +32,7 @@ function T.known_shares_are_read_back_from_lua_a_coroutine_and_c()
   assert_share(profile, "in_lua", 0.6)
   assert_share(profile, "in_coroutine", 0.3)
   assert_share(profile, "probe.work", 0.1)
-  profiling.assert_total(profile, 300)
+  support.assert_between(profile.total, 300e6 - profiling.LEFT_OUT_NS, 330e6)
   lu.assertEquals({ profile.mode, profile.unit, profile.method }, { "cpu", "ns", "signal" })
 end
 
@@ -195,8 +195,8 @@ function T.wall_charges_a_wait_to_the_stack_that_waited_and_cpu_does_not()
   end
   local wall = perf.profile(both, { mode = "wall" })
   lu.assertEquals(profiling.hottest_stack(wall), "both > coroutine.wrap > waiter > probe.nap")
-  support.assert_between(profiling.named(wall, "waiter").total, 120e6, wall.total - 35e6)
-  profiling.assert_total(perf.profile(both), 50)
+  support.assert_between(profiling.named(wall, "waiter").total, 120e6, wall.total - 45e6)
+  support.assert_between(perf.profile(both).total, 50e6 - profiling.LEFT_OUT_NS, 70e6)
 end
 
 function T.alloc_charges_garbage_too_and_heap_only_what_is_still_reachable()

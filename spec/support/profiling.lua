@@ -4,6 +4,10 @@ local lu = require "luaunit"
 
 local M = {}
 
+-- A profile's total can be this much less than the CPU time. A sample that falls in the profiler's own start or
+-- stop is left out, and it can stand for one of the kernel's ticks.
+M.LEFT_OUT_NS = 10e6
+
 -- Uses this many milliseconds of CPU time, nearly all of it in its own loop. It seldom reads the CPU clock.
 -- On a busy CPU, each such read lets the kernel switch threads between two ticks, and a tick then misses this one.
 function M.burn(ms)
@@ -46,15 +50,6 @@ end
 -- Returns the share of a profile's cost that is in a function and in all that it calls.
 function M.share(profile, name)
   return M.named(profile, name).total / profile.total
-end
-
--- Asserts that a profile of CPU time adds up to about this many milliseconds. A sample that falls in the
--- profiler's own start or stop is left out, and it can stand for one of the kernel's ticks.
-function M.assert_total(profile, ms)
-  local LONGEST_TICK_MS = 10
-  local total_ms = profile.total / 1e6
-  local is_close = total_ms >= ms - 1.5 * LONGEST_TICK_MS and total_ms <= 1.1 * ms + 2 * LONGEST_TICK_MS
-  lu.assertTrue(is_close, ("the profile has %.1f ms, not %d ms"):format(total_ms, ms))
 end
 
 -- Returns the costliest stack, as the names of its functions with " > " between them.

@@ -84,7 +84,7 @@ export async function visit(t, browser, url, colorScheme = "light") {
   page.on("console", (message) => {
     // A page goes on asking for data after its server has stopped, and that is no fault of the page.
     // The name of the network error depends on how far the request had come.
-    const serverHasStopped = url.startsWith("http:") && message.text().includes("net::ERR_");
+    const serverHasStopped = /ERR_CONNECTION|ERR_EMPTY|ERR_SOCKET_NOT_CONNECTED/.test(message.text());
     if (message.type() === "error" && !serverHasStopped) problems.push(message.text());
   });
   page.on("dialog", (dialog) => {
