@@ -1,4 +1,5 @@
-/* Looks at the C stack of the calling thread. This is all that depends on the processor. */
+/* Looks at the C stack of the calling thread, and at a signal's context. This is all that depends
+ * on the processor. */
 #ifndef LUAPERF_PROFILE_NATIVE_H
 #define LUAPERF_PROFILE_NATIVE_H
 
