@@ -25,21 +25,23 @@ local PRELUDE = [[
 ]]
 
 -- Runs a script in a process of its own, where it must succeed and print nothing.
-local function check(script)
+local function check(script, limit_s)
   local path = support.write("script.lua", PRELUDE .. script)
   local environment = "GLIBC_TUNABLES=glibc.malloc.tcache_count=0 SCRATCH=$PWD"
-  local result = support.shell(("%s %s %s"):format(environment, support.lua, path))
+  local result = support.start(("%s %s %s"):format(environment, support.lua, path)).finish(limit_s)
   lu.assertEquals(result, { status = 0, stdout = "", stderr = "" })
 end
 
 -- `make test-leaks` runs 10,000 rounds of each handle.
 function T.opening_and_closing_leaks_no_descriptor_child_or_memory()
-  check([[
-    local rounds = tonumber(os.getenv("ROUNDS") or 100)
+  local rounds = tonumber(os.getenv("ROUNDS") or 100)
+  -- A round of all handles takes about 10 ms on a busy machine. The limit allows ten times that.
+  local limit_s = support.JOB_LIMIT_S + rounds // 10
+  local script = [[
     for name, use in pairs(handles) do
       for _ = 1, 100 do assert(use(), name) end
       local descriptors, resident_kb, heap_bytes = usage()
-      for round = 1, rounds do
+      for round = 1, ROUNDS do
         assert(use(), name)
         if round % 50 == 0 then collectgarbage() end
       end
@@ -53,7 +55,8 @@ function T.opening_and_closing_leaks_no_descriptor_child_or_memory()
         local message = ("%s leaks %d bytes, and %d kB in all"):format(name, leaked_bytes, leaked_kb)
         assert(leaked_bytes < 100000 and leaked_kb < 4000, message)
       end
-    end]])
+    end]]
+  check((script:gsub("ROUNDS", rounds)), limit_s)
 end
 
 function T.any_one_allocation_may_fail()

@@ -132,11 +132,14 @@ function M.eventually(what, condition)
   lu.fail("gave up waiting for " .. what)
 end
 
+-- A job that has not ended after this many seconds is taken to hang.
+M.JOB_LIMIT_S = 120
+
 local jobs_started = 0
 
 -- Starts a shell line in the scratch directory, and returns a job. `job.stdout()` returns the output so far.
 -- `job.finish()` waits, and returns the `status`, `stdout` and `stderr`. After a signal, the status is the
--- negative of the signal's number.
+-- negative of the signal's number. A long job can pass its own limit in seconds to `job.finish`.
 function M.start(line)
   jobs_started = jobs_started + 1
   local out = ".out" .. jobs_started
@@ -150,9 +153,10 @@ function M.start(line)
   function job.stdout()
     return M.read(out) or ""
   end
-  function job.finish()
-    local how, code = process:wait(core.now() + 120000000000)
-    lu.assertNotNil(how, "did not end: " .. line)
+  function job.finish(limit_s)
+    limit_s = limit_s or M.JOB_LIMIT_S
+    local how, code = process:wait(core.now() + limit_s * 1000000000)
+    lu.assertNotNil(how, ("did not end within %d s: %s"):format(limit_s, line))
     return { status = how == "exit" and code or -code, stdout = M.read(out), stderr = M.read(err) }
   end
   return job
