@@ -301,7 +301,7 @@ function M.run(job, contenders)
   end
   local loaded = {}
   local metrics, amounts = team:finish(function(i)
-    if contenders[i].directory then
+    if not job.host.single then
       loaded[i] = team:call(i, "required")
     end
   end)
