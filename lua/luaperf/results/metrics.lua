@@ -55,6 +55,28 @@ end
 
 local IS_PERCENTILE = tables.set(M.PERCENTILES)
 
+--- The metrics that another tool defines itself, and those of luaperf that are not in KNOWN.
+---@type table<string, luaperf.Direction>
+local STANDARD_DIRECTIONS = {
+  [M.THROUGHPUT.bytes] = "higher",
+  [M.THROUGHPUT.items] = "higher",
+  ["peak-memory"] = "lower",
+  -- Go
+  B = "lower",
+  allocs = "lower",
+  ["MB/s"] = "higher",
+  ["B/s"] = "higher",
+  -- Google Benchmark
+  bytes_per_second = "higher",
+  items_per_second = "higher",
+  -- R8
+  code_size = "lower",
+  instruction_code_size = "lower",
+  composable_code_size = "lower",
+  oat_code_size = "lower",
+  resource_size = "lower",
+}
+
 --- An event that happens less often than this in a call is rare.
 M.RARE_PER_CALL = 0.1
 
@@ -77,6 +99,17 @@ function M.usual_unit(metric)
     return "bytes"
   end
   return "count"
+end
+
+--- Returns which way a metric is better if luaperf or another tool defines that metric, and else nil.
+---@param metric string
+---@param unit string
+---@return luaperf.Direction?
+function M.standard_direction(metric, unit)
+  if M.is_known(metric) or M.is_percentile(metric, unit) then
+    return "lower"
+  end
+  return STANDARD_DIRECTIONS[metric]
 end
 
 --- Returns which way a metric is better. Unless the benchmark says otherwise, a rate is better when
