@@ -1,6 +1,7 @@
 -- Pooling runs, and comparisons of versions.
 local cjson = require "cjson"
 local core = require "luaperf.core"
+local entries = require "luaperf.results.merge.entries"
 local formats = require "luaperf.report.formats"
 local history = require "spec.support.history"
 local load = require "luaperf.results.load"
@@ -8,6 +9,7 @@ local lu = require "luaunit"
 local merge = require "luaperf.results.merge"
 local perf = require "luaperf"
 local random = require "luaperf.util.random"
+local samples = require "spec.support.sample_profiles"
 local summary = require "luaperf.results.summary"
 local support = require "spec.support"
 local tables = require "luaperf.util.tables"
@@ -154,6 +156,114 @@ function T.directions_and_thresholds_are_kept_from_the_latest_run_that_has_them(
   lu.assertEquals({ x.better, x.fail_over }, { { score = "higher", hits = "higher" }, false })
   lu.assertEquals(y.fail_over, { runtime = 0.1 })
   lu.assertNil(y.better)
+end
+
+-- Returns a run file with the one entry "x", which has some more fields.
+local function file_with(id, fields, meta)
+  return edited(file(id, { "x" }, 100, meta), function(run)
+    run.benchmarks[1] = tables.merge(run.benchmarks[1], fields)
+  end)
+end
+
+function T.different_workloads_are_never_pooled_not_even_by_force_or_in_steps()
+  local first = file_with("a", { digests = { workload = "aa", code = "cc" } })
+  local second = file_with("b", { digests = { workload = "bb", code = "cc" } })
+  local with_an_old_file = formats.render(merged({ first, file("old", { "x" }, 100) }), "json")
+  local words = "the runs differ in the workload of x %(aa in %w+.json, bb in %w+.json%).*different work.*"
+  for _, force in ipairs({ false, true }) do
+    lu.assertErrorMsgMatches(words, merged, { first, second }, force)
+    lu.assertErrorMsgMatches(words, merged, { with_an_old_file, second }, force)
+  end
+end
+
+function T.a_pool_keeps_its_digests_and_the_longest_lifetime()
+  local digests = { workload = "aa", code = "cc" }
+  local entry = merged({
+    file_with("a", { digests = digests, lifetime_calls = 900 }),
+    file_with("b", { digests = digests, lifetime_calls = 40 }),
+    file("old", { "x" }, 100),
+  }).benchmarks[1]
+  lu.assertEquals({ #entry.results, entry.digests, entry.lifetime_calls }, { 15, digests, 900 })
+end
+
+function T.different_code_is_refused_under_one_commit_and_under_none()
+  for _, meta in ipairs({ { commit = "abc" }, { cpu = "X" } }) do
+    local texts = {
+      file_with("a", { digests = { workload = "aa", code = "cc" } }, meta),
+      file_with("b", { digests = { workload = "aa", code = "dd" } }, meta),
+    }
+    lu.assertErrorMsgMatches("the runs differ in the code of x %(cc in .*, dd in .*force.*", merged, texts)
+    local forced = merged(texts, true)
+    lu.assertEquals(forced.benchmarks[1].digests, { workload = "aa" })
+    lu.assertStrContains(forced.meta.warnings[1], "differ in the code of x")
+  end
+end
+
+function T.different_commits_are_named_without_the_code_of_each_case()
+  local forced = merged({
+    file_with("a", { digests = { workload = "aa", code = "cc" } }, { commit = "abc" }),
+    file_with("b", { digests = { workload = "aa", code = "dd" } }, { commit = "def" }),
+  }, true)
+  lu.assertEquals(#forced.meta.warnings, 1)
+  lu.assertStrContains(forced.meta.warnings[1], "differ in commit")
+end
+
+function T.plain_entries_are_pooled_unless_their_workload_changed()
+  local function round(id, workload)
+    local entry = history.entry("x", id, 100, random.new(1))
+    return tables.merge(entry, { side = "head", gc = "generational", digests = { workload = workload } })
+  end
+  local pooled = entries.pool_entries({ round("r-1", "aa"), round("r-2", "aa") })
+  lu.assertEquals({ #pooled.results, pooled.side, pooled.gc }, { 10, "head", "generational" })
+  lu.assertEquals(pooled.summary["lua.bytes"].unit, "bytes")
+  local changed = entries.pool_entries({ round("r-1", "aa"), round("r-2", "bb") })
+  lu.assertEquals({ changed.results, changed.side }, { {}, "head" })
+  lu.assertStrContains(changed.error, "changed while it was measured")
+end
+
+-- Returns a profile of 4,000 calls with the given recordings.
+local function profile_of(recordings)
+  local profile = samples.fractional()
+  profile.recordings = recordings
+  return profile
+end
+
+function T.a_profile_file_counts_once_however_often_it_is_given()
+  local function calls(arguments)
+    return cjson.decode(support.output(("%s merge %s --format json"):format(support.command, arguments))).calls
+  end
+  -- These three have the same costs, so only their ids tell them apart.
+  for _, name in ipairs({ "a", "b", "c" }) do
+    support.write(name .. ".json", core.json(profile_of({ name })))
+  end
+  support.write("old.json", core.json(profile_of(nil)))
+  support.output(("%s merge a.json b.json old.json -o abo.json"):format(support.command))
+  support.output(("%s merge b.json c.json -o bc.json"):format(support.command))
+  lu.assertEquals({ calls("a.json a.json"), calls("old.json old.json") }, { 4000, 4000 })
+  lu.assertEquals(calls("a.json old.json abo.json abo.json"), 12000)
+  lu.assertEquals(calls("abo.json bc.json c.json"), 16000)
+  support.assert_refused(support.luaperf("merge abo.json bc.json"), "bc.json is a merge", "count twice")
+  support.write("bad.json", core.json(profile_of({ 1 })))
+  support.assert_refused(support.luaperf("merge a.json bad.json"), "recordings must be")
+end
+
+function T.the_profile_of_an_entry_counts_once_and_one_that_is_left_out_is_named()
+  local function profiled(id)
+    return file_with(id, { profile = profile_of(nil) })
+  end
+  local function pool(...)
+    return formats.render(merged({ ... }), "json")
+  end
+  local function outcome(...)
+    local entry = merged({ ... }).benchmarks[1]
+    return { entry.profile.calls, entry.warning_codes and entry.warning_codes[1].code }
+  end
+  local a, b, c = profiled("a"), profiled("b"), profiled("c")
+  local unprofiled = file("u", { "x" }, 100)
+  lu.assertEquals(outcome(a, a), { 4000 })
+  lu.assertEquals(outcome(a, pool(a, b), b), { 8000 })
+  lu.assertEquals(outcome(pool(a, unprofiled), pool(unprofiled, c)), { 8000 })
+  lu.assertEquals(outcome(pool(a, b), pool(b, c)), { 8000, "profiles_overlap" })
 end
 
 -- Returns a run file with one entry of three processes, which has the given fields for its warnings.

@@ -16,7 +16,7 @@ local warnings = require "luaperf.results.warnings"
 local M = {}
 
 ---@class luaperf.MergeOptions: luaperf.ProfileOutputOptions, luaperf.FilingOptions
----@field force boolean? Pool the files even if their commits, machines or units differ.
+---@field force boolean? Pool the files even if their commits, code, machines or units differ.
 
 M.FORMATS = profile_output.either(formats.NAMES, profile_output.FORMATS)
 
@@ -47,8 +47,7 @@ end
 ---@return string? message
 ---@return integer? errno
 function M.deliver_profiles(read, options)
-  -- A single profile is kept as it is, with any fields that a later version added.
-  local pooled = #read.profiles == 1 and read.profiles[1] or pool.pool(read.profiles, read.names)
+  local pooled = pool.pool(read.profiles, read.names)
   if options.format or options.output then
     local title = read.names[1]:match("[^/]*$")
     if #read.names > 1 then

@@ -11,7 +11,7 @@ function M.configure(command)
   command
     :argument("file", "Run files, profiles, or results of R8, Google Benchmark, hyperfine or Go.")
     :args("+")
-  command:flag("--force", "Pool them even if the commit, the machine or a unit differs.")
+  command:flag("--force", "Pool them even if the commit, the code, the machine or a unit differs.")
   flags.filing(command)
   profile_results.output_flags(command, merging.FORMATS)
 end

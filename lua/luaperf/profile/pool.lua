@@ -2,6 +2,9 @@
 ---
 --- Sums are added. Profiles whose values are per call are weighed by their calls, and give one that is per
 --- call too. Where a source has different texts, each text keeps its own rows, under a name of its own.
+---
+--- A profile's `recordings` has an id for each recording that went into it, so that none counts twice.
+local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local json = require "luaperf.util.json"
@@ -12,6 +15,14 @@ local text = require "luaperf.util.text"
 local warnings = require "luaperf.profile.warnings"
 
 local M = {}
+
+---@type luaperf.Rule
+local RECORDINGS = {
+  "a list of one or more strings",
+  function(value)
+    return tables.is_list(value) and #value > 0 and check.obeys(value, check.strings)
+  end,
+}
 
 ---@param list luaperf.ProfileData[]
 ---@param names string[]
@@ -27,6 +38,68 @@ local function check_alike(list, names)
       errors.fail("%s and %s cannot be pooled: only one of them has its costs per call", first_name, name)
     end
   end
+end
+
+--- Returns the ids of a profile's recordings. A profile that names none is known by its costs.
+---@param data luaperf.ProfileData
+---@return string[]
+local function recordings_of(data)
+  if data.recordings == nil then
+    return { core.digest(core.json({ data.mode, data.stacks, data.functions, data.calls })) }
+  end
+  check.value(data.recordings, RECORDINGS, "a profile's recordings")
+  return data.recordings
+end
+
+--- Returns the profiles that share no recording with each other, in their order. One that holds more
+--- recordings is preferred, so a pool is kept and its parts are dropped.
+---@param list luaperf.ProfileData[]
+---@return luaperf.ProfileData[] distinct
+---@return integer[] overlapping The places of the dropped profiles that have a recording which `distinct` lacks.
+function M.without_repeats(list)
+  local recordings = {}
+  local largest_first = {}
+  for place, data in ipairs(list) do
+    recordings[place] = recordings_of(data)
+    largest_first[place] = place
+  end
+  table.sort(largest_first, function(a, b)
+    if #recordings[a] ~= #recordings[b] then
+      return #recordings[a] > #recordings[b]
+    end
+    return a < b
+  end)
+
+  local taken = {}
+  local function count_taken(place)
+    local count = 0
+    for _, id in ipairs(recordings[place]) do
+      if taken[id] then
+        count = count + 1
+      end
+    end
+    return count
+  end
+  local is_kept = {}
+  for _, place in ipairs(largest_first) do
+    if count_taken(place) == 0 then
+      is_kept[place] = true
+      for _, id in ipairs(recordings[place]) do
+        taken[id] = true
+      end
+    end
+  end
+
+  local distinct = {}
+  local overlapping = {}
+  for place, data in ipairs(list) do
+    if is_kept[place] then
+      table.insert(distinct, data)
+    elseif count_taken(place) < #recordings[place] then
+      table.insert(overlapping, place)
+    end
+  end
+  return distinct, overlapping
 end
 
 --- Adds the texts of a profile to those of the pool.
@@ -124,12 +197,10 @@ local function other_warnings(list)
   return others
 end
 
---- Returns the pool of some profiles, which are not changed. Raises if they cannot be pooled.
----@param list luaperf.ProfileData[] At least one.
----@param names? string[] What a message calls each of them.
+---@param list luaperf.ProfileData[] They are alike, and share no recording.
 ---@return luaperf.ProfileData
-function M.pool(list, names)
-  check_alike(list, names or {})
+local function add_up(list)
+  local recordings = {}
   local sums = tally.new()
   local texts = json.object({})
   local faults = {}
@@ -149,12 +220,14 @@ function M.pool(list, names)
     lost.samples = lost.samples + data.lost.samples
     lost.value = lost.value + data.lost.value * (data.calls or 1)
     calls = calls + (data.calls or 0)
+    tables.append(recordings, recordings_of(data))
   end
   local pooled = tables.merge(sums:finish(), sampling_of(list), {
     format = core.FORMAT_VERSION,
     kind = "profile",
     mode = list[1].mode,
     unit = list[1].unit,
+    recordings = text.sort(recordings),
     lost = lost,
     sources = texts,
     source_faults = next(faults) and faults,
@@ -164,6 +237,24 @@ function M.pool(list, names)
     return profile.per_call(pooled, calls)
   end
   return pooled
+end
+
+--- Returns the pool of some profiles, which are not changed. A recording that several of them hold counts
+--- once. Raises if they cannot be pooled.
+---@param list luaperf.ProfileData[] At least one.
+---@param names? string[] What a message calls each of them.
+---@return luaperf.ProfileData
+function M.pool(list, names)
+  names = names or {}
+  check_alike(list, names)
+  local distinct, overlapping = M.without_repeats(list)
+  if #overlapping > 0 then
+    local message = "%s is a merge that shares only some of its recordings with the other profiles, so those "
+      .. "would count twice; merge the original files"
+    errors.fail(message, names[overlapping[1]] or ("profile " .. overlapping[1]))
+  end
+  -- A single profile is kept as it is, with any fields that a later version added.
+  return #distinct == 1 and distinct[1] or add_up(distinct)
 end
 
 return M

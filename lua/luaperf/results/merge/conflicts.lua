@@ -1,6 +1,4 @@
 --- Finds the reasons why some runs should not be pooled, such as another commit or another unit.
----
---- init.lua defines a run and an entry.
 local core = require "luaperf.core"
 local hardware = require "luaperf.results.hardware"
 local summary = require "luaperf.results.summary"
@@ -9,7 +7,8 @@ local warnings = require "luaperf.results.warnings"
 
 local M = {}
 
----@alias luaperf.ConflictKind "commit"|"base"|"cpu"|"core_kind"|"host"|"lua"|"gc"|"params"|"unit"
+---@alias luaperf.ConflictKind
+---| "commit"|"base"|"cpu"|"core_kind"|"host"|"lua"|"gc"|"params"|"unit"|"workload"|"code"
 
 --- Something that must be the same in all runs, and is not.
 ---@class luaperf.Conflict
@@ -39,6 +38,16 @@ local function base_of(meta)
     return nil
   end
   return meta.base.commit or meta.base.label
+end
+
+--- Returns what a message calls an entry. The two sides of a comparison have different code, so each has a name.
+---@param entry luaperf.Entry
+---@return string
+local function name_of(entry)
+  if entry.side then
+    return ("%s on %s"):format(summary.label(entry), entry.side)
+  end
+  return summary.label(entry)
 end
 
 --- Returns whether every run that names its host also names its CPU, and that CPU is the same. The hosts'
@@ -90,6 +99,9 @@ local function properties_of(all)
     for _, entry in ipairs(loaded.run.benchmarks) do
       local label = summary.label(entry)
       if not entry.error then
+        local digests = entry.digests or {}
+        record("workload", "the workload of " .. name_of(entry), digests.workload)
+        record("code", "the code of " .. name_of(entry), digests.code)
         record("gc", "the collector's mode of " .. label, entry.gc or meta.gc)
       end
       if entry.params and next(entry.params) then
@@ -103,11 +115,13 @@ local function properties_of(all)
   return properties
 end
 
---- Returns the conflicts among some runs, in the order of their descriptions.
+--- Returns the conflicts among some runs, in the order of their descriptions. Different commits explain
+--- different code, so the code is named only where the commit is the same or unknown.
 ---@param all luaperf.Loaded[]
 ---@return luaperf.Conflict[]
 function M.find(all)
   local properties = properties_of(all)
+  local commits_differ = properties.commit ~= nil and #text.keys(properties.commit.sources) > 1
   local conflicts = {}
   for _, name in ipairs(text.keys(properties)) do
     local property = properties[name]
@@ -115,7 +129,8 @@ function M.find(all)
     for _, value in ipairs(text.keys(property.sources)) do
       table.insert(places, value .. " in " .. property.sources[value])
     end
-    if #places > 1 then
+    local is_explained = property.kind == "code" and commits_differ
+    if #places > 1 and not is_explained then
       local description = ("%s (%s)"):format(name, table.concat(places, ", "))
       table.insert(conflicts, { kind = property.kind, description = description })
     end

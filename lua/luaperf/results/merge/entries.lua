@@ -1,7 +1,7 @@
 --- Pools the entries that several runs have for one benchmark, target and side.
 ---
---- init.lua defines a run, an entry and a row. An entry has two lists of rows: `results` from the timed
---- calls, and `counts` from calls that were only counted. Its `summary` has one figure for each metric.
+--- An entry has two lists of rows: `results` from the timed calls, and `counts` from calls that were only
+--- counted. Its `summary` has one figure for each metric.
 local anchors = require "luaperf.results.anchors"
 local core = require "luaperf.core"
 local merged_warnings = require "luaperf.results.merge.warnings"
@@ -9,6 +9,7 @@ local profiles = require "luaperf.results.merge.profiles"
 local rows = require "luaperf.results.merge.rows"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
+local text = require "luaperf.util.text"
 local throughput = require "luaperf.results.throughput"
 local warnings = require "luaperf.results.warnings"
 
@@ -18,7 +19,7 @@ local M = {}
 ---@class luaperf.Part
 ---@field entry luaperf.Entry
 ---@field units table<string, string> The unit of each of the entry's metrics.
----@field loaded luaperf.Loaded The file that it comes from.
+---@field loaded luaperf.Loaded? The file that it comes from, if it was read from one.
 
 --- Returns the parts of each entry by its summary.key, in the order of the runs.
 ---@param all luaperf.Loaded[]
@@ -127,6 +128,35 @@ local function least_coverage(entries)
   return next(coverage) and coverage or nil
 end
 
+--- Returns the different values that some entries have for one of their digests.
+---@param entries luaperf.Entry[]
+---@param kind "workload"|"code"
+---@return string[]
+local function digests_of(entries, kind)
+  local values = {}
+  for _, entry in ipairs(entries) do
+    local digest = entry.digests and entry.digests[kind]
+    if digest then
+      values[digest] = true
+    end
+  end
+  return text.keys(values)
+end
+
+--- Returns each digest on which the entries agree. An entry that lacks one agrees with any other.
+---@param entries luaperf.Entry[]
+---@return { workload: string?, code: string? }?
+local function common_digests(entries)
+  local common = {}
+  for _, kind in ipairs({ "workload", "code" }) do
+    local values = digests_of(entries, kind)
+    if #values == 1 then
+      common[kind] = values[1]
+    end
+  end
+  return next(common) and common or nil
+end
+
 --- Returns the fields of a pooled entry that come from its measurements.
 ---@param parts luaperf.Part[] Those that did not fail; at least one.
 ---@return luaperf.Entry
@@ -142,6 +172,7 @@ local function pool_figures(parts)
     coverage = least_coverage(entries),
     throughput = throughput.pooled(entries),
     anchors = anchors.pool(entries),
+    digests = common_digests(entries),
   }
   local named = united(entries, "named")
   pooled.named = next(named) and named
@@ -157,7 +188,10 @@ local function pool_figures(parts)
   for _, part in ipairs(parts) do
     pooled.unresolved = pooled.unresolved or part.entry.unresolved
     pooled.lua_release = pooled.lua_release or part.entry.lua_release
-    pooled.gc = pooled.gc or part.entry.gc or part.loaded.run.meta.gc
+    pooled.gc = pooled.gc or part.entry.gc or (part.loaded and part.loaded.run.meta.gc)
+    if part.entry.lifetime_calls then
+      pooled.lifetime_calls = math.max(pooled.lifetime_calls or 0, part.entry.lifetime_calls)
+    end
   end
   return pooled
 end
@@ -218,6 +252,26 @@ function M.pool(parts, run_gc)
     pooled.gc = nil
   end
   return tables.merge(pooled, merged_warnings.fields(merged_warnings.still_true(all_warnings, pooled)))
+end
+
+--- Pools entries that were measured and never stored, such as the rounds of one comparison. They are pooled as
+--- by M.pool, but the result is a failure if their workloads differ.
+---@param entries luaperf.Entry[] The oldest first. The rows of each need a `run` of their own.
+---@return luaperf.Entry
+function M.pool_entries(entries)
+  local parts = {}
+  for i, entry in ipairs(entries) do
+    local units = {}
+    for metric, estimate in pairs(entry.summary or {}) do
+      units[metric] = estimate.unit
+    end
+    parts[i] = { entry = entry, units = units }
+  end
+  if #digests_of(entries, "workload") > 1 then
+    local message = "its spec, a helper or a data file changed while it was measured"
+    return tables.merge(pool_description(parts), { results = {}, error = message })
+  end
+  return M.pool(parts)
 end
 
 return M

@@ -38,19 +38,39 @@ local function check_same_kind(all)
   end
 end
 
---- Raises an error that lists the conflicts.
+--- Returns a list of conflicts that completes the words "the runs differ in".
 ---@param found luaperf.Conflict[]
-local function refuse(found)
+---@return string
+local function listed(found)
   local descriptions = {}
   for i = 1, math.min(#found, MAX_CONFLICTS_SHOWN) do
     descriptions[i] = found[i].description
   end
-  -- The message reads "the runs differ in A; and in B".
   local list = table.concat(descriptions, "; and in ")
   if #found > MAX_CONFLICTS_SHOWN then
-    list = ("%s; and %d more"):format(list, #found - MAX_CONFLICTS_SHOWN)
+    return ("%s; and %d more"):format(list, #found - MAX_CONFLICTS_SHOWN)
   end
-  errors.fail("the runs differ in %s; --force pools them anyway", list)
+  return list
+end
+
+--- Raises if the runs conflict. A pool of different workloads would be a figure for work that never ran, so
+--- not even `force` allows that.
+---@param found luaperf.Conflict[]
+---@param force boolean?
+local function check_conflicts(found, force)
+  local of_workloads = {}
+  for _, conflict in ipairs(found) do
+    if conflict.kind == "workload" then
+      table.insert(of_workloads, conflict)
+    end
+  end
+  if #of_workloads > 0 then
+    local message = "the runs differ in %s. A spec, one of its helpers or a data file changed between them, "
+      .. "so they did different work and cannot be pooled; measure them again with one workload"
+    errors.fail(message, listed(of_workloads))
+  elseif #found > 0 and not force then
+    errors.fail("the runs differ in %s; --force pools them anyway", listed(found))
+  end
 end
 
 --- Compares the first target of each benchmark with its other targets.
@@ -72,16 +92,14 @@ end
 
 --- Returns the pooled run, which shares its rows with the given runs. Raises if they conflict.
 ---@param all luaperf.Loaded[] One or more.
----@param force? boolean Pool runs that conflict, with a warning.
+---@param force? boolean Pool runs that conflict, with a warning, unless their workloads differ.
 ---@return luaperf.Run
 function M.runs(all, force)
   -- This only sorts. A run that is given twice is still there twice.
   all = order.runs(all)
   check_same_kind(all)
   local found = conflicts.find(all)
-  if #found > 0 and not force then
-    refuse(found)
-  end
+  check_conflicts(found, force)
   local new_warnings = conflicts.warnings(all)
   for _, conflict in ipairs(found) do
     table.insert(new_warnings, warnings.new("pooled_despite_conflict", { difference = conflict.description }))

@@ -1,58 +1,24 @@
 --- Pools the profiles that several runs have for one entry, and their explanations.
----
---- init.lua defines a run, an entry, a part and a row.
 local summary = require "luaperf.results.summary"
+local tables = require "luaperf.util.tables"
+local text = require "luaperf.util.text"
 local warnings = require "luaperf.results.warnings"
 
 local M = {}
 
---- Returns the ids of the runs that measured an entry, and their number.
+--- Returns an entry's profile. If that names no recordings, the runs of the entry's rows stand for them.
 ---@param entry luaperf.Entry
----@return table<string, true> ids
----@return integer count
-local function runs_of(entry)
-  local ids = {}
-  local count = 0
+---@return luaperf.ProfileData
+local function identified_profile(entry)
+  local profile = assert(entry.profile)
+  if profile.recordings or #entry.results == 0 then
+    return profile
+  end
+  local runs = {}
   for _, row in ipairs(entry.results) do
-    if not ids[row.run] then
-      ids[row.run] = true
-      count = count + 1
-    end
+    runs[row.run] = true
   end
-  return ids, count
-end
-
---- Returns the parts' profiles, without those that another already holds. A part may be a copy of another, or a
---- pool that includes it. The rows tell, since a profile does not name its run.
----@param parts luaperf.Part[]
----@return luaperf.ProfileData[]
-local function distinct_profiles(parts)
-  local candidates = {}
-  for place, part in ipairs(parts) do
-    local ids, count = runs_of(part.entry)
-    table.insert(candidates, { profile = part.entry.profile, ids = ids, count = count, place = place })
-  end
-  table.sort(candidates, function(a, b)
-    if a.count ~= b.count then
-      return a.count > b.count
-    end
-    return a.place < b.place
-  end)
-  local profiles = {}
-  local taken = {}
-  for _, candidate in ipairs(candidates) do
-    local is_new = true
-    for id in pairs(candidate.ids) do
-      is_new = is_new and not taken[id]
-    end
-    if is_new then
-      table.insert(profiles, candidate.profile)
-      for id in pairs(candidate.ids) do
-        taken[id] = true
-      end
-    end
-  end
-  return profiles
+  return tables.merge(profile, { recordings = text.keys(runs) })
 end
 
 --- Returns the pool of an entry's profiles. If their modes differ, the newest profile's mode is kept.
@@ -64,21 +30,25 @@ function M.of_entry(parts)
   for _, part in ipairs(parts) do
     mode = part.entry.profile and part.entry.profile.mode or mode
   end
+  if not mode then
+    return nil, {}
+  end
   local alike = {}
   local found = {}
   for _, part in ipairs(parts) do
     local profile = part.entry.profile
     if profile and profile.mode == mode then
-      table.insert(alike, part)
+      table.insert(alike, identified_profile(part.entry))
     elseif profile then
       table.insert(found, warnings.new("profile_not_pooled", { mode = profile.mode, kept = mode }))
     end
   end
-  local profiles = distinct_profiles(alike)
-  if #profiles <= 1 then
-    return profiles[1], found
+  local pool = require "luaperf.profile.pool"
+  local distinct, overlapping = pool.without_repeats(alike)
+  if #overlapping > 0 then
+    table.insert(found, warnings.new("profiles_overlap"))
   end
-  return require("luaperf.profile.pool").pool(profiles), found
+  return pool.pool(distinct), found
 end
 
 --- Returns the explanations of some comparisons. They cannot be pooled, because a file does not keep each

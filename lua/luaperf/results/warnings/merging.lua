@@ -22,6 +22,11 @@ function M.pooled_diffs()
     .. "merge the runs of each version, and then diff the two results"
 end
 
+function M.profiles_overlap()
+  return "its profile lacks some of the runs, because two of the files are merges that share a run, "
+    .. "and a pooled profile cannot be taken apart; merge the original files"
+end
+
 function M.failed_in_another_run(values)
   return "it failed in another of the runs: " .. values.error
 end
