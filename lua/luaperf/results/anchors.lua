@@ -23,6 +23,7 @@ local M = {}
 ---@field commit string The anchor.
 ---@field run string The id of the run.
 ---@field spec string? A digest of the spec file that the entry ran.
+---@field workload string? The digest of the workload that the anchor ran.
 ---@field bridge boolean? It is an earlier anchor, which was measured only to join the two series.
 ---@field ratios table<string, luaperf.AnchorRatio> By metric.
 
@@ -86,6 +87,7 @@ function M.check(anchors, where)
     check.value(anchor.commit, STRING, place .. ".commit")
     check.value(anchor.run, STRING, place .. ".run")
     check.value(anchor.spec or "", STRING, place .. ".spec")
+    check.value(anchor.workload or "", STRING, place .. ".workload")
     check.value(anchor.ratios, TABLE, place .. ".ratios")
     for metric, ratio in pairs(anchor.ratios) do
       local ratio_place = ("%s.ratios.%s"):format(place, metric)

@@ -1,12 +1,22 @@
 --- Works out which branch a commit belongs to, and where that branch left the main one.
---- A store files a run by these facts.
+--- A store files a run by these facts, and orders its commits by what is seen here of the main branch.
 ---
 --- A tip is the newest commit of a branch. Its first parents are the commits that were the tip before it.
 local core = require "luaperf.core"
 local git = require "luaperf.bench.versions.git"
 local tables = require "luaperf.util.tables"
+local text = require "luaperf.util.text"
 
 local M = {}
+
+local LOCAL_PREFIX = "refs/heads/"
+local REMOTE_PREFIX = "refs/remotes/origin/"
+
+--- A sighting lists at most this many commits. Beyond them, the history is as unknown as a shallow clone's.
+local MAX_COMMITS = 100000
+
+--- Only this many of a branch's earlier tips are looked at.
+local MAX_EARLIER_TIPS = 1000
 
 ---@class luaperf.MainBranch
 ---@field name string? Nil if no branch can be taken for the main one.
@@ -17,7 +27,7 @@ local M = {}
 ---@return string[]
 local function tips_of(name)
   local tips = {}
-  for _, prefix in ipairs({ "refs/heads/", "refs/remotes/origin/" }) do
+  for _, prefix in ipairs({ LOCAL_PREFIX, REMOTE_PREFIX }) do
     local tip = git.resolve(prefix .. name)
     if tip then
       table.insert(tips, tip)
@@ -141,9 +151,107 @@ local function branch_of(commit, revision, main)
   return nil
 end
 
+--- Returns the hashes in some output of git.
+---@param output string?
+---@return string[]
+local function hashes_in(output)
+  local hashes = {}
+  for hash in (output or ""):gmatch("%x+") do
+    table.insert(hashes, hash)
+  end
+  return hashes
+end
+
+--- Returns the parents that a commit itself names. At the edge of a shallow clone, git lists none.
+---@param commit string
+---@return string[]?
+local function stated_parents(commit)
+  local object = git.run("cat-file", "commit", commit)
+  if not object then
+    return nil
+  end
+  local parents = {}
+  for parent in (object:match("^(.-\n)author ") or ""):gmatch("parent (%x+)") do
+    table.insert(parents, parent)
+  end
+  return parents
+end
+
+--- Returns the parents of the commits that some tips have and others lack.
+---@param tips string[]
+---@param excluded string[] The clone need not have them.
+---@return table<string, string[]>
+local function graph_of(tips, excluded)
+  local arguments = { "rev-list", "--ignore-missing", "--parents", "--max-count=" .. MAX_COMMITS }
+  local output = git.run(table.unpack(tables.join(arguments, tips, { "--not" }, excluded, { "--" })))
+  local graph = {}
+  for commit, parents in (output or ""):gmatch("(%x+)([^\n]*)") do
+    graph[commit] = parents ~= "" and hashes_in(parents) or stated_parents(commit)
+  end
+  return graph
+end
+
+--- Returns what this clone knows of one tip of the main branch. The reflog has the earlier tips.
+---@param tip string
+---@param ref string? The ref that points to it.
+---@param covered string[] Commits whose ancestors need not be listed.
+---@return luaperf.Sighting
+local function sighting_of(tip, ref, covered)
+  local reflog = ref and git.run("rev-list", "--walk-reflogs", "--max-count=" .. MAX_EARLIER_TIPS, ref, "--")
+  local earlier_tips = {}
+  for _, commit in ipairs(hashes_in(reflog)) do
+    if commit ~= tip or earlier_tips[1] then
+      table.insert(earlier_tips, commit)
+    end
+  end
+  -- A shallow clone cannot tell an earlier tip that was dropped from one that lies beyond its edge.
+  local is_shallow = git.run("rev-parse", "--is-shallow-repository") == "true"
+  local dropped = earlier_tips[1] and not is_shallow and graph_of(earlier_tips, { tip }) or {}
+  return {
+    tip = tip,
+    committed = tonumber(git.run("log", "-1", "--no-show-signature", "--format=%ct", tip, "--") or ""),
+    parents = tables.merge(graph_of({ tip }, covered), dropped),
+    dropped = text.keys(dropped),
+    restored = tables.set(earlier_tips)[tip],
+    shallow = is_shallow or nil,
+  }
+end
+
+--- Returns what this clone knows of the main branch: on the remote, and here if that has other commits.
+---@param commit string It stands for the tip in a clone that has no main branch.
+---@param covered string[]
+---@return luaperf.Sighting[]
+local function sightings_of_main(commit, covered)
+  local name = M.main().name
+  local pushed = name and git.resolve(REMOTE_PREFIX .. name)
+  local own = name and git.resolve(LOCAL_PREFIX .. name)
+  if not pushed then
+    return { sighting_of(own or commit, own and LOCAL_PREFIX .. name, covered) }
+  end
+  local sightings = { sighting_of(pushed, REMOTE_PREFIX .. name, covered) }
+  if own and not git.run("merge-base", "--is-ancestor", own, pushed) then
+    local sighting = sighting_of(own, LOCAL_PREFIX .. name, tables.join(covered, { pushed }))
+    table.insert(sightings, tables.merge(sighting, { unpushed = true }))
+  end
+  return sightings
+end
+
+--- Tells a store what the repository here knows of the main branch, if a run of that branch was made from it.
+--- Raises if the store cannot be written.
+---@param store luaperf.Store
+---@param meta luaperf.Meta The run's. It must have been through filing.apply.
+function M.record(store, meta)
+  local commit = meta.commit
+  if commit and not meta.branch and not meta.try and git.resolve(commit) == commit then
+    store:add_sightings(function(covered)
+      return sightings_of_main(commit, covered)
+    end)
+  end
+end
+
 --- Returns the fields of a luaperf.Meta that place a tree's commit in the history. Besides those of
---- git.facts, `changes` is a digest of the uncommitted changes, `fork` is where the commit left the main
---- branch, and `remote` is the repository's web address.
+--- git.facts, `parents` are the commit's, `changes` is a digest of the uncommitted changes, `fork` is where the
+--- commit left the main branch, and `remote` is the repository's web address.
 ---@param tree luaperf.Tree It must not be built yet, because a build may change tracked files.
 ---@param revision string? As the user named it; nil for the working tree.
 ---@return table
@@ -153,8 +261,12 @@ function M.describe(tree, revision)
     return {}
   end
   local main = M.main()
-  local place =
-    { dirty = tree.dirty == true, branch = branch_of(commit, revision, main), remote = git.remote() }
+  local place = {
+    dirty = tree.dirty == true,
+    branch = branch_of(commit, revision, main),
+    parents = stated_parents(commit),
+    remote = git.remote(),
+  }
   if tree.dirty then
     local patch = git.run("diff-index", "--patch", "--binary", "HEAD") or ""
     place.changes = core.digest(patch):sub(1, 8)

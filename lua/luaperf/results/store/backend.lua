@@ -17,11 +17,13 @@ local M = {}
 ---@class luaperf.StoreBackend
 ---@field check_writable fun() Raises if the store cannot be written, as far as that can be told cheaply.
 ---@field list fun(cells: string[]?): luaperf.Listing Lists those of the cells that exist; by default, all.
+---@field names fun(directory: string): string[] Lists a directory, which need not exist.
 ---@field fetch fun(paths: string[]): string Returns a local directory that has those files.
 ---@field put fun(files: luaperf.StoreFile[]) Replaces each file atomically.
 ---@field close fun()
 
---- Returns whether a name in runs/ is that of a run. Any other file there is unfinished, or is not luaperf's.
+--- Returns whether a name in runs/ or ancestry/ is that of a record. Any other file there is unfinished, or is
+--- not luaperf's.
 ---@param name string
 ---@return boolean
 function M.is_run_file(name)

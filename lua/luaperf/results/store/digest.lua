@@ -23,6 +23,7 @@ local M = {}
 ---@field params table?
 ---@field better table<string, luaperf.Direction>?
 ---@field fail_over luaperf.Thresholds?
+---@field digests { workload: string?, code: string? }? Those of the pooled runs.
 ---@field machine string?
 ---@field producer string?
 ---@field commit string?
@@ -72,6 +73,7 @@ function M.of(pooled, run_names)
     params = as_object(entry.params),
     better = as_object(entry.better),
     fail_over = as_object(entry.fail_over),
+    digests = as_object(entry.digests),
     machine = hardware.machine(meta) or "unknown",
     producer = meta.luaperf and "luaperf " .. meta.luaperf or "luaperf",
     commit = meta.commit,
@@ -105,6 +107,7 @@ local function is_valid(digest)
   return type(digest.benchmark_name) == "string"
     and type(digest.target) == "string"
     and (digest.better == nil or type(digest.better) == "table")
+    and (digest.digests == nil or type(digest.digests) == "table")
     and is_valid_summary(digest.summary)
     and (digest.reference == nil or is_reference(digest.reference))
     and (digest.anchors == nil or pcall(anchors.check, digest.anchors, "anchors"))

@@ -79,6 +79,10 @@ function M.open(root)
     return listing
   end
 
+  function backend.names(directory)
+    return core.list_directory(root .. "/" .. directory) or {}
+  end
+
   function backend.fetch()
     return root
   end

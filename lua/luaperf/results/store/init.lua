@@ -11,6 +11,7 @@ local filing = require "luaperf.results.store.filing"
 local merged_warnings = require "luaperf.results.merge.warnings"
 local remote = require "luaperf.results.store.remote"
 local runs = require "luaperf.results.store.runs"
+local sightings = require "luaperf.results.store.sightings"
 local signals = require "luaperf.util.signals"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
@@ -66,6 +67,20 @@ local function fetch_runs(backend, listing)
     tables.append(paths, runs.paths(cell, files))
   end
   return backend.fetch(paths)
+end
+
+--- Returns the runs that can be read of each of some cells, the oldest first. None is left out for a conflict.
+---@param cells string[]
+---@return table<string, luaperf.Loaded[]> runs_by_cell It lacks the cells that have no such run.
+function Store:runs(cells)
+  local listing = self.backend.list(cells)
+  local root = fetch_runs(self.backend, listing)
+  local runs_by_cell = {}
+  for cell, files in pairs(listing) do
+    local readable = runs.read(root, cell, files)
+    runs_by_cell[cell] = readable[1] and readable
+  end
+  return runs_by_cell
 end
 
 --- Another program leaves its rows only in result.json. This copies them to runs/ before that file is replaced.
@@ -213,6 +228,19 @@ function Store:each(visit, listing)
     end
   end
   return merged_warnings.fields(all_warnings).warnings or {}
+end
+
+--- Adds what a clone knows of the main branch.
+---@param look fun(covered: string[]): luaperf.Sighting[] It gets commits whose ancestors the store has already.
+function Store:add_sightings(look)
+  sightings.add(self.backend, look)
+end
+
+--- Returns all that clones have known of the main branch.
+---@return luaperf.Sighting[]
+---@return string[] warnings
+function Store:sightings()
+  return sightings.read(self.backend)
 end
 
 return M

@@ -171,6 +171,17 @@ function M.open(location)
     return listing
   end
 
+  function backend.names(folder)
+    local patterns = list_file({ "/" .. folder .. "/*" })
+    local names = {}
+    for path in
+      rclone("lsf", { "--include-from", patterns, "-R", "--files-only", "--", location }):gmatch("[^\n]+")
+    do
+      table.insert(names, path:match("[^/]*$"))
+    end
+    return names
+  end
+
   function backend.fetch(paths)
     local destination = new_directory()
     if #paths > 0 then

@@ -86,7 +86,7 @@ end
 ---@param files luaperf.CellFiles
 ---@return luaperf.Loaded[]
 ---@return luaperf.Warning[]
-local function read_all(root, cell, files)
+function M.read(root, cell, files)
   local readable = {}
   local problems = {}
   for _, path in ipairs(M.paths(cell, files)) do
@@ -116,6 +116,29 @@ local function read_all(root, cell, files)
   return all, problems
 end
 
+--- Separates the runs of the newest workload from the others. Whoever measures a version again with another
+--- workload means that one. A run with no digest is taken to have the first workload that the cell knows of.
+---@param all luaperf.Loaded[] The oldest first.
+---@return luaperf.Loaded[] current
+---@return luaperf.Loaded[] replaced
+local function split_by_workload(all)
+  local workloads = {}
+  local first
+  local newest
+  for _, loaded in ipairs(all) do
+    local digests = loaded.run.benchmarks[1].digests
+    workloads[loaded] = digests and digests.workload
+    first = first or workloads[loaded]
+    newest = workloads[loaded] or newest
+  end
+  local current = {}
+  local replaced = {}
+  for _, loaded in ipairs(all) do
+    table.insert((workloads[loaded] or first) == newest and current or replaced, loaded)
+  end
+  return current, replaced
+end
+
 --- Returns the runs that do not conflict with an earlier one, and a warning for each of the others.
 ---@param all luaperf.Loaded[] The oldest first.
 ---@return luaperf.Loaded[]
@@ -138,19 +161,24 @@ local function without_conflicts(all)
   return compatible, problems
 end
 
---- Pools a cell's runs. A run that cannot be read, or that conflicts with the earlier ones, stays in the
---- store but is left out of the pool.
+--- Pools a cell's runs. A run that cannot be read, that has an earlier workload, or that conflicts with the
+--- earlier runs, stays in the store but is left out of the pool.
 ---@param root string A local directory that has the files of M.paths.
 ---@param cell string
 ---@param files luaperf.CellFiles
 ---@return luaperf.Run? pooled It has one entry. It is nil if no run can be read.
 ---@return luaperf.Warning[]
 function M.pool(root, cell, files)
-  local readable, read_problems = read_all(root, cell, files)
+  local readable, read_problems = M.read(root, cell, files)
   if #readable == 0 then
     return nil, read_problems
   end
-  local compatible, pool_problems = without_conflicts(readable)
+  local current, replaced = split_by_workload(readable)
+  local compatible, pool_problems = without_conflicts(current)
+  for _, loaded in ipairs(replaced) do
+    local values = { path = loaded.source, difference = "its workload, which a later run has replaced" }
+    table.insert(pool_problems, warnings.new("stored_but_not_pooled", values))
+  end
   return merge.runs(compatible, true),
     tables.join(read_problems, pool_problems, conflicts.warnings(compatible))
 end
