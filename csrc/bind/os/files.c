@@ -65,6 +65,53 @@ static int file_kind(lua_State *L) {
   return 1;
 }
 
+/* core.file_permissions(path) returns the permission bits of a file's mode. It follows links. */
+static int file_permissions(lua_State *L) {
+  const char *path = bind_check_text(L, 1);
+  struct stat status;
+  if (stat(path, &status) != 0) return bind_result(L, errno, path);
+  lua_pushinteger(L, status.st_mode & (S_IRWXU | S_IRWXG | S_IRWXO));
+  return 1;
+}
+
+static lua_Integer nanoseconds(struct timespec time) {
+  /* A file may claim a time that does not fit, which then wraps around. */
+  return (lua_Integer)((lua_Unsigned)time.tv_sec * 1000000000U + (lua_Unsigned)time.tv_nsec);
+}
+
+/* core.file_status(path) returns a luaperf.FileStatus. It does not follow a link at the end. */
+static int file_status(lua_State *L) {
+  const char *path = bind_check_text(L, 1);
+  struct stat status;
+  if (lstat(path, &status) != 0) return bind_result(L, errno, path);
+  lua_newtable(L);
+  lua_pushstring(L, S_ISLNK(status.st_mode) ? "link" : kind_name(status.st_mode));
+  lua_setfield(L, -2, "kind");
+  lua_pushfstring(L, "%I:%I", (lua_Integer)status.st_dev, (lua_Integer)status.st_ino);
+  lua_setfield(L, -2, "identity");
+  bind_set_integer(L, "size", status.st_size);
+  bind_set_integer(L, "modified_ns", nanoseconds(status.st_mtim));
+  bind_set_integer(L, "changed_ns", nanoseconds(status.st_ctim));
+  return 1;
+}
+
+/* core.read_link(path) returns the text of a symbolic link. */
+static int read_link(lua_State *L) {
+  const char *path = bind_check_text(L, 1);
+  char target[PATH_MAX];
+  ssize_t length = readlink(path, target, sizeof target);
+  if (length < 0) return bind_result(L, errno, path);
+  lua_pushlstring(L, target, (size_t)length);
+  return 1;
+}
+
+/* core.make_link(target, path) makes a symbolic link. Returns true. */
+static int make_link(lua_State *L) {
+  const char *target = bind_check_text(L, 1);
+  const char *path = bind_check_text(L, 2);
+  return bind_result(L, symlink(target, path) == 0 ? 0 : errno, path);
+}
+
 /* core.same_file(a_fd, b_fd) returns whether two descriptors are open on the same file. */
 static int same_file(lua_State *L) {
   int a_fd = (int)luaL_checkinteger(L, 1);
@@ -121,6 +168,10 @@ void bind_files(lua_State *L) {
   bind_set_function(L, "list_directory", list_directory);
   bind_set_function(L, "make_directory", make_directory);
   bind_set_function(L, "file_kind", file_kind);
+  bind_set_function(L, "file_permissions", file_permissions);
+  bind_set_function(L, "file_status", file_status);
+  bind_set_function(L, "read_link", read_link);
+  bind_set_function(L, "make_link", make_link);
   bind_set_function(L, "same_file", same_file);
   bind_set_function(L, "real_path", real_path);
   bind_set_function(L, "is_executable", is_executable);

@@ -1,13 +1,15 @@
-/* Gives Lua the id of the calling process, what it has started, and control of its directory and
- * its CPU. */
+/* Gives Lua the id of the calling process, what it has started and opened, and control of its
+ * directory, its environment and its CPU. */
 #include "os/self.h"
 
 #include <errno.h>
 #include <sched.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "bind/bind.h"
 #include "os/family.h"
+#include "os/opens.h"
 
 #define AFFINITY_TYPE "luaperf.Affinity"
 
@@ -52,6 +54,25 @@ static int change_directory(lua_State *L) {
   return bind_result(L, error, path);
 }
 
+/* core.set_variable(name, value?) -> true | nil, message, errno
+ * Sets a variable of the environment, or removes it. */
+static int set_variable(lua_State *L) {
+  const char *name = bind_check_text(L, 1);
+  const char *value = bind_optional_text(L, 2);
+  int failed = value ? setenv(name, value, 1) : unsetenv(name);
+  return bind_result(L, failed ? errno : 0, name);
+}
+
+/* core.log_opens() -> path | nil, message, errno
+ * Starts the log of os/opens.h, and returns the path at which this process can read it. */
+static int log_opens(lua_State *L) {
+  int log_fd;
+  int error = opens_start(&log_fd);
+  if (error) return bind_result(L, error, "ptrace");
+  lua_pushfstring(L, "/proc/self/fd/%d", log_fd);
+  return 1;
+}
+
 /* core.current_cpu() -> integer
  * Returns the number of the CPU that this thread is running on. */
 static int current_cpu(lua_State *L) {
@@ -93,6 +114,8 @@ void bind_self(lua_State *L) {
   bind_set_function(L, "has_threads", has_threads);
   bind_set_function(L, "may_have_orphans", may_have_orphans);
   bind_set_function(L, "change_directory", change_directory);
+  bind_set_function(L, "set_variable", set_variable);
+  bind_set_function(L, "log_opens", log_opens);
   bind_set_function(L, "current_cpu", current_cpu);
   bind_set_function(L, "pin", pin);
 }

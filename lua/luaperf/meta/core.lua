@@ -48,6 +48,18 @@ function core.pid() end
 ---@return boolean?, string?, integer?
 function core.change_directory(path) end
 
+--- Sets a variable of this process's environment. It is for luaperf's own processes only.
+---@param name string
+---@param value? string Without it, the variable is removed.
+---@return boolean?, string?, integer?
+function core.set_variable(name, value) end
+
+--- Starts to log the files that this process and its descendants open, and returns in a fork. It is only for
+--- a worker that is not timed. csrc/os/opens.h has the details.
+---@return string? path Where this process can read the log.
+---@return string?, integer?
+function core.log_opens() end
+
 --- Returns the number of the CPU that the calling thread is on.
 ---@return integer
 function core.current_cpu() end
@@ -182,6 +194,37 @@ function core.list_directory(path) end
 ---@return "file"|"directory"|"fifo"|"other"|nil
 ---@return string?, integer?
 function core.file_kind(path) end
+
+--- Returns the permission bits of a file's mode. It follows links.
+---@param path string
+---@return integer? bits
+---@return string? message
+---@return integer? errno
+function core.file_permissions(path) end
+
+--- What the kernel knows of a file. Its times are those of `unix_now`, and may lag by one `tick_period`.
+---@class luaperf.FileStatus
+---@field kind "file"|"directory"|"link"|"fifo"|"other"
+---@field identity string Its device and its inode.
+---@field size integer
+---@field modified_ns integer When its contents were last written. A program can set this to any time.
+---@field changed_ns integer When anything about it last changed. No program can set this.
+
+--- Returns the status of a file, or of a symbolic link itself.
+---@param path string
+---@return luaperf.FileStatus?, string?, integer?
+function core.file_status(path) end
+
+--- Returns the text of a symbolic link.
+---@param path string
+---@return string?, string?, integer?
+function core.read_link(path) end
+
+--- Makes a symbolic link.
+---@param target string
+---@param path string
+---@return boolean?, string?, integer?
+function core.make_link(target, path) end
 
 --- Returns the absolute path of an existing file, with symbolic links resolved.
 ---@param path string
