@@ -33,6 +33,20 @@ function T.the_order_is_coarse_to_fine_along_the_first_parents()
   support.assert_refused(project.luaperf("backfill --from HEAD"), "missing option '--store'")
 end
 
+function T.listing_more_commits_takes_no_more_calls_of_git()
+  project.create()
+  for i = 2, 12 do
+    project.commit("return " .. i)
+  end
+  local function git_calls(from)
+    local trace = support.path("trace" .. from)
+    local line = "env GIT_TRACE=%s %s backfill --list --from %s"
+    support.output(project.PREFIX .. line:format(trace, support.command, from))
+    return select(2, support.read("trace" .. from):gsub("built%-in: git", ""))
+  end
+  support.assert_between(git_calls("HEAD~11"), 1, git_calls("HEAD~1"))
+end
+
 function T.it_goes_on_past_failures_and_resumes()
   local commits = { project.create() }
   for i, library in ipairs({ "return 1 -- breaks", "return 1 -- hangs", "return 7", "return 7 -- again" }) do

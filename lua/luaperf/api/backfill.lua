@@ -64,14 +64,15 @@ end
 
 --- Returns the commits of the range, in the order in which they are measured.
 ---@param options luaperf.BackfillOptions
----@return string[]
+---@return string[] commits
+---@return table<string, string> subjects By commit.
 function M.commits(options)
-  local range = git.range(options.from, options.to or "HEAD")
+  local range, subjects = git.range(options.from, options.to or "HEAD")
   local order = {}
   for i, place in ipairs(coarse_to_fine(1, #range)) do
     order[i] = range[place]
   end
-  return order
+  return order, subjects
 end
 
 --- Measures a commit until its time is up. A commit's fault is returned, so that the others go on.

@@ -3,7 +3,6 @@ local anchor_flags = require "luaperf.cli.anchor_flags"
 local backfilling = require "luaperf.api.backfill"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
-local git = require "luaperf.bench.versions.git"
 local output = require "luaperf.api.output"
 local project = require "luaperf.cli.project"
 local signals = require "luaperf.util.signals"
@@ -33,9 +32,9 @@ end
 
 ---@param options luaperf.BackfillOptions
 local function list_commits(options)
-  for _, commit in ipairs(backfilling.commits(options)) do
-    local subject = assert(git.facts(commit)).subject or ""
-    errors.must(output.print(commit .. " " .. text.printable(subject) .. "\n"))
+  local commits, subjects = backfilling.commits(options)
+  for _, commit in ipairs(commits) do
+    errors.must(output.print(commit .. " " .. text.printable(subjects[commit]) .. "\n"))
   end
 end
 

@@ -3,13 +3,70 @@
 ---
 --- A shallow clone has only the newest part of the history. The first parents of a commit are its ancestors
 --- without the commits that were merged in.
+local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local subprocess = require "luaperf.util.subprocess"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
 --- git exits with this status when it cannot work at all, as opposed to finding nothing.
 local FATAL_STATUS = 128
+
+--- No git command of luaperf's gets these variables.
+local UNSET_VARIABLES = {
+  -- A hook gets these. They would point every command at the hook's repository and index, in whatever
+  -- directory it runs, and make that directory the top of the working tree.
+  "GIT_DIR",
+  "GIT_WORK_TREE",
+  "GIT_INDEX_FILE",
+  "GIT_COMMON_DIR",
+  "GIT_OBJECT_DIRECTORY",
+  -- These change what the arguments of a command mean.
+  "GIT_CONFIG",
+  "GIT_LITERAL_PATHSPECS",
+  -- This would leave LFS pointers in place of files.
+  "GIT_LFS_SKIP_SMUDGE",
+}
+
+---@class luaperf.Repository
+---@field directory string Where git runs.
+---@field flags string[] What else git needs in order to find the repository.
+
+--- Runs git in a repository, without hooks and without UNSET_VARIABLES.
+---@param repository luaperf.Repository
+---@param ... string
+---@return string? output Nil unless git succeeded.
+---@return string? message
+---@return integer? status
+function M.run_in(repository, ...)
+  local argv = {}
+  for _, variable in ipairs(UNSET_VARIABLES) do
+    if os.getenv(variable) then
+      tables.append(argv, { "env", "-u", variable })
+    end
+  end
+  -- Without --no-optional-locks, git would refresh the user's index.
+  tables.append(argv, { "git", "--no-optional-locks", "-c", "core.hooksPath=/dev/null" })
+  return subprocess.capture(tables.join(argv, repository.flags, { ... }), repository.directory)
+end
+
+--- Returns the repository that holds a directory. GIT_DIR counts only for a working tree that has no `.git`.
+---@param directory string
+---@return luaperf.Repository
+function M.repository(directory)
+  local repository = { directory = directory, flags = {} }
+  if not os.getenv("GIT_DIR") or M.run_in(repository, "rev-parse", "--git-dir") then
+    return repository
+  end
+  local places = subprocess.capture({ "git", "rev-parse", "--absolute-git-dir", "--show-toplevel" })
+  local git_directory, top = (places or ""):match("^([^\n]+)\n([^\n]+)$")
+  local real_directory = core.real_path(directory)
+  if top and real_directory and (real_directory .. "/"):sub(1, #top + 1) == top .. "/" then
+    repository.flags = { "--git-dir=" .. git_directory, "--work-tree=" .. top }
+  end
+  return repository
+end
 
 --- Runs git in the current directory.
 ---@param ... string
@@ -17,8 +74,7 @@ local FATAL_STATUS = 128
 ---@return string? message
 ---@return integer? status
 function M.run(...)
-  -- Without this flag, git would refresh the user's index.
-  return subprocess.capture({ "git", "--no-optional-locks", ... })
+  return M.run_in(M.repository("."), ...)
 end
 
 --- Returns the commit that a revision names, or nil if there is none.
@@ -122,14 +178,15 @@ end
 ---@param directory string
 ---@return luaperf.GitState
 function M.state(directory)
-  local commit = M.run("-C", directory, "rev-parse", "--verify", "--quiet", "HEAD")
+  local repository = M.repository(directory)
+  local commit = M.run_in(repository, "rev-parse", "--verify", "--quiet", "HEAD")
   if not commit then
     return {}
   end
   return {
-    top = M.run("-C", directory, "rev-parse", "--show-toplevel"),
+    top = M.run_in(repository, "rev-parse", "--show-toplevel"),
     commit = commit,
-    dirty = M.run("-C", directory, "status", "--porcelain", "--untracked-files=no") ~= "",
+    dirty = M.run_in(repository, "status", "--porcelain", "--untracked-files=no") ~= "",
   }
 end
 
@@ -192,15 +249,22 @@ end
 --- Returns the commits from `to` back to `from` along the first parents, with both ends.
 ---@param from string
 ---@param to string
----@return string[]
+---@return string[] commits
+---@return table<string, string> subjects By commit.
 function M.range(from, to)
   local oldest = M.commit_of(from, "from")
-  local history = errors.must(M.run("rev-list", "--first-parent", M.commit_of(to, "to")))
+  local newest = M.commit_of(to, "to")
+  -- "A^@" stands for the parents of A, so the log ends at `oldest` if it comes to it at all.
+  local arguments = { "--first-parent", "--no-show-signature", "-z", "--format=%H %s" }
+  tables.append(arguments, { newest, "--not", oldest .. "^@", "--" })
+  local log = errors.must(M.run("log", table.unpack(arguments)))
   local commits = {}
-  for commit in history:gmatch("%x+") do
+  local subjects = {}
+  for commit, subject in log:gmatch("(%x+) ([^\0]*)") do
     table.insert(commits, commit)
+    subjects[commit] = subject
     if commit == oldest then
-      return commits
+      return commits, subjects
     end
   end
   local message = "'%s' is not among the first parents of '%s'; --from is the older%s"
