@@ -64,7 +64,7 @@ function T.skip_existing_measures_only_what_is_not_there()
     rows("a/default/" .. commit),
     rows("b%2Fparse/default/" .. commit),
     rows("b%2Femit/default/" .. commit),
-  }, { 2, 2, 2 })
+  }, { 2, 4, 2 })
   support.assert_refused(project.luaperf("run --skip-existing"), "name one with --store")
 end
 

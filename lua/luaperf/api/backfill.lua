@@ -185,10 +185,7 @@ function M.backfill(paths, options)
   local commits = M.commits(options)
   -- A commit that is only on the branch named in --to is filed there.
   local branch = branches.named(options.to)
-  if options.anchor == nil then
-    options = tables.merge(options, { anchor = options.from })
-  end
-  local anchoring <close> = anchorings.open(paths, options, timeout_ns)
+  local anchoring <close> = anchorings.open(paths, options, timeout_ns, options.from)
 
   local outcomes = {}
   local shown_warnings = {}

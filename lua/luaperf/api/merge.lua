@@ -103,7 +103,10 @@ end
 local function add_to_store(run, options)
   filing.apply(run.meta, options)
   local store <close> = require("luaperf.results.store").open(options.store)
-  local stored, failure, store_warnings = pcall(store.add, store, run)
+  local stored, failure, store_warnings = pcall(function()
+    require("luaperf.bench.versions.branches").record(store, run.meta)
+    return store:add(run)
+  end)
   if not stored then
     return nil, ("cannot store the results in %s: %s"):format(options.store, failure)
   elseif #store_warnings == 0 then

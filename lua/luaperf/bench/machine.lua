@@ -27,6 +27,7 @@ local M = {}
 ---@field remote string? The web address of the repository, without credentials.
 ---@field label string? The version to file it under, instead of the commit.
 ---@field skipped integer? How many targets of cases were not measured, because the store had them.
+---@field request string? In a stored run, a digest of what was asked for; see bench/storing.lua.
 ---@field try boolean? The run is filed apart from every branch.
 ---@field backend "perf"? An external perf did the counting.
 ---@field base { label: string, commit: string?, dirty: boolean? }? Only in a comparison of versions.

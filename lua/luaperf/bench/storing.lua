@@ -3,14 +3,51 @@
 ---
 --- A store keeps results by commit. A cell is its place for one benchmark, target and version. A target is
 --- one implementation of a benchmark, and a phase is a part of a call that has its own result.
+local bench = require "luaperf.bench"
+local branches = require "luaperf.bench.versions.branches"
 local core = require "luaperf.core"
 local filing = require "luaperf.results.store.filing"
+local settings_of = require "luaperf.bench.suite.settings"
 local signals = require "luaperf.util.signals"
 local spec = require "luaperf.worker.spec"
 local subprocess = require "luaperf.util.subprocess"
 local tables = require "luaperf.util.tables"
 
 local M = {}
+
+--- Returns the names of the events that this machine cannot count for this user.
+---@param settings luaperf.Settings
+---@return table<string, true>
+local function uncountable_events(settings)
+  local _ <close>, tried = bench.hold_events(settings)
+  local names = {}
+  for _, event in ipairs(tried.events) do
+    names[event.name] = event.missing and true
+  end
+  return names
+end
+
+--- Returns the request of a run, which a store keeps in the run's meta. It is a digest of all that decides which
+--- figures a run can give. So a figure that a stored run tried and failed to give is not worth another run with
+--- the same request.
+---@param options luaperf.RunOptions
+---@param anchoring luaperf.Anchoring?
+---@return string
+function M.request(options, anchoring)
+  local given = settings_of.given({}, options)
+  return core.digest(core.json({
+    time = given.time,
+    processes = given.processes,
+    samples = given.samples,
+    events = given.events,
+    percentiles = given.percentiles,
+    gc = given.gc,
+    backend = options.backend,
+    profile = options.profile,
+    anchor = anchoring and (anchoring.is_default or anchoring.commit),
+    uncountable = uncountable_events(settings_of.resolve({}, options)),
+  }))
+end
 
 --- Returns the cells in which one target of a case is filed: one for each phase.
 ---@param meta luaperf.Meta
@@ -90,12 +127,12 @@ end
 --- Adds a run to a store, even after a first Ctrl-C. If that fails, the run is kept in a file.
 ---@param store luaperf.Store
 ---@param run luaperf.Run
----@param only_new? boolean Leave out what has a result already.
 ---@return luaperf.Warning[]? warnings Nil if it failed.
 ---@return string? message What failed, and how to send the run later.
-function M.add(store, run, only_new)
+function M.add(store, run)
   local stored, result = signals.despite_signal(function()
-    local _, warnings = store:add(run, only_new)
+    branches.record(store, run.meta)
+    local _, warnings = store:add(run)
     return warnings
   end)
   if stored then

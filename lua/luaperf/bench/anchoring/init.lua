@@ -29,7 +29,8 @@ local M = {}
 ---@field bridge boolean?
 
 ---@class luaperf.Anchoring
----@field commit string The anchor that the user chose.
+---@field commit string The chosen anchor.
+---@field is_default boolean The user did not name it, so a stored result with another anchor will do.
 ---@field versions luaperf.AnchorVersions
 ---@field stored table<string, luaperf.StoredAnchors> By series.
 ---@field has_store boolean?
@@ -47,14 +48,19 @@ end
 ---@param paths string|string[]|nil
 ---@param options luaperf.RunOptions
 ---@param timeout_ns? integer The longest that checking out and building one anchor may take.
+---@param default? string The anchor if the options neither name one nor have `anchor = false`.
 ---@return luaperf.Anchoring?
-function M.open(paths, options, timeout_ns)
+function M.open(paths, options, timeout_ns, default)
   local revision = options.anchor
+  if revision == nil then
+    revision = default
+  end
   if not revision then
     return nil
   end
   return setmetatable({
     commit = trees.revision(revision, "anchor", options.rev).commit,
+    is_default = options.anchor == nil,
     versions = anchor_versions.new(tables.as_list(paths), options, timeout_ns),
     stored = {},
     records = {},
