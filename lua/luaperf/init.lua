@@ -2,7 +2,7 @@
 local core = require "luaperf.core"
 
 ---@class luaperf
-local M = { _VERSION = "luaperf 0.1.0" }
+local M = { _VERSION = "luaperf 0.2.0" }
 
 --- Loads a module and calls one of its functions. Passing this to core.unmetered keeps the loading out of
 --- the counts of any counters that are running.

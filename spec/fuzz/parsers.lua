@@ -8,7 +8,6 @@ local fs = require "luaperf.util.fs"
 local load = require "luaperf.results.load"
 local merge = require "luaperf.results.merge"
 local nested = require "luaperf.trace.nested"
-local old_names = require "luaperf.results.import.old_names"
 local recording = require "luaperf.web.view.recording"
 local socket = require "socket"
 local subprocess = require "luaperf.util.subprocess"
@@ -54,7 +53,7 @@ end
 
 local function show_results(bytes)
   local run = merge.runs({ load.bytes(bytes, "a"), load.bytes(bytes, "b") }, true)
-  local base = old_names.updated(load.summarized(load.bytes(bytes, "a")))
+  local base = load.summarized(load.bytes(bytes, "a"))
   local head = load.summarized(load.bytes(bytes, "b"))
   local compared = diff.runs(base, head, { "a", "b" }, { fail_over = 0 })
   for _, format in ipairs(formats.NAMES) do

@@ -182,7 +182,7 @@ function T.a_faulty_run_file_is_refused_by_name_and_cause()
     ['{"format":1,"bench'] = "not valid JSON",
     [("["):rep(1000)] = "not valid JSON",
     ["[]"] = "not a luaperf run file",
-    ['{"format":2}'] = "upgrade luaperf",
+    ['{"format":99}'] = "upgrade luaperf",
     ['{"format":1}'] = "benchmarks must be a list",
     [entry:format("{}")] = "benchmarks[1].benchmark_name must be a string",
     [entry:format('{"benchmark_name":"a"}')] = "neither a result nor an error",

@@ -82,7 +82,7 @@ end
 
 function T.a_newer_format_says_to_upgrade()
   support.output("cp -R " .. FIXTURES .. ". . && chmod -R u+w .")
-  support.output([[sed -i 's/"format": *1/"format": 2/' run.json trace.json store/*/*/*/meta]])
+  support.output([[sed -i 's/"format": *1/"format": 99/' run.json trace.json store/*/*/*/meta]])
   for _, line in ipairs({
     "merge run.json",
     "report run.json",

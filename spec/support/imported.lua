@@ -18,7 +18,7 @@ end
 
 -- Returns the run of one file's contents, as `diff` would read it.
 function M.run(bytes)
-  return load.comparable(load.file(support.write("results", bytes)))
+  return load.summarized(load.file(support.write("results", bytes)))
 end
 
 -- Returns, by name, each case's error or else its time.

@@ -3,6 +3,7 @@
 local check = require "luaperf.util.check"
 local diff = require "luaperf.results.diff"
 local difference = require "luaperf.profile.difference"
+local directions = require "luaperf.results.directions"
 local formats = require "luaperf.report.formats"
 local inputs = require "luaperf.api.inputs"
 local load = require "luaperf.results.load"
@@ -17,6 +18,7 @@ local M = {}
 M.FORMATS = profile_output.either(formats.NAMES, profile_output.DIFFERENCE_FORMATS)
 
 M.RULES = tables.merge(output.RULES, rules.GATE, {
+  better = directions.RULE,
   force = check.of_type("boolean"),
   format = check.one_of(M.FORMATS),
   top = profile_output.RULES.top,
@@ -29,7 +31,7 @@ M.RULES = tables.merge(output.RULES, rules.GATE, {
 ---@return integer? errno
 local function diff_profiles(read, options)
   local advice = "one profile of each side gives no interval to judge by. Use `luaperf compare`"
-  inputs.refuse_for_profiles(options, { "fail_over", "metric", "strict", "emitter" }, advice)
+  inputs.refuse_for_profiles(options, { "fail_over", "metric", "strict", "better", "emitter" }, advice)
   local base, head = table.unpack(read.profiles)
   local result = difference.of(base, head, read.names)
   if options.format or options.output then
@@ -54,13 +56,13 @@ function M.diff(base, head, options)
   check.value(head, check.of_type("string"), "diff: head")
   thresholds.check(options)
   output.refuse_to_overwrite(options.output, { base, head })
-  local read = inputs.read({ base, head }, "diff")
+  local read = inputs.read({ base, head }, "diff", options)
   if #read.profiles > 0 then
     return diff_profiles(read, options)
   end
   profile_output.refuse_for_others(options, formats.NAMES)
   return output.deliver(options, function()
-    return diff.runs(load.comparable(read.runs[1]), load.comparable(read.runs[2]), { base, head }, options)
+    return diff.runs(load.summarized(read.runs[1]), load.summarized(read.runs[2]), { base, head }, options)
   end)
 end
 

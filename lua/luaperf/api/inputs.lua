@@ -1,5 +1,6 @@
 --- Reads the files that `report`, `merge` and `diff` are given. They are either all results or all profiles.
 local check = require "luaperf.util.check"
+local directions = require "luaperf.results.directions"
 local errors = require "luaperf.util.errors"
 local load = require "luaperf.results.load"
 local signals = require "luaperf.util.signals"
@@ -34,11 +35,21 @@ local function read_file(path)
   return load.file(path, true)
 end
 
+--- Gives the entries of a file the directions that the user has stated.
+---@param loaded luaperf.Loaded
+---@param options luaperf.DirectionOptions
+local function state_directions(loaded, options)
+  for _, entry in ipairs(loaded.run.benchmarks) do
+    entry.better = directions.resolve(entry.better, loaded.units[entry], options)
+  end
+end
+
 --- Reads files. Raises if one is damaged, or if only some are profiles.
 ---@param paths string|string[]|nil
 ---@param caller string The name of the public call, for messages.
+---@param options luaperf.DirectionOptions?
 ---@return luaperf.Inputs
-function M.read(paths, caller)
+function M.read(paths, caller, options)
   check.value(paths, check.strings, caller .. ": paths")
   local inputs = { runs = {}, profiles = {}, names = {} }
   local profile_name, run_name
@@ -49,6 +60,7 @@ function M.read(paths, caller)
       table.insert(inputs.profiles, loaded.profile)
       profile_name = loaded.source
     else
+      state_directions(loaded, options or {})
       table.insert(inputs.runs, loaded)
       run_name = loaded.source
     end

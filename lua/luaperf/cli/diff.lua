@@ -1,12 +1,16 @@
 --- luaperf diff
+local better_flag = require "luaperf.cli.better_flag"
 local diffing = require "luaperf.api.diff"
 local gate_flags = require "luaperf.cli.gate_flags"
 local profile_results = require "luaperf.cli.profile_results"
 local project = require "luaperf.cli.project"
 local results = require "luaperf.cli.results"
 local rules = require "luaperf.api.rules"
+local tables = require "luaperf.util.tables"
 
 local M = {}
+
+local PROJECT_RULES = tables.merge(rules.GATE, { better = diffing.RULES.better })
 
 ---@param command table
 function M.configure(command)
@@ -17,6 +21,7 @@ function M.configure(command)
   command:argument("head", "The results to judge. Either file may be gzipped, or - for standard input.")
   command:flag("--force", "Judge times even if the CPU, the Lua version or the collector's mode differs.")
   gate_flags.configure(command)
+  better_flag.configure(command)
   profile_results.output_flags(command, diffing.FORMATS)
   project.configure(command)
 end
@@ -24,7 +29,7 @@ end
 ---@param args table
 ---@return integer status
 function M.main(args)
-  args = project.apply(args, { rules = rules.GATE })
+  args = project.apply(args, { rules = PROJECT_RULES })
   local options = results.options(gate_flags.combine(args), diffing.RULES)
   return profile_results.conclude(options, diffing.diff(args.base, args.head, options))
 end

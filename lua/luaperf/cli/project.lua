@@ -1,6 +1,7 @@
 --- Finds and reads a project's settings in .luaperf.lua, and lays the flags over them.
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
+local directions = require "luaperf.results.directions"
 local errors = require "luaperf.util.errors"
 local fs = require "luaperf.util.fs"
 local messages = require "luaperf.cli.messages"
@@ -16,14 +17,15 @@ local M = {}
 local FILE_NAME = ".luaperf.lua"
 
 --- A spec may override these settings, so they are not treated as flags.
-local OVERRIDABLE = tables.merge(setting_rules.RULES, setting_rules.GATE_RULES, rules.GATE)
+local OVERRIDABLE =
+  tables.merge(setting_rules.RULES, setting_rules.GATE_RULES, rules.GATE, { better = directions.RULE })
 
 --- Returns the keys that the file may have: the options of perf.run and perf.compare, and `specs`.
 ---@return table<string, luaperf.Rule>
 local function file_rules()
   local run_rules = require("luaperf.api.run").RULES
   local compare_rules = require("luaperf.api.compare").RULES
-  local all = tables.merge(run_rules, compare_rules, { specs = check.strings })
+  local all = tables.merge(run_rules, compare_rules, { specs = check.strings, better = directions.RULE })
   all.emitter = nil
   all.project = nil
   return all

@@ -1,5 +1,6 @@
 --- Judges two runs that were made at different times. Pure.
 local complexity = require "luaperf.results.complexity"
+local directions = require "luaperf.results.directions"
 local findings_of = require "luaperf.results.gate.findings"
 local gates = require "luaperf.results.gate"
 local metrics = require "luaperf.results.metrics"
@@ -11,7 +12,7 @@ local warnings = require "luaperf.results.warnings"
 
 local M = {}
 
----@class luaperf.DiffOptions: luaperf.GateOptions, luaperf.ProfileOutputOptions
+---@class luaperf.DiffOptions: luaperf.GateOptions, luaperf.DirectionOptions, luaperf.ProfileOutputOptions
 ---@field force boolean? Judge times even across CPUs, Lua versions or collector modes.
 
 local INTERVAL_REMEDY = "see the warnings; if none explains it, measure at least 5 times on each side"
@@ -106,6 +107,8 @@ function M.runs(base, head, labels, options)
       table.insert(run.benchmarks, match.head)
       table.insert(run.added, summary.label(match.head))
     else
+      -- One file is enough to state a direction, and the gate asks head for it.
+      match.head.better = directions.combine(match.base.better, match.head.better)
       tables.append(run.benchmarks, { match.base, match.head })
     end
     if match.base and match.head and not match.base.error and not match.head.error then

@@ -92,6 +92,7 @@ M.META = {
   skipped = NUMBER,
   committed = NUMBER,
   depth = NUMBER,
+  parents = STRINGS,
   fork = STRING,
   remote = STRING,
   label = STRING,
@@ -128,6 +129,8 @@ M.ENTRY = {
   assume_exact = OBJECT,
   throughput = OBJECT,
   complexity = OBJECT,
+  digests = OBJECT,
+  lifetime_calls = check.integer(0, 1 << 53),
   fail_over = THRESHOLDS,
 }
 
@@ -139,6 +142,8 @@ local AMOUNT = {
   end,
 }
 
+M.AMOUNT = AMOUNT
+
 --- The rule for each item, in those fields of an entry that are lists or objects.
 M.ENTRY_ITEMS = {
   warnings = STRING,
@@ -148,8 +153,9 @@ M.ENTRY_ITEMS = {
   coverage = NUMBER,
   throughput = AMOUNT,
   params = SCALAR,
-  better = check.one_of({ "higher", "lower" }),
+  better = check.one_of({ "higher", "lower", "unknown" }),
   assume_exact = BOOLEAN,
+  digests = STRING,
   fail_over = THRESHOLD,
 }
 
@@ -164,7 +170,7 @@ M.COMPARISON = {
   target = STRING,
   baseline = STRING,
   metric = STRING,
-  verdict = check.one_of({ "slower", "faster", "same", "unsure" }),
+  verdict = check.one_of({ "slower", "faster", "higher", "lower", "same", "unsure" }),
   drift = NUMBER,
   exact = BOOLEAN,
 }

@@ -6,6 +6,7 @@
 local application = require "luaperf.util.application"
 local complexity = require "luaperf.results.complexity"
 local core = require "luaperf.core"
+local directions = require "luaperf.results.directions"
 local embedded_json = require "luaperf.results.embedded_json"
 local encoding = require "luaperf.util.encoding"
 local errors = require "luaperf.util.errors"
@@ -13,7 +14,7 @@ local exact = require "luaperf.results.import.exact"
 local import = require "luaperf.results.import"
 local input = require "luaperf.results.input"
 local json = require "luaperf.util.json"
-local old_names = require "luaperf.results.import.old_names"
+local migration = require "luaperf.results.migration"
 local profile_schema = require "luaperf.profile.schema"
 local schema = require "luaperf.results.schema"
 local summary = require "luaperf.results.summary"
@@ -103,7 +104,16 @@ local function parse(contents, source, may_be_profile)
     end
     return { source = source, profile = profile_schema.check(run, "profile") }
   end
-  return { source = source, run = run, imported = imported, units = schema.check_run(run, default_id) }
+  local format = run.format
+  local loaded =
+    { source = source, run = run, imported = imported, units = schema.check_run(run, default_id) }
+  migration.run(loaded, format)
+  for _, entry in ipairs(run.benchmarks) do
+    if imported and import.is_imported(entry) then
+      entry.better = directions.of_foreign(entry.better, loaded.units[entry])
+    end
+  end
+  return loaded
 end
 
 --- Reads results from a file's contents.
@@ -145,14 +155,6 @@ function M.summarized(loaded)
   end
   loaded.run.complexity = complexity.of(loaded.run.benchmarks)
   return loaded.run
-end
-
---- Returns a run that is ready to be compared with another. Cases that an earlier luaperf imported get the
---- names that they would get today.
----@param loaded luaperf.Loaded
----@return luaperf.Run
-function M.comparable(loaded)
-  return old_names.updated(M.summarized(loaded))
 end
 
 return M

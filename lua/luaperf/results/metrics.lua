@@ -5,7 +5,7 @@ local text = require "luaperf.util.text"
 
 local M = {}
 
----@alias luaperf.Direction "lower"|"higher"
+---@alias luaperf.Direction "lower"|"higher"|"unknown"
 
 ---@class luaperf.KnownMetric
 ---@field name string
@@ -71,7 +71,7 @@ local STANDARD_DIRECTIONS = {
   items_per_second = "higher",
   -- R8
   code_size = "lower",
-  instruction_code_size = "lower",
+  ins_code_size = "lower",
   composable_code_size = "lower",
   oat_code_size = "lower",
   resource_size = "lower",
@@ -108,21 +108,23 @@ end
 function M.standard_direction(metric, unit)
   if M.is_known(metric) or M.is_percentile(metric, unit) then
     return "lower"
+  elseif metric:find("^dex_.+_size$") then
+    -- R8 has one of these for each section of its output.
+    return "lower"
   end
   return STANDARD_DIRECTIONS[metric]
 end
 
---- Returns which way a metric is better. Unless the benchmark says otherwise, a rate is better when
+--- Returns which way a metric is better. Unless its entry says otherwise, a rate is better when
 --- it is higher, and anything else when it is lower.
 ---@param metric string
 ---@param unit string
----@param stated table<string, luaperf.Direction>? A benchmark's `better`.
+---@param stated table<string, luaperf.Direction>? An entry's `better`; see directions.lua.
 ---@return luaperf.Direction
 function M.direction(metric, unit, stated)
   if stated and stated[metric] then
     return stated[metric]
   end
-  -- Google Benchmark gives its rates no unit, and names them like "bytes_per_second".
   if unit:find("/s$") or metric:find("_per_second$") then
     return "higher"
   end

@@ -165,6 +165,7 @@ local function check_entry(entry, where, default_id)
     check_fields(entry.complexity, field_rules.FAMILY, where .. ".complexity", "benchmark_name", "param")
   end
   anchors.check(entry.anchors or {}, where .. ".anchors")
+  entry.lifetime_calls = entry.lifetime_calls and math.tointeger(entry.lifetime_calls)
   restore_integers(entry.params or {})
   restore_warning_values(entry)
   if entry.profile then

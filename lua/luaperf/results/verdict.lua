@@ -3,6 +3,7 @@
 --- Base is the thing compared against, and head is the one being judged. An interval is the range in which
 --- their true ratio probably lies, and `risk` is the chance that it misses the truth. A pair is a process of
 --- each, measured in turns. docs/method.md explains the method.
+local directions = require "luaperf.results.directions"
 local metrics = require "luaperf.results.metrics"
 local statistics = require "luaperf.results.statistics"
 local summary = require "luaperf.results.summary"
@@ -11,8 +12,9 @@ local throughput = require "luaperf.results.throughput"
 
 local M = {}
 
---- "slower" always means worse: more of a cost, or less of a metric that is better when higher.
----@alias luaperf.Verdict "slower"|"faster"|"same"|"unsure"
+--- "slower" always means worse: more of a cost, or less of a metric that is better when higher. A metric
+--- whose direction is unknown is only "higher" or "lower".
+---@alias luaperf.Verdict "slower"|"faster"|"higher"|"lower"|"same"|"unsure"
 
 --- The ratio of two figures, head over base. Its verdict takes a higher figure for a worse one.
 ---@class luaperf.Judgement
@@ -28,7 +30,7 @@ local M = {}
 ---@field target string
 ---@field baseline string? The target that this one was set against.
 ---@field metric string
----@field better "higher"? It is absent for a metric that is better when lower.
+---@field better "higher"|"unknown"? It is absent for a metric that is better when lower.
 ---@field exact boolean? Both counts were exact.
 
 --- Two things are the same when the whole interval of their ratio is this close to 1.
@@ -37,7 +39,11 @@ local SAME_WITHIN = 0.01
 --- With fewer pairs of processes than this, a ratio gets no interval.
 M.MIN_PAIRS = 3
 
-local OPPOSITES = { slower = "faster", faster = "slower" }
+--- For each direction but "lower", the verdicts that replace those of a cost.
+local VERDICTS_BY_DIRECTION = {
+  higher = { slower = "faster", faster = "slower" },
+  unknown = { slower = "higher", faster = "lower" },
+}
 
 --- Returns the verdict for the interval of a ratio of costs.
 ---@param low number?
@@ -138,8 +144,7 @@ function M.pairs(base, head, metric)
   return base_values, head_values, weights
 end
 
---- Returns a judgement with the case and metric that it is about. For a metric that is better when higher,
---- "slower" and "faster" are swapped.
+--- Returns a judgement with the case and metric that it is about. Its verdict follows the metric's direction.
 ---@param judgement luaperf.Judgement
 ---@param base luaperf.Entry
 ---@param head luaperf.Entry
@@ -155,10 +160,11 @@ function M.comparison(judgement, base, head, metric)
   if base.target ~= head.target then
     comparison.baseline = base.target
   end
-  local stated = tables.merge(base.better or {}, head.better or {})
-  if metrics.direction(metric, head.summary[metric].unit, stated) == "higher" then
-    comparison.better = "higher"
-    comparison.verdict = OPPOSITES[judgement.verdict] or judgement.verdict
+  local direction =
+    metrics.direction(metric, head.summary[metric].unit, directions.combine(base.better, head.better))
+  if direction ~= "lower" then
+    comparison.better = direction
+    comparison.verdict = VERDICTS_BY_DIRECTION[direction][judgement.verdict] or judgement.verdict
   end
   return comparison
 end

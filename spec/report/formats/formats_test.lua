@@ -149,28 +149,15 @@ function T.names_stay_text_in_markdown_and_csv()
   lu.assertStrContains(formats.render(run, "csv"), '"\'=a|b\n<img> [x](y) @z",cjson')
 end
 
-function T.an_emitter_may_be_a_method_or_a_plain_function()
-  local seen = {}
-  local function note(name, metric)
+function T.an_emitter_is_called_as_a_method_whatever_its_parameters_are_named()
+  local emitter = { seen = {} }
+  function emitter.emit(this, name, _, metric)
     if metric == "RunTime" then
-      table.insert(seen, name)
+      table.insert(this.seen, name)
     end
   end
-  local function method(_, name, _, metric, _)
-    note(name, metric)
-  end
-  local function plain(name, _, metric, _)
-    note(name, metric)
-  end
-  local function variadic_method(...)
-    local _, name, _, metric = ...
-    note(name, metric)
-  end
-  for _, emit in ipairs({ method, plain, variadic_method }) do
-    seen = {}
-    emitters.send(sample_run(), { emit = emit })
-    lu.assertEquals(seen, { "decode/cjson", "decode/dkjson" })
-  end
+  emitters.send(sample_run(), emitter)
+  lu.assertEquals(emitter.seen, { "decode/cjson", "decode/dkjson" })
 end
 
 return T

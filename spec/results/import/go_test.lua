@@ -230,7 +230,7 @@ Unit B/s better=lower
 Unit score better=lower
 Unit hits/op better=more
 ]])
-  lu.assertEquals(run.benchmarks[1].better, { score = "higher", ["MB/s"] = "lower" })
+  lu.assertEquals(run.benchmarks[1].better, { score = "higher", ["MB/s"] = "lower", hits = "unknown" })
   lu.assertStrContains(run.meta.warnings[1], "line 4 has an unknown value, or contradicts an earlier line")
   lu.assertStrContains(run.meta.warnings[2], "line 5")
 end
@@ -270,7 +270,7 @@ function T.a_count_that_never_varies_also_decides_after_files_were_merged()
 end
 
 function T.one_row_decides_if_the_file_says_that_it_is_exact()
-  local header = "Unit size-B/op assume=exact\n"
+  local header = "Unit size-B/op assume=exact better=lower\n"
   local base = header .. rows(1, "1000 size-B/op")
   local head = header .. rows(1, "1001 size-B/op")
   lu.assertEquals(imported.judged(base, head, "size").verdict, "slower")
@@ -333,15 +333,13 @@ BenchmarkA-8	9	8 ns/op	5 MB/s	6 drops/s	7 score
   )
 end
 
-function T.a_case_that_format_1_stored_under_its_old_name_pairs_in_diff_and_is_named_in_merge()
+function T.a_case_that_format_1_stored_under_its_old_name_pairs_in_diff_and_pools_in_merge()
   local stored = support.quote(support.root .. "/spec/fixtures/format-1/imported-go.json")
   support.write("go.txt", "pkg: shop\nBenchmarkTotal-8 100 60 ns/op\n")
   local run = support.decoded(support.luaperf("diff --format json " .. stored .. " go.txt")).run
   lu.assertEquals({ run.added, run.removed, run.comparisons[1].ratio }, { {}, {}, 1.2 })
-  lu.assertStrContains(
-    support.luaperf("merge go.txt " .. stored).stderr,
-    "Total and shop/Total-8 are one case"
-  )
+  local entries = support.decoded(support.luaperf("merge --format json go.txt " .. stored)).run.benchmarks
+  lu.assertEquals({ #entries, entries[1].benchmark_name, #entries[1].results }, { 1, "shop/Total-8", 2 })
 end
 
 return T

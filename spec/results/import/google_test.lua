@@ -78,12 +78,11 @@ function T.two_benchmarks_of_one_name_are_kept_apart()
   lu.assertEquals(imported.outcomes(contents), { a = 11, ["a#2"] = 90 })
 end
 
-function T.a_counter_never_takes_the_place_of_a_field_and_a_rate_is_better_when_higher()
-  local counters = { runtime = 1, round = 2, reference = 3, bytes_per_second = 4, ["FLOP/s"] = 5 }
+function T.a_counter_never_takes_the_place_of_a_field()
+  local counters = { runtime = 1, round = 2, reference = 3 }
   local entry = imported.run(file({ report("a", 9, counters) })).benchmarks[1]
   local row = entry.results[1]
   lu.assertEquals({ row.runtime, row["own-runtime"], row["own-round"], row["own-reference"] }, { 9, 1, 2, 3 })
-  lu.assertEquals(entry.better, { bytes_per_second = "higher", ["FLOP/s"] = "higher" })
 end
 
 function T.times_are_compared_unless_the_file_shows_another_cpu()

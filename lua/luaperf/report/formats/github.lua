@@ -15,14 +15,14 @@ local M = {}
 --- A throughput is better when higher, so it is given as the time for one unit of the work.
 local INVERSE_UNITS = { [metrics.THROUGHPUT.bytes] = "ns/byte", [metrics.THROUGHPUT.items] = "ns/item" }
 
---- That action has one direction for a whole file, so a metric that is better when higher cannot be in it.
+--- That action has one direction for a whole file, so only a metric that is better when lower can be in it.
 --- It alerts on the ratio of two values, which for a rare event is chance.
 ---@param entry luaperf.Entry
 ---@param metric string
 ---@return boolean
 local function is_left_out(entry, metric)
   local estimate = entry.summary[metric]
-  return metrics.direction(metric, estimate.unit, entry.better) == "higher" or metrics.is_rare(estimate)
+  return metrics.direction(metric, estimate.unit, entry.better) ~= "lower" or metrics.is_rare(estimate)
 end
 
 ---@param estimate luaperf.Estimate It has an interval.

@@ -124,7 +124,9 @@ local function properties_of(entry, metric)
   local estimate = entry.summary[metric]
   local properties = {}
   local direction = metrics.direction(metric, estimate.unit, entry.better)
-  if direction == "higher" or direction ~= metrics.direction(metric, estimate.unit) then
+  -- Without a "Unit" line, a reader knows the direction of only the standard metrics.
+  local is_implied = direction == "lower" and metrics.standard_direction(metric, estimate.unit) == "lower"
+  if direction ~= "unknown" and not is_implied then
     properties.better = direction
   end
   if estimate.exact or (entry.assume_exact and entry.assume_exact[metric]) then

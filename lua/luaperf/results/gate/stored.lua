@@ -2,10 +2,9 @@
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
+local field_rules = require "luaperf.results.field_rules"
 local findings = require "luaperf.results.gate.findings"
 local gates = require "luaperf.results.gate"
-local merge = require "luaperf.results.merge"
-local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 local warnings = require "luaperf.results.warnings"
@@ -26,6 +25,8 @@ local FINDING_RULES = {
   worse_by_at_most = NUMBER,
   unconfirmed = check.of_type("boolean"),
   lacks_interval = check.of_type("boolean"),
+  too_wide = check.of_type("boolean"),
+  calls = field_rules.AMOUNT,
   reason = STRING,
   remedy = STRING,
 }
@@ -47,6 +48,8 @@ local function read_finding(stored, where)
     end
     finding[key] = value
   end
+  -- cjson reads every number as a float.
+  finding.calls = finding.calls and (math.tointeger(finding.calls) or finding.calls)
   local required = { "outcome", "name", "metric", "fail_over" }
   if finding.outcome == "unjudged" or finding.outcome == "ungated" then
     required = { "reason" }
@@ -65,18 +68,8 @@ local ORIGIN_CODES = tables.set({
   "foreign_search_path",
   "no_own_module",
   "no_own_program",
+  "stored_wrong_code",
 })
-
----@param warning luaperf.Warning
----@return boolean
-local function doubts_origin(warning)
-  if warning.code ~= "stored_text" then
-    return ORIGIN_CODES[warning.code] == true
-  end
-  -- The files of luaperf 0.1.0 have no codes.
-  local words = warnings.text(warning)
-  return words:find("DID NOT RUN ITS OWN") ~= nil or words:find("^NEITHER SIDE LOADED") ~= nil
-end
 
 --- Returns a finding for each warning of a stored run that says that a side may not have run its own code.
 ---@param meta luaperf.Meta
@@ -85,49 +78,12 @@ end
 function M.origin_findings(meta, source)
   local found = {}
   for _, warning in ipairs(warnings.of(meta)) do
-    if doubts_origin(warning) then
+    if ORIGIN_CODES[warning.code] then
       table.insert(
         found,
         findings.unjudged(nil, source .. " may be of the wrong code", warnings.text(warning))
       )
     end
-  end
-  return found
-end
-
---- Makes findings for a gate that was stored with only its lists of names, as luaperf 0.1.0 did.
----@param gate table
----@param where string
----@param comparisons luaperf.Comparison[] Those of its file.
----@return luaperf.GateFinding[]
-local function findings_of_lists(gate, where, comparisons)
-  check.value(gate.metric, STRING, where .. ".metric")
-  check.value(gate.fail_over, NUMBER, where .. ".fail_over")
-  local function list(key)
-    check.value(gate[key] or {}, LIST, where .. "." .. key)
-    check.value(gate[key] or {}, check.strings, where .. "." .. key)
-    return gate[key] or {}
-  end
-  local found = {}
-  local is_unconfirmed = tables.set(list("unconfirmed"))
-  for _, comparison in ipairs(comparisons) do
-    if comparison.metric == gate.metric and comparison.low then
-      local name = summary.label(comparison)
-      table.insert(
-        found,
-        findings.of_comparison(name, gate.metric, comparison, gate.fail_over, not is_unconfirmed[name])
-      )
-    end
-  end
-  for _, name in ipairs(list("unjudged")) do
-    local reason = ("%s has no interval for %s"):format(name, gate.metric)
-    table.insert(found, findings.unjudged(name, reason, "compare again"))
-  end
-  for _, problem in ipairs(list("problems")) do
-    table.insert(found, findings.unjudged(nil, problem))
-  end
-  if #found == 0 then
-    table.insert(found, findings.unjudged(nil, "no case could be judged", "compare again"))
   end
   return found
 end
@@ -138,12 +94,6 @@ local function findings_of(loaded)
   local gate = loaded.run.gate --[[@as table]]
   local where = loaded.source .. ": gate"
   check.value(gate, TABLE, where)
-  if gate.findings == nil then
-    -- Merging the file by itself turns each verdict the way of its metric.
-    local comparisons = merge.runs({ loaded }).comparisons
-    local found = findings_of_lists(gate, where, comparisons)
-    return tables.join(found, M.origin_findings(loaded.run.meta, loaded.source))
-  end
   check.value(gate.findings, LIST, where .. ".findings")
   if #gate.findings == 0 then
     errors.fail("%s.findings is empty", where)

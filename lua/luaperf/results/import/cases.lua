@@ -25,13 +25,16 @@ local M = {}
 ---@field target string?
 ---@field params table<string, string|number|boolean>?
 ---@field counts table[]? As in an entry.
----@field better table<string, luaperf.Direction>?
+---@field missing table<string, string>? As in an entry.
+---@field notes table<string, string>? As in an entry.
+---@field better luaperf.Directions? Those that the file states.
 ---@field assume_exact table<string, boolean>? The metrics that the file says never vary.
 
 ---@class luaperf.Imported
 ---@field meta table As in a run file, without the warnings.
 ---@field cases luaperf.ImportedCase[]
 ---@field warnings luaperf.Warning[]? About the file as a whole.
+---@field format number? If luaperf wrote the file, the format in which it did.
 
 --- Returns a case that has no results yet.
 ---@param name string
@@ -118,6 +121,8 @@ local function entry_of(case, name)
   end
   entry.results = case.rows
   entry.counts = case.counts
+  entry.missing = case.missing
+  entry.notes = case.notes
   entry.better = case.better
   entry.assume_exact = case.assume_exact
   -- A run file keeps units in the summary. Each 0 is replaced later by the figure that the rows give.
@@ -150,7 +155,7 @@ function M.to_run(imported)
   if imported.warnings and #imported.warnings > 0 then
     meta = tables.merge(meta, warnings.fields(imported.warnings))
   end
-  return { format = format_version.CURRENT, meta = meta, benchmarks = entries }
+  return { format = imported.format or format_version.CURRENT, meta = meta, benchmarks = entries }
 end
 
 return M

@@ -178,11 +178,6 @@ local function add_row(case, report)
     else
       case.left_out[metric] = case.left_out[metric] or report.place
     end
-    -- The file does not say which counters are rates, so only a name can tell.
-    if cases.is_rate(metric, "count") then
-      case.better = case.better or {}
-      case.better[metric] = "higher"
-    end
   end
   table.insert(case.rows, row)
 end

@@ -10,6 +10,14 @@ local text = require "luaperf.util.text"
 
 local M = { TOOL = "hyperfine" }
 
+--- Why a command has no peak of memory.
+M.INHERITED_PEAK = "hyperfine gives the peak of all its commands so far, and an earlier one used as much; "
+  .. "run hyperfine once for each command, and merge the files"
+
+local NO_PEAK = "hyperfine gave 0, as it does on Windows; measure the command on another system"
+
+local PEAK_NOTE = "it is the peak of all that hyperfine had started, which includes --setup and --prepare"
+
 --- Returns whether two neighbouring characters belong to one word, or to one number.
 ---@param pair string
 ---@return boolean
@@ -99,7 +107,6 @@ end
 local function rows_of(result, place)
   local has_times = type(result.times) == "table"
   local times = has_times and result.times or { result.mean }
-  local memory = cases.table_or_empty(result.memory_usage_byte)
   local rows = {}
   for i = 1, math.max(#times, 1) do
     if not is_time(times[i]) then
@@ -108,9 +115,6 @@ local function rows_of(result, place)
     end
     -- The seconds become nanoseconds, rounded to the nearest whole one.
     rows[i] = { process = i, round = 1, runtime = (times[i] * 1e9 + 0.5) // 1 }
-    if field_rules.is_finite(memory[i]) then
-      rows[i]["peak-memory"] = memory[i]
-    end
   end
   return rows
 end
@@ -145,6 +149,27 @@ local function case_of(result, place)
   return case
 end
 
+--- Gives a case its peaks of memory, if they are its command's own. After each run, hyperfine asks the system
+--- for the largest peak of all the processes that it has started. So a command that needs less than an earlier
+--- one gets the last figure of that one.
+---@param case luaperf.ImportedCase
+---@param peaks any[] A result's `memory_usage_byte`.
+---@param is_earlier_peak table<number, true> Has the last figure of each earlier result.
+local function add_peaks(case, peaks, is_earlier_peak)
+  if not field_rules.is_finite(peaks[1]) then
+    return
+  elseif peaks[1] == 0 then
+    case.missing = { ["peak-memory"] = NO_PEAK }
+  elseif is_earlier_peak[peaks[1]] then
+    case.missing = { ["peak-memory"] = M.INHERITED_PEAK }
+  else
+    case.notes = { ["peak-memory"] = PEAK_NOTE }
+    for i, row in ipairs(case.rows) do
+      row["peak-memory"] = field_rules.is_finite(peaks[i]) and peaks[i] or nil
+    end
+  end
+end
+
 ---@param results any[]
 ---@return boolean
 local function has_a_command(results)
@@ -164,8 +189,15 @@ function M.from_json(document)
     return nil
   end
   local list = {}
-  for i, result in ipairs(document.results) do
-    list[i] = case_of(cases.table_or_empty(result), ("results[%d]"):format(i))
+  local is_earlier_peak = {}
+  for i, item in ipairs(document.results) do
+    local result = cases.table_or_empty(item)
+    local peaks = cases.table_or_empty(result.memory_usage_byte)
+    list[i] = case_of(result, ("results[%d]"):format(i))
+    add_peaks(list[i], peaks, is_earlier_peak)
+    if field_rules.is_finite(peaks[#peaks]) then
+      is_earlier_peak[peaks[#peaks]] = true
+    end
   end
   return { meta = {}, cases = list }
 end

@@ -4,7 +4,6 @@
 --- A run file is luaperf's own JSON of results, which docs/formats.md describes.
 local cases = require "luaperf.results.import.cases"
 local errors = require "luaperf.util.errors"
-local metrics = require "luaperf.results.metrics"
 
 local M = {}
 
@@ -20,25 +19,20 @@ function M.is_imported(entry)
   return first ~= nil and first.run:sub(1, #M.ID_PREFIX) == M.ID_PREFIX
 end
 
---- Returns whether it is known which way a metric of an entry is better. For a figure that another tool's
---- benchmark made up, that is known only if it was stated.
+--- Returns whether it is known which way a metric of an entry is better.
 ---@param entry luaperf.Entry
 ---@param metric string
 ---@return boolean
 function M.has_direction(entry, metric)
-  local estimate = entry.summary and entry.summary[metric]
-  if not (estimate and M.is_imported(entry)) then
-    return true
-  end
-  local stated = entry.better and entry.better[metric]
-  return (stated or metrics.standard_direction(metric, estimate.unit)) ~= nil
+  return (entry.better or {})[metric] ~= "unknown"
 end
 
 --- Returns how to state the direction of a metric.
 ---@param metric string
 ---@return string
 function M.direction_remedy(metric)
-  return ("say which way it is better, with --better %s=higher or --better %s=lower"):format(metric, metric)
+  local words = "say which way is better with --better %s=higher or =lower, or with 'better' in .luaperf.lua"
+  return words:format(metric)
 end
 
 --- A reader has one of the two functions. Each returns nil for what is not its tool's.

@@ -3,8 +3,10 @@
 --- R8 is Android's code shrinker, whose project keeps its benchmark results in this form. A store is where
 --- luaperf keeps the results of many commits (see results/store).
 local cases = require "luaperf.results.import.cases"
+local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local filing = require "luaperf.results.store.filing"
+local format_version = require "luaperf.util.format_version"
 local fs = require "luaperf.util.fs"
 local json = require "luaperf.util.json"
 local tables = require "luaperf.util.tables"
@@ -12,6 +14,8 @@ local text = require "luaperf.util.text"
 local warnings = require "luaperf.results.warnings"
 
 local M = { TOOL = "R8" }
+
+local KNOWN_FORMAT = check.integer(1, format_version.CURRENT)
 
 --- Returns what is known of a result.json from its path. luaperf's store keeps a file `meta` beside it.
 --- In another program's store, the path BENCHMARK/TARGET/VERSION/result.json is all there is.
@@ -23,7 +27,7 @@ local function description_of(source, name)
     return {}
   end
   local valid, meta = pcall(json.decode, fs.read(fs.directory_of(source) .. "/meta") or "")
-  if valid and type(meta) == "table" and meta.format == 1 then
+  if valid and type(meta) == "table" and check.obeys(meta.format, KNOWN_FORMAT) then
     return meta
   end
   local directory = source:match("([^/]+/[^/]+/[^/]+)/result%.json$")
@@ -129,7 +133,7 @@ function M.from_json(document, source)
       row.round = row.round or i
     end
   end
-  return { meta = cases.table_or_empty(description.run), cases = { case } }
+  return { meta = cases.table_or_empty(description.run), cases = { case }, format = description.format }
 end
 
 return M

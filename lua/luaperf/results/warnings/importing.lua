@@ -33,6 +33,11 @@ function M.comparison_damaged(values)
   return ("a stored comparison is damaged, so its verdict is not shown: %s"):format(values.fault)
 end
 
+--- A stored run warns that a side may not have run its own code, and only the words of that are known.
+function M.stored_wrong_code(values)
+  return values.text
+end
+
 function M.machines_differ(values)
   if values.forced then
     return ("the runs differ in %s, so a change of time may be due to that"):format(values.differences)
