@@ -1,11 +1,11 @@
 --- perf.merge: pools files of results, and then stores or writes them. It also pools profiles.
 local check = require "luaperf.util.check"
+local directions = require "luaperf.results.directions"
 local errors = require "luaperf.util.errors"
 local filing = require "luaperf.results.store.filing"
 local inputs = require "luaperf.api.inputs"
 local formats = require "luaperf.report.formats"
 local merge = require "luaperf.results.merge"
-local old_names = require "luaperf.results.import.old_names"
 local output = require "luaperf.api.output"
 local pool = require "luaperf.profile.pool"
 local profile_output = require "luaperf.api.profile_output"
@@ -15,12 +15,13 @@ local warnings = require "luaperf.results.warnings"
 
 local M = {}
 
----@class luaperf.MergeOptions: luaperf.ProfileOutputOptions, luaperf.FilingOptions
+---@class luaperf.MergeOptions: luaperf.ProfileOutputOptions, luaperf.FilingOptions, luaperf.DirectionOptions
 ---@field force boolean? Pool the files even if their commits, code, machines or units differ.
 
 M.FORMATS = profile_output.either(formats.NAMES, profile_output.FORMATS)
 
 M.RULES = tables.merge(output.RULES, filing.RULES, {
+  better = directions.RULE,
   force = check.of_type("boolean"),
   format = check.one_of(M.FORMATS),
   top = profile_output.RULES.top,
@@ -33,10 +34,6 @@ M.RULES = tables.merge(output.RULES, filing.RULES, {
 function M.pool_runs(files, force)
   local run = merge.runs(files, force)
   run.gate = stored_gates.combine(files)
-  local renamed = old_names.split_cases(run)
-  if #renamed > 0 then
-    run.meta = tables.merge(run.meta, warnings.fields(tables.join(warnings.of(run.meta), renamed)))
-  end
   return run
 end
 
@@ -123,7 +120,11 @@ end
 ---@return string? message
 ---@return integer? errno
 local function merge_profiles(paths, read, options)
-  inputs.refuse_for_profiles(options, { "store", "emitter" }, "write the pooled profile to a file with -o")
+  inputs.refuse_for_profiles(
+    options,
+    { "store", "emitter", "better" },
+    "write the pooled profile to a file with -o"
+  )
   if profile_output.format_of(options) ~= "json" then
     output.refuse_to_overwrite(options.output, paths)
   end
@@ -139,7 +140,7 @@ end
 function M.merge(paths, options)
   options = check.fields(options, M.RULES, "merge: options")
   filing.check(options)
-  local read = inputs.read(paths, "merge")
+  local read = inputs.read(paths, "merge", options)
   if #read.profiles > 0 then
     return merge_profiles(tables.as_list(paths), read, options)
   end

@@ -4,6 +4,7 @@
 --- counted. Its `summary` has one figure for each metric.
 local anchors = require "luaperf.results.anchors"
 local core = require "luaperf.core"
+local directions = require "luaperf.results.directions"
 local merged_warnings = require "luaperf.results.merge.warnings"
 local profiles = require "luaperf.results.merge.profiles"
 local rows = require "luaperf.results.merge.rows"
@@ -207,9 +208,7 @@ local function pool_description(parts)
     description.complexity = description.complexity or part.entry.complexity
     description.params = description.params or part.entry.params
     -- For `better` and `fail_over`, the latest run that states one wins. A `fail_over` may be false.
-    if part.entry.better then
-      description.better = tables.merge(description.better or {}, part.entry.better)
-    end
+    description.better = directions.combine(description.better, part.entry.better)
     if part.entry.assume_exact then
       description.assume_exact = tables.merge(description.assume_exact or {}, part.entry.assume_exact)
     end

@@ -6,19 +6,7 @@ local warnings = require "luaperf.results.warnings"
 
 local M = {}
 
---- The files of luaperf 0.1.0 have no codes. In them, the warning `few_processes` starts with these words.
-local OLD_FEW_PROCESSES = "^measured in only"
-
 local CODES_OF_FEW_PROCESSES = tables.set({ "few_processes", "slower_than_budget", "slow_case_limit" })
-
----@param warning luaperf.Warning
----@return boolean
-local function is_about_few_processes(warning)
-  if warning.code == "stored_text" then
-    return warnings.text(warning):find(OLD_FEW_PROCESSES) ~= nil
-  end
-  return CODES_OF_FEW_PROCESSES[warning.code] == true
-end
 
 --- Returns the list without its warnings about too few processes or too little time, if the pooled entry
 --- has enough processes. Otherwise it returns the whole list.
@@ -28,7 +16,7 @@ end
 function M.still_true(list, pooled)
   local others = {}
   for _, warning in ipairs(list) do
-    if not is_about_few_processes(warning) then
+    if not CODES_OF_FEW_PROCESSES[warning.code] then
       table.insert(others, warning)
     end
   end
