@@ -149,6 +149,9 @@ function T.a_faulty_field_is_named_by_its_place()
   for text, words in pairs({
     [with_entry('"better":{"x":"more"}')] = "benchmarks[1].better.x must be one of higher, lower",
     [with_entry('"better":"higher"')] = "benchmarks[1].better must be an object",
+    [with_entry('"digests":"ab"')] = "benchmarks[1].digests must be an object",
+    [with_entry('"digests":{"workload":1}')] = "benchmarks[1].digests.workload must be a string",
+    [with_entry('"lifetime_calls":1.5')] = "benchmarks[1].lifetime_calls must be",
     [with_entry('"fail_over":true')] = "benchmarks[1].fail_over must be false, a number",
     [with_entry('"fail_over":-1')] = "benchmarks[1].fail_over must be false, a number",
     [with_entry('"fail_over":{"x":"5%"}')] = "benchmarks[1].fail_over.x must be false or a number",

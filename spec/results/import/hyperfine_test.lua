@@ -92,4 +92,57 @@ function T.a_result_that_cannot_be_read_is_named_by_its_place_and_spoils_no_othe
   })
 end
 
+-- Returns a file in which each command, named by its place, has six runs that all show one peak of memory.
+local function with_peaks(...)
+  local results = {}
+  for i, peak in ipairs({ ... }) do
+    local peaks = { peak, peak, peak, peak, peak, peak }
+    results[i] = { command = "c" .. i, times = { 1, 1, 1, 1, 1, 1.01 }, memory_usage_byte = peaks }
+  end
+  return cjson.encode({ results = results })
+end
+
+local function peaks_of(contents)
+  local peaks = {}
+  for i, entry in ipairs(imported.run(contents).benchmarks) do
+    local estimate = entry.summary["peak-memory"]
+    peaks[i] = estimate and estimate.value or entry.missing["peak-memory"]:match("^[^,]*")
+  end
+  return peaks
+end
+
+function T.a_peak_of_memory_is_kept_only_where_it_is_the_commands_own()
+  local inherited = "hyperfine gives the peak of all its commands so far"
+  lu.assertEquals(peaks_of(with_peaks(3e6, 3e6, 102e6, 102e6)), { 3e6, inherited, 102e6, inherited })
+  -- A figure can fall only where the results of two uses of hyperfine were joined.
+  lu.assertEquals(peaks_of(with_peaks(102e6, 3e6, 3e6)), { 102e6, 3e6, inherited })
+  lu.assertEquals(peaks_of(with_peaks(0)), { "hyperfine gave 0" })
+end
+
+function T.a_command_that_failed_still_passes_its_peak_on()
+  local entry = imported.run([[{"results":[
+    {"command":"a","times":[1,1],"exit_codes":[0,1],"memory_usage_byte":[5,9]},
+    {"command":"b","times":[1,1],"exit_codes":[0,0],"memory_usage_byte":[9,10]}]}]]).benchmarks[2]
+  lu.assertNil(entry.summary["peak-memory"])
+end
+
+local function memory_gate(base, head)
+  support.write("base", base)
+  support.write("head", head)
+  return support.luaperf("diff base head --fail-over peak-memory=5%")
+end
+
+function T.a_gate_does_not_pass_over_a_peak_that_an_earlier_command_hides()
+  local hidden = memory_gate(with_peaks(102e6, 102e6), with_peaks(102e6, 102e6))
+  lu.assertEquals(hidden.status, 1)
+  lu.assertStrContains(hidden.stderr, "run hyperfine once for each command")
+  lu.assertEquals(memory_gate(with_peaks(3e6), with_peaks(60e6)).status, 3)
+  lu.assertEquals(memory_gate(with_peaks(102e6), with_peaks(102e6)).status, 0)
+end
+
+function T.a_peak_is_not_exact_just_because_it_is_the_largest_so_far()
+  local comparison = imported.judged(with_peaks(3043328), with_peaks(3100672), "peak-memory")
+  lu.assertEquals({ comparison.verdict, comparison.exact }, { "unsure" })
+end
+
 return T

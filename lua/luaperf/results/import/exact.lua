@@ -9,6 +9,19 @@ local tables = require "luaperf.util.tables"
 
 local M = {}
 
+--- The peak memory of one command differs from one use of hyperfine to the next by up to about this many bytes.
+local PEAK_MARGIN_BYTES = 256 * 1024
+
+--- Returns the least half-width of a metric's interval, whatever its rows say. hyperfine's peak of memory is
+--- the largest so far, so its rows agree even where the runs did not.
+---@param entry luaperf.Entry
+---@param metric string
+---@return number
+function M.least_margin(entry, metric)
+  local is_running_peak = metric == "peak-memory" and import.is_imported(entry)
+  return (is_running_peak and not M.is_assumed(entry, metric)) and PEAK_MARGIN_BYTES or 0
+end
+
 --- Returns whether an entry's file says that a metric never varies.
 ---@param entry luaperf.Entry
 ---@param metric string
@@ -33,7 +46,7 @@ local function is_exact(entry, metric, unit)
   return rows.constant and #rows.ids >= needed
 end
 
---- Returns the estimates that replace those in an entry's summary because they are exact.
+--- Returns the estimates that replace those in an entry's summary, because they are exact or only seem to be.
 ---@param entry luaperf.Entry
 ---@return table<string, luaperf.Estimate>
 function M.estimates(entry)
@@ -42,7 +55,15 @@ function M.estimates(entry)
     return estimates
   end
   for metric, estimate in pairs(entry.summary) do
-    if is_exact(entry, metric, estimate.unit) then
+    local margin = M.least_margin(entry, metric)
+    if margin > 0 and estimate.low then
+      estimates[metric] = {
+        value = estimate.value,
+        unit = estimate.unit,
+        low = math.max(math.min(estimate.low, estimate.value - margin), 0),
+        high = math.max(estimate.high, estimate.value + margin),
+      }
+    elseif margin == 0 and is_exact(entry, metric, estimate.unit) then
       estimates[metric] =
         tables.merge(estimate, { low = estimate.value, high = estimate.value, exact = true })
     end

@@ -16,10 +16,4 @@ function M.lua_releases_differ(values)
   return words:format(values.base, values.head)
 end
 
-function M.two_names(values)
-  local words = "%s and %s are one case, which luaperf 0.1 named differently, and they are not pooled; "
-    .. "merge the other tool's original files instead"
-  return words:format(values.old, values.new)
-end
-
 return M
