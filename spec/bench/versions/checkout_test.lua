@@ -142,6 +142,15 @@ function T.a_setting_of_the_repository_wins_over_a_global_one_and_none_is_double
   lu.assertEquals(support.read("headers"), "a\nb\n")
 end
 
+function T.a_filter_works_in_a_repository_whose_path_has_special_characters()
+  plain_repository()
+  support.output("cd repo && " .. CUSTOMISATIONS.filter_with_a_key)
+  local directory = support.quote("it's 100%f $x")
+  support.output("mv repo " .. directory)
+  versions.luaperf(directory, "run --rev HEAD~1 --build " .. support.quote("cp data.txt " .. support.path()))
+  lu.assertEquals(support.read("data.txt"), "one $Id$\ntwo\nkey\ndata.txt\n")
+end
+
 function T.a_filter_that_fails_stops_it_although_git_would_go_on()
   plain_repository()
   support.write("repo/.git/info/attributes", "*.txt filter=broken")
@@ -279,6 +288,13 @@ function T.a_submodule_that_was_never_fetched_stops_it_unless_the_working_tree_l
   support.assert_refused(versions.luaperf("repo", "run --rev HEAD"), "submodule vendor", "submodule update")
   versions.git("repo", "config submodule.vendor.update none")
   lu.assertEquals(versions.outcome("repo", "run --rev HEAD"), { 1 })
+end
+
+function T.a_submodule_is_checked_out_with_its_own_settings()
+  origin_with_submodule()
+  support.write("origin/.git/modules/vendor/info/attributes", "work.lua filter=triple")
+  versions.git("origin/vendor", "config filter.triple.smudge 'sed s/20/60/'")
+  lu.assertEquals(versions.outcome("origin", "run --rev HEAD"), { 60 })
 end
 
 function T.a_submodule_that_was_removed_since_is_still_found()

@@ -25,7 +25,8 @@ local SHA256_FORMAT = "[core]\nrepositoryformatversion = 1\n[extensions]\nobject
 local OWN_SECTIONS = tables.set({ "extensions", "include", "includeif", "hook" })
 
 --- These settings are not copied either, because they describe the user's directories.
-local OWN_KEYS = tables.set({ "core.repositoryformatversion", "core.bare", "core.worktree" })
+local OWN_KEYS =
+  tables.set({ "core.repositoryformatversion", "core.bare", "core.worktree", "core.hookspath" })
 
 --- Every file is checked out, and git leaves no process running in the background.
 local OVERRIDES = [[
