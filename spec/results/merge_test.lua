@@ -344,6 +344,18 @@ function T.diffs_of_different_runs_of_a_case_judge_only_exact_counts_and_say_so(
   lu.assertStrContains(table.concat(run.meta.warnings), "merge the runs of each version")
 end
 
+function T.pooled_diffs_give_no_verdict_where_the_sides_have_different_workloads()
+  local function with_workloads(id)
+    return edited(diff_file(id, "x"), function(run)
+      for _, entry in ipairs(run.benchmarks) do
+        entry.digests = { workload = entry.side == "base" and "aa" or "bb", code = "cc" }
+      end
+    end)
+  end
+  local run = merged({ with_workloads("a"), with_workloads("b") })
+  lu.assertEquals(comparisons_by_metric(run)["page-faults"].verdict, "unsure")
+end
+
 function T.a_damaged_comparison_gets_no_verdict()
   local run = merged({
     edited(diff_file("a", "x"), function(stored)
