@@ -1,8 +1,10 @@
--- Programs and flags of the first release still work. fixtures_test.lua does the same for its files.
+-- Programs and flags of the first release still work, unless docs/changelog.md has an upgrade step.
+-- fixtures_test.lua does the same for its files.
 local cjson = require "cjson"
 local examples = require "spec.support.examples"
 local fs = require "luaperf.util.fs"
 local lu = require "luaunit"
+local perf = require "luaperf"
 local support = require "spec.support"
 
 local T = {}
@@ -42,6 +44,17 @@ function T.a_new_run_file_has_every_key_that_a_released_one_had()
   lu.assertEquals(lost_keys(stored.benchmarks[1].results[1], run.benchmarks[1].results[1]), {})
   lu.assertEquals(lost_keys(stored.comparisons[1], run.comparisons[1]), {})
   lu.assertEquals(run.meta.lua, _VERSION)
+end
+
+function T.a_new_gate_lacks_only_those_keys_of_a_released_one_that_have_an_upgrade_step()
+  local path = support.root .. "/spec/fixtures/format-1/gate.json"
+  local stored = cjson.decode(fs.read(path))
+  local gate = perf.diff(path, path, { fail_over = { size = 0.05 } }).gate
+  local changelog = fs.read(support.root .. "/docs/changelog.md")
+  lu.assertNotEquals(gate.findings, {})
+  for _, key in ipairs(lost_keys(stored.gate, gate)) do
+    lu.assertStrContains(changelog, "`gate." .. key .. "`")
+  end
 end
 
 return T
