@@ -27,7 +27,7 @@ end
 function T.report_gives_a_file_back_whole_and_shows_its_source_after_that_is_gone()
   write_side("base")
   os.remove(support.path("parser.lua"))
-  lu.assertEquals(printed_json("report base.json"), cjson.decode(support.read("base.json")))
+  lu.assertEquals(printed_json("report base.json --sources all"), cjson.decode(support.read("base.json")))
   local shown = support.luaperf("report base.json --format table").stdout
   lu.assertStrMatches(shown, ".*400 ms +40.0%% .* parse_string +parser.lua:7\n.*")
   lu.assertStrContains(shown, "local raw = text:sub(at + 1, stop - 1)")
@@ -35,8 +35,7 @@ end
 
 function T.merge_adds_the_costs_and_keeps_two_texts_of_one_file_apart()
   local base = write_side("base")
-  base.stacks[1].samples = base.stacks[1].samples + 1
-  base.samples = base.samples + 1
+  base.recordings = { "another" }
   support.write("again.json", core.json(base))
   local doubled = printed_json("merge base.json again.json")
   lu.assertEquals({ doubled.total, profiling.named(doubled, "parse_string").self }, { 2000 * MS, 800 * MS })

@@ -4,6 +4,7 @@ local embedding = require "embedding"
 local lu = require "luaunit"
 local perf = require "luaperf"
 local probe = require "probe"
+local profiles = require "luaperf.profile"
 local profiling = require "spec.support.profiling"
 local support = require "spec.support"
 
@@ -156,7 +157,8 @@ function T.a_loop_that_calls_nothing_is_charged_to_its_own_line()
   local profile = perf.profile(keep_calling, nil, 200, module.two_loops, 100000)
   lu.assertEquals(profile.lines[1].line, 11)
   support.assert_between(profile.lines[1].self / profile.total, 0.75, 0.99)
-  lu.assertStrContains(tostring(profile), "for _ = 1, 9 * n do end")
+  local hottest = profile.lines[1]
+  lu.assertStrContains(profiles.source_line(profile.sources[hottest.source], hottest.line), "9 * n")
 end
 
 function T.loaded_strings_and_stripped_chunks_have_rows_although_they_are_collected()

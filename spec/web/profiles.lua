@@ -3,6 +3,7 @@
 -- NAME becomes a function's name, a source's name, a line of source and the title of named.html.
 local build = require "luaperf.profile.build"
 local core = require "luaperf.core"
+local difference = require "luaperf.profile.difference"
 local page = require "luaperf.web.profile"
 local samples = require "spec.support.sample_profiles"
 
@@ -15,7 +16,7 @@ end
 local base = samples.parser(core.real_path("."), "base")
 local head = samples.parser(core.real_path("."), "head")
 write("profile.html", page.render(base, "parser"))
-write("difference.html", page.render_difference(base, head, "parser"))
+write("difference.html", page.render_difference(difference.of(base, head, { "base", "head" }), "parser"))
 write("empty.html", page.render(samples.empty(), "empty"))
 write("fractional.html", page.render(samples.fractional(), "fractional"))
 

@@ -211,7 +211,7 @@ static void find_name(lua_State *L, int function, const lua_Debug *event, char *
 }
 
 /* This and label_lua_function do what function_label does, each for one kind of function. */
-static int label_c_function(lua_State *L, int function, const lua_Debug *event, char *label) {
+static size_t label_c_function(lua_State *L, int function, const lua_Debug *event, char *label) {
   const Entry *entry = examine_c_function(L, function, event);
   if (entry->is_own) return 0;
   char found[NAME_BYTES] = "";
@@ -220,10 +220,10 @@ static int label_c_function(lua_State *L, int function, const lua_Debug *event, 
     find_name(L, function, event, found);
     name = found[0] ? found : "function";
   }
-  return snprintf(label, FUNCTION_LABEL_BYTES, "%.100s [C]", name);
+  return call_label(name, NULL, label);
 }
 
-static int label_lua_function(lua_State *L, int function, const lua_Debug *event, char *label) {
+static size_t label_lua_function(lua_State *L, int function, const lua_Debug *event, char *label) {
   Entry *entry = examine_lua_function(L, function, event);
   if (entry->is_own) return 0;
   const char *name = event->name;
@@ -233,15 +233,14 @@ static int label_lua_function(lua_State *L, int function, const lua_Debug *event
     if (!entry->name[0]) find_name(L, function, event, entry->name);
     name = entry->name[0] ? entry->name : "function";
   }
-  return snprintf(label, FUNCTION_LABEL_BYTES, "%.100s (%s:%d)", name, event->short_src,
-                  event->linedefined);
+  return call_label(name, event, label);
 }
 
 size_t function_label(lua_State *L, lua_Debug *event, char label[FUNCTION_LABEL_BYTES]) {
   lua_getinfo(L, "Snf", event);
   int function = lua_gettop(L);
-  int size = lua_iscfunction(L, function) ? label_c_function(L, function, event, label)
-                                          : label_lua_function(L, function, event, label);
+  size_t size = lua_iscfunction(L, function) ? label_c_function(L, function, event, label)
+                                             : label_lua_function(L, function, event, label);
   lua_settop(L, function - 1);
-  return (size_t)size;
+  return size;
 }

@@ -2,12 +2,10 @@
 #ifndef LUAPERF_BIND_TRACE_FUNCTION_NAMES_H
 #define LUAPERF_BIND_TRACE_FUNCTION_NAMES_H
 
-#include "bind/bind.h"
-
-#define FUNCTION_LABEL_BYTES 200
+#include "bind/trace/call_labels.h"
 
 /* Writes the name of the zone for a call event into `label`, and returns its size. Returns 0 for
- * one of luaperf's own functions, which gets no zone. It runs no Lua code and makes no object. */
+ * one of luaperf's own functions, which gets no zone. It runs no code and makes no object in L. */
 size_t function_label(lua_State *L, lua_Debug *event, char label[FUNCTION_LABEL_BYTES]);
 
 #endif

@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "bind/os/message.h"
+#include "bind/trace/call_labels.h"
 #include "bind/trace/script_end.h"
 #include "bind/trace/script_locals.h"
 #include "bind/trace/trace.h"
@@ -297,7 +298,8 @@ int script_run(lua_State *L) {
   script.setup = push_text_field(L, "setup");
   script.chunk = push_text_field(L, "chunk");
   script.interpreter = push_text_field(L, "interpreter").bytes;
-  script.record_calls = bind_flag_field(L, 1, "record_calls");
+  script.record_calls = lua_getfield(L, 1, "label_call") == LUA_TFUNCTION;
+  if (script.record_calls) call_labels_use(L, lua_gettop(L));
   script.keep_locals = bind_flag_field(L, 1, "keep_locals");
   script.collector_mode = collector_mode(L);
   lua_getfield(L, 1, "argv");

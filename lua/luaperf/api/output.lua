@@ -1,9 +1,11 @@
 --- Writes results to a file or to standard output, in the format that the options ask for.
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
+local disclosure = require "luaperf.results.disclosure"
 local errors = require "luaperf.util.errors"
 local formats = require "luaperf.report.formats"
 local grid = require "luaperf.util.grid"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
@@ -13,6 +15,7 @@ local STDOUT = 1
 ---@field format string? By default, the extension of `output` chooses it.
 ---@field output string? A file to replace. With only a format, standard output is written.
 ---@field verbose boolean? The table and Markdown show every figure, and not only the main ones.
+---@field sources luaperf.SourcesChoice How much source text the output holds. By default, the rule decides.
 ---@field emitter luaperf.Emitter? It is given every figure.
 
 ---@type table<string, luaperf.Rule>
@@ -20,6 +23,7 @@ M.RULES = {
   format = check.one_of(formats.NAMES),
   output = check.of_type("string"),
   verbose = check.of_type("boolean"),
+  sources = check.one_of(disclosure.CHOICES),
   emitter = {
     "an object with a method emit(name, value, metric, unit)",
     function(value)
@@ -29,22 +33,95 @@ M.RULES = {
   },
 }
 
---- Makes `print(run)` show the table.
----@param run luaperf.Run
----@param verbose boolean?
----@return luaperf.Run
-function M.printable(run, verbose)
-  local function show(self)
-    return (formats.render(self, "table", false, verbose):gsub("\n$", ""))
-  end
-  return setmetatable(run, { __tostring = show })
-end
-
 --- Returns the file to write, or nil for standard output.
 ---@param options luaperf.OutputOptions
 ---@return string?
 function M.file_of(options)
   return options.output ~= "-" and options.output or nil
+end
+
+--- Returns a function that gives the texts of a profile the classes that they lack, from the files here.
+---@return fun(data: luaperf.ProfileData): luaperf.ProfileData
+local function classifier()
+  local access
+  return function(data)
+    access = access or require("luaperf.profile.access").new({ "." })
+    return require("luaperf.profile.sources").with_classes(data, access)
+  end
+end
+
+--- Returns a result with the source text that a file, a pipe or a store may get.
+---@generic T: table
+---@param result T A run, a bisection, a profile, or the difference of two profiles.
+---@param sources luaperf.SourcesChoice
+---@return T
+function M.for_file(result, sources)
+  local with_classes = classifier()
+  if result.kind == "profile" then
+    return disclosure.profile(sources == "all" and result or with_classes(result), sources)
+  elseif result.kind == "profile_difference" then
+    local difference = require "luaperf.profile.difference"
+    local origin = difference.origin(result)
+    local base = M.for_file(origin.base, sources)
+    local head = M.for_file(origin.head, sources)
+    return difference.of(base, head, { result.base.name, result.head.name }, origin.matches)
+  elseif result.benchmarks and sources ~= "all" then
+    local entries = {}
+    for i, entry in ipairs(result.benchmarks) do
+      entries[i] = tables.merge(entry, { profile = entry.profile and with_classes(entry.profile) })
+    end
+    result = tables.merge(result, { benchmarks = entries })
+  end
+  return disclosure.run(result, sources)
+end
+
+--- A terminal may show any line.
+---@param descriptor integer
+---@param sources luaperf.SourcesChoice
+---@return luaperf.SourcesChoice
+local function sources_on(descriptor, sources)
+  return sources or (core.terminal_columns(descriptor) and "all" or nil)
+end
+
+--- Returns how much source text the output of some options gets.
+---@param options luaperf.OutputOptions
+---@return luaperf.SourcesChoice
+function M.sources_for(options)
+  if M.file_of(options) then
+    return options.sources
+  end
+  return sources_on(STDOUT, options.sources)
+end
+
+--- Returns a result with the source text that a descriptor may get.
+---@generic T: table
+---@param descriptor integer
+---@param result T
+---@param sources luaperf.SourcesChoice
+---@return T
+function M.on(descriptor, result, sources)
+  return M.for_file(result, sources_on(descriptor, sources))
+end
+
+--- Returns a result with the source text that the output of some options may get.
+---@generic T: table
+---@param result T
+---@param options luaperf.OutputOptions
+---@return T
+function M.shown(result, options)
+  return M.for_file(result, M.sources_for(options))
+end
+
+--- Makes `print(run)` show the table.
+---@param run luaperf.Run
+---@param verbose boolean?
+---@param sources luaperf.SourcesChoice
+---@return luaperf.Run
+function M.printable(run, verbose, sources)
+  local function show(self)
+    return (formats.render(M.on(STDOUT, self, sources), "table", false, verbose):gsub("\n$", ""))
+  end
+  return setmetatable(run, { __tostring = show })
 end
 
 ---@param options luaperf.OutputOptions
@@ -137,13 +214,14 @@ local function write_run(run, options)
   if not options.format and not options.output then
     return true
   end
+  local shown = M.shown(run, options)
   local format = M.format_of(options)
   if format == "json" then
     -- A run file can be large, so it is written piece by piece and never held as one string.
-    return M.put(require("luaperf.results.save").document(run), options)
+    return M.put(require("luaperf.results.save").document(shown, "all"), options)
   end
   local colour = not M.file_of(options) and grid.colourful(STDOUT)
-  return M.put(formats.render(run, format, colour, options.verbose), options)
+  return M.put(formats.render(shown, format, colour, options.verbose), options)
 end
 
 --- Does what every call that gives a run has in common: it checks the output, calls `produce`, and
@@ -167,7 +245,7 @@ function M.deliver(options, produce)
   if not run then
     return nil, message, errno
   end
-  M.printable(run, options.verbose)
+  M.printable(run, options.verbose, options.sources)
   local written
   written, message, errno = write_run(run, options)
   if options.emitter then

@@ -15,6 +15,7 @@ local STDOUT = 1
 ---@class luaperf.ProfileWriteOptions
 ---@field format ("table"|"json"|"html"|"pprof"|"folded"|"speedscope")? By default, the extension chooses it.
 ---@field top integer? How many functions a table shows. The default is 15.
+---@field sources luaperf.SourcesChoice How much source text the file holds. By default, the rule decides.
 
 ---@class luaperf.ProfileOutputOptions: luaperf.OutputOptions
 ---@field top integer? How many functions a table shows.
@@ -24,7 +25,8 @@ M.FORMATS = { "table", "json", "html", "pprof", "folded", "speedscope" }
 M.DIFFERENCE_FORMATS = { "table", "json", "html" }
 
 ---@type table<string, luaperf.Rule>
-M.RULES = { format = check.one_of(M.FORMATS), top = check.integer(1, 1000000) }
+M.RULES =
+  { format = check.one_of(M.FORMATS), top = check.integer(1, 1000000), sources = output.RULES.sources }
 
 local FORMATS_BY_EXTENSION = {
   json = "json",
@@ -108,6 +110,15 @@ local function table_options(options)
   return { top = options.top, colour = not output.file_of(options) and grid.colourful(STDOUT) }
 end
 
+--- Returns the table of a profile or of a difference.
+---@param shown luaperf.ProfileData|luaperf.ProfileDifference
+---@param options? luaperf.ProfileTableOptions
+---@return string
+local function as_table(shown, options)
+  local module = shown.kind == "profile" and "table" or "difference"
+  return require("luaperf.report.profile." .. module).render(shown, options)
+end
+
 --- Writes a profile.
 ---@param data luaperf.ProfileData
 ---@param title string The title of a page.
@@ -117,6 +128,7 @@ end
 ---@return integer? errno
 function M.write(data, title, options)
   local format = M.format_of(options)
+  data = output.shown(data, options)
   if format == "json" then
     return output.put(data, options)
   elseif format == "html" then
@@ -128,37 +140,41 @@ end
 
 --- Writes the difference of two profiles.
 ---@param difference luaperf.ProfileDifference
----@param base luaperf.ProfileData
----@param head luaperf.ProfileData
+---@param _base luaperf.ProfileData
+---@param _head luaperf.ProfileData
 ---@param options luaperf.ProfileOutputOptions
 ---@return boolean? written
 ---@return string? message
 ---@return integer? errno
-function M.write_difference(difference, base, head, options)
+function M.write_difference(difference, _base, _head, options)
   local format = M.format_of(options)
   check.value(format, check.one_of(M.DIFFERENCE_FORMATS), "the format of a difference of profiles")
+  difference = output.shown(difference, options)
   if format == "json" then
     return output.put(difference, options)
   elseif format == "html" then
     local title = ("%s → %s"):format(difference.base.name, difference.head.name)
-    return output.put(require("luaperf.web.profile").render_difference(base, head, title), options)
+    return output.put(require("luaperf.web.profile").render_difference(difference, title), options)
   end
-  return output.put(M.as_table(difference, table_options(options)), options)
+  return output.put(as_table(difference, table_options(options)), options)
 end
 
---- Returns the table of a profile or of a difference.
----@param shown luaperf.ProfileData|luaperf.ProfileDifference
----@param options? luaperf.ProfileTableOptions
----@return string
-function M.as_table(shown, options)
-  local module = shown.kind == "profile" and "table" or "difference"
-  return require("luaperf.report.profile." .. module).render(shown, options)
+--- Writes the table of a profile or of a difference to a descriptor.
+---@param descriptor integer
+---@param result luaperf.ProfileData|luaperf.ProfileDifference
+---@param options luaperf.ProfileOutputOptions
+function M.show_table(descriptor, result, options)
+  local shown = output.on(descriptor, result, options.sources)
+  core.write(descriptor, as_table(shown, { top = options.top, colour = grid.colourful(descriptor) }))
 end
 
----@param shown luaperf.ProfileData|luaperf.ProfileDifference
----@return string
-local function printed(shown)
-  return (M.as_table(shown):gsub("\n$", ""))
+--- Returns the __tostring of a profile or of a difference. It gives the table that standard output may get.
+---@param sources luaperf.SourcesChoice
+---@return fun(result: luaperf.ProfileData|luaperf.ProfileDifference): string
+local function printer(sources)
+  return function(result)
+    return (as_table(output.on(STDOUT, result, sources)):gsub("\n$", ""))
+  end
 end
 
 --- A profile, with the fields of its file. `print` shows its table.
@@ -182,21 +198,22 @@ function Profile:write(path, options)
   return M.write(self, title, tables.merge(options, { output = path }))
 end
 
-local PROFILE = { __name = "luaperf.Profile", __index = Profile, __tostring = printed }
-local DIFFERENCE = { __tostring = printed }
-
 --- Makes a Profile of a profile's data, in place.
 ---@param data luaperf.ProfileData
+---@param sources luaperf.SourcesChoice How much source text `print` shows.
 ---@return luaperf.Profile
-function M.object(data)
-  return setmetatable(data, PROFILE) --[[@as luaperf.Profile]]
+function M.object(data, sources)
+  local class = { __name = "luaperf.Profile", __index = Profile, __tostring = printer(sources) }
+  return setmetatable(data, class) --[[@as luaperf.Profile]]
 end
 
 --- Makes `print(difference)` show the table.
 ---@param difference luaperf.ProfileDifference
+---@param sources luaperf.SourcesChoice
 ---@return luaperf.ProfileDifference
-function M.printable_difference(difference)
-  return setmetatable(difference, DIFFERENCE)
+function M.printable_difference(difference, sources)
+  getmetatable(difference).__tostring = printer(sources)
+  return difference
 end
 
 return M

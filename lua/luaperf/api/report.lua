@@ -39,6 +39,7 @@ M.RULES = {
   format = check.one_of(M.FORMATS),
   output = output.RULES.output,
   top = profile_output.RULES.top,
+  sources = output.RULES.sources,
 }
 
 --- Returns what a repository here knows of a version, if that looks like a commit's hash.
@@ -67,7 +68,8 @@ local function history_data(url)
     end
     history:add(address, digest)
   end)
-  local data = history:finish()
+  local sightings, damaged = store:sightings()
+  local data = history:finish(sightings)
   if #data.series == 0 then
     errors.fail(
       "the store %s has no results%s",
@@ -75,7 +77,7 @@ local function history_data(url)
       unreadable[1] and " that can be read: " .. unreadable[1] or ""
     )
   end
-  return tables.merge(data, { notes = unreadable })
+  return tables.merge(data, { notes = tables.join(unreadable, damaged) })
 end
 
 --- Raises unless either files or a store are named.
@@ -159,8 +161,11 @@ function M.report(paths, options, default_format)
   profile_output.refuse_for_others(options, RESULT_FORMATS)
   options = with_format(options, read and "run" or "history", default_format)
   local run = read and merging.pool_runs(read.runs, options.force) or nil
+  local is_written = options.format or options.output
+  -- The data that is only returned is a page's all the same.
+  run = run and (is_written and output.shown(run, options) or output.for_file(run, options.sources))
   local data = run and run_data.of_run(run) or history_data(options.store)
-  if not options.format and not options.output then
+  if not is_written then
     return data
   end
   local written

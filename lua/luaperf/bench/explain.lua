@@ -6,6 +6,7 @@ local metrics = require "luaperf.results.metrics"
 local sides = require "luaperf.bench.profiling.sides"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
+local verdicts = require "luaperf.results.verdict"
 
 local M = {}
 
@@ -15,6 +16,9 @@ local EXPLAINED_METRICS = { "runtime", "lua.bytes" }
 --- The metrics that follow what the code allocates. luaperf's others follow the work that it does.
 local FOLLOWS_ALLOCATION = tables.set({ "lua.bytes", "lua.allocations", "lua.peak" })
 
+--- No profile shows these. It is taken after the first call, and what is kept was allocated like the rest.
+local UNEXPLAINED = tables.set({ "first-call", "lua.retained" })
+
 --- Returns the metrics that explain the regressions of a case.
 ---@param name string
 ---@param findings luaperf.GateFinding[]
@@ -22,11 +26,11 @@ local FOLLOWS_ALLOCATION = tables.set({ "lua.bytes", "lua.allocations", "lua.pea
 local function explaining_regressions(name, findings)
   local explaining
   for _, finding in ipairs(findings) do
-    if finding.name == name and finding.outcome == "regression" then
+    if finding.name == name and finding.outcome == "regression" and not UNEXPLAINED[finding.metric] then
       explaining = explaining or {}
       if FOLLOWS_ALLOCATION[finding.metric] then
         explaining["lua.bytes"] = true
-      elseif metrics.is_known(finding.metric) then
+      elseif metrics.is_known(finding.metric) or finding.metric == "late-call" then
         explaining.runtime = true
       end
     end
@@ -46,7 +50,7 @@ local function metrics_to_explain(pair, findings, every_change)
   end
   local chosen = {}
   for _, metric in ipairs(EXPLAINED_METRICS) do
-    local verdict = (pair.judge(metric) or {}).verdict
+    local verdict = (verdicts.judge(pair.base, pair.head, metric) or {}).verdict
     local has_changed = verdict == "slower" or (verdict == "faster" and every_change)
     if has_changed or (regressed and regressed[metric]) then
       table.insert(chosen, metric)

@@ -1,8 +1,10 @@
 --- Declares the flags that several subcommands share, and converts their values.
 --- A `command` here is argparse's object for one subcommand.
 local check = require "luaperf.util.check"
+local disclosure = require "luaperf.results.disclosure"
 local formats = require "luaperf.report.formats"
 local setting_rules = require "luaperf.worker.setting_rules"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
@@ -155,7 +157,20 @@ function M.verbose(command)
   command:flag("--verbose", "Show every figure in the table or Markdown, and not only the main ones.")
 end
 
---- Declares --format and -o, and --verbose for a command that gives a run.
+--- Declares --sources.
+---@param command table
+function M.sources(command)
+  command
+    :option(
+      "--sources",
+      "Write all source text, or none (default: what is public, and excerpts without strings)."
+    )
+    :argname("all|none")
+    :convert(M.converter("--sources", check.one_of(disclosure.CHOICES), tostring))
+end
+
+--- Declares --format and -o. A command that gives a run also gets --verbose. One that has Markdown or a page
+--- also gets --sources, since its results can hold source text.
 ---@param command table
 ---@param names? string[] The formats, with the default one first. By default, they are those of a run.
 function M.output(command, names)
@@ -168,6 +183,10 @@ function M.output(command, names)
   command:option("-o --output", "Write the results to this file."):argname("FILE")
   if names == formats.NAMES then
     M.verbose(command)
+  end
+  local has_format = tables.set(names)
+  if has_format.markdown or has_format.html then
+    M.sources(command)
   end
 end
 

@@ -25,6 +25,7 @@ function M.configure(command)
     :argname("N")
     :convert(flags.converter("--worst", check.integer(0, 1000)))
   flags.output(command, flags.LIST_FORMATS)
+  flags.sources(command)
 end
 
 ---@param args table
@@ -32,7 +33,8 @@ end
 function M.main(args)
   errors.must(output.check(args))
   output.refuse_to_overwrite(args.output, { args.file })
-  local summary = frames.summarize(nested.of_bytes(load.read(args.file), args.file, args), args)
+  local bytes = load.read(args.file, output.sources_for(args))
+  local summary = frames.summarize(nested.of_bytes(bytes, args.file, args), args)
   local rendered
   if output.format_of(args) == "json" then
     rendered = core.json(summary, true) .. "\n"

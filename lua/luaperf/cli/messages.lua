@@ -1,15 +1,18 @@
 --- What the `luaperf` command says on standard error.
 local core = require "luaperf.core"
+local disclosure = require "luaperf.results.disclosure"
 local text = require "luaperf.util.text"
 
 local M = {}
 
 local STDERR = 2
 
---- Writes a message. It may have several lines, but nothing else that a terminal would obey.
+--- Writes a message. It may have several lines, but nothing else that a terminal would obey. Only a
+--- terminal gets the source text that Lua puts in a message.
 ---@param message string
 function M.complain(message)
-  local printable = message:gsub("\t", "  "):gsub("[^\n]+", text.printable)
+  local shown = core.terminal_columns(STDERR) and message or disclosure.message(message)
+  local printable = shown:gsub("\t", "  "):gsub("[^\n]+", text.printable)
   core.write(STDERR, "luaperf: " .. printable .. "\n")
 end
 

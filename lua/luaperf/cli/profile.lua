@@ -7,7 +7,7 @@ local cleanup = require "luaperf.util.cleanup"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
-local grid = require "luaperf.util.grid"
+local fs = require "luaperf.util.fs"
 local messages = require "luaperf.cli.messages"
 local output = require "luaperf.api.output"
 local profile_output = require "luaperf.api.profile_output"
@@ -56,7 +56,7 @@ end
 ---@param args table
 ---@return luaperf.ProfileOutputOptions
 local function output_options(args)
-  local options = { format = args.format, output = args.output, top = args.top }
+  local options = { format = args.format, output = args.output, top = args.top, sources = args.sources }
   if output.file_of(options) then
     output.refuse_to_overwrite_code(args.output, tables.join({ args.script }, args.arg))
   end
@@ -70,12 +70,6 @@ local function output_options(args)
   return options
 end
 
----@param data luaperf.ProfileData
----@param top integer?
-local function show_table(data, top)
-  core.write(STDERR, profile_output.as_table(data, { top = top, colour = grid.colourful(STDERR) }))
-end
-
 --- Writes the profile. If that fails, the table goes to standard error, so that the work is not lost.
 ---@param data luaperf.ProfileData
 ---@param title string
@@ -83,12 +77,12 @@ end
 ---@return boolean written
 local function deliver(data, title, options)
   if not options.format then
-    show_table(data, options.top)
+    profile_output.show_table(STDERR, data, options)
     return true
   end
   local written, message = profile_output.write(data, title, options)
   if not written then
-    show_table(data, options.top)
+    profile_output.show_table(STDERR, data, options)
     messages.complain(tostring(message))
     return false
   end
@@ -115,6 +109,7 @@ function M.main(args)
   local chunk = chunk_keeping_locals or errors.must(script.load(args.script))
   local options = output_options(args)
   local directory = core.real_path(".")
+  local script_path = fs.absolute(args.script)
 
   ---@param recording luaperf.ProfileRecording?
   ---@param message string?
@@ -123,7 +118,7 @@ function M.main(args)
       messages.complain("the profile could not be read: " .. tostring(message))
       return false
     end
-    local data = build.from_recording(recording, directory)
+    local data = build.from_recording(recording, directory, script_path)
     if args.mode == "heap" and not chunk_keeping_locals then
       table.insert(data.warnings, LOCALS_NOT_KEPT)
     end

@@ -1,7 +1,6 @@
 --- Ends a command that gives a profile, or the difference of two. It also declares the flags for showing them.
 local core = require "luaperf.core"
 local flags = require "luaperf.cli.flags"
-local grid = require "luaperf.util.grid"
 local messages = require "luaperf.cli.messages"
 local output = require "luaperf.api.output"
 local profile_output = require "luaperf.api.profile_output"
@@ -11,6 +10,7 @@ local statuses = require "luaperf.cli.statuses"
 local M = {}
 
 local STDOUT = 1
+local STDERR = 2
 
 --- Declares --top.
 ---@param command table
@@ -46,12 +46,9 @@ function M.show_problems(shown, options, descriptor)
   local is_table = profile_output.format_of(options) == "table"
   local file = output.file_of(options)
   if file and core.terminal_columns(descriptor) then
-    core.write(
-      descriptor,
-      profile_output.as_table(shown, { top = options.top, colour = grid.colourful(descriptor) })
-    )
-  elseif file or not is_table then
-    for _, warning in ipairs(shown.warnings) do
+    profile_output.show_table(descriptor, shown, options)
+  elseif (file or not is_table) and #shown.warnings > 0 then
+    for _, warning in ipairs(output.on(STDERR, shown, options.sources).warnings) do
       messages.complain("warning: " .. warning)
     end
   end

@@ -63,7 +63,8 @@ end
 ---@param options luaperf.OutputOptions
 local function show_problems(run, options)
   if output.file_of(options) and core.terminal_columns(STDOUT) then
-    output.print(formats.render(run, "table", grid.colourful(STDOUT), options.verbose))
+    local shown = output.on(STDOUT, run, options.sources)
+    output.print(formats.render(shown, "table", grid.colourful(STDOUT), options.verbose))
     return
   elseif results_are_in_sight(options) then
     return
@@ -146,7 +147,8 @@ function M.conclude(options, run, message, errno, unwritten)
   end
   if unwritten and errno then
     -- This is the only copy of the results, so it has every figure.
-    core.write(STDERR, formats.render(unwritten, "table", grid.colourful(STDERR), true))
+    local shown = output.on(STDERR, unwritten, options.sources)
+    core.write(STDERR, formats.render(shown, "table", grid.colourful(STDERR), true))
   end
   messages.complain(tostring(message))
   local refused_before_measuring = errno and not unwritten

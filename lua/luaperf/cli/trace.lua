@@ -1,4 +1,6 @@
 --- The command `luaperf trace`, which runs a script with a tracer installed and writes the trace.
+local accesses = require "luaperf.profile.access"
+local call_labels = require "luaperf.profile.call_labels"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local fs = require "luaperf.util.fs"
@@ -36,6 +38,16 @@ function M.configure(command)
     :option("--capacity", "How many of its newest events each thread keeps (default: 1000000).")
     :argname("N")
     :convert(flags.converter("--capacity", rules.capacity))
+  flags.sources(command)
+end
+
+---@param args table
+---@return luaperf.CallLabeler
+local function new_labeler(args)
+  if args.sources == "all" then
+    return call_labels.whole
+  end
+  return call_labels.redacting(accesses.new({ ".", fs.directory_of(args.script) }))
 end
 
 ---@param args table
@@ -70,7 +82,7 @@ function M.main(args)
     interpreter = script.interpreter_name(),
     -- This lets C modules find the tracer, even if the script does not require luaperf.trace.
     prepare = "require 'luaperf.trace'",
-    record_calls = args.calls,
+    label_call = args.calls and new_labeler(args) or nil,
   })
   tracer:disable()
   if finished then

@@ -31,6 +31,7 @@ function M.configure(command)
     :argname("N")
     :convert(flags.converter("--port", check.integer(0, 65535)))
   command:flag("--no-browser", "Print the URL without opening a browser.")
+  flags.sources(command)
 end
 
 --- Returns the first program in $BROWSER, or else the desktop's opener. Returns nil if there is neither.

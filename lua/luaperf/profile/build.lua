@@ -3,6 +3,7 @@ local core = require "luaperf.core"
 local definitions = require "luaperf.profile.definitions"
 local json = require "luaperf.util.json"
 local profile = require "luaperf.profile"
+local random = require "luaperf.util.random"
 local sources = require "luaperf.profile.sources"
 local tables = require "luaperf.util.tables"
 local tally = require "luaperf.profile.tally"
@@ -11,8 +12,6 @@ local warnings = require "luaperf.profile.warnings"
 local M = {}
 
 local NAMES_BY_KIND = { collector = "(collector)", unknown = "(unknown)", truncated = "(truncated)" }
-
-local MAX_ALTERNATIVES = 3
 
 --- Returns the index of the innermost frame that is Lua, or nil.
 ---@param recording luaperf.ProfileRecording
@@ -50,7 +49,6 @@ local function sampled_chunks(recording)
   return chunks
 end
 
---- A name in the source is the best. Where the function was stored is better than a description.
 ---@param fn luaperf.RecordedFunction
 ---@param source luaperf.ProfileSource
 ---@return string
@@ -58,21 +56,7 @@ local function lua_name(fn, source)
   if fn.line == 0 then
     return "(main chunk)"
   end
-  local candidates = source.definitions[definitions.key(fn.line, fn.last_line)] or {}
-  if #candidates == 1 and not candidates[1].anonymous then
-    return candidates[1].name
-  elseif fn.stored_name then
-    return fn.stored_name
-  elseif #candidates == 0 then
-    return "(unnamed)"
-  elseif #candidates > MAX_ALTERNATIVES then
-    return ("(one of %d functions)"):format(#candidates)
-  end
-  local names = {}
-  for i, candidate in ipairs(candidates) do
-    names[i] = candidate.name
-  end
-  return table.concat(names, " or ")
+  return definitions.name(source.definitions[definitions.key(fn.line, fn.last_line)] or {}, fn.stored_name)
 end
 
 ---@param fn luaperf.RecordedFunction
@@ -154,15 +138,18 @@ end
 --- Returns the profile of a recording. It reads the files of the functions that were sampled.
 ---@param recording luaperf.ProfileRecording
 ---@param directory? string Files in it are named from it. The default is the current directory.
+---@param script? string The file that was run. Its repository is part of the measured project.
 ---@return luaperf.ProfileData
 ---@return integer[][] frames For each stack of the recording, its frames as places in the profile's functions.
-function M.from_recording(recording, directory)
-  local found = sources.find(sampled_chunks(recording), directory)
+function M.from_recording(recording, directory, script)
+  local found = sources.find(sampled_chunks(recording), directory, script)
   local texts = json.object({})
   local faults = {}
+  local classes = {}
   for _, source in pairs(found) do
     texts[source.name] = source.text
     faults[source.name] = source.fault
+    classes[source.name] = source.class
   end
   local lost = recording.lost or { samples = 0, value = 0 }
   local sums, stack_ids = tally_of(recording, found)
@@ -172,12 +159,14 @@ function M.from_recording(recording, directory)
     kind = "profile",
     mode = recording.mode,
     unit = profile.UNITS[recording.mode],
+    recordings = { ("%012x"):format(math.floor(random.new()() * 2 ^ 48)) },
     rate = recording.rate,
     method = recording.method,
     clock = recording.clock,
     lost = { samples = lost.samples, value = math.floor(lost.value + 0.5) },
     sources = texts,
     source_faults = next(faults) and faults,
+    source_classes = next(classes) and classes,
   })
   data.warnings = warnings.of(data)
   return data, placed_frames(stack_ids, places)

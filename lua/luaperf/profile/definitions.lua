@@ -10,6 +10,9 @@ local M = {}
 ---@class luaperf.Definition
 ---@field name string
 ---@field anonymous boolean
+---@field keyword_at integer The byte at which its `function` starts.
+---@field parameters_at integer That of the parenthesis before its parameters.
+---@field end_at integer? That of its `end`.
 
 --- A bracket or a block that has been opened, and not yet closed.
 ---@class luaperf.Opening
@@ -33,6 +36,8 @@ local CLOSES = tables.set({ "end", "until", ")", "]", "}" })
 --- Generated code may have endless names, and endless lists of them.
 local MAX_NAME_BYTES = 120
 local MAX_TOKENS_BACK = 64
+
+local MAX_ALTERNATIVES = 3
 
 ---@param word string?
 ---@return boolean
@@ -178,7 +183,12 @@ local function open_function(all, index, around)
     word = "function",
     within = name or around.within,
     line = line or all.lines[index],
-    definition = { name = name or description(words, index, around), anonymous = name == nil },
+    definition = {
+      name = name or description(words, index, around),
+      anonymous = name == nil,
+      keyword_at = all.positions[index],
+      parameters_at = all.positions[parenthesis] or all.positions[index],
+    },
   }
 end
 
@@ -188,6 +198,37 @@ end
 ---@return string
 function M.key(line, last_line)
   return ("%d-%d"):format(line, last_line)
+end
+
+--- Returns the two lines that a key was made of.
+---@param key string
+---@return integer line
+---@return integer last_line
+function M.lines_of(key)
+  local line, last_line = key:match("^(%d+)-(%d+)$")
+  return tonumber(line, 10), tonumber(last_line, 10)
+end
+
+--- Returns the name of a function. A name in the source is the best. Where the function was stored is better
+--- than a description.
+---@param candidates luaperf.Definition[] Those with the function's key.
+---@param stored_name string?
+---@return string
+function M.name(candidates, stored_name)
+  if #candidates == 1 and not candidates[1].anonymous then
+    return candidates[1].name
+  elseif stored_name then
+    return stored_name
+  elseif #candidates == 0 then
+    return "(unnamed)"
+  elseif #candidates > MAX_ALTERNATIVES then
+    return ("(one of %d functions)"):format(#candidates)
+  end
+  local names = {}
+  for i, candidate in ipairs(candidates) do
+    names[i] = candidate.name
+  end
+  return table.concat(names, " or ")
 end
 
 --- Returns the definitions of a source by their keys. Functions that share both their lines share a key.
@@ -212,6 +253,7 @@ function M.find(code)
     elseif CLOSES[word] and #open > 1 then
       table.remove(open)
       if around.definition then
+        around.definition.end_at = all.positions[i]
         local key = M.key(around.line, all.lines[i])
         found[key] = found[key] or {}
         table.insert(found[key], around.definition)

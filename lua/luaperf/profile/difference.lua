@@ -48,13 +48,14 @@ end
 
 ---@param base luaperf.ProfileData
 ---@param head luaperf.ProfileData
+---@param matches luaperf.FunctionMatch[]
 ---@return luaperf.FunctionChange[]
-local function function_changes(base, head)
+local function function_changes(base, head, matches)
   local base_variances = variances(base)
   local head_variances = variances(head)
   local changes = {}
   local order = {}
-  for i, pair in ipairs(match.functions(base, head)) do
+  for i, pair in ipairs(matches) do
     local before = pair.base and base.functions[pair.base + 1]
     local after = pair.head and head.functions[pair.head + 1]
     local shown = assert(after or before)
@@ -90,8 +91,9 @@ end
 ---@param base luaperf.ProfileData
 ---@param head luaperf.ProfileData
 ---@param names [string, string] What to call base and head.
+---@param matches? luaperf.FunctionMatch[] By default, the functions are matched here.
 ---@return luaperf.ProfileDifference
-function M.of(base, head, names)
+function M.of(base, head, names, matches)
   if base.mode ~= head.mode then
     local message = "profiles of different modes cannot be compared: %s is %s, and %s is %s"
     errors.fail(message, names[1], base.mode, names[2], head.mode)
@@ -110,7 +112,8 @@ function M.of(base, head, names)
   if (base.method == "hook") ~= (head.method == "hook") then
     table.insert(warnings, "the two were sampled in different ways, so cost may only seem to have moved")
   end
-  return {
+  matches = matches or match.functions(base, head)
+  local difference = {
     format = core.FORMAT_VERSION,
     kind = "profile_difference",
     mode = head.mode,
@@ -118,9 +121,17 @@ function M.of(base, head, names)
     base = base_side,
     head = head_side,
     change = head.total - base.total,
-    functions = function_changes(base, head),
+    functions = function_changes(base, head, matches),
     warnings = warnings,
   }
+  return setmetatable(difference, { origin = { base = base, head = head, matches = matches } })
+end
+
+--- Returns what a difference was made from. That is in its metatable, since its fields are those of its file.
+---@param difference luaperf.ProfileDifference
+---@return { base: luaperf.ProfileData, head: luaperf.ProfileData, matches: luaperf.FunctionMatch[] }
+function M.origin(difference)
+  return getmetatable(difference).origin
 end
 
 return M

@@ -36,8 +36,8 @@ local M = {}
 ---@field value number
 ---@field samples integer
 
---- Why a profile lacks the text of a source.
----@alias luaperf.SourceFault "unreadable"|"edited"|"too_large"
+--- Why a profile lacks the text of a source. Of one that is "blanked", it has an excerpt.
+---@alias luaperf.SourceFault "unreadable"|"edited"|"too_large"|"withheld"|"blanked"
 
 ---@class luaperf.ProfileData
 ---@field format integer
@@ -56,6 +56,10 @@ local M = {}
 ---@field stacks luaperf.ProfileStack[] The greatest value first. No two have the same frames.
 ---@field sources table<string, string> The text of each source that has one, with "\n" after a line.
 ---@field source_faults table<string, luaperf.SourceFault>?
+---@field source_classes table<string, luaperf.SourceClass>?
+---@field defined_names table<string, string>? For each excerpt, the hashes of the names that its source defines.
+---@field redacted boolean? The rule for source text has been applied to it.
+---@field recordings string[]? An id for each recording that went into it, so that a merge counts none twice.
 ---@field warnings string[]
 
 M.MODES = { "cpu", "wall", "alloc", "heap" }
@@ -99,14 +103,25 @@ function M.per_call(data, calls)
   return result
 end
 
---- Returns the text of one line of a source, or nil if the profile does not have it.
+--- Removes a profile's optional maps of sources if they are empty, in place. JSON would have them as lists.
 ---@param data luaperf.ProfileData
----@param source string
+---@return luaperf.ProfileData data
+function M.drop_empty_maps(data)
+  for _, field in ipairs({ "source_faults", "source_classes", "defined_names" }) do
+    if data[field] and not next(data[field]) then
+      data[field] = nil
+    end
+  end
+  return data
+end
+
+--- Returns the text of one line of a source, or nil if it has no such line.
+---@param source_text string?
 ---@param line integer
 ---@return string?
-function M.source_line(data, source, line)
+function M.source_line(source_text, line)
   local number = 0
-  for text in (data.sources[source] or ""):gmatch("([^\n]*)\n") do
+  for text in (source_text or ""):gmatch("([^\n]*)\n") do
     number = number + 1
     if number == line then
       return text

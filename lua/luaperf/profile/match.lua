@@ -4,6 +4,7 @@
 --- A profile lists only the functions that had a sample, so a function that one profile lacks may still be in
 --- that version. The text of the sources tells. A file's counterpart is the same file in the other version.
 local alignment = require "luaperf.profile.alignment"
+local excerpts = require "luaperf.profile.excerpts"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -21,7 +22,7 @@ local MIN_FINGERPRINT = 4
 local MAX_CANDIDATES = 300
 
 --- `base` and `head` are places in the profiles' `functions`, from 0. A function that is "same" lacks one of
---- them if both versions have it and only one profile does.
+--- them if only one profile has it, and the other version is not known to lack it.
 ---@class luaperf.FunctionMatch
 ---@field base integer?
 ---@field head integer?
@@ -31,6 +32,8 @@ local MAX_CANDIDATES = 300
 ---@field name string
 ---@field text string?
 ---@field lines string[]?
+---@field is_partial boolean? Some or all of its text was kept out of the profile.
+---@field defined_names string? Those of an excerpt.
 ---@field functions luaperf.MatchedFunction[] In the order of their lines.
 ---@field counterpart luaperf.MatchedFile?
 ---@field line_there table<integer, integer> The number that each unchanged line has in the counterpart.
@@ -72,6 +75,13 @@ local function read_side(profile)
     local file = file_named(name)
     file.text = source_text
     file.lines = alignment.lines(source_text)
+  end
+  for name, fault in pairs(profile.source_faults or {}) do
+    if fault == "blanked" or fault == "withheld" then
+      local file = file_named(name)
+      file.is_partial = true
+      file.defined_names = (profile.defined_names or {})[name]
+    end
   end
 
   local side = { functions = {}, files = {} }
@@ -296,13 +306,17 @@ end
 
 --- Returns whether the other version has a function, judging by the text of its file there.
 ---@param fn luaperf.MatchedFunction
----@return boolean
+---@return boolean? exists Nil if the text that would tell was kept out of the profile.
 local function exists_there(fn)
   local other = fn.file and fn.file.counterpart
   if not other then
     return false
   elseif fn.line == 0 or is_still_defined(fn) then
     return true
+  elseif other.defined_names and proper_name(fn) then
+    return other.defined_names:find(excerpts.hash_of(fn.name), 1, true) ~= nil
+  elseif other.is_partial then
+    return nil
   elseif not other.lines or not proper_name(fn) then
     return false
   end
@@ -380,11 +394,11 @@ function M.functions(base, head)
       local status = is_renamed(counterpart, fn) and "renamed" or "same"
       table.insert(matches, { base = counterpart.place, head = fn.place, status = status })
     else
-      table.insert(matches, { head = fn.place, status = exists_there(fn) and "same" or "new" })
+      table.insert(matches, { head = fn.place, status = exists_there(fn) == false and "new" or "same" })
     end
   end
   for _, fn in ipairs(unmatched(base_side.functions)) do
-    table.insert(matches, { base = fn.place, status = exists_there(fn) and "same" or "gone" })
+    table.insert(matches, { base = fn.place, status = exists_there(fn) == false and "gone" or "same" })
   end
   return matches
 end

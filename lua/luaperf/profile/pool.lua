@@ -7,11 +7,13 @@
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
+local excerpts = require "luaperf.profile.excerpts"
 local json = require "luaperf.util.json"
 local profile = require "luaperf.profile"
 local tables = require "luaperf.util.tables"
 local tally = require "luaperf.profile.tally"
 local text = require "luaperf.util.text"
+local tokens = require "luaperf.profile.tokens"
 local warnings = require "luaperf.profile.warnings"
 
 local M = {}
@@ -102,23 +104,74 @@ function M.without_repeats(list)
   return distinct, overlapping
 end
 
---- Adds the texts of a profile to those of the pool.
----@param texts table<string, string> Those of the pool.
+--- What a profile has of one source.
+---@class luaperf.PooledSource
+---@field text string?
+---@field fault luaperf.SourceFault?
+---@field class luaperf.SourceClass?
+---@field defined_names string?
+
+--- Returns what two profiles have of a source together, or nil if their texts differ. The class goes with the
+--- text that is kept, except that what one of them knows to be private stays so.
+---@param first luaperf.PooledSource
+---@param second luaperf.PooledSource
+---@return luaperf.PooledSource?
+local function combined(first, second)
+  local both
+  if not first.text or not second.text then
+    both = tables.merge(first.text and first or second)
+  elseif first.fault == "blanked" and second.fault == "blanked" then
+    local excerpt = excerpts.combine(first.text, second.text)
+    both = excerpt and first.defined_names == second.defined_names and tables.merge(first, { text = excerpt })
+  elseif first.fault == "blanked" then
+    both = excerpts.combine(first.text, tokens.blanked(second.text)) and tables.merge(second)
+  elseif second.fault == "blanked" then
+    return combined(second, first)
+  elseif first.text == second.text then
+    both = tables.merge(first, second)
+  end
+  if both and (first.class == "private" or second.class == "private") then
+    both.class = "private"
+  end
+  return both or nil
+end
+
+--- Adds the sources of a profile to those of the pool.
+---@param pooled table<string, luaperf.PooledSource>
 ---@param data luaperf.ProfileData
+---@param edited table<string, string> The names that some of them must get.
 ---@return table<string, string> renamed The new name of each source that the pool has with another text.
-local function add_sources(texts, data)
-  local renamed = {}
-  for _, source in ipairs(text.keys(data.sources)) do
-    local name = source
+local function add_sources(pooled, data, edited)
+  local faults = data.source_faults or {}
+  local classes = data.source_classes or {}
+  local renamed = tables.merge(edited)
+  for _, source in ipairs(text.keys(tables.merge(data.sources, faults, classes))) do
+    local own = { text = data.sources[source], fault = faults[source], class = classes[source] }
+    own.defined_names = (data.defined_names or {})[source]
+    local name = edited[source] or source
     local version = 1
-    while texts[name] and texts[name] ~= data.sources[source] do
+    while not combined(pooled[name] or {}, own) do
       version = version + 1
       name = ("%s (version %d)"):format(source, version)
       renamed[source] = name
     end
-    texts[name] = data.sources[source]
+    pooled[name] = combined(pooled[name] or {}, own)
   end
   return renamed
+end
+
+--- Returns the fields of a profile that tell of its sources.
+---@param pooled table<string, luaperf.PooledSource>
+---@return table
+local function source_fields(pooled)
+  local fields = { sources = json.object({}), source_faults = {}, source_classes = {}, defined_names = {} }
+  for name, source in pairs(pooled) do
+    fields.sources[name] = source.text
+    fields.source_faults[name] = source.fault
+    fields.source_classes[name] = source.class
+    fields.defined_names[name] = source.defined_names
+  end
+  return profile.drop_empty_maps(fields)
 end
 
 --- The lines of a source that had been edited do not belong to any text that another profile has.
@@ -202,35 +255,32 @@ end
 local function add_up(list)
   local recordings = {}
   local sums = tally.new()
-  local texts = json.object({})
-  local faults = {}
+  local sources = {}
+  local all_are_redacted = true
   local lost = { samples = 0, value = 0 }
   local calls = 0
   local others = other_warnings(list)
   for _, data in ipairs(list) do
-    local renamed = tables.merge(add_sources(texts, data), edited_sources(list, data))
+    local renamed = add_sources(sources, data, edited_sources(list, data))
     for source in pairs(renamed) do
       others[("the profiles have different texts of %s, and each text has its own rows"):format(source)] =
         true
     end
-    for source, fault in pairs(data.source_faults or {}) do
-      faults[renamed[source] or source] = fault
-    end
+    all_are_redacted = all_are_redacted and data.redacted == true
     add_costs(sums, data, renamed)
     lost.samples = lost.samples + data.lost.samples
     lost.value = lost.value + data.lost.value * (data.calls or 1)
     calls = calls + (data.calls or 0)
     tables.append(recordings, recordings_of(data))
   end
-  local pooled = tables.merge(sums:finish(), sampling_of(list), {
+  local pooled = tables.merge(sums:finish(), sampling_of(list), source_fields(sources), {
     format = core.FORMAT_VERSION,
     kind = "profile",
     mode = list[1].mode,
     unit = list[1].unit,
     recordings = text.sort(recordings),
     lost = lost,
-    sources = texts,
-    source_faults = next(faults) and faults,
+    redacted = all_are_redacted or nil,
   })
   pooled.warnings = tables.join(warnings.of(pooled), text.keys(others))
   if list[1].calls then

@@ -85,8 +85,10 @@ local function rename_source(profile, old, new)
   if profile.sources[new] or not profile.sources[old] then
     return
   end
-  profile.sources[new] = profile.sources[old]
-  profile.sources[old] = nil
+  for _, by_source in ipairs({ profile.sources, profile.source_classes }) do
+    by_source[new] = by_source[old]
+    by_source[old] = nil
+  end
   for _, row in ipairs(tables.join(profile.functions, profile.lines)) do
     if row.source == old then
       row.source = new
@@ -114,7 +116,7 @@ end
 ---@return luaperf.ProfiledProcesses
 function M.combine(recorded, directory, renamed)
   local all = concatenate(recorded, renamed)
-  local profile, places = build.from_recording(all, directory)
+  local profile, places = build.from_recording(all, directory, renamed.path)
   local source = source_of("@" .. renamed.path, all, profile, places)
   if source then
     rename_source(profile, source, renamed.name)

@@ -1,6 +1,7 @@
 --- Checks a decoded profile, and brings it to the form of luaperf.ProfileData: nulls are dropped, defaults are
 --- filled in, and whole numbers are integers. That is done in place. A fault raises a message that names its
 --- place in the file, in which the items of a list are counted from 1.
+local accesses = require "luaperf.profile.access"
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
@@ -69,6 +70,9 @@ local PROFILE_FIELDS = {
   stacks = LIST,
   sources = OBJECT,
   source_faults = OBJECT,
+  source_classes = OBJECT,
+  defined_names = OBJECT,
+  redacted = check.of_type("boolean"),
   warnings = LIST,
 }
 
@@ -308,15 +312,15 @@ end
 local function check_sources(data, where)
   check_items(data.sources, STRING, where .. ".sources")
   check_items(data.source_faults or {}, STRING, where .. ".source_faults")
+  check_items(data.source_classes or {}, check.one_of(accesses.CLASSES), where .. ".source_classes")
+  check_items(data.defined_names or {}, STRING, where .. ".defined_names")
   for name, source_text in pairs(data.sources) do
     if source_text:sub(-1) ~= "\n" then
       data.sources[name] = source_text .. "\n"
     end
   end
   json.object(data.sources)
-  if not next(data.source_faults or {}) then
-    data.source_faults = nil
-  end
+  profile.drop_empty_maps(data)
 end
 
 --- Returns whether a decoded document says that it is a profile, or the difference of two.

@@ -1,11 +1,14 @@
---- Finds the text of the chunks that a profile holds, and gives each a short name.
+--- Finds the text of the chunks that a profile holds, and gives each a short name and a class.
 ---
 --- A chunk is named as Lua names it: "@" and a path, "=" and a label, or else the code itself. Files are read
 --- when the profile is built, which may be long after they were loaded. So a text is believed only if it
 --- defines a function on just the lines where each sampled function of the chunk starts and ends.
+local accesses = require "luaperf.profile.access"
 local core = require "luaperf.core"
 local definitions = require "luaperf.profile.definitions"
 local encoding = require "luaperf.util.encoding"
+local fs = require "luaperf.util.fs"
+local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 local tokens = require "luaperf.profile.tokens"
 
@@ -24,19 +27,27 @@ local MAX_EXCERPT_BYTES = 24
 ---@field text string?
 ---@field definitions table<string, luaperf.Definition[]> It is empty without a text.
 ---@field fault luaperf.SourceFault?
+---@field class luaperf.SourceClass? Only a file and a chunk that is named after its text have one.
 
 --- What the samples show of one chunk.
 ---@class luaperf.SampledChunk
 ---@field keys table<string, true> The key of each sampled function's definition.
 ---@field last_line integer The greatest line that was sampled.
 
+--- Returns the text of a file as Lua reads it, with "\n" after each line.
+---@param bytes string
+---@return string
+function M.text_of(bytes)
+  local has_byte_order_mark = bytes:find("^[\xef-\xff]")
+  return tokens.with_plain_newlines(has_byte_order_mark and encoding.to_utf8(bytes) or bytes)
+end
+
 --- Returns a source without its name, if the bytes can be the code that was sampled.
 ---@param bytes string
 ---@param sampled luaperf.SampledChunk
 ---@return table?
 local function believed(bytes, sampled)
-  local has_byte_order_mark = bytes:find("^[\xef-\xff]")
-  local code = tokens.with_plain_newlines(has_byte_order_mark and encoding.to_utf8(bytes) or bytes)
+  local code = M.text_of(bytes)
   local _, line_count = code:gsub("\n", "")
   if line_count < sampled.last_line then
     return nil
@@ -77,6 +88,20 @@ local function below(path, directory)
   return nil
 end
 
+--- Returns the absolute directories in which `require` looks.
+---@return string[]
+local function module_roots()
+  local roots = {}
+  local search_path = type(package.path) == "string" and package.path or ""
+  for template in search_path:gmatch("[^;]+") do
+    local root = template:match("^(/[^?]*)/%?")
+    if root then
+      table.insert(roots, normalized(root))
+    end
+  end
+  return roots
+end
+
 --- Returns a file's path from the directory if it is in there, or else from where `require` found it.
 ---@param path string An absolute path.
 ---@param directory string
@@ -89,10 +114,8 @@ local function short_path(path, directory)
     return relative
   end
   local shortest = plain
-  local search_path = type(package.path) == "string" and package.path or ""
-  for template in search_path:gmatch("[^;]+") do
-    local root = template:match("^(/[^?]*)/%?")
-    local rest = root and below(plain, normalized(root))
+  for _, root in ipairs(module_roots()) do
+    local rest = below(plain, root)
     if rest and #rest < #shortest then
       shortest = rest
     end
@@ -125,7 +148,7 @@ end
 ---@param directories string[]
 ---@param limit integer
 ---@return table source
----@return string identity It is the same for two chunks of one file.
+---@return string path The absolute path of the file.
 local function file_source(path, sampled, directories, limit)
   local best, best_path
   for _, directory in ipairs(directories) do
@@ -140,7 +163,7 @@ local function file_source(path, sampled, directories, limit)
     end
   end
   best.name = short_path(best_path, directories[1])
-  return best, normalized(best_path)
+  return best, best_path
 end
 
 --- The name of such a chunk is its code, unless `load` was given another.
@@ -158,19 +181,22 @@ local function string_source(chunk, sampled, limit)
   local excerpt = chunk:match("[^ \t\r\n][^\r\n]*") or ""
   excerpt = excerpt:sub(1, MAX_EXCERPT_BYTES)
   source.name = ('[string "%s%s"]'):format(excerpt, excerpt == chunk and "" or "...")
+  source.class = "unshared"
   return source
 end
 
 --- Returns the source of each chunk.
 ---@param chunks table<string, luaperf.SampledChunk> By Lua's name for the chunk.
 ---@param directory string? The current directory when the program started, if it may have changed since.
+---@param script string? The file that was run.
 ---@return table<string, luaperf.ProfileSource>
-function M.find(chunks, directory)
+function M.find(chunks, directory, script)
   local current = core.real_path(".") or "/"
   local directories = { directory or current }
   if directories[1] ~= current then
     table.insert(directories, current)
   end
+  local access = accesses.new(tables.join(directories, { script and fs.directory_of(script) }))
   local sources = {}
   local identities = {}
   local room = M.MAX_TOTAL_BYTES
@@ -178,7 +204,10 @@ function M.find(chunks, directory)
     local limit = math.min(M.MAX_BYTES, room)
     local source, identity
     if chunk:find("^@") then
-      source, identity = file_source(chunk:sub(2), chunks[chunk], directories, limit)
+      local path
+      source, path = file_source(chunk:sub(2), chunks[chunk], directories, limit)
+      source.class = access:class_of(path)
+      identity = normalized(path)
     elseif chunk == "=?" then
       source = { name = "[stripped]" }
     elseif chunk:find("^=") then
@@ -200,6 +229,44 @@ function M.find(chunks, directory)
     sources[chunk] = source
   end
   return sources
+end
+
+--- Returns the class of the file here that has a source's name and text, if there is one.
+---@param name string
+---@param source_text string
+---@param access luaperf.SourceAccess
+---@return luaperf.SourceClass?
+local function class_by_text(name, source_text, access)
+  -- A private file may have been edited since, and its earlier text is no less private.
+  if access:class_of(name) == "private" then
+    return "private"
+  end
+  local paths = tables.join({ name }, text.sort(access:tracked_ending_with(name)))
+  for _, root in ipairs(module_roots()) do
+    table.insert(paths, root .. "/" .. name)
+  end
+  for _, path in ipairs(paths) do
+    local bytes = core.file_kind(path) == "file" and core.read_file(path, M.MAX_BYTES)
+    if bytes and core.utf8(M.text_of(bytes)) == source_text then
+      return access:class_of(path)
+    end
+  end
+  return nil
+end
+
+--- Returns a profile in which a text without a class has that of the same file here, if there is one. A profile
+--- of format 1 has no classes.
+---@param data luaperf.ProfileData
+---@param access luaperf.SourceAccess
+---@return luaperf.ProfileData
+function M.with_classes(data, access)
+  local classes = tables.merge(data.source_classes or {})
+  for name, source_text in pairs(data.sources) do
+    if not classes[name] and not name:find("\0", 1, true) then
+      classes[name] = class_by_text(name, source_text, access)
+    end
+  end
+  return tables.merge(data, { source_classes = next(classes) and classes })
 end
 
 return M

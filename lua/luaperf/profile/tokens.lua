@@ -1,12 +1,16 @@
 --- Splits Lua source into tokens, and leaves out comments. Any text is accepted, also one that is not Lua.
 local M = {}
 
---- A token is known by its index in both lists.
+--- A token is known by its index in all the lists.
 ---@class luaperf.Tokens
 ---@field words string[] Each token's text. A string keeps its quotes, and a long string is "[[]]".
 ---@field lines integer[] The line on which each token starts.
+---@field positions integer[] The byte at which each token starts.
 
 local NEWLINE = ("\n"):byte()
+
+--- Every string and every comment starts with one of these characters.
+local MAY_START_TEXT = "[\"'%[%-]"
 
 --- Returns the position after a long bracket that opens at a position, or nil if none opens there.
 ---@param code string
@@ -67,13 +71,14 @@ end
 function M.split(code)
   local words = {}
   local lines = {}
+  local positions = {}
   local line = 1
   local line_end = code:find("\n", 1, true) or math.maxinteger
   local position = #(code:match("^#[^\n]*") or "") + 1
   while true do
     local start = code:find("[^ \t\n\v\f]", position)
     if not start then
-      return { words = words, lines = lines }
+      return { words = words, lines = lines, positions = positions }
     end
     while line_end < start do
       line = line + 1
@@ -83,9 +88,30 @@ function M.split(code)
     if word then
       table.insert(words, word)
       table.insert(lines, line)
+      table.insert(positions, start)
     end
     position = after
   end
+end
+
+--- Returns Lua code without its comments, and with "…" for each string. Every line keeps its number.
+---@param code string Its lines end in "\n". A first line that starts with "#" counts as a comment.
+---@return string
+function M.blanked(code)
+  local parts = {}
+  local position = #(code:match("^#[^\n]*") or "") + 1
+  local start = code:find(MAY_START_TEXT, position)
+  while start do
+    local word, after = read(code, start)
+    local is_kept = word == "[" or word == "-"
+    local stand_in = word and '"…"' or " "
+    table.insert(parts, code:sub(position, start - 1))
+    table.insert(parts, is_kept and word or stand_in .. code:sub(start, after - 1):gsub("[^\n]+", ""))
+    position = after
+    start = code:find(MAY_START_TEXT, position)
+  end
+  table.insert(parts, code:sub(position))
+  return (table.concat(parts):gsub("%f[ \t][ \t]+\n", "\n"))
 end
 
 --- Returns a text in which each line ends in "\n", with the line numbers that Lua gives it.

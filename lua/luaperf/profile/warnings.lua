@@ -12,6 +12,8 @@ local NOTABLE_SHARE = 0.02
 
 local MAX_NAMED_SOURCES = 3
 
+local MISSING_TEXT = "text and names are missing where the source "
+
 local FAULT_WORDS = {
   edited = "changed after it was loaded",
   too_large = "is too large to keep",
@@ -108,7 +110,14 @@ local function sources_with(data, fault)
     return nil
   end
   local listed = text.some_of(names, MAX_NAMED_SOURCES)
-  return ("text and names are missing where the source %s: %s"):format(FAULT_WORDS[fault], listed)
+  return ("%s%s: %s"):format(MISSING_TEXT, FAULT_WORDS[fault], listed)
+end
+
+--- Returns a warning without its list of sources, if it has one.
+---@param warning string
+---@return string
+function M.without_sources(warning)
+  return warning:match("^(.-" .. MISSING_TEXT .. "[^:]*):") or warning
 end
 
 local CHECKS = { few_samples, lost_samples, unknown_stacks, truncated_stacks, hook_method, coarse_clock }

@@ -1,5 +1,6 @@
 --- Turns a run into the JSON of a run file, which docs/formats.md describes.
 local core = require "luaperf.core"
+local disclosure = require "luaperf.results.disclosure"
 local json = require "luaperf.util.json"
 local tables = require "luaperf.util.tables"
 
@@ -23,8 +24,10 @@ end
 
 --- Returns the table that core.json writes as the run's file. The run is not changed.
 ---@param run luaperf.Run
+---@param sources luaperf.SourcesChoice
 ---@return table
-function M.document(run)
+function M.document(run, sources)
+  run = disclosure.run(run, sources)
   local entries = {}
   for i, entry in ipairs(run.benchmarks) do
     entries[i] = entry_document(entry)
@@ -32,7 +35,7 @@ function M.document(run)
   return tables.merge(run, { benchmarks = entries, meta = json.object(tables.merge(run.meta)) })
 end
 
---- Returns the contents of the run's file.
+--- Returns the contents of the run's file, under the rule for source text.
 ---@param run luaperf.Run
 ---@return string
 function M.run(run)

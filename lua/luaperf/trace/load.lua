@@ -14,6 +14,12 @@ local M = {}
 --- The size of the largest trace that is read.
 M.MAX_BYTES = 1 << 30
 
+--- A trace of calls that was made with all source text has labels such as `f ([string "local a = 1"]:3)`.
+local STRING_CHUNK = " ([string "
+
+--- Lua cuts such a name to 60 bytes, and JSON writes a byte as at most six.
+local MAX_CHUNK_NAME_BYTES = 360
+
 --- A zone is a named span of time on one track.
 ---@class luaperf.Zone
 ---@field name string
@@ -67,12 +73,34 @@ function M.bytes(bytes, source)
   return result
 end
 
+--- Returns a trace in which a dot stands for each byte of source text in a chunk's name. No length changes, so
+--- both JSON and a stream stay valid.
+---@param bytes string
+---@return string
+local function without_chunk_text(bytes)
+  local parts = {}
+  local position = 1
+  local _, opening = bytes:find(STRING_CHUNK, 1, true)
+  while opening do
+    local window = bytes:sub(opening + 1, opening + MAX_CHUNK_NAME_BYTES)
+    local quote, excerpt = window:match('^(\\?")(.-)%1%]:%d+%)')
+    if quote then
+      table.insert(parts, bytes:sub(position, opening + #quote) .. ("."):rep(#excerpt))
+      position = opening + #quote + #excerpt + 1
+    end
+    _, opening = bytes:find(STRING_CHUNK, math.max(position, opening + 1), true)
+  end
+  return position == 1 and bytes or table.concat(parts) .. bytes:sub(position)
+end
+
 --- Returns the bytes of a trace's file. Raises if it cannot be read.
 ---@param path string
+---@param sources luaperf.SourcesChoice
 ---@return string
-function M.read(path)
+function M.read(path, sources)
   application.expect_large_heap()
-  return (errors.must(fs.read(path, M.MAX_BYTES)))
+  local bytes = errors.must(fs.read(path, M.MAX_BYTES))
+  return sources == "all" and bytes or without_chunk_text(bytes)
 end
 
 return M

@@ -52,7 +52,7 @@ end
 --- Lua code that runs first in the script's state. It may require luaperf's modules, and may return a
 --- luaperf.ScriptObserver.
 ---@field prepare string
----@field record_calls boolean? Whether each call becomes a zone.
+---@field label_call luaperf.CallLabeler? If it is given, each call becomes a zone with the label that it returns.
 --- If it is given, it gets what the observer's `report` returns, or nil and the error that it raised. That is so
 --- however the script ends, also by a signal. If it returns false, a script that succeeded counts as failed.
 ---@field receive (fun(...): boolean)?
@@ -70,7 +70,7 @@ function M.run(chunk, options)
     chunk = string.dump(chunk),
     argv = options.argv,
     interpreter = options.interpreter,
-    record_calls = options.record_calls,
+    label_call = options.label_call,
     receive = options.receive,
     divert_stdout = options.divert_stdout,
     keep_locals = options.keep_locals,

@@ -3,7 +3,6 @@ local core = require "luaperf.core"
 local difference = require "luaperf.profile.difference"
 local export = require "luaperf.report.profile.export"
 local json = require "luaperf.util.json"
-local match = require "luaperf.profile.match"
 local page = require "luaperf.web.page"
 local tables = require "luaperf.util.tables"
 
@@ -21,6 +20,7 @@ local function shown_fields(data)
     lines = data.lines,
     stacks = data.stacks,
     sources = json.object(tables.merge(data.sources)),
+    source_faults = data.source_faults,
   }
 end
 
@@ -32,14 +32,15 @@ function M.view(data)
 end
 
 --- Returns the data of the view of a difference.
----@param base luaperf.ProfileData
----@param head luaperf.ProfileData It has the same mode as `base`.
+---@param compared luaperf.ProfileDifference
 ---@return table
-function M.difference_view(base, head)
-  local compared = difference.of(base, head, { "base", "head" })
+function M.difference_view(compared)
+  local origin = difference.origin(compared)
+  local base = origin.base
+  local head = origin.head
   return {
     profiles = { shown_fields(base), shown_fields(head) },
-    matches = match.functions(base, head),
+    matches = origin.matches,
     about = ("base: %s · head: %s"):format(export.summary(base), export.summary(head)),
     warnings = export.warnings(compared),
   }
@@ -59,12 +60,11 @@ function M.render(data, title)
   return page_of(M.view(data), title)
 end
 
----@param base luaperf.ProfileData
----@param head luaperf.ProfileData It has the same mode as `base`.
+---@param compared luaperf.ProfileDifference
 ---@param title string
 ---@return string html
-function M.render_difference(base, head, title)
-  return page_of(M.difference_view(base, head), title)
+function M.render_difference(compared, title)
+  return page_of(M.difference_view(compared), title)
 end
 
 return M

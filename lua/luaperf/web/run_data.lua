@@ -1,6 +1,7 @@
 --- The data of a run's page. docs/formats.md describes it.
 local changes = require "luaperf.report.changes"
 local complexity_report = require "luaperf.report.complexity"
+local difference = require "luaperf.profile.difference"
 local figures = require "luaperf.report.figures"
 local format_version = require "luaperf.util.format_version"
 local gate_report = require "luaperf.report.gate"
@@ -165,7 +166,7 @@ local function profile_views(run)
     if base and head and base.mode == head.mode then
       places[sides.base] = #views
       places[sides.head] = #views
-      local view = profile_page.difference_view(base, head)
+      local view = profile_page.difference_view(difference.of(base, head, { "base", "head" }))
       table.insert(views, tables.merge(view, { name = summary.label(sides.head) }))
     end
   end

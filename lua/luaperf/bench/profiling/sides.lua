@@ -6,6 +6,7 @@ local match = require "luaperf.profile.match"
 local passes = require "luaperf.bench.profiling.pass"
 local profile_warnings = require "luaperf.profile.warnings"
 local profiles = require "luaperf.profile"
+local redacted = require "luaperf.results.explanation.redacted"
 local sources = require "luaperf.profile.sources"
 local statistics = require "luaperf.results.statistics"
 local tables = require "luaperf.util.tables"
@@ -191,7 +192,10 @@ function M.explain(job, contenders, pair, metric)
     metric = metric,
     unit = explanations.UNITS[metric],
   }
-  return tables.merge(explained, { explanation = tables.merge(subject, explained.explanation) })
+  local explanation = tables.merge(subject, explained.explanation)
+  -- The profiles tell what may be shown of the explanation, and not every result keeps them.
+  explanation.redaction = redacted.of(explanation, explained.base, explained.head)
+  return tables.merge(explained, { explanation = explanation })
 end
 
 return M

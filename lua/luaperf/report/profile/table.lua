@@ -5,6 +5,7 @@ local export = require "luaperf.report.profile.export"
 local grid = require "luaperf.util.grid"
 local number = require "luaperf.util.number"
 local tables = require "luaperf.util.tables"
+local text = require "luaperf.util.text"
 
 local M = {}
 
@@ -15,6 +16,8 @@ local LINES_PER_FUNCTION = 2 / 3
 local NOTABLE_CALLEE = 0.25
 
 local CALLEE_COLUMNS = 20
+
+local MAX_NAMED_SOURCES = 3
 
 --- Returns a copy of some rows with the greatest self first. Rows that tie keep their order.
 ---@generic T: { self: number }
@@ -144,6 +147,25 @@ local function line_rows(data, count)
   return rows
 end
 
+--- Returns a note that names the sources whose text was kept out of a profile, if there are any.
+---@param data luaperf.ProfileData
+---@param colour boolean?
+---@return string?
+local function left_out_note(data, colour)
+  local faults = data.source_faults or {}
+  local names = {}
+  for _, source in ipairs(text.keys(faults)) do
+    if faults[source] == "blanked" or faults[source] == "withheld" then
+      table.insert(names, text.printable(source))
+    end
+  end
+  if #names == 0 then
+    return nil
+  end
+  local words = "some source text of %s is left out; --sources all keeps it"
+  return grid.note("note:", words:format(text.some_of(names, MAX_NAMED_SOURCES)), "dim", colour)
+end
+
 ---@param data luaperf.ProfileData
 ---@param options? luaperf.ProfileTableOptions
 ---@return string
@@ -160,6 +182,7 @@ function M.render(data, options)
       grid.render(line_rows(data, math.ceil(top * LINES_PER_FUNCTION)), "rrl", options.colour)
     )
   end
+  tables.append(parts, { left_out_note(data, options.colour) })
   return cells.with_warnings(parts, data.warnings, options.colour)
 end
 

@@ -32,6 +32,8 @@ local M = {}
 ---@field processes integer? On each side.
 ---@field resolution number? A function could have changed by about this much without being named.
 ---@field warnings string[]? Those of the two profiles.
+---@field redacted boolean? The rule for source text has been applied to it.
+---@field redaction luaperf.RedactedExplanation? What that rule would leave of it.
 ---@field error string? Why the case could not be profiled.
 
 M.UNITS = { runtime = "ns", ["lua.bytes"] = "bytes" }

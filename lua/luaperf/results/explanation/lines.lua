@@ -79,11 +79,12 @@ local function base_cost_finder(base, head, match)
   end
 end
 
----@param profile luaperf.ProfileData
----@param row luaperf.ProfileLine
+--- Returns a line of a source as an explanation has it.
+---@param source_text string?
+---@param line integer
 ---@return string?
-local function text_of(profile, row)
-  local text = profiles.source_line(profile, row.source, row.line)
+function M.text_at(source_text, line)
+  local text = profiles.source_line(source_text, line)
   if not text then
     return nil
   end
@@ -114,7 +115,11 @@ function M.hottest(base, head, change)
       most = value
     end
   end
-  return hottest and { source = hottest.source, line = hottest.line, text = text_of(profile, hottest) }
+  if not hottest then
+    return nil
+  end
+  local text = M.text_at(profile.sources[hottest.source], hottest.line)
+  return { source = hottest.source, line = hottest.line, text = text }
 end
 
 --- Returns a function's own cost, and what each C function had of it, by name.

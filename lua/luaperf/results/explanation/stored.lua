@@ -23,8 +23,18 @@ local NUMBER = {
 
 local EXPLANATION = {
   required = { benchmark_name = STRING, target = STRING, metric = STRING, unit = STRING, functions = LIST },
-  optional = { mode = STRING, processes = COUNT, resolution = NUMBER, warnings = LIST, error = STRING },
+  optional = {
+    mode = STRING,
+    processes = COUNT,
+    resolution = NUMBER,
+    warnings = LIST,
+    error = STRING,
+    redacted = check.of_type("boolean"),
+    redaction = check.of_type("table"),
+  },
 }
+
+local REDACTION = { required = { functions = LIST }, optional = { warnings = LIST } }
 
 local FUNCTION = {
   required = {
@@ -67,15 +77,25 @@ local function check_object(object, shape, where)
   end
 end
 
----@param explanation any
+---@param explanation table An explanation, or its redaction.
 ---@param where string
-local function check_explanation(explanation, where)
-  check_object(explanation, EXPLANATION, where)
+local function check_lists(explanation, where)
   for i, warning in ipairs(explanation.warnings or {}) do
     check.value(warning, STRING, ("%s.warnings[%d]"):format(where, i))
   end
   for i, fn in ipairs(explanation.functions) do
     check_object(fn, FUNCTION, ("%s.functions[%d]"):format(where, i))
+  end
+end
+
+---@param explanation any
+---@param where string
+local function check_explanation(explanation, where)
+  check_object(explanation, EXPLANATION, where)
+  check_lists(explanation, where)
+  if explanation.redaction then
+    check_object(explanation.redaction, REDACTION, where .. ".redaction")
+    check_lists(explanation.redaction, where .. ".redaction")
   end
 end
 

@@ -28,6 +28,7 @@ import { percent, quantity } from "./kit.js";
  * @property {ProfiledLine[]} lines
  * @property {{ frames: number[], value: number }[]} stacks
  * @property {Record<string, string>} sources
+ * @property {Record<string, string>} [source_faults]
  *
  * @typedef {object} ProfileViewData What web/profile.lua makes.
  * @property {Profile[]} profiles One for each side.

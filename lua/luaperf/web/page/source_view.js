@@ -21,6 +21,15 @@ const CONTEXT_LINES = 3;
 /** A longer line is cut, since minified code may have all of a file on one. */
 const MAX_LINE_LENGTH = 500;
 
+/** What the page says of a source whose text was kept out of it, by the source's fault. */
+const LEFT_OUT = new Map([
+  [
+    "blanked",
+    "This source is not public, so its strings and comments are left out. --sources all keeps them.",
+  ],
+  ["withheld", "The text of this source is left out. --sources all keeps it."],
+]);
+
 /**
  * Returns the lines of a source, or none if the profile lacks its text.
  * @param {SourcedProfile} profile
@@ -144,9 +153,12 @@ export function showSource(target, profile, defined, sideName) {
   const place = profile.functions.indexOf(defined);
   const isLua = defined.kind === "lua";
   const lines = isLua ? ownLines(profile, place) : callingLines(profile, place);
+  const leftOut = LEFT_OUT.get(profile.source_faults?.[defined.source] ?? "");
   if (!isLua) {
     const more = lines.length > 0 ? " Its own cost arose under these lines." : "";
     target.append(element("p", "dim", "This has no Lua source." + more));
+  } else if (leftOut) {
+    target.append(element("p", "dim", leftOut));
   } else if (!Object.hasOwn(profile.sources, defined.source)) {
     target.append(element("p", "dim", "The profile does not have the text of this source."));
   }

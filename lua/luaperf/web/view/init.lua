@@ -36,12 +36,12 @@ end
 
 --- Reads a whole trace, and returns a page that has the trace inside it, and the warnings about the trace.
 ---@param path string? Nil means standard input.
----@param options luaperf.ViewOptions
+---@param options luaperf.ViewOptions|{ sources: luaperf.SourcesChoice }
 ---@return string html
 ---@return string[] warnings
 function M.html(path, options)
   local shown = recording.new(name_of(path), options)
-  shown:show(load.read(path or "/dev/stdin"), path or "standard input")
+  shown:show(load.read(path or "/dev/stdin", options.sources), path or "standard input")
   return page.build("viewer", name_of(path), shown:whole_reply()), shown.about.warnings
 end
 
@@ -91,7 +91,7 @@ end
 --- Serves the page until a signal interrupts it. If the input is a pipe, it also returns once that pipe
 --- has ended and no page is open.
 ---@param path string? Nil means standard input.
----@param options luaperf.ViewOptions|{ port: integer? }
+---@param options luaperf.ViewOptions|{ port: integer?, sources: luaperf.SourcesChoice }
 ---@param callbacks luaperf.ViewCallbacks
 function M.serve(path, options, callbacks)
   local shown = recording.new(name_of(path), options)
@@ -99,7 +99,7 @@ function M.serve(path, options, callbacks)
   local is_pipe = not path or core.file_kind(path) == "fifo"
   local input <close> = is_pipe and pipe.open(path, shown) or nil
   if path and not is_pipe then
-    shown:show(load.read(path), path)
+    shown:show(load.read(path, options.sources), path)
   end
   callbacks.on_ready(web.url)
 

@@ -1,0 +1,174 @@
+--- Finds the class of a source file, which decides how much of its text an output may hold.
+---
+--- A public file is tracked by git in the measured project, or is an installed module that everyone may read.
+--- A private file is one that other users may not read. Any other file is unshared.
+local core = require "luaperf.core"
+local fs = require "luaperf.util.fs"
+local subprocess = require "luaperf.util.subprocess"
+local tables = require "luaperf.util.tables"
+
+local M = {}
+
+---@alias luaperf.SourceClass "public"|"unshared"|"private"
+
+M.CLASSES = { "public", "unshared", "private" }
+
+local OTHERS_MAY_READ = 4
+local OTHERS_MAY_ENTER = 1
+
+--- Distributions, luarocks and conda all install modules below a directory such as share/lua/5.4.
+local INSTALLED_PATTERNS = { "/share/lua/%d+%.%d+/", "/lib/lua/%d+%.%d+/", "/lib64/lua/%d+%.%d+/" }
+
+--- Inside a git hook, these variables would name another repository than the one that git is run in.
+-- stylua: ignore
+local LIST_FILES = {
+  "env", "-u", "GIT_DIR", "-u", "GIT_WORK_TREE", "-u", "GIT_INDEX_FILE", "-u", "GIT_COMMON_DIR",
+  "git", "--no-optional-locks", "ls-files", "-z", "-v",
+}
+
+--- A file with a filter is left out, because the repository may hold only its cipher, as with git-crypt.
+local UNFILTERED = ":(attr:!filter)"
+
+--- git tags an ordinary tracked file with this. It gives another tag to one whose edits it was told to ignore,
+--- which is how people keep a password in a tracked file.
+local ORDINARY_TAG = "H"
+
+---@class luaperf.SourceAccess
+---@field private tops table<string, true> The top directories of the project's repositories.
+---@field private around table<string, true> The project's directories, and all above them.
+---@field private listings table<string, table<string, string>>
+local Access = {}
+Access.__index = Access
+
+--- Returns the directories that a path is in, the nearest first.
+---@param path string A real path.
+---@return string[]
+local function directories_above(path)
+  local directories = {}
+  while path ~= "/" do
+    path = fs.directory_of(path)
+    table.insert(directories, path)
+  end
+  return directories
+end
+
+--- Returns the top directory of the nearest repository that a path is in.
+---@param path string A real path.
+---@return string?
+local function top_above(path)
+  for _, directory in ipairs(directories_above(path)) do
+    if core.file_kind(directory .. "/.git") then
+      return directory
+    end
+  end
+  return nil
+end
+
+---@param directories string[] The measured project is the repository of each, or else the directory itself.
+---@return luaperf.SourceAccess
+function M.new(directories)
+  local access = { tops = {}, around = {}, listings = {} }
+  for _, directory in ipairs(directories) do
+    local real = core.real_path(directory)
+    if real then
+      local top = top_above(real .. "/.")
+      if top then
+        access.tops[top] = true
+      end
+      access.around = tables.merge(access.around, tables.set(directories_above((top or real) .. "/.")))
+    end
+  end
+  return setmetatable(access, Access)
+end
+
+--- Returns git's tag for each file that it lists, by the file's real path. It lists none if it fails.
+---@private
+---@param top string
+---@param selection "--cached"|"--modified"
+---@return table<string, string>
+function Access:listing(top, selection)
+  local key = selection .. top
+  if not self.listings[key] then
+    local output = subprocess.capture(tables.join(LIST_FILES, { selection, "--", UNFILTERED }), top)
+    local tags = {}
+    for tag, path in (output or ""):gmatch("(%a) ([^\0]+)") do
+      tags[top:gsub("/$", "") .. "/" .. path] = tag
+    end
+    self.listings[key] = tags
+  end
+  return self.listings[key]
+end
+
+--- A repository inside the project counts only if the project tracks it, as a submodule.
+---@private
+---@param path string A real path.
+---@return boolean
+function Access:is_tracked(path)
+  local top = top_above(path)
+  if not top or not (self.tops[top] or self:is_tracked(top)) then
+    return false
+  end
+  return self:listing(top, "--cached")[path] == ORDINARY_TAG
+end
+
+--- A directory that holds the whole project is not looked at. A home directory or a temporary one is often
+--- closed to others, and that says nothing about one file in it.
+---@private
+---@param path string A real path.
+---@return boolean
+function Access:others_may_read(path)
+  if (core.file_permissions(path) or 0) & OTHERS_MAY_READ == 0 then
+    return false
+  end
+  for _, directory in ipairs(directories_above(path)) do
+    if not self.around[directory] and (core.file_permissions(directory) or 0) & OTHERS_MAY_ENTER == 0 then
+      return false
+    end
+  end
+  return true
+end
+
+---@param path string A real path.
+---@return boolean
+local function is_installed(path)
+  for _, pattern in ipairs(INSTALLED_PATTERNS) do
+    if path:find(pattern) then
+      return true
+    end
+  end
+  return false
+end
+
+--- Returns the class of a file, or nil if there is no such file. A link has the class of what it leads to.
+---@param path string
+---@return luaperf.SourceClass?
+function Access:class_of(path)
+  local real = core.real_path(path)
+  if not real or core.file_kind(real) ~= "file" then
+    return nil
+  elseif self:others_may_read(real) then
+    return (is_installed(real) or self:is_tracked(real)) and "public" or "unshared"
+  end
+  -- git keeps no permissions, so every clone shows what it tracks. That does not hold for an edit.
+  if self:is_tracked(real) and not self:listing(assert(top_above(real)), "--modified")[real] then
+    return "public"
+  end
+  return "private"
+end
+
+--- Returns the project's tracked files whose paths end with a relative one.
+---@param ending string
+---@return string[] paths
+function Access:tracked_ending_with(ending)
+  local paths = {}
+  for top in pairs(self.tops) do
+    for path in pairs(self:listing(top, "--cached")) do
+      if path:sub(-#ending - 1) == "/" .. ending then
+        table.insert(paths, path)
+      end
+    end
+  end
+  return paths
+end
+
+return M

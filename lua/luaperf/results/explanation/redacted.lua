@@ -1,0 +1,97 @@
+--- Applies the rule for source text to an explanation, which has names and lines from two profiles.
+local lines = require "luaperf.results.explanation.lines"
+local profile_warnings = require "luaperf.profile.warnings"
+local redactions = require "luaperf.profile.redaction"
+local tables = require "luaperf.util.tables"
+
+local M = {}
+
+--- The fields of an explanation that hold source text, as an output may show them.
+---@class luaperf.RedactedExplanation
+---@field functions luaperf.ExplainedFunction[]
+---@field warnings string[]?
+
+---@class luaperf.RedactedSide
+---@field profile luaperf.ProfileData
+---@field redaction luaperf.Redaction
+
+--- Stands for a profile that was not kept. Nothing is known of its sources, so no text of them is shown.
+local NO_PROFILE = { functions = {}, lines = {}, sources = {} }
+
+---@param profile luaperf.ProfileData?
+---@return luaperf.RedactedSide
+local function side_of(profile)
+  profile = profile or NO_PROFILE
+  return { profile = profile, redaction = redactions.new(profile) }
+end
+
+--- Returns the name to show for the function of a side that has some name.
+---@param side luaperf.RedactedSide
+---@param name string
+---@param row luaperf.ExplainedFunction It tells two functions with one name apart.
+---@return string
+local function name_in(side, name, row)
+  local best = { name = name, source = row.source, line = row.line }
+  for _, fn in ipairs(side.profile.functions) do
+    if fn.name == name then
+      best = fn
+      if fn.source == row.source and fn.line == row.line then
+        break
+      end
+    end
+  end
+  return side.redaction:function_name(best)
+end
+
+--- Returns the text to show for a function's hottest line.
+---@param side luaperf.RedactedSide
+---@param row luaperf.ExplainedFunction
+---@return string?
+local function hottest_text(side, row)
+  local source = row.hottest_source or row.source
+  -- In a merged run, the profile may be of another text than the explanation.
+  if
+    not row.hottest_text
+    or lines.text_at(side.profile.sources[source], row.hottest_line) ~= row.hottest_text
+  then
+    return nil
+  end
+  return lines.text_at(side.redaction:shown_texts()[source], row.hottest_line)
+end
+
+---@param row luaperf.ExplainedFunction
+---@param base luaperf.RedactedSide
+---@param head luaperf.RedactedSide
+---@return luaperf.ExplainedFunction
+local function redacted_row(row, base, head)
+  local side = row.head > 0 and head or base
+  local shown = tables.merge(row)
+  shown.name = name_in(side, row.name, row)
+  shown.source = side.redaction:source_name(row.source)
+  shown.base_name = row.base_name and name_in(base, row.base_name, row)
+  shown.callee = row.callee and side.redaction:function_name({ name = row.callee, source = "[C]", line = 0 })
+  shown.hottest_source = row.hottest_source and side.redaction:source_name(row.hottest_source)
+  shown.hottest_text = hottest_text(side, row)
+  return shown
+end
+
+--- Returns what an output may show of an explanation. Its warnings name no source, since they may be those of
+--- other profiles than these.
+---@param explanation { functions: luaperf.ExplainedFunction[], warnings: string[]? }
+---@param base_profile luaperf.ProfileData? The profiles of its case.
+---@param head_profile luaperf.ProfileData?
+---@return luaperf.RedactedExplanation
+function M.of(explanation, base_profile, head_profile)
+  local base = side_of(base_profile)
+  local head = side_of(head_profile)
+  local shown = { functions = {}, warnings = explanation.warnings and {} }
+  for i, row in ipairs(explanation.functions) do
+    shown.functions[i] = redacted_row(row, base, head)
+  end
+  for i, warning in ipairs(explanation.warnings or {}) do
+    shown.warnings[i] = profile_warnings.without_sources(warning)
+  end
+  return shown
+end
+
+return M
