@@ -90,7 +90,7 @@ function T.a_broken_profile_gets_an_error_that_names_the_place()
       data.mode = "time"
     end,
     ["upgrade"] = function(data)
-      data.format = 2
+      data.format = 99
     end,
   }) do
     local data = cjson.decode(sound)

@@ -3,6 +3,7 @@
 local application = require "luaperf.util.application"
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
+local directions = require "luaperf.results.directions"
 local errors = require "luaperf.util.errors"
 local filing = require "luaperf.results.store.filing"
 local formats = require "luaperf.report.formats"
@@ -15,13 +16,14 @@ local merging = require "luaperf.api.merge"
 local output = require "luaperf.api.output"
 local pages = require "luaperf.web.page"
 local profile_output = require "luaperf.api.profile_output"
+local rules = require "luaperf.api.rules"
 local run_data = require "luaperf.web.run_data"
 local stores = require "luaperf.results.store"
 local tables = require "luaperf.util.tables"
 
 local M = {}
 
----@class luaperf.ReportOptions: luaperf.ProfileOutputOptions
+---@class luaperf.ReportOptions: luaperf.ProfileOutputOptions, luaperf.DirectionOptions
 ---@field store string?
 ---@field force boolean? Pool the files even if their commits, machines or units differ.
 ---@field format string? By default, the extension of `output` chooses it, and results are otherwise html.
@@ -40,6 +42,8 @@ M.RULES = {
   output = output.RULES.output,
   top = profile_output.RULES.top,
   sources = output.RULES.sources,
+  better = directions.RULE,
+  project = rules.GATE.project,
 }
 
 --- Returns what a repository here knows of a version, if that looks like a commit's hash.
@@ -54,8 +58,9 @@ end
 
 --- Raises if the store has no results.
 ---@param url string
+---@param options luaperf.ReportOptions
 ---@return table
-local function history_data(url)
+local function history_data(url, options)
   application.expect_large_heap()
   local store <close> = stores.open(url)
   local history = histories.new()
@@ -66,7 +71,8 @@ local function history_data(url)
       facts_by_version[address.version] = facts_by_version[address.version] or ask_git(address.version)
       digest = tables.merge(digest, { run = tables.merge(facts_by_version[address.version], digest.run) })
     end
-    history:add(address, digest)
+    local better = directions.resolve(digest.better, digest.summary, options)
+    history:add(address, tables.merge(digest, { better = better }))
   end)
   local sightings, damaged = store:sightings()
   local data = history:finish(sightings)
@@ -154,7 +160,7 @@ function M.report(paths, options, default_format)
   if not writable then
     return nil, message, errno
   end
-  local read = first_path and inputs.read(paths, "report")
+  local read = first_path and inputs.read(paths, "report", options)
   if read and #read.profiles > 0 then
     return merging.deliver_profiles(read, with_format(options, "profile", default_format))
   end
@@ -164,7 +170,7 @@ function M.report(paths, options, default_format)
   local is_written = options.format or options.output
   -- The data that is only returned is a page's all the same.
   run = run and (is_written and output.shown(run, options) or output.for_file(run, options.sources))
-  local data = run and run_data.of_run(run) or history_data(options.store)
+  local data = run and run_data.of_run(run) or history_data(options.store, options)
   if not is_written then
     return data
   end
