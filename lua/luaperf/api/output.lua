@@ -51,10 +51,9 @@ local function classifier()
 end
 
 --- Returns a result with the source text that a file, a pipe or a store may get.
----@generic T: table
----@param result T A run, a bisection, a profile, or the difference of two profiles.
+---@param result table A run, a bisection, a profile, or the difference of two profiles.
 ---@param sources luaperf.SourcesChoice
----@return T
+---@return table
 function M.for_file(result, sources)
   local with_classes = classifier()
   if result.kind == "profile" then

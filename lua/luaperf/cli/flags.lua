@@ -185,7 +185,7 @@ function M.output(command, names)
     M.verbose(command)
   end
   local has_format = tables.set(names)
-  if has_format.markdown or has_format.html then
+  if has_format["markdown"] or has_format["html"] then
     M.sources(command)
   end
 end

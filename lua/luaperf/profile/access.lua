@@ -89,9 +89,11 @@ end
 function Access:listing(top, selection)
   local key = selection .. top
   if not self.listings[key] then
-    local output = subprocess.capture(tables.join(LIST_FILES, { selection, "--", UNFILTERED }), top)
+    -- It raises if the process has no descriptor left, or was interrupted. Neither may lose the profile.
+    local ran, output =
+      pcall(subprocess.capture, tables.join(LIST_FILES, { selection, "--", UNFILTERED }), top)
     local tags = {}
-    for tag, path in (output or ""):gmatch("(%a) ([^\0]+)") do
+    for tag, path in (ran and output or ""):gmatch("(%a) ([^\0]+)") do
       tags[top:gsub("/$", "") .. "/" .. path] = tag
     end
     self.listings[key] = tags

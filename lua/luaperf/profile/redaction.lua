@@ -207,7 +207,6 @@ function Redaction:warnings(warnings)
 end
 
 --- Returns the fields of a profile that tell of its sources, as they may be shown.
----@private
 ---@return table
 function Redaction:source_fields()
   local data = self.data

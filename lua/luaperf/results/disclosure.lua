@@ -111,7 +111,7 @@ local function disclosed(value, key, entries, choice)
   end
   local copy = {}
   for inner_key, inner in pairs(value) do
-    if key == "explanations" and choice ~= "all" then
+    if key == "explanations" and math.type(inner_key) and choice ~= "all" then
       copy[inner_key] = disclosed_explanation(inner, entries, choice)
     else
       copy[inner_key] = disclosed(inner, inner_key, entries, choice)
@@ -121,10 +121,9 @@ local function disclosed(value, key, entries, choice)
 end
 
 --- Returns a run or a bisection as it may be shown.
----@generic T: table
----@param run T
+---@param run table
 ---@param choice luaperf.SourcesChoice
----@return T
+---@return table
 function M.run(run, choice)
   return disclosed(run, nil, run.benchmarks or {}, choice)
 end
