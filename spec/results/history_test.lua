@@ -1,4 +1,5 @@
 -- Tests what a history is drawn from, and what it marks, on made-up results from a machine that drifts.
+local histories = require "luaperf.results.history"
 local history = require "spec.support.history"
 local lu = require "luaunit"
 local perf = require "luaperf"
@@ -97,6 +98,173 @@ function T.flat_histories_stay_unmarked_whatever_their_points_are_drawn_from()
     end)
     lu.assertEquals({ data.shifts, data.creeps }, { {}, {} }, "seed " .. seed)
   end
+end
+
+function T.a_small_step_shows_among_anchored_points_that_follow_rougher_ones()
+  local data = reported(30, 8, function(number)
+    return number >= 25 and 1.025 or 1, number > 20 and "anchor" or "reference"
+  end)
+  lu.assertEquals({ numbers_of(data.shifts), data.shifts[1].basis, data.creeps }, { { 25 }, "anchor", {} })
+end
+
+function T.a_disturbed_point_beside_one_without_an_anchor_is_no_shift()
+  local data = reported(16, 9, function(number)
+    return number == 8 and 1.3 or 1, number == 9 and "reference" or "anchor"
+  end)
+  lu.assertEquals({ data.shifts, data.creeps }, { {}, {} })
+end
+
+-- Returns the history of 12 commits. `describe(number)` returns a table with a commit's `code`, which is what
+-- that costs and its digest; its `workload` and that one's `cost`; and its `basis`. The anchor runs the commit's
+-- workload, or its own specs if that has no digest.
+local function with_workloads(describe)
+  local path = support.path("store")
+  support.output("rm -rf store")
+  local store <close> = stores.open(path)
+  local draw = random.new(1)
+  for number = 1, 12 do
+    local commit = describe(number)
+    local run = drifting_run(number, commit.code * commit.cost, commit.basis, draw)
+    local entry = run.benchmarks[1]
+    entry.digests = commit.workload and { workload = commit.workload, code = tostring(commit.code) }
+    local anchor = entry.anchors and entry.anchors[1]
+    if anchor and commit.workload then
+      anchor.workload = commit.workload
+      for field, value in pairs(anchor.ratios.runtime) do
+        anchor.ratios.runtime[field] = value / commit.cost
+      end
+    elseif anchor then
+      anchor.spec = tostring(commit.cost)
+    end
+    store:add(run)
+  end
+  return perf.report(nil, { store = path })
+end
+
+-- Describes a history whose seventh commit has another workload of some cost, and code of some cost.
+local function changed_at_seven(basis, cost, code)
+  return function(number)
+    if number < 7 then
+      return { basis = basis, workload = "aa", cost = 1, code = 1 }
+    end
+    return { basis = basis, workload = "bb", cost = cost, code = code }
+  end
+end
+
+function T.a_larger_workload_is_named_and_is_no_regression()
+  for _, basis in ipairs({ "anchor", "reference", "raw" }) do
+    local data = with_workloads(changed_at_seven(basis, 4, 1))
+    local shift = data.workload_shifts[1]
+    lu.assertEquals(
+      { data.shifts, numbers_of(data.workload_shifts), shift.same_code },
+      { {}, { 7 }, true },
+      basis
+    )
+    lu.assertEquals(data.series[1].changes, { { kind = "workload", at = 6, from = "aa", to = "bb" } })
+    local values = data.series[1].commits.value
+    support.assert_between(values[12] / values[1], 2, 8)
+    local printed = support.output(support.command .. " report --format markdown --store store")
+    lu.assertStrContains(printed, "the workload changed, and the code did not")
+    lu.assertNotStrContains(printed, "slower")
+  end
+end
+
+function T.an_anchor_that_ran_both_workloads_tells_the_codes_part()
+  for _, cost in ipairs({ 1, 4 }) do
+    local data = with_workloads(changed_at_seven("anchor", cost, 1.05))
+    lu.assertEquals({ numbers_of(data.shifts), data.shifts[1].other_spec }, { { 7 }, true })
+    support.assert_between(data.shifts[1].ratio, 1.04, 1.06)
+    lu.assertEquals(#data.workload_shifts, cost == 4 and 1 or 0)
+  end
+end
+
+function T.without_an_anchor_a_change_of_both_is_shown_with_the_way_to_judge_it()
+  local data = with_workloads(changed_at_seven("reference", 1, 2))
+  lu.assertEquals({ data.shifts, numbers_of(data.workload_shifts) }, { {}, { 7 } })
+  lu.assertStrContains(
+    support.output(support.command .. " report --format markdown --store store"),
+    ("--base %s --head %s"):format(history.commit(6):sub(1, 10), history.commit(7):sub(1, 10))
+  )
+end
+
+function T.edits_of_other_benchmarks_in_the_spec_leave_a_series_whole()
+  for _, basis in ipairs({ "anchor", "reference" }) do
+    local data = with_workloads(function(number)
+      return { basis = basis, workload = "a" .. number // 3, cost = 1, code = number >= 8 and 1.5 or 1 }
+    end)
+    lu.assertEquals({ numbers_of(data.shifts), data.workload_shifts }, { { 8 }, {} }, basis)
+  end
+end
+
+function T.a_result_without_a_digest_is_no_change_but_hides_none()
+  local data = with_workloads(function(number)
+    return {
+      basis = "reference",
+      workload = number >= 7 and "aa" or nil,
+      cost = 1,
+      code = number >= 7 and 2 or 1,
+    }
+  end)
+  lu.assertEquals({ numbers_of(data.shifts), data.series[1].changes }, { { 7 }, {} })
+  data = with_workloads(function(number)
+    local workload = (number <= 4 and "aa") or (number >= 9 and "bb") or nil
+    return { basis = "reference", workload = workload, cost = number >= 7 and 2 or 1, code = 1 }
+  end)
+  lu.assertEquals({ data.shifts, numbers_of(data.workload_shifts) }, { {}, { 7 } })
+end
+
+function T.ratios_to_an_anchors_own_specs_continue_without_a_false_shift()
+  local data = with_workloads(function(number)
+    return {
+      basis = "anchor",
+      workload = number >= 9 and "aa" or nil,
+      cost = number >= 5 and 3 or 1,
+      code = 1,
+    }
+  end)
+  lu.assertEquals({ data.shifts, numbers_of(data.workload_shifts) }, { {}, { 5 } })
+end
+
+function T.a_cell_pools_its_newest_workload_and_keeps_the_others()
+  local store <close> = stores.open(support.path("store"))
+  local function add(number, workload)
+    local meta = { commit = "c", date = "200" .. number }
+    local run = history.run(number, { "a" }, simulation.constant(number * 1e5), meta)
+    run.benchmarks[1].digests = workload and { workload = workload }
+    local texts = store:add(run)
+    return #texts, perf.report(nil, { store = support.path("store") }).series[1].commits.value[1] / 1e5
+  end
+  add(1, nil)
+  lu.assertAlmostEquals({ add(2, "aa") }, { 0, 1.5 }, 0.2)
+  lu.assertAlmostEquals({ add(6, "bb") }, { 2, 6 }, 0.5)
+  lu.assertAlmostEquals({ add(9, "aa") }, { 1, 4 }, 0.5)
+  lu.assertEquals(#store:runs({ "a/default/c" })["a/default/c"], 4)
+end
+
+function T.a_shift_of_a_metric_with_no_known_direction_is_neither_worse_nor_better()
+  local store <close> = stores.open(support.path("store"))
+  for number = 1, 2 do
+    local run = history.run(number, { "a" }, function()
+      return 1e5, 100 * number
+    end)
+    run.benchmarks[1].better = { ["lua.instructions"] = "unknown" }
+    store:add(run)
+  end
+  local shift = perf.report(nil, { store = support.path("store") }).shifts[1]
+  lu.assertEquals({ shift.ratio, shift.worse }, { 2 })
+  lu.assertStrContains(support.output(support.command .. " report --format markdown --store store"), "higher")
+end
+
+function T.each_change_of_a_count_that_never_varied_is_a_shift_although_it_is_not_called_exact()
+  local collected = histories.new()
+  for number, value in ipairs({ 5000, 5000, 5001 }) do
+    local estimates = { ["lua.instructions"] = { value = value, low = value, high = value, unit = "count" } }
+    collected:add(
+      { version = "v" .. number },
+      { benchmark_name = "a", target = "b", run = {}, summary = estimates }
+    )
+  end
+  lu.assertEquals(numbers_of(collected:finish({}).shifts), { 3 })
 end
 
 function T.ratios_from_two_machines_share_a_line_which_says_where_the_cpu_changed()

@@ -73,6 +73,21 @@ test("names keep their width in a narrow window, in both themes", async (t) => {
   }
 });
 
+test("a dropped commit stands apart, and a larger workload is no regression", async (t) => {
+  const dropped = lua(join(root, "spec/web/rewrite.lua"), "project").trim();
+  luaperf("report", "--store", "project/results", "-o", "rewritten.html");
+  const page = await visit(t, browser, fileUrl("rewritten.html#commit=" + dropped.slice(0, 7)));
+  await shows(page, ".apart", "1 commit abandoned by the main branch");
+  await shows(page, "#commit", "abandoned by the main branch");
+  await shows(page, "[data-name='escape']", "the workload changed");
+  const rows = page.locator("#shifts tbody tr", { hasText: "Use a longer page" });
+  assert.match(
+    await rows.first().innerText(),
+    /\tother workload\t.*the workload changed, and the code did not/,
+  );
+  assert.equal(await rows.locator(".bad, .good").count(), 0);
+});
+
 test("a history of one commit has its value, and says why it has no shift", async (t) => {
   luaperf("merge", join(root, "spec/fixtures/format-1/figures.json"), "--store", "single", "--label", "v1");
   luaperf("report", "--store", "single", "-o", "single.html");

@@ -23,6 +23,7 @@ local M = {}
 ---@field subject string? The first line of the commit's message.
 ---@field committed integer? When the commit was made, in seconds since 1970.
 ---@field depth integer? How many commits lead to it along first parents, itself included.
+---@field parents string[]? The parents of the commit.
 ---@field fork string? For a commit off the main branch, the last commit that the two share.
 ---@field remote string? The web address of the repository, without credentials.
 ---@field label string? The version to file it under, instead of the commit.

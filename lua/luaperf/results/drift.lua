@@ -1,4 +1,4 @@
---- Estimates how the machine's speed differed between two stored runs, and what that did to a metric.
+--- Estimates how the machine's speed differed between stored runs, and what that did to a metric.
 --- Reads no clock and no file.
 ---
 --- Each row has the time of a fixed reference workload. As the machine's speed varies within a run, the
@@ -8,9 +8,7 @@
 --- as x and that of the metric as y. Logarithms turn "10% slower" into the same step at any size.
 --- The slope is 1 for a metric that is proportional to the reference's time, and 0 for one that does not
 --- depend on it.
----
---- Base is the older run, and head the newer. A row has the figures of one batch
---- of calls, and an entry has all rows of one benchmark and target.
+local quantile = require "luaperf.util.quantile"
 local statistics = require "luaperf.results.statistics"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
@@ -27,6 +25,12 @@ local MAX_SLOPE = 1.5
 
 --- Noise in the reference makes a fitted slope too flat, by up to about this much.
 local FLATTENING = 0.2
+
+--- How far the slope of a case usually is from its share of time on the CPU, as the margin of an interval.
+local EXPECTED_SLOPE_MARGIN = 0.5
+
+--- A difference between two versions is taken for a change of the code if it is this many times the median one.
+local CODE_CHANGE = 4
 
 ---@class luaperf.Drift
 ---@field speed number The reference's time in head, divided by its time in base.
@@ -71,45 +75,83 @@ local function centred_logarithms(rows, field)
   return logarithms
 end
 
---- Fits one slope to all the entries by least squares, with the reference as x and the metric as y. Returns the
---- middle of the possible range, with a margin that covers all of it, if the rows do not tell the slope.
+--- Fits a line through the origin by least squares. Returns nothing if there are too few points, or if the
+--- machine's speed hardly varied.
+---@param x number[] Logarithms of the reference's time.
+---@param y number[] Those of the metric.
+---@param degrees integer The degrees of freedom: the points, less the figures that were fitted to them.
+---@return number? slope
+---@return number? margin It grows with the scatter around the line, and shrinks with the spread of x.
+local function fit_line(x, y, degrees)
+  local sum_xx = 0
+  local sum_xy = 0
+  local sum_yy = 0
+  for i = 1, #x do
+    sum_xx = sum_xx + x[i] ^ 2
+    sum_xy = sum_xy + x[i] * y[i]
+    sum_yy = sum_yy + y[i] ^ 2
+  end
+  if degrees < 1 or sum_xx < 1e-6 then
+    return nil, nil
+  end
+  local unexplained = math.max(sum_yy - sum_xy ^ 2 / sum_xx, 0)
+  local margin = statistics.t_critical(degrees) * math.sqrt(unexplained / degrees / sum_xx)
+  return math.min(math.max(sum_xy / sum_xx, MIN_SLOPE), MAX_SLOPE), margin
+end
+
+--- Fits one slope to the rows of all the entries. Returns the middle of the possible range, with a margin that
+--- covers all of it, if the rows do not tell the slope.
 ---@param entries luaperf.Entry[]
 ---@param metric string
 ---@return number slope
 ---@return number margin
 function M.fit_slope(entries, metric)
-  local sum_xx = 0
-  local sum_xy = 0
-  local sum_yy = 0
-  -- The degrees of freedom are the points, less the figures that were fitted to them: the slope and each
-  -- run's mean. The fewer are left, the wider the margin.
-  local degrees = -1
+  local x = {}
+  local y = {}
   for _, entry in ipairs(entries) do
     local rows = rows_with_reference(entry, metric)
     if #rows >= 2 * BLOCKS then
-      local x = centred_logarithms(rows, "reference")
-      local y = centred_logarithms(rows, metric)
-      for i = 1, BLOCKS do
-        sum_xx = sum_xx + x[i] ^ 2
-        sum_xy = sum_xy + x[i] * y[i]
-        sum_yy = sum_yy + y[i] ^ 2
-      end
-      degrees = degrees + BLOCKS - 1
+      tables.append(x, centred_logarithms(rows, "reference"))
+      tables.append(y, centred_logarithms(rows, metric))
     end
   end
+  -- The slope and each run's mean were fitted.
+  local slope, margin = fit_line(x, y, #x - #x // BLOCKS - 1)
   local middle = (MIN_SLOPE + MAX_SLOPE) / 2
   local half_range = middle - MIN_SLOPE
-  -- There are too few rows, or the machine's speed hardly varied within the runs.
-  if degrees < 1 or sum_xx < 1e-6 then
+  if not slope or margin + FLATTENING >= half_range then
     return middle, half_range
   end
-  -- The margin grows with the scatter around the line, and shrinks with the spread of x.
-  local unexplained = math.max(sum_yy - sum_xy ^ 2 / sum_xx, 0)
-  local margin = statistics.t_critical(degrees) * math.sqrt(unexplained / degrees / sum_xx) + FLATTENING
-  if margin >= half_range then
-    return middle, half_range
+  return slope, margin + FLATTENING
+end
+
+--- Fits the slope to the differences between the neighbouring versions of a history, which has no rows. The less
+--- those tell, the nearer the result is to the expected slope.
+---@param references number[] The reference's time at each version.
+---@param times number[] The metric's. All are positive.
+---@param expected number
+---@return number
+function M.slope_over_versions(references, times, expected)
+  local surprises = {}
+  for i = 2, #times do
+    surprises[i - 1] =
+      math.abs(math.log(times[i] / times[i - 1]) - expected * math.log(references[i] / references[i - 1]))
   end
-  return math.min(math.max(sum_xy / sum_xx, MIN_SLOPE), MAX_SLOPE), margin
+  local limit = surprises[1] and CODE_CHANGE * quantile.median(surprises)
+  local x = {}
+  local y = {}
+  for i, surprise in ipairs(surprises) do
+    if surprise <= limit and surprise < math.huge then
+      table.insert(x, math.log(references[i + 1] / references[i]))
+      table.insert(y, math.log(times[i + 1] / times[i]))
+    end
+  end
+  local slope, margin = fit_line(x, y, #x - 1)
+  if not slope then
+    return expected
+  end
+  local trust = EXPECTED_SLOPE_MARGIN ^ 2 / (EXPECTED_SLOPE_MARGIN ^ 2 + margin ^ 2)
+  return expected + trust * (slope - expected)
 end
 
 --- Returns the mean time of the reference, or 0 if the entry has none.

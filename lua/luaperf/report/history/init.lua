@@ -5,6 +5,7 @@ local number = require "luaperf.util.number"
 local remarks = require "luaperf.report.remarks"
 local shifts = require "luaperf.report.history.shifts"
 local tables = require "luaperf.util.tables"
+local text = require "luaperf.util.text"
 local trends = require "luaperf.report.history.trends"
 
 local M = {}
@@ -12,6 +13,15 @@ local M = {}
 --- A name that is wider than this gets a line to itself.
 local SHIFT_NAME_COLUMNS = 36
 local TREND_NAME_COLUMNS = 22
+
+--- The words of the note about each kind of commit that has left the main line.
+local APART_WORDS = {
+  abandoned = "left out above: %s that the main branch has abandoned (%s)",
+  merged = "left out above: %s of a side line that was merged into the main one (%s)",
+}
+
+--- Such a note names at most this many commits.
+local MAX_APART_NAMES = 5
 
 local TREND_TITLES = { "benchmark", "oldest to newest", "first", "latest", "basis" }
 
@@ -38,7 +48,7 @@ local function headline(data)
     first,
     shifts.version_at(data, count - 1)
   )
-  if #data.shifts + #data.creeps == 0 then
+  if #data.shifts + #data.creeps + #data.workload_shifts == 0 then
     return words .. " No shift or creep stands out from the noise."
   end
   return words
@@ -52,10 +62,22 @@ local function notes_of(data, omitted)
   if omitted > 0 then
     table.insert(only_on_page, counted(omitted, "smaller change") .. " of other metrics")
   end
-  if #data.others > 0 then
-    table.insert(only_on_page, counted(#data.others, "version") .. " from other branches or try runs")
+  local names_by_kind = { abandoned = {}, merged = {}, branch = {}, try = {} }
+  for _, version in ipairs(data.others) do
+    table.insert(names_by_kind[version.kind], shifts.name_of(version))
+  end
+  local elsewhere = #names_by_kind.branch + #names_by_kind.try
+  if elsewhere > 0 then
+    table.insert(only_on_page, counted(elsewhere, "version") .. " from other branches or try runs")
   end
   local notes = trends.notes(data)
+  for _, kind in ipairs(text.keys(APART_WORDS)) do
+    local names = names_by_kind[kind]
+    if #names > 0 then
+      local words = APART_WORDS[kind]:format(counted(#names, "commit"), text.some_of(names, MAX_APART_NAMES))
+      table.insert(notes, { label = "note:", words = words })
+    end
+  end
   if #only_on_page > 0 then
     local words = "the page (-o history.html) also has " .. table.concat(only_on_page, ", and ")
     table.insert(notes, { label = "note:", words = words })

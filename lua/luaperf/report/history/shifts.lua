@@ -1,7 +1,4 @@
 --- Words the shifts and creeps of a history, grouped by the commits that made them.
----
---- A shift is a lasting step in a metric, and a creep is a slow change that no single commit explains. A place
---- is a position in the history's list of commits, counted from 0.
 local changes = require "luaperf.report.changes"
 local number = require "luaperf.util.number"
 local summary = require "luaperf.results.summary"
@@ -31,37 +28,74 @@ local SHORT_HASH_DIGITS = 10
 ---@field style luaperf.Style
 ---@field doubts string[] Reasons not to blame the commit yet.
 
---- Returns the label or the short hash of the version at a place.
----@param data luaperf.HistoryData
----@param place integer
+---@class luaperf.MoveKind
+---@field is_creep boolean?
+---@field is_of_workload boolean?
+
+--- Returns the label or the short hash of a version.
+---@param version luaperf.StoredVersion
 ---@return string
-function M.version_at(data, place)
-  local version = data.commits[place + 1]
+function M.name_of(version)
   local is_hash = version.version == version.commit or version.version:find("^" .. ("%x"):rep(40))
   return is_hash and version.version:sub(1, SHORT_HASH_DIGITS) or version.version
 end
 
---- Returns how many commits lead from one place to a later one. The store need not have them all.
+--- Returns the name of the version at a place of the main line.
+---@param data luaperf.HistoryData
+---@param place integer
+---@return string
+function M.version_at(data, place)
+  return M.name_of(data.commits[place + 1])
+end
+
+--- Returns words for the commits that lead from one place to a later one, of which the store need not have all.
+--- Returns nil for a single commit.
 ---@param data luaperf.HistoryData
 ---@param from integer
 ---@param to integer
----@return number
+---@return string?
 local function commits_between(data, from, to)
-  local earlier = data.commits[from + 1].depth
-  local later = data.commits[to + 1].depth
-  return math.max(to - from, (earlier and later) and later - earlier or 0)
+  local count = 0
+  for place = from + 1, to do
+    local version = data.commits[place + 1]
+    if version.follows_gap and not version.distance then
+      return "commits"
+    end
+    count = count + math.max(version.distance or 1, 1)
+  end
+  return count > 1 and number.whole(count) .. " commits" or nil
+end
+
+--- Returns why a workload shift is not blamed on the code.
+---@param data luaperf.HistoryData
+---@param shift luaperf.HistoryShift
+---@return string
+local function workload_words(data, shift)
+  if shift.same_code then
+    return "the workload changed, and the code did not"
+  elseif shift.from_anchor then
+    return "the new workload changes the anchor's figure by this much"
+  end
+  local words =
+    "the workload changed, so this does not judge the code; to do so, run: luaperf compare --base %s --head %s"
+  local base = data.commits[(shift.earliest and shift.earliest - 1 or shift.since) + 1]
+  local head = data.commits[(shift.latest or shift.at) + 1]
+  if not (tostring(base.commit):find("^%x+$") and tostring(head.commit):find("^%x+$")) then
+    return "the workload changed, so this does not judge the code"
+  end
+  return words:format(base.commit:sub(1, SHORT_HASH_DIGITS), head.commit:sub(1, SHORT_HASH_DIGITS))
 end
 
 ---@param data luaperf.HistoryData
 ---@param shift luaperf.HistoryShift
----@param is_creep boolean
+---@param kind luaperf.MoveKind
 ---@return string[]
-local function doubts_of(data, shift, is_creep)
-  local doubts = {}
+local function doubts_of(data, shift, kind)
+  local doubts = { kind.is_of_workload and workload_words(data, shift) or nil }
   local suspects = commits_between(data, shift.since, shift.at)
-  if suspects > 1 and not is_creep then
-    local words = "any of the %s commits after %s may have done it, because only the last has a result"
-    table.insert(doubts, words:format(number.whole(suspects), M.version_at(data, shift.since)))
+  if suspects and not kind.is_creep then
+    local words = "any of the %s after %s may have done it, because only the last has a result"
+    table.insert(doubts, words:format(suspects, M.version_at(data, shift.since)))
   end
   if shift.earliest then
     local words = "the noise hides the exact commit, which is from %s to %s"
@@ -73,10 +107,10 @@ local function doubts_of(data, shift, is_creep)
   if shift.other_machine and not shift.metric:find("^lua%.") then
     table.insert(doubts, "the CPU changed too")
   end
-  if shift.other_spec then
-    table.insert(doubts, "the spec file changed too")
+  if shift.other_spec and not kind.is_of_workload then
+    table.insert(doubts, "the workload changed too")
   end
-  if shift.metric == "runtime" and shift.basis ~= "anchor" then
+  if shift.metric == "runtime" and shift.basis ~= "anchor" and not kind.is_of_workload then
     table.insert(doubts, "it has no anchor, so the machine may have caused it")
   end
   return doubts
@@ -84,9 +118,9 @@ end
 
 ---@param data luaperf.HistoryData
 ---@param shift luaperf.HistoryShift
----@param is_creep boolean
+---@param kind luaperf.MoveKind
 ---@return luaperf.ShiftRow
-local function row_of(data, shift, is_creep)
+local function row_of(data, shift, kind)
   local unit = data.series[shift.series + 1].unit
   local before = number.quantity(shift.before, unit)
   local after = number.quantity(shift.after, unit)
@@ -95,7 +129,11 @@ local function row_of(data, shift, is_creep)
     after = number.whole(shift.after, unit)
   end
   local verdict = shift.worse and "worse" or "better"
-  if shift.metric == "runtime" then
+  local style = shift.worse and "red" or "green"
+  if shift.worse == nil then
+    verdict = kind.is_of_workload and "other workload" or (shift.after > shift.before and "higher" or "lower")
+    style = "yellow"
+  elseif shift.metric == "runtime" then
     verdict = shift.worse and "slower" or "faster"
   end
   local has_ratio = shift.before >= 0 and shift.after >= 0
@@ -106,8 +144,8 @@ local function row_of(data, shift, is_creep)
     after = after,
     change = has_ratio and changes.show_ratio(shift.ratio) or "",
     verdict = verdict,
-    style = shift.worse and "red" or "green",
-    doubts = doubts_of(data, shift, is_creep),
+    style = style,
+    doubts = doubts_of(data, shift, kind),
   }
 end
 
@@ -163,22 +201,24 @@ end
 ---@return integer omitted How many changes of other metrics are left out.
 function M.groups(data)
   local is_creep = tables.set(data.creeps)
-  local chosen, omitted = choose(tables.join(data.shifts, data.creeps))
+  local is_of_workload = tables.set(data.workload_shifts)
+  local chosen, omitted = choose(tables.join(data.shifts, data.creeps, data.workload_shifts))
   local groups = {}
   local by_commit = {}
   for _, shift in ipairs(chosen) do
     local commit = M.version_at(data, shift.at)
     local subject = data.commits[shift.at + 1].subject or ""
-    if is_creep[shift] then
+    local kind = { is_creep = is_creep[shift] or shift.creep, is_of_workload = is_of_workload[shift] }
+    if kind.is_creep then
       commit = M.version_at(data, shift.since) .. ".." .. commit
-      local count = number.whole(commits_between(data, shift.since, shift.at))
-      subject = ("a creep over %s commits, which no single one explains"):format(count)
+      local span = commits_between(data, shift.since, shift.at) or "1 commit"
+      subject = ("a creep over %s, which no single one explains"):format(span)
     end
     if not by_commit[commit] then
       by_commit[commit] = { commit = commit, subject = subject, rows = {} }
       table.insert(groups, by_commit[commit])
     end
-    table.insert(by_commit[commit].rows, row_of(data, shift, is_creep[shift] == true))
+    table.insert(by_commit[commit].rows, row_of(data, shift, kind))
   end
   for _, group in ipairs(groups) do
     keep_cases_together(group.rows)

@@ -1,7 +1,4 @@
 --- Sums up each case of a history in one row with a sparkline, and words what limits those rows.
----
---- A series is one metric of one case over the commits. A place is a position in the history's list of commits,
---- counted from 0. A point's basis is what it is drawn from; see results/history/points.lua.
 local core = require "luaperf.core"
 local number = require "luaperf.util.number"
 local quantile = require "luaperf.util.quantile"
@@ -167,11 +164,12 @@ local function as_remarks(notes, cases)
   return remarks
 end
 
---- Returns where the CPU changed, where series are not joined, and which cases lack recent results.
+--- Returns where the CPU or the workload changed, where series are not joined, and which cases lack recent results.
 ---@param data luaperf.HistoryData
 ---@return luaperf.Remark[]
 function M.notes(data)
   local cpus = {}
+  local workloads = {}
   local breaks = {}
   local ends = {}
   local all = main_series(data)
@@ -186,6 +184,11 @@ function M.notes(data)
           change.at,
           name
         )
+      elseif change.kind == "workload" then
+        add_note(workloads, "the workload changed at " .. commit, change.at, name)
+      elseif change.kind == "break" and change.from == change.to then
+        local words = "from %s on the anchor runs each commit's workload, so a small shift there goes unseen"
+        add_note(breaks, words:format(commit), change.at, name)
       elseif change.kind == "break" then
         local words =
           "the anchor changed at %s, and no measured ratio joins the two, so a small shift there goes unseen"
@@ -197,7 +200,12 @@ function M.notes(data)
       add_note(ends, "there is no result after " .. version_at(data, last), last, name)
     end
   end
-  return tables.join(as_remarks(cpus, #all), as_remarks(breaks, #all), as_remarks(ends, #all))
+  return tables.join(
+    as_remarks(cpus, #all),
+    as_remarks(workloads, #all),
+    as_remarks(breaks, #all),
+    as_remarks(ends, #all)
+  )
 end
 
 return M

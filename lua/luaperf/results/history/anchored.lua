@@ -4,6 +4,9 @@
 --- anchors: it comes from a result that has a ratio to both, or from one anchor's own ratio to the other. A
 --- chain is the anchors that links connect. Results can be compared only within a chain.
 ---
+--- An anchor runs the measured version's workload, and a ratio records that. In the ratios that do not, the anchor
+--- ran its own specs. Those are other work, so the same commit then counts as another anchor.
+---
 --- All figures here are logarithms, so that ratios add up. A margin is half the width of a 99% interval.
 local text = require "luaperf.util.text"
 
@@ -11,6 +14,9 @@ local M = {}
 
 --- Stands in for a margin of 0, so that a figure can be weighted by its precision.
 local LEAST_MARGIN = 1e-9
+
+--- Ends the name of an anchor that ran its own specs. The name of any other is its commit.
+local OWN_SPECS = " with its own specs"
 
 ---@class luaperf.LogRatio
 ---@field value number
@@ -24,6 +30,8 @@ local LEAST_MARGIN = 1e-9
 ---@class luaperf.AnchoredPoint: luaperf.LogRatio
 ---@field anchor string
 ---@field chain string
+---@field commit string The anchor's.
+---@field shares_workload boolean The anchor ran the workload of the result.
 ---@field link_margin number The margin of the links from the chain's first anchor to this one.
 
 --- Returns the mean of independent measurements of one ratio, each weighted by its precision.
@@ -46,29 +54,35 @@ end
 ---@param metric string
 ---@return table<string, luaperf.LogRatio>
 ---@return string? main
+---@return string suffix What follows the commit in the name of each of these anchors.
 local function ratios_of(result, metric)
+  local suffix = OWN_SPECS
+  for _, anchor in ipairs(result.anchors) do
+    suffix = anchor.workload and "" or suffix
+  end
   local lists = {}
   local is_chosen = {}
   for _, anchor in ipairs(result.anchors) do
     local stored = anchor.ratios[metric]
-    if stored then
+    if stored and (anchor.workload or suffix == OWN_SPECS) then
+      local name = anchor.commit .. suffix
       local margin = math.abs(math.log(stored.high / stored.low)) / 2
-      lists[anchor.commit] = lists[anchor.commit] or {}
-      table.insert(lists[anchor.commit], { value = math.log(stored.ratio), margin = margin })
-      is_chosen[anchor.commit] = is_chosen[anchor.commit] or not anchor.bridge
+      lists[name] = lists[name] or {}
+      table.insert(lists[name], { value = math.log(stored.ratio), margin = margin })
+      is_chosen[name] = is_chosen[name] or not anchor.bridge
     end
   end
   local ratios = {}
   local main
-  for _, commit in ipairs(text.keys(lists)) do
-    ratios[commit] = pooled(lists[commit])
-    if not main or (is_chosen[commit] and not is_chosen[main]) then
-      main = commit
-    elseif is_chosen[commit] and ratios[commit].margin < ratios[main].margin then
-      main = commit
+  for _, name in ipairs(text.keys(lists)) do
+    ratios[name] = pooled(lists[name])
+    if not main or (is_chosen[name] and not is_chosen[main]) then
+      main = name
+    elseif is_chosen[name] and ratios[name].margin < ratios[main].margin then
+      main = name
     end
   end
-  return ratios, main
+  return ratios, main, suffix
 end
 
 --- For each anchor, the measurements of every other anchor's ratio to it.
@@ -121,19 +135,23 @@ function M.points(case, versions, metric)
   for _, version in ipairs(versions) do
     local result = case.results[version]
     if result.anchors[1] then
-      local ratios, main = ratios_of(result, metric)
+      local ratios, main, suffix = ratios_of(result, metric)
       if main then
-        table.insert(anchored, { version = version, ratios = ratios, main = main, commit = result.commit })
+        local own_name = result.commit and result.commit .. suffix
+        table.insert(
+          anchored,
+          { version = version, ratios = ratios, main = main, suffix = suffix, name = own_name }
+        )
       end
-      for commit in pairs(ratios) do
-        links[commit] = links[commit] or {}
+      for name in pairs(ratios) do
+        links[name] = links[name] or {}
       end
     end
   end
   for _, item in ipairs(anchored) do
-    local is_other_anchor = links[item.commit] and not item.ratios[item.commit]
+    local is_other_anchor = links[item.name] and not item.ratios[item.name]
     if is_other_anchor then
-      item.ratios[item.commit] = { value = 0, margin = 0 }
+      item.ratios[item.name] = { value = 0, margin = 0 }
     end
     add_links(links, item.ratios)
   end
@@ -152,13 +170,15 @@ function M.points(case, versions, metric)
     local level = levels[item.main]
     local ratio = item.ratios[item.main]
     -- A commit's ratio to itself says nothing until another commit has a ratio to it.
-    local is_empty = item.commit == item.main and chain_sizes[level.chain] == 1 and #versions > 1
+    local is_empty = item.name == item.main and chain_sizes[level.chain] == 1 and #versions > 1
     if not is_empty then
       points[item.version] = {
         value = level.value + ratio.value,
         margin = ratio.margin,
         anchor = item.main,
         chain = level.chain,
+        commit = item.main:sub(1, #item.main - #item.suffix),
+        shares_workload = item.suffix == "",
         link_margin = level.margin,
       }
     end

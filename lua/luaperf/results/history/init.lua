@@ -1,13 +1,13 @@
 --- Collects what a store holds, arranges it by commit, and ranks the shifts in it. It reads no file.
 --- docs/formats.md describes the result.
 ---
---- A cell is the store's directory for one benchmark, target and version. A series is one metric of one
---- benchmark and target, over all versions. A shift is a lasting step in a series, and a creep is a slow
---- change that no single commit explains.
+--- A series is one metric of one benchmark and target, over all versions. A place is a position in a list of
+--- versions, counted from 0. results/shifts/ defines a shift and a creep.
 local core = require "luaperf.core"
 local format_version = require "luaperf.util.format_version"
 local hardware = require "luaperf.results.hardware"
 local history_series = require "luaperf.results.history.series"
+local sightings_of = require "luaperf.results.store.sightings"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
@@ -27,11 +27,12 @@ local WEB_ADDRESS = "^https?://[A-Za-z0-9.:-]+/[A-Za-z0-9._~%%+/-]+$"
 ---@class luaperf.HistoryData
 ---@field format integer
 ---@field kind "history"
----@field commits luaperf.StoredVersion[] The main branch, the oldest first.
----@field others luaperf.StoredVersion[] Other branches, and try runs.
+---@field commits luaperf.StoredVersion[] The line of the main branch, the oldest first.
+---@field others luaperf.StoredVersion[] Other branches, try runs, and the commits that left the line.
 ---@field series luaperf.HistorySeries[]
 ---@field shifts luaperf.HistoryShift[] The largest first.
 ---@field creeps luaperf.HistoryShift[] The slow changes that no single commit explains, the largest first.
+---@field workload_shifts luaperf.HistoryShift[] Those of both kinds that a change of workload may have caused.
 ---@field remote string? The repository's web address. A commit's page is REMOTE/commit/HASH.
 ---@field notes string[]? The store's warnings, which the caller adds.
 
@@ -80,6 +81,9 @@ local function record_version(self, address, meta)
   for _, field in ipairs(COMMIT_FIELDS) do
     version[field] = version[field] or meta[field]
   end
+  if sightings_of.is_commit_list(meta.parents) then
+    version.parents = meta.parents
+  end
   if meta.date and (not version.date or core.precedes(meta.date, version.date)) then
     version.date = meta.date
   end
@@ -96,7 +100,10 @@ function History:add(address, digest)
   if not self.cases[key] then
     self.cases[key] = { benchmark_name = digest.benchmark_name, target = digest.target, results = {} }
   end
+  local digests = digest.digests or {}
   self.cases[key].results[version] = {
+    workload = digests.workload,
+    code = digests.code,
     summary = digest.summary,
     better = digest.better,
     machine = hardware.machine(meta),
@@ -121,16 +128,16 @@ local function risk_per_series(cases)
   return HISTORY_RISK / math.max(count, 2)
 end
 
----@param all table<string, luaperf.StoredVersion>
----@return luaperf.StoredVersion[] commits Those of the main branch, in order.
----@return luaperf.StoredVersion[] others The rest, in order.
-local function split_versions(all)
-  local commits = {}
-  local others = {}
-  for _, version in pairs(all) do
-    table.insert(version.kind == "main" and commits or others, version)
+--- Returns copies of some versions with the fields that their places give them.
+---@param list luaperf.StoredVersion[]
+---@param placing table<luaperf.StoredVersion, table>
+---@return luaperf.StoredVersion[]
+local function placed(list, placing)
+  local copies = {}
+  for i, version in ipairs(list) do
+    copies[i] = tables.merge(version, placing[version] or {})
   end
-  return versions.sorted(commits), versions.sorted(others)
+  return copies
 end
 
 ---@param cases table<string, luaperf.StoredCase>
@@ -170,22 +177,27 @@ local function ranked(shifts)
 end
 
 --- Returns the history of all the cells that were added.
+---@param sightings luaperf.Sighting[] The store's.
 ---@return luaperf.HistoryData
-function History:finish()
-  local commits, others = split_versions(self.versions)
+function History:finish(sightings)
+  local all_versions = {}
+  for _, version in pairs(self.versions) do
+    table.insert(all_versions, version)
+  end
+  local arranged = versions.arrange(all_versions, sightings)
+  local commits = arranged.commits
+  local others = arranged.others
   local risk = risk_per_series(self.cases)
   local all_series = {}
-  local all_shifts = {}
-  local all_creeps = {}
+  local moves = { shifts = {}, creeps = {}, workload_shifts = {} }
   for _, case in ipairs(sorted_by_name(self.cases)) do
     for _, analysed in ipairs(history_series.of(case, commits, others, risk)) do
       -- Places count from 0, so this is the place that the series is about to get.
       local place = { series = #all_series }
-      for _, shift in ipairs(analysed.shifts) do
-        table.insert(all_shifts, tables.merge(shift, place))
-      end
-      for _, creep in ipairs(analysed.creeps) do
-        table.insert(all_creeps, tables.merge(creep, place))
+      for kind, list in pairs(moves) do
+        for _, move in ipairs(analysed[kind]) do
+          table.insert(list, tables.merge(move, place))
+        end
       end
       table.insert(all_series, analysed.series)
     end
@@ -198,11 +210,12 @@ function History:finish()
   return {
     format = format_version.CURRENT,
     kind = "history",
-    commits = commits,
-    others = versions.placed(others, commits),
+    commits = placed(commits, arranged.placing),
+    others = placed(others, arranged.placing),
     series = all_series,
-    shifts = ranked(all_shifts),
-    creeps = ranked(all_creeps),
+    shifts = ranked(moves.shifts),
+    creeps = ranked(moves.creeps),
+    workload_shifts = ranked(moves.workload_shifts),
     remote = remote,
   }
 end

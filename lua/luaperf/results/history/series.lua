@@ -1,16 +1,16 @@
 --- Makes the series of one case of a history, one for each metric, with their shifts and creeps.
----
---- Here a case is one benchmark and target. A series is one of its metrics over all versions. A shift is a
---- lasting step in a series, and a creep is a slow change that no single commit explains. A place is a position
---- in a list of versions, counted from 0.
 local core = require "luaperf.core"
+local directions = require "luaperf.results.directions"
 local history_points = require "luaperf.results.history.points"
 local metrics = require "luaperf.results.metrics"
 local moves = require "luaperf.results.history.moves"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
+local workloads = require "luaperf.results.history.workloads"
 
 local M = {}
+
+local DIRECTIONS = tables.set({ "higher", "lower", "unknown" })
 
 --- What a store has for one case at one version.
 ---@class luaperf.StoredResult
@@ -18,6 +18,8 @@ local M = {}
 ---@field better table<string, luaperf.Direction>?
 ---@field machine string?
 ---@field commit string? The commit that was measured, unless the tree had changes.
+---@field workload string? A digest, as is `code`. Results of earlier releases and of other tools have neither.
+---@field code string?
 ---@field reference number? The mean time of the reference workload, in ns.
 ---@field anchors luaperf.Anchor[]
 
@@ -38,11 +40,12 @@ local M = {}
 
 --- A change in how a series was measured, between two of its commits. "cpu" is another machine. "anchor" is
 --- another anchor, which a measured ratio joins to the earlier one. "break" is another anchor with no such
---- ratio, so the two sides are aligned only as well as points without an anchor are.
+--- ratio, so the two sides are aligned only as well as points without an anchor are. "workload" is another spec,
+--- helper or data file.
 ---@class luaperf.HistoryChange
----@field kind "cpu"|"anchor"|"break"
+---@field kind "cpu"|"anchor"|"break"|"workload"
 ---@field at integer The place of the first commit after the change.
----@field from string The earlier machine's name, or the earlier anchor's commit.
+---@field from string The earlier machine's name, anchor's commit or workload's digest.
 ---@field to string The later one.
 
 ---@class luaperf.HistorySeries
@@ -53,7 +56,7 @@ local M = {}
 ---@field better luaperf.Direction
 ---@field commits luaperf.HistoryPoints On the main branch.
 ---@field others luaperf.HistoryPoints On other branches, and of try runs.
----@field changes luaperf.HistoryChange[] On the main branch, in order. A count of the Lua VM has none.
+---@field changes luaperf.HistoryChange[] On the main branch, in order. A count of the Lua VM has only "workload".
 
 --- A shift or a creep. A creep starts after the commit at `since`, and is complete at `at`.
 ---@class luaperf.HistoryShift
@@ -69,10 +72,13 @@ local M = {}
 ---@field before number
 ---@field after number
 ---@field ratio number
----@field worse boolean The metric moved away from the direction in which it is better.
+---@field worse boolean? Absent from a workload shift, and if it is unknown which way the metric is better.
 ---@field basis luaperf.Basis What it was found in.
 ---@field other_machine boolean? The commits at `since` and `at` were measured on different machines.
----@field other_spec boolean? Their spec files are known to differ, so the benchmark itself may have changed.
+---@field other_spec boolean? The workload changed too.
+---@field same_code boolean? Of a workload shift: whether the code stayed the same, if that is known.
+---@field from_anchor boolean? Of a workload shift: the anchor's own figure moved, so this is the workload's part alone.
+---@field creep boolean? Of a workload shift: it is a slow change.
 ---@field unconfirmed boolean? Only the newest commit is at the new level so far.
 
 --- The series of one metric, and what was found in it.
@@ -80,6 +86,7 @@ local M = {}
 ---@field series luaperf.HistorySeries
 ---@field shifts luaperf.HistoryShift[]
 ---@field creeps luaperf.HistoryShift[]
+---@field workload_shifts luaperf.HistoryShift[] The moves that a change of workload may have caused.
 
 --- Rounds a fraction to seven digits. No measurement is more precise, and a page has many numbers.
 ---@param value number
@@ -119,25 +126,33 @@ local function as_lists(points, metric)
   return lists
 end
 
---- Returns the places at which the machine or the anchor changed.
+--- Returns the places at which the machine, the anchor or the workload changed.
 ---@param points luaperf.Point[]
+---@param metric string
+---@param workload_changes luaperf.WorkloadChange[]
 ---@return luaperf.HistoryChange[]
-local function changes_of(points)
+local function changes_of(points, metric, workload_changes)
+  local new_workloads = {}
+  for _, change in ipairs(workload_changes) do
+    new_workloads[change.at] = { kind = "workload", at = change.at.at, from = change.from, to = change.to }
+  end
+  local depends_on_machine = not metrics.is_from_vm(metric)
   local changes = {}
   local machine
   local anchored
   for _, point in ipairs(points) do
     local new_machine = point.result.machine or machine
-    if machine and new_machine ~= machine then
+    if depends_on_machine and machine and new_machine ~= machine then
       table.insert(changes, { kind = "cpu", at = point.at, from = machine, to = new_machine })
     end
     machine = new_machine
     local new_anchored = point.anchored or anchored
     if anchored and new_anchored.anchor ~= anchored.anchor then
       local kind = new_anchored.chain == anchored.chain and "anchor" or "break"
-      table.insert(changes, { kind = kind, at = point.at, from = anchored.anchor, to = new_anchored.anchor })
+      table.insert(changes, { kind = kind, at = point.at, from = anchored.commit, to = new_anchored.commit })
     end
     anchored = new_anchored
+    changes[#changes + 1] = new_workloads[point]
   end
   return changes
 end
@@ -166,31 +181,20 @@ local function stated_directions(case, versions)
   for _, version in ipairs(versions) do
     local result = case.results[version]
     if result and result.better then
+      local valid = {}
       for metric, direction in pairs(result.better) do
-        if direction == "higher" or direction == "lower" then
-          stated[metric] = direction
-        end
+        valid[metric] = DIRECTIONS[direction] and direction
       end
+      stated = directions.combine(stated, valid) or stated
     end
   end
   return stated
-end
-
---- Returns whether two results are known to come from different spec files.
----@param earlier luaperf.StoredResult
----@param later luaperf.StoredResult
----@return boolean
-local function specs_differ(earlier, later)
-  local earlier_spec = earlier.anchors[1] and earlier.anchors[1].spec
-  local later_spec = later.anchors[1] and later.anchors[1].spec
-  return earlier_spec ~= nil and later_spec ~= nil and earlier_spec ~= later_spec
 end
 
 ---@param move luaperf.Move
 ---@param series luaperf.HistorySeries
 ---@return luaperf.HistoryShift
 local function describe(move, series)
-  local direction = move.after > move.before and "higher" or "lower"
   return {
     benchmark_name = series.benchmark_name,
     target = series.target,
@@ -203,12 +207,41 @@ local function describe(move, series)
     before = rounded(move.before),
     after = rounded(move.after),
     ratio = move.after / move.before,
-    worse = direction ~= series.better,
-    basis = move.since.basis == "raw" and "raw" or move.at.basis,
+    basis = move.basis,
     other_machine = move.at.result.machine ~= move.since.result.machine or nil,
-    other_spec = specs_differ(move.since.result, move.at.result) or nil,
+    other_spec = move.has_other_workload or nil,
     unconfirmed = move.is_alone or nil,
   }
+end
+
+--- Searches a series. A metric that says more about the machine than about the code is not searched, because its
+--- moves would crowd the ranking.
+---@param series luaperf.HistorySeries
+---@param points luaperf.Point[]
+---@param workload_changes luaperf.WorkloadChange[]
+---@param risk number
+---@return luaperf.AnalysedSeries
+local function analysed(series, points, workload_changes, risk)
+  local result = { series = series, shifts = {}, creeps = {}, workload_shifts = {} }
+  if metrics.follows_machine(series.metric) then
+    return result
+  end
+  local factors = workloads.factors(points, workload_changes)
+  local found = moves.find(points, factors, series.metric, series.unit, risk)
+  local of_code, of_workload = workloads.attribute(found, points, workload_changes, factors)
+  for _, move in ipairs(of_code) do
+    local shift = describe(move, series)
+    if series.better ~= "unknown" then
+      shift.worse = (move.after > move.before and "higher" or "lower") ~= series.better
+    end
+    table.insert(move.is_creep and result.creeps or result.shifts, shift)
+  end
+  for i, move in ipairs(of_workload) do
+    local more =
+      { creep = move.is_creep or nil, same_code = move.is_same_code, from_anchor = move.is_anchors_own }
+    result.workload_shifts[i] = tables.merge(describe(move, series), more)
+  end
+  return result
 end
 
 --- Returns how many of a case's metrics are searched for shifts and have noise, which could make a false one.
@@ -219,7 +252,11 @@ function M.count_noisy(case)
   local count = 0
   for _, result in pairs(case.results) do
     for metric, estimate in pairs(result.summary) do
-      if not estimate.exact and not seen[metric] and not metrics.follows_machine(metric) then
+      if
+        not history_points.is_constant(estimate)
+        and not seen[metric]
+        and not metrics.follows_machine(metric)
+      then
         seen[metric] = true
         count = count + 1
       end
@@ -242,6 +279,7 @@ function M.of(case, commits, others, risk)
   for _, metric in ipairs(metrics.names({ { summary = units } })) do
     for _, unit in ipairs(text.keys(units[metric])) do
       local points, other_points = history_points.of(case, commits, others, metric, unit)
+      local workload_changes = workloads.changes(points)
       local series = {
         benchmark_name = case.benchmark_name,
         target = case.target,
@@ -250,13 +288,9 @@ function M.of(case, commits, others, risk)
         better = metrics.direction(metric, unit, stated),
         commits = as_lists(points, metric),
         others = as_lists(other_points, metric),
-        changes = metrics.is_from_vm(metric) and {} or changes_of(points),
+        changes = changes_of(points, metric, workload_changes),
       }
-      local analysed = { series = series, shifts = {}, creeps = {} }
-      for _, move in ipairs(moves.find(points, metric, unit, risk)) do
-        table.insert(move.is_creep and analysed.creeps or analysed.shifts, describe(move, series))
-      end
-      table.insert(list, analysed)
+      table.insert(list, analysed(series, points, workload_changes, risk))
     end
   end
   return list

@@ -3,7 +3,7 @@
 ---
 --- noise.lua estimates the noise, and splits.lua divides the points into levels of two points or more. A point
 --- with an interval of its own may then be split off as a level by itself. ramps.lua finds which of the splits
---- are only parts of a slope.
+--- are only parts of a slope, and offsets.lua which changes are only errors of scale.
 local noises = require "luaperf.results.shifts.noise"
 local quantile = require "luaperf.util.quantile"
 local ramps = require "luaperf.results.shifts.ramps"
@@ -30,8 +30,8 @@ local PLACING_SLACK = 6
 local SUDDEN_DEVIATIONS = 6
 
 ---@class luaperf.ShiftOptions
----@field drift number? The usual standard deviation between runs that the intervals do not cover, as a share.
----@field is_steady boolean? A disturbed run is so rare that two points which agree make a level.
+---@field kinds luaperf.PointKind[]? For each point. By default all are of one kind, whose drift is not known.
+---@field offsets luaperf.Offset[]? For each point, or for none.
 ---@field risk number? Roughly the chance that anything is found in a flat series.
 
 ---@class luaperf.LevelShift
@@ -41,26 +41,32 @@ local SUDDEN_DEVIATIONS = 6
 ---@field earliest integer? With `latest`, the range in which `at` may be. Both are absent if it is certain.
 ---@field latest integer?
 ---@field since integer? Only a creep has it: the last point of the old level.
+---@field first integer? With `last`, where the old level starts and the new one ends. An exact series has neither.
+---@field last integer?
 
 --- A series on the scale on which it is searched.
 ---@class luaperf.ScaledSeries
 ---@field values number[]
 ---@field margins number[]
----@field drift number?
+---@field kinds luaperf.PointKind[]
+---@field offsets luaperf.Offset[]
 ---@field restore fun(value: number): number Brings a value back from that scale.
 
---- Noise grows with the level, so the scale is that of logarithms if all values are positive.
+--- Noise grows with the level, so the scale is that of logarithms if all values are positive. Drifts and
+--- offsets are shares, so they apply only on that scale.
 ---@param values number[]
 ---@param margins number[]
----@param drift number?
+---@param options luaperf.ShiftOptions
 ---@return luaperf.ScaledSeries
-local function rescaled(values, margins, drift)
+local function rescaled(values, margins, options)
   local all_positive = true
   for _, value in ipairs(values) do
     all_positive = all_positive and value > 0
   end
-  local scaled = { values = {}, margins = {}, drift = all_positive and drift or nil }
+  local scaled = { values = {}, margins = {}, kinds = {}, offsets = all_positive and options.offsets or {} }
+  local unknown_kind = {}
   for i, value in ipairs(values) do
+    scaled.kinds[i] = all_positive and options.kinds and options.kinds[i] or unknown_kind
     if all_positive then
       scaled.values[i] = math.log(value)
       scaled.margins[i] = margins[i] / value
@@ -75,33 +81,19 @@ local function rescaled(values, margins, drift)
   return scaled
 end
 
---- Returns the gain above which a split is significant.
----@param noise luaperf.Noise
----@param count integer The points of the series.
----@param risk number
----@return number
-local function needed_gain_for(noise, count, risk)
-  -- The risk is shared among the places that are tried, each of them in several windows.
-  local tries = math.max(count * math.min(count / 10, 4), 1)
-  -- The last term keeps errors of rounding from splitting a series that has no noise at all.
-  return (noise.usual * statistics.t_critical(noise.freedom, risk / tries)) ^ 2 + 1e-18
-end
-
 --- Returns the points that are levels by themselves, and the splits around them. Such a point is at an end of
---- the series, or it lies between the levels on both of its sides. Its noise counts as at least the expected one.
+--- the series, or it lies between the levels on both of its sides.
 ---@param values number[] With their outliers.
 ---@param sums luaperf.RunningSums Without them.
 ---@param splits integer[]
----@param noise luaperf.Noise
----@param risk number
+---@param noise luaperf.SeriesNoise
+---@param critical number How many deviations are significant at one given place.
 ---@return table<integer, integer> lone_points By the split that sets each apart from its level.
-local function find_lone_points(values, sums, splits, noise, risk)
-  local least_variance = math.max(noise.usual, noise.expected) ^ 2
-  local critical = statistics.t_critical(noise.freedom, risk / 2)
+local function find_lone_points(values, sums, splits, noise, critical)
   --- Returns by how many times the significant distance a point lies above a stretch.
   local function distance(i, from, to)
     local mean, weight = splits_of.mean(sums, from, to)
-    local variance = least_variance + noise.usual ^ 2 * (1 / noise.weights[i] - 1 + 1 / weight)
+    local variance = (noise.alone[i] or math.huge) + noise.usual ^ 2 / weight
     return (values[i] - mean) / (critical * math.sqrt(variance))
   end
   local function is_lone(from_own, from_other)
@@ -127,35 +119,55 @@ end
 
 --- Divides a series into levels.
 ---@param scaled luaperf.ScaledSeries
----@param noise luaperf.Noise
+---@param noise luaperf.SeriesNoise
 ---@param needed_gain number
----@param options luaperf.ShiftOptions
+---@param critical number
 ---@return integer[] splits
 ---@return number[] cleaned The values without their outliers.
-local function divide(scaled, noise, needed_gain, options)
-  local cleaned = noises.without_outliers(scaled.values, noise, not options.is_steady)
+local function divide(scaled, noise, needed_gain, critical)
+  local cleaned = noises.without_outliers(scaled.values, noise, scaled.kinds)
   local sums = splits_of.sums(cleaned, noise.weights)
   local splits = splits_of.find(sums, needed_gain)
-  if noise.expected then
-    for split, point in pairs(find_lone_points(scaled.values, sums, splits, noise, options.risk or RISK)) do
-      cleaned[point] = scaled.values[point]
-      table.insert(splits, split)
-    end
-    table.sort(splits)
+  for split, point in pairs(find_lone_points(scaled.values, sums, splits, noise, critical)) do
+    cleaned[point] = scaled.values[point]
+    table.insert(splits, split)
   end
+  table.sort(splits)
   return splits, cleaned
+end
+
+--- Returns the median of those points of a level whose kind has the least noise.
+---@param values number[]
+---@param noises_of_kind number[]
+---@param first integer
+---@param last integer
+---@return number
+local function level_of(values, noises_of_kind, first, last)
+  local least = math.huge
+  local best = {}
+  for i = first, last do
+    if noises_of_kind[i] < least then
+      least = noises_of_kind[i]
+      best = {}
+    end
+    if noises_of_kind[i] == least then
+      table.insert(best, values[i])
+    end
+  end
+  return quantile.median(best)
 end
 
 --- Returns the step at each split, by that split.
 ---@param values number[]
 ---@param splits integer[]
+---@param noises_of_kind number[]
 ---@return table<integer, luaperf.LevelShift>
-local function steps_at(values, splits)
+local function steps_at(values, splits, noises_of_kind)
   local steps = {}
   local before
   for i, split in ipairs(splits) do
-    before = before or quantile.median(table.move(values, 1, split, 1, {}))
-    local after = quantile.median(table.move(values, split + 1, splits[i + 1] or #values, 1, {}))
+    before = before or level_of(values, noises_of_kind, 1, split)
+    local after = level_of(values, noises_of_kind, split + 1, splits[i + 1] or #values)
     steps[split] = { at = split + 1, before = before, after = after }
     before = after
   end
@@ -190,10 +202,10 @@ end
 --- Separates the shifts from the rest, and joins gradual changes that follow each other in one direction.
 ---@param changes luaperf.LevelShift[] In order.
 ---@param fitter luaperf.RampFitter
----@param least_creep number
+---@param kinds luaperf.PointKind[]
 ---@return luaperf.LevelShift[] shifts
 ---@return luaperf.LevelShift[] creeps
-local function sort_out(changes, fitter, least_creep)
+local function sort_out(changes, fitter, kinds)
   local shifts = {}
   local joined = {}
   local open
@@ -204,19 +216,21 @@ local function sort_out(changes, fitter, least_creep)
     elseif open and (open.after > open.before) == (change.after > change.before) then
       open.at = change.at
       open.after = change.after
+      open.last = change.last
     else
-      open = {
-        since = change.since or change.at - 1,
-        at = change.at,
-        before = change.before,
-        after = change.after,
-      }
+      open = tables.merge(change, { since = change.since or change.at - 1 })
+      open.earliest = nil
+      open.latest = nil
       table.insert(joined, open)
     end
   end
   local creeps = {}
   for _, creep in ipairs(joined) do
-    if is_larger_than(creep, least_creep) then
+    local drifts = {}
+    for i = creep.since, creep.at do
+      table.insert(drifts, kinds[i].drift or 0)
+    end
+    if is_larger_than(creep, math.max(MIN_CREEP, quantile.median(drifts))) then
       table.insert(creeps, creep)
     end
   end
@@ -236,7 +250,7 @@ local function changes_of(values, splits, fitter, needed_gain, restore)
   if #splits == 0 and fitter:fit(0, 1, #values, #values).gain > needed_gain then
     found = { fitter:best(0, #values) }
   end
-  local steps = steps_at(values, splits)
+  local steps = steps_at(values, splits, fitter.series_noise.of_kind)
   for i, split in ipairs(splits) do
     local slack = PLACING_SLACK * fitter.noise ^ 2
     local first, last =
@@ -254,6 +268,11 @@ local function changes_of(values, splits, fitter, needed_gain, restore)
     else
       changes[i] = steps[item]
     end
+  end
+  for i, change in ipairs(changes) do
+    local later = changes[i + 1] or { since = #values }
+    change.first = math.min(changes[i - 1] and changes[i - 1].at or 1, change.since or change.at - 1)
+    change.last = math.max(later.since or later.at - 1, change.at)
   end
   return changes
 end
@@ -285,16 +304,29 @@ function M.find(values, margins, exact, options)
     return {}, {}
   end
   options = options or {}
-  local scaled = rescaled(values, margins, options.drift)
-  local noise = noises.estimate(scaled.values, scaled.margins, scaled.drift)
+  local risk = options.risk or RISK
+  local scaled = rescaled(values, margins, options)
+  -- The risk is shared among the places that are tried, each of them in several windows.
+  local tries = math.max(#values * math.min(#values / 10, 4), 1)
+  local function critical_anywhere(freedom)
+    return statistics.t_critical(freedom, risk / tries)
+  end
+  local noise = noises.estimate(scaled.values, scaled.margins, scaled.kinds, critical_anywhere)
   if not noise.expected and #values < 2 * splits_of.MIN_POINTS then
     return {}, {}
   end
-  local needed_gain = needed_gain_for(noise, #values, options.risk or RISK)
-  local splits, cleaned = divide(scaled, noise, needed_gain, options)
-  local fitter = ramps.fitter(cleaned, noise)
-  local changes = changes_of(values, splits, fitter, needed_gain, scaled.restore)
-  return sort_out(changes, fitter, math.max(MIN_CREEP, options.drift or 0))
+  -- The last term keeps errors of rounding from splitting a series that has no noise at all.
+  local needed_gain = (noise.usual * critical_anywhere(noise.freedom)) ^ 2 + 1e-18
+  local splits, cleaned = divide(scaled, noise, needed_gain, statistics.t_critical(noise.freedom, risk / 2))
+  local fitter = ramps.fitter(cleaned, noise, scaled.offsets)
+  local changes = {}
+  for _, change in ipairs(changes_of(values, splits, fitter, needed_gain, scaled.restore)) do
+    local significance = fitter:significance(change)
+    if not significance or significance > critical_anywhere(noise.freedom) then
+      table.insert(changes, change)
+    end
+  end
+  return sort_out(changes, fitter, scaled.kinds)
 end
 
 return M

@@ -3,6 +3,7 @@
 ---
 --- A ramp is flat up to one point, changes evenly up to a later one, and is flat again. splits.lua defines a
 --- split, a stretch and a gain.
+local offsets_of = require "luaperf.results.shifts.offsets"
 local splits_of = require "luaperf.results.shifts.splits"
 
 local M = {}
@@ -37,13 +38,16 @@ local ROUNDS = 3
 ---@field products number[] Of place and value.
 ---@field points number[] The values themselves.
 ---@field noise number
+---@field series_noise luaperf.SeriesNoise
+---@field offsets luaperf.Offset[]
 local Fitter = {}
 Fitter.__index = Fitter
 
 ---@param values number[]
----@param noise luaperf.Noise
+---@param noise luaperf.SeriesNoise
+---@param offsets luaperf.Offset[]
 ---@return luaperf.RampFitter
-function M.fitter(values, noise)
+function M.fitter(values, noise, offsets)
   local sums = splits_of.sums(values, noise.weights)
   local places = { [0] = 0 }
   local squared_places = { [0] = 0 }
@@ -62,6 +66,8 @@ function M.fitter(values, noise)
     products = products,
     points = values,
     noise = noise.usual,
+    series_noise = noise,
+    offsets = offsets,
   }, Fitter)
 end
 
@@ -118,15 +124,27 @@ function Fitter:best(from, to)
   return best
 end
 
---- Returns whether a ramp explains a stretch better than steps at some splits do.
+--- Returns how far a change stands out from the offsets of its points, as offsets.lua does.
+---@param change luaperf.ChangeExtent|luaperf.LevelShift
+---@return number?
+function Fitter:significance(change)
+  return offsets_of.significance(change, self.points, self.series_noise, self.offsets)
+end
+
+--- Returns whether a ramp explains a stretch better than steps at some splits do. An offset next to a step looks
+--- like a ramp, so the ramp must also beat each step once the offsets are allowed for.
 ---@param ramp luaperf.Ramp
 ---@param from integer
 ---@param splits integer[]
 ---@param to integer
 ---@return boolean
 function Fitter:beats_steps(ramp, from, splits, to)
+  local of_ramp = self:significance({ first = from + 1, since = ramp.since, at = ramp.at, last = to })
   local gain_of_steps = 0
   for i, split in ipairs(splits) do
+    if of_ramp and of_ramp <= self:significance({ first = from + 1, at = split + 1, last = to }) then
+      return false
+    end
     gain_of_steps = gain_of_steps + splits_of.gain(self, splits[i - 1] or from, split, to)
   end
   local lead = ramp.at - ramp.since >= LONG and LEAD_IF_LONG or LEAD_IF_SHORT
@@ -160,11 +178,13 @@ function Fitter:explain_run(from, splits, to, found)
   self:explain_run(step, table.move(splits, sharpest + 1, #splits, 1, {}), to, found)
 end
 
---- Returns the distance between the two points at a split.
+--- Returns the distance between the two points at a split, as it would be if they had the usual noise.
 ---@param split integer
 ---@return number
 function Fitter:gap(split)
-  return math.abs(self.points[split + 1] - self.points[split])
+  local distance = math.abs(self.points[split + 1] - self.points[split])
+  local noisier = math.max(table.unpack(self.series_noise.of_kind, split, split + 1))
+  return noisier > 0 and distance * self.noise / noisier or distance
 end
 
 --- Returns the splits that are steps, and the ramps that replace the others, in order.

@@ -1,8 +1,8 @@
 --- Makes and reads a cell's file `meta`. It is a digest of the cell's runs, with their pooled figures and
 --- without their rows, so that a history can be drawn without reading every row.
 ---
---- A cell is the store's directory for one benchmark, target and version. The file `meta` is not the same as
---- a run's `meta`, which says when and where the run was measured, and is the digest's field `run`.
+--- The file `meta` is not the same as a run's `meta`, which says when and where the run was measured, and is the
+--- digest's field `run`.
 local anchors = require "luaperf.results.anchors"
 local drift = require "luaperf.results.drift"
 local errors = require "luaperf.util.errors"
@@ -31,7 +31,7 @@ local M = {}
 ---@field run luaperf.Meta What the runs' metas have in common.
 ---@field runs string[] The names of the files in runs/ when the digest was made.
 ---@field summary table<string, luaperf.Estimate>
----@field anchors luaperf.Anchor[]? Those of all the runs. An older digest lacks this list and `reference`.
+---@field anchors luaperf.Anchor[]? Those of all the runs.
 ---@field reference number? The mean time of the reference workload, in ns.
 
 --- Returns a copy of a table that is written as a JSON object even if it is empty. Other values stay as they are.
@@ -100,6 +100,14 @@ local function is_valid_summary(summary)
   return true
 end
 
+---@param digests any
+---@return boolean
+local function are_digests(digests)
+  return type(digests) == "table"
+    and type(digests.workload or "") == "string"
+    and type(digests.code or "") == "string"
+end
+
 --- Returns whether the fields that a history reads have the right types.
 ---@param digest table
 ---@return boolean
@@ -107,7 +115,7 @@ local function is_valid(digest)
   return type(digest.benchmark_name) == "string"
     and type(digest.target) == "string"
     and (digest.better == nil or type(digest.better) == "table")
-    and (digest.digests == nil or type(digest.digests) == "table")
+    and (digest.digests == nil or are_digests(digest.digests))
     and is_valid_summary(digest.summary)
     and (digest.reference == nil or is_reference(digest.reference))
     and (digest.anchors == nil or pcall(anchors.check, digest.anchors, "anchors"))

@@ -1,6 +1,4 @@
 --- The backend of a store that is a local directory.
----
---- backend.lua describes the backend's functions, and says what a cell is.
 local backends = require "luaperf.results.store.backend"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"

@@ -9,6 +9,7 @@ local digests = require "luaperf.results.store.digest"
 local directory = require "luaperf.results.store.directory"
 local filing = require "luaperf.results.store.filing"
 local merged_warnings = require "luaperf.results.merge.warnings"
+local migration = require "luaperf.results.migration"
 local remote = require "luaperf.results.store.remote"
 local runs = require "luaperf.results.store.runs"
 local sightings = require "luaperf.results.store.sightings"
@@ -157,10 +158,9 @@ end
 
 --- Stores each entry of a run that did not fail. Adding a run again changes nothing. Raises if it cannot write.
 ---@param run luaperf.Run Its meta must have been through filing.apply.
----@param only_new? boolean Leave out the entries whose cell has a result already.
 ---@return string[] texts The words of the warnings.
 ---@return luaperf.Warning[] warnings The same warnings.
-function Store:add(run, only_new)
+function Store:add(run)
   local cells = {}
   local entries_by_cell = {}
   for _, entry in ipairs(run.benchmarks) do
@@ -177,9 +177,7 @@ function Store:add(run, only_new)
   for _, cell in ipairs(cells) do
     local name, contents = runs.file_for(run.meta, entries_by_cell[cell])
     local existing = listing[cell] or { runs = {} }
-    local is_skipped = only_new and existing.result
-    local is_stored = tables.set(existing.runs)[name]
-    if not is_skipped and not is_stored then
+    if not tables.set(existing.runs)[name] then
       table.insert(new_files, { cell .. "/runs/" .. name, contents })
     end
   end
@@ -204,11 +202,11 @@ function Store:each(visit, listing)
 
   local metas_root = self.backend.fetch(meta_paths)
   local without_digest = {}
-  -- An older digest lacks the reference and the anchors, so it is used only if its runs cannot be read.
+  -- An outdated digest is used only if its runs cannot be read.
   local older_digests = {}
   for cell, files in pairs(listing) do
     local digest = digests.read(metas_root, cell, files)
-    if digest and digest.anchors then
+    if digest and not migration.is_outdated(digest) then
       visit(filing.address(cell), digest, cell)
     else
       older_digests[cell] = digest

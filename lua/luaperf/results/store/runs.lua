@@ -1,7 +1,6 @@
 --- Makes the files that hold a cell's runs, and reads and pools them.
 ---
---- A cell is the store's directory for one benchmark, target and version. Each of its runs has one entry,
---- which is the results of that benchmark and target. To pool runs is to merge them into one.
+--- Each run of a cell has one entry. To pool runs is to merge them into one.
 local conflicts = require "luaperf.results.merge.conflicts"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"

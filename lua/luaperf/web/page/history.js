@@ -2,9 +2,9 @@
 // docs/formats.md describes its data, in which places in lists count from 0.
 import { choose } from "./address.js";
 import { chart, legend } from "./chart.js";
-import { element, quantity, ticks } from "./kit.js";
-import { preciseQuantity, shiftsCard, shiftSize } from "./shifts.js";
-import { describeVersion, shortName, versionKey } from "./versions.js";
+import { counted, element, quantity, ticks } from "./kit.js";
+import { preciseQuantity, shiftColour, shiftsCard, shiftSize } from "./shifts.js";
+import { APART_WORDS, describeVersion, shortName, versionKey } from "./versions.js";
 
 /**
  * @typedef {import("./versions.js").Version} StoredVersion
@@ -18,7 +18,7 @@ import { describeVersion, shortName, versionKey } from "./versions.js";
  * @property {number[]} [measured] The values before any correction.
  *
  * @typedef {object} SetupChange A change in how a series was measured.
- * @property {"cpu" | "anchor" | "break"} kind A break is a change of anchor with no ratio between the two.
+ * @property {"cpu" | "anchor" | "break" | "workload"} kind A break is a change of anchor with no ratio between the two.
  * @property {number} at The place of the first commit after it.
  * @property {string} from
  * @property {string} to
@@ -28,7 +28,7 @@ import { describeVersion, shortName, versionKey } from "./versions.js";
  * @property {string} target
  * @property {string} metric
  * @property {string} unit
- * @property {"lower" | "higher"} better
+ * @property {"lower" | "higher" | "unknown"} better
  * @property {Points} commits
  * @property {Points} others
  * @property {SetupChange[]} changes
@@ -36,10 +36,11 @@ import { describeVersion, shortName, versionKey } from "./versions.js";
  * @typedef {object} HistoryData
  * @property {"history"} kind
  * @property {StoredVersion[]} commits The main branch.
- * @property {StoredVersion[]} others Other branches, and try runs.
+ * @property {StoredVersion[]} others Other branches, try runs, and the commits that left the main line.
  * @property {Series[]} series
  * @property {import("./shifts.js").Shift[]} shifts
  * @property {import("./shifts.js").Shift[]} creeps
+ * @property {import("./shifts.js").Shift[]} workload_shifts Those that a change of workload may have caused.
  * @property {string} [remote] The repository's address on the web.
  * @property {string[]} notes
  *
@@ -52,7 +53,7 @@ import { describeVersion, shortName, versionKey } from "./versions.js";
 
 const HISTORY_FOOTNOTE =
   "The shaded area is the 99% interval. An upright line is a shift, and a band is a slow creep: red if it is " +
-  "for the worse, and green if for the better. □ is a commit on a branch, and ◇ is a try run. " +
+  "for the worse, and green if for the better. □ is a commit off the main line, and ◇ is a try run. " +
   "Click a chart, or use the arrow keys on it, to select a commit.";
 
 const BASIS_WORDS = {
@@ -61,11 +62,22 @@ const BASIS_WORDS = {
   raw: "as measured",
 };
 
-const CHANGE_LABELS = { cpu: "CPU changed", anchor: "new anchor", break: "unlinked anchor" };
+/** The page names at most this many of the commits that have left the main line. */
+const MAX_APART_NAMES = 5;
+
+const CHANGE_LABELS = {
+  cpu: "CPU changed",
+  anchor: "new anchor",
+  break: "unlinked anchor",
+  workload: "new workload",
+};
 
 /** @param {SetupChange} change */
 function describeChange({ kind, from, to }) {
   if (kind === "cpu") return `the CPU changed from ${from} to ${to}`;
+  if (kind === "workload") return "the workload changed: the spec, a helper or a data file";
+  if (from === to)
+    return "the anchor began to run each commit's workload, so the two sides line up only roughly";
   const words = `the anchor changed from ${shortName({ version: from })} to ${shortName({ version: to })}`;
   if (kind === "anchor") return words;
   return words + ", with no ratio between them, so the two sides line up only roughly";
@@ -113,6 +125,14 @@ function historyDots(series, points, versions, xOf) {
 }
 
 /**
+ * Returns a name that the versions of one line off the main branch share. The try runs count as one line.
+ * @param {StoredVersion} version
+ */
+function lineOf({ kind, branch, after }) {
+  return kind in APART_WORDS ? `${kind} ${after}` : `${kind} ${branch ?? ""}`;
+}
+
+/**
  * Returns the x of each version that is off the main branch. A branch's commits are spread out just right of
  * the main commit that they follow, and try runs right of those.
  * @param {StoredVersion[]} others
@@ -120,13 +140,13 @@ function historyDots(series, points, versions, xOf) {
  */
 function offMainPositions(others, commitsShown) {
   /** @param {StoredVersion} version */
-  const groupOf = (version) => `${version.after} ${version.branch ?? ""}`;
+  const groupOf = (version) => `${version.after} ${lineOf(version)}`;
   const groups = Map.groupBy(others, groupOf);
   const groupWidth = Math.max(commitsShown / 25, 0.6);
   return others.map((version) => {
     const group = groups.get(groupOf(version)) ?? [];
     const share = (group.indexOf(version) + 1) / group.length;
-    const offset = version.branch ? share : 1 + share / 2;
+    const offset = version.kind === "try" ? 1 + share / 2 : share;
     return (version.after ?? 0) + groupWidth * offset;
   });
 }
@@ -148,9 +168,9 @@ function historyLines(data, series, tone, first, positions) {
   );
   /** @type {import("./chart.js").Line[]} */
   const lines = [{ tone, dots: mainDots }];
-  for (const [branch, dots] of Map.groupBy(otherDots, (dot) => dot.version.branch)) {
+  for (const dots of Map.groupBy(otherDots, (dot) => lineOf(dot.version)).values()) {
     dots.sort((a, b) => a.x - b.x);
-    lines.push({ tone, dots, offMain: branch === undefined ? "try" : "branch" });
+    lines.push({ tone, dots, offMain: dots[0].version.kind === "try" ? "try" : "branch" });
   }
   return lines;
 }
@@ -179,13 +199,13 @@ function historyMarks(data, rivals, first) {
   const shifts = data.shifts.filter(isShown).map((shift) => ({
     x: shift.at - 0.5,
     words: shiftSize(shift),
-    colourName: shift.worse ? "bad" : "good",
+    colourName: shiftColour(shift),
   }));
   const creeps = data.creeps.filter(isShown).map((creep) => ({
     x: Math.max(creep.since, first),
     until: creep.at,
     words: "creep " + shiftSize(creep),
-    colourName: creep.worse ? "bad" : "good",
+    colourName: shiftColour(creep),
   }));
   const changes = setupChanges(rivals, first).map(({ at, kind }) => ({
     x: at - 0.5,
@@ -303,6 +323,20 @@ function historyChartCard(data, rivals, choice, positions) {
 }
 
 /**
+ * Returns a paragraph for each kind of commit that has left the line of the main branch.
+ * @param {HistoryData} data
+ */
+function apartParagraphs({ others }) {
+  return Object.entries(APART_WORDS).flatMap(([kind, words]) => {
+    const names = others.filter((version) => version.kind === kind).map(shortName);
+    if (names.length === 0) return [];
+    const listed = (names.length > MAX_APART_NAMES ? "…, " : "") + names.slice(-MAX_APART_NAMES).join(", ");
+    const sentence = `Drawn apart as □, and not searched for shifts: ${counted(names.length, "commit")} ${words}`;
+    return [element("p", "dim apart", `${sentence} (${listed}).`)];
+  });
+}
+
+/**
  * Returns the contents of a store's page.
  * @param {HistoryData} data
  * @param {Choice} choice
@@ -318,5 +352,10 @@ export function historyCards(data, choice) {
   }
   if (shown.length === 0)
     charts.append(element("p", "dim", "No benchmark with this metric matches the filter."));
-  return [shiftsCard(data, choice), charts, element("footer", "dim", HISTORY_FOOTNOTE)];
+  return [
+    shiftsCard(data, choice),
+    charts,
+    ...apartParagraphs(data),
+    element("footer", "dim", HISTORY_FOOTNOTE),
+  ];
 }

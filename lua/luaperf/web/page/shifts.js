@@ -14,9 +14,12 @@ import { shortName, versionKey, versionLabel } from "./versions.js";
  * @property {number} since The place of the last commit at the old level that has a result.
  * @property {number} before
  * @property {number} after
- * @property {boolean} worse
+ * @property {boolean} [worse] Absent from a workload shift, and if it is unknown which way is better.
  * @property {boolean} [other_machine]
- * @property {boolean} [other_spec]
+ * @property {boolean} [other_spec] The workload changed too.
+ * @property {boolean} [same_code] Of a workload shift: the code stayed the same.
+ * @property {boolean} [from_anchor] Of a workload shift: the anchor's own figure moved.
+ * @property {boolean} [creep] Of a workload shift: it is a slow change.
  * @property {boolean} [unconfirmed] Only the newest commit is at the new level.
  */
 
@@ -39,6 +42,22 @@ export function shiftSize({ before, after }) {
   return sign + percent(after / before - 1);
 }
 
+/** @param {Shift} shift */
+export function shiftColour({ worse }) {
+  if (worse === undefined) return "dim";
+  return worse ? "bad" : "good";
+}
+
+/**
+ * @param {ShiftedHistory} data
+ * @param {Shift} shift
+ */
+function effectOfShift({ workload_shifts }, shift) {
+  if (workload_shifts.includes(shift)) return "other workload";
+  if (shift.worse === undefined) return shift.after > shift.before ? "higher" : "lower";
+  return shift.worse ? "worse" : "better";
+}
+
 /**
  * Formats a value. A whole count keeps all its digits, because exact counts may differ only in the last.
  * @param {number} value
@@ -54,11 +73,15 @@ export function preciseQuantity(value, unit) {
 /**
  * Returns the reasons to doubt that the code of a shift's commit is its cause.
  * @param {Shift} shift
+ * @param {boolean} isOfWorkload
  */
-function doubtsOfShift({ other_machine, other_spec, unconfirmed }) {
+function doubtsOfShift({ other_machine, other_spec, same_code, from_anchor, unconfirmed }, isOfWorkload) {
   const doubts = [];
   if (other_machine) doubts.push("measured on another machine");
-  if (other_spec) doubts.push("the spec changed too");
+  if (same_code) doubts.push("the workload changed, and the code did not");
+  else if (from_anchor) doubts.push("the new workload changes the anchor's figure by this much");
+  else if (isOfWorkload) doubts.push("the workload changed, so this does not judge the code");
+  else if (other_spec) doubts.push("the workload changed too");
   if (unconfirmed) doubts.push("no later commit confirms it yet");
   return doubts;
 }
@@ -68,17 +91,17 @@ function doubtsOfShift({ other_machine, other_spec, unconfirmed }) {
  * @param {ShiftedHistory} data
  * @param {Shift} shift
  */
-function shiftCommitCell({ commits, creeps, remote }, shift) {
+function shiftCommitCell({ commits, creeps, workload_shifts, remote }, shift) {
   const commit = commits[shift.at];
   const span = shift.at - shift.since;
-  const doubts = doubtsOfShift(shift);
+  const doubts = doubtsOfShift(shift, workload_shifts.includes(shift));
   const cell = element("td", "words");
-  if (creeps.includes(shift)) {
+  if (creeps.includes(shift) || shift.creep) {
     cell.append(versionLabel(commits[shift.since], remote), " to ", versionLabel(commit, remote));
     cell.append(` a slow creep over ${counted(span, "commit")}`);
   } else {
     cell.append(versionLabel(commit, remote), " ", commit.subject ?? "");
-    if (span > 1) doubts.unshift(`or since ${shortName(commits[shift.since])}`);
+    if (span > 1 || commit.follows_gap) doubts.unshift(`or since ${shortName(commits[shift.since])}`);
   }
   if (doubts.length > 0) cell.append(element("span", "dim", ` (${doubts.join("; ")})`));
   return cell;
@@ -108,9 +131,9 @@ function shiftRow(data, shift, choice) {
   const row = tableRow(
     button,
     metric,
-    element("b", shift.worse ? "bad" : "good", shiftSize(shift)),
+    element("b", shiftColour(shift), shiftSize(shift)),
     `${preciseQuantity(shift.before, unit)} → ${preciseQuantity(shift.after, unit)}`,
-    shift.worse ? "worse" : "better",
+    effectOfShift(data, shift),
     commitCell,
   );
   if (data.commits[shift.at] === choice.selected) row.ariaCurrent = "true";
@@ -149,7 +172,7 @@ function shiftRank({ before, after }) {
  * @param {import("./history.js").Choice} choice
  */
 export function shiftsCard(data, choice) {
-  const shifts = [...data.shifts, ...data.creeps]
+  const shifts = [...data.shifts, ...data.creeps, ...data.workload_shifts]
     .filter((shift) => shift.at >= choice.first && choice.matches(data.series[shift.series].benchmark_name))
     .sort((a, b) => shiftRank(b) - shiftRank(a));
   const subtitle = element("span", "dim", shiftsSubtitle(data, shifts.length));

@@ -4,16 +4,23 @@ import { element } from "./kit.js";
 
 /**
  * @typedef {object} Version
- * @property {"main" | "branch" | "try"} kind
+ * @property {"main" | "branch" | "try" | "abandoned" | "merged"} kind
  * @property {string} version A commit's hash, or a label.
  * @property {string} [commit]
  * @property {string} [branch]
  * @property {string} [subject]
  * @property {number} [committed] In seconds since 1970.
  * @property {number} [after] The place of the main commit that it follows.
+ * @property {boolean} [follows_gap] Commits without results lie between it and the version before it.
  */
 
 const COMMIT_HASH = /^[0-9a-f]{7,64}$/;
+
+/** The words for each kind of commit that has left the line of the main branch. */
+export const APART_WORDS = {
+  abandoned: "abandoned by the main branch",
+  merged: "on a side line that was merged",
+};
 
 /** How long a button says that it has copied, in milliseconds. */
 const COPIED_MS = 1500;
@@ -26,6 +33,11 @@ export function shortName({ version }) {
   return version.replace(/^([0-9a-f]{7})[0-9a-f]{33,}/, "$1");
 }
 
+/** @param {Version} version */
+export function hasLeftMain({ kind }) {
+  return kind in APART_WORDS;
+}
+
 /**
  * Returns a version's name for a URL. One commit may be on the main branch and on others too.
  * @param {Version} version
@@ -36,14 +48,17 @@ export function versionKey({ kind, branch, version }) {
 }
 
 /**
- * Returns the version that a URL names. The start of a hash is enough for a commit of the main branch.
+ * Returns the version that a URL names. The start of a hash is enough for a commit that was filed on the main
+ * branch.
  * @param {import("./history.js").HistoryData} data
  * @param {string} key
  */
 export function versionNamed({ commits, others }, key) {
   const exact = [...commits, ...others].find((version) => versionKey(version) === key);
   if (exact || !COMMIT_HASH.test(key)) return exact;
-  return commits.find(({ commit, version }) => (commit ?? version).startsWith(key));
+  return [...commits, ...others.filter(hasLeftMain)].find(({ commit, version }) =>
+    (commit ?? version).startsWith(key),
+  );
 }
 
 /**
@@ -52,6 +67,7 @@ export function versionNamed({ commits, others }, key) {
  */
 function placeOfVersion({ kind, branch }) {
   if (kind === "try") return " · try run";
+  if (kind === "abandoned" || kind === "merged") return " · " + APART_WORDS[kind];
   return branch ? " · branch " + branch : "";
 }
 

@@ -1,0 +1,181 @@
+--- Finds where the workload of a series changed, and tells whether a move there can be blamed on the code.
+---
+--- A workload is a whole spec with its helpers and data, so an edit of one benchmark changes that of all the others
+--- in its file. Most changes therefore move nothing, and a series goes on across them.
+local tables = require "luaperf.util.tables"
+
+local M = {}
+
+--- A change of workload somewhere after the point `since`, and no later than the point `at`.
+---@class luaperf.WorkloadChange
+---@field since luaperf.Point
+---@field at luaperf.Point
+---@field from string The earlier digest.
+---@field to string The later one.
+
+--- Returns the digest of a point's spec file, which is all that a result of an earlier release may have.
+---@param point luaperf.Point
+---@return string?
+local function spec_of(point)
+  local anchor = point.result.anchors[1]
+  return anchor and anchor.spec
+end
+
+--- Returns the changes of workload, in order. Each digest is compared with the last one of its kind, so a result
+--- that has none is no change by itself.
+---@param points luaperf.Point[]
+---@return luaperf.WorkloadChange[]
+function M.changes(points)
+  local changes = {}
+  local with_workload
+  local with_spec
+  for _, point in ipairs(points) do
+    local workload = point.result.workload
+    local spec = spec_of(point)
+    if workload and with_workload and workload ~= with_workload.result.workload then
+      table.insert(
+        changes,
+        { since = with_workload, at = point, from = with_workload.result.workload, to = workload }
+      )
+    elseif
+      spec
+      and with_spec
+      and spec ~= spec_of(with_spec)
+      and not (workload and with_spec.result.workload)
+    then
+      table.insert(changes, { since = with_spec, at = point, from = spec_of(with_spec), to = spec })
+    end
+    with_workload = workload and point or with_workload
+    with_spec = spec and point or with_spec
+  end
+  return changes
+end
+
+--- Returns by how much the workload has multiplied each point since the first, as far as an anchor that ran each
+--- workload shows that. A series that is divided by these factors has only the code's changes.
+---@param points luaperf.Point[]
+---@param changes luaperf.WorkloadChange[]
+---@return table<luaperf.Point, number>
+function M.factors(points, changes)
+  local steps = {}
+  local latest_by_chain = {}
+  for _, point in ipairs(points) do
+    local latest = point.anchored and latest_by_chain[point.anchored.chain]
+    if latest and latest.scale ~= point.scale then
+      -- Points without an anchor may have had the new workload already.
+      local start = point
+      for _, change in ipairs(changes) do
+        if change.at.at > latest.at and change.at.at < start.at then
+          start = change.at
+        end
+      end
+      steps[start] = (steps[start] or 1) * point.scale.value / latest.scale.value
+    end
+    if point.anchored then
+      latest_by_chain[point.anchored.chain] = point
+    end
+  end
+  local factors = {}
+  local factor = 1
+  for _, point in ipairs(points) do
+    factor = factor * (steps[point] or 1)
+    factors[point] = factor
+  end
+  return factors
+end
+
+--- Returns whether two points are known to have run the same code, or nil if that is not known.
+---@param earlier luaperf.Point
+---@param later luaperf.Point
+---@return boolean?
+local function is_same_code(earlier, later)
+  if earlier.result.code and later.result.code then
+    return earlier.result.code == later.result.code
+  end
+  return nil
+end
+
+--- Returns whether the ratios on both sides of a change show only the code. They do if an anchor ran each
+--- side's own workload. Even then a new workload can reveal an old difference, so the code must have changed too.
+---@param change luaperf.WorkloadChange
+---@return boolean
+local function is_cancelled_by_anchor(change)
+  local before = change.since.anchored
+  local after = change.at.anchored
+  return before ~= nil
+    and after ~= nil
+    and before.chain == after.chain
+    and before.shares_workload
+    and is_same_code(change.since, change.at) == false
+end
+
+--- Returns whether the workload changed within a move, and whether that may be its cause. A long creep usually
+--- spans some edit of the spec, so it stays the code's if most of it lies between the edits.
+---@param move luaperf.Move
+---@param changes luaperf.WorkloadChange[]
+---@param factors table<luaperf.Point, number>
+---@return boolean has_changed
+---@return boolean may_be_cause
+local function workload_within(move, changes, factors)
+  local first = move.earliest and move.earliest.at or move.since.at + 1
+  local last = (move.latest or move.at).at
+  local has_changed = false
+  local is_suspect = false
+  local jumps = 0
+  for _, change in ipairs(changes) do
+    if change.at.at >= first and change.since.at < last then
+      has_changed = true
+      if not is_cancelled_by_anchor(change) then
+        is_suspect = true
+        jumps = jumps + change.at.value / factors[change.at] - change.since.value / factors[change.since]
+      end
+    end
+  end
+  return has_changed, is_suspect and (not move.is_creep or jumps / (move.after - move.before) >= 0.5)
+end
+
+--- Separates the moves of the code from those that the workload made or may have made, and brings them back to
+--- the scale on which the points are drawn. The latter gain the steps that the factors took out of the search.
+---@param found luaperf.Move[] Those of the points as divided by the factors.
+---@param points luaperf.Point[]
+---@param changes luaperf.WorkloadChange[]
+---@param factors table<luaperf.Point, number>
+---@return luaperf.Move[] of_code
+---@return luaperf.Move[] of_workload
+function M.attribute(found, points, changes, factors)
+  local of_code = {}
+  local of_workload = {}
+  local is_listed = {}
+  for _, move in ipairs(found) do
+    local has_changed, may_be_cause = workload_within(move, changes, factors)
+    local drawn = tables.merge(move, {
+      before = move.before * factors[may_be_cause and move.since or move.at],
+      after = move.after * factors[move.at],
+      has_other_workload = has_changed,
+    })
+    if may_be_cause and not move.earliest then
+      drawn.is_same_code = is_same_code(move.since, move.at)
+    end
+    is_listed[move.at] = may_be_cause
+    table.insert(may_be_cause and of_workload or of_code, drawn)
+  end
+  for i = 2, #points do
+    local since = points[i - 1]
+    local at = points[i]
+    if factors[at] ~= factors[since] and not is_listed[at] then
+      table.insert(of_workload, {
+        since = since,
+        at = at,
+        before = since.value,
+        after = since.value * factors[at] / factors[since],
+        basis = (since.is_corrected and at.is_corrected) and "reference" or "raw",
+        has_other_workload = true,
+        is_same_code = is_same_code(since, at),
+        is_anchors_own = true,
+      })
+    end
+  end
+  return of_code, of_workload
+end
+
+return M
