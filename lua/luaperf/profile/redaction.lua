@@ -19,7 +19,7 @@ local M = {}
 ---@field private vocabulary luaperf.Vocabulary
 ---@field private codes table<string, string> The code of each source that has one; see Vocabulary:add_source.
 ---@field private names table<string, string> The name to show for each source.
----@field private taken table<string, true> The names that are shown.
+---@field private taken table<string, integer> How many sources wanted each name that is shown.
 ---@field private found table<string, table<string, luaperf.Definition[]>>
 ---@field private texts table<string, string>? The text to show for each source.
 local Redaction = {}
@@ -105,12 +105,11 @@ function Redaction:source_name(source)
     name = "[chunk]"
   end
   local wanted = name
-  local count = 1
   while self.taken[name] do
-    count = count + 1
-    name = ("%s (%d)"):format(wanted, count)
+    self.taken[wanted] = self.taken[wanted] + 1
+    name = ("%s (%d)"):format(wanted, self.taken[wanted])
   end
-  self.taken[name] = true
+  self.taken[name] = 1
   self.names[source] = name
   return name
 end

@@ -262,7 +262,8 @@ end
 function M.with_classes(data, access)
   local classes = tables.merge(data.source_classes or {})
   for name, source_text in pairs(data.sources) do
-    if not classes[name] and not name:find("\0", 1, true) then
+    local may_be_file = not name:find('^%[string "') and not name:find("\0", 1, true)
+    if may_be_file and not classes[name] then
       classes[name] = class_by_text(name, source_text, access)
     end
   end
