@@ -40,7 +40,10 @@ function T.every_field_is_used_and_only_run_is_counted()
   -- Each process becomes one "+", and there must be at least six.
   local processes = support.read("log"):gsub("setup teardown20 ", "+")
   lu.assertStrMatches(processes, "%+%+%+%+%+%++")
-  lu.assertEquals({ result.run.format, result.run.meta.lua }, { 1, _VERSION })
+  lu.assertEquals(
+    { result.run.format, result.run.meta.lua },
+    { require("luaperf.core").FORMAT_VERSION, _VERSION }
+  )
   lu.assertNotNil(result.run.meta.gc)
 end
 

@@ -14,6 +14,7 @@ local signals = require "luaperf.util.signals"
 local storing = require "luaperf.bench.storing"
 local suite = require "luaperf.bench.suite"
 local tables = require "luaperf.util.tables"
+local text = require "luaperf.util.text"
 local trees = require "luaperf.bench.versions.trees"
 local turns = require "luaperf.bench.anchoring.turns"
 local versions = require "luaperf.bench.version"
@@ -76,6 +77,7 @@ function M.open(paths, options, anchoring, branch)
       check_repository()
     end
     filing.apply(meta, options, options.branch and branches.main().name)
+    meta.request = storing.request(options, anchoring)
     store = require("luaperf.results.store").open(options.store)
   end
   local anchor = anchoring and tree.is_revision and anchoring:version_of(tree.commit)
@@ -99,7 +101,7 @@ function Session:list(directory)
   local all = self.version:load(self.version:specs(self.paths), directory)
   local cases = suite.shard(suite.select(all, options), options.shard)
   if options.skip_existing then
-    return storing.missing_cases(assert(self.store), self.meta, cases)
+    return storing.missing_cases(assert(self.store), self.meta, cases, options, self.anchoring)
   end
   return cases, 0
 end
@@ -138,6 +140,8 @@ function Session:prepare()
       return nil, message
     end
   end
+  -- From here on, no file of the version may change.
+  version:inspecting()
   local cases, skipped = self:list(version.tree.directory)
   self.skipped = skipped
   return cases
@@ -147,12 +151,13 @@ end
 ---@param job luaperf.Job
 ---@param case luaperf.Case
 ---@return luaperf.Entry[][] groups One for the case, or for each of its phases.
----@return luaperf.AnchorNote[]
+---@return luaperf.Warning[] doubts Why they may not be those of the version's commit.
+---@return luaperf.AnchorNote[]?
 function Session:measure_case(job, case)
   if self.anchoring then
     return turns.anchored(job, self.version, case, self.anchoring)
   end
-  return turns.alone(job, self.version, case), {}
+  return turns.alone(job, self.version, case)
 end
 
 --- Returns a run's meta with some more warnings.
@@ -189,15 +194,23 @@ function Session:measure(observer)
     self.anchoring:read(self.store, commit)
   end
   local anchor_notes = {}
+  local doubts = {}
   local run = bench.each_case(cases, self.options, observer, function(partial_run, job, case)
-    local groups, notes = self:measure_case(job, case)
-    tables.append(anchor_notes, notes)
+    local groups, case_doubts, notes = self:measure_case(job, case)
+    tables.append(anchor_notes, notes or {})
+    for _, doubt in ipairs(case_doubts) do
+      doubts[warnings.text(doubt)] = doubt
+    end
     local contenders = bench.rivals(case, self.version:place_of(case))
     for _, entries in ipairs(profiled_entries.add_profiles(job, contenders, groups, self.options.profile)) do
       bench.add(partial_run, entries)
     end
   end)
   run.meta = with_warnings(tables.merge(run.meta, self.meta), turns.warnings(anchor_notes))
+  for _, words in ipairs(text.keys(doubts)) do
+    -- The run may be stored later, and must not pass for its commit's then.
+    run.meta = with_warnings(tables.merge(run.meta, { dirty = commit and true }), { doubts[words] })
+  end
   if self.skipped > 0 then
     run.meta.skipped = self.skipped
   end
@@ -211,7 +224,7 @@ function Session:file(run)
   if not self.store then
     return nil
   end
-  local store_warnings, message = storing.add(self.store, run, self.options.skip_existing)
+  local store_warnings, message = storing.add(self.store, run)
   run.meta = with_warnings(run.meta, store_warnings or {})
   return message
 end

@@ -10,7 +10,6 @@ local errors = require "luaperf.util.errors"
 local fs = require "luaperf.util.fs"
 local open = require "luaperf.counters.open"
 local scopes = require "luaperf.counters.scope"
-local spec = require "luaperf.worker.spec"
 local subprocess = require "luaperf.util.subprocess"
 local tables = require "luaperf.util.tables"
 
@@ -102,7 +101,6 @@ local function invocation_of(subject)
     -- A number is written as in JSON, which does not depend on the locale, and 1e4 becomes "10000".
     argv[i] = type(word) == "number" and core.json(math.tointeger(word) or word) or word
   end
-  spec.record_command(argv)
   local result_file = body.result_file or subject.benchmark.result_file
   return { argv = argv, result_file = evaluate(subject, "result_file", result_file, string_rule) }
 end

@@ -36,8 +36,22 @@ local M = {}
 
 ---@alias luaperf.Target (fun(input: any): any)|luaperf.Body
 
---- The key under which M.required reports a command. No module has this name.
-local COMMAND_KEY = "(command)"
+--- The directories in which `require` looks first. A relative one starts in the worker's own.
+---@class luaperf.Modules: { [integer]: string }
+---@field of_spec table<string, true>? Those of them that hold specs, which are often named after modules.
+---@field helpers string? The directory whose Lua files are helpers of the spec, but for those of other modules.
+---@field withheld string[]? The variables of the environment that the worker must not have.
+---@field is_recorded boolean? The worker records every file that is opened, and so must not be timed.
+
+--- What a worker has loaded.
+---@class luaperf.Loaded
+---@field modules table<string, string> The real path of each of the user's modules, by its name.
+---@field started_ns integer When it began to load the spec, as a time of core.unix_now.
+---@field opens string[] If it records: the different records of csrc/os/opens.h, in order.
+---@field chunks table<string, true> If it records: the files that dofile, loadfile or load compiled.
+
+--- Each release of Lua reads the variable with its own suffix if that is set, and else the plain one.
+local VARIABLE_SUFFIXES = { "", "_5_2", "_5_3", "_5_4", "_5_5" }
 
 --- These are in package.loaded without any file.
 local STANDARD_LIBRARIES = " _G coroutine debug io math os package string table utf8 "
@@ -46,9 +60,10 @@ local STANDARD_LIBRARIES = " _G coroutine debug io math os package string table 
 ---@type table<string, string>
 local found_files = {}
 
---- The command that this worker measures, if it measures one.
----@type string[]?
-local command
+---@type luaperf.Modules
+local searched = {}
+
+local started_ns = 0
 
 --- Returns whether a key of package.loaded is neither Lua's own nor luaperf's.
 ---@param name any
@@ -75,8 +90,8 @@ end
 local function recording(searcher)
   return function(name)
     -- Called directly, the searcher would put this line's place in front of a syntax error.
-    local searched, loader, file = pcall(searcher, name)
-    if not searched then
+    local succeeded, loader, file = pcall(searcher, name)
+    if not succeeded then
       error(loader, 0)
     end
     if type(loader) == "function" and type(file) == "string" and file ~= ":preload:" then
@@ -100,9 +115,65 @@ local function directory_searcher(directory)
   end
 end
 
---- Makes `require` look in some directories before all others, and record what it finds.
----@param directories string[]
+--- Puts templates around those in a variable such as LUA_PATH, and in each of its versioned forms that is set.
+---@param variable string
+---@param first string Templates that each end in ";".
+---@param last string
+local function extend_variable(variable, first, last)
+  for _, suffix in ipairs(VARIABLE_SUFFIXES) do
+    -- Two semicolons stand for the default path.
+    local value = os.getenv(variable .. suffix) or (suffix == "" and ";;")
+    if value then
+      local extended = (first .. value .. ";" .. last):gsub(";;+", ";;")
+      -- Where the parts meet there must be no more than one semicolon, unless the default was asked for.
+      if not value:find(";;", 1, true) then
+        extended = extended:gsub(";;", ";")
+      end
+      assert(core.set_variable(variable .. suffix, (extended:gsub("([^;]);$", "%1"))))
+    end
+  end
+end
+
+--- Gives the programs that this worker starts the environment of its version, with its search path.
+---@param modules luaperf.Modules
+local function set_environment(modules)
+  for _, variable in ipairs(modules.withheld or {}) do
+    assert(core.set_variable(variable, nil))
+  end
+  local here = core.real_path(".") or "."
+  if core.real_path(os.getenv("PWD") or "") ~= here then
+    assert(core.set_variable("PWD", here))
+  end
+  local path = { first = "", last = "" }
+  local cpath = { first = "", last = "" }
+  for _, directory in ipairs(modules) do
+    -- A program may change its directory, so it gets absolute paths wherever a template can hold them.
+    local absolute = directory:find("^/") and directory or here .. "/" .. directory
+    local usable = absolute:find("[;?]") and directory or absolute
+    local place = modules.of_spec and modules.of_spec[directory] and "last" or "first"
+    if not usable:find("[;?]") then
+      path[place] = ("%s%s/?.lua;%s/?/init.lua;"):format(path[place], usable, usable)
+      cpath[place] = ("%s%s/?.so;"):format(cpath[place], usable)
+    end
+  end
+  extend_variable("LUA_PATH", path.first, path.last)
+  extend_variable("LUA_CPATH", cpath.first, cpath.last)
+end
+
+--- Returns what the recording has so far. It is nil unless this worker records.
+---@type (fun(): string[], table<string, true>)?
+local recorded
+
+--- Makes `require` look in some directories before all others, and record what it finds. The programs that
+--- the worker starts look there too.
+---@param directories luaperf.Modules
 function M.search_first(directories)
+  searched = directories
+  started_ns = core.unix_now()
+  if directories.is_recorded then
+    recorded = require("luaperf.worker.recorder").start()
+  end
+  set_environment(directories)
   -- LUA_INIT may have loaded modules already, and those did not come from these directories.
   record_other_modules()
   local searchers = package.searchers
@@ -120,47 +191,62 @@ function M.search_first(directories)
   end
 end
 
---- Records the command that this worker measures, for M.required.
----@param argv string[]
-function M.record_command(argv)
-  command = argv
-end
-
---- Reports the code that was run: the real path of each of the user's modules, by the module's name,
---- and the command if there is one. M.split_report takes the two apart.
----@return table<string, string>
+--- Reports what this worker has loaded.
+---@return luaperf.Loaded
 function M.required()
+  local report = { modules = {}, started_ns = started_ns, opens = {}, chunks = {} }
+  if recorded then
+    report.opens, report.chunks = recorded()
+  end
   record_other_modules()
-  local report = {}
   for name, file in pairs(found_files) do
     if is_user_module(name) then
-      report[name] = core.real_path(file)
+      report.modules[name] = core.real_path(file)
     end
-  end
-  if command then
-    report[COMMAND_KEY] = table.concat(command, "\0") .. "\0"
   end
   return report
 end
 
---- Takes apart what M.required returned in a worker.
----@param report table<string, string>
----@return table<string, string> modules
----@return string[]? argv
-function M.split_report(report)
-  local modules = {}
-  local argv
-  for name, value in pairs(report) do
-    if name == COMMAND_KEY then
-      argv = {}
-      for word in value:gmatch("([^\0]*)\0") do
-        table.insert(argv, word)
-      end
-    else
-      modules[name] = value
+--- Returns whether a Lua module is a helper of the spec.
+---@param name string
+---@param path string The real path of its file.
+---@return boolean
+local function is_helper(name, path)
+  for directory in pairs(searched.of_spec or {}) do
+    local stem = directory .. "/" .. name:gsub("%.", "/")
+    if path == core.real_path(stem .. ".lua") or path == core.real_path(stem .. "/init.lua") then
+      return true
     end
   end
-  return modules, argv
+  local function contains(directory, file)
+    return file:sub(1, #directory + 1) == directory .. "/"
+  end
+  local helpers = searched.helpers and core.real_path(searched.helpers)
+  if not helpers or not contains(helpers, path) then
+    return false
+  end
+  for _, directory in ipairs(searched) do
+    local modules = core.real_path(directory)
+    if
+      modules
+      and contains(helpers, modules)
+      and contains(modules, path)
+      and not searched.of_spec[directory]
+    then
+      return false
+    end
+  end
+  return true
+end
+
+--- Unloads the spec's helpers, so that they run again when it is loaded again. The code stays loaded.
+function M.forget_workload()
+  for name, file in pairs(found_files) do
+    local path = core.real_path(file)
+    if path and path:find("%.lua$") and is_user_module(name) and is_helper(name, path) then
+      package.loaded[name] = nil
+    end
+  end
 end
 
 --- Keeps `require` from finding the spec itself, which is often named after the module that it measures.

@@ -8,6 +8,7 @@ local bench = require "luaperf.bench"
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local measure = require "luaperf.bench.measure"
+local signals = require "luaperf.util.signals"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
@@ -19,6 +20,7 @@ local M = {}
 ---@class luaperf.AnchoredAttempt
 ---@field groups luaperf.Entry[][] The measured version's entries, for the case or for each of its phases.
 ---@field failures table<luaperf.AnchorChoice, string> Why an anchor has no results.
+---@field doubts luaperf.Warning[] Why the entries may not be those of the measured version's commit.
 ---@field crashes table<string, string> By target: the error with which the measured version stopped.
 
 --- The `side` of a contender marks its entries as those of an anchor or of a bridge.
@@ -28,34 +30,43 @@ local function side_of(choice)
   return choice.bridge and "bridge" or "anchor"
 end
 
---- Returns the contenders, with each target followed by its anchors.
+--- Returns the contenders, with each target followed by its anchors. All run the measured version's workload.
 ---@param version luaperf.Version
 ---@param case luaperf.Case
 ---@param choices table<string, luaperf.AnchorChoice[]> By target.
 ---@return luaperf.Contender[]
 ---@return table<luaperf.Contender, luaperf.AnchorChoice> choice_of
+---@return table<luaperf.AnchorChoice, string> failures Why an anchor could not be given that workload.
 local function line_up(version, case, choices)
   local contenders = {}
   local choice_of = {}
+  local failures = {}
   for _, rival in ipairs(bench.rivals(case, version:place_of(case))) do
     table.insert(contenders, rival)
     for _, choice in ipairs(choices[rival.target] or {}) do
-      local identity = { case = choice.case, target = choice.target, side = side_of(choice) }
-      local contender = tables.merge(choice.version:place_of(choice.case), identity)
-      choice_of[contender] = choice
-      table.insert(contenders, contender)
+      local anchor = version:beside(choice.version)
+      local is_placed, place = pcall(anchor.place_of, anchor, case)
+      signals.check_interrupt()
+      if is_placed then
+        local contender = tables.merge(place, { case = case, target = choice.target, side = side_of(choice) })
+        choice_of[contender] = choice
+        table.insert(contenders, contender)
+      else
+        failures[choice] = tostring(place)
+      end
     end
   end
-  return contenders, choice_of
+  return contenders, choice_of, failures
 end
 
 --- Returns a copy of an entry with its ratios to those of its anchors that have results.
 ---@param entry luaperf.Entry
 ---@param group luaperf.Entry[] All the entries of its name.
 ---@param working luaperf.AnchorChoice[]
+---@param workloads table<luaperf.AnchorChoice, string> The digest of the workload that each anchor ran.
 ---@param facts { run: string, spec: string }
 ---@return luaperf.Entry
-local function with_ratios(entry, group, working, facts)
+local function with_ratios(entry, group, working, workloads, facts)
   local list = {}
   for _, choice in ipairs(working) do
     for _, other in ipairs(group) do
@@ -63,10 +74,8 @@ local function with_ratios(entry, group, working, facts)
       if is_partner and choice.target == entry.target then
         local ratios = anchors.ratios(other, entry)
         if next(ratios) then
-          table.insert(
-            list,
-            tables.merge(facts, { commit = choice.commit, bridge = choice.bridge, ratios = ratios })
-          )
+          local fields = { commit = choice.commit, bridge = choice.bridge, workload = workloads[choice] }
+          table.insert(list, tables.merge(facts, fields, { ratios = ratios }))
         end
       end
     end
@@ -92,25 +101,25 @@ end
 ---@param choices table<string, luaperf.AnchorChoice[]> By target.
 ---@return luaperf.AnchoredAttempt
 local function attempt(job, version, case, choices)
-  local contenders, choice_of = line_up(version, case, choices)
+  local contenders, choice_of, failures = line_up(version, case, choices)
   local groups, loaded = measure.case(job, contenders)
   local errors = errors_of(groups)
-  local objections = {}
-  local failures = {}
+  local appraisals = {}
+  local doubts = {}
   local working = {}
+  local workloads = {}
   for _, contender in ipairs(contenders) do
     local choice = choice_of[contender]
-    local objection = (choice and choice.version or version):objection(
-      contender,
-      loaded[contender],
-      job.settings
-    )
+    local own_version = choice and version:beside(choice.version) or version
+    local appraisal = own_version:appraise(contender, loaded[contender], job.settings)
     if not choice then
-      objections[contender.target] = objection
-    elseif objection or not loaded[contender] then
-      failures[choice] = objection or errors[contender.side][contender.target]
+      appraisals[contender.target] = appraisal
+      tables.append(doubts, appraisal.doubts)
+    elseif appraisal.objection or not loaded[contender] then
+      failures[choice] = appraisal.objection or errors[contender.side][contender.target]
     else
       table.insert(working, choice)
+      workloads[choice] = appraisal.digests and appraisal.digests.workload
     end
   end
 
@@ -120,15 +129,18 @@ local function attempt(job, version, case, choices)
     local own = {}
     for _, entry in ipairs(group) do
       if not entry.side then
-        local failure = entry.error or objections[entry.target]
-        table.insert(own, failure and as_failed(entry, failure) or with_ratios(entry, group, working, facts))
+        local appraisal = appraisals[entry.target]
+        local failure = entry.error or appraisal.objection
+        local digested =
+          tables.merge(with_ratios(entry, group, working, workloads, facts), { digests = appraisal.digests })
+        table.insert(own, failure and as_failed(entry, failure) or digested)
       end
     end
     if #own > 0 then
       table.insert(own_groups, own)
     end
   end
-  return { groups = own_groups, failures = failures, crashes = errors.measured }
+  return { groups = own_groups, failures = failures, doubts = doubts, crashes = errors.measured }
 end
 
 --- Measures a case with no anchor.
@@ -136,8 +148,10 @@ end
 ---@param version luaperf.Version
 ---@param case luaperf.Case
 ---@return luaperf.Entry[][] groups One for the case, or for each of its phases.
+---@return luaperf.Warning[] doubts Why they may not be those of the version's commit.
 function M.alone(job, version, case)
-  return attempt(job, version, case, {}).groups
+  local result = attempt(job, version, case, {})
+  return result.groups, result.doubts
 end
 
 --- Measures a case until none of its anchors fails. Each that does is replaced by the next choice.
@@ -248,6 +262,7 @@ end
 ---@param case luaperf.Case
 ---@param anchoring luaperf.Anchoring
 ---@return luaperf.Entry[][] groups One for the case, or for each of its phases.
+---@return luaperf.Warning[] doubts Why they may not be those of the version's commit.
 ---@return luaperf.AnchorNote[]
 function M.anchored(job, version, case, anchoring)
   local result, choices = attempt_until_anchored(job, version, case, anchoring)
@@ -271,7 +286,7 @@ function M.anchored(job, version, case, anchoring)
       tables.append(notes, notes_on(entry, own_choices[1], case, anchoring))
     end
   end
-  return result.groups, notes
+  return result.groups, result.doubts, notes
 end
 
 --- A warning names at most this many cases.

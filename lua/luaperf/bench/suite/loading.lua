@@ -10,24 +10,23 @@ local worker = require "luaperf.bench.worker_process"
 
 local M = {}
 
---- Where specs are loaded.
----@class luaperf.LoadingPlace
----@field directory string The working directory of the workers.
----@field modules_for fun(spec_path: string): string[] Returns where a spec's `require` looks first.
+--- Returns where a spec is loaded.
+---@alias luaperf.LoadingPlace fun(spec_path: string): luaperf.Place
 
 --- What came of loading one spec.
 ---@class luaperf.LoadedSpec
 ---@field spec luaperf.SpecFile
 ---@field cases luaperf.Case[]
----@field required table<string, string> The file of each module that it loaded.
+---@field required string[] The file of each module that it loaded.
 ---@field failure string?
 
 --- Loads a spec in a new worker, and returns its cases and the modules that it required.
 ---@param spec luaperf.SpecFile
 ---@param options luaperf.RunOptions
----@param place luaperf.LoadingPlace
+---@param place_of luaperf.LoadingPlace
 ---@return luaperf.LoadedSpec
-local function load_in_worker(spec, options, place)
+local function load_in_worker(spec, options, place_of)
+  local place = place_of(spec.path)
   local reader <close> = worker.start({
     timeout_ns = settings.timeout_ns({}, options),
     directory = place.directory,
@@ -35,8 +34,12 @@ local function load_in_worker(spec, options, place)
       return spec.file .. ":1"
     end,
   })
-  local modules = place.modules_for(spec.path)
-  local cases, required = reader:call("describe", spec.file, spec.path, modules, spec.may_be_module)
+  local cases, loaded = reader:call("describe", spec.file, spec.path, place.modules, spec.may_be_module)
+  local required = {}
+  for _, path in pairs(loaded.modules or {}) do
+    -- A version that borrows a spec loads its own copy of each helper.
+    table.insert(required, place.helper_of and place.helper_of(path) or path)
+  end
   return { spec = spec, cases = cases, required = required }
 end
 
@@ -67,7 +70,7 @@ end
 local function required_files(all)
   local files = {}
   for _, loaded in ipairs(all) do
-    for _, path in pairs(loaded.required) do
+    for _, path in ipairs(loaded.required) do
       if path ~= loaded.spec.path then
         files[path] = true
       end

@@ -45,6 +45,18 @@ function M.resolve(path, directory)
   return resolved
 end
 
+--- Returns the absolute path to which a relative one leads from a real directory, without following any link.
+---@param directory string
+---@param path string
+---@return string
+function M.join(directory, path)
+  local joined = directory
+  for _, name in ipairs(M.components(path)) do
+    joined = name == ".." and fs.directory_of(joined) or joined:gsub("/$", "") .. "/" .. name
+  end
+  return joined
+end
+
 --- Returns whether a real path is a real directory or lies below it.
 ---@param directory string
 ---@param path string

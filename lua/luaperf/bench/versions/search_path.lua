@@ -7,6 +7,7 @@
 --- A tree is the files of one version (trees.lua), and a revision is a tree that is checked out from git. A
 --- spec is a file that returns benchmarks, and a worker is a process that runs them. A real path is absolute,
 --- and has no symbolic link.
+local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local paths = require "luaperf.bench.versions.paths"
 local tables = require "luaperf.util.tables"
@@ -42,6 +43,7 @@ M.SPEC_DIRECTORY_NAMES = tables.set({
 ---@field roots luaperf.Root[]
 ---@field named string[] The directories of --path.
 ---@field inherited string[] The directories of LUA_PATH and LUA_CPATH that lie in a tree.
+---@field helpers table<string, [string?, boolean]> What find_helpers gave for each spec.
 local SearchPath = {}
 SearchPath.__index = SearchPath
 
@@ -57,7 +59,7 @@ end
 --- Returns the directories of the absolute templates in a value such as package.path.
 ---@param templates string
 ---@return string[]
-function M.absolute_directories(templates)
+local function absolute_directories(templates)
   local directories = {}
   for template in templates:gmatch("[^;]+") do
     local directory = template:match("^(/[^?]*)/%?")
@@ -135,6 +137,13 @@ function SearchPath:belongs_to(tree, path)
   return owner ~= nil and owner.directory == tree.directory
 end
 
+--- Returns the directory that holds all of a tree: the top of its repository, if that belongs to it.
+---@param tree luaperf.Tree
+---@return string
+function SearchPath:root_of(tree)
+  return tree.top and self:belongs_to(tree, tree.top) and tree.top or tree.directory
+end
+
 --- Returns the paths that a path from the user may stand for, the likeliest first. A relative one starts in
 --- whichever tree a worker runs in, and an absolute one is the same for all trees.
 ---@param path string
@@ -192,11 +201,12 @@ function M.new(named, versions, working_tree)
     roots = find_roots(trees, working_tree, named),
     named = {},
     inherited = {},
+    helpers = {},
   }, SearchPath)
   for _, directory in ipairs(named) do
     tables.append(self.named, self:translate(directory))
   end
-  for _, directory in ipairs(M.absolute_directories(package.path .. ";" .. package.cpath)) do
+  for _, directory in ipairs(absolute_directories(package.path .. ";" .. package.cpath)) do
     local real = paths.resolve(directory)
     local owner = self:owner(real)
     if owner then
@@ -206,25 +216,76 @@ function M.new(named, versions, working_tree)
   return self
 end
 
---- Returns the directory of a spec: relative if it is in a tree, and otherwise absolute.
+--- Returns the directories of a tree in which `require` finds the project's modules, without the tree's own.
+---@param tree luaperf.Tree
+---@return string[]
+function SearchPath:module_directories(tree)
+  local directories = {}
+  for _, directory in ipairs(tables.join(self.named, PROJECT_DIRECTORIES)) do
+    local real = paths.resolve(directory, tree.directory)
+    if not paths.contains(real, tree.directory) then
+      table.insert(directories, real)
+    end
+  end
+  return directories
+end
+
+--- Returns the directory of benchmarks that holds a spec and its helpers, or nil if the spec lies beside code.
 ---@param spec_path string A real path.
----@return string directory
----@return boolean has_helpers The modules in it are helpers of the spec, and not the project's code.
-function SearchPath:spec_directory(spec_path)
+---@return string? directory A real path.
+---@return boolean is_package `require` can also reach it as a package of the project, such as src/perf/.
+function SearchPath:find_helpers(spec_path)
   local directory = fs.directory_of(spec_path)
   local owner = self:owner(directory)
   if not owner then
-    return directory, true
+    return directory, false
   end
-  local relative = paths.relative(owner.directory, directory)
+  local first_name = paths.relative(owner.directory, directory):match("^[^/]*")
+  local last_name = paths.relative(owner.top or owner.directory, directory):match("[^/]*$")
+  local helpers = M.SPEC_DIRECTORY_NAMES[first_name] and paths.join(owner.directory, first_name)
+    or M.SPEC_DIRECTORY_NAMES[last_name] and directory
+  if not helpers then
+    return nil, false
+  end
   for _, named in ipairs(self.named) do
     if paths.resolve(named, owner.directory) == directory then
-      return relative, false
+      return nil, false
     end
   end
-  local first_name = relative:match("^[^/]*")
-  local last_name = paths.relative(owner.top or owner.directory, directory):match("[^/]*$")
-  return relative, M.SPEC_DIRECTORY_NAMES[first_name] or M.SPEC_DIRECTORY_NAMES[last_name] or false
+  local is_package = core.file_kind(helpers .. "/init.lua") ~= nil or core.file_kind(helpers .. ".lua") ~= nil
+  for _, modules in ipairs(self:module_directories(owner)) do
+    if modules == helpers then
+      -- The user has named bench/ as code, and only bench/micro/ is left.
+      helpers = directory
+    end
+    -- A project may itself be called "perf" or "test", and then has its modules below it.
+    local is_project = helpers == owner.directory
+      and paths.contains(helpers, modules)
+      and core.file_kind(modules)
+    if is_project then
+      return nil, false
+    end
+    is_package = is_package or paths.contains(modules, helpers)
+  end
+  return helpers, is_package
+end
+
+--- Does the same, but decides only once for each spec.
+---@param spec_path string
+---@return string? directory
+---@return boolean is_package
+function SearchPath:helpers_of(spec_path)
+  self.helpers[spec_path] = self.helpers[spec_path] or { self:find_helpers(spec_path) }
+  return table.unpack(self.helpers[spec_path], 1, 2)
+end
+
+--- Returns the directory of a spec: relative if it is in a tree, and otherwise absolute.
+---@param spec_path string A real path.
+---@return string
+function SearchPath:spec_directory(spec_path)
+  local directory = fs.directory_of(spec_path)
+  local owner = self:owner(directory)
+  return owner and paths.relative(owner.directory, directory) or directory
 end
 
 --- Returns the directories in which a spec's `require` looks, in order, before package.path.
@@ -232,40 +293,61 @@ end
 ---@param is_shared boolean The spec also runs in a tree that it is not from, and takes its helpers along.
 ---@return string[]
 function SearchPath:directories(spec_path, is_shared)
-  local beside, has_helpers = self:spec_directory(spec_path)
-  if is_shared and has_helpers then
-    -- The helpers come after the tree's own directories, so that they never hide one of its modules.
-    local helpers = fs.directory_of(spec_path)
-    return without_repeats(tables.join(self.named, PROJECT_DIRECTORIES, { helpers }, self.inherited))
+  local beside = self:spec_directory(spec_path)
+  local helpers, is_package = self:helpers_of(spec_path)
+  if not (is_shared and helpers) then
+    return without_repeats(tables.join(self.named, { beside }, PROJECT_DIRECTORIES, self.inherited))
   end
-  return without_repeats(tables.join(self.named, { beside }, PROJECT_DIRECTORIES, self.inherited))
+  -- The helpers come after the tree's own directories, so that they never hide one of its modules. Each
+  -- version has them in place (workload.lua), unless their directory is a package.
+  local places = tables.join(is_package and {} or { beside }, { fs.directory_of(spec_path) })
+  return without_repeats(tables.join(self.named, PROJECT_DIRECTORIES, places, self.inherited))
 end
 
---- Returns whether a file is a helper of a spec, in whichever tree it is.
+--- Returns what a worker needs to know about modules.
+---@param directories string[] Where its `require` looks first.
+---@param spec_path string A real path.
+---@param tree luaperf.Tree The tree in which it runs.
+---@return luaperf.Modules
+function SearchPath:modules(directories, spec_path, tree)
+  local modules = tables.merge(directories, { withheld = tree:withheld_variables(), of_spec = {} })
+  local helpers, is_package = self:helpers_of(spec_path)
+  local is_for_code = tables.set(tables.join(self.named, PROJECT_DIRECTORIES))
+  for _, directory in ipairs(helpers and { self:spec_directory(spec_path), fs.directory_of(spec_path) } or {}) do
+    modules.of_spec[directory] = not is_for_code[directory] or nil
+  end
+  local owner = self:owner(spec_path)
+  if helpers and owner and not is_package then
+    modules.helpers = paths.relative(owner.directory, helpers)
+  end
+  return modules
+end
+
+--- Returns whether a file or a directory lies among the helpers of a spec, in whichever tree it is.
 ---@param path string A real path.
 ---@param spec_path string
 ---@return boolean
 function SearchPath:is_helper(path, spec_path)
-  local beside, has_helpers = self:spec_directory(spec_path)
-  if not has_helpers or M.is_installed(path) then
+  local helpers = self:helpers_of(spec_path)
+  if not helpers or M.is_installed(path) then
     return false
   end
   local owner = self:owner(path)
-  if paths.is_absolute(beside) then
-    return not owner and paths.contains(beside, path)
-  elseif not owner then
+  local source = self:owner(spec_path)
+  if not owner or not source then
+    return owner == source and paths.contains(helpers, path)
+  end
+  helpers = source:counterpart(helpers, owner)
+  if not paths.contains(helpers, path) then
     return false
   end
   -- A directory of the project's modules may lie below the spec's, and its files are not helpers.
-  local helpers = paths.resolve(beside, owner.directory)
-  for _, directory in ipairs(tables.join(self.named, PROJECT_DIRECTORIES)) do
-    local modules = paths.resolve(directory, owner.directory)
-    local is_below_helpers = modules ~= helpers and paths.contains(helpers, modules)
-    if is_below_helpers and paths.contains(modules, path) then
+  for _, modules in ipairs(self:module_directories(owner)) do
+    if modules ~= helpers and paths.contains(helpers, modules) and paths.contains(modules, path) then
       return false
     end
   end
-  return paths.contains(helpers, path)
+  return true
 end
 
 return M

@@ -3,8 +3,9 @@
 --- A side is one of the two: base, or head, which is compared with it. A tree is a side's files (trees.lua).
 --- A case is a benchmark with one combination of parameters, and a target is one implementation of it. A
 --- contender is one side of a target. The gate is the check that fails a comparison.
+local contents = require "luaperf.bench.versions.contents"
 local git = require "luaperf.bench.versions.git"
-local origins = require "luaperf.bench.versions.origins"
+local inspectors = require "luaperf.bench.versions.inspector"
 local search_paths = require "luaperf.bench.versions.search_path"
 local signals = require "luaperf.util.signals"
 local spec = require "luaperf.worker.spec"
@@ -25,7 +26,7 @@ local SIDES = { "base", "head" }
 ---@field spec_tree luaperf.Tree Both sides run its specs. It is head, unless M.of_built was given another.
 ---@field owns_trees boolean Closing the sides removes their checkouts.
 ---@field search_path luaperf.SearchPath Made by prepare, because it needs the checkouts.
----@field inspectors table<string, luaperf.Inspector> By side; made by prepare too.
+---@field inspectors table<string, luaperf.Inspector> By side; made by prepare, after the builds.
 local Sides = {}
 Sides.__index = Sides
 
@@ -37,15 +38,12 @@ function Sides:__close()
   end
 end
 
---- Makes the search path and the inspectors. The trees must be checked out.
+--- Makes the inspectors. The trees must be built.
 ---@param sides luaperf.Sides
----@param versions luaperf.Tree[]
----@param working_tree luaperf.Tree? The current directory, if one of the versions is a revision.
-local function set_search_path(sides, versions, working_tree)
-  sides.search_path = search_paths.new(sides.options.path, versions, working_tree)
+local function start_inspecting(sides)
   sides.inspectors = {
-    base = origins.inspector(sides.search_path, sides.base),
-    head = origins.inspector(sides.search_path, sides.head),
+    base = inspectors.new(sides.search_path, sides.base, sides.options, sides.head),
+    head = inspectors.new(sides.search_path, sides.head, sides.options, sides.base),
   }
 end
 
@@ -82,8 +80,9 @@ function M.of_built(base, head, options, spec_tree)
       current = tree
     end
   end
-  set_search_path(setmetatable(sides, Sides), versions, has_revision and current or nil)
-  return sides
+  sides.search_path = search_paths.new(options.path, versions, has_revision and current or nil)
+  start_inspecting(sides)
+  return setmetatable(sides, Sides)
 end
 
 --- Checks both versions out and builds them. Raises if a version's files cannot be had.
@@ -101,16 +100,21 @@ function Sides:prepare()
   if base.is_revision or head.is_revision then
     working_tree = self.options.head and trees.current() or head
   end
-  set_search_path(self, { head, base }, working_tree)
+  self.search_path = search_paths.new(self.options.path, { head, base }, working_tree)
 
-  if not self.options.build then
-    return true
+  local to_build = head.directory == base.directory and { head } or { base, head }
+  for _, tree in ipairs(self.options.build and to_build or {}) do
+    local built, message = tree:build(self.options.build)
+    if not built then
+      return nil, message
+    end
   end
-  local built, message = base:build(self.options.build)
-  if built and head.directory ~= base.directory then
-    built, message = head:build(self.options.build)
+  if head.directory == base.directory then
+    base.build_command = head.build_command
+    base.built_ns = head.built_ns
   end
-  return built, message
+  start_inspecting(self)
+  return true
 end
 
 --- Loads specs in one of the trees, and returns their cases.
@@ -119,12 +123,13 @@ end
 ---@param is_shared boolean They are the specs that both sides run.
 ---@return luaperf.Case[]
 function Sides:load(specs, tree, is_shared)
-  return suite.load(specs, self.options, {
-    directory = tree.directory,
-    modules_for = function(spec_path)
-      return self.search_path:directories(spec_path, is_shared)
-    end,
-  })
+  return suite.load(specs, self.options, function(spec_path)
+    if is_shared then
+      return self.inspectors[tree == self.base and "base" or "head"]:workload(spec_path):place_in(tree)
+    end
+    local directories = self.search_path:directories(spec_path, false)
+    return { directory = tree.directory, modules = self.search_path:modules(directories, spec_path, tree) }
+  end)
 end
 
 --- Returns the set of the names under which the cases' results are shown, such as "decode/cjson".
@@ -192,30 +197,60 @@ function Sides:list(paths)
   return { cases = cases, in_base = in_base, doubt = doubt }
 end
 
---- Returns base's contender and head's, for one target of a case.
+--- Returns base's contender and head's, for one target of a case. Both have the spec's workload. Raises if
+--- that cannot be put in place.
 ---@param case luaperf.Case
 ---@param target string
 ---@return luaperf.Contender[]
 function Sides:contenders(case, target)
-  local modules = self.search_path:directories(case.path, true)
   local contenders = {}
   for i, side in ipairs(SIDES) do
-    local directory = self[side].directory
-    contenders[i] = { case = case, target = target, side = side, directory = directory, modules = modules }
+    local place = self.inspectors[side]:workload(case.path, case):place_in(self[side])
+    contenders[i] =
+      { case = case, target = target, side = side, directory = place.directory, modules = place.modules }
   end
   return contenders
 end
 
---- Returns whether a side ran a file of its own tree that the other side did not run too.
----@param origin luaperf.Origin
----@param other_loaded table<string, string>
+--- Returns what a contender measured.
+---@param contender luaperf.Contender
+---@param loaded luaperf.Loaded
+---@return luaperf.Inspection
+function Sides:inspection(contender, loaded)
+  return self.inspectors[contender.side]:inspect(contender, loaded)
+end
+
+--- Returns the digests of what a contender measured. Returns nil if it failed or could not be recorded.
+---@param contender luaperf.Contender As Sides:contenders gave it.
+---@param loaded luaperf.Loaded? What measure.case gave for it.
+---@return luaperf.Digests?
+function Sides:digests(contender, loaded)
+  return loaded and self:inspection(contender, loaded).digests
+end
+
+--- Returns whether a contender ran machine code of its own tree, whose work no count of the Lua VM shows.
+---@param contender luaperf.Contender As Sides:contenders gave it.
+---@param loaded luaperf.Loaded? What measure.case gave for it.
 ---@return boolean
-local function ran_own_code(origin, other_loaded)
-  local run_by_other = {}
-  for _, path in pairs(other_loaded) do
-    run_by_other[path] = true
+function Sides:runs_own_native_code(contender, loaded)
+  for _, file in ipairs(loaded and self:inspection(contender, loaded).files or {}) do
+    if file.is_own and contents.is_native(file.path) then
+      return true
+    end
   end
-  for _, path in ipairs(origin.own) do
+  return false
+end
+
+--- Returns whether a side ran a file of its own tree that the other side did not run too.
+---@param inspection luaperf.Inspection
+---@param other luaperf.Inspection
+---@return boolean
+local function ran_own_code(inspection, other)
+  local run_by_other = {}
+  for _, file in ipairs(other.files) do
+    run_by_other[file.original] = true
+  end
+  for _, path in ipairs(inspection.own) do
     if not run_by_other[path] then
       return true
     end
@@ -223,30 +258,29 @@ local function ran_own_code(origin, other_loaded)
   return false
 end
 
---- Returns the reasons why a measurement may not be of the two versions' own code. Each fails the gate.
+--- Returns the reasons why a measurement may not be of the two versions' own code on one workload. Each
+--- fails the gate.
 ---@param contenders luaperf.Contender[] As Sides:contenders gave them.
----@param loaded table<luaperf.Contender, table<string, string>> As measure.case gave it.
+---@param loaded table<luaperf.Contender, luaperf.Loaded> As measure.case gave it.
 ---@param settings luaperf.Settings Those of the case.
 ---@return luaperf.Warning[]
 function Sides:inspect(contenders, loaded, settings)
   local found = {}
-  local needs_own_code = not settings.allow_no_modules and not self.base:is_same_as(self.head)
-  for i, contender in ipairs(contenders) do
+  local inspections = {}
+  for _, contender in ipairs(contenders) do
+    -- A side that failed has loaded nothing, and is reported already.
     if loaded[contender] then
-      local origin = self.inspectors[contender.side]:inspect(contender, loaded[contender])
-      -- There are two contenders, so this is the other side's.
-      local other = contenders[#contenders + 1 - i]
-      if origin.foreign then
-        table.insert(found, origin.foreign)
-      end
-      if ran_own_code(origin, loaded[other] or {}) then
-        needs_own_code = false
-      end
-    else
-      -- This side failed, and that is reported already.
-      needs_own_code = false
+      local inspection = self:inspection(contender, loaded[contender])
+      table.insert(inspections, inspection)
+      tables.append(found, tables.join({ inspection.edit }, inspection.doubts))
     end
   end
+  local first, second = table.unpack(inspections)
+  local needs_own_code = second
+    and not settings.allow_no_modules
+    and not self.base:is_same_as(self.head)
+    and not ran_own_code(first, second)
+    and not ran_own_code(second, first)
   if needs_own_code and #found == 0 then
     local case = contenders[1].case
     local is_command = case.commands[contenders[1].target]

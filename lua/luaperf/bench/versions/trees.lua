@@ -1,15 +1,35 @@
 --- A tree is the files of one version to measure: a directory as it is, or a temporary checkout of a
 --- git revision. The user's working tree, index and repository are only read.
 local checkout = require "luaperf.bench.versions.checkout"
+local copies = require "luaperf.bench.versions.copies"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local fs = require "luaperf.util.fs"
 local git = require "luaperf.bench.versions.git"
 local paths = require "luaperf.bench.versions.paths"
 local subprocess = require "luaperf.util.subprocess"
+local tables = require "luaperf.util.tables"
 local temporary = require "luaperf.util.temporary"
 
 local M = {}
+
+--- With these variables git points a hook at the user's repository. They would make git in any other tree
+--- work on that one too.
+local REPOSITORY_VARIABLES = {
+  "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+  "GIT_COMMON_DIR",
+  "GIT_CONFIG",
+  "GIT_DIR",
+  "GIT_GRAFT_FILE",
+  "GIT_IMPLICIT_WORK_TREE",
+  "GIT_INDEX_FILE",
+  "GIT_NAMESPACE",
+  "GIT_OBJECT_DIRECTORY",
+  "GIT_PREFIX",
+  "GIT_QUARANTINE_PATH",
+  "GIT_SHALLOW_FILE",
+  "GIT_WORK_TREE",
+}
 
 ---@class luaperf.Tree
 ---@field label string As the user named it.
@@ -19,11 +39,18 @@ local M = {}
 ---@field commit string?
 ---@field dirty boolean? Tracked files differ from the commit.
 ---@field temporary luaperf.TemporaryDirectory? Holds the checkout.
+---@field copies table<string, { copy: luaperf.TreeCopy, purpose: any }>? By what was changed in them.
+---@field build_command string? What built it.
+---@field built_ns { first: integer, last: integer }? The times that the files have which the build wrote.
 local Tree = {}
 Tree.__index = Tree
 
---- Removes the checkout, if there is one.
+--- Removes the checkout and the copies, if there are any.
 function Tree:close()
+  for key, kept in pairs(self.copies or {}) do
+    self.copies[key] = nil
+    kept.copy:close()
+  end
   if self.temporary then
     self.temporary:close()
     self.temporary = nil
@@ -128,18 +155,119 @@ function Tree:check_lfs_contents()
   end
 end
 
---- Runs the command that builds the tree. What it prints goes to standard error, which is descriptor 2.
+--- Returns whether this is the directory in which the user is.
+---@return boolean
+function Tree:is_current()
+  return self.directory == core.real_path(".")
+end
+
+--- Returns the variables of the environment that no process in this tree may have.
+---@return string[]
+function Tree:withheld_variables()
+  local withheld = {}
+  for _, name in ipairs(self:is_current() and {} or REPOSITORY_VARIABLES) do
+    if os.getenv(name) then
+      table.insert(withheld, name)
+    end
+  end
+  return withheld
+end
+
+--- Runs git at the top of the tree's repository. Its arguments name files as they are, with no patterns.
+---@param ... string
+---@return string? output Nil unless git succeeded.
+function Tree:git(...)
+  return (git.run_in(git.repository(assert(self.top)), "--literal-pathspecs", ...))
+end
+
+--- Returns the place that a file of this tree has in another.
+---@param path string
+---@param other luaperf.Tree
+---@return string
+function Tree:counterpart(path, other)
+  return paths.join(other.directory, paths.relative(self.directory, path))
+end
+
+--- Runs a build in the tree or in a copy of it. What it prints goes to standard error, which is descriptor 2.
 ---@param command string A line for the shell.
+---@param directory string
 ---@return boolean? built
 ---@return string? message
-function Tree:build(command)
-  local options = { stdin = false, stdout = 2, own_group = true, directory = self.directory }
-  local process <close> = errors.must(core.spawn({ "sh", "-c", command }, options))
+function Tree:run_build(command, directory)
+  local options = { stdin = false, stdout = 2, own_group = true, directory = directory }
+  local argv = { "env" }
+  for _, name in ipairs(self:withheld_variables()) do
+    tables.append(argv, { "-u", name })
+  end
+  local process <close> = errors.must(core.spawn(tables.join(argv, { "sh", "-c", command }), options))
   local how, code = subprocess.wait(process)
   if how ~= "exit" or code ~= 0 then
     return nil, ("the build of %s %s"):format(self.label, subprocess.ending(how, code))
   end
   return true
+end
+
+--- Returns a time that is later than that of every file so far, and no later than that of any to come. The
+--- kernel stamps files with the time of its last tick, so this waits for the next one.
+---@return integer
+local function next_file_time()
+  local now_ns = core.unix_now()
+  core.sleep_until(core.now() + 2 * core.tick_period())
+  return now_ns
+end
+
+--- Runs the command that builds the tree.
+---@param command string A line for the shell.
+---@return boolean? built
+---@return string? message
+function Tree:build(command)
+  local first_ns = next_file_time()
+  local built, message = self:run_build(command, self.directory)
+  self.build_command = command
+  self.built_ns = { first = first_ns, last = next_file_time() }
+  return built, message
+end
+
+--- Returns whether the build wrote a file.
+---@param path string
+---@return boolean
+function Tree:has_built(path)
+  local status = self.built_ns and core.file_status(path)
+  if not status then
+    return false
+  end
+  return status.changed_ns >= self.built_ns.first and status.changed_ns < self.built_ns.last
+end
+
+--- Returns a copy of the tree with some changes. It lasts until the tree is closed, or until a copy with other
+--- changes is made for another purpose. Raises if it cannot be made.
+---@param root string The directory to copy. It holds the tree's own.
+---@param key string Stands for the changes.
+---@param purpose any
+---@param change fun(copy: luaperf.TreeCopy) Makes the changes in a new copy.
+---@return luaperf.TreeCopy
+function Tree:copy(root, key, purpose, change)
+  self.copies = self.copies or {}
+  if not self.copies[key] then
+    for other_key, kept in pairs(self.copies) do
+      if kept.purpose ~= purpose then
+        self.copies[other_key] = nil
+        kept.copy:close()
+      end
+    end
+    local copy = copies.new(root)
+    -- Until it is complete it is kept under another key, so that it is removed with the tree but never used.
+    self.copies[copy.temporary.path] = { copy = copy, purpose = purpose }
+    copy:fill()
+    if not self.is_revision then
+      copy:link_surroundings()
+    end
+    change(copy)
+    self.copies[copy.temporary.path] = nil
+    self.copies[key] = { copy = copy }
+  end
+  self.copies[key].purpose = purpose
+  return self.copies[key].copy
 end
 
 --- Returns whether two trees are known to have the same files. Both must be checked out.

@@ -24,10 +24,12 @@ function M.installed_module(values)
 end
 
 function M.foreign_program(values)
-  local words = "%s DID NOT RUN ITS OWN '%s', but %s. %s"
+  local words =
+    "%s DID NOT RUN ITS OWN '%s', but %s. %s; if that is not the project's, name its directory with --path"
   return words:format(values.version, values.program, values.file, PROGRAM_REMEDY)
 end
 
+--- Only stored files have this warning, because a command now gets its version's search path.
 function M.foreign_search_path(values)
   local words = "%s MAY NOT HAVE RUN ITS OWN MODULES: its command runs Lua, and %s leads to %s in another "
     .. "version. Make that entry a relative path"
@@ -50,6 +52,44 @@ function M.revision_not_run(values)
   local remedy = values.is_command and PROGRAM_REMEDY or MODULE_REMEDY
   local words = "%s RAN NO CODE FROM ITS OWN TREE, so the result would not be that revision's. %s. %s"
   return words:format(values.version, remedy, WAY_THROUGH)
+end
+
+function M.stale_build(values)
+  local remedy = values.was_built
+      and "The build left it as it was: remove it, or make the build depend on that file"
+    or "Build it again, or give the command that does so with --build"
+  local words = "%s RAN A STALE BUILD: %s is older than %s. %s"
+  return words:format(values.version, values.file, values.source, remedy)
+end
+
+function M.edited_file(values)
+  local words =
+    "%s CHANGED WHILE %s WAS MEASURED. Measure again, or measure a commit, which no edit can reach"
+  return words:format(values.file, values.version)
+end
+
+function M.not_committed(values)
+  local words = "%s READ %s, WHICH IS NOT AS ITS COMMIT HAS IT. Commit that file, have git ignore it if it is "
+    .. "generated, or measure the commit itself with --rev HEAD"
+  return words:format(values.version, values.file)
+end
+
+function M.other_workload(values)
+  local words = "%s DID NOT USE THE SAME WORKLOAD: its %s differs from that of the spec's own version. Name the "
+    .. "file by a relative path, make it the same each time it is generated, and build what uses it with --build"
+  return words:format(values.version, values.file)
+end
+
+function M.unclear_file(values)
+  local words = "%s READ %s, WHICH MAY BE WORKLOAD OR CODE and differs between the versions. Move the spec and "
+    .. "its inputs to a directory such as bench/, and leave the code outside it"
+  return words:format(values.version, values.file)
+end
+
+function M.not_recorded(values)
+  local words = "THE FILES THAT %s READS FOR %s COULD NOT BE RECORDED, so it may have run other code: %s. "
+    .. "Recording needs ptrace, and cannot follow sudo. To do without it, set allow_no_modules (--allow-no-modules)"
+  return words:format(values.version, values.case, values.reason)
 end
 
 function M.same_version(values)
