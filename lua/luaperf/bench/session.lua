@@ -6,6 +6,7 @@
 local bench = require "luaperf.bench"
 local branches = require "luaperf.bench.versions.branches"
 local check = require "luaperf.util.check"
+local disclosure = require "luaperf.results.disclosure"
 local errors = require "luaperf.util.errors"
 local filing = require "luaperf.results.store.filing"
 local git = require "luaperf.bench.versions.git"
@@ -224,7 +225,7 @@ function Session:file(run)
   if not self.store then
     return nil
   end
-  local store_warnings, message = storing.add(self.store, run)
+  local store_warnings, message = storing.add(self.store, disclosure.run(run, self.options.sources))
   run.meta = with_warnings(run.meta, store_warnings or {})
   return message
 end
