@@ -74,6 +74,75 @@ function T.it_goes_on_past_failures_and_resumes()
   )
 end
 
+-- Backfills the last commit, and returns whether anything was measured.
+local function measures(flags)
+  local line = "backfill --store ../store --from HEAD --processes 5 --samples 1 --warmup 0 --time 1ms "
+  local result = project.luaperf(line .. flags)
+  lu.assertEquals(result.status, 0, result.stderr)
+  lu.assertNotStrContains(result.stderr, "differs in the")
+  return result.stderr:find(": %d+ measured") ~= nil
+end
+
+local function stored_meta(commit)
+  return project.json("store/a/default/" .. commit .. "/meta")
+end
+
+local SPINNING = [[return { { name = "a", run = function() require("probe").spin(2e5 * require "lib") end } }]]
+
+function T.it_adds_each_figure_that_the_stored_runs_lack_once()
+  local commit = project.create(SPINNING)
+  lu.assertTrue(measures("--no-anchor -e page-faults"))
+  for _, flags in ipairs({ "-e lua.bytes", "-e lua.peak", "-e page-faults --percentiles", "" }) do
+    lu.assertEquals({ measures("--no-anchor " .. flags), measures("--no-anchor " .. flags) }, { true, false }, flags)
+  end
+  local summary = stored_meta(commit).summary
+  for _, metric in ipairs({ "page-faults", "lua.bytes", "lua.peak", "p50", "lua.allocations" }) do
+    lu.assertNotNil(summary[metric], metric)
+  end
+  lu.assertFalse(measures("--no-anchor -e lua.peak,page-faults,lua.bytes --time 2ms"))
+end
+
+function T.it_adds_a_profile_of_each_mode_once()
+  project.create(SPINNING)
+  measures("--no-anchor")
+  for _, flags in ipairs({ "--no-anchor --profile=cpu", "--no-anchor --profile=wall" }) do
+    lu.assertEquals({ measures(flags), measures(flags .. " --time 2ms") }, { true, false }, flags)
+  end
+end
+
+function T.it_adds_a_named_anchor_once_and_the_default_one_only_where_there_is_none()
+  local first = project.create(SPINNING)
+  local second = project.commit("return 2")
+  local function anchors()
+    local found = {}
+    for _, anchor in ipairs(stored_meta(second).anchors) do
+      found[anchor.commit] = true
+    end
+    return found
+  end
+  -- With this many processes, a disturbed one does not leave the ratio without an interval.
+  local steady = " -e page-faults --processes 20 --samples 3 "
+  measures("--no-anchor" .. steady)
+  lu.assertEquals({ measures(steady), measures(steady), anchors() }, { true, false, { [second] = true } })
+  local named = "--anchor " .. first .. steady
+  lu.assertEquals({ measures(named), measures(named), anchors()[first] }, { true, false, true })
+  lu.assertEquals({ measures(steady .. "--time 2ms"), measures("--no-anchor" .. steady) }, { false, false })
+end
+
+function T.what_cannot_be_had_is_tried_again_only_with_other_settings()
+  project.create([[return { { name = "a", run = function() end } }]])
+  -- The call is too short for any percentile.
+  lu.assertEquals({ measures("--percentiles"), measures("--percentiles") }, { true, false })
+  lu.assertTrue(measures("--percentiles --time 2ms"))
+end
+
+function T.what_this_machine_or_a_command_can_never_give_is_not_missing()
+  project.create([[return { { name = "a", command = { "true" } } }]])
+  measures("--no-anchor -e page-faults")
+  -- A context switch happens only in the kernel, so no machine counts it in user mode.
+  lu.assertFalse(measures("--no-anchor -e page-faults,context-switches:u,lua.bytes --profile"))
+end
+
 function T.the_projects_timeout_does_not_limit_a_commit()
   project.create()
   support.write("repo/.luaperf.lua", "return { timeout = 2 }")

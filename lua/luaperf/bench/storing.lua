@@ -7,6 +7,7 @@ local bench = require "luaperf.bench"
 local branches = require "luaperf.bench.versions.branches"
 local core = require "luaperf.core"
 local filing = require "luaperf.results.store.filing"
+local metrics = require "luaperf.results.metrics"
 local settings_of = require "luaperf.bench.suite.settings"
 local signals = require "luaperf.util.signals"
 local spec = require "luaperf.worker.spec"
@@ -62,40 +63,176 @@ local function cells_of(meta, case, target)
   return cells
 end
 
---- Returns whether a store's listing shows a result in each of the cells.
----@param listing luaperf.Listing
----@param cells string[]
+--- What a run would measure of one target of a case.
+---@class luaperf.Wanted
+---@field request string
+---@field settings luaperf.Settings
+---@field is_command boolean
+---@field gc luaperf.CollectorMode?
+---@field profile luaperf.ProfileMode?
+---@field anchoring luaperf.Anchoring?
+
+--- What the stored runs of one cell have.
+---@class luaperf.Stock
+---@field figures table<string, true> The metrics that have a figure.
+---@field tried table<string, true> The metrics for which a run gave a reason in place of a figure.
+---@field profiles table<string, true> By mode.
+---@field anchors table<string, true> The commits to which the time has a ratio.
+---@field has_request boolean Some run had the wanted request.
+
+--- Returns what a cell's runs have, or nil if none of them has the wanted mode of the collector.
+---@param runs luaperf.Loaded[]
+---@param wanted luaperf.Wanted
+---@return luaperf.Stock?
+local function stock_of(runs, wanted)
+  local stock
+  for _, loaded in ipairs(runs) do
+    local entry = loaded.run.benchmarks[1]
+    local has_request = loaded.run.meta.request == wanted.request
+    local gc = entry.gc or loaded.run.meta.gc
+    if not wanted.gc or not gc or gc == wanted.gc or has_request then
+      stock = stock or { figures = {}, tried = {}, profiles = {}, anchors = {}, has_request = false }
+      stock.has_request = stock.has_request or has_request
+      for metric in pairs(loaded.units[entry]) do
+        stock.figures[metric] = true
+      end
+      for metric in pairs(entry.missing or {}) do
+        stock.tried[metric] = true
+      end
+      if entry.profile then
+        stock.profiles[entry.profile.mode] = true
+      end
+      for _, anchor in ipairs(entry.anchors or {}) do
+        if anchor.ratios.runtime then
+          stock.anchors[anchor.commit] = true
+        end
+      end
+    end
+  end
+  return stock
+end
+
+--- Returns whether a metric that the user asked for has no figure, and another run may give one.
+---@param stock luaperf.Stock
+---@param metric string
 ---@return boolean
-local function has_all_results(listing, cells)
+local function lacks_metric(stock, metric)
+  return not stock.figures[metric] and not (stock.tried[metric] and stock.has_request)
+end
+
+---@param stock luaperf.Stock
+---@param wanted luaperf.Wanted
+---@return boolean
+local function lacks_event(stock, wanted)
+  local settings = wanted.settings
+  local uncountable
+  for _, event in ipairs(settings.events) do
+    -- An event with a `source` is counted by the Lua VM, which a command does not have.
+    local applies = not (wanted.is_command and event.source)
+    -- Many cases never have a figure for some default event, so one try is enough for those.
+    local is_settled = not settings.events_named and stock.tried[event.name]
+    if applies and not is_settled and lacks_metric(stock, event.name) then
+      uncountable = uncountable or uncountable_events(settings)
+      if not uncountable[event.name] then
+        return true
+      end
+    end
+  end
+  return false
+end
+
+---@param stock luaperf.Stock
+---@param wanted luaperf.Wanted
+---@return boolean
+local function lacks_percentile(stock, wanted)
+  if wanted.settings.percentiles then
+    for _, metric in ipairs(metrics.PERCENTILES) do
+      if lacks_metric(stock, metric) then
+        return true
+      end
+    end
+  end
+  return false
+end
+
+---@param stock luaperf.Stock
+---@param wanted luaperf.Wanted
+---@return boolean
+local function lacks_profile(stock, wanted)
+  if not wanted.profile or wanted.is_command or stock.has_request then
+    return false
+  end
+  return not stock.profiles[wanted.profile]
+end
+
+---@param stock luaperf.Stock
+---@param wanted luaperf.Wanted
+---@return boolean
+local function lacks_anchor(stock, wanted)
+  local anchoring = wanted.anchoring
+  if not anchoring or stock.has_request then
+    return false
+  elseif anchoring.is_default then
+    return next(stock.anchors) == nil
+  end
+  return not stock.anchors[anchoring.commit]
+end
+
+--- Returns whether a run would add nothing to any of some cells.
+---@param runs_by_cell table<string, luaperf.Loaded[]>
+---@param cells string[]
+---@param wanted luaperf.Wanted
+---@return boolean
+local function is_all_there(runs_by_cell, cells, wanted)
   for _, cell in ipairs(cells) do
-    if not (listing[cell] and listing[cell].result) then
+    local stock = stock_of(runs_by_cell[cell] or {}, wanted)
+    if not stock then
       return false
+    end
+    for _, lacks in ipairs({ lacks_event, lacks_percentile, lacks_profile, lacks_anchor }) do
+      if lacks(stock, wanted) then
+        return false
+      end
     end
   end
   return true
 end
 
---- Returns the cases without the targets of which the store has every phase.
+--- Returns the cases without the targets of which the store has all that a run would measure: every phase,
+--- with its events, percentiles, profile and anchor.
 ---@param store luaperf.Store
----@param meta luaperf.Meta Says which version is meant.
+---@param meta luaperf.Meta Says which version is meant, and has the run's request.
 ---@param cases luaperf.Case[]
+---@param options luaperf.RunOptions
+---@param anchoring luaperf.Anchoring?
 ---@return luaperf.Case[] missing
 ---@return integer skipped How many targets were left out.
-function M.missing_cases(store, meta, cases)
+function M.missing_cases(store, meta, cases, options, anchoring)
   local all_cells = {}
   for _, case in ipairs(cases) do
     for _, target in ipairs(case.targets) do
       tables.append(all_cells, cells_of(meta, case, target))
     end
   end
-  local listing = store:list(all_cells)
+  local runs_by_cell = store:runs(all_cells)
+  local all_settings = bench.resolve_settings(cases, options)
 
   local missing = {}
   local skipped = 0
-  for _, case in ipairs(cases) do
+  for i, case in ipairs(cases) do
     local targets = {}
-    for _, target in ipairs(case.targets) do
-      if has_all_results(listing, cells_of(meta, case, target)) then
+    for _, contender in ipairs(bench.rivals(case)) do
+      local target = contender.target
+      ---@type luaperf.Wanted
+      local wanted = {
+        request = assert(meta.request),
+        settings = all_settings[i],
+        is_command = case.commands[target] == true,
+        gc = settings_of.collector_mode(all_settings[i], contender),
+        profile = options.profile == true and "cpu" or options.profile --[[@as luaperf.ProfileMode?]],
+        anchoring = anchoring,
+      }
+      if is_all_there(runs_by_cell, cells_of(meta, case, target), wanted) then
         skipped = skipped + 1
       else
         table.insert(targets, target)
