@@ -87,13 +87,18 @@ local function stored_meta(commit)
   return project.json("store/a/default/" .. commit .. "/meta")
 end
 
-local SPINNING = [[return { { name = "a", run = function() require("probe").spin(2e5 * require "lib") end } }]]
+local SPINNING =
+  [[return { { name = "a", run = function() require("probe").spin(2e5 * require "lib") end } }]]
 
 function T.it_adds_each_figure_that_the_stored_runs_lack_once()
   local commit = project.create(SPINNING)
   lu.assertTrue(measures("--no-anchor -e page-faults"))
   for _, flags in ipairs({ "-e lua.bytes", "-e lua.peak", "-e page-faults --percentiles", "" }) do
-    lu.assertEquals({ measures("--no-anchor " .. flags), measures("--no-anchor " .. flags) }, { true, false }, flags)
+    lu.assertEquals(
+      { measures("--no-anchor " .. flags), measures("--no-anchor " .. flags) },
+      { true, false },
+      flags
+    )
   end
   local summary = stored_meta(commit).summary
   for _, metric in ipairs({ "page-faults", "lua.bytes", "lua.peak", "p50", "lua.allocations" }) do
@@ -137,7 +142,7 @@ function T.what_cannot_be_had_is_tried_again_only_with_other_settings()
 end
 
 function T.what_this_machine_or_a_command_can_never_give_is_not_missing()
-  project.create([[return { { name = "a", command = { "true" } } }]])
+  project.create([[return { { name = "a", command = { "true" }, allow_no_modules = true } }]])
   measures("--no-anchor -e page-faults")
   -- A context switch happens only in the kernel, so no machine counts it in user mode.
   lu.assertFalse(measures("--no-anchor -e page-faults,context-switches:u,lua.bytes --profile"))

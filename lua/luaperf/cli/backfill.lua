@@ -4,6 +4,7 @@ local backfilling = require "luaperf.api.backfill"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local output = require "luaperf.api.output"
+local profile_flags = require "luaperf.cli.profile_flags"
 local project = require "luaperf.cli.project"
 local signals = require "luaperf.util.signals"
 local statuses = require "luaperf.cli.statuses"
@@ -22,12 +23,20 @@ function M.configure(command)
     command,
     "Give up on a commit that takes longer than this, with its build (default: 1000s)."
   )
+  profile_flags.for_run(command)
   flags.shard(command)
   project.configure(command)
   command:flag(
     "--list",
     "List the commits in the order in which they would be measured, and measure nothing."
   )
+end
+
+---@param argv string[]
+---@return table more_flags There are none.
+function M.extract(argv)
+  profile_flags.spell_out(argv)
+  return {}
 end
 
 ---@param options luaperf.BackfillOptions
