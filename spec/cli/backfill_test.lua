@@ -74,13 +74,16 @@ function T.it_goes_on_past_failures_and_resumes()
   )
 end
 
--- Backfills the last commit, and returns whether anything was measured.
-local function measures(flags)
+-- Backfills the last commit, and returns its progress lines.
+local function backfill(flags)
   local line = "backfill --store ../store --from HEAD --processes 5 --samples 1 --warmup 0 --time 1ms "
   local result = project.luaperf(line .. flags)
   lu.assertEquals(result.status, 0, result.stderr)
-  lu.assertNotStrContains(result.stderr, "differs in the")
-  return result.stderr:find(": %d+ measured") ~= nil
+  return result.stderr
+end
+
+local function measures(flags)
+  return backfill(flags):find(": %d+ measured") ~= nil
 end
 
 local function stored_meta(commit)
@@ -115,6 +118,13 @@ function T.it_adds_a_profile_of_each_mode_once()
   end
 end
 
+function T.a_run_in_another_mode_of_the_collector_is_added_once_and_is_not_pooled()
+  project.create(SPINNING)
+  measures("--no-anchor --gc generational")
+  lu.assertStrContains(backfill("--no-anchor --gc incremental"), "not pooled")
+  lu.assertFalse(measures("--no-anchor --gc incremental --time 2ms"))
+end
+
 function T.it_adds_a_named_anchor_once_and_the_default_one_only_where_there_is_none()
   local first = project.create(SPINNING)
   local second = project.commit("return 2")
@@ -145,7 +155,8 @@ function T.what_this_machine_or_a_command_can_never_give_is_not_missing()
   project.create([[return { { name = "a", command = { "true" }, allow_no_modules = true } }]])
   measures("--no-anchor -e page-faults")
   -- A context switch happens only in the kernel, so no machine counts it in user mode.
-  lu.assertFalse(measures("--no-anchor -e page-faults,context-switches:u,lua.bytes --profile"))
+  local said = backfill("--no-anchor -e page-faults,context-switches:u,lua.bytes --profile")
+  lu.assertStrContains(said, ": 1 there already; context-switches:u cannot be counted here: it happens only")
 end
 
 function T.the_projects_timeout_does_not_limit_a_commit()

@@ -8,7 +8,9 @@ local number = require "luaperf.util.number"
 local output = require "luaperf.api.output"
 local runs = require "luaperf.api.run"
 local sessions = require "luaperf.bench.session"
+local settings_of = require "luaperf.bench.suite.settings"
 local signals = require "luaperf.util.signals"
+local storing = require "luaperf.bench.storing"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
@@ -172,6 +174,22 @@ local function show_progress(outcome, done, total, shown_warnings)
   core.write(2, printable .. "\n")
 end
 
+--- Returns a warning for each named event that cannot be counted here. No commit is measured for its sake.
+---@param options luaperf.BackfillOptions
+---@return string[]
+local function warnings_of_uncountable(options)
+  local settings = settings_of.resolve({}, options)
+  if not settings.events_named then
+    return {}
+  end
+  local reasons = storing.uncountable_events(settings)
+  local list = {}
+  for i, name in ipairs(text.keys(reasons)) do
+    list[i] = ("%s cannot be counted here: %s"):format(name, reasons[name])
+  end
+  return list
+end
+
 --- Measures what the store lacks of each commit. Raises on a mistake in the options.
 ---@param paths? string|string[]
 ---@param options luaperf.BackfillOptions
@@ -187,6 +205,7 @@ function M.backfill(paths, options)
   local branch = branches.named(options.to)
   local anchoring <close> = anchorings.open(paths, options, timeout_ns, options.from)
 
+  local uncountable = warnings_of_uncountable(options)
   local outcomes = {}
   local shown_warnings = {}
   for i, commit in ipairs(commits) do
@@ -195,6 +214,9 @@ function M.backfill(paths, options)
     -- A store that cannot be written is no fault of this commit, so it ends the whole backfill.
     session.store:check_writable()
     outcomes[i] = backfill_commit(session, timeout_ns)
+    if #uncountable > 0 then
+      outcomes[i].warnings = tables.join(outcomes[i].warnings or {}, uncountable)
+    end
     signals.check_interrupt()
     if options.progress then
       show_progress(outcomes[i], i, #commits, shown_warnings)

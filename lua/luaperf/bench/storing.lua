@@ -13,19 +13,20 @@ local signals = require "luaperf.util.signals"
 local spec = require "luaperf.worker.spec"
 local subprocess = require "luaperf.util.subprocess"
 local tables = require "luaperf.util.tables"
+local text = require "luaperf.util.text"
 
 local M = {}
 
---- Returns the names of the events that this machine cannot count for this user.
+--- Returns the events that this machine cannot count for this user.
 ---@param settings luaperf.Settings
----@return table<string, true>
-local function uncountable_events(settings)
+---@return table<string, string> reasons By the event's name.
+function M.uncountable_events(settings)
   local _ <close>, tried = bench.hold_events(settings)
-  local names = {}
+  local reasons = {}
   for _, event in ipairs(tried.events) do
-    names[event.name] = event.missing and true
+    reasons[event.name] = event.missing
   end
-  return names
+  return reasons
 end
 
 --- Returns the request of a run, which a store keeps in the run's meta. It is a digest of all that decides which
@@ -46,7 +47,7 @@ function M.request(options, anchoring)
     backend = options.backend,
     profile = options.profile,
     anchor = anchoring and (anchoring.is_default or anchoring.commit),
-    uncountable = uncountable_events(settings_of.resolve({}, options)),
+    uncountable = text.keys(M.uncountable_events(settings_of.resolve({}, options))),
   }))
 end
 
@@ -132,7 +133,7 @@ local function lacks_event(stock, wanted)
     -- Many cases never have a figure for some default event, so one try is enough for those.
     local is_settled = not settings.events_named and stock.tried[event.name]
     if applies and not is_settled and lacks_metric(stock, event.name) then
-      uncountable = uncountable or uncountable_events(settings)
+      uncountable = uncountable or M.uncountable_events(settings)
       if not uncountable[event.name] then
         return true
       end
