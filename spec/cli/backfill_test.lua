@@ -125,6 +125,18 @@ function T.a_run_in_another_mode_of_the_collector_is_added_once_and_is_not_poole
   lu.assertFalse(measures("--no-anchor --gc incremental --time 2ms"))
 end
 
+function T.a_figure_of_a_workload_that_was_replaced_is_missing()
+  local commit = project.create()
+  support.write("outside/s.lua", SPINNING)
+  measures("../outside/s.lua --no-anchor -e lua.peak")
+  -- Runs are ordered by their dates, which are in whole seconds.
+  support.output([[sed -i 's/"date": "[0-9]*/"date": "2001/' store/a/default/*/runs/*]])
+  support.write("outside/s.lua", SPINNING .. " -- edited")
+  measures("../outside/s.lua --no-anchor -e page-faults")
+  lu.assertTrue(measures("../outside/s.lua --no-anchor -e lua.peak"))
+  lu.assertNotNil(stored_meta(commit).summary["lua.peak"])
+end
+
 function T.it_adds_a_named_anchor_once_and_the_default_one_only_where_there_is_none()
   local first = project.create(SPINNING)
   local second = project.commit("return 2")

@@ -3,6 +3,7 @@ local anchorings = require "luaperf.bench.anchoring"
 local branches = require "luaperf.bench.versions.branches"
 local check = require "luaperf.util.check"
 local core = require "luaperf.core"
+local disclosure = require "luaperf.results.disclosure"
 local git = require "luaperf.bench.versions.git"
 local number = require "luaperf.util.number"
 local output = require "luaperf.api.output"
@@ -37,6 +38,7 @@ M.RULES = tables.merge(runs.RULES, { from = check.of_type("string"), to = check.
 for _, key in ipairs(tables.join(text.keys(output.RULES), { "rev", "label", "try", "skip_existing" })) do
   M.RULES[key] = nil
 end
+M.RULES.sources = output.RULES.sources
 
 local DEFAULT_TIMEOUT = 1000
 
@@ -170,7 +172,7 @@ local function show_progress(outcome, done, total, shown_warnings)
     subject,
     describe(outcome, shown_warnings)
   )
-  local printable = line:gsub("\t", "  "):gsub("[^\n]+", text.printable)
+  local printable = disclosure.message(line):gsub("\t", "  "):gsub("[^\n]+", text.printable)
   core.write(2, printable .. "\n")
 end
 

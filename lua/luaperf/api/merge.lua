@@ -55,7 +55,7 @@ function M.deliver_profiles(read, options)
       return nil, message, errno
     end
   end
-  return (profile_output.object(pooled))
+  return (profile_output.object(pooled, options.sources))
 end
 
 --- Raises if the files, each stored alone, would go to different places in the store.
@@ -102,7 +102,7 @@ local function add_to_store(run, options)
   local store <close> = require("luaperf.results.store").open(options.store)
   local stored, failure, store_warnings = pcall(function()
     require("luaperf.bench.versions.branches").record(store, run.meta)
-    return store:add(run)
+    return store:add(output.for_file(run, options.sources))
   end)
   if not stored then
     return nil, ("cannot store the results in %s: %s"):format(options.store, failure)

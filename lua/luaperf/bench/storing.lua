@@ -81,6 +81,22 @@ end
 ---@field anchors table<string, true> The commits to which the time has a ratio.
 ---@field has_request boolean Some run had the wanted request.
 
+--- Returns the runs that have the newest workload, or state none. A store shows no figure of the others.
+---@param runs luaperf.Loaded[] The oldest first.
+---@return luaperf.Loaded[]
+local function of_newest_workload(runs)
+  local newest
+  local current = {}
+  for i = #runs, 1, -1 do
+    local workload = (runs[i].run.benchmarks[1].digests or {}).workload
+    newest = newest or workload
+    if not workload or workload == newest then
+      table.insert(current, runs[i])
+    end
+  end
+  return current
+end
+
 --- Returns what a cell's runs have, or nil if none of them has the wanted mode of the collector.
 ---@param runs luaperf.Loaded[]
 ---@param wanted luaperf.Wanted
@@ -186,7 +202,7 @@ end
 ---@return boolean
 local function is_all_there(runs_by_cell, cells, wanted)
   for _, cell in ipairs(cells) do
-    local stock = stock_of(runs_by_cell[cell] or {}, wanted)
+    local stock = stock_of(of_newest_workload(runs_by_cell[cell] or {}), wanted)
     if not stock then
       return false
     end

@@ -24,6 +24,7 @@ function M.configure(command)
     "Give up on a commit that takes longer than this, with its build (default: 1000s)."
   )
   profile_flags.for_run(command)
+  flags.sources(command)
   flags.shard(command)
   project.configure(command)
   command:flag(
