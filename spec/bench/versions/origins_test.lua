@@ -99,6 +99,54 @@ function T.a_module_is_judged_by_the_file_that_was_really_loaded()
   lu.assertEquals(versions.outcome("repo", "compare --base HEAD~1"), { 60, 60, "foreign_module" })
 end
 
+function T.code_or_data_that_is_read_from_the_other_version_by_an_absolute_path_is_foreign()
+  versions.commit("repo", { ["work.lua"] = "return 20", ["one.lua"] = "return 1", size = "20" })
+  versions.commit("repo", { ["work.lua"] = "return 60", size = "60" })
+  -- Data that only the working tree has is an input that both sides share.
+  support.write("repo/corpus", "60")
+  for file, expected in pairs({
+    ["work.lua"] = { 60, 60, "foreign_module" },
+    size = { 60, 60, "foreign_program" },
+    corpus = { 60, 60 },
+  }) do
+    local read = file:find("lua$") and "dofile(%q)" or "io.open(%q):read 'n'"
+    support.write(
+      "repo/bench/s.lua",
+      versions.spec("require 'one' * " .. read:format(support.path("repo/" .. file)))
+    )
+    lu.assertEquals(versions.outcome("repo", "compare --base HEAD~1"), expected, file)
+  end
+end
+
+function T.a_module_that_a_rockspec_installs_under_another_name_is_the_projects()
+  support.write("installed/app/engine.lua", "return 20")
+  versions.commit("repo", {
+    ["app-1-1.rockspec"] = 'build = { modules = { ["app.engine"] = "impl/main.lua" } }',
+    ["impl/main.lua"] = "return 20",
+    ["one.lua"] = "return 1",
+    ["bench/s.lua"] = versions.spec("require 'one' * require 'app.engine'"),
+  })
+  versions.commit("repo", { ["impl/main.lua"] = "return 60" })
+  local result = versions.measure("repo", GATE, versions.on_lua_path("installed"))
+  lu.assertEquals({ result.status, result.codes }, { 1, { "installed_module", "installed_module" } })
+end
+
+function T.an_installed_copy_of_a_library_that_a_module_links_to_fails_the_gate()
+  local module =
+    "#include <lua.h>\nint size(void);\nint luaopen_m(lua_State *L) { lua_pushinteger(L, size()); return 1; }"
+  versions.commit("repo", { ["m.c"] = module, ["size.c"] = "int size(void) { return 20; }" })
+  support.output("mkdir installed && cc -shared -fPIC repo/size.c -o installed/libsize.so")
+  versions.commit(
+    "repo",
+    { ["size.c"] = "int size(void) { return 60; }", ["bench/s.lua"] = versions.spec("require 'm'") }
+  )
+  local line = "cc -shared -fPIC size.c -o libsize.so && " .. versions.compile("m.c -L. -lsize", "m.so")
+  local gate = GATE .. "--build " .. support.quote(line)
+  local result = versions.measure("repo", gate, "LD_LIBRARY_PATH=" .. support.path("installed"))
+  lu.assertEquals({ result.status, result.codes }, { 1, { "foreign_program", "foreign_program" } })
+  lu.assertEquals(versions.outcome("repo", gate, "LD_LIBRARY_PATH=."), { 20, 60 })
+end
+
 function T.a_module_that_lua_init_loaded_is_judged_too()
   lu.skipIf(require("probe").sanitized, "the interpreter for the sanitizers does not run LUA_INIT")
   versions.commit("repo", { ["work.lua"] = "return 20" })
