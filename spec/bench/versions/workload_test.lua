@@ -200,6 +200,8 @@ end
 
 function T.an_anchor_runs_the_workload_of_the_measured_version_and_keeps_its_own()
   two_commits("bench/input.txt", "bench/s.lua", READ)
+  -- Only a time gets a ratio.
+  support.write("repo/bench/s.lua", versions.spec("require 'work' * " .. READ, "units = { size = 'ns' }"))
   local entry = versions.measure("repo", "run --anchor HEAD~1").entries.work
   lu.assertAlmostEquals(entry.anchors[1].ratios.size.ratio, 3, 1e-4)
   lu.assertEquals(entry.anchors[1].workload, entry.digests.workload)

@@ -63,10 +63,11 @@ end
 ---@param entry luaperf.Entry
 ---@param group luaperf.Entry[] All the entries of its name.
 ---@param working luaperf.AnchorChoice[]
----@param workloads table<luaperf.AnchorChoice, string> The digest of the workload that each anchor ran.
 ---@param facts { run: string, spec: string }
 ---@return luaperf.Entry
-local function with_ratios(entry, group, working, workloads, facts)
+local function with_ratios(entry, group, working, facts)
+  -- That an anchor names a workload says that it ran this entry's, and not its own.
+  local workload = entry.digests and entry.digests.workload or facts.spec
   local list = {}
   for _, choice in ipairs(working) do
     for _, other in ipairs(group) do
@@ -74,8 +75,9 @@ local function with_ratios(entry, group, working, workloads, facts)
       if is_partner and choice.target == entry.target then
         local ratios = anchors.ratios(other, entry)
         if next(ratios) then
-          local fields = { commit = choice.commit, bridge = choice.bridge, workload = workloads[choice] }
-          table.insert(list, tables.merge(facts, fields, { ratios = ratios }))
+          local fields =
+            { commit = choice.commit, bridge = choice.bridge, workload = workload, ratios = ratios }
+          table.insert(list, tables.merge(facts, fields))
         end
       end
     end
@@ -107,7 +109,6 @@ local function attempt(job, version, case, choices)
   local appraisals = {}
   local doubts = {}
   local working = {}
-  local workloads = {}
   for _, contender in ipairs(contenders) do
     local choice = choice_of[contender]
     local own_version = choice and version:beside(choice.version) or version
@@ -119,7 +120,6 @@ local function attempt(job, version, case, choices)
       failures[choice] = appraisal.objection or errors[contender.side][contender.target]
     else
       table.insert(working, choice)
-      workloads[choice] = appraisal.digests and appraisal.digests.workload
     end
   end
 
@@ -131,9 +131,11 @@ local function attempt(job, version, case, choices)
       if not entry.side then
         local appraisal = appraisals[entry.target]
         local failure = entry.error or appraisal.objection
-        local digested =
-          tables.merge(with_ratios(entry, group, working, workloads, facts), { digests = appraisal.digests })
-        table.insert(own, failure and as_failed(entry, failure) or digested)
+        local digested = tables.merge(entry, { digests = appraisal.digests })
+        table.insert(
+          own,
+          failure and as_failed(entry, failure) or with_ratios(digested, group, working, facts)
+        )
       end
     end
     if #own > 0 then
