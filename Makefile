@@ -65,8 +65,9 @@ test: setup
 
 # The tests are split into this many parts, which run at the same time.
 JOBS ?= $(shell nproc)
+# A source that others may not read has no text in an output, so the tests' own files must be readable.
 run-tests: test-modules
-	@JOBS=$(JOBS) $(WITH_PATHS) $(LUA) spec/run.lua $(ONLY)
+	@umask 022; JOBS=$(JOBS) $(WITH_PATHS) $(LUA) spec/run.lua $(ONLY)
 
 # The same tests under AddressSanitizer and UndefinedBehaviorSanitizer, workers included.
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-lto

@@ -19,7 +19,7 @@ end
 
 function T.the_script_has_its_own_arguments_and_output_and_the_table_goes_to_standard_error()
   support.write("script.lua", WORK .. "print(arg[0], ...)")
-  local result = support.luaperf("profile script.lua --top 1 -- --mode 'a b'")
+  local result = support.luaperf("profile script.lua --top 1 --sources all -- --mode 'a b'")
   lu.assertEquals({ result.status, result.stdout }, { 0, "script.lua\t--mode\ta b\n" })
   lu.assertStrMatches(
     result.stderr,
@@ -114,7 +114,7 @@ end
 function T.a_profile_that_cannot_be_written_is_shown_and_fails_the_command()
   support.write("out/.keep", "")
   support.write("script.lua", WORK .. "os.execute('rm -r out')")
-  local result = support.luaperf("profile script.lua -o out/profile.json")
+  local result = support.luaperf("profile script.lua --sources all -o out/profile.json")
   lu.assertEquals(result.status, 1)
   lu.assertStrMatches(result.stderr, ".*M%.burn.*cannot write out/profile.json.*")
 end

@@ -37,7 +37,7 @@ local PUBLIC_MODULE = MODULE:gsub("SECRET", "OPEN")
 -- It makes its own secrets while it runs, so that its text has none.
 local LIBRARY = [[
 local word = ("secret"):upper()
-local parts = { dofile "%s/repo/ignored.lua", dofile "%s/outside.lua", dofile "%s/settings.lua" }
+local parts = { dofile "bench/ignored.lua", dofile "%s/outside.lua", dofile "%s/settings.lua" }
 local code = "local key = '" .. word .. "' return function(n) for _ = 1, n do key:rep(2000) end end"
 for _, name in ipairs({ code, "=" .. word, "@" .. word, word }) do
   table.insert(parts, { work = load(code, name)() })
@@ -51,13 +51,15 @@ return function()
 end
 ]]
 
+local GATE = "compare --base HEAD~1 --processes 4 --time 20ms --metric lua.bytes --fail-over 5% "
+
 local function library(count)
-  return LIBRARY:format(support.path(), support.path(), support.path(), count)
+  return LIBRARY:format(support.path(), support.path(), count)
 end
 
 local function create_project()
   support.write("repo/.gitignore", "ignored.lua\n")
-  support.write("repo/ignored.lua", MODULE)
+  support.write("repo/bench/ignored.lua", MODULE)
   support.write("outside.lua", MODULE)
   support.write("settings.lua", PRIVATE_MODULE)
   support.write("repo/main.lua", "local work = require 'lib'\nfor _ = 1, 20 do work() end\n")
@@ -99,7 +101,7 @@ function T.a_profile_has_no_secret_in_any_format_or_mode()
 
   local profile = project.json("out/p.json")
   lu.assertEquals(profile.sources["lib.lua"], library(10))
-  lu.assertStrContains(profile.sources["ignored.lua"], BLANKED_LINE)
+  lu.assertStrContains(profile.sources["bench/ignored.lua"], BLANKED_LINE)
   lu.assertStrContains(profile.sources[support.path("outside.lua")], BLANKED_LINE)
   lu.assertEquals(profile.source_faults[support.path("settings.lua")], "withheld")
   lu.assertEquals(#profiling.all_named(profile, "M.work"), 2)
@@ -125,7 +127,7 @@ function T.a_file_with_all_text_passes_none_on_by_default()
   create_project()
   luaperf("profile main.lua --mode alloc --sources all -o ../a.json")
   luaperf("profile main.lua --mode alloc -o ../b.json")
-  support.write("repo/ignored.lua", MODULE .. "\n")
+  support.write("repo/bench/ignored.lua", MODULE .. "\n")
   luaperf("profile main.lua --mode alloc --sources all -o ../c.json")
   for _, format in ipairs({ "table", "json", "html" }) do
     luaperf("report ../a.json --format " .. format)
@@ -159,9 +161,8 @@ end
 function T.a_failing_gate_has_no_secret_and_shows_what_git_tracks_on_both_sides()
   create_project()
   project.commit(library(40), "slow")
-  local gate = "compare --base HEAD~1 --processes 4 --time 20ms --metric lua.bytes --fail-over 5% "
-  luaperf(gate .. "-o ../out/gate.json", 3)
-  luaperf(gate .. "--sources all -o ../all.json", 3)
+  luaperf(GATE .. "-o ../out/gate.json", 3)
+  luaperf(GATE .. "--sources all -o ../all.json", 3)
   for _, file in ipairs({ "../out/gate.json", "../all.json" }) do
     for _, format in ipairs({ "html", "json", "table", "markdown" }) do
       luaperf(("report %s --format %s"):format(file, format))
@@ -183,7 +184,7 @@ function T.a_store_has_no_secret()
   luaperf(run .. "--sources all --store ../whole -o ../all.json")
   luaperf("merge ../all.json --label v1 --store ../out/merged")
   assert_no_secret()
-  support.output("grep -rq OPEN out/store && grep -rq OPEN out/merged")
+  support.output("grep -rq OPEN out/store && grep -rq OPEN out/merged && grep -rq SECRET_kept whole")
 end
 
 function T.a_trace_of_calls_has_no_secret()
@@ -191,7 +192,7 @@ function T.a_trace_of_calls_has_no_secret()
   luaperf("trace main.lua --calls -o ../out/t.json")
   luaperf("trace main.lua --calls -o ../out/t.despiker")
   assert_no_secret()
-  for _, label in ipairs({ "repo/ignored.lua:3)", '"work (', "string.rep [C]", "([string #", "([chunk]:1)" }) do
+  for _, label in ipairs({ "bench/ignored.lua:3)", '"work (', "string.rep [C]", "([string #", "([chunk]:1)" }) do
     lu.assertStrContains(support.read("out/t.json"), label)
   end
   luaperf("trace main.lua --calls --sources all -o ../all.json")
@@ -254,11 +255,11 @@ function T.an_old_file_opens_whole_and_passes_on_only_what_is_known_to_be_public
   as_format_1("old.json")
   local known = cjson.decode(luaperf("report ../old.json --format json").stdout)
   lu.assertEquals(known.sources["lib.lua"], library(10))
-  lu.assertStrContains(known.sources["ignored.lua"], BLANKED_LINE)
+  lu.assertStrContains(known.sources["bench/ignored.lua"], BLANKED_LINE)
 
-  support.output("rm repo/ignored.lua && echo >>repo/lib.lua")
+  support.output("rm repo/bench/ignored.lua && echo >>repo/lib.lua")
   local unknown = cjson.decode(luaperf("report ../old.json --format json").stdout)
-  lu.assertEquals({ unknown.source_faults["ignored.lua"], unknown.sources["lib.lua"] }, { "withheld" })
+  lu.assertEquals({ unknown.source_faults["bench/ignored.lua"], unknown.sources["lib.lua"] }, { "withheld" })
   lu.assertEquals(#profiling.all_named(unknown, "M.work"), 2)
   luaperf("report ../old.json --format html")
   assert_no_secret()

@@ -116,11 +116,13 @@ function T.the_hook_stands_in_where_luas_layout_is_unknown_and_the_profile_says_
 end
 
 function T.it_works_where_perf_event_open_is_refused()
-  local result = support.script([[
+  local result = support.script(
+    [[
     if not require("embedding").refuse_perf() then os.exit(77) end
     local perf = require "luaperf"
     assert(not perf.counters("task-clock", { required = true }))
-    perf.profile(require("spec.support.profiling").burn, nil, 200):write("-", { format = "json" })]])
+    perf.profile(require("spec.support.profiling").burn, nil, 200):write("-", { format = "json", sources = "all" })]]
+  )
   lu.skipIf(result.status == 77, "the kernel accepts no seccomp filter")
   local profile = cjson.decode(result.stdout)
   lu.assertEquals({ profile.clock, profile.functions[1].name }, { "timer", "M.burn" })
