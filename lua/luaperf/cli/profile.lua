@@ -118,7 +118,7 @@ function M.main(args)
       messages.complain("the profile could not be read: " .. tostring(message))
       return false
     end
-    local data = build.from_recording(recording, directory, script_path)
+    local data = build.from_recording(recording, directory, { script = script_path })
     if args.mode == "heap" and not chunk_keeping_locals then
       table.insert(data.warnings, LOCALS_NOT_KEPT)
     end

@@ -138,11 +138,11 @@ end
 --- Returns the profile of a recording. It reads the files of the functions that were sampled.
 ---@param recording luaperf.ProfileRecording
 ---@param directory? string Files in it are named from it. The default is the current directory.
----@param script? string The file that was run. Its repository is part of the measured project.
+---@param project? luaperf.ProfiledProject
 ---@return luaperf.ProfileData
 ---@return integer[][] frames For each stack of the recording, its frames as places in the profile's functions.
-function M.from_recording(recording, directory, script)
-  local found = sources.find(sampled_chunks(recording), directory, script)
+function M.from_recording(recording, directory, project)
+  local found = sources.find(sampled_chunks(recording), directory, project or {})
   local texts = json.object({})
   local faults = {}
   local classes = {}

@@ -113,10 +113,12 @@ end
 ---@param recorded luaperf.RecordedCalls[] At least one.
 ---@param directory string? Their working directory.
 ---@param renamed luaperf.RenamedFile
+---@param original_of? fun(path: string): string As in luaperf.ProfiledProject.
 ---@return luaperf.ProfiledProcesses
-function M.combine(recorded, directory, renamed)
+function M.combine(recorded, directory, renamed, original_of)
   local all = concatenate(recorded, renamed)
-  local profile, places = build.from_recording(all, directory, renamed.path)
+  local project = { script = renamed.path, original_of = original_of }
+  local profile, places = build.from_recording(all, directory, project)
   local source = source_of("@" .. renamed.path, all, profile, places)
   if source then
     rename_source(profile, source, renamed.name)

@@ -185,18 +185,44 @@ local function string_source(chunk, sampled, limit)
   return source
 end
 
+--- What is known of the measured project, besides its directory.
+---@class luaperf.ProfiledProject
+---@field script string? The file that was run. Its repository is part of the project.
+---@field original_of (fun(path: string): string)? Returns the file from which one may have been copied.
+
+--- Returns the class of a file. A copy has that of its original: another version gets head's workload as copies,
+--- at paths which that version may track although head does not.
+---@param path string
+---@param access luaperf.SourceAccess
+---@param project luaperf.ProfiledProject
+---@return luaperf.SourceClass?
+local function class_of(path, access, project)
+  local class = access:class_of(path)
+  local original = class and project.original_of and project.original_of(core.real_path(path) or path)
+  local original_class = original and access:class_of(original)
+  if
+    original
+    and original_class
+    and core.read_file(original, M.MAX_BYTES) == core.read_file(path, M.MAX_BYTES)
+  then
+    return original_class
+  end
+  return class
+end
+
 --- Returns the source of each chunk.
 ---@param chunks table<string, luaperf.SampledChunk> By Lua's name for the chunk.
 ---@param directory string? The current directory when the program started, if it may have changed since.
----@param script string? The file that was run.
+---@param project luaperf.ProfiledProject
 ---@return table<string, luaperf.ProfileSource>
-function M.find(chunks, directory, script)
+function M.find(chunks, directory, project)
   local current = core.real_path(".") or "/"
   local directories = { directory or current }
   if directories[1] ~= current then
     table.insert(directories, current)
   end
-  local access = accesses.new(tables.join(directories, { script and fs.directory_of(script) }))
+  local access =
+    accesses.new(tables.join(directories, { project.script and fs.directory_of(project.script) }))
   local sources = {}
   local identities = {}
   local room = M.MAX_TOTAL_BYTES
@@ -206,7 +232,7 @@ function M.find(chunks, directory, script)
     if chunk:find("^@") then
       local path
       source, path = file_source(chunk:sub(2), chunks[chunk], directories, limit)
-      source.class = access:class_of(path)
+      source.class = class_of(path, access, project)
       identity = normalized(path)
     elseif chunk == "=?" then
       source = { name = "[stripped]" }

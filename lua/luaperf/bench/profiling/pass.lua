@@ -174,7 +174,7 @@ function Pass:result(i)
   local directory = contender.directory and core.real_path(contender.directory)
   -- A spec is loaded under its short name, which in another version's directory may be another file.
   local spec_file = { name = contender.case.file, path = contender.case.path }
-  return processes.combine(self.recorded[i], directory, spec_file)
+  return processes.combine(self.recorded[i], directory, spec_file, contender.helper_of)
 end
 
 --- Calls a function that profiles. No error of it is raised, so that no failure to profile loses a run.
