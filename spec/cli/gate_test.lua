@@ -43,13 +43,13 @@ function T.a_case_that_cannot_get_an_interval_fails_with_the_remedy()
   end
 end
 
--- The processes of a side go round `lib` sizes from 100 to 200. So the sides scatter, and are alike on average.
+-- The processes of a side go round `lib` sizes from 100 to 106. So the sides scatter, and are alike on average.
 local SCATTERED = [[
 return { { name = "scattered", run = os.clock, processes = 6, samples = 1, events = "page-faults",
   metrics = function()
     local file <close> = io.open("turns", "a+")
     file:write(".")
-    return { size = 100 + 100 * (file:seek("end") % lib) / (lib - 1) }
+    return { size = 100 + 6 * (file:seek("end") % lib) / (lib - 1) }
   end } }]]
 
 function T.an_open_case_is_measured_on_and_then_called_undecided()
@@ -59,10 +59,20 @@ function T.an_open_case_is_measured_on_and_then_called_undecided()
   lu.assertEquals(#result.entries["scattered@head"].results, 24)
   lu.assertStrMatches(
     result.stderr,
-    ".*UNDECIDED: no regression was found, but 1 case could be up to %d+%% worse.*"
+    ".*UNDECIDED: no regression was found, but 1 case could be up to [%d.]+%% worse.*"
   )
   result = compare("--fail-over size=1% --strict --time 1s --max-time 1s")
   lu.assertEquals({ result.status, #result.entries["scattered@head"].results }, { 1, 6 })
+end
+
+function T.an_open_case_that_could_hide_a_large_regression_does_not_pass()
+  write_versions(2, 3, (SCATTERED:gsub("100 %+ 6", "100 + 100")))
+  local result = compare("--fail-over size=1% --max-time 1ms")
+  lu.assertEquals({ result.status, result.run.gate.undecided }, { 1, { "scattered" } })
+  lu.assertStrContains(result.stderr, "FAILED: no regression is sure, but 1 case could be up to")
+  lu.assertStrContains(result.stderr, "the threshold is 1.0%; raise --max-time")
+  support.write("wide.json", result.stdout)
+  lu.assertEquals(support.luaperf("merge wide.json").status, 1)
 end
 
 local ALLOCATING = [[return { { name = "a", run = function() for _ = 1, lib do local _ = {} end end } }]]
@@ -221,7 +231,7 @@ end
 
 function T.a_strict_gate_that_passed_does_not_make_another_strict()
   write_versions(2, 3, SCATTERED)
-  lu.assertEquals(support.luaperf(COMPARE .. "--fail-over size=1% --max-time 1ms -o open.json").status, 0)
+  lu.assertEquals(support.luaperf(COMPARE .. "--fail-over size=5% --max-time 1ms -o open.json").status, 0)
   lu.assertEquals(support.luaperf(COMPARE .. "--fail-over size=10000% --strict -o strict.json").status, 0)
   lu.assertEquals(support.luaperf("merge open.json strict.json").status, 0)
 end

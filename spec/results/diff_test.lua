@@ -162,7 +162,7 @@ function T.real_run_files_are_judged_in_every_format_and_encoding()
       support.luaperf("diff base.json head.json --fail-over 5% --metric lua.instructions --format " .. format)
     lu.assertEquals({ result.status, result.stdout:match("é😀") }, { 3, "é😀" }, result.stderr)
   end
-  lu.assertEquals(support.luaperf("diff base.json base.json --fail-over 0").status, 0)
+  lu.assertEquals(support.luaperf("diff base.json base.json --fail-over lua.instructions=0%").status, 0)
   lu.assertEquals(support.luaperf("diff base.json head.json --fail-over 500%").status, 1)
   local original = support.read("head.json")
   support.shell("iconv -f UTF-8 -t UTF-16 head.json >wide")

@@ -4,17 +4,22 @@
 --   cost(call, process, time_ns)  the cost in ns of a process's `call`th call
 --   heap(call)                    the heap's size in bytes after that call
 --   instructions(call, process)   the Lua instructions in that call
+--   bytes(call, process)          what that call allocates
+--   reachable(call)               the heap's size without its garbage, after that call
 --   preempted(process)            the time in ns that each batch loses to other work
 --   slowdown                      how many times slower a call is while its instructions are counted
 --   setup_ns                      the time that the setup takes
 --   threaded                      whether other threads use the CPU all the time
 --   fails_in                      the number of the process whose check fails
 --
--- A process has its `number`, its `started_ns`, the `calls` that it has made, whether it is `closed`, and
--- `orders`, which holds the first argument of each order that it was given.
+-- A process has its `number`, its `started_ns`, the `calls` that it has made, the `input_calls` that it has made
+-- on its latest input, whether it is `closed`, and `orders`, which holds the first argument of each order that it was given.
+local experiments = require "luaperf.bench.experiment"
+local gates = require "luaperf.results.gate"
 local measure = require "luaperf.bench.measure"
 local options = require "luaperf.bench.suite.settings"
 local random = require "luaperf.util.random"
+local sequential = require "luaperf.bench.sequential"
 local worker = require "luaperf.bench.worker_process"
 
 local M = {}
@@ -46,6 +51,8 @@ local function orders_for(host, contender, process)
   local function count_in_this_call(event)
     if event.source == "lua.instructions" and model.instructions then
       return model.instructions(process.calls, process)
+    elseif event.source == "lua.bytes" and model.bytes then
+      return model.bytes(process.calls, process)
     end
     return 0
   end
@@ -55,6 +62,7 @@ local function orders_for(host, contender, process)
     local counts = {}
     for _ = 1, calls do
       process.calls = process.calls + 1
+      process.input_calls = process.input_calls + 1
       cost_ns = cost_ns + model.cost(process.calls, process, host.time_ns)
       for _, event in ipairs(events) do
         counts[event.name] = (counts[event.name] or 0) + count_in_this_call(event)
@@ -98,8 +106,12 @@ local function orders_for(host, contender, process)
     return false
   end
 
-  function orders.input_change()
-    return nil, false
+  function orders.reachable_bytes()
+    return model.reachable and model.reachable(process.calls) or 0
+  end
+
+  function orders.reload()
+    process.input_calls = 0
   end
 
   function orders.collector()
@@ -117,8 +129,8 @@ local function orders_for(host, contender, process)
 end
 
 local function new_worker(host, contender)
-  local log = host.log[contender.target]
-  local process = { number = #log + 1, calls = 0, started_ns = host.time_ns, orders = {} }
+  local log = host.log[contender.side or contender.target]
+  local process = { number = #log + 1, calls = 0, input_calls = 0, started_ns = host.time_ns, orders = {} }
   table.insert(log, process)
   host.time_ns = host.time_ns + START_NS
   local orders = orders_for(host, contender, process)
@@ -152,8 +164,7 @@ end
 
 -- Measures the models as rivals named "1", "2" and so on. Returns their entries and the host.
 -- `given` has the measuring options. Only page faults are counted, unless it has `events` or `usual_events`.
--- `early_stop` is the job's.
-function M.measure(models, given, seed, early_stop)
+function M.measure(models, given, seed)
   given = given or {}
   local host = new_host(seed or 1)
   local case = { name = "model", params = {}, units = {}, phases = {}, commands = {} }
@@ -164,10 +175,38 @@ function M.measure(models, given, seed, early_stop)
     host.log[target] = {}
   end
   local defaults = given.usual_events and {} or { events = "page-faults" }
-  local job =
-    { host = host, settings = options.resolve(defaults, given), run = "simulated", early_stop = early_stop }
+  local job = { host = host, settings = options.resolve(defaults, given), run = "simulated" }
   local groups = measure.case(job, contenders)
   return groups[1], host
+end
+
+-- Gates a model against another, with the usual events. `given` has the measuring options and `fail_over`, which is a
+-- table. Returns the gate, the experiment and the host, whose `log` has the processes of "base" and "head".
+function M.gate(base, head, given, seed)
+  local host = new_host(seed or 1)
+  host.log = { base = {}, head = {} }
+  local case = { name = "model", params = {}, units = {}, phases = {}, commands = {} }
+  local sides = {}
+  function sides.contenders()
+    return {
+      { case = case, target = "default", side = "base", model = base },
+      { case = case, target = "default", side = "head", model = head },
+    }
+  end
+  -- A model loads no file.
+  function sides.inspect()
+    return {}
+  end
+  function sides.digests() end
+  function sides.runs_own_native_code()
+    return false
+  end
+  local settings = options.requiring(options.resolve({}, given), given.fail_over)
+  local job = { host = host, settings = settings, run = "simulated" }
+  local plan = { sides = sides, case = case, target = "default", thresholds = given.fail_over, job = job }
+  local experiment = experiments.start(plan, sequential.first_share(plan))
+  local findings = sequential.settle(experiment, { risk = gates.risk_of_each(1) })
+  return gates.from_findings(findings, given.strict or false), experiment, host
 end
 
 -- Returns a function that always gives the same value.

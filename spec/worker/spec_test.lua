@@ -231,7 +231,7 @@ function T.perf_bench_measures_in_this_process_with_one_setup()
   local failed = perf.bench({ run = error, teardown = tally("teardown") }, QUICK)
   lu.assertNotNil(failed.benchmarks[1].error)
   lu.assertEquals(calls.teardown, 2)
-  lu.assertStrContains(tostring(perf.bench(os.clock, QUICK)), "~ has no interval")
+  lu.assertStrContains(tostring(perf.bench(os.clock, QUICK)), "~ is not exact")
 end
 
 -- In generational mode, a minor collection is due when the heap has grown to 1.2 times its size. A collector

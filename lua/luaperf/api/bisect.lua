@@ -27,6 +27,7 @@ local function write(bisection, options)
   if not options.format and not options.output then
     return true
   end
+  bisection = output.shown(bisection, options)
   local format = output.format_of(options)
   if format == "json" then
     return output.put(bisection, options)
@@ -39,11 +40,13 @@ end
 
 --- Makes `print(bisection)` show the table.
 ---@param bisection luaperf.Bisection
----@param verbose boolean?
-local function make_printable(bisection, verbose)
+---@param options luaperf.BisectOptions
+local function make_printable(bisection, options)
   setmetatable(bisection, {
     __tostring = function(self)
-      return (report.terminal(self, false, verbose):gsub("\n$", ""))
+      return (
+        report.terminal(output.on(STDOUT, self, options.sources), false, options.verbose):gsub("\n$", "")
+      )
     end,
   })
 end
@@ -80,7 +83,7 @@ function M.bisect(paths, options)
   if not bisection then
     return nil, failure
   end
-  make_printable(bisection, options.verbose)
+  make_printable(bisection, options)
   local written
   written, message, errno = write(bisection, options)
   if not written then

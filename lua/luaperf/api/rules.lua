@@ -1,6 +1,7 @@
 --- The options that several public calls share, and the values that each may have.
 local application = require "luaperf.util.application"
 local check = require "luaperf.util.check"
+local directions = require "luaperf.results.directions"
 local output = require "luaperf.api.output"
 local profiles = require "luaperf.profile"
 local setting_rules = require "luaperf.worker.setting_rules"
@@ -8,12 +9,23 @@ local tables = require "luaperf.util.tables"
 
 local M = {}
 
---- The command passes the settings of .luaperf.lua as the option `project`. It is not a public option.
+local NOT_PUBLIC = "left out, because only the luaperf command sets it"
+
+--- With this option, a call may choose the CPUs of this process, and a gate reports a failure in place of raising it.
+---@type luaperf.Rule
+local OWNS_PROCESS = {
+  NOT_PUBLIC,
+  function(value)
+    return value == application.OWNS_PROCESS
+  end,
+}
+
+--- The command passes the settings of .luaperf.lua as the option `project`.
 ---@type luaperf.Rule
 local PROJECT = {
-  "left out, because only the luaperf command sets it",
-  function()
-    return application.own_process
+  NOT_PUBLIC,
+  function(value)
+    return type(value) == "table" and type(value.selection_in) == "function"
   end,
 }
 
@@ -31,10 +43,12 @@ M.MEASURING = tables.merge(setting_rules.RULES, output.RULES, {
   filter = check.strings,
   target = check.strings,
   group = check.strings,
+  better = directions.RULE,
   build = check.of_type("string"),
   path = check.strings,
   profile = PROFILE,
   progress = check.of_type("boolean"),
+  owns_process = OWNS_PROCESS,
   project = PROJECT,
 })
 

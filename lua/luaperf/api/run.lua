@@ -24,6 +24,7 @@ local M = {}
 ---@field backend "native"|"perf"? With "perf", an external `perf stat` counts the timed batches.
 ---@field profile (luaperf.ProfileMode|boolean)? Also profile each entry, in a pass of its own. True means "cpu".
 ---@field progress boolean? Show progress on standard error.
+---@field owns_process function? Set by the command alone; see api/rules.lua.
 ---@field project table? Set by the command alone: the settings of .luaperf.lua, which a spec may override.
 
 M.RULES = tables.merge(rules.MEASURING, filing.RULES, {

@@ -1,15 +1,14 @@
 --- Measures two versions side by side on head's specs, applies the gate, and has the changes explained.
-local application = require "luaperf.util.application"
 local bench = require "luaperf.bench"
 local complexity = require "luaperf.results.complexity"
-local early_stop = require "luaperf.bench.early_stop"
 local experiments_of = require "luaperf.bench.experiment"
 local explain = require "luaperf.bench.explain"
 local findings_of = require "luaperf.results.gate.findings"
 local gates = require "luaperf.results.gate"
-local hosts = require "luaperf.bench.measure.hosts"
+local sequential = require "luaperf.bench.sequential"
 local settings_of = require "luaperf.bench.suite.settings"
 local signals = require "luaperf.util.signals"
+local spec = require "luaperf.worker.spec"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
@@ -27,19 +26,17 @@ local M = {}
 ---@param job luaperf.Job
 ---@param case luaperf.Case
 ---@param index integer The target's place in the case.
----@param options luaperf.CompareOptions
+---@param limits table<string, number> Its thresholds.
 ---@return luaperf.Job
-local function job_for_target(job, case, index, options)
+local function job_for_target(job, case, index, limits)
   local count = #case.targets
   local settings = job.settings
-  local limits = thresholds.resolve(options, case.fail_over)
   if not case.commands[case.targets[index]] then
     settings = settings_of.requiring(settings, limits)
   end
   local share = { time_ns = settings.time_ns / count, max_time_ns = settings.max_time_ns / count }
   return tables.merge(job, {
     settings = tables.merge(settings, share),
-    early_stop = early_stop.test_for(case, limits),
     progress = function(done)
       job.progress((index - 1 + done) / count)
     end,
@@ -121,7 +118,7 @@ end
 ---@param cause string?
 ---@return luaperf.Run
 local function failed_comparison(sides, reason, cause)
-  local run = bench.new_run(hosts.processes())
+  local run = bench.new_run()
   return tables.merge(run, {
     meta = tables.merge(run.meta, (sides:describe())),
     added = {},
@@ -130,7 +127,22 @@ local function failed_comparison(sides, reason, cause)
   })
 end
 
---- Measures the first round of each target of each case.
+--- Returns the chance of a false alarm that each gated metric of some cases may take.
+---@param cases luaperf.Case[]
+---@param options luaperf.GateOptions
+---@return number
+function M.risk_of_each(cases, options)
+  local judgements = 0
+  for _, case in ipairs(cases) do
+    local metric_count = #text.keys(thresholds.resolve(options, case.fail_over))
+    for _, target in ipairs(case.targets) do
+      judgements = judgements + metric_count * #spec.names(case, target)
+    end
+  end
+  return gates.risk_of_each(judgements)
+end
+
+--- Measures each target of each case until it is cleared, or its `time` is spent.
 ---@param sides luaperf.Sides
 ---@param cases luaperf.Case[]
 ---@param options luaperf.CompareOptions
@@ -138,15 +150,42 @@ end
 ---@return luaperf.VersionExperiment[] experiments
 ---@return luaperf.Run run It has no entries yet. Its meta says whether the measuring was interrupted.
 function M.measure(sides, cases, options, observer)
+  local question = { risk = M.risk_of_each(cases, options), within_time = true }
   local experiments = {}
   local run = bench.each_case(cases, options, observer, function(_, job, case)
+    local limits = thresholds.resolve(options, case.fail_over)
     for index, target in ipairs(case.targets) do
-      local own_job = job_for_target(job, case, index, options)
-      local plan = { sides = sides, case = case, target = target, job = own_job, observer = observer }
-      table.insert(experiments, experiments_of.start(plan))
+      local own_job = job_for_target(job, case, index, limits)
+      local plan = {
+        sides = sides,
+        case = case,
+        target = target,
+        thresholds = limits,
+        job = own_job,
+        observer = observer,
+      }
+      local experiment = experiments_of.start(plan, sequential.first_share(plan))
+      sequential.settle(experiment, question)
+      table.insert(experiments, experiment)
     end
   end)
   return experiments, run
+end
+
+--- Measures on until each experiment is decided, and returns the findings. After an interrupt, it judges the data
+--- that is there.
+---@param experiments luaperf.VersionExperiment[]
+---@param question luaperf.Question
+---@return luaperf.GateFinding[]
+---@return boolean finished
+function M.decide(experiments, question)
+  local findings = {}
+  local finished = true
+  for _, experiment in ipairs(experiments) do
+    finished = finished and bench.unless_interrupted(sequential.settle, experiment, question)
+    tables.append(findings, sequential.judge(experiment, question).findings)
+  end
+  return findings, finished and bench.unless_interrupted(signals.check_interrupt)
 end
 
 --- Raises on a mistake in the options or in a spec.
@@ -162,7 +201,7 @@ function M.run(paths, options, observer)
   local ready, message = sides:prepare()
   -- The command writes a gate's failure in place of the results, so that an older report does not stand.
   -- The library returns a build's failure, and raises a spec's.
-  local reports_failure = application.own_process and next(thresholds.resolve(options)) ~= nil
+  local reports_failure = options.owns_process and next(thresholds.resolve(options)) ~= nil
   if not ready and reports_failure then
     return failed_comparison(sides, "a version could not be built", message)
   elseif not ready then
@@ -181,10 +220,9 @@ function M.run(paths, options, observer)
   local experiments, run = M.measure(sides, cases, options, observer)
   local findings = {}
   if has_gate and not run.meta.interrupted then
-    findings, experiments = gates.decide(experiments, options)
-    if not bench.unless_interrupted(signals.check_interrupt) then
-      run.meta.interrupted = true
-    end
+    local finished
+    findings, finished = M.decide(experiments, { risk = M.risk_of_each(cases, options) })
+    run.meta.interrupted = not finished or nil
   end
 
   local profiles = {}

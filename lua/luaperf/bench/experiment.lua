@@ -1,42 +1,52 @@
---- Measures one target of one case on both sides of a comparison, in as many rounds as a gate asks for.
+--- One target of one case as it is measured on both sides of a comparison. It takes the steps that it is told to,
+--- and gives what it has as plain data. sequential.lua chooses the steps.
 local bench = require "luaperf.bench"
 local measure = require "luaperf.bench.measure"
-local measure_on = require "luaperf.bench.measure_on"
 local plans = require "luaperf.bench.measure.plan"
-local pooling = require "luaperf.results.merge.entries"
 local summary = require "luaperf.results.summary"
-local tables = require "luaperf.util.tables"
-local verdict = require "luaperf.results.verdict"
 local warnings = require "luaperf.results.warnings"
 
 local M = {}
 
---- What all rounds of an experiment have in common.
 ---@class luaperf.ExperimentPlan
 ---@field sides luaperf.Sides
 ---@field case luaperf.Case
 ---@field target string
+---@field thresholds table<string, number> By metric.
 ---@field job luaperf.Job Its settings have this target's share of the case's time.
 ---@field observer luaperf.Observer?
 
----@class luaperf.VersionExperiment: luaperf.Experiment
+--- How much has been measured.
+---@class luaperf.Effort
+---@field share number The share of the case's `time` that has been spent on timing.
+---@field rounds integer The first is that time.
+---@field spent_ns number The part of `max_time` that the rounds have used up.
+---@field timed_ns number The time of the timed calls, on both sides.
+---@field processes integer The number of timed processes on each side.
+---@field slow boolean The calls are so slow that the first round had fewer processes than usual.
+---@field lives integer The number of lives after the pilot's.
+---@field lives_ns number What their calls took.
+---@field next_life_ns number? What the calls of another life would take. Nil if they are too slow for one.
+---@field life_is_overdue boolean The pilot made fewer calls than a usual life does, and no life has followed.
+
+--- What to measure next. It has exactly one of `share`, `round` and `life`.
+---@class luaperf.NextStep
+---@field share number? Time the case until this share of its `time` is spent.
+---@field round luaperf.Settings? Measure one more round, with these settings.
+---@field metrics string[]? What that round is for.
+---@field life boolean? Run a longer life.
+
+---@class luaperf.VersionExperiment
 ---@field plan luaperf.ExperimentPlan
----@field extend fun(): luaperf.VersionExperiment?
+---@field contenders luaperf.Contender[]
+---@field measuring luaperf.Measuring
+---@field pairs luaperf.Pair[] One for each phase, or just one.
 ---@field doubts luaperf.Warning[] Reasons why a side may not have run its own code.
+---@field runs_native_code boolean Head loaded compiled code of its own, whose work lua.instructions do not show.
 ---@field effort luaperf.Effort
----@field rounds integer
+local Experiment = {}
+Experiment.__index = Experiment
 
----@param plan luaperf.ExperimentPlan
----@param job luaperf.Job
----@return luaperf.Entry[][] groups Base and head, for the case or for each of its phases.
----@return luaperf.Warning[] doubts
-local function measure_round(plan, job)
-  local contenders = plan.sides:contenders(plan.case, plan.target)
-  local groups, loaded = measure.case(job, contenders)
-  return groups, plan.sides:inspect(contenders, loaded, job.settings)
-end
-
---- Returns the time of all timed calls, on both sides.
 ---@param groups luaperf.Entry[][]
 ---@return number
 local function timed_ns_of(groups)
@@ -51,128 +61,95 @@ local function timed_ns_of(groups)
   return total_ns
 end
 
---- Adds a round to the effort so far.
----@param before luaperf.Effort?
----@param groups luaperf.Entry[][] The round's entries.
----@param settings luaperf.Settings The round's settings.
----@return luaperf.Effort
-local function add_effort(before, groups, settings)
-  local head = groups[1][2]
-  local processes = head.error and 0 or #summary.series(head, "runtime").ids
-  local timed_ns = timed_ns_of(groups)
-  local effort = before
-    or { spent_ns = 0, timed_ns = 0, processes = 0, slow = processes < plans.MIN_PROCESSES }
-  return {
-    -- Slow calls overrun the time of a round.
-    spent_ns = effort.spent_ns + math.max(settings.time_ns, timed_ns),
-    timed_ns = effort.timed_ns + timed_ns,
-    processes = effort.processes + processes,
-    slow = effort.slow,
-  }
-end
-
---- Pools one side's entries of two rounds. A failure in either round is a failure of the side.
----@param earlier luaperf.Entry
----@param later luaperf.Entry
----@return luaperf.Entry
-local function pool(earlier, later)
-  if later.error then
-    return later
+---@param data luaperf.CaseData
+---@param base luaperf.Entry
+---@param head luaperf.Entry
+---@return luaperf.LifePair[]? lives Nil if a side failed.
+local function life_pairs(data, base, head)
+  if base.error or head.error then
+    return nil
   end
-  local parts = {}
-  for i, entry in ipairs({ earlier, later }) do
-    local units = {}
-    for metric, estimate in pairs(entry.summary) do
-      units[metric] = estimate.unit
-    end
-    parts[i] = { entry = entry, units = units, loaded = { run = { meta = {} } } }
+  local lives = {}
+  for nth, life in ipairs(data.lives[head]) do
+    lives[nth] = { base = data.lives[base][nth], head = life }
   end
-  return pooling.pool(parts)
+  return lives
 end
 
----@param settings luaperf.Settings
----@return string
-local function interval_remedy(settings)
-  if settings.processes then
-    return "raise --processes to 5 or more"
+--- Takes over all that has been measured so far.
+---@param round_ns number The time that was allowed since the last call.
+function Experiment:take_data(round_ns)
+  local sides = self.plan.sides
+  local settings = self.plan.job.settings
+  local data = self.measuring:data()
+  self.doubts = sides:inspect(self.contenders, data.loaded, settings)
+  self.pairs = {}
+  for i, entries in ipairs(data.groups) do
+    self.pairs[i] = {
+      base = entries[1],
+      head = entries[2],
+      lives = life_pairs(data, entries[1], entries[2]),
+      doubts = warnings.fields(self.doubts).warnings,
+      interval_remedy = settings.processes and "raise --processes to 5 or more"
+        or "raise --max-time, so that there is time for 5 processes",
+      width_remedy = "raise --max-time, or stop other work on this machine",
+    }
   end
-  return "raise --max-time, so that there is time for 5 processes"
+
+  local effort = self.effort
+  local head = self.pairs[1].head
+  local timed_ns = timed_ns_of(data.groups)
+  -- Slow calls overrun the time of a round.
+  effort.spent_ns = effort.spent_ns + math.max(round_ns, timed_ns - effort.timed_ns)
+  effort.timed_ns = timed_ns
+  effort.processes = head.error and 0 or #summary.series(head, "runtime").ids
+  if effort.rounds == 1 then
+    effort.spent_ns = math.max(settings.time_ns, timed_ns)
+    effort.slow = effort.processes < plans.MIN_PROCESSES
+  end
+  effort.next_life_ns = data.next_life_ns
+  effort.life_is_overdue = data.life_is_overdue
 end
 
----@param entries luaperf.Entry[] Base and head.
----@param doubts luaperf.Warning[]
----@param settings luaperf.Settings
----@return luaperf.Pair
-local function new_pair(entries, doubts, settings)
-  local base, head = table.unpack(entries)
-  return {
-    base = base,
-    head = head,
-    doubts = warnings.fields(doubts).warnings,
-    interval_remedy = interval_remedy(settings),
-    judge = function(metric, risk)
-      return verdict.judge(base, head, metric, risk)
-    end,
-  }
+--- Returns whether a side has failed. Nothing more can then be measured.
+---@return boolean
+function Experiment:has_failed()
+  return next(self.measuring.failures) ~= nil
 end
 
-local extend
+--- Measures more. If that is interrupted, the experiment keeps the data that it had.
+---@param step luaperf.NextStep
+function Experiment:advance(step)
+  local effort = self.effort
+  local _ <close> = bench.hold_events(self.plan.job.settings)
+  if step.share then
+    self.measuring:continue("time", step.share)
+    effort.share = step.share
+  elseif step.life then
+    self.measuring:continue("live")
+    effort.lives = effort.lives + 1
+    effort.lives_ns = effort.lives_ns + effort.next_life_ns
+  else
+    self.measuring:continue("measure_on", step.round, step.metrics)
+    effort.rounds = effort.rounds + 1
+  end
+  self:take_data(step.round and step.round.time_ns or 0)
+end
 
+--- Measures every figure, and spends a share of the case's time on timing.
 ---@param plan luaperf.ExperimentPlan
----@param groups luaperf.Entry[][] With the data of all rounds.
----@param doubts luaperf.Warning[]
----@param effort luaperf.Effort
----@param rounds integer
+---@param share number
 ---@return luaperf.VersionExperiment
-local function new_experiment(plan, groups, doubts, effort, rounds)
-  local experiment = { plan = plan, pairs = {}, doubts = doubts, effort = effort, rounds = rounds }
-  for i, entries in ipairs(groups) do
-    experiment.pairs[i] = new_pair(entries, doubts, plan.job.settings)
-  end
-  function experiment.extend()
-    return extend(plan, experiment)
-  end
+function M.start(plan, share)
+  local contenders = plan.sides:contenders(plan.case, plan.target)
+  local experiment = setmetatable({
+    plan = plan,
+    contenders = contenders,
+    measuring = measure.start(plan.job, contenders, share),
+    effort = { share = share, rounds = 1, spent_ns = 0, timed_ns = 0, lives = 0, lives_ns = 0 },
+  }, Experiment)
+  experiment:take_data(0)
   return experiment
-end
-
---- Measures one more round. Returns nil if the time is up, or if the round was interrupted.
----@param plan luaperf.ExperimentPlan
----@param earlier luaperf.VersionExperiment
----@return luaperf.VersionExperiment?
-function extend(plan, earlier)
-  local settings = measure_on.next_round(plan.job.settings, earlier.effort)
-  if not settings then
-    return nil
-  end
-  local rounds = earlier.rounds + 1
-  if plan.observer and rounds == 2 then
-    local name = summary.label({ benchmark_name = plan.case.name, target = plan.target })
-    plan.observer.say("not decided yet, so measuring on: " .. name)
-  end
-  -- Processes are numbered from 1 in each round, so each round's rows need an id of their own.
-  local job = { host = plan.job.host, settings = settings, run = ("%s-%d"):format(plan.job.run, rounds) }
-  local _ <close> = bench.hold_events(settings)
-  local groups, doubts
-  local finished = bench.unless_interrupted(function()
-    groups, doubts = measure_round(plan, job)
-  end)
-  if not finished then
-    return nil
-  end
-  local pooled = {}
-  for i, pair in ipairs(earlier.pairs) do
-    pooled[i] = { pool(pair.base, groups[i][1]), pool(pair.head, groups[i][2]) }
-  end
-  local effort = add_effort(earlier.effort, groups, settings)
-  return new_experiment(plan, pooled, tables.join(earlier.doubts, doubts), effort, rounds)
-end
-
---- Measures the first round.
----@param plan luaperf.ExperimentPlan
----@return luaperf.VersionExperiment
-function M.start(plan)
-  local groups, doubts = measure_round(plan, plan.job)
-  return new_experiment(plan, groups, doubts, add_effort(nil, groups, plan.job.settings), 1)
 end
 
 return M

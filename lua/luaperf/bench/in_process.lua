@@ -3,6 +3,7 @@ local bench = require "luaperf.bench"
 local cases_of = require "luaperf.worker.cases"
 local cleanup = require "luaperf.util.cleanup"
 local complexity = require "luaperf.results.complexity"
+local core_kinds = require "luaperf.counters.core_kinds"
 local entries_of = require "luaperf.bench.measure.entry"
 local errors = require "luaperf.util.errors"
 local hosts = require "luaperf.bench.measure.hosts"
@@ -82,7 +83,8 @@ end
 ---@return luaperf.Run
 function M.run(benchmark, options)
   local cases = cases_of.expand(benchmark, file_of(benchmark), "")
-  local run, id = bench.new_run(hosts.this_process(benchmark, {}))
+  local run = bench.new_run(core_kinds.usable())
+  local id = bench.new_id()
   for i, settings in ipairs(bench.resolve_settings(cases, options)) do
     local mode = shared_mode(cases[i], settings)
     local _ <close> = mode and borrow_collector(mode)

@@ -10,6 +10,7 @@ local format_version = require "luaperf.util.format_version"
 local hosts = require "luaperf.bench.measure.hosts"
 local machine = require "luaperf.bench.machine"
 local open = require "luaperf.counters.open"
+local random = require "luaperf.util.random"
 local settings_of = require "luaperf.bench.suite.settings"
 local signals = require "luaperf.util.signals"
 local tables = require "luaperf.util.tables"
@@ -92,20 +93,32 @@ function M.rivals(case, shared)
   return contenders
 end
 
---- Returns an empty run, and a random id for its rows.
----@param host luaperf.Host
----@return luaperf.Run
----@return string id
-function M.new_run(host)
-  local id = ("%012x"):format(math.floor(host.random() * 2 ^ 48))
+--- Returns the fields of a run's meta that describe the machine.
+---@param kinds luaperf.CoreKind[] The kinds of core on which the run measures, if the machine has several.
+---@return luaperf.Meta
+local function describe_machine(kinds)
   local meta = machine.describe()
-  local kinds = host.core_kinds or {}
   if #kinds == 1 then
     meta.core_kind = kinds[1].name
   elseif #kinds > 1 then
     meta = tables.merge(meta, warnings.fields({ warnings.new("mixed_cores") }))
   end
-  return { format = format_version.CURRENT, meta = meta, benchmarks = {}, comparisons = {} }, id
+  return meta
+end
+
+--- Returns a run with no entries.
+---@param kinds? luaperf.CoreKind[] The kinds of core on which it measures; by default, the one that workers get.
+---@return luaperf.Run
+function M.new_run(kinds)
+  local meta = describe_machine(kinds or { hosts.core_kind() })
+  return { format = format_version.CURRENT, meta = meta, benchmarks = {}, comparisons = {} }
+end
+
+--- Returns a random id for the rows of a run.
+---@return string
+function M.new_id()
+  local uniform = random.new()
+  return ("%012x"):format(math.floor(uniform() * 2 ^ 48))
 end
 
 --- Opens a case's events in this process, to be kept open while it is measured. The kernel patches its
@@ -162,14 +175,15 @@ end
 
 --- Calls `visit` for each case, which measures it and may add it to the run. An interrupt ends that early.
 ---@param cases luaperf.Case[]
----@param options luaperf.MeasureOptions
+---@param options luaperf.RunOptions
 ---@param observer luaperf.Observer?
 ---@param visit fun(run: luaperf.Run, job: luaperf.Job, case: luaperf.Case)
 ---@return luaperf.Run
 function M.each_case(cases, options, observer, visit)
-  local host = hosts.processes()
+  local host = hosts.processes(options.owns_process ~= nil)
   local all_settings = M.resolve_settings(cases, options)
-  local run, id = M.new_run(host)
+  local run = M.new_run()
+  local id = M.new_id()
   local budgets_ns = {}
   for i, settings in ipairs(all_settings) do
     budgets_ns[i] = settings.time_ns

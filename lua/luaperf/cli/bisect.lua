@@ -1,4 +1,5 @@
 --- luaperf bisect
+local better_flag = require "luaperf.cli.better_flag"
 local bisecting = require "luaperf.api.bisect"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
@@ -8,6 +9,7 @@ local messages = require "luaperf.cli.messages"
 local output = require "luaperf.api.output"
 local profile_flags = require "luaperf.cli.profile_flags"
 local project = require "luaperf.cli.project"
+local report = require "luaperf.report.bisection"
 local results = require "luaperf.cli.results"
 local signals = require "luaperf.util.signals"
 local statuses = require "luaperf.cli.statuses"
@@ -32,6 +34,7 @@ function M.configure(command)
     strict = "Exit with 1 if any case stayed undecided or could not be judged.",
   })
   gate_flags.for_versions(command)
+  better_flag.configure(command)
   profile_flags.for_bisect(command)
   flags.measuring(command)
   flags.output(command, bisecting.FORMATS)
@@ -77,7 +80,8 @@ function M.main(args)
   -- The user sees the answer and its doubts, wherever the result went.
   local is_shown = bisection and not output.file_of(options) and output.format_of(options) ~= "json"
   if (bisection or unwritten) and not is_shown then
-    core.write(STDERR, tostring(bisection or unwritten) .. "\n")
+    local shown = output.on(STDERR, bisection or unwritten, options.sources)
+    core.write(STDERR, report.terminal(shown, false, options.verbose))
   end
   if bisection then
     return status_of(bisection, options)

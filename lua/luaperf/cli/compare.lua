@@ -1,4 +1,5 @@
 --- luaperf compare
+local better_flag = require "luaperf.cli.better_flag"
 local comparing = require "luaperf.api.compare"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
@@ -20,6 +21,7 @@ function M.configure(command)
     :argname("REV|DIR")
   gate_flags.configure(command)
   gate_flags.for_versions(command)
+  better_flag.configure(command)
   profile_flags.for_compare(command)
   flags.measuring(command)
   flags.output(command)

@@ -137,13 +137,13 @@ local function dispatch(argv)
   if not chosen then
     error("the command must come first\nSee 'luaperf --help'.", 0)
   end
-  return chosen.main(tables.merge(result, extracted))
+  return chosen.main(tables.merge(result, extracted, { owns_process = application.OWNS_PROCESS }))
 end
 
 ---@param argv string[]
 ---@return integer status
 function M.main(argv)
-  application.own_process = true
+  application.may_tune_collector = true
   local finished, result = xpcall(dispatch, add_traceback_to_bug, tables.join(argv))
   if finished then
     return result

@@ -180,6 +180,26 @@ local function members_of(item, position)
   return members
 end
 
+--- Takes some names that are not events out of a list, whatever their letter case.
+---@param names string|string[]
+---@param others string[] In lower case.
+---@return string[] rest The remaining items of the list.
+---@return table<string, true> found
+function M.take_out(names, others)
+  check.value(names, check.strings, "events")
+  local is_other = tables.set(others)
+  local rest = {}
+  local found = {}
+  for _, item in ipairs(split_list(table.concat(tables.as_list(names), ","))) do
+    if is_other[text.lower(item)] then
+      found[text.lower(item)] = true
+    else
+      table.insert(rest, item)
+    end
+  end
+  return rest, found
+end
+
 --- Returns the events of a list, and raises on a name that is not one. A repeated name counts once.
 ---@param names string|string[]
 ---@param lenient? boolean If true, unknown names are kept, so that perf can judge them.

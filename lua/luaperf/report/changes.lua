@@ -4,6 +4,7 @@ local metrics = require "luaperf.results.metrics"
 local number = require "luaperf.util.number"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
+local verdict = require "luaperf.results.verdict"
 
 local M = {}
 
@@ -55,6 +56,10 @@ function M.show_interval(comparison)
     return "exact"
   elseif not comparison.low then
     return "none"
+  elseif comparison.low == math.huge then
+    return "from 0"
+  elseif verdict.is_constant(comparison) then
+    return "constant"
   end
   return M.show_ratio(comparison.low, comparison.ratio)
     .. " to "
@@ -126,7 +131,7 @@ end
 ---@param head luaperf.Estimate
 ---@return boolean
 local function deserves_row(comparison, base, head)
-  if comparison.exact then
+  if verdict.is_constant(comparison) then
     return comparison.ratio ~= 1
   elseif metrics.follows_chance(comparison.metric, math.max(base.value, head.value)) then
     return false

@@ -10,6 +10,7 @@ local relevance = require "luaperf.report.relevance"
 local remarks = require "luaperf.report.remarks"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
+local verdict = require "luaperf.results.verdict"
 
 local M = {}
 
@@ -140,7 +141,7 @@ local function rows_of(case, found, find_comparison)
   local rows = { time_row }
   for _, metric in ipairs(case.names) do
     local comparison = assert(case.comparisons[metric])
-    local is_equal = comparison.exact and comparison.ratio == 1
+    local is_equal = verdict.is_constant(comparison) and comparison.ratio == 1
     local is_wanted = case.asked[metric] and (not is_equal or relevance.is_named(case.head, metric))
     if is_wanted or (changed[metric] and not change_is_in_sight) then
       table.insert(rows, changes.row(case.base, case.head, metric, comparison))

@@ -35,11 +35,11 @@ function M.wide_interval(estimate)
 end
 
 --- Returns text such as "±1.2%", or "(0 to 2.99)" for a wide interval. It is empty if there is no interval,
---- or if the count is exact.
+--- or if the count never varied.
 ---@param estimate luaperf.Estimate
 ---@return string
 function M.margin(estimate)
-  if not estimate.high or estimate.exact then
+  if not estimate.high or summary.is_constant(estimate) then
     return ""
   end
   local low, high = M.wide_interval(estimate)
@@ -64,14 +64,14 @@ function M.value(entry, metric, rounded)
   end
   local shown
   local is_single_count = not estimate.high and estimate.unit ~= "ns"
-  if (estimate.exact or is_single_count) and not rounded then
+  if (summary.is_constant(estimate) or is_single_count) and not rounded then
     shown = number.whole(estimate.value, estimate.unit)
   else
     shown = number.quantity(estimate.value, estimate.unit)
   end
   if metric == "runtime" and entry.unresolved then
     shown = "≤" .. shown
-  elseif not estimate.high then
+  elseif not estimate.high or (summary.is_constant(estimate) and not estimate.exact) then
     shown = "~" .. shown
   end
   if entry.coverage and entry.coverage[metric] then

@@ -1,4 +1,6 @@
 --- The outcome of a gate in words. Every format uses these sentences.
+local findings_of = require "luaperf.results.gate.findings"
+local metrics = require "luaperf.results.metrics"
 local number = require "luaperf.util.number"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
@@ -17,24 +19,13 @@ local function counted(count, noun)
   return ("%d %s%s"):format(count, noun, count == 1 and "" or "s")
 end
 
---- Returns words such as "5.1% worse", or for a cost that the base did not have, "worse by any amount".
----@param share number?
----@param prefix string Goes before a percentage.
----@return string
-local function worse(share, prefix)
-  if not share or share == math.huge then
-    return "worse by any amount"
-  end
-  return prefix .. number.percent(share) .. " worse"
-end
-
 ---@param finding luaperf.GateFinding
 ---@return string
 local function describe_regression(finding)
   if finding.reason then
     return finding.reason
   end
-  local size = worse(finding.worse_by, "")
+  local size = findings_of.worse(finding.worse_by, "")
   if finding.worse_by == math.huge then
     size = "no longer 0"
   end
@@ -45,9 +36,9 @@ end
 ---@param finding luaperf.GateFinding
 ---@return string
 local function describe_undecided(finding)
-  local size = worse(finding.worse_by_at_most, "up to ")
-  local threshold = number.percent(finding.fail_over)
-  return ("%s: %s could be %s; the threshold is %s"):format(finding.name, finding.metric, size, threshold)
+  local reason = finding.reason or findings_of.what_could_hide(finding)
+  local words = ("%s; the threshold is %s"):format(reason, number.percent(finding.fail_over))
+  return finding.remedy and words .. "; " .. finding.remedy or words
 end
 
 --- Returns a sentence for each remedy, which lists the findings that have it.
@@ -102,10 +93,10 @@ local function what_could_hide(gate)
   local most = 0
   for _, finding in ipairs(gate.findings) do
     if finding.outcome == "undecided" then
-      most = math.max(most, finding.worse_by_at_most or math.huge)
+      most = math.max(most, finding.worse_by_at_most or finding.worse_by or math.huge)
     end
   end
-  return ("%s could be %s"):format(counted(#gate.undecided, "case"), worse(most, "up to "))
+  return ("%s could be %s"):format(counted(#gate.undecided, "case"), findings_of.worse(most, "up to "))
 end
 
 --- Returns words such as "lua.bytes 10%, runtime 2.0% to 20%".
@@ -130,6 +121,25 @@ local function list_thresholds(gate)
   return table.concat(parts, ", ")
 end
 
+--- Returns a sentence, with a space before it, that says over how many calls of one process the cases were seen.
+---@param gate luaperf.Gate
+---@return string words Empty if the number is not known.
+local function calls_seen(gate)
+  local fewest = math.huge
+  local most = 0
+  for _, finding in ipairs(gate.findings) do
+    if finding.calls and finding.metric ~= metrics.FIRST_CALL then
+      fewest = math.min(fewest, finding.calls)
+      most = math.max(most, finding.calls)
+    end
+  end
+  if most == 0 then
+    return ""
+  end
+  local words = " Seen over %s%s call%s of one process; a rarer cost is not seen."
+  return words:format(fewest < most and "at least " or "", number.whole(fewest), fewest == 1 and "" or "s")
+end
+
 ---@param gate luaperf.Gate
 ---@return string headline
 ---@return luaperf.Style
@@ -137,15 +147,21 @@ local function headline_of(gate)
   if #gate.regressions > 0 then
     local more = #gate.problems > 0 and ", and not everything could be judged" or ""
     return ("FAILED: %s got worse%s."):format(counted(#gate.regressions, "case"), more), "red"
+  elseif #gate.problems > 0 and not findings_of.has_outcome(gate.findings, "unjudged") then
+    return ("FAILED: no regression is sure, but %s."):format(what_could_hide(gate)), "red"
   elseif #gate.problems > 0 then
     return "FAILED: not everything could be judged.", "red"
   elseif not gate.passed then
     return ("FAILED: the gate is strict, and %s."):format(what_could_hide(gate)), "red"
   elseif #gate.undecided > 0 then
-    return ("UNDECIDED: no regression was found, but %s."):format(what_could_hide(gate)), "yellow"
+    return ("UNDECIDED: no regression was found, but %s."):format(what_could_hide(gate)) .. calls_seen(gate),
+      "yellow"
   end
   local cases = counted(gate.judged, "case")
-  return ("PASSED: %s stayed within the threshold (%s)."):format(cases, list_thresholds(gate)), "green"
+  return ("PASSED: %s stayed within the threshold (%s)."):format(cases, list_thresholds(gate)) .. calls_seen(
+    gate
+  ),
+    "green"
 end
 
 --- Returns what a comparison's gate found. Without a gate, it returns a failure if nothing could be

@@ -174,7 +174,7 @@ function M.legend(run, columns)
   local has_intervals = all_cells:find("±", 1, true) or all_cells:find(" to ", 1, true)
   local sentences = { has_intervals and "Per call, with 99% intervals." or "Per call." }
   if all_cells:find("~", 1, true) then
-    table.insert(sentences, "~ has no interval.")
+    table.insert(sentences, "~ is not exact.")
   end
   return table.concat(tables.join(sentences, remarks.uncounted(run, M.shown(columns))), " ")
 end

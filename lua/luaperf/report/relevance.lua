@@ -5,6 +5,7 @@
 --- the run, so a stored run is shown as it was when it was measured.
 local events = require "luaperf.counters.events"
 local metrics = require "luaperf.results.metrics"
+local verdict = require "luaperf.results.verdict"
 
 local M = {}
 
@@ -12,7 +13,7 @@ local M = {}
 local LEAST_CHANGE = 0.02
 
 ---@type table<string, true>
-local DEFAULT_METRICS = { ["lua.instructions"] = true, ["peak-memory"] = true }
+local DEFAULT_METRICS = { ["lua.instructions"] = true, ["peak-memory"] = true, [metrics.LATE_CALL] = true }
 for name in events.DEFAULTS:gmatch("[^,]+") do
   DEFAULT_METRICS[name] = true
 end
@@ -49,7 +50,7 @@ function M.is_asked_for(entry, metric)
   elseif not DEFAULT_METRICS[metric] or M.is_named(entry, metric) then
     return true
   end
-  -- Files of luaperf 0.1 and of other tools have no `named`. Events other than the defaults were chosen.
+  -- Other tools' results have no `named`. Events other than the defaults were chosen.
   return not entry.named and not has_default_events(entry)
 end
 
@@ -57,7 +58,7 @@ end
 ---@param comparison luaperf.Comparison?
 ---@return boolean
 function M.differs(comparison)
-  return comparison ~= nil and (comparison.verdict == "slower" or comparison.verdict == "faster")
+  return comparison ~= nil and comparison.verdict ~= "same" and comparison.verdict ~= "unsure"
 end
 
 --- Returns whether a count that nobody asked for differs by enough to be shown.
@@ -68,7 +69,7 @@ end
 function M.is_notable(comparison, base, head)
   if not comparison or not M.differs(comparison) or metrics.follows_machine(comparison.metric) then
     return false
-  elseif comparison.exact then
+  elseif verdict.is_constant(comparison) then
     return true
   end
   local largest = 0

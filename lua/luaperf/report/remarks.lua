@@ -250,11 +250,14 @@ function M.legend(run)
   local any_interval = false
   local any_wide_interval = false
   local any_exact = false
+  local any_partly_counted = false
   local any_without_interval = false
   for _, entry in ipairs(run.benchmarks) do
     for _, estimate in pairs(entry.summary or {}) do
       if estimate.exact then
         any_exact = true
+      elseif summary.is_constant(estimate) then
+        any_partly_counted = true
       elseif estimate.high then
         any_interval = true
         any_wide_interval = any_wide_interval or shows_both_ends(estimate)
@@ -279,6 +282,9 @@ function M.legend(run)
   end
   if any_without_interval then
     table.insert(sentences, "~ marks a figure from too few processes for an interval.")
+  end
+  if any_partly_counted then
+    table.insert(sentences, "~ marks a count that never varied, but was not taken over a whole life.")
   end
   return table.concat(sentences, " ")
 end

@@ -16,6 +16,7 @@ local M = {}
 ---@field force boolean? Judge times even across CPUs, Lua versions or collector modes.
 
 local INTERVAL_REMEDY = "see the warnings; if none explains it, measure at least 5 times on each side"
+local WIDTH_REMEDY = "measure both for longer on a quiet machine, or use `luaperf compare`"
 
 --- The entries of one case in the two runs. One of them may be absent.
 ---@class luaperf.Match
@@ -75,12 +76,14 @@ local function judge_match(match, base_meta, head_meta, force)
       table.insert(comparisons, comparison)
     end
   end
-  local function judge(metric, risk)
-    return (unpaired.judge(base, head, metric, risk, conditions))
-  end
-  return { base = base, head = head, judge = judge, interval_remedy = INTERVAL_REMEDY },
-    comparisons,
-    all_warnings
+  local pair = {
+    base = base,
+    head = head,
+    conditions = conditions,
+    interval_remedy = INTERVAL_REMEDY,
+    width_remedy = WIDTH_REMEDY,
+  }
+  return pair, comparisons, all_warnings
 end
 
 ---@param run luaperf.Run
@@ -99,7 +102,7 @@ end
 function M.runs(base, head, labels, options)
   local run = { format = head.format, benchmarks = {}, comparisons = {}, added = {}, removed = {} }
   local all_warnings = tables.join(warnings.of(base.meta), warnings.of(head.meta))
-  local experiments = {}
+  local all_pairs = {}
   for _, match in ipairs(match_entries(base, head)) do
     if not match.head then
       table.insert(run.removed, summary.label(match.base))
@@ -113,7 +116,7 @@ function M.runs(base, head, labels, options)
     end
     if match.base and match.head and not match.base.error and not match.head.error then
       local pair, comparisons, more_warnings = judge_match(match, base.meta, head.meta, options.force)
-      table.insert(experiments, { pairs = { pair } })
+      table.insert(all_pairs, pair)
       tables.append(run.comparisons, comparisons)
       tables.append(all_warnings, more_warnings)
     end
@@ -136,7 +139,7 @@ function M.runs(base, head, labels, options)
   run.meta = tables.merge(run.meta, warnings.fields(all_warnings))
 
   if gates.is_wanted(options, head.benchmarks) then
-    local findings = gates.decide(experiments, options)
+    local findings = gates.judge_once(all_pairs, options)
     run.gate = gates.conclude(tables.join(findings, incomplete), run, options)
   end
   return run

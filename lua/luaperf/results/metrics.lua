@@ -28,7 +28,19 @@ local KNOWN = {
   { name = "lua.bytes", unit = "bytes" },
   { name = "lua.collections", unit = "count" },
   { name = "lua.peak", unit = "bytes" },
+  { name = "lua.retained", unit = "bytes" },
 }
+
+--- The calls of a process are not all alike. These figures show how they differ: the time of the first call on a
+--- fresh input, the time of a call late in a long life, and the bytes that each call leaves reachable.
+M.FIRST_CALL = "first-call"
+M.LATE_CALL = "late-call"
+M.RETAINED = "lua.retained"
+M.LIFE_FIGURES = { M.FIRST_CALL, M.LATE_CALL, M.RETAINED }
+
+--- A first call does far more work than a later one if it takes this many times as long, and this much longer.
+local FAR_FACTOR = 2
+local FAR_NS = 10e3
 
 --- The metrics of a benchmark's `throughput`, by the name of the amount. Each has its own name as its unit.
 M.THROUGHPUT = { bytes = "bytes/s", items = "items/s" }
@@ -38,7 +50,8 @@ M.PERCENTILES = { "p50", "p90", "p99", "max" }
 
 --- These are shown just after the time. They are not in KNOWN, because a benchmark or another tool may have
 --- a metric of the same name, in any unit.
-local AFTER_TIME = { M.THROUGHPUT.bytes, M.THROUGHPUT.items, table.unpack(M.PERCENTILES) }
+local AFTER_TIME =
+  { M.FIRST_CALL, M.LATE_CALL, M.THROUGHPUT.bytes, M.THROUGHPUT.items, table.unpack(M.PERCENTILES) }
 
 ---@type table<string, integer>
 local PLACES = {}
@@ -76,6 +89,9 @@ local STANDARD_DIRECTIONS = {
   oat_code_size = "lower",
   resource_size = "lower",
 }
+
+--- Collecting garbage costs up to about this much.
+M.COLLECTING_NS_PER_BYTE = 1
 
 --- An event that happens less often than this in a call is rare.
 M.RARE_PER_CALL = 0.1
@@ -129,6 +145,14 @@ function M.direction(metric, unit, stated)
     return "higher"
   end
   return "lower"
+end
+
+--- Returns whether a first call does far more work than a later one.
+---@param first_ns number
+---@param later_ns number
+---@return boolean
+function M.is_far_slower(first_ns, later_ns)
+  return first_ns > FAR_FACTOR * later_ns and first_ns > later_ns + FAR_NS
 end
 
 --- Returns whether an event is so rare that its figure is mostly chance.

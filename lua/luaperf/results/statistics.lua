@@ -168,6 +168,23 @@ function M.margin(values, weights, risk)
   return math.max(margin, margin_if_independent(block_means, block_weights, risk))
 end
 
+--- Fits a line to values of equal stretches, and returns how far it rises from the start of the first to the end of
+--- the last.
+---@param values number[] At least three.
+---@return number rise
+---@return number margin
+function M.rise(values)
+  local count = #values
+  local places = {}
+  for i = 1, count do
+    places[i] = i / count
+  end
+  local place_variance = M.mean_covariance(places, places)
+  local rise = M.mean_covariance(places, values) / place_variance
+  local unexplained = math.max(M.mean_covariance(values, values) - rise ^ 2 * place_variance, 0)
+  return rise, M.t_critical(count - 2) * math.sqrt(unexplained / place_variance / (count - 2))
+end
+
 --- Two means that are not negative, and how well they are known.
 ---@class luaperf.Means
 ---@field base number

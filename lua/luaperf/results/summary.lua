@@ -26,7 +26,7 @@ local M = {}
 ---@field low number? The 99% interval, which is absent with fewer than two processes.
 ---@field high number?
 ---@field unit string
----@field exact boolean? Five processes or more all gave this value.
+---@field exact boolean? Five processes or more all gave this value. A count of every call also held over a whole life.
 
 --- The results of one benchmark and target, or in a comparison those of one side of it.
 ---@class luaperf.Entry
@@ -37,6 +37,8 @@ local M = {}
 ---@field params table<string, string|number|boolean>?
 ---@field results luaperf.Row[]
 ---@field total_iterations integer? The calls in `results`.
+---@field lifetime_calls integer? The calls of its longest-lived process, after the warm-up.
+---@field digests luaperf.Digests? What was measured.
 ---@field counts luaperf.Row[]? What was counted in passes of its own, apart from the timing.
 ---@field summary table<string, luaperf.Estimate>?
 ---@field missing table<string, string>? By metric: why it has no figure, and a remedy.
@@ -66,6 +68,9 @@ M.EVIDENCE = { preempted = true, reference = true }
 
 --- This many processes must agree before a count is called exact.
 M.PROCESSES_FOR_EXACT = 5
+
+--- These counts are exact only if one process counted them in as many calls as the longest-lived one made.
+local COUNTS_EVERY_CALL = { ["lua.instructions"] = true, ["lua.allocations"] = true, ["lua.bytes"] = true }
 
 --- The values of one metric, one for each process.
 ---@class luaperf.Series
@@ -165,6 +170,24 @@ function M.estimate(series, unit)
   return estimate
 end
 
+--- Returns whether a figure never varied. It may still not be exact, if only a part of a life was counted.
+---@param estimate luaperf.Estimate
+---@return boolean
+function M.is_constant(estimate)
+  return estimate.unit ~= "ns" and estimate.low == estimate.value and estimate.high == estimate.value
+end
+
+--- Returns the most calls of one process in a series.
+---@param series luaperf.Series
+---@return integer
+function M.longest_process(series)
+  local most = 0
+  for _, calls in ipairs(series.calls) do
+    most = math.max(most, calls)
+  end
+  return math.floor(most)
+end
+
 --- Replaces an entry's summary with one that is computed from its rows. A metric with no rows is left out,
 --- unless it is a throughput.
 ---@param entry luaperf.Entry
@@ -174,7 +197,15 @@ function M.summarize(entry, units)
   for metric, unit in pairs(units) do
     local series = M.series(entry, metric)
     if #series.ids > 0 then
-      entry.summary[metric] = M.estimate(series, unit)
+      local estimate = M.estimate(series, unit)
+      if
+        estimate.exact
+        and COUNTS_EVERY_CALL[metric]
+        and M.longest_process(series) < (entry.lifetime_calls or 0)
+      then
+        estimate.exact = nil
+      end
+      entry.summary[metric] = estimate
     end
   end
   for metric, estimate in pairs(throughput.estimates(entry.throughput, entry.summary.runtime)) do

@@ -63,7 +63,7 @@ end
 ---@return number?
 local function margin_of(entry, metric, drift, risk)
   local estimate = entry.summary[metric]
-  if estimate.exact then
+  if summary.is_constant(estimate) then
     return 0
   end
   local series = samples_of(entry, metric)
@@ -80,7 +80,7 @@ local function margin_of(entry, metric, drift, risk)
   if drift then
     series = drifts.corrected(series, entry, drift.slope)
   end
-  return statistics.margin(series.values, series.calls, risk)
+  return math.max(statistics.margin(series.values, series.calls, risk), exact.least_margin(entry, metric))
 end
 
 --- Returns how far the logarithm of a ratio may be off for reasons that the samples do not show.
@@ -291,7 +291,7 @@ function M.judge(base, head, metric, risk, conditions)
   if before.unit ~= after.unit then
     local values = { metric = metric, base = before.unit, head = after.unit }
     table.insert(doubts, warnings.new("units_differ", values))
-  elseif conditions.same_case and before.exact and after.exact then
+  elseif conditions.same_case and summary.is_constant(before) and summary.is_constant(after) then
     judgement = verdict.point(before.value, after.value, true)
   elseif conditions.same_case and (conditions.same_machine or metrics.is_from_vm(metric)) then
     judgement = judgement_of(base, head, metric, risk or statistics.RISK)

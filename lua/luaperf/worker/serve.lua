@@ -19,17 +19,16 @@ local M = {}
 ---| "fork_sibling" # (process) Splits off a sibling process.
 ---| "describe" # (process) Loads a spec and lists its cases. A worker that does this measures nothing.
 ---| "load" # (process) Loads a spec, and makes one target of one case the subject.
+---| "reload" # (process) Does that again, after a teardown, so that the next setup makes a fresh input.
 ---| "set_collector" # (process) Chooses the collector's mode.
 ---| "setup" # Runs the benchmark's setup.
 ---| "ballast" # (process) Gives the heap a known start.
+---| "reachable_bytes" # (process) Tells the heap's size without its garbage.
 ---| "start_perf" # Starts an external perf.
 ---| "pin" # (process) Keeps the process on the CPUs that it names.
 ---| "select_events" # Chooses what the next batches count.
 ---| "cpu_elsewhere" # Tells how much CPU time other threads and programs have used.
 ---| "has_helpers" # Tells whether the code has started threads or processes.
----| "watch_input" # Begins to watch the tables that the code can reach.
----| "note_call" # Looks at those tables after a single call.
----| "input_change" # Tells whether the calls used those tables up.
 ---| "batch" # Times and counts a number of calls.
 ---| "time_calls" # Times calls one by one.
 ---| "find_peaks" # Tells how high the heap rises in a call.
@@ -116,18 +115,21 @@ end
 
 process_orders.required = spec.required
 
---- Loads a case's spec, and makes one of its targets the subject. Raises if the spec no longer has it.
----@param case luaperf.Case
----@param target string
----@param directories string[]
-function process_orders.load(case, target, directories)
-  assigned = { case = case, target = target }
-  local benchmarks = load_spec(case.file, case.path, directories)
+--- Returns the subject for the assigned target. Raises if the spec no longer has it.
+---@param benchmarks any What the spec returned.
+---@return luaperf.Subject
+local function new_subject(benchmarks)
+  local case = assert(assigned).case
+  local target = assert(assigned).target
   if type(benchmarks) == "table" then
     for _, benchmark in ipairs(benchmarks) do
       if benchmark.name == case.benchmark and spec.body(benchmark, target) then
-        subject = subjects.new(benchmark, case.params, target)
-        return
+        -- Without a setup, the parameters are the input, so each subject gets a copy of its own.
+        local params = {}
+        for name, value in pairs(case.params) do
+          params[name] = value
+        end
+        return subjects.new(benchmark, params, target)
       end
     end
   end
@@ -135,6 +137,33 @@ function process_orders.load(case, target, directories)
     "the benchmark is not in the spec this time; a spec must return the same list whenever it is loaded",
     0
   )
+end
+
+--- Loads a case's spec, and makes one of its targets the subject.
+---@param case luaperf.Case
+---@param target string
+---@param directories string[]
+function process_orders.load(case, target, directories)
+  assigned = { case = case, target = target }
+  subject = new_subject((load_spec(case.file, case.path, directories)))
+end
+
+--- Loads the spec and its helpers again. The modules of the measured code stay loaded, with their caches.
+function process_orders.reload()
+  local case = assert(assigned).case
+  subject = nil
+  if spec.forget_workload then
+    spec.forget_workload()
+  end
+  subject = new_subject((spec.load(case.path, case.file)))
+end
+
+--- Makes the collector go on after a full collection as it does in a program that has run for a while.
+local function resume_collecting()
+  -- Before Lua 5.4.5, a full generational collection leaves the next one due at a stale time.
+  collectgarbage("step")
+  -- After a heap has grown, collections are put off until one of them finds no more growth.
+  collectgarbage("step")
 end
 
 --- Gives the heap a known start: `strings` more live objects, and no garbage from the setup.
@@ -146,11 +175,26 @@ function process_orders.ballast(strings)
   end
   if collectgarbage("isrunning") then
     collectgarbage()
-    -- Before Lua 5.4.5, a full generational collection leaves the next one due at a stale time.
-    collectgarbage("step")
-    -- After a heap has grown, collections are put off until one of them finds no more growth.
-    collectgarbage("step")
+    resume_collecting()
   end
+end
+
+--- Returns the size of all that is reachable.
+---@param even_if_stopped boolean? Without it, a collector that the code has stopped is left alone.
+---@return integer? bytes
+function process_orders.reachable_bytes(even_if_stopped)
+  if not (even_if_stopped or collectgarbage("isrunning")) then
+    return nil
+  end
+  -- One collection leaves the objects that have finalizers, and only halves Lua's own tables and stacks.
+  local kilobytes = math.huge
+  repeat
+    local before = kilobytes
+    collectgarbage()
+    kilobytes = collectgarbage("count")
+  until kilobytes >= before
+  resume_collecting()
+  return math.floor(kilobytes * 1024)
 end
 
 --- Keeps this process on some CPUs. A refusal is ignored, because it only makes the measurement noisier.

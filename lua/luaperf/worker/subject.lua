@@ -49,7 +49,6 @@ local ELSEWHERE_ERROR_NS = 20e3
 ---@field needs_teardown boolean?
 ---@field helpers_seen boolean The code has had another thread or process at some time since its setup.
 ---@field elsewhere_ns integer The CPU time of other threads and programs at the end of the setup.
----@field input_watch luaperf.InputWatch?
 local Subject = {}
 Subject.__index = Subject
 M.Subject = Subject
@@ -97,30 +96,6 @@ function Subject:has_helpers()
     self.helpers_seen = has_children or has_worked_elsewhere or core.has_threads()
   end
   return self.helpers_seen
-end
-
---- Begins to watch the tables that the measured functions can reach. No call may have been made yet.
-function Subject:watch_input()
-  local roots = { self.state, self.run }
-  for _, phase in ipairs(self.body.phases or {}) do
-    table.insert(roots, phase.run)
-  end
-  self.input_watch = require("luaperf.worker.input_watch").new(roots)
-end
-
---- Tells the watch that the first call has just been made, or the second.
-function Subject:note_call()
-  self.input_watch:note_call()
-end
-
---- Ends the watch, and returns what the calls did to their input.
----@param seek_cache boolean Whether to work out the second result, which takes a full collection.
----@return string? change
----@return boolean has_cached The calls have loaded a module or filled a cache.
-function Subject:input_change(seek_cache)
-  local watch = self.input_watch --[[@as luaperf.InputWatch]]
-  self.input_watch = nil
-  return watch:change(), seek_cache and watch:has_cached()
 end
 
 --- Chooses what the next batches count.

@@ -270,11 +270,18 @@ function T.vm_counts_come_from_five_processes_and_do_not_slow_the_timing()
     entry.summary["lua.instructions"],
     { value = 42, low = 42, high = 42, unit = "count", exact = true }
   )
-  lu.assertEquals(#entry.counts, 5)
+  lu.assertEquals({ #entry.counts, entry.counts[6].iterations }, { 5 + 1, entry.lifetime_calls })
   function model.instructions(call)
     return call % 3 == 0 and 45 or 42
   end
   lu.assertNil(measure(model, { events = "lua.instructions" }).summary["lua.instructions"].exact)
+end
+
+function T.a_count_that_was_not_taken_over_a_whole_life_is_not_exact()
+  local model = { cost = constant(100e3), slowdown = 10, instructions = constant(42) }
+  local estimates = measure(model, { usual_events = true }).summary
+  lu.assertEquals(estimates["lua.instructions"], { value = 42, low = 42, high = 42, unit = "count" })
+  lu.assertTrue(estimates["lua.bytes"].exact)
 end
 
 function T.rivals_take_short_turns_in_random_order_on_one_cpu_with_one_ballast()

@@ -90,8 +90,9 @@ function T.what_a_fresh_module_lacks_is_measured_here()
 end
 
 function T.an_expression_that_uses_up_a_variable_is_warned_of()
-  local result = repl("list = {} for i = 1, 100 do list[i] = -i end\n:bench QUICK table.sort(list)\n")
-  lu.assertStrContains(result.stdout, "the first call reordered a list")
+  local result =
+    repl("list = {} for i = 1, 20000 do list[i] = -i end\n:bench QUICK while table.remove(list) do end\n")
+  lu.assertStrContains(result.stdout, "the first call took")
 end
 
 function T.a_rival_that_fails_is_named_without_luaperfs_own_files()

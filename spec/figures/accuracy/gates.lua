@@ -4,9 +4,7 @@ local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local quantile = require "luaperf.util.quantile"
 local random = require "luaperf.util.random"
-local subprocess = require "luaperf.util.subprocess"
-local support = require "spec.support"
-local temporary = require "luaperf.util.temporary"
+local tools = require "spec.figures.accuracy.tools"
 
 local M = {}
 
@@ -23,27 +21,24 @@ return { { name = "work", params = { case = { %s } },
   end,
   run = function(work) return work() end } }]]
 
--- Returns the gate, and the seconds that the whole command took.
-local function run_gate(slower)
-  local scratch <close> = temporary.directory()
+-- Gates the cases, of which a random one is slower. Returns whether the gate named just that one, how many cases it
+-- left undecided, and the seconds that the whole command took.
+function M.trial(draw)
+  local slower = 1 + math.floor(draw() * CASES)
   local numbers = {}
   for number = 1, CASES do
     numbers[number] = number
   end
-  for name, contents in pairs({
+  tools.write_files({
     ["spec.lua"] = SPEC:format(table.concat(numbers, ", ")),
     ["base/slower.lua"] = "return 0",
     ["head/slower.lua"] = "return " .. slower,
-  }) do
-    local path = scratch.path .. "/" .. name
-    assert(fs.make_directories(fs.directory_of(path)))
-    assert(core.replace_file(path, contents))
-  end
-  local line = " compare --base base --head head spec.lua --fail-over 5% -o out.json 2>/dev/null; true"
+  })
   local started_ns = core.now()
-  assert(subprocess.capture({ "sh", "-c", support.command .. line }, scratch.path))
+  tools.status("--fail-over=5%")
   local seconds = (core.now() - started_ns) / 1e9
-  return cjson.decode(fs.read(scratch.path .. "/out.json")).gate, seconds
+  local gate = cjson.decode(fs.read(tools.directory .. "/compare.json")).gate
+  return table.concat(gate.regressions, " ") == "work/case=" .. slower, #gate.undecided, seconds
 end
 
 -- Runs `count` gates, and prints how they score.
@@ -53,13 +48,10 @@ function M.run(count)
   local undecided = 0
   local seconds = {}
   for trial = 1, count do
-    local slower = 1 + math.floor(draw() * CASES)
-    local gate
-    gate, seconds[trial] = run_gate(slower)
-    undecided = undecided + #gate.undecided
-    if table.concat(gate.regressions, " ") == "work/case=" .. slower then
-      right = right + 1
-    end
+    local is_right, open
+    is_right, open, seconds[trial] = M.trial(draw)
+    undecided = undecided + open
+    right = right + (is_right and 1 or 0)
   end
   local slowest = math.max(table.unpack(seconds))
   local line =

@@ -2,8 +2,12 @@
 -- an hour. Run it with nothing else running.
 local backfills = require "spec.figures.accuracy.backfills"
 local bisections = require "spec.figures.accuracy.bisections"
+local checkouts = require "spec.figures.accuracy.checkouts"
 local core = require "luaperf.core"
+local edits = require "spec.figures.accuracy.edits"
 local gates = require "spec.figures.accuracy.gates"
+local histories = require "spec.figures.accuracy.histories"
+local lifetimes = require "spec.figures.accuracy.lifetimes"
 local machine = require "luaperf.bench.machine"
 local selection = require "spec.figures.selection"
 local statistics = require "luaperf.results.statistics"
@@ -68,6 +72,23 @@ local function scaled(trials)
   return math.ceil(trials * SCALE)
 end
 
+-- Confines the trials to one CPU, and starts an endless loop there. Returns the loop's process.
+local function start_busy_loop()
+  local cpu = tostring(core.current_cpu())
+  tools.prefix = { "taskset", "-c", cpu }
+  return assert(core.spawn({ "taskset", "-c", cpu, support.lua, "-e", "while true do end" }, {}))
+end
+
+-- Calls a function with an argument and the name of a state: on an idle CPU, and then on one that a busy loop shares.
+local function in_each_state(fn, argument)
+  for _, state in ipairs({ "idle", "loaded" }) do
+    local _ <close> = state == "loaded" and start_busy_loop()
+    fn(argument, state)
+  end
+  tools.prefix = {}
+end
+
+local OTHER_COMMAND = (checkouts.OTHER or "") .. "/lua/bin/luaperf"
 local GOOGLE = os.getenv("PEER") or ""
 local HYPERFINE = subprocess.find_program("hyperfine") or ""
 
@@ -92,18 +113,15 @@ local EXPERIMENTS = {
   { name = "Google Benchmark, +1%, 1.7 s or 4 s", trials = { 3, 0 }, run = versus("google", 101), needs = GOOGLE },
   { name = "hyperfine, identical, 1.7 s or 4 s", trials = { 4, 1 }, run = versus("hyperfine", 100), needs = HYPERFINE },
   { name = "hyperfine, +1%, 1.7 s or 4 s", trials = { 3, 0 }, run = versus("hyperfine", 101), needs = HYPERFINE },
+  { name = "gate, calls that are not all alike", whole = function() in_each_state(lifetimes.run, scaled(20)) end },
+  { name = "gate, harmless edits", whole = function() in_each_state(edits.run, scaled(7)) end },
+  { name = "against another checkout", whole = function() checkouts.run(scaled(10)) end, needs = OTHER_COMMAND },
   { name = "gate at 5%, 50 cases, one +10%", whole = function() gates.run(scaled(20)) end },
   { name = "backfill, steps of 2% and 10% in 24 commits", whole = function() backfills.run("steps", scaled(10)) end },
   { name = "backfill, 24 flat commits", whole = function() backfills.run("flat", scaled(10)) end },
+  { name = "simulated histories", whole = function() histories.run(scaled(500)) end },
   { name = "bisect, a step of 5% in 64 commits", whole = function() bisections.run(scaled(20)) end },
 }
-
--- Confines the trials to one CPU, and starts an endless loop there. Returns the loop's process.
-local function start_busy_loop()
-  local cpu = tostring(core.current_cpu())
-  tools.prefix = { "taskset", "-c", cpu }
-  return assert(core.spawn({ "taskset", "-c", cpu, support.lua, "-e", "while true do end" }, {}))
-end
 
 -- Prints a line that sums up the results of some trials, if there are any.
 local function report(label, results)
@@ -143,15 +161,13 @@ end
 
 local function run_experiment(experiment)
   local all = {}
-  for i, state in ipairs({ "idle", "loaded" }) do
-    tools.prefix = {}
-    local _ <close> = state == "loaded" and start_busy_loop()
+  in_each_state(function(trials, state)
     for _, workload in ipairs(workloads.names) do
-      local results = run_trials(experiment, workload, scaled(experiment.trials[i]))
+      local results = run_trials(experiment, workload, scaled(trials[state == "idle" and 1 or 2]))
       report(workload .. ", " .. state, results)
       tables.append(all, results)
     end
-  end
+  end, experiment.trials)
   report("all", all)
 end
 

@@ -20,8 +20,25 @@ local function run(...)
   return assert(subprocess.capture(argv, M.directory))
 end
 
+-- The caller may set this to another built checkout of luaperf, whose command is then run.
+M.checkout = nil
+
+-- Returns the words that start luaperf's command.
+function M.command()
+  local root = M.checkout or support.root
+  local first_path = ("%s=%s/lua/?.lua;%s/lua/?/init.lua;%s"):format(
+    support.LUA_PATH,
+    root,
+    root,
+    package.path
+  )
+  local first_cpath = ("%s=%s/build/?.so;%s"):format(support.LUA_CPATH, root, package.cpath)
+  local environment = M.checkout and { "env", first_path, first_cpath } or {}
+  return tables.join(environment, { support.lua, root .. "/lua/bin/luaperf" })
+end
+
 local function luaperf(...)
-  return run(support.lua, support.root .. "/lua/bin/luaperf", ...)
+  return run(table.unpack(tables.join(M.command(), { ... })))
 end
 
 -- Returns a Lua expression whose value is a side's function.
@@ -31,6 +48,21 @@ end
 
 local function write(name, contents)
   assert(core.replace_file(M.directory .. "/" .. name, contents))
+end
+
+-- Writes files by their paths in the scratch directory.
+function M.write_files(files)
+  for name, contents in pairs(files) do
+    assert(fs.make_directories(fs.directory_of(M.directory .. "/" .. name)))
+    write(name, contents)
+  end
+end
+
+-- Compares the directories base and head on spec.lua, and returns the exit status. The run is in compare.json.
+function M.status(...)
+  local arguments = { "compare", "--base=base", "--head=head", "--output=compare.json", "spec.lua", ... }
+  local line = tables.join({ "sh", "-c", '"$@" >compare.log 2>&1; echo $?', "sh" }, M.command(), arguments)
+  return math.tointeger(tonumber(run(table.unpack(line))))
 end
 
 -- Returns the comparison of times in the JSON of a run.

@@ -1,140 +1,173 @@
--- The gate's decisions, on seeded measurements from a simulated machine.
+-- The gate's decisions, on seeded figures.
+local findings = require "luaperf.results.gate.findings"
 local gates = require "luaperf.results.gate"
 local lu = require "luaunit"
 local random = require "luaperf.util.random"
 local simulation = require "spec.support.simulation"
+local summary = require "luaperf.results.summary"
 local support = require "spec.support"
 local tables = require "luaperf.util.tables"
 local thresholds = require "luaperf.results.gate.thresholds"
-local verdict = require "luaperf.results.verdict"
 local warnings = require "luaperf.results.warnings"
 
 local T = {}
 
--- An experiment with 3% of noise. Each extension adds the next number of processes in `rounds`.
-local function noisy_experiment(uniform, ratio, rounds)
+-- Returns an entry with one process for each time.
+local function entry_of(times, more)
+  local entry = tables.merge({ benchmark_name = "b", target = "default", results = {} }, more or {})
+  for process, ns in ipairs(times) do
+    entry.results[process] = { run = "r", process = process, iterations = 1, runtime = ns }
+  end
+  summary.summarize(entry, { runtime = "ns" })
+  return entry
+end
+
+-- Returns a pair whose processes have a share of noise.
+local function noisy_pair(uniform, ratio, processes, noise)
   local base = {}
   local head = {}
-  local entry = { benchmark_name = "b", target = "default", summary = { runtime = { value = 100 } } }
-  local pair = { base = entry, head = entry, interval_remedy = "measure more" }
-  function pair.judge(_, risk)
-    return verdict.paired(base, head, risk)
+  for i = 1, processes do
+    base[i] = 100 * (1 + (noise or 0.03) * simulation.normal(uniform))
+    head[i] = 100 * (1 + (noise or 0.03) * simulation.normal(uniform)) * ratio
   end
-  local experiment = { pairs = { pair }, rounds_done = 0 }
-  local function extend()
-    local processes = rounds[experiment.rounds_done + 1]
-    if not processes then
-      return nil
-    end
-    experiment.rounds_done = experiment.rounds_done + 1
-    for _ = 1, processes do
-      table.insert(base, 100 + 3 * simulation.normal(uniform))
-      table.insert(head, ratio * (100 + 3 * simulation.normal(uniform)))
-    end
-    return experiment
-  end
-  extend()
-  if #rounds > 1 then
-    experiment.extend = extend
-  end
-  return experiment
+  return {
+    base = entry_of(base),
+    head = entry_of(head),
+    interval_remedy = "measure more",
+    width_remedy = "go on",
+  }
 end
 
-local ONE_ROUND = { 6 }
-local FOUR_ROUNDS = { 6, 6, 12, 6 }
-
-local function decide(experiments, fail_over, strict)
-  local findings = gates.decide(experiments, { fail_over = fail_over })
-  return gates.from_findings(findings, strict or false)
+local function decide(all_pairs, fail_over, strict)
+  return gates.from_findings(gates.judge_once(all_pairs, { fail_over = fail_over }), strict or false)
 end
 
-local function count_false_alarms(uniform, gate_count, case_count, rounds)
-  local tripped = 0
-  for _ = 1, gate_count do
-    local experiments = {}
-    for i = 1, case_count do
-      experiments[i] = noisy_experiment(uniform, 1, rounds)
-    end
-    if #decide(experiments, 0).regressions > 0 then
-      tripped = tripped + 1
-    end
-  end
-  return tripped
+local function status_of(gate)
+  return #gate.regressions > 0 and 3 or gate.passed and 0 or 1
 end
 
 function T.fifty_unchanged_cases_trip_the_gate_no_more_often_than_one()
   local uniform = random.new(11)
-  -- One case trips it in 0.5% of runs; fifty, uncorrected, in 22%.
-  support.assert_between(count_false_alarms(uniform, 250, 50, ONE_ROUND), 0, 4)
-  support.assert_between(count_false_alarms(uniform, 100, 50, FOUR_ROUNDS), 0, 2)
-end
-
-function T.looking_again_does_not_raise_the_rate_of_false_alarms()
-  -- Four looks at the full risk would trip about 60 of these gates.
-  support.assert_between(count_false_alarms(random.new(14), 4000, 1, FOUR_ROUNDS), 0, 25)
-end
-
-function T.measuring_on_keeps_the_gate_sharp()
-  local uniform = random.new(12)
-  local found = 0
-  for _ = 1, 50 do
-    local experiments = { noisy_experiment(uniform, 1.15, FOUR_ROUNDS) }
-    for i = 2, 50 do
-      experiments[i] = noisy_experiment(uniform, 1, FOUR_ROUNDS)
+  local tripped = 0
+  for _ = 1, 250 do
+    local all_pairs = {}
+    for i = 1, 50 do
+      all_pairs[i] = noisy_pair(uniform, 1, 6)
     end
-    found = found + #decide(experiments, 0.02).regressions
+    tripped = tripped + math.min(#decide(all_pairs, 0).regressions, 1)
   end
-  lu.assertEquals(found, 50)
+  -- One case trips it in 0.5% of runs; fifty, uncorrected, in 22%.
+  support.assert_between(tripped, 0, 4)
 end
 
-function T.only_an_open_case_is_measured_on()
+function T.the_status_follows_from_the_interval()
   local uniform = random.new(15)
-  local expected = {
-    { ratio = 2, fail_over = 0.02, outcome = "regression", rounds = 1 },
-    { ratio = 1, fail_over = 0.5, outcome = "cleared", rounds = 1 },
-    { ratio = 1, fail_over = 0.001, outcome = "undecided", rounds = 4 },
-  }
-  for _, case in ipairs(expected) do
-    local experiment = noisy_experiment(uniform, case.ratio, FOUR_ROUNDS)
-    local finding = decide({ experiment }, case.fail_over).findings[1]
-    lu.assertEquals({ finding.outcome, experiment.rounds_done }, { case.outcome, case.rounds })
+  for _ = 1, 500 do
+    local threshold = 0.1 * uniform()
+    local pair = noisy_pair(uniform, 0.95 + 0.2 * uniform(), 5, 0.05 * uniform())
+    local gate = decide({ pair }, threshold)
+    local comparison = findings.compare(pair, "runtime")
+    local statuses = { 1, 1 }
+    if comparison.low > 1 and comparison.ratio > 1 + threshold then
+      statuses = { 3, 3 }
+    elseif comparison.high <= 1 + threshold then
+      statuses = { 0, 0 }
+    elseif comparison.high <= 1.05 + threshold then
+      statuses = { 0, 1 }
+    end
+    lu.assertEquals({ status_of(gate), status_of(decide({ pair }, threshold, true)) }, statuses)
+    lu.assertEquals(gate.findings[1].worse_by_at_most, comparison.high - 1)
   end
 end
 
-function T.an_undecided_case_says_what_could_hide_and_fails_only_a_strict_gate()
-  local experiment = noisy_experiment(random.new(16), 1, ONE_ROUND)
-  local gate = decide({ experiment }, 0.001)
-  lu.assertEquals({ gate.passed, gate.undecided }, { true, { "b" } })
-  lu.assertEquals(gate.findings[1].worse_by_at_most, experiment.pairs[1].judge().high - 1)
-  lu.assertFalse(decide({ experiment }, 0.001, true).passed)
+function T.a_case_that_could_hide_a_large_regression_fails_with_the_remedy()
+  local gate = decide({ noisy_pair(random.new(16), 1, 4, 0.1) }, 0.02)
+  lu.assertEquals({ status_of(gate), gate.undecided, gate.findings[1].remedy }, { 1, { "b" }, "go on" })
+  lu.assertStrMatches(gate.problems[1], "b: runtime could be up to %d+%% worse")
 end
 
-function T.a_case_without_an_interval_is_measured_on_or_else_fails()
-  local gate = decide({ noisy_experiment(random.new(17), 3, { 1, 4 }) }, 0.05)
-  lu.assertEquals(gate.regressions, { "b" })
-  gate = decide({ noisy_experiment(random.new(17), 3, { 1, 1 }) }, 0.05)
+function T.stored_runs_may_be_undecided_by_25_points()
+  local function status(ratio)
+    local pair = noisy_pair(random.new(16), ratio, 20, 0.001)
+    pair.conditions = { same_case = true, same_machine = true }
+    return status_of(decide({ pair }, 0.02))
+  end
+  lu.assertEquals({ status(1), status(1.08), status(1.13), status(1.3) }, { 0, 0, 1, 3 })
+end
+
+function T.only_a_case_that_more_data_could_decide_is_open()
+  local uniform = random.new(15)
+  local function open(ratio, processes, threshold)
+    local look = { alarm_risk = 0.01 }
+    return gates.judge({ noisy_pair(uniform, ratio, processes) }, { runtime = threshold }, look).open
+  end
+  lu.assertEquals({ open(2, 6, 0.02), open(1, 6, 0.5) }, { {}, {} })
+  lu.assertEquals({ open(1, 6, 0.001), open(3, 1, 0.05) }, { { runtime = true }, { runtime = true } })
+end
+
+function T.a_case_without_an_interval_fails()
+  local gate = decide({ noisy_pair(random.new(17), 3, 2) }, 0.05)
   lu.assertEquals({ gate.passed, gate.unjudged, gate.findings[1].remedy }, { false, { "b" }, "measure more" })
 end
 
-function T.a_cost_that_only_head_had_and_that_its_time_leaves_out_is_never_cleared()
-  local experiment = noisy_experiment(random.new(18), 1, ONE_ROUND)
-  local pair = experiment.pairs[1]
-  local spike = warnings.new("single_spike", { call = 20000, excess_ns = 8e7 })
-  pair.head = tables.merge(pair.head, warnings.fields({ spike }))
-  local finding = decide({ experiment }, 0.5).findings[1]
-  lu.assertEquals({ finding.outcome, finding.worse_by_at_most }, { "undecided", math.huge })
-  pair.base = pair.head
-  lu.assertEquals(decide({ experiment }, 0.5).findings[1].outcome, "cleared")
+local function with_warning(entry, code, values)
+  return tables.merge(entry, warnings.fields({ warnings.new(code, values) }))
 end
 
-function T.a_case_whose_work_was_not_all_measured_is_never_cleared()
-  for code, values in pairs({ input_used_up = { change = "emptied" }, left_running = {} }) do
-    local experiment = noisy_experiment(random.new(19), 1, ONE_ROUND)
-    local pair = experiment.pairs[1]
-    pair.head = tables.merge(pair.head, warnings.fields({ warnings.new(code, values) }))
-    pair.base = pair.head
-    lu.assertEquals(decide({ experiment }, 0.5).undecided, { "b" }, code)
+function T.a_stored_cost_that_only_head_had_and_that_its_time_leaves_out_does_not_pass()
+  local pair = noisy_pair(random.new(18), 1, 6)
+  pair.head = with_warning(pair.head, "single_spike", { call = 20000, excess_ns = 8e7 })
+  local gate = decide({ pair }, 0.5)
+  lu.assertEquals({ status_of(gate), gate.findings[1].worse_by_at_most }, { 1, math.huge })
+  pair.base = pair.head
+  lu.assertEquals(decide({ pair }, 0.5).findings[1].outcome, "cleared")
+end
+
+function T.a_command_whose_work_was_not_all_measured_does_not_pass()
+  local pair = noisy_pair(random.new(19), 1, 6)
+  pair.head = with_warning(pair.head, "left_running", {})
+  pair.base = pair.head
+  local gate = decide({ pair }, 0.5)
+  lu.assertEquals(status_of(gate), 1)
+  lu.assertStrContains(gate.findings[1].remedy, "end the command with `wait`")
+end
+
+function T.garbage_that_was_not_collected_while_timing_counts_against_head()
+  local function status(head_bytes)
+    local pair = noisy_pair(random.new(20), 1, 20, 0.001)
+    pair.base.summary["lua.bytes"] = { value = 100, unit = "bytes" }
+    pair.head.summary["lua.bytes"] = { value = head_bytes, unit = "bytes" }
+    pair.head = with_warning(pair.head, "growing_heap", { growth_bytes = 1e7 })
+    return status_of(decide({ pair }, 0.05))
   end
+  lu.assertEquals({ status(100), status(150) }, { 0, 1 })
+end
+
+function T.only_a_sure_regression_of_the_first_call_counts()
+  local function status(ratio, noise)
+    local uniform = random.new(21)
+    local pair = noisy_pair(uniform, 1, 20, 0.001)
+    for side, ns in pairs({ base = 1e6, head = ratio * 1e6 }) do
+      for _, row in ipairs(pair[side].results) do
+        row["first-call"] = ns * (1 + noise * (row.process % 2 == (side == "base" and 0 or 1) and 1 or -1))
+      end
+      summary.summarize(pair[side], { runtime = "ns", ["first-call"] = "ns" })
+    end
+    local gate = decide({ pair }, 0.05)
+    return { status_of(gate), gate.findings[2].outcome }
+  end
+  lu.assertEquals(status(1.2, 0.01), { 3, "regression" })
+  lu.assertEquals(status(1, 0.01), { 0, "cleared" })
+  lu.assertEquals(status(1.2, 0.5), { 0, "ungated" })
+end
+
+function T.a_slow_first_call_that_only_the_later_of_two_stored_runs_has_does_not_pass()
+  local function status(side, first_ns)
+    local pair = noisy_pair(random.new(22), 1, 20, 0.001)
+    pair[side].summary["first-call"] = { value = first_ns, unit = "ns" }
+    return status_of(decide({ pair }, 0.05))
+  end
+  lu.assertEquals({ status("head", 1e6), status("base", 1e6), status("head", 11e3) }, { 1, 0, 0 })
 end
 
 function T.an_option_wins_over_the_benchmark_and_that_over_the_project_metric_by_metric()

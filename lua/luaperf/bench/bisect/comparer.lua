@@ -1,6 +1,7 @@
 --- Compares two commits of a bisection on the one case and metric whose slowdown is searched for.
 local comparing = require "luaperf.bench.compare"
 local findings = require "luaperf.results.gate.findings"
+local sequential = require "luaperf.bench.sequential"
 local sides_of = require "luaperf.bench.versions.sides"
 local signals = require "luaperf.util.signals"
 local statistics = require "luaperf.results.statistics"
@@ -53,12 +54,24 @@ function M.pair_named(experiment, name)
   return nil
 end
 
+--- Returns the finding on the slowdown's case and metric.
+---@param all luaperf.GateFinding[]
+---@param slowdown luaperf.Slowdown
+---@return luaperf.GateFinding
+local function finding_on(all, slowdown)
+  for _, finding in ipairs(all) do
+    if finding.name == slowdown.name and (finding.metric or slowdown.metric) == slowdown.metric then
+      return finding
+    end
+  end
+  return findings.unjudged(slowdown.name, slowdown.name .. " was not judged")
+end
+
 ---@param experiment luaperf.VersionExperiment
 ---@param slowdown luaperf.Slowdown
----@param threshold number
----@param risk number
+---@param all luaperf.GateFinding[]
 ---@return luaperf.Trial
-local function judge(experiment, slowdown, threshold, risk)
+local function trial_of(experiment, slowdown, all)
   local pair = assert(M.pair_named(experiment, slowdown.name))
   local failure = pair.head.error or pair.base.error
   if failure then
@@ -66,8 +79,8 @@ local function judge(experiment, slowdown, threshold, risk)
     return { finding = findings.unjudged(slowdown.name, ("%s failed: %s"):format(slowdown.name, first_line)) }
   end
   return {
-    finding = findings.of_pair(pair, { [slowdown.metric] = threshold }, risk)[1],
-    comparison = pair.judge(slowdown.metric),
+    finding = finding_on(all, slowdown),
+    comparison = findings.compare(pair, slowdown.metric),
     pair = pair,
     experiment = experiment,
   }
@@ -93,19 +106,14 @@ function Comparer:compare(base, head, threshold, is_settled)
   local options = tables.merge(self.options, { fail_over = { [slowdown.metric] = threshold } })
   local sides = sides_of.of_built(base_tree, head_tree, options, self.spec_tree)
   local experiment = comparing.measure(sides, { slowdown.case }, options)[1]
-  local risk = statistics.RISK
-  while true do
-    signals.check_interrupt()
-    -- Each look at the data is a chance of a false alarm, so each takes half of the risk that is left.
-    risk = risk / 2
-    local trial = judge(experiment, slowdown, threshold, risk)
-    local extended = not is_settled(trial.finding) and experiment.extend()
-    if not extended then
-      signals.check_interrupt()
-      return trial
-    end
-    experiment = extended
-  end
+  signals.check_interrupt()
+  local all = sequential.settle(experiment, {
+    risk = statistics.RISK,
+    is_settled = function(so_far)
+      return is_settled(finding_on(so_far, slowdown))
+    end,
+  })
+  return trial_of(experiment, slowdown, all)
 end
 
 return M

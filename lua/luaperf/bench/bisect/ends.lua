@@ -2,7 +2,6 @@
 local comparer = require "luaperf.bench.bisect.comparer"
 local comparing = require "luaperf.bench.compare"
 local findings_of = require "luaperf.results.gate.findings"
-local gates = require "luaperf.results.gate"
 local levels = require "luaperf.bench.bisect.levels"
 local signals = require "luaperf.util.signals"
 local summary = require "luaperf.results.summary"
@@ -40,10 +39,10 @@ end
 --- Judges the experiments. If the options name metrics, the findings on any other metric are left out.
 ---@param experiments luaperf.VersionExperiment[]
 ---@param options luaperf.BisectOptions
+---@param question luaperf.Question
 ---@return luaperf.GateFinding[]
----@return luaperf.VersionExperiment[] final
-local function decide(experiments, options)
-  local all, final = gates.decide(experiments, options)
+local function decide(experiments, options, question)
+  local all = comparing.decide(experiments, question)
   local project_metric = (options.project or {}).metric
   local named =
     thresholds.resolve({ fail_over = options.fail_over, metric = options.metric or project_metric })
@@ -53,7 +52,7 @@ local function decide(experiments, options)
       table.insert(kept, finding)
     end
   end
-  return kept, final
+  return kept
 end
 
 ---@param findings luaperf.GateFinding[]
@@ -71,18 +70,14 @@ end
 --- Judges the data that is there. Only if that shows no regression are the open cases measured on.
 ---@param experiments luaperf.VersionExperiment[]
 ---@param options luaperf.BisectOptions
+---@param risk number
 ---@return luaperf.GateFinding[]
----@return luaperf.VersionExperiment[] final
-local function decide_soon(experiments, options)
-  local as_they_are = {}
-  for i, experiment in ipairs(experiments) do
-    as_they_are[i] = tables.merge(experiment, { extend = function() end })
-  end
-  local findings = decide(as_they_are, options)
+local function decide_soon(experiments, options, risk)
+  local findings = decide(experiments, options, { risk = risk, within_time = true })
   if worst_regression(findings) then
-    return findings, experiments
+    return findings
   end
-  return decide(experiments, options)
+  return decide(experiments, options, { risk = risk })
 end
 
 ---@param experiments luaperf.VersionExperiment[]
@@ -129,9 +124,9 @@ end
 function M.compare(sides, listing, given, observer)
   local cases = listing.cases
   local options, is_users_threshold = with_thresholds(given, cases)
-  local first_rounds = comparing.measure(sides, cases, options, observer)
+  local experiments = comparing.measure(sides, cases, options, observer)
   signals.check_interrupt()
-  local findings, experiments = decide_soon(first_rounds, options)
+  local findings = decide_soon(experiments, options, comparing.risk_of_each(cases, options))
   signals.check_interrupt()
   local unmeasured = tables.join(failures_of(experiments), removals_of(experiments, listing.in_base))
   local ends = { findings = tables.join(findings, unmeasured) }
@@ -144,8 +139,12 @@ function M.compare(sides, listing, given, observer)
     if pair then
       local case = tables.merge(experiment.plan.case, { targets = { experiment.plan.target } })
       ends.slowdown = { case = case, name = worst.name, metric = worst.metric }
-      ends.trial =
-        { finding = worst, comparison = pair.judge(worst.metric), pair = pair, experiment = experiment }
+      ends.trial = {
+        finding = worst,
+        comparison = findings_of.compare(pair, worst.metric),
+        pair = pair,
+        experiment = experiment,
+      }
       ends.levels = levels.initial(worst, is_users_threshold)
     end
   end

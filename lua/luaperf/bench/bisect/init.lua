@@ -10,7 +10,6 @@ local ends_of = require "luaperf.bench.bisect.ends"
 local errors = require "luaperf.util.errors"
 local explain = require "luaperf.bench.explain"
 local git = require "luaperf.bench.versions.git"
-local hosts = require "luaperf.bench.measure.hosts"
 local hunt = require "luaperf.bench.bisect.hunt"
 local outcomes = require "luaperf.bench.bisect.outcome"
 local sides_of = require "luaperf.bench.versions.sides"
@@ -49,7 +48,7 @@ end
 ---@param options luaperf.BisectOptions
 ---@return luaperf.Meta
 local function describe(line, options)
-  return tables.merge(bench.new_run(hosts.processes()).meta, {
+  return tables.merge(bench.new_run().meta, {
     base = { label = options.base, commit = line[0].commit },
     head = { label = options.head or "HEAD", commit = line[#line].commit },
   })

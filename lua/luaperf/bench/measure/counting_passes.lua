@@ -23,7 +23,7 @@ local HEAP_SLOWDOWN = 1.1
 ---@type luaperf.Event[]
 local BYTES = { { name = "bytes", unit = "bytes", source = "lua.bytes", encodings = {} } }
 
---- Returns the most that all passes of a case may take. A required pass (see is_required) ignores it.
+--- Returns the most that all passes of a case may take. A required pass (see M.is_required) ignores it.
 ---@param settings luaperf.Settings
 ---@return number
 local function allowance_ns(settings)
@@ -69,6 +69,7 @@ end
 ---@field processes integer The number of processes that run it.
 ---@field calls integer
 ---@field stride integer Each process makes this many more calls than the last, so that a cost that varies cannot look exact.
+---@field skip_range integer Up to this many calls go uncounted first, so that each is as likely to be counted.
 ---@field cost_ns number The cost of a call while it is counted.
 ---@field total_ns number What the pass takes in all processes together.
 
@@ -99,6 +100,7 @@ local function new_pass(contender, pilot, events, method)
     processes = summary.PROCESSES_FOR_EXACT,
     calls = calls,
     stride = stride,
+    skip_range = 0,
     cost_ns = cost_ns,
     total_ns = summary.PROCESSES_FOR_EXACT * mean_calls * cost_ns,
   }
@@ -133,7 +135,7 @@ end
 ---@param pass luaperf.CountingPass
 ---@param settings luaperf.Settings
 ---@return boolean
-local function is_required(pass, settings)
+function M.is_required(pass, settings)
   for _, event in ipairs(pass.events) do
     if event.required then
       return true
@@ -161,7 +163,7 @@ end
 ---@param settings luaperf.Settings
 ---@return luaperf.CountingPass?
 local function fitted(pass, earlier_ns, settings)
-  if is_required(pass, settings) or earlier_ns + pass.total_ns <= limit_ns(pass, settings) then
+  if M.is_required(pass, settings) or earlier_ns + pass.total_ns <= limit_ns(pass, settings) then
     return pass
   end
   local once_ns = pass.calls * pass.cost_ns
@@ -198,32 +200,50 @@ function M.plan(pilots, settings)
   return { passes = passes, total_ns = total_ns, skipped = skipped }
 end
 
---- Returns the passes that the `nth` of the processes that count runs, each with its calls for that process.
----@param passes luaperf.CountingPass[]
----@param nth integer
----@return luaperf.CountingPass[]
-function M.for_process(passes, nth)
-  local lengthened = {}
-  for _, pass in ipairs(passes) do
-    if nth <= pass.processes then
-      table.insert(lengthened, tables.merge(pass, { calls = pass.calls + (nth - 1) * pass.stride }))
-    end
-  end
-  return lengthened
+--- Returns a pass that covers most of a life, for a cost that a short pass missed. The period of that cost
+--- is not known. So the processes start at different calls, and their lengths differ widely.
+---@param pass luaperf.CountingPass
+---@param life_calls integer
+---@return luaperf.CountingPass
+function M.lengthened(pass, life_calls)
+  local processes = summary.PROCESSES_FOR_EXACT
+  local stride = math.ceil(life_calls / 10)
+  local calls = math.max(4 * stride, pass.calls)
+  local mean_calls = life_calls / 2 + calls + (processes - 1) / 2 * stride
+  return tables.merge(pass, {
+    processes = processes,
+    calls = calls,
+    stride = stride,
+    skip_range = life_calls,
+    total_ns = processes * mean_calls * pass.cost_ns,
+  })
 end
+
+--- Returns a pass with its calls for the `nth` of the processes that run it.
+---@param pass luaperf.CountingPass
+---@param nth integer
+---@return luaperf.CountingPass
+function M.for_process(pass, nth)
+  return tables.merge(pass, { calls = pass.calls + (nth - 1) % summary.PROCESSES_FOR_EXACT * pass.stride })
+end
+
+--- The batches that one process counted, by the method of their pass.
+---@alias luaperf.CountedBatches table<"heap"|"hook", luaperf.Batch[]>
 
 --- Runs passes in a team's workers.
 ---@param team luaperf.Team
 ---@param passes luaperf.CountingPass[]
----@return luaperf.Batch[][][] batches By contender, and then by pass.
-function M.run(team, passes)
+---@param offset number Where in its skip_range each pass begins, from 0 to 1.
+---@return luaperf.CountedBatches[] counted By contender.
+function M.run(team, passes, offset)
   local counted = {}
   for i in ipairs(team.contenders) do
     counted[i] = {}
   end
   for _, pass in ipairs(passes) do
+    team:run_calls(pass.contender, math.floor(offset * pass.skip_range), pass.cost_ns)
     team:call(pass.contender, "select_events", pass.events)
-    table.insert(counted[pass.contender], team:run_calls(pass.contender, pass.calls, pass.cost_ns))
+    counted[pass.contender][pass.method] = team:run_calls(pass.contender, pass.calls, pass.cost_ns)
   end
   return counted
 end

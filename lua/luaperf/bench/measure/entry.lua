@@ -3,6 +3,7 @@
 --- A contender is one of the things that are measured side by side. Its entry has its rows, each with the
 --- figures of one batch of calls, and their summary. A benchmark with phases has an entry for each phase.
 local count_quality = require "luaperf.bench.measure.count_quality"
+local directions = require "luaperf.results.directions"
 local doubts = require "luaperf.bench.measure.warnings"
 local extra_metrics = require "luaperf.bench.measure.extra_metrics"
 local metrics = require "luaperf.results.metrics"
@@ -111,22 +112,24 @@ end
 ---@class luaperf.EntryFigures
 ---@field results luaperf.Row[]
 ---@field counts luaperf.Row[]
+---@field lifetime_calls integer
 ---@field summary table<string, luaperf.Estimate>
 
 --- Returns the rows and their summary, without the counts that would mislead.
 ---@param measurement luaperf.Measurement
 ---@param job luaperf.Job
 ---@param own table<string, string> The units of the benchmark's own metrics.
----@param single luaperf.ExtraMetrics Those of single calls.
+---@param sampled luaperf.ExtraMetrics Those of the samples.
 ---@return luaperf.EntryFigures
 ---@return luaperf.CountQuality
-local function figures_of(measurement, job, own, single)
+local function figures_of(measurement, job, own, sampled)
   local figures = {
     results = rows.results(measurement, job.run),
-    counts = tables.join(rows.counts(measurement, job.run), single.rows),
+    counts = tables.join(rows.counts(measurement, job.run), sampled.rows),
+    lifetime_calls = measurement.lifetime_calls,
     summary = {},
   }
-  local units = tables.merge(measured_units(measurement, job.settings), single.units, own)
+  local units = tables.merge(measured_units(measurement, job.settings), sampled.units, own)
   summary.summarize(figures --[[@as luaperf.Entry]], units)
   local quality = count_quality.judge(measurement, job.settings, figures.summary)
   local all_rows = tables.join(figures.results, figures.counts)
@@ -148,11 +151,27 @@ local function named_events(settings)
   if not settings.events_named then
     return nil
   end
-  local named = {}
+  local named = tables.merge(settings.named_figures)
   for _, event in ipairs(settings.events) do
     named[event.name] = true
   end
   return next(named) and named
+end
+
+--- Returns an entry's `better`. The spec wins over a command's result file.
+---@param measurement luaperf.Measurement
+---@param job luaperf.Job
+---@param estimates table<string, luaperf.Estimate>
+---@return luaperf.Directions?
+local function directions_of(measurement, job, estimates)
+  local reported
+  for _, timed in ipairs(measurement.timed) do
+    for _, batch in ipairs(timed.batches) do
+      reported = directions.combine(reported, batch.own_directions)
+    end
+  end
+  local own = directions.combine(reported, measurement.contender.case.better)
+  return directions.resolve(own, estimates, job.settings.directions)
 end
 
 --- Returns the entry called `name`, with its rows, summary and warnings.
@@ -163,17 +182,18 @@ end
 ---@return luaperf.Entry
 local function entry_of(measurement, job, rivals, name)
   local own = own_units(measurement)
-  local single = extra_metrics.of_single_calls(measurement, job.run, own)
-  local figures, quality = figures_of(measurement, job, own, single)
+  local sampled = extra_metrics.of_samples(measurement, job.run, own)
+  local figures, quality = figures_of(measurement, job, own, sampled)
   local unresolved = doubts.is_unresolved(measurement, figures)
   local rates = extra_metrics.of_throughput(measurement, unresolved, own)
   local details = {
     total_iterations = measurement.calls,
     named = named_events(job.settings),
+    better = directions_of(measurement, job, figures.summary),
     summary = tables.merge(figures.summary, throughput.estimates(rates.throughput, figures.summary.runtime)),
     throughput = rates.throughput,
-    missing = tables.merge(quality.missing, single.missing, rates.missing),
-    notes = tables.merge(quality.notes, single.notes, rates.notes),
+    missing = tables.merge(quality.missing, sampled.missing, rates.missing),
+    notes = tables.merge(quality.notes, sampled.notes, rates.notes),
     coverage = quality.coverage,
     unresolved = unresolved or nil,
     gc = measurement.pilot.gc,
@@ -213,15 +233,14 @@ local function of_phase(measurement, phase, is_last)
   local counted = {}
   for process, passes in ipairs(measurement.counted) do
     counted[process] = {}
-    for pass, batches in ipairs(passes) do
-      counted[process][pass] = batches_of_phase(batches, phase)
+    for method, batches in pairs(passes) do
+      counted[process][method] = batches_of_phase(batches, phase)
     end
   end
-  local single = measurement.single
-  if single then
-    single = tables.merge(single, { samples = { single.samples[phase] } })
-  end
-  return tables.merge(measurement, { timed = timed, counted = counted, single = single })
+  return tables.merge(
+    measurement,
+    { timed = timed, counted = counted, samples = { measurement.samples[phase] } }
+  )
 end
 
 --- Returns the entries of a contender that was measured: one for each phase, or just one.

@@ -1,4 +1,4 @@
---- Works out an entry's metrics that are measured only on request: throughput, percentiles and lua.peak.
+--- Works out an entry's metrics that do not come from its timed batches: throughput, and those of its samples.
 ---
 --- A benchmark may have a metric of its own under one of these names. That one is kept, and a note says so.
 --- A measurement is all that was measured of one contender (sampling.lua), here as if it had only one phase.
@@ -16,7 +16,11 @@ local MAX_AMOUNT_SPREAD = 1.05
 
 local NAME_TAKEN = "this is the benchmark's own metric, so luaperf's figure of that name is left out"
 local MAX_IS_MEAN = "the slowest call of each process, averaged over the processes"
+local ALL_PHASES = "this is what all the phases keep together"
 local TOO_FAST = "the call is too short for the clock; do more work in each call"
+
+--- Every other figure of a sample is in bytes.
+local IS_TIME = tables.set({ metrics.FIRST_CALL, metrics.LATE_CALL, table.unpack(metrics.PERCENTILES) })
 
 ---@class luaperf.ExtraMetrics
 ---@field rows luaperf.Row[] They belong in the entry's `counts`.
@@ -26,8 +30,9 @@ local TOO_FAST = "the call is too short for the clock; do more work in each call
 ---@field notes table<string, string>
 
 --- Returns the mean of each figure over the processes.
----@param samples luaperf.SingleCallSample[]
----@return table<string, number>
+---@param samples luaperf.ProcessSample[]
+---@return table<string, number> means
+---@return table<string, number[]> values
 local function means_of(samples)
   local values = {}
   for _, sample in ipairs(samples) do
@@ -40,36 +45,39 @@ local function means_of(samples)
   for name, list in pairs(values) do
     means[name] = statistics.mean(list)
   end
-  return means
+  return means, values
 end
 
---- Returns the metrics that come from single calls.
+--- Returns the metrics that come from samples.
 ---@param measurement luaperf.Measurement
 ---@param run string The id of the run.
 ---@param own table<string, any> The benchmark's own metrics, by name.
 ---@return luaperf.ExtraMetrics
-function M.of_single_calls(measurement, run, own)
+function M.of_samples(measurement, run, own)
   local extra = { rows = {}, units = {}, missing = {}, notes = {} }
-  local single = measurement.single
-  if not single then
-    return extra
+  local samples = measurement.samples[1]
+  local means, values = means_of(samples)
+  if measurement.percentile_facts then
+    extra.missing = percentiles.missing(measurement.percentile_facts, means)
   end
-  local samples = single.samples[1]
-  local means = means_of(samples)
-  local is_percentile = tables.set(metrics.PERCENTILES)
-  if single.facts then
-    extra.missing = percentiles.missing(single.facts, means)
+  for name, reason in pairs(measurement.unmeasured) do
+    if not means[name] then
+      extra.missing[name] = reason
+    end
   end
   for name in pairs(tables.merge(means, extra.missing)) do
     if own[name] then
       extra.missing[name] = nil
       extra.notes[name] = NAME_TAKEN
     elseif not extra.missing[name] then
-      extra.units[name] = is_percentile[name] and "ns" or "bytes"
+      extra.units[name] = IS_TIME[name] and "ns" or "bytes"
     end
   end
-  if extra.units.max and samples[#samples].process > 1 then
+  if extra.units.max and #values.max > 1 then
     extra.notes.max = MAX_IS_MEAN
+  end
+  if extra.units[metrics.RETAINED] and measurement.contender.case.phases[measurement.contender.target] then
+    extra.notes[metrics.RETAINED] = ALL_PHASES
   end
   for _, sample in ipairs(samples) do
     local figures = {}

@@ -4,7 +4,6 @@
 --- A worker runs the measured code, on the orders (worker/serve.lua) of the coordinator, which is this
 --- process. A subject is the target inside a worker (worker/subject.lua). A sibling is a worker that is
 --- forked from another.
-local application = require "luaperf.util.application"
 local core = require "luaperf.core"
 local core_kinds = require "luaperf.counters.core_kinds"
 local fault = require "luaperf.worker.fault"
@@ -31,11 +30,11 @@ local M = {}
 ---@field follow (fun(cpu: integer): any)? Keeps the coordinator on a CPU until the result is closed.
 ---@field tick_ns integer? The period of the kernel's tick, if batches are to be kept clear of it.
 ---@field single boolean? There is only one process. It is the user's, so its CPU and heap are left alone.
----@field core_kinds luaperf.CoreKind[]? The kinds of core that the workers may run on, if the machine has several.
 
 --- The function of the spec that is blamed if a worker hangs or dies during an order.
 ---@type table<luaperf.Order, luaperf.SpecStep>
 local STEP_OF_ORDER = {
+  reload = "setup",
   setup = "setup",
   batch = "run",
   time_calls = "run",
@@ -87,15 +86,21 @@ local function cpu_for_team(kind, uniform)
   return kind.cpus[1 + math.floor(uniform() * #kind.cpus)]
 end
 
+--- Returns the kind of core on which workers run, or nil if the machine has only one.
+---@return luaperf.CoreKind?
+function M.core_kind()
+  return core_kinds.choose(core_kinds.usable())
+end
+
 --- Returns a host that starts a fresh process for each worker. They all run on one kind of core.
+---@param may_pin_itself boolean? This process may change its own CPUs.
 ---@return luaperf.Host
-function M.processes()
+function M.processes(may_pin_itself)
   local uniform = random.new()
-  local kind = core_kinds.choose(core_kinds.usable())
+  local kind = M.core_kind()
   return {
     now = core.now,
     random = uniform,
-    core_kinds = { kind },
     tick_ns = core.tick_period(),
     cpu = function()
       return cpu_for_team(kind, uniform)
@@ -106,7 +111,7 @@ function M.processes()
     end,
     -- A turn takes three times as long to hand over if it wakes another CPU. But a program that only uses
     -- luaperf as a library must keep its own choice of CPUs.
-    follow = application.own_process and core.pin or nil,
+    follow = may_pin_itself and core.pin or nil,
   }
 end
 
@@ -183,7 +188,6 @@ function M.this_process(benchmark, failures)
   local host = {
     now = core.now,
     random = random.new(),
-    core_kinds = core_kinds.usable(),
     cpu = core.current_cpu,
     start = start,
     single = true,

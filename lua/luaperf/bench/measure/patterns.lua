@@ -3,6 +3,7 @@
 ---
 --- A step is a short batch of calls (stepper.lua). A spike is a step that is slower than its neighbours. A
 --- period is the number of calls after which a cost comes again.
+local metrics = require "luaperf.results.metrics"
 local quantile = require "luaperf.util.quantile"
 
 local M = {}
@@ -23,8 +24,8 @@ local LARGE_SPIKE_NS = 3e6
 local SIZE_RANGES = 16
 local SIZE_RATIO = 0.6
 
---- Collecting costs up to about 1 ns a byte, so slower allocation than this cannot matter.
-local MIN_BYTES_PER_NS = 0.005
+--- Slower allocation than this cannot matter, because collecting it takes under 0.5% of the time.
+local MIN_BYTES_PER_NS = 0.005 / metrics.COLLECTING_NS_PER_BYTE
 
 --- Returns what the steps cost, from step `first` on.
 ---@param steps luaperf.Batch[]

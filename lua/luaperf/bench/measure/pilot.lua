@@ -1,9 +1,5 @@
 --- The pilot is the first process of each contender. It does the whole warm-up and runs far longer than the
 --- later workers will, to learn how those must be run.
----
---- A contender is one of the things that are measured side by side, and a team is one worker for each. A step
---- is a short batch of calls, and a spike is a step that is slower than its neighbours. An external perf is
---- the `perf stat` program, which does the counting if the backend is "perf".
 local counting_passes = require "luaperf.bench.measure.counting_passes"
 local findings = require "luaperf.bench.measure.findings"
 local options = require "luaperf.bench.suite.settings"
@@ -11,7 +7,6 @@ local patterns = require "luaperf.bench.measure.patterns"
 local steppers = require "luaperf.bench.measure.stepper"
 local tables = require "luaperf.util.tables"
 local teams = require "luaperf.bench.measure.team"
-local used_input = require "luaperf.bench.measure.used_input"
 
 local M = {}
 
@@ -52,7 +47,9 @@ local MIN_WARMUP_NS = 300e3
 ---@field notes table<string, string> For each event whose count has a limit, that limit.
 ---@field threaded boolean The code works in other threads or processes.
 ---@field has_helpers boolean The code has started threads or processes, which may be idle.
----@field input luaperf.InputUse
+---@field calls integer All the calls that it made in steps.
+---@field life luaperf.Step[] The steps after those that the later workers discard.
+---@field kept_bytes integer? How much more its heap held at the end than after the first call, without garbage.
 ---@field left_running luaperf.LeftRunning? The first run of a command left processes running.
 ---@field growth_bytes number? What the heap gained, if it only grew.
 ---@field single_spike luaperf.Spike? A cost of the code's own that did not come a second time.
@@ -65,6 +62,7 @@ local MIN_WARMUP_NS = 300e3
 
 ---@class luaperf.Pilot
 ---@field results luaperf.PilotResult[] One for each contender.
+---@field has_counted boolean The steps counted allocations, so their times are a little too long.
 ---@field any_threaded boolean Some contender has other threads or processes, which would inherit a pinning.
 ---@field overhead luaperf.Overhead The first estimate of what a team costs.
 ---@field spent_ns number What the pilot took, without what the budget leaves out.
@@ -80,7 +78,8 @@ local MIN_WARMUP_NS = 300e3
 ---@field limit_ns number The longest that a worker of this contender may run in steps.
 ---@field threaded boolean
 ---@field has_helpers boolean
----@field input luaperf.InputUse
+---@field first_counted integer? The first step of those that counted the allocations.
+---@field kept_bytes integer?
 ---@field missing table<string, string>
 ---@field notes table<string, string>
 
@@ -91,6 +90,14 @@ local MIN_WARMUP_NS = 300e3
 ---@field preview luaperf.CountingPreview
 ---@field gc string?
 ---@field lua_release string?
+
+--- Returns whether calls are so slow that the pilot's timings are kept as results.
+---@param cost_ns number
+---@param settings luaperf.Settings
+---@return boolean
+function M.is_slow(cost_ns, settings)
+  return cost_ns > settings.time_ns / 10
+end
 
 ---@param contender luaperf.Contender
 ---@return boolean
@@ -114,6 +121,37 @@ local function can_share_cpu(team)
   return true
 end
 
+--- Returns whether every worker has made a step, and the latest of each had quick calls.
+---@param all luaperf.Stepper[]
+---@param settings luaperf.Settings
+---@return boolean
+local function are_all_quick(all, settings)
+  for _, stepper in ipairs(all) do
+    local step = stepper.steps[#stepper.steps]
+    if not step or M.is_slow(step.busy_ns / step.calls, settings) then
+      return false
+    end
+  end
+  return true
+end
+
+--- Has the workers count their allocations from now on, which shows those that come only rarely.
+---@param team luaperf.Team
+---@param all luaperf.Stepper[]
+---@return table<integer, integer> first_counted By contender, the first step whose counts can be used.
+local function count_allocations(team, all)
+  local first_counted = {}
+  for i, stepper in ipairs(all) do
+    local events = options.lifelong_events(team.settings, team.contenders[i])
+    if #events > 0 then
+      team:call(i, "select_events", tables.join(options.events_of(team.settings, "kernel"), events))
+      -- A collection has shrunk Lua's stack, and the next step is charged for growing it again.
+      first_counted[i] = #stepper.steps + 2
+    end
+  end
+  return first_counted
+end
+
 --- Warms the workers up, and then runs them on. They take turns, so that they meet the same machine.
 ---@param team luaperf.Team
 ---@return luaperf.PilotSteps[]
@@ -123,9 +161,18 @@ local function run_steps(team)
   local limit_ns = LONGEST_SHARE * time_each_ns
   local all = {}
   local at_start = {}
-  for i, contender in ipairs(team.contenders) do
+  local first_heaps = {}
+  local first_counted
+  for i in ipairs(team.contenders) do
     local missing, notes = team:call(i, "select_events", options.events_of(settings, "kernel"))
-    all[i] = steppers.new(team, i, used_input.is_watched(contender))
+    all[i] = steppers.new(team, i, function()
+      if #all[i].steps == 1 then
+        first_heaps[i] = team:reachable_bytes(i)
+      end
+      if not first_counted and are_all_quick(all, settings) then
+        first_counted = count_allocations(team, all)
+      end
+    end)
     at_start[i] = { missing = missing, notes = notes, elsewhere_ns = team:call(i, "cpu_elsewhere") }
   end
 
@@ -152,6 +199,7 @@ local function run_steps(team)
     while stepper.elapsed_ns < limit_ns and patterns.heap_cycle(stepper.steps).growth_bytes do
       stepper:extend(limit_ns)
     end
+    local last_heap = first_heaps[i] and team:reachable_bytes(i)
     stepped[i] = {
       contender = team.contenders[i],
       steps = stepper.steps,
@@ -162,7 +210,8 @@ local function run_steps(team)
       limit_ns = limit_ns,
       threaded = threaded,
       has_helpers = team:call(i, "has_helpers"),
-      input = used_input.ask(team, i, stepper.steps),
+      first_counted = first_counted and first_counted[i],
+      kept_bytes = last_heap and last_heap - first_heaps[i],
       missing = at_start[i].missing,
       notes = at_start[i].notes,
     }
@@ -270,6 +319,20 @@ local function call_pattern(stepped, found, heap, switching_ns, settings)
   }
 end
 
+--- Returns the steps after those that the later workers discard.
+---@param stepped luaperf.PilotSteps
+---@param pattern luaperf.CallPattern
+---@param settings luaperf.Settings
+---@return luaperf.Step[]
+local function life_of(stepped, pattern, settings)
+  local steps = stepped.steps
+  local first = math.max(stepped.first_counted or 2, settings.always_warm and stepped.warmup_steps + 1 or 0)
+  while steps[first] and steps[first - 1].calls_so_far < pattern.warmup_calls do
+    first = first + 1
+  end
+  return table.move(steps, first, #steps, 1, {})
+end
+
 --- Returns the spike of the last group that has no period, if there is one.
 ---@param groups luaperf.SpikeGroup[]
 ---@return luaperf.Spike?
@@ -309,6 +372,7 @@ function M.run(job, contenders)
 
   local results = {}
   local any_threaded = false
+  local has_counted = false
   local outside_budget_ns = team.user_ns
   for i, stepped in ipairs(all_stepped) do
     local found = { slow_calls = 0, groups = {}, unconfirmed = {} }
@@ -322,8 +386,9 @@ function M.run(job, contenders)
       outside_budget_ns = outside_budget_ns + stepped.warmup_ns
     end
     local heap = patterns.heap_cycle(stepped.steps)
+    local pattern = call_pattern(stepped, found, heap, answers[i].switching_ns, settings)
     results[i] = {
-      pattern = call_pattern(stepped, found, heap, answers[i].switching_ns, settings),
+      pattern = pattern,
       steps = stepped.steps,
       steady_steps = table.move(stepped.steps, stepped.warmup_steps + 1, #stepped.steps, 1, {}),
       calibration = answers[i].calibration,
@@ -331,7 +396,9 @@ function M.run(job, contenders)
       notes = stepped.notes,
       threaded = stepped.threaded or is_command(stepped.contender),
       has_helpers = stepped.has_helpers,
-      input = stepped.input,
+      calls = stepped.steps[#stepped.steps].calls_so_far,
+      life = life_of(stepped, pattern, settings),
+      kept_bytes = stepped.kept_bytes,
       left_running = stepped.steps[1].left_running,
       growth_bytes = heap.growth_bytes,
       single_spike = single_spike(found.groups),
@@ -343,11 +410,13 @@ function M.run(job, contenders)
       loaded = loaded[i],
     }
     any_threaded = any_threaded or results[i].threaded or stepped.has_helpers
+    has_counted = has_counted or stepped.first_counted ~= nil
   end
 
   local warmups_ns = settings.always_warm and #contenders * settings.warmup_ns or 0
   return {
     results = results,
+    has_counted = has_counted,
     any_threaded = any_threaded,
     overhead = { own_ns = start_ns, user_ns = setup_ns + warmups_ns },
     spent_ns = job.host.now() - started_ns - outside_budget_ns,

@@ -48,6 +48,17 @@ function M.charged(measurement)
   return charged
 end
 
+--- Returns whether the preempted time is charged to the code in most processes.
+---@param measurement luaperf.Measurement
+---@return boolean
+function M.is_mostly_charged(measurement)
+  local charged = 0
+  for _, is_charged in ipairs(M.charged(measurement)) do
+    charged = charged + (is_charged and 1 or 0)
+  end
+  return 2 * charged > #measurement.timed
+end
+
 --- Returns the shares of the elapsed time in which the code was kept off the CPU.
 ---@param measurement luaperf.Measurement
 ---@return number left_out

@@ -38,7 +38,8 @@ end
 --- Returns the mean of each metric in a file, or NaN if one of its values is not a finite number. Raises
 --- unless the file holds the results of exactly one benchmark.
 ---@param file luaperf.ResultFile
----@return table<string, number>
+---@return table<string, number> means
+---@return luaperf.Directions stated
 local function means_in(file)
   -- Few benchmarks have a result file, so the readers are loaded only when one does.
   local load = require "luaperf.results.load"
@@ -55,7 +56,7 @@ local function means_in(file)
       means[warning.values.metric] = NAN
     end
   end
-  return means
+  return means, entries[1].better or {}
 end
 
 --- Returns the sum, over the files, of each metric's mean. A metric that luaperf measures too, such as
@@ -64,11 +65,13 @@ end
 ---@param files luaperf.ResultFile[] One from each call of a batch.
 ---@param counts table<string, integer> What luaperf counted in that batch.
 ---@param contender luaperf.Contender
----@return table<string, number>
+---@return table<string, number> sums
+---@return luaperf.Directions better Which way each is better, as far as the files say.
 function M.sum(files, counts, contender)
   local sums = {}
+  local better = {}
   for _, file in ipairs(files) do
-    local valid, means = pcall(means_in, file)
+    local valid, means, stated = pcall(means_in, file)
     if not valid then
       local line = fault.line_of(contender.case, contender.target, "run")
       worker.fail(("%s:%d: %s"):format(contender.case.file, line, means), contender)
@@ -77,9 +80,10 @@ function M.sum(files, counts, contender)
       local is_taken = metric == "runtime" or counts[metric] or summary.EVIDENCE[metric]
       local name = is_taken and "own-" .. metric or metric
       sums[name] = (sums[name] or 0) + mean
+      better[name] = better[name] or stated[metric]
     end
   end
-  return sums
+  return sums, better
 end
 
 return M

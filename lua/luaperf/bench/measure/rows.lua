@@ -3,10 +3,9 @@
 ---
 --- A window is the stretch between two readings of the clock and the counters. It is a whole batch, or a
 --- single call if the benchmark has prepare or phases. Calibration found what one window adds.
----
---- A batch is some calls that are timed together. init.lua defines a contender and an entry.
 local preemption = require "luaperf.bench.measure.preemption"
 local tables = require "luaperf.util.tables"
+local text = require "luaperf.util.text"
 
 local M = {}
 
@@ -36,7 +35,7 @@ end
 
 ---@param batches luaperf.Batch[]
 ---@return integer
-local function total_calls(batches)
+function M.total_calls(batches)
   local calls = 0
   for _, batch in ipairs(batches) do
     calls = calls + batch.calls
@@ -89,6 +88,41 @@ local function batch_figures(measurement, batch, charges_preemption)
   return figures
 end
 
+--- Returns the average time of a call in some batches that are not rows. A contender without phases counts as
+--- having one.
+---@param measurement luaperf.Measurement
+---@param batches luaperf.Batch[]
+---@return number[] times_ns By phase.
+function M.call_times(measurement, batches)
+  local calls = M.total_calls(batches)
+  local added_ns = M.windows(measurement.contender, calls, #batches) * measurement.pilot.calibration.window_ns
+  local totals_ns = {}
+  for _, batch in ipairs(batches) do
+    for phase, sum in ipairs(batch.phases or { batch }) do
+      local preempted_ns = measurement.charges_preemption and 0 or sum.preempted_ns
+      totals_ns[phase] = (totals_ns[phase] or 0) + sum.wall_ns - preempted_ns
+    end
+  end
+  local times_ns = {}
+  for phase, total_ns in ipairs(totals_ns) do
+    times_ns[phase] = math.max(total_ns - added_ns, 0) / calls
+  end
+  return times_ns
+end
+
+--- Returns those times as one process's samples of a metric.
+---@param measurement luaperf.Measurement
+---@param batches luaperf.Batch[]
+---@param metric string
+---@return luaperf.Sample[] samples By phase.
+function M.time_samples(measurement, batches, metric)
+  local samples = {}
+  for phase, ns in ipairs(M.call_times(measurement, batches)) do
+    samples[phase] = { calls = M.total_calls(batches), figures = { [metric] = ns } }
+  end
+  return samples
+end
+
 --- Returns an entry's `results`: a row for each timed batch.
 ---@param measurement luaperf.Measurement
 ---@param run string The id of the run.
@@ -125,6 +159,19 @@ local function total_count(batches, name)
   return total
 end
 
+--- Returns the counts for one call in some batches. A count that any of them lost is absent.
+---@param batches luaperf.Batch[]
+---@return table<string, number>
+function M.mean_counts(batches)
+  local calls = M.total_calls(batches)
+  local means = {}
+  for name in pairs(batches[1].counts) do
+    local total = total_count(batches, name)
+    means[name] = total and per_call(total, calls)
+  end
+  return means
+end
+
 --- Returns an entry's `counts`. An external perf gives one row for all the timed batches of a process, and
 --- each counting pass gives one row for each process that ran it.
 ---@param measurement luaperf.Measurement
@@ -134,20 +181,17 @@ function M.counts(measurement, run)
   local rows = {}
   for process, timed in ipairs(measurement.timed) do
     if timed.perf then
-      local calls = total_calls(timed.batches)
+      local calls = M.total_calls(timed.batches)
       local windows = M.windows(measurement.contender, calls, #timed.batches)
       local figures = net_counts(measurement, timed.perf.counts, calls, windows)
       table.insert(rows, tables.merge(M.origin(measurement, run, process, calls), figures))
     end
   end
   for process, passes in ipairs(measurement.counted) do
-    for _, batches in ipairs(passes) do
-      local row = M.origin(measurement, run, process, total_calls(batches))
-      for name in pairs(batches[1].counts) do
-        local total = total_count(batches, name)
-        row[name] = total and per_call(total, row.iterations)
-      end
-      table.insert(rows, row)
+    for _, method in ipairs(text.keys(passes)) do
+      local batches = passes[method]
+      local origin = M.origin(measurement, run, process, M.total_calls(batches))
+      table.insert(rows, tables.merge(origin, M.mean_counts(batches)))
     end
   end
   return rows

@@ -6,7 +6,6 @@
 local options = require "luaperf.bench.suite.settings"
 local percentiles = require "luaperf.bench.measure.percentiles"
 local plans = require "luaperf.bench.measure.plan"
-local preemption = require "luaperf.bench.measure.preemption"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local team_run = require "luaperf.bench.measure.team_run"
@@ -26,17 +25,6 @@ local PEAK_NS = 2e6
 
 --- One order looks for the peak in no more calls than this, because a collection may come before each.
 local MAX_PEAK_CALLS_IN_ORDER = 64
-
---- What one process found in one phase.
----@class luaperf.SingleCallSample
----@field process integer Counts these processes from 1.
----@field calls integer
----@field figures table<string, number>
-
---- What the calls of one contender showed.
----@class luaperf.SingleCalls
----@field samples luaperf.SingleCallSample[][] By phase.
----@field facts luaperf.PercentileFacts? It is absent unless percentiles were asked for.
 
 ---@param settings luaperf.Settings
 ---@return boolean
@@ -92,17 +80,6 @@ local function plan_timing(measurements, settings, setup_ns)
   return processes, all_facts
 end
 
---- Returns whether the time in which other work had the CPU was charged to the code in most processes.
----@param measurement luaperf.Measurement
----@return boolean
-local function charges_preemption(measurement)
-  local charged = 0
-  for _, is_charged in ipairs(preemption.charged(measurement)) do
-    charged = charged + (is_charged and 1 or 0)
-  end
-  return 2 * charged > #measurement.timed
-end
-
 --- Returns the length of one order to a worker, which must stay far below the timeout.
 ---@param settings luaperf.Settings
 ---@return number
@@ -124,7 +101,7 @@ local function time_calls(team, measurements, all_facts)
     local in_time = math.ceil(order_ns(team.settings) / single_cost_ns(measurement))
     local turn_calls = math.min(in_time, MAX_TIMES_IN_TURN // phases)
     workloads[i] = { calls = all_facts[i].calls, batches = math.ceil(all_facts[i].calls / turn_calls) }
-    charges[i] = charges_preemption(measurement)
+    charges[i] = measurement.charges_preemption
     times_ns[i] = {}
     for phase = 1, phases do
       times_ns[i][phase] = {}
@@ -154,6 +131,9 @@ local function find_peaks(team, i, measurement)
   local cost_ns = single_cost_ns(measurement)
   local pattern = measurement.pilot.pattern
   local calls = math.max(math.ceil(PEAK_NS / cost_ns), pattern.code_period, pattern.step_calls)
+  if measurement.allocates_rarely then
+    calls = math.max(calls, measurement.lifetime_calls)
+  end
   local order_calls = math.min(math.ceil(order_ns(team.settings) / cost_ns), MAX_PEAK_CALLS_IN_ORDER)
   local figures = {}
   team:call(i, "select_events", events)
@@ -188,7 +168,8 @@ end
 ---@param measurements luaperf.Measurement[] What the timing found.
 ---@param setup_ns number What the setups of one team take.
 ---@param next_task fun(): luaperf.TeamTask Says how the next team is warmed up.
----@return luaperf.SingleCalls[] One for each contender.
+---@return luaperf.TeamSamples[]
+---@return luaperf.PercentileFacts[]? facts For each contender, if percentiles were asked for.
 function M.run(job, measurements, setup_ns, next_task)
   local settings = job.host.single and tables.merge(job.settings, { processes = 1 }) or job.settings
   local timing_teams, all_facts = plan_timing(measurements, settings, setup_ns)
@@ -201,35 +182,34 @@ function M.run(job, measurements, setup_ns, next_task)
     peak_teams = 0
   end
 
-  local found = {}
-  for i, measurement in ipairs(measurements) do
-    found[i] = { samples = {}, facts = settings.percentiles and all_facts[i] or nil }
-    for phase = 1, count_phases(measurement.contender) do
-      found[i].samples[phase] = {}
-    end
-  end
+  local all = {}
   for process = 1, math.max(timing_teams, peak_teams) do
     local task = next_task()
     local team <close> = teams.new(job, task.contenders)
     team_run.start_and_warm_up(team, task, {})
     if process <= timing_teams then
+      local samples = {}
       for i, by_phase in ipairs(time_calls(team, measurements, all_facts)) do
+        samples[i] = {}
         for phase, times_ns in ipairs(by_phase) do
-          local figures = percentiles.of(times_ns, all_facts[i].clock_ns)
-          table.insert(found[i].samples[phase], { process = process, calls = #times_ns, figures = figures })
+          samples[i][phase] = { calls = #times_ns, figures = percentiles.of(times_ns, all_facts[i].clock_ns) }
         end
       end
+      table.insert(all, samples)
     end
     if process <= peak_teams then
+      local samples = {}
       for _, i in ipairs(with_peak) do
         local calls, by_phase = find_peaks(team, i, measurements[i])
+        samples[i] = {}
         for phase, figures in ipairs(by_phase) do
-          table.insert(found[i].samples[phase], { process = process, calls = calls, figures = figures })
+          samples[i][phase] = { calls = calls, figures = figures }
         end
       end
+      table.insert(all, samples)
     end
   end
-  return found
+  return all, settings.percentiles and all_facts or nil
 end
 
 return M

@@ -14,9 +14,6 @@ local STEP_NS = 200e3
 --- gets its steps sooner, but is charged the same, so that it stops after as many calls.
 local HANDOVER_NS = 100e3
 
---- A worker that watches its input makes this many calls one at a time, and looks at the input after each.
-local WATCHED_CALLS = 2
-
 ---@class luaperf.Step: luaperf.Batch
 ---@field calls_so_far integer The calls that the process has made, including those of this step.
 
@@ -27,19 +24,16 @@ local WATCHED_CALLS = 2
 ---@field calls_so_far integer
 ---@field step_calls integer The number of calls in the next step.
 ---@field elapsed_ns number The time that all the steps took.
----@field watches_input boolean The worker watches what the calls do to its input.
+---@field after_step fun()?
 local Stepper = {}
 Stepper.__index = Stepper
 
 --- Returns a stepper for one worker of a team.
 ---@param team luaperf.Team
 ---@param index integer The place in the team of a worker that has made no call yet.
----@param watches_input? boolean Has the worker watch what the calls do to its input.
+---@param after_step? fun() Is called after each step. Its time is not part of the step's.
 ---@return luaperf.Stepper
-function M.new(team, index, watches_input)
-  if watches_input then
-    team:call(index, "watch_input")
-  end
+function M.new(team, index, after_step)
   return setmetatable({
     team = team,
     index = index,
@@ -47,7 +41,7 @@ function M.new(team, index, watches_input)
     calls_so_far = 0,
     step_calls = 1,
     elapsed_ns = 0,
-    watches_input = watches_input or false,
+    after_step = after_step,
   }, Stepper)
 end
 
@@ -84,14 +78,11 @@ function Stepper:step()
   self.calls_so_far = self.calls_so_far + batch.calls
   table.insert(self.steps, tables.merge(batch, { calls_so_far = self.calls_so_far }))
   self.step_calls = next_step_calls(self.steps)
-  if self.watches_input and self.calls_so_far <= WATCHED_CALLS then
-    self.team:call(self.index, "note_call")
-  end
-  if self.watches_input and self.calls_so_far < WATCHED_CALLS then
-    self.step_calls = 1
-  end
   if #self.steps == 1 then
     self.team:check(self.index)
+  end
+  if self.after_step then
+    self.after_step()
   end
 end
 

@@ -30,6 +30,7 @@ local MAX_BATCH_NS = 10e6
 ---@field coverage table<string, number> For each event that was counted only part of the time, that share.
 ---@field phases luaperf.WindowSum[]? What each phase took, if the benchmark has phases.
 ---@field own_metrics table<string, number>? The metrics in a command's result file, summed over the calls.
+---@field own_directions luaperf.Directions? Which way each of those is better, as far as the file says.
 ---@field peak_is_upper_bound boolean? A command's peak memory was too low to be seen.
 ---@field left_running luaperf.LeftRunning? A command left processes running.
 
@@ -40,7 +41,7 @@ local MAX_BATCH_NS = 10e6
 ---@field contenders luaperf.Contender[]
 ---@field workers luaperf.Worker[] One for each contender.
 ---@field order integer[] The order in which workers are served outside the timing. It is random, to favour none.
----@field first_batches luaperf.Batch[] For each worker, the batch that had its very first call.
+---@field ballast integer The number of extra live strings in each worker.
 ---@field cpu integer? The CPU to which the workers are pinned.
 ---@field user_ns number The time so far in what the budget leaves out: setup, check, teardown and the like.
 local Team = {}
@@ -58,7 +59,7 @@ function M.new(job, contenders)
     contenders = contenders,
     workers = {},
     order = {},
-    first_batches = {},
+    ballast = 0,
     user_ns = 0,
   }, Team)
 end
@@ -68,7 +69,7 @@ end
 function Team:start()
   local host = self.host
   self.order = random.order(#self.contenders, host.random)
-  local ballast = math.floor(host.random() * (MAX_BALLAST + 1))
+  self.ballast = math.floor(host.random() * (MAX_BALLAST + 1))
   for _, i in ipairs(self.order) do
     local first_worker = self.workers[self.order[1]]
     self.workers[i] = host.start(self.contenders[i], self.settings.timeout_ns, first_worker)
@@ -79,13 +80,44 @@ function Team:start()
     end
   end
   for _, i in ipairs(self.order) do
-    local mode = options.collector_mode(self.settings, self.contenders[i])
-    if mode then
-      self.workers[i]:post("set_collector", mode)
-    end
-    self.user_ns = self.user_ns + self:call(i, "setup")
-    self.workers[i]:post("ballast", ballast)
+    self:set_up(i)
   end
+end
+
+--- Runs the setup in a worker that has loaded its spec.
+---@param i integer
+function Team:set_up(i)
+  local mode = options.collector_mode(self.settings, self.contenders[i])
+  if mode then
+    self.workers[i]:post("set_collector", mode)
+  end
+  self.user_ns = self.user_ns + self:call(i, "setup")
+  self.workers[i]:post("ballast", self.ballast)
+end
+
+--- Gives a worker a fresh input: tears it down, and has it load the spec and run the setup again.
+---@param i integer
+function Team:renew(i)
+  self.user_ns = self.user_ns + self:call(i, "teardown")
+  self:call(i, "reload")
+  self:set_up(i)
+  self:call(i, "select_events", {})
+end
+
+--- Returns the size of a worker's heap without its garbage, or nil if it has no heap that may be collected.
+---@param i integer
+---@param even_if_stopped boolean? Collect even if the code has stopped the collector.
+---@return integer? bytes
+function Team:reachable_bytes(i, even_if_stopped)
+  local contender = self.contenders[i]
+  if self.host.single or contender.case.commands[contender.target] then
+    return nil
+  end
+  local started_ns = self.host.now()
+  local bytes = self:call(i, "reachable_bytes", even_if_stopped)
+  -- Like a setup, this takes as long as the benchmark's data make it.
+  self.user_ns = self.user_ns + self.host.now() - started_ns
+  return bytes
 end
 
 --- Pins all the workers to one CPU, where they meet the same other work, caches and clock speed.
@@ -135,14 +167,15 @@ function Team:batch(i, calls, with_perf)
     batch.phases = details.phases
     batch.peak_is_upper_bound = details.peak_is_upper_bound
     batch.left_running = details.left_running
-    batch.own_metrics = details.result_files
-      and result_file.sum(details.result_files, counts, self.contenders[i])
+    if details.result_files then
+      batch.own_metrics, batch.own_directions =
+        result_file.sum(details.result_files, counts, self.contenders[i])
+    end
   end
   if self.host.single then
     -- No channel has copied the tables, and the subject will fill them again.
     batch = tables.copy(batch)
   end
-  self.first_batches[i] = self.first_batches[i] or batch
   return batch
 end
 

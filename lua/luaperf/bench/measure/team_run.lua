@@ -28,12 +28,11 @@ local REFERENCE_EVERY_NS = 3e6
 ---@field references_ns table<integer, number> By round, the latest time of the reference workload.
 ---@field metrics table<string, number> The benchmark's own metrics.
 ---@field amounts luaperf.Amounts? The work in one call.
----@field first_batch luaperf.Batch? The batch, timed or not, that had the process's very first call.
 ---@field perf luaperf.Counted? What an external perf counted in all these batches together.
 
 ---@class luaperf.TeamResult
 ---@field timed luaperf.Timed[] One for each contender.
----@field counted luaperf.Batch[][][]? The batches of the counting passes, by contender and then by pass.
+---@field counted luaperf.CountedBatches[]? By contender.
 ---@field spent_ns number The part of the team's time that is charged to the budget.
 ---@field overhead luaperf.Overhead
 
@@ -130,7 +129,7 @@ function M.time(job, task)
   end
 
   local counting_started_ns = now()
-  local counted = task.passes and counting_passes.run(team, task.passes)
+  local counted = task.passes and counting_passes.run(team, task.passes, task.offset)
   local counting_ns = now() - counting_started_ns
 
   local metrics, amounts = team:finish()
@@ -145,7 +144,6 @@ function M.time(job, task)
       references_ns = references_ns[i],
       metrics = metrics[i],
       amounts = amounts[i],
-      first_batch = team.first_batches[i],
       perf = perf_totals[i],
     }
     untimed_ns = untimed_ns + untimed_calls(workload, task.offset) * workload.cost_ns
@@ -158,11 +156,11 @@ end
 --- of its own has none. Closing the team runs the teardowns.
 ---@param job luaperf.Job
 ---@param task luaperf.TeamTask
----@return luaperf.Batch[][][] counted By contender, and then by pass.
+---@return luaperf.CountedBatches[] counted By contender.
 function M.count(job, task)
   local team <close> = teams.new(job, task.contenders)
   M.start_and_warm_up(team, task, {})
-  return counting_passes.run(team, task.passes)
+  return counting_passes.run(team, task.passes, task.offset)
 end
 
 return M

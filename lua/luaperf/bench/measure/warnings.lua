@@ -2,12 +2,12 @@
 ---
 --- An estimate's interval is the range in which the true figure probably lies. The pilot is a contender's
 --- first, long-lived worker. The calibration is what timing and an empty call cost by themselves.
+local metrics = require "luaperf.results.metrics"
 local options = require "luaperf.bench.suite.settings"
 local plans = require "luaperf.bench.measure.plan"
 local preemption = require "luaperf.bench.measure.preemption"
 local rows = require "luaperf.bench.measure.rows"
 local tables = require "luaperf.util.tables"
-local used_input = require "luaperf.bench.measure.used_input"
 local warnings = require "luaperf.results.warnings"
 
 local M = {}
@@ -112,14 +112,17 @@ end
 
 --- Returns the warnings about things that the code does and the figures leave out.
 ---@param measurement luaperf.Measurement
+---@param figures luaperf.EntryFigures
 ---@param settings luaperf.Settings
 ---@return luaperf.Warning[]
-local function about_code(measurement, settings)
+local function about_code(measurement, figures, settings)
   local found = {}
   local pilot = measurement.pilot
-  local used_up = used_input.warning(measurement)
+  local first_call = figures.summary[metrics.FIRST_CALL]
+  local later_ns = figures.summary.runtime.value
+  local used_up = first_call and first_call.unit == "ns" and metrics.is_far_slower(first_call.value, later_ns)
   if used_up then
-    table.insert(found, used_up)
+    table.insert(found, warnings.new("slow_first_call", { first_ns = first_call.value, later_ns = later_ns }))
   end
   local left = left_running(measurement)
   if left then
@@ -137,7 +140,8 @@ local function about_code(measurement, settings)
   if asked_mode and pilot.gc and pilot.gc ~= asked_mode then
     table.insert(found, warnings.new("collector_changed", { asked = asked_mode, found = pilot.gc }))
   end
-  if pilot.growth_bytes then
+  -- What the code keeps is no garbage, and shows as lua.retained.
+  if pilot.growth_bytes and pilot.growth_bytes > 2 * (pilot.kept_bytes or 0) then
     table.insert(found, warnings.new("growing_heap", { growth_bytes = pilot.growth_bytes }))
   end
   if pilot.single_spike then
@@ -159,7 +163,8 @@ end
 ---@param rivals integer The number of contenders that were measured together.
 ---@return luaperf.Warning[]
 function M.list(measurement, figures, job, rivals)
-  local found = tables.join(about_time(measurement, figures, job), about_code(measurement, job.settings))
+  local found =
+    tables.join(about_time(measurement, figures, job), about_code(measurement, figures, job.settings))
   if job.host.single and rivals > 1 then
     table.insert(found, warnings.new("shared_heap"))
   end

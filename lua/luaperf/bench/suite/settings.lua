@@ -3,6 +3,7 @@
 --- A case is a benchmark with one combination of its parameters. An event is something that can be counted,
 --- such as cycles. A gate is the check that fails a comparison when a metric got worse.
 local events = require "luaperf.counters.events"
+local metrics = require "luaperf.results.metrics"
 local setting_rules = require "luaperf.worker.setting_rules"
 local tables = require "luaperf.util.tables"
 
@@ -32,6 +33,9 @@ local BENCHMARK_EVENTS = events.DEFAULTS .. ",lua.instructions"
 ---@field samples integer?
 ---@field events luaperf.Event[]
 ---@field events_named boolean The user named the events, so none is skipped. A default one may be, if it is slow.
+---@field named_figures table<string, true> Those of metrics.LIFE_FIGURES that the user named with the events.
+---@field figures table<string, true> Those of them that are measured whether or not they matter.
+---@field directions luaperf.DirectionOptions
 ---@field percentiles boolean?
 ---@field gc luaperf.CollectorMode?
 ---@field backend "native"|"perf"?
@@ -53,7 +57,8 @@ end
 ---@return luaperf.Settings
 function M.resolve(own, options)
   local given = M.given(own, options)
-  local event_names = given.events or BENCHMARK_EVENTS
+  local event_names, figures = events.take_out(given.events or BENCHMARK_EVENTS, metrics.LIFE_FIGURES)
+  local has_only_figures = #event_names == 0 and next(figures) ~= nil
   local time = given.time or DEFAULT_TIME
   return {
     time_ns = time * 1e9,
@@ -65,12 +70,15 @@ function M.resolve(own, options)
     always_warm = given.warmup ~= nil,
     processes = given.processes and math.floor(given.processes),
     samples = given.samples and math.floor(given.samples),
-    events = events.parse(event_names, options.backend == "perf"),
+    events = has_only_figures and {} or events.parse(event_names, options.backend == "perf"),
+    named_figures = figures,
+    figures = figures,
     events_named = given.events ~= nil,
     percentiles = given.percentiles,
     gc = given.gc,
     backend = options.backend,
     allow_no_modules = given.allow_no_modules,
+    directions = { better = options.better, project = options.project },
   }
 end
 
@@ -82,10 +90,10 @@ function M.timeout_ns(own, options)
   return math.ceil((M.given(own, options).timeout or DEFAULT_TIMEOUT) * 1e9)
 end
 
---- Returns settings under which the Lua VM counts some metrics, whatever events were chosen and however
+--- Returns settings under which some metrics are measured, whatever events were chosen and however
 --- long that takes. A gate needs this for the metrics that it judges.
 ---@param settings luaperf.Settings
----@param wanted table<string, any> By metric. Those that the Lua VM does not count are ignored.
+---@param wanted table<string, any> By metric. Only the Lua VM's counts and the figures of a life are heeded.
 ---@return luaperf.Settings
 function M.requiring(settings, wanted)
   local list = {}
@@ -100,7 +108,11 @@ function M.requiring(settings, wanted)
       table.insert(list, tables.merge(event, { required = true }))
     end
   end
-  return tables.merge(settings, { events = list })
+  local figures = tables.merge(settings.figures)
+  for _, name in ipairs(metrics.LIFE_FIGURES) do
+    figures[name] = figures[name] or wanted[name] and true
+  end
+  return tables.merge(settings, { events = list, figures = figures })
 end
 
 --- Returns the collector's mode that was asked for. A target's own wins, because it is what the target stands for.
@@ -147,6 +159,21 @@ function M.events_of(settings, method)
   local found = {}
   for _, event in ipairs(settings.events) do
     if method_of(settings, event) == method then
+      table.insert(found, event)
+    end
+  end
+  return found
+end
+
+--- Returns the events that a long-lived worker counts in all of its calls. They slow it too little to matter.
+---@param settings luaperf.Settings
+---@param contender luaperf.Contender
+---@return luaperf.Event[]
+function M.lifelong_events(settings, contender)
+  local found = {}
+  for _, event in ipairs(settings.events) do
+    local is_allocation = event.source == "lua.bytes" or event.source == "lua.allocations"
+    if is_allocation and not contender.case.commands[contender.target] then
       table.insert(found, event)
     end
   end

@@ -1,24 +1,41 @@
 --- Judges one case against its thresholds. Pure.
+local aging = require "luaperf.results.gate.aging"
 local growth = require "luaperf.results.gate.growth"
 local import = require "luaperf.results.import"
 local metrics = require "luaperf.results.metrics"
+local number = require "luaperf.util.number"
 local summary = require "luaperf.results.summary"
+local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 local throughput = require "luaperf.results.throughput"
-local warnings = require "luaperf.results.warnings"
+local unmeasured = require "luaperf.results.gate.unmeasured"
+local unpaired = require "luaperf.results.unpaired"
+local verdict = require "luaperf.results.verdict"
 
 local M = {}
 
 --- This margin keeps 102 against 100 from being "over 2%" through rounding.
 local ROUNDING = 1e-12
 
+--- An undecided case may pass if it is surely within this much over its threshold. Two stored runs get more, because
+--- they cannot be measured on.
+local TOLERANCE = 0.05
+local STORED_TOLERANCE = 0.25
+
 --- The two sides of one target of one case, or of one phase of it.
 ---@class luaperf.Pair
 ---@field base luaperf.Entry
 ---@field head luaperf.Entry
----@field judge fun(metric: string, risk: number?): luaperf.Comparison?
+---@field conditions luaperf.Conditions? Only sides that were measured at different times have them.
+---@field lives luaperf.LifePair[]? Only sides that took turns have them.
 ---@field interval_remedy string What would give the pair an interval, if it has none.
+---@field width_remedy string What would make its intervals narrower.
 ---@field doubts string[]? Reasons why a side may not have run its own code, each with its remedy.
+
+--- The terms on which data is judged.
+---@class luaperf.Look
+---@field alarm_risk number? The chance of a false alarm that each judgement may take. Without it, nothing is a regression.
+---@field clearing_risk number? That of the interval which must clear a case. By default, it is the usual one.
 
 --- "unjudged" keeps the gate from passing. "ungated" is for what the gate was not asked to judge.
 ---@alias luaperf.GateOutcome "regression"|"cleared"|"undecided"|"unjudged"|"ungated"
@@ -32,9 +49,31 @@ local ROUNDING = 1e-12
 ---@field worse_by number? The estimate, as a share of the base. It is negative for an improvement.
 ---@field worse_by_at_most number? The worse end of the 99% interval.
 ---@field unconfirmed boolean? It looks like a regression, but chance could explain that among all the cases.
+---@field too_wide boolean? It is undecided, and could hide so large a regression that the gate does not pass.
 ---@field lacks_interval boolean? It is unjudged because there is too little data.
----@field reason string? Why it is unjudged or ungated, or a regression that has no size. The sentence names the case.
+---@field calls integer? The most calls of one process of head that the metric was measured over.
+---@field reason string? What keeps it from passing or from being gated, or a regression in words. It names the case.
 ---@field remedy string?
+
+---@param name string?
+---@param reason string
+---@param remedy string?
+---@return luaperf.GateFinding
+function M.unjudged(name, reason, remedy)
+  return { outcome = "unjudged", name = name, reason = reason, remedy = remedy }
+end
+
+--- Compares one metric of a pair.
+---@param pair luaperf.Pair
+---@param metric string
+---@param risk number? The chance that the interval misses the truth. By default, it is the usual one.
+---@return luaperf.Comparison?
+function M.compare(pair, metric, risk)
+  if pair.conditions then
+    return (unpaired.judge(pair.base, pair.head, metric, risk, pair.conditions))
+  end
+  return verdict.judge(pair.base, pair.head, metric, risk)
+end
 
 --- Returns by what share a comparison says that head is worse: its estimate, and the most that it may be.
 ---@param comparison luaperf.Comparison With an interval.
@@ -47,12 +86,26 @@ local function worsening(comparison)
   return comparison.ratio - 1, comparison.high - 1
 end
 
----@param name string?
----@param reason string
----@param remedy string?
----@return luaperf.GateFinding
-function M.unjudged(name, reason, remedy)
-  return { outcome = "unjudged", name = name, reason = reason, remedy = remedy }
+--- Returns words such as "5.1% worse", or for a cost that the base did not have, "worse by any amount".
+---@param share number?
+---@param prefix string Goes before a percentage.
+---@return string
+function M.worse(share, prefix)
+  if not share or share == math.huge then
+    return "worse by any amount"
+  end
+  return prefix .. number.percent(share) .. " worse"
+end
+
+--- Returns words such as "sort: runtime could be up to 3.4% worse".
+---@param finding luaperf.GateFinding
+---@return string
+function M.what_could_hide(finding)
+  return ("%s: %s could be %s"):format(
+    finding.name,
+    finding.metric,
+    M.worse(finding.worse_by_at_most, "up to ")
+  )
 end
 
 --- Returns whether an entry measured Lua code in one of luaperf's workers. Only a command has a peak of memory.
@@ -62,20 +115,26 @@ local function ran_in_lua_vm(entry)
   return not import.is_imported(entry) and not entry.summary["peak-memory"]
 end
 
---- Returns whether a metric applies to a pair: either side measured it or tried to, or could have.
+--- Returns whether either side of a pair measured a metric, or tried to.
 ---@param pair luaperf.Pair
 ---@param metric string
 ---@return boolean
-local function applies(pair, metric)
-  if metrics.is_from_vm(metric) and metrics.is_known(metric) and ran_in_lua_vm(pair.head) then
-    return true
-  end
+local function is_present(pair, metric)
   for _, entry in ipairs({ pair.base, pair.head }) do
     if (entry.summary or {})[metric] or (entry.missing or {})[metric] then
       return true
     end
   end
   return false
+end
+
+--- Returns whether a metric applies to a pair: it is present, or could have been.
+---@param pair luaperf.Pair
+---@param metric string
+---@return boolean
+local function applies(pair, metric)
+  local is_vm_count = metrics.is_from_vm(metric) and metrics.is_known(metric)
+  return (is_vm_count and ran_in_lua_vm(pair.head)) or is_present(pair, metric)
 end
 
 --- Explains why no amount of data would let a metric be judged. Returns nothing if more data would do.
@@ -95,107 +154,191 @@ local function explain_unusable_metric(pair, metric)
       return ("%s has a negative %s"):format(name, metric), "a threshold needs a metric that is 0 or more"
     end
   end
-end
-
---- Returns the finding for a comparison that has an interval.
----@param name string
----@param metric string
----@param comparison luaperf.Comparison
----@param threshold number
----@param confirmed boolean Chance cannot explain a "slower", even among all the cases.
----@return luaperf.GateFinding
-function M.of_comparison(name, metric, comparison, threshold, confirmed)
-  local finding = { name = name, metric = metric, fail_over = threshold }
-  finding.worse_by, finding.worse_by_at_most = worsening(comparison)
-  local looks_like_regression = comparison.verdict == "slower" and finding.worse_by > threshold + ROUNDING
-  if looks_like_regression and confirmed then
-    finding.outcome = "regression"
-  elseif finding.worse_by_at_most <= threshold + ROUNDING then
-    finding.outcome = "cleared"
-  else
-    finding.outcome = "undecided"
-    finding.unconfirmed = looks_like_regression or nil
+  if not import.has_direction(pair.head, metric) then
+    return ("%s: it is not known which way %s is better"):format(name, metric),
+      import.direction_remedy(metric)
   end
-  return finding
 end
 
+--- Returns the most calls of one process that a metric was measured over, or nil if that is not known.
 ---@param entry luaperf.Entry
----@param code string
----@return boolean
-local function has_warning(entry, code)
-  for _, warning in ipairs(warnings.of(entry)) do
-    if warning.code == code then
-      return true
-    end
-  end
-  return false
-end
-
---- Returns whether a warning says that head does work which a metric's figure leaves out.
---- A regression of any size could hide in that work.
----@param pair luaperf.Pair
 ---@param metric string
----@return boolean
-local function misses_work(pair, metric)
-  if has_warning(pair.head, "input_used_up") or has_warning(pair.head, "left_running") then
-    return true
+---@return integer?
+local function calls_seen(entry, metric)
+  if not entry.lifetime_calls then
+    return nil
   end
-  -- A large cost that came only once is not in the time. If base has one too, it is nothing new.
-  local has_new_spike = has_warning(pair.head, "single_spike") and not has_warning(pair.base, "single_spike")
-  return has_new_spike and (metric == "runtime" or throughput.amount(pair.head, metric) ~= nil)
+  local is_lifelong = metric == "runtime" or metric == "lua.bytes" or metric == "lua.allocations"
+  local in_life = (is_lifelong or throughput.amount(entry, metric)) and entry.lifetime_calls or 0
+  return math.max(in_life, summary.longest_process(summary.series(entry, metric)))
 end
 
+--- Judges one metric by its interval.
 ---@param pair luaperf.Pair
 ---@param metric string
 ---@param threshold number
----@param risk number The chance of a false alarm that this one judgement may take.
+---@param look luaperf.Look
 ---@return luaperf.GateFinding
-local function judge_metric(pair, metric, threshold, risk)
+---@return boolean is_open More data could change the outcome.
+local function judge_metric(pair, metric, threshold, look)
   local finding = { name = summary.label(pair.head), metric = metric, fail_over = threshold }
-  local comparison = pair.judge(metric)
+  finding.reason, finding.remedy = explain_unusable_metric(pair, metric)
+  local comparison = not finding.reason and M.compare(pair, metric)
   if not (comparison and comparison.low) then
     finding.outcome = "unjudged"
-    finding.reason, finding.remedy = explain_unusable_metric(pair, metric)
     if not finding.reason then
       finding.lacks_interval = true
       finding.reason = ("%s has no interval for %s"):format(finding.name, metric)
       finding.remedy = pair.interval_remedy
     end
-    return finding
+    return finding, finding.lacks_interval == true
   end
-  local confirmed = comparison.verdict == "slower" and pair.judge(metric, risk).verdict == "slower"
-  finding = M.of_comparison(finding.name, metric, comparison, threshold, confirmed)
-  if misses_work(pair, metric) and finding.outcome ~= "regression" then
-    finding.outcome = "undecided"
-    finding.worse_by_at_most = math.huge
+
+  finding.worse_by, finding.worse_by_at_most = worsening(comparison)
+  local looks_like_regression = comparison.verdict == "slower" and finding.worse_by > threshold + ROUNDING
+  if
+    looks_like_regression
+    and look.alarm_risk
+    and M.compare(pair, metric, look.alarm_risk).verdict == "slower"
+  then
+    finding.outcome = "regression"
+    return finding, false
   end
-  return finding
+
+  local left_out, left_out_remedy = unmeasured.share(pair, metric)
+  local _, clearing_bound =
+    worsening(look.clearing_risk and M.compare(pair, metric, look.clearing_risk) or comparison)
+  finding.worse_by_at_most = finding.worse_by_at_most + left_out
+  if clearing_bound + left_out <= threshold + ROUNDING then
+    finding.outcome = "cleared"
+    return finding, false
+  end
+
+  finding.outcome = "undecided"
+  finding.unconfirmed = looks_like_regression or nil
+  local tolerated = threshold + (pair.conditions and STORED_TOLERANCE or TOLERANCE)
+  if finding.worse_by_at_most > tolerated + ROUNDING then
+    finding.too_wide = true
+    finding.reason = M.what_could_hide(finding)
+    finding.remedy = left_out > 0 and left_out_remedy or pair.width_remedy
+  end
+  -- More data still shows a regression in what was measured, but it cannot clear what was left out.
+  return finding, clearing_bound > threshold + ROUNDING or left_out < threshold
 end
 
---- Judges each gated metric that a pair has. Neither side may have failed.
+--- Returns whether only one of two stored runs has `first-call`, and that hides no large regression. A run leaves the
+--- figure out unless it is far above the time, so the time is a bound for it.
+---@param pair luaperf.Pair
+---@return boolean
+local function first_call_is_bounded(pair)
+  local base_first = pair.base.summary[metrics.FIRST_CALL]
+  local head_first = pair.head.summary[metrics.FIRST_CALL]
+  if (base_first and head_first) or (pair.head.missing or {})[metrics.FIRST_CALL] then
+    return false
+  end
+  -- Whether a figure near that bound is left out is chance, so there is a factor of 2 to spare.
+  return not head_first or not metrics.is_far_slower(head_first.value / 2, pair.base.summary.runtime.value)
+end
+
+--- Judges `first-call` with the time's threshold. Only a sure regression counts, so a figure that stays undecided
+--- is named as not gated.
+---@param pair luaperf.Pair
+---@param threshold number
+---@param look luaperf.Look
+---@return luaperf.GateFinding
+---@return boolean is_open
+local function judge_first_call(pair, threshold, look)
+  local finding, is_open = judge_metric(pair, metrics.FIRST_CALL, threshold, look)
+  if finding.outcome ~= "undecided" then
+    return finding, is_open
+  end
+  local reason = M.what_could_hide(finding) .. ", but only a sure regression of it counts"
+  local is_suspect = finding.worse_by > threshold or finding.worse_by_at_most > threshold + STORED_TOLERANCE
+  return { outcome = "ungated", name = finding.name, metric = finding.metric, reason = reason }, is_suspect
+end
+
+--- What a look at a case found.
+---@class luaperf.Judged
+---@field findings luaperf.GateFinding[]
+---@field open table<string, true> The metrics of which more data could change the outcome.
+
+--- Judges each gated metric that a pair has. The threshold of the time also holds for the first call and for a long
+--- life. Neither side may have failed.
 ---@param pair luaperf.Pair
 ---@param thresholds table<string, number>
----@param risk number The chance of a false alarm that each judgement may take.
----@return luaperf.GateFinding[]
-function M.of_pair(pair, thresholds, risk)
-  local findings = {}
+---@param look luaperf.Look
+---@return luaperf.Judged
+function M.of_pair(pair, thresholds, look)
   local name = summary.label(pair.head)
-  if not next(thresholds) then
-    return { { outcome = "ungated", name = name, reason = name .. " has no threshold" } }
-  elseif pair.doubts and #pair.doubts > 0 then
-    return {
-      M.unjudged(name, name .. " may not have run each side's own code", table.concat(pair.doubts, "; ")),
-    }
-  end
-  for _, metric in ipairs(text.keys(thresholds)) do
-    if applies(pair, metric) then
-      table.insert(findings, judge_metric(pair, metric, thresholds[metric], risk))
-    elseif not growth.is_meant(pair.head, metric) then
-      local reason = ("%s has no %s"):format(name, metric)
-      table.insert(findings, { outcome = "ungated", name = name, metric = metric, reason = reason })
+  local judged = { findings = {}, open = {} }
+  local function add(finding, is_open)
+    table.insert(judged.findings, finding)
+    if is_open then
+      judged.open[finding.metric] = true
     end
   end
-  return findings
+  if not next(thresholds) then
+    add({ outcome = "ungated", name = name, reason = name .. " has no threshold" })
+    return judged
+  elseif pair.doubts and #pair.doubts > 0 then
+    add(M.unjudged(name, name .. " may not have run each side's own code", table.concat(pair.doubts, "; ")))
+    return judged
+  end
+
+  local time_threshold = pair.base.summary.runtime and pair.head.summary.runtime and thresholds.runtime
+  local gates_first_call = time_threshold
+    and not thresholds[metrics.FIRST_CALL]
+    and is_present(pair, metrics.FIRST_CALL)
+    and not first_call_is_bounded(pair)
+  -- The first call takes its share of the risk from that of the time.
+  local time_look =
+    tables.merge(look, { alarm_risk = gates_first_call and look.alarm_risk and look.alarm_risk / 2 or nil })
+  for _, metric in ipairs(text.keys(thresholds)) do
+    if applies(pair, metric) then
+      local finding, is_open =
+        judge_metric(pair, metric, thresholds[metric], metric == "runtime" and time_look or look)
+      finding.calls = calls_seen(pair.head, metric)
+      add(finding, is_open)
+    elseif not growth.is_meant(pair.head, metric) then
+      add({
+        outcome = "ungated",
+        name = name,
+        metric = metric,
+        reason = ("%s has no %s"):format(name, metric),
+      })
+    end
+  end
+  if gates_first_call then
+    add(judge_first_call(pair, time_threshold, time_look))
+  end
+
+  local regressed = M.has_outcome(judged.findings, "regression")
+  if time_threshold and pair.lives and not regressed then
+    local finding, doubts_time = aging.finding(name, pair.lives, time_threshold)
+    if finding then
+      regressed = finding.outcome == "regression"
+      add(finding, true)
+      judged.open.runtime = judged.open.runtime or doubts_time or nil
+    end
+  end
+  -- A case that got worse needs more data only for the intervals that it lacks.
+  for _, finding in ipairs(regressed and judged.findings or {}) do
+    judged.open[finding.metric] = finding.lacks_interval
+  end
+  return judged
+end
+
+--- Returns whether some finding has an outcome.
+---@param findings luaperf.GateFinding[]
+---@param outcome luaperf.GateOutcome
+---@return boolean
+function M.has_outcome(findings, outcome)
+  for _, finding in ipairs(findings) do
+    if finding.outcome == outcome then
+      return true
+    end
+  end
+  return false
 end
 
 return M

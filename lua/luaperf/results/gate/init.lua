@@ -1,4 +1,4 @@
---- Decides whether a comparison may pass in CI, and asks for more data where a case is still open.
+--- Decides whether a comparison may pass in CI. Pure.
 local errors = require "luaperf.util.errors"
 local findings = require "luaperf.results.gate.findings"
 local growth = require "luaperf.results.gate.growth"
@@ -11,11 +11,6 @@ local thresholds = require "luaperf.results.gate.thresholds"
 
 local M = {}
 
---- What has been measured of one target of one case.
----@class luaperf.Experiment
----@field pairs luaperf.Pair[] One for each phase, or just one.
----@field extend (fun(): luaperf.Experiment?)? Measures more, and returns all the data. Nil means that time is up.
-
 ---@class luaperf.Gate
 ---@field passed boolean
 ---@field strict boolean An undecided case does not pass.
@@ -24,10 +19,8 @@ local M = {}
 ---@field undecided string[]
 ---@field unconfirmed string[] The undecided cases that look like regressions.
 ---@field unjudged string[]
----@field problems string[] Why each unjudged case, or the run, could not be judged.
+---@field problems string[] Why each unjudged case, or the run, could not be judged, and what too wide a case could hide.
 ---@field judged integer The number of cases that have an interval for a gated metric.
----@field metric string The first gated metric.
----@field fail_over number? Its threshold.
 
 ---@param pair luaperf.Pair
 ---@return boolean
@@ -56,103 +49,59 @@ function M.is_wanted(options, holders)
   return false
 end
 
---- Counts the judgements over which the risk of a false alarm is shared out.
----@param experiments luaperf.Experiment[]
----@param options luaperf.GateOptions
----@return integer
-local function count_judgements(experiments, options)
-  local count = 0
-  for _, experiment in ipairs(experiments) do
-    for _, pair in ipairs(experiment.pairs) do
-      count = count + #text.keys(thresholds.resolve(options, pair.head.fail_over))
-    end
-  end
-  return count
+--- Returns the chance of a false alarm that each judgement may take, so that many of them trip the gate no more often
+--- than one does.
+---@param judgements integer One for each gated metric of each case.
+---@return number
+function M.risk_of_each(judgements)
+  return statistics.RISK / math.max(judgements, 1)
 end
 
----@param experiment luaperf.Experiment
----@param options luaperf.GateOptions
----@param risk number
----@return luaperf.GateFinding[]
-local function judge_experiment(experiment, options, risk)
-  local found = {}
-  for _, pair in ipairs(experiment.pairs) do
+--- Judges one target of one case.
+---@param all_pairs luaperf.Pair[] One for each phase, or just one.
+---@param limits table<string, number> The thresholds, by metric.
+---@param look luaperf.Look
+---@return luaperf.Judged
+function M.judge(all_pairs, limits, look)
+  local judged = { findings = {}, open = {} }
+  for _, pair in ipairs(all_pairs) do
     if not has_failed(pair) then
-      tables.append(found, findings.of_pair(pair, thresholds.resolve(options, pair.head.fail_over), risk))
+      local of_pair = findings.of_pair(pair, limits, look)
+      tables.append(judged.findings, of_pair.findings)
+      judged.open = tables.merge(judged.open, of_pair.open)
     end
   end
   -- A gated case may lack one of its metrics, as a command lacks lua.bytes. It may not lack all of them.
-  for _, finding in ipairs(found) do
+  for _, finding in ipairs(judged.findings) do
     if finding.outcome ~= "ungated" then
-      return found
+      return judged
     end
   end
-  for i, finding in ipairs(found) do
+  for i, finding in ipairs(judged.findings) do
     if finding.metric then
       local remedy = "measure that metric, or set its threshold only on the benchmarks that have it"
-      found[i] = tables.merge(finding, { outcome = "unjudged", remedy = remedy })
+      judged.findings[i] = tables.merge(finding, { outcome = "unjudged", remedy = remedy })
     end
+  end
+  return judged
+end
+
+--- Judges stored runs, at which there is only one look.
+---@param all_pairs luaperf.Pair[]
+---@param options luaperf.GateOptions
+---@return luaperf.GateFinding[]
+function M.judge_once(all_pairs, options)
+  local limits = {}
+  local judgements = 0
+  for i, pair in ipairs(all_pairs) do
+    limits[i] = thresholds.resolve(options, pair.head.fail_over)
+    judgements = judgements + #text.keys(limits[i])
+  end
+  local found = {}
+  for i, pair in ipairs(all_pairs) do
+    tables.append(found, M.judge({ pair }, limits[i], { alarm_risk = M.risk_of_each(judgements) }).findings)
   end
   return found
-end
-
---- Returns whether a case needs more data: for an interval, or because it is undecided and not a regression
---- on another of its metrics.
----@param found luaperf.GateFinding[]
----@return boolean
-local function is_open(found)
-  local regressed = {}
-  for _, finding in ipairs(found) do
-    if finding.outcome == "regression" then
-      regressed[finding.name] = true
-    end
-  end
-  for _, finding in ipairs(found) do
-    if finding.lacks_interval or (finding.outcome == "undecided" and not regressed[finding.name]) then
-      return true
-    end
-  end
-  return false
-end
-
---- Judges an experiment, and extends it for as long as it is open. Each look at the data is a chance of
---- a false alarm, so each look takes half of the risk that is left. All of them together stay below it.
----@param experiment luaperf.Experiment
----@param options luaperf.GateOptions
----@param risk number
----@return luaperf.GateFinding[]
----@return luaperf.Experiment final
-local function decide_experiment(experiment, options, risk)
-  if not experiment.extend then
-    return judge_experiment(experiment, options, risk), experiment
-  end
-  while true do
-    risk = risk / 2
-    local found = judge_experiment(experiment, options, risk)
-    local extended = is_open(found) and experiment.extend()
-    if not extended then
-      return found, experiment
-    end
-    experiment = extended
-  end
-end
-
---- Judges every gated case. The risk of a false alarm is shared out over the cases and their metrics,
---- so many of them trip the gate no more often than one does.
----@param experiments luaperf.Experiment[]
----@param options luaperf.GateOptions
----@return luaperf.GateFinding[]
----@return luaperf.Experiment[] final With the data that was added.
-function M.decide(experiments, options)
-  local risk = statistics.RISK / math.max(count_judgements(experiments, options), 1)
-  local all = {}
-  local final = {}
-  for i, experiment in ipairs(experiments) do
-    local found
-    found, final[i] = decide_experiment(experiment, options, risk)
-    tables.append(all, found)
-  end
-  return all, final
 end
 
 --- Returns a finding for each case that failed, was removed, or has no base to be set against.
@@ -266,22 +215,17 @@ function M.from_findings(all, strict)
     regressions = collect(all, "name", has_outcome("regression")),
     undecided = collect(all, "name", has_outcome("undecided")),
     unjudged = collect(all, "name", has_outcome("unjudged")),
-    problems = collect(all, "reason", has_outcome("unjudged")),
-    metric = "runtime",
   }
+  local has_regressed = tables.set(gate.regressions)
+  gate.problems = collect(all, "reason", function(finding)
+    return finding.outcome == "unjudged" or (finding.too_wide and not has_regressed[finding.name])
+  end)
   gate.unconfirmed = collect(all, "name", function(finding)
     return finding.unconfirmed
   end)
   gate.judged = #collect(all, "name", function(finding)
     return finding.outcome ~= "unjudged" and finding.outcome ~= "ungated"
   end)
-  for _, finding in ipairs(all) do
-    if finding.fail_over then
-      gate.metric = finding.metric
-      gate.fail_over = finding.fail_over
-      break
-    end
-  end
   local undecided_fails = strict and #gate.undecided > 0
   gate.passed = #gate.regressions == 0 and #gate.problems == 0 and not undecided_fails
   return gate

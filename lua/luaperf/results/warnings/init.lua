@@ -2,7 +2,7 @@
 --- when the warning is shown, by the function of that code in one of the other files in this folder.
 ---
 --- An entry or a run's meta holds its warnings in two lists of the same order: `warning_codes` has the
---- codes and values, and `warnings` has the words, for other programs and for older versions of luaperf.
+--- codes and values, and `warnings` has the words, for other programs.
 local anchoring = require "luaperf.results.warnings.anchoring"
 local comparing = require "luaperf.results.warnings.comparing"
 local core = require "luaperf.core"

@@ -29,7 +29,6 @@ function M.slower_than_budget(values)
   return ("one call is slower than the whole budget of %s: %s"):format(time(values.budget_ns), remedy)
 end
 
---- Merging recognises this warning by its first three words in files that have no codes.
 function M.few_processes(values)
   local noun = values.processes == 1 and "process" or "processes"
   local flag = values.processes_given and "--processes" or "--time"
@@ -65,16 +64,6 @@ function M.left_running(values)
     return words .. "sh reads `&>` as `&` and then `>`, so write `>FILE 2>&1`"
   end
   return words .. "end the command with `wait`, or start a server in setup"
-end
-
-local INPUT_CHANGES = {
-  emptied = "run emptied a table that it was given, so later calls have nothing to work on",
-  shrunk = "the first call removed entries from a table that it was given, so later calls have less to work on",
-  reordered = "the first call reordered a list that it was given, so later calls find it in order already",
-}
-
-function M.input_used_up(values)
-  return INPUT_CHANGES[values.change] .. "; make a fresh input for each call in prepare"
 end
 
 function M.slow_first_call(values)
