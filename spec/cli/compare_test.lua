@@ -201,7 +201,7 @@ function T.an_installed_copy_of_an_unbuilt_module_is_never_taken_for_the_version
   local run = support.shell(
     start .. "cd repo; " .. support.command .. " run --rev main --store ../store" .. support.QUICK
   )
-  lu.assertEquals({ result.status, run.status, shell("ls store") }, { 1, 1, "" })
+  lu.assertEquals({ result.status, run.status, shell("find store -name result.json") }, { 1, 1, "" })
   lu.assertEquals(support.shell(line("--base main --path " .. support.path("installed") .. GATE)).status, 0)
   support.assert_refused(
     support.shell(line("--base main")),

@@ -49,6 +49,16 @@ function T.a_used_up_input_is_told_from_a_cache_and_from_a_lazy_require()
   lu.assertStrContains(table.concat(entries.empty.warnings), "for each call in prepare")
 end
 
+function T.an_input_that_a_helper_holds_is_made_fresh_too()
+  support.write("bench/data.lua", "local list = {} for i = 1, 20000 do list[i] = i end return list")
+  support.write(
+    "bench/spec.lua",
+    "local list = require 'data' return { { name = 'a', run = function() while table.remove(list) do end end } }"
+  )
+  local result = support.decoded(support.luaperf("run bench/spec.lua --format json -e page-faults " .. QUICK))
+  lu.assertEquals(having(result.entries, "first-call"), { "a" })
+end
+
 function T.a_slow_first_call_that_cannot_be_repeated_is_named_and_does_not_pass()
   support.write("old/lib.lua", "return { n = 1 }")
   support.write("new/lib.lua", "return { n = 2 }")

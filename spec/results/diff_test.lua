@@ -175,6 +175,25 @@ function T.real_run_files_are_judged_in_every_format_and_encoding()
   end
 end
 
+function T.runs_of_different_workloads_get_no_verdict_and_pass_no_gate()
+  support.write("bench/spec.lua", "return { { name = 'a', run = require('work')(require 'input') } }")
+  for name, sizes in pairs({ base = { 10, 50 }, head = { 30, 10 } }) do
+    support.write(
+      "work.lua",
+      ("return function(n) return function() for _ = 1, n * %d do end end end"):format(sizes[1])
+    )
+    support.write("bench/input.lua", "return " .. sizes[2])
+    support.luaperf("run bench/spec.lua -o " .. name .. ".json" .. support.QUICK)
+  end
+  local line = "diff base.json head.json --fail-over lua.instructions=0%"
+  local result = support.luaperf(line)
+  lu.assertEquals(
+    { result.status, result.stdout:match("a helper or a data file differs") },
+    { 1, "a helper or a data file differs" }
+  )
+  lu.assertEquals(support.luaperf(line .. " --force").status, 0)
+end
+
 function T.a_faulty_run_file_is_refused_by_name_and_cause()
   local entry = '{"format":1,"benchmarks":[%s]}'
   local words_by_contents = {

@@ -41,7 +41,7 @@ local M = {}
 ---@field contenders luaperf.Contender[]
 ---@field measuring luaperf.Measuring
 ---@field pairs luaperf.Pair[] One for each phase, or just one.
----@field doubts luaperf.Warning[] Reasons why a side may not have run its own code.
+---@field doubts luaperf.Warning[] Reasons why a side may not have measured its own version.
 ---@field runs_native_code boolean Head loaded compiled code of its own, whose work lua.instructions do not show.
 ---@field effort luaperf.Effort
 local Experiment = {}
@@ -83,8 +83,12 @@ function Experiment:take_data(round_ns)
   local settings = self.plan.job.settings
   local data = self.measuring:data()
   self.doubts = sides:inspect(self.contenders, data.loaded, settings)
+  self.runs_native_code = sides:runs_own_native_code(self.contenders[2], data.loaded[self.contenders[2]])
   self.pairs = {}
   for i, entries in ipairs(data.groups) do
+    for side, contender in ipairs(self.contenders) do
+      entries[side].digests = sides:digests(contender, data.loaded[contender])
+    end
     self.pairs[i] = {
       base = entries[1],
       head = entries[2],

@@ -6,6 +6,7 @@
 --- the change in the machine's speed between the two runs; see drift.lua.
 local cases = require "luaperf.results.import.cases"
 local check = require "luaperf.util.check"
+local core = require "luaperf.core"
 local drifts = require "luaperf.results.drift"
 local exact = require "luaperf.results.import.exact"
 local hardware = require "luaperf.results.hardware"
@@ -24,6 +25,9 @@ local M = {}
 --- is not known and so cannot be corrected for.
 local ALLOWANCE = 0.05
 local ALLOWANCE_WITHOUT_DRIFT = 0.15
+
+--- The digest of the code of a case that loaded none.
+local NO_CODE = core.digest("")
 
 --- An entry with fewer samples than this gets no interval.
 local MIN_SAMPLES = 3
@@ -240,6 +244,21 @@ local function machine_differences(base_meta, head_meta, base, head)
   return differences, #differences == 0 and doubts or {}
 end
 
+--- Returns whether two entries are known to have run their code on different workloads. A spec that loads no code of
+--- the project is itself what is measured, so a change to it is a change of the code.
+---@param base luaperf.Entry
+---@param head luaperf.Entry
+---@return boolean
+function M.workloads_differ(base, head)
+  local before = base.digests or {}
+  local after = head.digests or {}
+  local is_spec_alone = before.code == NO_CODE and after.code == NO_CODE
+  return before.workload ~= nil
+    and after.workload ~= nil
+    and before.workload ~= after.workload
+    and not is_spec_alone
+end
+
 --- Returns what can be compared between two entries of one name, and warnings of how they differ.
 ---@param base_meta luaperf.Meta
 ---@param head_meta luaperf.Meta
@@ -261,7 +280,12 @@ function M.conditions(base_meta, head_meta, base, head, force)
       { name = summary.label(head), differences = table.concat(params, " and "), forced = forced }
     table.insert(doubts, warnings.new("params_differ", values))
   end
-  return { same_case = forced or #params == 0, same_machine = forced or #machine == 0 }, doubts
+  local workloads_differ = M.workloads_differ(base, head)
+  if workloads_differ then
+    table.insert(doubts, warnings.new("workloads_differ", { forced = forced }))
+  end
+  local is_same_case = #params == 0 and not workloads_differ
+  return { same_case = forced or is_same_case, same_machine = forced or #machine == 0 }, doubts
 end
 
 --- Judges one metric of two entries. Where they cannot be compared, the result has a ratio and no interval.

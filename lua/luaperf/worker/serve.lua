@@ -152,9 +152,7 @@ end
 function process_orders.reload()
   local case = assert(assigned).case
   subject = nil
-  if spec.forget_workload then
-    spec.forget_workload()
-  end
+  spec.forget_workload()
   subject = new_subject((spec.load(case.path, case.file)))
 end
 

@@ -109,7 +109,7 @@ end
 --- What has been measured of a case so far.
 ---@class luaperf.CaseData
 ---@field groups luaperf.Entry[][] One for the case, or for each of its phases. It has an entry for each contender.
----@field loaded table<luaperf.Contender, table> What the pilot of each contender loaded.
+---@field loaded table<luaperf.Contender, luaperf.Loaded> What the pilot of each contender loaded.
 ---@field lives table<luaperf.Entry, luaperf.Life[]> The lives of each entry. The pilot's comes first.
 ---@field next_life_ns number? What the calls of another life would take. Nil if they are too slow for one.
 ---@field life_is_overdue boolean The pilot made fewer calls than a usual life does, and no life has followed.
@@ -144,7 +144,7 @@ end
 ---@param job luaperf.Job
 ---@param contenders luaperf.Contender[]
 ---@return luaperf.Entry[][] groups
----@return table<luaperf.Contender, table> loaded
+---@return table<luaperf.Contender, luaperf.Loaded> loaded
 function M.case(job, contenders)
   local data = M.start(job, contenders, 1):data()
   return data.groups, data.loaded

@@ -30,7 +30,7 @@ local STORED_TOLERANCE = 0.25
 ---@field lives luaperf.LifePair[]? Only sides that took turns have them.
 ---@field interval_remedy string What would give the pair an interval, if it has none.
 ---@field width_remedy string What would make its intervals narrower.
----@field doubts string[]? Reasons why a side may not have run its own code, each with its remedy.
+---@field doubts string[]? Reasons why a side may not have measured its own version, each with its remedy.
 
 --- The terms on which data is judged.
 ---@class luaperf.Look
@@ -281,7 +281,7 @@ function M.of_pair(pair, thresholds, look)
     add({ outcome = "ungated", name = name, reason = name .. " has no threshold" })
     return judged
   elseif pair.doubts and #pair.doubts > 0 then
-    add(M.unjudged(name, name .. " may not have run each side's own code", table.concat(pair.doubts, "; ")))
+    add(M.unjudged(name, name .. " may not have measured the right files", table.concat(pair.doubts, "; ")))
     return judged
   end
 
