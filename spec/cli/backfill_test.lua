@@ -67,7 +67,8 @@ function T.it_goes_on_past_failures_and_resumes()
   result = project.luaperf(line .. " --build " .. support.quote("echo >>" .. support.path("builds")))
   lu.assertEquals({ result.status, #support.read("builds"), project.git("status --short") }, { 0, 8, "" })
   local data = perf.report(nil, { store = support.path("store") })
-  lu.assertEquals({ data.series[3].metric, data.series[3].commits.value }, { "size", { 1, 1, 1, 7, 7 } })
+  local sizes = data.series[#data.series]
+  lu.assertEquals({ sizes.metric, sizes.commits.value }, { "size", { 1, 1, 1, 7, 7 } })
   lu.assertEquals(
     { data.shifts[1].version, data.shifts[1].ratio, data.commits[4].subject },
     { commits[4], 7, "return 7" }

@@ -97,9 +97,10 @@ function T.a_gated_count_is_taken_however_long_it_takes_and_is_not_asked_of_a_co
     11,
     [[local core = require "luaperf.core"
     return { { name = "slow", run = function() for _ = 1, lib do end core.sleep_until(core.now() + 21000000) end },
-      { name = "command", command = { "true" }, allow_no_modules = true, events = "page-faults" } }]]
+      { name = "command", command = { "true" }, allow_no_modules = true, events = "page-faults",
+        metrics = function() return { size = 1 } end } }]]
   )
-  local gate = compare("--fail-over lua.instructions=1% --fail-over 10000%").run.gate
+  local gate = compare("--fail-over lua.instructions=1% --fail-over size=1%").run.gate
   lu.assertEquals({ gate.regressions, gate.problems }, { { "slow" }, {} })
 end
 
@@ -270,7 +271,7 @@ function T.ctrl_c_while_measuring_on_keeps_the_results_and_does_not_pass()
   local line = "exec %s %s --fail-over size=0%% --time 1s --max-time 1000000s --format json"
   local job = support.start(line:format(support.command, COMPARE))
   support.eventually("the second round", function()
-    return #(support.read("new/turns") or "") > 9
+    return #(support.read("new/turns") or "") > 20
   end)
   job.process:signal(2)
   local result = support.decoded(job.finish())

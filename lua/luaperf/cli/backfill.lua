@@ -1,6 +1,7 @@
 --- luaperf backfill: measures a range of past commits into a store.
 local anchor_flags = require "luaperf.cli.anchor_flags"
 local backfilling = require "luaperf.api.backfill"
+local better_flag = require "luaperf.cli.better_flag"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local output = require "luaperf.api.output"
@@ -24,6 +25,7 @@ function M.configure(command)
     "Give up on a commit that takes longer than this, with its build (default: 1000s)."
   )
   profile_flags.for_run(command)
+  better_flag.configure(command)
   flags.sources(command)
   flags.shard(command)
   project.configure(command)

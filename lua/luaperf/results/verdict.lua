@@ -91,16 +91,6 @@ function M.point(base, head, certain)
   return { ratio = ratio, verdict = "unsure" }
 end
 
----@param values number[]
----@return number
-local function smallest(values)
-  local least = math.huge
-  for _, value in ipairs(values) do
-    least = math.min(least, value)
-  end
-  return least
-end
-
 --- Judges values that were measured side by side, one pair of processes at a time.
 ---@param base number[]
 ---@param head number[]
@@ -126,13 +116,6 @@ function M.paired(base, head, risk, weights)
   end
   local degrees_of_freedom = statistics.effective_size(weights or {}, #base) - 1
   local low, high = statistics.ratio_interval(means, statistics.t_critical(degrees_of_freedom, risk))
-  if high == math.huge then
-    -- One large value can make the interval of base's mean reach 0. If no process was near 0, the mean is not either.
-    local head_at_most = head_mean
-      + statistics.t_critical(degrees_of_freedom, risk) * math.sqrt(means.head_variance)
-    local base_at_least = smallest(base) / 2
-    high = base_at_least > 0 and head_at_most / base_at_least or high
-  end
   local ratio = ratio_of(base_mean, head_mean)
   -- Rounding must not push the interval off its own estimate.
   low = math.min(low, ratio)
