@@ -164,7 +164,7 @@ function T.a_larger_workload_is_named_and_is_no_regression()
     local values = data.series[1].commits.value
     support.assert_between(values[12] / values[1], 2, 8)
     local printed = support.output(support.command .. " report --format markdown --store store")
-    lu.assertStrContains(printed, "the workload changed, and the code did not")
+    lu.assertStrContains(printed, "the workload changed, and no code of the project did")
     lu.assertNotStrContains(printed, "slower")
   end
 end

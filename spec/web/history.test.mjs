@@ -80,10 +80,12 @@ test("a dropped commit stands apart, and a larger workload is no regression", as
   await shows(page, ".apart", "1 commit abandoned by the main branch");
   await shows(page, "#commit", "abandoned by the main branch");
   await shows(page, "[data-name='escape']", "the workload changed");
+  assert.match(await guiltyRow(page).first().innerText(), /\tworse\t/);
+  await page.getByText("Show more").click();
   const rows = page.locator("#shifts tbody tr", { hasText: "Use a longer page" });
   assert.match(
     await rows.first().innerText(),
-    /\tother workload\t.*the workload changed, and the code did not/,
+    /\tother workload\t.*the workload changed, and no code of the project did/,
   );
   assert.equal(await rows.locator(".bad, .good").count(), 0);
 });

@@ -58,12 +58,15 @@ function M.speed_exponent(metric, unit)
 end
 
 --- Returns the ratio of each time and rate that two interleaved entries have. A ratio whose interval is
---- absent or unbounded is left out.
+--- absent or unbounded is left out, and an entry that failed has none.
 ---@param anchor luaperf.Entry
 ---@param entry luaperf.Entry
 ---@return table<string, luaperf.AnchorRatio>
 function M.ratios(anchor, entry)
   local ratios = json.object({})
+  if entry.error or anchor.error then
+    return ratios
+  end
   for metric, estimate in pairs(entry.summary) do
     local has_same_unit = anchor.summary[metric] and anchor.summary[metric].unit == estimate.unit
     if has_same_unit and M.speed_exponent(metric, estimate.unit) then

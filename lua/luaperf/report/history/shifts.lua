@@ -72,7 +72,7 @@ end
 ---@return string
 local function workload_words(data, shift)
   if shift.same_code then
-    return "the workload changed, and the code did not"
+    return "the workload changed, and no code of the project did"
   elseif shift.from_anchor then
     return "the new workload changes the anchor's figure by this much"
   end

@@ -78,7 +78,7 @@ export function preciseQuantity(value, unit) {
 function doubtsOfShift({ other_machine, other_spec, same_code, from_anchor, unconfirmed }, isOfWorkload) {
   const doubts = [];
   if (other_machine) doubts.push("measured on another machine");
-  if (same_code) doubts.push("the workload changed, and the code did not");
+  if (same_code) doubts.push("the workload changed, and no code of the project did");
   else if (from_anchor) doubts.push("the new workload changes the anchor's figure by this much");
   else if (isOfWorkload) doubts.push("the workload changed, so this does not judge the code");
   else if (other_spec) doubts.push("the workload changed too");
@@ -148,7 +148,9 @@ function shiftRow(data, shift, choice) {
  * @param {ShiftedHistory} data
  * @param {number} shiftCount
  */
-function shiftsSubtitle({ commits, series }, shiftCount) {
+function shiftsSubtitle({ commits, series, workload_shifts }, shiftCount) {
+  if (shiftCount > 0 && workload_shifts.length > 0)
+    return "the largest first, and those of another workload last";
   if (shiftCount > 0) return "the largest first";
   if (commits.length < 2) return "it takes at least two commits of the main branch to find one";
   const isAnchored = series.some((one) => one.commits.basis.includes("anchor"));
@@ -172,9 +174,11 @@ function shiftRank({ before, after }) {
  * @param {import("./history.js").Choice} choice
  */
 export function shiftsCard(data, choice) {
-  const shifts = [...data.shifts, ...data.creeps, ...data.workload_shifts]
-    .filter((shift) => shift.at >= choice.first && choice.matches(data.series[shift.series].benchmark_name))
-    .sort((a, b) => shiftRank(b) - shiftRank(a));
+  const ofCode = [...data.shifts, ...data.creeps].sort((a, b) => shiftRank(b) - shiftRank(a));
+  // One edit of a spec can move every metric, which must not crowd out the shifts of the code.
+  const shifts = [...ofCode, ...data.workload_shifts].filter(
+    (shift) => shift.at >= choice.first && choice.matches(data.series[shift.series].benchmark_name),
+  );
   const subtitle = element("span", "dim", shiftsSubtitle(data, shifts.length));
   const heading = element("div", "bar", element("h2", "", "Shifts"), subtitle);
   const commitTitle = element("th", "words", "first result at the new level");
