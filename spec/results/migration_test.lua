@@ -126,6 +126,15 @@ function T.a_warning_whose_code_is_gone_shows_its_stored_words()
   lu.assertStrContains(support.luaperf("merge " .. old_file({ entry })).stdout, "what it said then")
 end
 
+function T.a_warning_of_few_processes_that_has_no_code_goes_once_there_are_enough()
+  local words = { "measured in only 3 processes, so it is uncertain; raise --time" }
+  local function entry(processes)
+    return { benchmark_name = "a", results = rows("9f2c", processes, {}), warnings = words }
+  end
+  lu.assertEquals(perf.merge(old_file({ entry(3) })).benchmarks[1].warnings, words)
+  lu.assertEquals(perf.merge(old_file({ entry(6) })).benchmarks[1].warnings, {})
+end
+
 function T.a_warning_of_the_wrong_code_still_keeps_a_gate_from_passing()
   local words = "main DID NOT RUN ITS OWN 'lib', but /usr/lib/lib.so"
   for _, codes in ipairs({ {}, { { code = "since_deleted", values = {} } } }) do

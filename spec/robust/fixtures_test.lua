@@ -64,6 +64,9 @@ local function apply_intended_changes(stored, path)
     -- Opening a run sorts its warnings by their words.
     table.sort(entry.warnings or {}, core.precedes)
     entry.warning_codes = nil
+    if entry.profile then
+      entry.profile.format = core.FORMAT_VERSION
+    end
   end
   if path == FIXTURES .. "imported-go.json" then
     stored.benchmarks[1].benchmark_name = "shop/Total-8"
@@ -129,7 +132,7 @@ function T.a_store_has_its_history_and_its_runs_can_be_stored_again()
 end
 
 function T.a_profile_shows_its_source()
-  local shown = tostring(perf.merge(FIXTURES .. "profile.json"))
+  local shown = tostring(perf.merge(FIXTURES .. "profile.json", { sources = "all" }))
   lu.assertStrContains(shown, "counts[word] = (counts[word] or 0) + 1")
 end
 

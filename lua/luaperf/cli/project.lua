@@ -25,7 +25,7 @@ local OVERRIDABLE =
 local function file_rules()
   local run_rules = require("luaperf.api.run").RULES
   local compare_rules = require("luaperf.api.compare").RULES
-  local all = tables.merge(run_rules, compare_rules, { specs = check.strings, better = directions.RULE })
+  local all = tables.merge(run_rules, compare_rules, { specs = check.strings })
   all.emitter = nil
   all.project = nil
   return all

@@ -1,4 +1,5 @@
 --- luaperf report
+local better_flag = require "luaperf.cli.better_flag"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
@@ -18,6 +19,7 @@ function M.configure(command)
     :args("*")
   command:option("--store", "Show the history in this store instead."):argname("URL")
   command:flag("--force", "Pool the files even if the commit, the machine or a unit differs.")
+  better_flag.configure(command)
   flags.output(command, reporting.FORMATS)
   profile_results.top_flag(command)
   project.configure(command)
@@ -33,7 +35,7 @@ end
 ---@return integer status
 function M.main(args)
   if #args.file == 0 then
-    args = project.apply(args, { rules = { store = reporting.RULES.store } })
+    args = project.apply(args, { rules = { store = reporting.RULES.store, better = reporting.RULES.better } })
   end
   signals.catch_stop_requests()
   local options = flags.options(args, reporting.RULES)

@@ -1,5 +1,6 @@
 --- luaperf run
 local anchor_flags = require "luaperf.cli.anchor_flags"
+local better_flag = require "luaperf.cli.better_flag"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local messages = require "luaperf.cli.messages"
@@ -18,6 +19,7 @@ local M = {}
 ---@param command table
 function M.configure(command)
   flags.measuring(command)
+  better_flag.configure(command)
   command
     :option("--backend", "Who counts: native (the default), or perf for an external `perf stat`.")
     :argname("NAME")

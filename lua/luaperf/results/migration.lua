@@ -32,7 +32,11 @@ local function with_code(warning)
   if processes then
     local values = { processes = tonumber(processes), processes_given = flag == "--processes" }
     return warnings.new("few_processes", values)
-  elseif words:find("DID NOT RUN ITS OWN") or words:find("^NEITHER SIDE ") then
+  elseif
+    words:find("DID NOT RUN ITS OWN")
+    or words:find("MAY NOT HAVE RUN ITS OWN")
+    or words:find("^NEITHER SIDE ")
+  then
     return warnings.new("stored_wrong_code", { text = words })
   end
   return warning

@@ -65,6 +65,38 @@ function T.a_change_in_an_unknown_direction_is_only_higher_or_lower()
   lu.assertEquals(imported.judged(google(300), google(100), "MB/s").verdict, "slower")
 end
 
+function T.a_gate_on_an_unknown_direction_does_not_pass_and_names_the_remedy()
+  local result = diff("--fail-over Throughput=5%")
+  lu.assertEquals(result.status, 1)
+  lu.assertStrContains(result.stderr, "--better Throughput=higher")
+  lu.assertStrMatches(result.stdout, ".*Throughput[^\n]*%-67%%[^\n]* lower\n.*")
+  lu.assertEquals(diff("--fail-over items_per_second=5%").status, 3)
+end
+
+-- Returns the status of a gate on a field of a command's result file, which falls by two thirds.
+local function command_status(fields, flags)
+  for side, value in pairs({ old = 300, new = 100 }) do
+    support.output("mkdir -p " .. side .. "/bench")
+    local script = [[echo '{"results":[{"Throughput":%d}]}' >"$1"]]
+    support.write(side .. "/tool", "#!/bin/sh\n" .. script:format(value) .. "\n")
+    support.output("chmod +x " .. side .. "/tool")
+    local out = support.path("out.json")
+    local spec = "return { { name = 'a', command = { './tool', %q }, result_file = %q, %s } }"
+    support.write(side .. "/bench/a.lua", spec:format(out, out, fields))
+  end
+  local line = "compare --base old --head new --time 20ms --processes 5 --fail-over Throughput=5% "
+  return support.luaperf(line .. flags).status
+end
+
+function T.a_field_of_a_commands_result_file_needs_a_direction_too()
+  lu.assertEquals(command_status("", ""), 1)
+  lu.assertEquals(command_status("", "--better Throughput=higher"), 3)
+  lu.assertEquals(command_status("better = { Throughput = 'lower' }", ""), 0)
+  support.write(".luaperf.lua", "return { better = { Throughput = 'higher' } }")
+  lu.assertEquals(command_status("", ""), 3)
+  lu.assertEquals(command_status("better = { Throughput = 'lower' }", ""), 0)
+end
+
 function T.a_saved_comparison_keeps_that_verdict()
   diff("-o saved.json")
   lu.assertEquals(perf.merge(support.path("saved.json")).comparisons[3].verdict, "lower")
@@ -96,6 +128,22 @@ function T.one_file_is_enough_to_state_a_direction()
   support.write("base", base)
   support.write("head", ("BenchmarkA 1 100 score\n"):rep(6))
   lu.assertEquals(support.luaperf("diff base head --fail-over score=5%").status, 3)
+end
+
+function T.a_history_calls_a_shift_worse_only_once_its_direction_is_stated()
+  for version, score in ipairs({ 300, 300, 300, 100, 100, 100 }) do
+    for process = 1, 5 do
+      support.write("go.txt", ("BenchmarkA %d %d score\n"):format(version * 10 + process, score))
+      assert(perf.merge(support.path("go.txt"), { store = support.path("store"), label = "v" .. version }))
+    end
+  end
+  local function history(flags)
+    return support.luaperf("report --store store --format table " .. flags).stdout
+  end
+  lu.assertStrMatches(history(""), ".*%-67%% +lower.*")
+  lu.assertStrMatches(history("--better score=higher"), ".*%-67%% +worse.*")
+  support.write(".luaperf.lua", "return { better = { score = 'lower' } }")
+  lu.assertStrMatches(history(""), ".*%-67%% +better.*")
 end
 
 function T.other_formats_state_no_direction_that_is_unknown()

@@ -141,7 +141,7 @@ function T.a_gate_does_not_pass_over_a_peak_that_an_earlier_command_hides()
 end
 
 function T.a_peak_is_not_exact_just_because_it_is_the_largest_so_far()
-  local comparison = imported.judged(with_peaks(3043328), with_peaks(3100672), "peak-memory")
+  local comparison = imported.judged(with_peaks(2846720), with_peaks(3198976), "peak-memory")
   lu.assertEquals({ comparison.verdict, comparison.exact }, { "unsure" })
 end
 

@@ -53,6 +53,8 @@ local function read_finding(stored, where)
   local required = { "outcome", "name", "metric", "fail_over" }
   if finding.outcome == "unjudged" or finding.outcome == "ungated" then
     required = { "reason" }
+  elseif finding.too_wide then
+    table.insert(required, "reason")
   end
   for _, key in ipairs(required) do
     check.value(finding[key], FINDING_RULES[key], where .. "." .. key)
@@ -68,6 +70,11 @@ local ORIGIN_CODES = tables.set({
   "foreign_search_path",
   "no_own_module",
   "no_own_program",
+  "stale_build",
+  "edited_file",
+  "other_workload",
+  "unclear_file",
+  "not_recorded",
   "stored_wrong_code",
 })
 
