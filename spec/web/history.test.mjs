@@ -83,8 +83,10 @@ test("a dropped commit stands apart, and a larger workload is no regression", as
   assert.match(await guiltyRow(page).first().innerText(), /\tworse\t/);
   await page.getByText("Show more").click();
   const rows = page.locator("#shifts tbody tr", { hasText: "Use a longer page" });
+  // The noise of another metric may hide its exact commit.
+  const exactRow = rows.filter({ hasText: "lua.instructions" }).first();
   assert.match(
-    await rows.first().innerText(),
+    await exactRow.innerText(),
     /\tother workload\t.*the workload changed, and no code of the project did/,
   );
   assert.equal(await rows.locator(".bad, .good").count(), 0);
