@@ -79,12 +79,10 @@ local function start_busy_loop()
   return assert(core.spawn({ "taskset", "-c", cpu, support.lua, "-e", "while true do end" }, {}))
 end
 
--- Calls a function with an argument and the name of a state: on an idle CPU, and then on one that a busy loop shares.
-local function in_each_state(fn, argument)
-  for _, state in ipairs({ "idle", "loaded" }) do
-    local _ <close> = state == "loaded" and start_busy_loop()
-    fn(argument, state)
-  end
+-- Calls a function in a state: "idle", or "loaded" on a CPU that a busy loop shares. The state is its last argument.
+local function in_state(state, fn, argument)
+  local _ <close> = state == "loaded" and start_busy_loop()
+  fn(argument, state)
   tools.prefix = {}
 end
 
@@ -113,8 +111,10 @@ local EXPERIMENTS = {
   { name = "Google Benchmark, +1%, 1.7 s or 4 s", trials = { 3, 0 }, run = versus("google", 101), needs = GOOGLE },
   { name = "hyperfine, identical, 1.7 s or 4 s", trials = { 4, 1 }, run = versus("hyperfine", 100), needs = HYPERFINE },
   { name = "hyperfine, +1%, 1.7 s or 4 s", trials = { 3, 0 }, run = versus("hyperfine", 101), needs = HYPERFINE },
-  { name = "gate, calls that are not all alike", whole = function() in_each_state(lifetimes.run, scaled(20)) end },
-  { name = "gate, harmless edits", whole = function() in_each_state(edits.run, scaled(7)) end },
+  { name = "gate, unlike calls, idle", whole = function() in_state("idle", lifetimes.run, scaled(20)) end },
+  { name = "gate, unlike calls, loaded", whole = function() in_state("loaded", lifetimes.run, scaled(20)) end },
+  { name = "gate, harmless edits, idle", whole = function() in_state("idle", edits.run, scaled(13)) end },
+  { name = "gate, harmless edits, loaded", whole = function() in_state("loaded", edits.run, scaled(13)) end },
   { name = "against another checkout", whole = function() checkouts.run(scaled(10)) end, needs = OTHER_COMMAND },
   { name = "gate at 5%, 50 cases, one +10%", whole = function() gates.run(scaled(20)) end },
   { name = "backfill, steps of 2% and 10% in 24 commits", whole = function() backfills.run("steps", scaled(10)) end },
@@ -161,13 +161,15 @@ end
 
 local function run_experiment(experiment)
   local all = {}
-  in_each_state(function(trials, state)
+  local function run_workloads(trials, state)
     for _, workload in ipairs(workloads.names) do
-      local results = run_trials(experiment, workload, scaled(trials[state == "idle" and 1 or 2]))
+      local results = run_trials(experiment, workload, scaled(trials))
       report(workload .. ", " .. state, results)
       tables.append(all, results)
     end
-  end, experiment.trials)
+  end
+  in_state("idle", run_workloads, experiment.trials[1])
+  in_state("loaded", run_workloads, experiment.trials[2])
   report("all", all)
 end
 

@@ -14,8 +14,9 @@ local M = {}
 local OWN_BYTES = 2048
 
 --- While a heap still grows, the first team runs on for this share of the case's time, in case a cache fills.
---- If the user named the figure, it has all of that time.
+--- It waits longer if the user named the figure.
 local WAITING_SHARE = 0.125
+local NAMED_WAITING_SHARE = 0.5
 
 --- Each team after the first makes this share more calls. A table that doubles then cannot look exact.
 local STRIDE_SHARE = 0.05
@@ -125,7 +126,7 @@ function M.run(job, measurements, next_task)
     return {}, ("the heap grew, but measuring that would take %s; name it with -e"):format(needed)
   end
 
-  local limit_ns = is_named and settings.time_ns or WAITING_SHARE * settings.time_ns
+  local limit_ns = (is_named and NAMED_WAITING_SHARE or WAITING_SHARE) * settings.time_ns
   local first = run_team(job, measurements, next_task(), calls, limit_ns)
   if not is_named and not first.grows then
     return {}
