@@ -177,6 +177,18 @@ function T.a_failing_gate_has_no_secret_and_shows_what_git_tracks_on_both_sides(
   lu.assertStrContains(support.read("out/gate.json"), '"hottest_text": ' .. cjson.encode(BLANKED_LINE))
 end
 
+function T.a_bisection_has_no_secret()
+  create_project()
+  for _, count in ipairs({ 10, 40 }) do
+    -- A revision has no ignored file.
+    project.commit((library(count):gsub('dofile "bench/ignored.lua",', "")), "edit")
+  end
+  local bisect = GATE:gsub("^compare", "bisect")
+  luaperf(bisect .. "-o ../out/bisection.json")
+  lu.assertStrContains(luaperf(bisect .. "--format markdown").stdout, "Why the lua.bytes")
+  assert_no_secret()
+end
+
 function T.a_store_has_no_secret()
   create_project()
   local run = "run --profile=alloc --label v1" .. project.QUICK
