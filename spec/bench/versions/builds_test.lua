@@ -105,6 +105,29 @@ function T.a_lua_file_that_was_compiled_or_copied_can_be_stale_too()
   lu.assertEquals(store("repo", "--path out"), 20)
 end
 
+function T.a_committed_lua_file_is_stale_only_after_an_edit_of_its_source()
+  versions.commit("repo", { ["m.tl"] = "return 20", ["m.lua"] = "return 20", ["bench/s.lua"] = SPEC })
+  versions.commit("repo", { ["m.tl"] = "return 20 as integer" })
+  age("repo/m.lua")
+  lu.assertEquals(store("repo"), 20)
+  lu.assertEquals(versions.outcome("repo", "compare --base HEAD~1"), { 20, 20 })
+  support.write("repo/m.tl", "return 200")
+  assert_stale(store("repo"), "m.tl")
+end
+
+function T.a_dependency_in_the_tree_is_not_taken_for_a_stale_build()
+  local rocks = "repo/lua_modules/lib/lua/5.4"
+  versions.commit("repo", { ["own.c"] = "", ["bench/s.lua"] = SPEC, [".gitignore"] = "*.so" })
+  support.write("m.c", versions.c_module(20))
+  support.output(("mkdir -p %s repo/deps"):format(rocks))
+  build(
+    ".",
+    versions.compile("m.c", "repo/deps/m.so") .. " && " .. versions.compile("-s m.c", rocks .. "/m.so")
+  )
+  age("repo/deps/m.so " .. rocks .. "/m.so")
+  lu.assertEquals({ store("repo", "--path deps"), store("repo", "--try --path ../" .. rocks) }, { 20, 20 })
+end
+
 function T.a_stale_program_of_a_command_is_refused()
   local spec = "return { { name = 'work', command = { './tool' } } }"
   versions.commit("repo", { ["main.c"] = "int main(void) { return 0; }", ["bench/s.lua"] = spec })

@@ -59,6 +59,20 @@ function T.digests_are_equal_in_every_checkout_and_after_every_build()
   lu.assertNotEquals(digests("repo", build).code, first.code)
 end
 
+function T.the_path_that_a_build_writes_into_a_module_is_no_part_of_the_digest()
+  repository(versions.spec("require 'work' * require 'config'"))
+  local build = "--build " .. support.quote('echo "return 1, [[$(pwd -P)]]" >config.lua')
+  lu.assertEquals(digests("repo", "--rev HEAD " .. build), digests("repo", build))
+end
+
+function T.a_module_that_every_process_writes_for_itself_is_no_edit()
+  repository(
+    versions.spec("io.open('made.lua', 'w'):write('return 1'):close() and require 'made' * require 'work'")
+  )
+  support.write("repo/made.lua", "")
+  lu.assertEquals(versions.outcome("repo", "run --store ../store"), { 2 })
+end
+
 function T.inputs_that_are_taken_in_turn_all_count_and_what_a_benchmark_writes_does_not()
   repository([[local turn = 0
     return { { name = "work", run = function()

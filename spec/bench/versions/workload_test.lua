@@ -69,10 +69,10 @@ function T.helpers_are_heads_by_any_name_and_a_file_that_head_removed_is_gone()
     ["bench/a.lua"] = "return 7",
     ["bench/_b.lua"] = "return 7",
     ["bench/inputs/one"] = "",
-    ["bench/inputs/two"] = "",
+    ["bench/inputs/two/deep"] = "",
     ["bench/micro/s.lua"] = spec,
   })
-  support.output("rm repo/bench/inputs/two")
+  support.output("rm -r repo/bench/inputs/two")
   versions.commit(
     "repo",
     { ["work.lua"] = "return 6", ["bench/a.lua"] = "return 5", ["bench/_b.lua"] = "return 2" }
@@ -86,6 +86,11 @@ function T.an_input_that_git_ignores_or_that_a_link_leads_to_is_workload()
   lu.assertEquals(compare(), RIGHT)
   support.write("repo/bench/big.txt", "10")
   support.write("repo/bench/s.lua", versions.spec("require 'work' * io.open('bench/big.txt'):read 'n'"))
+  lu.assertEquals(compare(), RIGHT)
+end
+
+function T.a_fixture_of_the_tests_that_a_spec_names_is_workload()
+  two_commits("test/fixtures/input.txt", "bench/s.lua", "io.open('test/fixtures/input.txt'):read 'n'")
   lu.assertEquals(compare(), RIGHT)
 end
 

@@ -52,7 +52,7 @@ function Committed:find_other(files)
     local parts =
       tables.join({ not is_rebuilt and file.path or nil }, file.build and file.build.sources or {})
     for _, path in ipairs(file.is_own and parts or {}) do
-      local is_guessed = path ~= file.path and file.build.is_guess
+      local is_guessed = path ~= file.path and not file.build.is_certain[path]
       if sources:is_tracked(path) then
         tables.append(tracked, { not self.is_checked[path] and path or nil })
       elseif sources:has(path) and not (file.is_workload or is_guessed or sources.tree:has_built(path)) then

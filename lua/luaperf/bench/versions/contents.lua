@@ -6,7 +6,7 @@ local M = {}
 
 --- The extensions of the languages that are compiled to Lua, and of those that are compiled to machine code.
 M.LUA_SOURCES = tables.set({ "tl", "fnl", "moon" })
-M.NATIVE_SOURCES = tables.set({ "c", "cc", "cpp", "cxx", "rs", "zig" })
+M.NATIVE_SOURCES = tables.set({ "c", "cc", "cpp", "cxx", "go", "rs", "zig" })
 
 local OTHER_CODE = tables.set({ "lua", "luac", "h", "hpp", "sh", "py", "pl", "rb", "js", "mjs" })
 

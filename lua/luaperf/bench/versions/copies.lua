@@ -15,11 +15,13 @@ local M = {}
 ---@class luaperf.TreeCopy
 ---@field temporary luaperf.TemporaryDirectory
 ---@field root string The real path of the directory that was copied.
+---@field is_closed boolean?
 ---@field is_rebuilt boolean? The build ran again in the copy.
 local Copy = {}
 Copy.__index = Copy
 
 function Copy:close()
+  self.is_closed = true
   self.temporary:close()
 end
 
@@ -40,7 +42,10 @@ end
 --- Copies files with their times, which a build goes by. Raises if that fails.
 ---@param ... string The files, and then where they go.
 local function copy_files(...)
-  errors.must(subprocess.capture({ "cp", "-RPp", "--", ... }))
+  local copied, message = subprocess.capture({ "cp", "-RPp", "--", ... })
+  if not copied then
+    errors.fail("cannot make the copy of a version that gets the other's workload: %s", message)
+  end
 end
 
 --- Links each entry of a directory into the copy, unless the copy has it.

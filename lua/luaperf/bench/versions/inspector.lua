@@ -26,6 +26,7 @@ local M = {}
 ---@class luaperf.UsedFile: luaperf.ReadFile
 ---@field original string The same as `path`, but for a file of a copy this is its place in the tree.
 ---@field is_workload boolean
+---@field is_code boolean It is a module, a script or a program, and no part of the workload.
 ---@field is_own boolean It is in the contender's tree.
 ---@field is_run boolean It is known to have run as code.
 ---@field is_late boolean? Only the pilot loaded it, so whether it is known depends on how long that ran.
@@ -111,7 +112,7 @@ end
 ---@return string? reason
 function Inspector:record(contender)
   local case = contender.case
-  local key = case.name .. "\0" .. contender.target
+  local key = table.concat({ case.name, contender.target, contender.directory }, "\0")
   if not self.recordings[key] then
     local files, reason = recording.files_of(contender, settings_of.timeout_ns(case.options, self.options))
     self.recordings[key] = { files = files, reason = reason }
@@ -119,17 +120,18 @@ function Inspector:record(contender)
   return self.recordings[key].files, self.recordings[key].reason
 end
 
---- Returns the recorded files, and those that a recording cannot have: the modules that LUA_INIT or a late
+--- Returns the recorded inputs, and those that a recording cannot have: the modules that LUA_INIT or a late
 --- call loaded, and an interpreter that each version builds for itself.
 ---@param recorded luaperf.ReadFile[]
 ---@param contender luaperf.Contender
 ---@param loaded luaperf.Loaded
 ---@return luaperf.ReadFile[]
 local function with_unrecorded(recorded, contender, loaded)
-  local files = tables.join(recorded)
+  local files = {}
   local is_listed = {}
-  for _, file in ipairs(files) do
+  for _, file in ipairs(recorded) do
     is_listed[file.path] = true
+    tables.append(files, { not file.is_output and file or nil })
   end
   local function add(file)
     if not is_listed[file.path] then
@@ -150,14 +152,20 @@ local function with_unrecorded(recorded, contender, loaded)
   return files
 end
 
---- Returns what a file of the tree was built from.
----@param file luaperf.UsedFile
----@return luaperf.Build?
-function Inspector:build_of(file)
-  if self.builds[file.path] == nil then
-    self.builds[file.path] = builds.of(file, self.sources) or false
+--- Returns the names of the packages of which a contender read a module, such as "app" for lua/app/work.lua.
+---@param files luaperf.UsedFile[]
+---@return table<string, true>
+function Inspector:packages_of(files)
+  local packages = {}
+  local directories = self.search_path:module_directories(self.tree)
+  for _, file in ipairs(files) do
+    packages[file.module and file.module:match("^([^.]+)%.") or ""] = true
+    for _, directory in ipairs(directories) do
+      local below = paths.contains(directory, file.original) and paths.relative(directory, file.original)
+      packages[below and below:match("^([^/]+)/") or ""] = true
+    end
   end
-  return self.builds[file.path] or nil
+  return packages
 end
 
 --- Sorts files into workload, code and what is outside the tree. A repository's own files are none of those.
@@ -173,17 +181,24 @@ function Inspector:classify(read, workload)
     file.original = copy and copy:original_of(file.path) or file.path
     file.is_own = self.search_path:belongs_to(self.tree, file.original)
     file.is_workload = workload:has(file.original, file.module)
+    file.is_code = not file.is_workload and (file.module ~= nil or contents.is_code(file.path))
     file.is_run = file.module ~= nil or file.is_chunk == true
-    if file.is_own and not file.is_workload and contents.is_code(file.path) then
-      file.build = self:knows_project() and self:build_of(file) or nil
+    if file.is_own and file.is_code then
       -- The first code of the tree that a program opens is the script that it runs.
       local is_script = file.by_child and not has_script
       has_script = has_script or file.by_child
-      file.is_run = file.is_run or is_script or core.is_executable(file.path) or file.build ~= nil
+      file.is_run = file.is_run or is_script or core.is_executable(file.path) or contents.is_native(file.path)
     end
     if not file.original:find("/%.git/") then
       table.insert(files, file)
     end
+  end
+  local packages = self:packages_of(files)
+  for _, file in ipairs(self:knows_project() and files or {}) do
+    if file.is_own and file.is_code and self.builds[file.path] == nil then
+      self.builds[file.path] = builds.of(file, self.sources, packages) or false
+    end
+    file.build = file.is_own and file.is_code and self.builds[file.path] or nil
   end
   return files
 end
@@ -200,13 +215,12 @@ function Inspector:find_foreign(files, contender, workload)
     directories = assert(contender.modules),
     is_read = {},
     modules = {},
-    packages = {},
+    packages = self:packages_of(files),
   }
   for _, file in ipairs(files) do
     question.is_read[file.original] = true
     if file.module then
       question.modules[file.module] = file.original
-      question.packages[file.module:match("^([^.]+)%.") or ""] = true
     end
   end
   local found = {}
@@ -214,6 +228,23 @@ function Inspector:find_foreign(files, contender, workload)
     tables.append(found, { not file.is_own and origins.check(question, file) or nil })
   end
   return found
+end
+
+--- Returns the digest of a file of the project. A build may write the tree's path into what it makes, and
+--- that is left out.
+---@param original string
+---@param path string Where its bytes are.
+---@return string?
+function Inspector:digest_of(original, path)
+  local root = self.sources.root
+  local may_be_built = contents.extension(path) == "lua"
+    and self.tree.top
+    and not self.sources:is_tracked(original)
+  local code = may_be_built and fs.read(path) or ""
+  if code:find(root, 1, true) then
+    return core.digest((code:gsub(root:gsub("%p", "%%%0"), "")))
+  end
+  return contents.digest(path)
 end
 
 --- Returns the name of a file that is the same in every checkout, or nil if it is no part of the project.
@@ -271,18 +302,18 @@ function Inspector:digest(parts, workload)
     local part = parts[original]
     local name = self:name_of(original, workload)
     if name then
-      local digest = contents.digest(part.path)
       local is_workload = workload:has(original, part.module)
+      local digest = is_workload and contents.digest(part.path) or self:digest_of(original, part.path)
       lines[is_workload and "workload" or "code"][name .. "\0" .. (digest or "")] = true
       if is_workload and digest ~= contents.digest(workload:in_source(original)) then
         mismatch = mismatch or original
       end
     end
   end
-  local function digest_of(set)
+  local function combine(set)
     return core.digest(table.concat(text.keys(set), "\0"))
   end
-  return { workload = digest_of(lines.workload), code = digest_of(lines.code) }, mismatch
+  return { workload = combine(lines.workload), code = combine(lines.code) }, mismatch
 end
 
 --- Returns whether a file has changed since the measuring began. A benchmark may make its own input when it
@@ -385,8 +416,7 @@ function Inspector:inspect(contender, loaded)
   for _, file in ipairs(files) do
     if file.is_own then
       table.insert(own_files, file)
-      local is_code = not file.is_workload and (file.module or contents.is_code(file.path))
-      tables.append(own, { is_code and (file.by_child or not is_command) and file.original or nil })
+      tables.append(own, { file.is_code and (file.by_child or not is_command) and file.original or nil })
     elseif not file.is_workload then
       uses_outside_code = uses_outside_code or file.is_run
     end

@@ -16,7 +16,7 @@ local M = {}
 ---@field directories string[] Where its `require` looks first.
 ---@field is_read table<string, true> The files that it read.
 ---@field modules table<string, string> The file of each module that its worker loaded.
----@field packages table<string, true> The first parts of the dotted names of those modules.
+---@field packages table<string, true> The packages of which it read a module.
 
 --- A file from outside a tree that is the project's code.
 ---@class luaperf.ForeignFile

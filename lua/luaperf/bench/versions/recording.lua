@@ -17,6 +17,7 @@ local MAX_CALLS = 100
 ---@class luaperf.ReadFile
 ---@field path string Its real path.
 ---@field module string? The name under which the worker required it.
+---@field is_output boolean? The benchmark wrote it itself, perhaps under another name.
 ---@field is_chunk boolean? The worker compiled it with dofile, loadfile or load.
 ---@field by_child boolean? A program that the worker started read it.
 
@@ -36,8 +37,7 @@ local function was_changed(path, started_ns)
   return not status or status.changed_ns >= started_ns - core.tick_period()
 end
 
---- Returns the files in a worker's report, in the order in which they were first opened. What the worker
---- or its programs wrote is left out, under whatever name it was read.
+--- Returns the files in a worker's report, in the order in which they were first opened.
 ---@param report luaperf.Loaded
 ---@param started_ns integer When the worker started.
 ---@return luaperf.ReadFile[]
@@ -53,11 +53,12 @@ local function files_in(report, started_ns)
     local process, identity, path = record:match("^(.). (%S+) (.*)$")
     local is_output = is_written[identity] and was_changed(path, started_ns)
     local is_system = path:find("^/proc/") or path:find("^/sys/") or path:sub(1, #luaperf) == luaperf
-    if not is_output and not is_system then
+    if not is_system then
       if not by_path[path] then
         by_path[path] = { path = path, is_chunk = report.chunks[path] }
         table.insert(files, by_path[path])
       end
+      by_path[path].is_output = by_path[path].is_output or is_output
       by_path[path].by_child = by_path[path].by_child or process == "c"
     end
   end
@@ -80,18 +81,22 @@ local function record(contender, timeout_ns)
   local host = hosts.processes()
   local modules = tables.merge(assert(contender.modules), { is_recorded = true })
   local recorder <close> = host.start(tables.merge(contender, { modules = modules }), timeout_ns)
-  local function count_files()
-    return #files_in(recorder:call("required"), started_ns)
+  local function count_inputs()
+    local count = 0
+    for _, file in ipairs(files_in(recorder:call("required"), started_ns)) do
+      count = count + (file.is_output and 0 or 1)
+    end
+    return count
   end
-  host.load(recorder)
+  assert(host.load)(recorder)
   recorder:call("setup")
   recorder:call("select_events", {})
-  local count = count_files()
+  local count = count_inputs()
   -- Each run of a command is the same as the one before.
   for _ = 1, case.commands[contender.target] and 1 or MAX_CALLS do
     local earlier_count = count
     recorder:call("batch", 1)
-    count = count_files()
+    count = count_inputs()
     if count <= earlier_count then
       break
     end

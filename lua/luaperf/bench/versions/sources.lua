@@ -185,7 +185,7 @@ end
 --- Returns whether a directory is part of a package. The file pkg/json.lua is then the module
 --- "pkg.json", and says nothing about a module "json".
 ---@param directory string
----@param packages table<string, true> The first parts of the dotted names of the loaded modules.
+---@param packages table<string, true> The packages of which a contender read a module.
 ---@return boolean
 function Sources:is_in_package(directory, packages)
   while directory ~= self.root and paths.contains(self.root, directory) do
@@ -220,10 +220,10 @@ end
 
 --- Returns the files that look like the source of a Lua module.
 ---@param name string
----@param packages? table<string, true> The first parts of the dotted names of the loaded modules.
+---@param packages table<string, true>
 ---@return string[]
 function Sources:of_lua_module(name, packages)
-  return self:with_name(name, tables.merge(contents.LUA_SOURCES, { lua = true }), packages or {})
+  return self:with_name(name, tables.merge(contents.LUA_SOURCES, { lua = true }), packages)
 end
 
 --- Returns the files that look like the source of a module, or are declared to be.

@@ -3,6 +3,7 @@
 --- The workload is the spec, its helpers and its data. All else that a case reads in the project is the code.
 --- In a directory of benchmarks, such as bench/, all is workload but the code that a build made there. A spec
 --- in any other directory lies beside the code, so its workload is only itself and the data files that it names.
+--- A data file that any spec names among the tests, as in test/fixtures/, is workload too.
 local contents = require "luaperf.bench.versions.contents"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
@@ -21,7 +22,7 @@ local M = {}
 ---@field source luaperf.Tree? The tree of the spec. A spec outside all trees is shared as it is.
 ---@field directory string? The directory of benchmarks that holds the spec.
 ---@field is_package boolean That directory may also hold modules of the project.
----@field named table<string, true> The files beside the spec that it names, unless it has such a directory.
+---@field named table<string, true> The files that the spec names.
 ---@field data table<string, true> The data files that are workload though they are not in such a directory.
 ---@field copies table<luaperf.Tree, luaperf.TreeCopy|false> Where each tree runs it, if not in the tree itself.
 local Workload = {}
@@ -58,7 +59,7 @@ local function literals_in(code)
   end
 end
 
---- Returns the files in or below a spec's directory that its strings name, whole or in one of their words.
+--- Returns the files that a spec's strings name, whole or in one of their words.
 ---@param spec string
 ---@param working_directory string
 ---@return table<string, true>
@@ -80,7 +81,7 @@ local function files_named_by(spec, working_directory)
       directory .. "/" .. word,
     }) do
       local path = not word:find("\0", 1, true) and core.real_path(candidate)
-      if path and paths.contains(directory, path) and core.file_kind(path) == "file" then
+      if path and core.file_kind(path) == "file" then
         named[path] = true
       end
     end
@@ -219,30 +220,50 @@ function Workload:rebuild(copy, tree)
   end
 end
 
+--- Makes some changes in a new copy of a tree. Raises if that fails.
+---@param copy luaperf.TreeCopy
+---@param tree luaperf.Tree
+---@param changes table<string, string>
+function Workload:apply(copy, tree, changes)
+  local source = assert(self.source)
+  -- A file may give way to a directory of its name, so all that goes is removed first.
+  for _, path in ipairs(text.keys(changes)) do
+    copy:replace(path, nil)
+  end
+  for path in pairs(changes) do
+    local directory = fs.directory_of(path)
+    while not core.file_kind(tree:counterpart(directory, source)) and os.remove(copy:path_of(directory)) do
+      directory = fs.directory_of(directory)
+    end
+  end
+  for path, state in pairs(changes) do
+    if state ~= "" then
+      copy:replace(path, tree:counterpart(path, source))
+    end
+  end
+  self:rebuild(copy, tree)
+end
+
 --- Returns the copy of a tree that has this workload, or nil if the tree itself has it. The tree must be
 --- built. Raises if the copy cannot be made.
 ---@param tree luaperf.Tree
 ---@return luaperf.TreeCopy?
 function Workload:copy_of(tree)
   local source = self.source
-  if not source or source.directory == tree.directory then
+  local known = self.copies[tree]
+  if not source or source.directory == tree.directory or known == false then
     return nil
-  elseif self.copies[tree] == nil then
+  elseif not known or known.is_closed then
     local changes = self:changes_for(tree)
-    local function prepare(copy)
-      for _, path in ipairs(text.keys(changes)) do
-        -- A file may give way to a directory of its name, so all that goes is removed first.
-        copy:replace(path, nil)
-      end
-      for path, state in pairs(changes) do
-        if state ~= "" then
-          copy:replace(path, tree:counterpart(path, source))
-        end
-      end
-      self:rebuild(copy, tree)
+    local key = {}
+    for _, path in ipairs(text.keys(changes)) do
+      tables.append(key, { path, changes[path] })
     end
     local root = self.search_path:root_of(tree)
-    self.copies[tree] = next(changes) ~= nil and tree:copy(root, core.json(changes), source, prepare)
+    self.copies[tree] = #key > 0
+      and tree:copy(root, table.concat(key, "\0"), source, function(copy)
+        self:apply(copy, tree, changes)
+      end)
   end
   return self.copies[tree] or nil
 end
@@ -296,7 +317,7 @@ function Workload:find_unclear(files, tree, other)
   end
   local code_files = {}
   for _, file in ipairs(files) do
-    if not file.is_workload and contents.is_code(file.path) then
+    if file.is_code then
       table.insert(code_files, file.path)
     end
   end
@@ -307,7 +328,7 @@ function Workload:find_unclear(files, tree, other)
     local differs = contents.digest(file.original) ~= contents.digest(tree:counterpart(file.original, other))
     if differs and path ~= self.spec and paths.contains(beside, path) then
       local is_unclear
-      if contents.is_code(file.path) then
+      if file.is_code then
         -- A script that the spec names but nobody runs may be the input of a parser.
         is_unclear = self.named[path] and not file.is_run
       elseif is_named_in(path, code_files, beside) then
@@ -337,14 +358,20 @@ function M.of(spec, search_path, compares_data)
     source = source,
     directory = directory,
     is_package = is_package,
-    named = source and not directory and files_named_by(spec, source.directory) or {},
+    named = source and files_named_by(spec, source.directory) or {},
     data = {},
     copies = {},
   }, Workload)
   if not source then
     return self
   end
-  local candidates = compares_data and {} or tables.merge(self.named)
+  local candidates = {}
+  for path in pairs(self.named) do
+    local is_beside = not directory and not compares_data and paths.contains(fs.directory_of(spec), path)
+    local is_among_tests =
+      search_paths.SPEC_DIRECTORY_NAMES[paths.relative(source.directory, path):match("^([^/]*)/")]
+    candidates[path] = (is_beside or is_among_tests) and search_path:belongs_to(source, path) or nil
+  end
   for path in pairs(self:listing(source)) do
     -- A link among the benchmarks makes the file that it leads to one of them.
     local target = core.read_link(path) and core.real_path(path)
