@@ -32,7 +32,8 @@
 /* PTRACE_O_TRACESYSGOOD marks a stop at the end of a system call with this signal. */
 #define SYSCALL_STOP (SIGTRAP | 0x80)
 
-/* The system call openat2 has this number on every architecture, but older headers lack it. */
+/* These system calls have the same number on every architecture, but older headers lack them. */
+#define IO_URING_SETUP 425
 #define OPENAT2 437
 
 /* These two instructions of a filter stop the process if the system call has this number. */
@@ -43,6 +44,9 @@ enum { READ_END, WRITE_END };
 
 /* The fork that goes on with the caller's work. */
 static volatile pid_t subject;
+
+/* The architecture of the subject, which is known from its first open. */
+static uint32_t own_architecture;
 
 /* The C libraries disagree on the declarations of ptrace, so the kernel's own are used. */
 static long trace(long request, pid_t thread, uintptr_t address, uintptr_t data) {
@@ -76,6 +80,7 @@ static int log_open(int log_fd, pid_t thread) {
   if (trace(PTRACE_GET_SYSCALL_INFO, thread, sizeof call, (uintptr_t)&call) < 0) {
     return errno == ESRCH ? 0 : errno;
   }
+  if (!own_architecture) own_architecture = call.arch;
   if (call.op != PTRACE_SYSCALL_INFO_EXIT || call.exit.is_error) return 0;
   char link[64];
   (void)snprintf(link, sizeof link, "/proc/%d/fd/%d", thread, (int)call.exit.rval);
@@ -85,7 +90,12 @@ static int log_open(int log_fd, pid_t thread) {
   return log_link(log_fd, thread, link, is_written);
 }
 
+/* Logs the program that a thread has just executed. That of another architecture, such as a 32-bit
+ * one, has other numbers for its system calls, and so cannot be followed. */
 static int log_program(int log_fd, pid_t thread) {
+  struct ptrace_syscall_info call = {0};
+  bool is_known = trace(PTRACE_GET_SYSCALL_INFO, thread, sizeof call, (uintptr_t)&call) >= 0;
+  if (is_known && own_architecture && call.arch != own_architecture) return ENOEXEC;
   char link[64];
   (void)snprintf(link, sizeof link, "/proc/%d/exe", thread);
   return log_link(log_fd, thread, link, false);
@@ -145,6 +155,9 @@ static int stop_at_opens(void) {
 #endif
       STOP_AT(SYS_openat),
       STOP_AT(OPENAT2),
+      /* An io_uring opens files with no system call. Without one, programs use the calls above. */
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, IO_URING_SETUP, 0, 1),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
   };
   const struct sock_fprog filter = {sizeof instructions / sizeof *instructions, instructions};

@@ -45,6 +45,22 @@ function T.signals_and_the_exit_status_pass_through()
   lu.assertEquals(logged("os.execute('kill -KILL $PPID')"), 128 + 9)
 end
 
+function T.no_file_is_opened_unseen_through_an_io_uring()
+  support.write(
+    "ring.c",
+    "#include <errno.h>\n#include <unistd.h>\nint main(void) { syscall(425, 1, 0); return errno != ENOSYS; }"
+  )
+  support.output("cc ring.c -o ring")
+  lu.assertEquals(logged("assert(os.execute('./ring'))"), 0)
+end
+
+function T.a_32_bit_program_ends_the_log_with_a_failure()
+  support.write("exit.s", ".globl _start\n_start: mov $1, %eax; xor %ebx, %ebx; int $0x80\n")
+  local built = support.shell("as --32 exit.s -o exit.o && ld -m elf_i386 exit.o -o program && ./program")
+  lu.skipIf(built.status ~= 0, "this machine cannot build and run a program for i386")
+  lu.assertEquals(logged("os.execute('./program')"), 1)
+end
+
 function T.a_daemon_does_not_outlive_the_log()
   logged("os.execute('setsid sleep 60 & echo $! >pid')")
   support.eventually("the daemon's end", function()

@@ -1,8 +1,12 @@
 -- Both sides use head's workload, and each its own code. The code triples its factor from 2 to 6, while the
 -- input shrinks from 50 to 10. So the right sizes are 20 and 60, and base's own input would give it 100.
+local core = require "luaperf.core"
 local lu = require "luaunit"
+local search_paths = require "luaperf.bench.versions.search_path"
 local support = require "spec.support"
+local trees = require "luaperf.bench.versions.trees"
 local versions = require "spec.support.versions"
+local workloads = require "luaperf.bench.versions.workload"
 
 local T = {}
 
@@ -112,6 +116,62 @@ function T.a_plain_directory_gets_the_workload_without_being_changed()
   end
   lu.assertEquals({ versions.snapshot("old linked elsewhere new"), support.output("ls tmp") }, { before, "" })
   support.output("chmod u+w old/bench")
+end
+
+function T.any_directory_of_benchmarks_becomes_exactly_heads()
+  local uniform = require("luaperf.util.random").new(7)
+  local function pick(list)
+    return list[1 + math.floor(uniform() * #list)]
+  end
+  local function fill(directory, depth)
+    for _, name in ipairs({ "a", "-b c", "d*" }) do
+      local path = directory .. "/" .. name
+      local kind = pick({ "none", "file", "file", "link", depth < 2 and "directory" or "none" })
+      if kind == "file" then
+        assert(core.replace_file(path, pick({ "", "1", "2" })))
+      elseif kind == "link" then
+        assert(core.make_link(pick({ "nowhere", support.path("outside") }), path))
+      elseif kind == "directory" then
+        assert(core.make_directory(path))
+        assert(core.replace_file(path .. "/kept", ""))
+        fill(path, depth + 1)
+      end
+    end
+  end
+  support.write("outside/a", "the user's")
+  for round = 1, 12 do
+    local both = {}
+    for i, name in ipairs({ "old" .. round, "new" .. round }) do
+      fill(support.write(name .. "/bench/s.lua", name):match("^(.*)/"), 0)
+      both[i] = trees.named(support.path(name), "base")
+    end
+    local base <close> = both[1]
+    local before = versions.snapshot("outside old" .. round)
+    local workload = workloads.of(both[2].directory .. "/bench/s.lua", search_paths.new(nil, both))
+    support.output(
+      ("diff -r --no-dereference %s/bench new%d/bench >&2"):format(workload:place_in(base).directory, round)
+    )
+    lu.assertEquals(versions.snapshot("outside old" .. round), before)
+  end
+end
+
+function T.a_spec_names_its_input_in_any_kind_of_string_and_any_encoding()
+  support.write("a.txt", "")
+  for code, expected in pairs({
+    ["x = 'a.txt'"] = true,
+    ['x = "it\\"s" .. "/a.txt"'] = true,
+    ["x = [==[ ]] cat <a.txt ]==]"] = true,
+    ["x = y[1] - 1 .. 'a.txt'"] = true,
+    ["\xff\xfe" .. ("x = 'a.txt'"):gsub(".", "%0\0")] = true,
+    ["-- 'a.txt'\nx = 'a.txt2'"] = false,
+    ["--[[\n'a.txt' ]] x = a.txt"] = false,
+    ["x = 'unfinished \\"] = false,
+  }) do
+    local tree = trees.named(support.path(), "base")
+    support.write("s.lua", code)
+    local workload = workloads.of(tree.directory .. "/s.lua", search_paths.new(nil, { tree }))
+    lu.assertEquals(workload:has(tree.directory .. "/a.txt"), expected, code)
+  end
 end
 
 function T.an_absolute_path_to_another_input_than_heads_is_refused()

@@ -34,7 +34,7 @@ local MAX_NAME_BYTES = 255
 ---@param path string
 ---@return string
 local function file_name(path)
-  return path:match("[^/]*$")
+  return path:match("^.*/(.*)") or path
 end
 
 --- Adds a source to a set, with all the files of the tree that it includes.

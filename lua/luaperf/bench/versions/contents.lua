@@ -21,7 +21,7 @@ local digests = {}
 ---@param path string
 ---@return string
 function M.extension(path)
-  return path:match("%.(%w+)$") or ""
+  return path:match("^.*%.(%w+)$") or ""
 end
 
 --- Returns a text that changes whenever a file is edited or replaced, even if the edit is undone.

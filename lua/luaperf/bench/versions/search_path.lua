@@ -276,7 +276,8 @@ end
 ---@return boolean is_package
 function SearchPath:helpers_of(spec_path)
   self.helpers[spec_path] = self.helpers[spec_path] or { self:find_helpers(spec_path) }
-  return table.unpack(self.helpers[spec_path], 1, 2)
+  local decided = self.helpers[spec_path]
+  return decided[1], decided[2]
 end
 
 --- Returns the directory of a spec: relative if it is in a tree, and otherwise absolute.

@@ -23,13 +23,13 @@ local MAX_NAME_PARTS = 3
 ---@field tracked table<string, true> The files that git tracks.
 ---@field known table<string, true> All that git does not ignore, or without git all files.
 ---@field by_name table<string, string[]> The known files by the last part of their path.
----@field files string[] The known files that are not among the benchmarks or tests.
 
 ---@class luaperf.Sources
 ---@field search_path luaperf.SearchPath
 ---@field tree luaperf.Tree
 ---@field root string
 ---@field listed luaperf.SourceListing?
+---@field candidates string[]? The known files that are not among the benchmarks or tests.
 ---@field on_disk string[]? All files, also those that git ignores.
 ---@field executables table<string, string>? The programs and libraries among those, by their names.
 ---@field declared table<string, string>? The source of each module that a rockspec or a luaopen_ function names.
@@ -63,9 +63,16 @@ end
 ---@return string[]
 function Sources:own_paths(listing, directory)
   local own = {}
+  -- A project may have a hundred thousand files, so each directory is judged only once.
+  local is_own = {}
   for name in (listing or ""):gmatch("[^\0]+") do
-    local path = directory .. "/" .. name:gsub("^%./", "")
-    if not search_paths.is_installed(path) and self.search_path:belongs_to(self.tree, path) then
+    local path = directory .. (name:find("^%./") and name:sub(2) or "/" .. name)
+    local parent = path:match("^.*/")
+    if is_own[parent] == nil then
+      is_own[parent] = not search_paths.is_installed(parent)
+        and self.search_path:belongs_to(self.tree, parent)
+    end
+    if is_own[parent] then
       table.insert(own, path)
     end
   end
@@ -92,15 +99,12 @@ function Sources:listing()
     untracked = self:own_paths(tree:git("ls-files", "-z", "--others", "--exclude-standard"), tree.top)
   end
   -- A directory may lie in a repository that ignores all of it.
-  local known = tables.set(#tracked > 0 and tables.join(tracked, untracked) or self:all_on_disk())
-  local listed = { tracked = tables.set(tracked), known = known, by_name = {}, files = {} }
-  for _, path in ipairs(text.keys(known)) do
-    local name = path:match("[^/]*$")
+  local known = #tracked > 0 and tables.join(tracked, untracked) or self:all_on_disk()
+  local listed = { tracked = tables.set(tracked), known = tables.set(known), by_name = {} }
+  for _, path in ipairs(known) do
+    local name = path:match("^.*/(.*)")
     listed.by_name[name] = listed.by_name[name] or {}
     table.insert(listed.by_name[name], path)
-    if not self:is_among_specs(path) then
-      table.insert(listed.files, path)
-    end
   end
   self.listed = listed
   return listed
@@ -109,7 +113,16 @@ end
 --- Returns the real paths of the files that may be the project's own code.
 ---@return string[]
 function Sources:files()
-  return self:listing().files
+  if not self.candidates then
+    self.candidates = {}
+    for path in pairs(self:listing().known) do
+      if not self:is_among_specs(path) then
+        table.insert(self.candidates, path)
+      end
+    end
+    text.sort(self.candidates)
+  end
+  return self.candidates
 end
 
 --- Returns whether the tree had a file when it was listed, and git does not ignore it.
@@ -241,7 +254,7 @@ end
 ---@param path string
 ---@return string
 local function plain_name(path)
-  return (path:match("[^/]*$"):gsub("%.so%.[%d.]+$", ".so"))
+  return (path:match("^.*/(.*)"):gsub("%.so%.[%d.]+$", ".so"))
 end
 
 --- Returns the program or the shared library of this tree that an installed one has the name of. A program
@@ -251,7 +264,7 @@ end
 function Sources:of_executable(path)
   if not self.executables then
     self.executables = {}
-    for _, own in ipairs(text.sort(self:all_on_disk())) do
+    for _, own in ipairs(self:all_on_disk()) do
       local name = plain_name(own)
       if not self:is_among_specs(own) and (name:find("^lib.*%.so$") or core.is_executable(own)) then
         self.executables[name] = own

@@ -6,6 +6,7 @@
 --- A data file that any spec names among the tests, as in test/fixtures/, is workload too.
 local contents = require "luaperf.bench.versions.contents"
 local core = require "luaperf.core"
+local encoding = require "luaperf.util.encoding"
 local errors = require "luaperf.util.errors"
 local fs = require "luaperf.util.fs"
 local paths = require "luaperf.bench.versions.paths"
@@ -66,7 +67,7 @@ end
 local function files_named_by(spec, working_directory)
   local directory = fs.directory_of(spec)
   local words = {}
-  for _, literal in ipairs(literals_in(fs.read(spec) or "")) do
+  for _, literal in ipairs(literals_in(encoding.to_utf8(fs.read(spec) or ""))) do
     words[literal] = true
     for word in literal:gmatch("[^%s'\"<>|;&=()]+") do
       words[word] = true
