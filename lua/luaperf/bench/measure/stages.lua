@@ -179,7 +179,7 @@ function Stages:sample(metric, stage)
 end
 
 --- Returns the calls of the next life: those of a usual life, or twice those of the longest so far if that is more.
---- Returns nil if the calls are too slow for a life.
+--- The second life after the pilot only has to confirm the first, so it is as long. Returns nil if the calls are too slow.
 ---@return integer? calls
 ---@return boolean is_overdue No life so far had the calls of a usual one.
 function Stages:next_life()
@@ -189,7 +189,8 @@ function Stages:next_life()
   for _, measurement in ipairs(measurements) do
     longest = math.min(longest, measurement.lifetime_calls)
   end
-  return usual and math.max(usual, 2 * longest), usual ~= nil and #self.lives == 1 and longest < usual
+  local factor = #self.lives == 2 and 1 or 2
+  return usual and math.max(usual, factor * longest), usual ~= nil and #self.lives == 1 and longest < usual
 end
 
 --- Runs a longer life of each contender, or several if `late-call` is to have an interval.
