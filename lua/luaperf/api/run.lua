@@ -11,7 +11,7 @@ local tables = require "luaperf.util.tables"
 
 local M = {}
 
----@class luaperf.RunOptions: luaperf.MeasureOptions, luaperf.OutputOptions, luaperf.FilingOptions
+---@class luaperf.RunOptions: luaperf.MeasureOptions, luaperf.OutputOptions, luaperf.FilingOptions, luaperf.DirectionOptions
 ---@field filter (string|string[])? Only the cases whose name contains one of these texts or Lua patterns.
 ---@field target (string|string[])? Only these targets.
 ---@field group (string|string[])? These groups, instead of "default".

@@ -22,8 +22,8 @@ end
 ---@param pair luaperf.Pair
 ---@return number
 local function collecting_share(pair)
-  local base = pair.base.summary
-  local head = pair.head.summary
+  local base = assert(pair.base.summary)
+  local head = assert(pair.head.summary)
   if not (base["lua.bytes"] and head["lua.bytes"]) then
     return 0
   end
