@@ -189,6 +189,21 @@ function T.a_bisection_has_no_secret()
   assert_no_secret()
 end
 
+function T.a_helper_that_only_base_tracks_keeps_heads_secrets()
+  support.write("repo/bench/helper.lua", PUBLIC_MODULE)
+  project.create("return { { name = 'work', run = function() require('helper').work(require 'lib') end } }")
+  project.git("rm -q --cached bench/helper.lua")
+  support.write("repo/.gitignore", "helper.lua\n")
+  support.write("repo/bench/helper.lua", MODULE)
+  project.commit("return 10")
+  support.output("mkdir out")
+  luaperf(GATE .. "-o ../out/gate.json", 3)
+  luaperf("run --rev HEAD~1 --profile=alloc $PWD/bench/spec.lua -o ../out/run.json" .. project.QUICK)
+  assert_no_secret()
+  local base = project.json("out/gate.json").benchmarks[1]
+  lu.assertStrContains(base.profile.sources["bench/helper.lua"], BLANKED_LINE)
+end
+
 function T.a_store_has_no_secret()
   create_project()
   local run = "run --profile=alloc --label v1" .. project.QUICK

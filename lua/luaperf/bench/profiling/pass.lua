@@ -3,6 +3,7 @@
 --- A contender is a target, or one side of a target. A team is one fresh worker for each contender. Its workers
 --- make the same calls, in turns on one CPU, so they meet the same machine.
 local core = require "luaperf.core"
+local paths = require "luaperf.bench.versions.paths"
 local processes = require "luaperf.profile.processes"
 local random = require "luaperf.util.random"
 local signals = require "luaperf.util.signals"
@@ -166,6 +167,21 @@ function Pass:team_count()
   return #self.recorded[1]
 end
 
+--- Returns a function that gives the place which a file of some version has in the spec's own tree. That is head
+--- or the working tree. The other versions run copies of its workload.
+---@param directory string The real path of that version's directory.
+---@return fun(path: string): string
+function Pass:originals_of(directory)
+  local last = self.contenders[#self.contenders]
+  local home = paths.resolve(last.directory or ".")
+  if paths.resolve(last.case.file, home) ~= last.case.path or not paths.contains(home, last.case.path) then
+    home = paths.resolve(".")
+  end
+  return function(path)
+    return paths.resolve(paths.relative(directory, path), home)
+  end
+end
+
 --- Returns all that was recorded of one contender.
 ---@param i integer Its place among the contenders.
 ---@return luaperf.ProfiledProcesses
@@ -174,7 +190,7 @@ function Pass:result(i)
   local directory = contender.directory and core.real_path(contender.directory)
   -- A spec is loaded under its short name, which in another version's directory may be another file.
   local spec_file = { name = contender.case.file, path = contender.case.path }
-  return processes.combine(self.recorded[i], directory, spec_file, contender.helper_of)
+  return processes.combine(self.recorded[i], directory, spec_file, directory and self:originals_of(directory))
 end
 
 --- Calls a function that profiles. No error of it is raised, so that no failure to profile loses a run.
