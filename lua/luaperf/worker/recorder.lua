@@ -30,6 +30,8 @@ function M.start()
   if not log then
     error(message, 0)
   end
+  -- A program that was built with LeakSanitizer fails at its exit if it is traced.
+  assert(core.set_variable("LSAN_OPTIONS", (os.getenv("LSAN_OPTIONS") or "") .. ":detect_leaks=0"))
   -- A benchmark that picks its inputs at random must pick the same ones in each recording.
   math.randomseed(0)
   local chunks = {}
