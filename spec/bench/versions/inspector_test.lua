@@ -59,6 +59,16 @@ function T.digests_are_equal_in_every_checkout_and_after_every_build()
   lu.assertNotEquals(digests("repo", build).code, first.code)
 end
 
+function T.the_sides_of_a_comparison_have_one_workload_and_each_the_code_of_its_commit()
+  repository()
+  local old = digests("repo")
+  versions.commit("repo", { ["table.txt"] = "6", ["bench/input.txt"] = "5" })
+  local new = digests("repo")
+  local entries = versions.measure("repo", "compare --base HEAD~1").entries
+  lu.assertEquals(entries["work@base"].digests, { workload = new.workload, code = old.code })
+  lu.assertEquals(entries["work@head"].digests, new)
+end
+
 function T.the_path_that_a_build_writes_into_a_module_is_no_part_of_the_digest()
   repository(versions.spec("require 'work' * require 'config'"))
   local build = "--build " .. support.quote('echo "return 1, [[$(pwd -P)]]" >config.lua')

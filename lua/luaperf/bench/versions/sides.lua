@@ -27,6 +27,7 @@ local SIDES = { "base", "head" }
 ---@field owns_trees boolean Closing the sides removes their checkouts.
 ---@field search_path luaperf.SearchPath Made by prepare, because it needs the checkouts.
 ---@field inspectors table<string, luaperf.Inspector> By side; made by prepare, after the builds.
+---@field inspections table<luaperf.Loaded, luaperf.Inspection> The latest one of each contender.
 local Sides = {}
 Sides.__index = Sides
 
@@ -41,6 +42,7 @@ end
 --- Makes the inspectors. The trees must be built.
 ---@param sides luaperf.Sides
 local function start_inspecting(sides)
+  sides.inspections = setmetatable({}, { __mode = "k" })
   sides.inspectors = {
     base = inspectors.new(sides.search_path, sides.base, sides.options, sides.head),
     head = inspectors.new(sides.search_path, sides.head, sides.options, sides.base),
@@ -217,7 +219,9 @@ end
 ---@param loaded luaperf.Loaded
 ---@return luaperf.Inspection
 function Sides:inspection(contender, loaded)
-  return self.inspectors[contender.side]:inspect(contender, loaded)
+  self.inspections[loaded] = self.inspections[loaded]
+    or self.inspectors[contender.side]:inspect(contender, loaded)
+  return self.inspections[loaded]
 end
 
 --- Returns the digests of what a contender measured. Returns nil if it failed or could not be recorded.
@@ -270,6 +274,8 @@ function Sides:inspect(contenders, loaded, settings)
   for _, contender in ipairs(contenders) do
     -- A side that failed has loaded nothing, and is reported already.
     if loaded[contender] then
+      -- A file may have been edited since the last look.
+      self.inspections[loaded[contender]] = nil
       local inspection = self:inspection(contender, loaded[contender])
       table.insert(inspections, inspection)
       tables.append(found, tables.join({ inspection.edit }, inspection.doubts))
