@@ -29,13 +29,6 @@ function M.foreign_program(values)
   return words:format(values.version, values.program, values.file, PROGRAM_REMEDY)
 end
 
---- Only stored files have this warning, because a command now gets its version's search path.
-function M.foreign_search_path(values)
-  local words = "%s MAY NOT HAVE RUN ITS OWN MODULES: its command runs Lua, and %s leads to %s in another "
-    .. "version. Make that entry a relative path"
-  return words:format(values.version, values.variable, values.directory)
-end
-
 function M.no_own_module(values)
   local words =
     "NEITHER SIDE LOADED A MODULE FROM ITS OWN TREE for %s, so both may have run the same code. %s. %s"
