@@ -1,8 +1,13 @@
-/* Defines the version of everything that luaperf stores: run files, stores, the data of reports,
- * and traces. Lua reads it as core.FORMAT_VERSION. */
+/* Defines the versions of what luaperf stores. */
 #ifndef LUAPERF_EMIT_FORMAT_VERSION_H
 #define LUAPERF_EMIT_FORMAT_VERSION_H
 
-#define FORMAT_VERSION 1
+/* That of run files, stores, profiles and the data of reports. Lua reads it as
+ * core.FORMAT_VERSION. */
+#define FORMAT_VERSION 2
+
+/* The last FORMAT_VERSION that changed what a trace means. Every luaperf that knows it can read
+ * today's traces. */
+#define TRACE_FORMAT_VERSION 1
 
 #endif

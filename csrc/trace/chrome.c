@@ -227,7 +227,7 @@ static void add_opening(Buffer *out) {
 static void add_closing(Buffer *out, const Tracer *tracer, uint64_t dropped) {
   const TracerOptions *options = &tracer->options;
   ADD(out, "\n],\n\"displayTimeUnit\":\"ns\",\n\"metadata\":{\"luaperf\":{\"format\":");
-  number_add_integer(out, FORMAT_VERSION);
+  number_add_integer(out, TRACE_FORMAT_VERSION);
   ADD(out, ",\"dropped\":");
   number_add_integer(out, (int64_t)dropped);
   ADD(out, ",\"frame\":");
