@@ -1,7 +1,6 @@
 -- Pooling runs, and comparisons of versions.
 local cjson = require "cjson"
 local core = require "luaperf.core"
-local entries = require "luaperf.results.merge.entries"
 local formats = require "luaperf.report.formats"
 local history = require "spec.support.history"
 local load = require "luaperf.results.load"
@@ -208,19 +207,6 @@ function T.different_commits_are_named_without_the_code_of_each_case()
   lu.assertStrContains(forced.meta.warnings[1], "differ in commit")
 end
 
-function T.plain_entries_are_pooled_unless_their_workload_changed()
-  local function round(id, workload)
-    local entry = history.entry("x", id, 100, random.new(1))
-    return tables.merge(entry, { side = "head", gc = "generational", digests = { workload = workload } })
-  end
-  local pooled = entries.pool_entries({ round("r-1", "aa"), round("r-2", "aa") })
-  lu.assertEquals({ #pooled.results, pooled.side, pooled.gc }, { 10, "head", "generational" })
-  lu.assertEquals(pooled.summary["lua.bytes"].unit, "bytes")
-  local changed = entries.pool_entries({ round("r-1", "aa"), round("r-2", "bb") })
-  lu.assertEquals({ changed.results, changed.side }, { {}, "head" })
-  lu.assertStrContains(changed.error, "changed while it was measured")
-end
-
 -- Returns a profile of 4,000 calls with the given recordings.
 local function profile_of(recordings)
   local profile = samples.fractional()
@@ -281,13 +267,6 @@ function T.a_warning_of_few_processes_goes_once_there_are_enough()
   local first = three_processes("a", fields)
   lu.assertItemsEquals(merged({ first }).benchmarks[1].warnings, { warnings.text(few), "kept" })
   lu.assertEquals(merged({ first, three_processes("b", fields) }).benchmarks[1].warnings, { "kept" })
-end
-
-function T.that_warning_is_known_by_its_words_in_a_file_without_codes()
-  local fields = { warnings = { "measured in only 3 processes, so it is uncertain; raise --time" } }
-  local first = three_processes("a", fields)
-  lu.assertEquals(merged({ first }).benchmarks[1].warnings, fields.warnings)
-  lu.assertEquals(merged({ first, three_processes("b", fields) }).benchmarks[1].warnings, {})
 end
 
 function T.the_given_runs_are_not_changed()

@@ -128,12 +128,12 @@ end
 ---@param estimate luaperf.Estimate
 ---@param metric string
 ---@param where string
-local function check_estimate(estimate, metric, where)
+---@param has_lives boolean The entry has `lifetime_calls`, so a figure may be constant and not exact.
+local function check_estimate(estimate, metric, where, has_lives)
   check_fields(estimate, field_rules.ESTIMATE, where, "value")
   estimate.unit = estimate.unit or metrics.usual_unit(metric)
   drop_lone_bound(estimate)
-  local is_one_point = estimate.low == estimate.value and estimate.high == estimate.value
-  estimate.exact = (is_one_point and estimate.unit ~= "ns") or nil
+  estimate.exact = summary.is_constant(estimate) and (estimate.exact or not has_lives) or nil
   restore_integers(estimate)
 end
 
@@ -174,7 +174,7 @@ local function check_entry(entry, where, default_id)
 
   local units = {}
   for metric, estimate in pairs(entry.summary or {}) do
-    check_estimate(estimate, metric, where .. ".summary." .. metric)
+    check_estimate(estimate, metric, where .. ".summary." .. metric, entry.lifetime_calls ~= nil)
     units[metric] = estimate.unit
   end
   local keys = {}

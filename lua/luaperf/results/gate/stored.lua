@@ -67,7 +67,6 @@ local ORIGIN_CODES = tables.set({
   "foreign_module",
   "installed_module",
   "foreign_program",
-  "foreign_search_path",
   "no_own_module",
   "no_own_program",
   "stale_build",

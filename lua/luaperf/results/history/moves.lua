@@ -1,7 +1,7 @@
 --- Searches the points of a series for its moves, which are its shifts and its creeps.
-local history_points = require "luaperf.results.history.points"
 local metrics = require "luaperf.results.metrics"
 local shifts = require "luaperf.results.shifts"
+local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 
 local M = {}
@@ -31,7 +31,7 @@ local function is_exact(points, metric, unit)
   for _, point in ipairs(points) do
     local estimate = point.result.summary[metric]
     local is_single_size = is_size and not estimate.high
-    if not history_points.is_constant(estimate) and not is_single_size then
+    if not summary.is_constant(estimate) and not is_single_size then
       return false
     end
   end

@@ -8,6 +8,7 @@ local anchors = require "luaperf.results.anchors"
 local drift = require "luaperf.results.drift"
 local noises = require "luaperf.results.shifts.noise"
 local quantile = require "luaperf.util.quantile"
+local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 
 local M = {}
@@ -47,14 +48,6 @@ local NEW_SCALE_ERRORS = 3
 ---@field anchored luaperf.AnchoredPoint? Present if the basis is "anchor".
 ---@field scale luaperf.ChainScale? Likewise.
 ---@field offset luaperf.Offset? The error that it shares with the other points of its anchor, or of none.
-
---- Returns whether a figure is free of noise: it is exact, or it is no time and never varied.
----@param estimate luaperf.Estimate
----@return boolean
-function M.is_constant(estimate)
-  local never_varied = estimate.low == estimate.value and estimate.high == estimate.value
-  return estimate.exact == true or (estimate.unit ~= "ns" and never_varied)
-end
 
 --- Returns a raw point for each version that has the metric in this unit.
 ---@param case luaperf.StoredCase
@@ -239,7 +232,7 @@ function M.of(case, commits, others, metric, unit)
   local all_exact = true
   for i, point in ipairs(all) do
     versions[i] = point.version
-    all_exact = all_exact and M.is_constant(point.result.summary[metric])
+    all_exact = all_exact and summary.is_constant(point.result.summary[metric])
   end
   local exponent = anchors.speed_exponent(metric, unit)
   -- A rate that is exact is computed by the benchmark, and not from the clock.

@@ -4,6 +4,7 @@ local directions = require "luaperf.results.directions"
 local history_points = require "luaperf.results.history.points"
 local metrics = require "luaperf.results.metrics"
 local moves = require "luaperf.results.history.moves"
+local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 local workloads = require "luaperf.results.history.workloads"
@@ -252,11 +253,7 @@ function M.count_noisy(case)
   local count = 0
   for _, result in pairs(case.results) do
     for metric, estimate in pairs(result.summary) do
-      if
-        not history_points.is_constant(estimate)
-        and not seen[metric]
-        and not metrics.follows_machine(metric)
-      then
+      if not summary.is_constant(estimate) and not seen[metric] and not metrics.follows_machine(metric) then
         seen[metric] = true
         count = count + 1
       end

@@ -20,7 +20,7 @@ local M = {}
 ---@class luaperf.Part
 ---@field entry luaperf.Entry
 ---@field units table<string, string> The unit of each of the entry's metrics.
----@field loaded luaperf.Loaded? The file that it comes from, if it was read from one.
+---@field loaded luaperf.Loaded The file that it comes from.
 
 --- Returns the parts of each entry by its summary.key, in the order of the runs.
 ---@param all luaperf.Loaded[]
@@ -178,6 +178,11 @@ local function pool_figures(parts)
   local named = united(entries, "named")
   pooled.named = next(named) and named
   pooled.total_iterations = summary.iterations(pooled)
+  for _, entry in ipairs(entries) do
+    if entry.lifetime_calls then
+      pooled.lifetime_calls = math.max(pooled.lifetime_calls or 0, entry.lifetime_calls)
+    end
+  end
 
   -- A metric that has no rows keeps its stored figure.
   summary.summarize(pooled, units)
@@ -189,10 +194,7 @@ local function pool_figures(parts)
   for _, part in ipairs(parts) do
     pooled.unresolved = pooled.unresolved or part.entry.unresolved
     pooled.lua_release = pooled.lua_release or part.entry.lua_release
-    pooled.gc = pooled.gc or part.entry.gc or (part.loaded and part.loaded.run.meta.gc)
-    if part.entry.lifetime_calls then
-      pooled.lifetime_calls = math.max(pooled.lifetime_calls or 0, part.entry.lifetime_calls)
-    end
+    pooled.gc = pooled.gc or part.entry.gc or part.loaded.run.meta.gc
   end
   return pooled
 end
@@ -251,26 +253,6 @@ function M.pool(parts, run_gc)
     pooled.gc = nil
   end
   return tables.merge(pooled, merged_warnings.fields(merged_warnings.still_true(all_warnings, pooled)))
-end
-
---- Pools entries that were measured and never stored, such as the rounds of one comparison. They are pooled as
---- by M.pool, but the result is a failure if their workloads differ.
----@param entries luaperf.Entry[] The oldest first. The rows of each need a `run` of their own.
----@return luaperf.Entry
-function M.pool_entries(entries)
-  local parts = {}
-  for i, entry in ipairs(entries) do
-    local units = {}
-    for metric, estimate in pairs(entry.summary or {}) do
-      units[metric] = estimate.unit
-    end
-    parts[i] = { entry = entry, units = units }
-  end
-  if #digests_of(entries, "workload") > 1 then
-    local message = "its spec, a helper or a data file changed while it was measured"
-    return tables.merge(pool_description(parts), { results = {}, error = message })
-  end
-  return M.pool(parts)
 end
 
 return M

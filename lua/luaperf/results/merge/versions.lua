@@ -6,6 +6,7 @@ local core = require "luaperf.core"
 local metrics = require "luaperf.results.metrics"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
+local unpaired = require "luaperf.results.unpaired"
 local verdict = require "luaperf.results.verdict"
 local warnings = require "luaperf.results.warnings"
 
@@ -158,19 +159,17 @@ local function was_interleaved(base_parts)
 end
 
 --- Compares sides that come from several diffs. An interval would have to allow for the machine of each
---- run, which a diff does not keep for its base. So only exact counts get a verdict, and only if both sides did
+--- run, which a diff does not keep for its base. So only counts that never varied get a verdict, and only if both sides did
 --- the same work.
 ---@param base luaperf.Entry
 ---@param head luaperf.Entry
 ---@return luaperf.Comparison[]
 local function compare_without_intervals(base, head)
-  local base_workload = base.digests and base.digests.workload
-  local head_workload = head.digests and head.digests.workload
-  local is_same_work = not base_workload or not head_workload or base_workload == head_workload
+  local is_same_work = not unpaired.workloads_differ(base, head)
   return compare_each_metric(base, head, function(metric)
     local before = base.summary[metric]
     local after = head.summary[metric]
-    local certain = before.exact == true and after.exact == true and before.unit == after.unit
+    local certain = summary.is_constant(before) and summary.is_constant(after) and before.unit == after.unit
     return verdict.point(before.value, after.value, certain and is_same_work)
   end)
 end
