@@ -212,12 +212,17 @@ function T.the_rounds_double_the_data_and_end_at_five_times_the_time()
 end
 
 function T.a_slow_case_gets_five_processes_unless_the_user_limits_it()
-  local effort = { spent_ns = 0.6e9, timed_ns = 0.6e9, processes = 1, slow = true }
+  local effort = { spent_ns = 0.6e9, timed_ns = 0.6e9, processes = 1, slow = true, rounds = 1 }
   lu.assertEquals(next_round({ time = 0.3 }, effort).processes, 4)
   lu.assertEquals(next_round({ time = 0.3, max_time = 2 }, effort).processes, 2)
   lu.assertNil(next_round({ time = 0.3, max_time = 1.5 }, effort))
   lu.assertNil(next_round({ time = 0.3, processes = 1 }, effort))
   lu.assertNil(next_round({ time = 0.3 }, { spent_ns = 3e9, timed_ns = 3e9, processes = 5, slow = true }))
+end
+
+function T.rounds_that_add_no_timed_process_end_at_the_default_max_time()
+  local effort = { spent_ns = 1.5e9, timed_ns = 0.6e9, processes = 2, slow = true, rounds = 4 }
+  lu.assertNil(next_round({ time = 0.3 }, effort))
 end
 
 return T

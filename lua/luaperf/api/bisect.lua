@@ -1,4 +1,4 @@
---- perf.bisect: finds the first commit that is slower, and writes what it found.
+--- perf.bisect: finds the commits that changed a benchmark, and writes what it found.
 local bisecting = require "luaperf.bench.bisect"
 local check = require "luaperf.util.check"
 local comparing = require "luaperf.api.compare"
@@ -15,7 +15,8 @@ local STDOUT = 1
 --- The first is the default.
 M.FORMATS = { "table", "json", "markdown" }
 
-M.RULES = tables.merge(comparing.RULES, { format = check.one_of(M.FORMATS) })
+M.RULES =
+  tables.merge(comparing.RULES, { format = check.one_of(M.FORMATS), faster = check.of_type("boolean") })
 M.RULES.emitter = nil
 
 ---@param bisection luaperf.Bisection

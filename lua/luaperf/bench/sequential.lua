@@ -29,7 +29,7 @@ local LIVES_TO_CONFIRM = 2
 ---@class luaperf.Question
 ---@field risk number The chance of a false alarm that each metric of the case may take, in all looks together.
 ---@field within_time boolean? No round follows the case's `time`, and no life either.
----@field is_settled (fun(findings: luaperf.GateFinding[]): boolean)? Takes the place of the gate's own test.
+---@field is_settled (fun(findings: luaperf.GateFinding[]): boolean)? Replaces the gate's test, in early looks too.
 
 --- Returns the share of a case's `time` after which it is first judged.
 ---@param plan luaperf.ExperimentPlan
@@ -62,7 +62,8 @@ local function processes_for_slow_case(settings, effort, round_ns)
   local process_ns = effort.timed_ns / effort.processes
   local wanted = math.max(plans.MIN_PROCESSES - effort.processes, math.floor(round_ns / process_ns))
   -- The default `max_time` gives way to the few processes that an interval needs. One that the user set does not.
-  if not settings.max_time_given then
+  -- It gives way only once, because a round for a count adds no timed process.
+  if not settings.max_time_given and effort.rounds == 1 then
     return wanted
   end
   local affordable = math.floor((settings.max_time_ns - effort.spent_ns) / process_ns)
@@ -136,7 +137,7 @@ local function is_cleared(judged)
   return findings_of.has_outcome(findings, "cleared") and not findings_of.has_outcome(findings, "unjudged")
 end
 
---- Returns the next step of a gate, or nil if there is none.
+--- Returns the next step of the loop, or nil if there is none.
 ---@param experiment luaperf.VersionExperiment
 ---@param judged luaperf.Judged
 ---@param question luaperf.Question
@@ -144,14 +145,16 @@ end
 function M.next_step(experiment, judged, question)
   local settings = experiment.plan.job.settings
   local effort = experiment.effort
-  if effort.share < 1 and not (is_cleared(judged) and effort.processes >= plans.MIN_PROCESSES) then
+  local is_settled = question.is_settled and question.is_settled(judged.findings)
+  local may_stop_early = is_settled or (not question.is_settled and is_cleared(judged))
+  if effort.share < 1 and not (may_stop_early and effort.processes >= plans.MIN_PROCESSES) then
     for _, share in ipairs(SHARES) do
       if share > effort.share then
         return { share = share }
       end
     end
   end
-  if question.within_time or (question.is_settled and question.is_settled(judged.findings)) then
+  if question.within_time or is_settled then
     return nil
   end
 

@@ -28,6 +28,7 @@ PROJECT_RULES.output = nil
 function M.configure(command)
   command:option("--base", "A revision that is not slower, or A...B for a merge base."):argname("REV")
   command:option("--head", "A later revision that is slower (default: HEAD)."):argname("REV")
+  command:flag("--faster", "Search for the commits that made head faster.")
   gate_flags.configure(command, {
     fail_over = "Count a commit as slower only beyond this: 2%, or lua.bytes=0%.",
     metric = "The metric whose change is searched for (default: runtime).",
@@ -61,7 +62,11 @@ local function status_of(bisection, options)
     return statuses.interrupted()
   end
   local is_strict = options.strict or (options.project or {}).strict
-  if bisection.outcome ~= "found" or (is_strict and has_open_case(bisection)) then
+  if
+    bisection.outcome ~= "found"
+    or bisection.range_is_largest
+    or (is_strict and has_open_case(bisection))
+  then
     return statuses.FAILED
   end
   return statuses.FINE

@@ -1,4 +1,4 @@
---- A bisection as text for a terminal, or as Markdown: the commit, its change, why, and what is left open.
+--- A bisection as text for a terminal, or as Markdown: the commits, their changes, why, and what is left open.
 local changes = require "luaperf.report.changes"
 local explanations = require "luaperf.report.explanations"
 local grid = require "luaperf.util.grid"
@@ -16,12 +16,17 @@ local SHORT_HASH_DIGITS = 10
 --- A range lists this many commits. The JSON has them all.
 local MAX_SUSPECTS = 12
 
---- What is left of the whole slowdown is mentioned only if it is surely more than this factor.
-local NOTABLE_REMAINDER = 1.005
-
 local SUBJECT_COLUMNS = 36
 
-local CHANGE_TITLES = { "benchmark", "metric", "from", "before", "after", "change", "interval" }
+--- Why a range was not split, by its `reason`.
+local REASONS = {
+  skipped = "the commits between could not be measured",
+  spread = "the change is spread over them, in steps too small to tell",
+  unsure = "the noise hid which of them it is; raise --time or --max-time",
+  interrupted = "the search was interrupted",
+}
+
+local CHANGE_TITLES = { "commit", "before", "after", "change", "interval", "subject" }
 local STEP_TITLES = { "commit", "against", "change", "interval", "outcome", "subject" }
 
 ---@param commit string
@@ -36,67 +41,104 @@ local function named(commit)
   return short(commit.commit) .. " " .. commit.subject
 end
 
+---@param subject string
+---@return string
+local function cut(subject)
+  local lines = text.wrap(subject, SUBJECT_COLUMNS)
+  return (lines[1] or "") .. (lines[2] and " …" or "")
+end
+
+--- Returns the word for the way in which head differs from base.
+---@param bisection luaperf.Bisection
+---@return string
+local function adjective(bisection)
+  if (bisection.metric or "runtime") == "runtime" then
+    return bisection.faster and "faster" or "slower"
+  end
+  return bisection.faster and "better" or "worse"
+end
+
 --- Returns the answer in one sentence.
 ---@param bisection luaperf.Bisection
 ---@return string
 local function answer(bisection)
   if bisection.outcome == "none" then
-    return "No case is surely slower at head than at base, so there is nothing to search for."
+    local words = "No case is surely %s at head than at base, so there is nothing to search for."
+    return words:format(adjective(bisection))
   end
-  local adjective = bisection.metric == "runtime" and "slower" or "worse"
-  if bisection.outcome == "found" then
-    return ("The first %s commit is %s"):format(adjective, named(bisection.suspects[1]))
-  elseif #bisection.suspects == 1 then
-    return ("This commit is probably the first %s one, but that was not confirmed:"):format(adjective)
+  local way = adjective(bisection)
+  local count = #bisection.changes
+  if count == 0 then
+    return ("No one commit is known to have made it %s."):format(way)
+  elseif bisection.range_is_largest then
+    return ("The largest step that made it %s lies in a range that could not be split."):format(way)
+  elseif count > 1 then
+    return ("%d commits made it %s, most of all %s"):format(count, way, named(bisection.suspects[1]))
+  elseif bisection.undone[1] or bisection.ranges[1] then
+    return ("The largest step that still makes it %s is %s"):format(way, named(bisection.suspects[1]))
   end
-  local words = "The first %s commit is one of these %d, or the change is spread over them:"
-  return words:format(adjective, #bisection.suspects)
+  return ("The first %s commit is %s"):format(way, named(bisection.suspects[1]))
 end
 
---- Returns a line for each commit of a range.
----@param bisection luaperf.Bisection
----@return string[]
-local function suspect_lines(bisection)
-  if bisection.outcome ~= "range" then
-    return {}
+--- Returns a change's commit, or its commits as git writes a range.
+---@param change luaperf.BisectChange
+---@return string
+local function commits_of(change)
+  if change.commit then
+    return short(change.commit)
   end
-  local suspects = bisection.suspects --[[@as luaperf.NamedCommit[] ]]
-  local lines = {}
-  for i = 1, math.min(#suspects, MAX_SUSPECTS) do
-    lines[i] = named(suspects[i])
-  end
-  if #suspects > MAX_SUSPECTS then
-    lines[MAX_SUSPECTS] = ("and %d more, up to %s"):format(
-      #suspects - MAX_SUSPECTS + 1,
-      named(suspects[#suspects])
-    )
-  end
-  return lines
+  return short(change.since) .. ".." .. short(change.suspects[#change.suspects].commit)
 end
 
---- Returns the change that the suspects made, and that from base to head.
+--- Returns the rows that add up to the change from base to head, and then that change.
 ---@param bisection luaperf.Bisection
 ---@return string[][]
 local function change_rows(bisection)
   local rows = {}
-  local function add(from, change)
+  local function add(from, change, words)
     table.insert(rows, {
-      #rows == 0 and summary.label(bisection --[[@as luaperf.Entry]]) or "",
-      #rows == 0 and bisection.metric or "",
       from,
-      number.quantity(change.base, bisection.unit),
-      number.quantity(change.head, bisection.unit),
+      change.base and number.quantity(change.base, bisection.unit) or "",
+      change.head and number.quantity(change.head, bisection.unit) or "",
       changes.show_ratio(change.ratio),
       changes.show_interval(change),
+      words,
     })
   end
-  if bisection.ratio then
-    add(bisection.outcome == "found" and "that commit" or "those commits", bisection)
+  for _, change in ipairs(tables.join(bisection.changes, bisection.ranges, bisection.opposite)) do
+    local count = #change.suspects
+    local words = change.subject and cut(change.subject)
+    add(commits_of(change), change, words or ("%d commit%s"):format(count, count == 1 and "" or "s"))
+  end
+  if bisection.unexplained then
+    add("unexplained", tables.merge(bisection.unexplained, { exact = bisection.ends.exact }), "")
   end
   if bisection.ends then
-    add("base to head", bisection.ends)
+    add("base to head", bisection.ends, "")
   end
   return rows
+end
+
+--- Returns a heading for each range that still counts, and a line for each of its commits.
+---@param bisection luaperf.Bisection
+---@return { heading: string, lines: string[] }[]
+local function range_lists(bisection)
+  local lists = {}
+  for nth, range in ipairs(bisection.ranges) do
+    local suspects = range.suspects
+    local lines = {}
+    for i = 1, math.min(#suspects, MAX_SUSPECTS) do
+      lines[i] = named(suspects[i])
+    end
+    if #suspects > MAX_SUSPECTS then
+      lines[MAX_SUSPECTS] = ("and %d more, up to %s"):format(
+        #suspects - MAX_SUSPECTS + 1,
+        named(suspects[#suspects])
+      )
+    end
+    lists[nth] = { heading = ("In %s, %s:"):format(commits_of(range), REASONS[range.reason]), lines = lines }
+  end
+  return lists
 end
 
 ---@param bisection luaperf.Bisection
@@ -110,25 +152,10 @@ local function step_rows(bisection)
       step.ratio and changes.show_ratio(step.ratio) or "",
       step.ratio and changes.show_interval(step --[[@as luaperf.Comparison]]) or "",
       step.outcome,
-      text.wrap(step.subject, SUBJECT_COLUMNS)[1] or "",
+      cut(step.subject),
     }
   end
   return rows
-end
-
---- Returns whether the ends surely differ by more than the suspects explain.
----@param bisection luaperf.Bisection
----@return boolean
-local function leaves_remainder(bisection)
-  local ends = bisection.ends
-  if not (ends and bisection.ratio) then
-    return false
-  elseif ends.exact and bisection.exact then
-    return math.abs(ends.head - ends.base) > math.abs(bisection.head - bisection.base)
-  elseif ends.ratio > 1 then
-    return ends.low > bisection.high * NOTABLE_REMAINDER
-  end
-  return ends.high * NOTABLE_REMAINDER < bisection.low
 end
 
 --- Returns a remark on a case of the ends' comparison, unless it is cleared or is the one that was searched for.
@@ -139,16 +166,18 @@ local function remark_on_finding(finding, bisection)
   local is_searched = bisection.metric
     and finding.metric == bisection.metric
     and finding.name == summary.label(bisection --[[@as luaperf.Entry]])
+  local way = bisection.faster and "better" or "worse"
   if finding.outcome == "regression" and not is_searched then
-    local words = "%s: %s got worse too, and was not searched for; choose it with --filter and --metric"
-    return { label = "note:", words = words:format(finding.name, finding.metric) }
+    local words = "%s: %s got %s too, and was not searched for; choose it with --filter and --metric"
+    return { label = "note:", words = words:format(finding.name, finding.metric, way) }
   elseif finding.outcome == "undecided" then
     local most = finding.worse_by_at_most
     local bound = most == math.huge and "by any amount"
       or "by up to " .. number.percent(most --[[@as number]])
-    local words = ("%s: %s may be worse at head %s; raise --time to tell"):format(
+    local words = ("%s: %s may be %s at head %s; raise --time to tell"):format(
       finding.name,
       finding.metric,
+      way,
       bound
     )
     return { label = "undecided:", words = words }
@@ -160,14 +189,10 @@ local function remark_on_finding(finding, bisection)
   return nil
 end
 
---- Returns a remark for each reason why commits could not be placed.
+--- Returns a remark for each commit that was skipped, and for each comparison that stayed unsure.
 ---@param bisection luaperf.Bisection
 ---@return luaperf.Remark[]
 local function remarks_on_steps(bisection)
-  local is_suspect = {}
-  for _, suspect in ipairs(bisection.outcome == "range" and bisection.suspects or {}) do
-    is_suspect[suspect.commit] = true
-  end
   local list = {}
   local unsure = {}
   local is_said = {}
@@ -175,12 +200,12 @@ local function remarks_on_steps(bisection)
     if step.outcome == "skipped" and not is_said[step.commit] then
       is_said[step.commit] = true
       table.insert(list, { label = "skipped:", words = ("%s: %s"):format(short(step.commit), step.reason) })
-    elseif step.outcome == "unsure" and is_suspect[step.commit] then
-      unsure[short(step.commit)] = true
+    elseif step.outcome == "unsure" then
+      unsure[short(step.against) .. ".." .. short(step.commit)] = true
     end
   end
   if next(unsure) then
-    local words = "the noise hid whether %s changed; raise --time or --max-time"
+    local words = "the noise hid whether %s changed anything; raise --time or --max-time"
     table.insert(list, { label = "undecided:", words = words:format(table.concat(text.keys(unsure), ", ")) })
   end
   return list
@@ -190,16 +215,19 @@ end
 ---@return luaperf.Remark[]
 local function remarks_of(bisection)
   local list = {}
-  if bisection.merged_by then
-    table.insert(
-      list,
-      { label = "note:", words = "it came in with the merge " .. named(bisection.merged_by) }
+  for _, change in ipairs(bisection.undone) do
+    local words = ("%s (%s) no longer counts since %s"):format(
+      change.commit and named(change.suspects[1]) or commits_of(change),
+      changes.show_ratio(change.ratio),
+      named(change.undone_by)
     )
+    table.insert(list, { label = "undone:", words = words })
   end
-  if leaves_remainder(bisection) then
-    local last = bisection.merged_by or bisection.suspects[#bisection.suspects]
-    local words = "that is only a part of the change from base to head; --base %s searches the later commits"
-    table.insert(list, { label = "note:", words = words:format(short(last.commit)) })
+  for _, change in ipairs(tables.join(bisection.changes, bisection.ranges)) do
+    if change.merged_by then
+      local words = ("%s came in with the merge %s"):format(commits_of(change), named(change.merged_by))
+      table.insert(list, { label = "note:", words = words })
+    end
   end
   tables.append(list, remarks_on_steps(bisection))
   for _, finding in ipairs(bisection.findings) do
@@ -219,7 +247,15 @@ end
 local function title(bisection)
   local count = bisection.commits
   local ends = changes.title(bisection --[[@as luaperf.Run]])
-  return ("%s, %s commit%s"):format(ends, number.whole(count), count == 1 and "" or "s")
+  local range = ("%s, %s commit%s"):format(ends, number.whole(count), count == 1 and "" or "s")
+  if not bisection.metric then
+    return range
+  end
+  return ("%s: the %s of %s"):format(
+    range,
+    bisection.metric,
+    summary.label(bisection --[[@as luaperf.Entry]])
+  )
 end
 
 --- Returns a bisection's explanations in the form of a run.
@@ -235,17 +271,23 @@ end
 ---@param verbose? boolean Whether the steps are listed.
 ---@return string
 function M.terminal(bisection, colour, verbose)
-  local answer_rows = { { { answer(bisection), style = "bold" } } }
-  for _, line in ipairs(suspect_lines(bisection)) do
-    table.insert(answer_rows, { "  " .. line })
-  end
-  local blocks = { grid.render({ { title(bisection) } }, "l"), grid.render(answer_rows, "l", colour) }
+  local blocks = {
+    grid.render({ { title(bisection) } }, "l"),
+    grid.render({ { { answer(bisection), style = "bold" } } }, "l", colour),
+  }
   local function add_table(titles, rows, align)
     if #rows > 0 then
       table.insert(blocks, grid.render(tables.join({ grid.heading(titles) }, rows), align, colour))
     end
   end
-  add_table(CHANGE_TITLES, change_rows(bisection), "lllrrrl")
+  add_table(CHANGE_TITLES, change_rows(bisection), "lrrrll")
+  for _, list in ipairs(range_lists(bisection)) do
+    local rows = { { list.heading } }
+    for _, line in ipairs(list.lines) do
+      table.insert(rows, { "  " .. line })
+    end
+    table.insert(blocks, grid.render(rows, "l"))
+  end
   tables.append(blocks, explanations.terminal(as_explained_run(bisection), colour))
   add_table(STEP_TITLES, verbose and step_rows(bisection) or {}, "llrl")
   local footer = remarks.render(remarks_of(bisection), colour)
@@ -263,19 +305,19 @@ function M.markdown(bisection, verbose)
     "### luaperf bisect: " .. markup.escape(title(bisection)),
     "**" .. markup.escape(answer(bisection)):gsub(" +$", "") .. "**",
   }
-  local items = {}
-  for i, line in ipairs(suspect_lines(bisection)) do
-    items[i] = "- " .. markup.escape(line)
-  end
-  if #items > 0 then
-    table.insert(blocks, table.concat(items, "\n"))
-  end
   local function add_table(titles, rows, align)
     if #rows > 0 then
       table.insert(blocks, markup.render_table(tables.join({ titles }, rows), align))
     end
   end
-  add_table(CHANGE_TITLES, change_rows(bisection), "lllrrrl")
+  add_table(CHANGE_TITLES, change_rows(bisection), "lrrrll")
+  for _, list in ipairs(range_lists(bisection)) do
+    local items = {}
+    for i, line in ipairs(list.lines) do
+      items[i] = "- " .. markup.escape(line)
+    end
+    tables.append(blocks, { markup.escape(list.heading), table.concat(items, "\n") })
+  end
   tables.append(blocks, explanations.markdown(as_explained_run(bisection)))
   add_table(STEP_TITLES, verbose and step_rows(bisection) or {}, "llrl")
   markup.add_remarks(blocks, remarks_of(bisection))

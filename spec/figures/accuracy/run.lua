@@ -120,7 +120,11 @@ local EXPERIMENTS = {
   { name = "backfill, steps of 2% and 10% in 24 commits", whole = function() backfills.run("steps", scaled(10)) end },
   { name = "backfill, 24 flat commits", whole = function() backfills.run("flat", scaled(10)) end },
   { name = "simulated histories", whole = function() histories.run(scaled(500)) end },
-  { name = "bisect, a step of 5% in 64 commits", whole = function() bisections.run(scaled(20)) end },
+  { name = "bisect, a step of 5% in 64 commits", whole = function() bisections.run("one step", scaled(20)) end },
+  { name = "bisect, steps of 3, 5 and 10% and a reverted one of 20% in 64 commits",
+    whole = function() bisections.run("three steps and a revert", scaled(10)) end },
+  { name = "bisect, six steps of an exact count in 80 commits",
+    whole = function() bisections.run("six steps of a count", scaled(5)) end },
 }
 
 -- Prints a line that sums up the results of some trials, if there are any.

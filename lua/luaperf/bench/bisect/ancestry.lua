@@ -1,4 +1,4 @@
---- Lists the commits that lead from one revision to another.
+--- Lists the commits that lead from one revision to another, and the files that they changed.
 ---
 --- A line is a list of commits in which each is a parent of the next. Its first commit has the place 0.
 local errors = require "luaperf.util.errors"
@@ -10,6 +10,7 @@ local M = {}
 ---@field commit string
 ---@field subject string
 ---@field parents string[]
+---@field reverts string? The commit that its message names in the words of `git revert`.
 
 ---@alias luaperf.Line table<integer, luaperf.LineCommit>
 
@@ -17,14 +18,15 @@ local M = {}
 ---@param ... string
 ---@return table<string, luaperf.LineCommit>
 local function logged(...)
-  local log = errors.must(git.run("log", "--no-show-signature", "--format=%H %P%x09%s", ...))
+  local log = errors.must(git.run("log", "--no-show-signature", "--format=%H %P%x09%s%n%b%x00", ...))
   local commits = {}
-  for commit, parent_list, subject in log:gmatch("(%x+) ([^\t\n]*)\t([^\n]*)") do
+  for commit, parent_list, subject, body in log:gmatch("(%x+) ([^\t\n]*)\t([^\n]*)\n([^\0]*)\0") do
     local parents = {}
     for parent in parent_list:gmatch("%x+") do
       table.insert(parents, parent)
     end
-    commits[commit] = { commit = commit, subject = subject, parents = parents }
+    local reverts = body:match("This reverts commit (%x+)")
+    commits[commit] = { commit = commit, subject = subject, parents = parents, reverts = reverts }
   end
   return commits
 end
@@ -71,6 +73,18 @@ function M.merged_lines(merge, into)
     end
   end
   return lines
+end
+
+--- Returns the set of the files that differ between two commits.
+---@param earlier string A commit's hash.
+---@param later string Another commit's hash.
+---@return table<string, true>
+function M.changed_files(earlier, later)
+  local files = {}
+  for file in errors.must(git.run("diff-tree", "-r", "-z", "--name-only", earlier, later)):gmatch("[^\0]+") do
+    files[file] = true
+  end
+  return files
 end
 
 return M
