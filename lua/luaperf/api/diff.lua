@@ -35,12 +35,12 @@ local function diff_profiles(read, options)
   local base, head = table.unpack(read.profiles)
   local result = difference.of(base, head, read.names)
   if options.format or options.output then
-    local written, message, errno = profile_output.write_difference(result, base, head, options)
+    local written, message, errno = profile_output.write_difference(result, options)
     if not written then
       return nil, message, errno
     end
   end
-  return (profile_output.printable_difference(result))
+  return (profile_output.printable_difference(result, options.sources))
 end
 
 ---@param base string

@@ -140,13 +140,11 @@ end
 
 --- Writes the difference of two profiles.
 ---@param difference luaperf.ProfileDifference
----@param _base luaperf.ProfileData
----@param _head luaperf.ProfileData
 ---@param options luaperf.ProfileOutputOptions
 ---@return boolean? written
 ---@return string? message
 ---@return integer? errno
-function M.write_difference(difference, _base, _head, options)
+function M.write_difference(difference, options)
   local format = M.format_of(options)
   check.value(format, check.one_of(M.DIFFERENCE_FORMATS), "the format of a difference of profiles")
   difference = output.shown(difference, options)
