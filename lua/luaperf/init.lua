@@ -148,7 +148,7 @@ function M.backfill(paths, options)
   return require("luaperf.api.backfill").backfill(paths, options)
 end
 
---- Finds the first commit that is slower, as `luaperf bisect` does.
+--- Finds the commits that made a benchmark slower, as `luaperf bisect` does.
 ---@param paths? string|string[] Head's spec files and directories; by default, `bench`.
 ---@param options luaperf.BisectOptions
 ---@return luaperf.Bisection? bisection Its `outcome` says whether it has a `commit`.

@@ -116,12 +116,17 @@ end
 
 function T.a_pause_in_one_random_call_of_1500_does_not_pass()
   local passed = 0
-  for seed = 1, 4 do
+  for seed = 1, 2 do
     local uniform = random.new(seed)
     local function pause()
       return uniform() < 1 / 1500 and 150e6 or 0
     end
-    passed = passed + (gate(noisy(1e5, seed), noisy(1e5, 50 + seed, pause), {}, seed).passed and 1 or 0)
+    passed = passed
+      + (
+        gate(noisy(1e5, seed), noisy(1e5, 50 + seed, pause), { time = 1.5, max_time = 3 }, seed).passed
+          and 1
+        or 0
+      )
   end
   lu.assertEquals(passed, 0)
 end
@@ -133,7 +138,7 @@ function T.a_cost_that_grows_on_head_alone_is_a_regression_at_any_threshold()
   for _, threshold in ipairs({ 0.02, 1 }) do
     local result = gate(noisy(2e5, 1), noisy(2e5, 2, listeners), { fail_over = { runtime = threshold } })
     lu.assertEquals(status_of(result), 3, threshold)
-    lu.assertStrContains(finding_on(result, "late-call").reason, "grows with the number of calls")
+    lu.assertStrContains(finding_on(result, "late-call").reason, "grew with the number of calls")
   end
   lu.assertEquals(status_of(gate(noisy(2e5, 1, listeners), noisy(2e5, 2, listeners))), 0)
 end

@@ -44,9 +44,9 @@ local function assert_levels(series, levels)
 end
 
 function T.a_run_stores_its_ratio_to_the_anchor_and_no_entry_of_the_anchor()
-  -- The call is long, so that one disturbed call cannot leave the ratio of the times without an interval.
-  local spin = "function() require('probe').spin(5e6) end"
-  local anchor = project.create((spec_of("a"):gsub("os%.clock", spin)))
+  -- A call that sleeps is charged for all its time, so other work cannot leave the ratio without an interval.
+  local nap = "function() require('probe').nap(5e6) end"
+  local anchor = project.create((spec_of("a"):gsub("os%.clock", nap)))
   project.commit("return 3")
   local run = support.decoded(succeed("run --anchor HEAD~1 --format json")).run
   local stored = run.benchmarks[1].anchors[1]

@@ -22,7 +22,7 @@ local COMMANDS = {
   { name = "diff", help = "Judge the change between two files of results." },
   { name = "merge", help = "Pool or convert files of results, or send them to a store." },
   { name = "backfill", help = "Measure a range of commits into a store." },
-  { name = "bisect", help = "Find the first commit that is slower, and say why." },
+  { name = "bisect", help = "Find the commits that made it slower, and say why." },
   { name = "report", help = "Show a run, a profile or the history in a store, as a page or a table." },
   { name = "stat", help = "Count the events of one Lua script, or of one command." },
   {

@@ -25,14 +25,17 @@ local REMEDY = "raise --max-time, so that there is time for a longer life"
 ---@field base luaperf.Life
 ---@field head luaperf.Life
 
---- Returns by what share head's time grew over a life, with base as the measure of the machine's speed.
---- Returns 0 unless it surely grew.
+--- How head's time grew over a life, with base as the measure of the machine's speed.
+---@class luaperf.Aging
+---@field share number
+---@field is_sure boolean?
+---@field goes_on boolean? It has not levelled off.
+
 ---@param lives luaperf.LifePair?
----@return number share
----@return boolean? goes_on It has not levelled off.
+---@return luaperf.Aging
 local function growth_in(lives)
   if not (lives and lives.base.parts_ns and lives.head.parts_ns) then
-    return 0
+    return { share = 0 }
   end
   local ratios = {}
   local own = {}
@@ -44,11 +47,12 @@ local function growth_in(lives)
   -- The ratio also rises if base gets faster, as when it fills a cache. Head is then no worse than it was or than base.
   local last_ratio = statistics.mean(ratios) + rise / 2
   local is_heads = statistics.rise(own) > rise / 2 or last_ratio > rise / 2
-  if not is_heads or rise <= margin then
-    return 0
-  end
   local late_rise = statistics.rise(table.move(ratios, #ratios // 2 + 1, #ratios, 1, {}))
-  return math.exp(rise) - 1, late_rise > SECOND_HALF_SHARE * rise
+  return {
+    share = is_heads and math.exp(rise) - 1 or 0,
+    is_sure = is_heads and rise > margin,
+    goes_on = late_rise > SECOND_HALF_SHARE * rise,
+  }
 end
 
 --- Returns by what share head was worse over a whole life.
@@ -73,14 +77,20 @@ function M.finding(name, all, threshold)
   local calls = number.whole(latest.head.calls)
   local finding = { outcome = "undecided", name = name, metric = metrics.LATE_CALL, fail_over = threshold }
 
-  local growth, goes_on = growth_in(latest)
-  if growth > (earlier and LEAST_FOLLOWED or LEAST_SHOWN) and (goes_on or growth > threshold) then
-    local words = "%s: a call's time grows with the number of calls, by %s more than on base in %s calls"
-    finding.reason = words:format(name, number.percent(growth), calls)
-    finding.worse_by = growth
-    if growth > LEAST_SHOWN and growth_in(earlier) > 0 then
+  local growth = growth_in(latest)
+  local is_large = growth.share > LEAST_SHOWN
+  -- The pilot is short and often disturbed, so it takes more than a long life does to raise a suspicion.
+  local is_suspect = is_large and growth.is_sure
+  if earlier then
+    is_suspect = is_large or (growth.is_sure and growth.share > LEAST_FOLLOWED)
+  end
+  if is_suspect and (growth.goes_on or growth.share > threshold) then
+    local words = "%s: a call's time grew with the number of calls, by %s more than on base in %s calls"
+    finding.reason = words:format(name, number.percent(growth.share), calls)
+    finding.worse_by = growth.share
+    if is_large and growth.is_sure and growth_in(earlier).is_sure then
       finding.outcome = "regression"
-    elseif growth > LEAST_SHOWN then
+    elseif is_large and (growth.is_sure or growth.share > threshold + LEAST_SHOWN) then
       finding.too_wide = true
       finding.remedy = REMEDY
     end
