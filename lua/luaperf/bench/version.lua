@@ -112,7 +112,7 @@ end
 --- Returns where the processes of a spec run. Raises if a borrowed workload cannot be put in place.
 ---@param spec_path string
 ---@param case? luaperf.Case
----@return luaperf.Place
+---@return luaperf.ContenderPlace
 function Version:place_for(spec_path, case)
   local tree = self.tree
   local awaits_build = self.options.build and not tree.build_command
@@ -150,7 +150,7 @@ end
 
 --- Returns the fields that make a contender of a case run in this version.
 ---@param case luaperf.Case
----@return luaperf.Place
+---@return luaperf.ContenderPlace
 function Version:place_of(case)
   local place = self:place_for(case.path, case)
   return { directory = place.directory, modules = place.modules }

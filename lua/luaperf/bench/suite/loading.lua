@@ -11,7 +11,7 @@ local worker = require "luaperf.bench.worker_process"
 local M = {}
 
 --- Returns where a spec is loaded.
----@alias luaperf.LoadingPlace fun(spec_path: string): luaperf.Place
+---@alias luaperf.LoadingPlace fun(spec_path: string): luaperf.ContenderPlace
 
 --- What came of loading one spec.
 ---@class luaperf.LoadedSpec

@@ -18,7 +18,7 @@ local workloads = require "luaperf.bench.versions.workload"
 local M = {}
 
 --- Where the processes of a contender run.
----@class luaperf.Place
+---@class luaperf.ContenderPlace
 ---@field directory string?
 ---@field modules luaperf.Modules
 ---@field helper_of (fun(path: string): string)? Returns the file in the spec's own tree that one there stands for.

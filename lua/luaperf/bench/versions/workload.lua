@@ -271,7 +271,7 @@ end
 
 --- Returns the fields that make a contender run the workload in a tree.
 ---@param tree luaperf.Tree
----@return luaperf.Place
+---@return luaperf.ContenderPlace
 function Workload:place_in(tree)
   local copy = self:copy_of(tree)
   local directories = self.search_path:directories(self.spec, true)
