@@ -36,6 +36,22 @@ function T.todays_names_and_luaperfs_own_stay()
   lu.assertEquals(name_of("load/pkg=x", { pkg = "x" }, "9f2c41d07a11", 1), "load/pkg=x")
 end
 
+function T.an_input_that_was_used_up_has_no_first_call_to_gate()
+  local entry = imported.run(core.json({
+    format = 1,
+    benchmarks = {
+      {
+        benchmark_name = "a",
+        results = { { runtime = 5 } },
+        warnings = { "run emptied a table" },
+        warning_codes = { { code = "input_used_up", values = { change = "emptied" } } },
+      },
+    },
+  })).benchmarks[1]
+  lu.assertEquals(entry.warnings, { "run emptied a table" })
+  lu.assertStrContains(entry.missing["first-call"], "measure it again")
+end
+
 local function rows(id, count, figures)
   local list = {}
   for process = 1, count do

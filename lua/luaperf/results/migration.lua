@@ -52,6 +52,19 @@ local function migrate_warnings(holder)
   holder.warning_codes = #list > 0 and list or nil
 end
 
+--- Format 1 only warned of an input that was used up. The figure that a gate now needs was never measured.
+---@param entry luaperf.Entry
+local function migrate_first_call(entry)
+  for _, warning in ipairs(type(entry.warning_codes) == "table" and entry.warning_codes or {}) do
+    if
+      type(warning) == "table" and (warning.code == "input_used_up" or warning.code == "slow_first_call")
+    then
+      local reason = "run uses up its input, and the file has no figure for the first call; measure it again"
+      entry.missing = tables.merge(entry.missing or {}, { [metrics.FIRST_CALL] = reason })
+    end
+  end
+end
+
 -- Gates that have lists of names, and no findings
 
 --- This margin keeps 102 against 100 from being "over 2%" through rounding.
@@ -346,6 +359,7 @@ function M.run(loaded, format)
   end
   migrate_warnings(loaded.run.meta)
   for _, entry in ipairs(loaded.run.benchmarks) do
+    migrate_first_call(entry)
     migrate_warnings(entry)
   end
   migrate_gate(loaded)

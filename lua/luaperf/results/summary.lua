@@ -82,7 +82,7 @@ local COUNTS_EVERY_CALL = { ["lua.instructions"] = true, ["lua.allocations"] = t
 --- Returns a metric's mean in each process. The rows of one process are not independent of each other, so
 --- all statistics start from these means. There may be millions of rows, so the loop allocates nothing
 --- for each row.
----@param entry luaperf.Entry
+---@param entry luaperf.Entry|{ results: luaperf.Row[], counts: luaperf.Row[]? }
 ---@param metric string
 ---@param by_row? boolean Treat each row as a process of its own.
 ---@return luaperf.Series

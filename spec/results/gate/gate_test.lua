@@ -132,6 +132,18 @@ function T.a_command_whose_work_was_not_all_measured_does_not_pass()
   lu.assertStrContains(gate.findings[1].remedy, "end the command with `wait`")
 end
 
+function T.other_work_that_only_one_side_is_charged_for_neither_makes_nor_hides_a_regression()
+  local function status(side, ratio)
+    local pair = noisy_pair(random.new(23), ratio, 20, 0.001)
+    pair[side] = with_warning(pair[side], "preemption_charged", { share = 0.5 })
+    return status_of(decide({ pair }, 0.05))
+  end
+  lu.assertEquals(
+    { status("head", 2), status("head", 3), status("head", 1), status("base", 1) },
+    { 1, 3, 0, 1 }
+  )
+end
+
 function T.garbage_that_was_not_collected_while_timing_counts_against_head()
   local function status(head_bytes)
     local pair = noisy_pair(random.new(20), 1, 20, 0.001)

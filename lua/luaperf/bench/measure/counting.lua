@@ -96,7 +96,7 @@ local function estimate_of(counting, pass, name)
       table.insert(counts, tables.merge(row, rows.mean_counts(batches)))
     end
   end
-  local series = summary.series({ benchmark_name = "", target = "", results = counts }, name)
+  local series = summary.series({ results = counts }, name)
   return #series.ids > 0 and summary.estimate(series, "count") or nil
 end
 

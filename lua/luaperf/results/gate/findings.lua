@@ -195,7 +195,9 @@ local function judge_metric(pair, metric, threshold, look)
   end
 
   finding.worse_by, finding.worse_by_at_most = worsening(comparison)
-  local looks_like_regression = comparison.verdict == "slower" and finding.worse_by > threshold + ROUNDING
+  local excess, excess_remedy = unmeasured.excess(pair, metric)
+  local is_over = finding.worse_by > (1 + threshold) * (1 + excess) - 1 + ROUNDING
+  local looks_like_regression = comparison.verdict == "slower" and is_over
   if
     looks_like_regression
     and look.alarm_risk
@@ -220,7 +222,7 @@ local function judge_metric(pair, metric, threshold, look)
   if finding.worse_by_at_most > tolerated + ROUNDING then
     finding.too_wide = true
     finding.reason = M.what_could_hide(finding)
-    finding.remedy = left_out > 0 and left_out_remedy or pair.width_remedy
+    finding.remedy = left_out > 0 and left_out_remedy or excess_remedy or pair.width_remedy
   end
   -- More data still shows a regression in what was measured, but it cannot clear what was left out.
   return finding, clearing_bound > threshold + ROUNDING or left_out < threshold

@@ -1,4 +1,4 @@
---- Says how large a regression could hide in work that an entry's figures leave out. Pure.
+--- Says how far a comparison may be off through work that a figure leaves out, or wrongly includes. Pure.
 local import = require "luaperf.results.import"
 local metrics = require "luaperf.results.metrics"
 local throughput = require "luaperf.results.throughput"
@@ -9,13 +9,35 @@ local M = {}
 ---@param entry luaperf.Entry
 ---@param code string
 ---@return string? words Nil if the entry has no such warning.
+---@return table? values
 local function warning_of(entry, code)
   for _, warning in ipairs(warnings.of(entry)) do
     if warning.code == code then
-      return warnings.text(warning)
+      return warnings.text(warning), warning.values
     end
   end
   return nil
+end
+
+--- Returns by what share one entry's time may be too long against another's. Code that has helpers is charged for
+--- other work on its CPU, and code without them is not.
+---@param entry luaperf.Entry
+---@param other luaperf.Entry
+---@return number share
+---@return string? remedy
+local function overcharge(entry, other)
+  local words, values = warning_of(entry, "preemption_charged")
+  if not values or warning_of(other, "preemption_charged") then
+    return 0, nil
+  end
+  return values.share / (1 - values.share), words
+end
+
+---@param pair luaperf.Pair
+---@param metric string
+---@return boolean
+local function follows_time(pair, metric)
+  return metric == "runtime" or throughput.amount(pair.head, metric) ~= nil
 end
 
 --- Returns the most that collecting head's extra garbage costs, as a share of base's time.
@@ -41,8 +63,9 @@ local function share_of_time(pair)
       return math.huge, "its cost changes as its process gets older, which only `luaperf compare` can judge"
     end
   end
+  local share, remedy = overcharge(pair.base, pair.head)
   local uncollected = warning_of(pair.head, "growing_heap") or warning_of(pair.head, "prepare_allocates")
-  return uncollected and collecting_share(pair) or 0, uncollected
+  return share + (uncollected and collecting_share(pair) or 0), remedy or uncollected
 end
 
 --- Returns the most that head could be worse in work that a metric's figure leaves out, as a share of base.
@@ -54,7 +77,7 @@ function M.share(pair, metric)
   local left_running = warning_of(pair.head, "left_running")
   if left_running then
     return math.huge, left_running
-  elseif metric == "runtime" or throughput.amount(pair.head, metric) then
+  elseif follows_time(pair, metric) then
     return share_of_time(pair)
   elseif
     metric == "peak-memory"
@@ -67,6 +90,18 @@ function M.share(pair, metric)
   local other_threads = warning_of(pair.head, "other_threads")
   if other_threads and metrics.is_known(metric) and not metrics.is_from_vm(metric) then
     return math.huge, other_threads
+  end
+  return 0, nil
+end
+
+--- Returns the most by which head may seem worse than it is, as a share.
+---@param pair luaperf.Pair
+---@param metric string
+---@return number share
+---@return string? remedy
+function M.excess(pair, metric)
+  if follows_time(pair, metric) then
+    return overcharge(pair.head, pair.base)
   end
   return 0, nil
 end
