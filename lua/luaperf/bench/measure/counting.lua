@@ -21,6 +21,7 @@ local TOLERANCE = 0.02
 
 ---@class luaperf.Counting
 ---@field job luaperf.Job
+---@field compares_versions boolean
 ---@field passes luaperf.CountingPass[]
 ---@field total_ns number What the passes take as they were first planned.
 ---@field skipped table<string, string>[] For each contender, the events that are not counted and the reason.
@@ -30,15 +31,17 @@ local Counting = {}
 Counting.__index = Counting
 
 ---@param job luaperf.Job
+---@param contenders luaperf.Contender[]
 ---@param pilots luaperf.PilotResult[]
 ---@return luaperf.Counting
-function M.new(job, pilots)
+function M.new(job, contenders, pilots)
   local counting = counting_passes.plan(pilots, job.settings)
   local counted = {}
   for i in ipairs(pilots) do
     counted[i] = {}
   end
-  return setmetatable(tables.merge(counting, { job = job, counted = counted, done = {} }), Counting)
+  local fields = { job = job, compares_versions = contenders[1].side == "base", counted = counted, done = {} }
+  return setmetatable(tables.merge(counting, fields), Counting)
 end
 
 --- Returns the passes that the next team is to run, and notes that it does. Returns nil if none is left.
@@ -208,7 +211,9 @@ function Counting:check(method, lives, next_task)
     end
   end
 
-  if #missing > 0 and not self.job.host.single and (is_required or total_ns <= settings.time_ns) then
+  -- A comparison of versions spends its time on the ratio of the times.
+  local is_affordable = total_ns <= settings.time_ns and not self.compares_versions
+  if #missing > 0 and not self.job.host.single and (is_required or is_affordable) then
     for place, pass in pairs(again) do
       forget(self, pass)
       self.passes[place] = pass
@@ -229,7 +234,6 @@ end
 ---@param pilots luaperf.PilotResult[]
 ---@param next_task fun(): luaperf.TeamTask
 function Counting:check_instructions(pilots, next_task)
-  local task = next_task()
   local settings = self.job.settings
   local allowance_ns = math.max(HOOK_LIFE_SHARE * settings.time_ns, HOOK_LIFE_NS) / #pilots
   local passes = {}
@@ -240,7 +244,7 @@ function Counting:check_instructions(pilots, next_task)
       calls =
         math.max(calls, math.min(lives_of.USUAL_CALLS, math.floor(settings.time_ns / #pilots / pass.cost_ns)))
     elseif calls > fitting then
-      calls = task.contenders[1].side and 0 or fitting
+      calls = self.compares_versions and 0 or fitting
     end
     if pass.method == "hook" and calls > pass.calls then
       table.insert(passes, tables.merge(pass, { calls = calls }))
@@ -250,7 +254,7 @@ function Counting:check_instructions(pilots, next_task)
     return
   end
   local lives = {}
-  for i, counted in ipairs(team_run.count(self.job, tables.merge(task, { passes = passes }))) do
+  for i, counted in ipairs(team_run.count(self.job, tables.merge(next_task(), { passes = passes }))) do
     lives[i] = counted.hook or {}
   end
   self:check("hook", lives, next_task)

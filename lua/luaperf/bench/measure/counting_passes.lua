@@ -14,6 +14,9 @@ local M = {}
 --- The calls of one pass take at least this long when they are not counted.
 local PASS_NS = 1e6
 
+--- Counting instructions is slow, so unless they are required, their pass covers only this share of that.
+local SHORT_HOOK_SHARE = 0.25
+
 --- A hook on every instruction slows pure Lua by about this factor. It is assumed for calls too slow to try.
 local ASSUMED_HOOK_SLOWDOWN = 12
 
@@ -73,22 +76,38 @@ end
 ---@field cost_ns number The cost of a call while it is counted.
 ---@field total_ns number What the pass takes in all processes together.
 
+--- Returns whether a pass must run however long it takes, because the user or a gate asked for its events.
+---@param pass { events: luaperf.Event[] }
+---@param settings luaperf.Settings
+---@return boolean
+function M.is_required(pass, settings)
+  for _, event in ipairs(pass.events) do
+    if event.required then
+      return true
+    end
+  end
+  return settings.events_named
+end
+
 --- Returns a pass whose calls are a whole number of the code's periods; see luaperf.CallPattern.
 ---@param contender integer
 ---@param pilot luaperf.PilotResult
 ---@param events luaperf.Event[]
 ---@param method "heap"|"hook"
+---@param settings luaperf.Settings
 ---@return luaperf.CountingPass
-local function new_pass(contender, pilot, events, method)
+local function new_pass(contender, pilot, events, method, settings)
   local pattern = pilot.pattern
   -- The collector's cycle must be covered to count collections, but it changes no instruction.
   local min_calls = pattern.period
+  local pass_ns = PASS_NS
   local slowdown = HEAP_SLOWDOWN
   if method == "hook" then
     min_calls = 1
+    pass_ns = M.is_required({ events = events }, settings) and PASS_NS or SHORT_HOOK_SHARE * PASS_NS
     slowdown = pilot.preview.hook_slowdown or ASSUMED_HOOK_SLOWDOWN
   end
-  local periods = math.ceil(math.max(PASS_NS / pattern.cost_ns, min_calls) / pattern.code_period)
+  local periods = math.ceil(math.max(pass_ns / pattern.cost_ns, min_calls) / pattern.code_period)
   local calls = periods * pattern.code_period
   local stride = periods >= 4 and pattern.code_period or 0
   local cost_ns = pattern.cost_ns * slowdown
@@ -116,7 +135,7 @@ local function all_passes(pilots, settings)
     for _, method in ipairs({ "heap", "hook" }) do
       local events = options.events_of(settings, method)
       if #events > 0 and not pilot.pattern.is_command then
-        table.insert(passes, new_pass(i, pilot, events, method))
+        table.insert(passes, new_pass(i, pilot, events, method, settings))
       end
     end
   end
@@ -130,19 +149,6 @@ end
 ---@field passes luaperf.CountingPass[] As the first process runs them.
 ---@field total_ns number What they take in all processes together.
 ---@field skipped table<string, string>[] For each contender, the events that will not be counted and the reason.
-
---- Returns whether a pass must run however long it takes, because the user or a gate asked for its events.
----@param pass luaperf.CountingPass
----@param settings luaperf.Settings
----@return boolean
-function M.is_required(pass, settings)
-  for _, event in ipairs(pass.events) do
-    if event.required then
-      return true
-    end
-  end
-  return settings.events_named
-end
 
 --- Returns the most that a pass and those before it may take. Counting the allocations of a slow call takes
 --- no longer than timing it, so such a pass may overrun the default time, as the timing does.

@@ -19,6 +19,9 @@ local M = {}
 --- The timing never gets less than this share of the case's time.
 local MIN_BUDGET_SHARE = 0.5
 
+--- After the measuring, it takes about this long to record and inspect the files that one contender reads.
+local RECORDING_NS = 30e6
+
 local TOO_SLOW_FOR_LIFE = "too few calls fit in a life; raise --time"
 
 --- A sample is what one process found of some figures, outside its timed batches.
@@ -75,8 +78,12 @@ Stages.__index = Stages
 function M.start(job, contenders)
   local time_ns = job.settings.time_ns
   local pilot = pilots.run(job, contenders)
-  local counting = countings.new(job, pilot.results)
-  local other_stages_ns = pilot.spent_ns + counting.total_ns + single_calls.reserved_ns(job.settings)
+  local counting = countings.new(job, contenders, pilot.results)
+  local recording_ns = contenders[1].modules and #contenders * RECORDING_NS or 0
+  local other_stages_ns = pilot.spent_ns
+    + counting.total_ns
+    + recording_ns
+    + single_calls.reserved_ns(job.settings)
   local budget_ns = math.max(time_ns - other_stages_ns, MIN_BUDGET_SHARE * time_ns)
   local sampling = samplings.new(job, contenders, pilot, counting, budget_ns)
   local first_lives = {}
