@@ -29,7 +29,7 @@ local M = {}
 local SMALLEST_CHANGE = 0.005
 
 --- The resolution is this share of the whole change, for a time and for a count that is not quite exact.
-local TIME_RESOLUTION_SHARE = 1 / 4
+local TIME_RESOLUTION_SHARE = 1 / 3
 local COUNT_RESOLUTION_SHARE = 1 / 50
 
 --- However large the whole change is, the resolution is no coarser than this, unless a count varies widely.
