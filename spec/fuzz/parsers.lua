@@ -39,7 +39,7 @@ local function show_profile(bytes)
   end
   local difference = require("luaperf.profile.difference").of(sound, data, { "b", "a" })
   for _, format in ipairs(output.DIFFERENCE_FORMATS) do
-    assert(output.write_difference(difference, sound, data, { format = format, output = "/dev/null" }))
+    assert(output.write_difference(difference, { format = format, output = "/dev/null" }))
   end
 end
 

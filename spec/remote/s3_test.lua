@@ -57,7 +57,7 @@ function T.writers_at_once_lose_nothing_and_the_store_reads_back()
   end
   lu.assertEquals({ rows(port, "a/default/" .. commit), rows(port, "b%2Femit/default/" .. commit) }, { 8, 8 })
   lu.assertStrContains(
-    support.output(client(port) .. "run --store s3://bucket/perf --skip-existing"),
+    support.output(client(port) .. "run --store s3://bucket/perf --skip-existing" .. project.QUICK),
     "the store has 2"
   )
   project.commit("return 2")
