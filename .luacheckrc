@@ -2,8 +2,8 @@ std = "lua54"
 -- stylua wraps code; it leaves long strings and annotations alone.
 max_line_length = 130
 include_files = { "**/*.lua", "**/*.rockspec", "lua/bin/luaperf" }
-files["lua/luaperf/worker/serve.lua"] = { globals = { "os" } }
-files["lua/luaperf/worker/script.lua"] = { globals = { "os" } }
-files["lua/luaperf/web/page/init.lua"] = { max_string_line_length = false }
+files["lua/luaperf/agent/serve.lua"] = { globals = { "os" } }
+files["lua/luaperf/agent/script.lua"] = { globals = { "os" } }
+files["lua/luaperf/web/page.lua"] = { max_string_line_length = false }
 files["spec"] = { max_line_length = 170 }
-files["lua/luaperf/meta"] = { unused_args = false, unused = false }
+files["lua/types"] = { unused_args = false, unused = false }

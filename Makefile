@@ -7,7 +7,7 @@ CFLAGS ?= -O2 -g
 LUA_VERSION := $(or $(shell $(LUA) -e 'print((_VERSION:sub(5)))' 2>/dev/null),5.4)
 LUA_INCDIR ?= $(shell LUA_VERSION=$(LUA_VERSION) sh rockspec/setup.sh --include-dir)
 
-SOURCES := $(wildcard csrc/*/*.c csrc/*/*/*.c)
+SOURCES := $(shell find csrc -name "*.c")
 OBJECTS := $(SOURCES:csrc/%.c=$(BUILD)/obj/%.o)
 MODULE := $(BUILD)/luaperf/core.so
 C_OPTIONS = -std=c11 -D_GNU_SOURCE -Wall -Wextra $(WERROR) -Icsrc -isystem $(LUA_INCDIR)
@@ -160,7 +160,7 @@ test-examples: all
 
 C_FILES := $(shell find csrc spec examples -name "*.[ch]" -o -name "*.cc")
 LUA_FILES := lua lua/bin/luaperf spec examples
-PAGE_SCRIPTS := $(wildcard lua/luaperf/web/page/*.js)
+PAGE_SCRIPTS := $(wildcard lua/luaperf/web/*/*.js)
 SCRIPTS := $(PAGE_SCRIPTS) $(wildcard spec/*/*.mjs)
 NPM := $(WEB)/node_modules/.bin
 PRETTIER := $(NPM)/prettier --log-level warn --print-width 110 $(SCRIPTS) 'lua/**/*.{css,html}'

@@ -14,9 +14,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "os/clock.h"
-#include "os/io.h"
-#include "os/self.h"
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/self.h"
 
 /* A FIFO that never had a writer does not report the writer's death. So while waiting for an
  * answer, the process is checked this often. */

@@ -6,8 +6,8 @@
 #ifndef LUAPERF_COUNTER_PERF_STAT_H
 #define LUAPERF_COUNTER_PERF_STAT_H
 
-#include "emit/buffer.h"
-#include "os/process.h"
+#include "base/buffer.h"
+#include "base/process.h"
 
 /* All zeroes is a valid PerfStat that was never started. */
 typedef struct {

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "counter/user_read.h"
-#include "os/self.h"
+#include "base/self.h"
 
 /* While a child that inherited a group is exiting, its copy lacks members for a moment, and reading
  * fails with ECHILD. Such a read is repeated this many times, with this pause. */

@@ -6,12 +6,12 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "emit/format_version.h"
-#include "emit/number.h"
-#include "emit/text.h"
-#include "os/file.h"
-#include "os/io.h"
-#include "os/self.h"
+#include "base/format_version.h"
+#include "base/number.h"
+#include "base/text.h"
+#include "base/file.h"
+#include "base/io.h"
+#include "base/self.h"
 #include "trace/args.h"
 #include "trace/reader.h"
 

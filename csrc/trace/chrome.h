@@ -6,7 +6,7 @@
 #ifndef LUAPERF_TRACE_CHROME_H
 #define LUAPERF_TRACE_CHROME_H
 
-#include "emit/buffer.h"
+#include "base/buffer.h"
 #include "trace/tracer.h"
 
 /* Adds the whole trace to `out`. */

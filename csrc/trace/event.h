@@ -5,7 +5,7 @@
 #ifndef LUAPERF_TRACE_EVENT_H
 #define LUAPERF_TRACE_EVENT_H
 
-#include "emit/buffer.h"
+#include "base/buffer.h"
 #include "trace/record.h"
 
 /* The tid of a coroutine's track is this plus its number, and so is above any thread's id. */

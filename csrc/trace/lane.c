@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "os/self.h"
+#include "base/self.h"
 
 /* Each lane has cache lines of its own, so that threads do not slow each other. */
 #define LANE_ALIGNMENT 128

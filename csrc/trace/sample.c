@@ -4,8 +4,8 @@
 
 #include <sys/resource.h>
 
-#include "os/clock.h"
-#include "os/self.h"
+#include "base/clock.h"
+#include "base/self.h"
 
 unsigned sample_open(CounterSet *set, const Gauge *gauges, int count) {
   unsigned opened = 0;

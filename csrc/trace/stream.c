@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "os/file.h"
+#include "base/file.h"
 #include "trace/bounds.h"
 
 /* The place that the reading of a lane has reached. */

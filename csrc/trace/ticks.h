@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-#include "os/clock.h"
+#include "base/clock.h"
 
 typedef struct {
   bool from_cpu;

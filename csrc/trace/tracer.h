@@ -10,7 +10,7 @@
  *   tracer_lane        in a given tracer;
  *   trace_lane         in the installed tracer;
  *   trace_cached_lane  in the installed tracer, but only if the thread has it cached;
- *   trace_find_lane    in the tracer of a Lua handle (bind/trace/trace.h);
+ *   trace_find_lane    in the tracer of a Lua handle (agent/trace/trace.h);
  *   trace_lane_for     the same, and it also sets the lane to the running coroutine.
  *
  * A recording thread caches its lane until trace_generation changes. It takes the global lock only

@@ -6,7 +6,7 @@
 #ifndef LUAPERF_TRACE_WIRE_H
 #define LUAPERF_TRACE_WIRE_H
 
-#include "emit/buffer.h"
+#include "base/buffer.h"
 #include "trace/args.h"
 
 #define WIRE_TICK_NS 100

@@ -11,8 +11,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "os/self.h"
-#include "os/signals.h"
+#include "base/self.h"
+#include "base/signals.h"
 #include "trace/bounds.h"
 #include "trace/reader.h"
 #include "trace/save.h"

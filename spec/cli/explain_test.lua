@@ -114,7 +114,7 @@ end
 
 function T.a_failure_to_profile_leaves_the_gate_as_it_was()
   local fails_if_profiled = [[prepare = function()
-    assert(not package.loaded["luaperf.profile.recorder"], "too many profilers")
+    assert(not package.loaded["luaperf.agent.profiler"], "too many profilers")
   end]]
   write_versions(SLOW_LINE, fails_if_profiled)
   local result = compare("--fail-over 2%")

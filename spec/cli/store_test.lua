@@ -1,11 +1,11 @@
 -- Stores in a local directory. spec/remote tests those behind rclone.
-local filing = require "luaperf.results.store.filing"
+local filing = require "luaperf.results.filing"
 local history = require "spec.support.history"
 local lu = require "luaunit"
 local perf = require "luaperf"
 local project = require "spec.support.project"
 local random = require "luaperf.util.random"
-local stores = require "luaperf.results.store"
+local stores = require "luaperf.history.store"
 local support = require "spec.support"
 local text = require "luaperf.util.text"
 
@@ -233,7 +233,7 @@ end
 -- This program adds the runs with the numbers from arg[1] to arg[2] to one cell, and prints a dot after each.
 local WRITER = [[
   local history = require "spec.support.history"
-  local store = require("luaperf.results.store").open("store")
+  local store = require("luaperf.history.store").open("store")
   for number = tonumber(arg[1]), tonumber(arg[2]) do
     store:add(history.run(number, { "a" }, function() return 100 end, { label = "v", commit = "same" }))
     io.write("."):flush()

@@ -5,7 +5,7 @@
 -- function `measure`. That returns whether the target was met, and the measurement in words. If the figure
 -- cannot be measured on this machine, it returns nil and the reason.
 local core = require "luaperf.core"
-local machine = require "luaperf.bench.machine"
+local machine = require "luaperf.measure.machine"
 local selection = require "spec.figures.selection"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"

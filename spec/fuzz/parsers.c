@@ -4,13 +4,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "bind/bind.h"
+#include "agent/bind.h"
 #include "counter/perf_rows.h"
-#include "emit/number.h"
-#include "emit/text.h"
-#include "os/io.h"
+#include "base/number.h"
+#include "base/text.h"
+#include "base/io.h"
 #include "trace/wire.h"
-#include "trace/zone_parser.h"
+#include "tool/zone_parser.h"
 
 int luaopen_luaperf_core(lua_State *L);
 

@@ -7,8 +7,8 @@ local formats = require "luaperf.report.formats"
 local fs = require "luaperf.util.fs"
 local load = require "luaperf.results.load"
 local merge = require "luaperf.results.merge"
-local nested = require "luaperf.trace.nested"
-local recording = require "luaperf.web.view.recording"
+local nested = require "luaperf.timeline.nested"
+local recording = require "luaperf.web.viewer.recording"
 local socket = require "socket"
 local subprocess = require "luaperf.util.subprocess"
 local temporary = require "luaperf.util.temporary"
@@ -44,7 +44,7 @@ local function show_profile(bytes)
 end
 
 local function show_trace(bytes)
-  local frames = require("luaperf.trace.frames").summarize(nested.of_bytes(bytes, "input", {}), {})
+  local frames = require("luaperf.timeline.frames").summarize(nested.of_bytes(bytes, "input", {}), {})
   require("luaperf.report.frames").render(frames)
   local shown = recording.new("input", {})
   shown:show(bytes, "input")
@@ -60,7 +60,7 @@ local function show_results(bytes)
     formats.render(run, format)
     formats.render(compared, format)
   end
-  core.json(require("luaperf.web.run_data").of_run(run))
+  core.json(require("luaperf.web.report.run_data").of_run(run))
 end
 
 -- The scratch directory is removed when Lua closes. Setting the metatable again makes Lua notice `__gc`.
@@ -89,7 +89,7 @@ local function store_parser(name)
   }
 end
 
-local server = require("luaperf.web.view.server").open(0, function(path)
+local server = require("luaperf.web.viewer.server").open(0, function(path)
   return path, "text/plain"
 end)
 
@@ -166,8 +166,8 @@ return {
       local lua_source = source:gsub("%b[]", "{}")
       local globals = { f = os.clock, null = os.clock, NaN = 0 / 0, Infinity = 1 / 0 }
       local chunk = _G.load(lua_source, "=spec", "t", globals)
-      local cases = require("luaperf.worker.cases").of_spec(assert(chunk)(), "spec", source)
-      require("luaperf.bench").resolve_settings(cases, {})
+      local cases = require("luaperf.suite.cases").of_spec(assert(chunk)(), "spec", source)
+      require("luaperf.measure.cases").resolve_settings(cases, {})
     end,
   },
   ["event names"] = {

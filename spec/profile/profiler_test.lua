@@ -4,7 +4,7 @@ local cjson = require "cjson"
 local lu = require "luaunit"
 local perf = require "luaperf"
 local profiling = require "spec.support.profiling"
-local recorder = require "luaperf.profile.recorder"
+local recorder = require "luaperf.agent.profiler"
 local support = require "spec.support"
 
 local burn = profiling.burn

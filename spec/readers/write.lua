@@ -13,7 +13,7 @@ local profiles = {
 }
 for name, data in pairs(profiles) do
   for format, extension in pairs(EXTENSIONS) do
-    local content = require("luaperf.report.profile." .. format).render(data)
+    local content = require("luaperf.profile.export." .. format).render(data)
     assert(io.open(name .. extension, "w")):write(content):close()
   end
 end

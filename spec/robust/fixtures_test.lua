@@ -2,10 +2,10 @@
 -- The first tests are for every folder spec/fixtures/format-N, and the others for what format-1 holds.
 local cjson = require "cjson"
 local core = require "luaperf.core"
-local frames = require "luaperf.trace.frames"
+local frames = require "luaperf.timeline.frames"
 local fs = require "luaperf.util.fs"
 local lu = require "luaunit"
-local nested = require "luaperf.trace.nested"
+local nested = require "luaperf.timeline.nested"
 local perf = require "luaperf"
 local project = require "spec.support.project"
 local support = require "spec.support"

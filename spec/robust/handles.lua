@@ -2,7 +2,7 @@
 -- closes it. Each returns a true value if its results were right, and raises if it could not get them.
 local core = require "luaperf.core"
 local perf = require "luaperf"
-local recorder = require "luaperf.profile.recorder"
+local recorder = require "luaperf.agent.profiler"
 local trace = require "luaperf.trace"
 
 local M = {}
@@ -62,7 +62,7 @@ end
 
 function M.viewer()
   local tracer <close> = trace.new({ capacity = 100 })
-  local connection <close> = assert(require("luaperf.trace.native").connect({ tracer }, { "true" }, {}))
+  local connection <close> = assert(require("luaperf.agent.tracing").connect({ tracer }, { "true" }, {}))
   return connection:dropped() == 0
 end
 

@@ -84,8 +84,8 @@ function T.only_the_bindings_include_luas_headers_and_one_file_owns_the_hook_and
   local with_lua_headers = files_with([['#include <(lua|lauxlib)\.h>']])
   local outside_bindings = with_lua_headers:gsub("csrc/bind/[^\n]+\n", "")
   lu.assertEquals(outside_bindings, "")
-  lu.assertEquals(files_with([['(lua_|debug\.)sethook\(']]), "csrc/bind/vm/hook.c\n")
-  lu.assertEquals(files_with([['lua_setallocf\(']]), "csrc/bind/vm/allocator.c\n")
+  lu.assertEquals(files_with([['(lua_|debug\.)sethook\(']]), "csrc/agent/vm/puc/hook.c\n")
+  lu.assertEquals(files_with([['lua_setallocf\(']]), "csrc/agent/vm/puc/allocator.c\n")
 end
 
 function T.no_module_sets_a_global()

@@ -1,6 +1,6 @@
 -- Made-up results with known levels, for the tests and figures of stores.
 local core = require "luaperf.core"
-local filing = require "luaperf.results.store.filing"
+local filing = require "luaperf.results.filing"
 local random = require "luaperf.util.random"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"

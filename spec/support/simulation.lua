@@ -14,13 +14,13 @@
 --
 -- A process has its `number`, its `started_ns`, the `calls` that it has made, the `input_calls` that it has made
 -- on its latest input, whether it is `closed`, and `orders`, which holds the first argument of each order that it was given.
-local experiments = require "luaperf.bench.experiment"
+local experiments = require "luaperf.compare.experiment"
 local gates = require "luaperf.results.gate"
-local measure = require "luaperf.bench.measure"
-local options = require "luaperf.bench.suite.settings"
+local measure = require "luaperf.measure"
+local options = require "luaperf.suite.settings"
 local random = require "luaperf.util.random"
-local sequential = require "luaperf.bench.sequential"
-local worker = require "luaperf.bench.worker_process"
+local sequential = require "luaperf.compare.sequential"
+local worker = require "luaperf.runtime.worker"
 
 local M = {}
 

@@ -1,11 +1,11 @@
 -- Tests that the time for which a coroutine is suspended is recorded, and kept out of its self time.
 -- The tests read the clock themselves, so that their bounds hold on a busy machine too.
-local chrome = require "luaperf.trace.chrome"
+local chrome = require "luaperf.timeline.chrome"
 local cjson = require "cjson"
 local core = require "luaperf.core"
-local frames = require "luaperf.trace.frames"
+local frames = require "luaperf.timeline.frames"
 local lu = require "luaunit"
-local nested = require "luaperf.trace.nested"
+local nested = require "luaperf.timeline.nested"
 local probe = require "probe"
 local report = require "luaperf.report.frames"
 local support = require "spec.support"

@@ -2,7 +2,7 @@
 -- Usage: store.lua STORE SUBJECT [NAME]
 -- SUBJECT is that of the 80th commit. The benchmark NAME states that its metrics are better when higher.
 local history = require "spec.support.history"
-local stores = require "luaperf.results.store"
+local stores = require "luaperf.history.store"
 
 local url, subject, better_when_higher = ...
 local store <close> = stores.open(url)

@@ -1,9 +1,9 @@
 --- perf.bench: measures a function or a benchmark in the calling process.
-local check = require "luaperf.util.check"
+local check = require "luaperf.agent.check"
 local errors = require "luaperf.util.errors"
-local in_process = require "luaperf.bench.in_process"
-local output = require "luaperf.api.output"
-local setting_rules = require "luaperf.worker.setting_rules"
+local in_process = require "luaperf.measure.in_process"
+local output = require "luaperf.report.output"
+local setting_rules = require "luaperf.suite.setting_rules"
 local tables = require "luaperf.util.tables"
 
 local M = {}

@@ -1,10 +1,10 @@
 --- perf.bisect: finds the commits that changed a benchmark, and writes what it found.
-local bisecting = require "luaperf.bench.bisect"
-local check = require "luaperf.util.check"
+local bisecting = require "luaperf.compare.bisect"
+local check = require "luaperf.agent.check"
 local comparing = require "luaperf.api.compare"
 local errors = require "luaperf.util.errors"
 local grid = require "luaperf.util.grid"
-local output = require "luaperf.api.output"
+local output = require "luaperf.report.output"
 local report = require "luaperf.report.bisection"
 local tables = require "luaperf.util.tables"
 
@@ -57,7 +57,7 @@ end
 ---@return luaperf.Bisection?
 ---@return string? message
 local function run_with_progress(paths, options)
-  local observer <close> = options.progress and require("luaperf.api.progress").new() or nil
+  local observer <close> = options.progress and require("luaperf.report.progress").new() or nil
   return bisecting.run(paths, options, observer)
 end
 

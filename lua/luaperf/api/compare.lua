@@ -1,9 +1,9 @@
 --- perf.compare: measures two versions side by side, applies the gate and writes the result.
-local check = require "luaperf.util.check"
-local comparing = require "luaperf.bench.compare"
-local output = require "luaperf.api.output"
+local check = require "luaperf.agent.check"
+local comparing = require "luaperf.compare"
+local output = require "luaperf.report.output"
 local rules = require "luaperf.api.rules"
-local setting_rules = require "luaperf.worker.setting_rules"
+local setting_rules = require "luaperf.suite.setting_rules"
 local tables = require "luaperf.util.tables"
 local thresholds = require "luaperf.results.gate.thresholds"
 

@@ -1,13 +1,13 @@
 --- perf.diff: judges two stored runs, applies the gate and writes the result. It also sets two profiles
 --- against each other.
-local check = require "luaperf.util.check"
+local check = require "luaperf.agent.check"
 local diff = require "luaperf.results.diff"
 local difference = require "luaperf.profile.difference"
 local directions = require "luaperf.results.directions"
 local formats = require "luaperf.report.formats"
 local inputs = require "luaperf.api.inputs"
 local load = require "luaperf.results.load"
-local output = require "luaperf.api.output"
+local output = require "luaperf.report.output"
 local profile_output = require "luaperf.api.profile_output"
 local rules = require "luaperf.api.rules"
 local tables = require "luaperf.util.tables"

@@ -1,5 +1,5 @@
 --- Reads the files that `report`, `merge` and `diff` are given. They are either all results or all profiles.
-local check = require "luaperf.util.check"
+local check = require "luaperf.agent.check"
 local directions = require "luaperf.results.directions"
 local errors = require "luaperf.util.errors"
 local load = require "luaperf.results.load"

@@ -1,12 +1,12 @@
 --- perf.merge: pools files of results, and then stores or writes them. It also pools profiles.
-local check = require "luaperf.util.check"
+local check = require "luaperf.agent.check"
 local directions = require "luaperf.results.directions"
 local errors = require "luaperf.util.errors"
-local filing = require "luaperf.results.store.filing"
+local filing = require "luaperf.results.filing"
 local inputs = require "luaperf.api.inputs"
 local formats = require "luaperf.report.formats"
 local merge = require "luaperf.results.merge"
-local output = require "luaperf.api.output"
+local output = require "luaperf.report.output"
 local pool = require "luaperf.profile.pool"
 local profile_output = require "luaperf.api.profile_output"
 local stored_gates = require "luaperf.results.gate.stored"
@@ -99,9 +99,9 @@ end
 ---@return string? message
 local function add_to_store(run, options)
   filing.apply(run.meta, options)
-  local store <close> = require("luaperf.results.store").open(options.store)
+  local store <close> = require("luaperf.history.store").open(options.store)
   local stored, failure, store_warnings = pcall(function()
-    require("luaperf.bench.versions.branches").record(store, run.meta)
+    require("luaperf.versions.branches").record(store, run.meta)
     return store:add(output.for_file(run, options.sources))
   end)
   if not stored then

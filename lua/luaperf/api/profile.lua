@@ -1,10 +1,10 @@
 --- perf.profile and perf.profiler: profile code in this process.
 local build = require "luaperf.profile.build"
-local check = require "luaperf.util.check"
+local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local profile_output = require "luaperf.api.profile_output"
-local recorder = require "luaperf.profile.recorder"
+local recorder = require "luaperf.agent.profiler"
 
 local M = {}
 

@@ -1,10 +1,10 @@
 --- Writes a profile, or the difference of two, to a file or to standard output. It also makes the Profile
 --- object, which is a profile's data with a method to write it.
-local check = require "luaperf.util.check"
+local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local grid = require "luaperf.util.grid"
-local output = require "luaperf.api.output"
+local output = require "luaperf.report.output"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
@@ -133,9 +133,10 @@ function M.write(data, title, options)
     return output.put(data, options)
   elseif format == "html" then
     return output.put(require("luaperf.web.profile").render(data, title), options)
+  elseif format == "table" then
+    return output.put(as_table(data, table_options(options)), options)
   end
-  local writer = require("luaperf.report.profile." .. format)
-  return output.put(writer.render(data, table_options(options)), options)
+  return output.put(require("luaperf.profile.export." .. format).render(data), options)
 end
 
 --- Writes the difference of two profiles.

@@ -1,24 +1,24 @@
 --- perf.report: writes a page about a run or about the history in a store, or that page's data, or a table.
 --- It also shows a profile, or converts it to another format.
 local application = require "luaperf.util.application"
-local check = require "luaperf.util.check"
+local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local directions = require "luaperf.results.directions"
 local errors = require "luaperf.util.errors"
-local filing = require "luaperf.results.store.filing"
+local filing = require "luaperf.results.filing"
 local formats = require "luaperf.report.formats"
-local git = require "luaperf.bench.versions.git"
+local git = require "luaperf.versions.git"
 local grid = require "luaperf.util.grid"
-local histories = require "luaperf.results.history"
+local histories = require "luaperf.history"
 local history_report = require "luaperf.report.history"
 local inputs = require "luaperf.api.inputs"
 local merging = require "luaperf.api.merge"
-local output = require "luaperf.api.output"
+local output = require "luaperf.report.output"
 local pages = require "luaperf.web.page"
 local profile_output = require "luaperf.api.profile_output"
 local rules = require "luaperf.api.rules"
-local run_data = require "luaperf.web.run_data"
-local stores = require "luaperf.results.store"
+local run_data = require "luaperf.web.report.run_data"
+local stores = require "luaperf.history.store"
 local tables = require "luaperf.util.tables"
 
 local M = {}
@@ -121,7 +121,7 @@ local function render(data, run, source, options)
   if format == "json" then
     return core.json(data) .. "\n"
   elseif format == "html" then
-    return pages.build("dashboard", source:match("([^/]*)/*$"), core.json(data))
+    return pages.build("report", source:match("([^/]*)/*$"), core.json(data))
   elseif run then
     return formats.render(run, format, colour)
   elseif format == "markdown" then

@@ -1,10 +1,10 @@
 --- The options that several public calls share, and the values that each may have.
 local application = require "luaperf.util.application"
-local check = require "luaperf.util.check"
+local check = require "luaperf.agent.check"
 local directions = require "luaperf.results.directions"
-local output = require "luaperf.api.output"
+local output = require "luaperf.report.output"
 local profiles = require "luaperf.profile"
-local setting_rules = require "luaperf.worker.setting_rules"
+local setting_rules = require "luaperf.suite.setting_rules"
 local tables = require "luaperf.util.tables"
 
 local M = {}

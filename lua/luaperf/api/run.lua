@@ -1,12 +1,12 @@
 --- perf.run: measures specs in fresh processes, stores the results and writes them.
-local anchorings = require "luaperf.bench.anchoring"
-local check = require "luaperf.util.check"
+local anchorings = require "luaperf.history.anchoring"
+local check = require "luaperf.agent.check"
 local counters = require "luaperf.counters"
-local filing = require "luaperf.results.store.filing"
-local output = require "luaperf.api.output"
+local filing = require "luaperf.results.filing"
+local output = require "luaperf.report.output"
 local rules = require "luaperf.api.rules"
-local sessions = require "luaperf.bench.session"
-local suite = require "luaperf.bench.suite"
+local sessions = require "luaperf.history.session"
+local suite = require "luaperf.suite"
 local tables = require "luaperf.util.tables"
 
 local M = {}

@@ -1,9 +1,9 @@
 --- Declares the flags that several subcommands share, and converts their values.
 --- A `command` here is argparse's object for one subcommand.
-local check = require "luaperf.util.check"
+local check = require "luaperf.agent.check"
 local disclosure = require "luaperf.results.disclosure"
 local formats = require "luaperf.report.formats"
-local setting_rules = require "luaperf.worker.setting_rules"
+local setting_rules = require "luaperf.suite.setting_rules"
 local tables = require "luaperf.util.tables"
 
 local M = {}

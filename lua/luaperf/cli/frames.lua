@@ -1,13 +1,13 @@
 --- `luaperf frames` prints the frame times of a trace, and explains its slowest frames.
-local check = require "luaperf.util.check"
+local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
-local frames = require "luaperf.trace.frames"
+local frames = require "luaperf.timeline.frames"
 local grid = require "luaperf.util.grid"
-local load = require "luaperf.trace.load"
-local nested = require "luaperf.trace.nested"
-local output = require "luaperf.api.output"
+local load = require "luaperf.timeline.load"
+local nested = require "luaperf.timeline.nested"
+local output = require "luaperf.report.output"
 local report = require "luaperf.report.frames"
 local statuses = require "luaperf.cli.statuses"
 

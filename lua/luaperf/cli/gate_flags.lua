@@ -1,5 +1,5 @@
 --- The flags of the gate, which `compare`, `bisect` and `diff` share.
-local check = require "luaperf.util.check"
+local check = require "luaperf.agent.check"
 local flags = require "luaperf.cli.flags"
 local messages = require "luaperf.cli.messages"
 local tables = require "luaperf.util.tables"

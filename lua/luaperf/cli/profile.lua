@@ -9,11 +9,11 @@ local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local fs = require "luaperf.util.fs"
 local messages = require "luaperf.cli.messages"
-local output = require "luaperf.api.output"
+local output = require "luaperf.report.output"
 local profile_output = require "luaperf.api.profile_output"
 local profile_results = require "luaperf.cli.profile_results"
-local recorder = require "luaperf.profile.recorder"
-local script = require "luaperf.util.script"
+local recorder = require "luaperf.agent.profiler"
+local script = require "luaperf.runtime.script"
 local statuses = require "luaperf.cli.statuses"
 local tables = require "luaperf.util.tables"
 
@@ -129,7 +129,7 @@ function M.main(args)
   local finished, interrupted = script.run(chunk, {
     argv = tables.join({ args.script }, args.arg),
     interpreter = script.interpreter_name(),
-    prepare = ("return require('luaperf.profile.observer').new(%q, %q)"):format(args.mode, args.rate),
+    prepare = ("return require('luaperf.agent.observer').new(%q, %q)"):format(args.mode, args.rate),
     receive = receive,
     divert_stdout = options.format ~= nil and not output.file_of(options),
     keep_locals = chunk_keeping_locals ~= nil,

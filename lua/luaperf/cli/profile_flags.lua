@@ -1,5 +1,5 @@
 --- The flags --profile and --no-profile of the commands that measure.
-local check = require "luaperf.util.check"
+local check = require "luaperf.agent.check"
 local flags = require "luaperf.cli.flags"
 local profiles = require "luaperf.profile"
 local tables = require "luaperf.util.tables"

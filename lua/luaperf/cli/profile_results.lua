@@ -2,7 +2,7 @@
 local core = require "luaperf.core"
 local flags = require "luaperf.cli.flags"
 local messages = require "luaperf.cli.messages"
-local output = require "luaperf.api.output"
+local output = require "luaperf.report.output"
 local profile_output = require "luaperf.api.profile_output"
 local results = require "luaperf.cli.results"
 local statuses = require "luaperf.cli.statuses"

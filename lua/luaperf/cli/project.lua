@@ -1,5 +1,5 @@
 --- Finds and reads a project's settings in .luaperf.lua, and lays the flags over them.
-local check = require "luaperf.util.check"
+local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local directions = require "luaperf.results.directions"
 local errors = require "luaperf.util.errors"
@@ -8,8 +8,8 @@ local messages = require "luaperf.cli.messages"
 local number = require "luaperf.util.number"
 local project_paths = require "luaperf.cli.project_paths"
 local rules = require "luaperf.api.rules"
-local setting_rules = require "luaperf.worker.setting_rules"
-local source = require "luaperf.util.source"
+local setting_rules = require "luaperf.suite.setting_rules"
+local source = require "luaperf.agent.source"
 local tables = require "luaperf.util.tables"
 
 local M = {}

@@ -6,7 +6,7 @@ local formats = require "luaperf.report.formats"
 local gate_report = require "luaperf.report.gate"
 local grid = require "luaperf.util.grid"
 local messages = require "luaperf.cli.messages"
-local output = require "luaperf.api.output"
+local output = require "luaperf.report.output"
 local remarks = require "luaperf.report.remarks"
 local statuses = require "luaperf.cli.statuses"
 
@@ -97,7 +97,7 @@ end
 local function say_what_was_stored(run, url)
   local stored = #run.benchmarks - count_failures(run)
   if stored > 0 then
-    local place = require("luaperf.results.store.filing").cell(run.meta, "BENCHMARK", "TARGET")
+    local place = require("luaperf.results.filing").cell(run.meta, "BENCHMARK", "TARGET")
     messages.complain(
       ("stored %d result%s in %s, under %s"):format(stored, stored > 1 and "s" or "", url, place)
     )

@@ -6,13 +6,13 @@ local flags = require "luaperf.cli.flags"
 local fs = require "luaperf.util.fs"
 local grid = require "luaperf.util.grid"
 local messages = require "luaperf.cli.messages"
-local output = require "luaperf.api.output"
-local rules = require("luaperf.trace.options").RULES
-local script = require "luaperf.util.script"
+local output = require "luaperf.report.output"
+local rules = require("luaperf.agent.tracer_options").RULES
+local script = require "luaperf.runtime.script"
 local statuses = require "luaperf.cli.statuses"
 local tables = require "luaperf.util.tables"
 local trace = require "luaperf.trace"
-local tracing = require "luaperf.trace.native"
+local tracing = require "luaperf.agent.tracing"
 
 local M = {}
 

@@ -1,13 +1,13 @@
 --- `luaperf view` shows a trace in a browser. It serves the page, or writes it to a file.
-local check = require "luaperf.util.check"
+local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local messages = require "luaperf.cli.messages"
-local output = require "luaperf.api.output"
+local output = require "luaperf.report.output"
 local signals = require "luaperf.util.signals"
 local statuses = require "luaperf.cli.statuses"
-local view = require "luaperf.web.view"
+local view = require "luaperf.web.viewer"
 
 local M = {}
 

@@ -3,7 +3,7 @@
 ---
 --- An event is something that can be counted, and a Reading is a table of counts by event (reading.lua). A
 --- period is the time between two readings.
-local check = require "luaperf.util.check"
+local check = require "luaperf.agent.check"
 local errors = require "luaperf.util.errors"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"

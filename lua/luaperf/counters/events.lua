@@ -3,7 +3,7 @@
 --- An event is something that can be counted. The events in a group are counted at the same times. The
 --- modifier :u counts only the program's own code, and :k only the kernel's work for it. A hybrid CPU has
 --- several kinds of core.
-local check = require "luaperf.util.check"
+local check = require "luaperf.agent.check"
 local errors = require "luaperf.util.errors"
 local resolve = require "luaperf.counters.resolve"
 local sysfs = require "luaperf.counters.sysfs"

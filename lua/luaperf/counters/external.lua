@@ -5,7 +5,7 @@
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local perf_output = require "luaperf.counters.perf_output"
-local reading = require "luaperf.counters.reading"
+local reading = require "luaperf.agent.reading"
 local subprocess = require "luaperf.util.subprocess"
 
 local M = {}

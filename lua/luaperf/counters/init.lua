@@ -2,10 +2,10 @@
 ---
 --- A scope says whose events are counted (scope.lua). A layout lists a handle's events, and says why any of
 --- them cannot be counted (reading.lua).
-local check = require "luaperf.util.check"
+local check = require "luaperf.agent.check"
 local errors = require "luaperf.util.errors"
 local events = require "luaperf.counters.events"
-local open = require "luaperf.counters.open"
+local open = require "luaperf.agent.counters"
 local scopes = require "luaperf.counters.scope"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"

@@ -2,13 +2,13 @@
 ---
 --- A PMU is a unit that has counters. A vendor event is one from the CPU's manual, which libpfm4 knows. A
 --- tracepoint is a named place in the kernel's code, whose passes can be counted.
-local check = require "luaperf.util.check"
+local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local events = require "luaperf.counters.events"
 local fs = require "luaperf.util.fs"
 local generic = require "luaperf.counters.generic"
 local grid = require "luaperf.util.grid"
-local open = require "luaperf.counters.open"
+local open = require "luaperf.agent.counters"
 local scopes = require "luaperf.counters.scope"
 local sysfs = require "luaperf.counters.sysfs"
 local text = require "luaperf.util.text"

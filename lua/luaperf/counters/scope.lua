@@ -1,5 +1,5 @@
 --- Works out whose events are counted: the threads and CPUs that a caller's options stand for.
-local check = require "luaperf.util.check"
+local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local sysfs = require "luaperf.counters.sysfs"

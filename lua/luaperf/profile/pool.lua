@@ -4,7 +4,7 @@
 --- call too. Where a source has different texts, each text keeps its own rows, under a name of its own.
 ---
 --- A profile's `recordings` has an id for each recording that went into it, so that none counts twice.
-local check = require "luaperf.util.check"
+local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local excerpts = require "luaperf.profile.excerpts"

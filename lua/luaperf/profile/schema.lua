@@ -2,7 +2,7 @@
 --- filled in, and whole numbers are integers. That is done in place. A fault raises a message that names its
 --- place in the file, in which the items of a list are counted from 1.
 local accesses = require "luaperf.profile.access"
-local check = require "luaperf.util.check"
+local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local format_version = require "luaperf.util.format_version"

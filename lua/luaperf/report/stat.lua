@@ -4,7 +4,7 @@
 --- share of the time in which it was counted.
 local core = require "luaperf.core"
 local number = require "luaperf.util.number"
-local reading = require "luaperf.counters.reading"
+local reading = require "luaperf.agent.reading"
 local subprocess = require "luaperf.util.subprocess"
 
 --- A format is given an outcome that has a Reading, and returns the whole text.

@@ -2,7 +2,7 @@
 ---
 --- An anchor is a fixed commit whose code took turns with the entry's while that was measured. Both met the
 --- same machine, so their ratio does not depend on how fast the machine was.
-local check = require "luaperf.util.check"
+local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local json = require "luaperf.util.json"
 local metrics = require "luaperf.results.metrics"

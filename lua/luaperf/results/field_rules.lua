@@ -1,7 +1,7 @@
 --- What each field of a run file may hold. schema.lua applies these rules.
 ---
---- A rule is a description and a test; see util/check.lua.
-local check = require "luaperf.util.check"
+--- A rule is a description and a test; see agent/check.lua.
+local check = require "luaperf.agent.check"
 local tables = require "luaperf.util.tables"
 
 local M = {}

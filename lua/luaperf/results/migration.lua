@@ -1,7 +1,7 @@
 --- Brings what was stored in format 1 to today's format, as it is loaded. No other module knows that format.
 ---
 --- Only runs need changes. A profile of format 1 is a valid profile of today, and a store is read from its runs.
-local check = require "luaperf.util.check"
+local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local directions = require "luaperf.results.directions"
 local findings = require "luaperf.results.gate.findings"

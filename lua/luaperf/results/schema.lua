@@ -6,13 +6,13 @@
 --- one batch of calls, and an estimate for each metric: a value, with the bounds `low` and `high` of its
 --- interval. field_rules.lua has the rule of each field. `where` is a value's place in the file.
 local anchors = require "luaperf.results.anchors"
-local check = require "luaperf.util.check"
+local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local field_rules = require "luaperf.results.field_rules"
 local format_version = require "luaperf.util.format_version"
 local metrics = require "luaperf.results.metrics"
-local stored_explanations = require "luaperf.results.explanation.stored"
+local explanation_schema = require "luaperf.results.explanation.schema"
 local profile_schema = require "luaperf.profile.schema"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
@@ -303,7 +303,7 @@ function M.check_run(run, default_id)
       errors.fail("benchmarks[%d].side must be base or head in a comparison, and absent elsewhere", i)
     end
   end
-  tables.append(faults, stored_explanations.check(run))
+  tables.append(faults, explanation_schema.check(run))
   if #faults > 0 then
     run.meta = tables.merge(run.meta, warnings.fields(tables.join(warnings.of(run.meta), faults)))
   end

@@ -32,7 +32,7 @@ local M = {}
 ---@class luaperf.Entry
 ---@field benchmark_name string
 ---@field target string
----@field side "base"|"head"|"anchor"|"bridge"? The last two are never stored; see bench/anchoring/turns.lua.
+---@field side "base"|"head"|"anchor"|"bridge"? The last two are never stored; see history/anchoring/turns.lua.
 ---@field baseline string? The target that the spec names as the benchmark's baseline.
 ---@field params table<string, string|number|boolean>?
 ---@field results luaperf.Row[]

@@ -5,7 +5,7 @@
 --- probably lies, a margin is half its width, and the risk is the chance that it misses the truth. Drift is
 --- the change in the machine's speed between the two runs; see drift.lua.
 local cases = require "luaperf.results.import.cases"
-local check = require "luaperf.util.check"
+local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local drifts = require "luaperf.results.drift"
 local exact = require "luaperf.results.import.exact"

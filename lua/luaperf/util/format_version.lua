@@ -1,5 +1,5 @@
---- The version of the files that luaperf stores. It is defined in csrc/emit/format_version.h.
-local check = require "luaperf.util.check"
+--- The version of the files that luaperf stores. It is defined in csrc/base/format_version.h.
+local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 

@@ -13,7 +13,7 @@ local function copy_of(value)
   local snapshot = assert(require("luaperf.cli.repl.snapshot").take(benchmark, environment))
   assert(require("luaperf.core").replace_file("snapshot", snapshot.data))
   x = nil
-  local copy = require("luaperf.worker.snapshot").restore("snapshot")[1].run()
+  local copy = require("luaperf.agent.snapshot").restore("snapshot")[1].run()
   setmetatable(_G, nil)
   return copy
 end

@@ -1,12 +1,12 @@
 -- Trials of how often an explanation is right, on real libraries. `make bench` and `make bench-accuracy` use them.
-local comparing = require "luaperf.bench.compare"
+local comparing = require "luaperf.compare"
 local core = require "luaperf.core"
-local explain = require "luaperf.bench.explain"
+local explain = require "luaperf.compare.explain"
 local planting = require "spec.figures.accuracy.planting"
-local profiled_sides = require "luaperf.bench.profiling.sides"
+local profiled_sides = require "luaperf.compare.profile_sides"
 local random = require "luaperf.util.random"
 local temporary = require "luaperf.util.temporary"
-local versions = require "luaperf.bench.versions.sides"
+local versions = require "luaperf.versions.sides"
 
 local M = {}
 

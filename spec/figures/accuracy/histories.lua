@@ -1,5 +1,5 @@
 -- Scores the search for shifts on simulated histories, whose points have different bases.
-local histories = require "luaperf.results.history"
+local histories = require "luaperf.history"
 local history = require "spec.support.history"
 local random = require "luaperf.util.random"
 

@@ -2,7 +2,7 @@
 local cjson = require "cjson"
 local core = require "luaperf.core"
 local diff = require "luaperf.results.diff"
-local emitters = require "luaperf.api.emitter"
+local emitters = require "luaperf.report.emitter"
 local formats = require "luaperf.report.formats"
 local fs = require "luaperf.util.fs"
 local lu = require "luaunit"

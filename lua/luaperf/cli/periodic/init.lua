@@ -1,13 +1,13 @@
 --- Defines `luaperf periodic`, which prints counts at an interval or on request. Its short flags and
 --- its plain output are those of the `perf periodic` in Android vendors' kernels.
-local check = require "luaperf.util.check"
+local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local cpu_mask = require "luaperf.cli.periodic.cpu_mask"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local messages = require "luaperf.cli.messages"
 local operands = require "luaperf.cli.operands"
-local periodic = require "luaperf.api.periodic"
+local periodic = require "luaperf.cli.periodic.job"
 local scopes = require "luaperf.counters.scope"
 local signals = require "luaperf.util.signals"
 local statuses = require "luaperf.cli.statuses"

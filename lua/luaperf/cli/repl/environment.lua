@@ -2,7 +2,7 @@
 ---
 --- A standard table is the globals, package.loaded, a standard library, or the metatable of strings. A fresh
 --- process has its own of each. An export is a value that such a process can find by a module's name and a key.
-local format = require "luaperf.worker.snapshot"
+local format = require "luaperf.agent.snapshot"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 

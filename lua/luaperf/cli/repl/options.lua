@@ -1,8 +1,8 @@
 --- Reads the flags that may stand before an expression, as in ":bench --time 5s f(x)".
 --- In Lua two dashes begin a comment, so a flag cannot be mistaken for code.
-local check = require "luaperf.util.check"
+local check = require "luaperf.agent.check"
 local flags = require "luaperf.cli.flags"
-local setting_rules = require "luaperf.worker.setting_rules"
+local setting_rules = require "luaperf.suite.setting_rules"
 local text = require "luaperf.util.text"
 
 local M = {}

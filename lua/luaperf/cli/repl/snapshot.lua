@@ -1,9 +1,9 @@
 --- Copies a benchmark, with the prompt's variables that it uses, so that fresh processes can measure it.
---- worker/snapshot.lua reads the copy, and describes its format.
+--- agent/snapshot.lua reads the copy, and describes its format.
 ---
 --- Tables and Lua functions are copied whole, with their metatables and upvalues. A global is copied if some
 --- function in the copy has its name. What belongs to C is looked up in its module, if a module has it.
-local format = require "luaperf.worker.snapshot"
+local format = require "luaperf.agent.snapshot"
 local lua_version = require "luaperf.util.lua_version"
 local text = require "luaperf.util.text"
 

@@ -53,7 +53,7 @@ local function in_fresh_processes(snapshot, options)
   local directory <close> = temporary.directory()
   local data_path = directory.path .. "/snapshot"
   local spec_path = directory.path .. "/luaperf-repl.lua"
-  local spec = ('return require("luaperf.worker.snapshot").restore(%q)\n'):format(data_path)
+  local spec = ('return require("luaperf.agent.snapshot").restore(%q)\n'):format(data_path)
   errors.must(core.replace_file(data_path, snapshot.data))
   errors.must(core.replace_file(spec_path, spec))
   local progress = core.terminal_columns(STDERR) ~= nil

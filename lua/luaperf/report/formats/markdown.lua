@@ -1,6 +1,6 @@
 --- A run as GitHub-flavoured Markdown.
 local changes = require "luaperf.report.changes"
-local digest = require "luaperf.report.digest"
+local highlights = require "luaperf.report.highlights"
 local explanations = require "luaperf.report.explanations"
 local figures = require "luaperf.report.figures"
 local gate_report = require "luaperf.report.gate"
@@ -51,7 +51,7 @@ end
 ---@return string[] blocks
 local function main_changes(run)
   local blocks = {}
-  local found = digest.of(run)
+  local found = highlights.of(run)
   add_change_table(blocks, "benchmark", found.rows)
   if found.unchanged then
     table.insert(blocks, markup.escape(found.unchanged))

@@ -1,6 +1,6 @@
 --- A run as text for a terminal of 100 columns.
 local changes = require "luaperf.report.changes"
-local digest = require "luaperf.report.digest"
+local highlights = require "luaperf.report.highlights"
 local explanations = require "luaperf.report.explanations"
 local gate_report = require "luaperf.report.gate"
 local grid = require "luaperf.util.grid"
@@ -128,7 +128,7 @@ end
 ---@return string[] blocks
 local function main_changes(run, colour)
   local blocks = {}
-  local found = digest.of(run)
+  local found = highlights.of(run)
   add_change_table(blocks, "benchmark", found.rows, colour)
   tables.append(blocks, explanations.terminal(run, colour))
   local said = remarks.all(run, found.shown)

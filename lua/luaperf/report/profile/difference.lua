@@ -1,6 +1,6 @@
 --- The difference of two profiles for a terminal: the functions whose own cost changed the most.
 local cells = require "luaperf.report.profile.cells"
-local export = require "luaperf.report.profile.export"
+local export = require "luaperf.profile.export"
 local grid = require "luaperf.util.grid"
 local number = require "luaperf.util.number"
 local tables = require "luaperf.util.tables"

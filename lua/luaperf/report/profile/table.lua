@@ -1,7 +1,7 @@
 --- A profile for a terminal: the functions with the most cost of their own, and the hottest lines.
 local cells = require "luaperf.report.profile.cells"
 local core = require "luaperf.core"
-local export = require "luaperf.report.profile.export"
+local export = require "luaperf.profile.export"
 local grid = require "luaperf.util.grid"
 local number = require "luaperf.util.number"
 local tables = require "luaperf.util.tables"

@@ -1,5 +1,5 @@
 --- Reads the gates of stored comparisons, and makes one gate of several.
-local check = require "luaperf.util.check"
+local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local field_rules = require "luaperf.results.field_rules"

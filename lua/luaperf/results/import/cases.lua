@@ -3,7 +3,7 @@
 --- A run file has an entry for each benchmark. An entry has rows, and a row has the figures of some calls, by
 --- metric. results/summary.lua defines their fields. A place, such as "results[2].times[1]" or "line 7",
 --- tells the user where something is in the tool's file.
-local check = require "luaperf.util.check"
+local check = require "luaperf.agent.check"
 local format_version = require "luaperf.util.format_version"
 local metrics = require "luaperf.results.metrics"
 local summary = require "luaperf.results.summary"

@@ -2,7 +2,7 @@
 ---
 --- The text has results and settings, in the format of golang.org/x/perf/benchfmt. `go test` adds lines
 --- about failures, and whatever the program itself prints is mixed in.
-local check = require "luaperf.util.check"
+local check = require "luaperf.agent.check"
 local field_rules = require "luaperf.results.field_rules"
 
 local M = {}

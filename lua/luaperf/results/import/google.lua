@@ -4,7 +4,7 @@
 --- is a report with a statistic over the repetitions. A counter is any figure that a benchmark adds to its
 --- reports.
 local cases = require "luaperf.results.import.cases"
-local check = require "luaperf.util.check"
+local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local field_rules = require "luaperf.results.field_rules"

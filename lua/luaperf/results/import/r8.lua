@@ -1,11 +1,11 @@
 --- Reads R8's result.json: one benchmark's name, and its rows. A store has a file of this form too.
 ---
 --- R8 is Android's code shrinker, whose project keeps its benchmark results in this form. A store is where
---- luaperf keeps the results of many commits (see results/store).
+--- luaperf keeps the results of many commits (see history/store).
 local cases = require "luaperf.results.import.cases"
-local check = require "luaperf.util.check"
+local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
-local filing = require "luaperf.results.store.filing"
+local filing = require "luaperf.results.filing"
 local format_version = require "luaperf.util.format_version"
 local fs = require "luaperf.util.fs"
 local json = require "luaperf.util.json"

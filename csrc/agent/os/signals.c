@@ -1,0 +1,45 @@
+/* Lets luaperf's own processes catch signals, and have a signal interrupt running Lua code. */
+#include "base/signals.h"
+
+#include <signal.h>
+
+#include "agent/bind.h"
+#include "agent/vm/puc/interrupt.h"
+
+/* core.catch_signal(number, should_raise?) -> true | nil, message, errno
+ * Catches a signal from now on, and cancels any pending interrupt. With `should_raise`, the
+ * signal also raises an error in the running Lua code; see agent/vm/puc/interrupt.h. */
+static int catch_signal(lua_State *L) {
+  lua_Integer signal = luaL_checkinteger(L, 1);
+  luaL_argcheck(L, signal > 0 && signal < NSIG, 1, "no such signal");
+  bool should_raise = lua_toboolean(L, 2);
+  if (should_raise) interrupt_prepare(L);
+  interrupt_cancel();
+  int error = signals_catch((int)signal, should_raise ? interrupt_request : NULL);
+  return bind_result(L, error, NULL);
+}
+
+/* core.caught_signal(should_forget?) -> number | nothing
+ * Returns the signal that was caught, if there is one. */
+static int caught_signal(lua_State *L) {
+  int signal = signals_caught();
+  bool should_forget = lua_toboolean(L, 1);
+  if (should_forget) signals_forget();
+  if (!signal) return 0;
+  lua_pushinteger(L, signal);
+  return 1;
+}
+
+/* core.end_group_with_parent()
+ * If this process leads a process group, has the whole group killed when its parent dies. */
+static int end_group_with_parent(lua_State *L) {
+  (void)L;
+  signals_end_group_with_parent();
+  return 0;
+}
+
+void bind_signals(lua_State *L) {
+  bind_set_function(L, "catch_signal", catch_signal);
+  bind_set_function(L, "caught_signal", caught_signal);
+  bind_set_function(L, "end_group_with_parent", end_group_with_parent);
+}

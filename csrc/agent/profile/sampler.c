@@ -1,0 +1,253 @@
+/* Implements the sampler's handle and its rounds. lua/types/profiling.lua describes what Lua sees, and
+ * sampler.h the exported functions. */
+#include "agent/profile/sampler.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+#include "base/self.h"
+#include "stack/guard.h"
+
+/* A round that `call` started is ended by closing one of these. It holds the sampler's address. */
+#define ROUND_TYPE "luaperf.RecorderRound"
+
+#define BYTES_PER_MIB (1 << 20)
+
+/* The user values of a sampler. */
+enum { KEPT_STARTER = 1, KEPT_ROUND, KEPT_SETTINGS, KEPT_COUNT = KEPT_SETTINGS };
+
+static const char *const MODE_NAMES[] = {"cpu", "wall", "alloc", "heap", NULL};
+
+static bool samples_time(const Sampler *sampler) {
+  return sampler->mode == MODE_CPU || sampler->mode == MODE_WALL;
+}
+
+Sampler *sampler_check(lua_State *L) {
+  Sampler *sampler = bind_check_self(L, SAMPLER_TYPE);
+  if (!sampler->is_open) luaL_error(L, "the profiler is closed");
+  return sampler;
+}
+
+int sampler_refuse_child(lua_State *L) {
+  return bind_result(L, EPERM, "the profiler belongs to the process that forked this one");
+}
+
+/* lua_getstack walks to the level that it is given, so this searches instead of counting. */
+int sampler_count_calls(lua_State *L) {
+  lua_Debug frame;
+  int low = 0;
+  int high = 1;
+  while (lua_getstack(L, high, &frame)) high *= 2;
+  while (low < high) {
+    int middle = low + (high - low) / 2;
+    if (lua_getstack(L, middle, &frame)) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return low;
+}
+
+/* Makes the calling thread the one that is sampled. Returns 0, or an errno and what failed. */
+static int attach_to_thread(Sampler *sampler, const char **what) {
+  times_close(sampler);
+  sampler->is_attached = false;
+  *what = "cannot find the thread's stack";
+  int error = native_thread_stack(&sampler->c_stack);
+  if (!error && samples_time(sampler)) error = times_open(sampler, what);
+  sampler->thread = pthread_self();
+  sampler->is_attached = !error;
+  return error;
+}
+
+/* Starts a round of the sampler that is argument 1. Returns 0, or pushes a refusal and returns the
+ * number of its values. */
+static int start_round(lua_State *L, Sampler *sampler, int left_out) {
+  if (sampler->has_ended) return luaL_error(L, "the profiler has finished");
+  if (sampler->is_running) return luaL_error(L, "the profiler is already running");
+  if (sampler->process != self_pid()) return sampler_refuse_child(L);
+  if (!sampler->is_attached || !pthread_equal(sampler->thread, pthread_self())) {
+    const char *what;
+    int error = attach_to_thread(sampler, &what);
+    if (error) return bind_result(L, error, what);
+  }
+  if (!sampler->proof.holds && !hooked_claim(L)) {
+    return bind_result(L, EBUSY, "another profiler is sampling this Lua state with the debug hook");
+  }
+  sampler_check(L); /* Claiming the hook may have run a finalizer. */
+  lua_pushthread(L);
+  lua_setiuservalue(L, 1, KEPT_STARTER);
+  sampler->starter = L;
+  sampler->left_out = left_out;
+  sampler->is_running = true;
+  if (samples_time(sampler)) times_start(sampler);
+  return 0;
+}
+
+void sampler_stop(Sampler *sampler) {
+  if (!sampler->is_running) return;
+  if (samples_time(sampler)) times_stop(sampler);
+  sampler->is_running = false;
+  if (!sampler->proof.holds) hooked_cancel(sampler);
+}
+
+/* sampler:start(options?) -> true | nil, message, errno */
+static int start(lua_State *L) {
+  Sampler *sampler = sampler_check(L);
+  int left_out = SAMPLER_WHOLE_STACKS;
+  if (!lua_isnoneornil(L, 2)) {
+    luaL_checktype(L, 2, LUA_TTABLE);
+    lua_Integer level = bind_integer_field(L, 2, "below", LUA_MAXINTEGER);
+    luaL_argcheck(L, level >= 1, 2, "'below' must be at least 1");
+    int calls = sampler_count_calls(L);
+    if (level < calls) left_out = calls - (int)level;
+  }
+  int refusal = start_round(L, sampler, left_out);
+  return refusal ? refusal : bind_result(L, 0, NULL);
+}
+
+/* sampler:stop() -> true */
+static int stop(lua_State *L) {
+  sampler_stop(sampler_check(L));
+  return bind_result(L, 0, NULL);
+}
+
+static int close_round(lua_State *L) {
+  Sampler **sampler = luaL_checkudata(L, 1, ROUND_TYPE);
+  sampler_stop(*sampler);
+  return 0;
+}
+
+bool sampler_is_own_function(uintptr_t address) {
+  return address == (uintptr_t)start || address == (uintptr_t)stop ||
+         address == (uintptr_t)close_round;
+}
+
+/* Below the results are the sampler and its round. */
+static int end_call(lua_State *L, int status, lua_KContext context) {
+  (void)status;
+  (void)context;
+  sampler_stop(lua_touserdata(L, 1));
+  return lua_gettop(L) - 2;
+}
+
+/* sampler:call(fn, ...) -> the results of fn
+ * The round is a to-be-closed value, so an error ends it and still has its own traceback. */
+static int call(lua_State *L) {
+  Sampler *sampler = sampler_check(L);
+  luaL_checkany(L, 2);
+  lua_getiuservalue(L, 1, KEPT_ROUND);
+  lua_insert(L, 2);
+  if (start_round(L, sampler, sampler_count_calls(L))) {
+    lua_pop(L, 1);
+    return lua_error(L);
+  }
+  lua_toclose(L, 2);
+  lua_callk(L, lua_gettop(L) - 3, LUA_MULTRET, 0, end_call);
+  return end_call(L, LUA_OK, 0);
+}
+
+/* sampler:settings() -> the table that it was made with */
+static int settings(lua_State *L) {
+  sampler_check(L);
+  lua_getiuservalue(L, 1, KEPT_SETTINGS);
+  return 1;
+}
+
+static void release(lua_State *L, Sampler *sampler) {
+  sampler_stop(sampler);
+  sampler->is_open = false;
+  times_close(sampler);
+  memory_close(L, sampler);
+  store_close(&sampler->store);
+  if (sampler->has_guard) guard_release();
+  sampler->has_guard = false;
+}
+
+static int close_sampler(lua_State *L) {
+  Sampler *sampler = luaL_checkudata(L, 1, SAMPLER_TYPE);
+  if (!sampler->is_being_read) release(L, sampler);
+  return 0;
+}
+
+/* Pushes a closed sampler, with the settings that are argument 1. */
+static Sampler *push_sampler(lua_State *L) {
+  Sampler *sampler = bind_new(L, SAMPLER_TYPE, sizeof *sampler, KEPT_COUNT);
+  atomic_flag_clear(&sampler->is_busy);
+  sampler->process = self_pid();
+  lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
+  sampler->main = lua_tothread(L, -1);
+  lua_pop(L, 1);
+  lua_pushvalue(L, 1);
+  lua_setiuservalue(L, -2, KEPT_SETTINGS);
+
+  Sampler **round = bind_new(L, ROUND_TYPE, sizeof(Sampler *), 1);
+  *round = sampler;
+  lua_pushvalue(L, -2);
+  lua_setiuservalue(L, -2, 1);
+  lua_setiuservalue(L, -2, KEPT_ROUND);
+  return sampler;
+}
+
+/* Acquires all but the allocator. Returns 0, or an errno and what failed. */
+static int open_sampler(Sampler *sampler, uint32_t max_stacks, bool uses_hook, const char **what) {
+  *what = "cannot reserve memory for a profile";
+  int error = store_open(&sampler->store, max_stacks);
+  if (error) return error;
+  if (!uses_hook) {
+    guard_acquire();
+    sampler->has_guard = true;
+    if (!proof_get(&sampler->proof)) return ENOMEM;
+  }
+  return attach_to_thread(sampler, what);
+}
+
+/* core.sampler(settings) -> sampler | nil, message, errno */
+static int new_sampler(lua_State *L) {
+  luaL_checktype(L, 1, LUA_TTABLE);
+  lua_getfield(L, 1, "mode");
+  Mode mode = (Mode)luaL_checkoption(L, -1, NULL, MODE_NAMES);
+  lua_Integer rate = bind_integer_field(L, 1, "rate", 0);
+  lua_Integer max_stacks = bind_integer_field(L, 1, "max_stacks", STORE_MAX_STACKS);
+  luaL_argcheck(L, rate >= 1 && rate <= BYTES_PER_MIB, 1, "'rate' is out of range");
+  lua_Integer gap_bytes = bind_integer_field(L, 1, "gap_bytes", BYTES_PER_MIB / rate);
+  bool uses_hook = bind_flag_field(L, 1, "force_hook");
+  bool uses_perf = !bind_flag_field(L, 1, "force_timer");
+  luaL_argcheck(L, gap_bytes >= 1, 1, "'gap_bytes' must be at least 1");
+  luaL_argcheck(L, max_stacks >= 1 && max_stacks <= STORE_MAX_STACKS, 1, "bad 'max_stacks'");
+  /* lua_close does not finalize what its finalizers make, so this sampler would outlive its state.
+   */
+  if (lua_gc(L, LUA_GCISRUNNING) < 0) return luaL_error(L, "a finalizer cannot make a profiler");
+
+  Sampler *sampler = push_sampler(L);
+  sampler->mode = mode;
+  sampler->times.ticker.period_ns = NS_PER_SECOND / rate;
+  sampler->times.ticker.uses_perf = uses_perf;
+  if (!samples_time(sampler)) memory_open(L, sampler, gap_bytes);
+  const char *what;
+  int error = open_sampler(sampler, (uint32_t)max_stacks, uses_hook, &what);
+  if (error) {
+    release(L, sampler);
+    return bind_result(L, error, what);
+  }
+  sampler->is_open = true;
+  return 1;
+}
+
+void bind_sampler(lua_State *L) {
+  static const luaL_Reg methods[] = {
+      {"start", start},
+      {"stop", stop},
+      {"call", call},
+      {"settings", settings},
+      {"collect", recording_collect},
+      {"place_of", recording_place_of},
+      {NULL, NULL},
+  };
+  bind_class(L, SAMPLER_TYPE, methods, close_sampler);
+  luaL_newmetatable(L, ROUND_TYPE);
+  bind_set_function(L, "__close", close_round);
+  lua_pop(L, 1);
+  bind_set_function(L, "sampler", new_sampler);
+}

@@ -1,0 +1,74 @@
+/* Samples time: on the CPU with a ticker, and in the mode wall also off it, with a watcher.
+ * sampler.h describes the exported functions. */
+#include "agent/profile/sampler.h"
+#include "base/clock.h"
+
+/* Is called in the signal handler. If the watcher has the store, this sample is skipped. The totals
+ * come from the clocks, so no time goes missing. */
+static void sample_cpu(void *user, int64_t weight_ns, uintptr_t stack_pointer) {
+  Sampler *sampler = user;
+  if (!sampler->proof.holds) {
+    hooked_request(sampler, weight_ns, NULL);
+  } else if (!atomic_flag_test_and_set(&sampler->is_busy)) {
+    store_charge(&sampler->store, reader_read(sampler, stack_pointer, false), weight_ns);
+    atomic_flag_clear(&sampler->is_busy);
+  }
+}
+
+/* Is called in the watcher's thread, from which no hook can be set. */
+static void read_wait(void *user, uintptr_t stack_pointer) {
+  Sampler *sampler = user;
+  sampler->times.wait_sum = store_sum_of_kind(SUM_UNKNOWN, true);
+  if (sampler->proof.holds && !atomic_flag_test_and_set(&sampler->is_busy)) {
+    sampler->times.wait_sum = reader_read(sampler, stack_pointer, true);
+    atomic_flag_clear(&sampler->is_busy);
+  }
+}
+
+/* Only the watcher's thread changes the sums of waits, so this does not need `is_busy`. */
+static void charge_wait(void *user, int64_t weight_ns) {
+  Sampler *sampler = user;
+  store_charge(&sampler->store, sampler->times.wait_sum, weight_ns);
+}
+
+int times_open(Sampler *sampler, const char **what) {
+  Ticker *ticker = &sampler->times.ticker;
+  ticker->sample = sample_cpu;
+  ticker->user = sampler;
+  *what = "cannot make a timer on the thread's CPU clock";
+  int error = ticker_open(ticker);
+  if (error || sampler->mode != MODE_WALL) return error;
+
+  Watcher *watcher = &sampler->times.watcher;
+  watcher->read = read_wait;
+  watcher->charge = charge_wait;
+  watcher->user = sampler;
+  watcher->period_ns = ticker->period_ns;
+  *what = "cannot watch for waits, which takes a thread and /proc/thread-self/syscall";
+  error = watcher_open(watcher);
+  if (error) ticker_close(ticker);
+  return error;
+}
+
+/* Here and in times_stop the clocks are read last, so they time as long a span as was sampled. */
+void times_start(Sampler *sampler) {
+  Times *times = &sampler->times;
+  ticker_start(&times->ticker);
+  if (sampler->mode == MODE_WALL) watcher_start(&times->watcher);
+  times->started_cpu_ns = ticker_thread_cpu_ns(times->ticker.thread);
+  times->started_wall_ns = clock_now_ns();
+}
+
+void times_stop(Sampler *sampler) {
+  Times *times = &sampler->times;
+  watcher_stop(&times->watcher);
+  ticker_stop(&times->ticker);
+  int64_t cpu_ns = ticker_thread_cpu_ns(times->ticker.thread) - times->started_cpu_ns;
+  times->wall_ns += clock_now_ns() - times->started_wall_ns;
+  if (cpu_ns > 0) times->cpu_ns += cpu_ns;
+}
+
+void times_close(Sampler *sampler) {
+  watcher_close(&sampler->times.watcher);
+  ticker_close(&sampler->times.ticker);
+}

@@ -1,0 +1,146 @@
+/* Reads a tracer from Lua: as a list of events, as JSON, or into a file.
+ *
+ * trace.h documents the exported functions, and the terms. */
+#include <stdlib.h>
+
+#include "agent/trace/trace.h"
+#include "trace/reader.h"
+#include "trace/save.h"
+#include "trace/write_at_exit.h"
+
+#define READER_TYPE "luaperf.TraceReader"
+
+/* Frees the reader of push_reader, when its userdata is closed or collected. */
+static int reader_close(lua_State *L) {
+  TraceReader **reader = luaL_checkudata(L, 1, READER_TYPE);
+  if (*reader) trace_reader_free(*reader);
+  free(*reader);
+  *reader = NULL;
+  return 0;
+}
+
+/* Pushes a reader that is freed when the running C function ends, however it ends. */
+static TraceReader *push_reader(lua_State *L) {
+  TraceReader **reader = bind_new(L, READER_TYPE, sizeof(TraceReader *), 0);
+  lua_toclose(L, -1);
+  *reader = calloc(1, sizeof **reader);
+  if (!*reader) luaL_error(L, "not enough memory");
+  return *reader;
+}
+
+/* tracer:clear() discards the events so far. */
+static int clear(lua_State *L) {
+  TraceReader *reader = push_reader(L);
+  trace_clear(reader, trace_check_tracer(L));
+  return 0;
+}
+
+/* tracer:dropped() returns how many events were not kept. */
+static int dropped(lua_State *L) {
+  TraceReader *reader = push_reader(L);
+  lua_pushinteger(L, (lua_Integer)trace_dropped(reader, trace_check_tracer(L)));
+  return 1;
+}
+
+/* tracer:write(path) writes the trace. Returns true, or nil, a message and an errno. */
+static int write_file(lua_State *L) {
+  const char *path = bind_check_text(L, 2);
+  return bind_result(L, trace_save(trace_check_tracer(L), path), path);
+}
+
+/* tracer:json() returns the trace as Chrome Trace JSON. */
+static int json(lua_State *L) {
+  Buffer *out = bind_push_buffer(L);
+  int error = chrome_encode(trace_check_tracer(L), out);
+  if (error) out->failed = true;
+  return bind_buffer_result(L, out);
+}
+
+typedef struct {
+  lua_State *L;
+  TraceReader *reader;
+  lua_Integer count;
+} Snapshot;
+
+static void set_text(lua_State *L, const char *key, Text text) {
+  lua_pushlstring(L, text.bytes, text.size);
+  lua_setfield(L, -2, key);
+}
+
+/* Sets the field `args` of the table on top to the event's arguments, gauges and flag. */
+static void set_args(lua_State *L, const TraceEvent *event, const TracerOptions *options) {
+  Text rest = event->label.args;
+  if (rest.size > 0) {
+    trace_push_arg(L, &rest);
+  } else {
+    lua_newtable(L);
+  }
+  for (int i = 0; i < options->gauge_count; i++) {
+    int64_t count;
+    if (event_count(event, i, &count)) bind_set_integer(L, options->gauges[i].name, count);
+  }
+  if (event->number) bind_set_integer(L, "frame-number", event->number);
+  if (event->flag) {
+    lua_pushboolean(L, true);
+    lua_setfield(L, -2, event->flag);
+  }
+  lua_setfield(L, -2, "args");
+}
+
+/* Appends a luaperf.TraceEvent to the list on top. */
+static bool add_to_snapshot(const TraceEvent *event, void *data) {
+  Snapshot *snapshot = data;
+  lua_State *L = snapshot->L;
+  if (event->phase == 'M') return true; /* An M only names a track; see trace/event.h. */
+  lua_createtable(L, 0, 7);
+  set_text(L, "name", event->label.name);
+  Text category = event->label.category;
+  if (category.size == 0) category = (Text){"lua", strlen("lua")};
+  set_text(L, "category", category);
+  set_text(L, "phase", (Text){&event->phase, 1});
+  bind_set_integer(L, "time", event->time_ns);
+  bind_set_integer(L, "thread", event->track);
+  /* An X is a zone, and only a zone has a duration. */
+  if (event->phase == 'X') bind_set_integer(L, "duration", event->duration_ns);
+  if (event->label.id.size > 0) {
+    Text id = event->label.id;
+    trace_push_arg(L, &id);
+    lua_setfield(L, -2, "id");
+  }
+  if (event_has_args(event)) {
+    set_args(L, event, &snapshot->reader->tracer->options);
+  }
+  snapshot->count++;
+  lua_rawseti(L, -2, snapshot->count);
+  return true;
+}
+
+/* tracing.snapshot(tracer) returns a list of the events, in which a zone follows those inside
+ * it. */
+static int snapshot(lua_State *L) {
+  Snapshot snapshot = {L, push_reader(L), 0};
+  lua_newtable(L);
+  bool complete = trace_read(snapshot.reader, trace_check_tracer(L), add_to_snapshot, &snapshot);
+  if (!complete) luaL_error(L, "not enough memory");
+  return 1;
+}
+
+/* tracing.write_at_exit(tracer, path) arranges to write the trace however the process ends. Returns
+ * true, or nil, a message and an errno. */
+static int write_at_exit(lua_State *L) {
+  const char *path = bind_check_text(L, 2);
+  return bind_result(L, trace_write_at_exit(trace_check_tracer(L), path), path);
+}
+
+void trace_add_export_functions(lua_State *L) {
+  static const luaL_Reg functions[] = {
+      {"snapshot", snapshot}, {"write_at_exit", write_at_exit}, {NULL, NULL}};
+  bind_class(L, READER_TYPE, NULL, reader_close);
+  luaL_setfuncs(L, functions, 0);
+}
+
+void trace_add_export_methods(lua_State *L) {
+  static const luaL_Reg methods[] = {
+      {"clear", clear}, {"dropped", dropped}, {"write", write_file}, {"json", json}, {NULL, NULL}};
+  luaL_setfuncs(L, methods, 0);
+}

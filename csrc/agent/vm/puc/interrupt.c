@@ -1,0 +1,114 @@
+/* Interrupts Lua code by setting hooks, since a signal handler cannot raise an error itself.
+ *
+ * A hook belongs to one coroutine, and Lua does not say which one is running. Keeping track of that
+ * would slow the measured code. So the handler starts at the main coroutine, and follows each call
+ * of coroutine.resume or its like to the coroutine that the call is waiting for.
+ * interrupt.h describes the exported functions, and what a first and a second request do. */
+#include "agent/vm/puc/interrupt.h"
+
+#include <setjmp.h>
+#include <signal.h>
+
+#include "agent/vm/puc/hook.h"
+#include "agent/vm/puc/standard.h"
+
+/* Lua lets coroutines nest about 200 deep. */
+#define MAX_NESTING 256
+
+static lua_State *main_coroutine;
+static Resumers resumers;
+
+/* Since the last cancellation: the number of requests, up to 2, and whether a hook has raised. */
+static volatile sig_atomic_t requests;
+static volatile sig_atomic_t has_raised;
+
+/* Is the hook that raises the error. It removes itself unless there has been a second request. */
+static void raise_interrupted(lua_State *L, lua_Debug *event) {
+  (void)event;
+  if (requests < 2) hook_clear(L);
+  if (requests == 0) return;
+  has_raised = true;
+  lua_pushliteral(L, "interrupted");
+  lua_error(L);
+}
+
+/* Is the hook of a coroutine that waits in a function from coroutine.wrap. That function passes an
+ * error on by itself, and raising another would break into the clean-up. */
+static void raise_unless_passed_on(lua_State *L, lua_Debug *event) {
+  if (requests == 1 && has_raised) {
+    hook_clear(L);
+  } else {
+    raise_interrupted(L, event);
+  }
+}
+
+/* Returns whether a coroutine is running, or is waiting for one that it resumed. */
+static bool is_active(lua_State *coroutine) {
+  lua_Debug frame;
+  return lua_status(coroutine) == LUA_OK && lua_getstack(coroutine, 0, &frame);
+}
+
+/* Returns the C function that a coroutine is in, or NULL. The function lies just below its
+ * arguments. lua_getinfo would push it, which a signal handler must not do. */
+static lua_CFunction current_function(lua_State *coroutine) {
+  return lua_tocfunction(coroutine, -lua_gettop(coroutine) - 1);
+}
+
+/* Sets the hook of each coroutine from the main one to the running one. One that waits in a
+ * function from coroutine.wrap gets `in_wrap`. */
+static void hook_active_coroutines(lua_Hook hook, lua_Hook in_wrap) {
+  lua_State *coroutine = main_coroutine;
+  for (int depth = 0; depth < MAX_NESTING && coroutine && is_active(coroutine); depth++) {
+    hook_interrupt(coroutine, hook);
+    lua_CFunction function = current_function(coroutine);
+    if (!function) return;
+    if (function == resumers.wrapped) {
+      hook_interrupt(coroutine, in_wrap);
+      coroutine = lua_tothread(coroutine, lua_upvalueindex(1));
+    } else if (function == resumers.resume || function == resumers.close) {
+      coroutine = lua_tothread(coroutine, 1);
+    } else {
+      return;
+    }
+  }
+}
+
+static sigjmp_buf after_search;
+
+/* Handles a SIGSEGV during hook_active_coroutines, by jumping back to hook_with_guard. */
+static void abandon_search(int signal) {
+  (void)signal;
+  siglongjmp(after_search, 1);
+}
+
+/* The signal may have come while Lua was moving a stack, and reading that stack can then fault.
+ * Such a fault only ends the search. The coroutines before it have their hooks, and the next
+ * request searches again. */
+static void hook_with_guard(lua_Hook hook, lua_Hook in_wrap) {
+  struct sigaction guard = {.sa_handler = abandon_search};
+  struct sigaction before;
+  sigaction(SIGSEGV, &guard, &before);
+  if (sigsetjmp(after_search, true) == 0) hook_active_coroutines(hook, in_wrap);
+  sigaction(SIGSEGV, &before, NULL);
+}
+
+void interrupt_request(void) {
+  if (requests < 2) requests++;
+  hook_with_guard(raise_interrupted, raise_unless_passed_on);
+}
+
+void interrupt_with(lua_Hook hook) {
+  hook_with_guard(hook, hook);
+}
+
+void interrupt_prepare(lua_State *L) {
+  if (!resumers.resume) resumers = standard_resumers(L);
+  lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
+  main_coroutine = lua_tothread(L, -1);
+  lua_pop(L, 1);
+}
+
+void interrupt_cancel(void) {
+  requests = 0;
+  has_raised = false;
+}

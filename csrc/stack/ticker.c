@@ -1,0 +1,287 @@
+/* Drives the perf event and the timer, and handles their signal.
+ * ticker.h describes the exported functions. */
+#include "stack/ticker.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/perf_event.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/self.h"
+#include "stack/handlers.h"
+#include "stack/native.h"
+#include "stack/random.h"
+
+/* It is ignored by default, so one that comes after an exec or a close does no harm. It also does
+ * not queue up while it is blocked, and leaves SIGPROF to the host's own profiler. */
+#define TICKER_SIGNAL SIGURG
+
+#define MAX_TICKERS 256
+
+/* A stopped ticker is disarmed after this many signals. */
+#define MAX_IDLE_SIGNALS 20
+
+/* The period is redrawn this often, so that it cannot keep step with a loop in the program. Doing
+ * so for each sample would add much to its cost. */
+#define SAMPLES_PER_PERIOD 8
+
+/* With a shorter period, the interrupts of a virtual machine can leave no time for the thread. */
+#define MIN_PERIOD_NS 50000
+
+/* This is shorter than any tick, so the timer fires at each. */
+#define TIMER_INTERVAL_NS 100000
+
+/* The kernel's three CPU clocks of a thread. The first two advance by whole ticks. */
+typedef enum { CPU_USER_AND_SYSTEM, CPU_USER, CPU_EXACT } CpuClock;
+
+/* The handler finds tickers here. A slot outlives its ticker, so a late signal finds it empty. */
+typedef struct TickerSlot {
+  _Atomic(Ticker *) ticker;
+  _Atomic pid_t thread; /* 0 in a free slot. */
+  _Atomic int perf_fd;
+  _Atomic int handlers; /* How many signal handlers are using the ticker. */
+} TickerSlot;
+
+static TickerSlot slots[MAX_TICKERS];
+
+static void handle_signal(int signal, siginfo_t *info, void *context);
+
+static Handler handler = {.signal = TICKER_SIGNAL, .function = handle_signal};
+
+/* The C library has a name only for the exact clock. This is the kernel's encoding of all three. */
+static clockid_t cpu_clock(pid_t thread, CpuClock kind) {
+  const unsigned per_thread = 4;
+  return (clockid_t)(~(unsigned)thread << 3 | per_thread | kind);
+}
+
+static int64_t read_cpu_ns(pid_t thread, CpuClock kind) {
+  struct timespec time = {0};
+  clock_gettime(cpu_clock(thread, kind), &time);
+  return (int64_t)time.tv_sec * NS_PER_SECOND + time.tv_nsec;
+}
+
+int64_t ticker_thread_cpu_ns(pid_t thread) {
+  return read_cpu_ns(thread, CPU_EXACT);
+}
+
+static void read_ticks(Ticker *ticker) {
+  ticker->user_ns = read_cpu_ns(ticker->thread, CPU_USER);
+  ticker->system_ns = read_cpu_ns(ticker->thread, CPU_USER_AND_SYSTEM) - ticker->user_ns;
+}
+
+static void set_period(const Ticker *ticker, int64_t period_ns) {
+  uint64_t period = (uint64_t)period_ns;
+  ioctl(ticker->perf_fd, PERF_EVENT_IOC_PERIOD, &period);
+}
+
+static void set_timer(const Ticker *ticker, int64_t interval_ns) {
+  struct timespec interval = clock_timespec(interval_ns);
+  struct itimerspec setting = {.it_value = interval, .it_interval = interval};
+  timer_settime(ticker->timer, 0, &setting, NULL);
+}
+
+/* The first sample falls anywhere in the first period, so a short round has its fair chance. No
+ * sample can come before MIN_PERIOD_NS, so that time is spent here. */
+static void arm_perf(Ticker *ticker) {
+  ticker->next_weight_ns = ticker->period_ns;
+  ticker->samples_until_change = 1;
+  set_period(ticker, MIN_PERIOD_NS + random_below(&ticker->random, ticker->period_ns));
+  ioctl(ticker->perf_fd, PERF_EVENT_IOC_ENABLE, 0);
+  int64_t ready_ns = clock_now_ns() + MIN_PERIOD_NS;
+  while (clock_now_ns() < ready_ns) continue;
+}
+
+static void arm(Ticker *ticker) {
+  ticker->is_armed = true;
+  read_ticks(ticker);
+  set_timer(ticker, TIMER_INTERVAL_NS);
+  if (ticker->uses_perf) arm_perf(ticker);
+}
+
+static void disarm(Ticker *ticker) {
+  if (ticker->uses_perf) ioctl(ticker->perf_fd, PERF_EVENT_IOC_DISABLE, 0);
+  set_timer(ticker, 0);
+  ticker->is_armed = false;
+}
+
+/* Returns the time that a signal of the perf event stands for. */
+static int64_t weigh_perf_signal(Ticker *ticker) {
+  int64_t weight_ns = ticker->next_weight_ns;
+  ticker->samples_until_change--;
+  if (ticker->samples_until_change <= 0) {
+    int64_t spread_ns = ticker->period_ns / 4;
+    int64_t shortest_ns = ticker->period_ns - spread_ns / 2;
+    ticker->next_weight_ns = shortest_ns + random_below(&ticker->random, spread_ns);
+    ticker->samples_until_change = SAMPLES_PER_PERIOD;
+    set_period(ticker, ticker->next_weight_ns);
+  }
+  return weight_ns;
+}
+
+/* Returns the time that a signal of the timer stands for, which is what perf has not sampled. */
+static int64_t weigh_timer_signal(Ticker *ticker) {
+  int64_t user_before_ns = ticker->user_ns;
+  int64_t system_before_ns = ticker->system_ns;
+  read_ticks(ticker);
+  int64_t user_ns = ticker->user_ns - user_before_ns;
+  int64_t system_ns = ticker->system_ns - system_before_ns;
+  /* Several ticks in user space with no signal mean that this code had the signal blocked. */
+  bool was_held_back = user_ns > 2 * ticker->tick_ns;
+  return ticker->uses_perf && !was_held_back ? system_ns : user_ns + system_ns;
+}
+
+static void take_signal(Ticker *ticker, const siginfo_t *info, const void *context) {
+  bool is_timer = info->si_code == SI_TIMER;
+  int64_t weight_ns = is_timer ? weigh_timer_signal(ticker) : weigh_perf_signal(ticker);
+  if (ticker->is_running) {
+    if (weight_ns > 0) ticker->sample(ticker->user, weight_ns, native_stack_pointer(context));
+  } else if (++ticker->idle_signals >= MAX_IDLE_SIGNALS) {
+    disarm(ticker);
+  }
+}
+
+/* Returns the slot whose timer or perf event sent a signal, or NULL if it is the host's. */
+static TickerSlot *sender_of(const siginfo_t *info) {
+  if (info->si_code != SI_TIMER && info->si_code != POLL_IN) return NULL;
+  for (TickerSlot *slot = slots; slot < slots + MAX_TICKERS; slot++) {
+    if (info->si_code == SI_TIMER) {
+      if (info->si_value.sival_ptr == slot) return slot;
+    } else if (slot->thread && slot->perf_fd == info->si_fd) {
+      return slot;
+    }
+  }
+  return NULL;
+}
+
+static void handle_signal(int signal, siginfo_t *info, void *context) {
+  (void)signal;
+  TickerSlot *slot = sender_of(info);
+  if (!slot) {
+    handler_forward(&handler, info, context);
+    return;
+  }
+  int saved_errno = errno;
+  slot->handlers++;
+  Ticker *ticker = slot->ticker;
+  if (ticker && ticker->is_armed) take_signal(ticker, info, context);
+  slot->handlers--;
+  errno = saved_errno;
+}
+
+/* Returns a disabled event that signals the calling thread, or -1. An event that included the
+ * kernel could signal in the middle of a system call, and so cut a wait short. */
+static int open_perf(const Ticker *ticker) {
+  struct perf_event_attr attr = {
+      .size = sizeof attr,
+      .type = PERF_TYPE_SOFTWARE,
+      .config = PERF_COUNT_SW_CPU_CLOCK,
+      .sample_period = (uint64_t)ticker->period_ns,
+      .disabled = true,
+      .exclude_kernel = true,
+      .exclude_hv = true,
+  };
+  int fd = (int)syscall(SYS_perf_event_open, &attr, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+  if (fd < 0) return -1;
+  struct f_owner_ex owner = {.type = F_OWNER_TID, .pid = ticker->thread};
+  if (fcntl(fd, F_SETOWN_EX, &owner) == 0 && fcntl(fd, F_SETSIG, TICKER_SIGNAL) == 0 &&
+      fcntl(fd, F_SETFL, O_ASYNC) == 0) {
+    return fd;
+  }
+  close(fd);
+  return -1;
+}
+
+static int open_timer(Ticker *ticker, TickerSlot *slot) {
+  clockid_t clock = cpu_clock(ticker->thread, CPU_USER_AND_SYSTEM);
+  struct timespec tick;
+  if (clock_getres(clock, &tick) != 0) return errno;
+  ticker->tick_ns = tick.tv_nsec;
+  struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = TICKER_SIGNAL};
+  event.sigev_value.sival_ptr = slot;
+#ifdef sigev_notify_thread_id
+  event.sigev_notify_thread_id = ticker->thread;
+#else
+  event._sigev_un._tid = ticker->thread; /* Older glibc has no public name for the field. */
+#endif
+  return timer_create(clock, &event, &ticker->timer) == 0 ? 0 : errno;
+}
+
+static TickerSlot *claim_slot(pid_t thread) {
+  for (TickerSlot *slot = slots; slot < slots + MAX_TICKERS; slot++) {
+    pid_t none = 0;
+    if (atomic_compare_exchange_strong(&slot->thread, &none, thread)) return slot;
+  }
+  return NULL;
+}
+
+int ticker_open(Ticker *ticker) {
+  ticker->process = self_pid();
+  ticker->thread = (pid_t)syscall(SYS_gettid);
+  TickerSlot *slot = claim_slot(ticker->thread);
+  if (!slot) return EBUSY;
+  slot->perf_fd = -1;
+  int error = open_timer(ticker, slot);
+  if (error) {
+    slot->thread = 0;
+    return error;
+  }
+  ticker->perf_fd = ticker->uses_perf ? open_perf(ticker) : -1;
+  ticker->uses_perf = ticker->perf_fd >= 0;
+  ticker->random = (uint64_t)clock_now_ns();
+  ticker->is_running = false;
+  ticker->is_armed = false;
+  ticker->slot = slot;
+  slot->perf_fd = ticker->perf_fd;
+  slot->ticker = ticker;
+  handler_acquire(&handler);
+  return 0;
+}
+
+/* Blocks or unblocks the signal in the calling thread, and returns whether it was blocked. */
+static bool change_mask(int how) {
+  sigset_t only;
+  sigset_t before;
+  sigemptyset(&only);
+  sigaddset(&only, TICKER_SIGNAL);
+  pthread_sigmask(how, &only, &before);
+  return sigismember(&before, TICKER_SIGNAL);
+}
+
+void ticker_start(Ticker *ticker) {
+  /* From here on, no signal disarms the ticker before it runs. */
+  ticker->idle_signals = 0;
+  ticker->was_blocked = change_mask(SIG_UNBLOCK);
+  if (!ticker->is_armed) arm(ticker);
+  ticker->is_running = true;
+}
+
+void ticker_stop(Ticker *ticker) {
+  ticker->is_running = false;
+  if (!ticker->was_blocked) return;
+  ticker->was_blocked = false;
+  if (ticker->process == self_pid()) disarm(ticker);
+  if (ticker->thread == syscall(SYS_gettid)) change_mask(SIG_BLOCK);
+}
+
+void ticker_close(Ticker *ticker) {
+  TickerSlot *slot = ticker->slot;
+  if (!slot) return;
+  ticker_stop(ticker);
+  slot->ticker = NULL;
+  /* A forked child has no timer, and its descriptor controls the parent's event. */
+  if (ticker->process == self_pid()) {
+    while (slot->handlers > 0) sched_yield();
+    disarm(ticker);
+    timer_delete(ticker->timer);
+  }
+  slot->perf_fd = -1;
+  slot->thread = 0;
+  if (ticker->uses_perf) close(ticker->perf_fd);
+  ticker->slot = NULL;
+  handler_release(&handler);
+}

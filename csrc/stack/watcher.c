@@ -1,0 +1,166 @@
+/* Wakes once a period, and asks the kernel whether the watched thread is waiting.
+ * watcher.h describes the exported functions. */
+#include "stack/watcher.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/self.h"
+#include "base/signals.h"
+#include "stack/random.h"
+#include "stack/ticker.h"
+
+/* After so long with no round, the thread sleeps until the next. */
+#define MAX_IDLE_NS NS_PER_SECOND
+
+/* What the watcher saw when it last looked. */
+typedef struct {
+  int64_t wall_ns;
+  int64_t cpu_ns;
+  int64_t uncharged_ns; /* Time off the CPU that no sample stands for yet. */
+  bool has_stack;       /* Whether the stack of a wait was read. */
+} Sight;
+
+static int64_t least(int64_t a, int64_t b) {
+  return a < b ? a : b;
+}
+
+/* Returns the thread's stack pointer if it waits, and otherwise 0. The file says "running", or has
+ * a line that ends with the stack pointer and the program counter. */
+static uintptr_t waiting_stack_pointer(const Watcher *watcher) {
+  char line[256];
+  ssize_t size = pread(watcher->state_fd, line, sizeof line - 1, 0);
+  if (size <= 0) return 0;
+  line[size] = '\0';
+  char *space = strrchr(line, ' ');
+  if (!space) return 0;
+  *space = '\0';
+  space = strrchr(line, ' ');
+  return space ? strtoull(space + 1, NULL, 16) : 0;
+}
+
+/* Reads the stack if the thread waits, and returns whether it waited all through the reading. */
+static bool read_wait(Watcher *watcher, int64_t cpu_ns) {
+  uintptr_t stack_pointer = waiting_stack_pointer(watcher);
+  if (!stack_pointer) return false;
+  watcher->read(watcher->user, stack_pointer);
+  return ticker_thread_cpu_ns(watcher->thread) == cpu_ns;
+}
+
+static void look(Watcher *watcher, Sight *sight) {
+  int64_t wall_ns = clock_now_ns();
+  int64_t cpu_ns = ticker_thread_cpu_ns(watcher->thread);
+  int64_t elapsed_ns = wall_ns - sight->wall_ns;
+  int64_t off_cpu_ns = elapsed_ns - (cpu_ns - sight->cpu_ns);
+  bool is_same_wait = sight->has_stack && cpu_ns == sight->cpu_ns;
+  sight->wall_ns = wall_ns;
+  sight->cpu_ns = cpu_ns;
+  sight->uncharged_ns += off_cpu_ns;
+  sight->has_stack = watcher->is_running && (is_same_wait || read_wait(watcher, cpu_ns));
+  if (!sight->has_stack) return;
+  /* On a shared CPU this thread may be held up until the other waits. The time that the other ran
+   * in the meantime must not count as waiting. */
+  int64_t weight_ns = least(elapsed_ns, off_cpu_ns + watcher->period_ns);
+  weight_ns = least(weight_ns, sight->uncharged_ns);
+  if (weight_ns <= 0) return;
+  sight->uncharged_ns -= weight_ns;
+  watcher->charge(watcher->user, weight_ns);
+}
+
+/* Samples until the watcher is closing or has long been idle. The mutex is held. */
+static void watch_rounds(Watcher *watcher, uint64_t *random) {
+  Sight sight = {.wall_ns = clock_now_ns(), .cpu_ns = ticker_thread_cpu_ns(watcher->thread)};
+  int64_t active_ns = sight.wall_ns;
+  uint64_t rounds = watcher->rounds;
+  while (!watcher->is_closing && sight.wall_ns - active_ns < MAX_IDLE_NS) {
+    int64_t delay_ns = watcher->period_ns / 2 + random_below(random, watcher->period_ns);
+    struct timespec deadline = clock_timespec(sight.wall_ns + delay_ns);
+    pthread_cond_timedwait(&watcher->wake, &watcher->mutex, &deadline);
+    look(watcher, &sight);
+    if (watcher->is_running || watcher->rounds != rounds) active_ns = sight.wall_ns;
+    rounds = watcher->rounds;
+  }
+}
+
+static void *watch(void *data) {
+  Watcher *watcher = data;
+  /* With slack, the kernel would wake this thread together with the other, as a wait ends. */
+  prctl(PR_SET_TIMERSLACK, 1);
+  prctl(PR_SET_NAME, "luaperf-watcher");
+  uint64_t random = (uint64_t)clock_now_ns();
+  pthread_mutex_lock(&watcher->mutex);
+  while (!watcher->is_closing) {
+    watch_rounds(watcher, &random);
+    watcher->is_parked = true;
+    if (!watcher->is_closing && !watcher->is_running) {
+      pthread_cond_wait(&watcher->wake, &watcher->mutex);
+    }
+    watcher->is_parked = false;
+  }
+  pthread_mutex_unlock(&watcher->mutex);
+  return NULL;
+}
+
+static void release(Watcher *watcher) {
+  pthread_cond_destroy(&watcher->wake);
+  pthread_mutex_destroy(&watcher->mutex);
+  close(watcher->state_fd);
+}
+
+int watcher_open(Watcher *watcher) {
+  watcher->state_fd = open("/proc/thread-self/syscall", O_RDONLY | O_CLOEXEC);
+  if (watcher->state_fd < 0) return errno;
+  watcher->process = self_pid();
+  watcher->thread = (pid_t)syscall(SYS_gettid);
+  watcher->is_closing = false;
+  pthread_mutex_init(&watcher->mutex, NULL);
+  pthread_condattr_t attributes;
+  pthread_condattr_init(&attributes);
+  pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+  pthread_cond_init(&watcher->wake, &attributes);
+  pthread_condattr_destroy(&attributes);
+
+  /* The new thread must not take the host's signals. */
+  sigset_t before;
+  signals_block_all(&before);
+  int error = pthread_create(&watcher->watching, NULL, watch, watcher);
+  signals_restore(&before);
+  if (error) release(watcher);
+  watcher->is_open = !error;
+  return error;
+}
+
+void watcher_start(Watcher *watcher) {
+  watcher->rounds++;
+  watcher->is_running = true;
+  if (!watcher->is_parked) return;
+  pthread_mutex_lock(&watcher->mutex);
+  pthread_cond_signal(&watcher->wake);
+  pthread_mutex_unlock(&watcher->mutex);
+}
+
+void watcher_stop(Watcher *watcher) {
+  watcher->is_running = false;
+}
+
+void watcher_close(Watcher *watcher) {
+  if (!watcher->is_open) return;
+  watcher->is_open = false;
+  watcher->is_running = false;
+  if (watcher->process != self_pid()) {
+    close(watcher->state_fd);
+    return;
+  }
+  pthread_mutex_lock(&watcher->mutex);
+  watcher->is_closing = true;
+  pthread_cond_signal(&watcher->wake);
+  pthread_mutex_unlock(&watcher->mutex);
+  pthread_join(watcher->watching, NULL);
+  release(watcher);
+}

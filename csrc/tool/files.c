@@ -1,0 +1,181 @@
+/* Gives Lua the operations on the file system that its io library lacks.
+ *
+ * When the system refuses, a function returns nil, a message and an errno. */
+#include <dirent.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "agent/bind.h"
+#include "base/file.h"
+#include "base/io.h"
+
+/* Lua never sees this handle. It closes the directory even if list_directory raises. */
+#define DIRECTORY_TYPE "luaperf.Directory"
+
+static int close_directory(lua_State *L) {
+  DIR **directory = luaL_checkudata(L, 1, DIRECTORY_TYPE);
+  if (*directory) closedir(*directory);
+  *directory = NULL;
+  return 0;
+}
+
+/* core.list_directory(path) returns the names in a directory, unsorted and without "." and "..". */
+static int list_directory(lua_State *L) {
+  const char *path = bind_check_text(L, 1);
+  DIR **directory = bind_new(L, DIRECTORY_TYPE, sizeof(DIR *), 0);
+  lua_toclose(L, -1);
+  *directory = opendir(path);
+  if (!*directory) return bind_result(L, errno, path);
+  lua_newtable(L);
+  lua_Integer count = 0;
+  for (const struct dirent *entry = readdir(*directory); entry; entry = readdir(*directory)) {
+    if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0) continue;
+    count++;
+    lua_pushstring(L, entry->d_name);
+    lua_rawseti(L, -2, count);
+  }
+  return 1;
+}
+
+/* core.make_directory(path) makes one directory. Returns true, also if the path already exists. */
+static int make_directory(lua_State *L) {
+  const char *path = bind_check_text(L, 1);
+  int error = mkdir(path, 0777) == 0 ? 0 : errno;
+  if (error == EEXIST) error = 0;
+  return bind_result(L, error, path);
+}
+
+static const char *kind_name(mode_t mode) {
+  if (S_ISREG(mode)) return "file";
+  if (S_ISDIR(mode)) return "directory";
+  if (S_ISFIFO(mode)) return "fifo";
+  return "other";
+}
+
+/* core.file_kind(path) returns "file", "directory", "fifo" or "other". It follows links. */
+static int file_kind(lua_State *L) {
+  const char *path = bind_check_text(L, 1);
+  struct stat status;
+  if (stat(path, &status) != 0) return bind_result(L, errno, path);
+  lua_pushstring(L, kind_name(status.st_mode));
+  return 1;
+}
+
+/* core.file_permissions(path) returns the permission bits of a file's mode. It follows links. */
+static int file_permissions(lua_State *L) {
+  const char *path = bind_check_text(L, 1);
+  struct stat status;
+  if (stat(path, &status) != 0) return bind_result(L, errno, path);
+  lua_pushinteger(L, status.st_mode & (S_IRWXU | S_IRWXG | S_IRWXO));
+  return 1;
+}
+
+static lua_Integer nanoseconds(struct timespec time) {
+  /* A file may claim a time that does not fit, which then wraps around. */
+  return (lua_Integer)((lua_Unsigned)time.tv_sec * 1000000000U + (lua_Unsigned)time.tv_nsec);
+}
+
+/* core.file_status(path) returns a luaperf.FileStatus. It does not follow a link at the end. */
+static int file_status(lua_State *L) {
+  const char *path = bind_check_text(L, 1);
+  struct stat status;
+  if (lstat(path, &status) != 0) return bind_result(L, errno, path);
+  lua_newtable(L);
+  lua_pushstring(L, S_ISLNK(status.st_mode) ? "link" : kind_name(status.st_mode));
+  lua_setfield(L, -2, "kind");
+  lua_pushfstring(L, "%I:%I", (lua_Integer)status.st_dev, (lua_Integer)status.st_ino);
+  lua_setfield(L, -2, "identity");
+  bind_set_integer(L, "size", status.st_size);
+  bind_set_integer(L, "modified_ns", nanoseconds(status.st_mtim));
+  bind_set_integer(L, "changed_ns", nanoseconds(status.st_ctim));
+  return 1;
+}
+
+/* core.read_link(path) returns the text of a symbolic link. */
+static int read_link(lua_State *L) {
+  const char *path = bind_check_text(L, 1);
+  char target[PATH_MAX];
+  ssize_t length = readlink(path, target, sizeof target);
+  if (length < 0) return bind_result(L, errno, path);
+  lua_pushlstring(L, target, (size_t)length);
+  return 1;
+}
+
+/* core.make_link(target, path) makes a symbolic link. Returns true. */
+static int make_link(lua_State *L) {
+  const char *target = bind_check_text(L, 1);
+  const char *path = bind_check_text(L, 2);
+  return bind_result(L, symlink(target, path) == 0 ? 0 : errno, path);
+}
+
+/* core.same_file(a_fd, b_fd) returns whether two descriptors are open on the same file. */
+static int same_file(lua_State *L) {
+  int a_fd = (int)luaL_checkinteger(L, 1);
+  int b_fd = (int)luaL_checkinteger(L, 2);
+  struct stat a;
+  struct stat b;
+  bool both_open = fstat(a_fd, &a) == 0 && fstat(b_fd, &b) == 0;
+  lua_pushboolean(L, both_open && file_is_same(&a, &b));
+  return 1;
+}
+
+/* core.real_path(path) returns the absolute path, with all links resolved. */
+static int real_path(lua_State *L) {
+  const char *path = bind_check_text(L, 1);
+  char real[PATH_MAX];
+  if (!realpath(path, real)) return bind_result(L, errno, path);
+  lua_pushstring(L, real);
+  return 1;
+}
+
+/* core.is_executable(path) returns whether this process has permission to execute the file. */
+static int is_executable(lua_State *L) {
+  const char *path = bind_check_text(L, 1);
+  lua_pushboolean(L, access(path, X_OK) == 0);
+  return 1;
+}
+
+/* core.replace_file(path, bytes) writes a file so that no reader sees a part of it. Returns
+ * true. */
+static int replace_file(lua_State *L) {
+  const char *path = bind_check_text(L, 1);
+  size_t size;
+  const char *bytes = luaL_checklstring(L, 2, &size);
+  return bind_result(L, file_replace(path, bytes, size), path);
+}
+
+/* core.check_replaceable(path) returns true if core.replace_file can be expected to work. */
+static int check_replaceable(lua_State *L) {
+  const char *path = bind_check_text(L, 1);
+  return bind_result(L, file_check_replaceable(path), path);
+}
+
+/* core.write(fd, bytes) writes every byte, without a SIGPIPE if the reader has gone. Returns
+ * true. */
+static int write_descriptor(lua_State *L) {
+  int fd = (int)luaL_checkinteger(L, 1);
+  size_t size;
+  const char *bytes = luaL_checklstring(L, 2, &size);
+  return bind_result(L, io_write(fd, bytes, size), NULL);
+}
+
+void bind_files(lua_State *L) {
+  bind_class(L, DIRECTORY_TYPE, NULL, close_directory);
+  bind_set_function(L, "list_directory", list_directory);
+  bind_set_function(L, "make_directory", make_directory);
+  bind_set_function(L, "file_kind", file_kind);
+  bind_set_function(L, "file_permissions", file_permissions);
+  bind_set_function(L, "file_status", file_status);
+  bind_set_function(L, "read_link", read_link);
+  bind_set_function(L, "make_link", make_link);
+  bind_set_function(L, "same_file", same_file);
+  bind_set_function(L, "real_path", real_path);
+  bind_set_function(L, "is_executable", is_executable);
+  bind_set_function(L, "replace_file", replace_file);
+  bind_set_function(L, "check_replaceable", check_replaceable);
+  bind_set_function(L, "write", write_descriptor);
+}

@@ -1,0 +1,370 @@
+--- Opens events over a scope, in as few kernel groups as will work. The kernel switches and reads
+--- the counters of a group together.
+---
+--- Every worker loads this module, so it requires other modules only when it needs them.
+---
+--- An event is something that can be counted. A scope says whose events are counted, as a list of places,
+--- each a thread and a CPU (scope.lua). An encoding is the kernel's numbers for an event. A PMU is a unit
+--- that has counters. When it has too few, events take turns, and each count is scaled up from the time in
+--- which it ran to the time in which it was enabled.
+local core = require "luaperf.core"
+local reading = require "luaperf.agent.reading"
+
+local M = {}
+
+local ESRCH = 3
+local E2BIG = 7
+local EACCES = 13
+local EINVAL = 22
+local ENOSPC = 28
+local EOPNOTSUPP = 95
+
+-- These are from linux/perf_event.h.
+local TYPE_SOFTWARE = 1
+local TYPE_TRACEPOINT = 2
+local CONFIG_DUMMY = 9
+
+local INCLUDES_CHILDREN = "child processes are included; to leave them out takes Linux 5.13"
+local INCLUDES_HOOK = "includes the cost of counting lua.instructions; count that separately"
+
+---@type luaperf.Scope
+local OWN_THREAD = { places = { { pid = 0, cpu = -1 } }, own = true }
+
+--- An opener adds events to one handle. A slot is an event's position in `events`.
+---@class luaperf.Opener
+---@field counters luaperf.Counters
+---@field events luaperf.Event[]
+---@field scope luaperf.Scope
+---@field share_hardware boolean If true, the hardware events share a group.
+---@field groups table<string, integer> For each group key, the group that new counters join.
+
+--- Adds a counter to the group under `key`, or starts another group if that one is full.
+---@param opener luaperf.Opener
+---@param slot integer
+---@param request table The fields for core.counters_add.
+---@param key string
+---@return integer? errno It is nil on success.
+---@return string? message
+local function add_to_group(opener, slot, request, key)
+  local existing = opener.groups[key]
+  local group, message, errno = core.counters_add(opener.counters, slot, request, existing)
+  local may_be_full = existing and (errno == EINVAL or errno == ENOSPC or errno == E2BIG)
+  if may_be_full then
+    group, message, errno = core.counters_add(opener.counters, slot, request)
+    if group and opener.events[slot].group then
+      -- The event works alone, but the caller's braces forbid splitting the group.
+      core.counters_drop(opener.counters, group)
+      return E2BIG, "does not fit"
+    end
+  end
+  opener.groups[key] = group or existing
+  return errno, message
+end
+
+--- Adds a counter, and asks for less each time that the kernel refuses. The changes stay in
+--- `request`, so that the event's other counters start from what worked.
+---@param opener luaperf.Opener
+---@param slot integer
+---@param request table
+---@param key string
+---@return integer? errno It is nil on success.
+---@return string? message
+local function add_with_fallbacks(opener, slot, request, key)
+  local event = opener.events[slot]
+  local errno, message = add_to_group(opener, slot, request, key)
+
+  -- Before Linux 5.13, new threads cannot be followed without following child processes too.
+  if errno == EINVAL and request.inherit_thread then
+    request.inherit_thread = nil
+    errno, message = add_to_group(opener, slot, request, key)
+    request.includes_children = not errno or errno == EACCES
+  end
+
+  -- A user who may not count the kernel may still count user mode.
+  if errno == EACCES and not (event.mode or event.kernel_only or request.exclude_kernel) then
+    request.exclude_kernel = true
+    request.exclude_hv = true
+    errno, message = add_to_group(opener, slot, request, key)
+    if errno == EINVAL then
+      -- This PMU cannot leave the kernel out, so the real obstacle is the permission.
+      request.exclude_kernel = false
+      errno = EACCES
+    end
+  end
+
+  -- Some PMUs work only if the virtual machines that run on the CPU are left out.
+  if errno == EOPNOTSUPP and event.hardware and not request.exclude_guest then
+    request.exclude_guest = true
+    errno, message = add_to_group(opener, slot, request, key)
+  end
+  return errno, message
+end
+
+--- Returns whether an encoding can be counted on a CPU. On a hybrid CPU, each suits only one kind of core.
+---@param encoding luaperf.Encoding
+---@param cpu integer It is -1 for any CPU.
+---@return boolean
+local function works_on(encoding, cpu)
+  if not encoding.cpus or cpu < 0 then
+    return true
+  end
+  for _, own_cpu in ipairs(encoding.cpus) do
+    if own_cpu == cpu then
+      return true
+    end
+  end
+  return false
+end
+
+--- Returns a key that is the same for counters that should share a group at one place.
+---@param opener luaperf.Opener
+---@param slot integer
+---@param encoding luaperf.Encoding
+---@return string
+local function group_key(opener, slot, encoding)
+  local event = opener.events[slot]
+  local pmu = encoding.pmu or ""
+  if event.group then
+    -- On a hybrid CPU, each kind of core needs its own copy of the group.
+    local hybrid = event.hardware and encoding.cpus
+    return ("{%d}%s"):format(event.group, hybrid and pmu or "")
+  elseif event.hardware and opener.share_hardware then
+    return "hardware " .. pmu
+  elseif event.hardware or encoding.package_cpus then
+    return slot .. pmu
+  end
+  -- The other events never take turns on a counter, so one group holds them all.
+  return "software"
+end
+
+--- Opens an event at one place. That may take several counters, whose times are summed to scale the count.
+--- So the enabled time must be added once, and only for time in
+--- which the event could have run. CounterTimes in csrc/counter/set.h explains `request.times`.
+---@param opener luaperf.Opener
+---@param slot integer
+---@param request table
+---@param place luaperf.Place
+---@return integer? errno It is nil on success.
+---@return string? message
+local function open_at(opener, slot, request, place)
+  local event = opener.events[slot]
+  local encodings = {}
+  for _, encoding in ipairs(event.encodings) do
+    if works_on(encoding, place.cpu) then
+      table.insert(encodings, encoding)
+    end
+  end
+  local key_prefix = ("%d/%d/"):format(place.pid, place.cpu)
+  local thread_on_one_cpu = place.pid >= 0 and place.cpu >= 0
+  local unscaled = event.unscaled or (thread_on_one_cpu and not event.hardware)
+  request.pid = place.pid
+  request.cpu = place.cpu
+
+  for i, encoding in ipairs(encodings) do
+    request.type = encoding.type
+    request.config = encoding.config
+    request.config1 = encoding.config1
+    request.config2 = encoding.config2
+    if unscaled then
+      request.times = "none"
+    elseif thread_on_one_cpu or i < #encodings then
+      request.times = "running"
+    else
+      request.times = "both"
+    end
+    local key = key_prefix .. group_key(opener, slot, encoding)
+    local errno, message = add_with_fallbacks(opener, slot, request, key)
+    if errno then
+      return errno, message
+    end
+  end
+
+  if thread_on_one_cpu and not unscaled and #encodings > 0 then
+    -- A dummy event runs whenever the thread is on this CPU, so it gives the time to scale to.
+    request.type = TYPE_SOFTWARE
+    request.config = CONFIG_DUMMY
+    request.config1 = 0
+    request.config2 = 0
+    request.times = "reference"
+    return add_to_group(opener, slot, request, key_prefix .. "software")
+  end
+end
+
+--- This is what came of opening one event.
+---@class luaperf.Opened
+---@field source string Where its count comes from, as core.counters_source takes it.
+---@field missing string? Why it has no count.
+---@field note string?
+---@field errno integer? The kernel's refusal, if there was one.
+
+--- Returns the highest kernel.perf_event_paranoid that permits a request.
+---@param request table
+---@return integer
+local function paranoid_level_for(request)
+  if request.pid < 0 then
+    return 0
+  end
+  return request.exclude_kernel and 2 or 1
+end
+
+--- Returns what a reader should know of a count that was opened with this request.
+---@param event luaperf.Event
+---@param request table
+---@return string?
+local function note_on(event, request)
+  local fell_back_to_user_mode = request.exclude_kernel and not event.mode
+  local depends_on_mode = event.unit ~= "ns" and request.type ~= TYPE_TRACEPOINT
+  if event.note then
+    return event.note
+  elseif fell_back_to_user_mode and depends_on_mode then
+    return reading.USER_ONLY
+  elseif request.includes_children then
+    return INCLUDES_CHILDREN
+  end
+end
+
+--- Opens an event of the kernel at every place of the scope.
+---@param opener luaperf.Opener
+---@param slot integer
+---@return luaperf.Opened
+local function open_in_kernel(opener, slot)
+  local event = opener.events[slot]
+  local scope = opener.scope
+  local places = scope.places
+  local package_cpus = event.encodings[1].package_cpus
+  if package_cpus then
+    if places[1].pid >= 0 then
+      return { source = "none", missing = "it counts a whole package, not a process; count all CPUs" }
+    end
+    places = {}
+    for i, cpu in ipairs(package_cpus) do
+      places[i] = { pid = -1, cpu = cpu }
+    end
+  end
+  local request = {
+    exclude_user = event.mode == "k",
+    exclude_kernel = event.mode == "u",
+    exclude_hv = event.mode ~= nil,
+    inherit = scope.inherit,
+    inherit_thread = scope.threads_only,
+    enable_on_exec = scope.on_exec,
+    user_read = scope.own and event.hardware,
+  }
+  local ended_threads = 0
+  for _, place in ipairs(places) do
+    local errno, message = open_at(opener, slot, request, place)
+    if errno == ESRCH then
+      ended_threads = ended_threads + 1
+    end
+    -- A thread may end at any moment, which is a failure only if they all have.
+    if errno and (errno ~= ESRCH or ended_threads == #places) then
+      local reasons = require "luaperf.counters.reasons"
+      local reason = reasons.refusal(event, errno, message, paranoid_level_for(request))
+      return { source = "none", missing = reason, errno = errno }
+    end
+  end
+  return { source = "kernel", note = note_on(event, request) }
+end
+
+--- Opens an event of any kind.
+---@param opener luaperf.Opener
+---@param slot integer
+---@return luaperf.Opened
+local function open_event(opener, slot)
+  local event = opener.events[slot]
+  if event.source and opener.scope.foreign then
+    return { source = "none", missing = "the Lua VM is counted only from inside its own process" }
+  elseif event.source then
+    return { source = event.source }
+  end
+  local opened
+  if event.missing or event.unknown then
+    opened = { source = "none", missing = event.missing or event.unknown }
+  else
+    opened = open_in_kernel(opener, slot)
+  end
+  -- getrusage(2) gives the calling thread's context switches, and needs no permission.
+  if opened.missing and event.switches and opener.scope.own and not event.mode then
+    return { source = "switches", errno = opened.errno }
+  end
+  return opened
+end
+
+--- Returns a handle with every event that could be opened, and its layout (reading.lua).
+---@param events luaperf.Event[]
+---@param scope luaperf.Scope
+---@param share_hardware boolean
+---@return luaperf.Counters
+---@return luaperf.Layout
+---@return integer? errno That of the first refusal.
+local function open_all(events, scope, share_hardware)
+  local names = {}
+  local uses_hook = false
+  for slot, event in ipairs(events) do
+    names[slot] = event.name
+    if event.source == "lua.instructions" and not scope.foreign then
+      uses_hook = true
+    end
+  end
+  local layout = { events = events, missing = {}, notes = {} }
+  local counters = core.counters(names, reading.adopter(layout))
+  local opener =
+    { counters = counters, events = events, scope = scope, share_hardware = share_hardware, groups = {} }
+  local first_errno
+  for slot, event in ipairs(events) do
+    local opened = open_event(opener, slot)
+    core.counters_source(counters, slot, opened.source)
+    first_errno = first_errno or opened.errno
+    layout.missing[event.name] = opened.missing
+    local slowed_by_hook = uses_hook and not opened.missing and (event.hardware or event.unit == "ns")
+    layout.notes[event.name] = slowed_by_hook and INCLUDES_HOOK or opened.note
+  end
+  return counters, layout, first_errno
+end
+
+--- Returns whether the hardware events can run as one group, which is switched and read at one
+--- instant, and cheaply. The kernel accepts groups that it can never run, as when its watchdog holds
+--- a counter, so the only way to know is to try.
+---@param events luaperf.Event[]
+---@return boolean
+local function hardware_fits_one_group(events)
+  local hardware = {}
+  for _, event in ipairs(events) do
+    if event.hardware and not event.missing then
+      table.insert(hardware, event)
+    end
+  end
+  if #hardware < 2 then
+    return true
+  end
+  local counters, layout = open_all(hardware, OWN_THREAD, true)
+  counters:start()
+  local counts = counters:finish()
+  for _, event in ipairs(hardware) do
+    local ran = counts and counts:coverage(event.name) >= 0.5
+    if not layout.missing[event.name] and not ran then
+      return false
+    end
+  end
+  return true
+end
+
+--- Opens the events that can be counted, and returns a handle that is stopped. The layout says why
+--- the others cannot.
+---@param events luaperf.Event[]
+---@param scope? luaperf.Scope The default is the calling thread.
+---@return luaperf.Counters
+---@return luaperf.Layout
+---@return integer? errno That of the first refusal.
+function M.some(events, scope)
+  scope = scope or OWN_THREAD
+  local counters, layout, errno = open_all(events, scope, hardware_fits_one_group(events))
+  layout.user_reads = core.counters_map(counters)
+  if scope.own then
+    -- Trying out reads in user space has run the counters.
+    counters:reset()
+  end
+  return counters, layout, errno
+end
+
+return M

@@ -1,0 +1,244 @@
+--- Measures two versions side by side on head's specs, applies the gate, and has the changes explained.
+local measure_cases = require "luaperf.measure.cases"
+local complexity = require "luaperf.results.complexity"
+local experiments_of = require "luaperf.compare.experiment"
+local explain = require "luaperf.compare.explain"
+local findings_of = require "luaperf.results.gate.findings"
+local gates = require "luaperf.results.gate"
+local sequential = require "luaperf.compare.sequential"
+local settings_of = require "luaperf.suite.settings"
+local signals = require "luaperf.util.signals"
+local spec = require "luaperf.agent.spec"
+local summary = require "luaperf.results.summary"
+local tables = require "luaperf.util.tables"
+local text = require "luaperf.util.text"
+local thresholds = require "luaperf.results.gate.thresholds"
+local versions = require "luaperf.versions.sides"
+local warnings = require "luaperf.results.warnings"
+
+local M = {}
+
+---@class luaperf.CompareOptions: luaperf.RunOptions, luaperf.GateOptions
+---@field base string A git revision, "A...B" for the merge base of two, or a directory.
+---@field head string? A revision or a directory. By default, it is the current directory as it is.
+
+--- Returns the job for one target of a case. The targets share the case's time.
+---@param job luaperf.Job
+---@param case luaperf.Case
+---@param index integer The target's place in the case.
+---@param limits table<string, number> Its thresholds.
+---@return luaperf.Job
+local function job_for_target(job, case, index, limits)
+  local count = #case.targets
+  local settings = job.settings
+  if not case.commands[case.targets[index]] then
+    settings = settings_of.requiring(settings, limits)
+  end
+  local share = { time_ns = settings.time_ns / count, max_time_ns = settings.max_time_ns / count }
+  return tables.merge(job, {
+    settings = tables.merge(settings, share),
+    progress = function(done)
+      job.progress((index - 1 + done) / count)
+    end,
+  })
+end
+
+--- Returns an entry with its profile, if it has one.
+---@param entry luaperf.Entry
+---@param profiles table<luaperf.Entry, luaperf.ProfileData>
+---@return luaperf.Entry
+local function with_profile(entry, profiles)
+  return tables.merge(entry, { profile = profiles[entry] })
+end
+
+--- Adds the entries to the run, and lists the cases that only one side's specs have.
+---@param run luaperf.Run
+---@param experiments luaperf.VersionExperiment[]
+---@param in_base table<string, true>? The cases of base's own specs. Nil if they could not be listed.
+---@param profiles table<luaperf.Entry, luaperf.ProfileData>
+local function add_entries(run, experiments, in_base, profiles)
+  local only_in_base = tables.merge(in_base or {})
+  run.added = {}
+  for _, experiment in ipairs(experiments) do
+    for _, pair in ipairs(experiment.pairs) do
+      local name = summary.label(pair.head)
+      local is_new = in_base ~= nil and not in_base[name]
+      only_in_base[name] = nil
+      if is_new then
+        table.insert(run.added, name)
+      end
+      if is_new and pair.base.error then
+        -- That base cannot run what it never had is no failure.
+        measure_cases.add(run, { pair.head })
+      else
+        measure_cases.add(run, { with_profile(pair.base, profiles), with_profile(pair.head, profiles) })
+      end
+    end
+  end
+  -- After an interrupt, a case may be missing only because its turn never came.
+  run.removed = run.meta.interrupted and {} or text.keys(only_in_base)
+end
+
+---@param experiments luaperf.VersionExperiment[]
+---@return luaperf.Warning[]
+local function doubts_of(experiments)
+  local doubts = {}
+  for _, experiment in ipairs(experiments) do
+    tables.append(doubts, experiment.doubts)
+  end
+  return doubts
+end
+
+--- Returns a warning if the two sides ran on different releases of Lua, as when each builds its own.
+---@param experiments luaperf.VersionExperiment[]
+---@return luaperf.Warning[]
+local function release_warnings(experiments)
+  for _, experiment in ipairs(experiments) do
+    local base = experiment.pairs[1].base.lua_release
+    local head = experiment.pairs[1].head.lua_release
+    if base and head and base ~= head then
+      return { warnings.new("lua_releases_differ", { base = base, head = head }) }
+    end
+  end
+  return {}
+end
+
+---@param listing luaperf.CaseListing
+---@return luaperf.GateFinding[]
+local function findings_of_listing(listing)
+  if not listing.doubt then
+    return {}
+  end
+  return { findings_of.unjudged(nil, "the cases of base are not known", warnings.text(listing.doubt)) }
+end
+
+--- Returns a comparison with no cases, whose gate says why.
+---@param sides luaperf.Sides
+---@param reason string
+---@param cause string?
+---@return luaperf.Run
+local function failed_comparison(sides, reason, cause)
+  local run = measure_cases.new_run()
+  return tables.merge(run, {
+    meta = tables.merge(run.meta, (sides:describe())),
+    added = {},
+    removed = {},
+    gate = gates.from_findings({ findings_of.unjudged(nil, reason, cause) }, false),
+  })
+end
+
+--- Returns the chance of a false alarm that each gated metric of some cases may take.
+---@param cases luaperf.Case[]
+---@param options luaperf.GateOptions
+---@return number
+function M.risk_of_each(cases, options)
+  local judgements = 0
+  for _, case in ipairs(cases) do
+    local metric_count = #text.keys(thresholds.resolve(options, case.fail_over))
+    for _, target in ipairs(case.targets) do
+      judgements = judgements + metric_count * #spec.names(case, target)
+    end
+  end
+  return gates.risk_of_each(judgements)
+end
+
+--- Measures each target of each case until it is cleared, or its `time` is spent.
+---@param sides luaperf.Sides
+---@param cases luaperf.Case[]
+---@param options luaperf.CompareOptions
+---@param observer luaperf.Observer?
+---@return luaperf.VersionExperiment[] experiments
+---@return luaperf.Run run It has no entries yet. Its meta says whether the measuring was interrupted.
+function M.measure(sides, cases, options, observer)
+  local question = { risk = M.risk_of_each(cases, options), within_time = true }
+  local experiments = {}
+  local run = measure_cases.each_case(cases, options, observer, function(_, job, case)
+    local limits = thresholds.resolve(options, case.fail_over)
+    for index, target in ipairs(case.targets) do
+      local own_job = job_for_target(job, case, index, limits)
+      local plan = {
+        sides = sides,
+        case = case,
+        target = target,
+        thresholds = limits,
+        job = own_job,
+        observer = observer,
+      }
+      local experiment = experiments_of.start(plan, sequential.first_share(plan))
+      sequential.settle(experiment, question)
+      table.insert(experiments, experiment)
+    end
+  end)
+  return experiments, run
+end
+
+--- Measures on until each experiment is decided, and returns the findings. After an interrupt, it judges the data
+--- that is there.
+---@param experiments luaperf.VersionExperiment[]
+---@param question luaperf.Question
+---@return luaperf.GateFinding[]
+---@return boolean finished
+function M.decide(experiments, question)
+  local findings = {}
+  local finished = true
+  for _, experiment in ipairs(experiments) do
+    finished = finished and measure_cases.unless_interrupted(sequential.settle, experiment, question)
+    tables.append(findings, sequential.judge(experiment, question).findings)
+  end
+  return findings, finished and measure_cases.unless_interrupted(signals.check_interrupt)
+end
+
+--- Raises on a mistake in the options or in a spec.
+---@param paths string[]
+---@param options luaperf.CompareOptions
+---@param observer luaperf.Observer?
+---@return luaperf.Run?
+---@return string? message Why a build failed.
+function M.run(paths, options, observer)
+  -- A mistake in the settings is found before the checkouts and builds.
+  measure_cases.resolve_settings({}, options)
+  local sides <close> = versions.open(options)
+  local ready, message = sides:prepare()
+  -- The command writes a gate's failure in place of the results, so that an older report does not stand.
+  -- The library returns a build's failure, and raises a spec's.
+  local reports_failure = options.owns_process and next(thresholds.resolve(options)) ~= nil
+  if not ready and reports_failure then
+    return failed_comparison(sides, "a version could not be built", message)
+  elseif not ready then
+    return nil, message
+  end
+  local listing, fault = sides:list(paths)
+  if not listing and reports_failure then
+    return failed_comparison(sides, "a spec could not be loaded", fault)
+  elseif not listing then
+    error(fault, 0)
+  end
+  local cases = listing.cases
+  local versions_meta, versions_warnings = sides:describe()
+  local has_gate = gates.is_wanted(options, cases)
+
+  local experiments, run = M.measure(sides, cases, options, observer)
+  local findings = {}
+  if has_gate and not run.meta.interrupted then
+    local finished
+    findings, finished = M.decide(experiments, { risk = M.risk_of_each(cases, options) })
+    run.meta.interrupted = not finished or nil
+  end
+
+  local profiles = {}
+  if not run.meta.interrupted then
+    run.explanations, profiles = explain.comparison(experiments, findings, options.profile)
+  end
+
+  add_entries(run, experiments, listing.in_base, profiles)
+  run.complexity = complexity.of(run.benchmarks)
+  local all_warnings =
+    tables.join(doubts_of(experiments), release_warnings(experiments), versions_warnings, { listing.doubt })
+  run.meta = tables.merge(run.meta, versions_meta, warnings.fields(all_warnings))
+  if has_gate then
+    run.gate = gates.conclude(tables.join(findings, findings_of_listing(listing)), run, options)
+  end
+  return run
+end
+
+return M

@@ -1,0 +1,201 @@
+--- Profiles base and head of one case side by side, until their difference is explained or the time is up.
+local core = require "luaperf.core"
+local explanations = require "luaperf.results.explanation"
+local changes = require "luaperf.results.explanation.changes"
+local match = require "luaperf.profile.match"
+local passes = require "luaperf.measure.profiling_pass"
+local profile_warnings = require "luaperf.profile.warnings"
+local profiles = require "luaperf.profile"
+local redacted = require "luaperf.results.explanation.redacted"
+local sources = require "luaperf.profile.sources"
+local statistics = require "luaperf.results.statistics"
+local tables = require "luaperf.util.tables"
+
+local M = {}
+
+--- How long each metric may be profiled. A slow case overruns this, to get its MIN_TEAMS.
+local BUDGETS_NS = { runtime = 3.9e9, ["lua.bytes"] = 0.8e9 }
+
+--- The samples a second. What they cost is the same on both sides, and is scaled away.
+local RATE = 5000
+
+--- About this many allocations are sampled in each second of calls, if the recorder allows that.
+local ALLOCATION_RATE = 100000
+local MOST_SAMPLES_PER_MIB = 10000
+
+local MIN_TEAMS = 5
+
+--- A profile with this many samples has no warning about their number.
+local MANY = 100
+
+--- A first look at the data comes after at most this many short teams, and this share of the budget. It takes
+--- a share of the risk. A large change needs no more.
+local FIRST_LOOK = { teams = 8, team_share = 1 / 80, budget_share = 0.3, risk_share = 0.1 }
+
+--- Each later team makes calls for this share of the budget.
+local TEAM_SHARE = 1 / 20
+
+--- The first look is enough if it could miss no change above this share of the whole change.
+local ENOUGH_RESOLUTION = 1 / 3
+
+--- Returns a profile that also has the text of the files that only the other version's samples fell in.
+--- Without it, each function of such a file would seem to be new or gone.
+---@param profile luaperf.ProfileData
+---@param directory string The version's directory.
+---@param other luaperf.ProfileData
+---@param other_directory string
+---@return luaperf.ProfileData
+local function with_unsampled_files(profile, directory, other, other_directory)
+  local texts = tables.merge(profile.sources)
+  for name, text in pairs(other.sources) do
+    local path = directory .. "/" .. name
+    if not texts[name] and core.file_kind(path) == "file" then
+      texts[name] = core.read_file(path, sources.MAX_BYTES)
+    elseif not texts[name] and name:find("%.lua$") and not core.file_kind(other_directory .. "/" .. name) then
+      -- The file is in neither version, so both have the same one.
+      texts[name] = text
+    end
+  end
+  return tables.merge(profile, { sources = texts })
+end
+
+--- Returns the reasons to doubt a side's profile. Too few samples are none, since the intervals allow for that.
+---@param side luaperf.ProfiledProcesses
+---@return string[]
+local function doubts_of(side)
+  return profile_warnings.of(tables.merge(side.profile, { samples = math.max(side.profile.samples, MANY) }))
+end
+
+--- Returns the warnings of both sides' profiles. One that only one side has names that side.
+---@param base luaperf.ProfiledProcesses
+---@param head luaperf.ProfiledProcesses
+---@return string[]
+local function warnings_of(base, head)
+  local of_base = doubts_of(base)
+  local of_head = doubts_of(head)
+  local in_base = tables.set(of_base)
+  local in_head = tables.set(of_head)
+  local all = {}
+  for _, warning in ipairs(of_head) do
+    table.insert(all, in_base[warning] and warning or "on head, " .. warning)
+  end
+  for _, warning in ipairs(of_base) do
+    if not in_head[warning] then
+      table.insert(all, "on base, " .. warning)
+    end
+  end
+  return all
+end
+
+--- Returns a side's profile per call.
+---@param side luaperf.ProfiledProcesses
+---@param scale number Each value is multiplied by it.
+---@return luaperf.ProfileData
+local function per_call(side, scale)
+  return tables.merge(profiles.per_call(side.profile, side.calls / scale), { calls = side.calls })
+end
+
+--- What profiling found of one metric of one case.
+---@class luaperf.Explained
+---@field explanation luaperf.Explanation
+---@field base luaperf.ProfileData? Each side's profile, per call.
+---@field head luaperf.ProfileData?
+---@field is_precise boolean? More data would not change what is named first.
+
+--- Judges all that a pass has recorded so far.
+---@param pass luaperf.ProfilingPass
+---@param measured_sum number What a call of base and one of head cost together, as they were measured.
+---@param risk number
+---@return luaperf.Explained
+local function look(pass, measured_sum, risk)
+  local base = pass:result(1)
+  local head = pass:result(2)
+  local base_directory = pass.contenders[1].directory or "."
+  local head_directory = pass.contenders[2].directory or "."
+  local matches = match.functions(
+    with_unsampled_files(base.profile, base_directory, head.profile, head_directory),
+    with_unsampled_files(head.profile, head_directory, base.profile, base_directory)
+  )
+  local functions, estimate = explanations.functions(base, head, matches, measured_sum, risk)
+  local profiled_sum = changes.profiled_sum(base, head)
+  local is_scaled = base.profile.unit == "ns" and profiled_sum > 0 and measured_sum > 0
+  local scale = is_scaled and measured_sum / profiled_sum or 1
+  return {
+    explanation = {
+      functions = functions,
+      mode = base.profile.mode,
+      processes = pass:team_count(),
+      resolution = estimate.resolution,
+      warnings = warnings_of(base, head),
+    },
+    base = per_call(base, scale),
+    head = per_call(head, scale),
+    is_precise = #functions > 0 and estimate.resolution <= ENOUGH_RESOLUTION * math.abs(estimate.total),
+  }
+end
+
+---@param pass luaperf.ProfilingPass
+---@param metric "runtime"|"lua.bytes"
+---@param measured_sum number
+---@return luaperf.RecorderOptions
+local function sampling_for(pass, metric, measured_sum)
+  if metric == "runtime" then
+    -- Elapsed time also has the time that other work took, so it is used only where it must be.
+    return { mode = pass.waits and "wall" or "cpu", rate = RATE }
+  end
+  local mib_per_second = measured_sum / (1 << 20) / pass.round_ns * 1e9
+  local per_mib = math.min(ALLOCATION_RATE / mib_per_second, MOST_SAMPLES_PER_MIB)
+  return { mode = "alloc", rate = math.max(math.floor(per_mib), 1) }
+end
+
+---@param job luaperf.Job
+---@param contenders luaperf.Contender[]
+---@param pair luaperf.Pair
+---@param metric "runtime"|"lua.bytes"
+---@return luaperf.Explained
+local function profile_sides(job, contenders, pair, metric)
+  local now = job.host.now
+  local started_ns = now()
+  local budget_ns = BUDGETS_NS[metric]
+  local pass = passes.start(job, contenders, pair.head.benchmark_name)
+  local measured_sum = pair.base.summary[metric].value + pair.head.summary[metric].value
+  local sampling = sampling_for(pass, metric, measured_sum)
+
+  local first_deadline_ns = started_ns + FIRST_LOOK.budget_share * budget_ns
+  local first_limits = { least = MIN_TEAMS, most = FIRST_LOOK.teams, deadline_ns = first_deadline_ns }
+  pass:add_teams(sampling, FIRST_LOOK.team_share * budget_ns, first_limits)
+  local look_started_ns = now()
+  local first = look(pass, measured_sum, FIRST_LOOK.risk_share * statistics.RISK)
+  if first.is_precise then
+    return first
+  end
+
+  -- The last look has more data than the first, and takes longer.
+  local look_ns = 2 * (now() - look_started_ns)
+  local limits = { least = MIN_TEAMS, deadline_ns = started_ns + budget_ns - look_ns }
+  pass:add_teams(sampling, TEAM_SHARE * budget_ns, limits)
+  return look(pass, measured_sum, (1 - FIRST_LOOK.risk_share) * statistics.RISK)
+end
+
+--- Explains how one metric of a pair differs. This does not raise: a failure is the explanation's `error`.
+---@param job luaperf.Job
+---@param contenders luaperf.Contender[] Base and head.
+---@param pair luaperf.Pair What was measured of them.
+---@param metric "runtime"|"lua.bytes"
+---@return luaperf.Explained
+function M.explain(job, contenders, pair, metric)
+  local explained, reason = passes.attempt(profile_sides, job, contenders, pair, metric)
+  explained = explained or { explanation = { functions = {}, error = reason } }
+  local subject = {
+    benchmark_name = pair.head.benchmark_name,
+    target = pair.head.target,
+    metric = metric,
+    unit = explanations.UNITS[metric],
+  }
+  local explanation = tables.merge(subject, explained.explanation)
+  -- The profiles tell what may be shown of the explanation, and not every result keeps them.
+  explanation.redaction = redacted.of(explanation, explained.base, explained.head)
+  return tables.merge(explained, { explanation = explanation })
+end
+
+return M

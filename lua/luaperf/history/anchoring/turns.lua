@@ -1,0 +1,319 @@
+--- Measures a case of one version, in turns with its anchors if it has any.
+---
+--- init.lua defines an anchor, a substitute and a bridge. A contender is one target as it runs in one version,
+--- and an entry is its results. An anchor's entries are not kept: only the ratios to them are.
+local anchors = require "luaperf.results.anchors"
+local as_failed = require("luaperf.measure.entry").as_failed
+local measure_cases = require "luaperf.measure.cases"
+local core = require "luaperf.core"
+local fs = require "luaperf.util.fs"
+local measure = require "luaperf.measure"
+local signals = require "luaperf.util.signals"
+local summary = require "luaperf.results.summary"
+local tables = require "luaperf.util.tables"
+local text = require "luaperf.util.text"
+local warnings = require "luaperf.results.warnings"
+
+local M = {}
+
+--- What one measurement of a case gave.
+---@class luaperf.AnchoredAttempt
+---@field groups luaperf.Entry[][] The measured version's entries, for the case or for each of its phases.
+---@field failures table<luaperf.AnchorChoice, string> Why an anchor has no results.
+---@field doubts luaperf.Warning[] Why the entries may not be those of the measured version's commit.
+---@field crashes table<string, string> By target: the error with which the measured version stopped.
+
+--- The `side` of a contender marks its entries as those of an anchor or of a bridge.
+---@param choice luaperf.AnchorChoice
+---@return string
+local function side_of(choice)
+  return choice.bridge and "bridge" or "anchor"
+end
+
+--- Returns the contenders, with each target followed by its anchors. All run the measured version's workload.
+---@param version luaperf.Version
+---@param case luaperf.Case
+---@param choices table<string, luaperf.AnchorChoice[]> By target.
+---@return luaperf.Contender[]
+---@return table<luaperf.Contender, luaperf.AnchorChoice> choice_of
+---@return table<luaperf.AnchorChoice, string> failures Why an anchor could not be given that workload.
+local function line_up(version, case, choices)
+  local contenders = {}
+  local choice_of = {}
+  local failures = {}
+  for _, rival in ipairs(measure_cases.rivals(case, version:place_of(case))) do
+    table.insert(contenders, rival)
+    for _, choice in ipairs(choices[rival.target] or {}) do
+      local anchor = version:beside(choice.version)
+      local is_placed, place = pcall(anchor.place_of, anchor, case)
+      signals.check_interrupt()
+      if is_placed then
+        local contender = tables.merge(place, { case = case, target = choice.target, side = side_of(choice) })
+        choice_of[contender] = choice
+        table.insert(contenders, contender)
+      else
+        failures[choice] = tostring(place)
+      end
+    end
+  end
+  return contenders, choice_of, failures
+end
+
+--- Returns a copy of an entry with its ratios to those of its anchors that have results.
+---@param entry luaperf.Entry
+---@param group luaperf.Entry[] All the entries of its name.
+---@param working luaperf.AnchorChoice[]
+---@param facts { run: string, spec: string }
+---@return luaperf.Entry
+local function with_ratios(entry, group, working, facts)
+  -- That an anchor names a workload says that it ran this entry's, and not its own.
+  local workload = entry.digests and entry.digests.workload or facts.spec
+  local list = {}
+  for _, choice in ipairs(working) do
+    for _, other in ipairs(group) do
+      local is_partner = other.side == side_of(choice) and other.target == entry.target
+      if is_partner and choice.target == entry.target then
+        local ratios = anchors.ratios(other, entry)
+        if next(ratios) then
+          local fields =
+            { commit = choice.commit, bridge = choice.bridge, workload = workload, ratios = ratios }
+          table.insert(list, tables.merge(facts, fields))
+        end
+      end
+    end
+  end
+  return tables.merge(entry, { anchors = list[1] and list })
+end
+
+--- Returns the error of each side and target that failed, by side and then by target.
+---@param groups luaperf.Entry[][]
+---@return table<string, table<string, string>>
+local function errors_of(groups)
+  local found = { measured = {}, anchor = {}, bridge = {} }
+  for _, entry in ipairs(tables.join(table.unpack(groups))) do
+    found[entry.side or "measured"][entry.target] = entry.error
+  end
+  return found
+end
+
+--- Measures a case once. A target that did not run its version's own code counts as failed.
+---@param job luaperf.Job
+---@param version luaperf.Version
+---@param case luaperf.Case
+---@param choices table<string, luaperf.AnchorChoice[]> By target.
+---@return luaperf.AnchoredAttempt
+local function attempt(job, version, case, choices)
+  local contenders, choice_of, failures = line_up(version, case, choices)
+  local groups, loaded = measure.case(job, contenders)
+  local errors = errors_of(groups)
+  local appraisals = {}
+  local doubts = {}
+  local working = {}
+  for _, contender in ipairs(contenders) do
+    local choice = choice_of[contender]
+    local own_version = choice and version:beside(choice.version) or version
+    local appraisal = own_version:appraise(contender, loaded[contender], job.settings)
+    if not choice then
+      appraisals[contender.target] = appraisal
+      tables.append(doubts, appraisal.doubts)
+    elseif appraisal.objection or not loaded[contender] then
+      failures[choice] = appraisal.objection or errors[contender.side][contender.target]
+    else
+      table.insert(working, choice)
+    end
+  end
+
+  local facts = { run = job.run, spec = core.digest(fs.read(case.path) or "") }
+  local own_groups = {}
+  for _, group in ipairs(groups) do
+    local own = {}
+    for _, entry in ipairs(group) do
+      if not entry.side then
+        local appraisal = appraisals[entry.target]
+        local failure = entry.error or appraisal.objection
+        local digested = tables.merge(entry, { digests = appraisal.digests })
+        table.insert(
+          own,
+          failure and as_failed(entry, failure) or with_ratios(digested, group, working, facts)
+        )
+      end
+    end
+    if #own > 0 then
+      table.insert(own_groups, own)
+    end
+  end
+  return { groups = own_groups, failures = failures, doubts = doubts, crashes = errors.measured }
+end
+
+--- Measures a case with no anchor.
+---@param job luaperf.Job
+---@param version luaperf.Version
+---@param case luaperf.Case
+---@return luaperf.Entry[][] groups One for the case, or for each of its phases.
+---@return luaperf.Warning[] doubts Why they may not be those of the version's commit.
+function M.alone(job, version, case)
+  local result = attempt(job, version, case, {})
+  return result.groups, result.doubts
+end
+
+--- Measures a case until none of its anchors fails. Each that does is replaced by the next choice.
+---@param job luaperf.Job
+---@param version luaperf.Version
+---@param case luaperf.Case
+---@param anchoring luaperf.Anchoring
+---@return luaperf.AnchoredAttempt
+---@return table<string, luaperf.AnchorChoice[]> choices By target.
+local function attempt_until_anchored(job, version, case, anchoring)
+  while true do
+    local choices = {}
+    for _, target in ipairs(case.targets) do
+      choices[target] = anchoring:choose(version, case, target)
+    end
+    local result = attempt(job, version, case, choices)
+    local failed = errors_of(result.groups).measured
+    local is_worth_another = false
+    for choice, reason in pairs(result.failures) do
+      anchoring:record_of(case, choice.target).refusals[choice.commit] = reason
+      is_worth_another = is_worth_another or not (choice.bridge or failed[choice.target])
+    end
+    if not is_worth_another then
+      return result, choices
+    end
+  end
+end
+
+--- What a user must know about the anchor of one target.
+---@class luaperf.AnchorNote
+---@field code string The code of a warning.
+---@field values table Its values, without the names of the cases.
+---@field name string The case and the target.
+
+---@param entry luaperf.Entry
+---@param choice luaperf.AnchorChoice
+---@return boolean
+local function has_time_ratio(entry, choice)
+  for _, anchor in ipairs(entry.anchors or {}) do
+    if anchor.commit == choice.commit and anchor.ratios.runtime then
+      return true
+    end
+  end
+  return false
+end
+
+--- Returns why an entry has another anchor than the chosen one, or none, or is not joined to earlier results.
+---@param entry luaperf.Entry It did not fail.
+---@param main luaperf.AnchorChoice?
+---@param case luaperf.Case
+---@param anchoring luaperf.Anchoring
+---@return luaperf.AnchorNote[]
+local function notes_on(entry, main, case, anchoring)
+  local record = anchoring:record_of(case, entry.target)
+  local notes = {}
+  local function note(code, values)
+    table.insert(notes, { code = code, values = values, name = summary.label(entry) })
+  end
+  local refusal = record.refusals[anchoring.commit]
+  if record.runs_alone then
+    note("fails_beside_anchor", { error = record.runs_alone })
+  elseif not main then
+    note("no_anchor", { anchor = anchoring.commit, reason = refusal })
+  elseif not has_time_ratio(entry, main) then
+    note("no_anchored_ratio", {})
+  elseif main.commit ~= anchoring.commit then
+    note("substitute_anchor", { anchor = anchoring.commit, reason = refusal, substitute = main.commit })
+  end
+  local earlier = main and anchoring:unjoined(case, entry.target, main.commit)
+  if earlier and record.refusals[earlier] then
+    note("anchors_not_joined", { anchor = earlier, reason = record.refusals[earlier] })
+  end
+  return notes
+end
+
+--- Measures the case again with no anchor, if a target crashed beside one. Two copies of some code cannot run
+--- at once, as when both want the same port. Such a target gets no anchor from then on.
+---@param job luaperf.Job
+---@param version luaperf.Version
+---@param case luaperf.Case
+---@param crashes table<string, string> By target.
+---@param anchoring luaperf.Anchoring
+---@return boolean found_one
+local function find_targets_that_run_alone(job, version, case, crashes, anchoring)
+  local suspects = {}
+  for _, target in ipairs(case.targets) do
+    if crashes[target] then
+      table.insert(suspects, target)
+    end
+  end
+  if #suspects == 0 then
+    return false
+  end
+  local crashes_alone = attempt(job, version, tables.merge(case, { targets = suspects }), {}).crashes
+  local found_one = false
+  for _, target in ipairs(suspects) do
+    if not crashes_alone[target] then
+      anchoring:record_of(case, target).runs_alone = crashes[target]
+      found_one = true
+    end
+  end
+  return found_one
+end
+
+--- Measures a case in turns with its anchors.
+---@param job luaperf.Job
+---@param version luaperf.Version
+---@param case luaperf.Case
+---@param anchoring luaperf.Anchoring
+---@return luaperf.Entry[][] groups One for the case, or for each of its phases.
+---@return luaperf.Warning[] doubts Why they may not be those of the version's commit.
+---@return luaperf.AnchorNote[]
+function M.anchored(job, version, case, anchoring)
+  local result, choices = attempt_until_anchored(job, version, case, anchoring)
+  local crashes_beside_anchor = {}
+  for target, message in pairs(result.crashes) do
+    crashes_beside_anchor[target] = choices[target][1] and message
+  end
+  if find_targets_that_run_alone(job, version, case, crashes_beside_anchor, anchoring) then
+    result, choices = attempt_until_anchored(job, version, case, anchoring)
+  end
+
+  local notes = {}
+  for _, entry in ipairs(tables.join(table.unpack(result.groups))) do
+    if not entry.error then
+      local own_choices = choices[entry.target]
+      for _, choice in ipairs(own_choices) do
+        if entry.anchors and not result.failures[choice] then
+          anchoring:note_ratio(version, case, choice)
+        end
+      end
+      tables.append(notes, notes_on(entry, own_choices[1], case, anchoring))
+    end
+  end
+  return result.groups, result.doubts, notes
+end
+
+--- A warning names at most this many cases.
+local MAX_NAMES = 5
+
+--- Returns one warning for all the cases that have the same note.
+---@param notes luaperf.AnchorNote[]
+---@return luaperf.Warning[]
+function M.warnings(notes)
+  local kinds = {}
+  local names_by_kind = {}
+  for _, note in ipairs(notes) do
+    local kind = note.code .. core.json(note.values)
+    if not names_by_kind[kind] then
+      names_by_kind[kind] = {}
+      table.insert(kinds, { note = note, names = names_by_kind[kind] })
+    end
+    table.insert(names_by_kind[kind], note.name)
+  end
+  local list = {}
+  for i, kind in ipairs(kinds) do
+    local cases = text.some_of(kind.names, MAX_NAMES)
+    list[i] = warnings.new(kind.note.code, tables.merge(kind.note.values, { cases = cases }))
+  end
+  return list
+end
+
+return M

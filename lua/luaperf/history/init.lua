@@ -1,0 +1,223 @@
+--- Collects what a store holds, arranges it by commit, and ranks the shifts in it. It reads no file.
+--- docs/formats.md describes the result.
+---
+--- A series is one metric of one benchmark and target, over all versions. A place is a position in a list of
+--- versions, counted from 0. shifts/ defines a shift and a creep.
+local core = require "luaperf.core"
+local format_version = require "luaperf.util.format_version"
+local hardware = require "luaperf.results.hardware"
+local history_series = require "luaperf.history.series"
+local sightings_of = require "luaperf.history.store.sightings"
+local summary = require "luaperf.results.summary"
+local tables = require "luaperf.util.tables"
+local text = require "luaperf.util.text"
+local versions = require "luaperf.history.versions"
+
+local M = {}
+
+--- The fields of a run's meta that describe its commit.
+local COMMIT_FIELDS = { "commit", "subject", "committed", "depth", "fork" }
+
+--- Roughly the highest chance that anything is marked in a flat history, however many series it has.
+local HISTORY_RISK = 0.02
+
+--- Matches an address on the web that has no user, password, query or fragment.
+local WEB_ADDRESS = "^https?://[A-Za-z0-9.:-]+/[A-Za-z0-9._~%%+/-]+$"
+
+---@class luaperf.HistoryData
+---@field format integer
+---@field kind "history"
+---@field commits luaperf.StoredVersion[] The line of the main branch, the oldest first.
+---@field others luaperf.StoredVersion[] Other branches, try runs, and the commits that left the line.
+---@field series luaperf.HistorySeries[]
+---@field shifts luaperf.HistoryShift[] The largest first.
+---@field creeps luaperf.HistoryShift[] The slow changes that no single commit explains, the largest first.
+---@field workload_shifts luaperf.HistoryShift[] Those of both kinds that a change of workload may have caused.
+---@field remote string? The repository's web address. A commit's page is REMOTE/commit/HASH.
+---@field notes string[]? The store's warnings, which the caller adds.
+
+---@class luaperf.History
+---@field package versions table<string, luaperf.StoredVersion>
+---@field package cases table<string, luaperf.StoredCase> By summary.key.
+---@field package remotes table<luaperf.StoredVersion, string>
+local History = {}
+History.__index = History
+
+--- Returns an empty history.
+---@return luaperf.History
+function M.new()
+  return setmetatable({ versions = {}, cases = {}, remotes = {} }, History)
+end
+
+--- Returns where a version is shown. A try run is an experiment, which belongs to no branch. A run of
+--- uncommitted changes is shown as one, unless it has a label.
+---@param address luaperf.Address
+---@param meta luaperf.Meta
+---@return "main"|"branch"|"try"
+local function kind_of(address, meta)
+  if address.try then
+    return "try"
+  elseif address.branch then
+    return "branch"
+  elseif meta.dirty and not meta.label then
+    return "try"
+  end
+  return "main"
+end
+
+--- Returns the version that a cell belongs to, completed with what the cell's meta says of it.
+---@param self luaperf.History
+---@param address luaperf.Address
+---@param meta luaperf.Meta
+---@return luaperf.StoredVersion
+local function record_version(self, address, meta)
+  local kind = kind_of(address, meta)
+  local key = ("sss"):pack(kind, address.branch or "", address.version)
+  local version = self.versions[key]
+  if not version then
+    version = { kind = kind, branch = address.branch, version = meta.label or address.version }
+    self.versions[key] = version
+  end
+  for _, field in ipairs(COMMIT_FIELDS) do
+    version[field] = version[field] or meta[field]
+  end
+  if sightings_of.is_commit_list(meta.parents) then
+    version.parents = meta.parents
+  end
+  if meta.date and (not version.date or core.precedes(meta.date, version.date)) then
+    version.date = meta.date
+  end
+  return version
+end
+
+--- Adds one cell of a store. The cells may come in any order.
+---@param address luaperf.Address
+---@param digest luaperf.Digest
+function History:add(address, digest)
+  local meta = digest.run
+  local version = record_version(self, address, meta)
+  local key = summary.key(digest)
+  if not self.cases[key] then
+    self.cases[key] = { benchmark_name = digest.benchmark_name, target = digest.target, results = {} }
+  end
+  local digests = digest.digests or {}
+  self.cases[key].results[version] = {
+    workload = digests.workload,
+    code = digests.code,
+    summary = digest.summary,
+    better = digest.better,
+    machine = hardware.machine(meta),
+    commit = not meta.dirty and meta.commit or nil,
+    reference = digest.reference,
+    anchors = digest.anchors or {},
+  }
+  -- Anyone who can write to the store chose this text, and a page makes a link of it.
+  if type(meta.remote) == "string" and meta.remote:find(WEB_ADDRESS) then
+    self.remotes[version] = meta.remote
+  end
+end
+
+--- Returns the chance of a false mark that each series is allowed.
+---@param cases table<string, luaperf.StoredCase>
+---@return number
+local function risk_per_series(cases)
+  local count = 0
+  for _, case in pairs(cases) do
+    count = count + history_series.count_noisy(case)
+  end
+  return HISTORY_RISK / math.max(count, 2)
+end
+
+--- Returns copies of some versions with the fields that their places give them.
+---@param list luaperf.StoredVersion[]
+---@param placing table<luaperf.StoredVersion, table>
+---@return luaperf.StoredVersion[]
+local function placed(list, placing)
+  local copies = {}
+  for i, version in ipairs(list) do
+    copies[i] = tables.merge(version, placing[version] or {})
+  end
+  return copies
+end
+
+---@param cases table<string, luaperf.StoredCase>
+---@return luaperf.StoredCase[]
+local function sorted_by_name(cases)
+  local by_rank = {}
+  for key, case in pairs(cases) do
+    local rank = table.concat({ text.natural(case.benchmark_name), case.target, key }, "\0")
+    by_rank[rank] = case
+  end
+  local sorted = {}
+  for i, rank in ipairs(text.keys(by_rank)) do
+    sorted[i] = by_rank[rank]
+  end
+  return sorted
+end
+
+--- Returns the shifts with the largest first. A halving is as large as a doubling, and a change of sign is
+--- the largest of all. Shifts of equal size keep their order.
+---@param shifts luaperf.HistoryShift[]
+---@return luaperf.HistoryShift[]
+local function ranked(shifts)
+  local sizes = {}
+  local places = {}
+  for i, shift in ipairs(shifts) do
+    sizes[shift] = shift.ratio > 0 and math.abs(math.log(shift.ratio)) or math.huge
+    places[shift] = i
+  end
+  local sorted = tables.join(shifts)
+  table.sort(sorted, function(a, b)
+    if sizes[a] ~= sizes[b] then
+      return sizes[a] > sizes[b]
+    end
+    return places[a] < places[b]
+  end)
+  return sorted
+end
+
+--- Returns the history of all the cells that were added.
+---@param sightings luaperf.Sighting[] The store's.
+---@return luaperf.HistoryData
+function History:finish(sightings)
+  local all_versions = {}
+  for _, version in pairs(self.versions) do
+    table.insert(all_versions, version)
+  end
+  local arranged = versions.arrange(all_versions, sightings)
+  local commits = arranged.commits
+  local others = arranged.others
+  local risk = risk_per_series(self.cases)
+  local all_series = {}
+  local moves = { shifts = {}, creeps = {}, workload_shifts = {} }
+  for _, case in ipairs(sorted_by_name(self.cases)) do
+    for _, analysed in ipairs(history_series.of(case, commits, others, risk)) do
+      -- Places count from 0, so this is the place that the series is about to get.
+      local place = { series = #all_series }
+      for kind, list in pairs(moves) do
+        for _, move in ipairs(analysed[kind]) do
+          table.insert(list, tables.merge(move, place))
+        end
+      end
+      table.insert(all_series, analysed.series)
+    end
+  end
+  -- The newest commit of the main branch that names a remote decides.
+  local remote
+  for _, version in ipairs(tables.join(others, commits)) do
+    remote = self.remotes[version] or remote
+  end
+  return {
+    format = format_version.CURRENT,
+    kind = "history",
+    commits = placed(commits, arranged.placing),
+    others = placed(others, arranged.placing),
+    series = all_series,
+    shifts = ranked(moves.shifts),
+    creeps = ranked(moves.creeps),
+    workload_shifts = ranked(moves.workload_shifts),
+    remote = remote,
+  }
+end
+
+return M

@@ -1,0 +1,244 @@
+--- An archive of results by commit. It has a directory, called a cell, for each benchmark, target and version.
+---
+--- Many machines may write at once, and object stores have no compare-and-swap. So each run is a file of its
+--- own in the cell's runs/, which never changes, and the cell's result.json and meta are derived from those.
+--- A writer derives them again until no new run has appeared after its write, so the last writer to finish
+--- leaves them complete. A reader pools runs/ itself if meta is out of date.
+local core = require "luaperf.core"
+local cell_meta = require "luaperf.history.store.cell_meta"
+local directory = require "luaperf.history.store.directory"
+local filing = require "luaperf.results.filing"
+local merged_warnings = require "luaperf.results.merge.warnings"
+local migration = require "luaperf.results.migration"
+local remote = require "luaperf.history.store.remote"
+local runs = require "luaperf.history.store.runs"
+local sightings = require "luaperf.history.store.sightings"
+local signals = require "luaperf.util.signals"
+local tables = require "luaperf.util.tables"
+local text = require "luaperf.util.text"
+
+local M = {}
+
+--- A writer derives a cell's files at most this many times. If runs still appear, their writers derive them.
+local MAX_ROUNDS = 20
+
+---@class luaperf.Store
+---@field url string
+---@field backend luaperf.StoreBackend
+local Store = {}
+Store.__index = Store
+
+--- Returns the store at a URL or a path. Raises if that cannot be used. Nothing is read or written yet.
+---@param url string
+---@return luaperf.Store
+function M.open(url)
+  local location = remote.location(url)
+  local backend
+  if location then
+    backend = remote.open(location)
+  else
+    backend = directory.open(url:match("^file://(.+)") or url)
+  end
+  return setmetatable({ url = url, backend = backend }, Store)
+end
+
+function Store:__close()
+  self.backend.close()
+end
+
+--- Raises if the store cannot be written, as far as that can be told cheaply.
+function Store:check_writable()
+  self.backend.check_writable()
+end
+
+--- Returns the files of each of some cells, leaving out the cells that do not exist.
+---@param cells? string[] By default, all the cells of the store.
+---@return luaperf.Listing
+function Store:list(cells)
+  return self.backend.list(cells)
+end
+
+--- Returns a local directory that has the files with the rows of the listed cells.
+---@param backend luaperf.StoreBackend
+---@param listing luaperf.Listing
+---@return string
+local function fetch_runs(backend, listing)
+  local paths = {}
+  for cell, files in pairs(listing) do
+    tables.append(paths, runs.paths(cell, files))
+  end
+  return backend.fetch(paths)
+end
+
+--- Returns the runs that can be read of each of some cells, the oldest first. None is left out for a conflict.
+---@param cells string[]
+---@return table<string, luaperf.Loaded[]> runs_by_cell It lacks the cells that have no such run.
+function Store:runs(cells)
+  local listing = self.backend.list(cells)
+  local root = fetch_runs(self.backend, listing)
+  local runs_by_cell = {}
+  for cell, files in pairs(listing) do
+    local readable = runs.read(root, cell, files)
+    runs_by_cell[cell] = readable[1] and readable
+  end
+  return runs_by_cell
+end
+
+--- Another program leaves its rows only in result.json. This copies them to runs/ before that file is replaced.
+---@param backend luaperf.StoreBackend
+---@param listing luaperf.Listing
+local function preserve_foreign_results(backend, listing)
+  local foreign = {}
+  for cell, files in pairs(listing) do
+    if files.result and #files.runs == 0 then
+      foreign[cell] = files
+    end
+  end
+  local root = fetch_runs(backend, foreign)
+  local preserved = {}
+  for cell in pairs(foreign) do
+    table.insert(preserved, runs.preserve_result(root, cell))
+  end
+  backend.put(preserved)
+end
+
+--- Writes the result.json and the meta of each listed cell, from the runs that the listing has.
+---@param backend luaperf.StoreBackend
+---@param listing luaperf.Listing
+---@return luaperf.Warning[]
+local function write_derived_files(backend, listing)
+  local root = fetch_runs(backend, listing)
+  local derived = {}
+  local all_warnings = {}
+  for _, cell in ipairs(text.keys(listing)) do
+    local pooled, cell_warnings = runs.pool(root, cell, listing[cell])
+    tables.append(all_warnings, cell_warnings)
+    if pooled then
+      local entry = pooled.benchmarks[1]
+      local digest = cell_meta.of(pooled, listing[cell].runs)
+      local result = { benchmark_name = entry.benchmark_name, results = entry.results }
+      table.insert(derived, { cell .. "/meta", core.json(digest, true) .. "\n" })
+      table.insert(derived, { cell .. "/result.json", core.json(result, true) .. "\n" })
+    end
+  end
+  backend.put(derived)
+  return all_warnings
+end
+
+--- Lists some cells again, and returns those whose runs have changed since an earlier listing.
+---@param backend luaperf.StoreBackend
+---@param earlier luaperf.Listing
+---@return luaperf.Listing
+local function cells_with_new_runs(backend, earlier)
+  local changed = {}
+  for cell, files in pairs(backend.list(text.keys(earlier))) do
+    if #files.runs ~= #earlier[cell].runs then
+      changed[cell] = files
+    end
+  end
+  return changed
+end
+
+--- Brings the derived files of some cells up to date, even if other writers add runs meanwhile.
+---@param backend luaperf.StoreBackend
+---@param cells string[]
+---@return luaperf.Warning[]
+local function refresh(backend, cells)
+  local all_warnings = {}
+  local outdated = backend.list(cells)
+  for _ = 1, MAX_ROUNDS do
+    tables.append(all_warnings, write_derived_files(backend, outdated))
+    outdated = cells_with_new_runs(backend, outdated)
+    if not next(outdated) then
+      break
+    end
+  end
+  return all_warnings
+end
+
+--- Stores each entry of a run that did not fail. Adding a run again changes nothing. Raises if it cannot write.
+---@param run luaperf.Run Its meta must have been through filing.apply.
+---@return string[] texts The words of the warnings.
+---@return luaperf.Warning[] warnings The same warnings.
+function Store:add(run)
+  local cells = {}
+  local entries_by_cell = {}
+  for _, entry in ipairs(run.benchmarks) do
+    if not entry.error then
+      local cell = filing.cell(run.meta, entry.benchmark_name, entry.target)
+      table.insert(cells, cell)
+      entries_by_cell[cell] = entry
+    end
+  end
+  local listing = self.backend.list(cells)
+  preserve_foreign_results(self.backend, listing)
+
+  local new_files = {}
+  for _, cell in ipairs(cells) do
+    local name, contents = runs.file_for(run.meta, entries_by_cell[cell])
+    local existing = listing[cell] or { runs = {} }
+    if not tables.set(existing.runs)[name] then
+      table.insert(new_files, { cell .. "/runs/" .. name, contents })
+    end
+  end
+  self.backend.put(new_files)
+
+  local fields = merged_warnings.fields(refresh(self.backend, cells))
+  return fields.warnings or {}, fields.warning_codes or {}
+end
+
+--- Calls `visit` for each cell that has a readable result, in no particular order.
+---@param visit fun(address: luaperf.Address, digest: luaperf.Digest, cell: string)
+---@param listing? luaperf.Listing The cells to read; by default, all.
+---@return string[] warnings
+function Store:each(visit, listing)
+  listing = listing or self.backend.list()
+  local meta_paths = {}
+  for cell, files in pairs(listing) do
+    if files.meta then
+      table.insert(meta_paths, cell .. "/meta")
+    end
+  end
+
+  local metas_root = self.backend.fetch(meta_paths)
+  local without_digest = {}
+  -- An outdated digest is used only if its runs cannot be read.
+  local older_digests = {}
+  for cell, files in pairs(listing) do
+    local digest = cell_meta.read(metas_root, cell, files)
+    if digest and not migration.is_outdated(digest) then
+      visit(filing.address(cell), digest, cell)
+    else
+      older_digests[cell] = digest
+      without_digest[cell] = files
+    end
+  end
+
+  local runs_root = fetch_runs(self.backend, without_digest)
+  local all_warnings = {}
+  for cell, files in pairs(without_digest) do
+    signals.check_interrupt()
+    local pooled, cell_warnings = runs.pool(runs_root, cell, files)
+    tables.append(all_warnings, cell_warnings)
+    local digest = pooled and cell_meta.of(pooled, files.runs) or older_digests[cell]
+    if digest then
+      visit(filing.address(cell), digest, cell)
+    end
+  end
+  return merged_warnings.fields(all_warnings).warnings or {}
+end
+
+--- Adds what a clone knows of the main branch.
+---@param look fun(covered: string[]): luaperf.Sighting[] It gets commits whose ancestors the store has already.
+function Store:add_sightings(look)
+  sightings.add(self.backend, look)
+end
+
+--- Returns all that clones have known of the main branch.
+---@return luaperf.Sighting[]
+---@return string[] warnings
+function Store:sightings()
+  return sightings.read(self.backend)
+end
+
+return M

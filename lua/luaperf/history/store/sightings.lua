@@ -1,0 +1,154 @@
+--- Writes and reads the files in a store's ancestry/, from which a history is ordered without a repository.
+---
+--- A sighting is what one clone knew of the main branch when it stored a run. Each is a file that never changes,
+--- so a clone that knows less cannot take anything away. It lists only the commits that earlier files lack, and
+--- the names of those files are enough to tell which they are.
+local backends = require "luaperf.history.store.backend"
+local check = require "luaperf.agent.check"
+local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
+local format_version = require "luaperf.util.format_version"
+local fs = require "luaperf.util.fs"
+local json = require "luaperf.util.json"
+local tables = require "luaperf.util.tables"
+local text = require "luaperf.util.text"
+
+local M = {}
+
+--- A cell is three levels deep, so the files here never clash with a benchmark of this name.
+local DIRECTORY = "ancestry"
+
+local MAX_BYTES = 1 << 28
+
+--- So many commits fit on git's command line. Leaving the others out only repeats some commits in the next file.
+local MAX_COVERED = 2000
+
+---@class luaperf.Sighting
+---@field tip string The newest commit of the main branch.
+---@field committed number? When the tip was committed, in seconds since 1970.
+---@field parents table<string, string[]> By commit: for the tip, its ancestors and the dropped commits.
+---@field dropped string[] Commits that the clone once had on the branch, and that the tip lacks.
+---@field restored boolean? The clone saw the branch leave this tip and come back to it.
+---@field unpushed boolean? The remote's main branch lacks the tip.
+---@field shallow boolean? The clone lacks some of the tip's ancestors.
+---@field date string? When it was stored.
+---@field sequence number? How many sightings were stored before it. It orders those of one second.
+
+--- Returns whether a value is a list of commits.
+---@param value any
+---@return boolean
+function M.is_commit_list(value)
+  if not tables.is_list(value) then
+    return false
+  end
+  for _, commit in ipairs(value) do
+    if type(commit) ~= "string" then
+      return false
+    end
+  end
+  return true
+end
+
+---@type luaperf.Rule
+local COMMITS = { "a list of commits", M.is_commit_list }
+
+---@param backend luaperf.StoreBackend
+---@return string[]
+local function file_names(backend)
+  local names = {}
+  for _, name in ipairs(backend.names(DIRECTORY)) do
+    if backends.is_run_file(name) and name:find("^%x+%-") then
+      table.insert(names, name)
+    end
+  end
+  return text.sort(names)
+end
+
+--- Returns the name of a sighting's file. Clones that know the same get the same name. The ancestors of a tip
+--- are covered if its file's name has "whole".
+---@param sighting luaperf.Sighting
+---@return string
+local function name_of(sighting)
+  local facts = { sighting.dropped, sighting.restored == true, sighting.unpushed == true }
+  if sighting.shallow or sighting.unpushed then
+    table.insert(facts, text.keys(sighting.parents))
+    return ("%s-part-%s.json"):format(sighting.tip, core.digest(core.json(facts)))
+  end
+  return ("%s-whole-%s.json"):format(sighting.tip, core.digest(core.json(facts)))
+end
+
+--- Stores the sightings that say something new.
+---@param backend luaperf.StoreBackend
+---@param look fun(covered: string[]): luaperf.Sighting[]
+function M.add(backend, look)
+  local names = file_names(backend)
+  local covered = {}
+  for _, name in ipairs(names) do
+    if #covered < MAX_COVERED then
+      covered[#covered + 1] = name:match("^(%x+)%-whole%-")
+    end
+  end
+  local exists = tables.set(names)
+  local files = {}
+  for i, sighting in ipairs(look(covered)) do
+    local name = name_of(sighting)
+    if not exists[name] then
+      local record = tables.merge(sighting, {
+        format = format_version.CURRENT,
+        parents = json.object(sighting.parents),
+        date = os.date("!%Y-%m-%dT%H:%M:%SZ"),
+        sequence = #names + i - 1,
+      })
+      table.insert(files, { DIRECTORY .. "/" .. name, core.json(record) .. "\n" })
+    end
+  end
+  backend.put(files)
+end
+
+--- Raises if the file is not a sighting.
+---@param path string
+---@return luaperf.Sighting
+local function read_file(path)
+  local sighting = json.decode(errors.must(fs.read(path, MAX_BYTES)))
+  check.value(sighting, check.of_type("table"), "the file")
+  check.value(sighting.format, check.of_type("number"), "format")
+  format_version.check(sighting.format)
+  check.value(sighting.tip, check.of_type("string"), "tip")
+  check.value(sighting.date, check.of_type("string"), "date")
+  check.value(sighting.sequence, check.of_type("number"), "sequence")
+  check.value(sighting.committed or 0, check.of_type("number"), "committed")
+  check.value(sighting.dropped, COMMITS, "dropped")
+  check.value(sighting.parents, check.of_type("table"), "parents")
+  for commit, parents in pairs(sighting.parents) do
+    check.value(commit, check.of_type("string"), "a key of parents")
+    check.value(parents, COMMITS, "a value of parents")
+  end
+  return sighting
+end
+
+--- Returns the sightings that can be read, and a warning for each of the others.
+---@param backend luaperf.StoreBackend
+---@return luaperf.Sighting[]
+---@return string[] warnings
+function M.read(backend)
+  local paths = {}
+  for i, name in ipairs(file_names(backend)) do
+    paths[i] = DIRECTORY .. "/" .. name
+  end
+  local root = backend.fetch(paths)
+  local sightings = {}
+  local problems = {}
+  for _, path in ipairs(paths) do
+    local is_readable, result = pcall(read_file, root .. "/" .. path)
+    if is_readable then
+      table.insert(sightings, result)
+    else
+      local words = "%s cannot be read, so some commits may be out of order: %s. "
+        .. "Delete %s/, and the next run from a full clone writes it again"
+      table.insert(problems, words:format(path, result, DIRECTORY))
+    end
+  end
+  return sightings, problems
+end
+
+return M

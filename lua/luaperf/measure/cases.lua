@@ -1,0 +1,215 @@
+--- Measures a list of cases, one after another, and collects their entries in a run.
+---
+--- A case is a benchmark with one combination of its parameters. A contender is one of its targets, as it is
+--- measured next to the others. An entry is all the results of one contender, and a run is what a result file
+--- holds. A host starts the workers; see measure/hosts.lua.
+local complexity = require "luaperf.results.complexity"
+local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
+local format_version = require "luaperf.util.format_version"
+local hosts = require "luaperf.measure.hosts"
+local machine = require "luaperf.measure.machine"
+local open = require "luaperf.agent.counters"
+local random = require "luaperf.util.random"
+local settings_of = require "luaperf.suite.settings"
+local signals = require "luaperf.util.signals"
+local tables = require "luaperf.util.tables"
+local verdict = require "luaperf.results.verdict"
+local warnings = require "luaperf.results.warnings"
+
+local M = {}
+
+---@class luaperf.Run
+---@field format integer
+---@field meta luaperf.Meta
+---@field benchmarks luaperf.Entry[]
+---@field comparisons luaperf.Comparison[]
+---@field added string[]? In a comparison of versions: the cases that only head has.
+---@field removed string[]? In a comparison of versions: the cases that only base has.
+---@field gate luaperf.Gate?
+---@field complexity luaperf.Complexity[]? How the time grows, for the benchmarks that ask.
+---@field explanations luaperf.Explanation[]? In a comparison of versions, if any was asked for.
+
+--- An observer is told how a run goes, so that it can show progress.
+---@class luaperf.Observer
+---@field plan fun(budgets_ns: number[]) It is called with each case's time, before anything is measured.
+---@field advance fun(index: integer, name: string, share: number) It is called with the share of a case that is done.
+---@field say fun(words: string) It is called about work that was not in the plan.
+
+--- Returns the settings of each case. They are all checked here, so that a mistake in the last case
+--- is found before the others are measured.
+---@param cases luaperf.Case[]
+---@param options luaperf.MeasureOptions
+---@return luaperf.Settings[]
+function M.resolve_settings(cases, options)
+  -- A mistake in the options themselves is not blamed on the first case.
+  settings_of.resolve({}, options)
+  local all = {}
+  for i, case in ipairs(cases) do
+    local valid, settings = pcall(settings_of.resolve, case.options, options)
+    if not valid then
+      errors.fail("%s:%d: benchmark '%s': %s", case.file, case.line, case.benchmark, settings)
+    end
+    if next(case.phases) or next(case.commands) then
+      -- An external perf gives one total for one process, which suits neither phases nor commands.
+      settings.backend = nil
+    end
+    all[i] = settings
+  end
+  return all
+end
+
+--- Adds the entries of one case to a run, with each one's comparison against the first.
+---@param run luaperf.Run
+---@param entries luaperf.Entry[]
+function M.add(run, entries)
+  local baseline = entries[1]
+  for _, entry in ipairs(entries) do
+    local added = tables.merge(entry)
+    -- The run names the collector's mode once. An entry names it only if it differs.
+    run.meta.gc = run.meta.gc or entry.gc
+    if entry.gc == run.meta.gc then
+      added.gc = nil
+    end
+    if entry.lua_release == run.meta.lua_release then
+      added.lua_release = nil
+    end
+    table.insert(run.benchmarks, added)
+    if entry ~= baseline and not entry.error and not baseline.error then
+      tables.append(run.comparisons, verdict.compare(baseline, entry))
+    end
+  end
+end
+
+--- Returns a contender for each target of a case.
+---@param case luaperf.Case
+---@param shared? table More fields for each contender.
+---@return luaperf.Contender[]
+function M.rivals(case, shared)
+  local contenders = {}
+  for i, target in ipairs(case.targets) do
+    contenders[i] = tables.merge(shared or {}, { case = case, target = target })
+  end
+  return contenders
+end
+
+--- Returns the fields of a run's meta that describe the machine.
+---@param kinds luaperf.CoreKind[] The kinds of core on which the run measures, if the machine has several.
+---@return luaperf.Meta
+local function describe_machine(kinds)
+  local meta = machine.describe()
+  if #kinds == 1 then
+    meta.core_kind = kinds[1].name
+  elseif #kinds > 1 then
+    meta = tables.merge(meta, warnings.fields({ warnings.new("mixed_cores") }))
+  end
+  return meta
+end
+
+--- Returns a run with no entries.
+---@param kinds? luaperf.CoreKind[] The kinds of core on which it measures; by default, the one that workers get.
+---@return luaperf.Run
+function M.new_run(kinds)
+  local meta = describe_machine(kinds or { hosts.core_kind() })
+  return { format = format_version.CURRENT, meta = meta, benchmarks = {}, comparisons = {} }
+end
+
+--- Returns a random id for the rows of a run.
+---@return string
+function M.new_id()
+  local uniform = random.new()
+  return ("%012x"):format(math.floor(uniform() * 2 ^ 48))
+end
+
+--- Opens a case's events in this process, to be kept open while it is measured. The kernel patches its
+--- own code for the first user of an event, and back after the last, which can take milliseconds.
+--- Keeping the events open spares every worker that delay.
+---@param settings luaperf.Settings
+---@return luaperf.Counters counters Close them after the case.
+---@return luaperf.Settings settings With the events that cannot be counted marked, so that no worker tries them.
+function M.hold_events(settings)
+  local counters, layout = open.some(settings.events)
+  local events = {}
+  for i, event in ipairs(settings.events) do
+    events[i] = tables.merge(event)
+    if not event.unknown then
+      events[i].missing = layout.missing[event.name]
+    end
+  end
+  return counters, tables.merge(settings, { events = events })
+end
+
+--- Returns true if the `perf` program can be started with the events of each case, or else nil and the reason.
+---@param all luaperf.Settings[]
+---@return boolean? works
+---@return string? message
+---@return integer? errno
+function M.try_perf(all)
+  local tried = {}
+  for _, settings in ipairs(all) do
+    local events = settings_of.events_of(settings, "perf")
+    local key = core.json(events)
+    if #events > 0 and not tried[key] then
+      local perf <close>, message, errno = require("luaperf.counters.external").start(events, {})
+      if not perf then
+        return nil, message, errno
+      end
+      tried[key] = true
+    end
+  end
+  return true
+end
+
+--- Calls a function, and returns false if it was interrupted. Any other error is raised.
+---@param fn function
+---@param ... any
+---@return boolean finished
+---@return any result
+function M.unless_interrupted(fn, ...)
+  local finished, result = pcall(fn, ...)
+  if not finished and result ~= signals.INTERRUPTED then
+    error(result, 0)
+  end
+  return finished, result
+end
+
+--- Calls `visit` for each case, which measures it and may add it to the run. An interrupt ends that early.
+---@param cases luaperf.Case[]
+---@param options luaperf.RunOptions
+---@param observer luaperf.Observer?
+---@param visit fun(run: luaperf.Run, job: luaperf.Job, case: luaperf.Case)
+---@return luaperf.Run
+function M.each_case(cases, options, observer, visit)
+  local host = hosts.processes(options.owns_process ~= nil)
+  local all_settings = M.resolve_settings(cases, options)
+  local run = M.new_run()
+  local id = M.new_id()
+  local budgets_ns = {}
+  for i, settings in ipairs(all_settings) do
+    budgets_ns[i] = settings.time_ns
+    if settings.backend == "perf" then
+      run.meta.backend = "perf"
+    end
+  end
+  if observer then
+    observer.plan(budgets_ns)
+  end
+  for i, case in ipairs(cases) do
+    local function report_progress(share)
+      if observer then
+        observer.advance(i, case.name, share)
+      end
+    end
+    report_progress(0)
+    local _ <close>, settings = M.hold_events(all_settings[i])
+    local job = { host = host, settings = settings, run = id, progress = report_progress }
+    if not M.unless_interrupted(visit, run, job, case) then
+      run.meta.interrupted = true
+      break
+    end
+  end
+  run.complexity = complexity.of(run.benchmarks)
+  return run
+end
+
+return M

@@ -1,0 +1,270 @@
+--- A team is one fresh worker for each contender. Its workers are alive together, and get their orders in turn.
+---
+--- A contender is one of the things that are measured side by side. An order is a request to a worker, and
+--- agent/serve.lua lists them. The budget is the time that all of a case's teams may take.
+local options = require "luaperf.suite.settings"
+local random = require "luaperf.util.random"
+local result_file = require "luaperf.measure.result_file"
+local summary = require "luaperf.results.summary"
+local tables = require "luaperf.util.tables"
+
+local M = {}
+
+--- The heap's size at the start changes the time of code that allocates by a few percent, repeatably. So
+--- each team draws a number of extra live strings up to this, and all its workers get that number.
+local MAX_BALLAST = 600
+
+--- Long work is sent in batches of about this length, each far below any sensible timeout.
+local MAX_BATCH_NS = 10e6
+
+--- What a worker measured in some consecutive calls.
+---@class luaperf.Batch
+---@field calls integer
+---@field wall_ns integer The elapsed time, without prepare.
+---@field preempted_ns integer The part of wall_ns in which other work had the CPU.
+---@field busy_ns integer The elapsed time with prepare, and without preemption unless `has_helpers`.
+---@field handovers integer The calls that seem to have given the CPU to another task themselves.
+---@field has_helpers boolean The batch was preempted, and that may have been by the code's own threads or processes.
+---@field heap_bytes number The size of the Lua heap afterwards.
+---@field counts table<string, integer>
+---@field coverage table<string, number> For each event that was counted only part of the time, that share.
+---@field phases luaperf.WindowSum[]? What each phase took, if the benchmark has phases.
+---@field own_metrics table<string, number>? The metrics in a command's result file, summed over the calls.
+---@field own_directions luaperf.Directions? Which way each of those is better, as far as the file says.
+---@field peak_is_upper_bound boolean? A command's peak memory was too low to be seen.
+---@field left_running luaperf.LeftRunning? A command left processes running.
+
+--- A parameter `i` of the methods is a contender's place in `contenders`.
+---@class luaperf.Team
+---@field host luaperf.Host
+---@field settings luaperf.Settings
+---@field contenders luaperf.Contender[]
+---@field workers luaperf.Worker[] One for each contender.
+---@field order integer[] The order in which workers are served outside the timing. It is random, to favour none.
+---@field ballast integer The number of extra live strings in each worker.
+---@field cpu integer? The CPU to which the workers are pinned.
+---@field user_ns number The time so far in what the budget leaves out: setup, check, teardown and the like.
+local Team = {}
+Team.__index = Team
+
+--- Returns a team with no workers. Put it in a `<close>` variable and then call `start`, so that a start
+--- that fails leaves no process behind.
+---@param job luaperf.Job
+---@param contenders luaperf.Contender[]
+---@return luaperf.Team
+function M.new(job, contenders)
+  return setmetatable({
+    host = job.host,
+    settings = job.settings,
+    contenders = contenders,
+    workers = {},
+    order = {},
+    ballast = 0,
+    user_ns = 0,
+  }, Team)
+end
+
+--- Starts the workers. All are forked from the first, so that they share a lucky or unlucky address layout.
+--- They load their specs at the same time, but set up one after another, because setups may share files.
+function Team:start()
+  local host = self.host
+  self.order = random.order(#self.contenders, host.random)
+  self.ballast = math.floor(host.random() * (MAX_BALLAST + 1))
+  for _, i in ipairs(self.order) do
+    local first_worker = self.workers[self.order[1]]
+    self.workers[i] = host.start(self.contenders[i], self.settings.timeout_ns, first_worker)
+  end
+  if host.load then
+    for _, i in ipairs(self.order) do
+      host.load(self.workers[i])
+    end
+  end
+  for _, i in ipairs(self.order) do
+    self:set_up(i)
+  end
+end
+
+--- Runs the setup in a worker that has loaded its spec.
+---@param i integer
+function Team:set_up(i)
+  local mode = options.collector_mode(self.settings, self.contenders[i])
+  if mode then
+    self.workers[i]:post("set_collector", mode)
+  end
+  self.user_ns = self.user_ns + self:call(i, "setup")
+  self.workers[i]:post("ballast", self.ballast)
+end
+
+--- Gives a worker a fresh input: tears it down, and has it load the spec and run the setup again.
+---@param i integer
+function Team:renew(i)
+  self.user_ns = self.user_ns + self:call(i, "teardown")
+  self:call(i, "reload")
+  self:set_up(i)
+  self:call(i, "select_events", {})
+end
+
+--- Returns the size of a worker's heap without its garbage, or nil if it has no heap that may be collected.
+---@param i integer
+---@param even_if_stopped boolean? Collect even if the code has stopped the collector.
+---@return integer? bytes
+function Team:reachable_bytes(i, even_if_stopped)
+  local contender = self.contenders[i]
+  if self.host.single or contender.case.commands[contender.target] then
+    return nil
+  end
+  local started_ns = self.host.now()
+  local bytes = self:call(i, "reachable_bytes", even_if_stopped)
+  -- Like a setup, this takes as long as the benchmark's data make it.
+  self.user_ns = self.user_ns + self.host.now() - started_ns
+  return bytes
+end
+
+--- Pins all the workers to one CPU, where they meet the same other work, caches and clock speed.
+function Team:pin()
+  self.cpu = self.host.cpu()
+  for _, i in ipairs(self.order) do
+    self.workers[i]:post("pin", self.cpu)
+  end
+end
+
+--- Keeps this process on the CPU of the pinned workers until the result is closed, which makes each turn quicker
+--- to start. Returns nil if they are not pinned, or if this process must keep its own choice of CPUs.
+---@return any
+function Team:join_cpu()
+  return self.cpu and self.host.follow and self.host.follow(self.cpu)
+end
+
+--- Gives a worker an order, and returns its answer.
+---@param i integer
+---@param order luaperf.Order
+---@param ... any
+---@return any ...
+function Team:call(i, order, ...)
+  return self.workers[i]:call(order, ...)
+end
+
+--- Has a worker time one batch.
+---@param i integer
+---@param calls integer
+---@param with_perf? boolean Whether an external perf, if one was started, counts this batch.
+---@return luaperf.Batch
+function Team:batch(i, calls, with_perf)
+  local wall_ns, preempted_ns, busy_ns, heap_bytes, counts, coverage, handovers, has_helpers, details =
+    self:call(i, "batch", calls, with_perf)
+  local batch = {
+    calls = calls,
+    wall_ns = wall_ns,
+    preempted_ns = preempted_ns,
+    busy_ns = has_helpers and busy_ns + preempted_ns or busy_ns,
+    handovers = handovers,
+    has_helpers = has_helpers,
+    heap_bytes = heap_bytes,
+    counts = counts,
+    coverage = coverage,
+  }
+  if details then
+    batch.phases = details.phases
+    batch.peak_is_upper_bound = details.peak_is_upper_bound
+    batch.left_running = details.left_running
+    if details.result_files then
+      batch.own_metrics, batch.own_directions =
+        result_file.sum(details.result_files, counts, self.contenders[i])
+    end
+  end
+  if self.host.single then
+    -- No channel has copied the tables, and the subject will fill them again.
+    batch = tables.copy(batch)
+  end
+  return batch
+end
+
+--- Has a worker make any number of calls, in as many batches as it takes to stay far below the timeout.
+---@param i integer
+---@param calls integer
+---@param cost_ns number The rough cost of one call.
+---@return luaperf.Batch[]
+function Team:run_calls(i, calls, cost_ns)
+  local batch_ns = math.min(MAX_BATCH_NS, self.settings.timeout_ns / 20)
+  local batch_calls = math.ceil(batch_ns / cost_ns)
+  local batches = {}
+  for done = 0, calls - 1, batch_calls do
+    table.insert(batches, self:batch(i, math.min(batch_calls, calls - done)))
+  end
+  return batches
+end
+
+--- Runs the whole warm-up that the user asked for. Like a setup, it is outside the budget.
+---@param i integer
+---@param cost_ns number The rough cost of one call.
+function Team:warm_up(i, cost_ns)
+  local started_ns = self.host.now()
+  local left_ns = self.settings.warmup_ns
+  local calls = 1
+  while left_ns > 0 do
+    self:run_calls(i, calls, cost_ns)
+    left_ns = started_ns + self.settings.warmup_ns - self.host.now()
+    calls = math.min(2 * calls, math.ceil(left_ns / cost_ns))
+  end
+  self.user_ns = self.user_ns + self.host.now() - started_ns
+end
+
+--- Runs the benchmark's check on a worker's last result.
+---@param i integer
+function Team:check(i)
+  self.user_ns = self.user_ns + self:call(i, "check")
+end
+
+--- Returns the names that a benchmark's own metric may not have.
+---@param settings luaperf.Settings
+---@return table<string, true>
+local function taken_names(settings)
+  local taken = tables.merge(summary.RESERVED, summary.EVIDENCE, { runtime = true })
+  for _, event in ipairs(settings.events) do
+    -- A benchmark's own metric takes the place of lua.peak; see extra_metrics.lua.
+    if event.source ~= "lua.peak" then
+      taken[event.name] = true
+    end
+  end
+  return taken
+end
+
+--- Checks each worker's last result, and then tears them all down.
+---@param after_check? fun(i: integer) Is called for each worker while it can still take orders.
+---@return table<string, number>[] metrics The benchmark's own metrics, from each worker.
+---@return table<integer, luaperf.Amounts> amounts The work in one call, from each worker that has a `throughput`.
+function Team:finish(after_check)
+  local taken = taken_names(self.settings)
+  local metrics = {}
+  local amounts = {}
+  for _, i in ipairs(self.order) do
+    local elapsed_ns, own_metrics = self:call(i, "conclude", taken)
+    metrics[i] = own_metrics
+    self.user_ns = self.user_ns + elapsed_ns
+    if self.contenders[i].case.has_throughput then
+      amounts[i] = self:call(i, "throughput")
+    end
+    if after_check then
+      after_check(i)
+    end
+  end
+  for _, i in ipairs(self.order) do
+    self.user_ns = self.user_ns + self:call(i, "teardown")
+    self.workers[i]:dismiss()
+  end
+  return metrics, amounts
+end
+
+--- Ends the workers. All are dismissed before any is waited for, so that they exit at the same time.
+function Team:close()
+  for _, member in pairs(self.workers) do
+    member:dismiss()
+  end
+  for _, member in pairs(self.workers) do
+    member:close()
+  end
+  self.workers = {}
+end
+Team.__close = Team.close
+
+return M

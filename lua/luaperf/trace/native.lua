@@ -1,2 +1,0 @@
---- The tracer's C functions, opened once for this Lua state. meta/tracing.lua documents them.
-return require("luaperf.core").open_tracing()

@@ -1,0 +1,287 @@
+--- A tree is the files of one version to measure: a directory as it is, or a temporary checkout of a
+--- git revision. The user's working tree, index and repository are only read.
+local checkout = require "luaperf.versions.checkout"
+local copies = require "luaperf.versions.copies"
+local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
+local fs = require "luaperf.util.fs"
+local git = require "luaperf.versions.git"
+local paths = require "luaperf.util.paths"
+local subprocess = require "luaperf.util.subprocess"
+local tables = require "luaperf.util.tables"
+local temporary = require "luaperf.util.temporary"
+
+local M = {}
+
+--- With these variables git points a hook at the user's repository. They would make git in any other tree
+--- work on that one too.
+local REPOSITORY_VARIABLES = {
+  "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+  "GIT_COMMON_DIR",
+  "GIT_CONFIG",
+  "GIT_DIR",
+  "GIT_GRAFT_FILE",
+  "GIT_IMPLICIT_WORK_TREE",
+  "GIT_INDEX_FILE",
+  "GIT_NAMESPACE",
+  "GIT_OBJECT_DIRECTORY",
+  "GIT_PREFIX",
+  "GIT_QUARANTINE_PATH",
+  "GIT_SHALLOW_FILE",
+  "GIT_WORK_TREE",
+}
+
+---@class luaperf.Tree
+---@field label string As the user named it.
+---@field is_revision boolean It has no directory and no top until it is checked out.
+---@field directory string The real path of the directory in which its processes run.
+---@field top string? The real path of the top of its repository, if it is in one.
+---@field commit string?
+---@field dirty boolean? Tracked files differ from the commit.
+---@field temporary luaperf.TemporaryDirectory? Holds the checkout.
+---@field copies table<string, { copy: luaperf.TreeCopy, purpose: any }>? By what was changed in them.
+---@field build_command string? What built it.
+---@field built_ns { first: integer, last: integer }? The times that the files have which the build wrote.
+local Tree = {}
+Tree.__index = Tree
+
+--- Removes the checkout and the copies, if there are any.
+function Tree:close()
+  for key, kept in pairs(self.copies or {}) do
+    self.copies[key] = nil
+    kept.copy:close()
+  end
+  if self.temporary then
+    self.temporary:close()
+    self.temporary = nil
+  end
+end
+Tree.__close = Tree.close
+
+--- Returns the tree of a directory as it is, with the state of its repository if it is in one.
+---@param path string
+---@param label string
+---@return luaperf.Tree
+local function of_directory(path, label)
+  local directory = errors.must(core.real_path(path))
+  local state = git.state(directory)
+  return setmetatable({
+    label = label,
+    is_revision = false,
+    directory = directory,
+    top = state.top,
+    commit = state.commit,
+    dirty = state.dirty,
+  }, Tree)
+end
+
+--- Returns the current directory as it is.
+---@return luaperf.Tree
+function M.current()
+  return of_directory(".", "working tree")
+end
+
+--- Returns a revision, and raises if there is none. "A...B" is the last commit that A and B share.
+--- Keep the result in a `<close>` variable, and then call check_out.
+---@param name string
+---@param role string The option that gave the name, for messages.
+---@param head? string The revision that an empty side of "..." stands for; by default, HEAD.
+---@return luaperf.Tree
+function M.revision(name, role, head)
+  local first, second = name:match("^(.-)%.%.%.(.*)$")
+  local commit
+  if first and not git.resolve(name) then
+    head = head or "HEAD"
+    commit = git.merge_base(first ~= "" and first or head, second ~= "" and second or head, role)
+  else
+    commit = git.commit_of(name, role)
+  end
+  return setmetatable({ label = name, is_revision = true, commit = commit }, Tree)
+end
+
+--- Returns the tree of the directory or the revision with this name. Raises unless the name is exactly one of
+--- the two.
+---@param name string
+---@param role string The option that gave the name, for messages.
+---@param head? string As for M.revision.
+---@return luaperf.Tree
+function M.named(name, role, head)
+  local is_directory = core.file_kind(name) == "directory"
+  local is_revision = git.resolve(name) ~= nil
+  if is_directory and is_revision then
+    errors.fail("%s: '%s' is both a directory and a revision; write ./%s or %s~0", role, name, name, name)
+  elseif is_directory then
+    return of_directory(name, name)
+  elseif not subprocess.find_program("git") then
+    errors.fail("%s: '%s' is not a directory, and a revision needs git, which is not installed", role, name)
+  elseif not is_revision and not name:find("...", 1, true) then
+    local message = "%s: '%s' is neither a directory nor a revision of a git repository here%s"
+    errors.fail(message, role, name, git.why_unknown(name))
+  end
+  return M.revision(name, role, head)
+end
+
+--- Checks a revision out, and does nothing for a directory. The revision's processes run in the same
+--- subdirectory of the repository as the user does.
+function Tree:check_out()
+  if self.directory then
+    return
+  end
+  local top = errors.must(git.run("rev-parse", "--show-toplevel"))
+  local prefix = errors.must(git.run("rev-parse", "--show-prefix"))
+  -- An earlier attempt may have been interrupted.
+  self:close()
+  self.temporary = temporary.directory()
+  self.top = self.temporary.path
+  checkout.create(top, self.commit, self.top, self.label)
+  self.directory = paths.resolve(prefix, self.top)
+  if not core.file_kind(self.directory) then
+    -- The user may be in a directory of specs that is newer than the revision.
+    errors.must(fs.make_directories(self.directory))
+  end
+end
+
+--- Raises if a directory has an LFS pointer in place of a file. A checkout has the real contents, so
+--- the two would not be measured on the same data.
+function Tree:check_lfs_contents()
+  if self.is_revision or not self.top then
+    return
+  end
+  local pointer = checkout.find_lfs_pointer(self.top)
+  if pointer then
+    local message = "%s: %s is only a Git LFS pointer; get its contents with `git lfs pull`, "
+      .. "or name it in git's lfs.fetchexclude if no benchmark reads it"
+    errors.fail(message, self.label, pointer)
+  end
+end
+
+--- Returns whether this is the directory in which the user is.
+---@return boolean
+function Tree:is_current()
+  return self.directory == core.real_path(".")
+end
+
+--- Returns the variables of the environment that no process in this tree may have.
+---@return string[]
+function Tree:withheld_variables()
+  local withheld = {}
+  for _, name in ipairs(self:is_current() and {} or REPOSITORY_VARIABLES) do
+    if os.getenv(name) then
+      table.insert(withheld, name)
+    end
+  end
+  return withheld
+end
+
+--- Runs git at the top of the tree's repository. Its arguments name files as they are, with no patterns.
+---@param ... string
+---@return string? output Nil unless git succeeded.
+function Tree:git(...)
+  return (git.run_in(git.repository(assert(self.top)), "--literal-pathspecs", ...))
+end
+
+--- Returns the place that a file of this tree has in another.
+---@param path string
+---@param other luaperf.Tree
+---@return string
+function Tree:counterpart(path, other)
+  return paths.join(other.directory, paths.relative(self.directory, path))
+end
+
+--- Runs a build in the tree or in a copy of it. What it prints goes to standard error, which is descriptor 2.
+---@param command string A line for the shell.
+---@param directory string
+---@return boolean? built
+---@return string? message
+function Tree:run_build(command, directory)
+  local options = { stdin = false, stdout = 2, own_group = true, directory = directory }
+  local argv = { "env" }
+  for _, name in ipairs(self:withheld_variables()) do
+    tables.append(argv, { "-u", name })
+  end
+  local process <close> = errors.must(core.spawn(tables.join(argv, { "sh", "-c", command }), options))
+  local how, code = subprocess.wait(process)
+  if how ~= "exit" or code ~= 0 then
+    return nil, ("the build of %s %s"):format(self.label, subprocess.ending(how, code))
+  end
+  return true
+end
+
+--- Returns a time that is later than that of every file so far, and no later than that of any to come. The
+--- kernel stamps files with the time of its last tick, so this waits for the next one.
+---@return integer
+local function next_file_time()
+  local now_ns = core.unix_now()
+  core.sleep_until(core.now() + 2 * core.tick_period())
+  return now_ns
+end
+
+--- Runs the command that builds the tree.
+---@param command string A line for the shell.
+---@return boolean? built
+---@return string? message
+function Tree:build(command)
+  local first_ns = next_file_time()
+  local built, message = self:run_build(command, self.directory)
+  self.build_command = command
+  self.built_ns = { first = first_ns, last = next_file_time() }
+  return built, message
+end
+
+--- Returns whether the build wrote a file.
+---@param path string
+---@return boolean
+function Tree:has_built(path)
+  local status = self.built_ns and core.file_status(path)
+  if not status then
+    return false
+  end
+  return status.changed_ns >= self.built_ns.first and status.changed_ns < self.built_ns.last
+end
+
+--- Returns a copy of the tree with some changes. It lasts until the tree is closed, or until a copy with other
+--- changes is made for another purpose. Raises if it cannot be made.
+---@param root string The directory to copy. It holds the tree's own.
+---@param key string Stands for the changes.
+---@param purpose any
+---@param change fun(copy: luaperf.TreeCopy) Makes the changes in a new copy.
+---@return luaperf.TreeCopy
+function Tree:copy(root, key, purpose, change)
+  self.copies = self.copies or {}
+  if not self.copies[key] then
+    for other_key, kept in pairs(self.copies) do
+      if kept.purpose ~= purpose then
+        self.copies[other_key] = nil
+        kept.copy:close()
+      end
+    end
+    local copy = copies.new(root)
+    -- Until it is complete it is kept under another key, so that it is removed with the tree but never used.
+    self.copies[copy.temporary.path] = { copy = copy, purpose = purpose }
+    copy:fill()
+    if not self.is_revision then
+      copy:link_surroundings()
+    end
+    change(copy)
+    self.copies[copy.temporary.path] = nil
+    self.copies[key] = { copy = copy }
+  end
+  self.copies[key].purpose = purpose
+  return self.copies[key].copy
+end
+
+--- Returns whether two trees are known to have the same files. Both must be checked out.
+---@param other luaperf.Tree
+---@return boolean
+function Tree:is_same_as(other)
+  if self.directory == other.directory then
+    return true
+  elseif not (self.top and other.top) or self.dirty or other.dirty then
+    return false
+  end
+  -- Two directories of one repository have the same commit, and different files.
+  local same_place = paths.relative(self.top, self.directory) == paths.relative(other.top, other.directory)
+  return same_place and self.commit == other.commit
+end
+
+return M

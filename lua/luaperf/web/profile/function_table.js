@@ -1,0 +1,160 @@
+// The table of a profile's functions. A column's title sorts by it, and a function's name selects it.
+import { choose, chosen } from "../common/address.js";
+import { costWithShare, definedAt, exceedsNoise, signedQuantity } from "./costs.js";
+import { element, grouped, quantity } from "../common/kit.js";
+import { table, tableRow } from "../common/tables.js";
+
+/**
+ * @typedef {import("./costs.js").Routine} ListedRoutine
+ *
+ * @typedef {object} FunctionColumn
+ * @property {string} key Its name in the URL.
+ * @property {string} title
+ * @property {(a: ListedRoutine, b: ListedRoutine) => number} order
+ * @property {boolean} [ascends] Its order is from the least up, unless it is reversed.
+ * @property {(routine: ListedRoutine) => string | Node} cell
+ */
+
+const FUNCTIONS_SHOWN = 100;
+
+/** @type {FunctionColumn} */
+const NAME_COLUMN = {
+  key: "name",
+  title: "function",
+  ascends: true,
+  order: (a, b) => a.latest.name.localeCompare(b.latest.name, "en"),
+  cell({ id, latest, remark }) {
+    const name = element("button", "plain", latest.name);
+    name.dataset.control = "function " + id;
+    const cell = element("td", "", name, " ", element("span", "dim", definedAt(latest)));
+    if (remark) cell.append(" ", element("span", "pill", remark));
+    return cell;
+  },
+};
+
+/**
+ * @param {ListedRoutine} routine
+ * @param {number} side
+ * @param {"self" | "total"} field
+ */
+function costOfRoutine({ versions }, side, field) {
+  return versions[side]?.[field] ?? 0;
+}
+
+/**
+ * @param {import("./costs.js").Costs} costs
+ * @param {"self" | "total"} field
+ * @returns {FunctionColumn}
+ */
+function shareColumn({ profiles }, field) {
+  return {
+    key: field,
+    title: field,
+    order: (a, b) => b.latest[field] - a.latest[field],
+    cell: ({ latest }) => costWithShare(latest[field], profiles[0]),
+  };
+}
+
+/**
+ * @param {import("./costs.js").Costs} costs
+ * @param {string} name
+ * @param {number} side
+ * @returns {FunctionColumn}
+ */
+function sideColumn({ unit }, name, side) {
+  return {
+    key: name,
+    title: name + " self",
+    order: (a, b) => costOfRoutine(b, side, "self") - costOfRoutine(a, side, "self"),
+    cell: ({ versions }) => (versions[side] ? quantity(versions[side].self, unit) : "-"),
+  };
+}
+
+/**
+ * @param {import("./costs.js").Costs} costs
+ * @param {"self" | "total"} field
+ * @returns {FunctionColumn}
+ */
+function changeColumn(costs, field) {
+  /** @param {ListedRoutine} routine */
+  const changeOf = (routine) => costOfRoutine(routine, 1, field) - costOfRoutine(routine, 0, field);
+  return {
+    key: field,
+    title: field + " change",
+    order: (a, b) => changeOf(b) - changeOf(a),
+    cell(routine) {
+      const change = changeOf(routine);
+      const words = signedQuantity(change, costs.unit);
+      const isClear = exceedsNoise(costs, costOfRoutine(routine, 0, field), costOfRoutine(routine, 1, field));
+      if (!isClear) return element("span", "dim", words);
+      return element("b", change > 0 ? "bad" : "better", words);
+    },
+  };
+}
+
+/** @param {import("./costs.js").Costs} costs */
+function functionColumns(costs) {
+  if (!costs.isDifference) return [NAME_COLUMN, shareColumn(costs, "self"), shareColumn(costs, "total")];
+  const sides = [sideColumn(costs, "base", 0), sideColumn(costs, "head", 1)];
+  // The change comes first, so that a narrow window shows it without scrolling.
+  return [NAME_COLUMN, changeColumn(costs, "self"), ...sides, changeColumn(costs, "total")];
+}
+
+/**
+ * @param {FunctionColumn} column
+ * @param {boolean} isSorted Whether the table is sorted by this column.
+ * @param {boolean} isReversed
+ */
+function sortingTitle({ key, title, ascends = false }, isSorted, isReversed) {
+  const button = element("button", "plain", title);
+  button.dataset.control = "sort " + key;
+  button.onclick = () => choose({ sort: key, reversed: isSorted && !isReversed ? "1" : "" });
+  const cell = element("th", "", button);
+  if (isSorted) cell.ariaSort = ascends === isReversed ? "descending" : "ascending";
+  return cell;
+}
+
+export class FunctionTable {
+  /** @param {import("./costs.js").Costs} costs */
+  constructor(costs) {
+    this.columns = functionColumns(costs);
+    this.limit = FUNCTIONS_SHOWN;
+    this.element = element("div", "function-table");
+  }
+
+  /**
+   * @param {ListedRoutine} routine
+   * @param {boolean} isSelected
+   */
+  rowOf(routine, isSelected) {
+    const row = tableRow(...this.columns.map((column) => column.cell(routine)));
+    if (isSelected) row.ariaCurrent = "true";
+    row.onclick = () => choose({ function: String(routine.id) });
+    return row;
+  }
+
+  /**
+   * Lists some routines in the order that the URL asks for, and by default by their own cost or its change.
+   * @param {ListedRoutine[]} routines
+   * @param {ListedRoutine} [selected]
+   */
+  show(routines, selected) {
+    const byKey = new Map(this.columns.map((column) => [column.key, column]));
+    const sortedBy = /** @type {FunctionColumn} */ (byKey.get(chosen("sort")) ?? byKey.get("self"));
+    const isReversed = chosen("reversed") !== "";
+    const sorted = routines.toSorted(sortedBy.order);
+    if (isReversed) sorted.reverse();
+
+    const titles = this.columns.map((column) => sortingTitle(column, column === sortedBy, isReversed));
+    const rows = sorted.slice(0, this.limit).map((routine) => this.rowOf(routine, routine === selected));
+    this.element.replaceChildren(table(titles, rows));
+    if (sorted.length > this.limit) {
+      const more = element("button", "", `Show more of the ${grouped(sorted.length)}`);
+      more.onclick = () => {
+        this.limit *= 4;
+        this.show(routines, selected);
+      };
+      this.element.append(more);
+    }
+  }
+}

@@ -1,0 +1,106 @@
+// The report: its controls, and the page of a run or of a store. All that the reader chooses is in the URL.
+import { choose, chooseByTyping, chosen, onChoice } from "../common/address.js";
+import { historyCards } from "./history.js";
+import { byId, counted, download, element, embedded, keepingFocus, manageTheme } from "../common/kit.js";
+import { runCards } from "./run.js";
+import { ProfilePane } from "./run_profiles.js";
+import { versionCard, versionNamed } from "./versions.js";
+
+// The choice of a range of commits is shown only for a history that is longer than its shortest option.
+const SHORTEST_RANGE = 30;
+
+/** @type {import("./history.js").HistoryData | import("./entries.js").RunData} */
+const data = embedded();
+const filter = /** @type {HTMLInputElement} */ (byId("filter"));
+const metric = /** @type {HTMLSelectElement} */ (byId("metric"));
+const range = /** @type {HTMLSelectElement} */ (byId("range"));
+const profilePane = new ProfilePane(data.kind === "run" ? data.profiles : []);
+
+/** @param {string} name */
+function matchesFilter(name) {
+  return name.toLowerCase().includes(filter.value.toLowerCase());
+}
+
+/**
+ * Sets a list to the option that the URL names, or else to its first.
+ * @param {HTMLSelectElement} select Its id is the name of the URL's field.
+ */
+function showChosenOption(select) {
+  select.value = chosen(select.id);
+  if (select.selectedIndex < 0) select.selectedIndex = 0;
+}
+
+/** @param {string} words They start with a label, such as "warning:". */
+function noteParagraph(words) {
+  if (words.startsWith("error:")) return element("p", "notice bad", words);
+  const isMinor = words.startsWith("note:") || words.startsWith("not counted:");
+  return element("p", isMinor ? "dim" : "notice", words);
+}
+
+function notesBlock() {
+  return element("div", "notes", ...data.notes.map(noteParagraph));
+}
+
+/** @param {import("./history.js").HistoryData} history */
+function historyContents(history) {
+  showChosenOption(metric);
+  showChosenOption(range);
+  const first = range.value ? Math.max(history.commits.length - Number(range.value), 0) : 0;
+  const key = chosen("commit");
+  const selected = versionNamed(history, key);
+  const cards = historyCards(history, { metric: metric.value, first, matches: matchesFilter, selected });
+  if (selected) return [...cards, notesBlock(), versionCard(history, selected)];
+  if (key) cards.unshift(element("p", "notice", `This history has no commit ${key}.`));
+  return [...cards, notesBlock()];
+}
+
+function render() {
+  const content = byId("content");
+  const showsProfile = profilePane.show(content);
+  filter.hidden = showsProfile;
+  if (showsProfile) return;
+  filter.value = chosen("filter");
+  const contents =
+    data.kind === "run" ? [...runCards(data, matchesFilter), notesBlock()] : historyContents(data);
+  keepingFocus(() => content.replaceChildren(...contents));
+}
+
+/** @param {Record<string, any>} meta */
+function versionOfRun({ base, head, commit, dirty }) {
+  if (base) return `${base.label} → ${head.label}`;
+  if (!commit) return "";
+  return commit.slice(0, 7) + (dirty ? " with changes" : "");
+}
+
+/** @param {import("./entries.js").RunData} run */
+function fillRunHeader({ meta }) {
+  const facts = [versionOfRun(meta), meta.subject, meta.cpu ?? meta.host, meta.date];
+  byId("about").textContent = facts.filter(Boolean).join(" · ");
+}
+
+/** @param {import("./history.js").HistoryData} history */
+function fillHistoryHeader({ series, commits }) {
+  const benchmarks = new Set(series.map((one) => one.benchmark_name));
+  byId("about").textContent =
+    `${counted(benchmarks.size, "benchmark")} · ${counted(commits.length, "commit")}`;
+
+  const metrics = new Set(series.map((one) => one.metric));
+  const runtimeFirst = metrics.has("runtime") ? new Set(["runtime", ...metrics]) : metrics;
+  for (const name of runtimeFirst) {
+    metric.append(new Option(name, name));
+  }
+  metric.hidden = false;
+  range.hidden = commits.length <= SHORTEST_RANGE;
+}
+
+if (data.kind === "run") {
+  fillRunHeader(data);
+} else {
+  fillHistoryHeader(data);
+}
+chooseByTyping(filter, "filter");
+metric.onchange = () => choose({ metric: metric.value });
+range.onchange = () => choose({ range: range.value });
+byId("save").onclick = () => download([JSON.stringify(data)], "report.json");
+onChoice(render);
+manageTheme(render);
