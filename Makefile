@@ -9,7 +9,11 @@ LUA_INCDIR ?= $(shell LUA_VERSION=$(LUA_VERSION) sh rockspec/setup.sh --include-
 
 SOURCES := $(shell find csrc -name "*.c")
 OBJECTS := $(SOURCES:csrc/%.c=$(BUILD)/obj/%.o)
-MODULE := $(BUILD)/luaperf/core.so
+objects_of = $(filter $(addprefix $(BUILD)/obj/,$(1)),$(OBJECTS))
+# The agent's module goes into measured programs. The tool's shares its helpers for bindings.
+AGENT_MODULE := $(BUILD)/luaperf/agent/core.so
+TOOL_MODULE := $(BUILD)/luaperf/core.so
+MODULES := $(AGENT_MODULE) $(TOOL_MODULE)
 C_OPTIONS = -std=c11 -D_GNU_SOURCE -Wall -Wextra $(WERROR) -Icsrc -isystem $(LUA_INCDIR)
 # Where it links. After a system call each return is mispredicted, so inlining speeds up a read.
 LTO := $(shell out=$$(mktemp); echo 'int x;' | $(CC) -flto=auto -shared -x c - -o $$out 2>/dev/null \
@@ -31,21 +35,25 @@ all: setup
 setup:
 	@$(WITH_PATHS) LUA='$(LUA)' LUA_VERSION=$(LUA_VERSION) CC='$(CC)' sh rockspec/setup.sh '$(ROCKS)'
 
-module: $(MODULE)
+module: $(MODULES)
 	@:
 
 $(BUILD)/obj/%.o: csrc/%.c
 	@mkdir -p $(@D)
 	@echo "cc $<"
-	@$(COMPILE) -fvisibility=hidden -fno-plt -MMD -MP -c $< -o $@
+	@$(COMPILE) -fvisibility=hidden -fno-plt -ffunction-sections -MMD -MP -c $< -o $@
+
+$(AGENT_MODULE): $(call objects_of,agent/% base/% counter/% stack/% trace/%)
+$(TOOL_MODULE): $(call objects_of,tool/% base/% counter/% agent/bind.o agent/os/channel.o agent/os/message.o)
 
 # nodelete: Lua unloads C modules before its last calls to the allocator, which may be ours.
-$(MODULE): $(OBJECTS) $(MORE_SOURCES)
+# gc-sections: each module keeps only the functions that it calls.
+$(MODULES): $(MORE_SOURCES)
 	@mkdir -p $(@D)
-	@$(COMPILE) -shared -Wl,-z,nodelete $(LDFLAGS) $^ -o $@ -pthread -ldl -lm
+	@$(COMPILE) -shared -Wl,-z,nodelete,--gc-sections $(LDFLAGS) $^ -o $@ -pthread -ldl -lm
 
 TEST_MODULES := $(BUILD)/probe.so $(BUILD)/threads.so $(BUILD)/embedding.so
-test-modules: $(MODULE) $(TEST_MODULES)
+test-modules: $(MODULES) $(TEST_MODULES)
 	@:
 
 # nodelete: their signal handlers and hooks stay installed after Lua unloads them.
@@ -218,9 +226,10 @@ rock:
 	cd $(BUILD) && luarocks --lua-version $(LUA_VERSION) pack luaperf-scm-1.rockspec
 
 # For luarocks, which names the three directories.
-install-rock: $(MODULE)
-	mkdir -p '$(INST_LIBDIR)/luaperf' '$(INST_LUADIR)'
-	cp $(MODULE) '$(INST_LIBDIR)/luaperf/'
+install-rock: $(MODULES)
+	mkdir -p '$(INST_LIBDIR)/luaperf/agent' '$(INST_LUADIR)'
+	cp $(AGENT_MODULE) '$(INST_LIBDIR)/luaperf/agent/'
+	cp $(TOOL_MODULE) '$(INST_LIBDIR)/luaperf/'
 	cp -R lua/luaperf '$(INST_LUADIR)/'
 
 clean:

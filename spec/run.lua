@@ -5,6 +5,7 @@
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local lu = require "luaunit"
+local programs = require "luaperf.agent.programs"
 local subprocess = require "luaperf.util.subprocess"
 local support = require "spec.support"
 local temporary = require "luaperf.util.temporary"
@@ -90,7 +91,7 @@ local function run_parts(words, parts)
     local reported_failure = #counts > 0 and tonumber(counts[2]) > 0
     local ended_well = #counts > 0 and how == "exit" and code == 0
     if not reported_failure and not ended_well then
-      print(("part %d of the tests %s"):format(part, subprocess.ending(how, code)))
+      print(("part %d of the tests %s"):format(part, programs.ending(how, code)))
       counts = { 0, 1, 0 }
     end
     for i, count in ipairs(counts) do

@@ -137,6 +137,17 @@ void bind_push_weak_table(lua_State *L, const char *mode) {
   lua_setmetatable(L, -2);
 }
 
+int bind_push_ending(lua_State *L, const Process *process) {
+  if (process->signal) {
+    lua_pushliteral(L, "signal");
+    lua_pushinteger(L, process->signal);
+  } else {
+    lua_pushliteral(L, "exit");
+    lua_pushinteger(L, process->exit_status);
+  }
+  return 2;
+}
+
 static int close_buffer(lua_State *L) {
   buffer_free(luaL_checkudata(L, 1, BUFFER_TYPE));
   return 0;

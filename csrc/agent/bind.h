@@ -1,5 +1,5 @@
-/* Declares the parts of the module luaperf.core, and the helpers that they share. The functions
- * that Lua sees are documented in lua/luaperf/meta.
+/* Declares the parts of the agent's module, and the helpers that the tool's module shares with it.
+ * lua/types/ documents what Lua sees.
  *
  * Most Lua API calls can raise, which skips C cleanup. So a resource is acquired only after the
  * userdata that will release it has its metatable.
@@ -24,34 +24,20 @@
 
 /* Each of these adds the functions of one file to the module table on top of the stack. */
 
-/* bulk/ does the steps of loading a file that take seconds in Lua with a million items. */
-void bind_rows(lua_State *L);
-void bind_sort(lua_State *L);
-void bind_zones(lua_State *L);
-void bind_packed_zones(lua_State *L);
-
 /* counters/ counts events and times calls. */
 void bind_counters(lua_State *L);
 void bind_counters_setup(lua_State *L);
 void bind_loop(lua_State *L);
-void bind_perf_rows(lua_State *L);
 void bind_perf_stat(lua_State *L);
-void bind_vendor(lua_State *L);
-
-/* emit/ turns values into text. */
-void bind_json(lua_State *L);
-void bind_text(lua_State *L);
 
 /* os/ gives access to the operating system. */
 void bind_channel(lua_State *L);
 void bind_clock(lua_State *L);
-void bind_fifo(lua_State *L);
-void bind_files(lua_State *L);
-void bind_input(lua_State *L);
-void bind_process(lua_State *L);
+void bind_children(lua_State *L);
+void bind_locale(lua_State *L);
+void bind_reading(lua_State *L);
 void bind_self(lua_State *L);
 void bind_signals(lua_State *L);
-void bind_terminal(lua_State *L);
 
 /* profile/ samples stacks. */
 void bind_sampler(lua_State *L);

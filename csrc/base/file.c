@@ -140,3 +140,10 @@ int file_replace(const char *path, const void *bytes, size_t size) {
   struct iovec contents = {.iov_base = (void *)bytes, .iov_len = size};
   return file_replace_with(path, fill_with_bytes, &contents);
 }
+
+const char *file_kind_name(mode_t mode) {
+  if (S_ISREG(mode)) return "file";
+  if (S_ISDIR(mode)) return "directory";
+  if (S_ISFIFO(mode)) return "fifo";
+  return "other";
+}

@@ -23,4 +23,7 @@ static inline bool file_is_same(const struct stat *a, const struct stat *b) {
   return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
+/* Returns "file", "directory", "fifo" or "other". */
+const char *file_kind_name(mode_t mode);
+
 #endif

@@ -1,7 +1,7 @@
 /* Waits for, writes to and closes descriptors.
  *
- * Here and everywhere in csrc outside agent/ and tool/, a function that returns an int returns 0 or an errno,
- * unless its comment says otherwise. */
+ * Here and everywhere in csrc outside agent/ and tool/, a function that returns an int returns 0 or
+ * an errno, unless its comment says otherwise. */
 #ifndef LUAPERF_BASE_IO_H
 #define LUAPERF_BASE_IO_H
 

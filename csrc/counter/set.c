@@ -11,8 +11,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "counter/user_read.h"
 #include "base/self.h"
+#include "counter/user_read.h"
 
 /* While a child that inherited a group is exiting, its copy lacks members for a moment, and reading
  * fails with ECHILD. Such a read is repeated this many times, with this pause. */

@@ -4,9 +4,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "agent/bind.h"
 #include "base/file.h"
 #include "base/io.h"
+#include "tool/tool.h"
 
 #define FIFO_TYPE "luaperf.Fifo"
 

@@ -1,17 +1,16 @@
-/* Gives Lua the operations on the file system that its io library lacks.
+/* Gives the tool the operations on the file system that Lua's io library lacks.
  *
  * When the system refuses, a function returns nil, a message and an errno. */
 #include <dirent.h>
 #include <errno.h>
 #include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "agent/bind.h"
 #include "base/file.h"
 #include "base/io.h"
+#include "tool/tool.h"
 
 /* Lua never sees this handle. It closes the directory even if list_directory raises. */
 #define DIRECTORY_TYPE "luaperf.Directory"
@@ -49,22 +48,6 @@ static int make_directory(lua_State *L) {
   return bind_result(L, error, path);
 }
 
-static const char *kind_name(mode_t mode) {
-  if (S_ISREG(mode)) return "file";
-  if (S_ISDIR(mode)) return "directory";
-  if (S_ISFIFO(mode)) return "fifo";
-  return "other";
-}
-
-/* core.file_kind(path) returns "file", "directory", "fifo" or "other". It follows links. */
-static int file_kind(lua_State *L) {
-  const char *path = bind_check_text(L, 1);
-  struct stat status;
-  if (stat(path, &status) != 0) return bind_result(L, errno, path);
-  lua_pushstring(L, kind_name(status.st_mode));
-  return 1;
-}
-
 /* core.file_permissions(path) returns the permission bits of a file's mode. It follows links. */
 static int file_permissions(lua_State *L) {
   const char *path = bind_check_text(L, 1);
@@ -85,7 +68,7 @@ static int file_status(lua_State *L) {
   struct stat status;
   if (lstat(path, &status) != 0) return bind_result(L, errno, path);
   lua_newtable(L);
-  lua_pushstring(L, S_ISLNK(status.st_mode) ? "link" : kind_name(status.st_mode));
+  lua_pushstring(L, S_ISLNK(status.st_mode) ? "link" : file_kind_name(status.st_mode));
   lua_setfield(L, -2, "kind");
   lua_pushfstring(L, "%I:%I", (lua_Integer)status.st_dev, (lua_Integer)status.st_ino);
   lua_setfield(L, -2, "identity");
@@ -123,22 +106,6 @@ static int same_file(lua_State *L) {
   return 1;
 }
 
-/* core.real_path(path) returns the absolute path, with all links resolved. */
-static int real_path(lua_State *L) {
-  const char *path = bind_check_text(L, 1);
-  char real[PATH_MAX];
-  if (!realpath(path, real)) return bind_result(L, errno, path);
-  lua_pushstring(L, real);
-  return 1;
-}
-
-/* core.is_executable(path) returns whether this process has permission to execute the file. */
-static int is_executable(lua_State *L) {
-  const char *path = bind_check_text(L, 1);
-  lua_pushboolean(L, access(path, X_OK) == 0);
-  return 1;
-}
-
 /* core.replace_file(path, bytes) writes a file so that no reader sees a part of it. Returns
  * true. */
 static int replace_file(lua_State *L) {
@@ -167,14 +134,11 @@ void bind_files(lua_State *L) {
   bind_class(L, DIRECTORY_TYPE, NULL, close_directory);
   bind_set_function(L, "list_directory", list_directory);
   bind_set_function(L, "make_directory", make_directory);
-  bind_set_function(L, "file_kind", file_kind);
   bind_set_function(L, "file_permissions", file_permissions);
   bind_set_function(L, "file_status", file_status);
   bind_set_function(L, "read_link", read_link);
   bind_set_function(L, "make_link", make_link);
   bind_set_function(L, "same_file", same_file);
-  bind_set_function(L, "real_path", real_path);
-  bind_set_function(L, "is_executable", is_executable);
   bind_set_function(L, "replace_file", replace_file);
   bind_set_function(L, "check_replaceable", check_replaceable);
   bind_set_function(L, "write", write_descriptor);

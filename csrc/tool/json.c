@@ -2,12 +2,12 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "agent/bind.h"
-#include "tool/values.h"
-#include "base/number.h"
-#include "base/text.h"
 #include "base/file.h"
 #include "base/io.h"
+#include "base/number.h"
+#include "base/text.h"
+#include "tool/tool.h"
+#include "tool/values.h"
 
 #define MAX_DEPTH 100
 
@@ -244,7 +244,4 @@ static int write_json(lua_State *L) {
 void bind_json(lua_State *L) {
   bind_set_function(L, "json", json_to_string);
   bind_set_function(L, "write_json", write_json);
-  /* core.null stands for JSON's null in a table, where nil cannot be stored. */
-  lua_pushlightuserdata(L, NULL);
-  lua_setfield(L, -2, "null");
 }

@@ -1,52 +1,39 @@
-/* Opens the module luaperf.core by putting its parts together. */
-#include <dlfcn.h>
-
-#include "agent/bind.h"
+/* Opens luaperf.core, the tool's C module. Its table also has the functions of the agent's module.
+ */
 #include "base/format_version.h"
+#include "tool/tool.h"
 
-/* require("luaperf.core") calls this, and gets the module table. */
+/* Pushes a copy of the table of luaperf.agent.core. */
+static void push_agent_functions(lua_State *L) {
+  lua_newtable(L);
+  lua_getglobal(L, "require");
+  lua_pushliteral(L, "luaperf.agent.core");
+  lua_call(L, 1, 1);
+  for (lua_pushnil(L); lua_next(L, -2);) {
+    lua_setfield(L, -4, lua_tostring(L, -2));
+  }
+  lua_pop(L, 1);
+}
+
 __attribute__((visibility("default"))) int luaopen_luaperf_core(lua_State *L) {
   luaL_checkversion(L);
-  bind_buffer_class(L);
-  lua_newtable(L);
+  push_agent_functions(L);
   bind_set_integer(L, "FORMAT_VERSION", FORMAT_VERSION);
-  /* The headers name the release that the module was built with, which need not be the one that
-   * runs. A host need not export this name. */
-  lua_pushstring(L, dlsym(RTLD_DEFAULT, "lua_ident"));
-  lua_setfield(L, -2, "LUA_IDENT");
 
-  /* The meter counts the lua.* events. It is made first, so that lua_close finalizes it after the
-   * objects that use it. */
-  bind_meter(L);
-  bind_hook(L);
+  bind_fifo(L);
+  bind_files(L);
+  bind_input(L);
+  bind_process(L);
+  bind_terminal(L);
+
+  bind_json(L);
+  bind_text(L);
+  bind_perf_rows(L);
+  bind_vendor(L);
 
   bind_rows(L);
   bind_sort(L);
   bind_zones(L);
   bind_packed_zones(L);
-
-  bind_counters(L);
-  bind_counters_setup(L);
-  bind_loop(L);
-  bind_perf_rows(L);
-  bind_perf_stat(L);
-  bind_vendor(L);
-
-  bind_json(L);
-  bind_text(L);
-
-  bind_channel(L);
-  bind_clock(L);
-  bind_fifo(L);
-  bind_files(L);
-  bind_input(L);
-  bind_process(L);
-  bind_self(L);
-  bind_signals(L);
-  bind_terminal(L);
-
-  bind_sampler(L);
-
-  bind_trace(L);
   return 1;
 }

@@ -2,7 +2,7 @@
  *
  * A number is written four bits to a letter, the lowest bits first. Its last letter is small, and
  * the others are capitals. A signed number n is first made 2n, or -2n - 1 if it is negative. */
-#include "agent/bind.h"
+#include "tool/tool.h"
 
 /* The arguments of core.pack_zones, and then the names of a zone's fields. */
 enum { ZONES = 1, FIRST, LAST, TRACK_IDS, NAME_IDS, PREVIOUS_START };

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "agent/bind.h"
+#include "tool/tool.h"
 
 static void push_row(lua_State *L, const PerfRow *row) {
   lua_newtable(L);

@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "agent/bind.h"
+#include "tool/tool.h"
 
 /* The arguments of core.normalize_row, and then the field that is being visited. */
 enum { ROW = 1, KEYS_SEEN, KEY, VALUE };

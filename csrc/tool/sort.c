@@ -1,7 +1,7 @@
 /* Sorts a list of tables by their integer fields, much faster than table.sort does. */
 #include <string.h>
 
-#include "agent/bind.h"
+#include "tool/tool.h"
 
 #define MAX_KEYS 3
 

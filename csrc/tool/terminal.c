@@ -2,7 +2,7 @@
 #include <dlfcn.h>
 #include <sys/ioctl.h>
 
-#include "agent/bind.h"
+#include "tool/tool.h"
 
 /* The width of a terminal that does not report one. */
 #define DEFAULT_COLUMNS 80

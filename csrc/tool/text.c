@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "agent/bind.h"
+#include "tool/tool.h"
 #include "tool/values.h"
 
 #define FNV_OFFSET_BASIS UINT64_C(0xcbf29ce484222325)
@@ -48,16 +48,6 @@ static int width(lua_State *L) {
   return 1;
 }
 
-/* core.precedes(a, b) returns whether `a` sorts before `b` by bytes. */
-static int precedes(lua_State *L) {
-  size_t a_size;
-  size_t b_size;
-  const char *a = luaL_checklstring(L, 1, &a_size);
-  const char *b = luaL_checklstring(L, 2, &b_size);
-  lua_pushboolean(L, text_compare(a, a_size, b, b_size) < 0);
-  return 1;
-}
-
 /* core.digest(bytes) returns the 64-bit FNV-1a hash as 16 hexadecimal digits. Stores have these
  * hashes in their paths, so the algorithm can never change. */
 static int digest(lua_State *L) {
@@ -75,6 +65,5 @@ void bind_text(lua_State *L) {
   bind_set_function(L, "csv", csv_record);
   bind_set_function(L, "utf8", valid_utf8);
   bind_set_function(L, "width", width);
-  bind_set_function(L, "precedes", precedes);
   bind_set_function(L, "digest", digest);
 }

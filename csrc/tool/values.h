@@ -4,8 +4,8 @@
 
 #include <math.h>
 
-#include "agent/bind.h"
 #include "base/number.h"
+#include "tool/tool.h"
 
 /* Returns whether the value is nil or core.null. */
 static inline bool value_is_null(lua_State *L, int index) {

@@ -1,7 +1,7 @@
 /* Lets Lua look up and list the event names of the CPU's maker. */
 #include "counter/vendor.h"
 
-#include "agent/bind.h"
+#include "tool/tool.h"
 
 /* Returns "u" for an event that counts only in user space, "k" for only the kernel, or NULL. */
 static const char *privilege_modifier(const struct perf_event_attr *attr) {

@@ -1,5 +1,5 @@
 /* Turns the simple events of a Chrome trace into zones, without decoding them as JSON first. */
-#include "agent/bind.h"
+#include "tool/tool.h"
 #include "tool/zone_parser.h"
 
 /* The arguments of core.add_simple_zones, and then the current track and its list of zones. */

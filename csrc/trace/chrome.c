@@ -6,12 +6,12 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/format_version.h"
-#include "base/number.h"
-#include "base/text.h"
 #include "base/file.h"
+#include "base/format_version.h"
 #include "base/io.h"
+#include "base/number.h"
 #include "base/self.h"
+#include "base/text.h"
 #include "trace/args.h"
 #include "trace/reader.h"
 

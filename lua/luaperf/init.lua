@@ -1,5 +1,5 @@
 --- luaperf: what Lua code costs, and whether that changed. Each part loads on first use.
-local core = require "luaperf.core"
+local core = require "luaperf.agent.core"
 
 ---@class luaperf
 local M = { _VERSION = "luaperf 0.2.0" }

@@ -6,7 +6,7 @@
 --- installed tracer, and do nothing while there is none or it is disabled. A `category` and a table of
 --- `args` may follow wherever they are shown, and either may be left out.
 local check = require "luaperf.agent.check"
-local core = require "luaperf.core"
+local core = require "luaperf.agent.core"
 local tracing = require "luaperf.agent.tracing"
 local wrappers = require "luaperf.agent.zone_wrappers"
 
@@ -65,12 +65,26 @@ function Tracer:missing()
   return require("luaperf.util.json").decode(tracing.missing(self))
 end
 
+--- Resolving the names of events takes the tool's modules, so only a tracer with `counters` loads them.
+---@param names string|string[]
+local function gauges_for(names)
+  return require("luaperf.counters.gauges").for_events(names)
+end
+
+--- Returns the command of `luaperf view` with some flags.
+---@param flags string[]
+---@return string[]
+local function view_command(flags)
+  local call = ("exit({ 'view', %q, %q })"):format(flags[1], flags[2])
+  return require("luaperf.runtime.interpreter").command("luaperf.cli", call)
+end
+
 --- Makes a tracer, which starts disabled.
 ---@param options? luaperf.TracerOptions
 ---@return luaperf.Tracer
 function M.new(options)
   -- This work is left out of any lua.* counts that are running.
-  local settings = core.unmetered(require("luaperf.agent.tracer_options").resolve, options)
+  local settings = core.unmetered(require("luaperf.agent.tracer_options").resolve, options, gauges_for)
   return tracing.new(settings)
 end
 
@@ -80,7 +94,7 @@ end
 ---@param options? luaperf.SenderOptions
 ---@return luaperf.Sender
 function M.sender(tracers, options)
-  return require("luaperf.agent.sender").new(tracers, options)
+  return require("luaperf.agent.sender").new(tracers, options, view_command)
 end
 
 --- Returns the installed tracer, if there is one.

@@ -1,7 +1,7 @@
 ---@meta
---- Declares the counting and timing functions of the C module, luaperf.core, for the type checker.
+--- Declares the counting and timing functions of the agent's C module for the type checker.
 
----@class luaperf.Core
+---@class luaperf.AgentCore
 local core = {}
 
 --- Counts a list of events. It is closed by `close`, `finish`, a `<close>` variable or the collector.
@@ -98,16 +98,6 @@ function core.unmetered(fn, ...) end
 ---@return integer handovers The calls that seem to have given the CPU to another task themselves.
 function core.time_batch(counters, calls, run, state, prepare, counts, coverage, perf) end
 
---- Looks up an event name of the CPU's maker in libpfm4.
----@param name string
----@return luaperf.Encoding? encoding
----@return string? mode The name's "u" or "k", if it has one. After a failure, this says what is wrong.
-function core.vendor_encode(name) end
-
---- Returns the description of each of this CPU's events by its name, or nil without libpfm4.
----@return table<string, string>? descriptions
-function core.vendor_events() end
-
 --- An external `perf stat`. After a failure, its functions return nil, what went wrong, an errno and what
 --- perf printed.
 ---@class luaperf.PerfStat
@@ -130,15 +120,3 @@ function PerfStat:close() end
 ---@param timeout_ns integer How long perf gets for each answer.
 ---@return luaperf.PerfStat?, string, integer, string
 function core.perf_stat(argv, timeout_ns) end
-
----@class luaperf.PerfRow
----@field event string
----@field absent string? This is "not supported" or "not counted". The row then lacks the fields below.
----@field value integer
----@field run_ns integer? How long the event was counted.
----@field share number The share of the time in which the event was counted, from 0 to 1.
-
---- Parses the output of `perf stat -x`, with tabs or commas between its fields.
----@param output string
----@return luaperf.PerfRow[]
-function core.perf_rows(output) end

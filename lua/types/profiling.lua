@@ -1,7 +1,7 @@
 ---@meta
---- Declares the sampler of the C module, luaperf.core, for the type checker. Only agent/profiler.lua uses it.
+--- Declares the sampler of the agent's C module for the type checker. Only agent/profiler.lua uses it.
 
----@class luaperf.Core
+---@class luaperf.AgentCore
 local core = {}
 
 --- The samples of one stack, or those of one `kind` that have no stack.

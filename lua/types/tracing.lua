@@ -1,19 +1,8 @@
 ---@meta
---- Declares the tracing functions of the C module, luaperf.core, for the type checker.
+--- Declares the tracing functions of the agent's C module for the type checker.
 
----@class luaperf.Core
+---@class luaperf.AgentCore
 local core = {}
-
---- Adds a luaperf.Zone to its track for each event of a Chrome trace from `at` on. It stops at the first
---- event that the fast parser of csrc/tool/zone_parser.h does not handle.
----@param json string
----@param at integer
----@param count integer How many events have been read so far.
----@param track_of fun(pid: integer, tid: integer): luaperf.Track
----@return integer at
----@return integer count
----@return integer last_ns
-function core.add_simple_zones(json, at, count, track_of) end
 
 --- A sender's connection to its reader.
 ---@class luaperf.Connection

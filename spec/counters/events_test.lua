@@ -2,7 +2,7 @@
 local core = require "luaperf.core"
 local events = require "luaperf.counters.events"
 local lu = require "luaunit"
-local open = require "luaperf.agent.counters"
+local open = require "luaperf.counters.open"
 local perf = require "luaperf"
 local probe = require "probe"
 local random = require "luaperf.util.random"

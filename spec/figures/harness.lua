@@ -2,8 +2,8 @@
 local cleanup = require "luaperf.util.cleanup"
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
+local programs = require "luaperf.agent.programs"
 local quantile = require "luaperf.util.quantile"
-local subprocess = require "luaperf.util.subprocess"
 local trace = require "luaperf.trace"
 
 local M = {}
@@ -44,7 +44,7 @@ end
 
 -- Returns whether Chromium and the tools that drive it are installed.
 function M.has_browser_tools()
-  return subprocess.find_program("chromium") and core.file_kind(os.getenv("WEB_TOOLS") .. "/installed")
+  return programs.find("chromium") and core.file_kind(os.getenv("WEB_TOOLS") .. "/installed")
 end
 
 -- Returns a new tracer that is installed and enabled.

@@ -6,6 +6,7 @@ local harness = require "spec.figures.harness"
 local history = require "spec.support.history"
 local output = require "luaperf.report.output"
 local perf = require "luaperf"
+local programs = require "luaperf.agent.programs"
 local quantile = require "luaperf.util.quantile"
 local random = require "luaperf.util.random"
 local save = require "luaperf.results.save"
@@ -21,7 +22,7 @@ end
 
 -- Both tools time the same program, so the one that reports the lower time adds less overhead.
 local function command_figure()
-  if not subprocess.find_program("hyperfine") then
+  if not programs.find("hyperfine") then
     return nil, "hyperfine is not installed"
   end
   local scratch <close> = temporary.directory()

@@ -5,14 +5,14 @@
 #include <string.h>
 
 #include "agent/bind.h"
-#include "counter/perf_rows.h"
+#include "base/io.h"
 #include "base/number.h"
 #include "base/text.h"
-#include "base/io.h"
-#include "trace/wire.h"
+#include "counter/perf_rows.h"
 #include "tool/zone_parser.h"
+#include "trace/wire.h"
 
-int luaopen_luaperf_core(lua_State *L);
+int luaopen_luaperf_agent_core(lua_State *L);
 
 static void require(bool condition) {
   if (!condition) abort();
@@ -76,7 +76,7 @@ static void numbers(Text input) {
 /* The measured code can corrupt what a worker sends. Receiving that may raise, but not crash. */
 static void messages(Text input) {
   lua_State *L = luaL_newstate();
-  luaL_requiref(L, "luaperf.core", luaopen_luaperf_core, 0);
+  luaL_requiref(L, "luaperf.agent.core", luaopen_luaperf_agent_core, 0);
   lua_getfield(L, 1, "channel_pair");
   lua_call(L, 0, 2);
   int fd = bind_channel_fd(L, 3);

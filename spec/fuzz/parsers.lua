@@ -166,7 +166,8 @@ return {
       local lua_source = source:gsub("%b[]", "{}")
       local globals = { f = os.clock, null = os.clock, NaN = 0 / 0, Infinity = 1 / 0 }
       local chunk = _G.load(lua_source, "=spec", "t", globals)
-      local cases = require("luaperf.suite.cases").of_spec(assert(chunk)(), "spec", source)
+      local outline = require("luaperf.agent.outline").of(assert(chunk)(), "spec")
+      local cases = require("luaperf.suite.cases").of_spec(outline, "spec", source)
       require("luaperf.measure.cases").resolve_settings(cases, {})
     end,
   },

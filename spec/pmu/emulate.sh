@@ -46,7 +46,7 @@ rm -rf "$rootfs/luaperf"
 mkdir -p "$rootfs/luaperf/build/luaperf"
 cp -R lua spec README.md docs examples "$rootfs/luaperf"
 cp "$work"/build/*.so "$rootfs/luaperf/build"
-cp "$work/build/luaperf/core.so" "$rootfs/luaperf/build/luaperf"
+cp -R "$work/build/luaperf" "$rootfs/luaperf/build"
 install -m 755 spec/pmu/init.sh "$rootfs/init"
 (cd "$rootfs" && find . | cpio --quiet -o -H newc -R 0:0) >"$work/initrd"
 

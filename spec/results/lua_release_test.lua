@@ -31,7 +31,7 @@ end
 function T.compare_runs_each_sides_own_interpreter_and_says_that_they_differ()
   -- Each side's interpreter is the real one, which is told to report another release.
   local wrapper = [[#!/bin/sh
-exec %s -e 'package.loaded["luaperf.util.lua_version"] = { RELEASE = "%s" }; SIDE = %d' "$@"]]
+exec %s -e 'require("luaperf.agent.core").LUA_IDENT = "Lua %s"; SIDE = %d' "$@"]]
   for number, side in ipairs({ "old", "new" }) do
     support.write(side .. "/bin/lua", wrapper:format(support.quote(support.lua), "5.4." .. number, number))
     support.write(side .. "/lib.lua", "return SIDE")

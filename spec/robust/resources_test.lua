@@ -60,22 +60,26 @@ function T.opening_and_closing_leaks_no_descriptor_child_or_memory()
 end
 
 function T.any_one_allocation_may_fail()
-  local path = package.searchpath("luaperf.core", package.cpath)
+  local path = package.searchpath("luaperf.agent.core", package.cpath)
   lu.skipIf(
     not package.loadlib(path, "luaopen_faults"),
     "only the build of `make test-sanitized` can fail its allocations"
   )
-  check(([[
-    local fail = package.loadlib(%q, "luaopen_faults")()
+  check([[
+    local function faults_of(module)
+      return package.loadlib(package.searchpath(module, package.cpath), "luaopen_faults")()
+    end
+    local in_agent, in_tool = faults_of("luaperf.agent.core"), faults_of("luaperf.core")
     for name, use in pairs(handles) do
       local function attempt() return use("file") end
       assert(attempt(), name)
       local descriptors = usage()
       local tried = 0
-      for _, in_lua in ipairs({ true, false }) do
+      for _, place in ipairs({ { in_agent, true }, { in_agent, false }, { in_tool, false } }) do
+        local fail, in_lua = table.unpack(place)
         for n = 0, math.maxinteger do
           local failed, finished, result = fail(n, in_lua, attempt)
-          local message = ("%%s, allocation %%d: %%s"):format(name, n, result)
+          local message = ("%s, allocation %d: %s"):format(name, n, result)
           if finished then
             assert(result, message)
           else
@@ -89,7 +93,7 @@ function T.any_one_allocation_may_fail()
       assert(attempt(), name .. " does not recover")
       assert(not debug.gethook(), name .. " leaves a hook")
       assert(usage() == descriptors, name .. " leaks descriptors")
-    end]]):format(path))
+    end]])
   lu.assertNil(table.concat(core.list_directory(support.path()), " "):find("%.luaperf%-"))
 end
 

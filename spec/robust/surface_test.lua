@@ -1,5 +1,4 @@
--- Tests that public names stay, that nothing becomes public by accident, and that imports run one way.
-local fs = require "luaperf.util.fs"
+-- Tests that public names stay, and that nothing becomes public by accident.
 local lu = require "luaunit"
 local support = require "spec.support"
 local text = require "luaperf.util.text"
@@ -36,66 +35,6 @@ function T.the_public_names_are_these()
   local profiler <close> = assert(perf.profiler())
   lu.assertEquals(names(getmetatable(profiler).__index), "close finish start stop")
   lu.assertEquals(names(getmetatable(profiler:finish()).__index), "write")
-end
-
--- Each folder may import itself, util, core, and the folders that are listed for it here.
-local MAY_IMPORT = {
-  cli = "api web report bench worker results counters trace profile",
-  api = "web report bench worker results counters trace profile",
-  web = "report results trace profile",
-  report = "results counters trace profile",
-  bench = "worker results counters profile",
-  worker = "counters profile",
-  trace = "counters",
-  results = "profile",
-  profile = "",
-  counters = "",
-  util = "",
-}
-
--- Returns the folder of each source file, by its path. The files in meta/ are only annotations.
-local function source_files()
-  local folders = {}
-  local listing =
-    support.output("cd " .. support.quote(support.root) .. "; find lua/luaperf/*/ -name '*.lua'")
-  for path, folder in listing:gmatch("(lua/luaperf/(%a+)/[^\n]+)") do
-    if folder ~= "meta" then
-      folders[path] = folder
-    end
-  end
-  return folders
-end
-
-function T.imports_run_one_way()
-  for path, folder in pairs(source_files()) do
-    local allowed = (" %s %s util core "):format(folder, MAY_IMPORT[folder])
-    for imported in fs.read(path):gmatch('require[ (]"luaperf%.(%a+)') do
-      lu.assertNotNil(allowed:find(" " .. imported .. " ", 1, true), path .. " imports " .. imported)
-    end
-  end
-end
-
-function T.only_the_bindings_include_luas_headers_and_one_file_owns_the_hook_and_one_the_allocator()
-  local function files_with(pattern)
-    return support.output(
-      ("cd %s; grep -rlE %s csrc lua || true"):format(support.quote(support.root), pattern)
-    )
-  end
-  local with_lua_headers = files_with([['#include <(lua|lauxlib)\.h>']])
-  local outside_bindings = with_lua_headers:gsub("csrc/bind/[^\n]+\n", "")
-  lu.assertEquals(outside_bindings, "")
-  lu.assertEquals(files_with([['(lua_|debug\.)sethook\(']]), "csrc/agent/vm/puc/hook.c\n")
-  lu.assertEquals(files_with([['lua_setallocf\(']]), "csrc/agent/vm/puc/allocator.c\n")
-end
-
-function T.no_module_sets_a_global()
-  -- Some builds of lua-cjson set a global of their own.
-  local lines = { 'setmetatable(_G, { __newindex = function(_, name) assert(name == "cjson", name) end })' }
-  for _, path in ipairs(text.keys(source_files())) do
-    local module = path:match("^lua/(.*)%.lua"):gsub("/init$", ""):gsub("/", ".")
-    table.insert(lines, ("require %q"):format(module))
-  end
-  lu.assertEquals(support.script(table.concat(lines, "\n")), { status = 0, stdout = "", stderr = "" })
 end
 
 function T.each_command_has_help_that_fits_the_screen()

@@ -1,4 +1,4 @@
-/* Makes allocations fail, for tests. `make test-sanitized` links this into luaperf.core, with the
+/* Makes allocations fail, for tests. `make test-sanitized` links this into both modules, with the
  * linker's --wrap for the C library's allocators. */
 #include <errno.h>
 #include <lauxlib.h>

@@ -6,6 +6,7 @@ local fs = require "luaperf.util.fs"
 local lu = require "luaunit"
 local lua_version = require "luaperf.util.lua_version"
 local perf = require "luaperf"
+local programs = require "luaperf.agent.programs"
 local subprocess = require "luaperf.util.subprocess"
 local tables = require "luaperf.util.tables"
 
@@ -279,7 +280,7 @@ end
 
 -- Skips the test unless the program is on PATH.
 function M.needs_program(name)
-  lu.skipIf(not subprocess.find_program(name), name .. " is not installed")
+  lu.skipIf(not programs.find(name), name .. " is not installed")
 end
 
 -- Switches to a locale with a decimal comma until the test ends, and returns its name. Skips the test if

@@ -45,7 +45,7 @@ local function orders_for(host, contender, process)
 
   function orders.select_events(selected)
     events = selected
-    return {}, {}, { bytes = 0 }
+    return {}, { bytes = 0 }
   end
 
   local function count_in_this_call(event)
@@ -157,7 +157,9 @@ local function new_host(seed)
     return 0
   end
   function host.start(contender)
-    return new_worker(host, contender)
+    local started = new_worker(host, contender)
+    started.greeting = {}
+    return started
   end
   return host
 end

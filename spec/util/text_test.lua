@@ -3,6 +3,7 @@ local core = require "luaperf.core"
 local lu = require "luaunit"
 local number = require "luaperf.util.number"
 local random = require "luaperf.util.random"
+local spelling = require "luaperf.agent.spelling"
 local support = require "spec.support"
 local text = require "luaperf.util.text"
 
@@ -52,8 +53,8 @@ function T.numbers_have_a_point_in_a_comma_locale()
 end
 
 function T.suggests_the_nearest_word()
-  lu.assertEquals(text.suggest("stepu", { "run", "setup", "teardown" }), " (did you mean 'setup'?)")
-  lu.assertEquals(text.suggest("x", {}), "")
+  lu.assertEquals(spelling.suggest("stepu", { "run", "setup", "teardown" }), " (did you mean 'setup'?)")
+  lu.assertEquals(spelling.suggest("x", {}), "")
 end
 
 function T.wrapped_text_fits_and_loses_nothing()

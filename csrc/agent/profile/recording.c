@@ -1,4 +1,5 @@
-/* Hands a sampler's functions and stacks to Lua. lua/types/profiling.lua describes the two methods. */
+/* Hands a sampler's functions and stacks to Lua. lua/types/profiling.lua describes the two methods.
+ */
 #include "agent/profile/sampler.h"
 #include "base/self.h"
 

@@ -1,5 +1,5 @@
-/* Implements the sampler's handle and its rounds. lua/types/profiling.lua describes what Lua sees, and
- * sampler.h the exported functions. */
+/* Implements the sampler's handle and its rounds. lua/types/profiling.lua describes what Lua sees,
+ * and sampler.h the exported functions. */
 #include "agent/profile/sampler.h"
 
 #include <errno.h>

@@ -80,8 +80,8 @@ static bool is_in_luaperf(lua_CFunction function) {
 }
 
 /* Returns whether the function at `index` is a C function of luaperf, is the part of `require` that
- * finds luaperf's modules, or is made by agent/zone_wrappers.lua. A wrapper is stripped, and has such a
- * C function as an upvalue. */
+ * finds luaperf's modules, or is made by agent/zone_wrappers.lua. A wrapper is stripped, and has
+ * such a C function as an upvalue. */
 static bool is_own_function(lua_State *L, int index, const lua_Debug *info) {
   if (lua_iscfunction(L, index)) return is_in_luaperf(lua_tocfunction(L, index));
   if (strstr(info->source, "/luaperf/util/boot.lua")) return true;

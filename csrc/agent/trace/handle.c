@@ -179,7 +179,7 @@ static int open_tracing(lua_State *L) {
   return 1;
 }
 
-/* Adds the tracer's two entry points to luaperf.core. */
+/* Adds the tracer's two entry points to the module. */
 void bind_trace(lua_State *L) {
   bind_set_function(L, "open_tracing", open_tracing);
   bind_set_function(L, "run_script", script_run);

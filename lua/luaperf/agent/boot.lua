@@ -1,8 +1,5 @@
 --- Sets up the search paths in an interpreter or a Lua state that luaperf started.
---- Either begins with paths that lead to luaperf alone, so the C module is loaded here,
---- before they are replaced.
-require "luaperf.core"
-
+--- Either begins with paths that lead to luaperf alone.
 local M = {}
 
 --- In a script's state, the registry has the paths that lead to luaperf under this key.
@@ -11,7 +8,25 @@ M.OWN_PATHS = "luaperf.own_paths"
 ---@param name string
 ---@return boolean
 local function is_own_module(name)
-  return name:find("^luaperf%f[.\0]") ~= nil
+  return (name .. "."):find("^luaperf%.") ~= nil
+end
+
+-- The measured code may replace these globals.
+local loadfile = loadfile
+local loadlib = package.loadlib
+local searchpath = package.searchpath
+
+--- Returns the loader of one of luaperf's modules, in Lua or in C.
+---@param name string
+---@param own { path: string, cpath: string } The paths that lead to luaperf.
+---@return function?
+local function own_loader(name, own)
+  local source = searchpath(name, own.path)
+  if source then
+    return (loadfile(source))
+  end
+  local library = searchpath(name, own.cpath)
+  return library and loadlib(library, "luaopen_" .. name:gsub("%.", "_"))
 end
 
 --- Switches to the parent's search paths. luaperf's own modules still load from where the parent has
@@ -19,20 +34,13 @@ end
 ---@param path string
 ---@param cpath string
 function M.adopt(path, cpath)
-  local luaperf_path = package.path
-  -- The measured code may replace these two globals.
-  local searchpath = package.searchpath
-  local loadfile = loadfile
+  local own = { path = package.path, cpath = package.cpath }
 
   local function search_luaperf(name)
     if not is_own_module(name) or package.preload[name] then
       return nil
     end
-    local file = searchpath(name, luaperf_path)
-    if not file then
-      return nil
-    end
-    return loadfile(file), file
+    return own_loader(name, own)
   end
 
   table.insert(package.searchers, 1, search_luaperf)
@@ -50,9 +58,6 @@ function M.hide(path, cpath, host_cpath)
   local own = { path = package.path, cpath = package.cpath }
   -- The script may replace these globals.
   local package = package
-  local searchpath = package.searchpath
-  local loadlib = package.loadlib
-  local loadfile = loadfile
   local type = type
 
   local unloaded = {}
@@ -76,8 +81,7 @@ function M.hide(path, cpath, host_cpath)
       local luaperf_needs_it = package.loaded["luaperf.util.json"] and not searchpath(name, package.cpath)
       return luaperf_needs_it and loadlib(searchpath(name, host_cpath) or "", "luaopen_cjson") or nil
     end
-    local file = type(name) == "string" and is_own_module(name) and searchpath(name, own.path)
-    return file and loadfile(file) or nil
+    return type(name) == "string" and is_own_module(name) and own_loader(name, own) or nil
   end
 
   setmetatable(package.preload, { __index = find_loader })

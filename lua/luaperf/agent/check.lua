@@ -1,13 +1,28 @@
---- Checks tables of options, so that a mistake names its key.
-local core = require "luaperf.core"
-local errors = require "luaperf.util.errors"
-local tables = require "luaperf.util.tables"
-local text = require "luaperf.util.text"
+--- Checks values against rules, so that a mistake names its key. Both the tool and the agent use it.
+local core = require "luaperf.agent.core"
+local spelling = require "luaperf.agent.spelling"
 
 local M = {}
 
 --- A rule says what a value must be. It holds a description, such as "a string", and then a test.
 ---@alias luaperf.Rule { [1]: string, [2]: fun(value: any): any }
+
+--- Returns whether a value is a table whose keys are exactly 1 to n.
+---@param value any
+---@return boolean
+function M.is_list(value)
+  if type(value) ~= "table" then
+    return false
+  end
+  local size = 0
+  for _ in pairs(value) do
+    size = size + 1
+    if value[size] == nil then
+      return false
+    end
+  end
+  return true
+end
 
 --- Returns the rule that a value has a Lua type.
 ---@param name type
@@ -82,7 +97,7 @@ M.seconds_or_zero = {
 M.strings = {
   "a string or a list of strings",
   function(value)
-    if not tables.is_list(value) then
+    if not M.is_list(value) then
       return type(value) == "string"
     end
     for _, item in ipairs(value) do
@@ -115,8 +130,19 @@ end
 ---@param what string Names the value in a message.
 function M.value(value, rule, what)
   if not M.obeys(value, rule) then
-    errors.fail("%s must be %s, not %s", what, rule[1], M.show(value))
+    error(("%s must be %s, not %s"):format(what, rule[1], M.show(value)), 0)
   end
+end
+
+---@param map table<string, any>
+---@return string[]
+local function sorted_keys(map)
+  local keys = {}
+  for key in pairs(map) do
+    table.insert(keys, key)
+  end
+  table.sort(keys, core.precedes)
+  return keys
 end
 
 --- Raises unless every key of `given` has a rule, and its value obeys that rule.
@@ -132,10 +158,11 @@ function M.fields(given, rules, where)
   M.value(given, M.of_type("table"), where)
   for key in pairs(given) do
     if not rules[key] then
-      errors.fail("%s: unknown key %s%s", where, M.show(key), text.suggest(key, text.keys(rules)))
+      local hint = spelling.suggest(key, sorted_keys(rules))
+      error(("%s: unknown key %s%s"):format(where, M.show(key), hint), 0)
     end
   end
-  for _, key in ipairs(text.keys(given)) do
+  for _, key in ipairs(sorted_keys(given)) do
     M.value(given[key], rules[key], ("%s: '%s'"):format(where, key))
   end
   return given

@@ -1,17 +1,11 @@
 --- The kind of subject that runs a command. Each call is one run of it, counted with its threads and children.
 ---
---- A subject is the target that a worker measures; subject.lua describes its methods and their results. A
---- run's resource usage is the kernel's own account of a child that has ended; see getrusage(2).
+--- A run's resource usage is the kernel's own account of a child that has ended; see getrusage(2).
 local Subject = require("luaperf.agent.subject").Subject
+local agent_counters = require "luaperf.agent.counters"
 local check = require "luaperf.agent.check"
-local core = require "luaperf.core"
-local counting = require "luaperf.counters"
-local errors = require "luaperf.util.errors"
-local fs = require "luaperf.util.fs"
-local open = require "luaperf.agent.counters"
-local scopes = require "luaperf.counters.scope"
-local subprocess = require "luaperf.util.subprocess"
-local tables = require "luaperf.util.tables"
+local core = require "luaperf.agent.core"
+local programs = require "luaperf.agent.programs"
 
 local M = {}
 
@@ -19,7 +13,8 @@ local M = {}
 local LAST_LINES = 20
 
 --- A result file is sent to the coordinator, so it must fit in a message of the channel.
-local MAX_RESULT_FILE_BYTES = 128 << 20
+local MAX_RESULT_FILE_MIB = 128
+local EFBIG = 27
 
 --- The events that a command's resource usage also tells. That needs no permission, so it serves when there
 --- is no counter.
@@ -59,12 +54,13 @@ end
 ---@param value any
 ---@return boolean
 function M.is_argv(value)
-  if not tables.is_list(value) or #value == 0 then
+  if not check.is_list(value) or #value == 0 then
     return false
   end
   for _, word in ipairs(value) do
     local is_c_string = type(word) == "string" and not word:find("\0", 1, true)
-    if not is_c_string and type(word) ~= "number" then
+    local is_finite_number = type(word) == "number" and math.abs(word) < math.huge
+    if not is_c_string and not is_finite_number then
       return false
     end
   end
@@ -98,35 +94,43 @@ local function invocation_of(subject)
   end
   local argv = {}
   for i, word in ipairs(words) do
-    -- A number is written as in JSON, which does not depend on the locale, and 1e4 becomes "10000".
-    argv[i] = type(word) == "number" and core.json(math.tointeger(word) or word) or word
+    argv[i] = type(word) == "number" and core.number_text(word) or word
   end
   local result_file = body.result_file or subject.benchmark.result_file
   return { argv = argv, result_file = evaluate(subject, "result_file", result_file, string_rule) }
 end
 
+--- Gives the subject other counters. The old ones are closed only now, because the kernel is slow to let go of an
+--- event altogether.
+---@param subject luaperf.CommandSubject
+---@param counters luaperf.Counters?
+local function replace_counters(subject, counters)
+  if subject.command_counters then
+    subject.command_counters:close()
+  end
+  subject.command_counters = counters
+end
+
 --- Chooses what the next runs count. The CPU time always comes from the resource usage if no counter has it.
 ---@param events luaperf.Event[]
----@return table<string, string> missing
----@return table<string, string> notes
+---@return luaperf.Opened[] outcomes
 function CommandSubject:select_events(events)
-  local _ <close> = self.command_counters
-  local counters, layout = open.some(events, scopes.COMMANDS)
-  self.command_counters = counters
+  local counters, outcomes = agent_counters.open(events, agent_counters.COMMANDS)
+  replace_counters(self, counters)
   self.countable = {}
   self.from_usage = { ["task-clock"] = true }
-  for _, event in ipairs(events) do
-    if not layout.missing[event.name] then
+  for slot, event in ipairs(events) do
+    if not outcomes[slot].obstacle then
       table.insert(self.countable, event)
       self.from_usage[event.name] = nil
     elseif IN_USAGE[event.name] then
       self.from_usage[event.name] = true
-      layout.missing[event.name] = nil
+      outcomes[slot] = { source = "none" }
     end
   end
   -- The reference workload is timed in this process, and needs counters here even if they count nothing.
   Subject.select_events(self, {})
-  return layout.missing, layout.notes
+  return outcomes
 end
 
 --- Nothing is subtracted from a command's figures.
@@ -137,7 +141,7 @@ end
 
 ---@return integer elapsed_ns
 function CommandSubject:teardown()
-  local _ <close> = self.command_counters
+  replace_counters(self, nil)
   return Subject.teardown(self)
 end
 
@@ -145,10 +149,13 @@ end
 --- copy of them, whose start-on-exec is then used up, so that every later child would count 0.
 ---@param subject luaperf.CommandSubject
 local function reopen_counters(subject)
-  -- The old ones are closed last, because the kernel is slow to let go of an event altogether.
-  local _ <close> = subject.command_counters
-  local counters, layout, errno = open.some(subject.countable, scopes.COMMANDS)
-  subject.command_counters = errors.must(counting.require_events(true, counters, layout, errno))
+  local counters, outcomes = agent_counters.open(subject.countable, agent_counters.COMMANDS)
+  replace_counters(subject, counters)
+  for slot, opened in ipairs(outcomes) do
+    if opened.obstacle then
+      error(("cannot count %s any more: %s"):format(subject.countable[slot].name, opened.message), 0)
+    end
+  end
 end
 
 --- Returns the end of a failed command's output, as the end of a message.
@@ -177,7 +184,7 @@ local function run_once(program, argv)
   if not run then
     error("cannot run " .. how, 0)
   elseif how ~= "exit" or code ~= 0 then
-    errors.fail("%s %s%s", argv[1], subprocess.ending(how, code), last_output(run.output))
+    error(("%s %s%s"):format(argv[1], programs.ending(how, code), last_output(run.output)), 0)
   end
   return run
 end
@@ -188,11 +195,11 @@ end
 ---@param counts table<string, integer>
 ---@param coverage table<string, number> Keeps the lowest share of any run.
 local function add_counts(subject, run, counts, coverage)
-  local reading = errors.must(subject.command_counters:read())
-  for name in pairs(reading) do
-    coverage[name] = math.min(coverage[name] or 1, reading:coverage(name))
+  local counted = assert(subject.command_counters:read())
+  for name in pairs(counted) do
+    coverage[name] = math.min(coverage[name] or 1, agent_counters.coverage(counted, name))
   end
-  local counted = tables.merge(reading, { ["peak-memory"] = run.peak_bytes })
+  counted["peak-memory"] = run.peak_bytes
   for name in pairs(subject.from_usage) do
     counted[name] = run[name]
   end
@@ -205,9 +212,13 @@ end
 ---@return luaperf.ResultFile
 local function read_result_file(path)
   if not core.file_kind(path) then
-    errors.fail("the command did not write its result_file, %s", path)
+    error("the command did not write its result_file, " .. path, 0)
   end
-  return { path = path, bytes = errors.must(fs.read(path, MAX_RESULT_FILE_BYTES)) }
+  local bytes, message, errno = core.read_file(path, MAX_RESULT_FILE_MIB * 1024 * 1024)
+  if errno == EFBIG then
+    error(("%s: larger than the limit of %d MiB"):format(path, MAX_RESULT_FILE_MIB), 0)
+  end
+  return { path = path, bytes = bytes or error(message, 0) }
 end
 
 --- Returns what is known of why a command left processes running.
@@ -227,7 +238,7 @@ function CommandSubject:batch(calls)
   self.invocation = self.invocation or invocation_of(self)
   local argv = self.invocation.argv
   local result_file = self.invocation.result_file
-  local program = argv[1]:find("/") and argv[1] or subprocess.find_program(argv[1])
+  local program = argv[1]:find("/") and argv[1] or programs.find(argv[1])
   local wall_ns = 0
   local counts = {}
   local coverage = {}

@@ -1,14 +1,9 @@
 --- Opens events over a scope, in as few kernel groups as will work. The kernel switches and reads
 --- the counters of a group together.
 ---
---- Every worker loads this module, so it requires other modules only when it needs them.
----
---- An event is something that can be counted. A scope says whose events are counted, as a list of places,
---- each a thread and a CPU (scope.lua). An encoding is the kernel's numbers for an event. A PMU is a unit
---- that has counters. When it has too few, events take turns, and each count is scaled up from the time in
---- which it ran to the time in which it was enabled.
-local core = require "luaperf.core"
-local reading = require "luaperf.agent.reading"
+--- When a PMU has too few counters, events take turns, and each count is scaled up from the time in which it ran to
+--- the time in which it was enabled. counters/open.lua puts the outcome into words.
+local core = require "luaperf.agent.core"
 
 local M = {}
 
@@ -24,11 +19,16 @@ local TYPE_SOFTWARE = 1
 local TYPE_TRACEPOINT = 2
 local CONFIG_DUMMY = 9
 
-local INCLUDES_CHILDREN = "child processes are included; to leave them out takes Linux 5.13"
-local INCLUDES_HOOK = "includes the cost of counting lua.instructions; count that separately"
+--- The metatable of a table of counts has the function that made it at index 1, and the coverage by event at this
+--- index. The C module looks for them there, because an array index is the quickest to find.
+M.COVERAGE = 2
 
 ---@type luaperf.Scope
 local OWN_THREAD = { places = { { pid = 0, cpu = -1 } }, own = true }
+
+--- This scope covers the programs that this thread starts from now on, from their first instruction.
+---@type luaperf.Scope
+M.COMMANDS = { places = OWN_THREAD.places, foreign = true, inherit = true, on_exec = true }
 
 --- An opener adds events to one handle. A slot is an event's position in `events`.
 ---@class luaperf.Opener
@@ -193,9 +193,11 @@ end
 --- This is what came of opening one event.
 ---@class luaperf.Opened
 ---@field source string Where its count comes from, as core.counters_source takes it.
----@field missing string? Why it has no count.
----@field note string?
+---@field obstacle "unavailable"|"package"|"foreign"|"refused"? Why it has no count.
+---@field limit "user mode"|"children"|"hook"? What a reader should know of its count.
 ---@field errno integer? The kernel's refusal, if there was one.
+---@field message string? The system's words for `errno`.
+---@field paranoid_level integer? The highest kernel.perf_event_paranoid that would permit it.
 
 --- Returns the highest kernel.perf_event_paranoid that permits a request.
 ---@param request table
@@ -207,19 +209,17 @@ local function paranoid_level_for(request)
   return request.exclude_kernel and 2 or 1
 end
 
---- Returns what a reader should know of a count that was opened with this request.
+--- Returns the limit of a count that was opened with this request, if it has one.
 ---@param event luaperf.Event
 ---@param request table
----@return string?
-local function note_on(event, request)
+---@return "user mode"|"children"|nil
+local function limit_of(event, request)
   local fell_back_to_user_mode = request.exclude_kernel and not event.mode
   local depends_on_mode = event.unit ~= "ns" and request.type ~= TYPE_TRACEPOINT
-  if event.note then
-    return event.note
-  elseif fell_back_to_user_mode and depends_on_mode then
-    return reading.USER_ONLY
+  if fell_back_to_user_mode and depends_on_mode then
+    return "user mode"
   elseif request.includes_children then
-    return INCLUDES_CHILDREN
+    return "children"
   end
 end
 
@@ -234,7 +234,7 @@ local function open_in_kernel(opener, slot)
   local package_cpus = event.encodings[1].package_cpus
   if package_cpus then
     if places[1].pid >= 0 then
-      return { source = "none", missing = "it counts a whole package, not a process; count all CPUs" }
+      return { source = "none", obstacle = "package" }
     end
     places = {}
     for i, cpu in ipairs(package_cpus) do
@@ -258,12 +258,17 @@ local function open_in_kernel(opener, slot)
     end
     -- A thread may end at any moment, which is a failure only if they all have.
     if errno and (errno ~= ESRCH or ended_threads == #places) then
-      local reasons = require "luaperf.counters.reasons"
-      local reason = reasons.refusal(event, errno, message, paranoid_level_for(request))
-      return { source = "none", missing = reason, errno = errno }
+      local level = paranoid_level_for(request)
+      return {
+        source = "none",
+        obstacle = "refused",
+        errno = errno,
+        message = message,
+        paranoid_level = level,
+      }
     end
   end
-  return { source = "kernel", note = note_on(event, request) }
+  return { source = "kernel", limit = limit_of(event, request) }
 end
 
 --- Opens an event of any kind.
@@ -273,31 +278,45 @@ end
 local function open_event(opener, slot)
   local event = opener.events[slot]
   if event.source and opener.scope.foreign then
-    return { source = "none", missing = "the Lua VM is counted only from inside its own process" }
+    return { source = "none", obstacle = "foreign" }
   elseif event.source then
     return { source = event.source }
   end
   local opened
   if event.missing or event.unknown then
-    opened = { source = "none", missing = event.missing or event.unknown }
+    opened = { source = "none", obstacle = "unavailable" }
   else
     opened = open_in_kernel(opener, slot)
   end
   -- getrusage(2) gives the calling thread's context switches, and needs no permission.
-  if opened.missing and event.switches and opener.scope.own and not event.mode then
+  if opened.obstacle and event.switches and opener.scope.own and not event.mode then
     return { source = "switches", errno = opened.errno }
   end
   return opened
 end
 
---- Returns a handle with every event that could be opened, and its layout (reading.lua).
+--- Returns an empty table of counts, for the C module to fill.
+---@return table<string, integer>
+local function plain_counts()
+  return setmetatable({}, { plain_counts, {} })
+end
+
+--- Returns the share of the time in which an event was counted.
+---@param counts table<string, integer> What a handle has read.
+---@param name string
+---@return number
+function M.coverage(counts, name)
+  return rawget(counts, name) and (getmetatable(counts)[M.COVERAGE][name] or 1) or 0
+end
+
+--- Returns a handle with every event that could be opened, and what came of each.
 ---@param events luaperf.Event[]
 ---@param scope luaperf.Scope
 ---@param share_hardware boolean
+---@param new_counts function
 ---@return luaperf.Counters
----@return luaperf.Layout
----@return integer? errno That of the first refusal.
-local function open_all(events, scope, share_hardware)
+---@return luaperf.Opened[]
+local function open_all(events, scope, share_hardware, new_counts)
   local names = {}
   local uses_hook = false
   for slot, event in ipairs(events) do
@@ -306,20 +325,19 @@ local function open_all(events, scope, share_hardware)
       uses_hook = true
     end
   end
-  local layout = { events = events, missing = {}, notes = {} }
-  local counters = core.counters(names, reading.adopter(layout))
+  local counters = core.counters(names, new_counts)
   local opener =
     { counters = counters, events = events, scope = scope, share_hardware = share_hardware, groups = {} }
-  local first_errno
+  local outcomes = {}
   for slot, event in ipairs(events) do
     local opened = open_event(opener, slot)
     core.counters_source(counters, slot, opened.source)
-    first_errno = first_errno or opened.errno
-    layout.missing[event.name] = opened.missing
-    local slowed_by_hook = uses_hook and not opened.missing and (event.hardware or event.unit == "ns")
-    layout.notes[event.name] = slowed_by_hook and INCLUDES_HOOK or opened.note
+    if uses_hook and not opened.obstacle and (event.hardware or event.unit == "ns") then
+      opened.limit = "hook"
+    end
+    outcomes[slot] = opened
   end
-  return counters, layout, first_errno
+  return counters, outcomes
 end
 
 --- Returns whether the hardware events can run as one group, which is switched and read at one
@@ -337,34 +355,35 @@ local function hardware_fits_one_group(events)
   if #hardware < 2 then
     return true
   end
-  local counters, layout = open_all(hardware, OWN_THREAD, true)
+  local counters, outcomes = open_all(hardware, OWN_THREAD, true, plain_counts)
   counters:start()
   local counts = counters:finish()
-  for _, event in ipairs(hardware) do
-    local ran = counts and counts:coverage(event.name) >= 0.5
-    if not layout.missing[event.name] and not ran then
+  for slot, event in ipairs(hardware) do
+    local ran = counts and M.coverage(counts, event.name) >= 0.5
+    if not outcomes[slot].obstacle and not ran then
       return false
     end
   end
   return true
 end
 
---- Opens the events that can be counted, and returns a handle that is stopped. The layout says why
---- the others cannot.
+--- Opens the events that can be counted, and returns a handle that is stopped.
 ---@param events luaperf.Event[]
 ---@param scope? luaperf.Scope The default is the calling thread.
+---@param new_counts? fun(into: table?): table Makes the table that a read fills. The default makes a plain one.
 ---@return luaperf.Counters
----@return luaperf.Layout
----@return integer? errno That of the first refusal.
-function M.some(events, scope)
+---@return luaperf.Opened[] outcomes One for each event.
+---@return integer user_reads How many groups are read without a system call.
+function M.open(events, scope, new_counts)
   scope = scope or OWN_THREAD
-  local counters, layout, errno = open_all(events, scope, hardware_fits_one_group(events))
-  layout.user_reads = core.counters_map(counters)
+  local counters, outcomes =
+    open_all(events, scope, hardware_fits_one_group(events), new_counts or plain_counts)
+  local user_reads = core.counters_map(counters)
   if scope.own then
     -- Trying out reads in user space has run the counters.
     counters:reset()
   end
-  return counters, layout, errno
+  return counters, outcomes, user_reads
 end
 
 return M

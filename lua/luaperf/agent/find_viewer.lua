@@ -1,14 +1,12 @@
 --- Lists the programs that a sender tries as its viewer: Despiker in several places, and then
 --- `luaperf view`.
----
---- A sender (sender.lua) streams a trace to a viewer's standard input. Despiker is a separate program that
---- shows such a stream.
-local core = require "luaperf.core"
-local fs = require "luaperf.util.fs"
-local interpreter = require "luaperf.runtime.interpreter"
-local subprocess = require "luaperf.util.subprocess"
+local core = require "luaperf.agent.core"
+local programs = require "luaperf.agent.programs"
 
 local M = {}
+
+--- Returns the command of `luaperf view` with some flags.
+---@alias luaperf.ViewCommand fun(flags: string[]): string[]
 
 ---@class luaperf.ViewerCandidate
 ---@field place string How messages name it.
@@ -27,11 +25,11 @@ local function despiker_paths(given)
     local is_in_current_directory = not given:find("/") and core.file_kind(given)
     table.insert(paths, is_in_current_directory and "./" .. given or given)
   end
-  table.insert(paths, fs.absolute("despiker"))
+  table.insert(paths, (core.real_path(".") or ".") .. "/despiker")
   local function add_beside(program)
     local real_path = core.real_path(program)
     if real_path then
-      table.insert(paths, fs.directory_of(real_path) .. "/despiker")
+      table.insert(paths, real_path:match("^.*/") .. "despiker")
     end
   end
   local arguments = rawget(_G, "arg")
@@ -45,21 +43,26 @@ end
 --- Returns `luaperf view` as a candidate, for frames with this name and level.
 ---@param name string
 ---@param level string
+---@param view_command luaperf.ViewCommand
 ---@return luaperf.ViewerCandidate
-local function own_viewer(name, level)
+local function own_viewer(name, level, view_command)
   local place = "luaperf view"
   if not package.searchpath("socket", package.path) then
     return { place = place, why_absent = "it needs LuaSocket; install lua-socket, or the rock luasocket" }
   end
-  local call = ("exit({ 'view', %q, %q })"):format("--frame=" .. name, "--level=" .. level)
-  return { place = place, argv = interpreter.command("luaperf.cli", call), is_despiker = false }
+  return {
+    place = place,
+    argv = view_command({ "--frame=" .. name, "--level=" .. level }),
+    is_despiker = false,
+  }
 end
 
 --- Returns the viewers to try, in order.
 ---@param given string? The path of a viewer to try first.
 ---@param frame luaperf.FrameOption
+---@param view_command luaperf.ViewCommand
 ---@return luaperf.ViewerCandidate[]
-function M.candidates(given, frame)
+function M.candidates(given, frame, view_command)
   local name = frame.name or "NULL" -- Despiker takes this word for any name.
   local level = ("%d"):format(frame.level or 0) -- 0 means any level.
   local candidates = {}
@@ -74,13 +77,13 @@ function M.candidates(given, frame)
   for _, path in ipairs(despiker_paths(given)) do
     add_despiker(path)
   end
-  local on_path = subprocess.find_program("despiker")
+  local on_path = programs.find("despiker")
   if on_path then
     add_despiker(on_path)
   else
     table.insert(candidates, { place = "despiker on PATH", why_absent = "not found" })
   end
-  table.insert(candidates, own_viewer(name, level))
+  table.insert(candidates, own_viewer(name, level, view_command))
   return candidates
 end
 

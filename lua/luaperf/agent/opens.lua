@@ -1,9 +1,9 @@
 --- Records the files that a worker and the programs that it starts open. Such a worker is never timed.
-local core = require "luaperf.core"
+local core = require "luaperf.agent.core"
 
 local M = {}
 
-local MAX_BYTES = 1 << 31
+local MAX_BYTES = 2147483648
 
 --- Replaces the functions that compile code with ones that also note what they were given.
 ---@param files table<string, true> Gets the real path of each file.
@@ -41,7 +41,7 @@ function M.start()
   local records = {}
   local seen = {}
   return function()
-    for record in assert(core.read_file(log, MAX_BYTES)):gmatch("[^\0]+") do
+    for record in assert(core.read_file(log, MAX_BYTES)):gmatch("%Z+") do
       if not seen[record] then
         seen[record] = true
         table.insert(records, record)

@@ -1,11 +1,7 @@
 --- The kind of subject that runs the phases of a benchmark. Each call of each phase is timed in a window of
 --- its own. So the collector's work is charged to the phase in which it comes, and the phases add up to the whole.
----
---- A subject is the target that a worker measures; subject.lua describes its methods and their results. A
---- window is the stretch between two readings of the clock and the counters. An event's coverage is the share
---- of the time in which it was counted.
 local Subject = require("luaperf.agent.subject").Subject
-local core = require "luaperf.core"
+local core = require "luaperf.agent.core"
 
 local M = {}
 

@@ -1,6 +1,6 @@
 --- Samples the stacks of this Lua state, and gives them as a recording. docs/profiler-method.md says how.
 local check = require "luaperf.agent.check"
-local core = require "luaperf.core"
+local core = require "luaperf.agent.core"
 local stored_names = require "luaperf.agent.stored_names"
 local tables = require "luaperf.util.tables"
 

@@ -1,6 +1,6 @@
 --- The child process of `luaperf stat SCRIPT`. It runs the script as the interpreter would, and counts it.
 --- Its answer to the parent is the counts, or false and a message.
-local core = require "luaperf.core"
+local core = require "luaperf.agent.core"
 
 local M = {}
 
@@ -8,8 +8,8 @@ local M = {}
 --- events are counted there. Returns the counters, with the functions that start, stop and report them.
 ---@return luaperf.ScriptObserver
 function M.observe()
-  local open = require "luaperf.agent.counters"
-  local reading = require "luaperf.agent.reading"
+  local open = require "luaperf.counters.open"
+  local reading = require "luaperf.counters.reading"
   local channel = assert(core.inherited_channel())
   local events = channel:receive()
   -- A pid of 0 is this thread, and a cpu of -1 is any CPU. `inherit` adds the threads and children that it

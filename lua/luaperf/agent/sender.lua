@@ -1,14 +1,11 @@
 --- A sender streams frames to a viewer or a file as they are recorded, and reports when that fails.
 ---
---- A frame is the span of time for one turn of a program's main loop. The viewer is `luaperf view`, or the
---- separate program Despiker. The reader is whatever reads the stream: a viewer, a FIFO's other end or a
---- file.
+--- The viewer is `luaperf view`, or the separate program Despiker. The reader is whatever reads the stream: a viewer,
+--- a FIFO's other end or a file.
 local check = require "luaperf.agent.check"
-local core = require "luaperf.core"
-local errors = require "luaperf.util.errors"
+local core = require "luaperf.agent.core"
 local find_viewer = require "luaperf.agent.find_viewer"
-local subprocess = require "luaperf.util.subprocess"
-local tables = require "luaperf.util.tables"
+local programs = require "luaperf.agent.programs"
 local tracer_options = require "luaperf.agent.tracer_options"
 local tracing = require "luaperf.agent.tracing"
 
@@ -34,6 +31,7 @@ local STATUS_WAIT_NS = 1000000000
 ---@class luaperf.Sender
 ---@field package tracers luaperf.Tracer[]
 ---@field package frame luaperf.FrameOption
+---@field package view_command luaperf.ViewCommand
 ---@field package output string?
 ---@field package connection luaperf.Connection?
 ---@field package place string? Where the stream goes, for messages.
@@ -57,7 +55,10 @@ end
 local function read_frame(option, where)
   local frame = tracer_options.read_frame(option, where)
   if frame.name and not is_valid_name(frame.name) then
-    errors.fail("%s: frame: 'name' must have 1 to %d bytes, no NUL, and not be 'NULL'", where, MAX_NAME_BYTES)
+    error(
+      ("%s: frame: 'name' must have 1 to %d bytes, no NUL, and not be 'NULL'"):format(where, MAX_NAME_BYTES),
+      0
+    )
   end
   return { name = frame.name, level = frame.level }
 end
@@ -100,7 +101,7 @@ end
 ---@return integer? errno
 local function start_viewer(sender, path)
   local failures = {}
-  for _, viewer in ipairs(find_viewer.candidates(path, sender.frame)) do
+  for _, viewer in ipairs(find_viewer.candidates(path, sender.frame, sender.view_command)) do
     if viewer.argv then
       local connected, message = connect(sender, viewer.place, viewer.argv, viewer.is_despiker)
       if connected then
@@ -125,9 +126,9 @@ function Sender:start(path, options)
   check.value(path or "", check.of_type("string"), "start: the viewer's path")
   local frame, output = read_options(options, "start: options")
   if path and output then
-    errors.fail("start: give a viewer's path or 'output', not both")
+    error("start: give a viewer's path or 'output', not both", 0)
   elseif self:sending() then
-    errors.fail("start: it is sending already; call reset first")
+    error("start: it is sending already; call reset first", 0)
   end
   self:reset()
   self.frame = frame or self.frame
@@ -166,7 +167,7 @@ function Sender:update()
     self:reset()
   end
   if how and code > 0 then
-    return nil, ("the viewer (%s) %s"):format(self.place, subprocess.ending(how, code))
+    return nil, ("the viewer (%s) %s"):format(self.place, programs.ending(how, code))
   end
   return false
 end
@@ -203,15 +204,18 @@ Sender.__close = Sender.reset
 ---@param tracers luaperf.Tracer|luaperf.Tracer[]
 ---@return luaperf.Tracer[]
 local function read_tracers(tracers)
-  local list = tables.is_list(tracers) and tables.join(tracers) or { tracers }
+  local list = {}
+  for i, tracer in ipairs(check.is_list(tracers) and tracers or { tracers }) do
+    list[i] = tracer
+  end
   if not list[1] or #list > MAX_TRACERS then
-    errors.fail("trace.sender: it takes 1 to %d tracers", MAX_TRACERS)
+    error(("trace.sender: it takes 1 to %d tracers"):format(MAX_TRACERS), 0)
   end
   local seen = {}
   for i, tracer in ipairs(list) do
     local is_open_tracer = pcall(tracing.frame_of, tracer)
     if not is_open_tracer or seen[tracer] then
-      errors.fail("trace.sender: item %d must be an open tracer that is not listed before", i)
+      error(("trace.sender: item %d must be an open tracer that is not listed before"):format(i), 0)
     end
     seen[tracer] = true
   end
@@ -221,15 +225,18 @@ end
 --- Returns a sender that has not been started. Raises if a tracer or an option is not valid.
 ---@param tracers luaperf.Tracer|luaperf.Tracer[]
 ---@param options? luaperf.SenderOptions
+---@param view_command luaperf.ViewCommand
 ---@return luaperf.Sender
-function M.new(tracers, options)
+function M.new(tracers, options, view_command)
   local list = read_tracers(tracers)
   local frame, output = read_options(options, "trace.sender: options")
   if not frame then
     local name, level = tracing.frame_of(list[1])
     frame = read_frame({ name = name, level = level }, "trace.sender: the tracer")
   end
-  return setmetatable({ tracers = list, frame = frame, output = output, earlier_drops = 0 }, Sender)
+  local sender =
+    { tracers = list, frame = frame, output = output, view_command = view_command, earlier_drops = 0 }
+  return setmetatable(sender, Sender)
 end
 
 return M

@@ -3,10 +3,7 @@
 --- The coordinator sends an order's name and its arguments. The worker answers with true and the results. If
 --- the order raises, it answers with false and a message, and then tears down and exits. It does the same,
 --- without an answer, when the coordinator closes the channel.
----
---- The coordinator is the process that started this one. The subject is the one target that this worker
---- measures. An external perf is the `perf stat` program, which does the counting if the backend is "perf".
-local core = require "luaperf.core"
+local core = require "luaperf.agent.core"
 local fault = require "luaperf.agent.fault"
 local spec = require "luaperf.agent.spec"
 local subjects = require "luaperf.agent.subject"
@@ -17,13 +14,14 @@ local M = {}
 --- of `process_orders` below. The others are the methods of the same name in subject.lua, and need "load" first.
 ---@alias luaperf.Order
 ---| "fork_sibling" # (process) Splits off a sibling process.
----| "describe" # (process) Loads a spec and lists its cases. A worker that does this measures nothing.
+---| "describe" # (process) Loads a spec and outlines what it returned. A worker that does this measures nothing.
 ---| "load" # (process) Loads a spec, and makes one target of one case the subject.
 ---| "reload" # (process) Does that again, after a teardown, so that the next setup makes a fresh input.
 ---| "set_collector" # (process) Chooses the collector's mode.
 ---| "setup" # Runs the benchmark's setup.
 ---| "ballast" # (process) Gives the heap a known start.
 ---| "reachable_bytes" # (process) Tells the heap's size without its garbage.
+---| "pid" # Tells the id of the process.
 ---| "start_perf" # Starts an external perf.
 ---| "pin" # (process) Keeps the process on the CPUs that it names.
 ---| "select_events" # Chooses what the next batches count.
@@ -38,11 +36,10 @@ local M = {}
 ---| "finish_profile" # (process) Closes the recorder, and gives its recording.
 ---| "reference" # Times the reference workload.
 ---| "check" # Runs the benchmark's check on the last result.
----| "finish_perf" # Ends the external perf, and gives its counts.
+---| "finish_perf" # Ends the external perf, and gives what it printed.
 ---| "calibrate" # Measures what timing and counting add.
----| "calibrate_perf" # Measures what the external perf adds, and ends it.
+---| "switch_perf" # Times the switching of the external perf.
 ---| "collector" # (process) Tells the collector's mode.
----| "lua_release" # (process) Tells which release of Lua this is.
 ---| "conclude" # Checks the last result, and gives the benchmark's own metrics.
 ---| "throughput" # Gives the amount of work in one call.
 ---| "required" # (process) Lists the files of the modules that are loaded.
@@ -97,20 +94,21 @@ function process_orders.fork_sibling(directory)
   math.randomseed(core.now(), core.pid())
 end
 
---- Lists a spec's cases, and the modules that it loads.
+--- Loads a spec, so that the tool can list its cases.
 ---@param file string
 ---@param path string
 ---@param directories string[]
----@param may_be_module boolean If the file turns out to be a module, it has no cases, and that is no error.
----@return luaperf.Case[] cases
----@return table<string, string> required
+---@param may_be_module boolean If the file turns out to be a module, there are no results.
+---@return luaperf.Outline? outline
+---@return string? source
+---@return luaperf.Loaded? required
 function process_orders.describe(file, path, directories, may_be_module)
-  local cases = require "luaperf.suite.cases"
+  local outline = require "luaperf.agent.outline"
   local returned, source = load_spec(file, path, directories)
-  if may_be_module and cases.is_module(returned) then
-    return {}, {}
+  if may_be_module and outline.is_module(returned) then
+    return nil
   end
-  return cases.of_spec(returned, file, source), spec.required()
+  return outline.of(returned, file), source, spec.required()
 end
 
 process_orders.required = spec.required
@@ -215,11 +213,6 @@ function process_orders.collector()
   local mode = collectgarbage("incremental") --[[@as "incremental"|"generational"]]
   collectgarbage(mode)
   return mode
-end
-
----@return string?
-function process_orders.lua_release()
-  return require("luaperf.util.lua_version").RELEASE
 end
 
 ---@return number ns

@@ -1,7 +1,7 @@
 --- Carries out the orders that look at calls one by one: for their times, and for the heap's peak in each.
 ---
---- A subject is the target that a worker measures (subject.lua). Each call here is a batch of its own, so
---- functions, phases and commands all work. A subject without phases counts as having one.
+--- Each call here is a batch of its own, so functions, phases and commands all work. A subject without phases
+--- counts as having one.
 local M = {}
 
 --- While peaks are sought, the heap is collected whenever it has grown by this factor.

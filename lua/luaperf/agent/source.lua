@@ -1,8 +1,10 @@
---- Loads a user's Lua file, whichever encoding their editor saved it in.
---- Every worker loads this module, so other modules are required only when they are needed.
+--- Compiles a user's Lua file, whichever encoding their editor saved it in.
+local core = require "luaperf.agent.core"
+
 local M = {}
 
-local MAX_BYTES = 1 << 26
+local MAX_MIB = 64
+local EFBIG = 27
 
 --- Compiles a file. A first line that starts with "#" is skipped, as the interpreter skips it.
 ---@param path string
@@ -10,15 +12,15 @@ local MAX_BYTES = 1 << 26
 ---@return function? chunk
 ---@return string source The file's text, or the message if there is no chunk.
 function M.load(path, label)
-  local source = require("luaperf.core").read_file(path, MAX_BYTES)
-  if not source then
-    -- fs.read has the better message.
-    local _, message = require("luaperf.util.fs").read(path)
-    return nil, tostring(message)
+  local bytes, refusal, errno = core.read_file(path, MAX_MIB * 1024 * 1024)
+  if errno == EFBIG then
+    return nil, ("%s: larger than the limit of %d MiB"):format(path, MAX_MIB)
+  elseif not bytes then
+    return nil, tostring(refusal)
   end
-  local may_have_byte_order_mark = source:find("^[\xef-\xff]")
-  if may_have_byte_order_mark then
-    source = require("luaperf.util.encoding").to_utf8(source)
+  local source, problem = core.file_text(bytes)
+  if not source then
+    return nil, ("%s: %s"):format(label or path, problem)
   end
   local code = source:gsub("^#[^\n]*", "")
   local chunk, message = load(code, "@" .. (label or path), "t")

@@ -1,9 +1,5 @@
---- Loads a spec file, and records which code it loads. That runs the user's code and changes
---- package.path, so only workers do it.
----
---- A spec is a file that returns benchmarks. A target is one implementation of a benchmark, and a case is a
---- benchmark with one combination of its parameters.
-local core = require "luaperf.core"
+--- Loads a spec file in a worker, and records which code it loads.
+local core = require "luaperf.agent.core"
 
 local M = {}
 
@@ -70,7 +66,7 @@ local started_ns = 0
 ---@return boolean
 local function is_user_module(name)
   return type(name) == "string"
-    and not name:find("^luaperf%f[.\0]")
+    and not (name .. "."):find("^luaperf%.")
     and not STANDARD_LIBRARIES:find(" " .. name .. " ", 1, true)
 end
 
@@ -301,22 +297,6 @@ function M.body(benchmark, target)
     return { run = body }
   end
   return body --[[@as luaperf.Body?]]
-end
-
---- Returns the names under which a target of a case is reported: one for each phase, or the case's own.
----@param case luaperf.Case
----@param target string
----@return string[]
-function M.names(case, target)
-  local phases = case.phases[target]
-  if not phases then
-    return { case.name }
-  end
-  local names = {}
-  for i, phase in ipairs(phases) do
-    names[i] = case.name .. "/" .. phase
-  end
-  return names
 end
 
 return M

@@ -2,13 +2,8 @@
 --- serve.lua), and it decides nothing. Between batches it allocates nothing, so it does not move the collector.
 ---
 --- The class here measures a function. phases.lua and command.lua derive the other two kinds from it.
----
---- A batch is some calls that are timed together. An event's coverage is the share of the time in which it
---- was counted. An external perf is the `perf stat` program, which does the counting if the backend is
---- "perf".
-local core = require "luaperf.core"
-local open = require "luaperf.agent.counters"
-local reading = require "luaperf.agent.reading"
+local agent_counters = require "luaperf.agent.counters"
+local core = require "luaperf.agent.core"
 local reference = require "luaperf.agent.reference"
 local spec = require "luaperf.agent.spec"
 
@@ -23,9 +18,6 @@ local EMPTY_BATCHES = 101
 --- Calibration takes the quickest of this many batches that call an empty function, each this many times.
 local EMPTY_CALL_BATCHES = 10
 local EMPTY_CALLS = 2000
-
---- An external perf is calibrated by switching it on and off this many times.
-local PERF_ROUNDS = 200
 
 --- Other threads and programs have worked if their CPU time has risen by more than this error of reading it.
 local ELSEWHERE_ERROR_NS = 20e3
@@ -45,7 +37,6 @@ local ELSEWHERE_ERROR_NS = 20e3
 ---@field counts table<string, integer> Each batch fills this table again.
 ---@field coverage table<string, number> Each batch fills this table again.
 ---@field perf luaperf.PerfStat? The external perf, while it runs.
----@field perf_events luaperf.Event[]
 ---@field needs_teardown boolean?
 ---@field helpers_seen boolean The code has had another thread or process at some time since its setup.
 ---@field elsewhere_ns integer The CPU time of other threads and programs at the end of the setup.
@@ -100,47 +91,40 @@ end
 
 --- Chooses what the next batches count.
 ---@param events luaperf.Event[]
----@return table<string, string> missing For each event that cannot be counted, the reason.
----@return table<string, string> notes For each event whose count has a limit, that limit.
+---@return luaperf.Opened[] outcomes One for each event.
 ---@return table<string, integer>? totals The counts of the previous events, both inside and outside the batches.
 function Subject:select_events(events)
   local totals = self.counters and self.counters:finish()
-  local counters, layout = open.some(events)
+  local counters, outcomes = agent_counters.open(events)
   self.counters = counters
   self.counts = {}
   self.coverage = {}
-  for _, event in ipairs(events) do
-    if not layout.missing[event.name] then
+  for slot, event in ipairs(events) do
+    if not outcomes[slot].obstacle then
       self.counts[event.name] = 0
     end
   end
   assert(counters:start())
-  return layout.missing, layout.notes, totals
+  return outcomes, totals
 end
 
 --- Starts an external perf. It counts only the batches that ask for it.
----@param events luaperf.Event[]
-function Subject:start_perf(events)
-  local perf, message = require("luaperf.counters.external").start(events, {})
-  if not perf then
-    error(message, 0)
-  end
+---@param argv string[]
+---@param timeout_ns integer
+---@return boolean? started After a failure, the results are those of core.perf_stat.
+function Subject:start_perf(argv, timeout_ns)
+  local perf, what, errno, log = core.perf_stat(argv, timeout_ns)
   self.perf = perf
-  self.perf_events = events
+  return perf and true, what, errno, log
 end
 
---- Ends the external perf, and returns what it counted.
----@return luaperf.Counted
+--- Ends the external perf, and returns the results of its `finish`.
 function Subject:finish_perf()
-  local perf = self.perf
+  local perf = assert(self.perf)
   self.perf = nil
-  local layout = { events = self.perf_events, missing = {}, notes = {} }
-  local into = reading.adopter(layout)()
-  local counts, message = require("luaperf.counters.external").finish(perf, self.perf_events, layout, into)
-  if not counts then
-    error(message, 0)
-  end
-  return reading.export(counts)
+  local output, what, errno, log = perf:finish()
+  perf:close()
+  return output, what, errno, log
 end
 
 --- What a batch of phases or of a command tells besides its time and counts.
@@ -219,6 +203,13 @@ end
 
 local function do_nothing() end
 
+---@param values number[] It is sorted in place.
+---@return number
+local function median(values)
+  table.sort(values)
+  return values[math.ceil(#values / 2)]
+end
+
 --- What the measuring itself adds. A window is a batch or, with prepare or phases, a single call.
 ---@class luaperf.Calibration
 ---@field window_ns number What it adds to the time of a window.
@@ -228,7 +219,6 @@ local function do_nothing() end
 --- Returns what the measuring itself adds, found by timing empty batches and an empty function.
 ---@return luaperf.Calibration
 function Subject:calibrate()
-  local median = require("luaperf.util.quantile").median
   local times = {}
   local counts = {}
   for i = 1, EMPTY_BATCHES do
@@ -249,21 +239,15 @@ function Subject:calibrate()
   return { window_ns = median(times), window = window, call_ns = call_ns }
 end
 
---- Measures what it costs to switch the external perf on and off once, and then ends it.
----@return table<string, number> window What perf counts of its own switching.
----@return number switching_ns
-function Subject:calibrate_perf()
+--- Switches the external perf on and off some times, with nothing between.
+---@param rounds integer
+---@return number switching_ns What one round took.
+function Subject:switch_perf(rounds)
   local started_ns = core.now()
-  for _ = 1, PERF_ROUNDS do
+  for _ = 1, rounds do
     time_own(self, 0, do_nothing, self.perf)
   end
-  local switching_ns = (core.now() - started_ns) / PERF_ROUNDS
-  local window = {}
-  for name, count in pairs(self:finish_perf().counts) do
-    -- This rounds down, because a page fault or two in all is not a cost of each round.
-    window[name] = count // PERF_ROUNDS
-  end
-  return window, switching_ns
+  return (core.now() - started_ns) / rounds
 end
 
 --- Runs the benchmark's check on the last result. It fails by raising, or by returning false or `nil, reason`.
@@ -333,6 +317,11 @@ function Subject:teardown()
     self.benchmark.teardown(self.state)
   end
   return core.now() - started_ns
+end
+
+---@return integer
+function Subject.pid()
+  return core.pid()
 end
 
 --- Returns the CPU time of this process's other threads, and of the programs that it has waited for.

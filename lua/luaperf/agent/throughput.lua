@@ -1,6 +1,5 @@
 --- Checks and evaluates a benchmark's `throughput`, which says how much work one call does.
 local check = require "luaperf.agent.check"
-local errors = require "luaperf.util.errors"
 
 local M = {}
 
@@ -23,7 +22,7 @@ local AMOUNT = {
 ---@param what string Starts each message.
 function M.check(amounts, what)
   if type(amounts) ~= "table" or next(amounts) == nil then
-    errors.fail("%s must be a table with 'bytes' or 'items', such as { bytes = 4096 }", what)
+    error(what .. " must be a table with 'bytes' or 'items', such as { bytes = 4096 }", 0)
   end
   check.fields(amounts, { bytes = AMOUNT, items = AMOUNT }, what)
 end

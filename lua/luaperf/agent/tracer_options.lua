@@ -1,12 +1,5 @@
 --- Checks the options of trace.new, and turns them into the settings that the C side takes.
----
---- - A zone is a named span of time in a trace.
---- - A frame is the zone for one turn of a program's main loop.
---- - A gauge is a counter, such as page faults, that the tracer reads at the start and the end of a zone.
 local check = require "luaperf.agent.check"
-local core = require "luaperf.core"
-local errors = require "luaperf.util.errors"
-local tables = require "luaperf.util.tables"
 
 local M = {}
 
@@ -38,7 +31,7 @@ local MAX_ZONES = 64 -- This is TRACE_MAX_COUNTED_ZONES in csrc/trace/tracer.h.
 
 --- What each option must be, in the form that agent/check.lua takes.
 M.RULES = {
-  capacity = check.integer(1, 1 << 30),
+  capacity = check.integer(1, 1073741824),
   frame = {
     "a name, or a table with a name and a level",
     function(value)
@@ -64,20 +57,32 @@ function M.read_frame(frame, where)
   return check.fields(frame, FRAME_RULES, where .. ": frame")
 end
 
+--- Returns the room that the strings in a value take in C.
+---@param value any
+---@return integer
+local function string_bytes(value)
+  local bytes = type(value) == "string" and #value + 1 or 0
+  for _, item in pairs(type(value) == "table" and value or {}) do
+    bytes = bytes + string_bytes(item)
+  end
+  return bytes
+end
+
 --- Returns the settings for some options, with the defaults filled in. Raises if an option is not valid.
 ---@param options? luaperf.TracerOptions
+---@param gauges_for fun(names: string|string[]): luaperf.Gauge[], string Returns the settings `gauges` and `missing`.
 ---@return luaperf.TracerSettings
-function M.resolve(options)
+function M.resolve(options, gauges_for)
   options = check.fields(options, M.RULES, "trace.new: options")
   local frame = M.read_frame(options.frame, "trace.new: options")
-  local zones = tables.as_list(options.zones)
+  local zones = type(options.zones) == "table" and options.zones or { options.zones }
   if #zones > MAX_ZONES or (#zones > 0 and not options.counters) then
-    errors.fail("trace.new: options: 'zones' takes up to %d names, and needs 'counters'", MAX_ZONES)
+    error(("trace.new: options: 'zones' takes up to %d names, and needs 'counters'"):format(MAX_ZONES), 0)
   end
   local gauges = {}
-  local missing = {}
+  local missing = "{}"
   if options.counters then
-    gauges, missing = require("luaperf.counters.gauges").for_events(options.counters)
+    gauges, missing = gauges_for(options.counters)
   end
   ---@type luaperf.TracerSettings
   local settings = {
@@ -87,11 +92,11 @@ function M.resolve(options)
     budget_ns = options.budget and math.ceil(options.budget * 1e9),
     zones = zones,
     gauges = gauges,
-    missing = core.json(require("luaperf.util.json").object(missing)),
+    missing = missing,
   }
   -- A tracer may outlive this Lua state, so the C side copies all the strings into one block, which it
-  -- allocates first. No string is longer than its JSON, so the size of the whole JSON is enough.
-  settings.string_bytes = #core.json(settings)
+  -- allocates first.
+  settings.string_bytes = string_bytes(settings)
   return settings
 end
 

@@ -1,2 +1,2 @@
 --- The tracer's C functions, opened once for this Lua state. lua/types/tracing.lua documents them.
-return require("luaperf.core").open_tracing()
+return require("luaperf.agent.core").open_tracing()

@@ -1,4 +1,4 @@
---- Makes the functions that call another function inside a zone. A zone is a named span of time in a trace.
+--- Makes the functions that call another function inside a zone.
 --- These wrappers are written in Lua, because Lua allows only about 200 nested calls through C.
 ---
 --- When no zone can be recorded, because there is no tracer or zones are at their greatest depth, a wrapper

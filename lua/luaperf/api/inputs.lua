@@ -4,8 +4,8 @@ local directions = require "luaperf.results.directions"
 local errors = require "luaperf.util.errors"
 local load = require "luaperf.results.load"
 local signals = require "luaperf.util.signals"
+local spelling = require "luaperf.agent.spelling"
 local tables = require "luaperf.util.tables"
-local text = require "luaperf.util.text"
 
 local M = {}
 
@@ -22,7 +22,7 @@ local EXPORT_ENDINGS = { "%.pb$", "%.pprof$", "%.folded$", "%.speedscope%.json$"
 ---@return luaperf.Loaded
 local function read_file(path)
   for _, ending in ipairs(EXPORT_ENDINGS) do
-    if text.lower(path):find(ending) then
+    if spelling.lower(path):find(ending) then
       local is_read, result = pcall(load.file, path, true)
       if is_read then
         return result

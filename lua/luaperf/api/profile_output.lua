@@ -5,8 +5,8 @@ local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local grid = require "luaperf.util.grid"
 local output = require "luaperf.report.output"
+local spelling = require "luaperf.agent.spelling"
 local tables = require "luaperf.util.tables"
-local text = require "luaperf.util.text"
 
 local M = {}
 
@@ -60,7 +60,7 @@ end
 ---@param path string
 ---@return string
 local function format_for_path(path)
-  local lower = text.lower(path)
+  local lower = spelling.lower(path)
   local extension = lower:match("%.([^./]*)$")
   if lower:find("%.speedscope%.json$") then
     return "speedscope"
@@ -97,7 +97,7 @@ function M.refuse_for_others(options, formats)
       options.format
     )
   end
-  local lower = text.lower(options.output or "")
+  local lower = spelling.lower(options.output or "")
   local names_export = lower:find("%.pb$") or lower:find("%.folded$") or lower:find("%.speedscope%.json$")
   if names_export and not options.format then
     errors.fail("%s names a format that only profiles have", options.output)

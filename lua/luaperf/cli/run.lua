@@ -1,6 +1,7 @@
 --- luaperf run
 local anchor_flags = require "luaperf.cli.anchor_flags"
 local better_flag = require "luaperf.cli.better_flag"
+local cases_of = require "luaperf.suite.cases"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local messages = require "luaperf.cli.messages"
@@ -10,7 +11,6 @@ local project = require "luaperf.cli.project"
 local results = require "luaperf.cli.results"
 local runs = require "luaperf.api.run"
 local signals = require "luaperf.util.signals"
-local spec = require "luaperf.agent.spec"
 local statuses = require "luaperf.cli.statuses"
 local text = require "luaperf.util.text"
 
@@ -57,7 +57,7 @@ local function list_cases(paths, options)
   for _, case in ipairs(cases) do
     local targets = table.concat(case.targets, ", ")
     local suffix = targets ~= "default" and "  (" .. targets .. ")" or ""
-    for _, name in ipairs(spec.names(case, case.targets[1])) do
+    for _, name in ipairs(cases_of.names(case, case.targets[1])) do
       table.insert(lines, text.printable(name .. suffix) .. "\n")
     end
   end

@@ -5,6 +5,7 @@ local formats = require "luaperf.report.stat"
 local messages = require "luaperf.cli.messages"
 local operands = require "luaperf.cli.operands"
 local output = require "luaperf.report.output"
+local programs = require "luaperf.agent.programs"
 local signals = require "luaperf.util.signals"
 local stat = require "luaperf.measure.stat"
 local statuses = require "luaperf.cli.statuses"
@@ -50,7 +51,7 @@ end
 ---@return string? message
 local function write_counts(outcome, args)
   if not outcome.reading then
-    local ending = subprocess.ending(outcome.how, outcome.code)
+    local ending = programs.ending(outcome.how, outcome.code)
     return nil, ("the script %s before its counts could be read"):format(ending)
   end
   local format = formats[output.format_of(args)] or formats.table

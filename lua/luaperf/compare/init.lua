@@ -1,14 +1,14 @@
 --- Measures two versions side by side on head's specs, applies the gate, and has the changes explained.
-local measure_cases = require "luaperf.measure.cases"
+local cases_of = require "luaperf.suite.cases"
 local complexity = require "luaperf.results.complexity"
 local experiments_of = require "luaperf.compare.experiment"
 local explain = require "luaperf.compare.explain"
 local findings_of = require "luaperf.results.gate.findings"
 local gates = require "luaperf.results.gate"
+local measure_cases = require "luaperf.measure.cases"
 local sequential = require "luaperf.compare.sequential"
 local settings_of = require "luaperf.suite.settings"
 local signals = require "luaperf.util.signals"
-local spec = require "luaperf.agent.spec"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
@@ -136,7 +136,7 @@ function M.risk_of_each(cases, options)
   for _, case in ipairs(cases) do
     local metric_count = #text.keys(thresholds.resolve(options, case.fail_over))
     for _, target in ipairs(case.targets) do
-      judgements = judgements + metric_count * #spec.names(case, target)
+      judgements = judgements + metric_count * #cases_of.names(case, target)
     end
   end
   return gates.risk_of_each(judgements)

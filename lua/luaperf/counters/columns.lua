@@ -5,8 +5,8 @@
 --- period is the time between two readings.
 local check = require "luaperf.agent.check"
 local errors = require "luaperf.util.errors"
+local spelling = require "luaperf.agent.spelling"
 local tables = require "luaperf.util.tables"
-local text = require "luaperf.util.text"
 
 local M = {}
 
@@ -104,8 +104,8 @@ local function with_variables(code, events)
   for i, event in ipairs(longest_first) do
     local variable = "__" .. i
     local with_underscores = event.name:gsub("[^%w_]", "_")
-    for _, spelling in ipairs({ event.name, with_underscores }) do
-      local replaced, times = code:gsub(whole_word_pattern(spelling), " " .. variable .. " ")
+    for _, name in ipairs({ event.name, with_underscores }) do
+      local replaced, times = code:gsub(whole_word_pattern(name), " " .. variable .. " ")
       code = replaced
       if times > 0 then
         event_names[variable] = event.name
@@ -125,7 +125,7 @@ local function new_environment(events)
   end
   return setmetatable({ math = math }, {
     __index = function(_, word)
-      errors.fail("'%s' is not one of the events%s", word, text.suggest(word, known))
+      errors.fail("'%s' is not one of the events%s", word, spelling.suggest(word, known))
     end,
   })
 end

@@ -6,6 +6,7 @@ local events = require "luaperf.counters.events"
 local grid = require "luaperf.util.grid"
 local number = require "luaperf.util.number"
 local reasons = require "luaperf.counters.reasons"
+local spelling = require "luaperf.agent.spelling"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
@@ -36,7 +37,7 @@ local RATES = {
 ---@return string event
 ---@return string modifier
 local function split_name(name)
-  local event, modifier = text.lower(name):match("^([^:]*)(.*)")
+  local event, modifier = spelling.lower(name):match("^([^:]*)(.*)")
   return ALIASES[event] or event, modifier
 end
 

@@ -10,10 +10,10 @@ local fs = require "luaperf.util.fs"
 local grid = require "luaperf.util.grid"
 local list = require "luaperf.counters.list"
 local noise = require "luaperf.counters.noise"
-local open = require "luaperf.agent.counters"
+local open = require "luaperf.counters.open"
+local programs = require "luaperf.agent.programs"
 local reasons = require "luaperf.counters.reasons"
 local scopes = require "luaperf.counters.scope"
-local subprocess = require "luaperf.util.subprocess"
 local sysfs = require "luaperf.counters.sysfs"
 local tables = require "luaperf.util.tables"
 
@@ -129,7 +129,7 @@ end
 ---@return luaperf.Finding[]
 local function dependency_findings()
   return {
-    dependency("perf backend", "perf", "linux-perf", subprocess.find_program("perf")),
+    dependency("perf backend", "perf", "linux-perf", programs.find("perf")),
     dependency("vendor events", "libpfm4", "libpfm4", core.vendor_events()),
     dependency(
       "REPL editing",

@@ -6,9 +6,9 @@
 local check = require "luaperf.agent.check"
 local errors = require "luaperf.util.errors"
 local resolve = require "luaperf.counters.resolve"
+local spelling = require "luaperf.agent.spelling"
 local sysfs = require "luaperf.counters.sysfs"
 local tables = require "luaperf.util.tables"
-local text = require "luaperf.util.text"
 
 local M = {}
 
@@ -92,7 +92,7 @@ local function split_modifier(name)
   if not base then
     base, letters = name:match("^(.+):([ukUK]+)$")
   end
-  local mode = letters and MODES[text.lower(letters)]
+  local mode = letters and MODES[spelling.lower(letters)]
   if mode then
     return base, mode
   end
@@ -106,7 +106,7 @@ local function unknown_name_message(name, machine)
   -- Tracepoints and vendor events are slow to list, so they are offered only for a name of their shape.
   local search_all = name:find("[:_.]") ~= nil and not name:find("^lua%.")
   local known = require("luaperf.counters.names").known(machine, search_all)
-  return ("unknown event %s%s"):format(check.show(name), text.suggest(name, known))
+  return ("unknown event %s%s"):format(check.show(name), spelling.suggest(name, known))
 end
 
 --- Returns what a name stands for. If it is no event, the result's `unknown` says why.
@@ -169,7 +169,7 @@ local function members_of(item, position)
   if not group_list then
     return { { name = item } }
   end
-  local mode = MODES[text.lower(letters)]
+  local mode = MODES[spelling.lower(letters)]
   if letters ~= "" and not mode then
     errors.fail("events: a group's modifier must be :u or :k, not %s", check.show(letters))
   end
@@ -191,8 +191,8 @@ function M.take_out(names, others)
   local rest = {}
   local found = {}
   for _, item in ipairs(split_list(table.concat(tables.as_list(names), ","))) do
-    if is_other[text.lower(item)] then
-      found[text.lower(item)] = true
+    if is_other[spelling.lower(item)] then
+      found[spelling.lower(item)] = true
     else
       table.insert(rest, item)
     end

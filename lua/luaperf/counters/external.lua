@@ -1,12 +1,11 @@
 --- Starts, switches and ends an external `perf stat`. It gives its counts only when it ends.
 ---
---- `perf` is Linux's own program for counting. To switch it is to turn its counters on or off. A function
---- that fails returns nil, a message and an errno.
+--- To switch perf is to turn its counters on or off. A function that fails returns nil, a message and an errno.
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local perf_output = require "luaperf.counters.perf_output"
-local reading = require "luaperf.agent.reading"
-local subprocess = require "luaperf.util.subprocess"
+local programs = require "luaperf.agent.programs"
+local reading = require "luaperf.counters.reading"
 
 local M = {}
 
@@ -89,19 +88,20 @@ end
 ---@param events luaperf.Event[]
 ---@param options luaperf.PerfOptions
 ---@param scope? luaperf.Scope
+---@param spawn? function Takes the place of core.perf_stat, to start perf from a worker.
 ---@return luaperf.PerfStat?
 ---@return string? message
 ---@return integer? errno
-function M.start(events, options, scope)
+function M.start(events, options, scope, spawn)
   local program = options.perf or "perf"
-  local path = program:find("/") and program or subprocess.find_program(program)
+  local path = program:find("/") and program or programs.find(program)
   if not (path and core.file_kind(path)) then
     local remedy = "install the package linux-perf (on Ubuntu, linux-tools-generic)"
     return nil, ("%s was not found; %s"):format(program, remedy), ENOENT
   end
   local argv = command_line(fs.absolute(path), events, options, scope)
   local timeout_ns = math.ceil((options.timeout or DEFAULT_TIMEOUT_SECONDS) * 1e9)
-  local perf, what, errno, log = core.perf_stat(argv, timeout_ns)
+  local perf, what, errno, log = (spawn or core.perf_stat)(argv, timeout_ns)
   if perf then
     return perf
   end
@@ -128,6 +128,24 @@ function M.switch(perf, on)
   return true
 end
 
+--- Returns the counts in the results of perf's `finish`.
+---@param events luaperf.Event[] The events that it was started with.
+---@param output string?
+---@param what string
+---@param errno integer
+---@param log string
+---@return luaperf.Counted?
+---@return string? message
+---@return integer? errno
+function M.counted(events, output, what, errno, log)
+  if not output then
+    return nil, failure_message("perf", what, log), errno
+  elseif #core.perf_rows(output) == 0 then
+    return nil, failure_message("perf", "ended without printing counts", output), EPROTO
+  end
+  return perf_output.parse(output, events)
+end
+
 --- Ends perf, and returns its counts.
 ---@param perf luaperf.PerfStat It is closed, whatever happens.
 ---@param events luaperf.Event[] The events that it was started with.
@@ -136,13 +154,7 @@ end
 ---@return integer? errno
 function M.collect(perf, events)
   local _ <close> = perf
-  local output, what, errno, log = perf:finish()
-  if not output then
-    return nil, failure_message("perf", what, log), errno
-  elseif #core.perf_rows(output) == 0 then
-    return nil, failure_message("perf", "ended without printing counts", output), EPROTO
-  end
-  return perf_output.parse(output, events)
+  return M.counted(events, perf:finish())
 end
 
 --- Works like `collect`, but adds the counts to a Reading, and the reasons and notes to its layout.

@@ -2,8 +2,10 @@
 ---
 --- A zone is a named span of time. Here an event is something that can be counted, such as page faults, and
 --- not a record of a trace. An event's encoding is the numbers by which the kernel knows it.
+local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local events = require "luaperf.counters.events"
+local json = require "luaperf.util.json"
 local tables = require "luaperf.util.tables"
 
 local M = {}
@@ -47,7 +49,7 @@ end
 ---@return luaperf.Gauge? gauge
 ---@return string? reason Why it cannot be counted.
 local function kernel_gauge(event)
-  local _ <close>, layout = require("luaperf.agent.counters").some({ event })
+  local _ <close>, layout = require("luaperf.counters.open").some({ event })
   if layout.missing[event.name] then
     return nil, layout.missing[event.name]
   elseif #event.encodings > 1 then
@@ -56,7 +58,7 @@ local function kernel_gauge(event)
   -- The mode "u" counts only the program's own code, and "k" only the kernel. If this process may count only
   -- the former, the name gets ":u" to say so. A clock counts the same time in any mode.
   local is_clock = event.unit == "ns"
-  local is_restricted = layout.notes[event.name] == require("luaperf.agent.reading").USER_ONLY
+  local is_restricted = layout.notes[event.name] == require("luaperf.counters.reading").USER_ONLY
   local user_only = event.mode == "u" or is_restricted or is_clock
   local name = event.name
   if is_restricted and not event.mode and not is_clock then
@@ -88,7 +90,7 @@ end
 --- Returns the gauges for some events, and the reason for each event that cannot be counted.
 ---@param names string|string[]
 ---@return luaperf.Gauge[] gauges
----@return table<string, string> missing
+---@return string missing A JSON object.
 function M.for_events(names)
   local list = events.parse(names)
   if #list > MAX_EVENTS then
@@ -111,7 +113,7 @@ function M.for_events(names)
       table.insert(gauges, { name = companion, kind = companion })
     end
   end
-  return gauges, missing
+  return gauges, core.json(json.object(missing))
 end
 
 return M

@@ -2,7 +2,7 @@
 ---
 --- The kernel knows an event by two numbers: its `type` is the family, and its `config` picks one of that
 --- family. A PMU is a unit that has counters; a hybrid CPU has one for each kind of core.
-local text = require "luaperf.util.text"
+local spelling = require "luaperf.agent.spelling"
 
 local M = {}
 
@@ -116,10 +116,10 @@ end
 ---@param name string
 ---@return luaperf.GenericEvent?
 function M.find(name)
-  name = text.lower(name)
+  name = spelling.lower(name)
   for _, known in ipairs(M.list) do
     -- Comparing the lengths first saves converting most of the names.
-    local same_name = #name == #known.name and name == text.lower(known.name)
+    local same_name = #name == #known.name and name == spelling.lower(known.name)
     if same_name or name == known.alias then
       return known
     end

@@ -5,7 +5,7 @@
 local check = require "luaperf.agent.check"
 local errors = require "luaperf.util.errors"
 local events = require "luaperf.counters.events"
-local open = require "luaperf.agent.counters"
+local open = require "luaperf.counters.open"
 local scopes = require "luaperf.counters.scope"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"

@@ -8,8 +8,9 @@ local events = require "luaperf.counters.events"
 local fs = require "luaperf.util.fs"
 local generic = require "luaperf.counters.generic"
 local grid = require "luaperf.util.grid"
-local open = require "luaperf.agent.counters"
+local open = require "luaperf.counters.open"
 local scopes = require "luaperf.counters.scope"
+local spelling = require "luaperf.agent.spelling"
 local sysfs = require "luaperf.counters.sysfs"
 local text = require "luaperf.util.text"
 
@@ -152,7 +153,7 @@ local function matches(event, pattern)
   if pattern == event.kind or text.matches(event.name, pattern) then
     return true
   end
-  return text.lower(event.name):find(text.lower(pattern), 1, true) ~= nil
+  return spelling.lower(event.name):find(spelling.lower(pattern), 1, true) ~= nil
 end
 
 --- Returns the events that match, as a list that prints as a table.

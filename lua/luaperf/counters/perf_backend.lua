@@ -2,8 +2,8 @@
 ---
 --- An external `perf stat` does the counting; see external.lua.
 local external = require "luaperf.counters.external"
-local open = require "luaperf.agent.counters"
-local reading = require "luaperf.agent.reading"
+local open = require "luaperf.counters.open"
+local reading = require "luaperf.counters.reading"
 
 local M = {}
 

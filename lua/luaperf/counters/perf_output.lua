@@ -4,7 +4,7 @@
 --- "k" if only the kernel's. A hybrid CPU has several kinds of core, each with its own unit of counters, or
 --- PMU.
 local core = require "luaperf.core"
-local reading = require "luaperf.agent.reading"
+local reading = require "luaperf.counters.reading"
 
 local M = {}
 

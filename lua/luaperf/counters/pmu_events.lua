@@ -6,9 +6,9 @@
 local errors = require "luaperf.util.errors"
 local generic = require "luaperf.counters.generic"
 local reasons = require "luaperf.counters.reasons"
+local spelling = require "luaperf.agent.spelling"
 local sysfs = require "luaperf.counters.sysfs"
 local terms = require "luaperf.counters.terms"
-local text = require "luaperf.util.text"
 
 local M = {}
 
@@ -82,7 +82,7 @@ function M.with_pmu(name, machine)
     local event = on_pmus({ pmu }, term_list, machine)
     event.spelling = ("%s/%s/"):format(pmu.name, term_list)
     return event
-  elseif text.lower(pmu_name) == "cpu" then
+  elseif spelling.lower(pmu_name) == "cpu" then
     -- On arm64 and on hybrid CPUs the core PMUs have other names, and "cpu" stands for them all.
     local cores = machine:cores()
     if #cores == 0 then
@@ -93,7 +93,7 @@ function M.with_pmu(name, machine)
     local reason = ("this machine has no PMU named %s; see `luaperf list`"):format(pmu_name)
     return { encodings = {}, missing = reason }
   end
-  errors.fail("there is no PMU named '%s'%s", pmu_name, text.suggest(pmu_name, names))
+  errors.fail("there is no PMU named '%s'%s", pmu_name, spelling.suggest(pmu_name, names))
 end
 
 --- Resolves a PMU's own name for an event, given without the PMU, such as "tsc".

@@ -8,7 +8,6 @@ local generic = require "luaperf.counters.generic"
 local pmu_events = require "luaperf.counters.pmu_events"
 local reasons = require "luaperf.counters.reasons"
 local tables = require "luaperf.util.tables"
-local text = require "luaperf.util.text"
 
 local M = {}
 
@@ -101,7 +100,7 @@ local function as_tracepoint(name, machine)
     spelling = spelling,
     encodings = { { type = generic.TRACEPOINT, config = id } },
     -- Only the syscalls tracepoints fire with the caller's registers, and so count in user mode.
-    kernel_only = text.lower(subsystem) ~= "syscalls",
+    kernel_only = spelling.lower(subsystem) ~= "syscalls",
   }
 end
 

@@ -41,7 +41,7 @@ local CPU_NUMBER = check.integer(0, sysfs.MAX_CPUS - 1)
 local function names_cpus(value)
   if type(value) == "string" then
     return value == "all" or sysfs.cpu_list(value) ~= nil
-  elseif not tables.is_list(value) then
+  elseif not check.is_list(value) then
     return false
   end
   for _, cpu in ipairs(value) do
@@ -155,10 +155,5 @@ function M.of(options, machine)
   local places = places_of({ CALLING_THREAD }, { ANY_CPU })
   return { places = places, own = not options.inherit, inherit = options.inherit }
 end
-
---- This scope covers the programs that this thread starts from now on, from their first instruction.
----@type luaperf.Scope
-M.COMMANDS =
-  { places = { { pid = CALLING_THREAD, cpu = ANY_CPU } }, foreign = true, inherit = true, on_exec = true }
 
 return M

@@ -5,6 +5,7 @@
 --- CPU chip, with all its cores.
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
+local spelling = require "luaperf.agent.spelling"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -118,12 +119,12 @@ end
 ---@param names string[]
 ---@return string?
 function M.find_name(name, names)
-  local lower = text.lower(name)
+  local lower = spelling.lower(name)
   local in_other_case = {}
   for _, known in ipairs(names) do
     if known == name then
       return known
-    elseif text.lower(known) == lower then
+    elseif spelling.lower(known) == lower then
       table.insert(in_other_case, known)
     end
   end

@@ -4,6 +4,7 @@
 --- encoding: the numbers `type`, `config`, `config1` and `config2` by which the kernel knows the event.
 local errors = require "luaperf.util.errors"
 local fs = require "luaperf.util.fs"
+local spelling = require "luaperf.agent.spelling"
 local sysfs = require "luaperf.counters.sysfs"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
@@ -62,7 +63,7 @@ local function apply_term(encoder, term)
   local pmu = encoder.pmu
   local written_key, equals, word = term:match("^([^=]*)(=?)(.*)")
   local pmu_term = sysfs.find_name(written_key, sysfs.terms(pmu))
-  local key = pmu_term or text.lower(written_key)
+  local key = pmu_term or spelling.lower(written_key)
   if word == "?" then
     encoder.unset[key] = true
     return
@@ -81,7 +82,7 @@ local function apply_term(encoder, term)
     return
   else
     local known = tables.join(sysfs.aliases(pmu), sysfs.terms(pmu))
-    errors.fail("%s has no event or term '%s'%s", pmu.name, key, text.suggest(key, known))
+    errors.fail("%s has no event or term '%s'%s", pmu.name, key, spelling.suggest(key, known))
   end
   local value = parse_unsigned(value_word)
   local fits = value and set_bits(encoder.encoding, format, value)

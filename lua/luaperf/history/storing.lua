@@ -3,14 +3,14 @@
 ---
 --- A store keeps results by commit. A cell is its place for one benchmark, target and version. A target is
 --- one implementation of a benchmark, and a phase is a part of a call that has its own result.
-local measure_cases = require "luaperf.measure.cases"
 local branches = require "luaperf.versions.branches"
+local cases_of = require "luaperf.suite.cases"
 local core = require "luaperf.core"
 local filing = require "luaperf.results.filing"
+local measure_cases = require "luaperf.measure.cases"
 local metrics = require "luaperf.results.metrics"
 local settings_of = require "luaperf.suite.settings"
 local signals = require "luaperf.util.signals"
-local spec = require "luaperf.agent.spec"
 local subprocess = require "luaperf.util.subprocess"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
@@ -58,7 +58,7 @@ end
 ---@return string[]
 local function cells_of(meta, case, target)
   local cells = {}
-  for i, name in ipairs(spec.names(case, target)) do
+  for i, name in ipairs(cases_of.names(case, target)) do
     cells[i] = filing.cell(meta, name, target)
   end
   return cells

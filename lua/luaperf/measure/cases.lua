@@ -9,13 +9,14 @@ local errors = require "luaperf.util.errors"
 local format_version = require "luaperf.util.format_version"
 local hosts = require "luaperf.measure.hosts"
 local machine = require "luaperf.measure.machine"
-local open = require "luaperf.agent.counters"
+local open = require "luaperf.counters.open"
 local random = require "luaperf.util.random"
 local settings_of = require "luaperf.suite.settings"
 local signals = require "luaperf.util.signals"
 local tables = require "luaperf.util.tables"
 local verdict = require "luaperf.results.verdict"
 local warnings = require "luaperf.results.warnings"
+local worker = require "luaperf.runtime.worker"
 
 local M = {}
 
@@ -94,10 +95,11 @@ function M.rivals(case, shared)
 end
 
 --- Returns the fields of a run's meta that describe the machine.
+---@param greeting luaperf.Greeting
 ---@param kinds luaperf.CoreKind[] The kinds of core on which the run measures, if the machine has several.
 ---@return luaperf.Meta
-local function describe_machine(kinds)
-  local meta = machine.describe()
+local function describe_machine(greeting, kinds)
+  local meta = machine.describe(greeting)
   if #kinds == 1 then
     meta.core_kind = kinds[1].name
   elseif #kinds > 1 then
@@ -107,10 +109,11 @@ local function describe_machine(kinds)
 end
 
 --- Returns a run with no entries.
+---@param greeting? luaperf.Greeting That of the Lua that it measures; by default, the workers'.
 ---@param kinds? luaperf.CoreKind[] The kinds of core on which it measures; by default, the one that workers get.
 ---@return luaperf.Run
-function M.new_run(kinds)
-  local meta = describe_machine(kinds or { hosts.core_kind() })
+function M.new_run(greeting, kinds)
+  local meta = describe_machine(greeting or worker.greeting(), kinds or { hosts.core_kind() })
   return { format = format_version.CURRENT, meta = meta, benchmarks = {}, comparisons = {} }
 end
 

@@ -3,7 +3,7 @@
 --- An event is something that can be counted. One with a `source` is counted by the Lua VM. A measurement is
 --- all that was measured of one contender (sampling.lua), and an estimate is one metric's figure for a call.
 local field_rules = require "luaperf.results.field_rules"
-local reading = require "luaperf.agent.reading"
+local reading = require "luaperf.counters.reading"
 local rows = require "luaperf.measure.rows"
 local tables = require "luaperf.util.tables"
 

@@ -58,7 +58,7 @@ function M.preview(team, i, cost_ns)
     team:call(i, "select_events", BYTES)
     local in_run = team:batch(i, calls).counts.bytes
     -- The totals include what prepare allocated, which a batch's own count leaves out.
-    local _, _, totals = team:call(i, "select_events", {})
+    local _, totals = team:call(i, "select_events", {})
     preview.run_bytes = in_run / calls
     preview.prepare_bytes = (totals.bytes - in_run) / calls
   end

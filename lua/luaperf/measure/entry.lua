@@ -2,13 +2,13 @@
 ---
 --- A contender is one of the things that are measured side by side. Its entry has its rows, each with the
 --- figures of one batch of calls, and their summary. A benchmark with phases has an entry for each phase.
+local cases_of = require "luaperf.suite.cases"
 local count_quality = require "luaperf.measure.count_quality"
 local directions = require "luaperf.results.directions"
 local doubts = require "luaperf.measure.warnings"
 local extra_metrics = require "luaperf.measure.extra_metrics"
 local metrics = require "luaperf.results.metrics"
 local rows = require "luaperf.measure.rows"
-local spec = require "luaperf.agent.spec"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local throughput = require "luaperf.results.throughput"
@@ -71,7 +71,7 @@ end
 ---@return luaperf.Entry[]
 function M.failed(contender, message)
   local entries = {}
-  for i, name in ipairs(spec.names(contender.case, contender.target)) do
+  for i, name in ipairs(cases_of.names(contender.case, contender.target)) do
     entries[i] = M.as_failed(identity(contender, name), message)
   end
   return entries
@@ -250,7 +250,7 @@ end
 ---@return luaperf.Entry[]
 function M.measured(measurement, job, rivals)
   local contender = measurement.contender
-  local names = spec.names(contender.case, contender.target)
+  local names = cases_of.names(contender.case, contender.target)
   if not contender.case.phases[contender.target] then
     return { entry_of(measurement, job, rivals, names[1]) }
   end

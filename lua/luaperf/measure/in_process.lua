@@ -1,13 +1,15 @@
 --- Measures a benchmark in the calling process, for perf.bench.
-local measure_cases = require "luaperf.measure.cases"
 local cases_of = require "luaperf.suite.cases"
 local cleanup = require "luaperf.util.cleanup"
 local complexity = require "luaperf.results.complexity"
 local core_kinds = require "luaperf.counters.core_kinds"
 local entries_of = require "luaperf.measure.entry"
 local errors = require "luaperf.util.errors"
+local greeting = require "luaperf.agent.greeting"
 local hosts = require "luaperf.measure.hosts"
 local measure = require "luaperf.measure"
+local measure_cases = require "luaperf.measure.cases"
+local outline = require "luaperf.agent.outline"
 local settings_of = require "luaperf.suite.settings"
 
 local M = {}
@@ -82,8 +84,9 @@ end
 ---@param options luaperf.MeasureOptions
 ---@return luaperf.Run
 function M.run(benchmark, options)
-  local cases = cases_of.expand(benchmark, file_of(benchmark), "")
-  local run = measure_cases.new_run(core_kinds.usable())
+  local file = file_of(benchmark)
+  local cases = cases_of.of_spec(outline.of({ benchmark }, file), file, "")
+  local run = measure_cases.new_run(greeting.of_this_lua(), core_kinds.usable())
   local id = measure_cases.new_id()
   for i, settings in ipairs(measure_cases.resolve_settings(cases, options)) do
     local mode = shared_mode(cases[i], settings)

@@ -1,6 +1,5 @@
 --- Describes where and when a run was made.
 local fs = require "luaperf.util.fs"
-local lua_version = require "luaperf.util.lua_version"
 
 local M = {}
 
@@ -54,13 +53,14 @@ local function cpu_model()
 end
 
 --- Returns the fields that depend on this machine and this moment.
+---@param greeting luaperf.Greeting That of the Lua that is measured.
 ---@return luaperf.Meta
-function M.describe()
+function M.describe(greeting)
   return {
     luaperf = require("luaperf")._VERSION:match("[^ ]+$"),
     date = os.date("!%Y-%m-%dT%H:%M:%SZ") --[[@as string]],
-    lua = _VERSION,
-    lua_release = lua_version.RELEASE,
+    lua = greeting.version,
+    lua_release = greeting.release,
     cpu = cpu_model(),
     kernel = fs.line("/proc/sys/kernel/osrelease"),
   }

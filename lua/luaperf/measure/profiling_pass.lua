@@ -2,12 +2,12 @@
 ---
 --- A contender is a target, or one side of a target. A team is one fresh worker for each contender. Its workers
 --- make the same calls, in turns on one CPU, so they meet the same machine.
+local cases_of = require "luaperf.suite.cases"
 local core = require "luaperf.core"
 local paths = require "luaperf.util.paths"
 local processes = require "luaperf.profile.processes"
 local random = require "luaperf.util.random"
 local signals = require "luaperf.util.signals"
-local spec = require "luaperf.agent.spec"
 local teams = require "luaperf.measure.team"
 local worker = require "luaperf.runtime.worker"
 
@@ -75,7 +75,7 @@ function M.start(job, contenders, name)
   end
   local pass =
     { job = job, contenders = contenders, round_ns = 0, waits = false, pinned = true, recorded = {} }
-  for phase, phase_name in ipairs(spec.names(case, target)) do
+  for phase, phase_name in ipairs(cases_of.names(case, target)) do
     if case.phases[target] and phase_name == name then
       pass.phase = phase
     end

@@ -1,5 +1,6 @@
 --- Takes contenders through the stages of measuring, and holds all that those found. init.lua lists the stages.
 --- Each method raises a luaperf.Failure as soon as a contender fails.
+local cases_of = require "luaperf.suite.cases"
 local countings = require "luaperf.measure.counting"
 local first_call = require "luaperf.measure.first_call"
 local lives = require "luaperf.measure.lives"
@@ -11,7 +12,6 @@ local retained = require "luaperf.measure.retained"
 local rows = require "luaperf.measure.rows"
 local samplings = require "luaperf.measure.sampling"
 local single_calls = require "luaperf.measure.single_calls"
-local spec = require "luaperf.agent.spec"
 local tables = require "luaperf.util.tables"
 
 local M = {}
@@ -116,7 +116,7 @@ end
 local function samples_of(stages, i)
   local contender = stages.contenders[i]
   local by_phase = {}
-  for phase in ipairs(spec.names(contender.case, contender.target)) do
+  for phase in ipairs(cases_of.names(contender.case, contender.target)) do
     by_phase[phase] = {}
     for process, team in ipairs(tables.join(stages.samples, stages.single_samples, stages.late_samples)) do
       local sample = team[i] and (team[i][phase] or team[i].all_phases)

@@ -1,11 +1,11 @@
 --- Counts one run of a command or of a Lua script. What that prints goes to standard error.
+local agent_counters = require "luaperf.agent.counters"
 local core = require "luaperf.core"
 local events = require "luaperf.counters.events"
 local interpreter = require "luaperf.runtime.interpreter"
 local lua_version = require "luaperf.util.lua_version"
-local open = require "luaperf.agent.counters"
-local reading = require "luaperf.agent.reading"
-local scopes = require "luaperf.counters.scope"
+local open = require "luaperf.counters.open"
+local reading = require "luaperf.counters.reading"
 local script = require "luaperf.runtime.script"
 local tables = require "luaperf.util.tables"
 
@@ -47,7 +47,7 @@ end
 ---@return integer? errno
 function M.command(argv, names)
   local wanted = events.parse(names or events.KERNEL_DEFAULTS)
-  local counters <close> = open.some(wanted, scopes.COMMANDS)
+  local counters <close> = open.some(wanted, agent_counters.COMMANDS)
   local started_ns = core.now()
   local process <close>, message, errno = core.spawn(argv, { stdout = 2 })
   if not process then

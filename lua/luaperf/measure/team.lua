@@ -2,11 +2,13 @@
 ---
 --- A contender is one of the things that are measured side by side. An order is a request to a worker, and
 --- agent/serve.lua lists them. The budget is the time that all of a case's teams may take.
+local external = require "luaperf.counters.external"
 local options = require "luaperf.suite.settings"
 local random = require "luaperf.util.random"
 local result_file = require "luaperf.measure.result_file"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
+local worker = require "luaperf.runtime.worker"
 
 local M = {}
 
@@ -142,6 +144,38 @@ end
 ---@return any ...
 function Team:call(i, order, ...)
   return self.workers[i]:call(order, ...)
+end
+
+--- Raises a worker's failure unless there is a result.
+---@generic T
+---@param i integer
+---@param result T?
+---@param message string?
+---@return T
+function Team:must(i, result, message)
+  if not result then
+    local case = self.contenders[i].case
+    worker.fail(("%s:%d: %s"):format(case.file, case.line, message), self.contenders[i])
+  end
+  return result
+end
+
+--- Has a worker start an external perf. It counts only the batches that ask for it.
+---@param i integer
+---@param events luaperf.Event[]
+function Team:start_perf(i, events)
+  local function start_in_worker(...)
+    return self:call(i, "start_perf", ...)
+  end
+  self:must(i, external.start(events, { pid = self:call(i, "pid") }, nil, start_in_worker))
+end
+
+--- Ends a worker's external perf, and returns what it counted.
+---@param i integer
+---@param events luaperf.Event[]
+---@return luaperf.Counted
+function Team:finish_perf(i, events)
+  return self:must(i, external.counted(events, self:call(i, "finish_perf")))
 end
 
 --- Has a worker time one batch.

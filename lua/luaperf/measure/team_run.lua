@@ -52,7 +52,7 @@ function M.start_and_warm_up(team, task, perf_events)
   team:start()
   if #perf_events > 0 then
     for _, i in ipairs(team.order) do
-      team:call(i, "start_perf", perf_events)
+      team:start_perf(i, perf_events)
     end
   end
   if task.pinned then
@@ -124,7 +124,7 @@ function M.time(job, task)
   local perf_totals = {}
   if #perf_events > 0 then
     for _, i in ipairs(team.order) do
-      perf_totals[i] = team:call(i, "finish_perf")
+      perf_totals[i] = team:finish_perf(i, perf_events)
     end
   end
 

@@ -22,7 +22,7 @@ local M = {}
 local RECORDINGS = {
   "a list of one or more strings",
   function(value)
-    return tables.is_list(value) and #value > 0 and check.obeys(value, check.strings)
+    return check.is_list(value) and #value > 0 and check.obeys(value, check.strings)
   end,
 }
 

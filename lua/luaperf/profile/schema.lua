@@ -8,7 +8,6 @@ local errors = require "luaperf.util.errors"
 local format_version = require "luaperf.util.format_version"
 local json = require "luaperf.util.json"
 local profile = require "luaperf.profile"
-local tables = require "luaperf.util.tables"
 
 local M = {}
 
@@ -27,7 +26,7 @@ local COUNT = check.integer(0, MAX_VALUE)
 local LINE = check.integer(0, 1 << 31)
 
 ---@type luaperf.Rule
-local LIST = { "a list", tables.is_list }
+local LIST = { "a list", check.is_list }
 
 ---@type luaperf.Rule
 local OBJECT = {

@@ -6,7 +6,6 @@
 local accesses = require "luaperf.profile.access"
 local core = require "luaperf.core"
 local definitions = require "luaperf.profile.definitions"
-local encoding = require "luaperf.util.encoding"
 local fs = require "luaperf.util.fs"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
@@ -39,7 +38,7 @@ local MAX_EXCERPT_BYTES = 24
 ---@return string
 function M.text_of(bytes)
   local has_byte_order_mark = bytes:find("^[\xef-\xff]")
-  return tokens.with_plain_newlines(has_byte_order_mark and encoding.to_utf8(bytes) or bytes)
+  return tokens.with_plain_newlines(has_byte_order_mark and core.file_text(bytes) or bytes)
 end
 
 --- Returns a source without its name, if the bytes can be the code that was sampled.

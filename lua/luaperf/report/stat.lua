@@ -4,7 +4,8 @@
 --- share of the time in which it was counted.
 local core = require "luaperf.core"
 local number = require "luaperf.util.number"
-local reading = require "luaperf.agent.reading"
+local programs = require "luaperf.agent.programs"
+local reading = require "luaperf.counters.reading"
 local subprocess = require "luaperf.util.subprocess"
 
 --- A format is given an outcome that has a Reading, and returns the whole text.
@@ -13,7 +14,7 @@ local M = {}
 
 --- Returns the counts as a table for people, followed by how the command ended.
 function M.table(outcome)
-  local ending = subprocess.ending(outcome.how, outcome.code)
+  local ending = programs.ending(outcome.how, outcome.code)
   local elapsed = number.quantity(outcome.elapsed_ns, "ns")
   return ("%s\n\n%s after %s\n"):format(outcome.reading, ending, elapsed)
 end

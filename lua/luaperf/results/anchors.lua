@@ -6,7 +6,6 @@ local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local json = require "luaperf.util.json"
 local metrics = require "luaperf.results.metrics"
-local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 local verdict = require "luaperf.results.verdict"
 
@@ -31,7 +30,7 @@ local STRING = check.of_type("string")
 local TABLE = check.of_type("table")
 
 ---@type luaperf.Rule
-local LIST = { "a list", tables.is_list }
+local LIST = { "a list", check.is_list }
 
 --- No two versions of a program differ by more than this factor. The limit keeps products of ratios finite.
 local MAX_RATIO = 1e12

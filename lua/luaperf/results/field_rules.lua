@@ -2,7 +2,6 @@
 ---
 --- A rule is a description and a test; see agent/check.lua.
 local check = require "luaperf.agent.check"
-local tables = require "luaperf.util.tables"
 
 local M = {}
 
@@ -29,7 +28,7 @@ local STRING = check.of_type("string")
 local BOOLEAN = check.of_type("boolean")
 
 ---@type luaperf.Rule
-local LIST = { "a list", tables.is_list }
+local LIST = { "a list", check.is_list }
 
 ---@type luaperf.Rule
 local NUMBER = { "a finite number", M.is_finite }
@@ -41,7 +40,7 @@ local OBJECT = { "an object", is_object }
 local STRINGS = {
   "a list of strings",
   function(value)
-    return tables.is_list(value) and check.strings[2](value)
+    return check.is_list(value) and check.strings[2](value)
   end,
 }
 

@@ -2,6 +2,7 @@
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local fs = require "luaperf.util.fs"
+local programs = require "luaperf.agent.programs"
 local signals = require "luaperf.util.signals"
 local subprocess = require "luaperf.util.subprocess"
 local temporary = require "luaperf.util.temporary"
@@ -81,7 +82,7 @@ local function gunzip(packed, limit, name)
   local complaint = read_to_end(complaints, limit, name):match("gzip: results%.gz: ([^\n]+)")
   local how, code = subprocess.wait(process --[[@as luaperf.Process]])
   if subprocess.status(how, code) ~= 0 then
-    errors.fail("%s: gzip cannot unpack it: %s", name, complaint or subprocess.ending(how, code))
+    errors.fail("%s: gzip cannot unpack it: %s", name, complaint or programs.ending(how, code))
   end
   return bytes
 end

@@ -8,7 +8,6 @@ local complexity = require "luaperf.results.complexity"
 local core = require "luaperf.core"
 local directions = require "luaperf.results.directions"
 local embedded_json = require "luaperf.results.embedded_json"
-local encoding = require "luaperf.util.encoding"
 local errors = require "luaperf.util.errors"
 local exact = require "luaperf.results.import.exact"
 local import = require "luaperf.results.import"
@@ -122,7 +121,9 @@ end
 ---@param may_be_profile? boolean Whether a profile is read too. Otherwise it is refused.
 ---@return luaperf.Loaded
 function M.bytes(bytes, source, may_be_profile)
-  local valid, result = pcall(parse, encoding.to_utf8(bytes), source, may_be_profile)
+  local valid, result = pcall(function()
+    return parse(errors.must(core.file_text(bytes)), source, may_be_profile)
+  end)
   if not valid then
     errors.fail("%s: %s", source, result)
   end

@@ -1,7 +1,7 @@
 --- What is known of each metric: its place in a table, its unit, which way is better, and when it is rare.
 local core = require "luaperf.core"
+local spelling = require "luaperf.agent.spelling"
 local tables = require "luaperf.util.tables"
-local text = require "luaperf.util.text"
 
 local M = {}
 
@@ -186,7 +186,7 @@ end
 ---@param unit string
 ---@return boolean
 function M.is_time(metric, unit)
-  local name = text.lower(metric)
+  local name = spelling.lower(metric)
   return unit == "ns" or name:find("cycles") ~= nil or name:find("tsc") ~= nil
 end
 

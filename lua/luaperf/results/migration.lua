@@ -75,7 +75,7 @@ local ROUNDING = 1e-12
 ---@return string[]
 local function list_of(gate, key)
   local list = gate[key] or {}
-  check.value(list, { "a list", tables.is_list }, "gate." .. key)
+  check.value(list, { "a list", check.is_list }, "gate." .. key)
   check.value(list, check.strings, "gate." .. key)
   return list
 end
@@ -324,7 +324,7 @@ local function migrate_names(run, imported)
     run.added[i] = new_names[name] or name
   end
   local gate = run.gate --[[@as any]]
-  for _, finding in ipairs(type(gate) == "table" and tables.is_list(gate.findings) and gate.findings or {}) do
+  for _, finding in ipairs(type(gate) == "table" and check.is_list(gate.findings) and gate.findings or {}) do
     if type(finding) == "table" then
       finding.name = new_names[finding.name] or finding.name
     end

@@ -4,7 +4,7 @@ local boot = require "luaperf.agent.boot"
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local lua_version = require "luaperf.util.lua_version"
-local subprocess = require "luaperf.util.subprocess"
+local programs = require "luaperf.agent.programs"
 
 local M = {}
 
@@ -22,7 +22,7 @@ local function find_interpreter()
   end
   local usual_name = "lua" .. lua_version.NUMBER
   for _, name in ipairs({ usual_name, (usual_name:gsub("%.", "")), "lua" }) do
-    local path = subprocess.find_program(name)
+    local path = programs.find(name)
     if path then
       return path
     end
@@ -47,7 +47,7 @@ local function set_own_paths(module)
   local paths = debug.getregistry()[boot.OWN_PATHS] or package
   local lua_root = root_of(module, paths.path)
   local luaperf_path = lua_root .. "/?.lua;" .. lua_root .. "/?/init.lua"
-  local luaperf_cpath = root_of("luaperf.core", paths.cpath) .. "/?.so"
+  local luaperf_cpath = root_of("luaperf.agent.core", paths.cpath) .. "/?.so"
   return ("package.path, package.cpath = %q, %q"):format(luaperf_path, luaperf_cpath)
 end
 

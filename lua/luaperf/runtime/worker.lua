@@ -1,14 +1,12 @@
 --- The coordinator's handle on one worker process: starts it, gives it orders, and ends it.
 --- agent/serve.lua is the other end, and lists the orders.
 ---
---- The coordinator is the process that plans the measuring, and a worker runs the measured code. They talk
---- over a channel. To split a worker is to fork it before it loads a spec; the copy is its sibling.
+--- To split a worker is to fork it before it loads a spec; the copy is its sibling.
 local core = require "luaperf.core"
+local greetings = require "luaperf.agent.greeting"
 local interpreter = require "luaperf.runtime.interpreter"
-local lua_version = require "luaperf.util.lua_version"
-local preload = require "luaperf.agent.preload"
+local programs = require "luaperf.agent.programs"
 local signals = require "luaperf.util.signals"
-local subprocess = require "luaperf.util.subprocess"
 
 local M = {}
 
@@ -23,6 +21,8 @@ local POLL_NS = 100000000
 
 --- How long an interpreter gets to start and split. Ctrl-C waits for that, or else the sibling would be lost.
 local SPLIT_NS = 10000000000
+
+local CANNOT_START = "cannot start a worker: %s; LUAPERF_LUA may name an interpreter of " .. _VERSION
 
 --- The error that is raised when the measured code, or its process, fails.
 ---@class luaperf.Failure
@@ -69,10 +69,11 @@ end
 ---@class luaperf.Worker
 ---@field channel luaperf.Channel
 ---@field process luaperf.Process
+---@field greeting luaperf.Greeting
 ---@field timeout_ns integer How long one order may take.
 ---@field contender luaperf.Contender?
 ---@field locate fun(order: luaperf.Order): string Returns the "file:line" to blame when the worker cannot say.
----@field pending luaperf.Order? The order that has no answer yet.
+---@field pending luaperf.Order|"greeting"|nil The order that has no answer yet.
 ---@field exit_limit_ns integer? How long its exit may take, once something has gone wrong.
 local Worker = {}
 Worker.__index = Worker
@@ -84,6 +85,33 @@ Worker.__index = Worker
 ---@field directory string? The worker's working directory. The default is this process's.
 ---@field sibling_of luaperf.Worker? A worker that has loaded no spec. Where the system allows, the new one is split off it.
 
+--- Every worker loads these modules. Compiling them would be a seventh of its cost, so it gets their bytecode.
+local COMMON_MODULES = { "serve", "subject", "fault", "spec", "reference", "counters", "source" }
+
+local OWN_GREETING = greetings.of_this_lua()
+
+---@type table<string, string>?
+local compiled
+
+--- Returns the bytecode of the common modules by name, or none if the worker's Lua cannot load this one's.
+---@param greeting luaperf.Greeting
+---@return table<string, string>
+local function modules_for(greeting)
+  if greeting.bytecode ~= OWN_GREETING.bytecode then
+    return {}
+  elseif not compiled then
+    compiled = {}
+    for _, short_name in ipairs(COMMON_MODULES) do
+      local name = "luaperf.agent." .. short_name
+      local path = package.searchpath(name, package.path)
+      compiled[name] = path and string.dump(assert(loadfile(path)))
+    end
+  end
+  return compiled
+end
+
+local latest_greeting = OWN_GREETING
+
 --- Starts a fresh interpreter.
 ---@param directory string?
 ---@return luaperf.Channel? channel
@@ -94,7 +122,7 @@ local function spawn(directory)
     return nil, theirs --[[@as string]]
   end
   local process, message = core.spawn(
-    interpreter.command("luaperf.agent.preload"),
+    interpreter.command("luaperf.agent.greeting"),
     { stdin = false, stdout = 2, channel = theirs, own_group = true, directory = directory }
   )
   theirs:close()
@@ -102,14 +130,13 @@ local function spawn(directory)
     ours:close()
     return nil, message --[[@as string]]
   end
-  ours:send(preload.compiled())
   return ours, process
 end
 
 ---@param options luaperf.WorkerOptions
 ---@param channel luaperf.Channel
 ---@param process luaperf.Process
----@param pending luaperf.Order?
+---@param pending luaperf.Order|"greeting"
 ---@return luaperf.Worker
 local function new_worker(options, channel, process, pending)
   return setmetatable({
@@ -130,22 +157,39 @@ function M.start(options)
   local original = options.sibling_of
   -- The original may be in another version's directory, so the sibling is always told its own.
   local directory = original and (options.directory or core.real_path("."))
-  if original and directory and not interpreter.depends_on_directory() then
+  if original and directory and original.greeting.may_fork and not interpreter.depends_on_directory() then
     original:post("fork_sibling", directory)
     local channel, process = core.adopt_sibling(original.channel, core.now() + SPLIT_NS)
     if channel and process then
       -- The sibling is a copy that was made during the order, so it answers that order too.
-      return new_worker(options, channel, process, "fork_sibling")
+      local sibling = new_worker(options, channel, process, "fork_sibling")
+      sibling.greeting = original.greeting
+      return sibling
     end
   end
   local channel, process = spawn(options.directory)
   if not channel then
-    local message = "cannot start a worker: %s; LUAPERF_LUA may name a Lua %s interpreter"
-    M.fail(message:format(process, lua_version.NUMBER), options.contender)
+    M.fail(CANNOT_START:format(process), options.contender)
   end
   ---@cast channel -nil
   ---@cast process luaperf.Process
-  return new_worker(options, channel, process)
+  local started = new_worker(options, channel, process, "greeting")
+  local greeted, greeting = pcall(started.await, started)
+  if not greeted then
+    started:close()
+    error(greeting, 0)
+  end
+  started.greeting = greeting
+  latest_greeting = greeting
+  channel:send(modules_for(greeting))
+  return started
+end
+
+--- Returns what the Lua of the workers says of itself. Until one has started, nothing was measured, and it
+--- is the tool's own.
+---@return luaperf.Greeting
+function M.greeting()
+  return latest_greeting
 end
 
 --- Waits for the process to end, even if signals arrive meanwhile.
@@ -205,10 +249,14 @@ end
 --- Raises the failure for a worker that ended, or closed its channel, during an order.
 function Worker:fail_with_death()
   local how, code = self:wait(core.now() + GRACE_NS)
-  local ending = how and subprocess.ending(how, code) or "closed luaperf's channel"
-  local where = self.locate(self.pending)
+  local ending = how and programs.ending(how, code) or "closed luaperf's channel"
+  local order = self.pending
   self.pending = nil
   self.exit_limit_ns = 0
+  if order == "greeting" then
+    M.fail(CANNOT_START:format("the interpreter " .. ending), self.contender)
+  end
+  local where = self.locate(order)
   M.fail(("%s: the process %s"):format(where, ending), self.contender)
 end
 

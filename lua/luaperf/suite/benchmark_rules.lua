@@ -5,6 +5,7 @@
 local check = require "luaperf.agent.check"
 local errors = require "luaperf.util.errors"
 local setting_rules = require "luaperf.suite.setting_rules"
+local spelling = require "luaperf.agent.spelling"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
@@ -72,7 +73,7 @@ local BODY_RULES = {
   phases = {
     ("a list of 1 to %d tables, each with a name and a run"):format(MAX_PHASES),
     function(value)
-      return tables.is_list(value) and #value > 0 and #value <= MAX_PHASES
+      return check.is_list(value) and #value > 0 and #value <= MAX_PHASES
     end,
   },
 }
@@ -183,7 +184,7 @@ local function check_targets(benchmark, where)
   elseif #names == 0 then
     errors.fail("%s: 'targets' is empty", where)
   elseif benchmark.baseline and not tables.set(names)[benchmark.baseline] then
-    local hint = text.suggest(benchmark.baseline, names)
+    local hint = spelling.suggest(benchmark.baseline, names)
     errors.fail("%s: the baseline '%s' is not one of its targets%s", where, benchmark.baseline, hint)
   end
 end
@@ -194,7 +195,7 @@ local function check_params(benchmark, where)
   for _, key in ipairs(checked_keys(benchmark, "params", where)) do
     local values = benchmark.params[key]
     local what = ("%s: params.%s"):format(where, key)
-    if not tables.is_list(values) or #values == 0 then
+    if not check.is_list(values) or #values == 0 then
       errors.fail("%s must be a list of one value or more, such as { 10, 100 }", what)
     end
     for _, value in ipairs(values) do
@@ -213,7 +214,7 @@ local function check_complexity(benchmark, where)
   end
   local params = benchmark.params or {}
   if not params[name] then
-    local hint = text.suggest(name, text.keys(params))
+    local hint = spelling.suggest(name, text.keys(params))
     errors.fail("%s: 'complexity' names %s, which is not one of its params%s", where, check.show(name), hint)
   end
   for _, size in ipairs(params[name]) do

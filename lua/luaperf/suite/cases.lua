@@ -1,7 +1,4 @@
---- Checks what a spec returned, and expands it into cases: plain data that can leave the worker.
----
---- A spec is a file that returns benchmarks. A case is a benchmark with one combination of its parameters,
---- and its targets are the implementations that are measured side by side.
+--- Checks the outline of what a spec returned, and expands it into cases.
 local benchmark_rules = require "luaperf.suite.benchmark_rules"
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
@@ -60,8 +57,7 @@ local function show_parameter(value)
   if type(value) == "string" then
     return value
   end
-  -- 1e4 is a float in Lua, but nobody means "10000.0" by it.
-  return core.json(math.tointeger(value) or value)
+  return type(value) == "number" and core.number_text(value) or tostring(value)
 end
 
 --- Returns the name of a case, such as "sort/n=100".
@@ -101,27 +97,40 @@ local function expand_grid(benchmark, where)
   return points
 end
 
---- Returns the line on which a value is defined, if it is a function of the spec file.
----@param value any
----@param file string
----@return integer?
-local function line_of(value, file)
-  if type(value) ~= "function" then
-    return nil
+--- For each stand-in for a function of the spec file, the line on which that is defined.
+---@type table<any, integer>
+local lines = setmetatable({}, { __mode = "k" })
+
+--- Returns a value with the shape that an outline describes. Its functions are stand-ins, and are never called.
+---@param outline luaperf.Outline
+---@return any
+local function rebuild(outline)
+  if type(outline) ~= "table" then
+    return outline
+  elseif outline.type == "function" then
+    local function stand_in()
+      return outline
+    end
+    lines[stand_in] = outline.line
+    return stand_in
+  elseif outline.type ~= "table" then
+    return outline.type == "thread" and coroutine.running() or io.stdin
   end
-  local info = debug.getinfo(value, "S")
-  return info.source == "@" .. file and info.linedefined or nil
+  local rebuilt = {}
+  for i, key in ipairs(outline.keys or {}) do
+    rebuilt[rebuild(key)] = rebuild(outline.values[i])
+  end
+  return setmetatable(rebuilt, { __index = rebuild(outline.inherited) })
 end
 
 --- A table has no line of its own. This returns the line of a benchmark's first function, or else of its name.
 ---@param benchmark table
----@param file string
 ---@param source string
 ---@return integer
-local function find_line(benchmark, file, source)
+local function find_line(benchmark, source)
   local first
   for _, value in pairs(benchmark) do
-    local line = line_of(value, file)
+    local line = lines[value]
     if line and (not first or line < first) then
       first = line
     end
@@ -178,11 +187,11 @@ local function common_fields(benchmark, defaults, file, line)
     target_lines = {},
   }
   for key, value in pairs(benchmark) do
-    common.lines[key] = line_of(value, file)
+    common.lines[key] = lines[value]
   end
   for _, target in ipairs(common.targets) do
     local body = spec.body(benchmark, target) --[[@as luaperf.Body]]
-    common.target_lines[target] = line_of(body.run, file)
+    common.target_lines[target] = lines[body.run]
     if body.gc and body ~= benchmark then
       common.target_gc = tables.merge(common.target_gc or {}, { [target] = body.gc })
     end
@@ -204,8 +213,8 @@ end
 ---@param source string The text of the file.
 ---@param defaults? table The file's `defaults`.
 ---@return luaperf.Case[]
-function M.expand(benchmark, file, source, defaults)
-  local line = find_line(benchmark, file, source)
+local function expand(benchmark, file, source, defaults)
+  local line = find_line(benchmark, source)
   local where = ("%s:%d: a benchmark"):format(file, line)
   if type(benchmark.name) == "string" then
     where = ("%s:%d: benchmark %s"):format(file, line, check.show(benchmark.name))
@@ -223,16 +232,20 @@ function M.expand(benchmark, file, source, defaults)
   return cases
 end
 
---- Returns whether a file's result looks like a module's rather than like a spec's, even a faulty one's.
----@param returned any
----@return boolean
-function M.is_module(returned)
-  if type(returned) ~= "table" then
-    return type(returned) == "function"
+--- Returns the names under which a target of a case is reported: one for each phase, or the case's own.
+---@param case luaperf.Case
+---@param target string
+---@return string[]
+function M.names(case, target)
+  local phases = case.phases[target]
+  if not phases then
+    return { case.name }
   end
-  local has_body = returned.run or returned.targets or returned.phases or returned.command or returned.shell
-  local is_lone_benchmark = returned.name and has_body
-  return next(returned) ~= nil and returned[1] == nil and not is_lone_benchmark
+  local names = {}
+  for i, phase in ipairs(phases) do
+    names[i] = case.name .. "/" .. phase
+  end
+  return names
 end
 
 --- Returns a spec's benchmarks without its `defaults`. Raises if they are not a list.
@@ -247,7 +260,7 @@ local function benchmarks_of(returned, file)
   end
   local benchmarks = tables.merge(returned)
   benchmarks.defaults = nil
-  if tables.is_list(benchmarks) then
+  if check.is_list(benchmarks) then
     return benchmarks
   elseif benchmarks[1] == nil then
     errors.fail("%s:1: the spec must return a list of benchmarks; put even a single one inside { }", file)
@@ -259,11 +272,12 @@ local function benchmarks_of(returned, file)
 end
 
 --- Returns the cases of a whole spec. Raises if it is at fault.
----@param returned any What the spec file returned.
+---@param outline luaperf.Outline What the spec file returned.
 ---@param file string
 ---@param source string The text of the file.
 ---@return luaperf.Case[]
-function M.of_spec(returned, file, source)
+function M.of_spec(outline, file, source)
+  local returned = rebuild(outline)
   local benchmarks = benchmarks_of(returned, file)
   if #benchmarks == 0 then
     errors.fail("%s:1: the spec returns no benchmarks", file)
@@ -273,7 +287,7 @@ function M.of_spec(returned, file, source)
   local seen = {}
   for i, benchmark in ipairs(benchmarks) do
     check.value(benchmark, check.of_type("table"), ("%s:1: benchmark number %d"):format(file, i))
-    local more = M.expand(benchmark, file, source, defaults)
+    local more = expand(benchmark, file, source, defaults)
     if seen[benchmark.name] then
       errors.fail("%s:%d: duplicate benchmark name '%s'", file, more[1].line, benchmark.name)
     elseif #cases + #more > MAX_CASES then

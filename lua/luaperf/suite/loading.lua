@@ -2,6 +2,7 @@
 ---
 --- A spec is a file that returns benchmarks, and a case is a benchmark with one combination of its
 --- parameters. A worker is a child process that runs a spec's code.
+local cases_of = require "luaperf.suite.cases"
 local errors = require "luaperf.util.errors"
 local selection = require "luaperf.suite.selection"
 local settings = require "luaperf.suite.settings"
@@ -34,9 +35,17 @@ local function load_in_worker(spec, options, place_of)
       return spec.file .. ":1"
     end,
   })
-  local cases, loaded = reader:call("describe", spec.file, spec.path, place.modules, spec.may_be_module)
+  local outline, source, loaded =
+    reader:call("describe", spec.file, spec.path, place.modules, spec.may_be_module)
+  if not source then
+    return { spec = spec, cases = {}, required = {} }
+  end
+  local is_valid, cases = pcall(cases_of.of_spec, outline, spec.file, source)
+  if not is_valid then
+    worker.fail(tostring(cases))
+  end
   local required = {}
-  for _, path in pairs(loaded.modules or {}) do
+  for _, path in pairs(loaded.modules) do
     -- A version that borrows a spec loads its own copy of each helper.
     table.insert(required, place.helper_of and place.helper_of(path) or path)
   end

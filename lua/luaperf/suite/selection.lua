@@ -2,8 +2,9 @@
 ---
 --- A case is a benchmark with one combination of its parameters, and a target is one implementation of it. A
 --- group is a name that a spec gives to some benchmarks. A phase is a part of a call that has its own result.
+local cases_of = require "luaperf.suite.cases"
 local errors = require "luaperf.util.errors"
-local spec = require "luaperf.agent.spec"
+local spelling = require "luaperf.agent.spelling"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
@@ -20,7 +21,7 @@ local M = {}
 function M.names_of(case)
   local names = { case.name }
   for target in pairs(case.phases) do
-    tables.append(names, spec.names(case, target))
+    tables.append(names, cases_of.names(case, target))
   end
   return names
 end
@@ -105,7 +106,7 @@ local function filter_hint(filter, cases, choices)
   elseif tables.set(choices.targets)[filter:match("[^/]*$")] then
     return "; choose a target with --target"
   end
-  return text.suggest(filter, choices.names)
+  return spelling.suggest(filter, choices.names)
 end
 
 --- Works like M.matching, but raises if a group, a filter or a target keeps nothing.
@@ -130,7 +131,7 @@ function M.select(cases, selection)
   end
   for _, target in ipairs(tables.as_list(selection.target)) do
     if #M.matching(cases, { filter = selection.filter, group = selection.group, target = target }) == 0 then
-      errors.fail("no benchmark has the target '%s'%s", target, text.suggest(target, choices.targets))
+      errors.fail("no benchmark has the target '%s'%s", target, spelling.suggest(target, choices.targets))
     end
   end
   return M.matching(cases, selection)

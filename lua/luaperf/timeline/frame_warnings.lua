@@ -1,5 +1,6 @@
 --- Says what the summary of a trace leaves out, or cannot tell.
 local number = require "luaperf.util.number"
+local spelling = require "luaperf.agent.spelling"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
@@ -43,7 +44,7 @@ local function suggest_spelling(summary)
   for _, candidate in ipairs(summary.candidates or {}) do
     table.insert(names, candidate.name)
   end
-  return text.suggest(summary.frame, names)
+  return spelling.suggest(summary.frame, names)
 end
 
 --- Says that there are no frames, and which names would give some.

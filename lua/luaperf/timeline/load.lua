@@ -4,7 +4,7 @@
 --- A Chrome trace is JSON (chrome/init.lua). A stream is the binary format that a sender writes (stream.lua).
 local application = require "luaperf.util.application"
 local chrome = require "luaperf.timeline.chrome"
-local encoding = require "luaperf.util.encoding"
+local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local fs = require "luaperf.util.fs"
 local stream = require "luaperf.timeline.stream"
@@ -66,7 +66,9 @@ function M.bytes(bytes, source)
   if M.is_stream(bytes, source) then
     return stream.parse(bytes)
   end
-  local valid, result = pcall(chrome.parse, encoding.to_utf8(bytes))
+  local valid, result = pcall(function()
+    return chrome.parse((errors.must(core.file_text(bytes))))
+  end)
   if not valid then
     errors.fail("%s: %s", source, result)
   end

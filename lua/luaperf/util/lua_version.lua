@@ -1,14 +1,8 @@
 --- Names the Lua that this process runs, and hides how its versions differ.
-local core = require "luaperf.core"
-
 local M = {}
 
 --- Such as "5.4".
 M.NUMBER = _VERSION:match("[%d.]+$")
-
---- Such as "5.4.8". It is nil if the program that embeds Lua does not tell.
----@type string?
-M.RELEASE = core.LUA_IDENT and core.LUA_IDENT:match("Lua ([%d.]+)")
 
 --- Returns the name of an environment variable for this version alone, such as LUA_PATH_5_4 for LUA_PATH.
 ---@param name string

@@ -1,5 +1,6 @@
---- Finds other programs, runs them, and says how they ended.
+--- Runs other programs, and waits for them.
 local core = require "luaperf.core"
+local programs = require "luaperf.agent.programs"
 local signals = require "luaperf.util.signals"
 
 local M = {}
@@ -9,32 +10,6 @@ local INTERRUPT_CHECK_NS = 100000000
 
 --- A program's two outputs are read in turn, and each is waited for this long.
 local READ_WAIT_NS = 1000000
-
-local SIGNAL_NAMES = {
-  [1] = "SIGHUP",
-  [2] = "SIGINT",
-  [3] = "SIGQUIT",
-  [4] = "SIGILL",
-  [5] = "SIGTRAP",
-  [6] = "SIGABRT",
-  [7] = "SIGBUS",
-  [8] = "SIGFPE",
-  [9] = "SIGKILL",
-  [11] = "SIGSEGV",
-  [13] = "SIGPIPE",
-  [15] = "SIGTERM",
-}
-
---- Describes how a process ended, such as "exited with status 3" or "died of SIGSEGV".
----@param how "exit"|"signal"
----@param code integer
----@return string
-function M.ending(how, code)
-  if how == "exit" then
-    return "exited with status " .. code
-  end
-  return "died of " .. (SIGNAL_NAMES[code] or ("signal " .. code))
-end
 
 --- Returns the exit status that a shell would give.
 ---@param how "exit"|"signal"
@@ -52,18 +27,6 @@ function M.quoted(word)
     return word
   end
   return "'" .. word:gsub("'", "'\\''") .. "'"
-end
-
---- Returns the path of a program on PATH, or nil if there is none.
----@param name string
----@return string?
-function M.find_program(name)
-  for directory in (os.getenv("PATH") or "/usr/bin:/bin"):gmatch("[^:]+") do
-    local path = directory .. "/" .. name
-    if core.file_kind(path) == "file" and core.is_executable(path) then
-      return path
-    end
-  end
 end
 
 --- Waits for a process to end. Raises signals.INTERRUPTED on an interrupt.
@@ -149,7 +112,7 @@ function M.capture(argv, directory)
   elseif error_output ~= "" then
     return nil, error_output, status
   end
-  return nil, argv[1] .. " " .. M.ending(how, code), status
+  return nil, argv[1] .. " " .. programs.ending(how, code), status
 end
 
 return M

@@ -1,23 +1,6 @@
 --- Builds, copies and tests lists, sets and maps.
 local M = {}
 
---- Returns whether a value is a table whose keys are exactly 1 to n.
----@param value any
----@return boolean
-function M.is_list(value)
-  if type(value) ~= "table" then
-    return false
-  end
-  local size = 0
-  for _ in pairs(value) do
-    size = size + 1
-    if value[size] == nil then
-      return false
-    end
-  end
-  return true
-end
-
 --- Turns an option that takes one string or several into a list. Nil gives an empty list.
 ---@param value string|string[]|nil
 ---@return string[]

@@ -8,6 +8,7 @@ local errors = require "luaperf.util.errors"
 local fs = require "luaperf.util.fs"
 local git = require "luaperf.versions.git"
 local mirrors = require "luaperf.versions.mirror"
+local programs = require "luaperf.agent.programs"
 local subprocess = require "luaperf.util.subprocess"
 
 local M = {}
@@ -48,7 +49,7 @@ local function write_files(mirror, commit)
   local pointer = M.find_lfs_pointer(mirror.directory)
   if not pointer then
     return nil
-  elseif not subprocess.find_program("git-lfs") then
+  elseif not programs.find("git-lfs") then
     return ("%s is kept in Git LFS, and git-lfs is not installed"):format(pointer)
   end
   return ("%s is kept in Git LFS, and its contents were not downloaded; try: git lfs fetch origin %s"):format(

@@ -5,6 +5,7 @@
 --- without the commits that were merged in.
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
+local programs = require "luaperf.agent.programs"
 local subprocess = require "luaperf.util.subprocess"
 local tables = require "luaperf.util.tables"
 
@@ -137,7 +138,7 @@ function M.commit_of(name, role)
   local commit = M.resolve(name)
   if commit then
     return commit
-  elseif not subprocess.find_program("git") then
+  elseif not programs.find("git") then
     error(("%s: '%s' needs git, which is not installed"):format(role, name), 0)
   end
   error(("%s: '%s' is not a revision of a git repository here%s"):format(role, name, M.why_unknown(name)), 0)

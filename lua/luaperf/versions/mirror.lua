@@ -8,6 +8,7 @@ local errors = require "luaperf.util.errors"
 local fs = require "luaperf.util.fs"
 local git = require "luaperf.versions.git"
 local paths = require "luaperf.util.paths"
+local programs = require "luaperf.agent.programs"
 local subprocess = require "luaperf.util.subprocess"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
@@ -218,7 +219,7 @@ function M.create(source, commit, destination)
   end
 
   local copied = config_difference(settings_of({ directory = destination, flags = {} }), settings)
-  local lfs_filter = subprocess.find_program("git-lfs") and WITH_LFS or WITHOUT_LFS
+  local lfs_filter = programs.find("git-lfs") and WITH_LFS or WITHOUT_LFS
   write("config", format .. copied .. OVERRIDES .. lfs_filter)
   return { directory = destination, flags = filter_flags(settings, common) }
 end

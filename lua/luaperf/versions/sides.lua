@@ -3,12 +3,12 @@
 --- A side is one of the two: base, or head, which is compared with it. A tree is a side's files (trees.lua).
 --- A case is a benchmark with one combination of parameters, and a target is one implementation of it. A
 --- contender is one side of a target. The gate is the check that fails a comparison.
+local cases_of = require "luaperf.suite.cases"
 local contents = require "luaperf.versions.contents"
 local git = require "luaperf.versions.git"
 local inspectors = require "luaperf.versions.inspector"
 local search_paths = require "luaperf.versions.search_path"
 local signals = require "luaperf.util.signals"
-local spec = require "luaperf.agent.spec"
 local suite = require "luaperf.suite"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
@@ -141,7 +141,7 @@ local function labels_of(cases)
   local labels = {}
   for _, case in ipairs(cases) do
     for _, target in ipairs(case.targets) do
-      for _, name in ipairs(spec.names(case, target)) do
+      for _, name in ipairs(cases_of.names(case, target)) do
         labels[summary.label({ benchmark_name = name, target = target })] = true
       end
     end

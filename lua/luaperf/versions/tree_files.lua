@@ -4,6 +4,7 @@ local contents = require "luaperf.versions.contents"
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local paths = require "luaperf.util.paths"
+local programs = require "luaperf.agent.programs"
 local search_paths = require "luaperf.versions.search_path"
 local subprocess = require "luaperf.util.subprocess"
 local tables = require "luaperf.util.tables"
@@ -269,7 +270,7 @@ function Sources:of_executable(path)
       if not self:is_among_specs(own) and (name:find("^lib.*%.so$") or core.is_executable(own)) then
         self.executables[name] = own
         -- LuaRocks puts a script named lua into a project, and that is no source of the interpreter.
-        local on_path = name ~= "lua" and subprocess.find_program(name)
+        local on_path = name ~= "lua" and programs.find(name)
         self.executables[on_path and core.real_path(on_path) or name] = own
       end
     end

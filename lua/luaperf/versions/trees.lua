@@ -7,6 +7,7 @@ local errors = require "luaperf.util.errors"
 local fs = require "luaperf.util.fs"
 local git = require "luaperf.versions.git"
 local paths = require "luaperf.util.paths"
+local programs = require "luaperf.agent.programs"
 local subprocess = require "luaperf.util.subprocess"
 local tables = require "luaperf.util.tables"
 local temporary = require "luaperf.util.temporary"
@@ -112,7 +113,7 @@ function M.named(name, role, head)
     errors.fail("%s: '%s' is both a directory and a revision; write ./%s or %s~0", role, name, name, name)
   elseif is_directory then
     return of_directory(name, name)
-  elseif not subprocess.find_program("git") then
+  elseif not programs.find("git") then
     errors.fail("%s: '%s' is not a directory, and a revision needs git, which is not installed", role, name)
   elseif not is_revision and not name:find("...", 1, true) then
     local message = "%s: '%s' is neither a directory nor a revision of a git repository here%s"
@@ -202,7 +203,7 @@ function Tree:run_build(command, directory)
   local process <close> = errors.must(core.spawn(tables.join(argv, { "sh", "-c", command }), options))
   local how, code = subprocess.wait(process)
   if how ~= "exit" or code ~= 0 then
-    return nil, ("the build of %s %s"):format(self.label, subprocess.ending(how, code))
+    return nil, ("the build of %s %s"):format(self.label, programs.ending(how, code))
   end
   return true
 end

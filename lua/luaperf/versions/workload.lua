@@ -6,7 +6,6 @@
 --- A data file that any spec names among the tests, as in test/fixtures/, is workload too.
 local contents = require "luaperf.versions.contents"
 local core = require "luaperf.core"
-local encoding = require "luaperf.util.encoding"
 local errors = require "luaperf.util.errors"
 local fs = require "luaperf.util.fs"
 local paths = require "luaperf.util.paths"
@@ -67,7 +66,7 @@ end
 local function files_named_by(spec, working_directory)
   local directory = fs.directory_of(spec)
   local words = {}
-  for _, literal in ipairs(literals_in(encoding.to_utf8(fs.read(spec) or ""))) do
+  for _, literal in ipairs(literals_in(core.file_text(fs.read(spec) or "") or "")) do
     words[literal] = true
     for word in literal:gmatch("[^%s'\"<>|;&=()]+") do
       words[word] = true

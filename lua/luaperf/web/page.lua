@@ -67,9 +67,11 @@ end
 ---@param path string
 ---@return string
 local function bundle_styles(path)
-  return (read(path):gsub('@import "([%w_./]+)";', function(relative)
-    return bundle_styles(imported_path(path, relative))
-  end))
+  return (
+    read(path):gsub('@import "([%w_./]+)";', function(relative)
+      return bundle_styles(imported_path(path, relative))
+    end)
+  )
 end
 
 --- Makes JSON safe inside a script element, which "</script" would end.

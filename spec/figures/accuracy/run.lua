@@ -6,12 +6,13 @@ local checkouts = require "spec.figures.accuracy.checkouts"
 local core = require "luaperf.core"
 local edits = require "spec.figures.accuracy.edits"
 local gates = require "spec.figures.accuracy.gates"
+local greeting = require "luaperf.agent.greeting"
 local histories = require "spec.figures.accuracy.histories"
 local lifetimes = require "spec.figures.accuracy.lifetimes"
 local machine = require "luaperf.measure.machine"
+local programs = require "luaperf.agent.programs"
 local selection = require "spec.figures.selection"
 local statistics = require "luaperf.results.statistics"
-local subprocess = require "luaperf.util.subprocess"
 local support = require "spec.support"
 local tables = require "luaperf.util.tables"
 local temporary = require "luaperf.util.temporary"
@@ -88,7 +89,7 @@ end
 
 local OTHER_COMMAND = (checkouts.OTHER or "") .. "/lua/bin/luaperf"
 local GOOGLE = os.getenv("PEER") or ""
-local HYPERFINE = subprocess.find_program("hyperfine") or ""
+local HYPERFINE = programs.find("hyperfine") or ""
 
 -- `trials` has two numbers of trials for each workload: on an idle CPU, and on one that a busy loop shares.
 -- `needs` is the path of a program without which the experiment is skipped. An experiment with `whole` runs and
@@ -180,7 +181,7 @@ end
 local selected = selection.by_name(EXPERIMENTS, arg, "experiment")
 local scratch <close> = temporary.directory()
 tools.directory = scratch.path
-print(machine.describe().cpu)
+print(machine.describe(greeting.of_this_lua()).cpu)
 for _, experiment in ipairs(selected) do
   if experiment.needs and not core.is_executable(experiment.needs) then
     print(experiment.name .. ": skipped, because it is not installed")

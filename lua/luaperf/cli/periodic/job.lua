@@ -3,6 +3,7 @@
 ---
 --- An event is something that can be counted, such as cycles. A sample is one reading of all the events, and
 --- is printed as one line. A layout says how each event was opened, or why it was not.
+local agent_counters = require "luaperf.agent.counters"
 local columns = require "luaperf.counters.columns"
 local core = require "luaperf.core"
 local counting = require "luaperf.counters"
@@ -11,7 +12,7 @@ local events = require "luaperf.counters.events"
 local formats = require "luaperf.report.samples"
 local grid = require "luaperf.util.grid"
 local loop = require "luaperf.cli.periodic.loop"
-local open = require "luaperf.agent.counters"
+local open = require "luaperf.counters.open"
 local periodic = require "luaperf.counters.periodic"
 local scopes = require "luaperf.counters.scope"
 local signals = require "luaperf.util.signals"
@@ -49,7 +50,8 @@ local TERMINATE_WAIT_NS = 1000000000
 ---@param job luaperf.SamplingJob
 ---@return string[]
 local function usual_events(job)
-  local scope = job.command and scopes.COMMANDS or scopes.of({ pid = job.pid, cpus = job.cpus or "all" })
+  local scope = job.command and agent_counters.COMMANDS
+    or scopes.of({ pid = job.pid, cpus = job.cpus or "all" })
   local usual = events.parse(events.KERNEL_DEFAULTS)
   local _ <close>, layout = open.some(usual, scope)
   local names = {}
@@ -77,7 +79,8 @@ local function open_sampler(job, names, strict)
     required = strict,
   }
   if job.command then
-    local counters, layout = counting.require_events(strict, open.some(events.parse(names), scopes.COMMANDS))
+    local counters, layout =
+      counting.require_events(strict, open.some(events.parse(names), agent_counters.COMMANDS))
     if not counters then
       -- After a failure, the second result is the message.
       return nil, layout

@@ -4,6 +4,7 @@ local commands = require "luaperf.cli.repl.commands"
 local core = require "luaperf.core"
 local messages = require "luaperf.cli.messages"
 local options_of = require "luaperf.cli.repl.options"
+local spelling = require "luaperf.agent.spelling"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -68,7 +69,7 @@ function M.interpret(entry, state)
   end
   local command = commands[name]
   if not command then
-    local hint = text.suggest(name, text.keys(commands))
+    local hint = spelling.suggest(name, text.keys(commands))
     if OTHER_WORDS[name] then
       hint = (" (did you mean '%s'?)"):format(OTHER_WORDS[name])
     end

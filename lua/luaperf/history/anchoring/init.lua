@@ -5,7 +5,7 @@
 --- the chosen anchor lacks or fails gets a substitute. A bridge is an earlier anchor of the case, which is
 --- measured once more beside the new one, so that the two series can be joined.
 local anchor_versions = require "luaperf.history.anchoring.versions"
-local spec = require "luaperf.agent.spec"
+local cases_of = require "luaperf.suite.cases"
 local earlier_anchors = require "luaperf.history.anchoring.earlier"
 local tables = require "luaperf.util.tables"
 local trees = require "luaperf.versions.trees"
@@ -112,7 +112,7 @@ end
 ---@param target string
 ---@return luaperf.AnchorRecord
 function Anchoring:record_of(case, target)
-  local series = earlier_anchors.series(spec.names(case, target)[1], target)
+  local series = earlier_anchors.series(cases_of.names(case, target)[1], target)
   self.records[series] = self.records[series] or new_record(self.stored[series])
   return self.records[series]
 end
@@ -128,7 +128,7 @@ function Anchoring:try(commit, case, target)
     return nil
   end
   local own_case, reason = self.versions:case_of(commit, case, target)
-  if own_case and not tables.set(spec.names(own_case, target))[spec.names(case, target)[1]] then
+  if own_case and not tables.set(cases_of.names(own_case, target))[cases_of.names(case, target)[1]] then
     own_case = nil
     reason = "it has other phases"
   end

@@ -7,6 +7,7 @@ local core = require "luaperf.core"
 local directory = require "luaperf.history.store.directory"
 local errors = require "luaperf.util.errors"
 local filing = require "luaperf.results.filing"
+local programs = require "luaperf.agent.programs"
 local subprocess = require "luaperf.util.subprocess"
 local tables = require "luaperf.util.tables"
 local temporary = require "luaperf.util.temporary"
@@ -121,7 +122,7 @@ end
 ---@param location string As M.location returns it.
 ---@return luaperf.StoreBackend
 function M.open(location)
-  if not subprocess.find_program("rclone") then
+  if not programs.find("rclone") then
     errors.fail(
       "a remote store needs rclone, which is not installed; for a directory with a colon, write ./NAME"
     )

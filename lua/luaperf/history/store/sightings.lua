@@ -38,7 +38,7 @@ local MAX_COVERED = 2000
 ---@param value any
 ---@return boolean
 function M.is_commit_list(value)
-  if not tables.is_list(value) then
+  if not check.is_list(value) then
     return false
   end
   for _, commit in ipairs(value) do

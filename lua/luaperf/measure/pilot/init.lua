@@ -1,8 +1,9 @@
 --- The pilot is the first process of each contender. It does the whole warm-up and runs far longer than the
 --- later workers will, to learn how those must be run.
 local counting_passes = require "luaperf.measure.counting_passes"
-local own_costs = require "luaperf.measure.pilot.own_costs"
+local open = require "luaperf.counters.open"
 local options = require "luaperf.suite.settings"
+local own_costs = require "luaperf.measure.pilot.own_costs"
 local patterns = require "luaperf.measure.pilot.patterns"
 local steppers = require "luaperf.measure.pilot.stepper"
 local tables = require "luaperf.util.tables"
@@ -164,7 +165,8 @@ local function run_steps(team)
   local first_heaps = {}
   local first_counted
   for i in ipairs(team.contenders) do
-    local missing, notes = team:call(i, "select_events", options.events_of(settings, "kernel"))
+    local events = options.events_of(settings, "kernel")
+    local missing, notes = open.explain(events, (team:call(i, "select_events", events)))
     all[i] = steppers.new(team, i, function()
       if #all[i].steps == 1 then
         first_heaps[i] = team:reachable_bytes(i)
@@ -219,6 +221,9 @@ local function run_steps(team)
   return stepped
 end
 
+--- An external perf is calibrated by switching it on and off this many times.
+local PERF_ROUNDS = 200
+
 --- Measures what the measuring itself adds to a worker's figures.
 ---@param team luaperf.Team
 ---@param i integer
@@ -230,9 +235,14 @@ local function calibrate(team, i)
   if #perf_events == 0 then
     return calibration, 0
   end
-  team:call(i, "start_perf", perf_events)
-  local perf_window, switching_ns = team:call(i, "calibrate_perf")
-  return tables.merge(calibration, { window = tables.merge(calibration.window, perf_window) }), switching_ns
+  team:start_perf(i, perf_events)
+  local switching_ns = team:call(i, "switch_perf", PERF_ROUNDS)
+  local window = tables.merge(calibration.window)
+  for name, count in pairs(team:finish_perf(i, perf_events).counts) do
+    -- This rounds down, because a page fault or two in all is not a cost of each round.
+    window[name] = count // PERF_ROUNDS
+  end
+  return tables.merge(calibration, { window = window }), switching_ns
 end
 
 --- Returns what a worker tells once its steps are done: its calibration, a trial of counting, and its
@@ -251,7 +261,7 @@ local function ask_worker(team, i, stepped)
     -- Asking for the mode disturbs the collector, so it is not done in the user's own process.
     if not team.host.single then
       answers.gc = team:call(i, "collector")
-      answers.lua_release = team:call(i, "lua_release")
+      answers.lua_release = team.workers[i].greeting.release
     end
   end
   return answers

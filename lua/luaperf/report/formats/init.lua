@@ -1,6 +1,6 @@
 --- The formats in which a run can be written. To add one, put a file with a `render` function in this
 --- folder, and add its name to the list below. The flags, the help and the library calls all read the list.
-local text = require "luaperf.util.text"
+local spelling = require "luaperf.agent.spelling"
 
 local M = {}
 
@@ -44,7 +44,7 @@ end
 ---@return string
 function M.for_path(path)
   local extension = path and path:match("%.([^.]*)$")
-  return NAMES_BY_EXTENSION[text.lower(extension or "")] or M.NAMES[1]
+  return NAMES_BY_EXTENSION[spelling.lower(extension or "")] or M.NAMES[1]
 end
 
 ---@param run luaperf.Run

@@ -11,7 +11,7 @@ local STRING = check.of_type("string")
 local COUNT = check.integer(0, 1 << 31)
 
 ---@type luaperf.Rule
-local LIST = { "a list", tables.is_list }
+local LIST = { "a list", check.is_list }
 
 ---@type luaperf.Rule
 local NUMBER = {

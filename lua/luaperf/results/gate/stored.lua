@@ -14,7 +14,7 @@ local M = {}
 local STRING = check.of_type("string")
 local NUMBER = check.of_type("number")
 local TABLE = check.of_type("table")
-local LIST = { "a list", tables.is_list }
+local LIST = { "a list", check.is_list }
 
 local FINDING_RULES = {
   outcome = check.one_of({ "regression", "cleared", "undecided", "unjudged", "ungated" }),

@@ -211,7 +211,7 @@ end
 ---@return luaperf.Imported?
 function M.from_json(document)
   local items = document.benchmarks
-  if not (tables.is_list(items) and (document.context or cases.table_or_empty(items[1]).name)) then
+  if not (check.is_list(items) and (document.context or cases.table_or_empty(items[1]).name)) then
     return nil
   end
   local context = cases.table_or_empty(document.context)

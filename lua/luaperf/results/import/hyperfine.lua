@@ -3,9 +3,9 @@
 --- Here a result is an item of the file's list `results`, and a run is one execution of a result's command. A
 --- `place`, such as "results[2]", names a result in messages.
 local cases = require "luaperf.results.import.cases"
+local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local field_rules = require "luaperf.results.field_rules"
-local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
 local M = { TOOL = "hyperfine" }
@@ -185,7 +185,7 @@ end
 ---@param document table
 ---@return luaperf.Imported?
 function M.from_json(document)
-  if not (tables.is_list(document.results) and has_a_command(document.results)) then
+  if not (check.is_list(document.results) and has_a_command(document.results)) then
     return nil
   end
   local list = {}

@@ -9,7 +9,6 @@ local filing = require "luaperf.results.filing"
 local format_version = require "luaperf.util.format_version"
 local fs = require "luaperf.util.fs"
 local json = require "luaperf.util.json"
-local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 local warnings = require "luaperf.results.warnings"
 
@@ -107,7 +106,7 @@ end
 ---@return luaperf.Imported?
 function M.from_json(document, source)
   local rows = document.results
-  if not tables.is_list(rows) then
+  if not check.is_list(rows) then
     return nil
   end
   local description = description_of(source, document.benchmark_name)

@@ -3,6 +3,8 @@
 ---
 --- A handle is a set of open counters, such as perf.counters returns. An event's coverage is the share of the
 --- time in which it was counted; events take turns when the CPU has too few counters.
+local agent_counters = require "luaperf.agent.counters"
+
 local M = {}
 
 --- A layout holds what is the same in every Reading of one handle.
@@ -16,9 +18,7 @@ local M = {}
 ---@field [string] integer?
 local Reading = {}
 
---- A Reading's metatable has the function from `adopter` at index 1, and the coverage by event at
---- this index. The C module looks for them there, because an array index is the quickest to find.
-local COVERAGE <const> = 2
+local COVERAGE = agent_counters.COVERAGE
 
 M.USER_ONLY = "user mode only; to include the kernel, be root or set kernel.perf_event_paranoid to 1"
 local UNSCHEDULED = "it never had its turn on a hardware counter; count fewer events, or for longer"
@@ -55,12 +55,10 @@ end
 ---@param name string
 ---@return number
 function Reading:coverage(name)
-  if rawget(self, name) then
-    return getmetatable(self)[COVERAGE][name] or 1
-  elseif not self:missing()[name] then
+  if not rawget(self, name) and not self:missing()[name] then
     error(("coverage: '%s' is not an event of this reading"):format(tostring(name)), 2)
   end
-  return 0
+  return agent_counters.coverage(self, name)
 end
 
 --- This holds all that a Reading knows, as plain data that can be sent or written.

@@ -1,126 +1,24 @@
 ---@meta luaperf.core
---- Declares the C module, luaperf.core, for the type checker. The module is private: only the methods
---- of luaperf.Counters reach users. Its other functions are declared in counters.lua and tracing.lua.
----
---- A deadline is a time of `now()`. When the system refuses a call, it returns nil, a message and an errno.
----@class luaperf.Core
+--- Declares the tool's C module for the type checker. It is private, and also has the functions of agent.lua.
+---@class luaperf.Core: luaperf.AgentCore
 local core = {}
 
 --- The version of the files that luaperf stores. It is defined in csrc/base/format_version.h.
 ---@type integer
 core.FORMAT_VERSION = nil
 
---- The text with which the running Lua names its release and its authors, if the program exports it.
----@type string?
-core.LUA_IDENT = nil
-
 -- This process
-
---- Returns the time on the monotonic clock.
----@return integer ns
-function core.now() end
-
---- Returns the time since 1970.
----@return integer ns
-function core.unix_now() end
-
---- Returns the time between two of the kernel's timer interrupts.
----@return integer ns
-function core.tick_period() end
-
---- Sleeps until the deadline.
----@param deadline_ns integer
----@return boolean reached False if a signal came first.
-function core.sleep_until(deadline_ns) end
-
---- Waits until a descriptor can be read.
----@param fd integer
----@param deadline_ns integer
----@return boolean readable False at the deadline, or on a signal.
-function core.wait_readable(fd, deadline_ns) end
-
----@return integer
-function core.pid() end
-
---- Changes the working directory of the whole process. It is for luaperf's own command only: the
---- library must leave the directory of its host alone.
----@param path string
----@return boolean?, string?, integer?
-function core.change_directory(path) end
-
---- Sets a variable of this process's environment. It is for luaperf's own processes only.
----@param name string
----@param value? string Without it, the variable is removed.
----@return boolean?, string?, integer?
-function core.set_variable(name, value) end
-
---- Starts to log the files that this process and its descendants open, and returns in a fork. It is only for
---- a worker that is not timed. csrc/base/opens.h has the details.
----@return string? path Where this process can read the log.
----@return string?, integer?
-function core.log_opens() end
-
---- Returns the number of the CPU that the calling thread is on.
----@return integer
-function core.current_cpu() end
-
---- Keeps the calling thread on some CPUs until the result is closed. If it is never closed, that is for good.
----@param cpu integer
----@param ... integer More CPUs.
----@return userdata?, string?, integer?
-function core.pin(cpu, ...) end
-
---- Returns the CPU time of the other threads, plus that of the children that were waited for.
----@return integer ns
-function core.cpu_elsewhere() end
-
---- Returns whether this process has a child that has not been waited for.
----@return boolean
-function core.has_children() end
-
---- Returns whether this process has more than one thread.
----@return boolean
-function core.has_threads() end
-
---- Returns false if it is certain that no child has left a process behind, as a daemon does. It may read
---- all of /proc.
----@return boolean
-function core.may_have_orphans() end
 
 --- Returns the width of a terminal, or nil if the descriptor is not a terminal.
 ---@param fd integer
 ---@return integer? columns
 function core.terminal_columns(fd) end
 
---- Installs a handler that records the signal and interrupts blocking calls. It is for luaperf's own
---- processes only.
----@param signal integer
----@param raise? boolean Whether the signal also raises "interrupted" in the running coroutine. A second
---- signal raises it at every instruction, until a message handler calls this again or clears the hook.
----@return boolean?, string?, integer?
-function core.catch_signal(signal, raise) end
-
---- Removes the hook of the running coroutine, such as one that an error left behind. It is for
---- luaperf's own processes only.
-function core.clear_hook() end
-
---- Returns the last signal that was caught, if there was one.
----@param forget? boolean Whether later calls return nil until another signal comes.
----@return integer? signal
-function core.caught_signal(forget) end
-
 --- Makes readline restore the modes of the terminal.
 ---@param path string The path of a loaded C module that is linked with readline.
 function core.restore_terminal(path) end
 
---- Arranges for the process group to be killed when the parent dies, if this process leads that group.
-function core.end_group_with_parent() end
-
 -- Text
-
---- Stands for JSON's null. It is the same value as cjson.null.
----@type lightuserdata
-core.null = nil
 
 --- Returns strict JSON with sorted keys. An empty table is a list, unless its metatable has `__jsonobject`.
 ---@param value any
@@ -155,12 +53,6 @@ function core.utf8(bytes) end
 ---@return integer columns
 function core.width(text) end
 
---- Returns whether `a` sorts before `b` by bytes. Unlike `<`, it does not depend on the locale.
----@param a string
----@param b string
----@return boolean
-function core.precedes(a, b) end
-
 --- Returns a hash of 16 hexadecimal digits, which is the same in every release.
 ---@param bytes string
 ---@return string digest
@@ -188,12 +80,6 @@ function core.pack_zones(zones, first, last, track_ids, name_ids, previous_start
 ---@return string[]? names
 ---@return string?, integer?
 function core.list_directory(path) end
-
---- Returns what kind of file a path names, after following symbolic links.
----@param path string
----@return "file"|"directory"|"fifo"|"other"|nil
----@return string?, integer?
-function core.file_kind(path) end
 
 --- Returns the permission bits of a file's mode. It follows links.
 ---@param path string
@@ -225,21 +111,6 @@ function core.read_link(path) end
 ---@param path string
 ---@return boolean?, string?, integer?
 function core.make_link(target, path) end
-
---- Returns the absolute path of an existing file, with symbolic links resolved.
----@param path string
----@return string?, string?, integer?
-function core.real_path(path) end
-
----@param path string
----@return boolean
-function core.is_executable(path) end
-
---- Returns the contents of a file or a pipe.
----@param path string
----@param limit integer A file with more bytes than this is refused with EFBIG.
----@return string?, string?, integer?
-function core.read_file(path, limit) end
 
 --- Returns whether two descriptors are open on the same file.
 ---@param a integer
@@ -343,70 +214,52 @@ function Process:close() end
 ---@return luaperf.Process?, string?, integer?
 function core.spawn(argv, options) end
 
---- Forks this worker into a sibling with the same address layout, and returns in both processes. The
---- parent must then call `adopt`. csrc/base/sibling.h has the details.
----@param channel luaperf.Channel In the sibling, this becomes a new channel to the parent.
----@param directory string? The sibling's working directory.
-function core.fork_sibling(channel, directory) end
-
 --- Returns the sibling that the worker at the other end made with `split`, or nothing if it could not.
 ---@param channel luaperf.Channel
 ---@param deadline_ns integer
 ---@return luaperf.Channel?, luaperf.Process?
 function core.adopt_sibling(channel, deadline_ns) end
 
---- The measurements of one run of a command. It also has the counts "task-clock", "page-faults" and
---- "context-switches", from the command's rusage.
----@class luaperf.CommandRun
----@field wall_ns integer
----@field peak_bytes integer The most memory that was resident.
----@field floor_bytes integer `peak_bytes` cannot read lower than this.
----@field output string The last 4096 bytes of standard output and standard error.
----@field left_running boolean Some process that the command started outlived it, and was killed.
----@field [string] integer
-
---- Runs a command once, and measures it.
----@param program string The file to execute.
----@param argv string[]
----@return luaperf.CommandRun?
----@return string how This is "exit" or "signal", or the message of a refusal.
----@return integer code
-function core.run_command(program, argv) end
-
 --- Starts a program that may outlive this process, and does not wait for it.
 ---@param argv string[]
 ---@return boolean?, string?, integer?
 function core.launch(argv) end
 
---- A socket between two processes that carries lists of values.
----@class luaperf.Channel
-local Channel = {}
+-- Counters
 
---- Sends nils, booleans, numbers, strings and tables of those, as one message.
----@param ... any The first value must not be nil.
----@return boolean?, string?, integer?
-function Channel:send(...) end
+--- Looks up an event name of the CPU's maker in libpfm4.
+---@param name string
+---@return luaperf.Encoding? encoding
+---@return string? mode The name's "u" or "k", if it has one. After a failure, this says what is wrong.
+function core.vendor_encode(name) end
 
---- Returns the values of the next message. It returns nil and "again" at the deadline or on a signal, and
---- nil and "closed" if the peer has gone.
----@param deadline_ns? integer
----@return any ...
-function Channel:receive(deadline_ns) end
+--- Returns the description of each of this CPU's events by its name, or nil without libpfm4.
+---@return table<string, string>? descriptions
+function core.vendor_events() end
 
---- Reads from a peer that sends plain bytes. It returns "" if none came by the deadline, and nil at the end.
----@param deadline_ns? integer
----@return string? bytes
-function Channel:read(deadline_ns) end
+---@class luaperf.PerfRow
+---@field event string
+---@field absent string? This is "not supported" or "not counted". The row then lacks the fields below.
+---@field value integer
+---@field run_ns integer? How long the event was counted.
+---@field share number The share of the time in which the event was counted, from 0 to 1.
 
-function Channel:close() end
+--- Parses the output of `perf stat -x`, with tabs or commas between its fields.
+---@param output string
+---@return luaperf.PerfRow[]
+function core.perf_rows(output) end
 
---- Returns two channels that are connected to each other.
----@return luaperf.Channel? ours
----@return luaperf.Channel theirs After a refusal, this is the message.
-function core.channel_pair() end
+-- Traces
 
---- Returns the channel that the parent passed to this process as descriptor 3.
----@return luaperf.Channel?, string?, integer?
-function core.inherited_channel() end
+--- Adds a luaperf.Zone to its track for each event of a Chrome trace from `at` on. It stops at the first
+--- event that the fast parser of csrc/tool/zone_parser.h does not handle.
+---@param json string
+---@param at integer
+---@param count integer How many events have been read so far.
+---@param track_of fun(pid: integer, tid: integer): luaperf.Track
+---@return integer at
+---@return integer count
+---@return integer last_ns
+function core.add_simple_zones(json, at, count, track_of) end
 
 return core

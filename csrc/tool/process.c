@@ -1,14 +1,10 @@
-/* Lets Lua start, wait for and end child processes.
- * A channel is a connection that carries Lua values between two processes. A sibling is a fork
- * of a worker that becomes a child of the worker's parent. A deadline is a time of core.now. */
+/* Lets the tool start, wait for and end child processes. */
 #include "base/process.h"
 
-#include "agent/bind.h"
 #include "base/clock.h"
-#include "base/command.h"
 #include "base/detached.h"
-#include "base/self.h"
 #include "base/sibling.h"
+#include "tool/tool.h"
 
 #define PROCESS_TYPE "luaperf.Process"
 
@@ -48,14 +44,6 @@ static int spawn(lua_State *L) {
   return 1;
 }
 
-/* core.fork_sibling(channel, directory?)
- * Forks a sibling of this process. Both return from the call. */
-static int fork_sibling(lua_State *L) {
-  const char *directory = bind_optional_text(L, 2);
-  sibling_fork(bind_channel_fd(L, 1), directory);
-  return 0;
-}
-
 /* core.adopt_sibling(channel, deadline_ns) -> channel, process | nothing
  * Takes over the sibling that the process at the other end of `channel` has forked. */
 static int adopt_sibling(lua_State *L) {
@@ -76,40 +64,6 @@ static int launch(lua_State *L) {
   int error = detached_start(&child, argv, PROCESS_NULL, PROCESS_NULL);
   detached_release(child);
   return bind_result(L, error, argv[0]);
-}
-
-int bind_push_ending(lua_State *L, const Process *process) {
-  if (process->signal) {
-    lua_pushliteral(L, "signal");
-    lua_pushinteger(L, process->signal);
-  } else {
-    lua_pushliteral(L, "exit");
-    lua_pushinteger(L, process->exit_status);
-  }
-  return 2;
-}
-
-/* core.run_command(program, argv) -> run, "exit"|"signal", code | nil, message, errno
- * Runs a command to its end. `run` has its time, its resource usage and the end of its output. */
-static int run_command(lua_State *L) {
-  const char *program = bind_check_text(L, 1);
-  const char **argv = bind_push_strings(L, 2);
-  CommandRun run;
-  int error = command_run(&run, program, argv);
-  if (error) return bind_result(L, error, program);
-  const CommandReport *report = &run.report;
-  const struct rusage *usage = &report->usage;
-  lua_newtable(L);
-  bind_set_integer(L, "wall_ns", report->ended_ns - report->started_ns);
-  bind_set_integer(L, "task-clock", self_cpu_ns(usage));
-  bind_set_integer(L, "page-faults", usage->ru_minflt + usage->ru_majflt);
-  bind_set_integer(L, "context-switches", usage->ru_nvcsw + usage->ru_nivcsw);
-  bind_set_integer(L, "peak_bytes", usage->ru_maxrss * 1024);
-  bind_set_integer(L, "floor_bytes", report->floor_kb * 1024);
-  bind_set_string(L, "output", run.output, run.output_size);
-  lua_pushboolean(L, report->left_running);
-  lua_setfield(L, -2, "left_running");
-  return 1 + bind_push_ending(L, &report->process);
 }
 
 static Process *check_process(lua_State *L) {
@@ -156,8 +110,6 @@ void bind_process(lua_State *L) {
   };
   bind_class(L, PROCESS_TYPE, methods, method_close);
   bind_set_function(L, "spawn", spawn);
-  bind_set_function(L, "fork_sibling", fork_sibling);
   bind_set_function(L, "adopt_sibling", adopt_sibling);
   bind_set_function(L, "launch", launch);
-  bind_set_function(L, "run_command", run_command);
 }

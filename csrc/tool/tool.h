@@ -1,0 +1,25 @@
+/* Declares the parts of the tool's module. Each adds the functions of one file to the table on top
+ * of the stack. lua/types/tool.lua documents what Lua sees. */
+#ifndef LUAPERF_TOOL_TOOL_H
+#define LUAPERF_TOOL_TOOL_H
+
+#include "agent/bind.h"
+
+void bind_fifo(lua_State *L);
+void bind_files(lua_State *L);
+void bind_input(lua_State *L);
+void bind_process(lua_State *L);
+void bind_terminal(lua_State *L);
+
+void bind_json(lua_State *L);
+void bind_text(lua_State *L);
+void bind_perf_rows(lua_State *L);
+void bind_vendor(lua_State *L);
+
+/* These do the steps of loading a file that take seconds in Lua with a million items. */
+void bind_rows(lua_State *L);
+void bind_sort(lua_State *L);
+void bind_zones(lua_State *L);
+void bind_packed_zones(lua_State *L);
+
+#endif
