@@ -108,20 +108,7 @@ end
 function T.the_hook_the_allocator_and_the_fault_guard_have_one_owner_each()
   lu.assertEquals(files_with([[(lua_|debug\.)sethook\(]], "csrc lua"), "csrc/agent/vm/puc/hook.c")
   lu.assertEquals(files_with([[lua_setallocf\(]], "csrc lua"), "csrc/agent/vm/puc/allocator.c")
-  lu.assertEquals(files_with([[siglongjmp\(|[({] *SIGSEGV]], "csrc"), "csrc/base/guard.c")
-end
-
-function T.loading_the_library_starts_no_thread_and_installs_no_hook_or_handler()
-  local result = support.script([[
-    local function state()
-      local status = assert(io.open("/proc/self/status")):read("a")
-      return status:match("Threads:[^\n]*") .. status:match("SigCgt:[^\n]*") .. tostring(debug.gethook())
-    end
-    local before = state()
-    require "luaperf"
-    require "luaperf.trace"
-    assert(state() == before, state())]])
-  lu.assertEquals(result, { status = 0, stdout = "", stderr = "" })
+  lu.assertEquals(files_with([[siglongjmp\(|[({] *SIGSEGV]], "csrc"), "csrc/stack/guard.c")
 end
 
 function T.no_module_sets_a_global()

@@ -84,7 +84,7 @@ static bool is_in_luaperf(lua_CFunction function) {
  * such a C function as an upvalue. */
 static bool is_own_function(lua_State *L, int index, const lua_Debug *info) {
   if (lua_iscfunction(L, index)) return is_in_luaperf(lua_tocfunction(L, index));
-  if (strstr(info->source, "/luaperf/util/boot.lua")) return true;
+  if (strstr(info->source, "/luaperf/agent/boot.lua")) return true;
   /* This is the source of a function that was stripped of its debug information. */
   if (strcmp(info->source, "=?") != 0) return false;
   bool is_own = false;

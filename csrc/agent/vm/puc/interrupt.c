@@ -6,11 +6,11 @@
  * interrupt.h describes the exported functions, and what a first and a second request do. */
 #include "agent/vm/puc/interrupt.h"
 
-#include <setjmp.h>
 #include <signal.h>
 
 #include "agent/vm/puc/hook.h"
 #include "agent/vm/puc/standard.h"
+#include "stack/guard.h"
 
 /* Lua lets coroutines nest about 200 deep. */
 #define MAX_NESTING 256
@@ -54,42 +54,38 @@ static lua_CFunction current_function(lua_State *coroutine) {
   return lua_tocfunction(coroutine, -lua_gettop(coroutine) - 1);
 }
 
-/* Sets the hook of each coroutine from the main one to the running one. One that waits in a
- * function from coroutine.wrap gets `in_wrap`. */
-static void hook_active_coroutines(lua_Hook hook, lua_Hook in_wrap) {
+typedef struct {
+  lua_Hook usual;
+  lua_Hook in_wrap; /* For a coroutine that waits in a function from coroutine.wrap. */
+} Hooks;
+
+/* Sets the hook of each coroutine from the main one to the running one. `data` is the Hooks. */
+static bool hook_active_coroutines(void *data) {
+  const Hooks *hooks = data;
   lua_State *coroutine = main_coroutine;
   for (int depth = 0; depth < MAX_NESTING && coroutine && is_active(coroutine); depth++) {
-    hook_interrupt(coroutine, hook);
+    hook_interrupt(coroutine, hooks->usual);
     lua_CFunction function = current_function(coroutine);
-    if (!function) return;
+    if (!function) break;
     if (function == resumers.wrapped) {
-      hook_interrupt(coroutine, in_wrap);
+      hook_interrupt(coroutine, hooks->in_wrap);
       coroutine = lua_tothread(coroutine, lua_upvalueindex(1));
     } else if (function == resumers.resume || function == resumers.close) {
       coroutine = lua_tothread(coroutine, 1);
     } else {
-      return;
+      break;
     }
   }
-}
-
-static sigjmp_buf after_search;
-
-/* Handles a SIGSEGV during hook_active_coroutines, by jumping back to hook_with_guard. */
-static void abandon_search(int signal) {
-  (void)signal;
-  siglongjmp(after_search, 1);
+  return true;
 }
 
 /* The signal may have come while Lua was moving a stack, and reading that stack can then fault.
  * Such a fault only ends the search. The coroutines before it have their hooks, and the next
  * request searches again. */
 static void hook_with_guard(lua_Hook hook, lua_Hook in_wrap) {
-  struct sigaction guard = {.sa_handler = abandon_search};
-  struct sigaction before;
-  sigaction(SIGSEGV, &guard, &before);
-  if (sigsetjmp(after_search, true) == 0) hook_active_coroutines(hook, in_wrap);
-  sigaction(SIGSEGV, &before, NULL);
+  /* The main coroutine needs no search, so it gets its hook even if the guard cannot be used. */
+  hook_interrupt(main_coroutine, hook);
+  guard_run(hook_active_coroutines, &(Hooks){hook, in_wrap});
 }
 
 void interrupt_request(void) {
@@ -102,7 +98,10 @@ void interrupt_with(lua_Hook hook) {
 }
 
 void interrupt_prepare(lua_State *L) {
-  if (!resumers.resume) resumers = standard_resumers(L);
+  if (!resumers.resume) {
+    resumers = standard_resumers(L);
+    guard_acquire();
+  }
   lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
   main_coroutine = lua_tothread(L, -1);
   lua_pop(L, 1);
