@@ -3,7 +3,7 @@ local cjson = require "cjson"
 local http = require "socket.http"
 local lu = require "luaunit"
 local project = require "spec.support.project"
-local remote = require "luaperf.history.store.remote"
+local remote = require "luaperf.history.store.backends"
 local socket = require "socket"
 local support = require "spec.support"
 

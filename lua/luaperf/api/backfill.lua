@@ -8,7 +8,7 @@ local git = require "luaperf.versions.git"
 local number = require "luaperf.util.number"
 local output = require "luaperf.report.output"
 local runs = require "luaperf.api.run"
-local sessions = require "luaperf.history.session"
+local runners = require "luaperf.history.runner"
 local settings_of = require "luaperf.suite.settings"
 local signals = require "luaperf.util.signals"
 local storing = require "luaperf.history.storing"
@@ -80,13 +80,13 @@ function M.commits(options)
 end
 
 --- Measures a commit until its time is up. A commit's fault is returned, so that the others go on.
----@param session luaperf.Session
+---@param runner luaperf.Runner
 ---@param timeout_ns integer
 ---@return luaperf.Run? run What was measured, which may be only a part.
 ---@return string? failure
-local function measure_in_time(session, timeout_ns)
+local function measure_in_time(runner, timeout_ns)
   signals.deadline_ns = core.now() + timeout_ns
-  local finished, run, failure = pcall(session.measure, session)
+  local finished, run, failure = pcall(runner.measure, runner)
   -- Building an anchor moves the deadline.
   local deadline_ns = signals.deadline_ns
   signals.deadline_ns = nil
@@ -102,17 +102,17 @@ local function measure_in_time(session, timeout_ns)
 end
 
 --- Measures a commit, and files what was measured even if a part of it failed.
----@param session luaperf.Session
+---@param runner luaperf.Runner
 ---@param timeout_ns integer
 ---@return luaperf.Backfilled
-local function backfill_commit(session, timeout_ns)
-  local run, failure = measure_in_time(session, timeout_ns)
+local function backfill_commit(runner, timeout_ns)
+  local run, failure = measure_in_time(runner, timeout_ns)
   ---@type luaperf.Backfilled
   local outcome = {
-    commit = assert(session.version.tree.commit),
-    subject = session.meta.subject,
+    commit = assert(runner.version.tree.commit),
+    subject = runner.meta.subject,
     measured = 0,
-    skipped = session.skipped,
+    skipped = runner.skipped,
     error = failure,
   }
   if not run then
@@ -125,7 +125,7 @@ local function backfill_commit(session, timeout_ns)
       outcome.error = summary.label(entry) .. ": " .. entry.error
     end
   end
-  local unsent = session:file(run)
+  local unsent = runner:file(run)
   outcome.error = unsent or outcome.error
   outcome.warnings = run.meta.warnings
   return outcome
@@ -212,10 +212,10 @@ function M.backfill(paths, options)
   local shown_warnings = {}
   for i, commit in ipairs(commits) do
     local run_options = tables.merge(options, { rev = commit, skip_existing = true })
-    local session <close> = sessions.open(paths, run_options, anchoring, branch)
+    local runner <close> = runners.open(paths, run_options, anchoring, branch)
     -- A store that cannot be written is no fault of this commit, so it ends the whole backfill.
-    session.store:check_writable()
-    outcomes[i] = backfill_commit(session, timeout_ns)
+    runner.store:check_writable()
+    outcomes[i] = backfill_commit(runner, timeout_ns)
     if #uncountable > 0 then
       outcomes[i].warnings = tables.join(outcomes[i].warnings or {}, uncountable)
     end

@@ -5,7 +5,7 @@ local counters = require "luaperf.counters"
 local filing = require "luaperf.results.filing"
 local output = require "luaperf.report.output"
 local rules = require "luaperf.api.rules"
-local sessions = require "luaperf.history.session"
+local runners = require "luaperf.history.runner"
 local suite = require "luaperf.suite"
 local tables = require "luaperf.util.tables"
 
@@ -46,8 +46,8 @@ M.RULES = tables.merge(rules.MEASURING, filing.RULES, {
 ---@return luaperf.Case[]? cases
 ---@return string? message Why the build failed.
 function M.cases(paths, options)
-  local session <close> = sessions.open(paths, options)
-  return session:prepare()
+  local runner <close> = runners.open(paths, options)
+  return runner:prepare()
 end
 
 ---@param paths? string|string[]
@@ -63,10 +63,10 @@ function M.run(paths, options)
   local store_failure
   local run, message, errno, unwritten = output.deliver(options, function(observer)
     local anchoring <close> = anchorings.open(paths, options)
-    local session <close> = sessions.open(paths, options, anchoring)
-    local measured, why, code = session:measure(observer)
+    local runner <close> = runners.open(paths, options, anchoring)
+    local measured, why, code = runner:measure(observer)
     if measured then
-      store_failure = session:file(measured)
+      store_failure = runner:file(measured)
     end
     return measured, why, code
   end)

@@ -92,7 +92,7 @@ end
 
 --- Adds one cell of a store. The cells may come in any order.
 ---@param address luaperf.Address
----@param digest luaperf.Digest
+---@param digest luaperf.CellMeta
 function History:add(address, digest)
   local meta = digest.run
   local version = record_version(self, address, meta)

@@ -368,7 +368,7 @@ end
 
 --- Returns whether a store's cell must be read from its runs, because its file `meta` does not have what
 --- they give today. It may lack the anchors, or be of another tool's results, which name no version of luaperf.
----@param digest luaperf.Digest
+---@param digest luaperf.CellMeta
 ---@return boolean
 function M.is_outdated(digest)
   return digest.format < 2 and not (digest.anchors and digest.run.luaperf)

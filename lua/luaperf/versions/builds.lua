@@ -4,7 +4,7 @@ local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local paths = require "luaperf.util.paths"
 local search_paths = require "luaperf.versions.search_path"
-local tree_files = require "luaperf.versions.tree_files"
+local inventories = require "luaperf.versions.inventory"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
@@ -40,18 +40,18 @@ end
 --- Adds a source to a set, with all the files of the tree that it includes.
 ---@param found table<string, true>
 ---@param path string
----@param sources luaperf.Sources
-local function add_with_headers(found, path, sources)
+---@param inventory luaperf.Inventory
+local function add_with_headers(found, path, inventory)
   if found[path] then
     return
   end
   found[path] = true
   for name in (fs.read(path) or ""):gmatch('#%s*include%s*["<]([^">\n\0]+)') do
     local beside = paths.resolve(name, fs.directory_of(path))
-    local is_beside = sources:has(beside)
-    for _, header in ipairs(is_beside and { beside } or sources:named(file_name(name))) do
+    local is_beside = inventory:has(beside)
+    for _, header in ipairs(is_beside and { beside } or inventory:named(file_name(name))) do
       if is_beside or header:sub(-#name - 1) == "/" .. name then
-        add_with_headers(found, header, sources)
+        add_with_headers(found, header, inventory)
       end
     end
   end
@@ -98,11 +98,11 @@ end
 
 --- Returns what machine code was made from.
 ---@param file luaperf.UsedFile
----@param sources luaperf.Sources
+---@param inventory luaperf.Inventory
 ---@param packages table<string, true>
 ---@return luaperf.Build?
-local function native_build(file, sources, packages)
-  local roots = sources:of_module(file.module or tree_files.names_of(file.original)[1], true, packages)
+local function native_build(file, inventory, packages)
+  local roots = inventory:of_module(file.module or inventories.names_of(file.original)[1], true, packages)
   if #roots == 0 and search_paths.is_installed(file.original) then
     -- It is a dependency.
     return nil
@@ -110,19 +110,19 @@ local function native_build(file, sources, packages)
   local is_stripped = true
   for name in pairs(names_in(file.path)) do
     is_stripped = is_stripped and RUNTIME_SOURCES[name]
-    tables.append(roots, nearest(sources:named(name), file.original))
+    tables.append(roots, nearest(inventory:named(name), file.original))
   end
   local certain = {}
   for _, path in ipairs(roots) do
-    add_with_headers(certain, path, sources)
+    add_with_headers(certain, path, inventory)
   end
   local possible = tables.merge(certain)
   local recipes = {}
-  for _, path in ipairs(sources:files()) do
+  for _, path in ipairs(inventory:files()) do
     local extension = contents.extension(path)
     -- The compilers of these two languages name no file in the table of symbols.
     if extension == "rs" or extension == "zig" or (is_stripped and contents.NATIVE_SOURCES[extension]) then
-      add_with_headers(possible, path, sources)
+      add_with_headers(possible, path, inventory)
     elseif RECIPES[file_name(path)] then
       table.insert(recipes, path)
     end
@@ -132,24 +132,24 @@ end
 
 --- Returns what a Lua file was compiled or copied from.
 ---@param file luaperf.UsedFile
----@param sources luaperf.Sources
+---@param inventory luaperf.Inventory
 ---@param packages table<string, true>
 ---@return luaperf.Build
-local function lua_build(file, sources, packages)
+local function lua_build(file, inventory, packages)
   local stem = file.original:gsub("%.%w+$", "")
   local found = {}
   for extension in pairs(tables.merge(contents.LUA_SOURCES, { lua = true })) do
     local path = stem .. "." .. extension
-    if path ~= file.original and sources:has(path) then
+    if path ~= file.original and inventory:has(path) then
       table.insert(found, path)
     end
   end
   if #found == 0 then
     for _, path in
-      ipairs(sources:of_lua_module(file.module or tree_files.names_of(file.original)[1], packages))
+      ipairs(inventory:of_lua_module(file.module or inventories.names_of(file.original)[1], packages))
     do
       -- Only a file that git ignores is taken for a copy of another Lua file.
-      local may_be_source = contents.extension(path) ~= "lua" or not sources:has(file.original)
+      local may_be_source = contents.extension(path) ~= "lua" or not inventory:has(file.original)
       if may_be_source and contents.digest(path) ~= contents.digest(file.path) then
         table.insert(found, path)
       end
@@ -160,16 +160,16 @@ end
 
 --- Returns what a file of a tree was built from, or nil if the tree has no source for it.
 ---@param file luaperf.UsedFile
----@param sources luaperf.Sources
+---@param inventory luaperf.Inventory
 ---@param packages table<string, true> The packages of which the contender read a module.
 ---@return luaperf.Build?
-function M.of(file, sources, packages)
+function M.of(file, inventory, packages)
   local extension = contents.extension(file.path)
   local build
   if extension == "lua" or extension == "luac" then
-    build = lua_build(file, sources, packages)
+    build = lua_build(file, inventory, packages)
   elseif contents.is_native(file.path) then
-    build = native_build(file, sources, packages)
+    build = native_build(file, inventory, packages)
   end
   return build and #build.sources > 0 and build or nil
 end
@@ -186,11 +186,11 @@ end
 --- that changes only its source is taken to be right.
 ---@param path string
 ---@param build luaperf.Build
----@param sources luaperf.Sources
+---@param inventory luaperf.Inventory
 ---@return table<string, true>?
-local function changed_since_commit(path, build, sources)
-  local tree = sources.tree
-  if not sources:is_tracked(path) then
+local function changed_since_commit(path, build, inventory)
+  local tree = inventory.tree
+  if not inventory:is_tracked(path) then
     return nil
   end
   local commit = contents.is_native(path) and tree:git("log", "-1", "--format=%H", "--", path)
@@ -211,15 +211,15 @@ end
 --- Returns a source that is newer than the file that was built from it, or nil if there is none.
 ---@param path string The built file.
 ---@param build luaperf.Build
----@param sources luaperf.Sources
+---@param inventory luaperf.Inventory
 ---@param other luaperf.Tree? The version with which the tree is compared.
 ---@return string?
-function M.find_newer_source(path, build, sources, other)
-  local tree = sources.tree
+function M.find_newer_source(path, build, inventory, other)
+  local tree = inventory.tree
   if tree:has_built(path) then
     return nil
   end
-  local changed = changed_since_commit(path, build, sources)
+  local changed = changed_since_commit(path, build, inventory)
   local is_native = contents.is_native(path)
   -- A file that was built in the user's own directory has its true time. One that git wrote or that was
   -- copied has any.

@@ -6,22 +6,22 @@ local tables = require "luaperf.util.tables"
 local M = {}
 
 ---@class luaperf.Committed
----@field sources luaperf.Sources
+---@field inventory luaperf.Inventory
 ---@field is_checked table<string, true> The files that were found to be the commit's.
 local Committed = {}
 Committed.__index = Committed
 
----@param sources luaperf.Sources Those of the working tree.
+---@param inventory luaperf.Inventory Those of the working tree.
 ---@return luaperf.Committed
-function M.new(sources)
-  return setmetatable({ sources = sources, is_checked = {} }, Committed)
+function M.new(inventory)
+  return setmetatable({ inventory = inventory, is_checked = {} }, Committed)
 end
 
 --- Returns the first of some tracked files whose contents are not those that the commit has.
 ---@param files string[]
 ---@return string?
 function Committed:find_changed(files)
-  local tree = self.sources.tree
+  local tree = self.inventory.tree
   local blobs = {}
   local listing = tree:git("ls-tree", "-z", assert(tree.commit), "--", table.unpack(files)) or ""
   for blob, name in listing:gmatch("blob (%x+)\t([^\0]+)") do
@@ -45,17 +45,17 @@ end
 ---@param files luaperf.UsedFile[]
 ---@return string?
 function Committed:find_other(files)
-  local sources = self.sources
+  local inventory = self.inventory
   local tracked = {}
   for _, file in ipairs(files) do
-    local is_rebuilt = file.build and (sources.tree:has_built(file.path) or not sources:is_tracked(file.path))
+    local is_rebuilt = file.build and (inventory.tree:has_built(file.path) or not inventory:is_tracked(file.path))
     local parts =
       tables.join({ not is_rebuilt and file.path or nil }, file.build and file.build.sources or {})
     for _, path in ipairs(file.is_own and parts or {}) do
       local is_guessed = path ~= file.path and not file.build.is_certain[path]
-      if sources:is_tracked(path) then
+      if inventory:is_tracked(path) then
         tables.append(tracked, { not self.is_checked[path] and path or nil })
-      elseif sources:has(path) and not (file.is_workload or is_guessed or sources.tree:has_built(path)) then
+      elseif inventory:has(path) and not (file.is_workload or is_guessed or inventory.tree:has_built(path)) then
         return path
       end
     end

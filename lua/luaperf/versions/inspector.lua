@@ -1,5 +1,5 @@
 --- Tells what a contender measured: the digests of its workload and its code, and each reason why those may not be
---- its version's. All of that is derived from the files that it read (recording.lua).
+--- its version's. All of that is derived from the files that it read (reads.lua).
 local builds = require "luaperf.versions.builds"
 local contents = require "luaperf.versions.contents"
 local core = require "luaperf.core"
@@ -7,9 +7,9 @@ local fs = require "luaperf.util.fs"
 local interpreter = require "luaperf.runtime.interpreter"
 local origins = require "luaperf.versions.origins"
 local paths = require "luaperf.util.paths"
-local recording = require "luaperf.versions.recording"
+local reads = require "luaperf.versions.reads"
 local settings_of = require "luaperf.suite.settings"
-local tree_files = require "luaperf.versions.tree_files"
+local inventories = require "luaperf.versions.inventory"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 local warnings = require "luaperf.results.warnings"
@@ -51,11 +51,11 @@ local M = {}
 ---@field tree luaperf.Tree
 ---@field other luaperf.Tree? The version with which the tree is compared.
 ---@field options luaperf.RunOptions
----@field sources luaperf.Sources
+---@field inventory luaperf.Inventory
 ---@field started_ns integer No file of the tree may change after this time.
 ---@field stamps table<string, string> Those that the files had when they were first inspected.
 ---@field workloads table<string, luaperf.Workload>
----@field recordings table<string, { files: luaperf.ReadFile[]?, reason: string? }>
+---@field reads table<string, { files: luaperf.ReadFile[]?, reason: string? }>
 ---@field builds table<string, luaperf.Build|false> By the built file.
 ---@field newer_sources table<string, string|false> By the built file.
 local Inspector = {}
@@ -73,17 +73,17 @@ function M.new(search_path, tree, options, other)
     tree = tree,
     other = other,
     options = options,
-    sources = tree_files.new(search_path, tree),
+    inventory = inventories.new(search_path, tree),
     started_ns = core.unix_now(),
     stamps = {},
     workloads = {},
-    recordings = {},
+    reads = {},
     builds = {},
     newer_sources = {},
   }, Inspector)
   if self:knows_project() and not tree.is_revision then
     -- This tells the files that were there from those that a benchmark makes.
-    self.sources:listing()
+    self.inventory:listing()
   end
   return self
 end
@@ -113,14 +113,14 @@ end
 function Inspector:record(contender)
   local case = contender.case
   local key = table.concat({ case.name, contender.target, contender.directory }, "\0")
-  if not self.recordings[key] then
-    local files, reason = recording.files_of(contender, settings_of.timeout_ns(case.options, self.options))
-    self.recordings[key] = { files = files, reason = reason }
+  if not self.reads[key] then
+    local files, reason = reads.files_of(contender, settings_of.timeout_ns(case.options, self.options))
+    self.reads[key] = { files = files, reason = reason }
   end
-  return self.recordings[key].files, self.recordings[key].reason
+  return self.reads[key].files, self.reads[key].reason
 end
 
---- Returns the recorded inputs, and those that a recording cannot have: the modules that LUA_INIT or a late
+--- Returns the recorded inputs, and those that could not be recorded: the modules that LUA_INIT or a late
 --- call loaded, and an interpreter that each version builds for itself.
 ---@param recorded luaperf.ReadFile[]
 ---@param contender luaperf.Contender
@@ -196,7 +196,7 @@ function Inspector:classify(read, workload)
   local packages = self:packages_of(files)
   for _, file in ipairs(self:knows_project() and files or {}) do
     if file.is_own and file.is_code and self.builds[file.path] == nil then
-      self.builds[file.path] = builds.of(file, self.sources, packages) or false
+      self.builds[file.path] = builds.of(file, self.inventory, packages) or false
     end
     file.build = file.is_own and file.is_code and self.builds[file.path] or nil
   end
@@ -210,7 +210,7 @@ end
 ---@return luaperf.ForeignFile[]
 function Inspector:find_foreign(files, contender, workload)
   local question = {
-    sources = self.sources,
+    inventory = self.inventory,
     workload = workload,
     directories = assert(contender.modules),
     is_read = {},
@@ -236,10 +236,10 @@ end
 ---@param path string Where its bytes are.
 ---@return string?
 function Inspector:digest_of(original, path)
-  local root = self.sources.root
+  local root = self.inventory.root
   local may_be_built = contents.extension(path) == "lua"
     and self.tree.top
-    and not self.sources:is_tracked(original)
+    and not self.inventory:is_tracked(original)
   local code = may_be_built and fs.read(path) or ""
   if code:find(root, 1, true) then
     return core.digest((code:gsub(root:gsub("%p", "%%%0"), "")))
@@ -276,7 +276,7 @@ function Inspector:parts_of(files, foreign, copy)
       end
     end
     local is_committed = build
-      and self.sources:is_tracked(file.original)
+      and self.inventory:is_tracked(file.original)
       and not self.tree:has_built(file.original)
     if (not build or is_committed) and not file.is_late then
       parts[file.original] = file
@@ -329,7 +329,7 @@ function Inspector:is_edited(path, case_started_ns)
   local stamp = contents.stamp(path)
   self.stamps[path] = self.stamps[path] or stamp
   local since_ns = contents.is_code(path) and case_started_ns or math.maxinteger
-  if self:knows_project() and self.sources:has(path) then
+  if self:knows_project() and self.inventory:has(path) then
     since_ns = self.started_ns
   end
   -- A time in the future is that of another machine's clock, and says nothing.
@@ -367,7 +367,7 @@ function Inspector:find_stale(files, copy)
     if file.build and self.newer_sources[path] == nil then
       local is_fresh = copy and copy.is_rebuilt and not core.file_kind(path)
       self.newer_sources[path] = not is_fresh
-          and builds.find_newer_source(path, file.build, self.sources, self.other)
+          and builds.find_newer_source(path, file.build, self.inventory, self.other)
         or false
     end
     local source = self.newer_sources[path]

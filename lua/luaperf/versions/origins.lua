@@ -4,14 +4,14 @@ local contents = require "luaperf.versions.contents"
 local core = require "luaperf.core"
 local paths = require "luaperf.util.paths"
 local search_paths = require "luaperf.versions.search_path"
-local tree_files = require "luaperf.versions.tree_files"
+local inventories = require "luaperf.versions.inventory"
 local warnings = require "luaperf.results.warnings"
 
 local M = {}
 
 --- What one contender read, as far as it matters for a file from outside its tree.
 ---@class luaperf.OriginQuestion
----@field sources luaperf.Sources Those of its tree.
+---@field inventory luaperf.Inventory Those of its tree.
 ---@field workload luaperf.Workload
 ---@field directories string[] Where its `require` looks first.
 ---@field is_read table<string, true> The files that it read.
@@ -31,7 +31,7 @@ local M = {}
 ---@param module? string
 ---@return boolean
 local function is_project_code(question, path, module)
-  local is_in_a_tree = question.sources.search_path:owner(path) ~= nil
+  local is_in_a_tree = question.inventory.search_path:owner(path) ~= nil
   return is_in_a_tree and not search_paths.is_installed(path) and not question.workload:has(path, module)
 end
 
@@ -40,7 +40,7 @@ end
 ---@param name string
 ---@return string?
 local function find_on_search_path(question, name)
-  for _, tree in ipairs(question.sources.search_path.trees) do
+  for _, tree in ipairs(question.inventory.search_path.trees) do
     for _, directory in ipairs(question.directories) do
       local stem = paths.resolve(directory, tree.directory) .. "/" .. name:gsub("%.", "/")
       for _, ending in ipairs({ ".lua", "/init.lua", ".so" }) do
@@ -59,9 +59,9 @@ end
 ---@param path string
 ---@return boolean
 local function is_named(question, path)
-  local sources = question.sources
-  for _, directory in ipairs(sources.search_path.named) do
-    local real = paths.resolve(directory, sources.tree.directory)
+  local inventory = question.inventory
+  for _, directory in ipairs(inventory.search_path.named) do
+    local real = paths.resolve(directory, inventory.tree.directory)
     if paths.contains(real, path) then
       return true
     end
@@ -88,10 +88,10 @@ end
 ---@return string? source
 ---@return string? name The name of the module.
 local function find_module_source(question, file)
-  local sources = question.sources
+  local inventory = question.inventory
   local is_native = contents.extension(file.path) ~= "lua"
-  for _, name in ipairs(file.module and { file.module } or tree_files.names_of(file.original)) do
-    local source = first_unread(question, sources:of_module(name, is_native, question.packages))
+  for _, name in ipairs(file.module and { file.module } or inventories.names_of(file.original)) do
+    local source = first_unread(question, inventory:of_module(name, is_native, question.packages))
     if source then
       return source, name
     end
@@ -104,9 +104,9 @@ end
 ---@param module string
 ---@return string?
 local function find_own_parent(question, module)
-  local sources = question.sources
+  local inventory = question.inventory
   local parent = question.modules[module:match("^(.*)%.")]
-  local is_own = parent and sources.search_path:belongs_to(sources.tree, parent)
+  local is_own = parent and inventory.search_path:belongs_to(inventory.tree, parent)
   return is_own and is_project_code(question, parent) and parent or nil
 end
 
@@ -116,16 +116,16 @@ end
 ---@param file luaperf.UsedFile
 ---@return boolean
 local function is_others_code(question, file)
-  local sources = question.sources
-  local owner = sources.search_path:owner(file.original)
+  local inventory = question.inventory
+  local owner = inventory.search_path:owner(file.original)
   if not owner or not is_project_code(question, file.original, file.module) then
     return false
   end
-  local own_digest = contents.digest(owner:counterpart(file.original, sources.tree))
+  local own_digest = contents.digest(owner:counterpart(file.original, inventory.tree))
   if own_digest and own_digest ~= contents.digest(file.path) then
     return true
   end
-  local name = "/" .. paths.relative(sources.search_path:root_of(owner), file.original)
+  local name = "/" .. paths.relative(inventory.search_path:root_of(owner), file.original)
   local is_tool = name:find("/%.[^./]") or name:find("/node_modules/")
   return file.module ~= nil or (contents.is_code(file.path) and not is_tool)
 end
@@ -135,7 +135,7 @@ end
 ---@param file luaperf.UsedFile
 ---@return luaperf.ForeignFile?
 function M.check(question, file)
-  local tree = question.sources.tree
+  local tree = question.inventory.tree
   local extension = contents.extension(file.path)
   local is_module = file.module
     or extension == "lua"
@@ -165,7 +165,7 @@ function M.check(question, file)
     source = source or (file.module and find_own_parent(question, file.module))
     return source and found("installed_module", source) or nil
   elseif contents.is_code(file.path) then
-    local source = first_unread(question, { question.sources:of_executable(file.original) })
+    local source = first_unread(question, { question.inventory:of_executable(file.original) })
     return source and found("foreign_program", source) or nil
   end
   return nil

@@ -6,7 +6,7 @@ local git = require "luaperf.versions.git"
 local number = require "luaperf.util.number"
 local signals = require "luaperf.util.signals"
 local trees = require "luaperf.versions.trees"
-local versions = require "luaperf.versions.measured"
+local versions = require "luaperf.versions"
 
 local M = {}
 

@@ -16,7 +16,7 @@ local text = require "luaperf.util.text"
 
 local M = {}
 
----@class luaperf.Digest
+---@class luaperf.CellMeta
 ---@field format integer
 ---@field benchmark_name string
 ---@field target string
@@ -54,7 +54,7 @@ end
 --- Returns the digest of a cell, ready to be written as JSON.
 ---@param pooled luaperf.Run The cell's runs, pooled. It has one entry.
 ---@param run_names string[]
----@return luaperf.Digest
+---@return luaperf.CellMeta
 function M.of(pooled, run_names)
   local entry = pooled.benchmarks[1]
   local units = {}
@@ -126,7 +126,7 @@ end
 ---@param root string A local directory that has the cell's meta.
 ---@param cell string
 ---@param files luaperf.CellFiles
----@return luaperf.Digest? digest Nil if it is absent, damaged, another program's, or older than a run.
+---@return luaperf.CellMeta? digest Nil if it is absent, damaged, another program's, or older than a run.
 function M.read(root, cell, files)
   local bytes = files.meta and fs.read(root .. "/" .. cell .. "/meta")
   if not bytes then

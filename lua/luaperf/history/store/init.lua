@@ -10,8 +10,8 @@ local directory = require "luaperf.history.store.directory"
 local filing = require "luaperf.results.filing"
 local merged_warnings = require "luaperf.results.merge.warnings"
 local migration = require "luaperf.results.migration"
-local remote = require "luaperf.history.store.remote"
-local runs = require "luaperf.history.store.runs"
+local remote = require "luaperf.history.store.backends"
+local runs = require "luaperf.history.store.cells"
 local sightings = require "luaperf.history.store.sightings"
 local signals = require "luaperf.util.signals"
 local tables = require "luaperf.util.tables"
@@ -188,7 +188,7 @@ function Store:add(run)
 end
 
 --- Calls `visit` for each cell that has a readable result, in no particular order.
----@param visit fun(address: luaperf.Address, digest: luaperf.Digest, cell: string)
+---@param visit fun(address: luaperf.Address, digest: luaperf.CellMeta, cell: string)
 ---@param listing? luaperf.Listing The cells to read; by default, all.
 ---@return string[] warnings
 function Store:each(visit, listing)

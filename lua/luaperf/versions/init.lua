@@ -173,7 +173,7 @@ function Version:doubt_commit(contender, inspection, settings)
   if not tree.is_revision then
     local claims_commit = tree.commit and not tree.dirty and not self.options.label
     local inspector = self:inspecting()
-    self.committed = self.committed or committed.new(inspector.sources)
+    self.committed = self.committed or committed.new(inspector.inventory)
     return claims_commit and inspector:warning("not_committed", self.committed:find_other(inspection.files))
       or nil
   end

@@ -18,24 +18,24 @@ local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 local trees = require "luaperf.versions.trees"
 local turns = require "luaperf.history.anchoring.turns"
-local versions = require "luaperf.versions.measured"
+local versions = require "luaperf.versions"
 local warnings = require "luaperf.results.warnings"
 
 local M = {}
 
----@class luaperf.Session
+---@class luaperf.Runner
 ---@field paths string[]
 ---@field options luaperf.RunOptions
 ---@field version luaperf.Version What is measured.
 ---@field anchoring luaperf.Anchoring? The caller owns it.
 ---@field meta table The fields that the run's meta gains.
 ---@field store luaperf.Store?
----@field skipped integer How many targets Session:prepare left out, because the store has them.
-local Session = {}
-Session.__index = Session
+---@field skipped integer How many targets Runner:prepare left out, because the store has them.
+local Runner = {}
+Runner.__index = Runner
 
 --- Removes the checkout unless it serves as an anchor, and closes the store even if that raises.
-function Session:__close()
+function Runner:__close()
   local _ <close> = self.store
   local tree = self.version.tree
   local is_anchor = self.anchoring
@@ -55,13 +55,13 @@ local function check_repository()
   end
 end
 
---- Returns a session, whose tree is not checked out yet. Raises on a mistake in the options. Keep the result
+--- Returns a runner, whose tree is not checked out yet. Raises on a mistake in the options. Keep the result
 --- in a `<close>` variable.
 ---@param paths string|string[]|nil
 ---@param options luaperf.RunOptions
 ---@param anchoring? luaperf.Anchoring Without it, nothing is anchored, whatever the options say.
 ---@param branch? string The branch to file the run under, if its commit is not on the main branch.
----@return luaperf.Session
+---@return luaperf.Runner
 function M.open(paths, options, anchoring, branch)
   check.value(paths or {}, check.strings, "run: paths")
   measure_cases.resolve_settings({}, options)
@@ -90,14 +90,14 @@ function M.open(paths, options, anchoring, branch)
     meta = meta,
     store = store,
     skipped = 0,
-  }, Session)
+  }, Runner)
 end
 
 --- Lists the cases to measure.
 ---@param directory string Where the specs are loaded, and so whose modules they find.
 ---@return luaperf.Case[] cases
 ---@return integer skipped How many targets of cases are left out, because the store has them.
-function Session:list(directory)
+function Runner:list(directory)
   local options = self.options
   local all = self.version:load(self.version:specs(self.paths), directory)
   local cases = suite.shard(suite.select(all, options), options.shard)
@@ -110,7 +110,7 @@ end
 --- Finds out before the build whether the store has every case, so that the build can be spared. That
 --- is possible if the specs load without a build, or with what is built in the working tree.
 ---@return integer? skipped How many targets of cases there are, if the store has them all.
-function Session:count_if_all_stored()
+function Runner:count_if_all_stored()
   local version = self.version
   local listed, cases, skipped = pcall(self.list, self, version.tree.directory)
   if not listed and version.tree.is_revision then
@@ -126,7 +126,7 @@ end
 --- Checks the tree out, builds it, and lists what is to be measured.
 ---@return luaperf.Case[]? cases
 ---@return string? message Why the build failed.
-function Session:prepare()
+function Runner:prepare()
   local options = self.options
   local version = self.version
   version:check_out()
@@ -154,7 +154,7 @@ end
 ---@return luaperf.Entry[][] groups One for the case, or for each of its phases.
 ---@return luaperf.Warning[] doubts Why they may not be those of the version's commit.
 ---@return luaperf.AnchorNote[]?
-function Session:measure_case(job, case)
+function Runner:measure_case(job, case)
   if self.anchoring then
     return turns.anchored(job, self.version, case, self.anchoring)
   end
@@ -177,7 +177,7 @@ end
 ---@return luaperf.Run?
 ---@return string? message Why the build failed, or perf does not start.
 ---@return integer? errno
-function Session:measure(observer)
+function Runner:measure(observer)
   if self.store then
     self.store:check_writable()
   end
@@ -221,7 +221,7 @@ end
 --- Adds a run to the store, if there is one. The store's warnings are added to the run's.
 ---@param run luaperf.Run
 ---@return string? message What failed, and how to send the run later.
-function Session:file(run)
+function Runner:file(run)
   if not self.store then
     return nil
   end

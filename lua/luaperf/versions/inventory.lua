@@ -20,36 +20,36 @@ local LIST_FILES = [[find . \( -name '.?*' -o -name node_modules \) -prune -o -t
 local MAX_NAME_PARTS = 3
 
 --- What a tree had when it was first listed, which is after its build.
----@class luaperf.SourceListing
+---@class luaperf.InventoryListing
 ---@field tracked table<string, true> The files that git tracks.
 ---@field known table<string, true> All that git does not ignore, or without git all files.
 ---@field by_name table<string, string[]> The known files by the last part of their path.
 
----@class luaperf.Sources
+---@class luaperf.Inventory
 ---@field search_path luaperf.SearchPath
 ---@field tree luaperf.Tree
 ---@field root string
----@field listed luaperf.SourceListing?
+---@field listed luaperf.InventoryListing?
 ---@field candidates string[]? The known files that are not among the benchmarks or tests.
 ---@field on_disk string[]? All files, also those that git ignores.
 ---@field executables table<string, string>? The programs and libraries among those, by their names.
 ---@field declared table<string, string>? The source of each module that a rockspec or a luaopen_ function names.
-local Sources = {}
-Sources.__index = Sources
+local Inventory = {}
+Inventory.__index = Inventory
 
 --- Returns the sources of a tree. They include all of its repository, if that belongs to the tree.
 ---@param search_path luaperf.SearchPath
 ---@param tree luaperf.Tree
----@return luaperf.Sources
+---@return luaperf.Inventory
 function M.new(search_path, tree)
-  return setmetatable({ search_path = search_path, tree = tree, root = search_path:root_of(tree) }, Sources)
+  return setmetatable({ search_path = search_path, tree = tree, root = search_path:root_of(tree) }, Inventory)
 end
 
 --- Returns whether a file is in a directory of benchmarks or tests, where names often repeat those
 --- of other people's modules.
 ---@param path string
 ---@return boolean
-function Sources:is_among_specs(path)
+function Inventory:is_among_specs(path)
   for name in path:sub(#self.root + 1):gmatch("([^/]+)/") do
     if search_paths.SPEC_DIRECTORY_NAMES[name] then
       return true
@@ -62,7 +62,7 @@ end
 ---@param listing string? Relative paths, each ended by a NUL byte.
 ---@param directory string
 ---@return string[]
-function Sources:own_paths(listing, directory)
+function Inventory:own_paths(listing, directory)
   local own = {}
   -- A project may have a hundred thousand files, so each directory is judged only once.
   local is_own = {}
@@ -81,14 +81,14 @@ function Sources:own_paths(listing, directory)
 end
 
 ---@return string[]
-function Sources:all_on_disk()
+function Inventory:all_on_disk()
   self.on_disk = self.on_disk
     or self:own_paths(subprocess.capture({ "sh", "-c", LIST_FILES }, self.root), self.root)
   return self.on_disk
 end
 
----@return luaperf.SourceListing
-function Sources:listing()
+---@return luaperf.InventoryListing
+function Inventory:listing()
   if self.listed then
     return self.listed
   end
@@ -113,7 +113,7 @@ end
 
 --- Returns the real paths of the files that may be the project's own code.
 ---@return string[]
-function Sources:files()
+function Inventory:files()
   if not self.candidates then
     self.candidates = {}
     for path in pairs(self:listing().known) do
@@ -129,20 +129,20 @@ end
 --- Returns whether the tree had a file when it was listed, and git does not ignore it.
 ---@param path string
 ---@return boolean
-function Sources:has(path)
+function Inventory:has(path)
   return self:listing().known[path] == true
 end
 
 ---@param path string
 ---@return boolean
-function Sources:is_tracked(path)
+function Inventory:is_tracked(path)
   return self:listing().tracked[path] == true
 end
 
 --- Returns the files whose path ends in a name.
 ---@param name string
 ---@return string[]
-function Sources:named(name)
+function Inventory:named(name)
   return self:listing().by_name[name] or {}
 end
 
@@ -175,7 +175,7 @@ end
 ---@param name string
 ---@param is_native boolean
 ---@return string?
-function Sources:declaring(name, is_native)
+function Inventory:declaring(name, is_native)
   if not self.declared then
     self.declared = {}
     for _, path in ipairs(self:files()) do
@@ -201,7 +201,7 @@ end
 ---@param directory string
 ---@param packages table<string, true> The packages of which a contender read a module.
 ---@return boolean
-function Sources:is_in_package(directory, packages)
+function Inventory:is_in_package(directory, packages)
   while directory ~= self.root and paths.contains(self.root, directory) do
     if packages[directory:match("[^/]*$")] or core.file_kind(directory .. "/init.lua") then
       return true
@@ -216,7 +216,7 @@ end
 ---@param extensions table<string, true>
 ---@param packages table<string, true>
 ---@return string[]
-function Sources:with_name(name, extensions, packages)
+function Inventory:with_name(name, extensions, packages)
   local found = {}
   local stem = "/" .. name:gsub("%.", "/")
   for _, extension in ipairs(text.keys(extensions)) do
@@ -236,7 +236,7 @@ end
 ---@param name string
 ---@param packages table<string, true>
 ---@return string[]
-function Sources:of_lua_module(name, packages)
+function Inventory:of_lua_module(name, packages)
   return self:with_name(name, tables.merge(contents.LUA_SOURCES, { lua = true }), packages)
 end
 
@@ -245,7 +245,7 @@ end
 ---@param is_native boolean
 ---@param packages table<string, true>
 ---@return string[]
-function Sources:of_module(name, is_native, packages)
+function Inventory:of_module(name, is_native, packages)
   local by_name = is_native and self:with_name(name, contents.NATIVE_SOURCES, packages)
     or self:of_lua_module(name, packages)
   return tables.join({ self:declaring(name, is_native) }, by_name)
@@ -262,7 +262,7 @@ end
 --- also has the name of each link to it on PATH.
 ---@param path string A real path.
 ---@return string?
-function Sources:of_executable(path)
+function Inventory:of_executable(path)
   if not self.executables then
     self.executables = {}
     for _, own in ipairs(self:all_on_disk()) do
