@@ -320,9 +320,9 @@ end
 function T.another_host_with_the_same_cpu_is_pooled_with_a_warning()
   local store <close> = stores.open(support.path("store"))
   lu.assertEquals(store:add(history.run(1, { "a" }, constant_level, { commit = "c", host = "ci-1" })), {})
-  local texts, warnings = store:add(history.run(2, { "a" }, constant_level, { commit = "c", host = "ci-2" }))
-  lu.assertEquals({ rows("a/default/c"), #texts }, { 10, 1 })
-  lu.assertStrContains(texts[1], "different hosts (ci-1, ci-2)")
+  local warnings = store:add(history.run(2, { "a" }, constant_level, { commit = "c", host = "ci-2" }))
+  lu.assertEquals(rows("a/default/c"), 10)
+  lu.assertStrContains(require("luaperf.results.warnings").text(warnings[1]), "different hosts (ci-1, ci-2)")
   lu.assertEquals({ #warnings, warnings[1].code }, { 1, "pooled_hosts" })
 end
 

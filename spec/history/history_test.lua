@@ -231,14 +231,15 @@ function T.a_cell_pools_its_newest_workload_and_keeps_the_others()
     local meta = { commit = "c", date = "200" .. number }
     local run = history.run(number, { "a" }, simulation.constant(number * 1e5), meta)
     run.benchmarks[1].digests = workload and { workload = workload }
-    local texts = store:add(run)
-    return #texts, perf.report(nil, { store = support.path("store") }).series[1].commits.value[1] / 1e5
+    local warnings = store:add(run)
+    return #warnings, perf.report(nil, { store = support.path("store") }).series[1].commits.value[1] / 1e5
   end
   add(1, nil)
   lu.assertAlmostEquals({ add(2, "aa") }, { 0, 1.5 }, 0.2)
   lu.assertAlmostEquals({ add(6, "bb") }, { 2, 6 }, 0.5)
   lu.assertAlmostEquals({ add(9, "aa") }, { 1, 4 }, 0.5)
-  lu.assertEquals(#store:runs({ "a/default/c" })["a/default/c"], 4)
+  lu.assertEquals(#store.backend.list()["a/default/c"].runs, 4)
+  lu.assertEquals(#store:runs({ "a/default/c" })["a/default/c"], 3)
 end
 
 function T.a_shift_of_a_metric_with_no_known_direction_is_neither_worse_nor_better()

@@ -4,7 +4,6 @@ local lineage = require "luaperf.history.lineage"
 local lu = require "luaunit"
 local random = require "luaperf.util.random"
 local tables = require "luaperf.util.tables"
-local versions = require "luaperf.history.versions"
 
 local T = {}
 
@@ -60,7 +59,7 @@ function T.the_line_is_a_chain_of_ancestors_up_to_the_tip_whatever_stale_clones_
         tables.merge(sightings[1 + math.floor(draw() * #stored)], { sequence = sequence })
       )
     end
-    local arranged = versions.arrange(stored, sightings)
+    local arranged = lineage.arrange(stored, sightings)
     local line = arranged.commits
     lu.assertEquals({ #line + #arranged.others, line[#line].commit }, { #stored, tip }, seed)
     for i = 2, #line do
@@ -84,7 +83,7 @@ function T.a_graph_with_a_cycle_loses_no_version()
   end
   local parents = { a = { "b" }, b = { "a", "b" }, c = { "c" } }
   local arranged =
-    versions.arrange(stored, { { tip = "a", parents = parents, dropped = {}, date = "", sequence = 0 } })
+    lineage.arrange(stored, { { tip = "a", parents = parents, dropped = {}, date = "", sequence = 0 } })
   lu.assertEquals(#arranged.commits + #arranged.others, 3)
 end
 

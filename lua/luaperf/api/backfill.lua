@@ -68,15 +68,15 @@ end
 
 --- Returns the commits of the range, in the order in which they are measured.
 ---@param options luaperf.BackfillOptions
----@return string[] commits
----@return table<string, string> subjects By commit.
+---@return luaperf.LineCommit[]
 function M.commits(options)
-  local range, subjects = git.range(options.from, options.to or "HEAD")
+  local line = git.first_parent_line(options.from, options.to or "HEAD")
   local order = {}
-  for i, place in ipairs(coarse_to_fine(1, #range)) do
-    order[i] = range[place]
+  for i, place in ipairs(coarse_to_fine(1, #line + 1)) do
+    -- The places count from the newest commit.
+    order[i] = line[#line + 1 - place]
   end
-  return order, subjects
+  return order
 end
 
 --- Measures a commit until its time is up. A commit's fault is returned, so that the others go on.
@@ -109,7 +109,7 @@ local function backfill_commit(runner, timeout_ns)
   local run, failure = measure_in_time(runner, timeout_ns)
   ---@type luaperf.Backfilled
   local outcome = {
-    commit = assert(runner.version.tree.commit),
+    commit = assert(runner.tree.commit),
     subject = runner.meta.subject,
     measured = 0,
     skipped = runner.skipped,
@@ -210,11 +210,11 @@ function M.backfill(paths, options)
   local uncountable = warnings_of_uncountable(options)
   local outcomes = {}
   local shown_warnings = {}
-  for i, commit in ipairs(commits) do
-    local run_options = tables.merge(options, { rev = commit, skip_existing = true })
+  for i, listed in ipairs(commits) do
+    local run_options = tables.merge(options, { rev = listed.commit, skip_existing = true })
     local runner <close> = runners.open(paths, run_options, anchoring, branch)
     -- A store that cannot be written is no fault of this commit, so it ends the whole backfill.
-    runner.store:check_writable()
+    runner.store.backend.check_writable()
     outcomes[i] = backfill_commit(runner, timeout_ns)
     if #uncountable > 0 then
       outcomes[i].warnings = tables.join(outcomes[i].warnings or {}, uncountable)

@@ -100,16 +100,16 @@ end
 local function add_to_store(run, options)
   filing.apply(run.meta, options)
   local store <close> = require("luaperf.history.store").open(options.store)
-  local stored, failure, store_warnings = pcall(function()
-    require("luaperf.versions.branches").record(store, run.meta)
+  local stored, result = pcall(function()
+    store:add_sightings(run.meta)
     return store:add(output.for_file(run, options.sources))
   end)
   if not stored then
-    return nil, ("cannot store the results in %s: %s"):format(options.store, failure)
-  elseif #store_warnings == 0 then
+    return nil, ("cannot store the results in %s: %s"):format(options.store, result)
+  elseif #result == 0 then
     return run
   end
-  local all_warnings = warnings.fields(tables.join(warnings.of(run.meta), store_warnings))
+  local all_warnings = warnings.fields(tables.join(warnings.of(run.meta), result))
   return tables.merge(run, { meta = tables.merge(run.meta, all_warnings) })
 end
 

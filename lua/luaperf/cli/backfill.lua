@@ -44,9 +44,8 @@ end
 
 ---@param options luaperf.BackfillOptions
 local function list_commits(options)
-  local commits, subjects = backfilling.commits(options)
-  for _, commit in ipairs(commits) do
-    errors.must(output.print(commit .. " " .. text.printable(subjects[commit]) .. "\n"))
+  for _, listed in ipairs(backfilling.commits(options)) do
+    errors.must(output.print(listed.commit .. " " .. text.printable(listed.subject) .. "\n"))
   end
 end
 

@@ -1,8 +1,7 @@
 --- Puts the ratios of one metric on a common scale, although they were measured against different anchors.
 ---
---- An anchor is the commit that a result was measured in turns with. A link is a measured ratio between two
---- anchors: it comes from a result that has a ratio to both, or from one anchor's own ratio to the other. A
---- chain is the anchors that links connect. Results can be compared only within a chain.
+--- A result with a ratio to two anchors links them, and so does one anchor's own ratio to another. Results can be
+--- compared only within a chain of linked anchors.
 ---
 --- An anchor runs the measured version's workload, and a ratio records that. In the ratios that do not, the anchor
 --- ran its own specs. Those are other work, so the same commit then counts as another anchor.

@@ -1,17 +1,17 @@
 --- Collects what a store holds, arranges it by commit, and ranks the shifts in it. It reads no file.
 --- docs/formats.md describes the result.
 ---
---- A series is one metric of one benchmark and target, over all versions. A place is a position in a list of
---- versions, counted from 0. shifts/ defines a shift and a creep.
+--- In this folder, a series is one metric of one benchmark and target over all versions, and a place is a position in
+--- a list of versions, counted from 0.
 local core = require "luaperf.core"
 local format_version = require "luaperf.util.format_version"
 local hardware = require "luaperf.results.hardware"
 local history_series = require "luaperf.history.series"
+local lineage = require "luaperf.history.lineage"
 local sightings_of = require "luaperf.history.store.sightings"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
-local versions = require "luaperf.history.versions"
 
 local M = {}
 
@@ -92,24 +92,24 @@ end
 
 --- Adds one cell of a store. The cells may come in any order.
 ---@param address luaperf.Address
----@param digest luaperf.CellMeta
-function History:add(address, digest)
-  local meta = digest.run
+---@param cell_meta luaperf.CellMeta
+function History:add(address, cell_meta)
+  local meta = cell_meta.run
   local version = record_version(self, address, meta)
-  local key = summary.key(digest)
+  local key = summary.key(cell_meta)
   if not self.cases[key] then
-    self.cases[key] = { benchmark_name = digest.benchmark_name, target = digest.target, results = {} }
+    self.cases[key] = { benchmark_name = cell_meta.benchmark_name, target = cell_meta.target, results = {} }
   end
-  local digests = digest.digests or {}
+  local digests = cell_meta.digests or {}
   self.cases[key].results[version] = {
     workload = digests.workload,
     code = digests.code,
-    summary = digest.summary,
-    better = digest.better,
+    summary = cell_meta.summary,
+    better = cell_meta.better,
     machine = hardware.machine(meta),
     commit = not meta.dirty and meta.commit or nil,
-    reference = digest.reference,
-    anchors = digest.anchors or {},
+    reference = cell_meta.reference,
+    anchors = cell_meta.anchors or {},
   }
   -- Anyone who can write to the store chose this text, and a page makes a link of it.
   if type(meta.remote) == "string" and meta.remote:find(WEB_ADDRESS) then
@@ -184,7 +184,7 @@ function History:finish(sightings)
   for _, version in pairs(self.versions) do
     table.insert(all_versions, version)
   end
-  local arranged = versions.arrange(all_versions, sightings)
+  local arranged = lineage.arrange(all_versions, sightings)
   local commits = arranged.commits
   local others = arranged.others
   local risk = risk_per_series(self.cases)

@@ -1,4 +1,8 @@
---- Searches the points of a series for its moves, which are its shifts and its creeps.
+--- Searches the points of a series for its moves, which are its shifts and its creeps, and tells those of the code
+--- from those of the workload.
+---
+--- An edit of one benchmark changes the workload of all the others in its spec. Most changes of workload therefore
+--- move nothing, and a series goes on across them.
 local metrics = require "luaperf.results.metrics"
 local shifts = require "luaperf.history.shifts"
 local summary = require "luaperf.results.summary"
@@ -16,7 +20,7 @@ local M = {}
 ---@field basis luaperf.Basis What the two levels have in common.
 ---@field is_creep boolean?
 ---@field is_alone boolean? Only the newest point is at the new level.
----@field has_other_workload boolean? workloads.lua adds this and the next two.
+---@field has_other_workload boolean? The workload changed within it.
 ---@field is_same_code boolean?
 ---@field is_anchors_own boolean? The anchor's own figure moved, so the workload is surely the cause.
 
@@ -57,14 +61,188 @@ local function basis_of(points, change)
   return (points[since].is_corrected and points[change.at].is_corrected) and "reference" or "raw"
 end
 
+--- A change of workload somewhere after the point `since`, and no later than the point `at`.
+---@class luaperf.WorkloadChange
+---@field since luaperf.Point
+---@field at luaperf.Point
+---@field from string The earlier digest.
+---@field to string The later one.
+
+--- Returns the digest of a point's spec file, which is all that a result of an earlier release may have.
+---@param point luaperf.Point
+---@return string?
+local function spec_of(point)
+  local anchor = point.result.anchors[1]
+  return anchor and anchor.spec
+end
+
+--- Returns the changes of workload, in order. Each digest is compared with the last one of its kind, so a result
+--- that has none is no change by itself.
+---@param points luaperf.Point[]
+---@return luaperf.WorkloadChange[]
+function M.workload_changes(points)
+  local changes = {}
+  local with_workload
+  local with_spec
+  for _, point in ipairs(points) do
+    local workload = point.result.workload
+    local spec = spec_of(point)
+    if workload and with_workload and workload ~= with_workload.result.workload then
+      table.insert(
+        changes,
+        { since = with_workload, at = point, from = with_workload.result.workload, to = workload }
+      )
+    elseif
+      spec
+      and with_spec
+      and spec ~= spec_of(with_spec)
+      and not (workload and with_spec.result.workload)
+    then
+      table.insert(changes, { since = with_spec, at = point, from = spec_of(with_spec), to = spec })
+    end
+    with_workload = workload and point or with_workload
+    with_spec = spec and point or with_spec
+  end
+  return changes
+end
+
+--- Returns by how much the workload has multiplied each point since the first, as far as an anchor that ran each
+--- workload shows that. A series that is divided by these factors has only the code's changes.
+---@param points luaperf.Point[]
+---@param changes luaperf.WorkloadChange[]
+---@return table<luaperf.Point, number>
+local function factors_of(points, changes)
+  local steps = {}
+  local latest_by_chain = {}
+  for _, point in ipairs(points) do
+    local latest = point.anchored and latest_by_chain[point.anchored.chain]
+    if latest and latest.scale ~= point.scale then
+      -- Points without an anchor may have had the new workload already.
+      local start = point
+      for _, change in ipairs(changes) do
+        if change.at.at > latest.at and change.at.at < start.at then
+          start = change.at
+        end
+      end
+      steps[start] = (steps[start] or 1) * point.scale.value / latest.scale.value
+    end
+    if point.anchored then
+      latest_by_chain[point.anchored.chain] = point
+    end
+  end
+  local factors = {}
+  local factor = 1
+  for _, point in ipairs(points) do
+    factor = factor * (steps[point] or 1)
+    factors[point] = factor
+  end
+  return factors
+end
+
+--- Returns whether two points are known to have run the same code, or nil if that is not known.
+---@param earlier luaperf.Point
+---@param later luaperf.Point
+---@return boolean?
+local function is_same_code(earlier, later)
+  if earlier.result.code and later.result.code then
+    return earlier.result.code == later.result.code
+  end
+  return nil
+end
+
+--- Returns whether the ratios on both sides of a change show only the code. They do if an anchor ran each
+--- side's own workload. Even then a new workload can reveal an old difference, so the code must have changed too.
+---@param change luaperf.WorkloadChange
+---@return boolean
+local function is_cancelled_by_anchor(change)
+  local before = change.since.anchored
+  local after = change.at.anchored
+  return before ~= nil
+    and after ~= nil
+    and before.chain == after.chain
+    and before.shares_workload
+    and is_same_code(change.since, change.at) == false
+end
+
+--- Returns whether the workload changed within a move, and whether that may be its cause. A long creep usually
+--- spans some edit of the spec, so it stays the code's if most of it lies between the edits.
+---@param move luaperf.Move
+---@param changes luaperf.WorkloadChange[]
+---@param factors table<luaperf.Point, number>
+---@return boolean has_changed
+---@return boolean may_be_cause
+local function workload_within(move, changes, factors)
+  local first = move.earliest and move.earliest.at or move.since.at + 1
+  local last = (move.latest or move.at).at
+  local has_changed = false
+  local is_suspect = false
+  local jumps = 0
+  for _, change in ipairs(changes) do
+    if change.at.at >= first and change.since.at < last then
+      has_changed = true
+      if not is_cancelled_by_anchor(change) then
+        is_suspect = true
+        jumps = jumps + change.at.value / factors[change.at] - change.since.value / factors[change.since]
+      end
+    end
+  end
+  return has_changed, is_suspect and (not move.is_creep or jumps / (move.after - move.before) >= 0.5)
+end
+
+--- Separates the moves of the code from those that the workload made or may have made, and brings them back to
+--- the scale on which the points are drawn. The latter gain the steps that the factors took out of the search.
+---@param found luaperf.Move[] Those of the points as divided by the factors.
+---@param points luaperf.Point[]
+---@param changes luaperf.WorkloadChange[]
+---@param factors table<luaperf.Point, number>
+---@return luaperf.Move[] of_code
+---@return luaperf.Move[] of_workload
+local function attribute(found, points, changes, factors)
+  local of_code = {}
+  local of_workload = {}
+  local is_listed = {}
+  for _, move in ipairs(found) do
+    local has_changed, may_be_cause = workload_within(move, changes, factors)
+    local drawn = tables.merge(move, {
+      before = move.before * factors[may_be_cause and move.since or move.at],
+      after = move.after * factors[move.at],
+      has_other_workload = has_changed,
+    })
+    if may_be_cause and not move.earliest then
+      drawn.is_same_code = is_same_code(move.since, move.at)
+    end
+    is_listed[move.at] = may_be_cause
+    table.insert(may_be_cause and of_workload or of_code, drawn)
+  end
+  for i = 2, #points do
+    local since = points[i - 1]
+    local at = points[i]
+    if factors[at] ~= factors[since] and not is_listed[at] then
+      table.insert(of_workload, {
+        since = since,
+        at = at,
+        before = since.value,
+        after = since.value * factors[at] / factors[since],
+        basis = (since.is_corrected and at.is_corrected) and "reference" or "raw",
+        has_other_workload = true,
+        is_same_code = is_same_code(since, at),
+        is_anchors_own = true,
+      })
+    end
+  end
+  return of_code, of_workload
+end
+
 --- Returns the moves of a series. A change in a rare event is none, unless it is counted exactly.
 ---@param points luaperf.Point[] Those of the main branch.
----@param factors table<luaperf.Point, number> Each point is divided by its own.
+---@param changes luaperf.WorkloadChange[]
 ---@param metric string
 ---@param unit string
 ---@param risk number The chance of a move in a flat series.
----@return luaperf.Move[]
-function M.find(points, factors, metric, unit, risk)
+---@return luaperf.Move[] of_code
+---@return luaperf.Move[] of_workload
+function M.find(points, changes, metric, unit, risk)
+  local factors = factors_of(points, changes)
   local values = {}
   local margins = {}
   local options = { kinds = {}, offsets = {}, risk = risk }
@@ -93,7 +271,7 @@ function M.find(points, factors, metric, unit, risk)
       })
     end
   end
-  return moves
+  return attribute(moves, points, changes, factors)
 end
 
 return M

@@ -1,8 +1,4 @@
 --- Makes the points of a series: the best figure that each version has of one metric, all on one scale.
----
---- A point's basis is what it is drawn from. "anchor" is its ratio to a fixed commit (anchored.lua),
---- "reference" is its figure corrected for the machine's speed (results/drift.lua), and "raw" is its figure as it
---- was measured. A count does not depend on the machine's speed, so it is always raw.
 local anchored = require "luaperf.history.anchored"
 local anchors = require "luaperf.results.anchors"
 local drift = require "luaperf.results.drift"
@@ -13,6 +9,9 @@ local tables = require "luaperf.util.tables"
 
 local M = {}
 
+--- What a point is drawn from. "anchor" is its ratio to a fixed commit (anchored.lua), "reference" is its figure
+--- corrected for the machine's speed (results/drift.lua), and "raw" is its figure as it was measured. A count does not
+--- depend on the machine's speed, so it is always raw.
 ---@alias luaperf.Basis "anchor"|"reference"|"raw"
 
 ---@class luaperf.BasisKind: luaperf.PointKind

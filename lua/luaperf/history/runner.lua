@@ -179,7 +179,7 @@ end
 ---@return integer? errno
 function Runner:measure(observer)
   if self.store then
-    self.store:check_writable()
+    self.store.backend.check_writable()
   end
   local cases, message = self:prepare()
   if not cases then

@@ -7,7 +7,6 @@ local moves = require "luaperf.history.moves"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
-local workloads = require "luaperf.history.workloads"
 
 local M = {}
 
@@ -21,7 +20,7 @@ local DIRECTIONS = tables.set({ "higher", "lower", "unknown" })
 ---@field commit string? The commit that was measured, unless the tree had changes.
 ---@field workload string? A digest, as is `code`. Results of earlier releases and of other tools have neither.
 ---@field code string?
----@field reference number? The mean time of the reference workload, in ns.
+---@field reference number? The mean time of the reference, in ns.
 ---@field anchors luaperf.Anchor[]
 
 --- One benchmark and target, over all versions.
@@ -227,9 +226,7 @@ local function analysed(series, points, workload_changes, risk)
   if metrics.follows_machine(series.metric) then
     return result
   end
-  local factors = workloads.factors(points, workload_changes)
-  local found = moves.find(points, factors, series.metric, series.unit, risk)
-  local of_code, of_workload = workloads.attribute(found, points, workload_changes, factors)
+  local of_code, of_workload = moves.find(points, workload_changes, series.metric, series.unit, risk)
   for _, move in ipairs(of_code) do
     local shift = describe(move, series)
     if series.better ~= "unknown" then
@@ -276,7 +273,7 @@ function M.of(case, commits, others, risk)
   for _, metric in ipairs(metrics.names({ { summary = units } })) do
     for _, unit in ipairs(text.keys(units[metric])) do
       local points, other_points = history_points.of(case, commits, others, metric, unit)
-      local workload_changes = workloads.changes(points)
+      local workload_changes = moves.workload_changes(points)
       local series = {
         benchmark_name = case.benchmark_name,
         target = case.target,

@@ -1,9 +1,5 @@
 --- What a run needs of a store: which of its cases are still missing there, and adding its results
 --- in such a way that they are never lost.
----
---- A store keeps results by commit. A cell is its place for one benchmark, target and version. A target is
---- one implementation of a benchmark, and a phase is a part of a call that has its own result.
-local branches = require "luaperf.versions.branches"
 local cases_of = require "luaperf.suite.cases"
 local core = require "luaperf.core"
 local filing = require "luaperf.results.filing"
@@ -81,22 +77,6 @@ end
 ---@field anchors table<string, true> The commits to which the time has a ratio.
 ---@field has_request boolean Some run had the wanted request.
 
---- Returns the runs that have the newest workload, or state none. A store shows no figure of the others.
----@param runs luaperf.Loaded[] The oldest first.
----@return luaperf.Loaded[]
-local function of_newest_workload(runs)
-  local newest
-  local current = {}
-  for i = #runs, 1, -1 do
-    local workload = (runs[i].run.benchmarks[1].digests or {}).workload
-    newest = newest or workload
-    if not workload or workload == newest then
-      table.insert(current, runs[i])
-    end
-  end
-  return current
-end
-
 --- Returns what a cell's runs have, or nil if none of them has the wanted mode of the collector.
 ---@param runs luaperf.Loaded[]
 ---@param wanted luaperf.Wanted
@@ -158,41 +138,28 @@ local function lacks_event(stock, wanted)
   return false
 end
 
+--- Returns whether a run would add an event, a percentile, a profile or a ratio to an anchor.
 ---@param stock luaperf.Stock
 ---@param wanted luaperf.Wanted
 ---@return boolean
-local function lacks_percentile(stock, wanted)
-  if wanted.settings.percentiles then
-    for _, metric in ipairs(metrics.PERCENTILES) do
-      if lacks_metric(stock, metric) then
-        return true
-      end
+local function lacks_anything(stock, wanted)
+  for _, metric in ipairs(wanted.settings.percentiles and metrics.PERCENTILES or {}) do
+    if lacks_metric(stock, metric) then
+      return true
     end
   end
-  return false
-end
-
----@param stock luaperf.Stock
----@param wanted luaperf.Wanted
----@return boolean
-local function lacks_profile(stock, wanted)
-  if not wanted.profile or wanted.is_command or stock.has_request then
+  if lacks_event(stock, wanted) then
+    return true
+  elseif stock.has_request then
     return false
+  elseif wanted.profile and not wanted.is_command and not stock.profiles[wanted.profile] then
+    return true
   end
-  return not stock.profiles[wanted.profile]
-end
-
----@param stock luaperf.Stock
----@param wanted luaperf.Wanted
----@return boolean
-local function lacks_anchor(stock, wanted)
   local anchoring = wanted.anchoring
-  if not anchoring or stock.has_request then
-    return false
-  elseif anchoring.is_default then
+  if anchoring and anchoring.is_default then
     return next(stock.anchors) == nil
   end
-  return not stock.anchors[anchoring.commit]
+  return anchoring ~= nil and not stock.anchors[anchoring.commit]
 end
 
 --- Returns whether a run would add nothing to any of some cells.
@@ -202,14 +169,9 @@ end
 ---@return boolean
 local function is_all_there(runs_by_cell, cells, wanted)
   for _, cell in ipairs(cells) do
-    local stock = stock_of(of_newest_workload(runs_by_cell[cell] or {}), wanted)
-    if not stock then
+    local stock = stock_of(runs_by_cell[cell] or {}, wanted)
+    if not stock or lacks_anything(stock, wanted) then
       return false
-    end
-    for _, lacks in ipairs({ lacks_event, lacks_percentile, lacks_profile, lacks_anchor }) do
-      if lacks(stock, wanted) then
-        return false
-      end
     end
   end
   return true
@@ -285,9 +247,8 @@ end
 ---@return string? message What failed, and how to send the run later.
 function M.add(store, run)
   local stored, result = signals.despite_signal(function()
-    branches.record(store, run.meta)
-    local _, warnings = store:add(run)
-    return warnings
+    store:add_sightings(run.meta)
+    return store:add(run)
   end)
   if stored then
     return result

@@ -1,15 +1,16 @@
---- Asks git about commits and the history, and explains why a revision cannot be found.
+--- Asks git about commits and their ancestry, and explains why a revision cannot be found.
 --- The user's repository is only read.
----
---- A shallow clone has only the newest part of the history. The first parents of a commit are its ancestors
---- without the commits that were merged in.
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
+local paths = require "luaperf.util.paths"
 local programs = require "luaperf.agent.programs"
 local subprocess = require "luaperf.util.subprocess"
 local tables = require "luaperf.util.tables"
 
 local M = {}
+
+--- A graph lists at most this many commits. Beyond them, the history is as unknown as a shallow clone's.
+local MAX_COMMITS = 100000
 
 --- git exits with this status when it cannot work at all, as opposed to finding nothing.
 local FATAL_STATUS = 128
@@ -63,7 +64,7 @@ function M.repository(directory)
   local places = subprocess.capture({ "git", "rev-parse", "--absolute-git-dir", "--show-toplevel" })
   local git_directory, top = (places or ""):match("^([^\n]+)\n([^\n]+)$")
   local real_directory = core.real_path(directory)
-  if top and real_directory and (real_directory .. "/"):sub(1, #top + 1) == top .. "/" then
+  if top and real_directory and paths.contains(top, real_directory) then
     repository.flags = { "--git-dir=" .. git_directory, "--work-tree=" .. top }
   end
   return repository
@@ -88,8 +89,27 @@ function M.resolve(name)
   return (M.run("rev-parse", "--verify", "--quiet", name .. "^{commit}"))
 end
 
+--- Returns the hashes in some output of git.
+---@param output string?
+---@return string[]
+local function hashes_in(output)
+  local hashes = {}
+  for hash in (output or ""):gmatch("%x+") do
+    table.insert(hashes, hash)
+  end
+  return hashes
+end
+
+--- Returns the commits that `git rev-list` lists, or none if it fails.
+---@param ... string
+---@return string[]
+function M.commits(...)
+  return hashes_in(M.run("rev-list", ...))
+end
+
+--- Returns whether the clone has only the newest part of the history.
 ---@return boolean
-local function is_shallow()
+function M.is_shallow()
   return M.run("rev-parse", "--is-shallow-repository") == "true"
 end
 
@@ -103,7 +123,7 @@ end
 --- Returns the end of a message about a missing commit. It is empty unless the clone is shallow.
 ---@return string
 local function shallow_advice()
-  if not is_shallow() then
+  if not M.is_shallow() then
     return ""
   end
   local remote = "origin"
@@ -163,7 +183,7 @@ end
 ---@return integer
 function M.commits_ahead(base, head)
   -- Where head's history is cut off, base may be among the ancestors that the clone lacks.
-  if is_shallow() and M.run("rev-list", "--max-parents=0", base .. ".." .. head) ~= "" then
+  if M.is_shallow() and M.run("rev-list", "--max-parents=0", base .. ".." .. head) ~= "" then
     return 0
   end
   local count = M.run("rev-list", "--count", head .. ".." .. base)
@@ -205,7 +225,7 @@ function M.facts(commit)
     return { commit = commit }
   end
   local facts = { commit = commit, subject = subject, committed = tonumber(time) }
-  if not is_shallow() then
+  if not M.is_shallow() then
     facts.depth = tonumber(M.run("rev-list", "--count", "--first-parent", commit) or "")
   end
   return facts
@@ -247,29 +267,143 @@ function M.remote()
   return url and M.web_address(url)
 end
 
---- Returns the commits from `to` back to `from` along the first parents, with both ends.
----@param from string
----@param to string
----@return string[] commits
----@return table<string, string> subjects By commit.
-function M.range(from, to)
-  local oldest = M.commit_of(from, "from")
-  local newest = M.commit_of(to, "to")
-  -- "A^@" stands for the parents of A, so the log ends at `oldest` if it comes to it at all.
-  local arguments = { "--first-parent", "--no-show-signature", "-z", "--format=%H %s" }
-  tables.append(arguments, { newest, "--not", oldest .. "^@", "--" })
-  local log = errors.must(M.run("log", table.unpack(arguments)))
-  local commits = {}
-  local subjects = {}
-  for commit, subject in log:gmatch("(%x+) ([^\0]*)") do
-    table.insert(commits, commit)
-    subjects[commit] = subject
-    if commit == oldest then
-      return commits, subjects
+--- Returns whether a commit is one of the tips or among their first parents. A commit that was merged
+--- in is neither, because it never was the tip.
+---@param commit string
+---@param tips string[]
+---@return boolean
+function M.is_first_parent(commit, tips)
+  for _, tip in ipairs(tips) do
+    if tip == commit then
+      return true
+    end
+    local later = M.run("rev-list", "--first-parent", "--parents", tip, "^" .. commit) or ""
+    local parent_of_oldest = later:match("[^\n]*$"):match("^%x+ (%x+)")
+    if parent_of_oldest == commit then
+      return true
     end
   end
-  local message = "'%s' is not among the first parents of '%s'; --from is the older%s"
-  error(message:format(from, to, shallow_advice()), 0)
+  return false
+end
+
+--- Returns the parents that a commit itself names. At the edge of a shallow clone, git lists none.
+---@param commit string
+---@return string[]?
+function M.stated_parents(commit)
+  local object = M.run("cat-file", "commit", commit)
+  if not object then
+    return nil
+  end
+  local parents = {}
+  for parent in (object:match("^(.-\n)author ") or ""):gmatch("parent (%x+)") do
+    table.insert(parents, parent)
+  end
+  return parents
+end
+
+--- Returns the parents of the commits that some tips have and others lack.
+---@param tips string[]
+---@param excluded string[] The clone need not have them.
+---@return table<string, string[]>
+function M.graph(tips, excluded)
+  local arguments = { "rev-list", "--ignore-missing", "--parents", "--max-count=" .. MAX_COMMITS }
+  local output = M.run(table.unpack(tables.join(arguments, tips, { "--not" }, excluded, { "--" })))
+  local graph = {}
+  for commit, parents in (output or ""):gmatch("(%x+)([^\n]*)") do
+    graph[commit] = parents ~= "" and hashes_in(parents) or M.stated_parents(commit)
+  end
+  return graph
+end
+
+---@class luaperf.LineCommit
+---@field commit string
+---@field subject string
+---@field parents string[]
+---@field reverts string? The commit that its message names in the words of `git revert`.
+
+--- Commits of which each is a parent of the next. The first has the place 0.
+---@alias luaperf.Line table<integer, luaperf.LineCommit>
+
+--- Returns the commits that `git log` lists with some arguments, by their hashes.
+---@param ... string
+---@return table<string, luaperf.LineCommit>
+local function logged(...)
+  local log = errors.must(M.run("log", "--no-show-signature", "--format=%H %P%x09%s%n%b%x00", ...))
+  local commits = {}
+  for commit, parent_list, subject, body in log:gmatch("(%x+) ([^\t\n]*)\t([^\n]*)\n([^\0]*)\0") do
+    local reverts = body:match("This reverts commit (%x+)")
+    commits[commit] = { commit = commit, subject = subject, parents = hashes_in(parent_list), reverts = reverts }
+  end
+  return commits
+end
+
+--- Returns the line from `oldest` to `newest`, or nil if the one is not an ancestor of the other. At a merge,
+--- it follows the first parent that leads to `oldest`.
+---@param oldest string A commit's hash.
+---@param newest string The same or another commit's hash.
+---@return luaperf.Line?
+function M.line(oldest, newest)
+  local on_the_way = logged("--ancestry-path", oldest .. ".." .. newest, "--")
+  on_the_way[oldest] = logged("-1", oldest, "--")[oldest]
+  if not on_the_way[newest] then
+    return nil
+  end
+  local backwards = { on_the_way[newest] }
+  while backwards[#backwards].commit ~= oldest do
+    for _, parent in ipairs(backwards[#backwards].parents) do
+      if on_the_way[parent] then
+        table.insert(backwards, on_the_way[parent])
+        break
+      end
+    end
+  end
+  local line = {}
+  for i, commit in ipairs(backwards) do
+    line[#backwards - i] = commit
+  end
+  return line
+end
+
+--- Returns a line for each branch that a commit merges into one of its parents. Each starts at the last commit
+--- that the branch shares with that parent. A branch that shares none has no line.
+---@param merge luaperf.LineCommit
+---@param into string The parent's hash.
+---@return luaperf.Line[]
+function M.merged_lines(merge, into)
+  local lines = {}
+  for _, parent in ipairs(merge.parents) do
+    local fork = parent ~= into and M.run("merge-base", into, parent)
+    local line = fork and M.line(fork, parent)
+    if line and #line > 0 then
+      table.insert(lines, line)
+    end
+  end
+  return lines
+end
+
+--- Returns the set of the files that differ between two commits.
+---@param earlier string A commit's hash.
+---@param later string Another commit's hash.
+---@return table<string, true>
+function M.changed_files(earlier, later)
+  local files = {}
+  for file in errors.must(M.run("diff-tree", "-r", "-z", "--name-only", earlier, later)):gmatch("[^\0]+") do
+    files[file] = true
+  end
+  return files
+end
+
+--- Returns the line from one revision to a later one, and raises unless it has only first parents.
+---@param from string
+---@param to string
+---@return luaperf.Line
+function M.first_parent_line(from, to)
+  local oldest = M.commit_of(from, "from")
+  local newest = M.commit_of(to, "to")
+  if not M.is_first_parent(oldest, { newest }) then
+    errors.fail("'%s' is not among the first parents of '%s'; --from is the older%s", from, to, shallow_advice())
+  end
+  return assert(M.line(oldest, newest))
 end
 
 return M

@@ -67,10 +67,10 @@ local function line_between_ends(options)
   if base == head then
     errors.fail("base and head are the same commit, %s; name an earlier base", comparers.label(head))
   end
-  local line = ancestry.line(base, head)
+  local line = git.line(base, head)
   if line then
     return line
-  elseif ancestry.line(head, base) then
+  elseif git.line(head, base) then
     errors.fail("base must come before head, but %s comes after %s", options.base, head_name)
   end
   local message = "%s is not an ancestor of %s; to start where they parted, write --base %s...%s"
@@ -310,11 +310,11 @@ function M.run(paths, options, observer)
       compare = function(earlier, later, risk)
         return comparer:compare(earlier, later, risk)
       end,
-      branches = despite_signal(ancestry.merged_lines),
+      branches = despite_signal(git.merged_lines),
     })
     local is_count = comparers.is_count(goal.metric, goal.whole)
     local account =
-      outcome.account(line, goal.whole, pieces, despite_signal(ancestry.changed_files), is_count)
+      outcome.account(line, goal.whole, pieces, despite_signal(git.changed_files), is_count)
     local entry = worst.pair.head
     bisection = tables.merge(bisection, account, {
       benchmark_name = entry.benchmark_name,

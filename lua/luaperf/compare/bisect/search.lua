@@ -39,7 +39,7 @@ local ROUNDING = 1e-12
 ---@class luaperf.BisectOracle
 --- Without a risk, it makes a probe.
 ---@field compare fun(earlier: luaperf.LineCommit, later: luaperf.LineCommit, risk: number?): luaperf.BisectReading
----@field branches fun(merge: luaperf.LineCommit, into: string): luaperf.Line[] As ancestry.merged_lines.
+---@field branches fun(merge: luaperf.LineCommit, into: string): luaperf.Line[] As git.merged_lines.
 
 --- The commits of a line after the place `before`, up to the place `after`.
 ---@class luaperf.CommitRange

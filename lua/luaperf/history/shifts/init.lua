@@ -1,9 +1,8 @@
---- Finds the shifts and the creeps of a series of values. A shift is a step from one level to another, and a
---- creep is a slow change that no single point explains.
+--- Finds the shifts and the creeps of a series of values.
 ---
---- noise.lua estimates the noise, and splits.lua divides the points into levels of two points or more. A point
+--- scatter.lua estimates the noise, and splits.lua divides the points into levels of two points or more. A point
 --- with an interval of its own may then be split off as a level by itself. ramps.lua finds which of the splits
---- are only parts of a slope, and offsets.lua which changes are only errors of scale.
+--- are only parts of a slope, and which changes are only errors of scale.
 local scatter = require "luaperf.history.shifts.scatter"
 local quantile = require "luaperf.util.quantile"
 local ramps = require "luaperf.history.shifts.ramps"
@@ -196,7 +195,7 @@ local function is_gradual(changes, i, fitter)
   local later = changes[i + 1] or {}
   local ends_ramp = earlier.since and change.at - earlier.at <= 2
   local starts_ramp = later.since and later.since - change.at <= 1
-  return (ends_ramp or starts_ramp or false) and fitter:gap(change.at - 1) < SUDDEN_DEVIATIONS * fitter.noise
+  return (ends_ramp or starts_ramp or false) and fitter:gap(change.at - 1) < SUDDEN_DEVIATIONS * fitter.noise.usual
 end
 
 --- Separates the shifts from the rest, and joins gradual changes that follow each other in one direction.
@@ -250,9 +249,9 @@ local function changes_of(values, splits, fitter, needed_gain, restore)
   if #splits == 0 and fitter:fit(0, 1, #values, #values).gain > needed_gain then
     found = { fitter:best(0, #values) }
   end
-  local steps = steps_at(values, splits, fitter.series_noise.of_kind)
+  local steps = steps_at(values, splits, fitter.noise.of_kind)
   for i, split in ipairs(splits) do
-    local slack = PLACING_SLACK * fitter.noise ^ 2
+    local slack = PLACING_SLACK * fitter.noise.usual ^ 2
     local first, last =
       splits_of.alternatives(fitter, splits[i - 1] or 0, split, splits[i + 1] or #values, slack)
     if first < last then

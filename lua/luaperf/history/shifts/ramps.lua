@@ -1,9 +1,6 @@
---- Tells a slow change from sudden ones. Splitting a series into levels turns a slope into a staircase, so
---- each run of splits in one direction is also fitted as a ramp, and the better fit is kept.
----
---- A ramp is flat up to one point, changes evenly up to a later one, and is flat again. splits.lua defines a
---- split, a stretch and a gain.
-local offsets_of = require "luaperf.history.shifts.offsets"
+--- Tells a slow change from sudden ones, and both from the errors that whole groups of points share. Splitting a
+--- series into levels turns a slope into a staircase, so each run of splits in one direction is also fitted as a
+--- ramp, and the better fit is kept.
 local splits_of = require "luaperf.history.shifts.splits"
 
 local M = {}
@@ -24,6 +21,24 @@ local GAIN_BY_CHANCE = 7
 --- The search for a ramp moves each of its ends this many times.
 local ROUNDS = 3
 
+--- Points that were brought to the series' scale by one factor are all off by that factor's error, their offset, and
+--- share this table. More points do not average it out, so the place where one group follows another looks like a step.
+---@class luaperf.Offset
+---@field deviation number The standard error of the offset.
+
+--- Weighted totals of one group. `x` is how far a point is through the change, from 0 to 1, and `y` is its value.
+---@class luaperf.OffsetTotals
+---@field offset luaperf.Offset
+---@field weight number
+---@field x number
+---@field y number
+---@field xx number
+---@field xy number
+
+--- A change from the point `since` to the point `at`, between levels that start at `first` and end at `last`.
+---@alias luaperf.ChangeExtent { first: integer, since: integer?, at: integer, last: integer }
+
+--- It is flat up to one point, changes evenly up to a later one, and is flat again.
 ---@class luaperf.Ramp
 ---@field since integer The last point at the old level.
 ---@field at integer The first point at the new level.
@@ -37,9 +52,8 @@ local ROUNDS = 3
 ---@field squared_places number[]
 ---@field products number[] Of place and value.
 ---@field points number[] The values themselves.
----@field noise number
----@field series_noise luaperf.SeriesNoise
----@field offsets luaperf.Offset[]
+---@field noise luaperf.SeriesNoise
+---@field offsets luaperf.Offset[] For each point, or for none.
 local Fitter = {}
 Fitter.__index = Fitter
 
@@ -65,8 +79,7 @@ function M.fitter(values, noise, offsets)
     squared_places = squared_places,
     products = products,
     points = values,
-    noise = noise.usual,
-    series_noise = noise,
+    noise = noise,
     offsets = offsets,
   }, Fitter)
 end
@@ -124,11 +137,52 @@ function Fitter:best(from, to)
   return best
 end
 
---- Returns how far a change stands out from the offsets of its points, as offsets.lua does.
 ---@param change luaperf.ChangeExtent|luaperf.LevelShift
----@return number?
+---@return luaperf.OffsetTotals[]
+function Fitter:totals_by_group(change)
+  local weights = self.noise.weights
+  local since = change.since or change.at - 1
+  local groups = {}
+  local by_offset = {}
+  for i = change.first, change.last do
+    local group = by_offset[self.offsets[i]]
+    if not group then
+      group = { offset = self.offsets[i], weight = 0, x = 0, y = 0, xx = 0, xy = 0 }
+      by_offset[self.offsets[i]] = group
+      table.insert(groups, group)
+    end
+    local x = math.min(math.max((i - since) / (change.at - since), 0), 1)
+    local y = self.points[i] - self.points[since]
+    group.weight = group.weight + weights[i]
+    group.x = group.x + weights[i] * x
+    group.y = group.y + weights[i] * y
+    group.xx = group.xx + weights[i] * x * x
+    group.xy = group.xy + weights[i] * x * y
+  end
+  return groups
+end
+
+--- Returns by how many standard errors a change stands out once the offsets are allowed for, by generalised least
+--- squares. What a group shows within itself counts in full, and its mean only as far as its offset is known.
+---@param change luaperf.ChangeExtent|luaperf.LevelShift
+---@return number? Nil unless the levels have several offsets. A single one cancels.
 function Fitter:significance(change)
-  return offsets_of.significance(change, self.points, self.series_noise, self.offsets)
+  local groups = self.offsets[1] and self:totals_by_group(change) or {}
+  if #groups <= 1 then
+    return nil
+  end
+  local all = { weight = 0, x = 0, y = 0, xx = 0, xy = 0 }
+  for _, group in ipairs(groups) do
+    local kept = 1 / (1 + group.weight * (group.offset.deviation / self.noise.usual) ^ 2)
+    all.weight = all.weight + kept * group.weight
+    all.x = all.x + kept * group.x
+    all.y = all.y + kept * group.y
+    all.xx = all.xx + group.xx - (1 - kept) * group.x * group.x / group.weight
+    all.xy = all.xy + group.xy - (1 - kept) * group.x * group.y / group.weight
+  end
+  local covariance = all.xy - all.x * all.y / all.weight
+  local spread = all.xx - all.x * all.x / all.weight
+  return math.abs(covariance) / math.sqrt(spread) / self.noise.usual
 end
 
 --- Returns whether a ramp explains a stretch better than steps at some splits do. An offset next to a step looks
@@ -148,7 +202,7 @@ function Fitter:beats_steps(ramp, from, splits, to)
     gain_of_steps = gain_of_steps + splits_of.gain(self, splits[i - 1] or from, split, to)
   end
   local lead = ramp.at - ramp.since >= LONG and LEAD_IF_LONG or LEAD_IF_SHORT
-  return ramp.gain - gain_of_steps > (lead - GAIN_BY_CHANCE * (#splits - 1)) * self.noise ^ 2
+  return ramp.gain - gain_of_steps > (lead - GAIN_BY_CHANCE * (#splits - 1)) * self.noise.usual ^ 2
 end
 
 --- Explains a stretch whose splits all go one way. If one ramp does not do, the most sudden split is a step,
@@ -183,8 +237,8 @@ end
 ---@return number
 function Fitter:gap(split)
   local distance = math.abs(self.points[split + 1] - self.points[split])
-  local noisier = math.max(table.unpack(self.series_noise.of_kind, split, split + 1))
-  return noisier > 0 and distance * self.noise / noisier or distance
+  local noisier = math.max(table.unpack(self.noise.of_kind, split, split + 1))
+  return noisier > 0 and distance * self.noise.usual / noisier or distance
 end
 
 --- Returns the splits that are steps, and the ramps that replace the others, in order.

@@ -1,18 +1,136 @@
---- The backend of a store that rclone reaches, such as a bucket of S3.
----
---- rclone is a program that copies files to and from cloud storage. backend.lua describes the backend's
---- functions, and says what a cell is.
-local backends = require "luaperf.history.store.backend"
+--- Lists, reads and writes the files of a store, in a local directory or at a place that rclone reaches, such as a
+--- bucket of S3.
 local core = require "luaperf.core"
-local directory = require "luaperf.history.store.directory"
 local errors = require "luaperf.util.errors"
 local filing = require "luaperf.results.filing"
+local fs = require "luaperf.util.fs"
 local programs = require "luaperf.agent.programs"
+local signals = require "luaperf.util.signals"
 local subprocess = require "luaperf.util.subprocess"
 local tables = require "luaperf.util.tables"
 local temporary = require "luaperf.util.temporary"
 
 local M = {}
+
+--- The files of one cell. results/filing.lua gives its path.
+---@class luaperf.CellFiles
+---@field result boolean? The cell has a result.json.
+---@field meta boolean? The cell may have a file `meta`. A local store says true without looking.
+---@field runs string[] The names of the files in runs/.
+
+--- The files of each cell, by the cell's path.
+---@alias luaperf.Listing table<string, luaperf.CellFiles>
+
+--- A path and the file's contents. Every path here is relative to the top of the store.
+---@alias luaperf.StoreFile [string, string]
+
+--- Each function raises if it fails.
+---@class luaperf.StoreBackend
+---@field check_writable fun() Raises if the store cannot be written, as far as that can be told cheaply.
+---@field list fun(cells: string[]?): luaperf.Listing Lists those of the cells that exist; by default, all.
+---@field names fun(directory: string): string[] Lists a directory, which need not exist.
+---@field fetch fun(paths: string[]): string Returns a local directory that has those files.
+---@field put fun(files: luaperf.StoreFile[]) Replaces each file atomically.
+---@field close fun()
+
+--- Returns whether a name in runs/ is that of a run. Any other file there is unfinished, or is
+--- not luaperf's.
+---@param name string
+---@return boolean
+local function is_run_file(name)
+  return name:find("^[^.].*%.json$") ~= nil
+end
+
+---@param root string
+---@param cell string
+---@return luaperf.CellFiles? files Nil if the cell has no results.
+local function list_cell(root, cell)
+  local runs = {}
+  for _, name in ipairs(core.list_directory(root .. "/" .. cell .. "/runs") or {}) do
+    if is_run_file(name) then
+      table.insert(runs, name)
+    end
+  end
+  local has_result = core.file_kind(root .. "/" .. cell .. "/result.json") == "file"
+  if not has_result and #runs == 0 then
+    return nil
+  end
+  return { runs = runs, result = has_result, meta = true }
+end
+
+--- Adds the cells below a path to a listing. Hidden directories, such as .git, are not searched.
+---@param root string
+---@param path string
+---@param levels_left integer How far below the path its cells are.
+---@param listing luaperf.Listing
+local function find_cells(root, path, levels_left, listing)
+  if levels_left == 0 then
+    listing[path] = list_cell(root, path)
+    return
+  end
+  signals.check_interrupt()
+  local is_hidden = ("/" .. path):find("/.", 1, true)
+  if is_hidden then
+    return
+  end
+  for _, name in ipairs(core.list_directory(root .. "/" .. path) or {}) do
+    find_cells(root, path .. "/" .. name, levels_left - 1, listing)
+  end
+end
+
+--- Returns the backend for a directory, which need not exist until the store is listed or written.
+---@param root string
+---@return luaperf.StoreBackend
+local function open_directory(root)
+  local backend = {}
+
+  function backend.check_writable()
+    local writable, message = fs.make_directories(root)
+    if writable then
+      writable, message = core.check_replaceable(root .. "/.check")
+    end
+    if not writable then
+      -- The reason is the part of the system's message after the last colon.
+      local reason = tostring(message):match(" ?([^:]*)$")
+      errors.fail("cannot write to the store %s: %s", root, reason)
+    end
+  end
+
+  function backend.list(cells)
+    local listing = {}
+    if cells then
+      for _, cell in ipairs(cells) do
+        listing[cell] = list_cell(root, cell)
+      end
+    else
+      for _, name in ipairs(errors.must(core.list_directory(root))) do
+        find_cells(root, name, filing.depth(name) - 1, listing)
+      end
+    end
+    return listing
+  end
+
+  function backend.names(directory)
+    return core.list_directory(root .. "/" .. directory) or {}
+  end
+
+  function backend.fetch()
+    return root
+  end
+
+  function backend.put(files)
+    for _, file in ipairs(files) do
+      local path, contents = table.unpack(file)
+      local full_path = root .. "/" .. path
+      errors.must(fs.make_directories(fs.directory_of(full_path)))
+      errors.must(core.replace_file(full_path, contents))
+    end
+  end
+
+  function backend.close() end
+
+  return backend
+end
 
 --- The exit status of rclone for a directory that does not exist.
 local DIRECTORY_NOT_FOUND = 3
@@ -110,7 +228,7 @@ local function add_to_listing(listing, path)
     files.result = true
   elseif name == "meta" then
     files.meta = true
-  elseif run_name and backends.is_run_file(run_name) then
+  elseif run_name and is_run_file(run_name) then
     table.insert(files.runs, run_name)
   else
     return
@@ -121,7 +239,7 @@ end
 --- Returns the backend for a remote store. Raises if rclone is not installed.
 ---@param location string As M.location returns it.
 ---@return luaperf.StoreBackend
-function M.open(location)
+local function open_remote(location)
   if not programs.find("rclone") then
     errors.fail(
       "a remote store needs rclone, which is not installed; for a directory with a colon, write ./NAME"
@@ -150,34 +268,31 @@ function M.open(location)
   --- Only an upload could tell whether a remote can be written.
   function backend.check_writable() end
 
+  --- Returns an iterator over the files that match some of rclone's patterns.
+  ---@param patterns string[]
+  ---@param is_whole_store boolean
+  ---@return fun(): string?
+  local function files_matching(patterns, is_whole_store)
+    local fast_list = "--fast-list=" .. tostring(is_whole_store)
+    local arguments = { "--include-from", list_file(patterns), "-R", "--files-only", fast_list, "--", location }
+    return (#patterns > 0 and rclone("lsf", arguments) or ""):gmatch("[^\n]+")
+  end
+
   function backend.list(cells)
     local patterns = {}
-    if cells then
-      for i, cell in ipairs(cells) do
-        patterns[i] = "/" .. cell .. "/**"
-      end
-    else
-      patterns[1] = "**"
+    for i, cell in ipairs(cells or {}) do
+      patterns[i] = "/" .. cell .. "/**"
     end
-    if #patterns == 0 then
-      return {}
-    end
-    local fast_list = "--fast-list=" .. tostring(cells == nil)
-    local arguments =
-      { "--include-from", list_file(patterns), "-R", "--files-only", fast_list, "--", location }
     local listing = {}
-    for path in rclone("lsf", arguments):gmatch("[^\n]+") do
+    for path in files_matching(cells and patterns or { "**" }, cells == nil) do
       add_to_listing(listing, path)
     end
     return listing
   end
 
-  function backend.names(folder)
-    local patterns = list_file({ "/" .. folder .. "/*" })
+  function backend.names(directory)
     local names = {}
-    for path in
-      rclone("lsf", { "--include-from", patterns, "-R", "--files-only", "--", location }):gmatch("[^\n]+")
-    do
+    for path in files_matching({ "/" .. directory .. "/*" }, false) do
       table.insert(names, path:match("[^/]*$"))
     end
     return names
@@ -196,7 +311,7 @@ function M.open(location)
       return
     end
     local source = new_directory()
-    directory.open(source).put(files)
+    open_directory(source).put(files)
     local paths = {}
     for i, file in ipairs(files) do
       paths[i] = file[1]
@@ -205,6 +320,14 @@ function M.open(location)
   end
 
   return backend
+end
+
+--- Returns the backend for a URL or a path. Raises if that cannot be used.
+---@param url string
+---@return luaperf.StoreBackend
+function M.open(url)
+  local location = M.location(url)
+  return location and open_remote(location) or open_directory(url:match("^file://(.+)") or url)
 end
 
 return M

@@ -1,16 +1,20 @@
---- Makes the files that hold a cell's runs, and reads and pools them.
----
---- Each run of a cell has one entry. To pool runs is to merge them into one.
+--- Makes and reads the files of one cell of a store: its runs, which have one entry each, and the `meta` that is
+--- pooled from them.
+local anchors = require "luaperf.results.anchors"
 local conflicts = require "luaperf.results.merge.conflicts"
 local core = require "luaperf.core"
+local drift = require "luaperf.results.drift"
 local errors = require "luaperf.util.errors"
 local filing = require "luaperf.results.filing"
 local format_version = require "luaperf.util.format_version"
 local fs = require "luaperf.util.fs"
+local hardware = require "luaperf.results.hardware"
+local json = require "luaperf.util.json"
 local load = require "luaperf.results.load"
 local merge = require "luaperf.results.merge"
 local order = require "luaperf.results.merge.order"
 local save = require "luaperf.results.save"
+local schema = require "luaperf.results.schema"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 local warnings = require "luaperf.results.warnings"
@@ -85,7 +89,7 @@ end
 ---@param files luaperf.CellFiles
 ---@return luaperf.Loaded[]
 ---@return luaperf.Warning[]
-function M.read(root, cell, files)
+local function read_runs(root, cell, files)
   local readable = {}
   local problems = {}
   for _, path in ipairs(M.paths(cell, files)) do
@@ -115,12 +119,16 @@ function M.read(root, cell, files)
   return all, problems
 end
 
---- Separates the runs of the newest workload from the others. Whoever measures a version again with another
---- workload means that one. A run with no digest is taken to have the first workload that the cell knows of.
----@param all luaperf.Loaded[] The oldest first.
----@return luaperf.Loaded[] current
----@return luaperf.Loaded[] replaced
-local function split_by_workload(all)
+--- Returns the runs of a cell that can be read and have its newest workload, the oldest first. Whoever measures a
+--- version again with another workload means that one. A run with no digest is taken to have the first workload
+--- that the cell knows of.
+---@param root string A local directory that has the files of M.paths.
+---@param cell string
+---@param files luaperf.CellFiles
+---@return luaperf.Loaded[]
+---@return luaperf.Warning[] warnings One for each of the other runs.
+function M.current_runs(root, cell, files)
+  local all, problems = read_runs(root, cell, files)
   local workloads = {}
   local first
   local newest
@@ -131,11 +139,15 @@ local function split_by_workload(all)
     newest = workloads[loaded] or newest
   end
   local current = {}
-  local replaced = {}
   for _, loaded in ipairs(all) do
-    table.insert((workloads[loaded] or first) == newest and current or replaced, loaded)
+    if (workloads[loaded] or first) == newest then
+      table.insert(current, loaded)
+    else
+      local values = { path = loaded.source, difference = "its workload, which a later run has replaced" }
+      table.insert(problems, warnings.new("stored_but_not_pooled", values))
+    end
   end
-  return current, replaced
+  return current, problems
 end
 
 --- Returns the runs that do not conflict with an earlier one, and a warning for each of the others.
@@ -168,18 +180,147 @@ end
 ---@return luaperf.Run? pooled It has one entry. It is nil if no run can be read.
 ---@return luaperf.Warning[]
 function M.pool(root, cell, files)
-  local readable, read_problems = M.read(root, cell, files)
-  if #readable == 0 then
+  local current, read_problems = M.current_runs(root, cell, files)
+  if #current == 0 then
     return nil, read_problems
   end
-  local current, replaced = split_by_workload(readable)
   local compatible, pool_problems = without_conflicts(current)
-  for _, loaded in ipairs(replaced) do
-    local values = { path = loaded.source, difference = "its workload, which a later run has replaced" }
-    table.insert(pool_problems, warnings.new("stored_but_not_pooled", values))
-  end
   return merge.runs(compatible, true),
     tables.join(read_problems, pool_problems, conflicts.warnings(compatible))
+end
+
+--- A cell's file `meta`. It has the pooled figures without the rows, so that a history need not read every row.
+--- A run's own `meta` says when and where that was measured, and is the field `run` here.
+---@class luaperf.CellMeta
+---@field format integer
+---@field benchmark_name string
+---@field target string
+---@field params table?
+---@field better table<string, luaperf.Direction>?
+---@field fail_over luaperf.Thresholds?
+---@field digests { workload: string?, code: string? }? Those of the pooled runs.
+---@field machine string?
+---@field producer string?
+---@field commit string?
+---@field units table<string, string>
+---@field run luaperf.Meta What the runs' metas have in common.
+---@field runs string[] The names of the files in runs/ when it was made.
+---@field summary table<string, luaperf.Estimate>
+---@field anchors luaperf.Anchor[]? Those of all the runs.
+---@field reference number? The mean time of the reference, in ns.
+
+--- Returns a copy of a table that is written as a JSON object even if it is empty. Other values stay as they are.
+---@param value any
+---@return any
+local function as_object(value)
+  if type(value) == "table" then
+    return json.object(tables.merge(value))
+  end
+  return value
+end
+
+--- Returns whether a value can be the reference's time in ns.
+---@param value any
+---@return boolean
+local function is_reference(value)
+  return type(value) == "number" and value >= 1e-3 and value <= 1e12
+end
+
+--- Returns the `meta` of a cell, ready to be written as JSON.
+---@param pooled luaperf.Run The cell's runs, pooled. It has one entry.
+---@param run_names string[]
+---@return luaperf.CellMeta
+function M.meta_of(pooled, run_names)
+  local entry = pooled.benchmarks[1]
+  local units = {}
+  for metric, estimate in pairs(entry.summary) do
+    units[metric] = estimate.unit
+  end
+  local meta = as_object(pooled.meta)
+  meta.warnings = nil
+  meta.warning_codes = nil
+  meta.interrupted = nil
+  local reference_ns = drift.reference_time(entry)
+  return {
+    format = format_version.CURRENT,
+    benchmark_name = entry.benchmark_name,
+    target = entry.target,
+    params = as_object(entry.params),
+    better = as_object(entry.better),
+    fail_over = as_object(entry.fail_over),
+    digests = as_object(entry.digests),
+    machine = hardware.machine(meta) or "unknown",
+    producer = meta.luaperf and "luaperf " .. meta.luaperf or "luaperf",
+    commit = meta.commit,
+    units = json.object(units),
+    run = meta,
+    runs = text.sort(tables.join(run_names)),
+    summary = as_object(entry.summary),
+    anchors = entry.anchors or {},
+    reference = is_reference(reference_ns) and reference_ns or nil,
+  }
+end
+
+---@param summary any
+---@return boolean
+local function is_valid_summary(summary)
+  if type(summary) ~= "table" or summary[1] ~= nil then
+    return false
+  end
+  for _, estimate in pairs(summary) do
+    if not schema.is_estimate(estimate) then
+      return false
+    end
+  end
+  return true
+end
+
+---@param digests any
+---@return boolean
+local function are_digests(digests)
+  return type(digests) == "table"
+    and type(digests.workload or "") == "string"
+    and type(digests.code or "") == "string"
+end
+
+--- Returns whether the fields that a history reads have the right types.
+---@param cell_meta table
+---@return boolean
+local function is_valid(cell_meta)
+  return type(cell_meta.benchmark_name) == "string"
+    and type(cell_meta.target) == "string"
+    and (cell_meta.better == nil or type(cell_meta.better) == "table")
+    and (cell_meta.digests == nil or are_digests(cell_meta.digests))
+    and is_valid_summary(cell_meta.summary)
+    and (cell_meta.reference == nil or is_reference(cell_meta.reference))
+    and (cell_meta.anchors == nil or pcall(anchors.check, cell_meta.anchors, "anchors"))
+    and (pcall(schema.check_meta, cell_meta.run, "run"))
+end
+
+--- Reads a cell's `meta`. Raises if a later luaperf wrote it in a format that this one does not know.
+---@param root string A local directory that has the cell's meta.
+---@param cell string
+---@param files luaperf.CellFiles
+---@return luaperf.CellMeta? cell_meta Nil if it is absent, damaged, another program's, or older than a run.
+function M.read_meta(root, cell, files)
+  local bytes = files.meta and fs.read(root .. "/" .. cell .. "/meta")
+  if not bytes then
+    return nil
+  end
+  local is_json, cell_meta = pcall(json.decode, bytes)
+  if not is_json or type(cell_meta) ~= "table" or type(cell_meta.format) ~= "number" then
+    return nil
+  end
+  local is_known, message = pcall(format_version.check, cell_meta.format)
+  if not is_known then
+    errors.fail("%s/meta: %s", cell, message)
+  end
+  -- Runs are only ever added, so their number tells whether the cell_meta has seen them all.
+  local is_current = type(cell_meta.runs) == "table" and #cell_meta.runs == #files.runs
+  if is_current and is_valid(cell_meta) then
+    return cell_meta
+  end
+  return nil
 end
 
 return M

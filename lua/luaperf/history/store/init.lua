@@ -4,14 +4,12 @@
 --- own in the cell's runs/, which never changes, and the cell's result.json and meta are derived from those.
 --- A writer derives them again until no new run has appeared after its write, so the last writer to finish
 --- leaves them complete. A reader pools runs/ itself if meta is out of date.
+local backends = require "luaperf.history.store.backends"
+local cells_of = require "luaperf.history.store.cells"
 local core = require "luaperf.core"
-local cell_meta = require "luaperf.history.store.cell_meta"
-local directory = require "luaperf.history.store.directory"
 local filing = require "luaperf.results.filing"
 local merged_warnings = require "luaperf.results.merge.warnings"
 local migration = require "luaperf.results.migration"
-local remote = require "luaperf.history.store.backends"
-local runs = require "luaperf.history.store.cells"
 local sightings = require "luaperf.history.store.sightings"
 local signals = require "luaperf.util.signals"
 local tables = require "luaperf.util.tables"
@@ -32,30 +30,11 @@ Store.__index = Store
 ---@param url string
 ---@return luaperf.Store
 function M.open(url)
-  local location = remote.location(url)
-  local backend
-  if location then
-    backend = remote.open(location)
-  else
-    backend = directory.open(url:match("^file://(.+)") or url)
-  end
-  return setmetatable({ url = url, backend = backend }, Store)
+  return setmetatable({ url = url, backend = backends.open(url) }, Store)
 end
 
 function Store:__close()
   self.backend.close()
-end
-
---- Raises if the store cannot be written, as far as that can be told cheaply.
-function Store:check_writable()
-  self.backend.check_writable()
-end
-
---- Returns the files of each of some cells, leaving out the cells that do not exist.
----@param cells? string[] By default, all the cells of the store.
----@return luaperf.Listing
-function Store:list(cells)
-  return self.backend.list(cells)
 end
 
 --- Returns a local directory that has the files with the rows of the listed cells.
@@ -65,21 +44,20 @@ end
 local function fetch_runs(backend, listing)
   local paths = {}
   for cell, files in pairs(listing) do
-    tables.append(paths, runs.paths(cell, files))
+    tables.append(paths, cells_of.paths(cell, files))
   end
   return backend.fetch(paths)
 end
 
---- Returns the runs that can be read of each of some cells, the oldest first. None is left out for a conflict.
+--- Returns the runs of the newest workload in each of some cells. None is left out for a conflict.
 ---@param cells string[]
----@return table<string, luaperf.Loaded[]> runs_by_cell It lacks the cells that have no such run.
+---@return table<string, luaperf.Loaded[]> runs_by_cell It lacks the cells that do not exist.
 function Store:runs(cells)
   local listing = self.backend.list(cells)
   local root = fetch_runs(self.backend, listing)
   local runs_by_cell = {}
   for cell, files in pairs(listing) do
-    local readable = runs.read(root, cell, files)
-    runs_by_cell[cell] = readable[1] and readable
+    runs_by_cell[cell] = cells_of.current_runs(root, cell, files)
   end
   return runs_by_cell
 end
@@ -97,7 +75,7 @@ local function preserve_foreign_results(backend, listing)
   local root = fetch_runs(backend, foreign)
   local preserved = {}
   for cell in pairs(foreign) do
-    table.insert(preserved, runs.preserve_result(root, cell))
+    table.insert(preserved, cells_of.preserve_result(root, cell))
   end
   backend.put(preserved)
 end
@@ -111,13 +89,13 @@ local function write_derived_files(backend, listing)
   local derived = {}
   local all_warnings = {}
   for _, cell in ipairs(text.keys(listing)) do
-    local pooled, cell_warnings = runs.pool(root, cell, listing[cell])
+    local pooled, cell_warnings = cells_of.pool(root, cell, listing[cell])
     tables.append(all_warnings, cell_warnings)
     if pooled then
       local entry = pooled.benchmarks[1]
-      local digest = cell_meta.of(pooled, listing[cell].runs)
+      local cell_meta = cells_of.meta_of(pooled, listing[cell].runs)
       local result = { benchmark_name = entry.benchmark_name, results = entry.results }
-      table.insert(derived, { cell .. "/meta", core.json(digest, true) .. "\n" })
+      table.insert(derived, { cell .. "/meta", core.json(cell_meta, true) .. "\n" })
       table.insert(derived, { cell .. "/result.json", core.json(result, true) .. "\n" })
     end
   end
@@ -158,8 +136,7 @@ end
 
 --- Stores each entry of a run that did not fail. Adding a run again changes nothing. Raises if it cannot write.
 ---@param run luaperf.Run Its meta must have been through filing.apply.
----@return string[] texts The words of the warnings.
----@return luaperf.Warning[] warnings The same warnings.
+---@return luaperf.Warning[]
 function Store:add(run)
   local cells = {}
   local entries_by_cell = {}
@@ -175,7 +152,7 @@ function Store:add(run)
 
   local new_files = {}
   for _, cell in ipairs(cells) do
-    local name, contents = runs.file_for(run.meta, entries_by_cell[cell])
+    local name, contents = cells_of.file_for(run.meta, entries_by_cell[cell])
     local existing = listing[cell] or { runs = {} }
     if not tables.set(existing.runs)[name] then
       table.insert(new_files, { cell .. "/runs/" .. name, contents })
@@ -183,12 +160,11 @@ function Store:add(run)
   end
   self.backend.put(new_files)
 
-  local fields = merged_warnings.fields(refresh(self.backend, cells))
-  return fields.warnings or {}, fields.warning_codes or {}
+  return merged_warnings.fields(refresh(self.backend, cells)).warning_codes or {}
 end
 
 --- Calls `visit` for each cell that has a readable result, in no particular order.
----@param visit fun(address: luaperf.Address, digest: luaperf.CellMeta, cell: string)
+---@param visit fun(address: luaperf.Address, cell_meta: luaperf.CellMeta, cell: string)
 ---@param listing? luaperf.Listing The cells to read; by default, all.
 ---@return string[] warnings
 function Store:each(visit, listing)
@@ -201,37 +177,37 @@ function Store:each(visit, listing)
   end
 
   local metas_root = self.backend.fetch(meta_paths)
-  local without_digest = {}
-  -- An outdated digest is used only if its runs cannot be read.
-  local older_digests = {}
+  local without_meta = {}
+  -- An outdated meta is used only if its runs cannot be read.
+  local older_metas = {}
   for cell, files in pairs(listing) do
-    local digest = cell_meta.read(metas_root, cell, files)
-    if digest and not migration.is_outdated(digest) then
-      visit(filing.address(cell), digest, cell)
+    local cell_meta = cells_of.read_meta(metas_root, cell, files)
+    if cell_meta and not migration.is_outdated(cell_meta) then
+      visit(filing.address(cell), cell_meta, cell)
     else
-      older_digests[cell] = digest
-      without_digest[cell] = files
+      older_metas[cell] = cell_meta
+      without_meta[cell] = files
     end
   end
 
-  local runs_root = fetch_runs(self.backend, without_digest)
+  local runs_root = fetch_runs(self.backend, without_meta)
   local all_warnings = {}
-  for cell, files in pairs(without_digest) do
+  for cell, files in pairs(without_meta) do
     signals.check_interrupt()
-    local pooled, cell_warnings = runs.pool(runs_root, cell, files)
+    local pooled, cell_warnings = cells_of.pool(runs_root, cell, files)
     tables.append(all_warnings, cell_warnings)
-    local digest = pooled and cell_meta.of(pooled, files.runs) or older_digests[cell]
-    if digest then
-      visit(filing.address(cell), digest, cell)
+    local cell_meta = pooled and cells_of.meta_of(pooled, files.runs) or older_metas[cell]
+    if cell_meta then
+      visit(filing.address(cell), cell_meta, cell)
     end
   end
   return merged_warnings.fields(all_warnings).warnings or {}
 end
 
---- Adds what a clone knows of the main branch.
----@param look fun(covered: string[]): luaperf.Sighting[] It gets commits whose ancestors the store has already.
-function Store:add_sightings(look)
-  sightings.add(self.backend, look)
+--- Adds what the repository here knows of the main branch. Raises if it cannot write.
+---@param meta luaperf.Meta That of a run. It must have been through filing.apply.
+function Store:add_sightings(meta)
+  sightings.add(self.backend, meta)
 end
 
 --- Returns all that clones have known of the main branch.

@@ -1,14 +1,15 @@
---- Writes and reads the files in a store's ancestry/, from which a history is ordered without a repository.
+--- Notes what this clone knows of the main branch in a store's ancestry/, and reads those sightings back. A history
+--- is ordered by them, without a repository.
 ---
---- A sighting is what one clone knew of the main branch when it stored a run. Each is a file that never changes,
---- so a clone that knows less cannot take anything away. It lists only the commits that earlier files lack, and
---- the names of those files are enough to tell which they are.
-local backends = require "luaperf.history.store.backend"
+--- Each sighting is a file that never changes, so a clone that knows less cannot take anything away. It lists only
+--- the commits that earlier files lack, and the names of those files are enough to tell which they are.
+local branches = require "luaperf.versions.branches"
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local format_version = require "luaperf.util.format_version"
 local fs = require "luaperf.util.fs"
+local git = require "luaperf.versions.git"
 local json = require "luaperf.util.json"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
@@ -22,6 +23,12 @@ local MAX_BYTES = 1 << 28
 
 --- So many commits fit on git's command line. Leaving the others out only repeats some commits in the next file.
 local MAX_COVERED = 2000
+
+--- Only this many of a branch's earlier tips are looked at.
+local MAX_EARLIER_TIPS = 1000
+
+local LOCAL_PREFIX = "refs/heads/"
+local REMOTE_PREFIX = "refs/remotes/origin/"
 
 ---@class luaperf.Sighting
 ---@field tip string The newest commit of the main branch.
@@ -57,7 +64,7 @@ local COMMITS = { "a list of commits", M.is_commit_list }
 local function file_names(backend)
   local names = {}
   for _, name in ipairs(backend.names(DIRECTORY)) do
-    if backends.is_run_file(name) and name:find("^%x+%-") then
+    if name:find("^%x+%-.*%.json$") then
       table.insert(names, name)
     end
   end
@@ -77,10 +84,59 @@ local function name_of(sighting)
   return ("%s-whole-%s.json"):format(sighting.tip, core.digest(core.json(facts)))
 end
 
---- Stores the sightings that say something new.
+--- Returns what this clone knows of one tip of the main branch. The reflog has the earlier tips.
+---@param tip string
+---@param ref string? The ref that points to it.
+---@param covered string[] Commits whose ancestors need not be listed.
+---@return luaperf.Sighting
+local function sighting_of(tip, ref, covered)
+  local reflog = ref and git.commits("--walk-reflogs", "--max-count=" .. MAX_EARLIER_TIPS, ref, "--") or {}
+  local earlier_tips = {}
+  for _, commit in ipairs(reflog) do
+    if commit ~= tip or earlier_tips[1] then
+      table.insert(earlier_tips, commit)
+    end
+  end
+  -- A shallow clone cannot tell an earlier tip that was dropped from one that lies beyond its edge.
+  local is_shallow = git.is_shallow()
+  local dropped = earlier_tips[1] and not is_shallow and git.graph(earlier_tips, { tip }) or {}
+  return {
+    tip = tip,
+    committed = tonumber(git.run("log", "-1", "--no-show-signature", "--format=%ct", tip, "--") or ""),
+    parents = tables.merge(git.graph({ tip }, covered), dropped),
+    dropped = text.keys(dropped),
+    restored = tables.set(earlier_tips)[tip],
+    shallow = is_shallow or nil,
+  }
+end
+
+--- Returns what this clone knows of the main branch: on the remote, and here if that has other commits.
+---@param commit string It stands for the tip in a clone that has no main branch.
+---@param covered string[]
+---@return luaperf.Sighting[]
+local function sightings_of_main(commit, covered)
+  local name = branches.main().name
+  local pushed = name and git.resolve(REMOTE_PREFIX .. name)
+  local own = name and git.resolve(LOCAL_PREFIX .. name)
+  if not pushed then
+    return { sighting_of(own or commit, own and LOCAL_PREFIX .. name, covered) }
+  end
+  local sightings = { sighting_of(pushed, REMOTE_PREFIX .. name, covered) }
+  if own and not git.run("merge-base", "--is-ancestor", own, pushed) then
+    local sighting = sighting_of(own, LOCAL_PREFIX .. name, tables.join(covered, { pushed }))
+    table.insert(sightings, tables.merge(sighting, { unpushed = true }))
+  end
+  return sightings
+end
+
+--- Stores the sightings that say something new, if a run of the main branch was made from the repository here.
 ---@param backend luaperf.StoreBackend
----@param look fun(covered: string[]): luaperf.Sighting[]
-function M.add(backend, look)
+---@param meta luaperf.Meta The run's.
+function M.add(backend, meta)
+  local commit = meta.commit
+  if not commit or meta.branch or meta.try or git.resolve(commit) ~= commit then
+    return
+  end
   local names = file_names(backend)
   local covered = {}
   for _, name in ipairs(names) do
@@ -90,7 +146,7 @@ function M.add(backend, look)
   end
   local exists = tables.set(names)
   local files = {}
-  for i, sighting in ipairs(look(covered)) do
+  for i, sighting in ipairs(sightings_of_main(commit, covered)) do
     local name = name_of(sighting)
     if not exists[name] then
       local record = tables.merge(sighting, {
