@@ -197,11 +197,7 @@ function M.gate(base, head, given, seed)
   end
   -- A model loads no file.
   function sides.inspect()
-    return {}
-  end
-  function sides.digests() end
-  function sides.runs_own_native_code()
-    return false
+    return {}, {}
   end
   local settings = options.requiring(options.resolve({}, given), given.fail_over)
   local job = { host = host, settings = settings, run = "simulated" }

@@ -98,6 +98,7 @@ function T.built_trees_run_the_specs_of_a_third_and_outlive_the_comparison()
     "repo/script.lua",
     [[local measure_cases = require "luaperf.measure.cases"
     local measure = require "luaperf.measure"
+    local sides_of = require "luaperf.versions.sides"
     local trees = require "luaperf.versions.trees"
     local base <close> = trees.revision("HEAD~2", "base")
     local head <close> = trees.revision("HEAD~1", "head")
@@ -107,11 +108,12 @@ function T.built_trees_run_the_specs_of_a_third_and_outlive_the_comparison()
     end
     local options = { processes = 1, samples = 1, warmup = 0, time = 0.001, events = "page-faults" }
     for _, spec_tree in ipairs({ third, trees.current() }) do
-      local sides <close> = require("luaperf.versions.sides").of_built(base, head, options, spec_tree)
-      measure_cases.each_case(assert(sides:list({})).cases, options, nil, function(_, job, case)
+      local sides = sides_of.new(base, head, options, spec_tree)
+      local cases = assert(sides_of.new(base, spec_tree, options):list({})).cases
+      measure_cases.each_case(cases, options, nil, function(_, job, case)
         local contenders = sides:contenders(case, "default")
         local groups, loaded = measure.case(job, contenders)
-        local doubts = sides:inspect(contenders, loaded, job.settings)
+        local _, doubts = sides:inspect(contenders, loaded, job.settings)
         print(("%d %d %d"):format(groups[1][1].summary.size.value, groups[1][2].summary.size.value, #doubts))
       end)
     end]]

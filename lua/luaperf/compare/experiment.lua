@@ -79,15 +79,15 @@ end
 --- Takes over all that has been measured so far.
 ---@param round_ns number The time that was allowed since the last call.
 function Experiment:take_data(round_ns)
-  local sides = self.plan.sides
   local settings = self.plan.job.settings
   local data = self.measuring:data()
-  self.doubts = sides:inspect(self.contenders, data.loaded, settings)
-  self.runs_native_code = sides:runs_own_native_code(self.contenders[2], data.loaded[self.contenders[2]])
+  local inspections, doubts = self.plan.sides:inspect(self.contenders, data.loaded, settings)
+  self.doubts = doubts
+  self.runs_native_code = inspections.head ~= nil and inspections.head.runs_native_code
   self.pairs = {}
   for i, entries in ipairs(data.groups) do
-    for side, contender in ipairs(self.contenders) do
-      entries[side].digests = sides:digests(contender, data.loaded[contender])
+    for _, entry in ipairs(entries) do
+      entry.digests = inspections[entry.side] and inspections[entry.side].digests
     end
     self.pairs[i] = {
       base = entries[1],

@@ -2,18 +2,19 @@
 local cases_of = require "luaperf.suite.cases"
 local complexity = require "luaperf.results.complexity"
 local experiments_of = require "luaperf.compare.experiment"
-local explain = require "luaperf.compare.explain"
+local explaining = require "luaperf.compare.explaining"
 local findings_of = require "luaperf.results.gate.findings"
 local gates = require "luaperf.results.gate"
 local measure_cases = require "luaperf.measure.cases"
 local sequential = require "luaperf.compare.sequential"
 local settings_of = require "luaperf.suite.settings"
+local sides_of = require "luaperf.versions.sides"
 local signals = require "luaperf.util.signals"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 local thresholds = require "luaperf.results.gate.thresholds"
-local versions = require "luaperf.versions.sides"
+local trees = require "luaperf.versions.trees"
 local warnings = require "luaperf.results.warnings"
 
 local M = {}
@@ -43,84 +44,80 @@ local function job_for_target(job, case, index, limits)
   })
 end
 
---- Returns an entry with its profile, if it has one.
----@param entry luaperf.Entry
----@param profiles table<luaperf.Entry, luaperf.ProfileData>
----@return luaperf.Entry
-local function with_profile(entry, profiles)
-  return tables.merge(entry, { profile = profiles[entry] })
-end
-
---- Adds the entries to the run, and lists the cases that only one side's specs have.
----@param run luaperf.Run
+--- Returns the names of the cases that only base's specs have.
 ---@param experiments luaperf.VersionExperiment[]
 ---@param in_base table<string, true>? The cases of base's own specs. Nil if they could not be listed.
----@param profiles table<luaperf.Entry, luaperf.ProfileData>
-local function add_entries(run, experiments, in_base, profiles)
+---@return string[]
+function M.removed(experiments, in_base)
   local only_in_base = tables.merge(in_base or {})
-  run.added = {}
+  for _, experiment in ipairs(experiments) do
+    for _, pair in ipairs(experiment.pairs) do
+      only_in_base[summary.label(pair.head)] = nil
+    end
+  end
+  return text.keys(only_in_base)
+end
+
+--- Returns a run with the entries of some experiments, and with the cases that only one side's specs have.
+---@param empty luaperf.Run
+---@param meta table The fields that its meta gains.
+---@param experiments luaperf.VersionExperiment[]
+---@param in_base table<string, true>?
+---@param profiles table<luaperf.Entry, luaperf.ProfileData>
+---@return luaperf.Run
+local function with_entries(empty, meta, experiments, in_base, profiles)
+  local run = tables.merge(empty, {
+    meta = tables.merge(empty.meta, meta),
+    benchmarks = {},
+    comparisons = {},
+    added = {},
+    -- After an interrupt, a case may be missing only because its turn never came.
+    removed = meta.interrupted and {} or M.removed(experiments, in_base),
+  })
   for _, experiment in ipairs(experiments) do
     for _, pair in ipairs(experiment.pairs) do
       local name = summary.label(pair.head)
       local is_new = in_base ~= nil and not in_base[name]
-      only_in_base[name] = nil
       if is_new then
         table.insert(run.added, name)
       end
-      if is_new and pair.base.error then
-        -- That base cannot run what it never had is no failure.
-        measure_cases.add(run, { pair.head })
-      else
-        measure_cases.add(run, { with_profile(pair.base, profiles), with_profile(pair.head, profiles) })
-      end
+      local base = tables.merge(pair.base, { profile = profiles[pair.base] })
+      local head = tables.merge(pair.head, { profile = profiles[pair.head] })
+      -- That base cannot run what it never had is no failure.
+      measure_cases.add(run, is_new and base.error and { head } or { base, head })
     end
   end
-  -- After an interrupt, a case may be missing only because its turn never came.
-  run.removed = run.meta.interrupted and {} or text.keys(only_in_base)
+  run.complexity = complexity.of(run.benchmarks)
+  return run
 end
 
+--- Returns the doubts of some experiments, and a warning if the two sides ran on different releases of Lua, as when
+--- each builds its own.
 ---@param experiments luaperf.VersionExperiment[]
 ---@return luaperf.Warning[]
-local function doubts_of(experiments)
+local function warnings_of(experiments)
   local doubts = {}
+  local of_releases
   for _, experiment in ipairs(experiments) do
     tables.append(doubts, experiment.doubts)
-  end
-  return doubts
-end
-
---- Returns a warning if the two sides ran on different releases of Lua, as when each builds its own.
----@param experiments luaperf.VersionExperiment[]
----@return luaperf.Warning[]
-local function release_warnings(experiments)
-  for _, experiment in ipairs(experiments) do
     local base = experiment.pairs[1].base.lua_release
     local head = experiment.pairs[1].head.lua_release
     if base and head and base ~= head then
-      return { warnings.new("lua_releases_differ", { base = base, head = head }) }
+      of_releases = of_releases or warnings.new("lua_releases_differ", { base = base, head = head })
     end
   end
-  return {}
-end
-
----@param listing luaperf.CaseListing
----@return luaperf.GateFinding[]
-local function findings_of_listing(listing)
-  if not listing.doubt then
-    return {}
-  end
-  return { findings_of.unjudged(nil, "the cases of base are not known", warnings.text(listing.doubt)) }
+  return tables.join(doubts, { of_releases })
 end
 
 --- Returns a comparison with no cases, whose gate says why.
----@param sides luaperf.Sides
+---@param meta table The fields that its meta gains.
 ---@param reason string
 ---@param cause string?
 ---@return luaperf.Run
-local function failed_comparison(sides, reason, cause)
+local function failed_comparison(meta, reason, cause)
   local run = measure_cases.new_run()
   return tables.merge(run, {
-    meta = tables.merge(run.meta, (sides:describe())),
+    meta = tables.merge(run.meta, meta),
     added = {},
     removed = {},
     gate = gates.from_findings({ findings_of.unjudged(nil, reason, cause) }, false),
@@ -178,7 +175,7 @@ end
 ---@param question luaperf.Question
 ---@return luaperf.GateFinding[]
 ---@return boolean finished
-function M.decide(experiments, question)
+local function decide(experiments, question)
   local findings = {}
   local finished = true
   for _, experiment in ipairs(experiments) do
@@ -197,48 +194,50 @@ end
 function M.run(paths, options, observer)
   -- A mistake in the settings is found before the checkouts and builds.
   measure_cases.resolve_settings({}, options)
-  local sides <close> = versions.open(options)
-  local ready, message = sides:prepare()
+  local head <close> = options.head and trees.named(options.head, "head") or trees.current()
+  local base <close> = trees.named(options.base, "base", head.is_revision and head.commit or nil)
+  local meta = sides_of.describe(base, head)
+  local build_failure = sides_of.prepare(base, head, options.build)
   -- The command writes a gate's failure in place of the results, so that an older report does not stand.
   -- The library returns a build's failure, and raises a spec's.
   local reports_failure = options.owns_process and next(thresholds.resolve(options)) ~= nil
-  if not ready and reports_failure then
-    return failed_comparison(sides, "a version could not be built", message)
-  elseif not ready then
-    return nil, message
+  if build_failure and reports_failure then
+    return failed_comparison(meta, "a version could not be built", build_failure)
+  elseif build_failure then
+    return nil, build_failure
   end
+  local sides = sides_of.new(base, head, options)
   local listing, fault = sides:list(paths)
   if not listing and reports_failure then
-    return failed_comparison(sides, "a spec could not be loaded", fault)
+    return failed_comparison(meta, "a spec could not be loaded", fault)
   elseif not listing then
     error(fault, 0)
   end
   local cases = listing.cases
-  local versions_meta, versions_warnings = sides:describe()
+  local versions_warning = sides_of.warning(base, head)
   local has_gate = gates.is_wanted(options, cases)
 
-  local experiments, run = M.measure(sides, cases, options, observer)
+  local experiments, empty = M.measure(sides, cases, options, observer)
+  local finished = not empty.meta.interrupted
   local findings = {}
-  if has_gate and not run.meta.interrupted then
-    local finished
-    findings, finished = M.decide(experiments, { risk = M.risk_of_each(cases, options) })
-    run.meta.interrupted = not finished or nil
+  if has_gate and finished then
+    findings, finished = decide(experiments, { risk = M.risk_of_each(cases, options) })
   end
+  local explanations, profiles = explaining.comparison(experiments, findings, finished and options.profile)
 
-  local profiles = {}
-  if not run.meta.interrupted then
-    run.explanations, profiles = explain.comparison(experiments, findings, options.profile)
+  local all_warnings = tables.join(warnings_of(experiments), { versions_warning }, { listing.doubt })
+  meta = tables.merge(meta, warnings.fields(all_warnings), { interrupted = not finished or nil })
+  local run = with_entries(empty, meta, experiments, listing.in_base, profiles)
+  if listing.doubt then
+    table.insert(
+      findings,
+      findings_of.unjudged(nil, "the cases of base are not known", warnings.text(listing.doubt))
+    )
   end
-
-  add_entries(run, experiments, listing.in_base, profiles)
-  run.complexity = complexity.of(run.benchmarks)
-  local all_warnings =
-    tables.join(doubts_of(experiments), release_warnings(experiments), versions_warnings, { listing.doubt })
-  run.meta = tables.merge(run.meta, versions_meta, warnings.fields(all_warnings))
-  if has_gate then
-    run.gate = gates.conclude(tables.join(findings, findings_of_listing(listing)), run, options)
-  end
-  return run
+  return tables.merge(
+    run,
+    { explanations = explanations, gate = has_gate and gates.conclude(findings, run, options) or nil }
+  )
 end
 
 return M

@@ -406,9 +406,7 @@ local function by_ancestry(versions, lineage)
   local ordered = {}
   local seen = {}
   for _, version in ipairs(likely) do
-    for _, key in
-      ipairs(version.commit and M.ancestors(lineage.graph, version.commit, seen) or { version })
-    do
+    for _, key in ipairs(version.commit and M.ancestors(lineage.graph, version.commit, seen) or { version }) do
       tables.append(ordered, by_commit[key] or {})
     end
   end

@@ -1,15 +1,11 @@
---- One `luaperf run` from start to end: the tree, its build, the cases to measure, and filing the results.
----
---- The tree is the files of the version to measure: the working tree, or a checkout of a git revision. A case
---- is a benchmark with one combination of its parameters, and a target is one implementation of it. To file a
---- run is to add it to a store, which keeps results by commit. anchoring/init.lua defines an anchor.
-local measure_cases = require "luaperf.measure.cases"
+--- One `luaperf run` from start to end: the tree, its build, the cases to measure, and adding the results to a store.
 local branches = require "luaperf.versions.branches"
 local check = require "luaperf.agent.check"
 local disclosure = require "luaperf.results.disclosure"
 local errors = require "luaperf.util.errors"
 local filing = require "luaperf.results.filing"
 local git = require "luaperf.versions.git"
+local measure_cases = require "luaperf.measure.cases"
 local profiled_entries = require "luaperf.measure.entry_profiles"
 local signals = require "luaperf.util.signals"
 local storing = require "luaperf.history.storing"
@@ -26,7 +22,8 @@ local M = {}
 ---@class luaperf.Runner
 ---@field paths string[]
 ---@field options luaperf.RunOptions
----@field version luaperf.Version What is measured.
+---@field tree luaperf.Tree What is measured.
+---@field version luaperf.Version Made by Runner:prepare.
 ---@field anchoring luaperf.Anchoring? The caller owns it.
 ---@field meta table The fields that the run's meta gains.
 ---@field store luaperf.Store?
@@ -37,12 +34,8 @@ Runner.__index = Runner
 --- Removes the checkout unless it serves as an anchor, and closes the store even if that raises.
 function Runner:__close()
   local _ <close> = self.store
-  local tree = self.version.tree
-  local is_anchor = self.anchoring
-    and tree.is_revision
-    and self.anchoring:version_of(tree.commit) == self.version
-  if not is_anchor then
-    tree:close()
+  if not (self.anchoring and self.anchoring.trees[self.tree.commit] == self.tree) then
+    self.tree:close()
   end
 end
 
@@ -66,8 +59,7 @@ function M.open(paths, options, anchoring, branch)
   check.value(paths or {}, check.strings, "run: paths")
   measure_cases.resolve_settings({}, options)
   filing.check(options)
-  local working_tree = trees.current()
-  local tree = options.rev and trees.revision(options.rev, "rev") or working_tree
+  local tree = options.rev and trees.revision(options.rev, "rev") or trees.current()
   local meta = branches.describe(tree, options.rev)
   if meta.branch and branch then
     meta.branch = branch
@@ -81,11 +73,12 @@ function M.open(paths, options, anchoring, branch)
     meta.request = storing.request(options, anchoring)
     store = require("luaperf.history.store").open(options.store)
   end
-  local anchor = anchoring and tree.is_revision and anchoring:version_of(tree.commit)
+  -- A commit that serves as an anchor is not checked out and built twice.
+  local anchor = anchoring and tree.is_revision and anchoring.trees[tree.commit]
   return setmetatable({
     paths = tables.as_list(paths),
     options = options,
-    version = anchor or versions.new(tree, working_tree, options),
+    tree = anchor or tree,
     anchoring = anchoring,
     meta = meta,
     store = store,
@@ -94,12 +87,12 @@ function M.open(paths, options, anchoring, branch)
 end
 
 --- Lists the cases to measure.
----@param directory string Where the specs are loaded, and so whose modules they find.
+---@param plain_tree luaperf.Tree? As for Version:load.
 ---@return luaperf.Case[] cases
 ---@return integer skipped How many targets of cases are left out, because the store has them.
-function Runner:list(directory)
+function Runner:list(plain_tree)
   local options = self.options
-  local all = self.version:load(self.version:specs(self.paths), directory)
+  local all = self.version:load(self.version:specs(self.paths), plain_tree)
   local cases = suite.shard(suite.select(all, options), options.shard)
   if options.skip_existing then
     return storing.missing_cases(assert(self.store), self.meta, cases, options, self.anchoring)
@@ -111,10 +104,9 @@ end
 --- is possible if the specs load without a build, or with what is built in the working tree.
 ---@return integer? skipped How many targets of cases there are, if the store has them all.
 function Runner:count_if_all_stored()
-  local version = self.version
-  local listed, cases, skipped = pcall(self.list, self, version.tree.directory)
-  if not listed and version.tree.is_revision then
-    listed, cases, skipped = pcall(self.list, self, version.working_tree.directory)
+  local listed, cases, skipped = pcall(self.list, self)
+  if not listed and self.tree.is_revision then
+    listed, cases, skipped = pcall(self.list, self, self.version.search_path.working_tree)
   end
   signals.check_interrupt()
   if listed and #cases == 0 then
@@ -128,37 +120,21 @@ end
 ---@return string? message Why the build failed.
 function Runner:prepare()
   local options = self.options
-  local version = self.version
-  version:check_out()
-  if options.build then
-    local stored = options.skip_existing and self:count_if_all_stored()
-    if stored then
-      self.skipped = stored
-      return {}
-    end
-    local built, message = version:build()
-    if not built then
-      return nil, message
-    end
+  self.version = versions.alone(self.tree, options)
+  local stored = options.build and options.skip_existing and self:count_if_all_stored()
+  if stored then
+    self.skipped = stored
+    return {}
+  end
+  local failure = self.tree:prepare(options.build)
+  if failure then
+    return nil, failure
   end
   -- From here on, no file of the version may change.
-  version:inspecting()
-  local cases, skipped = self:list(version.tree.directory)
+  self.version:inspecting()
+  local cases, skipped = self:list()
   self.skipped = skipped
   return cases
-end
-
---- Measures one case in fresh processes. A target that did not run the revision's code counts as failed.
----@param job luaperf.Job
----@param case luaperf.Case
----@return luaperf.Entry[][] groups One for the case, or for each of its phases.
----@return luaperf.Warning[] doubts Why they may not be those of the version's commit.
----@return luaperf.AnchorNote[]?
-function Runner:measure_case(job, case)
-  if self.anchoring then
-    return turns.anchored(job, self.version, case, self.anchoring)
-  end
-  return turns.alone(job, self.version, case)
 end
 
 --- Returns a run's meta with some more warnings.
@@ -190,32 +166,34 @@ function Runner:measure(observer)
     return nil, why, errno
   end
 
-  local commit = self.version.tree.commit
+  local commit = self.tree.commit
   if self.anchoring and self.store and commit and #cases > 0 then
     self.anchoring:read(self.store, commit)
   end
   local anchor_notes = {}
   local doubts = {}
   local run = measure_cases.each_case(cases, self.options, observer, function(partial_run, job, case)
-    local groups, case_doubts, notes = self:measure_case(job, case)
-    tables.append(anchor_notes, notes or {})
-    for _, doubt in ipairs(case_doubts) do
+    local measured, notes = turns.measure(job, self.version, case, self.anchoring)
+    tables.append(anchor_notes, notes)
+    for _, doubt in ipairs(measured.doubts) do
       doubts[warnings.text(doubt)] = doubt
     end
-    local contenders = measure_cases.rivals(case, self.version:place_of(case))
-    for _, entries in ipairs(profiled_entries.add_profiles(job, contenders, groups, self.options.profile)) do
+    for _, entries in
+      ipairs(profiled_entries.add_profiles(job, measured.rivals, measured.groups, self.options.profile))
+    do
       measure_cases.add(partial_run, entries)
     end
   end)
-  run.meta = with_warnings(tables.merge(run.meta, self.meta), turns.warnings(anchor_notes))
+  local more_warnings = turns.warnings(anchor_notes)
   for _, words in ipairs(text.keys(doubts)) do
-    -- The run may be stored later, and must not pass for its commit's then.
-    run.meta = with_warnings(tables.merge(run.meta, { dirty = commit and true }), { doubts[words] })
+    table.insert(more_warnings, doubts[words])
   end
-  if self.skipped > 0 then
-    run.meta.skipped = self.skipped
-  end
-  return run
+  local meta = tables.merge(run.meta, self.meta, {
+    -- A doubtful run may be stored later, and must not pass for its commit's then.
+    dirty = commit and next(doubts) and true,
+    skipped = self.skipped > 0 and self.skipped or nil,
+  })
+  return tables.merge(run, { meta = with_warnings(meta, more_warnings) })
 end
 
 --- Adds a run to the store, if there is one. The store's warnings are added to the run's.

@@ -332,7 +332,8 @@ local function logged(...)
   local commits = {}
   for commit, parent_list, subject, body in log:gmatch("(%x+) ([^\t\n]*)\t([^\n]*)\n([^\0]*)\0") do
     local reverts = body:match("This reverts commit (%x+)")
-    commits[commit] = { commit = commit, subject = subject, parents = hashes_in(parent_list), reverts = reverts }
+    commits[commit] =
+      { commit = commit, subject = subject, parents = hashes_in(parent_list), reverts = reverts }
   end
   return commits
 end
@@ -401,7 +402,12 @@ function M.first_parent_line(from, to)
   local oldest = M.commit_of(from, "from")
   local newest = M.commit_of(to, "to")
   if not M.is_first_parent(oldest, { newest }) then
-    errors.fail("'%s' is not among the first parents of '%s'; --from is the older%s", from, to, shallow_advice())
+    errors.fail(
+      "'%s' is not among the first parents of '%s'; --from is the older%s",
+      from,
+      to,
+      shallow_advice()
+    )
   end
   return assert(M.line(oldest, newest))
 end

@@ -1,8 +1,5 @@
---- One version of the code as `run` measures it: its tree, its build, its cases, and whether it ran its own code.
----
---- The tree is the version's files: the working tree, or a checkout of a git revision. A case is a benchmark
---- with one combination of its parameters, and a contender is one of its targets as it runs in this tree.
-local committed = require "luaperf.versions.committed"
+--- One version of the code as it is measured: its cases, where their processes run, and whether they ran this version.
+--- `run`, its anchors, `compare` and `bisect` all measure their trees through this.
 local inspectors = require "luaperf.versions.inspector"
 local search_paths = require "luaperf.versions.search_path"
 local suite = require "luaperf.suite"
@@ -11,55 +8,74 @@ local warnings = require "luaperf.results.warnings"
 
 local M = {}
 
+--- Where the processes of a contender run.
+---@class luaperf.ContenderPlace
+---@field directory string?
+---@field modules luaperf.Modules
+---@field helper_of (fun(path: string): string)? Returns the file in the spec's own tree that one there stands for.
+
 ---@class luaperf.Version
 ---@field tree luaperf.Tree
----@field working_tree luaperf.Tree The current directory. It is also `tree`, unless that is a revision.
 ---@field options luaperf.RunOptions
----@field search_path luaperf.SearchPath Made by check_out. That of the working tree knows no tree, and so
---- leaves all paths as they are.
----@field owners luaperf.SearchPath Made by check_out. It always knows the tree.
----@field is_built boolean?
----@field build_failure string?
+---@field search_path luaperf.SearchPath It knows the tree, and those that it is measured with.
+---@field lookup luaperf.SearchPath The same, but that of a plain run of the working tree leaves all paths as they are.
+---@field other luaperf.Tree? The tree that it takes turns with. Both then run one workload.
 ---@field inspector luaperf.Inspector? Made on first use, because it looks at the files that the build left.
----@field anchors table<luaperf.Version, luaperf.Version>? Each anchor as it runs this version's workload.
----@field committed luaperf.Committed?
----@field measured luaperf.Version? Is set if this is such an anchor.
+---@field anchors table<luaperf.Tree, luaperf.Version> Each anchor as it runs this version's workload.
 local Version = {}
 Version.__index = Version
 
---- Returns a version that is not checked out yet. The caller closes its tree.
+--- Returns the version of a tree that takes turns with another. Both must be checked out.
 ---@param tree luaperf.Tree
----@param working_tree luaperf.Tree
+---@param options luaperf.RunOptions
+---@param search_path luaperf.SearchPath
+---@param other luaperf.Tree?
+---@return luaperf.Version
+function M.new(tree, options, search_path, other)
+  local self = {
+    tree = tree,
+    options = options,
+    search_path = search_path,
+    lookup = search_path,
+    other = other,
+    anchors = {},
+  }
+  return setmetatable(self, Version)
+end
+
+--- Checks a tree out, and returns its version as it runs by itself. Raises if its files cannot be had.
+---@param tree luaperf.Tree A revision, or the working tree. The caller closes it.
 ---@param options luaperf.RunOptions
 ---@return luaperf.Version
-function M.new(tree, working_tree, options)
-  return setmetatable({ tree = tree, working_tree = working_tree, options = options }, Version)
+function M.alone(tree, options)
+  tree:check_out()
+  if tree.is_revision then
+    return M.new(tree, options, search_paths.new(options.path, { tree }))
+  end
+  local version = M.new(tree, options, search_paths.new(options.path, { tree }, tree))
+  version.lookup = search_paths.new(options.path, {})
+  return version
 end
 
---- Checks a revision out, unless that is done. Raises if its files cannot be had.
-function Version:check_out()
-  if self.search_path then
-    return
-  elseif self.tree.is_revision then
-    self.tree:check_out()
-    self.search_path = search_paths.new(self.options.path, { self.tree }, self.working_tree)
-    self.owners = self.search_path
-  else
-    self.search_path = search_paths.new(self.options.path, {})
-    self.owners = search_paths.new(self.options.path, { self.tree }, self.tree)
+--- Returns an anchor as a version that runs the workload of this one. Both must be built.
+---@param anchor luaperf.Tree
+---@return luaperf.Version
+function Version:beside(anchor)
+  if anchor == self.tree then
+    return self
+  elseif not self.anchors[anchor] then
+    local search_path =
+      search_paths.new(self.options.path, { anchor, self.tree }, self.search_path.working_tree)
+    self.anchors[anchor] = M.new(anchor, self.options, search_path, self.tree)
   end
+  return self.anchors[anchor]
 end
 
---- Runs the build command, if there is one. A second call only repeats the outcome of the first.
----@return boolean? built
----@return string? message
-function Version:build()
-  if not self.options.build then
-    return true
-  elseif not self.is_built and not self.build_failure then
-    self.is_built, self.build_failure = self.tree:build(self.options.build)
-  end
-  return self.is_built, self.build_failure
+--- Returns the inspector. The tree must be built, and from the first call on none of its files may change.
+---@return luaperf.Inspector
+function Version:inspecting()
+  self.inspector = self.inspector or inspectors.new(self.search_path, self.tree, self.options, self.other)
+  return self.inspector
 end
 
 --- Returns whether a revision runs a spec that is not its own.
@@ -69,67 +85,35 @@ function Version:borrows(spec_path)
   return self.tree.is_revision and not self.search_path:belongs_to(self.tree, spec_path)
 end
 
---- Returns the inspector. The version must be built.
----@return luaperf.Inspector
-function Version:inspecting()
-  if not self.inspector then
-    self.inspector =
-      inspectors.new(self.owners, self.tree, self.options, self.measured and self.measured.tree)
-  end
-  return self.inspector
-end
-
---- Returns an anchor as a version that runs the workload of this one. Both must be built.
----@param anchor luaperf.Version
----@return luaperf.Version
-function Version:beside(anchor)
-  if anchor == self then
-    return self
-  end
-  self.anchors = self.anchors or {}
-  if not self.anchors[anchor] then
-    local version = M.new(anchor.tree, self.working_tree, self.options)
-    version.search_path = search_paths.new(self.options.path, { anchor.tree, self.tree }, self.working_tree)
-    version.owners = version.search_path
-    version.measured = self
-    self.anchors[anchor] = version
-  end
-  return self.anchors[anchor]
-end
-
---- Returns what a worker needs to know about modules.
+--- Returns where the processes of a spec run in a tree as it is, with no workload put in place.
 ---@param spec_path string
----@param tree luaperf.Tree The tree in which it runs.
----@return luaperf.Modules
-function Version:modules_for(spec_path, tree)
-  return self.owners:modules(
-    self.search_path:directories(spec_path, self:borrows(spec_path)),
-    spec_path,
-    tree
-  )
-end
-
---- Returns where the processes of a spec run. Raises if a borrowed workload cannot be put in place.
----@param spec_path string
----@param case? luaperf.Case
+---@param tree luaperf.Tree
 ---@return luaperf.ContenderPlace
-function Version:place_for(spec_path, case)
-  local tree = self.tree
-  local awaits_build = self.options.build and not tree.build_command
-  if self:borrows(spec_path) and not awaits_build then
-    return self:inspecting():workload(spec_path, case):place_in(tree)
-  end
+function Version:plain_place(spec_path, tree)
+  local directories = self.lookup:directories(spec_path, self:borrows(spec_path))
   return {
-    directory = tree.is_revision and tree.directory or nil,
-    modules = self:modules_for(spec_path, tree),
+    directory = not tree:is_current() and tree.directory or nil,
+    modules = self.search_path:modules(directories, spec_path, tree),
   }
 end
 
---- Returns the spec files at some paths. Where a revision has none, they are the working tree's.
+--- Returns where the processes of a spec run. Raises if a shared workload cannot be put in place.
+---@param spec_path string
+---@param case? luaperf.Case
+---@return luaperf.ContenderPlace
+function Version:place(spec_path, case)
+  local awaits_build = self.options.build and not self.tree.build_command
+  if self.other or (self:borrows(spec_path) and not awaits_build) then
+    return self:inspecting():workload(spec_path, case):place_in(self.tree)
+  end
+  return self:plain_place(spec_path, self.tree)
+end
+
+--- Returns the spec files at some paths. Where the tree has none, they are the working tree's.
 ---@param paths string[]
 ---@return luaperf.SpecFile[]
 function Version:specs(paths)
-  if self.tree.is_revision then
+  if self.tree.is_revision or self.other then
     return suite.files_for(paths, self.tree, self.search_path)
   end
   return suite.files(paths)
@@ -137,32 +121,25 @@ end
 
 --- Returns all the cases of some specs. Raises if one does not load.
 ---@param specs luaperf.SpecFile[]
----@param directory string Where the specs are loaded, and so whose modules they find.
+---@param plain_tree luaperf.Tree? Load them in this tree as it is.
 ---@return luaperf.Case[]
-function Version:load(specs, directory)
+function Version:load(specs, plain_tree)
   return suite.load(specs, self.options, function(spec_path)
-    if directory == self.tree.directory then
-      return self:place_for(spec_path)
-    end
-    return { directory = directory, modules = self:modules_for(spec_path, self.working_tree) }
+    return plain_tree and self:plain_place(spec_path, plain_tree) or self:place(spec_path)
   end)
 end
 
---- Returns the fields that make a contender of a case run in this version.
+--- Returns one target of a case as it runs in this version. Raises if a shared workload cannot be put in place.
 ---@param case luaperf.Case
----@return luaperf.ContenderPlace
-function Version:place_of(case)
-  local place = self:place_for(case.path, case)
-  return { directory = place.directory, modules = place.modules }
+---@param target string
+---@param side? "base"|"head"|"anchor"|"bridge"
+---@return luaperf.Contender
+function Version:contender(case, target, side)
+  local place = self:place(case.path, case)
+  return { case = case, target = target, side = side, directory = place.directory, modules = place.modules }
 end
 
---- What a version makes of one measurement.
----@class luaperf.Appraisal
----@field digests luaperf.Digests?
----@field objection string? Why the measurement must not be taken for this version's.
----@field doubts luaperf.Warning[] The same, for a run that may be of any code because it is not stored.
-
---- Returns the reasons why a measurement is not that of the tree's commit, beyond those of any tree.
+--- Returns why a measurement is not that of the tree's commit, beyond the reasons that any tree may have.
 ---@param contender luaperf.Contender
 ---@param inspection luaperf.Inspection
 ---@param settings luaperf.Settings
@@ -173,18 +150,23 @@ function Version:doubt_commit(contender, inspection, settings)
   if not tree.is_revision then
     local claims_commit = tree.commit and not tree.dirty and not self.options.label
     local inspector = self:inspecting()
-    self.committed = self.committed or committed.new(inspector.inventory)
-    return claims_commit and inspector:warning("not_committed", self.committed:find_other(inspection.files))
-      or nil
+    local uncommitted = claims_commit and inspector.inventory:find_uncommitted(inspection.files) or nil
+    return inspector:warning("not_committed", uncommitted)
   end
   -- A spec of the revision's own that needs nothing from outside is itself what is measured.
-  local needs_own_code = inspection.uses_outside_code or (self:borrows(case.path) and not self.measured)
+  local needs_own_code = inspection.uses_outside_code or (self:borrows(case.path) and not self.other)
   if needs_own_code and #inspection.own == 0 and not settings.allow_no_modules then
     local values = { version = tree.label, is_command = case.commands[contender.target] == true }
     return warnings.new("revision_not_run", values)
   end
   return nil
 end
+
+--- What `run` makes of one measurement.
+---@class luaperf.Appraisal
+---@field digests luaperf.Digests?
+---@field objection string? Why the measurement must not be taken for this version's.
+---@field doubts luaperf.Warning[] The same, for a run that may be of any code because it is not stored.
 
 --- Returns what a contender measured, and whether that was this version.
 ---@param contender luaperf.Contender

@@ -17,12 +17,6 @@ local workloads = require "luaperf.versions.workload"
 
 local M = {}
 
---- Where the processes of a contender run.
----@class luaperf.ContenderPlace
----@field directory string?
----@field modules luaperf.Modules
----@field helper_of (fun(path: string): string)? Returns the file in the spec's own tree that one there stands for.
-
 ---@class luaperf.UsedFile: luaperf.ReadFile
 ---@field original string The same as `path`, but for a file of a copy this is its place in the tree.
 ---@field is_workload boolean
@@ -41,6 +35,7 @@ local M = {}
 ---@field files luaperf.UsedFile[]
 ---@field own string[] The code of its own tree that it ran.
 ---@field uses_outside_code boolean It ran a module or a program from outside its tree.
+---@field runs_native_code boolean It ran machine code of its own tree, whose work no count of the Lua VM shows.
 ---@field digests luaperf.Digests? Nil if its files could not be recorded.
 ---@field edit luaperf.Warning? A file changed while it was measured, so the figures are of no one version.
 ---@field doubts luaperf.Warning[] The other reasons why it may not have measured its version.
@@ -413,9 +408,11 @@ function Inspector:inspect(contender, loaded)
   local own = {}
   local own_files = {}
   local uses_outside_code = is_command
+  local runs_native_code = false
   for _, file in ipairs(files) do
     if file.is_own then
       table.insert(own_files, file)
+      runs_native_code = runs_native_code or contents.is_native(file.path)
       tables.append(own, { file.is_code and (file.by_child or not is_command) and file.original or nil })
     elseif not file.is_workload then
       uses_outside_code = uses_outside_code or file.is_run
@@ -442,6 +439,7 @@ function Inspector:inspect(contender, loaded)
     files = files,
     own = own,
     uses_outside_code = uses_outside_code,
+    runs_native_code = runs_native_code,
     digests = recorded and digests,
     edit = self:warning("edited_file", self:find_edited(files, loaded.started_ns)),
     doubts = doubts,

@@ -1,5 +1,6 @@
---- Lists the files of a tree, and searches them for the source of a module or a program. If one that came from
---- outside the tree has a source there, what ran was an installed copy of the project's own code.
+--- Lists the files of a tree, checks that they are its commit's, and searches them for the source of a module or a
+--- program. If one that came from outside the tree has a source there, what ran was an installed copy of the
+--- project's own code.
 local contents = require "luaperf.versions.contents"
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
@@ -29,6 +30,7 @@ local MAX_NAME_PARTS = 3
 ---@field search_path luaperf.SearchPath
 ---@field tree luaperf.Tree
 ---@field root string
+---@field is_committed table<string, true> The files that were found to be the commit's.
 ---@field listed luaperf.InventoryListing?
 ---@field candidates string[]? The known files that are not among the benchmarks or tests.
 ---@field on_disk string[]? All files, also those that git ignores.
@@ -37,12 +39,13 @@ local MAX_NAME_PARTS = 3
 local Inventory = {}
 Inventory.__index = Inventory
 
---- Returns the sources of a tree. They include all of its repository, if that belongs to the tree.
+--- Returns the inventory of a tree. It has all of its repository, if that belongs to the tree.
 ---@param search_path luaperf.SearchPath
 ---@param tree luaperf.Tree
 ---@return luaperf.Inventory
 function M.new(search_path, tree)
-  return setmetatable({ search_path = search_path, tree = tree, root = search_path:root_of(tree) }, Inventory)
+  local root = search_path:root_of(tree)
+  return setmetatable({ search_path = search_path, tree = tree, root = root, is_committed = {} }, Inventory)
 end
 
 --- Returns whether a file is in a directory of benchmarks or tests, where names often repeat those
@@ -144,6 +147,52 @@ end
 ---@return string[]
 function Inventory:named(name)
   return self:listing().by_name[name] or {}
+end
+
+--- Returns the first of some tracked files whose contents are not those that the commit has.
+---@param files string[]
+---@return string?
+function Inventory:find_changed(files)
+  local tree = self.tree
+  local blobs = {}
+  local listing = tree:git("ls-tree", "-z", assert(tree.commit), "--", table.unpack(files)) or ""
+  for blob, name in listing:gmatch("blob (%x+)\t([^\0]+)") do
+    blobs[paths.join(tree.top, name)] = blob
+  end
+  local next_hash = (tree:git("hash-object", "--", table.unpack(files)) or ""):gmatch("%x+")
+  for _, path in ipairs(files) do
+    local hash = next_hash()
+    -- The commit lists no file of a submodule. A file may have been committed before a filter was set for it.
+    local blob = blobs[path] or hash
+    if hash ~= blob and tree:git("hash-object", "--no-filters", "--", path) ~= blob then
+      return path
+    end
+    self.is_committed[path] = true
+  end
+  return nil
+end
+
+--- Returns a file that is not the commit's, or nil. `git status` does not show that: it passes over new files and
+--- those that git was told to assume unchanged, and a build comes after it. What was built counts as its sources do.
+--- What git ignores is no part of any commit, and a workload that is not committed is told apart by its digest.
+---@param files luaperf.UsedFile[]
+---@return string?
+function Inventory:find_uncommitted(files)
+  local tracked = {}
+  for _, file in ipairs(files) do
+    local is_rebuilt = file.build and (self.tree:has_built(file.path) or not self:is_tracked(file.path))
+    local parts =
+      tables.join({ not is_rebuilt and file.path or nil }, file.build and file.build.sources or {})
+    for _, path in ipairs(file.is_own and parts or {}) do
+      local is_guessed = path ~= file.path and not file.build.is_certain[path]
+      if self:is_tracked(path) then
+        tables.append(tracked, { not self.is_committed[path] and path or nil })
+      elseif self:has(path) and not (file.is_workload or is_guessed or self.tree:has_built(path)) then
+        return path
+      end
+    end
+  end
+  return #tracked > 0 and self:find_changed(tracked) or nil
 end
 
 --- Returns the names under which a file may have been required, the likeliest first.

@@ -11,7 +11,7 @@ local M = {}
 
 --- What one contender read, as far as it matters for a file from outside its tree.
 ---@class luaperf.OriginQuestion
----@field inventory luaperf.Inventory Those of its tree.
+---@field inventory luaperf.Inventory That of its tree.
 ---@field workload luaperf.Workload
 ---@field directories string[] Where its `require` looks first.
 ---@field is_read table<string, true> The files that it read.

@@ -3,14 +3,11 @@
 --- A directory inside a tree is given to the workers as a relative path. Each worker runs in its own
 --- tree, so it finds its own files there, and all workers have the very same strings in their heaps.
 --- An absolute path in the result is a directory that all trees share.
----
---- A tree is the files of one version (trees.lua), and a revision is a tree that is checked out from git. A
---- spec is a file that returns benchmarks, and a worker is a process that runs them. A real path is absolute,
---- and has no symbolic link.
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local paths = require "luaperf.util.paths"
 local tables = require "luaperf.util.tables"
+local trees_of = require "luaperf.versions.trees"
 
 local M = {}
 
@@ -186,14 +183,27 @@ local function without_repeats(list)
   return kept
 end
 
---- Makes the search path of some versions, which must be checked out. With no versions, as for a run
---- of the working tree, every path stays what it is.
+--- Returns the current directory as a tree, if one of some versions is a revision. It may be one of them.
+---@param versions luaperf.Tree[]
+---@return luaperf.Tree?
+local function working_tree_of(versions)
+  local has_revision = false
+  local current
+  for _, tree in ipairs(versions) do
+    has_revision = has_revision or tree.is_revision
+    current = current or (tree:is_current() and tree)
+  end
+  return has_revision and (current or trees_of.current()) or nil
+end
+
+--- Makes the search path of some versions, which must be checked out. With no versions, every path stays what it is.
 ---@param named string|string[]|nil The directories of --path.
 ---@param versions luaperf.Tree[]
----@param working_tree? luaperf.Tree The current directory, if one of the versions is a revision.
+---@param working_tree? luaperf.Tree The current directory, if it is known already.
 ---@return luaperf.SearchPath
 function M.new(named, versions, working_tree)
   named = tables.as_list(named)
+  working_tree = working_tree or working_tree_of(versions)
   local trees = tables.join(versions, { working_tree })
   local self = setmetatable({
     trees = trees,

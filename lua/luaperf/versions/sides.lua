@@ -1,137 +1,61 @@
---- The two versions of a comparison: their trees, their cases, and whether each ran its own code.
----
---- A side is one of the two: base, or head, which is compared with it. A tree is a side's files (trees.lua).
---- A case is a benchmark with one combination of parameters, and a target is one implementation of it. A
---- contender is one side of a target. The gate is the check that fails a comparison.
+--- The two versions of a comparison: what there is to compare, and whether each ran its own code.
 local cases_of = require "luaperf.suite.cases"
-local contents = require "luaperf.versions.contents"
 local git = require "luaperf.versions.git"
-local inspectors = require "luaperf.versions.inspector"
 local search_paths = require "luaperf.versions.search_path"
 local signals = require "luaperf.util.signals"
 local suite = require "luaperf.suite"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
-local trees = require "luaperf.versions.trees"
+local versions = require "luaperf.versions"
 local warnings = require "luaperf.results.warnings"
 
 local M = {}
 
-local SIDES = { "base", "head" }
-
 ---@class luaperf.Sides
----@field base luaperf.Tree
----@field head luaperf.Tree
----@field options luaperf.CompareOptions
----@field spec_tree luaperf.Tree Both sides run its specs. It is head, unless M.of_built was given another.
----@field owns_trees boolean Closing the sides removes their checkouts.
----@field search_path luaperf.SearchPath Made by prepare, because it needs the checkouts.
----@field inspectors table<string, luaperf.Inspector> By side; made by prepare, after the builds.
----@field inspections table<luaperf.Loaded, luaperf.Inspection> The latest one of each contender.
+---@field base luaperf.Version
+---@field head luaperf.Version
+---@field spec_tree luaperf.Tree Both sides run its specs.
 local Sides = {}
 Sides.__index = Sides
 
---- Removes both checkouts, the second even if removing the first raises.
-function Sides:__close()
-  if self.owns_trees then
-    local _ <close> = self.base
-    self.head:close()
-  end
-end
-
---- Makes the inspectors. The trees must be built.
----@param sides luaperf.Sides
-local function start_inspecting(sides)
-  sides.inspections = setmetatable({}, { __mode = "k" })
-  sides.inspectors = {
-    base = inspectors.new(sides.search_path, sides.base, sides.options, sides.head),
-    head = inspectors.new(sides.search_path, sides.head, sides.options, sides.base),
-  }
-end
-
---- Returns the two versions, which are not checked out yet. Raises if one does not exist. Keep the result in
---- a `<close>` variable, and then call prepare.
----@param options luaperf.CompareOptions
----@return luaperf.Sides
-function M.open(options)
-  local head = options.head and trees.named(options.head, "head") or trees.current()
-  local base = trees.named(options.base, "base", head.is_revision and head.commit or nil)
-  local sides = { base = base, head = head, options = options, spec_tree = head, owns_trees = true }
-  return setmetatable(sides, Sides)
-end
-
---- Returns the sides for two trees that are already checked out and built, so prepare is not to be called.
---- The caller still owns the trees, and can use them in other comparisons.
+--- Checks two trees out and builds them. Raises if the files of one cannot be had.
 ---@param base luaperf.Tree
 ---@param head luaperf.Tree
----@param options luaperf.CompareOptions Its `base`, `head` and `build` are not used.
----@param spec_tree? luaperf.Tree The built tree whose specs both sides run; by default, head.
----@return luaperf.Sides
-function M.of_built(base, head, options, spec_tree)
-  spec_tree = spec_tree or head
-  local sides = { base = base, head = head, options = options, spec_tree = spec_tree, owns_trees = false }
-  local versions = { head, base }
-  if spec_tree ~= head and spec_tree ~= base then
-    table.insert(versions, spec_tree)
-  end
-  local current = trees.current()
-  local has_revision = false
-  for _, tree in ipairs(versions) do
-    has_revision = has_revision or tree.is_revision
-    if tree.directory == current.directory then
-      current = tree
-    end
-  end
-  sides.search_path = search_paths.new(options.path, versions, has_revision and current or nil)
-  start_inspecting(sides)
-  return setmetatable(sides, Sides)
-end
-
---- Checks both versions out and builds them. Raises if a version's files cannot be had.
----@return boolean? ready
----@return string? message Why a build failed.
-function Sides:prepare()
-  local base = self.base
-  local head = self.head
+---@param command string? The build.
+---@return string? failure Why a build failed.
+function M.prepare(base, head, command)
   for _, tree in ipairs({ base, head }) do
     tree:check_lfs_contents()
     tree:check_out()
   end
-
-  local working_tree
-  if base.is_revision or head.is_revision then
-    working_tree = self.options.head and trees.current() or head
+  if head.directory ~= base.directory then
+    return base:prepare(command) or head:prepare(command)
   end
-  self.search_path = search_paths.new(self.options.path, { head, base }, working_tree)
-
-  local to_build = head.directory == base.directory and { head } or { base, head }
-  for _, tree in ipairs(self.options.build and to_build or {}) do
-    local built, message = tree:build(self.options.build)
-    if not built then
-      return nil, message
-    end
-  end
-  if head.directory == base.directory then
-    base.build_command = head.build_command
-    base.built_ns = head.built_ns
-  end
-  start_inspecting(self)
-  return true
+  local failure = head:prepare(command)
+  base.build_command = head.build_command
+  base.built_ns = head.built_ns
+  return failure
 end
 
---- Loads specs in one of the trees, and returns their cases.
----@param specs luaperf.SpecFile[]
----@param tree luaperf.Tree
----@param is_shared boolean They are the specs that both sides run.
----@return luaperf.Case[]
-function Sides:load(specs, tree, is_shared)
-  return suite.load(specs, self.options, function(spec_path)
-    if is_shared then
-      return self.inspectors[tree == self.base and "base" or "head"]:workload(spec_path):place_in(tree)
-    end
-    local directories = self.search_path:directories(spec_path, false)
-    return { directory = tree.directory, modules = self.search_path:modules(directories, spec_path, tree) }
-  end)
+--- Returns the sides of two trees that are checked out and built. The caller still owns the trees.
+---@param base luaperf.Tree
+---@param head luaperf.Tree
+---@param options luaperf.RunOptions
+---@param spec_tree? luaperf.Tree The built tree whose specs both sides run; by default, head.
+---@return luaperf.Sides
+function M.new(base, head, options, spec_tree)
+  spec_tree = spec_tree or head
+  local third = spec_tree ~= head and spec_tree ~= base and spec_tree or nil
+  local search_path = search_paths.new(options.path, { head, base, third })
+  local sides = setmetatable({
+    base = versions.new(base, options, search_path, head),
+    head = versions.new(head, options, search_path, base),
+    spec_tree = spec_tree,
+  }, Sides)
+  -- From here on, no file of either may change.
+  sides.base:inspecting()
+  sides.head:inspecting()
+  return sides
 end
 
 --- Returns the set of the names under which the cases' results are shown, such as "decode/cjson".
@@ -155,20 +79,21 @@ end
 ---@return table<string, true>? labels
 ---@return string? failure Why its own specs do not load. Without specs of its own, it lost no case.
 function Sides:list_base(paths, head_specs)
-  local selection = tables.merge(self.options, { specs = paths })
-  local project = self.options.project
+  local base = self.base
+  local selection = tables.merge(base.options, { specs = paths })
+  local project = base.options.project
   if project and project.selection_in then
     -- Head's project settings may have dropped a spec or a group that base's still choose.
-    local readable, result = pcall(project.selection_in, self.base.directory)
+    local readable, result = pcall(project.selection_in, base.tree.directory)
     if not readable then
       return nil, tostring(result)
     end
     selection = result or selection
   end
-  local own_specs = suite.own_files(selection.specs, self.base, self.search_path)
+  local own_specs = suite.own_files(selection.specs, base.tree, base.search_path)
   local has_specs = #own_specs > 0
   local listed, result =
-    pcall(self.load, self, has_specs and own_specs or head_specs, self.base, not has_specs)
+    pcall(base.load, base, has_specs and own_specs or head_specs, has_specs and base.tree or nil)
   signals.check_interrupt()
   if listed then
     return labels_of(suite.matching(result, selection))
@@ -178,24 +103,25 @@ end
 
 --- What there is to compare.
 ---@class luaperf.CaseListing
----@field cases luaperf.Case[] The cases to measure, which are those of the spec tree.
+---@field cases luaperf.Case[] The cases to measure, which are those of head's specs.
 ---@field in_base table<string, true>? The labels of what base's own specs have; nil if that cannot be known.
 ---@field doubt luaperf.Warning? It says that base's own specs do not load. That fails the gate.
 
---- Returns what there is to compare. Raises if a spec cannot be found, or if the options select no case.
+--- Returns what head's specs have to compare. Raises if a spec cannot be found, or if the options select no case.
 ---@param paths string[]
 ---@return luaperf.CaseListing?
 ---@return string? fault Why one of head's specs does not load.
 function Sides:list(paths)
-  local specs = suite.files_for(paths, self.spec_tree, self.search_path)
-  local loaded, result = pcall(self.load, self, specs, self.spec_tree, true)
+  local head = self.head
+  local specs = head:specs(paths)
+  local loaded, result = pcall(head.load, head, specs)
   signals.check_interrupt()
   if not loaded then
     return nil, tostring(result)
   end
-  local cases = suite.select(result, self.options)
+  local cases = suite.select(result, head.options)
   local in_base, failure = self:list_base(paths, specs)
-  local doubt = failure and warnings.new("base_not_listed", { base = self.base.label, reason = failure })
+  local doubt = failure and warnings.new("base_not_listed", { base = self.base.tree.label, reason = failure })
   return { cases = cases, in_base = in_base, doubt = doubt }
 end
 
@@ -205,44 +131,7 @@ end
 ---@param target string
 ---@return luaperf.Contender[]
 function Sides:contenders(case, target)
-  local contenders = {}
-  for i, side in ipairs(SIDES) do
-    local place = self.inspectors[side]:workload(case.path, case):place_in(self[side])
-    contenders[i] =
-      { case = case, target = target, side = side, directory = place.directory, modules = place.modules }
-  end
-  return contenders
-end
-
---- Returns what a contender measured.
----@param contender luaperf.Contender
----@param loaded luaperf.Loaded
----@return luaperf.Inspection
-function Sides:inspection(contender, loaded)
-  self.inspections[loaded] = self.inspections[loaded]
-    or self.inspectors[contender.side]:inspect(contender, loaded)
-  return self.inspections[loaded]
-end
-
---- Returns the digests of what a contender measured. Returns nil if it failed or could not be recorded.
----@param contender luaperf.Contender As Sides:contenders gave it.
----@param loaded luaperf.Loaded? What measure.case gave for it.
----@return luaperf.Digests?
-function Sides:digests(contender, loaded)
-  return loaded and self:inspection(contender, loaded).digests
-end
-
---- Returns whether a contender ran machine code of its own tree, whose work no count of the Lua VM shows.
----@param contender luaperf.Contender As Sides:contenders gave it.
----@param loaded luaperf.Loaded? What measure.case gave for it.
----@return boolean
-function Sides:runs_own_native_code(contender, loaded)
-  for _, file in ipairs(loaded and self:inspection(contender, loaded).files or {}) do
-    if file.is_own and contents.is_native(file.path) then
-      return true
-    end
-  end
-  return false
+  return { self.base:contender(case, target, "base"), self.head:contender(case, target, "head") }
 end
 
 --- Returns whether a side ran a file of its own tree that the other side did not run too.
@@ -262,75 +151,66 @@ local function ran_own_code(inspection, other)
   return false
 end
 
---- Returns the reasons why a measurement may not be of the two versions' own code on one workload. Each
---- fails the gate.
+--- Returns what each side measured, and the reasons why that may not be the two versions' own code on one workload.
 ---@param contenders luaperf.Contender[] As Sides:contenders gave them.
----@param loaded table<luaperf.Contender, luaperf.Loaded> As measure.case gave it.
+---@param loaded table<luaperf.Contender, luaperf.Loaded> What the pilot of each reported.
 ---@param settings luaperf.Settings Those of the case.
----@return luaperf.Warning[]
+---@return table<string, luaperf.Inspection> inspections By side. One that failed has none, and is reported already.
+---@return luaperf.Warning[] doubts Each fails the gate.
 function Sides:inspect(contenders, loaded, settings)
-  local found = {}
   local inspections = {}
+  local doubts = {}
   for _, contender in ipairs(contenders) do
-    -- A side that failed has loaded nothing, and is reported already.
     if loaded[contender] then
-      -- A file may have been edited since the last look.
-      self.inspections[loaded[contender]] = nil
-      local inspection = self:inspection(contender, loaded[contender])
-      table.insert(inspections, inspection)
-      tables.append(found, tables.join({ inspection.edit }, inspection.doubts))
+      local inspection = self[contender.side]:inspecting():inspect(contender, loaded[contender])
+      inspections[contender.side] = inspection
+      tables.append(doubts, tables.join({ inspection.edit }, inspection.doubts))
     end
   end
-  local first, second = table.unpack(inspections)
-  local needs_own_code = second
+  local base = inspections.base
+  local head = inspections.head
+  local needs_own_code = base
+    and head
     and not settings.allow_no_modules
-    and not self.base:is_same_as(self.head)
-    and not ran_own_code(first, second)
-    and not ran_own_code(second, first)
-  if needs_own_code and #found == 0 then
+    and not self.base.tree:is_same_as(self.head.tree)
+  if needs_own_code and #doubts == 0 and not ran_own_code(base, head) and not ran_own_code(head, base) then
     local case = contenders[1].case
-    local is_command = case.commands[contenders[1].target]
-    table.insert(
-      found,
-      warnings.new(is_command and "no_own_program" or "no_own_module", { case = case.name })
-    )
+    local code = case.commands[contenders[1].target] and "no_own_program" or "no_own_module"
+    table.insert(doubts, warnings.new(code, { case = case.name }))
   end
-  return found
+  return inspections, doubts
 end
 
---- Returns the warnings about the two versions as a whole.
----@return luaperf.Warning[]
-function Sides:general_warnings()
-  local base = self.base
-  local head = self.head
-  local found = {}
+--- Returns a warning about two trees as a whole, if one is due. It does not fail the gate.
+---@param base luaperf.Tree
+---@param head luaperf.Tree
+---@return luaperf.Warning?
+function M.warning(base, head)
   if base:is_same_as(head) then
-    table.insert(found, warnings.new("same_version", { base = base.label, head = head.label }))
-  elseif base.commit and head.commit then
-    local commits = git.commits_ahead(base.commit, head.commit)
-    if commits > 0 then
-      local values = {
-        base = base.is_revision and base.label or base.commit,
-        head = head.is_revision and head.label or "HEAD",
-        commits = commits,
-      }
-      table.insert(found, warnings.new("base_is_ahead", values))
-    end
+    return warnings.new("same_version", { base = base.label, head = head.label })
   end
-  return found
+  local commits = base.commit and head.commit and git.commits_ahead(base.commit, head.commit) or 0
+  if commits == 0 then
+    return nil
+  end
+  return warnings.new("base_is_ahead", {
+    base = base.is_revision and base.label or base.commit,
+    head = head.is_revision and head.label or "HEAD",
+    commits = commits,
+  })
 end
 
---- Returns what a run's meta says of the two versions.
----@return table meta The fields base, head, commit and dirty of a luaperf.Meta.
----@return luaperf.Warning[] warnings About the versions as a whole. These do not fail the gate.
-function Sides:describe()
-  ---@type table<string, any>
-  local meta = { commit = self.head.commit, dirty = self.head.dirty }
-  for _, side in ipairs(SIDES) do
-    local tree = self[side]
-    meta[side] = { label = tree.label, commit = tree.commit, dirty = tree.dirty }
-  end
-  return meta, self:general_warnings()
+--- Returns the fields of a run's meta that name the two trees.
+---@param base luaperf.Tree
+---@param head luaperf.Tree
+---@return table
+function M.describe(base, head)
+  return {
+    commit = head.commit,
+    dirty = head.dirty,
+    base = { label = base.label, commit = base.commit, dirty = base.dirty },
+    head = { label = head.label, commit = head.commit, dirty = head.dirty },
+  }
 end
 
 return M

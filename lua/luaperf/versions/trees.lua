@@ -1,5 +1,5 @@
---- A tree is the files of one version to measure: a directory as it is, or a temporary checkout of a
---- git revision. The user's working tree, index and repository are only read.
+--- Checks out, builds and removes the files of one version: a directory as it is, or a temporary checkout of a git
+--- revision. The user's working tree, index and repository are only read.
 local checkout = require "luaperf.versions.checkout"
 local copies = require "luaperf.versions.copies"
 local core = require "luaperf.core"
@@ -42,6 +42,7 @@ local REPOSITORY_VARIABLES = {
 ---@field temporary luaperf.TemporaryDirectory? Holds the checkout.
 ---@field copies table<string, { copy: luaperf.TreeCopy, purpose: any }>? By what was changed in them.
 ---@field build_command string? What built it.
+---@field build_failure string?
 ---@field built_ns { first: integer, last: integer }? The times that the files have which the build wrote.
 local Tree = {}
 Tree.__index = Tree
@@ -123,7 +124,7 @@ function M.named(name, role, head)
 end
 
 --- Checks a revision out, and does nothing for a directory. The revision's processes run in the same
---- subdirectory of the repository as the user does.
+--- subdirectory of the repository as the user does. Raises if its files cannot be had.
 function Tree:check_out()
   if self.directory then
     return
@@ -134,7 +135,10 @@ function Tree:check_out()
   self:close()
   self.temporary = temporary.directory()
   self.top = self.temporary.path
-  checkout.create(top, self.commit, self.top, self.label)
+  local problem = checkout.create(git.repository(top), self.commit, self.top)
+  if problem then
+    errors.fail("cannot check out '%s': %s", self.label, problem)
+  end
   self.directory = paths.resolve(prefix, self.top)
   if not core.file_kind(self.directory) then
     -- The user may be in a directory of specs that is newer than the revision.
@@ -217,16 +221,19 @@ local function next_file_time()
   return now_ns
 end
 
---- Runs the command that builds the tree.
----@param command string A line for the shell.
----@return boolean? built
----@return string? message
-function Tree:build(command)
-  local first_ns = next_file_time()
-  local built, message = self:run_build(command, self.directory)
-  self.build_command = command
-  self.built_ns = { first = first_ns, last = next_file_time() }
-  return built, message
+--- Checks the tree out and builds it. A second call only repeats the outcome of the first. Raises if its files
+--- cannot be had.
+---@param command string? A line for the shell. Without it, there is nothing to build.
+---@return string? failure Why the build failed.
+function Tree:prepare(command)
+  self:check_out()
+  if command and not self.build_command then
+    local first_ns = next_file_time()
+    self.build_failure = select(2, self:run_build(command, self.directory))
+    self.build_command = command
+    self.built_ns = { first = first_ns, last = next_file_time() }
+  end
+  return self.build_failure
 end
 
 --- Returns whether the build wrote a file.

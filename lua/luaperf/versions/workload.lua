@@ -1,6 +1,5 @@
 --- Decides which files are the workload of a spec, and gives that workload to the other versions.
 ---
---- The workload is the spec, its helpers and its data. All else that a case reads in the project is the code.
 --- In a directory of benchmarks, such as bench/, all is workload but the code that a build made there. A spec
 --- in any other directory lies beside the code, so its workload is only itself and the data files that it names.
 --- A data file that any spec names among the tests, as in test/fixtures/, is workload too.

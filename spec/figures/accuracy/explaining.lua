@@ -1,11 +1,12 @@
 -- Trials of how often an explanation is right, on real libraries. `make bench` and `make bench-accuracy` use them.
 local comparing = require "luaperf.compare"
 local core = require "luaperf.core"
-local explain = require "luaperf.compare.explain"
+local explain = require "luaperf.compare.explaining"
 local planting = require "spec.figures.accuracy.planting"
-local profiled_sides = require "luaperf.compare.profile_sides"
 local random = require "luaperf.util.random"
 local temporary = require "luaperf.util.temporary"
+local trees = require "luaperf.versions.trees"
+local verdict = require "luaperf.results.verdict"
 local versions = require "luaperf.versions.sides"
 
 local M = {}
@@ -23,8 +24,9 @@ local function with_experiment(base_files, head_files, seconds, use)
   planting.write(scratch.path, { ["spec.lua"] = "return { { name = 'work', run = require('workload') } }" })
   local options = { base = scratch.path .. "/base", head = scratch.path .. "/head", time = seconds }
   options.events = "lua.bytes"
-  local sides <close> = versions.open(options)
-  assert(sides:prepare())
+  local base <close> = trees.named(options.base, "base")
+  local head <close> = trees.named(options.head, "head")
+  local sides = versions.new(base, head, options)
   local listing = assert(sides:list({ scratch.path .. "/spec.lua" }))
   local experiment = comparing.measure(sides, listing.cases, options)[1]
   local pair = experiment.pairs[1]
@@ -38,11 +40,11 @@ function M.planted(files, uniform)
   local head, new_lines = planting.move_lines(slowed, uniform)
   return with_experiment(files, head, nil, function(experiment)
     local started_ns = core.now()
-    local explanation = explain.experiment(experiment, {}, true)[1]
+    local explanation = explain.comparison({ experiment }, {}, true)[1]
     local trial = { seconds = (core.now() - started_ns) / 1e9 }
     local first = explanation and explanation.metric == "runtime" and explanation.functions[1] or {}
     local line = new_lines[fn.path][fn.line]
-    trial.slowdown = experiment.pairs[1].judge("runtime").ratio - 1
+    trial.slowdown = verdict.judge(experiment.pairs[1].base, experiment.pairs[1].head, "runtime").ratio - 1
     trial.right = first.source == fn.path and first.line == line
     trial.right_line = trial.right and first.hottest_line == line + 1
     trial.words = ("%s:%d was slowed by %.1f%%, and %s"):format(
@@ -60,11 +62,8 @@ end
 -- which is harder than what `compare` does.
 function M.identical(files, uniform)
   return with_experiment(files, planting.move_lines(files, uniform), 0.3, function(experiment)
-    local plan = experiment.plan
-    local contenders = plan.sides:contenders(plan.case, plan.target)
     local started_ns = core.now()
-    local explanation =
-      profiled_sides.explain(plan.job, contenders, experiment.pairs[1], "runtime").explanation
+    local explanation = explain.metric(experiment.plan, experiment.pairs[1], "runtime").explanation
     local first = explanation.functions[1]
     return {
       seconds = (core.now() - started_ns) / 1e9,

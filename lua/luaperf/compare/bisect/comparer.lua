@@ -1,8 +1,8 @@
 --- Measures for a bisection: it checks commits out, builds each once, and compares two of them on one case and metric.
-local measure_cases = require "luaperf.measure.cases"
 local experiments = require "luaperf.compare.experiment"
-local explain = require "luaperf.compare.explain"
+local explaining = require "luaperf.compare.explaining"
 local findings = require "luaperf.results.gate.findings"
+local measure_cases = require "luaperf.measure.cases"
 local metrics = require "luaperf.results.metrics"
 local search = require "luaperf.compare.bisect.search"
 local sequential = require "luaperf.compare.sequential"
@@ -88,39 +88,25 @@ function M.label(commit)
   return commit:sub(1, LABEL_DIGITS)
 end
 
---- Raises if the tree cannot be checked out or built.
----@param tree luaperf.Tree
----@param build string?
-local function prepare(tree, build)
-  tree:check_out()
-  if build then
-    local built, message = tree:build(build)
-    if not built then
-      error(message, 0)
-    end
-  end
-end
-
 --- Returns a commit's tree, which is checked out and built. Raises on an interrupt.
 ---@param commit string
 ---@return luaperf.Tree?
 ---@return string? failure
 function Comparer:tree(commit)
-  if self.trees[commit] or self.failures[commit] then
-    return self.trees[commit], self.failures[commit]
+  if not self.trees[commit] then
+    local tree = trees.revision(commit, "bisect")
+    tree.label = M.label(commit)
+    self.trees[commit] = tree
+    -- It raises the failure of a checkout, and returns that of a build.
+    local _, failure = pcall(tree.prepare, tree, self.options.build)
+    signals.check_interrupt()
+    if failure then
+      tree:close()
+      self.failures[commit] = tostring(failure)
+    end
   end
-  local tree = trees.revision(commit, "bisect")
-  tree.label = M.label(commit)
-  self.trees[commit] = tree
-  local prepared, failure = pcall(prepare, tree, self.options.build)
-  signals.check_interrupt()
-  if prepared then
-    return tree
-  end
-  tree:close()
-  self.trees[commit] = nil
-  self.failures[commit] = tostring(failure)
-  return nil, self.failures[commit]
+  local failure = self.failures[commit]
+  return not failure and self.trees[commit] or nil, failure
 end
 
 --- Returns the pair of an experiment that has a name.
@@ -200,7 +186,7 @@ function Comparer:measure(earlier, later, settings, risk)
     return { reason = head_failure or base_failure }
   end
   local plan = {
-    sides = sides_of.of_built(base, head, self.options, goal.plan.sides.spec_tree),
+    sides = sides_of.new(base, head, self.options, goal.plan.sides.spec_tree),
     case = goal.plan.case,
     target = goal.plan.target,
     thresholds = { [goal.metric] = goal.sensitivity.resolution },
@@ -339,9 +325,12 @@ function Comparer:explain(earlier, later)
   if not experiment then
     return {}
   end
-  local of_goal = tables.merge(experiment, { pairs = { M.pair_named(experiment, goal.name) } })
-  local finding = { outcome = "regression", name = goal.name, metric = goal.metric }
-  return (explain.experiment(of_goal, { finding }, false))
+  local pair = assert(M.pair_named(experiment, goal.name))
+  local explanations = {}
+  for i, metric in ipairs(explaining.metrics_to_explain(pair, { goal.metric }, false)) do
+    explanations[i] = explaining.metric(experiment.plan, pair, metric).explanation
+  end
+  return explanations
 end
 
 return M

@@ -2,14 +2,13 @@
 ---
 --- This file compares the ends on every case, and chooses the largest change. search.lua splits that into pieces, by
 --- the comparisons of comparer.lua, and outcome.lua says which of the pieces still count at head.
-local ancestry = require "luaperf.compare.bisect.ancestry"
-local measure_cases = require "luaperf.measure.cases"
 local comparers = require "luaperf.compare.bisect.comparer"
 local comparing = require "luaperf.compare"
 local errors = require "luaperf.util.errors"
 local findings_of = require "luaperf.results.gate.findings"
 local format_version = require "luaperf.util.format_version"
 local git = require "luaperf.versions.git"
+local measure_cases = require "luaperf.measure.cases"
 local outcome = require "luaperf.compare.bisect.outcome"
 local search = require "luaperf.compare.bisect.search"
 local sequential = require "luaperf.compare.sequential"
@@ -17,7 +16,6 @@ local sides_of = require "luaperf.versions.sides"
 local signals = require "luaperf.util.signals"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
-local text = require "luaperf.util.text"
 local thresholds = require "luaperf.results.gate.thresholds"
 local trees = require "luaperf.versions.trees"
 local warnings = require "luaperf.results.warnings"
@@ -75,17 +73,6 @@ local function line_between_ends(options)
   end
   local message = "%s is not an ancestor of %s; to start where they parted, write --base %s...%s"
   return errors.fail(message, options.base, head_name, options.base, head_name)
-end
-
---- Returns the meta of a bisection: the machine and the two ends.
----@param line luaperf.Line
----@param options luaperf.BisectOptions
----@return luaperf.Meta
-local function describe(line, options)
-  return tables.merge(measure_cases.new_run().meta, {
-    base = { label = options.base, commit = line[0].commit },
-    head = { label = options.head or "HEAD", commit = line[#line].commit },
-  })
 end
 
 --- Returns the options with which the ends are judged, and whether the user chose their thresholds.
@@ -155,11 +142,9 @@ end
 ---@return luaperf.GateFinding[]
 local function unmeasured_cases(experiments, in_base, faster)
   local found = {}
-  local only_in_base = tables.merge(in_base or {})
   for _, experiment in ipairs(experiments) do
     for _, pair in ipairs(experiment.pairs) do
       local name = summary.label(pair.head)
-      only_in_base[name] = nil
       local head_error = (faster and pair.base or pair.head).error
       local failure = head_error or pair.base.error or pair.head.error
       if failure then
@@ -172,7 +157,7 @@ local function unmeasured_cases(experiments, in_base, faster)
       end
     end
   end
-  for _, name in ipairs(text.keys(only_in_base)) do
+  for _, name in ipairs(comparing.removed(experiments, in_base)) do
     table.insert(found, findings_of.unjudged(name, name .. " was removed"))
   end
   return found
@@ -191,7 +176,7 @@ local function compare_ends(sides, listing, given, observer)
   local options, is_users_threshold = with_thresholds(given, listing.cases)
   if options.faster then
     -- Head is faster if base is slower.
-    sides = sides_of.of_built(sides.head, sides.base, given, sides.head)
+    sides = sides_of.new(sides.head.tree, sides.base.tree, given, sides.head.tree)
   end
   local experiments = comparing.measure(sides, listing.cases, options, observer)
   signals.check_interrupt()
@@ -280,13 +265,16 @@ function M.run(paths, options, observer)
     return nil, head_failure
   end
 
-  local sides = sides_of.of_built(base, head, options)
+  local sides = sides_of.new(base, head, options)
   local listing = errors.must(sides:list(paths))
   local findings, worst, is_users_threshold = compare_ends(sides, listing, options, observer)
   local bisection = {
     format = format_version.CURRENT,
     kind = "bisection",
-    meta = describe(line, options),
+    meta = tables.merge(measure_cases.new_run().meta, {
+      base = { label = options.base, commit = base.commit },
+      head = { label = options.head or "HEAD", commit = head.commit },
+    }),
     faster = options.faster or nil,
     outcome = "none",
     commits = #line,
@@ -313,8 +301,7 @@ function M.run(paths, options, observer)
       branches = despite_signal(git.merged_lines),
     })
     local is_count = comparers.is_count(goal.metric, goal.whole)
-    local account =
-      outcome.account(line, goal.whole, pieces, despite_signal(git.changed_files), is_count)
+    local account = outcome.account(line, goal.whole, pieces, despite_signal(git.changed_files), is_count)
     local entry = worst.pair.head
     bisection = tables.merge(bisection, account, {
       benchmark_name = entry.benchmark_name,

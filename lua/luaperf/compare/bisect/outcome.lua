@@ -221,10 +221,10 @@ local function named(commit)
   return { commit = commit.commit, subject = commit.subject }
 end
 
----@param move luaperf.BisectMove
+---@param piece luaperf.Piece
+---@param undone_by luaperf.BisectMove?
 ---@return luaperf.BisectChange
-local function described(move)
-  local piece = move.piece
+local function described(piece, undone_by)
   local suspects = {}
   for place = piece.before + 1, piece.after do
     table.insert(suspects, named(piece.line[place]))
@@ -234,7 +234,7 @@ local function described(move)
     suspects = suspects,
     reason = piece.reason,
     merged_by = piece.merge and named(piece.merge),
-    undone_by = move.undone_by and named(last_commit(move.undone_by.piece)),
+    undone_by = undone_by and named(last_commit(undone_by.piece)),
   })
 end
 
@@ -292,18 +292,18 @@ function M.account(line, whole, pieces, changed_files, is_count)
   local account = { changes = {}, ranges = {}, undone = {}, opposite = {} }
   for _, move in ipairs(moves) do
     if move.undone_by then
-      table.insert(account.undone, described(move))
+      table.insert(account.undone, described(move.piece, move.undone_by))
     elseif move.size > 0 then
-      insert_ranked(move.piece.reason and account.ranges or account.changes, described(move))
+      insert_ranked(move.piece.reason and account.ranges or account.changes, described(move.piece))
     elseif not move.is_revert then
-      table.insert(account.opposite, described(move))
+      table.insert(account.opposite, described(move.piece))
     end
   end
   if account.changes[1] or account.ranges[1] then
     account.unexplained = unexplained_by(moves, whole)
   else
     local all = { line = line, before = 0, after = #line, reading = { change = whole }, reason = "spread" }
-    account.ranges[1] = described({ piece = all, size = 0, margin = 0, files = {} })
+    account.ranges[1] = described(all)
   end
   local change = account.changes[1]
   local range = account.ranges[1]

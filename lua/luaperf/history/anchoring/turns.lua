@@ -1,10 +1,7 @@
---- Measures a case of one version, in turns with its anchors if it has any.
----
---- init.lua defines an anchor, a substitute and a bridge. A contender is one target as it runs in one version,
---- and an entry is its results. An anchor's entries are not kept: only the ratios to them are.
+--- Measures a case of one version, in turns with its anchors if it has any. An anchor's entries are not kept: only
+--- the ratios to them are.
 local anchors = require "luaperf.results.anchors"
 local as_failed = require("luaperf.measure.entry").as_failed
-local measure_cases = require "luaperf.measure.cases"
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local measure = require "luaperf.measure"
@@ -18,17 +15,11 @@ local M = {}
 
 --- What one measurement of a case gave.
 ---@class luaperf.AnchoredAttempt
----@field groups luaperf.Entry[][] The measured version's entries, for the case or for each of its phases.
+---@field rivals luaperf.Contender[] The measured version's.
+---@field groups luaperf.Entry[][] Their entries, for the case or for each of its phases.
 ---@field failures table<luaperf.AnchorChoice, string> Why an anchor has no results.
 ---@field doubts luaperf.Warning[] Why the entries may not be those of the measured version's commit.
 ---@field crashes table<string, string> By target: the error with which the measured version stopped.
-
---- The `side` of a contender marks its entries as those of an anchor or of a bridge.
----@param choice luaperf.AnchorChoice
----@return string
-local function side_of(choice)
-  return choice.bridge and "bridge" or "anchor"
-end
 
 --- Returns the contenders, with each target followed by its anchors. All run the measured version's workload.
 ---@param version luaperf.Version
@@ -41,59 +32,57 @@ local function line_up(version, case, choices)
   local contenders = {}
   local choice_of = {}
   local failures = {}
-  for _, rival in ipairs(measure_cases.rivals(case, version:place_of(case))) do
-    table.insert(contenders, rival)
-    for _, choice in ipairs(choices[rival.target] or {}) do
-      local anchor = version:beside(choice.version)
-      local is_placed, place = pcall(anchor.place_of, anchor, case)
+  for _, target in ipairs(case.targets) do
+    table.insert(contenders, version:contender(case, target))
+    for _, choice in ipairs(choices[target] or {}) do
+      local anchor = version:beside(choice.tree)
+      local is_placed, result =
+        pcall(anchor.contender, anchor, case, target, choice.bridge and "bridge" or "anchor")
       signals.check_interrupt()
       if is_placed then
-        local contender = tables.merge(place, { case = case, target = choice.target, side = side_of(choice) })
-        choice_of[contender] = choice
-        table.insert(contenders, contender)
+        choice_of[result] = choice
+        table.insert(contenders, result)
       else
-        failures[choice] = tostring(place)
+        failures[choice] = tostring(result)
       end
     end
   end
   return contenders, choice_of, failures
 end
 
+--- Returns a contender's entry in a group. It has none in that of a phase which its target lacks.
+---@param contender luaperf.Contender
+---@param group luaperf.Entry[]
+---@return luaperf.Entry?
+local function entry_of(contender, group)
+  for _, entry in ipairs(group) do
+    if entry.side == contender.side and entry.target == contender.target then
+      return entry
+    end
+  end
+  return nil
+end
+
 --- Returns a copy of an entry with its ratios to those of its anchors that have results.
 ---@param entry luaperf.Entry
 ---@param group luaperf.Entry[] All the entries of its name.
----@param working luaperf.AnchorChoice[]
+---@param working { contender: luaperf.Contender, choice: luaperf.AnchorChoice }[]
 ---@param facts { run: string, spec: string }
 ---@return luaperf.Entry
 local function with_ratios(entry, group, working, facts)
   -- That an anchor names a workload says that it ran this entry's, and not its own.
   local workload = entry.digests and entry.digests.workload or facts.spec
   local list = {}
-  for _, choice in ipairs(working) do
-    for _, other in ipairs(group) do
-      local is_partner = other.side == side_of(choice) and other.target == entry.target
-      if is_partner and choice.target == entry.target then
-        local ratios = anchors.ratios(other, entry)
-        if next(ratios) then
-          local fields =
-            { commit = choice.commit, bridge = choice.bridge, workload = workload, ratios = ratios }
-          table.insert(list, tables.merge(facts, fields))
-        end
-      end
+  for _, anchor in ipairs(working) do
+    local choice = anchor.choice
+    local partner = choice.target == entry.target and entry_of(anchor.contender, group)
+    local ratios = partner and anchors.ratios(partner, entry) or {}
+    if next(ratios) then
+      local fields = { commit = choice.commit, bridge = choice.bridge, workload = workload, ratios = ratios }
+      table.insert(list, tables.merge(facts, fields))
     end
   end
   return tables.merge(entry, { anchors = list[1] and list })
-end
-
---- Returns the error of each side and target that failed, by side and then by target.
----@param groups luaperf.Entry[][]
----@return table<string, table<string, string>>
-local function errors_of(groups)
-  local found = { measured = {}, anchor = {}, bridge = {} }
-  for _, entry in ipairs(tables.join(table.unpack(groups))) do
-    found[entry.side or "measured"][entry.target] = entry.error
-  end
-  return found
 end
 
 --- Measures a case once. A target that did not run its version's own code counts as failed.
@@ -104,28 +93,30 @@ end
 ---@return luaperf.AnchoredAttempt
 local function attempt(job, version, case, choices)
   local contenders, choice_of, failures = line_up(version, case, choices)
-  local groups, loaded = measure.case(job, contenders)
-  local errors = errors_of(groups)
+  local measuring = measure.start(job, contenders, 1)
+  local data = measuring:data()
+  local result = { rivals = {}, groups = {}, failures = failures, doubts = {}, crashes = {} }
   local appraisals = {}
-  local doubts = {}
   local working = {}
   for _, contender in ipairs(contenders) do
     local choice = choice_of[contender]
-    local own_version = choice and version:beside(choice.version) or version
-    local appraisal = own_version:appraise(contender, loaded[contender], job.settings)
+    local own_version = choice and version:beside(choice.tree) or version
+    local appraisal = own_version:appraise(contender, data.loaded[contender], job.settings)
+    local crash = measuring.failures[contender]
     if not choice then
       appraisals[contender.target] = appraisal
-      tables.append(doubts, appraisal.doubts)
-    elseif appraisal.objection or not loaded[contender] then
-      failures[choice] = appraisal.objection or errors[contender.side][contender.target]
+      result.crashes[contender.target] = crash
+      table.insert(result.rivals, contender)
+      tables.append(result.doubts, appraisal.doubts)
+    elseif appraisal.objection or crash then
+      failures[choice] = appraisal.objection or crash
     else
-      table.insert(working, choice)
+      table.insert(working, { contender = contender, choice = choice })
     end
   end
 
   local facts = { run = job.run, spec = core.digest(fs.read(case.path) or "") }
-  local own_groups = {}
-  for _, group in ipairs(groups) do
+  for _, group in ipairs(data.groups) do
     local own = {}
     for _, entry in ipairs(group) do
       if not entry.side then
@@ -139,21 +130,10 @@ local function attempt(job, version, case, choices)
       end
     end
     if #own > 0 then
-      table.insert(own_groups, own)
+      table.insert(result.groups, own)
     end
   end
-  return { groups = own_groups, failures = failures, doubts = doubts, crashes = errors.measured }
-end
-
---- Measures a case with no anchor.
----@param job luaperf.Job
----@param version luaperf.Version
----@param case luaperf.Case
----@return luaperf.Entry[][] groups One for the case, or for each of its phases.
----@return luaperf.Warning[] doubts Why they may not be those of the version's commit.
-function M.alone(job, version, case)
-  local result = attempt(job, version, case, {})
-  return result.groups, result.doubts
+  return result
 end
 
 --- Measures a case until none of its anchors fails. Each that does is replaced by the next choice.
@@ -167,10 +147,13 @@ local function attempt_until_anchored(job, version, case, anchoring)
   while true do
     local choices = {}
     for _, target in ipairs(case.targets) do
-      choices[target] = anchoring:choose(version, case, target)
+      choices[target] = anchoring:choose(version.tree, case, target)
     end
     local result = attempt(job, version, case, choices)
-    local failed = errors_of(result.groups).measured
+    local failed = {}
+    for _, entry in ipairs(tables.join(table.unpack(result.groups))) do
+      failed[entry.target] = entry.error
+    end
     local is_worth_another = false
     for choice, reason in pairs(result.failures) do
       anchoring:record_of(case, choice.target).refusals[choice.commit] = reason
@@ -258,15 +241,17 @@ local function find_targets_that_run_alone(job, version, case, crashes, anchorin
   return found_one
 end
 
---- Measures a case in turns with its anchors.
+--- Measures a case in fresh processes, in turns with its anchors if there is an anchoring.
 ---@param job luaperf.Job
 ---@param version luaperf.Version
 ---@param case luaperf.Case
----@param anchoring luaperf.Anchoring
----@return luaperf.Entry[][] groups One for the case, or for each of its phases.
----@return luaperf.Warning[] doubts Why they may not be those of the version's commit.
+---@param anchoring luaperf.Anchoring?
+---@return luaperf.AnchoredAttempt
 ---@return luaperf.AnchorNote[]
-function M.anchored(job, version, case, anchoring)
+function M.measure(job, version, case, anchoring)
+  if not anchoring then
+    return attempt(job, version, case, {}), {}
+  end
   local result, choices = attempt_until_anchored(job, version, case, anchoring)
   local crashes_beside_anchor = {}
   for target, message in pairs(result.crashes) do
@@ -282,13 +267,13 @@ function M.anchored(job, version, case, anchoring)
       local own_choices = choices[entry.target]
       for _, choice in ipairs(own_choices) do
         if entry.anchors and not result.failures[choice] then
-          anchoring:note_ratio(version, case, choice)
+          anchoring:note_ratio(version.tree, case, choice)
         end
       end
       tables.append(notes, notes_on(entry, own_choices[1], case, anchoring))
     end
   end
-  return result.groups, result.doubts, notes
+  return result, notes
 end
 
 --- A warning names at most this many cases.

@@ -195,7 +195,8 @@ local function is_gradual(changes, i, fitter)
   local later = changes[i + 1] or {}
   local ends_ramp = earlier.since and change.at - earlier.at <= 2
   local starts_ramp = later.since and later.since - change.at <= 1
-  return (ends_ramp or starts_ramp or false) and fitter:gap(change.at - 1) < SUDDEN_DEVIATIONS * fitter.noise.usual
+  return (ends_ramp or starts_ramp or false)
+    and fitter:gap(change.at - 1) < SUDDEN_DEVIATIONS * fitter.noise.usual
 end
 
 --- Separates the shifts from the rest, and joins gradual changes that follow each other in one direction.

@@ -274,7 +274,8 @@ local function open_remote(location)
   ---@return fun(): string?
   local function files_matching(patterns, is_whole_store)
     local fast_list = "--fast-list=" .. tostring(is_whole_store)
-    local arguments = { "--include-from", list_file(patterns), "-R", "--files-only", fast_list, "--", location }
+    local arguments =
+      { "--include-from", list_file(patterns), "-R", "--files-only", fast_list, "--", location }
     return (#patterns > 0 and rclone("lsf", arguments) or ""):gmatch("[^\n]+")
   end
 

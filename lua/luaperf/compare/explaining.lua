@@ -1,17 +1,30 @@
---- Profiles base and head of one case side by side, until their difference is explained or the time is up.
+--- Explains the changes of a comparison: it profiles base and head side by side, until their difference is explained
+--- or the time is up. The time is explained by where it is spent, and lua.bytes by where they are allocated.
+local changes = require "luaperf.results.explanation.changes"
 local core = require "luaperf.core"
 local explanations = require "luaperf.results.explanation"
-local changes = require "luaperf.results.explanation.changes"
 local match = require "luaperf.profile.match"
+local metrics = require "luaperf.results.metrics"
 local passes = require "luaperf.measure.profiling_pass"
 local profile_warnings = require "luaperf.profile.warnings"
 local profiles = require "luaperf.profile"
 local redacted = require "luaperf.results.explanation.redacted"
 local sources = require "luaperf.profile.sources"
 local statistics = require "luaperf.results.statistics"
+local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
+local verdicts = require "luaperf.results.verdict"
 
 local M = {}
+
+--- If both are explained, an entry keeps the profile of the first.
+local EXPLAINED_METRICS = { "runtime", "lua.bytes" }
+
+--- The metrics that follow what the code allocates. luaperf's others follow the work that it does.
+local FOLLOWS_ALLOCATION = tables.set({ "lua.bytes", "lua.allocations", "lua.peak" })
+
+--- No profile shows these. It is taken after the first call, and what is kept was allocated like the rest.
+local UNEXPLAINED = tables.set({ "first-call", "lua.retained" })
 
 --- How long each metric may be profiled. A slow case overruns this, to get its MIN_TEAMS.
 local BUDGETS_NS = { runtime = 3.9e9, ["lua.bytes"] = 0.8e9 }
@@ -178,13 +191,17 @@ local function profile_sides(job, contenders, pair, metric)
 end
 
 --- Explains how one metric of a pair differs. This does not raise: a failure is the explanation's `error`.
----@param job luaperf.Job
----@param contenders luaperf.Contender[] Base and head.
----@param pair luaperf.Pair What was measured of them.
+--- Both versions must still be checked out.
+---@param plan luaperf.ExperimentPlan
+---@param pair luaperf.Pair
 ---@param metric "runtime"|"lua.bytes"
 ---@return luaperf.Explained
-function M.explain(job, contenders, pair, metric)
-  local explained, reason = passes.attempt(profile_sides, job, contenders, pair, metric)
+function M.metric(plan, pair, metric)
+  if plan.observer then
+    plan.observer.say(("profiling, to explain the %s of %s"):format(metric, summary.label(pair.head)))
+  end
+  local contenders = plan.sides:contenders(plan.case, plan.target)
+  local explained, reason = passes.attempt(profile_sides, plan.job, contenders, pair, metric)
   explained = explained or { explanation = { functions = {}, error = reason } }
   local subject = {
     benchmark_name = pair.head.benchmark_name,
@@ -196,6 +213,70 @@ function M.explain(job, contenders, pair, metric)
   -- The profiles tell what may be shown of the explanation, and not every result keeps them.
   explanation.redaction = redacted.of(explanation, explained.base, explained.head)
   return tables.merge(explained, { explanation = explanation })
+end
+
+--- Returns the metrics of a pair that are to be explained.
+---@param pair luaperf.Pair
+---@param regressed string[] The metrics in which it regressed.
+---@param every_change boolean Also explain the time and the lua.bytes wherever they changed.
+---@return string[]
+function M.metrics_to_explain(pair, regressed, every_change)
+  local is_wanted = every_change
+  local explains_regression = {}
+  for _, metric in ipairs(regressed) do
+    if not UNEXPLAINED[metric] then
+      is_wanted = true
+      if FOLLOWS_ALLOCATION[metric] then
+        explains_regression["lua.bytes"] = true
+      elseif metrics.is_known(metric) or metric == metrics.LATE_CALL then
+        explains_regression.runtime = true
+      end
+    end
+  end
+  if pair.base.error or pair.head.error or not is_wanted then
+    return {}
+  end
+  local chosen = {}
+  for _, metric in ipairs(EXPLAINED_METRICS) do
+    local verdict = (verdicts.judge(pair.base, pair.head, metric) or {}).verdict
+    local has_changed = verdict == "slower" or (verdict == "faster" and every_change)
+    if has_changed or explains_regression[metric] then
+      table.insert(chosen, metric)
+    end
+  end
+  return chosen
+end
+
+--- Explains a comparison, as far as its option `profile` and its gate ask for that.
+---@param experiments luaperf.VersionExperiment[]
+---@param findings luaperf.GateFinding[]
+---@param wanted luaperf.ProfileMode|boolean|nil Without it, only regressions are explained.
+---@return luaperf.Explanation[]? explanations Nil if none was asked for.
+---@return table<luaperf.Entry, luaperf.ProfileData> profiles For each entry that was profiled.
+function M.comparison(experiments, findings, wanted)
+  if wanted == false then
+    return nil, {}
+  end
+  local regressed = {}
+  for _, finding in ipairs(findings) do
+    if finding.outcome == "regression" then
+      regressed[finding.name] = tables.join(regressed[finding.name] or {}, { finding.metric })
+    end
+  end
+  local all = {}
+  local by_entry = {}
+  for _, experiment in ipairs(experiments) do
+    for _, pair in ipairs(experiment.pairs) do
+      local chosen = M.metrics_to_explain(pair, regressed[summary.label(pair.head)] or {}, wanted ~= nil)
+      for _, metric in ipairs(chosen) do
+        local explained = M.metric(experiment.plan, pair, metric)
+        table.insert(all, explained.explanation)
+        by_entry[pair.base] = by_entry[pair.base] or explained.base
+        by_entry[pair.head] = by_entry[pair.head] or explained.head
+      end
+    end
+  end
+  return (wanted or #all > 0) and all or nil, by_entry
 end
 
 return M
