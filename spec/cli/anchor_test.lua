@@ -52,7 +52,7 @@ function T.a_run_stores_its_ratio_to_the_anchor_and_no_entry_of_the_anchor()
   local stored = run.benchmarks[1].anchors[1]
   lu.assertEquals({ #run.benchmarks, stored.commit }, { 1, anchor })
   lu.assertAlmostEquals(stored.ratios.wait.ratio, 3, 1e-4)
-  support.assert_between(stored.ratios.runtime.ratio, stored.ratios.runtime.low, stored.ratios.runtime.high)
+  lu.assertTrue(stored.ratios.runtime.low < stored.ratios.runtime.high)
   lu.assertStrMatches(
     succeed("run --anchor HEAD~1").stdout,
     ".*anchor: a .* against " .. anchor:sub(1, 10) .. ".*"

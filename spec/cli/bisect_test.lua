@@ -173,7 +173,7 @@ function T.broken_commits_next_to_the_change_give_a_range()
     { 1, "range", nil, commits[1], { "Change 2", "Change 3" } }
   )
   lu.assertStrContains(found.steps[1].reason, "lib.lua:1: unexpected symbol")
-  lu.assertNotStrContains(found.steps[1].reason, "luaperf/worker")
+  lu.assertNotStrContains(found.steps[1].reason, "luaperf/agent")
 end
 
 function T.it_follows_a_merge_into_the_branch_that_brought_the_change()

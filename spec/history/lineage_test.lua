@@ -35,6 +35,9 @@ local function random_project(draw)
       tip = commit(commit(earlier), tip)
     elseif choice < 0.4 then
       tip = commit(tip, commit(earlier))
+    elseif choice < 0.5 then
+      -- This may bring back a measured commit that a force push dropped.
+      tip = commit(tip, made[1 + math.floor(draw() * #made)])
     else
       tip = commit(tip)
     end
@@ -50,6 +53,7 @@ local function random_project(draw)
 end
 
 function T.the_line_is_a_chain_of_ancestors_up_to_the_tip_whatever_stale_clones_say()
+  local kinds = {}
   for seed = 1, 200 do
     local draw = random.new(seed)
     local graph, tip, stored, sightings = random_project(draw)
@@ -67,6 +71,7 @@ function T.the_line_is_a_chain_of_ancestors_up_to_the_tip_whatever_stale_clones_
     end
     local is_ancestor = ancestors_of(graph, tip)
     for _, version in ipairs(arranged.others) do
+      kinds[arranged.placing[version].kind] = true
       lu.assertEquals(
         arranged.placing[version].kind,
         is_ancestor[version.commit] and "merged" or "abandoned",
@@ -74,6 +79,7 @@ function T.the_line_is_a_chain_of_ancestors_up_to_the_tip_whatever_stale_clones_
       )
     end
   end
+  lu.assertEquals(kinds, { merged = true, abandoned = true })
 end
 
 function T.a_graph_with_a_cycle_loses_no_version()

@@ -3,7 +3,7 @@ local cjson = require "cjson"
 local http = require "socket.http"
 local lu = require "luaunit"
 local project = require "spec.support.project"
-local remote = require "luaperf.history.store.backends"
+local backends = require "luaperf.history.store.backends"
 local socket = require "socket"
 local support = require "spec.support"
 
@@ -87,12 +87,12 @@ end
 
 function T.a_url_is_put_in_rclones_notation()
   lu.assertEquals(
-    remote.location("gs://bucket/perf"),
+    backends.location("gs://bucket/perf"),
     ":gcs,env_auth=true,bucket_policy_only=true:bucket/perf"
   )
-  lu.assertEquals(remote.location("lab:x"), "lab:x")
-  lu.assertNil(remote.location("./a:b"))
-  lu.assertNil(remote.location("file:///x"))
+  lu.assertEquals(backends.location("lab:x"), "lab:x")
+  lu.assertNil(backends.location("./a:b"))
+  lu.assertNil(backends.location("file:///x"))
   project.create()
   support.assert_refused(
     support.shell(project.PREFIX .. "env PATH=/absent " .. support.command .. " report --store lab:x"),

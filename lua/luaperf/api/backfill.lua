@@ -1,4 +1,4 @@
---- perf.backfill: measures each commit of a range, and adds the results to a store.
+--- perf.backfill: measures each commit of a range, and adds the results to a store. It runs in the tool.
 local anchorings = require "luaperf.history.anchoring"
 local branches = require "luaperf.versions.branches"
 local check = require "luaperf.agent.check"

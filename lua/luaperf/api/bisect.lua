@@ -1,4 +1,4 @@
---- perf.bisect: finds the commits that changed a benchmark, and writes what it found.
+--- perf.bisect: finds the commits that changed a benchmark, and writes what it found. It runs in the tool.
 local bisecting = require "luaperf.compare.bisect"
 local check = require "luaperf.agent.check"
 local comparing = require "luaperf.api.compare"
@@ -52,15 +52,6 @@ local function make_printable(bisection, options)
   })
 end
 
----@param paths string[]
----@param options luaperf.BisectOptions
----@return luaperf.Bisection?
----@return string? message
-local function run_with_progress(paths, options)
-  local observer <close> = options.progress and require("luaperf.report.progress").new() or nil
-  return bisecting.run(paths, options, observer)
-end
-
 ---@param paths? string|string[]
 ---@param options luaperf.BisectOptions
 ---@return luaperf.Bisection? bisection
@@ -80,9 +71,13 @@ function M.bisect(paths, options)
   if not writable then
     return nil, message, errno
   end
-  local bisection, failure = run_with_progress(tables.as_list(paths), options)
+  local bisection
+  do
+    local observer <close> = options.progress and require("luaperf.report.progress").new() or nil
+    bisection, message = bisecting.run(tables.as_list(paths), options, observer)
+  end
   if not bisection then
-    return nil, failure
+    return nil, message
   end
   make_printable(bisection, options)
   local written

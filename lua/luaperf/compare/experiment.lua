@@ -1,5 +1,5 @@
---- One target of one case as it is measured on both sides of a comparison. It takes the steps that it is told to,
---- and gives what it has as plain data. sequential.lua chooses the steps.
+--- One target of one case as it is measured on both sides of a comparison. It takes the steps that it is told to, and
+--- gives what it has as plain data. sequential.lua chooses the steps. It runs in the tool.
 local measure_cases = require "luaperf.measure.cases"
 local measure = require "luaperf.measure"
 local plans = require "luaperf.measure.plan"

@@ -1,5 +1,6 @@
---- Explains the changes of a comparison: it profiles base and head side by side, until their difference is explained
---- or the time is up. The time is explained by where it is spent, and lua.bytes by where they are allocated.
+--- Explains the changes of a comparison: it profiles base and head side by side, until their difference is explained or
+--- the time is up. The time is explained by where it is spent, and lua.bytes by where they are allocated. It runs in
+--- the tool.
 local changes = require "luaperf.results.explanation.changes"
 local core = require "luaperf.core"
 local explanations = require "luaperf.results.explanation"

@@ -1,4 +1,5 @@
---- Measures two versions side by side on head's specs, applies the gate, and has the changes explained.
+--- Measures two versions side by side on head's specs, applies the gate, and has the changes explained. It runs in the
+--- tool.
 local cases_of = require "luaperf.suite.cases"
 local complexity = require "luaperf.results.complexity"
 local experiments_of = require "luaperf.compare.experiment"

@@ -1,5 +1,5 @@
---- The one loop that measures a comparison until its question is settled: it judges the data, chooses a step,
---- and has the experiment take it. The gate and bisect both use it. All but M.settle is pure.
+--- The one loop that measures a comparison until its question is settled: it judges the data, chooses a step, and has
+--- the experiment take it. The gate and bisect both use it. All but M.settle is pure. It runs in the tool.
 local findings_of = require "luaperf.results.gate.findings"
 local gates = require "luaperf.results.gate"
 local metrics = require "luaperf.results.metrics"
@@ -142,7 +142,7 @@ end
 ---@param judged luaperf.Judged
 ---@param question luaperf.Question
 ---@return luaperf.NextStep?
-function M.next_step(experiment, judged, question)
+local function next_step(experiment, judged, question)
   local settings = experiment.plan.job.settings
   local effort = experiment.effort
   local is_settled = question.is_settled and question.is_settled(judged.findings)
@@ -192,7 +192,7 @@ function M.settle(experiment, question)
   local name = summary.label({ benchmark_name = plan.case.name, target = plan.target })
   while true do
     local judged = M.judge(experiment, question)
-    local step = not experiment:has_failed() and M.next_step(experiment, judged, question)
+    local step = not experiment:has_failed() and next_step(experiment, judged, question)
     if not step then
       return judged.findings
     elseif plan.observer and step.round and experiment.effort.rounds == 1 then

@@ -1,4 +1,5 @@
---- Puts the ratios of one metric on a common scale, although they were measured against different anchors.
+--- Puts the ratios of one metric on a common scale, although they were measured against different anchors. It runs in
+--- the tool.
 ---
 --- A result with a ratio to two anchors links them, and so does one anchor's own ratio to another. Results can be
 --- compared only within a chain of linked anchors.

@@ -1,5 +1,5 @@
---- Works out from a store's sightings which of its versions form the line of the main branch, and puts all versions
---- in the order in which a history shows them.
+--- Works out from a store's sightings which of its versions form the line of the main branch, and puts all versions in
+--- the order in which a history shows them. It runs in the tool.
 ---
 --- The graph may have holes, because a shallow clone knows only the newest commits and an old store knows none.
 --- A commit leaves the line only on evidence: where the graph says nothing, it stays.

@@ -1,5 +1,5 @@
---- Searches the points of a series for its moves, which are its shifts and its creeps, and tells those of the code
---- from those of the workload.
+--- Searches the points of a series for its moves, which are its shifts and its creeps, and tells those of the code from
+--- those of the workload. It runs in the tool.
 ---
 --- An edit of one benchmark changes the workload of all the others in its spec. Most changes of workload therefore
 --- move nothing, and a series goes on across them.

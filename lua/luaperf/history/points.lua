@@ -1,4 +1,5 @@
---- Makes the points of a series: the best figure that each version has of one metric, all on one scale.
+--- Makes the points of a series: the best figure that each version has of one metric, all on one scale. It runs in the
+--- tool.
 local anchored = require "luaperf.history.anchored"
 local anchors = require "luaperf.results.anchors"
 local drift = require "luaperf.results.drift"

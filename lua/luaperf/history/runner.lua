@@ -1,4 +1,5 @@
 --- One `luaperf run` from start to end: the tree, its build, the cases to measure, and adding the results to a store.
+--- It runs in the tool.
 local branches = require "luaperf.versions.branches"
 local check = require "luaperf.agent.check"
 local disclosure = require "luaperf.results.disclosure"

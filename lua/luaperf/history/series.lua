@@ -1,4 +1,4 @@
---- Makes the series of one case of a history, one for each metric, with their shifts and creeps.
+--- Makes the series of one case of a history, one for each metric, with their shifts and creeps. It runs in the tool.
 local core = require "luaperf.core"
 local directions = require "luaperf.results.directions"
 local history_points = require "luaperf.history.points"

@@ -1,5 +1,5 @@
---- What a run needs of a store: which of its cases are still missing there, and adding its results
---- in such a way that they are never lost.
+--- What a run needs of a store: which of its cases are still missing there, and adding its results in such a way that
+--- they are never lost. It runs in the tool.
 local cases_of = require "luaperf.suite.cases"
 local core = require "luaperf.core"
 local filing = require "luaperf.results.filing"

@@ -1,5 +1,5 @@
---- Works out which branch a commit belongs to, and where that branch left the main one.
---- A store files a run by these facts.
+--- Works out which branch a commit belongs to, and where that branch left the main one. A store files a run by these
+--- facts. It runs in the tool.
 local core = require "luaperf.core"
 local git = require "luaperf.versions.git"
 local tables = require "luaperf.util.tables"

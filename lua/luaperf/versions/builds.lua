@@ -1,4 +1,4 @@
---- Finds the sources from which a file was built, and tells whether it is older than one of them.
+--- Finds the sources from which a file was built, and tells whether it is older than one of them. It runs in the tool.
 local contents = require "luaperf.versions.contents"
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"

@@ -1,5 +1,5 @@
---- Checks a commit out into a new directory with the real contents of every file.
---- The files are those that `git worktree add` would write, and the user's repository is only read.
+--- Checks a commit out into a new directory with the real contents of every file. The files are those that `git
+--- worktree add` would write, and the user's repository is only read. It runs in the tool.
 ---
 --- A real worktree would write to the user's repository, so a checkout has a mirror of it. A mirror borrows the user's
 --- objects, which works for any commit of a shallow repository, and has a copy of all else that worktrees share: the

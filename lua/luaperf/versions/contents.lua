@@ -1,4 +1,4 @@
---- Tells what a file holds: the digest of its bytes, and whether they are code.
+--- Tells what a file holds: the digest of its bytes, and whether they are code. It runs in the tool.
 local core = require "luaperf.core"
 local tables = require "luaperf.util.tables"
 

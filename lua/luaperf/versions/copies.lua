@@ -1,4 +1,4 @@
---- Copies a tree in order to replace some of its files, so that the tree itself is never changed.
+--- Copies a tree in order to replace some of its files, so that the tree itself is never changed. It runs in the tool.
 ---
 --- A copy has the tree's whole path below a temporary directory: /home/me/old becomes
 --- /tmp/luaperf-x/home/me/old. Links to their neighbours fill the directories on the way, so a relative path

@@ -1,5 +1,5 @@
---- Asks git about commits and their ancestry, and explains why a revision cannot be found.
---- The user's repository is only read.
+--- Asks git about commits and their ancestry, and explains why a revision cannot be found. The user's repository is
+--- only read. It runs in the tool.
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local paths = require "luaperf.util.paths"
@@ -235,7 +235,7 @@ end
 --- Returns nil for a URL that names no host, such as a path.
 ---@param url string
 ---@return string?
-function M.web_address(url)
+local function web_address(url)
   local scheme, authority, path = url:match("^([a-z+]+)://([^/]*)/([^?#]*)")
   if not scheme then
     -- This is ssh's short form, as in git@example.org:team/project.git.
@@ -264,7 +264,7 @@ end
 function M.remote()
   local urls = M.run("config", "--get-regexp", [[^remote\..*\.url$]]) or ""
   local url = ("\n" .. urls):match("\nremote%.origin%.url ([^\n]+)") or urls:match("^%S+ ([^\n]+)")
-  return url and M.web_address(url)
+  return url and web_address(url)
 end
 
 --- Returns whether a commit is one of the tips or among their first parents. A commit that was merged

@@ -1,5 +1,5 @@
 --- One version of the code as it is measured: its cases, where their processes run, and whether they ran this version.
---- `run`, its anchors, `compare` and `bisect` all measure their trees through this.
+--- `run`, its anchors, `compare` and `bisect` all measure their trees through this. It runs in the tool.
 local inspectors = require "luaperf.versions.inspector"
 local search_paths = require "luaperf.versions.search_path"
 local suite = require "luaperf.suite"

@@ -1,5 +1,5 @@
---- Tells what a contender measured: the digests of its workload and its code, and each reason why those may not be
---- its version's. All of that is derived from the files that it read (reads.lua).
+--- Tells what a contender measured: the digests of its workload and its code, and each reason why those may not be its
+--- version's. All of that is derived from the files that it read (reads.lua). It runs in the tool.
 local builds = require "luaperf.versions.builds"
 local contents = require "luaperf.versions.contents"
 local core = require "luaperf.core"

@@ -1,6 +1,6 @@
 --- Lists the files of a tree, checks that they are its commit's, and searches them for the source of a module or a
---- program. If one that came from outside the tree has a source there, what ran was an installed copy of the
---- project's own code.
+--- program. If one that came from outside the tree has a source there, what ran was an installed copy of the project's
+--- own code. It runs in the tool.
 local contents = require "luaperf.versions.contents"
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"

@@ -1,5 +1,6 @@
---- Finds code of the project that a version took from elsewhere. `require`, PATH and the dynamic linker all fall
---- back on any copy that is installed, and then a change goes unseen, or is filed under the wrong commit.
+--- Finds code of the project that a version took from elsewhere. `require`, PATH and the dynamic linker all fall back
+--- on any copy that is installed, and then a change goes unseen, or is filed under the wrong commit. It runs in the
+--- tool.
 local contents = require "luaperf.versions.contents"
 local core = require "luaperf.core"
 local paths = require "luaperf.util.paths"

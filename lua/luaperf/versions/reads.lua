@@ -1,4 +1,4 @@
---- Finds out which files a contender reads, in one more worker that is not timed.
+--- Finds out which files a contender reads, in one more worker that is not timed. It runs in the tool.
 ---
 --- That worker loads the spec, sets up and makes a call, while the kernel reports each file that it or any
 --- program that it starts has opened (csrc/base/opens.h).

@@ -1,4 +1,5 @@
---- Decides where `require` looks, for every command that loads a spec, and which tree a file belongs to.
+--- Decides where `require` looks, for every command that loads a spec, and which tree a file belongs to. It runs in the
+--- tool.
 ---
 --- A directory inside a tree is given to the workers as a relative path. Each worker runs in its own
 --- tree, so it finds its own files there, and all workers have the very same strings in their heaps.

@@ -1,4 +1,4 @@
---- The two versions of a comparison: what there is to compare, and whether each ran its own code.
+--- The two versions of a comparison: what there is to compare, and whether each ran its own code. It runs in the tool.
 local cases_of = require "luaperf.suite.cases"
 local git = require "luaperf.versions.git"
 local search_paths = require "luaperf.versions.search_path"

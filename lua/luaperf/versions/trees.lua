@@ -1,5 +1,5 @@
 --- Checks out, builds and removes the files of one version: a directory as it is, or a temporary checkout of a git
---- revision. The user's working tree, index and repository are only read.
+--- revision. The user's working tree, index and repository are only read. It runs in the tool.
 local checkout = require "luaperf.versions.checkout"
 local copies = require "luaperf.versions.copies"
 local core = require "luaperf.core"

@@ -1,4 +1,4 @@
---- Decides which files are the workload of a spec, and gives that workload to the other versions.
+--- Decides which files are the workload of a spec, and gives that workload to the other versions. It runs in the tool.
 ---
 --- In a directory of benchmarks, such as bench/, all is workload but the code that a build made there. A spec
 --- in any other directory lies beside the code, so its workload is only itself and the data files that it names.

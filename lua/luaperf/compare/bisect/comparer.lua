@@ -1,4 +1,5 @@
 --- Measures for a bisection: it checks commits out, builds each once, and compares two of them on one case and metric.
+--- It runs in the tool.
 local experiments = require "luaperf.compare.experiment"
 local explaining = require "luaperf.compare.explaining"
 local findings = require "luaperf.results.gate.findings"
@@ -185,12 +186,15 @@ function Comparer:measure(earlier, later, settings, risk)
   if not (base and head) then
     return { reason = head_failure or base_failure }
   end
+  local job = tables.merge(goal.plan.job, { settings = settings })
+  -- The progress bar is that of the ends.
+  job.progress = nil
   local plan = {
     sides = sides_of.new(base, head, self.options, goal.plan.sides.spec_tree),
     case = goal.plan.case,
     target = goal.plan.target,
     thresholds = { [goal.metric] = goal.sensitivity.resolution },
-    job = tables.merge(goal.plan.job, { settings = settings, progress = function() end }),
+    job = job,
   }
   local _ <close> = measure_cases.hold_events(settings)
   local experiment = experiments.start(plan, risk and 1 or sequential.first_share(plan))

@@ -1,4 +1,4 @@
---- Accounts for the change of one case between two revisions, which are the ends: base and head.
+--- Accounts for the change of one case between two revisions, which are the ends: base and head. It runs in the tool.
 ---
 --- This file compares the ends on every case, and chooses the largest change. search.lua splits that into pieces, by
 --- the comparisons of comparer.lua, and outcome.lua says which of the pieces still count at head.

@@ -1,5 +1,5 @@
 --- Splits a line of commits until each change of the metric lies in one commit, or in a range that cannot be split.
---- Pure: an oracle does the measuring.
+--- Pure: an oracle does the measuring. It runs in the tool.
 ---
 --- A probe is a quick comparison that only steers the search. A change is reported only after a fresh comparison has
 --- confirmed it, and all the confirmations share one risk.

@@ -1,4 +1,5 @@
---- Chooses the anchors of each case, for one run or for a whole backfill, and keeps them checked out and built.
+--- Chooses the anchors of each case, for one run or for a whole backfill, and keeps them checked out and built. It runs
+--- in the tool.
 ---
 --- An anchor runs the measured version's workload, and a ratio to it does not depend on how fast the machine was.
 --- A case that the chosen anchor lacks or fails gets a substitute. A bridge is an earlier anchor of the case, which is

@@ -1,5 +1,5 @@
---- Measures a case of one version, in turns with its anchors if it has any. An anchor's entries are not kept: only
---- the ratios to them are.
+--- Measures a case of one version, in turns with its anchors if it has any. An anchor's entries are not kept: only the
+--- ratios to them are. It runs in the tool.
 local anchors = require "luaperf.results.anchors"
 local as_failed = require("luaperf.measure.entry").as_failed
 local core = require "luaperf.core"

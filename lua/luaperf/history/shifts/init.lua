@@ -1,4 +1,4 @@
---- Finds the shifts and the creeps of a series of values.
+--- Finds the shifts and the creeps of a series of values. It runs in the tool.
 ---
 --- scatter.lua estimates the noise, and splits.lua divides the points into levels of two points or more. A point
 --- with an interval of its own may then be split off as a level by itself. ramps.lua finds which of the splits

@@ -1,6 +1,6 @@
---- Tells a slow change from sudden ones, and both from the errors that whole groups of points share. Splitting a
---- series into levels turns a slope into a staircase, so each run of splits in one direction is also fitted as a
---- ramp, and the better fit is kept.
+--- Tells a slow change from sudden ones, and both from the errors that whole groups of points share. Splitting a series
+--- into levels turns a slope into a staircase, so each run of splits in one direction is also fitted as a ramp, and the
+--- better fit is kept. It runs in the tool.
 local splits_of = require "luaperf.history.shifts.splits"
 
 local M = {}

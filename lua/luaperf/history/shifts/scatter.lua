@@ -1,8 +1,8 @@
---- Estimates how far the points of a series stray by chance, and removes the outliers.
+--- Estimates how far the points of a series stray by chance, and removes the outliers. It runs in the tool.
 ---
---- A point is one value of the series, and a gap is the distance between two neighbours. A point's noise is its
---- standard deviation. It has two parts: what the point's own interval shows, and the drift, which is whatever
---- else differs from one run to the next. The gaps show their total, and a few shifts hardly change the gaps.
+--- A point's noise is its standard deviation. It has two parts: what the point's own interval shows, and the drift,
+--- which is whatever else differs from one run to the next. The gaps between neighbours show their total, and a few
+--- shifts hardly change the gaps.
 local quantile = require "luaperf.util.quantile"
 local tables = require "luaperf.util.tables"
 

@@ -1,4 +1,4 @@
---- Divides a noisy series into levels, by seeded binary segmentation.
+--- Divides a noisy series into levels, by seeded binary segmentation. It runs in the tool.
 ---
 --- A split divides the points in two, and is given as the index of the last point before it. Its gain is how
 --- much better two means fit the points than one does. The search looks for the split with the highest gain in a

@@ -1,5 +1,5 @@
 --- Lists, reads and writes the files of a store, in a local directory or at a place that rclone reaches, such as a
---- bucket of S3.
+--- bucket of S3. It runs in the tool.
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local filing = require "luaperf.results.filing"

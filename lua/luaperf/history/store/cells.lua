@@ -1,5 +1,5 @@
---- Makes and reads the files of one cell of a store: its runs, which have one entry each, and the `meta` that is
---- pooled from them.
+--- Makes and reads the files of one cell of a store: its runs, which have one entry each, and the `meta` that is pooled
+--- from them. It runs in the tool.
 local anchors = require "luaperf.results.anchors"
 local conflicts = require "luaperf.results.merge.conflicts"
 local core = require "luaperf.core"

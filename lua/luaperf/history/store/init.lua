@@ -1,4 +1,5 @@
---- An archive of results by commit. It has a directory, called a cell, for each benchmark, target and version.
+--- An archive of results by commit. It has a directory, called a cell, for each benchmark, target and version. It runs
+--- in the tool.
 ---
 --- Many machines may write at once, and object stores have no compare-and-swap. So each run is a file of its
 --- own in the cell's runs/, which never changes, and the cell's result.json and meta are derived from those.

@@ -1,5 +1,5 @@
---- Notes what this clone knows of the main branch in a store's ancestry/, and reads those sightings back. A history
---- is ordered by them, without a repository.
+--- Notes what this clone knows of the main branch in a store's ancestry/, and reads those sightings back. A history is
+--- ordered by them, without a repository. It runs in the tool.
 ---
 --- Each sighting is a file that never changes, so a clone that knows less cannot take anything away. It lists only
 --- the commits that earlier files lack, and the names of those files are enough to tell which they are.
