@@ -71,7 +71,7 @@ function T.the_library_reads_and_writes_the_same_in_a_decimal_comma_locale()
     local files = { FIXTURES .. "run.json", support.write("go.txt", "BenchmarkA 10 5.5 ns/op") }
     assert(perf.merge(files, { output = support.path("out"), format = "go" }))
     local history = perf.report(nil, { store = FIXTURES .. "store" })
-    local trace = require("luaperf.timeline.nested").of_bytes(fs.read(FIXTURES .. "trace.json"), "trace", {})
+    local trace = require("luaperf.timeline").of_bytes(fs.read(FIXTURES .. "trace.json"), "trace", {})
     local frames = require("luaperf.timeline.frames").summarize(trace, {})
     return { support.read("out"), history, frames }
   end

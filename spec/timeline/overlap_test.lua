@@ -3,7 +3,7 @@ local chrome = require "luaperf.timeline.chrome"
 local core = require "luaperf.core"
 local frames = require "luaperf.timeline.frames"
 local lu = require "luaunit"
-local nested = require "luaperf.timeline.nested"
+local nested = require "luaperf.timeline"
 local random = require "luaperf.util.random"
 local support = require "spec.support"
 

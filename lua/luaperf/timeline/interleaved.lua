@@ -4,7 +4,7 @@
 --- - A zone is a named span of time, and a frame is the zone for one turn of a program's main loop.
 --- - A zone's self time is the time for which it ran and no zone inside it did.
 --- - A segment is one unbroken stretch of a zone's self time; see segments.lua.
-local nesting = require "luaperf.timeline.nesting"
+local nesting = require "luaperf.timeline.self_time"
 local suspensions = require "luaperf.timeline.suspensions"
 
 local M = {}

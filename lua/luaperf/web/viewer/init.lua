@@ -7,7 +7,7 @@ local load = require "luaperf.timeline.load"
 local lua_version = require "luaperf.util.lua_version"
 local page = require "luaperf.web.page"
 local pipe = require "luaperf.web.viewer.pipe"
-local recording = require "luaperf.web.viewer.recording"
+local recording = require "luaperf.web.viewer.shown_trace"
 local server = require "luaperf.web.viewer.server"
 local signals = require "luaperf.util.signals"
 
