@@ -7,8 +7,8 @@ local formats = require "luaperf.report.formats"
 local fs = require "luaperf.util.fs"
 local load = require "luaperf.results.load"
 local merge = require "luaperf.results.merge"
-local nested = require "luaperf.timeline"
-local recording = require "luaperf.web.viewer.shown_trace"
+local timelines = require "luaperf.timeline"
+local shown_trace = require "luaperf.web.viewer.shown_trace"
 local socket = require "socket"
 local subprocess = require "luaperf.util.subprocess"
 local temporary = require "luaperf.util.temporary"
@@ -44,9 +44,9 @@ local function show_profile(bytes)
 end
 
 local function show_trace(bytes)
-  local frames = require("luaperf.timeline.frames").summarize(nested.of_bytes(bytes, "input", {}), {})
+  local frames = require("luaperf.timeline.frames").summarize(timelines.of_bytes(bytes, "input", {}), {})
   require("luaperf.report.frames").render(frames)
-  local shown = recording.new("input", {})
+  local shown = shown_trace.new("input", {})
   shown:show(bytes, "input")
   return shown:reply(0)
 end
@@ -111,7 +111,7 @@ return {
   streams = {
     seeds = { fixture("trace.despiker") },
     parse = function(bytes)
-      local live = recording.new("input", { keep = 2 })
+      local live = shown_trace.new("input", { keep = 2 })
       for at = 1, #bytes, 97 do
         live:feed(bytes:sub(at, at + 96))
         live:flush()

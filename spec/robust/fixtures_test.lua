@@ -5,7 +5,7 @@ local core = require "luaperf.core"
 local frames = require "luaperf.timeline.frames"
 local fs = require "luaperf.util.fs"
 local lu = require "luaunit"
-local nested = require "luaperf.timeline"
+local timelines = require "luaperf.timeline"
 local perf = require "luaperf"
 local project = require "spec.support.project"
 local support = require "spec.support"
@@ -104,7 +104,7 @@ end
 
 function T.every_trace_and_stream_opens_with_its_frames()
   for _, path in ipairs(paths_of("trace.*")) do
-    local summary = frames.summarize(nested.of_bytes(fs.read(path), path, {}), {})
+    local summary = frames.summarize(timelines.of_bytes(fs.read(path), path, {}), {})
     lu.assertEquals(
       { summary.frames, summary.worst[1].number, summary.worst[1].zone, summary.zones[1].calls },
       { 4, 3, "work", 4 },

@@ -1,6 +1,7 @@
 -- Helpers for the tracer's tests, among them a check of the rules by which Perfetto and DevTools accept a trace.
 local cjson = require "cjson"
 local lu = require "luaunit"
+local stream = require "luaperf.timeline.stream"
 local support = require "spec.support"
 local trace = require "luaperf.trace"
 
@@ -144,6 +145,14 @@ function M.shape(tracer)
     drawings[i] = draw_track(track)
   end
   return table.concat(drawings, " | ")
+end
+
+-- Decodes a whole stream as one piece.
+function M.decode_stream(bytes)
+  local decoder = stream.decoder()
+  decoder:feed(bytes)
+  decoder:finish()
+  return decoder:take()
 end
 
 return M

@@ -3,7 +3,7 @@ local chrome = require "luaperf.timeline.chrome"
 local core = require "luaperf.core"
 local frames = require "luaperf.timeline.frames"
 local lu = require "luaunit"
-local nested = require "luaperf.timeline"
+local timelines = require "luaperf.timeline"
 local probe = require "probe"
 local random = require "luaperf.util.random"
 local report = require "luaperf.report.frames"
@@ -18,7 +18,7 @@ local T = {}
 local START_US = 1.7e15
 
 local function summarize(json, options)
-  local summary = frames.summarize(nested.of_trace(chrome.parse(json)), options or {})
+  local summary = frames.summarize(timelines.of_trace(chrome.parse(json)), options or {})
   return summary
 end
 

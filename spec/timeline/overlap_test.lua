@@ -3,7 +3,7 @@ local chrome = require "luaperf.timeline.chrome"
 local core = require "luaperf.core"
 local frames = require "luaperf.timeline.frames"
 local lu = require "luaunit"
-local nested = require "luaperf.timeline"
+local timelines = require "luaperf.timeline"
 local random = require "luaperf.util.random"
 local support = require "spec.support"
 
@@ -15,7 +15,7 @@ end
 
 local function summarize(events, options)
   local threads
-  local trace = nested.of_trace(chrome.parse(core.json(events)), function(_, nested_threads)
+  local trace = timelines.of_trace(chrome.parse(core.json(events)), function(_, nested_threads)
     threads = nested_threads
   end)
   local _, found = frames.summarize_frames(trace, options or {})

@@ -3,7 +3,6 @@ local despiker = require "spec.support.despiker"
 local lu = require "luaunit"
 local probe = require "probe"
 local random = require "luaperf.util.random"
-local stream = require "luaperf.timeline.stream"
 local support = require "spec.support"
 local threads = require "threads"
 local trace = require "luaperf.trace"
@@ -289,7 +288,7 @@ function T.any_sequence_of_calls_keeps_to_the_rules()
       lu.assertEquals(thread.open, {}, "seed " .. seed)
       lu.assertEquals(#thread.frames, #all[1].frames, "seed " .. seed)
     end
-    lu.assertEquals(stream.parse(support.read("out")).warnings, {})
+    lu.assertEquals(tracing.decode_stream(support.read("out")).warnings, {})
   end
 end
 

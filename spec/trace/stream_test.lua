@@ -4,7 +4,7 @@ local despiker = require "spec.support.despiker"
 local frames = require "luaperf.timeline.frames"
 local fs = require "luaperf.util.fs"
 local lu = require "luaunit"
-local nested = require "luaperf.timeline"
+local timelines = require "luaperf.timeline"
 local probe = require "probe"
 local random = require "luaperf.util.random"
 local stream = require "luaperf.timeline.stream"
@@ -90,7 +90,7 @@ function T.the_original_sample_reads_as_the_original_reader_has_it()
   lu.skipIf(not stem, "DESPIKER_SAMPLE names no stream (.bin) with its listing (.txt)")
   local bytes = fs.read(stem .. ".bin")
   local expected = lines_of_listing(stem .. ".txt")
-  local read = stream.parse(bytes)
+  local read = tracing.decode_stream(bytes)
   lu.assertEquals(#expected, 24)
   lu.assertEquals(read.warnings, {})
   lu.assertEquals(#despiker.read(bytes)[2].frames, 3)
@@ -108,17 +108,17 @@ function T.a_problem_is_named_by_its_offset_and_what_came_before_is_kept()
     [checkpoint .. ("01"):rep(641)] = "offset 704: zones are more than 640 deep",
     ["21 81"] = "offset 55: the time goes backwards",
   }) do
-    local read = stream.parse(CHUNK .. chunk_of(hex) .. CHUNK)
+    local read = tracing.decode_stream(CHUNK .. chunk_of(hex) .. CHUNK)
     lu.assertEquals(read.warnings, { "the stream is corrupt at " .. words .. "; this is what came before" })
     lu.assertEquals(read.tracks[1].zones[2].end_ns, 1135500)
   end
 
-  local cut = stream.parse(CHUNK:sub(1, 35))
+  local cut = tracing.decode_stream(CHUNK:sub(1, 35))
   lu.assertStrContains(cut.warnings[1], "cut off at offset 35")
   lu.assertEquals(cut.tracks[1].zones[1].args, { unfinished = true })
 
   -- A chunk of thread 1024 and an empty chunk make no track.
-  local skipping = stream.parse(("=I4s4I4s4"):pack(1024, "junk", 5, "") .. CHUNK)
+  local skipping = tracing.decode_stream(("=I4s4I4s4"):pack(1024, "junk", 5, "") .. CHUNK)
   lu.assertEquals(#skipping.tracks, 1)
   lu.assertEquals(#skipping.tracks[1].zones, 2)
 end
@@ -143,7 +143,7 @@ function T.zones_and_counters_make_the_round_trip()
     end
   end
   local bytes = support.read("out.despiker")
-  local decoded = stream.parse(bytes).tracks[1].zones
+  local decoded = tracing.decode_stream(bytes).tracks[1].zones
   local reference = despiker.read(bytes)[1]
   lu.assertEquals(#recorded, 6)
   for i, event in ipairs(recorded) do
@@ -179,8 +179,8 @@ function T.a_long_stream_that_is_read_in_pieces_gives_the_summary_of_the_whole()
   local bytes = support.read("out.despiker")
   lu.assertTrue(#bytes > 500000)
   for _, cut in ipairs({ #bytes, #bytes - 30001 }) do
-    local in_pieces = nested.of_bytes(bytes:sub(1, cut), "out", {})
-    local whole = nested.of_trace(stream.parse(bytes:sub(1, cut)))
+    local in_pieces = timelines.of_bytes(bytes:sub(1, cut), "out", {})
+    local whole = timelines.of_trace(tracing.decode_stream(bytes:sub(1, cut)))
     for _, options in ipairs({ {}, { frame = "zone 3" }, { frame = "NULL" } }) do
       lu.assertEquals(frames.summarize(in_pieces, options), frames.summarize(whole, options))
     end
@@ -202,7 +202,7 @@ function T.a_damaged_stream_never_raises()
     local removed = math.floor(uniform() * 3)
     local inserted = string.char(math.floor(uniform() * 256))
     local damaged = bytes:sub(1, at - 1) .. inserted .. bytes:sub(at + removed)
-    local summary = frames.summarize(nested.of_bytes(damaged, "a.despiker", {}), {})
+    local summary = frames.summarize(timelines.of_bytes(damaged, "a.despiker", {}), {})
     lu.assertIsString(core.json(summary))
   end
 end

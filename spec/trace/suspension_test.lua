@@ -5,7 +5,7 @@ local cjson = require "cjson"
 local core = require "luaperf.core"
 local frames = require "luaperf.timeline.frames"
 local lu = require "luaunit"
-local nested = require "luaperf.timeline"
+local timelines = require "luaperf.timeline"
 local probe = require "probe"
 local report = require "luaperf.report.frames"
 local support = require "spec.support"
@@ -26,7 +26,7 @@ local yield = coroutine.yield
 local function summarize(tracer)
   local json = tracer:json()
   tracing.check_json(json)
-  return (frames.summarize(nested.of_trace(chrome.parse(json)), {}))
+  return (frames.summarize(timelines.of_trace(chrome.parse(json)), {}))
 end
 
 local function total_of(summary, name)
@@ -252,7 +252,7 @@ function T.a_stream_has_the_running_time_and_says_that_it_lacks_suspensions()
   local tracer = tracing.start()
   local steps_ns = run_steps(coroutine.wrap(job), wait)
   assert(tracer:write(support.path("t.despiker")))
-  local summary = frames.summarize(nested.of_bytes(support.read("t.despiker"), "t.despiker", {}), {})
+  local summary = frames.summarize(timelines.of_bytes(support.read("t.despiker"), "t.despiker", {}), {})
   local self_ns = total_of(summary, "job").self_ns
   support.assert_between(self_ns, 3 * WORK_NS - CLOCK_ERROR_NS, steps_ns + CLOCK_ERROR_NS)
   lu.assertStrContains(report.render(summary), "does not record when a coroutine yields")
@@ -272,7 +272,7 @@ local function summarize_with_frames(events)
   for i = 0, 6 do
     table.insert(events, zone("frame", 20 * i, i == 2 and 12 or 2, 1))
   end
-  return (frames.summarize(nested.of_trace(chrome.parse(core.json(events))), {}))
+  return (frames.summarize(timelines.of_trace(chrome.parse(core.json(events))), {}))
 end
 
 function T.a_zone_is_blamed_only_for_a_frame_in_which_it_ran()
@@ -308,7 +308,7 @@ function T.a_frame_that_runs_while_another_is_suspended_is_a_frame_of_its_own()
     zone("frame", 5, 2, 3),
     zone("frame", 10, 2, 3),
   }
-  local summary = frames.summarize(nested.of_trace(chrome.parse(core.json(events))), {})
+  local summary = frames.summarize(timelines.of_trace(chrome.parse(core.json(events))), {})
   lu.assertEquals(summary.frames, 3)
   lu.assertEquals({ summary.worst[1].zone, summary.worst[1].zone_ns }, { "(suspended)", 28e6 })
 end

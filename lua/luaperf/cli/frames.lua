@@ -5,11 +5,10 @@ local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local frames = require "luaperf.timeline.frames"
 local grid = require "luaperf.util.grid"
-local load = require "luaperf.timeline.load"
-local nested = require "luaperf.timeline"
 local output = require "luaperf.report.output"
 local report = require "luaperf.report.frames"
 local statuses = require "luaperf.cli.statuses"
+local timelines = require "luaperf.timeline"
 
 local M = {}
 
@@ -33,8 +32,8 @@ end
 function M.main(args)
   errors.must(output.check(args))
   output.refuse_to_overwrite(args.output, { args.file })
-  local bytes = load.read(args.file, output.sources_for(args))
-  local summary = frames.summarize(nested.of_bytes(bytes, args.file, args), args)
+  local bytes = timelines.read(args.file, output.sources_for(args))
+  local summary = frames.summarize(timelines.of_bytes(bytes, args.file, args), args)
   local rendered
   if output.format_of(args) == "json" then
     rendered = core.json(summary, true) .. "\n"

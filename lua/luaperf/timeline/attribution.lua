@@ -1,22 +1,27 @@
---- Divides the time of a frame that shares its thread with others, as a server's requests do. Each moment
---- is running, suspended or not attributed, and no moment of another frame's work is charged to this one.
+--- Divides the time of an interleaved thread among its frames, in one of two ways.
 ---
---- - A frame's owner is the track, usually a coroutine's, that does the frame's work.
---- - A claim is a period in which the owner is known to belong to the frame.
---- - A segment is one unbroken stretch of a zone's self time; see segments.lua.
-local bisect = require "luaperf.timeline.bisect"
-local segments = require "luaperf.timeline.segments"
-local suspensions = require "luaperf.timeline.suspensions"
+--- A turn of a main loop gets all that the thread ran during it: see `of_interleaved`. A frame that shares its
+--- thread with others, as a server's requests do, gets only the work of its own track: see `of_shared`. Each
+--- moment of it is running, suspended or not attributed, and no other frame's work is charged to it.
+local self_time = require "luaperf.timeline.self_time"
 local tables = require "luaperf.util.tables"
 
 local M = {}
 
 --- This is the name for the time in a frame that is not known to be either its work or its wait.
-M.UNATTRIBUTED = "(not attributed)"
+local UNATTRIBUTED = "(not attributed)"
+
+--- When frames overlap, this is the name for the time in one of them that went to another.
+local OTHER_FRAMES = "(other frames)"
 
 ---@class luaperf.Period
 ---@field start_ns integer
 ---@field end_ns integer
+
+---@class luaperf.FrameContents
+---@field zone luaperf.NestedZone The frame's own zone.
+---@field self_ns table<string, integer> The self time in the frame, by name. It adds up to the duration.
+---@field partial_ns table<string, integer>? The part of that from zones that reach outside the frame.
 
 --- The part of a frame that went to the zones of one name. A wait counts for the innermost open zone.
 ---@class luaperf.ZoneShare
@@ -26,7 +31,7 @@ M.UNATTRIBUTED = "(not attributed)"
 
 --- The three times add up to the frame's duration.
 ---@class luaperf.Attribution
----@field owner luaperf.Track
+---@field owner luaperf.Track The track, usually a coroutine's, that does the frame's work.
 ---@field running_ns integer
 ---@field suspended_ns integer
 ---@field unattributed_ns integer
@@ -45,7 +50,145 @@ M.UNATTRIBUTED = "(not attributed)"
 ---@alias luaperf.TimesByTrack table<luaperf.Track, luaperf.TrackTimes>
 
 ---@type luaperf.TrackTimes
-local NO_TIMES = { outermost = {}, suspensions = {}, segments = segments.of({}), frames = {} }
+local NO_TIMES = { outermost = {}, suspensions = {}, segments = self_time.segments_of({}), frames = {} }
+
+--- Returns whether a moment lies within one of some periods.
+---@param periods luaperf.Period[] They must be sorted by start.
+---@param time_ns integer
+---@return boolean
+local function covers(periods, time_ns)
+  local after = tables.lower_bound(periods, function(period)
+    return period.start_ns <= time_ns
+  end)
+  return after > 1 and time_ns < periods[after - 1].end_ns
+end
+
+--- Returns whether a zone ran inside an earlier frame. It did not if that frame was suspended, and
+--- a zone of another coroutine is not taken to if the frame's yields are not known.
+---@param thread luaperf.ThreadZones
+---@param zone luaperf.NestedZone
+---@param frame_zone luaperf.NestedZone?
+---@return boolean
+local function ran_inside(thread, zone, frame_zone)
+  if not frame_zone or not self_time.ends_within(zone, frame_zone.end_ns) then
+    return false
+  end
+  local track = frame_zone.track
+  if track.thread and not track.has_suspensions and zone.track.thread and zone.track ~= track then
+    return false
+  end
+  return not covers(thread.suspensions[track] or {}, zone.start_ns)
+end
+
+--- Returns the matching zones that have ended and ran inside no other frame, and counts those that had not
+--- ended.
+---@param thread luaperf.ThreadZones
+---@param matches fun(zone: luaperf.NestedZone): boolean
+---@return luaperf.FrameContents[] frames They have no self times yet.
+---@return integer unfinished
+local function choose_frames(thread, matches)
+  local frames = {}
+  local unfinished = 0
+  local latest = nil
+  local latest_by_track = {}
+  for _, zone in ipairs(thread) do
+    if matches(zone) then
+      local track = zone.track
+      local is_inner = ran_inside(thread, zone, latest)
+        or ran_inside(thread, zone, latest_by_track[track])
+        or ran_inside(thread, zone, latest_by_track[track.thread])
+      local has_ended = not (zone.args and zone.args.unfinished)
+      if has_ended and not is_inner then
+        latest = zone
+        latest_by_track[track] = zone
+        table.insert(frames, { zone = zone, self_ns = { [zone.name] = 0 } })
+      elseif not is_inner then
+        unfinished = unfinished + 1
+      end
+    end
+  end
+  return frames, unfinished
+end
+
+--- Adds some of a zone's self time to a frame.
+---@param frame luaperf.FrameContents
+---@param zone luaperf.NestedZone
+---@param ns integer
+local function charge(frame, zone, ns)
+  local name = zone.name
+  frame.self_ns[name] = (frame.self_ns[name] or 0) + ns
+  if zone.start_ns < frame.zone.start_ns or zone.end_ns > frame.zone.end_ns then
+    frame.partial_ns = frame.partial_ns or {}
+    frame.partial_ns[name] = (frame.partial_ns[name] or 0) + ns
+  end
+end
+
+--- Charges each moment of each segment to one frame: the open frame on the segment's track, or else the
+--- newest open frame.
+---@param frames luaperf.FrameContents[]
+---@param segments luaperf.Segments
+local function charge_segments(frames, segments)
+  local open = {} -- A frame that has ended stays on this stack until it is on top.
+  local latest_by_track = {}
+  local next_frame = 1
+  for i, zone in ipairs(segments.zones) do
+    local now_ns = segments.starts_ns[i]
+    while now_ns < segments.ends_ns[i] do
+      while frames[next_frame] and frames[next_frame].zone.start_ns <= now_ns do
+        table.insert(open, frames[next_frame])
+        latest_by_track[frames[next_frame].zone.track] = frames[next_frame]
+        next_frame = next_frame + 1
+      end
+      while open[1] and open[#open].zone.end_ns <= now_ns do
+        table.remove(open)
+      end
+      local frame = latest_by_track[zone.track]
+      if not frame or frame.zone.end_ns <= now_ns then
+        frame = open[#open]
+      end
+
+      local until_ns = segments.ends_ns[i]
+      if frames[next_frame] and frames[next_frame].zone.start_ns < until_ns then
+        until_ns = frames[next_frame].zone.start_ns
+      end
+      if frame then
+        if frame.zone.end_ns < until_ns then
+          until_ns = frame.zone.end_ns
+        end
+        charge(frame, zone, until_ns - now_ns)
+      end
+      now_ns = until_ns
+    end
+  end
+end
+
+--- Gives a name to the time in a frame that no zone was charged for, so that this time can be named as
+--- the reason for a slow frame.
+---@param frame luaperf.FrameContents
+local function charge_remainder(frame)
+  local remainder_ns = frame.zone.end_ns - frame.zone.start_ns
+  for _, ns in pairs(frame.self_ns) do
+    remainder_ns = remainder_ns - ns
+  end
+  if remainder_ns > 0 then
+    frame.self_ns[OTHER_FRAMES] = (frame.self_ns[OTHER_FRAMES] or 0) + remainder_ns
+  end
+end
+
+--- Returns the frames that have ended, in the order of their starts, with what ran in each. A zone may span many
+--- frames, and each frame gets only its own part of the zone's self time.
+---@param thread luaperf.ThreadZones It must be interleaved.
+---@param matches fun(zone: luaperf.NestedZone): boolean Whether a zone has the name and level of a frame.
+---@return luaperf.FrameContents[] frames
+---@return integer unfinished The number of frames that had not ended when the trace did.
+function M.of_interleaved(thread, matches)
+  local frames, unfinished = choose_frames(thread, matches)
+  charge_segments(frames, thread.segments --[[@as luaperf.Segments]])
+  for _, frame in ipairs(frames) do
+    charge_remainder(frame)
+  end
+  return frames, unfinished
+end
 
 --- Returns the times of each track that has zones and is on a thread where a frame has its owner.
 ---@param threads luaperf.ThreadZones[]
@@ -60,7 +203,7 @@ local function index_tracks(threads, frames_by_owner)
   for _, zones in ipairs(threads) do
     local first_track = zones[1] and zones[1].track
     if first_track and has_frames[first_track.thread or first_track] then
-      local thread_segments = zones.segments or segments.of(tables.join(zones))
+      local thread_segments = zones.segments or self_time.segments_of(tables.join(zones))
       for _, zone in ipairs(zones) do
         local track = zone.track
         by_track[track] = by_track[track]
@@ -85,7 +228,7 @@ end
 ---@param within luaperf.Period
 ---@param visit fun(period: any, start_ns: integer, end_ns: integer)
 local function each_overlap(periods, within, visit)
-  local index = bisect(periods, function(period)
+  local index = tables.lower_bound(periods, function(period)
     return period.end_ns <= within.start_ns
   end)
   local now_ns = within.start_ns
@@ -106,7 +249,7 @@ end
 ---@param to_ns integer
 ---@param visit fun(zone: luaperf.NestedZone, start_ns: integer, ns: integer)
 local function each_segment(all, from_ns, to_ns, visit)
-  local index = bisect(all.ends_ns, function(end_ns)
+  local index = tables.lower_bound(all.ends_ns, function(end_ns)
     return end_ns <= from_ns
   end)
   while from_ns < to_ns and all.zones[index] and all.starts_ns[index] < to_ns do
@@ -138,10 +281,11 @@ local function works_for(owner, zone, time_ns, by_track)
   if not owner.has_suspensions or not zone.track.thread then
     return false
   end
-  return not suspensions.cover(by_track[zone.track].frames, time_ns)
+  return not covers(by_track[zone.track].frames, time_ns)
 end
 
---- Charges the suspensions in a claim, and what ran between them.
+--- Charges the suspensions in a claim, and what ran between them. A claim is a period in which the owner is
+--- known to belong to the frame.
 ---@param attribution luaperf.Attribution
 ---@param claim luaperf.Period
 ---@param by_track luaperf.TimesByTrack
@@ -204,13 +348,8 @@ end
 ---@param frames T[] Zones or async spans. Those of each owner must be sorted by start.
 ---@param owner_of fun(frame: T): luaperf.Track
 ---@return table<T, luaperf.Attribution>
-function M.of(threads, frames, owner_of)
-  local frames_by_owner = {}
-  for _, frame in ipairs(frames) do
-    local owner = owner_of(frame)
-    frames_by_owner[owner] = frames_by_owner[owner] or {}
-    table.insert(frames_by_owner[owner], frame)
-  end
+function M.of_shared(threads, frames, owner_of)
+  local _, frames_by_owner = tables.group(frames, owner_of)
   local by_track = index_tracks(threads, frames_by_owner)
 
   local attributions = {}
@@ -276,9 +415,12 @@ function M.times_by_name(attribution, frame_name)
   end
   for name, share in pairs(attribution.zones) do
     add(name, share.running_ns)
-    add(name == frame_name and suspensions.NAME or suspensions.NAME .. " in " .. name, share.suspended_ns)
+    add(
+      name == frame_name and self_time.SUSPENSION or self_time.SUSPENSION .. " in " .. name,
+      share.suspended_ns
+    )
   end
-  add(M.UNATTRIBUTED, attribution.unattributed_ns)
+  add(UNATTRIBUTED, attribution.unattributed_ns)
   return times
 end
 

@@ -1,19 +1,28 @@
---- Infers why a frame was slow, by comparing its counters with those of ordinary frames.
+--- Picks the slowest frames, and explains each against ordinary ones: which zone grew, and the likely cause.
+--- A frame's extra time is its duration less that of an ordinary frame.
 ---
---- - A zone is a named span of time, and a frame is the zone for one turn of a program's main loop.
---- - Time off the CPU is time in which the thread waited, for example for a disk or for its turn to run.
---- - A page fault is the kernel's work to provide a page of memory when the program first touches it.
---- - A frame's extra time is its duration less that of an ordinary frame.
+--- The cause comes from the frame's counters. Those count for the whole thread, so a frame that shares its
+--- thread with others is explained by whether it ran or waited for longer.
+local attribution = require "luaperf.timeline.attribution"
+local core = require "luaperf.core"
 local number = require "luaperf.util.number"
 local quantile = require "luaperf.util.quantile"
+local tables = require "luaperf.util.tables"
+local text = require "luaperf.util.text"
 
 local M = {}
+
+--- A frame is worth explaining only if it takes more than this many times the median.
+local SLOW_RATIO = 1.1
 
 --- Something is the cause of a slow frame if it explains this share of the frame's extra time.
 local CAUSE_SHARE = 0.4
 
 --- Time off the CPU is mentioned as evidence if it explains this share of the extra time.
 local MENTION_SHARE = 0.05
+
+--- What the thread did during the longest wait is mentioned if that wait is this share of the frame.
+local LONG_WAIT_SHARE = 0.25
 
 --- These are rough and generous estimates of what a page fault and a collected byte cost.
 local FAULT_NS = 2000
@@ -38,14 +47,33 @@ local EVIDENCE = {
   { name = "lua.bytes", unit = "bytes", words = "allocated" },
 }
 
---- "waiting" and "running" are for frames that share their thread; see waiting.lua.
+--- "waiting" and "running" are for frames that share their thread.
 ---@alias luaperf.Cause "off the CPU"|"collector"|"page faults"|"all zones"|"own code"|"unknown"|"waiting"|"running"
 
---- A baseline describes an ordinary frame. Slow frames are compared with it.
+--- `luaperf frames --format json` prints these fields.
+---@class luaperf.SlowFrame
+---@field number integer
+---@field place integer Its index among the frames that the trace has.
+---@field at_ns integer The time from the start of the first frame to the start of this one.
+---@field duration_ns integer
+---@field zone string The name of the zone whose self time grew most.
+---@field zone_ns number That zone's self time in this frame.
+---@field zone_usual_ns number? That zone's median self time. It is nil if only slow frames were kept.
+---@field cause luaperf.Cause
+---@field evidence string
+---@field id string? The id of an async span.
+---@field running_ns integer? This and the next two are for a frame that shares its thread with others.
+---@field suspended_ns integer?
+---@field unattributed_ns integer?
+
+--- A baseline describes an ordinary frame. Slow frames are compared with it. If only slow frames were kept, it
+--- has no frames and no medians.
 ---@class luaperf.FrameBaseline
----@field frames luaperf.Frame[] The frames that it is taken from. There are none if only slow ones were kept.
+---@field frames luaperf.Frame[] The frames that it is taken from.
 ---@field duration_ns number
----@field counts table<string, number> The median of each count that can point to a cause.
+---@field counts table<string, number?> The median of each count, over the frames that have it.
+---@field self_ns table<string, number?> The median self time of each zone.
+---@field attribution table<string, number?> The median of each figure of the frames' attributions.
 
 --- Returns the finite numbers among the arguments of a frame's zone, by their names in lower case.
 --- If they include the CPU time, the result also has the time off the CPU.
@@ -66,31 +94,25 @@ function M.counts(zone)
   return counts
 end
 
---- Returns the median of a count over the frames that have it, or nil if none has.
+--- Returns a table of the medians of one part of some frames, such as their counts. It computes each median on
+--- first use, because each takes a pass over all the frames.
 ---@param frames luaperf.Frame[]
----@param name string
----@return number?
-local function median_count(frames, name)
-  local values = {}
-  for _, frame in ipairs(frames) do
-    local count = frame.counts[name]
-    if count then
-      values[#values + 1] = count
+---@param part "counts"|"self_ns"|"attribution"
+---@param absent number? It stands for a figure that a frame lacks. Without it, such a frame is left out.
+---@return table<string, number?>
+local function medians_of(frames, part, absent)
+  local known = {}
+  local function median(_, name)
+    if known[name] == nil then
+      local values = {}
+      for _, frame in ipairs(frames) do
+        values[#values + 1] = frame[part] and frame[part][name] or absent
+      end
+      known[name] = #values > 0 and quantile.median(values)
     end
+    return known[name] or nil
   end
-  return values[1] and quantile.median(values)
-end
-
---- Returns the baseline that some ordinary frames give.
----@param frames luaperf.Frame[] The frames that show what is ordinary. The list may be empty.
----@param duration_ns number The duration of an ordinary frame.
----@return luaperf.FrameBaseline
-function M.baseline(frames, duration_ns)
-  local counts = { ["system-time"] = median_count(frames, "system-time") }
-  for _, counter in ipairs(EVIDENCE) do
-    counts[counter.name] = median_count(frames, counter.name)
-  end
-  return { frames = frames, duration_ns = duration_ns, counts = counts }
+  return setmetatable({}, { __index = median })
 end
 
 --- Returns by how much a frame's count is above the usual one, or 0 if the frame lacks that count.
@@ -204,7 +226,7 @@ end
 ---@param all_zones_grew boolean True if the frame's zones all grew in about the same proportion.
 ---@return luaperf.Cause cause
 ---@return string evidence
-function M.infer(frame, baseline, all_zones_grew)
+local function cause_from_counts(frame, baseline, all_zones_grew)
   local extra_ns = frame.duration_ns - baseline.duration_ns
   local enough_ns = CAUSE_SHARE * extra_ns
   local faults_ns = extra_faults_ns(frame, baseline)
@@ -221,6 +243,226 @@ function M.infer(frame, baseline, all_zones_grew)
       "the other zones grew as well: more work, or a slower CPU (a shared core, a lower clock)"
   end
   return cause_by_elimination(frame, baseline, evidence)
+end
+
+---@param ns number
+---@return string
+local function time(ns)
+  return number.quantity(ns, "ns")
+end
+
+--- Returns words such as "226 ms in 61 waits".
+---@param times table<string, number?>|luaperf.Attribution
+---@return string
+local function describe_waits(times)
+  local noun = times.waits == 1 and "wait" or "waits"
+  return ("%s in %s %s"):format(time(times.suspended_ns), number.whole(times.waits), noun)
+end
+
+--- Names the zone that ran most during a frame's longest wait, if that wait matters and any zone ran in it.
+---@param frame luaperf.Frame
+---@return string?
+local function describe_longest_wait(frame)
+  local times = frame.attribution --[[@as luaperf.Attribution]]
+  local wait = times.longest_wait
+  if not wait or wait.end_ns - wait.start_ns < LONG_WAIT_SHARE * frame.duration_ns then
+    return nil
+  end
+  local ran_ns = attribution.during_longest_wait(times)
+  local most = nil
+  for _, name in ipairs(text.keys(ran_ns)) do
+    if not most or ran_ns[name] > ran_ns[most] then
+      most = name
+    end
+  end
+  if not most then
+    return nil
+  end
+  local words = "during its longest wait, of %s, the thread spent %s in '%s'"
+  return words:format(time(wait.end_ns - wait.start_ns), time(ran_ns[most]), most)
+end
+
+---@param frame luaperf.Frame
+---@param usual table<string, number?>
+---@return string
+local function describe_attribution(frame, usual)
+  local times = frame.attribution --[[@as luaperf.Attribution]]
+  local running = "running " .. time(times.running_ns)
+  local suspended = "suspended " .. describe_waits(times)
+  if usual.waits then
+    running = ("%s (usually %s)"):format(running, time(usual.running_ns --[[@as number]]))
+    suspended = ("%s (usually %s)"):format(suspended, describe_waits(usual))
+  end
+  local parts = { running }
+  if times.waits > 0 then
+    table.insert(parts, suspended)
+  end
+  if times.unattributed_ns > 0 then
+    table.insert(parts, time(times.unattributed_ns) .. " not attributed")
+  end
+  local evidence = table.concat(parts, ", ")
+  local longest_wait = describe_longest_wait(frame)
+  if longest_wait then
+    return evidence .. "; " .. longest_wait
+  end
+  return evidence
+end
+
+--- Returns the cause of a slow frame, which is the part of its time that grew most, and the evidence.
+---@param frame luaperf.Frame It must have an attribution.
+---@param usual table<string, number?> The medians of the ordinary frames' attributions.
+---@return luaperf.Cause cause
+---@return string evidence
+local function cause_from_waits(frame, usual)
+  local times = frame.attribution --[[@as luaperf.Attribution]]
+  local evidence = describe_attribution(frame, usual)
+  if times.owner.thread and not times.owner.has_suspensions then
+    return "unknown", evidence .. "; these are estimates, because its yields are not known"
+  end
+  local function increase(field)
+    return times[field] - (usual[field] or 0)
+  end
+  local running_ns = increase("running_ns")
+  local suspended_ns = increase("suspended_ns")
+  if increase("unattributed_ns") >= math.max(running_ns, suspended_ns) then
+    return "unknown", evidence
+  elseif suspended_ns > running_ns then
+    return "waiting", evidence
+  end
+  return "running", evidence
+end
+
+--- Returns the name of the zone whose self time in a frame is furthest above its median.
+---@param frame luaperf.Frame
+---@param usual_ns table<string, number?>
+---@return string
+local function zone_that_grew(frame, usual_ns)
+  local self_ns = frame.self_ns
+  local names = text.keys(self_ns)
+  table.sort(names, function(a, b)
+    if self_ns[a] ~= self_ns[b] then
+      return self_ns[a] > self_ns[b]
+    end
+    return core.precedes(a, b)
+  end)
+
+  local best_name = ""
+  local best_increase_ns = -math.huge
+  for _, name in ipairs(names) do
+    -- A zone cannot grow by more than its self time, so none of the remaining zones can be the one.
+    if self_ns[name] <= best_increase_ns then
+      break
+    end
+    local increase_ns = self_ns[name] - (usual_ns[name] or 0)
+    if increase_ns > best_increase_ns then
+      best_name = name
+      best_increase_ns = increase_ns
+    end
+  end
+  return best_name
+end
+
+--- Returns whether the rest of a frame, apart from one zone, grew in proportion at least half as much as
+--- the whole frame did. The rest must usually be over a quarter of the frame for that to mean anything.
+---@param frame luaperf.Frame
+---@param usual_ns number
+---@param zone_ns number
+---@param zone_usual_ns number?
+---@return boolean
+local function rest_grew_too(frame, usual_ns, zone_ns, zone_usual_ns)
+  if not zone_usual_ns then
+    return false
+  end
+  local usual_rest_ns = usual_ns - zone_usual_ns
+  local rest_increase = (frame.duration_ns - zone_ns) / usual_rest_ns - 1
+  local frame_increase = frame.duration_ns / usual_ns - 1
+  return usual_rest_ns > usual_ns / 4 and rest_increase > frame_increase / 2
+end
+
+--- Returns whether a frame that shares its thread can still be explained by counters. It must have some,
+--- and neither it nor the usual frame may have yielded, or they would include the work of others.
+---@param frame luaperf.Frame It must have an attribution.
+---@param usual table<string, number?>
+---@return boolean
+local function has_own_counts(frame, usual)
+  local ran_throughout = frame.attribution.running_ns == frame.duration_ns
+  local usually_waits = (usual.waits or 0) > 0
+  return frame.counts["task-clock"] ~= nil and ran_throughout and not usually_waits
+end
+
+--- Returns up to `count` frames that take longer than `threshold_ns`, the slowest first.
+---@param frames luaperf.Frame[]
+---@param threshold_ns number
+---@param count integer
+---@return luaperf.Frame[]
+local function slowest(frames, threshold_ns, count)
+  local sorted = tables.join(frames)
+  core.sort_by(sorted, "-duration_ns")
+  local slow = {}
+  for _, frame in ipairs(sorted) do
+    if #slow >= count or frame.duration_ns <= threshold_ns then
+      break
+    end
+    table.insert(slow, frame)
+  end
+  return slow
+end
+
+--- Explains the slowest frames, and returns the slowest first.
+---@param frames luaperf.Frame[] The frames to choose from, in the order of time.
+---@param ordinary luaperf.Frame[] The frames to compare them with. It is empty if only slow ones were kept.
+---@param usual_ns number The duration of an ordinary frame.
+---@param count integer The most frames to explain.
+---@return luaperf.SlowFrame[]
+function M.explain(frames, ordinary, usual_ns, count)
+  local threshold_ns = #ordinary > 0 and usual_ns * SLOW_RATIO or usual_ns
+  local baseline = {
+    frames = ordinary,
+    duration_ns = usual_ns,
+    counts = medians_of(ordinary, "counts"),
+    self_ns = medians_of(ordinary, "self_ns", 0),
+    attribution = medians_of(ordinary, "attribution"),
+  }
+  local explained = {}
+  for i, frame in ipairs(slowest(frames, threshold_ns, count)) do
+    local zone = zone_that_grew(frame, baseline.self_ns)
+    local zone_ns = frame.self_ns[zone]
+    local zone_usual_ns = baseline.self_ns[zone]
+    local times = frame.attribution
+    local cause, evidence
+    if times and not has_own_counts(frame, baseline.attribution) then
+      cause, evidence = cause_from_waits(frame, baseline.attribution)
+    else
+      local all_zones_grew = rest_grew_too(frame, usual_ns, zone_ns, zone_usual_ns)
+      cause, evidence = cause_from_counts(frame, baseline, all_zones_grew)
+    end
+    explained[i] = {
+      number = frame.number,
+      place = frame.index,
+      at_ns = frame.start_ns - frames[1].start_ns,
+      duration_ns = frame.duration_ns,
+      zone = zone,
+      zone_ns = zone_ns,
+      zone_usual_ns = zone_usual_ns,
+      cause = cause,
+      evidence = evidence,
+      id = frame.id,
+      running_ns = times and times.running_ns,
+      suspended_ns = times and times.suspended_ns,
+      unattributed_ns = times and times.unattributed_ns,
+    }
+  end
+  return explained
+end
+
+--- Explains the slowest of the frames that a tracer with a budget kept. It kept no ordinary frame.
+--- One may have taken anything up to the budget, so this assumes half of it.
+---@param frames luaperf.Frame[]
+---@param budget_ns number
+---@param count integer
+---@return luaperf.SlowFrame[]
+function M.explain_over_budget(frames, budget_ns, count)
+  return M.explain(frames, {}, budget_ns / 2, count)
 end
 
 return M

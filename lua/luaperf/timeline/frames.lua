@@ -1,24 +1,19 @@
 --- Finds the frames of a trace and summarises it: frame times, the worst frames, and the time in each zone.
----
---- - A zone is a named span of time, and a frame is the zone for one turn of a program's main loop.
----   Any other zone or async span, such as a server's request, can stand for a frame.
---- - A zone's self time is the time for which it ran and no zone inside it did.
---- - A thread is interleaved if it has coroutines, or zones that overlap.
 local attribution = require "luaperf.timeline.attribution"
-local candidates = require "luaperf.timeline.candidates"
 local causes = require "luaperf.timeline.causes"
 local core = require "luaperf.core"
-local durations = require "luaperf.timeline.durations"
 local frame_warnings = require "luaperf.timeline.frame_warnings"
-local interleaved = require "luaperf.timeline.interleaved"
 local metadata = require "luaperf.timeline.metadata"
+local self_time = require "luaperf.timeline.self_time"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
-local worst = require "luaperf.timeline.worst"
+local totals = require "luaperf.timeline.totals"
 
 local M = {}
 
 local DEFAULT_WORST = 5
+
+local HISTOGRAM_BINS = 10
 
 --- When there are no frames, this many names are suggested.
 local MAX_CANDIDATES = 5
@@ -49,6 +44,11 @@ local ANY_LEVEL = 0
 ---@field self_ns table<string, integer> The self time of the zones in the frame, summed by name.
 ---@field partial_ns table<string, integer>? The part of that from zones that reach outside the frame.
 ---@field counts table<string, number> The frame's counters, as `causes.counts` returns them.
+
+---@class luaperf.HistogramBin
+---@field from_ns number
+---@field to_ns number
+---@field frames integer
 
 --- `luaperf frames --format json` prints these fields.
 ---@class luaperf.FrameSummary
@@ -82,7 +82,7 @@ end
 ---@param zone luaperf.NestedZone
 ---@param filter luaperf.FrameFilter
 ---@return boolean
-function M.matches(zone, filter)
+local function matches(zone, filter)
   if zone.name ~= filter.name and filter.name ~= ANY_NAME then
     return false
   end
@@ -115,7 +115,7 @@ local function add_nested_frames(frames, zones, filter)
   local self_ns = nil
   for i = 1, #zones do
     local zone = zones[i]
-    if zone.end_ns > frame_end_ns and M.matches(zone, filter) then
+    if zone.end_ns > frame_end_ns and matches(zone, filter) then
       if zone.args and zone.args.unfinished then
         unfinished = unfinished + 1
       else
@@ -164,7 +164,7 @@ local function attribute_shared_frames(zones, found)
   if not is_shared then
     return {}
   end
-  return attribution.of({ zones }, in_coroutines, function(zone)
+  return attribution.of_shared({ zones }, in_coroutines, function(zone)
     return zone.track
   end)
 end
@@ -175,8 +175,8 @@ end
 ---@param filter luaperf.FrameFilter
 ---@return integer unfinished
 local function add_interleaved_frames(frames, zones, filter)
-  local found, unfinished = interleaved.frames(zones, function(zone)
-    return M.matches(zone, filter)
+  local found, unfinished = attribution.of_interleaved(zones, function(zone)
+    return matches(zone, filter)
   end)
   local attributions = attribute_shared_frames(zones, found)
   for _, contents in ipairs(found) do
@@ -205,7 +205,7 @@ local function add_span_frames(frames, threads, spans, name)
     end
   end
   -- The unfinished spans take part, so that their work is not charged to the others.
-  local attributions = attribution.of(threads, named, attribution.span_owners(named))
+  local attributions = attribution.of_shared(threads, named, attribution.span_owners(named))
   local unfinished = 0
   for _, span in ipairs(named) do
     if span.args and span.args.unfinished then
@@ -248,6 +248,23 @@ function M.find(threads, spans, filter)
   return frames, unfinished
 end
 
+--- Takes what has been decoded of a stream, and finds its frames. The zones in a frame wait for its end, because
+--- a frame is explained from the zones in its own piece.
+---@param decoder luaperf.Decoder
+---@param filter luaperf.FrameFilter
+---@param most_held integer An open frame holds back no more than this many zones.
+---@return luaperf.Trace piece
+---@return luaperf.ThreadZones[] threads
+---@return luaperf.Frame[] frames
+---@return integer unfinished
+function M.take_piece(decoder, filter, most_held)
+  local piece = decoder:take(function(zone)
+    return matches(zone, filter)
+  end, most_held)
+  local threads = self_time.threads(piece.tracks)
+  return piece, threads, M.find(threads, piece.spans, filter)
+end
+
 --- Adds up the time of the frames that have an attribution. Returns nil if none has.
 ---@param frames luaperf.Frame[]
 ---@return table<string, integer>?
@@ -265,67 +282,120 @@ local function attributed_times(frames)
   return sums
 end
 
---- A trace with what does not depend on the choice of frames worked out.
----@class luaperf.NestedTrace
----@field metadata table
----@field spans luaperf.AsyncSpan[]
----@field find_frames fun(filter: luaperf.FrameFilter): luaperf.Frame[], integer Returns what M.find does.
----@field zones luaperf.ZoneTotal[]
----@field recorder luaperf.RecorderSettings
----@field warnings string[]
+---@param frames luaperf.Frame[]
+---@return integer[]
+local function sorted_durations(frames)
+  local durations = {}
+  for i, frame in ipairs(frames) do
+    durations[i] = frame.duration_ns
+  end
+  table.sort(durations)
+  return durations
+end
+
+--- Returns the least and the greatest duration, and percentiles: p90 is the duration that 90% of the frames
+--- do not exceed. The rank is rounded up, so that each is the duration of a real frame.
+---@param sorted integer[] At least one duration.
+---@return table<string, integer>
+local function percentiles(sorted)
+  local by_name = { min = sorted[1], max = sorted[#sorted] }
+  for _, percent in ipairs({ 50, 90, 95, 99 }) do
+    by_name["p" .. percent] = sorted[(#sorted * percent + 99) // 100]
+  end
+  return by_name
+end
+
+--- Counts durations in bins on a logarithmic scale, so that one very slow frame does not squeeze all the
+--- others into the first bin. Durations that are all within 2% of each other get a single bin.
+---@param sorted integer[] At least one duration.
+---@return luaperf.HistogramBin[]
+local function histogram(sorted)
+  local low = math.max(sorted[1], 1)
+  local high = math.max(sorted[#sorted], 1)
+  local count = high > 1.02 * low and HISTOGRAM_BINS or 1
+  local bins = {}
+  for i = 1, count do
+    bins[i] = {
+      from_ns = low * (high / low) ^ ((i - 1) / count),
+      to_ns = low * (high / low) ^ (i / count),
+      frames = 0,
+    }
+  end
+  local bin = 1
+  for _, duration_ns in ipairs(sorted) do
+    while bin < count and duration_ns >= bins[bin].to_ns do
+      bin = bin + 1
+    end
+    bins[bin].frames = bins[bin].frames + 1
+  end
+  return bins
+end
+
+---@param frames luaperf.Frame[]
+---@param budget_ns number
+---@return integer
+local function count_over_budget(frames, budget_ns)
+  local count = 0
+  for _, frame in ipairs(frames) do
+    if frame.duration_ns > budget_ns then
+      count = count + 1
+    end
+  end
+  return count
+end
 
 --- Finds and summarises the frames of a trace. The summary has only the warnings about those frames.
----@param nested luaperf.NestedTrace
+---@param timeline luaperf.Timeline
 ---@param options luaperf.FrameOptions
 ---@return luaperf.FrameSummary summary
 ---@return luaperf.Frame[] frames
-function M.summarize_frames(nested, options)
-  local filter = M.filter(nested.metadata, options)
-  local frames, unfinished = nested.find_frames(filter)
+function M.summarize_frames(timeline, options)
+  local filter = M.filter(timeline.metadata, options)
+  local frames, unfinished = timeline.find_frames(filter)
   local summary = {
     frame = filter.name,
     frames = #frames,
-    zones = nested.zones,
+    zones = timeline.zones,
     histogram = {},
     worst = {},
     warnings = {},
     time_ns = attributed_times(frames),
-    note = frame_warnings.note(nested.recorder),
+    note = frame_warnings.note(timeline.recorder),
   }
 
   -- A tracer with a budget keeps only the frames that are over it. The trace then says what the budget was.
-  local tracer_budget_ns = filter.name == nested.recorder.frame and nested.recorder.budget_ns or nil
-  local view = metadata.saved_view(nested.metadata)
+  local tracer_budget_ns = filter.name == timeline.recorder.frame and timeline.recorder.budget_ns or nil
+  local view = metadata.saved_view(timeline.metadata)
   local saved_budget_ns = filter.name == view.frame and view.budget_ns or nil
   summary.budget_ns = options.budget and options.budget * 1e9 or saved_budget_ns or tracer_budget_ns
   if summary.budget_ns then
-    summary.over_budget = durations.count_over_budget(frames, summary.budget_ns)
+    summary.over_budget = count_over_budget(frames, summary.budget_ns)
   end
 
   if #frames > 0 then
-    local sorted = durations.sorted(frames)
+    local sorted = sorted_durations(frames)
     local count = options.worst or DEFAULT_WORST
-    summary.percentiles_ns = durations.percentiles(sorted)
-    summary.histogram = durations.histogram(sorted)
+    summary.percentiles_ns = percentiles(sorted)
+    summary.histogram = histogram(sorted)
     if tracer_budget_ns then
-      summary.worst = worst.explain_over_budget(frames, tracer_budget_ns, count)
+      summary.worst = causes.explain_over_budget(frames, tracer_budget_ns, count)
     else
-      summary.worst = worst.explain(frames, frames, summary.percentiles_ns.p50, count)
+      summary.worst = causes.explain(frames, frames, summary.percentiles_ns.p50, count)
     end
   else
-    summary.candidates = candidates.of(nested.zones, nested.spans, MAX_CANDIDATES)
+    summary.candidates = totals.candidates(timeline.zones, timeline.spans, MAX_CANDIDATES)
   end
   summary.warnings = frame_warnings.of_frames(summary, unfinished)
   return summary, frames
 end
 
 --- Summarises a trace, with all its warnings.
----@param nested luaperf.NestedTrace
+---@param timeline luaperf.Timeline
 ---@param options luaperf.FrameOptions
 ---@return luaperf.FrameSummary
-function M.summarize(nested, options)
-  local summary = M.summarize_frames(nested, options)
-  summary.warnings = text.sort(tables.join(nested.warnings, summary.warnings))
+function M.summarize(timeline, options)
+  local summary = M.summarize_frames(timeline, options)
+  summary.warnings = text.sort(tables.join(timeline.warnings, summary.warnings))
   return summary
 end
 

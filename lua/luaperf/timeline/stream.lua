@@ -1,10 +1,8 @@
 --- Decodes a stream in Despiker's binary format, piece by piece as it arrives.
 --- A stream is a series of chunks, each with events of one thread. docs/formats.md has the layout.
 ---
---- - Despiker is a separate viewer of traces, whose format luaperf also writes.
---- - A zone is a named span of time. A variable is a named number at one moment, such as a counter's value.
---- - A tick is the format's unit of time. A checkpoint is an event that gives the time in full, whereas the
----   others give the ticks since the last event.
+--- A variable is a named number at one moment, such as a counter's value. A tick is the format's unit of time.
+--- A checkpoint is an event that gives the time in full, whereas the others give the ticks since the last event.
 local tables = require "luaperf.util.tables"
 
 local M = {}
@@ -403,16 +401,6 @@ M.RECOGNISE_BYTES = 4
 ---@return boolean
 function M.recognises(bytes)
   return #bytes >= M.RECOGNISE_BYTES and ("=I4"):unpack(bytes) < MAX_THREADS
-end
-
---- Decodes a whole stream. Damage to it gives a warning, never an error.
----@param bytes string
----@return luaperf.Trace
-function M.parse(bytes)
-  local decoder = M.decoder()
-  decoder:feed(bytes)
-  decoder:finish()
-  return decoder:take()
 end
 
 return M

@@ -1,7 +1,6 @@
---- Adds up the calls and the times of a trace's zones, by name.
----
---- A zone is a named span of time. Its self time is the time for which it ran and no zone inside it did.
+--- Adds up the calls and the times of a trace's zones by name, and finds the names that could stand for a frame.
 local core = require "luaperf.core"
+local text = require "luaperf.util.text"
 
 local M = {}
 
@@ -59,21 +58,51 @@ function M.add(by_name, threads)
   end
 end
 
---- Returns the totals with the most self time first.
----@param by_name table<string, luaperf.ZoneTotal>
----@return luaperf.ZoneTotal[]
-function M.ranked(by_name)
-  local totals = {}
-  for _, total in pairs(by_name) do
-    table.insert(totals, total)
+--- Returns the items of a table by name as a list, with the greatest value of a field first.
+---@generic T
+---@param by_name table<string, T>
+---@param field string
+---@return T[]
+function M.ranked(by_name, field)
+  local items = {}
+  for i, name in ipairs(text.keys(by_name)) do
+    items[i] = by_name[name]
   end
-  table.sort(totals, function(a, b)
-    if a.self_ns ~= b.self_ns then
-      return a.self_ns > b.self_ns
+  core.sort_by(items, "-" .. field)
+  return items
+end
+
+---@class luaperf.FrameCandidate
+---@field name string
+---@field kind "zone"|"async span"
+---@field count integer
+---@field total_ns integer
+
+--- Returns up to `most` names that could stand for a frame, the likeliest first. A likely one recurs, and covers
+--- much time. Where zones and spans have the same name, it stands for the zones.
+---@param zone_totals luaperf.ZoneTotal[]
+---@param spans luaperf.AsyncSpan[]
+---@param most integer
+---@return luaperf.FrameCandidate[]
+function M.candidates(zone_totals, spans, most)
+  local by_name = {}
+  for _, span in ipairs(spans) do
+    local candidate = by_name[span.name] or { name = span.name, kind = "async span", count = 0, total_ns = 0 }
+    by_name[span.name] = candidate
+    candidate.count = candidate.count + 1
+    candidate.total_ns = candidate.total_ns + span.end_ns - span.start_ns
+  end
+  for _, zone in ipairs(zone_totals) do
+    by_name[zone.name] = { name = zone.name, kind = "zone", count = zone.calls, total_ns = zone.total_ns }
+  end
+
+  local recurring = {}
+  for _, candidate in ipairs(M.ranked(by_name, "total_ns")) do
+    if candidate.count > 1 and #recurring < most then
+      table.insert(recurring, candidate)
     end
-    return core.precedes(a.name, b.name)
-  end)
-  return totals
+  end
+  return recurring
 end
 
 return M

@@ -42,6 +42,46 @@ function M.join(...)
   return joined
 end
 
+--- Groups the items of a list by a key. Both the groups and their items keep the order of the list.
+---@generic T, K
+---@param list T[]
+---@param key_of fun(item: T): K? An item without a key is left out.
+---@return T[][] groups
+---@return table<K, T[]> by_key The same groups.
+function M.group(list, key_of)
+  local groups = {}
+  local by_key = {}
+  for _, item in ipairs(list) do
+    local key = key_of(item)
+    if by_key[key] then
+      table.insert(by_key[key], item)
+    elseif key then
+      by_key[key] = { item }
+      table.insert(groups, by_key[key])
+    end
+  end
+  return groups, by_key
+end
+
+--- Returns the index of the first item of a sorted list that is not before some point, by a binary search.
+---@generic T
+---@param sorted T[]
+---@param is_before fun(item: T): boolean
+---@return integer
+function M.lower_bound(sorted, is_before)
+  local low = 1
+  local high = #sorted + 1
+  while low < high do
+    local middle = (low + high) // 2
+    if is_before(sorted[middle]) then
+      low = middle + 1
+    else
+      high = middle
+    end
+  end
+  return low
+end
+
 --- Returns a deep copy. The value must have no cycle.
 ---@generic T
 ---@param value T

@@ -1,11 +1,9 @@
 --- Turns the events of a Chrome trace into tracks of zones and instants, async spans, and values of counters.
 --- Any program may have written the events, so any field may be missing or have the wrong type.
 ---
---- A zone is a named span of time, and an instant is a named moment. A track holds the events of one thread
---- or one coroutine. An event's field `ph` is a letter for its kind: X is a whole zone, B and E begin and end
---- one, b and e begin and end an async span, C is a counter, I or i is an instant, and M is metadata.
+--- An event's field `ph` is a letter for its kind: X is a whole zone, B and E begin and end one, b and e begin
+--- and end an async span, C is a counter, I or i is an instant, and M is metadata.
 local core = require "luaperf.core"
-local spans = require "luaperf.timeline.chrome.spans"
 local tables = require "luaperf.util.tables"
 
 local M = {}
@@ -22,6 +20,25 @@ local type = type
 ---@field args any
 ---@field time_ns integer
 ---@field order integer
+
+--- An async span is a named span of time that need not nest, and that may end on another track than the one
+--- on which it began. Its two events have the same process, category, name, id and scope.
+---@class luaperf.AsyncSpan
+---@field name string
+---@field id string
+---@field category string?
+---@field start_ns integer
+---@field end_ns integer
+---@field args table? Those of both its events. It has `unfinished` if the span did not end.
+---@field track luaperf.Track The track on which it began.
+---@field end_track luaperf.Track
+
+--- The beginning or the end of a span.
+---@class luaperf.SpanEdge
+---@field event table The decoded event.
+---@field name string
+---@field time_ns integer
+---@field track luaperf.Track
 
 ---@class luaperf.TracksBuilder
 ---@field package tracks luaperf.Track[] In the order of their first events.
@@ -245,13 +262,21 @@ function Builder:add_simple_zones(json, at)
   return after
 end
 
+---@param span luaperf.Zone|luaperf.AsyncSpan
+---@param args any
+local function add_args(span, args)
+  if type(args) == "table" and next(args) then
+    span.args = tables.merge(span.args or {}, args)
+  end
+end
+
 --- Makes zones of a track's B and E events, which need not have been written in the order of time.
 --- A zone that has no E event lasts until `last_ns`, and gets the argument `unfinished`.
 ---@param track luaperf.Track
 ---@param edges luaperf.ZoneEdge[]
 ---@param last_ns integer
 ---@return integer unpaired The number of E events that have no B event.
-local function pair_edges(track, edges, last_ns)
+local function pair_zone_edges(track, edges, last_ns)
   local open = {}
   local unpaired = 0
   core.sort_by(edges, "time_ns")
@@ -263,18 +288,85 @@ local function pair_edges(track, edges, last_ns)
     elseif #open > 0 then
       local zone = table.remove(open)
       zone.end_ns = edge.time_ns
-      if type(edge.args) == "table" then
-        zone.args = tables.merge(zone.args or {}, edge.args)
-      end
+      add_args(zone, edge.args)
     else
       unpaired = unpaired + 1
     end
   end
   for _, zone in ipairs(open) do
     zone.end_ns = last_ns
-    zone.args = tables.merge(zone.args or {}, { unfinished = true })
+    add_args(zone, { unfinished = true })
   end
   return unpaired
+end
+
+--- Returns an event's id as text, and the process within which that id is unique.
+--- Chrome may give the id as `id2`, which says whether it is `local` to the process or `global`.
+---@param event table
+---@return string id
+---@return any process
+local function id_of(event)
+  local id = event.id
+  local process = event.pid
+  if type(event.id2) == "table" and event.id2.global then
+    id = event.id2.global
+    process = nil
+  elseif type(event.id2) == "table" then
+    id = event.id2["local"]
+  end
+  if type(id) == "number" then
+    return tostring(math.tointeger(id) or id), process
+  end
+  return type(id) == "string" and id or "", process
+end
+
+--- Returns the spans in the order of their starts. An end belongs to the latest open span that it matches.
+--- A span that has no end lasts until `last_ns`, and gets the argument `unfinished`.
+---@param edges luaperf.SpanEdge[] They need not be in the order of time. This sorts them.
+---@param last_ns integer
+---@return luaperf.AsyncSpan[] spans
+---@return integer unpaired The number of ends that have no beginning.
+local function pair_span_edges(edges, last_ns)
+  core.sort_by(edges, "time_ns")
+  local spans = {}
+  local open_by_key = {}
+  local unpaired = 0
+  for _, edge in ipairs(edges) do
+    local event = edge.event
+    local id, process = id_of(event)
+    local category = type(event.cat) == "string" and event.cat or nil
+    local scope = type(event.scope) == "string" and event.scope or ""
+    local key = table.concat({ tostring(process), category or "", edge.name, id, scope }, "\0")
+    local open = open_by_key[key] or {}
+    if event.ph == "b" then
+      local span = {
+        name = edge.name,
+        id = id,
+        category = category,
+        start_ns = edge.time_ns,
+        end_ns = last_ns,
+        track = edge.track,
+        end_track = edge.track,
+      }
+      add_args(span, event.args)
+      table.insert(spans, span)
+      table.insert(open, span)
+    elseif #open > 0 then
+      local span = table.remove(open)
+      span.end_ns = edge.time_ns
+      span.end_track = edge.track
+      add_args(span, event.args)
+    else
+      unpaired = unpaired + 1
+    end
+    open_by_key[key] = open[1] and open
+  end
+  for _, open in pairs(open_by_key) do
+    for _, span in ipairs(open) do
+      add_args(span, { unfinished = true })
+    end
+  end
+  return spans, unpaired
 end
 
 --- Returns what was built. Call it once, after the last event.
@@ -283,13 +375,13 @@ end
 ---@return luaperf.AsyncSpan[] spans
 ---@return integer unusable The number of events that lack a time, a duration or a beginning.
 function Builder:finish()
-  local all_spans, unpaired = spans.pair(self.span_edges, self.last_ns)
+  local spans, unpaired = pair_span_edges(self.span_edges, self.last_ns)
   local unusable = self.unusable + unpaired
   for _, track in ipairs(self.tracks) do
-    unusable = unusable + pair_edges(track, self.edges[track], self.last_ns)
+    unusable = unusable + pair_zone_edges(track, self.edges[track], self.last_ns)
     self.edges[track] = nil
   end
-  return self.tracks, self.values, all_spans, unusable
+  return self.tracks, self.values, spans, unusable
 end
 
 --- Returns an empty builder. Give it events with `add`, and get the result with `finish`.

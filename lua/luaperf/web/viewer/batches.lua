@@ -1,9 +1,6 @@
---- Encodes a trace for the viewer's page, as batches of JSON. `RawBatch` in batch.js describes one.
+--- Encodes a trace for the viewer's page, as batches of JSON. `RawBatch` in timeline.js describes one.
 --- Each batch can be read without the others, so that the oldest ones of a live stream can be dropped.
----
---- Here a batch is a part of a trace, and has nothing to do with a benchmark's batches. A zone is a named
---- span of time, and a frame is the zone for one turn of a program's main loop. A track holds the events of
---- one thread or one coroutine.
+--- Here a batch is a part of a trace, and has nothing to do with a benchmark's batches.
 local core = require "luaperf.core"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
@@ -198,7 +195,7 @@ local function next_frame_number(numbers, thread, frame)
   return numbers[thread]
 end
 
---- Encodes how the time of a frame that shares its thread divides, as `RawShared` in batch.js.
+--- Encodes how the time of a frame that shares its thread divides, as `RawShared` in timeline.js.
 ---@param batch luaperf.OpenBatch
 ---@param index integer The frame's index in the batch, from 0.
 ---@param frame luaperf.Frame It must have an attribution.

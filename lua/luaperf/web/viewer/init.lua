@@ -1,15 +1,12 @@
 --- The trace viewer. It builds the page as one file, or serves the page while it reads the input.
----
---- The page gets a trace in batches, which are numbered pieces of JSON that a recording (recording.lua)
---- holds.
 local core = require "luaperf.core"
-local load = require "luaperf.timeline.load"
 local lua_version = require "luaperf.util.lua_version"
 local page = require "luaperf.web.page"
 local pipe = require "luaperf.web.viewer.pipe"
-local recording = require "luaperf.web.viewer.shown_trace"
 local server = require "luaperf.web.viewer.server"
+local shown_trace = require "luaperf.web.viewer.shown_trace"
 local signals = require "luaperf.util.signals"
+local timelines = require "luaperf.timeline"
 
 local M = {}
 
@@ -40,8 +37,8 @@ end
 ---@return string html
 ---@return string[] warnings
 function M.html(path, options)
-  local shown = recording.new(name_of(path), options)
-  shown:show(load.read(path or "/dev/stdin", options.sources), path or "standard input")
+  local shown = shown_trace.new(name_of(path), options)
+  shown:show(timelines.read(path or "/dev/stdin", options.sources), path or "standard input")
   return page.build("viewer", name_of(path), shown:whole_reply()), shown.about.warnings
 end
 
@@ -56,7 +53,7 @@ local function percent_decode(encoded)
 end
 
 --- Returns a route that serves a page without data, and the batches and frames that this page asks for.
----@param shown luaperf.Recording
+---@param shown luaperf.ShownTrace
 ---@return luaperf.Route
 local function route_for(shown)
   local html = page.build("viewer", shown.about.source, "null")
@@ -94,12 +91,12 @@ end
 ---@param options luaperf.ViewOptions|{ port: integer?, sources: luaperf.SourcesChoice }
 ---@param callbacks luaperf.ViewCallbacks
 function M.serve(path, options, callbacks)
-  local shown = recording.new(name_of(path), options)
+  local shown = shown_trace.new(name_of(path), options)
   local web <close> = server.open(options.port or 0, route_for(shown))
   local is_pipe = not path or core.file_kind(path) == "fifo"
   local input <close> = is_pipe and pipe.open(path, shown) or nil
   if path and not is_pipe then
-    shown:show(load.read(path, options.sources), path)
+    shown:show(timelines.read(path, options.sources), path)
   end
   callbacks.on_ready(web.url)
 

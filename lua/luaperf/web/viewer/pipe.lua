@@ -1,12 +1,9 @@
---- Reads standard input or a FIFO into a recording, without blocking.
+--- Reads standard input or a FIFO for the viewer, without blocking.
 --- A stream is shown as it arrives. A Chrome trace is shown once all of it has arrived.
----
---- A stream is the binary format that a running program sends, and a Chrome trace is JSON. A recording
---- (recording.lua) holds what the page shows, in pieces that are called batches.
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
-local load = require "luaperf.timeline.load"
 local stream = require "luaperf.timeline.stream"
+local timelines = require "luaperf.timeline"
 
 local M = {}
 
@@ -17,7 +14,7 @@ local BATCH_NS = 100000000
 ---@field ended_ns integer? When the input ended, if it has.
 ---@field package input luaperf.Input
 ---@field package source string The name of the input in an error message.
----@field package recording luaperf.Recording
+---@field package shown luaperf.ShownTrace
 ---@field package format "unknown"|"stream"|"chrome" It is unknown until the first few bytes have arrived.
 ---@field package buffer string[] What has arrived, for as long as it is not known to be a stream.
 ---@field package buffered integer The number of bytes in `buffer`.
@@ -25,13 +22,13 @@ local BATCH_NS = 100000000
 local Pipe = {}
 Pipe.__index = Pipe
 
---- Passes a stream's bytes to the recording, and makes a batch if one is due.
+--- Passes on a stream's bytes, and makes a batch if one is due.
 ---@param self luaperf.ViewerPipe
 ---@param bytes string
 local function feed_stream(self, bytes)
-  self.recording:feed(bytes)
+  self.shown:feed(bytes)
   if core.now() - self.batched_ns > BATCH_NS then
-    self.recording:flush()
+    self.shown:flush()
     self.batched_ns = core.now()
   end
 end
@@ -52,8 +49,8 @@ end
 local function add_to_buffer(self, bytes)
   table.insert(self.buffer, bytes)
   self.buffered = self.buffered + #bytes
-  if self.buffered > load.MAX_BYTES then
-    errors.fail("%s: larger than the limit of %d MiB", self.source, load.MAX_BYTES >> 20)
+  if self.buffered > timelines.MAX_BYTES then
+    errors.fail("%s: larger than the limit of %d MiB", self.source, timelines.MAX_BYTES >> 20)
   end
   if self.format == "unknown" and self.buffered >= stream.RECOGNISE_BYTES then
     if stream.recognises(table.concat(self.buffer)) then
@@ -65,13 +62,13 @@ local function add_to_buffer(self, bytes)
   end
 end
 
---- Completes the recording at the end of the input. An input with no bytes counts as an empty stream.
+--- Shows the rest at the end of the input. An input with no bytes counts as an empty stream.
 ---@param self luaperf.ViewerPipe
 local function finish(self)
   if self.buffered == 0 then
-    self.recording:flush(true) -- The argument says that the stream has ended.
+    self.shown:flush(true) -- The argument says that the stream has ended.
   else
-    self.recording:show(take_buffer(self), self.source)
+    self.shown:show(take_buffer(self), self.source)
   end
   self.ended_ns = core.now()
 end
@@ -102,13 +99,13 @@ end
 
 --- Opens a FIFO or standard input. Raises if it cannot.
 ---@param path string? Nil means standard input.
----@param recording luaperf.Recording
+---@param shown luaperf.ShownTrace
 ---@return luaperf.ViewerPipe
-function M.open(path, recording)
+function M.open(path, shown)
   return setmetatable({
     input = errors.must(core.input(path)),
     source = path or "standard input",
-    recording = recording,
+    shown = shown,
     format = "unknown",
     buffer = {},
     buffered = 0,

@@ -1,26 +1,22 @@
 --- Holds what the viewer shows: a whole trace, or the newest part of a stream that is still arriving.
---- It keeps numbered batches, and the page asks for those after the last one that it has.
----
---- A batch is a part of the trace, encoded as JSON by batches.lua. A zone is a named span of time, and a
---- frame is the zone for one turn of a program's main loop.
+--- It keeps numbered batches (batches.lua), and the page asks for those after the last one that it has.
 local batches = require "luaperf.web.viewer.batches"
-local candidates = require "luaperf.timeline.candidates"
+local causes = require "luaperf.timeline.causes"
 local core = require "luaperf.core"
 local frame_warnings = require "luaperf.timeline.frame_warnings"
 local frames = require "luaperf.timeline.frames"
 local metadata = require "luaperf.timeline.metadata"
-local nested_traces = require "luaperf.timeline"
-local nesting = require "luaperf.timeline.self_time"
 local quantile = require "luaperf.util.quantile"
 local stream = require "luaperf.timeline.stream"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
-local worst = require "luaperf.timeline.worst"
+local timelines = require "luaperf.timeline"
+local totals = require "luaperf.timeline.totals"
 
 local M = {}
 
 --- A live stream keeps this many frames, unless the option `keep` says otherwise.
-M.KEEP_FRAMES = 100000
+local KEEP_FRAMES = 100000
 
 --- A live stream keeps at most this much JSON, which is about two million zones.
 local KEEP_BYTES = 24 << 20
@@ -49,8 +45,8 @@ local NO_FRAMES = { frames = {}, slow = {}, lockstep = false }
 ---@class luaperf.ViewOptions: luaperf.FrameOptions
 ---@field keep integer? How many of the newest frames of a live stream to keep.
 
---- What the page shows about the recording as a whole.
----@class luaperf.RecordingAbout
+--- What the page shows about the trace as a whole.
+---@class luaperf.TraceAbout
 ---@field source string The name of the input.
 ---@field live boolean True while more may arrive.
 ---@field frame string The name of a frame's zone.
@@ -58,13 +54,12 @@ local NO_FRAMES = { frames = {}, slow = {}, lockstep = false }
 ---@field lockstep boolean Whether frames that threads begin together count as one.
 ---@field budget_ns number?
 ---@field recorder luaperf.RecorderSettings
----@field reframes boolean? True if `frames_named` can be asked for other frames.
 ---@field warnings string[]
 ---@field trace_warnings string[] Those of the warnings that hold whichever zones are frames.
 ---@field note string? Says what the format of the input cannot show.
 
----@class luaperf.Recording
----@field about luaperf.RecordingAbout
+---@class luaperf.ShownTrace
+---@field about luaperf.TraceAbout
 ---@field package options luaperf.ViewOptions
 ---@field package batches table<integer, luaperf.ViewerBatch> The batches by their numbers, from `first` to `last`.
 ---@field package first integer
@@ -73,12 +68,12 @@ local NO_FRAMES = { frames = {}, slow = {}, lockstep = false }
 ---@field package frames integer The number of frames in them.
 ---@field package decoder luaperf.Decoder
 ---@field package encoder luaperf.BatchEncoder
----@field package nested luaperf.NestedTrace? A whole trace is kept, so that other frames can be found in it.
+---@field package timeline luaperf.Timeline? A whole trace is kept, so that other frames can be found in it.
 ---@field package recent luaperf.Frame[] The newest frames of a live stream.
-local Recording = {}
-Recording.__index = Recording
+local ShownTrace = {}
+ShownTrace.__index = ShownTrace
 
----@param self luaperf.Recording
+---@param self luaperf.ShownTrace
 ---@param new_batches luaperf.ViewerBatch[]
 local function add_batches(self, new_batches)
   for _, batch in ipairs(new_batches) do
@@ -91,9 +86,9 @@ end
 
 --- Drops the oldest batches while the batches have too many bytes, or the newer ones have enough frames.
 --- The newest batch always stays.
----@param self luaperf.Recording
+---@param self luaperf.ShownTrace
 local function drop_old_batches(self)
-  local keep_frames = self.options.keep or M.KEEP_FRAMES
+  local keep_frames = self.options.keep or KEEP_FRAMES
   while self.first < self.last do
     local oldest = self.batches[self.first]
     local is_needed = self.frames - oldest.frames < keep_frames
@@ -125,34 +120,34 @@ local function origin_of(trace, threads)
 end
 
 --- Finds and explains the frames of the whole trace.
----@param self luaperf.Recording
+---@param self luaperf.ShownTrace
 ---@param options luaperf.FrameOptions
 ---@return luaperf.Framing
 ---@return luaperf.FrameSummary
 local function find_frames(self, options)
-  local nested = self.nested --[[@as luaperf.NestedTrace]]
+  local timeline = self.timeline --[[@as luaperf.Timeline]]
   local summary, found =
-    frames.summarize_frames(nested, tables.merge(options, { worst = EXPLAINED_IN_TRACE }))
+    frames.summarize_frames(timeline, tables.merge(options, { worst = EXPLAINED_IN_TRACE }))
   -- Requests that two threads happen to begin together are not one request. A stream does not say which
   -- zones its sender took for frames, so there the flag says it.
-  local main_loop = nested.recorder.frame or nested.recorder.from_stream and self.options.frame
+  local main_loop = timeline.recorder.frame or timeline.recorder.from_stream and self.options.frame
   local lockstep = summary.frame == (main_loop or "frame") or summary.frame == "NULL"
   return { frames = found, slow = summary.worst, lockstep = lockstep }, summary
 end
 
---- Makes a whole trace the content of the recording, which is then complete.
+--- Shows a whole trace, after which nothing more arrives.
 --- Raises if the bytes are no trace.
 ---@param bytes string
 ---@param source string Names them in a message.
-function Recording:show(bytes, source)
-  local nested = nested_traces.of_bytes(bytes, source, self.options, function(piece, threads)
+function ShownTrace:show(bytes, source)
+  local timeline = timelines.of_bytes(bytes, source, self.options, function(piece, threads)
     -- A stream's times count from the start of its tracer, and its first piece need not have the earliest.
     if not piece.metadata.from_stream then
       self.encoder = batches.encoder(origin_of(piece, threads))
     end
     add_batches(self, self.encoder:encode(piece, threads, NO_FRAMES))
   end)
-  self.nested = nested
+  self.timeline = timeline
   local framing, summary = find_frames(self, self.options)
   -- The frames come last, so that the page never shows a frame before it has the frame's zones.
   if #framing.frames > 0 then
@@ -161,29 +156,28 @@ function Recording:show(bytes, source)
 
   -- A program need not have frames. It is a mistake only to ask for some that are not there.
   local has_no_frames = summary.frames == 0 and not self.options.frame
-  local warnings = tables.join(nested.warnings, has_no_frames and {} or summary.warnings)
+  local warnings = tables.join(timeline.warnings, has_no_frames and {} or summary.warnings)
   self.about = {
     source = self.about.source,
     live = false,
     frame = summary.frame,
-    frame_level = frames.filter(nested.metadata, self.options).level,
+    frame_level = frames.filter(timeline.metadata, self.options).level,
     lockstep = framing.lockstep,
     budget_ns = summary.budget_ns,
-    recorder = nested.recorder,
-    reframes = true,
+    recorder = timeline.recorder,
     warnings = text.sort(warnings),
-    trace_warnings = nested.warnings,
+    trace_warnings = timeline.warnings,
     note = summary.note,
   }
 end
 
---- Returns the frames that another name gives, as the JSON that `Framing` in frame_choice.js describes.
---- Returns nil for a stream that came through a pipe, whose zones are kept only as batches.
+--- Returns the frames that another name gives, as the JSON that `Framing` in frames.js describes.
+--- It is null for a stream that came through a pipe, whose zones are kept only as batches.
 ---@param name string
----@return string? json
-function Recording:frames_named(name)
-  if not self.nested then
-    return nil
+---@return string json
+function ShownTrace:frames_named(name)
+  if not self.timeline then
+    return "null"
   end
   local framing, summary = find_frames(self, { frame = name })
   local about =
@@ -192,17 +186,17 @@ function Recording:frames_named(name)
 end
 
 --- Returns the frames of the names that are the likeliest to be chosen, each as `frames_named` does.
----@param self luaperf.Recording
+---@param self luaperf.ShownTrace
 ---@return string[]
 local function likely_framings(self)
-  local nested = self.nested --[[@as luaperf.NestedTrace]]
-  local size = #nested.spans
-  for _, total in ipairs(nested.zones) do
+  local timeline = self.timeline --[[@as luaperf.Timeline]]
+  local size = #timeline.spans
+  for _, total in ipairs(timeline.zones) do
     size = size + total.calls
   end
   local count = math.min(MAX_EMBEDDED_VISITS // math.max(size, 1), MAX_EMBEDDED)
   local framings = {}
-  for _, candidate in ipairs(candidates.of(nested.zones, nested.spans, count)) do
+  for _, candidate in ipairs(totals.candidates(timeline.zones, timeline.spans, count)) do
     if candidate.name ~= self.about.frame then
       table.insert(framings, self:frames_named(candidate.name))
     end
@@ -212,12 +206,12 @@ end
 
 --- Decodes the next bytes of a live stream. The page does not get them until they are put in a batch.
 ---@param bytes string
-function Recording:feed(bytes)
+function ShownTrace:feed(bytes)
   self.decoder:feed(bytes)
 end
 
 --- Adds a stream's new frames to the recent ones, and explains the slowest of the new ones.
----@param self luaperf.Recording
+---@param self luaperf.ShownTrace
 ---@param new_frames luaperf.Frame[]
 ---@return luaperf.SlowFrame[]
 local function explain_new_frames(self, new_frames)
@@ -225,7 +219,7 @@ local function explain_new_frames(self, new_frames)
   if #new_frames == 0 then
     return {}
   elseif tracer_budget_ns then
-    return worst.explain_over_budget(new_frames, tracer_budget_ns, EXPLAINED_IN_BATCH)
+    return causes.explain_over_budget(new_frames, tracer_budget_ns, EXPLAINED_IN_BATCH)
   end
   local joined = tables.join(self.recent, new_frames)
   local first_recent = math.max(#joined - RECENT_FRAMES + 1, 1)
@@ -235,23 +229,18 @@ local function explain_new_frames(self, new_frames)
   for i, frame in ipairs(self.recent) do
     durations[i] = frame.duration_ns
   end
-  return worst.explain(new_frames, self.recent, quantile.median(durations), EXPLAINED_IN_BATCH)
+  return causes.explain(new_frames, self.recent, quantile.median(durations), EXPLAINED_IN_BATCH)
 end
 
 --- Puts what has been fed since the last call in a batch, and drops the batches that are too old.
 ---@param ended? boolean True if the stream has ended.
-function Recording:flush(ended)
+function ShownTrace:flush(ended)
   if ended or self.decoder.problem then
     self.decoder:finish()
     self.about.live = false
   end
-  -- The zones in a frame wait for its end, because the frame is explained from the zones in its batch.
-  local filter = frames.filter({}, self.options)
-  local trace = self.decoder:take(function(zone)
-    return frames.matches(zone, filter)
-  end, MAX_HELD)
-  local threads = nesting.threads(trace.tracks)
-  local new_frames = frames.find(threads, trace.spans, filter)
+  local trace, threads, new_frames =
+    frames.take_piece(self.decoder, frames.filter({}, self.options), MAX_HELD)
   local about = self.about
   about.recorder = metadata.recorder(trace.metadata)
   about.budget_ns = about.budget_ns or about.recorder.budget_ns
@@ -263,7 +252,7 @@ function Recording:flush(ended)
 end
 
 --- Returns the JSON of `about`, and that of the batches after a given one, separated by commas.
----@param self luaperf.Recording
+---@param self luaperf.ShownTrace
 ---@param after integer
 ---@param max_bytes number No further batch is taken once they have this size.
 ---@return string about
@@ -287,22 +276,22 @@ end
 --- Returns the batches that the page lacks, as the JSON that `Reply` in connection.js describes.
 ---@param after integer The number of the last batch that the page has.
 ---@return string json
-function Recording:reply(after)
+function ShownTrace:reply(after)
   return ('{"about":%s,"batches":[%s]}'):format(batches_after(self, after, REPLY_BYTES))
 end
 
---- Returns the one reply of a page that has no server. The recording must hold a whole trace.
+--- Returns the one reply of a page that has no server. A whole trace must be shown.
 ---@return string json
-function Recording:whole_reply()
+function ShownTrace:whole_reply()
   local about, all_batches = batches_after(self, 0, math.huge)
   local framings = table.concat(likely_framings(self), ",")
   return ('{"about":%s,"batches":[%s],"framings":[%s]}'):format(about, all_batches, framings)
 end
 
---- Makes an empty recording. Give it either a whole trace with `show`, or a stream with `feed`.
+--- Starts with nothing to show. Give it either a whole trace with `show`, or a stream with `feed`.
 ---@param source string The name that the page shows for the input.
 ---@param options luaperf.ViewOptions
----@return luaperf.Recording
+---@return luaperf.ShownTrace
 function M.new(source, options)
   local filter = frames.filter({}, options)
   local recorder = { from_stream = true }
@@ -328,7 +317,7 @@ function M.new(source, options)
     decoder = stream.decoder(),
     encoder = batches.encoder(0),
     recent = {},
-  }, Recording)
+  }, ShownTrace)
 end
 
 return M
