@@ -115,8 +115,7 @@ end
 ---@param options? luaperf.ProfileTableOptions
 ---@return string
 local function as_table(shown, options)
-  local module = shown.kind == "profile" and "" or ".difference"
-  return require("luaperf.report.profile" .. module).render(shown, options)
+  return require("luaperf.report.profile").render(shown, options)
 end
 
 --- Writes a profile.

@@ -13,9 +13,10 @@ local HASH_DIGITS = 4
 --- Stands for code that is left out of a line.
 local GAP = " --[[…]] "
 
+--- Returns the lines of a source's text, in which each ends with a newline.
 ---@param code string
 ---@return string[]
-local function lines_of(code)
+function M.lines_of(code)
   local lines = {}
   for line in code:gmatch("([^\n]*)\n") do
     table.insert(lines, line)
@@ -91,7 +92,7 @@ function M.of(code, found, sampled)
       end
     end
   end
-  local lines = lines_of(without_unsampled(code, bodies_of(found, sampled.keys)))
+  local lines = M.lines_of(without_unsampled(code, bodies_of(found, sampled.keys)))
   for number, line in ipairs(lines) do
     lines[number] = (is_kept[number] and line or "") .. "\n"
   end
@@ -109,8 +110,8 @@ end
 ---@param second string
 ---@return string?
 function M.combine(first, second)
-  local lines = lines_of(first)
-  local others = lines_of(second)
+  local lines = M.lines_of(first)
+  local others = M.lines_of(second)
   if #lines ~= #others then
     return nil
   end

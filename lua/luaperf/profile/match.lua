@@ -5,6 +5,7 @@
 --- that version. The text of the sources tells. A file's counterpart is the same file in the other version.
 local alignment = require "luaperf.profile.alignment"
 local excerpts = require "luaperf.profile.excerpts"
+local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -119,27 +120,15 @@ local function join(base_item, head_item)
   head_item.counterpart = base_item
 end
 
---- Groups the unmatched items by a key. One whose key is nil is left out.
-local function group(items, key_of)
-  local groups = {}
-  for _, item in ipairs(unmatched(items)) do
-    local key = key_of(item)
-    if key then
-      groups[key] = groups[key] or {}
-      table.insert(groups[key], item)
-    end
-  end
-  return groups
-end
-
 --- Matches the items that have the same key, in their order, if both sides have equally many with that key.
 ---@param base table[]
 ---@param head table[]
----@param base_key fun(item: table): any
+---@param base_key fun(item: table): any An item whose key is nil is left out.
 ---@param head_key? fun(item: table): any By default, it is `base_key`.
 local function match_by_key(base, head, base_key, head_key)
-  local head_groups = group(head, head_key or base_key)
-  for key, base_group in pairs(group(base, base_key)) do
+  local _, base_groups = tables.group(unmatched(base), base_key)
+  local _, head_groups = tables.group(unmatched(head), head_key or base_key)
+  for key, base_group in pairs(base_groups) do
     if head_groups[key] and #head_groups[key] == #base_group then
       for i, item in ipairs(base_group) do
         join(item, head_groups[key][i])

@@ -8,10 +8,9 @@ local remarks = require "luaperf.report.remarks"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
+local wording = require "luaperf.report.wording"
 
 local M = {}
-
-local SHORT_HASH_DIGITS = 10
 
 --- A range lists this many commits. The JSON has them all.
 local MAX_SUSPECTS = 12
@@ -29,16 +28,10 @@ local REASONS = {
 local CHANGE_TITLES = { "commit", "before", "after", "change", "interval", "subject" }
 local STEP_TITLES = { "commit", "against", "change", "interval", "outcome", "subject" }
 
----@param commit string
----@return string
-local function short(commit)
-  return commit:sub(1, SHORT_HASH_DIGITS)
-end
-
 ---@param commit luaperf.NamedCommit
 ---@return string
 local function named(commit)
-  return short(commit.commit) .. " " .. commit.subject
+  return wording.short_hash(commit.commit) .. " " .. commit.subject
 end
 
 ---@param subject string
@@ -85,9 +78,11 @@ end
 ---@return string
 local function commits_of(change)
   if change.commit then
-    return short(change.commit)
+    return wording.short_hash(change.commit)
   end
-  return short(change.since) .. ".." .. short(change.suspects[#change.suspects].commit)
+  return wording.short_hash(change.since)
+    .. ".."
+    .. wording.short_hash(change.suspects[#change.suspects].commit)
 end
 
 --- Returns the rows that add up to the change from base to head, and then that change.
@@ -106,9 +101,8 @@ local function change_rows(bisection)
     })
   end
   for _, change in ipairs(tables.join(bisection.changes, bisection.ranges, bisection.opposite)) do
-    local count = #change.suspects
     local words = change.subject and cut(change.subject)
-    add(commits_of(change), change, words or ("%d commit%s"):format(count, count == 1 and "" or "s"))
+    add(commits_of(change), change, words or wording.counted(#change.suspects, "commit"))
   end
   if bisection.unexplained then
     add("unexplained", tables.merge(bisection.unexplained, { exact = bisection.ends.exact }), "")
@@ -147,8 +141,8 @@ local function step_rows(bisection)
   local rows = {}
   for i, step in ipairs(bisection.steps) do
     rows[i] = {
-      short(step.commit),
-      short(step.against),
+      wording.short_hash(step.commit),
+      wording.short_hash(step.against),
       step.ratio and changes.show_ratio(step.ratio) or "",
       step.ratio and changes.show_interval(step --[[@as luaperf.Comparison]]) or "",
       step.outcome,
@@ -199,9 +193,12 @@ local function remarks_on_steps(bisection)
   for _, step in ipairs(bisection.steps) do
     if step.outcome == "skipped" and not is_said[step.commit] then
       is_said[step.commit] = true
-      table.insert(list, { label = "skipped:", words = ("%s: %s"):format(short(step.commit), step.reason) })
+      table.insert(
+        list,
+        { label = "skipped:", words = ("%s: %s"):format(wording.short_hash(step.commit), step.reason) }
+      )
     elseif step.outcome == "unsure" then
-      unsure[short(step.against) .. ".." .. short(step.commit)] = true
+      unsure[wording.short_hash(step.against) .. ".." .. wording.short_hash(step.commit)] = true
     end
   end
   if next(unsure) then
@@ -245,9 +242,8 @@ end
 ---@param bisection luaperf.Bisection
 ---@return string
 local function title(bisection)
-  local count = bisection.commits
   local ends = changes.title(bisection --[[@as luaperf.Run]])
-  local range = ("%s, %s commit%s"):format(ends, number.whole(count), count == 1 and "" or "s")
+  local range = ends .. ", " .. wording.counted(bisection.commits, "commit")
   if not bisection.metric then
     return range
   end
@@ -271,10 +267,7 @@ end
 ---@param verbose? boolean Whether the steps are listed.
 ---@return string
 function M.terminal(bisection, colour, verbose)
-  local blocks = {
-    grid.render({ { title(bisection) } }, "l"),
-    grid.render({ { { answer(bisection), style = "bold" } } }, "l", colour),
-  }
+  local blocks = { wording.paragraph(title(bisection)), wording.paragraph(answer(bisection), "bold", colour) }
   local function add_table(titles, rows, align)
     if #rows > 0 then
       table.insert(blocks, grid.render(tables.join({ grid.heading(titles) }, rows), align, colour))

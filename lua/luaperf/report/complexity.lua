@@ -1,6 +1,4 @@
---- A run's `complexity` in words. The formats share these. Nothing here is escaped.
----
---- A complexity says how the time of one target grows with a parameter; see results/complexity/init.lua.
+--- A run's `complexity` (results/complexity/) in words. The formats share these. Nothing here is escaped.
 local complexities = require "luaperf.results.complexity"
 local number = require "luaperf.util.number"
 local summary = require "luaperf.results.summary"
@@ -42,13 +40,13 @@ function M.describe(complexity)
 end
 
 --- Returns a sentence for each target, such as "sort over n: O(n log n), exponent 1.13". In a comparison it is
---- about head, and says if the growth changed. `verdict` is "slower" if it got worse.
+--- about head, and says if the growth changed.
 ---@param run luaperf.Run
----@return { text: string, verdict: luaperf.Verdict? }[]
-function M.items(run)
+---@return string[]
+function M.lines(run)
   local list = run.complexity or {}
   local find_base = complexities.base_finder(list)
-  local items = {}
+  local lines = {}
   for _, complexity in ipairs(list) do
     if complexity.side ~= "base" then
       local words = M.describe(complexity)
@@ -59,20 +57,8 @@ function M.items(run)
       elseif complexity.verdict == "same" then
         words = "the growth is the same as on base: " .. words
       end
-      local sentence = ("%s over %s: %s"):format(summary.label(complexity), complexity.param, words)
-      table.insert(items, { text = sentence, verdict = complexity.verdict })
+      table.insert(lines, ("%s over %s: %s"):format(summary.label(complexity), complexity.param, words))
     end
-  end
-  return items
-end
-
---- Returns the sentences of M.items.
----@param run luaperf.Run
----@return string[]
-function M.lines(run)
-  local lines = {}
-  for i, item in ipairs(M.items(run)) do
-    lines[i] = item.text
   end
   return lines
 end

@@ -1,10 +1,9 @@
 --- The few lines that say why: a comparison's explanations, or the profiles of a plain run's entries.
-local core = require "luaperf.core"
 local grid = require "luaperf.util.grid"
 local number = require "luaperf.util.number"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
-local text = require "luaperf.util.text"
+local wording = require "luaperf.report.wording"
 
 local M = {}
 
@@ -27,35 +26,7 @@ local WHAT_IS_CHARGED = {
 ---@param words string
 ---@return string
 local function one_line(words)
-  local line = text.printable((words:gsub("\t", " ")))
-  if core.width(line) <= grid.COLUMNS then
-    return line
-  end
-  local kept = {}
-  local width = 0
-  for character in line:gmatch(utf8.charpattern) do
-    width = width + core.width(character)
-    if width >= grid.COLUMNS then
-      break
-    end
-    table.insert(kept, character)
-  end
-  return table.concat(kept) .. "…"
-end
-
----@param value number
----@param unit string
----@return string
-local function signed(value, unit)
-  return (value > 0 and "+" or "") .. number.quantity(value, unit)
-end
-
----@param words string
----@param style luaperf.Style?
----@param colour boolean?
----@return string
-local function paragraph(words, style, colour)
-  return grid.render({ { { words, style = style } } }, "l", colour)
+  return wording.cut_end((words:gsub("\t", " ")), grid.COLUMNS)
 end
 
 ---@param fn luaperf.ExplainedFunction
@@ -118,12 +89,12 @@ local function function_lines(functions, unit, colour)
   for i, fn in ipairs(functions) do
     local name = "  " .. name_of(fn)
     rows[i] = {
-      core.width(text.printable(name)) > NAME_COLUMNS and "" or name,
+      grid.width(name) > NAME_COLUMNS and "" or name,
       number.quantity(fn.base, unit),
       "→",
       number.quantity(fn.head, unit),
-      { signed(fn.change, unit), style = fn.change > 0 and "red" or "green" },
-      { ("[%s, %s]"):format(signed(fn.low, unit), signed(fn.high, unit)), style = "dim" },
+      { wording.signed(fn.change, unit), style = fn.change > 0 and "red" or "green" },
+      { ("[%s, %s]"):format(wording.signed(fn.low, unit), wording.signed(fn.high, unit)), style = "dim" },
     }
   end
   local next_row = grid.render(rows, "lrlrrl", colour):gmatch("[^\n]+")
@@ -158,7 +129,7 @@ local function explanation_block(explanation, colour)
   local what = explanation.metric == "runtime" and "time" or explanation.metric
   if explanation.error then
     local words = ("The %s of %s is not explained: %s"):format(what, name, explanation.error)
-    return paragraph(words, "yellow", colour)
+    return wording.paragraph(words, "yellow", colour)
   end
   local lines = {}
   if #explanation.functions == 0 then
@@ -167,11 +138,11 @@ local function explanation_block(explanation, colour)
       local size = number.quantity(explanation.resolution, explanation.unit)
       words = ("%s A change below %s a call could be missed."):format(words, size)
     end
-    lines[1] = paragraph(words, nil, colour)
+    lines[1] = wording.paragraph(words, nil, colour)
   else
     local heading = ("Why the %s of %s changed (each function's own, per call):"):format(what, name)
     lines = function_lines(largest(explanation.functions), explanation.unit, colour)
-    table.insert(lines, 1, paragraph(heading, "bold", colour))
+    table.insert(lines, 1, wording.paragraph(heading, "bold", colour))
     if #explanation.functions > MAX_FUNCTIONS then
       local words = ("  and %d more, in the JSON and the page"):format(#explanation.functions - MAX_FUNCTIONS)
       table.insert(lines, grid.paint(words, "dim", colour))
@@ -224,7 +195,7 @@ local function profile_block(entry, colour)
       table.insert(rows, { share, number.quantity(fn.self, profile.unit), fn.name, { place, style = "dim" } })
     end
   end
-  local lines = { paragraph(heading, "bold", colour) }
+  local lines = { wording.paragraph(heading, "bold", colour) }
   if #rows > 0 then
     table.insert(lines, grid.render(rows, "rrl", colour))
   end

@@ -3,12 +3,13 @@ local display = require "luaperf.counters.display"
 local metrics = require "luaperf.results.metrics"
 local number = require "luaperf.util.number"
 local summary = require "luaperf.results.summary"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
 --- Two columns are not metrics: the instructions per cycle, and the number of timed calls.
 M.IPC = "IPC"
-local ITERATIONS = "iterations"
+M.ITERATIONS = "iterations"
 
 --- A brief figure leaves out a margin of up to this share, and is rounded from this size up.
 local WIDEST_UNSAID = 0.05
@@ -82,7 +83,7 @@ end
 
 ---@param entry luaperf.Entry
 ---@return number?
-local function instructions_per_cycle(entry)
+function M.instructions_per_cycle(entry)
   local values = {}
   for metric, estimate in pairs(entry.summary or {}) do
     values[metric] = estimate.value
@@ -92,13 +93,13 @@ end
 
 --- Returns the text of one cell of a table: usually a value and its margin.
 ---@param entry luaperf.Entry
----@param column string A metric, or another column that M.count_columns returned.
+---@param column string A metric, M.IPC or M.ITERATIONS.
 ---@return string
 function M.cell(entry, column)
   if column == M.IPC then
-    local ipc = instructions_per_cycle(entry)
+    local ipc = M.instructions_per_cycle(entry)
     return ipc and number.significant(ipc) or "-"
-  elseif column == ITERATIONS then
+  elseif column == M.ITERATIONS then
     return number.whole(summary.iterations(entry))
   end
   local estimate = entry.summary and entry.summary[column]
@@ -123,32 +124,6 @@ function M.brief(entry, metric)
     return M.cell(entry, metric)
   end
   return M.value(entry, metric, math.abs(estimate.value) >= LEAST_ROUNDED)
-end
-
---- Returns the columns besides the time, in two groups.
----@param run luaperf.Run
----@return string[] others The kernel's counts and the benchmarks' own metrics.
----@return string[] vm The counts of the Lua VM.
-function M.count_columns(run)
-  local others = {}
-  local vm = {}
-  if run.meta.backend then
-    table.insert(others, ITERATIONS)
-  end
-  for _, metric in ipairs(metrics.names(run.benchmarks)) do
-    if metrics.is_from_vm(metric) then
-      table.insert(vm, metric)
-    elseif metric ~= "runtime" then
-      table.insert(others, metric)
-    end
-  end
-  for _, entry in ipairs(run.benchmarks) do
-    if instructions_per_cycle(entry) then
-      table.insert(others, M.IPC)
-      break
-    end
-  end
-  return others, vm
 end
 
 --- Returns a ratio of times and its interval, such as "11.9×" and "(11.3–12.6)". The text goes with the
@@ -196,16 +171,24 @@ end
 ---@param run luaperf.Run
 ---@return luaperf.Entry[][]
 function M.cases(run)
-  local cases = {}
-  local by_name = {}
-  for _, entry in ipairs(run.benchmarks) do
-    if not by_name[entry.benchmark_name] then
-      by_name[entry.benchmark_name] = {}
-      table.insert(cases, by_name[entry.benchmark_name])
-    end
-    table.insert(by_name[entry.benchmark_name], entry)
-  end
+  local cases = tables.group(run.benchmarks, function(entry)
+    return entry.benchmark_name
+  end)
   return cases
+end
+
+--- Returns the collector's mode of each entry. It is empty if all have the mode of the run.
+---@param run luaperf.Run
+---@return table<luaperf.Entry, string?>
+function M.collector_modes(run)
+  local modes = {}
+  local differ = false
+  for _, entry in ipairs(run.benchmarks) do
+    -- An entry names its mode only if it is not that of the run.
+    differ = differ or entry.gc ~= nil
+    modes[entry] = entry.gc or run.meta.gc
+  end
+  return differ and modes or {}
 end
 
 --- Returns an entry's name for the formats that have only a name, such as "decode/cjson@head".

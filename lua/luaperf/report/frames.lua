@@ -2,6 +2,7 @@
 local grid = require "luaperf.util.grid"
 local number = require "luaperf.util.number"
 local text = require "luaperf.util.text"
+local wording = require "luaperf.report.wording"
 
 local M = {}
 
@@ -75,7 +76,7 @@ end
 --- Returns words such as "find path: 30.2 ms, usually 224 µs".
 ---@param slow luaperf.SlowFrame
 ---@return string
-local function describe_growth(slow)
+local function describe_zone(slow)
   local name = text.wrap(slow.zone, SHORT_NAME_COLUMNS)[1] or ""
   local words = name .. ": " .. time(slow.zone_ns)
   if slow.zone_usual_ns then
@@ -95,7 +96,7 @@ local function render_worst(slow_frames, colour)
       time(slow.duration_ns),
       time(slow.at_ns),
       { slow.cause, style = "yellow" },
-      describe_growth(slow),
+      describe_zone(slow),
     })
     local evidence = slow.evidence
     if slow.id then
@@ -159,17 +160,6 @@ local function render_zones(zones, colour)
   return grid.render(rows, "lr", colour)
 end
 
----@param warnings string[]
----@param colour boolean?
----@return string
-local function render_warnings(warnings, colour)
-  local notes = {}
-  for i, warning in ipairs(warnings) do
-    notes[i] = grid.note("warning:", warning, "yellow", colour)
-  end
-  return table.concat(notes, "\n")
-end
-
 ---@param summary luaperf.FrameSummary
 ---@param colour? boolean Whether to use a terminal's colours.
 ---@return string
@@ -189,10 +179,7 @@ function M.render(summary, colour)
   if summary.note then
     table.insert(blocks, grid.note("note:", summary.note, "dim", colour))
   end
-  if #summary.warnings > 0 then
-    table.insert(blocks, render_warnings(summary.warnings, colour))
-  end
-  return table.concat(blocks, "\n\n") .. "\n"
+  return wording.with_warnings(blocks, summary.warnings, colour)
 end
 
 return M

@@ -4,6 +4,7 @@ local metrics = require "luaperf.results.metrics"
 local number = require "luaperf.util.number"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
+local wording = require "luaperf.report.wording"
 
 local M = {}
 
@@ -11,13 +12,6 @@ local M = {}
 ---@field headline string It starts with PASSED, UNDECIDED or FAILED.
 ---@field style luaperf.Style
 ---@field details luaperf.Remark[] They name every case that was not cleared.
-
----@param count integer
----@param noun string
----@return string
-local function counted(count, noun)
-  return ("%d %s%s"):format(count, noun, count == 1 and "" or "s")
-end
 
 ---@param finding luaperf.GateFinding
 ---@return string
@@ -46,21 +40,17 @@ end
 ---@param outcome luaperf.GateOutcome
 ---@return string[]
 local function group_by_remedy(findings, outcome)
-  local remedies = {}
-  local reasons = {}
-  for _, finding in ipairs(findings) do
-    if finding.outcome == outcome then
-      local remedy = finding.remedy or ""
-      if not reasons[remedy] then
-        reasons[remedy] = {}
-        table.insert(remedies, remedy)
-      end
-      table.insert(reasons[remedy], finding.reason)
-    end
-  end
+  local groups = tables.group(findings, function(finding)
+    return finding.outcome == outcome and (finding.remedy or "") or nil
+  end)
   local sentences = {}
-  for i, remedy in ipairs(remedies) do
-    sentences[i] = table.concat(reasons[remedy], ", ") .. (remedy ~= "" and "; " .. remedy or "")
+  for i, group in ipairs(groups) do
+    local reasons = {}
+    for _, finding in ipairs(group) do
+      table.insert(reasons, finding.reason)
+    end
+    local remedy = group[1].remedy or ""
+    sentences[i] = table.concat(reasons, ", ") .. (remedy ~= "" and "; " .. remedy or "")
   end
   return sentences
 end
@@ -96,7 +86,10 @@ local function what_could_hide(gate)
       most = math.max(most, finding.worse_by_at_most or finding.worse_by or math.huge)
     end
   end
-  return ("%s could be %s"):format(counted(#gate.undecided, "case"), findings_of.worse(most, "up to "))
+  return ("%s could be %s"):format(
+    wording.counted(#gate.undecided, "case"),
+    findings_of.worse(most, "up to ")
+  )
 end
 
 --- Returns words such as "lua.bytes 10%, runtime 2.0% to 20%".
@@ -136,8 +129,8 @@ local function calls_seen(gate)
   if most == 0 then
     return ""
   end
-  local words = " Seen over %s%s call%s of one process; a rarer cost is not seen."
-  return words:format(fewest < most and "at least " or "", number.whole(fewest), fewest == 1 and "" or "s")
+  local words = " Seen over %s%s of one process; a rarer cost is not seen."
+  return words:format(fewest < most and "at least " or "", wording.counted(fewest, "call"))
 end
 
 ---@param gate luaperf.Gate
@@ -146,7 +139,7 @@ end
 local function headline_of(gate)
   if #gate.regressions > 0 then
     local more = #gate.problems > 0 and ", and not everything could be judged" or ""
-    return ("FAILED: %s got worse%s."):format(counted(#gate.regressions, "case"), more), "red"
+    return ("FAILED: %s got worse%s."):format(wording.counted(#gate.regressions, "case"), more), "red"
   elseif #gate.problems > 0 and not findings_of.has_outcome(gate.findings, "unjudged") then
     return ("FAILED: no regression is sure, but %s."):format(what_could_hide(gate)), "red"
   elseif #gate.problems > 0 then
@@ -154,14 +147,12 @@ local function headline_of(gate)
   elseif not gate.passed then
     return ("FAILED: the gate is strict, and %s."):format(what_could_hide(gate)), "red"
   elseif #gate.undecided > 0 then
-    return ("UNDECIDED: no regression was found, but %s."):format(what_could_hide(gate)) .. calls_seen(gate),
-      "yellow"
+    local headline = ("UNDECIDED: no regression was found, but %s."):format(what_could_hide(gate))
+    return headline .. calls_seen(gate), "yellow"
   end
-  local cases = counted(gate.judged, "case")
-  return ("PASSED: %s stayed within the threshold (%s)."):format(cases, list_thresholds(gate)) .. calls_seen(
-    gate
-  ),
-    "green"
+  local cases = wording.counted(gate.judged, "case")
+  local headline = ("PASSED: %s stayed within the threshold (%s)."):format(cases, list_thresholds(gate))
+  return headline .. calls_seen(gate), "green"
 end
 
 --- Returns what a comparison's gate found. Without a gate, it returns a failure if nothing could be

@@ -14,7 +14,7 @@ local verdict = require "luaperf.results.verdict"
 
 local M = {}
 
----@class luaperf.ComparisonDigest
+---@class luaperf.Highlights
 ---@field rows luaperf.Change[] The worst case comes first. A case's row of times is followed by its other rows.
 ---@field unchanged string? The sentence on the cases that have no rows.
 ---@field shown luaperf.Shown
@@ -242,7 +242,7 @@ local function comes_before(a, b)
 end
 
 ---@param run luaperf.Run A comparison of versions.
----@return luaperf.ComparisonDigest
+---@return luaperf.Highlights
 function M.of(run)
   local find_comparison = figures.comparison_finder(run)
   local gated = gated_metrics(run)
@@ -274,11 +274,12 @@ function M.of(run)
   for _, row in ipairs(rows) do
     shown[row.metric] = true
   end
-  local digest = { rows = rows, shown = shown, legend = legend_of(run, rows, shown) }
-  if #unchanged > 0 then
-    digest.unchanged = describe_unchanged(unchanged, #rows > 0)
-  end
-  return digest
+  return {
+    rows = rows,
+    unchanged = unchanged[1] and describe_unchanged(unchanged, #rows > 0),
+    shown = shown,
+    legend = legend_of(run, rows, shown),
+  }
 end
 
 return M

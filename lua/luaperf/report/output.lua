@@ -248,7 +248,7 @@ function M.deliver(options, produce)
   local written
   written, message, errno = write_run(run, options)
   if options.emitter then
-    require("luaperf.report.emitter").send(run, options.emitter)
+    require("luaperf.report.formats.lines").emit(run, options.emitter)
   end
   if not written then
     return nil, message, errno, run

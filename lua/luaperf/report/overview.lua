@@ -1,7 +1,7 @@
---- Chooses the columns that follow the time in a run's one table. The terminal and Markdown share these.
+--- Chooses the columns that follow the time in a run's tables. The terminal and Markdown share these.
 ---
---- Some were asked for (see relevance.lua), and two are usual: the bytes and the allocations. The others are
---- optional: they tell rivals apart, and a terminal shows them only if there is room.
+--- In a brief report some were asked for (see relevance.lua), and two are usual: the bytes and the allocations.
+--- The others are optional: they tell rivals apart, and a terminal shows them only if there is room.
 local figures = require "luaperf.report.figures"
 local metrics = require "luaperf.results.metrics"
 local relevance = require "luaperf.report.relevance"
@@ -94,21 +94,38 @@ end
 ---@param run luaperf.Run
 ---@return luaperf.OverviewColumn[]
 function M.context(run)
-  local columns = {}
+  local modes = figures.collector_modes(run)
+  local function mode_of(entry)
+    return modes[entry] or "-"
+  end
+  return next(modes) and { new_column(run, "gc", mode_of) } or {}
+end
+
+--- Returns the columns of a verbose report, in two groups.
+---@param run luaperf.Run
+---@return luaperf.OverviewColumn[] others The kernel's counts and the benchmarks' own metrics.
+---@return luaperf.OverviewColumn[] vm The counts of the Lua VM.
+function M.all_columns(run)
+  local others = {}
+  local vm = {}
+  if run.meta.backend then
+    table.insert(others, new_column(run, figures.ITERATIONS, figures.cell))
+  end
+  for _, metric in ipairs(metrics.names(run.benchmarks)) do
+    if metric ~= "runtime" then
+      table.insert(metrics.is_from_vm(metric) and vm or others, new_column(run, metric, figures.cell))
+    end
+  end
   for _, entry in ipairs(run.benchmarks) do
-    -- An entry names the collector's mode only if it is not that of the run.
-    if entry.gc then
-      local column = new_column(run, "gc", function(each)
-        return each.gc or run.meta.gc or "-"
-      end)
-      table.insert(columns, column)
+    if figures.instructions_per_cycle(entry) then
+      table.insert(others, new_column(run, figures.IPC, figures.cell))
       break
     end
   end
-  return columns
+  return others, vm
 end
 
---- Returns the columns, with the most important first.
+--- Returns the columns of a brief report, with the most important first.
 ---@param run luaperf.Run
 ---@return luaperf.OverviewColumn[]
 function M.columns(run)

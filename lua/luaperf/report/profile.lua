@@ -1,13 +1,22 @@
---- A profile for a terminal: the functions with the most cost of their own, and the hottest lines.
-local cells = require "luaperf.report.profile.cells"
+--- A profile for a terminal: the functions with the most cost of their own, and the hottest lines. Of the
+--- difference of two profiles, it shows the functions whose own cost changed the most.
 local core = require "luaperf.core"
+local excerpts = require "luaperf.profile.excerpts"
 local export = require "luaperf.profile.export"
 local grid = require "luaperf.util.grid"
 local number = require "luaperf.util.number"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
+local wording = require "luaperf.report.wording"
 
 local M = {}
+
+--- How many functions a table shows, unless it is told otherwise.
+local DEFAULT_TOP = 15
+
+--- The most columns that a name and a place may take.
+local NAME_COLUMNS = 36
+local PLACE_COLUMNS = 32
 
 --- The table has this many lines for each function that it is asked to show.
 local LINES_PER_FUNCTION = 2 / 3
@@ -18,6 +27,49 @@ local NOTABLE_CALLEE = 0.25
 local CALLEE_COLUMNS = 20
 
 local MAX_NAMED_SOURCES = 3
+
+local NOISE_MARK = "~"
+
+local NO_VERDICT = "one profile of each side gives no interval, so none of these changes is certain. "
+  .. "`luaperf compare --profile` measures both sides in many processes, and judges them."
+
+---@class luaperf.ProfileTableOptions
+---@field top integer? How many functions to show.
+---@field colour boolean?
+
+---@param name string A function's name, or a description in parentheses.
+---@return string
+local function name_cell(name)
+  local cut = name:find("^%(") and wording.cut_end or wording.cut_start
+  return cut(name, NAME_COLUMNS)
+end
+
+--- Returns a source with a line, such as "json.lua:120". A line of 0 is left out.
+---@param source string
+---@param line integer
+---@return string
+local function place_cell(source, line)
+  return wording.cut_start(line > 0 and ("%s:%d"):format(source, line) or source, PLACE_COLUMNS)
+end
+
+--- Formats a cost. No cost at all is a dash, because it means only that no sample fell there.
+---@param value number
+---@param unit string
+---@return string
+local function cost_cell(value, unit)
+  return value == 0 and "-" or number.quantity(value, unit)
+end
+
+--- Formats a part of a whole as a percentage with one decimal.
+---@param part number
+---@param whole number
+---@return string
+local function share_cell(part, whole)
+  if part == 0 or whole == 0 then
+    return ""
+  end
+  return number.fixed(part / whole * 100, 1) .. "%"
+end
 
 --- Returns a copy of some rows with the greatest self first. Rows that tie keep their order.
 ---@generic T: { self: number }
@@ -70,18 +122,18 @@ local function function_rows(data, top)
       rest = rest + fn.self
     else
       table.insert(rows, {
-        cells.cost(fn.self, data.unit),
-        { cells.share(fn.self, data.total), style = "bold" },
-        cells.cost(fn.total, data.unit),
-        cells.share(fn.total, data.total),
-        cells.name(fn.name),
-        { cells.place(fn.source, fn.line), style = "dim" },
+        cost_cell(fn.self, data.unit),
+        { share_cell(fn.self, data.total), style = "bold" },
+        cost_cell(fn.total, data.unit),
+        share_cell(fn.total, data.total),
+        name_cell(fn.name),
+        { place_cell(fn.source, fn.line), style = "dim" },
       })
     end
   end
   if #data.functions > top then
-    local others = { cells.counted(#data.functions - top, "more function"), style = "dim" }
-    table.insert(rows, { cells.cost(rest, data.unit), cells.share(rest, data.total), "", "", others })
+    local others = { wording.counted(#data.functions - top, "more function"), style = "dim" }
+    table.insert(rows, { cost_cell(rest, data.unit), share_cell(rest, data.total), "", "", others })
   end
   return rows
 end
@@ -94,13 +146,7 @@ local function texts_of(data, lines)
   local split_sources = {}
   local texts = {}
   for _, row in ipairs(lines) do
-    if not split_sources[row.source] then
-      local split = {}
-      for line in (data.sources[row.source] or ""):gmatch("([^\n]*)\n") do
-        table.insert(split, line)
-      end
-      split_sources[row.source] = split
-    end
+    split_sources[row.source] = split_sources[row.source] or excerpts.lines_of(data.sources[row.source] or "")
     texts[row] = split_sources[row.source][row.line]
   end
   return texts
@@ -117,7 +163,7 @@ local function callee_remark(data, row)
   end
   local fn = data.functions[callee["function"] + 1]
   local name = fn.name:match("^%((.*)%)$") or fn.name
-  return ("  [%s %s]"):format(number.percent(callee.value / row.self), cells.cut_end(name, CALLEE_COLUMNS))
+  return ("  [%s %s]"):format(number.percent(callee.value / row.self), wording.cut_end(name, CALLEE_COLUMNS))
 end
 
 ---@param data luaperf.ProfileData
@@ -128,9 +174,9 @@ local function line_rows(data, count)
   local rows = { grid.heading({ "cost", "", "hottest lines" }) }
   for _, row in ipairs(hottest) do
     table.insert(rows, {
-      cells.cost(row.self, data.unit),
-      { cells.share(row.self, data.total), style = "bold" },
-      { cells.place(row.source, row.line), style = "dim" },
+      cost_cell(row.self, data.unit),
+      { share_cell(row.self, data.total), style = "bold" },
+      { place_cell(row.source, row.line), style = "dim" },
     })
   end
   local room = grid.COLUMNS
@@ -142,7 +188,7 @@ local function line_rows(data, count)
     local code = texts[row] and texts[row]:gsub("[ \t]+", " "):match("[^ ].*")
     code = code or ("(no text; in %s)"):format(data.functions[row["function"] + 1].name)
     local remark = callee_remark(data, row)
-    table.insert(rows[i + 1], cells.cut_end(code, room - core.width(remark)) .. remark)
+    table.insert(rows[i + 1], wording.cut_end(code, room - core.width(remark)) .. remark)
   end
   return rows
 end
@@ -167,23 +213,113 @@ local function left_out_note(data, colour)
 end
 
 ---@param data luaperf.ProfileData
----@param options? luaperf.ProfileTableOptions
----@return string
-function M.render(data, options)
-  options = options or {}
-  local top = options.top or cells.DEFAULT_TOP
-  local parts = { grid.paint(headline(data), "bold", options.colour) }
+---@param top integer
+---@param colour boolean?
+---@return string[]
+local function profile_blocks(data, top, colour)
+  local blocks = { grid.paint(headline(data), "bold", colour) }
   if #data.functions > 0 then
-    table.insert(parts, grid.render(function_rows(data, top), "rrrrl", options.colour))
+    table.insert(blocks, grid.render(function_rows(data, top), "rrrrl", colour))
   end
   if #data.lines > 0 then
-    table.insert(
-      parts,
-      grid.render(line_rows(data, math.ceil(top * LINES_PER_FUNCTION)), "rrl", options.colour)
-    )
+    table.insert(blocks, grid.render(line_rows(data, math.ceil(top * LINES_PER_FUNCTION)), "rrl", colour))
   end
-  tables.append(parts, { left_out_note(data, options.colour) })
-  return cells.with_warnings(parts, data.warnings, options.colour)
+  return tables.join(blocks, { left_out_note(data, colour) })
+end
+
+---@param difference luaperf.ProfileDifference
+---@return luaperf.Cell[][]
+local function side_rows(difference)
+  local function row(label, side)
+    local summary = export.summary(tables.merge(side, { mode = difference.mode, unit = difference.unit }))
+    return { { label, style = "bold" }, summary, { wording.cut_start(side.name, 40), style = "dim" } }
+  end
+  local change = wording.signed(difference.change, difference.unit)
+  if difference.base.total > 0 and difference.change ~= 0 then
+    local sign = difference.change > 0 and "+" or ""
+    change = ("%s (%s%s)"):format(change, sign, number.percent(difference.change / difference.base.total))
+  end
+  return {
+    row("base", difference.base),
+    row("head", difference.head),
+    { { "change", style = "bold" }, change },
+  }
+end
+
+---@param fn luaperf.FunctionChange
+---@return string
+local function described(fn)
+  if fn.status == "renamed" then
+    return ("%s (was %s)"):format(wording.cut_start(fn.name, 20), wording.cut_start(fn.base_name or "", 16))
+  end
+  -- A C function or the collector that one side lacks has only gone without a sample there.
+  local has_definition = fn.source ~= "" and fn.source ~= "[C]"
+  if fn.status ~= "same" and has_definition then
+    return ("%s (%s)"):format(name_cell(fn.name), fn.status)
+  end
+  return name_cell(fn.name)
+end
+
+---@param difference luaperf.ProfileDifference
+---@param top integer
+---@return luaperf.Cell[][] rows
+---@return boolean has_noise Whether a row has the mark of noise.
+local function change_rows(difference, top)
+  local unit = difference.unit
+  local rows = { grid.heading({ "base self", "head self", "change", "", "function", "defined at" }) }
+  local has_noise = false
+  local rest = { base = 0, head = 0 }
+  for i, fn in ipairs(difference.functions) do
+    if i > top then
+      rest.base = rest.base + fn.base
+      rest.head = rest.head + fn.head
+    else
+      has_noise = has_noise or fn.within_noise
+      table.insert(rows, {
+        cost_cell(fn.base, unit),
+        cost_cell(fn.head, unit),
+        { wording.signed(fn.change, unit), style = fn.within_noise and "dim" or "bold" },
+        fn.within_noise and NOISE_MARK or "",
+        described(fn),
+        { place_cell(fn.source, fn.line), style = "dim" },
+      })
+    end
+  end
+  if #difference.functions > top then
+    local others = { wording.counted(#difference.functions - top, "more function"), style = "dim" }
+    local change = wording.signed(rest.head - rest.base, unit)
+    table.insert(rows, { cost_cell(rest.base, unit), cost_cell(rest.head, unit), change, "", others })
+  end
+  return rows, has_noise
+end
+
+---@param difference luaperf.ProfileDifference
+---@param top integer
+---@param colour boolean?
+---@return string[]
+local function difference_blocks(difference, top, colour)
+  local blocks = { grid.render(side_rows(difference), "l", colour) }
+  local notes = {}
+  if #difference.functions > 0 then
+    local rows, has_noise = change_rows(difference, top)
+    table.insert(blocks, grid.render(rows, "rrrl", colour))
+    if has_noise then
+      table.insert(notes, grid.note(NOISE_MARK, "sampling alone could make a change of this size"))
+    end
+  end
+  table.insert(notes, grid.note("note:", NO_VERDICT, "dim", colour))
+  table.insert(blocks, table.concat(notes, "\n"))
+  return blocks
+end
+
+---@param shown luaperf.ProfileData|luaperf.ProfileDifference
+---@param options? luaperf.ProfileTableOptions
+---@return string
+function M.render(shown, options)
+  options = options or {}
+  local blocks_of = shown.kind == "profile_difference" and difference_blocks or profile_blocks
+  local blocks = blocks_of(shown --[[@as any]], options.top or DEFAULT_TOP, options.colour)
+  return wording.with_warnings(blocks, shown.warnings, options.colour)
 end
 
 return M

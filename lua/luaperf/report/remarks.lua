@@ -1,5 +1,5 @@
 --- What is said below a run's figures. Whatever several entries share is said once.
-local anchors = require "luaperf.report.anchors"
+local changes = require "luaperf.report.changes"
 local complexity = require "luaperf.report.complexity"
 local figures = require "luaperf.report.figures"
 local grid = require "luaperf.util.grid"
@@ -11,6 +11,7 @@ local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 local warnings = require "luaperf.results.warnings"
+local wording = require "luaperf.report.wording"
 
 local M = {}
 
@@ -43,13 +44,6 @@ local MAX_UNCOUNTED = 3
 ---@return string
 function M.name_of(entry)
   return summary.label(entry) .. (entry.side and " (" .. entry.side .. ")" or "")
-end
-
----@param names string[]
----@param limit integer?
----@return string
-local function list_names(names, limit)
-  return text.some_of(names, limit or MAX_NAMES)
 end
 
 --- Groups entries by what is to be said of them.
@@ -148,10 +142,16 @@ end
 function M.problems(run)
   local remarks = {}
   for _, group in ipairs(group_by_words(run.benchmarks, warnings_of)) do
-    table.insert(remarks, { label = "warning:", words = list_names(group.names) .. ": " .. group.words })
+    table.insert(
+      remarks,
+      { label = "warning:", words = text.some_of(group.names, MAX_NAMES) .. ": " .. group.words }
+    )
   end
   for _, group in ipairs(group_by_words(run.benchmarks, errors_of)) do
-    table.insert(remarks, { label = "error:", words = list_names(group.names) .. ": " .. group.words })
+    table.insert(
+      remarks,
+      { label = "error:", words = text.some_of(group.names, MAX_NAMES) .. ": " .. group.words }
+    )
   end
   for _, words in ipairs(warnings_of(run.meta)) do
     if not is_said_by_gate(run, words) then
@@ -182,7 +182,7 @@ function M.notes(run, shown)
   local function add(label, sentences_of)
     for _, group in ipairs(group_by_words(run.benchmarks, sentences_of, shown)) do
       -- What holds for every case needs no names.
-      local names = #group.names == measured and "" or " (" .. list_names(group.names) .. ")"
+      local names = #group.names == measured and "" or " (" .. text.some_of(group.names, MAX_NAMES) .. ")"
       table.insert(remarks, { label = label, words = group.words .. names })
     end
   end
@@ -195,6 +195,28 @@ function M.notes(run, shown)
   return remarks
 end
 
+--- Returns a remark for each ratio to an anchor, such as "decode +2.1% (+1.6% to +2.6%) against 0123456789".
+---@param run luaperf.Run
+---@return luaperf.Remark[]
+local function anchor_remarks(run)
+  local remarks = {}
+  for _, entry in ipairs(run.benchmarks) do
+    for _, anchor in ipairs(entry.anchors or {}) do
+      local time = anchor.ratios.runtime
+      if time and not anchor.bridge then
+        local words = ("%s %s (%s) against %s"):format(
+          summary.label(entry),
+          changes.show_ratio(time.ratio),
+          changes.show_interval(time --[[@as luaperf.Comparison]]),
+          wording.short_hash(anchor.commit)
+        )
+        table.insert(remarks, { label = "anchor:", words = words })
+      end
+    end
+  end
+  return remarks
+end
+
 --- Returns the results that have no column: the fits of the growth, and the ratios to anchors.
 ---@param run luaperf.Run
 ---@return luaperf.Remark[]
@@ -203,7 +225,7 @@ function M.results(run)
   for i, words in ipairs(complexity.lines(run)) do
     remarks[i] = { label = "growth:", words = words }
   end
-  return tables.join(remarks, anchors.remarks(run))
+  return tables.join(remarks, anchor_remarks(run))
 end
 
 ---@param run luaperf.Run
@@ -233,7 +255,7 @@ function M.uncounted(run, shown)
   if not next(others) then
     return lacks_pmu and { "No hardware counters." } or {}
   end
-  local names = list_names(text.keys(others), MAX_UNCOUNTED)
+  local names = text.some_of(text.keys(others), MAX_UNCOUNTED)
   return { ("Not counted: %s%s."):format(lacks_pmu and "hardware events, " or "", names) }
 end
 

@@ -1,7 +1,6 @@
 --- Lays out the figures of a run as tables for a terminal of 100 columns.
 ---
---- A case is a list of entries, which are each other's rivals. The first of them is the baseline. A layout
---- says how much room the names and the bars get.
+--- Here a case is the list of its entries, and the first of them is the baseline.
 local figures = require "luaperf.report.figures"
 local grid = require "luaperf.util.grid"
 local overview = require "luaperf.report.overview"
@@ -16,6 +15,7 @@ local M = {}
 ---@field cells table<luaperf.Entry, luaperf.Cell?>
 ---@field width integer
 
+--- How much room the names and the bars get.
 ---@class luaperf.TableLayout
 ---@field name_columns integer A name that is wider than this gets a line to itself.
 ---@field bar_columns integer With 0, there is no bar.
@@ -45,6 +45,16 @@ local function new_column(title, align, cells)
     width = math.max(width, grid.width(cell))
   end
   return { title = title, align = align, cells = cells, width = width }
+end
+
+---@param chosen luaperf.OverviewColumn[]
+---@return luaperf.TableColumn[]
+local function figure_columns(chosen)
+  local columns = {}
+  for i, column in ipairs(chosen) do
+    columns[i] = new_column(column.title, "r", column.cells)
+  end
+  return columns
 end
 
 --- Rivals are indented below the name of their case.
@@ -283,20 +293,19 @@ function M.brief(run, colour)
   local starts = starts_of(run, cases)
   local candidates = overview.columns(run)
   local shown = {}
-  local columns = {}
   for _, candidate in ipairs(candidates) do
     if not candidate.optional then
       table.insert(shown, candidate)
-      table.insert(columns, new_column(candidate.title, "r", candidate.cells))
     end
   end
+  local columns = figure_columns(shown)
   local start = first_with_room(starts, LAYOUTS, columns)
   if not start then
     return separate_tables(cases, starts, columns, colour), shown
   end
   for _, candidate in ipairs(candidates) do
     if candidate.optional then
-      local more = tables.join(columns, { new_column(candidate.title, "r", candidate.cells) })
+      local more = tables.join(columns, figure_columns({ candidate }))
       local roomy_start = first_with_room(starts, LAYOUTS_WITH_ROOM, more)
       if roomy_start then
         table.insert(shown, candidate)
@@ -308,38 +317,21 @@ function M.brief(run, colour)
   return { time_table(cases, start, columns, colour) }, shown
 end
 
----@param run luaperf.Run
----@param names string[]
----@return luaperf.TableColumn[]
-local function full_columns(run, names)
-  local columns = {}
-  for i, name in ipairs(names) do
-    local cells = {}
-    for _, entry in ipairs(run.benchmarks) do
-      if not entry.error then
-        cells[entry] = figures.cell(entry, name)
-      end
-    end
-    columns[i] = new_column(name, "r", cells)
-  end
-  return columns
-end
-
 --- Returns the table of times, and then tables with every other figure.
 ---@param run luaperf.Run
 ---@param colour boolean?
 ---@return string[] tables
 function M.verbose(run, colour)
   local cases = figures.cases(run)
-  local other_names, vm_names = figures.count_columns(run)
-  local others = {}
-  for i, column in ipairs(overview.context(run)) do
-    others[i] = new_column(column.title, "r", column.cells)
-  end
-  tables.append(others, full_columns(run, other_names))
+  local others, vm = overview.all_columns(run)
   return tables.join(
-    separate_tables(cases, starts_of(run, cases), others, colour),
-    count_tables(cases, full_columns(run, vm_names), colour)
+    separate_tables(
+      cases,
+      starts_of(run, cases),
+      figure_columns(tables.join(overview.context(run), others)),
+      colour
+    ),
+    count_tables(cases, figure_columns(vm), colour)
   )
 end
 

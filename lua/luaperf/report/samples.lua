@@ -1,7 +1,4 @@
 --- Formats the samples of `luaperf periodic`. Each field of this module is one format.
----
---- A sample is one reading of all the counters. A column is an event's count, or a figure computed from
---- counts.
 local core = require "luaperf.core"
 local number = require "luaperf.util.number"
 local sparklines = require "luaperf.report.sparklines"
@@ -10,6 +7,7 @@ local M = {}
 
 local NAN = 0 / 0
 
+--- One reading of all the counters.
 ---@class luaperf.Sample
 ---@field values table<integer, number> The value of each column. One that could not be counted is nil.
 ---@field coverage table<string, number>? For each event that was counted part of the time, that share.

@@ -1,6 +1,4 @@
 --- Draws sparklines, and the live plot of `luaperf periodic --plot`, which has one for each column.
----
---- A sparkline is a bar chart that is one line of text high. A column is one of the figures in each sample.
 local core = require "luaperf.core"
 local grid = require "luaperf.util.grid"
 local number = require "luaperf.util.number"

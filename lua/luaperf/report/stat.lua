@@ -1,7 +1,4 @@
 --- Formats the counts of `luaperf stat`. Each field of this module is one format.
----
---- An outcome says how the command ended. Its Reading has the count of each event. An event's coverage is the
---- share of the time in which it was counted.
 local core = require "luaperf.core"
 local number = require "luaperf.util.number"
 local programs = require "luaperf.agent.programs"

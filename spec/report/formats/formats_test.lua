@@ -2,9 +2,9 @@
 local cjson = require "cjson"
 local core = require "luaperf.core"
 local diff = require "luaperf.results.diff"
-local emitters = require "luaperf.report.emitter"
 local formats = require "luaperf.report.formats"
 local fs = require "luaperf.util.fs"
+local lines = require "luaperf.report.formats.lines"
 local lu = require "luaunit"
 local support = require "spec.support"
 
@@ -156,7 +156,7 @@ function T.an_emitter_is_called_as_a_method_whatever_its_parameters_are_named()
       table.insert(this.seen, name)
     end
   end
-  emitters.send(sample_run(), emitter)
+  lines.emit(sample_run(), emitter)
   lu.assertEquals(emitter.seen, { "decode/cjson", "decode/dkjson" })
 end
 

@@ -1,10 +1,10 @@
 --- A run's summary as CSV, with a record for each benchmark, target and metric.
-local asides = require "luaperf.report.formats.asides"
 local complexity_report = require "luaperf.report.complexity"
 local core = require "luaperf.core"
 local figures = require "luaperf.report.figures"
 local gate_report = require "luaperf.report.gate"
 local metrics = require "luaperf.results.metrics"
+local omissions = require "luaperf.report.omissions"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
@@ -94,9 +94,9 @@ end
 function M.render(run)
   local records = { core.csv(table.unpack(COLUMNS)) }
   local find_comparison = figures.comparison_finder(run)
-  local describe_collector = asides.collector_describer(run)
+  local collectors = omissions.collectors(run)
   for _, entry in ipairs(run.benchmarks) do
-    tables.append(records, records_of_entry(entry, find_comparison, describe_collector(entry)))
+    tables.append(records, records_of_entry(entry, find_comparison, collectors[entry]))
   end
   for _, complexity in ipairs(run.complexity or {}) do
     table.insert(records, record_of_complexity(complexity))

@@ -1,5 +1,4 @@
 --- A run for github-action-benchmark, in the form of its tool `customSmallerIsBetter`.
-local asides = require "luaperf.report.formats.asides"
 local complexity_report = require "luaperf.report.complexity"
 local core = require "luaperf.core"
 local figures = require "luaperf.report.figures"
@@ -102,9 +101,9 @@ end
 ---@return string
 function M.render(run)
   local items = {}
-  local describe_collector = asides.collector_describer(run)
+  local collectors = omissions.collectors(run)
   for _, entry in ipairs(run.benchmarks) do
-    tables.append(items, items_of_entry(entry, describe_collector(entry)))
+    tables.append(items, items_of_entry(entry, collectors[entry]))
   end
   for _, complexity in ipairs(run.complexity or {}) do
     if complexity.exponent then
@@ -112,7 +111,7 @@ function M.render(run)
     end
   end
   -- The file can hold nothing but items, so what is to be said goes in their `extra`.
-  local missing = asides.missing(run)
+  local missing = omissions.missing(run)
   if #missing > 0 then
     local extra = table.concat(missing, "\n")
     table.insert(items, { name = "luaperf: not taken", unit = "figures", value = #missing, extra = extra })

@@ -1,6 +1,5 @@
 --- Writes a run as Go's benchmark text, for benchstat. Each process gets a line, because processes are the
 --- independent samples.
-local asides = require "luaperf.report.formats.asides"
 local core = require "luaperf.core"
 local metrics = require "luaperf.results.metrics"
 local omissions = require "luaperf.report.omissions"
@@ -187,9 +186,7 @@ function M.render(run)
       tables.append(lines, result_lines(entry, name))
     end
   end
-  -- Each case that failed has been named in Go's own way, so the comments leave those out.
-  local other_omissions = omissions.as_comments(tables.merge(run, { benchmarks = {} }))
-  return table.concat(lines, "\n") .. "\n" .. asides.as_comments(run) .. other_omissions
+  return table.concat(lines, "\n") .. "\n" .. omissions.as_comments(run, true)
 end
 
 return M

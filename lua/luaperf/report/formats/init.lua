@@ -8,9 +8,9 @@ local M = {}
 ---@class luaperf.Format
 ---@field render fun(run: luaperf.Run, colour: boolean?, verbose: boolean?): string
 
---- `name` is the value of --format, and the name of the file. `extensions` choose the format when only
---- `-o FILE` is given. A format that is `for_people` shows every warning, error and outcome in words, so
---- the command need not repeat them. The first format is the default.
+--- `name` is the value of --format, and the name of the file, but results/save.lua writes JSON. `extensions`
+--- choose the format when only `-o FILE` is given. A format that is `for_people` shows every warning, error and
+--- outcome in words, so the command need not repeat them. The first format is the default.
 ---@type { name: string, extensions: string[]?, for_people: boolean? }[]
 local FORMATS = {
   { name = "table", for_people = true },
@@ -53,6 +53,9 @@ end
 ---@param verbose? boolean A format for people then shows every figure. The others always do.
 ---@return string
 function M.render(run, name, colour, verbose)
+  if name == "json" then
+    return require("luaperf.results.save").run(run)
+  end
   ---@type luaperf.Format
   local format = require("luaperf.report.formats." .. name)
   return format.render(run, colour, verbose)

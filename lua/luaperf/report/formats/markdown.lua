@@ -51,14 +51,14 @@ end
 ---@return string[] blocks
 local function main_changes(run)
   local blocks = {}
-  local found = highlights.of(run)
-  add_change_table(blocks, "benchmark", found.rows)
-  if found.unchanged then
-    table.insert(blocks, markup.escape(found.unchanged))
+  local main = highlights.of(run)
+  add_change_table(blocks, "benchmark", main.rows)
+  if main.unchanged then
+    table.insert(blocks, markup.escape(main.unchanged))
   end
   tables.append(blocks, explanations.markdown(run))
-  markup.add_remarks(blocks, remarks.all(run, found.shown))
-  table.insert(blocks, markup.escape(found.legend))
+  markup.add_remarks(blocks, remarks.all(run, main.shown))
+  table.insert(blocks, markup.escape(main.legend))
   return blocks
 end
 
@@ -109,15 +109,18 @@ local function time_table(run, columns)
 end
 
 ---@param run luaperf.Run
----@param columns string[]
+---@param columns luaperf.OverviewColumn[]
 ---@return string
 local function count_table(run, columns)
-  local rows = { tables.join({ "benchmark" }, columns) }
+  local rows = { { "benchmark" } }
+  for _, column in ipairs(columns) do
+    table.insert(rows[1], column.name)
+  end
   for _, entry in ipairs(run.benchmarks) do
     if not entry.error then
       local row = { summary.label(entry) }
       for _, column in ipairs(columns) do
-        table.insert(row, figures.cell(entry, column))
+        table.insert(row, column.cells[entry])
       end
       table.insert(rows, row)
     end
@@ -137,8 +140,7 @@ local function plain_run_blocks(run, verbose)
     return blocks
   end
   local blocks = { time_table(run, overview.context(run)) }
-  local other_columns, vm_columns = figures.count_columns(run)
-  for _, columns in ipairs({ other_columns, vm_columns }) do
+  for _, columns in ipairs({ overview.all_columns(run) }) do
     if #columns > 0 then
       table.insert(blocks, count_table(run, columns))
     end

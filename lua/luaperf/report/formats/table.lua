@@ -1,13 +1,14 @@
 --- A run as text for a terminal of 100 columns.
 local changes = require "luaperf.report.changes"
-local highlights = require "luaperf.report.highlights"
 local explanations = require "luaperf.report.explanations"
 local gate_report = require "luaperf.report.gate"
 local grid = require "luaperf.util.grid"
+local highlights = require "luaperf.report.highlights"
 local overview = require "luaperf.report.overview"
 local remarks = require "luaperf.report.remarks"
 local run_tables = require "luaperf.report.run_tables"
 local tables = require "luaperf.util.tables"
+local wording = require "luaperf.report.wording"
 
 local M = {}
 
@@ -20,20 +21,15 @@ local CHANGE_TITLES = { "base", "head", "change", "interval", "verdict" }
 
 local HINT = " --verbose shows more."
 
----@param words string
----@param style luaperf.Style?
----@param colour boolean?
----@return string
-local function paragraph(words, style, colour)
-  return grid.render({ { { words, style = style } } }, "l", colour)
-end
-
 ---@param legend string
 ---@param said luaperf.Remark[]
 ---@param colour boolean?
 ---@return string
 local function footer(legend, said, colour)
-  return table.concat(tables.join({ paragraph(legend, "dim", colour) }, remarks.render(said, colour)), "\n")
+  return table.concat(
+    tables.join({ wording.paragraph(legend, "dim", colour) }, remarks.render(said, colour)),
+    "\n"
+  )
 end
 
 ---@param run luaperf.Run
@@ -134,7 +130,7 @@ local function main_changes(run, colour)
   local said = remarks.all(run, found.shown)
   local last_block = footer(found.legend .. HINT, said, colour)
   if found.unchanged then
-    table.insert(blocks, paragraph(found.unchanged) .. "\n" .. last_block)
+    table.insert(blocks, wording.paragraph(found.unchanged) .. "\n" .. last_block)
   elseif #found.rows > 0 or #said > 0 then
     table.insert(blocks, last_block)
   end
@@ -146,12 +142,12 @@ end
 ---@param verbose boolean?
 ---@return string[] blocks
 local function comparison_blocks(run, colour, verbose)
-  local blocks = { paragraph(changes.title(run)) }
+  local blocks = { wording.paragraph(changes.title(run)) }
   tables.append(blocks, verbose and all_changes(run, colour) or main_changes(run, colour))
   local outcome = gate_report.describe(run)
   if outcome then
     local lines = remarks.render(outcome.details, colour)
-    table.insert(lines, 1, paragraph(outcome.headline, outcome.style, colour))
+    table.insert(lines, 1, wording.paragraph(outcome.headline, outcome.style, colour))
     table.insert(blocks, table.concat(lines, "\n"))
   end
   return blocks

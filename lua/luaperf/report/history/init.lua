@@ -1,12 +1,12 @@
 --- A history as text for a terminal, or as Markdown: its shifts, and a sparkline for each case.
 local grid = require "luaperf.util.grid"
 local markup = require "luaperf.report.markup"
-local number = require "luaperf.util.number"
 local remarks = require "luaperf.report.remarks"
 local shifts = require "luaperf.report.history.shifts"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 local trends = require "luaperf.report.history.trends"
+local wording = require "luaperf.report.wording"
 
 local M = {}
 
@@ -25,13 +25,6 @@ local MAX_APART_NAMES = 5
 
 local TREND_TITLES = { "benchmark", "oldest to newest", "first", "latest", "basis" }
 
----@param count integer
----@param noun string
----@return string
-local function counted(count, noun)
-  return ("%s %s%s"):format(number.whole(count), noun, count == 1 and "" or "s")
-end
-
 --- Returns the sentences that say what the history covers, and that nothing was found if that is so.
 ---@param data luaperf.HistoryData
 ---@return string
@@ -44,7 +37,7 @@ local function headline(data)
   end
   local first = shifts.version_at(data, 0)
   local words = ("%s, from %s to %s."):format(
-    counted(count, "commit"),
+    wording.counted(count, "commit"),
     first,
     shifts.version_at(data, count - 1)
   )
@@ -60,7 +53,7 @@ end
 local function notes_of(data, omitted)
   local only_on_page = {}
   if omitted > 0 then
-    table.insert(only_on_page, counted(omitted, "smaller change") .. " of other metrics")
+    table.insert(only_on_page, wording.counted(omitted, "smaller change") .. " of other metrics")
   end
   local names_by_kind = { abandoned = {}, merged = {}, branch = {}, try = {} }
   for _, version in ipairs(data.others) do
@@ -68,13 +61,14 @@ local function notes_of(data, omitted)
   end
   local elsewhere = #names_by_kind.branch + #names_by_kind.try
   if elsewhere > 0 then
-    table.insert(only_on_page, counted(elsewhere, "version") .. " from other branches or try runs")
+    table.insert(only_on_page, wording.counted(elsewhere, "version") .. " from other branches or try runs")
   end
   local notes = trends.notes(data)
   for _, kind in ipairs(text.keys(APART_WORDS)) do
     local names = names_by_kind[kind]
     if #names > 0 then
-      local words = APART_WORDS[kind]:format(counted(#names, "commit"), text.some_of(names, MAX_APART_NAMES))
+      local words =
+        APART_WORDS[kind]:format(wording.counted(#names, "commit"), text.some_of(names, MAX_APART_NAMES))
       table.insert(notes, { label = "note:", words = words })
     end
   end
@@ -116,7 +110,7 @@ end
 ---@param colour? boolean
 ---@return string
 function M.terminal(data, colour)
-  local blocks = { grid.render({ { headline(data) } }, "l") }
+  local blocks = { wording.paragraph(headline(data)) }
   local groups, omitted = shifts.groups(data)
   if #groups > 0 then
     table.insert(blocks, grid.render(shift_rows(groups), "llrlrrl", colour))
@@ -130,7 +124,7 @@ function M.terminal(data, colour)
       grid.add_row(rows, case.name, cells, TREND_NAME_COLUMNS + math.max(36 - #data.commits, 0))
     end
     table.insert(blocks, grid.render(rows, "llrrl", colour))
-    table.insert(footer, 1, grid.render({ { { legend, style = "dim" } } }, "l", colour))
+    table.insert(footer, 1, wording.paragraph(legend, "dim", colour))
   end
   table.insert(blocks, table.concat(footer, "\n"))
   return table.concat(blocks, "\n\n") .. "\n"

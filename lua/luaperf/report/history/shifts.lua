@@ -3,14 +3,13 @@ local changes = require "luaperf.report.changes"
 local number = require "luaperf.util.number"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
+local wording = require "luaperf.report.wording"
 
 local M = {}
 
 --- Every change of a time is shown. Exact counts change in most commits, so only this many of the other
 --- changes are, beside those in a commit that changed the same case's time.
 local MAX_OTHER_CHANGES = 20
-
-local SHORT_HASH_DIGITS = 10
 
 --- The changes of one commit, or the creeps over one range of commits.
 ---@class luaperf.ShiftGroup
@@ -37,7 +36,7 @@ local SHORT_HASH_DIGITS = 10
 ---@return string
 function M.name_of(version)
   local is_hash = version.version == version.commit or version.version:find("^" .. ("%x"):rep(40))
-  return is_hash and version.version:sub(1, SHORT_HASH_DIGITS) or version.version
+  return is_hash and wording.short_hash(version.version) or version.version
 end
 
 --- Returns the name of the version at a place of the main line.
@@ -83,7 +82,7 @@ local function workload_words(data, shift)
   if not (tostring(base.commit):find("^%x+$") and tostring(head.commit):find("^%x+$")) then
     return "the workload changed, so this does not judge the code"
   end
-  return words:format(base.commit:sub(1, SHORT_HASH_DIGITS), head.commit:sub(1, SHORT_HASH_DIGITS))
+  return words:format(wording.short_hash(base.commit), wording.short_hash(head.commit))
 end
 
 ---@param data luaperf.HistoryData
@@ -178,23 +177,6 @@ local function choose(all)
   return tables.join(times, others), #all - #times - #others
 end
 
---- Sorts rows so that those of one case are together, and otherwise keeps their order.
----@param rows luaperf.ShiftRow[]
-local function keep_cases_together(rows)
-  local places = {}
-  local first_places = {}
-  for i, row in ipairs(rows) do
-    places[row] = i
-    first_places[row.name] = first_places[row.name] or i
-  end
-  table.sort(rows, function(a, b)
-    if a.name ~= b.name then
-      return first_places[a.name] < first_places[b.name]
-    end
-    return places[a] < places[b]
-  end)
-end
-
 --- Returns the groups to show. The one with the largest change of a time is first.
 ---@param data luaperf.HistoryData
 ---@return luaperf.ShiftGroup[]
@@ -221,7 +203,11 @@ function M.groups(data)
     table.insert(by_commit[commit].rows, row_of(data, shift, kind))
   end
   for _, group in ipairs(groups) do
-    keep_cases_together(group.rows)
+    -- The rows of one case go together.
+    local cases = tables.group(group.rows, function(row)
+      return row.name
+    end)
+    group.rows = tables.join(table.unpack(cases))
   end
   return groups, omitted
 end

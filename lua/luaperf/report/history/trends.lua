@@ -128,14 +128,14 @@ function M.rows(data)
 end
 
 --- Notes of one kind. Those with the same words are one note, which names its cases.
----@alias luaperf.CaseNotes table<string, { place: integer, names: string[] }>
+---@alias luaperf.CaseNotes table<string, { words: string, place: integer, names: string[] }>
 
 ---@param notes luaperf.CaseNotes
 ---@param words string
 ---@param place integer
 ---@param name string
 local function add_note(notes, words, place, name)
-  notes[words] = notes[words] or { place = place, names = {} }
+  notes[words] = notes[words] or { words = words, place = place, names = {} }
   table.insert(notes[words].names, name)
 end
 
@@ -144,18 +144,16 @@ end
 ---@param cases integer The number of all cases. A note about them all names none.
 ---@return luaperf.Remark[]
 local function as_remarks(notes, cases)
-  local sorted = text.keys(notes)
-  table.sort(sorted, function(a, b)
-    if notes[a].place ~= notes[b].place then
-      return notes[a].place < notes[b].place
-    end
-    return core.precedes(a, b)
-  end)
+  local sorted = {}
+  for i, words in ipairs(text.keys(notes)) do
+    sorted[i] = notes[words]
+  end
+  core.sort_by(sorted, "place")
   local remarks = {}
   for i = math.max(#sorted - MAX_NOTES + 1, 1), #sorted do
-    local names = notes[sorted[i]].names
+    local names = sorted[i].names
     local suffix = #names < cases and (" (%s)"):format(text.some_of(names, MAX_NAMES)) or ""
-    table.insert(remarks, { label = "note:", words = sorted[i] .. suffix })
+    table.insert(remarks, { label = "note:", words = sorted[i].words .. suffix })
   end
   if #sorted > MAX_NOTES then
     local words = ("%d earlier notes like these are left out"):format(#sorted - MAX_NOTES)

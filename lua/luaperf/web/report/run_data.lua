@@ -91,19 +91,6 @@ local function metric_groups(entries, names)
   return { of_time, counts }
 end
 
---- Returns the collector's mode of each entry, unless they all have the same.
----@param run luaperf.Run
----@return table<luaperf.Entry, string?>
-local function differing_gc_modes(run)
-  local modes = {}
-  local all_same = true
-  for _, entry in ipairs(run.benchmarks) do
-    modes[entry] = entry.gc or run.meta.gc
-    all_same = all_same and modes[entry] == modes[run.benchmarks[1]]
-  end
-  return all_same and {} or modes
-end
-
 --- Returns, for each of head's entries, the change of each metric besides the time. A change in an event that
 --- happens by chance has no verdict worth showing.
 ---@param run luaperf.Run
@@ -135,13 +122,9 @@ end
 ---@return luaperf.Change[]
 local function change_rows(run)
   local times, others = changes.rows(run)
-  local others_by_name = {}
-  for _, row in ipairs(others) do
-    if not metrics.follows_machine(row.metric) then
-      others_by_name[row.name] = others_by_name[row.name] or {}
-      table.insert(others_by_name[row.name], row)
-    end
-  end
+  local _, others_by_name = tables.group(others, function(row)
+    return not metrics.follows_machine(row.metric) and row.name or nil
+  end)
   local rows = {}
   for _, row in ipairs(times) do
     -- A case that has no time and did not fail, such as a size from another tool, has nothing to say here.
@@ -227,7 +210,7 @@ function M.of_run(run)
   local find_comparison = figures.comparison_finder(run)
   local profiles, profile_places = profile_views(run)
   local entry_changes = changes_by_entry(run, find_comparison)
-  local gc_modes = differing_gc_modes(run)
+  local gc_modes = figures.collector_modes(run)
   local benchmarks = {}
   for i, entry in ipairs(run.benchmarks) do
     benchmarks[i] = tables.merge(benchmark_data(entry, metric_names, find_comparison(entry, "runtime")), {
