@@ -1,4 +1,4 @@
-/* Packs zones for the viewer's page, which unpacks them in web/viewer/batch.js.
+/* Packs zones for the viewer's page, which unpacks them in web/viewer/timeline.js.
  *
  * A number is written four bits to a letter, the lowest bits first. Its last letter is small, and
  * the others are capitals. A signed number n is first made 2n, or -2n - 1 if it is negative. */

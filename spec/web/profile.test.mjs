@@ -67,7 +67,7 @@ test("the inverted graph starts from the functions that were running", async (t)
 test("a search marks its functions, and counts a stack once", async (t) => {
   const page = await visit(t, browser, fileUrl("profile.html"));
   await page.getByLabel("Search functions").pressSequentially("STRING");
-  await shows(page, ".findings", "2 functions, 700 ms (70%)");
+  await shows(page, ".search-summary", "2 functions, 700 ms (70%)");
   assert.deepEqual(await listedNames(page), ["parse_string", "string.gsub"]);
   assert.deepEqual(await colourAt(page, 0.1, 2), await colourAt(page, 0.1, 3));
   assert.notDeepEqual(await colourAt(page, 0.1, 2), await colourAt(page, 0.1, 1));

@@ -183,13 +183,10 @@ test("a served page asks for the frames of any name, which stays text", async (t
   // Without the server, the page ranks the frames itself, and says what it cannot tell.
   await viewer.stop();
   await page.selectOption("#framing", "handle");
-  await shows(
-    page,
-    "#evidence",
-    "“(suspended)” took 115 ms, usually 13.0 ms. For a cause, name these frames",
-  );
+  await shows(page, "#title", "handle #3 ");
+  await shows(page, "#details", "to explain it, name these frames with --frame");
+  assert.equal(await page.isVisible("#evidence"), false);
   await page.selectOption("#framing", HOSTILE + " é&#");
-  await shows(page, "#details", "to attribute its time");
   await shows(page, "#zones", "117 ms not attributed");
 });
 
@@ -229,7 +226,8 @@ test("a live program without frames is followed on the timeline, and its zones c
 
   await page.selectOption("#framing", "request");
   await shows(page, "#title", "request #3 ");
-  await shows(page, "#evidence", "“query” took");
+  await shows(page, "#zones tbody tr", /^query1/);
+  await shows(page, "#details", "to explain it, name these frames with --frame");
   server.child.stdin.write("1e5\n");
   await shows(page, "#statistics", /^6 · /);
   await page.keyboard.press(" ");

@@ -24,7 +24,8 @@ local SKELETON = [[
 $style</style>
 </head>
 <body>
-$body<script type="application/json" id="data">$data</script>
+$body<div id="tip" hidden></div>
+<script type="application/json" id="data">$data</script>
 <script type="module">
 $script</script>
 </body>

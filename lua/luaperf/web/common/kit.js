@@ -1,4 +1,4 @@
-// Helpers that all the pages share: elements, numbers, colours, canvases and the tooltip.
+// Helpers that all the pages share: elements, tables, numbers, colours, canvases and the tooltip.
 // Names from a trace or a run are always inserted as text, never as markup.
 
 /**
@@ -33,6 +33,64 @@ export function swatch(cssColour) {
   const square = element("span", "swatch");
   square.style.background = cssColour;
   return square;
+}
+
+/**
+ * @param {string} text
+ * @param {() => void} onClick
+ */
+export function button(text, onClick) {
+  const made = element("button", "", text);
+  made.onclick = onClick;
+  return made;
+}
+
+/**
+ * Makes a card, whose first line is a bar.
+ * @param {string} className It is added to "card", and may be empty.
+ * @param {(Node | string)[]} heading What the bar holds.
+ * @param {...Node} contents
+ */
+export function card(className, heading, ...contents) {
+  return element("section", "card " + className, element("div", "bar", ...heading), ...contents);
+}
+
+/** @param {(string | Node)[]} titles Each is a column's title, or its whole th element. */
+export function tableHead(titles) {
+  const cells = titles.map((title) => (title instanceof Node ? title : element("th", "", title)));
+  return element("thead", "", element("tr", "", ...cells));
+}
+
+/**
+ * Returns a table that scrolls sideways if it is too wide.
+ * @param {(string | Node)[]} titles
+ * @param {HTMLElement[]} rows
+ */
+export function table(titles, rows) {
+  return element("div", "scrolls", element("table", "", tableHead(titles), element("tbody", "", ...rows)));
+}
+
+/**
+ * Returns a row of a table.
+ * @param {...(string | Node)} contents Each is what a cell holds, or its whole td element.
+ */
+export function tableRow(...contents) {
+  const cells = contents.map((item) =>
+    item instanceof HTMLTableCellElement ? item : element("td", "", item),
+  );
+  return element("tr", "", ...cells);
+}
+
+/**
+ * Returns a table whose rows wrap onto several lines in a narrow window. It has no titles there, so its cells
+ * must be legible without them.
+ * @param {(string | Node)[]} titles
+ * @param {HTMLElement[]} rows
+ */
+export function stackingTable(titles, rows) {
+  const made = table(titles, rows);
+  made.classList.add("stacking");
+  return made;
 }
 
 /**
@@ -226,6 +284,22 @@ export function write(pen, text, x, y, colourName = "dim", align = "left") {
 }
 
 /**
+ * Draws a level line at each of some values, with its label to the left.
+ * @param {{ pen: CanvasRenderingContext2D, width: number, yOf: (value: number) => number }} plot
+ * @param {number[]} levels
+ * @param {string} unit
+ * @param {number} left The x at which the lines start.
+ */
+export function drawLevels({ pen, width, yOf }, levels, unit, left) {
+  labels(levels, unit).forEach((words, i) => {
+    const y = yOf(levels[i]);
+    write(pen, words, left - 6, y, "dim", "right");
+    pen.fillStyle = colour("line");
+    pen.fillRect(left, Math.round(y), width - left, 1);
+  });
+}
+
+/**
  * Returns text that fits a width, cut short with an ellipsis if it has to be.
  * @param {CanvasRenderingContext2D} pen
  * @param {string} text
@@ -238,17 +312,6 @@ export function fitted(pen, text, width) {
   return text.slice(0, characters) + "…";
 }
 
-/** Returns the page's one tooltip, and makes it on first use. */
-function sharedTooltipElement() {
-  let tip = document.getElementById("tip");
-  if (!tip) {
-    tip = element("div", "");
-    tip.id = "tip";
-    document.body.append(tip);
-  }
-  return tip;
-}
-
 /**
  * Shows a tooltip beside the pointer while it is over an element and no button is held.
  * @param {HTMLElement} target
@@ -256,7 +319,7 @@ function sharedTooltipElement() {
  *   element, or nothing for no tooltip. The first line is shown in bold.
  */
 export function tooltip(target, linesAt) {
-  const tip = sharedTooltipElement();
+  const tip = byId("tip");
   tip.hidden = true;
   target.addEventListener("pointerleave", () => {
     tip.hidden = true;

@@ -2,9 +2,9 @@
 // in an inverted tree, that end with them. A node's children are found when they are first asked for, so a
 // large profile costs only what is drawn of it.
 
+/** @typedef {import("./costs.js").Costs} Costs */
+
 /**
- * @typedef {import("./costs.js").Costs} TreeCosts
- *
  * @typedef {object} Stack
  * @property {number} side
  * @property {number[]} frames Places in that side's functions, the outermost first.
@@ -23,7 +23,7 @@ export const ROOT_ID = -1;
 
 export class CallTree {
   /**
-   * @param {TreeCosts} costs
+   * @param {Costs} costs
    * @param {boolean} inverted
    */
   constructor(costs, inverted) {

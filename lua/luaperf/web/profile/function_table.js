@@ -1,18 +1,17 @@
 // The table of a profile's functions. A column's title sorts by it, and a function's name selects it.
 import { choose, chosen } from "../common/address.js";
+import { button, element, grouped, quantity, table, tableRow } from "../common/kit.js";
 import { costWithShare, definedAt, exceedsNoise, signedQuantity } from "./costs.js";
-import { element, grouped, quantity } from "../common/kit.js";
-import { table, tableRow } from "../common/tables.js";
+
+/** @typedef {import("./costs.js").Routine} Routine */
 
 /**
- * @typedef {import("./costs.js").Routine} ListedRoutine
- *
  * @typedef {object} FunctionColumn
  * @property {string} key Its name in the URL.
  * @property {string} title
- * @property {(a: ListedRoutine, b: ListedRoutine) => number} order
+ * @property {(a: Routine, b: Routine) => number} order
  * @property {boolean} [ascends] Its order is from the least up, unless it is reversed.
- * @property {(routine: ListedRoutine) => string | Node} cell
+ * @property {(routine: Routine) => string | Node} cell
  */
 
 const FUNCTIONS_SHOWN = 100;
@@ -33,7 +32,7 @@ const NAME_COLUMN = {
 };
 
 /**
- * @param {ListedRoutine} routine
+ * @param {Routine} routine
  * @param {number} side
  * @param {"self" | "total"} field
  */
@@ -76,7 +75,7 @@ function sideColumn({ unit }, name, side) {
  * @returns {FunctionColumn}
  */
 function changeColumn(costs, field) {
-  /** @param {ListedRoutine} routine */
+  /** @param {Routine} routine */
   const changeOf = (routine) => costOfRoutine(routine, 1, field) - costOfRoutine(routine, 0, field);
   return {
     key: field,
@@ -106,10 +105,10 @@ function functionColumns(costs) {
  * @param {boolean} isReversed
  */
 function sortingTitle({ key, title, ascends = false }, isSorted, isReversed) {
-  const button = element("button", "plain", title);
-  button.dataset.control = "sort " + key;
-  button.onclick = () => choose({ sort: key, reversed: isSorted && !isReversed ? "1" : "" });
-  const cell = element("th", "", button);
+  const control = element("button", "plain", title);
+  control.dataset.control = "sort " + key;
+  control.onclick = () => choose({ sort: key, reversed: isSorted && !isReversed ? "1" : "" });
+  const cell = element("th", "", control);
   if (isSorted) cell.ariaSort = ascends === isReversed ? "descending" : "ascending";
   return cell;
 }
@@ -123,7 +122,7 @@ export class FunctionTable {
   }
 
   /**
-   * @param {ListedRoutine} routine
+   * @param {Routine} routine
    * @param {boolean} isSelected
    */
   rowOf(routine, isSelected) {
@@ -135,8 +134,8 @@ export class FunctionTable {
 
   /**
    * Lists some routines in the order that the URL asks for, and by default by their own cost or its change.
-   * @param {ListedRoutine[]} routines
-   * @param {ListedRoutine} [selected]
+   * @param {Routine[]} routines
+   * @param {Routine} [selected]
    */
   show(routines, selected) {
     const byKey = new Map(this.columns.map((column) => [column.key, column]));
@@ -149,11 +148,10 @@ export class FunctionTable {
     const rows = sorted.slice(0, this.limit).map((routine) => this.rowOf(routine, routine === selected));
     this.element.replaceChildren(table(titles, rows));
     if (sorted.length > this.limit) {
-      const more = element("button", "", `Show more of the ${grouped(sorted.length)}`);
-      more.onclick = () => {
+      const more = button(`Show more of the ${grouped(sorted.length)}`, () => {
         this.limit *= 4;
         this.show(routines, selected);
-      };
+      });
       this.element.append(more);
     }
   }

@@ -1,12 +1,11 @@
 // The view of one profile, or of the difference of two: a flame graph, a table of functions, and the source of
 // the selected one. All that the reader chooses is in the URL, in the fields of PROFILE_FIELDS.
 import { choose, chooseByTyping, chosen } from "../common/address.js";
+import { button, card, counted, element, keepingFocus, swatch } from "../common/kit.js";
 import { CallTree } from "./call_tree.js";
 import { costsOf, costWithShare, isFound } from "./costs.js";
-import { flameColour } from "./flame_boxes.js";
-import { FlameGraph } from "./flame_graph.js";
+import { flameColour, FlameGraph } from "./flame_graph.js";
 import { FunctionTable } from "./function_table.js";
-import { counted, element, keepingFocus, swatch } from "../common/kit.js";
 import { showSource } from "./source_view.js";
 
 export const PROFILE_FIELDS = ["zoom", "search", "inverted", "side", "function", "sort", "reversed"];
@@ -72,7 +71,7 @@ export class ProfileView {
     this.table = new FunctionTable(this.costs);
     this.source = element("section", "card source");
     this.legend = element("span", "bar");
-    this.findings = element("span", "dim grow findings");
+    this.searchSummary = element("span", "dim grow search-summary");
 
     this.search = element("input", "");
     this.search.type = "search";
@@ -80,11 +79,9 @@ export class ProfileView {
     this.search.ariaLabel = "Search functions";
     chooseByTyping(this.search, "search");
 
-    this.invert = element("button", "", "Inverted");
+    this.invert = button("Inverted", () => choose({ inverted: chosen("inverted") ? "" : "1", zoom: "" }));
     this.invert.title = "Put the functions that were running at the top, and their callers below";
-    this.invert.onclick = () => choose({ inverted: chosen("inverted") ? "" : "1", zoom: "" });
-    this.reset = element("button", "", "Reset zoom");
-    this.reset.onclick = () => choose({ zoom: "" });
+    this.reset = button("Reset zoom", () => choose({ zoom: "" }));
 
     this.sides = element(
       "select",
@@ -104,8 +101,8 @@ export class ProfileView {
     if (this.costs.profiles.every(({ stacks }) => stacks.length === 0)) {
       return [element("section", "card dim", "There are no samples to show.")];
     }
-    const controls = [this.search, this.invert, this.sides, this.reset, this.findings, this.legend];
-    const graphCard = element("section", "card", element("div", "bar", ...controls), this.graph.element);
+    const controls = [this.search, this.invert, this.sides, this.reset, this.searchSummary, this.legend];
+    const graphCard = card("", controls, this.graph.element);
     if (this.costs.isDifference) graphCard.append(element("p", "flame-status dim", DIFFERENCE_CAVEAT));
     const tableCard = element("section", "card", this.table.element);
     return [graphCard, element("div", "profile-details", tableCard, this.source)];
@@ -149,7 +146,7 @@ export class ProfileView {
     this.invert.ariaPressed = String(tree.inverted);
     this.sides.selectedIndex = side === 1 ? 0 : 1;
     this.reset.disabled = zoomed === tree.root;
-    this.findings.textContent = found ? describeSearch(this.costs, side, found) : "";
+    this.searchSummary.textContent = found ? describeSearch(this.costs, side, found) : "";
     this.legend.replaceChildren(...flameLegend(isDifference));
 
     this.graph.show({ tree, zoomed, side, found, selected: selected?.id });

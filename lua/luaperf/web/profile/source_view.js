@@ -1,11 +1,11 @@
 // The source of one function of a profile, with the cost of each line. A C function and the collector have no
 // source, so the lines that they ran under stand in for it.
-import { definedAt } from "./costs.js";
 import { element, percent, quantity } from "../common/kit.js";
+import { definedAt } from "./costs.js";
+
+/** @typedef {import("./costs.js").Profile} Profile */
 
 /**
- * @typedef {import("./costs.js").Profile} SourcedProfile
- *
  * @typedef {object} ListedLine
  * @property {string} label Its number, with its source if the lines are from several.
  * @property {string} text
@@ -32,7 +32,7 @@ const LEFT_OUT = new Map([
 
 /**
  * Returns the lines of a source, or none if the profile lacks its text.
- * @param {SourcedProfile} profile
+ * @param {Profile} profile
  * @param {string} source
  */
 function textOfSource({ sources }, source) {
@@ -69,7 +69,7 @@ function linesToShow({ line, last_line }, costly, lineCount) {
 
 /**
  * Returns the lines of a Lua function.
- * @param {SourcedProfile} profile
+ * @param {Profile} profile
  * @param {number} place
  * @returns {ListedLine[]}
  */
@@ -95,7 +95,7 @@ function ownLines(profile, place) {
 
 /**
  * Returns the lines under which a C function or the collector ran, the costliest first.
- * @param {SourcedProfile} profile
+ * @param {Profile} profile
  * @param {number} place
  * @returns {ListedLine[]}
  */
@@ -115,7 +115,7 @@ function callingLines(profile, place) {
 
 /**
  * @param {ListedLine} listed
- * @param {SourcedProfile} profile
+ * @param {Profile} profile
  * @param {number} greatest The greatest cost of the lines that are shown.
  */
 function sourceRow({ label, text, cost, remark, followsGap }, { total, unit }, greatest) {
@@ -140,7 +140,7 @@ function sourceRow({ label, text, cost, remark, followsGap }, { total, unit }, g
 /**
  * Shows a function's source in an element of the document, scrolled to its costliest line.
  * @param {HTMLElement} target
- * @param {SourcedProfile} profile
+ * @param {Profile} profile
  * @param {import("./costs.js").ProfiledFunction} defined
  * @param {string} sideName It is empty if there is one side.
  */

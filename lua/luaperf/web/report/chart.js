@@ -1,5 +1,5 @@
 // The charts of a report: lines with their intervals.
-import { colour, element, labels, prepare, swatch, ticks, tooltip, write } from "../common/kit.js";
+import { colour, drawLevels, element, prepare, swatch, ticks, tooltip, write } from "../common/kit.js";
 
 /**
  * @typedef {object} Dot
@@ -161,21 +161,6 @@ function shareOfAxis(value, from, to, logarithmic) {
 }
 
 /**
- * Draws a labelled level line at each of some values of y.
- * @param {Plot} plot
- * @param {number[]} levels
- * @param {string} unit
- */
-function drawLevels({ pen, width, yOf }, levels, unit) {
-  labels(levels, unit).forEach((words, i) => {
-    const y = yOf(levels[i]);
-    write(pen, words, CHART.left - 6, y, "dim", "right");
-    pen.fillStyle = colour("line");
-    pen.fillRect(CHART.left, Math.round(y), width - CHART.left, 1);
-  });
-}
-
-/**
  * @param {Plot} plot
  * @param {[number, string][]} xLabels
  */
@@ -312,7 +297,7 @@ function drawChart(pen, width, { lines, unit, range, axis, logarithmic = false, 
       return CHART_FLOOR - visibleShare * (CHART_FLOOR - CHART.top);
     },
   };
-  drawLevels(plot, logarithmic ? logTicks(low, high) : ticks(low, high, 5), unit);
+  drawLevels(plot, logarithmic ? logTicks(low, high) : ticks(low, high, 5), unit, CHART.left);
   drawXLabels(plot, axis(width / PIXELS_PER_X_LABEL));
   drawMarks(plot, marks);
   for (const line of lines) drawLine(plot, line);

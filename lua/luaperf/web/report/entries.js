@@ -35,10 +35,10 @@
  * @property {string[][]} metric_groups The metrics besides the time, with a list for each table.
  * @property {string} legend
  * @property {string[]} notes
- * @property {import("./outcome.js").Outcome} [outcome]
+ * @property {import("./comparison.js").Outcome} [outcome]
  * @property {ChangeRow[]} [changes] Only a comparison has them.
- * @property {import("./explanations.js").Explanation[]} [explanations]
- * @property {import("./parameters.js").Complexity[]} complexity
+ * @property {import("./comparison.js").Explanation[]} [explanations]
+ * @property {import("./run_charts.js").Complexity[]} complexity
  * @property {(import("../profile/costs.js").ProfileViewData & { name: string })[]} profiles
  */
 

@@ -1,14 +1,14 @@
 // The page of a store: a ranking of the shifts, and a chart for each benchmark.
 // docs/formats.md describes its data, in which places in lists count from 0.
 import { choose } from "../common/address.js";
+import { card, counted, element, quantity, ticks } from "../common/kit.js";
 import { chart, legend } from "./chart.js";
-import { counted, element, quantity, ticks } from "../common/kit.js";
 import { preciseQuantity, shiftColour, shiftsCard, shiftSize } from "./shifts.js";
 import { APART_WORDS, describeVersion, shortName, versionKey } from "./versions.js";
 
+/** @typedef {import("./versions.js").Version} Version */
+
 /**
- * @typedef {import("./versions.js").Version} StoredVersion
- *
  * @typedef {object} Points Lists of the same length.
  * @property {number[]} at
  * @property {number[]} value
@@ -35,8 +35,8 @@ import { APART_WORDS, describeVersion, shortName, versionKey } from "./versions.
  *
  * @typedef {object} HistoryData
  * @property {"history"} kind
- * @property {StoredVersion[]} commits The main branch.
- * @property {StoredVersion[]} others Other branches, try runs, and the commits that left the main line.
+ * @property {Version[]} commits The main branch.
+ * @property {Version[]} others Other branches, try runs, and the commits that left the main line.
  * @property {Series[]} series
  * @property {import("./shifts.js").Shift[]} shifts
  * @property {import("./shifts.js").Shift[]} creeps
@@ -48,7 +48,7 @@ import { APART_WORDS, describeVersion, shortName, versionKey } from "./versions.
  * @property {string} metric
  * @property {number} first The place of the first commit that is shown.
  * @property {(name: string) => boolean} matches Returns whether a benchmark passes the filter.
- * @property {StoredVersion} [selected]
+ * @property {Version} [selected]
  */
 
 const HISTORY_FOOTNOTE =
@@ -104,7 +104,7 @@ function describePoint({ target, unit }, points, i) {
 /**
  * @param {Series} series
  * @param {Points} points
- * @param {StoredVersion[]} versions The list that the points' places refer to.
+ * @param {Version[]} versions The list that the points' places refer to.
  * @param {(place: number) => number} xOf
  */
 function historyDots(series, points, versions, xOf) {
@@ -126,7 +126,7 @@ function historyDots(series, points, versions, xOf) {
 
 /**
  * Returns a name that the versions of one line off the main branch share. The try runs count as one line.
- * @param {StoredVersion} version
+ * @param {Version} version
  */
 function lineOf({ kind, branch, after }) {
   return kind in APART_WORDS ? `${kind} ${after}` : `${kind} ${branch ?? ""}`;
@@ -135,11 +135,11 @@ function lineOf({ kind, branch, after }) {
 /**
  * Returns the x of each version that is off the main branch. A branch's commits are spread out just right of
  * the main commit that they follow, and try runs right of those.
- * @param {StoredVersion[]} others
+ * @param {Version[]} others
  * @param {number} commitsShown
  */
 function offMainPositions(others, commitsShown) {
-  /** @param {StoredVersion} version */
+  /** @param {Version} version */
   const groupOf = (version) => `${version.after} ${lineOf(version)}`;
   const groups = Map.groupBy(others, groupOf);
   const groupWidth = Math.max(commitsShown / 25, 0.6);
@@ -249,7 +249,7 @@ function historyChart(data, rivals, { first, selected }, positions) {
  * Returns a series' value at the selected version, or else its latest value, with words that say which.
  * @param {HistoryData} data
  * @param {Series} series
- * @param {StoredVersion | undefined} selected
+ * @param {Version | undefined} selected
  */
 function valueOfNote({ commits, others }, series, selected) {
   const latest = series.commits.at.at(-1);
@@ -304,22 +304,21 @@ function historyChartCard(data, rivals, choice, positions) {
   const { benchmark_name: name, better } = rivals[0];
   const facts = [better === "higher" ? "higher is better" : "", describeBases(rivals)];
   if (rivals.length === 1) facts.push(valueOfNote(data, rivals[0], choice.selected));
-  const heading = element(
-    "div",
-    "bar",
+  const targets = legend(rivals.map((series) => series.target));
+  const heading = [
     element("h2", "grow", name),
-    ...legend(rivals.map((series) => series.target)),
+    ...targets,
     element("span", "dim", facts.filter(Boolean).join(" · ")),
-  );
+  ];
   const canvas = chart(
     name,
     () => historyChart(data, rivals, choice, positions),
     (key, gesture) => choose({ commit: key }, gesture),
   );
   const changes = changeParagraphs(data, setupChanges(rivals, choice.first));
-  const card = element("section", "card", heading, canvas, ...changes);
-  card.dataset.name = name;
-  return card;
+  const made = card("", heading, canvas, ...changes);
+  made.dataset.name = name;
+  return made;
 }
 
 /**

@@ -1,7 +1,7 @@
 // The report: its controls, and the page of a run or of a store. All that the reader chooses is in the URL.
 import { choose, chooseByTyping, chosen, onChoice } from "../common/address.js";
-import { historyCards } from "./history.js";
 import { byId, counted, download, element, embedded, keepingFocus, manageTheme } from "../common/kit.js";
+import { historyCards } from "./history.js";
 import { runCards } from "./run.js";
 import { ProfilePane } from "./run_profiles.js";
 import { versionCard, versionNamed } from "./versions.js";

@@ -1,19 +1,14 @@
 // The page of a run. Each benchmark has a card with its times, a chart for each numeric parameter, and its other
 // metrics. A comparison's page starts with its outcome, its changes and their explanations.
+import { card, element, stackingTable, swatch, table, tableRow } from "../common/kit.js";
 import { ink } from "./chart.js";
+import { changesCard, classOfChange, classOfVerdict, explanationCards, outcomeCard } from "./comparison.js";
 import { benchmarkOf, labelOf, rivalOf } from "./entries.js";
-import { explanationCards } from "./explanations.js";
-import { batchHistogram } from "./histogram.js";
-import { element, swatch } from "../common/kit.js";
-import { changesCard, classOfChange, classOfVerdict, outcomeCard } from "./outcome.js";
-import { parameterChart } from "./parameters.js";
+import { batchHistogram, parameterChart } from "./run_charts.js";
 import { profileLink } from "./run_profiles.js";
-import { stackingTable, table, tableRow } from "../common/tables.js";
 
-/**
- * @typedef {import("./entries.js").Entry} Entry
- * @typedef {import("./entries.js").RunData} ShownRun
- */
+/** @typedef {import("./entries.js").Entry} Entry */
+/** @typedef {import("./entries.js").RunData} RunData */
 
 /**
  * Returns the first cell of an entry's row: its colour, its parameters and its rival's name.
@@ -102,16 +97,15 @@ function metricTable(entries, rivalNames, group, metrics) {
 }
 
 /**
- * @param {ShownRun} data
+ * @param {RunData} data
  * @param {string} benchmark
  * @param {Entry[]} entries
  */
 function benchmarkCard({ metrics, metric_groups, complexity }, benchmark, entries) {
   const rivalNames = [...new Set(entries.map(rivalOf))];
-  return element(
-    "section",
-    "card benchmark",
-    element("div", "bar", element("h2", "", benchmark)),
+  return card(
+    "benchmark",
+    [element("h2", "", benchmark)],
     timeTable(entries, rivalNames),
     ...Object.keys(entries[0].params).flatMap((key) => parameterChart(entries, key, complexity)),
     ...metric_groups.flatMap((group) => metricTable(entries, rivalNames, group, metrics)),
@@ -119,7 +113,7 @@ function benchmarkCard({ metrics, metric_groups, complexity }, benchmark, entrie
 }
 
 /**
- * @param {ShownRun} data
+ * @param {RunData} data
  * @param {(name: string) => boolean} matches Says whether a case passes the filter.
  */
 export function runCards(data, matches) {

@@ -1,13 +1,21 @@
 // The card of a store's page that ranks the shifts, and the creeps among them.
 import { choose } from "../common/address.js";
+import {
+  button,
+  counted,
+  element,
+  grouped,
+  percent,
+  quantity,
+  stackingTable,
+  tableRow,
+} from "../common/kit.js";
 import { labelOf } from "./entries.js";
-import { counted, element, grouped, percent, quantity } from "../common/kit.js";
-import { stackingTable, tableRow } from "../common/tables.js";
 import { shortName, versionKey, versionLabel } from "./versions.js";
 
+/** @typedef {import("./history.js").HistoryData} HistoryData */
+
 /**
- * @typedef {import("./history.js").HistoryData} ShiftedHistory
- *
  * @typedef {object} Shift A lasting step. A creep, which is a slow change, has the same fields.
  * @property {number} series
  * @property {number} at The place of the first commit at the new level.
@@ -49,7 +57,7 @@ export function shiftColour({ worse }) {
 }
 
 /**
- * @param {ShiftedHistory} data
+ * @param {HistoryData} data
  * @param {Shift} shift
  */
 function effectOfShift({ workload_shifts }, shift) {
@@ -88,7 +96,7 @@ function doubtsOfShift({ other_machine, other_spec, same_code, from_anchor, unco
 
 /**
  * Returns the cell that names the commit of a shift, or the two ends of a creep.
- * @param {ShiftedHistory} data
+ * @param {HistoryData} data
  * @param {Shift} shift
  */
 function shiftCommitCell({ commits, creeps, workload_shifts, remote }, shift) {
@@ -109,7 +117,7 @@ function shiftCommitCell({ commits, creeps, workload_shifts, remote }, shift) {
 
 /**
  * Selects a shift's metric and commit, and scrolls to its chart.
- * @param {ShiftedHistory} data
+ * @param {HistoryData} data
  * @param {Shift} shift
  */
 function goToShift({ commits, series }, shift) {
@@ -119,17 +127,17 @@ function goToShift({ commits, series }, shift) {
 }
 
 /**
- * @param {ShiftedHistory} data
+ * @param {HistoryData} data
  * @param {Shift} shift
  * @param {import("./history.js").Choice} choice
  */
 function shiftRow(data, shift, choice) {
   const { metric, unit } = data.series[shift.series];
-  const button = element("button", "plain link", labelOf(data.series[shift.series]));
-  button.dataset.control = `shift ${shift.series} ${shift.since}`;
+  const name = element("button", "plain link", labelOf(data.series[shift.series]));
+  name.dataset.control = `shift ${shift.series} ${shift.since}`;
   const commitCell = shiftCommitCell(data, shift);
   const row = tableRow(
-    button,
+    name,
     metric,
     element("b", shiftColour(shift), shiftSize(shift)),
     `${preciseQuantity(shift.before, unit)} → ${preciseQuantity(shift.after, unit)}`,
@@ -145,7 +153,7 @@ function shiftRow(data, shift, choice) {
 }
 
 /**
- * @param {ShiftedHistory} data
+ * @param {HistoryData} data
  * @param {number} shiftCount
  */
 function shiftsSubtitle({ commits, series, workload_shifts }, shiftCount) {
@@ -170,7 +178,7 @@ function shiftRank({ before, after }) {
 }
 
 /**
- * @param {ShiftedHistory} data
+ * @param {HistoryData} data
  * @param {import("./history.js").Choice} choice
  */
 export function shiftsCard(data, choice) {
@@ -183,24 +191,23 @@ export function shiftsCard(data, choice) {
   const heading = element("div", "bar", element("h2", "", "Shifts"), subtitle);
   const commitTitle = element("th", "words", "first result at the new level");
   const titles = ["benchmark", "metric", "change", "level", "effect", commitTitle];
-  const card = element("section", "card");
-  card.id = "shifts";
+  const made = element("section", "card");
+  made.id = "shifts";
 
   function showLargest() {
-    card.replaceChildren(heading);
+    made.replaceChildren(heading);
     if (shifts.length > 0) {
       const rows = shifts.slice(0, shiftsShown).map((shift) => shiftRow(data, shift, choice));
-      card.append(stackingTable(titles, rows));
+      made.append(stackingTable(titles, rows));
     }
     if (shifts.length > shiftsShown) {
-      const more = element("button", "", `Show more of the ${grouped(shifts.length)}`);
-      more.onclick = () => {
+      const more = button(`Show more of the ${grouped(shifts.length)}`, () => {
         shiftsShown *= 8;
         showLargest();
-      };
-      card.append(more);
+      });
+      made.append(more);
     }
   }
   showLargest();
-  return card;
+  return made;
 }

@@ -1,6 +1,6 @@
 // The versions of a history: their names, their hashes as links, and the card of the selected one.
 import { choose } from "../common/address.js";
-import { element } from "../common/kit.js";
+import { button, element } from "../common/kit.js";
 
 /**
  * @typedef {object} Version
@@ -34,7 +34,7 @@ export function shortName({ version }) {
 }
 
 /** @param {Version} version */
-export function hasLeftMain({ kind }) {
+function hasLeftMain({ kind }) {
   return kind in APART_WORDS;
 }
 
@@ -93,22 +93,22 @@ export function describeVersion(version) {
  * @param {string} text
  */
 function copyButton(text) {
-  const button = element("button", "copy", "copy");
-  button.ariaLabel = "Copy " + text;
+  const made = element("button", "copy", "copy");
+  made.ariaLabel = "Copy " + text;
   /** @param {ClipboardEvent} event */
   function supplyText(event) {
     event.clipboardData?.setData("text/plain", text);
     event.preventDefault();
-    button.textContent = "copied";
-    setTimeout(() => (button.textContent = "copy"), COPIED_MS);
+    made.textContent = "copied";
+    setTimeout(() => (made.textContent = "copy"), COPIED_MS);
   }
-  button.onclick = () => {
+  made.onclick = () => {
     // A page that is served over plain HTTP has no navigator.clipboard.
     document.addEventListener("copy", supplyText);
     document.execCommand("copy");
     document.removeEventListener("copy", supplyText);
   };
-  return button;
+  return made;
 }
 
 /**
@@ -138,12 +138,12 @@ export function versionLabel(version, remote) {
  * @param {Version | undefined} version
  */
 function stepButton(sign, purpose, version) {
-  const button = element("button", "", sign);
-  button.ariaLabel = purpose;
-  button.dataset.control = purpose;
-  button.disabled = !version;
-  if (version) button.onclick = () => choose({ commit: versionKey(version) }, "stepping");
-  return button;
+  const made = element("button", "", sign);
+  made.ariaLabel = purpose;
+  made.dataset.control = purpose;
+  made.disabled = !version;
+  if (version) made.onclick = () => choose({ commit: versionKey(version) }, "stepping");
+  return made;
 }
 
 /**
@@ -154,15 +154,14 @@ function stepButton(sign, purpose, version) {
 export function versionCard(data, version) {
   const list = version.kind === "main" ? data.commits : data.others;
   const place = list.indexOf(version);
-  const close = element("button", "", "×");
+  const close = button("×", () => choose({ commit: "" }));
   close.ariaLabel = "Select no commit";
-  close.onclick = () => choose({ commit: "" });
   const time = version.committed ? commitTime(version.committed) : "";
   const buttons = [
     stepButton("←", "Earlier commit", list[place - 1]),
     stepButton("→", "Later commit", list[place + 1]),
   ];
-  const card = element(
+  const made = element(
     "section",
     "card bar",
     versionLabel(version, data.remote),
@@ -170,6 +169,6 @@ export function versionCard(data, version) {
     element("span", "dim", time + placeOfVersion(version)),
     element("span", "bar", ...buttons, close),
   );
-  card.id = "commit";
-  return card;
+  made.id = "commit";
+  return made;
 }

@@ -1,6 +1,6 @@
 // Decides how a name appears in all parts of the viewer: a zone's colour, and the unit of a variable.
-import { SUSPENSION } from "./batch.js";
 import { colour, grouped, quantity } from "../common/kit.js";
+import { SUSPENSION } from "./timeline.js";
 
 /** @type {Record<string, string>} */
 const COUNTER_UNITS = { "task-clock": "ns", "system-time": "ns", "lua.bytes": "bytes", "lua.freed": "bytes" };

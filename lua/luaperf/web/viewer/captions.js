@@ -1,45 +1,30 @@
 // Writes the text above the viewer's charts: the statistics of all frames, and the facts of the chosen one.
-import { byId, element, grouped, quantity } from "../common/kit.js";
+import { button, byId, element, grouped, quantity } from "../common/kit.js";
 
 /** @typedef {import("./frames.js").Frame} Frame */
 /** @typedef {import("./frames.js").Frames} Frames */
 
-/**
- * @typedef {object} FrameStatistics The times are in ns.
- * @property {number} count
- * @property {number} median
- * @property {number} p99
- * @property {number} max
- * @property {number} [overBudget] The number of frames that are over the budget, if there is one.
- */
+const COUNTER_ADVICE = "For a cause, count task-clock, page-faults and lua.collections on frames.";
 
 /**
+ * Shows how long the frames took, and returns the median.
  * @param {Frame[]} frames There must be at least one.
  * @param {number} budgetNs A budget of 0 means that there is none.
- * @returns {FrameStatistics}
  */
-export function frameStatistics(frames, budgetNs) {
+export function showStatistics(frames, budgetNs) {
   const sorted = Float64Array.from(frames, (frame) => frame.duration).sort();
   /** @param {number} rank */
   const percentile = (rank) => sorted[Math.ceil((sorted.length * rank) / 100) - 1];
-  return {
-    count: sorted.length,
-    median: percentile(50),
-    p99: percentile(99),
-    max: percentile(100),
-    overBudget: budgetNs > 0 ? sorted.filter((duration) => duration > budgetNs).length : undefined,
-  };
-}
-
-/** @param {FrameStatistics} statistics */
-export function showStatistics({ count, median, p99, max, overBudget }) {
-  const times = `median ${quantity(median, "ns")} · p99 ${quantity(p99, "ns")} · max ${quantity(max, "ns")}`;
-  byId("statistics").replaceChildren(`${grouped(count)} · ${times}`);
-  if (overBudget === undefined) return;
-  byId("statistics").append(
-    " · ",
-    element("span", overBudget > 0 ? "bad" : "", `${grouped(overBudget)} over budget`),
+  const [median, p99, max] = [50, 99, 100].map((rank) => quantity(percentile(rank), "ns"));
+  byId("statistics").replaceChildren(
+    `${grouped(sorted.length)} · median ${median} · p99 ${p99} · max ${max}`,
   );
+  if (budgetNs > 0) {
+    const overBudget = sorted.filter((duration) => duration > budgetNs).length;
+    const words = element("span", overBudget > 0 ? "bad" : "", `${grouped(overBudget)} over budget`);
+    byId("statistics").append(" · ", words);
+  }
+  return percentile(50);
 }
 
 /** @type {Frame[]} These are the frames that have buttons. */
@@ -57,15 +42,13 @@ export function showSlowest(slowest, chosen, choose) {
     slowest.length === rankedFrames.length && slowest.every((frame, i) => frame === rankedFrames[i]);
   if (!isSame) {
     rankedFrames = slowest;
-    const buttons = slowest.map((frame) => {
-      const button = element("button", "", `#${frame.number} · ${quantity(frame.duration, "ns")}`);
-      button.onclick = () => choose(frame);
-      return button;
-    });
+    const buttons = slowest.map((frame) =>
+      button(`#${frame.number} · ${quantity(frame.duration, "ns")}`, () => choose(frame)),
+    );
     byId("slowest").replaceChildren(element("span", "dim", "Slowest:"), ...buttons);
   }
-  for (const [i, button] of byId("slowest").querySelectorAll("button").entries()) {
-    button.ariaPressed = String(slowest[i] === chosen);
+  for (const [i, each] of byId("slowest").querySelectorAll("button").entries()) {
+    each.ariaPressed = String(slowest[i] === chosen);
   }
 }
 
@@ -79,26 +62,16 @@ export function frameTitle(name, frame) {
 }
 
 /**
- * Says how a frame of an unknown cause could get one.
- * @param {Frames} frames
- * @param {Frame} frame
- */
-function adviceFor(frames, frame) {
-  if (frames.foundByPage) return "For a cause, name these frames with --frame.";
-  return frame.shares ? "" : "For a cause, count task-clock, page-faults and lua.collections on frames.";
-}
-
-/**
  * @param {NonNullable<Frame["slow"]>} slow
- * @param {string} advice
+ * @param {boolean} isShared The frame shares its thread with others, so counters would not help.
  */
-function showEvidence(slow, advice) {
+function showEvidence(slow, isShared) {
   const hasCause = slow.cause !== "unknown";
   const heading = hasCause ? `Cause: ${slow.cause}. ` : "Slow. ";
   const usually = slow.zone_usual_ns === undefined ? "" : `, usually ${quantity(slow.zone_usual_ns, "ns")}`;
   const sentences = [`“${slow.zone}” took ${quantity(slow.zone_ns, "ns")}${usually}.`];
   if (slow.evidence) sentences.push(`Evidence: ${slow.evidence}.`);
-  if (!hasCause) sentences.push(advice);
+  if (!hasCause && !isShared) sentences.push(COUNTER_ADVICE);
   byId("evidence").replaceChildren(element("b", "", heading), sentences.join(" "));
 }
 
@@ -113,12 +86,11 @@ export function showFrameCaption(frames, frame, medianNs) {
   const ratio = frame.duration / medianNs || 1;
   const details = [`at ${quantity(frame.start, "ns")}`, `${ratio.toFixed(1)}× the median`];
   if (frame.id) details.unshift(`id ${frame.id}`);
-  if (frames.foundByPage && frame.shares)
-    details.push("to attribute its time, name these frames with --frame");
+  if (frames.foundByPage) details.push("to explain it, name these frames with --frame");
   byId("title").textContent = `${frameTitle(frames.about.frame, frame)} · ${quantity(frame.duration, "ns")}`;
   byId("details").textContent = details.join(" · ");
   byId("evidence").hidden = !frame.slow;
-  if (frame.slow) showEvidence(frame.slow, adviceFor(frames, frame));
+  if (frame.slow) showEvidence(frame.slow, frame.shares !== undefined);
 }
 
 /**

@@ -1,11 +1,10 @@
 // Fetches the batches that the page lacks, for as long as the page is open.
 
 /**
- * @typedef {object} RecordingAbout What the server says about the recording as a whole.
+ * @typedef {object} TraceAbout What the server says about the trace as a whole.
  * @property {string} source The name of the input.
  * @property {boolean} live It is true while more may arrive.
  * @property {Record<string, unknown>} recorder How it was recorded, as the fields of `metadata.luaperf`.
- * @property {boolean} [reframes] It is true if the server can find the frames of another name.
  * @property {string[]} trace_warnings Those of the warnings that hold whichever zones are frames.
  * @property {string} [note] It says what the format of the input cannot show.
  * @property {number} first The number of the oldest batch that the server has.
@@ -13,17 +12,32 @@
  * @property {number} last The number of the newest batch that the server has.
  */
 
-/** @typedef {RecordingAbout & import("./frames.js").FramesAbout} About */
+/** @typedef {TraceAbout & import("./frames.js").FramesAbout} About */
 
 /**
  * @typedef {object} Reply
  * @property {About} about
- * @property {import("./batch.js").RawBatch[]} batches
- * @property {import("./frame_choice.js").Framing[]} [framings] Only a page without a server has them.
+ * @property {import("./timeline.js").RawBatch[]} batches
+ * @property {import("./frames.js").Framing[]} [framings] Only a page without a server has them.
  */
 
 /** The page waits this many ms before it asks the server again. */
 const POLL_MS = { behind: 0, live: 100, retry: 1000, complete: 10000 };
+
+/**
+ * @param {string} path
+ * @returns {Promise<any>} There is no answer if the server has gone, or refuses so long a request.
+ */
+export async function askServer(path) {
+  try {
+    const response = await fetch(path);
+    return response.ok ? await response.json() : undefined;
+  } catch (error) {
+    // A failure of the network is a TypeError.
+    if (error instanceof TypeError) return undefined;
+    throw error;
+  }
+}
 
 export class Connection {
   /** @type {About | undefined} This comes from the latest reply. */
@@ -65,20 +79,6 @@ export class Connection {
     this.#accept(reply);
   }
 
-  /** @returns {Promise<Reply | undefined>} There is no reply if the server cannot be reached. */
-  async #fetchReply() {
-    // A page that would take no batches asks for none.
-    const after = this.about && this.#isHolding(this.about) ? this.about.last : this.lastSerial;
-    try {
-      const response = await fetch(`data?after=${after}`);
-      return await response.json();
-    } catch (error) {
-      // A failure of the network is a TypeError.
-      if (error instanceof TypeError) return undefined;
-      throw error;
-    }
-  }
-
   /** @param {About} about */
   #delayMs(about) {
     if (this.#isHolding(about)) return POLL_MS.retry;
@@ -88,7 +88,10 @@ export class Connection {
 
   /** Keeps asking for batches, even after the input has ended, so that the server knows a page is open. */
   async poll() {
-    const reply = await this.#fetchReply();
+    // A page that would take no batches asks for none.
+    const after = this.about && this.#isHolding(this.about) ? this.about.last : this.lastSerial;
+    /** @type {Reply | undefined} */
+    const reply = await askServer(`data?after=${after}`);
     if (reply) {
       this.receive(reply);
     } else {

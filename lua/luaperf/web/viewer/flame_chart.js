@@ -1,14 +1,189 @@
 // Draws the flame chart, in which time runs to the right and each zone is under the zone that contains it.
 // The chart can be zoomed and panned, and describes what is under the pointer. lanes.js has its layout.
-import { zoneColour } from "./appearance.js";
-import { DURATION, eachInstant, isSuspension, LEVEL, NAME, START, TRACK } from "./batch.js";
-import { addVeil, drawBox, finishBoxes, placeBox } from "./boxes.js";
-import { byId, colour, labels, prepare, quantity, ticks, tooltip, write } from "../common/kit.js";
-import { LANES, Lanes } from "./lanes.js";
-import { describeSpan, describeZone } from "./tips.js";
+import {
+  byId,
+  colour,
+  fitted,
+  labels,
+  percent,
+  prepare,
+  quantity,
+  ticks,
+  tooltip,
+  write,
+} from "../common/kit.js";
+import { formatValue, zoneColour } from "./appearance.js";
+import { Lanes, LANES } from "./lanes.js";
+import {
+  DURATION,
+  eachInstant,
+  isSuspension,
+  LEVEL,
+  NAME,
+  SELF,
+  START,
+  TRACK,
+  ZONE_FIELDS,
+} from "./timeline.js";
 
 /** @typedef {import("./timeline.js").Period} Period */
-/** @typedef {import("./boxes.js").Sheet} Sheet */
+/** @typedef {import("./timeline.js").Timeline} Timeline */
+
+/**
+ * @typedef {object} Sheet What one drawing of the chart works with.
+ * @property {CanvasRenderingContext2D} pen
+ * @property {number} width
+ * @property {import("./lanes.js").Lanes} lanes
+ * @property {(time: number) => number} xOf
+ * @property {Map<number, number>} lastPixels This has the last pixel that was drawn in each row, by its y.
+ * @property {Map<number, Float32Array>} veils This has the suspended share of each pixel of a row, by its y.
+ * @property {{ text: string, x: number, y: number, alpha: number }[]} captions They are written last.
+ */
+
+/** @typedef {{ x: number, y: number, width: number }} Box */
+
+/** This is the opacity of the veil over the part of a zone in which it was suspended. */
+const VEIL_OPACITY = 0.62;
+
+/** A box gets a caption from this width, in CSS pixels. */
+const MIN_CAPTIONED_WIDTH = 26;
+
+/**
+ * Returns the part of a box that is in view, if any. Of many tiny boxes in one pixel, only the first has one.
+ * @param {Sheet} sheet
+ * @param {number} start
+ * @param {number} end
+ * @param {number} y
+ * @returns {Box | undefined}
+ */
+function placeBox(sheet, start, end, y) {
+  const x = Math.max(sheet.xOf(start), 0);
+  const width = Math.min(sheet.xOf(end), sheet.width) - x;
+  if (width < 0 || (width < 1 && sheet.lastPixels.get(y) === Math.floor(x))) return undefined;
+  sheet.lastPixels.set(y, Math.floor(x));
+  return { x, y, width };
+}
+
+/**
+ * Fills a box with the pen's opacity, and adds its caption to the sheet's.
+ * @param {Sheet} sheet
+ * @param {Box} box
+ * @param {string} cssColour
+ * @param {string} name
+ * @param {number} duration
+ */
+function drawBox({ pen, captions }, { x, y, width }, cssColour, name, duration) {
+  const gap = width > 3 ? 1 : 0;
+  pen.fillStyle = cssColour;
+  pen.fillRect(x, y, Math.max(width - gap, 1), LANES.rowHeight - 1);
+  if (width <= MIN_CAPTIONED_WIDTH) return;
+  const room = width - 8;
+  const withDuration = `${name}  ${quantity(duration, "ns")}`;
+  const text = pen.measureText(withDuration).width < room ? withDuration : fitted(pen, name, room);
+  captions.push({ text, x: x + 4, y: y + LANES.rowHeight / 2, alpha: pen.globalAlpha });
+}
+
+/**
+ * Notes that a row's zone was suspended between two times. Many tiny suspensions in one pixel add up.
+ * @param {Sheet} sheet
+ * @param {number} start
+ * @param {number} end
+ * @param {number} y
+ */
+function addVeil({ veils, xOf, width }, start, end, y) {
+  let shares = veils.get(y);
+  if (!shares) {
+    shares = new Float32Array(width);
+    veils.set(y, shares);
+  }
+  const left = Math.max(xOf(start), 0);
+  const right = Math.min(xOf(end), width);
+  for (let x = Math.floor(left); x < right; x++) {
+    shares[x] += Math.min(x + 1, right) - Math.max(x, left);
+  }
+}
+
+/**
+ * Fades the zones where they were suspended, and then writes the captions over them.
+ * @param {Sheet} sheet
+ */
+function finishBoxes({ pen, veils, captions }) {
+  pen.fillStyle = colour("card");
+  for (const [y, shares] of veils) {
+    // A run of pixels with the same share is filled at once.
+    let first = 0;
+    for (let x = 1; x <= shares.length; x++) {
+      if (shares[x] === shares[first]) continue;
+      pen.globalAlpha = VEIL_OPACITY * Math.min(shares[first], 1);
+      if (shares[first] > 0) pen.fillRect(first, y, x - first, LANES.rowHeight - 1);
+      first = x;
+    }
+  }
+  for (const { text, x, y, alpha } of captions) {
+    pen.globalAlpha = alpha;
+    write(pen, text, x, y, "text");
+  }
+  pen.globalAlpha = 1;
+}
+
+/** A tooltip shows at most this many arguments, and this many characters of each. */
+const ARGUMENTS_SHOWN = { count: 24, characters: 300 };
+
+/**
+ * Returns a line for each argument.
+ * @param {Record<string, unknown>} args
+ */
+function describeArguments(args) {
+  const shown = Object.entries(args).slice(0, ARGUMENTS_SHOWN.count);
+  return shown.map(([key, value]) => {
+    if (typeof value === "number") return `${key}: ${formatValue(key, value)}`;
+    return `${key}: ${JSON.stringify(value).slice(0, ARGUMENTS_SHOWN.characters)}`;
+  });
+}
+
+/**
+ * Returns words such as "8.40 ms (93%)".
+ * @param {number} duration
+ * @param {Period} period
+ */
+function describeDuration(duration, period) {
+  return `${quantity(duration, "ns")} (${percent(duration / Math.max(period.end - period.start, 1))})`;
+}
+
+/**
+ * A coroutine's zone names the coroutine, because its lane may not.
+ * @param {Timeline} timeline
+ * @param {import("./timeline.js").Batch} batch
+ * @param {number} at The offset of the zone in `batch.zones`.
+ * @param {Period} period
+ */
+function describeZone(timeline, { zones, names, args, suspended }, at, period) {
+  const suspendedNs = suspended.get(at / ZONE_FIELDS);
+  const suspension = suspendedNs ? `, suspended ${quantity(suspendedNs, "ns")}` : "";
+  const track = timeline.tracks.get(zones[at + TRACK]);
+  const place = track?.thread === undefined ? "" : ` in ${track.name}`;
+  return [
+    names[zones[at + NAME]],
+    `${describeDuration(zones[at + DURATION], period)}, self ${quantity(zones[at + SELF], "ns")}${suspension}`,
+    `starts at ${quantity(zones[at + START] - period.start, "ns")}${place}`,
+    ...describeArguments(args.get(at / ZONE_FIELDS) ?? {}),
+  ];
+}
+
+/**
+ * @param {Timeline} timeline
+ * @param {import("./timeline.js").Span} span
+ * @param {Period} period
+ */
+function describeSpan({ tracks }, span, period) {
+  const ending = span.endTrack === span.track ? "" : `, ends in ${tracks.get(span.endTrack)?.name}`;
+  return [
+    `${span.name} ${span.id}`,
+    `an async span of ${describeDuration(span.end - span.start, period)}`,
+    `starts at ${quantity(span.start - period.start, "ns")} in ${tracks.get(span.track)?.name}${ending}`,
+    ...describeArguments(span.args ?? {}),
+  ];
+}
 
 /** These sizes are in CSS pixels. */
 const FLAME = { tickSpacing: 110, minHeight: 100, maxHeight: 12000 };
@@ -18,7 +193,7 @@ const UNMATCHED_OPACITY = 0.22;
 
 /**
  * The view shows at least `minNs`. It can be zoomed out `maxStepsOut` times beyond the period, or to the
- * whole recording. A match that would have less than `minMatchShare` of the width is zoomed in on.
+ * whole trace. A match that would have less than `minMatchShare` of the width is zoomed in on.
  */
 const ZOOM = { step: 1.25, minNs: 50, maxStepsOut: 8, minMatchShare: 0.1 };
 
@@ -40,7 +215,7 @@ function isInRow(y, top) {
 }
 
 export class Flame {
-  /** @type {Period} This is the chosen frame, or the part of the recording that is shown. */
+  /** @type {Period} This is the chosen frame, or the part of the trace that is shown. */
   #period = { start: 0, end: 1 };
   /** This is the part in view, in shares of the period, so that it carries over from frame to frame. */
   #view = { from: 0, to: 1 };
@@ -53,7 +228,7 @@ export class Flame {
   #redraw;
 
   /**
-   * @param {import("./timeline.js").Timeline} timeline
+   * @param {Timeline} timeline
    * @param {import("./search.js").Search} search What does not match it is dimmed, and its match is outlined.
    * @param {() => void} redraw It is called when the view has changed.
    */
@@ -70,14 +245,10 @@ export class Flame {
     };
     canvas.ondblclick = () => this.fit();
     canvas.onwheel = (event) => {
-      if (event.shiftKey) {
-        event.preventDefault();
-        byId("flame-box").scrollBy(0, event.deltaY || event.deltaX);
-        return;
-      }
       event.preventDefault();
       const isSideways = Math.abs(event.deltaX) > Math.abs(event.deltaY);
-      if (isSideways) this.pan(event.deltaX / canvas.clientWidth);
+      if (event.shiftKey) byId("flame-box").scrollBy(0, event.deltaY || event.deltaX);
+      else if (isSideways) this.pan(event.deltaX / canvas.clientWidth);
       else this.zoom(clamp(-event.deltaY / 100, -1, 1), event.offsetX / canvas.clientWidth);
     };
     tooltip(

@@ -1,7 +1,12 @@
-// Holds the frames that one choice of a name gives. A frame is one turn of a main loop, or any zone or async
-// span that stands for one, such as a request. All times are in ns.
-import { DURATION, LEVEL, NAME, START, TRACK, ZONE_FIELDS } from "./batch.js";
-import { bisect } from "./timeline.js";
+// Holds the frames of the chosen name, and lets the user choose another. All times are in ns.
+//
+// The tool finds and explains frames. A served page asks it for those of any name, and a page that is a file has
+// those of some names inside it. Without them, the page ranks the name's zones or spans, and explains none.
+import { button, byId, counted, element } from "../common/kit.js";
+import { askServer } from "./connection.js";
+import { DURATION, LEVEL, lowerBound, NAME, START, TRACK, ZONE_FIELDS } from "./timeline.js";
+
+/** @typedef {import("./timeline.js").NameCount} NameCount */
 
 /**
  * @typedef {object} Share The part of a frame that went to the zones of one name.
@@ -25,7 +30,7 @@ import { bisect } from "./timeline.js";
  * @property {string} [id] The id of an async span.
  * @property {Share[]} [shares] Only a frame that shares its thread with others has them.
  * @property {{ name: string, self: number }[]} [partial] Its self time from zones that reach outside it.
- * @property {Omit<import("./batch.js").SlowFrame, "place">} [slow]
+ * @property {import("./timeline.js").SlowFrame} [slow]
  */
 
 /**
@@ -71,7 +76,7 @@ function mergeFrame(merged, frame) {
 
 /**
  * Returns the frames that the server put in a batch.
- * @param {import("./batch.js").RawBatch} raw
+ * @param {import("./timeline.js").RawBatch} raw
  * @param {number} serial
  */
 function decodeFrames(raw, serial) {
@@ -112,14 +117,14 @@ export class Frames {
 
   /**
    * Adds the frames that the server put in a batch.
-   * @param {import("./batch.js").RawBatch} raw
+   * @param {import("./timeline.js").RawBatch} raw
    * @param {number} serial
    */
   add(raw, serial) {
     for (const frame of decodeFrames(raw, serial)) {
       // Outside a main loop, what other threads do meanwhile is no part of a frame.
       if (!this.about.lockstep) frame.thread = frame.threads[0];
-      const index = bisect(this.list, (other) => other.start <= frame.start);
+      const index = lowerBound(this.list, (other) => other.start <= frame.start);
       const neighbours = this.list.slice(Math.max(index - 1, 0), index + 1);
       const mayMerge = this.about.lockstep && !frame.shares;
       const concurrent = mayMerge ? concurrentFrame(frame, neighbours) : undefined;
@@ -130,10 +135,11 @@ export class Frames {
 
   /**
    * Adds a frame for each zone or async span in some batches that has the name and has ended.
-   * @param {import("./batch.js").Batch[]} batches
-   * @param {boolean} areSpans
+   * @param {import("./timeline.js").Timeline} timeline
+   * @param {import("./timeline.js").Batch[]} batches
    */
-  findIn(batches, areSpans) {
+  findIn(timeline, batches) {
+    const areSpans = timeline.names.get(this.about.frame)?.areSpans;
     const found = batches.flatMap((batch) => (areSpans ? this.#spansIn(batch) : this.#zonesIn(batch)));
     found.sort((a, b) => a.start - b.start);
     for (const frame of found) {
@@ -145,7 +151,7 @@ export class Frames {
   }
 
   /**
-   * @param {import("./batch.js").Batch} batch
+   * @param {import("./timeline.js").Batch} batch
    * @returns {Frame[]}
    */
   #zonesIn({ zones, names, args, serial }) {
@@ -164,7 +170,7 @@ export class Frames {
 
   /**
    * Only the server can attribute a span's time, so these frames have no shares of it.
-   * @param {import("./batch.js").Batch} batch
+   * @param {import("./timeline.js").Batch} batch
    * @returns {Frame[]}
    */
   #spansIn({ spans, serial }) {
@@ -188,7 +194,7 @@ export class Frames {
    * @returns {Frame | undefined}
    */
   at(time) {
-    const begun = bisect(this.list, (frame) => frame.start <= time);
+    const begun = lowerBound(this.list, (frame) => frame.start <= time);
     return this.list[Math.max(begun - 1, 0)];
   }
 
@@ -213,7 +219,145 @@ export class Frames {
  */
 export function keepLongest(ranking, item, count) {
   if (ranking.length === count && item.duration <= ranking[count - 1].duration) return;
-  const index = bisect(ranking, (other) => other.duration >= item.duration);
+  const index = lowerBound(ranking, (other) => other.duration >= item.duration);
   ranking.splice(index, 0, item);
   if (ranking.length > count) ranking.pop();
+}
+
+/** @typedef {{ about: FramesAbout, batch: import("./timeline.js").RawBatch }} Framing The frames of one name. */
+
+/** The menu has at most this many names. If there are more, it has those that match the search. */
+const MAX_MENU_NAMES = 300;
+
+/** A page without frames suggests this many names. */
+const SUGGESTED_NAMES = 4;
+
+/** @param {NameCount} entry */
+function describeName({ name, count, areSpans }) {
+  return `${name} (${counted(count, areSpans ? "async span" : "zone")})`;
+}
+
+export class Framings {
+  /** These are the frames that come with the batches. */
+  recorded = new Frames({ frame: "frame", lockstep: true, warnings: [] });
+  /** These are the frames that the page shows. */
+  current = this.recorded;
+  /** @type {Framing[] | undefined} Only a page that has no server has these. */
+  embedded;
+  /** @type {string | undefined} This is the name that was chosen last, while its frames are being found. */
+  wanted;
+  #menu = /** @type {HTMLSelectElement} */ (byId("framing"));
+  #menuKey = "";
+  #timeline;
+  #changed;
+
+  /**
+   * @param {import("./timeline.js").Timeline} timeline
+   * @param {() => void} changed It is called when other frames have become the current ones.
+   * @param {() => void} redraw
+   */
+  constructor(timeline, changed, redraw) {
+    this.#timeline = timeline;
+    this.#changed = changed;
+    this.#menu.onchange = () => {
+      // The keys work only while no field has the focus.
+      this.#menu.blur();
+      this.#choose(this.#menu.value);
+      redraw();
+    };
+  }
+
+  /**
+   * Adds the frames of the batch that the timeline has just been given.
+   * @param {import("./timeline.js").RawBatch} raw
+   * @param {number} serial
+   */
+  add(raw, serial) {
+    this.recorded.add(raw, serial);
+    if (this.current.foundByPage) this.current.findIn(this.#timeline, this.#timeline.batches.slice(-1));
+  }
+
+  /** @param {number} firstSerial The number of the oldest batch to keep. */
+  dropBefore(firstSerial) {
+    this.recorded.dropBefore(firstSerial);
+    if (this.current.foundByPage) this.current.dropBefore(firstSerial);
+  }
+
+  /** @param {string} name */
+  async #framesNamed(name) {
+    if (name === this.recorded.about.frame && this.recorded.list.length > 0) return this.recorded;
+    /** @type {Framing | undefined} */
+    const framing = this.embedded
+      ? this.embedded.find(({ about }) => about.frame === name)
+      : await askServer(`frames?name=${encodeURIComponent(name)}`);
+    if (framing && framing.batch.frames.length > 0) {
+      const explained = new Frames(framing.about);
+      explained.add(framing.batch, Infinity);
+      return explained;
+    }
+    const frames = new Frames({ frame: name, lockstep: false, warnings: [] });
+    frames.foundByPage = true;
+    frames.findIn(this.#timeline, this.#timeline.batches);
+    return frames;
+  }
+
+  /** @param {string} name */
+  async #choose(name) {
+    this.wanted = name;
+    const frames = await this.#framesNamed(name);
+    if (this.wanted !== name) return;
+    this.wanted = undefined;
+    this.current = frames;
+    this.#changed();
+  }
+
+  /**
+   * Fills the menu of names, and suggests some if there are no frames.
+   * @param {(name: string) => boolean} matches
+   * @param {boolean} live While it is true, the counts keep changing, and so are left out.
+   */
+  draw(matches, live) {
+    const hasFrames = this.current.list.length > 0;
+    const chosen = this.wanted ?? this.current.about.frame;
+    const { names } = this.#timeline;
+    byId("frames").hidden = names.size === 0 && !hasFrames;
+    byId("suggestions").hidden = hasFrames;
+    // Replacing a menu would close it, and replacing a button would lose a click.
+    const search = names.size > MAX_MENU_NAMES ? [...names.keys()].filter(matches).length : 0;
+    const key = JSON.stringify([
+      chosen,
+      hasFrames,
+      live,
+      names.size,
+      search,
+      live || this.#timeline.batches.length,
+    ]);
+    if (key === this.#menuKey || document.activeElement === this.#menu) return;
+    this.#menuKey = key;
+
+    // The likeliest names recur, and cover much time.
+    let listed = [...names.values()].sort(
+      (a, b) => Number(b.count > 1) - Number(a.count > 1) || b.total - a.total,
+    );
+    if (listed.length > MAX_MENU_NAMES)
+      listed = listed.filter(({ name }) => matches(name)).slice(0, MAX_MENU_NAMES);
+    /** @param {NameCount} entry */
+    const label = (entry) => (live ? entry.name : describeName(entry));
+    const options = listed.map((entry) => new Option(label(entry), entry.name));
+    const recordedName = this.recorded.about.frame;
+    for (const name of new Set([hasFrames && chosen, this.recorded.list.length > 0 && recordedName])) {
+      if (name !== false && !listed.some((entry) => entry.name === name))
+        options.push(new Option(name, name));
+    }
+    const isChosen = hasFrames || this.wanted !== undefined;
+    const placeholder = new Option("none");
+    placeholder.disabled = true;
+    this.#menu.replaceChildren(...(isChosen ? [] : [placeholder]), ...options);
+    if (isChosen) this.#menu.value = chosen;
+    else placeholder.selected = true;
+
+    const suggested = listed.slice(0, SUGGESTED_NAMES);
+    const buttons = suggested.map((entry) => button(label(entry), () => this.#choose(entry.name)));
+    byId("suggestions").replaceChildren(element("span", "dim", "Rank the slowest:"), ...buttons);
+  }
 }

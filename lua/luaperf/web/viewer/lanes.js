@@ -2,10 +2,10 @@
 //
 // A lane is a band of rows, with a row for each level of zones. A thread has a lane of its own. Coroutines
 // share one if their lifetimes do not overlap, so that thousands of short ones need only a few lanes.
-import { DURATION, eachInstant, LEVEL, START, TRACK } from "./batch.js";
 import { grouped } from "../common/kit.js";
+import { DURATION, eachInstant, LEVEL, START, TRACK } from "./timeline.js";
 
-/** @typedef {import("./batch.js").Span} Span */
+/** @typedef {import("./timeline.js").Span} Span */
 /** @typedef {import("./timeline.js").Period} Period */
 /** @typedef {import("./timeline.js").Timeline} Timeline */
 

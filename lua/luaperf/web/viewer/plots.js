@@ -1,7 +1,7 @@
-// Plots each variable over the whole recording, and marks where the chosen frame is.
-import { formatValue } from "./appearance.js";
+// Plots each variable over the whole trace, and marks where the chosen frame is.
 import { byId, colour, fitted, prepare, quantity, tooltip, write } from "../common/kit.js";
-import { bisect } from "./timeline.js";
+import { formatValue } from "./appearance.js";
+import { lowerBound } from "./timeline.js";
 
 /** @typedef {import("./timeline.js").Period} Period */
 /** @typedef {import("./timeline.js").Point} Point */
@@ -19,7 +19,7 @@ const MAX_PLOTS = 32;
  * @returns {Point | undefined}
  */
 function pointAt(points, time) {
-  return points[bisect(points, (point) => point.time <= time) - 1];
+  return points[lowerBound(points, (point) => point.time <= time) - 1];
 }
 
 /**

@@ -1,5 +1,5 @@
 // Writes what the viewer holds as a Chrome trace, for the button "Save trace".
-import { DURATION, eachInstant, NAME, START, TRACK, ZONE_FIELDS } from "./batch.js";
+import { DURATION, eachInstant, NAME, START, TRACK, ZONE_FIELDS } from "./timeline.js";
 
 /** This is the version of the `metadata.luaperf` that the page writes. docs/formats.md describes it. */
 const SAVED_FORMAT = Number(document.documentElement.dataset.format);
@@ -60,7 +60,7 @@ export function chromeTrace(timeline, about, frames, budgetNs) {
     return ",\n" + JSON.stringify({ name, cat: "lua", ph: kind, ts, pid: 1, tid: track + 1, ...fields });
   }
 
-  /** @param {import("./batch.js").Span} span */
+  /** @param {import("./timeline.js").Span} span */
   function spanEvents({ name, id, category, start, end, track, endTrack, args }) {
     // Spans of different processes may have the same id at once. Here they are in one, so each needs a scope.
     const key = `${name} ${id}`;
@@ -72,7 +72,7 @@ export function chromeTrace(timeline, about, frames, budgetNs) {
 
   /**
    * Returns a zone's arguments, with its number if it is a frame that needs one.
-   * @param {import("./batch.js").Batch} batch
+   * @param {import("./timeline.js").Batch} batch
    * @param {number} at
    */
   function zoneArguments({ names, zones, args }, at) {
@@ -82,7 +82,7 @@ export function chromeTrace(timeline, about, frames, budgetNs) {
     return number === undefined ? own : { "frame-number": number, ...own };
   }
 
-  /** @param {import("./batch.js").Batch} batch */
+  /** @param {import("./timeline.js").Batch} batch */
   function batchEvents(batch) {
     const { names, zones } = batch;
     let json = batch.spans.map(spanEvents).join("");

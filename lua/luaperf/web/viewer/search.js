@@ -1,7 +1,7 @@
 // Finds the zones, async spans and instants that match the search, and steps through them, the longest first.
-import { DURATION, eachInstant, isSuspension, LEVEL, NAME, START, TRACK, ZONE_FIELDS } from "./batch.js";
-import { keepLongest } from "./frames.js";
 import { byId, grouped } from "../common/kit.js";
+import { keepLongest } from "./frames.js";
+import { DURATION, eachInstant, isSuspension, LEVEL, NAME, START, TRACK, ZONE_FIELDS } from "./timeline.js";
 
 /**
  * @typedef {object} Match
@@ -10,7 +10,7 @@ import { byId, grouped } from "../common/kit.js";
  * @property {number} duration
  * @property {number} [track] A zone or an instant has one.
  * @property {number} [level] A zone has one.
- * @property {import("./batch.js").Span} [span]
+ * @property {import("./timeline.js").Span} [span]
  */
 
 /** Only this many of the longest matches can be stepped through. */
@@ -42,7 +42,7 @@ export class Search {
 
   /**
    * An async span also matches by its name and its whole id, such as "request 120".
-   * @param {import("./batch.js").Span} span
+   * @param {import("./timeline.js").Span} span
    */
   matchesSpan = (span) => {
     return (

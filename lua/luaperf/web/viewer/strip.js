@@ -1,7 +1,7 @@
 // Draws the frame times as a strip of bars.
 // A bar's height is the square root of its time, so that one very slow frame does not flatten the rest.
+import { byId, colour, drawLevels, prepare, quantity, ticks, tooltip } from "../common/kit.js";
 import { frameTitle } from "./captions.js";
-import { byId, colour, labels, prepare, quantity, ticks, tooltip, write } from "../common/kit.js";
 
 /** @typedef {import("./frames.js").Frame} Frame */
 
@@ -78,7 +78,10 @@ export class Strip {
     // The scale reaches a little above the budget, so that its line is always in view.
     this.#topNs = Math.max(budgetNs * 1.2 || 1, ...this.#bars.map((frame) => frame.duration));
 
-    this.#drawScale(pen, room);
+    // These three lines are at round times, which are about evenly spaced on this scale.
+    const roughLevels = [this.#topNs / 12, this.#topNs / 2.5, this.#topNs];
+    const levels = roughLevels.map((ns) => ticks(0, ns, 4).at(-1) ?? 0);
+    drawLevels({ pen, width, yOf: (ns) => this.#yOf(ns) }, levels, "ns", STRIP.left);
     this.#drawBars(pen, budgetNs);
     const chosenIndex = chosen ? frames.indexOf(chosen) : -1;
     if (chosenIndex >= 0) this.#drawMarker(pen, Math.floor(chosenIndex / framesPerBar));
@@ -87,22 +90,6 @@ export class Strip {
       pen.strokeStyle = colour("bad");
       pen.setLineDash([5, 4]);
       pen.stroke(new Path2D(`M${STRIP.left} ${y} H${width}`));
-    }
-  }
-
-  /**
-   * Draws three horizontal lines at round times, which are about evenly spaced on this scale.
-   * @param {CanvasRenderingContext2D} pen
-   * @param {number} width
-   */
-  #drawScale(pen, width) {
-    const roughMarks = [this.#topNs / 12, this.#topNs / 2.5, this.#topNs];
-    const marks = roughMarks.map((ns) => ticks(0, ns, 4).at(-1) ?? 0);
-    for (const [i, label] of labels(marks, "ns").entries()) {
-      const y = this.#yOf(marks[i]);
-      write(pen, label, STRIP.left - 6, y, "dim", "right");
-      pen.fillStyle = colour("line");
-      pen.fillRect(STRIP.left, Math.round(y), width, 1);
     }
   }
 

@@ -1,17 +1,10 @@
 // The main script of the trace viewer. It keeps track of which frame or period is shown, and connects the
 // controls to the charts.
-import {
-  frameStatistics,
-  showFrameCaption,
-  showSlowest,
-  showStatistics,
-  showTimelineCaption,
-} from "./captions.js";
+import { byId, download, element, embedded, manageTheme } from "../common/kit.js";
+import { showFrameCaption, showSlowest, showStatistics, showTimelineCaption } from "./captions.js";
 import { Connection } from "./connection.js";
 import { Flame } from "./flame_chart.js";
-import { Framings } from "./frame_choice.js";
-import { explainGrowth } from "./culprit.js";
-import { byId, download, element, embedded, manageTheme } from "../common/kit.js";
+import { Framings } from "./frames.js";
 import { Plots } from "./plots.js";
 import { chromeTrace } from "./save.js";
 import { Search } from "./search.js";
@@ -91,7 +84,7 @@ function chooseNeighbour(offset) {
   choose(list[state.chosen ? list.indexOf(state.chosen) + offset : 0]);
 }
 
-/** Pauses on the whole recording. */
+/** Pauses on the whole trace. */
 function chooseTimeline() {
   state.chosen = undefined;
   state.period = timeline.extent();
@@ -134,7 +127,7 @@ function frameOf({ start, duration, track, span }) {
 }
 
 /**
- * @param {import("./batch.js").Span} span
+ * @param {import("./timeline.js").Span} span
  * @param {Frame} frame
  */
 function isSpanOf(span, frame) {
@@ -220,11 +213,9 @@ function drawFrames() {
   if (document.activeElement !== budgetInput) {
     budgetInput.value = budgetNs > 0 ? String(Number((budgetNs / 1e6).toPrecision(6))) : "";
   }
-  const statistics = frameStatistics(frames.list, budgetNs);
-  showStatistics(statistics);
   showSlowest(frames.slowest(RANKED_FRAMES), state.chosen, chooseWhole);
   strip.draw(frames, state.chosen, budgetNs);
-  return statistics.median;
+  return showStatistics(frames.list, budgetNs);
 }
 
 /** @param {Frame | undefined} frame */
@@ -257,7 +248,6 @@ function draw() {
 
   drawHeader(about);
   const medianNs = drawFrames();
-  if (chosen && frames.foundByPage) chosen.slow ??= explainGrowth(timeline, frames, chosen, medianNs);
   if (chosen) showFrameCaption(frames, chosen, medianNs);
   else showTimelineCaption(frames, state.period, about.live);
 
@@ -289,15 +279,14 @@ function isHolding(about) {
  */
 function acceptReply({ about, batches, framings: embeddedFramings }) {
   framings.recorded.about = about;
-  framings.embedded = embeddedFramings ?? [];
-  framings.canAsk = about.reframes === true && !embeddedFramings;
+  framings.embedded = embeddedFramings;
   batches.forEach((batch, i) => {
     timeline.add(batch, about.from + i);
     framings.add(batch, about.from + i);
   });
   if (timeline.dropBefore(about.first)) framings.dropBefore(about.first);
 
-  // A recording that was complete before the page saw any of it opens on its worst frame, or on the timeline.
+  // A trace that was complete before the page saw any of it opens on its worst frame, or on the timeline.
   state.wasLive ||= about.live && batches.length > 0;
   const hasJustLoaded = batches.length > 0 && !about.live && !connection.isBehind();
   if (hasJustLoaded && !state.wasLive && state.following) showNewFrames();

@@ -1,8 +1,8 @@
 // Fills the viewer's table of zones, which has the calls and times of each name.
+import { byId, element, grouped, percent, quantity, swatch, tableHead, tableRow } from "../common/kit.js";
 import { zoneColour } from "./appearance.js";
-import { byId, element, grouped, percent, quantity, swatch } from "../common/kit.js";
 
-/** @typedef {import("./batch.js").Total} Total */
+/** @typedef {import("./timeline.js").Total} Total */
 /** @typedef {"calls" | "total" | "self" | "suspended" | "longest"} ZoneColumn */
 
 /** @type {ZoneColumn[]} The table can be sorted by each of these columns. */
@@ -24,7 +24,7 @@ function cellText(total, column) {
 }
 
 /**
- * @param {HTMLElement[]} titles
+ * @param {(string | Node)[]} titles
  * @param {HTMLElement[]} rows
  * @param {number} names The number of names that would have a row if there were no limit.
  */
@@ -34,7 +34,7 @@ function fillZoneTable(titles, rows, names) {
     const note = element("td", "dim", `and ${grouped(names - MAX_ZONE_ROWS)} more; search for them`);
     body.append(element("tr", "", note));
   }
-  byId("zones").replaceChildren(element("thead", "", element("tr", "", ...titles)), body);
+  byId("zones").replaceChildren(tableHead(titles), body);
 }
 
 // A live page replaces the table ten times a second, which would lose a click between the button's going down
@@ -70,7 +70,7 @@ export class ZoneTable {
       return this.#row(total.name, [...texts, percent(total.self / allSelfNs)]);
     });
     const titles = columns.map((column) => this.#title(column));
-    fillZoneTable([element("th", "", "zone"), ...titles, element("th", "", "self %")], rows, matching.length);
+    fillZoneTable(["zone", ...titles, "self %"], rows, matching.length);
   }
 
   /**
@@ -100,10 +100,7 @@ export class ZoneTable {
       const texts = [`${quantity(rest, "ns")} not attributed`, "", "", "", percent(rest / duration)];
       rows.push(element("tr", "dim", ...texts.map((text) => element("td", "", text))));
     }
-    const titles = ["zone", "running", "suspended", "waits", "share"].map((title) =>
-      element("th", "", title),
-    );
-    fillZoneTable(titles, rows, matching.length);
+    fillZoneTable(["zone", "running", "suspended", "waits", "share"], rows, matching.length);
   }
 
   /** @param {ZoneColumn} column */
@@ -122,8 +119,7 @@ export class ZoneTable {
    * @param {string[]} texts Those of the cells after the name.
    */
   #row(name, texts) {
-    const row = element("tr", "", element("td", "", swatch(zoneColour(name)), name));
-    row.append(...texts.map((text) => element("td", "", text)));
+    const row = tableRow(element("td", "", swatch(zoneColour(name)), name), ...texts);
     row.onpointerdown = () => this.#pick(name);
     return row;
   }

@@ -1,9 +1,17 @@
-// The cards of a comparison's page that name the functions whose own cost changed.
+// The top of a comparison's page: the outcome of its gate, what changed, and the functions whose own cost did.
+import { card, counted, element, quantity, stackingTable, tableRow } from "../common/kit.js";
 import { costsOf, definedAt, signedQuantity } from "../profile/costs.js";
 import { labelOf } from "./entries.js";
-import { element, quantity } from "../common/kit.js";
 import { profileLink } from "./run_profiles.js";
-import { stackingTable, tableRow } from "../common/tables.js";
+
+/** @typedef {import("./entries.js").ChangeRow} ChangeRow */
+
+/**
+ * @typedef {object} Outcome
+ * @property {string} headline
+ * @property {"red" | "yellow" | "green"} style
+ * @property {{ label: string, words: string }[]} details They name every case that was not cleared.
+ */
 
 /**
  * @typedef {object} ExplainedFunction The costs are per call.
@@ -94,14 +102,13 @@ function nothingBlamed({ resolution, unit }) {
 function explanationCard(data, explanation) {
   const { metric, functions, error, warnings = [], profile } = explanation;
   const title = `The ${metric === "runtime" ? "time" : metric} of ${labelOf(explanation)}, by function`;
-  const heading = element("div", "bar", element("h2", "grow", title));
-  if (profile !== undefined) heading.append(profileLink("differential flame graph", profile));
-  const card = element("section", "card explanation", heading);
-  if (error) card.append(element("p", "notice", "It is not explained: " + error));
-  else if (functions.length === 0) card.append(element("p", "", nothingBlamed(explanation)));
-  else card.append(explanationTable(data, explanation));
-  card.append(...warnings.map((words) => element("p", "notice", "warning: " + words)));
-  return card;
+  const links = profile === undefined ? [] : [profileLink("differential flame graph", profile)];
+  const made = card("explanation", [element("h2", "grow", title), ...links]);
+  if (error) made.append(element("p", "notice", "It is not explained: " + error));
+  else if (functions.length === 0) made.append(element("p", "", nothingBlamed(explanation)));
+  else made.append(explanationTable(data, explanation));
+  made.append(...warnings.map((words) => element("p", "notice", "warning: " + words)));
+  return made;
 }
 
 /**
@@ -117,4 +124,65 @@ export function explanationCards(data, matches) {
     ];
   }
   return explanations.filter((one) => matches(labelOf(one))).map((one) => explanationCard(data, one));
+}
+
+/**
+ * The class for each colour that a terminal shows.
+ * @type {Record<string, string>}
+ */
+const STYLE_CLASSES = { red: "bad", yellow: "warn", green: "good", dim: "dim" };
+
+/** @type {Record<string, string>} */
+const VERDICT_CLASSES = { slower: "bad", faster: "good" };
+
+/** @param {string | undefined} verdict */
+export function classOfVerdict(verdict) {
+  return VERDICT_CLASSES[verdict ?? ""] ?? "dim";
+}
+
+/** @param {ChangeRow} change */
+export function classOfChange({ style }) {
+  return STYLE_CLASSES[style ?? "dim"];
+}
+
+/** @param {Outcome} outcome */
+export function outcomeCard({ headline, style, details }) {
+  const lines = details.map(({ label, words }) => element("p", "", element("b", "", label), " " + words));
+  return card("outcome", [element("h2", STYLE_CLASSES[style], headline)], ...lines);
+}
+
+/** @param {ChangeRow} row */
+function changeRow(row) {
+  const { name, metric, base, head, change, interval, verdict } = row;
+  return tableRow(
+    name,
+    metric,
+    base === "" ? "" : `${base} → ${head}`,
+    element("b", classOfChange(row), change),
+    element("span", "dim", interval),
+    element("span", classOfChange(row), verdict),
+  );
+}
+
+/**
+ * Returns the card that lists what surely changed, failed, was added or was removed. It counts the other times.
+ * @param {ChangeRow[]} changes
+ */
+export function changesCard(changes) {
+  const listed = changes.filter(({ verdict }) => verdict !== "same" && verdict !== "unsure");
+  const facts = listed.length > 0 ? [] : ["none found"];
+  for (const [verdict, words] of [
+    ["same", "the time is the same in"],
+    ["unsure", "the time is unsure in"],
+  ]) {
+    const count = changes.filter((row) => row.metric === "runtime" && row.verdict === verdict).length;
+    if (count > 0) facts.push(`${words} ${counted(count, "case")}`);
+  }
+  const made = card("", [element("h2", "", "Changes"), element("span", "dim", facts.join(" · "))]);
+  made.id = "changes";
+  if (listed.length > 0) {
+    const titles = ["case", "metric", "base → head", "change", "interval", "verdict"];
+    made.append(stackingTable(titles, listed.map(changeRow)));
+  }
+  return made;
 }
