@@ -69,6 +69,7 @@ function T.two_rivals_fit_in_8_lines_of_100_columns_and_verbose_shows_all()
   local line = "run " .. support.quote(support.root .. "/examples/hello.lua") .. support.QUICK
   -- A measurement this short may earn warnings, which come last.
   local brief = support.luaperf(line .. "--processes 5").stdout:gsub("\nwarning:.*", "\n")
+  lu.assertStrContains(brief, "baseline")
   local _, lines = brief:gsub("\n", "")
   lu.assertTrue(lines <= 8, brief)
   for row in brief:gmatch("[^\n]+") do

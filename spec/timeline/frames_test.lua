@@ -76,7 +76,12 @@ function T.the_short_cut_for_plain_events_reads_what_the_library_does()
   -- An event with `args` is not plain, so it goes to the JSON library.
   local plain = json:gsub("@", "")
   local with_args = json:gsub("@", ',"args":{}')
-  lu.assertEquals(summarize(plain), summarize(with_args))
+  local summary = summarize(plain)
+  lu.assertEquals(#summary.zones, #names)
+  for _, total in ipairs(summary.zones) do
+    lu.assertEquals(total.calls, 500)
+  end
+  lu.assertEquals(summary, summarize(with_args))
 end
 
 function T.a_flight_recorders_frames_keep_their_numbers()
@@ -190,6 +195,7 @@ function T.any_damage_gives_a_summary_or_a_message()
   local original = core.json({ traceEvents = three_frames }, true)
   local replacements =
     { "null", "-1", "1e999", '"x"', "[]", "{}", "true", '"', "\\", "}", "nan", '"E"', '"B"', '"M"' }
+  local outcomes = {}
   for value_start, after_value in original:gmatch(": ()[^,{}]+()") do
     for _ = 1, 4 do
       local replacement = replacements[1 + math.floor(uniform() * #replacements)]
@@ -199,8 +205,10 @@ function T.any_damage_gives_a_summary_or_a_message()
       end)
       -- A message for the user has no position in a Lua file. An error with one is a crash.
       lu.assertTrue(succeeded or not result:find("%.lua:%d"), result)
+      outcomes[succeeded and "summary" or "message"] = true
     end
   end
+  lu.assertEquals(outcomes, { summary = true, message = true })
 end
 
 return T

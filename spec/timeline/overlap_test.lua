@@ -89,6 +89,7 @@ end
 
 function T.any_overlaps_give_self_times_that_add_up()
   local uniform = random.new(13)
+  local frames_checked = 0
   for round = 1, 400 do
     local on_coroutines = round % 2 == 0
     local events, covered_us = random_events(uniform, on_coroutines)
@@ -123,7 +124,9 @@ function T.any_overlaps_give_self_times_that_add_up()
       end
       lu.assertEquals(frame_ns, frame.duration_ns)
     end
+    frames_checked = frames_checked + #found
   end
+  lu.assertTrue(frames_checked > 400, frames_checked)
 end
 
 return T

@@ -5,6 +5,7 @@
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local match = require "luaperf.profile.match"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
@@ -54,8 +55,7 @@ local function function_changes(base, head, matches)
   local base_variances = variances(base)
   local head_variances = variances(head)
   local changes = {}
-  local order = {}
-  for i, pair in ipairs(matches) do
+  for _, pair in ipairs(matches) do
     local before = pair.base and base.functions[pair.base + 1]
     local after = pair.head and head.functions[pair.head + 1]
     local shown = assert(after or before)
@@ -75,16 +75,11 @@ local function function_changes(base, head, matches)
     row.within_noise = math.abs(row.change) <= NOISE_ERRORS * math.sqrt(variance)
     if row.base > 0 or row.head > 0 then
       table.insert(changes, row)
-      order[row] = i
     end
   end
-  table.sort(changes, function(a, b)
-    if math.abs(a.change) ~= math.abs(b.change) then
-      return math.abs(a.change) > math.abs(b.change)
-    end
-    return order[a] < order[b]
+  return tables.ranked(changes, function(row)
+    return math.abs(row.change)
   end)
-  return changes
 end
 
 --- Returns the difference of two profiles. Raises if they do not measure the same thing.

@@ -147,17 +147,14 @@ local function match_by_score(base, head, score_of)
     for j = 1, math.min(#head, MAX_CANDIDATES) do
       local score = score_of(base[i], head[j])
       if score then
-        table.insert(candidates, { base = base[i], head = head[j], score = score, order = #candidates })
+        table.insert(candidates, { base = base[i], head = head[j], score = score })
       end
     end
   end
-  table.sort(candidates, function(a, b)
-    if a.score ~= b.score then
-      return a.score > b.score
-    end
-    return a.order < b.order
+  local best_first = tables.ranked(candidates, function(candidate)
+    return candidate.score
   end)
-  for _, candidate in ipairs(candidates) do
+  for _, candidate in ipairs(best_first) do
     if not candidate.base.counterpart and not candidate.head.counterpart then
       join(candidate.base, candidate.head)
     end

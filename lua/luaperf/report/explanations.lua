@@ -66,9 +66,8 @@ local function largest(functions)
   for _, fn in ipairs(functions) do
     sum = sum + fn.change
   end
-  local by_size = tables.join(functions)
-  table.sort(by_size, function(a, b)
-    return math.abs(a.change) > math.abs(b.change)
+  local by_size = tables.ranked(functions, function(fn)
+    return math.abs(fn.change)
   end)
   local with_case = {}
   local against_case = {}

@@ -20,8 +20,8 @@ local M = {}
 ---@field shown luaperf.Shown
 ---@field legend string
 
---- Cases are listed in this order.
-local RANKS = { worse = 1, better = 2, failed = 3, unjudged = 4 }
+--- The cases of the highest rank are listed first, and among them those whose time moved most.
+local RANKS = { worse = 4, better = 3, failed = 2, unjudged = 1 }
 
 --- The sentence names the unchanged cases if their names take no more room than this.
 local NAMES_COLUMNS = 36
@@ -98,14 +98,14 @@ local function lacks_interval(case)
   return false
 end
 
---- Returns a case's place among the others, or nil if it needs no rows.
+--- Returns a case's rank, or nil if it needs no rows.
 ---@param case luaperf.JudgedCase
----@param found luaperf.Comparison[]
 ---@return integer? rank
-local function rank_of(case, found)
+local function rank_of(case)
   if case.head.error or (case.base and case.base.error) then
     return RANKS.failed
   end
+  local found = changes_in(case)
   for _, comparison in ipairs(found) do
     local decides = comparison == found[1] or case.asked[comparison.metric]
     if decides and comparison.verdict == "slower" then
@@ -122,14 +122,13 @@ end
 
 --- Returns the rows of a case. A count that nobody asked for has one only if no other change is in sight.
 ---@param case luaperf.JudgedCase
----@param found luaperf.Comparison[]
 ---@param find_comparison luaperf.ComparisonFinder
 ---@return luaperf.Change[]
-local function rows_of(case, found, find_comparison)
+local function rows_of(case, find_comparison)
   local is_beside_time = tables.set(changes.VM_COLUMNS)
   local changed = {}
   local change_is_in_sight = false
-  for _, comparison in ipairs(found) do
+  for _, comparison in ipairs(changes_in(case)) do
     local metric = comparison.metric
     changed[metric] = true
     change_is_in_sight = change_is_in_sight
@@ -222,23 +221,12 @@ local function legend_of(run, rows, shown)
   return table.concat(tables.join(sentences, changes.drift(run), remarks.uncounted(run, shown)), " ")
 end
 
---- The rows of one case, and what decides their place.
----@class luaperf.RankedRows
----@field rows luaperf.Change[]
----@field rank integer
----@field size number How far the time moved, in either direction.
----@field place integer Its place in the run.
-
----@param a luaperf.RankedRows
----@param b luaperf.RankedRows
----@return boolean
-local function comes_before(a, b)
-  if a.rank ~= b.rank then
-    return a.rank < b.rank
-  elseif a.size ~= b.size then
-    return a.size > b.size
-  end
-  return a.place < b.place
+--- Returns how far a case's time moved, in either direction.
+---@param case luaperf.JudgedCase
+---@return number
+local function size_of(case)
+  local time = case.comparisons.runtime
+  return time and relevance.differs(time) and math.max(time.ratio, 1 / time.ratio) or 1
 end
 
 ---@param run luaperf.Run A comparison of versions.
@@ -246,28 +234,17 @@ end
 function M.of(run)
   local find_comparison = figures.comparison_finder(run)
   local gated = gated_metrics(run)
-  local ranked = {}
+  local listed = {}
   local unchanged = {}
-  for place, sides in ipairs(changes.cases(run)) do
+  for _, sides in ipairs(changes.cases(run)) do
     local case = judged_case(sides, find_comparison, gated[summary.label(sides.head)] or {})
-    local found = changes_in(case)
-    local rank = rank_of(case, found)
-    if rank then
-      local time = case.comparisons.runtime
-      local size = time and relevance.differs(time) and math.max(time.ratio, 1 / time.ratio) or 1
-      table.insert(
-        ranked,
-        { rows = rows_of(case, found, find_comparison), rank = rank, size = size, place = place }
-      )
-    else
-      table.insert(unchanged, case)
-    end
+    table.insert(rank_of(case) and listed or unchanged, case)
   end
-  table.sort(ranked, comes_before)
+  listed = tables.ranked(tables.ranked(listed, size_of), rank_of)
 
   local rows = {}
-  for _, item in ipairs(ranked) do
-    tables.append(rows, item.rows)
+  for _, case in ipairs(listed) do
+    tables.append(rows, rows_of(case, find_comparison))
   end
   tables.append(rows, changes.removed_rows(run))
   local shown = tables.set(changes.vm_columns(rows))

@@ -76,18 +76,9 @@ end
 ---@param rows T[]
 ---@return T[]
 local function by_self(rows)
-  local order = {}
-  for i, row in ipairs(rows) do
-    order[row] = i
-  end
-  local sorted = tables.join(rows)
-  table.sort(sorted, function(a, b)
-    if a.self ~= b.self then
-      return a.self > b.self
-    end
-    return order[a] < order[b]
+  return tables.ranked(rows, function(row)
+    return row.self
   end)
-  return sorted
 end
 
 --- Returns what was measured, with the samples whose stack is unknown and those that were lost.

@@ -66,11 +66,7 @@ function M.line(values, width)
   local marks = {}
   for i = first, #values do
     local value = values[i]
-    if value then
-      table.insert(marks, block(value, low, high))
-    else
-      table.insert(marks, " ")
-    end
+    table.insert(marks, value and block(value, low, high) or " ")
   end
   return table.concat(marks) .. (" "):rep(width - #marks), high
 end

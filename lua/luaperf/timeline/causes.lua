@@ -269,12 +269,9 @@ local function describe_longest_wait(frame)
     return nil
   end
   local ran_ns = attribution.during_longest_wait(times)
-  local most = nil
-  for _, name in ipairs(text.keys(ran_ns)) do
-    if not most or ran_ns[name] > ran_ns[most] then
-      most = name
-    end
-  end
+  local most = tables.ranked(text.keys(ran_ns), function(name)
+    return ran_ns[name]
+  end)[1]
   if not most then
     return nil
   end
@@ -338,14 +335,9 @@ end
 ---@return string
 local function zone_that_grew(frame, usual_ns)
   local self_ns = frame.self_ns
-  local names = text.keys(self_ns)
-  table.sort(names, function(a, b)
-    if self_ns[a] ~= self_ns[b] then
-      return self_ns[a] > self_ns[b]
-    end
-    return core.precedes(a, b)
+  local names = tables.ranked(text.keys(self_ns), function(name)
+    return self_ns[name]
   end)
-
   local best_name = ""
   local best_increase_ns = -math.huge
   for _, name in ipairs(names) do

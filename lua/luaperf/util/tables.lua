@@ -63,6 +63,28 @@ function M.group(list, key_of)
   return groups, by_key
 end
 
+--- Returns a new list with the item of the highest score first. Items that tie keep their order.
+---@generic T
+---@param list T[]
+---@param score_of fun(item: T): number
+---@return T[]
+function M.ranked(list, score_of)
+  local places = {}
+  local scores = {}
+  for i, item in ipairs(list) do
+    places[i] = i
+    scores[i] = score_of(item)
+  end
+  table.sort(places, function(a, b)
+    return scores[a] > scores[b] or (scores[a] == scores[b] and a < b)
+  end)
+  local ranked = {}
+  for i, place in ipairs(places) do
+    ranked[i] = list[place]
+  end
+  return ranked
+end
+
 --- Returns the index of the first item of a sorted list that is not before some point, by a binary search.
 ---@generic T
 ---@param sorted T[]
