@@ -292,7 +292,7 @@ end
 ---@param index integer
 local function push(heap, lengths, index)
   local at = #heap + 1
-  while at > 1 and is_above(lengths, index, heap[at // 2]) do
+  while at > 1 and lengths[heap[at // 2]] >= lengths[index] do
     heap[at] = heap[at // 2]
     at = at // 2
   end
