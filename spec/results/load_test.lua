@@ -4,7 +4,7 @@ local input = require "luaperf.results.input"
 local load = require "luaperf.results.load"
 local lu = require "luaunit"
 local support = require "spec.support"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 
 local T = {}
 

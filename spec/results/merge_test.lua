@@ -12,7 +12,7 @@ local samples = require "spec.support.sample_profiles"
 local summary = require "luaperf.results.summary"
 local support = require "spec.support"
 local tables = require "luaperf.util.tables"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 
 local T = {}
 

@@ -11,7 +11,7 @@ local pool = require "luaperf.profile.pool"
 local profile_output = require "luaperf.api.profile_output"
 local stored_gates = require "luaperf.results.gate.stored"
 local tables = require "luaperf.util.tables"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 

@@ -4,7 +4,7 @@ local measure_cases = require "luaperf.measure.cases"
 local measure = require "luaperf.measure"
 local plans = require "luaperf.measure.plan"
 local summary = require "luaperf.results.summary"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 

@@ -19,7 +19,7 @@ local text = require "luaperf.util.text"
 local trees = require "luaperf.versions.trees"
 local turns = require "luaperf.history.anchoring.turns"
 local versions = require "luaperf.versions.measured"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 

@@ -15,7 +15,7 @@ local settings_of = require "luaperf.suite.settings"
 local signals = require "luaperf.util.signals"
 local tables = require "luaperf.util.tables"
 local verdict = require "luaperf.results.verdict"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 local worker = require "luaperf.runtime.worker"
 
 local M = {}

@@ -2,7 +2,7 @@
 local passes = require "luaperf.measure.profiling_pass"
 local profiles = require "luaperf.profile"
 local tables = require "luaperf.util.tables"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 

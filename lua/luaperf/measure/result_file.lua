@@ -5,7 +5,7 @@ local fault = require "luaperf.agent.fault"
 local field_rules = require "luaperf.results.field_rules"
 local json = require "luaperf.util.json"
 local summary = require "luaperf.results.summary"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 local worker = require "luaperf.runtime.worker"
 
 local M = {}

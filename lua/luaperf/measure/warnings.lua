@@ -1,4 +1,4 @@
---- Finds the reasons to doubt a measurement. Their words are in results/warnings/measuring.lua.
+--- Finds the reasons to doubt a measurement. Their words are in util/warnings/measuring.lua.
 ---
 --- An estimate's interval is the range in which the true figure probably lies. The pilot is a contender's
 --- first, long-lived worker. The calibration is what timing and an empty call cost by themselves.
@@ -8,7 +8,7 @@ local plans = require "luaperf.measure.plan"
 local preemption = require "luaperf.measure.preemption"
 local rows = require "luaperf.measure.rows"
 local tables = require "luaperf.util.tables"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 

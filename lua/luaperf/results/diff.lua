@@ -8,7 +8,7 @@ local stored_gates = require "luaperf.results.gate.stored"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local unpaired = require "luaperf.results.unpaired"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 

@@ -16,7 +16,7 @@ local explanation_schema = require "luaperf.results.explanation.schema"
 local profile_schema = require "luaperf.profile.schema"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 

@@ -16,7 +16,7 @@ local statistics = require "luaperf.results.statistics"
 local summary = require "luaperf.results.summary"
 local text = require "luaperf.util.text"
 local verdict = require "luaperf.results.verdict"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 

@@ -12,7 +12,7 @@ local settings_of = require "luaperf.suite.settings"
 local tree_files = require "luaperf.versions.tree_files"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 local workloads = require "luaperf.versions.workload"
 
 local M = {}

@@ -7,7 +7,7 @@ local inspectors = require "luaperf.versions.inspector"
 local search_paths = require "luaperf.versions.search_path"
 local suite = require "luaperf.suite"
 local tables = require "luaperf.util.tables"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 

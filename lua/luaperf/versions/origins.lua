@@ -5,7 +5,7 @@ local core = require "luaperf.core"
 local paths = require "luaperf.util.paths"
 local search_paths = require "luaperf.versions.search_path"
 local tree_files = require "luaperf.versions.tree_files"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 

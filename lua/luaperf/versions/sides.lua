@@ -13,7 +13,7 @@ local suite = require "luaperf.suite"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local trees = require "luaperf.versions.trees"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 

@@ -8,7 +8,7 @@ local summary = require "luaperf.results.summary"
 local support = require "spec.support"
 local tables = require "luaperf.util.tables"
 local thresholds = require "luaperf.results.gate.thresholds"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 
 local T = {}
 

@@ -11,7 +11,7 @@ local signals = require "luaperf.util.signals"
 local snapshots = require "luaperf.cli.repl.snapshot"
 local tables = require "luaperf.util.tables"
 local temporary = require "luaperf.util.temporary"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 

@@ -20,7 +20,7 @@ local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 local thresholds = require "luaperf.results.gate.thresholds"
 local trees = require "luaperf.versions.trees"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 

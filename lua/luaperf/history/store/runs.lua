@@ -13,7 +13,7 @@ local order = require "luaperf.results.merge.order"
 local save = require "luaperf.results.save"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 

@@ -3,7 +3,7 @@
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local tables = require "luaperf.util.tables"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 

@@ -7,7 +7,7 @@ local findings = require "luaperf.results.gate.findings"
 local gates = require "luaperf.results.gate"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 

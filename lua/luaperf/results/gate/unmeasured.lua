@@ -2,7 +2,7 @@
 local import = require "luaperf.results.import"
 local metrics = require "luaperf.results.metrics"
 local throughput = require "luaperf.results.throughput"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 

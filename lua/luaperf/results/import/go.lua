@@ -5,7 +5,7 @@
 local cases = require "luaperf.results.import.cases"
 local field_rules = require "luaperf.results.field_rules"
 local go_log = require "luaperf.results.import.go_log"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 
 local M = { TOOL = "Go" }
 

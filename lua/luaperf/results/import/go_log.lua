@@ -2,7 +2,7 @@
 local errors = require "luaperf.util.errors"
 local go_lines = require "luaperf.results.import.go_lines"
 local tables = require "luaperf.util.tables"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 

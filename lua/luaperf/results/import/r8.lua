@@ -10,7 +10,7 @@ local format_version = require "luaperf.util.format_version"
 local fs = require "luaperf.util.fs"
 local json = require "luaperf.util.json"
 local text = require "luaperf.util.text"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 
 local M = { TOOL = "R8" }
 

@@ -3,7 +3,7 @@ local core = require "luaperf.core"
 local hardware = require "luaperf.results.hardware"
 local summary = require "luaperf.results.summary"
 local text = require "luaperf.util.text"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 

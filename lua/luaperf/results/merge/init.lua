@@ -15,7 +15,7 @@ local profiles = require "luaperf.results.merge.profiles"
 local tables = require "luaperf.util.tables"
 local verdict = require "luaperf.results.verdict"
 local versions = require "luaperf.results.merge.versions"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 

@@ -4,7 +4,7 @@
 local core = require "luaperf.core"
 local merged_warnings = require "luaperf.results.merge.warnings"
 local tables = require "luaperf.util.tables"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 

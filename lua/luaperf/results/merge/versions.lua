@@ -8,7 +8,7 @@ local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local unpaired = require "luaperf.results.unpaired"
 local verdict = require "luaperf.results.verdict"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 

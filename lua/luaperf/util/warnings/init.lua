@@ -3,18 +3,18 @@
 ---
 --- An entry or a run's meta holds its warnings in two lists of the same order: `warning_codes` has the
 --- codes and values, and `warnings` has the words, for other programs.
-local anchoring = require "luaperf.results.warnings.anchoring"
-local comparing = require "luaperf.results.warnings.comparing"
+local anchoring = require "luaperf.util.warnings.anchoring"
+local comparing = require "luaperf.util.warnings.comparing"
 local core = require "luaperf.core"
-local importing = require "luaperf.results.warnings.importing"
+local importing = require "luaperf.util.warnings.importing"
 local json = require "luaperf.util.json"
-local limits = require "luaperf.results.warnings.limits"
-local measuring = require "luaperf.results.warnings.measuring"
-local merging = require "luaperf.results.warnings.merging"
-local profiling = require "luaperf.results.warnings.profiling"
-local prompt = require "luaperf.results.warnings.prompt"
+local limits = require "luaperf.util.warnings.limits"
+local measuring = require "luaperf.util.warnings.measuring"
+local merging = require "luaperf.util.warnings.merging"
+local profiling = require "luaperf.util.warnings.profiling"
+local prompt = require "luaperf.util.warnings.prompt"
 local tables = require "luaperf.util.tables"
-local versions = require "luaperf.results.warnings.versions"
+local versions = require "luaperf.util.warnings.versions"
 
 local M = {}
 
