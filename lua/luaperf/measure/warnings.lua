@@ -1,4 +1,4 @@
---- Finds the reasons to doubt a measurement. Their words are in util/warnings/measuring.lua.
+--- Finds the reasons to doubt a measurement. Their words are in util/warnings/words.lua.
 ---
 --- An estimate's interval is the range in which the true figure probably lies. The pilot is a contender's
 --- first, long-lived worker. The calibration is what timing and an empty call cost by themselves.

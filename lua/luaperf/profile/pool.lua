@@ -10,11 +10,12 @@ local errors = require "luaperf.util.errors"
 local excerpts = require "luaperf.profile.excerpts"
 local json = require "luaperf.util.json"
 local profile = require "luaperf.profile"
+local profile_warnings = require "luaperf.profile.warnings"
 local tables = require "luaperf.util.tables"
 local tally = require "luaperf.profile.tally"
 local text = require "luaperf.util.text"
 local tokens = require "luaperf.profile.tokens"
-local warnings = require "luaperf.profile.warnings"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 
@@ -240,7 +241,7 @@ end
 local function other_warnings(list)
   local others = {}
   for _, data in ipairs(list) do
-    local derived = tables.set(warnings.of(data))
+    local derived = tables.set(profile_warnings.of(data))
     for _, warning in ipairs(data.warnings) do
       if not derived[warning] then
         others[warning] = true
@@ -263,8 +264,7 @@ local function add_up(list)
   for _, data in ipairs(list) do
     local renamed = add_sources(sources, data, edited_sources(list, data))
     for source in pairs(renamed) do
-      others[("the profiles have different texts of %s, and each text has its own rows"):format(source)] =
-        true
+      others[warnings.text(warnings.new("texts_differ", { source = source }))] = true
     end
     all_are_redacted = all_are_redacted and data.redacted == true
     add_costs(sums, data, renamed)
@@ -282,7 +282,7 @@ local function add_up(list)
     lost = lost,
     redacted = all_are_redacted or nil,
   })
-  pooled.warnings = tables.join(warnings.of(pooled), text.keys(others))
+  pooled.warnings = tables.join(profile_warnings.of(pooled), text.keys(others))
   if list[1].calls then
     return profile.per_call(pooled, calls)
   end

@@ -1,8 +1,9 @@
---- Says what the summary of a trace leaves out, or cannot tell.
+--- Finds what the summary of a trace leaves out, or cannot tell.
 local number = require "luaperf.util.number"
 local spelling = require "luaperf.agent.spelling"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 
@@ -11,12 +12,6 @@ local MAX_SPELLINGS = 500
 
 --- Time that is not attributed gets a warning from this share of all the frames' time.
 local UNATTRIBUTED_SHARE = 0.1
-
-local SUSPENSION_UNKNOWN = "it is not known when some coroutines yielded, so the self time of the zones "
-  .. "marked ? may include time spent suspended, and their suspended time is an estimate"
-
-local UNATTRIBUTED = "%d%% of the frames' time is not attributed: the coroutine or thread of a frame had no "
-  .. "zone open then, or had several frames open at once"
 
 --- A stream has no coroutines, so a reader cannot tell which zones this note applies to.
 local STREAM_NOTE = "A stream has no async spans, and does not record when a coroutine yields. A zone that "
@@ -47,84 +42,71 @@ local function suggest_spelling(summary)
   return spelling.suggest(summary.frame, names)
 end
 
---- Says that there are no frames, and which names would give some.
+--- Returns the warning that there are no frames, with the names that would give some.
 ---@param summary luaperf.FrameSummary
----@return string
+---@return luaperf.Warning
 local function no_frames(summary)
-  local problem = ("no zone named '%s' makes a frame%s"):format(summary.frame, suggest_spelling(summary))
   local names = {}
   for _, candidate in ipairs(summary.candidates or {}) do
     if candidate.name ~= summary.frame then
-      table.insert(
-        names,
-        ("'%s' (%s %ss)"):format(candidate.name, number.whole(candidate.count), candidate.kind)
-      )
+      local count = number.whole(candidate.count)
+      table.insert(names, ("'%s' (%s %ss)"):format(candidate.name, count, candidate.kind))
     end
   end
-  if #names == 0 then
-    return problem .. "; name one with --frame"
-  end
-  return ("%s; name one with --frame, such as %s"):format(problem, table.concat(names, ", "))
+  local values =
+    { frame = summary.frame, suggestion = suggest_spelling(summary), candidates = table.concat(names, ", ") }
+  return warnings.new("no_frames", values)
 end
 
---- Returns the warnings about the trace as a whole, whichever zones are its frames.
+--- Returns the words of the warnings about the trace as a whole, whichever zones are its frames.
 ---@param trace luaperf.Trace
 ---@param recorder luaperf.RecorderSettings
 ---@param zones luaperf.ZoneTotal[]
 ---@return string[]
 function M.of_trace(trace, recorder, zones)
-  local warnings = tables.join(trace.warnings)
+  local found = {}
   if recorder.dropped then
-    local words =
-      "%d older or too deeply nested events were dropped; raise the tracer's capacity to keep more"
-    table.insert(warnings, words:format(recorder.dropped))
+    table.insert(found, warnings.new("dropped_events", { count = recorder.dropped }))
   end
-  if recorder.frames_within_budget then
-    local words = "%d frames within the budget were discarded, so all figures describe only the slow frames"
-    table.insert(warnings, words:format(recorder.frames_within_budget))
-  elseif recorder.from_stream and recorder.budget_ns then
-    table.insert(
-      warnings,
-      "frames within the budget were discarded, so all figures describe only the slow frames"
-    )
+  if recorder.frames_within_budget or (recorder.from_stream and recorder.budget_ns) then
+    table.insert(found, warnings.new("fast_frames_discarded", { count = recorder.frames_within_budget }))
   end
   for _, zone in ipairs(zones) do
     if zone.suspension_unknown then
-      table.insert(warnings, SUSPENSION_UNKNOWN)
+      table.insert(found, warnings.new("suspension_unknown"))
       break
     end
   end
   for name, reason in pairs(recorder.missing or {}) do
-    table.insert(warnings, ("%s was not counted: %s"):format(name, reason))
+    table.insert(found, warnings.new("not_counted", { name = name, reason = reason }))
   end
-  return text.sort(warnings)
+  return text.sort(tables.join(trace.warnings, warnings.texts(found)))
 end
 
---- Returns the warnings about the frames that were found.
+--- Returns the words of the warnings about the frames that were found.
 ---@param summary luaperf.FrameSummary
 ---@param unfinished integer
 ---@return string[]
 function M.of_frames(summary, unfinished)
-  local warnings = {}
+  local found = {}
   if unfinished > 0 then
-    local words = "%d frames had not ended when the trace did, and are left out"
-    table.insert(warnings, words:format(unfinished))
+    table.insert(found, warnings.new("unfinished_frames", { count = unfinished }))
   end
   if summary.frames == 0 then
-    table.insert(warnings, no_frames(summary))
+    table.insert(found, no_frames(summary))
   end
   local slowest = summary.worst[1]
   if slowest and slowest.cause == "unknown" and not slowest.running_ns then
-    table.insert(warnings, "to find causes, record counters on frames, as `luaperf trace --frame NAME` does")
+    table.insert(found, warnings.new("causes_unknown"))
   end
   local times = summary.time_ns
   if times and times.unattributed > 0 then
     local share = times.unattributed / (times.running + times.suspended + times.unattributed)
     if share >= UNATTRIBUTED_SHARE then
-      table.insert(warnings, UNATTRIBUTED:format(math.floor(100 * share + 0.5)))
+      table.insert(found, warnings.new("unattributed_time", { percent = math.floor(100 * share + 0.5) }))
     end
   end
-  return warnings
+  return warnings.texts(found)
 end
 
 return M

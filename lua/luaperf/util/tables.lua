@@ -42,6 +42,44 @@ function M.join(...)
   return joined
 end
 
+--- Returns the items of a list without those that are repeated.
+---@generic T
+---@param list T[]
+---@return T[]
+function M.distinct(list)
+  local distinct = {}
+  local seen = {}
+  for _, item in ipairs(list) do
+    if not seen[item] then
+      seen[item] = true
+      table.insert(distinct, item)
+    end
+  end
+  return distinct
+end
+
+--- Puts the items of a list that have the same key in one group.
+---@generic T
+---@param list T[]
+---@param key_of fun(item: T): any
+---@return table<any, T[]> by_key
+---@return T[][] groups The same groups, in the order of their first items.
+function M.group(list, key_of)
+  local by_key = {}
+  local groups = {}
+  for _, item in ipairs(list) do
+    local key = key_of(item)
+    local group = by_key[key]
+    if not group then
+      group = {}
+      by_key[key] = group
+      table.insert(groups, group)
+    end
+    group[#group + 1] = item
+  end
+  return by_key, groups
+end
+
 --- Returns a deep copy. The value must have no cycle.
 ---@generic T
 ---@param value T

@@ -8,7 +8,7 @@ local core = require "luaperf.core"
 local cell_meta = require "luaperf.history.store.cell_meta"
 local directory = require "luaperf.history.store.directory"
 local filing = require "luaperf.results.filing"
-local merged_warnings = require "luaperf.results.merge.warnings"
+local merged_warnings = require "luaperf.util.warnings"
 local migration = require "luaperf.results.migration"
 local remote = require "luaperf.history.store.remote"
 local runs = require "luaperf.history.store.runs"
@@ -183,7 +183,7 @@ function Store:add(run)
   end
   self.backend.put(new_files)
 
-  local fields = merged_warnings.fields(refresh(self.backend, cells))
+  local fields = merged_warnings.sorted_fields(refresh(self.backend, cells))
   return fields.warnings or {}, fields.warning_codes or {}
 end
 
@@ -225,7 +225,7 @@ function Store:each(visit, listing)
       visit(filing.address(cell), digest, cell)
     end
   end
-  return merged_warnings.fields(all_warnings).warnings or {}
+  return merged_warnings.sorted_fields(all_warnings).warnings or {}
 end
 
 --- Adds what a clone knows of the main branch.

@@ -1,8 +1,8 @@
 --- Applies the rule for source text to an explanation, which has names and lines from two profiles.
 local lines = require "luaperf.results.explanation.lines"
-local profile_warnings = require "luaperf.profile.warnings"
 local redactions = require "luaperf.profile.redaction"
 local tables = require "luaperf.util.tables"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 
@@ -89,7 +89,7 @@ function M.of(explanation, base_profile, head_profile)
     shown.functions[i] = redacted_row(row, base, head)
   end
   for i, warning in ipairs(explanation.warnings or {}) do
-    shown.warnings[i] = profile_warnings.without_sources(warning)
+    shown.warnings[i] = warnings.without_sources(warning)
   end
   return shown
 end

@@ -5,7 +5,6 @@
 local anchors = require "luaperf.results.anchors"
 local core = require "luaperf.core"
 local directions = require "luaperf.results.directions"
-local merged_warnings = require "luaperf.results.merge.warnings"
 local profiles = require "luaperf.results.merge.profiles"
 local rows = require "luaperf.results.merge.rows"
 local summary = require "luaperf.results.summary"
@@ -221,6 +220,27 @@ local function pool_description(parts)
   return description
 end
 
+local CODES_OF_FEW_PROCESSES = tables.set({ "few_processes", "slower_than_budget", "slow_case_limit" })
+
+--- Returns the list without its warnings about too few processes or too little time, if the pooled entry
+--- has enough processes. Otherwise it returns the whole list.
+---@param list luaperf.Warning[]
+---@param pooled luaperf.Entry
+---@return luaperf.Warning[]
+local function still_true(list, pooled)
+  local others = {}
+  for _, warning in ipairs(list) do
+    if not CODES_OF_FEW_PROCESSES[warning.code] then
+      table.insert(others, warning)
+    end
+  end
+  -- Counting the processes reads every row, so it is done only when a warning depends on it.
+  if #others < #list and #summary.series(pooled, "runtime").ids >= summary.PROCESSES_FOR_EXACT then
+    return others
+  end
+  return list
+end
+
 --- Returns one entry with the rows of all the parts. It has an error only if every part failed;
 --- otherwise a failure becomes a warning.
 ---@param parts luaperf.Part[] The oldest first.
@@ -252,7 +272,7 @@ function M.pool(parts, run_gc)
   if pooled.gc == run_gc then
     pooled.gc = nil
   end
-  return tables.merge(pooled, merged_warnings.fields(merged_warnings.still_true(all_warnings, pooled)))
+  return tables.merge(pooled, warnings.sorted_fields(still_true(all_warnings, pooled)))
 end
 
 return M

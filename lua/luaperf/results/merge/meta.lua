@@ -2,7 +2,6 @@
 ---
 --- A run's `meta` says when, where and at which commit it was measured.
 local core = require "luaperf.core"
-local merged_warnings = require "luaperf.results.merge.warnings"
 local tables = require "luaperf.util.tables"
 local warnings = require "luaperf.util.warnings"
 
@@ -57,7 +56,7 @@ function M.warning_fields(all, more)
   if #list == 0 then
     return {}
   end
-  return merged_warnings.fields(list)
+  return warnings.sorted_fields(list)
 end
 
 return M
