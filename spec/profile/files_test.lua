@@ -80,7 +80,7 @@ function T.a_broken_profile_gets_an_error_that_names_the_place()
     ["stacks[2].value"] = function(data)
       data.stacks[2].value = -1
     end,
-    ["has no 'functions'"] = function(data)
+    ["profile.functions must be a list, but is missing"] = function(data)
       data.functions = nil
     end,
     ["total"] = function(data)

@@ -155,8 +155,8 @@ function T.a_faulty_field_is_named_by_its_place()
     [with_entry('"fail_over":true')] = "benchmarks[1].fail_over must be false, a number",
     [with_entry('"fail_over":-1')] = "benchmarks[1].fail_over must be false, a number",
     [with_entry('"fail_over":{"x":"5%"}')] = "benchmarks[1].fail_over.x must be false or a number",
-    [with_run('"added":[1]')] = "run.added must be a list of strings",
-    [with_run('"removed":"a"')] = "run.removed must be a list of strings",
+    [with_run('"added":[1]')] = "run.added[1] must be a string",
+    [with_run('"removed":"a"')] = "run.removed must be a list, not",
   }) do
     lu.assertErrorMsgContains(words, load.bytes, text, "a")
   end

@@ -2,7 +2,7 @@
 ---
 --- An event is something that can be counted. One with a `source` is counted by the Lua VM. A measurement is
 --- all that was measured of one contender (sampling.lua), and an estimate is one metric's figure for a call.
-local field_rules = require "luaperf.results.field_rules"
+local check = require "luaperf.agent.check"
 local reading = require "luaperf.counters.reading"
 local rows = require "luaperf.measure.rows"
 local tables = require "luaperf.util.tables"
@@ -116,7 +116,7 @@ end
 ---@param estimate luaperf.Estimate
 ---@return boolean
 local function is_senseless(estimate)
-  local is_finite = field_rules.is_finite
+  local is_finite = check.is_finite
   return not (is_finite(estimate.value) and is_finite(estimate.low or 0) and is_finite(estimate.high or 0))
 end
 

@@ -2,7 +2,7 @@
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local fault = require "luaperf.agent.fault"
-local field_rules = require "luaperf.results.field_rules"
+local check = require "luaperf.agent.check"
 local json = require "luaperf.util.json"
 local summary = require "luaperf.results.summary"
 local warnings = require "luaperf.util.warnings"
@@ -25,7 +25,7 @@ local function with_nulls(bytes)
   for _, row in ipairs(document.results) do
     if type(row) == "table" then
       for field, value in pairs(row) do
-        if type(value) == "number" and not field_rules.is_finite(value) then
+        if type(value) == "number" and not check.is_finite(value) then
           row[field] = core.null
           changed = true
         end

@@ -4,7 +4,6 @@
 --- call too. Where a source has different texts, each text keeps its own rows, under a name of its own.
 ---
 --- A profile's `recordings` has an id for each recording that went into it, so that none counts twice.
-local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local excerpts = require "luaperf.profile.excerpts"
@@ -18,14 +17,6 @@ local tokens = require "luaperf.profile.tokens"
 local warnings = require "luaperf.util.warnings"
 
 local M = {}
-
----@type luaperf.Rule
-local RECORDINGS = {
-  "a list of one or more strings",
-  function(value)
-    return check.is_list(value) and #value > 0 and check.obeys(value, check.strings)
-  end,
-}
 
 ---@param list luaperf.ProfileData[]
 ---@param names string[]
@@ -47,11 +38,7 @@ end
 ---@param data luaperf.ProfileData
 ---@return string[]
 local function recordings_of(data)
-  if data.recordings == nil then
-    return { core.digest(core.json({ data.mode, data.stacks, data.functions, data.calls })) }
-  end
-  check.value(data.recordings, RECORDINGS, "a profile's recordings")
-  return data.recordings
+  return data.recordings or { core.digest(core.json({ data.mode, data.stacks, data.functions, data.calls })) }
 end
 
 --- Returns the profiles that share no recording with each other, in their order. One that holds more

@@ -11,36 +11,22 @@ local profile = require "luaperf.profile"
 
 local M = {}
 
-M.MAX_FUNCTIONS = 1000000
-M.MAX_STACKS = 5000000
-M.MAX_DEPTH = 10000
-
---- Above this, a float no longer holds every whole number.
-local MAX_VALUE = 1 << 53
+local MAX_FUNCTIONS = 1000000
+local MAX_STACKS = 5000000
+local MAX_DEPTH = 10000
 
 --- A sum may differ from its parts by this share of the total, since costs per call are rounded.
 local TOLERANCE = 1e-6
 
-local STRING = check.of_type("string")
-local COUNT = check.integer(0, MAX_VALUE)
+local STRING = check.STRING
+local COUNT = check.integer(0, check.MAX_WHOLE)
 local LINE = check.integer(0, 1 << 31)
-
----@type luaperf.Rule
-local LIST = { "a list", check.is_list }
-
----@type luaperf.Rule
-local OBJECT = {
-  "an object",
-  function(value)
-    return type(value) == "table" and value[1] == nil
-  end,
-}
 
 ---@type luaperf.Rule
 local VALUE = {
   "a number from 0 to 2^53",
   function(value)
-    return type(value) == "number" and value >= 0 and value <= MAX_VALUE
+    return type(value) == "number" and value >= 0 and value <= check.MAX_WHOLE
   end,
 }
 
@@ -52,32 +38,15 @@ local POSITIVE = {
   end,
 }
 
-local PROFILE_FIELDS = {
-  format = check.integer(1, MAX_VALUE),
-  kind = check.one_of({ "profile" }),
-  mode = check.one_of(profile.MODES),
-  unit = STRING,
-  total = VALUE,
-  samples = COUNT,
-  lost = OBJECT,
-  rate = POSITIVE,
-  calls = POSITIVE,
-  method = STRING,
-  clock = STRING,
-  functions = LIST,
-  lines = LIST,
-  stacks = LIST,
-  sources = OBJECT,
-  source_faults = OBJECT,
-  source_classes = OBJECT,
-  defined_names = OBJECT,
-  redacted = check.of_type("boolean"),
-  warnings = LIST,
+---@type luaperf.Rule
+local RECORDINGS = {
+  "a list of one or more strings",
+  function(value)
+    return check.is_list(value) and #value > 0 and check.obeys(value, check.strings)
+  end,
 }
 
-local LOST_FIELDS = { samples = COUNT, value = VALUE }
-
-local FUNCTION_FIELDS = {
+local FUNCTION = check.object({
   name = STRING,
   kind = check.one_of(profile.FUNCTION_KINDS),
   source = STRING,
@@ -85,43 +54,33 @@ local FUNCTION_FIELDS = {
   last_line = LINE,
   self = VALUE,
   total = VALUE,
-}
+}, "name", "self", "total")
 
-local STACK_FIELDS = { frames = LIST, value = VALUE, samples = COUNT }
+local STACK = check.object({ frames = check.LIST, value = VALUE, samples = COUNT }, "frames", "value")
 
---- Checks the fields that have a rule. A field without a rule is left alone, since it may come from a later
---- version.
----@param object any
----@param rules table<string, luaperf.Rule>
----@param where string
----@param ... string The fields that are required.
-local function check_object(object, rules, where, ...)
-  check.value(object, OBJECT, where)
-  for _, key in ipairs({ ... }) do
-    if object[key] == nil or object[key] == core.null then
-      errors.fail("%s has no '%s'", where, key)
-    end
-  end
-  for key, rule in pairs(rules) do
-    local value = object[key]
-    if value == core.null then
-      object[key] = nil
-    elseif value ~= nil and not check.obeys(value, rule) then
-      check.value(value, rule, where .. "." .. key)
-    elseif math.type(value) == "float" then
-      object[key] = math.tointeger(value) or value
-    end
-  end
-end
-
----@param items table A list or an object.
----@param rule luaperf.Rule
----@param where string
-local function check_items(items, rule, where)
-  for key, value in pairs(items) do
-    check.value(value, rule, ("%s[%s]"):format(where, check.show(key)))
-  end
-end
+local PROFILE = check.object({
+  format = check.integer(1, check.MAX_WHOLE),
+  kind = check.one_of({ "profile" }),
+  mode = check.one_of(profile.MODES),
+  unit = STRING,
+  total = VALUE,
+  samples = COUNT,
+  lost = check.object({ samples = COUNT, value = VALUE }, "samples", "value"),
+  rate = POSITIVE,
+  calls = POSITIVE,
+  method = STRING,
+  clock = STRING,
+  functions = check.list_of(FUNCTION),
+  lines = check.LIST,
+  stacks = check.list_of(STACK),
+  sources = check.map_of(STRING),
+  source_faults = check.map_of(STRING),
+  source_classes = check.map_of(check.one_of(accesses.CLASSES)),
+  defined_names = check.map_of(STRING),
+  recordings = RECORDINGS,
+  redacted = check.BOOLEAN,
+  warnings = check.list_of(STRING),
+}, "mode", "total", "samples", "functions", "stacks")
 
 ---@param list any[]
 ---@param limit integer
@@ -146,9 +105,8 @@ end
 ---@param data luaperf.ProfileData
 ---@param where string
 local function check_functions(data, where)
-  check_length(data.functions, M.MAX_FUNCTIONS, where .. ".functions")
-  for i, fn in ipairs(data.functions) do
-    check_object(fn, FUNCTION_FIELDS, ("%s.functions[%d]"):format(where, i), "name", "self", "total")
+  check_length(data.functions, MAX_FUNCTIONS, where .. ".functions")
+  for _, fn in ipairs(data.functions) do
     fn.source = fn.source or ""
     fn.line = fn.line or 0
     fn.last_line = fn.last_line or fn.line
@@ -162,16 +120,15 @@ end
 ---@param data luaperf.ProfileData
 ---@param where string
 local function check_stacks(data, where)
-  check_length(data.stacks, M.MAX_STACKS, where .. ".stacks")
+  check_length(data.stacks, MAX_STACKS, where .. ".stacks")
   local count = #data.functions
   for i, stack in ipairs(data.stacks) do
     local here = ("%s.stacks[%d]"):format(where, i)
-    check_object(stack, STACK_FIELDS, here, "frames", "value")
     local frames = stack.frames
     if #frames == 0 then
       errors.fail("%s has no frames", here)
     end
-    check_length(frames, M.MAX_DEPTH, here .. ".frames")
+    check_length(frames, MAX_DEPTH, here .. ".frames")
     for depth, frame in ipairs(frames) do
       local place = type(frame) == "number" and math.tointeger(frame)
       if not place or place < 0 or place >= count then
@@ -279,21 +236,24 @@ end
 ---@param where string
 local function check_lines(data, where)
   local place = place_rule(data)
-  local line_fields = { source = STRING, line = LINE, ["function"] = place, self = VALUE, callees = LIST }
-  local callee_fields = { ["function"] = place, value = VALUE }
+  local callees = check.list_of(check.object({ ["function"] = place, value = VALUE }, "function", "value"))
+  local line_fields = { source = STRING, line = LINE, ["function"] = place, self = VALUE, callees = callees }
+  check.value(
+    data.lines,
+    check.list_of(check.object(line_fields, "source", "line", "self")),
+    where .. ".lines"
+  )
   local find_function = function_finder(data)
   local total = 0.0
   for i, row in ipairs(data.lines) do
     local here = ("%s.lines[%d]"):format(where, i)
-    check_object(row, line_fields, here, "source", "line", "self")
     row["function"] = row["function"] or find_function(row.source, row.line)
     local fn = row["function"] and data.functions[row["function"] + 1]
     if not fn or fn.source ~= row.source then
       errors.fail("%s is in no function of its source, %s", here, check.show(row.source))
     end
     local in_callees = 0.0
-    for j, callee in ipairs(row.callees or {}) do
-      check_object(callee, callee_fields, ("%s.callees[%d]"):format(here, j), "function", "value")
+    for _, callee in ipairs(row.callees or {}) do
       in_callees = in_callees + callee.value
     end
     if in_callees > row.self * (1 + TOLERANCE) then
@@ -307,12 +267,7 @@ local function check_lines(data, where)
 end
 
 ---@param data luaperf.ProfileData
----@param where string
-local function check_sources(data, where)
-  check_items(data.sources, STRING, where .. ".sources")
-  check_items(data.source_faults or {}, STRING, where .. ".source_faults")
-  check_items(data.source_classes or {}, check.one_of(accesses.CLASSES), where .. ".source_classes")
-  check_items(data.defined_names or {}, STRING, where .. ".defined_names")
+local function complete_sources(data)
   for name, source_text in pairs(data.sources) do
     if source_text:sub(-1) ~= "\n" then
       data.sources[name] = source_text .. "\n"
@@ -334,13 +289,13 @@ end
 ---@param where string Names the document in a message.
 ---@return luaperf.ProfileData data
 function M.check(data, where)
-  check.value(data, OBJECT, where)
+  check.value(data, check.OBJECT, where)
   if data.kind == "profile_difference" then
     errors.fail("it is the difference of two profiles, which cannot be read back; name the profiles")
   elseif type(data.format) == "number" then
     format_version.check(data.format)
   end
-  check_object(data, PROFILE_FIELDS, where, "mode", "total", "samples", "functions", "stacks")
+  check.value(data, PROFILE, where)
   data.format = format_version.CURRENT
   data.kind = "profile"
   data.unit = data.unit or profile.UNITS[data.mode]
@@ -352,9 +307,7 @@ function M.check(data, where)
   data.lines = data.lines or {}
   data.sources = data.sources or {}
   data.warnings = data.warnings or {}
-  check_object(data.lost, LOST_FIELDS, where .. ".lost", "samples", "value")
-  check_items(data.warnings, STRING, where .. ".warnings")
-  check_sources(data, where)
+  complete_sources(data)
   check_functions(data, where)
   check_stacks(data, where)
   check_sums(data, where)

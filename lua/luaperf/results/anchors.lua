@@ -1,7 +1,6 @@
 --- The ratios that an entry stores against anchors: makes them, checks them and pools them.
 ---
---- An anchor is a fixed commit whose code took turns with the entry's while that was measured. Both met the
---- same machine, so their ratio does not depend on how fast the machine was.
+--- An anchor and the entry took turns and met the same machine, so their ratio does not depend on its speed.
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local json = require "luaperf.util.json"
@@ -26,12 +25,6 @@ local M = {}
 ---@field bridge boolean? It is an earlier anchor, which was measured only to join the two series.
 ---@field ratios table<string, luaperf.AnchorRatio> By metric.
 
-local STRING = check.of_type("string")
-local TABLE = check.of_type("table")
-
----@type luaperf.Rule
-local LIST = { "a list", check.is_list }
-
 --- No two versions of a program differ by more than this factor. The limit keeps products of ratios finite.
 local MAX_RATIO = 1e12
 
@@ -42,6 +35,17 @@ local RATIO = {
     return type(value) == "number" and value >= 1 / MAX_RATIO and value <= MAX_RATIO
   end,
 }
+
+local ANCHOR = check.object({
+  commit = check.STRING,
+  run = check.STRING,
+  spec = check.STRING,
+  workload = check.STRING,
+  ratios = check.map_of(check.object({ ratio = RATIO, low = RATIO, high = RATIO }, "ratio", "low", "high")),
+}, "commit", "run", "ratios")
+
+--- The rule for an entry's `anchors`.
+M.RULE = check.list_of(ANCHOR)
 
 --- Returns how a metric follows the machine's speed: 1 for a time, -1 for a rate, and nil for a count.
 ---@param metric string
@@ -76,29 +80,6 @@ function M.ratios(anchor, entry)
     end
   end
   return ratios
-end
-
---- Raises unless a value is what an entry's `anchors` may be.
----@param anchors any
----@param where string Names the value in a message.
-function M.check(anchors, where)
-  check.value(anchors, LIST, where)
-  for i, anchor in ipairs(anchors) do
-    local place = ("%s[%d]"):format(where, i)
-    check.value(anchor, TABLE, place)
-    check.value(anchor.commit, STRING, place .. ".commit")
-    check.value(anchor.run, STRING, place .. ".run")
-    check.value(anchor.spec or "", STRING, place .. ".spec")
-    check.value(anchor.workload or "", STRING, place .. ".workload")
-    check.value(anchor.ratios, TABLE, place .. ".ratios")
-    for metric, ratio in pairs(anchor.ratios) do
-      local ratio_place = ("%s.ratios.%s"):format(place, metric)
-      check.value(ratio, TABLE, ratio_place)
-      for _, field in ipairs({ "ratio", "low", "high" }) do
-        check.value(ratio[field], RATIO, ratio_place .. "." .. field)
-      end
-    end
-  end
 end
 
 --- Returns the anchors of all the entries. What one run measured counts once, and the order of the entries

@@ -24,7 +24,7 @@ local NAME = {
 }
 
 --- The rules by which agent/check.lua checks luaperf.FilingOptions.
-M.RULES = { store = NAME, label = NAME, branch = NAME, try = check.of_type("boolean") }
+M.RULES = { store = NAME, label = NAME, branch = NAME, try = check.BOOLEAN }
 
 local OPTIONS_THAT_NEED_A_STORE = { "skip_existing", "label", "branch", "try" }
 

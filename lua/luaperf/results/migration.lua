@@ -67,16 +67,12 @@ end
 
 -- Gates that have lists of names, and no findings
 
---- This margin keeps 102 against 100 from being "over 2%" through rounding.
-local ROUNDING = 1e-12
-
 ---@param gate table
 ---@param key string
 ---@return string[]
 local function list_of(gate, key)
   local list = gate[key] or {}
-  check.value(list, { "a list", check.is_list }, "gate." .. key)
-  check.value(list, check.strings, "gate." .. key)
+  check.value(list, check.list_of(check.STRING), "gate." .. key)
   return list
 end
 
@@ -99,12 +95,12 @@ local function finding_of(gate, comparison, direction, is_confirmed)
     worse_by = worse_by,
     worse_by_at_most = at_most,
   }
-  local looks_like_regression = at_least > 0 and worse_by > gate.fail_over + ROUNDING
+  local looks_like_regression = at_least > 0 and worse_by > gate.fail_over + findings.ROUNDING
   if looks_like_regression and is_confirmed then
     finding.outcome = "regression"
   elseif looks_like_regression then
     finding.unconfirmed = true
-  elseif at_most <= gate.fail_over + ROUNDING then
+  elseif at_most <= gate.fail_over + findings.ROUNDING then
     finding.outcome = "cleared"
   end
   return finding
@@ -115,7 +111,7 @@ end
 ---@param gate table
 ---@return luaperf.GateFinding[]
 local function findings_of_lists(loaded, gate)
-  check.value(gate.metric, check.of_type("string"), "gate.metric")
+  check.value(gate.metric, check.STRING, "gate.metric")
   check.value(gate.fail_over, check.of_type("number"), "gate.fail_over")
   local units = {}
   for _, entry in ipairs(loaded.run.benchmarks) do

@@ -1,18 +1,15 @@
 --- Checks a decoded run file, and brings it to the form that the rest of luaperf relies on: nulls are
 --- dropped, defaults are filled in, and whole numbers are integers. That is done in place, because a file
---- may have millions of rows. A fault raises a message that names its place in the file.
+--- may have millions of rows. A fault raises a message that names its place in the file, `where`.
 ---
---- A run has entries, one for each benchmark, target and side. An entry has rows, each with the figures of
---- one batch of calls, and an estimate for each metric: a value, with the bounds `low` and `high` of its
---- interval. field_rules.lua has the rule of each field. `where` is a value's place in the file.
+--- Comparisons, profiles and explanations only add to the measurements. One that is damaged is dropped with a
+--- warning, and the file is not refused.
 local anchors = require "luaperf.results.anchors"
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
-local field_rules = require "luaperf.results.field_rules"
 local format_version = require "luaperf.util.format_version"
 local metrics = require "luaperf.results.metrics"
-local explanation_schema = require "luaperf.results.explanation.schema"
 local profile_schema = require "luaperf.profile.schema"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
@@ -20,49 +17,162 @@ local warnings = require "luaperf.util.warnings"
 
 local M = {}
 
---- Checks the fields that have a rule, and drops those that are null. A field without a rule is left alone,
---- since it may come from a later version.
----@param object any
----@param rules table<string, luaperf.Rule>
----@param where string
----@param ... string The fields that are required.
-local function check_fields(object, rules, where, ...)
-  check.value(object, field_rules.OBJECT, where)
-  for key, value in pairs(object) do
-    local rule = rules[key]
-    if rule and value == core.null then
-      object[key] = nil
-    elseif rule and not rule[2](value) then
-      -- rule[2] is the rule's test. The value has failed it, so this raises.
-      check.value(value, rule, where .. "." .. key)
-    end
-  end
-  for _, key in ipairs({ ... }) do
-    check.value(object[key], rules[key], where .. "." .. key)
-  end
-end
+local STRING = check.STRING
+local BOOLEAN = check.BOOLEAN
+local NUMBER = check.NUMBER
+local LIST = check.LIST
+local STRINGS = check.list_of(STRING)
+local COUNT = check.integer(0, 1 << 31)
 
---- Turns an object's whole numbers into integers, because cjson reads every number as a float.
----@param object table
-local function restore_integers(object)
-  for key, value in pairs(object) do
-    if math.type(value) == "float" and math.abs(value) <= 2 ^ 53 then
-      object[key] = math.tointeger(value) or value
-    end
-  end
-end
+---@type luaperf.Rule
+local SCALAR = {
+  "a string, a number or a boolean",
+  function(value)
+    return type(value) == "string" or type(value) == "boolean" or check.is_finite(value)
+  end,
+}
 
---- Restores the integers in the values of stored warnings. A damaged warning is no fault, because
---- results/warnings then goes by its stored words.
+---@type luaperf.Rule
+local THRESHOLD = {
+  "false or a number of 0 or more",
+  function(value)
+    return value == false or check.obeys(value, check.AMOUNT)
+  end,
+}
+
+---@type luaperf.Rule
+local THRESHOLDS = {
+  "false, a number of 0 or more, or an object of those",
+  function(value)
+    return check.obeys(value, THRESHOLD) or check.is_object(value)
+  end,
+  items = THRESHOLD,
+}
+
+local RUN = check.object(
+  { meta = check.OBJECT, benchmarks = LIST, comparisons = LIST, added = STRINGS, removed = STRINGS },
+  "benchmarks"
+)
+
+local SIDE = check.object({ label = STRING, commit = STRING, dirty = BOOLEAN }, "label")
+
+local META = check.object({
+  luaperf = STRING,
+  date = STRING,
+  lua = STRING,
+  lua_release = STRING,
+  gc = STRING,
+  cpu = STRING,
+  cpu_mhz = NUMBER,
+  core_kind = STRING,
+  host = STRING,
+  kernel = STRING,
+  backend = STRING,
+  commit = STRING,
+  dirty = BOOLEAN,
+  changes = STRING,
+  branch = STRING,
+  subject = STRING,
+  skipped = NUMBER,
+  committed = NUMBER,
+  depth = NUMBER,
+  parents = STRINGS,
+  fork = STRING,
+  remote = STRING,
+  label = STRING,
+  try = BOOLEAN,
+  interrupted = BOOLEAN,
+  base = SIDE,
+  head = SIDE,
+  warnings = STRINGS,
+})
+
+local WARNING_CODES = check.list_of(check.object({ values = check.map_of(SCALAR) }))
+
+local ESTIMATE =
+  check.object({ value = NUMBER, low = NUMBER, high = NUMBER, unit = STRING, exact = BOOLEAN }, "value")
+
+local ROW = check.object({ run = STRING, process = NUMBER, iterations = summary.ITERATIONS, side = STRING })
+
+local ENTRY = check.object({
+  benchmark_name = STRING,
+  target = STRING,
+  side = STRING,
+  error = STRING,
+  baseline = STRING,
+  gc = STRING,
+  lua_release = STRING,
+  unresolved = BOOLEAN,
+  results = LIST,
+  counts = LIST,
+  anchors = anchors.RULE,
+  warnings = STRINGS,
+  params = check.map_of(SCALAR),
+  summary = check.map_of(ESTIMATE),
+  named = check.map_of(BOOLEAN),
+  missing = check.map_of(STRING),
+  notes = check.map_of(STRING),
+  coverage = check.map_of(NUMBER),
+  better = check.map_of(check.one_of({ "higher", "lower", "unknown" })),
+  assume_exact = check.map_of(BOOLEAN),
+  throughput = check.map_of(check.AMOUNT),
+  complexity = check.object({ benchmark_name = STRING, param = STRING }, "benchmark_name", "param"),
+  digests = check.map_of(STRING),
+  lifetime_calls = check.integer(0, check.MAX_WHOLE),
+  fail_over = THRESHOLDS,
+}, "benchmark_name")
+
+local COMPARISON = check.object({
+  benchmark_name = STRING,
+  target = STRING,
+  baseline = STRING,
+  metric = STRING,
+  verdict = check.one_of({ "slower", "faster", "higher", "lower", "same", "unsure" }),
+  drift = NUMBER,
+  exact = BOOLEAN,
+}, "benchmark_name", "metric", "verdict")
+
+local INTERVAL = check.object({ low = NUMBER, high = NUMBER })
+
+local EXPLAINED_FUNCTIONS = check.list_of(check.object({
+  name = STRING,
+  kind = STRING,
+  source = STRING,
+  line = COUNT,
+  status = STRING,
+  base_name = STRING,
+  hottest_line = COUNT,
+  hottest_source = STRING,
+  hottest_text = STRING,
+  callee = STRING,
+  base = NUMBER,
+  head = NUMBER,
+  change = NUMBER,
+  low = NUMBER,
+  high = NUMBER,
+}, "name", "source", "line", "base", "head", "change", "low", "high"))
+
+local EXPLANATION = check.object({
+  benchmark_name = STRING,
+  target = STRING,
+  metric = STRING,
+  unit = STRING,
+  functions = EXPLAINED_FUNCTIONS,
+  mode = STRING,
+  processes = COUNT,
+  resolution = NUMBER,
+  warnings = STRINGS,
+  error = STRING,
+  redacted = BOOLEAN,
+  redaction = check.object({ functions = EXPLAINED_FUNCTIONS, warnings = STRINGS }, "functions"),
+}, "benchmark_name", "target", "metric", "unit", "functions")
+
+--- Restores the integers in the values of stored warnings. A damaged code is no fault, because util/warnings
+--- then goes by the stored words.
 ---@param holder luaperf.HasWarnings|luaperf.Entry|luaperf.Meta
 local function restore_warning_values(holder)
-  if type(holder.warning_codes) ~= "table" then
-    return
-  end
-  for _, warning in ipairs(holder.warning_codes) do
-    if type(warning) == "table" and type(warning.values) == "table" then
-      restore_integers(warning.values)
-    end
+  if holder.warning_codes then
+    pcall(check.value, holder.warning_codes, WARNING_CODES, "warning_codes")
   end
 end
 
@@ -80,15 +190,17 @@ end
 ---@param where string
 ---@param default_id fun(): string
 local function complete_row(row, where, default_id)
-  check_fields(row, field_rules.ROW, where)
+  check.value(row, ROW, where)
   row.run = row.run or default_id()
   row.process = row.process or 1
   row.iterations = row.iterations or 1
   for key, value in pairs(row) do
-    if not field_rules.ROW[key] and value ~= core.null then
-      local is_valid = field_rules.is_finite(value) and (key ~= "runtime" or value >= 0)
-      if not is_valid then
+    if not ROW.fields[key] and value ~= core.null then
+      if not check.is_finite(value) or (key == "runtime" and value < 0) then
         errors.fail("%s.%s cannot be %s", where, key, check.show(value))
+      elseif key == "runtime" then
+        -- As in core.normalize_row, a time is a float even if it is whole.
+        row[key] = value + 0.0
       end
     end
   end
@@ -120,33 +232,9 @@ function M.is_estimate(estimate)
     return false
   end
   local value = estimate.value
-  return field_rules.is_finite(value)
-    and field_rules.is_finite(estimate.low or value)
-    and field_rules.is_finite(estimate.high or value)
-end
-
----@param estimate luaperf.Estimate
----@param metric string
----@param where string
----@param has_lives boolean The entry has `lifetime_calls`, so a figure may be constant and not exact.
-local function check_estimate(estimate, metric, where, has_lives)
-  check_fields(estimate, field_rules.ESTIMATE, where, "value")
-  estimate.unit = estimate.unit or metrics.usual_unit(metric)
-  drop_lone_bound(estimate)
-  estimate.exact = summary.is_constant(estimate) and (estimate.exact or not has_lives) or nil
-  restore_integers(estimate)
-end
-
----@param entry luaperf.Entry
----@param where string
-local function check_items(entry, where)
-  for field, rule in pairs(field_rules.ENTRY_ITEMS) do
-    if type(entry[field]) == "table" then
-      for key, value in pairs(entry[field]) do
-        check.value(value, rule, ("%s.%s.%s"):format(where, field, key))
-      end
-    end
-  end
+  return check.is_finite(value)
+    and check.is_finite(estimate.low or value)
+    and check.is_finite(estimate.high or value)
 end
 
 ---@param entry luaperf.Entry
@@ -154,27 +242,20 @@ end
 ---@param default_id fun(): string
 ---@return table<string, string> units The unit of each of its metrics.
 local function check_entry(entry, where, default_id)
-  check_fields(entry, field_rules.ENTRY, where, "benchmark_name")
+  check.value(entry, ENTRY, where)
   entry.target = entry.target or "default"
   entry.results = entry.results or {}
-  check_items(entry, where)
   if entry.throughput and entry.throughput.runtime then
     errors.fail("%s.throughput cannot have 'runtime'", where)
   end
-  if entry.complexity then
-    check_fields(entry.complexity, field_rules.FAMILY, where .. ".complexity", "benchmark_name", "param")
-  end
-  anchors.check(entry.anchors or {}, where .. ".anchors")
-  entry.lifetime_calls = entry.lifetime_calls and math.tointeger(entry.lifetime_calls)
-  restore_integers(entry.params or {})
   restore_warning_values(entry)
-  if entry.profile then
-    profile_schema.check(entry.profile, where .. ".profile")
-  end
 
   local units = {}
   for metric, estimate in pairs(entry.summary or {}) do
-    check_estimate(estimate, metric, where .. ".summary." .. metric, entry.lifetime_calls ~= nil)
+    estimate.unit = estimate.unit or metrics.usual_unit(metric)
+    drop_lone_bound(estimate)
+    -- In an entry that has `lifetime_calls`, a figure may be constant and not exact.
+    estimate.exact = summary.is_constant(estimate) and (estimate.exact or not entry.lifetime_calls) or nil
     units[metric] = estimate.unit
   end
   local keys = {}
@@ -201,12 +282,12 @@ end
 ---@param comparison luaperf.Comparison
 ---@param where string
 local function check_comparison(comparison, where)
-  check_fields(comparison, field_rules.COMPARISON, where, "benchmark_name", "metric", "verdict")
+  check.value(comparison, COMPARISON, where)
   comparison.target = comparison.target or "default"
   if comparison.ratio == core.null then
     comparison.ratio = math.huge
   else
-    check.value(comparison.ratio, field_rules.NUMBER, where .. ".ratio")
+    check.value(comparison.ratio, NUMBER, where .. ".ratio")
   end
 end
 
@@ -216,7 +297,7 @@ end
 local function check_interval(comparison, where)
   local low_is_infinite = comparison.low == core.null and comparison.ratio == math.huge
   local high_is_infinite = comparison.high == core.null
-  check_fields(comparison, { low = field_rules.NUMBER, high = field_rules.NUMBER }, where)
+  check.value(comparison, INTERVAL, where)
   if low_is_infinite then
     comparison.low = math.huge
   end
@@ -226,44 +307,65 @@ local function check_interval(comparison, where)
   drop_lone_bound(comparison)
 end
 
---- Returns the comparisons that can be shown, and a warning for each fault. Comparisons are derived from the
---- rows, so a fault in one is no reason to refuse the file. One with a faulty interval loses its verdict.
+--- Calls a checker, and returns whether that passed. A fault becomes a warning with the given code.
+---@alias luaperf.Attempt fun(code: string, checker: function, ...: any): boolean
+
+--- Returns the comparisons that can be shown. One with a faulty interval loses its verdict.
 ---@param comparisons any[]
+---@param passes luaperf.Attempt
 ---@return luaperf.Comparison[]
----@return luaperf.Warning[]
-local function sound_comparisons(comparisons)
+local function sound_comparisons(comparisons, passes)
   local sound = {}
-  local faults = {}
   for i, comparison in ipairs(comparisons) do
     local where = ("comparisons[%d]"):format(i)
-    local is_sound, fault = pcall(check_comparison, comparison, where)
-    if is_sound then
+    if passes("comparison_damaged", check_comparison, comparison, where) then
       table.insert(sound, comparison)
-      is_sound, fault = pcall(check_interval, comparison, where)
-      if not is_sound then
+      if not passes("comparison_damaged", check_interval, comparison, where) then
         comparison.low = nil
         comparison.high = nil
         comparison.verdict = "unsure"
       end
-      restore_integers(comparison)
-    end
-    if not is_sound then
-      table.insert(faults, warnings.new("comparison_damaged", { fault = fault }))
     end
   end
-  return sound, faults
+  return sound
+end
+
+---@param stored any A run's `explanations`.
+---@param passes luaperf.Attempt
+---@return luaperf.Explanation[]?
+local function sound_explanations(stored, passes)
+  if stored == nil or stored == core.null then
+    return nil
+  elseif not passes("profile_damaged", check.value, stored, LIST, "explanations") then
+    return nil
+  end
+  local sound = {}
+  for i, explanation in ipairs(stored) do
+    if passes("profile_damaged", check.value, explanation, EXPLANATION, ("explanations[%d]"):format(i)) then
+      table.insert(sound, explanation)
+    end
+  end
+  -- An empty list would say that no case changed.
+  return (#sound > 0 or #stored == 0) and sound or nil
+end
+
+--- Raises unless a value is an entry's profile, which has its costs per call.
+---@param profile any
+---@param where string
+local function check_profile(profile, where)
+  profile_schema.check(profile, where)
+  check.value(profile.calls, NUMBER, where .. ".calls")
 end
 
 --- Raises unless a value is what a run file's `meta` may be.
 ---@param meta any
 ---@param where string Names the value in a message.
 function M.check_meta(meta, where)
-  check_fields(meta, field_rules.META, where)
-  restore_integers(meta)
+  check.value(meta, META, where)
   restore_warning_values(meta)
   if meta.base or meta.head then
-    check_fields(meta.base, field_rules.SIDE, where .. ".base", "label")
-    check_fields(meta.head, field_rules.SIDE, where .. ".head", "label")
+    check.value(meta.base, check.OBJECT, where .. ".base")
+    check.value(meta.head, check.OBJECT, where .. ".head")
   end
 end
 
@@ -283,27 +385,41 @@ end
 ---@return table<luaperf.Entry, table<string, string>> units For each entry, the unit of each metric.
 function M.check_run(run, default_id)
   format_version.check(run.format)
-  check_fields(run, field_rules.RUN, "run", "benchmarks")
+  check.value(run, RUN, "run")
   run.format = format_version.CURRENT
   run.complexity = nil
   run.meta = run.meta or {}
   M.check_meta(run.meta, "meta")
-  local comparisons, faults = sound_comparisons(run.comparisons or {})
-  run.comparisons = comparisons
+
+  local faults = {}
+  local function passes(code, checker, ...)
+    local passed, fault = pcall(checker, ...)
+    if not passed then
+      table.insert(faults, warnings.new(code, { fault = fault }))
+    end
+    return passed
+  end
+  run.comparisons = sound_comparisons(run.comparisons or {}, passes)
+  run.explanations = sound_explanations(run.explanations, passes)
+
   local units = {}
   local seen = {}
   for i, entry in ipairs(run.benchmarks) do
-    units[entry] = check_entry(entry, ("benchmarks[%d]"):format(i), default_id)
+    local where = ("benchmarks[%d]"):format(i)
+    units[entry] = check_entry(entry, where, default_id)
+    local has_profile = entry.profile ~= nil and entry.profile ~= core.null
+    if not (has_profile and passes("profile_damaged", check_profile, entry.profile, where .. ".profile")) then
+      entry.profile = nil
+    end
     local key = summary.key(entry)
     if seen[key] then
       errors.fail("it has '%s' twice", summary.label(entry))
     end
     seen[key] = true
     if not has_fitting_side(entry, run.meta) then
-      errors.fail("benchmarks[%d].side must be base or head in a comparison, and absent elsewhere", i)
+      errors.fail("%s.side must be base or head in a comparison, and absent elsewhere", where)
     end
   end
-  tables.append(faults, explanation_schema.check(run))
   if #faults > 0 then
     run.meta = tables.merge(run.meta, warnings.fields(tables.join(warnings.of(run.meta), faults)))
   end

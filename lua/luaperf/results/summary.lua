@@ -3,6 +3,7 @@
 --- A target is one implementation of a benchmark. A row has the figures of one batch of calls, and an entry
 --- has all rows of one target. A metric is anything that has a figure, such as the time or a count.
 --- docs/method.md explains intervals, and why they are computed from processes.
+local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local statistics = require "luaperf.results.statistics"
 local throughput = require "luaperf.results.throughput"
@@ -65,6 +66,9 @@ M.RESERVED = { run = true, process = true, round = true, iterations = true, side
 --- These keys of a row say what the machine was doing, in ns. They are not metrics either.
 --- `preempted` is how long the thread was kept off the CPU, and `reference` is the time of a fixed workload.
 M.EVIDENCE = { preempted = true, reference = true }
+
+--- The rule for the calls that one row may stand for.
+M.ITERATIONS = check.integer(1, check.MAX_WHOLE)
 
 --- This many processes must agree before a count is called exact.
 M.PROCESSES_FOR_EXACT = 5

@@ -4,6 +4,7 @@
 --- The file `meta` is not the same as a run's `meta`, which says when and where the run was measured, and is the
 --- digest's field `run`.
 local anchors = require "luaperf.results.anchors"
+local check = require "luaperf.agent.check"
 local drift = require "luaperf.results.drift"
 local errors = require "luaperf.util.errors"
 local format_version = require "luaperf.util.format_version"
@@ -118,7 +119,7 @@ local function is_valid(digest)
     and (digest.digests == nil or are_digests(digest.digests))
     and is_valid_summary(digest.summary)
     and (digest.reference == nil or is_reference(digest.reference))
-    and (digest.anchors == nil or pcall(anchors.check, digest.anchors, "anchors"))
+    and (digest.anchors == nil or pcall(check.value, digest.anchors, anchors.RULE, "anchors"))
     and (pcall(schema.check_meta, digest.run, "run"))
 end
 

@@ -15,7 +15,7 @@ local verdict = require "luaperf.results.verdict"
 local M = {}
 
 --- This margin keeps 102 against 100 from being "over 2%" through rounding.
-local ROUNDING = 1e-12
+M.ROUNDING = 1e-12
 
 --- An undecided case may pass if it is surely within this much over its threshold. Two stored runs get more, because
 --- they cannot be measured on.
@@ -196,7 +196,7 @@ local function judge_metric(pair, metric, threshold, look)
 
   finding.worse_by, finding.worse_by_at_most = worsening(comparison)
   local excess, excess_remedy = unmeasured.excess(pair, metric)
-  local is_over = finding.worse_by > (1 + threshold) * (1 + excess) - 1 + ROUNDING
+  local is_over = finding.worse_by > (1 + threshold) * (1 + excess) - 1 + M.ROUNDING
   local looks_like_regression = comparison.verdict == "slower" and is_over
   if
     looks_like_regression
@@ -211,7 +211,7 @@ local function judge_metric(pair, metric, threshold, look)
   local _, clearing_bound =
     worsening(look.clearing_risk and M.compare(pair, metric, look.clearing_risk) or comparison)
   finding.worse_by_at_most = finding.worse_by_at_most + left_out
-  if clearing_bound + left_out <= threshold + ROUNDING then
+  if clearing_bound + left_out <= threshold + M.ROUNDING then
     finding.outcome = "cleared"
     return finding, false
   end
@@ -219,13 +219,13 @@ local function judge_metric(pair, metric, threshold, look)
   finding.outcome = "undecided"
   finding.unconfirmed = looks_like_regression or nil
   local tolerated = threshold + (pair.conditions and STORED_TOLERANCE or TOLERANCE)
-  if finding.worse_by_at_most > tolerated + ROUNDING then
+  if finding.worse_by_at_most > tolerated + M.ROUNDING then
     finding.too_wide = true
     finding.reason = M.what_could_hide(finding)
     finding.remedy = left_out > 0 and left_out_remedy or excess_remedy or pair.width_remedy
   end
   -- More data still shows a regression in what was measured, but it cannot clear what was left out.
-  return finding, clearing_bound > threshold + ROUNDING or left_out < threshold
+  return finding, clearing_bound > threshold + M.ROUNDING or left_out < threshold
 end
 
 --- Returns whether only one of two stored runs has `first-call`, and that hides no large regression. A run leaves the

@@ -2,7 +2,6 @@
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
-local field_rules = require "luaperf.results.field_rules"
 local findings = require "luaperf.results.gate.findings"
 local gates = require "luaperf.results.gate"
 local tables = require "luaperf.util.tables"
@@ -11,55 +10,41 @@ local warnings = require "luaperf.util.warnings"
 
 local M = {}
 
-local STRING = check.of_type("string")
 local NUMBER = check.of_type("number")
-local TABLE = check.of_type("table")
-local LIST = { "a list", check.is_list }
 
-local FINDING_RULES = {
+local FINDING_FIELDS = {
   outcome = check.one_of({ "regression", "cleared", "undecided", "unjudged", "ungated" }),
-  name = STRING,
-  metric = STRING,
+  name = check.STRING,
+  metric = check.STRING,
   fail_over = NUMBER,
   worse_by = NUMBER,
   worse_by_at_most = NUMBER,
-  unconfirmed = check.of_type("boolean"),
-  lacks_interval = check.of_type("boolean"),
-  too_wide = check.of_type("boolean"),
-  calls = field_rules.AMOUNT,
-  reason = STRING,
-  remedy = STRING,
+  unconfirmed = check.BOOLEAN,
+  lacks_interval = check.BOOLEAN,
+  too_wide = check.BOOLEAN,
+  calls = check.AMOUNT,
+  reason = check.STRING,
+  remedy = check.STRING,
 }
 
----@param stored any
+--- Checks a decoded finding, and brings it to the form of luaperf.GateFinding in place.
+---@param finding any
 ---@param where string
----@return luaperf.GateFinding
-local function read_finding(stored, where)
-  check.value(stored, TABLE, where)
-  local finding = {}
-  for key, rule in pairs(FINDING_RULES) do
-    local value = stored[key]
-    if value == core.null and key:find("^worse_by") then
+local function check_finding(finding, where)
+  check.value(finding, check.OBJECT, where)
+  for _, key in ipairs({ "worse_by", "worse_by_at_most" }) do
+    if finding[key] == core.null then
       -- JSON has no infinity. A cost that the base did not have is infinitely worse, and the reverse is cleared.
-      value = stored.outcome == "cleared" and -math.huge or math.huge
+      finding[key] = finding.outcome == "cleared" and -math.huge or math.huge
     end
-    if value ~= nil then
-      check.value(value, rule, where .. "." .. key)
-    end
-    finding[key] = value
   end
-  -- cjson reads every number as a float.
-  finding.calls = finding.calls and (math.tointeger(finding.calls) or finding.calls)
   local required = { "outcome", "name", "metric", "fail_over" }
   if finding.outcome == "unjudged" or finding.outcome == "ungated" then
     required = { "reason" }
   elseif finding.too_wide then
     table.insert(required, "reason")
   end
-  for _, key in ipairs(required) do
-    check.value(finding[key], FINDING_RULES[key], where .. "." .. key)
-  end
-  return finding
+  check.value(finding, check.object(FINDING_FIELDS, table.unpack(required)), where)
 end
 
 --- These warnings say that a side may not have run its own code.
@@ -85,10 +70,8 @@ function M.origin_findings(meta, source)
   local found = {}
   for _, warning in ipairs(warnings.of(meta)) do
     if ORIGIN_CODES[warning.code] then
-      table.insert(
-        found,
-        findings.unjudged(nil, source .. " may be of the wrong code", warnings.text(warning))
-      )
+      local reason = source .. " may be of the wrong code"
+      table.insert(found, findings.unjudged(nil, reason, warnings.text(warning)))
     end
   end
   return found
@@ -99,16 +82,14 @@ end
 local function findings_of(loaded)
   local gate = loaded.run.gate --[[@as table]]
   local where = loaded.source .. ": gate"
-  check.value(gate, TABLE, where)
-  check.value(gate.findings, LIST, where .. ".findings")
+  check.value(gate, check.object({ findings = check.LIST }, "findings"), where)
   if #gate.findings == 0 then
     errors.fail("%s.findings is empty", where)
   end
-  local found = {}
-  for i, stored in ipairs(gate.findings) do
-    found[i] = read_finding(stored, ("%s.findings[%d]"):format(where, i))
+  for i, finding in ipairs(gate.findings) do
+    check_finding(finding, ("%s.findings[%d]"):format(where, i))
   end
-  return found
+  return gate.findings
 end
 
 --- Returns the gate of some comparisons together, or nil if none has one. Each keeps its findings, so

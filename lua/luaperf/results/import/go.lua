@@ -3,7 +3,7 @@
 --- go_log.lua turns the text into events, each of which is what one line says of a benchmark. This file
 --- gathers the events into the cases that cases.lua defines.
 local cases = require "luaperf.results.import.cases"
-local field_rules = require "luaperf.results.field_rules"
+local check = require "luaperf.agent.check"
 local go_log = require "luaperf.results.import.go_log"
 local warnings = require "luaperf.util.warnings"
 
@@ -95,9 +95,9 @@ local function add_row(case, event, log)
     local value = measurement.value * (metric.scale or 1.0)
     if row[name] then
       return ("the result on line %d cannot be read: it gives %s twice"):format(event.line, name)
-    elseif name == "runtime" and not (field_rules.is_finite(value) and value >= 0) then
+    elseif name == "runtime" and not (check.is_finite(value) and value >= 0) then
       return ("the result on line %d cannot be read: its time is negative or not a number"):format(event.line)
-    elseif field_rules.is_finite(value) then
+    elseif check.is_finite(value) then
       row[name] = value
       case.units[name] = metric.unit
       apply_properties(

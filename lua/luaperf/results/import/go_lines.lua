@@ -3,7 +3,7 @@
 --- The text has results and settings, in the format of golang.org/x/perf/benchfmt. `go test` adds lines
 --- about failures, and whatever the program itself prints is mixed in.
 local check = require "luaperf.agent.check"
-local field_rules = require "luaperf.results.field_rules"
+local summary = require "luaperf.results.summary"
 
 local M = {}
 
@@ -60,7 +60,7 @@ local function figures_of(words, first)
   end
   local iterations = tonumber(words[first]) --[[@as number]]
   -- A result with 0 calls is read too, and go.lua reports it as a skip.
-  if iterations ~= 0 and not check.obeys(iterations, field_rules.ITERATIONS) then
+  if iterations ~= 0 and not check.obeys(iterations, summary.ITERATIONS) then
     return nil
   end
   local measurements = {}

@@ -7,7 +7,7 @@ local cases = require "luaperf.results.import.cases"
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
-local field_rules = require "luaperf.results.field_rules"
+local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 
 local M = { TOOL = "Google Benchmark" }
@@ -44,12 +44,12 @@ local CACHE_LETTERS = { Data = "d", Instruction = "i" }
 ---@return string?
 local function cpu_of(context)
   local parts = {}
-  if field_rules.is_finite(context.num_cpus) then
+  if check.is_finite(context.num_cpus) then
     table.insert(parts, ("%.0f CPUs"):format(context.num_cpus))
   end
   for _, item in ipairs(cases.table_or_empty(context.caches)) do
     local cache = cases.table_or_empty(item)
-    if field_rules.is_finite(cache.level) and field_rules.is_finite(cache.size) then
+    if check.is_finite(cache.level) and check.is_finite(cache.size) then
       local letter = CACHE_LETTERS[cache.type] or ""
       table.insert(parts, ("L%.0f%s %.0f KiB"):format(cache.level, letter, cache.size / 1024))
     end
@@ -66,7 +66,7 @@ local function meta_of(context)
     host = cases.string_or_nil(context.host_name),
     date = cases.string_or_nil(context.date),
   }
-  if field_rules.is_finite(context.mhz_per_cpu) and context.mhz_per_cpu > 0 then
+  if check.is_finite(context.mhz_per_cpu) and context.mhz_per_cpu > 0 then
     meta.cpu_mhz = context.mhz_per_cpu
   end
   return meta
@@ -137,9 +137,9 @@ local function faulty_field(fields)
     return "name"
   elseif not scale then
     return "time_unit"
-  elseif type(time) ~= "number" or time < 0 or not field_rules.is_finite(time * scale) then
+  elseif type(time) ~= "number" or time < 0 or not check.is_finite(time * scale) then
     return "real_time"
-  elseif fields.iterations ~= nil and not check.obeys(fields.iterations, field_rules.ITERATIONS) then
+  elseif fields.iterations ~= nil and not check.obeys(fields.iterations, summary.ITERATIONS) then
     return "iterations"
   end
   return nil
@@ -173,7 +173,7 @@ local function add_row(case, report)
     row.iterations = fields.iterations
   end
   for metric, value in pairs(counters_of(fields)) do
-    if field_rules.is_finite(value) then
+    if check.is_finite(value) then
       row[metric] = value
     else
       case.left_out[metric] = case.left_out[metric] or report.place
@@ -216,7 +216,7 @@ function M.from_json(document)
   end
   local context = cases.table_or_empty(document.context)
   local version = context.json_schema_version
-  if field_rules.is_finite(version) and version ~= 1 then
+  if check.is_finite(version) and version ~= 1 then
     errors.fail(
       "Google Benchmark's schema %s is newer than this luaperf; upgrade luaperf",
       check.show(version)

@@ -5,7 +5,6 @@
 local cases = require "luaperf.results.import.cases"
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
-local field_rules = require "luaperf.results.field_rules"
 local text = require "luaperf.util.text"
 
 local M = { TOOL = "hyperfine" }
@@ -63,7 +62,7 @@ end
 local function params_of(parameters)
   local params = cases.table_or_empty(parameters)
   for key, value in pairs(params) do
-    local is_plain = type(value) == "string" or type(value) == "boolean" or field_rules.is_finite(value)
+    local is_plain = type(value) == "string" or type(value) == "boolean" or check.is_finite(value)
     if type(key) ~= "string" or not is_plain then
       return nil
     end
@@ -96,7 +95,7 @@ end
 ---@param seconds any
 ---@return boolean
 local function is_time(seconds)
-  return type(seconds) == "number" and seconds >= 0 and field_rules.is_finite(seconds * 1e9)
+  return type(seconds) == "number" and seconds >= 0 and check.is_finite(seconds * 1e9)
 end
 
 --- Returns a row for each run. A result that has no `times` gives one row, with its mean.
@@ -156,7 +155,7 @@ end
 ---@param peaks any[] A result's `memory_usage_byte`.
 ---@param is_earlier_peak table<number, true> Has the last figure of each earlier result.
 local function add_peaks(case, peaks, is_earlier_peak)
-  if not field_rules.is_finite(peaks[1]) then
+  if not check.is_finite(peaks[1]) then
     return
   elseif peaks[1] == 0 then
     case.missing = { ["peak-memory"] = NO_PEAK }
@@ -165,7 +164,7 @@ local function add_peaks(case, peaks, is_earlier_peak)
   else
     case.notes = { ["peak-memory"] = PEAK_NOTE }
     for i, row in ipairs(case.rows) do
-      row["peak-memory"] = field_rules.is_finite(peaks[i]) and peaks[i] or nil
+      row["peak-memory"] = check.is_finite(peaks[i]) and peaks[i] or nil
     end
   end
 end
@@ -195,7 +194,7 @@ function M.from_json(document)
     local peaks = cases.table_or_empty(result.memory_usage_byte)
     list[i] = case_of(result, ("results[%d]"):format(i))
     add_peaks(list[i], peaks, is_earlier_peak)
-    if field_rules.is_finite(peaks[#peaks]) then
+    if check.is_finite(peaks[#peaks]) then
       is_earlier_peak[peaks[#peaks]] = true
     end
   end

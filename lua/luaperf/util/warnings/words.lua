@@ -201,7 +201,8 @@ M.interrupted_file = "{file} was interrupted, and may lack cases"
 function M.workloads_differ(values)
   local words =
     "the spec, a helper or a data file differs between the two runs, so a change may not be the code's"
-  return values.forced and words or words .. "; such cases get no verdict. Use `luaperf compare`, or add --force"
+  return values.forced and words
+    or words .. "; such cases get no verdict. Use `luaperf compare`, or add --force"
 end
 
 function M.machines_differ(values)
@@ -226,7 +227,8 @@ M.clocks_differ = "the CPU's clock was at {base:whole} MHz in one run and at {he
 
 M.units_differ = "{metric} is in {base} in one run and in {head} in the other, so it gets no verdict"
 
-M.not_exact = "a file says that {metric} is exact, but it varies in {name}, so it is judged like a measurement"
+M.not_exact =
+  "a file says that {metric} is exact, but it varies in {name}, so it is judged like a measurement"
 
 M.drift_unknown = "a run does not record the machine's speed, so intervals of time allow for a drift of 15%"
 
@@ -234,7 +236,8 @@ M.drift_unknown = "a run does not record the machine's speed, so intervals of ti
 
 M.pooled_despite_conflict = "these runs were pooled though they differ in {difference}"
 
-M.pooled_hosts = "these runs come from different hosts ({hosts}), and were pooled because their CPU is the same"
+M.pooled_hosts =
+  "these runs come from different hosts ({hosts}), and were pooled because their CPU is the same"
 
 M.pooled_lua_releases = "these runs come from different releases of Lua ({releases}), and were pooled"
 
@@ -269,7 +272,8 @@ function M.few_samples(values)
   return ("with only %s, the shares are rough and the order may be chance; %s"):format(count, remedy)
 end
 
-M.lost_samples = "{lost:grouped} of {samples:grouped} samples could not be kept, and are in no row and no total"
+M.lost_samples =
+  "{lost:grouped} of {samples:grouped} samples could not be kept, and are in no row and no total"
 
 M.unknown_stacks = "for {share:percent} of the cost the stack could not be read, so other rows may be too low"
 
