@@ -35,7 +35,7 @@ local function match_entries(base, head)
   for _, side in ipairs({ "head", "base" }) do
     for _, entry in ipairs(runs[side].benchmarks) do
       if entry.side ~= "base" then
-        local key = summary.key({ benchmark_name = entry.benchmark_name, target = entry.target })
+        local key = summary.case_key(entry)
         if not by_case[key] then
           by_case[key] = {}
           table.insert(matches, by_case[key])

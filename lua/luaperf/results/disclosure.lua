@@ -3,6 +3,7 @@
 ---
 --- No result is changed: each function returns a copy if it must. A result that has no profile needs none of the
 --- profiler's modules, so those are required only when they are used.
+local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 
 local M = {}
@@ -60,9 +61,7 @@ end
 ---@return luaperf.ProfileData?
 local function profile_for(entries, explanation, side)
   for _, entry in ipairs(entries) do
-    local is_its_case = entry.benchmark_name == explanation.benchmark_name
-      and entry.target == explanation.target
-    if is_its_case and entry.side == side then
+    if entry.side == side and summary.case_key(entry) == summary.case_key(explanation) then
       return entry.profile
     end
   end

@@ -58,7 +58,7 @@ end
 --- Decodes a segment of a path. A name that M.segment had to shorten stays shortened.
 ---@param segment string
 ---@return string
-function M.name(segment)
+local function name_of(segment)
   local decoded = segment:gsub("%%(%x%x)", function(hex)
     return string.char(tonumber(hex, 16))
   end)
@@ -127,7 +127,7 @@ end
 --- Returns the version that a run is filed under: its label, or its commit and any uncommitted changes.
 ---@param meta luaperf.Meta
 ---@return string
-function M.version(meta)
+local function version_of(meta)
   if meta.label then
     return meta.label
   elseif not meta.dirty then
@@ -155,7 +155,7 @@ function M.cell(meta, benchmark_name, target)
   if benchmark == "try" or benchmark == "branches" then
     benchmark = benchmark:gsub("^.", percent_encoded)
   end
-  return ("%s%s/%s/%s"):format(prefix, benchmark, M.segment(target), M.segment(M.version(meta)))
+  return ("%s%s/%s/%s"):format(prefix, benchmark, M.segment(target), M.segment(version_of(meta)))
 end
 
 --- Returns how many segments the path of a cell has.
@@ -186,10 +186,10 @@ function M.address(cell)
   local branch = prefix:match("^/branches/(.*)")
   return {
     try = prefix == "/try" or nil,
-    branch = branch and M.name(branch),
-    benchmark_name = M.name(benchmark),
-    target = M.name(target),
-    version = M.name(version),
+    branch = branch and name_of(branch),
+    benchmark_name = name_of(benchmark),
+    target = name_of(target),
+    version = name_of(version),
   }
 end
 

@@ -220,15 +220,12 @@ end
 ---@return string[]
 function M.names(entries)
   local names = {}
-  local seen = {}
   for _, entry in ipairs(entries) do
     for metric in pairs(entry.summary or {}) do
-      if not seen[metric] then
-        seen[metric] = true
-        table.insert(names, metric)
-      end
+      table.insert(names, metric)
     end
   end
+  names = tables.distinct(names)
   table.sort(names, is_shown_before)
   return names
 end

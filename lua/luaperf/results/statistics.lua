@@ -1,10 +1,8 @@
 --- Computes means, and confidence intervals for means and their ratios. No outlier is trimmed, because a
 --- rare cost is still a cost.
 ---
---- A confidence interval is a range that holds the true value, except with the chance `risk`. Its margin is
---- half its width: the standard error of the mean (the root of its variance), times a critical value.
---- The critical value comes from Student's t distribution. It is larger for fewer degrees of freedom, which
---- for one sample are the number of values less one. Base and head are the two versions that are compared.
+--- An interval holds the true value, except with the chance `risk`. Its margin is half its width: the standard
+--- error of the mean, times a critical value of Student's t distribution.
 ---
 --- Adding 0.0 to a value makes it a float, so that a product or a sum of large integers cannot wrap around.
 local M = {}
@@ -16,7 +14,7 @@ M.RISK = 0.01
 local MAX_DEGREES_OF_FREEDOM = 500
 
 --- Each step halves the range in which a critical value is known to lie.
-local BISECTION_STEPS = 45
+local HALVINGS = 45
 
 --- The number of consecutive blocks into which M.margin divides a long sample.
 local BLOCKS = 8
@@ -48,7 +46,7 @@ end
 local function find_critical_value(df, risk)
   local low = 0.0
   local high = math.pi / 2
-  for _ = 1, BISECTION_STEPS do
+  for _ = 1, HALVINGS do
     local middle = (low + high) / 2
     if chance_within(middle, df) < 1 - risk then
       low = middle

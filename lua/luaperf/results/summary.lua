@@ -1,11 +1,9 @@
---- Reduces the rows of one benchmark and target to a figure for each metric.
----
---- A target is one implementation of a benchmark. A row has the figures of one batch of calls, and an entry
---- has all rows of one target. A metric is anything that has a figure, such as the time or a count.
---- docs/method.md explains intervals, and why they are computed from processes.
+--- Reduces the rows of one benchmark and target to a figure for each metric. docs/method.md explains
+--- intervals, and why they are computed from processes.
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local statistics = require "luaperf.results.statistics"
+local tables = require "luaperf.util.tables"
 local throughput = require "luaperf.results.throughput"
 
 local M = {}
@@ -217,27 +215,22 @@ function M.summarize(entry, units)
   end
 end
 
---- Returns every key that some of the rows have.
----@param rows luaperf.Row[]
----@return table<string, true>
-function M.row_keys(rows)
-  local keys = {}
-  for _, row in ipairs(rows) do
-    for key in pairs(row) do
-      keys[key] = true
-    end
-  end
-  return keys
-end
-
 --- Gives each row a null for every key that only other rows have. The key cannot stay absent, because
 --- in some tools' files an absent key means "as in the first row".
----@param rows luaperf.Row[] Changed in place.
+---@param rows luaperf.Row[] Changed in place. A row that lacks a key is replaced by a copy, since runs share rows.
 function M.mark_gaps(rows)
-  local keys = M.row_keys(rows)
+  local nulls = {}
   for _, row in ipairs(rows) do
-    for key in pairs(keys) do
-      row[key] = row[key] or core.null
+    for key in pairs(row) do
+      nulls[key] = core.null
+    end
+  end
+  for i, row in ipairs(rows) do
+    for key in pairs(nulls) do
+      if not row[key] then
+        rows[i] = tables.merge(nulls, row)
+        break
+      end
     end
   end
 end
@@ -247,6 +240,13 @@ end
 ---@return string
 function M.key(entry)
   return ("sss"):pack(entry.benchmark_name, entry.target, entry.side or "")
+end
+
+--- Returns a string that both sides of a case share with their comparisons.
+---@param item { benchmark_name: string, target: string }
+---@return string
+function M.case_key(item)
+  return ("ss"):pack(item.benchmark_name, item.target)
 end
 
 --- Returns the name under which an entry is shown, such as "sort/n=100" or "decode/cjson".

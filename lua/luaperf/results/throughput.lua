@@ -43,25 +43,6 @@ function M.estimates(amounts, runtime)
   return estimates
 end
 
---- Returns the ratio of two entries' throughputs and its interval, given those of their times.
----@param of_time luaperf.Judgement
----@param base_amount number
----@param head_amount number
----@return { ratio: number, low: number?, high: number?, drift: number? }
-function M.ratio(of_time, base_amount, head_amount)
-  if base_amount == 0 or head_amount == 0 then
-    local ratio = base_amount == head_amount and 1 or head_amount / base_amount
-    return { ratio = ratio, low = of_time.low and ratio, high = of_time.low and ratio }
-  end
-  local factor = head_amount / base_amount
-  return {
-    ratio = factor / of_time.ratio,
-    low = of_time.high and factor / of_time.high,
-    high = of_time.low and factor / of_time.low,
-    drift = of_time.drift,
-  }
-end
-
 --- Returns the amounts of several entries that are pooled: the mean over their calls. A throughput that only
 --- some of them have is taken from those.
 ---@param entries luaperf.Entry[]

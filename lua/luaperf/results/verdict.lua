@@ -1,8 +1,5 @@
---- Judges whether one thing costs more than another.
----
---- Base is the thing compared against, and head is the one being judged. An interval is the range in which
---- their true ratio probably lies, and `risk` is the chance that it misses the truth. A pair is a process of
---- each, measured in turns. docs/method.md explains the method.
+--- Judges whether head costs more than base, from pairs of their processes that were measured in turns.
+--- docs/method.md explains the method. Pure.
 local directions = require "luaperf.results.directions"
 local metrics = require "luaperf.results.metrics"
 local statistics = require "luaperf.results.statistics"
@@ -130,7 +127,7 @@ end
 ---@return number[] base
 ---@return number[] head
 ---@return number[] weights The calls that each pair made.
-function M.pairs(base, head, metric)
+local function paired_values(base, head, metric)
   local base_series = summary.series(base, metric)
   local head_series = summary.series(head, metric)
   local places_in_base = {}
@@ -196,8 +193,17 @@ function M.from_time(of_time, base, head, metric)
   if not of_time then
     return nil
   end
-  local ratio = throughput.ratio(of_time, base.throughput[metric], head.throughput[metric])
-  return M.comparison(tables.merge(ratio, { verdict = M.name(ratio.low, ratio.high) }), base, head, metric)
+  local base_amount = base.throughput[metric]
+  local head_amount = head.throughput[metric]
+  if base_amount == 0 or head_amount == 0 then
+    return M.comparison(M.point(base_amount, head_amount, of_time.low ~= nil), base, head, metric)
+  end
+  local factor = head_amount / base_amount
+  local low = of_time.high and factor / of_time.high
+  local high = of_time.low and factor / of_time.low
+  local judgement =
+    { ratio = factor / of_time.ratio, low = low, high = high, verdict = M.name(low, high), drift = of_time.drift }
+  return M.comparison(judgement, base, head, metric)
 end
 
 --- Judges one metric of two entries that were measured interleaved.
@@ -210,7 +216,7 @@ function M.judge(base, head, metric, risk)
   if M.follows_time(base, head, metric) then
     return M.from_time(M.judge(base, head, "runtime", risk), base, head, metric)
   end
-  local base_values, head_values, weights = M.pairs(base, head, metric)
+  local base_values, head_values, weights = paired_values(base, head, metric)
   if #base_values == 0 or not base.summary[metric] or not head.summary[metric] then
     return nil
   end

@@ -9,7 +9,6 @@ local format_version = require "luaperf.util.format_version"
 local fs = require "luaperf.util.fs"
 local load = require "luaperf.results.load"
 local merge = require "luaperf.results.merge"
-local order = require "luaperf.results.merge.order"
 local save = require "luaperf.results.save"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
@@ -104,7 +103,7 @@ function M.read(root, cell, files)
 
   -- The runs must all have one name to be pooled into one entry. Another program's result.json does not
   -- name its target, so that is taken from the path.
-  local all = order.runs(readable)
+  local all = merge.oldest_first(readable)
   local oldest = all[1].run.benchmarks[1]
   local target = #files.runs > 0 and oldest.target or filing.address(cell).target
   for _, loaded in ipairs(all) do

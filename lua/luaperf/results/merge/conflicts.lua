@@ -1,11 +1,15 @@
 --- Finds the reasons why some runs should not be pooled, such as another commit or another unit.
 local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
 local hardware = require "luaperf.results.hardware"
 local summary = require "luaperf.results.summary"
+local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 local warnings = require "luaperf.util.warnings"
 
 local M = {}
+
+local MAX_CONFLICTS_SHOWN = 5
 
 ---@alias luaperf.ConflictKind
 ---| "commit"|"base"|"cpu"|"core_kind"|"host"|"lua"|"gc"|"params"|"unit"|"workload"|"code"
@@ -145,12 +149,9 @@ end
 local function distinct_values(all, field)
   local values = {}
   for _, loaded in ipairs(all) do
-    local value = loaded.run.meta[field]
-    if value then
-      values[value] = true
-    end
+    values[#values + 1] = loaded.run.meta[field]
   end
-  return text.keys(values)
+  return text.sort(tables.distinct(values))
 end
 
 --- Returns warnings about the differences among some runs that are no conflict.
@@ -165,6 +166,62 @@ function M.warnings(all)
   local releases = distinct_values(all, "lua_release")
   if #releases > 1 then
     table.insert(found, warnings.new("pooled_lua_releases", { releases = table.concat(releases, ", ") }))
+  end
+  return found
+end
+
+--- Raises if only some of the runs are comparisons of versions. Not even `force` pools those.
+--- Only a comparison has a `meta.base`, which describes the version that it compares against.
+---@param all luaperf.Loaded[]
+local function check_same_kind(all)
+  local first_is_plain = all[1].run.meta.base == nil
+  for _, loaded in ipairs(all) do
+    local is_plain = loaded.run.meta.base == nil
+    if is_plain ~= first_is_plain then
+      errors.fail(
+        "a comparison of versions cannot be pooled with a plain run (%s and %s)",
+        all[1].source,
+        loaded.source
+      )
+    end
+  end
+end
+
+--- Returns a list of conflicts that completes the words "the runs differ in".
+---@param found luaperf.Conflict[]
+---@return string
+local function listed(found)
+  local descriptions = {}
+  for i = 1, math.min(#found, MAX_CONFLICTS_SHOWN) do
+    descriptions[i] = found[i].description
+  end
+  local list = table.concat(descriptions, "; and in ")
+  if #found > MAX_CONFLICTS_SHOWN then
+    return ("%s; and %d more"):format(list, #found - MAX_CONFLICTS_SHOWN)
+  end
+  return list
+end
+
+--- Returns the conflicts that `force` overrules, and raises if there is any other. A pool of different workloads
+--- would be a figure for work that never ran, so not even `force` allows that.
+---@param all luaperf.Loaded[]
+---@param force boolean?
+---@return luaperf.Conflict[]
+function M.check(all, force)
+  check_same_kind(all)
+  local found = M.find(all)
+  local of_workloads = {}
+  for _, conflict in ipairs(found) do
+    if conflict.kind == "workload" then
+      table.insert(of_workloads, conflict)
+    end
+  end
+  if #of_workloads > 0 then
+    local message = "the runs differ in %s. A spec, one of its helpers or a data file changed between them, "
+      .. "so they did different work and cannot be pooled; measure them again with one workload"
+    errors.fail(message, listed(of_workloads))
+  elseif #found > 0 and not force then
+    errors.fail("the runs differ in %s; --force pools them anyway", listed(found))
   end
   return found
 end

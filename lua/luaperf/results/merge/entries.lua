@@ -1,12 +1,8 @@
---- Pools the entries that several runs have for one benchmark, target and side.
----
---- An entry has two lists of rows: `results` from the timed calls, and `counts` from calls that were only
---- counted. Its `summary` has one figure for each metric.
+--- Pools the entries that several runs have for one benchmark, target and side. There may be millions of rows,
+--- so a row is copied only if it has to change.
 local anchors = require "luaperf.results.anchors"
 local core = require "luaperf.core"
 local directions = require "luaperf.results.directions"
-local profiles = require "luaperf.results.merge.profiles"
-local rows = require "luaperf.results.merge.rows"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
@@ -20,21 +16,6 @@ local M = {}
 ---@field entry luaperf.Entry
 ---@field units table<string, string> The unit of each of the entry's metrics.
 ---@field loaded luaperf.Loaded The file that it comes from.
-
---- Returns the parts of each entry by its summary.key, in the order of the runs.
----@param all luaperf.Loaded[]
----@return table<string, luaperf.Part[]>
-function M.parts_by_key(all)
-  local by_key = {}
-  for _, loaded in ipairs(all) do
-    for _, entry in ipairs(loaded.run.benchmarks) do
-      local key = summary.key(entry)
-      by_key[key] = by_key[key] or {}
-      table.insert(by_key[key], { entry = entry, units = loaded.units[entry], loaded = loaded })
-    end
-  end
-  return by_key
-end
 
 --- Returns a copy of a row or a summary, in which some metrics have other names.
 ---@param figures table<string, any>
@@ -92,15 +73,58 @@ local function separate_units(parts)
   return entries, units
 end
 
+--- Returns whether `rows` wins over `other`, another copy of the same run's rows. The longer wins, and the
+--- content breaks a tie, so that the order of the files does not matter.
+---@param rows luaperf.Row[]
+---@param other luaperf.Row[]
+---@return boolean
+local function is_preferred(rows, other)
+  if #rows ~= #other then
+    return #rows > #other
+  end
+  return core.precedes(core.json(rows), core.json(other))
+end
+
+--- Returns a string that is equal for two rows if they have the same keys.
+---@param row luaperf.Row
+---@return string
+local function shape_of(row)
+  return table.concat(text.keys(row), "\0")
+end
+
+---@param row luaperf.Row
+---@return string
+local function run_of(row)
+  return row.run
+end
+
+--- Returns the rows of each run once, in the order of the runs' ids. Those ids show which rows are in two files.
 ---@param entries luaperf.Entry[]
 ---@param field "results"|"counts"
 ---@return luaperf.Row[]
 local function joined_rows(entries, field)
-  local lists = {}
-  for i, entry in ipairs(entries) do
-    lists[i] = entry[field] or {}
+  local by_run = {}
+  for _, entry in ipairs(entries) do
+    for id, group in pairs((tables.group(entry[field] or {}, run_of))) do
+      if not by_run[id] or is_preferred(group, by_run[id]) then
+        by_run[id] = group
+      end
+    end
   end
-  return rows.join(lists)
+
+  -- The first and last rows of a run stand for all of its rows, which saves a look at each one.
+  local joined = {}
+  local shapes = {}
+  for _, id in ipairs(text.keys(by_run)) do
+    local group = by_run[id]
+    tables.append(joined, group)
+    shapes[shape_of(group[1])] = true
+    shapes[shape_of(group[#group])] = true
+  end
+  if #text.keys(shapes) > 1 then
+    summary.mark_gaps(joined)
+  end
+  return joined
 end
 
 --- Unites a field that has a value for each metric. The earliest entry that has a metric gives its value.
@@ -128,30 +152,18 @@ local function least_coverage(entries)
   return next(coverage) and coverage or nil
 end
 
---- Returns the different values that some entries have for one of their digests.
----@param entries luaperf.Entry[]
----@param kind "workload"|"code"
----@return string[]
-local function digests_of(entries, kind)
-  local values = {}
-  for _, entry in ipairs(entries) do
-    local digest = entry.digests and entry.digests[kind]
-    if digest then
-      values[digest] = true
-    end
-  end
-  return text.keys(values)
-end
-
 --- Returns each digest on which the entries agree. An entry that lacks one agrees with any other.
 ---@param entries luaperf.Entry[]
 ---@return { workload: string?, code: string? }?
 local function common_digests(entries)
   local common = {}
   for _, kind in ipairs({ "workload", "code" }) do
-    local values = digests_of(entries, kind)
-    if #values == 1 then
-      common[kind] = values[1]
+    local digests = {}
+    for _, entry in ipairs(entries) do
+      digests[#digests + 1] = entry.digests and entry.digests[kind]
+    end
+    if #tables.distinct(digests) == 1 then
+      common[kind] = digests[1]
     end
   end
   return next(common) and common or nil
@@ -220,6 +232,51 @@ local function pool_description(parts)
   return description
 end
 
+--- Returns an entry's profile. If that names no recordings, the runs of the entry's rows stand for them.
+---@param entry luaperf.Entry
+---@return luaperf.ProfileData
+local function identified_profile(entry)
+  local profile = assert(entry.profile)
+  if profile.recordings or #entry.results == 0 then
+    return profile
+  end
+  local runs = {}
+  for _, row in ipairs(entry.results) do
+    runs[row.run] = true
+  end
+  return tables.merge(profile, { recordings = text.keys(runs) })
+end
+
+--- Returns the pool of an entry's profiles. If their modes differ, the newest profile's mode is kept.
+---@param parts luaperf.Part[] The oldest first.
+---@return luaperf.ProfileData? profile
+---@return luaperf.Warning[] warnings
+local function pool_profiles(parts)
+  local mode
+  for _, part in ipairs(parts) do
+    mode = part.entry.profile and part.entry.profile.mode or mode
+  end
+  if not mode then
+    return nil, {}
+  end
+  local alike = {}
+  local found = {}
+  for _, part in ipairs(parts) do
+    local profile = part.entry.profile
+    if profile and profile.mode == mode then
+      table.insert(alike, identified_profile(part.entry))
+    elseif profile then
+      table.insert(found, warnings.new("profile_not_pooled", { mode = profile.mode, kept = mode }))
+    end
+  end
+  local pool = require "luaperf.profile.pool"
+  local distinct, overlapping = pool.without_repeats(alike)
+  if #overlapping > 0 then
+    table.insert(found, warnings.new("profiles_overlap"))
+  end
+  return pool.pool(distinct), found
+end
+
 local CODES_OF_FEW_PROCESSES = tables.set({ "few_processes", "slower_than_budget", "slow_case_limit" })
 
 --- Returns the list without its warnings about too few processes or too little time, if the pooled entry
@@ -266,7 +323,7 @@ function M.pool(parts, run_gc)
   end
 
   local pooled = tables.merge(pool_description(parts), pool_figures(measured))
-  local profile, profile_warnings = profiles.of_entry(measured)
+  local profile, profile_warnings = pool_profiles(measured)
   pooled.profile = profile
   tables.append(all_warnings, profile_warnings)
   if pooled.gc == run_gc then

@@ -1,76 +1,172 @@
 --- Pools several runs into one. The result does not depend on their order, and a run that is given twice
---- counts once (rows.lua drops the copies). This module reads no file and changes none of the runs.
----
---- A run is the content of one result file, and a luaperf.Loaded is a run with its file's name. An entry is a
---- run's results for one benchmark, target and side, and its key (summary.key) is made of those three. A part
---- is one file's share of a pooled entry. A row has the figures of one batch of calls.
+--- counts once. This module reads no file and changes none of the runs.
 local complexity = require "luaperf.results.complexity"
 local conflicts = require "luaperf.results.merge.conflicts"
+local core = require "luaperf.core"
 local entries = require "luaperf.results.merge.entries"
-local errors = require "luaperf.util.errors"
 local format_version = require "luaperf.util.format_version"
-local metas = require "luaperf.results.merge.meta"
-local order = require "luaperf.results.merge.order"
-local profiles = require "luaperf.results.merge.profiles"
+local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
+local text = require "luaperf.util.text"
 local verdict = require "luaperf.results.verdict"
 local versions = require "luaperf.results.merge.versions"
 local warnings = require "luaperf.util.warnings"
 
 local M = {}
 
-local MAX_CONFLICTS_SHOWN = 5
+--- For these fields the latest run that sets one gives its value. Any other is kept only if it has the
+--- same value in all the runs that state it.
+local LATEST_WINS = tables.set({ "date", "interrupted", "base", "head" })
 
---- Raises if only some of the runs are comparisons of versions. Not even `force` pools those.
---- Only a comparison has a `meta.base`, which describes the version that it compares against.
----@param all luaperf.Loaded[]
-local function check_same_kind(all)
-  local first_is_plain = all[1].run.meta.base == nil
+--- Returns the fields that the runs have in common. Warnings are not among them.
+---@param all luaperf.Loaded[] The oldest first.
+---@param found luaperf.Conflict[]
+---@return luaperf.Meta
+local function common_meta(all, found)
+  local meta = {}
+  local disputed = {}
   for _, loaded in ipairs(all) do
-    local is_plain = loaded.run.meta.base == nil
-    if is_plain ~= first_is_plain then
-      errors.fail(
-        "a comparison of versions cannot be pooled with a plain run (%s and %s)",
-        all[1].source,
-        loaded.source
-      )
+    for key, value in pairs(loaded.run.meta) do
+      if LATEST_WINS[key] then
+        meta[key] = value or meta[key]
+      elseif meta[key] == nil then
+        meta[key] = value
+      elseif core.json(meta[key]) ~= core.json(value) then
+        disputed[key] = true
+      end
     end
   end
-end
-
---- Returns a list of conflicts that completes the words "the runs differ in".
----@param found luaperf.Conflict[]
----@return string
-local function listed(found)
-  local descriptions = {}
-  for i = 1, math.min(#found, MAX_CONFLICTS_SHOWN) do
-    descriptions[i] = found[i].description
-  end
-  local list = table.concat(descriptions, "; and in ")
-  if #found > MAX_CONFLICTS_SHOWN then
-    return ("%s; and %d more"):format(list, #found - MAX_CONFLICTS_SHOWN)
-  end
-  return list
-end
-
---- Raises if the runs conflict. A pool of different workloads would be a figure for work that never ran, so
---- not even `force` allows that.
----@param found luaperf.Conflict[]
----@param force boolean?
-local function check_conflicts(found, force)
-  local of_workloads = {}
+  -- Runs of one commit conflict if their uncommitted changes differ, and then the pool is of no commit.
+  -- Likewise, a run that names no kind of core conflicts with one that does.
   for _, conflict in ipairs(found) do
-    if conflict.kind == "workload" then
-      table.insert(of_workloads, conflict)
+    if conflict.kind == "commit" or conflict.kind == "core_kind" then
+      disputed[conflict.kind] = true
     end
   end
-  if #of_workloads > 0 then
-    local message = "the runs differ in %s. A spec, one of its helpers or a data file changed between them, "
-      .. "so they did different work and cannot be pooled; measure them again with one workload"
-    errors.fail(message, listed(of_workloads))
-  elseif #found > 0 and not force then
-    errors.fail("the runs differ in %s; --force pools them anyway", listed(found))
+  for key in pairs(disputed) do
+    meta[key] = nil
   end
+  meta.warnings = nil
+  meta.warning_codes = nil
+  return meta
+end
+
+--- Returns the parts of each entry by its summary.key, in the order of the runs.
+---@param all luaperf.Loaded[]
+---@return table<string, luaperf.Part[]>
+local function parts_of(all)
+  local by_key = {}
+  for _, loaded in ipairs(all) do
+    for _, entry in ipairs(loaded.run.benchmarks) do
+      local key = summary.key(entry)
+      by_key[key] = by_key[key] or {}
+      table.insert(by_key[key], { entry = entry, units = loaded.units[entry], loaded = loaded })
+    end
+  end
+  return by_key
+end
+
+--- Returns a string that sorts a run by its date, and then by its content.
+---@param run luaperf.Run
+---@return string
+local function sort_key_of(run)
+  local pieces = { run.meta.date or "", core.json(run.meta) }
+  for _, entry in ipairs(run.benchmarks) do
+    local first_row = entry.results[1]
+    local origin = first_row and first_row.run or entry.error
+    table.insert(pieces, summary.key(entry) .. (origin or ""))
+  end
+  return table.concat(pieces, "\0")
+end
+
+--- Returns the runs sorted by date, and those of one date by their content.
+---@param all luaperf.Loaded[]
+---@return luaperf.Loaded[]
+function M.oldest_first(all)
+  local keys = {}
+  for _, loaded in ipairs(all) do
+    keys[loaded] = sort_key_of(loaded.run)
+  end
+  local sorted = tables.join(all)
+  table.sort(sorted, function(a, b)
+    return core.precedes(keys[a], keys[b])
+  end)
+  return sorted
+end
+
+--- Returns the target that each benchmark's other targets are compared with, where a run names one.
+---@param all luaperf.Loaded[]
+---@return table<string, string>
+local function baselines_of(all)
+  local baselines = {}
+  for _, loaded in ipairs(all) do
+    for _, item in ipairs(tables.join(loaded.run.benchmarks, loaded.run.comparisons)) do
+      baselines[item.benchmark_name] = baselines[item.benchmark_name] or item.baseline
+    end
+  end
+  return baselines
+end
+
+---@param all luaperf.Loaded[]
+---@param parts_by_key table<string, luaperf.Part[]>
+---@return string[]
+local function keys_by_name(all, parts_by_key)
+  local baselines = baselines_of(all)
+  local keys_by_rank = {}
+  for key, parts in pairs(parts_by_key) do
+    local entry = parts[1].entry
+    local is_baseline = entry.target == baselines[entry.benchmark_name]
+    -- The baseline's empty rank sorts before those of the other targets.
+    local target_rank = is_baseline and "" or "." .. entry.target
+    local rank = { text.natural(entry.benchmark_name), target_rank, entry.side or "", key }
+    keys_by_rank[table.concat(rank, "\0")] = key
+  end
+  local keys = {}
+  for i, rank in ipairs(text.keys(keys_by_rank)) do
+    keys[i] = keys_by_rank[rank]
+  end
+  return keys
+end
+
+--- Returns the summary.key of each entry. If the first run has them all, they keep its order. Otherwise
+--- they are sorted by name, with a benchmark's baseline before its other targets.
+---@param all luaperf.Loaded[] As M.oldest_first returns them.
+---@param parts_by_key table<string, luaperf.Part[]>
+---@return string[]
+local function ordered_keys(all, parts_by_key)
+  local first_entries = all[1].run.benchmarks
+  if #first_entries < #text.keys(parts_by_key) then
+    return keys_by_name(all, parts_by_key)
+  end
+  local keys = {}
+  for i, entry in ipairs(first_entries) do
+    keys[i] = summary.key(entry)
+  end
+  return keys
+end
+
+--- Returns the explanations of some comparisons. They cannot be pooled, because a file does not keep each
+--- process's costs. So each case and metric has its newest one that did not fail.
+---@param all luaperf.Loaded[] The oldest first.
+---@return luaperf.Explanation[]? explanations Nil if no run has any, unless all say that no case changed.
+local function newest_explanations(all)
+  local explanations = {}
+  local places = {}
+  local all_were_asked = true
+  for _, loaded in ipairs(all) do
+    all_were_asked = all_were_asked and loaded.run.explanations ~= nil
+    for _, explanation in ipairs(loaded.run.explanations or {}) do
+      local key = summary.key(explanation) .. explanation.metric
+      places[key] = places[key] or #explanations + 1
+      if not explanation.error or not explanations[places[key]] then
+        explanations[places[key]] = explanation
+      end
+    end
+  end
+  if #explanations == 0 and not all_were_asked then
+    return nil
+  end
+  return explanations
 end
 
 --- Compares the first target of each benchmark with its other targets.
@@ -95,20 +191,17 @@ end
 ---@param force? boolean Pool runs that conflict, with a warning, unless their workloads differ.
 ---@return luaperf.Run
 function M.runs(all, force)
-  -- This only sorts. A run that is given twice is still there twice.
-  all = order.runs(all)
-  check_same_kind(all)
-  local found = conflicts.find(all)
-  check_conflicts(found, force)
-  local new_warnings = conflicts.warnings(all)
+  all = M.oldest_first(all)
+  local found = conflicts.check(all, force)
+  local all_warnings = conflicts.warnings(all)
   for _, conflict in ipairs(found) do
-    table.insert(new_warnings, warnings.new("pooled_despite_conflict", { difference = conflict.description }))
+    table.insert(all_warnings, warnings.new("pooled_despite_conflict", { difference = conflict.description }))
   end
 
-  local meta = metas.common(all, found)
-  local parts_by_key = entries.parts_by_key(all)
+  local meta = common_meta(all, found)
+  local parts_by_key = parts_of(all)
   local pooled = {}
-  for i, key in ipairs(order.entries(all, parts_by_key)) do
+  for i, key in ipairs(ordered_keys(all, parts_by_key)) do
     -- An entry states its collector's mode (`gc`) only where that differs from the pooled run's.
     pooled[i] = entries.pool(parts_by_key[key], meta.gc)
   end
@@ -116,13 +209,16 @@ function M.runs(all, force)
   local run = { format = format_version.CURRENT, benchmarks = pooled }
   if meta.base then
     local compared, more_warnings = versions.pool(all, pooled, parts_by_key)
-    run = tables.merge(run, compared, { explanations = profiles.explanations(all) })
-    tables.append(new_warnings, more_warnings)
+    run = tables.merge(run, compared, { explanations = newest_explanations(all) })
+    tables.append(all_warnings, more_warnings)
   else
     run.comparisons = compare_rivals(pooled)
   end
   run.complexity = complexity.of(run.benchmarks)
-  run.meta = tables.merge(meta, metas.warning_fields(all, new_warnings))
+  for _, loaded in ipairs(all) do
+    tables.append(all_warnings, warnings.of(loaded.run.meta))
+  end
+  run.meta = tables.merge(meta, #all_warnings > 0 and warnings.sorted_fields(all_warnings) or {})
   return run
 end
 

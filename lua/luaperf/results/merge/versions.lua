@@ -1,8 +1,5 @@
 --- Pools the results of `compare` and `diff`, in which each case has an entry for base and one for head.
----
---- Base is the version compared against, and head is the one being judged. `compare` measures them in turns,
---- and `diff` sets two stored runs side by side. init.lua defines an entry, a row and a part.
-local core = require "luaperf.core"
+--- `compare` measures the two in turns, and `diff` sets two stored runs side by side.
 local metrics = require "luaperf.results.metrics"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
@@ -12,13 +9,8 @@ local warnings = require "luaperf.util.warnings"
 
 local M = {}
 
---- The pooled entries of one benchmark and target. A case that was added has no base.
----@class luaperf.PooledSides
----@field base luaperf.Entry?
----@field head luaperf.Entry?
-
---- The stored comparisons of a file, by the case_key and then by metric.
----@alias luaperf.StoredComparisons table<string, table<string, table>>
+--- The stored comparisons of a file, by summary.case_key.
+---@alias luaperf.StoredComparisons table<string, luaperf.Comparison[]>
 
 --- The fields of a pooled comparison of versions.
 ---@class luaperf.PooledVersions
@@ -27,71 +19,24 @@ local M = {}
 ---@field added string[]
 ---@field removed string[]
 
---- Returns a key that both sides of a case share with their comparisons.
----@param item { benchmark_name: string, target: string }
----@return string
-local function case_key(item)
-  return summary.key({ benchmark_name = item.benchmark_name, target = item.target })
-end
-
----@param entries luaperf.Entry[]
----@return luaperf.PooledSides[]
-local function group_sides(entries)
-  local cases = {}
-  local by_key = {}
-  for _, entry in ipairs(entries) do
-    local key = case_key(entry)
-    if not by_key[key] then
-      by_key[key] = {}
-      table.insert(cases, by_key[key])
+--- Returns what some stored comparisons of one case say of a metric. The verdict is that of a cost.
+---@param comparisons luaperf.Comparison[]
+---@param metric string
+---@return luaperf.Judgement?
+local function stored_judgement(comparisons, metric)
+  for _, stored in ipairs(comparisons) do
+    if stored.metric == metric then
+      local name = verdict.name(stored.low, stored.high)
+      return {
+        ratio = stored.ratio,
+        low = stored.low,
+        high = stored.high,
+        drift = stored.drift,
+        verdict = name,
+      }
     end
-    by_key[key][entry.side] = entry
-  end
-  return cases
-end
-
----@param run luaperf.Run
----@return luaperf.StoredComparisons
-local function index_comparisons(run)
-  local index = {}
-  for _, stored in ipairs(run.comparisons) do
-    if type(stored.target) == "string" and type(stored.metric) == "string" then
-      local key = case_key(stored)
-      index[key] = index[key] or {}
-      index[key][stored.metric] = stored
-    end
-  end
-  return index
-end
-
---- Reads a stored ratio, or a bound of one. JSON has no infinity, so a file has null for that.
----@param value any
----@return number? ratio Nil if the value is absent or damaged.
-local function read_ratio(value)
-  if value == core.null then
-    return math.huge
-  -- NaN is the only number that differs from itself.
-  elseif type(value) == "number" and value == value then
-    return value
   end
   return nil
-end
-
----@param stored table
----@return luaperf.Judgement? judgement Nil if the stored comparison has no ratio.
-local function read_judgement(stored)
-  local ratio = read_ratio(stored.ratio)
-  if not ratio then
-    return nil
-  end
-  local low = read_ratio(stored.low)
-  local high = read_ratio(stored.high)
-  local judgement = { ratio = ratio, verdict = verdict.name(low, high), drift = read_ratio(stored.drift) }
-  if low and high then
-    judgement.low = low
-    judgement.high = high
-  end
-  return judgement
 end
 
 --- Returns a comparison for each metric that both sides have and that `judge` has an answer for.
@@ -134,10 +79,10 @@ end
 local function stored_comparisons(base, head, parts_by_key, indexes)
   local has_whole_base = tables.set(files_with_all_rows(base, parts_by_key))
   for _, loaded in ipairs(files_with_all_rows(head, parts_by_key)) do
-    local by_metric = has_whole_base[loaded] and indexes[loaded][case_key(head)]
-    if by_metric then
+    local of_case = has_whole_base[loaded] and indexes[loaded][summary.case_key(head)]
+    if of_case then
       return compare_each_metric(base, head, function(metric)
-        return by_metric[metric] and read_judgement(by_metric[metric])
+        return stored_judgement(of_case, metric)
       end)
     end
   end
@@ -180,16 +125,10 @@ end
 ---@return string[]
 local function listed_names(all, field)
   local names = {}
-  local seen = {}
   for _, loaded in ipairs(all) do
-    for _, name in ipairs(loaded.run[field] or {}) do
-      if type(name) == "string" and not seen[name] then
-        seen[name] = true
-        table.insert(names, name)
-      end
-    end
+    tables.append(names, loaded.run[field] or {})
   end
-  return names
+  return tables.distinct(names)
 end
 
 --- Sets head against base in each case. A case keeps its stored comparisons unless it gained rows.
@@ -201,22 +140,22 @@ end
 function M.pool(all, entries, parts_by_key)
   local indexes = {}
   for _, loaded in ipairs(all) do
-    indexes[loaded] = index_comparisons(loaded.run)
+    indexes[loaded] = tables.group(loaded.run.comparisons, summary.case_key)
   end
 
   local benchmarks = {}
   local comparisons = {}
   local new_warnings = {}
-  for _, sides in ipairs(group_sides(entries)) do
-    local base = sides.base
-    local head = sides.head
-    if base then
-      table.insert(benchmarks, base)
-    end
-    if head then
-      table.insert(benchmarks, head)
-    end
-    if base and head and not base.error and not head.error then
+  local _, cases = tables.group(entries, summary.case_key)
+  for _, sides in ipairs(cases) do
+    -- A case that was added has no base.
+    table.sort(sides, function(a, b)
+      return a.side == "base" and b.side == "head"
+    end)
+    tables.append(benchmarks, sides)
+    local base = sides[1]
+    local head = sides[2]
+    if head and not base.error and not head.error then
       local stored = stored_comparisons(base, head, parts_by_key, indexes)
       if stored then
         tables.append(comparisons, stored)
