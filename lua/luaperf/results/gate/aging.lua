@@ -12,10 +12,10 @@ local M = {}
 --- One pair of processes can be trusted to show a difference of this share.
 local LEAST_SHOWN = 0.05
 
---- A growth of this share is followed in a longer life, unless only the pilot saw it.
+--- A rise of this share is followed in a longer life, unless only the pilot saw it.
 local LEAST_FOLLOWED = 0.02
 
---- A cost still grows if this share of its growth came in the second half of a life.
+--- A cost still grows if this share of its rise came in the second half of a life.
 local SECOND_HALF_SHARE = 1 / 3
 
 local REMEDY = "raise --max-time, so that there is time for a longer life"
@@ -33,7 +33,7 @@ local REMEDY = "raise --max-time, so that there is time for a longer life"
 
 ---@param lives luaperf.LifePair?
 ---@return luaperf.Aging
-local function growth_in(lives)
+local function aging_in(lives)
   if not (lives and lives.base.parts_ns and lives.head.parts_ns) then
     return { share = 0 }
   end
@@ -77,20 +77,20 @@ function M.finding(name, all, threshold)
   local calls = number.whole(latest.head.calls)
   local finding = { outcome = "undecided", name = name, metric = metrics.LATE_CALL, fail_over = threshold }
 
-  local growth = growth_in(latest)
-  local is_large = growth.share > LEAST_SHOWN
+  local aging = aging_in(latest)
+  local is_large = aging.share > LEAST_SHOWN
   -- The pilot is short and often disturbed, so it takes more than a long life does to raise a suspicion.
-  local is_suspect = is_large and growth.is_sure
+  local is_suspect = is_large and aging.is_sure
   if earlier then
-    is_suspect = is_large or (growth.is_sure and growth.share > LEAST_FOLLOWED)
+    is_suspect = is_large or (aging.is_sure and aging.share > LEAST_FOLLOWED)
   end
-  if is_suspect and (growth.goes_on or growth.share > threshold) then
+  if is_suspect and (aging.goes_on or aging.share > threshold) then
     local words = "%s: a call's time grew with the number of calls, by %s more than on base in %s calls"
-    finding.reason = words:format(name, number.percent(growth.share), calls)
-    finding.worse_by = growth.share
-    if is_large and growth.is_sure and growth_in(earlier).is_sure then
+    finding.reason = words:format(name, number.percent(aging.share), calls)
+    finding.worse_by = aging.share
+    if is_large and aging.is_sure and aging_in(earlier).is_sure then
       finding.outcome = "regression"
-    elseif is_large and (growth.is_sure or growth.share > threshold + LEAST_SHOWN) then
+    elseif is_large and (aging.is_sure or aging.share > threshold + LEAST_SHOWN) then
       finding.too_wide = true
       finding.remedy = REMEDY
     end

@@ -1,6 +1,5 @@
 --- Judges one case against its thresholds. Pure.
 local aging = require "luaperf.results.gate.aging"
-local growth = require "luaperf.results.gate.growth"
 local import = require "luaperf.results.import"
 local metrics = require "luaperf.results.metrics"
 local number = require "luaperf.util.number"
@@ -8,9 +7,9 @@ local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 local throughput = require "luaperf.results.throughput"
-local unmeasured = require "luaperf.results.gate.unmeasured"
 local unpaired = require "luaperf.results.unpaired"
 local verdict = require "luaperf.results.verdict"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 
@@ -108,6 +107,15 @@ function M.what_could_hide(finding)
   )
 end
 
+--- Returns whether a metric stands for the fit of an entry's complexity. It does not if the entry has a figure of
+--- that name.
+---@param entry luaperf.Entry
+---@param metric string
+---@return boolean
+function M.is_complexity(entry, metric)
+  return metric == "complexity" and entry.complexity ~= nil and not (entry.summary or {})[metric]
+end
+
 --- Returns whether an entry measured Lua code in one of luaperf's workers. Only a command has a peak of memory.
 ---@param entry luaperf.Entry
 ---@return boolean
@@ -154,10 +162,111 @@ local function explain_unusable_metric(pair, metric)
       return ("%s has a negative %s"):format(name, metric), "a threshold needs a metric that is 0 or more"
     end
   end
-  if not import.has_direction(pair.head, metric) then
-    return ("%s: it is not known which way %s is better"):format(name, metric),
-      import.direction_remedy(metric)
+  if (pair.head.better or {})[metric] == "unknown" then
+    local remedy =
+      "say which way is better with --better %s=higher or =lower, or with 'better' in .luaperf.lua"
+    return ("%s: it is not known which way %s is better"):format(name, metric), remedy:format(metric)
   end
+end
+
+---@param entry luaperf.Entry
+---@param code string
+---@return string? words Nil if the entry has no such warning.
+---@return table? values
+local function warning_of(entry, code)
+  for _, warning in ipairs(warnings.of(entry)) do
+    if warning.code == code then
+      return warnings.text(warning), warning.values
+    end
+  end
+  return nil
+end
+
+--- Returns by what share one entry's time may be too long against another's. Code that has helpers is charged for
+--- other work on its CPU, and code without them is not.
+---@param entry luaperf.Entry
+---@param other luaperf.Entry
+---@return number share
+---@return string? remedy
+local function overcharge(entry, other)
+  local words, values = warning_of(entry, "preemption_charged")
+  if not values or warning_of(other, "preemption_charged") then
+    return 0, nil
+  end
+  return values.share / (1 - values.share), words
+end
+
+---@param pair luaperf.Pair
+---@param metric string
+---@return boolean
+local function follows_time(pair, metric)
+  return metric == "runtime" or throughput.amount(pair.head, metric) ~= nil
+end
+
+--- Returns the most that collecting head's extra garbage costs, as a share of base's time.
+---@param pair luaperf.Pair
+---@return number
+local function collecting_share(pair)
+  local base = assert(pair.base.summary)
+  local head = assert(pair.head.summary)
+  if not (base["lua.bytes"] and head["lua.bytes"]) then
+    return 0
+  end
+  local extra_bytes = math.max(head["lua.bytes"].value - base["lua.bytes"].value, 0)
+  return extra_bytes * metrics.COLLECTING_NS_PER_BYTE / math.max(base.runtime.value, 1)
+end
+
+---@param pair luaperf.Pair
+---@return number share
+---@return string? remedy
+local function share_of_time(pair)
+  -- Sides that took turns have lives, which measure what these two warnings can only point at.
+  for _, code in ipairs(pair.lives and {} or { "single_spike", "cost_depends_on_age" }) do
+    if warning_of(pair.head, code) and not warning_of(pair.base, code) then
+      return math.huge, "its cost changes as its process gets older, which only `luaperf compare` can judge"
+    end
+  end
+  local share, remedy = overcharge(pair.base, pair.head)
+  local uncollected = warning_of(pair.head, "growing_heap") or warning_of(pair.head, "prepare_allocates")
+  return share + (uncollected and collecting_share(pair) or 0), remedy or uncollected
+end
+
+--- Returns the most that head could be worse in work that a metric's figure leaves out, as a share of base.
+---@param pair luaperf.Pair
+---@param metric string
+---@return number share
+---@return string? remedy
+local function share_left_out(pair, metric)
+  local left_running = warning_of(pair.head, "left_running")
+  if left_running then
+    return math.huge, left_running
+  elseif follows_time(pair, metric) then
+    return share_of_time(pair)
+  elseif
+    metric == "peak-memory"
+    and (pair.base.notes or {})[metric]
+    and not import.is_imported(pair.base)
+  then
+    -- The only note that luaperf makes on a peak of its own measuring says so.
+    return math.huge, "base's figure is only an upper bound; give the command more to do"
+  end
+  local other_threads = warning_of(pair.head, "other_threads")
+  if other_threads and metrics.is_known(metric) and not metrics.is_from_vm(metric) then
+    return math.huge, other_threads
+  end
+  return 0, nil
+end
+
+--- Returns the most by which head may seem worse than it is, as a share.
+---@param pair luaperf.Pair
+---@param metric string
+---@return number share
+---@return string? remedy
+local function share_wrongly_included(pair, metric)
+  if follows_time(pair, metric) then
+    return overcharge(pair.head, pair.base)
+  end
+  return 0, nil
 end
 
 --- Returns the most calls of one process that a metric was measured over, or nil if that is not known.
@@ -195,7 +304,7 @@ local function judge_metric(pair, metric, threshold, look)
   end
 
   finding.worse_by, finding.worse_by_at_most = worsening(comparison)
-  local excess, excess_remedy = unmeasured.excess(pair, metric)
+  local excess, excess_remedy = share_wrongly_included(pair, metric)
   local is_over = finding.worse_by > (1 + threshold) * (1 + excess) - 1 + M.ROUNDING
   local looks_like_regression = comparison.verdict == "slower" and is_over
   if
@@ -207,7 +316,7 @@ local function judge_metric(pair, metric, threshold, look)
     return finding, false
   end
 
-  local left_out, left_out_remedy = unmeasured.share(pair, metric)
+  local left_out, left_out_remedy = share_left_out(pair, metric)
   local _, clearing_bound =
     worsening(look.clearing_risk and M.compare(pair, metric, look.clearing_risk) or comparison)
   finding.worse_by_at_most = finding.worse_by_at_most + left_out
@@ -301,13 +410,9 @@ function M.of_pair(pair, thresholds, look)
         judge_metric(pair, metric, thresholds[metric], metric == "runtime" and time_look or look)
       finding.calls = calls_seen(pair.head, metric)
       add(finding, is_open)
-    elseif not growth.is_meant(pair.head, metric) then
-      add({
-        outcome = "ungated",
-        name = name,
-        metric = metric,
-        reason = ("%s has no %s"):format(name, metric),
-      })
+    elseif not M.is_complexity(pair.head, metric) then
+      local reason = ("%s has no %s"):format(name, metric)
+      add({ outcome = "ungated", name = name, metric = metric, reason = reason })
     end
   end
   if gates_first_call then

@@ -1,7 +1,7 @@
 --- Decides whether a comparison may pass in CI. Pure.
+local complexities = require "luaperf.results.complexity"
 local errors = require "luaperf.util.errors"
 local findings = require "luaperf.results.gate.findings"
-local growth = require "luaperf.results.gate.growth"
 local metrics = require "luaperf.results.metrics"
 local statistics = require "luaperf.results.statistics"
 local summary = require "luaperf.results.summary"
@@ -21,12 +21,6 @@ local M = {}
 ---@field unjudged string[]
 ---@field problems string[] Why each unjudged case, or the run, could not be judged, and what too wide a case could hide.
 ---@field judged integer The number of cases that have an interval for a gated metric.
-
----@param pair luaperf.Pair
----@return boolean
-local function has_failed(pair)
-  return pair.base.error ~= nil or pair.head.error ~= nil
-end
 
 --- Returns whether there is a gate, which takes a threshold for some case.
 --- Raises if an option is about a gate and there is none.
@@ -65,7 +59,7 @@ end
 function M.judge(all_pairs, limits, look)
   local judged = { findings = {}, open = {} }
   for _, pair in ipairs(all_pairs) do
-    if not has_failed(pair) then
+    if not pair.base.error and not pair.head.error then
       local of_pair = findings.of_pair(pair, limits, look)
       tables.append(judged.findings, of_pair.findings)
       judged.open = tables.merge(judged.open, of_pair.open)
@@ -104,6 +98,63 @@ function M.judge_once(all_pairs, options)
   return found
 end
 
+--- Returns the threshold of each family that has one, by summary.key.
+---@param run luaperf.Run
+---@param options luaperf.GateOptions
+---@return table<string, number>
+local function thresholds_by_family(run, options)
+  local by_family = {}
+  for _, entry in ipairs(run.benchmarks) do
+    if entry.side == "head" and findings.is_complexity(entry, "complexity") then
+      local family =
+        { benchmark_name = entry.complexity.benchmark_name, target = entry.target, side = "head" }
+      by_family[summary.key(family)] = thresholds.resolve(options, entry.fail_over).complexity
+    end
+  end
+  return by_family
+end
+
+--- A class is worse or it is not, so the size of the threshold does not matter.
+---@param base luaperf.Complexity?
+---@param head luaperf.Complexity
+---@param threshold number
+---@return luaperf.GateFinding
+local function judge_complexity(base, head, threshold)
+  local name = summary.label(head)
+  local finding = { name = name, metric = "complexity", fail_over = threshold }
+  if not base then
+    return { outcome = "ungated", name = name, reason = name .. " has no growth on base" }
+  elseif head.verdict == "slower" then
+    finding.outcome = "regression"
+    finding.reason = ("%s: its time grows faster with %s than it did"):format(name, head.param)
+  elseif head.no_worse then
+    finding.outcome = "cleared"
+  else
+    finding.outcome = "unjudged"
+    finding.reason = ("%s may grow faster with %s than it did"):format(name, head.param)
+    finding.remedy = head.reason or base.reason
+  end
+  return finding
+end
+
+--- Returns a finding for each family that is gated.
+---@param run luaperf.Run
+---@param options luaperf.GateOptions
+---@return luaperf.GateFinding[]
+local function judge_families(run, options)
+  local list = run.complexity or {}
+  local find_base = complexities.base_finder(list)
+  local by_family = thresholds_by_family(run, options)
+  local found = {}
+  for _, complexity in ipairs(list) do
+    local threshold = by_family[summary.key(complexity)]
+    if threshold then
+      table.insert(found, judge_complexity(find_base(complexity), complexity, threshold))
+    end
+  end
+  return found
+end
+
 --- Returns a finding for each case that failed, was removed, or has no base to be set against.
 ---@param run luaperf.Run
 ---@return luaperf.GateFinding[]
@@ -116,10 +167,8 @@ local function find_unmeasured(run)
       is_accounted_for[name] = true
     end
     if entry.error then
-      table.insert(
-        found,
-        findings.unjudged(name, ("%s failed on %s"):format(name, entry.side), "see its error")
-      )
+      local reason = ("%s failed on %s"):format(name, entry.side)
+      table.insert(found, findings.unjudged(name, reason, "see its error"))
     end
   end
   if run.meta.interrupted then
@@ -145,7 +194,7 @@ end
 local function find_unknown_metrics(run, options)
   local known = metrics.names(run.benchmarks)
   if run.complexity then
-    table.insert(known, growth.METRIC)
+    table.insert(known, "complexity")
   end
   local is_known = tables.set(known)
   local is_missing = {}
@@ -185,15 +234,12 @@ end
 ---@return string[]
 local function collect(all, field, accepts)
   local values = {}
-  local seen = {}
   for _, finding in ipairs(all) do
-    local value = finding[field]
-    if value and accepts(finding) and not seen[value] then
-      seen[value] = true
-      table.insert(values, value)
+    if finding[field] and accepts(finding) then
+      table.insert(values, finding[field])
     end
   end
-  return values
+  return tables.distinct(values)
 end
 
 ---@param outcome luaperf.GateOutcome
@@ -239,7 +285,7 @@ end
 function M.conclude(decided, run, options)
   local all = tables.join(
     decided,
-    growth.findings(run, options),
+    judge_families(run, options),
     find_unmeasured(run),
     find_unknown_metrics(run, options)
   )
@@ -251,10 +297,8 @@ function M.conclude(decided, run, options)
   if gate.judged > 0 or not gate.passed then
     return gate
   end
-  table.insert(
-    all,
-    findings.unjudged(nil, "no case could be judged", "choose a gated case that both sides have")
-  )
+  local remedy = "choose a gated case that both sides have"
+  table.insert(all, findings.unjudged(nil, "no case could be judged", remedy))
   return M.from_findings(all, gate.strict)
 end
 
