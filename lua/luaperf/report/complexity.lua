@@ -1,6 +1,6 @@
 --- A run's `complexity` in words. The formats share these. Nothing here is escaped.
 ---
---- A complexity says how the time of one target grows with a parameter; see results/complexity/init.lua.
+--- A complexity says how the time of one target grows with a parameter; see results/complexity.lua.
 local complexities = require "luaperf.results.complexity"
 local number = require "luaperf.util.number"
 local summary = require "luaperf.results.summary"

@@ -2,7 +2,7 @@
 ---
 --- A pair is a fresh process of base and one of head, which made the same calls in turns. A function's change
 --- is the mean of its differences in the pairs, so what the machine does to both of a pair cancels.
---- profile/processes.lua defines a function's own cost, and docs/explaining.md explains the method.
+--- docs/explaining.md explains the method.
 local statistics = require "luaperf.results.statistics"
 
 local M = {}

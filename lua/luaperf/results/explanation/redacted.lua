@@ -1,5 +1,5 @@
 --- Applies the rule for source text to an explanation, which has names and lines from two profiles.
-local lines = require "luaperf.results.explanation.lines"
+local explanations = require "luaperf.results.explanation"
 local redactions = require "luaperf.profile.redaction"
 local tables = require "luaperf.util.tables"
 local warnings = require "luaperf.util.warnings"
@@ -52,11 +52,11 @@ local function hottest_text(side, row)
   -- In a merged run, the profile may be of another text than the explanation.
   if
     not row.hottest_text
-    or lines.text_at(side.profile.sources[source], row.hottest_line) ~= row.hottest_text
+    or explanations.text_at(side.profile.sources[source], row.hottest_line) ~= row.hottest_text
   then
     return nil
   end
-  return lines.text_at(side.redaction:shown_texts()[source], row.hottest_line)
+  return explanations.text_at(side.redaction:shown_texts()[source], row.hottest_line)
 end
 
 ---@param row luaperf.ExplainedFunction
