@@ -1,15 +1,11 @@
---- Reads a run file or another tool's results. A file that cannot be used raises its name and the cause.
----
---- A run file is luaperf's own JSON of results, which docs/formats.md describes. It has an entry for each
---- benchmark and target. An entry has rows, which are the measurements, and a summary that is computed from
---- them.
+--- Reads a run file, which docs/formats.md describes, or another tool's results. A file that cannot be used
+--- raises its name and the cause.
 local application = require "luaperf.util.application"
 local complexity = require "luaperf.results.complexity"
 local core = require "luaperf.core"
 local directions = require "luaperf.results.directions"
 local embedded_json = require "luaperf.results.embedded_json"
 local errors = require "luaperf.util.errors"
-local exact = require "luaperf.results.import.exact"
 local import = require "luaperf.results.import"
 local input = require "luaperf.results.input"
 local json = require "luaperf.util.json"
@@ -151,7 +147,7 @@ function M.summarized(loaded)
     else
       local stored = entry.summary or {}
       summary.summarize(entry, loaded.units[entry])
-      entry.summary = tables.merge(stored, entry.summary, exact.estimates(entry))
+      entry.summary = tables.merge(stored, entry.summary, import.estimates(entry))
     end
   end
   loaded.run.complexity = complexity.of(loaded.run.benchmarks)

@@ -147,6 +147,14 @@ function M.direction(metric, unit, stated)
   return "lower"
 end
 
+--- Returns whether a metric is an amount per second, going by its unit or else by its name.
+---@param metric string
+---@param unit string
+---@return boolean
+function M.is_rate(metric, unit)
+  return M.direction(metric, unit) == "higher" or metric:find("/s$") ~= nil
+end
+
 --- Returns whether a first call does far more work than a later one.
 ---@param first_ns number
 ---@param later_ns number

@@ -1,14 +1,8 @@
---- Judges two entries that were measured at different times, and so not side by side.
---- Reads no clock and no file.
----
---- An entry is all the results of one benchmark and target. An interval is the range in which the true figure
---- probably lies, a margin is half its width, and the risk is the chance that it misses the truth. Drift is
---- the change in the machine's speed between the two runs; see drift.lua.
-local cases = require "luaperf.results.import.cases"
+--- Judges two entries that were measured at different times, and so not side by side. The machine's speed may
+--- have drifted between them; see drift.lua. Pure.
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local drifts = require "luaperf.results.drift"
-local exact = require "luaperf.results.import.exact"
 local hardware = require "luaperf.results.hardware"
 local import = require "luaperf.results.import"
 local metrics = require "luaperf.results.metrics"
@@ -84,7 +78,7 @@ local function margin_of(entry, metric, drift, risk)
   if drift then
     series = drifts.corrected(series, entry, drift.slope)
   end
-  return math.max(statistics.margin(series.values, series.calls, risk), exact.least_margin(entry, metric))
+  return math.max(statistics.margin(series.values, series.calls, risk), import.least_margin(entry, metric))
 end
 
 --- Returns how far the logarithm of a ratio may be off for reasons that the samples do not show.
@@ -97,7 +91,7 @@ local function allowance_for(metric, unit, drift, risk)
   local allowance = ALLOWANCE
   if metrics.is_from_vm(metric) then
     allowance = 0
-  elseif cases.is_rate(metric, unit) or (metrics.is_time(metric, unit) and not drift) then
+  elseif metrics.is_rate(metric, unit) or (metrics.is_time(metric, unit) and not drift) then
     allowance = ALLOWANCE_WITHOUT_DRIFT
   end
   -- The allowances hold at the default risk, and are rescaled to this one. With 30 degrees of freedom, the
@@ -306,7 +300,7 @@ function M.judge(base, head, metric, risk, conditions)
   end
   local doubts = {}
   for _, entry in ipairs({ base, head }) do
-    if exact.is_assumed(entry, metric) and not entry.summary[metric].exact then
+    if import.is_assumed_exact(entry, metric) and not entry.summary[metric].exact then
       table.insert(doubts, warnings.new("not_exact", { metric = metric, name = summary.label(entry) }))
     end
   end

@@ -1,6 +1,5 @@
 local cjson = require "cjson"
 local formats = require "luaperf.report.formats"
-local import = require "luaperf.results.import"
 local imported = require "spec.support.imported"
 local lu = require "luaunit"
 local perf = require "luaperf"
@@ -13,7 +12,7 @@ local T = {}
 local function known_directions(entry)
   local known = {}
   for metric in pairs(entry.summary) do
-    known[metric] = import.has_direction(entry, metric)
+    known[metric] = (entry.better or {})[metric] ~= "unknown"
   end
   return known
 end

@@ -1,11 +1,7 @@
---- What the readers of other tools' results return, and how that becomes a run file.
----
---- A run file has an entry for each benchmark. An entry has rows, and a row has the figures of some calls, by
---- metric. results/summary.lua defines their fields. A place, such as "results[2].times[1]" or "line 7",
---- tells the user where something is in the tool's file.
+--- What the readers of other tools' results return, and how that becomes a run file. A place, such as
+--- "results[2].times[1]" or "line 7", tells the user where something is in the tool's file.
 local check = require "luaperf.agent.check"
 local format_version = require "luaperf.util.format_version"
-local metrics = require "luaperf.results.metrics"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
@@ -76,14 +72,6 @@ function M.own_metric(name)
   return is_taken and "own-" .. name or name
 end
 
---- Returns whether a metric is an amount per second, going by its unit or else by its name.
----@param metric string
----@param unit string
----@return boolean
-function M.is_rate(metric, unit)
-  return metrics.direction(metric, unit) == "higher" or metric:find("/s$") ~= nil
-end
-
 --- Returns a distinct name for each case. Where only their order tells cases apart, the first keeps the
 --- name, and the others get "#2", "#3" and so on.
 ---@param list luaperf.ImportedCase[]
@@ -132,10 +120,8 @@ local function entry_of(case, name)
   end
   local all_warnings = tables.join(case.warnings)
   for _, metric in ipairs(text.keys(case.left_out)) do
-    table.insert(
-      all_warnings,
-      warnings.new("not_a_number", { metric = metric, place = case.left_out[metric] })
-    )
+    local values = { metric = metric, place = case.left_out[metric] }
+    table.insert(all_warnings, warnings.new("not_a_number", values))
   end
   if name ~= case.name then
     table.insert(all_warnings, warnings.new("name_repeated", { name = case.name }))

@@ -1,13 +1,11 @@
---- Reads Go's benchmark text. The lines of one benchmark are its rows, and are all from one process.
----
---- go_log.lua turns the text into events, each of which is what one line says of a benchmark. This file
---- gathers the events into the cases that cases.lua defines.
+--- Reads Go's benchmark text, by gathering the events of go_log.lua into cases. The lines of one benchmark are
+--- its rows, and are all from one process.
 local cases = require "luaperf.results.import.cases"
 local check = require "luaperf.agent.check"
 local go_log = require "luaperf.results.import.go_log"
 local warnings = require "luaperf.util.warnings"
 
-local M = { TOOL = "Go" }
+local M = {}
 
 --- What a unit in Go's text stands for.
 ---@class luaperf.GoMetric

@@ -1,10 +1,18 @@
 --- Follows Go's benchmark text from line to line, and lists what happened to each benchmark and package.
+---
+--- The text has results and settings, in the format of golang.org/x/perf/benchfmt. `go test` adds lines
+--- about failures, and whatever the program itself prints is mixed in.
+local check = require "luaperf.agent.check"
 local errors = require "luaperf.util.errors"
-local go_lines = require "luaperf.results.import.go_lines"
+local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local warnings = require "luaperf.util.warnings"
 
 local M = {}
+
+---@class luaperf.GoFigures
+---@field iterations number
+---@field measurements { value: number, unit: string }[] A value may be NaN or infinite.
 
 --- What one line says of a benchmark. With neither figures nor an error, it only says that the benchmark started.
 ---@class luaperf.GoEvent
@@ -45,6 +53,43 @@ local UNIT_VALUES =
   { better = tables.set({ "higher", "lower" }), assume = tables.set({ "exact", "nothing" }) }
 
 local MAX_QUOTED_BYTES = 200
+
+local SPECIAL_NUMBERS = { NaN = 0 / 0, Inf = math.huge, ["+Inf"] = math.huge, ["-Inf"] = -math.huge }
+
+--- Returns the number that a word spells. Unlike tonumber, this takes no comma in any locale.
+---@param word string
+---@return number?
+local function number_of(word)
+  if word:find("[^0-9.eE+-]") then
+    return SPECIAL_NUMBERS[word]
+  end
+  return tonumber(word)
+end
+
+--- Returns the figures that some words spell: a count of iterations, and then pairs of a value and a unit.
+---@param words string[]
+---@param first integer The place of the count.
+---@return luaperf.GoFigures?
+local function figures_of(words, first)
+  local following = #words - first
+  if following < 2 or following % 2 ~= 0 or words[first]:find("[^0-9]") then
+    return nil
+  end
+  local iterations = tonumber(words[first]) --[[@as number]]
+  -- A result with 0 calls is read too, and go.lua reports it as a skip.
+  if iterations ~= 0 and not check.obeys(iterations, summary.ITERATIONS) then
+    return nil
+  end
+  local measurements = {}
+  for i = first + 1, #words, 2 do
+    local value = number_of(words[i])
+    if not value or tonumber(words[i + 1]) then
+      return nil
+    end
+    table.insert(measurements, { value = value, unit = words[i + 1] })
+  end
+  return { iterations = iterations, measurements = measurements }
+end
 
 --- Returns a line for use in a message, with single spaces between its words.
 ---@param line string
@@ -133,121 +178,212 @@ local function complete_result(scan, event, figures)
   end
 end
 
---- What each kind of line does to a scan.
----@type table<luaperf.GoLineKind, fun(scan: luaperf.GoScan, line: table, number: integer)>
-local ON_LINE = {}
-
-function ON_LINE.result(scan, line, number)
-  complete_result(scan, add_event(scan, line.name, number), line.figures)
-end
-
---- Go prints a name, runs the benchmark, and then prints the figures. What the benchmark prints comes between.
-function ON_LINE.result_start(scan, line, number)
-  scan.unfinished = add_event(scan, line.name, number, unreadable(scan, number))
-end
-
-function ON_LINE.result_end(scan, line, number)
-  if scan.unfinished then
-    complete_result(scan, scan.unfinished, line.figures)
-  elseif line.figures.measurements[1].unit == "ns/op" then
-    ON_LINE.damaged_result(scan, line, number)
-  end
-end
-
-function ON_LINE.damaged_result(scan, line, number)
-  local name = line.name or (scan.unfinished and scan.unfinished.name) or ("line " .. number)
+--- Adds the event of a result that cannot be read.
+---@param scan luaperf.GoScan
+---@param name string? Nil if the line has none.
+---@param number integer
+local function add_damaged(scan, name, number)
+  name = name or (scan.unfinished and scan.unfinished.name) or ("line " .. number)
   add_event(scan, name, number, unreadable(scan, number))
 end
 
-function ON_LINE.announcement(scan, line, number)
-  table.insert(scan.current.events, { name = line.name, line = number })
-end
-
-function ON_LINE.failure(scan, line, number)
-  local message = ("it failed (line %d)%s"):format(number, reason_near(scan.lines, number))
-  if scan.unfinished and scan.unfinished.name == line.name then
-    scan.unfinished.error = message
-  end
-  add_event(scan, line.name, number, message)
-  scan.current.has_failure = true
-  scan.any_failure = true
-end
-
-function ON_LINE.skip(scan, line, number)
-  add_event(
-    scan,
-    line.name,
-    number,
-    ("it was skipped (line %d)%s"):format(number, reason_near(scan.lines, number))
-  )
-end
-
-function ON_LINE.abort(scan, _, number)
+--- Notes a panic or a failed test, after which a package's benchmarks do not run.
+---@param scan luaperf.GoScan
+---@param number integer
+local function abort(scan, number)
   local message = ("the package failed (line %d): %s"):format(number, quoted(scan.lines[number]))
   scan.current.error = scan.current.error or message
   scan.any_failure = true
 end
 
---- Go repeats a failure in this line, so it counts only if the text has no other sign of one.
-function ON_LINE.overall_failure(scan, line, number)
-  if not scan.any_failure then
-    ON_LINE.abort(scan, line, number)
+--- Reads a line such as "--- FAIL: BenchmarkA".
+---@param scan luaperf.GoScan
+---@param name string
+---@param number integer
+local function read_failure(scan, name, number)
+  local message = ("it failed (line %d)%s"):format(number, reason_near(scan.lines, number))
+  if scan.unfinished and scan.unfinished.name == name then
+    scan.unfinished.error = message
   end
+  add_event(scan, name, number, message)
+  scan.current.has_failure = true
+  scan.any_failure = true
 end
 
-function ON_LINE.package_failure(scan, line, number)
-  local package = scan.current
-  if awaits_name(package) then
-    package.name = line.name
-  elseif package.name and package.name ~= line.name then
+--- Reads a line such as "FAIL  example.com/a  0.1s" or "ok  example.com/a  0.1s".
+---@param scan luaperf.GoScan
+---@param words string[]
+---@param number integer
+local function read_package_end(scan, words, number)
+  local name = words[2]
+  if awaits_name(scan.current) then
+    scan.current.name = name
+  end
+  if words[1] == "ok" then
+    -- A line of a log that only starts with "ok" must not end the package.
+    if scan.current.name == name then
+      start_package(scan)
+    end
+    return
+  end
+  if scan.current.name and scan.current.name ~= name then
     start_package(scan)
-    scan.current.name = line.name
+    scan.current.name = name
   end
   if not scan.current.has_failure then
-    ON_LINE.abort(scan, line, number)
+    abort(scan, number)
   end
   start_package(scan)
 end
 
-function ON_LINE.package_success(scan, line)
-  if awaits_name(scan.current) then
-    scan.current.name = line.name
+--- Reads a line in which `go test` says how a benchmark, a test or a package ended.
+---@param scan luaperf.GoScan
+---@param words string[]
+---@param number integer
+---@return boolean was_such_a_line
+local function read_outcome(scan, words, number)
+  local line = scan.lines[number]
+  local outcome, name = line:match("%-%-%- ([A-Z]+): ([^ \t]+)")
+  local is_benchmark = name and name:find("^Benchmark")
+  -- A package's summary has a tab after its first word, or a time, "(cached)" or "[build failed]" third.
+  local is_summary = words[2] and (line:find("^[A-Za-z]+ *\t") or (words[3] or ""):find("^[0-9[(]"))
+  if outcome == "FAIL" and is_benchmark then
+    read_failure(scan, name, number)
+  elseif outcome == "SKIP" and is_benchmark then
+    add_event(
+      scan,
+      name,
+      number,
+      ("it was skipped (line %d)%s"):format(number, reason_near(scan.lines, number))
+    )
+  elseif outcome == "FAIL" or line:find("^panic: ") or line:find("^fatal error: ") then
+    abort(scan, number)
+  elseif words[1] == "FAIL" and #words == 1 then
+    -- Go repeats a failure in this line, so it counts only if the text has no other sign of one.
+    if not scan.any_failure then
+      abort(scan, number)
+    end
+  elseif (words[1] == "FAIL" or words[1] == "ok") and is_summary then
+    read_package_end(scan, words, number)
+  else
+    return false
   end
-  -- A line of a log that only starts with "ok" must not end the package.
-  if scan.current.name == line.name then
-    start_package(scan)
+  return true
+end
+
+--- Reads a line that starts with a benchmark's name, and has no figures that can be read.
+---@param scan luaperf.GoScan
+---@param words string[]
+---@param number integer
+local function read_name(scan, words, number)
+  local line = scan.lines[number]
+  -- Go puts a tab after the name in a result. A benchmark that logs its own name seldom does.
+  if line:find("\t") or line:find("/op") or (words[2] or ""):find("^[0-9+-]") then
+    -- Go prints a name, runs the benchmark, and then prints the figures. What the benchmark prints comes between.
+    scan.unfinished = add_event(scan, words[1], number, unreadable(scan, number))
+  else
+    -- `go test -v` prints the name when a benchmark starts.
+    table.insert(scan.current.events, { name = words[1], line = number })
   end
 end
 
---- A property holds for the whole file. As in benchstat, the first value that it is given stays.
-function ON_LINE.unit(scan, line, number)
-  local known = scan.log.units[line.name] or {}
-  scan.log.units[line.name] = known
-  for property, allowed in pairs(UNIT_VALUES) do
-    local value = line.properties[property]
-    if value and allowed[value] and not known[property] then
+--- Reads a line such as "Unit MB/s better=higher". A property holds for the whole file. As in benchstat, the
+--- first value that it is given stays.
+---@param scan luaperf.GoScan
+---@param words string[]
+---@param number integer
+local function read_unit(scan, words, number)
+  local known = scan.log.units[words[2]] or {}
+  scan.log.units[words[2]] = known
+  for i = 3, #words do
+    local property, value = words[i]:match("^([^=]+)=(.*)$")
+    local allowed = UNIT_VALUES[property]
+    if allowed and allowed[value] and not known[property] then
       known[property] = value
-    elseif value and value ~= known[property] then
+    elseif allowed and value ~= known[property] then
       local values = { line = number, text = quoted(scan.lines[number]) }
       table.insert(scan.log.warnings, warnings.new("unit_line_ignored", values))
     end
   end
 end
 
-function ON_LINE.setting(scan, line, number)
-  if line.name == "pkg" then
+--- Reads a line that may be a setting, such as "pkg: example.com/a". An empty value clears the setting.
+---@param scan luaperf.GoScan
+---@param number integer
+local function read_setting(scan, number)
+  local name, rest = scan.lines[number]:match("^([a-z][^ \t:A-Z]*):[ \t]*(.*)$")
+  if not name then
+    return
+  end
+  local value = rest:match("^.*[^ \t]")
+  if name == "pkg" then
     if not awaits_name(scan.current) then
       start_package(scan)
     end
-    scan.current.name = line.value
+    scan.current.name = value or ""
     return
   end
-  local value = line.value ~= "" and line.value or nil
-  local before = scan.settings[line.name]
+  local before = scan.settings[name]
   if before and before ~= value then
-    scan.changed_setting = { name = line.name, line = number }
+    scan.changed_setting = { name = name, line = number }
   end
-  scan.settings[line.name] = value
+  scan.settings[name] = value
+end
+
+--- Reads a line that has a result's figures without a name, or with other text before them.
+---@param scan luaperf.GoScan
+---@param words string[]
+---@param number integer
+---@return boolean was_such_a_line
+local function read_stray_figures(scan, words, number)
+  local figures = figures_of(words, 1)
+  if figures and figures.measurements[1].unit:find("/") then
+    if scan.unfinished then
+      complete_result(scan, scan.unfinished, figures)
+    elseif figures.measurements[1].unit == "ns/op" then
+      add_damaged(scan, nil, number)
+    end
+    return true
+  end
+  local name
+  for i, word in ipairs(words) do
+    name = word:match("Benchmark.*") or name
+    if word == "ns/op" and i > 2 and words[i - 2]:find("[0-9]$") and number_of(words[i - 1]) then
+      add_damaged(scan, name, number)
+      return true
+    end
+  end
+  return false
+end
+
+--- Returns whether a word can be a benchmark's name. "Benchmarking" and "BenchmarkA:" are from a log.
+---@param word string
+---@return boolean
+local function is_benchmark_name(word)
+  return word:find("^Benchmark[^a-z]") ~= nil and not word:find(":$")
+end
+
+---@param scan luaperf.GoScan
+---@param number integer
+local function read_line(scan, number)
+  local line = scan.lines[number]
+  local words = {}
+  for word in line:gmatch("[^ \t]+") do
+    table.insert(words, word)
+  end
+  local first = words[1] or ""
+  local figures = first:find("^Benchmark") and figures_of(words, 2)
+  if figures then
+    complete_result(scan, add_event(scan, first, number), figures)
+  elseif read_outcome(scan, words, number) then
+    return
+  elseif line:find("^Benchmark") and is_benchmark_name(first) then
+    read_name(scan, words, number)
+  elseif first == "Unit" and words[2] then
+    read_unit(scan, words, number)
+  elseif not read_stray_figures(scan, words, number) then
+    read_setting(scan, number)
+  end
 end
 
 --- Returns the lines of a text, without the codes that colour them on a terminal.
@@ -270,10 +406,10 @@ function M.read(text)
   local package = { events = {} }
   local log = { packages = { package }, machine = {}, units = {}, warnings = {} }
   local scan = { log = log, lines = lines_of(text), current = package, settings = {} }
-  for number, line_text in ipairs(scan.lines) do
-    local line = go_lines.classify(line_text)
-    if line.kind ~= "other" then
-      ON_LINE[line.kind](scan, line, number)
+  for number, line in ipairs(scan.lines) do
+    local is_comment_or_json = line:find("^#") or line:find("^{.*}[ \t]*$")
+    if not is_comment_or_json then
+      read_line(scan, number)
     end
   end
   return log

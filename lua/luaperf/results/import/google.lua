@@ -1,8 +1,5 @@
 --- Reads Google Benchmark's JSON. The repetitions of a benchmark are its rows, and are all from one process.
----
---- The words here are Google Benchmark's. A report is one item of the file's list `benchmarks`. An aggregate
---- is a report with a statistic over the repetitions. A counter is any figure that a benchmark adds to its
---- reports.
+--- A counter is Google Benchmark's word for any figure that a benchmark adds to its reports.
 local cases = require "luaperf.results.import.cases"
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
@@ -10,7 +7,7 @@ local errors = require "luaperf.util.errors"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 
-local M = { TOOL = "Google Benchmark" }
+local M = {}
 
 local NS_PER_UNIT = { ns = 1, us = 1e3, ms = 1e6, s = 1e9 }
 

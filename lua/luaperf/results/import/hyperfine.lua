@@ -1,13 +1,11 @@
---- Reads the JSON that hyperfine exports. Each of its times is from a process of its own.
----
---- Here a result is an item of the file's list `results`, and a run is one execution of a result's command. A
---- `place`, such as "results[2]", names a result in messages.
+--- Reads the JSON that hyperfine exports. A result is an item of its list `results`, and a run is here one
+--- execution of a result's command, in a process of its own.
 local cases = require "luaperf.results.import.cases"
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local text = require "luaperf.util.text"
 
-local M = { TOOL = "hyperfine" }
+local M = {}
 
 --- Why a command has no peak of memory.
 M.INHERITED_PEAK = "hyperfine gives the peak of all its commands so far, and an earlier one used as much; "

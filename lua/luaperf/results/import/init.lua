@@ -1,9 +1,14 @@
---- Turns other tools' results into run files, which the caller must then check. A tool is recognised by
---- the contents of its file. To add a tool, write a reader in this folder and put it in READERS.
----
---- A run file is luaperf's own JSON of results, which docs/formats.md describes.
+--- Turns other tools' results into run files, which the caller must then check, and says how far their figures
+--- can be trusted. A tool is recognised by the contents of its file.
 local cases = require "luaperf.results.import.cases"
 local errors = require "luaperf.util.errors"
+local go = require "luaperf.results.import.go"
+local google = require "luaperf.results.import.google"
+local hyperfine = require "luaperf.results.import.hyperfine"
+local metrics = require "luaperf.results.metrics"
+local r8 = require "luaperf.results.import.r8"
+local summary = require "luaperf.results.summary"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
@@ -19,68 +24,90 @@ function M.is_imported(entry)
   return first ~= nil and first.run:sub(1, #M.ID_PREFIX) == M.ID_PREFIX
 end
 
---- Returns whether it is known which way a metric of an entry is better.
+--- The peak memory of one command differs from one use of hyperfine to the next by up to about this many bytes.
+local PEAK_MARGIN_BYTES = 256 * 1024
+
+--- Returns the least half-width of a metric's interval, whatever its rows say. hyperfine's peak of memory is
+--- the largest so far, so its rows agree even where the runs did not.
+---@param entry luaperf.Entry
+---@param metric string
+---@return number
+function M.least_margin(entry, metric)
+  local is_running_peak = metric == "peak-memory" and M.is_imported(entry)
+  return (is_running_peak and not M.is_assumed_exact(entry, metric)) and PEAK_MARGIN_BYTES or 0
+end
+
+--- Returns whether an entry's file says that a metric never varies.
 ---@param entry luaperf.Entry
 ---@param metric string
 ---@return boolean
-function M.has_direction(entry, metric)
-  return (entry.better or {})[metric] ~= "unknown"
+function M.is_assumed_exact(entry, metric)
+  return entry.assume_exact ~= nil and entry.assume_exact[metric] == true
 end
 
---- Returns how to state the direction of a metric.
+--- Returns whether a metric is the same in enough rows, and is neither a time nor a rate. Other tools repeat a
+--- benchmark within one process, so it is the rows that must agree, and not processes. If the file says that the
+--- metric is exact, it may be of any kind, and one row is enough.
+---@param entry luaperf.Entry
 ---@param metric string
----@return string
-function M.direction_remedy(metric)
-  local words = "say which way is better with --better %s=higher or =lower, or with 'better' in .luaperf.lua"
-  return words:format(metric)
+---@param unit string
+---@return boolean
+local function is_exact(entry, metric, unit)
+  local is_assumed = M.is_assumed_exact(entry, metric)
+  if not is_assumed and (metrics.is_time(metric, unit) or metrics.is_rate(metric, unit)) then
+    return false
+  end
+  local rows = summary.series(entry, metric, true)
+  local needed = is_assumed and 1 or summary.PROCESSES_FOR_EXACT
+  return rows.constant and #rows.ids >= needed
 end
 
---- A reader has one of the two functions. Each returns nil for what is not its tool's.
----@class luaperf.Reader
----@field TOOL string The tool's name.
----@field from_json? fun(document: table, source: string): luaperf.Imported?
----@field from_text? fun(text: string): luaperf.Imported?
+--- Returns the estimates that replace those in an entry's summary, because they are exact or only seem to be.
+---@param entry luaperf.Entry
+---@return table<string, luaperf.Estimate>
+function M.estimates(entry)
+  local estimates = {}
+  if not M.is_imported(entry) then
+    return estimates
+  end
+  for metric, estimate in pairs(entry.summary) do
+    local margin = M.least_margin(entry, metric)
+    if margin > 0 and estimate.low then
+      estimates[metric] = {
+        value = estimate.value,
+        unit = estimate.unit,
+        low = math.max(math.min(estimate.low, estimate.value - margin), 0),
+        high = math.max(estimate.high, estimate.value + margin),
+      }
+    elseif margin == 0 and is_exact(entry, metric, estimate.unit) then
+      estimates[metric] =
+        tables.merge(estimate, { low = estimate.value, high = estimate.value, exact = true })
+    end
+  end
+  return estimates
+end
 
---- The first reader that recognises a file reads it.
----@type luaperf.Reader[]
-local READERS = {
-  (require "luaperf.results.import.hyperfine"),
-  (require "luaperf.results.import.r8"),
-  (require "luaperf.results.import.google"),
-  (require "luaperf.results.import.go"),
-}
-
---- Returns the run that a JSON document holds. Raises if no reader recognises it.
+--- Returns the run that a JSON document holds. The first reader that recognises it reads it. Raises if none does.
 ---@param document any
 ---@param source string The name of its file.
 ---@return table run
 function M.from_json(document, source)
-  local tools = {}
-  for _, reader in ipairs(READERS) do
-    if reader.from_json then
-      local imported = type(document) == "table" and reader.from_json(document, source)
-      if imported then
-        return cases.to_run(imported)
-      end
-      table.insert(tools, reader.TOOL)
-    end
+  local imported = type(document) == "table"
+    and (hyperfine.from_json(document) or r8.from_json(document, source) or google.from_json(document))
+  if imported then
+    return cases.to_run(imported)
   end
-  local last = table.remove(tools)
-  local message = "not a luaperf run file (it has no 'format'), nor results of %s or %s"
-  return errors.fail(message, table.concat(tools, ", "), last)
+  return errors.fail(
+    "not a luaperf run file (it has no 'format'), nor results of hyperfine, R8 or Google Benchmark"
+  )
 end
 
---- Returns the run that a text holds, or nil if no reader recognises it.
+--- Returns the run that a text holds, or nil if it is not Go's.
 ---@param text string
 ---@return table? run
 function M.from_text(text)
-  for _, reader in ipairs(READERS) do
-    local imported = reader.from_text and reader.from_text(text)
-    if imported then
-      return cases.to_run(imported)
-    end
-  end
-  return nil
+  local imported = go.from_text(text)
+  return imported and cases.to_run(imported)
 end
 
 return M

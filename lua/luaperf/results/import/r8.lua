@@ -1,7 +1,5 @@
---- Reads R8's result.json: one benchmark's name, and its rows. A store has a file of this form too.
----
---- R8 is Android's code shrinker, whose project keeps its benchmark results in this form. A store is where
---- luaperf keeps the results of many commits (see history/store).
+--- Reads the result.json of R8, Android's code shrinker: one benchmark's name, and its rows. luaperf's store has
+--- a file of this form too.
 local cases = require "luaperf.results.import.cases"
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
@@ -12,7 +10,7 @@ local json = require "luaperf.util.json"
 local text = require "luaperf.util.text"
 local warnings = require "luaperf.util.warnings"
 
-local M = { TOOL = "R8" }
+local M = {}
 
 local KNOWN_FORMAT = check.integer(1, format_version.CURRENT)
 
@@ -92,7 +90,7 @@ end
 ---@return boolean
 local function are_objects(rows)
   for _, row in ipairs(rows) do
-    if type(row) ~= "table" or row[1] ~= nil then
+    if not check.is_object(row) then
       return false
     end
   end
