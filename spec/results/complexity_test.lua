@@ -85,6 +85,7 @@ end
 function T.a_machine_that_drifts_never_gives_the_wrong_class()
   local uniform = random.new(11)
   for class, curve in pairs(CURVES) do
+    local named = 0
     for trial = 1, 20 do
       local speeds = {}
       for i in ipairs(SIZES) do
@@ -94,7 +95,9 @@ function T.a_machine_that_drifts_never_gives_the_wrong_class()
       local found = fit(curve, { speeds = speeds, sleeps = trial % 2 == 0 })
       lu.assertTrue(found.fit == class or found.fit == "unsure", found.fit .. " for " .. class)
       lu.assertTrue(tables.set(found.candidates)[class], class)
+      named = named + (found.fit == class and 1 or 0)
     end
+    lu.assertTrue(named >= 15, class)
   end
 end
 

@@ -225,12 +225,15 @@ function T.a_run_file_with_any_value_replaced_is_judged_or_refused_in_words()
   local replacements = { "null", "0", "-1", "1e308", '"x"', "[]", "{}", "true", "[1]", "0.5" }
   local path = support.path("m.json")
   local good = support.write("good.json", original)
+  local counts = { judged = 0, refused = 0 }
   for value_start, after_value in original:gmatch(":()[^,{%[}]+()") do
     for _, replacement in ipairs(replacements) do
       support.write("m.json", original:sub(1, value_start - 1) .. replacement .. original:sub(after_value))
       local finished, message = pcall(function()
         return tostring(perf.diff(good, path, { fail_over = 0 })) .. tostring(perf.diff(path, good))
       end)
+      local outcome = finished and "judged" or "refused"
+      counts[outcome] = counts[outcome] + 1
       if not finished then
         -- A refusal starts with the file's name. A place in Lua source would mean a crash.
         lu.assertEquals(message:sub(1, #path), path, message)
@@ -238,6 +241,7 @@ function T.a_run_file_with_any_value_replaced_is_judged_or_refused_in_words()
       end
     end
   end
+  lu.assertTrue(counts.judged > 50 and counts.refused > 50, core.json(counts))
 end
 
 return T

@@ -117,6 +117,22 @@ function T.an_entrys_directions_thresholds_and_warning_codes_are_kept()
   lu.assertStrContains(warnings.text(warnings.of(warned)[1]), "also named '3'")
 end
 
+function T.a_warning_that_lacks_a_value_shows_its_stored_words()
+  local run =
+    imported.run(with_entry('"warnings":["w"],"warning_codes":[{"code":"name_repeated","values":{}}]'))
+  lu.assertEquals(warnings.texts(warnings.of(run.benchmarks[1])), { "w" })
+end
+
+function T.a_damaged_profile_or_explanation_is_left_out_and_the_measurements_stay()
+  local run = imported.run(with_entry('"profile":{"mode":"time"}'))
+  lu.assertNil(run.benchmarks[1].profile)
+  lu.assertNotNil(run.benchmarks[1].summary.runtime)
+  lu.assertStrContains(run.meta.warnings[1], "left out: benchmarks[1].profile.mode must be one of")
+  run = imported.run(with_run('"explanations":[{"functions":[{"name":1}]}]'))
+  lu.assertNil(run.explanations)
+  lu.assertStrContains(run.meta.warnings[1], "left out: explanations[1].functions[1].name must be a string")
+end
+
 function T.a_stored_comparison_reads_null_as_infinite_and_the_gate_is_left_alone()
   local function bounds(fields)
     local comparison = imported.run(with_comparison(fields)).comparisons[1]

@@ -188,13 +188,8 @@ local function check_sums(data, where)
   local function compare(stated, sum, field, ...)
     if math.abs(stated - sum) > total * TOLERANCE then
       local shown = check.show(math.tointeger(sum) or sum)
-      errors.fail(
-        "%s.%s is %s, but the stacks add up to %s",
-        where,
-        field:format(...),
-        check.show(stated),
-        shown
-      )
+      local message = "%s.%s is %s, but the stacks add up to %s"
+      errors.fail(message, where, field:format(...), check.show(stated), shown)
     end
   end
   compare(data.total, total, "total")

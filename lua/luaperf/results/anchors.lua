@@ -94,11 +94,7 @@ function M.pool(entries)
       by_key[key] = anchor
     end
   end
-  local pooled = {}
-  for i, key in ipairs(text.keys(by_key)) do
-    pooled[i] = by_key[key]
-  end
-  return pooled[1] and pooled or nil
+  return next(by_key) and text.values(by_key)
 end
 
 return M

@@ -3,11 +3,11 @@ local complexity = require "luaperf.results.complexity"
 local directions = require "luaperf.results.directions"
 local findings_of = require "luaperf.results.gate.findings"
 local gates = require "luaperf.results.gate"
-local metrics = require "luaperf.results.metrics"
 local stored_gates = require "luaperf.results.gate.stored"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local unpaired = require "luaperf.results.unpaired"
+local verdict = require "luaperf.results.verdict"
 local warnings = require "luaperf.util.warnings"
 
 local M = {}
@@ -66,16 +66,12 @@ end
 local function judge_match(match, base_meta, head_meta, force)
   local base = match.base --[[@as luaperf.Entry]]
   local head = match.head --[[@as luaperf.Entry]]
-  local conditions, differences = unpaired.conditions(base_meta, head_meta, base, head, force)
-  local all_warnings = tables.join(differences)
-  local comparisons = {}
-  for _, metric in ipairs(metrics.names({ head })) do
+  local conditions, all_warnings = unpaired.conditions(base_meta, head_meta, base, head, force)
+  local comparisons = verdict.compare(base, head, function(metric)
     local comparison, doubts = unpaired.judge(base, head, metric, nil, conditions)
     tables.append(all_warnings, doubts)
-    if comparison then
-      table.insert(comparisons, comparison)
-    end
-  end
+    return comparison
+  end)
   local pair = {
     base = base,
     head = head,

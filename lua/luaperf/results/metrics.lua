@@ -7,18 +7,13 @@ local M = {}
 
 ---@alias luaperf.Direction "lower"|"higher"|"unknown"
 
----@class luaperf.KnownMetric
----@field name string
----@field unit string
----@field follows_machine boolean? It repeats the time, or follows other work on the machine.
-
 --- The time and the usual counts, in the order in which they are shown.
----@type luaperf.KnownMetric[]
+---@type { name: string, unit: string }[]
 local KNOWN = {
   { name = "runtime", unit = "ns" },
-  { name = "task-clock", unit = "ns", follows_machine = true },
+  { name = "task-clock", unit = "ns" },
   { name = "page-faults", unit = "count" },
-  { name = "context-switches", unit = "count", follows_machine = true },
+  { name = "context-switches", unit = "count" },
   { name = "cycles", unit = "count" },
   { name = "instructions", unit = "count" },
   { name = "branch-misses", unit = "count" },
@@ -206,11 +201,12 @@ function M.is_percentile(metric, unit)
   return unit == "ns" and IS_PERCENTILE[metric] == true
 end
 
---- Returns whether a change in a metric says nothing new about the code.
+--- Returns whether a change in a metric says nothing new about the code. It repeats the time, or follows other
+--- work on the machine.
 ---@param metric string
 ---@return boolean
 function M.follows_machine(metric)
-  return PLACES[metric] ~= nil and KNOWN[PLACES[metric]].follows_machine == true
+  return metric == "task-clock" or metric == "context-switches"
 end
 
 ---@param a string

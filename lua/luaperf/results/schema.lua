@@ -185,15 +185,11 @@ local function drop_lone_bound(bounded)
   end
 end
 
---- Checks a row that lacks a field or has a fault, and fills in what it lacks.
+--- Checks a row that has a null or a fault.
 ---@param row luaperf.Row
 ---@param where string
----@param default_id fun(): string
-local function complete_row(row, where, default_id)
+local function check_unusual_row(row, where)
   check.value(row, ROW, where)
-  row.run = row.run or default_id()
-  row.process = row.process or 1
-  row.iterations = row.iterations or 1
   for key, value in pairs(row) do
     if not ROW.fields[key] and value ~= core.null then
       if not check.is_finite(value) or (key == "runtime" and value < 0) then
@@ -216,9 +212,15 @@ local function check_rows(rows, keys, where, default_id)
   local normalize_row = core.normalize_row
   for i = 1, #rows do
     local row = rows[i]
-    local has_ids = normalize_row(row, keys) and row.run and row.process and row.process ~= null
-    if not (has_ids and math.type(row.iterations) == "integer" and row.iterations >= 1) then
-      complete_row(row, ("%s[%d]"):format(where, i), default_id)
+    local iterations = normalize_row(row, keys) and row.process ~= null and (row.iterations or 1)
+    local is_usual = math.type(iterations) == "integer" and iterations >= 1
+    if not is_usual then
+      check_unusual_row(row, ("%s[%d]"):format(where, i))
+    end
+    if not (is_usual and row.run and row.process and row.iterations) then
+      row.run = row.run or default_id()
+      row.process = row.process or 1
+      row.iterations = row.iterations or 1
       normalize_row(row, keys)
     end
   end

@@ -201,8 +201,13 @@ function M.from_time(of_time, base, head, metric)
   local factor = head_amount / base_amount
   local low = of_time.high and factor / of_time.high
   local high = of_time.low and factor / of_time.low
-  local judgement =
-    { ratio = factor / of_time.ratio, low = low, high = high, verdict = M.name(low, high), drift = of_time.drift }
+  local judgement = {
+    ratio = factor / of_time.ratio,
+    low = low,
+    high = high,
+    verdict = M.name(low, high),
+    drift = of_time.drift,
+  }
   return M.comparison(judgement, base, head, metric)
 end
 
@@ -226,13 +231,15 @@ end
 --- Judges each metric that two entries both have.
 ---@param base luaperf.Entry
 ---@param head luaperf.Entry
+---@param judge? fun(metric: string): luaperf.Comparison? By default, they are judged as interleaved.
 ---@return luaperf.Comparison[]
-function M.compare(base, head)
+function M.compare(base, head, judge)
   local comparisons = {}
   for _, metric in ipairs(metrics.names({ head })) do
-    local comparison = M.judge(base, head, metric)
-    if comparison then
-      table.insert(comparisons, comparison)
+    if not judge then
+      comparisons[#comparisons + 1] = M.judge(base, head, metric)
+    elseif base.summary[metric] then
+      comparisons[#comparisons + 1] = judge(metric)
     end
   end
   return comparisons

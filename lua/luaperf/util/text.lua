@@ -22,6 +22,18 @@ function M.keys(map)
   return M.sort(keys)
 end
 
+--- Returns the values of a table, in the order of their keys.
+---@generic T
+---@param map table<string, T>
+---@return T[]
+function M.values(map)
+  local values = {}
+  for i, key in ipairs(M.keys(map)) do
+    values[i] = map[key]
+  end
+  return values
+end
+
 --- Returns a sort key by which "n=20" comes before "n=100": each number is prefixed with its length.
 ---@param name string
 ---@return string

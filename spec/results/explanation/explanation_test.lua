@@ -38,7 +38,8 @@ function T.the_line_that_rose_is_named_although_another_is_hotter_and_both_moved
   lu.assertEquals({ fn.source, fn.line, fn.hottest_line }, { "lib.lua", 9, 11 })
   lu.assertEquals(fn.hottest_text, "return x * parse_second(x, 3, 4)")
   lu.assertAlmostEquals({ fn.base, fn.head, fn.change }, { 600, 700, 100 }, 1e-6)
-  support.assert_between(100, fn.low, fn.high)
+  -- All processes agree, so the margin is that of sampling alone.
+  lu.assertAlmostEquals({ fn.low, fn.high }, { 99.6, 100.4 }, 0.01)
 end
 
 function T.the_speed_of_the_machine_cancels_and_costs_add_up_to_the_measured_time()

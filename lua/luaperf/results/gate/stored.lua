@@ -120,8 +120,8 @@ function M.combine(all)
   end
   -- Sorting by content makes the result independent of the files' order, and counts a repeated file once.
   local combined = {}
-  for _, content in ipairs(text.keys(by_content)) do
-    tables.append(combined, by_content[content])
+  for _, found in ipairs(text.values(by_content)) do
+    tables.append(combined, found)
   end
   return gates.from_findings(combined, all_strict or any_fails_as_strict)
 end

@@ -27,13 +27,9 @@ local CACHE_LETTERS = { Data = "d", Instruction = "i" }
 
 --- An item of the file's list `benchmarks`: one repetition, or a statistic over the repetitions.
 ---@class luaperf.GoogleReport
+---@field name string That of its benchmark.
 ---@field fields table
 ---@field place string Such as "benchmarks[3]".
-
---- All the reports of one benchmark.
----@class luaperf.GoogleBenchmark
----@field name string
----@field reports luaperf.GoogleReport[]
 
 --- Returns a description of the CPU, such as "4 CPUs, L1d 32 KiB, L2 512 KiB", since the file has no model
 --- name. The clock rate is no part of it, because that varies from run to run on one machine.
@@ -72,25 +68,23 @@ end
 --- Groups the reports by benchmark. Two benchmarks may have one name, and then differ in their indexes.
 --- Reports of complexity are left out: they are fitted to the other reports, and measure nothing themselves.
 ---@param items any[]
----@return luaperf.GoogleBenchmark[]
+---@return luaperf.GoogleReport[][]
 local function benchmarks_of(items)
-  local list = {}
-  local by_key = {}
+  local reports = {}
   for i, item in ipairs(items) do
     local fields = cases.table_or_empty(item)
     local is_complexity = (fields.big_o or fields.rms) and not fields.real_time
     if not is_complexity then
       local place = ("benchmarks[%d]"):format(i)
       local name = cases.string_or_nil(fields.run_name) or cases.string_or_nil(fields.name) or place
-      local key = ("%s %s "):format(fields.family_index, fields.per_family_instance_index) .. name
-      if not by_key[key] then
-        by_key[key] = { name = name, reports = {} }
-        table.insert(list, by_key[key])
-      end
-      table.insert(by_key[key].reports, { fields = fields, place = place })
+      table.insert(reports, { name = name, fields = fields, place = place })
     end
   end
-  return list
+  local _, benchmarks = tables.group(reports, function(report)
+    return ("%s %s "):format(report.fields.family_index, report.fields.per_family_instance_index)
+      .. report.name
+  end)
+  return benchmarks
 end
 
 --- Returns the reports that are a benchmark's samples: its repetitions, or else its mean.
@@ -180,15 +174,15 @@ local function add_row(case, report)
 end
 
 --- Returns a benchmark as a case, which has an error if the benchmark failed or a report is faulty.
----@param benchmark luaperf.GoogleBenchmark
+---@param reports luaperf.GoogleReport[] All those of the benchmark.
 ---@return luaperf.ImportedCase
-local function case_of(benchmark)
-  local case = cases.new(benchmark.name)
-  case.error = failure_of(benchmark.reports)
+local function case_of(reports)
+  local case = cases.new(reports[1].name)
+  case.error = failure_of(reports)
   if case.error then
     return case
   end
-  for _, report in ipairs(samples_of(benchmark.reports)) do
+  for _, report in ipairs(samples_of(reports)) do
     local field = faulty_field(report.fields)
     if field then
       case.error = cases.unreadable(report.place .. "." .. field, report.fields[field])
@@ -197,7 +191,7 @@ local function case_of(benchmark)
     add_row(case, report)
   end
   if #case.rows == 0 then
-    case.error = ("it has neither repetitions nor a mean (%s)"):format(benchmark.reports[1].place)
+    case.error = ("it has neither repetitions nor a mean (%s)"):format(reports[1].place)
   end
   return case
 end
@@ -220,8 +214,8 @@ function M.from_json(document)
     )
   end
   local list = {}
-  for i, benchmark in ipairs(benchmarks_of(items)) do
-    list[i] = case_of(benchmark)
+  for i, reports in ipairs(benchmarks_of(items)) do
+    list[i] = case_of(reports)
   end
   return { meta = meta_of(context), cases = list }
 end

@@ -121,11 +121,7 @@ local function keys_by_name(all, parts_by_key)
     local rank = { text.natural(entry.benchmark_name), target_rank, entry.side or "", key }
     keys_by_rank[table.concat(rank, "\0")] = key
   end
-  local keys = {}
-  for i, rank in ipairs(text.keys(keys_by_rank)) do
-    keys[i] = keys_by_rank[rank]
-  end
-  return keys
+  return text.values(keys_by_rank)
 end
 
 --- Returns the summary.key of each entry. If the first run has them all, they keep its order. Otherwise
@@ -169,6 +165,18 @@ local function newest_explanations(all)
   return explanations
 end
 
+--- Returns each name once that some run lists as added, or as removed.
+---@param all luaperf.Loaded[]
+---@param field "added"|"removed"
+---@return string[]
+local function listed_names(all, field)
+  local names = {}
+  for _, loaded in ipairs(all) do
+    tables.append(names, loaded.run[field] or {})
+  end
+  return tables.distinct(names)
+end
+
 --- Compares the first target of each benchmark with its other targets.
 ---@param pooled luaperf.Entry[] Each baseline comes before its rivals.
 ---@return luaperf.Comparison[]
@@ -208,9 +216,12 @@ function M.runs(all, force)
 
   local run = { format = format_version.CURRENT, benchmarks = pooled }
   if meta.base then
-    local compared, more_warnings = versions.pool(all, pooled, parts_by_key)
-    run = tables.merge(run, compared, { explanations = newest_explanations(all) })
+    local more_warnings
+    run.benchmarks, run.comparisons, more_warnings = versions.pool(all, pooled, parts_by_key)
     tables.append(all_warnings, more_warnings)
+    run.added = listed_names(all, "added")
+    run.removed = listed_names(all, "removed")
+    run.explanations = newest_explanations(all)
   else
     run.comparisons = compare_rivals(pooled)
   end

@@ -1,6 +1,5 @@
 --- Pools the results of `compare` and `diff`, in which each case has an entry for base and one for head.
 --- `compare` measures the two in turns, and `diff` sets two stored runs side by side.
-local metrics = require "luaperf.results.metrics"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local unpaired = require "luaperf.results.unpaired"
@@ -12,47 +11,21 @@ local M = {}
 --- The stored comparisons of a file, by summary.case_key.
 ---@alias luaperf.StoredComparisons table<string, luaperf.Comparison[]>
 
---- The fields of a pooled comparison of versions.
----@class luaperf.PooledVersions
----@field benchmarks luaperf.Entry[] Each base comes just before its head.
----@field comparisons luaperf.Comparison[]
----@field added string[]
----@field removed string[]
-
---- Returns what some stored comparisons of one case say of a metric. The verdict is that of a cost.
+--- Returns the stored comparisons of one case, with the directions that its pooled entries have.
 ---@param comparisons luaperf.Comparison[]
----@param metric string
----@return luaperf.Judgement?
-local function stored_judgement(comparisons, metric)
-  for _, stored in ipairs(comparisons) do
-    if stored.metric == metric then
-      local name = verdict.name(stored.low, stored.high)
-      return {
-        ratio = stored.ratio,
-        low = stored.low,
-        high = stored.high,
-        drift = stored.drift,
-        verdict = name,
-      }
-    end
-  end
-  return nil
-end
-
---- Returns a comparison for each metric that both sides have and that `judge` has an answer for.
 ---@param base luaperf.Entry
 ---@param head luaperf.Entry
----@param judge fun(metric: string): luaperf.Judgement?
 ---@return luaperf.Comparison[]
-local function compare_each_metric(base, head, judge)
-  local comparisons = {}
-  for _, metric in ipairs(metrics.names({ head })) do
-    local judgement = base.summary[metric] and judge(metric)
-    if judgement then
-      table.insert(comparisons, verdict.comparison(judgement, base, head, metric))
-    end
+local function restated(comparisons, base, head)
+  local judgements = {}
+  for _, stored in ipairs(comparisons) do
+    local name = verdict.name(stored.low, stored.high)
+    judgements[stored.metric] =
+      { ratio = stored.ratio, low = stored.low, high = stored.high, drift = stored.drift, verdict = name }
   end
-  return comparisons
+  return verdict.compare(base, head, function(metric)
+    return judgements[metric] and verdict.comparison(judgements[metric], base, head, metric)
+  end)
 end
 
 --- Returns the files in which an entry has all the rows that it has after pooling.
@@ -81,9 +54,7 @@ local function stored_comparisons(base, head, parts_by_key, indexes)
   for _, loaded in ipairs(files_with_all_rows(head, parts_by_key)) do
     local of_case = has_whole_base[loaded] and indexes[loaded][summary.case_key(head)]
     if of_case then
-      return compare_each_metric(base, head, function(metric)
-        return stored_judgement(of_case, metric)
-      end)
+      return restated(of_case, base, head)
     end
   end
   return nil
@@ -111,31 +82,21 @@ end
 ---@return luaperf.Comparison[]
 local function compare_without_intervals(base, head)
   local is_same_work = not unpaired.workloads_differ(base, head)
-  return compare_each_metric(base, head, function(metric)
+  return verdict.compare(base, head, function(metric)
     local before = base.summary[metric]
     local after = head.summary[metric]
     local certain = summary.is_constant(before) and summary.is_constant(after) and before.unit == after.unit
-    return verdict.point(before.value, after.value, certain and is_same_work)
+    local judgement = verdict.point(before.value, after.value, certain and is_same_work)
+    return verdict.comparison(judgement, base, head, metric)
   end)
-end
-
---- Returns each name once that some run lists as added, or as removed.
----@param all luaperf.Loaded[]
----@param field "added"|"removed"
----@return string[]
-local function listed_names(all, field)
-  local names = {}
-  for _, loaded in ipairs(all) do
-    tables.append(names, loaded.run[field] or {})
-  end
-  return tables.distinct(names)
 end
 
 --- Sets head against base in each case. A case keeps its stored comparisons unless it gained rows.
 ---@param all luaperf.Loaded[]
 ---@param entries luaperf.Entry[] The pooled entries.
 ---@param parts_by_key table<string, luaperf.Part[]>
----@return luaperf.PooledVersions
+---@return luaperf.Entry[] entries Each base comes just before its head.
+---@return luaperf.Comparison[]
 ---@return luaperf.Warning[]
 function M.pool(all, entries, parts_by_key)
   local indexes = {}
@@ -167,14 +128,7 @@ function M.pool(all, entries, parts_by_key)
       end
     end
   end
-
-  local pooled = {
-    benchmarks = benchmarks,
-    comparisons = comparisons,
-    added = listed_names(all, "added"),
-    removed = listed_names(all, "removed"),
-  }
-  return pooled, new_warnings
+  return benchmarks, comparisons, new_warnings
 end
 
 return M

@@ -149,11 +149,7 @@ function M.sorted_fields(list)
     local words = M.text(warning)
     by_words[words] = by_words[words] or warning
   end
-  local sorted = {}
-  for i, words in ipairs(text.keys(by_words)) do
-    sorted[i] = by_words[words]
-  end
-  return M.fields(sorted)
+  return M.fields(text.values(by_words))
 end
 
 return M
