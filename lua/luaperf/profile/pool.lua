@@ -4,27 +4,19 @@
 --- call too. Where a source has different texts, each text keeps its own rows, under a name of its own.
 ---
 --- A profile's `recordings` has an id for each recording that went into it, so that none counts twice.
-local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local excerpts = require "luaperf.profile.excerpts"
 local json = require "luaperf.util.json"
 local profile = require "luaperf.profile"
+local profile_warnings = require "luaperf.profile.warnings"
 local tables = require "luaperf.util.tables"
 local tally = require "luaperf.profile.tally"
 local text = require "luaperf.util.text"
 local tokens = require "luaperf.profile.tokens"
-local warnings = require "luaperf.profile.warnings"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
-
----@type luaperf.Rule
-local RECORDINGS = {
-  "a list of one or more strings",
-  function(value)
-    return check.is_list(value) and #value > 0 and check.obeys(value, check.strings)
-  end,
-}
 
 ---@param list luaperf.ProfileData[]
 ---@param names string[]
@@ -46,11 +38,7 @@ end
 ---@param data luaperf.ProfileData
 ---@return string[]
 local function recordings_of(data)
-  if data.recordings == nil then
-    return { core.digest(core.json({ data.mode, data.stacks, data.functions, data.calls })) }
-  end
-  check.value(data.recordings, RECORDINGS, "a profile's recordings")
-  return data.recordings
+  return data.recordings or { core.digest(core.json({ data.mode, data.stacks, data.functions, data.calls })) }
 end
 
 --- Returns the profiles that share no recording with each other, in their order. One that holds more
@@ -240,7 +228,7 @@ end
 local function other_warnings(list)
   local others = {}
   for _, data in ipairs(list) do
-    local derived = tables.set(warnings.of(data))
+    local derived = tables.set(profile_warnings.of(data))
     for _, warning in ipairs(data.warnings) do
       if not derived[warning] then
         others[warning] = true
@@ -263,8 +251,7 @@ local function add_up(list)
   for _, data in ipairs(list) do
     local renamed = add_sources(sources, data, edited_sources(list, data))
     for source in pairs(renamed) do
-      others[("the profiles have different texts of %s, and each text has its own rows"):format(source)] =
-        true
+      others[warnings.text(warnings.new("texts_differ", { source = source }))] = true
     end
     all_are_redacted = all_are_redacted and data.redacted == true
     add_costs(sums, data, renamed)
@@ -282,7 +269,7 @@ local function add_up(list)
     lost = lost,
     redacted = all_are_redacted or nil,
   })
-  pooled.warnings = tables.join(warnings.of(pooled), text.keys(others))
+  pooled.warnings = tables.join(profile_warnings.of(pooled), text.keys(others))
   if list[1].calls then
     return profile.per_call(pooled, calls)
   end

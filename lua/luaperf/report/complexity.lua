@@ -1,4 +1,4 @@
---- A run's `complexity` (results/complexity/) in words. The formats share these. Nothing here is escaped.
+--- A run's `complexity` (results/complexity.lua) in words. The formats share these. Nothing here is escaped.
 local complexities = require "luaperf.results.complexity"
 local number = require "luaperf.util.number"
 local summary = require "luaperf.results.summary"

@@ -1,8 +1,6 @@
 --- Decides where in a store a result belongs. Its directory, called a cell, is BENCHMARK/TARGET/VERSION.
---- That is below branches/BRANCH/ for a branch other than the main one, and below try/ for a try run.
----
---- A try run is an experiment, which is kept apart from the history of every branch. A segment is one
---- directory name in a path.
+--- That is below branches/BRANCH/ for a branch other than the main one, and below try/ for an experiment that is
+--- kept apart from every branch.
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
@@ -24,7 +22,7 @@ local NAME = {
 }
 
 --- The rules by which agent/check.lua checks luaperf.FilingOptions.
-M.RULES = { store = NAME, label = NAME, branch = NAME, try = check.of_type("boolean") }
+M.RULES = { store = NAME, label = NAME, branch = NAME, try = check.BOOLEAN }
 
 local OPTIONS_THAT_NEED_A_STORE = { "skip_existing", "label", "branch", "try" }
 
@@ -58,7 +56,7 @@ end
 --- Decodes a segment of a path. A name that M.segment had to shorten stays shortened.
 ---@param segment string
 ---@return string
-function M.name(segment)
+local function name_of(segment)
   local decoded = segment:gsub("%%(%x%x)", function(hex)
     return string.char(tonumber(hex, 16))
   end)
@@ -127,7 +125,7 @@ end
 --- Returns the version that a run is filed under: its label, or its commit and any uncommitted changes.
 ---@param meta luaperf.Meta
 ---@return string
-function M.version(meta)
+local function version_of(meta)
   if meta.label then
     return meta.label
   elseif not meta.dirty then
@@ -155,7 +153,7 @@ function M.cell(meta, benchmark_name, target)
   if benchmark == "try" or benchmark == "branches" then
     benchmark = benchmark:gsub("^.", percent_encoded)
   end
-  return ("%s%s/%s/%s"):format(prefix, benchmark, M.segment(target), M.segment(M.version(meta)))
+  return ("%s%s/%s/%s"):format(prefix, benchmark, M.segment(target), M.segment(version_of(meta)))
 end
 
 --- Returns how many segments the path of a cell has.
@@ -186,10 +184,10 @@ function M.address(cell)
   local branch = prefix:match("^/branches/(.*)")
   return {
     try = prefix == "/try" or nil,
-    branch = branch and M.name(branch),
-    benchmark_name = M.name(benchmark),
-    target = M.name(target),
-    version = M.name(version),
+    branch = branch and name_of(branch),
+    benchmark_name = name_of(benchmark),
+    target = name_of(target),
+    version = name_of(version),
   }
 end
 

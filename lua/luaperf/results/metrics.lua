@@ -7,18 +7,13 @@ local M = {}
 
 ---@alias luaperf.Direction "lower"|"higher"|"unknown"
 
----@class luaperf.KnownMetric
----@field name string
----@field unit string
----@field follows_machine boolean? It repeats the time, or follows other work on the machine.
-
 --- The time and the usual counts, in the order in which they are shown.
----@type luaperf.KnownMetric[]
+---@type { name: string, unit: string }[]
 local KNOWN = {
   { name = "runtime", unit = "ns" },
-  { name = "task-clock", unit = "ns", follows_machine = true },
+  { name = "task-clock", unit = "ns" },
   { name = "page-faults", unit = "count" },
-  { name = "context-switches", unit = "count", follows_machine = true },
+  { name = "context-switches", unit = "count" },
   { name = "cycles", unit = "count" },
   { name = "instructions", unit = "count" },
   { name = "branch-misses", unit = "count" },
@@ -147,6 +142,14 @@ function M.direction(metric, unit, stated)
   return "lower"
 end
 
+--- Returns whether a metric is an amount per second, going by its unit or else by its name.
+---@param metric string
+---@param unit string
+---@return boolean
+function M.is_rate(metric, unit)
+  return M.direction(metric, unit) == "higher" or metric:find("/s$") ~= nil
+end
+
 --- Returns whether a first call does far more work than a later one.
 ---@param first_ns number
 ---@param later_ns number
@@ -198,11 +201,12 @@ function M.is_percentile(metric, unit)
   return unit == "ns" and IS_PERCENTILE[metric] == true
 end
 
---- Returns whether a change in a metric says nothing new about the code.
+--- Returns whether a change in a metric says nothing new about the code. It repeats the time, or follows other
+--- work on the machine.
 ---@param metric string
 ---@return boolean
 function M.follows_machine(metric)
-  return PLACES[metric] ~= nil and KNOWN[PLACES[metric]].follows_machine == true
+  return metric == "task-clock" or metric == "context-switches"
 end
 
 ---@param a string
@@ -220,15 +224,12 @@ end
 ---@return string[]
 function M.names(entries)
   local names = {}
-  local seen = {}
   for _, entry in ipairs(entries) do
     for metric in pairs(entry.summary or {}) do
-      if not seen[metric] then
-        seen[metric] = true
-        table.insert(names, metric)
-      end
+      table.insert(names, metric)
     end
   end
+  names = tables.distinct(names)
   table.sort(names, is_shown_before)
   return names
 end

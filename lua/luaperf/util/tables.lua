@@ -104,6 +104,22 @@ function M.lower_bound(sorted, is_before)
   return low
 end
 
+--- Returns the items of a list without those that are repeated.
+---@generic T
+---@param list T[]
+---@return T[]
+function M.distinct(list)
+  local distinct = {}
+  local seen = {}
+  for _, item in ipairs(list) do
+    if not seen[item] then
+      seen[item] = true
+      table.insert(distinct, item)
+    end
+  end
+  return distinct
+end
+
 --- Returns a deep copy. The value must have no cycle.
 ---@generic T
 ---@param value T
