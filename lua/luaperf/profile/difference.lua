@@ -6,6 +6,7 @@ local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local match = require "luaperf.profile.match"
 local tables = require "luaperf.util.tables"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 
@@ -95,17 +96,17 @@ function M.of(base, head, names, matches)
   elseif (base.calls == nil) ~= (head.calls == nil) then
     errors.fail("%s and %s cannot be compared: only one of them has its costs per call", names[1], names[2])
   end
-  local warnings = {}
+  local found = {}
   local function side(label, data, name)
-    for _, warning in ipairs(data.warnings) do
-      table.insert(warnings, label .. ": " .. warning)
+    for _, words in ipairs(data.warnings) do
+      table.insert(found, warnings.new("of_side", { side = label, text = words }))
     end
     return { name = name, total = data.total, samples = data.samples, calls = data.calls }
   end
   local base_side = side("base", base, names[1])
   local head_side = side("head", head, names[2])
   if (base.method == "hook") ~= (head.method == "hook") then
-    table.insert(warnings, "the two were sampled in different ways, so cost may only seem to have moved")
+    table.insert(found, warnings.new("sampled_differently"))
   end
   matches = matches or match.functions(base, head)
   local difference = {
@@ -117,7 +118,7 @@ function M.of(base, head, names, matches)
     head = head_side,
     change = head.total - base.total,
     functions = function_changes(base, head, matches),
-    warnings = warnings,
+    warnings = warnings.texts(found),
   }
   return setmetatable(difference, { origin = { base = base, head = head, matches = matches } })
 end

@@ -4,6 +4,7 @@
 --- A variable is a named number at one moment, such as a counter's value. A tick is the format's unit of time.
 --- A checkpoint is an event that gives the time in full, whereas the others give the ticks since the last event.
 local tables = require "luaperf.util.tables"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 
@@ -373,15 +374,23 @@ function Decoder:take(holds_back, most_held)
   local values = self.values
   self.values = {}
 
-  local warnings = {}
+  local found = {}
   if self.skipped_offset then
-    local warning = "chunks of threads beyond %d are left out, the first at offset %d"
-    table.insert(warnings, warning:format(MAX_THREADS - 1, self.skipped_offset))
+    table.insert(
+      found,
+      warnings.new("threads_left_out", { last = MAX_THREADS - 1, offset = self.skipped_offset })
+    )
   end
   if self.problem then
-    table.insert(warnings, self.problem .. "; this is what came before")
+    table.insert(found, warnings.new("stream_broken", { problem = self.problem }))
   end
-  return { tracks = tracks, values = values, spans = {}, metadata = self.metadata, warnings = warnings }
+  return {
+    tracks = tracks,
+    values = values,
+    spans = {},
+    metadata = self.metadata,
+    warnings = warnings.texts(found),
+  }
 end
 
 --- Returns a decoder for a new stream. Give it bytes with `feed`, and get the result with `take`.

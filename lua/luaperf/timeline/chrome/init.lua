@@ -5,6 +5,7 @@ local check = require "luaperf.agent.check"
 local errors = require "luaperf.util.errors"
 local format_version = require "luaperf.util.format_version"
 local json_reader = require "luaperf.util.json"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 
@@ -201,20 +202,19 @@ function M.parse(json)
   local after_events = read_events(json, start --[[@as integer]], tracks_builder)
   local tracks, values, spans, unusable = tracks_builder:finish()
 
-  local warnings = {}
+  local found = {}
   if not after_events then
-    table.insert(warnings, "the file is cut off, so only the events before the cut are shown")
+    table.insert(found, warnings.new("trace_cut_off"))
   end
   if unusable > 0 then
-    local warning = "%d events lack a time, a duration or a beginning, and are left out"
-    table.insert(warnings, warning:format(unusable))
+    table.insert(found, warnings.new("unusable_events", { count = unusable }))
   end
   return {
     tracks = tracks,
     values = values,
     spans = spans,
     metadata = read_metadata(json, after_events),
-    warnings = warnings,
+    warnings = warnings.texts(found),
   }
 end
 

@@ -294,7 +294,19 @@ M.source_unreadable = "text and names are missing where the source could not be 
 
 M.texts_differ = "the profiles have different texts of {source}, and each text has its own rows"
 
+M.sampled_differently = "the two were sampled in different ways, so cost may only seem to have moved"
+
+M.of_side = "{side}: {text}"
+
 -- Traces
+
+M.trace_cut_off = "the file is cut off, so only the events before the cut are shown"
+
+M.unusable_events = "{count:whole} events lack a time, a duration or a beginning, and are left out"
+
+M.threads_left_out = "chunks of threads beyond {last:whole} are left out, the first at offset {offset:whole}"
+
+M.stream_broken = "{problem}; this is what came before"
 
 M.dropped_events =
   "{count:whole} older or too deeply nested events were dropped; raise the tracer's capacity to keep more"
