@@ -322,7 +322,7 @@ function T.another_host_with_the_same_cpu_is_pooled_with_a_warning()
   lu.assertEquals(store:add(history.run(1, { "a" }, constant_level, { commit = "c", host = "ci-1" })), {})
   local warnings = store:add(history.run(2, { "a" }, constant_level, { commit = "c", host = "ci-2" }))
   lu.assertEquals(rows("a/default/c"), 10)
-  lu.assertStrContains(require("luaperf.results.warnings").text(warnings[1]), "different hosts (ci-1, ci-2)")
+  lu.assertStrContains(require("luaperf.util.warnings").text(warnings[1]), "different hosts (ci-1, ci-2)")
   lu.assertEquals({ #warnings, warnings[1].code }, { 1, "pooled_hosts" })
 end
 

@@ -16,7 +16,7 @@ local text = require "luaperf.util.text"
 local trees = require "luaperf.versions.trees"
 local turns = require "luaperf.history.anchoring.turns"
 local versions = require "luaperf.versions"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 

@@ -3,10 +3,10 @@
 --- tool.
 local contents = require "luaperf.versions.contents"
 local core = require "luaperf.core"
+local inventories = require "luaperf.versions.inventory"
 local paths = require "luaperf.util.paths"
 local search_paths = require "luaperf.versions.search_path"
-local inventories = require "luaperf.versions.inventory"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 

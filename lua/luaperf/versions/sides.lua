@@ -7,7 +7,7 @@ local suite = require "luaperf.suite"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local versions = require "luaperf.versions"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 

@@ -18,7 +18,7 @@ local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local thresholds = require "luaperf.results.gate.thresholds"
 local trees = require "luaperf.versions.trees"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 

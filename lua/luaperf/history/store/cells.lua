@@ -1,6 +1,7 @@
 --- Makes and reads the files of one cell of a store: its runs, which have one entry each, and the `meta` that is pooled
 --- from them. It runs in the tool.
 local anchors = require "luaperf.results.anchors"
+local check = require "luaperf.agent.check"
 local conflicts = require "luaperf.results.merge.conflicts"
 local core = require "luaperf.core"
 local drift = require "luaperf.results.drift"
@@ -12,12 +13,11 @@ local hardware = require "luaperf.results.hardware"
 local json = require "luaperf.util.json"
 local load = require "luaperf.results.load"
 local merge = require "luaperf.results.merge"
-local order = require "luaperf.results.merge.order"
 local save = require "luaperf.results.save"
 local schema = require "luaperf.results.schema"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 
@@ -108,7 +108,7 @@ local function read_runs(root, cell, files)
 
   -- The runs must all have one name to be pooled into one entry. Another program's result.json does not
   -- name its target, so that is taken from the path.
-  local all = order.runs(readable)
+  local all = merge.oldest_first(readable)
   local oldest = all[1].run.benchmarks[1]
   local target = #files.runs > 0 and oldest.target or filing.address(cell).target
   for _, loaded in ipairs(all) do
@@ -293,7 +293,7 @@ local function is_valid(cell_meta)
     and (cell_meta.digests == nil or are_digests(cell_meta.digests))
     and is_valid_summary(cell_meta.summary)
     and (cell_meta.reference == nil or is_reference(cell_meta.reference))
-    and (cell_meta.anchors == nil or pcall(anchors.check, cell_meta.anchors, "anchors"))
+    and (cell_meta.anchors == nil or pcall(check.value, cell_meta.anchors, anchors.RULE, "anchors"))
     and (pcall(schema.check_meta, cell_meta.run, "run"))
 end
 

@@ -9,12 +9,12 @@ local backends = require "luaperf.history.store.backends"
 local cells_of = require "luaperf.history.store.cells"
 local core = require "luaperf.core"
 local filing = require "luaperf.results.filing"
-local merged_warnings = require "luaperf.results.merge.warnings"
 local migration = require "luaperf.results.migration"
 local sightings = require "luaperf.history.store.sightings"
 local signals = require "luaperf.util.signals"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 
@@ -161,7 +161,7 @@ function Store:add(run)
   end
   self.backend.put(new_files)
 
-  return merged_warnings.fields(refresh(self.backend, cells)).warning_codes or {}
+  return warnings.sorted_fields(refresh(self.backend, cells)).warning_codes or {}
 end
 
 --- Calls `visit` for each cell that has a readable result, in no particular order.
@@ -202,7 +202,7 @@ function Store:each(visit, listing)
       visit(filing.address(cell), cell_meta, cell)
     end
   end
-  return merged_warnings.fields(all_warnings).warnings or {}
+  return warnings.sorted_fields(all_warnings).warnings or {}
 end
 
 --- Adds what the repository here knows of the main branch. Raises if it cannot write.

@@ -1,8 +1,8 @@
 --- Applies the rule for source text to an explanation, which has names and lines from two profiles.
-local lines = require "luaperf.results.explanation.lines"
-local profile_warnings = require "luaperf.profile.warnings"
+local explanations = require "luaperf.results.explanation"
 local redactions = require "luaperf.profile.redaction"
 local tables = require "luaperf.util.tables"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 
@@ -52,11 +52,11 @@ local function hottest_text(side, row)
   -- In a merged run, the profile may be of another text than the explanation.
   if
     not row.hottest_text
-    or lines.text_at(side.profile.sources[source], row.hottest_line) ~= row.hottest_text
+    or explanations.text_at(side.profile.sources[source], row.hottest_line) ~= row.hottest_text
   then
     return nil
   end
-  return lines.text_at(side.redaction:shown_texts()[source], row.hottest_line)
+  return explanations.text_at(side.redaction:shown_texts()[source], row.hottest_line)
 end
 
 ---@param row luaperf.ExplainedFunction
@@ -89,7 +89,7 @@ function M.of(explanation, base_profile, head_profile)
     shown.functions[i] = redacted_row(row, base, head)
   end
   for i, warning in ipairs(explanation.warnings or {}) do
-    shown.warnings[i] = profile_warnings.without_sources(warning)
+    shown.warnings[i] = warnings.without_sources(warning)
   end
   return shown
 end

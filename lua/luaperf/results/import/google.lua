@@ -1,16 +1,13 @@
 --- Reads Google Benchmark's JSON. The repetitions of a benchmark are its rows, and are all from one process.
----
---- The words here are Google Benchmark's. A report is one item of the file's list `benchmarks`. An aggregate
---- is a report with a statistic over the repetitions. A counter is any figure that a benchmark adds to its
---- reports.
+--- A counter is Google Benchmark's word for any figure that a benchmark adds to its reports.
 local cases = require "luaperf.results.import.cases"
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
-local field_rules = require "luaperf.results.field_rules"
+local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 
-local M = { TOOL = "Google Benchmark" }
+local M = {}
 
 local NS_PER_UNIT = { ns = 1, us = 1e3, ms = 1e6, s = 1e9 }
 
@@ -30,13 +27,9 @@ local CACHE_LETTERS = { Data = "d", Instruction = "i" }
 
 --- An item of the file's list `benchmarks`: one repetition, or a statistic over the repetitions.
 ---@class luaperf.GoogleReport
+---@field name string That of its benchmark.
 ---@field fields table
 ---@field place string Such as "benchmarks[3]".
-
---- All the reports of one benchmark.
----@class luaperf.GoogleBenchmark
----@field name string
----@field reports luaperf.GoogleReport[]
 
 --- Returns a description of the CPU, such as "4 CPUs, L1d 32 KiB, L2 512 KiB", since the file has no model
 --- name. The clock rate is no part of it, because that varies from run to run on one machine.
@@ -44,12 +37,12 @@ local CACHE_LETTERS = { Data = "d", Instruction = "i" }
 ---@return string?
 local function cpu_of(context)
   local parts = {}
-  if field_rules.is_finite(context.num_cpus) then
+  if check.is_finite(context.num_cpus) then
     table.insert(parts, ("%.0f CPUs"):format(context.num_cpus))
   end
   for _, item in ipairs(cases.table_or_empty(context.caches)) do
     local cache = cases.table_or_empty(item)
-    if field_rules.is_finite(cache.level) and field_rules.is_finite(cache.size) then
+    if check.is_finite(cache.level) and check.is_finite(cache.size) then
       local letter = CACHE_LETTERS[cache.type] or ""
       table.insert(parts, ("L%.0f%s %.0f KiB"):format(cache.level, letter, cache.size / 1024))
     end
@@ -66,7 +59,7 @@ local function meta_of(context)
     host = cases.string_or_nil(context.host_name),
     date = cases.string_or_nil(context.date),
   }
-  if field_rules.is_finite(context.mhz_per_cpu) and context.mhz_per_cpu > 0 then
+  if check.is_finite(context.mhz_per_cpu) and context.mhz_per_cpu > 0 then
     meta.cpu_mhz = context.mhz_per_cpu
   end
   return meta
@@ -75,25 +68,23 @@ end
 --- Groups the reports by benchmark. Two benchmarks may have one name, and then differ in their indexes.
 --- Reports of complexity are left out: they are fitted to the other reports, and measure nothing themselves.
 ---@param items any[]
----@return luaperf.GoogleBenchmark[]
+---@return luaperf.GoogleReport[][]
 local function benchmarks_of(items)
-  local list = {}
-  local by_key = {}
+  local reports = {}
   for i, item in ipairs(items) do
     local fields = cases.table_or_empty(item)
     local is_complexity = (fields.big_o or fields.rms) and not fields.real_time
     if not is_complexity then
       local place = ("benchmarks[%d]"):format(i)
       local name = cases.string_or_nil(fields.run_name) or cases.string_or_nil(fields.name) or place
-      local key = ("%s %s "):format(fields.family_index, fields.per_family_instance_index) .. name
-      if not by_key[key] then
-        by_key[key] = { name = name, reports = {} }
-        table.insert(list, by_key[key])
-      end
-      table.insert(by_key[key].reports, { fields = fields, place = place })
+      table.insert(reports, { name = name, fields = fields, place = place })
     end
   end
-  return list
+  local benchmarks = tables.group(reports, function(report)
+    return ("%s %s "):format(report.fields.family_index, report.fields.per_family_instance_index)
+      .. report.name
+  end)
+  return benchmarks
 end
 
 --- Returns the reports that are a benchmark's samples: its repetitions, or else its mean.
@@ -137,9 +128,9 @@ local function faulty_field(fields)
     return "name"
   elseif not scale then
     return "time_unit"
-  elseif type(time) ~= "number" or time < 0 or not field_rules.is_finite(time * scale) then
+  elseif type(time) ~= "number" or time < 0 or not check.is_finite(time * scale) then
     return "real_time"
-  elseif fields.iterations ~= nil and not check.obeys(fields.iterations, field_rules.ITERATIONS) then
+  elseif fields.iterations ~= nil and not check.obeys(fields.iterations, summary.ITERATIONS) then
     return "iterations"
   end
   return nil
@@ -173,7 +164,7 @@ local function add_row(case, report)
     row.iterations = fields.iterations
   end
   for metric, value in pairs(counters_of(fields)) do
-    if field_rules.is_finite(value) then
+    if check.is_finite(value) then
       row[metric] = value
     else
       case.left_out[metric] = case.left_out[metric] or report.place
@@ -183,15 +174,15 @@ local function add_row(case, report)
 end
 
 --- Returns a benchmark as a case, which has an error if the benchmark failed or a report is faulty.
----@param benchmark luaperf.GoogleBenchmark
+---@param reports luaperf.GoogleReport[] All those of the benchmark.
 ---@return luaperf.ImportedCase
-local function case_of(benchmark)
-  local case = cases.new(benchmark.name)
-  case.error = failure_of(benchmark.reports)
+local function case_of(reports)
+  local case = cases.new(reports[1].name)
+  case.error = failure_of(reports)
   if case.error then
     return case
   end
-  for _, report in ipairs(samples_of(benchmark.reports)) do
+  for _, report in ipairs(samples_of(reports)) do
     local field = faulty_field(report.fields)
     if field then
       case.error = cases.unreadable(report.place .. "." .. field, report.fields[field])
@@ -200,7 +191,7 @@ local function case_of(benchmark)
     add_row(case, report)
   end
   if #case.rows == 0 then
-    case.error = ("it has neither repetitions nor a mean (%s)"):format(benchmark.reports[1].place)
+    case.error = ("it has neither repetitions nor a mean (%s)"):format(reports[1].place)
   end
   return case
 end
@@ -216,15 +207,15 @@ function M.from_json(document)
   end
   local context = cases.table_or_empty(document.context)
   local version = context.json_schema_version
-  if field_rules.is_finite(version) and version ~= 1 then
+  if check.is_finite(version) and version ~= 1 then
     errors.fail(
       "Google Benchmark's schema %s is newer than this luaperf; upgrade luaperf",
       check.show(version)
     )
   end
   local list = {}
-  for i, benchmark in ipairs(benchmarks_of(items)) do
-    list[i] = case_of(benchmark)
+  for i, reports in ipairs(benchmarks_of(items)) do
+    list[i] = case_of(reports)
   end
   return { meta = meta_of(context), cases = list }
 end
