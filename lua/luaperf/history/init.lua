@@ -8,7 +8,6 @@ local format_version = require "luaperf.util.format_version"
 local hardware = require "luaperf.results.hardware"
 local history_series = require "luaperf.history.series"
 local lineage = require "luaperf.history.lineage"
-local sightings_of = require "luaperf.history.store.sightings"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
@@ -81,9 +80,7 @@ local function record_version(self, address, meta)
   for _, field in ipairs(COMMIT_FIELDS) do
     version[field] = version[field] or meta[field]
   end
-  if sightings_of.is_commit_list(meta.parents) then
-    version.parents = meta.parents
-  end
+  version.parents = meta.parents or version.parents
   if meta.date and (not version.date or core.precedes(meta.date, version.date)) then
     version.date = meta.date
   end
@@ -148,11 +145,7 @@ local function sorted_by_name(cases)
     local rank = table.concat({ text.natural(case.benchmark_name), case.target, key }, "\0")
     by_rank[rank] = case
   end
-  local sorted = {}
-  for i, rank in ipairs(text.keys(by_rank)) do
-    sorted[i] = by_rank[rank]
-  end
-  return sorted
+  return text.values(by_rank)
 end
 
 --- Returns the shifts with the largest first. A halving is as large as a doubling, and a change of sign is
@@ -160,31 +153,16 @@ end
 ---@param shifts luaperf.HistoryShift[]
 ---@return luaperf.HistoryShift[]
 local function ranked(shifts)
-  local sizes = {}
-  local places = {}
-  for i, shift in ipairs(shifts) do
-    sizes[shift] = shift.ratio > 0 and math.abs(math.log(shift.ratio)) or math.huge
-    places[shift] = i
-  end
-  local sorted = tables.join(shifts)
-  table.sort(sorted, function(a, b)
-    if sizes[a] ~= sizes[b] then
-      return sizes[a] > sizes[b]
-    end
-    return places[a] < places[b]
+  return tables.ranked(shifts, function(shift)
+    return shift.ratio > 0 and math.abs(math.log(shift.ratio)) or math.huge
   end)
-  return sorted
 end
 
 --- Returns the history of all the cells that were added.
 ---@param sightings luaperf.Sighting[] The store's.
 ---@return luaperf.HistoryData
 function History:finish(sightings)
-  local all_versions = {}
-  for _, version in pairs(self.versions) do
-    table.insert(all_versions, version)
-  end
-  local arranged = lineage.arrange(all_versions, sightings)
+  local arranged = lineage.arrange(text.values(self.versions), sightings)
   local commits = arranged.commits
   local others = arranged.others
   local risk = risk_per_series(self.cases)

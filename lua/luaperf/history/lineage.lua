@@ -397,12 +397,9 @@ end
 ---@return luaperf.StoredVersion[]
 local function by_ancestry(versions, lineage)
   local likely = likely_order(versions, lineage)
-  local by_commit = {}
-  for _, version in ipairs(likely) do
-    local key = version.commit or version
-    by_commit[key] = by_commit[key] or {}
-    table.insert(by_commit[key], version)
-  end
+  local _, by_commit = tables.group(likely, function(version)
+    return version.commit or version
+  end)
   local ordered = {}
   local seen = {}
   for _, version in ipairs(likely) do

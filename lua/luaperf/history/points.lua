@@ -144,19 +144,10 @@ end
 ---@param places table<luaperf.StoredVersion, luaperf.AnchoredPoint>
 ---@return luaperf.ChainScale[]
 local function chain_scales(points, places)
-  local groups = {}
-  local by_key = {}
-  for _, point in ipairs(points) do
-    local place = places[point.version]
-    if place and point.value > 0 then
-      local key = place.chain .. "\0" .. (place.shares_workload and point.result.workload or "")
-      if not by_key[key] then
-        by_key[key] = {}
-        table.insert(groups, by_key[key])
-      end
-      table.insert(by_key[key], point)
-    end
-  end
+  local groups = tables.group(points, function(point)
+    local place = point.value > 0 and places[point.version]
+    return place and place.chain .. "\0" .. (place.shares_workload and point.result.workload or "") or nil
+  end)
   local scales = {}
   local latest_by_chain = {}
   for _, group in ipairs(groups) do

@@ -185,10 +185,7 @@ function Runner:measure(observer)
       measure_cases.add(partial_run, entries)
     end
   end)
-  local more_warnings = turns.warnings(anchor_notes)
-  for _, words in ipairs(text.keys(doubts)) do
-    table.insert(more_warnings, doubts[words])
-  end
+  local more_warnings = tables.join(turns.warnings(anchor_notes), text.values(doubts))
   local meta = tables.merge(run.meta, self.meta, {
     -- A doubtful run may be stored later, and must not pass for its commit's then.
     dirty = commit and next(doubts) and true,

@@ -104,14 +104,11 @@ function Inventory:listing()
   end
   -- A directory may lie in a repository that ignores all of it.
   local known = #tracked > 0 and tables.join(tracked, untracked) or self:all_on_disk()
-  local listed = { tracked = tables.set(tracked), known = tables.set(known), by_name = {} }
-  for _, path in ipairs(known) do
-    local name = path:match("^.*/(.*)")
-    listed.by_name[name] = listed.by_name[name] or {}
-    table.insert(listed.by_name[name], path)
-  end
-  self.listed = listed
-  return listed
+  local _, by_name = tables.group(known, function(path)
+    return path:match("^.*/(.*)")
+  end)
+  self.listed = { tracked = tables.set(tracked), known = tables.set(known), by_name = by_name }
+  return self.listed
 end
 
 --- Returns the real paths of the files that may be the project's own code.

@@ -170,20 +170,6 @@ function SearchPath:translate(path)
   return readings
 end
 
----@param list string[]
----@return string[]
-local function without_repeats(list)
-  local kept = {}
-  local seen = {}
-  for _, item in ipairs(list) do
-    if not seen[item] then
-      seen[item] = true
-      table.insert(kept, item)
-    end
-  end
-  return kept
-end
-
 --- Returns the current directory as a tree, if one of some versions is a revision. It may be one of them.
 ---@param versions luaperf.Tree[]
 ---@return luaperf.Tree?
@@ -308,12 +294,12 @@ function SearchPath:directories(spec_path, is_shared)
   local beside = self:spec_directory(spec_path)
   local helpers, is_package = self:helpers_of(spec_path)
   if not (is_shared and helpers) then
-    return without_repeats(tables.join(self.named, { beside }, PROJECT_DIRECTORIES, self.inherited))
+    return tables.distinct(tables.join(self.named, { beside }, PROJECT_DIRECTORIES, self.inherited))
   end
   -- The helpers come after the tree's own directories, so that they never hide one of its modules. Each
   -- version has them in place (workload.lua), unless their directory is a package.
   local places = tables.join(is_package and {} or { beside }, { fs.directory_of(spec_path) })
-  return without_repeats(tables.join(self.named, PROJECT_DIRECTORIES, places, self.inherited))
+  return tables.distinct(tables.join(self.named, PROJECT_DIRECTORIES, places, self.inherited))
 end
 
 --- Returns what a worker needs to know about modules.

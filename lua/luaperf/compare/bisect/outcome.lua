@@ -238,23 +238,11 @@ local function described(piece, undone_by)
   })
 end
 
---- Returns whether a change is larger than another, by their ratios.
+--- Returns how large a change is, by its ratio. A halving is as large as a doubling.
 ---@param change luaperf.CommitChange
----@param other luaperf.CommitChange
----@return boolean
-local function is_larger(change, other)
-  return math.abs(math.log(change.ratio)) > math.abs(math.log(other.ratio))
-end
-
---- Adds a change to a list that has the largest first. Among equals, the earlier stays first.
----@param list luaperf.BisectChange[]
----@param change luaperf.BisectChange
-local function insert_ranked(list, change)
-  local place = #list + 1
-  while place > 1 and is_larger(change, list[place - 1]) do
-    place = place - 1
-  end
-  table.insert(list, place, change)
+---@return number
+local function size_of(change)
+  return math.abs(math.log(change.ratio))
 end
 
 --- Returns the part of the whole change that the moves surely leave unexplained, or nil if there is none.
@@ -294,11 +282,13 @@ function M.account(line, whole, pieces, changed_files, is_count)
     if move.undone_by then
       table.insert(account.undone, described(move.piece, move.undone_by))
     elseif move.size > 0 then
-      insert_ranked(move.piece.reason and account.ranges or account.changes, described(move.piece))
+      table.insert(move.piece.reason and account.ranges or account.changes, described(move.piece))
     elseif not move.is_revert then
       table.insert(account.opposite, described(move.piece))
     end
   end
+  account.changes = tables.ranked(account.changes, size_of)
+  account.ranges = tables.ranked(account.ranges, size_of)
   if account.changes[1] or account.ranges[1] then
     account.unexplained = unexplained_by(moves, whole)
   else
@@ -308,7 +298,7 @@ function M.account(line, whole, pieces, changed_files, is_count)
   local change = account.changes[1]
   local range = account.ranges[1]
   account.outcome = change and "found" or "range"
-  account.range_is_largest = range and (not change or is_larger(range, change)) or nil
+  account.range_is_largest = range and (not change or size_of(range) > size_of(change)) or nil
   return tables.merge(change or range, account)
 end
 

@@ -90,13 +90,10 @@ function M.open(paths, options, timeout_ns, default)
   }, Anchoring)
 end
 
---- Returns the name of a series, which is the same for a case and for the address of its cell.
----@param benchmark_name string
----@param target string
+---@param address luaperf.Address
 ---@return string
-local function series_of(benchmark_name, target)
-  -- An address has a long name only as it was shortened.
-  return filing.name(filing.segment(benchmark_name)) .. "\0" .. filing.name(filing.segment(target))
+local function series_of(address)
+  return address.benchmark_name .. "\0" .. address.target
 end
 
 ---@param series string
@@ -111,7 +108,9 @@ end
 ---@param target string
 ---@return luaperf.AnchorRecord
 function Anchoring:record_of(case, target)
-  return self:record(series_of(cases_of.names(case, target)[1], target))
+  -- A store has a long name only as it was shortened, so the names go through a path too.
+  local path = ("%s/%s/"):format(filing.segment(cases_of.names(case, target)[1]), filing.segment(target))
+  return self:record(series_of(filing.address(path)))
 end
 
 --- Returns how far each commit of the same line of first parents is from a commit. An earlier one has a
@@ -160,9 +159,9 @@ local function choose_versions(versions, distances)
   for _, version in ipairs(versions) do
     by_key[text.natural(version)] = version
   end
-  local keys = text.keys(by_key)
-  for i = #keys, math.max(#keys - NEIGHBOURS + 1, 1), -1 do
-    table.insert(near, by_key[keys[i]])
+  local sorted = text.values(by_key)
+  for i = #sorted, math.max(#sorted - NEIGHBOURS + 1, 1), -1 do
+    table.insert(near, sorted[i])
   end
   return near, nil
 end
@@ -180,7 +179,7 @@ function Anchoring:read(store, commit)
   for cell in pairs(listing) do
     local address = filing.address(cell)
     if not address.try and not address.branch then
-      local series = address.benchmark_name .. "\0" .. address.target
+      local series = series_of(address)
       cells_by_series[series] = cells_by_series[series] or {}
       cells_by_series[series][cell:match("[^/]*$")] = cell
     end

@@ -283,20 +283,17 @@ local MAX_NAMES = 5
 ---@param notes luaperf.AnchorNote[]
 ---@return luaperf.Warning[]
 function M.warnings(notes)
-  local kinds = {}
-  local names_by_kind = {}
-  for _, note in ipairs(notes) do
-    local kind = note.code .. core.json(note.values)
-    if not names_by_kind[kind] then
-      names_by_kind[kind] = {}
-      table.insert(kinds, { note = note, names = names_by_kind[kind] })
-    end
-    table.insert(names_by_kind[kind], note.name)
-  end
+  local kinds = tables.group(notes, function(note)
+    return note.code .. core.json(note.values)
+  end)
   local list = {}
-  for i, kind in ipairs(kinds) do
-    local cases = text.some_of(kind.names, MAX_NAMES)
-    list[i] = warnings.new(kind.note.code, tables.merge(kind.note.values, { cases = cases }))
+  for i, alike in ipairs(kinds) do
+    local names = {}
+    for k, note in ipairs(alike) do
+      names[k] = note.name
+    end
+    list[i] =
+      warnings.new(alike[1].code, tables.merge(alike[1].values, { cases = text.some_of(names, MAX_NAMES) }))
   end
   return list
 end

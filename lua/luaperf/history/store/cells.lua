@@ -261,41 +261,17 @@ function M.meta_of(pooled, run_names)
   }
 end
 
----@param summary any
----@return boolean
-local function is_valid_summary(summary)
-  if type(summary) ~= "table" or summary[1] ~= nil then
-    return false
-  end
-  for _, estimate in pairs(summary) do
-    if not schema.is_estimate(estimate) then
-      return false
-    end
-  end
-  return true
-end
-
----@param digests any
----@return boolean
-local function are_digests(digests)
-  return type(digests) == "table"
-    and type(digests.workload or "") == "string"
-    and type(digests.code or "") == "string"
-end
-
---- Returns whether the fields that a history reads have the right types.
----@param cell_meta table
----@return boolean
-local function is_valid(cell_meta)
-  return type(cell_meta.benchmark_name) == "string"
-    and type(cell_meta.target) == "string"
-    and (cell_meta.better == nil or type(cell_meta.better) == "table")
-    and (cell_meta.digests == nil or are_digests(cell_meta.digests))
-    and is_valid_summary(cell_meta.summary)
-    and (cell_meta.reference == nil or is_reference(cell_meta.reference))
-    and (cell_meta.anchors == nil or pcall(check.value, cell_meta.anchors, anchors.RULE, "anchors"))
-    and (pcall(schema.check_meta, cell_meta.run, "run"))
-end
+--- The fields of a `meta` that a history reads, but for those of its `run`.
+local META = check.object({
+  benchmark_name = check.STRING,
+  target = check.STRING,
+  better = check.OBJECT,
+  digests = check.object({ workload = check.STRING, code = check.STRING }),
+  runs = check.LIST,
+  summary = check.map_of({ "an estimate", schema.is_estimate }),
+  reference = { "a time in ns", is_reference },
+  anchors = anchors.RULE,
+}, "benchmark_name", "target", "runs", "summary")
 
 --- Reads a cell's `meta`. Raises if a later luaperf wrote it in a format that this one does not know.
 ---@param root string A local directory that has the cell's meta.
@@ -315,12 +291,10 @@ function M.read_meta(root, cell, files)
   if not is_known then
     errors.fail("%s/meta: %s", cell, message)
   end
-  -- Runs are only ever added, so their number tells whether the cell_meta has seen them all.
-  local is_current = type(cell_meta.runs) == "table" and #cell_meta.runs == #files.runs
-  if is_current and is_valid(cell_meta) then
-    return cell_meta
-  end
-  return nil
+  local is_valid = pcall(check.value, cell_meta, META, "meta")
+    and pcall(schema.check_meta, cell_meta.run, "run")
+  -- Runs are only ever added, so their number tells whether the file has seen them all.
+  return is_valid and #cell_meta.runs == #files.runs and cell_meta or nil
 end
 
 return M

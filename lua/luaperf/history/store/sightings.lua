@@ -41,23 +41,16 @@ local REMOTE_PREFIX = "refs/remotes/origin/"
 ---@field date string? When it was stored.
 ---@field sequence number? How many sightings were stored before it. It orders those of one second.
 
---- Returns whether a value is a list of commits.
----@param value any
----@return boolean
-function M.is_commit_list(value)
-  if not check.is_list(value) then
-    return false
-  end
-  for _, commit in ipairs(value) do
-    if type(commit) ~= "string" then
-      return false
-    end
-  end
-  return true
-end
+local COMMITS = check.list_of(check.STRING)
 
----@type luaperf.Rule
-local COMMITS = { "a list of commits", M.is_commit_list }
+local SIGHTING = check.object({
+  tip = check.STRING,
+  committed = check.NUMBER,
+  parents = check.map_of(COMMITS),
+  dropped = COMMITS,
+  date = check.STRING,
+  sequence = check.NUMBER,
+}, "tip", "parents", "dropped", "date", "sequence")
 
 ---@param backend luaperf.StoreBackend
 ---@return string[]
@@ -166,19 +159,9 @@ end
 ---@return luaperf.Sighting
 local function read_file(path)
   local sighting = json.decode(errors.must(fs.read(path, MAX_BYTES)))
-  check.value(sighting, check.of_type("table"), "the file")
-  check.value(sighting.format, check.of_type("number"), "format")
+  check.value(sighting, check.object({ format = check.NUMBER }, "format"), "sighting")
   format_version.check(sighting.format)
-  check.value(sighting.tip, check.of_type("string"), "tip")
-  check.value(sighting.date, check.of_type("string"), "date")
-  check.value(sighting.sequence, check.of_type("number"), "sequence")
-  check.value(sighting.committed or 0, check.of_type("number"), "committed")
-  check.value(sighting.dropped, COMMITS, "dropped")
-  check.value(sighting.parents, check.of_type("table"), "parents")
-  for commit, parents in pairs(sighting.parents) do
-    check.value(commit, check.of_type("string"), "a key of parents")
-    check.value(parents, COMMITS, "a value of parents")
-  end
+  check.value(sighting, SIGHTING, "sighting")
   return sighting
 end
 
