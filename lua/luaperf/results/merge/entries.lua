@@ -105,8 +105,8 @@ end
 local function joined_rows(entries, field)
   local by_run = {}
   for _, entry in ipairs(entries) do
-    local _, by_run = tables.group(entry[field] or {}, run_of)
-    for id, group in pairs(by_run) do
+    local _, groups = tables.group(entry[field] or {}, run_of)
+    for id, group in pairs(groups) do
       if not by_run[id] or is_preferred(group, by_run[id]) then
         by_run[id] = group
       end
