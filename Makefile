@@ -6,6 +6,8 @@ CFLAGS ?= -O2 -g
 # Before set-up has installed Lua, the version is that of the default.
 LUA_VERSION := $(or $(shell $(LUA) -e 'print((_VERSION:sub(5)))' 2>/dev/null),5.4)
 LUA_INCDIR ?= $(shell LUA_VERSION=$(LUA_VERSION) sh rockspec/setup.sh --include-dir)
+ZLIB_CFLAGS ?=
+ZLIB_LIBS ?= -lz
 
 SOURCES := $(shell find csrc -name "*.c")
 OBJECTS := $(SOURCES:csrc/%.c=$(BUILD)/obj/%.o)
@@ -14,7 +16,7 @@ objects_of = $(filter $(addprefix $(BUILD)/obj/,$(1)),$(OBJECTS))
 AGENT_MODULE := $(BUILD)/luaperf/agent/core.so
 TOOL_MODULE := $(BUILD)/luaperf/core.so
 MODULES := $(AGENT_MODULE) $(TOOL_MODULE)
-C_OPTIONS = -std=c11 -D_GNU_SOURCE -Wall -Wextra $(WERROR) -Icsrc -isystem $(LUA_INCDIR)
+C_OPTIONS = -std=c11 -D_GNU_SOURCE -Wall -Wextra $(WERROR) -Icsrc -isystem $(LUA_INCDIR) $(ZLIB_CFLAGS)
 # Where it links. After a system call each return is mispredicted, so inlining speeds up a read.
 LTO := $(shell out=$$(mktemp); echo 'int x;' | $(CC) -flto=auto -shared -x c - -o $$out 2>/dev/null \
 	&& echo -flto=auto; rm -f $$out)
@@ -45,12 +47,13 @@ $(BUILD)/obj/%.o: csrc/%.c
 
 $(AGENT_MODULE): $(call objects_of,agent/% base/% counter/% stack/% trace/%)
 $(TOOL_MODULE): $(call objects_of,tool/% base/% counter/% agent/bind.o agent/os/channel.o agent/os/message.o)
+$(TOOL_MODULE): private LIBRARIES = $(ZLIB_LIBS)
 
 # nodelete: Lua unloads C modules before its last calls to the allocator, which may be ours.
 # gc-sections: each module keeps only the functions that it calls.
 $(MODULES): $(MORE_SOURCES)
 	@mkdir -p $(@D)
-	@$(COMPILE) -shared -Wl,-z,nodelete,--gc-sections $(LDFLAGS) $^ -o $@ -pthread -ldl -lm
+	@$(COMPILE) -shared -Wl,-z,nodelete,--gc-sections $(LDFLAGS) $^ -o $@ $(LIBRARIES) -pthread -ldl -lm
 
 TEST_MODULES := $(BUILD)/probe.so $(BUILD)/threads.so $(BUILD)/embedding.so
 test-modules: $(MODULES) $(TEST_MODULES)
@@ -99,7 +102,7 @@ fuzz: all
 	@$(WITH_PATHS) $(LUA) spec/fuzz/mutate.lua $(SECONDS) $(SEED)
 
 $(BUILD)/parsers: spec/fuzz/parsers.c $(OBJECTS)
-	@$(COMPILE) -fsanitize=fuzzer $^ -o $@ -llua5.4
+	@$(COMPILE) -fsanitize=fuzzer $^ -o $@ $(ZLIB_LIBS) -llua5.4
 
 # Threads that record, export and uninstall at once, under ThreadSanitizer. Without a random
 # layout, which some kernels make too wide for it.

@@ -20,6 +20,9 @@ dependencies = {
   "lua-cjson >= 2.1.0",
   "argparse >= 0.7",
 }
+external_dependencies = {
+  ZLIB = { header = "zlib.h" },
+}
 build = {
   type = "make",
   build_target = "module",
@@ -28,6 +31,8 @@ build = {
     BUILD = "build/rock",
     CFLAGS = "$(CFLAGS)",
     LUA_INCDIR = "$(LUA_INCDIR)",
+    ZLIB_CFLAGS = "-I$(ZLIB_INCDIR)",
+    ZLIB_LIBS = "-L$(ZLIB_LIBDIR) -lz",
     INST_LIBDIR = "$(LIBDIR)",
     INST_LUADIR = "$(LUADIR)",
   },

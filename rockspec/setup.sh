@@ -33,6 +33,7 @@ has() { command -v "$1" >/dev/null 2>&1; }
 missing_programs() {
   has "${CC%% *}" || echo gcc
   echo '#include <stdio.h>' | $CC -E - >/dev/null 2>&1 || echo libc6-dev
+  echo '#include <zlib.h>' | $CC -E - >/dev/null 2>&1 || echo zlib1g-dev
   has "$LUA" || echo lua5.4
   [ -n "${LUA_INCDIR:-}" ] || include_dir >/dev/null || echo "liblua$LUA_VERSION-dev"
   has git || echo git

@@ -42,6 +42,13 @@ build_musl_lua() {
   $compiler -O2 -w -DLUA_USE_POSIX -DLUA_USE_DLOPEN -I"$work/lua/include" ./*.c -Wl,-E -o "$work/lua/bin/lua"
 }
 
+build_musl_zlib() {
+  cd "$work/sources/zlib"
+  cp zlib.h zconf.h "$work/lua/include"
+  $compiler -O2 -w -fPIC -c adler32.c crc32.c inffast.c inflate.c inftrees.c zutil.c
+  ar rcs "$work/libz.a" ./*.o
+}
+
 build_modules() {
   mkdir -p "$modules/socket"
   cd "$work/sources/lua-cjson"
@@ -57,15 +64,18 @@ build_modules() {
 
 compiler=gcc
 more_sources=
+zlib=-lz
 if [ "$wanted" = musl ]; then
   # musl-gcc leaves out the index of the unwind tables, which the profiler needs.
   compiler="musl-gcc -Wl,--eh-frame-hdr"
   more_sources=spec/support/find_object.c
+  zlib=$work/libz.a
 fi
 if [ ! -f "$work/ready" ]; then
   if [ "$wanted" = musl ]; then
-    (download_sources lua5.4 lua-cjson luasocket)
+    (download_sources lua5.4 lua-cjson luasocket zlib)
     (build_musl_lua)
+    (build_musl_zlib)
   else
     (download_sources lua-cjson luasocket)
     micromamba create -y -q -p "$work/lua" -c conda-forge "lua=$wanted" >/dev/null
@@ -76,4 +86,4 @@ fi
 [ "${3-}" != prepare ] || exit 0
 
 make --no-print-directory run-tests BUILD="$work" CC="$compiler" MORE_SOURCES=$more_sources LUA="$work/lua/bin/lua" \
-  LUA_INCDIR="$work/lua/include" LUA_PATH="$modules/?.lua" LUA_CPATH="$modules/?.so"
+  ZLIB_LIBS="$zlib" LUA_INCDIR="$work/lua/include" LUA_PATH="$modules/?.lua" LUA_CPATH="$modules/?.so"

@@ -108,6 +108,16 @@ int process_spawn(Process *process, const ProcessOptions *options) {
   return 0;
 }
 
+Process process_of_group_leader(pid_t pid) {
+  return (Process){
+      .pid = pid,
+      .parent = self_pid(),
+      .running = true,
+      .own_group = true,
+      .exit_status = -1,
+  };
+}
+
 /* Reaps the child if it has ended, and then clears `running`. `flags` is WNOHANG, or 0 to block
  * until the child ends or a signal comes. */
 static void reap(Process *process, int flags) {

@@ -44,6 +44,9 @@ typedef struct {
 /* Starts a child with no signal blocked. A failure to execute the program is this call's error. */
 int process_spawn(Process *process, const ProcessOptions *options);
 
+/* Returns the Process of a running child that was started in another way, and has its own group. */
+Process process_of_group_leader(pid_t pid);
+
 /* Returns 0 once the child has ended, ETIMEDOUT at the deadline, or EINTR on a signal. */
 int process_wait(Process *process, int64_t deadline_ns);
 

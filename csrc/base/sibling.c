@@ -7,8 +7,6 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -16,7 +14,7 @@
 #include <unistd.h>
 
 #include "base/io.h"
-#include "base/self.h"
+#include "base/pages.h"
 #include "base/signals.h"
 
 /* What the worker sends to the parent: the sibling's process id, with the parent's end of its
@@ -79,31 +77,6 @@ static pid_t clone_as_sibling(void) {
 #endif
 }
 
-/* Returns the address at which the heap starts, or UINTPTR_MAX if that cannot be found. */
-static uintptr_t heap_start(void) {
-  uintptr_t start = UINTPTR_MAX;
-  FILE *maps = fopen("/proc/self/maps", "re");
-  if (!maps) return start;
-  char line[256];
-  while (start == UINTPTR_MAX && fgets(line, sizeof line, maps)) {
-    if (strstr(line, " rw-p ") && strstr(line, " [heap]\n")) start = strtoul(line, NULL, 16);
-  }
-  (void)fclose(maps);
-  return start;
-}
-
-/* Writes to every page of the heap. The worker and its sibling share each page until one of them
- * writes to it, which causes a page fault. Those faults would otherwise be counted as the
- * benchmark's. */
-static void unshare_heap(void) {
-  uintptr_t start = heap_start();
-  volatile char *end = sbrk(0);
-  for (uintptr_t at = start; at < (uintptr_t)end; at += (uintptr_t)getpagesize()) {
-    volatile char *byte = end - ((uintptr_t)end - at);
-    *byte = *byte;
-  }
-}
-
 /* Gives the sibling its own process group, directory and channel. The sibling exits if that
  * fails. */
 static void set_up_sibling(int directory_fd, int new_channel, int channel) {
@@ -130,7 +103,7 @@ void sibling_fork(int channel, const char *directory) {
   io_close(&ends[PARENT_END]);
   io_close(&ends[SIBLING_END]);
   /* If there is a sibling, both it and the worker do this. */
-  if (pid >= 0) unshare_heap();
+  if (pid >= 0) pages_touch(pages_open_map());
 }
 
 int sibling_adopt(int channel, int64_t deadline_ns, Process *sibling, int *sibling_channel) {
@@ -145,13 +118,7 @@ int sibling_adopt(int channel, int64_t deadline_ns, Process *sibling, int *sibli
   ssize_t got = recvmsg(channel, &announcement.message, MSG_CMSG_CLOEXEC);
   if (got != sizeof announcement.pid) return EPIPE;
   if (announcement.pid <= 0) return ENOSYS;
-  *sibling = (Process){
-      .pid = announcement.pid,
-      .parent = self_pid(),
-      .running = true,
-      .own_group = true,
-      .exit_status = -1,
-  };
+  *sibling = process_of_group_leader(announcement.pid);
   struct cmsghdr *header = CMSG_FIRSTHDR(&announcement.message);
   if (!header) {
     /* The kernel drops the attachment when this process has no free descriptor for it. */

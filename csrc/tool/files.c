@@ -3,13 +3,16 @@
  * When the system refuses, a function returns nil, a message and an errno. */
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/io.h"
+#include "base/signals.h"
 #include "tool/tool.h"
 
 /* Lua never sees this handle. It closes the directory even if list_directory raises. */
@@ -22,6 +25,10 @@ static int close_directory(lua_State *L) {
   return 0;
 }
 
+static bool is_dot_or_dots(const char *name) {
+  return strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
+}
+
 /* core.list_directory(path) returns the names in a directory, unsorted and without "." and "..". */
 static int list_directory(lua_State *L) {
   const char *path = bind_check_text(L, 1);
@@ -32,7 +39,7 @@ static int list_directory(lua_State *L) {
   lua_newtable(L);
   lua_Integer count = 0;
   for (const struct dirent *entry = readdir(*directory); entry; entry = readdir(*directory)) {
-    if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0) continue;
+    if (is_dot_or_dots(entry->d_name)) continue;
     count++;
     lua_pushstring(L, entry->d_name);
     lua_rawseti(L, -2, count);
@@ -46,6 +53,51 @@ static int make_directory(lua_State *L) {
   int error = mkdir(path, 0777) == 0 ? 0 : errno;
   if (error == EEXIST) error = 0;
   return bind_result(L, error, path);
+}
+
+/* core.make_temporary_directory(template) does what mkdtemp does, and returns the path. */
+static int make_temporary_directory(lua_State *L) {
+  const char *template = bind_check_text(L, 1);
+  size_t size = strlen(template) + 1;
+  char *path = memcpy(lua_newuserdatauv(L, size, 0), template, size);
+  if (!mkdtemp(path)) return bind_result(L, errno, template);
+  lua_pushstring(L, path);
+  return 1;
+}
+
+/* Removes what it can. nftw would not do, because it cannot enter a directory that a build has left
+ * without permissions. A link is removed, and never followed. */
+static void remove_tree_at(int parent_fd, const char *name) { /* NOLINT(misc-no-recursion) */
+  struct stat status;
+  if (fstatat(parent_fd, name, &status, AT_SYMLINK_NOFOLLOW) != 0) return;
+  if (!S_ISDIR(status.st_mode)) {
+    unlinkat(parent_fd, name, 0);
+    return;
+  }
+  fchmodat(parent_fd, name, S_IRWXU, 0);
+  int fd = openat(parent_fd, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+  if (fd < 0) return;
+  DIR *directory = fdopendir(fd);
+  if (!directory) {
+    close(fd);
+    return;
+  }
+  for (const struct dirent *entry = readdir(directory); entry; entry = readdir(directory)) {
+    if (!is_dot_or_dots(entry->d_name)) remove_tree_at(fd, entry->d_name);
+  }
+  closedir(directory);
+  unlinkat(parent_fd, name, AT_REMOVEDIR);
+}
+
+/* core.remove_tree(path) removes a directory and all that is in it, and returns nothing. Signals
+ * wait meanwhile, so that a second Ctrl-C leaves nothing behind. */
+static int remove_tree(lua_State *L) {
+  const char *path = bind_check_text(L, 1);
+  sigset_t before;
+  signals_block_all(&before);
+  remove_tree_at(AT_FDCWD, path);
+  signals_restore(&before);
+  return 0;
 }
 
 /* core.file_permissions(path) returns the permission bits of a file's mode. It follows links. */
@@ -134,6 +186,8 @@ void bind_files(lua_State *L) {
   bind_class(L, DIRECTORY_TYPE, NULL, close_directory);
   bind_set_function(L, "list_directory", list_directory);
   bind_set_function(L, "make_directory", make_directory);
+  bind_set_function(L, "make_temporary_directory", make_temporary_directory);
+  bind_set_function(L, "remove_tree", remove_tree);
   bind_set_function(L, "file_permissions", file_permissions);
   bind_set_function(L, "file_status", file_status);
   bind_set_function(L, "read_link", read_link);

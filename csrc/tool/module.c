@@ -22,6 +22,8 @@ __attribute__((visibility("default"))) int luaopen_luaperf_core(lua_State *L) {
 
   bind_fifo(L);
   bind_files(L);
+  bind_fork(L);
+  bind_gunzip(L);
   bind_input(L);
   bind_process(L);
   bind_terminal(L);

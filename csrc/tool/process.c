@@ -23,6 +23,10 @@ static int stream_field(lua_State *L, int index, const char *key) {
   return fd;
 }
 
+Process *bind_push_process(lua_State *L) {
+  return bind_new(L, PROCESS_TYPE, sizeof(Process), 0);
+}
+
 /* core.spawn(argv, options) -> process | nil, message, errno
  * Starts a child, which is killed when the calling thread ends. */
 static int spawn(lua_State *L) {
@@ -38,7 +42,7 @@ static int spawn(lua_State *L) {
   luaL_argcheck(L, options.argv[0], ARGV, "empty command");
   lua_getfield(L, OPTIONS, "directory");
   options.directory = bind_optional_text(L, -1);
-  Process *process = bind_new(L, PROCESS_TYPE, sizeof *process, 0);
+  Process *process = bind_push_process(L);
   int error = process_spawn(process, &options);
   if (error) return bind_result(L, error, options.argv[0]);
   return 1;
@@ -50,7 +54,7 @@ static int adopt_sibling(lua_State *L) {
   int channel = bind_channel_fd(L, 1);
   int64_t deadline_ns = luaL_checkinteger(L, 2);
   int *sibling_channel = bind_push_channel(L);
-  Process *sibling = bind_new(L, PROCESS_TYPE, sizeof *sibling, 0);
+  Process *sibling = bind_push_process(L);
   int error = sibling_adopt(channel, deadline_ns, sibling, sibling_channel);
   return error ? 0 : 2;
 }

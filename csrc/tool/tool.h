@@ -7,6 +7,8 @@
 
 void bind_fifo(lua_State *L);
 void bind_files(lua_State *L);
+void bind_fork(lua_State *L);
+void bind_gunzip(lua_State *L);
 void bind_input(lua_State *L);
 void bind_process(lua_State *L);
 void bind_terminal(lua_State *L);
@@ -21,5 +23,8 @@ void bind_rows(lua_State *L);
 void bind_sort(lua_State *L);
 void bind_zones(lua_State *L);
 void bind_packed_zones(lua_State *L);
+
+/* Pushes a handle for a child that is not started yet. */
+Process *bind_push_process(lua_State *L);
 
 #endif

@@ -123,6 +123,24 @@ function core.same_file(a, b) end
 ---@return boolean?, string?, integer?
 function core.make_directory(path) end
 
+--- Makes a new directory that only this user can read, and returns its path.
+---@param template string It ends in XXXXXX.
+---@return string?, string?, integer?
+function core.make_temporary_directory(template) end
+
+--- Removes a directory and all that is in it, as far as it can. It follows no link.
+---@param path string
+function core.remove_tree(path) end
+
+---@class luaperf.Gunzip
+---@field read fun(self: luaperf.Gunzip, _: any): string?, string? The next bytes, nothing at the end, or nil and why.
+---@field close fun(self: luaperf.Gunzip)
+
+--- Returns a stream of what some gzip data unpacks to.
+---@param packed string
+---@return luaperf.Gunzip
+function core.gunzip(packed) end
+
 --- Replaces or creates a file, so that readers see the old contents or the new, and never a part.
 ---@param path string
 ---@param bytes string
@@ -214,7 +232,15 @@ function Process:close() end
 ---@return luaperf.Process?, string?, integer?
 function core.spawn(argv, options) end
 
---- Returns the sibling that the worker at the other end made with `split`, or nothing if it could not.
+--- Forks this process. The child gets false, has an empty input, and prints to standard error.
+---@return luaperf.Process|false|nil, string?, integer?
+function core.fork() end
+
+--- Ends a fork without running any finalizer.
+---@param status integer
+function core.end_fork(status) end
+
+--- Returns the sibling that the worker at the other end made with `fork_sibling`, or nothing if it could not.
 ---@param channel luaperf.Channel
 ---@param deadline_ns integer
 ---@return luaperf.Channel?, luaperf.Process?

@@ -26,11 +26,11 @@ download() {
   arm_apt apt-get update >/dev/null
   kernel=$(arm_apt apt-cache depends linux-image-cloud-arm64 | sed -n 's/.*Depends: \(linux-image.*\)/\1/p')
   arm_apt apt-get download "$kernel" liblua5.4-dev busybox-static libc6 libgcc-s1 libreadline8 libtinfo6 \
-    lua5.4 lua-argparse lua-cjson lua-dkjson lua-socket lua-unit >/dev/null
+    lua5.4 lua-argparse lua-cjson lua-dkjson lua-socket lua-unit zlib1g zlib1g-dev >/dev/null
   for package in *.deb; do
     case $package in
       linux-image*) dpkg-deb --fsys-tarfile "$package" | tar -xC "$work" ./boot ;;
-      liblua*) dpkg-deb -x "$package" "$work/headers" ;;
+      liblua* | zlib1g-dev*) dpkg-deb -x "$package" "$work/headers" ;;
       *) dpkg-deb -x "$package" "$rootfs" ;;
     esac
   done
@@ -41,7 +41,8 @@ download() {
 
 include=$work/headers/usr/include
 make -s test-modules BUILD="$work/build" CC=aarch64-linux-gnu-gcc WERROR=-Werror \
-  LUA_INCDIR="$include/lua5.4" CFLAGS="-O2 -I$include -I$include/aarch64-linux-gnu" >/dev/null
+  LUA_INCDIR="$include/lua5.4" CFLAGS="-O2 -I$include -I$include/aarch64-linux-gnu" \
+  ZLIB_LIBS="$(find "$rootfs" -name libz.so.1)" >/dev/null
 rm -rf "$rootfs/luaperf"
 mkdir -p "$rootfs/luaperf/build/luaperf"
 cp -R lua spec README.md docs examples "$rootfs/luaperf"

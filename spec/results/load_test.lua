@@ -35,12 +35,18 @@ function T.faults_of_standard_input_and_gzip_are_named()
   support.output("gzip <plain >packed; head -c 25 packed >cut")
   support.assert_refused(support.luaperf("diff - - <plain"), "standard input ('-') can be read only once")
   support.assert_refused(support.luaperf("merge - </dev/null"), "standard input: the file is empty")
-  support.assert_refused(support.luaperf("merge cut"), "cut: gzip cannot unpack it: unexpected end of file")
-  support.output("mkdir bin; for name in sh mktemp chmod rm; do ln -s $(command -v $name) bin; done")
-  support.assert_refused(
-    support.shell("PATH=$PWD/bin " .. support.command .. " merge packed"),
-    "packed with gzip, which cannot be run"
-  )
+  support.assert_refused(support.luaperf("merge cut"), "cut, unpacked: the gzip data is cut short")
+  local packed = support.read("packed")
+  support.write("corrupt", packed:sub(1, -9) .. "1234" .. packed:sub(-4))
+  support.assert_refused(support.luaperf("merge corrupt"), "the gzip data is corrupt (incorrect data check)")
+  support.write("followed", packed .. "more")
+  support.assert_refused(support.luaperf("merge followed"), "followed, unpacked: the gzip data is corrupt")
+end
+
+function T.gzip_data_may_have_several_members_and_padding()
+  support.needs_program("gzip")
+  support.output("{ seq 50000 | gzip; gzip </dev/null; echo last | gzip; head -c 99 /dev/zero; } >packed")
+  lu.assertEquals(input.read(support.path("packed"), 1 << 20), support.output("seq 50000; echo last"))
 end
 
 function T.the_limit_holds_for_what_is_unpacked()

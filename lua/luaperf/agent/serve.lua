@@ -306,4 +306,18 @@ function M.main(inherited)
   exit(0, true)
 end
 
+--- Does the same in a fork of a process that already has the benchmark, so that it needs no "load".
+---@param inherited luaperf.Channel
+---@param case luaperf.Case
+---@param target string
+---@param benchmark luaperf.Benchmark
+---@param end_fork fun(status: integer) Takes the place of os.exit.
+function M.main_in_fork(inherited, case, target, benchmark, end_fork)
+  exit = end_fork
+  spec_file = case.file
+  assigned = { case = case, target = target }
+  subject = new_subject({ benchmark })
+  M.main(inherited)
+end
+
 return M

@@ -27,6 +27,7 @@ local M = {}
 ---@field cpu fun(): integer Returns the CPU to which the next team is pinned.
 ---@field start fun(contender: luaperf.Contender, timeout_ns: integer, sibling_of: luaperf.Worker?): luaperf.Worker
 ---@field load (fun(worker: luaperf.Worker))? Has a worker load its spec. After that, it can get no more siblings.
+---@field renews_by_restart boolean? Its workers cannot load their spec again, so a fresh input takes a new worker.
 ---@field follow (fun(cpu: integer): any)? Keeps the coordinator on a CPU until the result is closed.
 ---@field tick_ns integer? The period of the kernel's tick, if batches are to be kept clear of it.
 ---@field single boolean? There is only one process. It is the user's, so its CPU and heap are left alone.

@@ -101,7 +101,15 @@ end
 ---@param i integer
 function Team:renew(i)
   self.user_ns = self.user_ns + self:call(i, "teardown")
-  self:call(i, "reload")
+  if self.host.renews_by_restart then
+    self.workers[i]:close()
+    self.workers[i] = self.host.start(self.contenders[i], self.settings.timeout_ns)
+    if self.cpu then
+      self.workers[i]:post("pin", self.cpu)
+    end
+  else
+    self:call(i, "reload")
+  end
   self:set_up(i)
   self:call(i, "select_events", {})
 end

@@ -2,10 +2,7 @@
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local fs = require "luaperf.util.fs"
-local programs = require "luaperf.agent.programs"
 local signals = require "luaperf.util.signals"
-local subprocess = require "luaperf.util.subprocess"
-local temporary = require "luaperf.util.temporary"
 
 local M = {}
 
@@ -18,7 +15,7 @@ local POLL_NS = 100000000
 local standard_input_was_read = false
 
 --- Returns all that a stream gives. Raises if that is more than the limit.
----@param stream luaperf.Input|luaperf.Channel
+---@param stream luaperf.Input|luaperf.Gunzip
 ---@param limit integer In bytes.
 ---@param name string Starts each message.
 ---@return string
@@ -54,39 +51,6 @@ local function read_standard_input(limit)
   return read_to_end(stream, limit, "standard input")
 end
 
---- Returns what gzip unpacks from some bytes. They may have come from a pipe, so gzip gets a copy of them.
----@param packed string
----@param limit integer
----@param name string
----@return string
-local function gunzip(packed, limit, name)
-  local directory <close> = temporary.directory()
-  errors.must(core.replace_file(directory.path .. "/results.gz", packed))
-  local output <close>, output_end = assert(core.channel_pair())
-  local _ <close> = output_end
-  local complaints <close>, complaints_end = assert(core.channel_pair())
-  local _ <close> = complaints_end
-  local options = { stdin = false, stdout = output_end, stderr = complaints_end, directory = directory.path }
-  local process <close>, message = core.spawn({ "gzip", "-dc", "results.gz" }, options)
-  if not process then
-    errors.fail(
-      "%s is packed with gzip, which cannot be run (%s); install it or unpack the file",
-      name,
-      message
-    )
-  end
-  -- gzip has its own copies of these ends. While ours are open, the reads below would never end.
-  output_end:close()
-  complaints_end:close()
-  local bytes = read_to_end(output, limit, name .. ", unpacked")
-  local complaint = read_to_end(complaints, limit, name):match("gzip: results%.gz: ([^\n]+)")
-  local how, code = subprocess.wait(process --[[@as luaperf.Process]])
-  if subprocess.status(how, code) ~= 0 then
-    errors.fail("%s: gzip cannot unpack it: %s", name, complaint or programs.ending(how, code))
-  end
-  return bytes
-end
-
 --- Returns the contents of a file, unpacked if need be. Raises with the file's name and the cause.
 ---@param path string "-" is standard input.
 ---@param limit integer The most bytes that it may hold, packed or unpacked.
@@ -102,7 +66,8 @@ function M.read(path, limit)
     bytes = errors.must(fs.read(path, limit))
   end
   if bytes:sub(1, #GZIP_MAGIC) == GZIP_MAGIC then
-    bytes = gunzip(bytes, limit, name)
+    local stream <close> = core.gunzip(bytes)
+    bytes = read_to_end(stream, limit, name .. ", unpacked")
   end
   return bytes, name
 end

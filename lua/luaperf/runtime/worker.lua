@@ -149,6 +149,23 @@ local function new_worker(options, channel, process, pending)
   }, Worker)
 end
 
+--- Waits for the greeting of a process that has just started, and returns it as a worker.
+---@param options luaperf.WorkerOptions
+---@param channel luaperf.Channel
+---@param process luaperf.Process
+---@return luaperf.Worker
+function M.greet(options, channel, process)
+  local started = new_worker(options, channel, process, "greeting")
+  local greeted, greeting = pcall(started.await, started)
+  if not greeted then
+    started:close()
+    error(greeting, 0)
+  end
+  started.greeting = greeting
+  latest_greeting = greeting
+  return started
+end
+
 --- Starts a worker, or raises a luaperf.Failure. It reads an empty input, and what it prints goes to standard
 --- error. It has its own process group, so Ctrl-C reaches only the coordinator, and its children end with it.
 ---@param options luaperf.WorkerOptions
@@ -173,15 +190,8 @@ function M.start(options)
   end
   ---@cast channel -nil
   ---@cast process luaperf.Process
-  local started = new_worker(options, channel, process, "greeting")
-  local greeted, greeting = pcall(started.await, started)
-  if not greeted then
-    started:close()
-    error(greeting, 0)
-  end
-  started.greeting = greeting
-  latest_greeting = greeting
-  channel:send(modules_for(greeting))
+  local started = M.greet(options, channel, process)
+  channel:send(modules_for(started.greeting))
   return started
 end
 

@@ -17,11 +17,7 @@ local function repl(entries)
   return result
 end
 
-local function joined(text)
-  return (text:gsub("%s+", " "))
-end
-
-function T.rivals_get_a_verdict_from_fresh_processes_and_use_the_prompts_variables()
+function T.rivals_get_a_verdict_from_forks_and_use_the_prompts_variables()
   local result = repl([[
 function make(n) local list = {} for i = 1, n do list[i] = {} end return list end
 few, many = 1, 1000
@@ -37,7 +33,7 @@ function T.the_first_expression_is_the_baseline_and_the_others_keep_their_order(
   lu.assertStrMatches(result.stdout, ".*\n  3 [^\n]*baseline[^\n]*\n  2 [^\n]*\n  1 [^\n]*\n  2 #4 .*")
 end
 
-function T.fresh_processes_see_what_was_changed_in_libraries_and_modules()
+function T.forks_see_what_was_changed_in_libraries_and_modules()
   support.write("shop.lua", "local M = {} function M.price() return 1 end return M")
   local result = repl([[
 function string.twice(s) return s .. s end
@@ -52,41 +48,93 @@ print("calls", calls)
   lu.assertStrContains(result.stdout, "calls\t0")
 end
 
-function T.what_cannot_be_copied_is_measured_here_without_a_verdict_and_named()
-  local cases = {
-    ["{ io.tmpfile() }"] = "'x' has a userdata",
-    ["coroutine.create(print)"] = "'x' has a coroutine",
-    ["('a'):gmatch('.')"] = "'x' has a C function",
-    ["setmetatable({}, { __gc = type })"] = "'x' has a table with a finalizer",
-    ["('x'):rep(1 << 13):rep(1 << 13)"] = "'x' is too large",
-  }
-  for value, reason in pairs(cases) do
-    local result = repl("x = " .. value .. "\n:compare QUICK type(x) vs ('y'):rep(1e4)\n_.verdict\n")
-    lu.assertStrContains(joined(result.stdout), "no interval and no verdict: " .. reason)
-    lu.assertStrMatches(result.stdout, ".*\nunsure\n")
-  end
-end
-
-function T.a_variable_that_is_not_used_need_not_be_copyable()
-  local result = repl("file = io.tmpfile()\n:bench QUICK {}\n")
-  lu.assertStrContains(result.stdout, "99% intervals")
-end
-
-function T.a_variable_that_is_found_only_at_run_time_is_an_error_and_not_nil()
-  local result = repl("hidden, name = {}, 'hidden'\n:bench QUICK _ENV[name]\n")
-  lu.assertEquals(result.stdout, "")
-  lu.assertStrContains(result.stderr, "luaperf: repl:1: 'hidden' was not copied from the prompt")
-end
-
-function T.a_module_in_c_is_loaded_anew_and_that_is_said()
-  local result = repl("json = require 'cjson'\n:bench QUICK assert(json.encode({ json.null }) == '[null]')\n")
+-- Returns a list of what the entries printed after "result", which are numbers.
+local function results_of(entries)
+  local result = repl(entries)
   lu.assertEquals(result.stderr, "")
-  lu.assertStrContains(result.stdout, "warning: each process loaded cjson anew")
+  local numbers = {}
+  for word in assert(result.stdout:match("result\t([^\n]*)"), result.stdout):gmatch("%S+") do
+    table.insert(numbers, tonumber(word) or word)
+  end
+  return numbers
 end
 
-function T.what_a_fresh_module_lacks_is_measured_here()
-  local result = repl("json = require 'cjson' json.log = io.tmpfile()\n:bench QUICK json.log:flush()\n")
-  lu.assertStrContains(joined(result.stdout), "no verdict: cjson.log is not there when cjson is loaded anew")
+function T.a_weak_table_keeps_what_an_unnamed_variable_holds()
+  local counts = results_of([[
+held, weak = {}, setmetatable({}, { __mode = "k" })
+for i = 1, 1000 do held[i] = {} weak[ held[i] ] = i end
+:bench QUICK --events lua.allocations for _ in pairs(weak) do local _ = {} end
+print("result", _.benchmarks[1].summary["lua.allocations"].value)
+]])
+  -- Lua's own stack may grow again after a collection, which adds a few allocations to all the calls.
+  support.assert_between(counts[1], 1000, 1002)
+end
+
+function T.userdata_coroutines_changed_c_modules_and_computed_names_get_an_interval()
+  local result = repl([[
+file, words, name = io.tmpfile(), ("a "):gmatch("a"), "file"
+count = coroutine.wrap(function() for i = 1, math.huge do coroutine.yield(i) end end)
+json = require "cjson" json.encode_number_precision(2)
+:bench QUICK words() assert(count() > 0 and io.type(_ENV[name]) == "file" and json.encode(1.234) == "1.2")
+print("after", count(), words())
+]])
+  lu.assertEquals(result.stderr, "")
+  lu.assertStrContains(result.stdout, "99% intervals")
+  lu.assertStrContains(result.stdout, "after\t1\ta")
+end
+
+function T.the_copying_of_pages_is_not_charged_to_the_expression()
+  support.needs("page-faults")
+  -- Each call writes to a page that no earlier call has written to.
+  local faults = results_of([[
+list, at = {}, 1 for i = 1, 1 << 19 do list[i] = i end
+spin = require("probe").spin
+:bench QUICK --events page-faults at = (at + 256) % (1 << 19) list[at] = 0 spin(20000)
+print("result", _.benchmarks[1].summary["page-faults"].value)
+]])
+  support.assert_between(faults[1], 0, 0.1)
+end
+
+function T.a_fork_runs_no_finalizer_and_writes_no_buffer_of_the_prompt()
+  local result = repl([[
+log = io.open("log", "w") log:write("buffered ")
+function note(word) return function() log:write(word):flush() end end
+kept = setmetatable({}, { __gc = note("kept") })
+coroutine.wrap(function() local _ <close> = setmetatable({}, { __close = note("closed") }) coroutine.yield() end)()
+collectgarbage() setmetatable({}, { __gc = note("dropped ") })
+:bench QUICK 1
+:bench QUICK os.exit(0, true)
+:bench QUICK error("failed")
+]])
+  lu.assertStrContains(result.stderr, "repl:1: called os.exit(0)")
+  lu.assertEquals(support.read("log"), "buffered dropped kept")
+end
+
+function T.a_fork_leaves_the_prompts_input_and_its_place_in_a_file_alone()
+  support.write("lines", ("x"):rep(9999) .. "\nsecond\n")
+  local read = results_of([[
+file = io.open("lines") file:read(1)
+:bench QUICK assert(io.read() == nil) file:read("a")
+print("result", #file:read("l"), file:read("l"))
+]])
+  lu.assertEquals(read, { 9998, "second" })
+end
+
+function T.a_prompt_with_threads_is_refused_and_luaperfs_own_do_not_stay()
+  local result = repl([[
+:profile --time 10ms 1
+:bench QUICK 1
+probe = require "probe" probe.open_mailbox("box") probe.start_helper("thread")
+:bench QUICK 2
+]])
+  lu.assertEquals(select(2, result.stdout:gsub("99%% intervals", "")), 1)
+  lu.assertStrContains(result.stderr, "this prompt has other threads")
+end
+
+function T.a_fork_that_crashes_leaves_the_prompt_running()
+  local result = repl(":bench QUICK require('probe').raise(9)\n6 * 7\n")
+  lu.assertStrContains(result.stderr, "repl:1: the process died of SIGKILL")
+  lu.assertEquals(result.stdout, "42\n")
 end
 
 function T.an_expression_that_uses_up_a_variable_is_warned_of()

@@ -1,7 +1,10 @@
 --- Compiles the Lua code in an entry of the REPL.
 local M = {}
 
-local CHUNK_NAME = "=repl"
+--- What messages give as the file of an entry.
+M.SOURCE = "repl"
+
+local CHUNK_NAME = "=" .. M.SOURCE
 
 --- An expression's name in a table is cut to this many characters.
 local LONGEST_NAME = 60
@@ -34,7 +37,7 @@ end
 --- Some code that is to be measured.
 ---@class luaperf.Expression
 ---@field name string Its text, on one line.
----@field run function
+---@field compile fun(): function Returns a new function that evaluates it.
 
 ---@param code string
 ---@return string
@@ -57,11 +60,15 @@ function M.expression(code)
   if not compiled then
     return nil, statements
   end
-  local maker, message = load("return function() " .. statements .. "\nend", CHUNK_NAME)
-  if not maker then
+  local definition = "return function() " .. statements .. "\nend"
+  local is_valid, message = load(definition, CHUNK_NAME)
+  if not is_valid then
     return nil, message
   end
-  return { name = name_of(code), run = maker() }
+  local function compile()
+    return load(definition, CHUNK_NAME)()
+  end
+  return { name = name_of(code), compile = compile }
 end
 
 --- Splits code at each "vs" that follows a whole expression, and so not at one in a string or in brackets.

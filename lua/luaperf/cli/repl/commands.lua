@@ -11,7 +11,6 @@ local STDOUT = 1
 
 --- What lasts from one entry to the next, besides the globals.
 ---@class luaperf.ReplState
----@field environment luaperf.Environment
 ---@field events string? What is counted. While it is nil, the usual events are.
 
 --- What follows a command's name.
@@ -37,7 +36,7 @@ local M = {}
 ---@return string
 local function time_expressions(state, arguments)
   local options = tables.merge({ events = state.events }, arguments.options)
-  local run = timing.measure(arguments.expressions, options, state.environment)
+  local run = timing.measure(arguments.expressions, options)
   return run, (formats.render(run, "table", grid.colourful(STDOUT), options.verbose):gsub("\n$", ""))
 end
 
@@ -67,7 +66,7 @@ M.stat = {
   run = function(state, arguments)
     -- Otherwise the one call could pay for collecting the garbage of earlier entries.
     collectgarbage()
-    return (perf.stat(arguments.expressions[1].run, arguments.options.events or state.events))
+    return (perf.stat(arguments.expressions[1].compile(), arguments.options.events or state.events))
   end,
 }
 

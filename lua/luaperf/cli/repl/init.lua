@@ -5,7 +5,6 @@ local commands = require "luaperf.cli.repl.commands"
 local complete = require "luaperf.cli.repl.complete"
 local core = require "luaperf.core"
 local entries = require "luaperf.cli.repl.entry"
-local environments = require "luaperf.cli.repl.environment"
 local errors = require "luaperf.util.errors"
 local evaluate = require "luaperf.cli.repl.evaluate"
 local inputs = require "luaperf.cli.repl.input"
@@ -65,7 +64,7 @@ function M.configure() end
 
 ---@return integer status
 function M.main()
-  local state = { environment = environments.record() }
+  local state = {}
   _G.perf = perf
   _G.trace = require "luaperf.trace"
   evaluate.record_interrupts()

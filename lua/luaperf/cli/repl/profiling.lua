@@ -41,15 +41,16 @@ end
 ---@return string
 function M.profile(expression, flags)
   local options = { mode = flags.mode, rate = flags.rate }
+  local run = expression.compile()
   -- The expression must not pay for collecting the garbage of earlier entries.
   collectgarbage()
   if flags.mode == "heap" then
     -- What is still reachable at the end includes the result, which only a single call can keep.
-    local profile = errors.must(perf.profile(expression.run, options))
+    local profile = errors.must(perf.profile(run, options))
     return profile, ("%s\nThe figures are for one call."):format(profile)
   end
   local duration_ns = (flags.time or DEFAULT_SECONDS) * 1e9
-  local profile, calls = perf.profile(repeat_expression, options, expression.run, duration_ns)
+  local profile, calls = perf.profile(repeat_expression, options, run, duration_ns)
   errors.must(profile, calls)
   local how_many = calls == 1 and "one call" or number.whole(calls) .. " calls together"
   return profile, ("%s\nThe figures are for %s."):format(profile, how_many)

@@ -12,7 +12,6 @@ local limits = require "luaperf.results.warnings.limits"
 local measuring = require "luaperf.results.warnings.measuring"
 local merging = require "luaperf.results.warnings.merging"
 local profiling = require "luaperf.results.warnings.profiling"
-local prompt = require "luaperf.results.warnings.prompt"
 local tables = require "luaperf.util.tables"
 local versions = require "luaperf.results.warnings.versions"
 
@@ -31,7 +30,7 @@ local M = {}
 
 ---@type luaperf.Wordings
 local WORDINGS =
-  tables.merge(anchoring, comparing, importing, limits, measuring, merging, profiling, prompt, versions)
+  tables.merge(anchoring, comparing, importing, limits, measuring, merging, profiling, versions)
 
 --- The code of a warning of which only the words are known, because a file stored nothing more.
 local STORED_TEXT = "stored_text"
