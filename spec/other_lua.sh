@@ -31,22 +31,16 @@ download_sources() {
   done
 }
 
-# musl-gcc sees only musl's headers, so the kernel's are linked to where it looks.
+# musl-gcc sees only musl's headers, so the kernel's and zlib's are linked to where it looks.
 build_musl_lua() {
   mkdir -p "$work/lua/bin" "$work/lua/include"
   cd "$work/sources/lua5.4/src"
   cp lua.h lauxlib.h lualib.h luaconf.h "$work/lua/include"
   echo '#define DEB_HOST_MULTIARCH "musl"' >"$work/lua/include/lua5.4-deb-multiarch.h"
   ln -sf /usr/include/linux /usr/include/asm-generic "/usr/include/$(gcc -dumpmachine)/asm" "$work/lua/include"
+  ln -sf /usr/include/zlib.h /usr/include/zconf.h "$work/lua/include"
   rm -f luac.c
   $compiler -O2 -w -DLUA_USE_POSIX -DLUA_USE_DLOPEN -I"$work/lua/include" ./*.c -Wl,-E -o "$work/lua/bin/lua"
-}
-
-build_musl_zlib() {
-  cd "$work/sources/zlib"
-  cp zlib.h zconf.h "$work/lua/include"
-  $compiler -O2 -w -fPIC -c adler32.c crc32.c inffast.c inflate.c inftrees.c zutil.c
-  ar rcs "$work/libz.a" ./*.o
 }
 
 build_modules() {
@@ -69,13 +63,13 @@ if [ "$wanted" = musl ]; then
   # musl-gcc leaves out the index of the unwind tables, which the profiler needs.
   compiler="musl-gcc -Wl,--eh-frame-hdr"
   more_sources=spec/support/find_object.c
-  zlib=$work/libz.a
+  # The part of Debian's zlib that unpacks needs nothing of glibc that musl lacks.
+  zlib="-Wl,--exclude-libs,ALL $(gcc -print-file-name=libz.a)"
 fi
 if [ ! -f "$work/ready" ]; then
   if [ "$wanted" = musl ]; then
-    (download_sources lua5.4 lua-cjson luasocket zlib)
+    (download_sources lua5.4 lua-cjson luasocket)
     (build_musl_lua)
-    (build_musl_zlib)
   else
     (download_sources lua-cjson luasocket)
     micromamba create -y -q -p "$work/lua" -c conda-forge "lua=$wanted" >/dev/null
