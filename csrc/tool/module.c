@@ -30,7 +30,6 @@ __attribute__((visibility("default"))) int luaopen_luaperf_core(lua_State *L) {
 
   bind_json(L);
   bind_text(L);
-  bind_perf_rows(L);
   bind_vendor(L);
 
   bind_rows(L);

@@ -15,7 +15,6 @@ void bind_terminal(lua_State *L);
 
 void bind_json(lua_State *L);
 void bind_text(lua_State *L);
-void bind_perf_rows(lua_State *L);
 void bind_vendor(lua_State *L);
 
 /* These do the steps of loading a file that take seconds in Lua with a million items. */

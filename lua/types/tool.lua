@@ -263,18 +263,6 @@ function core.vendor_encode(name) end
 ---@return table<string, string>? descriptions
 function core.vendor_events() end
 
----@class luaperf.PerfRow
----@field event string
----@field absent string? This is "not supported" or "not counted". The row then lacks the fields below.
----@field value integer
----@field run_ns integer? How long the event was counted.
----@field share number The share of the time in which the event was counted, from 0 to 1.
-
---- Parses the output of `perf stat -x`, with tabs or commas between its fields.
----@param output string
----@return luaperf.PerfRow[]
-function core.perf_rows(output) end
-
 -- Traces
 
 --- Adds a luaperf.Zone to its track for each event of a Chrome trace from `at` on. It stops at the first

@@ -147,10 +147,7 @@ function T.clocks_are_read_in_every_unit()
   for row, expected in pairs({
     ["12.50|msec|task-clock|12498765|100.00|0.9|CPUs utilized"] = 12498765,
     ["12,50|msec|task-clock:u|3|100,00"] = 12500000,
-    ["12,50,msec,task-clock,3,100,00,0,CPUs utilized"] = 12500000,
     ["12498765||task-clock|12498765|100.00"] = 12498765,
-    ["12.498765,,task-clock"] = 12498765,
-    ["1.000123,CPU3,12.50,msec,task-clock,1.25%,3,100.00,,"] = 12500000,
   }) do
     lu.assertEquals(
       read("task-clock", { "Events enabled", "# a comment", "", row })["task-clock"],
@@ -170,7 +167,7 @@ function T.rows_are_matched_to_events_whatever_perf_adds()
       "0||context-switches:u|10|100.00",
       "<not supported>||branches:u|0|100.00||",
       "7||page-faults:u|10|100.00",
-      "8,,software/config=2,config1=0/u,10,100.00,1.0,K/sec",
+      "8||software/config=2,config1=0/u|10|100.00|1.0|K/sec",
       "<not counted>||cache-misses|0|0.00||",
     }
   )
@@ -201,33 +198,19 @@ end
 
 function T.any_output_gives_only_well_formed_rows()
   local uniform = random.new(9)
-  local pieces = {
-    ",",
-    ",",
-    "\t",
-    "\n",
-    "1",
-    "25",
-    "99999999999999999999",
-    ".",
-    "msec",
-    "a-clock",
-    "/",
-    "<",
-    ">",
-    "%",
-    "\0",
-    "#",
-  }
+  local fields = { "", "1", "25", "1,5", "1.2.3", ("9"):rep(20), ("9"):rep(400), "-1", "msec", "<a>", "\0" }
+  local rows = 0
   for _ = 1, 3000 do
-    local parts = {}
-    for i = 1, math.floor(uniform() * 40) do
-      parts[i] = pieces[1 + math.floor(uniform() * #pieces)]
+    local line = {}
+    for i = 1, 5 do
+      line[i] = fields[1 + math.floor(uniform() * #fields)]
     end
-    for _, row in ipairs(core.perf_rows(table.concat(parts))) do
-      lu.assertTrue(#row.event > 0 and (row.absent ~= nil or row.value >= 0))
+    for _, row in ipairs(perf_output.rows(table.concat(line, "\t"))) do
+      lu.assertTrue(row.absent == "a" or (math.type(row.value) == "integer" and row.value >= 0))
+      rows = rows + 1
     end
   end
+  support.assert_between(rows, 100, 400)
 end
 
 function T.run_counts_only_the_measured_batches_per_call()

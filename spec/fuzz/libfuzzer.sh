@@ -2,10 +2,9 @@
 # Usage: libfuzzer.sh PROGRAM SECONDS SEED. What it finds is kept beside the program.
 set -eu
 home=$(dirname "$1")
-for parser in perf_rows simple_zones text numbers messages; do
+for parser in simple_zones text numbers messages; do
   mkdir -p "$home/$parser"
   case $parser in
-  perf_rows) printf '1,54,msec,task-clock,7.86%%,1540000,100,00,<not counted>\t\tcpu/a=1,b=2/u' ;;
   simple_zones) printf ',\n{"name":"a","cat":"lua","ph":"X","ts":12.345,"dur":0.5,"pid":1,"tid":2}' ;;
   *) printf '\006\005\001\000\000\000\000\000\000\000k\002\007\303\251="' ;;
   esac >"$home/$parser/seed"

@@ -8,7 +8,6 @@
 #include "base/io.h"
 #include "base/number.h"
 #include "base/text.h"
-#include "counter/perf_rows.h"
 #include "tool/zone_parser.h"
 #include "trace/wire.h"
 
@@ -20,16 +19,6 @@ static void require(bool condition) {
 
 static bool is_inside(const char *part, size_t size, Text whole) {
   return size == 0 || (part >= whole.bytes && part + size <= whole.bytes + whole.size);
-}
-
-static void perf_rows(Text input) {
-  for (const char *separator = "\t,"; *separator; separator++) {
-    PerfRow row;
-    if (!perf_row_parse((Span){input.bytes, input.size}, *separator, &row)) continue;
-    require(is_inside(row.event.text, row.event.size, input));
-    require(row.value >= 0);
-    require(is_inside(row.absent.text, row.absent.size, input));
-  }
 }
 
 static void simple_zones(Text input) {
@@ -93,8 +82,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   static const struct {
     const char *name;
     void (*parse)(Text input);
-  } parsers[] = {{"perf_rows", perf_rows},
-                 {"simple_zones", simple_zones},
+  } parsers[] = {{"simple_zones", simple_zones},
                  {"text", text},
                  {"numbers", numbers},
                  {"messages", messages}};

@@ -87,6 +87,8 @@ function M.files(path)
   local base = path or os.getenv("SCRATCH") .. "/file"
   local fifo <close> = assert(core.fifo(base .. ".fifo"))
   assert(core.write_json(path or "/dev/null", { a = { 1.5 } }))
+  local unpacked <close> = core.gunzip("")
+  assert(select(2, unpacked:read()))
   local at_end = not input:read(0)
   local written = fifo:write("x")
   local names = assert(core.list_directory("/proc/self"))
@@ -99,8 +101,7 @@ function M.text()
   core.sort_by(rows, "n")
   local json = core.json(rows)
   local csv = core.csv("a,", 1)
-  local perf_rows = core.perf_rows("1\t\tx\n")
-  return json == '[{"n":1},{"n":2}]' and csv == '"a,",1\r\n' and #perf_rows == 1
+  return json == '[{"n":1},{"n":2}]' and csv == '"a,",1\r\n'
 end
 
 return M

@@ -140,7 +140,7 @@ end
 function M.counted(events, output, what, errno, log)
   if not output then
     return nil, failure_message("perf", what, log), errno
-  elseif #core.perf_rows(output) == 0 then
+  elseif #perf_output.rows(output) == 0 then
     return nil, failure_message("perf", "ended without printing counts", output), EPROTO
   end
   return perf_output.parse(output, events)

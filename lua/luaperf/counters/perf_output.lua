@@ -3,7 +3,6 @@
 --- A row is one line of that output. An event's mode is "u" if only the program's own code is counted, and
 --- "k" if only the kernel's. A hybrid CPU has several kinds of core, each with its own unit of counters, or
 --- PMU.
-local core = require "luaperf.core"
 local reading = require "luaperf.counters.reading"
 
 local M = {}
@@ -15,6 +14,57 @@ local CLOCK_ROUNDING_NS = 5000
 
 --- perf may cut a percentage down to a whole number, which loses up to this share.
 local SHARE_ROUNDING = 0.01
+
+--- One line of the output of `perf stat -x` with tabs: a value, its unit, the event, how long that was counted,
+--- and which percentage of the time this is.
+local ROW = "^([^\t]+)\t([^\t]*)\t([^\t]+)\t([0-9]+)\t([0-9.,]+)"
+
+---@class luaperf.PerfRow
+---@field event string
+---@field value integer? The count as perf scaled it. A clock's is in nanoseconds.
+---@field absent string? Why there is no value: "not supported" or "not counted".
+---@field run_ns number How long the event was counted.
+---@field share number The share of the time in which the event was counted, from 0 to 1.
+
+--- perf runs in the C locale, but a script that wraps it may give it one with a decimal comma.
+---@param field string
+---@return number?
+local function decimal(field)
+  return field:find("^[0-9.,]+$") and tonumber((field:gsub(",", "."))) or nil
+end
+
+---@param field string
+---@param unit string
+---@return integer?
+local function count_in(field, unit)
+  local value = decimal(field)
+  if value and unit == "msec" then
+    value = value * 1e6
+  end
+  if math.type(value) == "float" then
+    value = math.floor(value + 0.5)
+  end
+  return value and math.tointeger(value)
+end
+
+--- Returns the lines of perf's output that have an event's count, or the reason why there is none.
+---@param output string
+---@return luaperf.PerfRow[]
+function M.rows(output)
+  local rows = {}
+  for line in output:gmatch("[^\n]+") do
+    local field, unit, event, run_ns, percent = line:match(ROW)
+    if field and decimal(percent) then
+      local row = { event = event, run_ns = tonumber(run_ns), share = decimal(percent) / 100 }
+      row.value = count_in(field, unit)
+      row.absent = field:match("^<(.+)>$")
+      if row.value or row.absent then
+        table.insert(rows, row)
+      end
+    end
+  end
+  return rows
+end
 
 --- Returns an event's name as perf takes it and prints it, with its modifier.
 ---@param event luaperf.Event
@@ -92,7 +142,7 @@ local function combine(rows)
   local share = 0
   for _, row in ipairs(rows) do
     if row.value then
-      local run_ns = row.run_ns or 1
+      local run_ns = row.run_ns
       table.insert(values, row.value)
       weighted_sum = weighted_sum + (row.value + 0.0) * run_ns
       total_run_ns = total_run_ns + run_ns
@@ -111,8 +161,8 @@ end
 ---@param row luaperf.PerfRow
 ---@return integer
 local function unrounded_clock(count, row)
-  if row.run_ns and math.abs(row.run_ns - count) <= CLOCK_ROUNDING_NS then
-    return row.run_ns
+  if math.abs(row.run_ns - count) <= CLOCK_ROUNDING_NS then
+    return row.run_ns --[[@as integer]]
   end
   return count
 end
@@ -159,7 +209,7 @@ end
 ---@param events luaperf.Event[] The events that perf was asked to count.
 ---@return luaperf.Counted
 function M.parse(output, events)
-  local all_rows = core.perf_rows(output)
+  local all_rows = M.rows(output)
   local counted = { counts = {}, coverage = {}, missing = {}, notes = {} }
   for _, event in ipairs(events) do
     local rows, user_only = rows_of(all_rows, event)
