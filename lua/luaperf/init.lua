@@ -86,7 +86,7 @@ function M.list(pattern)
 end
 
 --- Says what this machine can count, what makes it noisy, and what would help.
----@return luaperf.Finding[]
+---@return luaperf.Diagnosis[]
 function M.doctor()
   return require("luaperf.counters.doctor").doctor()
 end

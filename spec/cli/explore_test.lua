@@ -1,7 +1,7 @@
 -- Tests `luaperf stat`, `luaperf list` and `luaperf doctor`.
 local cjson = require "cjson"
 local lu = require "luaunit"
-local noise = require "luaperf.counters.noise"
+local doctor = require "luaperf.counters.doctor"
 local perf = require "luaperf"
 local support = require "spec.support"
 
@@ -104,7 +104,7 @@ function T.doctor_names_each_source_of_noise_with_its_fix()
   support.write("sys/fs/cgroup/cpu.max", "50000 100000\n")
   support.write("proc/loadavg", "3.50 1.00 1.00 1/100 1\n")
   local fixes = {}
-  for _, found in ipairs(noise.findings(support.path())) do
+  for _, found in ipairs(doctor.disturbances(support.path())) do
     fixes[found.topic] = found.status == "noisy" and found.fix
   end
   lu.assertEquals(require("luaperf.util.text").keys(fixes), { "CPU frequency", "CPU quota", "load", "turbo" })

@@ -1,6 +1,5 @@
 --- perf.report: writes a page about a run or about the history in a store, or that page's data, or a table.
 --- It also shows a profile, or converts it to another format.
-local application = require "luaperf.util.application"
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local directions = require "luaperf.results.directions"
@@ -61,7 +60,6 @@ end
 ---@param options luaperf.ReportOptions
 ---@return table
 local function history_data(url, options)
-  application.expect_large_heap()
   local store <close> = stores.open(url)
   local history = histories.new()
   local facts_by_version = {}

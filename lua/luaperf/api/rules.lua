@@ -1,5 +1,4 @@
 --- The options that several public calls share, and the values that each may have.
-local application = require "luaperf.util.application"
 local check = require "luaperf.agent.check"
 local directions = require "luaperf.results.directions"
 local output = require "luaperf.report.output"
@@ -9,21 +8,10 @@ local tables = require "luaperf.util.tables"
 
 local M = {}
 
-local NOT_PUBLIC = "left out, because only the luaperf command sets it"
-
---- With this option, a call may choose the CPUs of this process, and a gate reports a failure in place of raising it.
----@type luaperf.Rule
-local OWNS_PROCESS = {
-  NOT_PUBLIC,
-  function(value)
-    return value == application.OWNS_PROCESS
-  end,
-}
-
 --- The command passes the settings of .luaperf.lua as the option `project`.
 ---@type luaperf.Rule
 local PROJECT = {
-  NOT_PUBLIC,
+  "left out, because only the luaperf command sets it",
   function(value)
     return type(value) == "table" and type(value.selection_in) == "function"
   end,
@@ -48,7 +36,7 @@ M.MEASURING = tables.merge(setting_rules.RULES, output.RULES, {
   path = check.strings,
   profile = PROFILE,
   progress = check.of_type("boolean"),
-  owns_process = OWNS_PROCESS,
+  owns_process = check.of_type("boolean"),
   project = PROJECT,
 })
 

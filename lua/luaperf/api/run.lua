@@ -24,7 +24,8 @@ local M = {}
 ---@field backend "native"|"perf"? With "perf", an external `perf stat` counts the timed batches.
 ---@field profile (luaperf.ProfileMode|boolean)? Also profile each entry, in a pass of its own. True means "cpu".
 ---@field progress boolean? Show progress on standard error.
----@field owns_process function? Set by the command alone; see api/rules.lua.
+---@field owns_process boolean? Set by the command alone: the call may choose the CPUs of this process, and a
+--- gate reports a failure in place of raising it.
 ---@field project table? Set by the command alone: the settings of .luaperf.lua, which a spec may override.
 
 M.RULES = tables.merge(rules.MEASURING, filing.RULES, {

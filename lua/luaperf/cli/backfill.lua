@@ -1,11 +1,8 @@
 --- luaperf backfill: measures a range of past commits into a store.
-local anchor_flags = require "luaperf.cli.anchor_flags"
 local backfilling = require "luaperf.api.backfill"
-local better_flag = require "luaperf.cli.better_flag"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local output = require "luaperf.report.output"
-local profile_flags = require "luaperf.cli.profile_flags"
 local project = require "luaperf.cli.project"
 local signals = require "luaperf.util.signals"
 local statuses = require "luaperf.cli.statuses"
@@ -18,14 +15,14 @@ local M = {}
 function M.configure(command)
   command:option("--from", "The oldest commit to measure."):argname("REV"):count(1)
   command:option("--to", "The newest commit to measure (default: HEAD)."):argname("REV")
-  anchor_flags.configure(command, "Measure each commit in turns with this revision (default: --from).")
+  flags.anchor(command, "Measure each commit in turns with this revision (default: --from).")
   flags.filing(command, true)
   flags.measuring(
     command,
     "Give up on a commit that takes longer than this, with its build (default: 1000s)."
   )
-  profile_flags.for_run(command)
-  better_flag.configure(command)
+  flags.profile(command)
+  flags.better(command)
   flags.sources(command)
   flags.shard(command)
   project.configure(command)
@@ -35,12 +32,7 @@ function M.configure(command)
   )
 end
 
----@param argv string[]
----@return table more_flags There are none.
-function M.extract(argv)
-  profile_flags.spell_out(argv)
-  return {}
-end
+M.extract = flags.spell_out_profile
 
 ---@param options luaperf.BackfillOptions
 local function list_commits(options)

@@ -1,13 +1,10 @@
---- luaperf bisect
-local better_flag = require "luaperf.cli.better_flag"
+--- `luaperf bisect` finds the commits that changed a benchmark.
 local bisecting = require "luaperf.api.bisect"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local gate_flags = require "luaperf.cli.gate_flags"
-local messages = require "luaperf.cli.messages"
 local output = require "luaperf.report.output"
-local profile_flags = require "luaperf.cli.profile_flags"
 local project = require "luaperf.cli.project"
 local report = require "luaperf.report.bisection"
 local results = require "luaperf.cli.results"
@@ -35,8 +32,9 @@ function M.configure(command)
     strict = "Exit with 1 if any case stayed undecided or could not be judged.",
   })
   gate_flags.for_versions(command)
-  better_flag.configure(command)
-  profile_flags.for_bisect(command)
+  flags.better(command)
+  command:flag("--profile", "Explain the change that is found, whatever the project's settings say.")
+  flags.no_profile(command, "Do not explain the change that is found.")
   flags.measuring(command)
   flags.output(command, bisecting.FORMATS)
   command:flag("--verbose", "Also list each comparison that the search made.")
@@ -91,9 +89,7 @@ function M.main(args)
   if bisection then
     return status_of(bisection, options)
   end
-  messages.complain(tostring(message))
-  local refused_before_measuring = errno and not unwritten
-  return refused_before_measuring and statuses.USAGE or statuses.FAILED
+  return results.fail(message, errno, unwritten)
 end
 
 return M

@@ -1,10 +1,8 @@
---- luaperf compare
-local better_flag = require "luaperf.cli.better_flag"
+--- `luaperf compare` measures two versions side by side, and judges the change.
 local comparing = require "luaperf.api.compare"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local gate_flags = require "luaperf.cli.gate_flags"
-local profile_flags = require "luaperf.cli.profile_flags"
 local project = require "luaperf.cli.project"
 local results = require "luaperf.cli.results"
 local signals = require "luaperf.util.signals"
@@ -21,8 +19,9 @@ function M.configure(command)
     :argname("REV|DIR")
   gate_flags.configure(command)
   gate_flags.for_versions(command)
-  better_flag.configure(command)
-  profile_flags.for_compare(command)
+  flags.better(command)
+  command:flag("--profile", "Explain each case that changed: name the functions and the lines.")
+  flags.no_profile(command, "Do not explain a regression, which a gate otherwise does.")
   flags.measuring(command)
   flags.output(command)
   project.configure(command)

@@ -1,6 +1,6 @@
---- luaperf diff
-local better_flag = require "luaperf.cli.better_flag"
+--- `luaperf diff` judges the change between two files of results, or shows that between two profiles.
 local diffing = require "luaperf.api.diff"
+local flags = require "luaperf.cli.flags"
 local gate_flags = require "luaperf.cli.gate_flags"
 local profile_results = require "luaperf.cli.profile_results"
 local project = require "luaperf.cli.project"
@@ -21,7 +21,7 @@ function M.configure(command)
   command:argument("head", "The results to judge. Either file may be gzipped, or - for standard input.")
   command:flag("--force", "Judge times even if the CPU, the Lua version or the collector's mode differs.")
   gate_flags.configure(command)
-  better_flag.configure(command)
+  flags.better(command)
   profile_results.output_flags(command, diffing.FORMATS)
   project.configure(command)
 end

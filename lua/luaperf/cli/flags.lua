@@ -1,7 +1,7 @@
 --- Declares the flags that several subcommands share, and converts their values.
 --- A `command` here is argparse's object for one subcommand.
 local check = require "luaperf.agent.check"
-local disclosure = require "luaperf.results.disclosure"
+local directions = require "luaperf.results.directions"
 local formats = require "luaperf.report.formats"
 local setting_rules = require "luaperf.suite.setting_rules"
 local tables = require "luaperf.util.tables"
@@ -125,6 +125,78 @@ function M.filing(command, by_commit)
     command:option("--label", "Store them under this version (default: the commit)."):argname("VERSION")
     command:flag("--try", "Store them as a try run, apart from every branch.")
   end
+end
+
+--- Declares --anchor and --no-anchor. Both set the option `anchor`, the second to false.
+---@param command table
+---@param help string For --anchor.
+function M.anchor(command, help)
+  command:mutex(
+    command:option("--anchor", help):argname("REV"),
+    command
+      :flag("--no-anchor", "Measure with no anchor, whatever .luaperf.lua says.")
+      :target("anchor")
+      :action("store_false")
+  )
+end
+
+--- Reads "score=higher". The name of a metric can itself have "=", so the last one counts.
+---@param word string
+---@return table<string, string>?
+local function parse_direction(word)
+  local metric, direction = word:match("^(.+)=([^=]*)$")
+  return metric and { [metric] = direction }
+end
+
+--- Declares --better, whose values are gathered into the option `better`.
+---@param command table
+function M.better(command)
+  local rule = { "NAME=higher or NAME=lower, with no higher runtime", directions.RULE[2] }
+  command
+    :option("--better", "Say which way a metric is better, as in score=higher or misses=lower.")
+    :argname("NAME=WAY")
+    :count("*")
+    :convert(M.converter("--better", rule, parse_direction))
+    :action(function(args, _, stated)
+      args.better = directions.combine(args.better, stated)
+    end)
+end
+
+--- Declares --no-profile, which sets the option `profile` to false.
+---@param command table
+---@param help string
+function M.no_profile(command, help)
+  command:flag("--no-profile", help):target("profile"):action("store_false")
+end
+
+--- Declares a --profile that may have a mode, and --no-profile. The command's `extract` must be M.spell_out_profile.
+---@param command table
+function M.profile(command)
+  local help = "Also profile each case, in a pass of its own. MODE is cpu (the default), wall, alloc or heap."
+  command
+    :option("--profile", help)
+    :args("?")
+    :argname("MODE")
+    :convert(M.converter("--profile", check.one_of(require("luaperf.profile").MODES), tostring))
+    :action(function(args, target, modes)
+      args[target] = modes[1] or true
+    end)
+  M.no_profile(command, "Do not profile, whatever the project's settings say.")
+end
+
+--- Gives a --profile without a mode its default, in place, so that it does not take a spec for its mode.
+---@param argv string[]
+---@return table more_flags There are none.
+function M.spell_out_profile(argv)
+  local is_mode = tables.set(require("luaperf.profile").MODES)
+  for i, word in ipairs(argv) do
+    if word == "--" then
+      break
+    elseif word == "--profile" and not is_mode[argv[i + 1]] then
+      argv[i] = "--profile=cpu"
+    end
+  end
+  return {}
 end
 
 --- Declares --shard.

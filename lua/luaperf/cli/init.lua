@@ -1,8 +1,8 @@
 --- The `luaperf` command. It picks a subcommand, and turns errors into messages and exit statuses.
-local application = require "luaperf.util.application"
 local argparse = require "argparse"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
+local lua_version = require "luaperf.util.lua_version"
 local messages = require "luaperf.cli.messages"
 local signals = require "luaperf.util.signals"
 local statuses = require "luaperf.cli.statuses"
@@ -37,6 +37,10 @@ local COMMANDS = {
   { name = "doctor", help = "Say what this machine can count, and what makes it noisy." },
   { name = "repl", help = "Explore counters and benchmarks at a prompt." },
 }
+
+--- These commands read files that may be large. Most of that data stays alive, so generational collection would
+--- only waste time on it, and so would freeing it at the exit.
+local HAS_LARGE_HEAP = tables.set({ "diff", "merge", "report", "frames", "view" })
 
 --- luaperf raises only on purpose. An error that Lua itself raised is a bug, so it keeps its traceback.
 ---@param problem any
@@ -137,13 +141,12 @@ local function dispatch(argv)
   if not chosen then
     error("the command must come first\nSee 'luaperf --help'.", 0)
   end
-  return chosen.main(tables.merge(result, extracted, { owns_process = application.OWNS_PROCESS }))
+  return chosen.main(tables.merge(result, extracted, { owns_process = true }))
 end
 
 ---@param argv string[]
 ---@return integer status
 function M.main(argv)
-  application.may_tune_collector = true
   local finished, result = xpcall(dispatch, add_traceback_to_bug, tables.join(argv))
   if finished then
     return result
@@ -157,8 +160,11 @@ end
 --- Runs the command, and ends the process with its status.
 ---@param argv string[]
 function M.exit(argv)
-  local status = M.main(argv)
-  os.exit(status, not application.large_heap)
+  local has_large_heap = HAS_LARGE_HEAP[argv[1]]
+  if has_large_heap then
+    lua_version.collect_incrementally(250, 400)
+  end
+  os.exit(M.main(argv), not has_large_heap)
 end
 
 return M

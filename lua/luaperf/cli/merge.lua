@@ -1,5 +1,4 @@
---- luaperf merge
-local better_flag = require "luaperf.cli.better_flag"
+--- `luaperf merge` pools files of results or profiles.
 local flags = require "luaperf.cli.flags"
 local merging = require "luaperf.api.merge"
 local profile_results = require "luaperf.cli.profile_results"
@@ -13,7 +12,7 @@ function M.configure(command)
     :argument("file", "Run files, profiles, or results of R8, Google Benchmark, hyperfine or Go.")
     :args("+")
   command:flag("--force", "Pool them even if the commit, the code, the machine or a unit differs.")
-  better_flag.configure(command)
+  flags.better(command)
   flags.filing(command)
   profile_results.output_flags(command, merging.FORMATS)
 end

@@ -27,6 +27,7 @@ local function file_rules()
   local compare_rules = require("luaperf.api.compare").RULES
   local all = tables.merge(run_rules, compare_rules, { specs = check.strings })
   all.emitter = nil
+  all.owns_process = nil
   all.project = nil
   return all
 end

@@ -1,5 +1,4 @@
---- luaperf report
-local better_flag = require "luaperf.cli.better_flag"
+--- `luaperf report` shows a run, a profile or the history in a store.
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
@@ -19,7 +18,7 @@ function M.configure(command)
     :args("*")
   command:option("--store", "Show the history in this store instead."):argname("URL")
   command:flag("--force", "Pool the files even if the commit, the machine or a unit differs.")
-  better_flag.configure(command)
+  flags.better(command)
   flags.output(command, reporting.FORMATS)
   profile_results.top_flag(command)
   project.configure(command)

@@ -130,6 +130,16 @@ function M.show_list(list, args)
   return statuses.FINE
 end
 
+--- Says why a library call gave no result. A refusal by the system before any work is the command line's fault.
+---@param message string?
+---@param errno integer?
+---@param unwritten table? The result, if only writing or storing it failed.
+---@return integer status
+function M.fail(message, errno, unwritten)
+  messages.complain(tostring(message))
+  return (errno and not unwritten) and statuses.USAGE or statuses.FAILED
+end
+
 --- Takes the options of a library call, and then that call's results.
 ---@param options luaperf.OutputOptions|luaperf.RunOptions
 ---@param run luaperf.Run?
@@ -150,9 +160,7 @@ function M.conclude(options, run, message, errno, unwritten)
     local shown = output.on(STDERR, unwritten, options.sources)
     core.write(STDERR, formats.render(shown, "table", grid.colourful(STDERR), true))
   end
-  messages.complain(tostring(message))
-  local refused_before_measuring = errno and not unwritten
-  return refused_before_measuring and statuses.USAGE or statuses.FAILED
+  return M.fail(message, errno, unwritten)
 end
 
 return M

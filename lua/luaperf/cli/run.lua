@@ -1,12 +1,9 @@
---- luaperf run
-local anchor_flags = require "luaperf.cli.anchor_flags"
-local better_flag = require "luaperf.cli.better_flag"
+--- `luaperf run` measures the benchmarks in spec files, or lists them.
 local cases_of = require "luaperf.suite.cases"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local messages = require "luaperf.cli.messages"
 local output = require "luaperf.report.output"
-local profile_flags = require "luaperf.cli.profile_flags"
 local project = require "luaperf.cli.project"
 local results = require "luaperf.cli.results"
 local runs = require "luaperf.api.run"
@@ -19,17 +16,14 @@ local M = {}
 ---@param command table
 function M.configure(command)
   flags.measuring(command)
-  better_flag.configure(command)
+  flags.better(command)
   command
     :option("--backend", "Who counts: native (the default), or perf for an external `perf stat`.")
     :argname("NAME")
     :convert(flags.converter("--backend", runs.RULES.backend, tostring))
   command:option("--rev", "Measure this git revision, instead of the working tree."):argname("REV")
-  anchor_flags.configure(
-    command,
-    "Take turns with this git revision, and keep the ratio to it for a history."
-  )
-  profile_flags.for_run(command)
+  flags.anchor(command, "Take turns with this git revision, and keep the ratio to it for a history.")
+  flags.profile(command)
   flags.shard(command)
   flags.filing(command)
   command:flag("--skip-existing", "Measure only what the store lacks.")
@@ -38,12 +32,7 @@ function M.configure(command)
   project.configure(command)
 end
 
----@param argv string[]
----@return table more_flags There are none.
-function M.extract(argv)
-  profile_flags.spell_out(argv)
-  return {}
-end
+M.extract = flags.spell_out_profile
 
 ---@param paths string[]
 ---@param options luaperf.RunOptions
@@ -51,7 +40,7 @@ end
 local function list_cases(paths, options)
   local cases, message = runs.cases(paths, options)
   if not cases then
-    return results.conclude(options, nil, message)
+    return results.fail(message)
   end
   local lines = {}
   for _, case in ipairs(cases) do

@@ -55,7 +55,7 @@ end
 ---@param letters string
 ---@param events luaperf.Event[]
 ---@return luaperf.Column? column It is nil if a leading "n" turns the math off.
-function M.accumulator(letters, events)
+local function accumulator(letters, events)
   check_letters(letters, #events)
   if letters:find("^n") then
     return nil
@@ -192,7 +192,7 @@ end
 ---@return luaperf.Column[]
 function M.all(events, letters, expressions)
   local columns = {}
-  local accumulator = letters and M.accumulator(letters, events)
+  local accumulator = letters and accumulator(letters, events)
   if accumulator then
     table.insert(columns, accumulator)
   else

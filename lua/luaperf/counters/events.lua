@@ -4,18 +4,21 @@
 --- modifier :u counts only the program's own code, and :k only the kernel's work for it. A hybrid CPU has
 --- several kinds of core.
 local check = require "luaperf.agent.check"
+local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
+local generic = require "luaperf.counters.generic"
 local resolve = require "luaperf.counters.resolve"
 local spelling = require "luaperf.agent.spelling"
 local sysfs = require "luaperf.counters.sysfs"
 local tables = require "luaperf.util.tables"
+local text = require "luaperf.util.text"
 
 local M = {}
 
-M.MAX_EVENTS = 256
+local MAX_EVENTS = 256
 local MAX_NAME_BYTES = 500
 
---- An encoding tells perf_event_open(2) what to count. A PMU is a unit that has counters.
+--- An encoding tells perf_event_open(2) what to count.
 ---@class luaperf.Encoding
 ---@field type integer
 ---@field config integer
@@ -99,13 +102,37 @@ local function split_modifier(name)
   return name, nil
 end
 
+--- Returns the generic names, their aliases, and the names that PMUs publish.
+---@param machine luaperf.Sysfs
+---@param all? boolean If true, tracepoints and vendor events are included, which is slow.
+---@return string[]
+function M.names(machine, all)
+  local names = {}
+  for _, known in ipairs(generic.list) do
+    table.insert(names, known.name)
+    if known.alias then
+      table.insert(names, known.alias)
+    end
+  end
+  for _, pmu in ipairs(machine:pmus()) do
+    for _, alias in ipairs(sysfs.aliases(pmu)) do
+      table.insert(names, ("%s/%s/"):format(pmu.name, alias))
+    end
+  end
+  if all then
+    tables.append(names, machine:tracepoints())
+    tables.append(names, text.keys(core.vendor_events() or {}))
+  end
+  return names
+end
+
 ---@param name string
 ---@param machine luaperf.Sysfs
 ---@return string
 local function unknown_name_message(name, machine)
   -- Tracepoints and vendor events are slow to list, so they are offered only for a name of their shape.
   local search_all = name:find("[:_.]") ~= nil and not name:find("^lua%.")
-  local known = require("luaperf.counters.names").known(machine, search_all)
+  local known = M.names(machine, search_all)
   return ("unknown event %s%s"):format(check.show(name), spelling.suggest(name, known))
 end
 
@@ -218,8 +245,8 @@ function M.parse(names, lenient, machine)
         local event = parse_member(member, machine)
         if event.unknown and not lenient then
           error(event.unknown, 0)
-        elseif #events == M.MAX_EVENTS then
-          error(event.unknown or ("events: more than %d"):format(M.MAX_EVENTS), 0)
+        elseif #events == MAX_EVENTS then
+          error(event.unknown or ("events: more than %d"):format(MAX_EVENTS), 0)
         end
         table.insert(events, event)
       end

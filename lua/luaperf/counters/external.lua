@@ -1,11 +1,11 @@
---- Starts, switches and ends an external `perf stat`. It gives its counts only when it ends.
----
---- To switch perf is to turn its counters on or off. A function that fails returns nil, a message and an errno.
+--- Counts with an external `perf stat`, which gives its counts only when it ends.
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
+local open = require "luaperf.counters.open"
 local perf_output = require "luaperf.counters.perf_output"
 local programs = require "luaperf.agent.programs"
 local reading = require "luaperf.counters.reading"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
@@ -114,20 +114,6 @@ function M.start(events, options, scope, spawn)
   return nil, table.concat(lines, "\n"), errno
 end
 
---- Turns perf's counters on or off, and waits for its answer.
----@param perf luaperf.PerfStat
----@param on boolean
----@return boolean? switched
----@return string? message
----@return integer? errno
-function M.switch(perf, on)
-  local switched, what, errno, log = perf:switch(on)
-  if not switched then
-    return nil, failure_message("perf", what, log), errno
-  end
-  return true
-end
-
 --- Returns the counts in the results of perf's `finish`.
 ---@param events luaperf.Event[] The events that it was started with.
 ---@param output string?
@@ -146,38 +132,111 @@ function M.counted(events, output, what, errno, log)
   return perf_output.parse(output, events)
 end
 
---- Ends perf, and returns its counts.
----@param perf luaperf.PerfStat It is closed, whatever happens.
----@param events luaperf.Event[] The events that it was started with.
----@return luaperf.Counted?
+--- Turns perf's counters on or off, and waits for its answer.
+---@param perf luaperf.PerfStat
+---@param on boolean
+---@return boolean? switched
 ---@return string? message
 ---@return integer? errno
-function M.collect(perf, events)
-  local _ <close> = perf
-  return M.counted(events, perf:finish())
+local function switch(perf, on)
+  local switched, what, errno, log = perf:switch(on)
+  if not switched then
+    return nil, failure_message("perf", what, log), errno
+  end
+  return true
 end
 
---- Works like `collect`, but adds the counts to a Reading, and the reasons and notes to its layout.
----@param perf luaperf.PerfStat
----@param events luaperf.Event[]
----@param layout luaperf.Layout
----@param into luaperf.Reading
----@return luaperf.Reading?
----@return string? message
----@return integer? errno
-function M.finish(perf, events, layout, into)
-  local counted, message, errno = M.collect(perf, events)
+--- perf needs something to count. Without events for it, it gets this one, so the handle works as usual.
+---@type luaperf.Event
+local DUMMY = { name = "dummy", unit = "count", encodings = {} }
+
+--- The handle that perf.counters returns with `backend = "perf"`. It has the methods of luaperf.Counters,
+--- but `read` and `reset` raise.
+---@class luaperf.PerfCounters
+---@field perf luaperf.PerfStat
+---@field perf_events luaperf.Event[] The events that perf counts.
+---@field native luaperf.Counters It counts the events of the Lua VM, which perf cannot see.
+---@field layout luaperf.Layout
+local PerfCounters = {}
+PerfCounters.__index = PerfCounters
+
+---@return boolean?, string?, integer?
+function PerfCounters:start()
+  local started, message, errno = switch(self.perf, true)
+  if not started then
+    return nil, message, errno
+  end
+  return self.native:start()
+end
+
+---@return boolean?, string?, integer?
+function PerfCounters:stop()
+  self.native:stop()
+  return switch(self.perf, false)
+end
+
+function PerfCounters.read()
+  error("the perf backend gives its counts only at the end: use finish(), not read() or reset()", 2)
+end
+PerfCounters.reset = PerfCounters.read
+
+--- Stops counting, closes the handle, and returns the counts.
+---@param into? table
+---@return luaperf.Reading?, string?, integer?
+function PerfCounters:finish(into)
+  local stopped, message, errno = self:stop()
+  local _ <close> = self
+  if not stopped then
+    return nil, message, errno
+  end
+  local native_counts = assert(self.native:finish())
+  local counts = reading.adopter(self.layout)(into)
+  for name, count in pairs(native_counts) do
+    rawset(counts, name, count)
+  end
+  local counted
+  counted, message, errno = M.counted(self.perf_events, self.perf:finish())
   if not counted then
     return nil, message, errno
   end
-  reading.add_counts(into, counted)
-  for name, reason in pairs(counted.missing) do
-    layout.missing[name] = reason
+  reading.add_counts(counts, counted)
+  self.layout.missing = tables.merge(self.layout.missing, counted.missing)
+  self.layout.notes = counted.notes
+  return counts
+end
+
+function PerfCounters:close()
+  self.native:close()
+  self.perf:close()
+end
+PerfCounters.__close = PerfCounters.close
+
+--- Starts perf, and returns a handle that is stopped.
+---@param events luaperf.Event[]
+---@param options luaperf.PerfOptions
+---@param scope luaperf.Scope
+---@return luaperf.PerfCounters?
+---@return luaperf.Layout|string layout The layout, or the message if there is no handle.
+---@return integer? errno
+function M.open(events, options, scope)
+  local perf_events = {}
+  local other_events = {}
+  for _, event in ipairs(events) do
+    -- perf is given neither the Lua VM's events, which have a `source`, nor those known to be uncountable.
+    if event.source or event.missing then
+      table.insert(other_events, event)
+    else
+      table.insert(perf_events, event)
+    end
   end
-  for name, note in pairs(counted.notes) do
-    layout.notes[name] = note
+  local perf, message, errno = M.start(#perf_events > 0 and perf_events or { DUMMY }, options, scope)
+  if not perf then
+    return nil, message, errno
   end
-  return into
+  local native, native_layout = open.some(other_events, { places = {}, foreign = scope.foreign })
+  local layout = { events = events, missing = native_layout.missing, notes = {} }
+  local counters = { perf = perf, perf_events = perf_events, native = native, layout = layout }
+  return setmetatable(counters, PerfCounters), layout
 end
 
 return M

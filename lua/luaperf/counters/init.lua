@@ -91,7 +91,7 @@ local function open_with_perf(wanted, options)
   if not scope then
     return nil, message, errno
   end
-  local counters, layout, perf_errno = require("luaperf.counters.perf_backend").open(wanted, options, scope)
+  local counters, layout, perf_errno = require("luaperf.counters.external").open(wanted, options, scope)
   if counters and options.required then
     local _ <close>, trial = open.some(wanted, tables.merge(scope, { own = false }))
     for _, event in ipairs(wanted) do

@@ -23,7 +23,7 @@ M.NO_PMU = "this machine has no hardware PMU, as is usual in a VM; use bare meta
 
 --- Returns kernel.perf_event_paranoid. The higher it is, the less an ordinary user may count.
 ---@return integer?
-function M.paranoid()
+local function paranoid_level()
   return math.tointeger(tonumber(fs.line("/proc/sys/kernel/perf_event_paranoid") or ""))
 end
 
@@ -31,7 +31,7 @@ end
 ---@param needed integer The highest kernel.perf_event_paranoid that would permit it.
 ---@return string
 function M.not_permitted(needed)
-  local paranoid = M.paranoid()
+  local paranoid = paranoid_level()
   if paranoid and paranoid > needed then
     local fix = ("sudo sysctl kernel.perf_event_paranoid=%d"):format(needed)
     return ("not permitted while kernel.perf_event_paranoid is %d; be root, or run: %s"):format(paranoid, fix)

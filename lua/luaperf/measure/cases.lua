@@ -183,7 +183,7 @@ end
 ---@param visit fun(run: luaperf.Run, job: luaperf.Job, case: luaperf.Case)
 ---@return luaperf.Run
 function M.each_case(cases, options, observer, visit)
-  local host = hosts.processes(options.owns_process ~= nil)
+  local host = hosts.processes(options.owns_process)
   local all_settings = M.resolve_settings(cases, options)
   local run = M.new_run()
   local id = M.new_id()

@@ -3,7 +3,6 @@
 --- A run file is luaperf's own JSON of results, which docs/formats.md describes. It has an entry for each
 --- benchmark and target. An entry has rows, which are the measurements, and a summary that is computed from
 --- them.
-local application = require "luaperf.util.application"
 local complexity = require "luaperf.results.complexity"
 local core = require "luaperf.core"
 local directions = require "luaperf.results.directions"
@@ -135,7 +134,6 @@ end
 ---@param may_be_profile? boolean
 ---@return luaperf.Loaded
 function M.file(path, may_be_profile)
-  application.expect_large_heap()
   local bytes, source = input.read(path, MAX_BYTES)
   return M.bytes(bytes, source, may_be_profile)
 end

@@ -2,7 +2,6 @@
 --- The content decides whether it is read as a Chrome trace or as a stream.
 ---
 --- A Chrome trace is JSON (chrome/init.lua). A stream is the binary format that a sender writes (stream.lua).
-local application = require "luaperf.util.application"
 local chrome = require "luaperf.timeline.chrome"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
@@ -100,7 +99,6 @@ end
 ---@param sources luaperf.SourcesChoice
 ---@return string
 function M.read(path, sources)
-  application.expect_large_heap()
   local bytes = errors.must(fs.read(path, M.MAX_BYTES))
   return sources == "all" and bytes or without_chunk_text(bytes)
 end

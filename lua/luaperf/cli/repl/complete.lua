@@ -1,5 +1,5 @@
 --- Finds what Tab can complete in the REPL: its commands and their flags, event names and Lua names.
-local names = require "luaperf.counters.names"
+local events = require "luaperf.counters.events"
 local sysfs = require "luaperf.counters.sysfs"
 local text = require "luaperf.util.text"
 
@@ -65,7 +65,7 @@ end
 ---@param word string
 ---@return string[]
 local function complete_event(word)
-  event_names = event_names or names.known(sysfs.at(), true)
+  event_names = event_names or events.names(sysfs.at(), true)
   local earlier, start = word:match("^(.*,)(.*)$")
   return starting_with(event_names, start or word, earlier or "")
 end

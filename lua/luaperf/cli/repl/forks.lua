@@ -12,6 +12,16 @@ local M = {}
 local HAS_THREADS = "this prompt has other threads, which the forks that measure would lack; "
   .. "use :stat, perf.bench(function() ... end), or a spec that starts them in its setup"
 
+--- Requests for this many bytes are too large for the C library's lists of small blocks.
+local LARGE_BLOCK_BYTES = 16 << 10
+
+--- Frees the garbage that measuring has left in the prompt. The C library merges freed blocks only at the next
+--- large request, which takes up to 100 µs, and would make an expression's first call seem slow.
+local function settle_heap()
+  collectgarbage()
+  local _ = ("x"):rep(LARGE_BLOCK_BYTES)
+end
+
 --- Runs in the fork, and serves the prompt until it closes the channel.
 ---@param channel luaperf.Channel
 ---@param prompt_ends table<luaperf.Channel, true>
@@ -24,6 +34,7 @@ local function act_as_worker(channel, prompt_ends, contender, new_benchmark)
   end
   -- Otherwise every fork would draw the same numbers.
   math.randomseed(core.now(), core.pid())
+  settle_heap()
   local benchmark = new_benchmark()
   channel:send(true, greetings.of_this_lua())
   serve.main_in_fork(channel, contender.case, contender.target, benchmark, core.end_fork)
