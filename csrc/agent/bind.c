@@ -1,10 +1,12 @@
-/* Implements the helpers for handles, arguments and results that all the bindings share.
- *
- * bind.h describes the exported functions. */
+/* Implements the helpers for handles, arguments and results that all the bindings share. */
 #include "agent/bind.h"
 
+#include <errno.h>
 #include <locale.h>
 #include <string.h>
+#include <unistd.h>
+
+#include "base/io.h"
 
 #define BUFFER_TYPE "luaperf.Buffer"
 
@@ -103,6 +105,19 @@ int bind_result(lua_State *L, int error, const char *what) {
   push_message(L, error, what);
   lua_pushinteger(L, error);
   return 3;
+}
+
+int bind_read(lua_State *L, int fd, int64_t deadline_ns) {
+  char bytes[1 << 16];
+  size_t size = 0;
+  if (io_wait(fd, deadline_ns) == 0) {
+    ssize_t got = read(fd, bytes, sizeof bytes);
+    if (got == 0) return 0;
+    if (got < 0 && errno != EAGAIN && errno != EINTR) return bind_result(L, errno, NULL);
+    if (got > 0) size = (size_t)got;
+  }
+  lua_pushlstring(L, bytes, size);
+  return 1;
 }
 
 int bind_raise(lua_State *L, int error, const char *what) {

@@ -110,6 +110,10 @@ void bind_set_function(lua_State *L, const char *key, lua_CFunction function);
 /* Pushes an empty table whose __mode is `mode`. */
 void bind_push_weak_table(lua_State *L, const char *mode);
 
+/* Pushes the next bytes of a descriptor, or "" if none came by the deadline. It pushes nothing at
+ * the end of the file, and what bind_result does on an error. Returns the number of values. */
+int bind_read(lua_State *L, int fd, int64_t deadline_ns);
+
 /* Registers the class of bind_push_buffer. */
 void bind_buffer_class(lua_State *L);
 

@@ -1,11 +1,9 @@
 /* Measures a command from a forked supervisor process, which sends back a report through a pipe.
  *
- * The supervisor exists for three reasons. The kernel starts a program's peak memory at that of the
- * process that executed it, and a fork has only the pages that it touches. The supervisor also does
- * nothing but wait, so it sees the command end at once. And it adopts the command's orphans, so
- * that it can end exactly the processes that the command left running.
- * command.h describes the exported function. A function that returns an int returns 0 or an
- * errno. */
+ * The supervisor exists for three reasons. The kernel starts a program's peak memory at that of
+ * the process that executed it, and a fork has only the pages that it touches. The supervisor
+ * also does nothing but wait, so it sees the command end at once. And it adopts the command's
+ * orphans, so that it can end exactly the processes that the command left running. */
 #include "base/command.h"
 
 #include <errno.h>

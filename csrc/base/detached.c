@@ -1,7 +1,5 @@
-/* Gives each detached child a thread that waits for it. The thread and the caller share the handle,
- * and the last of the two to release it frees it.
- *
- * detached.h describes the exported functions. */
+/* Gives each detached child a thread that waits for it. The thread and the caller share the
+ * handle, and the last of the two to release it frees it. */
 #include "base/detached.h"
 
 #include <errno.h>

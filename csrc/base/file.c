@@ -1,6 +1,4 @@
-/* Replaces a file by writing a temporary one beside it, and then renaming that.
- *
- * file.h describes the exported functions. */
+/* Replaces a file by writing a temporary one beside it, and then renaming that. */
 #include "base/file.h"
 
 #include <errno.h>

@@ -1,6 +1,4 @@
-/* Replaces a file so that readers see the old contents or the new, and never a part.
- *
- * The functions that return an int return 0 or an errno. */
+/* Replaces a file so that readers see the old contents or the new, and never a part. */
 #ifndef LUAPERF_BASE_FILE_H
 #define LUAPERF_BASE_FILE_H
 

@@ -1,6 +1,4 @@
-/* Wraps the system calls on descriptors, with deadlines and without SIGPIPE.
- *
- * io.h describes the exported functions. */
+/* Wraps the system calls on descriptors, with deadlines and without SIGPIPE. */
 #include "base/io.h"
 
 #include <errno.h>

@@ -1,7 +1,6 @@
 /* Formats integers, and finds the shortest decimal form of a double.
  *
- * A decimal "reads back" as a double if parsing it gives exactly that double. number.h describes
- * the exported functions. */
+ * A decimal "reads back" as a double if parsing it gives exactly that double. */
 #include "base/number.h"
 
 #include <float.h>

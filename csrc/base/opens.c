@@ -1,7 +1,6 @@
 /* Logs opened files with ptrace. A seccomp filter stops the traced processes at the system calls
- * that open a file, and at no others. The kernel then names the file behind the new descriptor, so
- * it does not matter how the program spelled the path, or which library it used.
- * opens.h describes the exported function. A function that returns an int returns 0 or an errno. */
+ * that open a file, and at no others. The kernel then names the file behind the new descriptor,
+ * so it does not matter how the program spelled the path, or which library it used. */
 #include "base/opens.h"
 
 #include <errno.h>

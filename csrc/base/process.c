@@ -1,7 +1,6 @@
 /* Starts children with vfork, and waits for them. The functions named child_* run in the child,
- * which shares the parent's memory until it executes its program.
- * process.h describes the exported functions. To reap a child is to collect its exit status,
- * which frees its id. A pidfd is a descriptor that becomes readable when a process ends. */
+ * which shares the parent's memory until it executes its program. A pidfd is a descriptor that
+ * becomes readable when a process ends. */
 #include "base/process.h"
 
 #include <errno.h>

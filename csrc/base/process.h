@@ -1,6 +1,5 @@
-/* Starts child processes, and makes sure that each is reaped.
- * To reap a child is to collect its exit status once it has ended. A function that returns an
- * int returns 0 or an errno. */
+/* Starts child processes, and makes sure that each is reaped. To reap a child is to collect its
+ * exit status once it has ended. */
 #ifndef LUAPERF_BASE_PROCESS_H
 #define LUAPERF_BASE_PROCESS_H
 

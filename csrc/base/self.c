@@ -1,5 +1,4 @@
-/* Caches the process id, and reads the calling thread's context switches.
- * self.h describes the exported functions. */
+/* Caches the process id, and reads the calling thread's context switches. */
 #include "base/self.h"
 
 #include <pthread.h>

@@ -1,6 +1,4 @@
-/* Makes a sibling with clone(CLONE_PARENT), and passes its channel to the parent over a socket.
- *
- * sibling.h defines worker, sibling and channel, and describes the exported functions. */
+/* Makes a sibling with clone(CLONE_PARENT), and passes its channel to the parent over a socket. */
 #include "base/sibling.h"
 
 #include <errno.h>

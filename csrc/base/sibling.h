@@ -1,10 +1,7 @@
 /* Forks a worker that has loaded nothing yet, so that rivals get the same address layout.
  *
- * A worker is a process that runs benchmarks for its parent, and its channel is its socket to that
- * parent. Rivals are the implementations that are compared, each in a worker of its own.
- *
- * The new process is the worker's sibling rather than its child: both have the same parent. It has
- * a channel and a process group of its own. */
+ * The new process is the worker's sibling rather than its child: both have the same parent. It
+ * has a channel and a process group of its own. */
 #ifndef LUAPERF_BASE_SIBLING_H
 #define LUAPERF_BASE_SIBLING_H
 

@@ -1,6 +1,4 @@
-/* Holds the signal handlers of luaperf's own processes, and the record of what they caught.
- *
- * signals.h describes the exported functions. */
+/* Holds the signal handlers of luaperf's own processes, and the record of what they caught. */
 #include "base/signals.h"
 
 #include <errno.h>

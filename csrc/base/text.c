@@ -1,6 +1,4 @@
-/* Decodes UTF-8, in order to repair it, escape it for JSON or CSV, and measure its width.
- *
- * text.h describes the exported functions. */
+/* Decodes UTF-8, in order to repair it, escape it for JSON or CSV, and measure its width. */
 #include "base/text.h"
 
 #include <locale.h>

@@ -1,7 +1,6 @@
 /* Writes to a pipe, a FIFO or a file without blocking, and keeps what does not fit yet.
  *
- * write_queue.h describes the exported functions. The backlog is the bytes that have yet to be
- * written. */
+ * The backlog is the bytes that have yet to be written. */
 #include "base/write_queue.h"
 
 #include <errno.h>

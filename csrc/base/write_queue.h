@@ -1,5 +1,5 @@
-/* A queue of bytes for a reader that must never make the writer wait: a viewer, a FIFO or a file.
- * The functions that return an int return 0 or an errno. */
+/* A queue of bytes for a reader that must never make the writer wait: a viewer, a FIFO or a
+ * file. */
 #ifndef LUAPERF_BASE_WRITE_QUEUE_H
 #define LUAPERF_BASE_WRITE_QUEUE_H
 

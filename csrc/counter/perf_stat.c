@@ -1,6 +1,4 @@
-/* Starts `perf stat`, and speaks its control protocol: one line for a command, and "ack" back.
- *
- * perf_stat.h describes the exported functions. */
+/* Starts `perf stat`, and speaks its control protocol: one line for a command, and "ack" back. */
 #include "counter/perf_stat.h"
 
 #include <errno.h>

@@ -1,8 +1,7 @@
 /* Runs an external `perf stat`, and switches it on and off through its control FIFOs.
  *
- * The functions that return an int return 0 or an errno. ETIMEDOUT means that perf did not answer,
- * EPIPE that it has ended, and EPERM that the caller is a forked child of the one that started it.
- */
+ * ETIMEDOUT means that perf did not answer, EPIPE that it has ended, and EPERM that the caller
+ * is a forked child of the one that started it. */
 #ifndef LUAPERF_COUNTER_PERF_STAT_H
 #define LUAPERF_COUNTER_PERF_STAT_H
 

@@ -1,6 +1,4 @@
-/* Opens, switches and reads groups of counters with perf_event_open.
- *
- * set.h defines set, group, member, leader and slot, and describes the exported functions. */
+/* Opens, switches and reads groups of counters with perf_event_open. */
 #include "counter/set.h"
 
 #include <errno.h>

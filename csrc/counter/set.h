@@ -1,8 +1,8 @@
 /* Opens, starts, stops and reads the kernel's counters. `man perf_event_open` describes them.
  *
- * A group is counters, its members, that start, stop and are read together. A set is some groups.
- * A slot holds one event's count. Each member adds into one slot, so an event may span several
- * threads, CPUs or PMUs. A PMU is the part of a CPU that counts hardware events.
+ * A group is counters, its members, that start, stop and are read together. A set is some
+ * groups. A slot holds one event's count. Each member adds into one slot, so an event may span
+ * several threads, CPUs or PMUs.
  *
  * The functions that return an int return 0 or an errno, except for counter_set_map. */
 #ifndef LUAPERF_COUNTER_SET_H

@@ -1,8 +1,7 @@
 /* Reads a counter by the protocol that linux/perf_event.h describes for perf_event_mmap_page.
  *
  * The kernel keeps a page of memory up to date for each counter. The page names the CPU register
- * that the counter is in, and has an offset to add to that register's value. user_read.h describes
- * the exported functions. */
+ * that the counter is in, and has an offset to add to that register's value. */
 #include "counter/user_read.h"
 
 #include <stdatomic.h>

@@ -1,7 +1,5 @@
 /* Loads libpfm4 with dlopen, and calls it. The constants and structures here follow its ABI 0.
- * They are declared in this file so that luaperf builds without the library's headers.
- *
- * vendor.h describes the exported functions. */
+ * They are declared in this file so that luaperf builds without the library's headers. */
 #include "counter/vendor.h"
 
 #include <dlfcn.h>

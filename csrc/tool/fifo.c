@@ -49,13 +49,7 @@ static int fifo_open(lua_State *L) {
 
 /* fifo:read(deadline_ns) returns the next bytes, or "" if none came by that time of core.now(). */
 static int fifo_read(lua_State *L) {
-  int fd = check_fd(L);
-  int64_t deadline_ns = luaL_checkinteger(L, 2);
-  char bytes[4096];
-  ssize_t got = 0;
-  if (io_wait(fd, deadline_ns) == 0) got = read(fd, bytes, sizeof bytes);
-  lua_pushlstring(L, bytes, got > 0 ? (size_t)got : 0);
-  return 1;
+  return bind_read(L, check_fd(L), luaL_checkinteger(L, 2));
 }
 
 /* fifo:write(bytes) writes as many of the bytes as fit, and returns their number. */

@@ -28,17 +28,7 @@ static int input_open(lua_State *L) {
  * core.now(), and nothing at the end of the file. */
 static int input_read(lua_State *L) {
   const int *fd = luaL_checkudata(L, 1, INPUT_TYPE);
-  int64_t deadline_ns = luaL_checkinteger(L, 2);
-  char bytes[1 << 16];
-  size_t size = 0;
-  if (io_wait(*fd, deadline_ns) == 0) {
-    ssize_t got = read(*fd, bytes, sizeof bytes);
-    if (got == 0) return 0;
-    if (got < 0 && errno != EAGAIN && errno != EINTR) return bind_result(L, errno, NULL);
-    if (got > 0) size = (size_t)got;
-  }
-  lua_pushlstring(L, bytes, size);
-  return 1;
+  return bind_read(L, *fd, luaL_checkinteger(L, 2));
 }
 
 /* input:close() closes the descriptor, and returns nothing. */

@@ -1,5 +1,4 @@
-/* Scans one zone of a Chrome trace. Each take function moves past what it has recognised.
- * zone_parser.h documents the exported function. */
+/* Scans one zone of a Chrome trace. Each take function moves past what it has recognised. */
 #include "tool/zone_parser.h"
 
 /* With three decimals more, a number still fits in 64 bits. */

@@ -1,7 +1,5 @@
-/* A fast parser for the commonest event of a Chrome trace: a whole zone with no arguments, escapes
- * or exponents. Any other event is left to the JSON library.
- *
- * A zone is a named span of time, which Chrome's format calls an X event. */
+/* A fast parser for the commonest event of a Chrome trace: a whole zone with no arguments,
+ * escapes or exponents. Any other event is left to the JSON library. */
 #ifndef LUAPERF_TOOL_ZONE_PARSER_H
 #define LUAPERF_TOOL_ZONE_PARSER_H
 

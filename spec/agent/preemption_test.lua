@@ -56,11 +56,21 @@ function T.a_helper_that_starts_after_the_setup_is_charged_too()
 end
 
 function T.a_helper_that_only_some_calls_use_is_charged()
-  local entry = run_on_one_cpu([[
+  local entry = run_on_one_cpu(
+    [[
     local calls = 0
     return { { name = "some", setup = function() start("child") end, teardown = stop,
-      run = function() calls = calls + 1 probe.spin(100e3) if calls % 5 == 0 then hand_over() end end } }]]).some
-  assert_charged(entry, 99e3)
+      run = function() calls = calls + 1 probe.spin(100e3) if calls % 5 == 0 then hand_over() end end } }]],
+    "--processes 1 --samples 10 --warmup 0 --time 10ms -e page-faults"
+  ).some
+  local calls = 0
+  local total_ns = 0
+  for _, row in ipairs(entry.results) do
+    calls = calls + row.iterations
+    total_ns = total_ns + row.runtime * row.iterations
+  end
+  lu.assertEquals(#entry.results, 10)
+  support.assert_between(total_ns, 99e3 * calls + 500e3 * (calls // 5), math.huge)
 end
 
 function T.waiting_for_a_server_that_the_code_did_not_start_is_charged()
@@ -80,7 +90,11 @@ function T.the_time_of_an_unrelated_busy_process_is_left_out()
     [[return { { name = "plain", run = function() probe.spin(20e6) end } }]],
     "--processes 2 --samples 1 --warmup 0 --time 1ms -e page-faults"
   ).plain
-  lu.assertTrue(entry.results[1].preempted + entry.results[2].preempted > 4e6)
+  local first, second = table.unpack(entry.results)
+  lu.assertTrue(first.preempted + second.preempted > 4e6)
+  -- The spinning goes by the wall clock, so all that was left out is missing from its 20 ms.
+  support.assert_between(first.runtime + second.runtime, 0, 36e6)
+  support.assert_between(first.runtime + first.preempted, 19.9e6, math.huge)
   lu.assertStrContains(table.concat(entry.warnings), "that time is left out")
 end
 

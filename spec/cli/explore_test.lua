@@ -21,7 +21,9 @@ function T.stat_counts_a_script_with_its_arguments_and_status()
   )
   local counted, result = stat("s.lua -e 'a b'")
   support.assert_faults(counted.counts["page-faults"], 5000, 150)
-  lu.assertTrue(counted.counts["lua.bytes"] >= 1e5 and counted.counts["lua.instructions"] == nil)
+  -- Lua 5.4 builds the string in a buffer, and then copies it.
+  support.assert_between(counted.counts["lua.bytes"], 1e5, 2.1e5)
+  lu.assertNil(counted.counts["lua.instructions"])
   lu.assertEquals({ result.status, counted.status, result.stderr }, { 5, 5, "s.lua\t-e\ta b\n" })
   support.write("s.lua", "for _ = 1, 1000 do end")
   support.assert_between(stat("-e lua.instructions s.lua").counts["lua.instructions"], 1000, 1010)
@@ -41,7 +43,8 @@ end
 
 function T.stat_reports_the_parent_of_a_child_that_exits_first()
   support.write("s.lua", "local probe = require 'probe'; probe.in_fork(os.exit); probe.touch(500)")
-  lu.assertTrue(stat("s.lua").counts["page-faults"] >= 500)
+  -- After the fork, the parent also faults on each page of its own that it writes to.
+  support.assert_faults(stat("s.lua").counts["page-faults"], 500, 300)
 end
 
 function T.stat_does_not_overwrite_its_script()

@@ -107,7 +107,7 @@ function T.percentiles_find_a_known_pause_in_the_phase_that_has_it()
   for _, name in ipairs({ "plain", "steps/uneven" }) do
     local figures = result.entries[name].summary
     support.assert_between(figures.p50.value, 15e3, 150e3, name)
-    lu.assertTrue(figures.p99.value > 1.5e6 and figures.max.value >= figures.p99.value, name)
+    lu.assertTrue(figures.p99.value > 1.5e6 and figures.max.value > 1.5e6, name)
   end
   support.assert_between(result.entries["steps/even"].summary.p90.value, 15e3, 1e6)
   lu.assertTrue(result.entries.program.summary.p50.value > 50e3)

@@ -78,7 +78,7 @@ function T.expressions_take_event_names_as_they_are()
 end
 
 function T.a_mask_may_have_any_length()
-  local cpus_of_mask = require("luaperf.cli.periodic.cpu_mask").parse
+  local cpus_of_mask = require("luaperf.cli.periodic").parse_cpu_mask
   lu.assertEquals({ cpus_of_mask("5"), cpus_of_mask("-1"), cpus_of_mask("0x3") }, { { 0, 2 }, "all" })
   lu.assertEquals(cpus_of_mask("1267650600246676145570412756994"), { 1, 64, 100 })
 end

@@ -140,7 +140,7 @@ function T.a_forked_child_leaves_perf_alone()
     assert(not counters:stop() and not counters:finish())
   end))
   probe.touch(3000)
-  lu.assertTrue(counters:finish()["page-faults"] >= 3000)
+  support.assert_faults(counters:finish()["page-faults"], 3000, 1500)
 end
 
 function T.clocks_are_read_in_every_unit()

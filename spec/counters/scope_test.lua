@@ -110,7 +110,7 @@ function T.a_forked_child_cannot_disturb_the_parent()
     end))
     probe.touch(5000)
   end)
-  lu.assertTrue(count >= 5000)
+  support.assert_faults(count, 5000, 1500)
 end
 
 function T.no_descriptor_leaks_into_a_program()

@@ -82,10 +82,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   static const struct {
     const char *name;
     void (*parse)(Text input);
-  } parsers[] = {{"simple_zones", simple_zones},
-                 {"text", text},
-                 {"numbers", numbers},
-                 {"messages", messages}};
+  } parsers[] = {
+      {"simple_zones", simple_zones}, {"text", text}, {"numbers", numbers}, {"messages", messages}};
   const char *wanted = getenv("PARSER");
   if (!wanted) abort();
   for (size_t i = 0; i < sizeof parsers / sizeof *parsers; i++) {

@@ -10,7 +10,7 @@ local M = {}
 function M.counters()
   local counters <close> = assert(perf.counters("page-faults,context-switches,lua.bytes,lua.collections"))
   assert(counters:start())
-  return assert(counters:finish())["lua.bytes"] >= 0
+  return assert(counters:finish())["lua.bytes"] == 0
 end
 
 function M.stat()
@@ -68,11 +68,12 @@ end
 
 function M.process()
   local process <close> = assert(core.spawn({ "true" }, {}))
-  return process:pid() > 0
+  return process:pid() ~= core.pid() and select(2, process:wait()) == 0
 end
 
 function M.command()
-  return assert(core.run_command("/bin/true", { "true" })).wall_ns > 0
+  local _, how, code = assert(core.run_command("/bin/true", { "true" }))
+  return how == "exit" and code == 0
 end
 
 function M.channel()

@@ -16,7 +16,9 @@ function T.every_example_program_still_runs()
 end
 
 function T.every_command_still_has_each_of_its_flags()
-  for command, flags in fs.read(RELEASED .. "flags.txt"):gmatch("(%l+) ([^\n]+)") do
+  local listed = fs.read(RELEASED .. "flags.txt")
+  lu.assertStrMatches(listed, "%l+ %-.*")
+  for command, flags in listed:gmatch("(%l+) ([^\n]+)") do
     local help = support.output(("%s %s --help"):format(support.command, command))
     for flag in flags:gmatch("%S+") do
       lu.assertNotNil(help:find("%s" .. flag:gsub("%-", "%%-") .. "[%s,%[]"), command .. " " .. flag)

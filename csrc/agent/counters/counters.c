@@ -1,7 +1,6 @@
 /* Starts, stops and reads a counters handle.
  *
- * counters.h defines slot, round, Reading, meter and coverage, and describes the exported
- * functions. After a failure, the methods return nil, a message and an errno. */
+ * After a failure, the methods return nil, a message and an errno. */
 #include "agent/counters/counters.h"
 
 #include <errno.h>

@@ -1,10 +1,9 @@
 /* Defines the handle that perf.counters returns. setup.c builds it, counters.c starts, stops and
  * reads it, and loop.c reads it around a batch of calls.
  *
- * A slot holds the count of one event, such as cycles.
- * A Reading is the Lua table of counts by event name that the handle's read method returns.
- * The meter (agent/vm/puc/meter.h) counts the lua.* events, which happen in the Lua state itself.
- * Coverage is the share of the time in which an event was counted (counter/count.h). */
+ * A slot holds the count of one event, such as cycles. A Reading is the Lua table of counts by
+ * event name that the handle's read method returns. The meter (agent/vm/puc/meter.h) counts the
+ * lua.* events, which happen in the Lua state itself. */
 #ifndef LUAPERF_AGENT_COUNTERS_COUNTERS_H
 #define LUAPERF_AGENT_COUNTERS_COUNTERS_H
 

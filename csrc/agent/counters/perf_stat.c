@@ -1,7 +1,6 @@
 /* Lets Lua start, switch and finish an external `perf stat`.
  *
- * After a failure, the functions that Lua calls return the four values of push_failure. The
- * exported functions are described in agent/counters/perf_stat.h and agent/bind.h. */
+ * After a failure, the functions that Lua calls return the four values of push_failure. */
 #include "agent/counters/perf_stat.h"
 
 #include <errno.h>

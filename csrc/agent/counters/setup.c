@@ -1,8 +1,6 @@
 /* Builds a counters handle, one slot at a time. Lua decides what goes into each slot.
  *
- * A slot holds the count of one event. A group is kernel counters that start, stop and are read
- * together, and each of them adds into one slot. The handle's set is all of its groups. Lua numbers
- * slots and groups from 1.
+ * Lua numbers slots and groups from 1.
  *
  * These are functions of the module rather than methods, to keep them off the public handle. */
 #include "agent/counters/counters.h"

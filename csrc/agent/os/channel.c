@@ -2,7 +2,7 @@
  *
  * On the socket, each message comes after a header that holds its size.
  *
- * A deadline is a time of core.now(). agent/bind.h describes the exported functions. */
+ * A deadline is a time of core.now(). */
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -134,16 +134,7 @@ static int channel_receive(lua_State *L) {
 /* channel:read(deadline_ns?) returns plain bytes from a peer that is not luaperf. It returns "" if
  * none came by the deadline, and nothing if the peer has gone. */
 static int channel_read(lua_State *L) {
-  int fd = bind_channel_fd(L, 1);
-  int64_t deadline_ns = luaL_optinteger(L, 2, NO_DEADLINE);
-  char bytes[READ_BYTES];
-  ssize_t got = 0;
-  if (io_wait(fd, deadline_ns) == 0) {
-    got = read(fd, bytes, sizeof bytes);
-    if (got <= 0) return 0;
-  }
-  lua_pushlstring(L, bytes, (size_t)got);
-  return 1;
+  return bind_read(L, bind_channel_fd(L, 1), luaL_optinteger(L, 2, NO_DEADLINE));
 }
 
 /* channel:close() closes the socket, and returns nothing. */

@@ -1,7 +1,5 @@
-/* Encodes each value as a tag byte and a payload, in the byte order of this machine. A string has
- * its size and then its bytes. A table has its keys and values in turn, and then TAG_END.
- *
- * message.h describes the exported functions. */
+/* Encodes each value as a tag byte and a payload, in the byte order of this machine. A string
+ * has its size and then its bytes. A table has its keys and values in turn, and then TAG_END. */
 #include "agent/os/message.h"
 
 #include <string.h>

@@ -2,7 +2,7 @@
 local check = require "luaperf.agent.check"
 local comparing = require "luaperf.compare"
 local output = require "luaperf.report.output"
-local rules = require "luaperf.api.rules"
+local runs = require "luaperf.api.run"
 local setting_rules = require "luaperf.suite.setting_rules"
 local tables = require "luaperf.util.tables"
 local thresholds = require "luaperf.results.gate.thresholds"
@@ -11,8 +11,12 @@ local M = {}
 
 local STRING = check.of_type("string")
 
-M.RULES =
-  tables.merge(rules.MEASURING, rules.GATE, setting_rules.GATE_RULES, { base = STRING, head = STRING })
+M.RULES = tables.merge(
+  runs.MEASURING_RULES,
+  setting_rules.GATE_OPTIONS,
+  setting_rules.GATE_RULES,
+  { base = STRING, head = STRING }
+)
 
 ---@param paths? string|string[]
 ---@param options luaperf.CompareOptions

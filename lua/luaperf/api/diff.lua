@@ -4,12 +4,12 @@ local check = require "luaperf.agent.check"
 local diff = require "luaperf.results.diff"
 local difference = require "luaperf.profile.difference"
 local directions = require "luaperf.results.directions"
+local file_set = require "luaperf.results.file_set"
 local formats = require "luaperf.report.formats"
-local inputs = require "luaperf.results.file_set"
 local load = require "luaperf.results.load"
 local output = require "luaperf.report.output"
 local profile_output = require "luaperf.api.profile_output"
-local rules = require "luaperf.api.rules"
+local setting_rules = require "luaperf.suite.setting_rules"
 local tables = require "luaperf.util.tables"
 local thresholds = require "luaperf.results.gate.thresholds"
 
@@ -17,21 +17,21 @@ local M = {}
 
 M.FORMATS = profile_output.either(formats.NAMES, profile_output.DIFFERENCE_FORMATS)
 
-M.RULES = tables.merge(output.RULES, rules.GATE, {
+M.RULES = tables.merge(output.RULES, setting_rules.GATE_OPTIONS, {
   better = directions.RULE,
   force = check.of_type("boolean"),
   format = check.one_of(M.FORMATS),
   top = profile_output.RULES.top,
 })
 
----@param read luaperf.Inputs
+---@param read luaperf.FileSet
 ---@param options luaperf.DiffOptions
 ---@return luaperf.ProfileDifference? difference
 ---@return string? message
 ---@return integer? errno
 local function diff_profiles(read, options)
   local advice = "one profile of each side gives no interval to judge by. Use `luaperf compare`"
-  inputs.refuse_for_profiles(options, { "fail_over", "metric", "strict", "better", "emitter" }, advice)
+  file_set.refuse_for_profiles(options, { "fail_over", "metric", "strict", "better", "emitter" }, advice)
   local base, head = table.unpack(read.profiles)
   local result = difference.of(base, head, read.names)
   if options.format or options.output then
@@ -56,7 +56,7 @@ function M.diff(base, head, options)
   check.value(head, check.of_type("string"), "diff: head")
   thresholds.check(options)
   output.refuse_to_overwrite(options.output, { base, head })
-  local read = inputs.read({ base, head }, "diff", options)
+  local read = file_set.read({ base, head }, "diff", options)
   if #read.profiles > 0 then
     return diff_profiles(read, options)
   end

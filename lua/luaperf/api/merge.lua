@@ -3,7 +3,7 @@ local check = require "luaperf.agent.check"
 local directions = require "luaperf.results.directions"
 local errors = require "luaperf.util.errors"
 local filing = require "luaperf.results.filing"
-local inputs = require "luaperf.results.file_set"
+local file_set = require "luaperf.results.file_set"
 local formats = require "luaperf.report.formats"
 local merge = require "luaperf.results.merge"
 local output = require "luaperf.report.output"
@@ -38,7 +38,7 @@ function M.pool_runs(files, force)
 end
 
 --- Pools profiles, and writes the pool if the options name a format or a file.
----@param read luaperf.Inputs
+---@param read luaperf.FileSet
 ---@param options luaperf.MergeOptions|luaperf.ReportOptions
 ---@return luaperf.Profile? profile
 ---@return string? message
@@ -114,13 +114,13 @@ local function add_to_store(run, options)
 end
 
 ---@param paths string[]
----@param read luaperf.Inputs
+---@param read luaperf.FileSet
 ---@param options luaperf.MergeOptions
 ---@return luaperf.Profile? pooled
 ---@return string? message
 ---@return integer? errno
 local function merge_profiles(paths, read, options)
-  inputs.refuse_for_profiles(
+  file_set.refuse_for_profiles(
     options,
     { "store", "emitter", "better" },
     "write the pooled profile to a file with -o"
@@ -140,7 +140,7 @@ end
 function M.merge(paths, options)
   options = check.fields(options, M.RULES, "merge: options")
   filing.check(options)
-  local read = inputs.read(paths, "merge", options)
+  local read = file_set.read(paths, "merge", options)
   if #read.profiles > 0 then
     return merge_profiles(tables.as_list(paths), read, options)
   end

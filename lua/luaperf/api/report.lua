@@ -4,19 +4,19 @@ local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local directions = require "luaperf.results.directions"
 local errors = require "luaperf.util.errors"
+local file_set = require "luaperf.results.file_set"
 local filing = require "luaperf.results.filing"
 local formats = require "luaperf.report.formats"
 local git = require "luaperf.versions.git"
 local grid = require "luaperf.util.grid"
 local histories = require "luaperf.history"
 local history_report = require "luaperf.report.history"
-local inputs = require "luaperf.results.file_set"
 local merging = require "luaperf.api.merge"
 local output = require "luaperf.report.output"
 local pages = require "luaperf.web.page"
 local profile_output = require "luaperf.api.profile_output"
-local rules = require "luaperf.api.rules"
 local run_data = require "luaperf.web.report.run_data"
+local setting_rules = require "luaperf.suite.setting_rules"
 local stores = require "luaperf.history.store"
 local tables = require "luaperf.util.tables"
 
@@ -42,7 +42,7 @@ M.RULES = {
   top = profile_output.RULES.top,
   sources = output.RULES.sources,
   better = directions.RULE,
-  project = rules.GATE.project,
+  project = setting_rules.PROJECT,
 }
 
 --- Returns what a repository here knows of a version, if that looks like a commit's hash.
@@ -158,7 +158,7 @@ function M.report(paths, options, default_format)
   if not writable then
     return nil, message, errno
   end
-  local read = first_path and inputs.read(paths, "report", options)
+  local read = first_path and file_set.read(paths, "report", options)
   if read and #read.profiles > 0 then
     return merging.deliver_profiles(read, with_format(options, "profile", default_format))
   end

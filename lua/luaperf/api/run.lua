@@ -2,10 +2,12 @@
 local anchorings = require "luaperf.history.anchoring"
 local check = require "luaperf.agent.check"
 local counters = require "luaperf.counters"
+local directions = require "luaperf.results.directions"
 local filing = require "luaperf.results.filing"
 local output = require "luaperf.report.output"
-local rules = require "luaperf.api.rules"
+local profiles = require "luaperf.profile"
 local sessions = require "luaperf.history.session"
+local setting_rules = require "luaperf.suite.setting_rules"
 local suite = require "luaperf.suite"
 local tables = require "luaperf.util.tables"
 
@@ -28,7 +30,30 @@ local M = {}
 --- gate reports a failure in place of raising it.
 ---@field project table? Set by the command alone: the settings of .luaperf.lua, which a spec may override.
 
-M.RULES = tables.merge(rules.MEASURING, filing.RULES, {
+---@type luaperf.Rule
+local PROFILE = {
+  "true, false, or one of " .. table.concat(profiles.MODES, ", "),
+  function(value)
+    return type(value) == "boolean" or tables.set(profiles.MODES)[value] == true
+  end,
+}
+
+--- The options of every call that measures specs.
+---@type table<string, luaperf.Rule>
+M.MEASURING_RULES = tables.merge(setting_rules.RULES, output.RULES, {
+  filter = check.strings,
+  target = check.strings,
+  group = check.strings,
+  better = directions.RULE,
+  build = check.of_type("string"),
+  path = check.strings,
+  profile = PROFILE,
+  progress = check.of_type("boolean"),
+  owns_process = check.of_type("boolean"),
+  project = setting_rules.PROJECT,
+})
+
+M.RULES = tables.merge(M.MEASURING_RULES, filing.RULES, {
   anchor = {
     "a git revision, or false",
     function(value)

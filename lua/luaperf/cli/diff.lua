@@ -5,12 +5,12 @@ local gate_flags = require "luaperf.cli.gate_flags"
 local profile_results = require "luaperf.cli.profile_results"
 local project = require "luaperf.cli.project"
 local results = require "luaperf.cli.results"
-local rules = require "luaperf.api.rules"
+local setting_rules = require "luaperf.suite.setting_rules"
 local tables = require "luaperf.util.tables"
 
 local M = {}
 
-local PROJECT_RULES = tables.merge(rules.GATE, { better = diffing.RULES.better })
+local PROJECT_RULES = tables.merge(setting_rules.GATE_OPTIONS, { better = diffing.RULES.better })
 
 ---@param command table
 function M.configure(command)

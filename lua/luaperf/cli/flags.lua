@@ -2,6 +2,7 @@
 --- A `command` here is argparse's object for one subcommand.
 local check = require "luaperf.agent.check"
 local directions = require "luaperf.results.directions"
+local disclosure = require "luaperf.results.disclosure"
 local formats = require "luaperf.report.formats"
 local setting_rules = require "luaperf.suite.setting_rules"
 local tables = require "luaperf.util.tables"

@@ -1,20 +1,74 @@
 --- Defines `luaperf periodic`, which prints counts at an interval or on request. Its short flags and
 --- its plain output are those of the `perf periodic` in Android vendors' kernels.
+local agent_counters = require "luaperf.agent.counters"
 local check = require "luaperf.agent.check"
+local columns = require "luaperf.counters.columns"
 local core = require "luaperf.core"
-local cpu_mask = require "luaperf.cli.periodic.cpu_mask"
+local counting = require "luaperf.counters"
 local errors = require "luaperf.util.errors"
+local events = require "luaperf.counters.events"
 local flags = require "luaperf.cli.flags"
+local formats = require "luaperf.report.samples"
+local grid = require "luaperf.util.grid"
 local messages = require "luaperf.cli.messages"
+local open = require "luaperf.counters.open"
 local operands = require "luaperf.cli.operands"
-local periodic = require "luaperf.cli.periodic.job"
+local periodic = require "luaperf.counters.periodic"
 local scopes = require "luaperf.counters.scope"
 local signals = require "luaperf.util.signals"
 local statuses = require "luaperf.cli.statuses"
+local subprocess = require "luaperf.util.subprocess"
 
 local M = {}
 
 local STDOUT = 1
+local STDERR = 2
+
+local EPERM = 1
+local EACCES = 13
+local EEXIST = 17
+local EPIPE = 32
+
+-- The flags
+
+--- This many digits hold a bit for each of the 8192 CPUs that luaperf can count on.
+local MAX_MASK_DIGITS = 2500
+
+--- Divides a decimal number by two. It is a string, because it may not fit in an integer.
+---@param digits string
+---@return string quotient
+---@return integer remainder
+local function halve(digits)
+  local remainder = 0
+  local quotient = digits:gsub("%d", function(digit)
+    local value = remainder * 10 + tonumber(digit)
+    remainder = value % 2
+    return value // 2
+  end)
+  return quotient, remainder
+end
+
+--- Parses a decimal bit mask of any length. Returns the CPUs whose bits are set, "all" for -1, or nil.
+---@param mask string
+---@return integer[]|"all"|nil
+function M.parse_cpu_mask(mask)
+  if mask == "-1" then
+    return "all"
+  elseif not mask:find("^%d+$") or #mask > MAX_MASK_DIGITS then
+    return nil
+  end
+  local cpus = {}
+  local cpu = 0
+  while mask:find("[1-9]") do
+    local bit
+    mask, bit = halve(mask)
+    if bit == 1 then
+      table.insert(cpus, cpu)
+    end
+    cpu = cpu + 1
+  end
+  return cpus
+end
 
 local SLEEP = { "milliseconds above 0", check.seconds[2] }
 local INCREMENT = { "a whole number, 0 or more", check.integer(0, math.maxinteger)[2] }
@@ -56,7 +110,7 @@ function M.configure(command)
     :option("-c --cpumask", "Count only on the CPUs of this decimal bit mask: 5 is CPUs 0 and 2, -1 is all.")
     :argname("MASK")
     :target("cpus")
-    :convert(flags.converter("--cpumask", CPU_MASK, cpu_mask.parse))
+    :convert(flags.converter("--cpumask", CPU_MASK, M.parse_cpu_mask))
   command:flag("-a --all-cpus", "Count on all CPUs. This undoes an earlier -c."):action(function(args)
     args.cpus = "all"
   end)
@@ -115,33 +169,373 @@ local function check_conflicts(args)
   end
 end
 
+-- The output
+
+--- `write` returns false once the output has ended. It adds a message if that is a failure.
+---@class luaperf.LineSink
+---@field write fun(line: string): boolean, string?
+---@field dropped integer How many lines were lost for lack of room.
+
+--- Returns the sink for standard output. A reader that closes the pipe, as `head` does, is no failure.
+---@return luaperf.LineSink
+local function stdout_sink()
+  local sink = { dropped = 0 }
+  function sink.write(line)
+    local written, message, errno = core.write(STDOUT, line)
+    if written then
+      return true
+    elseif errno == EPIPE then
+      return false
+    end
+    return false, "cannot write to standard output: " .. message
+  end
+  return sink
+end
+
+--- Returns the sink for a FIFO. It never waits, so a reader that is slow or absent loses whole lines.
+---@param fifo luaperf.Fifo
+---@return luaperf.LineSink
+local function fifo_sink(fifo)
+  local sink = { dropped = 0 }
+  -- If only part of a line fits, the rest is kept here, and is sent before any other line.
+  local unsent = ""
+  function sink.write(line)
+    if unsent ~= "" then
+      local written = fifo:write(unsent)
+      unsent = unsent:sub(written + 1)
+    end
+    local written = 0
+    if unsent == "" then
+      written = fifo:write(line)
+    end
+    if written == 0 then
+      sink.dropped = sink.dropped + 1
+    else
+      unsent = line:sub(written + 1)
+    end
+    return true
+  end
+  return sink
+end
+
+-- The loop
+
+--- No wait is longer than this, so a signal that comes just before one is not missed for long.
+local MAX_WAIT_NS = 100000000
+
+--- An unfinished request is cut to this length, which is enough to tell it from PID and EXIT.
+local MAX_PARTIAL_BYTES = 8
+
+--- The loop waits for the clock or for a request, and prints a sample. A request is a word that another program
+--- writes to a FIFO: "EXIT" ends the loop, "PID" prints this process's id, and any other word asks for a sample.
+---@class luaperf.SampleLoop
+---@field sampler luaperf.Sampler
+---@field columns luaperf.Column[]
+---@field sink luaperf.LineSink
+---@field strict boolean If true, a missing count is a failure.
+---@field requests luaperf.Fifo? If given, samples are taken on request, and not by the clock.
+---@field process luaperf.Process? The command that is being counted.
+---@field writer luaperf.SampleWriter
+---@field reading luaperf.Reading? It is refilled for each sample.
+---@field covers_from_ns integer The next sample's counts start this long after the loop did.
+---@field warned table<string, boolean> The events that were said to be scaled.
+---@field status integer? The exit status. Setting it ends the loop.
+local Loop = {}
+Loop.__index = Loop
+
+--- Returns whether the loop was ended, a signal was caught, or enough samples were taken.
+---@return boolean
+function Loop:is_over()
+  return self.status ~= nil or core.caught_signal() ~= nil or self.sampler:done()
+end
+
+--- Ends the loop.
+---@param failure string? What went wrong, if anything did.
+function Loop:stop(failure)
+  if failure then
+    messages.complain(failure)
+  end
+  self.status = failure and statuses.FAILED or statuses.FINE
+end
+
+--- Writes a line, and ends the loop if the output has ended.
+---@param line string
+function Loop:print(line)
+  local still_open, failure = self.sink.write(line)
+  if not still_open then
+    self:stop(failure)
+  end
+end
+
+--- Warns, once for each event, that its count is an estimate. That happens when there are more events than
+--- hardware counters, so that they take turns.
+---@param name string
+function Loop:warn_of_scaling(name)
+  if not self.warned[name] then
+    self.warned[name] = true
+    local warning = "warning: %s is counted part of the time, and scaled up; count fewer events at once"
+    messages.complain(warning:format(name))
+  end
+end
+
+--- Reads the counters, and prints a line.
+function Loop:print_sample()
+  local reading, elapsed_ns = self.sampler:sample(self.reading)
+  self.reading = reading
+  local seconds = (elapsed_ns - self.covers_from_ns) / 1e9
+  if self.sampler.options.delta then
+    self.covers_from_ns = elapsed_ns
+  end
+  local sample = { values = {}, elapsed_ns = elapsed_ns }
+  for _, event in ipairs(self.sampler.layout.events) do
+    local share = reading[event.name] and reading:coverage(event.name)
+    if not share and self.strict then
+      self:stop("cannot count " .. grid.by_reason(reading:missing())[1])
+      return
+    elseif share and share < 1 then
+      sample.coverage = sample.coverage or {}
+      sample.coverage[event.name] = share
+      self:warn_of_scaling(event.name)
+    end
+  end
+  for i, column in ipairs(self.columns) do
+    sample.values[i] = column.value(reading, seconds)
+  end
+  self:print(self.writer(sample))
+end
+
+--- Waits for the command until the deadline. If it ends, a last sample is printed and the loop ends.
+---@param deadline_ns integer
+function Loop:wait_for_command(deadline_ns)
+  local how, code = self.process:wait(deadline_ns)
+  if how and not core.caught_signal() then
+    self:print_sample()
+    self.status = self.status or subprocess.status(how, code)
+  end
+end
+
+--- Prints a sample whenever one is due, until the loop is over.
+function Loop:sample_by_clock()
+  while not self:is_over() do
+    local due_ns = self.sampler:deadline_ns()
+    local wake_ns = math.min(due_ns, core.now() + MAX_WAIT_NS)
+    if self.process then
+      self:wait_for_command(wake_ns)
+    else
+      core.sleep_until(wake_ns)
+    end
+    if not self:is_over() and core.now() >= due_ns then
+      self:print_sample()
+    end
+  end
+end
+
+--- Reads from the FIFO of requests. A word ends at white space, or where its writer paused.
+---@param fifo luaperf.Fifo
+---@param partial string The unfinished word that the last call returned.
+---@return string words These are complete.
+---@return string partial
+local function read_words(fifo, partial)
+  -- With a word unfinished, the read does not wait, and finding nothing ends that word.
+  local deadline_ns = partial == "" and core.now() + MAX_WAIT_NS or 0
+  local bytes = fifo:read(deadline_ns)
+  if bytes == "" then
+    return partial, ""
+  end
+  local received = partial .. bytes
+  -- The range from NUL to the space holds all white space.
+  local complete = received:match("^.*[\0- ]") or ""
+  return complete, received:sub(#complete + 1, #complete + MAX_PARTIAL_BYTES)
+end
+
+--- Answers requests until the loop is over.
+function Loop:sample_on_request()
+  local words
+  local partial = ""
+  while not self:is_over() do
+    words, partial = read_words(self.requests, partial)
+    for word in words:gmatch("[^\0- ]+") do
+      if self:is_over() then
+        break
+      elseif word == "EXIT" then
+        self:stop()
+      elseif word == "PID" then
+        self:print((" %d\n"):format(core.pid()))
+      else
+        self:print_sample()
+      end
+    end
+    if self.process and not self:is_over() then
+      -- A deadline of 0 has passed, so this only checks whether the command has ended.
+      self:wait_for_command(0)
+    end
+  end
+end
+
+-- The set-up
+
+--- A command that outlives the sampling has this long to end after SIGTERM.
+local TERMINATE_WAIT_NS = 1000000000
+
+--- Returns those of the usual events that can be counted. If there is none, it returns
+--- task-clock (the CPU time), so that the failure to open this event gives the reason.
+---@param args table
+---@return string[]
+local function usual_events(args)
+  local scope = args.command and agent_counters.COMMANDS
+    or scopes.of({ pid = args.pid, cpus = args.cpus or "all" })
+  local usual = events.parse(events.KERNEL_DEFAULTS)
+  local _ <close>, layout = open.some(usual, scope)
+  local names = {}
+  for _, event in ipairs(usual) do
+    if not layout.missing[event.name] then
+      table.insert(names, event.name)
+    end
+  end
+  return #names > 0 and names or { "task-clock" }
+end
+
+--- Opens the counters. Returns a sampler, or nil and a message.
+---@param args table
+---@param names string[]
+---@param strict boolean If true, it fails unless every event can be counted.
+---@return luaperf.Sampler?
+---@return string? message
+local function open_sampler(args, names, strict)
+  local options = {
+    pid = args.pid,
+    cpus = args.cpus,
+    interval = args.sleep,
+    count = args.increment,
+    delta = args.delta or args.plot,
+    required = strict,
+  }
+  if args.command then
+    local counters, layout =
+      counting.require_events(strict, open.some(events.parse(names), agent_counters.COMMANDS))
+    if not counters then
+      -- After a failure, the second result is the message.
+      return nil, layout
+    end
+    return periodic.sampler(counters, layout, options), nil
+  end
+  local sampler, message, errno = periodic.open(names, options)
+  if not args.pid and (errno == EACCES or errno == EPERM) then
+    return nil, message .. "\nThat is for the whole system. Try -p PID, or -- COMMAND."
+  end
+  return sampler, message
+end
+
+--- Makes a FIFO, which is removed when it is closed. Raises if that fails.
+---@param path string?
+---@return luaperf.Fifo? fifo It is nil if there is no path.
+local function open_fifo(path)
+  if not path then
+    return nil
+  end
+  local fifo, message, errno = core.fifo(path)
+  if errno == EEXIST then
+    errors.fail("%s: exists, and is not a FIFO; it is left as it is", path)
+  end
+  return (errors.must(fifo, message))
+end
+
+--- Says which events are not counted, and what limits the others have.
+---@param layout luaperf.Layout
+local function report_limits(layout)
+  for _, line in ipairs(grid.by_reason(layout.missing)) do
+    messages.complain("not counted: " .. line)
+  end
+  for _, line in ipairs(grid.by_reason(layout.notes)) do
+    messages.complain("note: " .. line)
+  end
+end
+
+--- Says what is counted, where, and how each event is encoded.
+---@param args table
+---@param layout luaperf.Layout
+local function report_setup(args, layout)
+  local what = "the whole system"
+  if args.command then
+    what = args.command[1]
+  elseif args.pid then
+    what = "process " .. args.pid
+  end
+  local cpus = args.cpus
+  local where = type(cpus) == "table" and "CPUs " .. table.concat(cpus, ",") or "all CPUs"
+  messages.complain(("counting %s on %s"):format(what, where))
+  for i, event in ipairs(layout.events) do
+    -- The type and config are the kernel's numbers for an event. Type -1 shows that it has none.
+    local encoding = event.encodings[1] or { type = -1, config = 0 }
+    messages.complain(
+      ("event %d: %s (type %d, config 0x%x)"):format(i, event.name, encoding.type, encoding.config)
+    )
+  end
+end
+
+--- Prints samples until enough are taken, a signal is caught, or something ends or fails.
+---@param args table
+---@param loop luaperf.SampleLoop It lacks its FIFOs, its sink and its process, which this opens and closes.
+---@param header string?
+local function run_loop(args, loop, header)
+  local output <close> = open_fifo(args.writepipe)
+  local requests <close> = open_fifo(args.readpipe)
+  local process <close> = args.command and errors.must(core.spawn(args.command, { stdout = STDERR }))
+  loop.sink = output and fifo_sink(output) or stdout_sink()
+  loop.requests = requests
+  loop.process = process
+  if header then
+    loop:print(header)
+  end
+  if requests then
+    loop:sample_on_request()
+  else
+    loop:sample_by_clock()
+  end
+  if loop.sink.dropped > 0 then
+    local warning = "warning: %d lines were dropped, because nothing read them from the FIFO"
+    messages.complain(warning:format(loop.sink.dropped))
+  end
+  if process then
+    process:signal(signals.SIGTERM)
+    process:wait(core.now() + TERMINATE_WAIT_NS)
+  end
+end
+
 ---@param args table
 ---@return integer status
 function M.main(args)
   check_conflicts(args)
   signals.catch_stop_requests()
   core.catch_signal(signals.SIGQUIT)
-  local ending = periodic.run({
-    events = args.events,
-    pid = args.pid,
-    cpus = args.cpus,
-    command = args.command,
-    interval = args.sleep,
-    count = args.increment,
-    delta = args.delta or args.plot,
-    operations = args.math_operations,
-    expressions = args.expr,
-    format = args.plot and "plot" or (args.format or "plain"),
-    request_fifo = args.readpipe,
-    output_fifo = args.writepipe,
-    verbose = args.verbose > 0,
-    notify = messages.complain,
-  })
-  if ending.failure then
-    messages.complain(ending.failure)
+  local format = args.plot and "plot" or (args.format or "plain")
+  local names = #args.events > 0 and args.events or usual_events(args)
+  local all_columns = columns.all(events.parse(names), args.math_operations, args.expr)
+  -- The plain format has no way to show that a count is missing.
+  local strict = format == "plain"
+  local sampler <close>, message = open_sampler(args, names, strict)
+  if not sampler then
+    messages.complain(tostring(message))
     return statuses.FAILED
   end
-  return ending.command_status or statuses.FINE
+  report_limits(sampler.layout)
+  if args.verbose > 0 then
+    report_setup(args, sampler.layout)
+  end
+  local writer, header = formats[format](all_columns)
+  local loop = setmetatable(
+    {
+      sampler = sampler,
+      columns = all_columns,
+      strict = strict,
+      writer = writer,
+      covers_from_ns = 0,
+      warned = {},
+    },
+    Loop
+  )
+  run_loop(args, loop, header)
+  return loop.status or statuses.FINE
 end
 
 return M

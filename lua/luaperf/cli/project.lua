@@ -1,24 +1,23 @@
---- Finds and reads a project's settings in .luaperf.lua, and lays the flags over them.
+--- Lays a command's flags over the project's settings (suite/project.lua).
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local directions = require "luaperf.results.directions"
-local errors = require "luaperf.util.errors"
 local fs = require "luaperf.util.fs"
 local messages = require "luaperf.cli.messages"
 local number = require "luaperf.util.number"
-local project_paths = require "luaperf.suite.project"
-local rules = require "luaperf.api.rules"
+local project_file = require "luaperf.suite.project"
 local setting_rules = require "luaperf.suite.setting_rules"
-local source = require "luaperf.agent.source"
 local tables = require "luaperf.util.tables"
 
 local M = {}
 
-local FILE_NAME = ".luaperf.lua"
-
 --- A spec may override these settings, so they are not treated as flags.
-local OVERRIDABLE =
-  tables.merge(setting_rules.RULES, setting_rules.GATE_RULES, rules.GATE, { better = directions.RULE })
+local OVERRIDABLE = tables.merge(
+  setting_rules.RULES,
+  setting_rules.GATE_RULES,
+  setting_rules.GATE_OPTIONS,
+  { better = directions.RULE }
+)
 
 --- Returns the keys that the file may have: the options of perf.run and perf.compare, and `specs`.
 ---@return table<string, luaperf.Rule>
@@ -30,59 +29,6 @@ local function file_rules()
   all.owns_process = nil
   all.project = nil
   return all
-end
-
---- Where the file is.
----@class luaperf.ProjectLocation
----@field root string The real path of its directory.
----@field shown string Its path from the current directory.
----@field prefix string The current directory's path from the root, with a last slash. It is empty in the root.
-
---- Looks in the current directory, and then in each one above it up to the top of the git repository.
---- Outside a repository, a file in a directory above is not used: it may be someone else's.
----@return luaperf.ProjectLocation?
-local function find()
-  local directory = core.real_path(".")
-  local prefix = ""
-  local shown = FILE_NAME
-  local nearest
-  while directory do
-    if not nearest and core.file_kind(directory .. "/" .. FILE_NAME) then
-      nearest = { root = directory, shown = shown, prefix = prefix }
-    end
-    if core.file_kind(directory .. "/.git") or (nearest and nearest.prefix == "") then
-      return nearest
-    elseif directory == "/" then
-      return nil
-    end
-    prefix = directory:match("[^/]*$") .. "/" .. prefix
-    shown = "../" .. shown
-    directory = fs.directory_of(directory)
-  end
-end
-
---- In an empty environment, `build = make` without quotes would silently set nothing.
-local NO_GLOBALS = {
-  __index = function(_, name)
-    error(("'%s' is not defined; the file holds only data, and text needs quotes"):format(name), 2)
-  end,
-}
-
---- Returns the settings in the file. Raises if they are at fault.
----@param path string
----@return table
-local function read(path)
-  local chunk, message = source.load(path)
-  if not chunk then
-    -- Lua's message names the file only for a syntax error.
-    error(message:find(path, 1, true) and message or path .. ": " .. message, 0)
-  end
-  debug.setupvalue(chunk, 1, setmetatable({}, NO_GLOBALS))
-  local _, settings = errors.must(pcall(chunk))
-  if type(settings) ~= "table" then
-    errors.fail("%s must return a table, as in: return { fail_over = 0.02 }", path)
-  end
-  return check.fields(settings, file_rules(), path)
 end
 
 ---@param value any A parsed flag. One that can be repeated is an empty list when it is absent.
@@ -97,11 +43,11 @@ end
 ---@param args table
 ---@return luaperf.Selection|{ specs: string[] }|nil
 local function selection_in(directory, args)
-  local path = directory .. "/" .. FILE_NAME
+  local path = directory .. "/" .. project_file.FILE_NAME
   if not core.file_kind(path) then
     return nil
   end
-  local settings = read(path)
+  local settings = project_file.read(path, file_rules())
   local selection = { specs = is_given(args.spec) and args.spec or tables.as_list(settings.specs) }
   for _, key in ipairs({ "filter", "target", "group" }) do
     selection[key] = is_given(args[key]) and args[key] or settings[key]
@@ -116,7 +62,7 @@ local function warn_of_large_threshold(settings)
   for _, share in pairs(thresholds) do
     if share and share >= 1 then
       local words = "warning: in %s, the threshold %s means %s; write 0.05 for 5%%"
-      messages.complain(words:format(FILE_NAME, check.show(share), number.percent(share)))
+      messages.complain(words:format(project_file.FILE_NAME, check.show(share), number.percent(share)))
     end
   end
 end
@@ -154,10 +100,33 @@ local function combine(args, settings, use)
   return combined
 end
 
+--- Returns the parsed flags, with each path as it reads from the project's root.
+---@param args table
+---@param location luaperf.ProjectLocation
+---@return table args
+local function from_root(args, location)
+  local moved = tables.merge(args)
+  moved.spec = project_file.rebase_all(args.spec, location.prefix)
+  moved.store = project_file.absolute_store(args.store, fs.absolute("."))
+  if args.output and args.output ~= "-" then
+    moved.output = fs.absolute(args.output)
+  end
+  for _, side in ipairs({ "base", "head" }) do
+    if args[side] and core.file_kind(args[side]) == "directory" then
+      moved[side] = fs.absolute(args[side])
+    end
+  end
+  -- If head is a directory of its own, --path is a place in that directory already.
+  if moved.head == args.head then
+    moved.path = project_file.rebase_all(args.path, location.prefix)
+  end
+  return moved
+end
+
 --- Declares --no-config.
 ---@param command table
 function M.configure(command)
-  command:flag("--no-config", "Ignore the project's settings in " .. FILE_NAME .. ".")
+  command:flag("--no-config", "Ignore the project's settings in " .. project_file.FILE_NAME .. ".")
 end
 
 --- Returns the parsed flags, with the project's settings in place of those that are absent.
@@ -167,11 +136,11 @@ end
 ---@param use luaperf.ProjectUse
 ---@return table args
 function M.apply(args, use)
-  local location = not args.no_config and find()
+  local location = not args.no_config and project_file.find()
   if not location then
     return args
   end
-  local settings = read(location.shown)
+  local settings = project_file.read(location.shown, file_rules())
   if use.rules.fail_over then
     warn_of_large_threshold(settings)
   end
@@ -180,11 +149,11 @@ function M.apply(args, use)
   end
   messages.complain("using " .. location.shown .. (use.measures and ", and working in its directory" or ""))
   if not use.measures then
-    settings.store = project_paths.absolute_store(settings.store, location.root)
+    settings.store = project_file.absolute_store(settings.store, location.root)
     return combine(args, settings, use)
   end
-  local moved_args = project_paths.from_root(args, location)
-  project_paths.enter(location)
+  local moved_args = from_root(args, location)
+  project_file.enter(location)
   return combine(moved_args, settings, use)
 end
 

@@ -1,8 +1,5 @@
 --- Computes the columns that `luaperf periodic` prints: the events' counts, the result of -m, and
 --- the expressions of --expr.
----
---- An event is something that can be counted, and a Reading is a table of counts by event (reading.lua). A
---- period is the time between two readings.
 local check = require "luaperf.agent.check"
 local errors = require "luaperf.util.errors"
 local spelling = require "luaperf.agent.spelling"
@@ -55,7 +52,7 @@ end
 ---@param letters string
 ---@param events luaperf.Event[]
 ---@return luaperf.Column? column It is nil if a leading "n" turns the math off.
-local function accumulator(letters, events)
+local function new_accumulator(letters, events)
   check_letters(letters, #events)
   if letters:find("^n") then
     return nil
@@ -192,7 +189,7 @@ end
 ---@return luaperf.Column[]
 function M.all(events, letters, expressions)
   local columns = {}
-  local accumulator = letters and accumulator(letters, events)
+  local accumulator = letters and new_accumulator(letters, events)
   if accumulator then
     table.insert(columns, accumulator)
   else

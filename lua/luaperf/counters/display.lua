@@ -1,7 +1,4 @@
 --- Shows a Reading as an aligned table, with the rates that follow from its counts.
----
---- A Reading is a table of counts by event; see reading.lua. IPC is instructions per cycle. A modifier, such
---- as ":u", limits a count to the program's own code or to the kernel's.
 local events = require "luaperf.counters.events"
 local grid = require "luaperf.util.grid"
 local number = require "luaperf.util.number"

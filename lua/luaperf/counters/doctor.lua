@@ -1,9 +1,5 @@
 --- Implements perf.doctor, which says what this machine can count and what makes it noisy.
 --- It changes nothing.
----
---- Hardware events are counted by the CPU, and software events by the kernel. A tracepoint is a named place
---- in the kernel's code, whose passes can be counted. An obstacle is the reason why an event cannot be
---- counted.
 local core = require "luaperf.core"
 local core_kinds = require "luaperf.counters.core_kinds"
 local events = require "luaperf.counters.events"

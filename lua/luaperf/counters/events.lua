@@ -1,8 +1,4 @@
 --- Parses a list of events in perf's spelling, with its commas, {groups} and modifiers :u and :k.
----
---- An event is something that can be counted. The events in a group are counted at the same times. The
---- modifier :u counts only the program's own code, and :k only the kernel's work for it. A hybrid CPU has
---- several kinds of core.
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"

@@ -1,7 +1,4 @@
 --- Turns the `counters` option of a tracer into gauges, which the C side reads at both ends of a zone.
----
---- A zone is a named span of time. Here an event is something that can be counted, such as page faults, and
---- not a record of a trace. An event's encoding is the numbers by which the kernel knows it.
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local events = require "luaperf.counters.events"

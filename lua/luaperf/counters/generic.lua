@@ -1,7 +1,5 @@
---- Lists the events that have the same name on every machine.
----
---- The kernel knows an event by two numbers: its `type` is the family, and its `config` picks one of that
---- family. A PMU is a unit that has counters; a hybrid CPU has one for each kind of core.
+--- Lists the events that have the same name on every machine. The kernel knows each by a `type`, which is its
+--- family, and a `config`, which picks one of that family.
 local spelling = require "luaperf.agent.spelling"
 
 local M = {}

@@ -1,7 +1,8 @@
 --- Implements perf.counters, and opens the counters for perf.stat.
 ---
---- A scope says whose events are counted (scope.lua). A layout lists a handle's events, and says why any of
---- them cannot be counted (reading.lua).
+--- The words of this folder: A PMU is a unit that has counters. A hybrid CPU has several kinds of core, with a PMU
+--- for each. A generic event has the same name on every machine, a raw event is given by the CPU's number for it,
+--- and a vendor event by its name in the CPU's manual. A tracepoint is a named place in the kernel's code.
 local check = require "luaperf.agent.check"
 local errors = require "luaperf.util.errors"
 local events = require "luaperf.counters.events"

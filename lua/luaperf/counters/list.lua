@@ -1,7 +1,4 @@
 --- Implements perf.list, which gives the events that have a name here and tries whether each works.
----
---- A PMU is a unit that has counters. A vendor event is one from the CPU's manual, which libpfm4 knows. A
---- tracepoint is a named place in the kernel's code, whose passes can be counted.
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local events = require "luaperf.counters.events"

@@ -1,8 +1,4 @@
 --- Matches the rows that `perf stat` printed to the events that it was asked to count.
----
---- A row is one line of that output. An event's mode is "u" if only the program's own code is counted, and
---- "k" if only the kernel's. A hybrid CPU has several kinds of core, each with its own unit of counters, or
---- PMU.
 local reading = require "luaperf.counters.reading"
 
 local M = {}

@@ -1,6 +1,4 @@
 --- Implements perf.periodic, which reads counters at a fixed interval.
----
---- A reading is a table of counts by event; see reading.lua.
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local counting = require "luaperf.counters"

@@ -1,8 +1,5 @@
 --- Defines a Reading, which is a table of event names and counts. All else that it knows is in its
 --- metatable, so that `pairs` gives only the counts.
----
---- A handle is a set of open counters, such as perf.counters returns. An event's coverage is the share of the
---- time in which it was counted; events take turns when the CPU has too few counters.
 local agent_counters = require "luaperf.agent.counters"
 
 local M = {}
@@ -51,7 +48,8 @@ function Reading:missing()
   return missing
 end
 
---- Returns the share of the time in which an event was counted. Below 1, its count was scaled up.
+--- Returns the share of the time in which an event was counted. Below 1, it took turns with others, and its
+--- count was scaled up.
 ---@param name string
 ---@return number
 function Reading:coverage(name)

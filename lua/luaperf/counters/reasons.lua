@@ -1,6 +1,4 @@
 --- Says why an event cannot be counted, and what would help.
----
---- A PMU is the part of a CPU that counts hardware events, such as cycles.
 local fs = require "luaperf.util.fs"
 local sysfs = require "luaperf.counters.sysfs"
 

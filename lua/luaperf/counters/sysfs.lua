@@ -1,8 +1,4 @@
---- Reads what /sys says about CPUs, tracepoints and PMUs, which are the units that have counters.
---- It only reads, and in particular it mounts nothing.
----
---- A tracepoint is a named place in the kernel's code, whose passes can be counted. A package is one physical
---- CPU chip, with all its cores.
+--- Reads what /sys says about CPUs, tracepoints and PMUs. It only reads, and in particular it mounts nothing.
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local spelling = require "luaperf.agent.spelling"

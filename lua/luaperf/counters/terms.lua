@@ -1,7 +1,4 @@
 --- Encodes the terms of an event such as cpu/event=0x3c,umask=0/, as the PMU's files in /sys describe.
----
---- A PMU is a unit that has counters, and a term is one KEY=VALUE between the slashes. The result is an
---- encoding: the numbers `type`, `config`, `config1` and `config2` by which the kernel knows the event.
 local errors = require "luaperf.util.errors"
 local fs = require "luaperf.util.fs"
 local spelling = require "luaperf.agent.spelling"

@@ -13,7 +13,7 @@ local M = {}
 local EXPORT_ENDINGS = { "%.pb$", "%.pprof$", "%.folded$", "%.speedscope%.json$" }
 
 --- Exactly one of `runs` and `profiles` has items.
----@class luaperf.Inputs
+---@class luaperf.FileSet
 ---@field runs luaperf.Loaded[]
 ---@field profiles luaperf.ProfileData[]
 ---@field names string[] What messages call each file.
@@ -48,20 +48,20 @@ end
 ---@param paths string|string[]|nil
 ---@param caller string The name of the public call, for messages.
 ---@param options luaperf.DirectionOptions?
----@return luaperf.Inputs
+---@return luaperf.FileSet
 function M.read(paths, caller, options)
   check.value(paths, check.strings, caller .. ": paths")
-  local inputs = { runs = {}, profiles = {}, names = {} }
+  local set = { runs = {}, profiles = {}, names = {} }
   local profile_name, run_name
   for i, path in ipairs(tables.as_list(paths)) do
     local loaded = read_file(path)
-    inputs.names[i] = loaded.source
+    set.names[i] = loaded.source
     if loaded.profile then
-      table.insert(inputs.profiles, loaded.profile)
+      table.insert(set.profiles, loaded.profile)
       profile_name = loaded.source
     else
       state_directions(loaded, options or {})
-      table.insert(inputs.runs, loaded)
+      table.insert(set.runs, loaded)
       run_name = loaded.source
     end
     if profile_name and run_name then
@@ -69,10 +69,10 @@ function M.read(paths, caller, options)
       errors.fail(message, profile_name, run_name, caller)
     end
   end
-  if #inputs.names == 0 then
+  if #set.names == 0 then
     errors.fail("%s: name a file", caller)
   end
-  return inputs
+  return set
 end
 
 --- Raises if one of some options is given, since they mean nothing for profiles.

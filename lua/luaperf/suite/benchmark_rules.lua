@@ -1,7 +1,4 @@
---- The fields that a benchmark may have, and the checks that name a mistake in them.
----
---- A rule is a description and a test; see agent/check.lua. A body is the part of a benchmark, or of one of
---- its targets, that says what is measured. `where` starts each message.
+--- The fields that a benchmark may have, and the checks that name a mistake in them. `where` starts each message.
 local check = require "luaperf.agent.check"
 local errors = require "luaperf.util.errors"
 local setting_rules = require "luaperf.suite.setting_rules"

@@ -1,10 +1,68 @@
---- Keeps the paths on a command line right when the command moves up to its project's directory.
+--- Finds and reads a project's settings in .luaperf.lua, and keeps paths right when the tool moves up to that
+--- file's directory.
+local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local fs = require "luaperf.util.fs"
-local tables = require "luaperf.util.tables"
+local source = require "luaperf.agent.source"
 
 local M = {}
+
+M.FILE_NAME = ".luaperf.lua"
+
+--- Where the file is.
+---@class luaperf.ProjectLocation
+---@field root string The real path of its directory.
+---@field shown string Its path from the current directory.
+---@field prefix string The current directory's path from the root, with a last slash. It is empty in the root.
+
+--- Looks in the current directory, and then in each one above it up to the top of the git repository.
+--- Outside a repository, a file in a directory above is not used: it may be someone else's.
+---@return luaperf.ProjectLocation?
+function M.find()
+  local directory = core.real_path(".")
+  local prefix = ""
+  local shown = M.FILE_NAME
+  local nearest
+  while directory do
+    if not nearest and core.file_kind(directory .. "/" .. M.FILE_NAME) then
+      nearest = { root = directory, shown = shown, prefix = prefix }
+    end
+    if core.file_kind(directory .. "/.git") or (nearest and nearest.prefix == "") then
+      return nearest
+    elseif directory == "/" then
+      return nil
+    end
+    prefix = directory:match("[^/]*$") .. "/" .. prefix
+    shown = "../" .. shown
+    directory = fs.directory_of(directory)
+  end
+end
+
+--- In an empty environment, `build = make` without quotes would silently set nothing.
+local NO_GLOBALS = {
+  __index = function(_, name)
+    error(("'%s' is not defined; the file holds only data, and text needs quotes"):format(name), 2)
+  end,
+}
+
+--- Returns the settings in the file. Raises if they are at fault.
+---@param path string
+---@param rules table<string, luaperf.Rule> The keys that it may have.
+---@return table
+function M.read(path, rules)
+  local chunk, message = source.load(path)
+  if not chunk then
+    -- Lua's message names the file only for a syntax error.
+    error(message:find(path, 1, true) and message or path .. ": " .. message, 0)
+  end
+  debug.setupvalue(chunk, 1, setmetatable({}, NO_GLOBALS))
+  local _, settings = errors.must(pcall(chunk))
+  if type(settings) ~= "table" then
+    errors.fail("%s must return a table, as in: return { fail_over = 0.02 }", path)
+  end
+  return check.fields(settings, rules, path)
+end
 
 --- Turns a path from the current directory into one from the root. It stays relative, because in a
 --- comparison it names the same place in each version.
@@ -25,10 +83,11 @@ local function rebase(path, prefix)
   return rebased ~= "" and rebased or "."
 end
 
+--- Turns paths from the current directory into paths from the root.
 ---@param paths string[]
 ---@param prefix string
 ---@return string[]
-local function rebase_all(paths, prefix)
+function M.rebase_all(paths, prefix)
   local rebased = {}
   for i, path in ipairs(paths) do
     rebased[i] = rebase(path, prefix)
@@ -47,29 +106,6 @@ function M.absolute_store(url, directory)
   local path = directory .. "/" .. url
   local is_remote = url:find("^[^/]*:") and not core.file_kind(path)
   return is_remote and url or path
-end
-
---- Returns the parsed flags, with each path as it reads from the project's root.
----@param args table
----@param location luaperf.ProjectLocation
----@return table args
-function M.from_root(args, location)
-  local moved = tables.merge(args)
-  moved.spec = rebase_all(args.spec, location.prefix)
-  moved.store = M.absolute_store(args.store, fs.absolute("."))
-  if args.output and args.output ~= "-" then
-    moved.output = fs.absolute(args.output)
-  end
-  for _, side in ipairs({ "base", "head" }) do
-    if args[side] and core.file_kind(args[side]) == "directory" then
-      moved[side] = fs.absolute(args[side])
-    end
-  end
-  -- If head is a directory of its own, --path is a place in that directory already.
-  if moved.head == args.head then
-    moved.path = rebase_all(args.path, location.prefix)
-  end
-  return moved
 end
 
 --- Returns search paths in which the template that finds a module is absolute.

@@ -1,9 +1,7 @@
 --- The settings that say how a benchmark is measured, and the values that each may have.
---- A worker checks a spec against these rules. The coordinator checks its options against the same ones.
----
---- A rule is a description and a test; see agent/check.lua. The gate is the check that fails a comparison when
---- a metric got worse by more than its threshold.
+--- The tool checks a spec, the options of a call and the project's file against the same rules.
 local check = require "luaperf.agent.check"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
@@ -61,6 +59,29 @@ M.THRESHOLDS = {
     end
     return next(value) ~= nil
   end,
+}
+
+--- The command passes the settings of .luaperf.lua as the option `project`.
+---@type luaperf.Rule
+M.PROJECT = {
+  "left out, because only the luaperf command sets it",
+  function(value)
+    return type(value) == "table" and type(value.selection_in) == "function"
+  end,
+}
+
+--- The options of every call that has a gate.
+---@type table<string, luaperf.Rule>
+M.GATE_OPTIONS = {
+  fail_over = M.THRESHOLDS,
+  metric = {
+    "the name of a metric, or a list of one or more",
+    function(value)
+      return check.obeys(value, check.strings) and #tables.as_list(value) > 0
+    end,
+  },
+  strict = check.of_type("boolean"),
+  project = M.PROJECT,
 }
 
 --- Returns the fields of a table that are settings.

@@ -1,7 +1,4 @@
 --- Works out how a case is measured, from the flags, its spec and the project's settings.
----
---- A case is a benchmark with one combination of its parameters. An event is something that can be counted,
---- such as cycles. A gate is the check that fails a comparison when a metric got worse.
 local events = require "luaperf.counters.events"
 local metrics = require "luaperf.results.metrics"
 local setting_rules = require "luaperf.suite.setting_rules"
