@@ -265,9 +265,7 @@ end
 
 function T.without_git_lfs_the_file_is_named()
   lfs_origin()
-  support.output(
-    "mkdir bin && for name in git env sh; do ln -s $(command -v $name) bin; done"
-  )
+  support.output("mkdir bin && for name in git env sh; do ln -s $(command -v $name) bin; done")
   local result = versions.luaperf("origin", "run --rev HEAD~1", "PATH=" .. support.path("bin"))
   support.assert_refused(result, "data is kept in Git LFS, and git-lfs is not installed")
 end

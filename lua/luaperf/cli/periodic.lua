@@ -523,17 +523,14 @@ function M.main(args)
     report_setup(args, sampler.layout)
   end
   local writer, header = formats[format](all_columns)
-  local loop = setmetatable(
-    {
-      sampler = sampler,
-      columns = all_columns,
-      strict = strict,
-      writer = writer,
-      covers_from_ns = 0,
-      warned = {},
-    },
-    Loop
-  )
+  local loop = setmetatable({
+    sampler = sampler,
+    columns = all_columns,
+    strict = strict,
+    writer = writer,
+    covers_from_ns = 0,
+    warned = {},
+  }, Loop)
   run_loop(args, loop, header)
   return loop.status or statuses.FINE
 end

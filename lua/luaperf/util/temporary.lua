@@ -17,7 +17,9 @@ function M.directory()
   if not made then
     errors.fail("cannot make a temporary directory: %s; TMPDIR may name another place", message)
   end
-  local directory = { path = core.real_path(made --[[@as string]]) }
+  local directory = {
+    path = core.real_path(made --[[@as string]]),
+  }
   function directory.close()
     core.remove_tree(directory.path)
   end
