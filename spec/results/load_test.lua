@@ -4,7 +4,7 @@ local input = require "luaperf.results.input"
 local load = require "luaperf.results.load"
 local lu = require "luaunit"
 local support = require "spec.support"
-local warnings = require "luaperf.results.warnings"
+local warnings = require "luaperf.util.warnings"
 
 local T = {}
 
@@ -123,6 +123,22 @@ function T.an_entrys_directions_thresholds_and_warning_codes_are_kept()
   lu.assertStrContains(warnings.text(warnings.of(warned)[1]), "also named '3'")
 end
 
+function T.a_warning_that_lacks_a_value_shows_its_stored_words()
+  local run =
+    imported.run(with_entry('"warnings":["w"],"warning_codes":[{"code":"name_repeated","values":{}}]'))
+  lu.assertEquals(warnings.texts(warnings.of(run.benchmarks[1])), { "w" })
+end
+
+function T.a_damaged_profile_or_explanation_is_left_out_and_the_measurements_stay()
+  local run = imported.run(with_entry('"profile":{"mode":"time"}'))
+  lu.assertNil(run.benchmarks[1].profile)
+  lu.assertNotNil(run.benchmarks[1].summary.runtime)
+  lu.assertStrContains(run.meta.warnings[1], "left out: benchmarks[1].profile.mode must be one of")
+  run = imported.run(with_run('"explanations":[{"functions":[{"name":1}]}]'))
+  lu.assertNil(run.explanations)
+  lu.assertStrContains(run.meta.warnings[1], "left out: explanations[1].functions[1].name must be a string")
+end
+
 function T.a_stored_comparison_reads_null_as_infinite_and_the_gate_is_left_alone()
   local function bounds(fields)
     local comparison = imported.run(with_comparison(fields)).comparisons[1]
@@ -161,8 +177,8 @@ function T.a_faulty_field_is_named_by_its_place()
     [with_entry('"fail_over":true')] = "benchmarks[1].fail_over must be false, a number",
     [with_entry('"fail_over":-1')] = "benchmarks[1].fail_over must be false, a number",
     [with_entry('"fail_over":{"x":"5%"}')] = "benchmarks[1].fail_over.x must be false or a number",
-    [with_run('"added":[1]')] = "run.added must be a list of strings",
-    [with_run('"removed":"a"')] = "run.removed must be a list of strings",
+    [with_run('"added":[1]')] = "run.added[1] must be a string",
+    [with_run('"removed":"a"')] = "run.removed must be a list, not",
   }) do
     lu.assertErrorMsgContains(words, load.bytes, text, "a")
   end

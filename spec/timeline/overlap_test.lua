@@ -3,7 +3,7 @@ local chrome = require "luaperf.timeline.chrome"
 local core = require "luaperf.core"
 local frames = require "luaperf.timeline.frames"
 local lu = require "luaunit"
-local nested = require "luaperf.timeline.nested"
+local timelines = require "luaperf.timeline"
 local random = require "luaperf.util.random"
 local support = require "spec.support"
 
@@ -15,7 +15,7 @@ end
 
 local function summarize(events, options)
   local threads
-  local trace = nested.of_trace(chrome.parse(core.json(events)), function(_, nested_threads)
+  local trace = timelines.of_trace(chrome.parse(core.json(events)), function(_, nested_threads)
     threads = nested_threads
   end)
   local _, found = frames.summarize_frames(trace, options or {})
@@ -89,6 +89,7 @@ end
 
 function T.any_overlaps_give_self_times_that_add_up()
   local uniform = random.new(13)
+  local frames_checked = 0
   for round = 1, 400 do
     local on_coroutines = round % 2 == 0
     local events, covered_us = random_events(uniform, on_coroutines)
@@ -123,7 +124,9 @@ function T.any_overlaps_give_self_times_that_add_up()
       end
       lu.assertEquals(frame_ns, frame.duration_ns)
     end
+    frames_checked = frames_checked + #found
   end
+  lu.assertTrue(frames_checked > 400, frames_checked)
 end
 
 return T

@@ -5,6 +5,8 @@
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local match = require "luaperf.profile.match"
+local tables = require "luaperf.util.tables"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 
@@ -54,8 +56,7 @@ local function function_changes(base, head, matches)
   local base_variances = variances(base)
   local head_variances = variances(head)
   local changes = {}
-  local order = {}
-  for i, pair in ipairs(matches) do
+  for _, pair in ipairs(matches) do
     local before = pair.base and base.functions[pair.base + 1]
     local after = pair.head and head.functions[pair.head + 1]
     local shown = assert(after or before)
@@ -75,16 +76,11 @@ local function function_changes(base, head, matches)
     row.within_noise = math.abs(row.change) <= NOISE_ERRORS * math.sqrt(variance)
     if row.base > 0 or row.head > 0 then
       table.insert(changes, row)
-      order[row] = i
     end
   end
-  table.sort(changes, function(a, b)
-    if math.abs(a.change) ~= math.abs(b.change) then
-      return math.abs(a.change) > math.abs(b.change)
-    end
-    return order[a] < order[b]
+  return tables.ranked(changes, function(row)
+    return math.abs(row.change)
   end)
-  return changes
 end
 
 --- Returns the difference of two profiles. Raises if they do not measure the same thing.
@@ -100,17 +96,17 @@ function M.of(base, head, names, matches)
   elseif (base.calls == nil) ~= (head.calls == nil) then
     errors.fail("%s and %s cannot be compared: only one of them has its costs per call", names[1], names[2])
   end
-  local warnings = {}
+  local found = {}
   local function side(label, data, name)
-    for _, warning in ipairs(data.warnings) do
-      table.insert(warnings, label .. ": " .. warning)
+    for _, words in ipairs(data.warnings) do
+      table.insert(found, warnings.new("of_side", { side = label, text = words }))
     end
     return { name = name, total = data.total, samples = data.samples, calls = data.calls }
   end
   local base_side = side("base", base, names[1])
   local head_side = side("head", head, names[2])
   if (base.method == "hook") ~= (head.method == "hook") then
-    table.insert(warnings, "the two were sampled in different ways, so cost may only seem to have moved")
+    table.insert(found, warnings.new("sampled_differently"))
   end
   matches = matches or match.functions(base, head)
   local difference = {
@@ -122,7 +118,7 @@ function M.of(base, head, names, matches)
     head = head_side,
     change = head.total - base.total,
     functions = function_changes(base, head, matches),
-    warnings = warnings,
+    warnings = warnings.texts(found),
   }
   return setmetatable(difference, { origin = { base = base, head = head, matches = matches } })
 end

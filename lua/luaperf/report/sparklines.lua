@@ -1,6 +1,4 @@
 --- Draws sparklines, and the live plot of `luaperf periodic --plot`, which has one for each column.
----
---- A sparkline is a bar chart that is one line of text high. A column is one of the figures in each sample.
 local core = require "luaperf.core"
 local grid = require "luaperf.util.grid"
 local number = require "luaperf.util.number"
@@ -68,11 +66,7 @@ function M.line(values, width)
   local marks = {}
   for i = first, #values do
     local value = values[i]
-    if value then
-      table.insert(marks, block(value, low, high))
-    else
-      table.insert(marks, " ")
-    end
+    table.insert(marks, value and block(value, low, high) or " ")
   end
   return table.concat(marks) .. (" "):rep(width - #marks), high
 end

@@ -42,6 +42,84 @@ function M.join(...)
   return joined
 end
 
+--- Groups the items of a list by a key. Both the groups and their items keep the order of the list.
+---@generic T, K
+---@param list T[]
+---@param key_of fun(item: T): K? An item without a key is left out.
+---@return T[][] groups
+---@return table<K, T[]> by_key The same groups.
+function M.group(list, key_of)
+  local groups = {}
+  local by_key = {}
+  for _, item in ipairs(list) do
+    local key = key_of(item)
+    if by_key[key] then
+      table.insert(by_key[key], item)
+    elseif key then
+      by_key[key] = { item }
+      table.insert(groups, by_key[key])
+    end
+  end
+  return groups, by_key
+end
+
+--- Returns a new list with the item of the highest score first. Items that tie keep their order.
+---@generic T
+---@param list T[]
+---@param score_of fun(item: T): number
+---@return T[]
+function M.ranked(list, score_of)
+  local places = {}
+  local scores = {}
+  for i, item in ipairs(list) do
+    places[i] = i
+    scores[i] = score_of(item)
+  end
+  table.sort(places, function(a, b)
+    return scores[a] > scores[b] or (scores[a] == scores[b] and a < b)
+  end)
+  local ranked = {}
+  for i, place in ipairs(places) do
+    ranked[i] = list[place]
+  end
+  return ranked
+end
+
+--- Returns the index of the first item of a sorted list that is not before some point, by a binary search.
+---@generic T
+---@param sorted T[]
+---@param is_before fun(item: T): boolean
+---@return integer
+function M.lower_bound(sorted, is_before)
+  local low = 1
+  local high = #sorted + 1
+  while low < high do
+    local middle = (low + high) // 2
+    if is_before(sorted[middle]) then
+      low = middle + 1
+    else
+      high = middle
+    end
+  end
+  return low
+end
+
+--- Returns the items of a list without those that are repeated.
+---@generic T
+---@param list T[]
+---@return T[]
+function M.distinct(list)
+  local distinct = {}
+  local seen = {}
+  for _, item in ipairs(list) do
+    if not seen[item] then
+      seen[item] = true
+      table.insert(distinct, item)
+    end
+  end
+  return distinct
+end
+
 --- Returns a deep copy. The value must have no cycle.
 ---@generic T
 ---@param value T
