@@ -26,6 +26,10 @@ local TIME_SHARE = 0.25
 local COLD_FACTOR = 10
 local COLD_NS = 200e3
 
+--- A worker that is restarted for its fresh input is colder than one that loads its spec again. Its first call
+--- is judged as if the later ones took this many times as long.
+local RESTART_FACTOR = 2
+
 local IN_PROCESS = "only a spare process can give the code a fresh input; use perf.run"
 local NOT_RENEWED = "the spec cannot be loaded and set up twice in one process (%s); allow that, or make a "
   .. "fresh input in prepare; if the first call only fills a cache, fill it in setup"
@@ -118,11 +122,17 @@ local function run_team(job, measurements, task)
   until #first_calls[1] == RENEWALS or job.host.now() >= ends_ns
   team:finish()
 
+  local function is_used_up(first_ns, later_ns)
+    return metrics.is_far_slower(
+      first_ns,
+      job.host.renews_by_restart and RESTART_FACTOR * later_ns or later_ns
+    )
+  end
   local found = { samples = {}, is_used_up = false }
   for i, measurement in ipairs(measurements) do
     found.samples[i] = rows.time_samples(measurement, first_calls[i], metrics.FIRST_CALL)
     local first_ns = quickest(measurement, first_calls[i])
-    if in_some_phase(first_ns, quickest(measurement, later_calls[i]), metrics.is_far_slower) then
+    if in_some_phase(first_ns, quickest(measurement, later_calls[i]), is_used_up) then
       found.is_used_up = true
     end
   end

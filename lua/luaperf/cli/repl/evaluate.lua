@@ -8,7 +8,7 @@ local M = {}
 
 --- From now on, Ctrl-C raises an error in the running code. If the code catches that, a second Ctrl-C
 --- raises at every instruction, until this is called again.
-function M.raise_on_interrupt()
+local function raise_on_interrupt()
   core.catch_signal(signals.SIGINT, true)
 end
 
@@ -21,13 +21,13 @@ end
 ---@param problem any
 ---@return any
 local function stop_raising(problem)
-  M.raise_on_interrupt()
+  raise_on_interrupt()
   return problem
 end
 
 ---@param action function
 local function call_and_print(action)
-  M.raise_on_interrupt()
+  raise_on_interrupt()
   local results = table.pack(action())
   for i = 1, results.n do
     results[i] = show.value(results[i])
