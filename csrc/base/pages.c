@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/io.h"
@@ -53,14 +54,25 @@ static void touch_mapping(int page_map, const char *line) {
   touch_range(page_map, first, end, modes[1] == 'w' && modes[3] == 'p');
 }
 
-void pages_touch(int page_map) {
+/* Touches the mappings whose line in /proc/self/maps contains `filter`, and closes `page_map`. */
+static void touch_mappings(int page_map, const char *filter) {
   FILE *maps = fopen("/proc/self/maps", "re");
   if (maps) {
     char *line = NULL;
     size_t capacity = 0;
-    while (getline(&line, &capacity, maps) > 0) touch_mapping(page_map, line);
+    while (getline(&line, &capacity, maps) > 0) {
+      if (strstr(line, filter)) touch_mapping(page_map, line);
+    }
     free(line);
     (void)fclose(maps);
   }
   io_close(&page_map);
+}
+
+void pages_touch(int page_map) {
+  touch_mappings(page_map, "");
+}
+
+void pages_touch_heap(void) {
+  touch_mappings(pages_open_map(), " [heap]\n");
 }

@@ -13,4 +13,8 @@ int pages_open_map(void);
  * writable becomes this process's own. The process must have one thread. */
 void pages_touch(int page_map);
 
+/* Does that only for the C library's heap, which is quicker. It suits a process that has loaded
+ * nothing yet, since that has little else to write to. */
+void pages_touch_heap(void);
+
 #endif

@@ -101,7 +101,7 @@ void sibling_fork(int channel, const char *directory) {
   io_close(&ends[PARENT_END]);
   io_close(&ends[SIBLING_END]);
   /* If there is a sibling, both it and the worker do this. */
-  if (pid >= 0) pages_touch(pages_open_map());
+  if (pid >= 0) pages_touch_heap();
 }
 
 int sibling_adopt(int channel, int64_t deadline_ns, Process *sibling, int *sibling_channel) {
