@@ -31,13 +31,14 @@ download_sources() {
   done
 }
 
-# musl-gcc sees only musl's headers, so the kernel's are linked to where it looks.
+# musl-gcc sees only musl's headers, so the kernel's and zlib's are linked to where it looks.
 build_musl_lua() {
   mkdir -p "$work/lua/bin" "$work/lua/include"
   cd "$work/sources/lua5.4/src"
   cp lua.h lauxlib.h lualib.h luaconf.h "$work/lua/include"
   echo '#define DEB_HOST_MULTIARCH "musl"' >"$work/lua/include/lua5.4-deb-multiarch.h"
   ln -sf /usr/include/linux /usr/include/asm-generic "/usr/include/$(gcc -dumpmachine)/asm" "$work/lua/include"
+  ln -sf /usr/include/zlib.h /usr/include/zconf.h "$work/lua/include"
   rm -f luac.c
   $compiler -O2 -w -DLUA_USE_POSIX -DLUA_USE_DLOPEN -I"$work/lua/include" ./*.c -Wl,-E -o "$work/lua/bin/lua"
 }
@@ -57,10 +58,13 @@ build_modules() {
 
 compiler=gcc
 more_sources=
+zlib=-lz
 if [ "$wanted" = musl ]; then
   # musl-gcc leaves out the index of the unwind tables, which the profiler needs.
   compiler="musl-gcc -Wl,--eh-frame-hdr"
   more_sources=spec/support/find_object.c
+  # The part of Debian's zlib that unpacks needs nothing of glibc that musl lacks.
+  zlib="-Wl,--exclude-libs,ALL $(gcc -print-file-name=libz.a)"
 fi
 if [ ! -f "$work/ready" ]; then
   if [ "$wanted" = musl ]; then
@@ -76,4 +80,4 @@ fi
 [ "${3-}" != prepare ] || exit 0
 
 make --no-print-directory run-tests BUILD="$work" CC="$compiler" MORE_SOURCES=$more_sources LUA="$work/lua/bin/lua" \
-  LUA_INCDIR="$work/lua/include" LUA_PATH="$modules/?.lua" LUA_CPATH="$modules/?.so"
+  ZLIB_LIBS="$zlib" LUA_INCDIR="$work/lua/include" LUA_PATH="$modules/?.lua" LUA_CPATH="$modules/?.so"

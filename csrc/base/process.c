@@ -1,7 +1,6 @@
 /* Starts children with vfork, and waits for them. The functions named child_* run in the child,
- * which shares the parent's memory until it executes its program.
- * process.h describes the exported functions. To reap a child is to collect its exit status,
- * which frees its id. A pidfd is a descriptor that becomes readable when a process ends. */
+ * which shares the parent's memory until it executes its program. A pidfd is a descriptor that
+ * becomes readable when a process ends. */
 #include "base/process.h"
 
 #include <errno.h>
@@ -106,6 +105,16 @@ int process_spawn(Process *process, const ProcessOptions *options) {
   process->pid = pid;
   process->running = true;
   return 0;
+}
+
+Process process_of_group_leader(pid_t pid) {
+  return (Process){
+      .pid = pid,
+      .parent = self_pid(),
+      .running = true,
+      .own_group = true,
+      .exit_status = -1,
+  };
 }
 
 /* Reaps the child if it has ended, and then clears `running`. `flags` is WNOHANG, or 0 to block

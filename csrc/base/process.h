@@ -1,6 +1,5 @@
-/* Starts child processes, and makes sure that each is reaped.
- * To reap a child is to collect its exit status once it has ended. A function that returns an
- * int returns 0 or an errno. */
+/* Starts child processes, and makes sure that each is reaped. To reap a child is to collect its
+ * exit status once it has ended. */
 #ifndef LUAPERF_BASE_PROCESS_H
 #define LUAPERF_BASE_PROCESS_H
 
@@ -43,6 +42,9 @@ typedef struct {
 
 /* Starts a child with no signal blocked. A failure to execute the program is this call's error. */
 int process_spawn(Process *process, const ProcessOptions *options);
+
+/* Returns the Process of a running child that was started in another way, and has its own group. */
+Process process_of_group_leader(pid_t pid);
 
 /* Returns 0 once the child has ended, ETIMEDOUT at the deadline, or EINTR on a signal. */
 int process_wait(Process *process, int64_t deadline_ns);

@@ -22,13 +22,14 @@ __attribute__((visibility("default"))) int luaopen_luaperf_core(lua_State *L) {
 
   bind_fifo(L);
   bind_files(L);
+  bind_fork(L);
+  bind_gunzip(L);
   bind_input(L);
   bind_process(L);
   bind_terminal(L);
 
   bind_json(L);
   bind_text(L);
-  bind_perf_rows(L);
   bind_vendor(L);
 
   bind_rows(L);

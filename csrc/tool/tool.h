@@ -7,13 +7,14 @@
 
 void bind_fifo(lua_State *L);
 void bind_files(lua_State *L);
+void bind_fork(lua_State *L);
+void bind_gunzip(lua_State *L);
 void bind_input(lua_State *L);
 void bind_process(lua_State *L);
 void bind_terminal(lua_State *L);
 
 void bind_json(lua_State *L);
 void bind_text(lua_State *L);
-void bind_perf_rows(lua_State *L);
 void bind_vendor(lua_State *L);
 
 /* These do the steps of loading a file that take seconds in Lua with a million items. */
@@ -21,5 +22,8 @@ void bind_rows(lua_State *L);
 void bind_sort(lua_State *L);
 void bind_zones(lua_State *L);
 void bind_packed_zones(lua_State *L);
+
+/* Pushes a handle for a child that is not started yet. */
+Process *bind_push_process(lua_State *L);
 
 #endif

@@ -1,6 +1,5 @@
 --- Reads a run file, which docs/formats.md describes, or another tool's results. A file that cannot be used
 --- raises its name and the cause.
-local application = require "luaperf.util.application"
 local complexity = require "luaperf.results.complexity"
 local core = require "luaperf.core"
 local directions = require "luaperf.results.directions"
@@ -201,7 +200,6 @@ end
 ---@param may_be_profile? boolean
 ---@return luaperf.Loaded
 function M.file(path, may_be_profile)
-  application.expect_large_heap()
   local bytes, source = input.read(path, MAX_BYTES)
   return M.bytes(bytes, source, may_be_profile)
 end

@@ -3,7 +3,6 @@
 ---
 --- A stream is read piece by piece, and each piece's zones are dropped before the next. A zone takes twenty
 --- times as much memory once it is decoded. To find frames of another name, the stream is read again.
-local application = require "luaperf.util.application"
 local chrome = require "luaperf.timeline.chrome"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
@@ -200,7 +199,6 @@ end
 ---@param sources luaperf.SourcesChoice
 ---@return string
 function M.read(path, sources)
-  application.expect_large_heap()
   local bytes = errors.must(fs.read(path, M.MAX_BYTES))
   return sources == "all" and bytes or without_chunk_text(bytes)
 end
