@@ -101,7 +101,7 @@ local function run_team(job, measurements, task)
   local later_calls = {}
   local first_calls = {}
   for _, i in ipairs(team.order) do
-    if task.workloads[i].warmup_calls == 0 then
+    if task.quotas[i].warmup_calls == 0 then
       team:batch(i, 1)
     end
     later_calls[i] = { team:batch(i, 1) }

@@ -4,7 +4,7 @@
 --- of one target. Each runs in worker processes that a host starts (hosts.lua). The stages are:
 ---
 --- 1. pilot.lua runs one long-lived worker of each contender, to learn how the others must be run.
---- 2. sampling.lua times teams of fresh workers (team.lua, team_run.lua), which plan.lua sizes.
+--- 2. timing.lua times teams of fresh workers (team.lua, team_run.lua), which plan.lua sizes.
 --- 3. counting.lua counts the events of the Lua VM, in passes of their own.
 --- 4. first_call.lua, retained.lua, lives.lua and single_calls.lua run more teams, for the figures that matter.
 --- 5. entry.lua turns what they found into rows, a summary and warnings.

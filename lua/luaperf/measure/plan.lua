@@ -55,7 +55,7 @@ local SETUP_SHARE = 0.5
 local MIN_TIMED_SHARE = 0.6
 
 --- What one worker does.
----@class luaperf.Workload
+---@class luaperf.Quota
 ---@field cost_ns number The expected cost of a call.
 ---@field warmup_calls integer The calls to discard first.
 ---@field offset_range integer Up to this many more are discarded, so that each call of a period is as likely to be timed.
@@ -64,7 +64,7 @@ local MIN_TIMED_SHARE = 0.6
 ---@field avoids_ticks boolean? Its batches are kept clear of the kernel's tick. Only close rivals' are, all alike.
 
 ---@class luaperf.Plan
----@field workloads luaperf.Workload[] One for each contender.
+---@field quotas luaperf.Quota[] One for each contender.
 ---@field min_processes integer This many are run even if the budget is spent.
 ---@field max_processes integer
 ---@field team_ns number What one team should take.
@@ -127,8 +127,8 @@ end
 ---@param timed_ns number How long the worker should be timed for.
 ---@param batch_ns number How long a batch should be.
 ---@param samples integer? The number of batches, if the user fixed it.
----@return luaperf.Workload
-local function workload(pattern, timed_ns, batch_ns, samples)
+---@return luaperf.Quota
+local function quota_of(pattern, timed_ns, batch_ns, samples)
   if pattern.is_command then
     -- Each call is then a batch of its own.
     batch_ns = 0
@@ -227,17 +227,17 @@ function M.make(patterns, overhead, budget_ns, settings, start_share)
   local processes = settings.processes or math.max(affordable, fewest)
   local timed_ns = math.max(budget_ns / processes - start_ns, MIN_TIMED_SHARE * budget_ns / processes)
 
-  local workloads = {}
+  local quotas = {}
   local team_ns = start_ns
   for i, pattern in ipairs(patterns) do
-    workloads[i] = workload(pattern, timed_ns / #patterns, batch_ns, settings.samples)
-    workloads[i].avoids_ticks = has_close_rivals
-    team_ns = team_ns + workloads[i].calls * pattern.cost_ns
+    quotas[i] = quota_of(pattern, timed_ns / #patterns, batch_ns, settings.samples)
+    quotas[i].avoids_ticks = has_close_rivals
+    team_ns = team_ns + quotas[i].calls * pattern.cost_ns
   end
 
   local has_fixed_size = settings.processes or settings.samples
   return {
-    workloads = workloads,
+    quotas = quotas,
     min_processes = settings.processes or fewest,
     max_processes = has_fixed_size and processes or 2 * MAX_PROCESSES,
     team_ns = team_ns,
@@ -254,20 +254,20 @@ end
 
 --- Returns the batches of one team in the order in which they run. Those of each contender are spread evenly
 --- over the timing, and in each round any contender may go first.
----@param workloads luaperf.Workload[]
+---@param quotas luaperf.Quota[]
 ---@param random luaperf.Random
 ---@return luaperf.Turn[]
-function M.turns(workloads, random)
+function M.turns(quotas, random)
   local turns = {}
-  for contender, work in ipairs(workloads) do
-    for round = 1, work.batches do
-      local calls_before = (round - 1) * work.calls // work.batches
-      local calls_after = round * work.calls // work.batches
+  for contender, quota in ipairs(quotas) do
+    for round = 1, quota.batches do
+      local calls_before = (round - 1) * quota.calls // quota.batches
+      local calls_after = round * quota.calls // quota.batches
       table.insert(turns, {
         contender = contender,
         round = round,
         calls = calls_after - calls_before,
-        position = (round - 1 + random()) / work.batches,
+        position = (round - 1 + random()) / quota.batches,
       })
     end
   end

@@ -93,14 +93,14 @@ end
 ---@param all_facts luaperf.PercentileFacts[]
 ---@return number[][][] times_ns By contender, and then by phase.
 local function time_calls(team, measurements, all_facts)
-  local workloads = {}
+  local quotas = {}
   local charges = {}
   local times_ns = {}
   for i, measurement in ipairs(measurements) do
     local phases = count_phases(measurement.contender)
     local in_time = math.ceil(order_ns(team.settings) / single_cost_ns(measurement))
     local turn_calls = math.min(in_time, MAX_TIMES_IN_TURN // phases)
-    workloads[i] = { calls = all_facts[i].calls, batches = math.ceil(all_facts[i].calls / turn_calls) }
+    quotas[i] = { calls = all_facts[i].calls, batches = math.ceil(all_facts[i].calls / turn_calls) }
     charges[i] = measurement.charges_preemption
     times_ns[i] = {}
     for phase = 1, phases do
@@ -110,7 +110,7 @@ local function time_calls(team, measurements, all_facts)
     -- This loads the code that times the calls, and runs it once.
     team:call(i, "time_calls", math.min(turn_calls, all_facts[i].calls // 10), charges[i])
   end
-  for _, turn in ipairs(plans.turns(workloads, team.host.random)) do
+  for _, turn in ipairs(plans.turns(quotas, team.host.random)) do
     local by_phase = times_ns[turn.contender]
     local reported = team:call(turn.contender, "time_calls", turn.calls, charges[turn.contender])
     for place = 1, turn.calls * #by_phase do

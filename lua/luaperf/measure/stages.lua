@@ -10,7 +10,7 @@ local plans = require "luaperf.measure.plan"
 local preemption = require "luaperf.measure.preemption"
 local retained = require "luaperf.measure.retained"
 local rows = require "luaperf.measure.rows"
-local samplings = require "luaperf.measure.sampling"
+local timings = require "luaperf.measure.timing"
 local single_calls = require "luaperf.measure.single_calls"
 local tables = require "luaperf.util.tables"
 
@@ -58,7 +58,7 @@ local TOO_SLOW_FOR_LIFE = "too few calls fit in a life; raise --time"
 ---@field contenders luaperf.Contender[]
 ---@field pilot luaperf.Pilot
 ---@field counting luaperf.Counting
----@field sampling luaperf.Sampling
+---@field timing luaperf.Timing
 ---@field next_task fun(): luaperf.TeamTask
 ---@field share number The share of the first round that has been timed.
 ---@field samples luaperf.TeamSamples[]
@@ -85,7 +85,7 @@ function M.start(job, contenders)
     + recording_ns
     + single_calls.reserved_ns(job.settings)
   local budget_ns = math.max(time_ns - other_stages_ns, MIN_BUDGET_SHARE * time_ns)
-  local sampling = samplings.new(job, contenders, pilot, counting, budget_ns)
+  local timing = timings.new(job, contenders, pilot, counting, budget_ns)
   local first_lives = {}
   for i, result in ipairs(pilot.results) do
     first_lives[i] = result.life
@@ -95,9 +95,9 @@ function M.start(job, contenders)
     contenders = contenders,
     pilot = pilot,
     counting = counting,
-    sampling = sampling,
+    timing = timing,
     next_task = function()
-      return sampling:next_task()
+      return timing:next_task()
     end,
     share = 0,
     samples = {},
@@ -132,7 +132,7 @@ end
 ---@return luaperf.Measurement[]
 function Stages:measurements()
   local measurements = {}
-  for i, tally in ipairs(self.sampling.tallies) do
+  for i, tally in ipairs(self.timing.tallies) do
     local pilot = self.pilot.results[i]
     local own_lives = {}
     for life, by_contender in ipairs(self.lives) do
@@ -143,7 +143,7 @@ function Stages:measurements()
       pilot = pilot,
       timed = tally.timed,
       calls = tally.calls,
-      cost_ns = self.sampling:cost_ns(i),
+      cost_ns = self.timing:cost_ns(i),
       stopped_early = self.share < 1,
       counted = self.counting.counted[i],
       skipped = self.counting.skipped[i],
@@ -238,7 +238,7 @@ end
 ---@param share number
 function Stages:time(share)
   local is_first = self.share == 0
-  self.sampling:time(share)
+  self.timing:time(share)
   self.share = share
   if is_first then
     self:measure_the_rest()
@@ -296,8 +296,8 @@ function Stages:measure_on(settings, wanted)
   end
   local each_ns = settings.time_ns / (#sources + (wants_timing and 1 or 0))
   if wants_timing then
-    self.sampling:begin_round(settings, each_ns)
-    self.sampling:time(1)
+    self.timing:begin_round(settings, each_ns)
+    self.timing:time(1)
   end
   for _, source in ipairs(sources) do
     local ends_ns = self.job.host.now() + each_ns

@@ -17,7 +17,7 @@ local REFERENCE_EVERY_NS = 3e6
 --- What one team is to do.
 ---@class luaperf.TeamTask
 ---@field contenders luaperf.Contender[]
----@field workloads luaperf.Workload[] One for each contender.
+---@field quotas luaperf.Quota[] One for each contender.
 ---@field offset number Where in its period each worker begins to time, from 0 to 1.
 ---@field pinned boolean Whether the workers are kept on one CPU.
 ---@field passes luaperf.CountingPass[]? Nil if this team does not count.
@@ -37,11 +37,11 @@ local REFERENCE_EVERY_NS = 3e6
 ---@field overhead luaperf.Overhead
 
 --- Returns the number of calls that a worker makes before its first timed one.
----@param workload luaperf.Workload
+---@param quota luaperf.Quota
 ---@param offset number
 ---@return integer
-local function untimed_calls(workload, offset)
-  return workload.warmup_calls + math.floor(offset * workload.offset_range)
+local function untimed_calls(quota, offset)
+  return quota.warmup_calls + math.floor(offset * quota.offset_range)
 end
 
 --- Starts the workers, and brings each to the call at which its timing begins.
@@ -62,24 +62,24 @@ function M.start_and_warm_up(team, task, perf_events)
     team:call(i, "select_events", options.events_of(team.settings, "kernel"))
   end
   for _, i in ipairs(team.order) do
-    local workload = task.workloads[i]
+    local quota = task.quotas[i]
     if team.settings.always_warm and not team.host.single then
-      team:warm_up(i, workload.cost_ns)
+      team:warm_up(i, quota.cost_ns)
     end
-    team:run_calls(i, untimed_calls(workload, task.offset), workload.cost_ns)
+    team:run_calls(i, untimed_calls(quota, task.offset), quota.cost_ns)
   end
 end
 
 --- Times the workers in turns. Both results are by contender, and then by round.
 ---@param team luaperf.Team
----@param workloads luaperf.Workload[]
+---@param quotas luaperf.Quota[]
 ---@return luaperf.Batch[][] batches
 ---@return table<integer, number>[] references_ns
-local function take_turns(team, workloads)
+local function take_turns(team, quotas)
   local host = team.host
   local batches = {}
   local references_ns = {}
-  for i in ipairs(workloads) do
+  for i in ipairs(quotas) do
     batches[i] = {}
     references_ns[i] = {}
   end
@@ -90,11 +90,11 @@ local function take_turns(team, workloads)
   local needs_reference = not first.side or first.case.complexity ~= nil
   local reference_due_ns = 0
   local reference_ns
-  local _ <close> = #workloads > 1 and team:join_cpu()
-  for _, turn in ipairs(plans.turns(workloads, host.random)) do
-    local workload = workloads[turn.contender]
-    if workload.avoids_ticks then
-      ticks.await_gap(host, turn.calls * workload.cost_ns)
+  local _ <close> = #quotas > 1 and team:join_cpu()
+  for _, turn in ipairs(plans.turns(quotas, host.random)) do
+    local quota = quotas[turn.contender]
+    if quota.avoids_ticks then
+      ticks.await_gap(host, turn.calls * quota.cost_ns)
     end
     batches[turn.contender][turn.round] = team:batch(turn.contender, turn.calls, true)
     if needs_reference and host.now() >= reference_due_ns then
@@ -118,7 +118,7 @@ function M.time(job, task)
   M.start_and_warm_up(team, task, perf_events)
 
   local timing_started_ns = now()
-  local batches, references_ns = take_turns(team, task.workloads)
+  local batches, references_ns = take_turns(team, task.quotas)
   local timing_ns = now() - timing_started_ns
 
   local perf_totals = {}
@@ -138,7 +138,7 @@ function M.time(job, task)
 
   local timed = {}
   local untimed_ns = 0
-  for i, workload in ipairs(task.workloads) do
+  for i, quota in ipairs(task.quotas) do
     timed[i] = {
       batches = batches[i],
       references_ns = references_ns[i],
@@ -146,7 +146,7 @@ function M.time(job, task)
       amounts = amounts[i],
       perf = perf_totals[i],
     }
-    untimed_ns = untimed_ns + untimed_calls(workload, task.offset) * workload.cost_ns
+    untimed_ns = untimed_ns + untimed_calls(quota, task.offset) * quota.cost_ns
   end
   local overhead = { own_ns = math.max(spent_ns - timing_ns - untimed_ns, 0), user_ns = team.user_ns }
   return { timed = timed, counted = counted, spent_ns = spent_ns, overhead = overhead }

@@ -6,7 +6,7 @@
 --- The pilot is a contender's first, long-lived worker, which runs in short batches called steps. A slow
 --- start is the calls before it reaches its steady speed, and a spike is a step that is slower than its
 --- neighbours.
-local patterns = require "luaperf.measure.pilot.patterns"
+local patterns = require "luaperf.measure.patterns"
 local steppers = require "luaperf.measure.pilot.stepper"
 local tables = require "luaperf.util.tables"
 local teams = require "luaperf.measure.team"
@@ -19,13 +19,13 @@ local COSTLY_SHARE = 0.004
 --- The number of fresh processes that must reproduce it. For a large spike, the first is enough.
 local REPRODUCTIONS = 2
 
----@class luaperf.Findings
+---@class luaperf.OwnCosts
 ---@field slow_calls integer The length of the slow start.
 ---@field groups luaperf.SpikeGroup[] The spikes that are taken to be the code's own.
 ---@field unconfirmed luaperf.SpikeGroup[] The spikes that too few processes have reproduced.
 
 --- What stays the same while one pilot's findings are checked.
----@class luaperf.FindingsCheck
+---@class luaperf.CostCheck
 ---@field job luaperf.Job
 ---@field pilot luaperf.PilotSteps
 ---@field steady_ns number The cost of a call after the warm-up.
@@ -33,8 +33,8 @@ local REPRODUCTIONS = 2
 
 --- Returns the findings before any is reproduced. A group of spikes that is cheap to allow for is accepted if
 --- it is regular, and dropped if it is not. A costly one is left unconfirmed.
----@param check luaperf.FindingsCheck
----@return luaperf.Findings
+---@param check luaperf.CostCheck
+---@return luaperf.OwnCosts
 local function from_pilot_alone(check)
   local pilot = check.pilot
   local groups = {}
@@ -54,8 +54,8 @@ local function from_pilot_alone(check)
 end
 
 --- Returns how many calls a process must make to reach every costly finding, or 0 if there is none.
----@param check luaperf.FindingsCheck
----@param found luaperf.Findings
+---@param check luaperf.CostCheck
+---@param found luaperf.OwnCosts
 ---@return number
 local function calls_to_reproduce(check, found)
   local calls = 0
@@ -93,10 +93,10 @@ local function wait_for_repeat(stepper, first, limit_ns)
 end
 
 --- Runs a fresh process, and returns the findings without the costly ones that it did not reproduce.
----@param check luaperf.FindingsCheck
----@param found luaperf.Findings
+---@param check luaperf.CostCheck
+---@param found luaperf.OwnCosts
 ---@param is_last boolean No other process will follow, so what this one reproduces is confirmed.
----@return luaperf.Findings
+---@return luaperf.OwnCosts
 ---@return number user_ns The time that the benchmark's setup, check and teardown took.
 local function reproduce(check, found, is_last)
   local pilot = check.pilot
@@ -136,7 +136,7 @@ end
 --- have ended: a target never has two setups at once.
 ---@param job luaperf.Job
 ---@param pilot luaperf.PilotSteps
----@return luaperf.Findings
+---@return luaperf.OwnCosts
 ---@return number user_ns The time that the benchmark's setup, check and teardown took in those processes.
 function M.of(job, pilot)
   local steady_ns = patterns.cost(pilot.steps, pilot.warmup_steps + 1)

@@ -4,7 +4,7 @@ local counting_passes = require "luaperf.measure.counting_passes"
 local open = require "luaperf.counters.open"
 local options = require "luaperf.suite.settings"
 local own_costs = require "luaperf.measure.pilot.own_costs"
-local patterns = require "luaperf.measure.pilot.patterns"
+local patterns = require "luaperf.measure.patterns"
 local steppers = require "luaperf.measure.pilot.stepper"
 local tables = require "luaperf.util.tables"
 local teams = require "luaperf.measure.team"
@@ -299,7 +299,7 @@ end
 --- Returns how later workers must run a contender: how many calls to discard, and what multiple of calls to
 --- time.
 ---@param stepped luaperf.PilotSteps
----@param found luaperf.Findings
+---@param found luaperf.OwnCosts
 ---@param heap luaperf.HeapCycle
 ---@param switching_ns number
 ---@param settings luaperf.Settings

@@ -27,7 +27,7 @@ local GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 ---@field spent_ns number
 ---@field earlier_processes integer Those that were timed before it.
 
----@class luaperf.Sampling
+---@class luaperf.Timing
 ---@field job luaperf.Job
 ---@field contenders luaperf.Contender[]
 ---@field pilot luaperf.Pilot
@@ -38,17 +38,17 @@ local GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 ---@field ratios luaperf.TeamRatio[] Of the first two contenders, in each team so far.
 ---@field tallies luaperf.Tally[] One for each contender.
 ---@field offset number Where in its period the latest team began to time, from 0 to 1.
-local Sampling = {}
-Sampling.__index = Sampling
+local Timing = {}
+Timing.__index = Timing
 
 --- Returns the number of processes that have been timed for each contender.
 ---@return integer
-function Sampling:processes()
+function Timing:processes()
   return #self.tallies[1].timed
 end
 
 ---@param timed luaperf.Timed[] One for each contender.
-function Sampling:add_timed(timed)
+function Timing:add_timed(timed)
   for i, tally in ipairs(self.tallies) do
     table.insert(tally.timed, timed[i])
     for _, batch in ipairs(timed[i].batches) do
@@ -61,7 +61,7 @@ end
 --- Returns the best estimate so far of what a call of a contender costs.
 ---@param i integer
 ---@return number
-function Sampling:cost_ns(i)
+function Timing:cost_ns(i)
   local tally = self.tallies[i]
   if tally.calls == 0 then
     return self.pilot.results[i].pattern.cost_ns
@@ -71,7 +71,7 @@ end
 
 --- Returns the patterns that the pilot found, with the latest estimates of the costs.
 ---@return luaperf.CallPattern[]
-function Sampling:patterns()
+function Timing:patterns()
   local patterns = {}
   for i, result in ipairs(self.pilot.results) do
     patterns[i] = tables.merge(result.pattern, { cost_ns = self:cost_ns(i) })
@@ -81,18 +81,18 @@ end
 
 --- Moves on to the next team, and returns what that team is to do.
 ---@return luaperf.TeamTask
-function Sampling:next_task()
+function Timing:next_task()
   self.offset = (self.offset + GOLDEN_RATIO) % 1
   return {
     contenders = self.contenders,
-    workloads = self.plan.workloads,
+    quotas = self.plan.quotas,
     offset = self.offset,
     pinned = not self.pilot.any_threaded,
   }
 end
 
 --- Keeps the pilot's timings as the results of the first process, and charges the budget for them.
-function Sampling:keep_pilot_timings()
+function Timing:keep_pilot_timings()
   local timed = {}
   for i, result in ipairs(self.pilot.results) do
     timed[i] = {
@@ -111,7 +111,7 @@ end
 --- Returns whether the plan's minimum is not yet reached, or its maximum and the time both leave room.
 ---@param until_ns number
 ---@return boolean
-function Sampling:wants_another_team(until_ns)
+function Timing:wants_another_team(until_ns)
   local processes = self:processes() - self.round.earlier_processes
   if processes < self.plan.min_processes then
     return true
@@ -122,7 +122,7 @@ end
 
 --- Returns how much of the first round is done, from 0 to 1.
 ---@return number
-function Sampling:share_done()
+function Timing:share_done()
   local processes = self:processes()
   local nearest_limit =
     math.max(self.round.spent_ns / self.round.budget_ns, processes / self.plan.max_processes)
@@ -130,7 +130,7 @@ function Sampling:share_done()
 end
 
 --- Runs one team, and updates the estimates that the next plan is made from.
-function Sampling:time_team()
+function Timing:time_team()
   local task = tables.merge(self:next_task(), { passes = self.counting:take_passes() })
   local result = team_run.time(self.job, task)
   self:add_timed(result.timed)
@@ -150,7 +150,7 @@ end
 
 --- Times teams until a share of the round's budget is spent. The teams are sized as if that share were all.
 ---@param share number
-function Sampling:time(share)
+function Timing:time(share)
   local round = self.round
   local until_ns = share * round.budget_ns
   local function plan_again()
@@ -169,18 +169,18 @@ end
 
 ---@param settings luaperf.Settings
 ---@param budget_ns number
-function Sampling:begin_round(settings, budget_ns)
+function Timing:begin_round(settings, budget_ns)
   self.round =
     { settings = settings, budget_ns = budget_ns, spent_ns = 0, earlier_processes = self:processes() }
 end
 
---- Returns a sampling whose first round has begun.
+--- Returns a timing whose first round has begun.
 ---@param job luaperf.Job
 ---@param contenders luaperf.Contender[]
 ---@param pilot luaperf.Pilot
 ---@param counting luaperf.Counting
 ---@param budget_ns number
----@return luaperf.Sampling
+---@return luaperf.Timing
 function M.new(job, contenders, pilot, counting, budget_ns)
   local settings = job.settings
   local tallies = {}
@@ -189,7 +189,7 @@ function M.new(job, contenders, pilot, counting, budget_ns)
     tallies[i] = { timed = {}, busy_ns = 0, calls = 0 }
     slowest_ns = math.max(slowest_ns, result.pattern.cost_ns)
   end
-  local sampling = setmetatable({
+  local timing = setmetatable({
     job = job,
     contenders = contenders,
     pilot = pilot,
@@ -198,16 +198,16 @@ function M.new(job, contenders, pilot, counting, budget_ns)
     ratios = {},
     tallies = tallies,
     offset = job.host.random(),
-  }, Sampling)
-  sampling:begin_round(job.host.single and tables.merge(settings, { processes = 1 }) or settings, budget_ns)
+  }, Timing)
+  timing:begin_round(job.host.single and tables.merge(settings, { processes = 1 }) or settings, budget_ns)
 
   -- Slow calls cost too much to throw away. The pilot's cannot be used if the user fixed the number
   -- of samples, or if an external perf counts.
   local can_keep = not (pilot.has_counted or settings.samples or settings.backend == "perf")
   if can_keep and pilots.is_slow(slowest_ns, settings) then
-    sampling:keep_pilot_timings()
+    timing:keep_pilot_timings()
   end
-  return sampling
+  return timing
 end
 
 return M
