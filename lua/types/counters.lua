@@ -96,6 +96,7 @@ function core.unmetered(fn, ...) end
 ---@return integer preempted_ns The part of `wall_ns` in which the thread was kept off the CPU.
 ---@return integer busy_ns How long the batch took, including `prepare` but not preemption.
 ---@return integer handovers The calls that seem to have given the CPU to another task themselves.
+---@return integer waited_ns The part of `wall_ns` in which the thread was off the CPU of its own accord.
 function core.time_batch(counters, calls, run, state, prepare, counts, coverage, perf) end
 
 --- An external `perf stat`. After a failure, its functions return nil, what went wrong, an errno and what

@@ -22,6 +22,7 @@ local function run_on_one_cpu(source, arguments)
 end
 
 local function assert_charged(entry, least_ns)
+  lu.assertEquals(#entry.results, 2 * 3)
   for _, row in ipairs(entry.results) do
     support.assert_between(row.runtime, least_ns, math.huge, entry.benchmark_name)
     lu.assertEquals(row.preempted, 0)
@@ -60,7 +61,13 @@ function T.a_helper_that_only_some_calls_use_is_charged()
     local calls = 0
     return { { name = "some", setup = function() start("child") end, teardown = stop,
       run = function() calls = calls + 1 probe.spin(100e3) if calls % 5 == 0 then hand_over() end end } }]]).some
-  assert_charged(entry, 99e3)
+  assert_charged(entry, 0)
+  -- Each whole run of five calls has 500 µs of the helper's work.
+  for _, row in ipairs(entry.results) do
+    local least_ns = row.iterations * 100e3 + row.iterations // 5 * 500e3
+    lu.assertTrue(row.iterations >= 5)
+    support.assert_between(row.runtime * row.iterations, 0.99 * least_ns, math.huge)
+  end
 end
 
 function T.waiting_for_a_server_that_the_code_did_not_start_is_charged()

@@ -5,8 +5,7 @@
 -- function `measure`. That returns whether the target was met, and the measurement in words. If the figure
 -- cannot be measured on this machine, it returns nil and the reason.
 local core = require "luaperf.core"
-local greeting = require "luaperf.agent.greeting"
-local machine = require "luaperf.measure.machine"
+local measure_cases = require "luaperf.measure.cases"
 local selection = require "spec.figures.selection"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
@@ -30,7 +29,7 @@ local function outcome(met)
 end
 
 local selected = selection.by_name(all_figures(), arg, "figure")
-local meta = machine.describe(greeting.of_this_lua())
+local meta = measure_cases.new_run().meta
 print(("%s, Linux %s"):format(meta.cpu, meta.kernel))
 local missed = 0
 for _, figure in ipairs(selected) do

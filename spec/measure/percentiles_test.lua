@@ -1,7 +1,7 @@
 -- Percentiles of single calls, on a simulated machine.
 local lu = require "luaunit"
-local percentiles = require "luaperf.measure.percentiles"
 local simulation = require "spec.support.simulation"
+local single_calls = require "luaperf.measure.single_calls"
 
 local T = {}
 
@@ -16,8 +16,8 @@ function T.a_percentile_is_the_time_that_its_share_of_the_calls_stayed_within()
   for i = 1, 200 do
     times[i] = 30 + (i * 7) % 200 + 1
   end
-  lu.assertEquals(percentiles.of(times, 30), { p50 = 100, p90 = 180, p99 = 198, max = 200 })
-  lu.assertEquals(percentiles.of({ 5, 1, 9 }, 0), { p50 = 5, max = 9 })
+  lu.assertEquals(single_calls.percentiles(times, 30), { p50 = 100, p90 = 180, p99 = 198, max = 200 })
+  lu.assertEquals(single_calls.percentiles({ 5, 1, 9 }, 0), { p50 = 5, max = 9 })
 end
 
 function T.known_pauses_are_read_back_without_the_cost_of_the_clock()
@@ -59,7 +59,7 @@ end
 
 function T.a_pause_that_is_rarer_than_the_calls_that_were_timed_leaves_no_maximum()
   local facts = { calls = 100000, period = 300000, clock_ns = 30, time_for_one_call_ns = 1 }
-  local missing = percentiles.missing(facts, { p50 = 500, p90 = 500, p99 = 500, max = 900 })
+  local missing = single_calls.missing_percentiles(facts, { p50 = 500, p90 = 500, p99 = 500, max = 900 })
   lu.assertStrContains(missing.max, "a cost comes only once in more than 100,000")
   lu.assertNil(missing.p99)
 end

@@ -26,6 +26,7 @@ typedef struct {
   int64_t wall_ns;
   int64_t preempted_ns;
   int64_t handovers;
+  int64_t waited_ns;
   Count counts[COUNT_MAX_EVENTS];
 } Totals;
 
@@ -90,6 +91,9 @@ static void measure(lua_State *L, Counters *counters, lua_Integer calls, Totals 
   if (calls > 0) lua_replace(L, input);
   totals->wall_ns += to.wall_ns - from.wall_ns;
   totals->preempted_ns += preempted_ns(from, to);
+  if (to.switches.voluntary != from.switches.voluntary) {
+    totals->waited_ns += (to.wall_ns - from.wall_ns) - (to.cpu_ns - from.cpu_ns);
+  }
   if (hands_over(from, to, calls)) totals->handovers += calls;
   for (int i = 0; i < counters->size; i++) {
     totals->counts[i] = count_plus(totals->counts[i], count_minus(after[i], before[i]));
@@ -114,7 +118,7 @@ static int64_t measure_prepared(lua_State *L, Counters *counters, lua_Integer ca
 }
 
 /* core.time_batch(counters, calls, run, state, prepare?, counts, coverage, perf?)
- * -> last result, wall_ns, preempted_ns, busy_ns, handovers
+ * -> last result, wall_ns, preempted_ns, busy_ns, handovers, waited_ns
  * Calls `run` with `state`, or with what `prepare` makes of it. Fills the tables `counts` and
  * `coverage` by event. busy_ns includes `prepare`, and leaves out preemption. `perf` is an
  * external perf, which is switched on for each window. */
@@ -138,7 +142,8 @@ static int time_batch(lua_State *L) {
   lua_pushinteger(L, totals.preempted_ns);
   lua_pushinteger(L, busy_ns);
   lua_pushinteger(L, totals.handovers);
-  return 5;
+  lua_pushinteger(L, totals.waited_ns);
+  return 6;
 }
 
 void bind_loop(lua_State *L) {

@@ -1,6 +1,5 @@
---- The kind of subject that runs a command. Each call is one run of it, counted with its threads and children.
----
---- A run's resource usage is the kernel's own account of a child that has ended; see getrusage(2).
+--- The kind of subject that runs a command from the agent. Each call is one run of it, counted with its threads and
+--- children.
 local Subject = require("luaperf.agent.subject").Subject
 local agent_counters = require "luaperf.agent.counters"
 local check = require "luaperf.agent.check"
@@ -12,15 +11,15 @@ local M = {}
 --- The error for a command that fails ends with this many lines of its output.
 local LAST_LINES = 20
 
---- A result file is sent to the coordinator, so it must fit in a message of the channel.
+--- A result file is sent to the tool, so it must fit in a message of the channel.
 local MAX_RESULT_FILE_MIB = 128
 local EFBIG = 27
 
---- The events that a command's resource usage also tells. That needs no permission, so it serves when there
---- is no counter.
+--- The events that a command's resource usage also tells; see getrusage(2). That needs no permission, so it
+--- serves when there is no counter.
 local IN_USAGE = { ["task-clock"] = true, ["page-faults"] = true, ["context-switches"] = true }
 
---- What a command wrote to its `result_file` in one run. The coordinator reads the metrics from it.
+--- What a command wrote to its `result_file` in one run. The tool reads the metrics from it.
 ---@class luaperf.ResultFile
 ---@field path string
 ---@field bytes string

@@ -1,5 +1,4 @@
---- Opens events over a scope, in as few kernel groups as will work. The kernel switches and reads
---- the counters of a group together.
+--- Opens events over a scope, in as few kernel groups as will work. Both the agent and the tool use it.
 ---
 --- When a PMU has too few counters, events take turns, and each count is scaled up from the time in which it ran to
 --- the time in which it was enabled. counters/open.lua puts the outcome into words.
@@ -30,7 +29,7 @@ local OWN_THREAD = { places = { { pid = 0, cpu = -1 } }, own = true }
 ---@type luaperf.Scope
 M.COMMANDS = { places = OWN_THREAD.places, foreign = true, inherit = true, on_exec = true }
 
---- An opener adds events to one handle. A slot is an event's position in `events`.
+--- An opener adds events to one handle, each in the slot of its position in `events`.
 ---@class luaperf.Opener
 ---@field counters luaperf.Counters
 ---@field events luaperf.Event[]

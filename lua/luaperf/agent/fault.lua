@@ -1,4 +1,4 @@
---- Gives an error in measured code its place in the spec file.
+--- Gives an error in measured code its place in the spec file. It runs in the process of that code.
 local M = {}
 
 --- No more levels of the stack are searched than this. A stack that overflowed is deep, and each look-up

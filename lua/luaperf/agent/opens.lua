@@ -1,4 +1,4 @@
---- Records the files that a worker and the programs that it starts open. Such a worker is never timed.
+--- Records, in the agent, the files that a worker and its programs open. Such a worker is never timed.
 local core = require "luaperf.agent.core"
 
 local M = {}

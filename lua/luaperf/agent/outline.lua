@@ -1,4 +1,4 @@
---- Copies what a spec returned into plain data that can leave the worker. suite/cases.lua checks it.
+--- Copies what a spec returned into plain data that the agent can send. The tool checks it in suite/cases.lua.
 local M = {}
 
 --- No table of a valid spec is deeper: the spec, a benchmark, its targets, a target, its phases, and a phase.

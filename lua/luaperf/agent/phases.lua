@@ -1,5 +1,5 @@
---- The kind of subject that runs the phases of a benchmark. Each call of each phase is timed in a window of
---- its own. So the collector's work is charged to the phase in which it comes, and the phases add up to the whole.
+--- The kind of subject that runs the phases of a benchmark, in the agent. Each call of each phase is timed by itself.
+--- So the collector's work is charged to the phase in which it comes, and the phases add up to the whole.
 local Subject = require("luaperf.agent.subject").Subject
 local core = require "luaperf.agent.core"
 
@@ -93,9 +93,10 @@ function PhasesSubject:batch(calls)
       value = prepare(value)
     end
     for i, phase in ipairs(self.body.phases) do
-      local result, wall_ns, preempted_ns, _, handovers =
+      local result, wall_ns, preempted_ns, _, handovers, waited_ns =
         core.time_batch(self.counters, 1, phase.run, value, nil, self.counts, self.coverage)
       value = result
+      self.waited_ns = self.waited_ns + waited_ns
       if call == 1 then
         reset(sums[i], self)
         if i == 1 then

@@ -1,4 +1,4 @@
---- Finds other programs, and says how they ended.
+--- Finds other programs, and says how they ended. Both the agent and the tool use it.
 local core = require "luaperf.agent.core"
 
 local M = {}

@@ -1,10 +1,7 @@
---- A sender streams frames to a viewer or a file as they are recorded, and reports when that fails.
----
---- The viewer is `luaperf view`, or the separate program Despiker. The reader is whatever reads the stream: a viewer,
---- a FIFO's other end or a file.
+--- Streams the frames of a traced program to a reader as they are recorded, and reports when that fails. It runs in
+--- the agent. The reader is a viewer (`luaperf view`, or the separate program Despiker), a FIFO or a file.
 local check = require "luaperf.agent.check"
 local core = require "luaperf.agent.core"
-local find_viewer = require "luaperf.agent.find_viewer"
 local programs = require "luaperf.agent.programs"
 local tracer_options = require "luaperf.agent.tracer_options"
 local tracing = require "luaperf.agent.tracing"
@@ -93,6 +90,88 @@ local function connect(sender, place, target, for_despiker)
   return true
 end
 
+--- Returns the command of `luaperf view` with some flags.
+---@alias luaperf.ViewCommand fun(flags: string[]): string[]
+
+---@class luaperf.ViewerCandidate
+---@field place string How messages name it.
+---@field argv string[]? Its command. A viewer that is known to be absent has none.
+---@field why_absent string?
+---@field is_despiker boolean? Whether the stream must keep to Despiker's limits.
+
+--- Returns the paths at which Despiker may be: the given one, the current directory, and beside the
+--- script and the executable.
+---@param given string?
+---@return string[]
+local function despiker_paths(given)
+  local paths = {}
+  if given then
+    -- A name with no slash would be looked for on PATH only.
+    local is_in_current_directory = not given:find("/") and core.file_kind(given)
+    table.insert(paths, is_in_current_directory and "./" .. given or given)
+  end
+  table.insert(paths, (core.real_path(".") or ".") .. "/despiker")
+  local function add_beside(program)
+    local real_path = core.real_path(program)
+    if real_path then
+      table.insert(paths, real_path:match("^.*/") .. "despiker")
+    end
+  end
+  local arguments = rawget(_G, "arg")
+  if type(arguments) == "table" and type(arguments[0]) == "string" then
+    add_beside(arguments[0])
+  end
+  add_beside("/proc/self/exe")
+  return paths
+end
+
+--- Returns `luaperf view` as a candidate, for frames with this name and level.
+---@param name string
+---@param level string
+---@param view_command luaperf.ViewCommand
+---@return luaperf.ViewerCandidate
+local function own_viewer(name, level, view_command)
+  local place = "luaperf view"
+  if not package.searchpath("socket", package.path) then
+    return { place = place, why_absent = "it needs LuaSocket; install lua-socket, or the rock luasocket" }
+  end
+  return {
+    place = place,
+    argv = view_command({ "--frame=" .. name, "--level=" .. level }),
+    is_despiker = false,
+  }
+end
+
+--- Returns the viewers to try, in order: Despiker in several places, and then `luaperf view`.
+---@param given string? The path of a viewer to try first.
+---@param frame luaperf.FrameOption
+---@param view_command luaperf.ViewCommand
+---@return luaperf.ViewerCandidate[]
+local function viewers_to_try(given, frame, view_command)
+  local name = frame.name or "NULL" -- Despiker takes this word for any name.
+  local level = ("%d"):format(frame.level or 0) -- 0 means any level.
+  local candidates = {}
+  local seen = {}
+  local function add_despiker(path)
+    if not seen[path] then
+      seen[path] = true
+      local argv = { path, "--frameInfo", name, "--frameNestLevel", level }
+      table.insert(candidates, { place = path, argv = argv, is_despiker = true })
+    end
+  end
+  for _, path in ipairs(despiker_paths(given)) do
+    add_despiker(path)
+  end
+  local on_path = programs.find("despiker")
+  if on_path then
+    add_despiker(on_path)
+  else
+    table.insert(candidates, { place = "despiker on PATH", why_absent = "not found" })
+  end
+  table.insert(candidates, own_viewer(name, level, view_command))
+  return candidates
+end
+
 --- Connects to the first viewer that starts.
 ---@param sender luaperf.Sender
 ---@param path string?
@@ -101,7 +180,7 @@ end
 ---@return integer? errno
 local function start_viewer(sender, path)
   local failures = {}
-  for _, viewer in ipairs(find_viewer.candidates(path, sender.frame, sender.view_command)) do
+  for _, viewer in ipairs(viewers_to_try(path, sender.frame, sender.view_command)) do
     if viewer.argv then
       local connected, message = connect(sender, viewer.place, viewer.argv, viewer.is_despiker)
       if connected then

@@ -1,8 +1,8 @@
---- The main loop of a worker process, and the list of the orders that it takes.
+--- The agent's main loop in a worker process, and the list of the orders that it takes.
 ---
---- The coordinator sends an order's name and its arguments. The worker answers with true and the results. If
+--- The tool sends an order's name and its arguments. The worker answers with true and the results. If
 --- the order raises, it answers with false and a message, and then tears down and exits. It does the same,
---- without an answer, when the coordinator closes the channel.
+--- without an answer, when the tool closes the channel.
 local core = require "luaperf.agent.core"
 local fault = require "luaperf.agent.fault"
 local spec = require "luaperf.agent.spec"
@@ -30,7 +30,7 @@ local M = {}
 ---| "batch" # Times and counts a number of calls.
 ---| "time_calls" # Times calls one by one.
 ---| "find_peaks" # Tells how high the heap rises in a call.
----| "cpu_time" # (process) Tells how much CPU time the process has used.
+---| "waited" # Tells how long the batches were off the CPU of their own accord.
 ---| "open_profile" # (process) Opens a recorder for the subject.
 ---| "profile_calls" # (process) Makes a number of calls under that recorder.
 ---| "finish_profile" # (process) Closes the recorder, and gives its recording.
@@ -48,7 +48,6 @@ local M = {}
 local SIGINT = 2
 
 -- These are kept from before the spec runs, because it may replace any global.
-local clock = os.clock
 local exit = os.exit
 local pcall = pcall
 local xpcall = xpcall
@@ -215,11 +214,6 @@ function process_orders.collector()
   return mode
 end
 
----@return number ns
-function process_orders.cpu_time()
-  return clock() * 1e9
-end
-
 ---@param options luaperf.RecorderOptions
 ---@param phase integer? The phase to record, if the benchmark has phases.
 function process_orders.open_profile(options, phase)
@@ -239,7 +233,7 @@ end
 --- Carries out what the channel received, and answers. The arguments stay on the stack, so this allocates nothing.
 ---@param order luaperf.Order? Nil if nothing was received; the next argument is then the reason.
 ---@param ... any
----@return boolean is_open False once the coordinator has closed the channel.
+---@return boolean is_open False once the tool has closed the channel.
 local function obey(order, ...)
   if not order then
     -- "again" means that no order has come yet, as when a signal ended the wait.
@@ -295,7 +289,7 @@ local function fail_on_exit(status)
   exit(1)
 end
 
---- Serves the coordinator, and then ends the process.
+--- Serves the tool, and then ends the process.
 ---@param inherited luaperf.Channel
 function M.main(inherited)
   core.end_group_with_parent()

@@ -1,4 +1,4 @@
---- Carries out the orders that look at calls one by one: for their times, and for the heap's peak in each.
+--- Carries out the agent's orders that look at calls one by one: for their times, and for the heap's peak in each.
 ---
 --- Each call here is a batch of its own, so functions, phases and commands all work. A subject without phases
 --- counts as having one.

@@ -1,4 +1,4 @@
---- Compiles a user's Lua file, whichever encoding their editor saved it in.
+--- Compiles a user's Lua file, whichever encoding their editor saved it in. Both the agent and the tool use it.
 local core = require "luaperf.agent.core"
 
 local M = {}

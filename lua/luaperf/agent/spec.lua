@@ -1,4 +1,4 @@
---- Loads a spec file in a worker, and records which code it loads.
+--- Loads a spec file in a worker's agent, and records which code it loads.
 local core = require "luaperf.agent.core"
 
 local M = {}

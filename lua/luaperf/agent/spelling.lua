@@ -1,4 +1,5 @@
 --- Compares words as people type them, and finds the known word that a mistyped one was meant to be.
+--- Both the agent and the tool use it.
 local M = {}
 
 --- Converts ASCII letters to lower case. string.lower would follow the host's locale.

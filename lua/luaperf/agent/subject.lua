@@ -1,15 +1,35 @@
---- A subject is one target of one case, inside the process that measures it. Its methods are orders (see
---- serve.lua), and it decides nothing. Between batches it allocates nothing, so it does not move the collector.
+--- The subject of a worker: the one target of one case that it measures. It runs in the agent, and decides nothing.
+--- Its methods are orders (see serve.lua). Between batches it allocates nothing, so it does not move the collector.
 ---
 --- The class here measures a function. phases.lua and command.lua derive the other two kinds from it.
 local agent_counters = require "luaperf.agent.counters"
 local core = require "luaperf.agent.core"
-local reference = require "luaperf.agent.reference"
 local spec = require "luaperf.agent.spec"
 
 local M = {}
 
---- The reference workload (reference.lua) is timed over this many calls.
+--- The reference workload is timed beside a case, and shows how fast the machine was just then. It is a mix of calls,
+--- branches, table accesses and calls of a library function, which allocates nothing. Stored results depend on it, so
+--- never change it. It is text because Lua 5.1 cannot parse its bit operators.
+local REFERENCE_SOURCE = [[
+  local function mix(a, b)
+    return (a * 31 + b) & 0xffff
+  end
+
+  local cells = { 1, 2, 3, 4, 5, 6, 7, 8, total = 0 }
+
+  return function()
+    local byte = string.byte
+    for i = 1, 100 do
+      local slot = (i & 7) + 1
+      cells[slot] = mix(cells[slot], byte("reference", slot))
+      cells.total = i % 3 == 0 and cells[slot] or cells.total + 1
+    end
+  end]]
+
+local reference_work = assert(load(REFERENCE_SOURCE, "=reference"))()
+
+--- The reference workload is timed over this many calls.
 local REFERENCE_CALLS = 16
 
 --- Calibration takes the median of this many empty batches.
@@ -39,6 +59,7 @@ local ELSEWHERE_ERROR_NS = 20e3
 ---@field perf luaperf.PerfStat? The external perf, while it runs.
 ---@field needs_teardown boolean?
 ---@field helpers_seen boolean The code has had another thread or process at some time since its setup.
+---@field waited_ns integer How long the batches so far were off the CPU of their own accord.
 ---@field elsewhere_ns integer The CPU time of other threads and programs at the end of the setup.
 local Subject = {}
 Subject.__index = Subject
@@ -52,7 +73,8 @@ M.Subject = Subject
 ---@return luaperf.Subject
 function M.new(benchmark, params, target)
   local body = spec.body(benchmark, target) --[[@as luaperf.Body]]
-  local fields = { benchmark = benchmark, body = body, run = body.run, params = params, step = "setup" }
+  local fields =
+    { benchmark = benchmark, body = body, run = body.run, params = params, step = "setup", waited_ns = 0 }
   if body.run then
     return setmetatable(fields, Subject)
   elseif body.phases then
@@ -149,7 +171,7 @@ end
 function Subject:batch(calls, with_perf)
   self.step = "run"
   self.result = nil
-  local result, wall_ns, preempted_ns, busy_ns, handovers = core.time_batch(
+  local result, wall_ns, preempted_ns, busy_ns, handovers, waited_ns = core.time_batch(
     self.counters,
     calls,
     self.run --[[@as function]],
@@ -160,6 +182,7 @@ function Subject:batch(calls, with_perf)
     with_perf and self.perf or nil
   )
   self.result = result
+  self.waited_ns = self.waited_ns + waited_ns
   local heap_bytes = collectgarbage("count") * 1024
   local has_helpers = preempted_ns > 0 and self:has_helpers()
   return wall_ns, preempted_ns, busy_ns, heap_bytes, self.counts, self.coverage, handovers, has_helpers
@@ -196,8 +219,8 @@ end
 --- Returns the time of one call of the reference workload. A first call warms the caches, and is not counted.
 ---@return number ns
 function Subject:reference()
-  time_own(self, 1, reference.work)
-  local _, busy_ns = time_own(self, REFERENCE_CALLS, reference.work)
+  time_own(self, 1, reference_work)
+  local _, busy_ns = time_own(self, REFERENCE_CALLS, reference_work)
   return busy_ns / REFERENCE_CALLS
 end
 
@@ -317,6 +340,11 @@ function Subject:teardown()
     self.benchmark.teardown(self.state)
   end
   return core.now() - started_ns
+end
+
+---@return integer ns
+function Subject:waited()
+  return self.waited_ns
 end
 
 ---@return integer

@@ -1,4 +1,4 @@
---- Checks and evaluates a benchmark's `throughput`, which says how much work one call does.
+--- Evaluates a benchmark's `throughput` in the agent. The tool uses the same check for one that is a table.
 local check = require "luaperf.agent.check"
 
 local M = {}

@@ -1,4 +1,4 @@
---- Checks the options of trace.new, and turns them into the settings that the C side takes.
+--- Checks the options of trace.new in the traced program, and turns them into the settings that the C side takes.
 local check = require "luaperf.agent.check"
 
 local M = {}

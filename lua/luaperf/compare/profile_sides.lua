@@ -157,7 +157,7 @@ local function profile_sides(job, contenders, pair, metric)
   local now = job.host.now
   local started_ns = now()
   local budget_ns = BUDGETS_NS[metric]
-  local pass = passes.start(job, contenders, pair.head.benchmark_name)
+  local pass = passes.new(job, contenders, { pair.base, pair.head })
   local measured_sum = pair.base.summary[metric].value + pair.head.summary[metric].value
   local sampling = sampling_for(pass, metric, measured_sum)
 

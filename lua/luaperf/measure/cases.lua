@@ -1,14 +1,10 @@
---- Measures a list of cases, one after another, and collects their entries in a run.
----
---- A case is a benchmark with one combination of its parameters. A contender is one of its targets, as it is
---- measured next to the others. An entry is all the results of one contender, and a run is what a result file
---- holds. A host starts the workers; see measure/hosts.lua.
+--- Measures a list of cases, one after another, and collects their entries in a run. It runs in the tool.
 local complexity = require "luaperf.results.complexity"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local format_version = require "luaperf.util.format_version"
+local fs = require "luaperf.util.fs"
 local hosts = require "luaperf.measure.hosts"
-local machine = require "luaperf.measure.machine"
 local open = require "luaperf.counters.open"
 local random = require "luaperf.util.random"
 local settings_of = require "luaperf.suite.settings"
@@ -19,6 +15,39 @@ local warnings = require "luaperf.results.warnings"
 local worker = require "luaperf.runtime.worker"
 
 local M = {}
+
+--- What a run says about itself as a whole.
+---@class luaperf.Meta
+---@field luaperf string The version of luaperf.
+---@field date string UTC, in ISO 8601.
+---@field lua string Its version, such as "Lua 5.4".
+---@field lua_release string? Such as "5.4.8".
+---@field gc string? The collector's mode.
+---@field cpu string?
+---@field core_kind string? On a CPU with several kinds of core, the one kind that the run was kept on.
+---@field cpu_mhz number? From another tool: the CPU's clock rate during the run.
+---@field host string? The machine's name, from tools that do not name the CPU.
+---@field kernel string?
+---@field commit string? The commit that was measured.
+---@field dirty boolean? Tracked files differ from that commit.
+---@field changes string? A digest of those differences.
+---@field branch string? Absent for the main branch.
+---@field subject string? The first line of the commit's message.
+---@field committed integer? When the commit was made, in seconds since 1970.
+---@field depth integer? How many commits lead to it along first parents, itself included.
+---@field parents string[]? The parents of the commit.
+---@field fork string? For a commit off the main branch, the last commit that the two share.
+---@field remote string? The web address of the repository, without credentials.
+---@field label string? The version to file it under, instead of the commit.
+---@field skipped integer? How many targets of cases were not measured, because the store had them.
+---@field request string? In a stored run, a digest of what was asked for; see history/storing.lua.
+---@field try boolean? The run is filed apart from every branch.
+---@field backend "perf"? An external perf did the counting.
+---@field base { label: string, commit: string?, dirty: boolean? }? Only in a comparison of versions.
+---@field head { label: string, commit: string?, dirty: boolean? }? Only in a comparison of versions.
+---@field warnings string[]? The words of the warnings about the run as a whole.
+---@field warning_codes luaperf.Warning[]? The same warnings, as codes and values.
+---@field interrupted boolean? The run was stopped, and lacks cases.
 
 ---@class luaperf.Run
 ---@field format integer
@@ -67,6 +96,7 @@ function M.add(run, entries)
   local baseline = entries[1]
   for _, entry in ipairs(entries) do
     local added = tables.merge(entry)
+    added.call_facts = nil
     -- The run names the collector's mode once. An entry names it only if it differs.
     run.meta.gc = run.meta.gc or entry.gc
     if entry.gc == run.meta.gc then
@@ -94,18 +124,20 @@ function M.rivals(case, shared)
   return contenders
 end
 
---- Returns the fields of a run's meta that describe the machine.
----@param greeting luaperf.Greeting
----@param kinds luaperf.CoreKind[] The kinds of core on which the run measures, if the machine has several.
----@return luaperf.Meta
-local function describe_machine(greeting, kinds)
-  local meta = machine.describe(greeting)
-  if #kinds == 1 then
-    meta.core_kind = kinds[1].name
-  elseif #kinds > 1 then
-    meta = tables.merge(meta, warnings.fields({ warnings.new("mixed_cores") }))
+--- Returns the CPU's name. An Arm kernel gives only the numbers of its maker and its design.
+---@return string?
+local function cpu_model()
+  local info = fs.read("/proc/cpuinfo") or ""
+  local name = info:match("model name%s*: ([^\n]+)")
+  if name then
+    return name
   end
-  return meta
+  local maker = info:match("CPU implementer%s*: (%w+)")
+  local part = info:match("CPU part%s*: (%w+)")
+  if maker and part then
+    return ("Arm implementer %s part %s"):format(maker, part)
+  end
+  return nil
 end
 
 --- Returns a run with no entries.
@@ -113,7 +145,21 @@ end
 ---@param kinds? luaperf.CoreKind[] The kinds of core on which it measures; by default, the one that workers get.
 ---@return luaperf.Run
 function M.new_run(greeting, kinds)
-  local meta = describe_machine(greeting or worker.greeting(), kinds or { hosts.core_kind() })
+  greeting = greeting or worker.greeting()
+  kinds = kinds or { hosts.core_kind() }
+  local meta = {
+    luaperf = require("luaperf")._VERSION:match("[^ ]+$"),
+    date = os.date("!%Y-%m-%dT%H:%M:%SZ"),
+    lua = greeting.version,
+    lua_release = greeting.release,
+    cpu = cpu_model(),
+    kernel = fs.line("/proc/sys/kernel/osrelease"),
+  }
+  if #kinds == 1 then
+    meta.core_kind = kinds[1].name
+  elseif #kinds > 1 then
+    meta = tables.merge(meta, warnings.fields({ warnings.new("mixed_cores") }))
+  end
   return { format = format_version.CURRENT, meta = meta, benchmarks = {}, comparisons = {} }
 end
 

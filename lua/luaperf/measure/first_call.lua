@@ -1,4 +1,4 @@
---- Measures the figure `first-call`: the time of the first call on a fresh input.
+--- Measures the figure `first-call`: the time of the first call on a fresh input. It runs in the tool.
 ---
 --- If `run` uses up its input, only that call does the work that was meant. A lazy `require` or a module's cache
 --- makes a first call slow too. To tell the two apart, a spare process that has made some calls is torn down, and
@@ -7,8 +7,6 @@ local metrics = require "luaperf.results.metrics"
 local plans = require "luaperf.measure.plan"
 local rows = require "luaperf.measure.rows"
 local tables = require "luaperf.util.tables"
-local team_run = require "luaperf.measure.team_run"
-local teams = require "luaperf.measure.team"
 local worker = require "luaperf.runtime.worker"
 
 local M = {}
@@ -57,10 +55,7 @@ end
 ---@return boolean
 local function some_pilot_began_slowly(measurements, is_slow)
   for _, measurement in ipairs(measurements) do
-    local later = {}
-    for _, timed in ipairs(measurement.timed) do
-      tables.append(later, timed.batches)
-    end
+    local later = rows.timed_batches(measurement)
     local first_ns = rows.call_times(measurement, { measurement.pilot.steps[1] })
     if in_some_phase(first_ns, rows.call_times(measurement, later), is_slow) then
       return true
@@ -92,16 +87,15 @@ end
 --- the same machine.
 ---@param job luaperf.Job
 ---@param measurements luaperf.Measurement[]
----@param task luaperf.TeamTask
+---@param start_team fun(): luaperf.Team
 ---@return luaperf.FirstCalls
-local function run_team(job, measurements, task)
+local function run_team(job, measurements, start_team)
   local ends_ns = job.host.now() + TEAM_SHARE * job.settings.time_ns
-  local team <close> = teams.new(job, task.contenders)
-  team_run.start_and_warm_up(team, task, {})
+  local team <close> = start_team()
   local later_calls = {}
   local first_calls = {}
   for _, i in ipairs(team.order) do
-    if task.quotas[i].warmup_calls == 0 then
+    if measurements[i].pilot.pattern.warmup_calls == 0 then
       team:batch(i, 1)
     end
     later_calls[i] = { team:batch(i, 1) }
@@ -132,10 +126,10 @@ end
 --- Runs more spare teams, for a share of the case's time.
 ---@param job luaperf.Job
 ---@param measurements luaperf.Measurement[]
----@param next_task fun(): luaperf.TeamTask
+---@param start_team fun(): luaperf.Team
 ---@param at_least integer The number of teams that are run even if they take longer.
 ---@return luaperf.TeamSamples[]
-function M.more(job, measurements, next_task, at_least)
+function M.more(job, measurements, start_team, at_least)
   local settings = job.settings
   local started_ns = job.host.now()
   local all = {}
@@ -147,7 +141,7 @@ function M.more(job, measurements, next_task, at_least)
     return not settings.processes and elapsed_ns < TIME_SHARE * settings.time_ns
   end
   while wants_another() do
-    table.insert(all, run_team(job, measurements, next_task()).samples)
+    table.insert(all, run_team(job, measurements, start_team).samples)
   end
   return all
 end
@@ -155,22 +149,22 @@ end
 --- Measures the figure if the user named it, or if some contender uses up its input.
 ---@param job luaperf.Job
 ---@param measurements luaperf.Measurement[]
----@param next_task fun(): luaperf.TeamTask
+---@param start_team fun(): luaperf.Team
 ---@return luaperf.TeamSamples[]
 ---@return string? missing Why there is no figure, although one is wanted.
-function M.run(job, measurements, next_task)
+function M.run(job, measurements, start_team)
   local is_named = job.settings.figures[metrics.FIRST_CALL]
   if not is_named and not some_pilot_began_slowly(measurements, metrics.is_far_slower) then
     return {}
   end
   local missing = IN_PROCESS
   if not job.host.single then
-    local failure, found = worker.try(run_team, job, measurements, next_task())
+    local failure, found = worker.try(run_team, job, measurements, start_team)
     if not failure and not (is_named or found.is_used_up) then
       return {}
     elseif not failure then
       local others = (job.settings.processes or plans.MIN_PROCESSES) - 1
-      return tables.join({ found.samples }, M.more(job, measurements, next_task, others))
+      return tables.join({ found.samples }, M.more(job, measurements, start_team, others))
     end
     missing = NOT_RENEWED:format(failure.message:match("[^\n]*"))
   end

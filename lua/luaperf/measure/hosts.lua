@@ -1,9 +1,5 @@
---- A host is where the measuring happens: in fresh processes, or in this one. The rest of this folder reaches
+--- A host is where the measuring happens: in fresh processes, or in the tool's own. The rest of this folder reaches
 --- the clock and the workers only through a host, so that it can be tested against a simulated one.
----
---- A worker runs the measured code, on the orders (agent/serve.lua) of the coordinator, which is this
---- process. A subject is the target inside a worker (agent/subject.lua). A sibling is a worker that is
---- forked from another.
 local core = require "luaperf.core"
 local core_kinds = require "luaperf.counters.core_kinds"
 local fault = require "luaperf.agent.fault"
@@ -27,7 +23,7 @@ local M = {}
 ---@field cpu fun(): integer Returns the CPU to which the next team is pinned.
 ---@field start fun(contender: luaperf.Contender, timeout_ns: integer, sibling_of: luaperf.Worker?): luaperf.Worker
 ---@field load (fun(worker: luaperf.Worker))? Has a worker load its spec. After that, it can get no more siblings.
----@field follow (fun(cpu: integer): any)? Keeps the coordinator on a CPU until the result is closed.
+---@field follow (fun(cpu: integer): any)? Keeps the tool on a CPU until the result is closed.
 ---@field tick_ns integer? The period of the kernel's tick, if batches are to be kept clear of it.
 ---@field single boolean? There is only one process. It is the user's, so its CPU and heap are left alone.
 

@@ -1,13 +1,12 @@
---- Follows the cost of a call through the life of one process of each contender.
+--- Follows the cost of a call through the life of one process of each contender. It runs in the tool.
 ---
 --- The workers that are timed live for milliseconds. A life is far longer, so it meets the costs that come
 --- rarely, and those that grow with the number of calls. The pilot is each contender's first life.
 local metrics = require "luaperf.results.metrics"
-local options = require "luaperf.suite.settings"
+local plans = require "luaperf.measure.plan"
 local random = require "luaperf.util.random"
 local rows = require "luaperf.measure.rows"
-local team_run = require "luaperf.measure.team_run"
-local teams = require "luaperf.measure.team"
+local settings_of = require "luaperf.suite.settings"
 
 local M = {}
 
@@ -32,22 +31,13 @@ local MAX_OVERRUN = 3
 ---@field mean_ns number? The average time of a call.
 ---@field parts_ns number[]? The same in each consecutive part.
 
----@param measurements luaperf.Measurement[]
----@return number
-local function slowest_ns(measurements)
-  local slowest = 0
-  for _, measurement in ipairs(measurements) do
-    slowest = math.max(slowest, measurement.cost_ns)
-  end
-  return slowest
-end
-
 --- Returns the number of calls in a life of the usual length, or nil if the calls are too slow for one.
 ---@param measurements luaperf.Measurement[]
 ---@param settings luaperf.Settings
 ---@return integer?
 function M.usual_calls(measurements, settings)
-  local calls = math.min(math.floor(USUAL_SHARE * settings.time_ns / slowest_ns(measurements)), M.USUAL_CALLS)
+  local _, slowest_ns = plans.cost_range(measurements)
+  local calls = math.min(math.floor(USUAL_SHARE * settings.time_ns / slowest_ns), M.USUAL_CALLS)
   return calls >= PARTS and calls or nil
 end
 
@@ -66,20 +56,19 @@ end
 --- Runs one life of each contender. They take turns, and make the same calls.
 ---@param job luaperf.Job
 ---@param measurements luaperf.Measurement[]
----@param task luaperf.TeamTask
+---@param start_team fun(): luaperf.Team
 ---@param calls integer
 ---@return luaperf.Batch[][] batches By contender.
-function M.run(job, measurements, task, calls)
-  local team <close> = teams.new(job, task.contenders)
-  team_run.start_and_warm_up(team, task, {})
+function M.run(job, measurements, start_team, calls)
+  local team <close> = start_team()
   local batches = {}
   for i, measurement in ipairs(measurements) do
-    team:call(i, "select_events", options.lifelong_events(job.settings, measurement.contender))
+    team:call(i, "select_events", settings_of.lifelong_events(job.settings, measurement.contender))
     batches[i] = {}
   end
 
-  local turn_ns = math.min(TURN_NS, job.settings.timeout_ns / 20)
-  local turn_calls = math.max(math.min(math.floor(turn_ns / slowest_ns(measurements)), calls // PARTS), 1)
+  local _, slowest_ns = plans.cost_range(measurements)
+  local turn_calls = math.max(math.min(math.floor(team:order_ns(TURN_NS) / slowest_ns), calls // PARTS), 1)
   local limit_ns = MAX_OVERRUN * M.expected_ns(measurements, calls)
   local busy_ns = 0
   local _ <close> = team:join_cpu()
@@ -124,7 +113,7 @@ end
 function M.of_phase(measurement, phase)
   local lives = {}
   for nth, batches in ipairs(measurement.lives) do
-    lives[nth] = { calls = rows.total_calls(batches) }
+    lives[nth] = { calls = rows.total(batches, "calls") }
     if #batches >= PARTS then
       lives[nth].mean_ns = rows.call_times(measurement, batches)[phase]
       lives[nth].parts_ns = {}

@@ -1,8 +1,5 @@
 --- Searches a long-lived worker's steps for what a short-lived one would get wrong: a slow start, a cost that
---- comes on every Nth call, and the collector's cycle. These functions read no clock and give no order.
----
---- A step is a short batch of calls (stepper.lua). A spike is a step that is slower than its neighbours. A
---- period is the number of calls after which a cost comes again.
+--- comes on every Nth call, and the collector's cycle. It runs in the tool, reads no clock and gives no order.
 local metrics = require "luaperf.results.metrics"
 local quantile = require "luaperf.util.quantile"
 
@@ -172,7 +169,7 @@ local function spikes_of_size(spikes, lowest_ns)
 end
 
 --- Returns the groups of spikes that cost enough to matter, and that either come regularly or are the few
---- largest. The machine makes some spikes too, so findings.lua checks a group before much is spent on it.
+--- largest. The machine makes some spikes too, so pilot.lua checks a group before much is spent on it.
 ---@param steps luaperf.Step[]
 ---@return luaperf.SpikeGroup[]
 function M.spike_groups(steps)

@@ -1,13 +1,12 @@
---- The pilot is the first process of each contender. It does the whole warm-up and runs far longer than the
---- later workers will, to learn how those must be run.
-local counting_passes = require "luaperf.measure.counting_passes"
+--- Runs the first worker of each contender, to learn how the later ones must be run. It does the whole warm-up, and
+--- lives far longer than they will. This runs in the tool, and patterns.lua searches what it records.
+local countings = require "luaperf.measure.counting"
 local open = require "luaperf.counters.open"
-local options = require "luaperf.suite.settings"
-local own_costs = require "luaperf.measure.pilot.own_costs"
 local patterns = require "luaperf.measure.patterns"
-local steppers = require "luaperf.measure.pilot.stepper"
+local settings_of = require "luaperf.suite.settings"
 local tables = require "luaperf.util.tables"
 local teams = require "luaperf.measure.team"
+local ticks = require "luaperf.measure.ticks"
 
 local M = {}
 
@@ -29,6 +28,25 @@ local UNPINNED_NS = 15e6
 --- Every worker first runs this long, to warm the CPU's caches and branch predictors.
 local MIN_WARMUP_NS = 300e3
 
+--- Code waits if it is off the CPU of its own accord for more than this share of its time.
+local WAITING_SHARE = 0.02
+
+--- A step is long enough that reading the clocks costs nothing much, and short enough to show a spike.
+local STEP_NS = 200e3
+
+--- It takes about this long to hand a step to a worker on another CPU. A worker that shares this process's CPU
+--- gets its steps sooner, but is charged the same, so that it stops after as many calls.
+local HANDOVER_NS = 100e3
+
+--- A finding must be reproduced if it makes each worker longer by more than this share of the case's time.
+local COSTLY_SHARE = 0.004
+
+--- The number of fresh processes that must reproduce it. For a large spike, the first is enough.
+local REPRODUCTIONS = 2
+
+--- An external perf is calibrated by switching it on and off this many times.
+local PERF_ROUNDS = 200
+
 --- How the cost of a contender's calls goes through the life of a process.
 ---@class luaperf.CallPattern
 ---@field cost_ns number The average cost of a call, with prepare.
@@ -38,28 +56,43 @@ local MIN_WARMUP_NS = 300e3
 ---@field step_calls integer A period of fewer calls than this would not have been seen.
 ---@field is_command boolean Each call is a fresh process, and gets a row of its own.
 
---- What the pilot learnt of one contender.
----@class luaperf.PilotResult
----@field pattern luaperf.CallPattern
+--- What one worker of the pilot did while it ran in steps.
+---@class luaperf.PilotSteps
+---@field contender luaperf.Contender
 ---@field steps luaperf.Step[]
----@field steady_steps luaperf.Step[] The steps after the warm-up.
----@field calibration luaperf.Calibration
----@field missing table<string, string> For each event that cannot be counted, the reason.
----@field notes table<string, string> For each event whose count has a limit, that limit.
+---@field calls integer All the calls that it made in steps.
+---@field warmup_steps integer The number of steps, at the start, that were the warm-up.
+---@field warmup_ns number The time that those took.
+---@field step_calls integer The number of calls in a step, at the end.
+---@field elapsed_ns number
+---@field limit_ns number The longest that a worker of this contender may run in steps.
+---@field steady_ns number The cost of a call after the warm-up.
+---@field costly_calls number A finding that takes more calls than this must be reproduced.
 ---@field threaded boolean The code works in other threads or processes.
 ---@field has_helpers boolean The code has started threads or processes, which may be idle.
----@field calls integer All the calls that it made in steps.
----@field life luaperf.Step[] The steps after those that the later workers discard.
+---@field waits boolean The code leaves the CPU of its own accord.
+---@field first_counted integer? The first step of those that counted the allocations.
 ---@field kept_bytes integer? How much more its heap held at the end than after the first call, without garbage.
----@field left_running luaperf.LeftRunning? The first run of a command left processes running.
----@field growth_bytes number? What the heap gained, if it only grew.
----@field single_spike luaperf.Spike? A cost of the code's own that did not come a second time.
+---@field missing table<string, string> For each event that cannot be counted, the reason.
+---@field notes table<string, string> For each event whose count has a limit, that limit.
+
+--- What a worker of the pilot is asked after its steps.
+---@class luaperf.PilotAnswers
+---@field calibration luaperf.Calibration
+---@field switching_ns number What it takes to switch an external perf on and off.
 ---@field preview luaperf.CountingPreview
----@field metrics table<string, number> The benchmark's own metrics.
----@field amounts luaperf.Amounts? The work in one call.
 ---@field gc string? The collector's mode.
 ---@field lua_release string?
----@field loaded table<string, string>? The file of each module that was loaded.
+
+--- All that the pilot learnt of one contender.
+---@class luaperf.PilotResult: luaperf.PilotSteps, luaperf.PilotAnswers
+---@field pattern luaperf.CallPattern
+---@field life luaperf.Step[] The steps after those that the later workers discard.
+---@field growth_bytes number? What the heap gained, if it only grew.
+---@field single_spike luaperf.Spike? A cost of the code's own that did not come a second time.
+---@field metrics table<string, number> The benchmark's own metrics.
+---@field amounts luaperf.Amounts? The work in one call.
+---@field loaded luaperf.Loaded?
 
 ---@class luaperf.Pilot
 ---@field results luaperf.PilotResult[] One for each contender.
@@ -68,29 +101,128 @@ local MIN_WARMUP_NS = 300e3
 ---@field overhead luaperf.Overhead The first estimate of what a team costs.
 ---@field spent_ns number What the pilot took, without what the budget leaves out.
 
---- What one worker of the pilot did while it ran in steps.
----@class luaperf.PilotSteps
----@field contender luaperf.Contender
----@field steps luaperf.Step[]
----@field warmup_steps integer The number of steps, at the start, that were the warm-up.
----@field warmup_ns number The time that those took.
----@field step_calls integer The number of calls in a step, at the end.
----@field elapsed_ns number
----@field limit_ns number The longest that a worker of this contender may run in steps.
----@field threaded boolean
----@field has_helpers boolean
----@field first_counted integer? The first step of those that counted the allocations.
----@field kept_bytes integer?
----@field missing table<string, string>
----@field notes table<string, string>
+--- One of the short batches in which a worker runs from its very first call.
+---@class luaperf.Step: luaperf.Batch
+---@field calls_so_far integer The calls that the process has made, including those of this step.
 
---- What a worker of the pilot is asked after its steps.
----@class luaperf.PilotAnswers
----@field calibration luaperf.Calibration
----@field switching_ns number What it takes to switch an external perf on and off.
----@field preview luaperf.CountingPreview
----@field gc string?
----@field lua_release string?
+---@class luaperf.Stepper
+---@field team luaperf.Team
+---@field index integer The worker's place in the team.
+---@field steps luaperf.Step[]
+---@field calls_so_far integer
+---@field step_calls integer The number of calls in the next step.
+---@field elapsed_ns number The time that all the steps took.
+---@field after_step fun()?
+local Stepper = {}
+Stepper.__index = Stepper
+
+--- Returns a stepper for one worker of a team.
+---@param team luaperf.Team
+---@param index integer The place in the team of a worker that has made no call yet.
+---@param after_step? fun() Is called after each step. Its time is not part of the step's.
+---@return luaperf.Stepper
+local function new_stepper(team, index, after_step)
+  return setmetatable({
+    team = team,
+    index = index,
+    steps = {},
+    calls_so_far = 0,
+    step_calls = 1,
+    elapsed_ns = 0,
+    after_step = after_step,
+  }, Stepper)
+end
+
+--- Returns the number of calls for the next step. One slow step does not lower it, because that may be a spike.
+---@param steps luaperf.Step[]
+---@return integer
+local function next_step_calls(steps)
+  local last = steps[#steps]
+  if last.busy_ns < STEP_NS / 2 then
+    return 2 * last.calls
+  end
+  local quickest_ns = math.huge
+  for i = math.max(#steps - 2, 1), #steps do
+    quickest_ns = math.min(quickest_ns, steps[i].busy_ns / steps[i].calls)
+  end
+  if quickest_ns * last.calls > 4 * STEP_NS then
+    return math.ceil(STEP_NS / quickest_ns)
+  end
+  return last.calls
+end
+
+--- Runs one step. The result of the very first call is checked, so that wrong code fails at once.
+function Stepper:step()
+  local now = self.team.host.now
+  local last = self.steps[#self.steps]
+  if last then
+    -- Ticks would look like a cost that comes on every Nth call.
+    ticks.await_gap(self.team.host, last.busy_ns / last.calls * self.step_calls)
+  end
+  local started_ns = now()
+  local batch = self.team:batch(self.index, self.step_calls)
+  local least_ns = self.team.cpu and batch.wall_ns + HANDOVER_NS or 0
+  self.elapsed_ns = self.elapsed_ns + math.max(now() - started_ns, least_ns)
+  self.calls_so_far = self.calls_so_far + batch.calls
+  table.insert(self.steps, tables.merge(batch, { calls_so_far = self.calls_so_far }))
+  self.step_calls = next_step_calls(self.steps)
+  if #self.steps == 1 then
+    self.team:check(self.index)
+  end
+  if self.after_step then
+    self.after_step()
+  end
+end
+
+--- Runs the steppers in turns, until each has reached its end. The one with the most time left goes next.
+---@param steppers luaperf.Stepper[]
+---@param ends_ns number[] For each stepper, the elapsed time at which it is done.
+local function run_to_ends(steppers, ends_ns)
+  while true do
+    local behind
+    local most_ns = 0
+    for i, stepper in ipairs(steppers) do
+      local left_ns = ends_ns[i] - stepper.elapsed_ns
+      if left_ns > most_ns then
+        behind = stepper
+        most_ns = left_ns
+      end
+    end
+    if not behind then
+      return
+    end
+    behind:step()
+  end
+end
+
+--- Runs the steppers in turns, until each has run for `total_ns` in all.
+---@param steppers luaperf.Stepper[]
+---@param total_ns number
+local function run_until(steppers, total_ns)
+  local ends_ns = {}
+  for i in ipairs(steppers) do
+    ends_ns[i] = total_ns
+  end
+  run_to_ends(steppers, ends_ns)
+end
+
+--- Runs the steppers in turns, until each has run for `more_ns` more and made at least one more step.
+---@param steppers luaperf.Stepper[]
+---@param more_ns number
+local function run_in_turns(steppers, more_ns)
+  local ends_ns = {}
+  for i, stepper in ipairs(steppers) do
+    ends_ns[i] = stepper.elapsed_ns + more_ns
+    stepper:step()
+  end
+  run_to_ends(steppers, ends_ns)
+end
+
+--- Runs for a quarter as long again as it has so far, but not beyond a total of `limit_ns`.
+---@param limit_ns number
+function Stepper:extend(limit_ns)
+  run_in_turns({ self }, math.min(self.elapsed_ns / 4, limit_ns - self.elapsed_ns))
+end
 
 --- Returns whether calls are so slow that the pilot's timings are kept as results.
 ---@param cost_ns number
@@ -98,12 +230,6 @@ local MIN_WARMUP_NS = 300e3
 ---@return boolean
 function M.is_slow(cost_ns, settings)
   return cost_ns > settings.time_ns / 10
-end
-
----@param contender luaperf.Contender
----@return boolean
-local function is_command(contender)
-  return contender.case.commands[contender.target] == true
 end
 
 --- Returns whether the workers can share one CPU with this process for the rest of the pilot. A warm-up that the
@@ -115,7 +241,7 @@ local function can_share_cpu(team)
     return false
   end
   for i, contender in ipairs(team.contenders) do
-    if is_command(contender) or team:call(i, "has_helpers") then
+    if teams.is_command(contender) or team:call(i, "has_helpers") then
       return false
     end
   end
@@ -143,9 +269,9 @@ end
 local function count_allocations(team, all)
   local first_counted = {}
   for i, stepper in ipairs(all) do
-    local events = options.lifelong_events(team.settings, team.contenders[i])
+    local events = settings_of.lifelong_events(team.settings, team.contenders[i])
     if #events > 0 then
-      team:call(i, "select_events", tables.join(options.events_of(team.settings, "kernel"), events))
+      team:call(i, "select_events", tables.join(settings_of.events_of(team.settings, "kernel"), events))
       -- A collection has shrunk Lua's stack, and the next step is charged for growing it again.
       first_counted[i] = #stepper.steps + 2
     end
@@ -165,9 +291,9 @@ local function run_steps(team)
   local first_heaps = {}
   local first_counted
   for i in ipairs(team.contenders) do
-    local events = options.events_of(settings, "kernel")
+    local events = settings_of.events_of(settings, "kernel")
     local missing, notes = open.explain(events, (team:call(i, "select_events", events)))
-    all[i] = steppers.new(team, i, function()
+    all[i] = new_stepper(team, i, function()
       if #all[i].steps == 1 then
         first_heaps[i] = team:reachable_bytes(i)
       end
@@ -179,19 +305,20 @@ local function run_steps(team)
   end
 
   if settings.warmup_ns > 0 then
-    steppers.run_in_turns(all, math.min(settings.warmup_ns, UNPINNED_NS))
+    run_in_turns(all, math.min(settings.warmup_ns, UNPINNED_NS))
   end
   if can_share_cpu(team) then
     team:pin()
   end
   local _ <close> = team:join_cpu()
-  steppers.run_until(all, settings.warmup_ns)
+  run_until(all, settings.warmup_ns)
   local warmups = {}
   for i, stepper in ipairs(all) do
-    warmups[i] = { steps = #stepper.steps, elapsed_ns = stepper.elapsed_ns }
+    warmups[i] =
+      { steps = #stepper.steps, elapsed_ns = stepper.elapsed_ns, waited_ns = team:call(i, "waited") }
   end
   local rest_ns = math.max(USUAL_SHARE * time_each_ns - settings.warmup_ns, AFTER_WARMUP_SHARE * time_each_ns)
-  steppers.run_in_turns(all, rest_ns)
+  run_in_turns(all, rest_ns)
 
   local stepped = {}
   for i, stepper in ipairs(all) do
@@ -202,15 +329,22 @@ local function run_steps(team)
       stepper:extend(limit_ns)
     end
     local last_heap = first_heaps[i] and team:reachable_bytes(i)
+    local steady_ns, all_steady_ns = patterns.cost(stepper.steps, warmups[i].steps + 1)
     stepped[i] = {
       contender = team.contenders[i],
       steps = stepper.steps,
+      calls = stepper.calls_so_far,
       warmup_steps = warmups[i].steps,
       warmup_ns = warmups[i].elapsed_ns,
       step_calls = stepper.step_calls,
       elapsed_ns = stepper.elapsed_ns,
       limit_ns = limit_ns,
-      threaded = threaded,
+      steady_ns = steady_ns,
+      -- The user's own process has no other to ask.
+      costly_calls = team.host.single and math.huge
+        or math.max(COSTLY_SHARE * settings.time_ns / steady_ns, 1),
+      threaded = threaded or teams.is_command(team.contenders[i]),
+      waits = team:call(i, "waited") - warmups[i].waited_ns > WAITING_SHARE * all_steady_ns,
       has_helpers = team:call(i, "has_helpers"),
       first_counted = first_counted and first_counted[i],
       kept_bytes = last_heap and last_heap - first_heaps[i],
@@ -221,9 +355,6 @@ local function run_steps(team)
   return stepped
 end
 
---- An external perf is calibrated by switching it on and off this many times.
-local PERF_ROUNDS = 200
-
 --- Measures what the measuring itself adds to a worker's figures.
 ---@param team luaperf.Team
 ---@param i integer
@@ -231,7 +362,7 @@ local PERF_ROUNDS = 200
 ---@return number switching_ns What it takes to switch an external perf on and off, or 0 without one.
 local function calibrate(team, i)
   local calibration = team:call(i, "calibrate")
-  local perf_events = options.events_of(team.settings, "perf")
+  local perf_events = settings_of.events_of(team.settings, "perf")
   if #perf_events == 0 then
     return calibration, 0
   end
@@ -255,9 +386,8 @@ local function ask_worker(team, i, stepped)
   local calibration, switching_ns = calibrate(team, i)
   ---@type luaperf.PilotAnswers
   local answers = { calibration = calibration, switching_ns = switching_ns, preview = {} }
-  if not is_command(stepped.contender) then
-    answers.preview =
-      counting_passes.preview(team, i, (patterns.cost(stepped.steps, stepped.warmup_steps + 1)))
+  if not teams.is_command(stepped.contender) then
+    answers.preview = countings.preview(team, i, stepped.steady_ns)
     -- Asking for the mode disturbs the collector, so it is not done in the user's own process.
     if not team.host.single then
       answers.gc = team:call(i, "collector")
@@ -265,6 +395,132 @@ local function ask_worker(team, i, stepped)
     end
   end
   return answers
+end
+
+--- Those things that a pilot saw which are the code's own. The machine causes slow stretches and spikes too, but not
+--- at the same call in one process after another. So a costly finding is kept only if fresh processes reproduce it.
+---@class luaperf.OwnCosts
+---@field slow_calls integer The length of the slow start.
+---@field groups luaperf.SpikeGroup[] The spikes that are taken to be the code's own.
+---@field unconfirmed luaperf.SpikeGroup[] The spikes that too few processes have reproduced.
+
+--- Returns the findings before any is reproduced. A group of spikes that is cheap to allow for is accepted if
+--- it is regular, and dropped if it is not. A costly one is left unconfirmed.
+---@param pilot luaperf.PilotSteps
+---@param settings luaperf.Settings
+---@return luaperf.OwnCosts
+local function from_pilot_alone(pilot, settings)
+  local groups = {}
+  local unconfirmed = {}
+  for _, group in ipairs(patterns.spike_groups(pilot.steps)) do
+    if (group.period or group.first.call) > pilot.costly_calls then
+      table.insert(unconfirmed, group)
+    elseif group.period then
+      table.insert(groups, group)
+    end
+  end
+  local slow_calls = 0
+  if not settings.always_warm then
+    slow_calls = patterns.slow_start(pilot.steps, pilot.steady_ns, pilot.warmup_steps)
+  end
+  return { slow_calls = slow_calls, groups = groups, unconfirmed = unconfirmed }
+end
+
+--- Returns how many calls a process must make to reach every costly finding, or 0 if there is none.
+---@param pilot luaperf.PilotSteps
+---@param found luaperf.OwnCosts
+---@return number
+local function calls_to_reproduce(pilot, found)
+  local calls = 0
+  if found.slow_calls > pilot.costly_calls then
+    calls = found.slow_calls
+  end
+  for _, group in ipairs(found.unconfirmed) do
+    -- The margins reach just beyond the tolerances of patterns.is_reproduced.
+    local margin = group.is_large and 1.2 or 1.01
+    calls = math.max(calls, margin * group.first.call + 3 * pilot.step_calls)
+  end
+  return calls
+end
+
+--- Keeps a worker running until a spike repeats, and returns the number of calls between the two.
+---@param stepper luaperf.Stepper
+---@param first luaperf.Spike
+---@param limit_ns number
+---@return number? period Nil if the spike has not repeated when the worker has run for `limit_ns`.
+local function wait_for_repeat(stepper, first, limit_ns)
+  while true do
+    for _, spike in ipairs(patterns.spikes(stepper.steps)) do
+      -- Two spikes are similar if their sizes are within a factor of 2.
+      local is_similar = math.abs(math.log(spike.excess_ns / first.excess_ns)) < math.log(2)
+      local is_later = spike.call > 1.1 * first.call + 2 * spike.calls
+      if is_similar and is_later then
+        return spike.call - first.call
+      end
+    end
+    if stepper.elapsed_ns >= limit_ns then
+      return nil
+    end
+    stepper:extend(limit_ns)
+  end
+end
+
+--- Runs a fresh process, and returns the findings without the costly ones that it did not reproduce.
+---@param job luaperf.Job
+---@param pilot luaperf.PilotSteps
+---@param found luaperf.OwnCosts
+---@param is_last boolean No other process will follow, so what this one reproduces is confirmed.
+---@return luaperf.OwnCosts
+---@return number user_ns The time that the benchmark's setup, check and teardown took.
+local function reproduce(job, pilot, found, is_last)
+  local team <close> = teams.start(job, { pilot.contender })
+  team:call(1, "select_events", {})
+  local stepper = new_stepper(team, 1)
+  local calls = calls_to_reproduce(pilot, found)
+  repeat
+    stepper:step()
+  until stepper.calls_so_far >= calls or stepper.elapsed_ns > 2 * pilot.elapsed_ns
+
+  local slow_calls = found.slow_calls
+  if slow_calls > pilot.costly_calls then
+    slow_calls = math.min(slow_calls, patterns.slow_start(stepper.steps, pilot.steady_ns, #stepper.steps))
+  end
+  local spikes = patterns.spikes(stepper.steps)
+  local confirmed = {}
+  local unconfirmed = {}
+  for _, group in ipairs(found.unconfirmed) do
+    local is_part_of_slow_start = not group.period and group.first.call <= slow_calls
+    if patterns.is_reproduced(group, spikes) and not is_part_of_slow_start then
+      if is_last or group.is_large then
+        local period = group.period or wait_for_repeat(stepper, group.first, pilot.limit_ns)
+        table.insert(confirmed, tables.merge(group, { period = period }))
+      else
+        table.insert(unconfirmed, group)
+      end
+    end
+  end
+  team:finish()
+  local groups = tables.join(found.groups, confirmed)
+  return { slow_calls = slow_calls, groups = groups, unconfirmed = unconfirmed }, team.user_ns
+end
+
+--- Returns what a pilot's steps show of the code. This may start more processes, so the pilot's own must
+--- have ended: a target never has two setups at once.
+---@param job luaperf.Job
+---@param pilot luaperf.PilotSteps
+---@return luaperf.OwnCosts
+---@return number user_ns The time that the benchmark's setup, check and teardown took in those processes.
+local function own_costs(job, pilot)
+  local found = from_pilot_alone(pilot, job.settings)
+  local total_user_ns = 0
+  for attempt = 1, REPRODUCTIONS do
+    if calls_to_reproduce(pilot, found) > 0 then
+      local user_ns
+      found, user_ns = reproduce(job, pilot, found, attempt == REPRODUCTIONS)
+      total_user_ns = total_user_ns + user_ns
+    end
+  end
+  return found, total_user_ns
 end
 
 --- Returns the longest period that was found, in whole calls: first of all costs, then without the collector's.
@@ -305,7 +561,7 @@ end
 ---@param settings luaperf.Settings
 ---@return luaperf.CallPattern
 local function call_pattern(stepped, found, heap, switching_ns, settings)
-  local command = is_command(stepped.contender)
+  local command = teams.is_command(stepped.contender)
   local cost_ns = steady_cost(stepped, found.slow_calls)
   local warmup_calls = found.slow_calls
   local calls_are_cheap = cost_ns < settings.time_ns / 25
@@ -362,8 +618,7 @@ end
 function M.run(job, contenders)
   local settings = job.settings
   local started_ns = job.host.now()
-  local team <close> = teams.new(job, contenders)
-  team:start()
+  local team <close> = teams.start(job, contenders)
   local start_ns = job.host.now() - started_ns - team.user_ns
   local setup_ns = team.user_ns
 
@@ -387,9 +642,9 @@ function M.run(job, contenders)
   for i, stepped in ipairs(all_stepped) do
     local found = { slow_calls = 0, groups = {}, unconfirmed = {} }
     -- Each call of a command is a new process, so it has no slow start and no period.
-    if not is_command(stepped.contender) then
+    if not teams.is_command(stepped.contender) then
       local user_ns
-      found, user_ns = own_costs.of(job, stepped)
+      found, user_ns = own_costs(job, stepped)
       outside_budget_ns = outside_budget_ns + user_ns
     end
     if settings.always_warm then
@@ -397,29 +652,16 @@ function M.run(job, contenders)
     end
     local heap = patterns.heap_cycle(stepped.steps)
     local pattern = call_pattern(stepped, found, heap, answers[i].switching_ns, settings)
-    results[i] = {
+    results[i] = tables.merge(stepped, answers[i], {
       pattern = pattern,
-      steps = stepped.steps,
-      steady_steps = table.move(stepped.steps, stepped.warmup_steps + 1, #stepped.steps, 1, {}),
-      calibration = answers[i].calibration,
-      missing = stepped.missing,
-      notes = stepped.notes,
-      threaded = stepped.threaded or is_command(stepped.contender),
-      has_helpers = stepped.has_helpers,
-      calls = stepped.steps[#stepped.steps].calls_so_far,
       life = life_of(stepped, pattern, settings),
-      kept_bytes = stepped.kept_bytes,
-      left_running = stepped.steps[1].left_running,
       growth_bytes = heap.growth_bytes,
       single_spike = single_spike(found.groups),
-      preview = answers[i].preview,
       metrics = metrics[i],
       amounts = amounts[i],
-      gc = answers[i].gc,
-      lua_release = answers[i].lua_release,
       loaded = loaded[i],
-    }
-    any_threaded = any_threaded or results[i].threaded or stepped.has_helpers
+    })
+    any_threaded = any_threaded or stepped.threaded or stepped.has_helpers
     has_counted = has_counted or stepped.first_counted ~= nil
   end
 

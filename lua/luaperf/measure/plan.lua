@@ -1,9 +1,4 @@
---- Shares a case's time out over processes and batches. These functions read no clock and give no order.
----
---- A team is one fresh process for each contender; contenders that are measured together are rivals. A batch
---- is some calls that are timed together. The budget is the time that all the teams may take. A pattern is
---- what the pilot (pilot.lua) learnt of a contender's calls, and its period is the number of calls after
---- which their cost repeats.
+--- Shares a case's time out over processes and batches. It runs in the tool, reads no clock and gives no order.
 local verdict = require "luaperf.results.verdict"
 
 local M = {}
@@ -54,11 +49,14 @@ local SETUP_SHARE = 0.5
 --- At least this share of the budget is timed, whatever the starts cost.
 local MIN_TIMED_SHARE = 0.6
 
---- What one worker does.
----@class luaperf.Quota
+--- What one worker does before it is measured.
+---@class luaperf.Warmup
 ---@field cost_ns number The expected cost of a call.
 ---@field warmup_calls integer The calls to discard first.
 ---@field offset_range integer Up to this many more are discarded, so that each call of a period is as likely to be timed.
+
+--- All that one timed worker does.
+---@class luaperf.Quota: luaperf.Warmup
 ---@field calls integer The calls to time.
 ---@field batches integer The number of batches that they are divided into.
 ---@field avoids_ticks boolean? Its batches are kept clear of the kernel's tick. Only close rivals' are, all alike.
@@ -84,16 +82,18 @@ local function clamp(value, low, high)
   return math.floor(math.max(math.min(value, high), low))
 end
 
----@param patterns luaperf.CallPattern[]
----@return boolean
-local function are_close(patterns)
+--- Returns the lowest and the highest cost of a call among some contenders.
+---@param contenders { cost_ns: number }[] Their patterns or their measurements.
+---@return number cheapest_ns
+---@return number dearest_ns
+function M.cost_range(contenders)
   local cheapest_ns = math.huge
   local dearest_ns = 0
-  for _, pattern in ipairs(patterns) do
-    cheapest_ns = math.min(cheapest_ns, pattern.cost_ns)
-    dearest_ns = math.max(dearest_ns, pattern.cost_ns)
+  for _, contender in ipairs(contenders) do
+    cheapest_ns = math.min(cheapest_ns, contender.cost_ns)
+    dearest_ns = math.max(dearest_ns, contender.cost_ns)
   end
-  return dearest_ns < CLOSE_RATIO * cheapest_ns
+  return cheapest_ns, dearest_ns
 end
 
 --- Replaces each pattern by one that suits them all. Close rivals then get the very same orders, so that
@@ -178,10 +178,7 @@ end
 ---@param settings luaperf.Settings
 ---@return integer
 local function fewest_processes(patterns, calls_ns, overhead, budget_ns, settings)
-  local slowest_ns = 0
-  for _, pattern in ipairs(patterns) do
-    slowest_ns = math.max(slowest_ns, pattern.cost_ns)
-  end
+  local _, slowest_ns = M.cost_range(patterns)
   -- However small the budget is, half a second may be spent on reaching MIN_PROCESSES.
   local in_budget = clamp(math.max(budget_ns, 0.5e9) / calls_ns, 2, M.MIN_PROCESSES)
   local in_limit = math.floor(M.slow_case_limit_ns(settings) / calls_ns)
@@ -202,11 +199,12 @@ end
 ---@param overhead luaperf.Overhead
 ---@param budget_ns number
 ---@param settings luaperf.Settings
----@param start_share number? The share of the budget that starting processes is worth; see noise.lua.
+---@param start_share number? The share of the budget that starting processes is worth.
 ---@return luaperf.Plan
 function M.make(patterns, overhead, budget_ns, settings, start_share)
   local batch_ns = TURN_NS
-  local has_close_rivals = #patterns > 1 and are_close(patterns)
+  local cheapest_ns, dearest_ns = M.cost_range(patterns)
+  local has_close_rivals = #patterns > 1 and dearest_ns < CLOSE_RATIO * cheapest_ns
   if #patterns == 1 then
     batch_ns = LONE_BATCH_NS
   elseif has_close_rivals then

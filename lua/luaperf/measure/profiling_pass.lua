@@ -1,14 +1,15 @@
---- A profiling pass: runs a case's calls under the profiler, in fresh workers that time nothing.
----
---- A contender is a target, or one side of a target. A team is one fresh worker for each contender. Its workers
---- make the same calls, in turns on one CPU, so they meet the same machine.
+--- Has fresh workers that time nothing make a case's calls under the profiler. It runs in the tool. The workers of a
+--- team make the same calls, in turns on one CPU, so they meet the same machine.
 local cases_of = require "luaperf.suite.cases"
 local core = require "luaperf.core"
 local paths = require "luaperf.util.paths"
 local processes = require "luaperf.profile.processes"
+local profiles = require "luaperf.profile"
 local random = require "luaperf.util.random"
 local signals = require "luaperf.util.signals"
+local tables = require "luaperf.util.tables"
 local teams = require "luaperf.measure.team"
+local warnings = require "luaperf.results.warnings"
 local worker = require "luaperf.runtime.worker"
 
 local M = {}
@@ -16,17 +17,19 @@ local M = {}
 --- A turn is about this long, or one call.
 local TURN_NS = 1e6
 
---- The pilot's batches double until one takes this long.
-local PILOT_BATCH_NS = 8e6
+--- With `run --profile`, an entry is profiled for this share of its case's time, and for at least SHORTEST_NS.
+local TIME_SHARE = 0.5
+local SHORTEST_NS = 250e6
 
---- A worker warms up with this share of the calls that it profiles.
-local WARMUP_SHARE = 0.05
+--- The time is spread over this many processes, if the calls are quick enough.
+local PROCESSES = 3
 
---- A call that takes longer than this is not made just to warm up.
-local SLOW_CALL_NS = 200e6
-
---- Code waits if it is off the CPU of its own accord for more than this share of its time.
-local WAITING_SHARE = 0.02
+--- What the timing found of a contender's calls, for profiling them. It is not stored.
+---@class luaperf.CallFacts
+---@field cost_ns number What a call takes, with `prepare` and all its phases.
+---@field warmup_calls integer
+---@field waits boolean
+---@field has_helpers boolean
 
 ---@class luaperf.ProfilingPass
 ---@field job luaperf.Job
@@ -34,80 +37,42 @@ local WAITING_SHARE = 0.02
 ---@field phase integer? The one phase that is profiled, if the benchmark has phases.
 ---@field round_ns number What a call of each contender takes together, with `prepare` and the other phases.
 ---@field waits boolean Some contender waits, or has threads or processes that work for it.
----@field pinned boolean
+---@field task luaperf.TeamTask
 ---@field recorded luaperf.RecordedCalls[][] By contender, and then by team.
 local Pass = {}
 Pass.__index = Pass
 
---- Makes ever larger batches of calls in a worker. Returns the time of a call, and whether the calls waited.
----@param team luaperf.Team
----@param i integer
----@return number call_ns
----@return boolean waits
-local function pilot_worker(team, i)
-  team:call(i, "select_events", {})
-  -- The first call may load modules, so it is believed only if it is too slow to repeat.
-  local enough_ns = SLOW_CALL_NS
-  local calls = 1
-  while true do
-    local started_ns = team:call(i, "cpu_time")
-    local busy_ns = team:batch(i, calls).busy_ns
-    local cpu_ns = team:call(i, "cpu_time") - started_ns
-    if busy_ns >= enough_ns then
-      return busy_ns / calls, busy_ns - cpu_ns > WAITING_SHARE * busy_ns
-    elseif enough_ns == PILOT_BATCH_NS then
-      calls = 2 * calls
-    end
-    enough_ns = PILOT_BATCH_NS
-  end
-end
-
---- Returns a pass that has run its pilot, and has profiled nothing yet. Raises if the case cannot be profiled.
+--- Returns a pass that has profiled nothing yet. Raises if the case cannot be profiled.
 ---@param job luaperf.Job
 ---@param contenders luaperf.Contender[] All of one target.
----@param name string The name of the entry to profile: the case's, or that of one of its phases.
+---@param entries luaperf.Entry[] What was measured of each: of the case, or of the one phase that is to be profiled.
 ---@return luaperf.ProfilingPass
-function M.start(job, contenders, name)
+function M.new(job, contenders, entries)
   local case = contenders[1].case
   local target = contenders[1].target
   if case.commands[target] then
     worker.fail("it is a command, and only Lua code can be profiled; try `luaperf profile` on its script")
   end
-  local pass =
-    { job = job, contenders = contenders, round_ns = 0, waits = false, pinned = true, recorded = {} }
-  for phase, phase_name in ipairs(cases_of.names(case, target)) do
-    if case.phases[target] and phase_name == name then
+  local task = { quotas = {}, offset = 0, pinned = true, events = {} }
+  local pass = { job = job, contenders = contenders, round_ns = 0, waits = false, task = task, recorded = {} }
+  for phase, name in ipairs(cases_of.names(case, target)) do
+    if case.phases[target] and name == entries[1].benchmark_name then
       pass.phase = phase
     end
   end
-
-  local team <close> = teams.new(job, contenders)
-  team:start()
-  for i in ipairs(contenders) do
-    local call_ns, waits = pilot_worker(team, i)
-    local has_helpers = team:call(i, "has_helpers")
-    pass.round_ns = pass.round_ns + call_ns
-    pass.waits = pass.waits or waits or has_helpers
-    pass.pinned = pass.pinned and not has_helpers
+  -- All the workers get the longest warm-up, so that they profile the same calls.
+  local warmup = { cost_ns = 0, warmup_calls = 0, offset_range = 0 }
+  for i, entry in ipairs(entries) do
+    local facts = assert(entry.call_facts)
+    warmup.cost_ns = math.max(warmup.cost_ns, facts.cost_ns)
+    warmup.warmup_calls = math.max(warmup.warmup_calls, facts.warmup_calls)
+    task.quotas[i] = warmup
+    task.pinned = task.pinned and not facts.has_helpers
+    pass.round_ns = pass.round_ns + facts.cost_ns
+    pass.waits = pass.waits or facts.waits or facts.has_helpers
     pass.recorded[i] = {}
   end
   return setmetatable(pass, Pass)
-end
-
---- Brings each worker to the state in which the benchmark was timed.
----@param team luaperf.Team
----@param calls integer The calls that each worker will profile.
-function Pass:warm_up(team, calls)
-  local call_ns = self.round_ns / #self.contenders
-  for _, i in ipairs(team.order) do
-    team:call(i, "select_events", {})
-    if team.settings.always_warm then
-      team:warm_up(i, call_ns)
-    end
-    if call_ns < SLOW_CALL_NS then
-      team:run_calls(i, math.ceil(WARMUP_SHARE * calls), self.round_ns)
-    end
-  end
 end
 
 --- Profiles the calls of one more team.
@@ -120,17 +85,12 @@ function Pass:add_team(sampling, duration_ns)
   local rounds = math.max(math.floor(duration_ns / (turn_calls * self.round_ns)), 1)
   local calls = rounds * turn_calls
 
-  local team <close> = teams.new(self.job, self.contenders)
-  team:start()
-  if self.pinned then
-    team:pin()
-  end
-  self:warm_up(team, calls)
+  local team <close> = teams.start(self.job, self.contenders, self.task)
   for _, i in ipairs(team.order) do
     team:call(i, "open_profile", sampling, self.phase)
   end
   do
-    local _ <close> = team.cpu and host.follow and host.follow(team.cpu)
+    local _ <close> = team:join_cpu()
     for _ = 1, rounds do
       for _, i in ipairs(random.order(count, host.random)) do
         team:call(i, "profile_calls", turn_calls)
@@ -207,6 +167,67 @@ function M.attempt(fn, ...)
   end
   local side = type(result) == "table" and result.contender and result.contender.side
   return nil, (side and ("on %s, "):format(side) or "") .. tostring(result)
+end
+
+---@param job luaperf.Job
+---@param contender luaperf.Contender
+---@param entry luaperf.Entry
+---@param mode luaperf.ProfileMode
+---@return luaperf.ProfileData
+local function profile_of(job, contender, entry, mode)
+  local duration_ns = math.max(TIME_SHARE * job.settings.time_ns, SHORTEST_NS)
+  local pass = M.new(job, { contender }, { entry })
+  local count = math.max(math.min(math.floor(duration_ns / pass.round_ns), PROCESSES), 1)
+  for _ = 1, count do
+    pass:add_team({ mode = mode }, duration_ns / count)
+  end
+  local result = pass:result(1)
+  local profile = profiles.per_call(result.profile, result.calls)
+  if mode == "cpu" and pass.waits then
+    local words = "the code waits, and a wait is not CPU time; --profile=wall includes it"
+    profile.warnings = tables.join(profile.warnings, { words })
+  end
+  return profile
+end
+
+--- Returns an entry with its profile, or with a warning that says why it has none.
+---@param job luaperf.Job
+---@param contender luaperf.Contender
+---@param entry luaperf.Entry
+---@param mode luaperf.ProfileMode
+---@return luaperf.Entry
+local function with_profile(job, contender, entry, mode)
+  local profile, reason = M.attempt(profile_of, job, contender, entry, mode)
+  if profile then
+    return tables.merge(entry, { profile = profile })
+  end
+  local warning = warnings.new("not_profiled", { reason = reason })
+  return tables.merge(entry, warnings.fields(tables.join(warnings.of(entry), { warning })))
+end
+
+--- Returns the entries of a case, each with a profile if that was asked for. One that failed is left as it is.
+---@param job luaperf.Job
+---@param contenders luaperf.Contender[] One for each target.
+---@param groups luaperf.Entry[][] As measure.case gives them.
+---@param wanted luaperf.ProfileMode|boolean|nil The option `profile`.
+---@return luaperf.Entry[][] groups
+function M.add_profiles(job, contenders, groups, wanted)
+  if not wanted then
+    return groups
+  end
+  local mode = wanted == true and "cpu" or wanted --[[@as luaperf.ProfileMode]]
+  local by_target = {}
+  for _, contender in ipairs(contenders) do
+    by_target[contender.target] = contender
+  end
+  local profiled = {}
+  for i, entries in ipairs(groups) do
+    profiled[i] = {}
+    for j, entry in ipairs(entries) do
+      profiled[i][j] = entry.error and entry or with_profile(job, by_target[entry.target], entry, mode)
+    end
+  end
+  return profiled
 end
 
 return M

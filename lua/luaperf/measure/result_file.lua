@@ -1,4 +1,4 @@
---- Reads the metrics that a measured command wrote to its `result_file`. The worker sends the file's bytes.
+--- Reads, in the tool, the metrics that a measured command wrote to its `result_file`. The worker sends the bytes.
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local fault = require "luaperf.agent.fault"

@@ -1,12 +1,12 @@
 --- Measures the figure `lua.retained`: the bytes per call that stay reachable, once any cache has filled.
+--- It runs in the tool.
 ---
 --- A worker makes its calls in stretches, each as long as all those before it. After each stretch its heap is
 --- collected and measured. The figure is how far the last stretch raised the heap above every earlier size.
+local countings = require "luaperf.measure.counting"
 local metrics = require "luaperf.results.metrics"
 local number = require "luaperf.util.number"
 local summary = require "luaperf.results.summary"
-local team_run = require "luaperf.measure.team_run"
-local teams = require "luaperf.measure.team"
 
 local M = {}
 
@@ -22,7 +22,6 @@ local NAMED_WAITING_SHARE = 0.5
 local STRIDE_SHARE = 0.05
 
 local IN_PROCESS = "only a fresh process may have its heap collected; use perf.run"
-local NO_VM = "a command has no Lua VM that luaperf can count"
 
 --- Returns the number of calls of each contender's pilot. Two versions get the same number, because the
 --- figure of a table that doubles depends on it.
@@ -51,13 +50,12 @@ end
 --- Runs one team. Its first three stretches make the given calls. More follow while a heap grows and they fit.
 ---@param job luaperf.Job
 ---@param measurements luaperf.Measurement[]
----@param task luaperf.TeamTask
+---@param start_team fun(): luaperf.Team
 ---@param least_calls number[] For each contender.
 ---@param limit_ns number
 ---@return luaperf.Retention
-local function run_team(job, measurements, task, least_calls, limit_ns)
-  local team <close> = teams.new(job, task.contenders)
-  team_run.start_and_warm_up(team, task, {})
+local function run_team(job, measurements, start_team, least_calls, limit_ns)
+  local team <close> = start_team()
   local started_ns = job.host.now()
   local found = { samples = {}, calls = {}, grows = false }
   local highest = {}
@@ -110,10 +108,10 @@ end
 --- Measures the figure if the user named it, or if some contender keeps what it allocates.
 ---@param job luaperf.Job
 ---@param measurements luaperf.Measurement[]
----@param next_task fun(): luaperf.TeamTask
+---@param start_team fun(): luaperf.Team
 ---@return luaperf.TeamSamples[]
 ---@return string? missing Why a contender has no figure, although one is wanted.
-function M.run(job, measurements, next_task)
+function M.run(job, measurements, start_team)
   local settings = job.settings
   local is_named = settings.figures[metrics.RETAINED]
   local calls = pilots_calls(measurements)
@@ -127,7 +125,7 @@ function M.run(job, measurements, next_task)
   end
 
   local limit_ns = (is_named and NAMED_WAITING_SHARE or WAITING_SHARE) * settings.time_ns
-  local first = run_team(job, measurements, next_task(), calls, limit_ns)
+  local first = run_team(job, measurements, start_team, calls, limit_ns)
   if not is_named and not first.grows then
     return {}
   end
@@ -136,9 +134,9 @@ function M.run(job, measurements, next_task)
     for i, made in pairs(first.calls) do
       calls[i] = math.ceil(made * (1 + (nth - 1) * STRIDE_SHARE))
     end
-    all[nth] = run_team(job, measurements, next_task(), calls, 0).samples
+    all[nth] = run_team(job, measurements, start_team, calls, 0).samples
   end
-  return all, is_named and NO_VM or nil
+  return all, is_named and countings.NO_VM or nil
 end
 
 return M

@@ -1,15 +1,19 @@
---- Turns a contender's batches into the rows of its entry. A row's figures are for one call, and what the
---- measuring itself added is subtracted.
----
---- A window is the stretch between two readings of the clock and the counters. It is a whole batch, or a
---- single call if the benchmark has prepare or phases. Calibration found what one window adds.
-local preemption = require "luaperf.measure.preemption"
+--- Turns a contender's batches into the rows of its entry. It runs in the tool. A row leaves out what the
+--- calibration found each window to add, and the time in which other work had the CPU.
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
 local M = {}
 
---- Returns whether each call of a contender is a window of its own.
+--- Code is taken to wait for a server if at least this share of all its calls handed the CPU over.
+local HANDOVER_SHARE = 0.5
+
+--- A server may share the CPU with only some processes. One process has few calls, so a larger share of them
+--- must be handovers.
+local PROCESS_HANDOVER_SHARE = 0.75
+local MIN_PROCESS_HANDOVERS = 4
+
+--- Returns whether each call of a contender is a window of its own. Otherwise a whole batch is one.
 ---@param contender luaperf.Contender
 ---@return boolean
 function M.times_each_call(contender)
@@ -33,14 +37,50 @@ local function per_call(total, calls)
   return total % calls == 0 and math.tointeger(total // calls) or total / calls
 end
 
+--- Returns the sum of one field of some batches.
 ---@param batches luaperf.Batch[]
+---@param field "calls"|"wall_ns"|"preempted_ns"|"busy_ns"|"handovers"
 ---@return integer
-function M.total_calls(batches)
-  local calls = 0
+function M.total(batches, field)
+  local total = 0
   for _, batch in ipairs(batches) do
-    calls = calls + batch.calls
+    total = total + batch[field]
   end
-  return calls
+  return total
+end
+
+--- Returns the batches of all the timed processes in one list.
+---@param measurement luaperf.Measurement
+---@return luaperf.Batch[]
+function M.timed_batches(measurement)
+  local batches = {}
+  for _, timed in ipairs(measurement.timed) do
+    tables.append(batches, timed.batches)
+  end
+  return batches
+end
+
+--- Returns, for each process, whether the time in which it was preempted is charged to the code. That time is left
+--- out only if nothing suggests that the CPU went to a thread or process that works for the code.
+---@param measurement luaperf.Measurement
+---@return boolean[] charged
+---@return boolean is_mostly_charged
+function M.charged_processes(measurement)
+  local batches = M.timed_batches(measurement)
+  local is_always_charged = measurement.pilot.threaded
+    or measurement.pilot.has_helpers
+    or M.total(batches, "handovers") >= HANDOVER_SHARE * measurement.calls
+  for _, batch in ipairs(batches) do
+    is_always_charged = is_always_charged or batch.has_helpers
+  end
+  local charged = {}
+  local count = 0
+  for process, timed in ipairs(measurement.timed) do
+    local least = math.max(PROCESS_HANDOVER_SHARE * M.total(timed.batches, "calls"), MIN_PROCESS_HANDOVERS)
+    charged[process] = is_always_charged or M.total(timed.batches, "handovers") >= least
+    count = count + (charged[process] and 1 or 0)
+  end
+  return charged, 2 * count > #charged
 end
 
 --- Returns the fields that say where a row comes from. The two sides of a comparison are paired by process.
@@ -94,7 +134,7 @@ end
 ---@param batches luaperf.Batch[]
 ---@return number[] times_ns By phase.
 function M.call_times(measurement, batches)
-  local calls = M.total_calls(batches)
+  local calls = M.total(batches, "calls")
   local added_ns = M.windows(measurement.contender, calls, #batches) * measurement.pilot.calibration.window_ns
   local totals_ns = {}
   for _, batch in ipairs(batches) do
@@ -118,7 +158,7 @@ end
 function M.time_samples(measurement, batches, metric)
   local samples = {}
   for phase, ns in ipairs(M.call_times(measurement, batches)) do
-    samples[phase] = { calls = M.total_calls(batches), figures = { [metric] = ns } }
+    samples[phase] = { calls = M.total(batches, "calls"), figures = { [metric] = ns } }
   end
   return samples
 end
@@ -128,7 +168,7 @@ end
 ---@param run string The id of the run.
 ---@return luaperf.Row[]
 function M.results(measurement, run)
-  local is_charged = preemption.charged(measurement)
+  local is_charged = M.charged_processes(measurement)
   local rows = {}
   for process, timed in ipairs(measurement.timed) do
     for round, batch in ipairs(timed.batches) do
@@ -163,7 +203,7 @@ end
 ---@param batches luaperf.Batch[]
 ---@return table<string, number>
 function M.mean_counts(batches)
-  local calls = M.total_calls(batches)
+  local calls = M.total(batches, "calls")
   local means = {}
   for name in pairs(batches[1].counts) do
     local total = total_count(batches, name)
@@ -181,7 +221,7 @@ function M.counts(measurement, run)
   local rows = {}
   for process, timed in ipairs(measurement.timed) do
     if timed.perf then
-      local calls = M.total_calls(timed.batches)
+      local calls = M.total(timed.batches, "calls")
       local windows = M.windows(measurement.contender, calls, #timed.batches)
       local figures = net_counts(measurement, timed.perf.counts, calls, windows)
       table.insert(rows, tables.merge(M.origin(measurement, run, process, calls), figures))
@@ -190,7 +230,7 @@ function M.counts(measurement, run)
   for process, passes in ipairs(measurement.counted) do
     for _, method in ipairs(text.keys(passes)) do
       local batches = passes[method]
-      local origin = M.origin(measurement, run, process, M.total_calls(batches))
+      local origin = M.origin(measurement, run, process, M.total(batches, "calls"))
       table.insert(rows, tables.merge(origin, M.mean_counts(batches)))
     end
   end

@@ -1,11 +1,9 @@
---- A team is one fresh worker for each contender. Its workers are alive together, and get their orders in turn.
----
---- A contender is one of the things that are measured side by side. An order is a request to a worker, and
---- agent/serve.lua lists them. The budget is the time that all of a case's teams may take.
+--- Starts and ends a team of workers, and gives them the orders of agent/serve.lua. It runs in the tool.
+local cleanup = require "luaperf.util.cleanup"
 local external = require "luaperf.counters.external"
-local options = require "luaperf.suite.settings"
 local random = require "luaperf.util.random"
 local result_file = require "luaperf.measure.result_file"
+local settings_of = require "luaperf.suite.settings"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local worker = require "luaperf.runtime.worker"
@@ -36,6 +34,14 @@ local MAX_BATCH_NS = 10e6
 ---@field peak_is_upper_bound boolean? A command's peak memory was too low to be seen.
 ---@field left_running luaperf.LeftRunning? A command left processes running.
 
+--- How the workers of a team are brought to the call at which they are measured.
+---@class luaperf.TeamTask
+---@field quotas luaperf.Warmup[] One for each contender.
+---@field offset number Where in its period each worker begins, from 0 to 1.
+---@field pinned boolean Whether the workers are kept on one CPU.
+---@field events luaperf.Event[] What the kernel counts.
+---@field perf_events luaperf.Event[]? What an external perf counts.
+
 --- A parameter `i` of the methods is a contender's place in `contenders`.
 ---@class luaperf.Team
 ---@field host luaperf.Host
@@ -44,34 +50,23 @@ local MAX_BATCH_NS = 10e6
 ---@field workers luaperf.Worker[] One for each contender.
 ---@field order integer[] The order in which workers are served outside the timing. It is random, to favour none.
 ---@field ballast integer The number of extra live strings in each worker.
+---@field offset number That of its task, or 0.
 ---@field cpu integer? The CPU to which the workers are pinned.
 ---@field user_ns number The time so far in what the budget leaves out: setup, check, teardown and the like.
 local Team = {}
 Team.__index = Team
 
---- Returns a team with no workers. Put it in a `<close>` variable and then call `start`, so that a start
---- that fails leaves no process behind.
----@param job luaperf.Job
----@param contenders luaperf.Contender[]
----@return luaperf.Team
-function M.new(job, contenders)
-  return setmetatable({
-    host = job.host,
-    settings = job.settings,
-    contenders = contenders,
-    workers = {},
-    order = {},
-    ballast = 0,
-    user_ns = 0,
-  }, Team)
+--- Returns whether a contender is a command, and not Lua code.
+---@param contender luaperf.Contender
+---@return boolean
+function M.is_command(contender)
+  return contender.case.commands[contender.target] == true
 end
 
 --- Starts the workers. All are forked from the first, so that they share a lucky or unlucky address layout.
 --- They load their specs at the same time, but set up one after another, because setups may share files.
-function Team:start()
+function Team:start_workers()
   local host = self.host
-  self.order = random.order(#self.contenders, host.random)
-  self.ballast = math.floor(host.random() * (MAX_BALLAST + 1))
   for _, i in ipairs(self.order) do
     local first_worker = self.workers[self.order[1]]
     self.workers[i] = host.start(self.contenders[i], self.settings.timeout_ns, first_worker)
@@ -89,7 +84,7 @@ end
 --- Runs the setup in a worker that has loaded its spec.
 ---@param i integer
 function Team:set_up(i)
-  local mode = options.collector_mode(self.settings, self.contenders[i])
+  local mode = settings_of.collector_mode(self.settings, self.contenders[i])
   if mode then
     self.workers[i]:post("set_collector", mode)
   end
@@ -112,7 +107,7 @@ end
 ---@return integer? bytes
 function Team:reachable_bytes(i, even_if_stopped)
   local contender = self.contenders[i]
-  if self.host.single or contender.case.commands[contender.target] then
+  if self.host.single or M.is_command(contender) then
     return nil
   end
   local started_ns = self.host.now()
@@ -213,14 +208,20 @@ function Team:batch(i, calls, with_perf)
   return batch
 end
 
+--- Returns a length for one order: the wanted one, or less if that is not far below the timeout.
+---@param wanted_ns number
+---@return number
+function Team:order_ns(wanted_ns)
+  return math.min(wanted_ns, self.settings.timeout_ns / 20)
+end
+
 --- Has a worker make any number of calls, in as many batches as it takes to stay far below the timeout.
 ---@param i integer
 ---@param calls integer
 ---@param cost_ns number The rough cost of one call.
 ---@return luaperf.Batch[]
 function Team:run_calls(i, calls, cost_ns)
-  local batch_ns = math.min(MAX_BATCH_NS, self.settings.timeout_ns / 20)
-  local batch_calls = math.ceil(batch_ns / cost_ns)
+  local batch_calls = math.ceil(self:order_ns(MAX_BATCH_NS) / cost_ns)
   local batches = {}
   for done = 0, calls - 1, batch_calls do
     table.insert(batches, self:batch(i, math.min(batch_calls, calls - done)))
@@ -231,7 +232,7 @@ end
 --- Runs the whole warm-up that the user asked for. Like a setup, it is outside the budget.
 ---@param i integer
 ---@param cost_ns number The rough cost of one call.
-function Team:warm_up(i, cost_ns)
+function Team:warm_up_in_full(i, cost_ns)
   local started_ns = self.host.now()
   local left_ns = self.settings.warmup_ns
   local calls = 1
@@ -241,6 +242,36 @@ function Team:warm_up(i, cost_ns)
     calls = math.min(2 * calls, math.ceil(left_ns / cost_ns))
   end
   self.user_ns = self.user_ns + self.host.now() - started_ns
+end
+
+--- Returns the number of calls that a worker makes before its first measured one.
+---@param quota luaperf.Warmup
+---@return integer
+function Team:untimed_calls(quota)
+  return quota.warmup_calls + math.floor(self.offset * quota.offset_range)
+end
+
+--- Brings each worker to the call at which it is measured.
+---@param task luaperf.TeamTask
+function Team:warm_up(task)
+  if task.perf_events then
+    for _, i in ipairs(self.order) do
+      self:start_perf(i, task.perf_events)
+    end
+  end
+  if task.pinned then
+    self:pin()
+  end
+  for _, i in ipairs(self.order) do
+    self:call(i, "select_events", task.events)
+  end
+  for _, i in ipairs(self.order) do
+    local quota = task.quotas[i]
+    if self.settings.always_warm and not self.host.single then
+      self:warm_up_in_full(i, quota.cost_ns)
+    end
+    self:run_calls(i, self:untimed_calls(quota), quota.cost_ns)
+  end
 end
 
 --- Runs the benchmark's check on a worker's last result.
@@ -255,7 +286,7 @@ end
 local function taken_names(settings)
   local taken = tables.merge(summary.RESERVED, summary.EVIDENCE, { runtime = true })
   for _, event in ipairs(settings.events) do
-    -- A benchmark's own metric takes the place of lua.peak; see extra_metrics.lua.
+    -- A benchmark's own metric takes the place of lua.peak; see entry.lua.
     if event.source ~= "lua.peak" then
       taken[event.name] = true
     end
@@ -300,5 +331,36 @@ function Team:close()
   self.workers = {}
 end
 Team.__close = Team.close
+
+--- Starts a team, which the caller must close. A start that fails leaves no process behind.
+---@param job luaperf.Job
+---@param contenders luaperf.Contender[]
+---@param task luaperf.TeamTask? Without one, the workers are set up and have made no call.
+---@return luaperf.Team
+function M.start(job, contenders, task)
+  local host = job.host
+  local team = setmetatable({
+    host = host,
+    settings = job.settings,
+    contenders = contenders,
+    workers = {},
+    order = random.order(#contenders, host.random),
+    ballast = math.floor(host.random() * (MAX_BALLAST + 1)),
+    offset = task and task.offset or 0,
+    user_ns = 0,
+  }, Team)
+  local is_ready = false
+  local _ <close> = cleanup.on_close(function()
+    if not is_ready then
+      team:close()
+    end
+  end)
+  team:start_workers()
+  if task then
+    team:warm_up(task)
+  end
+  is_ready = true
+  return team
+end
 
 return M

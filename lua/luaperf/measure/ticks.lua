@@ -1,4 +1,4 @@
---- Keeps short batches of calls clear of the kernel's tick.
+--- Keeps short batches of calls clear of the kernel's tick. It runs in the tool.
 ---
 --- The tick is a timer interrupt that comes on every CPU at each multiple of its period, which is 1 to 10 ms. On a
 --- virtual machine it takes tens of microseconds. Which of two rivals it falls on is chance, and that chance is

@@ -1,10 +1,13 @@
---- Times one team of fresh processes after another, until a round's budget is spent. The plan is made again after
---- each team, from what the teams so far have cost.
-local team_length = require "luaperf.measure.team_length"
+--- Times one team of fresh workers after another, until a round's budget is spent. It runs in the tool. The plan is
+--- made again after each team, from what the teams so far have cost.
 local pilots = require "luaperf.measure.pilot"
 local plans = require "luaperf.measure.plan"
+local rows = require "luaperf.measure.rows"
+local settings_of = require "luaperf.suite.settings"
+local statistics = require "luaperf.results.statistics"
 local tables = require "luaperf.util.tables"
-local team_run = require "luaperf.measure.team_run"
+local teams = require "luaperf.measure.team"
+local ticks = require "luaperf.measure.ticks"
 
 local M = {}
 
@@ -13,6 +16,23 @@ local OVERHEAD_TEAMS = 8
 
 --- The fractional parts of this number's multiples spread evenly from 0 to 1, however many are taken.
 local GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
+
+--- How often the reference workload is timed between batches.
+local REFERENCE_EVERY_NS = 3e6
+
+--- The two kinds of noise cannot be told apart with fewer teams than this.
+local MIN_TEAMS = 8
+
+--- The least of the budget that goes to starting processes, however alike they seem.
+local MIN_START_SHARE = 0.15
+
+--- What one process timed.
+---@class luaperf.Timed
+---@field batches luaperf.Batch[] One for each round.
+---@field references_ns table<integer, number> By round, the latest time of the reference workload.
+---@field metrics table<string, number> The benchmark's own metrics.
+---@field amounts luaperf.Amounts? The work in one call.
+---@field perf luaperf.Counted? What an external perf counted in all these batches together.
 
 --- What the teams so far have timed of one contender.
 ---@class luaperf.Tally
@@ -51,10 +71,8 @@ end
 function Timing:add_timed(timed)
   for i, tally in ipairs(self.tallies) do
     table.insert(tally.timed, timed[i])
-    for _, batch in ipairs(timed[i].batches) do
-      tally.busy_ns = tally.busy_ns + batch.busy_ns
-      tally.calls = tally.calls + batch.calls
-    end
+    tally.busy_ns = tally.busy_ns + rows.total(timed[i].batches, "busy_ns")
+    tally.calls = tally.calls + rows.total(timed[i].batches, "calls")
   end
 end
 
@@ -79,16 +97,18 @@ function Timing:patterns()
   return patterns
 end
 
---- Moves on to the next team, and returns what that team is to do.
----@return luaperf.TeamTask
-function Timing:next_task()
+--- Starts the next team, and brings each worker to the call at which it is measured. The caller must close it.
+---@param perf_events luaperf.Event[]? What an external perf is to count.
+---@return luaperf.Team
+function Timing:start_team(perf_events)
   self.offset = (self.offset + GOLDEN_RATIO) % 1
-  return {
-    contenders = self.contenders,
+  return teams.start(self.job, self.contenders, {
     quotas = self.plan.quotas,
     offset = self.offset,
     pinned = not self.pilot.any_threaded,
-  }
+    events = settings_of.events_of(self.job.settings, "kernel"),
+    perf_events = perf_events,
+  })
 end
 
 --- Keeps the pilot's timings as the results of the first process, and charges the budget for them.
@@ -96,7 +116,7 @@ function Timing:keep_pilot_timings()
   local timed = {}
   for i, result in ipairs(self.pilot.results) do
     timed[i] = {
-      batches = result.steady_steps,
+      batches = table.move(result.steps, result.warmup_steps + 1, #result.steps, 1, {}),
       references_ns = {},
       metrics = result.metrics,
       amounts = result.amounts,
@@ -129,23 +149,162 @@ function Timing:share_done()
   return math.min(nearest_limit, processes / self.plan.min_processes, 1)
 end
 
---- Runs one team, and updates the estimates that the next plan is made from.
-function Timing:time_team()
-  local task = tables.merge(self:next_task(), { passes = self.counting:take_passes() })
-  local result = team_run.time(self.job, task)
-  self:add_timed(result.timed)
-  if result.counted then
-    self.counting:add(result.counted)
+--- Times the workers in turns.
+---@param team luaperf.Team
+---@param quotas luaperf.Quota[]
+---@return luaperf.Timed[] timed For each contender, only its batches and references.
+local function take_turns(team, quotas)
+  local host = team.host
+  local timed = {}
+  for i in ipairs(quotas) do
+    timed[i] = { batches = {}, references_ns = {} }
   end
-  self.round.spent_ns = self.round.spent_ns + result.spent_ns
+  -- Two versions are compared only with each other, so they need no reference. But a fit of the growth
+  -- sets cases of different moments against each other.
+  -- Only the contenders of a comparison of versions have a `side`.
+  local first = team.contenders[1]
+  local needs_reference = not first.side or first.case.complexity ~= nil
+  local reference_due_ns = 0
+  local reference_ns
+  local _ <close> = #quotas > 1 and team:join_cpu()
+  for _, turn in ipairs(plans.turns(quotas, host.random)) do
+    local quota = quotas[turn.contender]
+    if quota.avoids_ticks then
+      ticks.await_gap(host, turn.calls * quota.cost_ns)
+    end
+    timed[turn.contender].batches[turn.round] = team:batch(turn.contender, turn.calls, true)
+    if needs_reference and host.now() >= reference_due_ns then
+      reference_ns = team:call(turn.contender, "reference")
+      reference_due_ns = host.now() + REFERENCE_EVERY_NS
+    end
+    timed[turn.contender].references_ns[turn.round] = reference_ns
+  end
+  return timed
+end
 
-  local ratio = result.timed[2] and team_length.team_ratio(result.timed[1].batches, result.timed[2].batches)
+--- The logarithm of the ratio between two rivals' times in one team.
+---@class luaperf.TeamRatio
+---@field whole number From all the rounds.
+---@field odd number From the odd rounds alone.
+---@field even number From the even rounds alone.
+---@field timed_ns number The time that both rivals were timed for.
+
+--- Adds up every second batch, from batch `first` on.
+---@param batches luaperf.Batch[]
+---@param first integer
+---@return number total_ns It starts at 1, so that it has a logarithm.
+---@return integer calls
+local function sum_alternate(batches, first)
+  local total_ns = 1
+  local calls = 0
+  for round = first, #batches, 2 do
+    total_ns = total_ns + batches[round].wall_ns - batches[round].preempted_ns
+    calls = calls + batches[round].calls
+  end
+  return total_ns, calls
+end
+
+--- Returns the logarithms of one rival's time for a call.
+---@param batches luaperf.Batch[]
+---@return { whole: number, odd: number, even: number, timed_ns: number }
+local function log_times(batches)
+  local odd_ns, odd_calls = sum_alternate(batches, 1)
+  local even_ns, even_calls = sum_alternate(batches, 2)
+  return {
+    whole = math.log((odd_ns + even_ns) / (odd_calls + even_calls)),
+    odd = math.log(odd_ns / odd_calls),
+    even = math.log(even_ns / even_calls),
+    timed_ns = odd_ns + even_ns,
+  }
+end
+
+--- Returns the ratio of two rivals in one team, or nil unless each had at least two batches.
+---@param first_batches luaperf.Batch[]
+---@param second_batches luaperf.Batch[]
+---@return luaperf.TeamRatio?
+local function team_ratio(first_batches, second_batches)
+  if #first_batches < 2 or #second_batches < 2 then
+    return nil
+  end
+  local first = log_times(first_batches)
+  local second = log_times(second_batches)
+  return {
+    whole = second.whole - first.whole,
+    odd = second.odd - first.odd,
+    even = second.even - first.even,
+    timed_ns = first.timed_ns + second.timed_ns,
+  }
+end
+
+--- Returns the share of the budget that is best spent on starting processes. The noise within a team shrinks as it
+--- runs longer, but the differences between processes only with more teams. The variance of the final ratio
+--- is least when each team is timed for sqrt(start_ns × within_ns / between). Here `between` is the variance
+--- between processes, and `within_ns` is the variance within a team multiplied by the team's length.
+---@param ratios luaperf.TeamRatio[]
+---@param start_ns number What it takes to start a team.
+---@return number? share Nil while there are too few teams to tell.
+local function best_start_share(ratios, start_ns)
+  if #ratios < MIN_TEAMS then
+    return nil
+  end
+  local wholes = {}
+  local within = 0
+  local within_ns = 0
+  for i, ratio in ipairs(ratios) do
+    -- Each half has twice the variance of the whole, so their difference has four times as much.
+    local variance = (ratio.odd - ratio.even) ^ 2 / 4 / #ratios
+    wholes[i] = ratio.whole
+    within = within + variance
+    within_ns = within_ns + variance * ratio.timed_ns
+  end
+  local between = statistics.mean_covariance(wholes, wholes) * #wholes - within
+  local share = 0
+  if between > 0 then
+    local best_timed_ns = math.sqrt(start_ns * within_ns / between)
+    share = start_ns / (start_ns + best_timed_ns)
+  end
+  return math.max(math.min(share, plans.MAX_START_SHARE), MIN_START_SHARE)
+end
+
+--- Times one team, has it run the counting passes that are due, and updates the estimates for the next plan.
+function Timing:time_team()
+  local now = self.job.host.now
+  local started_ns = now()
+  local quotas = self.plan.quotas
+  local perf_events = settings_of.events_of(self.job.settings, "perf")
+  local has_perf = #perf_events > 0
+  local team <close> = self:start_team(has_perf and perf_events or nil)
+
+  local turns_started_ns = now()
+  local timed = take_turns(team, quotas)
+  local calls_ns = now() - turns_started_ns
+  for _, i in ipairs(team.order) do
+    timed[i].perf = has_perf and team:finish_perf(i, perf_events) or nil
+    calls_ns = calls_ns + team:untimed_calls(quotas[i]) * quotas[i].cost_ns
+  end
+
+  local counting_started_ns = now()
+  self.counting:count_in(team)
+  local counting_ns = now() - counting_started_ns
+
+  local metrics, amounts = team:finish()
+  team:close()
+  local spent_ns = now() - started_ns - counting_ns - team.user_ns
+  for i, own in ipairs(timed) do
+    own.metrics = metrics[i]
+    own.amounts = amounts[i]
+  end
+  self:add_timed(timed)
+  self.round.spent_ns = self.round.spent_ns + spent_ns
+
+  local ratio = timed[2] and team_ratio(timed[1].batches, timed[2].batches)
   if ratio then
     table.insert(self.ratios, ratio)
   end
   local own_ns = self.overhead.own_ns
-  local correction_ns = (result.overhead.own_ns - own_ns) / math.min(self:processes(), OVERHEAD_TEAMS)
-  self.overhead = { own_ns = own_ns + correction_ns, user_ns = result.overhead.user_ns }
+  local correction_ns = (math.max(spent_ns - calls_ns, 0) - own_ns)
+    / math.min(self:processes(), OVERHEAD_TEAMS)
+  self.overhead = { own_ns = own_ns + correction_ns, user_ns = team.user_ns }
 end
 
 --- Times teams until a share of the round's budget is spent. The teams are sized as if that share were all.
@@ -154,7 +313,7 @@ function Timing:time(share)
   local round = self.round
   local until_ns = share * round.budget_ns
   local function plan_again()
-    local start_share = self.plan and team_length.best_start_share(self.ratios, self.plan.start_ns)
+    local start_share = self.plan and best_start_share(self.ratios, self.plan.start_ns)
     self.plan = plans.make(self:patterns(), self.overhead, until_ns, round.settings, start_share)
   end
   plan_again()
@@ -184,10 +343,8 @@ end
 function M.new(job, contenders, pilot, counting, budget_ns)
   local settings = job.settings
   local tallies = {}
-  local slowest_ns = 0
-  for i, result in ipairs(pilot.results) do
+  for i in ipairs(contenders) do
     tallies[i] = { timed = {}, busy_ns = 0, calls = 0 }
-    slowest_ns = math.max(slowest_ns, result.pattern.cost_ns)
   end
   local timing = setmetatable({
     job = job,
@@ -204,6 +361,7 @@ function M.new(job, contenders, pilot, counting, budget_ns)
   -- Slow calls cost too much to throw away. The pilot's cannot be used if the user fixed the number
   -- of samples, or if an external perf counts.
   local can_keep = not (pilot.has_counted or settings.samples or settings.backend == "perf")
+  local _, slowest_ns = plans.cost_range(timing:patterns())
   if can_keep and pilots.is_slow(slowest_ns, settings) then
     timing:keep_pilot_timings()
   end

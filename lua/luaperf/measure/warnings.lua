@@ -1,12 +1,8 @@
---- Finds the reasons to doubt a measurement. Their words are in results/warnings/measuring.lua.
----
---- An estimate's interval is the range in which the true figure probably lies. The pilot is a contender's
---- first, long-lived worker. The calibration is what timing and an empty call cost by themselves.
+--- Finds the reasons to doubt a measurement. It runs in the tool.
 local metrics = require "luaperf.results.metrics"
-local options = require "luaperf.suite.settings"
 local plans = require "luaperf.measure.plan"
-local preemption = require "luaperf.measure.preemption"
 local rows = require "luaperf.measure.rows"
+local settings_of = require "luaperf.suite.settings"
 local tables = require "luaperf.util.tables"
 local warnings = require "luaperf.results.warnings"
 
@@ -42,6 +38,20 @@ function M.is_unresolved(measurement, figures)
   return quickest_ns < 1.25 * calibration.call_ns and runtime_ns < 4 * calibration.call_ns
 end
 
+--- Returns the shares of the elapsed time in which the code was kept off the CPU.
+---@param measurement luaperf.Measurement
+---@return number left_out
+---@return number charged
+local function preempted_shares(measurement)
+  local wall_ns = math.max(rows.total(rows.timed_batches(measurement), "wall_ns"), 1)
+  local shares = { [false] = 0, [true] = 0 }
+  for process, is_charged in ipairs((rows.charged_processes(measurement))) do
+    local preempted_ns = rows.total(measurement.timed[process].batches, "preempted_ns")
+    shares[is_charged] = shares[is_charged] + preempted_ns / wall_ns
+  end
+  return shares[false], shares[true]
+end
+
 --- Returns the warnings about how well the time is known.
 ---@param measurement luaperf.Measurement
 ---@param figures luaperf.EntryFigures
@@ -73,7 +83,7 @@ local function about_time(measurement, figures, job)
     table.insert(found, warnings.new("varying_time"))
   end
 
-  local left_out, charged = preemption.shares(measurement)
+  local left_out, charged = preempted_shares(measurement)
   if left_out > MAX_PREEMPTED_SHARE then
     table.insert(found, warnings.new("preempted", { share = left_out }))
   end
@@ -100,14 +110,12 @@ end
 ---@param measurement luaperf.Measurement
 ---@return luaperf.LeftRunning?
 local function left_running(measurement)
-  for _, timed in ipairs(measurement.timed) do
-    for _, batch in ipairs(timed.batches) do
-      if batch.left_running then
-        return batch.left_running
-      end
+  for _, batch in ipairs(rows.timed_batches(measurement)) do
+    if batch.left_running then
+      return batch.left_running
     end
   end
-  return measurement.pilot.left_running
+  return measurement.pilot.steps[1].left_running
 end
 
 --- Returns the warnings about things that the code does and the figures leave out.
@@ -136,7 +144,7 @@ local function about_code(measurement, figures, settings)
   if pilot.threaded and not pilot.pattern.is_command then
     table.insert(found, warnings.new("other_threads"))
   end
-  local asked_mode = options.collector_mode(settings, measurement.contender)
+  local asked_mode = settings_of.collector_mode(settings, measurement.contender)
   if asked_mode and pilot.gc and pilot.gc ~= asked_mode then
     table.insert(found, warnings.new("collector_changed", { asked = asked_mode, found = pilot.gc }))
   end

@@ -55,6 +55,7 @@ local M = {}
 ---@field gc string? The collector's mode, if it is not the run's.
 ---@field lua_release string? In a run, it is there only if it is not the run's.
 ---@field throughput table<string, number>? By metric: the amount of work in a call; see throughput.lua.
+---@field call_facts luaperf.CallFacts? Only until the entry is added to a run.
 ---@field complexity luaperf.FamilyName? It is one size of a benchmark whose growth is fitted.
 ---@field profile luaperf.ProfileData? Where the cost of a call goes, if the entry was profiled.
 ---@field error string?

@@ -1,4 +1,4 @@
---- The coordinator's handle on one worker process: starts it, gives it orders, and ends it.
+--- The tool's handle on one worker process: starts it, gives it orders, and ends it.
 --- agent/serve.lua is the other end, and lists the orders.
 ---
 --- To split a worker is to fork it before it loads a spec; the copy is its sibling.
@@ -86,7 +86,7 @@ Worker.__index = Worker
 ---@field sibling_of luaperf.Worker? A worker that has loaded no spec. Where the system allows, the new one is split off it.
 
 --- Every worker loads these modules. Compiling them would be a seventh of its cost, so it gets their bytecode.
-local COMMON_MODULES = { "serve", "subject", "fault", "spec", "reference", "counters", "source" }
+local COMMON_MODULES = { "serve", "subject", "fault", "spec", "counters", "source" }
 
 local OWN_GREETING = greetings.of_this_lua()
 
@@ -150,7 +150,7 @@ local function new_worker(options, channel, process, pending)
 end
 
 --- Starts a worker, or raises a luaperf.Failure. It reads an empty input, and what it prints goes to standard
---- error. It has its own process group, so Ctrl-C reaches only the coordinator, and its children end with it.
+--- error. It has its own process group, so Ctrl-C reaches only the tool, and its children end with it.
 ---@param options luaperf.WorkerOptions
 ---@return luaperf.Worker
 function M.start(options)

@@ -6,10 +6,9 @@ local checkouts = require "spec.figures.accuracy.checkouts"
 local core = require "luaperf.core"
 local edits = require "spec.figures.accuracy.edits"
 local gates = require "spec.figures.accuracy.gates"
-local greeting = require "luaperf.agent.greeting"
 local histories = require "spec.figures.accuracy.histories"
 local lifetimes = require "spec.figures.accuracy.lifetimes"
-local machine = require "luaperf.measure.machine"
+local measure_cases = require "luaperf.measure.cases"
 local programs = require "luaperf.agent.programs"
 local selection = require "spec.figures.selection"
 local statistics = require "luaperf.results.statistics"
@@ -181,7 +180,7 @@ end
 local selected = selection.by_name(EXPERIMENTS, arg, "experiment")
 local scratch <close> = temporary.directory()
 tools.directory = scratch.path
-print(machine.describe(greeting.of_this_lua()).cpu)
+print(measure_cases.new_run().meta.cpu)
 for _, experiment in ipairs(selected) do
   if experiment.needs and not core.is_executable(experiment.needs) then
     print(experiment.name .. ": skipped, because it is not installed")
