@@ -284,6 +284,21 @@ function T.a_count_that_was_not_taken_over_a_whole_life_is_not_exact()
   lu.assertTrue(estimates["lua.bytes"].exact)
 end
 
+function T.a_rare_count_that_the_first_passes_met_by_chance_is_gated_at_its_true_mean()
+  for nth = 400, 1000, 100 do
+    local function rare(call)
+      return call % nth == 0 and 10 + nth // 10 or 10
+    end
+    local gate, experiment = simulation.gate(
+      { cost = constant(4e3), instructions = constant(10) },
+      { cost = constant(4e3), instructions = rare },
+      { time = 0.2, warmup = 0.001, fail_over = { ["lua.instructions"] = 0 } }
+    )
+    lu.assertEquals(gate.findings[1].outcome, "regression", nth)
+    between(experiment.pairs[1].head.summary["lua.instructions"].value, 10.08, 10.12, nth)
+  end
+end
+
 function T.rivals_take_short_turns_in_random_order_on_one_cpu_with_one_ballast()
   local entries, host = simulation.measure({ { cost = constant(100e3) }, { cost = constant(105e3) } })
   local ballasts = {}

@@ -228,6 +228,7 @@ end
 ---@field total_ns number What the passes take as they were first planned.
 ---@field skipped table<string, string>[] For each contender, the events that are not counted and the reason.
 ---@field counted luaperf.CountedBatches[][] By contender, and then by process.
+---@field lives table<"heap"|"hook", luaperf.Batch[][]> The latest that each method was checked against.
 ---@field done table<luaperf.CountingPass, integer> The number of processes that have run each pass.
 local Counting = {}
 Counting.__index = Counting
@@ -246,6 +247,7 @@ function M.new(job, pilots, start_team)
     total_ns = 0,
     skipped = {},
     counted = {},
+    lives = {},
     done = {},
   }, Counting)
   for i in ipairs(pilots) do
@@ -307,16 +309,6 @@ function Counting:finish()
     local team <close> = self.start_team()
     self:add(run_passes(team, passes))
   end
-end
-
---- Runs the passes that a gate requires in more processes.
-function Counting:more()
-  for _, pass in ipairs(self.passes) do
-    if pass.is_required then
-      pass.processes = pass.processes + summary.PROCESSES_FOR_EXACT
-    end
-  end
-  self:finish()
 end
 
 --- Returns what the processes of a pass counted of one event.
@@ -425,8 +417,9 @@ end
 --- life's own count stands in for the pass.
 ---@param method "heap"|"hook"
 ---@param lives luaperf.Batch[][] By contender.
----@return boolean agreed
-function Counting:check(method, lives)
+---@return luaperf.CountingPass[] agreeing
+---@return boolean agreed All the passes did.
+function Counting:replace_disagreeing(method, lives)
   local settings = self.job.settings
   local again = {}
   local agreeing = {}
@@ -460,8 +453,34 @@ function Counting:check(method, lives)
       self.counted[pass.contender][1][method] = only_counts_of(lives[pass.contender], pass.events)
     end
   end
+  return agreeing, #missing == 0
+end
+
+--- Takes in a life of each contender that counted by one method.
+---@param method "heap"|"hook"
+---@param lives luaperf.Batch[][] By contender.
+---@return boolean agreed
+function Counting:check(method, lives)
+  self.lives[method] = lives
+  local agreeing, agreed = self:replace_disagreeing(method, lives)
   add_lives(self, agreeing, lives)
-  return #missing == 0
+  return agreed
+end
+
+--- Runs the passes that a gate requires in more processes, and checks them again. The first few may have met a rare
+--- cost by chance, and agreed with the life only because their interval was wide.
+function Counting:more()
+  local methods = {}
+  for _, pass in ipairs(self.passes) do
+    if pass.is_required then
+      pass.processes = pass.processes + summary.PROCESSES_FOR_EXACT
+      methods[pass.method] = self.lives[pass.method]
+    end
+  end
+  self:finish()
+  for method, lives in pairs(methods) do
+    self:replace_disagreeing(method, lives)
+  end
 end
 
 --- Counts instructions in one long-lived process of each contender, and checks their passes against that. In a run, a
