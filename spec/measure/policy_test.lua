@@ -190,10 +190,48 @@ function T.a_heap_that_only_grows_is_reported()
   between(host.time_ns, 2e9, 3e9)
 end
 
+function T.a_cost_that_rises_only_in_the_pilot_is_reported()
+  local entry = measure({
+    cost = function(call)
+      return 20e3 + math.max(call - 500, 0) * 500
+    end,
+  })
+  assert_warns(entry, "in a long-lived process but 20")
+end
+
 function T.preemption_is_left_out_and_reported()
   local entry = measure({ cost = constant(100e3), preempted = constant(1000000) }, { time = 0.3 })
   assert_reads(entry, 100e3, 1e-9)
   assert_warns(entry, "other work had the CPU")
+end
+
+function T.the_time_of_a_server_is_charged_in_the_processes_that_share_its_cpu()
+  local function shares_cpu(process)
+    return process.number % 3 == 0
+  end
+  -- A call waits for the server's 4 ms on another CPU, or is preempted for them on its own.
+  local entry = measure({
+    cost = function(_, process)
+      return shares_cpu(process) and 4e6 or 8e6
+    end,
+    preempted = function(process)
+      return shares_cpu(process) and 4e6 or 0
+    end,
+    hands_over = shares_cpu,
+  }, { processes = 9, samples = 5 })
+  assert_reads(entry, 8e6, 1e-9)
+end
+
+function T.the_time_of_a_server_is_charged_even_if_each_process_makes_few_calls()
+  local model = { cost = constant(4e6), preempted = constant(4e6), hands_over = constant(true) }
+  assert_reads(measure(model, { processes = 9, samples = 2 }), 8e6, 1e-9)
+end
+
+function T.a_cost_that_a_timer_causes_is_read_although_it_comes_at_other_calls_in_each_process()
+  local function cost(call, process)
+    return 100e3 + (call % (1000 + process.number % 5 * 10) == 0 and 20e6 or 0)
+  end
+  assert_reads(measure({ cost = cost }), 119.6e3, 0.03)
 end
 
 function T.a_body_too_fast_to_resolve_is_reported_as_that()

@@ -7,6 +7,7 @@
 --   bytes(call, process)          what that call allocates
 --   reachable(call)               the heap's size without its garbage, after that call
 --   preempted(process)            the time in ns that each batch loses to other work
+--   hands_over(process)           whether each call gives the CPU to a server
 --   slowdown                      how many times slower a call is while its instructions are counted
 --   setup_ns                      the time that the setup takes
 --   threaded                      whether other threads use the CPU all the time
@@ -76,7 +77,8 @@ local function orders_for(host, contender, process)
     host.time_ns = host.time_ns + cost_ns + preempted_ns + ORDER_NS
     table.insert(host.turns, { target = contender.target, process = process.number, ns = cost_ns })
     local heap_bytes = model.heap and model.heap(process.calls) or 0
-    return cost_ns + preempted_ns, preempted_ns, cost_ns, heap_bytes, counts, {}, 0, false
+    local handovers = model.hands_over and model.hands_over(process) and calls or 0
+    return cost_ns + preempted_ns, preempted_ns, cost_ns, heap_bytes, counts, {}, handovers, false
   end
 
   function orders.time_calls(calls)

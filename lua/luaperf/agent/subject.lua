@@ -133,7 +133,8 @@ end
 --- Starts an external perf. It counts only the batches that ask for it.
 ---@param argv string[]
 ---@param timeout_ns integer
----@return boolean? started After a failure, the results are those of core.perf_stat.
+---@return boolean? started
+---@return any ... After a failure, the other results of core.perf_stat.
 function Subject:start_perf(argv, timeout_ns)
   local perf, what, errno, log = core.perf_stat(argv, timeout_ns)
   self.perf = perf

@@ -76,6 +76,7 @@ function M.resolve(options, gauges_for)
   options = check.fields(options, M.RULES, "trace.new: options")
   local frame = M.read_frame(options.frame, "trace.new: options")
   local zones = type(options.zones) == "table" and options.zones or { options.zones }
+  ---@cast zones string[]
   if #zones > MAX_ZONES or (#zones > 0 and not options.counters) then
     error(("trace.new: options: 'zones' takes up to %d names, and needs 'counters'"):format(MAX_ZONES), 0)
   end

@@ -237,7 +237,7 @@ end
 --- Raises the failure for an order that took too long. It first interrupts the code, to learn where it is stuck.
 function Worker:fail_with_timeout()
   local number = require "luaperf.util.number"
-  local where = self.locate(self.pending)
+  local where = self.locate(self.pending --[[@as luaperf.Order]])
   local message = self:interrupt()
   if message then
     where = message:match("^(.-:%d+): ") or where
@@ -256,7 +256,7 @@ function Worker:fail_with_death()
   if order == "greeting" then
     M.fail(CANNOT_START:format("the interpreter " .. ending), self.contender)
   end
-  local where = self.locate(order)
+  local where = self.locate(order --[[@as luaperf.Order]])
   M.fail(("%s: the process %s"):format(where, ending), self.contender)
 end
 
