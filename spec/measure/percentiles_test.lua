@@ -59,7 +59,8 @@ end
 
 function T.a_pause_that_is_rarer_than_the_calls_that_were_timed_leaves_no_maximum()
   local facts = { calls = 100000, period = 300000, clock_ns = 30, time_for_one_call_ns = 1 }
-  local missing = single_calls.missing_percentiles(facts, { p50 = 500, p90 = 500, p99 = 500, max = 900 })
+  local missing =
+    single_calls.missing_percentiles(facts, { p50 = { 500 }, p90 = { 500 }, p99 = { 500 }, max = { 900 } })
   lu.assertStrContains(missing.max, "a cost comes only once in more than 100,000")
   lu.assertNil(missing.p99)
 end

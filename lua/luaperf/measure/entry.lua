@@ -255,25 +255,6 @@ end
 ---@field missing table<string, string>
 ---@field notes table<string, string>
 
---- Returns the mean of each figure over the processes.
----@param samples luaperf.ProcessSample[]
----@return table<string, number> means
----@return table<string, number[]> values
-local function means_of(samples)
-  local values = {}
-  for _, sample in ipairs(samples) do
-    for name, value in pairs(sample.figures) do
-      values[name] = values[name] or {}
-      table.insert(values[name], value)
-    end
-  end
-  local means = {}
-  for name, list in pairs(values) do
-    means[name] = statistics.mean(list)
-  end
-  return means, values
-end
-
 --- Returns the metrics that come from samples.
 ---@param measurement luaperf.Measurement
 ---@param run string The id of the run.
@@ -282,16 +263,22 @@ end
 local function sampled_metrics(measurement, run, own)
   local extra = { rows = {}, units = {}, missing = {}, notes = {} }
   local samples = measurement.samples[1]
-  local means, values = means_of(samples)
+  local values = {}
+  for _, sample in ipairs(samples) do
+    for name, value in pairs(sample.figures) do
+      values[name] = values[name] or {}
+      table.insert(values[name], value)
+    end
+  end
   if measurement.percentile_facts then
-    extra.missing = single_calls.missing_percentiles(measurement.percentile_facts, means)
+    extra.missing = single_calls.missing_percentiles(measurement.percentile_facts, values)
   end
   for name, reason in pairs(measurement.unmeasured) do
-    if not means[name] then
+    if not values[name] then
       extra.missing[name] = reason
     end
   end
-  for name in pairs(tables.merge(means, extra.missing)) do
+  for name in pairs(tables.merge(values, extra.missing)) do
     if own[name] then
       extra.missing[name] = nil
       extra.notes[name] = NAME_TAKEN

@@ -81,30 +81,6 @@ local function run_team(job, measurements, start_team, least_calls, limit_ns)
   return found
 end
 
---- Returns whether some pilot's heap held more at its end than after its first call.
----@param measurements luaperf.Measurement[]
----@return boolean
-local function some_pilot_kept_data(measurements)
-  for _, measurement in ipairs(measurements) do
-    if (measurement.pilot.kept_bytes or 0) > OWN_BYTES then
-      return true
-    end
-  end
-  return false
-end
-
---- Returns the least that the teams take.
----@param measurements luaperf.Measurement[]
----@param calls integer[]
----@return number
-local function least_ns(measurements, calls)
-  local team_ns = 0
-  for i, measurement in ipairs(measurements) do
-    team_ns = team_ns + math.max(calls[i], 4) * measurement.cost_ns
-  end
-  return summary.PROCESSES_FOR_EXACT * team_ns
-end
-
 --- Measures the figure if the user named it, or if some contender keeps what it allocates.
 ---@param job luaperf.Job
 ---@param measurements luaperf.Measurement[]
@@ -115,12 +91,18 @@ function M.run(job, measurements, start_team)
   local settings = job.settings
   local is_named = settings.figures[metrics.RETAINED]
   local calls = pilots_calls(measurements)
-  if not is_named and not some_pilot_kept_data(measurements) then
+  local has_kept_data = false
+  local least_ns = 0
+  for i, measurement in ipairs(measurements) do
+    has_kept_data = has_kept_data or (measurement.pilot.kept_bytes or 0) > OWN_BYTES
+    least_ns = least_ns + summary.PROCESSES_FOR_EXACT * math.max(calls[i], 4) * measurement.cost_ns
+  end
+  if not is_named and not has_kept_data then
     return {}
   elseif job.host.single then
     return {}, IN_PROCESS
-  elseif not is_named and least_ns(measurements, calls) > 2 * settings.time_ns then
-    local needed = number.quantity(least_ns(measurements, calls), "ns")
+  elseif not is_named and least_ns > 2 * settings.time_ns then
+    local needed = number.quantity(least_ns, "ns")
     return {}, ("the heap grew, but measuring that would take %s; name it with -e"):format(needed)
   end
 

@@ -4,6 +4,7 @@
 local number = require "luaperf.util.number"
 local plans = require "luaperf.measure.plan"
 local settings_of = require "luaperf.suite.settings"
+local statistics = require "luaperf.results.statistics"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 
@@ -55,29 +56,6 @@ local PEAK_NS = 2e6
 --- One order looks for the peak in no more calls than this, because a collection may come before each.
 local MAX_PEAK_CALLS_IN_ORDER = 64
 
---- Returns the number of processes, and the calls that each times of every contender. Rivals get the same
---- number, because a maximum grows with it.
----@param round_ns number What one call of every contender takes, with OVERHEAD_NS for each.
----@param setup_ns number What the setups of one team take.
----@param settings luaperf.Settings
----@return integer processes
----@return integer calls It is 0 if there is time for too few to give any figure.
-local function processes_and_calls(round_ns, setup_ns, settings)
-  local all_calls = TIME_SHARE * settings.time_ns / round_ns
-  local useful = math.min(all_calls / ENOUGH_CALLS, SETUP_SHARE * settings.time_ns / math.max(setup_ns, 1))
-  local processes = settings.processes
-    or math.floor(math.max(math.min(useful, MAX_PROCESSES), plans.MIN_PROCESSES))
-  local calls = math.floor(math.min(all_calls / processes, MAX_CALLS))
-  -- Unless the user set the time, it is overrun for the figures that are then within reach.
-  local affordable = (settings.time_given and 0.5e9 or plans.SLOW_CASE_NS) / round_ns / processes
-  for _, figure in ipairs(FIGURES) do
-    if figure.min_calls <= affordable then
-      calls = math.max(calls, figure.min_calls)
-    end
-  end
-  return processes, calls >= CALLS_FOR_ANY and calls or 0
-end
-
 --- Returns the figures for which one process has enough calls. A percentile is the least of the times that
 --- at least that share of the calls stayed within.
 ---@param times_ns number[] They are sorted in place.
@@ -104,18 +82,17 @@ end
 
 --- Returns why each figure that cannot be shown cannot, with a remedy.
 ---@param facts luaperf.PercentileFacts
----@param means table<string, number> The mean of each figure over the processes, if they gave it.
+---@param values table<string, number[]> Those of each figure that the processes gave.
 ---@return table<string, string>
-function M.missing_percentiles(facts, means)
+function M.missing_percentiles(facts, values)
   local shortest_ns = math.max(MIN_CLOCK_READINGS * facts.clock_ns, MIN_TIME_NS)
   local missing = {}
   for _, figure in ipairs(FIGURES) do
-    local mean = means[figure.name]
-    if not mean then
+    if not values[figure.name] then
       local needed = number.quantity(1.25 * CALLS_FOR_ALL * facts.time_for_one_call_ns, "ns")
       local words = "too few calls: each process had time for %s; raise --time to %s for every percentile"
       missing[figure.name] = words:format(facts.calls > 0 and facts.calls or "hardly any", needed)
-    elseif mean < shortest_ns then
+    elseif statistics.mean(values[figure.name]) < shortest_ns then
       missing[figure.name] = "a single call is too short for the clock; do more work in each call"
     end
   end
@@ -154,7 +131,8 @@ local function single_cost_ns(measurement)
   return measurement.cost_ns + count_phases(measurement.contender) * OVERHEAD_NS
 end
 
---- Returns the number of processes that time single calls, and how each contender's are timed.
+--- Returns the number of processes that time single calls, and how each contender's are timed. Rivals get the same
+--- number of calls, because a maximum grows with it.
 ---@param measurements luaperf.Measurement[]
 ---@param settings luaperf.Settings
 ---@param setup_ns number What the setups of one team take.
@@ -165,7 +143,21 @@ local function plan_timing(measurements, settings, setup_ns)
   for _, measurement in ipairs(measurements) do
     round_ns = round_ns + single_cost_ns(measurement)
   end
-  local processes, calls = processes_and_calls(round_ns, setup_ns, settings)
+  local all_calls = TIME_SHARE * settings.time_ns / round_ns
+  local useful = math.min(all_calls / ENOUGH_CALLS, SETUP_SHARE * settings.time_ns / math.max(setup_ns, 1))
+  local processes = settings.processes
+    or math.floor(math.max(math.min(useful, MAX_PROCESSES), plans.MIN_PROCESSES))
+  local calls = math.floor(math.min(all_calls / processes, MAX_CALLS))
+  -- Unless the user set the time, it is overrun for the figures that are then within reach.
+  local affordable = (settings.time_given and 0.5e9 or plans.SLOW_CASE_NS) / round_ns / processes
+  for _, figure in ipairs(FIGURES) do
+    if figure.min_calls <= affordable then
+      calls = math.max(calls, figure.min_calls)
+    end
+  end
+  if calls < CALLS_FOR_ANY then
+    calls = 0
+  end
   local all_facts = {}
   for i, measurement in ipairs(measurements) do
     local period = measurement.pilot.pattern.period
@@ -218,8 +210,7 @@ end
 ---@param team luaperf.Team
 ---@param i integer
 ---@param measurement luaperf.Measurement
----@return integer calls
----@return table<string, integer>[] figures By phase, under each name that the event was given.
+---@return luaperf.Sample[] samples By phase, with the peak under each name that the event was given.
 local function find_peaks(team, i, measurement)
   local events = settings_of.events_of(team.settings, "peak")
   local cost_ns = single_cost_ns(measurement)
@@ -229,32 +220,19 @@ local function find_peaks(team, i, measurement)
     calls = math.max(calls, measurement.lifetime_calls)
   end
   local order_calls = math.min(math.ceil(team:order_ns(TURN_NS) / cost_ns), MAX_PEAK_CALLS_IN_ORDER)
-  local figures = {}
+  local samples = {}
   team:call(i, "select_events", events)
   for done = 0, calls - 1, order_calls do
     local peaks = team:call(i, "find_peaks", math.min(order_calls, calls - done), events[1].name)
     for phase, peak in ipairs(peaks) do
-      figures[phase] = figures[phase] or {}
+      samples[phase] = samples[phase] or { calls = calls, figures = {} }
+      local figures = samples[phase].figures
       for _, event in ipairs(events) do
-        figures[phase][event.name] = math.max(figures[phase][event.name] or 0, peak)
+        figures[event.name] = math.max(figures[event.name] or 0, peak)
       end
     end
   end
-  return calls, figures
-end
-
---- Returns the contenders in which the peak is sought. A command has no Lua heap that luaperf can see.
----@param measurements luaperf.Measurement[]
----@param settings luaperf.Settings
----@return integer[]
-local function contenders_with_peak(measurements, settings)
-  local places = {}
-  for i, measurement in ipairs(measurements) do
-    if #settings_of.events_of(settings, "peak") > 0 and not measurement.pilot.pattern.is_command then
-      table.insert(places, i)
-    end
-  end
-  return places
+  return samples
 end
 
 --- Runs the teams. Raises a luaperf.Failure as soon as a contender fails.
@@ -270,10 +248,16 @@ function M.run(job, measurements, setup_ns, start_team)
   if not settings.percentiles or all_facts[1].calls == 0 then
     timing_teams = 0
   end
-  local with_peak = contenders_with_peak(measurements, settings)
-  local peak_teams = job.host.single and 1 or summary.PROCESSES_FOR_EXACT
-  if #with_peak == 0 then
-    peak_teams = 0
+  -- A command has no Lua heap that luaperf can see.
+  local with_peak = {}
+  for i, measurement in ipairs(measurements) do
+    if #settings_of.events_of(settings, "peak") > 0 and not measurement.pilot.pattern.is_command then
+      table.insert(with_peak, i)
+    end
+  end
+  local peak_teams = 0
+  if #with_peak > 0 then
+    peak_teams = job.host.single and 1 or summary.PROCESSES_FOR_EXACT
   end
 
   local all = {}
@@ -292,11 +276,7 @@ function M.run(job, measurements, setup_ns, start_team)
     if process <= peak_teams then
       local samples = {}
       for _, i in ipairs(with_peak) do
-        local calls, by_phase = find_peaks(team, i, measurements[i])
-        samples[i] = {}
-        for phase, figures in ipairs(by_phase) do
-          samples[i][phase] = { calls = calls, figures = figures }
-        end
+        samples[i] = find_peaks(team, i, measurements[i])
       end
       table.insert(all, samples)
     end
