@@ -22,6 +22,7 @@ local function run_on_one_cpu(source, arguments)
 end
 
 local function assert_charged(entry, least_ns)
+  lu.assertEquals(#entry.results, 2 * 3)
   for _, row in ipairs(entry.results) do
     support.assert_between(row.runtime, least_ns, math.huge, entry.benchmark_name)
     lu.assertEquals(row.preempted, 0)

@@ -190,10 +190,48 @@ function T.a_heap_that_only_grows_is_reported()
   between(host.time_ns, 2e9, 3e9)
 end
 
+function T.a_cost_that_rises_only_in_the_pilot_is_reported()
+  local entry = measure({
+    cost = function(call)
+      return 20e3 + math.max(call - 500, 0) * 500
+    end,
+  })
+  assert_warns(entry, "in a long-lived process but 20")
+end
+
 function T.preemption_is_left_out_and_reported()
   local entry = measure({ cost = constant(100e3), preempted = constant(1000000) }, { time = 0.3 })
   assert_reads(entry, 100e3, 1e-9)
   assert_warns(entry, "other work had the CPU")
+end
+
+function T.the_time_of_a_server_is_charged_in_the_processes_that_share_its_cpu()
+  local function shares_cpu(process)
+    return process.number % 3 == 0
+  end
+  -- A call waits for the server's 4 ms on another CPU, or is preempted for them on its own.
+  local entry = measure({
+    cost = function(_, process)
+      return shares_cpu(process) and 4e6 or 8e6
+    end,
+    preempted = function(process)
+      return shares_cpu(process) and 4e6 or 0
+    end,
+    hands_over = shares_cpu,
+  }, { processes = 9, samples = 5 })
+  assert_reads(entry, 8e6, 1e-9)
+end
+
+function T.the_time_of_a_server_is_charged_even_if_each_process_makes_few_calls()
+  local model = { cost = constant(4e6), preempted = constant(4e6), hands_over = constant(true) }
+  assert_reads(measure(model, { processes = 9, samples = 2 }), 8e6, 1e-9)
+end
+
+function T.a_cost_that_a_timer_causes_is_read_although_it_comes_at_other_calls_in_each_process()
+  local function cost(call, process)
+    return 100e3 + (call % (1000 + process.number % 5 * 10) == 0 and 20e6 or 0)
+  end
+  assert_reads(measure({ cost = cost }), 119.6e3, 0.03)
 end
 
 function T.a_body_too_fast_to_resolve_is_reported_as_that()
@@ -282,6 +320,21 @@ function T.a_count_that_was_not_taken_over_a_whole_life_is_not_exact()
   local estimates = measure(model, { usual_events = true }).summary
   lu.assertEquals(estimates["lua.instructions"], { value = 42, low = 42, high = 42, unit = "count" })
   lu.assertTrue(estimates["lua.bytes"].exact)
+end
+
+function T.a_rare_count_that_the_first_passes_met_by_chance_is_gated_at_its_true_mean()
+  for nth = 400, 1000, 100 do
+    local function rare(call)
+      return call % nth == 0 and 10 + nth // 10 or 10
+    end
+    local gate, experiment = simulation.gate(
+      { cost = constant(4e3), instructions = constant(10) },
+      { cost = constant(4e3), instructions = rare },
+      { time = 0.2, warmup = 0.001, fail_over = { ["lua.instructions"] = 0 } }
+    )
+    lu.assertEquals(gate.findings[1].outcome, "regression", nth)
+    between(experiment.pairs[1].head.summary["lua.instructions"].value, 10.08, 10.12, nth)
+  end
 end
 
 function T.rivals_take_short_turns_in_random_order_on_one_cpu_with_one_ballast()
