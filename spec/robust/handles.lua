@@ -10,7 +10,7 @@ local M = {}
 function M.counters()
   local counters <close> = assert(perf.counters("page-faults,context-switches,lua.bytes,lua.collections"))
   assert(counters:start())
-  return assert(counters:finish())["lua.bytes"] >= 0
+  return assert(counters:finish())["lua.bytes"] == 0
 end
 
 function M.stat()
@@ -68,11 +68,12 @@ end
 
 function M.process()
   local process <close> = assert(core.spawn({ "true" }, {}))
-  return process:pid() > 0
+  return process:pid() ~= core.pid() and select(2, process:wait()) == 0
 end
 
 function M.command()
-  return assert(core.run_command("/bin/true", { "true" })).wall_ns > 0
+  local _, how, code = assert(core.run_command("/bin/true", { "true" }))
+  return how == "exit" and code == 0
 end
 
 function M.channel()
@@ -87,6 +88,8 @@ function M.files(path)
   local base = path or os.getenv("SCRATCH") .. "/file"
   local fifo <close> = assert(core.fifo(base .. ".fifo"))
   assert(core.write_json(path or "/dev/null", { a = { 1.5 } }))
+  local unpacked <close> = core.gunzip("")
+  assert(select(2, unpacked:read()))
   local at_end = not input:read(0)
   local written = fifo:write("x")
   local names = assert(core.list_directory("/proc/self"))
@@ -99,8 +102,7 @@ function M.text()
   core.sort_by(rows, "n")
   local json = core.json(rows)
   local csv = core.csv("a,", 1)
-  local perf_rows = core.perf_rows("1\t\tx\n")
-  return json == '[{"n":1},{"n":2}]' and csv == '"a,",1\r\n' and #perf_rows == 1
+  return json == '[{"n":1},{"n":2}]' and csv == '"a,",1\r\n'
 end
 
 return M

@@ -1,9 +1,4 @@
---- Shares a case's time out over processes and batches. These functions read no clock and give no order.
----
---- A team is one fresh process for each contender; contenders that are measured together are rivals. A batch
---- is some calls that are timed together. The budget is the time that all the teams may take. A pattern is
---- what the pilot (pilot.lua) learnt of a contender's calls, and its period is the number of calls after
---- which their cost repeats.
+--- Shares a case's time out over processes and batches. It runs in the tool, reads no clock and gives no order.
 local verdict = require "luaperf.results.verdict"
 
 local M = {}
@@ -54,17 +49,20 @@ local SETUP_SHARE = 0.5
 --- At least this share of the budget is timed, whatever the starts cost.
 local MIN_TIMED_SHARE = 0.6
 
---- What one worker does.
----@class luaperf.Workload
+--- What one worker does before it is measured.
+---@class luaperf.Warmup
 ---@field cost_ns number The expected cost of a call.
 ---@field warmup_calls integer The calls to discard first.
 ---@field offset_range integer Up to this many more are discarded, so that each call of a period is as likely to be timed.
+
+--- All that one timed worker does.
+---@class luaperf.Quota: luaperf.Warmup
 ---@field calls integer The calls to time.
 ---@field batches integer The number of batches that they are divided into.
 ---@field avoids_ticks boolean? Its batches are kept clear of the kernel's tick. Only close rivals' are, all alike.
 
 ---@class luaperf.Plan
----@field workloads luaperf.Workload[] One for each contender.
+---@field quotas luaperf.Quota[] One for each contender.
 ---@field min_processes integer This many are run even if the budget is spent.
 ---@field max_processes integer
 ---@field team_ns number What one team should take.
@@ -84,16 +82,18 @@ local function clamp(value, low, high)
   return math.floor(math.max(math.min(value, high), low))
 end
 
----@param patterns luaperf.CallPattern[]
----@return boolean
-local function are_close(patterns)
+--- Returns the lowest and the highest cost of a call among some contenders.
+---@param contenders { cost_ns: number }[] Their patterns or their measurements.
+---@return number cheapest_ns
+---@return number dearest_ns
+function M.cost_range(contenders)
   local cheapest_ns = math.huge
   local dearest_ns = 0
-  for _, pattern in ipairs(patterns) do
-    cheapest_ns = math.min(cheapest_ns, pattern.cost_ns)
-    dearest_ns = math.max(dearest_ns, pattern.cost_ns)
+  for _, contender in ipairs(contenders) do
+    cheapest_ns = math.min(cheapest_ns, contender.cost_ns)
+    dearest_ns = math.max(dearest_ns, contender.cost_ns)
   end
-  return dearest_ns < CLOSE_RATIO * cheapest_ns
+  return cheapest_ns, dearest_ns
 end
 
 --- Replaces each pattern by one that suits them all. Close rivals then get the very same orders, so that
@@ -127,8 +127,8 @@ end
 ---@param timed_ns number How long the worker should be timed for.
 ---@param batch_ns number How long a batch should be.
 ---@param samples integer? The number of batches, if the user fixed it.
----@return luaperf.Workload
-local function workload(pattern, timed_ns, batch_ns, samples)
+---@return luaperf.Quota
+local function quota_of(pattern, timed_ns, batch_ns, samples)
   if pattern.is_command then
     -- Each call is then a batch of its own.
     batch_ns = 0
@@ -178,10 +178,7 @@ end
 ---@param settings luaperf.Settings
 ---@return integer
 local function fewest_processes(patterns, calls_ns, overhead, budget_ns, settings)
-  local slowest_ns = 0
-  for _, pattern in ipairs(patterns) do
-    slowest_ns = math.max(slowest_ns, pattern.cost_ns)
-  end
+  local _, slowest_ns = M.cost_range(patterns)
   -- However small the budget is, half a second may be spent on reaching MIN_PROCESSES.
   local in_budget = clamp(math.max(budget_ns, 0.5e9) / calls_ns, 2, M.MIN_PROCESSES)
   local in_limit = math.floor(M.slow_case_limit_ns(settings) / calls_ns)
@@ -202,11 +199,12 @@ end
 ---@param overhead luaperf.Overhead
 ---@param budget_ns number
 ---@param settings luaperf.Settings
----@param start_share number? The share of the budget that starting processes is worth; see noise.lua.
+---@param start_share number? The share of the budget that starting processes is worth.
 ---@return luaperf.Plan
 function M.make(patterns, overhead, budget_ns, settings, start_share)
   local batch_ns = TURN_NS
-  local has_close_rivals = #patterns > 1 and are_close(patterns)
+  local cheapest_ns, dearest_ns = M.cost_range(patterns)
+  local has_close_rivals = #patterns > 1 and dearest_ns < CLOSE_RATIO * cheapest_ns
   if #patterns == 1 then
     batch_ns = LONE_BATCH_NS
   elseif has_close_rivals then
@@ -227,17 +225,17 @@ function M.make(patterns, overhead, budget_ns, settings, start_share)
   local processes = settings.processes or math.max(affordable, fewest)
   local timed_ns = math.max(budget_ns / processes - start_ns, MIN_TIMED_SHARE * budget_ns / processes)
 
-  local workloads = {}
+  local quotas = {}
   local team_ns = start_ns
   for i, pattern in ipairs(patterns) do
-    workloads[i] = workload(pattern, timed_ns / #patterns, batch_ns, settings.samples)
-    workloads[i].avoids_ticks = has_close_rivals
-    team_ns = team_ns + workloads[i].calls * pattern.cost_ns
+    quotas[i] = quota_of(pattern, timed_ns / #patterns, batch_ns, settings.samples)
+    quotas[i].avoids_ticks = has_close_rivals
+    team_ns = team_ns + quotas[i].calls * pattern.cost_ns
   end
 
   local has_fixed_size = settings.processes or settings.samples
   return {
-    workloads = workloads,
+    quotas = quotas,
     min_processes = settings.processes or fewest,
     max_processes = has_fixed_size and processes or 2 * MAX_PROCESSES,
     team_ns = team_ns,
@@ -254,20 +252,20 @@ end
 
 --- Returns the batches of one team in the order in which they run. Those of each contender are spread evenly
 --- over the timing, and in each round any contender may go first.
----@param workloads luaperf.Workload[]
+---@param quotas luaperf.Quota[]
 ---@param random luaperf.Random
 ---@return luaperf.Turn[]
-function M.turns(workloads, random)
+function M.turns(quotas, random)
   local turns = {}
-  for contender, work in ipairs(workloads) do
-    for round = 1, work.batches do
-      local calls_before = (round - 1) * work.calls // work.batches
-      local calls_after = round * work.calls // work.batches
+  for contender, quota in ipairs(quotas) do
+    for round = 1, quota.batches do
+      local calls_before = (round - 1) * quota.calls // quota.batches
+      local calls_after = round * quota.calls // quota.batches
       table.insert(turns, {
         contender = contender,
         round = round,
         calls = calls_after - calls_before,
-        position = (round - 1 + random()) / work.batches,
+        position = (round - 1 + random()) / quota.batches,
       })
     end
   end

@@ -1,4 +1,4 @@
---- The coordinator's handle on one worker process: starts it, gives it orders, and ends it.
+--- The tool's handle on one worker process: starts it, gives it orders, and ends it.
 --- agent/serve.lua is the other end, and lists the orders.
 ---
 --- To split a worker is to fork it before it loads a spec; the copy is its sibling.
@@ -86,7 +86,7 @@ Worker.__index = Worker
 ---@field sibling_of luaperf.Worker? A worker that has loaded no spec. Where the system allows, the new one is split off it.
 
 --- Every worker loads these modules. Compiling them would be a seventh of its cost, so it gets their bytecode.
-local COMMON_MODULES = { "serve", "subject", "fault", "spec", "reference", "counters", "source" }
+local COMMON_MODULES = { "serve", "subject", "fault", "spec", "counters", "source" }
 
 local OWN_GREETING = greetings.of_this_lua()
 
@@ -149,8 +149,25 @@ local function new_worker(options, channel, process, pending)
   }, Worker)
 end
 
+--- Waits for the greeting of a process that has just started, and returns it as a worker.
+---@param options luaperf.WorkerOptions
+---@param channel luaperf.Channel
+---@param process luaperf.Process
+---@return luaperf.Worker
+function M.greet(options, channel, process)
+  local started = new_worker(options, channel, process, "greeting")
+  local greeted, greeting = pcall(started.await, started)
+  if not greeted then
+    started:close()
+    error(greeting, 0)
+  end
+  started.greeting = greeting
+  latest_greeting = greeting
+  return started
+end
+
 --- Starts a worker, or raises a luaperf.Failure. It reads an empty input, and what it prints goes to standard
---- error. It has its own process group, so Ctrl-C reaches only the coordinator, and its children end with it.
+--- error. It has its own process group, so Ctrl-C reaches only the tool, and its children end with it.
 ---@param options luaperf.WorkerOptions
 ---@return luaperf.Worker
 function M.start(options)
@@ -173,15 +190,8 @@ function M.start(options)
   end
   ---@cast channel -nil
   ---@cast process luaperf.Process
-  local started = new_worker(options, channel, process, "greeting")
-  local greeted, greeting = pcall(started.await, started)
-  if not greeted then
-    started:close()
-    error(greeting, 0)
-  end
-  started.greeting = greeting
-  latest_greeting = greeting
-  channel:send(modules_for(greeting))
+  local started = M.greet(options, channel, process)
+  channel:send(modules_for(started.greeting))
   return started
 end
 
@@ -237,7 +247,7 @@ end
 --- Raises the failure for an order that took too long. It first interrupts the code, to learn where it is stuck.
 function Worker:fail_with_timeout()
   local number = require "luaperf.util.number"
-  local where = self.locate(self.pending)
+  local where = self.locate(self.pending --[[@as luaperf.Order]])
   local message = self:interrupt()
   if message then
     where = message:match("^(.-:%d+): ") or where
@@ -256,7 +266,7 @@ function Worker:fail_with_death()
   if order == "greeting" then
     M.fail(CANNOT_START:format("the interpreter " .. ending), self.contender)
   end
-  local where = self.locate(order)
+  local where = self.locate(order --[[@as luaperf.Order]])
   M.fail(("%s: the process %s"):format(where, ending), self.contender)
 end
 

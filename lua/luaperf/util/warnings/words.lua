@@ -294,6 +294,8 @@ M.source_unreadable = "text and names are missing where the source could not be 
 
 M.texts_differ = "the profiles have different texts of {source}, and each text has its own rows"
 
+M.waits_left_out = "the code waits, and a wait is not CPU time; --profile=wall includes it"
+
 M.sampled_differently = "the two were sampled in different ways, so cost may only seem to have moved"
 
 M.of_side = "{side}: {text}"
