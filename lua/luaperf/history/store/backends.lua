@@ -45,13 +45,15 @@ end
 ---@param cell string
 ---@return luaperf.CellFiles? files Nil if the cell has no results.
 local function list_cell(root, cell)
+  -- A writer adds its run before result.json. Looking in the other order could find only the second of them, which
+  -- would pass for another program's.
+  local has_result = core.file_kind(root .. "/" .. cell .. "/result.json") == "file"
   local runs = {}
   for _, name in ipairs(core.list_directory(root .. "/" .. cell .. "/runs") or {}) do
     if is_run_file(name) then
       table.insert(runs, name)
     end
   end
-  local has_result = core.file_kind(root .. "/" .. cell .. "/result.json") == "file"
   if not has_result and #runs == 0 then
     return nil
   end
