@@ -45,6 +45,7 @@ $(BUILD)/obj/%.o: csrc/%.c
 
 $(AGENT_MODULE): $(call objects_of,agent/% base/% counter/% stack/% trace/%)
 $(TOOL_MODULE): $(call objects_of,tool/% base/% counter/% agent/bind.o agent/os/channel.o agent/os/message.o)
+$(TOOL_MODULE): $(call objects_of,trace/% stack/store.o stack/table.o agent/profile/samples.o)
 
 # nodelete: Lua unloads C modules before its last calls to the allocator, which may be ours.
 # gc-sections: each module keeps only the functions that it calls.

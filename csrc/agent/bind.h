@@ -42,6 +42,9 @@ void bind_signals(lua_State *L);
 /* profile/ samples stacks. */
 void bind_sampler(lua_State *L);
 
+/* script.c watches the script of `luaperf stat`, `profile` or `trace`. */
+void bind_script(lua_State *L);
+
 /* trace/ records zones. */
 void bind_trace(lua_State *L);
 

@@ -34,6 +34,7 @@ __attribute__((visibility("default"))) int luaopen_luaperf_agent_core(lua_State 
   bind_signals(L);
 
   bind_sampler(L);
+  bind_script(L);
   bind_trace(L);
   return 1;
 }

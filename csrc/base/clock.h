@@ -2,6 +2,7 @@
 #ifndef LUAPERF_BASE_CLOCK_H
 #define LUAPERF_BASE_CLOCK_H
 
+#include <signal.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -21,6 +22,17 @@ static inline int64_t clock_now_ns(void) {
 
 static inline struct timespec clock_timespec(int64_t ns) {
   return (struct timespec){.tv_sec = ns / NS_PER_SECOND, .tv_nsec = ns % NS_PER_SECOND};
+}
+
+/* Returns the event with which a timer sends a signal to one thread. */
+static inline struct sigevent clock_thread_signal(int number, pid_t thread) {
+  struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = number};
+#ifdef sigev_notify_thread_id
+  event.sigev_notify_thread_id = thread;
+#else
+  event._sigev_un._tid = thread; /* Older glibc has no public name for the field. */
+#endif
+  return event;
 }
 
 #endif

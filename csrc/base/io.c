@@ -4,6 +4,7 @@
 #include "base/io.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <unistd.h>
@@ -13,6 +14,14 @@
 void io_close(int *fd) {
   if (*fd >= 0) close(*fd);
   *fd = -1;
+}
+
+int io_move_up(int fd) {
+  const int lowest = 200;
+  int moved = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, lowest);
+  if (moved < 0) return fd;
+  close(fd);
+  return moved;
 }
 
 int io_wait(int fd, int64_t deadline_ns) {

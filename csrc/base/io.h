@@ -11,6 +11,10 @@
 /* Closes *fd if it is open, and marks it as closed with -1. */
 void io_close(int *fd);
 
+/* Gives a descriptor a high number if it can, because a program may count on getting the lowest
+ * ones. Returns the number. It passes -1 on. */
+int io_move_up(int fd);
+
 /* Waits until `fd` is readable or hung up. Returns ETIMEDOUT at the deadline, and EINTR on a
  * signal. With a negative `fd` it only sleeps. */
 int io_wait(int fd, int64_t deadline_ns);

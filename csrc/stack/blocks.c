@@ -10,18 +10,17 @@ static size_t home_of(const Blocks *blocks, const void *address) {
   return (blocks_hash(address) >> 32) & (blocks->capacity - 1);
 }
 
-/* Returns the slot that has an address, or else the free one where it belongs. */
-static Block *slot_of(const Blocks *blocks, const void *address) {
-  size_t at = home_of(blocks, address);
-  while (blocks->slots[at].address && blocks->slots[at].address != address) {
-    at = (at + 1) & (blocks->capacity - 1);
+/* Returns the slot that blocks_find looks for, or else the free one where the address belongs. */
+static Block *slot_of(const Blocks *blocks, const void *address, size_t size) {
+  for (size_t at = home_of(blocks, address);; at = (at + 1) & (blocks->capacity - 1)) {
+    Block *slot = &blocks->slots[at];
+    if (!slot->address || (slot->address == address && slot->end > size)) return slot;
   }
-  return &blocks->slots[at];
 }
 
-Block *blocks_find(const Blocks *blocks, const void *address) {
+Block *blocks_find(const Blocks *blocks, const void *address, size_t size) {
   if (blocks->count == 0) return NULL;
-  Block *slot = slot_of(blocks, address);
+  Block *slot = slot_of(blocks, address, size);
   return slot->address ? slot : NULL;
 }
 
@@ -34,7 +33,7 @@ static bool grow(Blocks *blocks) {
   blocks->slots = slots;
   blocks->capacity = capacity;
   for (size_t i = 0; i < old_capacity; i++) {
-    if (old_slots[i].address) *slot_of(blocks, old_slots[i].address) = old_slots[i];
+    if (old_slots[i].address) *slot_of(blocks, old_slots[i].address, SIZE_MAX) = old_slots[i];
   }
   free(old_slots);
   return true;
@@ -48,12 +47,9 @@ static void count_in_filter(Blocks *blocks, const void *address, int change) {
 bool blocks_add(Blocks *blocks, Block block) {
   if (blocks->count == BLOCKS_MAX_COUNT) return false;
   if (2 * blocks->count >= blocks->capacity && !grow(blocks)) return false;
-  Block *slot = slot_of(blocks, block.address);
-  if (!slot->address) {
-    blocks->count++;
-    count_in_filter(blocks, block.address, 1);
-  }
-  *slot = block;
+  *slot_of(blocks, block.address, SIZE_MAX) = block;
+  blocks->count++;
+  count_in_filter(blocks, block.address, 1);
   return true;
 }
 

@@ -9,10 +9,13 @@
 #define BLOCKS_MAX_COUNT (1 << 19)
 #define BLOCKS_FILTER_BITS 14
 
+/* The bytes of a block that one request added. A block that has grown can have several. */
 typedef struct {
-  const void *address; /* NULL in a free slot. */
-  int64_t weight;      /* The bytes that it stands for. */
-  uint32_t sum;        /* The store's sum for the stack that allocated it. */
+  const void *address; /* That of the whole block, or NULL in a free slot. */
+  size_t start;
+  size_t end;
+  int64_t weight; /* The bytes that it stands for. */
+  uint32_t sum;   /* The store's sum for the stack that allocated it. */
 } Block;
 
 /* All zeroes is an empty set. */
@@ -34,8 +37,9 @@ static inline bool blocks_may_have(const Blocks *blocks, const void *address) {
   return blocks->filter[blocks_hash(address) >> (64 - BLOCKS_FILTER_BITS)] != 0;
 }
 
-/* Returns the block at an address, or NULL. The pointer is good until the set changes. */
-Block *blocks_find(const Blocks *blocks, const void *address);
+/* Returns a block at an address that ends after `size` bytes, or NULL. The pointer is good until
+ * the set changes. */
+Block *blocks_find(const Blocks *blocks, const void *address, size_t size);
 
 /* Adds a block. Returns false if the set is at its limit or out of memory. */
 bool blocks_add(Blocks *blocks, Block block);

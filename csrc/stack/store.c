@@ -2,13 +2,13 @@
  * store.h describes the exported functions. */
 #include "stack/store.h"
 
-#include <errno.h>
+#include <string.h>
 #include <sys/mman.h>
 
+#include "base/arena.h"
 #include "stack/guard.h"
 #include "stack/random.h"
 
-#define MAX_FUNCTIONS 65535
 #define PATHS_PER_STACK 8
 #define TEXT_BYTES ((size_t)16 << 20)
 
@@ -24,37 +24,76 @@
 
 typedef uint64_t __attribute__((aligned(1), may_alias)) UnalignedWord;
 
-static void *take(char **memory, size_t bytes) {
-  void *part = *memory;
-  *memory += bytes;
-  return part;
+#define OFFSET_BYTES ((STORE_MAX_FUNCTIONS + 1) * sizeof(uint32_t))
+
+static size_t sum_bytes(uint32_t max_stacks) {
+  return ((size_t)max_stacks + LAST_KIND_SUM + 1) * sizeof(Sum);
 }
 
-int store_open(Store *store, uint32_t max_stacks) {
-  uint32_t max_paths = max_stacks * PATHS_PER_STACK;
-  size_t sum_bytes = ((size_t)max_stacks + LAST_KIND_SUM + 1) * sizeof(Sum);
-  size_t name_bytes = (MAX_FUNCTIONS + 1) * sizeof(char *);
-  size_t bytes = 2 * table_bytes(MAX_FUNCTIONS) + table_bytes(max_paths) + table_bytes(max_stacks) +
-                 sum_bytes + name_bytes + TEXT_BYTES;
+static size_t store_bytes(uint32_t max_stacks) {
+  return sizeof(Store) + 2 * table_bytes(STORE_MAX_FUNCTIONS) +
+         table_bytes(max_stacks * PATHS_PER_STACK) + table_bytes(max_stacks) +
+         sum_bytes(max_stacks) + OFFSET_BYTES + TEXT_BYTES;
+}
+
+static char *place_table(Table *table, char *at, uint32_t capacity) {
+  table_init(table, at, capacity);
+  return at + table_bytes(capacity);
+}
+
+/* Points an empty store at its places in `memory`. */
+static void lay_out(Store *store, void *memory, uint32_t max_stacks) {
+  char *at = (char *)memory + sizeof(Store);
+  at = place_table(&store->chunks, at, STORE_MAX_FUNCTIONS);
+  at = place_table(&store->functions, at, STORE_MAX_FUNCTIONS);
+  at = place_table(&store->paths, at, max_stacks * PATHS_PER_STACK);
+  at = place_table(&store->stacks, at, max_stacks);
+  store->sums = (Sum *)at;
+  at += sum_bytes(max_stacks);
+  store->chunk_offsets = (uint32_t *)at;
+  store->text = at + OFFSET_BYTES;
+}
+
+Store *store_open(uint32_t max_stacks) {
+  size_t bytes = store_bytes(max_stacks);
   int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-  char *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
-  if (memory == MAP_FAILED) return errno;
+  Store *store = mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
+  if (store == MAP_FAILED) return NULL;
   /* A huge page would cost megabytes for the first key of each table. */
-  madvise(memory, bytes, MADV_NOHUGEPAGE);
-  *store = (Store){.memory = memory, .bytes = bytes};
-  table_init(&store->chunks, take(&memory, table_bytes(MAX_FUNCTIONS)), MAX_FUNCTIONS);
-  table_init(&store->functions, take(&memory, table_bytes(MAX_FUNCTIONS)), MAX_FUNCTIONS);
-  table_init(&store->paths, take(&memory, table_bytes(max_paths)), max_paths);
-  table_init(&store->stacks, take(&memory, table_bytes(max_stacks)), max_stacks);
-  store->sums = take(&memory, sum_bytes);
-  store->chunk_names = take(&memory, name_bytes);
-  store->text = take(&memory, TEXT_BYTES);
-  return 0;
+  madvise(store, bytes, MADV_NOHUGEPAGE);
+  store->private_bytes = bytes;
+  lay_out(store, store, max_stacks);
+  return store;
+}
+
+Store *store_open_shared(void) {
+  Store *store = arena_take(store_bytes(STORE_MAX_STACKS));
+  if (!store) return NULL;
+  lay_out(store, store, STORE_MAX_STACKS);
+  arena_list(PART_STORE, store, store_bytes(STORE_MAX_STACKS));
+  return store;
 }
 
 void store_close(Store *store) {
-  if (store->memory) munmap(store->memory, store->bytes);
-  store->memory = NULL;
+  if (store && store->private_bytes) munmap(store, store->private_bytes);
+}
+
+static void copy_count(Table *view, const Table *table) {
+  uint32_t count = __atomic_load_n(&table->count, __ATOMIC_ACQUIRE);
+  view->count = count < view->capacity ? count : view->capacity;
+}
+
+/* Each table refers only to those that are counted after it here, so the writer may go on. */
+bool store_view(Store *view, const void *memory, size_t size) {
+  if (size != store_bytes(STORE_MAX_STACKS)) return false;
+  const Store *store = memory;
+  *view = (Store){.sampling = store->sampling};
+  lay_out(view, (void *)memory, STORE_MAX_STACKS);
+  copy_count(&view->stacks, &store->stacks);
+  copy_count(&view->paths, &store->paths);
+  copy_count(&view->functions, &store->functions);
+  copy_count(&view->chunks, &store->chunks);
+  return true;
 }
 
 static size_t at_most(size_t size, size_t limit) {
@@ -102,7 +141,7 @@ static uint32_t find_chunk(const Store *store, const Function *function, Key *ke
   *key = (Key){hash_name(name, size, HASHED_BYTES), size};
   for (int collisions = 1;; collisions++) {
     uint32_t number = table_find(&store->chunks, *key);
-    if (!number || same_name(store->chunk_names[number], name, size)) return number;
+    if (!number || same_name(store->text + store->chunk_offsets[number], name, size)) return number;
     /* Generated sources may differ only in the middle, so a long run goes on by a longer hash. */
     if (collisions == MAX_COLLISIONS) key->first = hash_name(name, size, COMPARED_BYTES);
     key->first++;
@@ -117,7 +156,7 @@ static uint32_t add_chunk(Store *store, const Function *function) {
   copy_bytes(copy, function->chunk, function->chunk_size);
   number = table_add(&store->chunks, key);
   if (number) {
-    store->chunk_names[number] = copy;
+    store->chunk_offsets[number] = (uint32_t)store->text_used;
     store->text_used += function->chunk_size;
   }
   return number;
@@ -133,14 +172,17 @@ static Key key_of(const Function *function, uint32_t chunk) {
 
 Function store_function(const Store *store, uint32_t number) {
   Key key = store->functions.entries[number].key;
-  Function function = {.kind = (FunctionKind)(key.first & 0xFF)};
+  FunctionKind kind = key.first & 0xFF;
+  Function function = {.kind = kind <= FUNCTION_HOST ? kind : FUNCTION_UNKNOWN};
   if (function.kind != FUNCTION_LUA) {
     function.address = key.second;
     return function;
   }
   uint32_t chunk = (uint32_t)key.first >> 8;
-  function.chunk = store->chunk_names[chunk];
-  function.chunk_size = store->chunks.entries[chunk].key.second;
+  if (chunk > store->chunks.count) return (Function){.kind = FUNCTION_UNKNOWN};
+  size_t offset = at_most(store->chunk_offsets[chunk], TEXT_BYTES);
+  function.chunk = store->text + offset;
+  function.chunk_size = at_most(store->chunks.entries[chunk].key.second, TEXT_BYTES - offset);
   function.line = (int)(key.second >> 32);
   function.last_line = (int)(uint32_t)key.second;
   function.fingerprint = key.first >> 32;
@@ -178,12 +220,14 @@ Sum store_stack(const Store *store, uint32_t number, Stack *stack) {
   Key key = store->stacks.entries[number].key;
   stack->line = (int)(key.second >> 1);
   stack->is_waiting = key.second & 1;
-  const TableEntry *paths = store->paths.entries;
-  stack->depth = 0;
-  for (uint64_t path = key.first; path; path = paths[path].key.first) stack->depth++;
-  int at = stack->depth;
-  for (uint64_t path = key.first; path; path = paths[path].key.first) {
-    stack->frames[--at] = (uint32_t)paths[path].key.second;
+  int at = STORE_FRAME_ROOM;
+  for (uint64_t path = key.first; path; path = key.first) {
+    if (path > store->paths.count || at == 0) return (Sum){0};
+    key = store->paths.entries[path].key;
+    if (key.second == 0 || key.second > store->functions.count) return (Sum){0};
+    stack->frames[--at] = (uint32_t)key.second;
   }
+  stack->depth = STORE_FRAME_ROOM - at;
+  memmove(stack->frames, stack->frames + at, (size_t)stack->depth * sizeof *stack->frames);
   return store->sums[LAST_KIND_SUM + number];
 }

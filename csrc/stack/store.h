@@ -1,5 +1,5 @@
 /* Adds up samples by their stacks. It copies all that it needs to name a function, so the function
- * may be collected afterwards. Only store_open and store_close are unsafe in a signal handler. */
+ * may be collected afterwards. Only opening and closing are unsafe in a signal handler. */
 #ifndef LUAPERF_STACK_STORE_H
 #define LUAPERF_STACK_STORE_H
 
@@ -7,6 +7,7 @@
 
 #include "stack/table.h"
 
+#define STORE_MAX_FUNCTIONS 65535
 #define STORE_MAX_STACKS 131072
 
 /* A stack that is deeper keeps its ends, with a FUNCTION_TRUNCATED between them. */
@@ -58,24 +59,46 @@ enum {
   SUM_KINDS,
 };
 
+typedef enum { MODE_CPU, MODE_WALL, MODE_ALLOC, MODE_HEAP } Mode;
+
+/* How the samples were taken. These are integers, so any bytes are valid. */
 typedef struct {
-  void *memory; /* NULL while it is closed. */
-  size_t bytes;
+  int64_t mode;
+  int64_t rate;
+  int64_t uses_hook;
+  int64_t uses_perf;
+  int64_t tick_ns;
+  _Atomic int64_t cpu_ns; /* This and wall_ns are totals over the rounds. */
+  _Atomic int64_t wall_ns;
+  int64_t has_ended;     /* Until then, the totals are those at the last sample. */
+  int64_t was_collected; /* In the mode heap, whether the garbage was collected at the end. */
+} Sampling;
+
+/* It lies at the start of its memory, and all that it points to follows. */
+typedef struct {
+  size_t private_bytes; /* 0 in the arena. */
+  Sampling sampling;
   Table chunks;
   Table functions;
   Table paths;  /* A key is the path of the caller, and a function. */
   Table stacks; /* A key is a path, and a line with whether the thread waited. */
   Sum *sums;
-  const char **chunk_names;
+  uint32_t *chunk_offsets; /* Where the name of each chunk is in `text`. */
   char *text;
   size_t text_used;
 } Store;
 
-/* Reserves address space, which takes memory only as it is used. Returns 0 or an errno. */
-int store_open(Store *store, uint32_t max_stacks);
+/* Both reserve address space, which takes memory only as it is used, or return NULL. The second
+ * store is in the arena, where the tool can read it. */
+Store *store_open(uint32_t max_stacks);
+Store *store_open_shared(void);
 
-/* Frees the memory. It is harmless on a store that is closed or all zeroes. */
+/* Frees the memory. It takes NULL. */
 void store_close(Store *store);
+
+/* Makes `view` a store that can only be read, of one that another process has opened in the arena.
+ * Returns false if the size is not that of a store. */
+bool store_view(Store *view, const void *memory, size_t size);
 
 /* Remembers the chunk of the previous frame, to save comparing its name again. It is only good
  * while that name cannot be freed, so each sample starts with zeroes. */
@@ -91,7 +114,8 @@ uint32_t store_add_function(Store *store, const Function *function, ChunkMemo *m
 /* Returns the number of a function, or 0 if it is in no sample. */
 uint32_t store_find_function(const Store *store, const Function *function);
 
-/* Returns the function that has a number. Its chunk's name lasts until the store is closed. */
+/* Returns the function that has a number from 1 to `functions.count`. Its chunk's name lasts until
+ * the store is closed. This and store_stack are safe whatever the memory of a view holds. */
 Function store_function(const Store *store, uint32_t number);
 
 /* Returns the number of the sum for samples of one of the SUM_KINDS. */
@@ -106,6 +130,12 @@ uint32_t store_sum_of_stack(Store *store, const Stack *stack);
 static inline void store_charge(Store *store, uint32_t sum, int64_t weight) {
   store->sums[sum].weight += weight;
   store->sums[sum].samples++;
+}
+
+/* Takes one sample out of a sum again. */
+static inline void store_refund(Store *store, uint32_t sum, int64_t weight) {
+  store->sums[sum].weight -= weight;
+  store->sums[sum].samples--;
 }
 
 /* Fills in the stack that has a number from 1 to `stacks.count`, and returns its sum. */

@@ -57,8 +57,10 @@ uint32_t table_add(Table *table, Key key) {
   uint32_t number = table_find(table, key);
   if (number || table->count == table->capacity) return number;
   if (table->count == table->bucket_count) double_buckets(table);
-  number = ++table->count;
+  number = table->count + 1;
   table->entries[number].key = key;
+  /* Another process may read the keys up to the count at any moment. */
+  __atomic_store_n(&table->count, number, __ATOMIC_RELEASE);
   link_entry(table, number);
   return number;
 }

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/io.h"
 #include "base/self.h"
 #include "stack/handlers.h"
 #include "stack/native.h"
@@ -74,6 +75,36 @@ static void read_ticks(Ticker *ticker) {
   ticker->system_ns = read_cpu_ns(ticker->thread, CPU_USER_AND_SYSTEM) - ticker->user_ns;
 }
 
+/* Opens a disabled event that signals the ticker's thread, which must be the caller, or clears
+ * `uses_perf`. An event that included the kernel could signal in the middle of a system call, and
+ * so cut a wait short. */
+static void open_perf(Ticker *ticker) {
+  struct perf_event_attr attr = {
+      .size = sizeof attr,
+      .type = PERF_TYPE_SOFTWARE,
+      .config = PERF_COUNT_SW_CPU_CLOCK,
+      .sample_period = (uint64_t)ticker->period_ns,
+      .disabled = true,
+      .exclude_kernel = true,
+      .exclude_hv = true,
+  };
+  int fd = io_move_up((int)syscall(SYS_perf_event_open, &attr, 0, -1, -1, PERF_FLAG_FD_CLOEXEC));
+  struct f_owner_ex owner = {.type = F_OWNER_TID, .pid = ticker->thread};
+  ticker->uses_perf = fd >= 0 && ioctl(fd, PERF_EVENT_IOC_ID, &ticker->perf_id) == 0 &&
+                      fcntl(fd, F_SETOWN_EX, &owner) == 0 &&
+                      fcntl(fd, F_SETSIG, TICKER_SIGNAL) == 0 && fcntl(fd, F_SETFL, O_ASYNC) == 0;
+  if (!ticker->uses_perf) io_close(&fd);
+  ticker->perf_fd = fd;
+  ticker->slot->perf_fd = fd;
+}
+
+/* A daemon closes all descriptors, and may then get the same number for a file of its own. */
+static bool has_perf(const Ticker *ticker) {
+  uint64_t id;
+  if (!ticker->uses_perf || ioctl(ticker->perf_fd, PERF_EVENT_IOC_ID, &id) != 0) return false;
+  return id == ticker->perf_id;
+}
+
 static void set_period(const Ticker *ticker, int64_t period_ns) {
   uint64_t period = (uint64_t)period_ns;
   ioctl(ticker->perf_fd, PERF_EVENT_IOC_PERIOD, &period);
@@ -100,11 +131,11 @@ static void arm(Ticker *ticker) {
   ticker->is_armed = true;
   read_ticks(ticker);
   set_timer(ticker, TIMER_INTERVAL_NS);
-  if (ticker->uses_perf) arm_perf(ticker);
+  if (has_perf(ticker)) arm_perf(ticker);
 }
 
 static void disarm(Ticker *ticker) {
-  if (ticker->uses_perf) ioctl(ticker->perf_fd, PERF_EVENT_IOC_DISABLE, 0);
+  if (has_perf(ticker)) ioctl(ticker->perf_fd, PERF_EVENT_IOC_DISABLE, 0);
   set_timer(ticker, 0);
   ticker->is_armed = false;
 }
@@ -132,7 +163,11 @@ static int64_t weigh_timer_signal(Ticker *ticker) {
   int64_t system_ns = ticker->system_ns - system_before_ns;
   /* Several ticks in user space with no signal mean that this code had the signal blocked. */
   bool was_held_back = user_ns > 2 * ticker->tick_ns;
-  return ticker->uses_perf && !was_held_back ? system_ns : user_ns + system_ns;
+  if (was_held_back || !ticker->uses_perf) return user_ns + system_ns;
+  if (has_perf(ticker)) return system_ns;
+  open_perf(ticker);
+  if (ticker->uses_perf) arm_perf(ticker);
+  return user_ns + system_ns;
 }
 
 static void take_signal(Ticker *ticker, const siginfo_t *info, const void *context) {
@@ -173,41 +208,13 @@ static void handle_signal(int signal, siginfo_t *info, void *context) {
   errno = saved_errno;
 }
 
-/* Returns a disabled event that signals the calling thread, or -1. An event that included the
- * kernel could signal in the middle of a system call, and so cut a wait short. */
-static int open_perf(const Ticker *ticker) {
-  struct perf_event_attr attr = {
-      .size = sizeof attr,
-      .type = PERF_TYPE_SOFTWARE,
-      .config = PERF_COUNT_SW_CPU_CLOCK,
-      .sample_period = (uint64_t)ticker->period_ns,
-      .disabled = true,
-      .exclude_kernel = true,
-      .exclude_hv = true,
-  };
-  int fd = (int)syscall(SYS_perf_event_open, &attr, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
-  if (fd < 0) return -1;
-  struct f_owner_ex owner = {.type = F_OWNER_TID, .pid = ticker->thread};
-  if (fcntl(fd, F_SETOWN_EX, &owner) == 0 && fcntl(fd, F_SETSIG, TICKER_SIGNAL) == 0 &&
-      fcntl(fd, F_SETFL, O_ASYNC) == 0) {
-    return fd;
-  }
-  close(fd);
-  return -1;
-}
-
 static int open_timer(Ticker *ticker, TickerSlot *slot) {
   clockid_t clock = cpu_clock(ticker->thread, CPU_USER_AND_SYSTEM);
   struct timespec tick;
   if (clock_getres(clock, &tick) != 0) return errno;
   ticker->tick_ns = tick.tv_nsec;
-  struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = TICKER_SIGNAL};
+  struct sigevent event = clock_thread_signal(TICKER_SIGNAL, ticker->thread);
   event.sigev_value.sival_ptr = slot;
-#ifdef sigev_notify_thread_id
-  event.sigev_notify_thread_id = ticker->thread;
-#else
-  event._sigev_un._tid = ticker->thread; /* Older glibc has no public name for the field. */
-#endif
   return timer_create(clock, &event, &ticker->timer) == 0 ? 0 : errno;
 }
 
@@ -230,13 +237,11 @@ int ticker_open(Ticker *ticker) {
     slot->thread = 0;
     return error;
   }
-  ticker->perf_fd = ticker->uses_perf ? open_perf(ticker) : -1;
-  ticker->uses_perf = ticker->perf_fd >= 0;
+  ticker->slot = slot;
+  if (ticker->uses_perf) open_perf(ticker);
   ticker->random = (uint64_t)clock_now_ns();
   ticker->is_running = false;
   ticker->is_armed = false;
-  ticker->slot = slot;
-  slot->perf_fd = ticker->perf_fd;
   slot->ticker = ticker;
   handler_acquire(&handler);
   return 0;
@@ -281,7 +286,7 @@ void ticker_close(Ticker *ticker) {
   }
   slot->perf_fd = -1;
   slot->thread = 0;
-  if (ticker->uses_perf) close(ticker->perf_fd);
+  if (has_perf(ticker)) close(ticker->perf_fd);
   ticker->slot = NULL;
   handler_release(&handler);
 }

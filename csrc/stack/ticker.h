@@ -26,6 +26,7 @@ typedef struct {
   pid_t process;
   pid_t thread;
   int perf_fd;
+  uint64_t perf_id; /* Tells the event from whatever else the program may open as perf_fd. */
   timer_t timer;
   int64_t tick_ns; /* The length of the kernel's tick. */
   uint64_t random;

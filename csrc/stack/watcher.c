@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -11,6 +12,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/file.h"
+#include "base/io.h"
 #include "base/self.h"
 #include "base/signals.h"
 #include "stack/random.h"
@@ -18,6 +21,10 @@
 
 /* After so long with no round, the thread sleeps until the next. */
 #define MAX_IDLE_NS NS_PER_SECOND
+
+/* Stands for the stack pointer if the kernel no longer tells it, as after a change of user. No stack
+ * is found there, so the waits count as unknown. */
+#define UNKNOWN_STACK 1
 
 /* What the watcher saw when it last looked. */
 typedef struct {
@@ -31,12 +38,25 @@ static int64_t least(int64_t a, int64_t b) {
   return a < b ? a : b;
 }
 
+/* Returns 0 or an errno. */
+static int open_state(Watcher *watcher) {
+  watcher->state_fd = io_move_up(open(watcher->state_path, O_RDONLY | O_CLOEXEC));
+  return watcher->state_fd >= 0 && fstat(watcher->state_fd, &watcher->state_file) == 0 ? 0 : errno;
+}
+
+/* A daemon closes all descriptors, and may then get the same number for a file of its own. */
+static bool has_state(const Watcher *watcher) {
+  struct stat file;
+  return fstat(watcher->state_fd, &file) == 0 && file_is_same(&file, &watcher->state_file);
+}
+
 /* Returns the thread's stack pointer if it waits, and otherwise 0. The file says "running", or has
  * a line that ends with the stack pointer and the program counter. */
-static uintptr_t waiting_stack_pointer(const Watcher *watcher) {
+static uintptr_t waiting_stack_pointer(Watcher *watcher) {
   char line[256];
+  if (!has_state(watcher) && open_state(watcher) != 0) return UNKNOWN_STACK;
   ssize_t size = pread(watcher->state_fd, line, sizeof line - 1, 0);
-  if (size <= 0) return 0;
+  if (size <= 0) return UNKNOWN_STACK;
   line[size] = '\0';
   char *space = strrchr(line, ' ');
   if (!space) return 0;
@@ -110,15 +130,20 @@ static void *watch(void *data) {
 static void release(Watcher *watcher) {
   pthread_cond_destroy(&watcher->wake);
   pthread_mutex_destroy(&watcher->mutex);
-  close(watcher->state_fd);
+  if (has_state(watcher)) close(watcher->state_fd);
 }
 
 int watcher_open(Watcher *watcher) {
-  watcher->state_fd = open("/proc/thread-self/syscall", O_RDONLY | O_CLOEXEC);
-  if (watcher->state_fd < 0) return errno;
+  /* The link gives the thread's directory, also where /proc is that of another pid namespace. */
+  char thread[32] = "";
+  if (readlink("/proc/thread-self", thread, sizeof thread - 1) < 0) return errno;
+  (void)snprintf(watcher->state_path, sizeof watcher->state_path, "/proc/%s/syscall", thread);
+  int error = open_state(watcher);
+  if (error) return error;
   watcher->process = self_pid();
   watcher->thread = (pid_t)syscall(SYS_gettid);
   watcher->is_closing = false;
+  watcher->is_parked = false;
   pthread_mutex_init(&watcher->mutex, NULL);
   pthread_condattr_t attributes;
   pthread_condattr_init(&attributes);
@@ -129,7 +154,7 @@ int watcher_open(Watcher *watcher) {
   /* The new thread must not take the host's signals. */
   sigset_t before;
   signals_block_all(&before);
-  int error = pthread_create(&watcher->watching, NULL, watch, watcher);
+  error = pthread_create(&watcher->watching, NULL, watch, watcher);
   signals_restore(&before);
   if (error) release(watcher);
   watcher->is_open = !error;
@@ -154,7 +179,7 @@ void watcher_close(Watcher *watcher) {
   watcher->is_open = false;
   watcher->is_running = false;
   if (watcher->process != self_pid()) {
-    close(watcher->state_fd);
+    if (has_state(watcher)) close(watcher->state_fd);
     return;
   }
   pthread_mutex_lock(&watcher->mutex);

@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
-#include <sys/types.h>
+#include <sys/stat.h>
 
 typedef struct {
   /* These are given before watcher_open. The two functions are called in the watcher's thread.
@@ -20,7 +20,9 @@ typedef struct {
   bool is_open;
   pid_t process;
   pid_t thread; /* The one that is watched. */
+  char state_path[64];
   int state_fd;
+  struct stat state_file; /* Tells it from whatever else the program may open as state_fd. */
   pthread_t watching;
   pthread_mutex_t mutex;
   pthread_cond_t wake;

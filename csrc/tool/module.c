@@ -24,6 +24,7 @@ __attribute__((visibility("default"))) int luaopen_luaperf_core(lua_State *L) {
   bind_files(L);
   bind_input(L);
   bind_process(L);
+  bind_script_run(L);
   bind_terminal(L);
 
   bind_json(L);

@@ -9,6 +9,7 @@ void bind_fifo(lua_State *L);
 void bind_files(lua_State *L);
 void bind_input(lua_State *L);
 void bind_process(lua_State *L);
+void bind_script_run(lua_State *L);
 void bind_terminal(lua_State *L);
 
 void bind_json(lua_State *L);

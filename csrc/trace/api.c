@@ -56,7 +56,7 @@ static void counter(const char *name, double value) {
     label.args = args_text(&args);
     record_event(lane, TAG_COUNTER, &label);
   } else {
-    lane->tracer->lost++;
+    lane->tracer->status->lost++;
   }
 }
 

@@ -33,6 +33,17 @@ Arg args_next(Text *rest) {
   return arg;
 }
 
+bool args_are_whole(Text encoded) {
+  while (encoded.size > 0) {
+    Arg arg = {.kind = (ArgKind)encoded.bytes[0]};
+    if (args_size(arg) > encoded.size) return false;
+    Text rest = encoded;
+    if (args_size(args_next(&rest)) > encoded.size) return false;
+    encoded = rest;
+  }
+  return true;
+}
+
 bool args_of_counter(Args *args, Arg value) {
   if (value.kind == ARG_FLOAT && !isfinite(value.real)) return false;
   args->size = 0;

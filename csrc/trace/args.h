@@ -45,6 +45,9 @@ static inline size_t args_size(Arg arg) {
 /* Removes the first item from `rest` and returns it. Returns ARG_END once nothing is left. */
 Arg args_next(Text *rest);
 
+/* Returns whether args_next would stay within bytes that come from another process. */
+bool args_are_whole(Text encoded);
+
 /* Returns the first item of `encoded`. */
 static inline Arg args_first(Text encoded) {
   return args_next(&encoded);

@@ -28,6 +28,7 @@ typedef struct {
   Buffer *out;
   int fd; /* It is -1 to keep everything in `out`. */
   int error;
+  pid_t pid;
   int64_t track; /* The track of the last event. */
   Buffer ids;    /* The JSON of that track's pid and tid, ready to copy. */
 } Writer;
@@ -129,16 +130,16 @@ static void add_args(Buffer *out, const TraceEvent *event, const TracerOptions *
   buffer_add_char(out, '}');
 }
 
-static void add_ids(Buffer *out, int64_t track) {
+static void add_ids(Buffer *out, pid_t pid, int64_t track) {
   ADD(out, ",\"pid\":");
-  number_add_integer(out, self_pid());
+  number_add_integer(out, pid);
   ADD(out, ",\"tid\":");
   number_add_integer(out, track);
 }
 
-static void add_track_name(Buffer *out, const TraceEvent *event) {
+static void add_track_name(Buffer *out, pid_t pid, const TraceEvent *event) {
   ADD(out, ",\n{\"name\":\"thread_name\",\"cat\":\"__metadata\",\"ph\":\"M\",\"ts\":0");
-  add_ids(out, event->track);
+  add_ids(out, pid, event->track);
   ADD(out, ",\"args\":{\"name\":");
   if (event->track == event->thread) {
     add_text(out, event->label.name);
@@ -157,7 +158,7 @@ static void add_event(Writer *writer, const TraceEvent *event) {
   if (event->track != writer->track) {
     writer->track = event->track;
     writer->ids.size = 0;
-    add_ids(&writer->ids, event->track);
+    add_ids(&writer->ids, writer->pid, event->track);
   }
   ADD(out, ",\n{\"name\":");
   add_text(out, event->label.name);
@@ -206,7 +207,7 @@ static bool flush(Writer *writer, size_t above) {
 static bool visit(const TraceEvent *event, void *data) {
   Writer *writer = data;
   if (event->phase == 'M') {
-    add_track_name(writer->out, event);
+    add_track_name(writer->out, writer->pid, event);
   } else {
     add_event(writer, event);
   }
@@ -215,10 +216,10 @@ static bool visit(const TraceEvent *event, void *data) {
 
 /* Perfetto takes a file for JSON only if it starts with `{"`. The event that names the process
  * keeps the list from ever being empty. */
-static void add_opening(Buffer *out) {
+static void add_opening(Buffer *out, pid_t pid) {
   ADD(out, "{\"traceEvents\":[\n");
   ADD(out, "{\"name\":\"process_name\",\"cat\":\"__metadata\",\"ph\":\"M\",\"ts\":0");
-  add_ids(out, self_pid());
+  add_ids(out, pid, pid);
   ADD(out, ",\"args\":{\"name\":");
   text_add_json(out, program_invocation_short_name, strlen(program_invocation_short_name));
   ADD(out, "}}");
@@ -238,7 +239,7 @@ static void add_closing(Buffer *out, const Tracer *tracer, uint64_t dropped) {
     ADD(out, ",\"budget_ns\":");
     number_add_integer(out, options->budget_ns);
     ADD(out, ",\"frames_within_budget\":");
-    number_add_integer(out, (int64_t)tracer->discarded);
+    number_add_integer(out, (int64_t)tracer->status->discarded);
   }
   ADD(out, ",\"missing\":");
   buffer_add_text(out, options->missing);
@@ -251,7 +252,8 @@ static int export_to(Tracer *tracer, Buffer *out, int fd) {
   writer->out = out;
   writer->fd = fd;
   writer->reader.with_suspensions = true;
-  add_opening(out);
+  writer->pid = tracer->pid ? tracer->pid : self_pid();
+  add_opening(out, writer->pid);
   bool complete = trace_read(&writer->reader, tracer, visit, writer);
   if (complete) {
     add_closing(out, tracer, writer->reader.dropped);

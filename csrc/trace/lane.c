@@ -9,29 +9,32 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/arena.h"
 #include "base/self.h"
 
 /* Each lane has cache lines of its own, so that threads do not slow each other. */
 #define LANE_ALIGNMENT 128
 
 void lane_free(Lane *lane) {
-  ring_free(&lane->ring);
   counter_set_truncate(&lane->counters, 0);
+  if (lane->ring.is_shared) return;
+  ring_free(&lane->ring);
   free(lane);
 }
 
 static Lane *lane_new(Tracer *tracer) {
   size_t size = (sizeof(Lane) + LANE_ALIGNMENT - 1) / LANE_ALIGNMENT * LANE_ALIGNMENT;
-  Lane *lane = aligned_alloc(LANE_ALIGNMENT, size);
+  Lane *lane = tracer->is_shared ? arena_take(size) : aligned_alloc(LANE_ALIGNMENT, size);
   if (!lane) return NULL;
   memset(lane, 0, size);
-  if (!ring_open(&lane->ring, tracer->options.capacity)) {
+  if (!ring_open(&lane->ring, tracer->options.capacity, tracer->is_shared)) {
     lane_free(lane);
     return NULL;
   }
   lane->tracer = tracer;
   lane->next = tracer->lanes;
   tracer->lane_count++;
+  if (tracer->is_shared) arena_list(PART_LANE, lane, sizeof *lane);
   return lane;
 }
 
@@ -51,7 +54,7 @@ static Lane *reuse_lane(Tracer *tracer) {
     if (started_earlier && thread_has_ended(lane->tid)) found = lane;
   }
   if (!found) return NULL;
-  tracer->lost += found->ring.events - found->cleared;
+  tracer->status->lost += found->ring.events - found->cleared;
   found->cleared = found->ring.events;
   /* This closes the kernel counters of the thread that has ended. */
   counter_set_truncate(&found->counters, 0);

@@ -1,4 +1,4 @@
-/* The life of a tracer's lanes. Only trace/tracer.c uses this.
+/* The life of a tracer's lanes. Only tracer.c and import.c use this.
  *
  * A lane is one thread's buffer of events in one tracer. */
 #ifndef LUAPERF_TRACE_LANE_H

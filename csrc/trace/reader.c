@@ -277,7 +277,7 @@ bool trace_read(TraceReader *reader, Tracer *tracer, TraceVisitor visit, void *d
   reader->visit = visit;
   reader->data = data;
   reader->tick_ns = ticks_length_ns();
-  reader->dropped = tracer->lost;
+  reader->dropped = tracer->status->lost;
   bool more = true;
   for (const Lane *lane = tracer->lanes; more && lane; lane = lane->next)
     more = read_lane(reader, lane);
@@ -296,7 +296,7 @@ void trace_reader_free(TraceReader *reader) {
 }
 
 uint64_t trace_dropped(TraceReader *reader, Tracer *tracer) {
-  uint64_t dropped = tracer->lost;
+  uint64_t dropped = tracer->status->lost;
   for (const Lane *lane = tracer->lanes; lane; lane = lane->next) {
     LaneBounds bounds = lane_bounds(lane, reader->block);
     dropped += bounds.first_kept - bounds.cleared;
@@ -307,6 +307,6 @@ uint64_t trace_dropped(TraceReader *reader, Tracer *tracer) {
 void trace_clear(TraceReader *reader, Tracer *tracer) {
   for (Lane *lane = tracer->lanes; lane; lane = lane->next)
     lane->cleared = lane_bounds(lane, reader->block).events;
-  tracer->lost = 0;
-  tracer->discarded = 0;
+  tracer->status->lost = 0;
+  tracer->status->discarded = 0;
 }

@@ -2,15 +2,12 @@
  * documents the exported functions, and tracer.h the terms. */
 #include "trace/record.h"
 
-/* The most words that the blob of a sample takes. */
-#define SAMPLE_WORDS (1 + SAMPLE_MAX * sizeof(GaugeReading) / sizeof(uint64_t))
-
 static void add_track(Ring *ring) {
   ring_reserve(ring, 1);
   ring_add(ring, record_word(TAG_TRACK, ring->track));
 }
 
-void record_use_stack(Lane *lane, Stack *stack, void *owner) {
+void record_use_stack(Lane *lane, ZoneStack *stack, void *owner) {
   lane->stack = stack;
   lane->owner = owner;
   if (lane->ring.track == stack->track) return;
@@ -77,10 +74,10 @@ static void add_event(Ring *ring, Tag tag, uint64_t ticks, uint64_t offsets) {
   ring_publish(ring, ticks);
 }
 
-void record_event(Lane *lane, Tag tag, const Label *label) {
+void record_event_at(Lane *lane, Tag tag, const Label *label, uint64_t ticks) {
   uint64_t offsets = add_label(lane, label);
   if (label->id.bytes) offsets |= ring_add_blob(&lane->ring, label->id, 0) << EXTRA_SHIFT;
-  add_event(&lane->ring, tag, ticks_now(), offsets);
+  add_event(&lane->ring, tag, ticks, offsets);
 }
 
 /* Reads the gauges into a blob, and returns its offset. */
@@ -132,7 +129,7 @@ static void keep_or_discard_frame(Lane *lane, uint64_t ticks) {
     ring_publish(ring, ticks);
     return;
   }
-  lane->tracer->discarded++;
+  lane->tracer->status->discarded++;
   lane->frame.rewound_to = ring->published;
   if (lane->switches != lane->frame.switches) lane->frame.gap = true;
   add_track(ring);
@@ -142,10 +139,10 @@ static void keep_or_discard_frame(Lane *lane, uint64_t ticks) {
 
 void record_begin_any(Lane *lane, const Label *label, unsigned marks) {
   const TracerOptions *options = &lane->tracer->options;
-  Stack *stack = lane->stack;
+  ZoneStack *stack = lane->stack;
   if (stack->depth >= TRACE_MAX_DEPTH) {
     stack->depth++;
-    lane->tracer->lost++;
+    lane->tracer->status->lost++;
     return;
   }
   uint64_t offsets = add_label(lane, label);
@@ -188,7 +185,7 @@ void record_end_any(Lane *lane, Tag tag) {
 }
 
 void record_close_any(Lane *lane, uint64_t depth, Tag tag) {
-  Stack *stack = lane->stack;
+  ZoneStack *stack = lane->stack;
   if (depth >= TRACE_MAX_DEPTH) { /* All scopes beyond the maximum share one depth. */
     if (stack->depth > TRACE_MAX_DEPTH) stack->depth--;
     return;

@@ -12,6 +12,17 @@
 /* Longer names, categories and ids are cut. */
 #define TRACE_MAX_NAME 4096
 
+/* The most words that the blob of a sample takes. */
+#define SAMPLE_WORDS (1 + SAMPLE_MAX * sizeof(GaugeReading) / sizeof(uint64_t))
+
+/* The name of a zone of `luaperf trace --calls`, until the tool replaces it with a label. */
+typedef struct {
+  uint32_t mark;     /* CALL_MARK, which no text starts with. */
+  uint32_t function; /* Its number in the process's store, or 0 if that was full. */
+} CallName;
+
+#define CALL_MARK 0xFF0000FFU
+
 /* The flags of an open zone. A name's blob stores the first two, which depend only on the name. */
 enum {
   MARK_COUNTED = 1, /* The zone gets the gauges. */
@@ -29,15 +40,20 @@ typedef struct {
 
 /* Makes `stack` the one that the lane's next records belong to. `owner` is the stack's coroutine,
  * or NULL for C code. */
-void record_use_stack(Lane *lane, Stack *stack, void *owner);
+void record_use_stack(Lane *lane, ZoneStack *stack, void *owner);
 
 /* Records that the coroutine of the current stack was suspended or resumed. */
 void record_switch(Lane *lane, Switch kind);
 
-/* Records an instant, a counter, or one end of an async span. */
-void record_event(Lane *lane, Tag tag, const Label *label);
+/* Adds an event's record, with the label's id as its extra blob. */
+void record_event_at(Lane *lane, Tag tag, const Label *label, uint64_t ticks);
 
-/* Both begin a zone. `marks` is 0 or MARK_SCOPED. */
+/* Records an instant, a counter, or one end of an async span. */
+static inline void record_event(Lane *lane, Tag tag, const Label *label) {
+  record_event_at(lane, tag, label, ticks_now());
+}
+
+/* Both begin a zone. It gets `marks`, and those of its name. */
 void record_begin_any(Lane *lane, const Label *label, unsigned marks);
 void record_begin_named(Lane *lane, Text name, unsigned marks);
 
@@ -50,7 +66,7 @@ void record_close_any(Lane *lane, uint64_t depth, Tag tag);
 /* Begins a zone that has only a name. `marks` is 0 or MARK_SCOPED. */
 TRACE_INLINE void record_begin(Lane *lane, Text name, unsigned marks) {
   Ring *ring = &lane->ring;
-  Stack *stack = lane->stack;
+  ZoneStack *stack = lane->stack;
   uint64_t offset = ring_find_name(ring, name);
   /* A new name, a name with flags, a full block and a full stack all need the general path. */
   if (TRACE_UNLIKELY(!offset || blob_flags(ring->block + offset) ||
@@ -72,7 +88,7 @@ TRACE_INLINE void record_begin(Lane *lane, Text name, unsigned marks) {
  * nothing and returns false. */
 TRACE_INLINE bool record_try_end(Lane *lane, unsigned marks) {
   Ring *ring = &lane->ring;
-  Stack *stack = lane->stack;
+  ZoneStack *stack = lane->stack;
   uint64_t top = stack->depth - 1; /* For an empty stack, this wraps to above the maximum. */
   if (top >= TRACE_MAX_DEPTH || stack->marks[top] != marks || !ring_has_room(ring, 1)) return false;
   uint64_t ticks = ticks_now();

@@ -5,7 +5,12 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#define BLOCK_BYTES (BLOCK_WORDS * sizeof(uint64_t))
+#include "base/arena.h"
+
+/* Headers from before Linux 5.14 lack this. */
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
 
 /* An ordinary zone takes 24 bytes. A ring whose events are larger than this on average keeps fewer
  * of them than its capacity. */
@@ -14,7 +19,12 @@
 
 /* Uses mmap because malloc may take a lock. Faulting all the pages in at once is cheaper than
  * faulting them in one by one. */
-static uint64_t *block_new(void) {
+static uint64_t *block_new(const Ring *ring) {
+  if (ring->is_shared) {
+    uint64_t *piece = arena_take(BLOCK_BYTES);
+    if (piece) madvise(piece, BLOCK_BYTES, MADV_POPULATE_WRITE);
+    return piece;
+  }
   void *block = mmap(NULL, BLOCK_BYTES, PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
   return block == MAP_FAILED ? NULL : block;
@@ -35,12 +45,14 @@ static void start_block(Ring *ring, uint64_t *block, uint64_t number) {
   __atomic_store_n(slot_of(ring, number), block, __ATOMIC_RELEASE);
 }
 
-bool ring_open(Ring *ring, uint64_t capacity) {
+bool ring_open(Ring *ring, uint64_t capacity, bool is_shared) {
   ring->capacity = capacity;
+  ring->is_shared = is_shared;
   ring->slot_count = MIN_SLOTS + capacity * MAX_BYTES_PER_EVENT / BLOCK_BYTES;
-  ring->slots = calloc(ring->slot_count, sizeof *ring->slots);
+  size_t slot_bytes = ring->slot_count * sizeof *ring->slots;
+  ring->slots = is_shared ? arena_take(slot_bytes) : calloc(1, slot_bytes);
   if (!ring->slots) return false;
-  uint64_t *block = block_new();
+  uint64_t *block = block_new(ring);
   if (!block) return false;
   start_block(ring, block, 0);
   ring_publish(ring, 0);
@@ -79,7 +91,7 @@ static uint64_t *find_block_for(Ring *ring, uint64_t number) {
   uint64_t *left_by_rewind = *slot_of(ring, number);
   if (left_by_rewind) return left_by_rewind;
   if (can_spare_oldest(ring, block_count)) return take_oldest(ring);
-  uint64_t *block = block_new();
+  uint64_t *block = block_new(ring);
   return block ? block : take_oldest(ring);
 }
 
@@ -120,7 +132,10 @@ uint64_t ring_add_name(Ring *ring, Text name, unsigned flags) {
 }
 
 bool ring_copy_block(const Ring *ring, uint64_t number, uint64_t *copy, size_t words) {
-  const uint64_t *block = __atomic_load_n(slot_of(ring, number), __ATOMIC_ACQUIRE);
+  return block_copy(__atomic_load_n(slot_of(ring, number), __ATOMIC_ACQUIRE), number, copy, words);
+}
+
+bool block_copy(const uint64_t *block, uint64_t number, uint64_t *copy, size_t words) {
   if (!block) return false;
   for (size_t i = 0; i < words; i++) copy[i] = __atomic_load_n(&block[i], __ATOMIC_ACQUIRE);
   return copy[BLOCK_NUMBER] == number &&

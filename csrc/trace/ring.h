@@ -26,6 +26,7 @@
 #define TRACE_UNLIKELY(condition) __builtin_expect(condition, false)
 
 #define BLOCK_WORDS 8192
+#define BLOCK_BYTES (BLOCK_WORDS * sizeof(uint64_t))
 #define NAME_CACHE_BITS 10
 
 /* The indexes of a block's first words. Its records start at BLOCK_HEADER. */
@@ -88,6 +89,7 @@ typedef struct {
   uint64_t publish_from;   /* Records before this tick stay unpublished, and can be taken back. */
   uint64_t events_held_at; /* The value of `events` when publish_from was set. */
   uint64_t capacity;       /* How many of the newest events to keep. */
+  bool is_shared;          /* Whether its slots and blocks are in the arena. */
 
   /* Readers share these fields, through atomic operations. */
   uint64_t published; /* The position up to which readers may look. */
@@ -101,7 +103,7 @@ typedef struct {
 } Ring;
 
 /* Prepares a zeroed ring. Returns false when out of memory. */
-bool ring_open(Ring *ring, uint64_t capacity);
+bool ring_open(Ring *ring, uint64_t capacity, bool is_shared);
 void ring_free(Ring *ring);
 
 /* Moves on to the next block. It cannot fail, because it can always reuse the oldest block. */
@@ -117,6 +119,9 @@ uint64_t ring_add_name(Ring *ring, Text name, unsigned flags);
 
 /* Copies the first `words` of a block for a reader. Returns false if the block has been reused. */
 bool ring_copy_block(const Ring *ring, uint64_t number, uint64_t *copy, size_t words);
+
+/* Does the same for what was found in the block's slot, which may be NULL. */
+bool block_copy(const uint64_t *block, uint64_t number, uint64_t *copy, size_t words);
 
 /* Returns the words that a blob of `size` bytes takes, with its first word. */
 static inline size_t blob_words(size_t size) {

@@ -8,7 +8,7 @@
 #include "base/clock.h"
 
 typedef struct {
-  bool from_cpu;
+  int from_cpu;
   uint64_t origin;   /* The CPU's counter at tick 0. */
   int64_t origin_ns; /* The monotonic clock at tick 0. */
 } TickSource;

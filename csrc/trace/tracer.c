@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/arena.h"
 #include "trace/lane.h"
-#include "trace/ticks.h"
 
 atomic_bool trace_active;
 _Atomic uint64_t trace_generation = 1;
@@ -39,13 +39,23 @@ static void clear_thread_cache(void *unused) {
   tracer_release(tracer);
 }
 
+void tracer_share(Tracer *tracer) {
+  tracer->is_shared = true;
+  tracer->lanes = NULL;
+  tracer->lane_count = 0;
+  TracerStatus *status = arena_take(sizeof *status);
+  tracer->status = status ? status : &tracer->own_status;
+  tracer->status->ticks = tick_source;
+  if (status) arena_list(PART_TRACER, status, sizeof *status);
+}
+
 static void after_fork_in_child(void) {
   /* Every slot is freed, because the other threads are gone and new ones may get their addresses.
    */
   trace_first_slot.holder = NULL;
   for (int i = 0; i < 1 << THREAD_SLOT_BITS; i++) trace_thread_slots[i].holder = NULL;
   for (Tracer *tracer = all_tracers; tracer; tracer = tracer->next) {
-    tracer->just_forked = true;
+    if (tracer->is_shared) tracer_share(tracer);
     for (Lane *lane = tracer->lanes; lane; lane = lane->next) {
       if (lane_is_own(lane)) lane->tid = gettid();
     }
@@ -67,6 +77,7 @@ Tracer *tracer_new(void) {
   Tracer *tracer = calloc(1, sizeof *tracer);
   if (!tracer) return NULL;
   tracer->references = 1;
+  tracer->status = &tracer->own_status;
   lock();
   tracer->next = all_tracers;
   all_tracers = tracer;
@@ -126,6 +137,7 @@ void tracer_enable(Tracer *tracer, bool on) {
   lock();
   if (!on) note_stop(tracer);
   tracer->enabled = on;
+  tracer->status->disabled_at = on ? 0 : tracer->stopped_at;
   unlock_after_change();
 }
 
@@ -180,16 +192,11 @@ static Lane *add_thread(Tracer *tracer, uint64_t thread) {
   return lane;
 }
 
-static void note_first_use_in_child(Tracer *tracer) {
-  bool is_first = atomic_exchange(&tracer->just_forked, false);
-  if (is_first && tracer->on_first_use_in_child) tracer->on_first_use_in_child(tracer);
-}
-
 Lane *tracer_lane(Tracer *tracer, Lane *hint) {
-  if (TRACE_UNLIKELY(tracer->just_forked)) note_first_use_in_child(tracer);
   if (!thread_cache.serial) thread_cache.serial = ++last_serial;
   uint64_t thread = thread_cache.serial;
-  bool hint_is_right = hint && hint->thread == thread;
+  /* After a fork, the hint for a shared tracer is a lane of the parent. */
+  bool hint_is_right = hint && !tracer->is_shared && hint->thread == thread;
   Lane *lane = hint_is_right ? hint : tracer->lanes;
   while (lane && lane->thread != thread) lane = lane->next;
   if (!lane) lane = add_thread(tracer, thread);

@@ -22,6 +22,7 @@
 
 #include "trace/ring.h"
 #include "trace/sample.h"
+#include "trace/ticks.h"
 
 /* The trace viewer Perfetto drops zones that are nested deeper than 512. */
 #define TRACE_MAX_DEPTH 500
@@ -33,7 +34,7 @@ typedef struct {
   uint64_t track; /* A coroutine's number, or 0 for the thread itself and its main coroutine. */
   uint64_t depth;
   uint8_t marks[TRACE_MAX_DEPTH]; /* The MARK_ flags of each zone; see trace/record.h. */
-} Stack;
+} ZoneStack;
 
 /* The frame that a tracer with a budget holds back, until it knows whether to keep it. */
 typedef struct {
@@ -50,9 +51,9 @@ typedef struct Tracer Tracer;
 typedef struct Lane {
   /* Only the lane's thread uses these fields, apart from the shared part of the ring. */
   void *owner;  /* The coroutine that `stack` belongs to, or NULL when that must be looked up. */
-  Stack *stack; /* The stack of the track that is being recorded. */
+  ZoneStack *stack; /* The stack of the track that is being recorded. */
   Ring ring;
-  Stack own_stack;     /* The stack of the thread's own track. */
+  ZoneStack own_stack;     /* The stack of the thread's own track. */
   uint64_t generation; /* The last trace_generation that the lane has seen. */
   uint64_t epoch;      /* The last epoch of its tracer that the lane has seen. */
   uint64_t stamp;      /* A unique number, which changes when the lane's stacks become invalid. */
@@ -86,18 +87,24 @@ typedef struct {
   char *strings;       /* The memory of all the strings above, which the tracer frees. */
 } TracerOptions;
 
+/* What a reader in another process needs of a tracer, besides its options and its lanes. */
+typedef struct {
+  _Atomic uint64_t lost; /* Counts events that never reached a ring, or whose lane was reused. */
+  _Atomic uint64_t discarded;   /* Counts the frames that were within the budget. */
+  _Atomic uint64_t disabled_at; /* The tick at which it was disabled, or 0 while it is enabled. */
+  TickSource ticks;
+} TracerStatus;
+
 struct Tracer {
   TracerOptions options;
   atomic_bool enabled;
   _Atomic uint64_t epoch;      /* Counts the times that the tracer stopped getting events. */
   _Atomic uint64_t stopped_at; /* The tick at which it last stopped. */
-  _Atomic uint64_t lost; /* Counts events that never reached a ring, or whose lane was reused. */
-  _Atomic uint64_t discarded; /* Counts the frames that were within the budget. */
-  Lane *_Atomic lanes;        /* The newest lane is first. */
-
-  /* If this is set, a forked child calls it once, before its first event in this tracer. */
-  void (*on_first_use_in_child)(Tracer *tracer);
-  atomic_bool just_forked;
+  Lane *_Atomic lanes;         /* The newest lane is first. */
+  TracerStatus *status;        /* It points to own_status, or into the arena. */
+  TracerStatus own_status;
+  bool is_shared; /* See tracer_share. */
+  pid_t pid;      /* The process that recorded the events, or 0 for this one. */
 
   /* The global lock guards these fields. */
   Tracer *next; /* The tracers of the process form a list. */
@@ -154,6 +161,10 @@ TRACE_INLINE ThreadSlot *thread_slot_of(const void *holder) {
 
 /* Returns a disabled tracer with one reference, or NULL when out of memory. */
 Tracer *tracer_new(void);
+
+/* Makes a new tracer record into the arena. A forked child then starts with no events, so that each
+ * event is in the trace of one process. */
+void tracer_share(Tracer *tracer);
 
 /* These add and drop a reference. Dropping the last frees the tracer. tracer_release takes NULL. */
 Tracer *tracer_retain(Tracer *tracer);

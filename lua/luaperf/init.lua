@@ -1,5 +1,7 @@
 --- luaperf: what Lua code costs, and whether that changed. Each part loads on first use.
 local core = require "luaperf.agent.core"
+-- This notes the standard library now, before the program can remove parts of it.
+require "luaperf.util.standard_library"
 
 ---@class luaperf
 local M = { _VERSION = "luaperf 0.2.0" }

@@ -1,5 +1,5 @@
 ---@meta
---- Declares the sampler of the agent's C module for the type checker. Only agent/profiler.lua uses it.
+--- Declares the sampler of the agent's C module for the type checker.
 
 ---@class luaperf.AgentCore
 local core = {}
@@ -13,34 +13,37 @@ local core = {}
 ---@field line? integer Where the innermost Lua function was.
 ---@field kind? "lost"|"unknown"|"outside" There was no room; it could not be read; it was all left out.
 
---- The fields from `clock` on are only in the modes cpu and wall. The last two are totals over the rounds.
+--- What one process has sampled, as it is in its store.
 ---@class luaperf.Samples
+---@field mode luaperf.ProfileMode
+---@field rate integer
 ---@field method "signal"|"hook"
----@field functions { kind: string, chunk: string?, line: integer?, last_line: integer? }[]
+---@field functions { kind: string, key: integer, chunk: string?, line: integer?, last_line: integer? }[]
+---@field names table<integer, string> By the key of a function. Lua code adds these.
 ---@field sums luaperf.SampleSum[]
----@field clock "perf"|"timer"
+---@field clock ("perf"|"timer")? It and the next three are for the modes cpu and wall.
 ---@field tick_ns integer The length of the kernel's tick.
----@field cpu_ns integer
+---@field cpu_ns integer The total over the rounds.
 ---@field wall_ns integer
+---@field has_ended boolean Until then, the two totals are those at the last sample.
+---@field was_collected boolean In the mode heap, whether the garbage was collected at the end.
 
---- The methods that C gives a luaperf.Recorder.
----@class luaperf.StackSampler
+---@class luaperf.Sampler
 --- Starts a round. `below` is a level of the stack, where 1 is the caller. That call and those outside it are
 --- left out of each stack, and a sample with no other call is dropped.
----@field start fun(self: luaperf.StackSampler, options?: { below: integer? }): boolean?, string?, integer?
----@field stop fun(self: luaperf.StackSampler): boolean Ends the round, if there is one.
+---@field start fun(self: luaperf.Sampler, options?: { below: integer? }): boolean?, string?, integer?
+---@field stop fun(self: luaperf.Sampler): boolean Ends the round, if there is one.
 --- Calls a function in a round of its own, with only its own frames. It raises if the round cannot start.
----@field call fun(self: luaperf.StackSampler, fn: function, ...: any): ...: any
----@field settings fun(self: luaperf.StackSampler): luaperf.RecorderOptions
---- Ends the sampling for good. Returns the samples and Lua's registry, or nil, a message and an errno.
----@field collect fun(self: luaperf.StackSampler): luaperf.Samples?, any, integer?
---- Returns a function's place in the samples' `functions`, if it has one, and whether it is written in C.
----@field place_of fun(self: luaperf.StackSampler, fn: function): integer?, boolean
----@field close fun(self: luaperf.StackSampler)
+---@field call fun(self: luaperf.Sampler, fn: function, ...: any): ...: any
+--- Ends the sampling for good. Returns Lua's registry, or nil, a message and an errno.
+---@field finish fun(self: luaperf.Sampler, may_collect: boolean): table?, string?, integer?
+---@field samples fun(self: luaperf.Sampler): luaperf.Samples
+---@field key_of fun(self: luaperf.Sampler, fn: function): integer?, boolean As luaperf.FunctionKeyer.
+---@field close fun(self: luaperf.Sampler)
 
 --- Returns a stopped sampler of this Lua state.
----@param settings luaperf.RecorderOptions It must have `mode` and `rate`.
----@return luaperf.Recorder?
+---@param settings luaperf.SamplerOptions It must have `mode` and `rate`.
+---@return luaperf.Sampler?
 ---@return string? message
 ---@return integer? errno
 function core.sampler(settings) end

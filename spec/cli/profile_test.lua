@@ -46,6 +46,9 @@ function T.the_profile_is_written_however_the_script_ends_and_the_status_is_its_
     ["require('embedding').exit(9)"] = 9,
     ["local function overflow() return overflow() + 1 end overflow()"] = 1,
     ["for name in pairs(string) do string[name] = nil end table, pairs, ipairs, type = nil"] = 0,
+    ["local G, next = _G, next for name in next, G do G[name] = nil end"] = 0,
+    ["require('probe').exit(6)"] = 6,
+    ["require('probe').exec('exit 8')"] = 8,
     ["require('luaperf.core').change_directory('/')"] = 0,
   }) do
     support.write("script.lua", WORK .. ending)
@@ -75,6 +78,172 @@ function T.the_profile_is_written_when_a_signal_ends_the_script()
     lu.assertEquals(job.finish().status, 128 + signal, stuck)
     assert_has_work("out.json")
   end
+end
+
+local function read_profile()
+  return cjson.decode((assert(support.read("out.json"), "no profile")))
+end
+
+-- Starts to profile a script into out.json, and waits until it has printed a line.
+local function start(code, flags)
+  support.write("script.lua", "local probe = require 'probe' " .. code)
+  os.remove(support.path("out.json"))
+  local job = support.start(("exec %s profile script.lua -o out.json --sources all %s"):format(support.command, flags))
+  support.eventually("the script", function()
+    return job.stdout():find("\n")
+  end)
+  return job
+end
+
+local function await_profile()
+  support.eventually("the profile", function()
+    return support.read("out.json")
+  end)
+  return read_profile()
+end
+
+function T.a_script_that_dies_has_its_profile_and_a_line_that_says_how()
+  for number, name in pairs({ [6] = "SIGABRT", [9] = "SIGKILL", [11] = "SIGSEGV", [14] = "signal 14" }) do
+    local sort = "local t = {} for i = 1, 50000 do t[i] = i * 7919 % 10007 end table.sort(t) "
+    support.write("script.lua", WORK .. sort .. ("require('probe').raise(%d)"):format(number))
+    local result = support.shell(("ulimit -c 0; exec %s profile script.lua -o out.json"):format(support.command))
+    lu.assertEquals(result.status, 128 + number)
+    lu.assertStrContains(result.stderr, "luaperf: the script died of " .. name)
+    support.assert_between(profiling.named(read_profile(), "work").total, 20e6, 70e6)
+    lu.assertEquals(profiling.named(read_profile(), "table.sort").kind, "c")
+  end
+end
+
+function T.forked_children_are_in_the_profile()
+  support.write(
+    "script.lua",
+    [[
+    local burn, probe = require("spec.support.profiling").burn, require "probe"
+    local function parent() burn(100) end
+    local function child() burn(50) end
+    local function daemon() burn(200) end
+    parent()
+    probe.in_fork(child) probe.in_fork(child)
+    os.execute("sleep 100 >/dev/null 2>&1 & echo $! >sleeper")
+    probe.become_daemon() probe.close_descriptors()
+    daemon()]]
+  )
+  lu.assertEquals(support.luaperf("profile script.lua -o out.json").status, 0)
+  -- A program that the script has started is not waited for.
+  support.output("kill $(cat sleeper)")
+  local profile = read_profile()
+  for name, ms in pairs({ parent = 100, child = 100, daemon = 200 }) do
+    support.assert_between(profiling.named(profile, name).total / 1e6, ms * 0.7, ms * 1.35, name)
+  end
+  -- The samples still come at the full rate after their descriptor was closed.
+  support.assert_between(profile.samples, profile.clock == "perf" and 140 or 20, 500)
+end
+
+function T.the_waits_of_a_daemon_are_sampled()
+  local code = "local function rest() probe.nap(3e8) end probe.become_daemon() probe.close_descriptors() print() rest()"
+  lu.assertEquals(start(code, "--mode wall").finish().status, 0)
+  support.assert_between(profiling.named(read_profile(), "rest").total, 200e6, 20e9)
+end
+
+function T.ctrl_c_ends_the_following_of_a_daemon_and_leaves_it_running()
+  local job = start("local pid = probe.become_daemon() " .. WORK .. "print(pid) probe.wait_for_ever()", "")
+  local pid = job.stdout():match("%d+")
+  support.after(function()
+    support.output("kill -9 " .. pid)
+  end)
+  support.eventually("the first process to end", function()
+    return support.shell("cat .err*").stdout:find("following")
+  end)
+  job.process:signal(2)
+  lu.assertEquals(job.finish().status, 0)
+  lu.assertTrue(support.alive(pid))
+  assert_has_work("out.json")
+end
+
+function T.a_duration_gives_the_profile_while_the_script_goes_on()
+  local job = start(WORK .. "print('ready') probe.wait_for_ever()", "--mode wall --duration 500ms")
+  local profile = await_profile()
+  lu.assertEquals(profile.functions[1].name, "probe.wait_for_ever")
+  support.assert_between(profile.total, 100e6, 3e9)
+  lu.assertNil(job.process:wait(0))
+  job.process:signal(15)
+  lu.assertEquals(job.finish().status, 143)
+  lu.assertEquals(read_profile().total, profile.total)
+end
+
+-- The cache takes 26 MB, and as much again is garbage.
+local SERVER = [[
+local function serve()
+  collectgarbage("stop")
+  local cache = {}
+  for i = 1, 260 do cache[i] = ("x"):rep(100000) end
+  print("ready")
+  %s
+end
+serve()]]
+
+local function assert_has_cache(profile, what)
+  support.assert_between(profiling.named(profile, "serve").total, 25.9e6, 26.5e6, what)
+  lu.assertFalse(profiling.warns(profile, "garbage"), what)
+end
+
+function T.heap_is_taken_before_the_stack_unwinds()
+  for _, case in ipairs({
+    { "error('boom')", 1 },
+    { "local _ = cache.none.field", 1 },
+    { "os.exit(3)", 3 },
+    { "os.exit(3, true)", 3 },
+    { "require('embedding').exit(9)", 9 },
+    { "while true do end", 130, signal = 2 },
+    { "pcall(function() print() while true do end end)", 0, signal = 2, lines = "ready\n\n" },
+    { "coroutine.wrap(function() while true do end end)()", 143, signal = 15 },
+    { "probe.wait_for_ever()", 130, signal = 2 },
+  }) do
+    local job = start(SERVER:format(case[1]), "--mode heap")
+    if case.signal then
+      support.eventually("the loop", function()
+        return job.stdout() == (case.lines or "ready\n")
+      end)
+      job.process:signal(case.signal)
+    end
+    lu.assertEquals(job.finish().status, case[2], case[1])
+    assert_has_cache(read_profile(), case[1])
+  end
+end
+
+function T.heap_can_be_taken_of_a_server_that_goes_on()
+  local job = start(SERVER:format("while true do probe.nap(1e7) end"), "--mode heap --duration 2s")
+  assert_has_cache(await_profile())
+  job.process:signal(2)
+  lu.assertEquals(job.finish().status, 130)
+end
+
+function T.heap_says_when_it_could_not_collect()
+  lu.assertEquals(start(SERVER:format("probe.raise(9)"), "--mode heap").finish().status, 137)
+  support.assert_between(read_profile().total, 25.9e6, 53e6)
+  lu.assertTrue(profiling.warns(read_profile(), "not yet freed, garbage too"))
+end
+
+function T.heap_shows_what_filled_the_memory()
+  lu.skipIf(require("probe").sanitized, "a sanitizer needs more address space")
+  support.write("script.lua", "local function serve()\nlocal s, cache = ('x'):rep(1e5), {}\n" .. "for i = 1, 1e9 do cache[i] = s .. i end end serve()")
+  local result = support.shell(("ulimit -v 200000; exec %s profile script.lua --mode heap -o out.json"):format(support.command))
+  lu.assertEquals(result.status, 1)
+  lu.assertStrContains(result.stderr, "not enough memory")
+  lu.assertEquals(read_profile().lines[1].line, 3)
+  support.assert_between(read_profile().lines[1].self, 90e6, 205e6)
+end
+
+function T.what_only_awaits_finalizers_is_not_in_the_heap()
+  support.write(
+    "script.lua",
+    [[
+    local kept, held = ("k"):rep(1e6), {}
+    for i = 1, 10 do held[i] = setmetatable({ ("x"):rep(1e6) }, { __gc = function() held[i + 1] = nil end }) end
+    held[1] = nil]]
+  )
+  support.luaperf("profile script.lua --mode heap -o out.json")
+  support.assert_between(read_profile().total, 1e6, 1.05e6)
 end
 
 function T.heap_counts_what_the_scripts_top_level_locals_hold()

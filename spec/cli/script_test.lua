@@ -1,4 +1,4 @@
--- Tests that `luaperf trace` and `luaperf stat` give a script what the standalone interpreter gives it.
+-- Tests that `luaperf stat`, `profile` and `trace` give a script what the standalone interpreter gives it.
 local lu = require "luaunit"
 local support = require "spec.support"
 
@@ -12,10 +12,9 @@ local function outcome_of(command)
   return { result.status, result.stdout }
 end
 
--- Runs a script in all three ways, and requires the same outcome. Returns the output.
+-- Runs a script in all four ways, and requires the same outcome. Returns the output.
 local function assert_same(code, environment)
   support.needs("page-faults")
-  lu.skipIf(support.shell(lua .. " -v").status ~= 0, "the tests do not run in the standard interpreter")
   support.write("s.lua", code)
   environment = (environment or "") .. " "
   local expected = outcome_of(environment .. lua .. " s.lua hi -x")
@@ -23,6 +22,9 @@ local function assert_same(code, environment)
   traced[2] = traced[2]:gsub("luaperf: %S+ has no events[^\n]*\n", "")
   lu.assertEquals(traced, expected)
   lu.assertEquals(outcome_of(environment .. support.command .. " stat -o counts.json s.lua hi -x"), expected)
+  local profiled = outcome_of(environment .. support.command .. " profile s.lua -o profile.json -- hi -x")
+  profiled[2] = profiled[2]:gsub("luaperf: warning: [^\n]*\n", "")
+  lu.assertEquals(profiled, expected)
   return expected[2]
 end
 
@@ -60,6 +62,77 @@ end
 
 function T.a_precompiled_script_runs()
   lu.assertEquals(assert_same(string.dump(assert(load("print(...)")))), "hi\t-x\n")
+end
+
+function T.a_script_in_utf_16_runs()
+  support.write("s.lua", "\xff\xfe" .. ("print(arg[0], getmetatable(arg), ...)"):gsub(".", "%0\0"))
+  for _, line in ipairs({ "trace s.lua hi", "profile s.lua hi" }) do
+    lu.assertEquals(support.luaperf(line).stdout, "s.lua\tnil\thi\n")
+  end
+end
+
+function T.a_script_has_the_descriptors_that_luaperf_was_given_and_no_other()
+  support.write("input.txt", "third")
+  support.write(
+    "s.lua",
+    "io.write(io.open('/dev/fd/3'):read('a'), ' ') io.flush() os.execute('ls -l /proc/$PPID/fd | grep -c memfd')"
+  )
+  lu.assertEquals(support.luaperf("profile s.lua 3<input.txt").stdout, "third 0\n")
+end
+
+function T.an_older_output_is_replaced_or_named()
+  support.write("broken.lua", "local =")
+  for _, command in ipairs({ "profile", "trace" }) do
+    support.write("out.json", "old")
+    support.assert_refused(support.luaperf(command .. " broken.lua -o out.json"), "out.json is from an earlier run")
+  end
+  support.write("killed.lua", "require('probe').raise(9)")
+  local counted = support.luaperf("stat -o out.json killed.lua")
+  lu.assertEquals(counted.status, 137)
+  lu.assertStrContains(counted.stderr, "died of SIGKILL before its counts could be read; out.json is from an earlier run")
+end
+
+function T.a_script_that_closes_descriptors_keeps_all_that_it_writes()
+  support.write(
+    "s.lua",
+    [[
+    require("probe").close_descriptors()
+    logs = {}
+    for i = 1, 220 do logs[i] = assert(io.open("log" .. i, "w")); logs[i]:write("kept\n") end
+    require("spec.support.profiling").burn(30)]]
+  )
+  for _, command in ipairs({ "profile --format json", "profile --mode wall", "trace --calls", "stat" }) do
+    support.luaperf(command .. " s.lua")
+    lu.assertEquals(support.output("cat log*; rm log*"), ("kept\n"):rep(220), command)
+  end
+end
+
+function T.a_script_that_overwrites_its_records_cannot_crash_luaperf()
+  support.write(
+    "s.lua",
+    [[
+    local trace, probe = require "luaperf.trace", require "probe"
+    local function deep(n) return n > 0 and deep(n - 1) .. n or "" end
+    for i = 1, 300 do
+      local _ <close> = trace.zone("frame", { i = i, text = deep(i % 20) })
+      trace.counter("count", i)
+      trace.async_begin("span", i)
+    end
+    for from, to in io.open("/proc/self/maps"):read("a"):gmatch("(%x+)%-(%x+) rw%-s[^\n]*memfd:luaperf") do
+      -- What is left alone is the list of the parts.
+      probe.scribble(tonumber(from, 16) + (3 << 20), tonumber(to, 16), 30, tonumber(arg[1]))
+    end
+    probe.exit(0)]]
+  )
+  for seed = 1, tonumber(os.getenv("ROUNDS") or 2) do
+    for _, command in ipairs({ "profile --mode alloc -o p.json", "trace", "trace --calls -o t.despiker" }) do
+      local result = support.luaperf(("%s s.lua %d"):format(command, seed))
+      -- The script itself may crash, which is a status above 128.
+      lu.assertTrue(result.status >= 0, command .. " " .. seed .. result.stderr)
+      lu.assertNotStrContains(result.stderr, "runtime error")
+      lu.assertNotStrContains(result.stderr, "Sanitizer")
+    end
+  end
 end
 
 function T.a_script_finds_luaperf_when_its_own_paths_do_not()

@@ -114,23 +114,23 @@ function T.calls_become_zones_through_errors_tail_calls_and_coroutines()
   lu.assertEquals(zones, {
     ["main chunk (s.lua:0)"] = {},
     ["fails (s.lua:2)"] = { error = true },
-    ["function (s.lua:6)"] = { error = true },
+    ["(passed to pcall) (s.lua:6)"] = { error = true },
     ["tail (s.lua:4)"] = {},
     ["last (s.lua:3)"] = {},
     ["yields (s.lua:5)"] = {},
-    ["function (s.lua:7)"] = {},
+    ["(passed to coroutine.wrap) (s.lua:7)"] = {},
     ["require [C]"] = {},
-    ["function [C]"] = {}, -- These are the searchers that `require` calls, and the loader of the probe.
+    ["package.searchers [C]"] = {},
+    ["(C function) [C]"] = {}, -- This is the loader of the probe.
     ["pcall [C]"] = {},
     ["error [C]"] = { error = true },
     ["coroutine.wrap [C]"] = {},
     ["coroutine.yield [C]"] = {},
-    ["co [C]"] = {},
     ["(suspended)"] = {},
   })
 end
 
-function T.calls_without_a_name_are_named_after_what_holds_the_function()
+function T.calls_are_named_as_in_a_profile()
   local _, zones = trace_script(
     [[
     local function protected() end
@@ -143,13 +143,47 @@ function T.calls_without_a_name_are_named_after_what_holds_the_function()
     trace.enter("mine"); trace.call("wrapped", protected); trace.leave()]],
     "--calls"
   )
-  local names = { "protected (s.lua:2)", "method (s.lua:4)", "global (s.lua:5)", "hidden (s.lua:6)" }
+  local names = { "protected (s.lua:2)", "object:method (s.lua:4)", "global (s.lua:5)", "hidden (s.lua:6)" }
   for _, name in ipairs({ "string.rep [C]", "mine", "wrapped", table.unpack(names) }) do
     lu.assertEquals(zones[name], {}, name)
   end
   for name in pairs(zones) do
     lu.assertNil(name:find("?", 1, true) or name:find("enter"), name)
   end
+end
+
+function T.a_function_can_be_the_frame()
+  local code = "local function update() end\nfor _ = 1, 3 do update() end"
+  local _, zones = trace_script(code, "--calls --frame 'update (s.lua:2)'")
+  lu.assertIsNumber(zones["update (s.lua:2)"]["task-clock"])
+  lu.assertEquals(zones["main chunk (s.lua:0)"], {})
+end
+
+function T.a_script_that_dies_has_its_trace_with_the_names_of_its_calls()
+  local code = "local function fatal() string.rep('x', 2); probe.raise(9) end fatal()"
+  local result, zones = trace_script(code, "--calls")
+  lu.assertEquals({ result.status, result.stderr }, { 137, "luaperf: the script died of SIGKILL\n" })
+  lu.assertEquals({ zones["fatal (s.lua:2)"], zones["string.rep [C]"] }, { { unfinished = true }, {} })
+end
+
+function T.the_newest_events_are_kept_and_the_others_counted()
+  trace_script("for i = 1, 50000 do trace.instant('i', { i = i }) end probe.exit(0)", "--capacity 10000")
+  local written = tracing.check_json(support.read("t.json"))
+  local events = written.traceEvents
+  lu.assertEquals({ #events - 2, events[3].args.i, events[#events].args.i }, { 10000, 40001, 50000 })
+  lu.assertEquals(written.metadata.luaperf.dropped, 40000)
+end
+
+function T.a_duration_gives_the_trace_while_the_script_goes_on()
+  support.write("s.lua", "require('luaperf.trace').enter('open'); require('probe').wait_for_ever()")
+  local job = support.start("exec " .. support.command .. " trace s.lua --duration 1s")
+  local written = support.eventually("the trace", function()
+    return support.read("trace.json")
+  end)
+  lu.assertEquals(tracing.check_json(written).traceEvents[3].args, { unfinished = true })
+  lu.assertNil(job.process:wait(0))
+  job.process:signal(signals.SIGTERM)
+  lu.assertEquals(job.finish().status, 143)
 end
 
 -- Starts to trace a script that has written to log.txt without flushing, and then runs `code`.
@@ -205,23 +239,27 @@ function T.a_script_may_catch_ctrl_c_and_an_ignored_hangup_stays_ignored()
   lu.assertStrMatches(support.read("log.txt"), "kept.*interrupted!")
 end
 
-function T.a_forked_child_writes_its_own_events_to_its_own_file()
+function T.a_forked_child_has_its_own_events_in_its_own_file()
   local result, zones = trace_script([[
     trace.call("before", os.clock)
-    trace.call("around", probe.in_fork, function() trace.call("child", os.clock); os.exit(0) end)
-    probe.in_fork(function() trace.instant("lost to _exit") end)
-    probe.in_fork(os.exit)]])
+    trace.call("around", probe.in_fork, function() trace.call("exits", os.clock); os.exit(0) end)
+    probe.in_fork(function() trace.instant("ends by _exit") end)
+    probe.in_fork(os.exit)
+    probe.become_daemon()
+    probe.nap(1e8)
+    trace.installed():instant("daemon")]])
   lu.assertEquals(zones, { before = {}, around = {} })
-  lu.assertStrContains(result.stderr, "the events of 1 forked child are not written")
-  local pid = assert(result.stderr:match("a forked child wrote its events to .-/t%.(%d+)%.json"))
-  lu.assertEquals(support.shell("ls t.*.json").stdout, ("t.%s.json\n"):format(pid))
   local found = {}
-  for _, event in ipairs(tracing.check_json(support.read("t." .. pid .. ".json")).traceEvents) do
-    if event.ph ~= "M" then
-      table.insert(found, { event.name, event.pid, event.tid })
+  for pid in result.stderr:gmatch("a forked child wrote its events to .-/t%.(%d+)%.json") do
+    for _, event in ipairs(tracing.check_json(support.read("t." .. pid .. ".json")).traceEvents) do
+      if event.ph ~= "M" then
+        lu.assertEquals({ event.pid, event.tid }, { tonumber(pid), tonumber(pid) })
+        table.insert(found, event.name)
+      end
     end
   end
-  lu.assertEquals(found, { { "child", tonumber(pid), tonumber(pid) } })
+  lu.assertEquals(found, { "exits", "ends by _exit", "daemon" })
+  lu.assertEquals(support.output("ls t.*.json | wc -l"), "3\n")
 end
 
 return T

@@ -5,6 +5,7 @@ local lu = require "luaunit"
 local perf = require "luaperf"
 local profiling = require "spec.support.profiling"
 local recorder = require "luaperf.agent.profiler"
+local recordings = require "luaperf.profile.recording"
 local support = require "spec.support"
 
 local burn = profiling.burn
@@ -61,6 +62,46 @@ function T.mistakes_are_named()
   lu.assertStrContains(message, "missing/out.json")
 end
 
+function T.a_profile_is_finished_after_the_program_has_removed_globals()
+  local result = support.script([[
+    local perf = require "luaperf"
+    local profiler = assert(perf.profiler({ mode = "alloc" }))
+    local work = load("return ('x'):rep(1e6)")
+    profiler:start()
+    work()
+    profiler:stop()
+    local G, next, stdout, tostring = _G, next, io.stdout, tostring
+    for name in next, G do G[name] = nil end
+    local profile = profiler:finish()
+    profile:write("out.html")
+    stdout:write(profile.functions[1].name, " ", tostring(next(G)), " ", tostring(profile):match("allocated"))]])
+  lu.assertEquals(result, { status = 0, stdout = "string.rep nil allocated", stderr = "" })
+end
+
+function T.a_block_that_grows_counts_by_its_growth()
+  lu.skipIf(_VERSION ~= "Lua 5.4", "a later Lua moves a list that grows to a new block")
+  local list = {}
+  local function fill(count)
+    for i = #list + 1, count do
+      list[i] = true
+    end
+  end
+  local function first()
+    fill(1 << 17)
+  end
+  local function second()
+    fill(1 << 18)
+  end
+  fill(1 << 16)
+  local profile = perf.profile(function()
+    first()
+    second()
+  end, { mode = "heap" })
+  -- An item takes 16 bytes.
+  support.assert_between(profiling.named(profile, "first").total, 1 << 20, (1 << 20) + 10000)
+  support.assert_between(profiling.named(profile, "second").total, 2 << 20, (2 << 20) + 10000)
+end
+
 function T.too_few_samples_earn_a_warning()
   lu.assertTrue(profiling.warns(perf.profile(type, nil, 1), "samples"))
   lu.assertStrContains(tostring(perf.profile(burn, nil, 30)), "warning: with only")
@@ -80,7 +121,7 @@ end
 local function profile_with(options, fn)
   local opened <close> = assert(recorder.new(options))
   opened:call(fn)
-  return (build.from_recording(assert(opened:finish())))
+  return (build.from_recording(recordings.of({ assert(recorder.finish(opened)) })))
 end
 
 function T.samples_beyond_the_limit_on_stacks_are_counted_as_lost()

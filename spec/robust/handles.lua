@@ -23,7 +23,7 @@ function M.profiler()
   for _, mode in ipairs({ "wall", "heap" }) do
     local opened <close> = assert(recorder.new({ mode = mode }))
     local _ = opened:call(string.rep, "x", 1000)
-    samples = samples + #assert(opened:collect()).sums
+    samples = samples + #assert(recorder.finish(opened)).sums
   end
   return samples > 0
 end

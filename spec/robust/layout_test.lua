@@ -92,6 +92,14 @@ function T.a_program_that_records_and_streams_a_trace_loads_only_the_agent()
   lu.assertEquals(result, { status = 0, stdout = "", stderr = "" })
 end
 
+function T.a_script_that_is_counted_profiled_or_traced_loads_only_the_agent()
+  support.write("s.lua", ONLY_THE_AGENT:format(""))
+  for _, command in ipairs({ "stat", "profile", "profile --mode heap", "trace --calls" }) do
+    local result = support.luaperf(command .. " s.lua")
+    lu.assertEquals(result.status, 0, result.stderr)
+  end
+end
+
 function T.results_start_no_process()
   local starts = [[subprocess|temporary|core\.(spawn|launch|run_command)|os\.execute|io\.popen]]
   lu.assertEquals(files_with(starts, "lua/luaperf/results"), "")

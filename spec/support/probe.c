@@ -158,6 +158,46 @@ static int in_fork(lua_State *L) {
   return 1;
 }
 
+/* Goes on as a daemon: in a child with a session of its own, whose parent has exited. */
+static int become_daemon(lua_State *L) {
+  if (fork() != 0) _exit(0);
+  setsid();
+  lua_pushinteger(L, getpid());
+  return 1;
+}
+
+static int close_descriptors(lua_State *L) {
+  (void)L;
+  for (int fd = STDERR_FILENO + 1; fd < 1024; fd++) close(fd);
+  return 0;
+}
+
+/* Replaces this program with a shell's line. */
+static int execute(lua_State *L) {
+  return execl("/bin/sh", "sh", "-c", luaL_checkstring(L, 1), NULL);
+}
+
+/* Sleeps for good, as a server's library does that waits again after each signal. */
+static int wait_for_ever(lua_State *L) {
+  (void)L;
+  while (pause() != 0) continue;
+  return 0;
+}
+
+/* Overwrites one in `every` of the words from one address to another that are not 0. */
+static int scribble(lua_State *L) {
+  uint64_t *word = (uint64_t *)luaL_checkinteger(L, 1); /* NOLINT(performance-no-int-to-ptr) */
+  uint64_t *end = word + (luaL_checkinteger(L, 2) - luaL_checkinteger(L, 1)) / 8;
+  uint64_t every = (uint64_t)luaL_checkinteger(L, 3);
+  uint64_t random = (uint64_t)luaL_checkinteger(L, 4);
+  for (; word < end; word++) {
+    if (*word == 0) continue;
+    random = random * 6364136223846793005U + 1442695040888963407U;
+    if ((random >> 33) % every == 0) *word ^= random >> (random >> 58);
+  }
+  return 0;
+}
+
 /* A helper does the work that `ask` hands to it through a file that both have mapped. */
 typedef struct {
   _Atomic int64_t work_ns; /* The helper sets this back to 0 when it is done. */
@@ -334,6 +374,11 @@ int luaopen_probe(lua_State *L) {
       {"raise", raise_signal},
       {"exit", exit_now},
       {"in_fork", in_fork},
+      {"become_daemon", become_daemon},
+      {"close_descriptors", close_descriptors},
+      {"exec", execute},
+      {"wait_for_ever", wait_for_ever},
+      {"scribble", scribble},
       {"open_mailbox", open_mailbox},
       {"start_helper", start_helper},
       {"ask", ask},

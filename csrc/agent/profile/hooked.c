@@ -26,27 +26,12 @@ bool hooked_claim(lua_State *L) {
   return true;
 }
 
-Function hooked_describe(lua_State *L, int index) {
-  lua_CFunction c_function = lua_tocfunction(L, index);
-  if (c_function) return (Function){.kind = FUNCTION_C, .address = (uintptr_t)c_function};
-  lua_Debug info;
-  lua_pushvalue(L, index);
-  lua_getinfo(L, ">S", &info);
-  return (Function){
-      .kind = FUNCTION_LUA,
-      .chunk = info.source,
-      .chunk_size = info.srclen,
-      .line = info.linedefined,
-      .last_line = info.lastlinedefined,
-  };
-}
-
 /* Puts the call at a level on the stack. Returns false if it starts or stops a round. */
 static bool push_level(lua_State *L, Sampler *sampler, int level, ChunkMemo *memo) {
   lua_Debug info;
   lua_getstack(L, level, &info);
   lua_getinfo(L, "lf", &info);
-  Function function = hooked_describe(L, -1);
+  Function function = samples_describe(L, -1);
   lua_pop(L, 1);
   reader_push(sampler, &function, memo);
   if (function.kind == FUNCTION_LUA) {
@@ -77,16 +62,20 @@ static uint32_t read_stack(lua_State *L, Sampler *sampler, int innermost) {
     }
     if (!push_level(L, sampler, level, &memo)) return outside;
   }
-  return store_sum_of_stack(&sampler->store, stack);
+  return store_sum_of_stack(sampler->store, stack);
 }
 
 static void settle_pending(Sampler *sampler, uint32_t sum) {
   Pending *pending = &sampler->pending;
-  sampler->store.sums[sum].weight += atomic_exchange(&pending->weight, 0);
-  sampler->store.sums[sum].samples += atomic_exchange(&pending->samples, 0);
+  sampler->store->sums[sum].weight += atomic_exchange(&pending->weight, 0);
+  sampler->store->sums[sum].samples += atomic_exchange(&pending->samples, 0);
   for (int i = 0; i < pending->block_count; i++) {
-    Block *block = blocks_find(&sampler->memory.blocks, pending->blocks[i]);
-    if (block) block->sum = sum;
+    const Block *sampled = &pending->blocks[i];
+    Block *block = blocks_find(&sampler->memory.blocks, sampled->address, sampled->start);
+    if (!block) continue;
+    store_refund(sampler->store, block->sum, block->weight);
+    store_charge(sampler->store, sum, block->weight);
+    block->sum = sum;
   }
   pending->block_count = 0;
 }
@@ -101,7 +90,7 @@ static void take_sample(lua_State *L, lua_Debug *event) {
   hook_clear(L);
 }
 
-void hooked_request(Sampler *sampler, int64_t weight, const void *block) {
+void hooked_request(Sampler *sampler, int64_t weight, const Block *block) {
   lua_Debug frame;
   lua_State *starter = sampler->starter;
   bool starter_is_active = lua_status(starter) == LUA_OK && lua_getstack(starter, 0, &frame);
@@ -110,13 +99,13 @@ void hooked_request(Sampler *sampler, int64_t weight, const void *block) {
   Pending *pending = &sampler->pending;
   if (block) {
     if (will_run && pending->block_count < SAMPLER_MAX_PENDING_BLOCKS) {
-      pending->blocks[pending->block_count++] = block;
+      pending->blocks[pending->block_count++] = *block;
     }
   } else if (will_run) {
     pending->weight += weight;
     pending->samples++;
   } else {
-    store_charge(&sampler->store, store_sum_of_kind(SUM_UNKNOWN, false), weight);
+    store_charge(sampler->store, store_sum_of_kind(SUM_UNKNOWN, false), weight);
   }
 }
 

@@ -51,18 +51,37 @@ static uint32_t read_stack(Sampler *sampler) {
   return sum;
 }
 
+/* A block is charged for as long as it is kept, so the store is current whenever the process dies.
+ */
 static void keep_block(Sampler *sampler, Block block) {
-  if (blocks_add(&sampler->memory.blocks, block)) return;
-  store_charge(&sampler->store, store_sum_of_kind(SUM_LOST, false), block.weight);
+  bool is_kept = blocks_add(&sampler->memory.blocks, block);
+  uint32_t sum = is_kept ? block.sum : store_sum_of_kind(SUM_LOST, false);
+  store_charge(sampler->store, sum, block.weight);
 }
 
-/* Forgets a block, and returns it. Its address is NULL if it was not sampled. */
-static Block forget_block(Memory *memory, const void *address) {
-  Block *found = blocks_find(&memory->blocks, address);
-  if (!found) return (Block){0};
-  Block block = *found;
-  blocks_remove(&memory->blocks, found);
-  return block;
+/* Frees or resizes a block that may have been sampled. Each stack keeps what is left of the bytes
+ * that it added. */
+__attribute__((noinline)) static void *change_block(const AllocatorWrapper *wrapper, void *old,
+                                                    size_t old_size, size_t new_size) {
+  Sampler *sampler = wrapper->user;
+  Blocks *blocks = &sampler->memory.blocks;
+  void *result = allocator_forward(wrapper, old, old_size, new_size);
+  if (new_size > 0 && !result) return NULL;
+  size_t unchanged = result == old ? new_size : 0;
+  for (Block *found; (found = blocks_find(blocks, old, unchanged));) {
+    Block block = *found;
+    blocks_remove(blocks, found);
+    store_refund(sampler->store, block.sum, block.weight);
+    if (block.start >= new_size) continue;
+    if (block.end > new_size) {
+      double share = (double)(new_size - block.start) / (double)(block.end - block.start);
+      block.weight = (int64_t)((double)block.weight * share);
+      block.end = new_size;
+    }
+    block.address = result;
+    keep_block(sampler, block);
+  }
+  return result;
 }
 
 /* Makes an allocation that is sampled. The stack is read first, because the block that is about to
@@ -72,21 +91,20 @@ __attribute__((noinline)) static void *allocate_sampled(const AllocatorWrapper *
   Sampler *sampler = wrapper->user;
   Memory *memory = &sampler->memory;
   bool is_heap = sampler->mode == MODE_HEAP;
-  size_t bytes = is_heap || !old ? new_size : new_size - old_size;
   bool is_exact = memory->until_sample >= 0;
-  int64_t weight = take_weight(memory, bytes);
-  uint32_t sum = read_stack(sampler);
-  void *result = allocator_forward(wrapper, old, old_size, new_size);
+  Block block = {.start = old ? old_size : 0, .end = new_size};
+  block.weight = take_weight(memory, block.end - block.start);
+  block.sum = read_stack(sampler);
+  void *result = old ? change_block(wrapper, old, old_size, new_size)
+                     : allocator_forward(wrapper, old, old_size, new_size);
   if (!result) return NULL;
-  if (is_exact) memory->total += weight;
-  if (is_heap) {
-    if (old) forget_block(memory, old);
-    keep_block(sampler, (Block){.address = result, .weight = weight, .sum = sum});
-  }
+  block.address = result;
+  if (is_exact) memory->total += block.weight;
+  if (is_heap) keep_block(sampler, block);
   if (!sampler->proof.holds) {
-    hooked_request(sampler, weight, is_heap ? result : NULL);
+    hooked_request(sampler, block.weight, is_heap ? &block : NULL);
   } else if (!is_heap) {
-    store_charge(&sampler->store, sum, weight);
+    store_charge(sampler->store, block.sum, block.weight);
   }
   return result;
 }
@@ -95,46 +113,17 @@ static bool is_running(const Sampler *sampler) {
   return atomic_load_explicit(&sampler->is_running, memory_order_relaxed);
 }
 
-/* Is the wrapper in the mode alloc. A block that grows counts by the added bytes, as in lua.bytes.
- */
+/* Is the wrapper of the allocator. A block that grows counts by the added bytes, as in lua.bytes.
+ * Only the mode heap keeps any blocks. */
 static void *sample_allocation(void *data, void *old, size_t old_size, size_t new_size) {
   const AllocatorWrapper *wrapper = data;
   Sampler *sampler = wrapper->user;
-  size_t had = old ? old_size : 0; /* For a new block, Lua passes its type as old_size. */
-  if (new_size > had && sampler && is_running(sampler) &&
-      is_sampled(&sampler->memory, new_size - had)) {
-    return allocate_sampled(wrapper, old, old_size, new_size);
-  }
-  return allocator_forward(wrapper, old, old_size, new_size);
-}
-
-/* Frees or resizes a block that may have been sampled, when the request itself is not. */
-__attribute__((noinline)) static void *change_block(const AllocatorWrapper *wrapper, void *old,
-                                                    size_t old_size, size_t new_size) {
-  Sampler *sampler = wrapper->user;
-  void *result = allocator_forward(wrapper, old, old_size, new_size);
-  if (new_size > 0 && !result) return NULL;
-  Block block = forget_block(&sampler->memory, old);
-  bool was_drawn_again = new_size > old_size && is_running(sampler);
-  if (!block.address || new_size == 0 || was_drawn_again) return result;
-  if (new_size < old_size) {
-    block.weight = (int64_t)((double)block.weight * (double)new_size / (double)old_size);
-  }
-  block.address = result;
-  keep_block(sampler, block);
-  return result;
-}
-
-/* Is the wrapper in the mode heap. A block that grows in a round counts as a new one. */
-static void *sample_heap(void *data, void *old, size_t old_size, size_t new_size) {
-  const AllocatorWrapper *wrapper = data;
-  Sampler *sampler = wrapper->user;
   if (!sampler) return allocator_forward(wrapper, old, old_size, new_size);
-  size_t had = old ? old_size : 0;
-  if (new_size > had && is_running(sampler) && is_sampled(&sampler->memory, new_size)) {
+  size_t had = old ? old_size : 0; /* For a new block, Lua passes its type as old_size. */
+  if (new_size > had && is_running(sampler) && is_sampled(&sampler->memory, new_size - had)) {
     return allocate_sampled(wrapper, old, old_size, new_size);
   }
-  if (old && blocks_may_have(&sampler->memory.blocks, old)) {
+  if (sampler->mode == MODE_HEAP && old && blocks_may_have(&sampler->memory.blocks, old)) {
     return change_block(wrapper, old, old_size, new_size);
   }
   return allocator_forward(wrapper, old, old_size, new_size);
@@ -145,17 +134,7 @@ void memory_open(lua_State *L, Sampler *sampler, int64_t max_stratum) {
   memory->max_stratum = max_stratum;
   memory->random = (uint64_t)clock_now_ns();
   next_stratum(memory);
-  lua_Alloc function = sampler->mode == MODE_HEAP ? sample_heap : sample_allocation;
-  memory->wrapper = allocator_wrap(L, function, sampler);
-}
-
-void memory_charge_blocks(Sampler *sampler) {
-  Blocks *blocks = &sampler->memory.blocks;
-  for (size_t i = 0; i < blocks->capacity; i++) {
-    const Block *block = &blocks->slots[i];
-    if (block->address) store_charge(&sampler->store, block->sum, block->weight);
-  }
-  blocks_free(blocks);
+  memory->wrapper = allocator_wrap(L, sample_allocation, sampler);
 }
 
 void memory_close(lua_State *L, Sampler *sampler) {

@@ -28,7 +28,8 @@ typedef struct {
 
 void reader_push(Sampler *sampler, const Function *function, ChunkMemo *memo) {
   Stack *stack = &sampler->stack;
-  uint32_t number = store_add_function(&sampler->store, function, memo);
+  if (stack->depth == 0 && sampler->script_caller && function->address == sampler->script_caller) return;
+  uint32_t number = store_add_function(sampler->store, function, memo);
   stack->frames[stack->depth++] = number;
 }
 
@@ -170,5 +171,5 @@ uint32_t reader_read(Sampler *sampler, uintptr_t stack_pointer, bool is_waiting)
   sampler->stack.is_waiting = is_waiting;
   if (!guard_run(read_stack, &reading)) return store_sum_of_kind(SUM_UNKNOWN, is_waiting);
   if (reading.is_outside) return store_sum_of_kind(SUM_OUTSIDE, is_waiting);
-  return store_sum_of_stack(&sampler->store, &sampler->stack);
+  return store_sum_of_stack(sampler->store, &sampler->stack);
 }

@@ -9,26 +9,30 @@
 #include "stack/guard.h"
 
 /* A round that `call` started is ended by closing one of these. It holds the sampler's address. */
-#define ROUND_TYPE "luaperf.RecorderRound"
+#define ROUND_TYPE "luaperf.SamplerRound"
 
 #define BYTES_PER_MIB (1 << 20)
 
-/* The user values of a sampler. */
-enum { KEPT_STARTER = 1, KEPT_ROUND, KEPT_SETTINGS, KEPT_COUNT = KEPT_SETTINGS };
+/* A chain of finalizers that release each other's objects is followed for this many collections. */
+#define MAX_COLLECTIONS 200
 
-static const char *const MODE_NAMES[] = {"cpu", "wall", "alloc", "heap", NULL};
+/* The user values of a sampler. */
+enum { KEPT_STARTER = 1, KEPT_ROUND, KEPT_COUNT = KEPT_ROUND };
+
+/* The one that is shared, while it is open. */
+static Sampler *script_sampler;
 
 static bool samples_time(const Sampler *sampler) {
   return sampler->mode == MODE_CPU || sampler->mode == MODE_WALL;
 }
 
-Sampler *sampler_check(lua_State *L) {
+static Sampler *sampler_check(lua_State *L) {
   Sampler *sampler = bind_check_self(L, SAMPLER_TYPE);
   if (!sampler->is_open) luaL_error(L, "the profiler is closed");
   return sampler;
 }
 
-int sampler_refuse_child(lua_State *L) {
+static int sampler_refuse_child(lua_State *L) {
   return bind_result(L, EPERM, "the profiler belongs to the process that forked this one");
 }
 
@@ -64,7 +68,7 @@ static int attach_to_thread(Sampler *sampler, const char **what) {
 /* Starts a round of the sampler that is argument 1. Returns 0, or pushes a refusal and returns the
  * number of its values. */
 static int start_round(lua_State *L, Sampler *sampler, int left_out) {
-  if (sampler->has_ended) return luaL_error(L, "the profiler has finished");
+  if (sampler->store->sampling.has_ended) return luaL_error(L, "the profiler has finished");
   if (sampler->is_running) return luaL_error(L, "the profiler is already running");
   if (sampler->process != self_pid()) return sampler_refuse_child(L);
   if (!sampler->is_attached || !pthread_equal(sampler->thread, pthread_self())) {
@@ -85,11 +89,18 @@ static int start_round(lua_State *L, Sampler *sampler, int left_out) {
   return 0;
 }
 
-void sampler_stop(Sampler *sampler) {
+static void sampler_stop(Sampler *sampler) {
   if (!sampler->is_running) return;
   if (samples_time(sampler)) times_stop(sampler);
   sampler->is_running = false;
   if (!sampler->proof.holds) hooked_cancel(sampler);
+}
+
+static uintptr_t outermost_c_function(lua_State *L) {
+  lua_Debug frame;
+  lua_getstack(L, sampler_count_calls(L) - 1, &frame);
+  lua_getinfo(L, "f", &frame);
+  return (uintptr_t)lua_tocfunction(L, -1);
 }
 
 /* sampler:start(options?) -> true | nil, message, errno */
@@ -103,6 +114,7 @@ static int start(lua_State *L) {
     int calls = sampler_count_calls(L);
     if (level < calls) left_out = calls - (int)level;
   }
+  if (sampler->is_shared) sampler->script_caller = outermost_c_function(L);
   int refusal = start_round(L, sampler, left_out);
   return refusal ? refusal : bind_result(L, 0, NULL);
 }
@@ -148,11 +160,89 @@ static int call(lua_State *L) {
   return end_call(L, LUA_OK, 0);
 }
 
-/* sampler:settings() -> the table that it was made with */
-static int settings(lua_State *L) {
-  sampler_check(L);
-  lua_getiuservalue(L, 1, KEPT_SETTINGS);
+static size_t heap_bytes(lua_State *L) {
+  return (size_t)lua_gc(L, LUA_GCCOUNT) * 1024 + (size_t)lua_gc(L, LUA_GCCOUNTB);
+}
+
+/* Returns false in a finalizer. An object with a finalizer is freed one collection later, and its
+ * finalizer may release others, so this goes on until two in a row have freed nothing. */
+static bool collect_garbage(lua_State *L) {
+  size_t least = heap_bytes(L);
+  int fruitless = 0;
+  for (int i = 0; i < MAX_COLLECTIONS && fruitless < 2; i++) {
+    if (lua_gc(L, LUA_GCCOLLECT) < 0) return false;
+    size_t bytes = heap_bytes(L);
+    fruitless = bytes < least ? 0 : fruitless + 1;
+    if (bytes < least) least = bytes;
+  }
+  return true;
+}
+
+/* sampler:finish(may_collect) -> the registry | nil, message, errno */
+static int finish(lua_State *L) {
+  Sampler *sampler = sampler_check(L);
+  if (sampler->process != self_pid()) return sampler_refuse_child(L);
+  sampler_stop(sampler);
+  times_close(sampler);
+  bool was_collected = sampler->mode == MODE_HEAP && lua_toboolean(L, 2) && collect_garbage(L);
+  sampler_check(L); /* A finalizer may have closed it, or forked. */
+  if (sampler->process != self_pid()) return sampler_refuse_child(L);
+  memory_close(L, sampler);
+  sampler->store->sampling.was_collected = was_collected;
+  sampler->store->sampling.has_ended = true;
+  lua_pushvalue(L, LUA_REGISTRYINDEX);
   return 1;
+}
+
+static int push_samples(lua_State *L) {
+  samples_push(L, lua_touserdata(L, 1));
+  return 1;
+}
+
+/* sampler:samples() -> samples
+ * Making the tables can run a finalizer, which must not free the store under them. */
+static int samples(lua_State *L) {
+  Sampler *sampler = sampler_check(L);
+  lua_pushcfunction(L, push_samples);
+  lua_pushlightuserdata(L, sampler->store);
+  sampler->is_being_read = true;
+  int status = lua_pcall(L, 1, 1, 0);
+  sampler->is_being_read = false;
+  return status == LUA_OK ? 1 : lua_error(L);
+}
+
+/* sampler:key_of(fn) -> key or nil, whether it is C */
+static int key_of(lua_State *L) {
+  const Sampler *sampler = sampler_check(L);
+  luaL_checktype(L, 2, LUA_TFUNCTION);
+  Function function = samples_describe(L, 2);
+  if (function.kind == FUNCTION_LUA && sampler->proof.holds) {
+    layout_read_closure(lua_topointer(L, 2), &function);
+  }
+  return samples_push_key(L, sampler->store, &function);
+}
+
+/* Runs in a forked child of a script, which goes on with a store and clocks of its own. The blocks
+ * from before the fork stay the parent's. */
+static void follow_fork(void) {
+  Sampler *sampler = script_sampler;
+  if (!sampler) return;
+  bool goes_on = sampler->is_running && pthread_equal(sampler->thread, pthread_self());
+  sampler->is_running = false;
+  times_close(sampler);
+  blocks_free(&sampler->memory.blocks);
+  sampler->pending = (Pending){0};
+  atomic_flag_clear(&sampler->is_busy);
+  Store *store = goes_on ? store_open_shared() : NULL;
+  if (!store) return;
+  const Sampling *before = &sampler->store->sampling;
+  store->sampling = (Sampling){before->mode, before->rate, .uses_hook = before->uses_hook};
+  sampler->store = store;
+  sampler->process = self_pid();
+  const char *what;
+  if (samples_time(sampler) && times_open(sampler, &what) != 0) return;
+  sampler->is_running = true;
+  if (samples_time(sampler)) times_start(sampler);
 }
 
 static void release(lua_State *L, Sampler *sampler) {
@@ -160,7 +250,9 @@ static void release(lua_State *L, Sampler *sampler) {
   sampler->is_open = false;
   times_close(sampler);
   memory_close(L, sampler);
-  store_close(&sampler->store);
+  store_close(sampler->store);
+  sampler->store = NULL;
+  if (sampler == script_sampler) script_sampler = NULL;
   if (sampler->has_guard) guard_release();
   sampler->has_guard = false;
 }
@@ -171,7 +263,7 @@ static int close_sampler(lua_State *L) {
   return 0;
 }
 
-/* Pushes a closed sampler, with the settings that are argument 1. */
+/* Pushes a closed sampler. */
 static Sampler *push_sampler(lua_State *L) {
   Sampler *sampler = bind_new(L, SAMPLER_TYPE, sizeof *sampler, KEPT_COUNT);
   atomic_flag_clear(&sampler->is_busy);
@@ -179,8 +271,6 @@ static Sampler *push_sampler(lua_State *L) {
   lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
   sampler->main = lua_tothread(L, -1);
   lua_pop(L, 1);
-  lua_pushvalue(L, 1);
-  lua_setiuservalue(L, -2, KEPT_SETTINGS);
 
   Sampler **round = bind_new(L, ROUND_TYPE, sizeof(Sampler *), 1);
   *round = sampler;
@@ -193,8 +283,8 @@ static Sampler *push_sampler(lua_State *L) {
 /* Acquires all but the allocator. Returns 0, or an errno and what failed. */
 static int open_sampler(Sampler *sampler, uint32_t max_stacks, bool uses_hook, const char **what) {
   *what = "cannot reserve memory for a profile";
-  int error = store_open(&sampler->store, max_stacks);
-  if (error) return error;
+  sampler->store = sampler->is_shared ? store_open_shared() : store_open(max_stacks);
+  if (!sampler->store) return ENOMEM;
   if (!uses_hook) {
     guard_acquire();
     sampler->has_guard = true;
@@ -207,7 +297,7 @@ static int open_sampler(Sampler *sampler, uint32_t max_stacks, bool uses_hook, c
 static int new_sampler(lua_State *L) {
   luaL_checktype(L, 1, LUA_TTABLE);
   lua_getfield(L, 1, "mode");
-  Mode mode = (Mode)luaL_checkoption(L, -1, NULL, MODE_NAMES);
+  Mode mode = (Mode)luaL_checkoption(L, -1, NULL, SAMPLES_MODES);
   lua_Integer rate = bind_integer_field(L, 1, "rate", 0);
   lua_Integer max_stacks = bind_integer_field(L, 1, "max_stacks", STORE_MAX_STACKS);
   luaL_argcheck(L, rate >= 1 && rate <= BYTES_PER_MIB, 1, "'rate' is out of range");
@@ -222,6 +312,7 @@ static int new_sampler(lua_State *L) {
 
   Sampler *sampler = push_sampler(L);
   sampler->mode = mode;
+  sampler->is_shared = bind_flag_field(L, 1, "shared");
   sampler->times.ticker.period_ns = NS_PER_SECOND / rate;
   sampler->times.ticker.uses_perf = uses_perf;
   if (!samples_time(sampler)) memory_open(L, sampler, gap_bytes);
@@ -232,6 +323,15 @@ static int new_sampler(lua_State *L) {
     return bind_result(L, error, what);
   }
   sampler->is_open = true;
+  Sampling *sampling = &sampler->store->sampling;
+  sampling->mode = mode;
+  sampling->rate = rate;
+  sampling->uses_hook = !sampler->proof.holds;
+  if (sampler->is_shared) {
+    script_sampler = sampler;
+    /* This comes last, so that in a child the locks of the signal handlers are released first. */
+    if (pthread_atfork(NULL, NULL, follow_fork) != 0) return bind_out_of_memory(L);
+  }
   return 1;
 }
 
@@ -240,9 +340,9 @@ void bind_sampler(lua_State *L) {
       {"start", start},
       {"stop", stop},
       {"call", call},
-      {"settings", settings},
-      {"collect", recording_collect},
-      {"place_of", recording_place_of},
+      {"finish", finish},
+      {"samples", samples},
+      {"key_of", key_of},
       {NULL, NULL},
   };
   bind_class(L, SAMPLER_TYPE, methods, close_sampler);

@@ -5,26 +5,25 @@
  *   memory.c     when to sample in the modes alloc and heap
  *   reader.c     reading a stack where the sample falls, through layout.c and chain.c
  *   hooked.c     reading a stack a moment later in a hook, if proof.c finds that it must
- *   recording.c  handing the samples to Lua */
+ *   samples.c    handing the samples to Lua, also in the tool */
 #ifndef LUAPERF_AGENT_PROFILE_SAMPLER_H
 #define LUAPERF_AGENT_PROFILE_SAMPLER_H
 
 #include <stdatomic.h>
 
 #include "agent/profile/proof.h"
+#include "agent/profile/samples.h"
 #include "agent/vm/puc/allocator.h"
 #include "stack/blocks.h"
 #include "stack/ticker.h"
 #include "stack/watcher.h"
 
-#define SAMPLER_TYPE "luaperf.Recorder"
+#define SAMPLER_TYPE "luaperf.Sampler"
 
 /* For `left_out`: whole stacks are recorded. */
 #define SAMPLER_WHOLE_STACKS (-1)
 
 #define SAMPLER_MAX_PENDING_BLOCKS 64
-
-typedef enum { MODE_CPU, MODE_WALL, MODE_ALLOC, MODE_HEAP } Mode;
 
 /* One call in a stack that is being read. A NULL `call` stands for those that are cut out. */
 typedef struct {
@@ -36,10 +35,8 @@ typedef struct {
   Ticker ticker;
   Watcher watcher;
   uint32_t wait_sum; /* The sum of the wait that the watcher last read. */
-  int64_t cpu_ns;    /* This and wall_ns are totals over the rounds that have ended. */
-  int64_t wall_ns;
-  int64_t started_cpu_ns;
-  int64_t started_wall_ns;
+  int64_t cpu_origin_ns; /* The clock at the start of the round, less the earlier rounds. */
+  int64_t wall_origin_ns;
 } Times;
 
 /* The bytes that are allocated form a line, which is cut into strata. One byte of each is sampled.
@@ -59,7 +56,7 @@ typedef struct {
 typedef struct {
   _Atomic int64_t weight;
   _Atomic int64_t samples;
-  const void *blocks[SAMPLER_MAX_PENDING_BLOCKS];
+  Block blocks[SAMPLER_MAX_PENDING_BLOCKS];
   int block_count;
 } Pending;
 
@@ -67,8 +64,8 @@ typedef struct {
   Mode mode;
   bool is_open;
   _Atomic bool is_running;
-  bool has_ended;     /* Whether its samples were collected, so that no round can follow. */
-  bool is_being_read; /* Whether that is going on. Closing it then does nothing. */
+  bool is_shared;     /* Whether it samples a script into the arena, with its forked children. */
+  bool is_being_read; /* Closing it does nothing meanwhile. */
   bool has_guard;
   pid_t process;
   bool is_attached; /* Whether the clocks are open for `thread`. */
@@ -79,11 +76,12 @@ typedef struct {
   lua_State *main;
   lua_State *starter; /* The coroutine that started the round. The handle keeps it alive. */
   int left_out;       /* How many of the starter's outer calls are left out, with its resumers. */
+  uintptr_t script_caller; /* The interpreter's C function below a script, which is left out. */
 
   /* Whoever sets `is_busy` has the store and the three fields after it. Those are here because a
    * signal handler may have little stack. */
   atomic_flag is_busy;
-  Store store;
+  Store *store;
   Chain chain;
   StackEntry entries[STORE_MAX_FRAMES];
   Stack stack;
@@ -95,20 +93,11 @@ typedef struct {
 
 /* sampler.c */
 
-/* Returns the sampler that is argument 1. Raises if it is closed. */
-Sampler *sampler_check(lua_State *L);
-
 /* Returns whether a C function is one that starts or stops a round. */
 bool sampler_is_own_function(uintptr_t address);
 
 /* Returns how many calls a coroutine has. */
 int sampler_count_calls(lua_State *L);
-
-/* Pushes the refusal that a forked child gets, and returns the number of values. */
-int sampler_refuse_child(lua_State *L);
-
-/* Ends the round, if there is one. */
-void sampler_stop(Sampler *sampler);
 
 /* times.c */
 
@@ -123,8 +112,7 @@ void times_close(Sampler *sampler);
 /* Wraps the allocator. Raises when out of memory. */
 void memory_open(lua_State *L, Sampler *sampler, int64_t max_stratum);
 
-/* Charges the blocks that are still allocated to their stacks. */
-void memory_charge_blocks(Sampler *sampler);
+/* Stops following the blocks. Those that are still allocated stay charged. */
 void memory_close(lua_State *L, Sampler *sampler);
 
 /* reader.c */
@@ -145,18 +133,9 @@ bool hooked_claim(lua_State *L);
 
 /* Has the hook take a sample. `block` is the one in the sampler's blocks that is sampled, or NULL.
  * It is safe in a signal handler and in the allocator. */
-void hooked_request(Sampler *sampler, int64_t weight, const void *block);
+void hooked_request(Sampler *sampler, int64_t weight, const Block *block);
 
 /* Removes the hook, and counts the samples that still wait for it as unknown. */
 void hooked_cancel(Sampler *sampler);
-
-/* Describes the function at `index` through the public API, as the hook does. */
-Function hooked_describe(lua_State *L, int index);
-
-/* recording.c */
-
-/* These are the handle's methods `collect` and `place_of`. */
-int recording_collect(lua_State *L);
-int recording_place_of(lua_State *L);
 
 #endif

@@ -3,14 +3,24 @@
 #include "agent/profile/sampler.h"
 #include "base/clock.h"
 
+/* Adds the round so far to the totals. */
+static void update_totals(Sampler *sampler) {
+  const Times *times = &sampler->times;
+  Sampling *sampling = &sampler->store->sampling;
+  int64_t cpu_ns = ticker_thread_cpu_ns(times->ticker.thread) - times->cpu_origin_ns;
+  sampling->wall_ns = clock_now_ns() - times->wall_origin_ns;
+  if (cpu_ns > sampling->cpu_ns) sampling->cpu_ns = cpu_ns;
+}
+
 /* Is called in the signal handler. If the watcher has the store, this sample is skipped. The totals
  * come from the clocks, so no time goes missing. */
 static void sample_cpu(void *user, int64_t weight_ns, uintptr_t stack_pointer) {
   Sampler *sampler = user;
+  if (sampler->is_shared) update_totals(sampler);
   if (!sampler->proof.holds) {
     hooked_request(sampler, weight_ns, NULL);
   } else if (!atomic_flag_test_and_set(&sampler->is_busy)) {
-    store_charge(&sampler->store, reader_read(sampler, stack_pointer, false), weight_ns);
+    store_charge(sampler->store, reader_read(sampler, stack_pointer, false), weight_ns);
     atomic_flag_clear(&sampler->is_busy);
   }
 }
@@ -28,7 +38,8 @@ static void read_wait(void *user, uintptr_t stack_pointer) {
 /* Only the watcher's thread changes the sums of waits, so this does not need `is_busy`. */
 static void charge_wait(void *user, int64_t weight_ns) {
   Sampler *sampler = user;
-  store_charge(&sampler->store, sampler->times.wait_sum, weight_ns);
+  store_charge(sampler->store, sampler->times.wait_sum, weight_ns);
+  if (sampler->is_shared) update_totals(sampler);
 }
 
 int times_open(Sampler *sampler, const char **what) {
@@ -37,6 +48,8 @@ int times_open(Sampler *sampler, const char **what) {
   ticker->user = sampler;
   *what = "cannot make a timer on the thread's CPU clock";
   int error = ticker_open(ticker);
+  sampler->store->sampling.uses_perf = ticker->uses_perf;
+  sampler->store->sampling.tick_ns = ticker->tick_ns;
   if (error || sampler->mode != MODE_WALL) return error;
 
   Watcher *watcher = &sampler->times.watcher;
@@ -50,22 +63,26 @@ int times_open(Sampler *sampler, const char **what) {
   return error;
 }
 
-/* Here and in times_stop the clocks are read last, so they time as long a span as was sampled. */
-void times_start(Sampler *sampler) {
+static void read_origins(Sampler *sampler) {
   Times *times = &sampler->times;
-  ticker_start(&times->ticker);
-  if (sampler->mode == MODE_WALL) watcher_start(&times->watcher);
-  times->started_cpu_ns = ticker_thread_cpu_ns(times->ticker.thread);
-  times->started_wall_ns = clock_now_ns();
+  const Sampling *sampling = &sampler->store->sampling;
+  times->cpu_origin_ns = ticker_thread_cpu_ns(times->ticker.thread) - sampling->cpu_ns;
+  times->wall_origin_ns = clock_now_ns() - sampling->wall_ns;
+}
+
+/* Here and in times_stop the clocks are read last, so they time as long a span as was sampled. A
+ * shared sampler needs them at its first sample, and has one long round. */
+void times_start(Sampler *sampler) {
+  if (sampler->is_shared) read_origins(sampler);
+  ticker_start(&sampler->times.ticker);
+  if (sampler->mode == MODE_WALL) watcher_start(&sampler->times.watcher);
+  if (!sampler->is_shared) read_origins(sampler);
 }
 
 void times_stop(Sampler *sampler) {
-  Times *times = &sampler->times;
-  watcher_stop(&times->watcher);
-  ticker_stop(&times->ticker);
-  int64_t cpu_ns = ticker_thread_cpu_ns(times->ticker.thread) - times->started_cpu_ns;
-  times->wall_ns += clock_now_ns() - times->started_wall_ns;
-  if (cpu_ns > 0) times->cpu_ns += cpu_ns;
+  watcher_stop(&sampler->times.watcher);
+  ticker_stop(&sampler->times.ticker);
+  update_totals(sampler);
 }
 
 void times_close(Sampler *sampler) {

@@ -1,8 +1,12 @@
-/* Records each call of a function as a zone, for `luaperf trace --calls`.
+/* Records each call of a function as a zone, for `luaperf trace --calls`. The functions go into a
+ * store in the arena, and a zone has the number of one. The tool names them.
  *
- * A zone is a named span of time. Here a frame is Lua's record of one call on its stack. trace.h
- * documents the exported functions, and the other terms. */
-#include "agent/trace/function_names.h"
+ * Here a frame is Lua's record of one call on its stack. Only one thread may use this. */
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdio.h>
+
+#include "agent/profile/samples.h"
 #include "agent/trace/trace.h"
 #include "agent/vm/puc/hook.h"
 
@@ -10,6 +14,15 @@
  * recorded, and one of luaperf's own. */
 #define NO_ZONE UINT64_MAX
 #define OWN_CALL (UINT64_MAX - 1)
+
+typedef enum { ROLE_UNKNOWN, ROLE_ZONE, ROLE_FRAME, ROLE_OWN } Role;
+
+/* These two are by the number of a function. */
+static uint8_t roles[STORE_MAX_FUNCTIONS + 1];
+static CallName names[STORE_MAX_FUNCTIONS + 1];
+
+/* It is NULL in a forked child that the arena had no room for. */
+static Store *store;
 
 /* Returns the innermost call that has not ended, or NULL. */
 static const Call *top_call(const Coroutine *coroutine) {
@@ -37,21 +50,61 @@ static void unwind_to_caller(lua_State *L, Coroutine *coroutine, Lane *lane,
   }
 }
 
-/* Returns whether the event is a call that luaperf's own Lua code makes to a C function. */
-static bool is_part_of_own_call(lua_State *L, const Call *caller, lua_Debug *event) {
-  if (!caller || caller->depth != OWN_CALL) return false;
-  lua_getinfo(L, "S", event);
-  return event->what[0] == 'C';
+static bool is_in_luaperf(lua_CFunction function) {
+  Dl_info ours;
+  Dl_info theirs;
+  if (!function || !dladdr(roles, &ours) || !dladdr((void *)function, &theirs)) return false;
+  return ours.dli_fbase == theirs.dli_fbase;
+}
+
+/* Returns whether the function on top is made by agent/zone_wrappers.lua. Such a one is stripped,
+ * and has a C function of luaperf as an upvalue. */
+static bool is_wrapper(lua_State *L, const lua_Debug *event) {
+  if (strcmp(event->source, "=?") != 0) return false;
+  bool is_own = false;
+  for (int i = 1; !is_own && lua_getupvalue(L, -1, i); i++) {
+    is_own = is_in_luaperf(lua_tocfunction(L, -1));
+    lua_pop(L, 1);
+  }
+  return is_own;
+}
+
+/* Returns the role of the function on top. The label of a Lua function ends with its place, so that
+ * tells whether the tracer's frames are named after it. */
+static Role role_of(lua_State *L, const lua_Debug *event, Text frame) {
+  if (is_in_luaperf(lua_tocfunction(L, -1)) || is_wrapper(L, event)) return ROLE_OWN;
+  /* This is the part of `require` that finds luaperf's modules. */
+  if (strstr(event->source, "/luaperf/agent/boot.lua")) return ROLE_OWN;
+  const char *slash = strrchr(event->short_src, '/');
+  char place[LUA_IDSIZE + 16];
+  size_t size = (size_t)snprintf(place, sizeof place, "%s:%d)", slash ? slash + 1 : event->short_src, event->linedefined);
+  if (size >= frame.size || strcmp(frame.bytes + frame.size - size, place) != 0) return ROLE_ZONE;
+  return strchr("(/", frame.bytes[frame.size - size - 1]) ? ROLE_FRAME : ROLE_ZONE;
 }
 
 /* Begins a zone for the function that is being called. Returns the zone's depth, or OWN_CALL. */
 static uint64_t begin_zone(lua_State *L, Lane *lane, const Call *caller, lua_Debug *event) {
-  if (is_part_of_own_call(L, caller, event)) return OWN_CALL;
-  char name[FUNCTION_LABEL_BYTES];
-  size_t size = function_label(L, event, name);
-  if (size == 0) return OWN_CALL;
+  lua_getinfo(L, "f", event);
+  bool is_part_of_own_call = caller && caller->depth == OWN_CALL && lua_iscfunction(L, -1);
+  Function function = samples_describe(L, -1);
+  uint32_t number = store ? store_add_function(store, &function, &(ChunkMemo){0}) : 0;
+  /* Stripped functions of different chunks can share a number. */
+  bool is_stripped = function.chunk && strcmp(function.chunk, "=?") == 0;
+  if (!number || roles[number] == ROLE_UNKNOWN || is_stripped) {
+    lua_getinfo(L, "S", event);
+    roles[number] = role_of(L, event, lane->tracer->options.frame);
+  }
+  lua_pop(L, 1);
+  if (is_part_of_own_call || roles[number] == ROLE_OWN) return OWN_CALL;
   uint64_t depth = lane->stack->depth;
-  record_begin(lane, (Text){name, size}, MARK_SCOPED);
+  /* The ring finds a name by its address, so each function has one of its own. */
+  names[number] = (CallName){CALL_MARK, number};
+  Text name = {(const char *)&names[number], sizeof(CallName)};
+  if (roles[number] == ROLE_FRAME) {
+    record_begin_named(lane, name, MARK_SCOPED | MARK_FRAME);
+  } else {
+    record_begin(lane, name, MARK_SCOPED);
+  }
   return depth;
 }
 
@@ -68,7 +121,29 @@ static void on_call_or_return(lua_State *L, lua_Debug *event) {
   buffer_add(&coroutine->calls, &call, sizeof call);
 }
 
-int trace_hook_calls(lua_State *L) {
-  hook_call_with(L, on_call_or_return, LUA_MASKCALL | LUA_MASKRET, lua_gettop(L) - 1);
-  return 0;
+/* A forked child calls this again, so that it leaves the parent's store alone. */
+static void open_store(void) {
+  if (store) memset(roles, ROLE_UNKNOWN, sizeof roles);
+  store = store_open_shared();
+}
+
+/* tracing.key_of(fn) -> key or nil, whether it is C */
+static int key_of(lua_State *L) {
+  luaL_checktype(L, 1, LUA_TFUNCTION);
+  Function function = samples_describe(L, 1);
+  return store ? samples_push_key(L, store, &function) : 0;
+}
+
+/* tracing.prepare_calls() -> the hook that records calls, for core.watch_script */
+static int prepare_calls(lua_State *L) {
+  open_store();
+  if (!store || pthread_atfork(NULL, NULL, open_store) != 0) return bind_out_of_memory(L);
+  static const lua_Hook hook = on_call_or_return;
+  lua_pushlightuserdata(L, (void *)&hook);
+  return 1;
+}
+
+void trace_add_calls(lua_State *L) {
+  bind_set_function(L, "prepare_calls", prepare_calls);
+  bind_set_function(L, "key_of", key_of);
 }

@@ -6,7 +6,6 @@
 #include "agent/trace/trace.h"
 #include "trace/reader.h"
 #include "trace/save.h"
-#include "trace/write_at_exit.h"
 
 #define READER_TYPE "luaperf.TraceReader"
 
@@ -125,18 +124,9 @@ static int snapshot(lua_State *L) {
   return 1;
 }
 
-/* tracing.write_at_exit(tracer, path) arranges to write the trace however the process ends. Returns
- * true, or nil, a message and an errno. */
-static int write_at_exit(lua_State *L) {
-  const char *path = bind_check_text(L, 2);
-  return bind_result(L, trace_write_at_exit(trace_check_tracer(L), path), path);
-}
-
 void trace_add_export_functions(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"snapshot", snapshot}, {"write_at_exit", write_at_exit}, {NULL, NULL}};
   bind_class(L, READER_TYPE, NULL, reader_close);
-  luaL_setfuncs(L, functions, 0);
+  bind_set_function(L, "snapshot", snapshot);
 }
 
 void trace_add_export_methods(lua_State *L) {

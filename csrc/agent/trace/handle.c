@@ -3,7 +3,6 @@
  *
  * A handle is the userdata that stands for a tracer. The tracer itself belongs to the process, and
  * counts its references. trace.h documents the exported functions, and the other terms. */
-#include "agent/trace/script.h"
 #include "agent/trace/trace.h"
 #include "trace/api.h"
 
@@ -43,6 +42,7 @@ static int new_tracer(lua_State *L) {
   handle->tracer = tracer_new();
   if (!handle->tracer) return luaL_error(L, "not enough memory");
   trace_read_options(L, &handle->tracer->options);
+  if (bind_flag_field(L, 1, "shared")) tracer_share(handle->tracer);
   return canonical_handle(L);
 }
 
@@ -135,7 +135,7 @@ static int can_record(lua_State *L) {
     if (!lane || lane->owner != L) lane = trace_lane_for(L, NULL);
   }
   bool too_deep = lane && lane->stack->depth >= TRACE_MAX_DEPTH;
-  if (too_deep) lane->tracer->lost++;
+  if (too_deep) lane->tracer->status->lost++;
   lua_pushboolean(L, lane && !too_deep);
   return 1;
 }
@@ -174,13 +174,12 @@ static int open_tracing(lua_State *L) {
   trace_add_functions(L);
   trace_add_export_functions(L);
   trace_add_connection(L);
+  trace_add_calls(L);
   push_tracer_methods(L);
   lua_setfield(L, -2, "methods");
   return 1;
 }
 
-/* Adds the tracer's two entry points to the module. */
 void bind_trace(lua_State *L) {
   bind_set_function(L, "open_tracing", open_tracing);
-  bind_set_function(L, "run_script", script_run);
 }

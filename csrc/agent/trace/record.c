@@ -186,7 +186,7 @@ static int counter(lua_State *L, TracerHandle *handle) {
     label.args = args_text(&args);
     record_event(lane, TAG_COUNTER, &label);
   } else {
-    lane->tracer->lost++;
+    lane->tracer->status->lost++;
   }
   return 0;
 }

@@ -1,7 +1,7 @@
 /* Keeps the tracer's data in a Lua state: a record for each coroutine, and whether the VM's gauges
  * are counting. trace.h documents the exported functions.
  *
- * - A zone is a named span of time. A Stack holds the zones that one coroutine has open in one
+ * - A zone is a named span of time. A ZoneStack holds the zones that one coroutine has open in one
  *   lane.
  * - A lane is one OS thread's buffer of events in one tracer.
  * - A gauge is a counter that is read at the start and the end of a zone, such as bytes allocated.

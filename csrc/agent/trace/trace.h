@@ -44,7 +44,7 @@ typedef struct Coroutine {
   TracerHandle *handles[COROUTINE_STACKS]; /* Each stack's tracer, or NULL for the installed one. */
   uint64_t number; /* Its track. The main coroutine has 0, and uses the thread's own stack. */
   uint64_t stamps[COROUTINE_STACKS]; /* The Lane.stamp of each stack's lane, or 0 if unused. */
-  Stack stacks[COROUTINE_STACKS];
+  ZoneStack stacks[COROUTINE_STACKS];
   unsigned evictions; /* Counts the times that a stack in use was given to another lane. */
   Buffer calls;       /* A stack of Call. */
 } Coroutine;
@@ -123,11 +123,6 @@ void trace_add_methods(lua_State *L);          /* record.c */
 void trace_add_export_functions(lua_State *L); /* export.c */
 void trace_add_export_methods(lua_State *L);   /* export.c */
 void trace_add_connection(lua_State *L);       /* connection.c */
-
-/* calls.c */
-
-/* Calls argument 1 with the other arguments, and records each call that it makes as a zone.
- * Coroutines that are created meanwhile are traced too. Returns nothing to Lua. */
-int trace_hook_calls(lua_State *L);
+void trace_add_calls(lua_State *L); /* calls.c */
 
 #endif

@@ -1,5 +1,4 @@
---- Sets up the search paths in an interpreter or a Lua state that luaperf started.
---- Either begins with paths that lead to luaperf alone.
+--- Sets up the search paths in an interpreter that luaperf started. It begins with paths that lead to luaperf alone.
 local M = {}
 
 --- In a script's state, the registry has the paths that lead to luaperf under this key.

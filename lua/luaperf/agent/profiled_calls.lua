@@ -1,15 +1,15 @@
 --- Makes a subject's calls under the profiler. Only the measured function and what it calls are recorded.
 --- A worker loads this module only if it is to profile.
-local recorders = require "luaperf.agent.profiler"
+local profiler = require "luaperf.agent.profiler"
 
 local M = {}
 
---- Leaves the function that starts the recorder, and all its callers, out of the stacks.
+--- Leaves the function that starts the sampler, and all its callers, out of the stacks.
 local ONLY_CALLEES = { below = 1 }
 
 ---@class luaperf.ProfiledCalls
 ---@field subject luaperf.Subject
----@field recorder luaperf.Recorder
+---@field sampler luaperf.Sampler
 ---@field phases { run: function }[] A benchmark without phases counts as having one.
 ---@field phase integer The place of the phase that is recorded.
 local ProfiledCalls = {}
@@ -28,13 +28,13 @@ local function granted(result, message)
 end
 
 ---@param subject luaperf.Subject It is not a command.
----@param options luaperf.RecorderOptions
+---@param options luaperf.SamplerOptions
 ---@param phase integer? The phase to record, if the benchmark has phases.
 ---@return luaperf.ProfiledCalls
 function M.new(subject, options, phase)
   return setmetatable({
     subject = subject,
-    recorder = granted(recorders.new(options)),
+    sampler = granted(profiler.new(options)),
     phases = subject.body.phases or { { run = subject.run } },
     phase = phase or 1,
   }, ProfiledCalls)
@@ -43,17 +43,17 @@ end
 --- Records some calls that have nothing between them, in one round.
 ---@param calls integer
 function ProfiledCalls:run_together(calls)
-  local recorder = self.recorder
+  local sampler = self.sampler
   local run = self.phases[1].run
   local state = self.subject.state
-  local started, message = recorder:start(ONLY_CALLEES)
+  local started, message = sampler:start(ONLY_CALLEES)
   if not started then
     granted(nil, message)
   end
   for _ = 1, calls do
     run(state)
   end
-  recorder:stop()
+  sampler:stop()
 end
 
 --- Makes one call with its `prepare` and all its phases, and records one phase of it.
@@ -65,7 +65,7 @@ function ProfiledCalls:run_once()
   end
   for i = 1, #self.phases do
     if i == self.phase then
-      value = self.recorder:call(self.phases[i].run, value)
+      value = self.sampler:call(self.phases[i].run, value)
     else
       value = self.phases[i].run(value)
     end
@@ -85,10 +85,10 @@ function ProfiledCalls:run(calls)
   end
 end
 
---- Closes the recorder, and returns what it has of all the calls.
----@return luaperf.ProfileRecording
+--- Closes the sampler, and returns what it has of all the calls.
+---@return luaperf.Samples
 function ProfiledCalls:finish()
-  return granted(self.recorder:finish())
+  return granted(profiler.finish(self.sampler))
 end
 
 return M

@@ -1,55 +1,187 @@
---- The child process of `luaperf stat SCRIPT`. It runs the script as the interpreter would, and counts it.
---- Its answer to the parent is the counts, or false and a message.
+--- The agent in the process of `luaperf stat`, `profile` or `trace`. It runs before the script, sets up what the
+--- tool's task asks for, and leaves the script to the interpreter. All that it tells the tool goes into the arena.
 local core = require "luaperf.agent.core"
+local greeting = require "luaperf.agent.greeting"
+local stored_names = require "luaperf.agent.stored_names"
+
+-- The script may replace or remove these globals before it is finished.
+local getmetatable, setmetatable = getmetatable, setmetatable
+local registry = debug.getregistry()
 
 local M = {}
 
---- Receives the events to count, and opens them. This runs in the script's own Lua state, because the lua.*
---- events are counted there. Returns the counters, with the functions that start, stop and report them.
----@return luaperf.ScriptObserver
-function M.observe()
-  local open = require "luaperf.counters.open"
-  local reading = require "luaperf.counters.reading"
-  local channel = assert(core.inherited_channel())
-  local events = channel:receive()
-  -- A pid of 0 is this thread, and a cpu of -1 is any CPU. `inherit` adds the threads and children that it
-  -- starts.
-  local counters = open.some(events, { places = { { pid = 0, cpu = -1 } }, inherit = true })
-  local pid = core.pid()
+--- It has one of the first three fields.
+---@class luaperf.ScriptTask
+---@field events luaperf.Event[]?
+---@field sampler luaperf.SamplerOptions?
+---@field tracer luaperf.TracerSettings?
+---@field calls boolean? Whether the tracer records each call.
+---@field encoded_script string? The path of a script in an encoding that the interpreter cannot read.
 
-  local function report()
-    local is_forked_child = core.pid() ~= pid
-    if is_forked_child then
-      return
-    end
-    local counts = counters:finish()
+--- The fields of all the messages of one process. Only the first process has the first four.
+---@class luaperf.ScriptReport
+---@field greeting luaperf.Greeting?
+---@field failure string? Why the agent could not set up.
+---@field early_names table<integer, string>? Those of the C functions that were there before the script.
+---@field started boolean?
+---@field interrupted boolean? Ctrl-C was pressed, and an error ended the script.
+---@field finishing boolean?
+---@field finished boolean?
+---@field names table<integer, string>?
+---@field directory string? Its working directory when it finished.
+---@field outcomes luaperf.Opened[]?
+---@field counts table<string, integer>?
+---@field coverage table<string, number>?
+
+---@param events luaperf.Event[]
+---@return luaperf.ScriptWatch
+local function count(events)
+  local agent_counters = require "luaperf.agent.counters"
+  -- A pid of 0 is this thread, and a cpu of -1 is any CPU. `inherit` adds the threads and children that it starts.
+  local counters, outcomes = agent_counters.open(events, { places = { { pid = 0, cpu = -1 } }, inherit = true })
+  core.post({ outcomes = outcomes })
+  local forget = debug.setmetatable
+  local function finish()
+    local counts = counters:stop() and counters:finish()
     if counts then
-      channel:send(reading.export(counts))
+      core.post({ counts = counts, coverage = getmetatable(counts)[agent_counters.COVERAGE] })
     else
-      channel:send(false, "the counters could not be read")
+      -- The script may have closed the descriptors, and have their numbers for files of its own.
+      forget(counters, nil)
     end
   end
-
-  return { counters = counters, start = counters.start, stop = counters.stop, report = report }
+  return { subject = counters, start = counters.start, stop = counters.stop, finish = finish }
 end
 
---- Runs the script that the interpreter's command line names, and ends the process.
----@param interpreter_name string What the script gets as arg[-1].
-function M.main(interpreter_name)
-  local script = require "luaperf.runtime.script"
-  local chunk, message = script.load(arg[0])
-  if not chunk then
-    local channel = assert(core.inherited_channel())
-    channel:receive()
-    channel:send(false, message)
+--- Tells the tool the names of the functions so far, and returns a function that does so at the end.
+---@param key_of luaperf.FunctionKeyer
+---@return fun()
+local function naming(key_of)
+  core.post({ early_names = stored_names.find(key_of, registry) })
+  return function()
+    core.post({ names = stored_names.find(key_of, registry), directory = core.real_path(".") })
+  end
+end
+
+---@param options luaperf.SamplerOptions
+---@return luaperf.ScriptWatch
+local function profile(options)
+  local profiler = require "luaperf.agent.profiler"
+  local sampler, message = profiler.new(options)
+  if not sampler then
+    error("cannot profile: " .. tostring(message), 0)
+  end
+  local post_names = naming(profiler.keyer(sampler))
+  local function finish(_, may_collect)
+    if sampler:finish(may_collect) then
+      post_names()
+    end
+  end
+  return {
+    subject = sampler,
+    start = sampler.start,
+    stop = sampler.stop,
+    finish = finish,
+    takes_heap = options.mode == "heap",
+    needs_hook = sampler:samples().method == "hook",
+  }
+end
+
+---@param settings luaperf.TracerSettings
+---@param calls boolean?
+---@return luaperf.ScriptWatch
+local function trace(settings, calls)
+  local tracing = require "luaperf.agent.tracing"
+  local tracer = tracing.new(settings)
+  tracer:install()
+  local watch = { subject = tracer, start = tracer.enable, stop = tracer.disable }
+  if calls then
+    watch.call_hook = tracing.prepare_calls()
+    watch.finish = naming(tracing.key_of)
+  end
+  return watch
+end
+
+--- Adds the messages that are the same for every task.
+---@param watch luaperf.ScriptWatch
+local function add_progress(watch)
+  local finish = watch.finish
+  function watch.starting()
+    core.post({ started = true })
+  end
+  function watch.interrupted()
+    core.post({ interrupted = true })
+  end
+  function watch.finish(subject, may_collect)
+    core.post({ finishing = true })
+    if finish then
+      finish(subject, may_collect)
+    end
+    core.post({ finished = true })
+  end
+end
+
+--- Has the interpreter run a chunk in place of the empty script that it was given. Between loading and calling
+--- that, the interpreter asks for the length of `arg`, and the script is then the only Lua function in its frame.
+---@param chunk function
+---@param watch luaperf.ScriptWatch
+local function substitute(chunk, watch)
+  local function swap(arguments)
+    setmetatable(arguments, nil)
+    for i = 1, math.huge do
+      local name, value = debug.getlocal(2, i)
+      if not name then
+        break
+      elseif type(value) == "function" and debug.getinfo(value, "S").what == "main" then
+        debug.setlocal(2, i, chunk)
+      end
+    end
+    core.watch_script(watch)
+    return #arguments
+  end
+  setmetatable(arg, { __len = swap })
+end
+
+--- Returns the function that starts watching for the script.
+---@param task luaperf.ScriptTask
+---@return fun()
+local function set_up(task)
+  local chunk = task.encoded_script and assert(require("luaperf.agent.source").load(task.encoded_script))
+  local watch = task.events and count(task.events)
+    or task.sampler and profile(task.sampler)
+    or trace(task.tracer, task.calls)
+  add_progress(watch)
+  arg[0] = task.encoded_script or arg[0]
+  return function()
+    if chunk then
+      substitute(chunk, watch)
+    else
+      core.watch_script(watch)
+    end
+  end
+end
+
+--- Sets the task up, and returns a function that must be the last to be called before the script.
+---@param descriptor integer That of the arena.
+---@return fun()
+function M.prepare(descriptor)
+  local task = core.join_arena(descriptor)
+  core.post({ greeting = greeting.of_this_lua() })
+  -- The script sees the interpreter just before its own name, and none of the options that started the agent.
+  local first = -1
+  while arg[first - 1] do
+    first = first - 1
+  end
+  arg[-1] = arg[first]
+  for i = first, -2 do
+    arg[i] = nil
+  end
+  local succeeded, result = pcall(set_up, task)
+  if not succeeded then
+    core.post({ failure = tostring(result) })
     os.exit(2)
   end
-  local finished = script.run(chunk, {
-    argv = table.move(arg, 0, #arg, 1, {}),
-    interpreter = interpreter_name,
-    prepare = "return require('luaperf.agent.script').observe()",
-  })
-  os.exit(finished, true)
+  return result
 end
 
 return M

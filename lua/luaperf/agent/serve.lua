@@ -220,7 +220,7 @@ function process_orders.cpu_time()
   return clock() * 1e9
 end
 
----@param options luaperf.RecorderOptions
+---@param options luaperf.SamplerOptions
 ---@param phase integer? The phase to record, if the benchmark has phases.
 function process_orders.open_profile(options, phase)
   profiled = require("luaperf.agent.profiled_calls").new(assert(subject), options, phase)
@@ -231,7 +231,7 @@ function process_orders.profile_calls(calls)
   profiled:run(calls)
 end
 
----@return luaperf.ProfileRecording
+---@return luaperf.Samples
 function process_orders.finish_profile()
   return profiled:finish()
 end

@@ -1,4 +1,4 @@
---- Names sampled functions after where they are stored: in a module, a global or a class of userdata.
+--- Names the functions of a profile or a trace after where they are stored: in a module, a global or a class of userdata.
 --- It reads tables raw, so it runs none of the program's code.
 
 -- The profiled program may replace or remove these globals before its profile is finished.
@@ -56,6 +56,9 @@ end
 
 local RETURNED = returned_functions()
 
+--- Returns the key for a function's name, or nil if it needs none, and whether the function is in C.
+---@alias luaperf.FunctionKeyer fun(fn: function): integer?, boolean
+
 --- A table to look in.
 ---@class luaperf.NameScope
 ---@field fields table
@@ -100,16 +103,16 @@ local function named_fields(fields)
   return named, visited
 end
 
----@param sampler luaperf.StackSampler
+---@param key_of luaperf.FunctionKeyer
 ---@param name string
 ---@param module table
 ---@return integer
-local function rank_of_module(sampler, name, module)
+local function rank_of_module(key_of, name, module)
   if IS_STANDARD_MODULE[name] then
     return RANKS.standard
   end
   for _, value in next, (named_fields(module)) do
-    if type(value) == "function" and not select(2, sampler:place_of(value)) then
+    if type(value) == "function" and not select(2, key_of(value)) then
       return RANKS.module
     end
   end
@@ -117,10 +120,10 @@ local function rank_of_module(sampler, name, module)
 end
 
 --- Returns the tables where the search starts.
----@param sampler luaperf.StackSampler
+---@param key_of luaperf.FunctionKeyer
 ---@param registry table
 ---@return luaperf.NameScope[]
-local function root_scopes(sampler, registry)
+local function root_scopes(key_of, registry)
   local scopes = {}
   local function add(fields, prefix, rank)
     if type(fields) == "table" then
@@ -132,7 +135,7 @@ local function root_scopes(sampler, registry)
     if type(module) == "function" then
       function_modules[name] = module
     elseif type(module) == "table" and name ~= "_G" then
-      add(module, name .. ".", rank_of_module(sampler, name, module))
+      add(module, name .. ".", rank_of_module(key_of, name, module))
     end
   end
   add(function_modules, "", RANKS.module)
@@ -148,23 +151,23 @@ local function root_scopes(sampler, registry)
   return scopes
 end
 
---- Adds a candidate for each sampled function in a table, and a scope for each table in it.
----@param sampler luaperf.StackSampler
+--- Adds a candidate for each function in a table that has a key, and a scope for each table in it.
+---@param key_of luaperf.FunctionKeyer
 ---@param scope luaperf.NameScope
 ---@param candidates table<integer, luaperf.NameCandidate[]>
 ---@param inner_scopes luaperf.NameScope[]
 ---@return integer visited
-local function search_scope(sampler, scope, candidates, inner_scopes)
+local function search_scope(key_of, scope, candidates, inner_scopes)
   local fields, visited = named_fields(scope.fields)
   for key, value in next, fields do
     if type(value) == "function" then
-      local place = sampler:place_of(value)
-      if place then
+      local id = key_of(value)
+      if id then
         local is_standard = scope.rank == RANKS.global and IS_STANDARD_GLOBAL[key]
         local rank = is_standard and RANKS.standard or scope.rank
-        candidates[place] = candidates[place] or {}
+        candidates[id] = candidates[id] or {}
         local candidate = { name = scope.name .. key, key = key, rank = rank, fn = value }
-        insert(candidates[place], candidate)
+        insert(candidates[id], candidate)
       end
     elseif type(value) == "table" and scope.depth < MAX_DEPTH then
       local prefix = scope.name .. key .. "."
@@ -176,21 +179,21 @@ local function search_scope(sampler, scope, candidates, inner_scopes)
 end
 
 --- Searches breadth first, and each table once, under the best name that it has.
----@param sampler luaperf.StackSampler
+---@param key_of luaperf.FunctionKeyer
 ---@param registry table
 ---@return table<integer, luaperf.NameCandidate[]>
-local function find_candidates(sampler, registry)
+local function find_candidates(key_of, registry)
   local candidates = {}
   local seen = { [rawget(registry, "_LOADED") or {}] = true }
   local visited = 0
-  local scopes = root_scopes(sampler, registry)
+  local scopes = root_scopes(key_of, registry)
   while #scopes > 0 do
     sort(scopes, is_better)
     local inner_scopes = {}
     for _, scope in ipairs(scopes) do
       if not seen[scope.fields] and visited < MAX_FIELDS then
         seen[scope.fields] = true
-        visited = visited + search_scope(sampler, scope, candidates, inner_scopes)
+        visited = visited + search_scope(key_of, scope, candidates, inner_scopes)
       end
     end
     scopes = inner_scopes
@@ -213,19 +216,19 @@ local function choose(candidates)
   return best.name
 end
 
---- Returns the names of the sampler's functions that have one, by their places.
----@param sampler luaperf.StackSampler
+--- Returns the names of the functions that have one, by their keys.
+---@param key_of luaperf.FunctionKeyer
 ---@param registry table
 ---@return table<integer, string>
-function M.find(sampler, registry)
+function M.find(key_of, registry)
   local names = {}
-  for place, candidates in next, find_candidates(sampler, registry) do
-    names[place] = choose(candidates)
+  for id, candidates in next, find_candidates(key_of, registry) do
+    names[id] = choose(candidates)
   end
   for fn, name in next, RETURNED do
-    local place = sampler:place_of(fn)
-    if place then
-      names[place] = name
+    local id = key_of(fn)
+    if id then
+      names[id] = name
     end
   end
   return names

@@ -24,6 +24,7 @@ local M = {}
 ---@field zones string[]
 ---@field gauges luaperf.Gauge[] The option `counters`, with each name resolved to the way to read it.
 ---@field missing string A JSON object with the reason for each counter that cannot be counted.
+---@field shared boolean? Whether it records a script into the arena.
 ---@field string_bytes integer? Enough room for a copy of all the strings.
 
 local DEFAULT_CAPACITY = 1000000

@@ -4,7 +4,9 @@ local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local profile_output = require "luaperf.api.profile_output"
-local recorder = require "luaperf.agent.profiler"
+local recordings = require "luaperf.profile.recording"
+local samplers = require "luaperf.agent.profiler"
+local standard_library = require "luaperf.util.standard_library"
 
 local M = {}
 
@@ -14,23 +16,33 @@ local M = {}
 
 --- Samples this Lua state between `start` and `stop`. The samples of all such rounds add up.
 ---@class luaperf.Profiler
----@field private recorder luaperf.Recorder
+---@field private sampler luaperf.Sampler
 ---@field private directory string? Sources are named from the directory in which the profiler was made.
 local Profiler = {}
 
---- Returns the profile of a recorder, which is closed.
----@param finished luaperf.Recorder
+---@param samples luaperf.Samples
+---@param directory string?
+---@return luaperf.Profile
+local function profile_of_samples(samples, directory)
+  local data = build.from_recording(recordings.of({ samples }), directory)
+  if samples.mode == "heap" and not samples.was_collected then
+    table.insert(data.warnings, build.UNCOLLECTED)
+  end
+  return profile_output.object(data)
+end
+
+--- Closes a sampler, and returns its profile.
+---@param sampler luaperf.Sampler
 ---@param directory string?
 ---@return luaperf.Profile? profile
 ---@return string? message
 ---@return integer? errno
-local function profile_of(finished, directory)
-  local recording, message, errno = finished:finish()
-  if not recording then
+local function profile_of(sampler, directory)
+  local samples, message, errno = samplers.finish(sampler)
+  if not samples then
     return nil, message, errno
   end
-  local data = build.from_recording(recording, directory)
-  return (profile_output.object(data))
+  return standard_library.call(profile_of_samples, samples, directory)
 end
 
 --- Starts a round. Raises if one has started and not stopped.
@@ -38,12 +50,12 @@ end
 ---@return string? message
 ---@return integer? errno
 function Profiler:start()
-  return self.recorder:start()
+  return self.sampler:start()
 end
 
 --- Ends the round. It does nothing if there is none.
 function Profiler:stop()
-  self.recorder:stop()
+  self.sampler:stop()
 end
 
 --- Stops and closes the profiler, and returns the profile of all its rounds.
@@ -51,25 +63,24 @@ end
 ---@return string? message
 ---@return integer? errno
 function Profiler:finish()
-  self.recorder:stop()
-  return core.unmetered(profile_of, self.recorder, self.directory)
+  self.sampler:stop()
+  return core.unmetered(profile_of, self.sampler, self.directory)
 end
 
 --- Stops the profiler, and drops its samples. Closing it again does nothing.
 function Profiler:close()
-  self.recorder:close()
+  self.sampler:close()
 end
 
 local PROFILER = { __name = "luaperf.Profiler", __index = Profiler, __close = Profiler.close }
 
 ---@param options luaperf.ProfilerOptions?
 ---@param where string Starts the message about a mistake in the options.
----@return luaperf.Recorder? recorder
+---@return luaperf.Sampler? sampler
 ---@return string? message
 ---@return integer? errno
-local function open_recorder(options, where)
-  local checked = check.fields(options, recorder.RULES, where)
-  return recorder.new({ mode = checked.mode, rate = checked.rate })
+local function open_sampler(options, where)
+  return samplers.new(check.fields(options, samplers.RULES, where))
 end
 
 ---@param options? luaperf.ProfilerOptions
@@ -77,16 +88,16 @@ end
 ---@return string? message
 ---@return integer? errno
 function M.profiler(options)
-  local opened, message, errno = open_recorder(options, "profiler: options")
+  local opened, message, errno = open_sampler(options, "profiler: options")
   if not opened then
     return nil, message, errno
   end
-  local profiler = setmetatable({ recorder = opened, directory = core.real_path(".") }, PROFILER)
+  local profiler = setmetatable({ sampler = opened, directory = core.real_path(".") }, PROFILER)
   return profiler
 end
 
 --- The results of the profiled call are held while the profile is made, so a profile of the heap counts them.
----@param finished luaperf.Recorder
+---@param finished luaperf.Sampler
 ---@param directory string?
 ---@param ... any
 ---@return luaperf.Profile, any ...
@@ -101,7 +112,7 @@ end
 ---@return any ...
 function M.profile(fn, options, ...)
   check.value(fn, check.of_type("function"), "profile: fn")
-  local opened <close> = errors.must(open_recorder(options, "profile: options"))
+  local opened <close> = errors.must(open_sampler(options, "profile: options"))
   local directory = core.real_path(".")
   return with_profile(opened, directory, opened:call(fn, ...))
 end

@@ -6,6 +6,7 @@ local errors = require "luaperf.util.errors"
 local grid = require "luaperf.util.grid"
 local output = require "luaperf.report.output"
 local spelling = require "luaperf.agent.spelling"
+local standard_library = require "luaperf.util.standard_library"
 local tables = require "luaperf.util.tables"
 
 local M = {}
@@ -171,8 +172,11 @@ end
 ---@param sources luaperf.SourcesChoice
 ---@return fun(result: luaperf.ProfileData|luaperf.ProfileDifference): string
 local function printer(sources)
-  return function(result)
+  local function show(result)
     return (as_table(output.on(STDOUT, result, sources)):gsub("\n$", ""))
+  end
+  return function(result)
+    return standard_library.call(show, result)
   end
 end
 
@@ -180,13 +184,7 @@ end
 ---@class luaperf.Profile: luaperf.ProfileData
 local Profile = {}
 
---- Writes the profile to a file, in the format that the file's extension names.
----@param path string "-" is standard output.
----@param options? luaperf.ProfileWriteOptions
----@return boolean? written
----@return string? message
----@return integer? errno
-function Profile:write(path, options)
+local function write_profile(self, path, options)
   if type(self) ~= "table" or self.kind ~= "profile" then
     errors.fail("write: call it with a colon, as in profile:write(path)")
   end
@@ -195,6 +193,16 @@ function Profile:write(path, options)
   output.refuse_to_overwrite_code(path, {})
   local title = core.utf8(path:match("([^/]*)$"):match("^[^.]+") or "profile")
   return M.write(self, title, tables.merge(options, { output = path }))
+end
+
+--- Writes the profile to a file, in the format that the file's extension names.
+---@param path string "-" is standard output.
+---@param options? luaperf.ProfileWriteOptions
+---@return boolean? written
+---@return string? message
+---@return integer? errno
+function Profile:write(path, options)
+  return standard_library.call(write_profile, self, path, options)
 end
 
 --- Makes a Profile of a profile's data, in place.

@@ -3,32 +3,26 @@
 --- Standard output belongs to the script, so the table goes to standard error. If the flags ask for the profile
 --- on standard output, the two change places.
 local build = require "luaperf.profile.build"
-local cleanup = require "luaperf.util.cleanup"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
-local fs = require "luaperf.util.fs"
 local messages = require "luaperf.cli.messages"
 local output = require "luaperf.report.output"
 local profile_output = require "luaperf.api.profile_output"
 local profile_results = require "luaperf.cli.profile_results"
-local recorder = require "luaperf.agent.profiler"
-local script = require "luaperf.runtime.script"
-local statuses = require "luaperf.cli.statuses"
+local recordings = require "luaperf.profile.recording"
+local rules = require("luaperf.agent.profiler").RULES
+local script = require "luaperf.cli.script"
 local tables = require "luaperf.util.tables"
 
 local M = {}
 
 local STDERR = 2
 
-local LOCALS_NOT_KEPT = "what only the script's top-level locals hold is missing, unless it called os.exit: "
-  .. "they can be kept only for a script that is a file of source, and has fewer than 200"
-
 ---@param command table
 function M.configure(command)
   command:usage("Usage: luaperf profile SCRIPT.lua [FLAGS] [-- ARG...]")
-  command:argument("script", "The script to run. Its name need not end in .lua.")
-  command:argument("arg", "The script's arguments. Put -- before them if one starts with a dash."):args("*")
+  script.configure(command, "profile")
   command
     :option(
       "--mode",
@@ -36,14 +30,14 @@ function M.configure(command)
         .. "and heap is bytes still reachable at the end."
     )
     :argname("MODE")
-    :convert(flags.converter("--mode", recorder.RULES.mode, tostring))
+    :convert(flags.converter("--mode", rules.mode, tostring))
   command
     :option(
       "--rate",
       "Samples a second (default: 500), or for alloc and heap the least in a MiB (default: 32)."
     )
     :argname("N")
-    :convert(flags.converter("--rate", recorder.RULES.rate))
+    :convert(flags.converter("--rate", rules.rate))
   profile_results.top_flag(command)
   flags.output(command, profile_output.FORMATS)
   command:epilog(
@@ -90,54 +84,44 @@ local function deliver(data, title, options)
   return true
 end
 
---- Changes to a directory until the result is closed. The script may have left the directory from which the
---- output is named, and luaperf's own files may be named from there too.
----@param directory string?
----@return table
-local function visit(directory)
-  local current = core.real_path(".")
-  core.change_directory(directory or ".")
-  return cleanup.on_close(function()
-    core.change_directory(current or ".")
-  end)
+--- Returns the profile of all the script's processes.
+---@param run luaperf.ScriptRun
+---@param args table
+---@return luaperf.ProfileData
+local function profile_of(run, args)
+  local processes = run:processes()
+  local all = {}
+  local has_garbage = false
+  for _, process in ipairs(processes) do
+    local samples = run:samples(process)
+    if samples then
+      table.insert(all, samples)
+      has_garbage = has_garbage or samples.mode == "heap" and not samples.was_collected and #samples.sums > 0
+    end
+  end
+  if #all == 0 then
+    errors.fail("the script has overwritten its samples")
+  end
+  local data = build.from_recording(recordings.of(all), nil, script.project(args, processes))
+  if has_garbage then
+    table.insert(data.warnings, build.UNCOLLECTED)
+  end
+  return data
 end
 
 ---@param args table
 ---@return integer status
 function M.main(args)
-  local chunk_keeping_locals = args.mode == "heap" and script.load_keeping_locals(args.script) or nil
-  local chunk = chunk_keeping_locals or errors.must(script.load(args.script))
   local options = output_options(args)
-  local directory = core.real_path(".")
-  local script_path = fs.absolute(args.script)
-
-  ---@param recording luaperf.ProfileRecording?
-  ---@param message string?
-  local function receive(recording, message)
-    if not recording then
-      messages.complain("the profile could not be read: " .. tostring(message))
-      return false
-    end
-    local data = build.from_recording(recording, directory, { script = script_path })
-    if args.mode == "heap" and not chunk_keeping_locals then
-      table.insert(data.warnings, LOCALS_NOT_KEPT)
-    end
-    local _ <close> = visit(directory)
-    return deliver(data, core.utf8(args.script:match("[^/]*$")), options)
-  end
-
-  local finished, interrupted = script.run(chunk, {
-    argv = tables.join({ args.script }, args.arg),
-    interpreter = script.interpreter_name(),
-    prepare = ("return require('luaperf.agent.observer').new(%q, %q)"):format(args.mode, args.rate),
-    receive = receive,
-    divert_stdout = options.format ~= nil and not output.file_of(options),
-    keep_locals = chunk_keeping_locals ~= nil,
+  local file = output.file_of(options)
+  return script.run(args, {
+    task = { sampler = { mode = args.mode, rate = args.rate, shared = true } },
+    file = file,
+    stdout = options.format and not file and STDERR or nil,
+    write = function(run)
+      return deliver(profile_of(run, args), core.utf8(args.script:match("[^/]*$")), options)
+    end,
   })
-  if finished then
-    return statuses.FINE
-  end
-  return interrupted and statuses.interrupted() or statuses.FAILED
 end
 
 return M

@@ -1,4 +1,5 @@
 --- Defines `luaperf stat`, which counts one run of a Lua script or a command.
+local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local formats = require "luaperf.report.stat"
@@ -6,10 +7,8 @@ local messages = require "luaperf.cli.messages"
 local operands = require "luaperf.cli.operands"
 local output = require "luaperf.report.output"
 local programs = require "luaperf.agent.programs"
-local signals = require "luaperf.util.signals"
 local stat = require "luaperf.measure.stat"
 local statuses = require "luaperf.cli.statuses"
-local subprocess = require "luaperf.util.subprocess"
 
 local M = {}
 
@@ -52,7 +51,10 @@ end
 local function write_counts(outcome, args)
   if not outcome.reading then
     local ending = programs.ending(outcome.how, outcome.code)
-    return nil, ("the script %s before its counts could be read"):format(ending)
+    local file = output.file_of(args)
+    local stale = file and core.file_kind(file) == "file" and ("; %s is from an earlier run"):format(file) or ""
+    local cause = outcome.how == "exit" and ", as after _exit, exec or closing luaperf's descriptors" or ""
+    return nil, ("the script %s before its counts could be read%s%s"):format(ending, cause, stale)
   end
   local format = formats[output.format_of(args)] or formats.table
   return output.put(format(outcome), args)
@@ -66,7 +68,6 @@ function M.main(args)
   end
   output.refuse_to_overwrite_code(args.output, args.script or args.command)
   errors.must(output.check(args))
-  signals.catch_stop_requests()
   local count = args.script and stat.script or stat.command
   local names = #args.events > 0 and args.events or nil
   local outcome, message, errno = count(args.script or args.command, names)
@@ -77,7 +78,8 @@ function M.main(args)
     end
     return errno == ENOENT and NOT_FOUND or CANNOT_EXECUTE
   end
-  local status = subprocess.status(outcome.how, outcome.code)
+  local status = outcome.status
+  core.release_interrupt()
   local written, problem = write_counts(outcome, args)
   if not written then
     messages.complain(tostring(problem))

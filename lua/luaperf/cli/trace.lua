@@ -1,20 +1,22 @@
 --- The command `luaperf trace`, which runs a script with a tracer installed and writes the trace.
-local accesses = require "luaperf.profile.access"
 local call_labels = require "luaperf.profile.call_labels"
+local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local fs = require "luaperf.util.fs"
+local gauges = require "luaperf.counters.gauges"
 local grid = require "luaperf.util.grid"
+local json = require "luaperf.util.json"
 local messages = require "luaperf.cli.messages"
 local output = require "luaperf.report.output"
-local rules = require("luaperf.agent.tracer_options").RULES
-local script = require "luaperf.runtime.script"
-local statuses = require "luaperf.cli.statuses"
+local script = require "luaperf.cli.script"
 local tables = require "luaperf.util.tables"
-local trace = require "luaperf.trace"
+local tracer_options = require "luaperf.agent.tracer_options"
 local tracing = require "luaperf.agent.tracing"
 
 local M = {}
+
+local STDERR = 2
 
 -- `luaperf frames` needs these to tell why a frame was slow.
 local DEFAULT_COUNTERS = "task-clock,page-faults,context-switches,lua.bytes,lua.collections"
@@ -22,8 +24,7 @@ local DEFAULT_COUNTERS = "task-clock,page-faults,context-switches,lua.bytes,lua.
 ---@param command table
 function M.configure(command)
   command:usage("Usage: luaperf trace SCRIPT.lua [FLAGS] [-- ARG...]")
-  command:argument("script", "The script to run.")
-  command:argument("arg", "The script's arguments. Put -- before them if one starts with a dash."):args("*")
+  script.configure(command, "trace")
   command
     :option("-o --output", "Where to write the trace: .json or .despiker (default: trace.json).")
     :argname("FILE")
@@ -37,58 +38,84 @@ function M.configure(command)
   command
     :option("--capacity", "How many of its newest events each thread keeps (default: 1000000).")
     :argname("N")
-    :convert(flags.converter("--capacity", rules.capacity))
+    :convert(flags.converter("--capacity", tracer_options.RULES.capacity))
   flags.sources(command)
 end
 
----@param args table
----@return luaperf.CallLabeler
-local function new_labeler(args)
-  if args.sources == "all" then
-    return call_labels.whole
-  end
-  return call_labels.redacting(accesses.new({ ".", fs.directory_of(args.script) }))
+--- Turns "trace.json" into "trace.PID.json".
+---@param path string
+---@param pid integer
+---@return string
+local function path_of_child(path, pid)
+  local stem, extension = path:match("^(.*)(%.[^./]*)$")
+  return ("%s.%d%s"):format(stem or path, pid, extension or "")
 end
 
----@param args table
----@return luaperf.Tracer
-local function new_tracer(args)
-  local tracer = trace.new({
-    capacity = args.capacity,
-    frame = args.frame,
-    budget = args.budget,
-    counters = #args.events > 0 and args.events or DEFAULT_COUNTERS,
-  })
-  for _, line in ipairs(grid.by_reason(tracer:missing())) do
-    messages.complain("not counted: " .. line)
+--- The script shares standard error, so success is reported only to a terminal.
+---@param path string
+---@param events integer
+---@param discarded integer The frames that were within the budget.
+local function say_what_was_written(path, events, discarded)
+  if events == 0 then
+    local advice = "add zones or use --calls; a tracer that the script installs gets them instead"
+    local reason = discarded > 0 and "every frame was within the budget" or advice
+    messages.complain(("%s has no events: %s"):format(path, reason))
+  elseif core.terminal_columns(STDERR) then
+    messages.complain(("wrote %d events to %s; see `luaperf frames` or `luaperf view`"):format(events, path))
   end
-  return tracer
 end
 
---- Runs the script. The trace is written when the process ends, however it does.
+--- Writes the trace of the first process, and that of each forked child that has events.
+---@param run luaperf.ScriptRun
+---@param model luaperf.Tracer It has the settings of the script's tracer.
+---@param path string
+---@param args table
+---@return boolean written
+local function write_traces(run, model, path, args)
+  local processes = run:processes()
+  local project = script.project(args, processes)
+  local all_written = true
+  for i, process in ipairs(processes) do
+    local called = run:samples(process)
+    local file = i == 1 and path or path_of_child(path, process.pid)
+    local events, result = run.arena:write_trace(model, file, {
+      process = process.number,
+      ran_until_now = i == 1 and #processes == 1 or run:is_running(process),
+      even_empty = i == 1,
+      labels = called and call_labels.of(called, nil, project, args.sources),
+    })
+    if not events then
+      messages.complain("cannot write " .. result)
+      all_written = false
+    elseif i > 1 and events > 0 then
+      messages.complain("a forked child wrote its events to " .. file)
+    elseif i == 1 then
+      say_what_was_written(file, events, result)
+    end
+  end
+  return all_written
+end
+
 ---@param args table
 ---@return integer status
 function M.main(args)
-  local chunk = errors.must(script.load(args.script))
   local path = fs.absolute(args.output or "trace.json")
   output.refuse_to_overwrite_code(path, { args.script })
   errors.must(output.check({ output = path }))
-  local tracer = new_tracer(args)
-  errors.must(tracing.write_at_exit(tracer, path))
-  tracer:install()
-  tracer:enable()
-  local finished, interrupted = script.run(chunk, {
-    argv = tables.join({ args.script }, args.arg),
-    interpreter = script.interpreter_name(),
-    -- This lets C modules find the tracer, even if the script does not require luaperf.trace.
-    prepare = "require 'luaperf.trace'",
-    label_call = args.calls and new_labeler(args) or nil,
-  })
-  tracer:disable()
-  if finished then
-    return statuses.FINE
+  local counters = #args.events > 0 and args.events or DEFAULT_COUNTERS
+  local options = { capacity = args.capacity, frame = args.frame, budget = args.budget, counters = counters }
+  local settings = tracer_options.resolve(options, gauges.for_events)
+  for _, line in ipairs(grid.by_reason(json.decode(settings.missing))) do
+    messages.complain("not counted: " .. line)
   end
-  return interrupted and statuses.interrupted() or statuses.FAILED
+  local model <close> = tracing.new(settings)
+  return script.run(args, {
+    task = { tracer = tables.merge(settings, { shared = true }), calls = args.calls },
+    file = path,
+    write = function(run)
+      return write_traces(run, model, path, args)
+    end,
+  })
 end
 
 return M

@@ -137,7 +137,7 @@ end
 ---@param pass luaperf.ProfilingPass
 ---@param metric "runtime"|"lua.bytes"
 ---@param measured_sum number
----@return luaperf.RecorderOptions
+---@return luaperf.SamplerOptions
 local function sampling_for(pass, metric, measured_sum)
   if metric == "runtime" then
     -- Elapsed time also has the time that other work took, so it is used only where it must be.

@@ -111,7 +111,7 @@ function Pass:warm_up(team, calls)
 end
 
 --- Profiles the calls of one more team.
----@param sampling luaperf.RecorderOptions
+---@param sampling luaperf.SamplerOptions
 ---@param duration_ns number How long the calls of all its workers take together. Each makes at least one.
 function Pass:add_team(sampling, duration_ns)
   local host = self.job.host
@@ -141,12 +141,12 @@ function Pass:add_team(sampling, duration_ns)
     team.workers[i]:post("finish_profile")
   end
   for i in ipairs(self.contenders) do
-    table.insert(self.recorded[i], { recording = team.workers[i]:await(), calls = calls })
+    table.insert(self.recorded[i], { samples = team.workers[i]:await(), calls = calls })
   end
 end
 
 --- Adds teams for as long as another is likely to end before a deadline.
----@param sampling luaperf.RecorderOptions
+---@param sampling luaperf.SamplerOptions
 ---@param duration_ns number As for add_team.
 ---@param limits { least: integer, most: integer?, deadline_ns: number } The counts are of all the pass's teams.
 function Pass:add_teams(sampling, duration_ns, limits)

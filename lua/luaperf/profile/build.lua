@@ -11,6 +11,10 @@ local warnings = require "luaperf.profile.warnings"
 
 local M = {}
 
+--- The warning for a profile of the heap that was taken without a collection.
+M.UNCOLLECTED = "no collection could run when the heap was taken, so the profile has all that was not yet freed, "
+  .. "garbage too"
+
 local NAMES_BY_KIND = { collector = "(collector)", unknown = "(unknown)", truncated = "(truncated)" }
 
 --- Returns the index of the innermost frame that is Lua, or nil.

@@ -5,13 +5,14 @@
 --- the place to look is the line that calls them. The collector is not part of any function's own cost,
 --- because the allocation that sets it off did not cause all of its work.
 local build = require "luaperf.profile.build"
+local recordings = require "luaperf.profile.recording"
 local tables = require "luaperf.util.tables"
 
 local M = {}
 
 --- What one process recorded.
 ---@class luaperf.RecordedCalls
----@field recording luaperf.ProfileRecording
+---@field samples luaperf.Samples
 ---@field calls integer
 
 ---@class luaperf.OwnCost
@@ -32,33 +33,6 @@ local M = {}
 ---@class luaperf.RenamedFile
 ---@field name string
 ---@field path string
-
---- Returns a recording with the functions and stacks of all the processes, in their order.
----@param recorded luaperf.RecordedCalls[]
----@param renamed luaperf.RenamedFile
----@return luaperf.ProfileRecording
-local function concatenate(recorded, renamed)
-  local lost = { samples = 0, value = 0 }
-  local all = tables.merge(recorded[1].recording, { functions = {}, stacks = {}, lost = lost })
-  for _, process in ipairs(recorded) do
-    local recording = process.recording
-    local offset = #all.functions
-    for _, fn in ipairs(recording.functions) do
-      local is_renamed = fn.chunk == "@" .. renamed.name
-      table.insert(all.functions, is_renamed and tables.merge(fn, { chunk = "@" .. renamed.path }) or fn)
-    end
-    for _, stack in ipairs(recording.stacks) do
-      local frames = {}
-      for i, index in ipairs(stack.frames) do
-        frames[i] = index + offset
-      end
-      table.insert(all.stacks, tables.merge(stack, { frames = frames }))
-    end
-    lost.samples = lost.samples + recording.lost.samples
-    lost.value = lost.value + recording.lost.value
-  end
-  return all
-end
 
 --- Returns the name that a profile gave to a chunk, or nil if no stack has the chunk.
 ---@param chunk string
@@ -116,7 +90,14 @@ end
 ---@param original_of? fun(path: string): string As in luaperf.ProfiledProject.
 ---@return luaperf.ProfiledProcesses
 function M.combine(recorded, directory, renamed, original_of)
-  local all = concatenate(recorded, renamed)
+  local each = {}
+  for i, process in ipairs(recorded) do
+    each[i] = recordings.of({ process.samples })
+  end
+  local all = recordings.concatenate(each)
+  for _, fn in ipairs(all.functions) do
+    fn.chunk = fn.chunk == "@" .. renamed.name and "@" .. renamed.path or fn.chunk
+  end
   local project = { script = renamed.path, original_of = original_of }
   local profile, places = build.from_recording(all, directory, project)
   local source = source_of("@" .. renamed.path, all, profile, places)
@@ -127,8 +108,8 @@ function M.combine(recorded, directory, renamed, original_of)
   local combined = { profile = profile, calls = 0, processes = {} }
   local stack_count = 0
   for i, process in ipairs(recorded) do
-    local costs = { calls = process.calls, total = process.recording.lost.value, own = {} }
-    for _, stack in ipairs(process.recording.stacks) do
+    local costs = { calls = process.calls, total = each[i].lost.value, own = {} }
+    for _, stack in ipairs(each[i].stacks) do
       stack_count = stack_count + 1
       local owner = owner_of(places[stack_count], profile)
       local own = costs.own[owner] or { value = 0, samples = 0 }

@@ -187,6 +187,7 @@ end
 --- What is known of the measured project, besides its directory.
 ---@class luaperf.ProfiledProject
 ---@field script string? The file that was run. Its repository is part of the project.
+---@field directories string[]? Those to which the script changed.
 ---@field original_of (fun(path: string): string)? Returns the file from which one may have been copied.
 
 --- Returns the class of a file. A copy has that of its original: another version gets head's workload as copies,
@@ -222,6 +223,7 @@ function M.find(chunks, directory, project)
   end
   local access =
     accesses.new(tables.join(directories, { project.script and fs.directory_of(project.script) }))
+  directories = tables.join(directories, project.directories or {})
   local sources = {}
   local identities = {}
   local room = M.MAX_TOTAL_BYTES

@@ -1,5 +1,4 @@
---- Builds the command that starts another Lua interpreter with this process's luaperf, and the code that
---- prepares a new Lua state in the same way.
+--- Builds the commands that start another Lua interpreter with this process's luaperf.
 local boot = require "luaperf.agent.boot"
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
@@ -64,19 +63,35 @@ local function boot_code(module, call)
   return table.concat(statements, "; ")
 end
 
---- Returns the Lua code that a script's new state runs first. It runs `prepare`, removes what that leaves of
---- luaperf in the state, and returns its result.
----@param prepare string Lua code.
+--- Returns the interpreter for a script. If it is this one, it has the name under which this one was started,
+--- because the script sees that name.
 ---@return string
-function M.script_setup(prepare)
+local function script_interpreter()
+  local found = find_interpreter()
+  local first = 0
+  while arg[first - 1] do
+    first = first - 1
+  end
+  local name = arg[first]
+  local path = name:find("/") and name or programs.find(name)
+  return path and core.real_path(path) == found and name or found
+end
+
+--- Returns the command that starts an interpreter for a script, up to the script's name. The agent sets itself up
+--- and hides, and the script then has the interpreter's own search paths.
+---@param descriptor integer That of the arena.
+---@param module string A module that is loaded ahead, so that loading it is not recorded as the script's work.
+---@return string[]
+function M.script_command(descriptor, module)
   local statements = {
     "local path, cpath = package.path, package.cpath",
     set_own_paths("luaperf.agent.boot"),
-    ("local result = (function() %s end)()"):format(prepare),
+    ("require(%q)"):format(module),
+    ("local watch = require(%q).prepare(%d)"):format("luaperf.agent.script", descriptor),
     ("require(%q).hide(path, cpath, %q)"):format("luaperf.agent.boot", package.cpath),
-    "return result",
+    "watch()",
   }
-  return table.concat(statements, "; ")
+  return { script_interpreter(), "-e", table.concat(statements, "; ") }
 end
 
 --- Returns whether LUAPERF_LUA is a relative path, so that each version of a project runs its own interpreter.

@@ -1,80 +1,250 @@
---- Runs a user's script as the standalone interpreter would, in a Lua state that has nothing of luaperf's.
+--- Runs a user's script in a child interpreter, with the agent of agent/script.lua in it. What the script's processes
+--- record is in an arena (csrc/base/arena.h), which this process can read while they run and after they have gone.
 local core = require "luaperf.core"
+local fs = require "luaperf.util.fs"
 local interpreter = require "luaperf.runtime.interpreter"
-local source = require "luaperf.agent.source"
+local programs = require "luaperf.agent.programs"
+local signals = require "luaperf.util.signals"
+local subprocess = require "luaperf.util.subprocess"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
---- Compiles a script. As for the interpreter, it may be precompiled, and "-" means standard input.
----@param path string
----@return function? chunk
----@return string? message
-function M.load(path)
-  if path == "-" then
-    return loadfile()
+--- A forked child is not a child of this process, so nothing tells of its end. It is looked for this often.
+local POLL_NS = 20000000
+
+--- How long a process has to begin finishing when it is asked to, and how long it may then take.
+local RESPONSE_NS = 1000000000
+local FINISH_NS = 30000000000
+
+--- One process of a script, with all that its agent has said.
+---@class luaperf.ScriptProcess: luaperf.ScriptReport
+---@field number integer It is 1 for the first.
+---@field pid integer
+---@field store integer? The place of its samples among the arena's parts.
+
+---@class luaperf.ScriptRun
+---@field arena luaperf.Arena
+---@field private name string The arena's.
+---@field private child luaperf.Process
+---@field private known luaperf.ScriptProcess[]
+---@field private by_number table<integer, luaperf.ScriptProcess>
+---@field private seen table<integer, true> The places of the parts that `known` has.
+---@field has_overflowed boolean? Whether the arena had no room for something.
+---@field was_signalled boolean? Whether this process was asked to end.
+---@field how ("exit"|"signal")? How the first process ended, once it has.
+---@field code integer?
+local Run = {}
+Run.__index = Run
+
+function Run:__close()
+  if self.child then
+    self.child:close()
   end
-  local chunk, message = source.load(path)
-  if not chunk and message:find("attempt to load a binary chunk", 1, true) then
-    return loadfile(path)
-  end
-  return chunk, message
+  self.arena:close()
 end
 
---- The main chunk closes this variable while its other locals still have their values. It is put on the first
---- line, so that no line moves. csrc/agent/trace/script_locals.h has the other half.
-local KEEP_LOCALS = "local luaperf_keep_locals <close> = debug.getregistry()['luaperf.keep_locals']; "
+--- Waits for a child to end. It gets the signals that are sent to this process, apart from those of the keyboard,
+--- which reach it anyway. They stay blocked here from now on. Returns nothing at the deadline.
+---@param child luaperf.Process
+---@param deadline_ns integer?
+---@return ("exit"|"signal")? how
+---@return integer? code
+---@return boolean? was_signalled
+function M.wait(child, deadline_ns)
+  local was_signalled = false
+  while true do
+    local how, code = child:wait(0)
+    if how or core.now() >= (deadline_ns or math.maxinteger) then
+      return how, code, was_signalled
+    end
+    local signal, from_keyboard = core.take_signal(deadline_ns or core.now() + FINISH_NS)
+    if signal and not from_keyboard then
+      child:signal(signal)
+    end
+    was_signalled = was_signalled or signals.STOP_REQUESTS[signal] or false
+  end
+end
 
---- Compiles a script for the option `keep_locals`. Returns nil if it is not a file of text, or has no room for
---- another local variable.
+--- Starts a child for M.wait. The signals are blocked first, so that none is missed.
+---@param argv string[]
+---@param options table As for core.spawn.
+---@return luaperf.Process?
+---@return string? message
+---@return integer? errno
+function M.spawn(argv, options)
+  core.take_signal(0)
+  return core.spawn(argv, options)
+end
+
 ---@param path string
----@return function? chunk
-function M.load_keeping_locals(path)
-  if path == "-" or core.file_kind(path) ~= "file" then
+---@return boolean
+local function is_utf16(path)
+  local file <close> = core.file_kind(path) == "file" and io.open(path, "rb") or nil
+  local start = file and file:read(2)
+  return start == "\xff\xfe" or start == "\xfe\xff"
+end
+
+--- Starts a script.
+---@param argv string[] The script and its arguments.
+---@param task luaperf.ScriptTask
+---@param stdout integer? The descriptor that it gets as its standard output.
+---@return luaperf.ScriptRun?
+---@return string? message
+function M.start(argv, task, stdout)
+  local script = argv[1]
+  if script ~= "-" and is_utf16(script) then
+    task = tables.merge(task, { encoded_script = script })
+    script = "/dev/null"
+  end
+  local name = ("luaperf-%d-"):format(core.pid())
+  local arena, descriptor = core.arena(name, task)
+  if not arena then
+    return nil, tostring(descriptor)
+  end
+  local operands = script:find("^%-.") and { "--", script } or { script }
+  local module = task.tracer and "luaperf.trace" or "luaperf.agent.core"
+  local command = tables.join(interpreter.script_command(descriptor, module), operands, { table.unpack(argv, 2) })
+  local child, message = M.spawn(command, { stdout = stdout })
+  arena:withhold()
+  if not child then
+    arena:close()
+    return nil, message
+  end
+  return setmetatable({ arena = arena, name = name, child = child, known = {}, by_number = {}, seen = {} }, Run)
+end
+
+--- Waits for the first process. Returns whether it has ended by the deadline.
+---@param deadline_ns integer?
+---@return boolean
+function Run:wait(deadline_ns)
+  local was_signalled
+  self.how, self.code, was_signalled = M.wait(self.child, deadline_ns)
+  self.was_signalled = self.was_signalled or was_signalled
+  return self.how ~= nil
+end
+
+--- Waits for the forked children, once the first process has ended. Returns whether all have ended, or have executed
+--- another program. It gives up at the deadline, and when this process is asked to end.
+---@param deadline_ns integer?
+---@return boolean
+function Run:follow(deadline_ns)
+  while self.arena:is_in_use() do
+    if self.was_signalled or core.now() >= (deadline_ns or math.maxinteger) then
+      return false
+    end
+    self.was_signalled = signals.STOP_REQUESTS[core.take_signal(core.now() + POLL_NS) or 0]
+  end
+  return true
+end
+
+--- The type of each field that an agent may send. A script can write anything into the arena.
+local REPORT_TYPES = {
+  greeting = "table",
+  failure = "string",
+  early_names = "table",
+  started = "boolean",
+  interrupted = "boolean",
+  finishing = "boolean",
+  finished = "boolean",
+  names = "table",
+  directory = "string",
+  outcomes = "table",
+  counts = "table",
+  coverage = "table",
+}
+
+--- Returns the script's processes so far, the first one first.
+---@return luaperf.ScriptProcess[]
+function Run:processes()
+  local parts
+  parts, self.has_overflowed = self.arena:parts()
+  for place, part in ipairs(parts) do
+    if part.kind ~= "none" and not self.seen[place] then
+      self.seen[place] = true
+      if not self.by_number[part.process] then
+        self.by_number[part.process] = { number = part.process, pid = part.pid }
+        table.insert(self.known, self.by_number[part.process])
+      end
+      local process = self.by_number[part.process]
+      process.store = part.kind == "store" and place or process.store
+      local message = part.kind == "message" and select(2, pcall(self.arena.read, self.arena, place))
+      for field, value in pairs(type(message) == "table" and message or {}) do
+        if type(value) == REPORT_TYPES[field] then
+          process[field] = value
+        end
+      end
+    end
+  end
+  return self.known
+end
+
+--- Returns whether a process still runs the script. Its pid may be another's by now.
+---@param process luaperf.ScriptProcess
+---@return boolean
+function Run:is_running(process)
+  local maps = fs.read(("/proc/%d/maps"):format(process.pid))
+  return process.pid ~= core.pid() and maps ~= nil and maps:find("/memfd:" .. self.name, 1, true) ~= nil
+end
+
+--- Has the processes that still run stop recording and finish, and waits for that. They then go on with the script.
+function Run:ask_for_results()
+  local asked_ns = core.now()
+  local asked = {}
+  repeat
+    local is_awaited = false
+    for _, process in ipairs(self:processes()) do
+      if not process.finished and asked[process] ~= false and self:is_running(process) then
+        if not asked[process] then
+          core.ask_for_result(process.pid)
+          asked[process] = true
+        end
+        is_awaited = is_awaited or core.now() < asked_ns + (process.finishing and FINISH_NS or RESPONSE_NS)
+      else
+        asked[process] = false
+      end
+    end
+    if is_awaited then
+      core.sleep_until(core.now() + POLL_NS)
+    end
+  until not is_awaited
+end
+
+--- Returns why the script did not start, or nil if it did. The interpreter reports one that it cannot load.
+---@return string?
+function Run:failure()
+  local first = self:processes()[1] or {}
+  if first.started then
+    return nil
+  elseif not first.greeting and self.how then
+    return ("the interpreter %s before luaperf's agent ran in it"):format(programs.ending(self.how, self.code))
+  end
+  return first.failure or "the script did not start"
+end
+
+--- Returns the status that a shell would report for the script. Ctrl-C gives 130, unless the script catches it.
+---@return integer
+function Run:status()
+  local first = self:processes()[1] or {}
+  if first.interrupted and self.how == "exit" and self.code == 1 then
+    return subprocess.status("signal", signals.SIGINT)
+  end
+  return subprocess.status(self.how, self.code)
+end
+
+--- Returns the samples of a process, or the functions that it has called, with the names that its agent found.
+---@param process luaperf.ScriptProcess
+---@return luaperf.Samples?
+function Run:samples(process)
+  local samples = process.store and self.arena:read(process.store)
+  if not samples then
     return nil
   end
-  local is_text, code = source.load(path)
-  return is_text and (load(KEEP_LOCALS .. code:gsub("^#[^\n]*", ""), "@" .. path, "t")) or nil
-end
-
---- Returns the name under which this process's interpreter was started.
----@return string
-function M.interpreter_name()
-  local first = 0
-  while arg[first - 1] do
-    first = first - 1
+  samples.names = {}
+  for key, name in pairs(tables.merge(self.known[1].early_names or {}, process.names or {})) do
+    samples.names[key] = type(name) == "string" and name or nil
   end
-  return arg[first]
-end
-
----@class luaperf.ScriptOptions
----@field argv string[] The script's path and its arguments.
----@field interpreter string This becomes arg[-1], and starts the message of an error.
---- Lua code that runs first in the script's state. It may require luaperf's modules, and may return a
---- luaperf.ScriptObserver.
----@field prepare string
----@field label_call luaperf.CallLabeler? If it is given, each call becomes a zone with the label that it returns.
---- If it is given, it gets what the observer's `report` returns, or nil and the error that it raised. That is so
---- however the script ends, also by a signal. If it returns false, a script that succeeded counts as failed.
----@field receive (fun(...): boolean)?
----@field divert_stdout boolean? Whether standard output goes to standard error, except during `receive`.
----@field keep_locals boolean? Whether what the main chunk's locals hold at its end stays reachable.
-
---- Runs a script and closes its state. An error is printed to standard error.
----@param chunk function What `load` returned.
----@param options luaperf.ScriptOptions
----@return boolean finished
----@return boolean interrupted Whether Ctrl-C was pressed while it ran.
-function M.run(chunk, options)
-  return core.run_script({
-    setup = interpreter.script_setup(options.prepare),
-    chunk = string.dump(chunk),
-    argv = options.argv,
-    interpreter = options.interpreter,
-    label_call = options.label_call,
-    receive = options.receive,
-    divert_stdout = options.divert_stdout,
-    keep_locals = options.keep_locals,
-  })
+  return samples
 end
 
 return M

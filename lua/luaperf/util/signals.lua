@@ -6,7 +6,10 @@ local M = {}
 M.SIGHUP = 1
 M.SIGINT = 2
 M.SIGQUIT = 3
+M.SIGPIPE = 13
 M.SIGTERM = 15
+
+M.STOP_REQUESTS = { [M.SIGHUP] = true, [M.SIGINT] = true, [M.SIGQUIT] = true, [M.SIGTERM] = true }
 
 --- Makes Ctrl-C, `kill` and a closed terminal unwind the stack, rather than end the process on the spot.
 --- Only luaperf's own command may call this.

@@ -11,10 +11,8 @@ void hook_clear(lua_State *L) {
   lua_sethook(L, NULL, 0, 0);
 }
 
-void hook_call_with(lua_State *L, lua_Hook hook, int mask, int arguments) {
+void hook_set(lua_State *L, lua_Hook hook, int mask) {
   lua_sethook(L, hook, mask, 0);
-  lua_call(L, arguments, 0);
-  hook_clear(L);
 }
 
 void hook_interrupt(lua_State *L, lua_Hook hook) {
@@ -30,7 +28,7 @@ void hook_give_back(lua_State *L, lua_Hook hook) {
   if (lua_gethook(L) == hook) hook_clear(L);
 }
 
-static SavedHook current_hook(lua_State *coroutine) {
+SavedHook hook_save(lua_State *coroutine) {
   int count = lua_gethookcount(coroutine);
   return (SavedHook){
       .coroutine = coroutine,
@@ -39,6 +37,10 @@ static SavedHook current_hook(lua_State *coroutine) {
       .count = count,
       .countdown = count,
   };
+}
+
+void hook_restore(lua_State *coroutine, const SavedHook *saved) {
+  lua_sethook(coroutine, saved->hook, saved->mask, saved->count);
 }
 
 static int compare_coroutines(const void *left, const void *right) {
@@ -68,7 +70,7 @@ bool hook_chain_is_active(const HookChain *chain, lua_State *L) {
 static void install_in_coroutine(lua_State *coroutine, void *data) {
   HookChain *chain = data;
   if (hook_chain_is_active(chain, coroutine)) return;
-  SavedHook saved = current_hook(coroutine);
+  SavedHook saved = hook_save(coroutine);
   /* A coroutine without an entry is taken to have had the inherited hook. */
   bool needs_entry = saved.hook || chain->inherited.hook;
   if (needs_entry) buffer_add(&chain->saved, &saved, sizeof saved);
@@ -89,7 +91,7 @@ void hook_chain_install(lua_State *L, HookChain *chain, lua_Hook front) {
   if (!chain->sethook) chain->sethook = standard_sethook(L);
   set_latest(chain, L);
   buffer_free(&chain->saved);
-  if (!hook_chain_is_active(chain, L)) chain->inherited = current_hook(L);
+  if (!hook_chain_is_active(chain, L)) chain->inherited = hook_save(L);
   coroutines_visit(L, install_in_coroutine, chain);
   if (chain->saved.size > 0) {
     qsort(chain->saved.bytes, saved_count(chain), sizeof(SavedHook), compare_coroutines);
@@ -138,8 +140,7 @@ void hook_chain_forward(HookChain *chain, lua_State *L, lua_Debug *event) {
 }
 
 void hook_chain_restore(HookChain *chain, lua_State *L) {
-  const SavedHook *saved = find_saved(chain, L);
-  lua_sethook(L, saved->hook, saved->mask, saved->count);
+  hook_restore(L, find_saved(chain, L));
 }
 
 typedef struct {

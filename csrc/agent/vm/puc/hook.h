@@ -3,7 +3,7 @@
  * A coroutine has one hook, and a new coroutine starts with the hook of its creator. There are
  * four ways to use it, which differ in what happens to a hook that is already there:
  *
- *   hook_call_with   replaces it during one call, in luaperf's own processes;
+ *   hook_set         replaces it, in the process of a script;
  *   hook_interrupt   replaces it from a signal handler;
  *   hook_borrow      leaves it alone, and is refused;
  *   a HookChain      runs in front of it in every coroutine, and later puts it back. */
@@ -15,9 +15,8 @@
 /* Removes whatever hook the coroutine has. */
 void hook_clear(lua_State *L);
 
-/* Calls the function below `arguments` like lua_call with no results, while `hook` receives the
- * events in `mask`. An error leaves the hook in place, for the caller to clear. */
-void hook_call_with(lua_State *L, lua_Hook hook, int mask, int arguments);
+/* Makes `hook` receive the events in `mask`. */
+void hook_set(lua_State *L, lua_Hook hook, int mask);
 
 /* Makes the coroutine call `hook` at its next instruction, call or return. This is the one thing
  * that Lua allows in a signal handler. It goes on being called until it calls hook_clear. */
@@ -29,7 +28,7 @@ bool hook_borrow(lua_State *L, lua_Hook hook);
 /* Removes `hook`, if the coroutine still has it. */
 void hook_give_back(lua_State *L, lua_Hook hook);
 
-/* The hook that a coroutine had before a chain was put in front of it. */
+/* The hook that a coroutine had before it was replaced, or a chain was put in front of it. */
 typedef struct {
   lua_State *coroutine;
   lua_Hook hook;
@@ -37,6 +36,9 @@ typedef struct {
   int count;
   int countdown; /* The instructions that are left until its next count event. */
 } SavedHook;
+
+SavedHook hook_save(lua_State *coroutine);
+void hook_restore(lua_State *coroutine, const SavedHook *saved);
 
 /* A hook that runs at every instruction of every coroutine, and the hooks that it displaced.
  * All zeroes is a chain that is not installed. */

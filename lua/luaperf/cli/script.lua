@@ -1,0 +1,106 @@
+--- What `luaperf profile` and `luaperf trace` share: their script, how long it is recorded, and how they end.
+local check = require "luaperf.agent.check"
+local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
+local flags = require "luaperf.cli.flags"
+local fs = require "luaperf.util.fs"
+local messages = require "luaperf.cli.messages"
+local programs = require "luaperf.agent.programs"
+local script = require "luaperf.runtime.script"
+local signals = require "luaperf.util.signals"
+local statuses = require "luaperf.cli.statuses"
+local tables = require "luaperf.util.tables"
+
+local M = {}
+
+--- Forked children that end within this time of the script need no word.
+local QUIET_NS = 500000000
+
+--- Declares the script, its arguments and --duration.
+---@param command table
+---@param result string What the command writes.
+function M.configure(command, result)
+  command:argument("script", "The script to run. Its name need not end in .lua.")
+  command:argument("arg", "The script's arguments. Put -- before them if one starts with a dash."):args("*")
+  command
+    :option("--duration", ("Stop recording after this time, and write the %s. The script goes on."):format(result))
+    :argname("TIME")
+    :convert(flags.duration("--duration", check.seconds))
+end
+
+--- Returns what is known of a script's project, for finding its sources.
+---@param args table
+---@param processes luaperf.ScriptProcess[]
+---@return luaperf.ProfiledProject
+function M.project(args, processes)
+  local directories = {}
+  local listed = {}
+  for _, process in ipairs(processes) do
+    if process.directory and not listed[process.directory] then
+      listed[process.directory] = true
+      table.insert(directories, process.directory)
+    end
+  end
+  return { script = fs.absolute(args.script), directories = directories }
+end
+
+--- Waits until all the script's processes have ended, or else has them finish.
+---@param run luaperf.ScriptRun
+---@param deadline_ns integer?
+local function await_results(run, deadline_ns)
+  local has_ended = run:wait(deadline_ns)
+  -- Only a script that has started can be asked.
+  while not has_ended and run:failure() do
+    has_ended = run:wait(core.now() + QUIET_NS // 10)
+  end
+  if has_ended and run.how == "signal" and run.code ~= signals.SIGINT and run.code ~= signals.SIGPIPE then
+    messages.complain("the script " .. programs.ending(run.how, run.code))
+  end
+  if has_ended and run:follow(math.min(core.now() + QUIET_NS, deadline_ns or math.maxinteger)) then
+    return
+  elseif has_ended and not run.was_signalled and not deadline_ns then
+    messages.complain("following the script's forked children until they end; Ctrl-C leaves them running")
+  end
+  if not has_ended or not run:follow(deadline_ns) then
+    run:ask_for_results()
+  end
+end
+
+---@class luaperf.ScriptCommand
+---@field task luaperf.ScriptTask
+---@field file string? Where the result goes.
+---@field stdout integer? The descriptor that the script gets as its standard output.
+---@field write fun(run: luaperf.ScriptRun): boolean Writes the result, and returns whether that worked.
+
+--- Runs the script, has its result written, and returns the command's status.
+---@param args table
+---@param command luaperf.ScriptCommand
+---@return integer status
+function M.run(args, command)
+  local run <close> = errors.must(script.start(tables.join({ args.script }, args.arg), command.task, command.stdout))
+  await_results(run, args.duration and core.now() + math.ceil(args.duration * 1e9))
+  local failure = run:failure()
+  if failure then
+    local is_stale = command.file and core.file_kind(command.file) == "file"
+    messages.complain(is_stale and ("%s; %s is from an earlier run"):format(failure, command.file) or failure)
+    return run.how == "signal" and run:status() or statuses.USAGE
+  end
+  if run.how then
+    core.release_interrupt()
+  end
+  if run.has_overflowed then
+    messages.complain("warning: the memory for recording ran out, so some of the script is missing")
+  end
+  local finished, written = pcall(command.write, run)
+  if not finished then
+    messages.complain(("%s was not written: %s"):format(command.file or "the result", tostring(written)))
+  end
+  if not run.how and not run:wait(0) then
+    messages.complain("recording has ended, and the script goes on")
+    run:wait()
+  end
+  local status = run:status()
+  return status == 0 and not (finished and written) and statuses.FAILED or status
+end
+
+return M

@@ -1,0 +1,178 @@
+--- Turns the samples that an agent has taken into a recording, in which each stack has its cost.
+local tables = require "luaperf.util.tables"
+
+local M = {}
+
+---@class luaperf.RecordedFunction
+---@field kind "lua"|"c"|"collector"|"unknown"|"truncated"
+---@field chunk? string The name of a Lua function's chunk, as debug.getinfo gives it in `source`.
+---@field line? integer Where a Lua function is defined. It is 0 for a main chunk.
+---@field last_line? integer
+---@field stored_name? string Where the function is stored, such as "string.gsub".
+
+---@class luaperf.RecordedStack
+---@field frames integer[] Places in `functions`, outermost first.
+---@field line? integer Where the innermost Lua function was.
+---@field value number Nanoseconds or bytes.
+---@field samples integer
+
+---@class luaperf.ProfileRecording
+---@field mode luaperf.ProfileMode
+---@field rate integer
+---@field method "signal"|"hook" Whether stacks were read where the samples fell, or later in a hook.
+---@field clock? "perf"|"timer" What timed the samples, in the modes cpu and wall.
+---@field lost { samples: integer, value: number } What there was no room for.
+---@field functions luaperf.RecordedFunction[]
+---@field stacks luaperf.RecordedStack[] Two may have the same frames and line.
+
+--- By chance, samples can stand for less CPU time than the clock shows. Beyond this factor and this many
+--- periods they were kept from arriving, as when the host takes the signal over.
+local MAX_SHORTFALL_FACTOR = 1.5
+local MAX_SHORTFALL_PERIODS = 10
+
+--- What turns the weight of a sample into its value.
+---@class luaperf.SampleScales
+---@field running number For samples on the CPU, and those of memory.
+---@field waiting number
+---@field unsampled_ns number Time that no sample stands for.
+
+--- Returns the weights of the samples on and off the CPU, and the times on the clocks. The clocks of a process
+--- that died were last read at a sample, and its samples stand for some time after that too.
+---@param processes luaperf.Samples[]
+---@return { running_ns: number, waiting_ns: number, cpu_ns: number, wall_ns: number }
+local function totals_of(processes)
+  local totals = { running_ns = 0.0, waiting_ns = 0.0, cpu_ns = 0.0, wall_ns = 0.0 }
+  for _, samples in ipairs(processes) do
+    local weights = { [false] = 0.0, [true] = 0.0 }
+    for _, sum in ipairs(samples.sums) do
+      weights[sum.waiting] = weights[sum.waiting] + sum.weight
+    end
+    local cpu_ns = math.max(samples.cpu_ns, samples.has_ended and 0 or weights[false])
+    local wall_ns = math.max(samples.wall_ns, samples.has_ended and 0 or cpu_ns + weights[true])
+    totals.running_ns = totals.running_ns + weights[false]
+    totals.waiting_ns = totals.waiting_ns + weights[true]
+    totals.cpu_ns = totals.cpu_ns + cpu_ns
+    totals.wall_ns = totals.wall_ns + wall_ns
+  end
+  return totals
+end
+
+--- Returns the scales with which the values of all samples add up to the time on the clock. The time that the
+--- thread was ready to run but had no CPU is shared among the samples on the CPU.
+---@param processes luaperf.Samples[]
+---@return luaperf.SampleScales
+local function scales_of(processes)
+  local first = processes[1]
+  local scales = { running = 1, waiting = 1, unsampled_ns = 0 }
+  if not first.clock then
+    return scales
+  end
+  local totals = totals_of(processes)
+  local running_ns = totals.running_ns
+  local waiting_ns = totals.waiting_ns
+  local to_share_ns = totals.cpu_ns
+  if first.mode == "wall" then
+    local off_cpu_ns = math.max(totals.wall_ns - totals.cpu_ns, 0)
+    if waiting_ns > 0 and (waiting_ns > off_cpu_ns or running_ns == 0) then
+      scales.waiting = off_cpu_ns / waiting_ns
+    end
+    to_share_ns = totals.wall_ns - waiting_ns * scales.waiting
+  end
+  local period_ns = math.max(1e9 / first.rate, first.tick_ns)
+  if totals.cpu_ns > running_ns * MAX_SHORTFALL_FACTOR + period_ns * MAX_SHORTFALL_PERIODS then
+    scales.unsampled_ns = to_share_ns * (1 - running_ns / totals.cpu_ns)
+  end
+  if running_ns > 0 then
+    scales.running = (to_share_ns - scales.unsampled_ns) / running_ns
+  end
+  return scales
+end
+
+--- Returns the functions of some samples, with the names that the agent found.
+---@param samples luaperf.Samples
+---@return luaperf.RecordedFunction[]
+function M.functions_of(samples)
+  local functions = {}
+  for place, fn in ipairs(samples.functions) do
+    if fn.kind == "host" then
+      functions[place] = { kind = "c", stored_name = "(host)" }
+    else
+      local name = samples.names[fn.key]
+      functions[place] =
+        { kind = fn.kind, chunk = fn.chunk, line = fn.line, last_line = fn.last_line, stored_name = name }
+    end
+  end
+  return functions
+end
+
+---@param samples luaperf.Samples
+---@param scales luaperf.SampleScales
+---@param unsampled_ns number
+---@return luaperf.ProfileRecording
+local function scaled(samples, scales, unsampled_ns)
+  local recording = {
+    mode = samples.mode,
+    rate = samples.rate,
+    method = samples.method,
+    clock = samples.clock,
+    lost = { samples = 0, value = 0 },
+    functions = M.functions_of(samples),
+    stacks = {},
+  }
+  local unknown = { samples = 0, value = unsampled_ns }
+  local totals = { lost = recording.lost, unknown = unknown }
+  for _, sum in ipairs(samples.sums) do
+    local value = sum.weight * (sum.waiting and scales.waiting or scales.running)
+    local total = totals[sum.kind]
+    if sum.frames then
+      local stack = { frames = sum.frames, line = sum.line, value = value, samples = sum.samples }
+      table.insert(recording.stacks, stack)
+    elseif total then
+      total.value = total.value + value
+      total.samples = total.samples + sum.samples
+    end
+  end
+  if unknown.value > 0 then
+    table.insert(recording.functions, { kind = "unknown" })
+    unknown.frames = { #recording.functions }
+    table.insert(recording.stacks, unknown)
+  end
+  return recording
+end
+
+--- Returns a recording with the functions and stacks of several, in their order.
+---@param recordings luaperf.ProfileRecording[] At least one.
+---@return luaperf.ProfileRecording
+function M.concatenate(recordings)
+  local lost = { samples = 0, value = 0 }
+  local all = tables.merge(recordings[1], { functions = {}, stacks = {}, lost = lost })
+  for _, recording in ipairs(recordings) do
+    local offset = #all.functions
+    table.move(recording.functions, 1, #recording.functions, offset + 1, all.functions)
+    for _, stack in ipairs(recording.stacks) do
+      local frames = {}
+      for i, index in ipairs(stack.frames) do
+        frames[i] = index + offset
+      end
+      table.insert(all.stacks, tables.merge(stack, { frames = frames }))
+    end
+    lost.samples = lost.samples + recording.lost.samples
+    lost.value = lost.value + recording.lost.value
+  end
+  return all
+end
+
+--- Returns one recording of a process, or of a script's processes. They are scaled together, so the time of a
+--- short one that had no sample counts too.
+---@param processes luaperf.Samples[] At least one.
+---@return luaperf.ProfileRecording
+function M.of(processes)
+  local scales = scales_of(processes)
+  local recordings = {}
+  for i, samples in ipairs(processes) do
+    recordings[i] = scaled(samples, scales, i == 1 and scales.unsampled_ns or 0)
+  end
+  return recordings[2] and M.concatenate(recordings) or recordings[1]
+end
+
+return M
