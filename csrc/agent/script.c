@@ -17,6 +17,7 @@
 #include "agent/os/message.h"
 #include "agent/vm/puc/hook.h"
 #include "agent/vm/puc/interrupt.h"
+#include "agent/vm/puc/standard.h"
 #include "base/arena.h"
 #include "base/clock.h"
 #include "base/self.h"
@@ -44,11 +45,12 @@ typedef enum { RUNNING, FINISHING, FINISHED, CLOSED } Phase;
 static struct {
   lua_State *main;
   lua_State *idle; /* The agent's functions run here. Its first slot has the luaperf.ScriptWatch. */
+  Resumers resumers;
   SavedHook earlier_hook;
   lua_Hook call_hook;
   bool takes_heap; /* Whether it must finish before the stack unwinds. */
   bool awaits_return;
-  int depth;       /* The calls on the stack while the main chunk runs. */
+  int depth; /* The calls on the stack while the main chunk runs. */
   pid_t first_pid;
   pid_t tool_pid;
   pid_t timer_pid; /* A forked child has no timer. */
@@ -65,7 +67,8 @@ static struct {
   int64_t checked_sleeps;
 } script;
 
-/* The registry keeps the idle coroutine under this address, and the script's sentinel under the next. */
+/* The registry keeps the idle coroutine under this address, and the script's sentinel under the
+ * next. */
 static const char KEYS[2] = {0};
 
 static bool is_main_thread(void) {
@@ -144,7 +147,8 @@ static void finish_from_hook(lua_State *L, lua_Debug *event) {
 static bool check_if_blocked(void) {
   int64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
   int64_t sleeps = self_thread_switches().voluntary;
-  bool is_blocked = cpu_ns - script.checked_cpu_ns < BLOCKED_CPU_NS && sleeps > script.checked_sleeps;
+  bool is_blocked =
+      cpu_ns - script.checked_cpu_ns < BLOCKED_CPU_NS && sleeps > script.checked_sleeps;
   script.checked_cpu_ns = cpu_ns;
   script.checked_sleeps = sleeps;
   return is_blocked;
@@ -200,8 +204,8 @@ static void raise_interrupt(lua_State *L, lua_Debug *event) {
   luaL_error(L, "interrupted!");
 }
 
-/* The first Ctrl-C raises an error in the main coroutine. Returns false for a later one. A signal to
- * the whole process group comes twice, because the tool passes its own on. */
+/* The first Ctrl-C raises an error in the main coroutine. Returns false for a later one. A signal
+ * to the whole process group comes twice, because the tool passes its own on. */
 static bool take_interrupt(pid_t sender) {
   if (script.interrupted_ns) {
     return sender != script.interrupter && clock_now_ns() - script.interrupted_ns < NS_PER_SECOND;
@@ -262,7 +266,8 @@ static void catch_ending_signals(void) {
  * debug information, they cannot be told from its locals. */
 static void clear_temporaries(lua_State *L, int level) {
   lua_Debug frame;
-  if (!lua_getstack(L, level, &frame) || !lua_getinfo(L, "l", &frame) || frame.currentline < 0) return;
+  if (!lua_getstack(L, level, &frame) || !lua_getinfo(L, "l", &frame) || frame.currentline < 0)
+    return;
   for (int i = 1;; i++) {
     const char *name = lua_getlocal(L, &frame, i);
     if (!name) return;
@@ -289,13 +294,24 @@ static void finish_at_return(lua_State *L, lua_Debug *event) {
   }
 }
 
+/* Returns whether the error comes from a function of coroutine.wrap, which has emptied its
+ * coroutine's stack. A collection would free what that held. */
+static bool has_unwound_coroutine(lua_State *L) {
+  lua_Debug frame;
+  if (!lua_getstack(L, 1, &frame)) return false;
+  lua_getinfo(L, "f", &frame);
+  lua_CFunction function = lua_tocfunction(L, -1);
+  lua_pop(L, 1);
+  return function && function == script.resumers.wrapped;
+}
+
 /* Stands in for the interpreter's message handler, which is upvalue 1. That is called as C, so that
  * its traceback starts at the same level. */
 static int finish_at_error(lua_State *L) {
   if (script.interrupted_ns) tell("interrupted", true);
   if (script.takes_heap) {
     clear_temporaries(L, 1);
-    finish(true);
+    finish(!has_unwound_coroutine(L));
   }
   return lua_tocfunction(L, lua_upvalueindex(1))(L);
 }
@@ -325,7 +341,8 @@ static int finish_and_exit(lua_State *L) {
 
 static void wrap_exit(lua_State *L) {
   int top = lua_gettop(L);
-  if (lua_getglobal(L, "os") == LUA_TTABLE && lua_getfield(L, -1, "exit") && lua_iscfunction(L, -1)) {
+  if (lua_getglobal(L, "os") == LUA_TTABLE && lua_getfield(L, -1, "exit") &&
+      lua_iscfunction(L, -1)) {
     lua_pushcclosure(L, finish_and_exit, 1);
     lua_setfield(L, -2, "exit");
   }
@@ -375,6 +392,7 @@ static int watch_script(lua_State *L) {
   luaL_checktype(L, 1, LUA_TTABLE);
   interrupt_prepare(L);
   script.main = L;
+  script.resumers = standard_resumers(L);
   script.takes_heap = bind_flag_field(L, 1, "takes_heap");
   script.awaits_return = script.takes_heap && !bind_flag_field(L, 1, "needs_hook");
   if (script.takes_heap) wrap_exit(L);

@@ -17,7 +17,8 @@ typedef enum { PART_NONE, PART_MESSAGE, PART_STORE, PART_TRACER, PART_LANE } Par
 /* Maps the arena and closes `fd`. Gives the message that the tool left. Returns 0 or an errno. */
 int arena_join(int fd, const char **message, size_t *size);
 
-/* Returns zeroes that start at a page, or NULL if the arena is full or not joined. They are never given back. */
+/* Returns zeroes that start at a page, or NULL if the arena is full or not joined. They are never
+ * given back. */
 void *arena_take(size_t size);
 
 /* Shows the tool a piece that arena_take returned. */

@@ -1,4 +1,4 @@
-/* Implements a hash set with linear probing. blocks.h describes the exported functions. */
+/* Implements a hash set with linear probing. */
 #include "stack/blocks.h"
 
 #include <stdlib.h>

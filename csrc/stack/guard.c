@@ -1,5 +1,4 @@
-/* Turns a fault in a guarded read into a jump, and passes every other fault on to the host.
- * guard.h describes the exported functions. */
+/* Turns a fault in a guarded read into a jump, and passes every other fault on to the host. */
 #include "stack/guard.h"
 
 #include <pthread.h>

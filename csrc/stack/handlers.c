@@ -1,5 +1,4 @@
-/* Installs, forwards to and restores signal handlers. handlers.h describes the exported functions.
- */
+/* Installs, forwards to and restores signal handlers. */
 #include "stack/handlers.h"
 
 #include <pthread.h>

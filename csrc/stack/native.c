@@ -1,5 +1,5 @@
-/* Reads and changes a signal's context, and unwinds the C stack with the compiler's own unwinder.
- * native.h describes the exported functions. */
+/* Reads and changes a signal's context, and unwinds the C stack with the compiler's own
+ * unwinder. */
 #include "stack/native.h"
 
 #include <pthread.h>

@@ -1,5 +1,4 @@
-/* Keeps stacks as paths in a tree of calls, so stacks that share callers share their memory.
- * store.h describes the exported functions. */
+/* Keeps stacks as paths in a tree of calls, so stacks that share callers share their memory. */
 #include "stack/store.h"
 
 #include <string.h>

@@ -1,4 +1,4 @@
-/* Implements a hash table with chains. table.h describes the exported functions. */
+/* Implements a hash table with chains. */
 #include "stack/table.h"
 
 #include <string.h>

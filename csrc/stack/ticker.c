@@ -1,5 +1,4 @@
-/* Drives the perf event and the timer, and handles their signal.
- * ticker.h describes the exported functions. */
+/* Drives the perf event and the timer, and handles their signal. */
 #include "stack/ticker.h"
 
 #include <errno.h>

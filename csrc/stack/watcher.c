@@ -1,5 +1,4 @@
-/* Wakes once a period, and asks the kernel whether the watched thread is waiting.
- * watcher.h describes the exported functions. */
+/* Wakes once a period, and asks the kernel whether the watched thread is waiting. */
 #include "stack/watcher.h"
 
 #include <errno.h>
@@ -22,8 +21,8 @@
 /* After so long with no round, the thread sleeps until the next. */
 #define MAX_IDLE_NS NS_PER_SECOND
 
-/* Stands for the stack pointer if the kernel no longer tells it, as after a change of user. No stack
- * is found there, so the waits count as unknown. */
+/* Stands for the stack pointer if the kernel no longer tells it, as after a change of user. No
+ * stack is found there, so the waits count as unknown. */
 #define UNKNOWN_STACK 1
 
 /* What the watcher saw when it last looked. */

@@ -1,6 +1,4 @@
-/* Implements the recording calls of luaperf.h.
- *
- * include/luaperf.h documents them. A lane is one thread's buffer of events; see tracer.h. */
+/* Implements the recording calls of luaperf.h. */
 #include "trace/api.h"
 
 #include "trace/args.h"

@@ -1,5 +1,4 @@
-/* Encodes and decodes the items of an event's arguments. args.h documents the exported
- * functions. */
+/* Encodes and decodes the items of an event's arguments. */
 #include "trace/args.h"
 
 #include <math.h>

@@ -1,5 +1,4 @@
-/* Writes the events that a TraceReader visits as JSON. chrome.h documents the exported functions,
- * and tracer.h the terms. */
+/* Writes the events that a TraceReader visits as JSON. */
 #include "trace/chrome.h"
 
 #include <errno.h>

@@ -1,5 +1,4 @@
-/* A stack of events in a byte buffer. Readers keep events there until their ends arrive. event.h
- * documents the exported functions. */
+/* A stack of events in a byte buffer. Readers keep events there until their ends arrive. */
 #include "trace/event.h"
 
 enum { TEXTS = 5 };

@@ -1,7 +1,6 @@
 /* An event as a reader delivers it. Its texts are valid only during the call that is given it.
  *
- * A zone is a named span of time, and a track is the row of one thread or one coroutine. A tid is a
- * thread's id. A sample has one reading of each gauge; see sample.h. */
+ * A tid is a thread's id. */
 #ifndef LUAPERF_TRACE_EVENT_H
 #define LUAPERF_TRACE_EVENT_H
 

@@ -5,7 +5,6 @@
 #include <errno.h>
 
 #include "trace/args.h"
-#include "trace/bounds.h"
 #include "trace/lane.h"
 
 /* A record has room for no later tick. */
@@ -23,7 +22,8 @@ typedef struct {
 
 /* Gives the blob at an offset, which must lie before the record at `at`. Returns false if there is
  * none, or if it is too large. */
-static bool find_blob(const Replay *replay, uint64_t offset, size_t at, size_t max_size, Text *text) {
+static bool find_blob(const Replay *replay, uint64_t offset, size_t at, size_t max_size,
+                      Text *text) {
   offset &= UINT16_MAX;
   *text = (Text){0};
   if (offset == 0) return true;
@@ -38,7 +38,8 @@ static bool find_sample(const Replay *replay, uint64_t offset, size_t at, Text *
 }
 
 static bool find_args(const Replay *replay, uint64_t offset, size_t at, Text *args) {
-  return find_blob(replay, offset, at, TRACE_MAX_NAME + ARGS_MAX_BYTES, args) && args_are_whole(*args);
+  return find_blob(replay, offset, at, TRACE_MAX_NAME + ARGS_MAX_BYTES, args) &&
+         args_are_whole(*args);
 }
 
 static Text label_of(const Import *import, Text name) {
@@ -59,10 +60,11 @@ static bool replay_event(Replay *replay, size_t at) {
   Tag tag = record_tag(replay->block[at]);
   uint64_t offsets = replay->block[at + 1];
   Label label;
-  bool is_whole = find_blob(replay, offsets, at, TRACE_MAX_NAME, &label.name) &&
-                  find_blob(replay, offsets >> CATEGORY_SHIFT, at, TRACE_MAX_NAME, &label.category) &&
-                  find_args(replay, offsets >> ARGS_SHIFT, at, &label.args) &&
-                  (tag == TAG_BEGIN ? find_sample : find_args)(replay, offsets >> EXTRA_SHIFT, at, &label.id);
+  bool is_whole =
+      find_blob(replay, offsets, at, TRACE_MAX_NAME, &label.name) &&
+      find_blob(replay, offsets >> CATEGORY_SHIFT, at, TRACE_MAX_NAME, &label.category) &&
+      find_args(replay, offsets >> ARGS_SHIFT, at, &label.args) &&
+      (tag == TAG_BEGIN ? find_sample : find_args)(replay, offsets >> EXTRA_SHIFT, at, &label.id);
   if (!is_whole) return false;
   label.name = label_of(replay->import, label.name);
   record_event_at(replay->lane, tag, &label, take_ticks(replay, record_payload(replay->block[at])));

@@ -1,11 +1,10 @@
-/* Reads a tracer's lanes block by block, and pairs the beginnings of zones with their ends.
- * reader.h documents the exported functions, and tracer.h the terms. */
+/* Reads a tracer's lanes block by block, and pairs the beginnings of zones with their ends. */
 #include "trace/reader.h"
 
 #include <search.h>
 #include <stdlib.h>
 
-#include "trace/bounds.h"
+#include "trace/lane.h"
 
 #define SUSPENSION_NAME "(suspended)"
 

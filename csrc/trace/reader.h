@@ -1,8 +1,5 @@
 /* Turns a tracer's rings into whole, well-nested events, while its threads go on recording. It
- * holds one block and the zones that are open, however long the trace is.
- *
- * A ring holds one thread's records in blocks; see ring.h. tracer.h defines zone, lane and
- * track. */
+ * holds one block and the zones that are open, however long the trace is. */
 #ifndef LUAPERF_TRACE_READER_H
 #define LUAPERF_TRACE_READER_H
 

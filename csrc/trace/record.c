@@ -1,5 +1,4 @@
-/* The general paths of recording: new names, arguments, gauges, and frames with a budget. record.h
- * documents the exported functions, and tracer.h the terms. */
+/* The general paths of recording: new names, arguments, gauges, and frames with a budget. */
 #include "trace/record.h"
 
 static void add_track(Ring *ring) {

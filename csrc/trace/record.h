@@ -1,8 +1,5 @@
 /* Writes events into the calling thread's lane. The path of an ordinary zone, which has a name and
- * nothing else, is inline. The functions that end in _any handle every other case.
- *
- * A zone is a named span of time, and a lane is one thread's buffer of events. tracer.h has the
- * other terms. */
+ * nothing else, is inline. The functions that end in _any handle every other case. */
 #ifndef LUAPERF_TRACE_RECORD_H
 #define LUAPERF_TRACE_RECORD_H
 

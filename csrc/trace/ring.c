@@ -1,5 +1,4 @@
-/* Allocates, reuses and copies the blocks of a ring. ring.h documents the exported functions and
- * the terms. */
+/* Allocates, reuses and copies the blocks of a ring. */
 #include "trace/ring.h"
 
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* The ring buffer that holds one thread's records. That thread writes with no lock, and any other
  * thread may read at the same time.
  *
- * A record is one or more words that start with a Tag. A blob is a record that holds bytes, such as
- * a name. An event's ordinal is the count of the events before it. tracer.h has the other terms.
+ * A record is one or more words that start with a Tag. A blob is a record that holds bytes, such
+ * as a name. An event's ordinal is the count of the events before it.
  *
  * A ring is a queue of blocks of 64-bit words. Each block can be read alone: a name is stored in
  * every block that uses it, and events refer to it by its offset. So dropping the oldest block

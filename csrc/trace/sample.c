@@ -1,5 +1,4 @@
-/* Opens and reads the gauges of the calling thread. sample.h documents the exported functions and
- * the terms. */
+/* Opens and reads the gauges of the calling thread. */
 #include "trace/sample.h"
 
 #include <sys/resource.h>

@@ -1,5 +1,4 @@
-/* Keeps the unmatched ends of async spans in a search tree, by their id and name. spans.h documents
- * the exported functions and the terms. */
+/* Keeps the unmatched ends of async spans in a search tree, by their id and name. */
 #include "trace/spans.h"
 
 #include <search.h>

@@ -1,12 +1,11 @@
-/* Reads the new records of each lane, and passes them to that lane's encoder. stream.h documents
- * the exported functions, and tracer.h the terms. */
+/* Reads the new records of each lane, and passes them to that lane's encoder. */
 #include "trace/stream.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
 #include "base/file.h"
-#include "trace/bounds.h"
+#include "trace/lane.h"
 
 /* The place that the reading of a lane has reached. */
 typedef struct {

@@ -1,9 +1,8 @@
 /* Follows the lanes of some tracers, and turns what is new in them into a stream's chunks. The
  * functions that return an int return 0 or an errno.
  *
- * A lane is one thread's buffer of events. A stream is the binary format of the viewer Despiker,
- * and a chunk is a piece of it with events of one thread. A frame is the zone for one turn of a
- * main loop. */
+ * A stream is the binary format of the viewer Despiker, and a chunk is a piece of it with events
+ * of one thread. */
 #ifndef LUAPERF_TRACE_STREAM_H
 #define LUAPERF_TRACE_STREAM_H
 

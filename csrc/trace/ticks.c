@@ -1,5 +1,4 @@
-/* Chooses the tracer's clock, and calibrates it against the monotonic clock. ticks.h documents the
- * exported functions. */
+/* Chooses the tracer's clock, and calibrates it against the monotonic clock. */
 #include "trace/ticks.h"
 
 #include <stdio.h>

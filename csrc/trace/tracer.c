@@ -1,5 +1,4 @@
-/* Makes, switches and installs tracers, and finds the calling thread's lane in one. tracer.h
- * documents the exported functions and the terms. */
+/* Makes, switches and installs tracers, and finds the calling thread's lane in one. */
 #include "trace/tracer.h"
 
 #include <pthread.h>

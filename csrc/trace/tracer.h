@@ -50,10 +50,10 @@ typedef struct Tracer Tracer;
 
 typedef struct Lane {
   /* Only the lane's thread uses these fields, apart from the shared part of the ring. */
-  void *owner;  /* The coroutine that `stack` belongs to, or NULL when that must be looked up. */
+  void *owner; /* The coroutine that `stack` belongs to, or NULL when that must be looked up. */
   ZoneStack *stack; /* The stack of the track that is being recorded. */
   Ring ring;
-  ZoneStack own_stack;     /* The stack of the thread's own track. */
+  ZoneStack own_stack; /* The stack of the thread's own track. */
   uint64_t generation; /* The last trace_generation that the lane has seen. */
   uint64_t epoch;      /* The last epoch of its tracer that the lane has seen. */
   uint64_t stamp;      /* A unique number, which changes when the lane's stacks become invalid. */

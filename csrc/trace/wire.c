@@ -1,5 +1,4 @@
-/* Encodes the names, events and chunks of a stream. wire.h documents the exported functions and the
- * terms. */
+/* Encodes the names, events and chunks of a stream. */
 #include "trace/wire.h"
 
 #include <float.h>

@@ -1,6 +1,5 @@
---- The public module luaperf.trace. It records zones, instants, counters and async spans, and keeps them
---- outside the Lua heap. A zone is a named span of time, and zones nest. An instant is a named moment.
---- An async span is like a zone, but need not nest.
+--- The public module luaperf.trace. It records zones, instants, counters and async spans in the program that
+--- requires it, and keeps them outside the Lua heap.
 ---
 --- The recording calls are plain functions, because a method costs twice as much. They go to the
 --- installed tracer, and do nothing while there is none or it is disabled. A `category` and a table of

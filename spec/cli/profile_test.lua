@@ -88,7 +88,8 @@ end
 local function start(code, flags)
   support.write("script.lua", "local probe = require 'probe' " .. code)
   os.remove(support.path("out.json"))
-  local job = support.start(("exec %s profile script.lua -o out.json --sources all %s"):format(support.command, flags))
+  local job =
+    support.start(("exec %s profile script.lua -o out.json --sources all %s"):format(support.command, flags))
   support.eventually("the script", function()
     return job.stdout():find("\n")
   end)
@@ -106,7 +107,8 @@ function T.a_script_that_dies_has_its_profile_and_a_line_that_says_how()
   for number, name in pairs({ [6] = "SIGABRT", [9] = "SIGKILL", [11] = "SIGSEGV", [14] = "signal 14" }) do
     local sort = "local t = {} for i = 1, 50000 do t[i] = i * 7919 % 10007 end table.sort(t) "
     support.write("script.lua", WORK .. sort .. ("require('probe').raise(%d)"):format(number))
-    local result = support.shell(("ulimit -c 0; exec %s profile script.lua -o out.json"):format(support.command))
+    local result =
+      support.shell(("ulimit -c 0; exec %s profile script.lua -o out.json"):format(support.command))
     lu.assertEquals(result.status, 128 + number)
     lu.assertStrContains(result.stderr, "luaperf: the script died of " .. name)
     support.assert_between(profiling.named(read_profile(), "work").total, 20e6, 70e6)
@@ -140,7 +142,8 @@ function T.forked_children_are_in_the_profile()
 end
 
 function T.the_waits_of_a_daemon_are_sampled()
-  local code = "local function rest() probe.nap(3e8) end probe.become_daemon() probe.close_descriptors() print() rest()"
+  local code =
+    "local function rest() probe.nap(3e8) end probe.become_daemon() probe.close_descriptors() print() rest()"
   lu.assertEquals(start(code, "--mode wall").finish().status, 0)
   support.assert_between(profiling.named(read_profile(), "rest").total, 200e6, 20e9)
 end
@@ -149,7 +152,7 @@ function T.ctrl_c_ends_the_following_of_a_daemon_and_leaves_it_running()
   local job = start("local pid = probe.become_daemon() " .. WORK .. "print(pid) probe.wait_for_ever()", "")
   local pid = job.stdout():match("%d+")
   support.after(function()
-    support.output("kill -9 " .. pid)
+    os.execute("kill -9 " .. pid)
   end)
   support.eventually("the first process to end", function()
     return support.shell("cat .err*").stdout:find("following")
@@ -173,10 +176,11 @@ end
 
 -- The cache takes 26 MB, and as much again is garbage.
 local SERVER = [[
+local text = ("x"):rep(100000)
 local function serve()
   collectgarbage("stop")
   local cache = {}
-  for i = 1, 260 do cache[i] = ("x"):rep(100000) end
+  for i = 1, 260 do cache[i] = text .. i; local _ = i .. text end
   print("ready")
   %s
 end
@@ -219,15 +223,24 @@ function T.heap_can_be_taken_of_a_server_that_goes_on()
 end
 
 function T.heap_says_when_it_could_not_collect()
-  lu.assertEquals(start(SERVER:format("probe.raise(9)"), "--mode heap").finish().status, 137)
-  support.assert_between(read_profile().total, 25.9e6, 53e6)
-  lu.assertTrue(profiling.warns(read_profile(), "not yet freed, garbage too"))
+  local in_coroutine = SERVER:format("error('boom')"):gsub("serve%(%)$", "coroutine.wrap(serve)()")
+  for code, status in pairs({ [SERVER:format("probe.raise(9)")] = 137, [in_coroutine] = 1 }) do
+    lu.assertEquals(start(code, "--mode heap").finish().status, status)
+    support.assert_between(read_profile().total, 51.9e6, 53e6)
+    lu.assertTrue(profiling.warns(read_profile(), "may include garbage"))
+  end
 end
 
 function T.heap_shows_what_filled_the_memory()
   lu.skipIf(require("probe").sanitized, "a sanitizer needs more address space")
-  support.write("script.lua", "local function serve()\nlocal s, cache = ('x'):rep(1e5), {}\n" .. "for i = 1, 1e9 do cache[i] = s .. i end end serve()")
-  local result = support.shell(("ulimit -v 200000; exec %s profile script.lua --mode heap -o out.json"):format(support.command))
+  support.write(
+    "script.lua",
+    "local function serve()\nlocal s, cache = ('x'):rep(1e5), {}\n"
+      .. "for i = 1, 1e9 do cache[i] = s .. i end end serve()"
+  )
+  local result = support.shell(
+    ("ulimit -v 200000; exec %s profile script.lua --mode heap -o out.json"):format(support.command)
+  )
   lu.assertEquals(result.status, 1)
   lu.assertStrContains(result.stderr, "not enough memory")
   lu.assertEquals(read_profile().lines[1].line, 3)

@@ -84,12 +84,18 @@ function T.an_older_output_is_replaced_or_named()
   support.write("broken.lua", "local =")
   for _, command in ipairs({ "profile", "trace" }) do
     support.write("out.json", "old")
-    support.assert_refused(support.luaperf(command .. " broken.lua -o out.json"), "out.json is from an earlier run")
+    support.assert_refused(
+      support.luaperf(command .. " broken.lua -o out.json"),
+      "out.json is from an earlier run"
+    )
   end
   support.write("killed.lua", "require('probe').raise(9)")
   local counted = support.luaperf("stat -o out.json killed.lua")
   lu.assertEquals(counted.status, 137)
-  lu.assertStrContains(counted.stderr, "died of SIGKILL before its counts could be read; out.json is from an earlier run")
+  lu.assertStrContains(
+    counted.stderr,
+    "died of SIGKILL before its counts could be read; out.json is from an earlier run"
+  )
 end
 
 function T.a_script_that_closes_descriptors_keeps_all_that_it_writes()

@@ -219,7 +219,13 @@ function T.a_trace_of_calls_has_no_secret()
   luaperf("trace main.lua --calls -o ../out/t.json")
   luaperf("trace main.lua --calls -o ../out/t.despiker")
   assert_no_secret()
-  for _, label in ipairs({ "bench/ignored.lua:3)", '"work (', "string.rep [C]", "([string #", "([chunk]:1)" }) do
+  for _, label in ipairs({
+    "bench/ignored.lua:3)",
+    '"M.work (',
+    "string.rep [C]",
+    "([string #",
+    "([chunk]:1)",
+  }) do
     lu.assertStrContains(support.read("out/t.json"), label)
   end
   luaperf("trace main.lua --calls --sources all -o ../all.json")
@@ -227,7 +233,7 @@ function T.a_trace_of_calls_has_no_secret()
 end
 
 function T.the_text_of_a_chunk_is_not_passed_on_from_a_trace()
-  support.write("repo/main.lua", [[load("local t = {} t[\"k\"] = 'SECRET' return")()]])
+  support.write("repo/main.lua", [[load("_G[\"k\"] = 'SECRET' return nil, nil")()]])
   for _, file in ipairs({ "all.json", "all.despiker" }) do
     luaperf("trace main.lua --calls --sources all -o " .. file)
     lu.assertStrContains(luaperf("frames --format json " .. file).stdout, "main chunk ([string")

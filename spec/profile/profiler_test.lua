@@ -63,7 +63,8 @@ function T.mistakes_are_named()
 end
 
 function T.a_profile_is_finished_after_the_program_has_removed_globals()
-  local result = support.script([[
+  local result = support.script(
+    [[
     local perf = require "luaperf"
     local profiler = assert(perf.profiler({ mode = "alloc" }))
     local work = load("return ('x'):rep(1e6)")
@@ -74,7 +75,8 @@ function T.a_profile_is_finished_after_the_program_has_removed_globals()
     for name in next, G do G[name] = nil end
     local profile = profiler:finish()
     profile:write("out.html")
-    stdout:write(profile.functions[1].name, " ", tostring(next(G)), " ", tostring(profile):match("allocated"))]])
+    stdout:write(profile.functions[1].name, " ", tostring(next(G)), " ", tostring(profile):match("allocated"))]]
+  )
   lu.assertEquals(result, { status = 0, stdout = "string.rep nil allocated", stderr = "" })
 end
 

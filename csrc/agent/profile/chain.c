@@ -1,6 +1,5 @@
-/* Scans the C stack for the catches that lua_resume and lua_pcall leave there. The stack may also
- * hold remains of old ones, so a catch counts only if its coroutine points back at it.
- * chain.h describes the exported functions. */
+/* Scans the C stack for the catches that lua_resume and lua_pcall leave there. The stack may
+ * also hold remains of old ones, so a catch counts only if its coroutine points back at it. */
 #include "agent/profile/chain.h"
 
 #include "stack/guard.h"

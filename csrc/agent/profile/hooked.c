@@ -1,7 +1,7 @@
-/* Reads stacks through the public API, for a build of Lua whose layout is not known. A sample sets
- * a hook, which reads the stack at the next instruction or return of one coroutine.
- * sampler.h describes the exported functions. */
+/* Reads stacks through the public API, for a build of Lua whose layout is not known. A sample
+ * sets a hook, which reads the stack at the next instruction or return of one coroutine. */
 #include "agent/profile/sampler.h"
+#include "agent/vm/puc/coroutines.h"
 #include "agent/vm/puc/hook.h"
 
 /* The address of this is the registry's key for a weak table, whose item 1 is the sampler. */
@@ -93,8 +93,7 @@ static void take_sample(lua_State *L, lua_Debug *event) {
 void hooked_request(Sampler *sampler, int64_t weight, const Block *block) {
   lua_Debug frame;
   lua_State *starter = sampler->starter;
-  bool starter_is_active = lua_status(starter) == LUA_OK && lua_getstack(starter, 0, &frame);
-  lua_State *coroutine = starter_is_active ? starter : sampler->main;
+  lua_State *coroutine = coroutine_is_active(starter) ? starter : sampler->main;
   bool will_run = lua_getstack(coroutine, 0, &frame) && hook_borrow(coroutine, take_sample);
   Pending *pending = &sampler->pending;
   if (block) {

@@ -1,5 +1,4 @@
-/* Reads calls and lines from Lua's private structures. layout.h describes the exported functions.
- */
+/* Reads calls and lines from Lua's private structures. */
 #include "agent/profile/layout.h"
 
 #include "agent/vm/puc/structures.h"

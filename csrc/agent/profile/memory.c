@@ -1,5 +1,5 @@
 /* Samples allocations by their bytes, and in the mode heap follows the sampled blocks until they
- * are freed. sampler.h describes the exported functions, and what a stratum is. */
+ * are freed. */
 #include <errno.h>
 
 #include "agent/profile/sampler.h"

@@ -1,5 +1,5 @@
-/* Runs known code in a Lua state of its own, and compares what layout.c reads there with what the
- * public API says. The host's state is not touched. proof.h describes the exported functions. */
+/* Runs known code in a Lua state of its own, and compares what layout.c reads there with what
+ * the public API says. The host's state is not touched. */
 #include "agent/profile/proof.h"
 
 #include <stdatomic.h>

@@ -1,5 +1,4 @@
-/* Reads the Lua stack at the very moment of a sample, without calling Lua.
- * sampler.h describes the exported functions. */
+/* Reads the Lua stack at the very moment of a sample, without calling Lua. */
 #include "agent/profile/sampler.h"
 #include "stack/guard.h"
 
@@ -28,7 +27,8 @@ typedef struct {
 
 void reader_push(Sampler *sampler, const Function *function, ChunkMemo *memo) {
   Stack *stack = &sampler->stack;
-  if (stack->depth == 0 && sampler->script_caller && function->address == sampler->script_caller) return;
+  if (stack->depth == 0 && sampler->script_caller && function->address == sampler->script_caller)
+    return;
   uint32_t number = store_add_function(sampler->store, function, memo);
   stack->frames[stack->depth++] = number;
 }

@@ -1,5 +1,5 @@
-/* Implements the sampler's handle and its rounds. lua/types/profiling.lua describes what Lua sees,
- * and sampler.h the exported functions. */
+/* Implements the sampler's handle and its rounds. lua/types/profiling.lua describes what Lua
+ * sees. */
 #include "agent/profile/sampler.h"
 
 #include <errno.h>
@@ -337,13 +337,8 @@ static int new_sampler(lua_State *L) {
 
 void bind_sampler(lua_State *L) {
   static const luaL_Reg methods[] = {
-      {"start", start},
-      {"stop", stop},
-      {"call", call},
-      {"finish", finish},
-      {"samples", samples},
-      {"key_of", key_of},
-      {NULL, NULL},
+      {"start", start},     {"stop", stop},     {"call", call}, {"finish", finish},
+      {"samples", samples}, {"key_of", key_of}, {NULL, NULL},
   };
   bind_class(L, SAMPLER_TYPE, methods, close_sampler);
   luaL_newmetatable(L, ROUND_TYPE);

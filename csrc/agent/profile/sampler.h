@@ -34,7 +34,7 @@ typedef struct {
 typedef struct {
   Ticker ticker;
   Watcher watcher;
-  uint32_t wait_sum; /* The sum of the wait that the watcher last read. */
+  uint32_t wait_sum;     /* The sum of the wait that the watcher last read. */
   int64_t cpu_origin_ns; /* The clock at the start of the round, less the earlier rounds. */
   int64_t wall_origin_ns;
 } Times;

@@ -78,7 +78,8 @@ static void push_functions(lua_State *L, const Store *store) {
     Function function = store_function(store, number);
     lua_newtable(L);
     set_text(L, "kind", KIND_NAMES[function.kind]);
-    bind_set_integer(L, "key", function.kind == FUNCTION_C ? (lua_Integer)function.address : number);
+    bind_set_integer(L, "key",
+                     function.kind == FUNCTION_C ? (lua_Integer)function.address : number);
     if (function.kind == FUNCTION_LUA) {
       set_chunk(L, chunks, &function);
       bind_set_integer(L, "line", function.line);

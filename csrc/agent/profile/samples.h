@@ -1,4 +1,5 @@
-/* Connects a store with Lua. The agent uses this for its own stores, and the tool for a script's. */
+/* Connects a store with Lua. The agent uses this for its own stores, and the tool for a script's.
+ */
 #ifndef LUAPERF_AGENT_PROFILE_SAMPLES_H
 #define LUAPERF_AGENT_PROFILE_SAMPLES_H
 

@@ -1,5 +1,4 @@
-/* Samples time: on the CPU with a ticker, and in the mode wall also off it, with a watcher.
- * sampler.h describes the exported functions. */
+/* Samples time: on the CPU with a ticker, and in the mode wall also off it, with a watcher. */
 #include "agent/profile/sampler.h"
 #include "base/clock.h"
 

@@ -1,7 +1,4 @@
-/* Converts an event's arguments from Lua values to the encoding of trace/args.h, and back.
- *
- * The arguments are the table of details that a caller may attach to an event. trace.h documents
- * the exported functions. */
+/* Converts an event's arguments from Lua values to the encoding of trace/args.h, and back. */
 #include "agent/trace/trace.h"
 
 /* Longer strings are cut. */

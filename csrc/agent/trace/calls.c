@@ -77,7 +77,8 @@ static Role role_of(lua_State *L, const lua_Debug *event, Text frame) {
   if (strstr(event->source, "/luaperf/agent/boot.lua")) return ROLE_OWN;
   const char *slash = strrchr(event->short_src, '/');
   char place[LUA_IDSIZE + 16];
-  size_t size = (size_t)snprintf(place, sizeof place, "%s:%d)", slash ? slash + 1 : event->short_src, event->linedefined);
+  size_t size = (size_t)snprintf(place, sizeof place, "%s:%d)",
+                                 slash ? slash + 1 : event->short_src, event->linedefined);
   if (size >= frame.size || strcmp(frame.bytes + frame.size - size, place) != 0) return ROLE_ZONE;
   return strchr("(/", frame.bytes[frame.size - size - 1]) ? ROLE_FRAME : ROLE_ZONE;
 }

@@ -2,8 +2,7 @@
  *
  * - The stream (trace/stream.h) encodes the tracers' new events in the format of the viewer
  *   Despiker.
- * - The write queue (base/write_queue.h) holds the bytes until the reader has room for them.
- * - A frame is the zone, or span of time, for one turn of a program's main loop. */
+ * - The write queue (base/write_queue.h) holds the bytes until the reader has room for them. */
 #include <errno.h>
 #include <stdlib.h>
 

@@ -1,6 +1,4 @@
-/* Reads a tracer from Lua: as a list of events, as JSON, or into a file.
- *
- * trace.h documents the exported functions, and the terms. */
+/* Reads a tracer from Lua: as a list of events, as JSON, or into a file. */
 #include <stdlib.h>
 
 #include "agent/trace/trace.h"

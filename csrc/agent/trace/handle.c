@@ -1,8 +1,7 @@
 /* The Lua handle of a tracer, which makes, switches, installs and closes it. This file also puts
  * the table of all the tracer's bindings together.
  *
- * A handle is the userdata that stands for a tracer. The tracer itself belongs to the process, and
- * counts its references. trace.h documents the exported functions, and the other terms. */
+ * The tracer itself belongs to the process, and counts its references. */
 #include "agent/trace/trace.h"
 #include "trace/api.h"
 

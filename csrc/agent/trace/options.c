@@ -1,8 +1,5 @@
 /* Copies a tracer's options out of the table that lua/luaperf/agent/tracer_options.lua makes. They
- * are copied because the tracer may outlive the Lua state, and other threads use it.
- *
- * options.lua also explains the options. A gauge is a counter that is read at the start and the end
- * of a zone. trace.h documents the exported functions. */
+ * are copied because the tracer may outlive the Lua state, and other threads use it. */
 #include <stdlib.h>
 
 #include "agent/trace/trace.h"

@@ -2,8 +2,8 @@
  * tracer and a method of a tracer. The function passes a NULL handle, and inlining then removes the
  * method's branches from it.
  *
- * lua/luaperf/trace.lua documents the calls, and trace.h the terms. A scoped zone is one that
- * a to-be-closed value ends, rather than `leave`. */
+ * lua/luaperf/trace.lua documents the calls. A scoped zone is one that a to-be-closed value
+ * ends, rather than `leave`. */
 #include "agent/trace/trace.h"
 #include "agent/vm/puc/arguments.h"
 

@@ -1,10 +1,5 @@
-/* Keeps the tracer's data in a Lua state: a record for each coroutine, and whether the VM's gauges
- * are counting. trace.h documents the exported functions.
- *
- * - A zone is a named span of time. A ZoneStack holds the zones that one coroutine has open in one
- *   lane.
- * - A lane is one OS thread's buffer of events in one tracer.
- * - A gauge is a counter that is read at the start and the end of a zone, such as bytes allocated.
+/* Keeps the tracer's data in a Lua state: a record for each coroutine, and whether the VM's
+ * gauges are counting.
  *
  * A lane remembers its last coroutine by address. So a coroutine must not be freed, and its address
  * reused, before the lanes have forgotten it. The record ensures that. It is stored in a table with

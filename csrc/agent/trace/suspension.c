@@ -9,21 +9,16 @@
  * A hook that is already there is never replaced. The trace then says that yields went unseen, as
  * it does if C code resumed the coroutine, because the resumer is then not known.
  *
- * A zone is a named span of time. A coroutine's resumer is the coroutine that resumed it, and a
- * switch is a yield or a resume. trace.h documents the exported functions, and the other terms. */
-#include <lualib.h>
-
+ * A coroutine's resumer is the coroutine that resumed it, and a switch is a yield or a resume. */
 #include "agent/trace/trace.h"
+#include "agent/vm/puc/coroutines.h"
 #include "agent/vm/puc/hook.h"
+#include "agent/vm/puc/standard.h"
 
 /* Lua cannot nest more coroutines than this. */
 #define MAX_NESTING 200
 
-/* A host may have been linked without the coroutine library. */
-#pragma weak luaopen_coroutine
-
-/* These are the C functions that run another coroutine: coroutine.resume, coroutine.close, and the
- * function that coroutine.wrap returns. */
+/* These are the fields of Resumers. Each Lua state stores the same. */
 static _Atomic lua_CFunction resume_function;
 static _Atomic lua_CFunction close_function;
 static _Atomic lua_CFunction wrapped_function;
@@ -33,21 +28,12 @@ static _Atomic lua_Hook following_hook;
 
 static void on_switch(lua_State *L, lua_Debug *event);
 
-/* This takes the functions from a new copy of the library, as the host may have changed its own. */
 void trace_find_resume_functions(lua_State *L) {
-  if (!luaopen_coroutine || wrapped_function) return;
-  int top = lua_gettop(L);
-  lua_pushcfunction(L, luaopen_coroutine);
-  lua_call(L, 0, 1);
-  lua_getfield(L, top + 1, "close");
-  close_function = lua_tocfunction(L, -1);
-  lua_getfield(L, top + 1, "resume");
-  resume_function = lua_tocfunction(L, -1);
-  lua_getfield(L, top + 1, "wrap");
-  lua_pushvalue(L, -2); /* Any function will do as the argument of wrap, so this passes resume. */
-  lua_call(L, 1, 1);
-  wrapped_function = lua_tocfunction(L, -1);
-  lua_settop(L, top);
+  if (wrapped_function) return;
+  Resumers resumers = standard_resumers(L);
+  resume_function = resumers.resume;
+  close_function = resumers.close;
+  wrapped_function = resumers.wrapped;
 }
 
 /* Returns the coroutine that `thread` is running through the coroutine library, or NULL. */
@@ -104,17 +90,11 @@ static bool record_in_tracers(Coroutine *coroutine, Switch kind) {
   return has_open_zones;
 }
 
-/* Returns whether a coroutine is running, or is waiting for one that it resumed. */
-static bool is_active(lua_State *thread) {
-  lua_Debug innermost;
-  return lua_status(thread) == LUA_OK && lua_getstack(thread, 0, &innermost);
-}
-
 /* Records the watched coroutines that have yielded or ended. `just_stopped` is the one that is
  * known to have done so this moment, or NULL. Any other was missed, for example because a finalizer
  * resumed it, and Lua calls no hook in a finalizer. */
 static void record_stops(Coroutine **running, const lua_State *just_stopped) {
-  while (*running && !is_active((*running)->thread)) {
+  while (*running && !coroutine_is_active((*running)->thread)) {
     Coroutine *coroutine = *running;
     *running = coroutine->next_running;
     coroutine->watch = WATCH_NONE;
@@ -144,7 +124,7 @@ static bool watch_running(Coroutine **running, Coroutine *coroutine) {
 static void record_switches(lua_State *L, const lua_Debug *event) {
   Coroutine **running = trace_running_coroutines(L);
   if (!running) return;
-  bool has_stopped = *running && !is_active((*running)->thread);
+  bool has_stopped = *running && !coroutine_is_active((*running)->thread);
   if (has_stopped) record_stops(running, event->event == LUA_HOOKRET ? resumed_by(L) : NULL);
 
   Coroutine *coroutine = trace_find_coroutine(L);

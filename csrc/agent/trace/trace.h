@@ -1,10 +1,5 @@
 /* The types and functions that the tracer's bindings share. lua/types/tracing.lua documents
- * their Lua side.
- *
- * - A zone is a named span of time.
- * - A lane is one OS thread's buffer of events in one tracer.
- * - A track is one row of the timeline: a thread itself, or one coroutine.
- * - The installed tracer is the one that plain functions such as trace.enter record into. */
+ * their Lua side. */
 #ifndef LUAPERF_BIND_TRACE_H
 #define LUAPERF_BIND_TRACE_H
 
@@ -123,6 +118,6 @@ void trace_add_methods(lua_State *L);          /* record.c */
 void trace_add_export_functions(lua_State *L); /* export.c */
 void trace_add_export_methods(lua_State *L);   /* export.c */
 void trace_add_connection(lua_State *L);       /* connection.c */
-void trace_add_calls(lua_State *L); /* calls.c */
+void trace_add_calls(lua_State *L);            /* calls.c */
 
 #endif

@@ -1,6 +1,4 @@
-/* Cuts an encoder's output into chunks, and keeps their number within what Despiker holds.
- *
- * encoder.h defines the terms. It and internal.h document the exported functions. */
+/* Cuts an encoder's output into chunks, and keeps their number within what Despiker holds. */
 #include "trace/encoder/internal.h"
 
 /* Returns how many flushes go into one chunk. Each time that half of the remaining chunks have been

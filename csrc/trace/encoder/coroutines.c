@@ -1,8 +1,6 @@
 /* Puts the zones of coroutines on their thread's stack. A coroutine cannot be a thread of the
  * stream, because Despiker shows nothing unless each thread has every frame. So its zones end when
- * it yields, are kept here while it is suspended, and start again when it goes on.
- *
- * encoder.h defines the terms. It and internal.h document the exported functions. */
+ * it yields, are kept here while it is suspended, and start again when it goes on. */
 #include <stdlib.h>
 
 #include "trace/encoder/internal.h"

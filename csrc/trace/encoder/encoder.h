@@ -1,7 +1,6 @@
 /* Encodes one thread of a stream. It takes that thread's events in order, and sends whole frames.
  *
- * A stream is the binary format of the viewer Despiker; see trace/wire.h. A zone is a named span of
- * time, and a frame is the zone for one turn of a main loop. A track is the thread or a coroutine.
+ * A stream is the binary format of the viewer Despiker; see trace/wire.h.
  *
  * An encoder has a stack of the open zones. Only the lowest `sent` of them have been started "on
  * the wire", that is, in the output. The others are started there when something inside them is

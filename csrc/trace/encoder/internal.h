@@ -1,6 +1,4 @@
-/* The stack of open zones, and the other things that the encoder's files share.
- *
- * encoder.h defines the terms. */
+/* The stack of open zones, and the other things that the encoder's files share. */
 #ifndef LUAPERF_TRACE_ENCODER_INTERNAL_H
 #define LUAPERF_TRACE_ENCODER_INTERNAL_H
 

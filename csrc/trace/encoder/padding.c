@@ -1,8 +1,6 @@
 /* Gives every thread of a stream the same number of frames. Despiker pairs the threads' frames by
  * their number, and shows no more of them than the thread with the fewest has. So a thread that
- * lacks a frame gets a made-up one, with the times of the first thread that had it.
- *
- * encoder.h defines the terms. It and internal.h document the exported functions. */
+ * lacks a frame gets a made-up one, with the times of the first thread that had it. */
 #include "trace/encoder/internal.h"
 
 /* The times of this many of the latest frames are kept, in a circular array. */

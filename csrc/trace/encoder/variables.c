@@ -1,6 +1,4 @@
-/* Sends counters and gauges, which a stream calls variables. A variable must be inside a zone.
- *
- * encoder.h defines the terms. It and internal.h document the exported functions. */
+/* Sends counters and gauges, which a stream calls variables. A variable must be inside a zone. */
 #include "trace/encoder/internal.h"
 #include "trace/event.h"
 

@@ -1,6 +1,4 @@
-/* Begins and ends the zones of an encoder, and decides which of them are frames.
- *
- * encoder.h defines the terms. It and internal.h document the exported functions. */
+/* Begins and ends the zones of an encoder, and decides which of them are frames. */
 #include "trace/encoder/internal.h"
 
 void encoder_drop_frame(ThreadEncoder *encoder) {

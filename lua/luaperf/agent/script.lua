@@ -38,7 +38,8 @@ local M = {}
 local function count(events)
   local agent_counters = require "luaperf.agent.counters"
   -- A pid of 0 is this thread, and a cpu of -1 is any CPU. `inherit` adds the threads and children that it starts.
-  local counters, outcomes = agent_counters.open(events, { places = { { pid = 0, cpu = -1 } }, inherit = true })
+  local counters, outcomes =
+    agent_counters.open(events, { places = { { pid = 0, cpu = -1 } }, inherit = true })
   core.post({ outcomes = outcomes })
   local forget = debug.setmetatable
   local function finish()

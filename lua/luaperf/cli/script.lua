@@ -23,7 +23,10 @@ function M.configure(command, result)
   command:argument("script", "The script to run. Its name need not end in .lua.")
   command:argument("arg", "The script's arguments. Put -- before them if one starts with a dash."):args("*")
   command
-    :option("--duration", ("Stop recording after this time, and write the %s. The script goes on."):format(result))
+    :option(
+      "--duration",
+      ("Stop recording after this time, and write the %s. The script goes on."):format(result)
+    )
     :argname("TIME")
     :convert(flags.duration("--duration", check.seconds))
 end
@@ -77,7 +80,8 @@ end
 ---@param command luaperf.ScriptCommand
 ---@return integer status
 function M.run(args, command)
-  local run <close> = errors.must(script.start(tables.join({ args.script }, args.arg), command.task, command.stdout))
+  local run <close> =
+    errors.must(script.start(tables.join({ args.script }, args.arg), command.task, command.stdout))
   await_results(run, args.duration and core.now() + math.ceil(args.duration * 1e9))
   local failure = run:failure()
   if failure then

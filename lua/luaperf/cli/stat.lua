@@ -52,7 +52,8 @@ local function write_counts(outcome, args)
   if not outcome.reading then
     local ending = programs.ending(outcome.how, outcome.code)
     local file = output.file_of(args)
-    local stale = file and core.file_kind(file) == "file" and ("; %s is from an earlier run"):format(file) or ""
+    local stale = file and core.file_kind(file) == "file" and ("; %s is from an earlier run"):format(file)
+      or ""
     local cause = outcome.how == "exit" and ", as after _exit, exec or closing luaperf's descriptors" or ""
     return nil, ("the script %s before its counts could be read%s%s"):format(ending, cause, stale)
   end

@@ -51,7 +51,10 @@ local function reading_of(report, wanted)
     return nil
   end
   local missing, notes = open.explain(wanted, report.outcomes)
-  return reading.import({ counts = report.counts, coverage = report.coverage, missing = missing, notes = notes }, wanted)
+  return reading.import(
+    { counts = report.counts, coverage = report.coverage, missing = missing, notes = notes },
+    wanted
+  )
 end
 
 --- Counts a script, with its threads and children. The counts leave out the start of the interpreter.

@@ -13,7 +13,7 @@ local M = {}
 
 --- The warning for a profile of the heap that was taken without a collection.
 M.UNCOLLECTED = "no collection could run when the heap was taken, so the profile has all that was not yet freed, "
-  .. "garbage too"
+  .. "which may include garbage"
 
 local NAMES_BY_KIND = { collector = "(collector)", unknown = "(unknown)", truncated = "(truncated)" }
 

@@ -104,14 +104,18 @@ function M.start(argv, task, stdout)
   end
   local operands = script:find("^%-.") and { "--", script } or { script }
   local module = task.tracer and "luaperf.trace" or "luaperf.agent.core"
-  local command = tables.join(interpreter.script_command(descriptor, module), operands, { table.unpack(argv, 2) })
+  local command =
+    tables.join(interpreter.script_command(descriptor, module), operands, { table.unpack(argv, 2) })
   local child, message = M.spawn(command, { stdout = stdout })
   arena:withhold()
   if not child then
     arena:close()
     return nil, message
   end
-  return setmetatable({ arena = arena, name = name, child = child, known = {}, by_number = {}, seen = {} }, Run)
+  return setmetatable(
+    { arena = arena, name = name, child = child, known = {}, by_number = {}, seen = {} },
+    Run
+  )
 end
 
 --- Waits for the first process. Returns whether it has ended by the deadline.
@@ -217,7 +221,9 @@ function Run:failure()
   if first.started then
     return nil
   elseif not first.greeting and self.how then
-    return ("the interpreter %s before luaperf's agent ran in it"):format(programs.ending(self.how, self.code))
+    return ("the interpreter %s before luaperf's agent ran in it"):format(
+      programs.ending(self.how, self.code)
+    )
   end
   return first.failure or "the script did not start"
 end

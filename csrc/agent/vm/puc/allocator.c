@@ -1,5 +1,4 @@
-/* Adds and removes wrappers around the allocator of a Lua state.
- * allocator.h describes the exported functions. */
+/* Adds and removes wrappers around the allocator of a Lua state. */
 #include "agent/vm/puc/allocator.h"
 
 #include <stdatomic.h>

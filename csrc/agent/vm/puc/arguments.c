@@ -1,5 +1,4 @@
-/* Checks that arguments can be read straight from the stack. arguments.h describes the exported
- * function. */
+/* Checks that arguments can be read straight from the stack. */
 #include "agent/vm/puc/arguments.h"
 
 atomic_bool arguments_are_readable;

@@ -2,9 +2,8 @@
  *
  * Lua's API has no way to list coroutines, and searching for them through tables and upvalues is
  * slow, allocates and misses those that only C code holds. This file relies instead on one fact
- * about Lua 5.4 and 5.5: objects start with a link and a type, and are chained newest first, back
- * to the main coroutine. It checks that fact at both ends of the chain. coroutines.h describes the
- * exported function. */
+ * about Lua 5.4 and 5.5: objects start with a link and a type, and are chained newest first,
+ * back to the main coroutine. It checks that fact at both ends of the chain. */
 #include "agent/vm/puc/coroutines.h"
 
 /* The first fields of every object that Lua collects. */

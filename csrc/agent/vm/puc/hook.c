@@ -1,5 +1,4 @@
-/* Sets and restores the Lua debug hook on behalf of all its users.
- * hook.h describes the exported functions, and says what a chain is. */
+/* Sets and restores the Lua debug hook on behalf of all its users. */
 #include "agent/vm/puc/hook.h"
 
 #include <stdlib.h>

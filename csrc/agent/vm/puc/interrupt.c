@@ -1,13 +1,13 @@
 /* Interrupts Lua code by setting hooks, since a signal handler cannot raise an error itself.
  *
- * A hook belongs to one coroutine, and Lua does not say which one is running. Keeping track of that
- * would slow the measured code. So the handler starts at the main coroutine, and follows each call
- * of coroutine.resume or its like to the coroutine that the call is waiting for.
- * interrupt.h describes the exported functions, and what a first and a second request do. */
+ * A hook belongs to one coroutine, and Lua does not say which one is running. Keeping track of
+ * that would slow the measured code. So the handler starts at the main coroutine, and follows
+ * each call of coroutine.resume or its like to the coroutine that the call is waiting for. */
 #include "agent/vm/puc/interrupt.h"
 
 #include <signal.h>
 
+#include "agent/vm/puc/coroutines.h"
 #include "agent/vm/puc/hook.h"
 #include "agent/vm/puc/standard.h"
 #include "stack/guard.h"
@@ -42,12 +42,6 @@ static void raise_unless_passed_on(lua_State *L, lua_Debug *event) {
   }
 }
 
-/* Returns whether a coroutine is running, or is waiting for one that it resumed. */
-static bool is_active(lua_State *coroutine) {
-  lua_Debug frame;
-  return lua_status(coroutine) == LUA_OK && lua_getstack(coroutine, 0, &frame);
-}
-
 /* Returns the C function that a coroutine is in, or NULL. The function lies just below its
  * arguments. lua_getinfo would push it, which a signal handler must not do. */
 static lua_CFunction current_function(lua_State *coroutine) {
@@ -63,7 +57,7 @@ typedef struct {
 static bool hook_active_coroutines(void *data) {
   const Hooks *hooks = data;
   lua_State *coroutine = main_coroutine;
-  for (int depth = 0; depth < MAX_NESTING && coroutine && is_active(coroutine); depth++) {
+  for (int depth = 0; depth < MAX_NESTING && coroutine && coroutine_is_active(coroutine); depth++) {
     hook_interrupt(coroutine, hooks->usual);
     lua_CFunction function = current_function(coroutine);
     if (!function) break;

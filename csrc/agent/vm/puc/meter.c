@@ -1,7 +1,6 @@
-/* Counts instructions with a hook, allocations with a wrapper around the allocator, and collections
- * with a finalizer.
- * meter.h describes the exported functions. A `kinds` is a set of VmKind, with one bit for each.
- * A user is a set of counters that needs a kind to be counted. */
+/* Counts instructions with a hook, allocations with a wrapper around the allocator, and
+ * collections with a finalizer. A `kinds` is a set of VmKind, with one bit for each. A user is a
+ * set of counters that needs a kind to be counted. */
 #include "agent/vm/puc/meter.h"
 
 #include "agent/vm/puc/allocator.h"

@@ -1,5 +1,4 @@
-/* Looks up functions in fresh copies of Lua's standard libraries.
- * standard.h describes the exported functions. */
+/* Looks up functions in fresh copies of Lua's standard libraries. */
 #include "agent/vm/puc/standard.h"
 
 #include <lualib.h>
