@@ -3,7 +3,7 @@ std = "lua54"
 max_line_length = 130
 include_files = { "**/*.lua", "**/*.rockspec", "lua/bin/luaperf" }
 files["lua/luaperf/agent/serve.lua"] = { globals = { "os" } }
-files["lua/luaperf/agent/script.lua"] = { globals = { "os" } }
+files["lua/luaperf/agent/script.lua"] = { globals = { "arg" } }
 files["lua/luaperf/web/page.lua"] = { max_string_line_length = false }
 files["spec"] = { max_line_length = 170 }
 files["lua/types"] = { unused_args = false, unused = false }

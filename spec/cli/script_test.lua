@@ -15,6 +15,7 @@ end
 -- Runs a script in all four ways, and requires the same outcome. Returns the output.
 local function assert_same(code, environment)
   support.needs("page-faults")
+  lu.skipIf(support.shell(lua .. " -v").status ~= 0, "the tests do not run in the standard interpreter")
   support.write("s.lua", code)
   environment = (environment or "") .. " "
   local expected = outcome_of(environment .. lua .. " s.lua hi -x")
@@ -124,17 +125,21 @@ function T.a_script_that_overwrites_its_records_cannot_crash_luaperf()
       trace.counter("count", i)
       trace.async_begin("span", i)
     end
+    local ranges = {}
     for from, to in io.open("/proc/self/maps"):read("a"):gmatch("(%x+)%-(%x+) rw%-s[^\n]*memfd:luaperf") do
       -- What is left alone is the list of the parts.
-      probe.scribble(tonumber(from, 16) + (3 << 20), tonumber(to, 16), 30, tonumber(arg[1]))
+      table.insert(ranges, tonumber(from, 16) + (3 << 20))
+      table.insert(ranges, tonumber(to, 16))
     end
-    probe.exit(0)]]
+    print(#ranges)
+    io.flush()
+    probe.scribble(tonumber(arg[1]), table.unpack(ranges))]]
   )
   for seed = 1, tonumber(os.getenv("ROUNDS") or 2) do
     for _, command in ipairs({ "profile --mode alloc -o p.json", "trace", "trace --calls -o t.despiker" }) do
       local result = support.luaperf(("%s s.lua %d"):format(command, seed))
-      -- The script itself may crash, which is a status above 128.
-      lu.assertTrue(result.status >= 0, command .. " " .. seed .. result.stderr)
+      lu.assertEquals(result.stdout, "2\n")
+      support.assert_between(result.status, 0, 2, command .. " " .. seed .. result.stderr)
       lu.assertNotStrContains(result.stderr, "runtime error")
       lu.assertNotStrContains(result.stderr, "Sanitizer")
     end

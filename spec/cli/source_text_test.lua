@@ -233,7 +233,7 @@ function T.a_trace_of_calls_has_no_secret()
 end
 
 function T.the_text_of_a_chunk_is_not_passed_on_from_a_trace()
-  support.write("repo/main.lua", [[load("_G[\"k\"] = 'SECRET' return nil, nil")()]])
+  support.write("repo/main.lua", [[for i = 1, 2 do load("_G[\"k\"] = 'SECRET' return nil, " .. i)() end]])
   for _, file in ipairs({ "all.json", "all.despiker" }) do
     luaperf("trace main.lua --calls --sources all -o " .. file)
     lu.assertStrContains(luaperf("frames --format json " .. file).stdout, "main chunk ([string")

@@ -184,18 +184,20 @@ static int wait_for_ever(lua_State *L) {
   return 0;
 }
 
-/* Overwrites one in `every` of the words from one address to another that are not 0. */
+/* scribble(seed, from, to, ...) damages one in 30 of the words in some ranges that are not 0, and
+ * ends the process. */
 static int scribble(lua_State *L) {
-  uint64_t *word = (uint64_t *)luaL_checkinteger(L, 1); /* NOLINT(performance-no-int-to-ptr) */
-  uint64_t *end = word + (luaL_checkinteger(L, 2) - luaL_checkinteger(L, 1)) / 8;
-  uint64_t every = (uint64_t)luaL_checkinteger(L, 3);
-  uint64_t random = (uint64_t)luaL_checkinteger(L, 4);
-  for (; word < end; word++) {
-    if (*word == 0) continue;
-    random = random * 6364136223846793005U + 1442695040888963407U;
-    if ((random >> 33) % every == 0) *word ^= random >> (random >> 58);
+  uint64_t random = (uint64_t)luaL_checkinteger(L, 1);
+  for (int i = 2; i < lua_gettop(L); i += 2) {
+    uint64_t *word = (uint64_t *)lua_tointeger(L, i); /* NOLINT(performance-no-int-to-ptr) */
+    for (uint64_t *end = word + (lua_tointeger(L, i + 1) - lua_tointeger(L, i)) / 8; word < end;
+         word++) {
+      if (*word == 0) continue;
+      random = random * 6364136223846793005U + 1442695040888963407U;
+      if ((random >> 33) % 30 == 0) *word ^= random >> (random >> 58);
+    }
   }
-  return 0;
+  _exit(0);
 }
 
 /* A helper does the work that `ask` hands to it through a file that both have mapped. */

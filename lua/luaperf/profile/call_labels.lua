@@ -12,7 +12,9 @@ local function label_of(fn)
   if fn.kind ~= "lua" then
     return fn.name .. " [C]"
   end
-  return ("%s (%s:%d)"):format(fn.line == 0 and "main chunk" or fn.name, fn.source, fn.line)
+  -- timeline/load.lua finds the text of a chunk by the line that follows it, so no mark may come between the two.
+  local source = fn.source:gsub('"%] #%x+$', '"]')
+  return ("%s (%s:%d)"):format(fn.line == 0 and "main chunk" or fn.name, source, fn.line)
 end
 
 --- Returns the label of each function of one process, by its place. The label at 0 is for any other function.
