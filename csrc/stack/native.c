@@ -2,8 +2,10 @@
  * unwinder. */
 #include "stack/native.h"
 
+#include <link.h>
 #include <pthread.h>
 #include <stddef.h>
+#include <sys/auxv.h>
 #include <ucontext.h>
 
 /* The registers that a call preserves, by their numbers in DWARF. */
@@ -70,6 +72,28 @@ static _Unwind_Reason_Code visit_context(struct _Unwind_Context *context, void *
 void native_walk(bool (*visit)(const NativeFrame *frame, void *data), void *data) {
   Walk walk = {visit, data};
   _Unwind_Backtrace(visit_context, &walk);
+}
+
+bool native_may_walk(const void *context) {
+#if defined(__GLIBC__) || !NATIVE_IS_SUPPORTED
+  (void)context;
+#else
+  const mcontext_t *registers = &((const ucontext_t *)context)->uc_mcontext;
+#if defined(__x86_64__)
+  uintptr_t counter = (uintptr_t)registers->gregs[REG_RIP];
+#else
+  uintptr_t counter = registers->pc;
+#endif
+  /* In musl, the loader and the C library are one file. */
+  uintptr_t base = getauxval(AT_BASE);
+  const ElfW(Ehdr) *file = (const void *)base;
+  for (int i = 0; file && i < file->e_phnum; i++) {
+    const ElfW(Phdr) *segment = (const ElfW(Phdr) *)(base + file->e_phoff) + i;
+    if (segment->p_type == PT_LOAD && counter - base - segment->p_vaddr < segment->p_memsz)
+      return false;
+  }
+#endif
+  return true;
 }
 
 uintptr_t native_register_in(const NativeFrame *frame, Range range) {

@@ -9,13 +9,13 @@
 
 /* The word of a jmp_buf that holds where setjmp was called, and whether the processor is known. */
 #if defined(__x86_64__)
-#define NATIVE_IS_SUPPORTED true
+#define NATIVE_IS_SUPPORTED 1
 #define NATIVE_JUMP_SITE_WORD 7
 #elif defined(__aarch64__)
-#define NATIVE_IS_SUPPORTED true
+#define NATIVE_IS_SUPPORTED 1
 #define NATIVE_JUMP_SITE_WORD 11
 #else
-#define NATIVE_IS_SUPPORTED false
+#define NATIVE_IS_SUPPORTED 0
 #define NATIVE_JUMP_SITE_WORD 0
 #endif
 
@@ -51,6 +51,11 @@ typedef struct {
  * it goes on into the interrupted code. It may fault, and its first use must not be in a handler.
  */
 void native_walk(bool (*visit)(const NativeFrame *frame, void *data), void *data);
+
+/* Returns whether a signal handler may call native_walk. The unwinder takes the lock of musl's
+ * loader, which the interrupted code holds if it is in dlopen. musl has no unwind tables, so a walk
+ * from anywhere in its code would find nothing anyway. */
+bool native_may_walk(const void *context);
 
 /* Returns a value in `range` that a frame has in a register which calls preserve, or 0. */
 uintptr_t native_register_in(const NativeFrame *frame, Range range);

@@ -14,7 +14,6 @@
 #include "base/io.h"
 #include "base/self.h"
 #include "stack/handlers.h"
-#include "stack/native.h"
 #include "stack/random.h"
 
 /* It is ignored by default, so one that comes after an exec or a close does no harm. It also does
@@ -173,7 +172,7 @@ static void take_signal(Ticker *ticker, const siginfo_t *info, const void *conte
   bool is_timer = info->si_code == SI_TIMER;
   int64_t weight_ns = is_timer ? weigh_timer_signal(ticker) : weigh_perf_signal(ticker);
   if (ticker->is_running) {
-    if (weight_ns > 0) ticker->sample(ticker->user, weight_ns, native_stack_pointer(context));
+    if (weight_ns > 0) ticker->sample(ticker->user, weight_ns, context);
   } else if (++ticker->idle_signals >= MAX_IDLE_SIGNALS) {
     disarm(ticker);
   }

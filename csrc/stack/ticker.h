@@ -12,8 +12,8 @@
 #include <time.h>
 
 /* Is called in a signal handler. The sample stands for `weight_ns` of CPU time, and
- * `stack_pointer` is that of the interrupted code. */
-typedef void TickerSample(void *user, int64_t weight_ns, uintptr_t stack_pointer);
+ * `context` is that of the interrupted code. */
+typedef void TickerSample(void *user, int64_t weight_ns, const void *context);
 
 typedef struct {
   /* These are given before ticker_open. */

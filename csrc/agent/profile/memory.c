@@ -46,7 +46,7 @@ static uint32_t read_stack(Sampler *sampler) {
   if (!sampler->proof.holds) return store_sum_of_kind(SUM_UNKNOWN, false);
   /* No other thread uses the store in these modes, so `is_busy` is not needed. */
   int saved_errno = errno;
-  uint32_t sum = reader_read(sampler, (uintptr_t)__builtin_frame_address(0), false);
+  uint32_t sum = reader_read(sampler, (uintptr_t)__builtin_frame_address(0), READ_RUNNING);
   errno = saved_errno;
   return sum;
 }

@@ -11,7 +11,7 @@
 typedef struct {
   Sampler *sampler;
   uintptr_t stack_pointer;
-  bool is_waiting;
+  ReadPlace place;
   bool is_outside;
   int entry_count;
   ChunkMemo memo;
@@ -154,7 +154,7 @@ static bool read_stack(void *data) {
   }
   if (reading->is_outside) return true;
   /* Code without unwind tables can make the walk fault. The Lua stack is good all the same. */
-  if (!reading->is_waiting) guard_run_nested(walk_native_frames, reading);
+  if (reading->place == READ_RUNNING) guard_run_nested(walk_native_frames, reading);
   if (reading->is_in_collector) push_kind(reading, FUNCTION_COLLECTOR);
   const Frame *frame = &reading->lua_frame;
   if (frame->prototype) {
@@ -164,8 +164,9 @@ static bool read_stack(void *data) {
   return true;
 }
 
-uint32_t reader_read(Sampler *sampler, uintptr_t stack_pointer, bool is_waiting) {
-  Reading reading = {.sampler = sampler, .stack_pointer = stack_pointer, .is_waiting = is_waiting};
+uint32_t reader_read(Sampler *sampler, uintptr_t stack_pointer, ReadPlace place) {
+  bool is_waiting = place == READ_WAITING;
+  Reading reading = {.sampler = sampler, .stack_pointer = stack_pointer, .place = place};
   sampler->stack.depth = 0;
   sampler->stack.line = 0;
   sampler->stack.is_waiting = is_waiting;

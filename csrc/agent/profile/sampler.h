@@ -117,10 +117,15 @@ void memory_close(lua_State *L, Sampler *sampler);
 
 /* reader.c */
 
+typedef enum {
+  READ_RUNNING,         /* The sampled code is in the calling thread. */
+  READ_WITHOUT_C_STACK, /* The same, but its C stack must not be unwound. */
+  READ_WAITING,         /* It is in another thread, which waits. */
+} ReadPlace;
+
 /* Reads the stack, and returns the number of its sum. `stack_pointer` is that of the sampled code.
- * That code is in the calling thread, unless it `is_waiting`. The caller must have set `is_busy`.
- */
-uint32_t reader_read(Sampler *sampler, uintptr_t stack_pointer, bool is_waiting);
+ * The caller must have set `is_busy`. */
+uint32_t reader_read(Sampler *sampler, uintptr_t stack_pointer, ReadPlace place);
 
 /* Puts a function on the inner end of the stack that is being read. */
 void reader_push(Sampler *sampler, const Function *function, ChunkMemo *memo);

@@ -13,13 +13,15 @@ static void update_totals(Sampler *sampler) {
 
 /* Is called in the signal handler. If the watcher has the store, this sample is skipped. The totals
  * come from the clocks, so no time goes missing. */
-static void sample_cpu(void *user, int64_t weight_ns, uintptr_t stack_pointer) {
+static void sample_cpu(void *user, int64_t weight_ns, const void *context) {
   Sampler *sampler = user;
   if (sampler->is_shared) update_totals(sampler);
   if (!sampler->proof.holds) {
     hooked_request(sampler, weight_ns, NULL);
   } else if (!atomic_flag_test_and_set(&sampler->is_busy)) {
-    store_charge(sampler->store, reader_read(sampler, stack_pointer, false), weight_ns);
+    ReadPlace place = native_may_walk(context) ? READ_RUNNING : READ_WITHOUT_C_STACK;
+    uint32_t sum = reader_read(sampler, native_stack_pointer(context), place);
+    store_charge(sampler->store, sum, weight_ns);
     atomic_flag_clear(&sampler->is_busy);
   }
 }
@@ -29,7 +31,7 @@ static void read_wait(void *user, uintptr_t stack_pointer) {
   Sampler *sampler = user;
   sampler->times.wait_sum = store_sum_of_kind(SUM_UNKNOWN, true);
   if (sampler->proof.holds && !atomic_flag_test_and_set(&sampler->is_busy)) {
-    sampler->times.wait_sum = reader_read(sampler, stack_pointer, true);
+    sampler->times.wait_sum = reader_read(sampler, stack_pointer, READ_WAITING);
     atomic_flag_clear(&sampler->is_busy);
   }
 }
