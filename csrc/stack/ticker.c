@@ -236,7 +236,7 @@ int ticker_open(Ticker *ticker) {
     return error;
   }
   ticker->slot = slot;
-  if (ticker->uses_perf) open_perf(ticker);
+  open_perf(ticker);
   ticker->random = (uint64_t)clock_now_ns();
   ticker->is_running = false;
   ticker->is_armed = false;

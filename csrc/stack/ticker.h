@@ -20,8 +20,8 @@ typedef struct {
   TickerSample *sample;
   void *user;
   int64_t period_ns;
-  bool uses_perf; /* ticker_open clears it if perf is refused. */
 
+  bool uses_perf;          /* It is false if perf is refused. */
   struct TickerSlot *slot; /* NULL while it is closed. */
   pid_t process;
   pid_t thread;

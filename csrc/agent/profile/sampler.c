@@ -303,7 +303,6 @@ static int new_sampler(lua_State *L) {
   luaL_argcheck(L, rate >= 1 && rate <= BYTES_PER_MIB, 1, "'rate' is out of range");
   lua_Integer gap_bytes = bind_integer_field(L, 1, "gap_bytes", BYTES_PER_MIB / rate);
   bool uses_hook = bind_flag_field(L, 1, "force_hook");
-  bool uses_perf = !bind_flag_field(L, 1, "force_timer");
   luaL_argcheck(L, gap_bytes >= 1, 1, "'gap_bytes' must be at least 1");
   luaL_argcheck(L, max_stacks >= 1 && max_stacks <= STORE_MAX_STACKS, 1, "bad 'max_stacks'");
   /* lua_close does not finalize what its finalizers make, so this sampler would outlive its state.
@@ -314,7 +313,6 @@ static int new_sampler(lua_State *L) {
   sampler->mode = mode;
   sampler->is_shared = bind_flag_field(L, 1, "shared");
   sampler->times.ticker.period_ns = NS_PER_SECOND / rate;
-  sampler->times.ticker.uses_perf = uses_perf;
   if (!samples_time(sampler)) memory_open(L, sampler, gap_bytes);
   const char *what;
   int error = open_sampler(sampler, (uint32_t)max_stacks, uses_hook, &what);

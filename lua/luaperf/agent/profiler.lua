@@ -12,7 +12,6 @@ local M = {}
 ---@field shared? boolean Samples a script into the arena, and follows its forks.
 ---@field max_stacks? integer Lowers the limit on distinct stacks.
 ---@field force_hook? boolean Reads stacks as if Lua's layout were not known.
----@field force_timer? boolean Samples as if perf_event_open were refused.
 
 local DEFAULT_RATES = { cpu = 500, wall = 500, alloc = 32, heap = 32 }
 

@@ -80,7 +80,8 @@ local PROFILER = { __name = "luaperf.Profiler", __index = Profiler, __close = Pr
 ---@return string? message
 ---@return integer? errno
 local function open_sampler(options, where)
-  return samplers.new(check.fields(options, samplers.RULES, where))
+  local checked = check.fields(options, samplers.RULES, where)
+  return samplers.new({ mode = checked.mode, rate = checked.rate })
 end
 
 ---@param options? luaperf.ProfilerOptions

@@ -16,6 +16,8 @@ local M = {}
 --- Forked children that end within this time of the script need no word.
 local QUIET_NS = 500000000
 
+local START_POLL_NS = 2000000
+
 --- Declares the script, its arguments and --duration.
 ---@param command table
 ---@param result string What the command writes.
@@ -49,13 +51,13 @@ end
 
 --- Waits until all the script's processes have ended, or else has them finish.
 ---@param run luaperf.ScriptRun
----@param deadline_ns integer?
-local function await_results(run, deadline_ns)
-  local has_ended = run:wait(deadline_ns)
-  -- Only a script that has started can be asked.
-  while not has_ended and run:failure() do
-    has_ended = run:wait(core.now() + QUIET_NS // 10)
+---@param duration number? In seconds. It counts from the script's start, and not from the interpreter's.
+local function await_results(run, duration)
+  while duration and not run.how and run:failure() do
+    run:wait(core.now() + START_POLL_NS)
   end
+  local deadline_ns = duration and core.now() + math.ceil(duration * 1e9)
+  local has_ended = run:wait(deadline_ns)
   if has_ended and run.how == "signal" and run.code ~= signals.SIGINT and run.code ~= signals.SIGPIPE then
     messages.complain("the script " .. programs.ending(run.how, run.code))
   end
@@ -82,7 +84,7 @@ end
 function M.run(args, command)
   local run <close> =
     errors.must(script.start(tables.join({ args.script }, args.arg), command.task, command.stdout))
-  await_results(run, args.duration and core.now() + math.ceil(args.duration * 1e9))
+  await_results(run, args.duration)
   local failure = run:failure()
   if failure then
     local is_stale = command.file and core.file_kind(command.file) == "file"

@@ -38,9 +38,7 @@ local Run = {}
 Run.__index = Run
 
 function Run:__close()
-  if self.child then
-    self.child:close()
-  end
+  self.child:close()
   self.arena:close()
 end
 
@@ -112,10 +110,8 @@ function M.start(argv, task, stdout)
     arena:close()
     return nil, message
   end
-  return setmetatable(
-    { arena = arena, name = name, child = child, known = {}, by_number = {}, seen = {} },
-    Run
-  )
+  local run = { arena = arena, name = name, child = child, known = {}, by_number = {}, seen = {} }
+  return (setmetatable(run, Run))
 end
 
 --- Waits for the first process. Returns whether it has ended by the deadline.
