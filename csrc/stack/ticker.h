@@ -12,20 +12,21 @@
 #include <time.h>
 
 /* Is called in a signal handler. The sample stands for `weight_ns` of CPU time, and
- * `stack_pointer` is that of the interrupted code. */
-typedef void TickerSample(void *user, int64_t weight_ns, uintptr_t stack_pointer);
+ * `context` is that of the interrupted code. */
+typedef void TickerSample(void *user, int64_t weight_ns, const void *context);
 
 typedef struct {
   /* These are given before ticker_open. */
   TickerSample *sample;
   void *user;
   int64_t period_ns;
-  bool uses_perf; /* ticker_open clears it if perf is refused. */
 
+  bool uses_perf;          /* It is false if perf is refused. */
   struct TickerSlot *slot; /* NULL while it is closed. */
   pid_t process;
   pid_t thread;
   int perf_fd;
+  uint64_t perf_id; /* Tells the event from whatever else the program may open as perf_fd. */
   timer_t timer;
   int64_t tick_ns; /* The length of the kernel's tick. */
   uint64_t random;

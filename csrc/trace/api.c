@@ -1,6 +1,4 @@
-/* Implements the recording calls of luaperf.h.
- *
- * include/luaperf.h documents them. A lane is one thread's buffer of events; see tracer.h. */
+/* Implements the recording calls of luaperf.h. */
 #include "trace/api.h"
 
 #include "trace/args.h"
@@ -56,7 +54,7 @@ static void counter(const char *name, double value) {
     label.args = args_text(&args);
     record_event(lane, TAG_COUNTER, &label);
   } else {
-    lane->tracer->lost++;
+    lane->tracer->status->lost++;
   }
 }
 

@@ -1,5 +1,4 @@
-/* Encodes and decodes the items of an event's arguments. args.h documents the exported
- * functions. */
+/* Encodes and decodes the items of an event's arguments. */
 #include "trace/args.h"
 
 #include <math.h>
@@ -31,6 +30,17 @@ Arg args_next(Text *rest) {
   rest->bytes += args_size(arg);
   rest->size -= args_size(arg);
   return arg;
+}
+
+bool args_are_whole(Text encoded) {
+  while (encoded.size > 0) {
+    Arg arg = {.kind = (ArgKind)encoded.bytes[0]};
+    if (args_size(arg) > encoded.size) return false;
+    Text rest = encoded;
+    if (args_size(args_next(&rest)) > encoded.size) return false;
+    encoded = rest;
+  }
+  return true;
 }
 
 bool args_of_counter(Args *args, Arg value) {

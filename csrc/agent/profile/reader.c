@@ -1,5 +1,4 @@
-/* Reads the Lua stack at the very moment of a sample, without calling Lua.
- * sampler.h describes the exported functions. */
+/* Reads the Lua stack at the very moment of a sample, without calling Lua. */
 #include "agent/profile/sampler.h"
 #include "stack/guard.h"
 
@@ -12,7 +11,7 @@
 typedef struct {
   Sampler *sampler;
   uintptr_t stack_pointer;
-  bool is_waiting;
+  ReadPlace place;
   bool is_outside;
   int entry_count;
   ChunkMemo memo;
@@ -28,7 +27,9 @@ typedef struct {
 
 void reader_push(Sampler *sampler, const Function *function, ChunkMemo *memo) {
   Stack *stack = &sampler->stack;
-  uint32_t number = store_add_function(&sampler->store, function, memo);
+  if (stack->depth == 0 && sampler->script_caller && function->address == sampler->script_caller)
+    return;
+  uint32_t number = store_add_function(sampler->store, function, memo);
   stack->frames[stack->depth++] = number;
 }
 
@@ -153,7 +154,7 @@ static bool read_stack(void *data) {
   }
   if (reading->is_outside) return true;
   /* Code without unwind tables can make the walk fault. The Lua stack is good all the same. */
-  if (!reading->is_waiting) guard_run_nested(walk_native_frames, reading);
+  if (reading->place == READ_RUNNING) guard_run_nested(walk_native_frames, reading);
   if (reading->is_in_collector) push_kind(reading, FUNCTION_COLLECTOR);
   const Frame *frame = &reading->lua_frame;
   if (frame->prototype) {
@@ -163,12 +164,13 @@ static bool read_stack(void *data) {
   return true;
 }
 
-uint32_t reader_read(Sampler *sampler, uintptr_t stack_pointer, bool is_waiting) {
-  Reading reading = {.sampler = sampler, .stack_pointer = stack_pointer, .is_waiting = is_waiting};
+uint32_t reader_read(Sampler *sampler, uintptr_t stack_pointer, ReadPlace place) {
+  bool is_waiting = place == READ_WAITING;
+  Reading reading = {.sampler = sampler, .stack_pointer = stack_pointer, .place = place};
   sampler->stack.depth = 0;
   sampler->stack.line = 0;
   sampler->stack.is_waiting = is_waiting;
   if (!guard_run(read_stack, &reading)) return store_sum_of_kind(SUM_UNKNOWN, is_waiting);
   if (reading.is_outside) return store_sum_of_kind(SUM_OUTSIDE, is_waiting);
-  return store_sum_of_stack(&sampler->store, &sampler->stack);
+  return store_sum_of_stack(sampler->store, &sampler->stack);
 }
