@@ -69,8 +69,21 @@ static int group_add(CounterGroup *group, CounterRequest *request) {
       .times = request->times,
       .user_read = request->user_read,
   };
+  ioctl(fd, PERF_EVENT_IOC_ID, &members[group->size].id);
   group->size++;
   return 0;
+}
+
+static bool has_descriptor(const CounterMember *member) {
+  uint64_t id;
+  return ioctl(member->fd, PERF_EVENT_IOC_ID, &id) == 0 && id == member->id;
+}
+
+bool counter_set_is_intact(const CounterSet *set) {
+  for (int i = 0; i < set->size; i++) {
+    if (!has_descriptor(&set->groups[i].members[0])) return false;
+  }
+  return true;
 }
 
 int counter_set_add(CounterSet *set, int group, CounterRequest *request) {
@@ -95,7 +108,9 @@ void counter_set_truncate(CounterSet *set, int keep) {
     set->size--;
     CounterGroup *group = &set->groups[set->size];
     if (set->mapper == self_pid()) group_unmap(group);
-    for (int k = group->size - 1; k >= 0; k--) close(group->members[k].fd);
+    for (int k = group->size - 1; k >= 0; k--) {
+      if (has_descriptor(&group->members[k])) close(group->members[k].fd);
+    }
     free(group->members);
   }
   if (set->size == 0) {

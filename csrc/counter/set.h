@@ -29,6 +29,8 @@ typedef enum {
 
 typedef struct {
   int fd;
+  uint64_t
+      id; /* The kernel's, which tells the counter from a later file with the same descriptor. */
   int slot;
   CounterTimes times;
   bool user_read;                    /* Whether reading in user space was asked for. */
@@ -74,6 +76,10 @@ void counter_set_truncate(CounterSet *set, int keep);
  * pages of a group only if a trial read agrees with read(2). The trial adds to the totals. Returns
  * how many groups it works for. */
 int counter_set_map(CounterSet *set);
+
+/* Returns whether every group still has its descriptor. A daemon closes all descriptors, and may
+ * then get the same numbers for files of its own. */
+bool counter_set_is_intact(const CounterSet *set);
 
 /* These start and stop every group. */
 int counter_set_enable(const CounterSet *set);

@@ -34,7 +34,7 @@ void sample_take(const CounterSet *set, unsigned opened, const Gauge *gauges, in
   /* A fork resets the thread's own figures, so the pid is their generation. The kernel's counters
    * stay with the parent. */
   pid_t pid = self_pid();
-  if (set->mapper != pid) opened = 0;
+  if (set->mapper != pid || !counter_set_is_intact(set)) opened = 0;
   if (opened) {
     int error = counter_set_read(set, counts);
     if (error) opened = 0;

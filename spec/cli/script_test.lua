@@ -114,6 +114,21 @@ function T.a_script_that_closes_descriptors_keeps_all_that_it_writes()
   end
 end
 
+function T.a_counter_whose_descriptor_was_closed_reads_nothing_from_the_scripts_files()
+  support.write("input.txt", ("text\n"):rep(100))
+  support.write(
+    "s.lua",
+    [[
+    require("probe").close_descriptors()
+    local files = {}
+    for i = 1, 220 do files[i] = assert(io.open("input.txt")) end
+    require("luaperf.trace").call("frame", os.clock)
+    for _, file in ipairs(files) do assert(#file:read("a") == 500) end]]
+  )
+  local result = support.luaperf("trace -e minor-faults s.lua")
+  lu.assertEquals(result.status, 0, result.stderr)
+end
+
 function T.a_script_that_overwrites_its_records_cannot_crash_luaperf()
   support.write(
     "s.lua",

@@ -41,14 +41,10 @@ local function count(events)
   local counters, outcomes =
     agent_counters.open(events, { places = { { pid = 0, cpu = -1 } }, inherit = true })
   core.post({ outcomes = outcomes })
-  local forget = debug.setmetatable
   local function finish()
     local counts = counters:stop() and counters:finish()
     if counts then
       core.post({ counts = counts, coverage = getmetatable(counts)[agent_counters.COVERAGE] })
-    else
-      -- The script may have closed the descriptors, and have their numbers for files of its own.
-      forget(counters, nil)
     end
   end
   return { subject = counters, start = counters.start, stop = counters.stop, finish = finish }
