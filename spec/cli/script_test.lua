@@ -119,6 +119,7 @@ function T.a_counter_whose_descriptor_was_closed_reads_nothing_from_the_scripts_
   support.write(
     "s.lua",
     [[
+    require("luaperf.trace").call("frame", os.clock)
     require("probe").close_descriptors()
     local files = {}
     for i = 1, 220 do files[i] = assert(io.open("input.txt")) end
