@@ -1,6 +1,4 @@
-/* Gives the tool the operations on the file system that Lua's io library lacks.
- *
- * When the system refuses, a function returns nil, a message and an errno. */
+/* Gives the tool the operations on the file system that Lua's io library lacks. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -29,7 +27,6 @@ static bool is_dot_or_dots(const char *name) {
   return strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
 }
 
-/* core.list_directory(path) returns the names in a directory, unsorted and without "." and "..". */
 static int list_directory(lua_State *L) {
   const char *path = bind_check_text(L, 1);
   DIR **directory = bind_new(L, DIRECTORY_TYPE, sizeof(DIR *), 0);
@@ -47,7 +44,6 @@ static int list_directory(lua_State *L) {
   return 1;
 }
 
-/* core.make_directory(path) makes one directory. Returns true, also if the path already exists. */
 static int make_directory(lua_State *L) {
   const char *path = bind_check_text(L, 1);
   int error = mkdir(path, 0777) == 0 ? 0 : errno;
@@ -55,7 +51,6 @@ static int make_directory(lua_State *L) {
   return bind_result(L, error, path);
 }
 
-/* core.make_temporary_directory(template) does what mkdtemp does, and returns the path. */
 static int make_temporary_directory(lua_State *L) {
   const char *template = bind_check_text(L, 1);
   size_t size = strlen(template) + 1;
@@ -89,8 +84,7 @@ static void remove_tree_at(int parent_fd, const char *name) { /* NOLINT(misc-no-
   unlinkat(parent_fd, name, AT_REMOVEDIR);
 }
 
-/* core.remove_tree(path) removes a directory and all that is in it, and returns nothing. Signals
- * wait meanwhile, so that a second Ctrl-C leaves nothing behind. */
+/* Signals wait meanwhile, so that a second Ctrl-C leaves nothing behind. */
 static int remove_tree(lua_State *L) {
   const char *path = bind_check_text(L, 1);
   sigset_t before;
@@ -100,7 +94,6 @@ static int remove_tree(lua_State *L) {
   return 0;
 }
 
-/* core.file_permissions(path) returns the permission bits of a file's mode. It follows links. */
 static int file_permissions(lua_State *L) {
   const char *path = bind_check_text(L, 1);
   struct stat status;
@@ -114,7 +107,6 @@ static lua_Integer nanoseconds(struct timespec time) {
   return (lua_Integer)((lua_Unsigned)time.tv_sec * 1000000000U + (lua_Unsigned)time.tv_nsec);
 }
 
-/* core.file_status(path) returns a luaperf.FileStatus. It does not follow a link at the end. */
 static int file_status(lua_State *L) {
   const char *path = bind_check_text(L, 1);
   struct stat status;
@@ -130,7 +122,6 @@ static int file_status(lua_State *L) {
   return 1;
 }
 
-/* core.read_link(path) returns the text of a symbolic link. */
 static int read_link(lua_State *L) {
   const char *path = bind_check_text(L, 1);
   char target[PATH_MAX];
@@ -140,14 +131,12 @@ static int read_link(lua_State *L) {
   return 1;
 }
 
-/* core.make_link(target, path) makes a symbolic link. Returns true. */
 static int make_link(lua_State *L) {
   const char *target = bind_check_text(L, 1);
   const char *path = bind_check_text(L, 2);
   return bind_result(L, symlink(target, path) == 0 ? 0 : errno, path);
 }
 
-/* core.same_file(a_fd, b_fd) returns whether two descriptors are open on the same file. */
 static int same_file(lua_State *L) {
   int a_fd = (int)luaL_checkinteger(L, 1);
   int b_fd = (int)luaL_checkinteger(L, 2);
@@ -158,8 +147,6 @@ static int same_file(lua_State *L) {
   return 1;
 }
 
-/* core.replace_file(path, bytes) writes a file so that no reader sees a part of it. Returns
- * true. */
 static int replace_file(lua_State *L) {
   const char *path = bind_check_text(L, 1);
   size_t size;
@@ -167,14 +154,11 @@ static int replace_file(lua_State *L) {
   return bind_result(L, file_replace(path, bytes, size), path);
 }
 
-/* core.check_replaceable(path) returns true if core.replace_file can be expected to work. */
 static int check_replaceable(lua_State *L) {
   const char *path = bind_check_text(L, 1);
   return bind_result(L, file_check_replaceable(path), path);
 }
 
-/* core.write(fd, bytes) writes every byte, without a SIGPIPE if the reader has gone. Returns
- * true. */
 static int write_descriptor(lua_State *L) {
   int fd = (int)luaL_checkinteger(L, 1);
   size_t size;

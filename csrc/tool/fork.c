@@ -48,8 +48,6 @@ static void redirect_streams(void) {
   dup2(STDERR_FILENO, STDOUT_FILENO);
 }
 
-/* core.fork() -> process | false | nil, message, errno
- * Returns false in the child, which leads a process group and must end with core.end_fork. */
 static int fork_process(lua_State *L) {
   Process *child = bind_push_process(L);
   /* What is in a buffer now would be written by both processes. */
@@ -71,9 +69,6 @@ static int fork_process(lua_State *L) {
   return 1;
 }
 
-/* core.end_fork(status)
- * Writes the child's buffered output, and ends it. Finalizers, `<close>` variables and the C
- * library's exit handlers do not run, since what they would release is the parent's. */
 static int end_fork(lua_State *L) {
   int status = (int)luaL_checkinteger(L, 1);
   (void)fflush(NULL);

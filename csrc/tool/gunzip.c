@@ -16,7 +16,6 @@ typedef struct {
   bool has_ended;
 } Gunzip;
 
-/* core.gunzip(packed) returns a Gunzip that reads a string. */
 static int gunzip_open(lua_State *L) {
   size_t size;
   const char *packed = luaL_checklstring(L, 1, &size);
@@ -41,7 +40,6 @@ static void start_next_member(Gunzip *gunzip) {
   inflateReset(stream);
 }
 
-/* gunzip:read() returns the next bytes, nothing at the end, or nil and what is wrong. */
 static int gunzip_read(lua_State *L) {
   Gunzip *gunzip = luaL_checkudata(L, 1, GUNZIP_TYPE);
   if (gunzip->has_ended) return 0;
@@ -66,7 +64,6 @@ static int gunzip_read(lua_State *L) {
   return 2;
 }
 
-/* gunzip:close() frees zlib's memory, and returns nothing. */
 static int gunzip_close(lua_State *L) {
   Gunzip *gunzip = luaL_checkudata(L, 1, GUNZIP_TYPE);
   inflateEnd(&gunzip->stream);

@@ -198,7 +198,6 @@ static Encoder encode_argument(lua_State *L, bool pretty, int fd) {
   return encoder;
 }
 
-/* core.json(value, pretty?) returns the value as JSON with sorted keys. */
 static int json_to_string(lua_State *L) {
   luaL_checkany(L, 1);
   Encoder encoder = encode_argument(L, lua_toboolean(L, 2), -1);
@@ -226,8 +225,6 @@ static int write_protected(int fd, void *data) {
   return (int)lua_tointeger(L, -1);
 }
 
-/* core.write_json(to, value) writes indented JSON and a newline. `to` is the path of a file to
- * replace, or a descriptor. Returns true, or nil, a message and an errno. */
 static int write_json(lua_State *L) {
   const char *path = lua_isinteger(L, 1) ? NULL : bind_check_text(L, 1);
   luaL_checkany(L, 2);

@@ -20,11 +20,10 @@ __attribute__((visibility("default"))) int luaopen_luaperf_core(lua_State *L) {
   push_agent_functions(L);
   bind_set_integer(L, "FORMAT_VERSION", FORMAT_VERSION);
 
-  bind_fifo(L);
+  bind_descriptor(L);
   bind_files(L);
   bind_fork(L);
   bind_gunzip(L);
-  bind_input(L);
   bind_process(L);
   bind_terminal(L);
 

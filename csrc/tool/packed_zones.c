@@ -39,9 +39,8 @@ static uint64_t id_of_field(lua_State *L, int field, int ids) {
   return (uint64_t)lua_tointeger(L, -1);
 }
 
-/* core.pack_zones(zones, first, last, track_ids, name_ids, previous_start_ns) -> string
- * Each zone becomes its track, name, start, duration, self time and level. A start is given as its
- * distance from the one before, and the level of a recursive zone is negative. */
+/* Each zone becomes its track, name, start, duration, self time and level. A start is given as
+ * its distance from the one before, and the level of a recursive zone is negative. */
 static int pack_zones(lua_State *L) {
   luaL_checktype(L, ZONES, LUA_TTABLE);
   lua_Integer first = luaL_checkinteger(L, FIRST);

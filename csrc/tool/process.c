@@ -27,8 +27,6 @@ Process *bind_push_process(lua_State *L) {
   return bind_new(L, PROCESS_TYPE, sizeof(Process), 0);
 }
 
-/* core.spawn(argv, options) -> process | nil, message, errno
- * Starts a child, which is killed when the calling thread ends. */
 static int spawn(lua_State *L) {
   enum { ARGV = 1, OPTIONS };
   luaL_checktype(L, OPTIONS, LUA_TTABLE);
@@ -48,8 +46,6 @@ static int spawn(lua_State *L) {
   return 1;
 }
 
-/* core.adopt_sibling(channel, deadline_ns) -> channel, process | nothing
- * Takes over the sibling that the process at the other end of `channel` has forked. */
 static int adopt_sibling(lua_State *L) {
   int channel = bind_channel_fd(L, 1);
   int64_t deadline_ns = luaL_checkinteger(L, 2);
@@ -59,8 +55,6 @@ static int adopt_sibling(lua_State *L) {
   return error ? 0 : 2;
 }
 
-/* core.launch(argv) -> true | nil, message, errno
- * Starts a program that may outlive this process, and does not wait for it. */
 static int launch(lua_State *L) {
   const char **argv = bind_push_strings(L, 1);
   luaL_argcheck(L, argv[0], 1, "empty command");
@@ -74,8 +68,6 @@ static Process *check_process(lua_State *L) {
   return luaL_checkudata(L, 1, PROCESS_TYPE);
 }
 
-/* process:wait(deadline_ns?) -> "exit"|"signal", code | nothing
- * Waits for the child to end. Returns nothing at the deadline, or if a signal ends the wait. */
 static int method_wait(lua_State *L) {
   Process *process = check_process(L);
   int error = process_wait(process, luaL_optinteger(L, 2, NO_DEADLINE));
@@ -83,23 +75,17 @@ static int method_wait(lua_State *L) {
   return bind_push_ending(L, process);
 }
 
-/* process:signal(number)
- * Sends a signal, if the child still runs. */
 static int method_signal(lua_State *L) {
   const Process *process = check_process(L);
   process_signal(process, (int)luaL_checkinteger(L, 2));
   return 0;
 }
 
-/* process:pid() -> integer
- * Returns the child's process id. */
 static int method_pid(lua_State *L) {
   lua_pushinteger(L, check_process(L)->pid);
   return 1;
 }
 
-/* process:close()
- * Kills the child if it still runs, and waits for it. */
 static int method_close(lua_State *L) {
   process_close(check_process(L));
   return 0;

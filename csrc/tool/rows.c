@@ -38,8 +38,6 @@ static bool normalize_field(lua_State *L) {
   return isfinite(value);
 }
 
-/* core.normalize_row(row, keys_seen) changes the row in place, and adds its keys to the set
- * `keys_seen`. Returns whether the row is valid. */
 static int normalize_row(lua_State *L) {
   luaL_checktype(L, KEYS_SEEN, LUA_TTABLE);
   lua_settop(L, KEYS_SEEN);

@@ -50,8 +50,6 @@ static bool strip_minus(lua_State *L, int index) {
   return true;
 }
 
-/* core.sort_by(list, key...) sorts the list in place by up to three keys, and returns nothing. With
- * "-" before a key, the greatest value comes first. */
 static int sort_by(lua_State *L) {
   luaL_checktype(L, LIST, LUA_TTABLE);
   int key_count = lua_gettop(L) - LIST;

@@ -7,7 +7,6 @@
 /* The width of a terminal that does not report one. */
 #define DEFAULT_COLUMNS 80
 
-/* core.terminal_columns(fd) returns the terminal's width, or nothing if `fd` is not a terminal. */
 static int terminal_columns(lua_State *L) {
   int fd = (int)luaL_checkinteger(L, 1);
   struct winsize size;
@@ -16,8 +15,6 @@ static int terminal_columns(lua_State *L) {
   return 1;
 }
 
-/* core.restore_terminal(path) makes readline restore the terminal's modes, and returns nothing.
- * `path` names a loaded C module, and the readline is the one that this module is linked with. */
 static int restore_terminal(lua_State *L) {
   void *module = dlopen(luaL_checkstring(L, 1), RTLD_LAZY | RTLD_NOLOAD);
   if (!module) return 0;

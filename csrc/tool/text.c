@@ -10,8 +10,6 @@
 #define FNV_OFFSET_BASIS UINT64_C(0xcbf29ce484222325)
 #define FNV_PRIME UINT64_C(0x100000001b3)
 
-/* core.csv(...) returns one line of CSV with its arguments as the fields. A nil, core.null, NaN or
- * infinity gives an empty field. */
 static int csv_record(lua_State *L) {
   int fields = lua_gettop(L);
   Buffer *out = bind_push_buffer(L);
@@ -31,7 +29,6 @@ static int csv_record(lua_State *L) {
   return bind_buffer_result(L, out);
 }
 
-/* core.utf8(bytes) returns the text with U+FFFD in place of each byte that is not valid UTF-8. */
 static int valid_utf8(lua_State *L) {
   size_t size;
   const char *bytes = luaL_checklstring(L, 1, &size);
@@ -40,7 +37,6 @@ static int valid_utf8(lua_State *L) {
   return bind_buffer_result(L, out);
 }
 
-/* core.width(text) returns the number of columns that the text takes on a terminal. */
 static int width(lua_State *L) {
   size_t size;
   const char *text = luaL_checklstring(L, 1, &size);
@@ -48,8 +44,7 @@ static int width(lua_State *L) {
   return 1;
 }
 
-/* core.digest(bytes) returns the 64-bit FNV-1a hash as 16 hexadecimal digits. Stores have these
- * hashes in their paths, so the algorithm can never change. */
+/* Is the 64-bit FNV-1a hash. Stores have it in their paths, so it can never change. */
 static int digest(lua_State *L) {
   size_t size;
   const char *bytes = luaL_checklstring(L, 1, &size);

@@ -5,11 +5,10 @@
 
 #include "agent/bind.h"
 
-void bind_fifo(lua_State *L);
+void bind_descriptor(lua_State *L);
 void bind_files(lua_State *L);
 void bind_fork(lua_State *L);
 void bind_gunzip(lua_State *L);
-void bind_input(lua_State *L);
 void bind_process(lua_State *L);
 void bind_terminal(lua_State *L);
 

@@ -10,9 +10,6 @@ static const char *privilege_modifier(const struct perf_event_attr *attr) {
   return NULL;
 }
 
-/* core.vendor_encode(name) returns the numbers by which the kernel knows an event, as a table of
- * type, config, config1 and config2 (see `man perf_event_open`), and then "u", "k" or nil. For a
- * name that it cannot encode, it returns nil and a message. */
 static int encode_event(lua_State *L) {
   struct perf_event_attr attr;
   const char *problem = vendor_encode(bind_check_text(L, 1), &attr);
@@ -37,7 +34,6 @@ static void add_event(const char *name, const char *description, void *data) {
   lua_setfield(L, -2, name);
 }
 
-/* core.vendor_events() returns each event's description by its name, or nothing without libpfm4. */
 static int list_events(lua_State *L) {
   if (!vendor_available()) return 0;
   lua_newtable(L);

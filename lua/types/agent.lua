@@ -83,8 +83,8 @@ function core.has_threads() end
 ---@return boolean
 function core.may_have_orphans() end
 
---- Installs a handler that records the signal and interrupts blocking calls. It is for luaperf's own
---- processes only.
+--- Installs a handler that records the signal and interrupts blocking calls, and cancels any pending
+--- "interrupted". It is for luaperf's own processes only.
 ---@param signal integer
 ---@param raise? boolean Whether the signal also raises "interrupted" in the running coroutine. A second
 --- signal raises it at every instruction, until a message handler calls this again or clears the hook.

@@ -38,7 +38,7 @@ function core.write_json(to, value) end
 ---@return boolean valid Whether `run` and `side` are strings, and all else is a finite number or null.
 function core.normalize_row(row, keys) end
 
---- Returns one CSV record as RFC 4180 defines it, ending in CRLF.
+--- Returns one CSV record as RFC 4180 defines it, ending in CRLF. A nil, `null`, NaN or infinity is an empty field.
 ---@param ... string|number|boolean|nil
 ---@return string record
 function core.csv(...) end
@@ -158,41 +158,31 @@ function core.check_replaceable(path) end
 ---@return boolean?, string?, integer?
 function core.write(fd, bytes) end
 
---- A file or a pipe that is read piece by piece.
----@class luaperf.Input
-local Input = {}
+--- A file or a pipe that is read piece by piece, with deadlines.
+---@class luaperf.Descriptor
+local Descriptor = {}
 
 --- Returns the next bytes. It returns "" if none came by the deadline, and nil at the end.
 ---@param deadline_ns integer
 ---@return string?, string?, integer?
-function Input:read(deadline_ns) end
+function Descriptor:read(deadline_ns) end
 
-function Input:close() end
+--- Writes as many of the bytes as fit into a FIFO, and returns their number.
+---@param bytes string
+---@return integer written
+function Descriptor:write(bytes) end
+
+function Descriptor:close() end
 
 --- Opens a file or a pipe for reading.
 ---@param path? string By default, it reads standard input.
----@return luaperf.Input?, string?, integer?
+---@return luaperf.Descriptor?, string?, integer?
 function core.input(path) end
 
---- A named pipe that never blocks. Closing it also removes it.
----@class luaperf.Fifo
-local Fifo = {}
-
---- Returns the next bytes, or "" if none came by the deadline.
----@param deadline_ns integer
----@return string bytes
-function Fifo:read(deadline_ns) end
-
---- Writes as many of the bytes as fit into the pipe, and returns their number.
----@param bytes string
----@return integer written
-function Fifo:write(bytes) end
-
-function Fifo:close() end
-
 --- Makes a FIFO with mode 0600, or takes over one that is there. Any other file is refused with EEXIST.
+--- It never blocks and never ends. Closing it also removes it, unless another file has taken its path since.
 ---@param path string
----@return luaperf.Fifo?, string?, integer?
+---@return luaperf.Descriptor?, string?, integer?
 function core.fifo(path) end
 
 -- Processes
@@ -232,11 +222,13 @@ function Process:close() end
 ---@return luaperf.Process?, string?, integer?
 function core.spawn(argv, options) end
 
---- Forks this process. The child gets false, has an empty input, and prints to standard error.
+--- Forks this process. The child gets false, leads a process group, has an empty input, and prints to standard
+--- error. It must end with `end_fork`.
 ---@return luaperf.Process|false|nil, string?, integer?
 function core.fork() end
 
---- Ends a fork without running any finalizer.
+--- Writes a fork's buffered output, and ends it. Finalizers, `<close>` variables and the C library's exit
+--- handlers do not run, since what they would release is the parent's.
 ---@param status integer
 function core.end_fork(status) end
 

@@ -1,6 +1,4 @@
-/* Starts, stops and reads a counters handle.
- *
- * After a failure, the methods return nil, a message and an errno. */
+/* Starts, stops and reads a counters handle. */
 #include "agent/counters/counters.h"
 
 #include <errno.h>
@@ -224,21 +222,18 @@ static inline int read_into(lua_State *L, Counters *counters, bool also_reset) {
   return 1;
 }
 
-/* counters:start() starts counting, and returns true. The counts add up over the rounds. */
 static int method_start(lua_State *L) {
   Counters *counters = check_self(L);
   int error = start(L, counters);
   return push_result(L, counters, error);
 }
 
-/* counters:stop() stops counting, and returns true. */
 static int method_stop(lua_State *L) {
   Counters *counters = check_self(L);
   int error = stop(L, counters);
   return push_result(L, counters, error);
 }
 
-/* counters:reset() makes later readings count from now, and returns true. */
 static int method_reset(lua_State *L) {
   Counters *counters = check_self(L);
   Count totals[COUNT_MAX_EVENTS];
@@ -247,13 +242,11 @@ static int method_reset(lua_State *L) {
   return push_result(L, counters, error);
 }
 
-/* counters:read(into?) returns a Reading of the counts since the last reset. All that it calls is
- * inlined, because each return after its system call is mispredicted. */
+/* All that this calls is inlined, because each return after its system call is mispredicted. */
 __attribute__((flatten)) static int method_read(lua_State *L) {
   return read_into(L, check_self(L), false);
 }
 
-/* counters:close() closes the kernel's counters and releases the meter. Returns nothing. */
 static int method_close(lua_State *L) {
   Counters *counters = luaL_checkudata(L, SELF, COUNTERS_TYPE);
   counters->open = false;
@@ -264,7 +257,6 @@ static int method_close(lua_State *L) {
   return 0;
 }
 
-/* counters:finish(into?) stops, reads and closes, and returns the Reading. */
 static int method_finish(lua_State *L) {
   Counters *counters = check_self(L);
   int error = stop(L, counters);
@@ -273,13 +265,11 @@ static int method_finish(lua_State *L) {
   return results;
 }
 
-/* core.counters_lap(counters, into?) returns a Reading, and resets at the same moment. */
 static int counters_lap(lua_State *L) {
   return read_into(L, counters_check(L, SELF), true);
 }
 
-/* core.counters_call(counters, fn, ...) starts the counters, calls fn(...) and stops them, with no
- * Lua instruction in between. Returns fn's results. An error in fn leaves the counters running. */
+/* No Lua instruction runs between the start and the call, or between the call and the stop. */
 static int counters_call(lua_State *L) {
   Counters *counters = counters_check(L, SELF);
   luaL_checkany(L, 2);

@@ -1,6 +1,4 @@
-/* Lets Lua start, switch and finish an external `perf stat`.
- *
- * After a failure, the functions that Lua calls return the four values of push_failure. */
+/* Lets Lua start, switch and finish an external `perf stat`. */
 #include "agent/counters/perf_stat.h"
 
 #include <errno.h>
@@ -46,8 +44,6 @@ static int push_failure(lua_State *L, const PerfStat *perf, int error) {
   return 4;
 }
 
-/* core.perf_stat(argv, timeout_ns) starts perf with its counters off, and returns a handle. perf
- * gets `timeout_ns` for each answer. */
 static int start(lua_State *L) {
   int64_t timeout_ns = luaL_checkinteger(L, 2);
   const char **argv = bind_push_strings(L, 1);
@@ -60,7 +56,6 @@ static int start(lua_State *L) {
   return results;
 }
 
-/* perf:switch(on) switches perf's counters on or off, and returns true once perf has done so. */
 static int method_switch(lua_State *L) {
   PerfStat *perf = check_perf(L, 1);
   int error = perf_stat_switch(perf, lua_toboolean(L, 2));
@@ -78,7 +73,6 @@ void bind_perf_stat_switch(lua_State *L, int index, bool on) {
   if (error) luaL_error(L, "perf %s", push_problem(L, perf, error));
 }
 
-/* perf:finish() ends perf, and returns what it printed. */
 static int method_finish(lua_State *L) {
   PerfStat *perf = check_perf(L, 1);
   int error = perf_stat_end(perf);
@@ -87,7 +81,6 @@ static int method_finish(lua_State *L) {
   return 1;
 }
 
-/* perf:close() kills perf if it still runs. Returns nothing. */
 static int method_close(lua_State *L) {
   perf_stat_close(luaL_checkudata(L, 1, PERF_TYPE));
   return 0;

@@ -6,9 +6,6 @@
 #include "agent/counters/counters.h"
 #include "base/self.h"
 
-/* core.counters(names, make_reading) returns a handle with an empty slot for each event name.
- * `make_reading(into)` is the Lua function that turns a table into a Reading, which is the table of
- * counts that the handle's read method returns. */
 static int counters_new(lua_State *L) {
   enum { NAMES = 1, MAKE_READING };
   luaL_checktype(L, NAMES, LUA_TTABLE);
@@ -50,8 +47,6 @@ static int check_group(lua_State *L, const Counters *counters, int index) {
   return (int)group - 1;
 }
 
-/* core.counters_source(counters, slot, source) says where a slot's count comes from, and returns
- * nothing. `source` is one of the names below. */
 static int counters_source(lua_State *L) {
   static const char *const names[] = {
       [VM_INSTRUCTIONS] = "lua.instructions",
@@ -109,9 +104,6 @@ static CounterTimes times_field(lua_State *L, int index) {
   return (CounterTimes)times;
 }
 
-/* core.counters_add(counters, slot, request, group?) opens a kernel counter that adds into `slot`.
- * It joins `group`, or by default starts a new one. Returns the group's number, or nil, a message
- * and an errno. CounterRequest in counter/set.h explains the fields of `request`. */
 static int counters_add(lua_State *L) {
   enum { REQUEST = 3, GROUP };
   Counters *counters = counters_check(L, 1);
@@ -132,7 +124,6 @@ static int counters_add(lua_State *L) {
   return 1;
 }
 
-/* core.counters_drop(counters, first) closes group `first` and all later ones. Returns nothing. */
 static int counters_drop(lua_State *L) {
   Counters *counters = counters_check(L, 1);
   int first = check_group(L, counters, 2);
@@ -140,9 +131,6 @@ static int counters_drop(lua_State *L) {
   return 0;
 }
 
-/* core.counters_map(counters) maps each counter's kernel page into memory, so that its group can be
- * read without a system call. Returns the number of groups for which that works. Trying it adds to
- * the counts, so the caller resets them afterwards. */
 static int counters_map(lua_State *L) {
   Counters *counters = counters_check(L, 1);
   lua_pushinteger(L, counter_set_map(&counters->set));

@@ -1,8 +1,6 @@
 /* Gives Lua a socket between two luaperf processes, which carries lists of plain values.
  *
- * On the socket, each message comes after a header that holds its size.
- *
- * A deadline is a time of core.now(). */
+ * On the socket, each message comes after a header that holds its size. */
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -54,8 +52,6 @@ static int send_all(int fd, const char *bytes, size_t size) {
   return 0;
 }
 
-/* channel:send(...) sends its arguments as one message. Returns true, or nil, a message and an
- * errno. */
 static int channel_send(lua_State *L) {
   Channel *channel = check_channel(L, 1);
   Buffer *out = &channel->outgoing;
@@ -111,8 +107,6 @@ static int await_message(Channel *channel, int64_t deadline_ns, Header *size) {
   }
 }
 
-/* channel:receive(deadline_ns?) returns the values of the next message. It returns nil and "again"
- * at the deadline or on a signal, and nil and "closed" if the peer has gone. */
 static int channel_receive(lua_State *L) {
   Channel *channel = check_channel(L, 1);
   int64_t deadline_ns = luaL_optinteger(L, 2, NO_DEADLINE);
@@ -131,13 +125,10 @@ static int channel_receive(lua_State *L) {
   return message_decode(L, channel->incoming.bytes + sizeof(Header), size);
 }
 
-/* channel:read(deadline_ns?) returns plain bytes from a peer that is not luaperf. It returns "" if
- * none came by the deadline, and nothing if the peer has gone. */
 static int channel_read(lua_State *L) {
   return bind_read(L, bind_channel_fd(L, 1), luaL_optinteger(L, 2, NO_DEADLINE));
 }
 
-/* channel:close() closes the socket, and returns nothing. */
 static int channel_close(lua_State *L) {
   Channel *channel = luaL_checkudata(L, 1, CHANNEL_TYPE);
   io_close(&channel->fd);
@@ -152,7 +143,6 @@ int *bind_push_channel(lua_State *L) {
   return &channel->fd;
 }
 
-/* core.channel_pair() returns two connected channels, or nil, a message and an errno. */
 static int channel_pair(lua_State *L) {
   int *ours = bind_push_channel(L);
   int *theirs = bind_push_channel(L);
@@ -165,8 +155,7 @@ static int channel_pair(lua_State *L) {
   return 2;
 }
 
-/* core.inherited_channel() returns the channel that the parent passed, or nil, a message and an
- * errno. Programs that this process starts do not inherit the channel. */
+/* Programs that this process starts do not inherit the channel. */
 static int inherited_channel(lua_State *L) {
   int *fd = bind_push_channel(L);
   *fd = fcntl(INHERITED_FD, F_DUPFD_CLOEXEC, LOWEST_MOVED_FD);

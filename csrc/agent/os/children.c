@@ -4,16 +4,12 @@
 #include "base/self.h"
 #include "base/sibling.h"
 
-/* core.fork_sibling(channel, directory?)
- * Forks a sibling of this process. Both return from the call. */
 static int fork_sibling(lua_State *L) {
   const char *directory = bind_optional_text(L, 2);
   sibling_fork(bind_channel_fd(L, 1), directory);
   return 0;
 }
 
-/* core.run_command(program, argv) -> run, "exit"|"signal", code | nil, message, errno
- * Runs a command to its end. `run` has its time, its resource usage and the end of its output. */
 static int run_command(lua_State *L) {
   const char *program = bind_check_text(L, 1);
   const char **argv = bind_push_strings(L, 2);

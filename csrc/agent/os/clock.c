@@ -1,6 +1,4 @@
-/* Lets Lua read the clocks, and wait for a deadline.
- *
- * All times are integer nanoseconds. A deadline is a time of core.now(). */
+/* Lets Lua read the clocks, and wait for a deadline. */
 #include "base/clock.h"
 
 #include <sys/resource.h>
@@ -9,19 +7,16 @@
 #include "base/io.h"
 #include "base/self.h"
 
-/* core.now() returns the time of the monotonic clock, which never goes back. */
 static int now(lua_State *L) {
   lua_pushinteger(L, clock_now_ns());
   return 1;
 }
 
-/* core.unix_now() returns the time since 1970. */
 static int unix_now(lua_State *L) {
   lua_pushinteger(L, clock_read_ns(CLOCK_REALTIME));
   return 1;
 }
 
-/* core.tick_period() returns the time between two of the kernel's timer interrupts. */
 static int tick_period(lua_State *L) {
   struct timespec period = {0};
   clock_getres(CLOCK_MONOTONIC_COARSE, &period);
@@ -29,8 +24,6 @@ static int tick_period(lua_State *L) {
   return 1;
 }
 
-/* core.cpu_elsewhere() returns the CPU time of this process's other threads, plus that of the
- * children that it has waited for. */
 static int cpu_elsewhere(lua_State *L) {
   /* The process is read first. This thread's own time between the two readings then lowers the
    * difference, and is never mistaken for another thread's. */
@@ -43,7 +36,6 @@ static int cpu_elsewhere(lua_State *L) {
   return 1;
 }
 
-/* core.sleep_until(deadline_ns) returns true at the deadline, or false if a signal comes first. */
 static int sleep_until(lua_State *L) {
   struct timespec deadline = clock_timespec(luaL_checkinteger(L, 1));
   int error = clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &deadline, NULL);
@@ -51,8 +43,6 @@ static int sleep_until(lua_State *L) {
   return 1;
 }
 
-/* core.wait_readable(fd, deadline_ns) returns true once the descriptor can be read, or false at the
- * deadline or on a signal. */
 static int wait_readable(lua_State *L) {
   int fd = (int)luaL_checkinteger(L, 1);
   int error = io_wait(fd, luaL_checkinteger(L, 2));

@@ -1,5 +1,4 @@
-/* Lets Lua find and read files. When the system refuses, a function returns nil, a message and an
- * errno. */
+/* Lets Lua find and read files. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -11,7 +10,6 @@
 #include "base/file.h"
 #include "base/signals.h"
 
-/* core.file_kind(path) returns "file", "directory", "fifo" or "other". It follows links. */
 static int file_kind(lua_State *L) {
   const char *path = bind_check_text(L, 1);
   struct stat status;
@@ -20,7 +18,6 @@ static int file_kind(lua_State *L) {
   return 1;
 }
 
-/* core.real_path(path) returns the absolute path, with all links resolved. */
 static int real_path(lua_State *L) {
   const char *path = bind_check_text(L, 1);
   char real[PATH_MAX];
@@ -29,7 +26,6 @@ static int real_path(lua_State *L) {
   return 1;
 }
 
-/* core.is_executable(path) returns whether this process has permission to execute the file. */
 static int is_executable(lua_State *L) {
   const char *path = bind_check_text(L, 1);
   lua_pushboolean(L, access(path, X_OK) == 0);
@@ -59,7 +55,6 @@ static int read_to_end(int fd, lua_Integer limit, Buffer *out) {
   }
 }
 
-/* core.read_file(path, limit) returns the whole file. Above `limit` bytes, it fails with EFBIG. */
 static int read_file(lua_State *L) {
   const char *path = bind_check_text(L, 1);
   lua_Integer limit = luaL_checkinteger(L, 2);

@@ -8,7 +8,6 @@
 #include "base/number.h"
 #include "base/text.h"
 
-/* core.precedes(a, b) returns whether `a` sorts before `b` by bytes. */
 static int precedes(lua_State *L) {
   size_t a_size;
   size_t b_size;
@@ -18,8 +17,6 @@ static int precedes(lua_State *L) {
   return 1;
 }
 
-/* core.number_text(number) returns a finite number in its shortest form, with a decimal point. A
- * whole number has none. */
 static int number_text(lua_State *L) {
   double value = luaL_checknumber(L, 1);
   luaL_argcheck(L, isfinite(value), 1, "not a finite number");
@@ -48,7 +45,6 @@ static int push_from_utf16(lua_State *L, char *in, size_t in_left) {
   return 1;
 }
 
-/* core.file_text(bytes) returns a file's text as UTF-8, or nil, a message and an errno. */
 static int file_text(lua_State *L) {
   size_t size;
   const char *bytes = luaL_checklstring(L, 1, &size);

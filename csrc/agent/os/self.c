@@ -18,44 +18,32 @@ typedef struct {
   cpu_set_t sets[8];
 } Affinity;
 
-/* core.pid() -> integer
- * Returns the id of this process. */
 static int get_pid(lua_State *L) {
   lua_pushinteger(L, self_pid());
   return 1;
 }
 
-/* core.has_children() -> boolean
- * Returns whether this process has a child process. */
 static int has_children(lua_State *L) {
   lua_pushboolean(L, family_has_children());
   return 1;
 }
 
-/* core.has_threads() -> boolean
- * Returns whether this process has more than one thread. */
 static int has_threads(lua_State *L) {
   lua_pushboolean(L, family_has_threads());
   return 1;
 }
 
-/* core.may_have_orphans() -> boolean
- * Returns whether a child that has ended may have left processes running. */
 static int may_have_orphans(lua_State *L) {
   lua_pushboolean(L, family_may_have_orphans());
   return 1;
 }
 
-/* core.change_directory(path) -> true | nil, message, errno
- * Changes the working directory of the whole process. */
 static int change_directory(lua_State *L) {
   const char *path = bind_check_text(L, 1);
   int error = chdir(path) == 0 ? 0 : errno;
   return bind_result(L, error, path);
 }
 
-/* core.set_variable(name, value?) -> true | nil, message, errno
- * Sets a variable of the environment, or removes it. */
 static int set_variable(lua_State *L) {
   const char *name = bind_check_text(L, 1);
   const char *value = bind_optional_text(L, 2);
@@ -63,8 +51,6 @@ static int set_variable(lua_State *L) {
   return bind_result(L, failed ? errno : 0, name);
 }
 
-/* core.log_opens() -> path | nil, message, errno
- * Starts the log of base/opens.h, and returns the path at which this process can read it. */
 static int log_opens(lua_State *L) {
   int log_fd;
   int error = opens_start(&log_fd);
@@ -73,16 +59,12 @@ static int log_opens(lua_State *L) {
   return 1;
 }
 
-/* core.current_cpu() -> integer
- * Returns the number of the CPU that this thread is running on. */
 static int current_cpu(lua_State *L) {
   lua_pushinteger(L, sched_getcpu());
   return 1;
 }
 
-/* core.pin(cpu, ...) -> affinity | nil, message, errno
- * Keeps the thread on the CPUs that are its arguments.
- * Returns to Lua the affinity that the thread had before, which restores itself when closed. */
+/* Returns the affinity that the thread had before, which restores itself when it is closed. */
 static int pin(lua_State *L) {
   luaL_checkinteger(L, 1);
   Affinity chosen = {0};

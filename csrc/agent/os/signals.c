@@ -6,9 +6,6 @@
 #include "agent/bind.h"
 #include "agent/vm/puc/interrupt.h"
 
-/* core.catch_signal(number, should_raise?) -> true | nil, message, errno
- * Catches a signal from now on, and cancels any pending interrupt. With `should_raise`, the
- * signal also raises an error in the running Lua code; see agent/vm/puc/interrupt.h. */
 static int catch_signal(lua_State *L) {
   lua_Integer signal = luaL_checkinteger(L, 1);
   luaL_argcheck(L, signal > 0 && signal < NSIG, 1, "no such signal");
@@ -19,8 +16,6 @@ static int catch_signal(lua_State *L) {
   return bind_result(L, error, NULL);
 }
 
-/* core.caught_signal(should_forget?) -> number | nothing
- * Returns the signal that was caught, if there is one. */
 static int caught_signal(lua_State *L) {
   int signal = signals_caught();
   bool should_forget = lua_toboolean(L, 1);
@@ -30,8 +25,6 @@ static int caught_signal(lua_State *L) {
   return 1;
 }
 
-/* core.end_group_with_parent()
- * If this process leads a process group, has the whole group killed when its parent dies. */
 static int end_group_with_parent(lua_State *L) {
   (void)L;
   signals_end_group_with_parent();

@@ -193,7 +193,7 @@ local function stdout_sink()
 end
 
 --- Returns the sink for a FIFO. It never waits, so a reader that is slow or absent loses whole lines.
----@param fifo luaperf.Fifo
+---@param fifo luaperf.Descriptor
 ---@return luaperf.LineSink
 local function fifo_sink(fifo)
   local sink = { dropped = 0 }
@@ -233,7 +233,7 @@ local MAX_PARTIAL_BYTES = 8
 ---@field columns luaperf.Column[]
 ---@field sink luaperf.LineSink
 ---@field strict boolean If true, a missing count is a failure.
----@field requests luaperf.Fifo? If given, samples are taken on request, and not by the clock.
+---@field requests luaperf.Descriptor? If given, samples are taken on request, and not by the clock.
 ---@field process luaperf.Process? The command that is being counted.
 ---@field writer luaperf.SampleWriter
 ---@field reading luaperf.Reading? It is refilled for each sample.
@@ -331,7 +331,7 @@ function Loop:sample_by_clock()
 end
 
 --- Reads from the FIFO of requests. A word ends at white space, or where its writer paused.
----@param fifo luaperf.Fifo
+---@param fifo luaperf.Descriptor
 ---@param partial string The unfinished word that the last call returned.
 ---@return string words These are complete.
 ---@return string partial
@@ -428,7 +428,7 @@ end
 
 --- Makes a FIFO, which is removed when it is closed. Raises if that fails.
 ---@param path string?
----@return luaperf.Fifo? fifo It is nil if there is no path.
+---@return luaperf.Descriptor? fifo It is nil if there is no path.
 local function open_fifo(path)
   if not path then
     return nil

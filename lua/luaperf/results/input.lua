@@ -15,7 +15,7 @@ local POLL_NS = 100000000
 local standard_input_was_read = false
 
 --- Returns all that a stream gives. Raises if that is more than the limit.
----@param stream luaperf.Input|luaperf.Gunzip
+---@param stream luaperf.Descriptor|luaperf.Gunzip
 ---@param limit integer In bytes.
 ---@param name string Starts each message.
 ---@return string

@@ -12,7 +12,7 @@ local BATCH_NS = 100000000
 
 ---@class luaperf.ViewerPipe
 ---@field ended_ns integer? When the input ended, if it has.
----@field package input luaperf.Input
+---@field package input luaperf.Descriptor
 ---@field package source string The name of the input in an error message.
 ---@field package shown luaperf.ShownTrace
 ---@field package format "unknown"|"stream"|"chrome" It is unknown until the first few bytes have arrived.
