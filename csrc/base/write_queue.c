@@ -1,6 +1,4 @@
-/* Writes to a pipe, a FIFO or a file without blocking, and keeps what does not fit yet.
- *
- * The backlog is the bytes that have yet to be written. */
+/* Writes to a pipe, a FIFO or a file without blocking, and keeps what does not fit yet. */
 #include "base/write_queue.h"
 
 #include <errno.h>

@@ -78,9 +78,13 @@ function T.expressions_take_event_names_as_they_are()
 end
 
 function T.a_mask_may_have_any_length()
-  local cpus_of_mask = require("luaperf.cli.periodic").parse_cpu_mask
-  lu.assertEquals({ cpus_of_mask("5"), cpus_of_mask("-1"), cpus_of_mask("0x3") }, { { 0, 2 }, "all" })
-  lu.assertEquals(cpus_of_mask("1267650600246676145570412756994"), { 1, 64, 100 })
+  local function with_mask(mask)
+    return periodic("-e faults -s 1 -i 1 -v -c " .. mask .. this_process()).stderr
+  end
+  lu.assertStrContains(with_mask("5"), "on CPUs 0,2\n")
+  lu.assertStrContains(with_mask("-1"), "on all CPUs\n")
+  lu.assertStrContains(with_mask("1267650600246676145570412756995"), "on CPUs 0,1,64,100\n")
+  lu.assertStrContains(with_mask("0x3"), "--cpumask must be -1 or a decimal mask above 0")
 end
 
 function T.a_line_is_a_space_and_an_integer_for_each_event()

@@ -19,12 +19,18 @@ M.RULES =
   tables.merge(comparing.RULES, { format = check.one_of(M.FORMATS), faster = check.of_type("boolean") })
 M.RULES.emitter = nil
 
+--- Makes `print(bisection)` show the table, and writes it if the options name a format or a file.
 ---@param bisection luaperf.Bisection
 ---@param options luaperf.BisectOptions
 ---@return boolean? written
 ---@return string? message
 ---@return integer? errno
 local function write(bisection, options)
+  local function show(self)
+    local shown = output.on(STDOUT, self, options.sources)
+    return (report.terminal(shown, false, options.verbose):gsub("\n$", ""))
+  end
+  setmetatable(bisection, { __tostring = show })
   if not options.format and not options.output then
     return true
   end
@@ -37,19 +43,6 @@ local function write(bisection, options)
   end
   local colour = not output.file_of(options) and grid.colourful(STDOUT)
   return output.put(report.terminal(bisection, colour, options.verbose), options)
-end
-
---- Makes `print(bisection)` show the table.
----@param bisection luaperf.Bisection
----@param options luaperf.BisectOptions
-local function make_printable(bisection, options)
-  setmetatable(bisection, {
-    __tostring = function(self)
-      return (
-        report.terminal(output.on(STDOUT, self, options.sources), false, options.verbose):gsub("\n$", "")
-      )
-    end,
-  })
 end
 
 ---@param paths? string|string[]
@@ -67,25 +60,9 @@ function M.bisect(paths, options)
   end
   check.value(output.format_of(options), M.RULES.format, "the format of a bisection")
   output.refuse_to_overwrite_code(options.output, tables.as_list(paths))
-  local writable, message, errno = output.check(options)
-  if not writable then
-    return nil, message, errno
-  end
-  local bisection
-  do
-    local observer <close> = options.progress and require("luaperf.report.progress").new() or nil
-    bisection, message = bisecting.run(tables.as_list(paths), options, observer)
-  end
-  if not bisection then
-    return nil, message
-  end
-  make_printable(bisection, options)
-  local written
-  written, message, errno = write(bisection, options)
-  if not written then
-    return nil, message, errno, bisection
-  end
-  return bisection
+  return output.deliver(options, function(observer)
+    return bisecting.run(tables.as_list(paths), options, observer)
+  end, write)
 end
 
 return M

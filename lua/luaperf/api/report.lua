@@ -128,23 +128,9 @@ local function render(data, run, source, options)
   return history_report.terminal(data, colour)
 end
 
---- Returns the format for what is shown, when the options name neither a format nor a file.
----@alias luaperf.DefaultFormat fun(subject: "run"|"history"|"profile"): string
-
----@param options luaperf.ReportOptions
----@param subject "run"|"history"|"profile"
----@param default_format luaperf.DefaultFormat?
----@return luaperf.ReportOptions
-local function with_format(options, subject, default_format)
-  if options.format or options.output or not default_format then
-    return options
-  end
-  return tables.merge(options, { format = default_format(subject) })
-end
-
 ---@param paths? string|string[]
 ---@param options? luaperf.ReportOptions
----@param default_format? luaperf.DefaultFormat Only the command gives it.
+---@param default_format? string For results, if the options name no format and no file. Only the command gives it.
 ---@return table? data
 ---@return string? message
 ---@return integer? errno
@@ -159,11 +145,14 @@ function M.report(paths, options, default_format)
     return nil, message, errno
   end
   local read = first_path and file_set.read(paths, "report", options)
-  if read and #read.profiles > 0 then
-    return merging.deliver_profiles(read, with_format(options, "profile", default_format))
+  local has_profiles = read and #read.profiles > 0
+  if default_format and not options.format and not options.output then
+    options = tables.merge(options, { format = has_profiles and "table" or default_format })
+  end
+  if read and has_profiles then
+    return merging.deliver_profiles(read, options)
   end
   profile_output.refuse_for_others(options, RESULT_FORMATS)
-  options = with_format(options, read and "run" or "history", default_format)
   local run = read and merging.pool_runs(read.runs, options.force) or nil
   local is_written = options.format or options.output
   -- The data that is only returned is a page's all the same.

@@ -55,12 +55,7 @@ function M.main(args)
   end
 
   local outcomes = backfilling.backfill(args.spec, options)
-  local failed = 0
-  for _, outcome in ipairs(outcomes) do
-    if outcome.error then
-      failed = failed + 1
-    end
-  end
+  local failed = #tables.column(outcomes, "error")
   local conclusion = ("%d of %d commits are in the store"):format(#outcomes - failed, #outcomes)
   if failed > 0 then
     conclusion = conclusion .. ("; %d failed, and are tried again next time"):format(failed)

@@ -42,17 +42,6 @@ function M.configure(command)
 end
 
 ---@param bisection luaperf.Bisection
----@return boolean
-local function has_open_case(bisection)
-  for _, finding in ipairs(bisection.findings) do
-    if finding.outcome == "undecided" or finding.outcome == "unjudged" then
-      return true
-    end
-  end
-  return false
-end
-
----@param bisection luaperf.Bisection
 ---@param options luaperf.BisectOptions
 ---@return integer status
 local function status_of(bisection, options)
@@ -60,11 +49,9 @@ local function status_of(bisection, options)
     return statuses.interrupted()
   end
   local is_strict = options.strict or (options.project or {}).strict
-  if
-    bisection.outcome ~= "found"
-    or bisection.range_is_largest
-    or (is_strict and has_open_case(bisection))
-  then
+  local outcomes = tables.set(tables.column(bisection.findings, "outcome"))
+  local has_open_case = outcomes["undecided"] or outcomes["unjudged"]
+  if bisection.outcome ~= "found" or bisection.range_is_largest or (is_strict and has_open_case) then
     return statuses.FAILED
   end
   return statuses.FINE

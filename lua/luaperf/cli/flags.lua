@@ -53,6 +53,21 @@ function M.duration(name, rule)
   return M.converter(name, rule, M.seconds, " (or with a unit, as in 250ms)")
 end
 
+--- Declares a flag whose value must obey a rule, and returns argparse's object for it.
+---@param command table
+---@param form string Its names and then the word for its value, as in "-p --pid PID". A TIME may have a unit.
+---@param help string
+---@param rule luaperf.Rule
+---@param parse? fun(word: string): any By default, the value is a number.
+---@return table option
+function M.value(command, form, help, rule, parse)
+  local names, argname = form:match("^(.*) (%S+)$")
+  local flag = names:match("%S+$")
+  local is_duration = argname == "TIME" and not parse
+  local convert = is_duration and M.duration(flag, rule) or M.converter(flag, rule, parse)
+  return command:option(names, help):argname(argname):convert(convert)
+end
+
 --- Declares --budget.
 ---@param command table
 ---@param help string
@@ -66,7 +81,7 @@ function M.budget(command, help)
     return M.seconds(word)
   end
   local rule = { "a time with its unit, such as 16ms", check.seconds[2] }
-  command:option("--budget", help):argname("TIME"):convert(M.converter("--budget", rule, parse))
+  M.value(command, "--budget TIME", help, rule, parse)
 end
 
 --- Declares -e.
@@ -84,13 +99,8 @@ function M.measuring(command, timeout_help)
   local function repeatable(flag, argname, help)
     command:option(flag, help):argname(argname):count("*")
   end
-  local function duration(setting, help)
-    local flag = "--" .. setting
-    command:option(flag, help):argname("TIME"):convert(M.duration(flag, setting_rules.RULES[setting]))
-  end
-  local function count(setting, help)
-    local flag = "--" .. setting
-    command:option(flag, help):argname("N"):convert(M.converter(flag, setting_rules.RULES[setting]))
+  local function setting(form, help, parse)
+    M.value(command, form, help, setting_rules.RULES[form:match("%l+")], parse)
   end
   command:argument("spec", "Spec files, or directories of them (default: bench/)."):args("*")
   repeatable("--filter", "TEXT", "Measure only the cases whose name contains this text or Lua pattern.")
@@ -99,19 +109,16 @@ function M.measuring(command, timeout_help)
   command:option("--build", "Run this shell command first, once for each version."):argname("CMD")
   repeatable("--path", "DIR", "Look for modules here, before ., lua and src.")
   M.events(command, "Count these instead of the usual events, as in cycles,lua.bytes.")
-  duration("time", "How long to measure each case (default: 2s).")
-  duration(
-    "warmup",
+  setting("--time TIME", "How long to measure each case (default: 2s).")
+  local warmup_help =
     "Run the code this long in every process before measuring it (default: as long as it needs)."
-  )
-  duration("timeout", timeout_help or "Fail a case when one call takes longer (default: 60s).")
-  count("processes", "How many fresh processes measure each target (default: as many as suit --time).")
-  count("samples", "How many batches of calls each process times (default: as many as suit --time).")
+  setting("--warmup TIME", warmup_help)
+  setting("--timeout TIME", timeout_help or "Fail a case when one call takes longer (default: 60s).")
+  setting("--processes N", "How many fresh processes measure each target (default: as many as suit --time).")
+  setting("--samples N", "How many batches of calls each process times (default: as many as suit --time).")
   command:flag("--percentiles", "Also time single calls, and show their p50, p90, p99 and max.")
-  command
-    :option("--gc", "The collector's mode: incremental or generational (default: the interpreter's).")
-    :argname("MODE")
-    :convert(M.converter("--gc", setting_rules.RULES.gc, tostring))
+  local gc_help = "The collector's mode: incremental or generational (default: the interpreter's)."
+  setting("--gc MODE", gc_help, tostring)
 end
 
 --- Declares the flags that say where in a store results go.
@@ -153,11 +160,9 @@ end
 ---@param command table
 function M.better(command)
   local rule = { "NAME=higher or NAME=lower, with no higher runtime", directions.RULE[2] }
-  command
-    :option("--better", "Say which way a metric is better, as in score=higher or misses=lower.")
-    :argname("NAME=WAY")
+  local better_help = "Say which way a metric is better, as in score=higher or misses=lower."
+  M.value(command, "--better NAME=WAY", better_help, rule, parse_direction)
     :count("*")
-    :convert(M.converter("--better", rule, parse_direction))
     :action(function(args, _, stated)
       args.better = directions.combine(args.better, stated)
     end)
@@ -174,11 +179,8 @@ end
 ---@param command table
 function M.profile(command)
   local help = "Also profile each case, in a pass of its own. MODE is cpu (the default), wall, alloc or heap."
-  command
-    :option("--profile", help)
+  M.value(command, "--profile MODE", help, check.one_of(require("luaperf.profile").MODES), tostring)
     :args("?")
-    :argname("MODE")
-    :convert(M.converter("--profile", check.one_of(require("luaperf.profile").MODES), tostring))
     :action(function(args, target, modes)
       args[target] = modes[1] or true
     end)
@@ -204,10 +206,7 @@ end
 ---@param command table
 function M.shard(command)
   local rule = require("luaperf.api.run").RULES.shard
-  command
-    :option("--shard", "Split the cases into N parts, and measure only the Kth.")
-    :argname("K/N")
-    :convert(M.converter("--shard", rule, tostring))
+  M.value(command, "--shard K/N", "Split the cases into N parts, and measure only the Kth.", rule, tostring)
 end
 
 --- Declares the flags that say which zones are frames. The hidden names are those of the Despiker viewer.
@@ -217,11 +216,8 @@ function M.frames(command)
     :option("--frame", "The name of the zones or async spans that are frames (default: frame).")
     :hidden_name("--frameInfo")
     :argname("NAME")
-  command
-    :option("--level", "How deeply those zones are nested, counting from 1 (default: any depth).")
-    :hidden_name("--frameNestLevel")
-    :argname("N")
-    :convert(M.converter("--level", check.integer(0, 100000)))
+  local level_help = "How deeply those zones are nested, counting from 1 (default: any depth)."
+  M.value(command, "--level N", level_help, check.integer(0, 100000)):hidden_name("--frameNestLevel")
 end
 
 --- Declares --verbose.
@@ -233,13 +229,9 @@ end
 --- Declares --sources.
 ---@param command table
 function M.sources(command)
-  command
-    :option(
-      "--sources",
-      "Write all source text, or none (default: what is public, and excerpts without strings)."
-    )
-    :argname("all|none")
-    :convert(M.converter("--sources", check.one_of(disclosure.CHOICES), tostring))
+  local sources_help =
+    "Write all source text, or none (default: what is public, and excerpts without strings)."
+  M.value(command, "--sources all|none", sources_help, check.one_of(disclosure.CHOICES), tostring)
 end
 
 --- Declares --format and -o. A command that gives a run also gets --verbose. One that has Markdown or a page
@@ -249,10 +241,7 @@ end
 function M.output(command, names)
   names = names or formats.NAMES
   local help = ("%s (default: %s, or by the extension of FILE)."):format(table.concat(names, ", "), names[1])
-  command
-    :option("--format", help)
-    :argname("FORMAT")
-    :convert(M.converter("--format", check.one_of(names), tostring))
+  M.value(command, "--format FORMAT", help, check.one_of(names), tostring)
   command:option("-o --output", "Write the results to this file."):argname("FILE")
   if names == formats.NAMES then
     M.verbose(command)
@@ -263,6 +252,13 @@ function M.output(command, names)
   end
 end
 
+--- Returns whether a flag was given. One that can be repeated is an empty list when it is absent.
+---@param value any What argparse gives for it.
+---@return boolean
+function M.is_given(value)
+  return value ~= nil and (type(value) ~= "table" or next(value) ~= nil)
+end
+
 --- Returns the parsed flags that are options of a library call.
 ---@param args table
 ---@param rules table<string, luaperf.Rule>
@@ -270,8 +266,7 @@ end
 function M.options(args, rules)
   local options = {}
   for key in pairs(rules) do
-    -- A flag that can be repeated is an empty list when it is absent.
-    if type(args[key]) ~= "table" or next(args[key]) then
+    if M.is_given(args[key]) then
       options[key] = args[key]
     end
   end

@@ -19,10 +19,8 @@ function M.configure(command)
   command:argument("file", "The trace to read: a Chrome trace from any program, or a .despiker stream.")
   flags.frames(command)
   flags.budget(command, "Count the frames that take longer than this.")
-  command
-    :option("--worst", "How many of the slowest frames to explain (default: 5).")
-    :argname("N")
-    :convert(flags.converter("--worst", check.integer(0, 1000)))
+  local worst_help = "How many of the slowest frames to explain (default: 5)."
+  flags.value(command, "--worst N", worst_help, check.integer(0, 1000))
   flags.output(command, flags.LIST_FORMATS)
   flags.sources(command)
 end

@@ -42,11 +42,7 @@ local HELPS = {
 ---@param helps? { fail_over: string?, metric: string?, strict: string? } Other help for some of the flags.
 function M.configure(command, helps)
   helps = tables.merge(HELPS, helps or {})
-  command
-    :option("--fail-over", helps.fail_over)
-    :argname("LIMIT")
-    :count("*")
-    :convert(flags.converter("--fail-over", THRESHOLD, parse_threshold))
+  flags.value(command, "--fail-over LIMIT", helps.fail_over, THRESHOLD, parse_threshold):count("*")
   command:option("--metric", helps.metric):argname("NAME"):count("*")
   command:flag("--strict", helps.strict)
 end
@@ -54,10 +50,8 @@ end
 --- Declares the flags that are only for a command that measures the two versions itself.
 ---@param command table
 function M.for_versions(command)
-  command
-    :option("--max-time", "Measure an undecided case for up to this long (default: 5 times --time).")
-    :argname("TIME")
-    :convert(flags.duration("--max-time", check.seconds))
+  local max_time_help = "Measure an undecided case for up to this long (default: 5 times --time)."
+  flags.value(command, "--max-time TIME", max_time_help, check.seconds)
   command:flag("--allow-no-modules", "Let the gate pass a case that loads no module from either version.")
 end
 

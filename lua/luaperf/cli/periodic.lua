@@ -18,6 +18,7 @@ local scopes = require "luaperf.counters.scope"
 local signals = require "luaperf.util.signals"
 local statuses = require "luaperf.cli.statuses"
 local subprocess = require "luaperf.util.subprocess"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
@@ -34,24 +35,10 @@ local EPIPE = 32
 --- This many digits hold a bit for each of the 8192 CPUs that luaperf can count on.
 local MAX_MASK_DIGITS = 2500
 
---- Divides a decimal number by two. It is a string, because it may not fit in an integer.
----@param digits string
----@return string quotient
----@return integer remainder
-local function halve(digits)
-  local remainder = 0
-  local quotient = digits:gsub("%d", function(digit)
-    local value = remainder * 10 + tonumber(digit)
-    remainder = value % 2
-    return value // 2
-  end)
-  return quotient, remainder
-end
-
 --- Parses a decimal bit mask of any length. Returns the CPUs whose bits are set, "all" for -1, or nil.
 ---@param mask string
 ---@return integer[]|"all"|nil
-function M.parse_cpu_mask(mask)
+local function parse_cpu_mask(mask)
   if mask == "-1" then
     return "all"
   elseif not mask:find("^%d+$") or #mask > MAX_MASK_DIGITS then
@@ -60,9 +47,14 @@ function M.parse_cpu_mask(mask)
   local cpus = {}
   local cpu = 0
   while mask:find("[1-9]") do
-    local bit
-    mask, bit = halve(mask)
-    if bit == 1 then
+    -- The mask is halved digit by digit, because it may not fit in an integer.
+    local remainder = 0
+    mask = mask:gsub("%d", function(digit)
+      local value = remainder * 10 + tonumber(digit)
+      remainder = value % 2
+      return value // 2
+    end)
+    if remainder == 1 then
       table.insert(cpus, cpu)
     end
     cpu = cpu + 1
@@ -94,23 +86,14 @@ function M.configure(command)
   command:usage("Usage: luaperf periodic [FLAGS] [-- COMMAND [ARG...]]")
   local events_help = "Count these events (default: the usual kernel events that work here)."
   flags.events(command, events_help, "-e --events --event")
-  command
-    :option("-s --sleep", "Wait this many milliseconds between samples (default: 1000).")
-    :argname("MS")
-    :convert(flags.converter("--sleep", SLEEP, parse_sleep))
-  command
-    :option("-i --increment", "Stop after this many samples (default: 0, which means no limit).")
-    :argname("N")
-    :convert(flags.converter("--increment", INCREMENT))
-  command
-    :option("-p --pid", "Count this process, with all its threads, instead of the whole system.")
-    :argname("PID")
-    :convert(flags.converter("--pid", scopes.RULES.pid))
-  command
-    :option("-c --cpumask", "Count only on the CPUs of this decimal bit mask: 5 is CPUs 0 and 2, -1 is all.")
-    :argname("MASK")
-    :target("cpus")
-    :convert(flags.converter("--cpumask", CPU_MASK, M.parse_cpu_mask))
+  local sleep_help = "Wait this many milliseconds between samples (default: 1000)."
+  flags.value(command, "-s --sleep MS", sleep_help, SLEEP, parse_sleep)
+  local increment_help = "Stop after this many samples (default: 0, which means no limit)."
+  flags.value(command, "-i --increment N", increment_help, INCREMENT)
+  local pid_help = "Count this process, with all its threads, instead of the whole system."
+  flags.value(command, "-p --pid PID", pid_help, scopes.RULES.pid)
+  local cpumask_help = "Count only on the CPUs of this decimal bit mask: 5 is CPUs 0 and 2, -1 is all."
+  flags.value(command, "-c --cpumask MASK", cpumask_help, CPU_MASK, parse_cpu_mask):target("cpus")
   command:flag("-a --all-cpus", "Count on all CPUs. This undoes an earlier -c."):action(function(args)
     args.cpus = "all"
   end)
@@ -129,10 +112,8 @@ function M.configure(command)
     )
     :argname("FIFO")
   command:option("-w --writepipe", "Print to this named pipe instead of standard output."):argname("FIFO")
-  command
-    :option("--format", "Print plain (the default), csv or jsonl.")
-    :argname("FORMAT")
-    :convert(flags.converter("--format", check.one_of({ "plain", "csv", "jsonl" }), tostring))
+  local format_help = "Print plain (the default), csv or jsonl."
+  flags.value(command, "--format FORMAT", format_help, check.one_of({ "plain", "csv", "jsonl" }), tostring)
   command:flag("--plot", "Draw each period's counts as a live chart in the terminal.")
 end
 
@@ -169,55 +150,6 @@ local function check_conflicts(args)
   end
 end
 
--- The output
-
---- `write` returns false once the output has ended. It adds a message if that is a failure.
----@class luaperf.LineSink
----@field write fun(line: string): boolean, string?
----@field dropped integer How many lines were lost for lack of room.
-
---- Returns the sink for standard output. A reader that closes the pipe, as `head` does, is no failure.
----@return luaperf.LineSink
-local function stdout_sink()
-  local sink = { dropped = 0 }
-  function sink.write(line)
-    local written, message, errno = core.write(STDOUT, line)
-    if written then
-      return true
-    elseif errno == EPIPE then
-      return false
-    end
-    return false, "cannot write to standard output: " .. message
-  end
-  return sink
-end
-
---- Returns the sink for a FIFO. It never waits, so a reader that is slow or absent loses whole lines.
----@param fifo luaperf.Descriptor
----@return luaperf.LineSink
-local function fifo_sink(fifo)
-  local sink = { dropped = 0 }
-  -- If only part of a line fits, the rest is kept here, and is sent before any other line.
-  local unsent = ""
-  function sink.write(line)
-    if unsent ~= "" then
-      local written = fifo:write(unsent)
-      unsent = unsent:sub(written + 1)
-    end
-    local written = 0
-    if unsent == "" then
-      written = fifo:write(line)
-    end
-    if written == 0 then
-      sink.dropped = sink.dropped + 1
-    else
-      unsent = line:sub(written + 1)
-    end
-    return true
-  end
-  return sink
-end
-
 -- The loop
 
 --- No wait is longer than this, so a signal that comes just before one is not missed for long.
@@ -231,7 +163,9 @@ local MAX_PARTIAL_BYTES = 8
 ---@class luaperf.SampleLoop
 ---@field sampler luaperf.Sampler
 ---@field columns luaperf.Column[]
----@field sink luaperf.LineSink
+---@field output luaperf.Descriptor? A FIFO to print to, in place of standard output.
+---@field unsent string The rest of a line of which only a part fitted into that FIFO.
+---@field dropped integer How many lines were lost for lack of room in it.
 ---@field strict boolean If true, a missing count is a failure.
 ---@field requests luaperf.Descriptor? If given, samples are taken on request, and not by the clock.
 ---@field process luaperf.Process? The command that is being counted.
@@ -258,12 +192,27 @@ function Loop:stop(failure)
   self.status = failure and statuses.FAILED or statuses.FINE
 end
 
---- Writes a line, and ends the loop if the output has ended.
+--- Writes a line to the FIFO. It never waits, so a reader that is slow or absent loses whole lines.
+---@param line string
+function Loop:print_to_fifo(line)
+  self.unsent = self.unsent:sub(self.output:write(self.unsent) + 1)
+  local written = self.unsent == "" and self.output:write(line) or 0
+  if written == 0 then
+    self.dropped = self.dropped + 1
+  else
+    self.unsent = line:sub(written + 1)
+  end
+end
+
+--- Writes a line, and ends the loop if that fails. A reader that closes the pipe, as `head` does, is no failure.
 ---@param line string
 function Loop:print(line)
-  local still_open, failure = self.sink.write(line)
-  if not still_open then
-    self:stop(failure)
+  if self.output then
+    return self:print_to_fifo(line)
+  end
+  local written, message, errno = core.write(STDOUT, line)
+  if not written then
+    self:stop(errno ~= EPIPE and "cannot write to standard output: " .. message or nil)
   end
 end
 
@@ -386,12 +335,9 @@ local function usual_events(args)
     or scopes.of({ pid = args.pid, cpus = args.cpus or "all" })
   local usual = events.parse(events.KERNEL_DEFAULTS)
   local _ <close>, layout = open.some(usual, scope)
-  local names = {}
-  for _, event in ipairs(usual) do
-    if not layout.missing[event.name] then
-      table.insert(names, event.name)
-    end
-  end
+  local names = tables.filter(tables.column(usual, "name"), function(name)
+    return not layout.missing[name]
+  end)
   return #names > 0 and names or { "task-clock" }
 end
 
@@ -475,13 +421,13 @@ end
 
 --- Prints samples until enough are taken, a signal is caught, or something ends or fails.
 ---@param args table
----@param loop luaperf.SampleLoop It lacks its FIFOs, its sink and its process, which this opens and closes.
+---@param loop luaperf.SampleLoop It lacks its FIFOs and its process, which this opens and closes.
 ---@param header string?
 local function run_loop(args, loop, header)
   local output <close> = open_fifo(args.writepipe)
   local requests <close> = open_fifo(args.readpipe)
   local process <close> = args.command and errors.must(core.spawn(args.command, { stdout = STDERR }))
-  loop.sink = output and fifo_sink(output) or stdout_sink()
+  loop.output = output
   loop.requests = requests
   loop.process = process
   if header then
@@ -492,9 +438,9 @@ local function run_loop(args, loop, header)
   else
     loop:sample_by_clock()
   end
-  if loop.sink.dropped > 0 then
+  if loop.dropped > 0 then
     local warning = "warning: %d lines were dropped, because nothing read them from the FIFO"
-    messages.complain(warning:format(loop.sink.dropped))
+    messages.complain(warning:format(loop.dropped))
   end
   if process then
     process:signal(signals.SIGTERM)
@@ -530,6 +476,8 @@ function M.main(args)
     writer = writer,
     covers_from_ns = 0,
     warned = {},
+    unsent = "",
+    dropped = 0,
   }, Loop)
   run_loop(args, loop, header)
   return loop.status or statuses.FINE

@@ -15,10 +15,8 @@ local STDERR = 2
 --- Declares --top.
 ---@param command table
 function M.top_flag(command)
-  command
-    :option("--top", "How many functions the table of a profile shows (default: 15).")
-    :argname("N")
-    :convert(flags.converter("--top", profile_output.RULES.top))
+  local top_help = "How many functions the table of a profile shows (default: 15)."
+  flags.value(command, "--top N", top_help, profile_output.RULES.top)
 end
 
 --- Declares the flags for the output of a command that gives either a run or something of profiles.

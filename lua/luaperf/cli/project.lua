@@ -2,6 +2,7 @@
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local directions = require "luaperf.results.directions"
+local flags = require "luaperf.cli.flags"
 local fs = require "luaperf.util.fs"
 local messages = require "luaperf.cli.messages"
 local number = require "luaperf.util.number"
@@ -31,12 +32,6 @@ local function file_rules()
   return all
 end
 
----@param value any A parsed flag. One that can be repeated is an empty list when it is absent.
----@return boolean
-local function is_given(value)
-  return value ~= nil and (type(value) ~= "table" or next(value) ~= nil)
-end
-
 --- Returns which cases the flags choose, together with the settings of another version of the project.
 --- Returns nil if that version has no settings.
 ---@param directory string That version's root.
@@ -48,9 +43,9 @@ local function selection_in(directory, args)
     return nil
   end
   local settings = project_file.read(path, file_rules())
-  local selection = { specs = is_given(args.spec) and args.spec or tables.as_list(settings.specs) }
+  local selection = { specs = flags.is_given(args.spec) and args.spec or tables.as_list(settings.specs) }
   for _, key in ipairs({ "filter", "target", "group" }) do
-    selection[key] = is_given(args[key]) and args[key] or settings[key]
+    selection[key] = flags.is_given(args[key]) and args[key] or settings[key]
   end
   return selection
 end
@@ -82,7 +77,7 @@ local function combine(args, settings, use)
   for key, value in pairs(settings) do
     if use.rules[key] and OVERRIDABLE[key] then
       overridable[key] = value
-    elseif use.rules[key] and not is_given(args[key]) then
+    elseif use.rules[key] and not flags.is_given(args[key]) then
       combined[key] = value
     end
   end
@@ -94,7 +89,7 @@ local function combine(args, settings, use)
     -- The extension of a file that is named by a flag says more than the project's format does.
     combined.format = args.format
   end
-  if use.measures and not is_given(args.spec) then
+  if use.measures and not flags.is_given(args.spec) then
     combined.spec = tables.as_list(settings.specs)
   end
   return combined

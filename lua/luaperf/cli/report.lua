@@ -11,6 +11,8 @@ local statuses = require "luaperf.cli.statuses"
 
 local M = {}
 
+local STDOUT = 1
+
 ---@param command table
 function M.configure(command)
   command
@@ -24,12 +26,6 @@ function M.configure(command)
   project.configure(command)
 end
 
----@type luaperf.DefaultFormat
-local function default_format(subject)
-  local is_terminal = core.terminal_columns(1) ~= nil
-  return (subject == "profile" or is_terminal) and "table" or "html"
-end
-
 ---@param args table
 ---@return integer status
 function M.main(args)
@@ -38,6 +34,7 @@ function M.main(args)
   end
   signals.catch_stop_requests()
   local options = flags.options(args, reporting.RULES)
+  local default_format = core.terminal_columns(STDOUT) and "table" or "html"
   local data = errors.must(reporting.report(args.file, options, default_format))
   if profile_results.is_profile(data) then
     return profile_results.conclude(options, data)

@@ -9,6 +9,7 @@ local messages = require "luaperf.cli.messages"
 local output = require "luaperf.report.output"
 local remarks = require "luaperf.report.remarks"
 local statuses = require "luaperf.cli.statuses"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
@@ -81,21 +82,9 @@ local function show_problems(run, options)
 end
 
 ---@param run luaperf.Run
----@return integer
-local function count_failures(run)
-  local failures = 0
-  for _, entry in ipairs(run.benchmarks) do
-    if entry.error then
-      failures = failures + 1
-    end
-  end
-  return failures
-end
-
----@param run luaperf.Run
 ---@param url string
 local function say_what_was_stored(run, url)
-  local stored = #run.benchmarks - count_failures(run)
+  local stored = #run.benchmarks - #tables.column(run.benchmarks, "error")
   if stored > 0 then
     local place = require("luaperf.results.filing").cell(run.meta, "BENCHMARK", "TARGET")
     messages.complain(
@@ -114,7 +103,7 @@ local function status_of(run)
   end
   local gate_failed = run.gate and not run.gate.passed
   local nothing_compared = run.meta.base and #run.comparisons == 0
-  if gate_failed or nothing_compared or count_failures(run) > 0 then
+  if gate_failed or nothing_compared or #tables.column(run.benchmarks, "error") > 0 then
     return statuses.FAILED
   end
   return statuses.FINE

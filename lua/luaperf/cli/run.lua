@@ -17,10 +17,8 @@ local M = {}
 function M.configure(command)
   flags.measuring(command)
   flags.better(command)
-  command
-    :option("--backend", "Who counts: native (the default), or perf for an external `perf stat`.")
-    :argname("NAME")
-    :convert(flags.converter("--backend", runs.RULES.backend, tostring))
+  local backend_help = "Who counts: native (the default), or perf for an external `perf stat`."
+  flags.value(command, "--backend NAME", backend_help, runs.RULES.backend, tostring)
   command:option("--rev", "Measure this git revision, instead of the working tree."):argname("REV")
   flags.anchor(command, "Take turns with this git revision, and keep the ratio to it for a history.")
   flags.profile(command)

@@ -22,14 +22,9 @@ function M.configure(command)
   command:option("-o --html", "Write the page to one HTML file instead of serving it."):argname("FILE")
   flags.frames(command)
   flags.budget(command, "Mark the frames that take longer than this (default: 16.7ms for a main loop's).")
-  command
-    :option("--keep", "How many frames of a live stream to keep, within 64 MiB (default: 100000).")
-    :argname("N")
-    :convert(flags.converter("--keep", check.integer(1, 10000000)))
-  command
-    :option("--port", "The port to serve on (default: any free port).")
-    :argname("N")
-    :convert(flags.converter("--port", check.integer(0, 65535)))
+  local keep_help = "How many frames of a live stream to keep, within 64 MiB (default: 100000)."
+  flags.value(command, "--keep N", keep_help, check.integer(1, 10000000))
+  flags.value(command, "--port N", "The port to serve on (default: any free port).", check.integer(0, 65535))
   command:flag("--no-browser", "Print the URL without opening a browser.")
   flags.sources(command)
 end

@@ -93,9 +93,8 @@ end
 ---@return table<string, string> event_names For each variable that the code uses, the name of its event.
 local function with_variables(code, events)
   -- One name may be part of another, as "faults" is of "page-faults".
-  local longest_first = tables.join(events)
-  table.sort(longest_first, function(a, b)
-    return #a.name > #b.name
+  local longest_first = tables.ranked(events, function(event)
+    return #event.name
   end)
   local event_names = {}
   for i, event in ipairs(longest_first) do
@@ -116,10 +115,7 @@ end
 ---@param events luaperf.Event[]
 ---@return table
 local function new_environment(events)
-  local known = { "seconds" }
-  for _, event in ipairs(events) do
-    table.insert(known, event.name)
-  end
+  local known = tables.join({ "seconds" }, tables.column(events, "name"))
   return setmetatable({ math = math }, {
     __index = function(_, word)
       errors.fail("'%s' is not one of the events%s", word, spelling.suggest(word, known))

@@ -155,15 +155,10 @@ function M.usable(sys, allowed)
   if #kinds == 0 then
     return kinds
   end
-  local is_allowed = tables.set(allowed or M.allowed_cpus() or sys:online_cpus())
+  allowed = allowed or M.allowed_cpus() or sys:online_cpus()
   local usable = {}
   for _, kind in ipairs(kinds) do
-    local cpus = {}
-    for _, cpu in ipairs(kind.cpus) do
-      if is_allowed[cpu] then
-        table.insert(cpus, cpu)
-      end
-    end
+    local cpus = tables.common(kind.cpus, allowed)
     if #cpus > 0 then
       table.insert(usable, { name = kind.name, cpus = cpus })
     end

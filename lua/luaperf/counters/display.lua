@@ -1,5 +1,6 @@
 --- Shows a Reading as an aligned table, with the rates that follow from its counts.
 local events = require "luaperf.counters.events"
+local generic = require "luaperf.counters.generic"
 local grid = require "luaperf.util.grid"
 local number = require "luaperf.util.number"
 local reasons = require "luaperf.counters.reasons"
@@ -8,8 +9,6 @@ local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
 local M = {}
-
-local ALIASES = { ["cpu-cycles"] = "cycles", ["branch-instructions"] = "branches" }
 
 ---@param bytes number
 ---@return string
@@ -35,7 +34,8 @@ local RATES = {
 ---@return string modifier
 local function split_name(name)
   local event, modifier = spelling.lower(name):match("^([^:]*)(.*)")
-  return ALIASES[event] or event, modifier
+  local known = generic.find(event)
+  return known and known.name or event, modifier
 end
 
 --- Returns an event's rate, if it has one and the divisor was counted with the same modifier.
@@ -43,7 +43,7 @@ end
 ---@param counts table<string, number>
 ---@return number? rate
 ---@return string? words The rate as it is shown, such as "1.85 IPC".
-function M.rate(name, counts)
+local function rate_of(name, counts)
   local event, modifier = split_name(name)
   local rule = RATES[event]
   if not rule then
@@ -65,7 +65,7 @@ end
 function M.ipc(counts)
   for _, name in ipairs(text.keys(counts)) do
     if split_name(name) == "instructions" then
-      local rate = M.rate(name, counts)
+      local rate = rate_of(name, counts)
       if rate then
         return rate
       end
@@ -79,7 +79,7 @@ end
 ---@return string[]
 local function row_for(reading, event)
   local remarks = {}
-  local _, rate = M.rate(event.name, reading)
+  local _, rate = rate_of(event.name, reading)
   if rate then
     table.insert(remarks, rate)
   end
@@ -96,11 +96,7 @@ end
 ---@param layout luaperf.Layout
 ---@return boolean
 local function has_default_events(layout)
-  local names = {}
-  for i, event in ipairs(layout.events) do
-    names[i] = event.name
-  end
-  local list = table.concat(names, ",")
+  local list = table.concat(tables.column(layout.events, "name"), ",")
   return list == events.DEFAULTS or list == events.KERNEL_DEFAULTS
 end
 

@@ -2,6 +2,7 @@
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
+local fs = require "luaperf.util.fs"
 local generic = require "luaperf.counters.generic"
 local resolve = require "luaperf.counters.resolve"
 local spelling = require "luaperf.agent.spelling"
@@ -24,23 +25,27 @@ local MAX_NAME_BYTES = 500
 ---@field cpus integer[]? On a hybrid CPU, it works on these cores alone.
 ---@field package_cpus integer[]? It counts a whole CPU package, and is opened on these CPUs alone.
 
---- An event is plain data, so that it can be sent to a worker.
----@class luaperf.Event
----@field name string The name as the caller wrote it.
+--- What a name stands for, without its modifier.
+---@class luaperf.Resolved
 ---@field spelling string? The name as perf takes it, without a modifier.
----@field unit "ns"|"bytes"|"count"
+---@field unit "ns"|"bytes"|"count"|nil
 ---@field source string? For a count of the Lua VM, this is its standard name.
 ---@field encodings luaperf.Encoding[] The counts of these are added.
 ---@field mode string? It is "u" (user), "k" (kernel) or "uk", if the caller chose.
----@field group integer? Events with the same number were in one pair of braces.
 ---@field hardware boolean? It competes for the CPU's counters.
 ---@field kernel_only boolean? It reads a false 0 when the kernel is left out.
 ---@field switches boolean? It counts context switches, which getrusage(2) knows too.
 ---@field unscaled boolean? Its count is not scaled up for the time in which it did not run.
 ---@field note string? What a reader of its count should know.
 ---@field missing string? Why it cannot be counted, if that is known without trying.
----@field required boolean? A gate judges it, so a benchmark counts it however long that takes.
 ---@field unknown string? Why luaperf does not accept the name. perf may still know it.
+
+--- An event is plain data, so that it can be sent to a worker.
+---@class luaperf.Event: luaperf.Resolved
+---@field name string The name as the caller wrote it.
+---@field unit "ns"|"bytes"|"count"
+---@field group integer? Events with the same number were in one pair of braces.
+---@field required boolean? A gate judges it, so a benchmark counts it however long that takes.
 
 M.KERNEL_DEFAULTS = "task-clock,page-faults,context-switches,cycles,instructions,branch-misses,cache-misses"
 M.DEFAULTS = M.KERNEL_DEFAULTS .. ",lua.allocations,lua.bytes,lua.collections"
@@ -86,7 +91,7 @@ end
 ---@param name string
 ---@return string base
 ---@return string? mode
-local function split_modifier(name)
+function M.split_modifier(name)
   local base, letters = name:match("^(.*/):?([ukUK]+)$")
   if not base then
     base, letters = name:match("^(.+):([ukUK]+)$")
@@ -98,38 +103,45 @@ local function split_modifier(name)
   return name, nil
 end
 
---- Returns the generic names, their aliases, and the names that PMUs publish.
+---@class luaperf.NamedEvent
+---@field name string
+---@field alias string?
+---@field kind "lua"|"software"|"hardware"|"cache"|"pmu"|"vendor"|"tracepoint"
+---@field description string
+
+--- Returns the events that have a name here. Vendor events and tracepoints are slow to list, so each is asked for.
 ---@param machine luaperf.Sysfs
----@param all? boolean If true, tracepoints and vendor events are included, which is slow.
----@return string[]
-function M.names(machine, all)
-  local names = {}
-  for _, known in ipairs(generic.list) do
-    table.insert(names, known.name)
-    if known.alias then
-      table.insert(names, known.alias)
-    end
+---@param with_vendor boolean
+---@param with_tracepoints boolean
+---@return luaperf.NamedEvent[]
+function M.named(machine, with_vendor, with_tracepoints)
+  local all = tables.join(generic.list)
+  local function add(kind, name, description)
+    table.insert(all, { name = name, kind = kind, description = description })
   end
   for _, pmu in ipairs(machine:pmus()) do
     for _, alias in ipairs(sysfs.aliases(pmu)) do
-      table.insert(names, ("%s/%s/"):format(pmu.name, alias))
+      local terms = fs.line(pmu.path .. "/events/" .. alias)
+      add("pmu", ("%s/%s/"):format(pmu.name, alias), ("Event of the %s PMU: %s"):format(pmu.name, terms))
     end
   end
-  if all then
-    tables.append(names, machine:tracepoints())
-    tables.append(names, text.keys(core.vendor_events() or {}))
+  local vendor_descriptions = with_vendor and core.vendor_events() or {}
+  for _, name in ipairs(text.keys(vendor_descriptions)) do
+    add("vendor", name, vendor_descriptions[name])
   end
-  return names
+  for _, name in ipairs(with_tracepoints and machine:tracepoints() or {}) do
+    add("tracepoint", name, "Kernel tracepoint")
+  end
+  return all
 end
 
----@param name string
+--- Returns the names and aliases of events.
 ---@param machine luaperf.Sysfs
----@return string
-local function unknown_name_message(name, machine)
-  -- Tracepoints and vendor events are slow to list, so they are offered only for a name of their shape.
-  local search_all = name:find("[:_.]") ~= nil and not name:find("^lua%.")
-  local known = M.names(machine, search_all)
-  return ("unknown event %s%s"):format(check.show(name), spelling.suggest(name, known))
+---@param all boolean Whether vendor events and tracepoints are included.
+---@return string[]
+function M.names(machine, all)
+  local named = M.named(machine, all, all)
+  return tables.join(tables.column(named, "name"), tables.column(named, "alias"))
 end
 
 --- Returns what a name stands for. If it is no event, the result's `unknown` says why.
@@ -144,37 +156,34 @@ local function look_up(name, base, machine)
   end
   local reason
   if well_formed then
-    reason = unknown_name_message(name, machine)
+    local may_be_in_slow_list = name:find("[:_.]") ~= nil and not name:find("^lua%.")
+    local hint = spelling.suggest(name, M.names(machine, may_be_in_slow_list))
+    reason = ("unknown event %s%s"):format(check.show(name), hint)
   else
     reason = ("event %s: %s"):format(check.show(name), result)
   end
   return { spelling = base, unit = "count", encodings = {}, unknown = reason }
 end
 
---- One name of a list, with what its braces say about it.
----@class luaperf.ListMember
----@field name string
----@field group integer?
----@field group_mode string?
-
----@param member luaperf.ListMember
+---@param name string
+---@param group integer?
+---@param group_mode string? The modifier of its group.
 ---@param machine luaperf.Sysfs
 ---@return luaperf.Event
-local function parse_member(member, machine)
-  local name = member.name
+local function parse_member(name, group, group_mode, machine)
   if #name > MAX_NAME_BYTES or name:find("[\0-\31]") then
     errors.fail("events: %s is not a name of up to %d printable bytes", check.show(name), MAX_NAME_BYTES)
   end
-  local base, mode = split_modifier(name)
+  local base, mode = M.split_modifier(name)
   ---@type luaperf.Event
-  local event = tables.merge(look_up(name, base, machine), { name = name, mode = mode, group = member.group })
+  local event = tables.merge(look_up(name, base, machine), { name = name, mode = mode, group = group })
   if event.source then
     if event.mode then
       errors.fail("event %s: a count of the Lua VM takes no modifier", check.show(name))
     end
     return event
   end
-  event.mode = event.mode or member.group_mode
+  event.mode = event.mode or group_mode
   if event.mode == "u" and event.kernel_only then
     event.missing = "it happens only in the kernel, so :u would read 0; leave the modifier out"
   elseif event.unit == "ns" and (event.mode == "u" or event.mode == "k") then
@@ -185,22 +194,19 @@ end
 
 --- Returns the names in one item of a list, which is a single name or a group in braces.
 ---@param item string
----@param position integer The item's place in the list, which numbers its group.
----@return luaperf.ListMember[]
-local function members_of(item, position)
+---@return string[] names
+---@return boolean? is_group
+---@return string? mode
+local function members_of(item)
   local group_list, letters = item:match("^{(.*)}:?(.*)$")
   if not group_list then
-    return { { name = item } }
+    return { item }
   end
   local mode = MODES[spelling.lower(letters)]
   if letters ~= "" and not mode then
     errors.fail("events: a group's modifier must be :u or :k, not %s", check.show(letters))
   end
-  local members = {}
-  for i, name in ipairs(split_list(group_list)) do
-    members[i] = { name = name, group = position, group_mode = mode }
-  end
-  return members
+  return split_list(group_list), true, mode
 end
 
 --- Takes some names that are not events out of a list, whatever their letter case.
@@ -235,10 +241,11 @@ function M.parse(names, lenient, machine)
   local events = {}
   local seen = {}
   for position, item in ipairs(split_list(list)) do
-    for _, member in ipairs(members_of(item, position)) do
-      if not seen[member.name] then
-        seen[member.name] = true
-        local event = parse_member(member, machine)
+    local members, is_group, group_mode = members_of(item)
+    for _, name in ipairs(members) do
+      if not seen[name] then
+        seen[name] = true
+        local event = parse_member(name, is_group and position, group_mode, machine)
         if event.unknown and not lenient then
           error(event.unknown, 0)
         elseif #events == MAX_EVENTS then

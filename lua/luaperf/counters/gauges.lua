@@ -2,6 +2,7 @@
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local events = require "luaperf.counters.events"
+local generic = require "luaperf.counters.generic"
 local json = require "luaperf.util.json"
 local tables = require "luaperf.util.tables"
 
@@ -19,9 +20,6 @@ local MAX_EVENTS = 14
 --- gets a second gauge, its companion.
 local COMPANIONS = { ["page-faults"] = "system-time", ["lua.collections"] = "lua.freed" }
 
--- This is the encoding's `type` for an event that the kernel counts itself, with no help from the CPU.
-local PERF_TYPE_SOFTWARE = 1
-
 -- A thread can read these software events with no counter, and so with no permission. The keys are
 -- their `config` numbers.
 local WITHOUT_COUNTER = { [1] = "task-clock", [2] = "page-faults", [3] = "context-switches" }
@@ -34,7 +32,7 @@ local function kind_of(event)
     return event.source
   end
   local encoding = event.encodings[1]
-  if encoding and encoding.type == PERF_TYPE_SOFTWARE and not event.mode then
+  if encoding and encoding.type == generic.SOFTWARE and not event.mode then
     return WITHOUT_COUNTER[encoding.config] or "kernel"
   end
   return "kernel"

@@ -11,11 +11,7 @@ M.TRACEPOINT = 2
 M.CACHE = 3
 M.RAW = 4
 
----@class luaperf.GenericEvent
----@field name string
----@field alias string?
----@field kind "software"|"hardware"|"cache"|"lua"
----@field description string
+---@class luaperf.GenericEvent: luaperf.NamedEvent
 ---@field type integer?
 ---@field config integer?
 
@@ -110,18 +106,17 @@ for _, cache in ipairs(CACHES) do
   end
 end
 
+local by_name = {}
+for _, known in ipairs(M.list) do
+  by_name[spelling.lower(known.name)] = known
+  by_name[known.alias or known.name] = known
+end
+
 --- Returns the generic event that has this name or alias, in any letter case.
 ---@param name string
 ---@return luaperf.GenericEvent?
 function M.find(name)
-  name = spelling.lower(name)
-  for _, known in ipairs(M.list) do
-    -- Comparing the lengths first saves converting most of the names.
-    local same_name = #name == #known.name and name == spelling.lower(known.name)
-    if same_name or name == known.alias then
-      return known
-    end
-  end
+  return by_name[spelling.lower(name)]
 end
 
 --- Returns the config that counts a hardware or cache event on one kind of core of a hybrid CPU.

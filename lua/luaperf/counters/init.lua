@@ -39,16 +39,8 @@ local THREADS_LEFT_OUT = "threads kept starting while the counters were opened, 
 ---@param pid integer
 ---@return boolean
 local function has_all_threads(scope, pid)
-  local in_scope = {}
-  for _, place in ipairs(scope.places) do
-    in_scope[place.pid] = true
-  end
-  for _, tid in ipairs(scopes.threads(pid)) do
-    if not in_scope[tid] then
-      return false
-    end
-  end
-  return true
+  local threads = scopes.threads(pid)
+  return #tables.common(threads, tables.column(scope.places, "pid")) == #threads
 end
 
 --- Opens the kernel's counters. A thread that starts later inherits them, but one that starts while

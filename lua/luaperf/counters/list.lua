@@ -1,9 +1,6 @@
 --- Implements perf.list, which gives the events that have a name here and tries whether each works.
 local check = require "luaperf.agent.check"
-local core = require "luaperf.core"
 local events = require "luaperf.counters.events"
-local fs = require "luaperf.util.fs"
-local generic = require "luaperf.counters.generic"
 local grid = require "luaperf.util.grid"
 local open = require "luaperf.counters.open"
 local scopes = require "luaperf.counters.scope"
@@ -22,42 +19,9 @@ local MAX_NAME_COLUMNS = 44
 --- The column "works" takes this much of a line, with the gaps beside it.
 local WORKS_COLUMNS = 11
 
----@class luaperf.ListedEvent
----@field name string
----@field kind "lua"|"software"|"hardware"|"cache"|"pmu"|"vendor"|"tracepoint"
----@field description string
+---@class luaperf.ListedEvent: luaperf.NamedEvent
 ---@field works boolean? It is nil for a tracepoint that was not tried.
 ---@field reason string? Why it does not work, and what would help.
-
----@param machine luaperf.Sysfs
----@param with_tracepoints boolean
----@return luaperf.ListedEvent[]
-local function known_events(machine, with_tracepoints)
-  local all = {}
-  local function add(kind, name, description)
-    table.insert(all, { name = name, kind = kind, description = description })
-  end
-  for _, known in ipairs(generic.list) do
-    local also = known.alias and (" (also %s)"):format(known.alias) or ""
-    add(known.kind, known.name, known.description .. also)
-  end
-  for _, pmu in ipairs(machine:pmus()) do
-    for _, alias in ipairs(sysfs.aliases(pmu)) do
-      local terms = fs.line(pmu.path .. "/events/" .. alias)
-      add("pmu", ("%s/%s/"):format(pmu.name, alias), ("Event of the %s PMU: %s"):format(pmu.name, terms))
-    end
-  end
-  local vendor_descriptions = core.vendor_events() or {}
-  for _, name in ipairs(text.keys(vendor_descriptions)) do
-    add("vendor", name, vendor_descriptions[name])
-  end
-  if with_tracepoints then
-    for _, name in ipairs(machine:tracepoints()) do
-      add("tracepoint", name, "Kernel tracepoint")
-    end
-  end
-  return all
-end
 
 --- Tries to open an event. Returns why it cannot be counted here, or nil if it can.
 ---@param name string
@@ -143,7 +107,7 @@ local function show(listed)
   return shown .. "\n\n" .. table.concat(footnotes, "\n")
 end
 
----@param event luaperf.ListedEvent
+---@param event luaperf.NamedEvent
 ---@param pattern string
 ---@return boolean
 local function matches(event, pattern)
@@ -164,9 +128,10 @@ function M.list(pattern, machine)
   machine = machine or sysfs.at()
   local listed = {}
   local tracepoints = 0
-  for _, event in ipairs(known_events(machine, pattern ~= nil)) do
+  for _, event in ipairs(events.named(machine, true, pattern ~= nil)) do
     if not pattern or matches(event, pattern) then
-      table.insert(listed, event)
+      local also = event.alias and (" (also %s)"):format(event.alias) or ""
+      table.insert(listed, { name = event.name, kind = event.kind, description = event.description .. also })
       if event.kind == "tracepoint" then
         tracepoints = tracepoints + 1
       end

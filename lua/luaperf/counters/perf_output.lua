@@ -1,4 +1,5 @@
 --- Matches the rows that `perf stat` printed to the events that it was asked to count.
+local events_of = require "luaperf.counters.events"
 local reading = require "luaperf.counters.reading"
 
 local M = {}
@@ -81,14 +82,8 @@ end
 ---@return string base
 ---@return string mode It is empty if the name has no modifier.
 local function split_name(name)
-  local base, mode = name:match("^(.*/):?([uk]*)$")
-  if not base then
-    base, mode = name:match("^(.*):([uk]+)$")
-  end
-  if not base then
-    base = name
-    mode = ""
-  end
+  local base, mode = events_of.split_modifier(name)
+  mode = mode or ""
   local inner = base:match("^cpu_%l+/([^=]*)/$") or base:match("^armv%d[%w_]*/([^=]*)/$")
   if inner then
     local inner_base, inner_mode = split_name(inner)

@@ -54,9 +54,7 @@ function M.open(names, options)
   if not cpus and not options.pid then
     cpus = "all"
   end
-  local counter_options =
-    { pid = options.pid, cpus = cpus, inherit = options.inherit, required = options.required }
-  local counters, layout, errno = counting.open(names, counter_options)
+  local counters, layout, errno = counting.open(names, tables.merge(options, { cpus = cpus }))
   if not counters then
     return nil, layout, errno
   end

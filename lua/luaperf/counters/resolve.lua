@@ -10,21 +10,6 @@ local terms = require "luaperf.counters.terms"
 
 local M = {}
 
---- These are the fields of a luaperf.Event that follow from its name without the modifier.
----@class luaperf.Resolved
----@field encodings luaperf.Encoding[]
----@field spelling string?
----@field unit string?
----@field source string?
----@field mode string?
----@field hardware boolean?
----@field kernel_only boolean?
----@field switches boolean?
----@field unscaled boolean?
----@field note string?
----@field missing string?
----@field unknown string?
-
 --- A resolver returns nil for a name that is not of its kind.
 ---@alias luaperf.Resolver fun(name: string, machine: luaperf.Sysfs): luaperf.Resolved?
 
@@ -141,13 +126,11 @@ local function as_pmu_terms(name, machine)
   if not pmu_name then
     return nil
   end
-  local names = {}
-  local by_name = {}
-  for i, pmu in ipairs(machine:pmus()) do
-    names[i] = pmu.name
-    by_name[pmu.name] = pmu
-  end
-  local pmu = by_name[sysfs.find_name(pmu_name, names)]
+  local names = tables.column(machine:pmus(), "name")
+  local found = sysfs.find_name(pmu_name, names)
+  local pmu = tables.filter(machine:pmus(), function(candidate)
+    return candidate.name == found
+  end)[1]
   if pmu then
     local event = on_pmus({ pmu }, term_list, machine)
     event.spelling = ("%s/%s/"):format(pmu.name, term_list)
@@ -170,12 +153,9 @@ end
 --- Raises if several PMUs have that name, unless they are the kinds of core of a hybrid CPU.
 ---@type luaperf.Resolver
 local function as_pmu_alias(name, machine)
-  local owners = {}
-  for _, pmu in ipairs(machine:pmus()) do
-    if sysfs.find_name(name, sysfs.aliases(pmu)) then
-      table.insert(owners, pmu)
-    end
-  end
+  local owners = tables.filter(machine:pmus(), function(pmu)
+    return sysfs.find_name(name, sysfs.aliases(pmu))
+  end)
   if #owners == 0 then
     return nil
   end

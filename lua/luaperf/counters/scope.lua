@@ -68,19 +68,14 @@ M.RULES = {
 ---@param machine luaperf.Sysfs
 ---@return integer[]
 local function online_among(wanted, machine)
+  local online = machine:online_cpus()
   if wanted == "all" then
-    return machine:online_cpus()
-  elseif type(wanted) == "string" then
-    wanted = sysfs.cpu_list(wanted) or {}
+    return online
   end
-  local is_wanted = tables.set(wanted)
-  local cpus = {}
-  for _, cpu in ipairs(machine:online_cpus()) do
-    if is_wanted[cpu] then
-      table.insert(cpus, cpu)
-    end
-  end
-  return cpus
+  return tables.common(
+    online,
+    type(wanted) == "table" and wanted or sysfs.cpu_list(wanted --[[@as string]]) or {}
+  )
 end
 
 --- Returns the ids of a process's threads. The kernel counts one thread at a time, even when it is

@@ -2,6 +2,7 @@
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local spelling = require "luaperf.agent.spelling"
+local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -97,16 +98,12 @@ function Sysfs:pmus()
   return pmus
 end
 
---- Returns the PMUs of the CPU's cores. A hybrid CPU has several kinds of core, with a PMU for each.
+--- Returns the PMUs of the CPU's cores.
 ---@return luaperf.Pmu[]
 function Sysfs:cores()
-  local cores = {}
-  for _, pmu in ipairs(self:pmus()) do
-    if pmu.core then
-      table.insert(cores, pmu)
-    end
-  end
-  return cores
+  return tables.filter(self:pmus(), function(pmu)
+    return pmu.core
+  end)
 end
 
 --- Finds a name in a list. If it is not there as written, and exactly one name differs from it only
@@ -115,15 +112,13 @@ end
 ---@param names string[]
 ---@return string?
 function M.find_name(name, names)
-  local lower = spelling.lower(name)
-  local in_other_case = {}
-  for _, known in ipairs(names) do
-    if known == name then
-      return known
-    elseif spelling.lower(known) == lower then
-      table.insert(in_other_case, known)
-    end
+  if tables.set(names)[name] then
+    return name
   end
+  local lower = spelling.lower(name)
+  local in_other_case = tables.filter(names, function(known)
+    return spelling.lower(known) == lower
+  end)
   if #in_other_case == 1 then
     return in_other_case[1]
   end
@@ -133,14 +128,9 @@ end
 ---@param pmu luaperf.Pmu
 ---@return string[]
 function M.aliases(pmu)
-  local names = {}
-  for _, name in ipairs(sorted_names(pmu.path .. "/events")) do
-    local extension = name:match("%.([^.]*)$")
-    if not EVENT_ATTRIBUTES[extension] then
-      table.insert(names, name)
-    end
-  end
-  return names
+  return tables.filter(sorted_names(pmu.path .. "/events"), function(name)
+    return not EVENT_ATTRIBUTES[name:match("%.([^.]*)$")]
+  end)
 end
 
 --- Returns the names of a PMU's terms, such as "event" and "umask".

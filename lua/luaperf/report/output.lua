@@ -210,6 +210,7 @@ end
 ---@return string? message
 ---@return integer? errno
 local function write_run(run, options)
+  M.printable(run, options.verbose, options.sources)
   if not options.format and not options.output then
     return true
   end
@@ -226,12 +227,13 @@ end
 --- Does what every call that gives a run has in common: it checks the output, calls `produce`, and
 --- writes the run.
 ---@param options luaperf.OutputOptions|luaperf.RunOptions
----@param produce fun(observer: luaperf.Observer?): luaperf.Run?, string?, integer?
----@return luaperf.Run? run
+---@param produce fun(observer: luaperf.Observer?): table?, string?, integer?
+---@param write? function Makes printable and writes a result that is not a run.
+---@return any run
 ---@return string? message
 ---@return integer? errno
----@return luaperf.Run? unwritten The run, if only the writing failed.
-function M.deliver(options, produce)
+---@return any unwritten The run, if only the writing failed.
+function M.deliver(options, produce, write)
   local writable, message, errno = M.check(options)
   if not writable then
     return nil, message, errno
@@ -244,9 +246,8 @@ function M.deliver(options, produce)
   if not run then
     return nil, message, errno
   end
-  M.printable(run, options.verbose, options.sources)
   local written
-  written, message, errno = write_run(run, options)
+  written, message, errno = (write or write_run)(run, options)
   if options.emitter then
     require("luaperf.report.formats.lines").emit(run, options.emitter)
   end

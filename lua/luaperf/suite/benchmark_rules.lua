@@ -140,12 +140,9 @@ end
 ---@param kinds string[] The body must have exactly one of these fields.
 ---@param where string
 local function check_body(body, kinds, where)
-  local given = {}
-  for _, kind in ipairs(kinds) do
-    if body[kind] then
-      table.insert(given, kind)
-    end
-  end
+  local given = tables.filter(kinds, function(kind)
+    return body[kind]
+  end)
   if #given > 1 then
     errors.fail("%s: needs either '%s' or '%s', not both", where, given[1], given[2])
   elseif #given == 0 then

@@ -40,15 +40,9 @@ local MAX_CASES = 10000
 ---@param benchmark luaperf.Benchmark
 ---@return string[]
 local function list_targets(benchmark)
-  local names = text.keys(benchmark.targets or { default = true })
-  for i, name in ipairs(names) do
-    if name == benchmark.baseline then
-      table.remove(names, i)
-      table.insert(names, 1, name)
-      break
-    end
-  end
-  return names
+  return tables.distinct(
+    tables.join({ benchmark.baseline }, text.keys(benchmark.targets or { default = true }))
+  )
 end
 
 ---@param value string|number|boolean
@@ -198,10 +192,7 @@ local function common_fields(benchmark, defaults, file, line)
     if body.command or body.shell then
       common.commands[target] = true
     elseif body.phases then
-      common.phases[target] = {}
-      for i, phase in ipairs(body.phases) do
-        common.phases[target][i] = phase.name
-      end
+      common.phases[target] = tables.column(body.phases, "name")
     end
   end
   return common
@@ -262,13 +253,10 @@ local function benchmarks_of(returned, file)
   benchmarks.defaults = nil
   if check.is_list(benchmarks) then
     return benchmarks
-  elseif benchmarks[1] == nil then
-    errors.fail("%s:1: the spec must return a list of benchmarks; put even a single one inside { }", file)
   end
-  error(
-    ("%s:1: the spec must return a list of benchmarks, with no other key than 'defaults'"):format(file),
-    0
-  )
+  local advice = benchmarks[1] == nil and "; put even a single one inside { }"
+    or ", with no other key than 'defaults'"
+  error(("%s:1: the spec must return a list of benchmarks%s"):format(file, advice), 0)
 end
 
 --- Returns the cases of a whole spec. Raises if it is at fault.

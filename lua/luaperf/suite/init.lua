@@ -132,32 +132,17 @@ local function passes_filters(case, filters)
   return #filters == 0
 end
 
---- Returns those targets of a case that are wanted.
----@param case luaperf.Case
----@param wanted table<string, true> If it is empty, every target is kept.
----@return string[]
-local function kept_targets(case, wanted)
-  local keeps_all = next(wanted) == nil
-  local targets = {}
-  for _, target in ipairs(case.targets) do
-    if keeps_all or wanted[target] then
-      table.insert(targets, target)
-    end
-  end
-  return targets
-end
-
 --- Returns the cases that a selection keeps, each with only the targets that it keeps.
 ---@param cases luaperf.Case[]
 ---@param selection luaperf.Selection|luaperf.RunOptions
 ---@return luaperf.Case[]
 function M.matching(cases, selection)
   local filters = tables.as_list(selection.filter)
-  local wanted_targets = tables.set(tables.as_list(selection.target))
+  local wanted_targets = tables.as_list(selection.target)
   local wanted_groups = tables.set(tables.as_list(selection.group or "default"))
   local kept = {}
   for _, case in ipairs(cases) do
-    local targets = kept_targets(case, wanted_targets)
+    local targets = tables.common(case.targets, #wanted_targets > 0 and wanted_targets or case.targets)
     if #targets > 0 and wanted_groups[case.group] and passes_filters(case, filters) then
       table.insert(kept, tables.merge(case, { targets = targets }))
     end
@@ -165,39 +150,20 @@ function M.matching(cases, selection)
   return kept
 end
 
---- All that a selection could name.
----@class luaperf.Choices
----@field names string[]
----@field targets string[]
----@field groups string[]
-
----@param cases luaperf.Case[]
----@return luaperf.Choices
-local function choices_in(cases)
-  local names = {}
-  local targets = {}
-  local groups = {}
-  for _, case in ipairs(cases) do
-    table.insert(names, case.name)
-    tables.append(targets, case.targets)
-    groups[case.group] = true
-  end
-  return { names = names, targets = targets, groups = text.keys(groups) }
-end
-
 --- Returns the end of the message about a filter that matches nothing: what the user may have meant.
 ---@param filter string
 ---@param cases luaperf.Case[]
----@param choices luaperf.Choices
+---@param groups string[] Those of all the cases.
+---@param targets string[] Those of all the cases.
 ---@return string
-local function filter_hint(filter, cases, choices)
-  local in_other_group = M.matching(cases, { filter = filter, group = choices.groups })[1]
+local function filter_hint(filter, cases, groups, targets)
+  local in_other_group = M.matching(cases, { filter = filter, group = groups })[1]
   if in_other_group then
     return " here; add --group " .. in_other_group.group
-  elseif tables.set(choices.targets)[filter:match("[^/]*$")] then
+  elseif tables.set(targets)[filter:match("[^/]*$")] then
     return "; choose a target with --target"
   end
-  return spelling.suggest(filter, choices.names)
+  return spelling.suggest(filter, tables.column(cases, "name"))
 end
 
 --- Works like M.matching, but raises if a group, a filter or a target keeps nothing.
@@ -208,21 +174,29 @@ function M.select(cases, selection)
   if #cases == 0 then
     errors.fail("found only modules, and no spec: a spec returns a list of benchmarks")
   end
-  local choices = choices_in(cases)
+  local groups = text.sort(tables.distinct(tables.column(cases, "group")))
+  local targets = {}
+  for _, case in ipairs(cases) do
+    tables.append(targets, case.targets)
+  end
   for _, group in ipairs(tables.as_list(selection.group or "default")) do
-    if not tables.set(choices.groups)[group] then
-      local known = table.concat(choices.groups, ", ")
+    if not tables.set(groups)[group] then
+      local known = table.concat(groups, ", ")
       errors.fail("no benchmark is in the group '%s'; name one with --group: %s", group, known)
     end
   end
   for _, filter in ipairs(tables.as_list(selection.filter)) do
     if #M.matching(cases, { filter = filter, group = selection.group }) == 0 then
-      errors.fail("the filter '%s' matches no benchmark%s", filter, filter_hint(filter, cases, choices))
+      errors.fail(
+        "the filter '%s' matches no benchmark%s",
+        filter,
+        filter_hint(filter, cases, groups, targets)
+      )
     end
   end
   for _, target in ipairs(tables.as_list(selection.target)) do
     if #M.matching(cases, { filter = selection.filter, group = selection.group, target = target }) == 0 then
-      errors.fail("no benchmark has the target '%s'%s", target, spelling.suggest(target, choices.targets))
+      errors.fail("no benchmark has the target '%s'%s", target, spelling.suggest(target, targets))
     end
   end
   return M.matching(cases, selection)
@@ -368,21 +342,13 @@ end
 ---@return luaperf.Case[]
 function M.shard(cases, shard)
   local part, parts = M.parse_shard(shard or "1/1")
-  local names = {}
-  for i, case in ipairs(cases) do
-    names[i] = case.name
-  end
   local part_of = {}
-  for i, name in ipairs(text.sort(names)) do
+  for i, name in ipairs(text.sort(tables.column(cases, "name"))) do
     part_of[name] = (i - 1) % parts + 1
   end
-  local kept = {}
-  for _, case in ipairs(cases) do
-    if part_of[case.name] == part then
-      table.insert(kept, case)
-    end
-  end
-  return kept
+  return tables.filter(cases, function(case)
+    return part_of[case.name] == part
+  end)
 end
 
 return M

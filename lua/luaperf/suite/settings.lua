@@ -153,13 +153,9 @@ end
 ---@param method luaperf.CountingMethod
 ---@return luaperf.Event[]
 function M.events_of(settings, method)
-  local found = {}
-  for _, event in ipairs(settings.events) do
-    if method_of(settings, event) == method then
-      table.insert(found, event)
-    end
-  end
-  return found
+  return tables.filter(settings.events, function(event)
+    return method_of(settings, event) == method
+  end)
 end
 
 --- Returns the events that a long-lived worker counts in all of its calls. They slow it too little to matter.
@@ -167,14 +163,10 @@ end
 ---@param contender luaperf.Contender
 ---@return luaperf.Event[]
 function M.lifelong_events(settings, contender)
-  local found = {}
-  for _, event in ipairs(settings.events) do
+  return tables.filter(settings.events, function(event)
     local is_allocation = event.source == "lua.bytes" or event.source == "lua.allocations"
-    if is_allocation and not contender.case.commands[contender.target] then
-      table.insert(found, event)
-    end
-  end
-  return found
+    return is_allocation and not contender.case.commands[contender.target]
+  end)
 end
 
 return M

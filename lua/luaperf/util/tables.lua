@@ -42,6 +42,45 @@ function M.join(...)
   return joined
 end
 
+--- Returns a new list with the items that pass a test.
+---@generic T
+---@param list T[]
+---@param passes fun(item: T): any
+---@return T[]
+function M.filter(list, passes)
+  local kept = {}
+  for _, item in ipairs(list) do
+    if passes(item) then
+      table.insert(kept, item)
+    end
+  end
+  return kept
+end
+
+--- Returns the items of a list that are also in another, in the order of the first.
+---@generic T
+---@param list T[]
+---@param other T[]
+---@return T[]
+function M.common(list, other)
+  local is_in_other = M.set(other)
+  return M.filter(list, function(item)
+    return is_in_other[item]
+  end)
+end
+
+--- Returns one field of each item of a list. An item that lacks it is left out.
+---@param list table[]
+---@param key string
+---@return any[]
+function M.column(list, key)
+  local values = {}
+  for _, item in ipairs(list) do
+    values[#values + 1] = item[key]
+  end
+  return values
+end
+
 --- Groups the items of a list by a key. Both the groups and their items keep the order of the list.
 ---@generic T, K
 ---@param list T[]

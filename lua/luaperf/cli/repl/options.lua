@@ -23,7 +23,7 @@ M.BENCH = {
   timeout = flags.duration("--timeout", RULES.timeout),
   processes = flags.converter("--processes", RULES.processes),
   samples = flags.converter("--samples", RULES.samples),
-  gc = flags.converter("--gc", check.one_of({ "incremental", "generational" }), tostring),
+  gc = flags.converter("--gc", RULES.gc, tostring),
   percentiles = true,
   verbose = true,
 }
