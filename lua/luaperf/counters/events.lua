@@ -245,7 +245,7 @@ function M.parse(names, lenient, machine)
     for _, name in ipairs(members) do
       if not seen[name] then
         seen[name] = true
-        local event = parse_member(name, is_group and position, group_mode, machine)
+        local event = parse_member(name, is_group and position or nil, group_mode, machine)
         if event.unknown and not lenient then
           error(event.unknown, 0)
         elseif #events == MAX_EVENTS then
