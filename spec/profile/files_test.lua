@@ -83,6 +83,12 @@ function T.a_broken_profile_gets_an_error_that_names_the_place()
     ["profile.functions must be a list, but is missing"] = function(data)
       data.functions = nil
     end,
+    ["lines[1].function must be"] = function(data)
+      data.lines[1]["function"] = nil
+    end,
+    ["but its stacks have"] = function(data)
+      data.samples = data.samples + 1
+    end,
     ["total"] = function(data)
       data.total = data.total / 2
     end,

@@ -1,9 +1,8 @@
---- Checks a decoded profile, and brings it to the form of luaperf.ProfileData: nulls are dropped, defaults are
---- filled in, and whole numbers are integers. That is done in place. A fault raises a message that names its
---- place in the file, in which the items of a list are counted from 1.
+--- Checks a decoded profile, and brings it to the form of luaperf.ProfileData in place: nulls are dropped, and whole
+--- numbers are integers. A fault raises a message that names its place in the file, in which the items of a list are
+--- counted from 1. It runs in the tool.
 local accesses = require "luaperf.profile.access"
 local check = require "luaperf.agent.check"
-local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local format_version = require "luaperf.util.format_version"
 local json = require "luaperf.util.json"
@@ -54,9 +53,10 @@ local FUNCTION = check.object({
   last_line = LINE,
   self = VALUE,
   total = VALUE,
-}, "name", "self", "total")
+}, "name", "kind", "source", "line", "last_line", "self", "total")
 
-local STACK = check.object({ frames = check.LIST, value = VALUE, samples = COUNT }, "frames", "value")
+local STACK =
+  check.object({ frames = check.LIST, value = VALUE, samples = COUNT }, "frames", "value", "samples")
 
 local PROFILE = check.object({
   format = check.integer(1, check.MAX_WHOLE),
@@ -104,21 +104,6 @@ end
 
 ---@param data luaperf.ProfileData
 ---@param where string
-local function check_functions(data, where)
-  check_length(data.functions, MAX_FUNCTIONS, where .. ".functions")
-  for _, fn in ipairs(data.functions) do
-    fn.source = fn.source or ""
-    fn.line = fn.line or 0
-    fn.last_line = fn.last_line or fn.line
-    if not fn.kind then
-      local has_source = fn.source ~= "" and fn.source ~= "[C]"
-      fn.kind = has_source and "lua" or "c"
-    end
-  end
-end
-
----@param data luaperf.ProfileData
----@param where string
 local function check_stacks(data, where)
   check_length(data.stacks, MAX_STACKS, where .. ".stacks")
   local count = #data.functions
@@ -139,43 +124,19 @@ local function check_stacks(data, where)
   end
 end
 
---- Gives each stack its share of the samples, unless all stacks state their own.
----@param data luaperf.ProfileData
----@param where string
-local function complete_samples(data, where)
-  local stated = 0.0
-  local all_state_theirs = true
-  for _, stack in ipairs(data.stacks) do
-    stated = stated + (stack.samples or 0)
-    all_state_theirs = all_state_theirs and stack.samples ~= nil
-  end
-  if all_state_theirs then
-    if stated ~= data.samples then
-      errors.fail("%s.samples is %d, but its stacks have %.0f", where, data.samples, stated)
-    end
-    return
-  end
-  local value_so_far = 0
-  local samples_so_far = 0
-  for i, stack in ipairs(data.stacks) do
-    value_so_far = value_so_far + stack.value
-    local share = (i < #data.stacks and value_so_far < data.total) and value_so_far / data.total or 1
-    stack.samples = math.floor(data.samples * share) - samples_so_far
-    samples_so_far = samples_so_far + stack.samples
-  end
-end
-
---- Raises unless the total, and each function's self and total, are what the stacks add up to. Otherwise a
+--- Raises unless the total, the samples, and each function's self and total are what the stacks add up to. Otherwise a
 --- table and a flame graph of one file would disagree.
 ---@param data luaperf.ProfileData
 ---@param where string
 local function check_sums(data, where)
   local total = 0.0
+  local samples = 0.0
   local selves = {}
   local totals = {}
   local last_charged = {}
   for i, stack in ipairs(data.stacks) do
     total = total + stack.value
+    samples = samples + stack.samples
     local innermost = stack.frames[#stack.frames]
     selves[innermost] = (selves[innermost] or 0.0) + stack.value
     for _, place in ipairs(stack.frames) do
@@ -197,33 +158,8 @@ local function check_sums(data, where)
     compare(fn.self, selves[i - 1] or 0, "functions[%d].self", i)
     compare(fn.total, totals[i - 1] or 0, "functions[%d].total", i)
   end
-end
-
---- Returns a function that gives the place of the last function that a source defines at or before a line.
----@param data luaperf.ProfileData
----@return fun(source: string, line: integer): integer?
-local function function_finder(data)
-  local by_source = {}
-  for i, fn in ipairs(data.functions) do
-    by_source[fn.source] = by_source[fn.source] or {}
-    table.insert(by_source[fn.source], { line = fn.line, place = i - 1 })
-  end
-  for _, defined in pairs(by_source) do
-    core.sort_by(defined, "line")
-  end
-  return function(source, line)
-    local defined = by_source[source] or {}
-    local low = 0
-    local high = #defined
-    while low < high do
-      local middle = (low + high + 1) // 2
-      if defined[middle].line <= line then
-        low = middle
-      else
-        high = middle - 1
-      end
-    end
-    return defined[low] and defined[low].place
+  if samples ~= data.samples then
+    errors.fail("%s.samples is %d, but its stacks have %.0f", where, data.samples, samples)
   end
 end
 
@@ -233,18 +169,12 @@ local function check_lines(data, where)
   local place = place_rule(data)
   local callees = check.list_of(check.object({ ["function"] = place, value = VALUE }, "function", "value"))
   local line_fields = { source = STRING, line = LINE, ["function"] = place, self = VALUE, callees = callees }
-  check.value(
-    data.lines,
-    check.list_of(check.object(line_fields, "source", "line", "self")),
-    where .. ".lines"
-  )
-  local find_function = function_finder(data)
+  local line_rule = check.object(line_fields, "source", "line", "function", "self")
+  check.value(data.lines, check.list_of(line_rule), where .. ".lines")
   local total = 0.0
   for i, row in ipairs(data.lines) do
     local here = ("%s.lines[%d]"):format(where, i)
-    row["function"] = row["function"] or find_function(row.source, row.line)
-    local fn = row["function"] and data.functions[row["function"] + 1]
-    if not fn or fn.source ~= row.source then
+    if data.functions[row["function"] + 1].source ~= row.source then
       errors.fail("%s is in no function of its source, %s", here, check.show(row.source))
     end
     local in_callees = 0.0
@@ -303,10 +233,9 @@ function M.check(data, where)
   data.sources = data.sources or {}
   data.warnings = data.warnings or {}
   complete_sources(data)
-  check_functions(data, where)
+  check_length(data.functions, MAX_FUNCTIONS, where .. ".functions")
   check_stacks(data, where)
   check_sums(data, where)
-  complete_samples(data, where)
   check_lines(data, where)
   return data
 end
