@@ -1,4 +1,4 @@
---- Divides the time of an interleaved thread among its frames, in one of two ways.
+--- Divides the time of an interleaved thread among its frames, in one of two ways. It runs in the tool.
 ---
 --- A turn of a main loop gets all that the thread ran during it: see `of_interleaved`. A frame that shares its
 --- thread with others, as a server's requests do, gets only the work of its own track: see `of_shared`. Each

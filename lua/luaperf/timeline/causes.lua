@@ -1,5 +1,5 @@
---- Picks the slowest frames, and explains each against ordinary ones: which zone grew, and the likely cause.
---- A frame's extra time is its duration less that of an ordinary frame.
+--- Picks the slowest frames, and explains each against ordinary ones: which zone grew, and the likely cause. A frame's
+--- extra time is its duration less that of an ordinary frame. It runs in the tool.
 ---
 --- The cause comes from the frame's counters. Those count for the whole thread, so a frame that shares its
 --- thread with others is explained by whether it ran or waited for longer.

@@ -1,4 +1,4 @@
---- Finds what the summary of a trace leaves out, or cannot tell.
+--- Finds what the summary of a trace leaves out, or cannot tell. It runs in the tool.
 local number = require "luaperf.util.number"
 local spelling = require "luaperf.agent.spelling"
 local tables = require "luaperf.util.tables"

@@ -1,4 +1,5 @@
---- Finds the frames of a trace and summarises it: frame times, the worst frames, and the time in each zone.
+--- Finds the frames of a trace and summarises it: frame times, the worst frames, and the time in each zone. It runs in
+--- the tool.
 local attribution = require "luaperf.timeline.attribution"
 local causes = require "luaperf.timeline.causes"
 local core = require "luaperf.core"
@@ -331,19 +332,6 @@ local function histogram(sorted)
   return bins
 end
 
----@param frames luaperf.Frame[]
----@param budget_ns number
----@return integer
-local function count_over_budget(frames, budget_ns)
-  local count = 0
-  for _, frame in ipairs(frames) do
-    if frame.duration_ns > budget_ns then
-      count = count + 1
-    end
-  end
-  return count
-end
-
 --- Finds and summarises the frames of a trace. The summary has only the warnings about those frames.
 ---@param timeline luaperf.Timeline
 ---@param options luaperf.FrameOptions
@@ -358,7 +346,6 @@ function M.summarize_frames(timeline, options)
     zones = timeline.zones,
     histogram = {},
     worst = {},
-    warnings = {},
     time_ns = attributed_times(frames),
     note = frame_warnings.note(timeline.recorder),
   }
@@ -368,12 +355,15 @@ function M.summarize_frames(timeline, options)
   local view = metadata.saved_view(timeline.metadata)
   local saved_budget_ns = filter.name == view.frame and view.budget_ns or nil
   summary.budget_ns = options.budget and options.budget * 1e9 or saved_budget_ns or tracer_budget_ns
+  local sorted = sorted_durations(frames)
   if summary.budget_ns then
-    summary.over_budget = count_over_budget(frames, summary.budget_ns)
+    local first_over = tables.lower_bound(sorted, function(duration_ns)
+      return duration_ns <= summary.budget_ns
+    end)
+    summary.over_budget = #sorted - first_over + 1
   end
 
   if #frames > 0 then
-    local sorted = sorted_durations(frames)
     local count = options.worst or DEFAULT_WORST
     summary.percentiles_ns = percentiles(sorted)
     summary.histogram = histogram(sorted)

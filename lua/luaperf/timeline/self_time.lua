@@ -1,6 +1,7 @@
 --- Works out which zone had a thread at each moment, and from that each zone's level and self time. That is
 --- simple where zones nest. Where they overlap or were suspended, the thread's time is cut into segments.
---- The zones are completed in place, because a trace may have millions and a copy of each would be slow.
+--- The zones are completed in place, because a trace may have millions and a copy of each would be slow. It runs in the
+--- tool.
 local core = require "luaperf.core"
 local tables = require "luaperf.util.tables"
 
@@ -27,9 +28,9 @@ local ROUNDING_NS = 2000
 --- On a coroutine's track, a zone with this name is a suspension: the time from a yield to the next resume.
 M.SUSPENSION = "(suspended)"
 
---- A piece is a stretch of time for which a zone was open and not suspended.
---- A zone that was never suspended is its own piece, and then has no field `zone`.
----@class luaperf.ZonePiece
+--- A stint is a stretch of time for which a zone was open and not suspended.
+--- A zone that was never suspended is its own stint, and then has no field `zone`.
+---@class luaperf.ZoneStint
 ---@field start_ns integer
 ---@field end_ns integer
 ---@field zone luaperf.NestedZone?
@@ -57,92 +58,57 @@ function M.ends_within(zone, outer_end_ns)
   return beyond_ns <= 0 or (beyond_ns <= ROUNDING_NS and beyond_ns < outer_end_ns - zone.start_ns)
 end
 
---- Fills in the fields that make each of a track's sorted zones a luaperf.NestedZone.
----@param zones luaperf.NestedZone[]
----@return boolean nested False if it stopped at a zone that overlaps another without being inside it.
+--- Returns whether a zone shares at least half of the shorter of the two with an earlier one that it outlasts.
+---@param zone luaperf.Zone
+---@param earlier luaperf.Zone
+---@return boolean
+local function shares_half(zone, earlier)
+  local shared_ns = earlier.end_ns - zone.start_ns
+  local shorter_ns = math.min(zone.end_ns - zone.start_ns, earlier.end_ns - earlier.start_ns)
+  return shared_ns >= shorter_ns - shared_ns
+end
+
+--- Sorts the zones of one track, and fills in the fields that make each a luaperf.NestedZone.
+---@param zones luaperf.Zone[]
+---@return boolean all_nest False if a zone overlaps another without being inside it. The self times are then wrong.
 local function nest(zones)
+  ---@cast zones luaperf.NestedZone[]
+  sort(zones)
+  local all_nest = true
   local parent = nil
-  local open_by_name = {} -- Counts the zones of each name among `parent` and its ancestors.
+  local outermost_by_name = {}
   for i = 1, #zones do
     local zone = zones[i]
-    local name = zone.name
     local start_ns = zone.start_ns
     local end_ns = zone.end_ns
     -- Leave the zones that have ended. A zone of no duration at its parent's very end is still inside it.
     while parent and parent.end_ns < end_ns do
       if parent.end_ns > start_ns then
-        return false
+        all_nest = false
+        if shares_half(zone, parent) then
+          break
+        end
       end
-      open_by_name[parent.name] = open_by_name[parent.name] - 1
-      parent = parent.parent
-    end
-
-    zone.self_ns = end_ns - start_ns
-    if parent then
-      zone.parent = parent
-      zone.level = parent.level + 1
-      parent.self_ns = parent.self_ns - (end_ns - start_ns)
-    else
-      zone.level = 1
-    end
-    local same_name = open_by_name[name] or 0
-    if same_name > 0 then
-      zone.recursive = true
-    end
-    open_by_name[name] = same_name + 1
-    parent = zone
-  end
-  return true
-end
-
---- Returns whether a zone belongs below an earlier one: they share at least half of the shorter of the two.
----@param zone luaperf.Zone
----@param earlier luaperf.Zone
----@return boolean
-local function is_below(zone, earlier)
-  if zone.end_ns <= earlier.end_ns then
-    return true
-  end
-  local shared_ns = earlier.end_ns - zone.start_ns
-  local shorter_ns = math.min(zone.end_ns - zone.start_ns, earlier.end_ns - earlier.start_ns)
-  return shared_ns > 0 and shared_ns >= shorter_ns - shared_ns
-end
-
---- Does what `nest` does for zones that overlap, but leaves their self times to be worked out.
----@param zones luaperf.NestedZone[]
-local function nest_overlapping(zones)
-  local parent = nil
-  local outermost_by_name = {}
-  for _, zone in ipairs(zones) do
-    while parent and not is_below(zone, parent) do
       parent = parent.parent
     end
     zone.parent = parent
     zone.level = parent and parent.level + 1 or 1
+    zone.self_ns = end_ns - start_ns
+    if parent then
+      parent.self_ns = parent.self_ns - zone.self_ns
+    end
     parent = zone
 
     local outermost = outermost_by_name[zone.name]
-    if outermost and M.ends_within(zone, outermost.end_ns) then
+    if outermost and start_ns <= outermost.end_ns and M.ends_within(zone, outermost.end_ns) then
       -- A recursive zone adds nothing to the total, so the outermost one must cover all of its time.
       zone.recursive = true
-      outermost.end_ns = math.max(outermost.end_ns, zone.end_ns)
+      outermost.end_ns = math.max(outermost.end_ns, end_ns)
     else
       outermost_by_name[zone.name] = zone
     end
   end
-end
-
---- Sorts and nests the zones of one track. Returns false if they overlap, and so still lack self times.
----@param zones luaperf.Zone[]
----@return boolean
-local function arrange(zones)
-  ---@cast zones luaperf.NestedZone[]
-  sort(zones)
-  local nested = nest(zones)
-  if not nested then
-    nest_overlapping(zones)
-  end
-  return nested
+  return all_nest
 end
 
 --- Returns the times at which some zones start or end, in order.
@@ -192,41 +158,34 @@ local function infer_suspensions(track, recorded, thread_edges)
   end
 
   local suspensions = tables.join(recorded)
-  local next_edge = tables.lower_bound(thread_edges, function(time_ns)
-    return time_ns <= (own_times[1] or math.maxinteger)
-  end)
   for i = 2, #own_times do
     local from_ns = own_times[i - 1]
-    local to_ns = own_times[i]
-    if thread_edges[next_edge] and thread_edges[next_edge] < to_ns then
-      local start_ns = thread_edges[tables.lower_bound(thread_edges, function(time_ns)
-        return time_ns <= from_ns
-      end)]
-      next_edge = tables.lower_bound(thread_edges, function(time_ns)
-        return time_ns < to_ns
-      end)
-      local end_ns = thread_edges[next_edge - 1]
-      if start_ns and start_ns < end_ns and not is_recorded[from_ns] then
-        table.insert(suspensions, {
-          name = M.SUSPENSION,
-          start_ns = start_ns,
-          end_ns = end_ns,
-          args = { inferred = true },
-          track = track,
-        })
-      end
+    local first = tables.lower_bound(thread_edges, function(time_ns)
+      return time_ns <= from_ns
+    end)
+    local after = tables.lower_bound(thread_edges, function(time_ns)
+      return time_ns < own_times[i]
+    end)
+    if first < after and thread_edges[first] < thread_edges[after - 1] and not is_recorded[from_ns] then
+      table.insert(suspensions, {
+        name = M.SUSPENSION,
+        start_ns = thread_edges[first],
+        end_ns = thread_edges[after - 1],
+        args = { inferred = true },
+        track = track,
+      })
     end
   end
   core.sort_by(suspensions, "start_ns")
   return suspensions
 end
 
---- Adds the pieces of one zone to a list, and sets its `suspended_ns` if it was suspended.
----@param pieces luaperf.ZonePiece[]
+--- Adds the stints of one zone to a list, and sets its `suspended_ns` if it was suspended.
+---@param stints luaperf.ZoneStint[]
 ---@param zone luaperf.NestedZone
 ---@param suspensions luaperf.NestedZone[]
 ---@param index integer That of the first suspension that may be in the zone.
-local function add_pieces(pieces, zone, suspensions, index)
+local function add_stints(stints, zone, suspensions, index)
   local running_from_ns = zone.start_ns
   local suspended_ns = 0
   while suspensions[index] and suspensions[index].start_ns < zone.end_ns do
@@ -234,7 +193,7 @@ local function add_pieces(pieces, zone, suspensions, index)
     local start_ns = math.max(suspension.start_ns, running_from_ns)
     local end_ns = math.min(suspension.end_ns, zone.end_ns)
     if start_ns < end_ns then
-      table.insert(pieces, { start_ns = running_from_ns, end_ns = start_ns, zone = zone })
+      table.insert(stints, { start_ns = running_from_ns, end_ns = start_ns, zone = zone })
       if zone.level >= (suspension.level or 0) then
         suspension.level = zone.level + 1
         suspension.parent = zone
@@ -247,25 +206,25 @@ local function add_pieces(pieces, zone, suspensions, index)
   end
   if suspended_ns > 0 then
     zone.suspended_ns = suspended_ns
-    pieces[#pieces + 1] = { start_ns = running_from_ns, end_ns = zone.end_ns, zone = zone }
+    stints[#stints + 1] = { start_ns = running_from_ns, end_ns = zone.end_ns, zone = zone }
   else
-    pieces[#pieces + 1] = zone --[[@as luaperf.ZonePiece]]
+    stints[#stints + 1] = zone --[[@as luaperf.ZoneStint]]
   end
 end
 
 --- Splits a track's zones at its suspensions. Both lists must be sorted by start.
 ---@param zones luaperf.NestedZone[]
 ---@param suspensions luaperf.NestedZone[]
----@return luaperf.ZonePiece[] pieces Those of an outer zone come before those of the zones inside it.
+---@return luaperf.ZoneStint[] stints Those of an outer zone come before those of the zones inside it.
 ---@return luaperf.NestedZone[] in_zones The suspensions that interrupted a zone, each with a level below it.
 local function split_at_suspensions(zones, suspensions)
-  local pieces = {}
+  local stints = {}
   local first = 1
   for _, zone in ipairs(zones) do
     while suspensions[first] and suspensions[first].end_ns <= zone.start_ns do
       first = first + 1
     end
-    add_pieces(pieces, zone, suspensions, first)
+    add_stints(stints, zone, suspensions, first)
   end
   local in_zones = {}
   for _, suspension in ipairs(suspensions) do
@@ -273,10 +232,10 @@ local function split_at_suspensions(zones, suspensions)
       table.insert(in_zones, suspension)
     end
   end
-  return pieces, in_zones
+  return stints, in_zones
 end
 
---- Returns whether the piece with index `a` belongs above that with index `b` in a binary heap. The shortest
+--- Returns whether the stint with index `a` belongs above that with index `b` in a binary heap. The shortest
 --- is on top, and of equal ones the last added.
 ---@param lengths integer[]
 ---@param a integer
@@ -286,9 +245,9 @@ local function is_above(lengths, a, b)
   return lengths[a] < lengths[b] or (lengths[a] == lengths[b] and a > b)
 end
 
---- Adds a piece to the heap.
----@param heap integer[] The indexes of pieces.
----@param lengths integer[] The length of each piece.
+--- Adds a stint to the heap.
+---@param heap integer[] The indexes of stints.
+---@param lengths integer[] The length of each stint.
 ---@param index integer
 local function push(heap, lengths, index)
   local at = #heap + 1
@@ -323,26 +282,26 @@ local function pop(heap, lengths)
   end
 end
 
---- Returns the segments of some pieces, which it sorts. Each moment goes to the zone with the shortest piece at
---- that moment. Where pieces nest, that is the innermost, so the result is the ordinary self time.
----@param pieces luaperf.ZonePiece[] Of two with the same times, the inner one must come later.
+--- Returns the segments of some stints, which it sorts. Each moment goes to the zone with the shortest stint at
+--- that moment. Where stints nest, that is the innermost, so the result is the ordinary self time.
+---@param stints luaperf.ZoneStint[] Of two with the same times, the inner one must come later.
 ---@return luaperf.Segments
-function M.segments_of(pieces)
-  core.sort_by(pieces, "start_ns")
+function M.segments_of(stints)
+  core.sort_by(stints, "start_ns")
   local starts_ns = {}
   local ends_ns = {}
   local zones = {}
   local count = 0
-  local heap = {} -- It has the pieces that have started. One that has ended stays until it gets to the top.
+  local heap = {} -- It has the stints that have started. One that has ended stays until it gets to the top.
   local lengths = {}
   local now_ns = math.mininteger
-  -- Each turn shares out the time until the next piece starts. One more turn shares out the rest.
-  for index = 1, #pieces + 1 do
-    local next_piece = pieces[index]
-    local next_start_ns = next_piece and next_piece.start_ns or math.maxinteger
+  -- Each turn shares out the time until the next stint starts. One more turn shares out the rest.
+  for index = 1, #stints + 1 do
+    local next_stint = stints[index]
+    local next_start_ns = next_stint and next_stint.start_ns or math.maxinteger
     while heap[1] and now_ns < next_start_ns do
-      local piece = pieces[heap[1]]
-      local end_ns = piece.end_ns
+      local stint = stints[heap[1]]
+      local end_ns = stint.end_ns
       if end_ns <= next_start_ns then
         pop(heap, lengths)
       else
@@ -352,13 +311,13 @@ function M.segments_of(pieces)
         count = count + 1
         starts_ns[count] = now_ns
         ends_ns[count] = end_ns
-        zones[count] = piece.zone or piece
+        zones[count] = stint.zone or stint
         now_ns = end_ns
       end
     end
-    if next_piece then
+    if next_stint then
       now_ns = next_start_ns
-      lengths[index] = next_piece.end_ns - next_start_ns
+      lengths[index] = next_stint.end_ns - next_start_ns
       push(heap, lengths, index)
     end
   end
@@ -366,31 +325,31 @@ function M.segments_of(pieces)
 end
 
 --- Joins the zones of a thread and its coroutines, and gives each its share of the thread's time.
----@param own_zones luaperf.Zone[] The zones on the thread's own track, which must be arranged already.
+---@param own_zones luaperf.Zone[] The zones on the thread's own track, which must be nested already.
 ---@param coroutines luaperf.Track[]
 ---@return luaperf.ThreadZones
 local function interleave(own_zones, coroutines)
   local thread = tables.join(own_zones) --[[@as luaperf.ThreadZones]]
-  local pieces = tables.join(own_zones)
+  local stints = tables.join(own_zones)
   local suspensions_by_track = {}
   local own_edges = nil
   for _, track in ipairs(coroutines) do
     local zones, track_suspensions = separate_suspensions(track)
-    arrange(zones)
+    nest(zones)
     if not track.has_suspensions then
       own_edges = own_edges or edges_of(own_zones)
       track_suspensions = infer_suspensions(track, track_suspensions, own_edges)
     end
-    local track_pieces, in_zones = split_at_suspensions(zones, track_suspensions)
+    local track_stints, in_zones = split_at_suspensions(zones, track_suspensions)
     tables.append(thread, zones)
-    tables.append(pieces, track_pieces)
+    tables.append(stints, track_stints)
     suspensions_by_track[track] = in_zones
   end
   if #coroutines > 0 then
     sort(thread)
   end
 
-  local segments = M.segments_of(pieces)
+  local segments = M.segments_of(stints)
   for _, zone in ipairs(thread) do
     zone.self_ns = 0
   end
@@ -406,30 +365,20 @@ end
 ---@param tracks luaperf.Track[]
 ---@return luaperf.ThreadZones[]
 function M.threads(tracks)
-  local thread_tracks = {}
-  local coroutines_by_thread = {}
-  for _, track in ipairs(tracks) do
-    local thread = track.thread or track
-    if not coroutines_by_thread[thread] then
-      coroutines_by_thread[thread] = {}
-      table.insert(thread_tracks, thread)
-    end
-    if track.thread then
-      table.insert(coroutines_by_thread[thread], track)
-    end
-  end
-
+  local families = tables.group(tracks, function(track)
+    return track.thread or track
+  end)
+  local _, coroutines_of = tables.group(tracks, function(track)
+    return track.thread
+  end)
   local threads = {}
-  for i, track in ipairs(thread_tracks) do
+  for i, family in ipairs(families) do
+    local track = family[1].thread or family[1]
     -- In a damaged trace, a coroutine's thread may itself be a coroutine. Its zones must not count twice.
     local own_zones = track.thread and {} or track.zones
-    local nested = track.nested or arrange(own_zones)
-    local coroutines = coroutines_by_thread[track]
-    if nested and #coroutines == 0 then
-      threads[i] = own_zones
-    else
-      threads[i] = interleave(own_zones, coroutines)
-    end
+    local all_nest = track.nested or nest(own_zones)
+    local is_plain = all_nest and not coroutines_of[track]
+    threads[i] = is_plain and own_zones or interleave(own_zones, coroutines_of[track] or {})
   end
   return threads
 end

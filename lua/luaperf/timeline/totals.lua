@@ -1,4 +1,5 @@
---- Adds up the calls and the times of a trace's zones by name, and finds the names that could stand for a frame.
+--- Adds up the calls and the times of a trace's zones by name, and finds the names that could stand for a frame. It
+--- runs in the tool.
 local core = require "luaperf.core"
 local text = require "luaperf.util.text"
 
@@ -12,23 +13,6 @@ local M = {}
 ---@field max_ns integer
 ---@field suspended_ns integer? The part of the total for which the zones were suspended, if there is any.
 ---@field suspension_unknown boolean? True if some ran in a coroutine whose yields were not all recorded.
-
---- Adds the time for which a thread's coroutines were suspended to the totals of their zones.
----@param by_name table<string, luaperf.ZoneTotal>
----@param zones luaperf.ThreadZones
-local function add_suspended_times(by_name, zones)
-  for _, zone in ipairs(zones) do
-    if zone.track.thread then
-      local total = by_name[zone.name]
-      if zone.suspended_ns and not zone.recursive then
-        total.suspended_ns = (total.suspended_ns or 0) + zone.suspended_ns
-      end
-      if not zone.track.has_suspensions then
-        total.suspension_unknown = true
-      end
-    end
-  end
-end
 
 --- Adds zones to the totals of their names.
 ---@param by_name table<string, luaperf.ZoneTotal>
@@ -50,10 +34,13 @@ function M.add(by_name, threads)
       end
       if not zone.recursive then
         total.total_ns = total.total_ns + duration_ns
+        if zone.suspended_ns then
+          total.suspended_ns = (total.suspended_ns or 0) + zone.suspended_ns
+        end
       end
-    end
-    if zones.segments then -- A thread with coroutines always has segments.
-      add_suspended_times(by_name, zones)
+      if zone.track.thread and not zone.track.has_suspensions then
+        total.suspension_unknown = true
+      end
     end
   end
 end
@@ -64,10 +51,7 @@ end
 ---@param field string
 ---@return T[]
 function M.ranked(by_name, field)
-  local items = {}
-  for i, name in ipairs(text.keys(by_name)) do
-    items[i] = by_name[name]
-  end
+  local items = text.values(by_name)
   core.sort_by(items, "-" .. field)
   return items
 end

@@ -1,5 +1,5 @@
---- Turns the events of a Chrome trace into tracks of zones and instants, async spans, and values of counters.
---- Any program may have written the events, so any field may be missing or have the wrong type.
+--- Turns the events of a Chrome trace into tracks of zones and instants, async spans, and values of counters. Any
+--- program may have written the events, so any field may be missing or have the wrong type. It runs in the tool.
 ---
 --- An event's field `ph` is a letter for its kind: X is a whole zone, B and E begin and end one, b and e begin
 --- and end an async span, C is a counter, I or i is an instant, and M is metadata.

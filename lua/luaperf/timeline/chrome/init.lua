@@ -1,5 +1,5 @@
---- Reads a trace in Chrome's JSON format, whether luaperf or another program wrote it. It may be an array or an
---- object. The text is decoded in small pieces, so that a trace that is cut off can be read up to the cut.
+--- Reads a trace in Chrome's JSON format, whether luaperf or another program wrote it. It may be an array or an object.
+--- The text is decoded in small pieces, so that a trace that is cut off can be read up to the cut. It runs in the tool.
 local builder = require "luaperf.timeline.chrome.builder"
 local check = require "luaperf.agent.check"
 local errors = require "luaperf.util.errors"
