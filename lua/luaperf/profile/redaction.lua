@@ -1,4 +1,5 @@
---- The rule for how much of a profile's source text an output may hold. docs/source-text.md states it.
+--- The rule for how much of a profile's source text an output may hold. docs/source-text.md states it. It runs in
+--- the tool.
 ---
 --- A public source keeps its text, an unshared one keeps an excerpt, and a private one keeps nothing. Nor does
 --- a source whose class is not known. The names of functions and chunks are text too, and the vocabulary
@@ -15,7 +16,7 @@ local M = {}
 
 --- What may be shown of one profile.
 ---@class luaperf.Redaction
----@field private data luaperf.ProfileData
+---@field data luaperf.ProfileData
 ---@field private vocabulary luaperf.Vocabulary
 ---@field private codes table<string, string> The code of each source that has one; see Vocabulary:add_source.
 ---@field private names table<string, string> The name to show for each source.

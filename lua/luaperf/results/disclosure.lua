@@ -1,5 +1,5 @@
---- Decides how much source text a result discloses. Every output of a run, a bisection or a profile goes
---- through here, and so does all that a store keeps. profile/redaction.lua has the rule.
+--- Decides how much source text a result discloses. Every output of a run, a bisection or a profile goes through here,
+--- and so does all that a store keeps. profile/redaction.lua has the rule. It runs in the tool.
 ---
 --- No result is changed: each function returns a copy if it must. A result that has no profile needs none of the
 --- profiler's modules, so those are required only when they are used.

@@ -1,9 +1,11 @@
---- Estimates how each function's own cost changed between two versions, and picks the sure changes. Pure.
+--- Estimates how each function's own cost changed between two versions, and picks the sure changes. Pure. It
+--- runs in the tool.
 ---
 --- A pair is a fresh process of base and one of head, which made the same calls in turns. A function's change
 --- is the mean of its differences in the pairs, so what the machine does to both of a pair cancels.
 --- docs/explaining.md explains the method.
 local statistics = require "luaperf.results.statistics"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
@@ -20,10 +22,13 @@ local NO_COST = { value = 0, samples = 0 }
 --- The own cost of one function, per call.
 ---@class luaperf.CostChange
 ---@field match luaperf.FunctionMatch
----@field base number
+---@field base number The mean over the pairs.
 ---@field head number
 ---@field change number
----@field margin number Half the width of the change's interval.
+---@field differences number[] The change in each pair.
+---@field samples integer Of both sides.
+---@field sampling_variance number Of the mean difference.
+---@field margin number Half the width of the change's interval. Only a change that was tested has one.
 
 ---@class luaperf.CostChanges
 ---@field sure luaperf.CostChange[] The greatest rise first.
@@ -83,21 +88,12 @@ local function sampling_variance(cost, process, unit)
   return unit == "ns" and variance * math.max(1 - cost.value / process.total, 0) or variance
 end
 
---- A function's costs per call in each pair.
----@class luaperf.CostSeries
----@field match luaperf.FunctionMatch
----@field base number The mean.
----@field head number
----@field differences number[]
----@field samples integer Of both sides.
----@field sampling_variance number Of the mean difference.
-
 ---@param match luaperf.FunctionMatch
 ---@param all luaperf.ProcessPair[]
 ---@param weights number[]
 ---@param unit string
----@return luaperf.CostSeries
-local function series_of(match, all, weights, unit)
+---@return luaperf.CostChange
+local function change_of(match, all, weights, unit)
   local base_costs = {}
   local head_costs = {}
   local differences = {}
@@ -115,10 +111,13 @@ local function series_of(match, all, weights, unit)
     samples = samples + base.samples + head.samples
     total_weight = total_weight + weights[i]
   end
+  local base_mean = statistics.mean(base_costs, weights)
+  local head_mean = statistics.mean(head_costs, weights)
   return {
     match = match,
-    base = statistics.mean(base_costs, weights),
-    head = statistics.mean(head_costs, weights),
+    base = base_mean,
+    head = head_mean,
+    change = head_mean - base_mean,
     differences = differences,
     samples = samples,
     sampling_variance = variance / total_weight ^ 2,
@@ -127,17 +126,17 @@ end
 
 --- Returns half the width of the interval for a change. A few samples can fall evenly over the pairs by
 --- chance, so it is never less than what the number of samples allows.
----@param series luaperf.CostSeries
+---@param cost luaperf.CostChange
 ---@param weights number[]
 ---@param risk number
 ---@return number
-local function margin_of(series, weights, risk)
+local function margin_of(cost, weights, risk)
   local degrees_of_freedom = statistics.effective_size(weights, #weights) - 1
-  local variance = statistics.mean_covariance(series.differences, series.differences, weights)
+  local variance = statistics.mean_covariance(cost.differences, cost.differences, weights)
   local between_pairs = statistics.t_critical(degrees_of_freedom, risk) * math.sqrt(variance)
-  local from_sampling = statistics.t_critical(NORMAL_DEGREES, risk) * math.sqrt(series.sampling_variance)
+  local from_sampling = statistics.t_critical(NORMAL_DEGREES, risk) * math.sqrt(cost.sampling_variance)
   -- This is the continuity correction: what one sample adds to the cost.
-  local one_sample = (series.base + series.head) / math.max(series.samples, 1)
+  local one_sample = (cost.base + cost.head) / math.max(cost.samples, 1)
   return math.max(between_pairs, from_sampling + one_sample)
 end
 
@@ -155,31 +154,22 @@ function M.estimate(base, head, matches, sum, risk)
   local result = { sure = {}, total = 0, resolution = smallest }
   local tested = {}
   for _, match in ipairs(matches) do
-    local series = series_of(match, all, weights, unit)
-    result.total = result.total + series.head - series.base
-    if series.base + series.head > smallest then
-      table.insert(tested, series)
+    local cost = change_of(match, all, weights, unit)
+    result.total = result.total + cost.head - cost.base
+    if cost.base + cost.head > smallest then
+      table.insert(tested, cost)
     end
   end
 
-  local order = {}
-  for i, series in ipairs(tested) do
-    local change = series.head - series.base
-    local margin = margin_of(series, weights, risk / #tested)
-    result.resolution = math.max(result.resolution, margin)
-    if math.abs(change) > math.max(margin, smallest) then
-      local sure = { match = series.match, base = series.base, head = series.head }
-      sure.change = change
-      sure.margin = margin
-      order[sure] = i
-      table.insert(result.sure, sure)
+  for _, cost in ipairs(tested) do
+    cost.margin = margin_of(cost, weights, risk / #tested)
+    result.resolution = math.max(result.resolution, cost.margin)
+    if math.abs(cost.change) > math.max(cost.margin, smallest) then
+      table.insert(result.sure, cost)
     end
   end
-  table.sort(result.sure, function(a, b)
-    if a.change ~= b.change then
-      return a.change > b.change
-    end
-    return order[a] < order[b]
+  result.sure = tables.ranked(result.sure, function(cost)
+    return cost.change
   end)
   return result
 end

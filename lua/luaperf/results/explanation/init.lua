@@ -1,10 +1,12 @@
 --- An explanation names the functions whose own cost changed between two versions of a case, and the line to
---- look at in each. Pure.
+--- look at in each. Pure. It runs in the tool.
 ---
 --- Both profiles are sums over the same number of calls, so their values can be subtracted.
 local alignment = require "luaperf.profile.alignment"
 local changes = require "luaperf.results.explanation.changes"
 local profiles = require "luaperf.profile"
+local tables = require "luaperf.util.tables"
+local text = require "luaperf.util.text"
 
 local M = {}
 
@@ -50,67 +52,64 @@ local CALLEE_SHARE = 0.5
 
 --- The part of one line's cost that belongs to the function that is explained.
 ---@class luaperf.LineCost
----@field row luaperf.ProfileLine
----@field value number
-
----@class luaperf.HottestLine
 ---@field source string
 ---@field line integer
----@field text string?
+---@field value number
 
---- Returns what a line spent in the collector.
----@param row luaperf.ProfileLine
----@param profile luaperf.ProfileData
----@return number
-local function in_collector(row, profile)
-  local value = 0
-  for _, callee in ipairs(row.callees or {}) do
-    if profile.functions[callee["function"] + 1].kind == "collector" then
-      value = value + callee.value
-    end
-  end
-  return value
-end
+--- Where one function's own cost fell in one profile.
+---@class luaperf.CostParts
+---@field lines luaperf.LineCost[]
+---@field total number That of the lines.
+---@field callees table<string, number> What each C function had of it, by name.
 
---- Returns the own cost of each line of a function. The collector's lines are those that set it off.
+--- Returns the parts of a function's own cost. The collector's lines are those that set it off.
 ---@param profile luaperf.ProfileData
----@param place integer?
----@return luaperf.LineCost[]
-local function line_costs(profile, place)
+---@param place integer? Nil if the profile lacks the function.
+---@return luaperf.CostParts
+local function parts_of(profile, place)
   local is_collector = place and profile.functions[place + 1].kind == "collector"
-  local costs = {}
+  local parts = { lines = {}, total = 0, callees = {} }
   for _, row in ipairs(profile.lines) do
-    if is_collector then
-      table.insert(costs, { row = row, value = in_collector(row, profile) })
-    elseif row["function"] == place then
-      table.insert(costs, { row = row, value = row.self - in_collector(row, profile) })
+    if is_collector or row["function"] == place then
+      local in_collector = 0
+      for _, callee in ipairs(row.callees or {}) do
+        local fn = profile.functions[callee["function"] + 1]
+        if fn.kind == "collector" then
+          in_collector = in_collector + callee.value
+        elseif fn.kind == "c" and not is_collector then
+          parts.callees[fn.name] = (parts.callees[fn.name] or 0) + callee.value
+        end
+      end
+      local value = is_collector and in_collector or row.self - in_collector
+      table.insert(parts.lines, { source = row.source, line = row.line, value = value })
+      parts.total = parts.total + value
     end
   end
-  return costs
+  return parts
 end
 
 --- Returns what base spent on the same line as each of head's. A line that is new or edited has nothing.
 ---@param base luaperf.ProfileData
 ---@param head luaperf.ProfileData
----@param match luaperf.FunctionMatch
----@return fun(row: luaperf.ProfileLine): number
-local function base_cost_finder(base, head, match)
+---@param base_function luaperf.ProfileFunction?
+---@param base_lines luaperf.LineCost[]
+---@return fun(cost: luaperf.LineCost): number
+local function base_cost_finder(base, head, base_function, base_lines)
   local costs = {}
-  for _, cost in ipairs(line_costs(base, match.base)) do
-    local key = cost.row.source .. ":" .. cost.row.line
+  for _, cost in ipairs(base_lines) do
+    local key = cost.source .. ":" .. cost.line
     costs[key] = (costs[key] or 0) + cost.value
   end
-  local base_function = match.base and base.functions[match.base + 1]
   local alignments = {}
-  return function(row)
-    local source = base_function and base_function.kind == "lua" and base_function.source or row.source
-    if not base.sources[source] or not head.sources[row.source] then
+  return function(cost)
+    local source = base_function and base_function.kind == "lua" and base_function.source or cost.source
+    if not base.sources[source] or not head.sources[cost.source] then
       return 0
-    elseif not alignments[row.source] then
-      local head_lines = alignment.lines(head.sources[row.source])
-      alignments[row.source] = alignment.align(head_lines, alignment.lines(base.sources[source]))
+    elseif not alignments[cost.source] then
+      local head_lines = alignment.lines(head.sources[cost.source])
+      alignments[cost.source] = alignment.align(head_lines, alignment.lines(base.sources[source]))
     end
-    local line = alignments[row.source][row.line]
+    local line = alignments[cost.source][cost.line]
     return line and costs[source .. ":" .. line] or 0
   end
 end
@@ -120,81 +119,40 @@ end
 ---@param line integer
 ---@return string?
 function M.text_at(source_text, line)
-  local text = profiles.source_line(source_text, line)
-  if not text then
-    return nil
-  end
-  local first = text:find("[^ \t]") or 1
-  local beyond = utf8.offset(text, MAX_TEXT_CHARACTERS + 1, first) or #text + 1
-  return text:sub(first, beyond - 1):match("^.*[^ \t]")
+  local code = profiles.source_line(source_text, line) or ""
+  local first = code:find("[^ \t]") or 1
+  local beyond = utf8.offset(code, MAX_TEXT_CHARACTERS + 1, first) or #code + 1
+  return code:sub(first, beyond - 1):match("^.*[^ \t]")
 end
 
---- Returns the line whose cost rose most or, if the function got cheaper, the one that now costs most. It is a
---- line of head, unless only base has a cost in the function.
----@param base luaperf.ProfileData
----@param head luaperf.ProfileData
----@param change luaperf.CostChange
----@return luaperf.HottestLine? hottest Nil if the function has no lines.
-local function hottest_line(base, head, change)
-  local in_head = change.head > 0
-  local profile = in_head and head or base
-  local base_cost_of = change.change > 0 and base_cost_finder(base, head, change.match)
-  local hottest
-  local most = -math.huge
-  for _, cost in ipairs(line_costs(profile, in_head and change.match.head or change.match.base)) do
-    local value = cost.value
-    if value > 0 and base_cost_of then
-      value = value - base_cost_of(cost.row)
-    end
-    if cost.value > 0 and value > most then
-      hottest = cost.row
-      most = value
+--- Returns the line that costs most, or with `base_cost_of`, the one whose cost rose most.
+---@param lines luaperf.LineCost[]
+---@param base_cost_of (fun(cost: luaperf.LineCost): number)?
+---@return luaperf.LineCost? hottest Nil if no line has a cost.
+local function hottest_line(lines, base_cost_of)
+  local with_cost = {}
+  for _, cost in ipairs(lines) do
+    if cost.value > 0 then
+      table.insert(with_cost, cost)
     end
   end
-  if not hottest then
-    return nil
-  end
-  local text = M.text_at(profile.sources[hottest.source], hottest.line)
-  return { source = hottest.source, line = hottest.line, text = text }
-end
-
---- Returns a function's own cost, and what each C function had of it, by name.
----@param profile luaperf.ProfileData
----@param place integer?
----@return number own
----@return table<string, number> by_callee
-local function callee_costs(profile, place)
-  local own = 0
-  local by_callee = {}
-  for _, row in ipairs(profile.lines) do
-    if row["function"] == place then
-      own = own + row.self - in_collector(row, profile)
-      for _, callee in ipairs(row.callees or {}) do
-        local fn = profile.functions[callee["function"] + 1]
-        if fn.kind == "c" then
-          by_callee[fn.name] = (by_callee[fn.name] or 0) + callee.value
-        end
-      end
-    end
-  end
-  return own, by_callee
+  return tables.ranked(with_cost, function(cost)
+    return cost.value - (base_cost_of and base_cost_of(cost) or 0)
+  end)[1]
 end
 
 --- Returns the name of the C function that has most of a function's change, if there is one.
----@param base luaperf.ProfileData
----@param head luaperf.ProfileData
----@param match luaperf.FunctionMatch
+---@param base luaperf.CostParts
+---@param head luaperf.CostParts
 ---@return string?
-local function main_callee(base, head, match)
-  local base_own, base_callees = callee_costs(base, match.base)
-  local head_own, head_callees = callee_costs(head, match.head)
-  if base_own == head_own then
+local function main_callee(base, head)
+  if base.total == head.total then
     return nil
   end
   local found
   local most = CALLEE_SHARE
-  for name in pairs(head_own > base_own and head_callees or base_callees) do
-    local share = ((head_callees[name] or 0) - (base_callees[name] or 0)) / (head_own - base_own)
+  for _, name in ipairs(text.keys(head.total > base.total and head.callees or base.callees)) do
+    local share = ((head.callees[name] or 0) - (base.callees[name] or 0)) / (head.total - base.total)
     if share > most then
       found = name
       most = share
@@ -228,17 +186,20 @@ local function describe(base, head, change)
   if in_base and row.status == "renamed" then
     row.base_name = in_base.name
   end
+  local base_parts = parts_of(base, match.base)
+  local head_parts = parts_of(head, match.head)
   -- The line that is shown for a function that got cheaper is head's, and may no longer make the call.
   if change.change > 0 or change.head == 0 then
-    row.callee = main_callee(base, head, match)
+    row.callee = main_callee(base_parts, head_parts)
   end
-  local hottest = hottest_line(base, head, change)
+  local base_cost_of = change.change > 0 and base_cost_finder(base, head, in_base, base_parts.lines) or nil
+  -- The line is head's, unless only base has a cost in the function.
+  local in_head = change.head > 0
+  local hottest = hottest_line(in_head and head_parts.lines or base_parts.lines, base_cost_of)
   if hottest then
     row.hottest_line = hottest.line
-    row.hottest_text = hottest.text
-    if hottest.source ~= fn.source then
-      row.hottest_source = hottest.source
-    end
+    row.hottest_text = M.text_at((in_head and head or base).sources[hottest.source], hottest.line)
+    row.hottest_source = hottest.source ~= fn.source and hottest.source or nil
   end
   return row
 end

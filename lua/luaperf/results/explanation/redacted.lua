@@ -1,4 +1,5 @@
---- Applies the rule for source text to an explanation, which has names and lines from two profiles.
+--- Applies the rule for source text to an explanation, which has names and lines from two profiles. It runs in the
+--- tool.
 local explanations = require "luaperf.results.explanation"
 local redactions = require "luaperf.profile.redaction"
 local tables = require "luaperf.util.tables"
@@ -11,28 +12,17 @@ local M = {}
 ---@field functions luaperf.ExplainedFunction[]
 ---@field warnings string[]?
 
----@class luaperf.RedactedSide
----@field profile luaperf.ProfileData
----@field redaction luaperf.Redaction
-
 --- Stands for a profile that was not kept. Nothing is known of its sources, so no text of them is shown.
 local NO_PROFILE = { functions = {}, lines = {}, sources = {} }
 
----@param profile luaperf.ProfileData?
----@return luaperf.RedactedSide
-local function side_of(profile)
-  profile = profile or NO_PROFILE
-  return { profile = profile, redaction = redactions.new(profile) }
-end
-
 --- Returns the name to show for the function of a side that has some name.
----@param side luaperf.RedactedSide
+---@param side luaperf.Redaction
 ---@param name string
 ---@param row luaperf.ExplainedFunction It tells two functions with one name apart.
 ---@return string
 local function name_in(side, name, row)
   local best = { name = name, source = row.source, line = row.line }
-  for _, fn in ipairs(side.profile.functions) do
+  for _, fn in ipairs(side.data.functions) do
     if fn.name == name then
       best = fn
       if fn.source == row.source and fn.line == row.line then
@@ -40,11 +30,11 @@ local function name_in(side, name, row)
       end
     end
   end
-  return side.redaction:function_name(best)
+  return side:function_name(best)
 end
 
 --- Returns the text to show for a function's hottest line.
----@param side luaperf.RedactedSide
+---@param side luaperf.Redaction
 ---@param row luaperf.ExplainedFunction
 ---@return string?
 local function hottest_text(side, row)
@@ -52,25 +42,25 @@ local function hottest_text(side, row)
   -- In a merged run, the profile may be of another text than the explanation.
   if
     not row.hottest_text
-    or explanations.text_at(side.profile.sources[source], row.hottest_line) ~= row.hottest_text
+    or explanations.text_at(side.data.sources[source], row.hottest_line) ~= row.hottest_text
   then
     return nil
   end
-  return explanations.text_at(side.redaction:shown_texts()[source], row.hottest_line)
+  return explanations.text_at(side:shown_texts()[source], row.hottest_line)
 end
 
 ---@param row luaperf.ExplainedFunction
----@param base luaperf.RedactedSide
----@param head luaperf.RedactedSide
+---@param base luaperf.Redaction
+---@param head luaperf.Redaction
 ---@return luaperf.ExplainedFunction
 local function redacted_row(row, base, head)
   local side = row.head > 0 and head or base
   local shown = tables.merge(row)
   shown.name = name_in(side, row.name, row)
-  shown.source = side.redaction:source_name(row.source)
+  shown.source = side:source_name(row.source)
   shown.base_name = row.base_name and name_in(base, row.base_name, row)
-  shown.callee = row.callee and side.redaction:function_name({ name = row.callee, source = "[C]", line = 0 })
-  shown.hottest_source = row.hottest_source and side.redaction:source_name(row.hottest_source)
+  shown.callee = row.callee and side:function_name({ name = row.callee, source = "[C]", line = 0 })
+  shown.hottest_source = row.hottest_source and side:source_name(row.hottest_source)
   shown.hottest_text = hottest_text(side, row)
   return shown
 end
@@ -82,8 +72,8 @@ end
 ---@param head_profile luaperf.ProfileData?
 ---@return luaperf.RedactedExplanation
 function M.of(explanation, base_profile, head_profile)
-  local base = side_of(base_profile)
-  local head = side_of(head_profile)
+  local base = redactions.new(base_profile or NO_PROFILE)
+  local head = redactions.new(head_profile or NO_PROFILE)
   local shown = { functions = {}, warnings = explanation.warnings and {} }
   for i, row in ipairs(explanation.functions) do
     shown.functions[i] = redacted_row(row, base, head)
