@@ -103,11 +103,12 @@ end
 
 function T.rocks_that_are_installed_inside_the_project_are_shared()
   two_commits("lua/work.lua", "bench/s.lua")
-  local rocks = "lua_modules/share/lua/5.4"
-  support.write("repo/" .. rocks .. "/factor.lua", "return 1")
   support.write("repo/bench/s.lua", versions.spec("require 'work' * require 'factor'"))
-  assert_each_runs_its_own("repo", "", versions.on_lua_path("repo/" .. rocks))
-  assert_each_runs_its_own("repo", "--path " .. rocks)
+  for _, rocks in ipairs({ "lua_modules/share/lua/5.4", "lua_modules/lib64/lua/5.4" }) do
+    support.write("repo/" .. rocks .. "/factor.lua", "return 1")
+    assert_each_runs_its_own("repo", "", versions.on_lua_path("repo/" .. rocks))
+    assert_each_runs_its_own("repo", "--path " .. rocks)
+  end
 end
 
 function T.both_sides_use_heads_helpers_unless_their_directory_is_named()

@@ -1,23 +1,20 @@
---- Finds the class of a source file, which decides how much of its text an output may hold.
----
---- A public file is tracked by git in the measured project, or is an installed module that everyone may read.
---- A private file is one that other users may not read. Any other file is unshared.
+--- Finds the class of a source file, which decides how much of its text an output may hold. It runs in the tool.
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
+local paths = require "luaperf.util.paths"
 local subprocess = require "luaperf.util.subprocess"
 local tables = require "luaperf.util.tables"
 
 local M = {}
 
+--- A public file is tracked by git in the measured project, or is an installed module that everyone may read.
+--- A private file is one that other users may not read. Any other file is unshared.
 ---@alias luaperf.SourceClass "public"|"unshared"|"private"
 
 M.CLASSES = { "public", "unshared", "private" }
 
 local OTHERS_MAY_READ = 4
 local OTHERS_MAY_ENTER = 1
-
---- Distributions, luarocks and conda all install modules below a directory such as share/lua/5.4.
-local INSTALLED_PATTERNS = { "/share/lua/%d+%.%d+/", "/lib/lua/%d+%.%d+/", "/lib64/lua/%d+%.%d+/" }
 
 --- Inside a git hook, these variables would name another repository than the one that git is run in.
 -- stylua: ignore
@@ -130,17 +127,6 @@ function Access:others_may_read(path)
   return true
 end
 
----@param path string A real path.
----@return boolean
-local function is_installed(path)
-  for _, pattern in ipairs(INSTALLED_PATTERNS) do
-    if path:find(pattern) then
-      return true
-    end
-  end
-  return false
-end
-
 --- Returns the class of a file, or nil if there is no such file. A link has the class of what it leads to.
 ---@param path string
 ---@return luaperf.SourceClass?
@@ -149,7 +135,7 @@ function Access:class_of(path)
   if not real or core.file_kind(real) ~= "file" then
     return nil
   elseif self:others_may_read(real) then
-    return (is_installed(real) or self:is_tracked(real)) and "public" or "unshared"
+    return (paths.below_installed(fs.directory_of(real)) or self:is_tracked(real)) and "public" or "unshared"
   end
   -- git keeps no permissions, so every clone shows what it tracks. That does not hold for an edit.
   if self:is_tracked(real) and not self:listing(assert(top_above(real)), "--modified")[real] then
@@ -160,17 +146,17 @@ end
 
 --- Returns the project's tracked files whose paths end with a relative one.
 ---@param ending string
----@return string[] paths
+---@return string[]
 function Access:tracked_ending_with(ending)
-  local paths = {}
+  local found = {}
   for top in pairs(self.tops) do
     for path in pairs(self:listing(top, "--cached")) do
       if path:sub(-#ending - 1) == "/" .. ending then
-        table.insert(paths, path)
+        table.insert(found, path)
       end
     end
   end
-  return paths
+  return found
 end
 
 return M

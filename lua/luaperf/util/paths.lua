@@ -84,6 +84,20 @@ function M.relative(directory, path)
   return #steps > 0 and table.concat(steps, "/") or "."
 end
 
+--- Returns the part of a path below a directory of installed modules, or nil if it is in none. Distributions, luarocks
+--- and conda all install below one such as share/lua/5.4, and a project may keep one for its dependencies.
+---@param path string
+---@return string?
+function M.below_installed(path)
+  for _, name in ipairs({ "share", "lib", "lib64" }) do
+    local below = (path .. "/"):match("^.*/" .. name .. "/lua/%d+%.%d+/(.-)/?$")
+    if below then
+      return below
+    end
+  end
+  return nil
+end
+
 --- Returns how many levels above its starting directory a relative path reaches on its way.
 ---@param path string
 ---@return integer

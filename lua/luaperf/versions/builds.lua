@@ -3,7 +3,6 @@ local contents = require "luaperf.versions.contents"
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local paths = require "luaperf.util.paths"
-local search_paths = require "luaperf.versions.search_path"
 local inventories = require "luaperf.versions.inventory"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
@@ -30,6 +29,7 @@ local MAX_NAME_BYTES = 255
 ---@field sources string[] Real paths.
 ---@field is_certain table<string, true> Those that are known to be its sources. The others only may be.
 ---@field recipes string[]
+---@field newer_source string|false? What M.find_newer_source gave, once it was asked.
 
 ---@param path string
 ---@return string
@@ -102,8 +102,10 @@ end
 ---@param packages table<string, true>
 ---@return luaperf.Build?
 local function native_build(file, inventory, packages)
-  local roots = inventory:of_module(file.module or inventories.names_of(file.original)[1], true, packages)
-  if #roots == 0 and search_paths.is_installed(file.original) then
+  local module = file.module or inventories.names_of(file.original)[1]
+  local roots =
+    tables.join({ inventory:declaring(module, true) }, inventory:of_module(module, true, packages))
+  if #roots == 0 and paths.below_installed(file.original) then
     -- It is a dependency.
     return nil
   end
@@ -138,16 +140,15 @@ end
 local function lua_build(file, inventory, packages)
   local stem = file.original:gsub("%.%w+$", "")
   local found = {}
-  for extension in pairs(tables.merge(contents.LUA_SOURCES, { lua = true })) do
+  for extension in pairs(contents.LUA_SOURCES) do
     local path = stem .. "." .. extension
     if path ~= file.original and inventory:has(path) then
       table.insert(found, path)
     end
   end
   if #found == 0 then
-    for _, path in
-      ipairs(inventory:of_lua_module(file.module or inventories.names_of(file.original)[1], packages))
-    do
+    local module = file.module or inventories.names_of(file.original)[1]
+    for _, path in ipairs(inventory:of_module(module, false, packages)) do
       -- Only a file that git ignores is taken for a copy of another Lua file.
       local may_be_source = contents.extension(path) ~= "lua" or not inventory:has(file.original)
       if may_be_source and contents.digest(path) ~= contents.digest(file.path) then

@@ -4,11 +4,11 @@ local tables = require "luaperf.util.tables"
 
 local M = {}
 
---- The extensions of the languages that are compiled to Lua, and of those that are compiled to machine code.
-M.LUA_SOURCES = tables.set({ "tl", "fnl", "moon" })
+--- The extensions of Lua and the languages that are compiled to it, and of those that are compiled to machine code.
+M.LUA_SOURCES = tables.set({ "lua", "tl", "fnl", "moon" })
 M.NATIVE_SOURCES = tables.set({ "c", "cc", "cpp", "cxx", "go", "rs", "zig" })
 
-local OTHER_CODE = tables.set({ "lua", "luac", "h", "hpp", "sh", "py", "pl", "rb", "js", "mjs" })
+local OTHER_CODE = tables.set({ "luac", "h", "hpp", "sh", "py", "pl", "rb", "js", "mjs" })
 
 --- A file is read in pieces of this size. Every stored digest depends on it.
 local PIECE_BYTES = 1 << 20

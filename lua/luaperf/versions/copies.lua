@@ -111,10 +111,9 @@ function Copy:replace(path, replacement)
   assert(path ~= self.root and paths.contains(self.root, path))
   self:claim(fs.directory_of(path))
   local destination = self:path_of(path)
-  local status = core.file_status(destination)
-  if status and status.kind == "directory" then
-    errors.must(subprocess.capture({ "rm", "-rf", "--", destination }))
-  elseif status then
+  core.remove_tree(destination)
+  if core.file_status(destination) then
+    -- It could not be removed, and this tells why.
     errors.must(os.remove(destination))
   end
   if replacement then

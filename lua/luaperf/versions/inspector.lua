@@ -50,9 +50,8 @@ local M = {}
 ---@field started_ns integer No file of the tree may change after this time.
 ---@field stamps table<string, string> Those that the files had when they were first inspected.
 ---@field workloads table<string, luaperf.Workload>
----@field reads table<string, { files: luaperf.ReadFile[]?, reason: string? }>
+---@field reads table<string, [luaperf.ReadFile[]?, string?]> What reads.files_of gave for each contender.
 ---@field builds table<string, luaperf.Build|false> By the built file.
----@field newer_sources table<string, string|false> By the built file.
 local Inspector = {}
 Inspector.__index = Inspector
 
@@ -74,7 +73,6 @@ function M.new(search_path, tree, options, other)
     workloads = {},
     reads = {},
     builds = {},
-    newer_sources = {},
   }, Inspector)
   if self:knows_project() and not tree.is_revision then
     -- This tells the files that were there from those that a benchmark makes.
@@ -108,11 +106,9 @@ end
 function Inspector:record(contender)
   local case = contender.case
   local key = table.concat({ case.name, contender.target, contender.directory }, "\0")
-  if not self.reads[key] then
-    local files, reason = reads.files_of(contender, settings_of.timeout_ns(case.options, self.options))
-    self.reads[key] = { files = files, reason = reason }
-  end
-  return self.reads[key].files, self.reads[key].reason
+  self.reads[key] = self.reads[key]
+    or { reads.files_of(contender, settings_of.timeout_ns(case.options, self.options)) }
+  return self.reads[key][1], self.reads[key][2]
 end
 
 --- Returns the recorded inputs, and those that could not be recorded: the modules that LUA_INIT or a late
@@ -147,22 +143,6 @@ local function with_unrecorded(recorded, contender, loaded)
   return files
 end
 
---- Returns the names of the packages of which a contender read a module, such as "app" for lua/app/work.lua.
----@param files luaperf.UsedFile[]
----@return table<string, true>
-function Inspector:packages_of(files)
-  local packages = {}
-  local directories = self.search_path:module_directories(self.tree)
-  for _, file in ipairs(files) do
-    packages[file.module and file.module:match("^([^.]+)%.") or ""] = true
-    for _, directory in ipairs(directories) do
-      local below = paths.contains(directory, file.original) and paths.relative(directory, file.original)
-      packages[below and below:match("^([^/]+)/") or ""] = true
-    end
-  end
-  return packages
-end
-
 --- Sorts files into workload, code and what is outside the tree. A repository's own files are none of those.
 ---@param read luaperf.ReadFile[]
 ---@param workload luaperf.Workload
@@ -188,7 +168,7 @@ function Inspector:classify(read, workload)
       table.insert(files, file)
     end
   end
-  local packages = self:packages_of(files)
+  local packages = self.inventory:packages_of(files)
   for _, file in ipairs(self:knows_project() and files or {}) do
     if file.is_own and file.is_code and self.builds[file.path] == nil then
       self.builds[file.path] = builds.of(file, self.inventory, packages) or false
@@ -196,33 +176,6 @@ function Inspector:classify(read, workload)
     file.build = file.is_own and file.is_code and self.builds[file.path] or nil
   end
   return files
-end
-
---- Returns the files from outside the tree that are the project's code.
----@param files luaperf.UsedFile[]
----@param contender luaperf.Contender
----@param workload luaperf.Workload
----@return luaperf.ForeignFile[]
-function Inspector:find_foreign(files, contender, workload)
-  local question = {
-    inventory = self.inventory,
-    workload = workload,
-    directories = assert(contender.modules),
-    is_read = {},
-    modules = {},
-    packages = self:packages_of(files),
-  }
-  for _, file in ipairs(files) do
-    question.is_read[file.original] = true
-    if file.module then
-      question.modules[file.module] = file.original
-    end
-  end
-  local found = {}
-  for _, file in ipairs(files) do
-    tables.append(found, { not file.is_own and origins.check(question, file) or nil })
-  end
-  return found
 end
 
 --- Returns the digest of a file of the project. A build may write the tree's path into what it makes, and
@@ -359,16 +312,15 @@ end
 function Inspector:find_stale(files, copy)
   for _, file in ipairs(files) do
     local path = file.original
-    if file.build and self.newer_sources[path] == nil then
+    local build = file.build
+    if build and build.newer_source == nil then
       local is_fresh = copy and copy.is_rebuilt and not core.file_kind(path)
-      self.newer_sources[path] = not is_fresh
-          and builds.find_newer_source(path, file.build, self.inventory, self.other)
+      build.newer_source = not is_fresh and builds.find_newer_source(path, build, self.inventory, self.other)
         or false
     end
-    local source = self.newer_sources[path]
-    if source then
+    if build and build.newer_source then
       return self:warning("stale_build", path, {
-        source = paths.relative(self.tree.directory, source),
+        source = paths.relative(self.tree.directory, build.newer_source --[[@as string]]),
         was_built = self.tree.build_command ~= nil,
       })
     end
@@ -400,7 +352,9 @@ function Inspector:inspect(contender, loaded)
   local copy = workload:copy_of(self.tree)
   local recorded, reason = self:record(contender)
   local files = self:classify(with_unrecorded(recorded or {}, contender, loaded), workload)
-  local foreign = self:knows_project() and self:find_foreign(files, contender, workload) or {}
+  local foreign = self:knows_project()
+      and origins.find_foreign(files, self.inventory, workload, contender.modules)
+    or {}
   local digests, mismatch = self:digest(self:parts_of(files, foreign, copy), workload)
 
   -- A command runs in another process, so the modules that its spec loaded are not what is measured.

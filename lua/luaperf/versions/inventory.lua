@@ -73,8 +73,7 @@ function Inventory:own_paths(listing, directory)
     local path = directory .. (name:find("^%./") and name:sub(2) or "/" .. name)
     local parent = path:match("^.*/")
     if is_own[parent] == nil then
-      is_own[parent] = not search_paths.is_installed(parent)
-        and self.search_path:belongs_to(self.tree, parent)
+      is_own[parent] = not paths.below_installed(parent) and self.search_path:belongs_to(self.tree, parent)
     end
     if is_own[parent] then
       table.insert(own, path)
@@ -197,7 +196,7 @@ end
 ---@return string[]
 function M.names_of(path)
   local stem = path:gsub("%.%w+$", ""):gsub("/init$", "")
-  local exact = stem:match("^.*/share/lua/5%.%d/(.*)") or stem:match("^.*/lib/lua/5%.%d/(.*)")
+  local exact = paths.below_installed(stem)
   if exact then
     return { (exact:gsub("/", ".")) }
   end
@@ -242,6 +241,22 @@ function Inventory:declaring(name, is_native)
   return self.declared[is_native and opener_of(name) or name]
 end
 
+--- Returns the names of the packages of which a contender read a module, such as "app" for lua/app/work.lua.
+---@param files luaperf.UsedFile[]
+---@return table<string, true>
+function Inventory:packages_of(files)
+  local packages = {}
+  local directories = self.search_path:module_directories(self.tree)
+  for _, file in ipairs(files) do
+    packages[file.module and file.module:match("^([^.]+)%.") or ""] = true
+    for _, directory in ipairs(directories) do
+      local below = paths.contains(directory, file.original) and paths.relative(directory, file.original)
+      packages[below and below:match("^([^/]+)/") or ""] = true
+    end
+  end
+  return packages
+end
+
 --- Returns whether a directory is part of a package. The file pkg/json.lua is then the module
 --- "pkg.json", and says nothing about a module "json".
 ---@param directory string
@@ -257,15 +272,15 @@ function Inventory:is_in_package(directory, packages)
   return false
 end
 
---- Returns the files to which a module's name leads from some directory of the tree.
+--- Returns the sources to which a module's name leads from some directory of the tree.
 ---@param name string
----@param extensions table<string, true>
+---@param is_native boolean
 ---@param packages table<string, true>
 ---@return string[]
-function Inventory:with_name(name, extensions, packages)
+function Inventory:of_module(name, is_native, packages)
   local found = {}
   local stem = "/" .. name:gsub("%.", "/")
-  for _, extension in ipairs(text.keys(extensions)) do
+  for _, extension in ipairs(text.keys(is_native and contents.NATIVE_SOURCES or contents.LUA_SOURCES)) do
     for _, ending in ipairs({ stem .. "." .. extension, stem .. "/init." .. extension }) do
       for _, path in ipairs(self:named(ending:match("[^/]*$"))) do
         local matches = path:sub(-#ending) == ending and not self:is_among_specs(path)
@@ -276,25 +291,6 @@ function Inventory:with_name(name, extensions, packages)
     end
   end
   return found
-end
-
---- Returns the files that look like the source of a Lua module.
----@param name string
----@param packages table<string, true>
----@return string[]
-function Inventory:of_lua_module(name, packages)
-  return self:with_name(name, tables.merge(contents.LUA_SOURCES, { lua = true }), packages)
-end
-
---- Returns the files that look like the source of a module, or are declared to be.
----@param name string
----@param is_native boolean
----@param packages table<string, true>
----@return string[]
-function Inventory:of_module(name, is_native, packages)
-  local by_name = is_native and self:with_name(name, contents.NATIVE_SOURCES, packages)
-    or self:of_lua_module(name, packages)
-  return tables.join({ self:declaring(name, is_native) }, by_name)
 end
 
 --- Returns the name of a program, or that of a shared library without its version.

@@ -5,19 +5,23 @@ local contents = require "luaperf.versions.contents"
 local core = require "luaperf.core"
 local inventories = require "luaperf.versions.inventory"
 local paths = require "luaperf.util.paths"
-local search_paths = require "luaperf.versions.search_path"
+local tables = require "luaperf.util.tables"
 local warnings = require "luaperf.util.warnings"
 
 local M = {}
 
 --- What one contender read, as far as it matters for a file from outside its tree.
----@class luaperf.OriginQuestion
+---@class luaperf.Origins
 ---@field inventory luaperf.Inventory That of its tree.
+---@field search_path luaperf.SearchPath
+---@field tree luaperf.Tree
 ---@field workload luaperf.Workload
 ---@field directories string[] Where its `require` looks first.
 ---@field is_read table<string, true> The files that it read.
 ---@field modules table<string, string> The file of each module that its worker loaded.
 ---@field packages table<string, true> The packages of which it read a module.
+local Origins = {}
+Origins.__index = Origins
 
 --- A file from outside a tree that is the project's code.
 ---@class luaperf.ForeignFile
@@ -27,26 +31,24 @@ local M = {}
 
 --- Returns whether a file of a tree is the project's code, and neither a dependency nor workload.
 --- A spec is often named after the module that it measures.
----@param question luaperf.OriginQuestion
 ---@param path string
 ---@param module? string
 ---@return boolean
-local function is_project_code(question, path, module)
-  local is_in_a_tree = question.inventory.search_path:owner(path) ~= nil
-  return is_in_a_tree and not search_paths.is_installed(path) and not question.workload:has(path, module)
+function Origins:is_project_code(path, module)
+  local is_in_a_tree = self.search_path:owner(path) ~= nil
+  return is_in_a_tree and not paths.below_installed(path) and not self.workload:has(path, module)
 end
 
 --- Returns the project's file that `require` would find for a module in some version, if there is one.
----@param question luaperf.OriginQuestion
 ---@param name string
 ---@return string?
-local function find_on_search_path(question, name)
-  for _, tree in ipairs(question.inventory.search_path.trees) do
-    for _, directory in ipairs(question.directories) do
+function Origins:find_on_search_path(name)
+  for _, tree in ipairs(self.search_path.trees) do
+    for _, directory in ipairs(self.directories) do
       local stem = paths.resolve(directory, tree.directory) .. "/" .. name:gsub("%.", "/")
       for _, ending in ipairs({ ".lua", "/init.lua", ".so" }) do
         local path = core.real_path(stem .. ending)
-        if path and is_project_code(question, path, name) then
+        if path and self:is_project_code(path, name) then
           return path
         end
       end
@@ -56,13 +58,11 @@ local function find_on_search_path(question, name)
 end
 
 --- Returns whether a file is in a directory that the user named with --path.
----@param question luaperf.OriginQuestion
 ---@param path string
 ---@return boolean
-local function is_named(question, path)
-  local inventory = question.inventory
-  for _, directory in ipairs(inventory.search_path.named) do
-    local real = paths.resolve(directory, inventory.tree.directory)
+function Origins:is_named(path)
+  for _, directory in ipairs(self.search_path.named) do
+    local real = paths.resolve(directory, self.tree.directory)
     if paths.contains(real, path) then
       return true
     end
@@ -71,12 +71,11 @@ local function is_named(question, path)
 end
 
 --- Returns the first of some files that is the project's code and was not read itself.
----@param question luaperf.OriginQuestion
 ---@param candidates string[]
 ---@return string?
-local function first_unread(question, candidates)
+function Origins:first_unread(candidates)
   for _, path in ipairs(candidates) do
-    if not question.is_read[path] and is_project_code(question, path) then
+    if not self.is_read[path] and self:is_project_code(path) then
       return path
     end
   end
@@ -84,15 +83,14 @@ local function first_unread(question, candidates)
 end
 
 --- Returns the file of this tree from which an outside module seems to be made.
----@param question luaperf.OriginQuestion
 ---@param file luaperf.UsedFile
 ---@return string? source
 ---@return string? name The name of the module.
-local function find_module_source(question, file)
-  local inventory = question.inventory
+function Origins:find_module_source(file)
   local is_native = contents.extension(file.path) ~= "lua"
   for _, name in ipairs(file.module and { file.module } or inventories.names_of(file.original)) do
-    local source = first_unread(question, inventory:of_module(name, is_native, question.packages))
+    local by_name = self.inventory:of_module(name, is_native, self.packages)
+    local source = self:first_unread(tables.join({ self.inventory:declaring(name, is_native) }, by_name))
     if source then
       return source, name
     end
@@ -101,75 +99,99 @@ local function find_module_source(question, file)
 end
 
 --- Returns the tree's own module to whose package an outside module belongs, as "m.core" does to "m".
----@param question luaperf.OriginQuestion
 ---@param module string
 ---@return string?
-local function find_own_parent(question, module)
-  local inventory = question.inventory
-  local parent = question.modules[module:match("^(.*)%.")]
-  local is_own = parent and inventory.search_path:belongs_to(inventory.tree, parent)
-  return is_own and is_project_code(question, parent) and parent or nil
+function Origins:find_own_parent(module)
+  local parent = self.modules[module:match("^(.*)%.")]
+  local is_own = parent and self.search_path:belongs_to(self.tree, parent)
+  return is_own and self:is_project_code(parent) and parent or nil
 end
 
 --- Returns whether a file of another version stands in for this version's code. Data that only the other
 --- has is an input that both share, and a hidden directory there holds tools.
----@param question luaperf.OriginQuestion
 ---@param file luaperf.UsedFile
 ---@return boolean
-local function is_others_code(question, file)
-  local inventory = question.inventory
-  local owner = inventory.search_path:owner(file.original)
-  if not owner or not is_project_code(question, file.original, file.module) then
+function Origins:is_others_code(file)
+  local owner = self.search_path:owner(file.original)
+  if not owner or not self:is_project_code(file.original, file.module) then
     return false
   end
-  local own_digest = contents.digest(owner:counterpart(file.original, inventory.tree))
+  local own_digest = contents.digest(owner:counterpart(file.original, self.tree))
   if own_digest and own_digest ~= contents.digest(file.path) then
     return true
   end
-  local name = "/" .. paths.relative(inventory.search_path:root_of(owner), file.original)
+  local name = "/" .. paths.relative(self.search_path:root_of(owner), file.original)
   local is_tool = name:find("/%.[^./]") or name:find("/node_modules/")
   return file.module ~= nil or (contents.is_code(file.path) and not is_tool)
 end
 
 --- Returns what is known of a file from outside a contender's tree, if it is the project's code.
----@param question luaperf.OriginQuestion
 ---@param file luaperf.UsedFile
 ---@return luaperf.ForeignFile?
-function M.check(question, file)
-  local tree = question.inventory.tree
+function Origins:check(file)
   local extension = contents.extension(file.path)
   local is_module = file.module
     or extension == "lua"
     or (extension == "so" and not file.path:find("/lib[^/]*$"))
   local name = file.module or file.path:match("[^/]*$")
   local function found(code, source)
-    local values = { version = tree.label, file = file.original }
+    local values = { version = self.tree.label, file = file.original }
     values[is_module and "module" or "program"] = name
-    values.source = code == "installed_module" and paths.relative(tree.directory, source) or nil
+    values.source = code == "installed_module" and paths.relative(self.tree.directory, source) or nil
     return { file = file, source = source, warning = warnings.new(code, values) }
   end
 
-  if is_others_code(question, file) then
+  if self:is_others_code(file) then
     return found(is_module and "foreign_module" or "foreign_program")
   end
-  local on_search_path = file.module and find_on_search_path(question, file.module)
+  local on_search_path = file.module and self:find_on_search_path(file.module)
   if on_search_path then
     return found("foreign_module", on_search_path)
   end
   -- Beside a spec outside the project there may be a copy of a project's module. Other helpers are meant to be
   -- shared. What follows is judged by names alone, so the user can overrule it with --path.
-  if (file.is_workload and question.workload.source) or is_named(question, file.original) then
+  if (file.is_workload and self.workload.source) or self:is_named(file.original) then
     return nil
   elseif is_module then
-    local source, module = find_module_source(question, file)
+    local source, module = self:find_module_source(file)
     name = module or name
-    source = source or (file.module and find_own_parent(question, file.module))
+    source = source or (file.module and self:find_own_parent(file.module))
     return source and found("installed_module", source) or nil
   elseif contents.is_code(file.path) then
-    local source = first_unread(question, { question.inventory:of_executable(file.original) })
+    local source = self:first_unread({ self.inventory:of_executable(file.original) })
     return source and found("foreign_program", source) or nil
   end
   return nil
+end
+
+--- Returns the files from outside a contender's tree that are the project's code.
+---@param files luaperf.UsedFile[] All that it read.
+---@param inventory luaperf.Inventory
+---@param workload luaperf.Workload
+---@param directories string[] Where its `require` looks first.
+---@return luaperf.ForeignFile[]
+function M.find_foreign(files, inventory, workload, directories)
+  local origins = setmetatable({
+    inventory = inventory,
+    search_path = inventory.search_path,
+    tree = inventory.tree,
+    workload = workload,
+    directories = directories,
+    is_read = {},
+    modules = {},
+    packages = inventory:packages_of(files),
+  }, Origins)
+  for _, file in ipairs(files) do
+    origins.is_read[file.original] = true
+    if file.module then
+      origins.modules[file.module] = file.original
+    end
+  end
+  local found = {}
+  for _, file in ipairs(files) do
+    tables.append(found, { not file.is_own and origins:check(file) or nil })
+  end
+  return found
 end
 
 --- Returns whether an installed copy is up to date with its source, as it is after `luarocks make`.

@@ -45,29 +45,6 @@ M.SPEC_DIRECTORY_NAMES = tables.set({
 local SearchPath = {}
 SearchPath.__index = SearchPath
 
---- Returns whether a path is in a tree of installed rocks. Projects keep such a tree of dependencies
---- inside their own, as lua_modules or .luarocks.
----@param path string
----@return boolean
-function M.is_installed(path)
-  local directory = path .. "/"
-  return directory:find("/share/lua/5%.%d/") ~= nil or directory:find("/lib/lua/5%.%d/") ~= nil
-end
-
---- Returns the directories of the absolute templates in a value such as package.path.
----@param templates string
----@return string[]
-local function absolute_directories(templates)
-  local directories = {}
-  for template in templates:gmatch("[^;]+") do
-    local directory = template:match("^(/[^?]*)/%?")
-    if directory then
-      table.insert(directories, directory)
-    end
-  end
-  return directories
-end
-
 --- Returns whether all of a tree's repository belongs to it. That is not so when the versions are two
 --- directories of one repository, or when only one of them is in a repository, which may be unrelated.
 ---@param tree luaperf.Tree
@@ -164,7 +141,7 @@ function SearchPath:translate(path)
   if owner then
     table.insert(readings, paths.relative(owner.directory, real))
   end
-  if not owner or M.is_installed(real) then
+  if not owner or paths.below_installed(real) then
     table.insert(readings, real)
   end
   return readings
@@ -203,7 +180,7 @@ function M.new(named, versions, working_tree)
   for _, directory in ipairs(named) do
     tables.append(self.named, self:translate(directory))
   end
-  for _, directory in ipairs(absolute_directories(package.path .. ";" .. package.cpath)) do
+  for directory in (";" .. package.path .. ";" .. package.cpath):gmatch(";(/[^?;]*)/%?") do
     local real = paths.resolve(directory)
     local owner = self:owner(real)
     if owner then
@@ -327,7 +304,7 @@ end
 ---@return boolean
 function SearchPath:is_helper(path, spec_path)
   local helpers = self:helpers_of(spec_path)
-  if not helpers or M.is_installed(path) then
+  if not helpers or paths.below_installed(path) then
     return false
   end
   local owner = self:owner(path)

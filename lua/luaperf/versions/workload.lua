@@ -11,6 +11,7 @@ local paths = require "luaperf.util.paths"
 local search_paths = require "luaperf.versions.search_path"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
+local tokens = require "luaperf.profile.tokens"
 
 local M = {}
 
@@ -32,30 +33,15 @@ Workload.__index = Workload
 ---@return string[]
 local function literals_in(code)
   local literals = {}
-  local position = 1
-  while true do
-    local start = code:find("[-\"'[]", position)
-    if not start then
-      return literals
+  local found = tokens.split(code)
+  for i, word in ipairs(found.words) do
+    local literal = word:match("^[\"'](.*).$")
+    if word == "[[]]" then
+      literal = select(2, code:match("^%[(=*)%[(.-)%]%1%]", found.positions[i]))
     end
-    local dashes, level, body = code:match("^(%-?%-?)%[(=*)%[()", start)
-    local quote = code:match("^[\"']", start)
-    local last = start
-    if body and dashes ~= "-" then
-      last = code:find("]" .. level .. "]", body, true) or #code
-      tables.append(literals, { dashes == "" and code:sub(body, last - 1) or nil })
-    elseif code:find("^%-%-", start) then
-      last = code:find("\n", start) or #code
-    elseif quote then
-      repeat
-        last = code:find("[\\" .. quote .. "]", last + 1) or #code
-        local is_escape = code:sub(last, last) == "\\"
-        last = is_escape and last + 1 or last
-      until not is_escape or last >= #code
-      table.insert(literals, code:sub(start + 1, last - 1))
-    end
-    position = last + 1
+    literals[#literals + 1] = literal
   end
+  return literals
 end
 
 --- Returns the files that a spec's strings name, whole or in one of their words.
@@ -349,7 +335,7 @@ end
 ---@param compares_data boolean? The case may be there to measure the data beside its spec.
 ---@return luaperf.Workload
 function M.of(spec, search_path, compares_data)
-  local source = not search_paths.is_installed(spec) and search_path:owner(spec) or nil
+  local source = not paths.below_installed(spec) and search_path:owner(spec) or nil
   local directory, is_package = search_path:helpers_of(spec)
   local self = setmetatable({
     search_path = search_path,
