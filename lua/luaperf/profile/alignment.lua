@@ -1,4 +1,5 @@
---- Finds where the lines of one version of a file are in another, and how alike two pieces of code are. Pure.
+--- Finds where the lines of one version of a file are in another, and how alike two pieces of code are. Pure. It runs
+--- in the tool.
 ---
 --- A line that occurs once in each version is taken to be the same line, wherever it has moved. Equal
 --- neighbours of such lines follow them. Indentation is ignored.

@@ -1,4 +1,4 @@
---- Sets two profiles against each other, function by function. Pure.
+--- Sets two profiles against each other, function by function. Pure. It runs in the tool.
 ---
 --- One profile of each side cannot show how much two runs of the same code differ, so a change gets no
 --- interval and no verdict. All that the data can tell is that a change is small enough to come from sampling.
@@ -83,6 +83,20 @@ local function function_changes(base, head, matches)
   end)
 end
 
+--- Raises unless two profiles measure the same thing.
+---@param first luaperf.ProfileData
+---@param second luaperf.ProfileData
+---@param names [string, string]
+---@param verb "compared"|"pooled"
+function M.check_alike(first, second, names, verb)
+  if first.mode ~= second.mode then
+    local message = "profiles of different modes cannot be %s: %s is %s, and %s is %s"
+    errors.fail(message, verb, names[1], first.mode, names[2], second.mode)
+  elseif (first.calls == nil) ~= (second.calls == nil) then
+    errors.fail("%s and %s cannot be %s: only one of them has its costs per call", names[1], names[2], verb)
+  end
+end
+
 --- Returns the difference of two profiles. Raises if they do not measure the same thing.
 ---@param base luaperf.ProfileData
 ---@param head luaperf.ProfileData
@@ -90,12 +104,7 @@ end
 ---@param matches? luaperf.FunctionMatch[] By default, the functions are matched here.
 ---@return luaperf.ProfileDifference
 function M.of(base, head, names, matches)
-  if base.mode ~= head.mode then
-    local message = "profiles of different modes cannot be compared: %s is %s, and %s is %s"
-    errors.fail(message, names[1], base.mode, names[2], head.mode)
-  elseif (base.calls == nil) ~= (head.calls == nil) then
-    errors.fail("%s and %s cannot be compared: only one of them has its costs per call", names[1], names[2])
-  end
+  M.check_alike(base, head, names, "compared")
   local found = {}
   local function side(label, data, name)
     for _, words in ipairs(data.warnings) do

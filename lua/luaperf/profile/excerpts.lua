@@ -1,5 +1,5 @@
---- An excerpt is what an output holds of an unshared source: the sampled functions, without their strings and
---- comments. Every other line is empty, so each line keeps its number. Pure.
+--- An excerpt is what an output holds of an unshared source: the sampled functions, without their strings and comments.
+--- Every other line is empty, so each line keeps its number. Pure. It runs in the tool.
 local core = require "luaperf.core"
 local definitions = require "luaperf.profile.definitions"
 local tables = require "luaperf.util.tables"

@@ -1,5 +1,5 @@
---- Matches the functions of two profiles, although lines moved, files were edited or the trees have other roots.
---- Pure.
+--- Matches the functions of two profiles, although lines moved, files were edited or the trees have other roots. Pure.
+--- It runs in the tool.
 ---
 --- A profile lists only the functions that had a sample, so a function that one profile lacks may still be in
 --- that version. The text of the sources tells. A file's counterpart is the same file in the other version.

@@ -1,10 +1,9 @@
---- Pools profiles of one mode into one.
+--- Pools profiles of one mode into one. It runs in the tool.
 ---
 --- Sums are added. Profiles whose values are per call are weighed by their calls, and give one that is per
 --- call too. Where a source has different texts, each text keeps its own rows, under a name of its own.
----
---- A profile's `recordings` has an id for each recording that went into it, so that none counts twice.
 local core = require "luaperf.core"
+local difference = require "luaperf.profile.difference"
 local errors = require "luaperf.util.errors"
 local excerpts = require "luaperf.profile.excerpts"
 local json = require "luaperf.util.json"
@@ -17,22 +16,6 @@ local tokens = require "luaperf.profile.tokens"
 local warnings = require "luaperf.util.warnings"
 
 local M = {}
-
----@param list luaperf.ProfileData[]
----@param names string[]
-local function check_alike(list, names)
-  local first = list[1]
-  for i, data in ipairs(list) do
-    local first_name = names[1] or "the first"
-    local name = names[i] or ("profile " .. i)
-    if data.mode ~= first.mode then
-      local message = "profiles of different modes cannot be pooled: %s is %s, and %s is %s"
-      errors.fail(message, first_name, first.mode, name, data.mode)
-    elseif (data.calls == nil) ~= (first.calls == nil) then
-      errors.fail("%s and %s cannot be pooled: only one of them has its costs per call", first_name, name)
-    end
-  end
-end
 
 --- Returns the ids of a profile's recordings. A profile that names none is known by its costs.
 ---@param data luaperf.ProfileData
@@ -47,45 +30,34 @@ end
 ---@return luaperf.ProfileData[] distinct
 ---@return integer[] overlapping The places of the dropped profiles that have a recording which `distinct` lacks.
 function M.without_repeats(list)
-  local recordings = {}
-  local largest_first = {}
+  local parts = {}
   for place, data in ipairs(list) do
-    recordings[place] = recordings_of(data)
-    largest_first[place] = place
+    parts[place] = { recordings = recordings_of(data) }
   end
-  table.sort(largest_first, function(a, b)
-    if #recordings[a] ~= #recordings[b] then
-      return #recordings[a] > #recordings[b]
-    end
-    return a < b
-  end)
-
   local taken = {}
-  local function count_taken(place)
+  local function count_taken(part)
     local count = 0
-    for _, id in ipairs(recordings[place]) do
-      if taken[id] then
-        count = count + 1
-      end
+    for _, id in ipairs(part.recordings) do
+      count = count + (taken[id] and 1 or 0)
     end
     return count
   end
-  local is_kept = {}
-  for _, place in ipairs(largest_first) do
-    if count_taken(place) == 0 then
-      is_kept[place] = true
-      for _, id in ipairs(recordings[place]) do
-        taken[id] = true
-      end
+  local largest_first = tables.ranked(parts, function(part)
+    return #part.recordings
+  end)
+  for _, part in ipairs(largest_first) do
+    part.is_kept = count_taken(part) == 0
+    for _, id in ipairs(part.is_kept and part.recordings or {}) do
+      taken[id] = true
     end
   end
 
   local distinct = {}
   local overlapping = {}
-  for place, data in ipairs(list) do
-    if is_kept[place] then
-      table.insert(distinct, data)
-    elseif count_taken(place) < #recordings[place] then
+  for place, part in ipairs(parts) do
+    if part.is_kept then
+      table.insert(distinct, list[place])
+    elseif count_taken(part) < #part.recordings then
       table.insert(overlapping, place)
     end
   end
@@ -283,7 +255,14 @@ end
 ---@return luaperf.ProfileData
 function M.pool(list, names)
   names = names or {}
-  check_alike(list, names)
+  for i, data in ipairs(list) do
+    difference.check_alike(
+      list[1],
+      data,
+      { names[1] or "the first", names[i] or ("profile " .. i) },
+      "pooled"
+    )
+  end
   local distinct, overlapping = M.without_repeats(list)
   if #overlapping > 0 then
     local message = "%s is a merge that shares only some of its recordings with the other profiles, so those "

@@ -1,4 +1,5 @@
---- Finds the reasons to doubt a profile. Each follows from the profile's fields, so a pool gets its own afresh.
+--- Finds the reasons to doubt a profile. Each follows from the profile's fields, so a pool gets its own afresh. It runs
+--- in the tool.
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 local warnings = require "luaperf.util.warnings"
