@@ -24,11 +24,7 @@ local Profiler = {}
 ---@param directory string?
 ---@return luaperf.Profile
 local function profile_of_samples(samples, directory)
-  local data = build.from_recording(recordings.of({ samples }), directory)
-  if samples.mode == "heap" and not samples.was_collected then
-    table.insert(data.warnings, build.UNCOLLECTED)
-  end
-  return profile_output.object(data)
+  return profile_output.object((build.from_recording(recordings.of({ samples }), directory)))
 end
 
 --- Closes a sampler, and returns its profile.

@@ -91,22 +91,13 @@ end
 local function profile_of(run, args)
   local processes = run:processes()
   local all = {}
-  local has_garbage = false
   for _, process in ipairs(processes) do
-    local samples = run:samples(process)
-    if samples then
-      table.insert(all, samples)
-      has_garbage = has_garbage or samples.mode == "heap" and not samples.was_collected and #samples.sums > 0
-    end
+    all[#all + 1] = run:samples(process)
   end
   if #all == 0 then
     errors.fail("the script has overwritten its samples")
   end
-  local data = build.from_recording(recordings.of(all), nil, script.project(args, processes))
-  if has_garbage then
-    table.insert(data.warnings, build.UNCOLLECTED)
-  end
-  return data
+  return (build.from_recording(recordings.of(all), nil, script.project(args, processes)))
 end
 
 ---@param args table

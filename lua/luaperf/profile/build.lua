@@ -11,10 +11,6 @@ local warnings = require "luaperf.profile.warnings"
 
 local M = {}
 
---- The warning for a profile of the heap that was taken without a collection.
-M.UNCOLLECTED = "no collection could run when the heap was taken, so the profile has all that was not yet freed, "
-  .. "which may include garbage"
-
 local NAMES_BY_KIND = { collector = "(collector)", unknown = "(unknown)", truncated = "(truncated)" }
 
 --- Returns the index of the innermost frame that is Lua, or nil.
@@ -172,7 +168,7 @@ function M.from_recording(recording, directory, project)
     source_faults = next(faults) and faults,
     source_classes = next(classes) and classes,
   })
-  data.warnings = warnings.of(data)
+  data.warnings = warnings.of(data, recording.has_garbage)
   return data, placed_frames(stack_ids, places)
 end
 

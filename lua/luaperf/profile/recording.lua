@@ -20,6 +20,7 @@ local M = {}
 ---@field mode luaperf.ProfileMode
 ---@field rate integer
 ---@field method "signal"|"hook" Whether stacks were read where the samples fell, or later in a hook.
+---@field has_garbage? boolean In the mode heap, no collection could run at the end.
 ---@field clock? "perf"|"timer" What timed the samples, in the modes cpu and wall.
 ---@field lost { samples: integer, value: number } What there was no room for.
 ---@field functions luaperf.RecordedFunction[]
@@ -115,6 +116,7 @@ local function scaled(samples, scales, unsampled_ns)
     rate = samples.rate,
     method = samples.method,
     clock = samples.clock,
+    has_garbage = samples.mode == "heap" and not samples.was_collected and #samples.sums > 0,
     lost = { samples = 0, value = 0 },
     functions = M.functions_of(samples),
     stacks = {},
@@ -156,6 +158,7 @@ function M.concatenate(recordings)
       end
       table.insert(all.stacks, tables.merge(stack, { frames = frames }))
     end
+    all.has_garbage = all.has_garbage or recording.has_garbage
     lost.samples = lost.samples + recording.lost.samples
     lost.value = lost.value + recording.lost.value
   end

@@ -29,8 +29,9 @@ end
 
 --- Returns the words of the warnings that a profile's fields call for.
 ---@param data luaperf.ProfileData
+---@param has_garbage boolean? Its heap was taken without a collection, which no field tells.
 ---@return string[]
-function M.of(data)
+function M.of(data, has_garbage)
   local found = {}
   local function warn(code, values)
     table.insert(found, warnings.new(code, values))
@@ -47,6 +48,9 @@ function M.of(data)
     if share then
       warn(kind .. "_stacks", { share = share })
     end
+  end
+  if has_garbage then
+    warn("heap_not_collected")
   end
   if data.method == "hook" then
     warn("sampled_by_hook")

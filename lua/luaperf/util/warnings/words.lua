@@ -296,6 +296,9 @@ M.texts_differ = "the profiles have different texts of {source}, and each text h
 
 M.waits_left_out = "the code waits, and a wait is not CPU time; --profile=wall includes it"
 
+M.heap_not_collected = "no collection could run when the heap was taken, so the profile has all that was not "
+  .. "yet freed, which may include garbage"
+
 M.sampled_differently = "the two were sampled in different ways, so cost may only seem to have moved"
 
 M.of_side = "{side}: {text}"
