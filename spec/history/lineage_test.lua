@@ -63,17 +63,16 @@ function T.the_line_is_a_chain_of_ancestors_up_to_the_tip_whatever_stale_clones_
         tables.merge(sightings[1 + math.floor(draw() * #stored)], { sequence = sequence })
       )
     end
-    local arranged = lineage.arrange(stored, sightings)
-    local line = arranged.commits
-    lu.assertEquals({ #line + #arranged.others, line[#line].commit }, { #stored, tip }, seed)
+    local line, others = lineage.arrange(stored, sightings)
+    lu.assertEquals({ #line + #others, line[#line].commit }, { #stored, tip }, seed)
     for i = 2, #line do
       lu.assertTrue(ancestors_of(graph, line[i].commit)[line[i - 1].commit], seed)
     end
     local is_ancestor = ancestors_of(graph, tip)
-    for _, version in ipairs(arranged.others) do
-      kinds[arranged.placing[version].kind] = true
+    for _, version in ipairs(others) do
+      kinds[version.kind] = true
       lu.assertEquals(
-        arranged.placing[version].kind,
+        version.kind,
         is_ancestor[version.commit] and "merged" or "abandoned",
         seed
       )
@@ -88,9 +87,9 @@ function T.a_graph_with_a_cycle_loses_no_version()
     stored[i] = { kind = "main", version = name, commit = name }
   end
   local parents = { a = { "b" }, b = { "a", "b" }, c = { "c" } }
-  local arranged =
+  local line, others =
     lineage.arrange(stored, { { tip = "a", parents = parents, dropped = {}, date = "", sequence = 0 } })
-  lu.assertEquals(#arranged.commits + #arranged.others, 3)
+  lu.assertEquals(#line + #others, 3)
 end
 
 return T

@@ -125,18 +125,6 @@ local function risk_per_series(cases)
   return HISTORY_RISK / math.max(count, 2)
 end
 
---- Returns copies of some versions with the fields that their places give them.
----@param list luaperf.StoredVersion[]
----@param placing table<luaperf.StoredVersion, table>
----@return luaperf.StoredVersion[]
-local function placed(list, placing)
-  local copies = {}
-  for i, version in ipairs(list) do
-    copies[i] = tables.merge(version, placing[version] or {})
-  end
-  return copies
-end
-
 ---@param cases table<string, luaperf.StoredCase>
 ---@return luaperf.StoredCase[]
 local function sorted_by_name(cases)
@@ -148,54 +136,40 @@ local function sorted_by_name(cases)
   return text.values(by_rank)
 end
 
---- Returns the shifts with the largest first. A halving is as large as a doubling, and a change of sign is
---- the largest of all. Shifts of equal size keep their order.
----@param shifts luaperf.HistoryShift[]
----@return luaperf.HistoryShift[]
-local function ranked(shifts)
-  return tables.ranked(shifts, function(shift)
-    return shift.ratio > 0 and math.abs(math.log(shift.ratio)) or math.huge
-  end)
+--- A halving is as large as a doubling, and a change of sign is the largest of all.
+---@param shift luaperf.HistoryShift
+---@return number
+local function size_of(shift)
+  return shift.ratio > 0 and math.abs(math.log(shift.ratio)) or math.huge
 end
 
---- Returns the history of all the cells that were added.
+--- Returns the history of all the cells that were added. It can be called only once.
 ---@param sightings luaperf.Sighting[] The store's.
 ---@return luaperf.HistoryData
 function History:finish(sightings)
-  local arranged = lineage.arrange(text.values(self.versions), sightings)
-  local commits = arranged.commits
-  local others = arranged.others
-  local risk = risk_per_series(self.cases)
-  local all_series = {}
-  local moves = { shifts = {}, creeps = {}, workload_shifts = {} }
-  for _, case in ipairs(sorted_by_name(self.cases)) do
-    for _, analysed in ipairs(history_series.of(case, commits, others, risk)) do
-      -- Places count from 0, so this is the place that the series is about to get.
-      local place = { series = #all_series }
-      for kind, list in pairs(moves) do
-        for _, move in ipairs(analysed[kind]) do
-          table.insert(list, tables.merge(move, place))
-        end
-      end
-      table.insert(all_series, analysed.series)
-    end
-  end
-  -- The newest commit of the main branch that names a remote decides.
-  local remote
-  for _, version in ipairs(tables.join(others, commits)) do
-    remote = self.remotes[version] or remote
-  end
-  return {
+  local commits, others = lineage.arrange(text.values(self.versions), sightings)
+  local history = {
     format = format_version.CURRENT,
     kind = "history",
-    commits = placed(commits, arranged.placing),
-    others = placed(others, arranged.placing),
-    series = all_series,
-    shifts = ranked(moves.shifts),
-    creeps = ranked(moves.creeps),
-    workload_shifts = ranked(moves.workload_shifts),
-    remote = remote,
+    commits = commits,
+    others = others,
+    series = {},
+    shifts = {},
+    creeps = {},
+    workload_shifts = {},
   }
+  local risk = risk_per_series(self.cases)
+  for _, case in ipairs(sorted_by_name(self.cases)) do
+    history_series.add(history, case, risk)
+  end
+  for _, list in ipairs({ "shifts", "creeps", "workload_shifts" }) do
+    history[list] = tables.ranked(history[list], size_of)
+  end
+  -- The newest commit of the main branch that names a remote decides.
+  for _, version in ipairs(tables.join(others, commits)) do
+    history.remote = self.remotes[version] or history.remote
+  end
+  return history
 end
 
 return M

@@ -410,22 +410,23 @@ local function by_ancestry(versions, lineage)
   return ordered
 end
 
---- Returns the fields that say how far a version of the main line lies after the one before it.
+--- Notes in a version of the main line how far it lies after the one before it.
 ---@param version luaperf.StoredVersion
 ---@param previous luaperf.StoredVersion
 ---@param graph luaperf.CommitGraph
----@return table
-local function spacing(version, previous, graph)
+local function add_distance(version, previous, graph)
   local distance = version.commit
     and previous.commit
     and distance_between(graph, version.commit, previous.commit)
   if not distance and version.depth and previous.depth and version.depth > previous.depth then
     distance = math.tointeger(version.depth - previous.depth)
   end
+  version.distance = distance
   if distance then
-    return { distance = distance, follows_gap = distance > 1 or nil }
+    version.follows_gap = distance > 1 or nil
+  elseif graph[version.commit] and previous.commit then
+    version.follows_gap = true
   end
-  return { follows_gap = (graph[version.commit] and previous.commit) and true or nil }
 end
 
 --- Returns the place, from 0, of the last main commit that is no later than a time.
@@ -444,47 +445,39 @@ local function last_place_before(commits, committed)
   return nil
 end
 
---- Returns a function that gives the `after` of a version that is off the main line. That is the nearest
---- commit of the line from which it descends, or else the last one before it in time, or else the last one of all.
+--- Gives each version that is off the main line its `after`. That is the nearest commit of the line from which it
+--- descends, or else the last one before it in time, or else the last one of all.
+---@param others luaperf.StoredVersion[]
 ---@param commits luaperf.StoredVersion[] The main line, in order.
 ---@param graph luaperf.CommitGraph
----@return fun(version: luaperf.StoredVersion): integer
-local function place_finder(commits, graph)
+local function add_places(others, commits, graph)
   local places = {}
   for i, version in ipairs(commits) do
     if version.commit then
       places[version.commit] = i - 1
     end
   end
-  return function(version)
+  for _, version in ipairs(others) do
     local commit = version.fork or version.commit
     local passed = {}
     while commit and not places[commit] and not passed[commit] do
       passed[commit] = true
       commit = graph[commit] and graph[commit][1]
     end
-    return places[commit] or last_place_before(commits, version.committed) or #commits - 1
+    version.after = places[commit] or last_place_before(commits, version.committed) or #commits - 1
   end
 end
 
---- Versions in the order in which a history shows them.
----@class luaperf.Arrangement
----@field commits luaperf.StoredVersion[] The main line.
----@field others luaperf.StoredVersion[]
----@field placing table<luaperf.StoredVersion, table> The fields that each version gains from its place.
-
 --- Divides versions between the main line and the rest, and orders both.
----@param versions luaperf.StoredVersion[]
+---@param versions luaperf.StoredVersion[] Each gains the fields that follow from its place.
 ---@param sightings luaperf.Sighting[]
----@return luaperf.Arrangement
+---@return luaperf.StoredVersion[] commits The main line.
+---@return luaperf.StoredVersion[] others
 function M.arrange(versions, sightings)
-  local filed_on_main = {}
-  for _, version in ipairs(versions) do
-    if version.kind == "main" then
-      table.insert(filed_on_main, version)
-    end
-  end
-  local lineage = lineage_of(likely_order(filed_on_main), sightings)
+  local _, by_kind = tables.group(versions, function(version)
+    return version.kind
+  end)
+  local lineage = lineage_of(likely_order(by_kind.main or {}), sightings)
   local commits = {}
   local others = {}
   for _, version in ipairs(versions) do
@@ -493,15 +486,14 @@ function M.arrange(versions, sightings)
   commits = by_ancestry(commits, lineage)
   others = by_ancestry(others, lineage)
 
-  local placing = {}
   for i = 2, #commits do
-    placing[commits[i]] = spacing(commits[i], commits[i - 1], lineage.graph)
+    add_distance(commits[i], commits[i - 1], lineage.graph)
   end
-  local place_of = place_finder(commits, lineage.graph)
-  for _, version in ipairs(others) do
-    placing[version] = { kind = lineage.apart[version], after = place_of(version) }
+  add_places(others, commits, lineage.graph)
+  for version, kind in pairs(lineage.apart) do
+    version.kind = kind
   end
-  return { commits = commits, others = others, placing = placing }
+  return commits, others
 end
 
 return M

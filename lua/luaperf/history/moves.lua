@@ -10,20 +10,6 @@ local tables = require "luaperf.util.tables"
 
 local M = {}
 
----@class luaperf.Move
----@field since luaperf.Point The last point at the old level.
----@field at luaperf.Point The first point at the new level.
----@field before number
----@field after number
----@field earliest luaperf.Point? With `latest`, the range in which `at` may be, if the noise hides its place.
----@field latest luaperf.Point?
----@field basis luaperf.Basis What the two levels have in common.
----@field is_creep boolean?
----@field is_alone boolean? Only the newest point is at the new level.
----@field has_other_workload boolean? The workload changed within it.
----@field is_same_code boolean?
----@field is_anchors_own boolean? The anchor's own figure moved, so the workload is surely the cause.
-
 --- Returns whether a series has no noise. A size with no interval, such as that of a compiler's output,
 --- counts as exact. The peak memory of a process does not.
 ---@param points luaperf.Point[]
@@ -42,23 +28,21 @@ local function is_exact(points, metric, unit)
   return true
 end
 
---- Returns "anchor" if one chain has points at both levels of a change, and otherwise the worse basis that its
---- two points have without their anchors.
+--- Returns whether one chain of anchors has points at both levels of a change.
 ---@param points luaperf.Point[]
 ---@param change luaperf.LevelShift
----@return luaperf.Basis
-local function basis_of(points, change)
-  local since = change.since or change.at - 1
+---@return boolean
+local function is_spanned_by_chain(points, change)
   local at_old_level = {}
-  for i = change.first or since, change.last or change.at do
+  for i = change.first or change.at - 1, change.last or change.at do
     local chain = points[i].anchored and points[i].anchored.chain
     if chain and i < change.at then
       at_old_level[chain] = true
     elseif at_old_level[chain] then
-      return "anchor"
+      return true
     end
   end
-  return (points[since].is_corrected and points[change.at].is_corrected) and "reference" or "raw"
+  return false
 end
 
 --- A change of workload somewhere after the point `since`, and no later than the point `at`.
@@ -166,14 +150,15 @@ end
 
 --- Returns whether the workload changed within a move, and whether that may be its cause. A long creep usually
 --- spans some edit of the spec, so it stays the code's if most of it lies between the edits.
----@param move luaperf.Move
+---@param move luaperf.LevelShift
+---@param points luaperf.Point[]
 ---@param changes luaperf.WorkloadChange[]
 ---@param factors table<luaperf.Point, number>
 ---@return boolean has_changed
 ---@return boolean may_be_cause
-local function workload_within(move, changes, factors)
-  local first = move.earliest and move.earliest.at or move.since.at + 1
-  local last = (move.latest or move.at).at
+local function workload_within(move, points, changes, factors)
+  local first = move.earliest and points[move.earliest].at or points[move.since or move.at - 1].at + 1
+  local last = points[move.latest or move.at].at
   local has_changed = false
   local is_suspect = false
   local jumps = 0
@@ -186,61 +171,59 @@ local function workload_within(move, changes, factors)
       end
     end
   end
-  return has_changed, is_suspect and (not move.is_creep or jumps / (move.after - move.before) >= 0.5)
+  return has_changed, is_suspect and (not move.since or jumps / (move.after - move.before) >= 0.5)
 end
 
---- Separates the moves of the code from those that the workload made or may have made, and brings them back to
---- the scale on which the points are drawn. The latter gain the steps that the factors took out of the search.
----@param found luaperf.Move[] Those of the points as divided by the factors.
+--- Returns what two points tell of a shift between them. Its basis is the worse one that they have without anchors.
+---@param since luaperf.Point
+---@param at luaperf.Point
+---@return table
+local function shift_between(since, at)
+  return {
+    since = since.at,
+    at = at.at,
+    version = at.version.version,
+    basis = (since.is_corrected and at.is_corrected) and "reference" or "raw",
+    other_machine = at.result.machine ~= since.result.machine or nil,
+  }
+end
+
+--- Returns a move on the scale on which the points are drawn, and the list of the history that it belongs in.
+---@param move luaperf.LevelShift One of the points as divided by the factors.
 ---@param points luaperf.Point[]
 ---@param changes luaperf.WorkloadChange[]
 ---@param factors table<luaperf.Point, number>
----@return luaperf.Move[] of_code
----@return luaperf.Move[] of_workload
-local function attribute(found, points, changes, factors)
-  local of_code = {}
-  local of_workload = {}
-  local is_listed = {}
-  for _, move in ipairs(found) do
-    local has_changed, may_be_cause = workload_within(move, changes, factors)
-    local drawn = tables.merge(move, {
-      before = move.before * factors[may_be_cause and move.since or move.at],
-      after = move.after * factors[move.at],
-      has_other_workload = has_changed,
-    })
-    if may_be_cause and not move.earliest then
-      drawn.is_same_code = is_same_code(move.since, move.at)
-    end
-    is_listed[move.at] = may_be_cause
-    table.insert(may_be_cause and of_workload or of_code, drawn)
+---@return luaperf.HistoryShift
+---@return "shifts"|"creeps"|"workload_shifts"
+local function attribute(move, points, changes, factors)
+  local since = points[move.since or move.at - 1]
+  local at = points[move.at]
+  local has_changed, may_be_cause = workload_within(move, points, changes, factors)
+  local shift = tables.merge(shift_between(since, at), {
+    before = move.before * factors[may_be_cause and since or at],
+    after = move.after * factors[at],
+    earliest = move.earliest and points[move.earliest].at,
+    latest = move.latest and points[move.latest].at,
+    basis = is_spanned_by_chain(points, move) and "anchor" or nil,
+    other_spec = has_changed or nil,
+  })
+  if not may_be_cause then
+    return shift, move.since and "creeps" or "shifts"
+  elseif not move.earliest then
+    shift.same_code = is_same_code(since, at)
   end
-  for i = 2, #points do
-    local since = points[i - 1]
-    local at = points[i]
-    if factors[at] ~= factors[since] and not is_listed[at] then
-      table.insert(of_workload, {
-        since = since,
-        at = at,
-        before = since.value,
-        after = since.value * factors[at] / factors[since],
-        basis = (since.is_corrected and at.is_corrected) and "reference" or "raw",
-        has_other_workload = true,
-        is_same_code = is_same_code(since, at),
-        is_anchors_own = true,
-      })
-    end
-  end
-  return of_code, of_workload
+  shift.creep = move.since and true
+  return shift, "workload_shifts"
 end
 
---- Returns the moves of a series. A change in a rare event is none, unless it is counted exactly.
+--- Returns the moves of a series, by the list of the history that they belong in. They do not name the series yet.
+--- A change in a rare event is no move, unless it is counted exactly.
 ---@param points luaperf.Point[] Those of the main branch.
 ---@param changes luaperf.WorkloadChange[]
 ---@param metric string
 ---@param unit string
 ---@param risk number The chance of a move in a flat series.
----@return luaperf.Move[] of_code
----@return luaperf.Move[] of_workload
+---@return table<"shifts"|"creeps"|"workload_shifts", luaperf.HistoryShift[]>
 function M.find(points, changes, metric, unit, risk)
   local factors = factors_of(points, changes)
   local values = {}
@@ -255,23 +238,32 @@ function M.find(points, changes, metric, unit, risk)
     options.offsets[i] = point.offset
   end
   local exact = is_exact(points, metric, unit)
-  local moves = {}
-  for _, found in ipairs(tables.join(shifts.find(values, margins, exact, options))) do
-    if exact or math.max(math.abs(found.before), math.abs(found.after)) >= metrics.RARE_PER_CALL then
-      table.insert(moves, {
-        since = points[found.since or found.at - 1],
-        at = points[found.at],
-        earliest = points[found.earliest],
-        latest = points[found.latest],
-        before = found.before,
-        after = found.after,
-        basis = basis_of(points, found),
-        is_creep = found.since ~= nil,
-        is_alone = not exact and not found.since and found.at == #points,
-      })
+  local moves = { shifts = {}, creeps = {}, workload_shifts = {} }
+  local is_listed = {}
+  for _, move in ipairs(tables.join(shifts.find(values, margins, exact, options))) do
+    if exact or math.max(math.abs(move.before), math.abs(move.after)) >= metrics.RARE_PER_CALL then
+      local shift, list = attribute(move, points, changes, factors)
+      shift.unconfirmed = not exact and not move.since and move.at == #points or nil
+      is_listed[move.at] = list == "workload_shifts"
+      table.insert(moves[list], shift)
     end
   end
-  return attribute(moves, points, changes, factors)
+  -- The steps that the factors took out of the search are surely the workload's.
+  for i = 2, #points do
+    local since = points[i - 1]
+    local at = points[i]
+    if factors[at] ~= factors[since] and not is_listed[i] then
+      local shift = tables.merge(shift_between(since, at), {
+        before = since.value,
+        after = since.value * factors[at] / factors[since],
+        other_spec = true,
+        same_code = is_same_code(since, at),
+        from_anchor = true,
+      })
+      table.insert(moves.workload_shifts, shift)
+    end
+  end
+  return moves
 end
 
 return M

@@ -10,8 +10,6 @@ local text = require "luaperf.util.text"
 
 local M = {}
 
-local DIRECTIONS = tables.set({ "higher", "lower", "unknown" })
-
 --- What a store has for one case at one version.
 ---@class luaperf.StoredResult
 ---@field summary table<string, luaperf.Estimate>
@@ -60,7 +58,7 @@ local DIRECTIONS = tables.set({ "higher", "lower", "unknown" })
 
 --- A shift or a creep. A creep starts after the commit at `since`, and is complete at `at`.
 ---@class luaperf.HistoryShift
----@field series integer? The place of its series in the history, from 0.
+---@field series integer The place of its series in the history, from 0.
 ---@field benchmark_name string
 ---@field target string
 ---@field metric string
@@ -80,13 +78,6 @@ local DIRECTIONS = tables.set({ "higher", "lower", "unknown" })
 ---@field from_anchor boolean? Of a workload shift: the anchor's own figure moved, so this is the workload's part alone.
 ---@field creep boolean? Of a workload shift: it is a slow change.
 ---@field unconfirmed boolean? Only the newest commit is at the new level so far.
-
---- The series of one metric, and what was found in it.
----@class luaperf.AnalysedSeries
----@field series luaperf.HistorySeries
----@field shifts luaperf.HistoryShift[]
----@field creeps luaperf.HistoryShift[]
----@field workload_shifts luaperf.HistoryShift[] The moves that a change of workload may have caused.
 
 --- Rounds a fraction to seven digits. No measurement is more precise, and a page has many numbers.
 ---@param value number
@@ -175,71 +166,36 @@ end
 --- the results that were stored without it.
 ---@param case luaperf.StoredCase
 ---@param versions luaperf.StoredVersion[]
----@return table<string, luaperf.Direction>
+---@return luaperf.Directions?
 local function stated_directions(case, versions)
-  local stated = {}
+  local stated
   for _, version in ipairs(versions) do
     local result = case.results[version]
-    if result and result.better then
-      local valid = {}
-      for metric, direction in pairs(result.better) do
-        valid[metric] = DIRECTIONS[direction] and direction
-      end
-      stated = directions.combine(stated, valid) or stated
-    end
+    stated = directions.combine(stated, result and result.better)
   end
   return stated
 end
 
----@param move luaperf.Move
----@param series luaperf.HistorySeries
----@return luaperf.HistoryShift
-local function describe(move, series)
-  return {
-    benchmark_name = series.benchmark_name,
-    target = series.target,
-    metric = series.metric,
-    at = move.at.at,
-    since = move.since.at,
-    version = move.at.version.version,
-    earliest = move.earliest and move.earliest.at,
-    latest = move.latest and move.latest.at,
-    before = rounded(move.before),
-    after = rounded(move.after),
-    ratio = move.after / move.before,
-    basis = move.basis,
-    other_machine = move.at.result.machine ~= move.since.result.machine or nil,
-    other_spec = move.has_other_workload or nil,
-    unconfirmed = move.is_alone or nil,
-  }
-end
-
---- Searches a series. A metric that says more about the machine than about the code is not searched, because its
---- moves would crowd the ranking.
----@param series luaperf.HistorySeries
----@param points luaperf.Point[]
----@param workload_changes luaperf.WorkloadChange[]
----@param risk number
----@return luaperf.AnalysedSeries
-local function analysed(series, points, workload_changes, risk)
-  local result = { series = series, shifts = {}, creeps = {}, workload_shifts = {} }
-  if metrics.follows_machine(series.metric) then
-    return result
-  end
-  local of_code, of_workload = moves.find(points, workload_changes, series.metric, series.unit, risk)
-  for _, move in ipairs(of_code) do
-    local shift = describe(move, series)
-    if series.better ~= "unknown" then
-      shift.worse = (move.after > move.before and "higher" or "lower") ~= series.better
+--- Adds the moves of a history's last series to its lists.
+---@param history luaperf.HistoryData
+---@param found table<string, luaperf.HistoryShift[]> By the name of the list. They are changed in place.
+local function add_moves(history, found)
+  local series = history.series[#history.series]
+  for list, shifts in pairs(found) do
+    for _, shift in ipairs(shifts) do
+      shift.series = #history.series - 1
+      shift.benchmark_name = series.benchmark_name
+      shift.target = series.target
+      shift.metric = series.metric
+      if list ~= "workload_shifts" and series.better ~= "unknown" then
+        shift.worse = (shift.after > shift.before and "higher" or "lower") ~= series.better
+      end
+      shift.ratio = shift.after / shift.before
+      shift.before = rounded(shift.before)
+      shift.after = rounded(shift.after)
     end
-    table.insert(move.is_creep and result.creeps or result.shifts, shift)
+    tables.append(history[list], shifts)
   end
-  for i, move in ipairs(of_workload) do
-    local more =
-      { creep = move.is_creep or nil, same_code = move.is_same_code, from_anchor = move.is_anchors_own }
-    result.workload_shifts[i] = tables.merge(describe(move, series), more)
-  end
-  return result
 end
 
 --- Returns how many of a case's metrics are searched for shifts and have noise, which could make a false one.
@@ -259,22 +215,21 @@ function M.count_noisy(case)
   return count
 end
 
---- Returns a series for each metric of a case, and for each unit that the metric has had.
+--- Adds a series for each metric of a case, and for each unit that the metric has had, with its moves.
+---@param history luaperf.HistoryData Its versions are in order.
 ---@param case luaperf.StoredCase
----@param commits luaperf.StoredVersion[]
----@param others luaperf.StoredVersion[]
 ---@param risk number The chance of a shift or a creep in a flat series.
----@return luaperf.AnalysedSeries[]
-function M.of(case, commits, others, risk)
+function M.add(history, case, risk)
+  local commits = history.commits
+  local others = history.others
   local units = units_of(case)
   -- The main branch comes last, so that what it states wins.
   local stated = stated_directions(case, tables.join(others, commits))
-  local list = {}
   for _, metric in ipairs(metrics.names({ { summary = units } })) do
     for _, unit in ipairs(text.keys(units[metric])) do
       local points, other_points = history_points.of(case, commits, others, metric, unit)
       local workload_changes = moves.workload_changes(points)
-      local series = {
+      table.insert(history.series, {
         benchmark_name = case.benchmark_name,
         target = case.target,
         metric = metric,
@@ -283,11 +238,13 @@ function M.of(case, commits, others, risk)
         commits = as_lists(points, metric),
         others = as_lists(other_points, metric),
         changes = changes_of(points, metric, workload_changes),
-      }
-      table.insert(list, analysed(series, points, workload_changes, risk))
+      })
+      -- The moves of a metric that says more about the machine than about the code would crowd the ranking.
+      if not metrics.follows_machine(metric) then
+        add_moves(history, moves.find(points, workload_changes, metric, unit, risk))
+      end
     end
   end
-  return list
 end
 
 return M

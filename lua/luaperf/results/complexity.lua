@@ -67,28 +67,23 @@ local SLOPE_STEPS = 6
 --- A band reaches no further than this factor, so that its ends are finite.
 local MAX_FACTOR = 1e6
 
---- What is known of one size.
----@class luaperf.SizeEvidence
----@field entry luaperf.Entry
----@field times luaperf.Series
----@field reference_ns number The mean time of the reference workload, or 0 if the entry has none.
-
 --- Returns a band for one size, at the speed at which the reference workload takes `usual_ns`.
----@param evidence luaperf.SizeEvidence
+---@param entry luaperf.Entry
+---@param times luaperf.Series Its own.
+---@param reference_ns number Its mean time of the reference workload, or 0 if it has none.
 ---@param usual_ns number
 ---@param slope number
 ---@return luaperf.Band
-local function band_of(evidence, usual_ns, slope)
-  local entry = evidence.entry
+local function band_of(entry, times, reference_ns, usual_ns, slope)
   local runtime = entry.summary.runtime
   local value = runtime.value
   local margin = (runtime.high or value) / value - 1
   local allowance = ALLOWANCE_WITHOUT_EVIDENCE
-  if evidence.reference_ns > 0 then
-    value = value * (usual_ns / evidence.reference_ns) ^ slope
+  if reference_ns > 0 then
+    value = value * (usual_ns / reference_ns) ^ slope
   end
-  if evidence.reference_ns > 0 and #evidence.times.ids > 1 then
-    local corrected = drift.corrected(evidence.times, entry, slope)
+  if reference_ns > 0 and #times.ids > 1 then
+    local corrected = drift.corrected(times, entry, slope)
     margin = statistics.margin(corrected.values, corrected.calls) / runtime.value
     allowance = ALLOWANCE
   end
@@ -101,24 +96,25 @@ end
 ---@param entries luaperf.Entry[] Each has a size, and a time above 0.
 ---@return luaperf.Band[][]
 local function band_sets_of(entries)
-  local all = {}
+  local times = {}
   local references_ns = {}
+  local known_ns = {}
   for i, entry in ipairs(entries) do
-    all[i] =
-      { entry = entry, times = summary.series(entry, "runtime"), reference_ns = drift.reference_time(entry) }
-    if all[i].reference_ns > 0 then
-      table.insert(references_ns, all[i].reference_ns)
+    times[i] = summary.series(entry, "runtime")
+    references_ns[i] = drift.reference_time(entry)
+    if references_ns[i] > 0 then
+      table.insert(known_ns, references_ns[i])
     end
   end
-  local usual_ns = #references_ns > 0 and statistics.mean(references_ns) or 0
+  local usual_ns = #known_ns > 0 and statistics.mean(known_ns) or 0
   local slope, slope_margin = drift.fit_slope(entries, "runtime")
   local least = math.max(slope - slope_margin, 0)
   local most = slope + slope_margin
   local band_sets = {}
   for step = 0, SLOPE_STEPS do
     local bands = {}
-    for i, evidence in ipairs(all) do
-      bands[i] = band_of(evidence, usual_ns, least + (most - least) * step / SLOPE_STEPS)
+    for i, entry in ipairs(entries) do
+      bands[i] = band_of(entry, times[i], references_ns[i], usual_ns, least + (most - least) * step / SLOPE_STEPS)
     end
     table.insert(band_sets, bands)
   end
@@ -264,15 +260,6 @@ end
 local MIN_SIZES = 3
 local MIN_RANGE = 8
 
---- Returns whether an entry has a size and a time, both of which have a logarithm.
----@param entry luaperf.Entry
----@return boolean
-local function is_usable(entry)
-  local size = entry.params and entry.params[entry.complexity.param]
-  local runtime = entry.summary and entry.summary.runtime
-  return type(size) == "number" and size >= 1 and runtime ~= nil and runtime.value > 0
-end
-
 --- Returns the slope of the least-squares line through the logarithms of the measured times, and its extremes
 --- within any of the sets of bands. The result is empty unless there are two different sizes.
 ---@param points luaperf.ComplexityPoint[]
@@ -341,13 +328,15 @@ local function classify(band_sets)
   return fitting, nil
 end
 
---- Returns the entries of a family that can be fitted, in the order of their sizes.
+--- Returns the entries of a family whose size and time both have a logarithm, in the order of their sizes.
 ---@param family luaperf.Entry[]
 ---@return luaperf.Entry[]
 local function usable_entries(family)
   local entries = {}
   for _, entry in ipairs(family) do
-    if is_usable(entry) then
+    local size = entry.params and size_of(entry)
+    local runtime = entry.summary and entry.summary.runtime
+    if type(size) == "number" and size >= 1 and runtime and runtime.value > 0 then
       table.insert(entries, entry)
     end
   end
@@ -435,23 +424,14 @@ local function ratio_change(base_entries, head_entries)
   return rise, fall
 end
 
---- Returns the places of a complexity's slowest and fastest candidates in the order of growth, if it has any.
----@param complexity luaperf.Complexity
----@return integer? lowest
----@return integer? highest
-local function ranks_of(complexity)
-  local candidates = complexity.candidates
-  return RANKS[candidates[1]], RANKS[candidates[#candidates]]
-end
-
 --- Returns whether the time of `a` surely grows faster than that of `b`. Where no class fits one of them, the
 --- exponents decide, provided that they are of the same sizes.
 ---@param a luaperf.Complexity
 ---@param b luaperf.Complexity
 ---@return boolean
 local function grows_faster(a, b)
-  local lowest_of_a = ranks_of(a)
-  local _, highest_of_b = ranks_of(b)
+  local lowest_of_a = RANKS[a.candidates[1]]
+  local highest_of_b = RANKS[b.candidates[#b.candidates]]
   if lowest_of_a and highest_of_b then
     return lowest_of_a > highest_of_b
   end
@@ -479,8 +459,8 @@ local function judge_change(base, head, base_entries, head_entries)
   elseif grows_faster(base, head) and fall >= MAX_RATIO_CHANGE then
     return "faster", true
   end
-  local lowest_of_base = ranks_of(base)
-  local _, highest_of_head = ranks_of(head)
+  local lowest_of_base = RANKS[base.candidates[1]]
+  local highest_of_head = RANKS[head.candidates[#head.candidates]]
   local has_no_higher_class = lowest_of_base ~= nil
     and highest_of_head ~= nil
     and highest_of_head <= lowest_of_base
@@ -512,14 +492,8 @@ end
 ---@param entries luaperf.Entry[]
 ---@return luaperf.Complexity[]?
 function M.of(entries)
-  local sized = {}
-  for _, entry in ipairs(entries) do
-    if entry.complexity then
-      table.insert(sized, entry)
-    end
-  end
-  local families, by_key = tables.group(sized, function(entry)
-    return key_of(entry.complexity, entry.target, entry.side)
+  local families, by_key = tables.group(entries, function(entry)
+    return entry.complexity and key_of(entry.complexity, entry.target, entry.side)
   end)
   local list = {}
   for i, family in ipairs(families) do

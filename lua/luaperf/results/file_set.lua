@@ -35,16 +35,8 @@ local function read_file(path)
   return load.file(path, true)
 end
 
---- Gives the entries of a file the directions that the user has stated.
----@param loaded luaperf.Loaded
----@param options luaperf.DirectionOptions
-local function state_directions(loaded, options)
-  for _, entry in ipairs(loaded.run.benchmarks) do
-    entry.better = directions.resolve(entry.better, loaded.units[entry], options)
-  end
-end
-
---- Reads files. Raises if one is damaged, or if only some are profiles.
+--- Reads files, and gives their entries the directions that the user has stated. Raises if one is damaged, or if
+--- only some are profiles.
 ---@param paths string|string[]|nil
 ---@param caller string The name of the public call, for messages.
 ---@param options luaperf.DirectionOptions?
@@ -60,7 +52,9 @@ function M.read(paths, caller, options)
       table.insert(set.profiles, loaded.profile)
       profile_name = loaded.source
     else
-      state_directions(loaded, options or {})
+      for _, entry in ipairs(loaded.run.benchmarks) do
+        entry.better = directions.resolve(entry.better, loaded.units[entry], options or {})
+      end
       table.insert(set.runs, loaded)
       run_name = loaded.source
     end

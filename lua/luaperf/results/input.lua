@@ -39,31 +39,22 @@ local function read_to_end(stream, limit, name)
   end
 end
 
---- Returns all of standard input. Raises if it was read before, or has more than `limit` bytes.
----@param limit integer
----@return string
-local function read_standard_input(limit)
-  if standard_input_was_read then
-    errors.fail("standard input ('-') can be read only once; give the other results as a file")
-  end
-  standard_input_was_read = true
-  local stream <close> = errors.must(core.input())
-  return read_to_end(stream, limit, "standard input")
-end
-
 --- Returns the contents of a file, unpacked if need be. Raises with the file's name and the cause.
 ---@param path string "-" is standard input.
 ---@param limit integer The most bytes that it may hold, packed or unpacked.
 ---@return string bytes
 ---@return string name What messages should call the file.
 function M.read(path, limit)
-  local bytes, name
-  if path == "-" then
-    name = "standard input"
-    bytes = read_standard_input(limit)
-  else
-    name = path
+  local name = path == "-" and "standard input" or path
+  local bytes
+  if path ~= "-" then
     bytes = errors.must(fs.read(path, limit))
+  elseif standard_input_was_read then
+    errors.fail("standard input ('-') can be read only once; give the other results as a file")
+  else
+    standard_input_was_read = true
+    local stream <close> = errors.must(core.input())
+    bytes = read_to_end(stream, limit, name)
   end
   if bytes:sub(1, #GZIP_MAGIC) == GZIP_MAGIC then
     local stream <close> = core.gunzip(bytes)

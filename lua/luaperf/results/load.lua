@@ -4,18 +4,23 @@ local complexity = require "luaperf.results.complexity"
 local core = require "luaperf.core"
 local directions = require "luaperf.results.directions"
 local errors = require "luaperf.util.errors"
+local go = require "luaperf.results.import.go"
+local google = require "luaperf.results.import.google"
+local hyperfine = require "luaperf.results.import.hyperfine"
 local import = require "luaperf.results.import"
 local input = require "luaperf.results.input"
 local json = require "luaperf.util.json"
 local migration = require "luaperf.results.migration"
 local profile_schema = require "luaperf.profile.schema"
+local r8 = require "luaperf.results.import.r8"
 local schema = require "luaperf.results.schema"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 
 local M = {}
 
-local MAX_BYTES = 1 << 30
+--- The most that a file of results may hold, packed or unpacked.
+M.MAX_BYTES = 1 << 30
 
 --- A run whose summaries are as they were stored.
 ---@class luaperf.Loaded
@@ -109,7 +114,12 @@ local function run_of_document(document, source)
   elseif is_run_file or profile_schema.claims_profile(document) then
     return document, false
   end
-  return import.from_json(document, source), true
+  local run = type(document) == "table"
+    and (hyperfine.from_json(document) or r8.from_json(document, source) or google.from_json(document))
+  if not run then
+    errors.fail("not a luaperf run file (it has no 'format'), nor results of hyperfine, R8 or Google Benchmark")
+  end
+  return assert(run), true
 end
 
 ---@param run table
@@ -137,7 +147,7 @@ local function run_of_contents(contents, source)
     return run_of_document(decoded, source)
   end
   local document = results_among_log(contents)
-  local run_in_text = import.from_text(contents)
+  local run_in_text = go.from_text(contents)
   if not document then
     if not run_in_text then
       errors.fail("not valid JSON (%s), nor Go benchmark text", decoded)
@@ -200,7 +210,7 @@ end
 ---@param may_be_profile? boolean
 ---@return luaperf.Loaded
 function M.file(path, may_be_profile)
-  local bytes, source = input.read(path, MAX_BYTES)
+  local bytes, source = input.read(path, M.MAX_BYTES)
   return M.bytes(bytes, source, may_be_profile)
 end
 

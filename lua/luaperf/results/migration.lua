@@ -67,14 +67,13 @@ end
 
 -- Gates that have lists of names, and no findings
 
----@param gate table
----@param key string
----@return string[]
-local function list_of(gate, key)
-  local list = gate[key] or {}
-  check.value(list, check.list_of(check.STRING), "gate." .. key)
-  return list
-end
+local NAMES = check.list_of(check.STRING)
+
+local GATE = check.object(
+  { metric = check.STRING, fail_over = check.NUMBER, unconfirmed = NAMES, unjudged = NAMES, problems = NAMES },
+  "metric",
+  "fail_over"
+)
 
 --- Returns what such a gate found of a comparison that has an interval.
 ---@param gate table
@@ -111,14 +110,13 @@ end
 ---@param gate table
 ---@return luaperf.GateFinding[]
 local function findings_of_lists(loaded, gate)
-  check.value(gate.metric, check.STRING, "gate.metric")
-  check.value(gate.fail_over, check.of_type("number"), "gate.fail_over")
+  check.value(gate, GATE, "gate")
   local units = {}
   for _, entry in ipairs(loaded.run.benchmarks) do
     local name = summary.label(entry)
     units[name] = loaded.units[entry][gate.metric] or units[name]
   end
-  local is_unconfirmed = tables.set(list_of(gate, "unconfirmed"))
+  local is_unconfirmed = tables.set(gate.unconfirmed or {})
   local found = {}
   for _, comparison in ipairs(loaded.run.comparisons) do
     local name = summary.label(comparison)
@@ -127,11 +125,11 @@ local function findings_of_lists(loaded, gate)
       table.insert(found, finding_of(gate, comparison, direction, not is_unconfirmed[name]))
     end
   end
-  for _, name in ipairs(list_of(gate, "unjudged")) do
+  for _, name in ipairs(gate.unjudged or {}) do
     local reason = ("%s has no interval for %s"):format(name, gate.metric)
     table.insert(found, findings.unjudged(name, reason, "compare again"))
   end
-  for _, problem in ipairs(list_of(gate, "problems")) do
+  for _, problem in ipairs(gate.problems or {}) do
     table.insert(found, findings.unjudged(nil, problem))
   end
   if #found == 0 then
@@ -180,26 +178,6 @@ end
 ---@field entry luaperf.Entry
 ---@field rows luaperf.Row[]
 
---- Returns the commands of each of hyperfine's files, by the id of its run, in the order of the entries.
----@param entries luaperf.Entry[] Imported ones, all of one side.
----@return table<string, luaperf.CommandPeaks[]>
-local function commands_by_file(entries)
-  local by_file = {}
-  for _, entry in ipairs(entries) do
-    for _, row in ipairs(is_from_hyperfine(entry) and entry.results or {}) do
-      if type(row["peak-memory"]) == "number" then
-        by_file[row.run] = by_file[row.run] or {}
-        local commands = by_file[row.run]
-        if #commands == 0 or commands[#commands].entry ~= entry then
-          table.insert(commands, { entry = entry, rows = {} })
-        end
-        table.insert(commands[#commands].rows, row)
-      end
-    end
-  end
-  return by_file
-end
-
 --- Takes a command's peaks out of its entry.
 ---@param command luaperf.CommandPeaks
 ---@param units table<string, string> Those of the entry.
@@ -208,10 +186,8 @@ local function withhold_peaks(command, units)
   for _, row in ipairs(command.rows) do
     row["peak-memory"] = core.null
   end
-  for _, row in ipairs(entry.results) do
-    if type(row["peak-memory"]) == "number" then
-      return
-    end
+  if #summary.series(entry, "peak-memory").ids > 0 then
+    return
   end
   for _, row in ipairs(entry.results) do
     row["peak-memory"] = nil
@@ -227,26 +203,27 @@ end
 ---@param entries luaperf.Entry[] Imported ones, all of one side.
 ---@param units table<luaperf.Entry, table<string, string>>
 local function migrate_peaks(entries, units)
-  local by_file = commands_by_file(entries)
-  -- Pooling several files may have sorted the entries by name, and then any command may have been earlier.
-  local is_order_known = #text.keys(by_file) == 1
-  local inherited = {}
-  for _, commands in pairs(by_file) do
-    local ending_with = {}
-    for _, command in ipairs(commands) do
-      local last_peak = command.rows[#command.rows]["peak-memory"]
-      ending_with[last_peak] = ending_with[last_peak] or {}
-      table.insert(ending_with[last_peak], command)
-    end
-    for _, command in ipairs(commands) do
-      local sources = ending_with[command.rows[1]["peak-memory"]] or { command }
-      if sources[1] ~= command or (#sources > 1 and not is_order_known) then
-        table.insert(inherited, command)
-      end
+  local by_file = {}
+  for _, entry in ipairs(entries) do
+    local _, rows_by_file = tables.group(is_from_hyperfine(entry) and entry.results or {}, function(row)
+      return type(row["peak-memory"]) == "number" and row.run or nil
+    end)
+    for id, rows in pairs(rows_by_file) do
+      by_file[id] = tables.join(by_file[id] or {}, { { entry = entry, rows = rows } })
     end
   end
-  for _, command in ipairs(inherited) do
-    withhold_peaks(command, units[command.entry])
+  -- Pooling several files may have sorted the entries by name, and then any command may have been earlier.
+  local is_order_known = #text.keys(by_file) == 1
+  for _, commands in pairs(by_file) do
+    local _, ending_with = tables.group(commands, function(command)
+      return command.rows[#command.rows]["peak-memory"]
+    end)
+    for _, command in ipairs(commands) do
+      local alike = ending_with[command.rows[1]["peak-memory"]] or { command }
+      if alike[1] ~= command or (#alike > 1 and not is_order_known) then
+        withhold_peaks(command, units[command.entry])
+      end
+    end
   end
 end
 
@@ -330,17 +307,16 @@ end
 ---@param loaded luaperf.Loaded
 local function migrate_imports(loaded)
   local imported = {}
-  local by_side = {}
   for _, entry in ipairs(loaded.run.benchmarks) do
     if import.is_imported(entry) then
-      local side = entry.side or "head"
-      by_side[side] = by_side[side] or {}
-      table.insert(by_side[side], entry)
       table.insert(imported, entry)
       migrate_directions(entry, loaded.units[entry])
     end
   end
-  for _, entries in pairs(by_side) do
+  local sides = tables.group(imported, function(entry)
+    return entry.side or "head"
+  end)
+  for _, entries in ipairs(sides) do
     migrate_peaks(entries, loaded.units)
   end
   migrate_names(loaded.run, imported)
@@ -364,10 +340,10 @@ end
 
 --- Returns whether a store's cell must be read from its runs, because its file `meta` does not have what
 --- they give today. It may lack the anchors, or be of another tool's results, which name no version of luaperf.
----@param digest luaperf.CellMeta
+---@param cell_meta luaperf.CellMeta
 ---@return boolean
-function M.is_outdated(digest)
-  return digest.format < 2 and not (digest.anchors and digest.run.luaperf)
+function M.is_outdated(cell_meta)
+  return cell_meta.format < 2 and not (cell_meta.anchors and cell_meta.run.luaperf)
 end
 
 return M

@@ -6,17 +6,19 @@ local tables = require "luaperf.util.tables"
 
 local M = {}
 
---- The fields of an entry that are JSON objects, and so must be written as {} when they are empty.
-local OBJECT_FIELDS = { "params", "summary", "missing", "notes", "better", "assume_exact", "fail_over" }
+--- The fields that are JSON objects, and so must be written as {} when they are empty.
+local OBJECT_FIELDS =
+  { "params", "summary", "missing", "notes", "better", "assume_exact", "fail_over", "digests", "meta", "run" }
 
---- Returns a copy of an entry, with its OBJECT_FIELDS marked as JSON objects.
----@param entry luaperf.Entry
----@return table
-local function entry_document(entry)
-  local document = tables.merge(entry)
+--- Returns a copy of a run, an entry or a cell's meta, with its OBJECT_FIELDS marked as JSON objects.
+---@generic T: table
+---@param record T
+---@return T
+function M.with_objects(record)
+  local document = tables.merge(record)
   for _, field in ipairs(OBJECT_FIELDS) do
-    if type(entry[field]) == "table" then
-      document[field] = json.object(tables.merge(entry[field]))
+    if type(record[field]) == "table" then
+      document[field] = json.object(tables.merge(record[field]))
     end
   end
   return document
@@ -30,9 +32,9 @@ function M.document(run, sources)
   run = disclosure.run(run, sources)
   local entries = {}
   for i, entry in ipairs(run.benchmarks) do
-    entries[i] = entry_document(entry)
+    entries[i] = M.with_objects(entry)
   end
-  return tables.merge(run, { benchmarks = entries, meta = json.object(tables.merge(run.meta)) })
+  return M.with_objects(tables.merge(run, { benchmarks = entries }))
 end
 
 --- Returns the contents of the run's file, under the rule for source text.

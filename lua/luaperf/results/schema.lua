@@ -49,6 +49,9 @@ local THRESHOLDS = {
   items = THRESHOLD,
 }
 
+--- The rule for a stored `better`.
+M.DIRECTIONS = check.map_of(check.one_of({ "higher", "lower", "unknown" }))
+
 local RUN = check.object(
   { meta = check.OBJECT, benchmarks = LIST, comparisons = LIST, added = STRINGS, removed = STRINGS },
   "benchmarks"
@@ -113,7 +116,7 @@ local ENTRY = check.object({
   missing = check.map_of(STRING),
   notes = check.map_of(STRING),
   coverage = check.map_of(NUMBER),
-  better = check.map_of(check.one_of({ "higher", "lower", "unknown" })),
+  better = M.DIRECTIONS,
   assume_exact = check.map_of(BOOLEAN),
   throughput = check.map_of(check.AMOUNT),
   complexity = check.object({ benchmark_name = STRING, param = STRING }, "benchmark_name", "param"),
@@ -128,11 +131,12 @@ local COMPARISON = check.object({
   baseline = STRING,
   metric = STRING,
   verdict = check.one_of({ "slower", "faster", "higher", "lower", "same", "unsure" }),
+  ratio = NUMBER,
+  low = NUMBER,
+  high = NUMBER,
   drift = NUMBER,
   exact = BOOLEAN,
 }, "benchmark_name", "metric", "verdict")
-
-local INTERVAL = check.object({ low = NUMBER, high = NUMBER })
 
 local EXPLAINED_FUNCTIONS = check.list_of(check.object({
   name = STRING,
@@ -280,60 +284,28 @@ local function check_entry(entry, where, default_id)
   return units
 end
 
---- Checks all of a comparison but its interval. JSON has no infinity, so an infinite ratio is stored as null.
+--- JSON has no infinity, so an infinite ratio or bound is stored as null.
 ---@param comparison luaperf.Comparison
 ---@param where string
 local function check_comparison(comparison, where)
+  check.value(comparison, check.OBJECT, where)
+  local stored = tables.merge(comparison)
   check.value(comparison, COMPARISON, where)
   comparison.target = comparison.target or "default"
-  if comparison.ratio == core.null then
+  if stored.ratio == core.null then
     comparison.ratio = math.huge
+    comparison.low = stored.low == core.null and math.huge or comparison.low
   else
     check.value(comparison.ratio, NUMBER, where .. ".ratio")
   end
-end
-
---- Checks a comparison's interval, in which an infinite bound is stored as null.
----@param comparison luaperf.Comparison
----@param where string
-local function check_interval(comparison, where)
-  local low_is_infinite = comparison.low == core.null and comparison.ratio == math.huge
-  local high_is_infinite = comparison.high == core.null
-  check.value(comparison, INTERVAL, where)
-  if low_is_infinite then
-    comparison.low = math.huge
-  end
-  if high_is_infinite then
+  if stored.high == core.null then
     comparison.high = math.huge
   end
   drop_lone_bound(comparison)
 end
 
---- Calls a checker, and returns whether that passed. A fault becomes a warning with the given code.
----@alias luaperf.Attempt fun(code: string, checker: function, ...: any): boolean
-
---- Returns the comparisons that can be shown. One with a faulty interval loses its verdict.
----@param comparisons any[]
----@param passes luaperf.Attempt
----@return luaperf.Comparison[]
-local function sound_comparisons(comparisons, passes)
-  local sound = {}
-  for i, comparison in ipairs(comparisons) do
-    local where = ("comparisons[%d]"):format(i)
-    if passes("comparison_damaged", check_comparison, comparison, where) then
-      table.insert(sound, comparison)
-      if not passes("comparison_damaged", check_interval, comparison, where) then
-        comparison.low = nil
-        comparison.high = nil
-        comparison.verdict = "unsure"
-      end
-    end
-  end
-  return sound
-end
-
 ---@param stored any A run's `explanations`.
----@param passes luaperf.Attempt
+---@param passes fun(code: string, checker: function, ...: any): boolean Makes a warning of what the checker raises.
 ---@return luaperf.Explanation[]?
 local function sound_explanations(stored, passes)
   if stored == nil or stored == core.null then
@@ -371,15 +343,6 @@ function M.check_meta(meta, where)
   end
 end
 
---- Returns whether an entry names a side exactly if its run is a comparison, which has a `meta.base`.
----@param entry luaperf.Entry
----@param meta luaperf.Meta
----@return boolean
-local function has_fitting_side(entry, meta)
-  local names_a_side = entry.side == "base" or entry.side == "head"
-  return names_a_side == (meta.base ~= nil)
-end
-
 --- Raises unless a document is a run file. Its `gate` is left as it is. Its `complexity` is dropped, because
 --- every reader derives that from the entries.
 ---@param run table With a number as its `format`.
@@ -401,7 +364,13 @@ function M.check_run(run, default_id)
     end
     return passed
   end
-  run.comparisons = sound_comparisons(run.comparisons or {}, passes)
+  local comparisons = {}
+  for i, comparison in ipairs(run.comparisons or {}) do
+    if passes("comparison_damaged", check_comparison, comparison, ("comparisons[%d]"):format(i)) then
+      table.insert(comparisons, comparison)
+    end
+  end
+  run.comparisons = comparisons
   run.explanations = sound_explanations(run.explanations, passes)
 
   local units = {}
@@ -418,7 +387,8 @@ function M.check_run(run, default_id)
       errors.fail("it has '%s' twice", summary.label(entry))
     end
     seen[key] = true
-    if not has_fitting_side(entry, run.meta) then
+    local names_a_side = entry.side == "base" or entry.side == "head"
+    if names_a_side ~= (run.meta.base ~= nil) then
       errors.fail("%s.side must be base or head in a comparison, and absent elsewhere", where)
     end
   end

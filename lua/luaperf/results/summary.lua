@@ -4,6 +4,7 @@ local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local statistics = require "luaperf.results.statistics"
 local tables = require "luaperf.util.tables"
+local text = require "luaperf.util.text"
 local throughput = require "luaperf.results.throughput"
 
 local M = {}
@@ -135,17 +136,6 @@ function M.series(entry, metric, by_row)
   return { ids = ids, values = values, calls = calls, constant = constant }
 end
 
----@param values number[]
----@return boolean
-local function has_negative(values)
-  for _, value in ipairs(values) do
-    if value < 0 then
-      return true
-    end
-  end
-  return false
-end
-
 --- Returns the total cost divided by the total calls. The estimate has an interval if there are at least two
 --- processes, or, where every row has the same value, at least M.PROCESSES_FOR_EXACT.
 ---@param series luaperf.Series It must not be empty.
@@ -166,7 +156,11 @@ function M.estimate(series, unit)
     local margin = statistics.margin(series.values, series.calls)
     estimate.low = value - margin
     estimate.high = value + margin
-    if not has_negative(series.values) then
+    local has_negative = false
+    for _, of_process in ipairs(series.values) do
+      has_negative = has_negative or of_process < 0
+    end
+    if not has_negative then
       estimate.low = math.max(estimate.low, 0)
     end
   end
@@ -258,6 +252,17 @@ function M.label(entry)
     return entry.benchmark_name
   end
   return entry.benchmark_name .. "/" .. entry.target
+end
+
+--- Returns the ids of the runs that measured some rows, sorted.
+---@param rows luaperf.Row[]
+---@return string[]
+function M.run_ids(rows)
+  local ids = {}
+  for _, row in ipairs(rows) do
+    ids[row.run] = true
+  end
+  return text.keys(ids)
 end
 
 --- Returns the number of calls that were timed.

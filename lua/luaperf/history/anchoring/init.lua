@@ -50,7 +50,7 @@ local NEIGHBOURS = 3
 ---@field timeout_ns integer?
 ---@field trees table<string, luaperf.Tree> By commit. Each is prepared when a case first needs it.
 ---@field listed table<luaperf.Tree, luaperf.AnchorCases>
----@field has_store boolean?
+---@field has_store boolean? A store was read.
 ---@field records table<string, luaperf.AnchorRecord> By series_of.
 local Anchoring = {}
 Anchoring.__index = Anchoring
@@ -132,7 +132,7 @@ end
 
 --- Returns the versions to read, and the oldest commit. Labels have no distance, so they are read only if
 --- no commit is known, and then those that sort last.
----@param versions string[]
+---@param versions string[] Sorted.
 ---@param distances table<string, integer>
 ---@return string[] near
 ---@return string? first
@@ -145,12 +145,11 @@ local function choose_versions(versions, distances)
       table.insert(distance <= 0 and earlier or later, version)
     end
   end
-  local function is_nearer(a, b)
-    local difference = math.abs(distances[a]) - math.abs(distances[b])
-    return difference < 0 or (difference == 0 and a < b)
+  local function nearness(version)
+    return -math.abs(distances[version])
   end
-  table.sort(earlier, is_nearer)
-  table.sort(later, is_nearer)
+  earlier = tables.ranked(earlier, nearness)
+  later = tables.ranked(later, nearness)
   local near = tables.join({ table.unpack(earlier, 1, NEIGHBOURS) }, { table.unpack(later, 1, NEIGHBOURS) })
   if #near > 0 then
     return near, earlier[#earlier] or later[1]

@@ -218,12 +218,13 @@ end
 ---@param version luaperf.Version
 ---@param case luaperf.Case
 ---@param crashes table<string, string> By target.
+---@param choices table<string, luaperf.AnchorChoice[]> Likewise.
 ---@param anchoring luaperf.Anchoring
 ---@return boolean found_one
-local function find_targets_that_run_alone(job, version, case, crashes, anchoring)
+local function find_targets_that_run_alone(job, version, case, crashes, choices, anchoring)
   local suspects = {}
   for _, target in ipairs(case.targets) do
-    if crashes[target] then
+    if crashes[target] and choices[target][1] then
       table.insert(suspects, target)
     end
   end
@@ -253,11 +254,7 @@ function M.measure(job, version, case, anchoring)
     return attempt(job, version, case, {}), {}
   end
   local result, choices = attempt_until_anchored(job, version, case, anchoring)
-  local crashes_beside_anchor = {}
-  for target, message in pairs(result.crashes) do
-    crashes_beside_anchor[target] = choices[target][1] and message
-  end
-  if find_targets_that_run_alone(job, version, case, crashes_beside_anchor, anchoring) then
+  if find_targets_that_run_alone(job, version, case, result.crashes, choices, anchoring) then
     result, choices = attempt_until_anchored(job, version, case, anchoring)
   end
 

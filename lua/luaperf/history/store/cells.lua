@@ -15,13 +15,12 @@ local load = require "luaperf.results.load"
 local merge = require "luaperf.results.merge"
 local save = require "luaperf.results.save"
 local schema = require "luaperf.results.schema"
+local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 local warnings = require "luaperf.util.warnings"
 
 local M = {}
-
-local MAX_BYTES = 1 << 30
 
 --- Returns the file that keeps one entry of a run. The same run always gets the same name, so storing it
 --- twice adds nothing.
@@ -32,11 +31,7 @@ local MAX_BYTES = 1 << 30
 function M.file_for(meta, entry)
   local run = { format = format_version.CURRENT, meta = meta, benchmarks = { entry }, comparisons = {} }
   local contents = save.run(run)
-  local seen = {}
-  for _, row in ipairs(tables.join(entry.results, entry.counts or {})) do
-    seen[row.run] = true
-  end
-  local ids = text.keys(seen)
+  local ids = summary.run_ids(tables.join(entry.results, entry.counts or {}))
   -- The rows of a pooled entry come from several runs, so its file is named after its content.
   local stem = #ids == 1 and filing.segment(ids[1]) or core.digest(contents)
   return stem .. ".json", contents
@@ -49,7 +44,7 @@ end
 ---@return luaperf.StoreFile
 function M.preserve_result(root, cell)
   local path = cell .. "/result.json"
-  local bytes = errors.must(fs.read(root .. "/" .. path, MAX_BYTES))
+  local bytes = errors.must(fs.read(root .. "/" .. path, load.MAX_BYTES))
   local is_readable, name, contents = pcall(function()
     local run = load.summarized(load.bytes(bytes, path))
     local entry = tables.merge(run.benchmarks[1], { target = filing.address(cell).target })
@@ -76,13 +71,6 @@ function M.paths(cell, files)
   return text.sort(paths)
 end
 
----@param root string
----@param path string
----@return luaperf.Loaded
-local function load_file(root, path)
-  return load.bytes(errors.must(fs.read(root .. "/" .. path, MAX_BYTES)), path)
-end
-
 --- Returns the runs of a cell that can be read, the oldest first, and a warning for each of the others.
 ---@param root string
 ---@param cell string
@@ -93,7 +81,9 @@ local function read_runs(root, cell, files)
   local readable = {}
   local problems = {}
   for _, path in ipairs(M.paths(cell, files)) do
-    local succeeded, result = pcall(load_file, root, path)
+    local succeeded, result = pcall(function()
+      return load.bytes(errors.must(fs.read(root .. "/" .. path, load.MAX_BYTES)), path)
+    end)
     if not succeeded then
       table.insert(problems, warnings.new("unreadable_stored_run", { message = tostring(result) }))
     elseif #result.run.benchmarks ~= 1 or result.run.benchmarks[1].error then
@@ -209,16 +199,6 @@ end
 ---@field anchors luaperf.Anchor[]? Those of all the runs.
 ---@field reference number? The mean time of the reference, in ns.
 
---- Returns a copy of a table that is written as a JSON object even if it is empty. Other values stay as they are.
----@param value any
----@return any
-local function as_object(value)
-  if type(value) == "table" then
-    return json.object(tables.merge(value))
-  end
-  return value
-end
-
 --- Returns whether a value can be the reference's time in ns.
 ---@param value any
 ---@return boolean
@@ -236,36 +216,36 @@ function M.meta_of(pooled, run_names)
   for metric, estimate in pairs(entry.summary) do
     units[metric] = estimate.unit
   end
-  local meta = as_object(pooled.meta)
+  local meta = tables.merge(pooled.meta)
   meta.warnings = nil
   meta.warning_codes = nil
   meta.interrupted = nil
   local reference_ns = drift.reference_time(entry)
-  return {
+  return save.with_objects({
     format = format_version.CURRENT,
     benchmark_name = entry.benchmark_name,
     target = entry.target,
-    params = as_object(entry.params),
-    better = as_object(entry.better),
-    fail_over = as_object(entry.fail_over),
-    digests = as_object(entry.digests),
+    params = entry.params,
+    better = entry.better,
+    fail_over = entry.fail_over,
+    digests = entry.digests,
     machine = hardware.machine(meta) or "unknown",
     producer = meta.luaperf and "luaperf " .. meta.luaperf or "luaperf",
     commit = meta.commit,
     units = json.object(units),
     run = meta,
     runs = text.sort(tables.join(run_names)),
-    summary = as_object(entry.summary),
+    summary = entry.summary,
     anchors = entry.anchors or {},
     reference = is_reference(reference_ns) and reference_ns or nil,
-  }
+  })
 end
 
 --- The fields of a `meta` that a history reads, but for those of its `run`.
 local META = check.object({
   benchmark_name = check.STRING,
   target = check.STRING,
-  better = check.OBJECT,
+  better = schema.DIRECTIONS,
   digests = check.object({ workload = check.STRING, code = check.STRING }),
   runs = check.LIST,
   summary = check.map_of({ "an estimate", schema.is_estimate }),

@@ -104,20 +104,6 @@ local function write_derived_files(backend, listing)
   return all_warnings
 end
 
---- Lists some cells again, and returns those whose runs have changed since an earlier listing.
----@param backend luaperf.StoreBackend
----@param earlier luaperf.Listing
----@return luaperf.Listing
-local function cells_with_new_runs(backend, earlier)
-  local changed = {}
-  for cell, files in pairs(backend.list(text.keys(earlier))) do
-    if #files.runs ~= #earlier[cell].runs then
-      changed[cell] = files
-    end
-  end
-  return changed
-end
-
 --- Brings the derived files of some cells up to date, even if other writers add runs meanwhile.
 ---@param backend luaperf.StoreBackend
 ---@param cells string[]
@@ -127,7 +113,13 @@ local function refresh(backend, cells)
   local outdated = backend.list(cells)
   for _ = 1, MAX_ROUNDS do
     tables.append(all_warnings, write_derived_files(backend, outdated))
-    outdated = cells_with_new_runs(backend, outdated)
+    local changed = {}
+    for cell, files in pairs(backend.list(text.keys(outdated))) do
+      if #files.runs ~= #outdated[cell].runs then
+        changed[cell] = files
+      end
+    end
+    outdated = changed
     if not next(outdated) then
       break
     end
@@ -139,15 +131,13 @@ end
 ---@param run luaperf.Run Its meta must have been through filing.apply.
 ---@return luaperf.Warning[]
 function Store:add(run)
-  local cells = {}
   local entries_by_cell = {}
   for _, entry in ipairs(run.benchmarks) do
     if not entry.error then
-      local cell = filing.cell(run.meta, entry.benchmark_name, entry.target)
-      table.insert(cells, cell)
-      entries_by_cell[cell] = entry
+      entries_by_cell[filing.cell(run.meta, entry.benchmark_name, entry.target)] = entry
     end
   end
+  local cells = text.keys(entries_by_cell)
   local listing = self.backend.list(cells)
   preserve_foreign_results(self.backend, listing)
 

@@ -116,13 +116,6 @@ function M.is_complexity(entry, metric)
   return metric == "complexity" and entry.complexity ~= nil and not (entry.summary or {})[metric]
 end
 
---- Returns whether an entry measured Lua code in one of luaperf's workers. Only a command has a peak of memory.
----@param entry luaperf.Entry
----@return boolean
-local function ran_in_lua_vm(entry)
-  return not import.is_imported(entry) and not entry.summary["peak-memory"]
-end
-
 --- Returns whether either side of a pair measured a metric, or tried to.
 ---@param pair luaperf.Pair
 ---@param metric string
@@ -142,7 +135,9 @@ end
 ---@return boolean
 local function applies(pair, metric)
   local is_vm_count = metrics.is_from_vm(metric) and metrics.is_known(metric)
-  return (is_vm_count and ran_in_lua_vm(pair.head)) or is_present(pair, metric)
+  -- Only a command has a peak of memory.
+  local ran_in_worker = not import.is_imported(pair.head) and not pair.head.summary["peak-memory"]
+  return (is_vm_count and ran_in_worker) or is_present(pair, metric)
 end
 
 --- Explains why no amount of data would let a metric be judged. Returns nothing if more data would do.
@@ -257,18 +252,6 @@ local function share_left_out(pair, metric)
   return 0, nil
 end
 
---- Returns the most by which head may seem worse than it is, as a share.
----@param pair luaperf.Pair
----@param metric string
----@return number share
----@return string? remedy
-local function share_wrongly_included(pair, metric)
-  if follows_time(pair, metric) then
-    return overcharge(pair.head, pair.base)
-  end
-  return 0, nil
-end
-
 --- Returns the most calls of one process that a metric was measured over, or nil if that is not known.
 ---@param entry luaperf.Entry
 ---@param metric string
@@ -304,7 +287,12 @@ local function judge_metric(pair, metric, threshold, look)
   end
 
   finding.worse_by, finding.worse_by_at_most = worsening(comparison)
-  local excess, excess_remedy = share_wrongly_included(pair, metric)
+  -- Head may seem worse than it is by this share.
+  local excess = 0
+  local excess_remedy
+  if follows_time(pair, metric) then
+    excess, excess_remedy = overcharge(pair.head, pair.base)
+  end
   local is_over = finding.worse_by > (1 + threshold) * (1 + excess) - 1 + M.ROUNDING
   local looks_like_regression = comparison.verdict == "slower" and is_over
   if

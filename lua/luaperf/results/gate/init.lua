@@ -98,22 +98,6 @@ function M.judge_once(all_pairs, options)
   return found
 end
 
---- Returns the threshold of each family that has one, by summary.key.
----@param run luaperf.Run
----@param options luaperf.GateOptions
----@return table<string, number>
-local function thresholds_by_family(run, options)
-  local by_family = {}
-  for _, entry in ipairs(run.benchmarks) do
-    if entry.side == "head" and findings.is_complexity(entry, "complexity") then
-      local family =
-        { benchmark_name = entry.complexity.benchmark_name, target = entry.target, side = "head" }
-      by_family[summary.key(family)] = thresholds.resolve(options, entry.fail_over).complexity
-    end
-  end
-  return by_family
-end
-
 --- A class is worse or it is not, so the size of the threshold does not matter.
 ---@param base luaperf.Complexity?
 ---@param head luaperf.Complexity
@@ -144,7 +128,13 @@ end
 local function judge_families(run, options)
   local list = run.complexity or {}
   local find_base = complexities.base_finder(list)
-  local by_family = thresholds_by_family(run, options)
+  local by_family = {}
+  for _, entry in ipairs(run.benchmarks) do
+    if entry.side == "head" and findings.is_complexity(entry, "complexity") then
+      local family = { benchmark_name = entry.complexity.benchmark_name, target = entry.target, side = "head" }
+      by_family[summary.key(family)] = thresholds.resolve(options, entry.fail_over).complexity
+    end
+  end
   local found = {}
   for _, complexity in ipairs(list) do
     local threshold = by_family[summary.key(complexity)]
@@ -227,51 +217,40 @@ local function find_unknown_metrics(run, options)
   return found
 end
 
---- Returns the values of one field in the findings that a test accepts, each value once.
----@param all luaperf.GateFinding[]
----@param field "name"|"reason"
----@param accepts fun(finding: luaperf.GateFinding): any
----@return string[]
-local function collect(all, field, accepts)
-  local values = {}
-  for _, finding in ipairs(all) do
-    if finding[field] and accepts(finding) then
-      table.insert(values, finding[field])
-    end
-  end
-  return tables.distinct(values)
-end
-
----@param outcome luaperf.GateOutcome
----@return fun(finding: luaperf.GateFinding): boolean
-local function has_outcome(outcome)
-  return function(finding)
-    return finding.outcome == outcome
-  end
-end
-
 --- Makes a gate of its findings.
 ---@param all luaperf.GateFinding[]
 ---@param strict boolean
 ---@return luaperf.Gate
 function M.from_findings(all, strict)
+  --- Returns the distinct values that a function picks from the findings.
+  local function collect(pick)
+    local values = {}
+    for _, finding in ipairs(all) do
+      values[#values + 1] = pick(finding) or nil
+    end
+    return tables.distinct(values)
+  end
+  local function names_with(outcome)
+    return collect(function(finding)
+      return finding.outcome == outcome and finding.name
+    end)
+  end
   local gate = {
     strict = strict,
     findings = all,
-    regressions = collect(all, "name", has_outcome("regression")),
-    undecided = collect(all, "name", has_outcome("undecided")),
-    unjudged = collect(all, "name", has_outcome("unjudged")),
+    regressions = names_with("regression"),
+    undecided = names_with("undecided"),
+    unjudged = names_with("unjudged"),
   }
   local has_regressed = tables.set(gate.regressions)
-  gate.problems = collect(all, "reason", function(finding)
-    return finding.outcome == "unjudged" or (finding.too_wide and not has_regressed[finding.name])
+  gate.problems = collect(function(finding)
+    local keeps_from_passing = finding.outcome == "unjudged" or (finding.too_wide and not has_regressed[finding.name])
+    return keeps_from_passing and finding.reason
   end)
-  gate.unconfirmed = collect(all, "name", function(finding)
-    return finding.unconfirmed
+  gate.unconfirmed = collect(function(finding)
+    return finding.unconfirmed and finding.name
   end)
-  gate.judged = #collect(all, "name", function(finding)
-    return finding.outcome ~= "unjudged" and finding.outcome ~= "ungated"
-  end)
+  gate.judged = #tables.distinct(tables.join(gate.regressions, gate.undecided, names_with("cleared")))
   local undecided_fails = strict and #gate.undecided > 0
   gate.passed = #gate.regressions == 0 and #gate.problems == 0 and not undecided_fails
   return gate

@@ -107,8 +107,7 @@ function M.combine(all)
       found = findings_of(loaded)
       local is_strict = loaded.run.gate.strict == true
       all_strict = all_strict and is_strict
-      any_fails_as_strict = any_fails_as_strict
-        or (is_strict and #gates.from_findings(found, true).undecided > 0)
+      any_fails_as_strict = any_fails_as_strict or (is_strict and findings.has_outcome(found, "undecided"))
       any_gate = true
     else
       found = { findings.unjudged(nil, loaded.source .. " has no gate", "compare it again with --fail-over") }

@@ -9,34 +9,18 @@ local warnings = require "luaperf.util.warnings"
 
 local M = {}
 
---- One benchmark of another tool. Its name must follow from its own part of the file alone, or adding
---- another benchmark would rename it.
----@class luaperf.ImportedCase
----@field name string
----@field rows table[] As in an entry's `results`. `run`, `process` and `iterations` may be left out.
----@field units table<string, string> By metric, where the tool states one.
----@field warnings luaperf.Warning[]
----@field left_out table<string, string> For a metric with values that are not finite, the place of the first.
----@field error string? Why it has no result that can be trusted. Its rows are then not used.
+--- One benchmark of another tool, as an entry that is being made. Its name must follow from its own part of the file
+--- alone, or adding another benchmark would rename it. Its rows may lack `run`, `process` and `iterations`.
+---@class luaperf.ImportedCase: luaperf.Entry
 ---@field target string?
----@field params table<string, string|number|boolean>?
----@field counts table[]? As in an entry.
----@field missing table<string, string>? As in an entry.
----@field notes table<string, string>? As in an entry.
----@field better luaperf.Directions? Those that the file states.
----@field assume_exact table<string, boolean>? The metrics that the file says never vary.
-
----@class luaperf.Imported
----@field meta table As in a run file, without the warnings.
----@field cases luaperf.ImportedCase[]
----@field warnings luaperf.Warning[]? About the file as a whole.
----@field format number? If luaperf wrote the file, the format in which it did.
+---@field units table<string, string> By metric, where the tool states one.
+---@field left_out table<string, string> For a metric with values that are not finite, the place of the first.
 
 --- Returns a case that has no results yet.
 ---@param name string
 ---@return luaperf.ImportedCase
 function M.new(name)
-  return { name = name, rows = {}, units = {}, warnings = {}, left_out = {} }
+  return { benchmark_name = name, results = {}, units = {}, warning_codes = {}, left_out = {} }
 end
 
 --- Returns the value if it is a string.
@@ -79,18 +63,18 @@ end
 local function distinct_names(list)
   local is_taken = {}
   for _, case in ipairs(list) do
-    is_taken[case.name] = true
+    is_taken[case.benchmark_name] = true
   end
   local names = {}
   local last_number = {}
   for i, case in ipairs(list) do
-    local name = case.name
+    local name = case.benchmark_name
     local number = last_number[name]
     while number and is_taken[name] do
       number = number + 1
-      name = case.name .. "#" .. number
+      name = case.benchmark_name .. "#" .. number
     end
-    last_number[case.name] = number or 1
+    last_number[case.benchmark_name] = number or 1
     is_taken[name] = true
     names[i] = name
   end
@@ -102,46 +86,39 @@ end
 ---@param name string
 ---@return table entry
 local function entry_of(case, name)
-  local entry = { benchmark_name = name, target = case.target, params = case.params, results = {} }
   if case.error then
-    entry.error = case.error
-    return entry
+    return { benchmark_name = name, target = case.target, params = case.params, results = {}, error = case.error }
   end
-  entry.results = case.rows
-  entry.counts = case.counts
-  entry.missing = case.missing
-  entry.notes = case.notes
-  entry.better = case.better
-  entry.assume_exact = case.assume_exact
   -- A run file keeps units in the summary. Each 0 is replaced later by the figure that the rows give.
-  entry.summary = {}
+  local entry = tables.merge(case, { benchmark_name = name, summary = {} })
   for metric, unit in pairs(case.units) do
     entry.summary[metric] = { value = 0, unit = unit }
   end
-  local all_warnings = tables.join(case.warnings)
+  entry.units = nil
+  entry.left_out = nil
+  entry.warning_codes = nil
+  local all_warnings = tables.join(case.warning_codes)
   for _, metric in ipairs(text.keys(case.left_out)) do
     local values = { metric = metric, place = case.left_out[metric] }
     table.insert(all_warnings, warnings.new("not_a_number", values))
   end
-  if name ~= case.name then
-    table.insert(all_warnings, warnings.new("name_repeated", { name = case.name }))
+  if name ~= case.benchmark_name then
+    table.insert(all_warnings, warnings.new("name_repeated", { name = case.benchmark_name }))
   end
   return tables.merge(entry, warnings.fields(all_warnings))
 end
 
---- Returns what a reader found as a run file.
----@param imported luaperf.Imported
+--- Returns a run file that has yet to be checked.
+---@param list luaperf.ImportedCase[]
+---@param meta table
+---@param format number? If luaperf wrote the file, the format in which it did.
 ---@return table run
-function M.to_run(imported)
+function M.to_run(list, meta, format)
   local entries = {}
-  for i, name in ipairs(distinct_names(imported.cases)) do
-    entries[i] = entry_of(imported.cases[i], name)
+  for i, name in ipairs(distinct_names(list)) do
+    entries[i] = entry_of(list[i], name)
   end
-  local meta = imported.meta
-  if imported.warnings and #imported.warnings > 0 then
-    meta = tables.merge(meta, warnings.fields(imported.warnings))
-  end
-  return { format = imported.format or format_version.CURRENT, meta = meta, benchmarks = entries }
+  return { format = format or format_version.CURRENT, meta = meta, benchmarks = entries }
 end
 
 return M

@@ -3,6 +3,7 @@
 local cases = require "luaperf.results.import.cases"
 local check = require "luaperf.agent.check"
 local go_log = require "luaperf.results.import.go_log"
+local tables = require "luaperf.util.tables"
 local warnings = require "luaperf.util.warnings"
 
 local M = {}
@@ -82,7 +83,7 @@ local function add_row(case, event, log)
   if figures.iterations == 0 then
     return ("it was skipped, or stopped before it was measured (line %d)"):format(event.line)
   end
-  local row = { round = #case.rows + 1, iterations = figures.iterations }
+  local row = { round = #case.results + 1, iterations = figures.iterations }
   for _, measurement in ipairs(figures.measurements) do
     local metric = metric_of(measurement.unit)
     local name = metric.name
@@ -110,7 +111,7 @@ local function add_row(case, event, log)
   if not next(case.units) then
     return ("the result on line %d cannot be read: it has no finite number"):format(event.line)
   end
-  table.insert(case.rows, row)
+  table.insert(case.results, row)
   return nil
 end
 
@@ -173,7 +174,7 @@ local function add_package(found, package, log)
       local change = event.changed_setting
       -- A setting that changed before the case's first line applies to all of its rows alike.
       if change and change.line > found.first_lines[case] then
-        table.insert(case.warnings, warnings.new("setting_changed", { name = change.name }))
+        table.insert(case.warning_codes, warnings.new("setting_changed", { name = change.name }))
       end
     elseif event.error or not is_accounted_for[event.name] then
       local case = case_for(found, name, event)
@@ -189,7 +190,7 @@ end
 
 --- Returns the results in a text, or nil if it has no Go benchmark and no failure of `go test`.
 ---@param text string
----@return luaperf.Imported?
+---@return table? run
 function M.from_text(text)
   -- A large run file with a log around it comes here too, and should not be read line by line.
   if not (text:find("Benchmark", 1, true) or text:find("FAIL", 1, true) or text:find("panic: ", 1, true)) then
@@ -204,7 +205,7 @@ function M.from_text(text)
     return nil
   end
   local meta = { cpu = log.machine.cpu, commit = log.machine.commit }
-  return { meta = meta, cases = found.list, warnings = log.warnings }
+  return cases.to_run(found.list, tables.merge(meta, log.warnings[1] and warnings.fields(log.warnings) or {}))
 end
 
 return M

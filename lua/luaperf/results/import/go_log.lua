@@ -37,8 +37,7 @@ local M = {}
 ---@field warnings luaperf.Warning[]
 
 --- A log that is being read.
----@class luaperf.GoScan
----@field log luaperf.GoLog
+---@class luaperf.GoScan: luaperf.GoLog
 ---@field lines string[]
 ---@field current luaperf.GoPackage The package that the next line belongs to.
 ---@field settings table<string, string>
@@ -128,7 +127,7 @@ end
 local function start_package(scan)
   scan.current = { events = {} }
   scan.unfinished = nil
-  table.insert(scan.log.packages, scan.current)
+  table.insert(scan.packages, scan.current)
 end
 
 --- Returns whether a name that comes now would be this package's. Go names a package only once its first
@@ -162,7 +161,7 @@ local function complete_result(scan, event, figures)
   event.error = nil
   scan.unfinished = nil
   scan.current.has_results = true
-  local machine = scan.log.machine
+  local machine = scan.machine
   for _, name in ipairs(MACHINE_SETTINGS) do
     local value = scan.settings[name]
     if value and machine[name] and value ~= machine[name] then
@@ -293,8 +292,8 @@ end
 ---@param words string[]
 ---@param number integer
 local function read_unit(scan, words, number)
-  local known = scan.log.units[words[2]] or {}
-  scan.log.units[words[2]] = known
+  local known = scan.units[words[2]] or {}
+  scan.units[words[2]] = known
   for i = 3, #words do
     local property, value = words[i]:match("^([^=]+)=(.*)$")
     local allowed = UNIT_VALUES[property]
@@ -302,7 +301,7 @@ local function read_unit(scan, words, number)
       known[property] = value
     elseif allowed and value ~= known[property] then
       local values = { line = number, text = quoted(scan.lines[number]) }
-      table.insert(scan.log.warnings, warnings.new("unit_line_ignored", values))
+      table.insert(scan.warnings, warnings.new("unit_line_ignored", values))
     end
   end
 end
@@ -403,16 +402,15 @@ end
 ---@param text string
 ---@return luaperf.GoLog
 function M.read(text)
-  local package = { events = {} }
-  local log = { packages = { package }, machine = {}, units = {}, warnings = {} }
-  local scan = { log = log, lines = lines_of(text), current = package, settings = {} }
+  local scan = { packages = {}, machine = {}, units = {}, warnings = {}, lines = lines_of(text), settings = {} }
+  start_package(scan)
   for number, line in ipairs(scan.lines) do
     local is_comment_or_json = line:find("^#") or line:find("^{.*}[ \t]*$")
     if not is_comment_or_json then
       read_line(scan, number)
     end
   end
-  return log
+  return scan
 end
 
 return M

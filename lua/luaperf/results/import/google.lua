@@ -158,7 +158,7 @@ end
 ---@param report luaperf.GoogleReport One that has no faulty field.
 local function add_row(case, report)
   local fields = report.fields
-  local row = { round = #case.rows + 1, runtime = fields.real_time * NS_PER_UNIT[fields.time_unit or "ns"] }
+  local row = { round = #case.results + 1, runtime = fields.real_time * NS_PER_UNIT[fields.time_unit or "ns"] }
   -- In a statistic, `iterations` is the number of repetitions.
   if fields.run_type ~= "aggregate" then
     row.iterations = fields.iterations
@@ -170,7 +170,7 @@ local function add_row(case, report)
       case.left_out[metric] = case.left_out[metric] or report.place
     end
   end
-  table.insert(case.rows, row)
+  table.insert(case.results, row)
 end
 
 --- Returns a benchmark as a case, which has an error if the benchmark failed or a report is faulty.
@@ -190,7 +190,7 @@ local function case_of(reports)
     end
     add_row(case, report)
   end
-  if #case.rows == 0 then
+  if #case.results == 0 then
     case.error = ("it has neither repetitions nor a mean (%s)"):format(reports[1].place)
   end
   return case
@@ -199,7 +199,7 @@ end
 --- Returns the results in a document, or nil if it is not Google Benchmark's. Raises if its schema is not
 --- version 1.
 ---@param document table
----@return luaperf.Imported?
+---@return table? run
 function M.from_json(document)
   local items = document.benchmarks
   if not (check.is_list(items) and (document.context or cases.table_or_empty(items[1]).name)) then
@@ -217,7 +217,7 @@ function M.from_json(document)
   for i, reports in ipairs(benchmarks_of(items)) do
     list[i] = case_of(reports)
   end
-  return { meta = meta_of(context), cases = list }
+  return cases.to_run(list, meta_of(context))
 end
 
 return M

@@ -135,7 +135,7 @@ local function case_of(result, place)
     case.params = params
   end
   local rows, fault = rows_of(result, place)
-  case.rows = rows
+  case.results = rows
   case.error = failure_of(cases.table_or_empty(result.exit_codes), place) or fault
   -- hyperfine gives the CPU time only as a mean, so that is one row for all the runs. Its process is 0,
   -- which none of the runs has. "task-clock" is luaperf's name for the CPU time.
@@ -161,7 +161,7 @@ local function add_peaks(case, peaks, is_earlier_peak)
     case.missing = { ["peak-memory"] = M.INHERITED_PEAK }
   else
     case.notes = { ["peak-memory"] = PEAK_NOTE }
-    for i, row in ipairs(case.rows) do
+    for i, row in ipairs(case.results) do
       row["peak-memory"] = check.is_finite(peaks[i]) and peaks[i] or nil
     end
   end
@@ -180,7 +180,7 @@ end
 
 --- Returns the results in a document, or nil if it is not hyperfine's.
 ---@param document table
----@return luaperf.Imported?
+---@return table? run
 function M.from_json(document)
   if not (check.is_list(document.results) and has_a_command(document.results)) then
     return nil
@@ -196,7 +196,7 @@ function M.from_json(document)
       is_earlier_peak[peaks[#peaks]] = true
     end
   end
-  return { meta = {}, cases = list }
+  return cases.to_run(list, {})
 end
 
 return M

@@ -1,12 +1,6 @@
---- Turns other tools' results into run files, which the caller must then check, and says how far their figures
---- can be trusted. A tool is recognised by the contents of its file.
-local cases = require "luaperf.results.import.cases"
-local errors = require "luaperf.util.errors"
-local go = require "luaperf.results.import.go"
-local google = require "luaperf.results.import.google"
-local hyperfine = require "luaperf.results.import.hyperfine"
+--- Tells which entries came from another tool, and how far their figures can be trusted. Each other file of this
+--- folder reads one tool's results as a run file, which results/load.lua then checks.
 local metrics = require "luaperf.results.metrics"
-local r8 = require "luaperf.results.import.r8"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 
@@ -85,29 +79,6 @@ function M.estimates(entry)
     end
   end
   return estimates
-end
-
---- Returns the run that a JSON document holds. The first reader that recognises it reads it. Raises if none does.
----@param document any
----@param source string The name of its file.
----@return table run
-function M.from_json(document, source)
-  local imported = type(document) == "table"
-    and (hyperfine.from_json(document) or r8.from_json(document, source) or google.from_json(document))
-  if imported then
-    return cases.to_run(imported)
-  end
-  return errors.fail(
-    "not a luaperf run file (it has no 'format'), nor results of hyperfine, R8 or Google Benchmark"
-  )
-end
-
---- Returns the run that a text holds, or nil if it is not Go's.
----@param text string
----@return table? run
-function M.from_text(text)
-  local imported = go.from_text(text)
-  return imported and cases.to_run(imported)
 end
 
 return M

@@ -101,7 +101,7 @@ end
 --- faulty row is left to results/schema.lua, which refuses the whole file and says where the fault is.
 ---@param document table
 ---@param source string
----@return luaperf.Imported?
+---@return table? run
 function M.from_json(document, source)
   local rows = document.results
   if not check.is_list(rows) then
@@ -109,7 +109,7 @@ function M.from_json(document, source)
   end
   local description = description_of(source, document.benchmark_name)
   local case = cases.new(cases.string_or_nil(document.benchmark_name) or source)
-  case.rows = rows
+  case.results = rows
   case.target = description.target
   case.params = description.params
   case.better = description.better
@@ -123,14 +123,14 @@ function M.from_json(document, source)
     if not rows[1].run then
       case.left_out = null_fields(rows)
       for _, field in ipairs(fill_gaps(rows)) do
-        table.insert(case.warnings, warnings.new("gap_is_ambiguous", { metric = field }))
+        table.insert(case.warning_codes, warnings.new("gap_is_ambiguous", { metric = field }))
       end
     end
     for i, row in ipairs(rows) do
       row.round = row.round or i
     end
   end
-  return { meta = cases.table_or_empty(description.run), cases = { case }, format = description.format }
+  return cases.to_run({ case }, cases.table_or_empty(description.run), description.format)
 end
 
 return M

@@ -22,7 +22,7 @@ local MAX_CONFLICTS_SHOWN = 5
 --- The values that one property has in the runs.
 ---@class luaperf.PropertyValues
 ---@field kind luaperf.ConflictKind
----@field sources table<string, string> For each value, the first file by name that has it.
+---@field files table<string, string> For each value, the first file by name that has it.
 
 --- Returns the commit that a run measured, with a mark for any uncommitted changes.
 ---@param meta luaperf.Meta
@@ -32,16 +32,6 @@ local function commit_of(meta)
     return meta.commit .. " with changes " .. (meta.changes or "")
   end
   return meta.commit
-end
-
---- Returns the version that a comparison compares against, or nil for a plain run.
----@param meta luaperf.Meta
----@return string?
-local function base_of(meta)
-  if not meta.base then
-    return nil
-  end
-  return meta.base.commit or meta.base.label
 end
 
 --- Returns what a message calls an entry. The two sides of a comparison have different code, so each has a name.
@@ -84,16 +74,16 @@ local function properties_of(all)
       if not value then
         return
       end
-      properties[name] = properties[name] or { kind = kind, sources = {} }
-      local sources = properties[name].sources
-      if not sources[value] or core.precedes(loaded.source, sources[value]) then
-        sources[value] = loaded.source
+      properties[name] = properties[name] or { kind = kind, files = {} }
+      local files = properties[name].files
+      if not files[value] or core.precedes(loaded.source, files[value]) then
+        files[value] = loaded.source
       end
     end
 
     local meta = loaded.run.meta
     record("commit", "commit", commit_of(meta))
-    record("base", "base", base_of(meta))
+    record("base", "base", meta.base and (meta.base.commit or meta.base.label))
     record("cpu", "machine", meta.cpu)
     record("core_kind", "kind of core", hardware.core_kind(meta))
     if not hosts_may_differ then
@@ -125,13 +115,13 @@ end
 ---@return luaperf.Conflict[]
 function M.find(all)
   local properties = properties_of(all)
-  local commits_differ = properties.commit ~= nil and #text.keys(properties.commit.sources) > 1
+  local commits_differ = properties.commit ~= nil and #text.keys(properties.commit.files) > 1
   local conflicts = {}
   for _, name in ipairs(text.keys(properties)) do
     local property = properties[name]
     local places = {}
-    for _, value in ipairs(text.keys(property.sources)) do
-      table.insert(places, value .. " in " .. property.sources[value])
+    for _, value in ipairs(text.keys(property.files)) do
+      table.insert(places, value .. " in " .. property.files[value])
     end
     local is_explained = property.kind == "code" and commits_differ
     if #places > 1 and not is_explained then
@@ -170,58 +160,31 @@ function M.warnings(all)
   return found
 end
 
---- Raises if only some of the runs are comparisons of versions. Not even `force` pools those.
---- Only a comparison has a `meta.base`, which describes the version that it compares against.
----@param all luaperf.Loaded[]
-local function check_same_kind(all)
-  local first_is_plain = all[1].run.meta.base == nil
-  for _, loaded in ipairs(all) do
-    local is_plain = loaded.run.meta.base == nil
-    if is_plain ~= first_is_plain then
-      errors.fail(
-        "a comparison of versions cannot be pooled with a plain run (%s and %s)",
-        all[1].source,
-        loaded.source
-      )
-    end
-  end
-end
-
---- Returns a list of conflicts that completes the words "the runs differ in".
----@param found luaperf.Conflict[]
----@return string
-local function listed(found)
-  local descriptions = {}
-  for i = 1, math.min(#found, MAX_CONFLICTS_SHOWN) do
-    descriptions[i] = found[i].description
-  end
-  local list = table.concat(descriptions, "; and in ")
-  if #found > MAX_CONFLICTS_SHOWN then
-    return ("%s; and %d more"):format(list, #found - MAX_CONFLICTS_SHOWN)
-  end
-  return list
-end
-
 --- Returns the conflicts that `force` overrules, and raises if there is any other. A pool of different workloads
 --- would be a figure for work that never ran, so not even `force` allows that.
 ---@param all luaperf.Loaded[]
 ---@param force boolean?
 ---@return luaperf.Conflict[]
 function M.check(all, force)
-  check_same_kind(all)
+  -- Only a comparison has a `meta.base`.
+  for _, loaded in ipairs(all) do
+    if (loaded.run.meta.base == nil) ~= (all[1].run.meta.base == nil) then
+      local message = "a comparison of versions cannot be pooled with a plain run (%s and %s)"
+      errors.fail(message, all[1].source, loaded.source)
+    end
+  end
   local found = M.find(all)
   local of_workloads = {}
+  local of_others = {}
   for _, conflict in ipairs(found) do
-    if conflict.kind == "workload" then
-      table.insert(of_workloads, conflict)
-    end
+    table.insert(conflict.kind == "workload" and of_workloads or of_others, conflict.description)
   end
   if #of_workloads > 0 then
     local message = "the runs differ in %s. A spec, one of its helpers or a data file changed between them, "
       .. "so they did different work and cannot be pooled; measure them again with one workload"
-    errors.fail(message, listed(of_workloads))
-  elseif #found > 0 and not force then
-    errors.fail("the runs differ in %s; --force pools them anyway", listed(found))
+    errors.fail(message, text.some_of(of_workloads, MAX_CONFLICTS_SHOWN))
+  elseif #of_others > 0 and not force then
+    errors.fail("the runs differ in %s; --force pools them anyway", text.some_of(of_others, MAX_CONFLICTS_SHOWN))
   end
   return found
 end

@@ -92,12 +92,6 @@ local function shape_of(row)
   return table.concat(text.keys(row), "\0")
 end
 
----@param row luaperf.Row
----@return string
-local function run_of(row)
-  return row.run
-end
-
 --- Returns the rows of each run once, in the order of the runs' ids. Those ids show which rows are in two files.
 ---@param entries luaperf.Entry[]
 ---@param field "results"|"counts"
@@ -105,7 +99,9 @@ end
 local function joined_rows(entries, field)
   local by_run = {}
   for _, entry in ipairs(entries) do
-    local _, groups = tables.group(entry[field] or {}, run_of)
+    local _, groups = tables.group(entry[field] or {}, function(row)
+      return row.run
+    end)
     for id, group in pairs(groups) do
       if not by_run[id] or is_preferred(group, by_run[id]) then
         by_run[id] = group
@@ -140,19 +136,6 @@ local function united(entries, field)
   return by_metric
 end
 
---- Returns each metric's lowest coverage, which is the share of the time in which its counter was running.
----@param entries luaperf.Entry[]
----@return table<string, number>? coverage Nil if every metric was counted all the time.
-local function least_coverage(entries)
-  local coverage = {}
-  for _, entry in ipairs(entries) do
-    for metric, share in pairs(entry.coverage or {}) do
-      coverage[metric] = math.min(coverage[metric] or 1, share)
-    end
-  end
-  return next(coverage) and coverage or nil
-end
-
 --- Returns each digest on which the entries agree. An entry that lacks one agrees with any other.
 ---@param entries luaperf.Entry[]
 ---@return { workload: string?, code: string? }?
@@ -182,7 +165,6 @@ local function pool_figures(parts)
     counts = joined_rows(entries, "counts"),
     missing = united(entries, "missing"),
     notes = united(entries, "notes"),
-    coverage = least_coverage(entries),
     throughput = throughput.pooled(entries),
     anchors = anchors.pool(entries),
     digests = common_digests(entries),
@@ -190,11 +172,6 @@ local function pool_figures(parts)
   local named = united(entries, "named")
   pooled.named = next(named) and named
   pooled.total_iterations = summary.iterations(pooled)
-  for _, entry in ipairs(entries) do
-    if entry.lifetime_calls then
-      pooled.lifetime_calls = math.max(pooled.lifetime_calls or 0, entry.lifetime_calls)
-    end
-  end
 
   -- A metric that has no rows keeps its stored figure.
   summary.summarize(pooled, units)
@@ -207,6 +184,13 @@ local function pool_figures(parts)
     pooled.unresolved = pooled.unresolved or part.entry.unresolved
     pooled.lua_release = pooled.lua_release or part.entry.lua_release
     pooled.gc = pooled.gc or part.entry.gc or part.loaded.run.meta.gc
+    if part.entry.lifetime_calls then
+      pooled.lifetime_calls = math.max(pooled.lifetime_calls or 0, part.entry.lifetime_calls)
+    end
+    for metric, share in pairs(part.entry.coverage or {}) do
+      pooled.coverage = pooled.coverage or {}
+      pooled.coverage[metric] = math.min(pooled.coverage[metric] or 1, share)
+    end
   end
   return pooled
 end
@@ -241,11 +225,7 @@ local function identified_profile(entry)
   if profile.recordings or #entry.results == 0 then
     return profile
   end
-  local runs = {}
-  for _, row in ipairs(entry.results) do
-    runs[row.run] = true
-  end
-  return tables.merge(profile, { recordings = text.keys(runs) })
+  return tables.merge(profile, { recordings = summary.run_ids(entry.results) })
 end
 
 --- Returns the pool of an entry's profiles. If their modes differ, the newest profile's mode is kept.

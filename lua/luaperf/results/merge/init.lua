@@ -51,21 +51,6 @@ local function common_meta(all, found)
   return meta
 end
 
---- Returns the parts of each entry by its summary.key, in the order of the runs.
----@param all luaperf.Loaded[]
----@return table<string, luaperf.Part[]>
-local function parts_of(all)
-  local by_key = {}
-  for _, loaded in ipairs(all) do
-    for _, entry in ipairs(loaded.run.benchmarks) do
-      local key = summary.key(entry)
-      by_key[key] = by_key[key] or {}
-      table.insert(by_key[key], { entry = entry, units = loaded.units[entry], loaded = loaded })
-    end
-  end
-  return by_key
-end
-
 --- Returns a string that sorts a run by its date, and then by its content.
 ---@param run luaperf.Run
 ---@return string
@@ -94,51 +79,36 @@ function M.oldest_first(all)
   return sorted
 end
 
---- Returns the target that each benchmark's other targets are compared with, where a run names one.
----@param all luaperf.Loaded[]
----@return table<string, string>
-local function baselines_of(all)
+--- Returns the parts of each entry, the oldest first. If the first run has all the entries, they keep its order.
+--- Otherwise they are sorted by name, with a benchmark's baseline before its other targets.
+---@param all luaperf.Loaded[] The oldest first.
+---@return luaperf.Part[][]
+local function parts_of(all)
+  local parts = {}
   local baselines = {}
   for _, loaded in ipairs(all) do
+    for _, entry in ipairs(loaded.run.benchmarks) do
+      table.insert(parts, { entry = entry, units = loaded.units[entry], loaded = loaded })
+    end
     for _, item in ipairs(tables.join(loaded.run.benchmarks, loaded.run.comparisons)) do
       baselines[item.benchmark_name] = baselines[item.benchmark_name] or item.baseline
     end
   end
-  return baselines
-end
-
----@param all luaperf.Loaded[]
----@param parts_by_key table<string, luaperf.Part[]>
----@return string[]
-local function keys_by_name(all, parts_by_key)
-  local baselines = baselines_of(all)
-  local keys_by_rank = {}
-  for key, parts in pairs(parts_by_key) do
-    local entry = parts[1].entry
-    local is_baseline = entry.target == baselines[entry.benchmark_name]
+  local groups, by_key = tables.group(parts, function(part)
+    return summary.key(part.entry)
+  end)
+  if #groups == #all[1].run.benchmarks then
+    return groups
+  end
+  local by_rank = {}
+  for key, group in pairs(by_key) do
+    local entry = group[1].entry
     -- The baseline's empty rank sorts before those of the other targets.
-    local target_rank = is_baseline and "" or "." .. entry.target
+    local target_rank = entry.target == baselines[entry.benchmark_name] and "" or "." .. entry.target
     local rank = { text.natural(entry.benchmark_name), target_rank, entry.side or "", key }
-    keys_by_rank[table.concat(rank, "\0")] = key
+    by_rank[table.concat(rank, "\0")] = group
   end
-  return text.values(keys_by_rank)
-end
-
---- Returns the summary.key of each entry. If the first run has them all, they keep its order. Otherwise
---- they are sorted by name, with a benchmark's baseline before its other targets.
----@param all luaperf.Loaded[] As M.oldest_first returns them.
----@param parts_by_key table<string, luaperf.Part[]>
----@return string[]
-local function ordered_keys(all, parts_by_key)
-  local first_entries = all[1].run.benchmarks
-  if #first_entries < #text.keys(parts_by_key) then
-    return keys_by_name(all, parts_by_key)
-  end
-  local keys = {}
-  for i, entry in ipairs(first_entries) do
-    keys[i] = summary.key(entry)
-  end
-  return keys
+  return text.values(by_rank)
 end
 
 --- Returns the explanations of some comparisons. They cannot be pooled, because a file does not keep each
@@ -207,17 +177,18 @@ function M.runs(all, force)
   end
 
   local meta = common_meta(all, found)
-  local parts_by_key = parts_of(all)
   local pooled = {}
-  for i, key in ipairs(ordered_keys(all, parts_by_key)) do
+  local parts_by_entry = {}
+  for i, parts in ipairs(parts_of(all)) do
     -- An entry states its collector's mode (`gc`) only where that differs from the pooled run's.
-    pooled[i] = entries.pool(parts_by_key[key], meta.gc)
+    pooled[i] = entries.pool(parts, meta.gc)
+    parts_by_entry[pooled[i]] = parts
   end
 
   local run = { format = format_version.CURRENT, benchmarks = pooled }
   if meta.base then
     local more_warnings
-    run.benchmarks, run.comparisons, more_warnings = versions.pool(all, pooled, parts_by_key)
+    run.benchmarks, run.comparisons, more_warnings = versions.pool(all, pooled, parts_by_entry)
     tables.append(all_warnings, more_warnings)
     run.added = listed_names(all, "added")
     run.removed = listed_names(all, "removed")

@@ -8,9 +8,6 @@ local warnings = require "luaperf.util.warnings"
 
 local M = {}
 
---- The stored comparisons of a file, by summary.case_key.
----@alias luaperf.StoredComparisons table<string, luaperf.Comparison[]>
-
 --- Returns the stored comparisons of one case, with the directions that its pooled entries have.
 ---@param comparisons luaperf.Comparison[]
 ---@param base luaperf.Entry
@@ -30,34 +27,17 @@ end
 
 --- Returns the files in which an entry has all the rows that it has after pooling.
 ---@param pooled luaperf.Entry
----@param parts_by_key table<string, luaperf.Part[]>
+---@param parts luaperf.Part[]
 ---@return luaperf.Loaded[]
-local function files_with_all_rows(pooled, parts_by_key)
+local function files_with_all_rows(pooled, parts)
   local files = {}
-  for _, part in ipairs(parts_by_key[summary.key(pooled)]) do
+  for _, part in ipairs(parts) do
     local entry = part.entry
     if not entry.error and #entry.results == #pooled.results and #(entry.counts or {}) == #pooled.counts then
       table.insert(files, part.loaded)
     end
   end
   return files
-end
-
---- Returns the comparisons that a file stored for a case, if that file has all the case's pooled rows.
----@param base luaperf.Entry
----@param head luaperf.Entry
----@param parts_by_key table<string, luaperf.Part[]>
----@param indexes table<luaperf.Loaded, luaperf.StoredComparisons>
----@return luaperf.Comparison[]?
-local function stored_comparisons(base, head, parts_by_key, indexes)
-  local has_whole_base = tables.set(files_with_all_rows(base, parts_by_key))
-  for _, loaded in ipairs(files_with_all_rows(head, parts_by_key)) do
-    local of_case = has_whole_base[loaded] and indexes[loaded][summary.case_key(head)]
-    if of_case then
-      return restated(of_case, base, head)
-    end
-  end
-  return nil
 end
 
 --- Returns whether every row of a base was measured in turns with head. Only `compare` does that, and
@@ -75,8 +55,8 @@ local function was_interleaved(base_parts)
 end
 
 --- Compares sides that come from several diffs. An interval would have to allow for the machine of each
---- run, which a diff does not keep for its base. So only counts that never varied get a verdict, and only if both sides did
---- the same work.
+--- run, which a diff does not keep for its base. So only counts that never varied get a verdict, and only
+--- if both sides did the same work.
 ---@param base luaperf.Entry
 ---@param head luaperf.Entry
 ---@return luaperf.Comparison[]
@@ -94,15 +74,15 @@ end
 --- Sets head against base in each case. A case keeps its stored comparisons unless it gained rows.
 ---@param all luaperf.Loaded[]
 ---@param entries luaperf.Entry[] The pooled entries.
----@param parts_by_key table<string, luaperf.Part[]>
+---@param parts table<luaperf.Entry, luaperf.Part[]> Those of each of them.
 ---@return luaperf.Entry[] entries Each base comes just before its head.
 ---@return luaperf.Comparison[]
 ---@return luaperf.Warning[]
-function M.pool(all, entries, parts_by_key)
-  local indexes = {}
+function M.pool(all, entries, parts)
+  local stored_by_file = {}
   for _, loaded in ipairs(all) do
     local _, by_case = tables.group(loaded.run.comparisons, summary.case_key)
-    indexes[loaded] = by_case
+    stored_by_file[loaded] = by_case
   end
 
   local benchmarks = {}
@@ -118,10 +98,14 @@ function M.pool(all, entries, parts_by_key)
     local base = sides[1]
     local head = sides[2]
     if head and not base.error and not head.error then
-      local stored = stored_comparisons(base, head, parts_by_key, indexes)
+      local has_whole_base = tables.set(files_with_all_rows(base, parts[base]))
+      local stored
+      for _, loaded in ipairs(files_with_all_rows(head, parts[head])) do
+        stored = stored or (has_whole_base[loaded] and stored_by_file[loaded][summary.case_key(head)])
+      end
       if stored then
-        tables.append(comparisons, stored)
-      elseif was_interleaved(parts_by_key[summary.key(base)]) then
+        tables.append(comparisons, restated(stored, base, head))
+      elseif was_interleaved(parts[base]) then
         tables.append(comparisons, verdict.compare(base, head))
       else
         tables.append(comparisons, compare_without_intervals(base, head))
