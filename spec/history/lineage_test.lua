@@ -71,11 +71,7 @@ function T.the_line_is_a_chain_of_ancestors_up_to_the_tip_whatever_stale_clones_
     local is_ancestor = ancestors_of(graph, tip)
     for _, version in ipairs(others) do
       kinds[version.kind] = true
-      lu.assertEquals(
-        version.kind,
-        is_ancestor[version.commit] and "merged" or "abandoned",
-        seed
-      )
+      lu.assertEquals(version.kind, is_ancestor[version.commit] and "merged" or "abandoned", seed)
     end
   end
   lu.assertEquals(kinds, { merged = true, abandoned = true })

@@ -155,16 +155,13 @@ function T.a_damaged_comparison_is_named_and_gives_no_verdict()
   for fields, words in pairs({
     ['"ratio":"2"'] = "comparisons[1].ratio must be a finite number",
     ['"low":1'] = "comparisons[1].ratio must be a finite number",
+    ['"ratio":2,"low":"x","high":3'] = "comparisons[1].low must be a finite number",
     ['"ratio":2,"verdict":"worse"'] = "comparisons[1].verdict must be one of",
   }) do
     local run = imported.run(with_comparison(fields))
     lu.assertEquals(run.comparisons, {})
     lu.assertStrContains(run.meta.warnings[1], words)
   end
-  local run = imported.run(with_comparison('"ratio":2,"low":"x","high":3'))
-  local expected = { benchmark_name = "a", target = "default", metric = "m", ratio = 2, verdict = "unsure" }
-  lu.assertEquals(run.comparisons, { expected })
-  lu.assertStrContains(run.meta.warnings[1], "comparisons[1].low must be a finite number")
 end
 
 function T.a_faulty_field_is_named_by_its_place()

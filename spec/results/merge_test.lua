@@ -344,7 +344,8 @@ function T.a_damaged_comparison_gets_no_verdict()
     end),
   })
   local by_metric = comparisons_by_metric(run)
-  lu.assertEquals({ by_metric.runtime.verdict, by_metric["task-clock"] }, { "unsure" })
+  lu.assertEquals({ by_metric.runtime, by_metric["task-clock"] }, {})
+  lu.assertStrContains(table.concat(run.meta.warnings), "comparisons[1].low must be a finite number")
 end
 
 -- Returns a file as `compare` writes it, but with head before base. Head takes twice as long.

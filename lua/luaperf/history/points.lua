@@ -16,16 +16,17 @@ local M = {}
 ---@alias luaperf.Basis "anchor"|"reference"|"raw"
 
 ---@class luaperf.BasisKind: luaperf.PointKind
+---@field basis luaperf.Basis
 ---@field margin_share number How much of a point's interval is noise.
 
 --- The noise of a count, and of a time on each basis. The interval of a corrected time is still that of the raw
 --- time, so a part of it is a change of the machine's speed that the correction removes.
 ---@type table<string, luaperf.BasisKind>
 local KINDS = {
-  count = { drift = 0.02, margin_share = 1 },
-  raw = { drift = 0.15, margin_share = 1 },
-  reference = { drift = 0.05, margin_share = 0.6 },
-  anchor = { drift = 0.003, margin_share = 1, is_steady = true },
+  count = { basis = "raw", drift = 0.02, margin_share = 1 },
+  raw = { basis = "raw", drift = 0.15, margin_share = 1 },
+  reference = { basis = "reference", drift = 0.05, margin_share = 0.6 },
+  anchor = { basis = "anchor", drift = 0.003, margin_share = 1, is_steady = true },
 }
 
 --- The error of a median is this many times that of a mean.
@@ -39,7 +40,6 @@ local NEW_SCALE_ERRORS = 3
 ---@field at integer The place of the version in its list.
 ---@field version luaperf.StoredVersion
 ---@field result luaperf.StoredResult
----@field basis luaperf.Basis
 ---@field kind luaperf.BasisKind
 ---@field value number
 ---@field low number?
@@ -66,7 +66,6 @@ local function raw_points(case, versions, metric, unit)
         at = i - 1,
         version = version,
         result = result,
-        basis = "raw",
         kind = kind,
         value = estimate.value,
         low = estimate.low,
@@ -109,7 +108,6 @@ local function correct_by_reference(points, exponent)
   local slope = drift.slope_over_versions(references, times, quantile.median(shares))
   for i, point in ipairs(usable) do
     local factor = (usual / references[i]) ^ (exponent * slope)
-    point.basis = "reference"
     point.kind = KINDS.reference
     point.is_corrected = true
     point.value = point.value * factor
@@ -172,7 +170,6 @@ local function draw_from_anchors(scales, places)
   for _, scale in ipairs(scales) do
     for _, point in ipairs(scale.points) do
       local place = places[point.version]
-      point.basis = "anchor"
       point.kind = KINDS.anchor
       point.anchored = place
       point.scale = scale

@@ -99,19 +99,16 @@ end
 ---@return luaperf.HistoryPoints
 local function as_lists(points, metric)
   local lists = { at = {}, value = {}, low = {}, high = {}, basis = {} }
-  local all_raw = true
+  local measured = {}
   for i, point in ipairs(points) do
     lists.at[i] = point.at
     lists.value[i] = rounded(point.value)
     lists.low[i] = point.low and rounded(point.low) or core.null
     lists.high[i] = point.high and rounded(point.high) or core.null
-    lists.basis[i] = point.basis
-    all_raw = all_raw and point.basis == "raw"
-  end
-  if not all_raw then
-    lists.measured = {}
-    for i, point in ipairs(points) do
-      lists.measured[i] = rounded(point.result.summary[metric].value)
+    lists.basis[i] = point.kind.basis
+    measured[i] = rounded(point.result.summary[metric].value)
+    if point.kind.basis ~= "raw" then
+      lists.measured = measured
     end
   end
   return lists

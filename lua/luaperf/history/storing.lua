@@ -1,5 +1,6 @@
 --- What a run needs of a store: which of its cases are still missing there, and adding its results in such a way that
 --- they are never lost. It runs in the tool.
+local anchors = require "luaperf.results.anchors"
 local cases_of = require "luaperf.suite.cases"
 local core = require "luaperf.core"
 local filing = require "luaperf.results.filing"
@@ -99,11 +100,7 @@ local function stock_of(runs, wanted)
       if entry.profile then
         stock.profiles[entry.profile.mode] = true
       end
-      for _, anchor in ipairs(entry.anchors or {}) do
-        if anchor.ratios.runtime then
-          stock.anchors[anchor.commit] = true
-        end
-      end
+      stock.anchors = tables.merge(stock.anchors, anchors.of_time(entry))
     end
   end
   return stock

@@ -1,4 +1,4 @@
---- The ratios that an entry stores against anchors: makes them, checks them and pools them.
+--- The ratios that an entry stores against anchors: makes them, checks them and pools them. It runs in the tool.
 ---
 --- An anchor and the entry took turns and met the same machine, so their ratio does not depend on its speed.
 local check = require "luaperf.agent.check"
@@ -80,6 +80,19 @@ function M.ratios(anchor, entry)
     end
   end
   return ratios
+end
+
+--- Returns the commits to which an entry's time has a ratio.
+---@param entry luaperf.Entry
+---@return table<string, true>
+function M.of_time(entry)
+  local commits = {}
+  for _, anchor in ipairs(entry.anchors or {}) do
+    if anchor.ratios.runtime then
+      commits[anchor.commit] = true
+    end
+  end
+  return commits
 end
 
 --- Returns the anchors of all the entries. What one run measured counts once, and the order of the entries

@@ -1,4 +1,5 @@
---- Works out how the time of a benchmark grows with one of its parameters, which is called the size. Pure.
+--- Works out how the time of a benchmark grows with one of its parameters, which is called the size. It is pure, and
+--- runs in the tool.
 ---
 --- A family is the entries of one target and side that differ only in the size. Its cases are measured one
 --- after another, so a change in the machine's speed looks like growth. Each time is therefore widened to a
@@ -114,7 +115,8 @@ local function band_sets_of(entries)
   for step = 0, SLOPE_STEPS do
     local bands = {}
     for i, entry in ipairs(entries) do
-      bands[i] = band_of(entry, times[i], references_ns[i], usual_ns, least + (most - least) * step / SLOPE_STEPS)
+      bands[i] =
+        band_of(entry, times[i], references_ns[i], usual_ns, least + (most - least) * step / SLOPE_STEPS)
     end
     table.insert(band_sets, bands)
   end

@@ -1,4 +1,4 @@
---- Judges two runs that were made at different times. Pure.
+--- Judges two runs that were made at different times. It is pure, and runs in the tool.
 local complexity = require "luaperf.results.complexity"
 local directions = require "luaperf.results.directions"
 local findings_of = require "luaperf.results.gate.findings"
@@ -7,7 +7,6 @@ local stored_gates = require "luaperf.results.gate.stored"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local unpaired = require "luaperf.results.unpaired"
-local verdict = require "luaperf.results.verdict"
 local warnings = require "luaperf.util.warnings"
 
 local M = {}
@@ -15,8 +14,11 @@ local M = {}
 ---@class luaperf.DiffOptions: luaperf.GateOptions, luaperf.DirectionOptions, luaperf.ProfileOutputOptions
 ---@field force boolean? Judge times even across CPUs, Lua versions or collector modes.
 
-local INTERVAL_REMEDY = "see the warnings; if none explains it, measure at least 5 times on each side"
-local WIDTH_REMEDY = "measure both for longer on a quiet machine, or use `luaperf compare`"
+--- Those of each luaperf.Pair.
+local REMEDIES = {
+  interval_remedy = "see the warnings; if none explains it, measure at least 5 times on each side",
+  width_remedy = "measure both for longer on a quiet machine, or use `luaperf compare`",
+}
 
 --- The entries of one case in the two runs. One of them may be absent.
 ---@class luaperf.Match
@@ -55,33 +57,6 @@ local function match_entries(base, head)
   return matches
 end
 
---- Judges each metric of a case that both runs measured.
----@param match luaperf.Match
----@param base_meta luaperf.Meta
----@param head_meta luaperf.Meta
----@param force boolean?
----@return luaperf.Pair pair For the gate.
----@return luaperf.Comparison[]
----@return luaperf.Warning[]
-local function judge_match(match, base_meta, head_meta, force)
-  local base = match.base --[[@as luaperf.Entry]]
-  local head = match.head --[[@as luaperf.Entry]]
-  local conditions, all_warnings = unpaired.conditions(base_meta, head_meta, base, head, force)
-  local comparisons = verdict.compare(base, head, function(metric)
-    local comparison, doubts = unpaired.judge(base, head, metric, nil, conditions)
-    tables.append(all_warnings, doubts)
-    return comparison
-  end)
-  local pair = {
-    base = base,
-    head = head,
-    conditions = conditions,
-    interval_remedy = INTERVAL_REMEDY,
-    width_remedy = WIDTH_REMEDY,
-  }
-  return pair, comparisons, all_warnings
-end
-
 ---@param run luaperf.Run
 ---@param label string
 ---@return { label: string, commit: string?, dirty: boolean? }
@@ -111,8 +86,9 @@ function M.runs(base, head, labels, options)
       tables.append(run.benchmarks, { match.base, match.head })
     end
     if match.base and match.head and not match.base.error and not match.head.error then
-      local pair, comparisons, more_warnings = judge_match(match, base.meta, head.meta, options.force)
-      table.insert(all_pairs, pair)
+      local comparisons, conditions, more_warnings =
+        unpaired.compare(base.meta, head.meta, match.base, match.head, options.force)
+      table.insert(all_pairs, tables.merge(match, REMEDIES, { conditions = conditions }))
       tables.append(run.comparisons, comparisons)
       tables.append(all_warnings, more_warnings)
     end

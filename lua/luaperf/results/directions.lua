@@ -1,4 +1,4 @@
---- Works out an entry's `better`, which says which way each metric is better. Pure.
+--- Works out an entry's `better`, which says which way each metric is better. It is pure, and runs in the tool.
 ---
 --- A figure that another program reports may be a cost or a score, and neither its name nor its unit tells
 --- which. Its direction is "unknown" until the program's file, a spec or the user states it.

@@ -1,5 +1,5 @@
---- Estimates how the machine's speed differed between stored runs, and what that did to a metric.
---- Reads no clock and no file.
+--- Estimates how the machine's speed differed between stored runs, and what that did to a metric. Reads no clock and no
+--- file. It runs in the tool.
 ---
 --- Each row has the time of a fixed reference workload. As the machine's speed varies within a run, the
 --- rows also show how far the case follows it: about fully for Lua code, and not at all for a sleep.

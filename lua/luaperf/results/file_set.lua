@@ -1,4 +1,5 @@
---- Reads the files that `report`, `merge` and `diff` are given. They are either all results or all profiles.
+--- Reads the files that `report`, `merge` and `diff` are given. They are either all results or all profiles. It runs in
+--- the tool.
 local check = require "luaperf.agent.check"
 local directions = require "luaperf.results.directions"
 local errors = require "luaperf.util.errors"

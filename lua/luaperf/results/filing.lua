@@ -1,6 +1,6 @@
---- Decides where in a store a result belongs. Its directory, called a cell, is BENCHMARK/TARGET/VERSION.
---- That is below branches/BRANCH/ for a branch other than the main one, and below try/ for an experiment that is
---- kept apart from every branch.
+--- Decides where in a store a result belongs. Its directory, called a cell, is BENCHMARK/TARGET/VERSION. That is below
+--- branches/BRANCH/ for a branch other than the main one, and below try/ for an experiment that is kept apart from
+--- every branch. It runs in the tool.
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"

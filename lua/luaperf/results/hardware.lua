@@ -1,4 +1,5 @@
---- Names the hardware that a run's meta describes, for those who must tell whether two runs shared it.
+--- Names the hardware that a run's meta describes, for those who must tell whether two runs shared it. It runs in the
+--- tool.
 local M = {}
 
 --- Returns the kind of core of a run that names its CPU. A run that names no kind was free to use any,

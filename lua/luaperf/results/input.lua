@@ -1,4 +1,4 @@
---- Reads the bytes of a file of results, which may be standard input, and may be packed with gzip.
+--- Reads the bytes of a file of results, which may be standard input, and may be packed with gzip. It runs in the tool.
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local fs = require "luaperf.util.fs"

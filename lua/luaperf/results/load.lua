@@ -1,5 +1,5 @@
---- Reads a run file, which docs/formats.md describes, or another tool's results. A file that cannot be used
---- raises its name and the cause.
+--- Reads a run file, which docs/formats.md describes, or another tool's results. A file that cannot be used raises its
+--- name and the cause. It runs in the tool.
 local complexity = require "luaperf.results.complexity"
 local core = require "luaperf.core"
 local directions = require "luaperf.results.directions"
@@ -117,7 +117,9 @@ local function run_of_document(document, source)
   local run = type(document) == "table"
     and (hyperfine.from_json(document) or r8.from_json(document, source) or google.from_json(document))
   if not run then
-    errors.fail("not a luaperf run file (it has no 'format'), nor results of hyperfine, R8 or Google Benchmark")
+    errors.fail(
+      "not a luaperf run file (it has no 'format'), nor results of hyperfine, R8 or Google Benchmark"
+    )
   end
   return assert(run), true
 end

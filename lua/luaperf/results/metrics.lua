@@ -1,4 +1,5 @@
---- What is known of each metric: its place in a table, its unit, which way is better, and when it is rare.
+--- What is known of each metric: its place in a table, its unit, which way is better, and when it is rare. It runs in
+--- the tool.
 local core = require "luaperf.core"
 local spelling = require "luaperf.agent.spelling"
 local tables = require "luaperf.util.tables"

@@ -1,4 +1,5 @@
---- Brings what was stored in format 1 to today's format, as it is loaded. No other module knows that format.
+--- Brings what was stored in format 1 to today's format, as it is loaded. No other module knows that format. It runs in
+--- the tool.
 ---
 --- Only runs need changes. A profile of format 1 is a valid profile of today, and a store is read from its runs.
 local check = require "luaperf.agent.check"

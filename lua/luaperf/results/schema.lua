@@ -1,6 +1,6 @@
---- Checks a decoded run file, and brings it to the form that the rest of luaperf relies on: nulls are
---- dropped, defaults are filled in, and whole numbers are integers. That is done in place, because a file
---- may have millions of rows. A fault raises a message that names its place in the file, `where`.
+--- Checks a decoded run file, and brings it to the form that the rest of luaperf relies on: nulls are dropped, defaults
+--- are filled in, and whole numbers are integers. That is done in place, because a file may have millions of rows. A
+--- fault raises a message that names its place in the file, `where`. It runs in the tool.
 ---
 --- Comparisons, profiles and explanations only add to the measurements. One that is damaged is dropped with a
 --- warning, and the file is not refused.

@@ -1,5 +1,5 @@
---- Computes means, and confidence intervals for means and their ratios. No outlier is trimmed, because a
---- rare cost is still a cost.
+--- Computes means, and confidence intervals for means and their ratios. No outlier is trimmed, because a rare cost is
+--- still a cost. It runs in the tool.
 ---
 --- An interval holds the true value, except with the chance `risk`. Its margin is half its width: the standard
 --- error of the mean, times a critical value of Student's t distribution.

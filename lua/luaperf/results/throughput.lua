@@ -1,4 +1,5 @@
---- Derives a throughput, such as bytes/s, from the time and the amount of work in a call. Pure.
+--- Derives a throughput, such as bytes/s, from the time and the amount of work in a call. It is pure, and runs in the
+--- tool.
 ---
 --- A throughput has no rows, because a mean of rates is not the total amount over the total time. An entry
 --- stores the amount instead, so a throughput and its verdict always agree with the time's.

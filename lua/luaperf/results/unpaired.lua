@@ -1,5 +1,5 @@
---- Judges two entries that were measured at different times, and so not side by side. The machine's speed may
---- have drifted between them; see drift.lua. Pure.
+--- Judges two entries that were measured at different times, and so not side by side. The machine's speed may have
+--- drifted between them; see drift.lua. It is pure, and runs in the tool.
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local drifts = require "luaperf.results.drift"
@@ -124,7 +124,7 @@ end
 ---@param head luaperf.Entry
 ---@param metric string
 ---@param risk number
----@return table judgement
+---@return luaperf.Judgement
 local function judgement_of(base, head, metric, risk)
   local before = base.summary[metric]
   local after = head.summary[metric]
@@ -253,71 +253,69 @@ function M.workloads_differ(base, head)
     and not is_spec_alone
 end
 
---- Returns what can be compared between two entries of one name, and warnings of how they differ.
+--- Returns the method for two entries. Where they cannot be compared, it gives a ratio and no interval.
+---@param conditions luaperf.Conditions
+---@return luaperf.Method
+function M.method(conditions)
+  return function(base, head, metric, risk)
+    local before = base.summary[metric]
+    local after = head.summary[metric]
+    local is_comparable = conditions.same_case and before.unit == after.unit
+    if is_comparable and summary.is_constant(before) and summary.is_constant(after) then
+      return verdict.point(before.value, after.value, true)
+    elseif is_comparable and (conditions.same_machine or metrics.is_from_vm(metric)) then
+      return judgement_of(base, head, metric, risk or statistics.RISK)
+    end
+    return verdict.point(before.value, after.value, false)
+  end
+end
+
+--- Judges each metric that two entries of one name both have.
 ---@param base_meta luaperf.Meta
 ---@param head_meta luaperf.Meta
 ---@param base luaperf.Entry
 ---@param head luaperf.Entry
 ---@param force boolean? Compare everything in spite of the differences.
+---@return luaperf.Comparison[]
 ---@return luaperf.Conditions
 ---@return luaperf.Warning[]
-function M.conditions(base_meta, head_meta, base, head, force)
+function M.compare(base_meta, head_meta, base, head, force)
   local forced = force == true
   local machine, doubts = machine_differences(base_meta, head_meta, base, head)
+  local function doubt(code, values)
+    table.insert(doubts, warnings.new(code, values))
+  end
+  local name = summary.label(head)
   if #machine > 0 then
-    local values = { differences = table.concat(machine, " and "), forced = forced }
-    table.insert(doubts, warnings.new("machines_differ", values))
+    doubt("machines_differ", { differences = table.concat(machine, " and "), forced = forced })
   end
   local params = parameter_differences(base, head)
   if #params > 0 then
-    local values =
-      { name = summary.label(head), differences = table.concat(params, " and "), forced = forced }
-    table.insert(doubts, warnings.new("params_differ", values))
+    doubt("params_differ", { name = name, differences = table.concat(params, " and "), forced = forced })
   end
   local workloads_differ = M.workloads_differ(base, head)
   if workloads_differ then
-    table.insert(doubts, warnings.new("workloads_differ", { forced = forced }))
+    doubt("workloads_differ", { forced = forced })
   end
   local is_same_case = #params == 0 and not workloads_differ
-  return { same_case = forced or is_same_case, same_machine = forced or #machine == 0 }, doubts
-end
+  local conditions = { same_case = forced or is_same_case, same_machine = forced or #machine == 0 }
 
---- Judges one metric of two entries. Where they cannot be compared, the result has a ratio and no interval.
----@param base luaperf.Entry
----@param head luaperf.Entry
----@param metric string
----@param risk number? The chance that the interval misses the truth; statistics.RISK by default.
----@param conditions luaperf.Conditions
----@return luaperf.Comparison? comparison Nil unless both entries have the metric.
----@return luaperf.Warning[]
-function M.judge(base, head, metric, risk, conditions)
-  local before = base.summary[metric]
-  local after = head.summary[metric]
-  if not (before and after) then
-    return nil, {}
-  elseif verdict.follows_time(base, head, metric) then
-    return verdict.from_time(M.judge(base, head, "runtime", risk, conditions), base, head, metric), {}
-  end
-  local doubts = {}
-  for _, entry in ipairs({ base, head }) do
-    if import.is_assumed_exact(entry, metric) and not entry.summary[metric].exact then
-      table.insert(doubts, warnings.new("not_exact", { metric = metric, name = summary.label(entry) }))
+  local comparisons = verdict.compare(base, head, M.method(conditions))
+  for _, comparison in ipairs(comparisons) do
+    local metric = comparison.metric
+    for _, entry in ipairs({ base, head }) do
+      if import.is_assumed_exact(entry, metric) and not entry.summary[metric].exact then
+        doubt("not_exact", { metric = metric, name = name })
+      end
+    end
+    local units = { metric = metric, base = base.summary[metric].unit, head = head.summary[metric].unit }
+    if units.base ~= units.head then
+      doubt("units_differ", units)
+    elseif metric == "runtime" and comparison.low and not comparison.drift then
+      doubt("drift_unknown")
     end
   end
-
-  local judgement = verdict.point(before.value, after.value, false)
-  if before.unit ~= after.unit then
-    local values = { metric = metric, base = before.unit, head = after.unit }
-    table.insert(doubts, warnings.new("units_differ", values))
-  elseif conditions.same_case and summary.is_constant(before) and summary.is_constant(after) then
-    judgement = verdict.point(before.value, after.value, true)
-  elseif conditions.same_case and (conditions.same_machine or metrics.is_from_vm(metric)) then
-    judgement = judgement_of(base, head, metric, risk or statistics.RISK)
-    if metric == "runtime" and judgement.low and not judgement.drift then
-      table.insert(doubts, warnings.new("drift_unknown"))
-    end
-  end
-  return verdict.comparison(judgement, base, head, metric), doubts
+  return comparisons, conditions, doubts
 end
 
 return M

@@ -1,5 +1,5 @@
---- Judges whether head costs more than base, from pairs of their processes that were measured in turns.
---- docs/method.md explains the method. Pure.
+--- Judges whether head costs more than base, by default from pairs of their processes that were measured in turns.
+--- docs/method.md explains the method. It is pure, and runs in the tool.
 local directions = require "luaperf.results.directions"
 local metrics = require "luaperf.results.metrics"
 local statistics = require "luaperf.results.statistics"
@@ -29,6 +29,9 @@ local M = {}
 ---@field metric string
 ---@field better "higher"|"unknown"? It is absent for a metric that is better when lower.
 ---@field exact boolean? Both counts were exact.
+
+--- Judges a metric that two entries both have. `risk` is the chance that the interval misses the truth.
+---@alias luaperf.Method fun(base: luaperf.Entry, head: luaperf.Entry, metric: string, risk: number?): luaperf.Judgement?
 
 --- Two things are the same when the whole interval of their ratio is this close to 1.
 local SAME_WITHIN = 0.01
@@ -120,14 +123,9 @@ function M.paired(base, head, risk, weights)
   return { ratio = ratio, low = low, high = high, verdict = M.name(low, high) }
 end
 
---- Returns a metric's value in each pair of processes that has it on both sides.
----@param base luaperf.Entry
----@param head luaperf.Entry
----@param metric string
----@return number[] base
----@return number[] head
----@return number[] weights The calls that each pair made.
-local function paired_values(base, head, metric)
+--- Judges a metric by the pairs of processes that have it on both sides.
+---@type luaperf.Method
+local function in_turns(base, head, metric, risk)
   local base_series = summary.series(base, metric)
   local head_series = summary.series(head, metric)
   local places_in_base = {}
@@ -145,16 +143,54 @@ local function paired_values(base, head, metric)
       table.insert(weights, base_series.calls[base_place] + head_series.calls[head_place])
     end
   end
-  return base_values, head_values, weights
+  return base_values[1] and M.paired(base_values, head_values, risk, weights)
 end
 
---- Returns a judgement with the case and metric that it is about. Its verdict follows the metric's direction.
----@param judgement luaperf.Judgement
+--- Judges a throughput from the judgement of the time and the amounts of work in a call.
+---@param of_time luaperf.Judgement
+---@param base_amount number
+---@param head_amount number
+---@return luaperf.Judgement
+local function from_time(of_time, base_amount, head_amount)
+  if base_amount == 0 or head_amount == 0 then
+    return M.point(base_amount, head_amount, of_time.low ~= nil)
+  end
+  local factor = head_amount / base_amount
+  local low = of_time.high and factor / of_time.high
+  local high = of_time.low and factor / of_time.low
+  return {
+    ratio = factor / of_time.ratio,
+    low = low,
+    high = high,
+    verdict = M.name(low, high),
+    drift = of_time.drift,
+  }
+end
+
+--- Judges one metric of two entries.
 ---@param base luaperf.Entry
 ---@param head luaperf.Entry
 ---@param metric string
----@return luaperf.Comparison
-function M.comparison(judgement, base, head, metric)
+---@param risk? number
+---@param method? luaperf.Method By default, they were measured in turns.
+---@return luaperf.Comparison? comparison Nil unless both have the metric.
+function M.judge(base, head, metric, risk, method)
+  if not ((base.summary or {})[metric] and (head.summary or {})[metric]) then
+    return nil
+  end
+  local base_amount = throughput.amount(base, metric)
+  local head_amount = throughput.amount(head, metric)
+  local judgement
+  if base_amount and head_amount then
+    local of_time = M.judge(base, head, "runtime", risk, method)
+    judgement = of_time and from_time(of_time, base_amount, head_amount)
+  else
+    judgement = (method or in_turns)(base, head, metric, risk)
+  end
+  if not judgement then
+    return nil
+  end
+
   local comparison = tables.merge(judgement, {
     benchmark_name = head.benchmark_name,
     target = head.target,
@@ -173,74 +209,15 @@ function M.comparison(judgement, base, head, metric)
   return comparison
 end
 
---- Returns whether a metric is a throughput that both entries derive from their time.
----@param base luaperf.Entry
----@param head luaperf.Entry
----@param metric string
----@return boolean
-function M.follows_time(base, head, metric)
-  local has_amounts = throughput.amount(base, metric) and throughput.amount(head, metric)
-  return (has_amounts and base.summary[metric] and head.summary[metric]) ~= nil
-end
-
---- Judges such a throughput from the comparison of the times.
----@param of_time luaperf.Comparison?
----@param base luaperf.Entry
----@param head luaperf.Entry
----@param metric string
----@return luaperf.Comparison?
-function M.from_time(of_time, base, head, metric)
-  if not of_time then
-    return nil
-  end
-  local base_amount = base.throughput[metric]
-  local head_amount = head.throughput[metric]
-  if base_amount == 0 or head_amount == 0 then
-    return M.comparison(M.point(base_amount, head_amount, of_time.low ~= nil), base, head, metric)
-  end
-  local factor = head_amount / base_amount
-  local low = of_time.high and factor / of_time.high
-  local high = of_time.low and factor / of_time.low
-  local judgement = {
-    ratio = factor / of_time.ratio,
-    low = low,
-    high = high,
-    verdict = M.name(low, high),
-    drift = of_time.drift,
-  }
-  return M.comparison(judgement, base, head, metric)
-end
-
---- Judges one metric of two entries that were measured interleaved.
----@param base luaperf.Entry
----@param head luaperf.Entry
----@param metric string
----@param risk? number
----@return luaperf.Comparison? comparison Nil unless both have the metric.
-function M.judge(base, head, metric, risk)
-  if M.follows_time(base, head, metric) then
-    return M.from_time(M.judge(base, head, "runtime", risk), base, head, metric)
-  end
-  local base_values, head_values, weights = paired_values(base, head, metric)
-  if #base_values == 0 or not base.summary[metric] or not head.summary[metric] then
-    return nil
-  end
-  return M.comparison(M.paired(base_values, head_values, risk, weights), base, head, metric)
-end
-
 --- Judges each metric that two entries both have.
 ---@param base luaperf.Entry
 ---@param head luaperf.Entry
----@param judge? fun(metric: string): luaperf.Comparison? By default, they are judged as interleaved.
+---@param method? luaperf.Method
 ---@return luaperf.Comparison[]
-function M.compare(base, head, judge)
+function M.compare(base, head, method)
   local comparisons = {}
   for _, metric in ipairs(metrics.names({ head })) do
-    if not judge then
-      comparisons[#comparisons + 1] = M.judge(base, head, metric)
-    elseif base.summary[metric] then
-      comparisons[#comparisons + 1] = judge(metric)
-    end
+    comparisons[#comparisons + 1] = M.judge(base, head, metric, nil, method)
   end
   return comparisons
 end

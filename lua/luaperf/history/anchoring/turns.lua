@@ -171,18 +171,6 @@ end
 ---@field values table Its values, without the names of the cases.
 ---@field name string The case and the target.
 
----@param entry luaperf.Entry
----@param choice luaperf.AnchorChoice
----@return boolean
-local function has_time_ratio(entry, choice)
-  for _, anchor in ipairs(entry.anchors or {}) do
-    if anchor.commit == choice.commit and anchor.ratios.runtime then
-      return true
-    end
-  end
-  return false
-end
-
 --- Returns why an entry has another anchor than the chosen one, or none, or is not joined to earlier results.
 ---@param entry luaperf.Entry It did not fail.
 ---@param main luaperf.AnchorChoice?
@@ -200,7 +188,7 @@ local function notes_on(entry, main, case, anchoring)
     note("fails_beside_anchor", { error = record.runs_alone })
   elseif not main then
     note("no_anchor", { anchor = anchoring.commit, reason = refusal })
-  elseif not has_time_ratio(entry, main) then
+  elseif not anchors.of_time(entry)[main.commit] then
     note("no_anchored_ratio", {})
   elseif main.commit ~= anchoring.commit then
     note("substitute_anchor", { anchor = anchoring.commit, reason = refusal, substitute = main.commit })

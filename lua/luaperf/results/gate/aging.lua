@@ -1,4 +1,4 @@
---- Judges whether head gets worse as its process gets older, from lives of the two sides.
+--- Judges whether head gets worse as its process gets older, from lives of the two sides. It runs in the tool.
 ---
 --- The timed processes are young. A life can show two things that they do not: a cost that grows with the number of
 --- calls, and a cost that comes rarely. The luck of a single process can look like either. So the latest life, which is

@@ -1,4 +1,4 @@
---- Judges one case against its thresholds. Pure.
+--- Judges one case against its thresholds. It is pure, and runs in the tool.
 local aging = require "luaperf.results.gate.aging"
 local import = require "luaperf.results.import"
 local metrics = require "luaperf.results.metrics"
@@ -68,10 +68,8 @@ end
 ---@param risk number? The chance that the interval misses the truth. By default, it is the usual one.
 ---@return luaperf.Comparison?
 function M.compare(pair, metric, risk)
-  if pair.conditions then
-    return (unpaired.judge(pair.base, pair.head, metric, risk, pair.conditions))
-  end
-  return verdict.judge(pair.base, pair.head, metric, risk)
+  local method = pair.conditions and unpaired.method(pair.conditions)
+  return verdict.judge(pair.base, pair.head, metric, risk, method)
 end
 
 --- Returns by what share a comparison says that head is worse: its estimate, and the most that it may be.

@@ -1,4 +1,4 @@
---- Decides whether a comparison may pass in CI. Pure.
+--- Decides whether a comparison may pass in CI. It is pure, and runs in the tool.
 local complexities = require "luaperf.results.complexity"
 local errors = require "luaperf.util.errors"
 local findings = require "luaperf.results.gate.findings"
@@ -131,7 +131,8 @@ local function judge_families(run, options)
   local by_family = {}
   for _, entry in ipairs(run.benchmarks) do
     if entry.side == "head" and findings.is_complexity(entry, "complexity") then
-      local family = { benchmark_name = entry.complexity.benchmark_name, target = entry.target, side = "head" }
+      local family =
+        { benchmark_name = entry.complexity.benchmark_name, target = entry.target, side = "head" }
       by_family[summary.key(family)] = thresholds.resolve(options, entry.fail_over).complexity
     end
   end
@@ -244,7 +245,8 @@ function M.from_findings(all, strict)
   }
   local has_regressed = tables.set(gate.regressions)
   gate.problems = collect(function(finding)
-    local keeps_from_passing = finding.outcome == "unjudged" or (finding.too_wide and not has_regressed[finding.name])
+    local keeps_from_passing = finding.outcome == "unjudged"
+      or (finding.too_wide and not has_regressed[finding.name])
     return keeps_from_passing and finding.reason
   end)
   gate.unconfirmed = collect(function(finding)

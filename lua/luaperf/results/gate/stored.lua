@@ -1,4 +1,4 @@
---- Reads the gates of stored comparisons, and makes one gate of several.
+--- Reads the gates of stored comparisons, and makes one gate of several. It runs in the tool.
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"

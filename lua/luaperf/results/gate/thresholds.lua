@@ -1,4 +1,4 @@
---- Works out on which metrics a case is gated, and by how much each may get worse.
+--- Works out on which metrics a case is gated, and by how much each may get worse. It runs in the tool.
 local errors = require "luaperf.util.errors"
 local tables = require "luaperf.util.tables"
 

@@ -1,5 +1,5 @@
 --- What the readers of other tools' results return, and how that becomes a run file. A place, such as
---- "results[2].times[1]" or "line 7", tells the user where something is in the tool's file.
+--- "results[2].times[1]" or "line 7", tells the user where something is in the tool's file. It runs in the tool.
 local check = require "luaperf.agent.check"
 local format_version = require "luaperf.util.format_version"
 local summary = require "luaperf.results.summary"
@@ -87,7 +87,13 @@ end
 ---@return table entry
 local function entry_of(case, name)
   if case.error then
-    return { benchmark_name = name, target = case.target, params = case.params, results = {}, error = case.error }
+    return {
+      benchmark_name = name,
+      target = case.target,
+      params = case.params,
+      results = {},
+      error = case.error,
+    }
   end
   -- A run file keeps units in the summary. Each 0 is replaced later by the figure that the rows give.
   local entry = tables.merge(case, { benchmark_name = name, summary = {} })

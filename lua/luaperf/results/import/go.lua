@@ -1,5 +1,5 @@
---- Reads Go's benchmark text, by gathering the events of go_log.lua into cases. The lines of one benchmark are
---- its rows, and are all from one process.
+--- Reads Go's benchmark text, by gathering the events of go_log.lua into cases. The lines of one benchmark are its
+--- rows, and are all from one process. It runs in the tool.
 local cases = require "luaperf.results.import.cases"
 local check = require "luaperf.agent.check"
 local go_log = require "luaperf.results.import.go_log"

@@ -1,4 +1,5 @@
---- Follows Go's benchmark text from line to line, and lists what happened to each benchmark and package.
+--- Follows Go's benchmark text from line to line, and lists what happened to each benchmark and package. It runs in the
+--- tool.
 ---
 --- The text has results and settings, in the format of golang.org/x/perf/benchfmt. `go test` adds lines
 --- about failures, and whatever the program itself prints is mixed in.
@@ -402,7 +403,8 @@ end
 ---@param text string
 ---@return luaperf.GoLog
 function M.read(text)
-  local scan = { packages = {}, machine = {}, units = {}, warnings = {}, lines = lines_of(text), settings = {} }
+  local scan =
+    { packages = {}, machine = {}, units = {}, warnings = {}, lines = lines_of(text), settings = {} }
   start_package(scan)
   for number, line in ipairs(scan.lines) do
     local is_comment_or_json = line:find("^#") or line:find("^{.*}[ \t]*$")

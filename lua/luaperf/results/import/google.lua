@@ -1,5 +1,5 @@
---- Reads Google Benchmark's JSON. The repetitions of a benchmark are its rows, and are all from one process.
---- A counter is Google Benchmark's word for any figure that a benchmark adds to its reports.
+--- Reads Google Benchmark's JSON. The repetitions of a benchmark are its rows, and are all from one process. A counter
+--- is Google Benchmark's word for any figure that a benchmark adds to its reports. It runs in the tool.
 local cases = require "luaperf.results.import.cases"
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
@@ -158,7 +158,8 @@ end
 ---@param report luaperf.GoogleReport One that has no faulty field.
 local function add_row(case, report)
   local fields = report.fields
-  local row = { round = #case.results + 1, runtime = fields.real_time * NS_PER_UNIT[fields.time_unit or "ns"] }
+  local row =
+    { round = #case.results + 1, runtime = fields.real_time * NS_PER_UNIT[fields.time_unit or "ns"] }
   -- In a statistic, `iterations` is the number of repetitions.
   if fields.run_type ~= "aggregate" then
     row.iterations = fields.iterations

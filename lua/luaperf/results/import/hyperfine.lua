@@ -1,5 +1,5 @@
---- Reads the JSON that hyperfine exports. A result is an item of its list `results`, and a run is here one
---- execution of a result's command, in a process of its own.
+--- Reads the JSON that hyperfine exports. A result is an item of its list `results`, and a run is here one execution of
+--- a result's command, in a process of its own. It runs in the tool.
 local cases = require "luaperf.results.import.cases"
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"

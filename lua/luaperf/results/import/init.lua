@@ -1,5 +1,5 @@
---- Tells which entries came from another tool, and how far their figures can be trusted. Each other file of this
---- folder reads one tool's results as a run file, which results/load.lua then checks.
+--- Tells which entries came from another tool, and how far their figures can be trusted. Each other file of this folder
+--- reads one tool's results as a run file, which results/load.lua then checks. It runs in the tool.
 local metrics = require "luaperf.results.metrics"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"

@@ -1,5 +1,5 @@
---- Reads the result.json of R8, Android's code shrinker: one benchmark's name, and its rows. luaperf's store has
---- a file of this form too.
+--- Reads the result.json of R8, Android's code shrinker: one benchmark's name, and its rows. luaperf's store has a file
+--- of this form too. It runs in the tool.
 local cases = require "luaperf.results.import.cases"
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"

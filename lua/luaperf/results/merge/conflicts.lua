@@ -1,4 +1,4 @@
---- Finds the reasons why some runs should not be pooled, such as another commit or another unit.
+--- Finds the reasons why some runs should not be pooled, such as another commit or another unit. It runs in the tool.
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local hardware = require "luaperf.results.hardware"
@@ -184,7 +184,10 @@ function M.check(all, force)
       .. "so they did different work and cannot be pooled; measure them again with one workload"
     errors.fail(message, text.some_of(of_workloads, MAX_CONFLICTS_SHOWN))
   elseif #of_others > 0 and not force then
-    errors.fail("the runs differ in %s; --force pools them anyway", text.some_of(of_others, MAX_CONFLICTS_SHOWN))
+    errors.fail(
+      "the runs differ in %s; --force pools them anyway",
+      text.some_of(of_others, MAX_CONFLICTS_SHOWN)
+    )
   end
   return found
 end

@@ -1,5 +1,5 @@
---- Pools the entries that several runs have for one benchmark, target and side. There may be millions of rows,
---- so a row is copied only if it has to change.
+--- Pools the entries that several runs have for one benchmark, target and side. There may be millions of rows, so a row
+--- is copied only if it has to change. It runs in the tool.
 local anchors = require "luaperf.results.anchors"
 local core = require "luaperf.core"
 local directions = require "luaperf.results.directions"
@@ -172,14 +172,6 @@ local function pool_figures(parts)
   local named = united(entries, "named")
   pooled.named = next(named) and named
   pooled.total_iterations = summary.iterations(pooled)
-
-  -- A metric that has no rows keeps its stored figure.
-  summary.summarize(pooled, units)
-  pooled.summary = tables.merge(united(entries, "summary"), pooled.summary)
-  for metric in pairs(pooled.summary) do
-    pooled.missing[metric] = nil
-  end
-
   for _, part in ipairs(parts) do
     pooled.unresolved = pooled.unresolved or part.entry.unresolved
     pooled.lua_release = pooled.lua_release or part.entry.lua_release
@@ -191,6 +183,13 @@ local function pool_figures(parts)
       pooled.coverage = pooled.coverage or {}
       pooled.coverage[metric] = math.min(pooled.coverage[metric] or 1, share)
     end
+  end
+
+  -- A metric that has no rows keeps its stored figure.
+  summary.summarize(pooled, units)
+  pooled.summary = tables.merge(united(entries, "summary"), pooled.summary)
+  for metric in pairs(pooled.summary) do
+    pooled.missing[metric] = nil
   end
   return pooled
 end

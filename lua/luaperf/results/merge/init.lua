@@ -1,5 +1,5 @@
---- Pools several runs into one. The result does not depend on their order, and a run that is given twice
---- counts once. This module reads no file and changes none of the runs.
+--- Pools several runs into one. The result does not depend on their order, and a run that is given twice counts once.
+--- This module reads no file and changes none of the runs. It runs in the tool.
 local complexity = require "luaperf.results.complexity"
 local conflicts = require "luaperf.results.merge.conflicts"
 local core = require "luaperf.core"

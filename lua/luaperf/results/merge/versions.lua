@@ -1,5 +1,5 @@
---- Pools the results of `compare` and `diff`, in which each case has an entry for base and one for head.
---- `compare` measures the two in turns, and `diff` sets two stored runs side by side.
+--- Pools the results of `compare` and `diff`, in which each case has an entry for base and one for head. `compare`
+--- measures the two in turns, and `diff` sets two stored runs side by side. It runs in the tool.
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local unpaired = require "luaperf.results.unpaired"
@@ -20,8 +20,8 @@ local function restated(comparisons, base, head)
     judgements[stored.metric] =
       { ratio = stored.ratio, low = stored.low, high = stored.high, drift = stored.drift, verdict = name }
   end
-  return verdict.compare(base, head, function(metric)
-    return judgements[metric] and verdict.comparison(judgements[metric], base, head, metric)
+  return verdict.compare(base, head, function(_, _, metric)
+    return judgements[metric]
   end)
 end
 
@@ -54,21 +54,15 @@ local function was_interleaved(base_parts)
   return true
 end
 
---- Compares sides that come from several diffs. An interval would have to allow for the machine of each
---- run, which a diff does not keep for its base. So only counts that never varied get a verdict, and only
---- if both sides did the same work.
----@param base luaperf.Entry
----@param head luaperf.Entry
----@return luaperf.Comparison[]
-local function compare_without_intervals(base, head)
-  local is_same_work = not unpaired.workloads_differ(base, head)
-  return verdict.compare(base, head, function(metric)
-    local before = base.summary[metric]
-    local after = head.summary[metric]
-    local certain = summary.is_constant(before) and summary.is_constant(after) and before.unit == after.unit
-    local judgement = verdict.point(before.value, after.value, certain and is_same_work)
-    return verdict.comparison(judgement, base, head, metric)
-  end)
+--- Judges sides that come from several diffs. An interval would have to allow for the machine of each run, which a
+--- diff does not keep for its base. So only counts that never varied get a verdict, and only if both sides did the
+--- same work.
+---@type luaperf.Method
+local function without_interval(base, head, metric)
+  local before = base.summary[metric]
+  local after = head.summary[metric]
+  local is_certain = summary.is_constant(before) and summary.is_constant(after) and before.unit == after.unit
+  return verdict.point(before.value, after.value, is_certain and not unpaired.workloads_differ(base, head))
 end
 
 --- Sets head against base in each case. A case keeps its stored comparisons unless it gained rows.
@@ -108,7 +102,7 @@ function M.pool(all, entries, parts)
       elseif was_interleaved(parts[base]) then
         tables.append(comparisons, verdict.compare(base, head))
       else
-        tables.append(comparisons, compare_without_intervals(base, head))
+        tables.append(comparisons, verdict.compare(base, head, without_interval))
         table.insert(new_warnings, warnings.new("pooled_diffs"))
       end
     end
