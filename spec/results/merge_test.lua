@@ -46,6 +46,16 @@ function T.rows_are_joined_with_their_processes_distinct()
   lu.assertTrue(entry.summary.runtime.low < 1100 and entry.summary["lua.instructions"].exact)
 end
 
+function T.a_pooled_count_is_exact_only_if_it_was_counted_over_the_longest_life()
+  local function is_exact(lifetime_calls)
+    local run = cjson.decode(file("b", { "x" }, 1000))
+    run.benchmarks[1].lifetime_calls = lifetime_calls
+    local entry = merged({ file("a", { "x" }, 1000), core.json(run) }).benchmarks[1]
+    return entry.summary["lua.instructions"].exact == true
+  end
+  lu.assertEquals({ is_exact(1), is_exact(1000000) }, { true, false })
+end
+
 function T.order_repeats_and_merging_in_steps_change_nothing()
   for seed = 1, 25 do
     local draw = random.new(seed)
