@@ -162,9 +162,9 @@ function History:finish(sightings)
   for _, case in ipairs(sorted_by_name(self.cases)) do
     history_series.add(history, case, risk)
   end
-  for _, list in ipairs({ "shifts", "creeps", "workload_shifts" }) do
-    history[list] = tables.ranked(history[list], size_of)
-  end
+  history.shifts = tables.ranked(history.shifts, size_of)
+  history.creeps = tables.ranked(history.creeps, size_of)
+  history.workload_shifts = tables.ranked(history.workload_shifts, size_of)
   -- The newest commit of the main branch that names a remote decides.
   for _, version in ipairs(tables.join(others, commits)) do
     history.remote = self.remotes[version] or history.remote

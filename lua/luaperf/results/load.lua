@@ -121,7 +121,8 @@ local function run_of_document(document, source)
       "not a luaperf run file (it has no 'format'), nor results of hyperfine, R8 or Google Benchmark"
     )
   end
-  return assert(run), true
+  return run, --[[@as table]]
+    true
 end
 
 ---@param run table

@@ -13,6 +13,7 @@ local M = {}
 --- alone, or adding another benchmark would rename it. Its rows may lack `run`, `process` and `iterations`.
 ---@class luaperf.ImportedCase: luaperf.Entry
 ---@field target string?
+---@field counts table[]?
 ---@field units table<string, string> By metric, where the tool states one.
 ---@field left_out table<string, string> For a metric with values that are not finite, the place of the first.
 

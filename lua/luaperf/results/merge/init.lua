@@ -84,6 +84,7 @@ end
 ---@param all luaperf.Loaded[] The oldest first.
 ---@return luaperf.Part[][]
 local function parts_of(all)
+  ---@type luaperf.Part[]
   local parts = {}
   local baselines = {}
   for _, loaded in ipairs(all) do
@@ -94,18 +95,18 @@ local function parts_of(all)
       baselines[item.benchmark_name] = baselines[item.benchmark_name] or item.baseline
     end
   end
-  local groups, by_key = tables.group(parts, function(part)
+  local groups = tables.group(parts, function(part)
     return summary.key(part.entry)
   end)
   if #groups == #all[1].run.benchmarks then
     return groups
   end
   local by_rank = {}
-  for key, group in pairs(by_key) do
+  for _, group in ipairs(groups) do
     local entry = group[1].entry
     -- The baseline's empty rank sorts before those of the other targets.
     local target_rank = entry.target == baselines[entry.benchmark_name] and "" or "." .. entry.target
-    local rank = { text.natural(entry.benchmark_name), target_rank, entry.side or "", key }
+    local rank = { text.natural(entry.benchmark_name), target_rank, entry.side or "", summary.key(entry) }
     by_rank[table.concat(rank, "\0")] = group
   end
   return text.values(by_rank)
