@@ -116,13 +116,12 @@ local function run_of_document(document, source)
   end
   local run = type(document) == "table"
     and (hyperfine.from_json(document) or r8.from_json(document, source) or google.from_json(document))
-  if not run then
-    errors.fail(
-      "not a luaperf run file (it has no 'format'), nor results of hyperfine, R8 or Google Benchmark"
-    )
+  if run then
+    return run, true
   end
-  return run, --[[@as table]]
-    true
+  return errors.fail(
+    "not a luaperf run file (it has no 'format'), nor results of hyperfine, R8 or Google Benchmark"
+  )
 end
 
 ---@param run table
