@@ -16,8 +16,9 @@ M.root = assert(core.real_path("."))
 M.lua = assert(core.real_path("/proc/self/exe"))
 
 -- These are the names of the search paths' variables that this version of Lua reads first.
-M.LUA_PATH = lua_version.variable("LUA_PATH")
-M.LUA_CPATH = lua_version.variable("LUA_CPATH")
+local VERSION_SUFFIX = "_" .. lua_version.NUMBER:gsub("%.", "_")
+M.LUA_PATH = "LUA_PATH" .. VERSION_SUFFIX
+M.LUA_CPATH = "LUA_CPATH" .. VERSION_SUFFIX
 
 -- Returns a shell's assignment that puts some templates at the front of one of those search paths.
 function M.search_first(variable, templates)

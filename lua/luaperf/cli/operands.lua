@@ -24,24 +24,22 @@ end
 
 --- Returns whether the word after a flag is that flag's value.
 ---@param flag string
----@param switches table<string, boolean>
 ---@return boolean
-local function takes_next_word(flag, switches)
+local function takes_next_word(flag)
   if flag == "-e" or flag == "-o" then
     return true
   end
   local is_long_without_value = flag:find("^%-%-[^=]+$") ~= nil
-  return is_long_without_value and flag ~= "--help" and not switches[flag]
+  return is_long_without_value and flag ~= "--help"
 end
 
 --- Returns where the flags end: at "--", or at the first word that is neither a flag nor a flag's value.
 ---@param argv string[] It starts with the subcommand's name.
----@param switches table<string, boolean> The long flags that take no value.
 ---@return integer index
-function M.first_operand(argv, switches)
+function M.first_operand(argv)
   local i = 2
   while argv[i] and argv[i]:find("^%-.") and argv[i] ~= "--" do
-    i = i + (takes_next_word(argv[i], switches) and 2 or 1)
+    i = i + (takes_next_word(argv[i]) and 2 or 1)
   end
   return i
 end

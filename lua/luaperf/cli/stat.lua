@@ -35,7 +35,7 @@ end
 ---@param argv string[]
 ---@return table
 function M.extract(argv)
-  local i = operands.first_operand(argv, {})
+  local i = operands.first_operand(argv)
   if argv[i] and argv[i] ~= "--" then
     table.insert(argv, i, "--")
     return { script = operands.take_command(argv) }

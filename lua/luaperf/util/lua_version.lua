@@ -4,13 +4,6 @@ local M = {}
 --- Such as "5.4".
 M.NUMBER = _VERSION:match("[%d.]+$")
 
---- Returns the name of an environment variable for this version alone, such as LUA_PATH_5_4 for LUA_PATH.
----@param name string
----@return string
-function M.variable(name)
-  return name .. "_" .. M.NUMBER:gsub("%.", "_")
-end
-
 --- Makes the collector incremental, with this pause and this step multiplier, both in percent.
 ---@param pause integer
 ---@param step_multiplier integer
