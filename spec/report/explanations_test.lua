@@ -1,5 +1,6 @@
 -- Tests the lines that show an explanation.
 local core = require "luaperf.core"
+local documents = require "luaperf.report.document"
 local explanations = require "luaperf.report.explanations"
 local lu = require "luaunit"
 local tables = require "luaperf.util.tables"
@@ -21,6 +22,12 @@ local function run_of(functions, more)
   }
 end
 
+local function shown_as(format, run)
+  local document = documents.new(format)
+  explanations.add(document, run)
+  return document:text()
+end
+
 function T.the_largest_three_are_shown_with_their_lines()
   local run = run_of({
     changed("parse", 41000, { hottest_text = "s = s:rep(2)", callee = "string.rep" }),
@@ -28,7 +35,8 @@ function T.the_largest_three_are_shown_with_their_lines()
     changed("small", 1000),
     changed("old", -50000, { status = "gone" }),
   })
-  lu.assertEquals(explanations.terminal(run), {
+  lu.assertEquals(
+    shown_as("table", run),
     [[
 Why the time of decode changed (each function's own, per call):
   parse            50.0 µs  →  91.0 µs  +41.0 µs  [+40.5 µs, +41.5 µs]
@@ -37,28 +45,29 @@ Why the time of decode changed (each function's own, per call):
     json.lua:131
   old (gone)       50.0 µs  →     0 ns  -50.0 µs  [-50.5 µs, -49.5 µs]
     json.lua:131 of base
-  and 1 more, in the JSON and the page]],
-  })
+  and 1 more, in the JSON and the page
+]]
+  )
 end
 
 function T.it_says_when_nothing_is_blamed_and_why()
-  lu.assertEquals(explanations.terminal({ benchmarks = {} }), {})
-  lu.assertStrContains(explanations.terminal({ benchmarks = {}, explanations = {} })[1], "nothing is blamed")
-  local unsure = explanations.terminal(run_of({}, { resolution = 1200 }))[1]
+  lu.assertEquals(shown_as("table", { benchmarks = {} }), "\n")
+  lu.assertStrContains(shown_as("table", { benchmarks = {}, explanations = {} }), "nothing is blamed")
+  local unsure = shown_as("table", run_of({}, { resolution = 1200 }))
   lu.assertStrContains(unsure, "none is blamed")
   lu.assertStrContains(unsure, "1.20 µs")
-  lu.assertStrContains(explanations.terminal(run_of({}, { error = "boom" }))[1], "not explained: boom")
+  lu.assertStrContains(shown_as("table", run_of({}, { error = "boom" })), "not explained: boom")
 end
 
 function T.names_and_source_stay_text_and_fit_the_terminal()
   local hostile = "\27[2J\n````\n<img src=x> @all " .. ("界"):rep(200)
   local run = run_of({ changed(hostile, 41000, { hottest_text = hostile }) }, { benchmark_name = hostile })
-  local shown = explanations.terminal(run)[1]
+  local shown = shown_as("table", run)
   lu.assertNotStrContains(shown, "\27")
   for line in shown:gmatch("[^\n]+") do
     lu.assertTrue(core.width(line) <= 100, line)
   end
-  lu.assertEquals(explanations.markdown(run), { "`````text\n" .. shown .. "\n`````" })
+  lu.assertEquals(shown_as("markdown", run), "`````text\n" .. shown .. "`````\n")
 end
 
 return T

@@ -80,7 +80,7 @@ test("a dropped commit stands apart, and a larger workload is no regression", as
   await shows(page, ".apart", "1 commit abandoned by the main branch");
   await shows(page, "#commit", "abandoned by the main branch");
   await shows(page, "[data-name='escape']", "the workload changed");
-  assert.match(await guiltyRow(page).first().innerText(), /\tworse\t/);
+  assert.match(await guiltyRow(page).first().innerText(), /\tslower\t/);
   await page.getByText("Show more").click();
   const rows = page.locator("#shifts tbody tr", { hasText: "Use a longer page" });
   // The noise of another metric may hide its exact commit.

@@ -66,7 +66,7 @@ test("a shift's word and colour follow the direction of its metric", async (t) =
   const page = await visit(t, browser, fileUrl("directed.html"));
   await shows(page, "[data-name='json/decode']", "higher is better");
   const rows = await page.locator("#shifts tbody tr").allInnerTexts();
-  assert.match(rows[0], /^compile\/parse\truntime\t\+.*\tworse\t/);
+  assert.match(rows[0], /^compile\/parse\truntime\t\+.*\tslower\t/);
   assert.match(rows[2], /^json\/decode\tlua.instructions\t-7.7%\t.*\tworse\t/);
   assert.equal(await page.locator("#shifts b.bad").count(), 3);
   assert.doesNotMatch(await page.innerText("[data-name='compile/parse']"), /higher is better/);

@@ -32,11 +32,9 @@ local function write(bisection, options)
   local format = output.format_of(options)
   if format == "json" then
     return output.put(bisection, options)
-  elseif format == "markdown" then
-    return output.put(report.markdown(bisection, options.verbose), options)
   end
   local colour = not output.file_of(options) and grid.colourful(STDOUT)
-  return output.put(report.terminal(bisection, colour, options.verbose), options)
+  return output.put(report.render(bisection, format, colour, options.verbose), options)
 end
 
 --- Makes `print(bisection)` show the table.
@@ -46,7 +44,9 @@ local function make_printable(bisection, options)
   setmetatable(bisection, {
     __tostring = function(self)
       return (
-        report.terminal(output.on(STDOUT, self, options.sources), false, options.verbose):gsub("\n$", "")
+        report
+          .render(output.on(STDOUT, self, options.sources), "table", false, options.verbose)
+          :gsub("\n$", "")
       )
     end,
   })

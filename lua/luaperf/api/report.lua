@@ -81,6 +81,7 @@ local function history_data(url, options)
       unreadable[1] and " that can be read: " .. unreadable[1] or ""
     )
   end
+  history_report.add_words(data)
   return tables.merge(data, { notes = tables.join(unreadable, damaged) })
 end
 
@@ -122,10 +123,8 @@ local function render(data, run, source, options)
     return pages.build("report", source:match("([^/]*)/*$"), core.json(data))
   elseif run then
     return formats.render(run, format, colour)
-  elseif format == "markdown" then
-    return history_report.markdown(data)
   end
-  return history_report.terminal(data, colour)
+  return history_report.render(data, format, colour)
 end
 
 --- Returns the format for what is shown, when the options name neither a format nor a file.

@@ -84,7 +84,7 @@ function M.main(args)
   local is_shown = bisection and not output.file_of(options) and output.format_of(options) ~= "json"
   if (bisection or unwritten) and not is_shown then
     local shown = output.on(STDERR, bisection or unwritten, options.sources)
-    core.write(STDERR, report.terminal(shown, false, options.verbose))
+    core.write(STDERR, report.render(shown, "table", false, options.verbose))
   end
   if bisection then
     return status_of(bisection, options)

@@ -1,10 +1,8 @@
 --- A bisection as text for a terminal, or as Markdown: the commits, their changes, why, and what is left open.
 local changes = require "luaperf.report.changes"
+local documents = require "luaperf.report.document"
 local explanations = require "luaperf.report.explanations"
-local grid = require "luaperf.util.grid"
-local markup = require "luaperf.report.markup"
 local number = require "luaperf.util.number"
-local remarks = require "luaperf.report.remarks"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
@@ -113,26 +111,19 @@ local function change_rows(bisection)
   return rows
 end
 
---- Returns a heading for each range that still counts, and a line for each of its commits.
----@param bisection luaperf.Bisection
----@return { heading: string, lines: string[] }[]
-local function range_lists(bisection)
-  local lists = {}
-  for nth, range in ipairs(bisection.ranges) do
-    local suspects = range.suspects
-    local lines = {}
-    for i = 1, math.min(#suspects, MAX_SUSPECTS) do
-      lines[i] = named(suspects[i])
-    end
-    if #suspects > MAX_SUSPECTS then
-      lines[MAX_SUSPECTS] = ("and %d more, up to %s"):format(
-        #suspects - MAX_SUSPECTS + 1,
-        named(suspects[#suspects])
-      )
-    end
-    lists[nth] = { heading = ("In %s, %s:"):format(commits_of(range), REASONS[range.reason]), lines = lines }
+--- Returns a line for each commit of a range.
+---@param suspects luaperf.NamedCommit[]
+---@return string[]
+local function suspect_lines(suspects)
+  local lines = {}
+  for i = 1, math.min(#suspects, MAX_SUSPECTS) do
+    lines[i] = named(suspects[i])
   end
-  return lists
+  if #suspects > MAX_SUSPECTS then
+    local more = #suspects - MAX_SUSPECTS + 1
+    lines[MAX_SUSPECTS] = ("and %d more, up to %s"):format(more, named(suspects[#suspects]))
+  end
+  return lines
 end
 
 ---@param bisection luaperf.Bisection
@@ -254,67 +245,26 @@ local function title(bisection)
   )
 end
 
---- Returns a bisection's explanations in the form of a run.
 ---@param bisection luaperf.Bisection
----@return luaperf.Run
-local function as_explained_run(bisection)
-  local run = { benchmarks = {}, explanations = bisection.explanations[1] and bisection.explanations }
-  return run --[[@as luaperf.Run]]
-end
-
----@param bisection luaperf.Bisection
+---@param format string "table" or "markdown".
 ---@param colour? boolean
 ---@param verbose? boolean Whether the steps are listed.
 ---@return string
-function M.terminal(bisection, colour, verbose)
-  local blocks = { wording.paragraph(title(bisection)), wording.paragraph(answer(bisection), "bold", colour) }
-  local function add_table(titles, rows, align)
-    if #rows > 0 then
-      table.insert(blocks, grid.render(tables.join({ grid.heading(titles) }, rows), align, colour))
-    end
+function M.render(bisection, format, colour, verbose)
+  local document = documents.new(format, colour)
+  document:title(title(bisection), "luaperf bisect")
+  document:prose({ { answer(bisection), style = "bold" } })
+  document:table(CHANGE_TITLES, change_rows(bisection), "lrrrll")
+  for _, range in ipairs(bisection.ranges) do
+    local heading = ("In %s, %s:"):format(commits_of(range), REASONS[range.reason])
+    document:list(heading, suspect_lines(range.suspects))
   end
-  add_table(CHANGE_TITLES, change_rows(bisection), "lrrrll")
-  for _, list in ipairs(range_lists(bisection)) do
-    local rows = { { list.heading } }
-    for _, line in ipairs(list.lines) do
-      table.insert(rows, { "  " .. line })
-    end
-    table.insert(blocks, grid.render(rows, "l"))
+  if bisection.explanations[1] then
+    explanations.add(document, { benchmarks = {}, explanations = bisection.explanations })
   end
-  tables.append(blocks, explanations.terminal(as_explained_run(bisection), colour))
-  add_table(STEP_TITLES, verbose and step_rows(bisection) or {}, "llrl")
-  local footer = remarks.render(remarks_of(bisection), colour)
-  if #footer > 0 then
-    table.insert(blocks, table.concat(footer, "\n"))
-  end
-  return table.concat(blocks, "\n\n") .. "\n"
-end
-
----@param bisection luaperf.Bisection
----@param verbose? boolean Whether the steps are listed.
----@return string
-function M.markdown(bisection, verbose)
-  local blocks = {
-    "### luaperf bisect: " .. markup.escape(title(bisection)),
-    "**" .. markup.escape(answer(bisection)):gsub(" +$", "") .. "**",
-  }
-  local function add_table(titles, rows, align)
-    if #rows > 0 then
-      table.insert(blocks, markup.render_table(tables.join({ titles }, rows), align))
-    end
-  end
-  add_table(CHANGE_TITLES, change_rows(bisection), "lrrrll")
-  for _, list in ipairs(range_lists(bisection)) do
-    local items = {}
-    for i, line in ipairs(list.lines) do
-      items[i] = "- " .. markup.escape(line)
-    end
-    tables.append(blocks, { markup.escape(list.heading), table.concat(items, "\n") })
-  end
-  tables.append(blocks, explanations.markdown(as_explained_run(bisection)))
-  add_table(STEP_TITLES, verbose and step_rows(bisection) or {}, "llrl")
-  markup.add_remarks(blocks, remarks_of(bisection))
-  return table.concat(blocks, "\n\n") .. "\n"
+  document:table(STEP_TITLES, verbose and step_rows(bisection) or {}, "llrl")
+  document:prose({}, remarks_of(bisection))
+  return document:text()
 end
 
 return M

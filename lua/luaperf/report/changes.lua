@@ -1,4 +1,4 @@
---- The rows and sentences of a comparison of versions. The table and Markdown share these.
+--- The rows and sentences of a comparison of versions.
 local figures = require "luaperf.report.figures"
 local metrics = require "luaperf.results.metrics"
 local number = require "luaperf.util.number"
@@ -274,15 +274,6 @@ function M.drift(run)
   local correction =
     "A fixed workload's time changed by %s between the runs, and the changes of time are corrected for that."
   return { correction:format(drift) }
-end
-
---- Returns the sentences that say how to read a verbose comparison.
----@param run luaperf.Run
----@return string
-function M.legend(run)
-  local legend =
-    "Figures are per call. Intervals are 99%. ~ means not exact. Equal and rare counts have no row."
-  return table.concat(tables.join({ legend }, M.drift(run)), " ")
 end
 
 return M

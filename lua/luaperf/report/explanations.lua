@@ -29,15 +29,13 @@ local function one_line(words)
   return wording.cut_end((words:gsub("\t", " ")), grid.COLUMNS)
 end
 
----@param fn luaperf.ExplainedFunction
+--- Returns text that is wrapped for a terminal.
+---@param words string
+---@param style luaperf.Style?
+---@param colour boolean?
 ---@return string
-local function name_of(fn)
-  if fn.status == "renamed" then
-    return ("%s (was %s)"):format(fn.name, fn.base_name or "another function")
-  elseif fn.status == "new" or fn.status == "gone" then
-    return ("%s (%s)"):format(fn.name, fn.status)
-  end
-  return fn.name
+local function paragraph(words, style, colour)
+  return grid.render({ { { words, style = style } } }, "l", colour)
 end
 
 --- Returns where to look in a function, or nil if it is not in any source.
@@ -52,10 +50,43 @@ local function place_of(fn)
   if fn.head == 0 then
     place = place .. " of base"
   end
-  if fn.callee then
-    place = ("%s, in %s"):format(place, fn.callee)
+  return fn.callee and ("%s, in %s"):format(place, fn.callee) or place
+end
+
+--- Returns a function's figures and place as text, which the page shows too.
+---@param fn luaperf.ExplainedFunction
+---@param unit string
+---@return { status: string?, base: string, head: string, change: string, interval: string, place: string? }
+function M.describe_function(fn, unit)
+  local statuses = { renamed = "was " .. (fn.base_name or "another function"), new = "new", gone = "gone" }
+  return {
+    status = statuses[fn.status],
+    base = number.quantity(fn.base, unit),
+    head = number.quantity(fn.head, unit),
+    change = wording.signed(fn.change, unit),
+    interval = ("[%s, %s]"):format(wording.signed(fn.low, unit), wording.signed(fn.high, unit)),
+    place = place_of(fn),
+  }
+end
+
+--- Returns the sentence that introduces an explanation's functions, or that says why it has none.
+---@param explanation luaperf.Explanation
+---@return string words
+---@return luaperf.Style?
+function M.describe(explanation)
+  local name = summary.label(explanation)
+  local what = explanation.metric == "runtime" and "time" or explanation.metric
+  if explanation.error then
+    return ("The %s of %s is not explained: %s"):format(what, name, explanation.error), "yellow"
+  elseif #explanation.functions > 0 then
+    return ("Why the %s of %s changed (each function's own, per call):"):format(what, name), "bold"
   end
-  return fn.hottest_text and place .. ":  " .. fn.hottest_text or place
+  local words = ("No function of %s changed confidently in %s, so none is blamed."):format(name, what)
+  if explanation.resolution and explanation.resolution > 0 then
+    local size = number.quantity(explanation.resolution, explanation.unit)
+    return ("%s A change below %s a call could be missed."):format(words, size)
+  end
+  return words
 end
 
 --- Returns the functions with the largest changes. Those that went the way of the whole case come first.
@@ -85,27 +116,30 @@ end
 ---@return string[]
 local function function_lines(functions, unit, colour)
   local rows = {}
+  local names = {}
+  local places = {}
   for i, fn in ipairs(functions) do
-    local name = "  " .. name_of(fn)
+    local shown = M.describe_function(fn, unit)
+    names[i] = "  " .. fn.name .. (shown.status and " (" .. shown.status .. ")" or "")
+    places[i] = shown.place and shown.place .. (fn.hottest_text and ":  " .. fn.hottest_text or "")
     rows[i] = {
-      grid.width(name) > NAME_COLUMNS and "" or name,
-      number.quantity(fn.base, unit),
+      grid.width(names[i]) > NAME_COLUMNS and "" or names[i],
+      shown.base,
       "→",
-      number.quantity(fn.head, unit),
-      { wording.signed(fn.change, unit), style = fn.change > 0 and "red" or "green" },
-      { ("[%s, %s]"):format(wording.signed(fn.low, unit), wording.signed(fn.high, unit)), style = "dim" },
+      shown.head,
+      { shown.change, style = fn.change > 0 and "red" or "green" },
+      { shown.interval, style = "dim" },
     }
   end
   local next_row = grid.render(rows, "lrlrrl", colour):gmatch("[^\n]+")
   local lines = {}
-  for i, fn in ipairs(functions) do
-    if rows[i][1] == "" then
-      table.insert(lines, one_line("  " .. name_of(fn)))
+  for i, row in ipairs(rows) do
+    if row[1] == "" then
+      table.insert(lines, one_line(names[i]))
     end
     table.insert(lines, (next_row()))
-    local place = place_of(fn)
-    if place then
-      table.insert(lines, one_line("    " .. place))
+    if places[i] then
+      table.insert(lines, one_line("    " .. places[i]))
     end
   end
   return lines
@@ -124,28 +158,15 @@ end
 ---@param colour boolean?
 ---@return string
 local function explanation_block(explanation, colour)
-  local name = summary.label(explanation)
-  local what = explanation.metric == "runtime" and "time" or explanation.metric
+  local words, style = M.describe(explanation)
+  local lines = { paragraph(words, style, colour) }
   if explanation.error then
-    local words = ("The %s of %s is not explained: %s"):format(what, name, explanation.error)
-    return wording.paragraph(words, "yellow", colour)
+    return lines[1]
   end
-  local lines = {}
-  if #explanation.functions == 0 then
-    local words = ("No function of %s changed confidently in %s, so none is blamed."):format(name, what)
-    if explanation.resolution and explanation.resolution > 0 then
-      local size = number.quantity(explanation.resolution, explanation.unit)
-      words = ("%s A change below %s a call could be missed."):format(words, size)
-    end
-    lines[1] = wording.paragraph(words, nil, colour)
-  else
-    local heading = ("Why the %s of %s changed (each function's own, per call):"):format(what, name)
-    lines = function_lines(largest(explanation.functions), explanation.unit, colour)
-    table.insert(lines, 1, wording.paragraph(heading, "bold", colour))
-    if #explanation.functions > MAX_FUNCTIONS then
-      local words = ("  and %d more, in the JSON and the page"):format(#explanation.functions - MAX_FUNCTIONS)
-      table.insert(lines, grid.paint(words, "dim", colour))
-    end
+  tables.append(lines, function_lines(largest(explanation.functions), explanation.unit, colour))
+  if #explanation.functions > MAX_FUNCTIONS then
+    local more = ("  and %d more, in the JSON and the page"):format(#explanation.functions - MAX_FUNCTIONS)
+    table.insert(lines, grid.paint(more, "dim", colour))
   end
   add_warnings(lines, explanation.warnings, colour)
   return table.concat(lines, "\n")
@@ -194,7 +215,7 @@ local function profile_block(entry, colour)
       table.insert(rows, { share, number.quantity(fn.self, profile.unit), fn.name, { place, style = "dim" } })
     end
   end
-  local lines = { wording.paragraph(heading, "bold", colour) }
+  local lines = { paragraph(heading, "bold", colour) }
   if #rows > 0 then
     table.insert(lines, grid.render(rows, "rrl", colour))
   end
@@ -202,46 +223,27 @@ local function profile_block(entry, colour)
   return table.concat(lines, "\n")
 end
 
---- Returns a block of lines for each explanation of a comparison, or for each profile of a plain run.
----@param run luaperf.Run
----@param colour? boolean
----@return string[] blocks
-function M.terminal(run, colour)
+--- Adds a block of lines for each explanation of a comparison, or for each profile of a plain run.
+---@param document luaperf.Document
+---@param run { benchmarks: luaperf.Entry[], explanations: luaperf.Explanation[]? }
+function M.add(document, run)
   local blocks = {}
   for _, explanation in ipairs(run.explanations or {}) do
-    table.insert(blocks, explanation_block(explanation, colour))
+    table.insert(blocks, explanation_block(explanation, document.colour))
   end
   if run.explanations and #blocks == 0 then
-    return { "No case changed confidently in time or in lua.bytes, so nothing is blamed." }
+    blocks[1] = "No case changed confidently in time or in lua.bytes, so nothing is blamed."
   end
   for _, entry in ipairs(run.benchmarks) do
     if entry.profile and not entry.side then
-      table.insert(blocks, profile_block(entry, colour))
+      table.insert(blocks, profile_block(entry, document.colour))
     end
   end
-  return blocks
-end
-
---- Returns the same lines as a block of code, in which nothing is markup, a link or a mention.
----@param run luaperf.Run
----@return string[] blocks None, or one.
-function M.markdown(run)
-  local blocks = M.terminal(run)
-  if #blocks == 0 then
-    return {}
+  if document.is_markdown and #blocks > MAX_MARKDOWN_BLOCKS then
+    local more = ("%d more are in the JSON and the page."):format(#blocks - MAX_MARKDOWN_BLOCKS)
+    blocks = tables.join({ table.unpack(blocks, 1, MAX_MARKDOWN_BLOCKS) }, { more })
   end
-  local body = table.concat(blocks, "\n\n", 1, math.min(#blocks, MAX_MARKDOWN_BLOCKS))
-  if #blocks > MAX_MARKDOWN_BLOCKS then
-    body = ("%s\n\n%d more are in the JSON and the page."):format(body, #blocks - MAX_MARKDOWN_BLOCKS)
-  end
-  -- Only a run of backticks that is as long as the fence can end the block.
-  local fence = "```"
-  for backticks in body:gmatch("`+") do
-    if #backticks >= #fence then
-      fence = backticks .. "`"
-    end
-  end
-  return { ("%stext\n%s\n%s"):format(fence, body, fence) }
+  document:verbatim(blocks)
 end
 
 return M

@@ -1,15 +1,14 @@
 --- Renders the summary of a trace as tables for a terminal.
+local documents = require "luaperf.report.document"
 local grid = require "luaperf.util.grid"
 local number = require "luaperf.util.number"
 local text = require "luaperf.util.text"
-local wording = require "luaperf.report.wording"
 
 local M = {}
 
 local BAR_COLUMNS = 40
 local NAME_COLUMNS = 50
 local SHORT_NAME_COLUMNS = 28
-local SUSPENDED_COLUMNS = 12
 local MAX_ZONES = 25
 local EVIDENCE_INDENT = "    "
 local PERCENTILES = { "min", "p50", "p90", "p95", "p99", "max" }
@@ -20,10 +19,9 @@ local function time(ns)
   return number.quantity(ns, "ns")
 end
 
+---@param document luaperf.Document
 ---@param summary luaperf.FrameSummary
----@param colour boolean?
----@return string
-local function render_percentiles(summary, colour)
+local function add_percentiles(document, summary)
   local titles = { "frames" }
   local values = { number.whole(summary.frames) }
   for _, name in ipairs(PERCENTILES) do
@@ -34,13 +32,13 @@ local function render_percentiles(summary, colour)
     table.insert(titles, "over " .. time(summary.budget_ns))
     table.insert(values, number.whole(summary.over_budget))
   end
-  return grid.render({ grid.heading(titles), values }, "r", colour)
+  document:table(titles, { values }, "r")
 end
 
 --- Says how the time of frames that share a thread divides.
 ---@param time_ns table<string, integer>
 ---@return string
-local function render_times(time_ns)
+local function describe_times(time_ns)
   local words = "In all, the frames were running for %s and suspended for %s"
   local known = words:format(time(time_ns.running), time(time_ns.suspended))
   if time_ns.unattributed == 0 then
@@ -50,10 +48,9 @@ local function render_times(time_ns)
 end
 
 --- Draws a bar for each bin. A bar is red if all its frames are over the budget.
+---@param document luaperf.Document
 ---@param summary luaperf.FrameSummary
----@param colour boolean?
----@return string
-local function render_histogram(summary, colour)
+local function add_histogram(document, summary)
   local most_frames = 1
   for _, bin in ipairs(summary.histogram) do
     most_frames = math.max(most_frames, bin.frames)
@@ -70,7 +67,7 @@ local function render_histogram(summary, colour)
     local style = over_budget and "red" or nil
     table.insert(rows, { time(bin.from_ns), "to", time(bin.to_ns), count, { bar, style = style } })
   end
-  return grid.render(rows, "rlrrl", colour)
+  document:table({}, rows, "rlrrl")
 end
 
 --- Returns words such as "find path: 30.2 ms, usually 224 µs".
@@ -85,11 +82,10 @@ local function describe_zone(slow)
   return words
 end
 
+---@param document luaperf.Document
 ---@param slow_frames luaperf.SlowFrame[]
----@param colour boolean?
----@return string
-local function render_worst(slow_frames, colour)
-  local rows = { grid.heading({ "worst frame", "time", "at", "cause", "the zone that grew" }) }
+local function add_worst(document, slow_frames)
+  local rows = {}
   for _, slow in ipairs(slow_frames) do
     table.insert(rows, {
       "#" .. slow.number,
@@ -106,7 +102,7 @@ local function render_worst(slow_frames, colour)
       table.insert(rows, { { EVIDENCE_INDENT .. line, style = "dim" } })
     end
   end
-  return grid.render(rows, "lrrl", colour)
+  document:table({ "worst frame", "time", "at", "cause", "the zone that grew" }, rows, "lrrl")
 end
 
 ---@param zones luaperf.ZoneTotal[]
@@ -126,7 +122,7 @@ end
 ---@return string[]
 local function zone_cells(zone, with_suspended)
   local mark = zone.suspension_unknown and "?" or ""
-  local cells = { number.whole(zone.calls), time(zone.total_ns), time(zone.self_ns) .. mark }
+  local cells = { zone.name, number.whole(zone.calls), time(zone.total_ns), time(zone.self_ns) .. mark }
   if with_suspended then
     local suspended = zone.suspended_ns and time(zone.suspended_ns) or ""
     table.insert(cells, suspended .. mark)
@@ -135,51 +131,45 @@ local function zone_cells(zone, with_suspended)
   return cells
 end
 
+---@param document luaperf.Document
 ---@param zones luaperf.ZoneTotal[]
----@param colour boolean?
----@return string
-local function render_zones(zones, colour)
+local function add_zones(document, zones)
   if #zones == 0 then
-    return "The trace has no zones."
+    return document:prose({ { "The trace has no zones." } })
   end
   local with_suspended = any_may_be_suspended(zones)
   local titles = { "zone", "calls", "total", "self", "longest" }
   if with_suspended then
     table.insert(titles, #titles, "suspended")
   end
-  local rows = { grid.heading(titles) }
-  local name_columns = with_suspended and NAME_COLUMNS - SUSPENDED_COLUMNS or NAME_COLUMNS
+  local rows = {}
   for i = 1, math.min(#zones, MAX_ZONES) do
-    local zone = zones[i]
-    grid.add_row(rows, zone.name, zone_cells(zone, with_suspended), name_columns)
+    rows[i] = zone_cells(zones[i], with_suspended)
   end
   if #zones > MAX_ZONES then
     local note = ("and %d more; --format json lists them all"):format(#zones - MAX_ZONES)
     table.insert(rows, { { note, style = "dim" } })
   end
-  return grid.render(rows, "lr", colour)
+  document:table(titles, rows, "lr", NAME_COLUMNS)
 end
 
 ---@param summary luaperf.FrameSummary
 ---@param colour? boolean Whether to use a terminal's colours.
 ---@return string
 function M.render(summary, colour)
-  local blocks = {}
+  local document = documents.new("table", colour)
   if summary.frames > 0 then
-    table.insert(blocks, render_percentiles(summary, colour))
-    table.insert(blocks, render_histogram(summary, colour))
+    add_percentiles(document, summary)
+    add_histogram(document, summary)
   end
   if summary.time_ns then
-    table.insert(blocks, render_times(summary.time_ns))
+    document:prose({ { describe_times(summary.time_ns) } })
   end
-  if #summary.worst > 0 then
-    table.insert(blocks, render_worst(summary.worst, colour))
-  end
-  table.insert(blocks, render_zones(summary.zones, colour))
-  if summary.note then
-    table.insert(blocks, grid.note("note:", summary.note, "dim", colour))
-  end
-  return wording.with_warnings(blocks, summary.warnings, colour)
+  add_worst(document, summary.worst)
+  add_zones(document, summary.zones)
+  document:prose({}, { summary.note and { label = "note:", words = summary.note } })
+  document:warnings(summary.warnings)
+  return document:text()
 end
 
 return M

@@ -1,4 +1,4 @@
---- Reduces a comparison of versions to what changed. The terminal and Markdown share this.
+--- Reduces a comparison of versions to what changed.
 ---
 --- A case has rows if something in it changed, or if it could not be judged. The other cases share one
 --- sentence, which gives the range that holds all their intervals: a change of that size could have been missed.
@@ -17,7 +17,8 @@ local M = {}
 ---@class luaperf.Highlights
 ---@field rows luaperf.Change[] The worst case comes first. A case's row of times is followed by its other rows.
 ---@field unchanged string? The sentence on the cases that have no rows.
----@field shown luaperf.Shown
+---@field others luaperf.Change[]? A verbose report has the rows of other metrics apart from those of times.
+---@field shown luaperf.Shown?
 ---@field legend string
 
 --- The cases of the highest rank are listed first, and among them those whose time moved most.
@@ -256,6 +257,20 @@ function M.of(run)
     unchanged = unchanged[1] and describe_unchanged(unchanged, #rows > 0),
     shown = shown,
     legend = legend_of(run, rows, shown),
+  }
+end
+
+--- Returns what a verbose report shows, in the same form.
+---@param run luaperf.Run A comparison of versions.
+---@return luaperf.Highlights
+function M.all(run)
+  local times, others = changes.rows(run)
+  local legend =
+    "Figures are per call. Intervals are 99%. ~ means not exact. Equal and rare counts have no row."
+  return {
+    rows = times,
+    others = others,
+    legend = table.concat(tables.join({ legend }, changes.drift(run)), " "),
   }
 end
 

@@ -1,8 +1,9 @@
---- Chooses the columns that follow the time in a run's tables. The terminal and Markdown share these.
+--- Chooses the columns that follow the time in a run's tables.
 ---
 --- In a brief report some were asked for (see relevance.lua), and two are usual: the bytes and the allocations.
 --- The others are optional: they tell rivals apart, and a terminal shows them only if there is room.
 local figures = require "luaperf.report.figures"
+local grid = require "luaperf.util.grid"
 local metrics = require "luaperf.results.metrics"
 local relevance = require "luaperf.report.relevance"
 local remarks = require "luaperf.report.remarks"
@@ -10,11 +11,12 @@ local tables = require "luaperf.util.tables"
 
 local M = {}
 
----@class luaperf.OverviewColumn
+---@class luaperf.RunColumn
 ---@field name string A metric, or the name of something else that an entry has.
 ---@field title string The name, or a shorter one for a terminal.
----@field cells table<luaperf.Entry, string?> An entry that failed has none.
----@field optional boolean?
+---@field cells table<luaperf.Entry, luaperf.Cell?>
+---@field align "l"|"r"
+---@field width integer
 
 local USUAL = { "lua.bytes", "lua.allocations" }
 
@@ -28,18 +30,33 @@ local SHORT_TITLES = {
 --- code that waits or has threads.
 local CPU_TIME_FACTOR = 1.5
 
+---@param name string
+---@param cells table<luaperf.Entry, luaperf.Cell?>
+---@param align "l"|"r"
+---@param title string? By default, it is the name.
+---@return luaperf.RunColumn
+function M.column(name, cells, align, title)
+  local width = grid.width(title or name)
+  for _, cell in pairs(cells) do
+    width = math.max(width, grid.width(cell))
+  end
+  return { name = name, title = title or name, cells = cells, align = align, width = width }
+end
+
+--- Returns a column with a cell for each entry that did not fail.
 ---@param run luaperf.Run
 ---@param name string
 ---@param cell_of fun(entry: luaperf.Entry, name: string): string
----@return luaperf.OverviewColumn
-local function new_column(run, name, cell_of)
+---@param title string?
+---@return luaperf.RunColumn
+local function new_column(run, name, cell_of, title)
   local cells = {}
   for _, entry in ipairs(run.benchmarks) do
     if not entry.error then
       cells[entry] = cell_of(entry, name)
     end
   end
-  return { name = name, title = name, cells = cells }
+  return M.column(name, cells, "r", title)
 end
 
 --- An event that the user named has all its digits and its margin. Any other metric is brief.
@@ -92,8 +109,8 @@ end
 
 --- Returns the columns that are not metrics, and that a verbose report has too.
 ---@param run luaperf.Run
----@return luaperf.OverviewColumn[]
-function M.context(run)
+---@return luaperf.RunColumn[]
+local function context_columns(run)
   local modes = figures.collector_modes(run)
   local function mode_of(entry)
     return modes[entry] or "-"
@@ -103,10 +120,10 @@ end
 
 --- Returns the columns of a verbose report, in two groups.
 ---@param run luaperf.Run
----@return luaperf.OverviewColumn[] others The kernel's counts and the benchmarks' own metrics.
----@return luaperf.OverviewColumn[] vm The counts of the Lua VM.
+---@return luaperf.RunColumn[] others The kernel's counts and the benchmarks' own metrics.
+---@return luaperf.RunColumn[] vm The counts of the Lua VM.
 function M.all_columns(run)
-  local others = {}
+  local others = context_columns(run)
   local vm = {}
   if run.meta.backend then
     table.insert(others, new_column(run, figures.ITERATIONS, figures.cell))
@@ -127,45 +144,32 @@ end
 
 --- Returns the columns of a brief report, with the most important first.
 ---@param run luaperf.Run
----@return luaperf.OverviewColumn[]
+---@return luaperf.RunColumn[] required
+---@return luaperf.RunColumn[] optional
 function M.columns(run)
   local names = metrics.names(run.benchmarks)
   local present = tables.set(names)
   local asked, telling = sort_out(run)
-  local columns = M.context(run)
   local added = {}
-  local function add(metric, optional)
-    if present[metric] and not added[metric] then
-      local column = new_column(run, metric, metric_cell)
-      -- A benchmark's own metric may have the name that a short title would take.
-      if SHORT_TITLES[metric] and not asked[metric] and not present[SHORT_TITLES[metric]] then
-        column.title = SHORT_TITLES[metric]
+  local function add(columns, candidates, wanted)
+    for _, metric in ipairs(candidates) do
+      if wanted[metric] and not added[metric] then
+        -- A benchmark's own metric may have the name that a short title would take.
+        local is_short = not asked[metric] and not present[SHORT_TITLES[metric]]
+        table.insert(columns, new_column(run, metric, metric_cell, is_short and SHORT_TITLES[metric] or nil))
+        added[metric] = true
       end
-      column.optional = optional
-      table.insert(columns, column)
-      added[metric] = true
     end
   end
-  for _, metric in ipairs(names) do
-    if asked[metric] then
-      add(metric, false)
-    end
-  end
-  if asked.cycles and asked.instructions then
-    table.insert(columns, tables.merge(new_column(run, figures.IPC, figures.cell), { optional = true }))
-  end
-  for _, metric in ipairs(USUAL) do
-    add(metric, false)
-  end
-  for _, metric in ipairs(tables.join({ "lua.instructions", "peak-memory" }, names)) do
-    if telling[metric] then
-      add(metric, true)
-    end
-  end
-  return columns
+  local required = context_columns(run)
+  add(required, names, asked)
+  add(required, USUAL, present)
+  local optional = { asked.cycles and asked.instructions and new_column(run, figures.IPC, figures.cell) }
+  add(optional, tables.join({ "lua.instructions", "peak-memory" }, names), telling)
+  return required, optional
 end
 
----@param columns luaperf.OverviewColumn[]
+---@param columns luaperf.RunColumn[]
 ---@return luaperf.Shown
 function M.shown(columns)
   local shown = { runtime = true }
@@ -177,7 +181,7 @@ end
 
 --- Returns the sentences that say how to read the table. They explain only the marks that it has.
 ---@param run luaperf.Run
----@param columns luaperf.OverviewColumn[]
+---@param columns luaperf.RunColumn[]
 ---@return string
 function M.legend(run, columns)
   local cells = {}

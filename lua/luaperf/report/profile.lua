@@ -1,6 +1,7 @@
 --- A profile for a terminal: the functions with the most cost of their own, and the hottest lines. Of the
 --- difference of two profiles, it shows the functions whose own cost changed the most.
 local core = require "luaperf.core"
+local documents = require "luaperf.report.document"
 local excerpts = require "luaperf.profile.excerpts"
 local export = require "luaperf.profile.export"
 local grid = require "luaperf.util.grid"
@@ -27,6 +28,10 @@ local NOTABLE_CALLEE = 0.25
 local CALLEE_COLUMNS = 20
 
 local MAX_NAMED_SOURCES = 3
+
+local FUNCTION_TITLES = { "self", "", "total", "", "function", "defined at" }
+local LINE_TITLES = { "cost", "", "hottest lines" }
+local CHANGE_TITLES = { "base self", "head self", "change", "", "function", "defined at" }
 
 local NOISE_MARK = "~"
 
@@ -106,7 +111,7 @@ end
 ---@param top integer
 ---@return luaperf.Cell[][]
 local function function_rows(data, top)
-  local rows = { grid.heading({ "self", "", "total", "", "function", "defined at" }) }
+  local rows = {}
   local rest = 0
   for i, fn in ipairs(by_self(data.functions)) do
     if i > top then
@@ -162,7 +167,7 @@ end
 ---@return luaperf.Cell[][]
 local function line_rows(data, count)
   local hottest = table.move(by_self(data.lines), 1, math.min(count, #data.lines), 1, {})
-  local rows = { grid.heading({ "cost", "", "hottest lines" }) }
+  local rows = {}
   for _, row in ipairs(hottest) do
     table.insert(rows, {
       cost_cell(row.self, data.unit),
@@ -171,7 +176,7 @@ local function line_rows(data, count)
     })
   end
   local room = grid.COLUMNS
-  for _, width in ipairs(grid.widths(rows)) do
+  for _, width in ipairs(grid.widths(tables.join({ LINE_TITLES }, rows))) do
     room = room - width - grid.GAP
   end
   local texts = texts_of(data, hottest)
@@ -179,16 +184,15 @@ local function line_rows(data, count)
     local code = texts[row] and texts[row]:gsub("[ \t]+", " "):match("[^ ].*")
     code = code or ("(no text; in %s)"):format(data.functions[row["function"] + 1].name)
     local remark = callee_remark(data, row)
-    table.insert(rows[i + 1], wording.cut_end(code, room - core.width(remark)) .. remark)
+    table.insert(rows[i], wording.cut_end(code, room - core.width(remark)) .. remark)
   end
   return rows
 end
 
 --- Returns a note that names the sources whose text was kept out of a profile, if there are any.
 ---@param data luaperf.ProfileData
----@param colour boolean?
----@return string?
-local function left_out_note(data, colour)
+---@return luaperf.Remark?
+local function left_out_note(data)
   local faults = data.source_faults or {}
   local names = {}
   for _, source in ipairs(text.keys(faults)) do
@@ -200,22 +204,17 @@ local function left_out_note(data, colour)
     return nil
   end
   local words = "some source text of %s is left out; --sources all keeps it"
-  return grid.note("note:", words:format(text.some_of(names, MAX_NAMED_SOURCES)), "dim", colour)
+  return { label = "note:", words = words:format(text.some_of(names, MAX_NAMED_SOURCES)) }
 end
 
+---@param document luaperf.Document
 ---@param data luaperf.ProfileData
 ---@param top integer
----@param colour boolean?
----@return string[]
-local function profile_blocks(data, top, colour)
-  local blocks = { grid.paint(headline(data), "bold", colour) }
-  if #data.functions > 0 then
-    table.insert(blocks, grid.render(function_rows(data, top), "rrrrl", colour))
-  end
-  if #data.lines > 0 then
-    table.insert(blocks, grid.render(line_rows(data, math.ceil(top * LINES_PER_FUNCTION)), "rrl", colour))
-  end
-  return tables.join(blocks, { left_out_note(data, colour) })
+local function add_profile(document, data, top)
+  document:verbatim({ grid.paint(headline(data), "bold", document.colour) })
+  document:table(FUNCTION_TITLES, function_rows(data, top), "rrrrl")
+  document:table(LINE_TITLES, line_rows(data, math.ceil(top * LINES_PER_FUNCTION)), "rrl")
+  document:prose({}, { left_out_note(data) })
 end
 
 ---@param difference luaperf.ProfileDifference
@@ -257,7 +256,7 @@ end
 ---@return boolean has_noise Whether a row has the mark of noise.
 local function change_rows(difference, top)
   local unit = difference.unit
-  local rows = { grid.heading({ "base self", "head self", "change", "", "function", "defined at" }) }
+  local rows = {}
   local has_noise = false
   local rest = { base = 0, head = 0 }
   for i, fn in ipairs(difference.functions) do
@@ -284,23 +283,18 @@ local function change_rows(difference, top)
   return rows, has_noise
 end
 
+---@param document luaperf.Document
 ---@param difference luaperf.ProfileDifference
 ---@param top integer
----@param colour boolean?
----@return string[]
-local function difference_blocks(difference, top, colour)
-  local blocks = { grid.render(side_rows(difference), "l", colour) }
-  local notes = {}
-  if #difference.functions > 0 then
-    local rows, has_noise = change_rows(difference, top)
-    table.insert(blocks, grid.render(rows, "rrrl", colour))
-    if has_noise then
-      table.insert(notes, grid.note(NOISE_MARK, "sampling alone could make a change of this size"))
-    end
+local function add_difference(document, difference, top)
+  document:table({}, side_rows(difference), "l")
+  local rows, has_noise = change_rows(difference, top)
+  document:table(CHANGE_TITLES, rows, "rrrl")
+  local notes = { { label = "note:", words = NO_VERDICT } }
+  if has_noise then
+    table.insert(notes, 1, { label = NOISE_MARK, words = "sampling alone could make a change of this size" })
   end
-  table.insert(notes, grid.note("note:", NO_VERDICT, "dim", colour))
-  table.insert(blocks, table.concat(notes, "\n"))
-  return blocks
+  document:prose({}, notes)
 end
 
 ---@param shown luaperf.ProfileData|luaperf.ProfileDifference
@@ -308,9 +302,11 @@ end
 ---@return string
 function M.render(shown, options)
   options = options or {}
-  local blocks_of = shown.kind == "profile_difference" and difference_blocks or profile_blocks
-  local blocks = blocks_of(shown --[[@as any]], options.top or DEFAULT_TOP, options.colour)
-  return wording.with_warnings(blocks, shown.warnings, options.colour)
+  local document = documents.new("table", options.colour)
+  local add = shown.kind == "profile_difference" and add_difference or add_profile
+  add(document, shown --[[@as any]], options.top or DEFAULT_TOP)
+  document:warnings(shown.warnings)
+  return document:text()
 end
 
 return M

@@ -15,23 +15,8 @@ local wording = require "luaperf.report.wording"
 
 local M = {}
 
----@class luaperf.Remark
----@field label string Such as "note:", "warning:" or "error:".
----@field words string
-
 --- The metrics that a report shows. A verbose report shows all, and has no such set.
 ---@alias luaperf.Shown table<string, true>
-
---- Any other label is dim.
-local STYLES = {
-  ["growth:"] = "bold",
-  ["anchor:"] = "bold",
-  ["warning:"] = "yellow",
-  ["undecided:"] = "yellow",
-  ["error:"] = "red",
-  ["regression:"] = "red",
-  ["not judged:"] = "red",
-}
 
 --- A remark lists this many of its cases, and counts the others.
 local MAX_NAMES = 6
@@ -141,28 +126,22 @@ end
 ---@return luaperf.Remark[]
 function M.problems(run)
   local remarks = {}
-  for _, group in ipairs(group_by_words(run.benchmarks, warnings_of)) do
-    table.insert(
-      remarks,
-      { label = "warning:", words = text.some_of(group.names, MAX_NAMES) .. ": " .. group.words }
-    )
+  local function add(label, sentences_of)
+    for _, group in ipairs(group_by_words(run.benchmarks, sentences_of)) do
+      local names = text.some_of(group.names, MAX_NAMES)
+      table.insert(remarks, { label = label, words = names .. ": " .. group.words })
+    end
   end
-  for _, group in ipairs(group_by_words(run.benchmarks, errors_of)) do
-    table.insert(
-      remarks,
-      { label = "error:", words = text.some_of(group.names, MAX_NAMES) .. ": " .. group.words }
-    )
-  end
+  add("warning:", warnings_of)
+  add("error:", errors_of)
   for _, words in ipairs(warnings_of(run.meta)) do
     if not is_said_by_gate(run, words) then
       table.insert(remarks, { label = "warning:", words = words })
     end
   end
   if run.meta.interrupted then
-    table.insert(
-      remarks,
-      { label = "warning:", words = "interrupted; these are the cases that had finished" }
-    )
+    local words = "interrupted; these are the cases that had finished"
+    table.insert(remarks, { label = "warning:", words = words })
   end
   return remarks
 end
@@ -171,7 +150,7 @@ end
 ---@param run luaperf.Run
 ---@param shown luaperf.Shown? Only these metrics are explained, and those that were asked for.
 ---@return luaperf.Remark[]
-function M.notes(run, shown)
+local function notes(run, shown)
   local measured = 0
   for _, entry in ipairs(run.benchmarks) do
     if not entry.error then
@@ -195,11 +174,15 @@ function M.notes(run, shown)
   return remarks
 end
 
---- Returns a remark for each ratio to an anchor, such as "decode +2.1% (+1.6% to +2.6%) against 0123456789".
+--- Returns the results that have no column: the fits of the growth, and the ratios to anchors, such as
+--- "decode +2.1% (+1.6% to +2.6%) against 0123456789".
 ---@param run luaperf.Run
 ---@return luaperf.Remark[]
-local function anchor_remarks(run)
+local function results(run)
   local remarks = {}
+  for i, words in ipairs(complexity.lines(run)) do
+    remarks[i] = { label = "growth:", words = words }
+  end
   for _, entry in ipairs(run.benchmarks) do
     for _, anchor in ipairs(entry.anchors or {}) do
       local time = anchor.ratios.runtime
@@ -217,25 +200,14 @@ local function anchor_remarks(run)
   return remarks
 end
 
---- Returns the results that have no column: the fits of the growth, and the ratios to anchors.
----@param run luaperf.Run
----@return luaperf.Remark[]
-function M.results(run)
-  local remarks = {}
-  for i, words in ipairs(complexity.lines(run)) do
-    remarks[i] = { label = "growth:", words = words }
-  end
-  return tables.join(remarks, anchor_remarks(run))
-end
-
 ---@param run luaperf.Run
 ---@param shown luaperf.Shown?
 ---@return luaperf.Remark[]
 function M.all(run, shown)
-  return tables.join(M.results(run), M.notes(run, shown), M.problems(run))
+  return tables.join(results(run), notes(run, shown), M.problems(run))
 end
 
---- Returns a few words on the default events that were not counted, and that M.notes does not explain.
+--- Returns a few words on the default events that were not counted, and that no note explains.
 ---@param run luaperf.Run
 ---@param shown luaperf.Shown
 ---@return string[] sentences
@@ -309,18 +281,6 @@ function M.legend(run)
     table.insert(sentences, "~ marks a count that never varied, but was not taken over a whole life.")
   end
   return table.concat(sentences, " ")
-end
-
---- Returns remarks as paragraphs for a terminal.
----@param remarks luaperf.Remark[]
----@param colour boolean?
----@return string[]
-function M.render(remarks, colour)
-  local paragraphs = {}
-  for i, remark in ipairs(remarks) do
-    paragraphs[i] = grid.note(remark.label, remark.words, STYLES[remark.label] or "dim", colour)
-  end
-  return paragraphs
 end
 
 return M

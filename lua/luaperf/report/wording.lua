@@ -1,6 +1,5 @@
 --- The small pieces of text that all reports write in the same way.
 local core = require "luaperf.core"
-local grid = require "luaperf.util.grid"
 local number = require "luaperf.util.number"
 local text = require "luaperf.util.text"
 
@@ -65,28 +64,6 @@ function M.cut_start(words, columns)
     shown = shown:sub(utf8.offset(shown, 2))
   until core.width(shown) < columns
   return "…" .. shown
-end
-
---- Returns text that is wrapped for a terminal.
----@param words string
----@param style luaperf.Style?
----@param colour boolean?
----@return string
-function M.paragraph(words, style, colour)
-  return grid.render({ { { words, style = style } } }, "l", colour)
-end
-
---- Returns the blocks of a terminal's report as one text, which ends with the warnings if there are any.
----@param blocks string[]
----@param warnings string[]
----@param colour boolean?
----@return string
-function M.with_warnings(blocks, warnings, colour)
-  local notes = {}
-  for i, warning in ipairs(warnings) do
-    notes[i] = grid.note("warning:", text.printable(warning), "yellow", colour) .. "\n"
-  end
-  return table.concat(blocks, "\n\n") .. (notes[1] and "\n\n" or "\n") .. table.concat(notes)
 end
 
 return M

@@ -6,11 +6,11 @@ local M = {}
 
 --- What each file in this folder returns. `render` returns the whole output, with its last newline.
 ---@class luaperf.Format
----@field render fun(run: luaperf.Run, colour: boolean?, verbose: boolean?): string
+---@field render fun(run: luaperf.Run): string
 
---- `name` is the value of --format, and the name of the file, but results/save.lua writes JSON. `extensions`
---- choose the format when only `-o FILE` is given. A format that is `for_people` shows every warning, error and
---- outcome in words, so the command need not repeat them. The first format is the default.
+--- `name` is the value of --format, and the name of the file, but results/save.lua writes JSON, and report/run.lua
+--- the formats that are `for_people`. Those show every warning, error and outcome in words, so the command need not
+--- repeat them. `extensions` choose the format when only `-o FILE` is given. The first format is the default.
 ---@type { name: string, extensions: string[]?, for_people: boolean? }[]
 local FORMATS = {
   { name = "table", for_people = true },
@@ -55,10 +55,12 @@ end
 function M.render(run, name, colour, verbose)
   if name == "json" then
     return require("luaperf.results.save").run(run)
+  elseif M.FOR_PEOPLE[name] then
+    return require("luaperf.report.run").render(run, name, colour, verbose)
   end
   ---@type luaperf.Format
   local format = require("luaperf.report.formats." .. name)
-  return format.render(run, colour, verbose)
+  return format.render(run)
 end
 
 return M

@@ -1,8 +1,8 @@
 --- A history as text for a terminal, or as Markdown: its shifts, and a sparkline for each case.
-local grid = require "luaperf.util.grid"
-local markup = require "luaperf.report.markup"
-local remarks = require "luaperf.report.remarks"
+local documents = require "luaperf.report.document"
+local number = require "luaperf.util.number"
 local shifts = require "luaperf.report.history.shifts"
+local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 local trends = require "luaperf.report.history.trends"
@@ -23,7 +23,13 @@ local APART_WORDS = {
 --- Such a note names at most this many commits.
 local MAX_APART_NAMES = 5
 
+local SHIFT_TITLES = { "commit", "subject", "benchmark", "metric", "before", "after", "change", "verdict" }
 local TREND_TITLES = { "benchmark", "oldest to newest", "first", "latest", "basis" }
+
+--- Any other verdict is yellow.
+local STYLES_BY_WORSE = { [true] = "red", [false] = "green" }
+
+M.add_words = shifts.add_words
 
 --- Returns the sentences that say what the history covers, and that nothing was found if that is so.
 ---@param data luaperf.HistoryData
@@ -79,25 +85,42 @@ local function notes_of(data, omitted)
   return notes
 end
 
+--- Returns the two levels of a shift, with all their digits if fewer would not tell them apart.
+---@param data luaperf.HistoryData
+---@param shift luaperf.HistoryShift
+---@return string before
+---@return string after
+local function levels_of(data, shift)
+  local unit = data.series[shift.series + 1].unit
+  local look_equal = number.quantity(shift.before, unit) == number.quantity(shift.after, unit)
+  local show = look_equal and number.whole or number.quantity
+  return show(shift.before, unit), show(shift.after, unit)
+end
+
+--- On a terminal, each commit heads its shifts, and each doubt has a line below its shift.
+---@param data luaperf.HistoryData
 ---@param groups luaperf.ShiftGroup[]
 ---@return luaperf.Cell[][]
-local function shift_rows(groups)
+local function terminal_rows(data, groups)
   local rows = {}
   for i, group in ipairs(groups) do
     if i > 1 then
       table.insert(rows, { "" })
     end
     table.insert(rows, { { group.commit .. " " .. group.subject, style = "bold" } })
-    local doubts = {}
-    for j, row in ipairs(group.rows) do
-      local is_same_case = j > 1 and group.rows[j - 1].name == row.name
-      local cells =
-        { row.metric, row.before, "→", row.after, row.change, { row.verdict, style = row.style } }
-      grid.add_row(rows, is_same_case and "" or "  " .. row.name, cells, SHIFT_NAME_COLUMNS)
-      for _, doubt in ipairs(row.doubts) do
+    local previous_name
+    local is_said = {}
+    for _, shift in ipairs(group.shifts) do
+      local name = summary.label(shift --[[@as luaperf.Entry]])
+      local label = name == previous_name and "" or "  " .. name
+      previous_name = name
+      local before, after = levels_of(data, shift)
+      local verdict = { shift.shown.verdict, style = STYLES_BY_WORSE[shift.worse] or "yellow" }
+      table.insert(rows, { label, shift.metric, before, "→", after, shift.shown.change, verdict })
+      for _, doubt in ipairs(shift.shown.doubts) do
         -- A case's other metrics mostly share the doubts of its first.
-        if not doubts[row.name .. doubt] then
-          doubts[row.name .. doubt] = true
+        if not is_said[name .. doubt] then
+          is_said[name .. doubt] = true
           table.insert(rows, { { "    " .. doubt, style = "yellow" } })
         end
       end
@@ -107,70 +130,48 @@ local function shift_rows(groups)
 end
 
 ---@param data luaperf.HistoryData
----@param colour? boolean
----@return string
-function M.terminal(data, colour)
-  local blocks = { wording.paragraph(headline(data)) }
-  local groups, omitted = shifts.groups(data)
-  if #groups > 0 then
-    table.insert(blocks, grid.render(shift_rows(groups), "llrlrrl", colour))
-  end
-  local footer = remarks.render(notes_of(data, omitted), colour)
-  local cases, legend = trends.rows(data)
-  if #cases > 0 then
-    local rows = { grid.heading(TREND_TITLES) }
-    for _, case in ipairs(cases) do
-      local cells = { case.sparkline, case.first, case.latest, { case.basis, style = "dim" } }
-      grid.add_row(rows, case.name, cells, TREND_NAME_COLUMNS + math.max(36 - #data.commits, 0))
-    end
-    table.insert(blocks, grid.render(rows, "llrrl", colour))
-    table.insert(footer, 1, wording.paragraph(legend, "dim", colour))
-  end
-  table.insert(blocks, table.concat(footer, "\n"))
-  return table.concat(blocks, "\n\n") .. "\n"
-end
-
 ---@param groups luaperf.ShiftGroup[]
----@return string
-local function markdown_shifts(groups)
-  local rows = { { "commit", "subject", "benchmark", "metric", "before", "after", "change", "verdict" } }
+---@return luaperf.Cell[][]
+local function markdown_rows(data, groups)
+  local rows = {}
   for _, group in ipairs(groups) do
-    for i, row in ipairs(group.rows) do
+    for i, shift in ipairs(group.shifts) do
       local commit = i == 1 and { group.commit, group.subject } or { "", "" }
-      local verdict = table.concat(tables.join({ markup.MARKS[row.style] .. row.verdict }, row.doubts), "; ")
+      local name = summary.label(shift --[[@as luaperf.Entry]])
+      local before, after = levels_of(data, shift)
+      local words = table.concat(tables.join({ shift.shown.verdict }, shift.shown.doubts), "; ")
+      local verdict = { words, style = STYLES_BY_WORSE[shift.worse] or "yellow" }
       table.insert(
         rows,
-        tables.join(commit, { row.name, row.metric, row.before, row.after, row.change, verdict })
+        tables.join(commit, { name, shift.metric, before, after, shift.shown.change, verdict })
       )
     end
   end
-  return markup.render_table(rows, "llllrrrl")
+  return rows
 end
 
----@param data luaperf.HistoryData
+---@param data luaperf.HistoryData M.add_words has given its shifts their words.
+---@param format string "table" or "markdown".
+---@param colour? boolean
 ---@return string
-function M.markdown(data)
-  local blocks = { markup.escape(headline(data)) }
+function M.render(data, format, colour)
+  local document = documents.new(format, colour)
+  document:prose({ { headline(data) } })
   local groups, omitted = shifts.groups(data)
-  if #groups > 0 then
-    table.insert(blocks, markdown_shifts(groups))
-  end
-  local cases, legend = trends.rows(data)
-  if #cases > 0 then
-    local rows = { TREND_TITLES }
-    for _, case in ipairs(cases) do
-      table.insert(rows, { case.name, case.sparkline, case.first, case.latest, case.basis })
-    end
-    table.insert(blocks, markup.render_table(rows, "llrrl"))
-    table.insert(blocks, legend)
-  end
   local notes = notes_of(data, omitted)
-  -- The command prints the store's warnings to standard error, which a comment does not get.
-  for _, words in ipairs(data.notes or {}) do
-    table.insert(notes, { label = "warning:", words = words })
+  if document.is_markdown then
+    document:table(SHIFT_TITLES, markdown_rows(data, groups), "llllrrrl")
+    -- The command prints the store's warnings to standard error, which a comment does not get.
+    for _, words in ipairs(data.notes or {}) do
+      table.insert(notes, { label = "warning:", words = words })
+    end
+  else
+    document:table({}, terminal_rows(data, groups), "llrlrrl", SHIFT_NAME_COLUMNS)
   end
-  markup.add_remarks(blocks, notes)
-  return table.concat(blocks, "\n\n") .. "\n"
+  local rows, legend = trends.rows(data)
+  document:table(TREND_TITLES, rows, "llrrl", TREND_NAME_COLUMNS + math.max(36 - #data.commits, 0))
+  document:prose({ rows[1] and { legend, style = "dim" } }, notes)
+  return document:text()
 end
 
 return M

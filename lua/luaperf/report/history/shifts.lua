@@ -15,21 +15,17 @@ local MAX_OTHER_CHANGES = 20
 ---@class luaperf.ShiftGroup
 ---@field commit string The commit's short hash, or a range.
 ---@field subject string
----@field rows luaperf.ShiftRow[]
+---@field shifts luaperf.WordedShift[] Those of one case are together.
 
----@class luaperf.ShiftRow
----@field name string The case.
----@field metric string
----@field before string
----@field after string
----@field change string
+--- What the terminal, Markdown and the page all say of a shift.
+---@class luaperf.ShiftWords
+---@field change string It is empty where a ratio would mean nothing.
 ---@field verdict string
----@field style luaperf.Style
+---@field creep string? Of a slow change: the words that stand in place of a commit's subject.
 ---@field doubts string[] Reasons not to blame the commit yet.
 
----@class luaperf.MoveKind
----@field is_creep boolean?
----@field is_of_workload boolean?
+---@class luaperf.WordedShift: luaperf.HistoryShift
+---@field shown luaperf.ShiftWords
 
 --- Returns the label or the short hash of a version.
 ---@param version luaperf.StoredVersion
@@ -87,12 +83,13 @@ end
 
 ---@param data luaperf.HistoryData
 ---@param shift luaperf.HistoryShift
----@param kind luaperf.MoveKind
+---@param is_creep boolean?
+---@param is_of_workload boolean
 ---@return string[]
-local function doubts_of(data, shift, kind)
-  local doubts = { kind.is_of_workload and workload_words(data, shift) or nil }
+local function doubts_of(data, shift, is_creep, is_of_workload)
+  local doubts = { is_of_workload and workload_words(data, shift) or nil }
   local suspects = commits_between(data, shift.since, shift.at)
-  if suspects and not kind.is_creep then
+  if suspects and not is_creep then
     local words = "any of the %s after %s may have done it, because only the last has a result"
     table.insert(doubts, words:format(suspects, M.version_at(data, shift.since)))
   end
@@ -106,51 +103,51 @@ local function doubts_of(data, shift, kind)
   if shift.other_machine and not shift.metric:find("^lua%.") then
     table.insert(doubts, "the CPU changed too")
   end
-  if shift.other_spec and not kind.is_of_workload then
+  if shift.other_spec and not is_of_workload then
     table.insert(doubts, "the workload changed too")
   end
-  if shift.metric == "runtime" and shift.basis ~= "anchor" and not kind.is_of_workload then
+  if shift.metric == "runtime" and shift.basis ~= "anchor" and not is_of_workload then
     table.insert(doubts, "it has no anchor, so the machine may have caused it")
   end
   return doubts
 end
 
----@param data luaperf.HistoryData
 ---@param shift luaperf.HistoryShift
----@param kind luaperf.MoveKind
----@return luaperf.ShiftRow
-local function row_of(data, shift, kind)
-  local unit = data.series[shift.series + 1].unit
-  local before = number.quantity(shift.before, unit)
-  local after = number.quantity(shift.after, unit)
-  if before == after then
-    before = number.whole(shift.before, unit)
-    after = number.whole(shift.after, unit)
-  end
-  local verdict = shift.worse and "worse" or "better"
-  local style = shift.worse and "red" or "green"
+---@return string
+local function verdict_of(shift)
   if shift.worse == nil then
-    verdict = kind.is_of_workload and "other workload" or (shift.after > shift.before and "higher" or "lower")
-    style = "yellow"
+    return shift.after > shift.before and "higher" or "lower"
   elseif shift.metric == "runtime" then
-    verdict = shift.worse and "slower" or "faster"
+    return shift.worse and "slower" or "faster"
   end
-  local has_ratio = shift.before >= 0 and shift.after >= 0
-  return {
-    name = summary.label(shift --[[@as luaperf.Entry]]),
-    metric = shift.metric,
-    before = before,
-    after = after,
-    change = has_ratio and changes.show_ratio(shift.ratio) or "",
-    verdict = verdict,
-    style = style,
-    doubts = doubts_of(data, shift, kind),
-  }
+  return shift.worse and "worse" or "better"
+end
+
+--- Gives each shift and creep of a history its words, in the field `shown`.
+---@param data luaperf.HistoryData
+function M.add_words(data)
+  for _, list in ipairs({ data.shifts, data.creeps, data.workload_shifts }) do
+    local is_of_workload = list == data.workload_shifts
+    for _, shift in ipairs(list) do
+      ---@cast shift luaperf.WordedShift
+      local is_creep = list == data.creeps or shift.creep
+      local has_ratio = shift.before >= 0 and shift.after >= 0
+      shift.shown = {
+        change = has_ratio and changes.show_ratio(shift.ratio) or "",
+        verdict = is_of_workload and "other workload" or verdict_of(shift),
+        doubts = doubts_of(data, shift, is_creep, is_of_workload),
+      }
+      if is_creep then
+        local span = commits_between(data, shift.since, shift.at) or "1 commit"
+        shift.shown.creep = ("a creep over %s, which no single one explains"):format(span)
+      end
+    end
+  end
 end
 
 --- Returns the changes to show, with those of times first, and how many are left out.
----@param all luaperf.HistoryShift[] The largest first.
----@return luaperf.HistoryShift[]
+---@param all luaperf.WordedShift[] The largest first.
+---@return luaperf.WordedShift[]
 ---@return integer omitted
 local function choose(all)
   local function place_of(shift)
@@ -178,36 +175,23 @@ local function choose(all)
 end
 
 --- Returns the groups to show. The one with the largest change of a time is first.
----@param data luaperf.HistoryData
+---@param data luaperf.HistoryData Its shifts have their words.
 ---@return luaperf.ShiftGroup[]
 ---@return integer omitted How many changes of other metrics are left out.
 function M.groups(data)
-  local is_creep = tables.set(data.creeps)
-  local is_of_workload = tables.set(data.workload_shifts)
+  local function commits_of(shift)
+    local commit = M.version_at(data, shift.at)
+    return shift.shown.creep and M.version_at(data, shift.since) .. ".." .. commit or commit
+  end
   local chosen, omitted = choose(tables.join(data.shifts, data.creeps, data.workload_shifts))
   local groups = {}
-  local by_commit = {}
-  for _, shift in ipairs(chosen) do
-    local commit = M.version_at(data, shift.at)
-    local subject = data.commits[shift.at + 1].subject or ""
-    local kind = { is_creep = is_creep[shift] or shift.creep, is_of_workload = is_of_workload[shift] }
-    if kind.is_creep then
-      commit = M.version_at(data, shift.since) .. ".." .. commit
-      local span = commits_between(data, shift.since, shift.at) or "1 commit"
-      subject = ("a creep over %s, which no single one explains"):format(span)
-    end
-    if not by_commit[commit] then
-      by_commit[commit] = { commit = commit, subject = subject, rows = {} }
-      table.insert(groups, by_commit[commit])
-    end
-    table.insert(by_commit[commit].rows, row_of(data, shift, kind))
-  end
-  for _, group in ipairs(groups) do
-    -- The rows of one case go together.
-    local cases = tables.group(group.rows, function(row)
-      return row.name
-    end)
-    group.rows = tables.join(table.unpack(cases))
+  for i, list in ipairs((tables.group(chosen, commits_of))) do
+    local first = list[1]
+    groups[i] = {
+      commit = commits_of(first),
+      subject = first.shown.creep or data.commits[first.at + 1].subject or "",
+      shifts = tables.join(table.unpack((tables.group(list, summary.label)))),
+    }
   end
   return groups, omitted
 end

@@ -32,13 +32,6 @@ local BASIS_WORDS = {
   raw = "'raw' is as measured, with all the machine's drift.",
 }
 
----@class luaperf.TrendRow
----@field name string The case, with the metric unless that is the time.
----@field sparkline string
----@field first string
----@field latest string
----@field basis string
-
 --- Returns the series that stands for each case on the main branch. That is its first, which is the time if
 --- it has one.
 ---@param data luaperf.HistoryData
@@ -93,7 +86,7 @@ end
 
 --- Returns a row for each case, and the sentences that say how to read them.
 ---@param data luaperf.HistoryData
----@return luaperf.TrendRow[]
+---@return luaperf.Cell[][] rows Each has a name, a sparkline, the first and the latest value, and their basis.
 ---@return string legend
 function M.rows(data)
   local rows = {}
@@ -110,11 +103,11 @@ function M.rows(data)
     end
     local name = summary.label(series --[[@as luaperf.Entry]])
     rows[i] = {
-      name = series.metric == "runtime" and name or ("%s (%s)"):format(name, series.metric),
-      sparkline = sparklines.fitted(mark_values(points, #data.commits), least_span(points)),
-      first = number.quantity(points.value[1], series.unit),
-      latest = number.quantity(points.value[#points.value], series.unit),
-      basis = table.concat(bases, ", "),
+      series.metric == "runtime" and name or ("%s (%s)"):format(name, series.metric),
+      sparklines.fitted(mark_values(points, #data.commits), least_span(points)),
+      number.quantity(points.value[1], series.unit),
+      number.quantity(points.value[#points.value], series.unit),
+      { table.concat(bases, ", "), style = "dim" },
     }
   end
   local sentences =
@@ -144,10 +137,7 @@ end
 ---@param cases integer The number of all cases. A note about them all names none.
 ---@return luaperf.Remark[]
 local function as_remarks(notes, cases)
-  local sorted = {}
-  for i, words in ipairs(text.keys(notes)) do
-    sorted[i] = notes[words]
-  end
+  local sorted = text.values(notes)
   core.sort_by(sorted, "place")
   local remarks = {}
   for i = math.max(#sorted - MAX_NOTES + 1, 1), #sorted do
@@ -176,12 +166,8 @@ function M.notes(data)
     for _, change in ipairs(series.changes) do
       local commit = version_at(data, change.at)
       if change.kind == "cpu" then
-        add_note(
-          cpus,
-          ("the CPU changed at %s, from %s to %s"):format(commit, change.from, change.to),
-          change.at,
-          name
-        )
+        local words = ("the CPU changed at %s, from %s to %s"):format(commit, change.from, change.to)
+        add_note(cpus, words, change.at, name)
       elseif change.kind == "workload" then
         add_note(workloads, "the workload changed at " .. commit, change.at, name)
       elseif change.kind == "break" and change.from == change.to then

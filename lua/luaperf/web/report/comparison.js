@@ -1,6 +1,6 @@
 // The top of a comparison's page: the outcome of its gate, what changed, and the functions whose own cost did.
-import { card, counted, element, quantity, stackingTable, tableRow } from "../common/kit.js";
-import { costsOf, definedAt, signedQuantity } from "../profile/costs.js";
+import { card, counted, element, stackingTable, tableRow } from "../common/kit.js";
+import { costsOf } from "../profile/costs.js";
 import { labelOf } from "./entries.js";
 import { profileLink } from "./run_profiles.js";
 
@@ -14,32 +14,23 @@ import { profileLink } from "./run_profiles.js";
  */
 
 /**
- * @typedef {object} ExplainedFunction The costs are per call.
+ * @typedef {object} ExplainedFunction
  * @property {string} name
  * @property {string} source
  * @property {number} line
- * @property {"same" | "new" | "gone" | "renamed"} [status]
- * @property {string} [base_name]
- * @property {number} [hottest_line]
- * @property {string} [hottest_source] It is absent if it is `source`.
  * @property {string} [hottest_text]
- * @property {string} [callee] A C function that has most of the change.
- * @property {number} base
- * @property {number} head
  * @property {number} change
- * @property {number} low
- * @property {number} high
+ * @property {{ status?: string, base: string, head: string, change: string, interval: string, place?: string }} shown
+ *   Its costs per call and its hottest line, as a terminal shows them.
  *
  * @typedef {object} Explanation
  * @property {string} benchmark_name
  * @property {string} target
- * @property {string} metric
- * @property {string} unit
+ * @property {string} words The sentence that introduces the functions, or that says why there are none.
  * @property {ExplainedFunction[]} functions The worst first.
- * @property {number} [resolution] A smaller change could have been missed.
  * @property {string} [error]
  * @property {string[]} [warnings]
- * @property {number} [profile] The place of the case's profiles, if they are in this unit.
+ * @property {number} [profile] The place of the case's profiles, if they measure the same thing.
  */
 
 /**
@@ -48,51 +39,33 @@ import { profileLink } from "./run_profiles.js";
  * @param {number | undefined} place That of the profile.
  * @param {import("../profile/costs.js").Routine[]} routines
  */
-function explainedName({ name, source, line, status = "same", base_name }, place, routines) {
+function explainedName({ name, source, line, shown }, place, routines) {
   const routine = routines.find(
     ({ latest }) => latest.name === name && latest.source === source && latest.line === line,
   );
   const cell = element("td", "", routine ? profileLink(name, place, routine.id) : name);
-  const remark = status === "renamed" && base_name ? "was " + base_name : status;
-  if (status !== "same") cell.append(" ", element("span", "pill", remark));
+  if (shown.status) cell.append(" ", element("span", "pill", shown.status));
   return cell;
-}
-
-/**
- * Returns the cell that says where to look: the hottest line with its text, or else the definition.
- * @param {ExplainedFunction} explained
- */
-function hottestLineCell({ source, line, hottest_source, hottest_line, hottest_text, callee, head }) {
-  let place = definedAt({ source: hottest_source ?? source, line: hottest_line ?? line });
-  if (place && head === 0) place += " of base";
-  if (callee) place += ", in " + callee;
-  return element("td", "words", element("div", "dim", place), element("code", "", hottest_text ?? ""));
 }
 
 /**
  * @param {import("./entries.js").RunData} data
  * @param {Explanation} explanation
  */
-function explanationTable({ profiles }, { functions, unit, profile }) {
+function explanationTable({ profiles }, { functions, profile }) {
   const routines = profile === undefined ? [] : costsOf(profiles[profile]).routines;
   const rows = functions.map((explained) => {
-    const { base, head, change, low, high } = explained;
+    const { shown, change, hottest_text = "" } = explained;
     return tableRow(
       explainedName(explained, profile, routines),
-      `${quantity(base, unit)} → ${quantity(head, unit)}`,
-      element("b", change > 0 ? "bad" : "good", signedQuantity(change, unit)),
-      element("span", "dim", `${signedQuantity(low, unit)} to ${signedQuantity(high, unit)}`),
-      hottestLineCell(explained),
+      `${shown.base} → ${shown.head}`,
+      element("b", change > 0 ? "bad" : "good", shown.change),
+      element("span", "dim", shown.interval),
+      element("td", "words", element("div", "dim", shown.place ?? ""), element("code", "", hottest_text)),
     );
   });
   const lineTitle = element("th", "words", "hottest line");
   return stackingTable(["function", "own cost per call", "change", "interval", lineTitle], rows);
-}
-
-/** @param {Explanation} explanation */
-function nothingBlamed({ resolution, unit }) {
-  const limit = resolution ? ` A change below ${quantity(resolution, unit)} a call could be missed.` : "";
-  return "No function changed confidently, so none is blamed." + limit;
 }
 
 /**
@@ -100,14 +73,11 @@ function nothingBlamed({ resolution, unit }) {
  * @param {Explanation} explanation
  */
 function explanationCard(data, explanation) {
-  const { metric, functions, error, warnings = [], profile } = explanation;
-  const title = `The ${metric === "runtime" ? "time" : metric} of ${labelOf(explanation)}, by function`;
+  const { words, functions, error, warnings = [], profile } = explanation;
   const links = profile === undefined ? [] : [profileLink("differential flame graph", profile)];
-  const made = card("explanation", [element("h2", "grow", title), ...links]);
-  if (error) made.append(element("p", "notice", "It is not explained: " + error));
-  else if (functions.length === 0) made.append(element("p", "", nothingBlamed(explanation)));
-  else made.append(explanationTable(data, explanation));
-  made.append(...warnings.map((words) => element("p", "notice", "warning: " + words)));
+  const made = card("explanation", [element("h2", error ? "grow warn" : "grow", words), ...links]);
+  if (functions.length > 0) made.append(explanationTable(data, explanation));
+  made.append(...warnings.map((warning) => element("p", "notice", "warning: " + warning)));
   return made;
 }
 

@@ -3,7 +3,7 @@
 import { choose } from "../common/address.js";
 import { card, counted, element, quantity, ticks } from "../common/kit.js";
 import { chart, legend } from "./chart.js";
-import { preciseQuantity, shiftColour, shiftsCard, shiftSize } from "./shifts.js";
+import { preciseQuantity, shiftColour, shiftsCard } from "./shifts.js";
 import { APART_WORDS, describeVersion, shortName, versionKey } from "./versions.js";
 
 /** @typedef {import("./versions.js").Version} Version */
@@ -198,13 +198,13 @@ function historyMarks(data, rivals, first) {
   const isShown = (shift) => shift.at > first && rivals.includes(data.series[shift.series]);
   const shifts = data.shifts.filter(isShown).map((shift) => ({
     x: shift.at - 0.5,
-    words: shiftSize(shift),
+    words: shift.shown.change,
     colourName: shiftColour(shift),
   }));
   const creeps = data.creeps.filter(isShown).map((creep) => ({
     x: Math.max(creep.since, first),
     until: creep.at,
-    words: "creep " + shiftSize(creep),
+    words: "creep " + creep.shown.change,
     colourName: shiftColour(creep),
   }));
   const changes = setupChanges(rivals, first).map(({ at, kind }) => ({

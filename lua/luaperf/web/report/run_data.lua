@@ -2,6 +2,7 @@
 local changes = require "luaperf.report.changes"
 local complexity_report = require "luaperf.report.complexity"
 local difference = require "luaperf.profile.difference"
+local explanations = require "luaperf.report.explanations"
 local figures = require "luaperf.report.figures"
 local format_version = require "luaperf.util.format_version"
 local gate_report = require "luaperf.report.gate"
@@ -162,7 +163,7 @@ local function profile_views(run)
   return views, places
 end
 
---- Returns a run's explanations. Each has the place of its case's profile, if that measures the same thing.
+--- Returns a run's explanations with their words. Each has the place of its case's profile, if that measures the same thing.
 ---@param run luaperf.Run
 ---@param places table<luaperf.Entry, integer>
 ---@return table[]
@@ -175,7 +176,13 @@ local function explanations_data(run, places)
   for i, explanation in ipairs(run.explanations) do
     local head = heads[summary.key(explanation)]
     local is_drawn = head and head.profile and head.profile.unit == explanation.unit
-    list[i] = tables.merge(explanation, { profile = is_drawn and places[head] or nil })
+    local functions = {}
+    for place, fn in ipairs(explanation.functions or {}) do
+      functions[place] = tables.merge(fn, { shown = explanations.describe_function(fn, explanation.unit) })
+    end
+    local words = explanations.describe(explanation)
+    local profile = is_drawn and places[head] or nil
+    list[i] = tables.merge(explanation, { functions = functions, words = words, profile = profile })
   end
   return list
 end

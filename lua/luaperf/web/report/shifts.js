@@ -1,17 +1,8 @@
 // The card of a store's page that ranks the shifts, and the creeps among them.
 import { choose } from "../common/address.js";
-import {
-  button,
-  counted,
-  element,
-  grouped,
-  percent,
-  quantity,
-  stackingTable,
-  tableRow,
-} from "../common/kit.js";
+import { button, element, grouped, quantity, stackingTable, tableRow } from "../common/kit.js";
 import { labelOf } from "./entries.js";
-import { shortName, versionKey, versionLabel } from "./versions.js";
+import { versionKey, versionLabel } from "./versions.js";
 
 /** @typedef {import("./history.js").HistoryData} HistoryData */
 
@@ -23,12 +14,7 @@ import { shortName, versionKey, versionLabel } from "./versions.js";
  * @property {number} before
  * @property {number} after
  * @property {boolean} [worse] Absent from a workload shift, and if it is unknown which way is better.
- * @property {boolean} [other_machine]
- * @property {boolean} [other_spec] The workload changed too.
- * @property {boolean} [same_code] Of a workload shift: the code stayed the same.
- * @property {boolean} [from_anchor] Of a workload shift: the anchor's own figure moved.
- * @property {boolean} [creep] Of a workload shift: it is a slow change.
- * @property {boolean} [unconfirmed] Only the newest commit is at the new level.
+ * @property {{ change: string, verdict: string, creep?: string, doubts: string[] }} shown A terminal's words for it.
  */
 
 /** How many rows the table has. It lasts while the page is drawn again, and "Show more" raises it. */
@@ -37,33 +23,10 @@ let shiftsShown = 8;
 /** With fewer commits than this and no anchor, the page says that small shifts cannot be found. */
 const SHORT_HISTORY = 30;
 
-/**
- * Returns the size of a shift, such as "+2.1%", or "3.20×" from a doubling on. Where a ratio would mean
- * nothing, it returns "up" or "down".
- * @param {Shift} shift
- */
-export function shiftSize({ before, after }) {
-  const rose = after > before;
-  if (before <= 0 || after < 0) return rose ? "up" : "down";
-  if (after >= 2 * before) return quantity(after / before) + "×";
-  const sign = rose ? "+" : "";
-  return sign + percent(after / before - 1);
-}
-
 /** @param {Shift} shift */
 export function shiftColour({ worse }) {
   if (worse === undefined) return "dim";
   return worse ? "bad" : "good";
-}
-
-/**
- * @param {HistoryData} data
- * @param {Shift} shift
- */
-function effectOfShift({ workload_shifts }, shift) {
-  if (workload_shifts.includes(shift)) return "other workload";
-  if (shift.worse === undefined) return shift.after > shift.before ? "higher" : "lower";
-  return shift.worse ? "worse" : "better";
 }
 
 /**
@@ -79,38 +42,13 @@ export function preciseQuantity(value, unit) {
 }
 
 /**
- * Returns the reasons to doubt that the code of a shift's commit is its cause.
- * @param {Shift} shift
- * @param {boolean} isOfWorkload
- */
-function doubtsOfShift({ other_machine, other_spec, same_code, from_anchor, unconfirmed }, isOfWorkload) {
-  const doubts = [];
-  if (other_machine) doubts.push("measured on another machine");
-  if (same_code) doubts.push("the workload changed, and no code of the project did");
-  else if (from_anchor) doubts.push("the new workload changes the anchor's figure by this much");
-  else if (isOfWorkload) doubts.push("the workload changed, so this does not judge the code");
-  else if (other_spec) doubts.push("the workload changed too");
-  if (unconfirmed) doubts.push("no later commit confirms it yet");
-  return doubts;
-}
-
-/**
  * Returns the cell that names the commit of a shift, or the two ends of a creep.
  * @param {HistoryData} data
  * @param {Shift} shift
  */
-function shiftCommitCell({ commits, creeps, workload_shifts, remote }, shift) {
-  const commit = commits[shift.at];
-  const span = shift.at - shift.since;
-  const doubts = doubtsOfShift(shift, workload_shifts.includes(shift));
-  const cell = element("td", "words");
-  if (creeps.includes(shift) || shift.creep) {
-    cell.append(versionLabel(commits[shift.since], remote), " to ", versionLabel(commit, remote));
-    cell.append(` a slow creep over ${counted(span, "commit")}`);
-  } else {
-    cell.append(versionLabel(commit, remote), " ", commit.subject ?? "");
-    if (span > 1 || commit.follows_gap) doubts.unshift(`or since ${shortName(commits[shift.since])}`);
-  }
+function shiftCommitCell({ commits, remote }, { at, since, shown: { creep, doubts } }) {
+  const cell = element("td", "words", versionLabel(commits[at], remote), " ", creep ?? commits[at].subject ?? "");
+  if (creep) cell.prepend(versionLabel(commits[since], remote), " to ");
   if (doubts.length > 0) cell.append(element("span", "dim", ` (${doubts.join("; ")})`));
   return cell;
 }
@@ -139,9 +77,9 @@ function shiftRow(data, shift, choice) {
   const row = tableRow(
     name,
     metric,
-    element("b", shiftColour(shift), shiftSize(shift)),
+    element("b", shiftColour(shift), shift.shown.change),
     `${preciseQuantity(shift.before, unit)} → ${preciseQuantity(shift.after, unit)}`,
-    effectOfShift(data, shift),
+    shift.shown.verdict,
     commitCell,
   );
   if (data.commits[shift.at] === choice.selected) row.ariaCurrent = "true";
