@@ -307,6 +307,8 @@ function T.a_history_prints_as_a_table_and_as_markdown()
   lu.assertStrContains(printed, "▁▁▁▁████")
   local markdown = support.luaperf("report --format markdown --store " .. store).stdout
   lu.assertStrContains(markdown, "| " .. commit:sub(1, 10) .. " | Change \\| number 5 |")
+  local shown = assert(perf.report(nil, { store = store })).shifts[1].shown
+  lu.assertEquals(shown, { change = "+20%", verdict = "slower", doubts = {} })
 end
 
 return T

@@ -59,7 +59,9 @@ const NOISE_LIMIT = 3.3;
  */
 function remarkOfMatch(status, versions) {
   if (status === "renamed") return "was " + versions[0]?.name;
-  return status === "same" ? "" : status;
+  // A C function or the collector that one side lacks has only gone without a sample there.
+  const hasDefinition = versions.some((one) => one?.kind === "lua");
+  return status !== "same" && hasDefinition ? status : "";
 }
 
 /**

@@ -105,7 +105,7 @@ export class ProfileView {
     const graphCard = card("", controls, this.graph.element);
     if (this.costs.isDifference) graphCard.append(element("p", "flame-status dim", DIFFERENCE_CAVEAT));
     const tableCard = element("section", "card", this.table.element);
-    return [graphCard, element("div", "profile-details", tableCard, this.source)];
+    return [graphCard, element("div", "side-by-side profile-details", tableCard, this.source)];
   }
 
   /**

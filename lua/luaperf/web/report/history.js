@@ -345,7 +345,7 @@ export function historyCards(data, choice) {
   const shown = data.series.filter(
     (series) => series.metric === choice.metric && choice.matches(series.benchmark_name),
   );
-  const charts = element("div", "charts");
+  const charts = element("div", "side-by-side charts");
   for (const rivals of Map.groupBy(shown, (series) => `${series.unit} ${series.benchmark_name}`).values()) {
     charts.append(historyChartCard(data, rivals, choice, positions));
   }

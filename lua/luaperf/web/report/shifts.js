@@ -47,7 +47,13 @@ export function preciseQuantity(value, unit) {
  * @param {Shift} shift
  */
 function shiftCommitCell({ commits, remote }, { at, since, shown: { creep, doubts } }) {
-  const cell = element("td", "words", versionLabel(commits[at], remote), " ", creep ?? commits[at].subject ?? "");
+  const cell = element(
+    "td",
+    "words",
+    versionLabel(commits[at], remote),
+    " ",
+    creep ?? commits[at].subject ?? "",
+  );
   if (creep) cell.prepend(versionLabel(commits[since], remote), " to ");
   if (doubts.length > 0) cell.append(element("span", "dim", ` (${doubts.join("; ")})`));
   return cell;
