@@ -21,7 +21,7 @@ test("a shift's hash is a link without credentials, and can be selected and copi
   const page = await visit(t, browser, fileUrl("history.html"));
   await screenshot(page, "history.png");
   const row = guiltyRow(page).first();
-  assert.match(await row.innerText(), /^escape\truntime\t.*\tworse\t.*Escape one character at a time/);
+  assert.match(await row.innerText(), /^escape\truntime\t.*\tslower\t.*Escape one character at a time/);
   assert.equal(await row.locator("a").getAttribute("href"), `https://example.invalid/text/commit/${GUILTY}`);
   assert.notEqual(await row.locator("code").evaluate((hash) => getComputedStyle(hash).userSelect), "none");
   await row.locator("button.copy").click();

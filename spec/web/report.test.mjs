@@ -50,7 +50,7 @@ test("a store's page ranks the shifts, and shows commits, branches and try runs"
     /branch faster-parser\nChange number 12\d\n.* UTC\n\d.\d\d ms \(\d.\d\d ms to \d.\d\d ms\)/,
   );
   assert.match(tips, /try run\nChange number 124/);
-  await page.locator("#shifts tbody tr").nth(2).click();
+  await page.locator("#shifts tbody tr").nth(2).getByText("lua.instructions").click();
   assert.equal(await page.inputValue("#metric"), "lua.instructions");
   await shows(page, "[data-name='json/decode']", "8,400 at ");
   await page.selectOption("#range", "30");

@@ -120,8 +120,10 @@ function M.rows(data)
   return rows, table.concat(sentences, " ")
 end
 
+---@alias luaperf.CaseNote { words: string, place: integer, names: string[] }
+
 --- Notes of one kind. Those with the same words are one note, which names its cases.
----@alias luaperf.CaseNotes table<string, { words: string, place: integer, names: string[] }>
+---@alias luaperf.CaseNotes table<string, luaperf.CaseNote>
 
 ---@param notes luaperf.CaseNotes
 ---@param words string
@@ -137,6 +139,7 @@ end
 ---@param cases integer The number of all cases. A note about them all names none.
 ---@return luaperf.Remark[]
 local function as_remarks(notes, cases)
+  ---@type luaperf.CaseNote[]
   local sorted = text.values(notes)
   core.sort_by(sorted, "place")
   local remarks = {}
