@@ -21,7 +21,7 @@ test("a shift's hash is a link without credentials, and can be selected and copi
   const page = await visit(t, browser, fileUrl("history.html"));
   await screenshot(page, "history.png");
   const row = guiltyRow(page).first();
-  assert.match(await row.innerText(), /^escape\truntime\t.*\tworse\t.*Escape one character at a time/);
+  assert.match(await row.innerText(), /^escape\truntime\t.*\tslower\t.*Escape one character at a time/);
   assert.equal(await row.locator("a").getAttribute("href"), `https://example.invalid/text/commit/${GUILTY}`);
   assert.notEqual(await row.locator("code").evaluate((hash) => getComputedStyle(hash).userSelect), "none");
   await row.locator("button.copy").click();
@@ -80,7 +80,7 @@ test("a dropped commit stands apart, and a larger workload is no regression", as
   await shows(page, ".apart", "1 commit abandoned by the main branch");
   await shows(page, "#commit", "abandoned by the main branch");
   await shows(page, "[data-name='escape']", "the workload changed");
-  assert.match(await guiltyRow(page).first().innerText(), /\tworse\t/);
+  assert.match(await guiltyRow(page).first().innerText(), /\tslower\t/);
   await page.getByText("Show more").click();
   const rows = page.locator("#shifts tbody tr", { hasText: "Use a longer page" });
   // The noise of another metric may hide its exact commit.

@@ -50,7 +50,7 @@ test("a store's page ranks the shifts, and shows commits, branches and try runs"
     /branch faster-parser\nChange number 12\d\n.* UTC\n\d.\d\d ms \(\d.\d\d ms to \d.\d\d ms\)/,
   );
   assert.match(tips, /try run\nChange number 124/);
-  await page.locator("#shifts tbody tr").nth(2).click();
+  await page.locator("#shifts tbody tr").nth(2).getByText("lua.instructions").click();
   assert.equal(await page.inputValue("#metric"), "lua.instructions");
   await shows(page, "[data-name='json/decode']", "8,400 at ");
   await page.selectOption("#range", "30");
@@ -66,7 +66,7 @@ test("a shift's word and colour follow the direction of its metric", async (t) =
   const page = await visit(t, browser, fileUrl("directed.html"));
   await shows(page, "[data-name='json/decode']", "higher is better");
   const rows = await page.locator("#shifts tbody tr").allInnerTexts();
-  assert.match(rows[0], /^compile\/parse\truntime\t\+.*\tworse\t/);
+  assert.match(rows[0], /^compile\/parse\truntime\t\+.*\tslower\t/);
   assert.match(rows[2], /^json\/decode\tlua.instructions\t-7.7%\t.*\tworse\t/);
   assert.equal(await page.locator("#shifts b.bad").count(), 3);
   assert.doesNotMatch(await page.innerText("[data-name='compile/parse']"), /higher is better/);

@@ -28,7 +28,7 @@ M.RULES.emitter = nil
 local function write(bisection, options)
   local function show(self)
     local shown = output.on(STDOUT, self, options.sources)
-    return (report.terminal(shown, false, options.verbose):gsub("\n$", ""))
+    return (report.render(shown, "table", false, options.verbose):gsub("\n$", ""))
   end
   setmetatable(bisection, { __tostring = show })
   if not options.format and not options.output then
@@ -38,11 +38,9 @@ local function write(bisection, options)
   local format = output.format_of(options)
   if format == "json" then
     return output.put(bisection, options)
-  elseif format == "markdown" then
-    return output.put(report.markdown(bisection, options.verbose), options)
   end
   local colour = not output.file_of(options) and grid.colourful(STDOUT)
-  return output.put(report.terminal(bisection, colour, options.verbose), options)
+  return output.put(report.render(bisection, format, colour, options.verbose), options)
 end
 
 ---@param paths? string|string[]

@@ -3,7 +3,7 @@
 import { choose } from "../common/address.js";
 import { card, counted, element, quantity, ticks } from "../common/kit.js";
 import { chart, legend } from "./chart.js";
-import { preciseQuantity, shiftColour, shiftsCard, shiftSize } from "./shifts.js";
+import { preciseQuantity, shiftColour, shiftsCard } from "./shifts.js";
 import { APART_WORDS, describeVersion, shortName, versionKey } from "./versions.js";
 
 /** @typedef {import("./versions.js").Version} Version */
@@ -198,13 +198,13 @@ function historyMarks(data, rivals, first) {
   const isShown = (shift) => shift.at > first && rivals.includes(data.series[shift.series]);
   const shifts = data.shifts.filter(isShown).map((shift) => ({
     x: shift.at - 0.5,
-    words: shiftSize(shift),
+    words: shift.shown.change,
     colourName: shiftColour(shift),
   }));
   const creeps = data.creeps.filter(isShown).map((creep) => ({
     x: Math.max(creep.since, first),
     until: creep.at,
-    words: "creep " + shiftSize(creep),
+    words: "creep " + creep.shown.change,
     colourName: shiftColour(creep),
   }));
   const changes = setupChanges(rivals, first).map(({ at, kind }) => ({
@@ -345,7 +345,7 @@ export function historyCards(data, choice) {
   const shown = data.series.filter(
     (series) => series.metric === choice.metric && choice.matches(series.benchmark_name),
   );
-  const charts = element("div", "charts");
+  const charts = element("div", "side-by-side charts");
   for (const rivals of Map.groupBy(shown, (series) => `${series.unit} ${series.benchmark_name}`).values()) {
     charts.append(historyChartCard(data, rivals, choice, positions));
   }
