@@ -1,4 +1,4 @@
-/* Grows and frees byte buffers. buffer.h describes the functions. */
+/* Grows and frees byte buffers. */
 #include "base/buffer.h"
 
 #include <stdint.h>

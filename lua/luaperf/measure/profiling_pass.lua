@@ -5,6 +5,7 @@ local core = require "luaperf.core"
 local paths = require "luaperf.util.paths"
 local processes = require "luaperf.profile.processes"
 local profiles = require "luaperf.profile"
+local recordings = require "luaperf.profile.recording"
 local random = require "luaperf.util.random"
 local signals = require "luaperf.util.signals"
 local tables = require "luaperf.util.tables"
@@ -101,7 +102,8 @@ function Pass:add_team(sampling, duration_ns)
     team.workers[i]:post("finish_profile")
   end
   for i in ipairs(self.contenders) do
-    table.insert(self.recorded[i], { samples = team.workers[i]:await(), calls = calls })
+    local recording = recordings.of({ team.workers[i]:await() })
+    table.insert(self.recorded[i], { recording = recording, calls = calls })
   end
 end
 

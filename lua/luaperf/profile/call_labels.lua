@@ -12,7 +12,7 @@ local function label_of(fn)
   if fn.kind ~= "lua" then
     return fn.name .. " [C]"
   end
-  -- timeline/load.lua finds the text of a chunk by the line that follows it, so no mark may come between the two.
+  -- timeline/init.lua finds the text of a chunk by the line that follows it, so no mark may come between the two.
   local source = fn.source:gsub('"%] #%x+$', '"]')
   return ("%s (%s:%d)"):format(fn.line == 0 and "main chunk" or fn.name, source, fn.line)
 end

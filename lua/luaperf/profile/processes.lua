@@ -12,7 +12,7 @@ local M = {}
 
 --- What one process recorded.
 ---@class luaperf.RecordedCalls
----@field samples luaperf.Samples
+---@field recording luaperf.ProfileRecording
 ---@field calls integer
 
 ---@class luaperf.OwnCost
@@ -92,7 +92,7 @@ end
 function M.combine(recorded, directory, renamed, original_of)
   local each = {}
   for i, process in ipairs(recorded) do
-    each[i] = recordings.of({ process.samples })
+    each[i] = process.recording
   end
   local all = recordings.concatenate(each)
   for _, fn in ipairs(all.functions) do

@@ -1,5 +1,5 @@
---- The formats in which a run can be written. To add one, put a file with a `render` function in this
---- folder, and add its name to the list below. The flags, the help and the library calls all read the list.
+--- The formats in which a run can be written. The flags, the help and the library calls all read the list
+--- below. Those for people are in report/run.lua, and those for programs in this folder.
 local spelling = require "luaperf.agent.spelling"
 
 local M = {}
