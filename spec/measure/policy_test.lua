@@ -375,20 +375,6 @@ function T.a_machine_that_drifts_does_not_fool_a_comparison()
   lu.assertTrue(judged.verdict == "slower" and judged.low < 1.01 and judged.high > 1.01)
 end
 
-function T.teams_are_shorter_when_processes_differ_and_longer_when_calls_do()
-  local function teams(spread, within)
-    local uniform = random.new(14)
-    local own = {}
-    local function cost(_, process)
-      own[process] = own[process] or 1 + spread * simulation.normal(uniform)
-      return 100e3 * own[process] * (1 + within * (uniform() - 0.5))
-    end
-    local _, host = simulation.measure({ { cost = cost }, { cost = cost } })
-    return #host.log["1"]
-  end
-  lu.assertTrue(teams(0.04, 0.02) > 1.8 * teams(0, 0.4))
-end
-
 function T.a_periodic_cost_on_one_side_is_found_at_its_true_size()
   for _, nth in ipairs({ 10, 200, 1500 }) do
     local function periodic(call)

@@ -1,7 +1,9 @@
 -- Tests how batches are kept clear of the kernel's tick.
 local core = require "luaperf.core"
 local lu = require "luaunit"
+local plans = require "luaperf.measure.plan"
 local random = require "luaperf.util.random"
+local settings_of = require "luaperf.suite.settings"
 local support = require "spec.support"
 local ticks = require "luaperf.measure.ticks"
 
@@ -20,6 +22,17 @@ function T.no_tick_falls_in_a_short_batch_and_few_batches_wait()
     waits = waits + (start_ns > now_ns and 1 or 0)
   end
   support.assert_between(waits, 150, 300)
+end
+
+function T.the_turns_of_close_rivals_fit_between_the_ticks_of_any_kernel()
+  local pattern = { cost_ns = 10e3, warmup_calls = 1, period = 1, step_calls = 20 }
+  local overhead = { own_ns = 3e6, user_ns = 0 }
+  for _, tick_ns in ipairs({ 1000000, PERIOD_NS, 10000000 }) do
+    local quota =
+      plans.make({ pattern, pattern }, overhead, 1e9, settings_of.resolve({}, {}), tick_ns).quotas[1]
+    local turn_ns = quota.calls / quota.batches * pattern.cost_ns
+    lu.assertTrue(ticks.start_time(tick_ns - 1, turn_ns, tick_ns) > tick_ns, tick_ns)
+  end
 end
 
 function T.a_long_batch_never_waits()

@@ -38,7 +38,7 @@ local M = {}
 ---| "check" # Runs the benchmark's check on the last result.
 ---| "finish_perf" # Ends the external perf, and gives what it printed.
 ---| "calibrate" # Measures what timing and counting add.
----| "switch_perf" # Times the switching of the external perf.
+---| "switch_perf" # Switches the external perf on and off, to calibrate it.
 ---| "collector" # (process) Tells the collector's mode.
 ---| "conclude" # Checks the last result, and gives the benchmark's own metrics.
 ---| "throughput" # Gives the amount of work in one call.
@@ -153,7 +153,8 @@ function process_orders.reload()
   subject = new_subject((spec.load(case.path, case.file)))
 end
 
---- Makes the collector go on after a full collection as it does in a program that has run for a while.
+--- Makes the collector go on after a full collection as it does in a program that has run for a while. Otherwise
+--- a worker's first calls would pay too little for their garbage, or too much.
 local function resume_collecting()
   -- Before Lua 5.4.5, a full generational collection leaves the next one due at a stale time.
   collectgarbage("step")

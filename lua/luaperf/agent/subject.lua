@@ -265,13 +265,10 @@ end
 
 --- Switches the external perf on and off some times, with nothing between.
 ---@param rounds integer
----@return number switching_ns What one round took.
 function Subject:switch_perf(rounds)
-  local started_ns = core.now()
   for _ = 1, rounds do
     time_own(self, 0, do_nothing, self.perf)
   end
-  return (core.now() - started_ns) / rounds
 end
 
 --- Runs the benchmark's check on the last result. It fails by raising, or by returning false or `nil, reason`.

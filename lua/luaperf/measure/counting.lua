@@ -51,7 +51,8 @@ end
 ---@field run_bytes number? What one call of run allocates.
 ---@field prepare_bytes number? What one call of prepare allocates.
 
---- Counts a few calls in the pilot, to learn what the passes will cost and what prepare allocates.
+--- Counts a few calls in the pilot, to learn what the passes will cost and what prepare allocates. Without the trial,
+--- the instructions of a slow call that is mostly in C would be skipped as too costly.
 ---@param team luaperf.Team
 ---@param i integer
 ---@param cost_ns number The cost of a call that is not counted.

@@ -22,7 +22,8 @@ local USUAL_SHARE = 0.6
 --- The workers take turns of about this length.
 local TURN_NS = 2e6
 
---- A life ends early once its calls have taken this many times as long as expected.
+--- A life ends early once its calls have taken this many times as long as expected. Otherwise a cost that grows would
+--- make it last for minutes.
 local MAX_OVERRUN = 3
 
 --- What a judge is shown of one life. One that is too short to divide has only its calls.

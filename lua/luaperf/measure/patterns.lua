@@ -14,14 +14,17 @@ local NEIGHBOURS = 5
 --- Spikes that add up to less than this share of the total time are not worth longer workers.
 local MIN_SHARE = 0.004
 
---- With preemption left out, the spikes that a machine makes by itself seldom reach this size.
+--- With preemption left out, the spikes that a machine makes by itself seldom reach this size. So a larger one
+--- need not come at the very same call in each process, or else the cost of a timer would be missed.
 local LARGE_SPIKE_NS = 3e6
 
---- Spikes are grouped by size this many times. Each time, the lowest size falls by the ratio.
+--- Spikes are grouped by size this many times. Each time, the lowest size falls by the ratio. With one range, a
+--- single large stall would hide a small regular cost.
 local SIZE_RANGES = 16
 local SIZE_RATIO = 0.6
 
---- Slower allocation than this cannot matter, because collecting it takes under 0.5% of the time.
+--- Slower allocation than this cannot matter, because collecting it takes under 0.5% of the time. Covering its long
+--- cycle would leave time for only a few processes.
 local MIN_BYTES_PER_NS = 0.005 / metrics.COLLECTING_NS_PER_BYTE
 
 --- Returns what the steps cost, from step `first` on.

@@ -16,7 +16,8 @@ local USUAL_SHARE = 0.15
 --- However long the warm-up is, they run for this share after it.
 local AFTER_WARMUP_SHARE = 0.04
 
---- While a collection or the repeat of a spike is awaited, they may run for up to this share.
+--- While a collection or the repeat of a spike is awaited, they may run for up to this share. Without the wait,
+--- the workers would end before that cost, and it would be missing from the time.
 local LONGEST_SHARE = 0.4
 
 --- Code is taken to be threaded if other threads or programs use this share of its time.
@@ -24,9 +25,6 @@ local THREADED_SHARE = 0.05
 
 --- The pilots run unpinned for this long, to show whether the code starts threads or programs.
 local UNPINNED_NS = 15e6
-
---- Every worker first runs this long, to warm the CPU's caches and branch predictors.
-local MIN_WARMUP_NS = 300e3
 
 --- Code waits if it is off the CPU of its own accord for more than this share of its time.
 local WAITING_SHARE = 0.02
@@ -38,7 +36,8 @@ local STEP_NS = 200e3
 --- gets its steps sooner, but is charged the same, so that it stops after as many calls.
 local HANDOVER_NS = 100e3
 
---- A finding must be reproduced if it makes each worker longer by more than this share of the case's time.
+--- A finding must be reproduced if it makes each worker longer by more than this share of the case's time. Otherwise
+--- a stall of the machine could leave time for only a few processes.
 local COSTLY_SHARE = 0.004
 
 --- The number of fresh processes that must reproduce it. For a large spike, the first is enough.
@@ -79,7 +78,6 @@ local PERF_ROUNDS = 200
 --- What a worker of the pilot is asked after its steps.
 ---@class luaperf.PilotAnswers
 ---@field calibration luaperf.Calibration
----@field switching_ns number What it takes to switch an external perf on and off.
 ---@field preview luaperf.CountingPreview
 ---@field gc string? The collector's mode.
 ---@field lua_release string?
@@ -232,8 +230,8 @@ function M.is_slow(cost_ns, settings)
   return cost_ns > settings.time_ns / 10
 end
 
---- Returns whether the workers can share one CPU with this process for the rest of the pilot. A warm-up that the
---- user asked for is left as it is.
+--- Returns whether the workers can share one CPU with this process for the rest of the pilot, which otherwise takes a
+--- fifth longer. A warm-up that the user asked for is left as it is.
 ---@param team luaperf.Team
 ---@return boolean
 local function can_share_cpu(team)
@@ -355,25 +353,25 @@ local function run_steps(team)
   return stepped
 end
 
---- Measures what the measuring itself adds to a worker's figures.
+--- Measures what the measuring itself adds to a worker's figures. That is some percent of a short call that is timed
+--- by itself.
 ---@param team luaperf.Team
 ---@param i integer
 ---@return luaperf.Calibration
----@return number switching_ns What it takes to switch an external perf on and off, or 0 without one.
 local function calibrate(team, i)
   local calibration = team:call(i, "calibrate")
   local perf_events = settings_of.events_of(team.settings, "perf")
   if #perf_events == 0 then
-    return calibration, 0
+    return calibration
   end
   team:start_perf(i, perf_events)
-  local switching_ns = team:call(i, "switch_perf", PERF_ROUNDS)
+  team:call(i, "switch_perf", PERF_ROUNDS)
   local window = tables.merge(calibration.window)
   for name, count in pairs(team:finish_perf(i, perf_events).counts) do
     -- This rounds down, because a page fault or two in all is not a cost of each round.
     window[name] = count // PERF_ROUNDS
   end
-  return tables.merge(calibration, { window = window }), switching_ns
+  return tables.merge(calibration, { window = window })
 end
 
 --- Returns what a worker tells once its steps are done: its calibration, a trial of counting, and its
@@ -383,9 +381,8 @@ end
 ---@param stepped luaperf.PilotSteps
 ---@return luaperf.PilotAnswers
 local function ask_worker(team, i, stepped)
-  local calibration, switching_ns = calibrate(team, i)
   ---@type luaperf.PilotAnswers
-  local answers = { calibration = calibration, switching_ns = switching_ns, preview = {} }
+  local answers = { calibration = calibrate(team, i), preview = {} }
   if not teams.is_command(stepped.contender) then
     answers.preview = countings.preview(team, i, stepped.steady_ns)
     -- Asking for the mode disturbs the collector, so it is not done in the user's own process.
@@ -557,22 +554,17 @@ end
 ---@param stepped luaperf.PilotSteps
 ---@param found luaperf.OwnCosts
 ---@param heap luaperf.HeapCycle
----@param switching_ns number
 ---@param settings luaperf.Settings
 ---@return luaperf.CallPattern
-local function call_pattern(stepped, found, heap, switching_ns, settings)
+local function call_pattern(stepped, found, heap, settings)
   local command = teams.is_command(stepped.contender)
   local cost_ns = steady_cost(stepped, found.slow_calls)
   local warmup_calls = found.slow_calls
   local calls_are_cheap = cost_ns < settings.time_ns / 25
   if calls_are_cheap and not command and not settings.always_warm then
-    -- Until its first collection a heap grows into new pages, which it never does again.
+    -- Until its first collection a heap grows into new pages, which it never does again. A first call is always cold.
     local first_cycle = math.min(heap.first_collection or 0, stepped.steps[stepped.warmup_steps].calls_so_far)
-    warmup_calls = math.max(warmup_calls, first_cycle, math.ceil(MIN_WARMUP_NS / cost_ns))
-  end
-  if stepped.contender.case.prepared then
-    -- With prepare, an external perf is switched on and off for each call.
-    cost_ns = cost_ns + switching_ns
+    warmup_calls = math.max(warmup_calls, first_cycle, 1)
   end
   local period, code_period = longest_periods(found.groups, heap)
   return {
@@ -651,7 +643,7 @@ function M.run(job, contenders)
       outside_budget_ns = outside_budget_ns + stepped.warmup_ns
     end
     local heap = patterns.heap_cycle(stepped.steps)
-    local pattern = call_pattern(stepped, found, heap, answers[i].switching_ns, settings)
+    local pattern = call_pattern(stepped, found, heap, settings)
     results[i] = tables.merge(stepped, answers[i], {
       pattern = pattern,
       life = life_of(stepped, pattern, settings),

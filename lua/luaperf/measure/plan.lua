@@ -20,30 +20,23 @@ M.SLOW_CASE_NS = 10e9
 --- A case's calls may take this long to reach MIN_PROCESSES.
 local SLOW_CASE_LIMIT_NS = 60e9
 
---- Rivals take turns this short, so that they meet the same machine.
+--- Rivals take turns this short, so that they meet the same machine. Shorter turns make the ratio less precise.
 local TURN_NS = 0.8e6
 
 --- Rivals are close if their costs are within this ratio of each other.
 local CLOSE_RATIO = 1.5
 
---- Close rivals take shorter turns. Each switch empties caches and adds a little to both times, but a precise
---- ratio matters more to them. Turns shorter than this gain less than the switching costs.
-local CLOSE_TURN_NS = 0.35e6
+--- The turns of close rivals last at most this share of the tick's period, or else they could not keep clear of it.
+local TICK_SHARE = 0.35
 
 --- Without a rival, a longer batch loses no accuracy and makes fewer rows.
 local LONE_BATCH_NS = 4e6
 
---- The share of the budget that goes to starting and warming processes, until the noise has been measured.
-local USUAL_START_SHARE = 0.25
+--- The share of the budget that goes to starting and warming processes.
+local START_SHARE = 0.25
 
---- The most of the budget that goes to starting and warming processes.
-M.MAX_START_SHARE = 0.4
-
---- With fewer processes than this, an interval is wide for that reason alone. So up to MAX_START_SHARE is
---- spent on reaching it.
-local ENOUGH_PROCESSES = 20
-
---- The user's setups are outside the budget, but should take no more than this share of it in all.
+--- The user's setups are outside the budget, but should take no more than this share of it in all. Otherwise a
+--- setup of seconds would be run hundreds of times.
 local SETUP_SHARE = 0.5
 
 --- At least this share of the budget is timed, whatever the starts cost.
@@ -66,7 +59,6 @@ local MIN_TIMED_SHARE = 0.6
 ---@field min_processes integer This many are run even if the budget is spent.
 ---@field max_processes integer
 ---@field team_ns number What one team should take.
----@field start_ns number The part of that which comes before its first timed call.
 
 --- What a team costs besides its calls.
 ---@class luaperf.Overhead
@@ -97,7 +89,7 @@ function M.cost_range(contenders)
 end
 
 --- Replaces each pattern by one that suits them all. Close rivals then get the very same orders, so that
---- nothing but their code differs.
+--- nothing but their code differs. Otherwise a cost that changes with age would set identical code apart.
 ---@param patterns luaperf.CallPattern[]
 ---@return luaperf.CallPattern[]
 local function equalize(patterns)
@@ -115,7 +107,8 @@ local function equalize(patterns)
 end
 
 --- Returns the most calls by which the start of the timing is delayed. A period that is shorter than one of
---- the pilot's steps was not seen, but a random offset of up to a step covers it too.
+--- the pilot's steps was not seen, but a random offset of up to a step covers it too. Without an offset every
+--- worker would time the same calls, and they would agree on a wrong figure.
 ---@param pattern luaperf.CallPattern
 ---@return integer
 local function offset_range(pattern)
@@ -147,20 +140,6 @@ local function quota_of(pattern, timed_ns, batch_ns, samples)
     calls = calls,
     batches = samples or math.ceil(calls / batch_calls),
   }
-end
-
---- Returns the number of teams that the budget can afford to start.
----@param budget_ns number
----@param start_ns number What it takes to start and warm a team.
----@param user_ns number What a team's setups take.
----@param start_share number
----@return integer
-local function affordable_teams(budget_ns, start_ns, user_ns, start_share)
-  local starts_in_budget = budget_ns / math.max(start_ns, 1)
-  local for_narrow_interval = math.min(M.MAX_START_SHARE * starts_in_budget, ENOUGH_PROCESSES)
-  local by_starts = math.max(start_share * starts_in_budget, for_narrow_interval)
-  local by_setups = SETUP_SHARE * budget_ns / math.max(user_ns, 1)
-  return clamp(math.min(by_starts, by_setups), M.MIN_PROCESSES, MAX_PROCESSES)
 end
 
 --- Returns the longest that a case is timed for if the user set no time.
@@ -199,16 +178,14 @@ end
 ---@param overhead luaperf.Overhead
 ---@param budget_ns number
 ---@param settings luaperf.Settings
----@param start_share number? The share of the budget that starting processes is worth.
+---@param tick_ns integer? The period of the kernel's tick.
 ---@return luaperf.Plan
-function M.make(patterns, overhead, budget_ns, settings, start_share)
-  local batch_ns = TURN_NS
+function M.make(patterns, overhead, budget_ns, settings, tick_ns)
+  local batch_ns = #patterns == 1 and LONE_BATCH_NS or TURN_NS
   local cheapest_ns, dearest_ns = M.cost_range(patterns)
   local has_close_rivals = #patterns > 1 and dearest_ns < CLOSE_RATIO * cheapest_ns
-  if #patterns == 1 then
-    batch_ns = LONE_BATCH_NS
-  elseif has_close_rivals then
-    batch_ns = CLOSE_TURN_NS
+  if has_close_rivals then
+    batch_ns = math.min(batch_ns, TICK_SHARE * (tick_ns or math.huge))
     patterns = equalize(patterns)
   end
 
@@ -221,7 +198,9 @@ function M.make(patterns, overhead, budget_ns, settings, start_share)
   end
   local start_ns = overhead.own_ns + untimed_ns
   local fewest = fewest_processes(patterns, untimed_ns + one_period_ns, overhead, budget_ns, settings)
-  local affordable = affordable_teams(budget_ns, start_ns, overhead.user_ns, start_share or USUAL_START_SHARE)
+  local by_starts = START_SHARE * budget_ns / math.max(start_ns, 1)
+  local by_setups = SETUP_SHARE * budget_ns / math.max(overhead.user_ns, 1)
+  local affordable = clamp(math.min(by_starts, by_setups), M.MIN_PROCESSES, MAX_PROCESSES)
   local processes = settings.processes or math.max(affordable, fewest)
   local timed_ns = math.max(budget_ns / processes - start_ns, MIN_TIMED_SHARE * budget_ns / processes)
 
@@ -239,7 +218,6 @@ function M.make(patterns, overhead, budget_ns, settings, start_share)
     min_processes = settings.processes or fewest,
     max_processes = has_fixed_size and processes or 2 * MAX_PROCESSES,
     team_ns = team_ns,
-    start_ns = start_ns,
   }
 end
 

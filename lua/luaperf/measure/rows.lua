@@ -5,7 +5,8 @@ local text = require "luaperf.util.text"
 
 local M = {}
 
---- Code is taken to wait for a server if at least this share of all its calls handed the CPU over.
+--- Code is taken to wait for a server if at least this share of all its calls handed the CPU over. Otherwise the
+--- server's time would be left out as other work.
 local HANDOVER_SHARE = 0.5
 
 --- A server may share the CPU with only some processes. One process has few calls, so a larger share of them

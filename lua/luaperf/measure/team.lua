@@ -11,7 +11,8 @@ local worker = require "luaperf.runtime.worker"
 local M = {}
 
 --- The heap's size at the start changes the time of code that allocates by a few percent, repeatably. So
---- each team draws a number of extra live strings up to this, and all its workers get that number.
+--- each team draws a number of extra live strings up to this, and all its workers get that number. Without
+--- that, a version that only keeps a few more strings would be called slower.
 local MAX_BALLAST = 600
 
 --- Long work is sent in batches of about this length, each far below any sensible timeout.
@@ -64,6 +65,7 @@ function M.is_command(contender)
 end
 
 --- Starts the workers. All are forked from the first, so that they share a lucky or unlucky address layout.
+--- Separate starts make the interval of a ratio a third wider.
 --- They load their specs at the same time, but set up one after another, because setups may share files.
 function Team:start_workers()
   local host = self.host
@@ -117,7 +119,8 @@ function Team:reachable_bytes(i, even_if_stopped)
   return bytes
 end
 
---- Pins all the workers to one CPU, where they meet the same other work, caches and clock speed.
+--- Pins all the workers to one CPU, where they meet the same other work, caches and clock speed. Without
+--- that, the interval of a ratio is over twice as wide.
 function Team:pin()
   self.cpu = self.host.cpu()
   for _, i in ipairs(self.order) do

@@ -1,30 +1,21 @@
 --- Times one team of fresh workers after another, until a round's budget is spent. It runs in the tool. The plan is
---- made again after each team, from what the teams so far have cost.
+--- made again after each team, from what the teams so far have cost. The pilot alone can misjudge that by a factor.
 local pilots = require "luaperf.measure.pilot"
 local plans = require "luaperf.measure.plan"
 local rows = require "luaperf.measure.rows"
 local settings_of = require "luaperf.suite.settings"
-local statistics = require "luaperf.results.statistics"
 local tables = require "luaperf.util.tables"
 local teams = require "luaperf.measure.team"
 local ticks = require "luaperf.measure.ticks"
 
 local M = {}
 
---- The estimate of a team's overhead is an average over about this many of the latest teams.
-local OVERHEAD_TEAMS = 8
-
---- The fractional parts of this number's multiples spread evenly from 0 to 1, however many are taken.
+--- The fractional parts of this number's multiples spread evenly from 0 to 1, however many are taken. Random
+--- offsets would cover a period unevenly, and the mean of a few teams would be further off.
 local GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
 --- How often the reference workload is timed between batches.
 local REFERENCE_EVERY_NS = 3e6
-
---- The two kinds of noise cannot be told apart with fewer teams than this.
-local MIN_TEAMS = 8
-
---- The least of the budget that goes to starting processes, however alike they seem.
-local MIN_START_SHARE = 0.15
 
 --- What one process timed.
 ---@class luaperf.Timed
@@ -54,8 +45,7 @@ local MIN_START_SHARE = 0.15
 ---@field counting luaperf.Counting The first teams also run its passes.
 ---@field round luaperf.Round
 ---@field plan luaperf.Plan The latest one.
----@field overhead luaperf.Overhead The latest estimate.
----@field ratios luaperf.TeamRatio[] Of the first two contenders, in each team so far.
+---@field overhead luaperf.Overhead That of the latest team.
 ---@field tallies luaperf.Tally[] One for each contender.
 ---@field offset number Where in its period the latest team began to time, from 0 to 1.
 local Timing = {}
@@ -182,90 +172,6 @@ local function take_turns(team, quotas)
   return timed
 end
 
---- The logarithm of the ratio between two rivals' times in one team.
----@class luaperf.TeamRatio
----@field whole number From all the rounds.
----@field odd number From the odd rounds alone.
----@field even number From the even rounds alone.
----@field timed_ns number The time that both rivals were timed for.
-
---- Adds up every second batch, from batch `first` on.
----@param batches luaperf.Batch[]
----@param first integer
----@return number total_ns It starts at 1, so that it has a logarithm.
----@return integer calls
-local function sum_alternate(batches, first)
-  local total_ns = 1
-  local calls = 0
-  for round = first, #batches, 2 do
-    total_ns = total_ns + batches[round].wall_ns - batches[round].preempted_ns
-    calls = calls + batches[round].calls
-  end
-  return total_ns, calls
-end
-
---- Returns the logarithms of one rival's time for a call.
----@param batches luaperf.Batch[]
----@return { whole: number, odd: number, even: number, timed_ns: number }
-local function log_times(batches)
-  local odd_ns, odd_calls = sum_alternate(batches, 1)
-  local even_ns, even_calls = sum_alternate(batches, 2)
-  return {
-    whole = math.log((odd_ns + even_ns) / (odd_calls + even_calls)),
-    odd = math.log(odd_ns / odd_calls),
-    even = math.log(even_ns / even_calls),
-    timed_ns = odd_ns + even_ns,
-  }
-end
-
---- Returns the ratio of two rivals in one team, or nil unless each had at least two batches.
----@param first_batches luaperf.Batch[]
----@param second_batches luaperf.Batch[]
----@return luaperf.TeamRatio?
-local function team_ratio(first_batches, second_batches)
-  if #first_batches < 2 or #second_batches < 2 then
-    return nil
-  end
-  local first = log_times(first_batches)
-  local second = log_times(second_batches)
-  return {
-    whole = second.whole - first.whole,
-    odd = second.odd - first.odd,
-    even = second.even - first.even,
-    timed_ns = first.timed_ns + second.timed_ns,
-  }
-end
-
---- Returns the share of the budget that is best spent on starting processes. The noise within a team shrinks as it
---- runs longer, but the differences between processes only with more teams. The variance of the final ratio
---- is least when each team is timed for sqrt(start_ns × within_ns / between). Here `between` is the variance
---- between processes, and `within_ns` is the variance within a team multiplied by the team's length.
----@param ratios luaperf.TeamRatio[]
----@param start_ns number What it takes to start a team.
----@return number? share Nil while there are too few teams to tell.
-local function best_start_share(ratios, start_ns)
-  if #ratios < MIN_TEAMS then
-    return nil
-  end
-  local wholes = {}
-  local within = 0
-  local within_ns = 0
-  for i, ratio in ipairs(ratios) do
-    -- Each half has twice the variance of the whole, so their difference has four times as much.
-    local variance = (ratio.odd - ratio.even) ^ 2 / 4 / #ratios
-    wholes[i] = ratio.whole
-    within = within + variance
-    within_ns = within_ns + variance * ratio.timed_ns
-  end
-  local between = statistics.mean_covariance(wholes, wholes) * #wholes - within
-  local share = 0
-  if between > 0 then
-    local best_timed_ns = math.sqrt(start_ns * within_ns / between)
-    share = start_ns / (start_ns + best_timed_ns)
-  end
-  return math.max(math.min(share, plans.MAX_START_SHARE), MIN_START_SHARE)
-end
-
 --- Times one team, has it run the counting passes that are due, and updates the estimates for the next plan.
 function Timing:time_team()
   local now = self.job.host.now
@@ -296,15 +202,7 @@ function Timing:time_team()
   end
   self:add_timed(timed)
   self.round.spent_ns = self.round.spent_ns + spent_ns
-
-  local ratio = timed[2] and team_ratio(timed[1].batches, timed[2].batches)
-  if ratio then
-    table.insert(self.ratios, ratio)
-  end
-  local own_ns = self.overhead.own_ns
-  local correction_ns = (math.max(spent_ns - calls_ns, 0) - own_ns)
-    / math.min(self:processes(), OVERHEAD_TEAMS)
-  self.overhead = { own_ns = own_ns + correction_ns, user_ns = team.user_ns }
+  self.overhead = { own_ns = math.max(spent_ns - calls_ns, 0), user_ns = team.user_ns }
 end
 
 --- Times teams until a share of the round's budget is spent. The teams are sized as if that share were all.
@@ -312,14 +210,10 @@ end
 function Timing:time(share)
   local round = self.round
   local until_ns = share * round.budget_ns
-  local function plan_again()
-    local start_share = self.plan and best_start_share(self.ratios, self.plan.start_ns)
-    self.plan = plans.make(self:patterns(), self.overhead, until_ns, round.settings, start_share)
-  end
-  plan_again()
+  self.plan = plans.make(self:patterns(), self.overhead, until_ns, round.settings, self.job.host.tick_ns)
   while self:wants_another_team(until_ns) do
     self:time_team()
-    plan_again()
+    self.plan = plans.make(self:patterns(), self.overhead, until_ns, round.settings, self.job.host.tick_ns)
     if self.job.progress and round.earlier_processes == 0 then
       self.job.progress(self:share_done())
     end
@@ -352,7 +246,6 @@ function M.new(job, contenders, pilot, counting, budget_ns)
     pilot = pilot,
     counting = counting,
     overhead = pilot.overhead,
-    ratios = {},
     tallies = tallies,
     offset = job.host.random(),
   }, Timing)

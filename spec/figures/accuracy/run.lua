@@ -47,6 +47,12 @@ local function identical(base_name, head_name)
   end
 end
 
+-- Head does the same work, and keeps 150 more strings alive. Without the ballast of measure/team.lua, that shifts the
+-- time of a workload that allocates by up to a few percent.
+local function larger_heap(workload)
+  return tools.compare(side(workload, 100), side(workload, 100, "nil", "nil", 150), 1)
+end
+
 -- Returns a trial in which a gate judges `units` of work against 100.
 local function gate(units, seconds, threshold)
   return function(workload)
@@ -101,6 +107,7 @@ local EXPERIMENTS = {
   { name = "compare, identical, 1 s, names of one length", trials = { 22, 12 }, run = identical("base", "head") },
   { name = "compare, identical, 1 s, head's name longer", trials = { 22, 12 }, run = identical("a", "same") },
   { name = "compare, identical, 1 s, base's name far longer", trials = { 22, 12 }, run = identical(("a"):rep(60), "b") },
+  { name = "compare, head keeps more strings, 1 s", trials = { 10, 0 }, run = larger_heap },
   -- At a threshold of 0, a case can hardly be cleared. So the gate judges it as many times as it may, and
   -- fails on any confident slowdown.
   { name = "gate at 0%, identical, 0.3 s", trials = { 15, 10 }, run = gate(100, 0.3, "0%") },

@@ -45,8 +45,13 @@ M["dkjson"] = function(units)
   end
 end
 
--- Returns the function of a workload. With `nth`, every nth call does `spike_units` more units.
-function M.make(name, units, nth, spike_units)
+-- Returns the function of a workload. With `nth`, every nth call does `spike_units` more units. With `strings`,
+-- that many are kept alive.
+function M.make(name, units, nth, spike_units, strings)
+  M.kept = {}
+  for i = 1, strings or 0 do
+    M.kept[i] = "kept " .. i
+  end
   local body = M[name](units)
   if not nth then
     return body
