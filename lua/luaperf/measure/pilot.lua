@@ -6,7 +6,6 @@ local patterns = require "luaperf.measure.patterns"
 local settings_of = require "luaperf.suite.settings"
 local tables = require "luaperf.util.tables"
 local teams = require "luaperf.measure.team"
-local ticks = require "luaperf.measure.ticks"
 
 local M = {}
 
@@ -152,11 +151,6 @@ end
 --- Runs one step. The result of the very first call is checked, so that wrong code fails at once.
 function Stepper:step()
   local now = self.team.host.now
-  local last = self.steps[#self.steps]
-  if last then
-    -- Ticks would look like a cost that comes on every Nth call.
-    ticks.await_gap(self.team.host, last.busy_ns / last.calls * self.step_calls)
-  end
   local started_ns = now()
   local batch = self.team:batch(self.index, self.step_calls)
   local least_ns = self.team.cpu and batch.wall_ns + HANDOVER_NS or 0
