@@ -2,6 +2,7 @@
 local core = require "luaperf.core"
 local disclosure = require "luaperf.results.disclosure"
 local text = require "luaperf.util.text"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 
@@ -20,6 +21,13 @@ end
 ---@param flag string
 function M.warn_of_repeat(flag)
   M.complain(("warning: %s was given more than once; only its last value is used"):format(flag))
+end
+
+--- Prints a warning.
+---@param code string
+---@param values? table
+function M.warn(code, values)
+  M.complain("warning: " .. warnings.text(warnings.new(code, values)))
 end
 
 return M

@@ -222,8 +222,7 @@ end
 function Loop:warn_of_scaling(name)
   if not self.warned[name] then
     self.warned[name] = true
-    local warning = "warning: %s is counted part of the time, and scaled up; count fewer events at once"
-    messages.complain(warning:format(name))
+    messages.warn("periodic_scaled", { name = name })
   end
 end
 
@@ -439,8 +438,7 @@ local function run_loop(args, loop, header)
     loop:sample_by_clock()
   end
   if loop.dropped > 0 then
-    local warning = "warning: %d lines were dropped, because nothing read them from the FIFO"
-    messages.complain(warning:format(loop.dropped))
+    messages.warn("periodic_dropped", { count = loop.dropped })
   end
   if process then
     process:signal(signals.SIGTERM)

@@ -5,7 +5,6 @@ local directions = require "luaperf.results.directions"
 local flags = require "luaperf.cli.flags"
 local fs = require "luaperf.util.fs"
 local messages = require "luaperf.cli.messages"
-local number = require "luaperf.util.number"
 local project_file = require "luaperf.suite.project"
 local setting_rules = require "luaperf.suite.setting_rules"
 local tables = require "luaperf.util.tables"
@@ -56,8 +55,8 @@ local function warn_of_large_threshold(settings)
   local thresholds = type(settings.fail_over) == "table" and settings.fail_over or { settings.fail_over }
   for _, share in pairs(thresholds) do
     if share and share >= 1 then
-      local words = "warning: in %s, the threshold %s means %s; write 0.05 for 5%%"
-      messages.complain(words:format(project_file.FILE_NAME, check.show(share), number.percent(share)))
+      local values = { file = project_file.FILE_NAME, given = check.show(share), share = share }
+      messages.warn("large_threshold", values)
     end
   end
 end

@@ -95,7 +95,7 @@ function M.run(args, command)
     core.release_interrupt()
   end
   if run.has_overflowed then
-    messages.complain("warning: the memory for recording ran out, so some of the script is missing")
+    messages.warn("arena_full")
   end
   local finished, written = pcall(command.write, run)
   if not finished then

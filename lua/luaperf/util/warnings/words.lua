@@ -303,6 +303,16 @@ M.sampled_differently = "the two were sampled in different ways, so cost may onl
 
 M.of_side = "{side}: {text}"
 
+-- Commands
+
+M.periodic_scaled = "{name} is counted part of the time, and scaled up; count fewer events at once"
+
+M.periodic_dropped = "{count:whole} lines were dropped, because nothing read them from the FIFO"
+
+M.large_threshold = "in {file}, the threshold {given} means {share:percent}; write 0.05 for 5%"
+
+M.arena_full = "the memory for recording ran out, so some of the script is missing"
+
 -- Traces
 
 M.trace_cut_off = "the file is cut off, so only the events before the cut are shown"

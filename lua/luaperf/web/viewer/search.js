@@ -77,7 +77,7 @@ export class Search {
       this.#count++;
       keepLongest(ranking, match, MAX_MATCHES);
     };
-    // Most letters are in the word "suspended", so the waits match only a search that begins as they do.
+    // The waits are named "(suspended)". Many short searches would match that, so it takes one that begins with "(".
     const wantsSuspensions = this.input.value.startsWith("(");
     for (const batch of this.#timeline.batches) {
       const { zones, names } = batch;
