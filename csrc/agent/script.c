@@ -49,8 +49,6 @@ static struct {
   SavedHook earlier_hook;
   lua_Hook call_hook;
   bool takes_heap; /* Whether it must finish before the stack unwinds. */
-  bool awaits_return;
-  int depth; /* The calls on the stack while the main chunk runs. */
   pid_t first_pid;
   pid_t tool_pid;
   pid_t timer_pid; /* A forked child has no timer. */
@@ -278,20 +276,22 @@ static void clear_temporaries(lua_State *L, int level) {
   }
 }
 
-/* This is the hook that waits for the main chunk, or what it called last, to return. */
-static void finish_at_return(lua_State *L, lua_Debug *event) {
-  lua_Debug frame;
-  if (L != script.main) {
-    hook_clear(L); /* A new coroutine has inherited it. */
-  } else if (!lua_getstack(L, script.depth, &frame)) {
-    lua_getinfo(L, "St", event);
-    bool is_script = strcmp(event->what, "main") == 0 || event->istailcall;
-    if (is_script) clear_temporaries(L, 0);
-    /* Any other call this far out follows an error without a message handler, which is a lack of
-     * memory. The stack has gone then, and a collection would free what it held. */
-    hook_clear(L);
-    finish(is_script);
-  }
+/* The main chunk closes a value with this as it ends, while its locals still have their values. An
+ * error that comes this far had no message handler, and so is a lack of memory. The stack has gone
+ * then, and a collection would free what it held. */
+static int finish_at_return(lua_State *L) {
+  bool has_returned = lua_isnoneornil(L, 2);
+  if (has_returned) clear_temporaries(L, 1);
+  finish(has_returned);
+  return 0;
+}
+
+static void offer_to_main_chunk(lua_State *L) {
+  lua_newtable(L);
+  lua_newtable(L);
+  bind_set_function(L, "__close", finish_at_return);
+  lua_setmetatable(L, -2);
+  lua_setfield(L, LUA_REGISTRYINDEX, "luaperf.main_chunk");
 }
 
 /* Returns whether the error comes from a function of coroutine.wrap, which has emptied its
@@ -365,8 +365,6 @@ static int finish_at_close(lua_State *L) {
 /* This is the hook for the interpreter's next call, which is that of the script. */
 static void start_script(lua_State *L, lua_Debug *event) {
   hook_restore(L, &script.earlier_hook);
-  lua_Debug frame;
-  while (lua_getstack(L, script.depth, &frame)) script.depth++;
   wrap_message_handler(L);
   catch_ending_signals();
   bind_new(L, WATCH_TYPE, 0, 0);
@@ -380,7 +378,6 @@ static void start_script(lua_State *L, lua_Debug *event) {
   if (lua_isstring(L, -1)) lua_error(L);
   lua_pop(L, 2);
   script.phase = RUNNING;
-  if (script.awaits_return && !lua_gethook(L)) hook_set(L, finish_at_return, LUA_MASKRET);
   if (script.call_hook) {
     hook_set(L, script.call_hook, LUA_MASKCALL | LUA_MASKRET);
     script.call_hook(L, event);
@@ -394,8 +391,10 @@ static int watch_script(lua_State *L) {
   script.main = L;
   script.resumers = standard_resumers(L);
   script.takes_heap = bind_flag_field(L, 1, "takes_heap");
-  script.awaits_return = script.takes_heap && !bind_flag_field(L, 1, "needs_hook");
-  if (script.takes_heap) wrap_exit(L);
+  if (script.takes_heap) {
+    wrap_exit(L);
+    offer_to_main_chunk(L);
+  }
   if (lua_getfield(L, 1, "call_hook") == LUA_TLIGHTUSERDATA) {
     script.call_hook = *(const lua_Hook *)lua_touserdata(L, -1);
   }

@@ -114,11 +114,12 @@ void arena_list(PartKind kind, const void *piece, size_t size) {
 }
 
 /* The arena counts against the script's limits, so it leaves most of the address space to it. */
-static size_t size_within_limits(void) {
+static size_t size_within_limits(size_t wanted) {
   size_t size = MAX_BYTES;
   struct rlimit limit;
   if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur / 8 < size) size = limit.rlim_cur / 8;
   if (size < MIN_BYTES) size = MIN_BYTES;
+  if (wanted > 0) size = wanted;
   if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < size) size = limit.rlim_cur;
   return size;
 }
@@ -126,7 +127,6 @@ static size_t size_within_limits(void) {
 /* The tool's mapping is private, so that it does not count as a use. It is never written, and so it
  * shows all that the script writes. */
 static int fill(Arena *arena, const char *message, size_t size) {
-  arena->size = size_within_limits();
   if (arena->size <= PIECES_OFFSET || size > PIECES_OFFSET - MESSAGE_OFFSET) return EFBIG;
   arena->bytes = map_most(arena->fd, &arena->size, PROT_READ, MAP_PRIVATE);
   if (!arena->bytes || ftruncate(arena->fd, (off_t)arena->size) != 0) return errno;
@@ -136,8 +136,8 @@ static int fill(Arena *arena, const char *message, size_t size) {
   return fcntl(arena->fd, F_ADD_SEALS, F_SEAL_SHRINK) == 0 ? 0 : errno;
 }
 
-int arena_create(Arena *arena, const char *name, const char *message, size_t size) {
-  *arena = (Arena){.fd = memfd_create(name, MFD_ALLOW_SEALING)};
+int arena_create(Arena *arena, const char *name, size_t wanted, const char *message, size_t size) {
+  *arena = (Arena){.fd = memfd_create(name, MFD_ALLOW_SEALING), .size = size_within_limits(wanted)};
   if (arena->fd < 0) return errno;
   int error = fill(arena, message, size);
   if (error) arena_close(arena);

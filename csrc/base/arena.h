@@ -41,8 +41,9 @@ typedef struct {
   size_t size;
 } Part;
 
-/* Makes an arena with a message for the agent. Children inherit `fd`. Returns 0 or an errno. */
-int arena_create(Arena *arena, const char *name, const char *message, size_t size);
+/* Makes an arena with a message for the agent. It has `wanted` bytes, or for 0 as many as the
+ * limits allow. Children inherit `fd`. Returns 0 or an errno. */
+int arena_create(Arena *arena, const char *name, size_t wanted, const char *message, size_t size);
 void arena_close(Arena *arena);
 
 /* Returns whether any process still has the arena mapped. Once none has, none can map it again. */

@@ -14,8 +14,9 @@ typedef struct {
   const void *address; /* That of the whole block, or NULL in a free slot. */
   size_t start;
   size_t end;
-  int64_t weight; /* The bytes that it stands for. */
-  uint32_t sum;   /* The store's sum for the stack that allocated it. */
+  int64_t weight;    /* The bytes that it stands for. */
+  uint32_t sum;      /* The store's sum for the stack that allocated it. */
+  bool is_inherited; /* A script's first process allocated it, and this is a fork of that. */
 } Block;
 
 /* All zeroes is an empty set. */

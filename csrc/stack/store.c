@@ -230,3 +230,16 @@ Sum store_stack(const Store *store, uint32_t number, Stack *stack) {
   memmove(stack->frames, stack->frames + at, (size_t)stack->depth * sizeof *stack->frames);
   return store->sums[LAST_KIND_SUM + number];
 }
+
+uint32_t store_waiting_sum_like(Store *store, const Store *other, uint32_t sum) {
+  if (sum <= LAST_KIND_SUM) return store_sum_of_kind((int)sum / 2, true);
+  Stack stack = {0};
+  store_stack(other, sum - LAST_KIND_SUM, &stack);
+  ChunkMemo memo = {0};
+  for (int i = 0; i < stack.depth; i++) {
+    Function function = store_function(other, stack.frames[i]);
+    stack.frames[i] = store_add_function(store, &function, &memo);
+  }
+  stack.is_waiting = true;
+  return store_sum_of_stack(store, &stack);
+}

@@ -43,7 +43,8 @@ typedef struct {
   uint32_t frames[STORE_FRAME_ROOM]; /* Numbers of functions, outermost first. */
   int depth;
   int line;        /* Where the innermost Lua function is, or 0. */
-  bool is_waiting; /* Whether the thread was off the CPU. */
+  bool is_waiting; /* Whether the thread was off the CPU. In the mode heap it marks inherited
+                      blocks. */
 } Stack;
 
 typedef struct {
@@ -125,6 +126,9 @@ static inline uint32_t store_sum_of_kind(int kind, bool is_waiting) {
 
 /* Returns the number of the sum for a stack. A frame that is 0 makes it lost. */
 uint32_t store_sum_of_stack(Store *store, const Stack *stack);
+
+/* Returns the number of the waiting sum that has the same stack as a sum of another store. */
+uint32_t store_waiting_sum_like(Store *store, const Store *other, uint32_t sum);
 
 /* Adds one sample to a sum. */
 static inline void store_charge(Store *store, uint32_t sum, int64_t weight) {

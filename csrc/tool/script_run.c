@@ -19,13 +19,17 @@
 /* core.arena(name, task) -> arena, descriptor | nil, message, errno */
 static int new_arena(lua_State *L) {
   const char *name = bind_check_text(L, 1);
+  size_t wanted = (size_t)luaL_optinteger(L, 3, 0);
+  lua_settop(L, 2);
   Arena *arena = bind_new(L, ARENA_TYPE, sizeof *arena, 0);
   arena->fd = -1;
   Buffer *task = bind_push_buffer(L);
   lua_pushvalue(L, 2);
   message_encode(L, lua_gettop(L), task);
-  int error = task->failed ? ENOMEM : arena_create(arena, name, task->bytes, task->size);
-  if (error) return bind_result(L, error, "cannot make memory to share with the script");
+  int error = task->failed ? ENOMEM : arena_create(arena, name, wanted, task->bytes, task->size);
+  if (error)
+    return bind_result(L, error,
+                       "cannot make memory to share with the script; see `ulimit -f` and `-v`");
   lua_pushvalue(L, 3);
   lua_pushinteger(L, arena->fd);
   return 2;
@@ -131,6 +135,8 @@ static int take_signal(lua_State *L) {
   static const int FOR_SCRIPT[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
   int64_t left_ns = luaL_checkinteger(L, 1) - clock_now_ns();
   struct timespec left = clock_timespec(left_ns > 0 ? left_ns : 0);
+  /* If this is inherited as ignored, the kernel drops the status of a child. */
+  (void)signal(SIGCHLD, SIG_DFL);
   sigset_t held;
   sigemptyset(&held);
   sigaddset(&held, SIGCHLD);

@@ -8,7 +8,7 @@ local core = {}
 ---@class luaperf.SampleSum
 ---@field weight integer The nanoseconds or bytes that the samples stand for.
 ---@field samples integer
----@field waiting boolean Whether the thread was off the CPU.
+---@field waiting boolean Whether the thread was off the CPU. In the mode heap, whether a fork inherited the bytes.
 ---@field frames? integer[] Places in `functions`, outermost first.
 ---@field line? integer Where the innermost Lua function was.
 ---@field kind? "lost"|"unknown"|"outside" There was no room; it could not be read; it was all left out.

@@ -13,8 +13,8 @@ local agent = {}
 --- It is called after `stop`. Its second argument says whether the garbage may be collected.
 ---@field finish function?
 ---@field interrupted function? It is called if an error ends the script after Ctrl-C.
----@field takes_heap boolean? Finishes before the stack unwinds, and at the first Ctrl-C.
----@field needs_hook boolean? The subject needs the debug hook for itself.
+---@field takes_heap boolean? Finishes before the stack unwinds, and at the first Ctrl-C. The registry then has a value
+--- under "luaperf.main_chunk", which finishes when it is closed.
 ---@field call_hook lightuserdata? The hook that gets every call and return.
 
 --- Maps the arena, closes its descriptor, and returns the tool's task.
@@ -50,9 +50,10 @@ local core = {}
 --- Returns an arena and the descriptor that a child inherits, or nil and a message.
 ---@param name string It shows in /proc/PID/maps.
 ---@param task luaperf.ScriptTask
+---@param bytes integer? By default, it is as large as the limits allow.
 ---@return luaperf.Arena?
 ---@return any
-function core.arena(name, task) end
+function core.arena(name, task, bytes) end
 
 --- Blocks the signals that are meant for a script, and waits for one or for the end of a child.
 ---@param deadline_ns integer

@@ -270,6 +270,34 @@ function T.heap_counts_what_the_scripts_top_level_locals_hold()
   end
 end
 
+function T.a_daemons_heap_has_what_it_kept_from_before_its_fork_and_not_what_it_freed()
+  local code = [[
+    local function keep() return ("k"):rep(3e6) end
+    local function drop() return ("d"):rep(9e6) end
+    local kept, dropped = { keep() }, { drop() }
+    %s
+    dropped = nil
+    print()
+    local own = ("o"):rep(1e6)]]
+  for _, fork in ipairs({ "probe.become_daemon() probe.nap(1.5e9)", "probe.in_fork(os.clock)" }) do
+    lu.assertEquals(start(code:format(fork), "--mode heap").finish().status, 0)
+    support.assert_between(read_profile().total, 4e6, 4.1e6, fork)
+  end
+end
+
+function T.a_script_in_the_mode_heap_has_no_hook()
+  support.write("script.lua", "print(debug.gethook()) debug.sethook(debug.gethook())")
+  local result = support.luaperf("profile script.lua --mode heap")
+  lu.assertEquals({ result.status, result.stdout }, { 0, "nil\n" })
+end
+
+function T.a_profile_says_that_some_forks_found_no_room()
+  lu.skipIf(require("probe").sanitized, "a sanitizer needs more address space")
+  support.write("script.lua", "for _ = 1, 3 do require('probe').in_fork(os.clock) end")
+  support.shell(("ulimit -v 600000; exec %s profile script.lua -o out.json"):format(support.command))
+  lu.assertTrue(profiling.warns(read_profile(), "some of the script is missing"))
+end
+
 function T.luaperf_can_profile_itself_writing_a_page()
   local run = support.root .. "/spec/fixtures/format-1/run.json"
   local line = "profile %s/lua/bin/luaperf -o own.json -- report %s -o page.html"

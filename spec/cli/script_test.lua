@@ -81,6 +81,12 @@ function T.a_script_has_the_descriptors_that_luaperf_was_given_and_no_other()
   lu.assertEquals(support.luaperf("profile s.lua 3<input.txt").stdout, "third 0\n")
 end
 
+function T.the_status_is_the_scripts_although_sigchld_was_ignored()
+  support.write("s.lua", "os.exit(7)")
+  local line = support.quote(("trap '' CHLD; exec %s trace s.lua"):format(support.command))
+  lu.assertEquals(support.shell("bash -c " .. line).status, 7)
+end
+
 function T.an_older_output_is_replaced_or_named()
   support.write("broken.lua", "local =")
   for _, command in ipairs({ "profile", "trace" }) do

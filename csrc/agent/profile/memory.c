@@ -137,6 +137,19 @@ void memory_open(lua_State *L, Sampler *sampler, int64_t max_stratum) {
   memory->wrapper = allocator_wrap(L, sample_allocation, sampler);
 }
 
+void memory_inherit(Sampler *sampler, const Store *parent, bool is_parent_first) {
+  Blocks before = sampler->memory.blocks;
+  sampler->memory.blocks = (Blocks){0};
+  for (size_t i = 0; parent && i < before.capacity; i++) {
+    Block block = before.slots[i];
+    if (!block.address || !(is_parent_first || block.is_inherited)) continue;
+    block.is_inherited = true;
+    block.sum = store_waiting_sum_like(sampler->store, parent, block.sum);
+    keep_block(sampler, block);
+  }
+  blocks_free(&before);
+}
+
 void memory_close(lua_State *L, Sampler *sampler) {
   Memory *memory = &sampler->memory;
   if (memory->wrapper) allocator_abandon(L, memory->wrapper);

@@ -222,23 +222,28 @@ static int key_of(lua_State *L) {
   return samples_push_key(L, sampler->store, &function);
 }
 
-/* Runs in a forked child of a script, which goes on with a store and clocks of its own. The blocks
- * from before the fork stay the parent's. */
+/* Runs in a forked child of a script, which goes on with a store and clocks of its own. */
 static void follow_fork(void) {
+  static bool is_forked;
   Sampler *sampler = script_sampler;
   if (!sampler) return;
   bool goes_on = sampler->is_running && pthread_equal(sampler->thread, pthread_self());
   sampler->is_running = false;
   times_close(sampler);
-  blocks_free(&sampler->memory.blocks);
   sampler->pending = (Pending){0};
   atomic_flag_clear(&sampler->is_busy);
   Store *store = goes_on ? store_open_shared() : NULL;
-  if (!store) return;
-  const Sampling *before = &sampler->store->sampling;
+  if (!store) {
+    memory_inherit(sampler, NULL, false);
+    return;
+  }
+  const Store *parent = sampler->store;
+  const Sampling *before = &parent->sampling;
   store->sampling = (Sampling){before->mode, before->rate, .uses_hook = before->uses_hook};
   sampler->store = store;
   sampler->process = self_pid();
+  memory_inherit(sampler, parent, !is_forked);
+  is_forked = true;
   const char *what;
   if (samples_time(sampler) && times_open(sampler, &what) != 0) return;
   sampler->is_running = true;

@@ -115,6 +115,11 @@ void memory_open(lua_State *L, Sampler *sampler, int64_t max_stratum);
 /* Stops following the blocks. Those that are still allocated stay charged. */
 void memory_close(lua_State *L, Sampler *sampler);
 
+/* Is for a forked child, which has a new store. It goes on following the blocks of the script's
+ * first process, in case it is a daemon and outlives that. Without `parent`, it forgets all blocks.
+ */
+void memory_inherit(Sampler *sampler, const Store *parent, bool is_parent_first);
+
 /* reader.c */
 
 typedef enum {

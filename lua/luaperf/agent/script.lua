@@ -16,7 +16,7 @@ local M = {}
 ---@field sampler luaperf.SamplerOptions?
 ---@field tracer luaperf.TracerSettings?
 ---@field calls boolean? Whether the tracer records each call.
----@field encoded_script string? The path of a script in an encoding that the interpreter cannot read.
+---@field script string? The path of the script, if the agent is to compile it.
 
 --- The fields of all the messages of one process. Only the first process has the first four.
 ---@class luaperf.ScriptReport
@@ -80,7 +80,6 @@ local function profile(options)
     stop = sampler.stop,
     finish = finish,
     takes_heap = options.mode == "heap",
-    needs_hook = sampler:samples().method == "hook",
   }
 end
 
@@ -139,16 +138,32 @@ local function substitute(chunk, watch)
   setmetatable(arg, { __len = swap })
 end
 
+--- This tells when the main chunk returns. It goes on the first line, so that no line moves. A hook on returns would
+--- tell that too, but would slow every call.
+local CLOSE_AT_END = "local _ <close> = debug.getregistry()['luaperf.main_chunk']; "
+
+--- Compiles a script, or raises.
+---@param path string
+---@param tells_its_end boolean? It cannot if it has no room for another local variable.
+---@return function
+local function compile(path, tells_its_end)
+  local chunk, source = require("luaperf.agent.source").load(path)
+  if not chunk then
+    error(source, 0)
+  end
+  return tells_its_end and load(CLOSE_AT_END .. source:gsub("^#[^\n]*", ""), "@" .. path, "t") or chunk
+end
+
 --- Returns the function that starts watching for the script.
 ---@param task luaperf.ScriptTask
 ---@return fun()
 local function set_up(task)
-  local chunk = task.encoded_script and assert(require("luaperf.agent.source").load(task.encoded_script))
+  local chunk = task.script and compile(task.script, task.sampler and task.sampler.mode == "heap")
   local watch = task.events and count(task.events)
     or task.sampler and profile(task.sampler)
     or trace(task.tracer, task.calls)
   add_progress(watch)
-  arg[0] = task.encoded_script or arg[0]
+  arg[0] = task.script or arg[0]
   return function()
     if chunk then
       substitute(chunk, watch)

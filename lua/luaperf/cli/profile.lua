@@ -14,6 +14,7 @@ local recordings = require "luaperf.profile.recording"
 local rules = require("luaperf.agent.profiler").RULES
 local script = require "luaperf.cli.script"
 local tables = require "luaperf.util.tables"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 
@@ -84,6 +85,19 @@ local function deliver(data, title, options)
   return true
 end
 
+--- Leaves each block of a heap to one process. Those of the first process are in its forks too. They count as a
+--- daemon has them if there is one, since the first process's heap is then long gone.
+---@param samples luaperf.Samples
+---@param process luaperf.ScriptProcess
+---@param daemon luaperf.ScriptProcess?
+---@return luaperf.SampleSum[]
+local function heap_sums(samples, process, daemon)
+  return tables.filter(samples.sums, function(sum)
+    local is_of_first = process.number == 1 or sum.waiting
+    return not is_of_first or process.number == (daemon and daemon.number or 1)
+  end)
+end
+
 --- Returns the profile of all the script's processes.
 ---@param run luaperf.ScriptRun
 ---@param args table
@@ -92,12 +106,20 @@ local function profile_of(run, args)
   local processes = run:processes()
   local all = {}
   for _, process in ipairs(processes) do
-    all[#all + 1] = run:samples(process)
+    local samples = run:samples(process)
+    if samples and samples.mode == "heap" then
+      samples.sums = heap_sums(samples, process, run.daemon and run.daemon.store and run.daemon)
+    end
+    all[#all + 1] = samples
   end
   if #all == 0 then
     errors.fail("the script has overwritten its samples")
   end
-  return (build.from_recording(recordings.of(all), nil, script.project(args, processes)))
+  local data = build.from_recording(recordings.of(all), nil, script.project(args, processes))
+  if run.has_overflowed then
+    table.insert(data.warnings, warnings.text(warnings.new("arena_full")))
+  end
+  return data
 end
 
 ---@param args table

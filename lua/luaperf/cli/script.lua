@@ -63,7 +63,10 @@ local function await_results(run, duration)
   end
   if has_ended and run:follow(math.min(core.now() + QUIET_NS, deadline_ns or math.maxinteger)) then
     return
-  elseif has_ended and not run.was_signalled and not deadline_ns then
+  elseif has_ended and not run.was_signalled then
+    run:find_daemon()
+  end
+  if run.daemon and not deadline_ns then
     messages.complain("following the script's forked children until they end; Ctrl-C leaves them running")
   end
   if not has_ended or not run:follow(deadline_ns) then
@@ -93,9 +96,6 @@ function M.run(args, command)
   end
   if run.how then
     core.release_interrupt()
-  end
-  if run.has_overflowed then
-    messages.warn("arena_full")
   end
   local finished, written = pcall(command.write, run)
   if not finished then

@@ -75,6 +75,9 @@ local function write_traces(run, model, path, args)
   local processes = run:processes()
   local project = script.project(args, processes)
   local all_written = true
+  if run.has_overflowed then
+    messages.warn("arena_full")
+  end
   for i, process in ipairs(processes) do
     local called = run:samples(process)
     local file = i == 1 and path or path_of_child(path, process.pid)

@@ -17,6 +17,9 @@ local POLL_NS = 20000000
 local RESPONSE_NS = 1000000000
 local FINISH_NS = 30000000000
 
+--- Counting leaves only messages in the arena.
+local COUNTING_ARENA_BYTES = 16 << 20
+
 --- One process of a script, with all that its agent has said.
 ---@class luaperf.ScriptProcess: luaperf.ScriptReport
 ---@field number integer It is 1 for the first.
@@ -32,6 +35,7 @@ local FINISH_NS = 30000000000
 ---@field private seen table<integer, true> The places of the parts that `known` has.
 ---@field has_overflowed boolean? Whether the arena had no room for something.
 ---@field was_signalled boolean? Whether this process was asked to end.
+---@field daemon luaperf.ScriptProcess? The first forked process that has clearly outlived the first process.
 ---@field how ("exit"|"signal")? How the first process ended, once it has.
 ---@field code integer?
 local Run = {}
@@ -75,12 +79,20 @@ function M.spawn(argv, options)
   return core.spawn(argv, options)
 end
 
+--- Returns whether the agent must compile a script, and not the interpreter. It does so for UTF-16, and to learn when
+--- the main chunk of a text returns.
 ---@param path string
+---@param task luaperf.ScriptTask
 ---@return boolean
-local function is_utf16(path)
-  local file <close> = core.file_kind(path) == "file" and io.open(path, "rb") or nil
-  local start = file and file:read(2)
-  return start == "\xff\xfe" or start == "\xfe\xff"
+local function is_for_agent(path, task)
+  local file <close> = path ~= "-" and core.file_kind(path) == "file" and io.open(path, "rb") or nil
+  local start = file and file:read(4096)
+  if not start then
+    return false
+  end
+  local is_bytecode = start:gsub("^#[^\n]*\n", ""):byte() == 27
+  local takes_heap = task.sampler ~= nil and task.sampler.mode == "heap"
+  return start:find("^\xff\xfe") ~= nil or start:find("^\xfe\xff") ~= nil or (takes_heap and not is_bytecode)
 end
 
 --- Starts a script.
@@ -91,12 +103,12 @@ end
 ---@return string? message
 function M.start(argv, task, stdout)
   local script = argv[1]
-  if script ~= "-" and is_utf16(script) then
-    task = tables.merge(task, { encoded_script = script })
+  if is_for_agent(script, task) then
+    task = tables.merge(task, { script = script })
     script = "/dev/null"
   end
   local name = ("luaperf-%d-"):format(core.pid())
-  local arena, descriptor = core.arena(name, task)
+  local arena, descriptor = core.arena(name, task, task.events and COUNTING_ARENA_BYTES)
   if not arena then
     return nil, tostring(descriptor)
   end
@@ -187,6 +199,15 @@ function Run:is_running(process)
   return process.pid ~= core.pid() and maps ~= nil and maps:find("/memfd:" .. self.name, 1, true) ~= nil
 end
 
+--- Sets `daemon`. Call it when the first process has been gone for a while.
+function Run:find_daemon()
+  for _, process in ipairs(self:processes()) do
+    if not self.daemon and self:is_running(process) then
+      self.daemon = process
+    end
+  end
+end
+
 --- Has the processes that still run stop recording and finish, and waits for that. They then go on with the script.
 function Run:ask_for_results()
   local asked_ns = core.now()
@@ -221,7 +242,8 @@ function Run:failure()
       programs.ending(self.how, self.code)
     )
   end
-  return first.failure or "the script did not start"
+  local remedy = self.has_overflowed and "; raise `ulimit -v` or `ulimit -f`" or ""
+  return (first.failure or "the script did not start") .. remedy
 end
 
 --- Returns the status that a shell would report for the script. Ctrl-C gives 130, unless the script catches it.
@@ -243,8 +265,12 @@ function Run:samples(process)
     return nil
   end
   samples.names = {}
-  for key, name in pairs(tables.merge(self.known[1].early_names or {}, process.names or {})) do
-    samples.names[key] = type(name) == "string" and name or nil
+  local first = self.known[1]
+  local names = tables.merge(first.early_names or {}, process.names or {})
+  for _, fn in ipairs(samples.functions) do
+    -- A C function has the same address in a forked child, which may have ended without looking for names.
+    local name = names[fn.key] or fn.kind == "c" and (first.names or {})[fn.key]
+    samples.names[fn.key] = type(name) == "string" and name or nil
   end
   return samples
 end

@@ -311,7 +311,8 @@ M.periodic_dropped = "{count:whole} lines were dropped, because nothing read the
 
 M.large_threshold = "in {file}, the threshold {given} means {share:percent}; write 0.05 for 5%"
 
-M.arena_full = "the memory for recording ran out, so some of the script is missing"
+M.arena_full =
+  "the memory for recording ran out, so some of the script is missing; raise `ulimit -v` or `ulimit -f`"
 
 -- Traces
 
