@@ -130,7 +130,8 @@ static int close_arena(lua_State *L) {
 }
 
 /* core.take_signal(deadline_ns) -> number, whether the keyboard sent it | nothing
- * A signal that is ignored, as SIGHUP is under nohup, stays so. */
+ * A signal that is ignored, as SIGHUP is under nohup, stays so. But an interpreter always catches
+ * SIGINT. */
 static int take_signal(lua_State *L) {
   static const int FOR_SCRIPT[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
   int64_t left_ns = luaL_checkinteger(L, 1) - clock_now_ns();
@@ -143,7 +144,7 @@ static int take_signal(lua_State *L) {
   for (size_t i = 0; i < sizeof FOR_SCRIPT / sizeof *FOR_SCRIPT; i++) {
     struct sigaction action;
     sigaction(FOR_SCRIPT[i], NULL, &action);
-    if (action.sa_handler != SIG_IGN) sigaddset(&held, FOR_SCRIPT[i]);
+    if (action.sa_handler != SIG_IGN || FOR_SCRIPT[i] == SIGINT) sigaddset(&held, FOR_SCRIPT[i]);
   }
   pthread_sigmask(SIG_BLOCK, &held, NULL);
   siginfo_t info;

@@ -132,7 +132,9 @@ function T.a_counter_whose_descriptor_was_closed_reads_nothing_from_the_scripts_
     require("luaperf.trace").call("frame", os.clock)
     for _, file in ipairs(files) do assert(#file:read("a") == 500) end]]
   )
-  local result = support.luaperf("trace -e minor-faults s.lua")
+  -- LeakSanitizer does not search the arena, which has the only pointer to the counters.
+  local line = "LSAN_OPTIONS=detect_leaks=0 %s trace -e minor-faults s.lua"
+  local result = support.shell(line:format(support.command))
   lu.assertEquals(result.status, 0, result.stderr)
 end
 
