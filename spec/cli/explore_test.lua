@@ -42,6 +42,7 @@ function T.stat_reports_a_script_that_fails()
 end
 
 function T.stat_reports_the_parent_of_a_child_that_exits_first()
+  lu.skipIf(require("probe").sanitized, "the search for leaks at the exit of the child would be counted")
   support.write("s.lua", "local probe = require 'probe'; probe.in_fork(os.exit); probe.touch(500)")
   -- After the fork, the parent also faults on each page of its own that it writes to.
   support.assert_faults(stat("s.lua").counts["page-faults"], 500, 300)
