@@ -38,14 +38,7 @@ end
 ---@param processes luaperf.ScriptProcess[]
 ---@return luaperf.ProfiledProject
 function M.project(args, processes)
-  local directories = {}
-  local listed = {}
-  for _, process in ipairs(processes) do
-    if process.directory and not listed[process.directory] then
-      listed[process.directory] = true
-      table.insert(directories, process.directory)
-    end
-  end
+  local directories = tables.distinct(tables.column(processes, "directory"))
   return { script = fs.absolute(args.script), directories = directories }
 end
 
