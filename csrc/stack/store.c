@@ -1,75 +1,98 @@
-/* Keeps stacks as paths in a tree of calls, so stacks that share callers share their memory. */
+/* Gives each stack a place of the greatest size, so that the limit on their number holds at any
+ * depth, and a place can be used again. */
 #include "stack/store.h"
 
 #include <string.h>
 #include <sys/mman.h>
 
 #include "base/arena.h"
-#include "stack/guard.h"
 #include "stack/random.h"
 
-#define PATHS_PER_STACK 8
 #define TEXT_BYTES ((size_t)16 << 20)
+#define MAX_TEXTS (2 * STORE_MAX_FUNCTIONS)
 
-/* A chunk's name is hashed and compared only this far from each end, to bound a sample's cost. */
-#define HASHED_BYTES 64
-#define COMPARED_BYTES 32768
+/* A text is hashed only this far from each end, to bound a sample's cost. */
+#define HASHED_BYTES 32768
 
-/* Names with the same hash are kept under the following hashes, up to this many. */
-#define MAX_COLLISIONS 8
+/* A full store has a quarter more room, for stacks that keep only their innermost frames. In the
+ * first half of that they keep this many, and in the second they start at their innermost Lua
+ * function. */
+#define SHORT_FRAMES 8
+#define MIN_SPARE_STACKS 64
+
+/* If a limit on memory refuses a store, one with this part of the stacks is tried. */
+#define SMALL_PART 8
+
+/* This many stacks are looked at to find one without samples. */
+#define MAX_REUSE_STEPS 256
 
 /* The sum of stack 1 follows those of the kinds. */
 #define LAST_KIND_SUM (2 * SUM_KINDS - 1)
 
-typedef uint64_t __attribute__((aligned(1), may_alias)) UnalignedWord;
+typedef struct StoredFunction {
+  uint32_t kind, origin;
+  uint32_t name, words, directory; /* Numbers of texts, or 0. */
+  int32_t line, last_line;
+  uint64_t address, digest;
+} StoredFunction;
 
-#define OFFSET_BYTES ((STORE_MAX_FUNCTIONS + 1) * sizeof(uint32_t))
+static uint32_t spare_stacks(uint32_t max_stacks) {
+  return max_stacks / 4 > MIN_SPARE_STACKS ? max_stacks / 4 : MIN_SPARE_STACKS;
+}
 
-static size_t sum_bytes(uint32_t max_stacks) {
-  return ((size_t)max_stacks + LAST_KIND_SUM + 1) * sizeof(Sum);
+/* Returns the next place, and steps over it. */
+static void *take(uintptr_t *at, size_t bytes) {
+  uintptr_t place = *at;
+  *at += (bytes + 7) / 8 * 8;
+  return (void *)place; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+static void take_table(uintptr_t *at, Table *table, uint32_t capacity) {
+  table_init(table, take(at, table_bytes(capacity)), capacity);
+}
+
+/* Points an empty store at its places in `memory`, and returns the size of all that. */
+static size_t lay_out(Store *store, const void *memory, uint32_t max_stacks) {
+  size_t stacks = (size_t)max_stacks + spare_stacks(max_stacks);
+  uintptr_t at = (uintptr_t)memory + sizeof(Store);
+  store->max_stacks = max_stacks;
+  take_table(&at, &store->texts, MAX_TEXTS);
+  take_table(&at, &store->functions, STORE_MAX_FUNCTIONS);
+  take_table(&at, &store->stacks, (uint32_t)stacks);
+  store->text_offsets = take(&at, (MAX_TEXTS + 1) * sizeof *store->text_offsets);
+  store->stored_functions = take(&at, (STORE_MAX_FUNCTIONS + 1) * sizeof(StoredFunction));
+  store->frames = take(&at, (stacks + 1) * sizeof *store->frames);
+  store->sums = take(&at, (stacks + LAST_KIND_SUM + 1) * sizeof(Sum));
+  store->text = take(&at, TEXT_BYTES);
+  return at - (uintptr_t)memory;
 }
 
 static size_t store_bytes(uint32_t max_stacks) {
-  return sizeof(Store) + 2 * table_bytes(STORE_MAX_FUNCTIONS) +
-         table_bytes(max_stacks * PATHS_PER_STACK) + table_bytes(max_stacks) +
-         sum_bytes(max_stacks) + OFFSET_BYTES + TEXT_BYTES;
+  Store unused;
+  return lay_out(&unused, &unused, max_stacks);
 }
 
-static char *place_table(Table *table, char *at, uint32_t capacity) {
-  table_init(table, at, capacity);
-  return at + table_bytes(capacity);
-}
-
-/* Points an empty store at its places in `memory`. */
-static void lay_out(Store *store, void *memory, uint32_t max_stacks) {
-  char *at = (char *)memory + sizeof(Store);
-  at = place_table(&store->chunks, at, STORE_MAX_FUNCTIONS);
-  at = place_table(&store->functions, at, STORE_MAX_FUNCTIONS);
-  at = place_table(&store->paths, at, max_stacks * PATHS_PER_STACK);
-  at = place_table(&store->stacks, at, max_stacks);
-  store->sums = (Sum *)at;
-  at += sum_bytes(max_stacks);
-  store->chunk_offsets = (uint32_t *)at;
-  store->text = at + OFFSET_BYTES;
-}
-
-Store *store_open(uint32_t max_stacks) {
+static Store *open_private(uint32_t max_stacks) {
   size_t bytes = store_bytes(max_stacks);
   int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
   Store *store = mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags, -1, 0);
   if (store == MAP_FAILED) return NULL;
   /* A huge page would cost megabytes for the first key of each table. */
   madvise(store, bytes, MADV_NOHUGEPAGE);
-  store->private_bytes = bytes;
-  lay_out(store, store, max_stacks);
+  store->private_bytes = lay_out(store, store, max_stacks);
   return store;
 }
 
+Store *store_open(uint32_t max_stacks) {
+  Store *store = open_private(max_stacks);
+  return store ? store : open_private(max_stacks / SMALL_PART + 1);
+}
+
 Store *store_open_shared(void) {
-  Store *store = arena_take(store_bytes(STORE_MAX_STACKS));
-  if (!store) return NULL;
-  lay_out(store, store, STORE_MAX_STACKS);
-  arena_list(PART_STORE, store, store_bytes(STORE_MAX_STACKS));
+  uint32_t max_stacks = STORE_MAX_STACKS;
+  if (store_bytes(max_stacks) > arena_size() / SMALL_PART) max_stacks /= SMALL_PART;
+  Store *store = arena_take(store_bytes(max_stacks));
+  if (store) arena_list(PART_STORE, store, lay_out(store, store, max_stacks));
   return store;
 }
 
@@ -84,14 +107,14 @@ static void copy_count(Table *view, const Table *table) {
 
 /* Each table refers only to those that are counted after it here, so the writer may go on. */
 bool store_view(Store *view, const void *memory, size_t size) {
-  if (size != store_bytes(STORE_MAX_STACKS)) return false;
   const Store *store = memory;
+  if (size < sizeof *store) return false;
+  uint32_t max_stacks = __atomic_load_n(&store->max_stacks, __ATOMIC_RELAXED);
   *view = (Store){.sampling = store->sampling};
-  lay_out(view, (void *)memory, STORE_MAX_STACKS);
+  if (max_stacks > STORE_MAX_STACKS || size != lay_out(view, memory, max_stacks)) return false;
   copy_count(&view->stacks, &store->stacks);
-  copy_count(&view->paths, &store->paths);
   copy_count(&view->functions, &store->functions);
-  copy_count(&view->chunks, &store->chunks);
+  copy_count(&view->texts, &store->texts);
   return true;
 }
 
@@ -99,135 +122,158 @@ static size_t at_most(size_t size, size_t limit) {
   return size < limit ? size : limit;
 }
 
-/* This and the next two do not use the C library, whose functions a sanitizer would check. */
-GUARDED static uint64_t hash_bytes(uint64_t hash, const char *bytes, size_t size) {
-  size_t at = 0;
-  for (; at + 8 <= size; at += 8) hash = random_mix(hash + *(const UnalignedWord *)(bytes + at));
-  for (; at < size; at++) hash = hash * 257 + (unsigned char)bytes[at];
-  return hash;
+static Key key_of_text(Text text) {
+  if (text.size == 0) return (Key){0};
+  size_t head = at_most(text.size, HASHED_BYTES);
+  size_t tail = at_most(text.size - head, HASHED_BYTES);
+  uint64_t hash = random_hash_bytes(0, text.bytes, head);
+  return (Key){random_hash_bytes(hash, text.bytes + text.size - tail, tail), text.size};
 }
 
-GUARDED static bool same_bytes(const char *a, const char *b, size_t size) {
-  size_t at = 0;
-  while (at + 8 <= size && *(const UnalignedWord *)(a + at) == *(const UnalignedWord *)(b + at)) {
-    at += 8;
-  }
-  while (at < size && a[at] == b[at]) at++;
-  return at == size;
+/* Returns the number of a text, or 0 if it is empty or there is no room for it. */
+static uint32_t add_text(Store *store, Text text) {
+  if (text.size == 0) return 0;
+  Key key = key_of_text(text);
+  uint32_t number = table_find(&store->texts, key);
+  bool is_full = store->texts.count == MAX_TEXTS || text.size > TEXT_BYTES - store->text_used;
+  if (number || is_full) return number;
+  memcpy(store->text + store->text_used, text.bytes, text.size);
+  store->text_offsets[store->texts.count + 1] = (uint32_t)store->text_used;
+  store->text_used += text.size;
+  return table_add(&store->texts, key);
 }
 
-GUARDED static void copy_bytes(char *to, const volatile char *from, size_t size) {
-  for (size_t at = 0; at < size; at++) to[at] = from[at];
+static Text text_of(const Store *store, uint32_t number) {
+  if (number == 0 || number > store->texts.count) return (Text){"", 0};
+  size_t offset = at_most(store->text_offsets[number], TEXT_BYTES);
+  size_t size = at_most(store->texts.entries[number].key.second, TEXT_BYTES - offset);
+  return (Text){store->text + offset, size};
 }
 
-/* Hashes the first and the last `reach` bytes of a name. */
-static uint64_t hash_name(const char *name, size_t size, size_t reach) {
-  size_t head = at_most(size, reach);
-  size_t tail = at_most(size - head, reach);
-  return hash_bytes(hash_bytes(0, name, head), name + size - tail, tail);
-}
-
-static bool same_name(const char *a, const char *b, size_t size) {
-  size_t head = at_most(size, COMPARED_BYTES);
-  size_t tail = at_most(size - head, COMPARED_BYTES);
-  return same_bytes(a, b, head) && same_bytes(a + size - tail, b + size - tail, tail);
-}
-
-/* Returns the number of a function's chunk. If it has none, returns 0 and gives a free key. */
-static uint32_t find_chunk(const Store *store, const Function *function, Key *key) {
-  const char *name = function->chunk;
-  size_t size = function->chunk_size;
-  *key = (Key){hash_name(name, size, HASHED_BYTES), size};
-  for (int collisions = 1;; collisions++) {
-    uint32_t number = table_find(&store->chunks, *key);
-    if (!number || same_name(store->text + store->chunk_offsets[number], name, size)) return number;
-    /* Generated sources may differ only in the middle, so a long run goes on by a longer hash. */
-    if (collisions == MAX_COLLISIONS) key->first = hash_name(name, size, COMPARED_BYTES);
-    key->first++;
-  }
-}
-
-static uint32_t add_chunk(Store *store, const Function *function) {
-  Key key;
-  uint32_t number = find_chunk(store, function, &key);
-  if (number || function->chunk_size > TEXT_BYTES - store->text_used) return number;
-  char *copy = store->text + store->text_used;
-  copy_bytes(copy, function->chunk, function->chunk_size);
-  number = table_add(&store->chunks, key);
-  if (number) {
-    store->chunk_offsets[number] = (uint32_t)store->text_used;
-    store->text_used += function->chunk_size;
-  }
-  return number;
-}
-
-/* The first word has the kind in its low byte, then the chunk, and the fingerprint in its high
- * half. The second has the address or the two lines. */
-static Key key_of(const Function *function, uint32_t chunk) {
-  uint64_t first = (uint64_t)function->fingerprint << 32 | chunk << 8 | function->kind;
+static Key key_of_function(const Function *function) {
+  Key name = key_of_text(function->name);
   uint64_t lines = (uint64_t)(uint32_t)function->line << 32 | (uint32_t)function->last_line;
-  return (Key){first, function->kind == FUNCTION_LUA ? lines : function->address};
-}
-
-Function store_function(const Store *store, uint32_t number) {
-  Key key = store->functions.entries[number].key;
-  FunctionKind kind = key.first & 0xFF;
-  Function function = {.kind = kind <= FUNCTION_HOST ? kind : FUNCTION_UNKNOWN};
-  if (function.kind != FUNCTION_LUA) {
-    function.address = key.second;
-    return function;
-  }
-  uint32_t chunk = (uint32_t)key.first >> 8;
-  if (chunk > store->chunks.count) return (Function){.kind = FUNCTION_UNKNOWN};
-  size_t offset = at_most(store->chunk_offsets[chunk], TEXT_BYTES);
-  function.chunk = store->text + offset;
-  function.chunk_size = at_most(store->chunks.entries[chunk].key.second, TEXT_BYTES - offset);
-  function.line = (int)(key.second >> 32);
-  function.last_line = (int)(uint32_t)key.second;
-  function.fingerprint = key.first >> 32;
-  return function;
-}
-
-uint32_t store_add_function(Store *store, const Function *function, ChunkMemo *memo) {
-  if (function->kind != FUNCTION_LUA) return table_add(&store->functions, key_of(function, 0));
-  if (memo->name != function->chunk) {
-    *memo = (ChunkMemo){.name = function->chunk, .number = add_chunk(store, function)};
-  }
-  return memo->number ? table_add(&store->functions, key_of(function, memo->number)) : 0;
+  uint64_t kind = (uint64_t)function->origin << 32 | function->kind;
+  return (Key){random_hash(random_hash(name.first, name.second), kind),
+               random_hash(random_hash(random_hash(0, function->digest), lines), function->address)};
 }
 
 uint32_t store_find_function(const Store *store, const Function *function) {
-  Key unused;
-  uint32_t chunk = function->kind == FUNCTION_LUA ? find_chunk(store, function, &unused) : 0;
-  return table_find(&store->functions, key_of(function, chunk));
+  return table_find(&store->functions, key_of_function(function));
 }
 
-uint32_t store_sum_of_stack(Store *store, const Stack *stack) {
+uint32_t store_add_function(Store *store, const Function *function) {
+  Key key = key_of_function(function);
+  uint32_t number = table_find(&store->functions, key);
+  if (number || store->functions.count == STORE_MAX_FUNCTIONS) return number;
+  uint32_t name = add_text(store, function->name);
+  if (!name && function->name.size > 0) return 0;
+  store->stored_functions[store->functions.count + 1] = (StoredFunction){
+      .kind = function->kind,
+      .origin = function->origin,
+      .name = name,
+      .words = add_text(store, function->words),
+      .directory = add_text(store, function->directory),
+      .line = function->line,
+      .last_line = function->last_line,
+      .address = function->address,
+      .digest = function->digest,
+  };
+  return table_add(&store->functions, key);
+}
+
+Function store_function(const Store *store, uint32_t number) {
+  StoredFunction stored = store->stored_functions[number];
+  return (Function){
+      .kind = stored.kind < FUNCTION_KINDS ? stored.kind : FUNCTION_UNKNOWN,
+      .origin = stored.origin,
+      .address = stored.address,
+      .name = text_of(store, stored.name),
+      .line = stored.line,
+      .last_line = stored.last_line,
+      .digest = stored.digest,
+      .words = text_of(store, stored.words),
+      .directory = text_of(store, stored.directory),
+  };
+}
+
+/* Puts one FUNCTION_TRUNCATED in place of all but the outer and the inner frames. */
+static void cut(Store *store, Stack *stack, int outer, int inner) {
+  if (stack->depth <= outer + 1 + inner) return;
+  uint16_t *frames = stack->frames;
+  memmove(frames + outer + 1, frames + stack->depth - inner, (size_t)inner * sizeof *frames);
+  frames[outer] = (uint16_t)store_add_function(store, &(Function){.kind = FUNCTION_TRUNCATED});
+  stack->depth = outer + 1 + inner;
+}
+
+/* Returns how many frames there are from the innermost Lua function on, which has the line. */
+static int frames_from_lua(const Store *store, const Stack *stack) {
+  for (int count = 1; count <= stack->depth; count++) {
+    uint16_t number = stack->frames[stack->depth - count];
+    if (store->stored_functions[number].kind == FUNCTION_LUA) return count;
+  }
+  return 1;
+}
+
+/* The second word has the line in its high half, then the depth, and whether the thread waited. */
+static Key key_of_stack(const Stack *stack) {
+  size_t bytes = (size_t)stack->depth * sizeof *stack->frames;
+  return (Key){random_hash_bytes(0, (const char *)stack->frames, bytes),
+               (uint64_t)(uint32_t)stack->line << 32 | (uint32_t)stack->depth << 1 | stack->is_waiting};
+}
+
+/* Returns the number of a stack whose blocks have all been freed, or 0. */
+static uint32_t find_empty_stack(Store *store) {
+  for (int step = 0; store->sampling.mode == MODE_HEAP && step < MAX_REUSE_STEPS; step++) {
+    store->next_reused = store->next_reused % store->stacks.count + 1;
+    if (store->sums[LAST_KIND_SUM + store->next_reused].samples == 0) return store->next_reused;
+  }
+  return 0;
+}
+
+/* Returns the number of a stack, or 0 if it is new and the store already has `limit`. */
+static uint32_t add_stack(Store *store, const Stack *stack, uint32_t limit) {
+  Key key = key_of_stack(stack);
+  uint32_t number = table_find(&store->stacks, key);
+  if (number) return number;
+  bool has_room = store->stacks.count < limit;
+  number = has_room ? store->stacks.count + 1 : find_empty_stack(store);
+  if (!number) return 0;
+  memcpy(store->frames[number], stack->frames, (size_t)stack->depth * sizeof *stack->frames);
+  if (has_room) return table_add(&store->stacks, key);
+  table_replace(&store->stacks, number, key);
+  return number;
+}
+
+uint32_t store_sum_of_stack(Store *store, Stack *stack) {
   uint32_t lost = store_sum_of_kind(SUM_LOST, stack->is_waiting);
-  uint32_t path = 0;
   for (int i = 0; i < stack->depth; i++) {
     if (!stack->frames[i]) return lost;
-    path = table_add(&store->paths, (Key){path, stack->frames[i]});
-    if (!path) return lost;
   }
-  uint64_t place = (uint64_t)(uint32_t)stack->line << 1 | stack->is_waiting;
-  uint32_t number = table_add(&store->stacks, (Key){path, place});
+  /* This makes sure that `cut` has a number for its frame. */
+  if (!store_add_function(store, &(Function){.kind = FUNCTION_TRUNCATED})) return lost;
+  cut(store, stack, STORE_OUTER_FRAMES, STORE_INNER_FRAMES);
+  uint32_t spare = spare_stacks(store->max_stacks);
+  uint32_t number = add_stack(store, stack, store->max_stacks);
+  if (!number) {
+    int from_lua = frames_from_lua(store, stack);
+    cut(store, stack, 0, from_lua > SHORT_FRAMES ? from_lua : SHORT_FRAMES);
+    number = add_stack(store, stack, store->max_stacks + spare / 2);
+    if (!number) cut(store, stack, 0, from_lua);
+    if (!number) number = add_stack(store, stack, store->max_stacks + spare);
+  }
   return number ? LAST_KIND_SUM + number : lost;
 }
 
 Sum store_stack(const Store *store, uint32_t number, Stack *stack) {
-  Key key = store->stacks.entries[number].key;
-  stack->line = (int)(key.second >> 1);
-  stack->is_waiting = key.second & 1;
-  int at = STORE_FRAME_ROOM;
-  for (uint64_t path = key.first; path; path = key.first) {
-    if (path > store->paths.count || at == 0) return (Sum){0};
-    key = store->paths.entries[path].key;
-    if (key.second == 0 || key.second > store->functions.count) return (Sum){0};
-    stack->frames[--at] = (uint32_t)key.second;
+  uint64_t word = store->stacks.entries[number].key.second;
+  stack->line = (int)(word >> 32);
+  stack->depth = (int)at_most((uint32_t)word >> 1, STORE_MAX_FRAMES);
+  stack->is_waiting = word & 1;
+  memcpy(stack->frames, store->frames[number], (size_t)stack->depth * sizeof *stack->frames);
+  for (int i = 0; i < stack->depth; i++) {
+    if (stack->frames[i] == 0 || stack->frames[i] > store->functions.count) return (Sum){0};
   }
-  stack->depth = STORE_FRAME_ROOM - at;
-  memmove(stack->frames, stack->frames + at, (size_t)stack->depth * sizeof *stack->frames);
   return store->sums[LAST_KIND_SUM + number];
 }
 
@@ -235,10 +281,9 @@ uint32_t store_waiting_sum_like(Store *store, const Store *other, uint32_t sum) 
   if (sum <= LAST_KIND_SUM) return store_sum_of_kind((int)sum / 2, true);
   Stack stack = {0};
   store_stack(other, sum - LAST_KIND_SUM, &stack);
-  ChunkMemo memo = {0};
   for (int i = 0; i < stack.depth; i++) {
     Function function = store_function(other, stack.frames[i]);
-    stack.frames[i] = store_add_function(store, &function, &memo);
+    stack.frames[i] = (uint16_t)store_add_function(store, &function);
   }
   stack.is_waiting = true;
   return store_sum_of_stack(store, &stack);

@@ -5,6 +5,7 @@
 
 #include <stdbool.h>
 
+#include "base/text.h"
 #include "stack/table.h"
 
 #define STORE_MAX_FUNCTIONS 65535
@@ -15,32 +16,43 @@
 #define STORE_OUTER_FRAMES 64
 #define STORE_INNER_FRAMES (STORE_MAX_FRAMES - STORE_OUTER_FRAMES - 1)
 
-/* The collector can add a frame after each of the others. */
-#define STORE_FRAME_ROOM (2 * STORE_MAX_FRAMES)
+/* Before that, each call may have the collector after it, and there are the native frames. */
+#define STORE_FRAME_ROOM (4 * STORE_MAX_FRAMES)
 
 typedef enum {
   FUNCTION_LUA,
   FUNCTION_C,
+  FUNCTION_REQUIRE, /* A call of `require` for one module. */
+  FUNCTION_NATIVE,  /* A function on the C stack. */
   FUNCTION_COLLECTOR,
+  FUNCTION_COMPILER,
+  FUNCTION_INLINED, /* Compiled code in which the caller cannot be told from what it calls. */
   FUNCTION_UNKNOWN,
   FUNCTION_TRUNCATED,
   FUNCTION_HOST, /* The host's own code, outside any call of Lua. */
+  FUNCTION_KINDS,
 } FunctionKind;
 
-/* What tells one function from another. Fields that do not apply to its kind are 0. */
+/* Fields that do not apply to its kind are 0. All but the last two tell one function from another.
+ */
 typedef struct {
   FunctionKind kind;
-  uintptr_t address; /* That of a C function. */
-  const char *chunk; /* The name of a Lua function's chunk, which may be its whole source. */
-  size_t chunk_size;
+  uint32_t origin; /* Tells apart the programs whose samples share a store. */
+  /* For a C function, a number that no other has. For a native one, its address in its file. */
+  uint64_t address;
+  /* The name of a Lua function's chunk, which may be its whole source; the name of the module that
+   * is required; or the path of a native function's file. */
+  Text name;
   int line;
   int last_line;
-  uint32_t fingerprint; /* A hash of its code, to tell apart functions on the same lines. */
+  uint64_t digest; /* A hash of a Lua function's code, or elf_digest of a native one's file. */
+  Text words;      /* Some names that a Lua function's code has as constants, with spaces between. */
+  Text directory;  /* The working directory when it was first seen, if its chunk's path needs one. */
 } Function;
 
 /* A stack that was read. */
 typedef struct {
-  uint32_t frames[STORE_FRAME_ROOM]; /* Numbers of functions, outermost first. */
+  uint16_t frames[STORE_FRAME_ROOM]; /* Numbers of functions, outermost first. */
   int depth;
   int line;        /* Where the innermost Lua function is, or 0. */
   bool is_waiting; /* Whether the thread was off the CPU. In the mode heap it marks inherited
@@ -61,62 +73,60 @@ enum {
 };
 
 typedef enum { MODE_CPU, MODE_WALL, MODE_ALLOC, MODE_HEAP } Mode;
+typedef enum { METHOD_SIGNAL, METHOD_HOOK, METHOD_OUTSIDE } Method;
 
 /* How the samples were taken. These are integers, so any bytes are valid. */
 typedef struct {
   int64_t mode;
   int64_t rate;
-  int64_t uses_hook;
+  int64_t method;
   int64_t uses_perf;
   int64_t tick_ns;
   _Atomic int64_t cpu_ns; /* This and wall_ns are totals over the rounds. */
   _Atomic int64_t wall_ns;
   int64_t has_ended;     /* Until then, the totals are those at the last sample. */
   int64_t was_collected; /* In the mode heap, whether the garbage was collected at the end. */
+  int64_t release;       /* A hash of the Lua's release, if that is known. */
 } Sampling;
 
 /* It lies at the start of its memory, and all that it points to follows. */
 typedef struct {
   size_t private_bytes; /* 0 in the arena. */
+  uint32_t max_stacks;
+  uint32_t next_reused; /* Where the search for a stack without samples goes on. */
   Sampling sampling;
-  Table chunks;
+  Table texts; /* Their keys are hashes, as are those of the next two. */
   Table functions;
-  Table paths;  /* A key is the path of the caller, and a function. */
-  Table stacks; /* A key is a path, and a line with whether the thread waited. */
+  Table stacks;
+  uint32_t *text_offsets;                  /* This and the next three are by a table's numbers. */
+  struct StoredFunction *stored_functions;
+  uint16_t (*frames)[STORE_MAX_FRAMES];
   Sum *sums;
-  uint32_t *chunk_offsets; /* Where the name of each chunk is in `text`. */
   char *text;
   size_t text_used;
 } Store;
 
-/* Both reserve address space, which takes memory only as it is used, or return NULL. The second
- * store is in the arena, where the tool can read it. */
+/* Both reserve address space, which takes memory only as it is used, or return NULL. If a limit
+ * allows no more, the store has room for fewer stacks. The second store is in the arena, where the
+ * tool can read it. */
 Store *store_open(uint32_t max_stacks);
 Store *store_open_shared(void);
 
 /* Frees the memory. It takes NULL. */
 void store_close(Store *store);
 
-/* Makes `view` a store that can only be read, of one that another process has opened in the arena.
- * Returns false if the size is not that of a store. */
+/* Makes `view` a store that can only be read, of one that another thread or process may be
+ * changing. Returns false if the size is not that of the store. */
 bool store_view(Store *view, const void *memory, size_t size);
 
-/* Remembers the chunk of the previous frame, to save comparing its name again. It is only good
- * while that name cannot be freed, so each sample starts with zeroes. */
-typedef struct {
-  const char *name;
-  uint32_t number;
-} ChunkMemo;
-
-/* Returns the number of a function, or 0 if there is no room for it. A fault in reading the chunk's
- * name leaves the store whole. */
-uint32_t store_add_function(Store *store, const Function *function, ChunkMemo *memo);
+/* Returns the number of a function, or 0 if there is no room for it. */
+uint32_t store_add_function(Store *store, const Function *function);
 
 /* Returns the number of a function, or 0 if it is in no sample. */
 uint32_t store_find_function(const Store *store, const Function *function);
 
-/* Returns the function that has a number from 1 to `functions.count`. Its chunk's name lasts until
- * the store is closed. This and store_stack are safe whatever the memory of a view holds. */
+/* Returns the function that has a number from 1 to `functions.count`. Its texts last until the
+ * store is closed. This and store_stack are safe whatever the memory of a view holds. */
 Function store_function(const Store *store, uint32_t number);
 
 /* Returns the number of the sum for samples of one of the SUM_KINDS. */
@@ -124,8 +134,9 @@ static inline uint32_t store_sum_of_kind(int kind, bool is_waiting) {
   return 2 * (uint32_t)kind + is_waiting;
 }
 
-/* Returns the number of the sum for a stack. A frame that is 0 makes it lost. */
-uint32_t store_sum_of_stack(Store *store, const Stack *stack);
+/* Returns the number of the sum for a stack, which it may cut short. A frame that is 0 makes it
+ * lost. In the mode heap, it may give the stack the number of one that has no samples. */
+uint32_t store_sum_of_stack(Store *store, Stack *stack);
 
 /* Returns the number of the waiting sum that has the same stack as a sum of another store. */
 uint32_t store_waiting_sum_like(Store *store, const Store *other, uint32_t sum);

@@ -64,3 +64,11 @@ uint32_t table_add(Table *table, Key key) {
   link_entry(table, number);
   return number;
 }
+
+void table_replace(Table *table, uint32_t number, Key key) {
+  uint32_t *link = bucket_of(table, table->entries[number].key);
+  while (*link != number) link = &table->entries[*link].next;
+  *link = table->entries[number].next;
+  table->entries[number].key = key;
+  link_entry(table, number);
+}

@@ -35,4 +35,7 @@ uint32_t table_find(const Table *table, Key key);
 /* Returns the number of a key, and adds it if it is new. Returns 0 if there is no room for it. */
 uint32_t table_add(Table *table, Key key);
 
+/* Gives the number of one key to another, which must be new. */
+void table_replace(Table *table, uint32_t number, Key key);
+
 #endif

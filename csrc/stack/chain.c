@@ -1,0 +1,159 @@
+/* Searches the C stack, from its outer end, for words that point to coroutines. Many such words
+ * are left from earlier calls. So a coroutine counts only if its own catches are on this stack, and
+ * their addresses give the order. */
+#include "stack/chain.h"
+
+#include <string.h>
+
+#define HIGHEST_ADDRESS ((uintptr_t)1 << 48)
+
+/* Without a stack pointer, the search goes this far from the outer end or from the last catch. */
+#define FIRST_REACH (256 << 10)
+#define REACH (24 << 10)
+
+#define WORDS_PER_READ 32
+#define SEEN_SIZE 64
+
+typedef struct {
+  ChainSearch *search;
+  Vm *vm;
+  Walk *walk;
+  uintptr_t seen[SEEN_SIZE]; /* Some of the words that have been looked at, by their hashes. */
+  uintptr_t floor;           /* The search ends here. */
+  uintptr_t candidate;
+  Coroutine coroutine;
+} Finding;
+
+static bool read_candidate(void *data) {
+  Finding *finding = data;
+  Vm *vm = finding->vm;
+  if (vm->walker && vm->walker->read_coroutine(vm, finding->candidate, &finding->coroutine)) {
+    return true;
+  }
+  bool may_be_other_lua = !finding->search->main && finding->walk->coroutine_count == 0;
+  return may_be_other_lua && vm_recognize(vm, finding->candidate) &&
+         vm->walker->read_coroutine(vm, finding->candidate, &finding->coroutine);
+}
+
+static bool is_main(const Coroutine *coroutine) {
+  return coroutine->address == coroutine->main;
+}
+
+/* Returns a number that is lower for a coroutine that is further in. One that the host calls
+ * without protection has no catch. Unless it runs Lua code, it is taken to be just inside main. */
+static uintptr_t rank_of(const Coroutine *coroutine) {
+  if (coroutine->is_innermost) return 0;
+  if (is_main(coroutine)) return coroutine->catches.low ? coroutine->catches.low : UINTPTR_MAX;
+  return coroutine->catches.low ? coroutine->catches.low : UINTPTR_MAX - 1;
+}
+
+static void insert(Walk *walk, const Coroutine *coroutine) {
+  int place = walk->coroutine_count;
+  if (place == VM_MAX_COROUTINES) return;
+  for (int i = 0; i < walk->coroutine_count; i++) {
+    if (walk->coroutines[i].address == coroutine->address) return;
+  }
+  for (; place > 0 && rank_of(&walk->coroutines[place - 1]) > rank_of(coroutine); place--) {
+    walk->coroutines[place] = walk->coroutines[place - 1];
+  }
+  walk->coroutines[place] = *coroutine;
+  walk->coroutine_count++;
+}
+
+/* `is_hint` says that nothing on this stack is known to point to it. */
+static void consider(Finding *finding, uintptr_t address, bool is_hint) {
+  const ChainSearch *search = finding->search;
+  bool may_be_object = address >= search->lowest_address && address < HIGHEST_ADDRESS &&
+                       address % sizeof(uintptr_t) == 0 && !range_has(search->stack, address);
+  uintptr_t *seen = &finding->seen[(address * 0x9E3779B1U >> 16) % SEEN_SIZE];
+  if (!may_be_object || *seen == address) return;
+  if (!is_hint) *seen = address;
+  finding->candidate = address;
+  if (!view_attempt(finding->vm->view, read_candidate, finding)) return;
+  const Coroutine *coroutine = &finding->coroutine;
+  Range catches = coroutine->catches;
+  bool is_here = catches.low ? range_has(search->stack, catches.low) : coroutine->is_active && !is_hint;
+  if (!is_here || (search->main && coroutine->main != search->main)) return;
+  insert(finding->walk, coroutine);
+  if (!catches.low) return;
+  if (!search->is_in_use && finding->walk->coroutines[0].address == address) {
+    finding->floor = catches.low - REACH > search->stack.low ? catches.low - REACH : search->stack.low;
+  }
+}
+
+/* Returns the highest address below `at` that has still to be searched, or 0. Nothing is searched
+ * outside a main coroutine, between a coroutine's own catches, or inside the innermost. */
+static uintptr_t next_address(const Finding *finding, uintptr_t at) {
+  const Walk *walk = finding->walk;
+  for (int i = walk->coroutine_count - 1; i >= 0; i--) {
+    const Coroutine *coroutine = &walk->coroutines[i];
+    Range catches = coroutine->catches;
+    if (!catches.low || (at > catches.high && !is_main(coroutine))) continue;
+    if (coroutine->is_innermost) return 0;
+    if (at > catches.low) at = catches.low;
+  }
+  return at > finding->floor ? at : 0;
+}
+
+static void search_stack(Finding *finding) {
+  uintptr_t at = finding->search->stack.high & ~(sizeof(uintptr_t) - 1);
+  while ((at = next_address(finding, at))) {
+    uintptr_t words[WORDS_PER_READ];
+    size_t count = (at - finding->floor) / sizeof *words;
+    if (count > WORDS_PER_READ) count = WORDS_PER_READ;
+    at -= count * sizeof *words;
+    if (count == 0 || !view_read(finding->vm->view, at, words, count * sizeof *words)) return;
+    while (count > 0) consider(finding, words[--count], false);
+  }
+}
+
+/* Keeps the coroutines from the running one out to the first that is a main one. It drops one that
+ * lies between the catches of another, as when a callback enters the main coroutine again. Lua's
+ * own tracebacks lack it too. */
+static void keep_chain(Walk *walk) {
+  Coroutine main = {0};
+  uintptr_t passed = 0;
+  int count = 0;
+  for (int i = 0; i < walk->coroutine_count; i++) {
+    Coroutine coroutine = walk->coroutines[i];
+    bool is_enclosed = coroutine.catches.low && coroutine.catches.low < passed;
+    bool is_outside = main.address && (coroutine.catches.low || is_main(&coroutine) || main.is_innermost);
+    if (is_enclosed || is_outside || coroutine.main != walk->coroutines[0].main) continue;
+    if (coroutine.catches.high > passed) passed = coroutine.catches.high;
+    if (is_main(&coroutine)) {
+      main = coroutine;
+    } else {
+      walk->coroutines[count++] = coroutine;
+    }
+  }
+  if (main.address) walk->coroutines[count++] = main;
+  walk->coroutine_count = count;
+}
+
+static void renew_hints(ChainSearch *search, const Walk *walk) {
+  for (int i = walk->coroutine_count - 1; i >= 0; i--) {
+    uintptr_t address = walk->coroutines[i].address;
+    int place = 0;
+    while (place < CHAIN_HINTS - 1 && search->hints[place] != address) place++;
+    memmove(search->hints + 1, search->hints, (size_t)place * sizeof *search->hints);
+    search->hints[0] = address;
+  }
+}
+
+void chain_find(ChainSearch *search, Vm *vm, Walk *walk) {
+  Finding finding = {.search = search, .vm = vm, .walk = walk, .floor = search->stack.low};
+  if (!search->is_in_use && search->stack.high - search->stack.low > FIRST_REACH) {
+    finding.floor = search->stack.high - FIRST_REACH;
+  }
+  walk->coroutine_count = 0;
+  consider(&finding, search->main, false);
+  consider(&finding, search->starter, false);
+  for (int i = 0; i < CHAIN_HINTS; i++) consider(&finding, search->hints[i], true);
+  search_stack(&finding);
+  bool may_be_in_register = walk->coroutine_count == 0 || !walk->coroutines[0].is_innermost;
+  for (unsigned i = 0; may_be_in_register && i < NATIVE_REGISTER_COUNT; i++) {
+    if (NATIVE_PRESERVED >> i & 1) consider(&finding, registers_get(&walk->registers, i), false);
+  }
+  keep_chain(walk);
+  renew_hints(search, walk);
+}

@@ -1,0 +1,27 @@
+/* Finds the coroutine that a thread is running, and those that wait for it. Lua keeps no list of
+ * them. */
+#ifndef LUAPERF_STACK_CHAIN_H
+#define LUAPERF_STACK_CHAIN_H
+
+#include "stack/vm.h"
+
+#define CHAIN_HINTS 4
+
+typedef struct {
+  Range stack;    /* The part of the C stack that may be in use. */
+  bool is_in_use; /* Whether all of it is. Otherwise the stack pointer is not known. */
+  uintptr_t lowest_address; /* No object lies below this. */
+
+  /* Unless they are 0, only the coroutines of this state count, and these two are looked at even if
+   * the stack does not point to them. */
+  uintptr_t main;
+  uintptr_t starter;
+
+  /* Coroutines that were active before. Looking at them first saves most of the search. */
+  uintptr_t hints[CHAIN_HINTS];
+} ChainSearch;
+
+/* Fills in the coroutines of a walk, and renews the hints. It recognises the Lua if need be. */
+void chain_find(ChainSearch *search, Vm *vm, Walk *walk);
+
+#endif

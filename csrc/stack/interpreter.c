@@ -1,0 +1,159 @@
+/* Learns by counting samples, so that a few odd ones teach nothing wrong. */
+#include "stack/interpreter.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "stack/elf.h"
+
+/* The interpreter is larger than this in every build, and most of what it calls is smaller. */
+#define MIN_INTERPRETER_BYTES 2000
+
+/* With this lead, a sample that has the interpreter is not asked for its opinion. */
+#define SURE_LEAD 16
+
+#define SAVED_PLACE (INTERPRETER_PLACES - 1)
+
+/* Returns what a frame has at a place before SAVED_PLACE. */
+static uintptr_t value_at(View *view, const NativeFrame *frame, int place) {
+  if (place < NATIVE_REGISTER_COUNT) return registers_get(&frame->registers, (unsigned)place);
+  size_t word = (size_t)place - NATIVE_REGISTER_COUNT;
+  return view_word(view, frame->stack.low + word * sizeof(uintptr_t));
+}
+
+static int place_count(const NativeFrame *frame) {
+  size_t words = (frame->stack.high - frame->stack.low) / sizeof(uintptr_t);
+  return NATIVE_REGISTER_COUNT + (int)(words < INTERPRETER_MAX_WORDS ? words : INTERPRETER_MAX_WORDS);
+}
+
+static bool is_counter(Range counters, uintptr_t value) {
+  return range_has(counters, value) && value % sizeof(uint32_t) == 0;
+}
+
+/* Returns the outermost large function that holds a counter. A callee may hold it too, in a
+ * register that it leaves alone or has saved. */
+static uintptr_t likeliest_interpreter(View *view, const NativeStack *stack, int inner_count,
+                                       Range counters) {
+  for (int i = inner_count - 1; i >= 0; i--) {
+    const NativeFrame *frame = &stack->frames[i];
+    if (frame->function.high - frame->function.low < MIN_INTERPRETER_BYTES) continue;
+    for (int place = 0; place < place_count(frame); place++) {
+      if (is_counter(counters, value_at(view, frame, place))) return frame->function.low;
+    }
+  }
+  return 0;
+}
+
+/* This is the majority vote of Boyer and Moore. */
+static void vote(Interpreter *interpreter, uintptr_t function) {
+  if (function == interpreter->function) {
+    interpreter->lead += interpreter->lead < SURE_LEAD;
+  } else if (interpreter->lead > 1) {
+    interpreter->lead--;
+  } else {
+    if (interpreter->function) memset(interpreter->places, 0, sizeof interpreter->places);
+    interpreter->function = function;
+    interpreter->lead = 1;
+  }
+}
+
+static bool mark(const Interpreter *interpreter, NativeStack *stack) {
+  bool is_there = false;
+  for (NativeFrame *frame = stack->frames; frame < stack->frames + stack->count; frame++) {
+    frame->is_interpreter = interpreter->function && frame->function.low == interpreter->function;
+    is_there = is_there || frame->is_interpreter;
+  }
+  return is_there;
+}
+
+void interpreter_mark(Interpreter *interpreter, View *view, NativeStack *stack, int inner_count,
+                      Range counters) {
+  if (mark(interpreter, stack) && interpreter->lead == SURE_LEAD) return;
+  uintptr_t function = likeliest_interpreter(view, stack, inner_count, counters);
+  if (!function) return;
+  vote(interpreter, function);
+  mark(interpreter, stack);
+}
+
+/* The live counter changes between samples at least as often as any stale copy of it. Between two
+ * that have changed equally often, a register is preferred. */
+int interpreter_counters(Interpreter *interpreter, View *view, const NativeStack *stack, int place,
+                         Range counters, uintptr_t saved, uintptr_t *likeliest, int room) {
+  const NativeFrame *frame = &stack->frames[place];
+  int places = place_count(frame);
+  uint64_t best_score = 0;
+  int count = 0;
+  for (int at = 0; at <= places; at++) {
+    uintptr_t value = at < places ? value_at(view, frame, at) : saved;
+    if (!is_counter(counters, value)) continue;
+    CounterPlace *known = &interpreter->places[place > 0][at < places ? at : SAVED_PLACE];
+    known->changes += value != known->last_counter;
+    known->last_counter = value;
+    uint64_t score = 2 * (uint64_t)known->changes + (at < NATIVE_REGISTER_COUNT);
+    if (score > best_score) count = 0;
+    if (score < best_score || count == room) continue;
+    best_score = score;
+    likeliest[count++] = value;
+  }
+  return count;
+}
+
+static bool is_collector(const Interpreter *interpreter, uintptr_t function) {
+  for (int i = 0; i < interpreter->collector_count; i++) {
+    if (interpreter->collectors[i] == function) return true;
+  }
+  return false;
+}
+
+static void add_collector(void *data, ReferenceKind kind, uintptr_t function) {
+  Interpreter *interpreter = data;
+  bool has_room = interpreter->collector_count < INTERPRETER_MAX_COLLECTORS;
+  if (kind == REFERENCE_ADDRESS || !has_room || is_collector(interpreter, function)) return;
+  interpreter->collectors[interpreter->collector_count++] = function;
+}
+
+static void add_collector_if_jump(void *data, ReferenceKind kind, uintptr_t function) {
+  if (kind == REFERENCE_JUMP) add_collector(data, kind, function);
+}
+
+static bool keep_if_lua_gc(void *data, const ElfFunction *function) {
+  static const char IN_CPP[] = "_Z6lua_gcP";
+  bool is_it = !strcmp(function->name, "lua_gc") ||
+               (!strncmp(function->name, IN_CPP, sizeof IN_CPP - 1) && function->is_global);
+  if (is_it) *(uint64_t *)data = function->address;
+  return !is_it;
+}
+
+static uintptr_t find_lua_gc(const Maps *maps, const Module *module) {
+  int fd = maps_open_file(maps, module);
+  if (fd < 0) return 0;
+  uint64_t address = 0;
+  elf_each_function(fd, keep_if_lua_gc, &address);
+  close(fd);
+  return address ? module->bias + address : 0;
+}
+
+/* lua_gc calls each function in which a collection starts, and next to nothing else. Such a
+ * function may end by jumping to another, which then takes its place on the stack. */
+static void find_collectors(Interpreter *interpreter, Unwinder *unwinder) {
+  uintptr_t known = interpreter->lua_gc ? interpreter->lua_gc : interpreter->function;
+  const Module *module = maps_known_module(unwinder->maps, known);
+  if (!module || module->code.low == interpreter->searched_code) return;
+  interpreter->searched_code = module->code.low;
+  interpreter->collector_count = 0;
+  uintptr_t lua_gc = interpreter->lua_gc ? known : find_lua_gc(unwinder->maps, module);
+  unwind_references(unwinder, lua_gc, add_collector, interpreter);
+  for (int i = 0; i < interpreter->collector_count; i++) {
+    unwind_references(unwinder, interpreter->collectors[i], add_collector_if_jump, interpreter);
+  }
+}
+
+int interpreter_collector_frames(Interpreter *interpreter, Unwinder *unwinder,
+                                 const NativeStack *stack, int inner_count) {
+  find_collectors(interpreter, unwinder);
+  int count = 0;
+  for (int i = 0; i < inner_count && !stack->frames[i].is_interpreter; i++) {
+    if (is_collector(interpreter, stack->frames[i].function.low)) count = i + 1;
+  }
+  return count;
+}

@@ -1,0 +1,175 @@
+/* Says where each Lua keeps what a walker reads: a row of offsets for each layout of its private
+ * structures, on a processor with 64 bits. No other file knows an offset.
+ *
+ * Each group of fields is one of Lua's structures, whose name is beside it.
+ * spec/hosts/layouts_test.lua compares the rows with the headers of each Lua. */
+#ifndef LUAPERF_STACK_LAYOUTS_H
+#define LUAPERF_STACK_LAYOUTS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* In every PUC Lua, an object's tag and a value's tag are at this offset, and a value has this
+ * size. */
+#define PUC_TAG 8
+#define PUC_VALUE_BYTES 16
+
+/* The tags of objects. Those of values may have PUC_COLLECTABLE too. */
+enum {
+  PUC_SHORT_STRING = 4,
+  PUC_LONG_STRING = 20,
+  PUC_TABLE = 5,
+  PUC_CLOSURE = 6,
+  PUC_LIGHT_C_FUNCTION = 22,
+  PUC_C_CLOSURE = 38,
+  PUC_COROUTINE = 8,
+  PUC_COLLECTABLE = 64,
+};
+
+typedef struct {
+  const char *name; /* The first release that has the layout. */
+
+  struct { /* lua_State */
+    int status, top, global, call, stack, stack_end, catch;
+    int base_call; /* The call that stands for the host, or a pointer to an array of all calls. */
+    int counter;   /* Unless it is 0, the innermost call's counter is here. */
+  } coroutine;
+
+  struct { /* global_State */
+    int registry;
+    int main; /* The main coroutine lies this far away. */
+  } global;
+
+  struct {          /* CallInfo */
+    int array_size; /* If calls are an array, it is the size of one, and they have no links. */
+    int function, caller, callee, counter;
+    int status; /* The next three are bits of the 32 at this offset. */
+    uint32_t is_c, is_lua, runs_finalizer;
+    bool saves_counter; /* Whether the counter is saved at every instruction. */
+  } call;
+
+  struct { /* LClosure and CClosure */
+    int body, upvalue;
+    int is_c; /* Unless it is 0, both kinds have one tag, and this byte tells them apart. */
+  } closure;
+
+  struct { /* Proto */
+    int tag;
+    int code, code_count, constants, constant_count, children, child_count;
+    int lines, line_count, line, last_line, chunk;
+    /* Unless these are 0, `lines` has steps of one byte between some absolute lines. */
+    int absolute_lines, absolute_line_count;
+  } prototype;
+
+  struct { /* TString */
+    int size, bytes;
+    int short_size;         /* Unless it is 0, the size of a short string is in this byte. */
+    bool long_is_elsewhere; /* Whether a long string has the address of its bytes. */
+  } string;
+
+  struct { /* Table and Node */
+    int log_node_count, nodes, node_size, key, key_tag;
+  } table;
+} PucLayout;
+
+/* clang-format off */
+#define PUC_5_4_CALL(finalizer_bit) \
+  {.caller = 16, .callee = 24, .counter = 32, .status = 60, .is_c = 1U << 17, \
+   .runs_finalizer = 1U << (finalizer_bit)}
+#define PUC_5_4_PROTOTYPE \
+  {.tag = 10, .code = 64, .code_count = 24, .constants = 56, .constant_count = 20, \
+   .children = 72, .child_count = 32, .lines = 88, .line_count = 28, .line = 44, .last_line = 48, \
+   .chunk = 112, .absolute_lines = 96, .absolute_line_count = 40}
+#define PUC_5_4_TABLE {.log_node_count = 11, .nodes = 24, .node_size = 24, .key = 16, .key_tag = 9}
+#define PUC_5_3_STRING {.size = 16, .bytes = 24, .short_size = 11}
+#define PUC_5_2_CLOSURE {.body = 24, .upvalue = 32}
+
+/* The agent runs on these two. They are here so that the compiler can fold their offsets. */
+
+static const PucLayout PUC_5_4_3 = {
+    "5.4.3",
+    {.status = 10, .top = 16, .global = 24, .call = 32, .stack = 48, .stack_end = 40, .catch = 88,
+     .base_call = 96},
+    {.registry = 64, .main = -200},
+    PUC_5_4_CALL(23), PUC_5_2_CLOSURE, PUC_5_4_PROTOTYPE, PUC_5_3_STRING, PUC_5_4_TABLE,
+};
+
+static const PucLayout PUC_5_5_0 = {
+    "5.5.0",
+    {.status = 11, .top = 16, .global = 24, .call = 32, .stack = 48, .stack_end = 40, .catch = 88,
+     .base_call = 96},
+    {.registry = 64, .main = 1416},
+    {.caller = 16, .callee = 24, .counter = 32, .status = 60, .is_c = 1U << 15,
+     .runs_finalizer = 1U << 24},
+    PUC_5_2_CLOSURE, PUC_5_4_PROTOTYPE,
+    {.size = 16, .bytes = 24, .short_size = 11, .long_is_elsewhere = true},
+    PUC_5_4_TABLE,
+};
+/* clang-format on */
+
+/* All the rows in the order in which they are tried, and NULL. */
+extern const PucLayout *const PUC_LAYOUTS[];
+
+/* The types of LuaJIT's objects. A value has the complement of its type in its high bits. */
+enum {
+  LUAJIT_STRING = 4,
+  LUAJIT_COROUTINE = 6,
+  LUAJIT_PROTOTYPE = 7,
+  LUAJIT_FUNCTION = 8,
+  LUAJIT_TRACE = 9,
+  LUAJIT_TABLE = 11,
+};
+
+/* The states of LuaJIT's VM. It stores their complements, or else the number of a trace. The
+ * states after these belong to the compiler. */
+enum { LUAJIT_IN_INTERPRETER, LUAJIT_IN_C, LUAJIT_IN_COLLECTOR };
+
+/* The operations of the constants in a trace that matter here. */
+enum { LUAJIT_OBJECT_CONSTANT = 24, LUAJIT_NUMBER_CONSTANT = 28, LUAJIT_INT64_CONSTANT = 29 };
+
+typedef struct {
+  const char *name;
+  int reference_size; /* It is 8 with GC64, where a frame has two slots, and 4 without. */
+  int type;           /* Where an object has its type. */
+
+  struct { /* lua_State */
+    int status, global, base, top, stack_end, stack, c_frame;
+  } coroutine;
+
+  /* The offsets in global_State drift from build to build, so they count from `mainthref`. */
+  struct {
+    int state, registry;
+  } global;
+
+  struct { /* GCfuncC and GCfuncL */
+    int builtin, upvalue_count, code, c_function, upvalue;
+  } function;
+
+  struct { /* GCproto, which its code follows */
+    int size, code_count, constants, object_count, number_count, chunk, line, line_span, lines;
+  } prototype;
+
+  struct { /* GCstr */
+    int size, bytes;
+  } string;
+
+  struct { /* GCtab and Node */
+    int nodes, node_mask, node_size, key;
+  } table;
+
+  struct { /* GCtrace */
+    int instructions, first_constant, start, number;
+  } trace;
+
+  /* The frame that the VM has on the C stack, and the registers that the interpreter uses. */
+  struct {
+    int outer, coroutine, size;
+    int return_address, frame_pointer;
+    int base_register, spare_base_register, counter_register;
+  } c_frame;
+} LuajitLayout;
+
+extern const LuajitLayout *const LUAJIT_LAYOUTS[];
+
+#endif

@@ -1,0 +1,584 @@
+/* The walker for LuaJIT 2.1, with and without GC64.
+ *
+ * LuaJIT keeps its calls in the Lua stack itself. The `base` of a call is its first slot. Just below
+ * that are its function and its link, which leads to its caller's base. The base of the innermost
+ * call is in a register while the interpreter runs, and in memory otherwise. */
+#include "stack/random.h"
+#include "stack/vm.h"
+
+#define SLOT_BYTES 8
+#define INSTRUCTION_BYTES 4
+
+/* With GC64, a value has its type above this many bits. */
+#define ADDRESS_BITS 47
+
+/* A Lua stack has at most this many slots, and this many after its official end. */
+#define MAX_SLOTS 70000
+#define SPARE_SLOTS 16
+
+#define MAX_NODE_MASK (1 << 26)
+
+/* These bound the searches in global_State, and in the compiler's state after it. */
+#define GLOBAL_BYTES 768
+#define COMPILER_BYTES 1536
+
+/* The main coroutine lies at most this far before global_State. */
+#define MAX_COROUTINE_BYTES 256
+
+/* A link is a counter of the caller if its low 2 bits are 0. Otherwise it is the distance to the
+ * caller's base, with a kind in the low 3. */
+enum { LINK_CONTINUATION = 2, LINK_VARARG = 3, LINK_KIND_MASK = 7 };
+
+/* The `builtin` of a function. The others each stand for one function of the library. */
+enum { BUILTIN_LUA, BUILTIN_C };
+
+/* A trace's constants have the references below this, and each instruction has 8 bytes. */
+#define FIRST_INSTRUCTION 0x8000
+
+static uintptr_t word_at(const Vm *vm, uintptr_t address, int offset) {
+  return view_word(vm->view, address + (uintptr_t)offset);
+}
+
+static uint32_t count_at(const Vm *vm, uintptr_t address, int offset) {
+  return (uint32_t)view_int(vm->view, address + (uintptr_t)offset);
+}
+
+static uint8_t byte_at(const Vm *vm, uintptr_t address, int offset) {
+  return view_byte(vm->view, address + (uintptr_t)offset);
+}
+
+static uintptr_t reference_at(const Vm *vm, uintptr_t address, int offset) {
+  return view_number(vm->view, address + (uintptr_t)offset, (size_t)vm->luajit->reference_size);
+}
+
+static bool has_gc64(const Vm *vm) {
+  return vm->luajit->reference_size == 8;
+}
+
+static bool is_object(const Vm *vm, uintptr_t address, int type) {
+  return address % SLOT_BYTES == 0 && byte_at(vm, address, vm->luajit->type) == type;
+}
+
+/* Values */
+
+static const Value NO_VALUE = {VALUE_OTHER, 0, 0};
+
+/* Some of the library is written in Lua. It has no source, and so counts as C. */
+static bool is_library_prototype(const Vm *vm, uintptr_t prototype) {
+  return count_at(vm, prototype, vm->luajit->prototype.line) == UINT32_MAX;
+}
+
+static uintptr_t prototype_of(const Vm *vm, uintptr_t function) {
+  const LuajitLayout *layout = vm->luajit;
+  if (byte_at(vm, function, layout->function.builtin) != BUILTIN_LUA) return 0;
+  return reference_at(vm, function, layout->function.code) - (uintptr_t)layout->prototype.size;
+}
+
+static Value function_value(const Vm *vm, uintptr_t function) {
+  const LuajitLayout *layout = vm->luajit;
+  if (!is_object(vm, function, LUAJIT_FUNCTION)) return NO_VALUE;
+  uintptr_t builtin = byte_at(vm, function, layout->function.builtin);
+  if (builtin == BUILTIN_LUA) {
+    uintptr_t prototype = prototype_of(vm, function);
+    return (Value){is_library_prototype(vm, prototype) ? VALUE_C : VALUE_LUA, function, prototype};
+  }
+  uintptr_t code = word_at(vm, function, layout->function.c_function);
+  return (Value){VALUE_C, function, builtin == BUILTIN_C ? code : builtin};
+}
+
+static uintptr_t object_in(const Vm *vm, uint64_t slot) {
+  return slot & ((UINT64_C(1) << (has_gc64(vm) ? ADDRESS_BITS : 32)) - 1);
+}
+
+static Value slot_value(Vm *vm, uintptr_t address) {
+  uint64_t slot = address % SLOT_BYTES == 0 ? word_at(vm, address, 0) : 0;
+  uintptr_t object = object_in(vm, slot);
+  switch (~slot >> (has_gc64(vm) ? ADDRESS_BITS : 32)) {
+    case LUAJIT_STRING:
+      return (Value){VALUE_STRING, object, 0};
+    case LUAJIT_TABLE:
+      return (Value){VALUE_TABLE, object, 0};
+    case LUAJIT_FUNCTION:
+      return function_value(vm, object);
+    default:
+      return NO_VALUE;
+  }
+}
+
+static Value argument(Vm *vm, Range slots, int place) {
+  uintptr_t slot = slots.low + (uintptr_t)place * SLOT_BYTES;
+  return range_has(slots, slot) ? slot_value(vm, slot) : NO_VALUE;
+}
+
+static uintptr_t global_of(const Vm *vm, uintptr_t coroutine) {
+  return reference_at(vm, coroutine, vm->luajit->coroutine.global);
+}
+
+static Value registry(Vm *vm, uintptr_t main) {
+  int offset = vm->main_offset + vm->luajit->global.registry;
+  return slot_value(vm, global_of(vm, main) + (uintptr_t)offset);
+}
+
+static Value first_upvalue(Vm *vm, Value c_function) {
+  const LuajitLayout *layout = vm->luajit;
+  bool has_one = byte_at(vm, c_function.object, layout->function.builtin) != BUILTIN_LUA &&
+                 byte_at(vm, c_function.object, layout->function.upvalue_count) > 0;
+  return has_one ? slot_value(vm, c_function.object + (uintptr_t)layout->function.upvalue) : NO_VALUE;
+}
+
+static bool read_string(Vm *vm, uintptr_t address, Range *bytes) {
+  const LuajitLayout *layout = vm->luajit;
+  if (!is_object(vm, address, LUAJIT_STRING)) return false;
+  uintptr_t start = address + (uintptr_t)layout->string.bytes;
+  *bytes = (Range){start, start + count_at(vm, address, layout->string.size)};
+  return bytes->low <= bytes->high;
+}
+
+static Range nodes(Vm *vm, uintptr_t table, size_t *node_size) {
+  const LuajitLayout *layout = vm->luajit;
+  *node_size = (size_t)layout->table.node_size;
+  if (!is_object(vm, table, LUAJIT_TABLE)) return (Range){0};
+  uintptr_t first = reference_at(vm, table, layout->table.nodes);
+  size_t mask = count_at(vm, table, layout->table.node_mask);
+  return mask < MAX_NODE_MASK ? (Range){first, first + (mask + 1) * *node_size} : (Range){0};
+}
+
+static Value node_key(Vm *vm, uintptr_t node) {
+  return slot_value(vm, node + (uintptr_t)vm->luajit->table.key);
+}
+
+/* Prototypes */
+
+static bool read_prototype(Vm *vm, uintptr_t address, Prototype *prototype) {
+  const LuajitLayout *layout = vm->luajit;
+  if (!is_object(vm, address, LUAJIT_PROTOTYPE)) return false;
+  uintptr_t code = address + (uintptr_t)layout->prototype.size;
+  uintptr_t code_count = count_at(vm, address, layout->prototype.code_count);
+  /* The objects lie before this address, and the numbers after it. */
+  uintptr_t middle = reference_at(vm, address, layout->prototype.constants);
+  uintptr_t object_count = count_at(vm, address, layout->prototype.object_count);
+  uintptr_t number_count = count_at(vm, address, layout->prototype.number_count);
+  uint32_t line = count_at(vm, address, layout->prototype.line);
+  uint32_t span = count_at(vm, address, layout->prototype.line_span);
+  *prototype = (Prototype){
+      .address = address,
+      .code = {code, code + code_count * INSTRUCTION_BYTES},
+      .constants = {middle - object_count * (uintptr_t)layout->reference_size,
+                    middle + number_count * SLOT_BYTES},
+      .lines = reference_at(vm, address, layout->prototype.lines),
+      .chunk = reference_at(vm, address, layout->prototype.chunk),
+      .line = (int)line,
+      .last_line = line == 0 ? 0 : (int)(line + span),
+  };
+  return code_count > 0 && prototype->constants.low >= prototype->code.high;
+}
+
+static size_t line_bytes(const Vm *vm, const Prototype *prototype) {
+  uint32_t span = count_at(vm, prototype->address, vm->luajit->prototype.line_span);
+  return span <= UINT8_MAX ? 1 : span <= UINT16_MAX ? 2 : 4;
+}
+
+/* The first instruction is the function's header, which has no line of its own. */
+static int line(Vm *vm, const Prototype *prototype, uintptr_t counter) {
+  uintptr_t started = (counter - prototype->code.low) / INSTRUCTION_BYTES;
+  if (!prototype->lines) return 0;
+  if (started < 2) return prototype->line;
+  size_t size = line_bytes(vm, prototype);
+  uint32_t offset = 0;
+  view_read(vm->view, prototype->lines + (started - 2) * size, &offset, size);
+  int found = (int)((uint32_t)prototype->line + offset);
+  return found > 0 ? found : 0;
+}
+
+/* The instructions are left out, because the compiler changes them. */
+static uint64_t digest(Vm *vm, const Prototype *prototype, Words *words) {
+  const LuajitLayout *layout = vm->luajit;
+  size_t count = (prototype->code.high - prototype->code.low) / INSTRUCTION_BYTES;
+  size_t size = (count - 1) * line_bytes(vm, prototype);
+  uint64_t hash = random_hash(0, count);
+  hash = view_hash(vm->view, hash, prototype->lines, size < VM_DIGEST_BYTES ? size : VM_DIGEST_BYTES);
+  uintptr_t middle = reference_at(vm, prototype->address, layout->prototype.constants);
+  for (uintptr_t i = 0; i < VM_DIGEST_CONSTANTS; i++) {
+    uintptr_t object = middle - (i + 1) * (uintptr_t)layout->reference_size;
+    uintptr_t number = middle + i * SLOT_BYTES;
+    if (range_has(prototype->constants, object)) {
+      hash = vm_digest_string(vm, hash, reference_at(vm, object, 0), words);
+    }
+    if (range_has(prototype->constants, number)) hash = random_hash(hash, word_at(vm, number, 0));
+  }
+  return hash;
+}
+
+/* Calls */
+
+/* One place in a coroutine's stack. */
+typedef struct {
+  uintptr_t base;
+  uintptr_t counter; /* That of the call at `base`, or 0. */
+} Position;
+
+static uintptr_t header_bytes(const Vm *vm) {
+  return has_gc64(vm) ? 2 * SLOT_BYTES : SLOT_BYTES;
+}
+
+static uintptr_t function_below(const Vm *vm, uintptr_t base) {
+  return object_in(vm, word_at(vm, base - header_bytes(vm), 0));
+}
+
+static uintptr_t link_below(const Vm *vm, uintptr_t base) {
+  return reference_at(vm, base, -vm->luajit->reference_size);
+}
+
+/* Returns the base of a call, from that of its callee and its own counter. */
+static uintptr_t base_of_caller(const Vm *vm, uintptr_t callee, uintptr_t counter) {
+  uintptr_t slot = byte_at(vm, counter - INSTRUCTION_BYTES, 1);
+  return callee - header_bytes(vm) - slot * SLOT_BYTES;
+}
+
+/* Returns the bases that a coroutine's calls can have. The lowest is that of no call. */
+static Range bases_of(const Vm *vm, uintptr_t coroutine) {
+  const LuajitLayout *layout = vm->luajit;
+  uintptr_t stack = reference_at(vm, coroutine, layout->coroutine.stack);
+  uintptr_t end = reference_at(vm, coroutine, layout->coroutine.stack_end);
+  if (stack % SLOT_BYTES != 0 || end - stack > MAX_SLOTS * SLOT_BYTES) return (Range){0};
+  return (Range){stack + header_bytes(vm), end + SPARE_SLOTS * SLOT_BYTES};
+}
+
+static bool is_base(Range bases, uintptr_t base) {
+  return range_has(bases, base) && base % SLOT_BYTES == 0;
+}
+
+static bool read_call(Vm *vm, Position position, uintptr_t end, Call *call) {
+  uintptr_t function = function_below(vm, position.base);
+  *call = (Call){
+      .function = function_value(vm, function),
+      .counter = position.counter,
+      .arguments = {position.base, end},
+  };
+  if (call->function.type == VALUE_OTHER) return false;
+  uintptr_t prototype = prototype_of(vm, function);
+  if (!prototype) return true;
+  return read_prototype(vm, prototype, &call->prototype) &&
+         (!position.counter || prototype_has(&call->prototype, position.counter));
+}
+
+static Position caller_of(const Vm *vm, uintptr_t base, uintptr_t link) {
+  if (link % INSTRUCTION_BYTES == 0) return (Position){base_of_caller(vm, base, link), link};
+  Position caller = {base - (link & ~(uintptr_t)LINK_KIND_MASK), 0};
+  /* A metamethod has its caller's counter in a header of its own. */
+  if ((link & LINK_KIND_MASK) == LINK_CONTINUATION) {
+    caller.counter = link_below(vm, base - header_bytes(vm));
+  }
+  return caller;
+}
+
+static bool add_calls(Vm *vm, Walk *walk, const Coroutine *coroutine, Position position) {
+  Range bases = bases_of(vm, coroutine->address);
+  uintptr_t end = word_at(vm, coroutine->address, vm->luajit->coroutine.top);
+  /* A function with `...` moves to a second base, whose link leads to the first. */
+  bool is_first_base = false;
+  while (position.base != bases.low) {
+    if (!is_base(bases, position.base)) return false;
+    /* The VM makes calls without a function, which have the coroutine in its place. */
+    if (!is_first_base && function_below(vm, position.base) != coroutine->address) {
+      Call call;
+      if (!read_call(vm, position, end, &call)) return false;
+      call.coroutine = coroutine;
+      walk_add(walk, &call);
+    }
+    uintptr_t link = link_below(vm, position.base);
+    is_first_base = (link & LINK_KIND_MASK) == LINK_VARARG;
+    end = position.base - header_bytes(vm);
+    Position caller = caller_of(vm, position.base, link);
+    if (caller.base >= position.base) return false;
+    position = caller;
+  }
+  return bases.low != 0;
+}
+
+/* Returns whether the interpreter can have a base and a counter together. */
+static bool is_in_step(Vm *vm, Range bases, Position position) {
+  Call call;
+  if (!is_base(bases, position.base) || position.base == bases.low) return false;
+  if (!read_call(vm, position, 0, &call)) return false;
+  if (call.prototype.address) return true;
+  /* A function that is not Lua has one instruction, and then fetches its caller's counter. */
+  uintptr_t code = reference_at(vm, call.function.object, vm->luajit->function.code);
+  return position.counter == code + INSTRUCTION_BYTES ||
+         position.counter == link_below(vm, position.base);
+}
+
+/* Finds the interpreter's position from the registers that its frame has. While it calls C, the
+ * base may be in another register or in the coroutine. While it makes or ends a call, the counter
+ * may be the caller's and the base the callee's. */
+static Position interpreted_position(Vm *vm, const Walk *walk, const Registers *registers,
+                                     bool is_innermost_frame) {
+  const LuajitLayout *layout = vm->luajit;
+  uintptr_t coroutine = walk->coroutines[0].address;
+  Range bases = bases_of(vm, coroutine);
+  uintptr_t counter = registers_get(registers, (unsigned)layout->c_frame.counter_register);
+  uintptr_t candidates[] = {
+      registers_get(registers, (unsigned)layout->c_frame.base_register),
+      registers_get(registers, (unsigned)layout->c_frame.spare_base_register),
+      word_at(vm, coroutine, layout->coroutine.base),
+  };
+  bool may_be_counter = counter >= VIEW_LOWEST_ADDRESS && counter % INSTRUCTION_BYTES == 0;
+  for (size_t i = 0; counter && i < sizeof candidates / sizeof *candidates; i++) {
+    if (!is_base(bases, candidates[i])) continue;
+    Position position = {candidates[i], counter};
+    if (is_in_step(vm, bases, position)) return position;
+    if (!may_be_counter) continue;
+    position.base = base_of_caller(vm, position.base, counter);
+    if (is_in_step(vm, bases, position)) return position;
+  }
+  /* The register of the counter has other uses for a moment, but that of the base has none. */
+  return (Position){is_innermost_frame ? candidates[0] : 0, 0};
+}
+
+/* Makes the interpreter's frame the last native one that is inside the innermost catch, and goes on
+ * from there. A trace has no unwind table, and the VM's own is wrong for its small routines. Returns
+ * the place of that frame, or -1. */
+static int restart_at_interpreter(Vm *vm, Walk *walk) {
+  const LuajitLayout *layout = vm->luajit;
+  NativeStack *native = &walk->native;
+  uintptr_t c_frame = walk->coroutines[0].catches.low;
+  uintptr_t stack_pointer = registers_get(&walk->registers, NATIVE_STACK_POINTER);
+  if (!stack_pointer || stack_pointer > c_frame) return -1;
+  int place = 0;
+  while (place < native->count && native->frames[place].stack.low < c_frame) {
+    const NativeFrame *frame = &native->frames[place];
+    if (frame->stack.high > c_frame || !frame->function.low) break;
+    place++;
+  }
+  if (place == UNWIND_MAX_FRAMES) return -1;
+  bool is_found = place < native->count && native->frames[place].stack.low == c_frame;
+  if (is_found && native->frames[place].stack.high == c_frame + (uintptr_t)layout->c_frame.size) {
+    return place;
+  }
+  Registers registers = place < native->count ? native->frames[place].registers : walk->registers;
+  Range stack = {c_frame, c_frame + (uintptr_t)layout->c_frame.size};
+  native->frames[place] = (NativeFrame){.registers = registers, .stack = stack};
+  native->count = place + 1;
+  if (walk->wants_native) {
+    Registers caller = {.address = word_at(vm, c_frame, layout->c_frame.return_address)};
+    registers_set(&caller, NATIVE_STACK_POINTER, stack.high);
+    registers_set(&caller, NATIVE_FRAME_POINTER, word_at(vm, c_frame, layout->c_frame.frame_pointer));
+    unwind(vm->unwinder, vm->view, caller, true, native);
+  }
+  return place;
+}
+
+static void mark_interpreter(Vm *vm, Walk *walk) {
+  const LuajitLayout *layout = vm->luajit;
+  NativeStack *native = &walk->native;
+  for (NativeFrame *frame = native->frames; frame < native->frames + native->count; frame++) {
+    if (frame->stack.high - frame->stack.low != (uintptr_t)layout->c_frame.size) continue;
+    uintptr_t owner = reference_at(vm, frame->stack.low, layout->c_frame.coroutine);
+    for (int i = 0; i < walk->coroutine_count; i++) {
+      if (owner == walk->coroutines[i].address) frame->is_interpreter = true;
+    }
+  }
+}
+
+/* Traces */
+
+static bool is_trace(const Vm *vm, uintptr_t trace, int number) {
+  return is_object(vm, trace, LUAJIT_TRACE) &&
+         (int)view_number(vm->view, trace + (uintptr_t)vm->luajit->trace.number, 2) == number;
+}
+
+typedef struct {
+  Vm *vm;
+  uintptr_t global;
+  int offset;
+  int number;
+  uintptr_t trace;
+} TraceSearch;
+
+static bool try_traces(void *data) {
+  TraceSearch *search = data;
+  const Vm *vm = search->vm;
+  uintptr_t traces = word_at(vm, search->global, search->offset);
+  if (traces % SLOT_BYTES != 0) return false;
+  search->trace = reference_at(vm, traces, search->number * vm->luajit->reference_size);
+  return is_trace(vm, search->trace, search->number);
+}
+
+/* Returns the trace that has a number, or 0. The list of traces is known by having it. */
+static uintptr_t find_trace(Vm *vm, uintptr_t global, int number) {
+  TraceSearch search = {vm, global, vm->traces_offset, number, 0};
+  if (vm->traces_offset) return view_attempt(vm->view, try_traces, &search) ? search.trace : 0;
+  search.offset = vm->running_offset / SLOT_BYTES * SLOT_BYTES;
+  for (; search.offset < COMPILER_BYTES; search.offset += SLOT_BYTES) {
+    if (!view_attempt(vm->view, try_traces, &search)) continue;
+    vm->traces_offset = search.offset;
+    return search.trace;
+  }
+  return 0;
+}
+
+/* Returns whether a trace has code of other Lua functions than one. It checks each such function or
+ * its prototype before it runs that code, so it has them among its constants. */
+static bool has_inlined_calls(Vm *vm, uintptr_t trace, uintptr_t own_prototype) {
+  const LuajitLayout *layout = vm->luajit;
+  const int operation_offset = 5;
+  uintptr_t instructions = word_at(vm, trace, layout->trace.instructions);
+  for (uint32_t at = count_at(vm, trace, layout->trace.first_constant); at < FIRST_INSTRUCTION; at++) {
+    uintptr_t instruction = instructions + (uintptr_t)at * SLOT_BYTES;
+    int operation = byte_at(vm, instruction, operation_offset);
+    /* A constant of 64 bits is in the place of the next instruction. */
+    bool is_pointer = operation >= LUAJIT_OBJECT_CONSTANT && operation <= LUAJIT_OBJECT_CONSTANT + 2;
+    bool is_number = operation == LUAJIT_NUMBER_CONSTANT || operation == LUAJIT_INT64_CONSTANT;
+    bool is_wide = is_number || (is_pointer && has_gc64(vm));
+    at += is_wide;
+    if (operation != LUAJIT_OBJECT_CONSTANT) continue;
+    uintptr_t object = reference_at(vm, instruction, is_wide ? SLOT_BYTES : 0);
+    if (is_object(vm, object, LUAJIT_FUNCTION)) object = prototype_of(vm, object);
+    bool is_other = object != own_prototype && is_object(vm, object, LUAJIT_PROTOTYPE);
+    if (is_other && !is_library_prototype(vm, object)) return true;
+  }
+  return false;
+}
+
+/* Gives the innermost call the place at which the running trace starts, since compiled code has no
+ * counter. Returns false if there is no such trace. */
+static bool read_trace(Vm *vm, Walk *walk, uintptr_t global, int number) {
+  uintptr_t trace = find_trace(vm, global, number);
+  Call *call = walk_call(walk, 0);
+  if (!trace || !call) return false;
+  uintptr_t start = reference_at(vm, trace, vm->luajit->trace.start) + INSTRUCTION_BYTES;
+  if (prototype_has(&call->prototype, start)) call->counter = start;
+  /* The lowest bit of an item is the answer, and the others tell the question. */
+  uint64_t question = random_hash(random_hash(trace, start), call->prototype.address);
+  question = random_hash(question, word_at(vm, trace, vm->luajit->trace.instructions)) & ~UINT64_C(1);
+  uint64_t *item = &vm->trace_cache[(question >> 1) % VM_TRACE_CACHE_SIZE];
+  if ((*item & ~UINT64_C(1)) != question) {
+    *item = question | has_inlined_calls(vm, trace, call->prototype.address);
+  }
+  if (*item & 1) walk->leaf = FUNCTION_INLINED;
+  vm->has_run_traces = true;
+  return true;
+}
+
+static int vm_state(const Vm *vm, uintptr_t global) {
+  return (int)count_at(vm, global, vm->main_offset + vm->luajit->global.state);
+}
+
+/* Adds the calls of the running coroutine. `interpreter` is the place of its native frame, or -1. */
+static bool add_running_calls(Vm *vm, Walk *walk, int interpreter) {
+  const LuajitLayout *layout = vm->luajit;
+  const Coroutine *coroutine = &walk->coroutines[0];
+  uintptr_t global = global_of(vm, coroutine->address);
+  Position position = {word_at(vm, coroutine->address, layout->coroutine.base), 0};
+  /* After a yield, the VM still names the coroutine that has yielded. */
+  bool is_current = reference_at(vm, global, vm->running_offset) == coroutine->address;
+  int state = is_current ? vm_state(vm, global) : ~LUAJIT_IN_C;
+  uintptr_t trace_base = reference_at(vm, global, vm->running_offset + layout->reference_size);
+  if (state > 0 || (~state == LUAJIT_IN_COLLECTOR && trace_base)) {
+    position.base = trace_base;
+  } else if (~state == LUAJIT_IN_INTERPRETER) {
+    if (interpreter < 0) {
+      vm->needs_registers = !walk->registers.known;
+      return false;
+    }
+    const Registers *registers = &walk->native.frames[interpreter].registers;
+    position = interpreted_position(vm, walk, registers, interpreter == 0);
+  }
+  if (!add_calls(vm, walk, coroutine, position)) return false;
+  if (state > 0) return read_trace(vm, walk, global, state);
+  const Call *innermost = walk_call(walk, 0);
+  if (~state == LUAJIT_IN_C) return !innermost || innermost->function.type == VALUE_C;
+  if (~state == LUAJIT_IN_INTERPRETER) return true;
+  walk->leaf = ~state == LUAJIT_IN_COLLECTOR ? FUNCTION_COLLECTOR : FUNCTION_COMPILER;
+  walk->leaf_frames = interpreter > 0 ? interpreter : 0;
+  return true;
+}
+
+static bool walk_calls(Vm *vm, Walk *walk) {
+  if (walk->coroutine_count == 0) return true;
+  int interpreter = restart_at_interpreter(vm, walk);
+  if (walk->wants_native) mark_interpreter(vm, walk);
+  if (!add_running_calls(vm, walk, interpreter)) return false;
+  for (int i = 1; i < walk->coroutine_count; i++) {
+    const Coroutine *resumer = &walk->coroutines[i];
+    Position position = {word_at(vm, resumer->address, vm->luajit->coroutine.base), 0};
+    if (!add_calls(vm, walk, resumer, position)) return false;
+  }
+  return true;
+}
+
+/* Coroutines */
+
+/* Returns whether an address is that of the main coroutine of a global_State. */
+static bool is_main_of(const Vm *vm, uintptr_t main, uintptr_t global) {
+  return global - main <= MAX_COROUTINE_BYTES && is_object(vm, main, LUAJIT_COROUTINE) &&
+         global_of(vm, main) == global;
+}
+
+static bool read_coroutine(Vm *vm, uintptr_t address, Coroutine *coroutine) {
+  const LuajitLayout *layout = vm->luajit;
+  if (!is_object(vm, address, LUAJIT_COROUTINE)) return false;
+  uintptr_t global = global_of(vm, address);
+  if (global % SLOT_BYTES != 0) return false;
+  *coroutine = (Coroutine){.address = address, .main = reference_at(vm, global, vm->main_offset)};
+  if (!is_main_of(vm, coroutine->main, global)) return false;
+  uintptr_t c_frame = word_at(vm, address, layout->coroutine.c_frame);
+  coroutine->catches = vm_catches(vm, c_frame, layout->c_frame.outer);
+  coroutine->is_active = c_frame != 0;
+  coroutine->is_innermost = c_frame != 0 && vm_state(vm, global) != ~LUAJIT_IN_C &&
+                            reference_at(vm, global, vm->running_offset) == address;
+  return true;
+}
+
+/* cur_L follows two instructions that call a C function, and ask for a stack of 20 slots. */
+static int find_running_offset(const Vm *vm, uintptr_t global) {
+  const uint32_t slots = 20;
+  for (int offset = vm->main_offset; offset < GLOBAL_BYTES; offset += INSTRUCTION_BYTES) {
+    uint32_t first = count_at(vm, global, offset);
+    uint32_t second = count_at(vm, global, offset + INSTRUCTION_BYTES);
+    if (first >> 8 == slots && second - first <= 1) return offset + 2 * INSTRUCTION_BYTES;
+  }
+  return 0;
+}
+
+static bool fits_layout(Vm *vm, uintptr_t address, bool is_strict) {
+  if (!is_object(vm, address, LUAJIT_COROUTINE)) return false;
+  uintptr_t global = global_of(vm, address);
+  if (global % SLOT_BYTES != 0 || !bases_of(vm, address).low) return false;
+  vm->traces_offset = 0;
+  for (int offset = 0; offset < GLOBAL_BYTES; offset += vm->luajit->reference_size) {
+    uintptr_t main = reference_at(vm, global, offset);
+    if (!is_main_of(vm, main, global)) continue;
+    vm->main_offset = offset;
+    vm->running_offset = find_running_offset(vm, global);
+    Value table = registry(vm, main);
+    return vm->running_offset && table.type == VALUE_TABLE &&
+           (!is_strict || vm_find_field(vm, table, "_LOADED"));
+  }
+  return false;
+}
+
+static bool recognize(Vm *vm, uintptr_t address, bool is_strict) {
+  vm->name = "LuaJIT 2.1";
+  for (const LuajitLayout *const *layout = LUAJIT_LAYOUTS; *layout; layout++) {
+    vm->luajit = *layout;
+    if (fits_layout(vm, address, is_strict)) return true;
+  }
+  return false;
+}
+
+const Walker LUAJIT_WALKER = {
+    .recognize = recognize,
+    .read_coroutine = read_coroutine,
+    .walk = walk_calls,
+    .read_prototype = read_prototype,
+    .line = line,
+    .digest = digest,
+    .read_string = read_string,
+    .argument = argument,
+    .registry = registry,
+    .first_upvalue = first_upvalue,
+    .nodes = nodes,
+    .node_key = node_key,
+    .node_value = slot_value,
+};

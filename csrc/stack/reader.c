@@ -1,0 +1,452 @@
+/* Joins the parts: it unwinds the C stack, finds the coroutines, has a walker list their calls, and
+ * turns those into functions. */
+#include "stack/reader.h"
+
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "stack/random.h"
+
+/* A C stack whose end cannot be found by unwinding is searched at most this far. */
+#define MAX_STACK_BYTES ((uintptr_t)8 << 20)
+
+/* A function is found in the cache by this much of its code, its constants and its chunk's name. */
+#define QUICK_BYTES 64
+
+#define MAX_MODULE_NAME_BYTES 200
+
+/* No function of a store has a number with this bit, and no address in this process has it. */
+#define FOREIGN_KEY_BIT (UINT64_C(1) << 62)
+
+Reader *reader_open(pid_t pid) {
+  int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+  Reader *reader = mmap(NULL, sizeof *reader, PROT_READ | PROT_WRITE, flags, -1, 0);
+  if (reader == MAP_FAILED) return NULL;
+  madvise(reader, sizeof *reader, MADV_NOHUGEPAGE);
+  reader->left_out = READER_WHOLE_STACKS;
+  reader->maps.view = &reader->code_view;
+  reader->unwinder.maps = &reader->maps;
+  reader->vm = (Vm){
+      .view = &reader->view,
+      .unwinder = &reader->unwinder,
+      .interpreter = &reader->interpreter,
+      .trace_cache = reader->trace_cache,
+  };
+  if (!pid || (view_open(&reader->view, pid) && view_open(&reader->code_view, pid))) return reader;
+  reader_close(reader);
+  return NULL;
+}
+
+void reader_close(Reader *reader) {
+  if (!reader) return;
+  view_close(&reader->view);
+  view_close(&reader->code_view);
+  munmap(reader, sizeof *reader);
+}
+
+void reader_set_store(Reader *reader, Store *store) {
+  if (reader->store) memset(reader->cache, 0, sizeof reader->cache);
+  reader->store = store;
+}
+
+/* Finding the calls */
+
+static bool unwind_from_sample(void *data) {
+  Reader *reader = data;
+  unwind(&reader->unwinder, &reader->view, reader->walk.registers, false, &reader->walk.native);
+  return true;
+}
+
+/* Unwinds the C stack, and finds its extent. That is empty if it is not known. */
+static Range find_c_stack(Reader *reader, const Moment *moment) {
+  NativeStack *native = &reader->walk.native;
+  native->count = 0;
+  /* Code with a wrong unwind table can fault. The Lua stack is good all the same. */
+  view_attempt(&reader->view, unwind_from_sample, reader);
+  uintptr_t stack_pointer = registers_get(&moment->registers, NATIVE_STACK_POINTER);
+  uintptr_t inside = stack_pointer ? stack_pointer : moment->stack_address;
+  Range stack = reader->own_stack;
+  if (!range_has(stack, inside)) stack = maps_area(&reader->maps, inside);
+  if (!stack_pointer || !stack.high) return stack;
+  stack.low = stack_pointer;
+  if (stack.high - stack.low > MAX_STACK_BYTES) stack.high = stack.low + MAX_STACK_BYTES;
+  uintptr_t outermost = native->is_whole ? native->frames[native->count - 1].stack.low : 0;
+  if (range_has(stack, outermost)) stack.high = outermost;
+  return stack;
+}
+
+/* Drops the coroutines outside the starter. Returns false if that is not active. */
+static bool leave_out_resumers(Reader *reader) {
+  Walk *walk = &reader->walk;
+  walk->left_out = 0;
+  if (reader->left_out == READER_WHOLE_STACKS) return true;
+  walk->left_out = reader->left_out;
+  while (walk->coroutine_count > 0) {
+    if (walk->coroutines[walk->coroutine_count - 1].address == reader->search.starter) return true;
+    walk->coroutine_count--;
+  }
+  return false;
+}
+
+bool reader_walk(Reader *reader, const Moment *moment) {
+  Walk *walk = &reader->walk;
+  walk->registers = moment->registers;
+  walk->wants_native = reader->wants_native;
+  walk->coroutine_count = 0;
+  walk->call_count = 0;
+  walk->has_skipped = false;
+  walk->leaf = FUNCTION_KINDS;
+  walk->leaf_frames = 0;
+  view_begin(&reader->view);
+  int64_t now_ns = clock_now_ns();
+  maps_refresh(&reader->maps, now_ns);
+  ChainSearch *search = &reader->search;
+  search->stack = find_c_stack(reader, moment);
+  if (reader->maps.has_missed && maps_refresh(&reader->maps, now_ns)) {
+    search->stack = find_c_stack(reader, moment);
+  }
+  if (!search->stack.high) return false;
+  search->is_in_use = registers_know(&moment->registers, NATIVE_STACK_POINTER);
+  search->lowest_address = reader->maps.lowest ? reader->maps.lowest : VIEW_LOWEST_ADDRESS;
+  chain_find(search, &reader->vm, walk);
+  bool has_calls = reader->vm.walker && leave_out_resumers(reader);
+  return (!has_calls || reader->vm.walker->walk(&reader->vm, walk)) && !reader->view.error;
+}
+
+/* Turning them into functions */
+
+static uint32_t add_function(Reader *reader, Function function) {
+  function.origin = reader->origin;
+  if (reader->store_lock) pthread_mutex_lock(reader->store_lock);
+  uint32_t number = store_add_function(reader->store, &function);
+  if (reader->store_lock) pthread_mutex_unlock(reader->store_lock);
+  return number;
+}
+
+/* Returns where the cache has the number for a key. That is 0 if the key is new. */
+static uint32_t *cached_number(Reader *reader, uint64_t key) {
+  size_t place = key % READER_CACHE_SIZE;
+  if (reader->cache[place].key != key) reader->cache[place].number = 0;
+  reader->cache[place].key = key;
+  return &reader->cache[place].number;
+}
+
+/* Adds a function that its kind and a word are enough to find again. */
+static uint32_t add_plain(Reader *reader, uint64_t word, Function function) {
+  uint32_t *number = cached_number(reader, random_hash(random_hash(0, function.kind), word));
+  if (!*number) *number = add_function(reader, function);
+  return *number;
+}
+
+static size_t at_most(size_t size, size_t limit) {
+  return size < limit ? size : limit;
+}
+
+static bool copy_string(Vm *vm, uintptr_t string, char *copy, size_t limit, Text *text) {
+  Range bytes;
+  if (!vm->walker->read_string(vm, string, &bytes)) return false;
+  *text = (Text){copy, at_most(bytes.high - bytes.low, limit)};
+  char end = 1;
+  view_read(vm->view, bytes.high, &end, 1);
+  return end == '\0' && view_read(vm->view, bytes.low, copy, text->size);
+}
+
+static bool describe_lua(Vm *vm, const Prototype *prototype, char *name, Words *words,
+                         Function *function) {
+  *function = (Function){
+      .kind = FUNCTION_LUA,
+      .name = {"=?", 2}, /* This is what Lua's API says of a stripped function. */
+      .line = prototype->line,
+      .last_line = prototype->last_line,
+      .digest = vm->walker->digest(vm, prototype, words),
+  };
+  function->words = (Text){words->bytes, words->size};
+  return !prototype->chunk ||
+         copy_string(vm, prototype->chunk, name, READER_MAX_NAME_BYTES, &function->name);
+}
+
+/* Returns the process's working directory, if a chunk is a file with a relative path. */
+static Text directory_for(Reader *reader, Text chunk) {
+  if (chunk.size < 2 || chunk.bytes[0] != '@' || chunk.bytes[1] == '/') return (Text){"", 0};
+  char link[32];
+  maps_proc_path(link, sizeof link, reader->view.pid, "cwd", "");
+  long size = reader->view.pid
+                  ? readlink(link, reader->directory, sizeof reader->directory)
+                  : syscall(SYS_getcwd, reader->directory, sizeof reader->directory) - 1;
+  return (Text){reader->directory, size > 0 ? (size_t)size : 0};
+}
+
+static size_t filter_bit(const Prototype *prototype) {
+  return random_hash((uint32_t)prototype->line, (uint64_t)prototype->last_line << 32) %
+         READER_LINE_FILTER_BITS;
+}
+
+/* Holds the hash of the last chunk's name, since a caller and its callee often share one. */
+typedef struct {
+  uintptr_t chunk;
+  uint64_t hash;
+} NameMemo;
+
+/* A function can be freed, and another be made at the same address. So the key has all that is
+ * quick to read, and for the function that is charged also the start of its code and constants. */
+static uint64_t quick_key(Vm *vm, const Prototype *prototype, bool is_charged, NameMemo *memo) {
+  Range name;
+  if (memo->chunk != prototype->chunk && vm->walker->read_string(vm, prototype->chunk, &name)) {
+    size_t size = name.high - name.low;
+    size_t head = at_most(size, QUICK_BYTES);
+    size_t tail = at_most(size - head, QUICK_BYTES);
+    uint64_t hash = view_hash(vm->view, size, name.low, head);
+    *memo = (NameMemo){prototype->chunk, view_hash(vm->view, hash, name.high - tail, tail)};
+  }
+  uint64_t key = memo->chunk == prototype->chunk ? memo->hash : 0;
+  key = random_hash_bytes(key, (const char *)prototype, sizeof *prototype);
+  if (!is_charged) return key;
+  Range parts[] = {prototype->code, prototype->constants};
+  for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {
+    key = view_hash(vm->view, key, parts[i].low, at_most(parts[i].high - parts[i].low, QUICK_BYTES));
+  }
+  return key;
+}
+
+/* Returns false if the function cannot be read. `number` is 0 if the store has no room for it. */
+static bool add_lua(Reader *reader, const Prototype *prototype, uint64_t key, uint32_t *number) {
+  *number = *cached_number(reader, key);
+  if (*number) return true;
+  Words words = {.size = 0};
+  Function function;
+  if (!describe_lua(&reader->vm, prototype, reader->name, &words, &function)) return false;
+  if (reader->view.error) return false;
+  function.directory = directory_for(reader, function.name);
+  *number = add_function(reader, function);
+  *cached_number(reader, key) = *number;
+  size_t bit = filter_bit(prototype);
+  __atomic_fetch_or(&reader->line_filter[bit / 8], 1U << bit % 8, __ATOMIC_RELAXED);
+  return true;
+}
+
+/* In this process a C function is known by its address. Other processes may each load its file
+ * elsewhere, so there it is known by its place in that. */
+static uint64_t c_key_of(const Reader *reader, Maps *maps, uintptr_t body) {
+  if (!reader->view.pid) return body;
+  const Module *module = body < VIEW_LOWEST_ADDRESS ? NULL : maps_module(maps, body);
+  uint64_t key = random_hash(module ? module->digest : 0, module ? body - module->bias : body);
+  return random_hash(key, reader->origin) % FOREIGN_KEY_BIT | FOREIGN_KEY_BIT;
+}
+
+uint64_t reader_key_of(Reader *reader, Vm *vm, Value function, char *name) {
+  if (function.type == VALUE_C) return c_key_of(reader, vm->unwinder->maps, function.body);
+  Prototype prototype;
+  if (function.type != VALUE_LUA || !vm->walker->read_prototype(vm, function.body, &prototype)) {
+    return 0;
+  }
+  size_t bit = filter_bit(&prototype);
+  if (!(__atomic_load_n(&reader->line_filter[bit / 8], __ATOMIC_RELAXED) >> bit % 8 & 1)) return 0;
+  Words words = {.size = 0};
+  Function described;
+  if (!describe_lua(vm, &prototype, name, &words, &described)) return 0;
+  described.origin = reader->origin;
+  if (reader->store_lock) pthread_mutex_lock(reader->store_lock);
+  uint32_t number = store_find_function(reader->store, &described);
+  if (reader->store_lock) pthread_mutex_unlock(reader->store_lock);
+  return number;
+}
+
+typedef struct {
+  Reader *reader;
+  const Call *call;
+  Text module;
+} RequireCheck;
+
+/* `require` is known by what it has on its stack: a name, and then the table of loaded modules. A
+ * program may have replaced the global of that name. */
+static bool check_require(void *data) {
+  RequireCheck *check = data;
+  Reader *reader = check->reader;
+  Vm *vm = &reader->vm;
+  Value name = vm->walker->argument(vm, check->call->arguments, 0);
+  if (name.type != VALUE_STRING) return false;
+  Value table = vm->walker->argument(vm, check->call->arguments, 1);
+  if (table.type != VALUE_TABLE) return false;
+  Value registry = vm->walker->registry(vm, check->call->coroutine->main);
+  size_t node_size;
+  Range nodes = vm->walker->nodes(vm, registry.object, &node_size);
+  bool is_current = range_has(nodes, reader->loaded_node) &&
+                    vm_is_text(vm, vm->walker->node_key(vm, reader->loaded_node), "_LOADED");
+  if (!is_current) reader->loaded_node = vm_find_field(vm, registry, "_LOADED");
+  return reader->loaded_node &&
+         vm->walker->node_value(vm, reader->loaded_node).object == table.object &&
+         copy_string(vm, name.object, reader->name, MAX_MODULE_NAME_BYTES, &check->module);
+}
+
+/* Building the stack, from its inner end */
+
+typedef struct {
+  Reader *reader;
+  NameMemo memo;
+  int native;         /* The place of the first native frame that has not been dealt with. */
+  bool has_lua;       /* Whether a Lua function has been pushed. */
+  int last_c_frame;   /* Where the last call is in the stack if it is of a C function, or else -1. */
+} Building;
+
+static void push(Building *building, uint32_t number, int line) {
+  Reader *reader = building->reader;
+  reader->lines[reader->stack.depth] = line;
+  reader->stack.frames[reader->stack.depth++] = (uint16_t)number;
+}
+
+static void push_kind(Building *building, FunctionKind kind) {
+  push(building, add_plain(building->reader, 0, (Function){.kind = kind}), 0);
+}
+
+/* Pushes the native frames from the next one up to a place. */
+static void push_natives(Building *building, int end) {
+  Reader *reader = building->reader;
+  for (; building->native < end; building->native++) {
+    const NativeFrame *frame = &reader->walk.native.frames[building->native];
+    const Module *module = frame->module;
+    if (!module || !module->digest) continue;
+    Function function = {
+        .kind = FUNCTION_NATIVE,
+        .name = {module->path, strlen(module->path)},
+        .address = frame->function.low ? frame->function.low - module->bias : 0,
+        .digest = module->digest,
+    };
+    push(building, add_plain(reader, random_hash(module->digest, function.address), function), 0);
+  }
+}
+
+/* Returns the place of the next native frame that is the interpreter's, or the number of frames. */
+static int next_interpreter(const Building *building) {
+  const NativeStack *native = &building->reader->walk.native;
+  int place = building->native;
+  while (place < native->count && !native->frames[place].is_interpreter) place++;
+  return place;
+}
+
+/* Goes on after the last frame of the interpreter before a place. Those before it are Lua's own. */
+static void skip_interpreter(Building *building, int end) {
+  for (int place = building->native; place < end; place++) {
+    if (building->reader->walk.native.frames[place].is_interpreter) building->native = place + 1;
+  }
+}
+
+/* Pushes the native frames that a C function has called. Its own frame is missing if it has ended
+ * by a jump, or if its coroutine has yielded and been resumed since. */
+static void push_callees_of_c(Building *building, const Call *call, bool is_innermost) {
+  const NativeStack *native = &building->reader->walk.native;
+  uintptr_t limit = call->coroutine->catches.high ? call->coroutine->catches.high : UINTPTR_MAX;
+  int interpreter = next_interpreter(building);
+  int end = is_innermost ? interpreter : native->count;
+  for (int place = building->native; place < end && native->frames[place].stack.low < limit; place++) {
+    if (native->frames[place].function.low != call->function.body) continue;
+    skip_interpreter(building, place);
+    push_natives(building, place);
+    building->native++;
+    return;
+  }
+  if (!is_innermost) return;
+  if (interpreter == native->count) {
+    /* What lies between the function and the frames that were found is not known. */
+    bool has_frames = building->native < end && !native->is_whole;
+    if (has_frames) push_natives(building, end);
+    if (has_frames) push_kind(building, FUNCTION_TRUNCATED);
+    return;
+  }
+  /* The frames through which the interpreter has called it are in the interpreter's module. */
+  const Module *lua = native->frames[interpreter].module;
+  while (end > building->native && native->frames[end - 1].module == lua) end--;
+  push_natives(building, end);
+}
+
+static void push_c(Building *building, const Call *call) {
+  Reader *reader = building->reader;
+  RequireCheck check = {reader, call, {0}};
+  if (!view_attempt(&reader->view, check_require, &check)) {
+    uint64_t key = c_key_of(reader, &reader->maps, call->function.body);
+    building->last_c_frame = reader->stack.depth;
+    push(building, add_plain(reader, key, (Function){.kind = FUNCTION_C, .address = key}), 0);
+    return;
+  }
+  /* A C function that `require` calls finds, compiles or opens the module, and is its own cost. */
+  if (building->last_c_frame >= 0) reader->stack.depth = building->last_c_frame;
+  building->last_c_frame = -1;
+  uint64_t key = random_hash_bytes(0, check.module.bytes, check.module.size);
+  push(building, add_plain(reader, key, (Function){.kind = FUNCTION_REQUIRE, .name = check.module}), 0);
+}
+
+static bool push_lua(Building *building, const Call *call) {
+  Reader *reader = building->reader;
+  Vm *vm = &reader->vm;
+  bool is_charged = !building->has_lua;
+  uint32_t number;
+  uint64_t key = quick_key(vm, &call->prototype, is_charged, &building->memo);
+  if (!add_lua(reader, &call->prototype, key, &number)) return false;
+  bool wants_line = call->counter && (is_charged || reader->wants_all_lines);
+  int line = wants_line ? vm->walker->line(vm, &call->prototype, call->counter) : 0;
+  if (is_charged) reader->stack.line = line;
+  building->has_lua = true;
+  building->last_c_frame = -1;
+  push(building, number, line);
+  return true;
+}
+
+static bool push_call(Building *building, int place) {
+  Reader *reader = building->reader;
+  Walk *walk = &reader->walk;
+  const Call *call = walk_call(walk, place);
+  bool is_lua = call->function.type == VALUE_LUA;
+  bool follows_gap = place == WALK_INNER_CALLS && (walk->has_skipped || walk->call_count > STORE_MAX_FRAMES);
+  if (follows_gap) push_kind(building, FUNCTION_TRUNCATED);
+  if (call->runs_finalizer && place > 0) push_kind(building, FUNCTION_COLLECTOR);
+  if (follows_gap || call->runs_finalizer) building->last_c_frame = -1;
+  if (reader->wants_native && !is_lua) push_callees_of_c(building, call, place == 0);
+  if (reader->wants_native && is_lua && place == 0) {
+    int interpreter = next_interpreter(building);
+    if (interpreter < walk->native.count) push_natives(building, interpreter);
+  }
+  if (is_lua) return push_lua(building, call);
+  int depth = reader->stack.depth;
+  push_c(building, call);
+  bool is_root = !walk_call(walk, place + 1) && call->coroutine->address == call->coroutine->main;
+  if (reader->hides_root && is_root && building->last_c_frame >= 0) reader->stack.depth = depth;
+  return true;
+}
+
+static void reverse(Reader *reader) {
+  Stack *stack = &reader->stack;
+  for (int low = 0, high = stack->depth - 1; low < high; low++, high--) {
+    uint16_t frame = stack->frames[low];
+    int line = reader->lines[low];
+    stack->frames[low] = stack->frames[high];
+    reader->lines[low] = reader->lines[high];
+    stack->frames[high] = frame;
+    reader->lines[high] = line;
+  }
+}
+
+bool reader_read(Reader *reader, const Moment *moment) {
+  Stack *stack = &reader->stack;
+  Walk *walk = &reader->walk;
+  stack->depth = 0;
+  stack->line = 0;
+  stack->is_waiting = moment->is_waiting;
+  if (!reader_walk(reader, moment)) return false;
+  bool is_whole = reader->left_out == READER_WHOLE_STACKS;
+  if (walk->call_count == 0 && !is_whole) return true;
+  Building building = {.reader = reader, .native = walk->leaf_frames, .last_c_frame = -1};
+  if (walk->leaf != FUNCTION_KINDS) push_kind(&building, walk->leaf);
+  for (int place = 0; walk_call(walk, place); place++) {
+    if (!push_call(&building, place)) return false;
+  }
+  bool has_calls = walk->call_count > (reader->hides_root && building.last_c_frame >= 0);
+  if (reader->wants_native && is_whole) {
+    skip_interpreter(&building, walk->native.count);
+    push_natives(&building, walk->native.count);
+  }
+  if (!has_calls) push_kind(&building, FUNCTION_HOST);
+  reverse(reader);
+  return !reader->view.error;
+}
