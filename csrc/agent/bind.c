@@ -8,6 +8,25 @@
 
 #include "base/io.h"
 
+/* Returns whether Lua reads two numerals as the same number. No number passes through C, where its
+ * type may differ from Lua's. */
+static bool are_same_number(lua_State *L, const char *first, const char *second) {
+  lua_stringtonumber(L, first);
+  lua_stringtonumber(L, second);
+  bool are_same = lua_rawequal(L, -1, -2);
+  lua_pop(L, 2);
+  return are_same;
+}
+
+void bind_check_lua(lua_State *L) {
+  bool has_short_integers = are_same_number(L, "0x100000000", "0");
+  bool has_short_floats = are_same_number(L, "16777217e0", "16777216e0");
+  if (has_short_integers || has_short_floats) {
+    luaL_error(L, "luaperf needs 64-bit numbers, but this Lua has 32-bit ones (LUA_32BITS)");
+  }
+  luaL_checkversion(L);
+}
+
 #define BUFFER_TYPE "luaperf.Buffer"
 
 void bind_class(lua_State *L, const char *name, const luaL_Reg *methods, lua_CFunction close) {

@@ -22,6 +22,13 @@
 #error "luaperf needs Lua 5.4 or 5.5"
 #endif
 
+#if LUA_MAXINTEGER < INT64_MAX || LUA_FLOAT_TYPE == LUA_FLOAT_FLOAT
+#error "luaperf needs 64-bit numbers, but these headers are of a Lua with 32-bit ones (LUA_32BITS)"
+#endif
+
+/* Raises unless the running Lua is one that the module can work in. Each module calls it first. */
+void bind_check_lua(lua_State *L);
+
 /* Each of these adds the functions of one file to the module table on top of the stack. */
 
 /* counters/ counts events and times calls. */

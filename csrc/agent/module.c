@@ -4,7 +4,7 @@
 #include "agent/bind.h"
 
 __attribute__((visibility("default"))) int luaopen_luaperf_agent_core(lua_State *L) {
-  luaL_checkversion(L);
+  bind_check_lua(L);
   bind_buffer_class(L);
   lua_newtable(L);
   /* The headers name the release that the module was built with, which need not be the one that

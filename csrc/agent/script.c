@@ -419,7 +419,6 @@ static int join_arena(lua_State *L) {
   script.first_pid = getpid();
   script.tool_pid = getppid();
   script.phase = FINISHED; /* There is nothing to finish until the script starts. */
-  /* A sampler's handler of this signal comes later, and so passes the request on to this one. */
   catch_signal(REQUEST_SIGNAL, on_request, SA_RESTART);
   return message_decode(L, task, size);
 }

@@ -25,8 +25,8 @@ static _Atomic uint64_t reads_begun;
 
 static void handle_fault(int signal, siginfo_t *info, void *context);
 
-static Handler segv = {.signal = SIGSEGV, .function = handle_fault, .is_fault = true};
-static Handler bus = {.signal = SIGBUS, .function = handle_fault, .is_fault = true};
+static Handler segv = {.signal = SIGSEGV, .function = handle_fault};
+static Handler bus = {.signal = SIGBUS, .function = handle_fault};
 
 static Read *innermost_read(void) {
   uintptr_t thread = (uintptr_t)pthread_self();
@@ -107,8 +107,10 @@ bool guard_run(bool (*read)(void *data), void *data) {
   sigaddset(&faults, SIGBUS);
   pthread_sigmask(SIG_UNBLOCK, &faults, &before);
   bool succeeded = guard_run_nested(read, data);
+  /* Setting the whole mask would unblock the signals that the C library keeps for itself, and the
+   * caller may be handling one. */
   if (sigismember(&before, SIGSEGV) || sigismember(&before, SIGBUS)) {
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_sigmask(SIG_BLOCK, &before, NULL);
   }
   return succeeded;
 }

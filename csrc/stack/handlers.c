@@ -26,16 +26,8 @@ bool handler_is_installed(const Handler *handler) {
 
 static void install(Handler *handler) {
   sigaction(handler->signal, NULL, &handler->host);
-  struct sigaction action = {.sa_sigaction = handler->function};
+  struct sigaction action = {.sa_sigaction = handler->function, .sa_mask = handler->host.sa_mask};
   action.sa_flags = SA_SIGINFO | SA_RESTART | (handler->host.sa_flags & SA_ONSTACK);
-  if (handler->is_fault) {
-    action.sa_mask = handler->host.sa_mask;
-  } else {
-    /* Another handler might jump out of this one, and leave its work half done. */
-    sigfillset(&action.sa_mask);
-    sigdelset(&action.sa_mask, SIGSEGV);
-    sigdelset(&action.sa_mask, SIGBUS);
-  }
   sigaction(handler->signal, &action, NULL);
 }
 
@@ -68,7 +60,7 @@ static void take_default_action(int signal, const siginfo_t *info) {
 void handler_forward(Handler *handler, siginfo_t *info, void *context) {
   struct sigaction host = handler->host;
   if (host.sa_handler == SIG_DFL || host.sa_handler == SIG_IGN) {
-    if (handler->is_fault) take_default_action(handler->signal, info);
+    take_default_action(handler->signal, info);
     return;
   }
   if (host.sa_flags & SA_RESETHAND) handler->host = (struct sigaction){.sa_handler = SIG_DFL};

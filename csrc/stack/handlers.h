@@ -1,16 +1,14 @@
-/* Puts a signal handler in front of the host's, for as long as any profiler needs it. */
+/* Puts a handler of faults in front of the host's, for as long as any profiler needs it. */
 #ifndef LUAPERF_STACK_HANDLERS_H
 #define LUAPERF_STACK_HANDLERS_H
 
 #include <signal.h>
 #include <stdbool.h>
 
-/* There is one for each signal, in static storage. Only the first three fields are given. */
+/* There is one for each signal, in static storage. Only the first two fields are given. */
 typedef struct {
   int signal;
   void (*function)(int signal, siginfo_t *info, void *context);
-  bool
-      is_fault; /* Whether the signal reports a bad access. Any other must be ignored by default. */
   int users;
   struct sigaction host;
 } Handler;

@@ -7,20 +7,25 @@
 #include <sched.h>
 #include <stdatomic.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/self.h"
-#include "stack/handlers.h"
+#include "stack/carrier.h"
 #include "stack/random.h"
 
-/* It is ignored by default, so one that comes after an exec or a close does no harm. It also does
- * not queue up while it is blocked, and leaves SIGPROF to the host's own profiler. */
-#define TICKER_SIGNAL SIGURG
-
 #define MAX_TICKERS 256
+
+/* A perf event pauses when this many of its signals have not been handled. They queue up while a
+ * runtime blocks the signal with a system call of its own. If the user's queue were full, the kernel
+ * would send SIGIO instead, which ends the process. */
+#define MAX_QUEUED_SIGNALS 2
+
+/* A lower RLIMIT_SIGPENDING could be reached even so, and perf is then not used. */
+#define MIN_QUEUE_LIMIT 256
 
 /* A stopped ticker is disarmed after this many signals. */
 #define MAX_IDLE_SIGNALS 20
@@ -43,14 +48,11 @@ typedef struct TickerSlot {
   _Atomic(Ticker *) ticker;
   _Atomic pid_t thread; /* 0 in a free slot. */
   _Atomic int perf_fd;
+  _Atomic int permits; /* How many signals the perf event may send, with those that are queued. */
   _Atomic int handlers; /* How many signal handlers are using the ticker. */
 } TickerSlot;
 
 static TickerSlot slots[MAX_TICKERS];
-
-static void handle_signal(int signal, siginfo_t *info, void *context);
-
-static Handler handler = {.signal = TICKER_SIGNAL, .function = handle_signal};
 
 /* The C library has a name only for the exact clock. This is the kernel's encoding of all three. */
 static clockid_t cpu_clock(pid_t thread, CpuClock kind) {
@@ -73,27 +75,42 @@ static void read_ticks(Ticker *ticker) {
   ticker->system_ns = read_cpu_ns(ticker->thread, CPU_USER_AND_SYSTEM) - ticker->user_ns;
 }
 
-/* Opens a disabled event that signals the ticker's thread, which must be the caller, or clears
- * `uses_perf`. An event that included the kernel could signal in the middle of a system call, and
- * so cut a wait short. */
-static void open_perf(Ticker *ticker) {
+/* Returns the descriptor of a disabled event for the calling thread, or -1. An event that included
+ * the kernel could signal in the middle of a system call, and so cut a wait short. */
+static int open_event(int64_t period_ns) {
   struct perf_event_attr attr = {
       .size = sizeof attr,
       .type = PERF_TYPE_SOFTWARE,
       .config = PERF_COUNT_SW_CPU_CLOCK,
-      .sample_period = (uint64_t)ticker->period_ns,
+      .sample_period = (uint64_t)period_ns,
       .disabled = true,
       .exclude_kernel = true,
       .exclude_hv = true,
   };
-  int fd = io_move_up((int)syscall(SYS_perf_event_open, &attr, 0, -1, -1, PERF_FLAG_FD_CLOEXEC));
+  /* While a forked child has the descriptor, closing it on exec does not end the event, which would
+   * then signal the new program. Linux 5.13 added this flag, and earlier kernels refuse it. */
+#ifdef PERF_ATTR_SIZE_VER7
+  attr.remove_on_exec = true;
+#else
+  return -1;
+#endif
+  struct rlimit queue;
+  if (getrlimit(RLIMIT_SIGPENDING, &queue) != 0 || queue.rlim_cur < MIN_QUEUE_LIMIT) return -1;
+  return io_move_up((int)syscall(SYS_perf_event_open, &attr, 0, -1, -1, PERF_FLAG_FD_CLOEXEC));
+}
+
+/* Opens an event that signals the ticker's thread, which must be the caller, or clears
+ * `uses_perf`. */
+static void open_perf(Ticker *ticker) {
+  int fd = open_event(ticker->period_ns);
   struct f_owner_ex owner = {.type = F_OWNER_TID, .pid = ticker->thread};
   ticker->uses_perf = fd >= 0 && ioctl(fd, PERF_EVENT_IOC_ID, &ticker->perf_id) == 0 &&
                       fcntl(fd, F_SETOWN_EX, &owner) == 0 &&
-                      fcntl(fd, F_SETSIG, TICKER_SIGNAL) == 0 && fcntl(fd, F_SETFL, O_ASYNC) == 0;
+                      fcntl(fd, F_SETSIG, CARRIER_SIGNAL) == 0 && fcntl(fd, F_SETFL, O_ASYNC) == 0;
   if (!ticker->uses_perf) io_close(&fd);
   ticker->perf_fd = fd;
   ticker->slot->perf_fd = fd;
+  ticker->slot->permits = 0;
 }
 
 /* A daemon closes all descriptors, and may then get the same number for a file of its own. */
@@ -108,6 +125,13 @@ static void set_period(const Ticker *ticker, int64_t period_ns) {
   ioctl(ticker->perf_fd, PERF_EVENT_IOC_PERIOD, &period);
 }
 
+/* Enables the event, and replaces the permits that it has used. */
+static void renew_permits(const Ticker *ticker) {
+  int left = atomic_exchange(&ticker->slot->permits, MAX_QUEUED_SIGNALS);
+  int used = left > 0 ? MAX_QUEUED_SIGNALS - left : MAX_QUEUED_SIGNALS;
+  ioctl(ticker->perf_fd, PERF_EVENT_IOC_REFRESH, used);
+}
+
 static void set_timer(const Ticker *ticker, int64_t interval_ns) {
   struct timespec interval = clock_timespec(interval_ns);
   struct itimerspec setting = {.it_value = interval, .it_interval = interval};
@@ -120,7 +144,7 @@ static void arm_perf(Ticker *ticker) {
   ticker->next_weight_ns = ticker->period_ns;
   ticker->samples_until_change = 1;
   set_period(ticker, MIN_PERIOD_NS + random_below(&ticker->random, ticker->period_ns));
-  ioctl(ticker->perf_fd, PERF_EVENT_IOC_ENABLE, 0);
+  renew_permits(ticker);
   int64_t ready_ns = clock_now_ns() + MIN_PERIOD_NS;
   while (clock_now_ns() < ready_ns) continue;
 }
@@ -149,6 +173,7 @@ static int64_t weigh_perf_signal(Ticker *ticker) {
     ticker->samples_until_change = SAMPLES_PER_PERIOD;
     set_period(ticker, ticker->next_weight_ns);
   }
+  renew_permits(ticker);
   return weight_ns;
 }
 
@@ -162,7 +187,10 @@ static int64_t weigh_timer_signal(Ticker *ticker) {
   /* Several ticks in user space with no signal mean that this code had the signal blocked. */
   bool was_held_back = user_ns > 2 * ticker->tick_ns;
   if (was_held_back || !ticker->uses_perf) return user_ns + system_ns;
-  if (has_perf(ticker)) return system_ns;
+  if (has_perf(ticker)) {
+    if (ticker->slot->permits <= 0) renew_permits(ticker);
+    return system_ns;
+  }
   open_perf(ticker);
   if (ticker->uses_perf) arm_perf(ticker);
   return user_ns + system_ns;
@@ -178,9 +206,11 @@ static void take_signal(Ticker *ticker, const siginfo_t *info, const void *conte
   }
 }
 
-/* Returns the slot whose timer or perf event sent a signal, or NULL if it is the host's. */
+/* Returns the slot whose timer or perf event sent a signal, or NULL if there is none. The signal
+ * that uses an event's last permit has the code POLL_HUP. */
 static TickerSlot *sender_of(const siginfo_t *info) {
-  if (info->si_code != SI_TIMER && info->si_code != POLL_IN) return NULL;
+  bool is_perf = info->si_code == POLL_IN || info->si_code == POLL_HUP;
+  if (info->si_code != SI_TIMER && !is_perf) return NULL;
   for (TickerSlot *slot = slots; slot < slots + MAX_TICKERS; slot++) {
     if (info->si_code == SI_TIMER) {
       if (info->si_value.sival_ptr == slot) return slot;
@@ -195,10 +225,11 @@ static void handle_signal(int signal, siginfo_t *info, void *context) {
   (void)signal;
   TickerSlot *slot = sender_of(info);
   if (!slot) {
-    handler_forward(&handler, info, context);
+    carrier_forward(info, context);
     return;
   }
   int saved_errno = errno;
+  if (info->si_code != SI_TIMER) slot->permits--;
   slot->handlers++;
   Ticker *ticker = slot->ticker;
   if (ticker && ticker->is_armed) take_signal(ticker, info, context);
@@ -211,7 +242,7 @@ static int open_timer(Ticker *ticker, TickerSlot *slot) {
   struct timespec tick;
   if (clock_getres(clock, &tick) != 0) return errno;
   ticker->tick_ns = tick.tv_nsec;
-  struct sigevent event = clock_thread_signal(TICKER_SIGNAL, ticker->thread);
+  struct sigevent event = clock_thread_signal(CARRIER_SIGNAL, ticker->thread);
   event.sigev_value.sival_ptr = slot;
   return timer_create(clock, &event, &ticker->timer) == 0 ? 0 : errno;
 }
@@ -224,13 +255,26 @@ static TickerSlot *claim_slot(pid_t thread) {
   return NULL;
 }
 
+/* Returns 0 or an errno. */
+static int install_handler(void) {
+  bool was_displaced = carrier_is_displaced();
+  int error = carrier_install(handle_signal);
+  /* The C library's handler has dropped signals, and their permits are gone with them. */
+  for (TickerSlot *slot = slots; was_displaced && slot < slots + MAX_TICKERS; slot++) {
+    slot->permits = 0;
+  }
+  return error;
+}
+
 int ticker_open(Ticker *ticker) {
+  int error = install_handler();
+  if (error) return error;
   ticker->process = self_pid();
   ticker->thread = (pid_t)syscall(SYS_gettid);
   TickerSlot *slot = claim_slot(ticker->thread);
   if (!slot) return EBUSY;
   slot->perf_fd = -1;
-  int error = open_timer(ticker, slot);
+  error = open_timer(ticker, slot);
   if (error) {
     slot->thread = 0;
     return error;
@@ -241,34 +285,19 @@ int ticker_open(Ticker *ticker) {
   ticker->is_running = false;
   ticker->is_armed = false;
   slot->ticker = ticker;
-  handler_acquire(&handler);
   return 0;
-}
-
-/* Blocks or unblocks the signal in the calling thread, and returns whether it was blocked. */
-static bool change_mask(int how) {
-  sigset_t only;
-  sigset_t before;
-  sigemptyset(&only);
-  sigaddset(&only, TICKER_SIGNAL);
-  pthread_sigmask(how, &only, &before);
-  return sigismember(&before, TICKER_SIGNAL);
 }
 
 void ticker_start(Ticker *ticker) {
   /* From here on, no signal disarms the ticker before it runs. */
   ticker->idle_signals = 0;
-  ticker->was_blocked = change_mask(SIG_UNBLOCK);
+  if (carrier_is_displaced()) install_handler();
   if (!ticker->is_armed) arm(ticker);
   ticker->is_running = true;
 }
 
 void ticker_stop(Ticker *ticker) {
   ticker->is_running = false;
-  if (!ticker->was_blocked) return;
-  ticker->was_blocked = false;
-  if (ticker->process == self_pid()) disarm(ticker);
-  if (ticker->thread == syscall(SYS_gettid)) change_mask(SIG_BLOCK);
 }
 
 void ticker_close(Ticker *ticker) {
@@ -286,5 +315,4 @@ void ticker_close(Ticker *ticker) {
   slot->thread = 0;
   if (has_perf(ticker)) close(ticker->perf_fd);
   ticker->slot = NULL;
-  handler_release(&handler);
 }

@@ -34,7 +34,6 @@ typedef struct {
   _Atomic bool is_running;
   _Atomic bool is_armed;
   _Atomic int idle_signals;
-  bool was_blocked;       /* Whether the thread had the signal blocked before this round. */
   int64_t next_weight_ns; /* That of the perf event's next sample. */
   int samples_until_change;
   int64_t user_ns; /* This and system_ns are the thread's times at the timer's last signal. */

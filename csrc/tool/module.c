@@ -16,7 +16,7 @@ static void push_agent_functions(lua_State *L) {
 }
 
 __attribute__((visibility("default"))) int luaopen_luaperf_core(lua_State *L) {
-  luaL_checkversion(L);
+  bind_check_lua(L);
   push_agent_functions(L);
   bind_set_integer(L, "FORMAT_VERSION", FORMAT_VERSION);
 
