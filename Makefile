@@ -29,7 +29,7 @@ WITH_PATHS := LUA_PATH_$(subst .,_,$(LUA_VERSION))='$(CURDIR)/lua/?.lua;$(CURDIR
 SUBMAKE = $(MAKE) --no-print-directory
 
 .PHONY: all setup module test-modules demo test run-tests test-sanitized test-pmu test-lua test-musl \
-	test-threads test-leaks fuzz test-remote test-browser test-readers test-devtools test-unprivileged test-install test-examples lint format bench bench-accuracy rock install-rock clean
+	test-threads test-leaks fuzz test-hosts test-remote test-browser test-readers test-devtools test-unprivileged test-install test-examples lint format bench bench-accuracy rock install-rock clean
 
 all: setup
 	+@$(SUBMAKE) module
@@ -133,6 +133,12 @@ test-browser: all $(WEB)/installed
 # A profile's files in pprof, flamegraph.pl and speedscope's schema. Go must be on PATH.
 test-readers: all $(WEB)/installed
 	@$(WITH_PATHS) node --test spec/readers/*.test.mjs
+
+# luaperf in other programs than the interpreter. Go and g++ must be on PATH.
+test-hosts: setup
+	@sh spec/other_lua.sh 32bits '$(BUILD)/32bits' prepare
+	+@WITH_HOSTS=1 LUA_32BITS_DIR='$(abspath $(BUILD))/32bits/lua' $(SUBMAKE) run-tests \
+		LUA_INCDIR='$(LUA_INCDIR)' ONLY='$(or $(ONLY),hosts/)'
 
 # Stores behind rclone, with minio on PATH as the S3 server.
 test-remote: setup

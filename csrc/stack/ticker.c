@@ -20,8 +20,8 @@
 #define MAX_TICKERS 256
 
 /* A perf event pauses when this many of its signals have not been handled. They queue up while a
- * runtime blocks the signal with a system call of its own. If the user's queue were full, the kernel
- * would send SIGIO instead, which ends the process. */
+ * runtime blocks the signal with a system call of its own. If the user's queue were full, the
+ * kernel would send SIGIO instead, which ends the process. */
 #define MAX_QUEUED_SIGNALS 2
 
 /* A lower RLIMIT_SIGPENDING could be reached even so, and perf is then not used. */
@@ -48,7 +48,8 @@ typedef struct TickerSlot {
   _Atomic(Ticker *) ticker;
   _Atomic pid_t thread; /* 0 in a free slot. */
   _Atomic int perf_fd;
-  _Atomic int permits; /* How many signals the perf event may send, with those that are queued. */
+  _Atomic int permits;  /* How many signals the perf event may send, with those that are queued. */
+  _Atomic bool has_gap; /* Whether signals were dropped since the last that was handled. */
   _Atomic int handlers; /* How many signal handlers are using the ticker. */
 } TickerSlot;
 
@@ -187,16 +188,22 @@ static int64_t weigh_timer_signal(Ticker *ticker) {
   /* Several ticks in user space with no signal mean that this code had the signal blocked. */
   bool was_held_back = user_ns > 2 * ticker->tick_ns;
   if (was_held_back || !ticker->uses_perf) return user_ns + system_ns;
-  if (has_perf(ticker)) {
-    if (ticker->slot->permits <= 0) renew_permits(ticker);
-    return system_ns;
-  }
+  if (has_perf(ticker)) return system_ns;
   open_perf(ticker);
   if (ticker->uses_perf) arm_perf(ticker);
   return user_ns + system_ns;
 }
 
+/* Goes on after signals were dropped. No sample stands for that time, and the permits that those
+ * signals used were not counted. */
+static void skip_gap(Ticker *ticker) {
+  read_ticks(ticker);
+  ticker->slot->permits = 0;
+  if (has_perf(ticker)) renew_permits(ticker);
+}
+
 static void take_signal(Ticker *ticker, const siginfo_t *info, const void *context) {
+  if (atomic_exchange(&ticker->slot->has_gap, false)) skip_gap(ticker);
   bool is_timer = info->si_code == SI_TIMER;
   int64_t weight_ns = is_timer ? weigh_timer_signal(ticker) : weigh_perf_signal(ticker);
   if (ticker->is_running) {
@@ -255,15 +262,13 @@ static TickerSlot *claim_slot(pid_t thread) {
   return NULL;
 }
 
-/* Returns 0 or an errno. */
+/* Returns 0 or an errno. While the C library's handler had the signal, it dropped every ticker's.
+ */
 static int install_handler(void) {
-  bool was_displaced = carrier_is_displaced();
-  int error = carrier_install(handle_signal);
-  /* The C library's handler has dropped signals, and their permits are gone with them. */
-  for (TickerSlot *slot = slots; was_displaced && slot < slots + MAX_TICKERS; slot++) {
-    slot->permits = 0;
+  if (carrier_is_displaced()) {
+    for (TickerSlot *slot = slots; slot < slots + MAX_TICKERS; slot++) slot->has_gap = true;
   }
-  return error;
+  return carrier_install(handle_signal);
 }
 
 int ticker_open(Ticker *ticker) {
@@ -274,6 +279,7 @@ int ticker_open(Ticker *ticker) {
   TickerSlot *slot = claim_slot(ticker->thread);
   if (!slot) return EBUSY;
   slot->perf_fd = -1;
+  slot->has_gap = false;
   error = open_timer(ticker, slot);
   if (error) {
     slot->thread = 0;

@@ -51,15 +51,97 @@ function T.a_sample_that_faults_keeps_its_lua_stack_and_calls_no_malloc()
     assert(embedding.send("SIGSEGV") == 1, "the host's handler got a fault of the profiler's")]])
 end
 
-function T.time_that_the_host_kept_from_being_sampled_is_shown_as_unknown()
+function T.a_handler_of_sigurg_keeps_its_flags_and_gets_only_its_own_signals()
+  check([[
+    for _, is_set_first in ipairs({ false, true }) do
+      local profile = perf.profile(function()
+        if not is_set_first then embedding.handle("SIGURG") end
+        local before = embedding.send("SIGURG")
+        for count = 1, 10 do
+          burn(5)
+          assert(embedding.is_handled("SIGURG") and embedding.send("SIGURG") == before + count)
+        end
+      end, { rate = 10000 })
+      assert(profiling.share(profile, "M.burn") > 0.7, tostring(profile))
+    end]])
+end
+
+function T.a_signalfd_gets_each_of_the_hosts_signals_and_no_other()
+  for _, names in ipairs({ "'SIGURG'", "" }) do
+    check(([[
+      local fd = embedding.open_signalfd(%s)
+      local profile = perf.profile(function()
+        for _ = 1, 10 do
+          embedding.send("SIGURG")
+          burn(5)
+          assert(embedding.read_signalfd(fd) == 1)
+        end
+      end, { rate = 10000 })
+      assert(profiling.share(profile, "M.burn") > 0.7, tostring(profile))]]):format(names))
+  end
+end
+
+-- Without the guard's handler, no stack is read.
+function T.a_host_that_resets_all_signals_lives_on()
   check([[
     local profile = perf.profile(function()
-      burn(20)
-      embedding.handle("SIGURG")
-      burn(200)
-    end)
-    assert(profiling.share(profile, "(unknown)") > 0.7 and profiling.warns(profile, "could not be read"))
-    assert(embedding.is_handled("SIGURG"))]])
+      embedding.reset_signals()
+      burn(60)
+    end, { rate = 10000 })
+    assert(profile.samples > 2 and profiling.share(profile, "(unknown)") > 0.7, tostring(profile))
+    assert(profiling.warns(profile, "could not be read"))
+    assert(profiling.share(perf.profile(burn, nil, 40), "M.burn") > 0.7)]])
+end
+
+function T.signals_that_a_runtime_blocks_do_not_fill_the_queue_and_sampling_goes_on()
+  check([[
+    embedding.limit_queued_signals(300)
+    local function blocked() embedding.call_with_signals_blocked(burn, 100) end
+    local function afterwards() burn(100) end
+    local profile = perf.profile(function() blocked() afterwards() end, { rate = 10000 })
+    assert(math.abs(profiling.share(profile, "afterwards") - 0.5) < 0.25, tostring(profile))
+    embedding.limit_queued_signals(200)
+    assert(perf.profile(burn, nil, 1).clock == "timer")]])
+end
+
+function T.no_signal_reaches_the_program_after_an_exec()
+  for _, before in ipairs({ "", "embedding.fork_idle_child()" }) do
+    check(([[
+      perf.profile(function()
+        burn(5)
+        %s
+        probe.exec("i=0; while [ $i -lt 20000 ]; do i=$((i + 1)); done")
+      end, { rate = 10000 })
+      error("no exec")]]):format(before))
+  end
+end
+
+function T.threads_may_be_cancelled_and_change_user_before_and_during_a_profile()
+  check([[
+    assert(embedding.set_user_and_cancel_thread())
+    local profile = perf.profile(function()
+      assert(embedding.set_user_and_cancel_thread())
+      burn(60)
+    end, { rate = 10000 })
+    assert(profiling.share(profile, "M.burn") > 0.7, tostring(profile))
+    assert(embedding.set_user_and_cancel_thread())]])
+end
+
+-- The C library then installs its own handler of the signal.
+function T.after_the_first_cancellation_the_time_is_unknown_until_the_next_round()
+  check([[
+    local profiler = assert(perf.profiler({ rate = 10000 }))
+    profiler:start()
+    assert(embedding.set_user_and_cancel_thread())
+    burn(200)
+    profiler:stop()
+    local function next_round() burn(100) end
+    profiler:start()
+    next_round()
+    assert(embedding.set_user_and_cancel_thread())
+    local profile = profiler:finish()
+    assert(math.abs(profiling.share(profile, "next_round") - 1 / 3) < 0.2, tostring(profile))
+    assert(profiling.share(profile, "(unknown)") > 0.45, tostring(profile))]])
 end
 
 function T.the_hosts_hook_goes_on_and_its_allocator_stays()

@@ -5,13 +5,18 @@
 #include <linux/seccomp.h>
 #include <lua.h>
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
 #include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
 
 static volatile sig_atomic_t signals_counted;
 
@@ -33,11 +38,11 @@ static int handle(lua_State *L) {
   return 0;
 }
 
-/* Returns whether the named signal has the handler that `handle` gave it. */
+/* Returns whether the named signal has the handler and the flags that `handle` gave it. */
 static int is_handled(lua_State *L) {
   struct sigaction action;
   sigaction(check_signal(L), NULL, &action);
-  lua_pushboolean(L, action.sa_handler == count_signal);
+  lua_pushboolean(L, action.sa_handler == count_signal && !(action.sa_flags & SA_RESTART));
   return 1;
 }
 
@@ -46,6 +51,91 @@ static int send_signal(lua_State *L) {
   (void)raise(check_signal(L));
   lua_pushinteger(L, signals_counted);
   return 1;
+}
+
+/* Blocks the named signal, or without a name every one, and returns a signalfd for that. */
+static int open_signalfd(lua_State *L) {
+  sigset_t signals;
+  if (lua_isnone(L, 1)) {
+    sigfillset(&signals);
+  } else {
+    sigemptyset(&signals);
+    sigaddset(&signals, check_signal(L));
+  }
+  pthread_sigmask(SIG_BLOCK, &signals, NULL);
+  lua_pushinteger(L, signalfd(-1, &signals, SFD_NONBLOCK));
+  return 1;
+}
+
+/* Reads all that a signalfd has, and returns the number of signals. */
+static int read_signalfd(lua_State *L) {
+  int fd = (int)luaL_checkinteger(L, 1);
+  struct signalfd_siginfo info;
+  int count = 0;
+  while (read(fd, &info, sizeof info) > 0) count++;
+  lua_pushinteger(L, count);
+  return 1;
+}
+
+/* Gives every signal its default action, as a daemon does. */
+static int reset_signals(lua_State *L) {
+  (void)L;
+  for (int number = 1; number <= SIGRTMAX; number++) (void)signal(number, SIG_DFL);
+  return 0;
+}
+
+/* Calls a function while the kernel blocks the C library's own signals too, as Go has it do. Only
+ * SIGIO stays unblocked, with which the kernel reports a full queue. */
+static int call_with_signals_blocked(lua_State *L) {
+  uint64_t blocked = ~(UINT64_C(1) << (SIGIO - 1));
+  uint64_t before = 0;
+  syscall(SYS_rt_sigprocmask, SIG_SETMASK, &blocked, &before, sizeof blocked);
+  lua_call(L, lua_gettop(L) - 1, 0);
+  syscall(SYS_rt_sigprocmask, SIG_SETMASK, &before, NULL, sizeof before);
+  return 0;
+}
+
+/* Sets how many signals the kernel will queue. */
+static int limit_queued_signals(lua_State *L) {
+  rlim_t most = (rlim_t)luaL_checkinteger(L, 1);
+  setrlimit(RLIMIT_SIGPENDING, &(struct rlimit){most, most});
+  return 0;
+}
+
+static void note_cleanup(void *was_cleaned) {
+  *(bool *)was_cleaned = true;
+}
+
+static void *wait_for_cancel(void *was_cleaned) {
+  pthread_cleanup_push(note_cleanup, was_cleaned);
+  while (poll(NULL, 0, 10000) != 0) continue; /* Setting the user interrupts it. */
+  pthread_cleanup_pop(false);
+  return NULL;
+}
+
+/* Starts a thread that waits, sets the user of both threads, and cancels the new one. The C library
+ * does either with a signal. Returns whether all that worked. */
+static int set_user_and_cancel_thread(lua_State *L) {
+  pthread_t thread;
+  bool was_cleaned = false;
+  if (pthread_create(&thread, NULL, wait_for_cancel, &was_cleaned) != 0) return 0;
+  bool is_user_set = setuid(getuid()) == 0;
+  poll(NULL, 0, 5); /* The signal is needed only for a thread that already waits. */
+  pthread_cancel(thread);
+  void *result = NULL;
+  pthread_join(thread, &result);
+  lua_pushboolean(L, is_user_set && was_cleaned && result == PTHREAD_CANCELED);
+  return 1;
+}
+
+/* Forks a child that keeps this process's descriptors, and ends when this process does. */
+static int fork_idle_child(lua_State *L) {
+  int ends[2];
+  if (pipe(ends) != 0) return luaL_error(L, "no pipe");
+  if (fork() != 0) return 0;
+  close(ends[1]);
+  char byte;
+  _exit((int)read(ends[0], &byte, 1));
 }
 
 /* Has SIGSEGV handled on a stack of its own, as a host does that reports stack overflows. */
@@ -149,6 +239,13 @@ int luaopen_embedding(lua_State *L) {
       {"is_handled", is_handled},
       {"send", send_signal},
       {"handle_faults_on_signal_stack", handle_faults_on_signal_stack},
+      {"open_signalfd", open_signalfd},
+      {"read_signalfd", read_signalfd},
+      {"reset_signals", reset_signals},
+      {"call_with_signals_blocked", call_with_signals_blocked},
+      {"limit_queued_signals", limit_queued_signals},
+      {"set_user_and_cancel_thread", set_user_and_cancel_thread},
+      {"fork_idle_child", fork_idle_child},
       {"count_mallocs", count_mallocs},
       {"count_with_bad_unwind_table", count_with_bad_unwind_table},
       {"wait_twice", wait_twice},

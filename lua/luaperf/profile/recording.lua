@@ -27,9 +27,17 @@ local M = {}
 ---@field stacks luaperf.RecordedStack[] Two may have the same frames and line.
 
 --- By chance, samples can stand for less CPU time than the clock shows. Beyond this factor and this many
---- periods they were kept from arriving, as when the host takes the signal over.
+--- periods they were kept from arriving, as when a runtime blocks the signal.
 local MAX_SHORTFALL_FACTOR = 1.5
 local MAX_SHORTFALL_PERIODS = 10
+
+--- The files of the scaffolding, which is what luaperf puts around a program in order to measure it. They find
+--- luaperf's modules at each `require`, start and stop a profiler's rounds, and repeat an expression of the REPL.
+local SCAFFOLDING = {
+  ["agent/boot.lua"] = true,
+  ["api/profile.lua"] = true,
+  ["cli/repl/profiling.lua"] = true,
+}
 
 --- What turns the weight of a sample into its value.
 ---@class luaperf.SampleScales
@@ -106,6 +114,46 @@ function M.functions_of(samples)
   return functions
 end
 
+--- Returns the places of the functions that are scaffolding, as a set.
+---@param functions luaperf.RecordedFunction[]
+---@return table<integer, true>
+local function scaffolding_of(functions)
+  local places = {}
+  for place, fn in ipairs(functions) do
+    local file = fn.chunk and fn.chunk:match("^@.*%f[^@/]luaperf/(.*)")
+    places[place] = SCAFFOLDING[file]
+  end
+  return places
+end
+
+--- Returns a stack without its scaffolding, whose cost goes to its caller. What the scaffolding calls stays.
+--- Returns nil if the scaffolding was all the Lua code that ran.
+---@param stack luaperf.RecordedStack
+---@param functions luaperf.RecordedFunction[]
+---@param scaffolding table<integer, true>
+---@return luaperf.RecordedStack?
+local function without_scaffolding(stack, functions, scaffolding)
+  local frames = {}
+  local has_program = false
+  local is_line_in_scaffolding = false
+  for _, place in ipairs(stack.frames) do
+    if scaffolding[place] then
+      is_line_in_scaffolding = true
+    else
+      table.insert(frames, place)
+      if functions[place].kind == "lua" then
+        has_program = true
+        is_line_in_scaffolding = false
+      end
+    end
+  end
+  if is_line_in_scaffolding and not has_program then
+    return nil
+  end
+  local line = not is_line_in_scaffolding and stack.line or nil
+  return { frames = frames, line = line, value = stack.value, samples = stack.samples }
+end
+
 ---@param samples luaperf.Samples
 ---@param scales luaperf.SampleScales
 ---@param unsampled_ns number
@@ -121,6 +169,7 @@ local function scaled(samples, scales, unsampled_ns)
     functions = M.functions_of(samples),
     stacks = {},
   }
+  local scaffolding = scaffolding_of(recording.functions)
   local unknown = { samples = 0, value = unsampled_ns }
   local totals = { lost = recording.lost, unknown = unknown }
   for _, sum in ipairs(samples.sums) do
@@ -128,7 +177,7 @@ local function scaled(samples, scales, unsampled_ns)
     local total = totals[sum.kind]
     if sum.frames then
       local stack = { frames = sum.frames, line = sum.line, value = value, samples = sum.samples }
-      table.insert(recording.stacks, stack)
+      recording.stacks[#recording.stacks + 1] = without_scaffolding(stack, recording.functions, scaffolding)
     elseif total then
       total.value = total.value + value
       total.samples = total.samples + sum.samples
