@@ -284,7 +284,7 @@ M.sampled_by_hook = "this build of Lua could be sampled only by a debug hook, so
   .. "coroutines and the collector may be charged to the Lua code around them"
 
 M.coarse_clock = "perf_event_open was refused, so samples came only at the kernel's tick, whatever the rate; "
-  .. "`luaperf doctor` says how to allow it"
+  .. "`luaperf doctor` says how to allow it, and it needs Linux 5.13 and a `ulimit -i` of 256 or more"
 
 M.source_edited = "text and names are missing where the source changed after it was loaded: {sources}"
 
