@@ -44,7 +44,7 @@ end
 
 function T.a_sample_that_faults_keeps_its_lua_stack_and_calls_no_malloc()
   check([[
-    embedding.handle_faults_on_signal_stack()
+    embedding.handle_on_signal_stack("SIGSEGV")
     embedding.count_mallocs()
     local profile = perf.profile(profiling.keep_calling, nil, 60, embedding.count_with_bad_unwind_table, 1000000)
     assert(profiling.share(profile, "embedding.count_with_bad_unwind_table") > 0.7, tostring(profile))
@@ -64,6 +64,15 @@ function T.a_handler_of_sigurg_keeps_its_flags_and_gets_only_its_own_signals()
       end, { rate = 10000 })
       assert(profiling.share(profile, "M.burn") > 0.7, tostring(profile))
     end]])
+end
+
+function T.samples_use_the_signal_stack_of_a_host_that_handles_ordinary_signals_there()
+  check(
+    [[
+    embedding.handle_on_signal_stack("SIGURG")
+    local profile = perf.profile(burn, nil, 40)
+    assert(embedding.was_signal_stack_used() and profiling.share(profile, "M.burn") > 0.7, tostring(profile))]]
+  )
 end
 
 function T.a_signalfd_gets_each_of_the_hosts_signals_and_no_other()

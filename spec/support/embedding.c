@@ -138,14 +138,24 @@ static int fork_idle_child(lua_State *L) {
   _exit((int)read(ends[0], &byte, 1));
 }
 
-/* Has SIGSEGV handled on a stack of its own, as a host does that reports stack overflows. */
-static int handle_faults_on_signal_stack(lua_State *L) {
-  static char memory[1 << 18];
-  stack_t stack = {.ss_sp = memory, .ss_size = sizeof memory};
+static char signal_stack[1 << 18];
+
+/* Has the named signal handled on a stack of its own. A host that reports stack overflows does so
+ * with SIGSEGV, and Go with every signal. */
+static int handle_on_signal_stack(lua_State *L) {
+  stack_t stack = {.ss_sp = signal_stack, .ss_size = sizeof signal_stack};
   if (sigaltstack(&stack, NULL) != 0) return luaL_error(L, "the kernel refused a signal stack");
   struct sigaction action = {.sa_handler = count_signal, .sa_flags = SA_ONSTACK};
-  sigaction(SIGSEGV, &action, NULL);
+  sigaction(check_signal(L), &action, NULL);
   return 0;
+}
+
+/* Returns whether any handler has run on that stack. */
+__attribute__((no_sanitize("address"))) static int was_signal_stack_used(lua_State *L) {
+  bool was_used = false;
+  for (size_t i = 0; i < sizeof signal_stack; i++) was_used = was_used || signal_stack[i] != 0;
+  lua_pushboolean(L, was_used);
+  return 1;
 }
 
 static volatile sig_atomic_t mallocs_counted;
@@ -238,7 +248,8 @@ int luaopen_embedding(lua_State *L) {
       {"handle", handle},
       {"is_handled", is_handled},
       {"send", send_signal},
-      {"handle_faults_on_signal_stack", handle_faults_on_signal_stack},
+      {"handle_on_signal_stack", handle_on_signal_stack},
+      {"was_signal_stack_used", was_signal_stack_used},
       {"open_signalfd", open_signalfd},
       {"read_signalfd", read_signalfd},
       {"reset_signals", reset_signals},
