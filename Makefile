@@ -47,7 +47,7 @@ $(BUILD)/obj/%.o: csrc/%.c
 
 $(AGENT_MODULE): $(call objects_of,agent/% base/% counter/% stack/% trace/%)
 $(TOOL_MODULE): $(call objects_of,tool/% base/% counter/% agent/bind.o agent/os/channel.o agent/os/message.o)
-$(TOOL_MODULE): $(call objects_of,trace/% stack/store.o stack/table.o agent/profile/samples.o)
+$(TOOL_MODULE): $(call objects_of,trace/% stack/% agent/profile/samples.o)
 $(TOOL_MODULE): private LIBRARIES = $(ZLIB_LIBS)
 
 # nodelete: Lua unloads C modules before its last calls to the allocator, which may be ours.

@@ -68,12 +68,9 @@ build_modules() {
 }
 
 compiler=gcc
-more_sources=
 zlib=-lz
 if [ "$wanted" = musl ]; then
-  # musl-gcc leaves out the index of the unwind tables, which the profiler needs.
-  compiler="musl-gcc -Wl,--eh-frame-hdr"
-  more_sources=spec/support/find_object.c
+  compiler=musl-gcc
   # The part of Debian's zlib that unpacks needs nothing of glibc that musl lacks.
   zlib="-Wl,--exclude-libs,ALL $(gcc -print-file-name=libz.a)"
 fi
@@ -93,5 +90,5 @@ if [ ! -f "$work/ready" ]; then
 fi
 [ "${3-}" != prepare ] || exit 0
 
-make --no-print-directory run-tests BUILD="$work" CC="$compiler" MORE_SOURCES=$more_sources LUA="$work/lua/bin/lua" \
+make --no-print-directory run-tests BUILD="$work" CC="$compiler" LUA="$work/lua/bin/lua" \
   ZLIB_LIBS="$zlib" LUA_INCDIR="$work/lua/include" LUA_PATH="$modules/?.lua" LUA_CPATH="$modules/?.so"

@@ -11,7 +11,7 @@
 #include "base/io.h"
 #include "base/self.h"
 
-/* The least has room for one profile, and the most for those of some 19,000 forked children. */
+/* The least has room for one profile, and the most for those of some 9,000 forked children. */
 #define MIN_BYTES ((size_t)64 << 20)
 #define MAX_BYTES ((size_t)1 << (sizeof(size_t) > 4 ? 40 : 29))
 
@@ -71,6 +71,10 @@ int arena_join(int fd, const char **message, size_t *size) {
   *message = (const char *)joined + MESSAGE_OFFSET;
   *size = joined->totals.message_size;
   return 0;
+}
+
+size_t arena_size(void) {
+  return joined ? joined_size : 0;
 }
 
 void *arena_take(size_t size) {

@@ -17,6 +17,9 @@ typedef enum { PART_NONE, PART_MESSAGE, PART_STORE, PART_TRACER, PART_LANE } Par
 /* Maps the arena and closes `fd`. Gives the message that the tool left. Returns 0 or an errno. */
 int arena_join(int fd, const char **message, size_t *size);
 
+/* Returns the size of the arena that has been joined, or 0. */
+size_t arena_size(void);
+
 /* Returns zeroes that start at a page, or NULL if the arena is full or not joined. They are never
  * given back. */
 void *arena_take(size_t size);

@@ -12,14 +12,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/task.h"
+
 #define INIT_PID 1
 
 /* A search for children can miss one that forks and exits meanwhile. After this many searches that
  * kill nothing, the remaining children are taken to be out of reach. */
 #define MAX_IDLE_SEARCHES 16
-
-/* The numbers that proc(5) gives to the fields of /proc/PID/stat. */
-enum { STATE_FIELD = 3, PARENT_FIELD = 4, START_FIELD = 22 };
 
 typedef struct {
   pid_t pid;
@@ -30,26 +29,9 @@ typedef struct {
 
 /* Returns false if the process has gone, or is hidden. */
 static bool read_status(pid_t pid, Status *status) {
-  char text[1024];
-  (void)snprintf(text, sizeof text, "/proc/%d/stat", (int)pid);
-  int fd = open(text, O_RDONLY | O_CLOEXEC);
-  if (fd < 0) return false;
-  ssize_t size = read(fd, text, sizeof text - 1);
-  close(fd);
-  if (size <= 0) return false;
-  text[size] = '\0';
-
-  *status = (Status){.pid = pid};
-  /* The second field is the program's name, which may itself hold spaces and brackets. */
-  const char *at = strrchr(text, ')');
-  for (int field = STATE_FIELD; field <= START_FIELD; field++) {
-    if (at) at = strchr(at, ' ');
-    if (!at) return false;
-    at++;
-    if (field == STATE_FIELD) status->is_zombie = *at == 'Z';
-    if (field == PARENT_FIELD) status->parent = (pid_t)strtol(at, NULL, 10);
-    if (field == START_FIELD) status->start_ticks = strtoll(at, NULL, 10);
-  }
+  TaskStatus task;
+  if (!task_read_process_status(pid, &task)) return false;
+  *status = (Status){pid, task.parent, task.state == 'Z', task.start_ticks};
   return true;
 }
 

@@ -86,6 +86,7 @@ static int child_execute(const ProcessOptions *options, pid_t parent) {
 
 int process_spawn(Process *process, const ProcessOptions *options) {
   *process = (Process){.parent = self_pid(), .own_group = options->own_group, .exit_status = -1};
+  process->outlives_handle = options->outlives_handle;
   sigset_t before;
   signals_block_all(&before);
   /* This uses vfork because posix_spawn cannot set the parent-death signal, and because fork would
@@ -168,7 +169,7 @@ void process_signal(const Process *process, int signal) {
 }
 
 void process_close(Process *process) {
-  if (process->parent != self_pid()) process->running = false;
+  if (process->parent != self_pid() || process->outlives_handle) process->running = false;
   reap(process, WNOHANG);
   process_signal(process, SIGKILL);
   while (process->running) reap(process, 0);

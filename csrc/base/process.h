@@ -24,6 +24,8 @@ typedef struct {
   bool own_group;
   /* The child is killed when the calling thread ends, even if the process goes on. */
   bool die_with_parent;
+  /* The child goes on when its Process is closed. */
+  bool outlives_handle;
   /* The child leads a session, away from the terminal, and keeps no descriptor above 2. */
   bool detached;
   /* Unless it is NULL, this gets the time just before the program is executed. */
@@ -36,6 +38,7 @@ typedef struct {
   pid_t parent;
   bool running;
   bool own_group;
+  bool outlives_handle;
   int exit_status; /* -1 if a signal ended the child, or if the host reaped it first. */
   int signal;      /* The signal that ended the child, or 0. */
 } Process;
@@ -52,7 +55,8 @@ int process_wait(Process *process, int64_t deadline_ns);
 /* Sends a signal if the child still runs. Does nothing in a fork of the parent. */
 void process_signal(const Process *process, int signal);
 
-/* Kills and reaps the child if it still runs. Does nothing in a fork of the parent. */
+/* Kills and reaps the child if it still runs. Does nothing in a fork of the parent, or with
+ * `outlives_handle`. */
 void process_close(Process *process);
 
 #endif

@@ -9,6 +9,11 @@
 
 #include "base/buffer.h"
 
+typedef struct {
+  const char *bytes;
+  size_t size;
+} Text;
+
 /* Writes the text with no quotes and no escapes. */
 void text_add_utf8(Buffer *out, const char *text, size_t size);
 

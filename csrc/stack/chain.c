@@ -72,12 +72,14 @@ static void consider(Finding *finding, uintptr_t address, bool is_hint) {
   if (!view_attempt(finding->vm->view, read_candidate, finding)) return;
   const Coroutine *coroutine = &finding->coroutine;
   Range catches = coroutine->catches;
-  bool is_here = catches.low ? range_has(search->stack, catches.low) : coroutine->is_active && !is_hint;
+  bool is_here =
+      catches.low ? range_has(search->stack, catches.low) : coroutine->is_active && !is_hint;
   if (!is_here || (search->main && coroutine->main != search->main)) return;
   insert(finding->walk, coroutine);
   if (!catches.low) return;
   if (!search->is_in_use && finding->walk->coroutines[0].address == address) {
-    finding->floor = catches.low - REACH > search->stack.low ? catches.low - REACH : search->stack.low;
+    finding->floor =
+        catches.low - REACH > search->stack.low ? catches.low - REACH : search->stack.low;
   }
 }
 
@@ -117,7 +119,8 @@ static void keep_chain(Walk *walk) {
   for (int i = 0; i < walk->coroutine_count; i++) {
     Coroutine coroutine = walk->coroutines[i];
     bool is_enclosed = coroutine.catches.low && coroutine.catches.low < passed;
-    bool is_outside = main.address && (coroutine.catches.low || is_main(&coroutine) || main.is_innermost);
+    bool is_outside =
+        main.address && (coroutine.catches.low || is_main(&coroutine) || main.is_innermost);
     if (is_enclosed || is_outside || coroutine.main != walk->coroutines[0].main) continue;
     if (coroutine.catches.high > passed) passed = coroutine.catches.high;
     if (is_main(&coroutine)) {

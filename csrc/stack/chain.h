@@ -8,8 +8,8 @@
 #define CHAIN_HINTS 4
 
 typedef struct {
-  Range stack;    /* The part of the C stack that may be in use. */
-  bool is_in_use; /* Whether all of it is. Otherwise the stack pointer is not known. */
+  Range stack;              /* The part of the C stack that may be in use. */
+  bool is_in_use;           /* Whether all of it is. Otherwise the stack pointer is not known. */
   uintptr_t lowest_address; /* No object lies below this. */
 
   /* Unless they are 0, only the coroutines of this state count, and these two are looked at even if

@@ -23,7 +23,8 @@ static uintptr_t value_at(View *view, const NativeFrame *frame, int place) {
 
 static int place_count(const NativeFrame *frame) {
   size_t words = (frame->stack.high - frame->stack.low) / sizeof(uintptr_t);
-  return NATIVE_REGISTER_COUNT + (int)(words < INTERPRETER_MAX_WORDS ? words : INTERPRETER_MAX_WORDS);
+  return NATIVE_REGISTER_COUNT +
+         (int)(words < INTERPRETER_MAX_WORDS ? words : INTERPRETER_MAX_WORDS);
 }
 
 static bool is_counter(Range counters, uintptr_t value) {

@@ -28,9 +28,10 @@ typedef struct {
    */
   CounterPlace places[2][INTERPRETER_PLACES];
 
-  uintptr_t lua_gc; /* If it is not given, the interpreter's file is searched for it. */
+  uintptr_t lua_gc;        /* If it is not given, the interpreter's file is searched for it. */
   uintptr_t searched_code; /* The start of the module for which the next two hold. */
-  uintptr_t collectors[INTERPRETER_MAX_COLLECTORS]; /* The functions in which a collection starts. */
+  uintptr_t
+      collectors[INTERPRETER_MAX_COLLECTORS]; /* The functions in which a collection starts. */
   int collector_count;
 } Interpreter;
 

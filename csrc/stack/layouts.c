@@ -87,7 +87,7 @@ const PucLayout *const PUC_LAYOUTS[] = {
 #endif
 
 #define LUAJIT_GC64(release, state_at, registry_at, size_at) { \
-    release, .reference_size = 8, .type = 9, \
+    release, .reference_size = 8, .type = LUAJIT_GC64_TYPE, \
     {.status = 11, .global = 16, .base = 32, .top = 40, .stack_end = 48, .stack = 56, \
      .c_frame = 80}, \
     {.state = (state_at), .registry = (registry_at)}, \
@@ -100,7 +100,7 @@ const PucLayout *const PUC_LAYOUTS[] = {
     C_FRAME(16)}
 
 #define LUAJIT_GC32(release, state_at, registry_at, size_at) { \
-    release, .reference_size = 4, .type = 5, \
+    release, .reference_size = 4, .type = LUAJIT_GC32_TYPE, \
     {.status = 7, .global = 8, .base = 16, .top = 24, .stack_end = 32, .stack = 36, \
      .c_frame = 48}, \
     {.state = (state_at), .registry = (registry_at)}, \

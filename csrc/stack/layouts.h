@@ -111,6 +111,10 @@ static const PucLayout PUC_5_5_0 = {
 /* All the rows in the order in which they are tried, and NULL. */
 extern const PucLayout *const PUC_LAYOUTS[];
 
+/* Where LuaJIT's objects have their type, with and without GC64. */
+#define LUAJIT_GC64_TYPE 9
+#define LUAJIT_GC32_TYPE 5
+
 /* The types of LuaJIT's objects. A value has the complement of its type in its high bits. */
 enum {
   LUAJIT_STRING = 4,

@@ -1,8 +1,8 @@
 /* The walker for LuaJIT 2.1, with and without GC64.
  *
- * LuaJIT keeps its calls in the Lua stack itself. The `base` of a call is its first slot. Just below
- * that are its function and its link, which leads to its caller's base. The base of the innermost
- * call is in a register while the interpreter runs, and in memory otherwise. */
+ * LuaJIT keeps its calls in the Lua stack itself. The `base` of a call is its first slot. Just
+ * below that are its function and its link, which leads to its caller's base. The base of the
+ * innermost call is in a register while the interpreter runs, and in memory otherwise. */
 #include "stack/random.h"
 #include "stack/vm.h"
 
@@ -123,7 +123,13 @@ static Value first_upvalue(Vm *vm, Value c_function) {
   const LuajitLayout *layout = vm->luajit;
   bool has_one = byte_at(vm, c_function.object, layout->function.builtin) != BUILTIN_LUA &&
                  byte_at(vm, c_function.object, layout->function.upvalue_count) > 0;
-  return has_one ? slot_value(vm, c_function.object + (uintptr_t)layout->function.upvalue) : NO_VALUE;
+  return has_one ? slot_value(vm, c_function.object + (uintptr_t)layout->function.upvalue)
+                 : NO_VALUE;
+}
+
+/* A built-in function has C code too, if only for the cases that its assembly leaves out. */
+static uintptr_t code_of(Vm *vm, Value c_function) {
+  return word_at(vm, c_function.object, vm->luajit->function.c_function);
 }
 
 static bool read_string(Vm *vm, uintptr_t address, Range *bytes) {
@@ -196,7 +202,8 @@ static uint64_t digest(Vm *vm, const Prototype *prototype, Words *words) {
   size_t count = (prototype->code.high - prototype->code.low) / INSTRUCTION_BYTES;
   size_t size = (count - 1) * line_bytes(vm, prototype);
   uint64_t hash = random_hash(0, count);
-  hash = view_hash(vm->view, hash, prototype->lines, size < VM_DIGEST_BYTES ? size : VM_DIGEST_BYTES);
+  hash =
+      view_hash(vm->view, hash, prototype->lines, size < VM_DIGEST_BYTES ? size : VM_DIGEST_BYTES);
   uintptr_t middle = reference_at(vm, prototype->address, layout->prototype.constants);
   for (uintptr_t i = 0; i < VM_DIGEST_CONSTANTS; i++) {
     uintptr_t object = middle - (i + 1) * (uintptr_t)layout->reference_size;
@@ -336,8 +343,8 @@ static Position interpreted_position(Vm *vm, const Walk *walk, const Registers *
 }
 
 /* Makes the interpreter's frame the last native one that is inside the innermost catch, and goes on
- * from there. A trace has no unwind table, and the VM's own is wrong for its small routines. Returns
- * the place of that frame, or -1. */
+ * from there. A trace has no unwind table, and the VM's own is wrong for its small routines.
+ * Returns the place of that frame, or -1. */
 static int restart_at_interpreter(Vm *vm, Walk *walk) {
   const LuajitLayout *layout = vm->luajit;
   NativeStack *native = &walk->native;
@@ -362,7 +369,8 @@ static int restart_at_interpreter(Vm *vm, Walk *walk) {
   if (walk->wants_native) {
     Registers caller = {.address = word_at(vm, c_frame, layout->c_frame.return_address)};
     registers_set(&caller, NATIVE_STACK_POINTER, stack.high);
-    registers_set(&caller, NATIVE_FRAME_POINTER, word_at(vm, c_frame, layout->c_frame.frame_pointer));
+    registers_set(&caller, NATIVE_FRAME_POINTER,
+                  word_at(vm, c_frame, layout->c_frame.frame_pointer));
     unwind(vm->unwinder, vm->view, caller, true, native);
   }
   return place;
@@ -423,11 +431,13 @@ static bool has_inlined_calls(Vm *vm, uintptr_t trace, uintptr_t own_prototype) 
   const LuajitLayout *layout = vm->luajit;
   const int operation_offset = 5;
   uintptr_t instructions = word_at(vm, trace, layout->trace.instructions);
-  for (uint32_t at = count_at(vm, trace, layout->trace.first_constant); at < FIRST_INSTRUCTION; at++) {
+  for (uint32_t at = count_at(vm, trace, layout->trace.first_constant); at < FIRST_INSTRUCTION;
+       at++) {
     uintptr_t instruction = instructions + (uintptr_t)at * SLOT_BYTES;
     int operation = byte_at(vm, instruction, operation_offset);
     /* A constant of 64 bits is in the place of the next instruction. */
-    bool is_pointer = operation >= LUAJIT_OBJECT_CONSTANT && operation <= LUAJIT_OBJECT_CONSTANT + 2;
+    bool is_pointer =
+        operation >= LUAJIT_OBJECT_CONSTANT && operation <= LUAJIT_OBJECT_CONSTANT + 2;
     bool is_number = operation == LUAJIT_NUMBER_CONSTANT || operation == LUAJIT_INT64_CONSTANT;
     bool is_wide = is_number || (is_pointer && has_gc64(vm));
     at += is_wide;
@@ -450,7 +460,8 @@ static bool read_trace(Vm *vm, Walk *walk, uintptr_t global, int number) {
   if (prototype_has(&call->prototype, start)) call->counter = start;
   /* The lowest bit of an item is the answer, and the others tell the question. */
   uint64_t question = random_hash(random_hash(trace, start), call->prototype.address);
-  question = random_hash(question, word_at(vm, trace, vm->luajit->trace.instructions)) & ~UINT64_C(1);
+  question =
+      random_hash(question, word_at(vm, trace, vm->luajit->trace.instructions)) & ~UINT64_C(1);
   uint64_t *item = &vm->trace_cache[(question >> 1) % VM_TRACE_CACHE_SIZE];
   if ((*item & ~UINT64_C(1)) != question) {
     *item = question | has_inlined_calls(vm, trace, call->prototype.address);
@@ -464,7 +475,8 @@ static int vm_state(const Vm *vm, uintptr_t global) {
   return (int)count_at(vm, global, vm->main_offset + vm->luajit->global.state);
 }
 
-/* Adds the calls of the running coroutine. `interpreter` is the place of its native frame, or -1. */
+/* Adds the calls of the running coroutine. `interpreter` is the place of its native frame, or -1.
+ */
 static bool add_running_calls(Vm *vm, Walk *walk, int interpreter) {
   const LuajitLayout *layout = vm->luajit;
   const Coroutine *coroutine = &walk->coroutines[0];
@@ -578,6 +590,7 @@ const Walker LUAJIT_WALKER = {
     .argument = argument,
     .registry = registry,
     .first_upvalue = first_upvalue,
+    .code_of = code_of,
     .nodes = nodes,
     .node_key = node_key,
     .node_value = slot_value,

@@ -20,7 +20,8 @@
 #define MISS_PAUSE_FACTOR 20
 #define PAUSE_FACTOR 2000
 
-/* The pause after a miss doubles each time that the lists had nothing new, up to this many times. */
+/* The pause after a miss doubles each time that the lists had nothing new, up to this many times.
+ */
 #define MAX_DOUBLINGS 6
 
 /* snprintf is not safe in a signal handler. */
@@ -108,7 +109,8 @@ static void add_module(Listing *listing, const Mapping *mapping) {
       .path = memcpy(maps->paths + maps->path_bytes, mapping->path, size),
   };
   maps->path_bytes += size;
-  if (has_file) listing->version = random_hash(listing->version, mapping->range.low ^ mapping->inode);
+  if (has_file)
+    listing->version = random_hash(listing->version, mapping->range.low ^ mapping->inode);
 }
 
 static bool add_mapping(void *data, const Mapping *mapping) {

@@ -84,6 +84,11 @@ static Value first_upvalue(Vm *vm, Value c_function) {
   return slot_value(vm, has_one ? c_function.object + (uintptr_t)layout->closure.upvalue : 0);
 }
 
+static uintptr_t code_of(Vm *vm, Value c_function) {
+  (void)vm;
+  return c_function.body;
+}
+
 static bool read_string(Vm *vm, uintptr_t address, Range *bytes) {
   const PucLayout *layout = vm->puc;
   bool is_long = is_object(vm, address, PUC_LONG_STRING);
@@ -149,7 +154,8 @@ static int line_by_steps(Vm *vm, const Prototype *prototype, int instruction) {
   const PucLayout *layout = vm->puc;
   uintptr_t pairs = word_at(vm, prototype->address, layout->prototype.absolute_lines);
   int low = 0;
-  for (int high = int_at(vm, prototype->address, layout->prototype.absolute_line_count); low < high;) {
+  for (int high = int_at(vm, prototype->address, layout->prototype.absolute_line_count);
+       low < high;) {
     int middle = low + (high - low) / 2;
     if (int_at(vm, pairs + (uintptr_t)middle * ABSOLUTE_LINE_BYTES, 0) <= instruction) {
       low = middle + 1;
@@ -163,7 +169,8 @@ static int line_by_steps(Vm *vm, const Prototype *prototype, int instruction) {
   int64_t count = instruction - start;
   int8_t steps[MAX_RELATIVE_LINES];
   if (count < 0 || count > MAX_RELATIVE_LINES) return 0;
-  if (!view_read(vm->view, prototype->lines + (uintptr_t)(start + 1), steps, (size_t)count)) return 0;
+  if (!view_read(vm->view, prototype->lines + (uintptr_t)(start + 1), steps, (size_t)count))
+    return 0;
   for (int i = 0; i < count; i++) line += steps[i];
   return (int)line;
 }
@@ -188,7 +195,8 @@ static uint64_t digest_bytes(Vm *vm, uint64_t hash, uintptr_t address, size_t si
 static uint64_t digest(Vm *vm, const Prototype *prototype, Words *words) {
   const PucLayout *layout = vm->puc;
   uintptr_t address = prototype->address;
-  uint64_t hash = random_hash(random_hash(0, (uint32_t)prototype->line), (uint32_t)prototype->last_line);
+  uint64_t hash =
+      random_hash(random_hash(0, (uint32_t)prototype->line), (uint32_t)prototype->last_line);
   hash = digest_bytes(vm, hash, prototype->code.low, prototype->code.high - prototype->code.low);
   size_t line_count = (uint32_t)int_at(vm, address, layout->prototype.line_count);
   if (layout->prototype.absolute_lines) {
@@ -226,7 +234,8 @@ static uintptr_t next_record(const Vm *vm, uintptr_t record, bool is_inwards) {
   if (size) return is_inwards ? record + size : record - size;
   uintptr_t next = word_at(vm, record, is_inwards ? layout->call.callee : layout->call.caller);
   if (next % sizeof(uintptr_t) != 0) return 0;
-  return word_at(vm, next, is_inwards ? layout->call.caller : layout->call.callee) == record ? next : 0;
+  return word_at(vm, next, is_inwards ? layout->call.caller : layout->call.callee) == record ? next
+                                                                                             : 0;
 }
 
 /* Returns the address of a slot of a coroutine's stack, or 0 if it is not one. */
@@ -265,7 +274,8 @@ static bool read_call(Vm *vm, uintptr_t coroutine, uintptr_t record, uintptr_t e
 
 /* Returns the record that is some calls further in, or `last` if that comes first. */
 static uintptr_t record_inwards(const Vm *vm, uintptr_t record, int count, uintptr_t last) {
-  for (int i = 0; i < count && record && record != last; i++) record = next_record(vm, record, true);
+  for (int i = 0; i < count && record && record != last; i++)
+    record = next_record(vm, record, true);
   return record;
 }
 
@@ -315,7 +325,8 @@ static uintptr_t live_counter(Vm *vm, Walk *walk, int inner_count) {
                                    call->counter, likeliest, sizeof likeliest / sizeof *likeliest);
   for (int i = 1; i < count; i++) {
     if (likeliest[i] == likeliest[0]) continue;
-    if (line(vm, &call->prototype, likeliest[i]) != line(vm, &call->prototype, likeliest[0])) return 0;
+    if (line(vm, &call->prototype, likeliest[i]) != line(vm, &call->prototype, likeliest[0]))
+      return 0;
   }
   return count > 0 ? likeliest[0] : 0;
 }
@@ -334,7 +345,8 @@ static void read_native_stack(Vm *vm, Walk *walk, bool is_whole) {
   }
   Range code = lua_call ? lua_call->prototype.code : (Range){0};
   interpreter_mark(vm->interpreter, vm->view, native, inner_count, code);
-  walk->leaf_frames = interpreter_collector_frames(vm->interpreter, vm->unwinder, native, inner_count);
+  walk->leaf_frames =
+      interpreter_collector_frames(vm->interpreter, vm->unwinder, native, inner_count);
   if (walk->leaf_frames > 0) walk->leaf = FUNCTION_COLLECTOR;
   /* Lua saves its counter before it calls or collects. */
   bool is_saved = vm->puc->call.saves_counter || walk->leaf_frames > 0 || !is_whole;
@@ -408,6 +420,7 @@ const Walker PUC_WALKER = {
     .argument = argument,
     .registry = registry,
     .first_upvalue = first_upvalue,
+    .code_of = code_of,
     .nodes = nodes,
     .node_key = node_key,
     .node_value = slot_value,

@@ -118,11 +118,19 @@ bool reader_walk(Reader *reader, const Moment *moment) {
 
 /* Turning them into functions */
 
+static void lock_store(const Reader *reader) {
+  if (reader->store_lock) pthread_mutex_lock(reader->store_lock);
+}
+
+static void unlock_store(const Reader *reader) {
+  if (reader->store_lock) pthread_mutex_unlock(reader->store_lock);
+}
+
 static uint32_t add_function(Reader *reader, Function function) {
   function.origin = reader->origin;
-  if (reader->store_lock) pthread_mutex_lock(reader->store_lock);
+  lock_store(reader);
   uint32_t number = store_add_function(reader->store, &function);
-  if (reader->store_lock) pthread_mutex_unlock(reader->store_lock);
+  unlock_store(reader);
   return number;
 }
 
@@ -154,10 +162,12 @@ static bool copy_string(Vm *vm, uintptr_t string, char *copy, size_t limit, Text
   return end == '\0' && view_read(vm->view, bytes.low, copy, text->size);
 }
 
-static bool describe_lua(Vm *vm, const Prototype *prototype, char *name, Words *words,
+static bool describe_lua(Reader *reader, const Prototype *prototype, Words *words,
                          Function *function) {
+  Vm *vm = &reader->vm;
   *function = (Function){
       .kind = FUNCTION_LUA,
+      .origin = reader->origin,
       .name = {"=?", 2}, /* This is what Lua's API says of a stripped function. */
       .line = prototype->line,
       .last_line = prototype->last_line,
@@ -165,7 +175,7 @@ static bool describe_lua(Vm *vm, const Prototype *prototype, char *name, Words *
   };
   function->words = (Text){words->bytes, words->size};
   return !prototype->chunk ||
-         copy_string(vm, prototype->chunk, name, READER_MAX_NAME_BYTES, &function->name);
+         copy_string(vm, prototype->chunk, reader->name, READER_MAX_NAME_BYTES, &function->name);
 }
 
 /* Returns the process's working directory, if a chunk is a file with a relative path. */
@@ -177,11 +187,6 @@ static Text directory_for(Reader *reader, Text chunk) {
                   ? readlink(link, reader->directory, sizeof reader->directory)
                   : syscall(SYS_getcwd, reader->directory, sizeof reader->directory) - 1;
   return (Text){reader->directory, size > 0 ? (size_t)size : 0};
-}
-
-static size_t filter_bit(const Prototype *prototype) {
-  return random_hash((uint32_t)prototype->line, (uint64_t)prototype->last_line << 32) %
-         READER_LINE_FILTER_BITS;
 }
 
 /* Holds the hash of the last chunk's name, since a caller and its callee often share one. */
@@ -206,7 +211,8 @@ static uint64_t quick_key(Vm *vm, const Prototype *prototype, bool is_charged, N
   if (!is_charged) return key;
   Range parts[] = {prototype->code, prototype->constants};
   for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {
-    key = view_hash(vm->view, key, parts[i].low, at_most(parts[i].high - parts[i].low, QUICK_BYTES));
+    key =
+        view_hash(vm->view, key, parts[i].low, at_most(parts[i].high - parts[i].low, QUICK_BYTES));
   }
   return key;
 }
@@ -217,40 +223,37 @@ static bool add_lua(Reader *reader, const Prototype *prototype, uint64_t key, ui
   if (*number) return true;
   Words words = {.size = 0};
   Function function;
-  if (!describe_lua(&reader->vm, prototype, reader->name, &words, &function)) return false;
+  if (!describe_lua(reader, prototype, &words, &function)) return false;
   if (reader->view.error) return false;
   function.directory = directory_for(reader, function.name);
   *number = add_function(reader, function);
   *cached_number(reader, key) = *number;
-  size_t bit = filter_bit(prototype);
-  __atomic_fetch_or(&reader->line_filter[bit / 8], 1U << bit % 8, __ATOMIC_RELAXED);
   return true;
 }
 
 /* In this process a C function is known by its address. Other processes may each load its file
  * elsewhere, so there it is known by its place in that. */
-static uint64_t c_key_of(const Reader *reader, Maps *maps, uintptr_t body) {
+static uint64_t c_key_of(Reader *reader, uintptr_t body) {
   if (!reader->view.pid) return body;
-  const Module *module = body < VIEW_LOWEST_ADDRESS ? NULL : maps_module(maps, body);
-  uint64_t key = random_hash(module ? module->digest : 0, module ? body - module->bias : body);
-  return random_hash(key, reader->origin) % FOREIGN_KEY_BIT | FOREIGN_KEY_BIT;
+  const Module *module = body < VIEW_LOWEST_ADDRESS ? NULL : maps_module(&reader->maps, body);
+  bool has_file = module && module->digest;
+  uint64_t key = has_file ? random_hash(module->digest, body - module->bias) : body;
+  return random_hash(random_mix(key), reader->origin) % FOREIGN_KEY_BIT | FOREIGN_KEY_BIT;
 }
 
-uint64_t reader_key_of(Reader *reader, Vm *vm, Value function, char *name) {
-  if (function.type == VALUE_C) return c_key_of(reader, vm->unwinder->maps, function.body);
+uint64_t reader_key_of(Reader *reader, Value function) {
+  if (function.type == VALUE_C) return c_key_of(reader, function.body);
   Prototype prototype;
-  if (function.type != VALUE_LUA || !vm->walker->read_prototype(vm, function.body, &prototype)) {
-    return 0;
-  }
-  size_t bit = filter_bit(&prototype);
-  if (!(__atomic_load_n(&reader->line_filter[bit / 8], __ATOMIC_RELAXED) >> bit % 8 & 1)) return 0;
+  if (!reader->vm.walker->read_prototype(&reader->vm, function.body, &prototype)) return 0;
+  lock_store(reader);
+  bool may_be_wanted = store_may_have_lines(reader->store, prototype.line, prototype.last_line);
+  unlock_store(reader);
   Words words = {.size = 0};
   Function described;
-  if (!describe_lua(vm, &prototype, name, &words, &described)) return 0;
-  described.origin = reader->origin;
-  if (reader->store_lock) pthread_mutex_lock(reader->store_lock);
+  if (!may_be_wanted || !describe_lua(reader, &prototype, &words, &described)) return 0;
+  lock_store(reader);
   uint32_t number = store_find_function(reader->store, &described);
-  if (reader->store_lock) pthread_mutex_unlock(reader->store_lock);
+  unlock_store(reader);
   return number;
 }
 
@@ -286,9 +289,9 @@ static bool check_require(void *data) {
 typedef struct {
   Reader *reader;
   NameMemo memo;
-  int native;         /* The place of the first native frame that has not been dealt with. */
-  bool has_lua;       /* Whether a Lua function has been pushed. */
-  int last_c_frame;   /* Where the last call is in the stack if it is of a C function, or else -1. */
+  int native;       /* The place of the first native frame that has not been dealt with. */
+  bool has_lua;     /* Whether a Lua function has been pushed. */
+  int last_c_frame; /* Where the last call is in the stack if it is of a C function, or else -1. */
 } Building;
 
 static void push(Building *building, uint32_t number, int line) {
@@ -307,7 +310,9 @@ static void push_natives(Building *building, int end) {
   for (; building->native < end; building->native++) {
     const NativeFrame *frame = &reader->walk.native.frames[building->native];
     const Module *module = frame->module;
-    if (!module || !module->digest) continue;
+    /* In the modes alloc and heap, the innermost frames are those of this very code. */
+    bool is_own = module && !reader->view.pid && range_has(module->code, (uintptr_t)reader_read);
+    if (!module || !module->digest || is_own) continue;
     Function function = {
         .kind = FUNCTION_NATIVE,
         .name = {module->path, strlen(module->path)},
@@ -340,7 +345,8 @@ static void push_callees_of_c(Building *building, const Call *call, bool is_inne
   uintptr_t limit = call->coroutine->catches.high ? call->coroutine->catches.high : UINTPTR_MAX;
   int interpreter = next_interpreter(building);
   int end = is_innermost ? interpreter : native->count;
-  for (int place = building->native; place < end && native->frames[place].stack.low < limit; place++) {
+  for (int place = building->native; place < end && native->frames[place].stack.low < limit;
+       place++) {
     if (native->frames[place].function.low != call->function.body) continue;
     skip_interpreter(building, place);
     push_natives(building, place);
@@ -365,7 +371,7 @@ static void push_c(Building *building, const Call *call) {
   Reader *reader = building->reader;
   RequireCheck check = {reader, call, {0}};
   if (!view_attempt(&reader->view, check_require, &check)) {
-    uint64_t key = c_key_of(reader, &reader->maps, call->function.body);
+    uint64_t key = c_key_of(reader, call->function.body);
     building->last_c_frame = reader->stack.depth;
     push(building, add_plain(reader, key, (Function){.kind = FUNCTION_C, .address = key}), 0);
     return;
@@ -374,7 +380,8 @@ static void push_c(Building *building, const Call *call) {
   if (building->last_c_frame >= 0) reader->stack.depth = building->last_c_frame;
   building->last_c_frame = -1;
   uint64_t key = random_hash_bytes(0, check.module.bytes, check.module.size);
-  push(building, add_plain(reader, key, (Function){.kind = FUNCTION_REQUIRE, .name = check.module}), 0);
+  push(building, add_plain(reader, key, (Function){.kind = FUNCTION_REQUIRE, .name = check.module}),
+       0);
 }
 
 static bool push_lua(Building *building, const Call *call) {
@@ -398,7 +405,8 @@ static bool push_call(Building *building, int place) {
   Walk *walk = &reader->walk;
   const Call *call = walk_call(walk, place);
   bool is_lua = call->function.type == VALUE_LUA;
-  bool follows_gap = place == WALK_INNER_CALLS && (walk->has_skipped || walk->call_count > STORE_MAX_FRAMES);
+  bool follows_gap =
+      place == WALK_INNER_CALLS && (walk->has_skipped || walk->call_count > STORE_MAX_FRAMES);
   if (follows_gap) push_kind(building, FUNCTION_TRUNCATED);
   if (call->runs_finalizer && place > 0) push_kind(building, FUNCTION_COLLECTOR);
   if (follows_gap || call->runs_finalizer) building->last_c_frame = -1;
@@ -413,6 +421,14 @@ static bool push_call(Building *building, int place) {
   bool is_root = !walk_call(walk, place + 1) && call->coroutine->address == call->coroutine->main;
   if (reader->hides_root && is_root && building->last_c_frame >= 0) reader->stack.depth = depth;
   return true;
+}
+
+/* Pushes the native frames outside all calls, unless the calls have no known place among them. */
+static void push_host_natives(Building *building) {
+  const Walk *walk = &building->reader->walk;
+  skip_interpreter(building, walk->native.count);
+  bool is_placed = walk->call_count == 0 || building->native > walk->leaf_frames;
+  if (is_placed) push_natives(building, walk->native.count);
 }
 
 static void reverse(Reader *reader) {
@@ -442,10 +458,7 @@ bool reader_read(Reader *reader, const Moment *moment) {
     if (!push_call(&building, place)) return false;
   }
   bool has_calls = walk->call_count > (reader->hides_root && building.last_c_frame >= 0);
-  if (reader->wants_native && is_whole) {
-    skip_interpreter(&building, walk->native.count);
-    push_natives(&building, walk->native.count);
-  }
+  if (reader->wants_native && is_whole) push_host_natives(&building);
   if (!has_calls) push_kind(&building, FUNCTION_HOST);
   reverse(reader);
   return !reader->view.error;

@@ -1,6 +1,6 @@
 /* Reads the stack of a thread at one moment, without calling Lua, and gives it as the functions of
- * a store. The thread may be in this process or in another. Only opening and closing are unsafe in a
- * signal handler. */
+ * a store. The thread may be in this process or in another. Only opening and closing are unsafe in
+ * a signal handler. */
 #ifndef LUAPERF_STACK_READER_H
 #define LUAPERF_STACK_READER_H
 
@@ -12,7 +12,6 @@
 #define READER_MAX_NAME_BYTES ((4 << 20) + 1)
 
 #define READER_CACHE_SIZE 4096
-#define READER_LINE_FILTER_BITS 65536
 
 /* For `left_out`: whole stacks are read. */
 #define READER_WHOLE_STACKS (-1)
@@ -55,7 +54,6 @@ typedef struct {
     uint64_t key;
     uint32_t number;
   } cache[READER_CACHE_SIZE]; /* The numbers of functions, by what is quick to read of them. */
-  uint8_t line_filter[READER_LINE_FILTER_BITS / 8]; /* A bit for each Lua function's lines. */
   char directory[4096];
   char name[READER_MAX_NAME_BYTES];
 } Reader;
@@ -75,8 +73,7 @@ bool reader_walk(Reader *reader, const Moment *moment);
 /* Does the same, and fills in `stack` too. That is empty if it has only what is left out. */
 bool reader_read(Reader *reader, const Moment *moment);
 
-/* Returns the key under which a function's name is wanted, or 0 if it is not. `vm` may have another
- * view of the process than the reader's, if `name` is as large as the reader's. */
-uint64_t reader_key_of(Reader *reader, Vm *vm, Value function, char *name);
+/* Returns the key under which a function's name is wanted, or 0 if it is not. */
+uint64_t reader_key_of(Reader *reader, Value function);
 
 #endif

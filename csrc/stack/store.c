@@ -69,7 +69,7 @@ static size_t lay_out(Store *store, const void *memory, uint32_t max_stacks) {
 
 static size_t store_bytes(uint32_t max_stacks) {
   Store unused;
-  return lay_out(&unused, &unused, max_stacks);
+  return lay_out(&unused, NULL, max_stacks);
 }
 
 static Store *open_private(uint32_t max_stacks) {
@@ -154,12 +154,22 @@ static Key key_of_function(const Function *function) {
   Key name = key_of_text(function->name);
   uint64_t lines = (uint64_t)(uint32_t)function->line << 32 | (uint32_t)function->last_line;
   uint64_t kind = (uint64_t)function->origin << 32 | function->kind;
-  return (Key){random_hash(random_hash(name.first, name.second), kind),
-               random_hash(random_hash(random_hash(0, function->digest), lines), function->address)};
+  return (Key){
+      random_hash(random_hash(name.first, name.second), kind),
+      random_hash(random_hash(random_hash(0, function->digest), lines), function->address)};
 }
 
 uint32_t store_find_function(const Store *store, const Function *function) {
   return table_find(&store->functions, key_of_function(function));
+}
+
+static size_t filter_bit(int line, int last_line) {
+  return random_hash((uint32_t)line, (uint64_t)last_line << 32) % STORE_LINE_FILTER_BITS;
+}
+
+bool store_may_have_lines(const Store *store, int line, int last_line) {
+  size_t bit = filter_bit(line, last_line);
+  return store->line_filter[bit / 8] >> bit % 8 & 1;
 }
 
 uint32_t store_add_function(Store *store, const Function *function) {
@@ -168,6 +178,8 @@ uint32_t store_add_function(Store *store, const Function *function) {
   if (number || store->functions.count == STORE_MAX_FUNCTIONS) return number;
   uint32_t name = add_text(store, function->name);
   if (!name && function->name.size > 0) return 0;
+  size_t bit = filter_bit(function->line, function->last_line);
+  store->line_filter[bit / 8] |= 1U << bit % 8;
   store->stored_functions[store->functions.count + 1] = (StoredFunction){
       .kind = function->kind,
       .origin = function->origin,
@@ -218,8 +230,9 @@ static int frames_from_lua(const Store *store, const Stack *stack) {
 /* The second word has the line in its high half, then the depth, and whether the thread waited. */
 static Key key_of_stack(const Stack *stack) {
   size_t bytes = (size_t)stack->depth * sizeof *stack->frames;
-  return (Key){random_hash_bytes(0, (const char *)stack->frames, bytes),
-               (uint64_t)(uint32_t)stack->line << 32 | (uint32_t)stack->depth << 1 | stack->is_waiting};
+  return (Key){
+      random_hash_bytes(0, (const char *)stack->frames, bytes),
+      (uint64_t)(uint32_t)stack->line << 32 | (uint32_t)stack->depth << 1 | stack->is_waiting};
 }
 
 /* Returns the number of a stack whose blocks have all been freed, or 0. */

@@ -46,8 +46,8 @@ typedef struct {
   int line;
   int last_line;
   uint64_t digest; /* A hash of a Lua function's code, or elf_digest of a native one's file. */
-  Text words;      /* Some names that a Lua function's code has as constants, with spaces between. */
-  Text directory;  /* The working directory when it was first seen, if its chunk's path needs one. */
+  Text words;     /* Some names that a Lua function's code has as constants, with spaces between. */
+  Text directory; /* The working directory when it was first seen, if its chunk's path needs one. */
 } Function;
 
 /* A stack that was read. */
@@ -73,7 +73,7 @@ enum {
 };
 
 typedef enum { MODE_CPU, MODE_WALL, MODE_ALLOC, MODE_HEAP } Mode;
-typedef enum { METHOD_SIGNAL, METHOD_HOOK, METHOD_OUTSIDE } Method;
+typedef enum { METHOD_SIGNAL, METHOD_HOOK, METHOD_OUTSIDE, METHOD_COUNT } Method;
 
 /* How the samples were taken. These are integers, so any bytes are valid. */
 typedef struct {
@@ -89,16 +89,19 @@ typedef struct {
   int64_t release;       /* A hash of the Lua's release, if that is known. */
 } Sampling;
 
+#define STORE_LINE_FILTER_BITS 65536
+
 /* It lies at the start of its memory, and all that it points to follows. */
 typedef struct {
   size_t private_bytes; /* 0 in the arena. */
   uint32_t max_stacks;
   uint32_t next_reused; /* Where the search for a stack without samples goes on. */
   Sampling sampling;
+  uint8_t line_filter[STORE_LINE_FILTER_BITS / 8]; /* A bit for the lines of each function. */
   Table texts; /* Their keys are hashes, as are those of the next two. */
   Table functions;
   Table stacks;
-  uint32_t *text_offsets;                  /* This and the next three are by a table's numbers. */
+  uint32_t *text_offsets; /* This and the next three are by a table's numbers. */
   struct StoredFunction *stored_functions;
   uint16_t (*frames)[STORE_MAX_FRAMES];
   Sum *sums;
@@ -124,6 +127,10 @@ uint32_t store_add_function(Store *store, const Function *function);
 
 /* Returns the number of a function, or 0 if it is in no sample. */
 uint32_t store_find_function(const Store *store, const Function *function);
+
+/* Returns false if it surely has no function on just these lines. That is quicker than making a
+ * digest. */
+bool store_may_have_lines(const Store *store, int line, int last_line);
 
 /* Returns the function that has a number from 1 to `functions.count`. Its texts last until the
  * store is closed. This and store_stack are safe whatever the memory of a view holds. */

@@ -356,7 +356,8 @@ void unwind_references(Unwinder *unwinder, uintptr_t function, ReferenceVisit *v
 
 /* Works out the two kinds of expression that compilers write for a CFA: that of a stub in the PLT,
  * and that of a function which aligns its stack. Returns 0 for others. */
-static uintptr_t evaluate(View *code, View *view, uintptr_t expression, const Registers *registers) {
+static uintptr_t evaluate(View *code, View *view, uintptr_t expression,
+                          const Registers *registers) {
   enum { DEREF = 0x06, AND = 0x1A, PLUS = 0x22, SHL = 0x24, GE = 0x2A, LIT = 0x30, BREG = 0x70 };
   uintptr_t values[MAX_EXPRESSION_BYTES + 2] = {0};
   uintptr_t *top = values + 1;
@@ -369,7 +370,8 @@ static uintptr_t evaluate(View *code, View *view, uintptr_t expression, const Re
       *++top = operation - LIT;
     } else if (operation >= BREG && operation < BREG + 32) {
       unsigned number = operation - BREG;
-      uintptr_t base = number == NATIVE_RETURN ? registers->address : registers_get(registers, number);
+      uintptr_t base =
+          number == NATIVE_RETURN ? registers->address : registers_get(registers, number);
       if (!base) return 0;
       *++top = base + take_leb(&cursor, true);
     } else if (operation == DEREF) {

@@ -36,8 +36,8 @@ typedef struct {
   bool is_usable;
   bool is_outermost;
   uint8_t saved_count;
-  uint32_t lost; /* A bit for each register that cannot be restored. */
-  uint8_t saved[UNWIND_MAX_SAVED]; /* The registers that are on the stack. */
+  uint32_t lost;                           /* A bit for each register that cannot be restored. */
+  uint8_t saved[UNWIND_MAX_SAVED];         /* The registers that are on the stack. */
   int32_t saved_offsets[UNWIND_MAX_SAVED]; /* Where they are, from the CFA. */
 } UnwindRule;
 

@@ -29,8 +29,8 @@ static inline bool range_has(Range range, uintptr_t address) {
 typedef bool ViewTask(void *data);
 
 typedef struct {
-  pid_t pid;                 /* It is 0 in an own view. */
-  struct ViewCopies *copies; /* The pages of another process that have been read. */
+  pid_t pid;                                 /* It is 0 in an own view. */
+  struct ViewCopies *copies;                 /* The pages of another process that have been read. */
   bool (*guard)(ViewTask *task, void *data); /* An own view has guard_run_nested here. */
   int error; /* The errno if the process has gone or may not be read, and E2BIG past the limit. */
 } View;

@@ -21,10 +21,6 @@
 /* After so long with no round, the thread sleeps until the next. */
 #define MAX_IDLE_NS NS_PER_SECOND
 
-/* Stands for the stack pointer if the kernel no longer tells it, as after a change of user. No
- * stack is found there, so the waits count as unknown. */
-#define UNKNOWN_STACK 1
-
 /* What the watcher saw when it last looked. */
 typedef struct {
   int64_t wall_ns;
@@ -49,26 +45,29 @@ static bool has_state(const Watcher *watcher) {
   return fstat(watcher->state_fd, &file) == 0 && file_is_same(&file, &watcher->state_file);
 }
 
-/* Returns the thread's stack pointer if it waits, and otherwise 0. The file says "running", or has
- * a line that ends with the stack pointer and the program counter. */
-static uintptr_t waiting_stack_pointer(Watcher *watcher) {
+/* The file says "running", or has a line that ends with the stack pointer and the address. */
+bool watcher_read_wait(int fd, Registers *registers) {
   char line[256];
-  if (!has_state(watcher) && open_state(watcher) != 0) return UNKNOWN_STACK;
-  ssize_t size = pread(watcher->state_fd, line, sizeof line - 1, 0);
-  if (size <= 0) return UNKNOWN_STACK;
+  *registers = (Registers){0};
+  ssize_t size = pread(fd, line, sizeof line - 1, 0);
+  if (size <= 0) return true;
   line[size] = '\0';
   char *space = strrchr(line, ' ');
-  if (!space) return 0;
+  if (!space) return false;
+  registers->address = strtoull(space + 1, NULL, 16);
   *space = '\0';
   space = strrchr(line, ' ');
-  return space ? strtoull(space + 1, NULL, 16) : 0;
+  if (space) registers_set(registers, NATIVE_STACK_POINTER, strtoull(space + 1, NULL, 16));
+  return true;
 }
 
-/* Reads the stack if the thread waits, and returns whether it waited all through the reading. */
+/* Reads the stack if the thread waits, and returns whether it waited all through the reading. If
+ * the kernel no longer tells, as after a change of user, the wait has no stack. */
 static bool read_wait(Watcher *watcher, int64_t cpu_ns) {
-  uintptr_t stack_pointer = waiting_stack_pointer(watcher);
-  if (!stack_pointer) return false;
-  watcher->read(watcher->user, stack_pointer);
+  Registers registers;
+  if (!has_state(watcher)) open_state(watcher);
+  if (!watcher_read_wait(watcher->state_fd, &registers)) return false;
+  watcher->read(watcher->user, &registers);
   return ticker_thread_cpu_ns(watcher->thread) == cpu_ns;
 }
 

@@ -8,11 +8,13 @@
 #include <stdint.h>
 #include <sys/stat.h>
 
+#include "stack/native.h"
+
 typedef struct {
   /* These are given before watcher_open. The two functions are called in the watcher's thread.
    * `read` reads the stack of the waiting thread. If that has not run since, `charge` adds a sample
    * to the stack that was last read. It may do so many times. */
-  void (*read)(void *user, uintptr_t stack_pointer);
+  void (*read)(void *user, const Registers *registers);
   void (*charge)(void *user, int64_t weight_ns);
   void *user;
   int64_t period_ns;
@@ -31,6 +33,10 @@ typedef struct {
   _Atomic bool is_running;
   _Atomic uint64_t rounds;
 } Watcher;
+
+/* Reads /proc/PID/task/TID/syscall. Returns false if the thread is running or ready to run.
+ * Otherwise it gives the two registers that the kernel tells, or none if it refuses. */
+bool watcher_read_wait(int fd, Registers *registers);
 
 /* Opens a stopped watcher of the calling thread. Returns 0 or an errno. */
 int watcher_open(Watcher *watcher);

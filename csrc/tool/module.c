@@ -20,6 +20,7 @@ __attribute__((visibility("default"))) int luaopen_luaperf_core(lua_State *L) {
   push_agent_functions(L);
   bind_set_integer(L, "FORMAT_VERSION", FORMAT_VERSION);
 
+  bind_attach(L);
   bind_descriptor(L);
   bind_files(L);
   bind_fork(L);

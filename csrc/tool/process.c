@@ -30,7 +30,8 @@ Process *bind_push_process(lua_State *L) {
 static int spawn(lua_State *L) {
   enum { ARGV = 1, OPTIONS };
   luaL_checktype(L, OPTIONS, LUA_TTABLE);
-  ProcessOptions options = {.die_with_parent = true};
+  bool goes_on = bind_flag_field(L, OPTIONS, "goes_on");
+  ProcessOptions options = {.die_with_parent = !goes_on, .outlives_handle = goes_on};
   options.argv = bind_push_strings(L, ARGV);
   options.fds[0] = stream_field(L, OPTIONS, "stdin");
   options.fds[1] = stream_field(L, OPTIONS, "stdout");

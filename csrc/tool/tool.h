@@ -5,6 +5,7 @@
 
 #include "agent/bind.h"
 
+void bind_attach(lua_State *L);
 void bind_descriptor(lua_State *L);
 void bind_files(lua_State *L);
 void bind_fork(lua_State *L);

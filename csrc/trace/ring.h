@@ -20,6 +20,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "base/text.h"
+
 /* Marks the functions that record an ordinary zone, where one call would be a tenth of the cost. */
 #define TRACE_INLINE static inline __attribute__((always_inline))
 #define TRACE_LIKELY(condition) __builtin_expect(condition, true)
@@ -72,11 +74,6 @@ typedef enum {
 /* Where the 16-bit offsets are in an event's second word. The name's is in the lowest bits. The
  * extra blob has a zone's gauges, or an async span's id. An offset of 0 means no blob. */
 enum { CATEGORY_SHIFT = 16, ARGS_SHIFT = 32, EXTRA_SHIFT = 48 };
-
-typedef struct {
-  const char *bytes;
-  size_t size;
-} Text;
 
 /* A position in a ring is a block's number times BLOCK_WORDS, plus an index in that block. */
 typedef struct {

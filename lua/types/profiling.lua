@@ -13,12 +13,30 @@ local core = {}
 ---@field line? integer Where the innermost Lua function was.
 ---@field kind? "lost"|"unknown"|"outside" There was no room; it could not be read; it was all left out.
 
+--- A function in a store.
+---@class luaperf.SampledFunction
+---@field kind "lua"|"c"|"require"|"native"|"collector"|"compiler"|"inlined"|"kernel"|"host"|"unknown"|"truncated"
+---@field key integer
+---@field origin integer? Its place among the `origins`.
+---@field chunk string? This and the next four are for a Lua function.
+---@field line integer?
+---@field last_line integer?
+---@field words string? Some names that its code has as constants, each with a space after it.
+---@field directory string? The working directory when it was first seen, if its chunk has a relative path.
+---@field digest integer? Of a Lua function's code, as in core.code_digests, or of a native function's file.
+---@field module string? The one that is required.
+---@field file string? This and `address` say where a native function is. The address is 0 if that is not known.
+---@field address integer?
+
 --- What one process has sampled, as it is in its store.
 ---@class luaperf.Samples
 ---@field mode luaperf.ProfileMode
 ---@field rate integer
----@field method "signal"|"hook"
----@field functions { kind: string, key: integer, chunk: string?, line: integer?, last_line: integer? }[]
+---@field method luaperf.ProfileMethod
+---@field release integer? It is the same for two Luas that compile alike. It is absent if that is not known.
+---@field functions luaperf.SampledFunction[]
+---@field origins luaperf.Origin[]? This and `warnings` are for samples from outside. Lua code adds them.
+---@field warnings luaperf.Warning[]?
 ---@field names table<integer, string> By the key of a function. Lua code adds these.
 ---@field sums luaperf.SampleSum[]
 ---@field clock ("perf"|"timer")? It and the next three are for the modes cpu and wall.
@@ -47,3 +65,10 @@ local core = {}
 ---@return string? message
 ---@return integer? errno
 function core.sampler(settings) end
+
+--- Returns the digests of a Lua function's code and of all the functions that it defines, as a set, and this Lua's
+--- `release`. Returns nothing if this Lua's layout is not known.
+---@param fn function
+---@return table<integer, true>?
+---@return integer? release
+function core.code_digests(fn) end

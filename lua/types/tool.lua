@@ -215,8 +215,9 @@ function Process:close() end
 ---@field channel luaperf.Stream The child gets this as descriptor 3.
 ---@field own_group boolean? Whether the child leads a process group, which is killed when the child ends.
 ---@field directory string?
+---@field goes_on boolean? Whether the child outlives this process and its handle.
 
---- Starts a child process. The child is killed when the calling thread ends.
+--- Starts a child process. Without `goes_on`, it is killed when the calling thread ends.
 ---@param argv string[]
 ---@param options luaperf.SpawnOptions
 ---@return luaperf.Process?, string?, integer?

@@ -26,43 +26,43 @@ bool hooked_claim(lua_State *L) {
   return true;
 }
 
+static void push(Sampler *sampler, const Function *function) {
+  Stack *stack = &sampler->reader->stack;
+  stack->frames[stack->depth++] = (uint16_t)store_add_function(sampler->store, function);
+}
+
 /* Puts the call at a level on the stack. Returns false if it starts or stops a round. */
-static bool push_level(lua_State *L, Sampler *sampler, int level, ChunkMemo *memo) {
+static bool push_level(lua_State *L, Sampler *sampler, int level, bool is_root) {
   lua_Debug info;
   lua_getstack(L, level, &info);
-  lua_getinfo(L, "lf", &info);
+  lua_getinfo(L, "f", &info);
   Function function = samples_describe(L, -1);
   lua_pop(L, 1);
-  reader_push(sampler, &function, memo);
-  if (function.kind == FUNCTION_LUA) {
-    sampler->stack.line = info.currentline > 0 ? info.currentline : 0;
-  }
+  bool is_hidden = is_root && sampler->reader->hides_root && function.kind == FUNCTION_C;
+  if (!is_hidden) push(sampler, &function);
   return !sampler_is_own_function(function.address);
 }
 
-/* Returns the sum for the stack from `innermost` outwards. */
+/* Returns the sum for the stack from `innermost` outwards. It has no line, because the hook runs
+ * only where the interpreter looks for one, which is not where the time went. */
 static uint32_t read_stack(lua_State *L, Sampler *sampler, int innermost) {
   uint32_t outside = store_sum_of_kind(SUM_OUTSIDE, false);
   int outermost = sampler_count_calls(L) - 1;
-  if (sampler->left_out != SAMPLER_WHOLE_STACKS) {
+  if (sampler->reader->left_out != READER_WHOLE_STACKS) {
     if (L != sampler->starter) return outside;
-    outermost -= sampler->left_out;
+    outermost -= sampler->reader->left_out;
   }
-  if (outermost < innermost) return outside;
-  Stack *stack = &sampler->stack;
+  Stack *stack = &sampler->reader->stack;
   stack->depth = 0;
-  stack->line = 0;
-  stack->is_waiting = false;
-  ChunkMemo memo = {0};
   bool is_too_deep = outermost - innermost >= STORE_MAX_FRAMES;
   for (int level = outermost; level >= innermost; level--) {
     if (is_too_deep && stack->depth == STORE_OUTER_FRAMES) {
-      reader_push(sampler, &(Function){.kind = FUNCTION_TRUNCATED}, &memo);
+      push(sampler, &(Function){.kind = FUNCTION_TRUNCATED});
       level = innermost + STORE_INNER_FRAMES - 1;
     }
-    if (!push_level(L, sampler, level, &memo)) return outside;
+    if (!push_level(L, sampler, level, level == outermost)) return outside;
   }
-  return store_sum_of_stack(sampler->store, stack);
+  return stack->depth > 0 ? store_sum_of_stack(sampler->store, stack) : outside;
 }
 
 static void settle_pending(Sampler *sampler, uint32_t sum) {

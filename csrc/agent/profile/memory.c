@@ -43,10 +43,12 @@ static int64_t take_weight(Memory *memory, size_t bytes) {
 
 /* Returns the sum for the current stack. Under the hook it is unknown until the hook has run. */
 static uint32_t read_stack(Sampler *sampler) {
-  if (!sampler->proof.holds) return store_sum_of_kind(SUM_UNKNOWN, false);
+  if (sampler->uses_hook) return store_sum_of_kind(SUM_UNKNOWN, false);
   /* No other thread uses the store in these modes, so `is_busy` is not needed. */
   int saved_errno = errno;
-  uint32_t sum = reader_read(sampler, (uintptr_t)__builtin_frame_address(0), READ_RUNNING);
+  Moment moment = {0};
+  native_registers_of_caller(&moment.registers);
+  uint32_t sum = sampler_read(sampler, &moment);
   errno = saved_errno;
   return sum;
 }
@@ -101,7 +103,7 @@ __attribute__((noinline)) static void *allocate_sampled(const AllocatorWrapper *
   block.address = result;
   if (is_exact) memory->total += block.weight;
   if (is_heap) keep_block(sampler, block);
-  if (!sampler->proof.holds) {
+  if (sampler->uses_hook) {
     hooked_request(sampler, block.weight, is_heap ? &block : NULL);
   } else if (!is_heap) {
     store_charge(sampler->store, block.sum, block.weight);

@@ -3,10 +3,12 @@
 #include "agent/profile/sampler.h"
 
 #include <errno.h>
+#include <sched.h>
 
 #include "base/clock.h"
 #include "base/self.h"
 #include "stack/guard.h"
+#include "stack/random.h"
 
 /* A round that `call` started is ended by closing one of these. It holds the sampler's address. */
 #define ROUND_TYPE "luaperf.SamplerRound"
@@ -58,7 +60,7 @@ static int attach_to_thread(Sampler *sampler, const char **what) {
   times_close(sampler);
   sampler->is_attached = false;
   *what = "cannot find the thread's stack";
-  int error = native_thread_stack(&sampler->c_stack);
+  int error = native_thread_stack(&sampler->reader->own_stack);
   if (!error && samples_time(sampler)) error = times_open(sampler, what);
   sampler->thread = pthread_self();
   sampler->is_attached = !error;
@@ -76,14 +78,18 @@ static int start_round(lua_State *L, Sampler *sampler, int left_out) {
     int error = attach_to_thread(sampler, &what);
     if (error) return bind_result(L, error, what);
   }
-  if (!sampler->proof.holds && !hooked_claim(L)) {
+  if (sampler->uses_hook && !hooked_claim(L)) {
     return bind_result(L, EBUSY, "another profiler is sampling this Lua state with the debug hook");
   }
   sampler_check(L); /* Claiming the hook may have run a finalizer. */
   lua_pushthread(L);
   lua_setiuservalue(L, 1, KEPT_STARTER);
   sampler->starter = L;
-  sampler->left_out = left_out;
+  /* The watcher's thread may still be reading a wait of the last round. */
+  while (atomic_flag_test_and_set(&sampler->is_busy)) sched_yield();
+  sampler->reader->search.starter = (uintptr_t)L;
+  sampler->reader->left_out = left_out;
+  atomic_flag_clear(&sampler->is_busy);
   sampler->is_running = true;
   if (samples_time(sampler)) times_start(sampler);
   return 0;
@@ -93,20 +99,13 @@ static void sampler_stop(Sampler *sampler) {
   if (!sampler->is_running) return;
   if (samples_time(sampler)) times_stop(sampler);
   sampler->is_running = false;
-  if (!sampler->proof.holds) hooked_cancel(sampler);
-}
-
-static uintptr_t outermost_c_function(lua_State *L) {
-  lua_Debug frame;
-  lua_getstack(L, sampler_count_calls(L) - 1, &frame);
-  lua_getinfo(L, "f", &frame);
-  return (uintptr_t)lua_tocfunction(L, -1);
+  if (sampler->uses_hook) hooked_cancel(sampler);
 }
 
 /* sampler:start(options?) -> true | nil, message, errno */
 static int start(lua_State *L) {
   Sampler *sampler = sampler_check(L);
-  int left_out = SAMPLER_WHOLE_STACKS;
+  int left_out = READER_WHOLE_STACKS;
   if (!lua_isnoneornil(L, 2)) {
     luaL_checktype(L, 2, LUA_TTABLE);
     lua_Integer level = bind_integer_field(L, 2, "below", LUA_MAXINTEGER);
@@ -114,7 +113,6 @@ static int start(lua_State *L) {
     int calls = sampler_count_calls(L);
     if (level < calls) left_out = calls - (int)level;
   }
-  if (sampler->is_shared) sampler->script_caller = outermost_c_function(L);
   int refusal = start_round(L, sampler, left_out);
   return refusal ? refusal : bind_result(L, 0, NULL);
 }
@@ -134,6 +132,30 @@ static int close_round(lua_State *L) {
 bool sampler_is_own_function(uintptr_t address) {
   return address == (uintptr_t)start || address == (uintptr_t)stop ||
          address == (uintptr_t)close_round;
+}
+
+typedef struct {
+  Reader *reader;
+  const Moment *moment;
+} Reading;
+
+static bool read_stack(void *data) {
+  const Reading *reading = data;
+  return reader_read(reading->reader, reading->moment);
+}
+
+uint32_t sampler_read(Sampler *sampler, const Moment *moment) {
+  Reader *reader = sampler->reader;
+  if (!guard_run(read_stack, &(Reading){reader, moment})) {
+    return store_sum_of_kind(SUM_UNKNOWN, moment->is_waiting);
+  }
+  bool is_outside = reader->stack.depth == 0;
+  const Call *call;
+  for (int place = 0; !is_outside && (call = walk_call(&reader->walk, place)); place++) {
+    is_outside = sampler_is_own_function(call->function.body);
+  }
+  if (is_outside) return store_sum_of_kind(SUM_OUTSIDE, moment->is_waiting);
+  return store_sum_of_stack(sampler->store, &reader->stack);
 }
 
 /* Below the results are the sampler and its round. */
@@ -215,11 +237,12 @@ static int samples(lua_State *L) {
 static int key_of(lua_State *L) {
   const Sampler *sampler = sampler_check(L);
   luaL_checktype(L, 2, LUA_TFUNCTION);
-  Function function = samples_describe(L, 2);
-  if (function.kind == FUNCTION_LUA && sampler->proof.holds) {
-    layout_read_closure(lua_topointer(L, 2), &function);
+  if (sampler->uses_hook || lua_iscfunction(L, 2)) {
+    return samples_push_key(L, 2, samples_key_of(L, 2, sampler->store));
   }
-  return samples_push_key(L, sampler->store, &function);
+  Reader *reader = sampler->reader;
+  Value function = {VALUE_LUA, 0, puc_prototype_of(&reader->vm, (uintptr_t)lua_topointer(L, 2))};
+  return samples_push_key(L, 2, reader_key_of(reader, function));
 }
 
 /* Runs in a forked child of a script, which goes on with a store and clocks of its own. */
@@ -239,8 +262,10 @@ static void follow_fork(void) {
   }
   const Store *parent = sampler->store;
   const Sampling *before = &parent->sampling;
-  store->sampling = (Sampling){before->mode, before->rate, .uses_hook = before->uses_hook};
+  store->sampling =
+      (Sampling){before->mode, before->rate, before->method, .release = before->release};
   sampler->store = store;
+  reader_set_store(sampler->reader, store);
   sampler->process = self_pid();
   memory_inherit(sampler, parent, !is_forked);
   is_forked = true;
@@ -257,6 +282,8 @@ static void release(lua_State *L, Sampler *sampler) {
   memory_close(L, sampler);
   store_close(sampler->store);
   sampler->store = NULL;
+  reader_close(sampler->reader);
+  sampler->reader = NULL;
   if (sampler == script_sampler) script_sampler = NULL;
   if (sampler->has_guard) guard_release();
   sampler->has_guard = false;
@@ -290,12 +317,52 @@ static int open_sampler(Sampler *sampler, uint32_t max_stacks, bool uses_hook, c
   *what = "cannot reserve memory for a profile";
   sampler->store = sampler->is_shared ? store_open_shared() : store_open(max_stacks);
   if (!sampler->store) return ENOMEM;
-  if (!uses_hook) {
-    guard_acquire();
-    sampler->has_guard = true;
-    if (!proof_get(&sampler->proof)) return ENOMEM;
-  }
+  if (!uses_hook) guard_acquire();
+  sampler->has_guard = !uses_hook;
+  Reader *reader = uses_hook ? reader_open(0) : proof_open_reader();
+  if (!reader) return ENOMEM;
+  sampler->reader = reader;
+  sampler->uses_hook = !reader->vm.walker;
+  reader_set_store(reader, sampler->store);
+  reader->search.main = (uintptr_t)sampler->main;
+  reader->hides_root = sampler->is_shared;
   return attach_to_thread(sampler, what);
+}
+
+/* A host need not export this. */
+#pragma weak lua_ident
+
+/* Returns a number that two Luas share only if they compile alike, or 0. */
+static lua_Integer release_of_this_lua(void) {
+  const char *volatile release = lua_ident;
+  return release ? samples_number_of(random_hash_bytes(0, release, strlen(release))) : 0;
+}
+
+/* Adds the digests of a function and of all that it defines to the set on top of the stack. */
+static void add_digests(lua_State *L, Vm *vm, uintptr_t address) {
+  Prototype prototype;
+  if (!vm->walker->read_prototype(vm, address, &prototype)) return;
+  lua_pushboolean(L, true);
+  lua_rawseti(L, -2, samples_number_of(vm->walker->digest(vm, &prototype, &(Words){.size = 0})));
+  for (int place = 0; (address = puc_child(vm, &prototype, place)); place++) {
+    add_digests(L, vm, address);
+  }
+}
+
+/* core.code_digests(fn) -> set, release | nothing */
+static int code_digests(lua_State *L) {
+  luaL_argexpected(L, lua_isfunction(L, 1) && !lua_iscfunction(L, 1), 1, "Lua function");
+  guard_acquire();
+  Reader *reader = proof_open_reader();
+  guard_release();
+  if (!reader) return bind_out_of_memory(L);
+  Vm vm = {.view = &(View){0}, .walker = reader->vm.walker, .puc = reader->vm.puc};
+  reader_close(reader);
+  if (!vm.walker) return 0;
+  lua_newtable(L);
+  add_digests(L, &vm, puc_prototype_of(&vm, (uintptr_t)lua_topointer(L, 1)));
+  lua_pushinteger(L, release_of_this_lua());
+  return 2;
 }
 
 /* core.sampler(settings) -> sampler | nil, message, errno */
@@ -308,6 +375,7 @@ static int new_sampler(lua_State *L) {
   luaL_argcheck(L, rate >= 1 && rate <= BYTES_PER_MIB, 1, "'rate' is out of range");
   lua_Integer gap_bytes = bind_integer_field(L, 1, "gap_bytes", BYTES_PER_MIB / rate);
   bool uses_hook = bind_flag_field(L, 1, "force_hook");
+  bool wants_native = bind_flag_field(L, 1, "native");
   luaL_argcheck(L, gap_bytes >= 1, 1, "'gap_bytes' must be at least 1");
   luaL_argcheck(L, max_stacks >= 1 && max_stacks <= STORE_MAX_STACKS, 1, "bad 'max_stacks'");
   /* lua_close does not finalize what its finalizers make, so this sampler would outlive its state.
@@ -329,7 +397,9 @@ static int new_sampler(lua_State *L) {
   Sampling *sampling = &sampler->store->sampling;
   sampling->mode = mode;
   sampling->rate = rate;
-  sampling->uses_hook = !sampler->proof.holds;
+  sampling->method = sampler->uses_hook ? METHOD_HOOK : METHOD_SIGNAL;
+  sampling->release = release_of_this_lua();
+  sampler->reader->wants_native = wants_native;
   if (sampler->is_shared) {
     script_sampler = sampler;
     /* This comes last, so that in a child the locks of the signal handlers are released first. */
@@ -348,4 +418,5 @@ void bind_sampler(lua_State *L) {
   bind_set_function(L, "__close", close_round);
   lua_pop(L, 1);
   bind_set_function(L, "sampler", new_sampler);
+  bind_set_function(L, "code_digests", code_digests);
 }

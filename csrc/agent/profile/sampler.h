@@ -1,9 +1,8 @@
 /* Declares the sampler, which is the handle behind agent/profiler.lua, and what its files share.
  *
- *   sampler.c    the handle and its rounds
+ *   sampler.c    the handle and its rounds, and reading a stack where the sample falls
  *   times.c      when to sample in the modes cpu and wall
  *   memory.c     when to sample in the modes alloc and heap
- *   reader.c     reading a stack where the sample falls, through layout.c and chain.c
  *   hooked.c     reading a stack a moment later in a hook, if proof.c finds that it must
  *   samples.c    handing the samples to Lua, also in the tool */
 #ifndef LUAPERF_AGENT_PROFILE_SAMPLER_H
@@ -20,16 +19,7 @@
 
 #define SAMPLER_TYPE "luaperf.Sampler"
 
-/* For `left_out`: whole stacks are recorded. */
-#define SAMPLER_WHOLE_STACKS (-1)
-
 #define SAMPLER_MAX_PENDING_BLOCKS 64
-
-/* One call in a stack that is being read. A NULL `call` stands for those that are cut out. */
-typedef struct {
-  const lua_State *coroutine;
-  const Call *call;
-} StackEntry;
 
 typedef struct {
   Ticker ticker;
@@ -70,21 +60,16 @@ typedef struct {
   pid_t process;
   bool is_attached; /* Whether the clocks are open for `thread`. */
   pthread_t thread;
-  Range c_stack;
-  Proof proof; /* Where it does not hold, stacks are read by the hook. */
+  bool uses_hook;
 
   lua_State *main;
   lua_State *starter; /* The coroutine that started the round. The handle keeps it alive. */
-  int left_out;       /* How many of the starter's outer calls are left out, with its resumers. */
-  uintptr_t script_caller; /* The interpreter's C function below a script, which is left out. */
 
-  /* Whoever sets `is_busy` has the store and the three fields after it. Those are here because a
-   * signal handler may have little stack. */
+  /* Whoever sets `is_busy` has the store and the reader. Under the hook, the reader only holds the
+   * settings and the stack. */
   atomic_flag is_busy;
   Store *store;
-  Chain chain;
-  StackEntry entries[STORE_MAX_FRAMES];
-  Stack stack;
+  Reader *reader;
 
   Pending pending;
   Times times;
@@ -95,6 +80,9 @@ typedef struct {
 
 /* Returns whether a C function is one that starts or stops a round. */
 bool sampler_is_own_function(uintptr_t address);
+
+/* Reads the stack, and returns the number of its sum. The caller must have set `is_busy`. */
+uint32_t sampler_read(Sampler *sampler, const Moment *moment);
 
 /* Returns how many calls a coroutine has. */
 int sampler_count_calls(lua_State *L);
@@ -119,21 +107,6 @@ void memory_close(lua_State *L, Sampler *sampler);
  * first process, in case it is a daemon and outlives that. Without `parent`, it forgets all blocks.
  */
 void memory_inherit(Sampler *sampler, const Store *parent, bool is_parent_first);
-
-/* reader.c */
-
-typedef enum {
-  READ_RUNNING,         /* The sampled code is in the calling thread. */
-  READ_WITHOUT_C_STACK, /* The same, but its C stack must not be unwound. */
-  READ_WAITING,         /* It is in another thread, which waits. */
-} ReadPlace;
-
-/* Reads the stack, and returns the number of its sum. `stack_pointer` is that of the sampled code.
- * The caller must have set `is_busy`. */
-uint32_t reader_read(Sampler *sampler, uintptr_t stack_pointer, ReadPlace place);
-
-/* Puts a function on the inner end of the stack that is being read. */
-void reader_push(Sampler *sampler, const Function *function, ChunkMemo *memo);
 
 /* hooked.c */
 

@@ -6,11 +6,17 @@ const char *const SAMPLES_MODES[] = {"cpu", "wall", "alloc", "heap", NULL};
 static const char *const KIND_NAMES[] = {
     [FUNCTION_LUA] = "lua",
     [FUNCTION_C] = "c",
+    [FUNCTION_REQUIRE] = "require",
+    [FUNCTION_NATIVE] = "native",
     [FUNCTION_COLLECTOR] = "collector",
+    [FUNCTION_COMPILER] = "compiler",
+    [FUNCTION_INLINED] = "inlined",
     [FUNCTION_UNKNOWN] = "unknown",
     [FUNCTION_TRUNCATED] = "truncated",
     [FUNCTION_HOST] = "host",
 };
+
+static const char *const METHOD_NAMES[METHOD_COUNT] = {"signal", "hook", "outside"};
 
 static const char *const SUM_NAMES[SUM_KINDS] = {
     [SUM_LOST] = "lost",
@@ -36,17 +42,20 @@ Function samples_describe(lua_State *L, int index) {
   lua_getinfo(L, ">S", &info);
   return (Function){
       .kind = FUNCTION_LUA,
-      .chunk = info.source,
-      .chunk_size = info.srclen,
+      .name = {info.source, info.srclen},
       .line = info.linedefined,
       .last_line = info.lastlinedefined,
   };
 }
 
 /* No function has an address as low as a number in the store. */
-int samples_push_key(lua_State *L, const Store *store, const Function *function) {
-  bool is_c = function->kind == FUNCTION_C;
-  uintptr_t key = is_c ? function->address : store_find_function(store, function);
+uint64_t samples_key_of(lua_State *L, int index, const Store *store) {
+  Function function = samples_describe(L, index);
+  return function.kind == FUNCTION_C ? function.address : store_find_function(store, &function);
+}
+
+int samples_push_key(lua_State *L, int index, uint64_t key) {
+  bool is_c = lua_iscfunction(L, index);
   if (key) {
     lua_pushinteger(L, (lua_Integer)key);
   } else {
@@ -56,38 +65,51 @@ int samples_push_key(lua_State *L, const Store *store, const Function *function)
   return 2;
 }
 
-/* Sets the field `chunk`. The table at index `chunks` has the strings so far, by the address of the
- * store's copy, because a whole source is too large to copy for each of its functions. */
-static void set_chunk(lua_State *L, int chunks, const Function *function) {
-  if (function->chunk_size == 0) {
+/* Sets a field to a text of the store. The table at index `texts` has the strings so far, by their
+ * addresses, because a whole source is too large to copy for each of its functions. */
+static void set_stored_text(lua_State *L, int texts, const char *key, Text text) {
+  if (text.size == 0) {
     lua_pushliteral(L, "");
-  } else if (lua_rawgetp(L, chunks, function->chunk) == LUA_TNIL) {
+  } else if (lua_rawgetp(L, texts, text.bytes) == LUA_TNIL) {
     lua_pop(L, 1);
-    lua_pushlstring(L, function->chunk, function->chunk_size);
+    lua_pushlstring(L, text.bytes, text.size);
     lua_pushvalue(L, -1);
-    lua_rawsetp(L, chunks, function->chunk);
+    lua_rawsetp(L, texts, text.bytes);
   }
-  lua_setfield(L, -2, "chunk");
+  lua_setfield(L, -2, key);
+}
+
+static void push_function(lua_State *L, int texts, const Function *function, uint32_t number) {
+  lua_newtable(L);
+  set_text(L, "kind", KIND_NAMES[function->kind]);
+  bind_set_integer(L, "key",
+                   function->kind == FUNCTION_C ? (lua_Integer)function->address : number);
+  if (function->origin) bind_set_integer(L, "origin", function->origin);
+  if (function->digest) bind_set_integer(L, "digest", samples_number_of(function->digest));
+  if (function->kind == FUNCTION_LUA) {
+    set_stored_text(L, texts, "chunk", function->name);
+    set_stored_text(L, texts, "words", function->words);
+    if (function->directory.size > 0) set_stored_text(L, texts, "directory", function->directory);
+    bind_set_integer(L, "line", function->line);
+    bind_set_integer(L, "last_line", function->last_line);
+  } else if (function->kind == FUNCTION_REQUIRE) {
+    set_stored_text(L, texts, "module", function->name);
+  } else if (function->kind == FUNCTION_NATIVE) {
+    set_stored_text(L, texts, "file", function->name);
+    bind_set_integer(L, "address", (lua_Integer)function->address);
+  }
 }
 
 static void push_functions(lua_State *L, const Store *store) {
   lua_newtable(L);
-  int chunks = lua_gettop(L);
+  int texts = lua_gettop(L);
   lua_createtable(L, (int)store->functions.count, 0);
   for (uint32_t number = 1; number <= store->functions.count; number++) {
     Function function = store_function(store, number);
-    lua_newtable(L);
-    set_text(L, "kind", KIND_NAMES[function.kind]);
-    bind_set_integer(L, "key",
-                     function.kind == FUNCTION_C ? (lua_Integer)function.address : number);
-    if (function.kind == FUNCTION_LUA) {
-      set_chunk(L, chunks, &function);
-      bind_set_integer(L, "line", function.line);
-      bind_set_integer(L, "last_line", function.last_line);
-    }
+    push_function(L, texts, &function, number);
     lua_rawseti(L, -2, number);
   }
-  lua_remove(L, chunks);
+  lua_remove(L, texts);
 }
 
 static void push_sum(lua_State *L, Sum sum, bool is_waiting) {
@@ -131,7 +153,8 @@ void samples_push(lua_State *L, const Store *store) {
   lua_newtable(L);
   set_text(L, "mode", SAMPLES_MODES[mode]);
   bind_set_integer(L, "rate", sampling->rate);
-  set_text(L, "method", sampling->uses_hook ? "hook" : "signal");
+  set_text(L, "method", METHOD_NAMES[(uint64_t)sampling->method % METHOD_COUNT]);
+  if (sampling->release) bind_set_integer(L, "release", sampling->release);
   if (mode == MODE_CPU || mode == MODE_WALL) {
     set_text(L, "clock", sampling->uses_perf ? "perf" : "timer");
   }

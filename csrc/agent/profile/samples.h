@@ -12,10 +12,18 @@ extern const char *const SAMPLES_MODES[];
 /* Describes the function at `index` through the public API. */
 Function samples_describe(lua_State *L, int index);
 
-/* Pushes the key of a function's name, and whether it is in C. Returns 2. A C function's key is its
- * address, which holds in a forked child too. A Lua function's is its number in the store, or nil.
- */
-int samples_push_key(lua_State *L, const Store *store, const Function *function);
+/* Returns the key of the name of the function at `index`, as the public API describes it. A C
+ * function's key is its address, which holds in a forked child too. A Lua function's is its number
+ * in the store, or 0. */
+uint64_t samples_key_of(lua_State *L, int index, const Store *store);
+
+/* Pushes a key or nil, and whether the function at `index` is in C. Returns 2. */
+int samples_push_key(lua_State *L, int index, uint64_t key);
+
+/* Returns the part of a hash that every Lua can hold as a number. */
+static inline lua_Integer samples_number_of(uint64_t hash) {
+  return (lua_Integer)(hash >> 12);
+}
 
 /* Pushes a luaperf.Samples. */
 void samples_push(lua_State *L, const Store *store);

@@ -16,22 +16,22 @@ static void update_totals(Sampler *sampler) {
 static void sample_cpu(void *user, int64_t weight_ns, const void *context) {
   Sampler *sampler = user;
   if (sampler->is_shared) update_totals(sampler);
-  if (!sampler->proof.holds) {
+  if (sampler->uses_hook) {
     hooked_request(sampler, weight_ns, NULL);
   } else if (!atomic_flag_test_and_set(&sampler->is_busy)) {
-    ReadPlace place = native_may_walk(context) ? READ_RUNNING : READ_WITHOUT_C_STACK;
-    uint32_t sum = reader_read(sampler, native_stack_pointer(context), place);
-    store_charge(sampler->store, sum, weight_ns);
+    Moment moment = {0};
+    native_registers_of_context(context, &moment.registers);
+    store_charge(sampler->store, sampler_read(sampler, &moment), weight_ns);
     atomic_flag_clear(&sampler->is_busy);
   }
 }
 
 /* Is called in the watcher's thread, from which no hook can be set. */
-static void read_wait(void *user, uintptr_t stack_pointer) {
+static void read_wait(void *user, const Registers *registers) {
   Sampler *sampler = user;
   sampler->times.wait_sum = store_sum_of_kind(SUM_UNKNOWN, true);
-  if (sampler->proof.holds && !atomic_flag_test_and_set(&sampler->is_busy)) {
-    sampler->times.wait_sum = reader_read(sampler, stack_pointer, READ_WAITING);
+  if (!sampler->uses_hook && !atomic_flag_test_and_set(&sampler->is_busy)) {
+    sampler->times.wait_sum = sampler_read(sampler, &(Moment){*registers, .is_waiting = true});
     atomic_flag_clear(&sampler->is_busy);
   }
 }

@@ -88,9 +88,9 @@ static uint64_t begin_zone(lua_State *L, Lane *lane, const Call *caller, lua_Deb
   lua_getinfo(L, "f", event);
   bool is_part_of_own_call = caller && caller->depth == OWN_CALL && lua_iscfunction(L, -1);
   Function function = samples_describe(L, -1);
-  uint32_t number = store ? store_add_function(store, &function, &(ChunkMemo){0}) : 0;
+  uint32_t number = store ? store_add_function(store, &function) : 0;
   /* Stripped functions of different chunks can share a number. */
-  bool is_stripped = function.chunk && strcmp(function.chunk, "=?") == 0;
+  bool is_stripped = function.name.bytes && strcmp(function.name.bytes, "=?") == 0;
   if (!number || roles[number] == ROLE_UNKNOWN || is_stripped) {
     lua_getinfo(L, "S", event);
     roles[number] = role_of(L, event, lane->tracer->options.frame);
@@ -131,8 +131,7 @@ static void open_store(void) {
 /* tracing.key_of(fn) -> key or nil, whether it is C */
 static int key_of(lua_State *L) {
   luaL_checktype(L, 1, LUA_TFUNCTION);
-  Function function = samples_describe(L, 1);
-  return store ? samples_push_key(L, store, &function) : 0;
+  return store ? samples_push_key(L, 1, samples_key_of(L, 1, store)) : 0;
 }
 
 /* tracing.prepare_calls() -> the hook that records calls, for core.watch_script */

@@ -65,10 +65,10 @@ __attribute__((noinline)) static Lane *begin_with_extras(lua_State *L, TracerHan
 
 /* Begins a zone, and returns its lane, or NULL if nothing is being recorded. */
 TRACE_INLINE Lane *begin(lua_State *L, TracerHandle *handle, unsigned marks) {
-  const LuaString *sole = handle ? NULL : arguments_sole_short_string(L);
+  const char *sole = handle ? NULL : arguments_sole_short_string(L);
   Text name;
   if (TRACE_LIKELY(sole != NULL)) {
-    name = (Text){sole->bytes, sole->short_size};
+    name = arguments_text_of(sole);
   } else {
     name = check_text(L, name_index(handle));
     if (lua_gettop(L) > name_index(handle)) return begin_with_extras(L, handle, name, marks);

@@ -9,6 +9,7 @@ local M = {}
 ---@field mode? "cpu"|"wall"|"alloc"|"heap" The default is "cpu".
 ---@field rate? integer Samples for each second, or in the modes alloc and heap the least for each MiB.
 ---@field gap_bytes? integer In those two modes, the widest mean gap between samples. It overrides `rate`.
+---@field native? boolean Adds the frames of the C stack.
 ---@field shared? boolean Samples a script into the arena, and follows its forks.
 ---@field max_stacks? integer Lowers the limit on distinct stacks.
 ---@field force_hook? boolean Reads stacks as if Lua's layout were not known.
@@ -17,7 +18,7 @@ local DEFAULT_RATES = { cpu = 500, wall = 500, alloc = 32, heap = 32 }
 
 --- The rules of the options that users give.
 ---@type table<string, luaperf.Rule>
-M.RULES = { mode = check.one_of({ "cpu", "wall", "alloc", "heap" }), rate = check.integer(1, 10000) }
+M.RULES = { mode = check.one_of({ "cpu", "wall", "alloc", "heap" }), rate = check.integer(1, 10000), native = check.of_type("boolean") }
 
 --- Returns a stopped sampler. Its `start`, `stop` and `call` are C functions, so they add no frames.
 ---@param options luaperf.SamplerOptions

@@ -1,5 +1,5 @@
 --- Names the functions of a profile or a trace after where they are stored: in a module, a global or a class of userdata.
---- It reads tables raw, so it runs none of the program's code.
+--- It reads tables raw, so it runs none of the program's code. The tool uses it for other processes' tables too.
 
 -- The profiled program may replace or remove these globals before its profile is finished.
 local ipairs, next, rawget, select, type = ipairs, next, rawget, select, type
@@ -15,9 +15,10 @@ local MAX_FIELDS = 200000
 --- Where a name comes from, best first. A program may store a C function again under a name of its own.
 local RANKS = { standard = 1, c_module = 2, module = 3, global = 4, class = 5, nested = 6 }
 
-local STANDARD_MODULES = "coroutine debug io math os package string table utf8"
+local STANDARD_MODULES = "bit bit32 coroutine debug ffi io jit math os package string table utf8"
 local STANDARD_GLOBALS = "assert collectgarbage dofile error getmetatable ipairs load loadfile next pairs "
-  .. "pcall print rawequal rawget rawlen rawset require select setmetatable tonumber tostring type warn xpcall"
+  .. "pcall print rawequal rawget rawlen rawset require select setmetatable tonumber tostring type warn xpcall "
+  .. "getfenv loadstring setfenv unpack"
 
 ---@param words string
 ---@return table<string, boolean>
@@ -32,19 +33,28 @@ end
 local IS_STANDARD_MODULE = set_of(STANDARD_MODULES)
 local IS_STANDARD_GLOBAL = set_of(STANDARD_GLOBALS)
 
---- Returns the names of the C functions that the standard library returns and does not store. It is called
+--- The names of the C functions that the standard library returns and does not store, by the function that does so.
+M.RETURNED_BY = {
+  ipairs = "ipairs iterator",
+  ["string.gmatch"] = "string.gmatch iterator",
+  ["coroutine.wrap"] = "coroutine.wrap",
+  ["utf8.codes"] = "utf8.codes iterator",
+  ["file:lines"] = "io.lines iterator",
+}
+
+--- Returns those functions of this Lua with their names. It is called
 --- on load, before a program can replace the functions that it calls.
 ---@return table<function, string>
 local function returned_functions()
-  local names = { [ipairs({})] = "ipairs iterator", [(""):gmatch("")] = "string.gmatch iterator" }
+  local names = { [ipairs({})] = M.RETURNED_BY.ipairs, [(""):gmatch("")] = M.RETURNED_BY["string.gmatch"] }
   if coroutine then
-    names[coroutine.wrap(error)] = "coroutine.wrap"
+    names[coroutine.wrap(error)] = M.RETURNED_BY["coroutine.wrap"]
   end
   if utf8 then
-    names[utf8.codes("")] = "utf8.codes iterator"
+    names[utf8.codes("")] = M.RETURNED_BY["utf8.codes"]
   end
   if io and io.type(io.stdin) == "file" then
-    names[io.stdin:lines()] = "io.lines iterator"
+    names[io.stdin:lines()] = M.RETURNED_BY["file:lines"]
   end
   for _, searcher in ipairs(package.searchers) do
     if debug and debug.getinfo(searcher, "S").what == "C" then
@@ -59,9 +69,16 @@ local RETURNED = returned_functions()
 --- Returns the key for a function's name, or nil if it needs none, and whether the function is in C.
 ---@alias luaperf.FunctionKeyer fun(fn: function): integer?, boolean
 
+--- The tables and functions of one Lua state, which may be in another process.
+---@class luaperf.NameSpace
+---@field type fun(value: any): string As Lua's own.
+--- Returns the fields of a table that have string keys, and how many it looked at, which is up to a limit.
+---@field fields fun(table: any, limit: integer): table<string, any>, integer
+---@field key_of fun(fn: any): integer?, boolean As luaperf.FunctionKeyer.
+
 --- A table to look in.
 ---@class luaperf.NameScope
----@field fields table
+---@field fields any
 ---@field name string What goes before a key, such as "string.".
 ---@field rank integer
 ---@field depth integer
@@ -70,7 +87,7 @@ local RETURNED = returned_functions()
 ---@field name string
 ---@field key string The last part of the name.
 ---@field rank integer
----@field fn function
+---@field fn any
 
 --- The order of a table differs from run to run, so ties are settled by the names themselves.
 ---@param a { rank: integer, name: string }
@@ -85,91 +102,93 @@ local function is_better(a, b)
   return a.name < b.name
 end
 
---- Returns the fields of a table that have string keys, up to the limit.
----@param fields table
+---@param space luaperf.NameSpace
+---@param value any
 ---@return table<string, any>
 ---@return integer visited
-local function named_fields(fields)
-  local named = {}
-  local visited = 0
-  for key, value in next, fields do
-    visited = visited + 1
-    if visited > MAX_FIELDS_PER_TABLE then
-      break
-    elseif type(key) == "string" then
-      named[key] = value
-    end
+local function fields_of(space, value)
+  if space.type(value) ~= "table" then
+    return {}, 0
   end
-  return named, visited
+  return space.fields(value, MAX_FIELDS_PER_TABLE)
 end
 
----@param key_of luaperf.FunctionKeyer
+---@param space luaperf.NameSpace
 ---@param name string
----@param module table
+---@param module any
 ---@return integer
-local function rank_of_module(key_of, name, module)
+local function rank_of_module(space, name, module)
   if IS_STANDARD_MODULE[name] then
     return RANKS.standard
   end
-  for _, value in next, (named_fields(module)) do
-    if type(value) == "function" and not select(2, key_of(value)) then
+  for _, value in next, (fields_of(space, module)) do
+    if space.type(value) == "function" and not select(2, space.key_of(value)) then
       return RANKS.module
     end
   end
   return RANKS.c_module
 end
 
---- Returns the tables where the search starts.
----@param key_of luaperf.FunctionKeyer
----@param registry table
+--- Adds a function as a candidate for a name, if it has a key.
+---@param space luaperf.NameSpace
+---@param candidates table<integer, luaperf.NameCandidate[]>
+---@param candidate luaperf.NameCandidate
+local function add_candidate(space, candidates, candidate)
+  local id = space.key_of(candidate.fn)
+  if id then
+    candidates[id] = candidates[id] or {}
+    insert(candidates[id], candidate)
+  end
+end
+
+--- Returns the tables where the search starts, and adds the modules that are functions as candidates.
+---@param space luaperf.NameSpace
+---@param registered table<string, any> The fields of the registry.
+---@param globals any Unless it is nil, it takes the place of the module _G.
+---@param candidates table<integer, luaperf.NameCandidate[]>
 ---@return luaperf.NameScope[]
-local function root_scopes(key_of, registry)
+local function root_scopes(space, registered, globals, candidates)
   local scopes = {}
   local function add(fields, prefix, rank)
-    if type(fields) == "table" then
+    if space.type(fields) == "table" then
       insert(scopes, { fields = fields, name = prefix, rank = rank, depth = 1 })
     end
   end
-  local function_modules = {}
-  for name, module in next, (named_fields(rawget(registry, "_LOADED") or {})) do
-    if type(module) == "function" then
-      function_modules[name] = module
-    elseif type(module) == "table" and name ~= "_G" then
-      add(module, name .. ".", rank_of_module(key_of, name, module))
+  local modules = fields_of(space, registered._LOADED)
+  for name, module in next, modules do
+    if space.type(module) == "function" then
+      add_candidate(space, candidates, { name = name, key = name, rank = RANKS.module, fn = module })
+    elseif name ~= "_G" then
+      add(module, name .. ".", rank_of_module(space, name, module))
     end
   end
-  add(function_modules, "", RANKS.module)
-  local globals_index = 2
-  add(rawget(registry, globals_index), "", RANKS.global)
-  for name, class in next, (named_fields(registry)) do
-    if type(class) == "table" and rawget(class, "__name") then
+  add(globals or modules._G, "", RANKS.global)
+  for name, class in next, registered do
+    local metamethods = fields_of(space, class)
+    if metamethods.__index or metamethods.__gc or metamethods.__name then
       local prefix = name == "FILE*" and "file:" or name .. ":"
       add(class, prefix, RANKS.class)
-      add(rawget(class, "__index"), prefix, RANKS.class)
+      add(metamethods.__index, prefix, RANKS.class)
     end
   end
   return scopes
 end
 
---- Adds a candidate for each function in a table that has a key, and a scope for each table in it.
----@param key_of luaperf.FunctionKeyer
+--- Adds a candidate for each function in a table, and a scope for each table in it.
+---@param space luaperf.NameSpace
 ---@param scope luaperf.NameScope
 ---@param candidates table<integer, luaperf.NameCandidate[]>
 ---@param inner_scopes luaperf.NameScope[]
 ---@return integer visited
-local function search_scope(key_of, scope, candidates, inner_scopes)
-  local fields, visited = named_fields(scope.fields)
+local function search_scope(space, scope, candidates, inner_scopes)
+  local fields, visited = fields_of(space, scope.fields)
   for key, value in next, fields do
-    if type(value) == "function" then
-      local id = key_of(value)
-      if id then
-        local is_standard = scope.rank == RANKS.global and IS_STANDARD_GLOBAL[key]
-        local rank = is_standard and RANKS.standard or scope.rank
-        candidates[id] = candidates[id] or {}
-        local candidate = { name = scope.name .. key, key = key, rank = rank, fn = value }
-        insert(candidates[id], candidate)
-      end
-    elseif type(value) == "table" and scope.depth < MAX_DEPTH then
+    local kind = space.type(value)
+    if kind == "function" then
+      local is_standard = scope.rank == RANKS.global and IS_STANDARD_GLOBAL[key]
+      local rank = is_standard and RANKS.standard or scope.rank
+      add_candidate(space, candidates, { name = scope.name .. key, key = key, rank = rank, fn = value })
+    elseif kind == "table" and scope.depth < MAX_DEPTH then
       local prefix = scope.name .. key .. "."
       local rank = RANKS.nested + scope.depth
       insert(inner_scopes, { fields = value, name = prefix, rank = rank, depth = scope.depth + 1 })
@@ -179,21 +198,23 @@ local function search_scope(key_of, scope, candidates, inner_scopes)
 end
 
 --- Searches breadth first, and each table once, under the best name that it has.
----@param key_of luaperf.FunctionKeyer
----@param registry table
+---@param space luaperf.NameSpace
+---@param registry any
+---@param globals any
 ---@return table<integer, luaperf.NameCandidate[]>
-local function find_candidates(key_of, registry)
+local function find_candidates(space, registry, globals)
   local candidates = {}
-  local seen = { [rawget(registry, "_LOADED") or {}] = true }
+  local registered = fields_of(space, registry)
+  local seen = { [registered._LOADED or registry] = true }
   local visited = 0
-  local scopes = root_scopes(key_of, registry)
+  local scopes = root_scopes(space, registered, globals, candidates)
   while #scopes > 0 do
     sort(scopes, is_better)
     local inner_scopes = {}
     for _, scope in ipairs(scopes) do
       if not seen[scope.fields] and visited < MAX_FIELDS then
         seen[scope.fields] = true
-        visited = visited + search_scope(key_of, scope, candidates, inner_scopes)
+        visited = visited + search_scope(space, scope, candidates, inner_scopes)
       end
     end
     scopes = inner_scopes
@@ -216,15 +237,45 @@ local function choose(candidates)
   return best.name
 end
 
---- Returns the names of the functions that have one, by their keys.
+--- Returns the names of the functions that are stored in a Lua state, by their keys.
+---@param space luaperf.NameSpace
+---@param registry any
+---@param globals any The table of globals. The default is the module _G.
+---@return table<integer, string>
+function M.search(space, registry, globals)
+  local names = {}
+  for id, candidates in next, find_candidates(space, registry, globals) do
+    names[id] = choose(candidates)
+  end
+  return names
+end
+
+---@param fields table
+---@param limit integer
+---@return table<string, any>
+---@return integer visited
+local function own_fields(fields, limit)
+  local named = {}
+  local visited = 0
+  for key, value in next, fields do
+    visited = visited + 1
+    if visited > limit then
+      break
+    elseif type(key) == "string" then
+      named[key] = value
+    end
+  end
+  return named, visited
+end
+
+--- Returns the names of this Lua state's functions, by their keys.
 ---@param key_of luaperf.FunctionKeyer
 ---@param registry table
 ---@return table<integer, string>
 function M.find(key_of, registry)
-  local names = {}
-  for id, candidates in next, find_candidates(key_of, registry) do
-    names[id] = choose(candidates)
-  end
+  local globals_index = 2
+  local space = { type = type, fields = own_fields, key_of = key_of }
+  local names = M.search(space, registry, rawget(registry, globals_index))
   for fn, name in next, RETURNED do
     local id = key_of(fn)
     if id then

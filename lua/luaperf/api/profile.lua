@@ -13,6 +13,7 @@ local M = {}
 ---@class luaperf.ProfilerOptions
 ---@field mode luaperf.ProfileMode? The default is "cpu".
 ---@field rate integer? Samples a second (500), or for "alloc" and "heap" the least in a MiB (32).
+---@field native boolean? Whether to show C functions between the Lua ones.
 
 --- Samples this Lua state between `start` and `stop`. The samples of all such rounds add up.
 ---@class luaperf.Profiler
@@ -77,7 +78,7 @@ local PROFILER = { __name = "luaperf.Profiler", __index = Profiler, __close = Pr
 ---@return integer? errno
 local function open_sampler(options, where)
   local checked = check.fields(options, samplers.RULES, where)
-  return samplers.new({ mode = checked.mode, rate = checked.rate })
+  return samplers.new({ mode = checked.mode, rate = checked.rate, native = checked.native })
 end
 
 ---@param options? luaperf.ProfilerOptions

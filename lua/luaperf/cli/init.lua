@@ -27,7 +27,7 @@ local COMMANDS = {
   { name = "stat", help = "Count the events of one Lua script, or of one command." },
   {
     name = "profile",
-    help = "Run a Lua script, and show which functions and lines its time or memory goes to.",
+    help = "Show which functions and lines a script, a command or a running process spends on.",
   },
   { name = "periodic", help = "Print counters at an interval, or on request through a FIFO." },
   { name = "trace", help = "Run a Lua script with a tracer installed, and write its trace." },

@@ -4,6 +4,9 @@ local errors = require "luaperf.util.errors"
 
 local M = {}
 
+--- The long flags that take no value, in the subcommands that run a program.
+local SWITCHES = { ["--help"] = true, ["--children"] = true, ["--native"] = true }
+
 --- Removes "-- COMMAND..." from the end of the arguments, and returns the command.
 ---@param argv string[]
 ---@return string[]? command Nil if there is no "--".
@@ -30,7 +33,7 @@ local function takes_next_word(flag)
     return true
   end
   local is_long_without_value = flag:find("^%-%-[^=]+$") ~= nil
-  return is_long_without_value and flag ~= "--help"
+  return is_long_without_value and not SWITCHES[flag]
 end
 
 --- Returns where the flags end: at "--", or at the first word that is neither a flag nor a flag's value.

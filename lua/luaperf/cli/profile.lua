@@ -1,18 +1,23 @@
---- The command `luaperf profile`, which runs a script under the profiler and writes the profile.
+--- The command `luaperf profile`, which writes the profile of a script, of a command or of a running process. A script
+--- is sampled from inside, and the others from outside.
 ---
---- Standard output belongs to the script, so the table goes to standard error. If the flags ask for the profile
+--- Standard output belongs to a script or a command, so the table goes to standard error. If the flags ask for the profile
 --- on standard output, the two change places.
+local attach_diagnosis = require "luaperf.runtime.attach_diagnosis"
+local attaching = require "luaperf.cli.attaching"
 local build = require "luaperf.profile.build"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local messages = require "luaperf.cli.messages"
+local operands = require "luaperf.cli.operands"
 local output = require "luaperf.report.output"
 local profile_output = require "luaperf.api.profile_output"
 local profile_results = require "luaperf.cli.profile_results"
 local recordings = require "luaperf.profile.recording"
 local rules = require("luaperf.agent.profiler").RULES
 local script = require "luaperf.cli.script"
+local statuses = require "luaperf.cli.statuses"
 local tables = require "luaperf.util.tables"
 local warnings = require "luaperf.util.warnings"
 
@@ -20,10 +25,18 @@ local M = {}
 
 local STDERR = 2
 
+--- Descendants that end within this time of a command need no word.
+local QUIET_NS = 500000000
+
 ---@param command table
 function M.configure(command)
-  command:usage("Usage: luaperf profile SCRIPT.lua [FLAGS] [-- ARG...]")
-  script.configure(command, "profile")
+  command:usage(
+    "Usage: luaperf profile SCRIPT.lua [FLAGS] [-- ARG...]\n"
+      .. "       luaperf profile [FLAGS] -- COMMAND [ARG...]\n"
+      .. "       luaperf profile --pid N [FLAGS]"
+  )
+  script.configure(command, "profile", true)
+  attaching.configure(command)
   command
     :option(
       "--mode",
@@ -35,16 +48,24 @@ function M.configure(command)
   command
     :option(
       "--rate",
-      "Samples a second (default: 500), or for alloc and heap the least in a MiB (default: 32)."
+      "Samples a second (default: 500, and 100 with --pid), or for alloc and heap the least in a MiB (default: 32)."
     )
     :argname("N")
     :convert(flags.converter("--rate", rules.rate))
   profile_results.top_flag(command)
   flags.output(command, profile_output.FORMATS)
   command:epilog(
-    "The table goes to standard error, and luaperf exits with the script's status. With --format and no file, "
-      .. "the profile goes to standard output, and what the script prints goes to standard error."
+    "For a script or a command, the table goes to standard error, and luaperf exits with the program's status. "
+      .. "With --format and no file, the profile goes to standard output, and what the program prints goes to "
+      .. "standard error. With --pid, the sampling ends at Ctrl-C, and the table goes to standard output."
   )
+end
+
+--- Takes a command off the arguments. After a script, -- only starts the script's arguments.
+---@param argv string[]
+---@return table
+function M.extract(argv)
+  return { command = argv[operands.first_operand(argv)] == "--" and operands.take_command(argv) or nil }
 end
 
 --- Returns where and how to write the profile. Raises if it could not be written there.
@@ -53,9 +74,9 @@ end
 local function output_options(args)
   local options = { format = args.format, output = args.output, top = args.top, sources = args.sources }
   if output.file_of(options) then
-    output.refuse_to_overwrite_code(args.output, tables.join({ args.script }, args.arg))
+    output.refuse_to_overwrite_code(args.output, args.command or tables.join({ args.script }, args.arg))
   end
-  if options.output or options.format then
+  if options.output or options.format or args.pid then
     options.format = profile_output.format_of(options)
     errors.must(output.check(options))
   end
@@ -122,13 +143,71 @@ local function profile_of(run, args)
   return data
 end
 
+--- Samples until all has ended, the duration is over, or luaperf is asked to end.
+---@param attachment luaperf.Attachment
+---@param duration number? In seconds.
+local function sample(attachment, duration)
+  local deadline_ns = duration and core.now() + math.ceil(duration * 1e9)
+  local outcome = attachment:wait(deadline_ns, function()
+    return attachment.how
+  end)
+  if outcome == "over" and attachment.command then
+    outcome = attachment:wait(math.min(core.now() + QUIET_NS, deadline_ns or math.maxinteger))
+    if outcome == "deadline" and not deadline_ns then
+      messages.complain("following the command's children until they end; Ctrl-C leaves them running")
+    end
+    if outcome == "deadline" then
+      attachment:wait(deadline_ns)
+    end
+  elseif outcome == "over" then
+    messages.complain(("process %d has ended, so this is the profile until then"):format(attachment.pid))
+  end
+  attachment:finish()
+end
+
+---@param args table
+---@param options luaperf.ProfileOutputOptions
+---@return integer status
+local function profile_from_outside(args, options)
+  local stdout = options.format and not output.file_of(options) and STDERR or nil
+  local attachment <close>, status = attaching.start(args, {}, { stdout = stdout })
+  if not attachment then
+    return assert(status)
+  end
+  local title = args.command and args.command[1]:match("[^/]*$") or attach_diagnosis.label(attachment.pid)
+  if args.pid then
+    attaching.refuse_without_lua(attachment)
+    local ending = args.duration and "" or " until Ctrl-C"
+    messages.complain(("sampling %s%s"):format(title, ending))
+  end
+  sample(attachment, args.duration)
+  local problem = attachment:why_no_lua()
+  local is_written = not problem
+    and deliver((build.from_recording(attachment:recording())), core.utf8(title), options)
+  if problem then
+    local file = output.file_of(options)
+    local is_stale = file and core.file_kind(file) == "file"
+    messages.complain(is_stale and ("%s; %s is from an earlier run"):format(problem, file) or problem)
+  end
+  status = attachment.command and attaching.await_command(attachment) or statuses.FINE
+  return status == statuses.FINE and not is_written and statuses.FAILED or status
+end
+
 ---@param args table
 ---@return integer status
 function M.main(args)
+  if #tables.join({ args.script }, { args.command }, { args.pid }) ~= 1 then
+    errors.fail("profile needs just one of these: a script, -- and a command, or --pid N")
+  elseif args.children and args.script then
+    errors.fail("--children is for --pid; to follow the programs that a script starts, use -- lua SCRIPT")
+  end
   local options = output_options(args)
+  if not args.script then
+    return profile_from_outside(args, options)
+  end
   local file = output.file_of(options)
   return script.run(args, {
-    task = { sampler = { mode = args.mode, rate = args.rate, shared = true } },
+    task = { sampler = { mode = args.mode, rate = args.rate, native = args.native, shared = true } },
     file = file,
     stdout = options.format and not file and STDERR or nil,
     write = function(run)

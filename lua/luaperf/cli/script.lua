@@ -21,13 +21,15 @@ local START_POLL_NS = 2000000
 --- Declares the script, its arguments and --duration.
 ---@param command table
 ---@param result string What the command writes.
-function M.configure(command, result)
-  command:argument("script", "The script to run. Its name need not end in .lua.")
+---@param is_optional boolean? Whether something else can take the script's place.
+function M.configure(command, result, is_optional)
+  local script_argument = command:argument("script", "The script to run. Its name need not end in .lua.")
+  script_argument:args(is_optional and "?" or 1)
   command:argument("arg", "The script's arguments. Put -- before them if one starts with a dash."):args("*")
   command
     :option(
       "--duration",
-      ("Stop recording after this time, and write the %s. The script goes on."):format(result)
+      ("Stop recording after this time, and write the %s. The program goes on."):format(result)
     )
     :argname("TIME")
     :convert(flags.duration("--duration", check.seconds))

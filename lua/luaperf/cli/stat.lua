@@ -14,10 +14,6 @@ local M = {}
 
 local ENOENT = 2
 
--- A shell gives these statuses for a command that it cannot start.
-local CANNOT_EXECUTE = 126
-local NOT_FOUND = 127
-
 ---@param command table
 function M.configure(command)
   command:usage(
@@ -77,7 +73,7 @@ function M.main(args)
     if args.script then
       return statuses.USAGE
     end
-    return errno == ENOENT and NOT_FOUND or CANNOT_EXECUTE
+    return errno == ENOENT and statuses.NOT_FOUND or statuses.CANNOT_EXECUTE
   end
   local status = outcome.status
   core.release_interrupt()

@@ -13,6 +13,10 @@ M.USAGE = 2
 
 M.REGRESSION = 3
 
+--- A shell gives these for a command that it cannot start.
+M.CANNOT_EXECUTE = 126
+M.NOT_FOUND = 127
+
 --- Returns the status for work that a signal stopped. It is the one that a shell would report.
 ---@return integer
 function M.interrupted()

@@ -72,9 +72,12 @@ local function identity_of(fn, found, caller)
     identity.last_line = fn.last_line
   elseif fn.kind == "c" then
     -- An address would tell nothing, and would differ in the next process.
-    local description = caller and ("(C function in %s)"):format(caller.name) or "(C function)"
-    identity.name = fn.stored_name or description
-    identity.source = "[C]"
+    local form = fn.is_inlined and "(%s and inlined calls)" or "(C function in %s)"
+    identity.name = fn.stored_name or caller and form:format(caller.name) or "(C function)"
+    identity.source = fn.place_name or "[C]"
+  elseif fn.kind == "native" then
+    identity.source = fn.file:match("[^/]*$")
+    identity.name = ("%s+0x%x"):format(identity.source, fn.address)
   end
   identity.name = core.utf8(identity.name)
   return identity
@@ -168,7 +171,7 @@ function M.from_recording(recording, directory, project)
     source_faults = next(faults) and faults,
     source_classes = next(classes) and classes,
   })
-  data.warnings = warnings.of(data, recording.has_garbage)
+  data.warnings = warnings.of(data, recording.has_garbage, recording.warnings)
   return data, placed_frames(stack_ids, places)
 end
 

@@ -8,7 +8,10 @@ local tables = require "luaperf.util.tables"
 local M = {}
 
 ---@alias luaperf.ProfileMode "cpu"|"wall"|"alloc"|"heap"
----@alias luaperf.FunctionKind "lua"|"c"|"collector"|"unknown"|"truncated"
+---@alias luaperf.FunctionKind "lua"|"c"|"native"|"collector"|"unknown"|"truncated"
+
+--- Whether stacks were read where the samples fell, later in a hook, or from another process.
+---@alias luaperf.ProfileMethod "signal"|"hook"|"outside"
 
 ---@class luaperf.ProfileFunction
 ---@field name string
@@ -48,7 +51,7 @@ local M = {}
 ---@field samples integer The samples of all stacks.
 ---@field lost { samples: integer, value: number } What was sampled, but could not be kept.
 ---@field rate number? The samples a second that were asked for.
----@field method ("signal"|"hook")?
+---@field method luaperf.ProfileMethod?
 ---@field clock ("perf"|"timer")?
 ---@field calls number? If it is there, each value is the mean of this many calls.
 ---@field functions luaperf.ProfileFunction[] The greatest self first.
@@ -66,7 +69,7 @@ M.MODES = { "cpu", "wall", "alloc", "heap" }
 
 M.UNITS = { cpu = "ns", wall = "ns", alloc = "bytes", heap = "bytes" }
 
-M.FUNCTION_KINDS = { "lua", "c", "collector", "unknown", "truncated" }
+M.FUNCTION_KINDS = { "lua", "c", "native", "collector", "unknown", "truncated" }
 
 --- Returns a copy of a profile in which every value is divided by a number of calls.
 ---@param data luaperf.ProfileData Its values are sums, so it has no `calls`.

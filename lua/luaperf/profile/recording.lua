@@ -3,12 +3,22 @@ local tables = require "luaperf.util.tables"
 
 local M = {}
 
+--- It has the fields of its luaperf.SampledFunction that tell where its code is.
 ---@class luaperf.RecordedFunction
----@field kind "lua"|"c"|"collector"|"unknown"|"truncated"
+---@field kind luaperf.FunctionKind
 ---@field chunk? string The name of a Lua function's chunk, as debug.getinfo gives it in `source`.
 ---@field line? integer Where a Lua function is defined. It is 0 for a main chunk.
 ---@field last_line? integer
+---@field words? string
+---@field directory? string
+---@field digest? integer
+---@field file? string
+---@field address? integer
+---@field release? integer That of the Lua that compiled it, if that is known.
+---@field origin? luaperf.Origin The program that it was sampled in from outside.
 ---@field stored_name? string Where the function is stored, such as "string.gsub".
+---@field place_name? string What a profile shows as the source of a "c" that is not a C function.
+---@field is_inlined? boolean It stands for compiled code of its caller, and of what that calls.
 
 ---@class luaperf.RecordedStack
 ---@field frames integer[] Places in `functions`, outermost first.
@@ -19,7 +29,8 @@ local M = {}
 ---@class luaperf.ProfileRecording
 ---@field mode luaperf.ProfileMode
 ---@field rate integer
----@field method "signal"|"hook" Whether stacks were read where the samples fell, or later in a hook.
+---@field method luaperf.ProfileMethod
+---@field warnings? luaperf.Warning[] Those that do not follow from the other fields.
 ---@field has_garbage? boolean In the mode heap, no collection could run at the end.
 ---@field clock? "perf"|"timer" What timed the samples, in the modes cpu and wall.
 ---@field lost { samples: integer, value: number } What there was no room for.
@@ -97,19 +108,42 @@ local function scales_of(processes)
   return scales
 end
 
---- Returns the functions of some samples, with the names that the agent found.
+--- Returns the function that stands for code outside any call of Lua. A program without Lua has a row of its own.
+---@param origin luaperf.Origin?
+---@return luaperf.RecordedFunction
+local function host_function(origin)
+  local name = origin and not origin.lua and ("(program %s)"):format(origin.program:match("[^/]*$"))
+  return { kind = "c", stored_name = name or "(host)" }
+end
+
+---@param fn luaperf.SampledFunction
+---@param samples luaperf.Samples
+---@return luaperf.RecordedFunction
+local function recorded(fn, samples)
+  local origin = fn.origin and samples.origins and samples.origins[fn.origin]
+  if fn.kind == "host" then
+    return host_function(origin)
+  elseif fn.kind == "require" then
+    return { kind = "c", stored_name = ('require "%s"'):format(fn.module) }
+  elseif fn.kind == "compiler" then
+    return { kind = "c", stored_name = "(compiler)", place_name = "[JIT]" }
+  elseif fn.kind == "inlined" then
+    return { kind = "c", is_inlined = true, place_name = "[JIT]" }
+  elseif fn.kind == "kernel" then
+    return { kind = "c", stored_name = "(kernel)", place_name = "[kernel]" }
+  end
+  local known = tables.merge(fn, { stored_name = samples.names[fn.key], release = samples.release })
+  known.origin = origin
+  return known
+end
+
+--- Returns the functions of some samples, with the names that were found for them.
 ---@param samples luaperf.Samples
 ---@return luaperf.RecordedFunction[]
 function M.functions_of(samples)
   local functions = {}
   for place, fn in ipairs(samples.functions) do
-    if fn.kind == "host" then
-      functions[place] = { kind = "c", stored_name = "(host)" }
-    else
-      local name = samples.names[fn.key]
-      functions[place] =
-        { kind = fn.kind, chunk = fn.chunk, line = fn.line, last_line = fn.last_line, stored_name = name }
-    end
+    functions[place] = recorded(fn, samples)
   end
   return functions
 end
@@ -164,6 +198,7 @@ local function scaled(samples, scales, unsampled_ns)
     rate = samples.rate,
     method = samples.method,
     clock = samples.clock,
+    warnings = samples.warnings,
     has_garbage = samples.mode == "heap" and not samples.was_collected and #samples.sums > 0,
     lost = { samples = 0, value = 0 },
     functions = M.functions_of(samples),
@@ -196,7 +231,7 @@ end
 ---@return luaperf.ProfileRecording
 function M.concatenate(recordings)
   local lost = { samples = 0, value = 0 }
-  local all = tables.merge(recordings[1], { functions = {}, stacks = {}, lost = lost })
+  local all = tables.merge(recordings[1], { functions = {}, stacks = {}, lost = lost, warnings = {} })
   for _, recording in ipairs(recordings) do
     local offset = #all.functions
     table.move(recording.functions, 1, #recording.functions, offset + 1, all.functions)
@@ -207,6 +242,7 @@ function M.concatenate(recordings)
       end
       table.insert(all.stacks, tables.merge(stack, { frames = frames }))
     end
+    all.warnings = tables.join(all.warnings, recording.warnings or {})
     all.has_garbage = all.has_garbage or recording.has_garbage
     lost.samples = lost.samples + recording.lost.samples
     lost.value = lost.value + recording.lost.value

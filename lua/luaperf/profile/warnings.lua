@@ -30,8 +30,9 @@ end
 --- Returns the words of the warnings that a profile's fields call for.
 ---@param data luaperf.ProfileData
 ---@param has_garbage boolean? Its heap was taken without a collection, which no field tells.
+---@param others luaperf.Warning[]? More that no field tells. They come last.
 ---@return string[]
-function M.of(data, has_garbage)
+function M.of(data, has_garbage, others)
   local found = {}
   local function warn(code, values)
     table.insert(found, warnings.new(code, values))
@@ -56,7 +57,7 @@ function M.of(data, has_garbage)
     warn("sampled_by_hook")
   end
   if data.clock == "timer" and is_timed then
-    warn("coarse_clock")
+    warn(data.method == "outside" and "no_registers" or "coarse_clock")
   end
   local faults = data.source_faults or {}
   local _, sources_by_fault = tables.group(text.keys(faults), function(source)
@@ -67,7 +68,7 @@ function M.of(data, has_garbage)
       warn("source_" .. fault, { sources = text.some_of(sources_by_fault[fault], MAX_NAMED_SOURCES) })
     end
   end
-  return warnings.texts(found)
+  return tables.distinct(warnings.texts(tables.join(found, others or {})))
 end
 
 return M

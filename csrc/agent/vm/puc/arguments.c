@@ -6,14 +6,14 @@ atomic_bool arguments_are_readable;
 /* Is called with one short string. */
 static int check_own_argument(lua_State *L) {
   lua_Debug call;
-  const LuaCoroutine *coroutine = (const LuaCoroutine *)L;
-  if (!lua_getstack(L, 0, &call) || (const void *)call.i_ci != coroutine->innermost) return 0;
-  const LuaSlot *slot = arguments_sole_slot(L);
-  if (!slot || slot->tag != SLOT_SHORT_STRING || slot->value != lua_topointer(L, 1)) return 0;
-  const LuaString *string = slot->value;
+  const void *innermost = arguments_pointer_at(L, OWN_LAYOUT.coroutine.call);
+  if (!lua_getstack(L, 0, &call) || (const void *)call.i_ci != innermost) return 0;
+  const char *string = arguments_sole_object(L);
+  if (!string || string != lua_topointer(L, 1)) return 0;
   size_t size;
   const char *bytes = lua_tolstring(L, 1, &size);
-  arguments_are_readable = string->bytes == bytes && string->short_size == size;
+  Text text = arguments_text_of(string);
+  arguments_are_readable = text.bytes == bytes && text.size == size;
   return 0;
 }
 

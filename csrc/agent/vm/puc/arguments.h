@@ -5,7 +5,8 @@
 
 #include <stdatomic.h>
 
-#include "agent/vm/puc/structures.h"
+#include "agent/vm/puc/own_layout.h"
+#include "base/text.h"
 
 /* It is true once arguments_check has found this Lua's structures to be as expected. */
 extern __attribute__((visibility("hidden"))) atomic_bool arguments_are_readable;
@@ -15,20 +16,29 @@ extern __attribute__((visibility("hidden"))) atomic_bool arguments_are_readable;
  */
 void arguments_check(lua_State *L);
 
-/* Returns the first argument's slot, if the running C function has exactly one. */
-static inline const LuaSlot *arguments_sole_slot(const lua_State *L) {
-  const LuaCoroutine *coroutine = (const LuaCoroutine *)L;
-  uintptr_t first = coroutine->innermost->function + sizeof(LuaSlot);
-  if (coroutine->top != first + sizeof(LuaSlot)) return NULL;
-  return (const LuaSlot *)first; /* NOLINT(performance-no-int-to-ptr) */
+static inline const char *arguments_pointer_at(const void *object, int offset) {
+  const char *pointer;
+  memcpy(&pointer, (const char *)object + offset, sizeof pointer);
+  return pointer;
 }
 
-/* Returns the running C function's argument, if it has just one and that is a short string.
- * Otherwise it returns NULL, and the caller must ask the API. */
-static inline const LuaString *arguments_sole_short_string(const lua_State *L) {
+/* Returns the running C function's argument, if it has just one and that is a short string. */
+static inline const char *arguments_sole_object(const lua_State *L) {
+  const char *call = arguments_pointer_at(L, OWN_LAYOUT.coroutine.call);
+  const char *slot = arguments_pointer_at(call, OWN_LAYOUT.call.function) + PUC_VALUE_BYTES;
+  if (arguments_pointer_at(L, OWN_LAYOUT.coroutine.top) != slot + PUC_VALUE_BYTES) return NULL;
+  return slot[PUC_TAG] == (PUC_COLLECTABLE | PUC_SHORT_STRING) ? arguments_pointer_at(slot, 0)
+                                                               : NULL;
+}
+
+static inline Text arguments_text_of(const char *string) {
+  return (Text){string + OWN_LAYOUT.string.bytes, (uint8_t)string[OWN_LAYOUT.string.short_size]};
+}
+
+/* Returns that argument for arguments_text_of, or NULL if the caller must ask the API. */
+static inline const char *arguments_sole_short_string(const lua_State *L) {
   if (!atomic_load_explicit(&arguments_are_readable, memory_order_relaxed)) return NULL;
-  const LuaSlot *slot = arguments_sole_slot(L);
-  return slot && slot->tag == SLOT_SHORT_STRING ? slot->value : NULL;
+  return arguments_sole_object(L);
 }
 
 #endif

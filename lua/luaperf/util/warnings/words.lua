@@ -280,8 +280,25 @@ M.unknown_stacks = "for {share:percent} of the cost the stack could not be read,
 M.truncated_stacks =
   "{share:percent} of the cost has stacks too deep to keep whole, so some totals may be too low"
 
-M.sampled_by_hook = "this build of Lua could be sampled only by a debug hook, so the cost of C functions, "
-  .. "coroutines and the collector may be charged to the Lua code around them"
+M.sampled_by_hook = "this build of Lua could be sampled only by a debug hook, so there are no lines, and the cost of "
+  .. "C functions, coroutines and the collector may be charged to the Lua code around them"
+
+M.no_registers = "perf_event_open was refused, so the samples have no registers: most lines and all native frames "
+  .. "are missing, and PUC Lua's collector counts as the code that set it off; `luaperf doctor` says how to allow it"
+
+M.interpreter_needs_registers = "without registers, the code that LuaJIT interprets has no stack"
+
+M.kernel_not_sampled = "this user may not sample the kernel, so its time is one row, and is not in the functions "
+  .. "that caused it; run luaperf as root to see those"
+
+M.unproven_samples = "some samples were dropped, because luaperf did not get the thread's CPU in time; "
+  .. "lower --rate, or give luaperf the program's CPUs and at least its priority"
+
+M.process_not_followed = "some processes or threads could not be sampled: {reason}"
+
+M.compiled_lines = "code that LuaJIT compiled has no lines of its own, so it counts on the line where its trace starts"
+
+M.collector_not_found = "the program has no symbol lua_gc, so the collector counts as the code that set it off"
 
 M.coarse_clock = "perf_event_open was refused, so samples came only at the kernel's tick, whatever the rate; "
   .. "`luaperf doctor` says how to allow it, and it needs Linux 5.13 and a `ulimit -i` of 256 or more"

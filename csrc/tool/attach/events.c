@@ -1,0 +1,238 @@
+/* Has the kernel choose the samples, at intervals of each thread's CPU time, and give the
+ * registers.
+ *
+ * Each thread has an event for each CPU, and the threads and children that it starts inherit those.
+ * A CPU's events all write to its station, so the thread that a sample wakes is already there. */
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "stack/random.h"
+#include "tool/attach/session.h"
+
+#define RING_PAGES 8
+
+/* The search for threads that started during the attaching is repeated at most this often. */
+#define MAX_PASSES 4
+
+typedef struct {
+  struct perf_event_header header;
+  union {
+    struct {
+      uint32_t pid, tid;
+      uint64_t time_ns;
+      uint64_t abi; /* It is 0 if no registers follow. */
+      uint64_t registers[NATIVE_REGISTER_COUNT + 1];
+    } sample;
+    struct {
+      uint32_t pid, parent_pid, tid, parent_tid;
+    } fork;
+  };
+} Record;
+
+static size_t ring_bytes(void) {
+  return (RING_PAGES + 1) * (size_t)getpagesize();
+}
+
+/* Copies the record at a position, and returns the next position. It returns the same at the end.
+ */
+static uint64_t read_record(const Station *station, uint64_t position, Record *record) {
+  struct perf_event_mmap_page *ring = station->ring;
+  if (position == __atomic_load_n(&ring->data_head, __ATOMIC_ACQUIRE)) return position;
+  const char *data = (const char *)ring + ring->data_offset;
+  for (size_t at = 0; at < sizeof *record; at += sizeof(uint64_t)) {
+    memcpy((char *)record + at, data + (position + at) % ring->data_size, sizeof(uint64_t));
+  }
+  return position + record->header.size;
+}
+
+static void take_sample(Session *session, const Record *record) {
+  pid_t pid = (pid_t)record->sample.pid;
+  bool is_wanted = pid == session->root ? !session->spares_root : session->follows_children;
+  if (!session->is_running || !is_wanted) return;
+  bool is_prompt = clock_now_ns() - (int64_t)record->sample.time_ns < SESSION_MAX_DELAY_NS;
+  Thread *thread = is_prompt ? session_take_thread(session, pid, (pid_t)record->sample.tid) : NULL;
+  int sum = -1;
+  if (thread) {
+    Moment moment = {0};
+    if (record->sample.abi == PERF_SAMPLE_REGS_ABI_64) {
+      native_registers_of_perf(record->sample.registers, &moment.registers);
+    }
+    int place = record->header.misc & PERF_RECORD_MISC_CPUMODE_MASK;
+    sum = session_read_displaced(session, thread, &moment, place == PERF_RECORD_MISC_KERNEL);
+    session_give_back(session, thread);
+  }
+  session_charge(session, sum, session->period_ns);
+}
+
+static void *serve_station(void *data) {
+  Station *station = data;
+  Session *session = station->session;
+  struct perf_event_mmap_page *ring = station->ring;
+  session_move_to(station->cpu);
+  session_hurry();
+  struct pollfd waits[] = {{station->fd, POLLIN, 0}, {session->closing_fd, POLLIN, 0}};
+  while (!session->is_closing && poll(waits, 2, -1) >= 0) {
+    Record record;
+    for (uint64_t next;
+         (next = read_record(station, ring->data_tail, &record)) != ring->data_tail;) {
+      __atomic_store_n(&ring->data_tail, next, __ATOMIC_RELEASE);
+      if (record.header.type == PERF_RECORD_SAMPLE) take_sample(session, &record);
+    }
+  }
+  return NULL;
+}
+
+static struct perf_event_attr attributes_of(uint64_t config) {
+  return (struct perf_event_attr){
+      .size = sizeof(struct perf_event_attr),
+      .type = PERF_TYPE_SOFTWARE,
+      .config = config,
+      .exclude_hv = true,
+      .use_clockid = true,
+      .clockid = CLOCK_MONOTONIC,
+  };
+}
+
+static int open_event(struct perf_event_attr *attributes, pid_t tid, int cpu) {
+  return (int)syscall(SYS_perf_event_open, attributes, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+}
+
+/* The ring belongs to an event of this process, which outlives the sampled threads. Returns 0 or an
+ * errno. A CPU that is offline has no station. */
+static int add_station(Session *session, int cpu) {
+  struct perf_event_attr attributes = attributes_of(PERF_COUNT_SW_DUMMY);
+  attributes.disabled = true;
+  attributes.exclude_kernel = !session->sees_kernel;
+  int fd = open_event(&attributes, 0, cpu);
+  if (fd < 0) return errno == ENODEV ? 0 : errno;
+  void *ring = mmap(NULL, ring_bytes(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+  int error = ring == MAP_FAILED ? errno : 0;
+  if (error) close(fd);
+  if (!error)
+    session->stations[session->station_count++] = (Station){session, cpu, fd, ring, 0, false};
+  return error;
+}
+
+/* Returns whether a thread was started by one that had events, and so has inherited them. */
+static bool has_inherited(const Session *session, pid_t tid) {
+  for (int i = 0; i < session->station_count; i++) {
+    Record record;
+    uint64_t position = 0;
+    for (uint64_t next;
+         (next = read_record(&session->stations[i], position, &record)) != position;) {
+      if (record.header.type == PERF_RECORD_FORK && (pid_t)record.fork.tid == tid) return true;
+      position = next;
+    }
+  }
+  return false;
+}
+
+typedef struct {
+  pid_t tid;
+  int fd;
+} Event;
+
+static bool has_events(const Session *session, pid_t tid) {
+  const Event *events = (const Event *)session->events.bytes;
+  for (size_t i = 0; i < session->events.size / sizeof *events; i++) {
+    if (events[i].tid == tid) return true;
+  }
+  return has_inherited(session, tid);
+}
+
+/* A failure is left in the session's `events_error`. */
+static void attach(Session *session, pid_t tid) {
+  bool is_own = session->root == getpid();
+  if (session->events_error || (is_own && tid != gettid()) || has_events(session, tid)) return;
+  struct perf_event_attr attributes = attributes_of(PERF_COUNT_SW_TASK_CLOCK);
+  attributes.sample_period = (uint64_t)session->period_ns;
+  attributes.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER;
+  attributes.sample_regs_user = native_perf_mask();
+  attributes.wakeup_events = 1;
+  attributes.exclude_kernel = !session->sees_kernel;
+  attributes.inherit = true;
+  attributes.task = true;
+  /* This process is not sampled, and the command that it starts is from its first instruction. */
+  attributes.disabled = is_own;
+  attributes.enable_on_exec = is_own;
+  for (int i = 0; i < session->station_count; i++) {
+    Event event = {tid, open_event(&attributes, tid, session->stations[i].cpu)};
+    bool has_gone = event.fd < 0 && errno == ESRCH;
+    if (has_gone) return;
+    if (event.fd < 0 || ioctl(event.fd, PERF_EVENT_IOC_SET_OUTPUT, session->stations[i].fd) != 0) {
+      session->events_error = errno;
+    }
+    buffer_add(&session->events, &event, sizeof event);
+    if (session->events.failed) session->events_error = ENOMEM;
+    if (session->events.failed) io_close(&event.fd);
+    if (session->events_error) return;
+  }
+}
+
+static int open_stations(Session *session) {
+  long cpus = sysconf(_SC_NPROCESSORS_CONF);
+  session->stations = calloc((size_t)cpus, sizeof *session->stations);
+  if (!session->stations) return ENOMEM;
+  session->sees_kernel = true;
+  for (int cpu = 0; cpu < cpus; cpu++) {
+    int error = add_station(session, cpu);
+    if (error == EACCES && session->station_count == 0) {
+      session->sees_kernel = false;
+      error = add_station(session, cpu);
+    }
+    if (error) return error;
+  }
+  return 0;
+}
+
+/* An inherited event cannot change its period. One that is a little off a round number cannot keep
+ * step with a loop of the program for long. */
+static int64_t odd_period(int64_t period_ns) {
+  uint64_t random = (uint64_t)clock_now_ns();
+  return period_ns + period_ns / 100 + random_below(&random, period_ns / 50 + 1);
+}
+
+int events_open(Session *session) {
+  session->period_ns = odd_period(session->period_ns);
+  int error = open_stations(session);
+  for (int pass = 0; !error && pass < MAX_PASSES; pass++) {
+    size_t before = session->events.size;
+    census_take(session, attach);
+    error = session->events_error;
+    if (session->events.size == before) break;
+  }
+  return error;
+}
+
+int events_start(Session *session) {
+  int error = 0;
+  for (int i = 0; !error && i < session->station_count; i++) {
+    Station *station = &session->stations[i];
+    error = session_start_thread(&station->thread, serve_station, station);
+    station->has_thread = !error;
+  }
+  return error;
+}
+
+void events_close(Session *session) {
+  Event *events = (Event *)session->events.bytes;
+  for (size_t i = 0; i < session->events.size / sizeof *events; i++) io_close(&events[i].fd);
+  buffer_free(&session->events);
+  for (int i = 0; i < session->station_count; i++) {
+    Station *station = &session->stations[i];
+    if (station->has_thread) pthread_join(station->thread, NULL);
+    munmap(station->ring, ring_bytes());
+    close(station->fd);
+  }
+  free(session->stations);
+  session->stations = NULL;
+  session->station_count = 0;
+}
