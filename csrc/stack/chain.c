@@ -19,7 +19,7 @@ typedef struct {
   Vm *vm;
   Walk *walk;
   uintptr_t seen[SEEN_SIZE]; /* Some of the words that have been looked at, by their hashes. */
-  uintptr_t floor;           /* The search ends here. */
+  uintptr_t innermost;       /* The coroutine of which runs_only_c holds, or 0. */
   uintptr_t candidate;
   Coroutine coroutine;
 } Finding;
@@ -60,6 +60,21 @@ static void insert(Walk *walk, const Coroutine *coroutine) {
   walk->coroutine_count++;
 }
 
+/* Returns whether the C stack shows that a coroutine's innermost call runs no other. That would
+ * need another frame of the interpreter, or of the function that keeps a catch. */
+static bool runs_only_c(const Vm *vm, const NativeStack *native, const Coroutine *coroutine) {
+  const NativeFrame *end = native->frames + native->count;
+  const NativeFrame *keeper = native->frames;
+  while (keeper < end && !range_has(keeper->stack, coroutine->catches.low)) keeper++;
+  if (keeper == end || !coroutine->c_function || !vm->interpreter->function) return false;
+  for (const NativeFrame *frame = native->frames; frame < keeper; frame++) {
+    uintptr_t function = frame->function.low;
+    if (function == coroutine->c_function) return true;
+    if (function == vm->interpreter->function || function == keeper->function.low) break;
+  }
+  return false;
+}
+
 /* `is_hint` says that nothing on this stack is known to point to it. */
 static void consider(Finding *finding, uintptr_t address, bool is_hint) {
   const ChainSearch *search = finding->search;
@@ -76,11 +91,17 @@ static void consider(Finding *finding, uintptr_t address, bool is_hint) {
       catches.low ? range_has(search->stack, catches.low) : coroutine->is_active && !is_hint;
   if (!is_here || (search->main && coroutine->main != search->main)) return;
   insert(finding->walk, coroutine);
-  if (!catches.low) return;
-  if (!search->is_in_use && finding->walk->coroutines[0].address == address) {
-    finding->floor =
-        catches.low - REACH > search->stack.low ? catches.low - REACH : search->stack.low;
-  }
+  if (runs_only_c(finding->vm, &finding->walk->native, coroutine)) finding->innermost = address;
+}
+
+/* Returns where the search ends. */
+static uintptr_t floor_of(const Finding *finding) {
+  const ChainSearch *search = finding->search;
+  const Walk *walk = finding->walk;
+  uintptr_t catch = walk->coroutine_count > 0 ? walk->coroutines[0].catches.low : 0;
+  uintptr_t start = catch ? catch : search->stack.high;
+  uintptr_t reach = catch ? REACH : FIRST_REACH;
+  return search->is_in_use || start - search->stack.low < reach ? search->stack.low : start - reach;
 }
 
 /* Returns the highest address below `at` that has still to be searched, or 0. Nothing is searched
@@ -91,17 +112,17 @@ static uintptr_t next_address(const Finding *finding, uintptr_t at) {
     const Coroutine *coroutine = &walk->coroutines[i];
     Range catches = coroutine->catches;
     if (!catches.low || (at > catches.high && !is_main(coroutine))) continue;
-    if (coroutine->is_innermost) return 0;
+    if (coroutine->is_innermost || coroutine->address == finding->innermost) return 0;
     if (at > catches.low) at = catches.low;
   }
-  return at > finding->floor ? at : 0;
+  return at > floor_of(finding) ? at : 0;
 }
 
 static void search_stack(Finding *finding) {
   uintptr_t at = finding->search->stack.high & ~(sizeof(uintptr_t) - 1);
   while ((at = next_address(finding, at))) {
     uintptr_t words[WORDS_PER_READ];
-    size_t count = (at - finding->floor) / sizeof *words;
+    size_t count = (at - floor_of(finding)) / sizeof *words;
     if (count > WORDS_PER_READ) count = WORDS_PER_READ;
     at -= count * sizeof *words;
     if (count == 0 || !view_read(finding->vm->view, at, words, count * sizeof *words)) return;
@@ -143,18 +164,28 @@ static void renew_hints(ChainSearch *search, const Walk *walk) {
   }
 }
 
-void chain_find(ChainSearch *search, Vm *vm, Walk *walk) {
-  Finding finding = {.search = search, .vm = vm, .walk = walk, .floor = search->stack.low};
-  if (!search->is_in_use && search->stack.high - search->stack.low > FIRST_REACH) {
-    finding.floor = search->stack.high - FIRST_REACH;
-  }
+uintptr_t chain_begin(ChainSearch *search, Vm *vm, Walk *walk) {
+  Finding finding = {.search = search, .vm = vm, .walk = walk};
   walk->coroutine_count = 0;
   consider(&finding, search->main, false);
   consider(&finding, search->starter, false);
   for (int i = 0; i < CHAIN_HINTS; i++) consider(&finding, search->hints[i], true);
+  for (int i = 0; i < walk->coroutine_count; i++) {
+    const Coroutine *coroutine = &walk->coroutines[i];
+    if (is_main(coroutine) && coroutine->catches.low) return walk->coroutines[0].catches.low;
+  }
+  return 0;
+}
+
+void chain_find(ChainSearch *search, Vm *vm, Walk *walk) {
+  Finding finding = {.search = search, .vm = vm, .walk = walk};
+  if (walk->coroutine_count > 0 && runs_only_c(vm, &walk->native, &walk->coroutines[0])) {
+    finding.innermost = walk->coroutines[0].address;
+  }
   search_stack(&finding);
-  bool may_be_in_register = walk->coroutine_count == 0 || !walk->coroutines[0].is_innermost;
-  for (unsigned i = 0; may_be_in_register && i < NATIVE_REGISTER_COUNT; i++) {
+  bool has_innermost =
+      finding.innermost || (walk->coroutine_count > 0 && walk->coroutines[0].is_innermost);
+  for (unsigned i = 0; !has_innermost && i < NATIVE_REGISTER_COUNT; i++) {
     if (NATIVE_PRESERVED >> i & 1) consider(&finding, registers_get(&walk->registers, i), false);
   }
   keep_chain(walk);

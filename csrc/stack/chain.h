@@ -21,7 +21,11 @@ typedef struct {
   uintptr_t hints[CHAIN_HINTS];
 } ChainSearch;
 
-/* Fills in the coroutines of a walk, and renews the hints. It recognises the Lua if need be. */
+/* Gives a walk those of its coroutines that are known without a search. Returns how far the C stack
+ * must be unwound for the search, or 0 for all of it. */
+uintptr_t chain_begin(ChainSearch *search, Vm *vm, Walk *walk);
+
+/* Finds the others, and renews the hints. It recognises the Lua if need be. */
 void chain_find(ChainSearch *search, Vm *vm, Walk *walk);
 
 #endif

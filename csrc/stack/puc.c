@@ -390,9 +390,11 @@ static bool read_coroutine(Vm *vm, uintptr_t address, Coroutine *coroutine) {
   bool is_stopped = byte_at(vm, address, layout->coroutine.status) != 0;
   coroutine->is_active = !is_stopped && record != base_call_of(vm, address);
   Call call;
-  coroutine->is_innermost = coroutine->is_active && record % sizeof(uintptr_t) == 0 &&
-                            read_call(vm, address, record, 0, &call) &&
-                            call.function.type == VALUE_LUA;
+  if (coroutine->is_active && record % sizeof(uintptr_t) == 0 &&
+      read_call(vm, address, record, 0, &call)) {
+    coroutine->is_innermost = call.function.type == VALUE_LUA;
+    coroutine->c_function = coroutine->is_innermost ? 0 : call.function.body;
+  }
   return true;
 }
 

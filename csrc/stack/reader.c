@@ -60,22 +60,32 @@ static bool unwind_from_sample(void *data) {
   return true;
 }
 
-/* Unwinds the C stack, and finds its extent. That is empty if it is not known. */
-static Range find_c_stack(Reader *reader, const Moment *moment) {
-  NativeStack *native = &reader->walk.native;
-  native->count = 0;
-  /* Code with a wrong unwind table can fault. The Lua stack is good all the same. */
-  view_attempt(&reader->view, unwind_from_sample, reader);
+/* Returns the part of the C stack that may be in use, or an empty range. */
+static Range c_stack_of(Reader *reader, const Moment *moment) {
   uintptr_t stack_pointer = registers_get(&moment->registers, NATIVE_STACK_POINTER);
   uintptr_t inside = stack_pointer ? stack_pointer : moment->stack_address;
   Range stack = reader->own_stack;
   if (!range_has(stack, inside)) stack = maps_area(&reader->maps, inside);
   if (!stack_pointer || !stack.high) return stack;
-  stack.low = stack_pointer;
-  if (stack.high - stack.low > MAX_STACK_BYTES) stack.high = stack.low + MAX_STACK_BYTES;
+  bool is_too_large = stack.high - stack_pointer > MAX_STACK_BYTES;
+  return (Range){stack_pointer, is_too_large ? stack_pointer + MAX_STACK_BYTES : stack.high};
+}
+
+/* Finds the C stack and the coroutines that need no search, and unwinds as far as is needed. */
+static void begin_walk(Reader *reader, const Moment *moment) {
+  ChainSearch *search = &reader->search;
+  NativeStack *native = &reader->walk.native;
+  search->stack = c_stack_of(reader, moment);
+  search->is_in_use = registers_know(&moment->registers, NATIVE_STACK_POINTER);
+  search->lowest_address = reader->maps.lowest ? reader->maps.lowest : VIEW_LOWEST_ADDRESS;
+  native->count = 0;
+  uintptr_t limit = chain_begin(search, &reader->vm, &reader->walk);
+  native->limit = reader->wants_native ? 0 : limit;
+  /* Code with a wrong unwind table can fault. The Lua stack is good all the same. */
+  view_attempt(&reader->view, unwind_from_sample, reader);
+  /* The stack of a fiber may be followed by that of another. */
   uintptr_t outermost = native->is_whole ? native->frames[native->count - 1].stack.low : 0;
-  if (range_has(stack, outermost)) stack.high = outermost;
-  return stack;
+  if (range_has(search->stack, outermost)) search->stack.high = outermost;
 }
 
 /* Drops the coroutines outside the starter. Returns false if that is not active. */
@@ -103,15 +113,10 @@ bool reader_walk(Reader *reader, const Moment *moment) {
   view_begin(&reader->view);
   int64_t now_ns = clock_now_ns();
   maps_refresh(&reader->maps, now_ns);
-  ChainSearch *search = &reader->search;
-  search->stack = find_c_stack(reader, moment);
-  if (reader->maps.has_missed && maps_refresh(&reader->maps, now_ns)) {
-    search->stack = find_c_stack(reader, moment);
-  }
-  if (!search->stack.high) return false;
-  search->is_in_use = registers_know(&moment->registers, NATIVE_STACK_POINTER);
-  search->lowest_address = reader->maps.lowest ? reader->maps.lowest : VIEW_LOWEST_ADDRESS;
-  chain_find(search, &reader->vm, walk);
+  begin_walk(reader, moment);
+  if (reader->maps.has_missed && maps_refresh(&reader->maps, now_ns)) begin_walk(reader, moment);
+  if (!reader->search.stack.high) return false;
+  chain_find(&reader->search, &reader->vm, walk);
   bool has_calls = reader->vm.walker && leave_out_resumers(reader);
   return (!has_calls || reader->vm.walker->walk(&reader->vm, walk)) && !reader->view.error;
 }

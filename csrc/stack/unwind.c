@@ -432,5 +432,6 @@ void unwind(Unwinder *unwinder, View *view, Registers registers, bool is_call, N
     stack->is_whole = rule->is_outermost;
     if (stack->is_whole || !step(unwinder, view, rule, &registers)) return;
     frame->stack.high = registers.values[NATIVE_STACK_POINTER];
+    if (stack->limit && frame->stack.high > stack->limit) return;
   }
 }

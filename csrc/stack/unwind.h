@@ -22,7 +22,8 @@ typedef struct {
 typedef struct {
   NativeFrame frames[UNWIND_MAX_FRAMES]; /* The innermost is first. */
   int count;
-  bool is_whole; /* Whether the last is the outermost. */
+  uintptr_t limit; /* Unless it is 0, the unwinding ends with the frame that has this address. */
+  bool is_whole;   /* Whether the last is the outermost. */
 } NativeStack;
 
 /* How to get from one address in a function to its caller. The CFA is the stack pointer that the

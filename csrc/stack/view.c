@@ -9,9 +9,6 @@
 
 #include "stack/random.h"
 
-/* Every page of the system starts at a multiple of this. */
-#define PAGE_BYTES 4096
-
 #define MAX_PAGES 256
 #define INDEX_SIZE (4 * MAX_PAGES)
 
@@ -25,7 +22,7 @@ typedef struct {
 } Page;
 
 typedef struct ViewCopies {
-  char bytes[MAX_PAGES][PAGE_BYTES];
+  char bytes[MAX_PAGES][VIEW_PAGE_BYTES];
   Page pages[MAX_PAGES];
   int count;
   int fetches;
@@ -47,6 +44,7 @@ void view_close(View *view) {
 
 void view_forget(View *view) {
   if (!view->copies) return;
+  view->page = 0;
   view->copies->count = 0;
   memset(view->copies->index, 0, sizeof view->copies->index);
 }
@@ -58,7 +56,7 @@ void view_continue(View *view) {
 
 /* Returns the item of the index that has a page, or else the free one where it belongs. */
 static uint16_t *index_item(ViewCopies *copies, uintptr_t address) {
-  for (size_t at = (address / PAGE_BYTES * 0x9E3779B1U) >> 8;; at++) {
+  for (size_t at = (address / VIEW_PAGE_BYTES * 0x9E3779B1U) >> 8;; at++) {
     uint16_t *item = &copies->index[at % INDEX_SIZE];
     if (!*item || copies->pages[*item - 1].address == address) return item;
   }
@@ -72,14 +70,14 @@ static void add_page(ViewCopies *copies, uintptr_t address, bool is_readable) {
 /* Copies the first `count` wanted pages to the free places. Returns how many could be read. */
 static int fetch(View *view, int count) {
   ViewCopies *copies = view->copies;
-  struct iovec local = {copies->bytes[copies->count], (size_t)count * PAGE_BYTES};
+  struct iovec local = {copies->bytes[copies->count], (size_t)count * VIEW_PAGE_BYTES};
   ssize_t size = process_vm_readv(view->pid, &local, 1, copies->wanted, (unsigned long)count, 0);
   if (size < 0 && errno != EFAULT) view->error = errno;
-  return size < 0 ? 0 : (int)(size / PAGE_BYTES);
+  return size < 0 ? 0 : (int)(size / VIEW_PAGE_BYTES);
 }
 
 static struct iovec page_at(uintptr_t address) {
-  return (struct iovec){(void *)address, PAGE_BYTES}; /* NOLINT(performance-no-int-to-ptr) */
+  return (struct iovec){(void *)address, VIEW_PAGE_BYTES}; /* NOLINT(performance-no-int-to-ptr) */
 }
 
 void view_begin(View *view) {
@@ -108,7 +106,10 @@ static const char *copy_of(View *view, uintptr_t address) {
     add_page(copies, address, fetch(view, 1) == 1);
   }
   copies->pages[place].was_used = true;
-  return copies->pages[place].is_readable ? copies->bytes[place] : NULL;
+  if (!copies->pages[place].is_readable) return NULL;
+  view->page = address;
+  view->page_copy = copies->bytes[place];
+  return view->page_copy;
 }
 
 /* This does not use the C library, whose functions a sanitizer would check. */
@@ -129,8 +130,8 @@ bool view_read(View *view, uintptr_t address, void *bytes, size_t size) {
     return true;
   }
   while (size > 0) {
-    size_t offset = address % PAGE_BYTES;
-    size_t part = size < PAGE_BYTES - offset ? size : PAGE_BYTES - offset;
+    size_t offset = address % VIEW_PAGE_BYTES;
+    size_t part = size < VIEW_PAGE_BYTES - offset ? size : VIEW_PAGE_BYTES - offset;
     const char *copy = address >= VIEW_LOWEST_ADDRESS ? copy_of(view, address - offset) : NULL;
     if (!copy) {
       memset(to, 0, size);

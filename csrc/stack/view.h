@@ -9,9 +9,13 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/types.h>
 
 #include "stack/guard.h"
+
+/* Every page of the system starts at a multiple of this. */
+#define VIEW_PAGE_BYTES 4096
 
 /* No object lies below this address. */
 #define VIEW_LOWEST_ADDRESS 0x1000
@@ -29,7 +33,9 @@ static inline bool range_has(Range range, uintptr_t address) {
 typedef bool ViewTask(void *data);
 
 typedef struct {
-  pid_t pid;                                 /* It is 0 in an own view. */
+  pid_t pid;      /* It is 0 in an own view. */
+  uintptr_t page; /* This and the next are the page that was last read, and its copy. */
+  const char *page_copy;
   struct ViewCopies *copies;                 /* The pages of another process that have been read. */
   bool (*guard)(ViewTask *task, void *data); /* An own view has guard_run_nested here. */
   int error; /* The errno if the process has gone or may not be read, and E2BIG past the limit. */
@@ -62,7 +68,11 @@ GUARDED static inline uint64_t view_number(View *view, uintptr_t address, size_t
   uint64_t number = 0;
   if (address < VIEW_LOWEST_ADDRESS) return 0;
   if (view->pid) {
-    view_read(view, address, &number, size);
+    if (address - view->page <= VIEW_PAGE_BYTES - size && view->page) {
+      memcpy(&number, view->page_copy + (address - view->page), size);
+    } else {
+      view_read(view, address, &number, size);
+    }
     return number;
   }
   /* NOLINTBEGIN(performance-no-int-to-ptr) */

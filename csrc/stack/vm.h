@@ -47,10 +47,11 @@ static inline bool prototype_has(const Prototype *prototype, uintptr_t counter) 
  * jump to. LuaJIT keeps one for every call from C. */
 typedef struct {
   uintptr_t address;
-  uintptr_t main;    /* The main coroutine of its state. */
-  Range catches;     /* Its innermost and its outermost, or zeroes. */
-  bool is_active;    /* It has calls, and is neither suspended nor dead. */
-  bool is_innermost; /* It runs Lua code, and so cannot be waiting for another. */
+  uintptr_t main;       /* The main coroutine of its state. */
+  Range catches;        /* Its innermost and its outermost, or zeroes. */
+  bool is_active;       /* It has calls, and is neither suspended nor dead. */
+  uintptr_t c_function; /* The code of its innermost call, if that is known to be C. */
+  bool is_innermost;    /* It runs Lua code, and so cannot be waiting for another. */
 } Coroutine;
 
 typedef struct {

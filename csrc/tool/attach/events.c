@@ -4,9 +4,9 @@
  * Each thread has an event for each CPU, and the threads and children that it starts inherit those.
  * A CPU's events all write to its station, so the thread that a sample wakes is already there. */
 #include <errno.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -72,20 +72,29 @@ static void take_sample(Session *session, const Record *record) {
   session_charge(session, sum, session->period_ns);
 }
 
-static void *serve_station(void *data) {
-  Station *station = data;
-  Session *session = station->session;
+static void drain(Station *station) {
   struct perf_event_mmap_page *ring = station->ring;
+  if (atomic_flag_test_and_set(&station->is_being_read)) return;
+  Record record;
+  for (uint64_t next; (next = read_record(station, ring->data_tail, &record)) != ring->data_tail;) {
+    __atomic_store_n(&ring->data_tail, next, __ATOMIC_RELEASE);
+    if (record.header.type == PERF_RECORD_SAMPLE) take_sample(station->session, &record);
+  }
+  atomic_flag_clear(&station->is_being_read);
+}
+
+/* A thread that wakes does not take the CPU if the running one is near the end of its slice. That
+ * would lose one sample in twenty-five, at a fixed time after the program's system calls. But the
+ * running thread has had more than its share a moment later, so a second waking succeeds if that
+ * thread has the shortest slice. The attendant that starts last is woken first. */
+static void *attend(void *data) {
+  Attendant *attendant = data;
+  Station *station = attendant->station;
   session_move_to(station->cpu);
-  session_hurry();
-  struct pollfd waits[] = {{station->fd, POLLIN, 0}, {session->closing_fd, POLLIN, 0}};
-  while (!session->is_closing && poll(waits, 2, -1) >= 0) {
-    Record record;
-    for (uint64_t next;
-         (next = read_record(station, ring->data_tail, &record)) != ring->data_tail;) {
-      __atomic_store_n(&ring->data_tail, next, __ATOMIC_RELEASE);
-      if (record.header.type == PERF_RECORD_SAMPLE) take_sample(session, &record);
-    }
+  session_hurry((int)(attendant - station->attendants) + 1);
+  while (!station->session->is_closing) {
+    struct epoll_event event;
+    if (epoll_wait(attendant->epoll_fd, &event, 1, -1) > 0) drain(station);
   }
   return NULL;
 }
@@ -117,7 +126,7 @@ static int add_station(Session *session, int cpu) {
   int error = ring == MAP_FAILED ? errno : 0;
   if (error) close(fd);
   if (!error)
-    session->stations[session->station_count++] = (Station){session, cpu, fd, ring, 0, false};
+    session->stations[session->station_count++] = (Station){session, cpu, fd, .ring = ring};
   return error;
 }
 
@@ -212,12 +221,23 @@ int events_open(Session *session) {
   return error;
 }
 
+static int start_attendant(Station *station, Attendant *attendant) {
+  struct epoll_event readable = {.events = EPOLLIN};
+  int fd = epoll_create1(EPOLL_CLOEXEC);
+  *attendant = (Attendant){station, fd, 0};
+  bool is_ready = fd >= 0 && epoll_ctl(fd, EPOLL_CTL_ADD, station->fd, &readable) == 0 &&
+                  epoll_ctl(fd, EPOLL_CTL_ADD, station->session->closing_fd, &readable) == 0;
+  int error = is_ready ? session_start_thread(&attendant->thread, attend, attendant) : errno;
+  if (error) io_close(&fd);
+  station->attendant_count += !error;
+  return error;
+}
+
 int events_start(Session *session) {
   int error = 0;
-  for (int i = 0; !error && i < session->station_count; i++) {
-    Station *station = &session->stations[i];
-    error = session_start_thread(&station->thread, serve_station, station);
-    station->has_thread = !error;
+  for (int i = 0; !error && i < session->station_count * STATION_ATTENDANTS; i++) {
+    Station *station = &session->stations[i / STATION_ATTENDANTS];
+    error = start_attendant(station, &station->attendants[i % STATION_ATTENDANTS]);
   }
   return error;
 }
@@ -228,7 +248,10 @@ void events_close(Session *session) {
   buffer_free(&session->events);
   for (int i = 0; i < session->station_count; i++) {
     Station *station = &session->stations[i];
-    if (station->has_thread) pthread_join(station->thread, NULL);
+    for (int place = 0; place < station->attendant_count; place++) {
+      pthread_join(station->attendants[place].thread, NULL);
+      close(station->attendants[place].epoll_fd);
+    }
     munmap(station->ring, ring_bytes());
     close(station->fd);
   }

@@ -17,7 +17,6 @@
 
 /* A search reads this much at a time. */
 #define SEARCH_PAGES 256
-#define PAGE_BYTES 4096
 
 /* The bit of an entry of /proc/PID/pagemap that says that its page is in memory. */
 #define PAGE_IS_PRESENT (UINT64_C(1) << 63)
@@ -161,7 +160,7 @@ typedef struct {
 } Search;
 
 static size_t copy_pages(const Search *search, uintptr_t address, size_t count) {
-  struct iovec local = {search->bytes, count * PAGE_BYTES};
+  struct iovec local = {search->bytes, count * VIEW_PAGE_BYTES};
   struct iovec remote = {(void *)address, local.iov_len}; /* NOLINT(performance-no-int-to-ptr) */
   ssize_t size = process_vm_readv(search->reader->view.pid, &local, 1, &remote, 1, 0);
   return size > 0 ? (size_t)size : 0;
@@ -184,7 +183,7 @@ static bool search_for_state(void *data, const Mapping *mapping) {
   Search *search = data;
   if (!mapping->is_writable || !mapping->is_private) return true;
   size_t system_page = (size_t)getpagesize();
-  size_t step = SEARCH_PAGES * PAGE_BYTES / system_page;
+  size_t step = SEARCH_PAGES * VIEW_PAGE_BYTES / system_page;
   for (uintptr_t at = mapping->range.low; at < mapping->range.high && !search->state;) {
     uint64_t entries[SEARCH_PAGES];
     size_t count = (mapping->range.high - at) / system_page;
@@ -193,7 +192,7 @@ static bool search_for_state(void *data, const Mapping *mapping) {
     if (pread(search->pagemap_fd, entries, count * sizeof *entries, offset) <= 0) break;
     for (size_t first = 0, end; first < count; first = end + 1) {
       for (end = first; end < count && (entries[end] & PAGE_IS_PRESENT);) end++;
-      size_t pages = (end - first) * system_page / PAGE_BYTES;
+      size_t pages = (end - first) * system_page / VIEW_PAGE_BYTES;
       if (pages > 0) search_pages(search, at + first * system_page, pages);
     }
     at += count * system_page;
@@ -211,9 +210,9 @@ static bool search_for_text(void *data, const Mapping *mapping) {
     is_code = is_code || strcmp(maps->modules[i].path, mapping->path) == 0;
   }
   /* The parts overlap by a page, so that the text may lie across two. */
-  const size_t step = (SEARCH_PAGES - 1) * PAGE_BYTES;
+  const size_t step = (SEARCH_PAGES - 1) * VIEW_PAGE_BYTES;
   for (uintptr_t at = mapping->range.low; is_code && at < mapping->range.high; at += step) {
-    size_t count = (mapping->range.high - at) / PAGE_BYTES;
+    size_t count = (mapping->range.high - at) / VIEW_PAGE_BYTES;
     size_t size = copy_pages(search, at, count < SEARCH_PAGES ? count : SEARCH_PAGES);
     search->has_text = memmem(search->bytes, size, LUA_TEXT, sizeof LUA_TEXT - 1) != NULL;
     if (search->has_text) return false;
@@ -223,7 +222,7 @@ static bool search_for_text(void *data, const Mapping *mapping) {
 
 static Search begin_search(lua_State *L) {
   Reader *reader = check_reader(L);
-  return (Search){reader, -1, lua_newuserdatauv(L, SEARCH_PAGES * PAGE_BYTES, 0), 0, false};
+  return (Search){reader, -1, lua_newuserdatauv(L, SEARCH_PAGES * VIEW_PAGE_BYTES, 0), 0, false};
 }
 
 /* inspector:find_lua() -> name | nothing */

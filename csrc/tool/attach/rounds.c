@@ -179,7 +179,7 @@ void *rounds_run(void *data) {
   Session *session = data;
   Rounds rounds = {session, (uint64_t)clock_now_ns(), false};
   bool looks = session->mode == MODE_WALL || session->station_count == 0;
-  session_hurry();
+  session_hurry(1);
   int64_t changed_ns = clock_now_ns();
   int64_t census_ns = changed_ns;
   while (!session->is_closing) {

@@ -37,7 +37,7 @@ int session_start_thread(pthread_t *thread, void *(*run)(void *data), void *data
 }
 
 /* Since Linux 6.12, a thread that asks for a short slice goes before others when it wakes. */
-void session_hurry(void) {
+void session_hurry(int slices) {
   struct {
     uint32_t size, policy;
     uint64_t flags;
@@ -47,7 +47,7 @@ void session_hurry(void) {
   } attributes = {0};
   prctl(PR_SET_TIMERSLACK, 1);
   if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0) return;
-  attributes.runtime = SLICE_NS;
+  attributes.runtime = (uint64_t)slices * SLICE_NS;
   syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 

@@ -92,14 +92,24 @@ typedef struct Thread {
   int wait_sum; /* That of the wait in which it still is, or -1. */
 } Thread;
 
-/* One CPU's buffer of perf samples, and the thread that reads them there. */
+/* A thread that waits for a station's samples. */
 typedef struct {
+  struct Station *station;
+  int epoll_fd;
+  pthread_t thread;
+} Attendant;
+
+#define STATION_ATTENDANTS 2
+
+/* One CPU's buffer of perf samples, and the threads that read them there. */
+typedef struct Station {
   struct Session *session;
   int cpu;
   int fd;
   void *ring;
-  pthread_t thread;
-  bool has_thread;
+  atomic_flag is_being_read;
+  Attendant attendants[STATION_ATTENDANTS];
+  int attendant_count;
 } Station;
 
 typedef struct Session {
@@ -158,8 +168,9 @@ void session_close(Session *session);
 /* Starts a thread that takes no signals. Returns 0 or an errno. */
 int session_start_thread(pthread_t *thread, void *(*run)(void *data), void *data);
 
-/* Makes the calling thread take its CPU as soon as it wakes. */
-void session_hurry(void);
+/* Makes the calling thread take its CPU as soon as it wakes. It asks to run for this many of the
+ * shortest slices at a time. */
+void session_hurry(int slices);
 
 /* Keeps the calling thread on one CPU. Returns whether it may use that. */
 bool session_move_to(int cpu);
