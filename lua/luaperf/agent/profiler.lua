@@ -18,7 +18,11 @@ local DEFAULT_RATES = { cpu = 500, wall = 500, alloc = 32, heap = 32 }
 
 --- The rules of the options that users give.
 ---@type table<string, luaperf.Rule>
-M.RULES = { mode = check.one_of({ "cpu", "wall", "alloc", "heap" }), rate = check.integer(1, 10000), native = check.of_type("boolean") }
+M.RULES = {
+  mode = check.one_of({ "cpu", "wall", "alloc", "heap" }),
+  rate = check.integer(1, 10000),
+  native = check.of_type("boolean"),
+}
 
 --- Returns a stopped sampler. Its `start`, `stop` and `call` are C functions, so they add no frames.
 ---@param options luaperf.SamplerOptions

@@ -21,7 +21,12 @@ M.COMMAND_RATE = 500
 --- Declares --pid, --children and --native.
 ---@param command table
 function M.configure(command)
-  flags.value(command, "--pid N", "Sample this running process, which needs no change.", check.integer(1, (1 << 31) - 1))
+  flags.value(
+    command,
+    "--pid N",
+    "Sample this running process, which needs no change.",
+    check.integer(1, (1 << 31) - 1)
+  )
   command:flag("--children", "With --pid, sample its descendants too, such as a server's workers.")
   command:flag("--native", "Show C functions between the Lua ones.")
 end
@@ -37,7 +42,8 @@ function M.start(args, options, streams)
     errors.fail("the mode %s works only inside a program: profile a script, or use perf.profiler", args.mode)
   end
   local rate = args.rate or args.pid and M.PID_RATE or M.COMMAND_RATE
-  local given = { pid = args.pid, children = args.children, native = args.native, mode = args.mode, rate = rate }
+  local given =
+    { pid = args.pid, children = args.children, native = args.native, mode = args.mode, rate = rate }
   options = tables.merge(given, options)
   if args.pid then
     core.take_signal(0)
@@ -79,7 +85,10 @@ function M.await_command(attachment)
     messages.complain("recording has ended, and the command goes on")
     attachment:wait(nil, has_ended)
   end
-  return subprocess.status(attachment.how or "signal", attachment.how and attachment.code or attachment.signal)
+  return subprocess.status(
+    attachment.how or "signal",
+    attachment.how and attachment.code or attachment.signal
+  )
 end
 
 return M

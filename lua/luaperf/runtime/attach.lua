@@ -85,7 +85,8 @@ function M.open(options)
   if not session then
     return nil, diagnosis.refusal(pid, tostring(message), errno)
   end
-  local attachment = { session = session, pid = pid, options = options, names = {}, namings = {}, started_ns = {} }
+  local attachment =
+    { session = session, pid = pid, options = options, names = {}, namings = {}, started_ns = {} }
   return (setmetatable(attachment, Attachment))
 end
 
@@ -98,7 +99,8 @@ end
 ---@return string? message
 ---@return integer? errno Only if it is the command that failed.
 function M.launch(argv, options, streams)
-  local attachment, problem = M.open(tables.merge(options, { pid = core.pid(), children = true, spares_root = true }))
+  local attachment, problem =
+    M.open(tables.merge(options, { pid = core.pid(), children = true, spares_root = true }))
   if not attachment then
     return nil, problem
   end
@@ -167,7 +169,8 @@ function Attachment:poll()
     self:look_up_names(chosen)
     local age_ns = now_ns - chosen_naming.first_ns
     local share_ns = (core.now() - now_ns) * NAMING_COST_FACTOR * count
-    local pause_ns = math.max(math.min(age_ns * NAMING_PAUSE_SHARE, MAX_NAMING_PAUSE_NS), math.min(share_ns, age_ns))
+    local pause_ns =
+      math.max(math.min(age_ns * NAMING_PAUSE_SHARE, MAX_NAMING_PAUSE_NS), math.min(share_ns, age_ns))
     chosen_naming.next_ns = core.now() + pause_ns
   end
 end
@@ -207,7 +210,8 @@ function Attachment:wait(deadline_ns, is_over)
     if not self.is_finished then
       self:poll()
     end
-    local signal, is_from_keyboard = core.take_signal(math.min(core.now() + POLL_NS, deadline_ns or math.maxinteger))
+    local signal, is_from_keyboard =
+      core.take_signal(math.min(core.now() + POLL_NS, deadline_ns or math.maxinteger))
     if signals.STOP_REQUESTS[signal or 0] then
       self.signal = signal
       self.is_from_keyboard = is_from_keyboard
@@ -243,10 +247,16 @@ local function add_unsampled_time(samples, facts)
   end
   if kernel_ns > 0 then
     table.insert(samples.functions, { kind = "kernel", key = 0 })
-    table.insert(samples.sums, { weight = kernel_ns, samples = 0, waiting = false, frames = { #samples.functions } })
+    table.insert(
+      samples.sums,
+      { weight = kernel_ns, samples = 0, waiting = false, frames = { #samples.functions } }
+    )
   end
   if gap_ns > kernel_ns then
-    table.insert(samples.sums, { weight = gap_ns - kernel_ns, samples = 0, waiting = false, kind = "unknown" })
+    table.insert(
+      samples.sums,
+      { weight = gap_ns - kernel_ns, samples = 0, waiting = false, kind = "unknown" }
+    )
   end
   return kernel_ns
 end

@@ -40,10 +40,15 @@ end
 function M.before_attaching(pid, options)
   local group = status_field(pid, "Tgid")
   if not group then
-    return ("there is no process %d; `pgrep -a NAME` finds the number. For a program in a container, "):format(pid)
-      .. "give the number that it has where luaperf runs"
+    return ("there is no process %d; `pgrep -a NAME` finds the number. For a program in a container, "):format(
+      pid
+    ) .. "give the number that it has where luaperf runs"
   elseif tonumber(group) ~= pid then
-    return ("%d is a thread of %s; use --pid %s, which samples all its threads"):format(pid, M.label(group), group)
+    return ("%d is a thread of %s; use --pid %s, which samples all its threads"):format(
+      pid,
+      M.label(group),
+      group
+    )
   elseif pid == core.pid() and not options.spares_root then
     return ("process %d is luaperf itself; name the program that you want to look at"):format(pid)
   elseif (status_field(pid, "State") or ""):find("^Z") then

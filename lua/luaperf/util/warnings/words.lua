@@ -296,9 +296,11 @@ M.unproven_samples = "some samples were dropped, because luaperf did not get the
 
 M.process_not_followed = "some processes or threads could not be sampled: {reason}"
 
-M.compiled_lines = "code that LuaJIT compiled has no lines of its own, so it counts on the line where its trace starts"
+M.compiled_lines =
+  "code that LuaJIT compiled has no lines of its own, so it counts on the line where its trace starts"
 
-M.collector_not_found = "the program has no symbol lua_gc, so the collector counts as the code that set it off"
+M.collector_not_found =
+  "the program has no symbol lua_gc, so the collector counts as the code that set it off"
 
 M.coarse_clock = "perf_event_open was refused, so samples came only at the kernel's tick, whatever the rate; "
   .. "`luaperf doctor` says how to allow it, and it needs Linux 5.13 and a `ulimit -i` of 256 or more"
