@@ -98,12 +98,16 @@ test-leaks: setup
 SECONDS ?= 60
 SEED ?= 1
 fuzz: all
-	+@$(SUBMAKE) BUILD=$(BUILD)/fuzz CC=clang CFLAGS='$(SANITIZE) -fsanitize=fuzzer-no-link' $(BUILD)/fuzz/parsers
-	@sh spec/fuzz/libfuzzer.sh $(BUILD)/fuzz/parsers $(SECONDS) $(SEED)
+	+@$(SUBMAKE) BUILD=$(BUILD)/fuzz CC=clang CFLAGS='$(SANITIZE) -fsanitize=fuzzer-no-link' \
+		$(BUILD)/fuzz/parsers $(BUILD)/fuzz/stacks
+	@sh spec/fuzz/libfuzzer.sh $(BUILD)/fuzz $(SECONDS) $(SEED)
 	@$(WITH_PATHS) $(LUA) spec/fuzz/mutate.lua $(SECONDS) $(SEED)
 
 $(BUILD)/parsers: spec/fuzz/parsers.c $(OBJECTS)
 	@$(COMPILE) -fsanitize=fuzzer $^ -o $@ $(ZLIB_LIBS) -llua5.4
+
+$(BUILD)/stacks: spec/fuzz/stacks.c $(call objects_of,base/% stack/%)
+	@$(COMPILE) -fsanitize=fuzzer -Wl,--wrap=process_vm_readv,--wrap=pread $^ -o $@
 
 # Threads that record, export and uninstall at once, under ThreadSanitizer. Without a random
 # layout, which some kernels make too wide for it.

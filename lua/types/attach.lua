@@ -62,11 +62,13 @@ local core = {}
 --- A function of another process. Only a C function has `code`.
 ---@alias luaperf.ForeignFunction { key: integer?, code: integer?, object: integer? }
 
+---@alias luaperf.ForeignFields table<string, integer|luaperf.ForeignFunction>
+
 --- Reads a process while it runs. A table is given by its address.
 ---@class luaperf.Inspector
 ---@field registry fun(self: luaperf.Inspector, state: integer): integer? It must come before the next two.
 --- Returns the fields that have a name and hold a table or a function, and how many fields were looked at.
----@field fields fun(self: luaperf.Inspector, table: integer, limit: integer): table<string, integer|luaperf.ForeignFunction>, integer
+---@field fields fun(self: luaperf.Inspector, table: integer, limit: integer): luaperf.ForeignFields, integer
 --- Returns the keys of the C functions that a function of the standard library may return.
 ---@field returned_by fun(self: luaperf.Inspector, fn: luaperf.ForeignFunction): integer[]
 ---@field find_lua fun(self: luaperf.Inspector): string? Searches the memory for a Lua state, and returns its kind.

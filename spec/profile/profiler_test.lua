@@ -7,6 +7,7 @@ local profiling = require "spec.support.profiling"
 local recorder = require "luaperf.agent.profiler"
 local recordings = require "luaperf.profile.recording"
 local support = require "spec.support"
+local tables = require "luaperf.util.tables"
 
 local burn = profiling.burn
 
@@ -109,15 +110,21 @@ function T.too_few_samples_earn_a_warning()
   lu.assertStrContains(tostring(perf.profile(burn, nil, 30)), "warning: with only")
 end
 
--- Runs a function whose stack is one of 32, chosen by the bits of a number.
-local function branch(bits)
-  if bits <= 1 then
-    burn(3)
+-- Calls a function under a stack that the bits of a number choose, and that is at least as deep as asked.
+local function branch(bits, depth, fn)
+  if depth > 0 then
+    branch(bits, depth - 1, fn)
+  elseif bits <= 1 then
+    fn()
   elseif bits % 2 == 0 then
-    branch(bits // 2)
+    branch(bits // 2, 0, fn)
   else
-    pcall(branch, bits // 2)
+    pcall(branch, bits // 2, 0, fn)
   end
+end
+
+local function allocate_once()
+  return { 1, 2, 3, 4, 5, 6, 7, 8 }
 end
 
 local function profile_with(options, fn)
@@ -126,15 +133,76 @@ local function profile_with(options, fn)
   return (build.from_recording(recordings.of({ assert(recorder.finish(opened)) })))
 end
 
-function T.samples_beyond_the_limit_on_stacks_are_counted_as_lost()
-  local profile = profile_with({ max_stacks = 4 }, function()
-    for bits = 32, 63 do
-      branch(bits)
+-- Every allocation is sampled, so these tests know each stack.
+local EVERY_BYTE = { mode = "alloc", gap_bytes = 1 }
+
+local function stacks_that_end_in(profile, name)
+  local whole, cut = 0, 0
+  for _, stack in ipairs(profile.stacks) do
+    if profile.functions[stack.frames[#stack.frames] + 1].name == name then
+      local is_cut = profile.functions[stack.frames[1] + 1].kind == "truncated"
+      whole, cut = whole + (is_cut and 0 or 1), cut + (is_cut and 1 or 0)
+    end
+  end
+  return whole, cut
+end
+
+function T.the_limit_on_stacks_holds_for_deep_ones_too()
+  local profile = profile_with(tables.merge(EVERY_BYTE, { max_stacks = 1000 }), function()
+    for bits = 512, 1023 do
+      -- No two of these share the outer end of their stacks.
+      branch(bits, 0, function()
+        branch(1, 200, allocate_once)
+      end)
     end
   end)
-  support.assert_between(#profile.stacks, 1, 5)
-  support.assert_between(profile.lost.value / (profile.total + profile.lost.value), 0.5, 1)
+  lu.assertEquals({ stacks_that_end_in(profile, "allocate_once") }, { 512, 0 })
+end
+
+function T.a_full_table_keeps_the_innermost_frames_so_a_late_function_has_its_row()
+  local function late()
+    local text = ("x"):rep(1000000)
+    return text
+  end
+  local profile = profile_with(tables.merge(EVERY_BYTE, { max_stacks = 4 }), function()
+    for bits = 512, 1023 do
+      branch(bits, 0, allocate_once)
+    end
+    branch(600, 20, late)
+  end)
+  lu.assertEquals(profile.lost.samples, 0)
+  lu.assertEquals(profiling.hottest_stack(profile), "(truncated) > late > string.rep")
+  lu.assertEquals(profile.functions[profile.lines[1]["function"] + 1].name, "late")
+  support.assert_between(profiling.named(profile, "allocate_once").self, 512 * 150, 512 * 200)
+  lu.assertTrue(profiling.warns(profile, "some totals may be too low"))
+end
+
+function T.samples_that_fit_nowhere_are_counted_as_lost()
+  local profile = profile_with(tables.merge(EVERY_BYTE, { max_stacks = 1 }), function()
+    for i = 1, 200 do
+      load("return {}", "=chunk" .. i)()
+    end
+  end)
+  support.assert_between(profile.lost.samples, 100, 10000)
   lu.assertTrue(profiling.warns(profile, "could not be kept"))
+end
+
+function T.the_mode_heap_uses_the_stacks_of_freed_blocks_again()
+  local kept
+  local function leak()
+    kept = ("x"):rep(100000)
+  end
+  local profile = profile_with({ mode = "heap", gap_bytes = 1, max_stacks = 64 }, function()
+    for bits = 512, 1023 do
+      branch(bits, 0, allocate_once)
+      if bits % 16 == 0 then
+        collectgarbage()
+      end
+    end
+    branch(4, 20, leak)
+  end)
+  lu.assertStrMatches(profiling.hottest_stack(profile), "%(passed to profile_with%) > branch .* > leak > string.rep")
+  lu.assertEquals({ profile.lost.samples, #kept }, { 0, 100000 })
 end
 
 function T.the_hook_stands_in_where_luas_layout_is_unknown_and_the_profile_says_so()
@@ -151,7 +219,7 @@ function T.the_hook_stands_in_where_luas_layout_is_unknown_and_the_profile_says_
     { mode = "alloc", work = allocate, name = "allocate" },
   }) do
     local profile = profile_with({ mode = case.mode, force_hook = true }, case.work)
-    lu.assertEquals(profile.method, "hook")
+    lu.assertEquals({ profile.method, profile.lines }, { "hook", {} })
     support.assert_between(profiling.share(profile, case.name), 0.7, 1, case.mode)
     lu.assertTrue(profiling.warns(profile, "debug hook"))
     lu.assertNil(debug.gethook())

@@ -53,7 +53,7 @@ function T.looking_for_luaperfs_modules_has_no_rows()
     support.output(
       ("%s profile --mode %s --rate 10000 -o profile.json script.lua"):format(support.command, mode)
     )
-    lu.assertTrue(profiling.share(read_profile(), "require") > 0)
+    lu.assertTrue(profiling.share(read_profile(), 'require "absent"') > 0)
     assert_no_own_functions(read_profile())
   end
 end

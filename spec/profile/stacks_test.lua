@@ -176,6 +176,37 @@ function T.loaded_strings_and_stripped_chunks_have_rows_although_they_are_collec
   lu.assertTableContains(sources, "[stripped]")
 end
 
+function T.require_is_a_frame_that_names_its_module_and_has_the_cost_of_compiling_it()
+  support.write("large.lua", "local t = {} " .. ("t.field = t.field and 1 or { 2, 'three' }\n"):rep(30000))
+  support.write("outer.lua", "require 'large' require('spec.support.profiling').burn(30)")
+  local result = support.script([[
+    package.path = "./?.lua;" .. package.path
+    local plain = require
+    function require(name) return (plain(name)) end
+    local profile = plain("luaperf").profile(function()
+      require "outer"
+      -- This has the stack's slots as `require` left them.
+      string.rep("x", 5e7)
+    end, { rate = 2000 })
+    profile:write("-", { format = "json", sources = "all" })]])
+  local profile = cjson.decode(result.stdout)
+  local large = profiling.named(profile, 'require "large"')
+  lu.assertEquals({ large.kind, large.self > 5e6 }, { "c", true })
+  support.assert_between(profiling.named(profile, 'require "outer"').total - large.total, 20e6, 50e6)
+  lu.assertEquals(profiling.all_named(profile, "package.searchers"), {})
+  lu.assertTrue(profiling.named(profile, "string.rep").total > 0)
+end
+
+function T.a_callback_that_enters_the_main_coroutine_again_has_the_stack_that_lua_gives_it()
+  local result = support.script([[
+    local embedding, profiling = require "embedding", require "spec.support.profiling"
+    local function callback() profiling.burn(40) end
+    local function in_coroutine() embedding.call_on_main(callback) end
+    local function outer() coroutine.wrap(in_coroutine)() end
+    io.write(profiling.hottest_stack(require("luaperf").profile(outer)))]])
+  lu.assertEquals(result.stdout, "outer > coroutine.wrap > callback > M.burn", result.stderr)
+end
+
 function T.a_file_that_was_edited_after_it_was_loaded_lends_no_wrong_name()
   local module = dofile(support.write("module.lua", MODULE))
   local profiler <close> = assert(perf.profiler())

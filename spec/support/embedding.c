@@ -1,5 +1,6 @@
 /* A C module for the profiler's tests, which does what a program that embeds Lua might do. */
 #include <errno.h>
+#include <fcntl.h>
 #include <lauxlib.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -212,6 +213,36 @@ static int wait_twice(lua_State *L) {
   return 1;
 }
 
+static void *drain(void *fd) {
+  char bytes[4096];
+  while (read(*(int *)fd, bytes, sizeof bytes) > 0) continue;
+  return NULL;
+}
+
+/* Makes calls that a signal or a stop would cut short, a number of times each: waits that no flag
+ * restarts, and a write that blocks halfway. Returns how many were cut short. */
+static int wait_and_write(lua_State *L) {
+  static const char bytes[3 * 4096];
+  lua_Integer rounds = luaL_checkinteger(L, 1);
+  int ends[2];
+  pthread_t drainer;
+  if (pipe(ends) != 0 || pthread_create(&drainer, NULL, drain, &ends[0]) != 0) return 0;
+  fcntl(ends[1], F_SETPIPE_SZ, 4096);
+  sigset_t none;
+  sigemptyset(&none);
+  int cut_short = 0;
+  for (lua_Integer i = 0; i < rounds; i++) {
+    sigtimedwait(&none, NULL, &(struct timespec){.tv_nsec = 1000});
+    cut_short += errno != EAGAIN;
+    cut_short += write(ends[1], bytes, sizeof bytes) != sizeof bytes;
+  }
+  close(ends[1]);
+  pthread_join(drainer, NULL);
+  close(ends[0]);
+  lua_pushinteger(L, cut_short);
+  return 1;
+}
+
 /* Resumes a coroutine, and returns whether it yielded or ended without an error. */
 static int resume(lua_State *L) {
   lua_State *coroutine = lua_tothread(L, 1);
@@ -221,6 +252,16 @@ static int resume(lua_State *L) {
   lua_pop(coroutine, results);
   lua_pushboolean(L, status == LUA_OK || status == LUA_YIELD);
   return 1;
+}
+
+/* Calls a function on the main coroutine, as an event loop does with a callback. */
+static int call_on_main(lua_State *L) {
+  lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
+  lua_State *main = lua_tothread(L, -1);
+  lua_settop(L, 1);
+  lua_xmove(L, main, 1);
+  if (lua_pcall(main, 0, 0, 0) != LUA_OK) lua_pop(main, 1);
+  return 0;
 }
 
 /* Makes perf_event_open fail in this process from now on, as it does in a container. Returns
@@ -261,6 +302,8 @@ int luaopen_embedding(lua_State *L) {
       {"count_with_bad_unwind_table", count_with_bad_unwind_table},
       {"wait_twice", wait_twice},
       {"resume", resume},
+      {"call_on_main", call_on_main},
+      {"wait_and_write", wait_and_write},
       {"refuse_perf", refuse_perf},
       {"exit", call_exit},
       {NULL, NULL},

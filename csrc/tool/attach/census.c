@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/self.h"
 #include "tool/attach/session.h"
 
 typedef struct {
@@ -65,6 +66,14 @@ static int64_t process_cpu_ns(pid_t pid) {
   return (int64_t)time.tv_sec * NS_PER_SECOND + time.tv_nsec;
 }
 
+/* For another process, the kernel tells this only in whole ticks. */
+static int64_t reaped_cpu_ns(pid_t pid, const TaskStatus *status) {
+  struct rusage usage;
+  if (pid != getpid() || getrusage(RUSAGE_CHILDREN, &usage) != 0)
+    return ns_of_ticks(status->children_ticks);
+  return self_cpu_ns(&usage);
+}
+
 static void note_times(Session *session, Target *target, int64_t cpu_ns, int64_t system_ns) {
   pthread_mutex_lock(&session->mutex);
   if (!session->has_census) {
@@ -83,7 +92,7 @@ static void count_process(Census *census, pid_t pid) {
   if (!task_read_process_status(pid, &status)) return;
   int64_t cpu_ns = is_spared ? 0 : process_cpu_ns(pid);
   int64_t system_ns = is_spared ? 0 : ns_of_ticks(status.system_ticks);
-  census->tree_ns += cpu_ns + ns_of_ticks(status.children_ticks);
+  census->tree_ns += cpu_ns + reaped_cpu_ns(pid, &status);
   census->tree_system_ns += system_ns + ns_of_ticks(status.children_system_ticks);
   char path[32];
   maps_proc_path(path, sizeof path, pid, "task", "");

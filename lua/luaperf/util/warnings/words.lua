@@ -278,7 +278,7 @@ M.lost_samples =
 M.unknown_stacks = "for {share:percent} of the cost the stack could not be read, so other rows may be too low"
 
 M.truncated_stacks =
-  "{share:percent} of the cost has stacks too deep to keep whole, so some totals may be too low"
+  "{share:percent} of the cost has stacks that were too deep or too many to keep whole, so some totals may be too low"
 
 M.sampled_by_hook = "this build of Lua could be sampled only by a debug hook, so there are no lines, and the cost of "
   .. "C functions, coroutines and the collector may be charged to the Lua code around them"
