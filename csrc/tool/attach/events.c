@@ -17,7 +17,7 @@
 #include "stack/random.h"
 #include "tool/attach/session.h"
 
-#define RING_PAGES 8
+#define RING_PAGES 16
 
 /* The search for threads that started during the attaching is repeated at most this often. */
 #define MAX_PASSES 4
@@ -25,6 +25,7 @@
 typedef struct {
   struct perf_event_header header;
   union {
+    /* The record of a context switch has the first three fields too. */
     struct {
       uint32_t pid, tid;
       uint64_t time_ns;
@@ -47,26 +48,65 @@ static uint64_t read_record(const Station *station, uint64_t position, Record *r
   struct perf_event_mmap_page *ring = station->ring;
   if (position == __atomic_load_n(&ring->data_head, __ATOMIC_ACQUIRE)) return position;
   const char *data = (const char *)ring + ring->data_offset;
-  for (size_t at = 0; at < sizeof *record; at += sizeof(uint64_t)) {
+  record->header.size = sizeof record->header;
+  for (size_t at = 0; at < sizeof *record && at < record->header.size; at += sizeof(uint64_t)) {
     memcpy((char *)record + at, data + (position + at) % ring->data_size, sizeof(uint64_t));
   }
   return position + record->header.size;
 }
 
-static void take_sample(Session *session, const Record *record) {
+/* A sample whose record has just been taken out of a station's ring. */
+typedef struct {
+  const Station *station;
+  const Record *record;
+} Sample;
+
+/* Returns whether the ring shows that the thread left its CPU at once, and has not had it since. It
+ * need not be an attendant that took its place. A sample in the kernel may be followed by a wait.
+ */
+static bool has_stayed_out(const Sample *sample) {
+  const struct perf_event_mmap_page *ring = sample->station->ring;
+  const Record *taken = sample->record;
+  bool may_wait = (taken->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
+  bool is_out = false;
+  Record record;
+  uint64_t position = ring->data_tail;
+  for (uint64_t next; (next = read_record(sample->station, position, &record)) != position;
+       position = next) {
+    if (record.header.type == PERF_RECORD_LOST) return false;
+    if (record.header.type != PERF_RECORD_SWITCH || record.sample.tid != taken->sample.tid)
+      continue;
+    bool is_prompt = record.sample.time_ns - taken->sample.time_ns < SESSION_MAX_DELAY_NS;
+    bool was_preempted = record.header.misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT;
+    if (is_out || !is_prompt || !(was_preempted || may_wait)) return false;
+    is_out = true;
+  }
+  bool may_have_dropped = position - ring->data_tail + sizeof record > ring->data_size;
+  return is_out && !may_have_dropped;
+}
+
+/* If the thread had run on another CPU, it would belong to that now. */
+static bool is_proven(Thread *thread, const TaskStatus *status, void *data) {
+  const Sample *sample = data;
+  (void)thread;
+  return status->cpu == sample->station->cpu && has_stayed_out(sample);
+}
+
+static void take_sample(const Station *station, const Record *record) {
+  Session *session = station->session;
   pid_t pid = (pid_t)record->sample.pid;
   bool is_wanted = pid == session->root ? !session->spares_root : session->follows_children;
   if (!session->is_running || !is_wanted) return;
-  bool is_prompt = clock_now_ns() - (int64_t)record->sample.time_ns < SESSION_MAX_DELAY_NS;
-  Thread *thread = is_prompt ? session_take_thread(session, pid, (pid_t)record->sample.tid) : NULL;
+  Sample sample = {station, record};
+  Thread *thread =
+      has_stayed_out(&sample) ? session_take_thread(session, pid, (pid_t)record->sample.tid) : NULL;
   int sum = -1;
   if (thread) {
     Moment moment = {0};
     if (record->sample.abi == PERF_SAMPLE_REGS_ABI_64) {
       native_registers_of_perf(record->sample.registers, &moment.registers);
     }
-    int place = record->header.misc & PERF_RECORD_MISC_CPUMODE_MASK;
-    sum = session_read_displaced(session, thread, &moment, place == PERF_RECORD_MISC_KERNEL);
+    sum = session_read(session, thread, &moment, is_proven, &sample);
     session_give_back(session, thread);
   }
   session_charge(session, sum, session->period_ns);
@@ -78,7 +118,7 @@ static void drain(Station *station) {
   Record record;
   for (uint64_t next; (next = read_record(station, ring->data_tail, &record)) != ring->data_tail;) {
     __atomic_store_n(&ring->data_tail, next, __ATOMIC_RELEASE);
-    if (record.header.type == PERF_RECORD_SAMPLE) take_sample(station->session, &record);
+    if (record.header.type == PERF_RECORD_SAMPLE) take_sample(station, &record);
   }
   atomic_flag_clear(&station->is_being_read);
 }
@@ -169,6 +209,8 @@ static void attach(Session *session, pid_t tid) {
   attributes.exclude_kernel = !session->sees_kernel;
   attributes.inherit = true;
   attributes.task = true;
+  attributes.context_switch = true;
+  attributes.sample_id_all = true;
   /* This process is not sampled, and the command that it starts is from its first instruction. */
   attributes.disabled = is_own;
   attributes.enable_on_exec = is_own;

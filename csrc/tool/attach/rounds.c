@@ -126,6 +126,12 @@ static bool has_been_displaced(Rounds *rounds, Thread *thread, TaskTimes *times)
   return rounds->is_prompt && read_times(thread, times) && times->run_ns > before_ns;
 }
 
+/* The thread belongs to the CPU that this one has, and has not been put on any since `data`. */
+static bool is_still_displaced(Thread *thread, const TaskStatus *status, void *data) {
+  return status->state == 'R' && status->cpu == sched_getcpu() &&
+         has_not_arrived(thread, status, data);
+}
+
 static void sample_running(Rounds *rounds, Thread *thread) {
   Session *session = rounds->session;
   TaskStatus status;
@@ -134,7 +140,7 @@ static void sample_running(Rounds *rounds, Thread *thread) {
   TaskTimes times;
   if (!has_been_displaced(rounds, thread, &times) || times.run_ns == thread->sampled_ns) return;
   Moment moment = {.stack_address = stack_address_of(thread, &status)};
-  int sum = session_read_displaced(session, thread, &moment, false);
+  int sum = session_read(session, thread, &moment, is_still_displaced, &times);
   if (sum < 0) return;
   int64_t most_ns = MAX_PERIODS_PER_SAMPLE * session->period_ns;
   session_charge(session, sum, least(times.run_ns - thread->sampled_ns, most_ns));

@@ -15,7 +15,6 @@
 
 #include "base/clock.h"
 #include "base/io.h"
-#include "base/self.h"
 #include "base/signals.h"
 #include "stack/random.h"
 
@@ -299,29 +298,6 @@ int session_read(Session *session, Thread *thread, const Moment *moment, Proof *
   int sum = read_locked(session, thread, moment, proof, data);
   pthread_mutex_unlock(&thread->target->mutex);
   return sum;
-}
-
-typedef struct {
-  int64_t switches;
-  bool may_wait;
-} Displacement;
-
-static int64_t own_switches(void) {
-  Switches switches = self_thread_switches();
-  return switches.voluntary + switches.involuntary;
-}
-
-/* The thread still belongs to this CPU, and the caller has had that all along. */
-static bool is_still_displaced(Thread *thread, const TaskStatus *status, void *data) {
-  const Displacement *displacement = data;
-  bool is_ready = status->state == 'R' || displacement->may_wait;
-  (void)thread;
-  return is_ready && status->cpu == sched_getcpu() && own_switches() == displacement->switches;
-}
-
-int session_read_displaced(Session *session, Thread *thread, const Moment *moment, bool may_wait) {
-  Displacement displacement = {own_switches(), may_wait};
-  return session_read(session, thread, moment, is_still_displaced, &displacement);
 }
 
 void session_charge(Session *session, int sum, int64_t weight_ns) {

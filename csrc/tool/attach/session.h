@@ -27,8 +27,8 @@
 #define SESSION_MAX_THREADS 8192
 #define SESSION_MAX_STATES 32
 
-/* A thread of the session that wakes later than this has not taken the sampled thread's place at a
- * moment of its own choice. */
+/* A thread that leaves its CPU later than this after the moment of a sample has not been put off it
+ * by that sample. */
 #define SESSION_MAX_DELAY_NS 200000
 
 /* One program under one root directory. Its processes share their functions. */
@@ -190,10 +190,6 @@ typedef bool Proof(Thread *thread, const TaskStatus *status, void *data);
 
 /* Reads a thread's stack, and returns the number of its sum, or -1 if the sample is not proven. */
 int session_read(Session *session, Thread *thread, const Moment *moment, Proof *proof, void *data);
-
-/* Does the same for a thread whose place the caller has taken. `may_wait` says that it was in the
- * kernel, where it can begin to wait without a change to its stack. */
-int session_read_displaced(Session *session, Thread *thread, const Moment *moment, bool may_wait);
 
 /* Adds a sample to a sum, or for -1 to the unknown ones. */
 void session_charge(Session *session, int sum, int64_t weight_ns);
