@@ -249,6 +249,13 @@ static uintptr_t checked_slot(const Vm *vm, uintptr_t coroutine, uintptr_t slot)
   return offset < size && offset % PUC_VALUE_BYTES == 0 ? stack + offset : 0;
 }
 
+/* A slot that is half overwritten can have the tag of a C function, and the rest of another value.
+ */
+static bool is_code(Vm *vm, Value c_function) {
+  Maps *maps = vm->unwinder->maps;
+  return c_function.object || maps->module_count == 0 || maps_module(maps, c_function.body);
+}
+
 /* `end` is the slot after the call's arguments. */
 static bool read_call(Vm *vm, uintptr_t coroutine, uintptr_t record, uintptr_t end, Call *call) {
   const PucLayout *layout = vm->puc;
@@ -262,7 +269,8 @@ static bool read_call(Vm *vm, uintptr_t coroutine, uintptr_t record, uintptr_t e
   /* A call that is returning has its results in the slot of its function. */
   bool is_lua = layout->call.is_lua ? status & layout->call.is_lua : !(status & layout->call.is_c);
   bool has_status = layout->call.is_lua || layout->call.is_c;
-  if (call->function.type == VALUE_C) return !has_status || !is_lua;
+  if (call->function.type == VALUE_C)
+    return (!has_status || !is_lua) && is_code(vm, call->function);
   if (call->function.type != VALUE_LUA || !is_lua) return false;
   bool is_innermost = record == word_at(vm, coroutine, layout->coroutine.call);
   call->counter = layout->coroutine.counter && is_innermost

@@ -125,9 +125,15 @@ end
 
 function T.a_wrapper_its_children_and_each_exec_are_followed()
   support.write("first.lua", work("first", 100))
-  support.write("second.lua", work("second", 100) .. ("require('probe').exec(%q)"):format("exec " .. LUA .. " third.lua"))
+  support.write(
+    "second.lua",
+    work("second", 100) .. ("require('probe').exec(%q)"):format("exec " .. LUA .. " third.lua")
+  )
   support.write("third.lua", work("third", 100))
-  support.write("wrapper.sh", ("i=0; while [ $i -lt 30000 ]; do i=$((i+1)); done; %s first.lua; %s second.lua"):format(LUA, LUA))
+  support.write(
+    "wrapper.sh",
+    ("i=0; while [ $i -lt 30000 ]; do i=$((i+1)); done; %s first.lua; %s second.lua"):format(LUA, LUA)
+  )
   for _, command in ipairs({ support.command, attaching.WITHOUT_PERF }) do
     local profile = attaching.profile("--rate 2000 -- sh wrapper.sh", command)
     for _, name in ipairs({ "first", "second", "third" }) do
@@ -186,8 +192,12 @@ function T.wall_charges_a_wait_to_its_stack_and_leaves_idle_threads_and_wrappers
     "local function waiter() require('probe').nap(300e6) end coroutine.wrap(waiter)()\n" .. work("busy", 50)
   )
   for _, command in ipairs({ support.command, attaching.WITHOUT_PERF }) do
-    local profile = attaching.profile("--mode wall -- sh -c " .. support.quote(LUA .. " waits.lua; true"), command)
-    lu.assertEquals(stack_that_ends_in(profile, "probe.nap"), "(main chunk) > coroutine.wrap > waiter > probe.nap")
+    local profile =
+      attaching.profile("--mode wall -- sh -c " .. support.quote(LUA .. " waits.lua; true"), command)
+    lu.assertEquals(
+      stack_that_ends_in(profile, "probe.nap"),
+      "(main chunk) > coroutine.wrap > waiter > probe.nap"
+    )
     support.assert_between(profiling.named(profile, "waiter").total, 200e6, 360e6)
     for _, fn in ipairs(profile.functions) do
       lu.assertFalse(fn.name:find("^%(program") ~= nil and fn.total > 100e6, fn.name)
@@ -237,7 +247,8 @@ end
 function T.a_command_outlives_luaperf_and_gets_no_signal_from_it()
   support.write("shares.lua", "print(require('luaperf.core').pid()) " .. attaching.SHARES)
   for _, signal in ipairs({ SIGTERM, SIGKILL }) do
-    local job = support.start(("exec %s profile -o out.json -- %s shares.lua 30"):format(support.command, LUA))
+    local job =
+      support.start(("exec %s profile -o out.json -- %s shares.lua 30"):format(support.command, LUA))
     local pid = support.eventually("the command", function()
       return job.stdout():match("^(%d+)\nready")
     end)
@@ -289,7 +300,11 @@ function T.a_process_that_is_missing_or_has_no_lua_is_refused_at_once_with_the_r
   support.after(function()
     os.execute("kill " .. child)
   end)
-  support.assert_refused(support.luaperf("profile --pid " .. shell.process:pid()), "has no Lua in it", "--children")
+  support.assert_refused(
+    support.luaperf("profile --pid " .. shell.process:pid()),
+    "has no Lua in it",
+    "--children"
+  )
 end
 
 function T.a_process_of_another_user_is_refused_with_the_remedy()

@@ -201,7 +201,10 @@ function T.the_mode_heap_uses_the_stacks_of_freed_blocks_again()
     end
     branch(4, 20, leak)
   end)
-  lu.assertStrMatches(profiling.hottest_stack(profile), "%(passed to profile_with%) > branch .* > leak > string.rep")
+  lu.assertStrMatches(
+    profiling.hottest_stack(profile),
+    "%(passed to profile_with%) > branch .* > leak > string.rep"
+  )
   lu.assertEquals({ profile.lost.samples, #kept }, { 0, 100000 })
 end
 

@@ -7,8 +7,8 @@ local support = require "spec.support"
 local M = {}
 
 -- This runs on every Lua. It has 60% in `sixty`, 30% in `thirty` in a coroutine, and 10% in `ten` under pcall. It
--- says when it is ready, and ends after the seconds of CPU time in its argument. A round's length is drawn anew each
--- time, so that it keeps step with nothing.
+-- says when it is ready, and ends after the seconds of CPU time in its first argument. A round's length is drawn anew
+-- each time, so that it keeps step with nothing. It is about a millisecond, times the second argument.
 M.SHARES = [[
 local function sixty(n) local x = 0 for i = 1, 6 * n do x = (x + i) % 7 end return x end
 local function thirty(n) local x = 0 for i = 1, 3 * n do x = (x + i) % 7 end return x end
@@ -17,7 +17,7 @@ local resume = coroutine.wrap(function(n) while true do thirty(n) n = coroutine.
 io.write("ready\n") io.flush()
 local deadline = os.clock() + tonumber(arg[1])
 while os.clock() < deadline do
-  local n = math.random(5000, 15000)
+  local n = math.random(5000, 15000) * tonumber(arg[2] or 1)
   sixty(n) resume(n) pcall(ten, n)
 end
 ]]

@@ -43,7 +43,11 @@ end
 -- Returns the one function of a profile that has a name. The test fails unless there is exactly one.
 function M.named(profile, name)
   local found = M.all_named(profile, name)
-  lu.assertEquals(#found, 1, ("functions named %s in:\n%s"):format(name, require("luaperf.report.profile").render(profile)))
+  lu.assertEquals(
+    #found,
+    1,
+    ("functions named %s in:\n%s"):format(name, require("luaperf.report.profile").render(profile))
+  )
   return found[1]
 end
 
