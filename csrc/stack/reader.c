@@ -183,9 +183,11 @@ static bool describe_lua(Reader *reader, const Prototype *prototype, Words *word
          copy_string(vm, prototype->chunk, reader->name, READER_MAX_NAME_BYTES, &function->name);
 }
 
-/* Returns the process's working directory, if a chunk is a file with a relative path. */
+/* Returns the process's working directory, if a chunk's name may be a relative path. */
 static Text directory_for(Reader *reader, Text chunk) {
-  if (chunk.size < 2 || chunk.bytes[0] != '@' || chunk.bytes[1] == '/') return (Text){"", 0};
+  if (chunk.size < 2 || chunk.size > sizeof reader->directory) return (Text){"", 0};
+  bool has_mark = chunk.bytes[0] == '@' || chunk.bytes[0] == '=';
+  if (chunk.bytes[has_mark] == '/' || memchr(chunk.bytes, '\n', chunk.size)) return (Text){"", 0};
   char link[32];
   maps_proc_path(link, sizeof link, reader->view.pid, "cwd", "");
   long size = reader->view.pid

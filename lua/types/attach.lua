@@ -19,6 +19,8 @@ local core = {}
 ---@field lua string? The Lua that has been seen to run in it, such as "Lua 5.4".
 ---@field root integer? A descriptor of its root directory, unless that is this process's. The session owns it.
 ---@field started_ns integer The Unix time at which its first process started, rounded down to a hundredth of a second.
+---@field directory string? A working directory that it had, as this process names that. Lua code adds it and the next.
+---@field first_directory string? The one that it started in, as it names that itself.
 ---@field has_run_traces boolean Whether a sample fell in code that LuaJIT compiled.
 ---@field lacks_collector boolean Whether its collector cannot be told from other code.
 

@@ -171,6 +171,22 @@ static uint64_t root_of(pid_t pid) {
   return random_hash(identity_of(pid, "root"), identity_of(pid, "ns/mnt"));
 }
 
+/* Opens the root directory of a process, if that is not this one's. Its mounts would go when it
+ * ends, and uncover other files, so its namespace is held too. Returns false if that fails. */
+static bool hold_root(Origin *origin, pid_t pid) {
+  origin->root_fd = -1;
+  origin->mounts_fd = -1;
+  if (root_of(pid) == root_of(0)) return true;
+  char path[64];
+  maps_proc_path(path, sizeof path, pid, "ns/mnt", "");
+  origin->mounts_fd = open(path, O_RDONLY | O_CLOEXEC);
+  if (origin->mounts_fd < 0) return false;
+  maps_proc_path(path, sizeof path, pid, "root", "");
+  origin->root_fd = open(path, O_PATH | O_CLOEXEC);
+  if (origin->root_fd < 0) io_close(&origin->mounts_fd);
+  return origin->root_fd >= 0;
+}
+
 static uint32_t add_origin(Session *session, pid_t pid, uint64_t identity) {
   char path[64];
   char program[PATH_MAX] = "";
@@ -178,9 +194,10 @@ static uint32_t add_origin(Session *session, pid_t pid, uint64_t identity) {
   if (session->origin_count == SESSION_MAX_ORIGINS) return 0;
   if (readlink(path, program, sizeof program - 1) < 0) return 0;
   Origin origin = {.program = strdup(program), .identity = identity, .start_ticks = INT64_MAX};
-  if (!origin.program) return 0;
-  maps_proc_path(path, sizeof path, pid, "root", "");
-  origin.root_fd = root_of(pid) == root_of(0) ? -1 : open(path, O_PATH | O_CLOEXEC);
+  if (!origin.program || !hold_root(&origin, pid)) {
+    free(origin.program);
+    return 0;
+  }
   session->origins[++session->origin_count] = origin;
   return session->origin_count;
 }
@@ -373,6 +390,7 @@ void session_close(Session *session) {
   for (uint32_t origin = 1; origin <= session->origin_count; origin++) {
     free(session->origins[origin].program);
     io_close(&session->origins[origin].root_fd);
+    io_close(&session->origins[origin].mounts_fd);
   }
   free(session->origins);
   store_close(session->store);

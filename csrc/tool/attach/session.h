@@ -36,6 +36,7 @@ typedef struct {
   char *program;
   uint64_t identity;
   int root_fd;         /* It is -1 unless the root is another than this process's. */
+  int mounts_fd;       /* Its mount namespace, which is open whenever `root_fd` is. */
   int64_t start_ticks; /* When its first process started, in clock ticks since the boot. */
   const char *lua;     /* The name of the Lua that has been found in it, or NULL. */
   bool has_run_traces;

@@ -138,20 +138,17 @@ local function substitute(chunk, watch)
   setmetatable(arg, { __len = swap })
 end
 
---- This tells when the main chunk returns. It goes on the first line, so that no line moves. A hook on returns would
---- tell that too, but would slow every call.
-local CLOSE_AT_END = "local _ <close> = debug.getregistry()['luaperf.main_chunk']; "
-
 --- Compiles a script, or raises.
 ---@param path string
 ---@param tells_its_end boolean? It cannot if it has no room for another local variable.
 ---@return function
 local function compile(path, tells_its_end)
-  local chunk, source = require("luaperf.agent.source").load(path)
+  local sources = require "luaperf.agent.source"
+  local chunk, source = sources.load(path)
   if not chunk then
     error(source, 0)
   end
-  return tells_its_end and load(CLOSE_AT_END .. source:gsub("^#[^\n]*", ""), "@" .. path, "t") or chunk
+  return tells_its_end and load(sources.CLOSE_AT_END .. sources.without_shebang(source), "@" .. path, "t") or chunk
 end
 
 --- Returns the function that starts watching for the script.

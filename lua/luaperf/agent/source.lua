@@ -6,7 +6,18 @@ local M = {}
 local MAX_MIB = 64
 local EFBIG = 27
 
---- Compiles a file. A first line that starts with "#" is skipped, as the interpreter skips it.
+--- The mode heap puts this before a script, to tell when the main chunk returns. It goes on the first line, so that no
+--- line moves. A hook on returns would tell that too, but would slow every call.
+M.CLOSE_AT_END = "local _ <close> = debug.getregistry()['luaperf.main_chunk']; "
+
+--- Empties a first line that starts with "#", which the interpreter skips.
+---@param text string
+---@return string
+function M.without_shebang(text)
+  return (text:gsub("^#[^\n]*", ""))
+end
+
+--- Compiles a file.
 ---@param path string
 ---@param label? string The name that messages use for the file.
 ---@return function? chunk
@@ -22,8 +33,7 @@ function M.load(path, label)
   if not source then
     return nil, ("%s: %s"):format(label or path, problem)
   end
-  local code = source:gsub("^#[^\n]*", "")
-  local chunk, message = load(code, "@" .. (label or path), "t")
+  local chunk, message = load(M.without_shebang(source), "@" .. (label or path), "t")
   return chunk, message or source
 end
 

@@ -144,6 +144,20 @@ function Access:class_of(path)
   return "private"
 end
 
+--- Returns the class of a file under another root directory, as in a container. Nothing shows that such a file is public.
+---@param root string Where that directory is for this process.
+---@param real string The file's real path under it.
+---@return luaperf.SourceClass
+function M.class_under_root(root, real)
+  local is_open = (core.file_permissions(root .. real) or 0) & OTHERS_MAY_READ ~= 0
+  for _, directory in ipairs(directories_above(real)) do
+    if directory ~= "/" and (core.file_permissions(root .. directory) or 0) & OTHERS_MAY_ENTER == 0 then
+      is_open = false
+    end
+  end
+  return is_open and "unshared" or "private"
+end
+
 --- Returns the project's tracked files whose paths end with a relative one.
 ---@param ending string
 ---@return string[]

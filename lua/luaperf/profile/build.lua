@@ -26,27 +26,29 @@ local function innermost_lua_frame(recording, frames)
   return nil
 end
 
+--- Returns the Lua functions that are in some stack, and the greatest line that was sampled in each.
 ---@param recording luaperf.ProfileRecording
----@return table<string, luaperf.SampledChunk>
-local function sampled_chunks(recording)
-  local chunks = {}
+---@return luaperf.RecordedFunction[]
+---@return table<luaperf.RecordedFunction, integer>
+local function sampled_lua_functions(recording)
+  local last_lines = {}
   for _, stack in ipairs(recording.stacks) do
-    local chunk
+    local innermost
     for _, place in ipairs(stack.frames) do
       local fn = recording.functions[place]
       if fn.kind == "lua" then
-        chunk = chunks[fn.chunk] or { keys = {}, last_line = 0 }
-        chunks[fn.chunk] = chunk
-        if fn.line > 0 then
-          chunk.keys[definitions.key(fn.line, fn.last_line)] = true
-        end
+        innermost = fn
+        last_lines[fn] = last_lines[fn] or 0
       end
     end
-    if chunk and stack.line then
-      chunk.last_line = math.max(chunk.last_line, stack.line)
+    if innermost and stack.line then
+      last_lines[innermost] = math.max(last_lines[innermost], stack.line)
     end
   end
-  return chunks
+  local functions = tables.filter(recording.functions, function(fn)
+    return last_lines[fn] ~= nil
+  end)
+  return functions, last_lines
 end
 
 ---@param fn luaperf.RecordedFunction
@@ -60,14 +62,14 @@ local function lua_name(fn, source)
 end
 
 ---@param fn luaperf.RecordedFunction
----@param found table<string, luaperf.ProfileSource>
+---@param found table<luaperf.RecordedFunction, luaperf.ProfileSource>
 ---@param caller luaperf.FunctionIdentity? The nearest Lua function that the frame is under.
 ---@return luaperf.FunctionIdentity
 local function identity_of(fn, found, caller)
   local identity = { kind = fn.kind, name = NAMES_BY_KIND[fn.kind], source = "", line = 0, last_line = 0 }
   if fn.kind == "lua" then
-    identity.name = lua_name(fn, found[fn.chunk])
-    identity.source = found[fn.chunk].name
+    identity.name = lua_name(fn, found[fn])
+    identity.source = found[fn].name
     identity.line = fn.line
     identity.last_line = fn.last_line
   elseif fn.kind == "c" then
@@ -85,7 +87,7 @@ end
 
 --- Adds up the stacks and lines of a recording.
 ---@param recording luaperf.ProfileRecording
----@param found table<string, luaperf.ProfileSource>
+---@param found table<luaperf.RecordedFunction, luaperf.ProfileSource>
 ---@return luaperf.ProfileTally
 ---@return integer[][] stack_ids The ids of each stack's frames.
 local function tally_of(recording, found)
@@ -145,7 +147,8 @@ end
 ---@return luaperf.ProfileData
 ---@return integer[][] frames For each stack of the recording, its frames as places in the profile's functions.
 function M.from_recording(recording, directory, project)
-  local found = sources.find(sampled_chunks(recording), directory, project or {})
+  local lua_functions, last_lines = sampled_lua_functions(recording)
+  local found = sources.find(lua_functions, last_lines, directory, project or {})
   local texts = json.object({})
   local faults = {}
   local classes = {}

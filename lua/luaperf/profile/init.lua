@@ -40,7 +40,7 @@ local M = {}
 ---@field samples integer
 
 --- Why a profile lacks the text of a source. Of one that is "blanked", it has an excerpt.
----@alias luaperf.SourceFault "unreadable"|"edited"|"too_large"|"withheld"|"blanked"
+---@alias luaperf.SourceFault "unreadable"|"edited"|"unproven"|"too_large"|"withheld"|"blanked"
 
 ---@class luaperf.ProfileData
 ---@field format integer

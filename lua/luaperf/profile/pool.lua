@@ -142,7 +142,7 @@ local function edited_sources(list, data)
   local renamed = {}
   for source, fault in pairs(data.source_faults or {}) do
     for _, other in ipairs(list) do
-      if fault == "edited" and other.sources[source] then
+      if (fault == "edited" or fault == "unproven") and other.sources[source] then
         renamed[source] = source .. " (edited)"
       end
     end

@@ -14,6 +14,14 @@ local vocabularies = require "luaperf.profile.vocabulary"
 
 local M = {}
 
+--- The rows that luaperf names itself. A program's name is that of its file.
+local GIVEN_NAMES = { "^%(compiler%)$", "^%(kernel%)$", "^%(program [^/]*%)$" }
+
+--- The rows that are named after the Lua function which they are under.
+local NAMES_WITH_CALLER = { "^(%(C function in )(.*)(%))$", "^(%()(.*)( and inlined calls%))$" }
+
+local REQUIRE = '^require "(.*)"$'
+
 --- What may be shown of one profile.
 ---@class luaperf.Redaction
 ---@field data luaperf.ProfileData
@@ -22,6 +30,10 @@ local M = {}
 ---@field private names table<string, string> The name to show for each source.
 ---@field private taken table<string, integer> How many sources wanted each name that is shown.
 ---@field private found table<string, table<string, luaperf.Definition[]>>
+---@field private kinds table<string, luaperf.FunctionKind> For each source that is not Lua, the kind of its functions.
+---@field private symbols table<string, true> The names of the native functions.
+---@field private callers table<string, string>? The name to show for each name of a Lua function.
+---@field private required table<string, true>? As called_in_the_open gives it.
 ---@field private texts table<string, string>? The text to show for each source.
 local Redaction = {}
 Redaction.__index = Redaction
@@ -71,6 +83,16 @@ end
 function M.new(data)
   local vocabulary = vocabularies.new()
   local redaction = { data = data, vocabulary = vocabulary, codes = {}, names = {}, taken = {}, found = {} }
+  redaction.kinds = {}
+  redaction.symbols = {}
+  for _, fn in ipairs(data.functions) do
+    if fn.kind ~= "lua" then
+      redaction.kinds[fn.source] = fn.kind
+    end
+    if fn.kind == "native" then
+      redaction.symbols[fn.name] = true
+    end
+  end
   setmetatable(redaction, Redaction)
   local sources = sources_of(data)
   for _, source in ipairs(sources) do
@@ -102,7 +124,7 @@ function Redaction:source_name(source)
   local code = self.codes[source]
   if code and is_named_after_its_text(source) then
     name = vocabularies.string_chunk_name(code)
-  elseif not is_file(self.data, source) and not self.vocabulary:allows_chunk(source) then
+  elseif not (self.kinds[source] or is_file(self.data, source) or self.vocabulary:allows_chunk(source)) then
     name = "[chunk]"
   end
   local wanted = name
@@ -123,16 +145,83 @@ function Redaction:definitions_in(source)
   return self.found[source]
 end
 
+--- Returns the name to show for a Lua function of which only the name is known.
+---@private
+---@param name string
+---@return string
+function Redaction:caller_name(name)
+  if not self.callers then
+    self.callers = {}
+    for _, fn in ipairs(self.data.functions) do
+      if fn.kind == "lua" then
+        local shown = self:function_name(fn)
+        local other = self.callers[fn.name] or shown
+        -- Two functions of one name may be shown with two names, and the caller may be either.
+        self.callers[fn.name] = other == shown and shown or "(unnamed)"
+      end
+    end
+  end
+  return self.callers[name] or self.vocabulary:allows(name) and name or "(unnamed)"
+end
+
+--- Returns the names of the functions whose nearest Lua caller is not private in some stack, as a set.
+---@param data luaperf.ProfileData
+---@return table<string, true>
+local function called_in_the_open(data)
+  local names = {}
+  for _, stack in ipairs(data.stacks) do
+    local is_private = false
+    for _, place in ipairs(stack.frames) do
+      local fn = data.functions[place + 1]
+      if fn.kind == "lua" then
+        is_private = class_of(data, fn.source) == "private"
+      elseif not is_private then
+        names[fn.name] = true
+      end
+    end
+  end
+  return names
+end
+
+--- Returns the name to show for a row that luaperf has named, or nil for any other.
+---@private
+---@param name string
+---@return string?
+function Redaction:given_name(name)
+  for _, pattern in ipairs(GIVEN_NAMES) do
+    if name:find(pattern) then
+      return name
+    end
+  end
+  for _, pattern in ipairs(NAMES_WITH_CALLER) do
+    local before, caller, after = name:match(pattern)
+    if caller then
+      return before .. self:caller_name(caller) .. after
+    end
+  end
+  local module = name:match(REQUIRE)
+  if not module then
+    return nil
+  end
+  self.required = self.required or called_in_the_open(self.data)
+  local is_shown = self.vocabulary:allows(module) or (vocabularies.is_module_name(module) and self.required[name])
+  return is_shown and name or 'require "…"'
+end
+
 --- Returns the name to show for a function. A Lua function whose name may not be shown is named after the code
---- around its definition, if that may.
+--- around its definition, if that may. A native function's name is from a binary, and not from source text.
 ---@param fn { name: string, kind: string?, source: string, line: integer, last_line: integer? }
 ---@return string
 function Redaction:function_name(fn)
   local data = self.data
-  local is_c = fn.source == "[C]"
+  local kind = fn.kind or self.kinds[fn.source]
+  local is_c = kind == "c" or fn.source == "[C]"
   -- Such a function is named after where it is stored, so a single word is the name of a global or a module.
   local is_stored = is_c or not (data.sources[fn.source] or class_of(data, fn.source) == "private")
-  if self.vocabulary:allows(fn.name) then
+  local given_name = is_c and fn.kind ~= "lua" and self:given_name(fn.name)
+  if given_name then
+    return given_name
+  elseif kind == "native" or self.symbols[fn.name] or self.vocabulary:allows(fn.name) then
     return fn.name
   elseif
     is_stored and (fn.name:find("^[A-Za-z_][A-Za-z0-9_]*$") or self.vocabulary:allows_field(fn.name))

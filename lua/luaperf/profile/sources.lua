@@ -1,19 +1,19 @@
---- Finds the text of the chunks that a profile holds, and gives each a short name and a class.
+--- Finds the source of each Lua function that a profile holds, and gives it a short name and a class. It runs in the tool.
 ---
---- A chunk is named as Lua names it: "@" and a path, "=" and a label, or else the code itself. Files are read
---- when the profile is built, which may be long after they were loaded. So a text is believed only if it
---- defines a function on just the lines where each sampled function of the chunk starts and ends.
+--- A chunk is named as Lua names it: "@" and a path, "=" and a label, a label alone, or else the code itself. A label
+--- may be a path too. profile/source_choice.lua says which file's text is believed.
 local accesses = require "luaperf.profile.access"
 local core = require "luaperf.core"
 local definitions = require "luaperf.profile.definitions"
 local fs = require "luaperf.util.fs"
+local paths = require "luaperf.util.paths"
+local source_choice = require "luaperf.profile.source_choice"
+local source_files = require "luaperf.profile.source_files"
+local source_texts = require "luaperf.profile.source_texts"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
-local tokens = require "luaperf.profile.tokens"
 
 local M = {}
-
-local EFBIG = 27
 
 M.MAX_BYTES = 4 << 20
 M.MAX_TOTAL_BYTES = 32 << 20
@@ -23,42 +23,31 @@ local MAX_EXCERPT_BYTES = 24
 
 ---@class luaperf.ProfileSource
 ---@field name string No other source of the profile has it.
+---@field place string The absolute path of its file, or else the name of its chunk.
 ---@field text string?
 ---@field definitions table<string, luaperf.Definition[]> It is empty without a text.
 ---@field fault luaperf.SourceFault?
 ---@field class luaperf.SourceClass? Only a file and a chunk that is named after its text have one.
+---@field version integer? From 2, it sets apart functions without a text that have the same lines and other code.
 
---- What the samples show of one chunk.
----@class luaperf.SampledChunk
----@field keys table<string, true> The key of each sampled function's definition.
----@field last_line integer The greatest line that was sampled.
+--- What is known of the measured project, besides its directory.
+---@class luaperf.ProfiledProject
+---@field script string? The file that was run. Its repository is part of the project.
+---@field directories string[]? Those to which the script changed.
+---@field original_of (fun(path: string): string)? Returns the file from which one may have been copied.
+---@field cache luaperf.SourceCache? Give the same table each time, empty at first, and each file is read only once.
+---@field for_terminal boolean? Finds no classes, and so starts no git. Only a terminal can then show any text.
 
---- Returns the text of a file as Lua reads it, with "\n" after each line.
----@param bytes string
----@return string
-function M.text_of(bytes)
-  local has_byte_order_mark = bytes:find("^[\xef-\xff]")
-  return tokens.with_plain_newlines(has_byte_order_mark and core.file_text(bytes) or bytes)
-end
-
---- Returns a source without its name, if the bytes can be the code that was sampled.
----@param bytes string
----@param sampled luaperf.SampledChunk
----@return table?
-local function believed(bytes, sampled)
-  local code = M.text_of(bytes)
-  local _, line_count = code:gsub("\n", "")
-  if line_count < sampled.last_line then
-    return nil
-  end
-  local found = definitions.find(code)
-  for key in pairs(sampled.keys) do
-    if not found[key] then
-      return nil
-    end
-  end
-  return { text = core.utf8(code), definitions = found }
-end
+--- The state of one search for sources.
+---@class luaperf.SourceSearch
+---@field project luaperf.ProfiledProject
+---@field directories string[] Files are named from the first.
+---@field access luaperf.SourceAccess?
+---@field cache luaperf.SourceCache
+---@field room integer The bytes of text that the profile can still take.
+---@field sources luaperf.ProfileSource[]
+---@field known table<string, luaperf.ProfileSource> By all that tells two sources apart.
+---@field versions table<luaperf.ProfileSource, table<string, { count: integer, [integer]: integer }>>
 
 --- Returns a path without its "." and ".." steps. Links are not followed.
 ---@param path string An absolute path.
@@ -101,18 +90,11 @@ local function module_roots()
   return roots
 end
 
---- Returns a file's path from the directory if it is in there, or else from where `require` found it.
----@param path string An absolute path.
----@param directory string
+--- Returns a path from where `require` found it, in this Lua or in another.
+---@param plain string A normalized path.
 ---@return string
-local function short_path(path, directory)
-  local plain = normalized(path)
-  local real = core.real_path(path) or plain
-  local relative = below(plain, directory) or below(real, directory)
-  if relative then
-    return relative
-  end
-  local shortest = plain
+local function module_path(plain)
+  local shortest = paths.below_installed(plain) or plain
   for _, root in ipairs(module_roots()) do
     local rest = below(plain, root)
     if rest and #rest < #shortest then
@@ -122,73 +104,15 @@ local function short_path(path, directory)
   return shortest
 end
 
---- Reads the file that a chunk was loaded from.
----@param path string
----@param sampled luaperf.SampledChunk
----@param limit integer
----@return table source It has no name yet.
-local function read_file(path, sampled, limit)
-  -- To open a pipe or a terminal, such as /dev/stdin, would wait or take the program's input.
-  if core.file_kind(path) ~= "file" then
-    return { fault = "unreadable" }
-  end
-  local bytes, _, errno = core.read_file(path, limit)
-  if not bytes then
-    return { fault = errno == EFBIG and "too_large" or "unreadable" }
-  elseif bytes:find("^\27Lua") then
-    return {}
-  end
-  return believed(bytes, sampled) or { fault = "edited" }
+--- Returns a file's path from the directory if it is in there, or else from where `require` found it.
+---@param path string An absolute path.
+---@param directory string
+---@return string
+local function short_path(path, directory)
+  local plain = normalized(path)
+  local real = not path:find("\0", 1, true) and core.real_path(path) or plain
+  return below(plain, directory) or below(real, directory) or module_path(plain)
 end
-
---- A relative path is tried from each directory, since the program may have changed its own.
----@param path string
----@param sampled luaperf.SampledChunk
----@param directories string[]
----@param limit integer
----@return table source
----@return string path The absolute path of the file.
-local function file_source(path, sampled, directories, limit)
-  local best, best_path
-  for _, directory in ipairs(directories) do
-    local absolute = path:find("^/") and path or directory .. "/" .. path
-    local source = read_file(absolute, sampled, limit)
-    if not best or (best.fault and source.fault ~= "unreadable") then
-      best = source
-      best_path = absolute
-    end
-    if not best.fault or absolute == path then
-      break
-    end
-  end
-  best.name = short_path(best_path, directories[1])
-  return best, best_path
-end
-
---- The name of such a chunk is its code, unless `load` was given another.
----@param chunk string
----@param sampled luaperf.SampledChunk
----@param limit integer
----@return table source
-local function string_source(chunk, sampled, limit)
-  local source = {}
-  if #chunk > limit then
-    source = { fault = "too_large" }
-  elseif load(chunk, "=", "t") then
-    source = believed(chunk, sampled) or {}
-  end
-  local excerpt = chunk:match("[^ \t\r\n][^\r\n]*") or ""
-  excerpt = excerpt:sub(1, MAX_EXCERPT_BYTES)
-  source.name = ('[string "%s%s"]'):format(excerpt, excerpt == chunk and "" or "...")
-  source.class = "unshared"
-  return source
-end
-
---- What is known of the measured project, besides its directory.
----@class luaperf.ProfiledProject
----@field script string? The file that was run. Its repository is part of the project.
----@field directories string[]? Those to which the script changed.
----@field original_of (fun(path: string): string)? Returns the file from which one may have been copied.
 
 --- Returns the class of a file. A copy has that of its original: another version gets head's workload as copies,
 --- at paths which that version may track although head does not.
@@ -210,52 +134,210 @@ local function class_of(path, access, project)
   return class
 end
 
---- Returns the source of each chunk.
----@param chunks table<string, luaperf.SampledChunk> By Lua's name for the chunk.
+--- Returns the label in a chunk's name, or nil if that is a file's path or code. Another Lua's code may not compile in
+--- this one, so a label alone must not look like code either.
+---@param chunk string
+---@return string?
+local function label_of(chunk)
+  if chunk:find("^=") then
+    return chunk:sub(2, MAX_LABEL_BYTES)
+  end
+  local may_be_code = #chunk > MAX_LABEL_BYTES or chunk:find("[%c\"'=]") or chunk:find("[[", 1, true)
+  return not chunk:find("^@") and not may_be_code and not load(chunk, "=", "t") and chunk or nil
+end
+
+--- Returns the files that a chunk may be from. For a chunk that is named after its text, the name stands for a file.
+---@param search luaperf.SourceSearch
+---@param fn luaperf.RecordedFunction One of the chunk's functions.
+---@param label string?
+---@return luaperf.SourceFile[]
+local function files_of(search, fn, label)
+  local chunk = assert(fn.chunk)
+  local limit = math.min(M.MAX_BYTES, search.room)
+  local path = label or chunk:match("^@(.*)")
+  if path then
+    local files = source_files.candidates(path, fn, search.directories, limit, search.cache)
+    for _, file in ipairs(files) do
+      -- A label such as "stdin" or "config" may be the name of a file by chance.
+      file.is_guess = file.is_guess or (label ~= nil and not label:find("%.%a+$"))
+    end
+    return files
+  elseif #chunk > limit then
+    return { { path = chunk, fault = "too_large" } }
+  end
+  search.cache[chunk] = search.cache[chunk] or source_texts.new(chunk)
+  return { { path = chunk, text = search.cache[chunk] or nil } }
+end
+
+---@param search luaperf.SourceSearch
+---@param fn luaperf.RecordedFunction
+---@param choice luaperf.SourceChoice
+---@return table source It has a name, a place, a class and a fault.
+local function file_source(search, fn, choice)
+  local directory = search.directories[1]
+  local file = choice.file
+  local path = file and file.path or assert(fn.chunk):sub(2)
+  local is_under_other_root = fn.origin and fn.origin.root and paths.is_absolute(path)
+  path = paths.is_absolute(path) and path or directory .. "/" .. path
+  local source = { place = normalized(path), fault = choice.fault }
+  source.name = is_under_other_root and module_path(source.place) or short_path(path, directory)
+  if file and search.access then
+    source.class = file.class or class_of(path, search.access, search.project)
+  end
+  return source
+end
+
+---@param chunk string
+---@param choice luaperf.SourceChoice
+---@return table source As for file_source.
+local function string_source(chunk, choice)
+  local excerpt = chunk:match("[^ \t\r\n][^\r\n]*") or ""
+  excerpt = excerpt:sub(1, MAX_EXCERPT_BYTES)
+  local name = ('[string "%s%s"]'):format(excerpt, excerpt == chunk and "" or "...")
+  return { name = name, place = chunk, class = "unshared", fault = choice.file and choice.file.fault }
+end
+
+--- Returns the search's source that is like one, which it adds if there is none. Two chunks of one file share a source.
+---@param search luaperf.SourceSearch
+---@param source table
+---@param believed luaperf.SourceText?
+---@return luaperf.ProfileSource
+local function shared(search, source, believed)
+  local facts = { source.place, source.fault or "", source.class or "", source.version or 1 }
+  local key = table.concat(facts, "\0") .. "\0" .. (believed and believed.code or "")
+  if not search.known[key] then
+    source.text = believed and core.utf8(believed.code)
+    source.definitions = believed and believed:definitions() or {}
+    search.room = math.max(0, search.room - #(source.text or ""))
+    search.known[key] = source
+    table.insert(search.sources, source)
+  end
+  return search.known[key]
+end
+
+--- Returns what two functions share only if one text would give them the same digest.
+---@param fn luaperf.RecordedFunction
+---@return string
+local function compiler_of(fn)
+  return tostring(fn.origin or fn.release)
+end
+
+--- Returns the source for a function without a text. Functions with the same lines and other code get other sources, so
+--- that they do not share a row.
+---@param search luaperf.SourceSearch
+---@param source luaperf.ProfileSource
+---@param fn luaperf.RecordedFunction
+---@return luaperf.ProfileSource
+local function version_of(search, source, fn)
+  local key = definitions.key(fn.line, fn.last_line) .. " " .. compiler_of(fn)
+  search.versions[source] = search.versions[source] or {}
+  local versions = search.versions[source][key] or { count = 0 }
+  search.versions[source][key] = versions
+  local digest = fn.digest or 0
+  if not versions[digest] then
+    versions.count = versions.count + 1
+    versions[digest] = versions.count
+  end
+  return versions[digest] == 1 and source or shared(search, tables.merge(source, { version = versions[digest] }))
+end
+
+---@param choice luaperf.SourceChoice
+---@return luaperf.SourceText?
+local function believed_text(choice)
+  return not choice.fault and choice.file and choice.file.text or nil
+end
+
+--- Finds the source of each function of a chunk.
+---@param search luaperf.SourceSearch
+---@param sampled luaperf.SampledChunk
+---@param found table<luaperf.RecordedFunction, luaperf.ProfileSource>
+local function add_chunk(search, sampled, found)
+  local first = sampled.functions[1]
+  local chunk = assert(first.chunk)
+  local label = label_of(chunk)
+  local choices = source_choice.of(sampled, files_of(search, first, label))
+  local is_file = chunk:find("^@") ~= nil
+  for _, choice in pairs(choices) do
+    is_file = is_file or (label ~= nil and believed_text(choice) ~= nil)
+  end
+  local sources = {}
+  for _, fn in ipairs(sampled.functions) do
+    local choice = choices[fn]
+    if not sources[choice] then
+      local source = is_file and file_source(search, fn, choice)
+        or label and { name = label == "?" and "[stripped]" or label, place = "=" .. label }
+        or string_source(chunk, choice)
+      sources[choice] = shared(search, source, believed_text(choice))
+    end
+    found[fn] = sources[choice].text and sources[choice] or version_of(search, sources[choice], fn)
+  end
+end
+
+--- Returns the functions by their chunks, directories and Luas, in the order of the chunks' names.
+---@param functions luaperf.RecordedFunction[]
+---@return luaperf.RecordedFunction[][]
+local function grouped(functions)
+  local _, by_chunk = tables.group(functions, function(fn)
+    return fn.chunk
+  end)
+  local groups = {}
+  for _, chunk in ipairs(text.keys(by_chunk)) do
+    local parts = tables.group(by_chunk[chunk], function(fn)
+      return compiler_of(fn) .. "\0" .. (fn.directory or "")
+    end)
+    tables.append(groups, parts)
+  end
+  return groups
+end
+
+--- Completes the name of each source, and makes it the only one of that name. Those with a text come first.
+---@param sources luaperf.ProfileSource[]
+local function give_names(sources)
+  local taken = {}
+  for _, has_text in ipairs({ true, false }) do
+    for _, source in ipairs(sources) do
+      if (source.text ~= nil) == has_text then
+        local note = table.concat(tables.join({ source.fault == "edited" and "old version" or nil }, { source.version }), " ")
+        local wanted = core.utf8(source.name) .. (note == "" and "" or " (" .. note .. ")")
+        local mark = source.place
+        source.name = wanted
+        while taken[source.name] do
+          mark = core.digest(mark)
+          source.name = ("%s #%s"):format(wanted, mark:sub(1, 6))
+        end
+        taken[source.name] = true
+      end
+    end
+  end
+end
+
+--- Returns the source of each function.
+---@param functions luaperf.RecordedFunction[] The Lua functions that were sampled.
+---@param last_lines table<luaperf.RecordedFunction, integer> The greatest line that was sampled in each.
 ---@param directory string? The current directory when the program started, if it may have changed since.
 ---@param project luaperf.ProfiledProject
----@return table<string, luaperf.ProfileSource>
-function M.find(chunks, directory, project)
+---@return table<luaperf.RecordedFunction, luaperf.ProfileSource>
+function M.find(functions, last_lines, directory, project)
   local current = core.real_path(".") or "/"
-  local directories = { directory or current }
-  if directories[1] ~= current then
-    table.insert(directories, current)
+  local directories = tables.distinct({ directory or current, current })
+  local measured = tables.join(directories, { project.script and fs.directory_of(project.script) })
+  ---@type luaperf.SourceSearch
+  local search = {
+    project = project,
+    directories = tables.join(directories, project.directories or {}),
+    access = not project.for_terminal and accesses.new(measured) or nil,
+    cache = project.cache or {},
+    room = M.MAX_TOTAL_BYTES,
+    sources = {},
+    known = {},
+    versions = {},
+  }
+  local found = {}
+  for _, group in ipairs(grouped(functions)) do
+    add_chunk(search, { functions = group, last_lines = last_lines }, found)
   end
-  local access =
-    accesses.new(tables.join(directories, { project.script and fs.directory_of(project.script) }))
-  directories = tables.join(directories, project.directories or {})
-  local sources = {}
-  local identities = {}
-  local room = M.MAX_TOTAL_BYTES
-  for _, chunk in ipairs(text.keys(chunks)) do
-    local limit = math.min(M.MAX_BYTES, room)
-    local source, identity
-    if chunk:find("^@") then
-      local path
-      source, path = file_source(chunk:sub(2), chunks[chunk], directories, limit)
-      source.class = class_of(path, access, project)
-      identity = normalized(path)
-    elseif chunk == "=?" then
-      source = { name = "[stripped]" }
-    elseif chunk:find("^=") then
-      source = { name = chunk:sub(2, MAX_LABEL_BYTES) }
-    else
-      source = string_source(chunk, chunks[chunk], limit)
-    end
-    -- Two chunks of one file share a name, unless only one of them fits the file's text.
-    identity = (identity or chunk) .. (source.fault or "")
-    local wanted = core.utf8(source.name)
-    local name = wanted
-    if identities[name] and identities[name] ~= identity then
-      name = ("%s #%s"):format(wanted, core.digest(identity):sub(1, 6))
-    end
-    identities[name] = identity
-    source.name = name
-    source.definitions = source.definitions or {}
-    room = math.max(0, room - #(source.text or ""))
-    sources[chunk] = source
-  end
-  return sources
+  give_names(search.sources)
+  return found
 end
 
 --- Returns the class of the file here that has a source's name and text, if there is one.
@@ -274,7 +356,7 @@ local function class_by_text(name, source_text, access)
   end
   for _, path in ipairs(paths) do
     local bytes = core.file_kind(path) == "file" and core.read_file(path, M.MAX_BYTES)
-    if bytes and core.utf8(M.text_of(bytes)) == source_text then
+    if bytes and core.utf8(source_texts.code_of(bytes)) == source_text then
       return access:class_of(path)
     end
   end

@@ -8,11 +8,13 @@ local tokens = require "luaperf.profile.tokens"
 local M = {}
 
 local WORD = "[A-Za-z0-9_]+"
+local PATH = "[A-Za-z0-9_./+@-]+"
 
---- The words in the names that Lua and luaperf give to functions and chunks.
+--- The words in the names that Lua and luaperf give to functions and chunks, and Redis to its scripts.
 local GIVEN_WORDS = [[
   C anonymous and by chunk collector command for function hook host in item iterator line luaperf main of or
-  others passed repl returned searchers stdin stripped the to truncated unknown unnamed]]
+  others passed repl returned searchers stdin stripped the to truncated unknown unnamed
+  user_function user_script]]
 
 local STANDARD_LIBRARY = [[
   assert collectgarbage dofile error getmetatable ipairs load loadfile next pairs pcall print rawequal rawget
@@ -101,12 +103,22 @@ function Vocabulary:allows_field(name)
   return self:allows(key) or type(is_in_c_library) == "string"
 end
 
---- Does the same for the name of a chunk whose text is not at hand. A Lua file's name is always allowed.
+--- Does the same for the name of a chunk whose text is not at hand. A Lua file's name is always allowed, and so is the
+--- place in nginx's configuration that a block of Lua is named after. The marks that set two sources apart tell nothing.
 ---@param name string
 ---@return boolean
 function Vocabulary:allows_chunk(name)
-  local is_file_name = name:find("^[A-Za-z0-9_./+@-]+%.lua$") ~= nil
-  return is_file_name or self:allows(name:match('^%[string "(.*)"%]$') or name)
+  name = name:gsub(" #%x%x%x%x%x%x$", ""):gsub(" %(%d%d?%d?%)$", "")
+  local is_file_name = name:find("^" .. PATH .. "%.lua$") ~= nil
+  local is_in_nginx = name:find("^[a-z_]+_by_lua%(" .. PATH .. ":%d+%)$") ~= nil
+  return is_file_name or is_in_nginx or self:allows(name:match('^%[string "(.*)"%]$') or name)
+end
+
+--- Returns whether a name has the form of a module's, which stands for the path of a file.
+---@param name string
+---@return boolean
+function M.is_module_name(name)
+  return name:find("^" .. PATH .. "$") ~= nil
 end
 
 --- Returns a name for a chunk that Lua names after its text. It is the same in every process, and depends on

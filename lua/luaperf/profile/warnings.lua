@@ -63,7 +63,7 @@ function M.of(data, has_garbage, others)
   local _, sources_by_fault = tables.group(text.keys(faults), function(source)
     return faults[source]
   end)
-  for _, fault in ipairs({ "edited", "too_large", "unreadable" }) do
+  for _, fault in ipairs({ "edited", "unproven", "too_large", "unreadable" }) do
     if sources_by_fault[fault] then
       warn("source_" .. fault, { sources = text.some_of(sources_by_fault[fault], MAX_NAMED_SOURCES) })
     end

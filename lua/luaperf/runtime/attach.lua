@@ -52,7 +52,7 @@ local NOTABLE_SHARE = 0.02
 ---@field private is_finished boolean?
 ---@field private names table<integer, string> By the keys of functions.
 ---@field private namings table<string, { first_ns: integer, next_ns: number }> By process and program.
----@field private started_ns table<integer, integer> By origin, the earliest start of a process of that program.
+---@field private beginnings table<integer, table> By origin, the fields that tell when and where that program started.
 local Attachment = {}
 Attachment.__index = Attachment
 
@@ -86,7 +86,7 @@ function M.open(options)
     return nil, diagnosis.refusal(pid, tostring(message), errno)
   end
   local attachment =
-    { session = session, pid = pid, options = options, names = {}, namings = {}, started_ns = {} }
+    { session = session, pid = pid, options = options, names = {}, namings = {}, beginnings = {} }
   return (setmetatable(attachment, Attachment))
 end
 
@@ -134,6 +134,14 @@ local function ticks_since_first_ancestor(pid)
   return own_ticks and own_ticks - first_ticks or 0
 end
 
+--- Returns the directory that a process started in, if its environment tells.
+---@param pid integer
+---@return string?
+local function first_directory_of(pid)
+  local environment = fs.read(("/proc/%d/environ"):format(pid)) or ""
+  return ("\0" .. environment):match("\0PWD=(/[^\0]*)")
+end
+
 ---@private
 ---@param process luaperf.AttachedProcess
 function Attachment:look_up_names(process)
@@ -141,9 +149,13 @@ function Attachment:look_up_names(process)
   for _, state in ipairs(process.states) do
     attached_names.add(self.names, inspector, state)
   end
-  if not self.started_ns[process.origin] then
+  if not self.beginnings[process.origin] then
     local started_ns = self.session:origins()[process.origin].started_ns
-    self.started_ns[process.origin] = started_ns - ticks_since_first_ancestor(process.pid) * 10000000
+    self.beginnings[process.origin] = {
+      started_ns = started_ns - ticks_since_first_ancestor(process.pid) * 10000000,
+      directory = core.read_link(("/proc/%d/cwd"):format(process.pid)),
+      first_directory = first_directory_of(process.pid),
+    }
   end
 end
 
@@ -293,7 +305,10 @@ function Attachment:samples()
   samples.names = self.names
   samples.origins = self.session:origins()
   for place, origin in ipairs(samples.origins) do
-    origin.started_ns = math.min(origin.started_ns, self.started_ns[place] or math.maxinteger)
+    local beginning = self.beginnings[place] or origin
+    origin.started_ns = math.min(origin.started_ns, beginning.started_ns)
+    origin.directory = beginning.directory
+    origin.first_directory = beginning.first_directory
   end
   samples.warnings = warnings_of(samples, facts, add_unsampled_time(samples, facts))
   return samples

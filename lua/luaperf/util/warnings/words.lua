@@ -309,6 +309,9 @@ M.source_edited = "text and names are missing where the source changed after it 
 
 M.source_too_large = "text and names are missing where the source is too large to keep: {sources}"
 
+M.source_unproven = "text and names are missing where the file may not hold the code that ran, "
+  .. "as when it was written after the program started: {sources}"
+
 M.source_unreadable = "text and names are missing where the source could not be read: {sources}"
 
 M.texts_differ = "the profiles have different texts of {source}, and each text has its own rows"
