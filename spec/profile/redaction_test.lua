@@ -122,6 +122,70 @@ register(function() end) local plain
   })
 end
 
+-- Returns the name and the source that each of some functions is shown with, when a Lua function calls them.
+local function rows_under(caller, functions)
+  local stacks = {}
+  for i in ipairs(functions) do
+    stacks[i] = { frames = { #functions + 1, i }, value = 1000 - i, samples = 1 }
+  end
+  table.insert(functions, caller)
+  local recording = { mode = "cpu", functions = functions, stacks = stacks }
+  local shown = redaction.apply((build.from_recording(recording, support.path())))
+  local rows = {}
+  for i, stack in ipairs(shown.stacks) do
+    local fn = shown.functions[stack.frames[2] + 1]
+    rows[i] = fn.name .. " " .. fn.source
+  end
+  return rows
+end
+
+function T.the_rows_that_luaperf_names_keep_their_names()
+  local caller = lua_function(chunk_of("a.lua", "function scanwhite() end"), 1, 1)
+  local rows = rows_under(caller, {
+    { kind = "c", is_inlined = true, place_name = "[JIT]" },
+    { kind = "c", stored_name = "(compiler)", place_name = "[JIT]" },
+    { kind = "c", stored_name = "(kernel)", place_name = "[kernel]" },
+    { kind = "c", stored_name = "(program x86_64-g++)" },
+    { kind = "c", stored_name = 'require "game.big-map"' },
+    { kind = "c", stored_name = 'require "SECRET: 1"' },
+  })
+  lu.assertEquals(rows, {
+    "(scanwhite and inlined calls) [JIT]",
+    "(compiler) [JIT]",
+    "(kernel) [kernel]",
+    "(program x86_64-g++) [C]",
+    'require "game.big-map" [C]',
+    'require "…" [C]',
+  })
+end
+
+function T.a_native_function_keeps_its_name_and_its_file()
+  local profile = profile_of({ { kind = "c" } })
+  local fn = profile.functions[1]
+  fn.kind, fn.name, fn.source = "native", "std::sort<int*>(int*, int*)", "libstdc++.so.6"
+  lu.assertEquals(redaction.apply(profile).functions, { fn })
+end
+
+function T.such_a_row_loses_what_comes_from_a_string_or_a_private_file()
+  local function rows(chunk)
+    return rows_under(lua_function(chunk, 1, 1), {
+      { kind = "c", is_inlined = true, place_name = "[JIT]" },
+      { kind = "c" },
+      { kind = "c", stored_name = 'require "plugin"' },
+    })
+  end
+  local chunk = chunk_of("a.lua", "t['SECRET'] = function() end")
+  lu.assertEquals(
+    rows(chunk),
+    { '(t["…"] and inlined calls) [JIT]', '(C function in t["…"]) [C]', 'require "plugin" [C]' }
+  )
+  support.output("chmod o-r a.lua")
+  lu.assertEquals(
+    rows(chunk),
+    { "((unnamed) and inlined calls) [JIT]", "(C function in (unnamed)) [C]", 'require "…" [C]' }
+  )
+end
+
 function T.a_file_that_is_not_lua_is_withheld()
   local chunk = chunk_of("page.tpl", "Dear SECRET, <% print(1) %>\n")
   local main = lua_function(chunk, 0, 0)

@@ -148,7 +148,8 @@ local function compile(path, tells_its_end)
   if not chunk then
     error(source, 0)
   end
-  return tells_its_end and load(sources.CLOSE_AT_END .. sources.without_shebang(source), "@" .. path, "t") or chunk
+  return tells_its_end and load(sources.CLOSE_AT_END .. sources.without_shebang(source), "@" .. path, "t")
+    or chunk
 end
 
 --- Returns the function that starts watching for the script.

@@ -204,7 +204,8 @@ function Redaction:given_name(name)
     return nil
   end
   self.required = self.required or called_in_the_open(self.data)
-  local is_shown = self.vocabulary:allows(module) or (vocabularies.is_module_name(module) and self.required[name])
+  local is_shown = self.vocabulary:allows(module)
+    or (vocabularies.is_module_name(module) and self.required[name])
   return is_shown and name or 'require "…"'
 end
 

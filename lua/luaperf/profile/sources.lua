@@ -238,7 +238,8 @@ local function version_of(search, source, fn)
     versions.count = versions.count + 1
     versions[digest] = versions.count
   end
-  return versions[digest] == 1 and source or shared(search, tables.merge(source, { version = versions[digest] }))
+  return versions[digest] == 1 and source
+    or shared(search, tables.merge(source, { version = versions[digest] }))
 end
 
 ---@param choice luaperf.SourceChoice
@@ -297,7 +298,10 @@ local function give_names(sources)
   for _, has_text in ipairs({ true, false }) do
     for _, source in ipairs(sources) do
       if (source.text ~= nil) == has_text then
-        local note = table.concat(tables.join({ source.fault == "edited" and "old version" or nil }, { source.version }), " ")
+        local note = table.concat(
+          tables.join({ source.fault == "edited" and "old version" or nil }, { source.version }),
+          " "
+        )
         local wanted = core.utf8(source.name) .. (note == "" and "" or " (" .. note .. ")")
         local mark = source.place
         source.name = wanted
