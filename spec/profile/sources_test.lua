@@ -193,16 +193,18 @@ function T.without_a_proof_a_text_must_have_the_words_and_be_the_only_one_that_f
 end
 
 function T.without_a_proof_nothing_on_the_path_may_have_changed_since_the_process_started()
-  for _, name in ipairs({ "kept", "written", "1", "2", "moved", "new" }) do
+  for _, name in ipairs({ "kept/lib", "opened/lib", "written", "1", "2", "moved", "new" }) do
     support.write(name .. "/m.lua", module("work", 3))
   end
   support.output("ln -s 1 current")
   local origin = { started_ns = core.unix_now() }
   sourcing.let_the_clock_pass()
   support.write("written/m.lua", module("work", 5))
-  support.output("touch kept/log && ln -sfn 2 current && mv moved old && mv new moved")
+  support.output(
+    "touch kept/log && chmod a+x opened/lib && ln -sfn 2 current && mv moved old && mv new moved"
+  )
   local functions = {}
-  for i, name in ipairs({ "kept", "written", "current", "moved" }) do
+  for i, name in ipairs({ "kept/lib", "opened/lib", "written", "current", "moved" }) do
     functions[i] = foreign("@" .. support.path(name .. "/m.lua"), { origin = origin })
   end
   lu.assertEquals(

@@ -34,6 +34,16 @@ local function path_of(descriptor)
   return "/proc/self/fd/" .. descriptor
 end
 
+--- Returns the latest time at which a directory may have been renamed to its place. That sets only one of its times,
+--- whereas a new entry sets both. It also writes to the parent, which a change of its mode or an overlay's copy does not.
+---@param status luaperf.FileStatus
+---@param parent string
+---@return integer
+local function renamed_ns(status, parent)
+  local parent_status = status.changed_ns ~= status.modified_ns and core.file_status(parent .. "/")
+  return parent_status and math.min(status.changed_ns, parent_status.modified_ns) or 0
+end
+
 --- Follows the links of a path. Returns the real path, and when a link or a directory last took its place on the way.
 ---@param root string Where the root directory is for this process. It is empty for its own.
 ---@param path string An absolute path.
@@ -52,15 +62,13 @@ local function resolve(root, path)
       return nil, 0
     end
     local target = status.kind == "link" and core.read_link(root .. longer)
-    -- A new entry sets both times of a directory. Renaming the directory sets only one.
-    if target or (longer ~= "" and status.changed_ns ~= status.modified_ns) then
-      moved_ns = math.max(moved_ns, status.changed_ns)
-    end
     if target then
+      moved_ns = math.max(moved_ns, status.changed_ns)
       link_count = link_count + 1
       pending = tables.join(paths.components(target), pending)
       real = paths.is_absolute(target) and "" or real
     else
+      moved_ns = math.max(moved_ns, name == ".." and 0 or renamed_ns(status, root .. real))
       real = longer
     end
   end

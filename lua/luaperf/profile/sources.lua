@@ -354,11 +354,11 @@ local function class_by_text(name, source_text, access)
   if access:class_of(name) == "private" then
     return "private"
   end
-  local paths = tables.join({ name }, text.sort(access:tracked_ending_with(name)))
+  local candidates = tables.join({ name }, text.sort(access:tracked_ending_with(name)))
   for _, root in ipairs(module_roots()) do
-    table.insert(paths, root .. "/" .. name)
+    table.insert(candidates, root .. "/" .. name)
   end
-  for _, path in ipairs(paths) do
+  for _, path in ipairs(candidates) do
     local bytes = core.file_kind(path) == "file" and core.read_file(path, M.MAX_BYTES)
     if bytes and core.utf8(source_texts.code_of(bytes)) == source_text then
       return access:class_of(path)
