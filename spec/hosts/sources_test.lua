@@ -22,8 +22,8 @@ function CASES.has_the_text_of_its_files_and_of_a_chunk_that_is_named_after_one(
   )
   support.write("game/orc.lua", module("attack", 5))
   local program = [[
-    burn(dofile("m.lua").work)
-    burn(load(io.open("game/orc.lua"):read("*a"), "game/orc.lua")().attack)]]
+    spend_in(dofile("m.lua").work)
+    spend_in(load(io.open("game/orc.lua"):read("*a"), "game/orc.lua")().attack)]]
   local profile = profile_of(lua, program)
   lu.assertEquals(sourcing.rows(profile), { "M.attack game/orc.lua", "M.work m.lua" })
   lu.assertNil(profile.source_faults)
@@ -31,14 +31,15 @@ end
 
 function CASES.gets_no_text_of_a_file_that_was_replaced_while_it_ran(lua)
   support.write("m.lua", module("work", 3))
-  local profile = profile_of(lua, ("burn(dofile('m.lua').work) put('m.lua', %q)"):format(module("work", 5)))
+  local profile =
+    profile_of(lua, ("spend_in(dofile('m.lua').work) put('m.lua', %q)"):format(module("work", 5)))
   lu.assertEquals(sourcing.rows(profile), { "(unnamed) m.lua" })
   lu.assertTrue(profiling.warns(profile, "may not hold the code that ran"))
 end
 
 function CASES.has_a_row_for_each_version_of_a_function(lua)
   support.write("m.lua", module("work", 3))
-  local program = "burn(dofile('m.lua').work) put('m.lua', %q) burn(dofile('m.lua').work)"
+  local program = "spend_in(dofile('m.lua').work) put('m.lua', %q) spend_in(dofile('m.lua').work)"
   local profile = profile_of(lua, program:format(module("work", 5.5)))
   lu.assertEquals(#sourcing.rows(profile), 2)
   lu.assertNil(profile.sources["m.lua"])
@@ -47,7 +48,7 @@ end
 function CASES.has_the_text_in_its_own_mount_namespace(lua)
   support.write("app/m.lua", module("ours", 3))
   support.write("image/m.lua", module("theirs", 3))
-  support.write("main.lua", sourcing.PRELUDE .. "burn(dofile('app/m.lua').theirs)")
+  support.write("main.lua", sourcing.PRELUDE .. "spend_in(dofile('app/m.lua').theirs)")
   lu.assertEquals(
     sourcing.rows(sourcing.profile_in_namespace(lua)),
     { "M.theirs " .. support.path("app/m.lua") }

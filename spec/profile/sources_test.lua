@@ -22,9 +22,9 @@ end
 
 function T.a_file_that_is_loaded_again_keeps_its_old_cost_from_the_new_text()
   local program = [[
-    put("m.lua", %q) burn(dofile("m.lua").work)
-    put("m.lua", %q) burn(dofile("m.lua").work)
-    put("m.lua", %q) burn(dofile("m.lua").work)]]
+    put("m.lua", %q) spend_in(dofile("m.lua").work)
+    put("m.lua", %q) spend_in(dofile("m.lua").work)
+    put("m.lua", %q) spend_in(dofile("m.lua").work)]]
   check_both_ways(program:format(module("work", 3), module("work", 5), module("work", 7)), function(profile)
     lu.assertEquals(
       sourcing.rows(profile),
@@ -43,8 +43,8 @@ function T.files_of_one_name_in_two_directories_keep_their_own_texts()
   local program = [[
     local cd = require("luaperf.agent.core").change_directory
     local at_start = dofile("m.lua").at_start
-    cd("a") burn(dofile("m.lua").first)
-    cd("../b") burn(dofile("m.lua").second) burn(at_start)
+    cd("a") spend_in(dofile("m.lua").first)
+    cd("../b") spend_in(dofile("m.lua").second) spend_in(at_start)
     cd("/")]]
   check_both_ways(program, function(profile)
     lu.assertEquals(sourcing.rows(profile), { "M.at_start m.lua", "M.first a/m.lua", "M.second b/m.lua" })
@@ -57,7 +57,7 @@ function T.a_process_that_has_left_its_first_directory_is_given_the_files_there(
     local work = dofile("m.lua").work
     require("luaperf.agent.core").change_directory("/")
     print("ready") io.flush()
-    while true do burn(work) end]]
+    while true do spend_in(work) end]]
   support.write("app/main.lua", sourcing.PRELUDE .. program)
   local job = support.start("cd app && export PWD && exec " .. LUA .. " main.lua")
   support.eventually("the program", function()
@@ -72,9 +72,9 @@ function T.a_name_that_was_given_to_load_is_shown_whole_and_may_be_a_path()
   support.write("scripts/elf.lua", module("shoot", 3))
   support.write("scripts/game/enemies/troll.lua", "return {}")
   local program = [[
-    burn(load(io.open("scripts/game/enemies/orc.lua"):read("a"), "scripts/game/enemies/orc.lua")().attack)
-    burn(load(io.open("scripts/elf.lua"):read("a"), "=scripts/elf.lua")().shoot)
-    burn(load(%q, "scripts/game/enemies/troll.lua")().work)]]
+    spend_in(load(io.open("scripts/game/enemies/orc.lua"):read("a"), "scripts/game/enemies/orc.lua")().attack)
+    spend_in(load(io.open("scripts/elf.lua"):read("a"), "=scripts/elf.lua")().shoot)
+    spend_in(load(%q, "scripts/game/enemies/troll.lua")().work)]]
   check_both_ways(program:format(module("work", 9)), function(profile)
     local rows = {
       "(unnamed) scripts/game/enemies/troll.lua",
@@ -104,12 +104,12 @@ end
 function T.a_precompiled_file_has_the_text_of_its_source_only_while_that_is_the_same()
   local path = support.write("m.lua", module("work", 3))
   support.write("m.luac", string.dump(assert(loadfile(path))))
-  support.write("main.lua", sourcing.PRELUDE .. "burn(dofile('m.luac').work)")
+  support.write("main.lua", sourcing.PRELUDE .. "spend_in(dofile('m.luac').work)")
   lu.assertEquals(sourcing.rows(sourcing.profile("main.lua")), { "M.work m.lua" })
   support.write("m.lua", module("work", 5))
   lu.assertEquals(sourcing.rows(sourcing.profile("main.lua")), { "(unnamed) m.lua (old version)" })
   os.rename(support.path("m.luac"), path)
-  support.write("main.lua", sourcing.PRELUDE .. "burn(dofile('m.lua').work)")
+  support.write("main.lua", sourcing.PRELUDE .. "spend_in(dofile('m.lua').work)")
   local profile = sourcing.profile("main.lua")
   lu.assertEquals({ sourcing.rows(profile), profile.source_faults }, { { "(unnamed) m.lua" } })
 end
@@ -121,7 +121,7 @@ function T.files_are_read_in_the_mount_namespace_of_a_process_that_has_ended()
   support.write("image/closed.lua", module("closed", 5))
   assert(core.make_link(support.path("app/real.lua"), support.path("image/m.lua")))
   support.output("chmod -R a+rX image && chmod o-r image/closed.lua")
-  local program = "burn(dofile('app/m.lua').theirs) burn(dofile('app/closed.lua').closed)"
+  local program = "spend_in(dofile('app/m.lua').theirs) spend_in(dofile('app/closed.lua').closed)"
   support.write("main.lua", sourcing.PRELUDE .. program)
   local profile = sourcing.profile_in_namespace(LUA)
   local open, closed = support.path("app/m.lua"), support.path("app/closed.lua")
@@ -136,9 +136,9 @@ function T.files_are_read_under_the_root_of_a_chroot_and_never_beside_it()
   assert(core.make_link("/srv/real.lua", support.path("jail/srv/m.lua")))
   local program = [[
     require("luaperf.agent.core").change_directory("/srv")
-    burn(dofile("m.lua").jailed)
-    burn(load(%q, "@" .. %q)().ours)
-    burn(load(%q, "@/pipe")().piped)]]
+    spend_in(dofile("m.lua").jailed)
+    spend_in(load(%q, "@" .. %q)().ours)
+    spend_in(load(%q, "@/pipe")().piped)]]
   support.write(
     "jail/main.lua",
     sourcing.PRELUDE .. program:format(module("ours", 5), ours, module("piped", 7))
@@ -147,7 +147,7 @@ function T.files_are_read_under_the_root_of_a_chroot_and_never_beside_it()
     "start.sh",
     ([[
     mkfifo jail/pipe
-    for directory in /usr /lib /lib64 /proc %s $(dirname %s)/..; do
+    for directory in /usr /bin /lib /lib64 /proc %s $(dirname %s)/..; do
       if [ -d "$directory" ]; then mkdir -p "jail$directory" && mount --rbind "$directory" "jail$directory"; fi
     done
     PATH=$PATH:/usr/sbin exec chroot jail %s /main.lua]]):format(support.quote(support.root), LUA, LUA)
@@ -183,6 +183,8 @@ function T.without_a_proof_a_text_must_have_the_words_and_be_the_only_one_that_f
   lu.assertEquals(rows(foreign("@m.lua", { words = "work " })), { "M.work m.lua" })
   lu.assertEquals(rows(foreign("@m.lua", { words = "wor " })), { "(unnamed) m.lua (old version)" })
   lu.assertEquals(rows(foreign("@m.lua", { directory = support.path("same") })), { "M.work same/m.lua" })
+  local elsewhere = { started_ns = math.maxinteger // 2 }
+  lu.assertEquals(rows(foreign("@m.lua", { origin = elsewhere })), { "(unnamed) m.lua" })
   local doubtful = profile_of({ foreign("@m.lua", { directory = support.path("other") }) })
   lu.assertEquals({ doubtful.sources, doubtful.source_faults }, { {}, { ["other/m.lua"] = "unproven" } })
   lu.assertTrue(profiling.warns(doubtful, "may not hold the code that ran"))
@@ -215,7 +217,7 @@ end
 
 function T.a_text_that_is_no_lua_is_believed_by_its_lines_and_never_called_old()
   local _, release = core.code_digests(load(""))
-  support.write("m.tl", (module("work", 3):gsub("%(n%)", "(n: integer): integer")))
+  support.write("m.tl", (module("work", 3):gsub("%(spend%)", "(spend: any): integer")))
   support.write("m.fnl", "(fn work [n]\n\n\n\n\n  n)")
   local functions = { foreign("@m.tl", { release = release }), foreign("@m.fnl", { release = release }) }
   lu.assertEquals(sourcing.rows(profile_of(functions)), { "(unnamed) m.fnl", "M.work m.tl" })

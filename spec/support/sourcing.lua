@@ -7,14 +7,14 @@ local support = require "spec.support"
 
 local M = {}
 
--- Returns a module whose one function is on lines 2 to 6, and spends its time on line 4. Modules with two factors have
--- the same lines and words.
+-- Returns a module whose one function is on lines 2 to 6, and has a factor on line 4. Modules with two factors have the
+-- same lines and words.
 function M.module(name, factor)
   local code = [[
 local M = {}
-function M.NAME(n)
+function M.NAME(spend)
   local x = 0
-  for i = 1, n do x = (x + i * FACTOR) % 1000 end
+  for i = 1, 2 do x = spend() + i * FACTOR end
   return x
 end
 return M
@@ -22,13 +22,18 @@ return M
   return (code:gsub("%u%u+", { NAME = name, FACTOR = factor }))
 end
 
--- Starts a program of any Lua. `burn(fn)` calls a function for a while, and `put(path, text)` writes a file.
+-- Starts a program of any Lua. `spend_in(fn)` spends time in a module's function, and `put(path, text)` writes a file.
+-- Most of the time is a wait, whose samples are not dropped on a busy machine.
 M.PRELUDE = [[
 if jit then jit.off() end
 local load = loadstring or load
-local function burn(fn)
-  local deadline = os.clock() + 0.08
-  repeat fn(50000) until os.clock() > deadline
+local function spend_in(fn)
+  fn(function()
+    local deadline = os.clock() + 0.01
+    repeat until os.clock() > deadline
+    os.execute("sleep 0.04")
+    return 0
+  end)
 end
 local function put(path, text)
   local file = assert(io.open(path, "wb"))
@@ -44,7 +49,8 @@ end
 
 -- Returns the profile that `luaperf profile` prints, with all its text. `before` starts the shell line.
 function M.profile(arguments, before)
-  local line = "%s %s profile --rate 1000 --format json --sources all %s"
+  local line = "%s %s profile --format json --sources all %s"
+  arguments = arguments:find("--mode", 1, true) and arguments or "--mode wall " .. arguments
   return cjson.decode(support.output(line:format(before or "", support.command, arguments)))
 end
 
