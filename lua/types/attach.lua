@@ -32,10 +32,13 @@ local core = {}
 ---@field tid integer
 ---@field name string
 ---@field waiting boolean
+---@field stopped boolean Whether a signal or a debugger has stopped it.
+---@field has_missed boolean Whether it has stood still for a read that gave no stack.
 ---@field frames { place: integer, line: integer? }[]? Its last stack, outermost first, as places in `functions`.
 
 --- What is known besides the samples. The times are totals over the rounds.
 ---@class luaperf.AttachFacts
+---@field sums string What all the samples so far add up to. It is only for a later call of `samples`.
 ---@field cpu_ns integer
 ---@field system_ns integer The part of that in the kernel, to within a tick of the clock for each process.
 ---@field delay_ns integer Time in which threads that run Lua were ready to run, in the mode wall.
@@ -49,7 +52,8 @@ local core = {}
 ---@field start fun(self: luaperf.AttachSession) Begins a round. Samples between rounds are dropped.
 ---@field stop fun(self: luaperf.AttachSession)
 ---@field finish fun(self: luaperf.AttachSession) Ends the sampling for good. All else can still be called.
----@field samples fun(self: luaperf.AttachSession): luaperf.Samples, luaperf.AttachFacts
+--- Given the `sums` of earlier facts, it returns only the samples since then. The facts are always totals.
+---@field samples fun(self: luaperf.AttachSession, sums: string?): luaperf.Samples, luaperf.AttachFacts
 ---@field processes fun(self: luaperf.AttachSession): luaperf.AttachedProcess[] Those that have not ended.
 ---@field threads fun(self: luaperf.AttachSession): luaperf.AttachedThread[]
 ---@field origins fun(self: luaperf.AttachSession): luaperf.Origin[]

@@ -149,13 +149,36 @@ static int origins(lua_State *L) {
   }
 }
 
-/* session:samples() -> samples, facts */
+/* Pushes a copy of a view's sums as a string, and then memory with what they have gained since an
+ * earlier such copy. The view gets the latter as its sums. */
+static void push_gains(lua_State *L, Session *session, Store *view, Text earlier) {
+  size_t size = ((size_t)store_sum_of_kind(SUM_KINDS, false) + view->stacks.count) * sizeof(Sum);
+  Sum *sums = lua_newuserdatauv(L, size, 0);
+  pthread_mutex_lock(&session->mutex);
+  memcpy(sums, view->sums, size);
+  pthread_mutex_unlock(&session->mutex);
+  lua_pushlstring(L, (const char *)sums, size);
+  lua_insert(L, -2);
+  for (size_t i = 0; i < size / sizeof(Sum) && i < earlier.size / sizeof(Sum); i++) {
+    Sum before;
+    memcpy(&before, earlier.bytes + i * sizeof before, sizeof before);
+    sums[i].weight -= before.weight;
+    sums[i].samples -= before.samples;
+  }
+  view->sums = sums;
+}
+
+/* session:samples(earlier sums) -> samples, facts */
 static int samples(lua_State *L) {
   Handle *handle = check_handle(L);
   Session *session = &handle->session;
+  Text earlier;
+  earlier.bytes = luaL_optlstring(L, 2, "", &earlier.size);
   count_round(handle);
   Store view;
   store_view(&view, session->store, session->store->private_bytes);
+  push_gains(L, session, &view, earlier);
+  int sums = lua_gettop(L) - 1;
   samples_push(L, &view);
   pthread_mutex_lock(&session->mutex);
   Session copy = {
@@ -166,6 +189,8 @@ static int samples(lua_State *L) {
   };
   pthread_mutex_unlock(&session->mutex);
   lua_newtable(L);
+  lua_pushvalue(L, sums);
+  lua_setfield(L, -2, "sums");
   bind_set_integer(L, "cpu_ns", handle->cpu_ns);
   bind_set_integer(L, "system_ns", handle->system_ns);
   bind_set_integer(L, "delay_ns", copy.delay_ns);
@@ -182,6 +207,7 @@ typedef struct {
   pid_t tid;
   TaskStatus status;
   bool has_stack;
+  bool has_missed;
   LastStack last;
 } ThreadCopy;
 
@@ -201,6 +227,7 @@ static int threads(lua_State *L) {
   pthread_mutex_lock(&session->mutex);
   for (const Thread *thread = session->threads; thread; thread = thread->next) {
     ThreadCopy copy = {.pid = thread->target->pid, .tid = thread->tid, .has_stack = thread->last};
+    copy.has_missed = thread->has_missed;
     if (thread->last) copy.last = *thread->last;
     bool is_there = !thread->has_ended && task_read_status(thread->status_fd, &copy.status);
     if (is_there) buffer_add(copies, &copy, sizeof copy);
@@ -215,6 +242,8 @@ static int threads(lua_State *L) {
     set_text(L, "name", copy->status.name);
     set_flag(L, "waiting",
              copy->has_stack ? copy->last.stack.is_waiting : copy->status.state != 'R');
+    set_flag(L, "stopped", copy->status.state == 'T' || copy->status.state == 't');
+    set_flag(L, "has_missed", copy->has_missed);
     if (copy->has_stack) push_last_stack(L, &copy->last);
     if (copy->has_stack) lua_setfield(L, -2, "frames");
     lua_rawseti(L, -2, (lua_Integer)i + 1);

@@ -269,6 +269,7 @@ static int accept_sample(Session *session, Thread *thread, const Moment *moment,
   }
   if (reader->view.error == EPERM) session->error = EPERM;
   if (vm->needs_registers) session->unregistered++;
+  thread->has_missed |= !is_read;
   if (is_read && session->keeps_last) keep_last(thread, reader);
   uint32_t sum = is_read ? store_sum_of_stack(session->store, &reader->stack)
                          : store_sum_of_kind(SUM_UNKNOWN, moment->is_waiting);

@@ -77,6 +77,7 @@ typedef struct Thread {
   bool has_ended;
   _Atomic bool has_run_lua;
   LastStack *last;
+  bool has_missed; /* Whether a proven sample of it gave no stack. */
 
   /* Only the thread of the rounds uses these. */
   int times_fd;

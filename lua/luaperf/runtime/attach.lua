@@ -14,6 +14,10 @@ local M = {}
 --- A process may be gone in a few milliseconds, and its names with it. So new ones are looked for this often.
 local POLL_NS = 2000000
 
+--- Where no new process can come, the pauses grow with the attachment's age, up to this.
+local MAX_POLL_NS = 20000000
+local AGE_PER_POLL = 20
+
 --- A process's names are looked up again after this share of its age, but never later than MAX_NAMING_PAUSE_NS.
 local NAMING_PAUSE_SHARE = 0.25
 local MAX_NAMING_PAUSE_NS = 2000000000
@@ -30,6 +34,9 @@ local SYSTEM_TIME_SLACK_NS = 10000000
 
 --- A smaller share of the cost needs no word on why it has no stack.
 local NOTABLE_SHARE = 0.02
+
+--- The fields of luaperf.AttachFacts that add up over time.
+local GROWING_FACTS = { "cpu_ns", "system_ns", "delay_ns", "unproven_ns", "unregistered" }
 
 ---@class luaperf.AttachOptions
 ---@field pid integer?
@@ -49,6 +56,7 @@ local NOTABLE_SHARE = 0.02
 ---@field code integer?
 ---@field signal integer? The last that asked this process to end.
 ---@field is_from_keyboard boolean? Whether that one came from the terminal, and so has reached a command too.
+---@field package opened_ns integer
 ---@field private is_finished boolean?
 ---@field private names table<integer, string> By the keys of functions.
 ---@field private namings table<string, { first_ns: integer, next_ns: number }> By process and program.
@@ -87,6 +95,7 @@ function M.open(options)
   end
   local attachment =
     { session = session, pid = pid, options = options, names = {}, namings = {}, started_ns = {} }
+  attachment.opened_ns = core.now()
   return (setmetatable(attachment, Attachment))
 end
 
@@ -210,8 +219,10 @@ function Attachment:wait(deadline_ns, is_over)
     if not self.is_finished then
       self:poll()
     end
+    local aged_ns = self.options.children and 0 or (core.now() - self.opened_ns) // AGE_PER_POLL
+    local pause_ns = math.min(math.max(aged_ns, POLL_NS), MAX_POLL_NS)
     local signal, is_from_keyboard =
-      core.take_signal(math.min(core.now() + POLL_NS, deadline_ns or math.maxinteger))
+      core.take_signal(math.min(core.now() + pause_ns, deadline_ns or math.maxinteger))
     if signals.STOP_REQUESTS[signal or 0] then
       self.signal = signal
       self.is_from_keyboard = is_from_keyboard
@@ -286,23 +297,29 @@ local function warnings_of(samples, facts, kernel_ns)
   return found
 end
 
---- Returns all the samples so far, with their names and origins. Their weights account for all the time.
+--- Returns the samples so far, with their names and origins. Their weights account for all the time.
+---@param since luaperf.AttachFacts? What an earlier call returned. The samples until then are left out.
 ---@return luaperf.Samples
-function Attachment:samples()
-  local samples, facts = self.session:samples()
+---@return luaperf.AttachFacts totals
+function Attachment:samples(since)
+  local samples, totals = self.session:samples(since and since.sums)
+  local facts = tables.merge(totals)
+  for _, key in ipairs(since and GROWING_FACTS or {}) do
+    facts[key] = totals[key] - since[key]
+  end
   samples.names = self.names
   samples.origins = self.session:origins()
   for place, origin in ipairs(samples.origins) do
     origin.started_ns = math.min(origin.started_ns, self.started_ns[place] or math.maxinteger)
   end
   samples.warnings = warnings_of(samples, facts, add_unsampled_time(samples, facts))
-  return samples
+  return samples, totals
 end
 
 --- Returns the recording so far. Its sources must be found before the attachment is closed.
 ---@return luaperf.ProfileRecording
 function Attachment:recording()
-  return recordings.of({ self:samples() })
+  return recordings.of({ (self:samples()) })
 end
 
 --- Returns why no sample has shown any Lua code, with the remedy, or nil if one has.

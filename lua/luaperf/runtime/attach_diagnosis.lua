@@ -81,6 +81,14 @@ local function why_forbidden(pid)
   return "it has changed its user or protected itself, or a sandbox forbids process_vm_readv; run luaperf as root"
 end
 
+--- Returns why a process that a session follows could not be read.
+---@param pid integer
+---@param reason string The system's words.
+---@return string
+function M.unreadable(pid, reason)
+  return ("a process could not be read (%s): %s"):format(reason, why_forbidden(pid))
+end
+
 --- Returns the message for a session that could not be opened.
 ---@param pid integer
 ---@param reason string
@@ -126,7 +134,7 @@ end
 
 ---@param attachment luaperf.Attachment
 ---@return string
-local function children_hint(attachment)
+function M.children_hint(attachment)
   local has_children = not attachment.options.children and (children_of(attachment.pid) or "") ~= ""
   return has_children and "; it has child processes, which --children samples too" or ""
 end
@@ -139,8 +147,10 @@ end
 function M.lack_of_lua(attachment)
   local label = M.label(attachment.pid)
   local processes = M.processes_with_lua_code(attachment)
-  if #processes == 0 then
-    local hint = children_hint(attachment)
+  if #processes == 0 and attachment.command then
+    return ("%s and its descendants have no Lua in them so far"):format(label)
+  elseif #processes == 0 then
+    local hint = M.children_hint(attachment)
     return ("%s has no Lua in it%s"):format(label, hint == "" and "; check its number with `ps`" or hint)
   end
   local lua = M.find_lua(attachment, processes)
@@ -151,7 +161,7 @@ function M.lack_of_lua(attachment)
     "%s has Lua's code, but no Lua state with a layout that luaperf knows: it has not made one yet, or its Lua is "
     .. "modified. luaperf reads Lua 5.1 to 5.5 and LuaJIT 2.1, built for 64 bits; for others, use perf.profiler "
     .. "inside the program%s"
-  ):format(label, children_hint(attachment))
+  ):format(label, M.children_hint(attachment))
 end
 
 --- Returns why no sample of an attachment has shown Lua code.
@@ -161,7 +171,7 @@ function M.without_lua(attachment)
   local _, facts = attachment.session:samples()
   local cpu_time = number.quantity(facts.cpu_ns, "ns")
   if facts.refusal then
-    return ("a process could not be read (%s): %s"):format(facts.refusal, why_forbidden(attachment.pid))
+    return M.unreadable(attachment.pid, facts.refusal)
   elseif #attachment.session:processes() == 0 then
     return (
       "no sample showed any Lua before the program ended, after %s of CPU time; if it runs Lua only briefly, raise "
@@ -177,7 +187,7 @@ function M.without_lua(attachment)
       )
       .. "while luaperf samples"
       .. (attachment.options.mode == "wall" and "" or ", or use --mode wall to see where Lua code waits")
-      .. children_hint(attachment)
+      .. M.children_hint(attachment)
 end
 
 return M
