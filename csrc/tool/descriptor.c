@@ -1,4 +1,5 @@
-/* Lets the tool read a file or a pipe with deadlines, and make a named pipe that never blocks. */
+/* Lets the tool read a file or a pipe with deadlines, make a file for a child's output, and make a
+ * named pipe that never blocks. */
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -28,6 +29,15 @@ static int input_open(lua_State *L) {
   }
   if (*fd < 0) return bind_result(L, errno, path ? path : "standard input");
   return 1;
+}
+
+static int output_open(lua_State *L) {
+  const char *path = bind_check_text(L, 1);
+  int *fd = bind_new(L, DESCRIPTOR_TYPE, sizeof *fd, 1);
+  *fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0600);
+  if (*fd < 0) return bind_result(L, errno, path);
+  lua_pushinteger(L, *fd);
+  return 2;
 }
 
 /* Makes a FIFO, or takes over one that is there, and opens it. Returns 0 or an errno. */
@@ -87,5 +97,6 @@ void bind_descriptor(lua_State *L) {
   static const luaL_Reg methods[] = {{"read", method_read}, {"write", method_write}, {NULL, NULL}};
   bind_class(L, DESCRIPTOR_TYPE, methods, method_close);
   bind_set_function(L, "input", input_open);
+  bind_set_function(L, "output", output_open);
   bind_set_function(L, "fifo", fifo_open);
 }

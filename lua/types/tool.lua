@@ -9,10 +9,25 @@ core.FORMAT_VERSION = nil
 
 -- This process
 
---- Returns the width of a terminal, or nil if the descriptor is not a terminal.
+--- Returns the size of a terminal, or nothing if the descriptor is not a terminal.
 ---@param fd integer
 ---@return integer? columns
+---@return integer? rows
 function core.terminal_columns(fd) end
+
+--- While it is open, the terminal gives each key at once and shows none. Ctrl-C and Ctrl-Z are keys like any other.
+---@class luaperf.Keyboard
+--- Returns the keys that have been typed, without waiting. It returns nothing if the process has been asked to stop,
+--- which it then does when the keyboard is closed, or if it has been stopped and continued.
+---@field read fun(self: luaperf.Keyboard): string?
+---@field close fun(self: luaperf.Keyboard) Puts the terminal's modes back.
+
+--- Returns the keyboard of this process's terminal, or nothing if it has none or is in the background.
+---@return luaperf.Keyboard?
+function core.keyboard() end
+
+--- Stops this process's group as Ctrl-Z does, and returns when it is continued.
+function core.suspend_job() end
 
 --- Makes readline restore the modes of the terminal.
 ---@param path string The path of a loaded C module that is linked with readline.
@@ -178,6 +193,12 @@ function Descriptor:close() end
 ---@param path? string By default, it reads standard input.
 ---@return luaperf.Descriptor?, string?, integer?
 function core.input(path) end
+
+--- Makes a new file that only this user can read, and opens it for appending.
+---@param path string
+---@return luaperf.Descriptor?
+---@return any number The descriptor's, which is a luaperf.Stream. After a failure it is the message.
+function core.output(path) end
 
 --- Makes a FIFO with mode 0600, or takes over one that is there. Any other file is refused with EEXIST.
 --- It never blocks and never ends. Closing it also removes it, unless another file has taken its path since.
