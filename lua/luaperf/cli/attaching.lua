@@ -75,9 +75,13 @@ end
 --- Waits for the command of an attachment, and returns the status that a shell would report for it. A request to end
 --- leaves the command running, but for the first Ctrl-C, which has reached the command too.
 ---@param attachment luaperf.Attachment
+---@param meanwhile fun()? It is called often during the wait.
 ---@return integer
-function M.await_command(attachment)
+function M.await_command(attachment, meanwhile)
   local function has_ended()
+    if meanwhile then
+      meanwhile()
+    end
     return attachment.how
   end
   local is_waited_for = not attachment.signal or attachment.is_from_keyboard

@@ -29,6 +29,8 @@ local COMMANDS = {
     name = "profile",
     help = "Show which functions and lines a script, a command or a running process spends on.",
   },
+  { name = "top", help = "Show the costliest functions and lines of a running process or a command, live." },
+  { name = "dump", help = "Show where each thread of a running process is in Lua now." },
   { name = "periodic", help = "Print counters at an interval, or on request through a FIFO." },
   { name = "trace", help = "Run a Lua script with a tracer installed, and write its trace." },
   { name = "frames", help = "Summarise a trace: frame times, the worst frames and why, and time by zone." },

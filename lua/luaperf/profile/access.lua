@@ -34,6 +34,7 @@ local ORDINARY_TAG = "H"
 ---@field private tops table<string, true> The top directories of the project's repositories.
 ---@field private around table<string, true> The project's directories, and all above them.
 ---@field private listings table<string, table<string, string>>
+---@field private is_listed boolean? Whether git is asked no more.
 local Access = {}
 Access.__index = Access
 
@@ -85,7 +86,9 @@ end
 ---@return table<string, string>
 function Access:listing(top, selection)
   local key = selection .. top
-  if not self.listings[key] then
+  if self.is_listed then
+    return self.listings[key] or {}
+  elseif not self.listings[key] then
     -- It raises if the process has no descriptor left, or was interrupted. Neither may lose the profile.
     local ran, output =
       pcall(subprocess.capture, tables.join(LIST_FILES, { selection, "--", UNFILTERED }), top)
@@ -96,6 +99,17 @@ function Access:listing(top, selection)
     self.listings[key] = tags
   end
   return self.listings[key]
+end
+
+--- Asks git now which files the project tracks, and starts no process afterwards. The files of a submodule then count
+--- as untracked, and one that others may not read as edited.
+---@return luaperf.SourceAccess self
+function Access:listed_now()
+  for top in pairs(self.tops) do
+    self:listing(top, "--cached")
+  end
+  self.is_listed = true
+  return self
 end
 
 --- A repository inside the project counts only if the project tracks it, as a submodule.
@@ -138,7 +152,11 @@ function Access:class_of(path)
     return (paths.below_installed(fs.directory_of(real)) or self:is_tracked(real)) and "public" or "unshared"
   end
   -- git keeps no permissions, so every clone shows what it tracks. That does not hold for an edit.
-  if self:is_tracked(real) and not self:listing(assert(top_above(real)), "--modified")[real] then
+  if
+    not self.is_listed
+    and self:is_tracked(real)
+    and not self:listing(assert(top_above(real)), "--modified")[real]
+  then
     return "public"
   end
   return "private"

@@ -19,6 +19,9 @@ local DEFAULT_TOP = 15
 local NAME_COLUMNS = 36
 local PLACE_COLUMNS = 32
 
+--- The most columns that a function's four figures take, with all the gaps of its row.
+local FIGURE_COLUMNS = 36
+
 --- The table has this many lines for each function that it is asked to show.
 local LINES_PER_FUNCTION = 2 / 3
 
@@ -26,6 +29,9 @@ local LINES_PER_FUNCTION = 2 / 3
 local NOTABLE_CALLEE = 0.25
 
 local CALLEE_COLUMNS = 20
+
+--- The callee is not named if that would leave less room than this for the line's text.
+local LEAST_CODE_COLUMNS = 12
 
 local MAX_NAMED_SOURCES = 3
 
@@ -42,19 +48,41 @@ local NO_VERDICT = "one profile of each side gives no interval, so none of these
 ---@field top integer? How many functions to show.
 ---@field colour boolean?
 
+--- What the two tables of a profile hold, and how wide they may be.
+---@class luaperf.ProfileLayout
+---@field functions integer How many to show.
+---@field lines integer
+---@field columns integer? Without it, names and places have a fixed room.
+---@field order ("self"|"total")? That of the functions. The default is "self".
+
 ---@param name string A function's name, or a description in parentheses.
+---@param columns integer?
 ---@return string
-local function name_cell(name)
+local function name_cell(name, columns)
   local cut = name:find("^%(") and wording.cut_end or wording.cut_start
-  return cut(name, NAME_COLUMNS)
+  return cut(name, columns or NAME_COLUMNS)
 end
 
 --- Returns a source with a line, such as "json.lua:120". A line of 0 is left out.
 ---@param source string
 ---@param line integer
+---@param columns integer?
 ---@return string
-local function place_cell(source, line)
-  return wording.cut_start(line > 0 and ("%s:%d"):format(source, line) or source, PLACE_COLUMNS)
+local function place_cell(source, line, columns)
+  return wording.cut_start(line > 0 and ("%s:%d"):format(source, line) or source, columns or PLACE_COLUMNS)
+end
+
+--- Returns the room for a name and for a place. They share what the figures leave.
+---@param layout luaperf.ProfileLayout
+---@return integer? name_columns
+---@return integer? place_columns
+local function room_in(layout)
+  if not layout.columns then
+    return nil, nil
+  end
+  local room = math.max(layout.columns - FIGURE_COLUMNS, #"function" + #"defined at")
+  local name_columns = room * NAME_COLUMNS // (NAME_COLUMNS + PLACE_COLUMNS)
+  return name_columns, room - name_columns
 end
 
 --- Formats a cost. No cost at all is a dash, because it means only that no sample fell there.
@@ -76,13 +104,14 @@ local function share_cell(part, whole)
   return number.fixed(part / whole * 100, 1) .. "%"
 end
 
---- Returns a copy of some rows with the greatest self first. Rows that tie keep their order.
+--- Returns a copy of some rows with the greatest cost first. Rows that tie keep their order.
 ---@generic T: { self: number }
 ---@param rows T[]
+---@param cost "self"|"total"
 ---@return T[]
-local function by_self(rows)
+local function by_cost(rows, cost)
   return tables.ranked(rows, function(row)
-    return row.self
+    return row[cost]
   end)
 end
 
@@ -108,22 +137,25 @@ local function headline(data)
 end
 
 ---@param data luaperf.ProfileData
----@param top integer
+---@param layout luaperf.ProfileLayout
 ---@return luaperf.Cell[][]
-local function function_rows(data, top)
+local function function_rows(data, layout)
+  local top = layout.functions
+  local order = layout.order or "self"
+  local name_columns, place_columns = room_in(layout)
   local rows = {}
   local rest = 0
-  for i, fn in ipairs(by_self(data.functions)) do
+  for i, fn in ipairs(by_cost(data.functions, order)) do
     if i > top then
       rest = rest + fn.self
     else
       table.insert(rows, {
         cost_cell(fn.self, data.unit),
-        { share_cell(fn.self, data.total), style = "bold" },
+        { share_cell(fn.self, data.total), style = order == "self" and "bold" or nil },
         cost_cell(fn.total, data.unit),
-        share_cell(fn.total, data.total),
-        name_cell(fn.name),
-        { place_cell(fn.source, fn.line), style = "dim" },
+        { share_cell(fn.total, data.total), style = order == "total" and "bold" or nil },
+        name_cell(fn.name, name_columns),
+        { place_cell(fn.source, fn.line, place_columns), style = "dim" },
       })
     end
   end
@@ -163,19 +195,20 @@ local function callee_remark(data, row)
 end
 
 ---@param data luaperf.ProfileData
----@param count integer
+---@param layout luaperf.ProfileLayout
 ---@return luaperf.Cell[][]
-local function line_rows(data, count)
-  local hottest = table.move(by_self(data.lines), 1, math.min(count, #data.lines), 1, {})
+local function line_rows(data, layout)
+  local hottest = table.move(by_cost(data.lines, "self"), 1, math.min(layout.lines, #data.lines), 1, {})
+  local _, place_columns = room_in(layout)
   local rows = {}
   for _, row in ipairs(hottest) do
     table.insert(rows, {
       cost_cell(row.self, data.unit),
       { share_cell(row.self, data.total), style = "bold" },
-      { place_cell(row.source, row.line), style = "dim" },
+      { place_cell(row.source, row.line, place_columns), style = "dim" },
     })
   end
-  local room = grid.COLUMNS
+  local room = layout.columns or grid.COLUMNS
   for _, width in ipairs(grid.widths(tables.join({ LINE_TITLES }, rows))) do
     room = room - width - grid.GAP
   end
@@ -184,6 +217,9 @@ local function line_rows(data, count)
     local code = texts[row] and texts[row]:gsub("[ \t]+", " "):match("[^ ].*")
     code = code or ("(no text; in %s)"):format(data.functions[row["function"] + 1].name)
     local remark = callee_remark(data, row)
+    if room - core.width(remark) < LEAST_CODE_COLUMNS then
+      remark = ""
+    end
     table.insert(rows[i], wording.cut_end(code, room - core.width(remark)) .. remark)
   end
   return rows
@@ -192,7 +228,7 @@ end
 --- Returns a note that names the sources whose text was kept out of a profile, if there are any.
 ---@param data luaperf.ProfileData
 ---@return luaperf.Remark?
-local function left_out_note(data)
+function M.left_out_note(data)
   local faults = data.source_faults or {}
   local names = {}
   for _, source in ipairs(text.keys(faults)) do
@@ -207,14 +243,22 @@ local function left_out_note(data)
   return { label = "note:", words = words:format(text.some_of(names, MAX_NAMED_SOURCES)) }
 end
 
+--- Adds the table of functions and that of lines.
+---@param document luaperf.Document
+---@param data luaperf.ProfileData
+---@param layout luaperf.ProfileLayout
+function M.add_tables(document, data, layout)
+  document:table(FUNCTION_TITLES, function_rows(data, layout), "rrrrl")
+  document:table(LINE_TITLES, line_rows(data, layout), "rrl")
+end
+
 ---@param document luaperf.Document
 ---@param data luaperf.ProfileData
 ---@param top integer
 local function add_profile(document, data, top)
   document:verbatim({ grid.paint(headline(data), "bold", document.colour) })
-  document:table(FUNCTION_TITLES, function_rows(data, top), "rrrrl")
-  document:table(LINE_TITLES, line_rows(data, math.ceil(top * LINES_PER_FUNCTION)), "rrl")
-  document:prose({}, { left_out_note(data) })
+  M.add_tables(document, data, { functions = top, lines = math.ceil(top * LINES_PER_FUNCTION) })
+  document:prose({}, { M.left_out_note(data) })
 end
 
 ---@param difference luaperf.ProfileDifference
