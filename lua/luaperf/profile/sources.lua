@@ -36,6 +36,7 @@ local MAX_EXCERPT_BYTES = 24
 ---@field directories string[]? Those to which the script changed.
 ---@field original_of (fun(path: string): string)? Returns the file from which one may have been copied.
 ---@field cache luaperf.SourceCache? Give the same table each time, empty at first, and each file is read only once.
+---@field access luaperf.SourceAccess? What finds the classes, in place of a new one.
 ---@field for_terminal boolean? Finds no classes, and so starts no git. Only a terminal can then show any text.
 
 --- The state of one search for sources.
@@ -329,7 +330,7 @@ function M.find(functions, last_lines, directory, project)
   local search = {
     project = project,
     directories = tables.join(directories, project.directories or {}),
-    access = not project.for_terminal and accesses.new(measured) or nil,
+    access = project.access or not project.for_terminal and accesses.new(measured) or nil,
     cache = project.cache or {},
     room = M.MAX_TOTAL_BYTES,
     sources = {},
