@@ -115,7 +115,8 @@ function M.main(args)
   if not args.pid then
     errors.fail("dump needs --pid N")
   end
-  local attachment <close> = assert(attaching.start(args, { mode = "wall", rate = RATE, keeps_last = true }))
+  local options = { mode = "wall", rate = RATE, keeps_last = true, is_brief = true }
+  local attachment <close> = assert(attaching.start(args, options))
   local reading = read_threads(attachment)
   if attachment.signal then
     return 128 + attachment.signal

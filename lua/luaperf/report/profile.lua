@@ -160,7 +160,8 @@ local function function_rows(data, layout)
     end
   end
   if #data.functions > top then
-    local others = { wording.counted(#data.functions - top, "more function"), style = "dim" }
+    local count = wording.counted(#data.functions - top, "more function")
+    local others = { wording.cut_end(count, name_columns or NAME_COLUMNS), style = "dim" }
     table.insert(rows, { cost_cell(rest, data.unit), share_cell(rest, data.total), "", "", others })
   end
   return rows

@@ -45,6 +45,7 @@ local GROWING_FACTS = { "cpu_ns", "system_ns", "delay_ns", "unproven_ns", "unreg
 ---@field mode ("cpu"|"wall")? The default is "cpu".
 ---@field rate integer
 ---@field native boolean?
+---@field is_brief boolean? Looks the names up only at `finish`.
 ---@field keeps_last boolean? Keeps each thread's last stack, for `threads`.
 
 ---@class luaperf.Attachment
@@ -228,7 +229,7 @@ function Attachment:wait(deadline_ns, is_over)
     elseif core.now() >= (deadline_ns or math.maxinteger) then
       return "deadline"
     end
-    if not self.is_finished then
+    if not self.is_finished and not self.options.is_brief then
       self:poll()
     end
     local aged_ns = self.options.children and 0 or (core.now() - self.opened_ns) // AGE_PER_POLL
