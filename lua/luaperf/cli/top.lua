@@ -126,7 +126,7 @@ local function draw_views(views, held)
       if key == "s" then
         order = order == "self" and "total" or "self"
       else
-        views.is_all_time = not views.is_all_time
+        views:toggle_span()
       end
       is_stale = true
     end

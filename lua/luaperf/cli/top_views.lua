@@ -10,7 +10,7 @@ local tables = require "luaperf.util.tables"
 
 local M = {}
 
---- Making views takes at most one part in this many of the time. If they are large, the intervals get longer.
+--- Making views takes at most one part in this many of a CPU. If they are large, the intervals get longer.
 local COST_FACTOR = 20
 
 ---@class luaperf.TopOptions
@@ -133,18 +133,26 @@ function Views:peek()
   return view, { at_ns = now_ns, totals = totals }
 end
 
+--- Changes between all time and the recent. The next view need not wait for the cost of one of the other kind.
+function Views:toggle_span()
+  self.is_all_time = not self.is_all_time
+  self.due_ns = math.min(self.due_ns, core.now() + self.options.interval_ns)
+end
+
 --- Ends an interval, and returns its view.
 ---@return luaperf.TopView
 function Views:take()
   local options = self.options
   local began_ns = core.now()
+  local began_cpu_s = os.clock()
   local view, mark = self:peek()
   table.insert(self.marks, mark)
   -- A mark is dropped by its age, since intervals get longer when views are costly or this process is stopped.
   while mark.at_ns - self.marks[1].at_ns > (options.intervals - 0.5) * options.interval_ns do
     table.remove(self.marks, 1)
   end
-  self.due_ns = began_ns + math.max(options.interval_ns, (core.now() - began_ns) * COST_FACTOR)
+  local cost_ns = math.ceil((os.clock() - began_cpu_s) * 1e9)
+  self.due_ns = began_ns + math.max(options.interval_ns, cost_ns * COST_FACTOR)
   return view
 end
 

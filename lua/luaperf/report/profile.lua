@@ -227,7 +227,7 @@ local function line_rows(data, layout)
 end
 
 --- Returns a note that names the sources whose text was kept out of a profile, if there are any.
----@param data luaperf.ProfileData
+---@param data luaperf.ProfileData|luaperf.Dump
 ---@return luaperf.Remark?
 function M.left_out_note(data)
   local faults = data.source_faults or {}

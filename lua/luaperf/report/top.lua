@@ -57,7 +57,7 @@ local function heading(view, layout)
   local subject = table.concat(tables.join({ view.subject }, view.luas, { cpu_use }), ", ")
   local span = (view.is_all_time and "all " or "last ") .. number.quantity(view.span_ns, "ns")
   local summary = ("%s: %s"):format(span, export.summary(view.data))
-  if view.data.total > 0 then
+  if view.data.samples > 0 and view.data.total > 0 then
     summary = ("%s, %s%% unknown"):format(summary, number.fixed(unknown_share(view.data) * 100, 1))
   end
   return {

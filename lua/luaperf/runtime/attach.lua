@@ -317,8 +317,8 @@ end
 function Attachment:samples(since)
   local samples, totals = self.session:samples(since and since.sums)
   local facts = tables.merge(totals)
-  for _, key in ipairs(since and GROWING_FACTS or {}) do
-    facts[key] = totals[key] - since[key]
+  for _, key in ipairs(GROWING_FACTS) do
+    facts[key] = totals[key] - (since and since[key] or 0)
   end
   samples.names = self.names
   samples.origins = self.session:origins()
