@@ -42,8 +42,7 @@ static int output_open(lua_State *L) {
   int *fd = bind_new(L, DESCRIPTOR_TYPE, sizeof *fd, 1);
   *fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0600);
   if (*fd < 0) return bind_result(L, errno, path);
-  lua_pushinteger(L, *fd);
-  return 2;
+  return 1;
 }
 
 /* Makes a FIFO, or takes over one that is there, and opens it. Returns 0 or an errno. */

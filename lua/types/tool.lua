@@ -207,8 +207,7 @@ function core.input(path) end
 
 --- Makes a new file that only this user can read, and opens it for appending.
 ---@param path string
----@return luaperf.Descriptor?
----@return any number The descriptor's, which is a luaperf.Stream. After a failure it is the message.
+---@return luaperf.Descriptor?, string?, integer?
 function core.output(path) end
 
 --- Makes a FIFO with mode 0600, or takes over one that is there. Any other file is refused with EEXIST.

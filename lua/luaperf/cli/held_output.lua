@@ -30,11 +30,12 @@ HeldOutput.__index = HeldOutput
 function M.new()
   local directory = temporary.directory()
   local path = directory.path .. "/output"
-  local writer, fd = core.output(path)
+  local writer, message = core.output(path)
   if not writer then
     directory.close()
-    errors.fail("cannot hold the command's output: %s; TMPDIR may name another place", fd)
+    errors.fail("cannot hold the command's output: %s; TMPDIR may name another place", message)
   end
+  local fd = assert(writer):number()
   local streams = { stdout = fd, stderr = core.terminal_columns(STDERR) and fd }
   if core.terminal_columns(STDIN) then
     streams.stdin = false
