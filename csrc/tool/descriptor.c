@@ -18,9 +18,15 @@ static int check_fd(lua_State *L) {
   return *fd;
 }
 
+int *bind_push_descriptor(lua_State *L) {
+  int *fd = bind_new(L, DESCRIPTOR_TYPE, sizeof *fd, 1);
+  *fd = -1;
+  return fd;
+}
+
 static int input_open(lua_State *L) {
   const char *path = bind_optional_text(L, 1);
-  int *fd = bind_new(L, DESCRIPTOR_TYPE, sizeof *fd, 1);
+  int *fd = bind_push_descriptor(L);
   if (path) {
     *fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
   } else {
@@ -44,8 +50,7 @@ static int create_and_open(int *fd, const char *path) {
 
 static int fifo_open(lua_State *L) {
   const char *path = bind_check_text(L, 1);
-  int *fd = bind_new(L, DESCRIPTOR_TYPE, sizeof *fd, 1);
-  *fd = -1;
+  int *fd = bind_push_descriptor(L);
   lua_pushvalue(L, 1);
   lua_setiuservalue(L, -2, 1);
   int error = create_and_open(fd, path);
@@ -63,6 +68,11 @@ static int method_write(lua_State *L) {
   const char *bytes = luaL_checklstring(L, 2, &size);
   ssize_t written = write(check_fd(L), bytes, size);
   lua_pushinteger(L, written > 0 ? written : 0);
+  return 1;
+}
+
+static int method_number(lua_State *L) {
+  lua_pushinteger(L, check_fd(L));
   return 1;
 }
 
@@ -84,7 +94,8 @@ static int method_close(lua_State *L) {
 }
 
 void bind_descriptor(lua_State *L) {
-  static const luaL_Reg methods[] = {{"read", method_read}, {"write", method_write}, {NULL, NULL}};
+  static const luaL_Reg methods[] = {
+      {"read", method_read}, {"write", method_write}, {"number", method_number}, {NULL, NULL}};
   bind_class(L, DESCRIPTOR_TYPE, methods, method_close);
   bind_set_function(L, "input", input_open);
   bind_set_function(L, "fifo", fifo_open);

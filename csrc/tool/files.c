@@ -3,9 +3,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/openat2.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -131,6 +134,33 @@ static int read_link(lua_State *L) {
   return 1;
 }
 
+/* Opens for reading what a descriptor with O_PATH stands for. Returns 0 or an errno. */
+static int reopen_if_regular(int place_fd, int *fd) {
+  struct stat status;
+  if (fstat(place_fd, &status) != 0) return errno;
+  if (!S_ISREG(status.st_mode)) return EINVAL;
+  char link[32];
+  (void)snprintf(link, sizeof link, "/proc/self/fd/%d", place_fd);
+  *fd = open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+  return *fd < 0 ? errno : 0;
+}
+
+static int open_in_root(lua_State *L) {
+  int root_fd = (int)luaL_checkinteger(L, 1);
+  const char *path = bind_check_text(L, 2);
+  int *fd = bind_push_descriptor(L);
+  /* O_PATH finds a pipe or a device without opening it. */
+  struct open_how how = {
+      .flags = O_PATH | O_CLOEXEC,
+      .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS,
+  };
+  int place_fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof how);
+  if (place_fd < 0) return bind_result(L, errno, path);
+  int error = reopen_if_regular(place_fd, fd);
+  close(place_fd);
+  return error ? bind_result(L, error, path) : 1;
+}
+
 static int make_link(lua_State *L) {
   const char *target = bind_check_text(L, 1);
   const char *path = bind_check_text(L, 2);
@@ -175,6 +205,7 @@ void bind_files(lua_State *L) {
   bind_set_function(L, "file_permissions", file_permissions);
   bind_set_function(L, "file_status", file_status);
   bind_set_function(L, "read_link", read_link);
+  bind_set_function(L, "open_in_root", open_in_root);
   bind_set_function(L, "make_link", make_link);
   bind_set_function(L, "same_file", same_file);
   bind_set_function(L, "replace_file", replace_file);

@@ -24,6 +24,9 @@ void bind_sort(lua_State *L);
 void bind_zones(lua_State *L);
 void bind_packed_zones(lua_State *L);
 
+/* Pushes a handle that owns no descriptor yet, and returns where it keeps one. */
+int *bind_push_descriptor(lua_State *L);
+
 /* Pushes a handle for a child that is not started yet. */
 Process *bind_push_process(lua_State *L);
 

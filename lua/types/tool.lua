@@ -106,6 +106,13 @@ function core.file_status(path) end
 ---@return string?, string?, integer?
 function core.read_link(path) end
 
+--- Opens a regular file for reading, as a process with another root directory would: no link and no ".." leads out
+--- of that. Any other kind of file is not opened, and is refused with EINVAL. It needs Linux 5.6.
+---@param root integer A descriptor of the directory.
+---@param path string
+---@return luaperf.Descriptor?, string?, integer?
+function core.open_in_root(root, path) end
+
 --- Makes a symbolic link.
 ---@param target string
 ---@param path string
@@ -166,6 +173,10 @@ local Descriptor = {}
 ---@param deadline_ns integer
 ---@return string?, string?, integer?
 function Descriptor:read(deadline_ns) end
+
+--- Returns its number, which is valid until it is closed.
+---@return integer
+function Descriptor:number() end
 
 --- Writes as many of the bytes as fit into a FIFO, and returns their number.
 ---@param bytes string
