@@ -57,26 +57,31 @@ bool elf_section(int fd, const char *name, Elf64_Shdr *section) {
   return false;
 }
 
-typedef bool Visit(void *data, const ElfFunction *function);
+typedef struct {
+  ElfVisit *wants;
+  ElfVisit *visit;
+  void *data;
+} Visitor;
 
-static bool visit_symbol(int fd, const Elf64_Shdr *names, const Elf64_Sym *symbol, Visit *visit,
-                         void *data) {
+static bool visit_symbol(int fd, const Elf64_Shdr *names, const Elf64_Sym *symbol, const Visitor *visitor) {
   int type = ELF64_ST_TYPE(symbol->st_info);
   if ((type != STT_FUNC && type != STT_GNU_IFUNC) || symbol->st_shndx == SHN_UNDEF) return true;
-  char name[MAX_NAME_BYTES];
-  read_name(fd, names, symbol->st_name, name, sizeof name);
   ElfFunction function = {
-      .name = name,
       .address = symbol->st_value,
       .size = symbol->st_size,
       .is_global = ELF64_ST_BIND(symbol->st_info) != STB_LOCAL,
+      .is_weak = ELF64_ST_BIND(symbol->st_info) == STB_WEAK,
       .is_chooser = type == STT_GNU_IFUNC,
   };
-  return visit(data, &function);
+  if (visitor->wants && !visitor->wants(visitor->data, &function)) return true;
+  char name[MAX_NAME_BYTES];
+  read_name(fd, names, symbol->st_name, name, sizeof name);
+  function.name = name;
+  return visitor->visit(visitor->data, &function);
 }
 
 /* Returns false if the visit has ended the search. */
-static bool visit_table(int fd, const char *table_name, Visit *visit, void *data) {
+static bool visit_table(int fd, const char *table_name, const Visitor *visitor) {
   Elf64_Ehdr header;
   Elf64_Shdr table;
   Elf64_Shdr names;
@@ -89,12 +94,13 @@ static bool visit_table(int fd, const char *table_name, Visit *visit, void *data
     uint64_t offset = table.sh_offset + first * sizeof *symbols;
     if (!read_at(fd, symbols, taken * sizeof *symbols, offset)) break;
     for (size_t i = 0; i < taken; i++) {
-      if (!visit_symbol(fd, &names, &symbols[i], visit, data)) return false;
+      if (!visit_symbol(fd, &names, &symbols[i], visitor)) return false;
     }
   }
   return true;
 }
 
-void elf_each_function(int fd, Visit *visit, void *data) {
-  if (visit_table(fd, ".dynsym", visit, data)) visit_table(fd, ".symtab", visit, data);
+void elf_each_function(int fd, ElfVisit *wants, ElfVisit *visit, void *data) {
+  Visitor visitor = {wants, visit, data};
+  if (visit_table(fd, ".dynsym", &visitor)) visit_table(fd, ".symtab", &visitor);
 }

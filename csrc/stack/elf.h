@@ -23,11 +23,14 @@ typedef struct {
   uint64_t address; /* As the file has it, before it is moved to where it is loaded. */
   uint64_t size;
   bool is_global;
+  bool is_weak;
   bool is_chooser; /* It is an IFUNC, which returns the function that has the name on this CPU. */
 } ElfFunction;
 
+typedef bool ElfVisit(void *data, const ElfFunction *function);
+
 /* Visits the functions of both tables of symbols, until `visit` returns false. A name is cut at
- * 511 bytes. */
-void elf_each_function(int fd, bool (*visit)(void *data, const ElfFunction *function), void *data);
+ * 511 bytes. Unless `wants` is NULL, it picks the functions, before their names have been read. */
+void elf_each_function(int fd, ElfVisit *wants, ElfVisit *visit, void *data);
 
 #endif

@@ -129,7 +129,7 @@ static uintptr_t find_lua_gc(const Maps *maps, const Module *module) {
   int fd = maps_open_file(maps, module);
   if (fd < 0) return 0;
   uint64_t address = 0;
-  elf_each_function(fd, keep_if_lua_gc, &address);
+  elf_each_function(fd, NULL, keep_if_lua_gc, &address);
   close(fd);
   return address ? module->bias + address : 0;
 }

@@ -343,6 +343,28 @@ static void skip_interpreter(Building *building, int end) {
   }
 }
 
+/* Returns the place of the frame from which Lua has made the innermost call, or the number of
+ * frames. It is the interpreter's, unless a C function has made the call. */
+static int next_caller(const Building *building) {
+  Walk *walk = &building->reader->walk;
+  int interpreter = next_interpreter(building);
+  const Call *caller = walk_call(walk, 1);
+  if (!caller || caller->function.type != VALUE_C) return interpreter;
+  int place = building->native;
+  while (place < interpreter && walk->native.frames[place].function.low != caller->function.body) {
+    place++;
+  }
+  return place;
+}
+
+/* Pushes the native frames that the innermost call has made, which is of a Lua function. There are
+ * none while Lua enters or leaves it, when it has no interpreter yet or no longer. */
+static void push_callees_of_lua(Building *building) {
+  const NativeStack *native = &building->reader->walk.native;
+  int end = next_caller(building);
+  if (end < native->count && native->frames[end].is_interpreter) push_natives(building, end);
+}
+
 /* Pushes the native frames that a C function has called. Its own frame is missing if it has ended
  * by a jump, or if its coroutine has yielded and been resumed since. */
 static void push_callees_of_c(Building *building, const Call *call, bool is_innermost) {
@@ -366,10 +388,23 @@ static void push_callees_of_c(Building *building, const Call *call, bool is_inne
     if (has_frames) push_kind(building, FUNCTION_TRUNCATED);
     return;
   }
-  /* The frames through which the interpreter has called it are in the interpreter's module. */
+  /* The frames through which Lua has called it are in the interpreter's module. Outside them are
+   * those of its caller. */
   const Module *lua = native->frames[interpreter].module;
+  end = next_caller(building);
+  while (end > building->native && native->frames[end].module != lua) end--;
   while (end > building->native && native->frames[end - 1].module == lua) end--;
   push_natives(building, end);
+}
+
+/* Returns the digest of a C function's file, or 0 if that is Lua's own. Once its callees have been
+ * pushed, the next native frame is the one of Lua's that has called it. */
+static uint64_t module_digest_of(const Building *building, const Call *call) {
+  Reader *reader = building->reader;
+  const NativeStack *native = &reader->walk.native;
+  if (!reader->wants_native || building->native >= native->count) return 0;
+  const Module *module = maps_known_module(&reader->maps, call->function.body);
+  return module && module != native->frames[building->native].module ? module->digest : 0;
 }
 
 static void push_c(Building *building, const Call *call) {
@@ -378,7 +413,9 @@ static void push_c(Building *building, const Call *call) {
   if (!view_attempt(&reader->view, check_require, &check)) {
     uint64_t key = c_key_of(reader, call->function.body);
     building->last_c_frame = reader->stack.depth;
-    push(building, add_plain(reader, key, (Function){.kind = FUNCTION_C, .address = key}), 0);
+    Function function = {.kind = FUNCTION_C, .address = key};
+    function.digest = module_digest_of(building, call);
+    push(building, add_plain(reader, key ^ function.digest, function), 0);
     return;
   }
   /* A C function that `require` calls finds, compiles or opens the module, and is its own cost. */
@@ -416,10 +453,7 @@ static bool push_call(Building *building, int place) {
   if (call->runs_finalizer && place > 0) push_kind(building, FUNCTION_COLLECTOR);
   if (follows_gap || call->runs_finalizer) building->last_c_frame = -1;
   if (reader->wants_native && !is_lua) push_callees_of_c(building, call, place == 0);
-  if (reader->wants_native && is_lua && place == 0) {
-    int interpreter = next_interpreter(building);
-    if (interpreter < walk->native.count) push_natives(building, interpreter);
-  }
+  if (reader->wants_native && is_lua && place == 0) push_callees_of_lua(building);
   if (is_lua) return push_lua(building, call);
   int depth = reader->stack.depth;
   push_c(building, call);

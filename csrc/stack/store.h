@@ -45,7 +45,9 @@ typedef struct {
   Text name;
   int line;
   int last_line;
-  uint64_t digest; /* A hash of a Lua function's code, or elf_digest of a native one's file. */
+  /* A hash of a Lua function's code, or elf_digest of a native one's file. With native frames, a C
+   * function of another file than Lua's has that too. */
+  uint64_t digest;
   Text words;     /* Some names that a Lua function's code has as constants, with spaces between. */
   Text directory; /* The working directory when it was first seen, if its chunk's path needs one. */
 } Function;

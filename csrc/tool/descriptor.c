@@ -12,7 +12,7 @@
  * its path. */
 #define DESCRIPTOR_TYPE "luaperf.Descriptor"
 
-static int check_fd(lua_State *L) {
+int bind_check_descriptor(lua_State *L) {
   const int *fd = luaL_checkudata(L, 1, DESCRIPTOR_TYPE);
   if (*fd < 0) luaL_error(L, "the descriptor is closed");
   return *fd;
@@ -60,19 +60,19 @@ static int fifo_open(lua_State *L) {
 }
 
 static int method_read(lua_State *L) {
-  return bind_read(L, check_fd(L), luaL_checkinteger(L, 2));
+  return bind_read(L, bind_check_descriptor(L), luaL_checkinteger(L, 2));
 }
 
 static int method_write(lua_State *L) {
   size_t size;
   const char *bytes = luaL_checklstring(L, 2, &size);
-  ssize_t written = write(check_fd(L), bytes, size);
+  ssize_t written = write(bind_check_descriptor(L), bytes, size);
   lua_pushinteger(L, written > 0 ? written : 0);
   return 1;
 }
 
 static int method_number(lua_State *L) {
-  lua_pushinteger(L, check_fd(L));
+  lua_pushinteger(L, bind_check_descriptor(L));
   return 1;
 }
 

@@ -12,6 +12,7 @@ void bind_fork(lua_State *L);
 void bind_gunzip(lua_State *L);
 void bind_process(lua_State *L);
 void bind_script_run(lua_State *L);
+void bind_symbols(lua_State *L);
 void bind_terminal(lua_State *L);
 
 void bind_json(lua_State *L);
@@ -26,6 +27,9 @@ void bind_packed_zones(lua_State *L);
 
 /* Pushes a handle that owns no descriptor yet, and returns where it keeps one. */
 int *bind_push_descriptor(lua_State *L);
+
+/* Returns the descriptor of the handle that is argument 1. Raises if it is closed. */
+int bind_check_descriptor(lua_State *L);
 
 /* Pushes a handle for a child that is not started yet. */
 Process *bind_push_process(lua_State *L);

@@ -23,7 +23,9 @@ local core = {}
 ---@field last_line integer?
 ---@field words string? Some names that its code has as constants, each with a space after it.
 ---@field directory string? The working directory when it was first seen, if its chunk has a relative path.
----@field digest integer? Of a Lua function's code, as in core.code_digests, or of a native function's file.
+--- Of a Lua function's code, as in core.code_digests, or of a native function's file. With native frames, a C function
+--- of another file than Lua's has that of its file.
+---@field digest integer?
 ---@field module string? The one that is required.
 ---@field file string? This and `address` say where a native function is. The address is 0 if that is not known.
 ---@field address integer?

@@ -267,6 +267,39 @@ function core.vendor_encode(name) end
 ---@return table<string, string>? descriptions
 function core.vendor_events() end
 
+-- Symbols
+
+--- What a file says of the code at one address.
+---@class luaperf.ElfSymbol
+---@field address integer One of those that were asked for.
+---@field name string
+---@field binding "global"|"weak"|"local"
+
+--- Returns the digest of a program's or a library's file, as a sampled function has it, and the bytes of its build id.
+---@param file luaperf.Descriptor
+---@return integer digest
+---@return string? build_id
+function core.elf_identity(file) end
+
+--- Returns each symbol whose function has one of some addresses. If this process has loaded the same library, the
+--- function that an IFUNC chooses here has that name too.
+---@param file luaperf.Descriptor
+---@param addresses integer[] In rising order, and as the file has them.
+---@return luaperf.ElfSymbol[]
+function core.elf_symbols(file, addresses) end
+
+--- Returns the address and the size of a section, or nothing.
+---@param file luaperf.Descriptor
+---@param name string
+---@return integer? address
+---@return integer? size
+function core.elf_section(file, name) end
+
+--- Returns a C++ symbol as it is written in source, or nil if it is none or libstdc++ cannot be loaded.
+---@param symbol string
+---@return string?
+function core.demangle(symbol) end
+
 -- Traces
 
 --- Adds a luaperf.Zone to its track for each event of a Chrome trace from `at` on. It stops at the first

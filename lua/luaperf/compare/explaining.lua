@@ -155,7 +155,7 @@ end
 local function sampling_for(pass, metric, measured_sum)
   if metric == "runtime" then
     -- Elapsed time also has the time that other work took, so it is used only where it must be.
-    return { mode = pass.waits and "wall" or "cpu", rate = RATE }
+    return { mode = pass.waits and "wall" or "cpu", rate = RATE, native = true }
   end
   local mib_per_second = measured_sum / (1 << 20) / pass.round_ns * 1e9
   local per_mib = math.min(ALLOCATION_RATE / mib_per_second, MOST_SAMPLES_PER_MIB)

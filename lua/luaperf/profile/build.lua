@@ -2,6 +2,7 @@
 local core = require "luaperf.core"
 local definitions = require "luaperf.profile.definitions"
 local json = require "luaperf.util.json"
+local native = require "luaperf.profile.native"
 local profile = require "luaperf.profile"
 local random = require "luaperf.util.random"
 local sources = require "luaperf.profile.sources"
@@ -76,8 +77,9 @@ local function identity_of(fn, found, caller)
     identity.name = fn.stored_name or caller and form:format(caller.name) or "(C function)"
     identity.source = fn.place_name or "[C]"
   elseif fn.kind == "native" then
-    identity.source = fn.file:match("[^/]*$")
-    identity.name = ("%s+0x%x"):format(identity.source, fn.address)
+    identity.name = fn.symbol.name
+    identity.source = fn.symbol.source
+    identity.build = fn.symbol.build
   end
   identity.name = core.utf8(identity.name)
   return identity
@@ -143,8 +145,10 @@ end
 ---@param directory? string Files in it are named from it. The default is the current directory.
 ---@param project? luaperf.ProfiledProject
 ---@return luaperf.ProfileData
----@return integer[][] frames For each stack of the recording, its frames as places in the profile's functions.
+---@return integer[][] frames For each stack of the recording, its frames as places in the profile's functions. Some
+--- native frames are left out.
 function M.from_recording(recording, directory, project)
+  recording = native.readable(recording, project and project.cache)
   local found = sources.find(sampled_chunks(recording), directory, project or {})
   local texts = json.object({})
   local faults = {}

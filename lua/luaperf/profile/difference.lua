@@ -15,6 +15,7 @@ local NOISE_ERRORS = 2
 
 ---@class luaperf.FunctionChange
 ---@field name string As in head, unless only base has the function. So are `source` and `line`.
+---@field kind luaperf.FunctionKind
 ---@field source string
 ---@field line integer
 ---@field status "same"|"new"|"gone"|"renamed"
@@ -62,6 +63,7 @@ local function function_changes(base, head, matches)
     local shown = assert(after or before)
     local row = {
       name = shown.name,
+      kind = shown.kind,
       source = shown.source,
       line = shown.line,
       status = pair.status,
@@ -81,6 +83,12 @@ local function function_changes(base, head, matches)
   return tables.ranked(changes, function(row)
     return math.abs(row.change)
   end)
+end
+
+---@param data luaperf.ProfileData
+---@return boolean
+local function has_native(data)
+  return tables.set(tables.column(data.functions, "kind")).native == true
 end
 
 --- Raises unless two profiles measure the same thing.
@@ -116,6 +124,9 @@ function M.of(base, head, names, matches)
   local head_side = side("head", head, names[2])
   if (base.method == "hook") ~= (head.method == "hook") then
     table.insert(found, warnings.new("sampled_differently"))
+  end
+  if has_native(base) ~= has_native(head) then
+    table.insert(found, warnings.new("native_on_one_side"))
   end
   matches = matches or match.functions(base, head)
   local difference = {

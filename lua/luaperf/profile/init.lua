@@ -16,13 +16,14 @@ local M = {}
 ---@class luaperf.ProfileFunction
 ---@field name string
 ---@field kind luaperf.FunctionKind
----@field source string A short name. It is "[C]" for a C function, and "" for what is not a function.
+---@field source string A short name. It is "[C]" for a C function, its file's name for a native one, and "" for the rest.
 ---@field line integer Where the definition starts. It is 0 for a main chunk, and for all that is not Lua.
 ---@field last_line integer
+---@field build string? Tells apart the builds of a file, for a native function that is named by its address.
 ---@field self number
 ---@field total number
 
---- The part of a line's cost that went to a C function or to the collector.
+--- The part of a line's cost that went to a C function, a native one or the collector.
 ---@class luaperf.ProfileCallee
 ---@field function integer A place.
 ---@field value number
@@ -31,7 +32,7 @@ local M = {}
 ---@field source string
 ---@field line integer
 ---@field function integer The place of the Lua function that the line is in.
----@field self number It includes the C functions and the collector, which have no lines of their own.
+---@field self number It includes the C and native functions and the collector, which have no lines of their own.
 ---@field callees luaperf.ProfileCallee[]? The costliest first.
 
 ---@class luaperf.ProfileStack

@@ -45,6 +45,7 @@ local MAX_CANDIDATES = 300
 ---@field line integer
 ---@field last_line integer
 ---@field file luaperf.MatchedFile? Only a Lua function has one.
+---@field row luaperf.ProfileFunction
 ---@field fingerprint luaperf.Fingerprint?
 ---@field counterpart luaperf.MatchedFunction?
 
@@ -88,7 +89,7 @@ local function read_side(profile)
   local side = { functions = {}, files = {} }
   for i, row in ipairs(profile.functions) do
     local line = row.line or 0
-    local fn = { place = i - 1, name = row.name, line = line, last_line = row.last_line or line }
+    local fn = { place = i - 1, row = row, name = row.name, line = line, last_line = row.last_line or line }
     if row.source and (row.kind or "lua") == "lua" then
       fn.file = file_named(row.source)
       table.insert(fn.file.functions, fn)
@@ -343,6 +344,20 @@ local function match_by_text(base, head)
   end)
 end
 
+--- Matches the functions that are not Lua, by their names. A native one is also known by its file, whose name may
+--- end in another version. An address means nothing in another build.
+---@param base luaperf.MatchedFunction[]
+---@param head luaperf.MatchedFunction[]
+local function match_without_text(base, head)
+  match_by_key(base, head, function(fn)
+    if fn.row.kind == "native" then
+      local library = fn.row.source:gsub("%.so%.[0-9.]+$", ".so")
+      return table.concat({ library, fn.name, fn.row.build }, "\0")
+    end
+    return not fn.file and fn.name or nil
+  end)
+end
+
 ---@param base luaperf.MatchedFunction
 ---@param head luaperf.MatchedFunction
 ---@return boolean
@@ -362,9 +377,7 @@ end
 function M.functions(base, head)
   local base_side = read_side(base)
   local head_side = read_side(head)
-  match_by_key(base_side.functions, head_side.functions, function(fn)
-    return not fn.file and fn.name or nil
-  end)
+  match_without_text(base_side.functions, head_side.functions)
   match_files(base_side.files, head_side.files)
   for _, file in ipairs(base_side.files) do
     if file.counterpart then

@@ -1,10 +1,11 @@
 --- Builds one profile from the recordings of several processes, and tells what each function cost in each.
 --- The sources are read once, however many processes there are.
 ---
---- A function's own cost is its self, and the self of the C functions that it calls. They have no lines, so
---- the place to look is the line that calls them. The collector is not part of any function's own cost,
+--- A function's own cost is its self, and the self of the C and native functions that it calls. They have no lines,
+--- so the place to look is the line that calls them. The collector is not part of any function's own cost,
 --- because the allocation that sets it off did not cause all of its work.
 local build = require "luaperf.profile.build"
+local native = require "luaperf.profile.native"
 local recordings = require "luaperf.profile.recording"
 local tables = require "luaperf.util.tables"
 
@@ -74,16 +75,20 @@ end
 ---@param frames integer[] Places.
 ---@param profile luaperf.ProfileData
 ---@return integer
-local function owner_of(frames, profile)
+function M.owner_of(frames, profile)
+  local innermost_c
   for depth = #frames, 1, -1 do
-    if profile.functions[frames[depth] + 1].kind ~= "c" then
+    local kind = profile.functions[frames[depth] + 1].kind
+    if kind == "c" then
+      innermost_c = innermost_c or frames[depth]
+    elseif kind ~= "native" then
       return frames[depth]
     end
   end
-  return frames[#frames]
+  return innermost_c or frames[#frames]
 end
 
---- Returns the profile of some processes that ran the same code.
+--- Returns the profile of some processes that ran the same code. It has native frames only inside C modules.
 ---@param recorded luaperf.RecordedCalls[] At least one.
 ---@param directory string? Their working directory.
 ---@param renamed luaperf.RenamedFile
@@ -94,7 +99,7 @@ function M.combine(recorded, directory, renamed, original_of)
   for i, process in ipairs(recorded) do
     each[i] = process.recording
   end
-  local all = recordings.concatenate(each)
+  local all = native.only_in_modules(recordings.concatenate(each))
   for _, fn in ipairs(all.functions) do
     fn.chunk = fn.chunk == "@" .. renamed.name and "@" .. renamed.path or fn.chunk
   end
@@ -111,7 +116,7 @@ function M.combine(recorded, directory, renamed, original_of)
     local costs = { calls = process.calls, total = each[i].lost.value, own = {} }
     for _, stack in ipairs(each[i].stacks) do
       stack_count = stack_count + 1
-      local owner = owner_of(places[stack_count], profile)
+      local owner = M.owner_of(places[stack_count], profile)
       local own = costs.own[owner] or { value = 0, samples = 0 }
       own.value = own.value + stack.value
       own.samples = own.samples + stack.samples

@@ -51,6 +51,7 @@ local FUNCTION = check.object({
   source = STRING,
   line = LINE,
   last_line = LINE,
+  build = STRING,
   self = VALUE,
   total = VALUE,
 }, "name", "kind", "source", "line", "last_line", "self", "total")

@@ -1,7 +1,7 @@
 --- Adds up stacks and lines, and computes from them each function's self and total.
 ---
---- Until the tally is finished, a function is known by an id. Functions that agree in kind, name, source and
---- lines share one id. The finished tally is in an order that depends only on what was added.
+--- Until the tally is finished, a function is known by an id. Functions that agree in kind, name, source,
+--- lines and build share one id. The finished tally is in an order that depends only on what was added.
 local core = require "luaperf.core"
 
 local M = {}
@@ -21,6 +21,7 @@ Tally.__index = Tally
 ---@field source string
 ---@field line integer
 ---@field last_line integer
+---@field build string?
 
 ---@return luaperf.ProfileTally
 function M.new()
@@ -32,7 +33,7 @@ end
 ---@return integer
 function Tally:id(identity)
   local lines = string.pack(">jj", identity.line, identity.last_line)
-  local key = table.concat({ identity.source, lines, identity.kind, identity.name }, "\0")
+  local key = table.concat({ identity.source, lines, identity.kind, identity.name, identity.build }, "\0")
   if not self.ids[key] then
     table.insert(self.functions, {
       name = identity.name,
@@ -40,6 +41,7 @@ function Tally:id(identity)
       source = identity.source,
       line = identity.line,
       last_line = identity.last_line,
+      build = identity.build,
       self = 0,
       total = 0,
     })

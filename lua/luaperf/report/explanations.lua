@@ -9,6 +9,9 @@ local M = {}
 
 local MAX_FUNCTIONS = 3
 
+--- Of a longer chain of native functions, only this many innermost ones are shown.
+local MAX_NATIVE_CALLEES = 2
+
 --- A comment has room for this many blocks. The cases beyond them are counted.
 local MAX_MARKDOWN_BLOCKS = 10
 
@@ -38,19 +41,30 @@ local function paragraph(words, style, colour)
   return grid.render({ { { words, style = style } } }, "l", colour)
 end
 
+--- Returns words such as "in fast.scan > strchr", or nil if no C function has most of a function's change.
+---@param fn luaperf.ExplainedFunction
+---@return string?
+local function callees_of(fn)
+  local natives = fn.native_callees or {}
+  if #natives > MAX_NATIVE_CALLEES then
+    natives = { "…", table.unpack(natives, #natives - MAX_NATIVE_CALLEES + 1) }
+  end
+  return fn.callee and "in " .. table.concat(tables.join({ fn.callee }, natives), " > ")
+end
+
 --- Returns where to look in a function, or nil if it is not in any source.
 ---@param fn luaperf.ExplainedFunction
 ---@return string?
 local function place_of(fn)
   local line = fn.hottest_line or fn.line
   if line == 0 then
-    return nil
+    return callees_of(fn)
   end
   local place = ("%s:%d"):format(fn.hottest_source or fn.source, line)
   if fn.head == 0 then
     place = place .. " of base"
   end
-  return fn.callee and ("%s, in %s"):format(place, fn.callee) or place
+  return fn.callee and ("%s, %s"):format(place, callees_of(fn)) or place
 end
 
 --- Returns a function's figures and place as text, which the page shows too.

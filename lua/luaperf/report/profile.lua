@@ -242,9 +242,8 @@ local function described(fn)
   if fn.status == "renamed" then
     return ("%s (was %s)"):format(wording.cut_start(fn.name, 20), wording.cut_start(fn.base_name or "", 16))
   end
-  -- A C function or the collector that one side lacks has only gone without a sample there.
-  local has_definition = fn.source ~= "" and fn.source ~= "[C]"
-  if fn.status ~= "same" and has_definition then
+  -- Any other kind of function that one side lacks may only have gone without a sample there.
+  if fn.status ~= "same" and fn.kind == "lua" then
     return ("%s (%s)"):format(name_cell(fn.name), fn.status)
   end
   return name_cell(fn.name)

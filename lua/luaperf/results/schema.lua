@@ -149,6 +149,7 @@ local EXPLAINED_FUNCTIONS = check.list_of(check.object({
   hottest_source = STRING,
   hottest_text = STRING,
   callee = STRING,
+  native_callees = check.list_of(STRING),
   base = NUMBER,
   head = NUMBER,
   change = NUMBER,

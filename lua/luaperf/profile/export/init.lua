@@ -12,7 +12,7 @@ local MEASURES = { cpu = "CPU time", wall = "elapsed time", alloc = "allocated",
 
 ---@class luaperf.ExportedFrame
 ---@field label string
----@field source string? Only a Lua function has a source and a line.
+---@field source string? A Lua function has a source and a line, and a native one its file.
 ---@field line integer?
 
 ---@class luaperf.ExportedProfile
@@ -62,6 +62,8 @@ function M.of(data, escape)
     if fn.kind == "lua" then
       frames[i].source = text.printable(fn.source)
       frames[i].line = fn.line
+    elseif fn.kind == "native" then
+      frames[i].source = text.printable(fn.source)
     end
   end
   if data.lost.samples == 0 then

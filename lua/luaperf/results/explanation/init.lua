@@ -3,10 +3,10 @@
 ---
 --- Both profiles are sums over the same number of calls, so their values can be subtracted.
 local alignment = require "luaperf.profile.alignment"
+local callees = require "luaperf.results.explanation.callees"
 local changes = require "luaperf.results.explanation.changes"
 local profiles = require "luaperf.profile"
 local tables = require "luaperf.util.tables"
-local text = require "luaperf.util.text"
 
 local M = {}
 
@@ -22,6 +22,7 @@ local M = {}
 ---@field hottest_source string? The source of that line, if it is not `source`.
 ---@field hottest_text string?
 ---@field callee string? The C function that has most of the change.
+---@field native_callees string[]? The native functions inside that which have most of the change, the outermost first.
 ---@field base number
 ---@field head number
 ---@field change number
@@ -47,45 +48,32 @@ M.UNITS = { runtime = "ns", ["lua.bytes"] = "bytes" }
 --- The text of a line is cut to this many characters, since a minified file is one line.
 local MAX_TEXT_CHARACTERS = 200
 
---- A C function is named if it has more than this share of the function's change.
-local CALLEE_SHARE = 0.5
-
 --- The part of one line's cost that belongs to the function that is explained.
 ---@class luaperf.LineCost
 ---@field source string
 ---@field line integer
 ---@field value number
 
---- Where one function's own cost fell in one profile.
----@class luaperf.CostParts
----@field lines luaperf.LineCost[]
----@field total number That of the lines.
----@field callees table<string, number> What each C function had of it, by name.
-
---- Returns the parts of a function's own cost. The collector's lines are those that set it off.
+--- Returns the lines that have a function's own cost. The collector's lines are those that set it off.
 ---@param profile luaperf.ProfileData
 ---@param place integer? Nil if the profile lacks the function.
----@return luaperf.CostParts
-local function parts_of(profile, place)
+---@return luaperf.LineCost[]
+local function lines_of(profile, place)
   local is_collector = place and profile.functions[place + 1].kind == "collector"
-  local parts = { lines = {}, total = 0, callees = {} }
+  local lines = {}
   for _, row in ipairs(profile.lines) do
     if is_collector or row["function"] == place then
       local in_collector = 0
       for _, callee in ipairs(row.callees or {}) do
-        local fn = profile.functions[callee["function"] + 1]
-        if fn.kind == "collector" then
+        if profile.functions[callee["function"] + 1].kind == "collector" then
           in_collector = in_collector + callee.value
-        elseif fn.kind == "c" and not is_collector then
-          parts.callees[fn.name] = (parts.callees[fn.name] or 0) + callee.value
         end
       end
       local value = is_collector and in_collector or row.self - in_collector
-      table.insert(parts.lines, { source = row.source, line = row.line, value = value })
-      parts.total = parts.total + value
+      table.insert(lines, { source = row.source, line = row.line, value = value })
     end
   end
-  return parts
+  return lines
 end
 
 --- Returns what base spent on the same line as each of head's. A line that is new or edited has nothing.
@@ -141,26 +129,6 @@ local function hottest_line(lines, base_cost_of)
   end)[1]
 end
 
---- Returns the name of the C function that has most of a function's change, if there is one.
----@param base luaperf.CostParts
----@param head luaperf.CostParts
----@return string?
-local function main_callee(base, head)
-  if base.total == head.total then
-    return nil
-  end
-  local found
-  local most = CALLEE_SHARE
-  for _, name in ipairs(text.keys(head.total > base.total and head.callees or base.callees)) do
-    local share = ((head.callees[name] or 0) - (base.callees[name] or 0)) / (head.total - base.total)
-    if share > most then
-      found = name
-      most = share
-    end
-  end
-  return found
-end
-
 --- Returns a change as it is stored and shown.
 ---@param base luaperf.ProfileData
 ---@param head luaperf.ProfileData
@@ -186,16 +154,16 @@ local function describe(base, head, change)
   if in_base and row.status == "renamed" then
     row.base_name = in_base.name
   end
-  local base_parts = parts_of(base, match.base)
-  local head_parts = parts_of(head, match.head)
+  local base_lines = lines_of(base, match.base)
+  local head_lines = lines_of(head, match.head)
   -- The line that is shown for a function that got cheaper is head's, and may no longer make the call.
   if change.change > 0 or change.head == 0 then
-    row.callee = main_callee(base_parts, head_parts)
+    row.callee, row.native_callees = callees.of_change(base, head, match)
   end
-  local base_cost_of = change.change > 0 and base_cost_finder(base, head, in_base, base_parts.lines) or nil
+  local base_cost_of = change.change > 0 and base_cost_finder(base, head, in_base, base_lines) or nil
   -- The line is head's, unless only base has a cost in the function.
   local in_head = change.head > 0
-  local hottest = hottest_line(in_head and head_parts.lines or base_parts.lines, base_cost_of)
+  local hottest = hottest_line(in_head and head_lines or base_lines, base_cost_of)
   if hottest then
     row.hottest_line = hottest.line
     row.hottest_text = M.text_at((in_head and head or base).sources[hottest.source], hottest.line)

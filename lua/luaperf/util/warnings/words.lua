@@ -280,6 +280,12 @@ M.unknown_stacks = "for {share:percent} of the cost the stack could not be read,
 M.truncated_stacks =
   "{share:percent} of the cost has stacks too deep to keep whole, so some totals may be too low"
 
+M.symbols_unreadable =
+  "the native functions of {files} have no names, because the file that ran has been replaced or cannot be read"
+
+M.native_on_one_side = "only one profile has native frames, so a cost that it shows in a native function "
+  .. "is the caller's own in the other"
+
 M.sampled_by_hook = "this build of Lua could be sampled only by a debug hook, so there are no lines, and the cost of "
   .. "C functions, coroutines and the collector may be charged to the Lua code around them"
 

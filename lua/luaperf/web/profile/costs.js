@@ -6,7 +6,7 @@ import { percent, quantity } from "../common/kit.js";
 /**
  * @typedef {object} ProfiledFunction
  * @property {string} name
- * @property {"lua" | "c" | "collector" | "unknown" | "truncated"} kind
+ * @property {"lua" | "c" | "native" | "collector" | "unknown" | "truncated"} kind
  * @property {string} source
  * @property {number} line
  * @property {number} last_line
@@ -59,7 +59,7 @@ const NOISE_LIMIT = 3.3;
  */
 function remarkOfMatch(status, versions) {
   if (status === "renamed") return "was " + versions[0]?.name;
-  // A C function or the collector that one side lacks has only gone without a sample there.
+  // Any other kind of function that one side lacks may only have gone without a sample there.
   const hasDefinition = versions.some((one) => one?.kind === "lua");
   return status !== "same" && hasDefinition ? status : "";
 }

@@ -15,11 +15,13 @@ const SIDE_NAMES = ["base", "head"];
 const DIFFERENCE_CAVEAT =
   "The colours allow for sampling, but not for a difference in speed between processes or moments.";
 
-/** @param {boolean} isDifference */
-function flameLegend(isDifference) {
+/** @param {import("./costs.js").Costs} costs */
+function flameLegend({ routines, isDifference }) {
+  const hasNative = routines.some(({ latest }) => latest.kind === "native");
   const kinds = [
     ["Lua", flameColour("lua")],
     ["C", flameColour("c")],
+    ...(hasNative ? [["native", flameColour("native")]] : []),
     ["collector", flameColour("collector")],
   ];
   const changes = [
@@ -147,7 +149,7 @@ export class ProfileView {
     this.sides.selectedIndex = side === 1 ? 0 : 1;
     this.reset.disabled = zoomed === tree.root;
     this.searchSummary.textContent = found ? describeSearch(this.costs, side, found) : "";
-    this.legend.replaceChildren(...flameLegend(isDifference));
+    this.legend.replaceChildren(...flameLegend(this.costs));
 
     this.graph.show({ tree, zoomed, side, found, selected: selected?.id });
     const shown = selected ?? this.notable;
