@@ -109,7 +109,8 @@ static bool is_collector(const Interpreter *interpreter, uintptr_t function) {
 static void add_collector(void *data, ReferenceKind kind, uintptr_t function) {
   Interpreter *interpreter = data;
   bool has_room = interpreter->collector_count < INTERPRETER_MAX_COLLECTORS;
-  if (kind == REFERENCE_ADDRESS || !has_room || is_collector(interpreter, function)) return;
+  bool is_entered = kind == REFERENCE_CALL || kind == REFERENCE_JUMP;
+  if (!is_entered || !has_room || is_collector(interpreter, function)) return;
   interpreter->collectors[interpreter->collector_count++] = function;
 }
 

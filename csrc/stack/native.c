@@ -85,7 +85,7 @@ uintptr_t native_plain_address(uintptr_t address) {
 }
 
 void native_references(View *view, Range code, ReferenceVisit *visit, void *data) {
-  enum { CALL = 0xE8, JUMP = 0xE9, LEA = 0x8D, MOVE_TO_ESI = 0xBE, MOVE_TO_EDX = 0xBA };
+  enum { CALL = 0xE8, JUMP = 0xE9, SHORT_JUMP = 0xEB, LEA = 0x8D, MOVE_TO_ESI = 0xBE, MOVE_TO_EDX = 0xBA };
   if (code.high - code.low > MAX_CODE_BYTES) return;
   uint8_t before = 0;
   /* Each form ends in one byte and a number of 4 bytes. */
@@ -101,6 +101,10 @@ void native_references(View *view, Range code, ReferenceVisit *visit, void *data
     /* Code that has a fixed place passes an address as a plain number. */
     if (byte == MOVE_TO_ESI || byte == MOVE_TO_EDX) visit(data, REFERENCE_ADDRESS, number);
     before = byte;
+  }
+  for (uintptr_t at = code.low; at + 2 <= code.high; at++) {
+    if (view_byte(view, at) != SHORT_JUMP) continue;
+    visit(data, REFERENCE_SHORT_JUMP, at + 2 + (uintptr_t)(int8_t)view_byte(view, at + 1));
   }
 }
 

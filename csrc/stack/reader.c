@@ -343,43 +343,81 @@ static void skip_interpreter(Building *building, int end) {
   }
 }
 
-/* Returns the place of the frame from which Lua has made the innermost call, or the number of
- * frames. It is the interpreter's, unless a C function has made the call. */
+/* Looks among some native frames for the innermost of one function, or of one of several. */
+typedef struct {
+  const NativeStack *native;
+  int start;
+  int place; /* It is the end of the frames until one has been found. */
+} FrameSearch;
+
+static void find_frame(FrameSearch *search, uintptr_t function) {
+  for (int place = search->start; place < search->place; place++) {
+    if (search->native->frames[place].function.low == function) search->place = place;
+  }
+}
+
+static void find_frame_if_jump(void *data, ReferenceKind kind, uintptr_t function) {
+  if (kind == REFERENCE_JUMP || kind == REFERENCE_SHORT_JUMP) find_frame(data, function);
+}
+
+/* Returns the place of a C function's frame, from the next native frame up to `end`, or else `end`.
+ * If it has ended by a jump within its file, that is the frame of what it has jumped to. */
+static int frame_of(const Building *building, const Call *call, int end) {
+  Reader *reader = building->reader;
+  FrameSearch search = {&reader->walk.native, building->native, end};
+  find_frame(&search, call->function.body);
+  if (search.place == end && search.start < end) {
+    unwind_references(&reader->unwinder, call->function.body, find_frame_if_jump, &search);
+  }
+  return search.place;
+}
+
+/* Returns the place of the next native frame outside the innermost call. It is the interpreter's,
+ * unless a C function has made the call and Lua is still entering it, or already leaving it. */
 static int next_caller(const Building *building) {
   Walk *walk = &building->reader->walk;
+  const NativeFrame *frames = walk->native.frames;
   int interpreter = next_interpreter(building);
   const Call *caller = walk_call(walk, 1);
   if (!caller || caller->function.type != VALUE_C) return interpreter;
-  int place = building->native;
-  while (place < interpreter && walk->native.frames[place].function.low != caller->function.body) {
-    place++;
+  int place = frame_of(building, caller, interpreter);
+  if (place < interpreter || interpreter == walk->native.count) return place;
+  /* It may have jumped to another file. Then that is where a call of Lua's code has come from. */
+  const Module *lua = frames[interpreter].module;
+  for (place = building->native + 1; place < interpreter; place++) {
+    if (frames[place].module != lua && frames[place - 1].module == lua) return place;
   }
-  return place;
+  return interpreter;
 }
 
-/* Pushes the native frames that the innermost call has made, which is of a Lua function. There are
- * none while Lua enters or leaves it, when it has no interpreter yet or no longer. */
+/* Pushes the native frames that the innermost call has made, which is of a Lua function. */
 static void push_callees_of_lua(Building *building) {
   const NativeStack *native = &building->reader->walk.native;
   int end = next_caller(building);
   if (end < native->count && native->frames[end].is_interpreter) push_natives(building, end);
 }
 
-/* Pushes the native frames that a C function has called. Its own frame is missing if it has ended
- * by a jump, or if its coroutine has yielded and been resumed since. */
+/* Pushes the native frames inside a C function's own. Returns false if that is not before `end`. */
+static bool push_inside_frame(Building *building, const Call *call, int end) {
+  const NativeFrame *frames = building->reader->walk.native.frames;
+  uintptr_t limit = call->coroutine->catches.high ? call->coroutine->catches.high : UINTPTR_MAX;
+  while (end > building->native && frames[end - 1].stack.low >= limit) end--;
+  int place = frame_of(building, call, end);
+  if (place == end) return false;
+  skip_interpreter(building, place);
+  bool has_jumped = frames[place].function.low != call->function.body;
+  push_natives(building, place + has_jumped);
+  building->native = place + 1;
+  return true;
+}
+
+/* Pushes the native frames that a C function has called. Its frame is missing if it has ended by a
+ * jump to another file, or if its coroutine has yielded and been resumed since. */
 static void push_callees_of_c(Building *building, const Call *call, bool is_innermost) {
   const NativeStack *native = &building->reader->walk.native;
-  uintptr_t limit = call->coroutine->catches.high ? call->coroutine->catches.high : UINTPTR_MAX;
   int interpreter = next_interpreter(building);
   int end = is_innermost ? interpreter : native->count;
-  for (int place = building->native; place < end && native->frames[place].stack.low < limit;
-       place++) {
-    if (native->frames[place].function.low != call->function.body) continue;
-    skip_interpreter(building, place);
-    push_natives(building, place);
-    building->native++;
-    return;
-  }
+  if (push_inside_frame(building, call, end)) return;
   if (!is_innermost) return;
   if (interpreter == native->count) {
     /* What lies between the function and the frames that were found is not known. */

@@ -2,6 +2,7 @@
 local cjson = require "cjson"
 local lu = require "luaunit"
 local support = require "spec.support"
+local versions = require "spec.support.versions"
 
 local T = {}
 
@@ -79,6 +80,51 @@ function T.a_gate_that_trips_names_the_function_and_the_line_and_the_file_keeps_
     "merge gate.json gate.json --format table",
   }) do
     lu.assertStrContains(support.luaperf(command).stdout, "lib.lua:12:  " .. SLOW_LINE)
+  end
+end
+
+function T.a_change_in_a_c_module_names_the_native_function()
+  local module = assert(io.open(support.root .. "/spec/support/scanning.c"))
+  local source = module:read("a")
+  module:close()
+  support.write("repo/.gitignore", "*.so\n")
+  support.write("repo/fast.c", source)
+  support.write(
+    "repo/lib.lua",
+    [[local fast = require "fast"
+    local text = ("a"):rep(100000)
+    return function()
+      local words = {}
+      for i = 1, 100 do words[i] = ("%d"):format(i) end
+      fast.each(math.abs)
+      local marks = fast.scan(text)
+      return marks
+    end]]
+  )
+  support.write("repo/spec.lua", "return { { name = 'work', run = require 'lib' } }")
+  support.output(("cd repo && git init -q && git add -A && %s commit -qm base"):format(support.GIT))
+  support.write("repo/fast.c", "#define ROUNDS 400\n" .. source)
+  local build = support.quote(versions.compile("-O2 fast.c", "fast.so"))
+  local line = "cd repo && %s compare --base HEAD --build %s spec.lua --profile -o ../run.json" .. QUICK
+  support.output(line:format(support.command, build))
+  local run = cjson.decode(support.read("run.json"))
+  local fn = explanation_of(run, "runtime").functions[1]
+  lu.assertEquals({ fn.kind, fn.source, fn.hottest_line, fn.callee }, { "lua", "lib.lua", 7, "fast.scan" })
+  lu.assertEquals(fn.native_callees[1], "count_marks")
+  lu.assertStrContains(fn.native_callees[2], "strchr")
+  local shown = support.luaperf("report run.json --format markdown").stdout
+  lu.assertStrContains(shown, "lib.lua:7, in fast.scan > count_marks > ")
+
+  -- Lua's own helpers are no frames, and nor is what a call of its API does.
+  local profile = run.benchmarks[1].profile
+  for _, stack in ipairs(profile.stacks) do
+    for depth, place in ipairs(stack.frames) do
+      if profile.functions[place + 1].kind == "native" then
+        local caller = profile.functions[stack.frames[depth - 1] + 1]
+        local is_in_module = caller.kind == "native" and not caller.name:find("^luaL?_")
+        lu.assertTrue(is_in_module or caller.name:find("^fast%.") ~= nil, caller.name)
+      end
+    end
   end
 end
 

@@ -56,6 +56,21 @@ test("a box is as wide as its cost, a click zooms to it, and Back zooms out", as
   assert.match(await tipAt(page, 0.1, 2), /^parse_string/);
 });
 
+test("native functions have a colour of their own, and show the line that led to them", async (t) => {
+  const page = await visit(t, browser, fileUrl("native.html"));
+  assert.match(await tipAt(page, 0.3, 4), /^fast.scan\n/);
+  assert.match(await tipAt(page, 0.3, 6), /^strchr\nlibc.so.6\n/);
+  const inC = await colourAt(page, 0.3, 4);
+  const native = await colourAt(page, 0.3, 6);
+  assert.ok(inC.green > inC.red && native.red > native.green && native.blue > native.green);
+  const legendEntry = (shown) => shown.locator("span.dim", { hasText: /^native$/ }).count();
+  assert.equal(await legendEntry(page), 1);
+  await page.click("canvas", { position: await pointAt(page, 0.3, 6) });
+  await shows(page, ".source h2", "strchr");
+  assert.match(await page.innerText(".source"), /local marks = fast.scan\(text\)/);
+  assert.equal(await legendEntry(await visit(t, browser, fileUrl("profile.html"))), 0);
+});
+
 test("the inverted graph starts from the functions that were running", async (t) => {
   const page = await visit(t, browser, fileUrl("profile.html"));
   await page.getByRole("button", { name: "Inverted" }).click();

@@ -5,9 +5,11 @@ local build = require "luaperf.profile.build"
 local core = require "luaperf.core"
 local difference = require "luaperf.profile.difference"
 local page = require "luaperf.web.profile"
+local perf = require "luaperf"
 local samples = require "spec.support.sample_profiles"
 
 local name = ...
+local FIXTURES = arg[0]:gsub("web/profiles%.lua$", "fixtures/format-2/")
 
 local function write(path, html)
   assert(io.open(path, "w")):write(html):close()
@@ -19,6 +21,7 @@ write("profile.html", page.render(base, "parser"))
 write("difference.html", page.render_difference(difference.of(base, head, { "base", "head" }), "parser"))
 write("empty.html", page.render(samples.empty(), "empty"))
 write("fractional.html", page.render(samples.fractional(), "fractional"))
+write("native.html", page.render(perf.merge(FIXTURES .. "native-profile.json", { sources = "all" }), "native"))
 
 local named = samples.named({ ("long"):rep(100), name }, name)
 named.sources[name] = "first\n" .. name .. "\n"

@@ -124,7 +124,7 @@ static void add_if_address(void *data, ReferenceKind kind, uintptr_t function) {
 static void add_with_callees(void *data, ReferenceKind kind, uintptr_t function) {
   const Making *making = data;
   add_if_address(data, kind, function);
-  if (kind == REFERENCE_ADDRESS) return;
+  if (kind != REFERENCE_CALL && kind != REFERENCE_JUMP) return;
   unwind_references(&making->reader->unwinder, function, add_if_address, data);
 }
 

@@ -134,7 +134,7 @@ end
 --- Returns a recording whose native functions have names, and whose stacks read as host > Lua > C function > its
 --- callees. One that has no native functions, or that has been through this before, is returned as it is.
 ---@param recording luaperf.ProfileRecording
----@param cache? table It keeps the symbols for later calls, in a field of its own.
+---@param cache? table It keeps the symbols for later calls, under a key that no other user of the table has.
 ---@return luaperf.ProfileRecording
 function M.readable(recording, cache)
   local natives = tables.filter(recording.functions, function(fn)
@@ -144,8 +144,8 @@ function M.readable(recording, cache)
     return recording
   end
   cache = cache or {}
-  cache.symbols = cache.symbols or {}
-  return with_frames(named(recording, natives, cache.symbols), readable_frames)
+  cache[symbols] = cache[symbols] or {}
+  return with_frames(named(recording, natives, cache[symbols]), readable_frames)
 end
 
 --- Returns whether a native function that a module calls is Lua's or the C library's.
