@@ -63,7 +63,8 @@ typedef struct {
   void *data;
 } Visitor;
 
-static bool visit_symbol(int fd, const Elf64_Shdr *names, const Elf64_Sym *symbol, const Visitor *visitor) {
+static bool visit_symbol(int fd, const Elf64_Shdr *names, const Elf64_Sym *symbol,
+                         const Visitor *visitor) {
   int type = ELF64_ST_TYPE(symbol->st_info);
   if ((type != STT_FUNC && type != STT_GNU_IFUNC) || symbol->st_shndx == SHN_UNDEF) return true;
   ElfFunction function = {

@@ -85,7 +85,14 @@ uintptr_t native_plain_address(uintptr_t address) {
 }
 
 void native_references(View *view, Range code, ReferenceVisit *visit, void *data) {
-  enum { CALL = 0xE8, JUMP = 0xE9, SHORT_JUMP = 0xEB, LEA = 0x8D, MOVE_TO_ESI = 0xBE, MOVE_TO_EDX = 0xBA };
+  enum {
+    CALL = 0xE8,
+    JUMP = 0xE9,
+    SHORT_JUMP = 0xEB,
+    LEA = 0x8D,
+    MOVE_TO_ESI = 0xBE,
+    MOVE_TO_EDX = 0xBA
+  };
   if (code.high - code.low > MAX_CODE_BYTES) return;
   uint8_t before = 0;
   /* Each form ends in one byte and a number of 4 bytes. */

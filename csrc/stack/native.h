@@ -73,7 +73,12 @@ bool native_redirect(void *context, void (*function)(void));
 uintptr_t native_plain_address(uintptr_t address);
 
 /* A short jump has 2 bytes, so other bytes often look like one to a function nearby. */
-typedef enum { REFERENCE_CALL, REFERENCE_JUMP, REFERENCE_SHORT_JUMP, REFERENCE_ADDRESS } ReferenceKind;
+typedef enum {
+  REFERENCE_CALL,
+  REFERENCE_JUMP,
+  REFERENCE_SHORT_JUMP,
+  REFERENCE_ADDRESS
+} ReferenceKind;
 
 typedef void ReferenceVisit(void *data, ReferenceKind kind, uintptr_t target);
 

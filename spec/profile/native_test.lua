@@ -64,9 +64,11 @@ end
 -- Returns the profile of a recording with one stack: the native functions at some addresses of a file.
 local function profile_at(name, addresses, fields, project)
   local file <close> = assert(core.input(support.path(name)))
-  local recording = { mode = "cpu", functions = {}, stacks = { { frames = {}, value = 1000, samples = 1000 } } }
+  local recording =
+    { mode = "cpu", functions = {}, stacks = { { frames = {}, value = 1000, samples = 1000 } } }
   for i, address in ipairs(addresses) do
-    local fn = { kind = "native", file = support.path(name), address = address, digest = core.elf_identity(file) }
+    local fn =
+      { kind = "native", file = support.path(name), address = address, digest = core.elf_identity(file) }
     recording.functions[i] = tables.merge(fn, fields or {})
     recording.stacks[1].frames[i] = i
   end
@@ -133,7 +135,10 @@ function T.a_function_without_a_symbol_does_not_take_a_neighbours_name()
   local addresses = addresses_in("whole.so")
   support.output("strip -N count_marks -N visit whole.so")
   local profile = profile_at("whole.so", { addresses.luaopen_fast, addresses.count_marks, addresses.visit })
-  local expected = ("luaopen_fast > whole.so+0x%x > whole.so+0x%x"):format(addresses.count_marks, addresses.visit)
+  local expected = ("luaopen_fast > whole.so+0x%x > whole.so+0x%x"):format(
+    addresses.count_marks,
+    addresses.visit
+  )
   lu.assertEquals({ stacks_of(profile), profile.warnings }, { { expected }, {} })
 end
 
@@ -158,14 +163,19 @@ function T.a_container_has_its_own_files_and_debug_files()
   local address = addresses_in("full.so").count_marks
   local debug_file = "root/usr/lib/debug/.build-id/ab/cdef0123456789.debug"
   support.write(debug_file, "")
-  support.output("objcopy --strip-all full.so root/fast.so && objcopy --only-keep-debug full.so " .. debug_file)
+  support.output(
+    "objcopy --strip-all full.so root/fast.so && objcopy --only-keep-debug full.so " .. debug_file
+  )
   local root <close> = assert(core.input(support.path("root")))
   local opened <close> = core.open_in_root(root:number(), "/fast.so")
   lu.skipIf(not opened, "this kernel has no openat2")
   local fields = { file = "/fast.so", origin = { root = root:number() } }
   lu.assertEquals(stacks_of(profile_at("root/fast.so", { address }, fields)), { "count_marks" })
   support.output("cp other.so " .. debug_file)
-  lu.assertEquals(stacks_of(profile_at("root/fast.so", { address }, fields)), { ("fast.so+0x%x"):format(address) })
+  lu.assertEquals(
+    stacks_of(profile_at("root/fast.so", { address }, fields)),
+    { ("fast.so+0x%x"):format(address) }
+  )
 end
 
 function T.a_stub_and_a_part_are_their_callers_cost_and_the_best_alias_is_chosen()
@@ -181,7 +191,8 @@ function T.a_stub_and_a_part_are_their_callers_cost_and_the_best_alias_is_chosen
   support.output(versions.compile("parts.c", "parts.so"))
   local addresses = addresses_in("parts.so")
   local file <close> = assert(core.input(support.path("parts.so")))
-  local frames = { addresses.whole, addresses.whole, addresses["whole.part.0"], (core.elf_section(file, ".plt")) }
+  local frames =
+    { addresses.whole, addresses.whole, addresses["whole.part.0"], (core.elf_section(file, ".plt")) }
   lu.assertEquals(stacks_of(profile_at("parts.so", frames)), { "whole > whole" })
 end
 
@@ -246,7 +257,9 @@ end
 
 function T.a_stored_profile_has_its_native_frames_in_every_format()
   local function shown(format)
-    return support.output(("%s report %s --sources all --format %s"):format(support.command, support.quote(FIXTURE), format))
+    return support.output(
+      ("%s report %s --sources all --format %s"):format(support.command, support.quote(FIXTURE), format)
+    )
   end
   lu.assertStrMatches(shown("table"), ".* strchr +libc%.so%.6\n.*%% strchr%].*")
   lu.assertStrContains(shown("folded"), ";fast.scan;count_marks;strchr ")

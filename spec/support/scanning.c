@@ -1,4 +1,5 @@
-/* The C module "fast", whose time goes to known native functions. Tests build it with their own flags. */
+/* The C module "fast", whose time goes to known native functions. Tests build it with their own
+ * flags. */
 #include <lauxlib.h>
 #include <lua.h>
 #include <string.h>

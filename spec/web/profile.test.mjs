@@ -63,6 +63,7 @@ test("native functions have a colour of their own, and show the line that led to
   const inC = await colourAt(page, 0.3, 4);
   const native = await colourAt(page, 0.3, 6);
   assert.ok(inC.green > inC.red && native.red > native.green && native.blue > native.green);
+  assert.match(await page.innerText(".source"), /26.3 ms in hack_digit, .* in \d+ more/);
   const legendEntry = (shown) => shown.locator("span.dim", { hasText: /^native$/ }).count();
   assert.equal(await legendEntry(page), 1);
   await page.click("canvas", { position: await pointAt(page, 0.3, 6) });

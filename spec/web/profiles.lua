@@ -21,7 +21,10 @@ write("profile.html", page.render(base, "parser"))
 write("difference.html", page.render_difference(difference.of(base, head, { "base", "head" }), "parser"))
 write("empty.html", page.render(samples.empty(), "empty"))
 write("fractional.html", page.render(samples.fractional(), "fractional"))
-write("native.html", page.render(perf.merge(FIXTURES .. "native-profile.json", { sources = "all" }), "native"))
+write(
+  "native.html",
+  page.render(perf.merge(FIXTURES .. "native-profile.json", { sources = "all" }), "native")
+)
 
 local named = samples.named({ ("long"):rep(100), name }, name)
 named.sources[name] = "first\n" .. name .. "\n"

@@ -13,7 +13,9 @@ local MAX_NAMED_FILES = 3
 local CALLING_API = {}
 for name in
   ([[call callk pcall pcallk cpcall resume error load gc close closeslot closethread resetthread settop arith compare
-  equal lessthan concat len getfield getglobal geti gettable setfield setglobal seti settable]]):gmatch("[a-z]+")
+  equal lessthan concat len getfield getglobal geti gettable setfield setglobal seti settable]]):gmatch(
+    "[a-z]+"
+  )
 do
   CALLING_API["lua_" .. name] = true
 end

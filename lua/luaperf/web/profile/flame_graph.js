@@ -32,7 +32,7 @@ const LEAST_LABELLED_WIDTH = 26;
 const MAX_ROWS_ABOVE_ZOOM = 8;
 const MAX_FLAME_ROWS = 300;
 
-const FLAME_HUES = { lua: 62, c: 225, native: 295, collector: 150, worse: 25, better: 250, found: 325 };
+const FLAME_HUES = { lua: 62, c: 225, native: 310, collector: 150, worse: 25, better: 250, found: 325 };
 
 /** A change by this share of the whole profile gets the strongest colour. */
 const STRONGEST_CHANGE = 0.3;

@@ -21,6 +21,25 @@ const CONTEXT_LINES = 3;
 /** A longer line is cut, since minified code may have all of a file on one. */
 const MAX_LINE_LENGTH = 500;
 
+/** A line may lead to dozens of native functions. Those beyond this many are added up. */
+const MAX_CALLEES = 5;
+
+/**
+ * Returns words such as "3 ms in string.find, 1 ms in (collector)".
+ * @param {Profile} profile
+ * @param {{ function: number, value: number }[]} callees The costliest first.
+ */
+function describeCallees({ functions, unit }, callees) {
+  const named = callees.slice(0, MAX_CALLEES);
+  const parts = named.map(
+    (callee) => `${quantity(callee.value, unit)} in ${functions[callee.function].name}`,
+  );
+  const others = callees.slice(MAX_CALLEES);
+  const rest = others.reduce((sum, { value }) => sum + value, 0);
+  if (others.length > 0) parts.push(`${quantity(rest, unit)} in ${others.length} more`);
+  return parts.join(", ");
+}
+
 /** What the page says of a source whose text was kept out of it, by the source's fault. */
 const LEFT_OUT = new Map([
   [
@@ -74,20 +93,17 @@ function linesToShow({ line, last_line }, costly, lineCount) {
  * @returns {ListedLine[]}
  */
 function ownLines(profile, place) {
-  const { functions, lines, unit } = profile;
+  const { functions, lines } = profile;
   const text = textOfSource(profile, functions[place].source);
   const byNumber = new Map(lines.filter((row) => row.function === place).map((row) => [row.line, row]));
   const numbers = linesToShow(functions[place], [...byNumber.keys()], text.length);
   return numbers.map((number, i) => {
     const { self = 0, callees = [] } = byNumber.get(number) ?? {};
-    const parts = callees.map(
-      (callee) => `${quantity(callee.value, unit)} in ${functions[callee.function].name}`,
-    );
     return {
       label: String(number),
       text: text[number - 1] ?? "",
       cost: self,
-      remark: parts.join(", "),
+      remark: describeCallees(profile, callees),
       followsGap: i > 0 && number > numbers[i - 1] + 1,
     };
   });
