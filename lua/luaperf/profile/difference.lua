@@ -88,7 +88,12 @@ end
 ---@param data luaperf.ProfileData
 ---@return boolean
 local function has_native(data)
-  return tables.set(tables.column(data.functions, "kind")).native == true
+  for _, fn in ipairs(data.functions) do
+    if fn.kind == "native" then
+      return true
+    end
+  end
+  return false
 end
 
 --- Raises unless two profiles measure the same thing.

@@ -211,13 +211,14 @@ end
 ---@param cache luaperf.SymbolCache What is looked up is added to it.
 ---@return table<luaperf.RecordedFunction, luaperf.NativeSymbol>
 function M.find(functions, cache)
-  local _, by_file = tables.group(functions, function(fn)
+  local by_file = tables.group(functions, function(fn)
     return ("%d %s %s"):format(fn.digest, fn.origin and fn.origin.root, fn.file)
   end)
   local found = {}
-  for _, of_file in pairs(by_file) do
-    local known = cache[of_file[1].digest] or {}
-    cache[of_file[1].digest] = known
+  for _, of_file in ipairs(by_file) do
+    local first = of_file[1] --[[@as luaperf.RecordedFunction]]
+    local known = cache[first.digest] or {}
+    cache[first.digest] = known
     local new = tables.filter(of_file, function(fn)
       return not known[fn.address] and can_be_looked_up(fn)
     end)
