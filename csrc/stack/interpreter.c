@@ -109,7 +109,8 @@ static bool is_collector(const Interpreter *interpreter, uintptr_t function) {
 static void add_collector(void *data, ReferenceKind kind, uintptr_t function) {
   Interpreter *interpreter = data;
   bool has_room = interpreter->collector_count < INTERPRETER_MAX_COLLECTORS;
-  if (kind == REFERENCE_ADDRESS || !has_room || is_collector(interpreter, function)) return;
+  bool is_entered = kind == REFERENCE_CALL || kind == REFERENCE_JUMP;
+  if (!is_entered || !has_room || is_collector(interpreter, function)) return;
   interpreter->collectors[interpreter->collector_count++] = function;
 }
 
@@ -129,7 +130,7 @@ static uintptr_t find_lua_gc(const Maps *maps, const Module *module) {
   int fd = maps_open_file(maps, module);
   if (fd < 0) return 0;
   uint64_t address = 0;
-  elf_each_function(fd, keep_if_lua_gc, &address);
+  elf_each_function(fd, NULL, keep_if_lua_gc, &address);
   close(fd);
   return address ? module->bias + address : 0;
 }

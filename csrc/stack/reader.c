@@ -345,21 +345,81 @@ static void skip_interpreter(Building *building, int end) {
   }
 }
 
-/* Pushes the native frames that a C function has called. Its own frame is missing if it has ended
- * by a jump, or if its coroutine has yielded and been resumed since. */
+/* Looks among some native frames for the innermost of one function, or of one of several. */
+typedef struct {
+  const NativeStack *native;
+  int start;
+  int place; /* It is the end of the frames until one has been found. */
+} FrameSearch;
+
+static void find_frame(FrameSearch *search, uintptr_t function) {
+  for (int place = search->start; place < search->place; place++) {
+    if (search->native->frames[place].function.low == function) search->place = place;
+  }
+}
+
+static void find_frame_if_jump(void *data, ReferenceKind kind, uintptr_t function) {
+  if (kind == REFERENCE_JUMP || kind == REFERENCE_SHORT_JUMP) find_frame(data, function);
+}
+
+/* Returns the place of a C function's frame, from the next native frame up to `end`, or else `end`.
+ * If it has ended by a jump within its file, that is the frame of what it has jumped to. */
+static int frame_of(const Building *building, const Call *call, int end) {
+  Reader *reader = building->reader;
+  FrameSearch search = {&reader->walk.native, building->native, end};
+  find_frame(&search, call->function.body);
+  if (search.place == end && search.start < end) {
+    unwind_references(&reader->unwinder, call->function.body, find_frame_if_jump, &search);
+  }
+  return search.place;
+}
+
+/* Returns the place of the next native frame outside the innermost call. It is the interpreter's,
+ * unless a C function has made the call and Lua is still entering it, or already leaving it. */
+static int next_caller(const Building *building) {
+  Walk *walk = &building->reader->walk;
+  const NativeFrame *frames = walk->native.frames;
+  int interpreter = next_interpreter(building);
+  const Call *caller = walk_call(walk, 1);
+  if (!caller || caller->function.type != VALUE_C) return interpreter;
+  int place = frame_of(building, caller, interpreter);
+  if (place < interpreter || interpreter == walk->native.count) return place;
+  /* It may have jumped to another file. Then that is where a call of Lua's code has come from. */
+  const Module *lua = frames[interpreter].module;
+  for (place = building->native + 1; place < interpreter; place++) {
+    if (frames[place].module != lua && frames[place - 1].module == lua) return place;
+  }
+  return interpreter;
+}
+
+/* Pushes the native frames that the innermost call has made, which is of a Lua function. */
+static void push_callees_of_lua(Building *building) {
+  const NativeStack *native = &building->reader->walk.native;
+  int end = next_caller(building);
+  if (end < native->count && native->frames[end].is_interpreter) push_natives(building, end);
+}
+
+/* Pushes the native frames inside a C function's own. Returns false if that is not before `end`. */
+static bool push_inside_frame(Building *building, const Call *call, int end) {
+  const NativeFrame *frames = building->reader->walk.native.frames;
+  uintptr_t limit = call->coroutine->catches.high ? call->coroutine->catches.high : UINTPTR_MAX;
+  while (end > building->native && frames[end - 1].stack.low >= limit) end--;
+  int place = frame_of(building, call, end);
+  if (place == end) return false;
+  skip_interpreter(building, place);
+  bool has_jumped = frames[place].function.low != call->function.body;
+  push_natives(building, place + has_jumped);
+  building->native = place + 1;
+  return true;
+}
+
+/* Pushes the native frames that a C function has called. Its frame is missing if it has ended by a
+ * jump to another file, or if its coroutine has yielded and been resumed since. */
 static void push_callees_of_c(Building *building, const Call *call, bool is_innermost) {
   const NativeStack *native = &building->reader->walk.native;
-  uintptr_t limit = call->coroutine->catches.high ? call->coroutine->catches.high : UINTPTR_MAX;
   int interpreter = next_interpreter(building);
   int end = is_innermost ? interpreter : native->count;
-  for (int place = building->native; place < end && native->frames[place].stack.low < limit;
-       place++) {
-    if (native->frames[place].function.low != call->function.body) continue;
-    skip_interpreter(building, place);
-    push_natives(building, place);
-    building->native++;
-    return;
-  }
+  if (push_inside_frame(building, call, end)) return;
   if (!is_innermost) return;
   if (interpreter == native->count) {
     /* What lies between the function and the frames that were found is not known. */
@@ -368,10 +428,23 @@ static void push_callees_of_c(Building *building, const Call *call, bool is_inne
     if (has_frames) push_kind(building, FUNCTION_TRUNCATED);
     return;
   }
-  /* The frames through which the interpreter has called it are in the interpreter's module. */
+  /* The frames through which Lua has called it are in the interpreter's module. Outside them are
+   * those of its caller. */
   const Module *lua = native->frames[interpreter].module;
+  end = next_caller(building);
+  while (end > building->native && native->frames[end].module != lua) end--;
   while (end > building->native && native->frames[end - 1].module == lua) end--;
   push_natives(building, end);
+}
+
+/* Returns the digest of a C function's file, or 0 if that is Lua's own. Once its callees have been
+ * pushed, the next native frame is the one of Lua's that has called it. */
+static uint64_t module_digest_of(const Building *building, const Call *call) {
+  Reader *reader = building->reader;
+  const NativeStack *native = &reader->walk.native;
+  if (!reader->wants_native || building->native >= native->count) return 0;
+  const Module *module = maps_known_module(&reader->maps, call->function.body);
+  return module && module != native->frames[building->native].module ? module->digest : 0;
 }
 
 static void push_c(Building *building, const Call *call) {
@@ -380,7 +453,9 @@ static void push_c(Building *building, const Call *call) {
   if (!view_attempt(&reader->view, check_require, &check)) {
     uint64_t key = c_key_of(reader, call->function.body);
     building->last_c_frame = reader->stack.depth;
-    push(building, add_plain(reader, key, (Function){.kind = FUNCTION_C, .address = key}), 0);
+    Function function = {.kind = FUNCTION_C, .address = key};
+    function.digest = module_digest_of(building, call);
+    push(building, add_plain(reader, key ^ function.digest, function), 0);
     return;
   }
   /* A C function that `require` calls finds, compiles or opens the module, and is its own cost. */
@@ -418,10 +493,7 @@ static bool push_call(Building *building, int place) {
   if (call->runs_finalizer && place > 0) push_kind(building, FUNCTION_COLLECTOR);
   if (follows_gap || call->runs_finalizer) building->last_c_frame = -1;
   if (reader->wants_native && !is_lua) push_callees_of_c(building, call, place == 0);
-  if (reader->wants_native && is_lua && place == 0) {
-    int interpreter = next_interpreter(building);
-    if (interpreter < walk->native.count) push_natives(building, interpreter);
-  }
+  if (reader->wants_native && is_lua && place == 0) push_callees_of_lua(building);
   if (is_lua) return push_lua(building, call);
   int depth = reader->stack.depth;
   push_c(building, call);
