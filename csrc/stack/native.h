@@ -13,6 +13,7 @@
 #define NATIVE_STACK_POINTER 7
 #define NATIVE_FRAME_POINTER 6
 #define NATIVE_RETURN 16
+#define NATIVE_PERF_REGISTERS 17
 #define NATIVE_PRESERVED 0xF048U
 #elif defined(__aarch64__)
 #define NATIVE_IS_SUPPORTED 1
@@ -20,6 +21,7 @@
 #define NATIVE_STACK_POINTER 31
 #define NATIVE_FRAME_POINTER 29
 #define NATIVE_RETURN 30
+#define NATIVE_PERF_REGISTERS 33
 #define NATIVE_PRESERVED 0x3FF80000U
 #else
 #define NATIVE_IS_SUPPORTED 0
@@ -27,6 +29,7 @@
 #define NATIVE_STACK_POINTER 0
 #define NATIVE_FRAME_POINTER 0
 #define NATIVE_RETURN 1
+#define NATIVE_PERF_REGISTERS 1
 #define NATIVE_PRESERVED 0U
 #endif
 
@@ -57,7 +60,7 @@ void native_registers_of_context(const void *context, Registers *registers);
 /* Gives those that the caller has now. They are good for as long as that has not returned. */
 void native_registers_of_caller(Registers *registers);
 
-/* What a perf event is to sample, and the registers in such a sample. */
+/* What a perf event is to sample, and the NATIVE_PERF_REGISTERS in such a sample. */
 uint64_t native_perf_mask(void);
 void native_registers_of_perf(const uint64_t *sampled, Registers *registers);
 

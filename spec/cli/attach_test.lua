@@ -1,6 +1,7 @@
 -- Tests `luaperf profile --pid` and `luaperf profile -- COMMAND`, which sample from outside.
 local attaching = require "spec.support.attaching"
 local cjson = require "cjson"
+local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local lu = require "luaunit"
 local probe = require "probe"
@@ -139,7 +140,7 @@ function T.a_wrapper_its_children_and_each_exec_are_followed()
     for _, name in ipairs({ "first", "second", "third" }) do
       support.assert_between(profiling.named(profile, name).total, 10e6, 120e6, name)
     end
-    local shell = require("luaperf.core").real_path(assert(programs.find("sh"))):match("[^/]*$")
+    local shell = core.real_path(assert(programs.find("sh"))):match("[^/]*$")
     lu.assertTrue(profiling.named(profile, ("(program %s)"):format(shell)).total > 0)
     support.assert_between(profile.total, 300e6, 900e6)
   end
@@ -203,6 +204,31 @@ function T.wall_charges_a_wait_to_its_stack_and_leaves_idle_threads_and_wrappers
       lu.assertFalse(fn.name:find("^%(program") ~= nil and fn.total > 100e6, fn.name)
     end
   end
+end
+
+function T.waits_that_pass_while_luaperf_is_suspended_are_unknown_and_not_the_next_ones()
+  local target = attaching.start([[
+    local nap = require("probe").nap
+    local function early() for _ = 1, 50 do nap(10e6) end end
+    local function late() print("late") io.stdout:flush() nap(100e9) end
+    local function first() print("ready") io.stdout:flush() while not io.open("go") do nap(1e6) end end
+    first() early() late()]])
+  local job = start_sampling(target, "--mode wall --rate 500 --sources all")
+  probe.nap(50e6)
+  job.process:signal(SIGSTOP)
+  support.write("go", "")
+  support.eventually("the last wait", function()
+    return target.stdout():find("late")
+  end)
+  local resumed_ns = core.now()
+  job.process:signal(SIGCONT)
+  probe.nap(50e6)
+  job.process:signal(SIGINT)
+  job.finish()
+  local profile = cjson.decode(support.read("out.json"))
+  local late = profiling.all_named(profile, "late")[1] or { total = 0 }
+  lu.assertTrue(late.total < core.now() - resumed_ns + 200e6)
+  lu.assertTrue(profiling.named(profile, "(unknown)").total > 200e6)
 end
 
 function T.time_in_the_kernel_is_in_its_function_or_in_a_row_of_its_own()

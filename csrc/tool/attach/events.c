@@ -19,6 +19,9 @@
 
 #define RING_PAGES 16
 
+/* A sample has a copy of this much of the C stack's inner end. */
+#define COPIED_STACK_BYTES 256
+
 /* The search for threads that started during the attaching is repeated at most this often. */
 #define MAX_PASSES 4
 
@@ -30,7 +33,10 @@ typedef struct {
       uint32_t pid, tid;
       uint64_t time_ns;
       uint64_t abi; /* It is 0 if no registers follow. */
-      uint64_t registers[NATIVE_REGISTER_COUNT + 1];
+      uint64_t registers[NATIVE_PERF_REGISTERS];
+      uint64_t stack_size; /* It is 0 if the next two do not follow. */
+      char stack[COPIED_STACK_BYTES];
+      uint64_t copied_size;
     } sample;
     struct {
       uint32_t pid, parent_pid, tid, parent_tid;
@@ -59,6 +65,7 @@ static uint64_t read_record(const Station *station, uint64_t position, Record *r
 typedef struct {
   const Station *station;
   const Record *record;
+  Moment moment;
 } Sample;
 
 /* Returns whether the ring shows that the thread left its CPU at once, and has not had it since. It
@@ -85,11 +92,24 @@ static bool has_stayed_out(const Sample *sample) {
   return is_out && !may_have_dropped;
 }
 
+/* A thread that leaves its CPU soon after a sample may have run on until then, as when its next
+ * system call lets the scheduler in. Its C stack is then no longer the one of the registers. */
+static bool has_same_stack(const Sample *sample, Reader *reader) {
+  const Record *record = sample->record;
+  uintptr_t stack_pointer = registers_get(&sample->moment.registers, NATIVE_STACK_POINTER);
+  if (!reader || !stack_pointer || record->sample.stack_size != COPIED_STACK_BYTES) return true;
+  char stack[COPIED_STACK_BYTES];
+  size_t size =
+      record->sample.copied_size < sizeof stack ? record->sample.copied_size : sizeof stack;
+  return !view_read(&reader->view, stack_pointer, stack, size) ||
+         memcmp(stack, record->sample.stack, size) == 0;
+}
+
 /* If the thread had run on another CPU, it would belong to that now. */
 static bool is_proven(Thread *thread, const TaskStatus *status, void *data) {
   const Sample *sample = data;
-  (void)thread;
-  return status->cpu == sample->station->cpu && has_stayed_out(sample);
+  return status->cpu == sample->station->cpu && has_stayed_out(sample) &&
+         has_same_stack(sample, thread->target->reader);
 }
 
 static void take_sample(const Station *station, const Record *record) {
@@ -97,16 +117,15 @@ static void take_sample(const Station *station, const Record *record) {
   pid_t pid = (pid_t)record->sample.pid;
   bool is_wanted = pid == session->root ? !session->spares_root : session->follows_children;
   if (!session->is_running || !is_wanted) return;
-  Sample sample = {station, record};
+  Sample sample = {.station = station, .record = record};
   Thread *thread =
       has_stayed_out(&sample) ? session_take_thread(session, pid, (pid_t)record->sample.tid) : NULL;
   int sum = -1;
   if (thread) {
-    Moment moment = {0};
     if (record->sample.abi == PERF_SAMPLE_REGS_ABI_64) {
-      native_registers_of_perf(record->sample.registers, &moment.registers);
+      native_registers_of_perf(record->sample.registers, &sample.moment.registers);
     }
-    sum = session_read(session, thread, &moment, is_proven, &sample);
+    sum = session_read(session, thread, &sample.moment, is_proven, &sample);
     session_give_back(session, thread);
   }
   session_charge(session, sum, session->period_ns);
@@ -203,7 +222,9 @@ static void attach(Session *session, pid_t tid) {
   if (session->events_error || (is_own && tid != gettid()) || has_events(session, tid)) return;
   struct perf_event_attr attributes = attributes_of(PERF_COUNT_SW_TASK_CLOCK);
   attributes.sample_period = (uint64_t)session->period_ns;
-  attributes.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER;
+  attributes.sample_type =
+      PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+  attributes.sample_stack_user = COPIED_STACK_BYTES;
   attributes.sample_regs_user = native_perf_mask();
   attributes.wakeup_events = 1;
   attributes.exclude_kernel = !session->sees_kernel;

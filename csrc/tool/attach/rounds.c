@@ -30,6 +30,10 @@
 /* A sample stands for at most this many periods. Older time has no sample. */
 #define MAX_PERIODS_PER_SAMPLE 16
 
+/* The kernel tells of a wait for a CPU only when it ends, so it seems to be sleep for up to this
+ * long. Sleep beyond that for which no look has found a stack is unknown. */
+#define MAX_UNCHARGED_NS 100000000
+
 typedef struct {
   Session *session;
   uint64_t random;
@@ -71,16 +75,30 @@ static int read_wait(Session *session, Thread *thread, TaskTimes *times) {
   return session_read(session, thread, &moment, has_not_arrived, times);
 }
 
+/* Returns the time that a look at a wait stands for, and takes it from the thread's account. */
+static int64_t weigh_wait(const Session *session, Thread *thread, const TaskTimes *times,
+                          int64_t elapsed_ns) {
+  /* On a shared CPU this thread may be held up until the other waits. The time that the other ran
+   * in the meantime must not count as waiting. */
+  int64_t weight_ns = least(elapsed_ns, thread->uncharged_ns);
+  /* After a long pause of this process, the thread may have been in many other waits. */
+  bool is_same_wait = times->arrivals == thread->times.arrivals;
+  if (!is_same_wait) weight_ns = least(weight_ns, MAX_PERIODS_PER_SAMPLE * session->period_ns);
+  if (thread->wait_sum < 0 || weight_ns < 0) return 0;
+  thread->uncharged_ns -= weight_ns;
+  return weight_ns;
+}
+
 /* A thread's waits count only once it has been seen in Lua. Otherwise a pool of idle threads, or a
  * shell that waits for its child, would hide all else. */
 static void sample_wait(Session *session, Thread *thread, TaskTimes *times, int64_t elapsed_ns) {
   int64_t delay_ns = times->delay_ns - thread->times.delay_ns;
   thread->uncharged_ns += elapsed_ns - (times->run_ns - thread->times.run_ns) - delay_ns;
   thread->wait_sum = read_wait(session, thread, times);
-  /* On a shared CPU this thread may be held up until the other waits. The time that the other ran
-   * in the meantime must not count as waiting. */
-  int64_t weight_ns = thread->wait_sum < 0 ? 0 : least(elapsed_ns, thread->uncharged_ns);
-  if (weight_ns > 0) thread->uncharged_ns -= weight_ns;
+  int64_t weight_ns = weigh_wait(session, thread, times, elapsed_ns);
+  int64_t missed_ns =
+      thread->uncharged_ns - MAX_UNCHARGED_NS - MAX_PERIODS_PER_SAMPLE * session->period_ns;
+  if (missed_ns > 0) thread->uncharged_ns -= missed_ns;
   if (!session->is_running) return;
   if (!thread->has_run_lua) {
     if (weight_ns <= 0) return;
@@ -89,12 +107,14 @@ static void sample_wait(Session *session, Thread *thread, TaskTimes *times, int6
     thread->early_sum = thread->wait_sum;
     return;
   }
+  Store *store = session->store;
   pthread_mutex_lock(&session->mutex);
   session->delay_ns += delay_ns;
-  session->store->sums[thread->early_sum].weight += thread->early.weight;
-  session->store->sums[thread->early_sum].samples += thread->early.samples;
+  store->sums[thread->early_sum].weight += thread->early.weight;
+  store->sums[thread->early_sum].samples += thread->early.samples;
   thread->early = (Sum){0};
-  if (weight_ns > 0) store_charge(session->store, (uint32_t)thread->wait_sum, weight_ns);
+  if (weight_ns > 0) store_charge(store, (uint32_t)thread->wait_sum, weight_ns);
+  if (missed_ns > 0) store_charge(store, store_sum_of_kind(SUM_UNKNOWN, true), missed_ns);
   pthread_mutex_unlock(&session->mutex);
 }
 
