@@ -9,6 +9,9 @@
 
 #include "base/io.h"
 
+/* The kernel calls this flag PF_FORKNOEXEC. */
+#define FORKED_WITHOUT_EXEC 0x40
+
 int task_open(pid_t pid, pid_t tid, const char *name) {
   char path[64];
   (void)snprintf(path, sizeof path, "/proc/%d/task/%d/%s", pid, tid, name);
@@ -20,6 +23,7 @@ bool task_read_status(int fd, TaskStatus *status) {
   enum {
     STATE = 3,
     PARENT,
+    FLAGS = 9,
     SYSTEM = 15,
     CHILD_USER,
     CHILD_SYSTEM,
@@ -48,6 +52,7 @@ bool task_read_status(int fd, TaskStatus *status) {
   status->stack_start = fields[STACK];
   status->code_start = fields[CODE];
   status->parent = (pid_t)fields[PARENT];
+  status->is_fork = fields[FLAGS] & FORKED_WITHOUT_EXEC;
   return true;
 }
 

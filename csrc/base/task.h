@@ -11,6 +11,7 @@ typedef struct {
   char name[16];
   char state;
   pid_t parent;
+  bool is_fork; /* It has executed no program since it was forked. */
   int cpu;
   int64_t start_ticks;
   int64_t system_ticks;

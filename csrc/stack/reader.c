@@ -237,13 +237,14 @@ static bool add_lua(Reader *reader, const Prototype *prototype, uint64_t key, ui
 }
 
 /* In this process a C function is known by its address. Other processes may each load its file
- * elsewhere, so there it is known by its place in that. */
+ * elsewhere, so there it is known by its place in that, which is the same for every reader. */
 static uint64_t c_key_of(Reader *reader, uintptr_t body) {
   if (!reader->view.pid) return body;
   const Module *module = body < VIEW_LOWEST_ADDRESS ? NULL : maps_module(&reader->maps, body);
   bool has_file = module && module->digest;
-  uint64_t key = has_file ? random_hash(module->digest, body - module->bias) : body;
-  return random_hash(random_mix(key), reader->origin) % FOREIGN_KEY_BIT | FOREIGN_KEY_BIT;
+  uint64_t key = has_file ? random_hash(module->digest, body - module->bias)
+ : random_hash(random_mix(body), reader->origin);
+  return key % FOREIGN_KEY_BIT | FOREIGN_KEY_BIT;
 }
 
 uint64_t reader_key_of(Reader *reader, Value function) {

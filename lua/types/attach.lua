@@ -9,6 +9,7 @@ local core = {}
 ---@field rate integer Samples a second.
 ---@field children boolean? Samples the descendants too.
 ---@field spares_root boolean? Samples only the descendants.
+---@field only_commands boolean? Of those, samples only the commands that it runs with core.run_command.
 ---@field waits boolean? Samples waiting threads too, for the mode wall.
 ---@field native boolean?
 ---@field keeps_last boolean? Keeps each thread's last stack, with a line for every frame.

@@ -250,6 +250,7 @@ static int attach(lua_State *L) {
       .root = (pid_t)pid,
       .follows_children = bind_flag_field(L, 1, "children"),
       .spares_root = bind_flag_field(L, 1, "spares_root"),
+      .only_commands = bind_flag_field(L, 1, "only_commands"),
       .wants_native = bind_flag_field(L, 1, "native"),
       .keeps_last = bind_flag_field(L, 1, "keeps_last"),
       .mode = bind_flag_field(L, 1, "waits") ? MODE_WALL : MODE_CPU,

@@ -9,6 +9,9 @@
 #include "base/io.h"
 #include "tool/attach/session.h"
 
+/* A process is followed up to the root through at most this many parents. */
+#define MAX_ANCESTORS 256
+
 typedef struct {
   Session *session;
   void (*visit)(Session *session, pid_t tid);
@@ -76,9 +79,26 @@ static void note_times(Session *session, Target *target, int64_t cpu_ns, int64_t
   pthread_mutex_unlock(&session->mutex);
 }
 
+/* A command descends from its supervisor, which is a fork of the root. The root's other children
+ * execute a program. So does the supervisor's child, which until then has the root's Lua in it. */
+bool census_is_command(const Session *session, pid_t pid) {
+  bool has_program = false;
+  TaskStatus status;
+  for (int i = 0; i < MAX_ANCESTORS && task_read_process_status(pid, &status); i++) {
+    if (status.parent == session->root) return has_program && status.is_fork;
+    has_program = has_program || !status.is_fork;
+    pid = status.parent;
+    if (pid <= 1) break;
+  }
+  return false;
+}
+
 static void count_process(Census *census, pid_t pid) {
   Session *session = census->session;
   bool is_spared = session->spares_root && pid == session->root;
+  if (!is_spared && session->only_commands) {
+    is_spared = !session_knows(session, pid) && !census_is_command(session, pid);
+  }
   TaskStatus status;
   if (!task_read_process_status(pid, &status)) return;
   int64_t cpu_ns = is_spared ? 0 : process_cpu_ns(pid);

@@ -58,6 +58,8 @@ static void take_sample(Session *session, const Record *record) {
   bool is_wanted = pid == session->root ? !session->spares_root : session->follows_children;
   if (!session->is_running || !is_wanted) return;
   bool is_prompt = clock_now_ns() - (int64_t)record->sample.time_ns < SESSION_MAX_DELAY_NS;
+  bool may_be_other = session->only_commands && !session_knows(session, pid);
+  if (may_be_other && !census_is_command(session, pid)) return;
   Thread *thread = is_prompt ? session_take_thread(session, pid, (pid_t)record->sample.tid) : NULL;
   int sum = -1;
   if (thread) {
@@ -160,6 +162,7 @@ static bool has_events(const Session *session, pid_t tid) {
 /* A failure is left in the session's `events_error`. */
 static void attach(Session *session, pid_t tid) {
   bool is_own = session->root == getpid();
+  if (session->only_commands && tid != session->root) return;
   if (session->events_error || (is_own && tid != gettid()) || has_events(session, tid)) return;
   struct perf_event_attr attributes = attributes_of(PERF_COUNT_SW_TASK_CLOCK);
   attributes.sample_period = (uint64_t)session->period_ns;

@@ -187,7 +187,10 @@ void *rounds_run(void *data) {
     for (Thread *thread = NULL; looks && (thread = next_thread(session, thread));)
       look(&rounds, thread);
     int64_t now_ns = clock_now_ns();
-    if (now_ns >= census_ns) {
+    /* A command may be short and may start at any time in a round, and none runs between rounds. */
+    bool awaits_command = looks && session->only_commands;
+    if (awaits_command) changed_ns = now_ns;
+    if (now_ns >= census_ns && (session->is_running || !awaits_command)) {
       if (census_take(session, NULL)) changed_ns = now_ns;
       int64_t pause_ns = least((now_ns - changed_ns) / 4, MAX_CENSUS_PAUSE_NS);
       census_ns = clock_now_ns();

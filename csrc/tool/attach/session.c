@@ -107,6 +107,14 @@ void session_give_back(Session *session, Thread *thread) {
   pthread_mutex_unlock(&session->mutex);
 }
 
+bool session_knows(Session *session, pid_t pid) {
+  pthread_mutex_lock(&session->mutex);
+  const Target *target = session->targets;
+  while (target && (target->pid != pid || target->has_ended)) target = target->next;
+  pthread_mutex_unlock(&session->mutex);
+  return target != NULL;
+}
+
 /* Takes what has ended out of the tables, and gives it in two lists. */
 static void unlink_ended(Session *session, Thread **threads, Target **targets) {
   for (Thread **link = &session->threads; *link;) {

@@ -117,6 +117,7 @@ typedef struct Session {
   pid_t root;
   bool follows_children;
   bool spares_root; /* Only its descendants are sampled. */
+  bool only_commands; /* Of those, only the commands that it runs with base/command.h. */
   bool wants_native;
   bool keeps_last;
   Mode mode;
@@ -179,6 +180,9 @@ bool session_move_to(int cpu);
 Thread *session_take_thread(Session *session, pid_t pid, pid_t tid);
 void session_give_back(Session *session, Thread *thread);
 
+/* Returns whether a process is in the tables, and has not ended. */
+bool session_knows(Session *session, pid_t pid);
+
 /* Frees the threads that have ended, and the targets that have none. */
 void session_sweep(Session *session);
 
@@ -199,6 +203,9 @@ int session_read_displaced(Session *session, Thread *thread, const Moment *momen
 void session_charge(Session *session, int sum, int64_t weight_ns);
 
 /* census.c */
+
+/* Returns whether a process is part of a command that the root runs with base/command.h. */
+bool census_is_command(const Session *session, pid_t pid);
 
 /* Visits each thread of the root, and with `follows_children` of each process that is known or
  * descends from one. Unless it is NULL, `visit` is called before a thread's children are looked

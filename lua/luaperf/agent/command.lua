@@ -241,7 +241,7 @@ function CommandSubject:batch(calls)
   local wall_ns = 0
   local counts = {}
   local coverage = {}
-  local details = { result_files = {}, peak_is_upper_bound = false }
+  local details = { result_files = {}, system_ns = 0, peak_is_upper_bound = false }
   for _ = 1, calls do
     if self.benchmark.prepare then
       self.benchmark.prepare(self.state)
@@ -252,6 +252,7 @@ function CommandSubject:batch(calls)
     reopen_counters(self)
     local run = run_once(program, argv)
     wall_ns = wall_ns + run.wall_ns
+    details.system_ns = details.system_ns + run.system_ns
     add_counts(self, run, counts, coverage)
     if result_file then
       table.insert(details.result_files, read_result_file(result_file))

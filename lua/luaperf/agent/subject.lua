@@ -154,6 +154,7 @@ end
 ---@class luaperf.BatchDetails
 ---@field phases luaperf.WindowSum[]?
 ---@field result_files luaperf.ResultFile[]?
+---@field system_ns integer?
 ---@field peak_is_upper_bound boolean?
 ---@field left_running luaperf.LeftRunning?
 

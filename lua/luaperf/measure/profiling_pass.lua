@@ -1,6 +1,8 @@
 --- Has fresh workers that time nothing make a case's calls under the profiler. It runs in the tool. The workers of a
---- team make the same calls, in turns on one CPU, so they meet the same machine.
+--- team make the same calls in turns, so they meet the same machine. Lua code is sampled from inside its workers, which
+--- share one CPU, and a command from outside.
 local cases_of = require "luaperf.suite.cases"
+local commands = require "luaperf.measure.profiled_commands"
 local core = require "luaperf.core"
 local paths = require "luaperf.util.paths"
 local processes = require "luaperf.profile.processes"
@@ -11,7 +13,6 @@ local signals = require "luaperf.util.signals"
 local tables = require "luaperf.util.tables"
 local teams = require "luaperf.measure.team"
 local warnings = require "luaperf.util.warnings"
-local worker = require "luaperf.runtime.worker"
 
 local M = {}
 
@@ -32,7 +33,13 @@ local PROCESSES = 3
 ---@field waits boolean
 ---@field has_helpers boolean
 
+--- Records the calls of one team's workers. It must be closed.
+---@class luaperf.TeamRecorder
+---@field run fun(self: luaperf.TeamRecorder, i: integer, calls: integer) Has one worker make some calls.
+---@field finish fun(self: luaperf.TeamRecorder): luaperf.ProfileRecording[] Returns one for each contender.
+
 ---@class luaperf.ProfilingPass
+---@field commands luaperf.ProfiledCommands? It is there if the contenders are commands.
 ---@field job luaperf.Job
 ---@field contenders luaperf.Contender[]
 ---@field phase integer? The one phase that is profiled, if the benchmark has phases.
@@ -43,7 +50,7 @@ local PROCESSES = 3
 local Pass = {}
 Pass.__index = Pass
 
---- Returns a pass that has profiled nothing yet. Raises if the case cannot be profiled.
+--- Returns a pass that has profiled nothing yet.
 ---@param job luaperf.Job
 ---@param contenders luaperf.Contender[] All of one target.
 ---@param entries luaperf.Entry[] What was measured of each: of the case, or of the one phase that is to be profiled.
@@ -51,9 +58,6 @@ Pass.__index = Pass
 function M.new(job, contenders, entries)
   local case = contenders[1].case
   local target = contenders[1].target
-  if case.commands[target] then
-    worker.fail("it is a command, and only Lua code can be profiled; try `luaperf profile` on its script")
-  end
   local task = { quotas = {}, offset = 0, pinned = true, events = {} }
   local pass = { job = job, contenders = contenders, round_ns = 0, waits = false, task = task, recorded = {} }
   for phase, name in ipairs(cases_of.names(case, target)) do
@@ -73,7 +77,46 @@ function M.new(job, contenders, entries)
     pass.waits = pass.waits or facts.waits or facts.has_helpers
     pass.recorded[i] = {}
   end
+  if teams.is_command(contenders[1]) then
+    -- A command may use several CPUs, as it did when it was timed.
+    task.pinned = false
+    pass.waits = commands.any_waits(entries)
+    pass.commands = commands.new()
+  end
   return setmetatable(pass, Pass)
+end
+
+--- The recorder for Lua code. Each worker has a sampler of its own, which ends with it.
+---@class luaperf.WorkerRecorder: luaperf.TeamRecorder
+---@field team luaperf.Team
+local WorkerRecorder = { __close = function() end }
+WorkerRecorder.__index = WorkerRecorder
+
+---@param team luaperf.Team
+---@param sampling luaperf.SamplerOptions
+---@param phase integer?
+---@return luaperf.TeamRecorder
+local function record_in_workers(team, sampling, phase)
+  for _, i in ipairs(team.order) do
+    team:call(i, "open_profile", sampling, phase)
+  end
+  return setmetatable({ team = team }, WorkerRecorder)
+end
+
+function WorkerRecorder:run(i, calls)
+  self.team:call(i, "profile_calls", calls)
+end
+
+function WorkerRecorder:finish()
+  local team = self.team
+  for _, i in ipairs(team.order) do
+    team.workers[i]:post("finish_profile")
+  end
+  local all = {}
+  for i in ipairs(team.contenders) do
+    all[i] = recordings.of({ team.workers[i]:await() })
+  end
+  return all
 end
 
 --- Profiles the calls of one more team.
@@ -87,22 +130,17 @@ function Pass:add_team(sampling, duration_ns)
   local calls = rounds * turn_calls
 
   local team <close> = teams.start(self.job, self.contenders, self.task)
-  for _, i in ipairs(team.order) do
-    team:call(i, "open_profile", sampling, self.phase)
-  end
+  local recorder <close> = self.commands and self.commands:record(team, sampling)
+    or record_in_workers(team, sampling, self.phase)
   do
     local _ <close> = team:join_cpu()
     for _ = 1, rounds do
       for _, i in ipairs(random.order(count, host.random)) do
-        team:call(i, "profile_calls", turn_calls)
+        recorder:run(i, turn_calls)
       end
     end
   end
-  for _, i in ipairs(team.order) do
-    team.workers[i]:post("finish_profile")
-  end
-  for i in ipairs(self.contenders) do
-    local recording = recordings.of({ team.workers[i]:await() })
+  for i, recording in ipairs(recorder:finish()) do
     table.insert(self.recorded[i], { recording = recording, calls = calls })
   end
 end
@@ -144,10 +182,13 @@ function Pass:originals_of(directory)
   end
 end
 
---- Returns all that was recorded of one contender.
+--- Returns all that was recorded of one contender. Raises if the contenders are commands that have shown no Lua.
 ---@param i integer Its place among the contenders.
 ---@return luaperf.ProfiledProcesses
 function Pass:result(i)
+  if self.commands then
+    self.commands:conclude()
+  end
   local contender = self.contenders[i]
   local directory = contender.directory and core.real_path(contender.directory)
   -- A spec is loaded under its short name, which in another version's directory may be another file.

@@ -32,6 +32,7 @@ local MAX_BATCH_NS = 10e6
 ---@field phases luaperf.WindowSum[]? What each phase took, if the benchmark has phases.
 ---@field own_metrics table<string, number>? The metrics in a command's result file, summed over the calls.
 ---@field own_directions luaperf.Directions? Which way each of those is better, as far as the file says.
+---@field system_ns integer? The part of a command's CPU time that was in the kernel.
 ---@field peak_is_upper_bound boolean? A command's peak memory was too low to be seen.
 ---@field left_running luaperf.LeftRunning? A command left processes running.
 
@@ -205,6 +206,7 @@ function Team:batch(i, calls, with_perf)
   }
   if details then
     batch.phases = details.phases
+    batch.system_ns = details.system_ns
     batch.peak_is_upper_bound = details.peak_is_upper_bound
     batch.left_running = details.left_running
     if details.result_files then

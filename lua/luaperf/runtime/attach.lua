@@ -35,6 +35,7 @@ local NOTABLE_SHARE = 0.02
 ---@field pid integer?
 ---@field children boolean?
 ---@field spares_root boolean? Samples only the descendants of `pid`.
+---@field only_commands boolean? Of those, samples only the commands that it runs for a benchmark.
 ---@field mode ("cpu"|"wall")? The default is "cpu".
 ---@field rate integer
 ---@field native boolean?
@@ -78,6 +79,7 @@ function M.open(options)
     rate = options.rate,
     children = options.children,
     spares_root = options.spares_root,
+    only_commands = options.only_commands,
     waits = options.mode == "wall",
     native = options.native,
     keeps_last = options.keeps_last,
@@ -287,9 +289,11 @@ local function warnings_of(samples, facts, kernel_ns)
 end
 
 --- Returns all the samples so far, with their names and origins. Their weights account for all the time.
+---@param times { cpu_ns: integer, system_ns: integer }? For a caller that knows them better than /proc tells them.
 ---@return luaperf.Samples
-function Attachment:samples()
+function Attachment:samples(times)
   local samples, facts = self.session:samples()
+  facts = tables.merge(facts, times or {})
   samples.names = self.names
   samples.origins = self.session:origins()
   for place, origin in ipairs(samples.origins) do

@@ -19,6 +19,9 @@ local SECOND_INTERRUPT_NS = 250000000
 --- How often a wait for a worker looks for Ctrl-C, and for the worker's death.
 local POLL_NS = 100000000
 
+--- How often it does so if it has other work to do meanwhile.
+local BUSY_POLL_NS = 1000000
+
 --- How long an interpreter gets to start and split. Ctrl-C waits for that, or else the sibling would be lost.
 local SPLIT_NS = 10000000000
 
@@ -74,6 +77,7 @@ end
 ---@field contender luaperf.Contender?
 ---@field locate fun(order: luaperf.Order): string Returns the "file:line" to blame when the worker cannot say.
 ---@field pending luaperf.Order|"greeting"|nil The order that has no answer yet.
+---@field meanwhile fun()? It is called about every millisecond of a wait for an answer.
 ---@field exit_limit_ns integer? How long its exit may take, once something has gone wrong.
 local Worker = {}
 Worker.__index = Worker
@@ -270,6 +274,18 @@ function Worker:fail_with_death()
   M.fail(("%s: the process %s"):format(where, ending), self.contender)
 end
 
+--- Receives what comes within a short time.
+---@param deadline_ns integer
+---@return boolean? succeeded Nil if nothing came.
+---@return any ... The results, or the reason why nothing came.
+function Worker:receive_briefly(deadline_ns)
+  if self.meanwhile then
+    self.meanwhile()
+  end
+  local pause_ns = self.meanwhile and BUSY_POLL_NS or POLL_NS
+  return self.channel:receive(math.min(deadline_ns, core.now() + pause_ns))
+end
+
 --- Returns the results in what the channel received, or receives again if nothing came. It calls itself
 --- instead of looping, so that any number of results can pass through without a table.
 ---@param deadline_ns integer
@@ -291,15 +307,14 @@ function Worker:handle_answer(deadline_ns, succeeded, ...)
   elseif core.now() >= deadline_ns then
     self:fail_with_timeout()
   end
-  return self:handle_answer(deadline_ns, self.channel:receive(math.min(deadline_ns, core.now() + POLL_NS)))
+  return self:handle_answer(deadline_ns, self:receive_briefly(deadline_ns))
 end
 
 --- Waits for the answer to the last order, and raises a luaperf.Failure if there is no good one.
 ---@return any ...
 function Worker:await()
-  local now_ns = core.now()
-  local first_poll_ns = now_ns + math.min(self.timeout_ns, POLL_NS)
-  return self:handle_answer(now_ns + self.timeout_ns, self.channel:receive(first_poll_ns))
+  local deadline_ns = core.now() + self.timeout_ns
+  return self:handle_answer(deadline_ns, self:receive_briefly(deadline_ns))
 end
 
 --- Gives an order without waiting. The next order waits for it, and drops its results.
