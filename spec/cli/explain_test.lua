@@ -131,10 +131,9 @@ local function second() for _ = 1, 1e4 do end return 1 end
 return {
   { name = "plain", setup = in_setup, prepare = in_prepare, run = first },
   { name = "steps", prepare = in_prepare, phases = { { name = "a", run = first }, { name = "b", run = second } } },
-  { name = "program", command = { "true" } },
 }]]
 
-function T.a_profile_has_only_run_or_its_own_phase_and_a_command_is_named()
+function T.a_profile_has_only_run_or_its_own_phase()
   support.write("spec.lua", SPEC)
   local result = support.decoded(support.luaperf("run --profile spec.lua --format json" .. support.QUICK))
   lu.assertEquals(result.status, 0)
@@ -145,8 +144,6 @@ function T.a_profile_has_only_run_or_its_own_phase_and_a_command_is_named()
     lu.assertNil(names.in_setup or names.in_prepare or names[name == "first" and "second" or "first"])
     lu.assertEquals(names[name].source, "spec.lua")
   end
-  lu.assertNil(result.entries.program.profile)
-  lu.assertStrContains(table.concat(result.entries.program.warnings), "it is a command")
 end
 
 local ALLOCATING = [[

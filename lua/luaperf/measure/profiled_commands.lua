@@ -13,6 +13,10 @@ local M = {}
 local LEAST_RATE = 2000
 local MOST_RATE = 3000
 
+--- Reading names costs some samples. It begins at a random time up to this after a command's start, so that they are
+--- not those of the same function in every run.
+local MAX_NAMING_DELAY_NS = 8e6
+
 --- A command waits if it is off the CPU for more than this share of its time.
 local WAITING_SHARE = 0.05
 
@@ -47,17 +51,16 @@ Commands.__index = Commands
 local Recorder = {}
 Recorder.__index = Recorder
 
---- Returns whether any of some commands was timed at notably more than its CPU time.
----@param entries luaperf.Entry[]
+--- Returns whether a command was notably off the CPU in every run. In only some, other work may have had the CPU.
+---@param entry luaperf.Entry
 ---@return boolean
-function M.any_waits(entries)
-  for _, entry in ipairs(entries) do
-    local cpu = entry.summary["task-clock"]
-    if cpu and cpu.value < (1 - WAITING_SHARE) * entry.summary.runtime.value then
-      return true
+function M.waits(entry)
+  for _, row in ipairs(entry.results) do
+    if (row["task-clock"] or 0) >= (1 - WAITING_SHARE) * row.runtime then
+      return false
     end
   end
-  return false
+  return true
 end
 
 ---@return luaperf.ProfiledCommands
@@ -147,13 +150,26 @@ function Commands:record(team, sampling)
   return recorder
 end
 
+--- Returns a function that reads names during one turn. They can be read only while a process lives.
+---@param attachment luaperf.Attachment
+---@param host luaperf.Host
+---@return fun()
+local function name_reader(attachment, host)
+  local first_ns
+  return function()
+    if not first_ns and attachment.session:processes()[1] then
+      first_ns = host.now() + host.random() * MAX_NAMING_DELAY_NS
+    end
+    if first_ns and host.now() >= first_ns then
+      attachment:poll()
+    end
+  end
+end
+
 function Recorder:run(i, calls)
   local attachment = self.attachments[i]
   local member = self.team.workers[i]
-  -- Names can be read only while a process lives.
-  member.meanwhile = function()
-    attachment:poll()
-  end
+  member.meanwhile = name_reader(attachment, self.team.host)
   attachment.session:start()
   local batch = self.team:batch(i, calls)
   attachment.session:stop()

@@ -60,6 +60,7 @@ function M.new(job, contenders, entries)
   local target = contenders[1].target
   local task = { quotas = {}, offset = 0, pinned = true, events = {} }
   local pass = { job = job, contenders = contenders, round_ns = 0, waits = false, task = task, recorded = {} }
+  pass.commands = teams.is_command(contenders[1]) and commands.new() or nil
   for phase, name in ipairs(cases_of.names(case, target)) do
     if case.phases[target] and name == entries[1].benchmark_name then
       pass.phase = phase
@@ -72,16 +73,15 @@ function M.new(job, contenders, entries)
     warmup.cost_ns = math.max(warmup.cost_ns, facts.cost_ns)
     warmup.warmup_calls = math.max(warmup.warmup_calls, facts.warmup_calls)
     task.quotas[i] = warmup
-    task.pinned = task.pinned and not facts.has_helpers
-    pass.round_ns = pass.round_ns + facts.cost_ns
-    pass.waits = pass.waits or facts.waits or facts.has_helpers
-    pass.recorded[i] = {}
-  end
-  if teams.is_command(contenders[1]) then
     -- A command may use several CPUs, as it did when it was timed.
-    task.pinned = false
-    pass.waits = commands.any_waits(entries)
-    pass.commands = commands.new()
+    task.pinned = task.pinned and not (facts.has_helpers or pass.commands)
+    pass.round_ns = pass.round_ns + facts.cost_ns
+    if pass.commands then
+      pass.waits = pass.waits or commands.waits(entry)
+    else
+      pass.waits = pass.waits or facts.waits or facts.has_helpers
+    end
+    pass.recorded[i] = {}
   end
   return setmetatable(pass, Pass)
 end
@@ -227,7 +227,8 @@ local function profile_of(job, contender, entry, mode)
   local result = pass:result(1)
   local profile = profiles.per_call(result.profile, result.calls)
   if mode == "cpu" and pass.waits then
-    profile.warnings = tables.join(profile.warnings, warnings.texts({ warnings.new("waits_left_out") }))
+    local warning = warnings.new(pass.commands and "command_off_cpu" or "waits_left_out")
+    profile.warnings = tables.join(profile.warnings, warnings.texts({ warning }))
   end
   return profile
 end

@@ -12,7 +12,8 @@ local WORD = "[A-Za-z0-9_]+"
 --- The words in the names that Lua and luaperf give to functions and chunks.
 local GIVEN_WORDS = [[
   C anonymous and by chunk collector command for function hook host in item iterator line luaperf main of or
-  others passed repl returned searchers stdin stripped the to truncated unknown unnamed]]
+  others passed repl returned searchers stdin stripped the to truncated unknown unnamed
+  kernel other waits]]
 
 local STANDARD_LIBRARY = [[
   assert collectgarbage dofile error getmetatable ipairs load loadfile next pairs pcall print rawequal rawget

@@ -315,6 +315,8 @@ M.texts_differ = "the profiles have different texts of {source}, and each text h
 
 M.waits_left_out = "the code waits, and a wait is not CPU time; --profile=wall includes it"
 
+M.command_off_cpu = "the command was off the CPU for part of every run; --profile=wall includes that time"
+
 M.heap_not_collected = "no collection could run when the heap was taken, so the profile has all that was not "
   .. "yet freed, which may include garbage"
 
