@@ -162,6 +162,7 @@ function core.fork_sibling(channel, directory) end
 ---@class luaperf.CommandRun
 ---@field wall_ns integer
 ---@field system_ns integer The part of its CPU time that was in the kernel.
+---@field voluntary_switches integer How often it left the CPU of its own accord. Its exit is one.
 ---@field peak_bytes integer The most memory that was resident.
 ---@field floor_bytes integer `peak_bytes` cannot read lower than this.
 ---@field output string The last 4096 bytes of standard output and standard error.

@@ -25,6 +25,7 @@ static int run_command(lua_State *L) {
   bind_set_integer(L, "system_ns", usage->ru_stime.tv_sec * NS_PER_SECOND + usage->ru_stime.tv_usec * 1000);
   bind_set_integer(L, "page-faults", usage->ru_minflt + usage->ru_majflt);
   bind_set_integer(L, "context-switches", usage->ru_nvcsw + usage->ru_nivcsw);
+  bind_set_integer(L, "voluntary_switches", usage->ru_nvcsw);
   bind_set_integer(L, "peak_bytes", usage->ru_maxrss * 1024);
   bind_set_integer(L, "floor_bytes", report->floor_kb * 1024);
   bind_set_string(L, "output", run.output, run.output_size);

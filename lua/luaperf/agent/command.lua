@@ -253,6 +253,9 @@ function CommandSubject:batch(calls)
     local run = run_once(program, argv)
     wall_ns = wall_ns + run.wall_ns
     details.system_ns = details.system_ns + run.system_ns
+    if run.voluntary_switches > 1 then
+      self.waited_ns = self.waited_ns + math.max(run.wall_ns - run["task-clock"], 0)
+    end
     add_counts(self, run, counts, coverage)
     if result_file then
       table.insert(details.result_files, read_result_file(result_file))

@@ -51,7 +51,8 @@ Commands.__index = Commands
 local Recorder = {}
 Recorder.__index = Recorder
 
---- Returns whether a command was notably off the CPU in every run. In only some, other work may have had the CPU.
+--- Returns whether a command leaves the CPU of its own accord, and was notably off it in every run. A wrapper that only
+--- waits for its child does the first, and on a busy machine any command does the second.
 ---@param entry luaperf.Entry
 ---@return boolean
 function M.waits(entry)
@@ -60,7 +61,7 @@ function M.waits(entry)
       return false
     end
   end
-  return true
+  return assert(entry.call_facts).waits
 end
 
 ---@return luaperf.ProfiledCommands
