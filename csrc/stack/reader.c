@@ -243,7 +243,7 @@ static uint64_t c_key_of(Reader *reader, uintptr_t body) {
   const Module *module = body < VIEW_LOWEST_ADDRESS ? NULL : maps_module(&reader->maps, body);
   bool has_file = module && module->digest;
   uint64_t key = has_file ? random_hash(module->digest, body - module->bias)
- : random_hash(random_mix(body), reader->origin);
+                          : random_hash(random_mix(body), reader->origin);
   return key % FOREIGN_KEY_BIT | FOREIGN_KEY_BIT;
 }
 

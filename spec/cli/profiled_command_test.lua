@@ -1,6 +1,7 @@
 -- Tests the profiles and explanations of commands, with real samples from outside. A busy machine makes many of those
 -- unknown, so the tests judge the known ones.
 local lu = require "luaunit"
+local profiled_commands = require "luaperf.measure.profiled_commands"
 local support = require "spec.support"
 
 local T = {}
@@ -68,26 +69,48 @@ function T.a_gate_names_the_function_and_the_line_behind_a_wrapper()
     blamed[#blamed + 1] = fn.kind == "lua" and fn or nil
   end
   local fn = blamed[1]
-  lu.assertEquals({ fn.name, fn.source, fn.hottest_line, fn.hottest_text }, { "parse", "main.lua", 5, SLOW_LINE })
+  lu.assertEquals(
+    { fn.name, fn.source, fn.hottest_line, fn.hottest_text },
+    { "parse", "main.lua", 5, SLOW_LINE }
+  )
 end
 
 function T.a_profile_is_per_run_and_leaves_out_luaperf_and_what_setup_and_prepare_start()
   support.write("main.lua", PROGRAM:format(""))
   support.write("other.lua", "local function other() while os.clock() < tonumber(arg[1]) do end end other()")
-  write_spec(([[
+  write_spec(
+    ([[
     command = { %q, "main.lua" },
     setup = function() return { server = io.popen(%q) } end,
     prepare = function() os.execute(%q) end]]):format(
-    support.lua,
-    LUA .. " other.lua 0.1",
-    LUA .. " other.lua 0.005 & " .. LUA .. " other.lua 0.001"
-  ))
+      support.lua,
+      LUA .. " other.lua 0.1",
+      LUA .. " other.lua 0.005 & " .. LUA .. " other.lua 0.001"
+    )
+  )
   local entry = run("--profile")
   local functions = functions_of(entry)
   lu.assertNil(functions.other)
   lu.assertEquals({ functions.parse.source, functions["string.rep"].kind }, { "main.lua", "c" })
   lu.assertNil(functions["(C function in render)"])
   support.assert_between(entry.profile.total / entry.summary["task-clock"].value, 0.3, 4)
+end
+
+function T.a_name_that_one_team_has_read_serves_all()
+  local function recording(c_name, lua_name)
+    return {
+      functions = {
+        { kind = "c", key = 7, stored_name = c_name },
+        { kind = "lua", chunk = "@a.lua", line = 1, last_line = 2, digest = 3, stored_name = lua_name },
+        { kind = "lua", chunk = "@a.lua", line = 1, last_line = 2, digest = 4 },
+      },
+    }
+  end
+  local commands = profiled_commands.new()
+  commands.programs.lua = true
+  commands.recordings = { recording(nil, "a.f"), recording("string.rep", nil) }
+  commands:conclude()
+  lu.assertEquals(commands.recordings, { recording("string.rep", "a.f"), recording("string.rep", "a.f") })
 end
 
 function T.a_wrappers_wait_is_not_given_to_any_function()

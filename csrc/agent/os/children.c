@@ -22,7 +22,8 @@ static int run_command(lua_State *L) {
   lua_newtable(L);
   bind_set_integer(L, "wall_ns", report->ended_ns - report->started_ns);
   bind_set_integer(L, "task-clock", self_cpu_ns(usage));
-  bind_set_integer(L, "system_ns", usage->ru_stime.tv_sec * NS_PER_SECOND + usage->ru_stime.tv_usec * 1000);
+  bind_set_integer(L, "system_ns",
+                   usage->ru_stime.tv_sec * NS_PER_SECOND + usage->ru_stime.tv_usec * 1000);
   bind_set_integer(L, "page-faults", usage->ru_minflt + usage->ru_majflt);
   bind_set_integer(L, "context-switches", usage->ru_nvcsw + usage->ru_nivcsw);
   bind_set_integer(L, "voluntary_switches", usage->ru_nvcsw);

@@ -116,7 +116,7 @@ typedef struct Session {
   /* These are given before session_open. */
   pid_t root;
   bool follows_children;
-  bool spares_root; /* Only its descendants are sampled. */
+  bool spares_root;   /* Only its descendants are sampled. */
   bool only_commands; /* Of those, only the commands that it runs with base/command.h. */
   bool wants_native;
   bool keeps_last;

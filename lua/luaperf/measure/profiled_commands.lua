@@ -189,7 +189,10 @@ local function add_other_waits(samples, wall_ns)
   local rest_ns = wall_ns - samples.wall_ns
   if rest_ns > 0 then
     table.insert(samples.functions, { kind = "c", key = OTHER_WAITS })
-    table.insert(samples.sums, { weight = rest_ns, samples = 0, waiting = true, frames = { #samples.functions } })
+    table.insert(
+      samples.sums,
+      { weight = rest_ns, samples = 0, waiting = true, frames = { #samples.functions } }
+    )
     samples.names[OTHER_WAITS] = "(other waits)"
     samples.wall_ns = wall_ns
   end
@@ -207,7 +210,7 @@ function Commands:add(samples)
   for _, sum in ipairs(samples.sums) do
     self.read_samples = self.read_samples + (sum.frames and sum.samples or 0)
   end
-  -- The remedy of this warning is a rate, which is not the user's to choose here. Another gives the share that is unknown.
+  -- The remedy of this warning is a rate, which the user cannot choose here. Another gives the unknown share.
   samples.warnings = tables.filter(samples.warnings, function(warning)
     return warning.code ~= "unproven_samples"
   end)

@@ -14,6 +14,7 @@ local M = {}
 ---@field digest? integer
 ---@field file? string
 ---@field address? integer
+---@field key? integer
 ---@field release? integer That of the Lua that compiled it, if that is known.
 ---@field origin? luaperf.Origin The program that it was sampled in from outside.
 ---@field stored_name? string Where the function is stored, such as "string.gsub".
