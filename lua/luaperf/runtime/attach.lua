@@ -42,6 +42,7 @@ local GROWING_FACTS = { "cpu_ns", "system_ns", "delay_ns", "unproven_ns", "unreg
 ---@field pid integer?
 ---@field children boolean?
 ---@field spares_root boolean? Samples only the descendants of `pid`.
+---@field only_commands boolean? Of those, samples only the commands that it runs for a benchmark.
 ---@field mode ("cpu"|"wall")? The default is "cpu".
 ---@field rate integer
 ---@field native boolean?
@@ -87,6 +88,7 @@ function M.open(options)
     rate = options.rate,
     children = options.children,
     spares_root = options.spares_root,
+    only_commands = options.only_commands,
     waits = options.mode == "wall",
     native = options.native,
     keeps_last = options.keeps_last,
@@ -312,13 +314,14 @@ end
 
 --- Returns the samples so far, with their names and origins. Their weights account for all the time.
 ---@param since luaperf.AttachFacts? What an earlier call returned. The samples until then are left out.
+---@param times { cpu_ns: integer, system_ns: integer }? For a caller that knows them better than /proc tells them.
 ---@return luaperf.Samples
 ---@return luaperf.AttachFacts totals
-function Attachment:samples(since)
+function Attachment:samples(since, times)
   local samples, totals = self.session:samples(since and since.sums)
-  local facts = tables.merge(totals)
+  local facts = tables.merge(totals, times or {})
   for _, key in ipairs(GROWING_FACTS) do
-    facts[key] = totals[key] - (since and since[key] or 0)
+    facts[key] = facts[key] - (since and since[key] or 0)
   end
   samples.names = self.names
   samples.origins = self.session:origins()
