@@ -46,7 +46,7 @@ function M.before_attaching(pid, options)
   elseif tonumber(group) ~= pid then
     return ("%d is a thread of %s; use --pid %s, which samples all its threads"):format(
       pid,
-      M.label(group),
+      M.label(math.tointeger(tonumber(group)) or pid),
       group
     )
   elseif pid == core.pid() and not options.spares_root then

@@ -69,6 +69,15 @@ function T.a_few_samples_that_fall_evenly_prove_nothing()
   lu.assertTrue(estimate.resolution > 100)
 end
 
+function T.what_could_have_been_missed_grows_with_the_cost_that_has_no_stack()
+  local function resolution(unknown_share)
+    local side = steady("side", SOURCE, { { 2, 600 }, { 6, 400 } })
+    table.insert(side.profile.functions, { kind = "unknown", self = side.profile.total * unknown_share })
+    return require("luaperf.results.explanation.changes").estimate(side, side, {}, 2000, 0.01).resolution
+  end
+  lu.assertAlmostEquals({ resolution(0), resolution(0.5) }, { 10, 20 }, 1e-6)
+end
+
 function T.new_gone_and_renamed_functions_are_shown_as_that()
   local edited = explaining.source({ "parse", "verify" }):gsub("function parse", "function read")
   edited = edited:gsub("x = x %+ verify_first.-\n.-\n", "while y do y = y.next end\n  error('no more')\n")

@@ -13,6 +13,9 @@ local M = {}
 --- another heap can differ by less, in every process.
 local SMALLEST_TIME_SHARE = 0.01
 
+--- This keeps the resolution finite where no stack could be read.
+local LEAST_KNOWN_SHARE = 0.01
+
 --- With this many degrees of freedom, Student's t is the normal distribution.
 local NORMAL_DEGREES = math.huge
 
@@ -140,6 +143,18 @@ local function margin_of(cost, weights, risk)
   return math.max(between_pairs, from_sampling + one_sample)
 end
 
+--- Returns the share of a profile's cost that has a stack.
+---@param profile luaperf.ProfileData
+---@return number
+local function known_share(profile)
+  for _, fn in ipairs(profile.functions) do
+    if fn.kind == "unknown" and profile.total > 0 then
+      return math.max(1 - fn.self / profile.total, LEAST_KNOWN_SHARE)
+    end
+  end
+  return 1
+end
+
 --- Estimates the change of each function that costs enough to matter. The risk is shared out over those.
 ---@param base luaperf.ProfiledProcesses At least two processes.
 ---@param head luaperf.ProfiledProcesses Each process made as many calls as base's at the same place.
@@ -168,6 +183,8 @@ function M.estimate(base, head, matches, sum, risk)
       table.insert(result.sure, cost)
     end
   end
+  -- A function shows only the part of its change that has a stack.
+  result.resolution = result.resolution / math.min(known_share(base.profile), known_share(head.profile))
   result.sure = tables.ranked(result.sure, function(cost)
     return cost.change
   end)
