@@ -115,6 +115,9 @@ extern const PucLayout *const PUC_LAYOUTS[];
 #define LUAJIT_GC64_TYPE 9
 #define LUAJIT_GC32_TYPE 5
 
+/* The main coroutine lies at most this far before global_State. */
+#define LUAJIT_MAX_COROUTINE_BYTES 256
+
 /* The types of LuaJIT's objects. A value has the complement of its type in its high bits. */
 enum {
   LUAJIT_STRING = 4,

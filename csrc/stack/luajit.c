@@ -22,9 +22,6 @@
 #define GLOBAL_BYTES 768
 #define COMPILER_BYTES 1536
 
-/* The main coroutine lies at most this far before global_State. */
-#define MAX_COROUTINE_BYTES 256
-
 /* A link is a counter of the caller if its low 2 bits are 0. Otherwise it is the distance to the
  * caller's base, with a kind in the low 3. */
 enum { LINK_CONTINUATION = 2, LINK_VARARG = 3, LINK_KIND_MASK = 7 };
@@ -523,7 +520,7 @@ static bool walk_calls(Vm *vm, Walk *walk) {
 
 /* Returns whether an address is that of the main coroutine of a global_State. */
 static bool is_main_of(const Vm *vm, uintptr_t main, uintptr_t global) {
-  return global - main <= MAX_COROUTINE_BYTES && is_object(vm, main, LUAJIT_COROUTINE) &&
+  return global - main <= LUAJIT_MAX_COROUTINE_BYTES && is_object(vm, main, LUAJIT_COROUTINE) &&
          global_of(vm, main) == global;
 }
 

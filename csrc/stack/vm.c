@@ -40,6 +40,36 @@ bool vm_recognize(Vm *vm, uintptr_t address) {
   return false;
 }
 
+static uint64_t number_in(const char *copy, int offset, int size) {
+  uint64_t number = 0;
+  memcpy(&number, copy + offset, (size_t)size);
+  return number;
+}
+
+/* In every layout, the global state lies beside the main coroutine. */
+static bool has_global_beside(const char *copy, uintptr_t address) {
+  for (const PucLayout *const *row = PUC_LAYOUTS; copy[PUC_TAG] == PUC_COROUTINE && *row; row++) {
+    uint64_t global = number_in(copy, (*row)->coroutine.global, sizeof global);
+    if (global + (uint64_t)(*row)->global.main == address) return true;
+  }
+  for (const LuajitLayout *const *row = LUAJIT_LAYOUTS; *row; row++) {
+    if (copy[(*row)->type] != LUAJIT_COROUTINE) continue;
+    uint64_t global = number_in(copy, (*row)->coroutine.global, (*row)->reference_size);
+    if (global - address <= LUAJIT_MAX_COROUTINE_BYTES) return true;
+  }
+  return false;
+}
+
+size_t vm_next_main(const char *copy, size_t size, uintptr_t address, size_t offset) {
+  for (; offset < size; offset += sizeof(uintptr_t)) {
+    const char *at = copy + offset;
+    bool has_tag = (at[PUC_TAG] == PUC_COROUTINE) | (at[LUAJIT_GC64_TYPE] == LUAJIT_COROUTINE) |
+                   (at[LUAJIT_GC32_TYPE] == LUAJIT_COROUTINE);
+    if (has_tag && has_global_beside(at, address + offset)) break;
+  }
+  return offset;
+}
+
 bool vm_is_text(Vm *vm, Value value, const char *text) {
   Range bytes;
   char copy[MAX_WORD_BYTES];

@@ -151,21 +151,10 @@ extern const Walker LUAJIT_WALKER;
 /* Returns whether an address is that of a coroutine of any known Lua, and if so sets up `vm`. */
 bool vm_recognize(Vm *vm, uintptr_t address);
 
-/* Returns false if a copy of VM_MAIN_BYTES at an address surely is no main coroutine. It is quick
- * enough to try on every word of a heap. */
+/* Searches a copy of the memory at an address for what may be a main coroutine, from an offset on.
+ * Returns its offset, or `size`. It reads up to VM_MAIN_BYTES after the copy. */
 #define VM_MAIN_BYTES 40
-static inline bool vm_may_be_main(const char *copy, uintptr_t address) {
-  bool has_tag = copy[PUC_TAG] == PUC_COROUTINE || copy[LUAJIT_GC64_TYPE] == LUAJIT_COROUTINE ||
-                 copy[LUAJIT_GC32_TYPE] == LUAJIT_COROUTINE;
-  /* In every layout, its global state is close by. */
-  const uint32_t reach = 2048;
-  for (size_t at = sizeof(uintptr_t); has_tag && at < VM_MAIN_BYTES; at += sizeof(uintptr_t)) {
-    uint32_t low_half;
-    memcpy(&low_half, copy + at, sizeof low_half);
-    if (low_half - (uint32_t)address + reach < 2 * reach) return true;
-  }
-  return false;
-}
+size_t vm_next_main(const char *copy, size_t size, uintptr_t address, size_t offset);
 
 /* Returns whether a value is a string that has just this text. */
 bool vm_is_text(Vm *vm, Value value, const char *text);

@@ -16,7 +16,7 @@
 #define MAX_NODES 65536
 
 /* A search reads this much at a time. */
-#define SEARCH_PAGES 256
+#define SEARCH_PAGES 64
 
 /* The bit of an entry of /proc/PID/pagemap that says that its page is in memory. */
 #define PAGE_IS_PRESENT (UINT64_C(1) << 63)
@@ -154,7 +154,7 @@ static int returned_by(lua_State *L) {
 typedef struct {
   Reader *reader;
   int pagemap_fd;
-  char *bytes; /* It has room for SEARCH_PAGES. */
+  char *bytes; /* It has room for SEARCH_PAGES and VM_MAIN_BYTES. */
   uintptr_t state;
   bool has_text;
 } Search;
@@ -166,19 +166,21 @@ static size_t copy_pages(const Search *search, uintptr_t address, size_t count) 
   return size > 0 ? (size_t)size : 0;
 }
 
+/* A state may reach into the next page, so the start of that is copied too. */
 static void search_pages(Search *search, uintptr_t address, size_t count) {
   Vm *vm = &search->reader->vm;
   size_t size = copy_pages(search, address, count);
-  for (size_t at = 0; at < size && !search->state; at += sizeof(uintptr_t)) {
-    /* The copy of the last bytes may be followed by stale ones, so those are always looked at. */
-    bool is_at_end = at + VM_MAIN_BYTES > size;
-    if (!is_at_end && !vm_may_be_main(search->bytes + at, address + at)) continue;
+  view_continue(vm->view);
+  view_read(vm->view, address + size, search->bytes + size, VM_MAIN_BYTES);
+  size_t at = vm_next_main(search->bytes, size, address, 0);
+  for (; at < size && !search->state;
+       at = vm_next_main(search->bytes, size, address, at + sizeof at)) {
     view_continue(vm->view);
     if (vm_recognize(vm, address + at)) search->state = address + at;
   }
 }
 
-/* Only pages that are in memory are read, so that the search brings in none. */
+/* Only pages that are in memory are searched. */
 static bool search_for_state(void *data, const Mapping *mapping) {
   Search *search = data;
   if (!mapping->is_writable || !mapping->is_private) return true;
@@ -222,7 +224,9 @@ static bool search_for_text(void *data, const Mapping *mapping) {
 
 static Search begin_search(lua_State *L) {
   Reader *reader = check_reader(L);
-  return (Search){reader, -1, lua_newuserdatauv(L, SEARCH_PAGES * VIEW_PAGE_BYTES, 0), 0, false};
+  return (Search){reader, -1,
+                  lua_newuserdatauv(L, SEARCH_PAGES * VIEW_PAGE_BYTES + VM_MAIN_BYTES, 0), 0,
+                  false};
 }
 
 /* inspector:find_lua() -> name | nothing */
