@@ -134,10 +134,11 @@ test-browser: all $(WEB)/installed
 test-readers: all $(WEB)/installed
 	@$(WITH_PATHS) node --test spec/readers/*.test.mjs
 
-# luaperf in other programs than the interpreter. Go and g++ must be on PATH.
+# luaperf in other programs than the interpreter. Go, g++, clang and nvim must be on PATH.
+# MORE_LUA_SOURCES names more directories with a Lua's headers, to check the layouts against.
 test-hosts: setup
-	@sh spec/other_lua.sh 32bits '$(BUILD)/32bits' prepare
-	+@WITH_HOSTS=1 LUA_32BITS_DIR='$(abspath $(BUILD))/32bits/lua' $(SUBMAKE) run-tests \
+	@JOBS=$(JOBS) sh spec/hosts/prepare.sh '$(BUILD)/hosts'
+	+@WITH_HOSTS='$(abspath $(BUILD))/hosts' $(SUBMAKE) run-tests \
 		LUA_INCDIR='$(LUA_INCDIR)' ONLY='$(or $(ONLY),hosts/)'
 
 # Stores behind rclone, with minio on PATH as the S3 server.

@@ -3,7 +3,6 @@
 #
 #   other_lua.sh 5.5.0 DIR    that release from conda-forge, which needs micromamba
 #   other_lua.sh musl DIR     Debian's Lua 5.4 built against musl, which needs musl-tools
-#   other_lua.sh 32bits DIR   Debian's Lua 5.4 built with LUA_32BITS, only to be prepared
 #
 # With `prepare` as a third argument, it gets that Lua ready and runs no tests.
 # DIR keeps the downloads and the build. The C modules that luaperf needs are built there from
@@ -44,16 +43,6 @@ build_musl_lua() {
   $compiler -O2 -w -DLUA_USE_POSIX -DLUA_USE_DLOPEN -I"$work/lua/include" ./*.c -Wl,-E -o "$work/lua/bin/lua"
 }
 
-build_32bits_lua() {
-  mkdir -p "$work/lua/bin" "$work/lua/include"
-  cd "$work/sources/lua5.4/src"
-  sed -i 's/^#define LUA_32BITS.*/#define LUA_32BITS 1/' luaconf.h
-  cp lua.h lauxlib.h lualib.h luaconf.h "$work/lua/include"
-  echo '#define DEB_HOST_MULTIARCH "32bits"' >"$work/lua/include/lua5.4-deb-multiarch.h"
-  rm -f luac.c
-  $compiler -w -DLUA_USE_POSIX -DLUA_USE_DLOPEN -I"$work/lua/include" ./*.c -Wl,-E -o "$work/lua/bin/lua" -lm -ldl
-}
-
 build_modules() {
   mkdir -p "$modules/socket"
   cd "$work/sources/lua-cjson"
@@ -78,14 +67,11 @@ if [ ! -f "$work/ready" ]; then
   if [ "$wanted" = musl ]; then
     (download_sources lua5.4 lua-cjson luasocket)
     (build_musl_lua)
-  elif [ "$wanted" = 32bits ]; then
-    (download_sources lua5.4)
-    (build_32bits_lua)
   else
     (download_sources lua-cjson luasocket)
     micromamba create -y -q -p "$work/lua" -c conda-forge "lua=$wanted" >/dev/null
   fi
-  [ "$wanted" = 32bits ] || (build_modules)
+  (build_modules)
   touch "$work/ready"
 fi
 [ "${3-}" != prepare ] || exit 0

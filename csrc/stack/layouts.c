@@ -34,13 +34,15 @@ static const PucLayout PUC_5_2_0 = PUC_5_2("5.2.0", 56, 48, 10, 32);
 static const PucLayout PUC_5_2_1 = PUC_5_2("5.2.1", 64, 56, 0, 32);
 static const PucLayout PUC_5_2_4 = PUC_5_2("5.2.4", 64, 56, 0, 24);
 
+/* 5.3.4 added a bit for a finalizer. It is not read, because 5.3.3 has the same layout, with a byte
+ * there that it never sets. */
 #define PUC_5_3(release, status_at, ...) { \
     release, \
     {.status = (status_at), .top = 16, .global = 24, .call = 32, .stack = 56, .stack_end = 48, \
      .catch = 88, .base_call = 96}, \
     {.registry = 64, .main = -208}, \
     {.caller = 16, .callee = 24, .counter = 40, .status = 64, .is_lua = 1U << 17, \
-     .runs_finalizer = (status_at) == 12 ? 1U << 24 : 0, .saves_counter = true}, \
+     .saves_counter = true}, \
     PUC_5_2_CLOSURE, \
     {.tag = 9, .code = 56, .code_count = 24, .constants = 48, .constant_count = 20, \
      .children = 64, .child_count = 32, .lines = 72, .line_count = 28, .line = 40, \
@@ -60,9 +62,9 @@ static const PucLayout PUC_5_4_0 = {
     PUC_5_4_CALL(22), PUC_5_2_CLOSURE, PUC_5_4_PROTOTYPE, PUC_5_3_STRING, PUC_5_4_TABLE,
 };
 
-/* 5.4.1 has this layout too, but another bit for a finalizer. */
-static const PucLayout PUC_5_4_2 = {
-    "5.4.2",
+/* 5.4.2 has this layout too. The bit for a finalizer is that of 5.4.2, which is in wider use. */
+static const PucLayout PUC_5_4_1 = {
+    "5.4.1",
     {.status = 10, .top = 16, .global = 24, .call = 32, .stack = 48, .stack_end = 40, .catch = 80,
      .base_call = 88},
     {.registry = 64, .main = -192},
@@ -73,7 +75,7 @@ static const PucLayout PUC_5_4_2 = {
  * once such a state has made a call. */
 const PucLayout *const PUC_LAYOUTS[] = {
     &PUC_5_4_3, &PUC_5_5_0, &PUC_5_1_0, &PUC_5_3_1, &PUC_5_3_2, &PUC_5_3_0,
-    &PUC_5_2_4, &PUC_5_2_1, &PUC_5_2_0, &PUC_5_4_2, &PUC_5_4_0, NULL,
+    &PUC_5_2_4, &PUC_5_2_1, &PUC_5_2_0, &PUC_5_4_1, &PUC_5_4_0, NULL,
 };
 
 #if defined(__aarch64__)

@@ -143,7 +143,8 @@ typedef struct {
 
   /* The offsets in global_State drift from build to build, so they count from `mainthref`. */
   struct {
-    int state, registry;
+    int state;
+    int registry; /* Without GC64, 4 bytes of padding may come before it. */
   } global;
 
   struct { /* GCfuncC and GCfuncL */

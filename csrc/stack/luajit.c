@@ -116,6 +116,7 @@ static uintptr_t global_of(const Vm *vm, uintptr_t coroutine) {
 
 static Value registry(Vm *vm, uintptr_t main) {
   int offset = vm->main_offset + vm->luajit->global.registry;
+  offset += offset % SLOT_BYTES;
   return slot_value(vm, global_of(vm, main) + (uintptr_t)offset);
 }
 
@@ -564,8 +565,9 @@ static bool fits_layout(Vm *vm, uintptr_t address, bool is_strict) {
     vm->main_offset = offset;
     vm->running_offset = find_running_offset(vm, global);
     Value table = registry(vm, main);
-    return vm->running_offset && table.type == VALUE_TABLE &&
-           (!is_strict || vm_find_field(vm, table, "_LOADED"));
+    /* The collector's lists come first, and any of them may start with the main coroutine. */
+    if (!vm->running_offset || table.type != VALUE_TABLE) continue;
+    if (!is_strict || vm_find_field(vm, table, "_LOADED")) return true;
   }
   return false;
 }

@@ -4,8 +4,8 @@ local support = require "spec.support"
 
 local T = {}
 
-local DIRECTORY = assert(os.getenv("LUA_32BITS_DIR"))
-local LUA = support.quote(DIRECTORY .. "/bin/lua")
+local DIRECTORY = assert(os.getenv("WITH_HOSTS")) .. "/32bits"
+local LUA = support.quote(DIRECTORY .. "/lua")
 local REFUSAL = "luaperf needs 64-bit numbers, but this Lua has 32-bit ones (LUA_32BITS)"
 
 local function assert_fails(line, message)
@@ -17,7 +17,7 @@ end
 function T.its_headers_stop_the_build()
   local line = "MAKEFLAGS= make -C %s module BUILD=$PWD/build LUA_INCDIR=%s"
   assert_fails(
-    line:format(support.quote(support.root), support.quote(DIRECTORY .. "/include")),
+    line:format(support.quote(support.root), support.quote(DIRECTORY .. "/src")),
     "these headers are of a Lua with 32-bit ones (LUA_32BITS)"
   )
 end

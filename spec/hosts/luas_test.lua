@@ -1,0 +1,65 @@
+-- Tests the stack reader on every Lua, and on Lua 5.4 built in other ways.
+local core = require "luaperf.core"
+local lu = require "luaunit"
+local reading = require "spec.support.reading"
+local support = require "spec.support"
+local tables = require "luaperf.util.tables"
+
+local T = {}
+
+local HOSTS = assert(os.getenv("WITH_HOSTS"))
+
+local function packaged(directory, program)
+  local root = HOSTS .. "/" .. directory
+  local libraries = support.quote(root) .. "/usr/lib/$(gcc -dumpmachine)"
+  return { command = ("env LD_LIBRARY_PATH=%s %s"):format(libraries, support.quote(root .. "/usr/bin/" .. program)) }
+end
+
+local function built(name)
+  local path = ("%s/%s/lua"):format(HOSTS, name)
+  local missing = not core.file_kind(path) and "Debian's archive did not give its sources" or nil
+  return { command = support.quote(path), missing = missing }
+end
+
+for name, subject in pairs({
+  ["5.1"] = packaged("root", "lua5.1"),
+  ["5.2"] = packaged("root", "lua5.2"),
+  ["5.3"] = packaged("root", "lua5.3"),
+  ["5.4"] = { command = support.quote(support.lua) },
+  ["5.5"] = built("5.5"),
+  static = tables.merge(built("static"), { is_nameless = true }),
+}) do
+  reading.add_tests(T, name, subject)
+end
+
+for name, subject in pairs({
+  luajit = packaged("root", "luajit"),
+  openresty = packaged("openresty", "luajit"),
+  ["jit-gc32"] = built("jit-gc32"),
+  ["jit-beta3"] = built("jit-beta3"),
+  ["jit-beta3-gc64"] = built("jit-beta3-gc64"),
+}) do
+  reading.add_tests(T, name .. " on", tables.merge(subject, { is_compiling = true }))
+  reading.add_tests(T, name .. " off", tables.merge(subject, { command = subject.command .. " -joff" }))
+end
+
+for _, name in ipairs({ "cpp", "O0", "onelua", "clang" }) do
+  reading.add_tests(T, name .. " outside", built(name))
+  reading.add_tests(T, name .. " inside", tables.merge(built(name), { is_inside = true }))
+end
+
+function T.a_modified_layout_is_named_from_outside()
+  local pid = reading.start_scene(built("modified"), "shares 100000")
+  local result = support.luaperf(("profile --pid %d --duration 200ms"):format(pid))
+  lu.assertNotEquals(result.status, 0)
+  lu.assertStrContains(result.stderr, "no Lua state with a layout that luaperf knows")
+  lu.assertEquals(result.stdout, "")
+end
+
+function T.a_modified_layout_is_read_by_the_hook_from_inside_and_has_no_lines()
+  local profile = reading.profile_scene(tables.merge(built("modified"), { is_inside = true }), "shares")
+  lu.assertEquals({ profile.method, profile.lines }, { "hook", {} })
+  reading.assert_share(profile, "> round > sixty$", 0.45, 0.95)
+end
+
+return T
