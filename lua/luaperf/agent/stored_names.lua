@@ -33,6 +33,9 @@ end
 local IS_STANDARD_MODULE = set_of(STANDARD_MODULES)
 local IS_STANDARD_GLOBAL = set_of(STANDARD_GLOBALS)
 
+--- Lua 5.1 also keeps two functions under their earlier names, which are shorter.
+local IS_FORMER_NAME = set_of("math.mod string.gfind")
+
 --- The names of the C functions that the standard library returns and does not store, by the function that does so.
 M.RETURNED_BY = {
   ipairs = "ipairs iterator",
@@ -184,7 +187,7 @@ local function search_scope(space, scope, candidates, inner_scopes)
   local fields, visited = fields_of(space, scope.fields)
   for key, value in next, fields do
     local kind = space.type(value)
-    if kind == "function" then
+    if kind == "function" and not IS_FORMER_NAME[scope.name .. key] then
       local is_standard = scope.rank == RANKS.global and IS_STANDARD_GLOBAL[key]
       local rank = is_standard and RANKS.standard or scope.rank
       add_candidate(space, candidates, { name = scope.name .. key, key = key, rank = rank, fn = value })
