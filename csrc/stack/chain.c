@@ -118,6 +118,13 @@ static uintptr_t next_address(const Finding *finding, uintptr_t at) {
   return at > floor_of(finding) ? at : 0;
 }
 
+/* Without GC64, LuaJIT keeps a coroutine in the low half of a word, and a counter in the high one.
+ * The high half of an address is smaller than any counter. */
+static uintptr_t address_in(const Vm *vm, uintptr_t word) {
+  bool has_short_references = vm->walker == &LUAJIT_WALKER && vm->luajit->reference_size == 4;
+  return has_short_references && word >= HIGHEST_ADDRESS ? (uint32_t)word : word;
+}
+
 static void search_stack(Finding *finding) {
   uintptr_t at = finding->search->stack.high & ~(sizeof(uintptr_t) - 1);
   while ((at = next_address(finding, at))) {
@@ -126,7 +133,7 @@ static void search_stack(Finding *finding) {
     if (count > WORDS_PER_READ) count = WORDS_PER_READ;
     at -= count * sizeof *words;
     if (count == 0 || !view_read(finding->vm->view, at, words, count * sizeof *words)) return;
-    while (count > 0) consider(finding, words[--count], false);
+    while (count > 0) consider(finding, address_in(finding->vm, words[--count]), false);
   }
 }
 
