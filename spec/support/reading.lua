@@ -210,7 +210,8 @@ function M.CHECKS.dkjson_has_no_call_that_a_hook_never_sees(subject)
     end
   end
   lu.assertEquals(wrong, {})
-  M.assert_share(profile, "> for_ms > .* > scanvalue", 0.15, 0.9)
+  M.assert_share(profile, "^%(host%)$", 0, 0.03)
+  M.assert_share(profile, "> for_ms > .* > scantable", 0.2, 0.9)
 end
 
 -- These need a running process, so they are not for inside.

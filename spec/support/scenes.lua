@@ -57,7 +57,7 @@ end
 function scenes.names()
   local text = ("word "):rep(2000)
   local list = {}
-  for i = 1, 5000 do
+  for i = 1, 20000 do
     list[i] = i
   end
   local file = assert(io.tmpfile())
