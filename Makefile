@@ -145,7 +145,7 @@ test-hosts: setup
 test-remote: setup
 	+@WITH_SERVERS=1 $(SUBMAKE) run-tests ONLY=remote/
 
-# The counter tests on the PMU of an emulated arm64 machine.
+# The tests of the counters and the stack reader on an emulated arm64 machine, which has a PMU.
 test-pmu:
 	+@sh spec/pmu/emulate.sh '$(BUILD)/pmu'
 

@@ -1,6 +1,7 @@
 #!/bin/sh
 # Boots Debian's arm64 kernel in QEMU, whose emulated PMU counts instructions exactly, and runs the
-# counter tests there. Needs apt and the packages below, but no root. Keeps its downloads in $1.
+# tests of the counters and the stack reader there.
+# Needs apt and the packages below, but no root. Keeps its downloads in $1.
 set -eu
 for program in qemu-system-aarch64 aarch64-linux-gnu-gcc cpio; do
   command -v $program >/dev/null || {
@@ -26,7 +27,7 @@ download() {
   arm_apt apt-get update >/dev/null
   kernel=$(arm_apt apt-cache depends linux-image-cloud-arm64 | sed -n 's/.*Depends: \(linux-image.*\)/\1/p')
   arm_apt apt-get download "$kernel" liblua5.4-dev busybox-static libc6 libgcc-s1 libreadline8 libtinfo6 \
-    lua5.4 lua-argparse lua-cjson lua-dkjson lua-socket lua-unit zlib1g zlib1g-dev >/dev/null
+    lua5.4 lua-argparse lua-cjson lua-dkjson lua-socket lua-unit luajit zlib1g zlib1g-dev >/dev/null
   for package in *.deb; do
     case $package in
       linux-image*) dpkg-deb --fsys-tarfile "$package" | tar -xC "$work" ./boot ;;
@@ -35,9 +36,9 @@ download() {
     esac
   done
   rm -rf "$rootfs/usr/share/doc" "$rootfs"/usr/lib/*/gconv
-  touch "$work/rootfs-ready"
+  touch "$work/downloaded"
 }
-[ -f "$work/rootfs-ready" ] || (download)
+[ -f "$work/downloaded" ] || (download)
 
 include=$work/headers/usr/include
 make -s test-modules BUILD="$work/build" CC=aarch64-linux-gnu-gcc WERROR=-Werror \

@@ -21,6 +21,7 @@ run() {
 }
 
 run root 2 1 'pmu/hardware counters/kernel counters/scope counters/vm zones_are_timed profile/stacks a_sample_that_faults' &&
+  run root 2 1 'pmu/reader' &&
   run nobody 2 0 'pmu/hardware counters/kernel' &&
   run nobody 3 0 'pmu/forbidden' &&
   echo 'all runs passed'

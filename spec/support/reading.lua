@@ -23,8 +23,9 @@ function M.profile_of(line)
     local names = {}
     stack.functions = {}
     for i, place in ipairs(stack.frames) do
-      stack.functions[i] = profile.functions[place + 1]
-      names[i] = stack.functions[i].name
+      local fn = profile.functions[place + 1]
+      stack.functions[i] = fn
+      names[i] = fn.name == "(unnamed)" and ("%s:%d"):format(fn.source, fn.line) or fn.name
     end
     stack.text = table.concat(names, " > ")
     if stack.text ~= "(unknown)" and stack.text ~= "(kernel)" then

@@ -216,7 +216,8 @@ end
 -- line, and a C function by each of its names, or by "?".
 function scenes.json_edges(path)
   local work = json_work(path)
-  local names = { [pairs({})] = { "next" } }
+  -- While `pairs` returns, its result is in its place on the stack, and a sample cannot tell the two apart.
+  local names = { [pairs({})] = { "next" }, [pairs] = { "next" } }
   for prefix, library in pairs({ [""] = _G, ["string."] = string, ["table."] = table, ["math."] = math, ["debug."] = debug }) do
     for key, value in pairs(library) do
       names[value] = names[value] or {}

@@ -1,0 +1,168 @@
+-- Tests sampling from outside on real servers, each with a planted Lua function that takes 3/4 of the time.
+-- They listen only on loopback or a unix socket, and read only the configuration that is given here.
+local http = require "socket.http"
+local lu = require "luaunit"
+local reading = require "spec.support.reading"
+local socket = require "socket"
+local support = require "spec.support"
+
+local T = {}
+
+local HOSTS = assert(os.getenv("WITH_HOSTS"))
+local DURATION = " --duration 800ms"
+local SIGTERM = 15
+
+local PLANTED = [[
+local function heavy(n)
+  local x = 0
+  for i = 1, 3 * n do x = (x + i) % 7 end
+  return x
+end
+local function light(n)
+  local x = 0
+  for i = 1, n do x = (x + i) % 7 end
+  return x
+end
+local function serve()
+  for _ = 1, 20 do
+    heavy(20000)
+    light(20000)
+  end
+  return "served"
+end
+]]
+
+local function assert_planted(profile, heavy, light)
+  reading.assert_share(profile, heavy, 0.55, 0.87)
+  reading.assert_share(profile, light, 0.12, 0.38)
+end
+
+-- Returns the shell words that run a program of one of the unpacked directories.
+local function program(directory, path)
+  local root = support.quote(HOSTS .. "/" .. directory)
+  local libraries = ("%s/usr/lib/$(gcc -dumpmachine):%s/lib/$(gcc -dumpmachine)"):format(root, root)
+  return ("env LD_LIBRARY_PATH=%s %s/%s"):format(libraries, root, path)
+end
+
+-- Starts a server, and returns its process id. It is asked to end with the test, so that it ends its workers.
+local function start_server(line)
+  local job = support.start("exec " .. line)
+  support.after(function()
+    job.process:signal(SIGTERM)
+    job.finish()
+  end)
+  return job.process:pid()
+end
+
+local function free_port()
+  local listener = assert(socket.bind("127.0.0.1", 0))
+  local _, port = listener:getsockname()
+  listener:close()
+  return tonumber(port)
+end
+
+-- Waits until a server answers on loopback, and then keeps it busy. Returns a function that asks it once.
+local function start_requests(port, path)
+  local url = ("http://127.0.0.1:%d%s"):format(port, path)
+  local function answers()
+    return http.request(url) == "served"
+  end
+  support.eventually("the server", answers)
+  local client = ("while require('socket.http').request(%q) do end"):format(url)
+  support.start(("exec %s -e %s"):format(support.quote(support.lua), support.quote(client)))
+  return answers
+end
+
+function T.redis_in_eval()
+  support.write("planted.lua", PLANTED .. "return serve()")
+  local options = " --port 0 --unixsocket redis.sock --save '' --dir ."
+  local pid = start_server(program("root", "usr/bin/redis-server") .. options)
+  local client = program("root", "usr/bin/redis-cli") .. " -s redis.sock "
+  local function answers()
+    return support.shell(client .. "--eval planted.lua").stdout == "served\n"
+  end
+  support.eventually("Redis", answers)
+  support.start("exec " .. client .. '-r -1 EVAL "$(cat planted.lua)" 0')
+  -- A script has no file, so its functions are known by their lines.
+  assert_planted(reading.attach(pid, DURATION), "user_script:1$", "user_script:6$")
+  lu.assertTrue(answers())
+end
+
+local NGINX_CONFIGURATION = [[
+load_module ROOT/usr/lib/nginx/modules/ndk_http_module.so;
+load_module ROOT/usr/lib/nginx/modules/ngx_http_lua_module.so;
+daemon off;
+user root;
+worker_processes 2;
+pid nginx.pid;
+error_log stderr warn;
+events {}
+http {
+  access_log off;
+  client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t; scgi_temp_path t;
+  lua_package_path "ROOT/usr/share/lua/5.1/?.lua";
+  server {
+    listen 127.0.0.1:PORT;
+    location / { content_by_lua_file planted.lua; }
+  }
+}
+]]
+
+function T.the_workers_of_nginx()
+  local port = free_port()
+  support.write("planted.lua", PLANTED .. "ngx.print(serve())")
+  support.write("nginx.conf", (NGINX_CONFIGURATION:gsub("%u+", { ROOT = HOSTS .. "/openresty", PORT = port })))
+  local pid = start_server(program("openresty", "usr/sbin/nginx") .. ' -p "$PWD" -c nginx.conf -e stderr')
+  local answers = start_requests(port, "/")
+  assert_planted(reading.attach(pid, "--children" .. DURATION), "> serve > heavy$", "> serve > light$")
+  lu.assertTrue(answers())
+end
+
+function T.neovim_in_a_timer()
+  local timer = "vim.loop.new_timer():start(0, 1, vim.schedule_wrap(serve)) _G.ask = serve"
+  support.write("planted.lua", PLANTED .. timer)
+  local nvim = 'env -i PATH="$PATH" HOME="$PWD" nvim --clean --headless -n '
+  local pid = start_server(nvim .. "--listen \"$PWD/nvim.sock\" -c 'luafile planted.lua'")
+  local function answers()
+    local result = support.shell(nvim .. "--server \"$PWD/nvim.sock\" --remote-expr 'v:lua.ask()'")
+    return (result.stdout .. result.stderr):find("served") ~= nil
+  end
+  support.eventually("Neovim", answers)
+  assert_planted(reading.attach(pid, DURATION), "serve > heavy$", "serve > light$")
+  lu.assertTrue(answers())
+end
+
+local PROSODY_CONFIGURATION = [[
+run_as_root = true
+data_path = "."
+certificates = "."
+plugin_paths = { "." }
+log = { warn = "*console" }
+interfaces = { "127.0.0.1" }
+http_interfaces = { "127.0.0.1" }
+http_ports = { PORT }
+https_ports = {}
+http_default_host = "localhost"
+modules_enabled = { "planted" }
+modules_disabled = { "c2s", "s2s", "s2s_auth_certs", "offline" }
+VirtualHost "localhost"
+]]
+
+function T.prosody_in_a_module()
+  local port = free_port()
+  local route = 'module:depends("http") module:provides("http", { route = { GET = serve } })'
+  support.write("mod_planted.lua", PLANTED .. route)
+  support.write("prosody.cfg.lua", (PROSODY_CONFIGURATION:gsub("PORT", port)))
+  -- Its script has the places of an installed Prosody.
+  local root = HOSTS .. "/root"
+  local places = ("s|'/usr/lib/|'%s/usr/lib/|; s|'/etc/prosody'|'.'|; s|'/var/lib/prosody'|'.'|"):format(root)
+  support.output(("sed %s %s >prosody"):format(support.quote(places), support.quote(root .. "/usr/bin/prosody")))
+  local line = 'env %s=%s"/usr/share/lua/5.4/?.lua;;" %s=%s"/usr/lib/$(gcc -dumpmachine)/lua/5.4/?.so;;" '
+    .. "lua5.4 prosody -F"
+  local pid = start_server(line:format(support.LUA_PATH, support.quote(root), support.LUA_CPATH, support.quote(root)))
+  local answers = start_requests(port, "/planted")
+  assert_planted(reading.attach(pid, DURATION), "> serve > heavy$", "> serve > light$")
+  lu.assertTrue(answers())
+end
+
+return T
