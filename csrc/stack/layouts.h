@@ -125,8 +125,8 @@ enum {
   LUAJIT_TABLE = 11,
 };
 
-/* The states of LuaJIT's VM. It stores their complements, or else the number of a trace. The
- * states after these belong to the compiler. */
+/* The states of LuaJIT's VM. It stores their complements, or else the number of a trace, which is 0
+ * on arm64. The states after these belong to the compiler. */
 enum { LUAJIT_IN_INTERPRETER, LUAJIT_IN_C, LUAJIT_IN_COLLECTOR };
 
 /* The operations of the constants in a trace that matter here. */

@@ -18,6 +18,9 @@
 
 #define MAX_NODE_MASK (1 << 26)
 
+/* The end of a trace's machine code is looked for this far. */
+#define MAX_TRACE_BYTES 32768
+
 /* These bound the searches in global_State, and in the compiler's state after it. */
 #define GLOBAL_BYTES 768
 #define COMPILER_BYTES 1536
@@ -451,9 +454,45 @@ static bool has_inlined_calls(Vm *vm, uintptr_t trace, uintptr_t own_prototype) 
   return false;
 }
 
+/* Returns the number of the arm64 trace that has an address in its code, or 0. That code is
+ * followed by `str lr, [sp]`, a call of one or two instructions, and `movz w0, #number`. */
+static int trace_number_at(Vm *vm, uintptr_t address) {
+  const uint32_t store_lr = 0xF90003FE;
+  const uint32_t set_w0 = 0x52800000;
+  const int number_shift = 5;
+  const uint32_t number_bits = (uint32_t)UINT16_MAX << number_shift;
+  const Module *module = maps_known_module(vm->unwinder->maps, address);
+  if (!module || module->header || address % INSTRUCTION_BYTES != 0) return 0;
+  Range code = {address, module->code.high - 3 * INSTRUCTION_BYTES};
+  for (uintptr_t at = address; range_has(code, at) && at - address < MAX_TRACE_BYTES;
+       at += INSTRUCTION_BYTES) {
+    if (count_at(vm, at, 0) != store_lr) continue;
+    for (int place = 2; place <= 3; place++) {
+      uint32_t instruction = count_at(vm, at, place * INSTRUCTION_BYTES);
+      if ((instruction & ~number_bits) == set_w0)
+        return (int)((instruction & number_bits) >> number_shift);
+    }
+  }
+  return 0;
+}
+
+/* On arm64 a trace does not store its number. Returns that number, or 0. */
+static int running_trace_number(Vm *vm, const Walk *walk, int interpreter) {
+  if (interpreter < 0) return 0;
+  const Registers *registers = &walk->native.frames[interpreter].registers;
+  int number = trace_number_at(vm, registers->address);
+  /* A small routine of the VM leaves the address in the trace in its register. */
+  return number ? number : trace_number_at(vm, registers_get(registers, NATIVE_RETURN));
+}
+
 /* Gives the innermost call the place at which the running trace starts, since compiled code has no
- * counter. Returns false if there is no such trace. */
+ * counter. A number of 0 is not known. Returns false if there is no such trace. */
 static bool read_trace(Vm *vm, Walk *walk, uintptr_t global, int number) {
+  vm->has_run_traces = true;
+  if (number == 0) {
+    walk->leaf = FUNCTION_INLINED;
+    return walk->call_count > 0;
+  }
   uintptr_t trace = find_trace(vm, global, number);
   Call *call = walk_call(walk, 0);
   if (!trace || !call) return false;
@@ -468,7 +507,6 @@ static bool read_trace(Vm *vm, Walk *walk, uintptr_t global, int number) {
     *item = question | has_inlined_calls(vm, trace, call->prototype.address);
   }
   if (*item & 1) walk->leaf = FUNCTION_INLINED;
-  vm->has_run_traces = true;
   return true;
 }
 
@@ -487,7 +525,7 @@ static bool add_running_calls(Vm *vm, Walk *walk, int interpreter) {
   bool is_current = reference_at(vm, global, vm->running_offset) == coroutine->address;
   int state = is_current ? vm_state(vm, global) : ~LUAJIT_IN_C;
   uintptr_t trace_base = reference_at(vm, global, vm->running_offset + layout->reference_size);
-  if (state > 0 || (~state == LUAJIT_IN_COLLECTOR && trace_base)) {
+  if (state >= 0 || (~state == LUAJIT_IN_COLLECTOR && trace_base)) {
     position.base = trace_base;
   } else if (~state == LUAJIT_IN_INTERPRETER) {
     if (interpreter < 0) {
@@ -498,7 +536,10 @@ static bool add_running_calls(Vm *vm, Walk *walk, int interpreter) {
     position = interpreted_position(vm, walk, registers, interpreter == 0);
   }
   if (!add_calls(vm, walk, coroutine, position)) return false;
-  if (state > 0) return read_trace(vm, walk, global, state);
+  if (state >= 0) {
+    return read_trace(vm, walk, global,
+                      state ? state : running_trace_number(vm, walk, interpreter));
+  }
   const Call *innermost = walk_call(walk, 0);
   if (~state == LUAJIT_IN_C) return !innermost || innermost->function.type == VALUE_C;
   if (~state == LUAJIT_IN_INTERPRETER) return true;

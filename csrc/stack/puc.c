@@ -280,21 +280,15 @@ static bool read_call(Vm *vm, uintptr_t coroutine, uintptr_t record, uintptr_t e
          prototype_has(&call->prototype, call->counter);
 }
 
-/* Returns whether the innermost call, which looks right by itself, is only half written. */
-static bool is_half_written(Vm *vm, uintptr_t record, const Call *call) {
+/* Returns whether the innermost call is only half written. Lua may take the next record before it
+ * fills that in. In 5.1 a tail call moves to its caller's record, and for a moment both have it. */
+static bool is_half_written(const Vm *vm, uintptr_t coroutine, uintptr_t record, const Call *call) {
   const PucLayout *layout = vm->puc;
-  /* A result replaces a function in two steps, and between them it has the function's tag. */
-  if (call->function.type == VALUE_C && !call->function.object) {
-    Maps *maps = vm->unwinder->maps;
-    return !maps_known_module(maps, call->function.body) && !maps->has_missed;
-  }
-  /* Lua 5.1 takes the next record before it fills that in. A tail call then moves the new call into
-   * its caller's record, and for a moment both have it. */
-  if (!layout->call.array_size) return false;
   uintptr_t caller = next_record(vm, record, false);
-  uintptr_t caller_counter = word_at(vm, caller, layout->call.counter);
-  return word_at(vm, record, layout->call.function) <= word_at(vm, caller, layout->call.function) ||
-         (call->function.type == VALUE_LUA && caller_counter == call->prototype.code.low);
+  uintptr_t caller_slot = checked_slot(vm, coroutine, word_at(vm, caller, layout->call.function));
+  if (caller_slot >= call->arguments.low - PUC_VALUE_BYTES) return true;
+  return layout->call.array_size && call->function.type == VALUE_LUA &&
+         word_at(vm, caller, layout->call.counter) == call->prototype.code.low;
 }
 
 /* Returns the record that is some calls further in, or `last` if that comes first. */
@@ -326,7 +320,7 @@ static bool add_calls(Vm *vm, Walk *walk, const Coroutine *coroutine, bool *is_w
     Call call;
     bool is_running = record == innermost && coroutine == walk->coroutines;
     bool is_read = read_call(vm, address, record, end, &call);
-    if (is_read && !(is_running && is_half_written(vm, record, &call))) {
+    if (is_read && !(is_running && is_half_written(vm, address, record, &call))) {
       call.coroutine = coroutine;
       walk_add(walk, &call);
     } else if (is_running) {

@@ -1,4 +1,5 @@
-/* Prints the name of the row for the LuaJIT whose headers it is built with, and what is wrong in it. */
+/* Prints the name of the row for the LuaJIT whose headers it is built with, and what is wrong in
+ * it. */
 #include "expect.h"
 #include "lj_bc.h"
 #include "lj_dispatch.h"
@@ -11,7 +12,8 @@
 /* Returns the row by the two things that tell rows apart in every build. */
 static const LuajitLayout *find_row(void) {
   for (const LuajitLayout *const *row = LUAJIT_LAYOUTS; *row; row++) {
-    if ((*row)->reference_size == sizeof(GCRef) && (*row)->string.size == AT(GCstr, len)) return *row;
+    if ((*row)->reference_size == sizeof(GCRef) && (*row)->string.size == AT(GCstr, len))
+      return *row;
   }
   return NULL;
 }

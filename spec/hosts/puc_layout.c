@@ -1,4 +1,5 @@
-/* Prints the name of the row for the PUC Lua whose headers it is built with, and what is wrong in it. */
+/* Prints the name of the row for the PUC Lua whose headers it is built with, and what is wrong in
+ * it. */
 #define LUA_CORE
 #include "expect.h"
 #include "lobject.h"

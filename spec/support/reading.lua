@@ -229,14 +229,15 @@ function M.PID_CHECKS.a_blocked_stack_is_read_in_the_mode_wall(subject)
 end
 
 -- Adds a test to a suite for each check that suits a subject. It is skipped if the subject has a field `missing`,
--- which says why.
-function M.add_tests(suite, name, subject)
+-- which says why. `wanted` may be a set of the checks' names.
+function M.add_tests(suite, name, subject, wanted)
   for _, checks in ipairs({ M.CHECKS, not subject.is_inside and M.PID_CHECKS or nil }) do
     for check_name, check in pairs(checks) do
-      suite[name .. " " .. check_name] = function()
+      local function test()
         lu.skipIf(subject.missing, subject.missing)
         check(subject)
       end
+      suite[name .. " " .. check_name] = (not wanted or wanted[check_name]) and test or nil
     end
   end
 end

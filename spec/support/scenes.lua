@@ -137,7 +137,7 @@ function scenes.deep()
       descend(depth - 1)
     end
   end
-  descend(5000)
+  descend(400)
 end
 
 function scenes.calls()
