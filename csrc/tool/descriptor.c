@@ -1,4 +1,5 @@
-/* Lets the tool read a file or a pipe with deadlines, and make a named pipe that never blocks. */
+/* Lets the tool read a file or a pipe with deadlines, make a file for a child's output, and make a
+ * named pipe that never blocks. */
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -12,21 +13,35 @@
  * its path. */
 #define DESCRIPTOR_TYPE "luaperf.Descriptor"
 
-static int check_fd(lua_State *L) {
+int bind_check_descriptor(lua_State *L) {
   const int *fd = luaL_checkudata(L, 1, DESCRIPTOR_TYPE);
   if (*fd < 0) luaL_error(L, "the descriptor is closed");
   return *fd;
 }
 
+int *bind_push_descriptor(lua_State *L) {
+  int *fd = bind_new(L, DESCRIPTOR_TYPE, sizeof *fd, 1);
+  *fd = -1;
+  return fd;
+}
+
 static int input_open(lua_State *L) {
   const char *path = bind_optional_text(L, 1);
-  int *fd = bind_new(L, DESCRIPTOR_TYPE, sizeof *fd, 1);
+  int *fd = bind_push_descriptor(L);
   if (path) {
     *fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
   } else {
     *fd = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
   }
   if (*fd < 0) return bind_result(L, errno, path ? path : "standard input");
+  return 1;
+}
+
+static int output_open(lua_State *L) {
+  const char *path = bind_check_text(L, 1);
+  int *fd = bind_new(L, DESCRIPTOR_TYPE, sizeof *fd, 1);
+  *fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_APPEND | O_CLOEXEC, 0600);
+  if (*fd < 0) return bind_result(L, errno, path);
   return 1;
 }
 
@@ -44,8 +59,7 @@ static int create_and_open(int *fd, const char *path) {
 
 static int fifo_open(lua_State *L) {
   const char *path = bind_check_text(L, 1);
-  int *fd = bind_new(L, DESCRIPTOR_TYPE, sizeof *fd, 1);
-  *fd = -1;
+  int *fd = bind_push_descriptor(L);
   lua_pushvalue(L, 1);
   lua_setiuservalue(L, -2, 1);
   int error = create_and_open(fd, path);
@@ -55,14 +69,19 @@ static int fifo_open(lua_State *L) {
 }
 
 static int method_read(lua_State *L) {
-  return bind_read(L, check_fd(L), luaL_checkinteger(L, 2));
+  return bind_read(L, bind_check_descriptor(L), luaL_checkinteger(L, 2));
 }
 
 static int method_write(lua_State *L) {
   size_t size;
   const char *bytes = luaL_checklstring(L, 2, &size);
-  ssize_t written = write(check_fd(L), bytes, size);
+  ssize_t written = write(bind_check_descriptor(L), bytes, size);
   lua_pushinteger(L, written > 0 ? written : 0);
+  return 1;
+}
+
+static int method_number(lua_State *L) {
+  lua_pushinteger(L, bind_check_descriptor(L));
   return 1;
 }
 
@@ -84,8 +103,10 @@ static int method_close(lua_State *L) {
 }
 
 void bind_descriptor(lua_State *L) {
-  static const luaL_Reg methods[] = {{"read", method_read}, {"write", method_write}, {NULL, NULL}};
+  static const luaL_Reg methods[] = {
+      {"read", method_read}, {"write", method_write}, {"number", method_number}, {NULL, NULL}};
   bind_class(L, DESCRIPTOR_TYPE, methods, method_close);
   bind_set_function(L, "input", input_open);
+  bind_set_function(L, "output", output_open);
   bind_set_function(L, "fifo", fifo_open);
 }

@@ -9,10 +9,25 @@ core.FORMAT_VERSION = nil
 
 -- This process
 
---- Returns the width of a terminal, or nil if the descriptor is not a terminal.
+--- Returns the size of a terminal, or nothing if the descriptor is not a terminal.
 ---@param fd integer
 ---@return integer? columns
+---@return integer? rows
 function core.terminal_columns(fd) end
+
+--- While it is open, the terminal gives each key at once and shows none. Ctrl-C and Ctrl-Z are keys like any other.
+---@class luaperf.Keyboard
+--- Returns the keys that have been typed, without waiting. It returns nothing if the process has been asked to stop,
+--- which it then does when the keyboard is closed, or if it has been stopped and continued.
+---@field read fun(self: luaperf.Keyboard): string?
+---@field close fun(self: luaperf.Keyboard) Puts the terminal's modes back.
+
+--- Returns the keyboard of this process's terminal, or nothing if it has none or is in the background.
+---@return luaperf.Keyboard?
+function core.keyboard() end
+
+--- Stops this process's group as Ctrl-Z does, and returns when it is continued.
+function core.suspend_job() end
 
 --- Makes readline restore the modes of the terminal.
 ---@param path string The path of a loaded C module that is linked with readline.
@@ -106,6 +121,13 @@ function core.file_status(path) end
 ---@return string?, string?, integer?
 function core.read_link(path) end
 
+--- Opens a regular file for reading, as a process with another root directory would: no link and no ".." leads out
+--- of that. Any other kind of file is not opened, and is refused with EINVAL. It needs Linux 5.6.
+---@param root integer A descriptor of the directory.
+---@param path string
+---@return luaperf.Descriptor?, string?, integer?
+function core.open_in_root(root, path) end
+
 --- Makes a symbolic link.
 ---@param target string
 ---@param path string
@@ -167,6 +189,10 @@ local Descriptor = {}
 ---@return string?, string?, integer?
 function Descriptor:read(deadline_ns) end
 
+--- Returns its number, which is valid until it is closed.
+---@return integer
+function Descriptor:number() end
+
 --- Writes as many of the bytes as fit into a FIFO, and returns their number.
 ---@param bytes string
 ---@return integer written
@@ -178,6 +204,11 @@ function Descriptor:close() end
 ---@param path? string By default, it reads standard input.
 ---@return luaperf.Descriptor?, string?, integer?
 function core.input(path) end
+
+--- Makes a new file that only this user can read, and opens it for appending.
+---@param path string
+---@return luaperf.Descriptor?, string?, integer?
+function core.output(path) end
 
 --- Makes a FIFO with mode 0600, or takes over one that is there. Any other file is refused with EEXIST.
 --- It never blocks and never ends. Closing it also removes it, unless another file has taken its path since.
@@ -255,6 +286,39 @@ function core.vendor_encode(name) end
 --- Returns the description of each of this CPU's events by its name, or nil without libpfm4.
 ---@return table<string, string>? descriptions
 function core.vendor_events() end
+
+-- Symbols
+
+--- What a file says of the code at one address.
+---@class luaperf.ElfSymbol
+---@field address integer One of those that were asked for.
+---@field name string
+---@field binding "global"|"weak"|"local"
+
+--- Returns the digest of a program's or a library's file, as a sampled function has it, and the bytes of its build id.
+---@param file luaperf.Descriptor
+---@return integer digest
+---@return string? build_id
+function core.elf_identity(file) end
+
+--- Returns each symbol whose function has one of some addresses. If this process has loaded the same library, the
+--- function that an IFUNC chooses here has that name too.
+---@param file luaperf.Descriptor
+---@param addresses integer[] In rising order, and as the file has them.
+---@return luaperf.ElfSymbol[]
+function core.elf_symbols(file, addresses) end
+
+--- Returns the address and the size of a section, or nothing.
+---@param file luaperf.Descriptor
+---@param name string
+---@return integer? address
+---@return integer? size
+function core.elf_section(file, name) end
+
+--- Returns a C++ symbol as it is written in source, or nil if it is none or libstdc++ cannot be loaded.
+---@param symbol string
+---@return string?
+function core.demangle(symbol) end
 
 -- Traces
 
