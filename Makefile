@@ -140,9 +140,10 @@ test-readers: all $(WEB)/installed
 
 # luaperf in other programs than the interpreter. Go, g++, clang and nvim must be on PATH.
 # MORE_LUA_SOURCES names more directories with a Lua's headers, to check the layouts against.
+HOSTS = $(abspath $(BUILD))/hosts
 test-hosts: setup
-	@JOBS=$(JOBS) sh spec/hosts/prepare.sh '$(BUILD)/hosts'
-	+@WITH_HOSTS='$(abspath $(BUILD))/hosts' $(SUBMAKE) run-tests \
+	@JOBS=$(JOBS) sh spec/hosts/prepare.sh '$(HOSTS)'
+	+@WITH_HOSTS='$(HOSTS)' PATH='$(HOSTS)/root/usr/bin':"$$PATH" $(SUBMAKE) run-tests \
 		LUA_INCDIR='$(LUA_INCDIR)' ONLY='$(or $(ONLY),hosts/)'
 
 # Stores behind rclone, with minio on PATH as the S3 server.
@@ -188,10 +189,10 @@ SCRIPTS := $(PAGE_SCRIPTS) $(wildcard spec/*/*.mjs)
 NPM := $(WEB)/node_modules/.bin
 PRETTIER := $(NPM)/prettier --log-level warn --print-width 110 $(SCRIPTS) 'lua/**/*.{css,html}'
 
-# .ci/run installs the tools that are not from npm.
+# .ci/run installs the tools that are not from npm. Only test-hosts has the headers for *_layout.c.
 lint: $(WEB)/installed
 	clang-format --dry-run --Werror $(C_FILES)
-	printf '%s\n' $(filter %.c,$(C_FILES)) | \
+	printf '%s\n' $(filter-out %_layout.c,$(filter %.c,$(C_FILES))) | \
 		xargs -P $$(nproc) -I @ clang-tidy --quiet @ -- $(C_OPTIONS) -Icsrc/include 2>/dev/null
 	luacheck --quiet $(LUA_FILES) rockspec
 	$(NPM)/stylua --check $(LUA_FILES)

@@ -10,9 +10,7 @@ local T = {}
 local HOSTS = assert(os.getenv("WITH_HOSTS"))
 
 local function packaged(directory, program)
-  local root = HOSTS .. "/" .. directory
-  local libraries = support.quote(root) .. "/usr/lib/$(gcc -dumpmachine)"
-  return { command = ("env LD_LIBRARY_PATH=%s %s"):format(libraries, support.quote(root .. "/usr/bin/" .. program)) }
+  return { command = support.quote(("%s/%s/usr/bin/%s"):format(HOSTS, directory, program)) }
 end
 
 local function built(name)

@@ -68,7 +68,7 @@ download() {
   for package in lua5.1 lua5.2 lua5.3 lua5.4 luajit luajit2; do
     download_release own $package
   done
-  unpack root lua5.1 lua5.2 lua5.3 luajit libluajit-5.1-2 libluajit-5.1-common \
+  unpack root lua5.1 lua5.2 lua5.3 luajit \
     redis-server redis-tools libjemalloc2 liblzf1 libatomic1 \
     prosody lua-bitop lua-expat lua-filesystem lua-sec
   unpack openresty luajit2 libluajit2-5.1-2 libluajit2-5.1-common \
@@ -108,7 +108,10 @@ build() {
     *) enter_copy own/lua5.4 ;;
   esac
   case $1 in
-    5.5) compile gcc -O2 ./*.c ;;
+    5.5)
+      compile gcc -O2 ./*.c
+      cp ../lua "$work/root/usr/bin/lua5.5"
+      ;;
     O0) compile gcc -O0 ./*.c ;;
     clang) compile clang -O2 ./*.c ;;
     static) gcc -O2 -w -I. -DLUA_USE_POSIX -static -s ./*.c -o ../lua -lm ;;

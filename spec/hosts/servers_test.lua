@@ -111,7 +111,10 @@ http {
 function T.the_workers_of_nginx()
   local port = free_port()
   support.write("planted.lua", PLANTED .. "ngx.print(serve())")
-  support.write("nginx.conf", (NGINX_CONFIGURATION:gsub("%u+", { ROOT = HOSTS .. "/openresty", PORT = port })))
+  support.write(
+    "nginx.conf",
+    (NGINX_CONFIGURATION:gsub("%u+", { ROOT = HOSTS .. "/openresty", PORT = port }))
+  )
   local pid = start_server(program("openresty", "usr/sbin/nginx") .. ' -p "$PWD" -c nginx.conf -e stderr')
   local answers = start_requests(port, "/")
   assert_planted(reading.attach(pid, "--children" .. DURATION), "> serve > heavy$", "> serve > light$")
@@ -156,10 +159,13 @@ function T.prosody_in_a_module()
   -- Its script has the places of an installed Prosody.
   local root = HOSTS .. "/root"
   local places = ("s|'/usr/lib/|'%s/usr/lib/|; s|'/etc/prosody'|'.'|; s|'/var/lib/prosody'|'.'|"):format(root)
-  support.output(("sed %s %s >prosody"):format(support.quote(places), support.quote(root .. "/usr/bin/prosody")))
+  support.output(
+    ("sed %s %s >prosody"):format(support.quote(places), support.quote(root .. "/usr/bin/prosody"))
+  )
   local line = 'env %s=%s"/usr/share/lua/5.4/?.lua;;" %s=%s"/usr/lib/$(gcc -dumpmachine)/lua/5.4/?.so;;" '
     .. "lua5.4 prosody -F"
-  local pid = start_server(line:format(support.LUA_PATH, support.quote(root), support.LUA_CPATH, support.quote(root)))
+  local pid =
+    start_server(line:format(support.LUA_PATH, support.quote(root), support.LUA_CPATH, support.quote(root)))
   local answers = start_requests(port, "/planted")
   assert_planted(reading.attach(pid, DURATION), "> serve > heavy$", "> serve > light$")
   lu.assertTrue(answers())

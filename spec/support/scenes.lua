@@ -118,6 +118,7 @@ function scenes.collector()
   end
   for_ms(150, allocate)
   for_ms(80, collect)
+  return live
 end
 
 function scenes.blocked()
@@ -161,7 +162,10 @@ function scenes.calls()
   local function call()
     spin()
   end
-  local object = setmetatable({}, { __index = index, __add = add, __concat = concat, __lt = less, __call = call })
+  local object = setmetatable(
+    {},
+    { __index = index, __add = add, __concat = concat, __lt = less, __call = call }
+  )
   local function successor()
     spin()
   end
@@ -200,7 +204,8 @@ local function json_work(path)
   local json = dofile(path)
   local document = {}
   for i = 1, 10 do
-    document[i] = { id = i, name = "item " .. i, tags = { "a", "b\n" }, nested = { x = i * 1.5, y = { z = true } } }
+    document[i] =
+      { id = i, name = "item " .. i, tags = { "a", "b\n" }, nested = { x = i * 1.5, y = { z = true } } }
   end
   local text = json.encode(document)
   return function()
@@ -218,7 +223,13 @@ function scenes.json_edges(path)
   local work = json_work(path)
   -- While `pairs` returns, its result is in its place on the stack, and a sample cannot tell the two apart.
   local names = { [pairs({})] = { "next" }, [pairs] = { "next" } }
-  for prefix, library in pairs({ [""] = _G, ["string."] = string, ["table."] = table, ["math."] = math, ["debug."] = debug }) do
+  for prefix, library in pairs({
+    [""] = _G,
+    ["string."] = string,
+    ["table."] = table,
+    ["math."] = math,
+    ["debug."] = debug,
+  }) do
     for key, value in pairs(library) do
       names[value] = names[value] or {}
       table.insert(names[value], prefix .. key)
