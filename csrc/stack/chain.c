@@ -75,11 +75,24 @@ static bool runs_only_c(const Vm *vm, const NativeStack *native, const Coroutine
   return false;
 }
 
+static bool has_short_references(const Vm *vm) {
+  return vm->walker == &LUAJIT_WALKER && vm->luajit->reference_size == 4;
+}
+
+/* Without GC64, LuaJIT maps its heap in the second gigabyte. That is below all other mappings, and
+ * the list of those may be older than the heap. */
+static bool may_be_mapped(const Finding *finding, uintptr_t address) {
+  const Range second_gigabyte = {(uintptr_t)1 << 30, (uintptr_t)2 << 30};
+  bool may_be_low = !finding->vm->walker || has_short_references(finding->vm);
+  if (may_be_low && range_has(second_gigabyte, address)) return true;
+  return address >= finding->search->lowest_address && address < HIGHEST_ADDRESS;
+}
+
 /* `is_hint` says that nothing on this stack is known to point to it. */
 static void consider(Finding *finding, uintptr_t address, bool is_hint) {
   const ChainSearch *search = finding->search;
-  bool may_be_object = address >= search->lowest_address && address < HIGHEST_ADDRESS &&
-                       address % sizeof(uintptr_t) == 0 && !range_has(search->stack, address);
+  bool may_be_object = may_be_mapped(finding, address) && address % sizeof(uintptr_t) == 0 &&
+                       !range_has(search->stack, address);
   uintptr_t *seen = &finding->seen[(address * 0x9E3779B1U >> 16) % SEEN_SIZE];
   if (!may_be_object || *seen == address) return;
   if (!is_hint) *seen = address;
@@ -121,8 +134,7 @@ static uintptr_t next_address(const Finding *finding, uintptr_t at) {
 /* Without GC64, LuaJIT keeps a coroutine in the low half of a word, and a counter in the high one.
  * The high half of an address is smaller than any counter. */
 static uintptr_t address_in(const Vm *vm, uintptr_t word) {
-  bool has_short_references = vm->walker == &LUAJIT_WALKER && vm->luajit->reference_size == 4;
-  return has_short_references && word >= HIGHEST_ADDRESS ? (uint32_t)word : word;
+  return has_short_references(vm) && word >= HIGHEST_ADDRESS ? (uint32_t)word : word;
 }
 
 static void search_stack(Finding *finding) {
