@@ -29,7 +29,12 @@ function T.no_module_loads_in_it()
 end
 
 function T.the_command_does_not_run_in_it()
-  assert_fails(("%s %s doctor"):format(LUA, support.quote(support.root .. "/lua/bin/luaperf")), REFUSAL)
+  -- This build does not know where the system keeps its modules.
+  local path = support.LUA_PATH .. "=" .. support.quote(package.path)
+  assert_fails(
+    ("%s %s %s doctor"):format(path, LUA, support.quote(support.root .. "/lua/bin/luaperf")),
+    REFUSAL
+  )
 end
 
 function T.it_runs_no_worker_and_no_script()

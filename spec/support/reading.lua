@@ -45,7 +45,7 @@ local function describe(profile)
   for i, stack in ipairs(table.move(profile.stacks, 1, 25, 1, {})) do
     lines[i] = ("%5.1f%% %s"):format(100 * stack.value / profile.total, stack.text:sub(-200))
   end
-  return table.concat(lines, "\n")
+  return table.concat(lines, "\n") .. "\n" .. table.concat(profile.warnings, "\n")
 end
 
 -- Asserts the share of the stacks whose text has a pattern.
