@@ -14,7 +14,7 @@ local PATH = "[A-Za-z0-9_./+@-]+"
 local GIVEN_WORDS = [[
   C anonymous and by chunk collector command for function hook host in item iterator line luaperf main of or
   others passed repl returned searchers stdin stripped the to truncated unknown unnamed
-  user_function user_script]]
+  kernel other user_function user_script waits]]
 
 local STANDARD_LIBRARY = [[
   assert collectgarbage dofile error getmetatable ipairs load loadfile next pairs pcall print rawequal rawget
