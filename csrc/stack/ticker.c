@@ -202,12 +202,26 @@ static void skip_gap(Ticker *ticker) {
   if (has_perf(ticker)) renew_permits(ticker);
 }
 
+/* Takes a sample, unless the program has not yet had as much time as the last one took. Samples
+ * that take longer than a period would otherwise leave it none. The next one stands for this too.
+ */
+static void sample_unless_resting(Ticker *ticker, int64_t weight_ns, const void *context) {
+  int64_t start_ns = clock_now_ns();
+  ticker->owed_ns += weight_ns;
+  if (start_ns < ticker->rested_ns) return;
+  ticker->sample(ticker->user, ticker->owed_ns, context);
+  ticker->owed_ns = 0;
+  int64_t end_ns = clock_now_ns();
+  int64_t cost_ns = end_ns - start_ns;
+  ticker->rested_ns = cost_ns > ticker->period_ns / 2 ? end_ns + cost_ns : 0;
+}
+
 static void take_signal(Ticker *ticker, const siginfo_t *info, const void *context) {
   if (atomic_exchange(&ticker->slot->has_gap, false)) skip_gap(ticker);
   bool is_timer = info->si_code == SI_TIMER;
   int64_t weight_ns = is_timer ? weigh_timer_signal(ticker) : weigh_perf_signal(ticker);
   if (ticker->is_running) {
-    if (weight_ns > 0) ticker->sample(ticker->user, weight_ns, context);
+    if (weight_ns > 0) sample_unless_resting(ticker, weight_ns, context);
   } else if (++ticker->idle_signals >= MAX_IDLE_SIGNALS) {
     disarm(ticker);
   }
