@@ -60,6 +60,17 @@ static bool unwind_from_sample(void *data) {
   return true;
 }
 
+/* Returns whether this thread has left the stack on which its Lua waits, as Go does to run its own
+ * code. */
+static bool has_left_own_stack(Reader *reader, uintptr_t stack_pointer) {
+  Vm *vm = &reader->vm;
+  if (!stack_pointer || range_has(reader->own_stack, stack_pointer)) return false;
+  Coroutine main;
+  return reader->search.main && vm->walker &&
+         vm->walker->read_coroutine(vm, reader->search.main, &main) &&
+         range_has(reader->own_stack, main.catches.low);
+}
+
 /* Returns the part of the C stack that may be in use, or an empty range. */
 static Range c_stack_of(Reader *reader, const Moment *moment) {
   uintptr_t stack_pointer = registers_get(&moment->registers, NATIVE_STACK_POINTER);
@@ -75,8 +86,10 @@ static Range c_stack_of(Reader *reader, const Moment *moment) {
 static void begin_walk(Reader *reader, const Moment *moment) {
   ChainSearch *search = &reader->search;
   NativeStack *native = &reader->walk.native;
-  search->stack = c_stack_of(reader, moment);
-  search->is_in_use = registers_know(&moment->registers, NATIVE_STACK_POINTER);
+  uintptr_t stack_pointer = registers_get(&moment->registers, NATIVE_STACK_POINTER);
+  bool has_left = has_left_own_stack(reader, stack_pointer);
+  search->stack = has_left ? reader->own_stack : c_stack_of(reader, moment);
+  search->is_in_use = stack_pointer && !has_left;
   search->lowest_address = reader->maps.lowest ? reader->maps.lowest : VIEW_LOWEST_ADDRESS;
   native->count = 0;
   uintptr_t limit = chain_begin(search, &reader->vm, &reader->walk);
