@@ -19,6 +19,7 @@ local core = {}
 ---@field program string The path of its file, as it sees that.
 ---@field lua string? The Lua that has been seen to run in it, such as "Lua 5.4".
 ---@field root integer? A descriptor of its root directory, unless that is this process's. The session owns it.
+---@field start_ticks integer When its first process started, in clock ticks since the boot.
 ---@field started_ns integer The Unix time at which its first process started, rounded down to a hundredth of a second.
 ---@field directory string? A working directory that it had, as this process names that. Lua code adds it and the next.
 ---@field first_directory string? The one that it started in, as it names that itself.

@@ -142,6 +142,7 @@ static int origins(lua_State *L) {
     set_text(L, "program", origin.program);
     set_text(L, "lua", origin.lua);
     if (origin.root_fd >= 0) bind_set_integer(L, "root", origin.root_fd);
+    bind_set_integer(L, "start_ticks", origin.start_ticks);
     bind_set_integer(L, "started_ns", unix_ns_of_ticks(origin.start_ticks));
     set_flag(L, "has_run_traces", origin.has_run_traces);
     set_flag(L, "lacks_collector", origin.lacks_collector);

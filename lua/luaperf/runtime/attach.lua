@@ -129,21 +129,20 @@ function M.launch(argv, options, streams)
   return attachment
 end
 
---- Returns how many clock ticks before a process its oldest ancestor of the same program started. A server often
+--- Returns when a process's oldest ancestor of the same program started, in clock ticks since the boot. A server often
 --- loads its code before it forks.
 ---@param pid integer
----@return integer
-local function ticks_since_first_ancestor(pid)
+---@return integer?
+local function first_ancestors_ticks(pid)
   local program = core.real_path(("/proc/%d/exe"):format(pid))
-  local own_ticks, first_ticks
+  local first_ticks
   while program and core.real_path(("/proc/%d/exe"):format(pid)) == program do
     local fields = (fs.read(("/proc/%d/stat"):format(pid)) or ""):match(".*%) %a (.*)") or ""
     local parent, ticks = fields:match("^(%d+)" .. (" %S+"):rep(17) .. " (%d+)")
-    own_ticks = own_ticks or tonumber(ticks)
     first_ticks = tonumber(ticks) or first_ticks
     pid = math.tointeger(tonumber(parent)) or 0
   end
-  return own_ticks and own_ticks - first_ticks or 0
+  return first_ticks
 end
 
 --- Returns the directory that a process started in, if its environment tells.
@@ -162,9 +161,10 @@ function Attachment:look_up_names(process)
     attached_names.add(self.names, inspector, state)
   end
   if not self.beginnings[process.origin] then
-    local started_ns = self.session:origins()[process.origin].started_ns
+    local origin = self.session:origins()[process.origin]
+    local earlier_ticks = origin.start_ticks - (first_ancestors_ticks(process.pid) or origin.start_ticks)
     self.beginnings[process.origin] = {
-      started_ns = started_ns - ticks_since_first_ancestor(process.pid) * 10000000,
+      started_ns = origin.started_ns - earlier_ticks * 10000000,
       directory = core.read_link(("/proc/%d/cwd"):format(process.pid)),
       first_directory = first_directory_of(process.pid),
     }
