@@ -208,12 +208,15 @@ static void skip_gap(Ticker *ticker) {
 static void sample_unless_resting(Ticker *ticker, int64_t weight_ns, const void *context) {
   int64_t start_ns = clock_now_ns();
   ticker->owed_ns += weight_ns;
-  if (start_ns < ticker->rested_ns) return;
+  bool was_slow = ticker->cost_ns > ticker->period_ns / 2;
+  bool is_soon = start_ns - ticker->sampled_ns < ticker->cost_ns;
+  /* A signal that was held back stands for a long time, which belongs to the code that runs now. */
+  bool is_light = weight_ns < 4 * ticker->cost_ns;
+  if (was_slow && is_soon && is_light) return;
   ticker->sample(ticker->user, ticker->owed_ns, context);
   ticker->owed_ns = 0;
-  int64_t end_ns = clock_now_ns();
-  int64_t cost_ns = end_ns - start_ns;
-  ticker->rested_ns = cost_ns > ticker->period_ns / 2 ? end_ns + cost_ns : 0;
+  ticker->sampled_ns = clock_now_ns();
+  ticker->cost_ns = ticker->sampled_ns - start_ns;
 }
 
 static void take_signal(Ticker *ticker, const siginfo_t *info, const void *context) {

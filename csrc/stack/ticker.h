@@ -35,8 +35,9 @@ typedef struct {
   _Atomic bool is_armed;
   _Atomic int idle_signals;
   int64_t next_weight_ns; /* That of the perf event's next sample. */
-  int64_t rested_ns;      /* No sample is taken before this time. */
-  int64_t owed_ns;        /* The weight of the signals that have had no sample. */
+  int64_t sampled_ns;     /* When the last sample ended, and how long it took. */
+  int64_t cost_ns;
+  int64_t owed_ns; /* The weight of the signals that have had no sample. */
   int samples_until_change;
   int64_t user_ns; /* This and system_ns are the thread's times at the timer's last signal. */
   int64_t system_ns;
