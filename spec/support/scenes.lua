@@ -220,6 +220,10 @@ end
 -- Prints each call that a hook sees in that work, as "CALLER > CALLEE". A Lua function is given by its file and
 -- line, and a C function by each of its names, or by "?".
 function scenes.json_edges(path)
+  -- Compiled code calls no hook.
+  if package.loaded.jit then
+    package.loaded.jit.off()
+  end
   local work = json_work(path)
   -- While `pairs` returns, its result is in its place on the stack, and a sample cannot tell the two apart.
   local names = { [pairs({})] = { "next" }, [pairs] = { "next" } }
