@@ -138,17 +138,19 @@ test-browser: all $(WEB)/installed
 test-readers: all $(WEB)/installed
 	@$(WITH_PATHS) node --test spec/readers/*.test.mjs
 
-# luaperf in other programs than the interpreter. Go and g++ must be on PATH.
+# luaperf in other programs than the interpreter. Go, g++, clang and nvim must be on PATH.
+# MORE_LUA_SOURCES names more directories with a Lua's headers, to check the layouts against.
+HOSTS = $(abspath $(BUILD))/hosts
 test-hosts: setup
-	@sh spec/other_lua.sh 32bits '$(BUILD)/32bits' prepare
-	+@WITH_HOSTS=1 LUA_32BITS_DIR='$(abspath $(BUILD))/32bits/lua' $(SUBMAKE) run-tests \
+	@JOBS=$(JOBS) sh spec/hosts/prepare.sh '$(HOSTS)'
+	+@WITH_HOSTS='$(HOSTS)' PATH='$(HOSTS)/root/usr/bin':"$$PATH" $(SUBMAKE) run-tests \
 		LUA_INCDIR='$(LUA_INCDIR)' ONLY='$(or $(ONLY),hosts/)'
 
 # Stores behind rclone, with minio on PATH as the S3 server.
 test-remote: setup
 	+@WITH_SERVERS=1 $(SUBMAKE) run-tests ONLY=remote/
 
-# The counter tests on the PMU of an emulated arm64 machine.
+# The tests of the counters and the stack reader on an emulated arm64 machine, which has a PMU.
 test-pmu:
 	+@sh spec/pmu/emulate.sh '$(BUILD)/pmu'
 
@@ -187,10 +189,10 @@ SCRIPTS := $(PAGE_SCRIPTS) $(wildcard spec/*/*.mjs)
 NPM := $(WEB)/node_modules/.bin
 PRETTIER := $(NPM)/prettier --log-level warn --print-width 110 $(SCRIPTS) 'lua/**/*.{css,html}'
 
-# .ci/run installs the tools that are not from npm.
+# .ci/run installs the tools that are not from npm. Only test-hosts has the headers for *_layout.c.
 lint: $(WEB)/installed
 	clang-format --dry-run --Werror $(C_FILES)
-	printf '%s\n' $(filter %.c,$(C_FILES)) | \
+	printf '%s\n' $(filter-out %_layout.c,$(filter %.c,$(C_FILES))) | \
 		xargs -P $$(nproc) -I @ clang-tidy --quiet @ -- $(C_OPTIONS) -Icsrc/include 2>/dev/null
 	luacheck --quiet $(LUA_FILES) rockspec
 	$(NPM)/stylua --check $(LUA_FILES)

@@ -280,6 +280,17 @@ static bool read_call(Vm *vm, uintptr_t coroutine, uintptr_t record, uintptr_t e
          prototype_has(&call->prototype, call->counter);
 }
 
+/* Returns whether the innermost call is only half written. Lua may take the next record before it
+ * fills that in. In 5.1 a tail call moves to its caller's record, and for a moment both have it. */
+static bool is_half_written(const Vm *vm, uintptr_t coroutine, uintptr_t record, const Call *call) {
+  const PucLayout *layout = vm->puc;
+  uintptr_t caller = next_record(vm, record, false);
+  uintptr_t caller_slot = checked_slot(vm, coroutine, word_at(vm, caller, layout->call.function));
+  if (caller_slot >= call->arguments.low - PUC_VALUE_BYTES) return true;
+  return layout->call.array_size && call->function.type == VALUE_LUA &&
+         word_at(vm, caller, layout->call.counter) == call->prototype.code.low;
+}
+
 /* Returns the record that is some calls further in, or `last` if that comes first. */
 static uintptr_t record_inwards(const Vm *vm, uintptr_t record, int count, uintptr_t last) {
   for (int i = 0; i < count && record && record != last; i++)
@@ -307,10 +318,12 @@ static bool add_calls(Vm *vm, Walk *walk, const Coroutine *coroutine, bool *is_w
     }
     if (!record || record % sizeof(uintptr_t) != 0 || count > STORE_MAX_FRAMES) return false;
     Call call;
-    if (read_call(vm, address, record, end, &call)) {
+    bool is_running = record == innermost && coroutine == walk->coroutines;
+    bool is_read = read_call(vm, address, record, end, &call);
+    if (is_read && !(is_running && is_half_written(vm, address, record, &call))) {
       call.coroutine = coroutine;
       walk_add(walk, &call);
-    } else if (record == innermost && coroutine == walk->coroutines) {
+    } else if (is_running) {
       *is_whole = false;
     } else {
       return false;
