@@ -3,18 +3,24 @@
 
 /* clang-format off */
 
-static const PucLayout PUC_5_1_0 = {
-    "5.1.0",
-    {.status = 10, .top = 16, .global = 32, .call = 40, .stack = 64, .stack_end = 56, .catch = 168,
-     .base_call = 80, .counter = 48},
-    {.registry = 160, .main = -184},
-    {.array_size = 40, .function = 8, .counter = 24},
-    {.body = 32, .upvalue = 40, .is_c = 10},
-    {.tag = 9, .code = 24, .code_count = 80, .constants = 16, .constant_count = 76, .children = 32,
-     .child_count = 88, .lines = 40, .line_count = 84, .line = 96, .last_line = 100, .chunk = 64},
-    {.size = 16, .bytes = 24},
-    {.log_node_count = 11, .nodes = 32, .node_size = 40, .key = 16, .key_tag = 24},
-};
+#define PUC_5_1(release, log_node_count_at, nodes_at) { \
+    release, \
+    {.status = 10, .top = 16, .global = 32, .call = 40, .stack = 64, .stack_end = 56, \
+     .catch = 168, .base_call = 80, .counter = 48}, \
+    {.registry = 160, .main = -184}, \
+    {.array_size = 40, .function = 8, .counter = 24}, \
+    {.body = 32, .upvalue = 40, .is_c = 10}, \
+    {.tag = 9, .code = 24, .code_count = 80, .constants = 16, .constant_count = 76, \
+     .children = 32, .child_count = 88, .upvalues = 56, .upvalue_count = 72, .upvalue_size = 8, \
+     .lines = 40, .line_count = 84, .line = 96, .last_line = 100, .chunk = 64}, \
+    {.size = 16, .bytes = 24}, \
+    {.log_node_count = (log_node_count_at), .nodes = (nodes_at), .node_size = 40, .key = 16, \
+     .key_tag = 24}}
+
+static const PucLayout PUC_5_1_0 = PUC_5_1("5.1.0", 11, 32);
+
+/* Redis has added a field to tables, which makes them read-only. */
+static const PucLayout PUC_5_1_REDIS = PUC_5_1("5.1.5 of Redis", 16, 40);
 
 #define PUC_5_2(release, registry_at, counter_at, is_c_at, nodes_at) { \
     release, \
@@ -25,8 +31,8 @@ static const PucLayout PUC_5_1_0 = {
      .saves_counter = true}, \
     {.body = 24, .upvalue = 32, .is_c = (is_c_at)}, \
     {.tag = 9, .code = 24, .code_count = 88, .constants = 16, .constant_count = 84, \
-     .children = 32, .child_count = 96, .lines = 40, .line_count = 92, .line = 104, \
-     .last_line = 108, .chunk = 72}, \
+     .children = 32, .child_count = 96, .upvalues = 56, .upvalue_count = 80, .upvalue_size = 16, \
+     .lines = 40, .line_count = 92, .line = 104, .last_line = 108, .chunk = 72}, \
     {.size = 16, .bytes = 24}, \
     {.log_node_count = 11, .nodes = (nodes_at), .node_size = 40, .key = 16, .key_tag = 24}}
 
@@ -45,8 +51,8 @@ static const PucLayout PUC_5_2_4 = PUC_5_2("5.2.4", 64, 56, 0, 24);
      .saves_counter = true}, \
     PUC_5_2_CLOSURE, \
     {.tag = 9, .code = 56, .code_count = 24, .constants = 48, .constant_count = 20, \
-     .children = 64, .child_count = 32, .lines = 72, .line_count = 28, .line = 40, \
-     .last_line = 44, .chunk = 104}, \
+     .children = 64, .child_count = 32, .upvalues = 88, .upvalue_count = 16, .upvalue_size = 16, \
+     .lines = 72, .line_count = 28, .line = 40, .last_line = 44, .chunk = 104}, \
     __VA_ARGS__, \
     {.log_node_count = 11, .nodes = 24, .node_size = 32, .key = 16, .key_tag = 24}}
 
@@ -75,7 +81,7 @@ static const PucLayout PUC_5_4_1 = {
  * once such a state has made a call. */
 const PucLayout *const PUC_LAYOUTS[] = {
     &PUC_5_4_3, &PUC_5_5_0, &PUC_5_1_0, &PUC_5_3_1, &PUC_5_3_2, &PUC_5_3_0,
-    &PUC_5_2_4, &PUC_5_2_1, &PUC_5_2_0, &PUC_5_4_1, &PUC_5_4_0, NULL,
+    &PUC_5_2_4, &PUC_5_2_1, &PUC_5_2_0, &PUC_5_4_1, &PUC_5_4_0, &PUC_5_1_REDIS, NULL,
 };
 
 #if defined(__aarch64__)

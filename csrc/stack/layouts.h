@@ -57,6 +57,7 @@ typedef struct {
   struct { /* Proto */
     int tag;
     int code, code_count, constants, constant_count, children, child_count;
+    int upvalues, upvalue_count, upvalue_size; /* Each of these starts with its name. */
     int lines, line_count, line, last_line, chunk;
     /* Unless these are 0, `lines` has steps of one byte between some absolute lines. */
     int absolute_lines, absolute_line_count;
@@ -79,8 +80,9 @@ typedef struct {
    .runs_finalizer = 1U << (finalizer_bit)}
 #define PUC_5_4_PROTOTYPE \
   {.tag = 10, .code = 64, .code_count = 24, .constants = 56, .constant_count = 20, \
-   .children = 72, .child_count = 32, .lines = 88, .line_count = 28, .line = 44, .last_line = 48, \
-   .chunk = 112, .absolute_lines = 96, .absolute_line_count = 40}
+   .children = 72, .child_count = 32, .upvalues = 80, .upvalue_count = 16, .upvalue_size = 16, \
+   .lines = 88, .line_count = 28, .line = 44, .last_line = 48, .chunk = 112, \
+   .absolute_lines = 96, .absolute_line_count = 40}
 #define PUC_5_4_TABLE {.log_node_count = 11, .nodes = 24, .node_size = 24, .key = 16, .key_tag = 9}
 #define PUC_5_3_STRING {.size = 16, .bytes = 24, .short_size = 11}
 #define PUC_5_2_CLOSURE {.body = 24, .upvalue = 32}

@@ -13,6 +13,7 @@
 /* Lua writes an absolute line at least once in this many instructions. */
 #define MAX_RELATIVE_LINES 256
 
+#define MAX_UPVALUES 255
 #define INSTRUCTION_BYTES 4
 #define ABSOLUTE_LINE_BYTES 8
 #define TYPE_MASK 0x0F
@@ -192,6 +193,21 @@ static uint64_t digest_bytes(Vm *vm, uint64_t hash, uintptr_t address, size_t si
   return view_hash(vm->view, hash, address, size < VM_DIGEST_BYTES ? size : VM_DIGEST_BYTES);
 }
 
+/* The code has only the places of upvalues, so without their names `slow()` and `fast()` may be
+ * the same. */
+static uint64_t digest_upvalues(Vm *vm, uint64_t hash, uintptr_t prototype) {
+  const PucLayout *layout = vm->puc;
+  uintptr_t upvalues = word_at(vm, prototype, layout->prototype.upvalues);
+  int count = int_at(vm, prototype, layout->prototype.upvalue_count);
+  for (int i = 0; i < count && i < MAX_UPVALUES; i++) {
+    Range name;
+    if (read_string(vm, word_at(vm, upvalues, i * layout->prototype.upvalue_size), &name)) {
+      hash = digest_bytes(vm, hash, name.low, name.high - name.low);
+    }
+  }
+  return hash;
+}
+
 static uint64_t digest(Vm *vm, const Prototype *prototype, Words *words) {
   const PucLayout *layout = vm->puc;
   uintptr_t address = prototype->address;
@@ -216,7 +232,7 @@ static uint64_t digest(Vm *vm, const Prototype *prototype, Words *words) {
     if ((tag & TYPE_MASK) == TAG_NUMBER) hash = random_hash(hash, word_at(vm, slot, 0));
     slot += PUC_VALUE_BYTES;
   }
-  return hash;
+  return digest_upvalues(vm, hash, address);
 }
 
 /* Calls */

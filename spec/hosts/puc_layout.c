@@ -9,10 +9,11 @@
 #define AT(type, field) ((long)offsetof(type, field))
 #define RELEASE (&LUA_RELEASE[sizeof "Lua"])
 
-/* Returns the last row that is not newer than this release. */
+/* Returns the last row that is not newer than this release. A name with a space is a fork's. */
 static const PucLayout *find_row(void) {
   const PucLayout *found = NULL;
   for (const PucLayout *const *row = PUC_LAYOUTS; *row; row++) {
+    if (strchr((*row)->name, ' ')) continue;
     bool is_later = !found || strverscmp((*row)->name, found->name) > 0;
     if (is_later && strverscmp((*row)->name, RELEASE) <= 0) found = *row;
   }
@@ -129,6 +130,12 @@ static void check_functions(const PucLayout *row) {
   EXPECT(row->prototype.constant_count, AT(Proto, sizek));
   EXPECT(row->prototype.children, AT(Proto, p));
   EXPECT(row->prototype.child_count, AT(Proto, sizep));
+  EXPECT(row->prototype.upvalues, AT(Proto, upvalues));
+  EXPECT(row->prototype.upvalue_count, AT(Proto, sizeupvalues));
+  EXPECT(row->prototype.upvalue_size, sizeof *((Proto *)NULL)->upvalues);
+#if LUA_VERSION_NUM > 501
+  EXPECT(0, AT(Upvaldesc, name));
+#endif
   EXPECT(row->prototype.lines, AT(Proto, lineinfo));
   EXPECT(row->prototype.line_count, AT(Proto, sizelineinfo));
   EXPECT(row->prototype.line, AT(Proto, linedefined));

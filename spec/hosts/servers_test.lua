@@ -73,19 +73,33 @@ local function start_requests(port, path)
   return answers
 end
 
-function T.redis_in_eval()
-  support.write("planted.lua", PLANTED .. "return serve()")
+-- Returns the process id of a Redis that answers, and the shell words that start a client.
+local function start_redis()
   local options = " --port 0 --unixsocket redis.sock --save '' --dir ."
   local pid = start_server(program("root", "usr/bin/redis-server") .. options)
   local client = program("root", "usr/bin/redis-cli") .. " -s redis.sock "
-  local function answers()
-    return support.shell(client .. "--eval planted.lua").stdout == "served\n"
-  end
-  support.eventually("Redis", answers)
+  support.eventually("Redis", function()
+    return support.shell(client .. "PING").stdout == "PONG\n"
+  end)
+  return pid, client
+end
+
+function T.redis_in_eval()
+  local pid, client = start_redis()
+  support.write("planted.lua", PLANTED .. "return serve()")
   support.start("exec " .. client .. '-r -1 EVAL "$(cat planted.lua)" 0')
   -- A script has no file, so its functions are known by their lines.
   assert_planted(reading.attach(pid, DURATION), "user_script:1$", "user_script:6$")
-  lu.assertTrue(answers())
+  lu.assertEquals(support.output(client .. "--eval planted.lua"), "served\n")
+end
+
+function T.the_c_functions_of_redis_have_their_names()
+  local pid, client = start_redis()
+  support.write("calls.lua", 'for i = 1, 1000 do redis.call("SET", "key", string.rep("x", 5000)) end')
+  support.start("exec " .. client .. '-r -1 EVAL "$(cat calls.lua)" 0')
+  local profile = reading.attach(pid, DURATION)
+  reading.assert_share(profile, "> string.rep$", 0.05, 1)
+  reading.assert_share(profile, "> redis.call$", 0.01, 1)
 end
 
 local NGINX_CONFIGURATION = [[

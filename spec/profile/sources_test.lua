@@ -36,6 +36,14 @@ function T.a_file_that_is_loaded_again_keeps_its_old_cost_from_the_new_text()
   end)
 end
 
+function T.an_edit_that_changes_only_the_name_of_an_upvalue_is_an_edit()
+  local text = module("work", "%s"):gsub("^local M = {}", "local M, slow, fast = {}, 3, 5")
+  local program = 'put("m.lua", %q) spend_in(dofile("m.lua").work) put("m.lua", %q)'
+  check_both_ways(program:format(text:format("slow"), text:format("fast")), function(profile)
+    lu.assertEquals(sourcing.rows(profile), { "(unnamed) m.lua (old version)" })
+  end)
+end
+
 function T.files_of_one_name_in_two_directories_keep_their_own_texts()
   support.write("a/m.lua", module("first", 3))
   support.write("b/m.lua", module("second", 5))
