@@ -10,7 +10,9 @@ local support = require "spec.support"
 local tables = require "luaperf.util.tables"
 
 local LUA = support.quote(support.lua)
-local PAIRS = 201
+local ATTACHMENTS = 10
+local UNTIMED_PAIRS = 10
+local TIMED_PAIRS = 30
 
 -- Returns a figure's `measure` that can use the tests' scratch directory.
 local function with_scratch(measure, ...)
@@ -40,44 +42,52 @@ local function work() dkjson.encode((dkjson.decode(document))) end
 local TIMED_WORK = DKJSON
   .. [[
 local now = require("luaperf.core").now
-local times = assert(io.open("times", "w"))
+local times = assert(io.open("times" .. ..., "w"))
 print("ready") io.stdout:flush()
-for _ in io.lines("cues") do
+for _ in io.lines("cues" .. ...) do
   local started_ns = now()
   for _ = 1, 10 do work() end
   times:write(now() - started_ns):flush()
 end]]
 
--- The target works with and without an attachment in turn. Each attachment first has a turn that is not timed.
+local function start_timed_target(name)
+  local cues = assert(core.fifo(support.path("cues" .. name)))
+  local times = assert(core.fifo(support.path("times" .. name)))
+  support.after(function()
+    cues:close()
+    times:close()
+  end)
+  return { pid = attaching.start(TIMED_WORK, name).pid, cues = cues, times = times }
+end
+
+-- Has a target work once, and returns how long that took.
+local function turn(target, attachment)
+  target.cues:write("\n")
+  local reply = ""
+  while reply == "" do
+    reply = target.times:read(core.now() + 20000000)
+    attachment:poll()
+  end
+  return tonumber(reply)
+end
+
+-- Two targets work in turn while one of them is sampled, and then the other. The first turns of each attachment are not
+-- timed, because it then reads the program's symbols and names.
 local function slowdown_figure(rate, most)
-  local cues <close> = assert(core.fifo(support.path("cues")))
-  local times <close> = assert(core.fifo(support.path("times")))
-  local target = attaching.start(TIMED_WORK)
-  local function turn(attachment)
-    cues:write("\n")
-    while true do
-      local reply = times:read(core.now() + 2000000)
-      if reply ~= "" then
-        return tonumber(reply)
-      elseif attachment then
-        attachment:poll()
+  local targets = { start_timed_target("a"), start_timed_target("b") }
+  local ratios = { {}, {} }
+  for round = 1, ATTACHMENTS do
+    local sampled = round % 2 + 1
+    local attachment <close> = assert(attach.open({ pid = targets[sampled].pid, rate = rate }))
+    attachment.session:start()
+    for pair = 1, UNTIMED_PAIRS + TIMED_PAIRS do
+      local ratio = turn(targets[sampled], attachment) / turn(targets[3 - sampled], attachment)
+      if pair > UNTIMED_PAIRS then
+        table.insert(ratios[sampled], ratio)
       end
     end
   end
-  local ratios = {}
-  for pair = 1, PAIRS do
-    local elapsed_ns = {}
-    for i = pair, pair + 1 do
-      local attachment <close> = i % 2 == 0 and assert(attach.open({ pid = target.pid, rate = rate }))
-      if attachment then
-        attachment.session:start()
-      end
-      turn(attachment)
-      elapsed_ns[i % 2] = turn(attachment)
-    end
-    ratios[pair] = elapsed_ns[0] / elapsed_ns[1]
-  end
-  local slowdown = 100 * (quantile.median(ratios) - 1)
+  local slowdown = 100 * (math.sqrt(quantile.median(ratios[1]) * quantile.median(ratios[2])) - 1)
   return slowdown <= most, ("%+.1f%%"):format(slowdown)
 end
 

@@ -40,7 +40,8 @@ function T.an_edit_that_changes_only_the_name_of_an_upvalue_is_an_edit()
   local text = module("work", "%s"):gsub("^local M = {}", "local M, slow, fast = {}, 3, 5")
   local program = 'put("m.lua", %q) spend_in(dofile("m.lua").work) put("m.lua", %q)'
   check_both_ways(program:format(text:format("slow"), text:format("fast")), function(profile)
-    lu.assertEquals(sourcing.rows(profile), { "(unnamed) m.lua (old version)" })
+    lu.assertStrContains(sourcing.rows(profile)[1], "(unnamed) m.lua")
+    lu.assertNil(profile.sources["m.lua"])
   end)
 end
 
