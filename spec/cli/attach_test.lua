@@ -249,6 +249,27 @@ function T.time_in_the_kernel_is_in_its_function_or_in_a_row_of_its_own()
   end
 end
 
+function T.a_system_call_that_writes_to_the_stack_is_read_like_any_other_code()
+  support.write(
+    "clock.lua",
+    [[
+    local function ask() for _ = 1, 100 do os.clock() end end
+    local function add() for i = 1, 1000 do local _ = i + i end end
+    local spent = 0
+    repeat
+      local started = os.clock()
+      ask()
+      spent = spent + os.clock() - started
+      for _ = 1, 20 do add() end
+    until started > 0.5
+    io.stderr:write("the share is ", spent / os.clock(), "\n")]]
+  )
+  local profile, result = attaching.profile("--rate 2000 -- " .. LUA .. " clock.lua")
+  lu.skipIf(profiling.all_named(profile, "(kernel)")[1], "this user may not sample the kernel")
+  local share = tonumber(result.stderr:match("the share is (%S+)"))
+  support.assert_between(attaching.known_share(profile, "ask"), share - 0.12, share + 0.12)
+end
+
 function T.no_wait_and_no_write_of_the_target_is_cut_short()
   support.write("calls.lua", "os.exit(require('embedding').wait_and_write(1000) == 0)")
   for _, command in ipairs({ support.command, attaching.WITHOUT_PERF }) do

@@ -21,6 +21,7 @@
 
 /* A sample has a copy of this much of the C stack's inner end. */
 #define COPIED_STACK_BYTES 256
+#define COPIED_STACK_WORDS (COPIED_STACK_BYTES / sizeof(uintptr_t))
 
 /* The search for threads that started during the attaching is repeated at most this often. */
 #define MAX_PASSES 4
@@ -35,7 +36,7 @@ typedef struct {
       uint64_t abi; /* It is 0 if no registers follow. */
       uint64_t registers[NATIVE_PERF_REGISTERS];
       uint64_t stack_size; /* It is 0 if the next two do not follow. */
-      char stack[COPIED_STACK_BYTES];
+      uintptr_t stack[COPIED_STACK_WORDS];
       uint64_t copied_size;
     } sample;
     struct {
@@ -68,13 +69,17 @@ typedef struct {
   Moment moment;
 } Sample;
 
+static bool is_in_kernel(const Record *record) {
+  return (record->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
+}
+
 /* Returns whether the ring shows that the thread left its CPU at once, and has not had it since. It
  * need not be an attendant that took its place. A sample in the kernel may be followed by a wait.
  */
 static bool has_stayed_out(const Sample *sample) {
   const struct perf_event_mmap_page *ring = sample->station->ring;
   const Record *taken = sample->record;
-  bool may_wait = (taken->header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
+  bool may_wait = is_in_kernel(taken);
   bool is_out = false;
   Record record;
   uint64_t position = ring->data_tail;
@@ -93,16 +98,21 @@ static bool has_stayed_out(const Sample *sample) {
 }
 
 /* A thread that leaves its CPU soon after a sample may have run on until then, as when its next
- * system call lets the scheduler in. Its C stack is then no longer the one of the registers. */
+ * system call lets the scheduler in. Its C stack is then no longer the one of the registers. A
+ * system call that was sampled may since have put its result there, but no address of code. */
 static bool has_same_stack(const Sample *sample, Reader *reader) {
   const Record *record = sample->record;
   uintptr_t stack_pointer = registers_get(&sample->moment.registers, NATIVE_STACK_POINTER);
   if (!reader || !stack_pointer || record->sample.stack_size != COPIED_STACK_BYTES) return true;
-  char stack[COPIED_STACK_BYTES];
+  uintptr_t stack[COPIED_STACK_WORDS];
   size_t size =
       record->sample.copied_size < sizeof stack ? record->sample.copied_size : sizeof stack;
-  return !view_read(&reader->view, stack_pointer, stack, size) ||
-         memcmp(stack, record->sample.stack, size) == 0;
+  if (!view_read(&reader->view, stack_pointer, stack, size)) return true;
+  for (size_t i = 0; i < size / sizeof *stack; i++) {
+    if (stack[i] == record->sample.stack[i]) continue;
+    if (!is_in_kernel(record) || maps_known_module(&reader->maps, stack[i])) return false;
+  }
+  return true;
 }
 
 /* If the thread had run on another CPU, it would belong to that now. */
