@@ -13,6 +13,9 @@
 /* A C stack whose end cannot be found by unwinding is searched at most this far. */
 #define MAX_STACK_BYTES ((uintptr_t)8 << 20)
 
+/* If Lua runs on such a stack, it leaves a sign this near to where the unwinding stops. */
+#define NEAR_BYTES ((uintptr_t)16 << 10)
+
 /* A function is found in the cache by this much of its code, its constants and its chunk's name. */
 #define QUICK_BYTES 64
 
@@ -101,6 +104,25 @@ static void begin_walk(Reader *reader, const Moment *moment) {
   if (range_has(search->stack, outermost)) search->stack.high = outermost;
 }
 
+/* Returns whether a stack has no Lua on it, where that is quick to see. Go keeps its stacks in its
+ * heap, and has no unwind tables, so a search from the outer end would cover megabytes. */
+static bool lacks_lua(Reader *reader) {
+  Walk *walk = &reader->walk;
+  const NativeStack *native = &walk->native;
+  ChainSearch near = reader->search;
+  bool has_end = native->is_whole || near.stack.high == reader->maps.main_stack.high ||
+                 near.stack.high == reader->own_stack.high;
+  bool is_stuck = near.is_in_use && native->count < UNWIND_MAX_FRAMES;
+  if (walk->coroutine_count > 0 || has_end || !is_stuck) return false;
+  uintptr_t last = native->count > 0 ? native->frames[native->count - 1].stack.low : near.stack.low;
+  if (!range_has(near.stack, last + NEAR_BYTES)) return false;
+  near.stack.high = last + NEAR_BYTES;
+  chain_find(&near, &reader->vm, walk);
+  bool is_lacking = walk->coroutine_count == 0;
+  walk->coroutine_count = 0;
+  return is_lacking;
+}
+
 /* Drops the coroutines outside the starter. Returns false if that is not active. */
 static bool leave_out_resumers(Reader *reader) {
   Walk *walk = &reader->walk;
@@ -129,7 +151,7 @@ bool reader_walk(Reader *reader, const Moment *moment) {
   begin_walk(reader, moment);
   if (reader->maps.has_missed && maps_refresh(&reader->maps, now_ns)) begin_walk(reader, moment);
   if (!reader->search.stack.high) return false;
-  chain_find(&reader->search, &reader->vm, walk);
+  if (!lacks_lua(reader)) chain_find(&reader->search, &reader->vm, walk);
   bool has_calls = reader->vm.walker && leave_out_resumers(reader);
   return (!has_calls || reader->vm.walker->walk(&reader->vm, walk)) && !reader->view.error;
 }

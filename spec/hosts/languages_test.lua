@@ -1,5 +1,6 @@
--- Tests the profiler inside programs that are written in Go and C++.
+-- Tests the profiler on programs that are written in Go and C++.
 local lu = require "luaunit"
+local reading = require "spec.support.reading"
 local support = require "spec.support"
 
 local T = {}
@@ -41,6 +42,31 @@ function T.go_goes_on_collecting_and_its_own_stacks_may_be_sampled()
       assert(profiling.share(profile, "in_go") > 0.05, tostring(profile))
     end]])
   lu.assertEquals(result, { status = 0, stdout = "all collections ended\n", stderr = "" })
+end
+
+local WITH_A_LARGE_HEAP = [[
+package main
+
+var kept []*[64]int
+
+func main() {
+  for i := 0; i < 200000; i++ { kept = append(kept, new([64]int)) }
+  done := make(chan int)
+  go func() {
+    x := 0
+    for i := 0; i < 200000000; i++ { x = (x + i) % 7 }
+    done <- x
+  }()
+  <-done
+}]]
+
+function T.the_heap_of_go_is_not_searched_as_a_stack()
+  support.write("heap.go", WITH_A_LARGE_HEAP)
+  support.output("CGO_ENABLED=0 go build -o heap heap.go")
+  support.write("both.sh", ("./heap; %s -e 'repeat until os.clock() > 0.1'"):format(support.quote(support.lua)))
+  local profile = reading.profile_of(support.command .. " profile -o profile.json -- sh both.sh")
+  reading.assert_share(profile, "^%(program heap%)$", 0.5, 1)
+  lu.assertTrue(profile.known > 0.6 * profile.total)
 end
 
 function T.cpp_may_throw_with_a_registered_unwind_table()
