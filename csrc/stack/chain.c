@@ -210,3 +210,32 @@ void chain_find(ChainSearch *search, Vm *vm, Walk *walk) {
   keep_chain(walk);
   renew_hints(search, walk);
 }
+
+static void find_below(ChainSearch *search, Vm *vm, Walk *walk, uintptr_t end) {
+  search->stack.high = end;
+  chain_begin(search, vm, walk);
+  chain_find(search, vm, walk);
+}
+
+/* Unwinding stops early in code that has no tables, such as a trace. The stack is then taken to go
+ * on for a short way past the last frame, and past each catch that is found there. */
+void chain_find_without_end(ChainSearch *search, Vm *vm, Walk *walk) {
+  const NativeStack *native = &walk->native;
+  Range stack = search->stack;
+  uintptr_t last = native->count > 0 ? native->frames[native->count - 1].stack.low : stack.low;
+  if (!range_has(stack, last) || native->count == UNWIND_MAX_FRAMES) last = stack.high;
+  if (native->is_whole) {
+    find_below(search, vm, walk, last);
+    return;
+  }
+  for (uintptr_t reached = 0; reached < last;) {
+    reached = last;
+    find_below(search, vm, walk, stack.high - last > REACH ? last + REACH : stack.high);
+    for (int i = 0; i < walk->coroutine_count; i++) {
+      const Coroutine *coroutine = &walk->coroutines[i];
+      if (is_main(coroutine) && coroutine->catches.low) return;
+      uintptr_t catch = coroutine->catches.high;
+      if (catch > last && range_has(stack, catch)) last = catch;
+    }
+  }
+}

@@ -28,4 +28,8 @@ uintptr_t chain_begin(ChainSearch *search, Vm *vm, Walk *walk);
 /* Finds the others, and renews the hints. It recognises the Lua if need be. */
 void chain_find(ChainSearch *search, Vm *vm, Walk *walk);
 
+/* Does the work of both on a stack that may end before its range does, once that has been unwound
+ * as far as possible. It shortens the range. */
+void chain_find_without_end(ChainSearch *search, Vm *vm, Walk *walk);
+
 #endif

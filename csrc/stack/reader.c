@@ -13,9 +13,6 @@
 /* A C stack whose end cannot be found by unwinding is searched at most this far. */
 #define MAX_STACK_BYTES ((uintptr_t)8 << 20)
 
-/* If Lua runs on such a stack, it leaves a sign this near to where the unwinding stops. */
-#define NEAR_BYTES ((uintptr_t)16 << 10)
-
 /* A function is found in the cache by this much of its code, its constants and its chunk's name. */
 #define QUICK_BYTES 64
 
@@ -85,6 +82,14 @@ static Range c_stack_of(Reader *reader, const Moment *moment) {
   return (Range){stack_pointer, is_too_large ? stack_pointer + MAX_STACK_BYTES : stack.high};
 }
 
+/* Returns whether a stack is known to end where its range does. A fiber's stack lies in the heap,
+ * and may be followed by that of another. So do the stacks of Go. */
+static bool has_known_end(const Reader *reader) {
+  uintptr_t end = reader->search.stack.high;
+  return !reader->search.is_in_use || end == reader->maps.main_stack.high ||
+         end == reader->own_stack.high;
+}
+
 /* Finds the C stack and the coroutines that need no search, and unwinds as far as is needed. */
 static void begin_walk(Reader *reader, const Moment *moment) {
   ChainSearch *search = &reader->search;
@@ -95,32 +100,18 @@ static void begin_walk(Reader *reader, const Moment *moment) {
   search->is_in_use = stack_pointer && !has_left;
   search->lowest_address = reader->maps.lowest ? reader->maps.lowest : VIEW_LOWEST_ADDRESS;
   native->count = 0;
-  uintptr_t limit = chain_begin(search, &reader->vm, &reader->walk);
+  uintptr_t limit = has_known_end(reader) ? chain_begin(search, &reader->vm, &reader->walk) : 0;
   native->limit = reader->wants_native ? 0 : limit;
   /* Code with a wrong unwind table can fault. The Lua stack is good all the same. */
   view_attempt(&reader->view, unwind_from_sample, reader);
-  /* The stack of a fiber may be followed by that of another. */
-  uintptr_t outermost = native->is_whole ? native->frames[native->count - 1].stack.low : 0;
-  if (range_has(search->stack, outermost)) search->stack.high = outermost;
 }
 
-/* Returns whether a stack has no Lua on it, where that is quick to see. Go keeps its stacks in its
- * heap, and has no unwind tables, so a search from the outer end would cover megabytes. */
-static bool lacks_lua(Reader *reader) {
-  Walk *walk = &reader->walk;
-  const NativeStack *native = &walk->native;
-  ChainSearch near = reader->search;
-  bool has_end = native->is_whole || near.stack.high == reader->maps.main_stack.high ||
-                 near.stack.high == reader->own_stack.high;
-  bool is_stuck = near.is_in_use && native->count < UNWIND_MAX_FRAMES;
-  if (walk->coroutine_count > 0 || has_end || !is_stuck) return false;
-  uintptr_t last = native->count > 0 ? native->frames[native->count - 1].stack.low : near.stack.low;
-  if (!range_has(near.stack, last + NEAR_BYTES)) return false;
-  near.stack.high = last + NEAR_BYTES;
-  chain_find(&near, &reader->vm, walk);
-  bool is_lacking = walk->coroutine_count == 0;
-  walk->coroutine_count = 0;
-  return is_lacking;
+static void find_coroutines(Reader *reader) {
+  if (has_known_end(reader)) {
+    chain_find(&reader->search, &reader->vm, &reader->walk);
+  } else {
+    chain_find_without_end(&reader->search, &reader->vm, &reader->walk);
+  }
 }
 
 /* Drops the coroutines outside the starter. Returns false if that is not active. */
@@ -151,7 +142,7 @@ bool reader_walk(Reader *reader, const Moment *moment) {
   begin_walk(reader, moment);
   if (reader->maps.has_missed && maps_refresh(&reader->maps, now_ns)) begin_walk(reader, moment);
   if (!reader->search.stack.high) return false;
-  if (!lacks_lua(reader)) chain_find(&reader->search, &reader->vm, walk);
+  find_coroutines(reader);
   bool has_calls = reader->vm.walker && leave_out_resumers(reader);
   return (!has_calls || reader->vm.walker->walk(&reader->vm, walk)) && !reader->view.error;
 }

@@ -63,7 +63,10 @@ func main() {
 function T.the_heap_of_go_is_not_searched_as_a_stack()
   support.write("heap.go", WITH_A_LARGE_HEAP)
   support.output("CGO_ENABLED=0 go build -o heap heap.go")
-  support.write("both.sh", ("./heap; %s -e 'repeat until os.clock() > 0.1'"):format(support.quote(support.lua)))
+  support.write(
+    "both.sh",
+    ("./heap; %s -e 'repeat until os.clock() > 0.1'"):format(support.quote(support.lua))
+  )
   local profile = reading.profile_of(support.command .. " profile -o profile.json -- sh both.sh")
   reading.assert_share(profile, "^%(program heap%)$", 0.5, 1)
   lu.assertTrue(profile.known > 0.6 * profile.total)

@@ -46,6 +46,41 @@ for _, name in ipairs({ "cpp", "O0", "onelua", "clang" }) do
   reading.add_tests(T, name .. " inside", tables.merge(built(name), { is_inside = true }))
 end
 
+local ON_FIBERS = [[
+require "fibers"
+local function spin()
+  local x = 0
+  for i = 1, 300000 do x = (x + i) % 7 end
+end
+local function inner() spin() end
+local function lower()
+  while os.clock() < 0.5 do
+    coroutine.wrap(inner)()
+    switch()
+  end
+end
+local function upper()
+  while true do
+    spin()
+    switch()
+  end
+end
+run(lower, upper)]]
+
+for _, program in ipairs({ "lua5.3", "luajit" }) do
+  T[program .. " a_fiber_has_none_of_the_calls_on_the_stack_beside_it"] = function()
+    local headers = support.quote(("%s/sources/own/%s/src"):format(HOSTS, program))
+    local source = support.quote(support.root .. "/spec/hosts/fibers.c")
+    support.output(("gcc -O2 -shared -fPIC -I%s %s -o fibers.so"):format(headers, source))
+    support.write("fibers_main.lua", ON_FIBERS)
+    local line = "%s profile --rate 2000 -o profile.json -- env LUA_CPATH='./?.so' %s fibers_main.lua"
+    local profile = reading.profile_of(line:format(support.command, packaged("root", program).command))
+    reading.assert_share(profile, "^lower > coroutine.wrap > inner > spin$", 0.3, 0.7)
+    reading.assert_share(profile, "^upper > spin$", 0.3, 0.7)
+    reading.assert_share(profile, "switch > %l", 0, 0)
+  end
+end
+
 function T.a_modified_layout_is_named_from_outside()
   local pid = reading.start_scene(built("modified"), "shares 100000")
   local result = support.luaperf(("profile --pid %d --duration 200ms"):format(pid))
