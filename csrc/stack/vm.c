@@ -27,9 +27,9 @@ Call *walk_call(Walk *walk, int place) {
 }
 
 bool vm_recognize(Vm *vm, uintptr_t address) {
-  const Walker *const walkers[] = {&PUC_WALKER, &LUAJIT_WALKER};
+  const Walker *const walkers[] = {&PUC_WALKER, &LUAJIT_WALKER, NULL};
   for (int is_strict = 1; is_strict >= 0; is_strict--) {
-    for (size_t i = 0; i < sizeof walkers / sizeof *walkers; i++) {
+    for (size_t i = 0; walkers[i]; i++) {
       Vm trial = *vm;
       trial.walker = walkers[i];
       if (!trial.walker->recognize(&trial, address, is_strict)) continue;

@@ -33,7 +33,10 @@ typedef struct {
 
 static Reader *check_reader(lua_State *L) {
   const Inspector *inspector = luaL_checkudata(L, 1, INSPECTOR_TYPE);
-  if (!inspector->reader || !inspector->session->store) luaL_error(L, "the inspector is closed");
+  if (!inspector->reader || !inspector->session->store) {
+    luaL_error(L, "the inspector is closed");
+    __builtin_unreachable();
+  }
   view_continue(&inspector->reader->view);
   return inspector->reader;
 }
