@@ -198,6 +198,7 @@ function T.a_process_without_lua_and_a_missing_one_are_refused()
 end
 
 function T.a_process_whose_lua_is_not_running_says_so()
+  lu.skipIf(require("probe").sanitized, "the sanitized interpreter has no prompt")
   -- The interpreter's prompt waits outside any call.
   local keys = assert(require("luaperf.core").fifo(support.path("keys")))
   support.after(function()

@@ -113,7 +113,9 @@ function T.a_change_in_a_c_module_names_the_native_function()
   lu.assertEquals(fn.native_callees[1], "count_marks")
   lu.assertStrContains(fn.native_callees[2], "strchr")
   local shown = support.luaperf("report run.json --format markdown").stdout
-  lu.assertStrContains(shown, "lib.lua:7, in fast.scan > count_marks > ")
+  -- A sanitizer adds frames of its own, so the middle ones are left out.
+  local path = require("probe").sanitized and "…" or "count_marks"
+  lu.assertStrContains(shown, "lib.lua:7, in fast.scan > " .. path .. " > ")
 
   -- Lua's own helpers are no frames, and nor is what a call of its API does.
   local profile = run.benchmarks[1].profile

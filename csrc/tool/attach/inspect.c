@@ -183,10 +183,17 @@ static void search_pages(Search *search, uintptr_t address, size_t count) {
   }
 }
 
+/* Such a mapping is not a heap. The shadow of a sanitizer has terabytes, and would take minutes. */
+static bool is_far_larger_than_memory(Range range) {
+  size_t pages = (range.high - range.low) / (size_t)getpagesize();
+  return pages / 4 > (size_t)sysconf(_SC_PHYS_PAGES);
+}
+
 /* Only pages that are in memory are searched. */
 static bool search_for_state(void *data, const Mapping *mapping) {
   Search *search = data;
   if (!mapping->is_writable || !mapping->is_private) return true;
+  if (is_far_larger_than_memory(mapping->range)) return true;
   size_t system_page = (size_t)getpagesize();
   size_t step = SEARCH_PAGES * VIEW_PAGE_BYTES / system_page;
   for (uintptr_t at = mapping->range.low; at < mapping->range.high && !search->state;) {
