@@ -75,7 +75,16 @@ local function profile_at(name, addresses, fields, project)
   return (build.from_recording(recording, nil, project))
 end
 
+-- Returns the path of the C library, and skips the test unless that is glibc.
+local function needs_glibc()
+  local maps <close> = assert(io.open("/proc/self/maps"))
+  local path = maps:read("a"):match("(/%S+/libc%.so%.6)\n")
+  lu.skipIf(not path, "musl has neither unwind tables nor ifuncs")
+  return path
+end
+
 function T.a_modules_functions_and_the_c_librarys_have_their_names()
+  needs_glibc()
   local profile = profile_of(80, load_module("named.so").scan, TEXT)
   local fn = profiling.named(profile, "count_marks")
   lu.assertEquals({ fn.kind, fn.source, fn.line, fn.build }, { "native", "named.so", 0, nil })
@@ -86,10 +95,7 @@ function T.a_modules_functions_and_the_c_librarys_have_their_names()
 end
 
 function T.a_function_that_an_ifunc_chose_is_named_without_a_debug_file()
-  local maps <close> = assert(io.open("/proc/self/maps"))
-  local path = maps:read("a"):match("(/%S+/libc%.so%.6)\n")
-  lu.skipIf(not path, "the C library is not glibc")
-  local file <close> = assert(core.input(path))
+  local file <close> = assert(core.input(needs_glibc()))
   local start, size = core.elf_section(file, ".text")
   local addresses = {}
   for address = start, start + size, 16 do
@@ -123,6 +129,7 @@ function T.luas_machinery_is_not_between_a_c_function_and_what_it_calls()
 end
 
 function T.a_scripts_stacks_start_at_main()
+  needs_glibc()
   support.write("script.lua", "while os.clock() < 0.05 do end")
   local result = support.luaperf("profile --native --format folded --sources all script.lua")
   lu.assertStrMatches(result.stdout:match("([^\n]-);%(main chunk%);os%.clock"), "[^;]+")

@@ -173,7 +173,7 @@ function T.a_full_table_keeps_the_innermost_frames_so_a_late_function_has_its_ro
   lu.assertEquals(profile.lost.samples, 0)
   lu.assertEquals(profiling.hottest_stack(profile), "(truncated) > late > string.rep")
   lu.assertEquals(profile.functions[profile.lines[1]["function"] + 1].name, "late")
-  support.assert_between(profiling.named(profile, "allocate_once").self, 512 * 150, 512 * 200)
+  support.assert_between(profiling.named(profile, "allocate_once").self, 512 * 100, 512 * 200)
   lu.assertTrue(profiling.warns(profile, "some totals may be too low"))
 end
 

@@ -64,7 +64,8 @@ end
 -- Returns a shell line that compiles a C module.
 function M.compile(source, library)
   local setup = support.quote(support.root .. "/rockspec/setup.sh")
-  return ('cc -shared -fPIC -I"$(sh %s --include-dir)" %s -o %s'):format(setup, source, library)
+  local headers = os.getenv("LUA_INCDIR") or ("$(sh %s --include-dir)"):format(setup)
+  return ('cc -shared -fPIC -I"%s" %s -o %s'):format(headers, source, library)
 end
 
 -- Returns the source of the C module "m", whose value is a number.
