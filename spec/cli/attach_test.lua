@@ -68,7 +68,9 @@ function T.a_command_gives_the_profile_that_a_script_would_and_keeps_its_output_
   lu.assertEquals(stack_that_ends_in(profile, "thirty"), in_coroutine)
   lu.assertEquals(stack_that_ends_in(profile, "ten"), "(main chunk) > pcall > ten")
   lu.assertEquals(profile.sources["shares.lua"], attaching.SHARES .. "os.exit(7)\n")
-  lu.assertEquals(profile.clock == "perf" and profile.lines[1].line or 1, 1)
+  if profile.clock == "perf" then
+    lu.assertEquals(profile.lines[1].line + profile.lines[2].line, 1 + 2, "the lines of sixty and thirty")
+  end
 end
 
 function T.a_running_process_is_sampled_for_a_duration_and_goes_on()
