@@ -96,6 +96,13 @@ function T.shares_are_true_where_perf_event_open_is_refused_and_no_line_is_guess
   end
 end
 
+function T.without_perf_events_a_call_that_lets_the_scheduler_in_does_not_draw_samples()
+  support.write("clock.lua", "repeat for _ = 1, 100000 do end until os.clock() > 0.6")
+  local profile = attaching.profile("--rate 2000 -- " .. LUA .. " clock.lua", attaching.WITHOUT_PERF)
+  local clock = profiling.all_named(profile, "os.clock")[1] or { total = 0 }
+  support.assert_between(clock.total / profile.total, 0, 0.035)
+end
+
 function T.c_functions_have_the_names_that_they_have_inside()
   support.write(
     "names.lua",

@@ -37,7 +37,8 @@
 typedef struct {
   Session *session;
   uint64_t random;
-  bool is_prompt; /* Whether this thread got its CPU at the moment that it chose. */
+  bool is_prompt;         /* Whether this thread got its CPU at the moment that it chose. */
+  int64_t usual_delay_ns; /* It follows the median of how late this thread wakes. */
 } Rounds;
 
 static int64_t least(int64_t a, int64_t b) {
@@ -50,11 +51,19 @@ static bool read_times(Thread *thread, TaskTimes *times) {
   return task_read_times(thread->times_fd, times);
 }
 
+/* A thread that wakes later than usual has not taken the CPU, but was given it. That happens at
+ * certain system calls of the sampled thread, which would then get too many samples. */
+static bool is_usual_delay(Rounds *rounds, int64_t delay_ns) {
+  int64_t step_ns = rounds->usual_delay_ns / 16 + 1;
+  rounds->usual_delay_ns += delay_ns > rounds->usual_delay_ns ? step_ns : -step_ns;
+  return delay_ns < least(2 * rounds->usual_delay_ns, SESSION_MAX_DELAY_NS);
+}
+
 static void sleep_until(Rounds *rounds, int64_t deadline_ns) {
   int64_t left_ns = deadline_ns - clock_now_ns();
   struct timespec left = clock_timespec(left_ns > 0 ? left_ns : 0);
   ppoll(&(struct pollfd){rounds->session->closing_fd, POLLIN, 0}, 1, &left, NULL);
-  rounds->is_prompt = left_ns > 0 && clock_now_ns() - deadline_ns < SESSION_MAX_DELAY_NS;
+  rounds->is_prompt = left_ns > 0 && is_usual_delay(rounds, clock_now_ns() - deadline_ns);
 }
 
 /* Waits */
@@ -203,7 +212,7 @@ static Thread *next_thread(Session *session, Thread *thread) {
 
 void *rounds_run(void *data) {
   Session *session = data;
-  Rounds rounds = {session, (uint64_t)clock_now_ns(), false};
+  Rounds rounds = {session, (uint64_t)clock_now_ns(), false, SESSION_MAX_DELAY_NS / 2};
   bool looks = session->mode == MODE_WALL || session->station_count == 0;
   session_hurry(1);
   int64_t changed_ns = clock_now_ns();
