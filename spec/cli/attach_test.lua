@@ -183,8 +183,9 @@ function T.children_are_sampled_only_when_asked_for()
   local target = attaching.start([[
     local probe = require "probe"
     local function in_worker() require("spec.support.profiling").burn(30) end
+    local function serve() in_worker() end
     print("ready") io.stdout:flush()
-    while true do probe.in_fork(function() in_worker() end) end]])
+    while true do probe.in_fork(serve) end]])
   local flags = ("--pid %d --duration 400ms --rate 2000"):format(target.pid)
   lu.assertTrue(attaching.known_share((attaching.profile(flags .. " --children")), "in_worker") > 0.6)
   local alone = support.luaperf("profile --sources all " .. flags)
