@@ -272,6 +272,12 @@ static bool is_code(Vm *vm, Value c_function) {
   return c_function.object || maps->module_count == 0 || maps_module(maps, c_function.body);
 }
 
+/* A C function may also fail that test because its module is newer than the list. A thread that
+ * waits in it must then be read again, or the whole wait would go to the caller. */
+static bool may_wait_in_new_module(const Vm *vm, const Walk *walk) {
+  return walk->is_waiting && vm->unwinder->maps->has_missed;
+}
+
 /* `end` is the slot after the call's arguments. */
 static bool read_call(Vm *vm, uintptr_t coroutine, uintptr_t record, uintptr_t end, Call *call) {
   const PucLayout *layout = vm->puc;
@@ -339,7 +345,7 @@ static bool add_calls(Vm *vm, Walk *walk, const Coroutine *coroutine, bool *is_w
     if (is_read && !(is_running && is_half_written(vm, address, record, &call))) {
       call.coroutine = coroutine;
       walk_add(walk, &call);
-    } else if (is_running) {
+    } else if (is_running && !may_wait_in_new_module(vm, walk)) {
       *is_whole = false;
     } else {
       return false;

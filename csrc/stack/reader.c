@@ -131,6 +131,7 @@ bool reader_walk(Reader *reader, const Moment *moment) {
   Walk *walk = &reader->walk;
   walk->registers = moment->registers;
   walk->wants_native = reader->wants_native;
+  walk->is_waiting = moment->is_waiting;
   walk->coroutine_count = 0;
   walk->call_count = 0;
   walk->has_skipped = false;

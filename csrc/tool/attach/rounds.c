@@ -77,7 +77,9 @@ static bool has_not_arrived(Thread *thread, const TaskStatus *status, void *data
 
 /* Returns the sum of the wait in which a thread is, or -1. */
 static int read_wait(Session *session, Thread *thread, TaskTimes *times) {
-  if (thread->wait_sum >= 0 && times->arrivals == thread->times.arrivals) return thread->wait_sum;
+  int unknown = (int)store_sum_of_kind(SUM_UNKNOWN, true);
+  bool is_known = thread->wait_sum >= 0 && thread->wait_sum != unknown;
+  if (is_known && times->arrivals == thread->times.arrivals) return thread->wait_sum;
   if (thread->wait_fd < 0) thread->wait_fd = task_open(thread->target->pid, thread->tid, "syscall");
   Moment moment = {.is_waiting = true};
   if (!watcher_read_wait(thread->wait_fd, &moment.registers)) return -1;
