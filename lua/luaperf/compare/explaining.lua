@@ -204,13 +204,8 @@ function M.metric(plan, pair, metric)
   local contenders = plan.sides:contenders(plan.case, plan.target)
   local explained, reason = passes.attempt(profile_sides, plan.job, contenders, pair, metric)
   explained = explained or { explanation = { functions = {}, error = reason } }
-  local subject = {
-    benchmark_name = pair.head.benchmark_name,
-    target = pair.head.target,
-    metric = metric,
-    unit = explanations.UNITS[metric],
-  }
-  local explanation = tables.merge(subject, explained.explanation)
+  local subject = { metric = metric, unit = explanations.UNITS[metric] }
+  local explanation = tables.merge(summary.identity(pair.head), subject, explained.explanation)
   -- The profiles tell what may be shown of the explanation, and not every result keeps them.
   explanation.redaction = redacted.of(explanation, explained.base, explained.head)
   return tables.merge(explained, { explanation = explanation })

@@ -189,7 +189,7 @@ end
 ---@return luaperf.GateFinding[]
 function M.settle(experiment, question)
   local plan = experiment.plan
-  local name = summary.label({ benchmark_name = plan.case.name, target = plan.target })
+  local name = summary.label(tables.merge(experiment.pairs[1].head, { benchmark_name = plan.case.name }))
   while true do
     local judged = M.judge(experiment, question)
     local step = not experiment:has_failed() and next_step(experiment, judged, question)

@@ -62,6 +62,8 @@ local function identity(contender, name)
   return {
     benchmark_name = name,
     target = contender.target,
+    lua = case.runtimes[contender.target].name,
+    lua_from = case.lua_from,
     side = contender.side,
     baseline = case.baseline,
     params = case.params,
@@ -76,9 +78,7 @@ end
 ---@param message string
 ---@return luaperf.Entry
 function M.as_failed(entry, message)
-  return {
-    benchmark_name = entry.benchmark_name,
-    target = entry.target,
+  return tables.merge(summary.identity(entry), {
     side = entry.side,
     baseline = entry.baseline,
     params = entry.params,
@@ -87,7 +87,7 @@ function M.as_failed(entry, message)
     complexity = entry.complexity,
     results = {},
     error = message,
-  }
+  })
 end
 
 --- Returns the entries of a contender that failed: one for each phase, or just one.

@@ -28,10 +28,16 @@ local M = {}
 ---@field unit string
 ---@field exact boolean? Five processes or more all gave this value. A count of every call also held over a whole life.
 
---- The results of one benchmark and target, or in a comparison those of one side of it.
----@class luaperf.Entry
+--- What a result is of. Results that differ in one of the first three fields are never pooled.
+---@class luaperf.Identity
 ---@field benchmark_name string
 ---@field target string
+---@field lua string? The runtime, such as "LuaJIT 2.1". Results of other tools have none.
+---@field lua_from "setting"|"target"? What chose the runtime, unless it is the default one: the setting `lua`, or the
+--- benchmark's targets, whose runtimes are then rivals.
+
+--- The results of one benchmark and target, or in a comparison those of one side of it.
+---@class luaperf.Entry: luaperf.Identity
 ---@field side "base"|"head"|"anchor"|"bridge"? The last two are never stored; see history/anchoring/turns.lua.
 ---@field baseline string? The target that the spec names as the benchmark's baseline.
 ---@field params table<string, string|number|boolean>?
@@ -230,28 +236,34 @@ function M.mark_gaps(rows)
   end
 end
 
---- Returns a string that tells an entry from the others of its run.
----@param entry { benchmark_name: string, target: string, side: string? }
----@return string
-function M.key(entry)
-  return ("sss"):pack(entry.benchmark_name, entry.target, entry.side or "")
+--- Returns the fields that say what a result is of.
+---@param item luaperf.Identity
+---@return luaperf.Identity
+function M.identity(item)
+  return { benchmark_name = item.benchmark_name, target = item.target, lua = item.lua, lua_from = item.lua_from }
 end
 
 --- Returns a string that both sides of a case share with their comparisons.
----@param item { benchmark_name: string, target: string }
+---@param item luaperf.Identity
 ---@return string
 function M.case_key(item)
-  return ("ss"):pack(item.benchmark_name, item.target)
+  return ("sss"):pack(item.benchmark_name, item.target, item.lua or "")
 end
 
---- Returns the name under which an entry is shown, such as "sort/n=100" or "decode/cjson".
----@param entry { benchmark_name: string, target: string }
+--- Returns a string that tells an entry from the others of its run.
+---@param entry luaperf.Identity|{ side: string? }
+---@return string
+function M.key(entry)
+  return M.case_key(entry) .. (entry.side or "")
+end
+
+--- Returns the name under which an entry is shown, such as "sort/n=100" or "decode/cjson [LuaJIT 2.1]".
+---@param entry luaperf.Identity
 ---@return string
 function M.label(entry)
-  if entry.target == "default" then
-    return entry.benchmark_name
-  end
-  return entry.benchmark_name .. "/" .. entry.target
+  local target = entry.target ~= "default" and "/" .. entry.target or ""
+  local runtime = entry.lua_from == "setting" and (" [%s]"):format(entry.lua) or ""
+  return entry.benchmark_name .. target .. runtime
 end
 
 --- Returns the ids of the runs that measured some rows, sorted.

@@ -22,9 +22,7 @@ local M = {}
 ---@field drift number? Between stored runs: how the reference workload's time changed. `ratio` is corrected for it.
 
 --- A judgement of one metric of one case. Its verdict follows the metric's direction.
----@class luaperf.Comparison: luaperf.Judgement
----@field benchmark_name string
----@field target string
+---@class luaperf.Comparison: luaperf.Judgement, luaperf.Identity
 ---@field baseline string? The target that this one was set against.
 ---@field metric string
 ---@field better "higher"|"unknown"? It is absent for a metric that is better when lower.
@@ -191,9 +189,7 @@ function M.judge(base, head, metric, risk, method)
     return nil
   end
 
-  local comparison = tables.merge(judgement, {
-    benchmark_name = head.benchmark_name,
-    target = head.target,
+  local comparison = tables.merge(judgement, summary.identity(head), {
     metric = metric,
     exact = base.summary[metric].exact and head.summary[metric].exact,
   })

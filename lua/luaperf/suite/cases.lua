@@ -20,6 +20,8 @@ local MAX_CASES = 10000
 ---@field path string? The spec file's absolute path.
 ---@field params table<string, string|number|boolean>
 ---@field targets string[] The baseline comes first.
+---@field runtimes table<string, luaperf.Runtime> By target. A case is listed once for each runtime of the setting `lua`.
+---@field lua_from "setting"|"target"? As in luaperf.Identity.
 ---@field baseline string? It is set only if the spec names one.
 ---@field phases table<string, string[]> The names of the phases, for each target that has some.
 ---@field commands table<string, true> The targets that run a command.
@@ -167,6 +169,7 @@ local function common_fields(benchmark, defaults, file, line)
     file = file,
     targets = list_targets(benchmark),
     baseline = benchmark.baseline,
+    runtimes = {},
     phases = {},
     commands = {},
     group = benchmark.group or "default",
@@ -185,6 +188,7 @@ local function common_fields(benchmark, defaults, file, line)
   end
   for _, target in ipairs(common.targets) do
     local body = spec.body(benchmark, target) --[[@as luaperf.Body]]
+    common.runtimes[target] = { name = _VERSION }
     common.target_lines[target] = lines[body.run]
     if body.gc and body ~= benchmark then
       common.target_gc = tables.merge(common.target_gc or {}, { [target] = body.gc })
@@ -237,6 +241,19 @@ function M.names(case, target)
     names[i] = case.name .. "/" .. phase
   end
   return names
+end
+
+--- Returns what the results of a target of a case are of: one identity for each phase, or just one.
+---@param case luaperf.Case
+---@param target string
+---@return luaperf.Identity[]
+function M.identities(case, target)
+  local identities = {}
+  for i, name in ipairs(M.names(case, target)) do
+    identities[i] =
+      { benchmark_name = name, target = target, lua = case.runtimes[target].name, lua_from = case.lua_from }
+  end
+  return identities
 end
 
 --- Returns a spec's benchmarks without its `defaults`. Raises if they are not a list.

@@ -65,8 +65,8 @@ local function labels_of(cases)
   local labels = {}
   for _, case in ipairs(cases) do
     for _, target in ipairs(case.targets) do
-      for _, name in ipairs(cases_of.names(case, target)) do
-        labels[summary.label({ benchmark_name = name, target = target })] = true
+      for _, identity in ipairs(cases_of.identities(case, target)) do
+        labels[summary.label(identity)] = true
       end
     end
   end

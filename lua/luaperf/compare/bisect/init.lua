@@ -49,8 +49,10 @@ local COARSEST_COUNT_RESOLUTION = 0.25
 ---@field findings luaperf.GateFinding[] How head compares with base in every case, or with `faster`, base with head.
 ---@field steps luaperf.BisectStep[]
 ---@field explanations luaperf.Explanation[] Those of the largest change.
----@field benchmark_name string? What was searched for, with the next three.
+---@field benchmark_name string? What was searched for, with the next five.
 ---@field target string?
+---@field lua string?
+---@field lua_from string?
 ---@field metric string?
 ---@field unit string?
 ---@field ends luaperf.CommitChange? Head against base.
@@ -303,9 +305,7 @@ function M.run(paths, options, observer)
     local is_count = comparers.is_count(goal.metric, goal.whole)
     local account = outcome.account(line, goal.whole, pieces, despite_signal(git.changed_files), is_count)
     local entry = worst.pair.head
-    bisection = tables.merge(bisection, account, {
-      benchmark_name = entry.benchmark_name,
-      target = entry.target,
+    bisection = tables.merge(bisection, account, summary.identity(entry), {
       metric = goal.metric,
       unit = entry.summary[goal.metric].unit,
       ends = goal.whole,
