@@ -55,7 +55,7 @@ function T.pooling_adds_up_the_amounts_and_the_times()
     parts[i] =
       { entry = entry, units = { runtime = "ns", ["bytes/s"] = "bytes/s" }, loaded = { run = { meta = {} } } }
   end
-  lu.assertAlmostEquals(pooling.pool(parts).summary["bytes/s"].value, 2e9, 1)
+  lu.assertAlmostEquals(pooling.pool(parts, {}).summary["bytes/s"].value, 2e9, 1)
 end
 
 return T

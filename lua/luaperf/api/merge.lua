@@ -9,7 +9,6 @@ local merge = require "luaperf.results.merge"
 local output = require "luaperf.report.output"
 local pool = require "luaperf.profile.pool"
 local profile_output = require "luaperf.api.profile_output"
-local stored_gates = require "luaperf.results.gate.stored"
 local tables = require "luaperf.util.tables"
 local warnings = require "luaperf.util.warnings"
 
@@ -26,16 +25,6 @@ M.RULES = tables.merge(output.RULES, filing.RULES, {
   format = check.one_of(M.FORMATS),
   top = profile_output.RULES.top,
 })
-
---- Pools files of results. Raises if they do not belong together.
----@param files luaperf.Loaded[]
----@param force boolean?
----@return luaperf.Run
-function M.pool_runs(files, force)
-  local run = merge.runs(files, force)
-  run.gate = stored_gates.combine(files)
-  return run
-end
 
 --- Pools profiles, and writes the pool if the options name a format or a file.
 ---@param read luaperf.FileSet
@@ -67,7 +56,7 @@ local function check_one_place(files, options)
     local meta = tables.merge(loaded.run.meta)
     if meta.commit or meta.label then
       filing.apply(meta, options)
-      local place = filing.cell(meta, "BENCHMARK", "TARGET")
+      local place = filing.cell(meta, { benchmark_name = "BENCHMARK", target = "TARGET" })
       if previous_place and previous_place ~= place then
         local message = "%s belongs under %s, and %s under %s; send them one by one"
         errors.fail(message, previous_source, previous_place, loaded.source, place)
@@ -147,7 +136,7 @@ function M.merge(paths, options)
   profile_output.refuse_for_others(options, formats.NAMES)
   local files = read.runs
   return output.deliver(options, function()
-    local run = M.pool_runs(files, options.force)
+    local run = merge.runs(files, options.force)
     check_nothing_is_lost(tables.as_list(paths), files, options)
     if not options.store then
       return run

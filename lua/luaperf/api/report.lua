@@ -11,6 +11,7 @@ local git = require "luaperf.versions.git"
 local grid = require "luaperf.util.grid"
 local histories = require "luaperf.history"
 local history_report = require "luaperf.report.history"
+local merge = require "luaperf.results.merge"
 local merging = require "luaperf.api.merge"
 local output = require "luaperf.report.output"
 local pages = require "luaperf.web.page"
@@ -152,7 +153,7 @@ function M.report(paths, options, default_format)
     return merging.deliver_profiles(read, options)
   end
   profile_output.refuse_for_others(options, RESULT_FORMATS)
-  local run = read and merging.pool_runs(read.runs, options.force) or nil
+  local run = read and merge.runs(read.runs, options.force) or nil
   local is_written = options.format or options.output
   -- The data that is only returned is a page's all the same.
   run = run and (is_written and output.shown(run, options) or output.for_file(run, options.sources))

@@ -1,13 +1,14 @@
 --- Collects what a store holds, arranges it by commit, and ranks the shifts in it. It reads no file. docs/formats.md
 --- describes the result. It runs in the tool.
 ---
---- In this folder, a series is one metric of one benchmark and target over all versions, and a place is a position in
---- a list of versions, counted from 0.
+--- In this folder, a series is one metric of one benchmark, target and runtime over all versions, and a place is a
+--- position in a list of versions, counted from 0.
 local core = require "luaperf.core"
 local format_version = require "luaperf.util.format_version"
 local hardware = require "luaperf.results.hardware"
 local history_series = require "luaperf.history.series"
 local lineage = require "luaperf.history.lineage"
+local runtimes = require "luaperf.results.runtimes"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
@@ -35,9 +36,15 @@ local WEB_ADDRESS = "^https?://[A-Za-z0-9.:-]+/[A-Za-z0-9._~%%+/-]+$"
 ---@field remote string? The repository's web address. A commit's page is REMOTE/commit/HASH.
 ---@field notes string[]? The store's warnings, which the caller adds.
 
+--- What one cell has of one runtime.
+---@class luaperf.AddedCell: luaperf.Identity
+---@field version luaperf.StoredVersion
+---@field result luaperf.StoredResult
+---@field rank string Of two cells with the same case and version, the one that sorts last is shown.
+
 ---@class luaperf.History
 ---@field package versions table<string, luaperf.StoredVersion>
----@field package cases table<string, luaperf.StoredCase> By summary.key.
+---@field package cells luaperf.AddedCell[]
 ---@field package remotes table<luaperf.StoredVersion, string>
 local History = {}
 History.__index = History
@@ -45,7 +52,7 @@ History.__index = History
 --- Returns an empty history.
 ---@return luaperf.History
 function M.new()
-  return setmetatable({ versions = {}, cases = {}, remotes = {} }, History)
+  return setmetatable({ versions = {}, cells = {}, remotes = {} }, History)
 end
 
 --- Returns where a version is shown. A try run is an experiment, which belongs to no branch. A run of
@@ -93,12 +100,8 @@ end
 function History:add(address, cell_meta)
   local meta = cell_meta.run
   local version = record_version(self, address, meta)
-  local key = summary.key(cell_meta)
-  if not self.cases[key] then
-    self.cases[key] = { benchmark_name = cell_meta.benchmark_name, target = cell_meta.target, results = {} }
-  end
   local digests = cell_meta.digests or {}
-  self.cases[key].results[version] = {
+  local result = {
     workload = digests.workload,
     code = digests.code,
     summary = cell_meta.summary,
@@ -108,10 +111,33 @@ function History:add(address, cell_meta)
     reference = cell_meta.reference,
     anchors = cell_meta.anchors or {},
   }
+  -- Tools on two versions of Lua may file one runtime in two cells. The later run is then shown.
+  local rank = (meta.date or "") .. (address.lua or "")
+  local cell = tables.merge(summary.identity(cell_meta), { version = version, result = result, rank = rank })
+  table.insert(self.cells, cell)
   -- Anyone who can write to the store chose this text, and a page makes a link of it.
   if type(meta.remote) == "string" and meta.remote:find(WEB_ADDRESS) then
     self.remotes[version] = meta.remote
   end
+end
+
+--- Returns a case for each benchmark, target and runtime.
+---@param cells luaperf.AddedCell[]
+---@return table<string, luaperf.StoredCase> cases By summary.key.
+local function cases_of(cells)
+  local identities = runtimes.identities(cells)
+  local cases = {}
+  local ranks = {}
+  for _, cell in ipairs(cells) do
+    local key = summary.key(identities[cell])
+    cases[key] = cases[key] or tables.merge(identities[cell], { results = {} })
+    local other = cases[key].results[cell.version]
+    if not other or core.precedes(ranks[other], cell.rank) then
+      cases[key].results[cell.version] = cell.result
+      ranks[cell.result] = cell.rank
+    end
+  end
+  return cases
 end
 
 --- Returns the chance of a false mark that each series is allowed.
@@ -130,7 +156,7 @@ end
 local function sorted_by_name(cases)
   local by_rank = {}
   for key, case in pairs(cases) do
-    local rank = table.concat({ text.natural(case.benchmark_name), case.target, key }, "\0")
+    local rank = table.concat({ text.natural(case.benchmark_name), case.target, case.lua or "", key }, "\0")
     by_rank[rank] = case
   end
   return text.values(by_rank)
@@ -158,8 +184,9 @@ function History:finish(sightings)
     creeps = {},
     workload_shifts = {},
   }
-  local risk = risk_per_series(self.cases)
-  for _, case in ipairs(sorted_by_name(self.cases)) do
+  local cases = cases_of(self.cells)
+  local risk = risk_per_series(cases)
+  for _, case in ipairs(sorted_by_name(cases)) do
     history_series.add(history, case, risk)
   end
   history.shifts = tables.ranked(history.shifts, size_of)

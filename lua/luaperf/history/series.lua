@@ -21,10 +21,8 @@ local M = {}
 ---@field reference number? The mean time of the reference, in ns.
 ---@field anchors luaperf.Anchor[]
 
---- One benchmark and target, over all versions.
----@class luaperf.StoredCase
----@field benchmark_name string
----@field target string
+--- One benchmark, target and runtime, over all versions.
+---@class luaperf.StoredCase: luaperf.Identity
 ---@field results table<luaperf.StoredVersion, luaperf.StoredResult>
 
 --- Lists of the same length, with an item for each version that has a figure.
@@ -46,9 +44,7 @@ local M = {}
 ---@field from string The earlier machine's name, anchor's commit or workload's digest.
 ---@field to string The later one.
 
----@class luaperf.HistorySeries
----@field benchmark_name string
----@field target string
+---@class luaperf.HistorySeries: luaperf.Identity
 ---@field metric string
 ---@field unit string
 ---@field better luaperf.Direction
@@ -57,10 +53,8 @@ local M = {}
 ---@field changes luaperf.HistoryChange[] On the main branch, in order. A count of the Lua VM has only "workload".
 
 --- A shift or a creep. A creep starts after the commit at `since`, and is complete at `at`.
----@class luaperf.HistoryShift
+---@class luaperf.HistoryShift: luaperf.Identity
 ---@field series integer The place of its series in the history, from 0.
----@field benchmark_name string
----@field target string
 ---@field metric string
 ---@field at integer The place of the first commit at the new level.
 ---@field since integer The place of the last commit that is known to be at the old level.
@@ -175,14 +169,13 @@ end
 
 --- Adds the moves of a history's last series to its lists.
 ---@param history luaperf.HistoryData
----@param found table<string, luaperf.HistoryShift[]> By the name of the list. They are changed in place.
+---@param found table<string, luaperf.HistoryShift[]> By the name of the list.
 local function add_moves(history, found)
   local series = history.series[#history.series]
   for list, shifts in pairs(found) do
-    for _, shift in ipairs(shifts) do
+    for _, move in ipairs(shifts) do
+      local shift = tables.merge(move, summary.identity(series))
       shift.series = #history.series - 1
-      shift.benchmark_name = series.benchmark_name
-      shift.target = series.target
       shift.metric = series.metric
       if list ~= "workload_shifts" and series.better ~= "unknown" then
         shift.worse = (shift.after > shift.before and "higher" or "lower") ~= series.better
@@ -190,8 +183,8 @@ local function add_moves(history, found)
       shift.ratio = shift.after / shift.before
       shift.before = rounded(shift.before)
       shift.after = rounded(shift.after)
+      table.insert(history[list], shift)
     end
-    tables.append(history[list], shifts)
   end
 end
 
@@ -226,9 +219,7 @@ function M.add(history, case, risk)
     for _, unit in ipairs(text.keys(units[metric])) do
       local points, other_points = history_points.of(case, commits, others, metric, unit)
       local workload_changes = moves.workload_changes(points)
-      table.insert(history.series, {
-        benchmark_name = case.benchmark_name,
-        target = case.target,
+      local series = tables.merge(summary.identity(case), {
         metric = metric,
         unit = unit,
         better = metrics.direction(metric, unit, stated),
@@ -236,6 +227,7 @@ function M.add(history, case, risk)
         others = as_lists(other_points, metric),
         changes = changes_of(points, metric, workload_changes),
       })
+      table.insert(history.series, series)
       -- The moves of a metric that says more about the machine than about the code would crowd the ranking.
       if not metrics.follows_machine(metric) then
         add_moves(history, moves.find(points, workload_changes, metric, unit, risk))

@@ -55,8 +55,8 @@ end
 ---@return string[]
 local function cells_of(meta, case, target)
   local cells = {}
-  for i, name in ipairs(cases_of.names(case, target)) do
-    cells[i] = filing.cell(meta, name, target)
+  for i, identity in ipairs(cases_of.identities(case, target)) do
+    cells[i] = filing.cell(meta, identity)
   end
   return cells
 end
@@ -64,6 +64,7 @@ end
 --- What a run would measure of one target of a case.
 ---@class luaperf.Wanted
 ---@field request string
+---@field lua string
 ---@field settings luaperf.Settings
 ---@field is_command boolean
 ---@field gc luaperf.CollectorMode?
@@ -78,7 +79,7 @@ end
 ---@field anchors table<string, true> The commits to which the time has a ratio.
 ---@field has_request boolean Some run had the wanted request.
 
---- Returns what a cell's runs have, or nil if none of them has the wanted mode of the collector.
+--- Returns what a cell's runs have, or nil if none of them has the wanted runtime and mode of the collector.
 ---@param runs luaperf.Loaded[]
 ---@param wanted luaperf.Wanted
 ---@return luaperf.Stock?
@@ -88,7 +89,8 @@ local function stock_of(runs, wanted)
     local entry = loaded.run.benchmarks[1]
     local has_request = loaded.run.meta.request == wanted.request
     local gc = entry.gc or loaded.run.meta.gc
-    if not wanted.gc or not gc or gc == wanted.gc or has_request then
+    local has_runtime = not entry.lua or entry.lua == wanted.lua
+    if has_runtime and (not wanted.gc or not gc or gc == wanted.gc or has_request) then
       stock = stock or { figures = {}, tried = {}, profiles = {}, anchors = {}, has_request = false }
       stock.has_request = stock.has_request or has_request
       for metric in pairs(loaded.units[entry]) do
@@ -202,6 +204,7 @@ function M.missing_cases(store, meta, cases, options, anchoring)
       ---@type luaperf.Wanted
       local wanted = {
         request = assert(meta.request),
+        lua = case.runtimes[target].name,
         settings = all_settings[i],
         is_command = case.commands[target] == true,
         gc = settings_of.collector_mode(all_settings[i], contender),

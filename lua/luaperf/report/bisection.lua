@@ -153,8 +153,10 @@ local function remark_on_finding(finding, bisection)
     and finding.name == summary.label(bisection --[[@as luaperf.Entry]])
   local way = bisection.faster and "better" or "worse"
   if finding.outcome == "regression" and not is_searched then
-    local words = "%s: %s got %s too, and was not searched for; choose it with --filter and --metric"
-    return { label = "note:", words = words:format(finding.name, finding.metric, way) }
+    local words = "%s: %s got %s too, and was not searched for; choose it with %s"
+    local is_other_runtime = finding.lua_from == "setting" and finding.lua ~= bisection.lua
+    local flags = is_other_runtime and "--lua, --filter and --metric" or "--filter and --metric"
+    return { label = "note:", words = words:format(finding.name, finding.metric, way, flags) }
   elseif finding.outcome == "undecided" then
     local most = finding.worse_by_at_most
     local bound = most == math.huge and "by any amount"
@@ -236,7 +238,7 @@ local function title(bisection)
   local ends = changes.title(bisection --[[@as luaperf.Run]])
   local range = ends .. ", " .. wording.counted(bisection.commits, "commit")
   if not bisection.metric then
-    return range
+    return range .. wording.on_runtimes(bisection.findings)
   end
   return ("%s: the %s of %s"):format(
     range,

@@ -2,6 +2,7 @@
 local display = require "luaperf.counters.display"
 local metrics = require "luaperf.results.metrics"
 local number = require "luaperf.util.number"
+local runtimes = require "luaperf.results.runtimes"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 
@@ -156,7 +157,7 @@ end
 ---@return luaperf.ComparisonFinder
 function M.comparison_finder(run)
   local function key(item, metric)
-    return string.pack("sss", item.benchmark_name, item.target, metric)
+    return summary.case_key(item) .. metric
   end
   local by_key = {}
   for _, comparison in ipairs(run.comparisons) do
@@ -167,26 +168,30 @@ function M.comparison_finder(run)
   end
 end
 
---- Returns the entries of a run, grouped by case.
+--- Returns the entries of a run, each in a list with its rivals.
 ---@param run luaperf.Run
 ---@return luaperf.Entry[][]
 function M.cases(run)
-  local cases = tables.group(run.benchmarks, function(entry)
-    return entry.benchmark_name
-  end)
-  return cases
+  return (tables.group(run.benchmarks, summary.rivals_key))
 end
 
---- Returns the collector's mode of each entry. It is empty if all have the mode of the run.
+--- Returns the collector's mode of each entry. It is empty if each runtime has one mode in all its entries.
 ---@param run luaperf.Run
 ---@return table<luaperf.Entry, string?>
 function M.collector_modes(run)
   local modes = {}
+  local by_runtime = {}
   local differ = false
+  -- The two sides of a `diff` may be on two runtimes that no label names. Their modes then tell them apart.
+  local has_choice = runtimes.any_chosen(run.benchmarks)
   for _, entry in ipairs(run.benchmarks) do
     -- An entry names its mode only if it is not that of the run.
-    differ = differ or entry.gc ~= nil
     modes[entry] = entry.gc or run.meta.gc
+    if not entry.error then
+      local runtime = has_choice and entry.lua or ""
+      by_runtime[runtime] = by_runtime[runtime] or modes[entry] or ""
+      differ = differ or by_runtime[runtime] ~= (modes[entry] or "")
+    end
   end
   return differ and modes or {}
 end

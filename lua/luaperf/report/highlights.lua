@@ -1,7 +1,7 @@
 --- Reduces a comparison of versions to what changed.
 ---
---- A case has rows if something in it changed, or if it could not be judged. The other cases share one
---- sentence, which gives the range that holds all their intervals: a change of that size could have been missed.
+--- A case has rows if something in it changed, or if it could not be judged. The other cases of each runtime share
+--- one sentence, which gives the range that holds all their intervals: a change of that size could have been missed.
 local changes = require "luaperf.report.changes"
 local figures = require "luaperf.report.figures"
 local grid = require "luaperf.util.grid"
@@ -16,7 +16,7 @@ local M = {}
 
 ---@class luaperf.Highlights
 ---@field rows luaperf.Change[] The worst case comes first. A case's row of times is followed by its other rows.
----@field unchanged string? The sentence on the cases that have no rows.
+---@field unchanged string[] The sentences on the cases that have no rows.
 ---@field others luaperf.Change[]? A verbose report has the rows of other metrics apart from those of times.
 ---@field shown luaperf.Shown?
 ---@field legend string
@@ -172,15 +172,15 @@ local function describe_range(metric, comparisons)
   return ("%s within %s to %s"):format(title, changes.show_ratio(low), changes.show_ratio(high))
 end
 
----@param cases luaperf.JudgedCase[]
----@param has_others boolean Other cases have rows.
+---@param cases luaperf.JudgedCase[] Their labels name the same runtime, or none.
+---@param has_others boolean Other cases of that runtime have rows.
 ---@return string
 local function describe_unchanged(cases, has_others)
   local names = {}
   local heads = {}
   local by_metric = {}
   for i, case in ipairs(cases) do
-    names[i] = summary.label(case.head)
+    names[i] = summary.bare_label(case.head)
     heads[i] = case.head
     for metric, comparison in pairs(case.comparisons) do
       if metric == "runtime" or case.asked[metric] then
@@ -193,6 +193,10 @@ local function describe_unchanged(cases, has_others)
   if #cases > 1 and grid.width(subject) > NAMES_COLUMNS then
     subject = ("%d %scases"):format(#cases, has_others and "other " or "")
   end
+  local runtime = summary.named_runtime(heads[1])
+  if runtime then
+    subject = subject .. " on " .. runtime
+  end
   local ranges = {}
   for _, metric in ipairs(metrics.names(heads)) do
     if by_metric[metric] then
@@ -204,6 +208,26 @@ local function describe_unchanged(cases, has_others)
     #ranges > 0 and ": " or "",
     table.concat(ranges, ", ")
   )
+end
+
+---@param case luaperf.JudgedCase
+---@return string
+local function runtime_of(case)
+  return summary.named_runtime(case.head) or ""
+end
+
+--- Returns a sentence for each runtime that has cases without rows.
+---@param unchanged luaperf.JudgedCase[]
+---@param listed luaperf.JudgedCase[]
+---@param has_removed boolean
+---@return string[]
+local function unchanged_sentences(unchanged, listed, has_removed)
+  local _, listed_by_runtime = tables.group(listed, runtime_of)
+  local sentences = {}
+  for i, cases in ipairs((tables.group(unchanged, runtime_of))) do
+    sentences[i] = describe_unchanged(cases, has_removed or listed_by_runtime[runtime_of(cases[1])] ~= nil)
+  end
+  return sentences
 end
 
 ---@param run luaperf.Run
@@ -254,7 +278,7 @@ function M.of(run)
   end
   return {
     rows = rows,
-    unchanged = unchanged[1] and describe_unchanged(unchanged, #rows > 0),
+    unchanged = unchanged_sentences(unchanged, listed, #(run.removed or {}) > 0),
     shown = shown,
     legend = legend_of(run, rows, shown),
   }
@@ -270,6 +294,7 @@ function M.all(run)
   return {
     rows = times,
     others = others,
+    unchanged = {},
     legend = table.concat(tables.join({ legend }, changes.drift(run)), " "),
   }
 end

@@ -27,7 +27,7 @@ function M.missing(run)
   return sentences
 end
 
---- Returns words such as "the collector is incremental" for each entry, unless all have the mode of the run.
+--- Returns words such as "the collector is incremental" for each entry, if the modes differ.
 ---@param run luaperf.Run
 ---@return table<luaperf.Entry, string?>
 function M.collectors(run)

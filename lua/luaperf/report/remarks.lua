@@ -7,6 +7,7 @@ local metrics = require "luaperf.results.metrics"
 local number = require "luaperf.util.number"
 local reasons = require "luaperf.counters.reasons"
 local relevance = require "luaperf.report.relevance"
+local runtimes = require "luaperf.results.runtimes"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
@@ -35,20 +36,51 @@ end
 ---@param entries luaperf.Entry[]
 ---@param sentences_of fun(entry: luaperf.Entry, shown: luaperf.Shown?): string[]
 ---@param shown luaperf.Shown?
----@return { words: string, names: string[] }[]
+---@return { words: string, entries: luaperf.Entry[] }[]
 local function group_by_words(entries, sentences_of, shown)
   local groups = {}
   local by_words = {}
   for _, entry in ipairs(entries) do
     for _, words in ipairs(sentences_of(entry, shown)) do
       if not by_words[words] then
-        by_words[words] = { words = words, names = {} }
+        by_words[words] = { words = words, entries = {} }
         table.insert(groups, by_words[words])
       end
-      table.insert(by_words[words].names, M.name_of(entry))
+      table.insert(by_words[words].entries, entry)
     end
   end
   return groups
+end
+
+---@param entries luaperf.Entry[]
+---@return string
+local function names_of(entries)
+  local names = {}
+  for i, entry in ipairs(entries) do
+    names[i] = M.name_of(entry)
+  end
+  return text.some_of(names, MAX_NAMES)
+end
+
+---@param run luaperf.Run
+---@return luaperf.Entry[]
+local function measured_entries(run)
+  return tables.filter(run.benchmarks, function(entry)
+    return not entry.error
+  end)
+end
+
+--- Returns words such as "on LuaJIT 2.1", if some entries are all that were measured on some of the chosen runtimes.
+---@param entries luaperf.Entry[]
+---@param measured luaperf.Entry[] All those of the run.
+---@return string?
+local function whole_runtimes(entries, measured)
+  local is_among = tables.set(runtimes.of(entries))
+  local of_runtimes = tables.filter(measured, function(entry)
+    return is_among[entry.lua]
+  end)
+  local is_whole = #of_runtimes == #entries and #entries < #measured
+  return is_whole and runtimes.any_chosen(entries) and "on " .. wording.runtimes(entries) or nil
 end
 
 ---@param holder luaperf.Entry|luaperf.Meta
@@ -128,8 +160,7 @@ function M.problems(run)
   local remarks = {}
   local function add(label, sentences_of)
     for _, group in ipairs(group_by_words(run.benchmarks, sentences_of)) do
-      local names = text.some_of(group.names, MAX_NAMES)
-      table.insert(remarks, { label = label, words = names .. ": " .. group.words })
+      table.insert(remarks, { label = label, words = names_of(group.entries) .. ": " .. group.words })
     end
   end
   add("warning:", warnings_of)
@@ -151,18 +182,16 @@ end
 ---@param shown luaperf.Shown? Only these metrics are explained, and those that were asked for.
 ---@return luaperf.Remark[]
 local function notes(run, shown)
-  local measured = 0
-  for _, entry in ipairs(run.benchmarks) do
-    if not entry.error then
-      measured = measured + 1
-    end
-  end
+  local measured = measured_entries(run)
   local remarks = {}
   local function add(label, sentences_of)
     for _, group in ipairs(group_by_words(run.benchmarks, sentences_of, shown)) do
+      local words = group.words
       -- What holds for every case needs no names.
-      local names = #group.names == measured and "" or " (" .. text.some_of(group.names, MAX_NAMES) .. ")"
-      table.insert(remarks, { label = label, words = group.words .. names })
+      if #group.entries ~= #measured then
+        words = ("%s (%s)"):format(words, whole_runtimes(group.entries, measured) or names_of(group.entries))
+      end
+      table.insert(remarks, { label = label, words = words })
     end
   end
   if run.meta.skipped then
@@ -220,14 +249,21 @@ function M.uncounted(run, shown)
       if not in_notes[metric] and reason == reasons.NO_PMU then
         lacks_pmu = true
       elseif not in_notes[metric] then
-        others[metric] = true
+        others[metric] = others[metric] or {}
+        table.insert(others[metric], entry)
       end
     end
   end
   if not next(others) then
     return lacks_pmu and { "No hardware counters." } or {}
   end
-  local names = text.some_of(text.keys(others), MAX_UNCOUNTED)
+  local measured = measured_entries(run)
+  local phrases = {}
+  for i, metric in ipairs(text.keys(others)) do
+    local where = whole_runtimes(others[metric], measured)
+    phrases[i] = where and metric .. " " .. where or metric
+  end
+  local names = text.some_of(phrases, MAX_UNCOUNTED)
   return { ("Not counted: %s%s."):format(lacks_pmu and "hardware events, " or "", names) }
 end
 

@@ -7,7 +7,9 @@ local highlights = require "luaperf.report.highlights"
 local overview = require "luaperf.report.overview"
 local remarks = require "luaperf.report.remarks"
 local run_tables = require "luaperf.report.run_tables"
+local runtimes = require "luaperf.results.runtimes"
 local tables = require "luaperf.util.tables"
+local wording = require "luaperf.report.wording"
 
 local M = {}
 
@@ -30,6 +32,9 @@ local function add_plain_run(document, run, verbose)
   if #run.benchmarks == 0 then
     local said = remarks.all(run)
     return document:prose(#said == 0 and { { "There was nothing to measure." } } or {}, said)
+  end
+  if runtimes.any_chosen(run.benchmarks) then
+    document:prose({ { ("On %s."):format(wording.runtimes(run.benchmarks)) } })
   end
   local legend, shown
   if verbose then
@@ -87,7 +92,7 @@ end
 ---@param run luaperf.Run
 ---@param verbose boolean?
 local function add_comparison(document, run, verbose)
-  document:title(changes.title(run), "luaperf")
+  document:title(changes.title(run) .. wording.on_runtimes(run.benchmarks), "luaperf")
   -- The outcome is where it is seen first: at the top of a pull request's comment, and at the end on a terminal.
   if document.is_markdown then
     add_outcome(document, run)
@@ -97,8 +102,11 @@ local function add_comparison(document, run, verbose)
   add_changes(document, "other metrics", chosen.others or {})
   explanations.add(document, run)
   local said = remarks.all(run, chosen.shown)
-  if chosen.unchanged or #chosen.rows > 0 or #said > 0 then
-    local paragraphs = { chosen.unchanged and { chosen.unchanged } }
+  if #chosen.unchanged > 0 or #chosen.rows > 0 or #said > 0 then
+    local paragraphs = {}
+    for i, sentence in ipairs(chosen.unchanged) do
+      paragraphs[i] = { sentence }
+    end
     table.insert(
       paragraphs,
       { verbose and chosen.legend or with_hint(document, chosen.legend), style = "dim" }

@@ -1,9 +1,10 @@
 --- Lays out the figures of a run as tables. On a terminal they fit 100 columns.
 ---
---- Here a case is the list of its entries, and the first of them is the baseline.
+--- Here a case is the list of its entries on one runtime, and the first of them is the baseline.
 local figures = require "luaperf.report.figures"
 local grid = require "luaperf.util.grid"
 local overview = require "luaperf.report.overview"
+local runtimes = require "luaperf.results.runtimes"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 
@@ -29,13 +30,36 @@ local NAME_TITLE = "benchmark"
 ---@field name_width integer
 ---@field columns luaperf.RunColumn[]
 
---- On a terminal, rivals are indented below the name of their case.
+--- What a table calls an entry. Rows that follow each other share a line with their heading.
+---@alias luaperf.RowName { name: string, heading: string? }
+
+--- On a terminal, rivals are indented below the name of their case, and so are the runtimes of a case with no rivals.
+--- The only runtime of a run is named above the tables, and not in them.
 ---@param document luaperf.Document
----@param entry luaperf.Entry
----@param case luaperf.Entry[]
----@return string
-local function name_of(document, entry, case)
-  return #case > 1 and not document.is_markdown and "  " .. entry.target or summary.label(entry)
+---@param cases luaperf.Entry[][]
+---@return table<luaperf.Entry, luaperf.RowName>
+local function row_names(document, cases)
+  local entries = {}
+  for _, case in ipairs(cases) do
+    tables.append(entries, case)
+  end
+  local label_of = runtimes.shared(entries) and summary.bare_label or summary.label
+  local _, namesakes = tables.group(entries, summary.bare_label)
+  local names = {}
+  for _, case in ipairs(cases) do
+    for _, entry in ipairs(case) do
+      local runtime = #namesakes[summary.bare_label(entry)] > 1 and summary.named_runtime(entry)
+      if document.is_markdown or (#case == 1 and not runtime) then
+        names[entry] = { name = label_of(entry) }
+      elseif #case == 1 then
+        names[entry] = { name = "  " .. runtime, heading = summary.bare_label(entry) }
+      else
+        local heading = label_of(tables.merge(summary.identity(entry), { target = "default" }))
+        names[entry] = { name = "  " .. entry.target, heading = heading }
+      end
+    end
+  end
+  return names
 end
 
 --- Returns a column of bars: each rival's time as a share of that of the slowest.
@@ -106,12 +130,10 @@ end
 ---@return integer
 local function width_of_names(document, cases, room)
   local widest = #NAME_TITLE
-  for _, case in ipairs(cases) do
-    for _, entry in ipairs(case) do
-      local width = grid.width(name_of(document, entry, case))
-      if width <= room then
-        widest = math.max(widest, width)
-      end
+  for _, row_name in pairs(row_names(document, cases)) do
+    local width = grid.width(row_name.name)
+    if width <= room then
+      widest = math.max(widest, width)
     end
   end
   return widest
@@ -166,22 +188,23 @@ local function add_table(document, cases, layout, has_times)
     table.insert(titles, document.is_markdown and column.name or column.title)
     align = align .. column.align
   end
+  local names = row_names(document, cases)
   local rows = {}
+  local heading
   for _, case in ipairs(cases) do
-    local needs_heading = #case > 1 and not document.is_markdown
     for _, entry in ipairs(case) do
-      local row = { name_of(document, entry, case) }
+      local row = { names[entry].name }
       local has_row = has_times
       for _, column in ipairs(layout.columns) do
         local cell = column.cells[entry] or ""
         table.insert(row, cell)
         has_row = has_row or (cell ~= "" and cell ~= "-")
       end
-      if has_row and needs_heading then
-        table.insert(rows, { entry.benchmark_name })
-        needs_heading = false
+      if has_row and names[entry].heading and names[entry].heading ~= heading then
+        table.insert(rows, { names[entry].heading })
       end
       if has_row then
+        heading = names[entry].heading
         table.insert(rows, row)
       end
     end

@@ -1,6 +1,7 @@
 --- The small pieces of text that all reports write in the same way.
 local core = require "luaperf.core"
 local number = require "luaperf.util.number"
+local runtimes = require "luaperf.results.runtimes"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -16,6 +17,22 @@ local MAX_BYTES = 2000
 ---@return string
 function M.counted(count, noun)
   return ("%s %s%s"):format(number.whole(count), noun, count == 1 and "" or "s")
+end
+
+--- Returns the runtimes of some results, such as "Lua 5.1, Lua 5.4 and LuaJIT 2.1".
+---@param items { lua: string? }[]
+---@return string
+function M.runtimes(items)
+  local names = runtimes.of(items)
+  local last = table.remove(names) or ""
+  return #names > 0 and table.concat(names, ", ") .. " and " .. last or last
+end
+
+--- Returns the end of a title, such as ", on Lua 5.4 and LuaJIT 2.1". It is empty if no runtime was chosen.
+---@param items { lua: string?, lua_from: string? }[]
+---@return string
+function M.on_runtimes(items)
+  return runtimes.any_chosen(items) and ", on " .. M.runtimes(items) or ""
 end
 
 --- Returns a change with its sign, such as "+41.0 µs".

@@ -1,7 +1,7 @@
 --- Works out how the time of a benchmark grows with one of its parameters, which is called the size. It is pure, and
 --- runs in the tool.
 ---
---- A family is the entries of one target and side that differ only in the size. Its cases are measured one
+--- A family is the entries of one target, runtime and side that differ only in the size. Its cases are measured one
 --- after another, so a change in the machine's speed looks like growth. Each time is therefore widened to a
 --- band, and a class is named only if no other one fits the bands.
 local drift = require "luaperf.results.drift"
@@ -25,8 +25,7 @@ local M = {}
 ---@field fitted number? The time on the curve of the `fit`, unless that is "unsure".
 
 --- How the time of one family grows.
----@class luaperf.Complexity: luaperf.FamilyName
----@field target string
+---@class luaperf.Complexity: luaperf.FamilyName, luaperf.Identity
 ---@field side "base"|"head"?
 ---@field fit luaperf.GrowthClass|"unsure"
 ---@field reason string? Why it is unsure, and a remedy.
@@ -372,10 +371,8 @@ local function fit_family(family)
     }
   end
   local first = family[1]
-  return tables.merge(exponent_of(points, band_sets), {
-    benchmark_name = first.complexity.benchmark_name,
+  return tables.merge(exponent_of(points, band_sets), summary.family(first), {
     param = first.complexity.param,
-    target = first.target,
     side = first.side,
     fit = chosen.name,
     reason = reason,
@@ -469,12 +466,12 @@ local function judge_change(base, head, base_entries, head_entries)
   return "unsure", has_no_higher_class or rise < MAX_RATIO_CHANGE
 end
 
----@param name luaperf.FamilyName
----@param target string
+---@param family luaperf.Identity
+---@param param string
 ---@param side string?
 ---@return string
-local function key_of(name, target, side)
-  return ("ssss"):pack(name.benchmark_name, name.param, target, side or "")
+local function key_of(family, param, side)
+  return summary.pair_key(family) .. ("ss"):pack(param, side or "")
 end
 
 --- Returns a function that finds base's complexity for one of head's.
@@ -483,10 +480,10 @@ end
 function M.base_finder(list)
   local by_key = {}
   for _, complexity in ipairs(list) do
-    by_key[key_of(complexity, complexity.target, complexity.side)] = complexity
+    by_key[key_of(complexity, complexity.param, complexity.side)] = complexity
   end
   return function(head)
-    return by_key[key_of(head, head.target, "base")]
+    return by_key[key_of(head, head.param, "base")]
   end
 end
 
@@ -495,7 +492,7 @@ end
 ---@return luaperf.Complexity[]?
 function M.of(entries)
   local families, by_key = tables.group(entries, function(entry)
-    return entry.complexity and key_of(entry.complexity, entry.target, entry.side)
+    return entry.complexity and key_of(summary.family(entry), entry.complexity.param, entry.side)
   end)
   local list = {}
   for i, family in ipairs(families) do
@@ -507,8 +504,8 @@ function M.of(entries)
     if base and (fault_of_sizes(base.points) or fault_of_sizes(complexity.points)) then
       complexity.verdict = "unsure"
     elseif base then
-      local base_entries = usable_entries(by_key[key_of(base, base.target, "base")])
-      local head_entries = usable_entries(by_key[key_of(complexity, complexity.target, "head")])
+      local base_entries = usable_entries(by_key[key_of(base, base.param, "base")])
+      local head_entries = usable_entries(by_key[key_of(complexity, complexity.param, "head")])
       complexity.verdict, complexity.no_worse = judge_change(base, complexity, base_entries, head_entries)
     end
   end

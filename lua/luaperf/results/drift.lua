@@ -165,7 +165,8 @@ function M.reference_time(entry)
   return statistics.mean(series.values, series.calls)
 end
 
---- Returns the drift between two entries, or nil unless both have the reference.
+--- Returns the drift between two entries, or nil unless both have the reference. Its time depends on the runtime,
+--- so it shows no drift between two runtimes.
 ---@param base luaperf.Entry
 ---@param head luaperf.Entry
 ---@param metric string
@@ -173,7 +174,7 @@ end
 function M.between(base, head, metric)
   local before = M.reference_time(base)
   local after = M.reference_time(head)
-  if not (before > 0 and after > 0) then
+  if not (before > 0 and after > 0) or base.lua ~= head.lua then
     return nil
   end
   local slope, margin = M.fit_slope({ base, head }, metric)

@@ -1,9 +1,12 @@
 --- Decides where in a store a result belongs. Its directory, called a cell, is BENCHMARK/TARGET/VERSION. That is below
 --- branches/BRANCH/ for a branch other than the main one, and below try/ for an experiment that is kept apart from
 --- every branch. It runs in the tool.
+---
+--- TARGET also names the runtime if the setting `lua` chose one other than the tool's own.
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
+local summary = require "luaperf.results.summary"
 
 local M = {}
 
@@ -26,8 +29,11 @@ M.RULES = { store = NAME, label = NAME, branch = NAME, try = check.BOOLEAN }
 
 local OPTIONS_THAT_NEED_A_STORE = { "skip_existing", "label", "branch", "try" }
 
---- Four segments of this length and the rest of a path fit in an object store's key of 1,024 bytes.
+--- Five names of this length and the rest of a path fit in an object store's key of 1,024 bytes.
 local MAX_SEGMENT = 150
+
+--- Joins a target and its runtime. No name's segment has it, because there only a hash follows a tilde.
+local RUNTIME_MARK = "~lua="
 
 --- A label with fewer characters is not taken for an abbreviated commit.
 local MIN_COMMIT_DIGITS = 7
@@ -136,24 +142,35 @@ local function version_of(meta)
   return meta.commit .. "-dirty"
 end
 
+--- Returns BENCHMARK/TARGET, which the cells of all versions of a case have in their paths.
+---@param identity luaperf.Identity
+---@return string
+function M.series(identity)
+  local benchmark = M.segment(identity.benchmark_name)
+  -- A benchmark's directory must not be mistaken for one of the two prefixes.
+  if benchmark == "try" or benchmark == "branches" then
+    benchmark = benchmark:gsub("^.", percent_encoded)
+  end
+  local target = M.segment(identity.target)
+  local runtime = summary.named_runtime(identity)
+  if runtime and runtime ~= _VERSION then
+    target = target .. RUNTIME_MARK .. M.segment(runtime)
+  end
+  return benchmark .. "/" .. target
+end
+
 --- Returns the path of the directory that has an entry's results.
 ---@param meta luaperf.Meta
----@param benchmark_name string
----@param target string
+---@param identity luaperf.Identity
 ---@return string
-function M.cell(meta, benchmark_name, target)
+function M.cell(meta, identity)
   local prefix = ""
   if meta.try then
     prefix = "try/"
   elseif meta.branch then
     prefix = "branches/" .. M.segment(meta.branch) .. "/"
   end
-  local benchmark = M.segment(benchmark_name)
-  -- A benchmark's directory must not be mistaken for one of the two prefixes.
-  if benchmark == "try" or benchmark == "branches" then
-    benchmark = benchmark:gsub("^.", percent_encoded)
-  end
-  return ("%s%s/%s/%s"):format(prefix, benchmark, M.segment(target), M.segment(version_of(meta)))
+  return ("%s%s/%s"):format(prefix, M.series(identity), M.segment(version_of(meta)))
 end
 
 --- Returns how many segments the path of a cell has.
@@ -174,6 +191,7 @@ end
 ---@field branch string?
 ---@field benchmark_name string
 ---@field target string
+---@field lua string? The runtime, if the path names it.
 ---@field version string
 
 --- Returns what a cell's path says. It is the reverse of M.cell.
@@ -182,11 +200,13 @@ end
 function M.address(cell)
   local prefix, benchmark, target, version = ("/" .. cell):match("^(.*)/([^/]*)/([^/]*)/([^/]*)$")
   local branch = prefix:match("^/branches/(.*)")
+  local bare_target, runtime = target:match("^(.-)" .. RUNTIME_MARK .. "(.*)$")
   return {
     try = prefix == "/try" or nil,
     branch = branch and name_of(branch),
     benchmark_name = name_of(benchmark),
-    target = name_of(target),
+    target = name_of(bare_target or target),
+    lua = runtime and name_of(runtime),
     version = name_of(version),
   }
 end

@@ -52,6 +52,18 @@ local THRESHOLDS = {
 --- The rule for a stored `better`.
 M.DIRECTIONS = check.map_of(check.one_of({ "higher", "lower", "unknown" }))
 
+--- The rules for the fields of a luaperf.Identity.
+M.IDENTITY =
+  { benchmark_name = STRING, target = STRING, lua = STRING, lua_from = check.one_of({ "setting", "target" }) }
+
+--- Returns the rule for an object that has an identity and some more fields.
+---@param fields table<string, luaperf.Rule>
+---@param ... string The fields that are required.
+---@return luaperf.Rule
+local function identified(fields, ...)
+  return check.object(tables.merge(M.IDENTITY, fields), ...)
+end
+
 local RUN = check.object(
   { meta = check.OBJECT, benchmarks = LIST, comparisons = LIST, added = STRINGS, removed = STRINGS },
   "benchmarks"
@@ -97,9 +109,7 @@ local ESTIMATE =
 
 local ROW = check.object({ run = STRING, process = NUMBER, iterations = summary.ITERATIONS, side = STRING })
 
-local ENTRY = check.object({
-  benchmark_name = STRING,
-  target = STRING,
+local ENTRY = identified({
   side = STRING,
   error = STRING,
   baseline = STRING,
@@ -125,9 +135,7 @@ local ENTRY = check.object({
   fail_over = THRESHOLDS,
 }, "benchmark_name")
 
-local COMPARISON = check.object({
-  benchmark_name = STRING,
-  target = STRING,
+local COMPARISON = identified({
   baseline = STRING,
   metric = STRING,
   verdict = check.one_of({ "slower", "faster", "higher", "lower", "same", "unsure" }),
@@ -157,9 +165,7 @@ local EXPLAINED_FUNCTIONS = check.list_of(check.object({
   high = NUMBER,
 }, "name", "source", "line", "base", "head", "change", "low", "high"))
 
-local EXPLANATION = check.object({
-  benchmark_name = STRING,
-  target = STRING,
+local EXPLANATION = identified({
   metric = STRING,
   unit = STRING,
   functions = EXPLAINED_FUNCTIONS,
@@ -373,12 +379,16 @@ function M.check_run(run, default_id)
   end
   run.comparisons = comparisons
   run.explanations = sound_explanations(run.explanations, passes)
+  for _, item in ipairs(tables.join(comparisons, run.explanations or {})) do
+    item.lua = item.lua or run.meta.lua
+  end
 
   local units = {}
   local seen = {}
   for i, entry in ipairs(run.benchmarks) do
     local where = ("benchmarks[%d]"):format(i)
     units[entry] = check_entry(entry, where, default_id)
+    entry.lua = entry.lua or run.meta.lua
     local has_profile = entry.profile ~= nil and entry.profile ~= core.null
     if not (has_profile and passes("profile_damaged", check_profile, entry.profile, where .. ".profile")) then
       entry.profile = nil

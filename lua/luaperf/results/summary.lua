@@ -240,10 +240,43 @@ end
 ---@param item luaperf.Identity
 ---@return luaperf.Identity
 function M.identity(item)
-  return { benchmark_name = item.benchmark_name, target = item.target, lua = item.lua, lua_from = item.lua_from }
+  return {
+    benchmark_name = item.benchmark_name,
+    target = item.target,
+    lua = item.lua,
+    lua_from = item.lua_from,
+  }
 end
 
---- Returns a string that both sides of a case share with their comparisons.
+--- Returns what the fit of an entry's growth is of.
+---@param entry luaperf.Entry It has a `complexity`.
+---@return luaperf.Identity
+function M.family(entry)
+  return tables.merge(M.identity(entry), { benchmark_name = entry.complexity.benchmark_name })
+end
+
+--- Returns the runtime that a result's label names, if it names one.
+---@param item luaperf.Identity
+---@return string?
+function M.named_runtime(item)
+  return item.lua_from == "setting" and item.lua or nil
+end
+
+--- Returns a string that an entry shares with its rivals. The runtimes of the setting `lua` are not rivals.
+---@param item luaperf.Identity
+---@return string
+function M.rivals_key(item)
+  return ("ss"):pack(item.benchmark_name, M.named_runtime(item) or "")
+end
+
+--- Returns a string that base and head share within one comparison, even in a `diff` of two runtimes.
+---@param item luaperf.Identity
+---@return string
+function M.pair_key(item)
+  return M.rivals_key(item) .. ("s"):pack(item.target)
+end
+
+--- Returns a string that an entry shares with its comparisons, and with the same case in other runs.
 ---@param item luaperf.Identity
 ---@return string
 function M.case_key(item)
@@ -257,13 +290,19 @@ function M.key(entry)
   return M.case_key(entry) .. (entry.side or "")
 end
 
+--- Returns an entry's label without its runtime, such as "sort/n=100" or "decode/cjson".
+---@param entry luaperf.Identity
+---@return string
+function M.bare_label(entry)
+  return entry.benchmark_name .. (entry.target ~= "default" and "/" .. entry.target or "")
+end
+
 --- Returns the name under which an entry is shown, such as "sort/n=100" or "decode/cjson [LuaJIT 2.1]".
 ---@param entry luaperf.Identity
 ---@return string
 function M.label(entry)
-  local target = entry.target ~= "default" and "/" .. entry.target or ""
-  local runtime = entry.lua_from == "setting" and (" [%s]"):format(entry.lua) or ""
-  return entry.benchmark_name .. target .. runtime
+  local runtime = M.named_runtime(entry)
+  return M.bare_label(entry) .. (runtime and (" [%s]"):format(runtime) or "")
 end
 
 --- Returns the ids of the runs that measured some rows, sorted.

@@ -312,7 +312,8 @@ function M.compare(base_meta, head_meta, base, head, force)
     if units.base ~= units.head then
       doubt("units_differ", units)
     elseif metric == "runtime" and comparison.low and not comparison.drift then
-      doubt("drift_unknown")
+      local runtimes_differ = base.lua and head.lua and base.lua ~= head.lua
+      doubt(runtimes_differ and "drift_between_runtimes" or "drift_unknown")
     end
   end
   return comparisons, conditions, doubts

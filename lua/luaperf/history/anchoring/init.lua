@@ -21,7 +21,7 @@ local M = {}
 --- A store may be large and remote, so only this many results of a series are read on each side of a commit.
 local NEIGHBOURS = 3
 
---- What is known of one target of a case, from the store and from the commits that were measured so far.
+--- What is known of one target of a case on one runtime, from the store and from the commits that were measured so far.
 ---@class luaperf.AnchorRecord
 ---@field substitutes string[] The commits to try if the chosen anchor cannot serve, the best first.
 ---@field earlier string[] The anchors of the stored results nearby.
@@ -38,7 +38,7 @@ local NEIGHBOURS = 3
 
 --- What an anchor's own specs have.
 ---@class luaperf.AnchorCases
----@field cases table<string, luaperf.Case> By name.
+---@field cases table<string, luaperf.Case[]> By name, with one for each runtime.
 ---@field spec_failures table<string, string> Why a spec does not load, by the last part of its path.
 ---@field failure string? Why none of its cases can run.
 
@@ -51,7 +51,7 @@ local NEIGHBOURS = 3
 ---@field trees table<string, luaperf.Tree> By commit. Each is prepared when a case first needs it.
 ---@field listed table<luaperf.Tree, luaperf.AnchorCases>
 ---@field has_store boolean? A store was read.
----@field records table<string, luaperf.AnchorRecord> By series_of.
+---@field records table<string, luaperf.AnchorRecord> By filing.series.
 local Anchoring = {}
 Anchoring.__index = Anchoring
 
@@ -90,12 +90,6 @@ function M.open(paths, options, timeout_ns, default)
   }, Anchoring)
 end
 
----@param address luaperf.Address
----@return string
-local function series_of(address)
-  return address.benchmark_name .. "\0" .. address.target
-end
-
 ---@param series string
 ---@return luaperf.AnchorRecord
 function Anchoring:record(series)
@@ -108,9 +102,7 @@ end
 ---@param target string
 ---@return luaperf.AnchorRecord
 function Anchoring:record_of(case, target)
-  -- A store has a long name only as it was shortened, so the names go through a path too.
-  local path = ("%s/%s/"):format(filing.segment(cases_of.names(case, target)[1]), filing.segment(target))
-  return self:record(series_of(filing.address(path)))
+  return self:record(filing.series(cases_of.identities(case, target)[1]))
 end
 
 --- Returns how far each commit of the same line of first parents is from a commit. An earlier one has a
@@ -178,9 +170,9 @@ function Anchoring:read(store, commit)
   for cell in pairs(listing) do
     local address = filing.address(cell)
     if not address.try and not address.branch then
-      local series = series_of(address)
+      local series, version = cell:match("^(.*)/([^/]*)$")
       cells_by_series[series] = cells_by_series[series] or {}
-      cells_by_series[series][cell:match("[^/]*$")] = cell
+      cells_by_series[series][version] = cell
     end
   end
 
@@ -196,7 +188,7 @@ function Anchoring:read(store, commit)
   end
   local anchors_by_cell = {}
   store:each(function(_, cell_meta, cell)
-    anchors_by_cell[cell] = cell_meta.anchors
+    anchors_by_cell[cell] = tables.join(anchors_by_cell[cell] or {}, cell_meta.anchors or {})
   end, wanted)
 
   for series, cells in pairs(cells_by_series) do
@@ -231,7 +223,7 @@ function Anchoring:list(tree)
     signals.check_interrupt()
     if loaded then
       for _, case in ipairs(result) do
-        listed.cases[case.name] = case
+        listed.cases[case.name] = tables.join(listed.cases[case.name] or {}, { case })
       end
     else
       listed.spec_failures[spec.path:match("[^/]*$")] = tostring(result)
@@ -260,6 +252,22 @@ function Anchoring:list_in_time(tree)
   return { cases = {}, spec_failures = {}, failure = failure }
 end
 
+--- Returns an anchor's own case for a target, preferably on the same runtime. The anchor runs the measured version's
+--- specs, so it can also serve on a runtime that its own did not name yet.
+---@param listed luaperf.AnchorCases
+---@param case luaperf.Case
+---@param target string
+---@return luaperf.Case?
+local function own_case_of(listed, case, target)
+  local namesakes = listed.cases[case.name] or {}
+  for _, own in ipairs(namesakes) do
+    if own.runtimes[target] and own.runtimes[target].name == case.runtimes[target].name then
+      return own
+    end
+  end
+  return namesakes[1]
+end
+
 --- Returns why a commit cannot be the anchor of a target, or nil if its own specs have that target.
 ---@param commit string Its full hash. It may come from a store, so no other kind of name is accepted.
 ---@param case luaperf.Case
@@ -275,7 +283,7 @@ function Anchoring:refusal(commit, case, target)
   end
   self.listed[tree] = self.listed[tree] or self:list_in_time(tree)
   local listed = self.listed[tree]
-  local own_case = listed.cases[case.name]
+  local own_case = own_case_of(listed, case, target)
   if not own_case then
     return listed.failure or listed.spec_failures[case.path:match("[^/]*$")] or "it has no such case"
   elseif not tables.set(own_case.targets)[target] then

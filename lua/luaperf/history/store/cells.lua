@@ -72,10 +72,11 @@ function M.paths(cell, files)
 end
 
 --- Returns the runs of a cell that can be read, the oldest first, and a warning for each of the others.
+--- There is a list for each runtime. Tools on two versions of Lua file their own in the same cell.
 ---@param root string
 ---@param cell string
 ---@param files luaperf.CellFiles
----@return luaperf.Loaded[]
+---@return luaperf.Loaded[][]
 ---@return luaperf.Warning[]
 local function read_runs(root, cell, files)
   local readable = {}
@@ -97,28 +98,34 @@ local function read_runs(root, cell, files)
   end
 
   -- The runs must all have one name to be pooled into one entry. Another program's result.json does not
-  -- name its target, so that is taken from the path.
+  -- name its target, so that is taken from the path. Nor does it name a runtime.
   local all = merge.oldest_first(readable)
   local oldest = all[1].run.benchmarks[1]
-  local target = #files.runs > 0 and oldest.target or filing.address(cell).target
+  local address = filing.address(cell)
+  local target = #files.runs > 0 and oldest.target or address.target
+  local first_runtime = address.lua
+  for _, loaded in ipairs(all) do
+    first_runtime = first_runtime or loaded.run.benchmarks[1].lua
+  end
   for _, loaded in ipairs(all) do
     local entry = loaded.run.benchmarks[1]
     entry.benchmark_name = oldest.benchmark_name
     entry.target = target
+    entry.lua = entry.lua or first_runtime
   end
-  return all, problems
+  local by_runtime = tables.group(all, function(loaded)
+    return loaded.run.benchmarks[1].lua or ""
+  end)
+  return by_runtime, problems
 end
 
---- Returns the runs of a cell that can be read and have its newest workload, the oldest first. Whoever measures a
---- version again with another workload means that one. A run with no digest is taken to have the first workload
---- that the cell knows of.
----@param root string A local directory that has the files of M.paths.
----@param cell string
----@param files luaperf.CellFiles
+--- Returns the runs that have the newest workload. Whoever measures a version again with another workload means that
+--- one. A run with no digest is taken to have the first workload that the runs know of.
+---@param all luaperf.Loaded[] The oldest first.
 ---@return luaperf.Loaded[]
 ---@return luaperf.Warning[] warnings One for each of the other runs.
-function M.current_runs(root, cell, files)
-  local all, problems = read_runs(root, cell, files)
+local function with_newest_workload(all)
+  local problems = {}
   local workloads = {}
   local first
   local newest
@@ -138,6 +145,19 @@ function M.current_runs(root, cell, files)
     end
   end
   return current, problems
+end
+
+--- Returns the runs of a cell that can be read and have the newest workload of their runtime.
+---@param root string A local directory that has the files of M.paths.
+---@param cell string
+---@param files luaperf.CellFiles
+---@return luaperf.Loaded[]
+function M.current_runs(root, cell, files)
+  local current = {}
+  for _, runs in ipairs((read_runs(root, cell, files))) do
+    tables.append(current, (with_newest_workload(runs)))
+  end
+  return current
 end
 
 --- Returns the runs that do not conflict with an earlier one, and a warning for each of the others.
@@ -162,29 +182,30 @@ local function without_conflicts(all)
   return compatible, problems
 end
 
---- Pools a cell's runs. A run that cannot be read, that has an earlier workload, or that conflicts with the
---- earlier runs, stays in the store but is left out of the pool.
+--- Pools a cell's runs of each runtime. A run that cannot be read, that has an earlier workload, or that conflicts
+--- with the earlier runs, stays in the store but is left out of the pool.
 ---@param root string A local directory that has the files of M.paths.
 ---@param cell string
 ---@param files luaperf.CellFiles
----@return luaperf.Run? pooled It has one entry. It is nil if no run can be read.
+---@return luaperf.Run[] pools Each has one entry. The runtime of the oldest run comes first.
 ---@return luaperf.Warning[]
 function M.pool(root, cell, files)
-  local current, read_problems = M.current_runs(root, cell, files)
-  if #current == 0 then
-    return nil, read_problems
+  local by_runtime, problems = read_runs(root, cell, files)
+  local pools = {}
+  for i, runs in ipairs(by_runtime) do
+    local current, replaced = with_newest_workload(runs)
+    local compatible, conflicting = without_conflicts(current)
+    pools[i] = merge.runs(compatible, true)
+    problems = tables.join(problems, replaced, conflicting, conflicts.warnings(compatible))
   end
-  local compatible, pool_problems = without_conflicts(current)
-  return merge.runs(compatible, true),
-    tables.join(read_problems, pool_problems, conflicts.warnings(compatible))
+  return pools, problems
 end
 
 --- A cell's file `meta`. It has the pooled figures without the rows, so that a history need not read every row.
 --- A run's own `meta` says when and where that was measured, and is the field `run` here.
----@class luaperf.CellMeta
+---@class luaperf.CellMeta: luaperf.Identity
 ---@field format integer
----@field benchmark_name string
----@field target string
+---@field mixed boolean? The cell also has runs of another runtime, which this file leaves out.
 ---@field params table?
 ---@field better table<string, luaperf.Direction>?
 ---@field fail_over luaperf.Thresholds?
@@ -207,7 +228,7 @@ local function is_reference(value)
 end
 
 --- Returns the `meta` of a cell, ready to be written as JSON.
----@param pooled luaperf.Run The cell's runs, pooled. It has one entry.
+---@param pooled luaperf.Run The cell's runs of one runtime, pooled. It has one entry.
 ---@param run_names string[]
 ---@return luaperf.CellMeta
 function M.meta_of(pooled, run_names)
@@ -221,10 +242,8 @@ function M.meta_of(pooled, run_names)
   meta.warning_codes = nil
   meta.interrupted = nil
   local reference_ns = drift.reference_time(entry)
-  return save.with_objects({
+  return save.with_objects(tables.merge(summary.identity(entry), {
     format = format_version.CURRENT,
-    benchmark_name = entry.benchmark_name,
-    target = entry.target,
     params = entry.params,
     better = entry.better,
     fail_over = entry.fail_over,
@@ -238,26 +257,30 @@ function M.meta_of(pooled, run_names)
     summary = entry.summary,
     anchors = entry.anchors or {},
     reference = is_reference(reference_ns) and reference_ns or nil,
-  })
+  }))
 end
 
 --- The fields of a `meta` that a history reads, but for those of its `run`.
-local META = check.object({
-  benchmark_name = check.STRING,
-  target = check.STRING,
-  better = schema.DIRECTIONS,
-  digests = check.object({ workload = check.STRING, code = check.STRING }),
-  runs = check.LIST,
-  summary = check.map_of({ "an estimate", schema.is_estimate }),
-  reference = { "a time in ns", is_reference },
-  anchors = anchors.RULE,
-}, "benchmark_name", "target", "runs", "summary")
+local META = check.object(
+  tables.merge(schema.IDENTITY, {
+    better = schema.DIRECTIONS,
+    digests = check.object({ workload = check.STRING, code = check.STRING }),
+    runs = check.LIST,
+    summary = check.map_of({ "an estimate", schema.is_estimate }),
+    reference = { "a time in ns", is_reference },
+    anchors = anchors.RULE,
+  }),
+  "benchmark_name",
+  "target",
+  "runs",
+  "summary"
+)
 
 --- Reads a cell's `meta`. Raises if a later luaperf wrote it in a format that this one does not know.
 ---@param root string A local directory that has the cell's meta.
 ---@param cell string
 ---@param files luaperf.CellFiles
----@return luaperf.CellMeta? cell_meta Nil if it is absent, damaged, another program's, or older than a run.
+---@return luaperf.CellMeta? cell_meta Nil if it is absent, damaged, another program's, or lacks a run.
 function M.read_meta(root, cell, files)
   local bytes = files.meta and fs.read(root .. "/" .. cell .. "/meta")
   if not bytes then
@@ -274,7 +297,11 @@ function M.read_meta(root, cell, files)
   local is_valid = pcall(check.value, cell_meta, META, "meta")
     and pcall(schema.check_meta, cell_meta.run, "run")
   -- Runs are only ever added, so their number tells whether the file has seen them all.
-  return is_valid and #cell_meta.runs == #files.runs and cell_meta or nil
+  if not is_valid or #cell_meta.runs ~= #files.runs or cell_meta.mixed then
+    return nil
+  end
+  cell_meta.lua = cell_meta.lua or cell_meta.run.lua
+  return cell_meta
 end
 
 return M

@@ -1,5 +1,5 @@
---- An archive of results by commit. It has a directory, called a cell, for each benchmark, target and version. It runs
---- in the tool.
+--- An archive of results by commit. It has a directory, called a cell, for each benchmark, target, runtime and
+--- version. It runs in the tool.
 ---
 --- Many machines may write at once, and object stores have no compare-and-swap. So each run is a file of its
 --- own in the cell's runs/, which never changes, and the cell's result.json and meta are derived from those.
@@ -90,11 +90,12 @@ local function write_derived_files(backend, listing)
   local derived = {}
   local all_warnings = {}
   for _, cell in ipairs(text.keys(listing)) do
-    local pooled, cell_warnings = cells_of.pool(root, cell, listing[cell])
+    local pools, cell_warnings = cells_of.pool(root, cell, listing[cell])
     tables.append(all_warnings, cell_warnings)
-    if pooled then
-      local entry = pooled.benchmarks[1]
-      local cell_meta = cells_of.meta_of(pooled, listing[cell].runs)
+    if pools[1] then
+      local entry = pools[1].benchmarks[1]
+      local cell_meta = cells_of.meta_of(pools[1], listing[cell].runs)
+      cell_meta.mixed = #pools > 1 or nil
       local result = { benchmark_name = entry.benchmark_name, results = entry.results }
       table.insert(derived, { cell .. "/meta", core.json(cell_meta, true) .. "\n" })
       table.insert(derived, { cell .. "/result.json", core.json(result, true) .. "\n" })
@@ -131,22 +132,21 @@ end
 ---@param run luaperf.Run Its meta must have been through filing.apply.
 ---@return luaperf.Warning[]
 function Store:add(run)
-  local entries_by_cell = {}
-  for _, entry in ipairs(run.benchmarks) do
-    if not entry.error then
-      entries_by_cell[filing.cell(run.meta, entry.benchmark_name, entry.target)] = entry
-    end
-  end
+  local _, entries_by_cell = tables.group(run.benchmarks, function(entry)
+    return not entry.error and filing.cell(run.meta, entry) or nil
+  end)
   local cells = text.keys(entries_by_cell)
   local listing = self.backend.list(cells)
   preserve_foreign_results(self.backend, listing)
 
   local new_files = {}
   for _, cell in ipairs(cells) do
-    local name, contents = cells_of.file_for(run.meta, entries_by_cell[cell])
-    local existing = listing[cell] or { runs = {} }
-    if not tables.set(existing.runs)[name] then
-      table.insert(new_files, { cell .. "/runs/" .. name, contents })
+    local exists = tables.set(listing[cell] and listing[cell].runs or {})
+    for _, entry in ipairs(entries_by_cell[cell]) do
+      local name, contents = cells_of.file_for(run.meta, entry)
+      if not exists[name] then
+        table.insert(new_files, { cell .. "/runs/" .. name, contents })
+      end
     end
   end
   self.backend.put(new_files)
@@ -154,7 +154,7 @@ function Store:add(run)
   return warnings.sorted_fields(refresh(self.backend, cells)).warning_codes or {}
 end
 
---- Calls `visit` for each cell that has a readable result, in no particular order.
+--- Calls `visit` for each runtime of each cell that has a readable result, in no particular order.
 ---@param visit fun(address: luaperf.Address, cell_meta: luaperf.CellMeta, cell: string)
 ---@param listing? luaperf.Listing The cells to read; by default, all.
 ---@return string[] warnings
@@ -185,11 +185,13 @@ function Store:each(visit, listing)
   local all_warnings = {}
   for cell, files in pairs(without_meta) do
     signals.check_interrupt()
-    local pooled, cell_warnings = cells_of.pool(runs_root, cell, files)
+    local pools, cell_warnings = cells_of.pool(runs_root, cell, files)
     tables.append(all_warnings, cell_warnings)
-    local cell_meta = pooled and cells_of.meta_of(pooled, files.runs) or older_metas[cell]
-    if cell_meta then
-      visit(filing.address(cell), cell_meta, cell)
+    for _, pooled in ipairs(pools) do
+      visit(filing.address(cell), cells_of.meta_of(pooled, files.runs), cell)
+    end
+    if #pools == 0 and older_metas[cell] then
+      visit(filing.address(cell), older_metas[cell], cell)
     end
   end
   return warnings.sorted_fields(all_warnings).warnings or {}

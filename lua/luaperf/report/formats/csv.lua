@@ -1,4 +1,4 @@
---- A run's summary as CSV, with a record for each benchmark, target and metric.
+--- A run's summary as CSV, with a record for each benchmark, target, runtime and metric.
 local complexity_report = require "luaperf.report.complexity"
 local core = require "luaperf.core"
 local figures = require "luaperf.report.figures"
@@ -13,7 +13,7 @@ local M = {}
 -- stylua: ignore
 local COLUMNS = {
   "benchmark_name", "target", "side", "metric", "value", "low", "high", "unit", "exact",
-  "ratio", "ratio_low", "ratio_high", "verdict", "note", "error",
+  "ratio", "ratio_low", "ratio_high", "verdict", "note", "error", "lua",
 }
 
 ---@param fields table<string, any> By column. Other keys are ignored.

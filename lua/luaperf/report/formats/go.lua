@@ -63,6 +63,10 @@ local function name_of(entry, uses)
   if entry.target ~= "default" then
     name = name .. "/target=" .. entry.target
   end
+  local runtime = summary.named_runtime(entry)
+  if runtime then
+    name = name .. "/lua=" .. runtime
+  end
   if entry.side then
     name = name .. "/side=" .. entry.side
   end

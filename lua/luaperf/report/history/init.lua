@@ -36,16 +36,18 @@ M.add_words = shifts.add_words
 ---@return string
 local function headline(data)
   local count = #data.commits
+  local runtimes = wording.on_runtimes(data.series)
   if count == 0 then
     return "The store has no result of the main branch."
   elseif count == 1 then
-    return ("1 commit, %s. A shift needs at least two."):format(shifts.version_at(data, 0))
+    return ("1 commit, %s%s. A shift needs at least two."):format(shifts.version_at(data, 0), runtimes)
   end
   local first = shifts.version_at(data, 0)
-  local words = ("%s, from %s to %s."):format(
+  local words = ("%s, from %s to %s%s."):format(
     wording.counted(count, "commit"),
     first,
-    shifts.version_at(data, count - 1)
+    shifts.version_at(data, count - 1),
+    runtimes
   )
   if #data.shifts + #data.creeps + #data.workload_shifts == 0 then
     return words .. " No shift or creep stands out from the noise."
@@ -168,7 +170,7 @@ function M.render(data, format, colour)
   else
     document:table({}, terminal_rows(data, groups), "llrlrrl", SHIFT_NAME_COLUMNS)
   end
-  local rows, legend = trends.rows(data)
+  local rows, legend = trends.rows(data, not document.is_markdown)
   document:table(TREND_TITLES, rows, "llrrl", TREND_NAME_COLUMNS + math.max(36 - #data.commits, 0))
   document:prose({ rows[1] and { legend, style = "dim" } }, notes)
   return document:text()

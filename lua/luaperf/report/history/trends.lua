@@ -86,12 +86,15 @@ end
 
 --- Returns a row for each case, and the sentences that say how to read them.
 ---@param data luaperf.HistoryData
+---@param has_headings boolean The runtimes of a case are indented below a row with only its name.
 ---@return luaperf.Cell[][] rows Each has a name, a sparkline, the first and the latest value, and their basis.
 ---@return string legend
-function M.rows(data)
+function M.rows(data, has_headings)
   local rows = {}
   local is_used = {}
-  for i, series in ipairs(main_series(data)) do
+  local all = main_series(data)
+  local _, namesakes = tables.group(all, summary.bare_label)
+  for _, series in ipairs(all) do
     local points = series.commits
     local has_basis = tables.set(points.basis)
     local bases = {}
@@ -101,14 +104,19 @@ function M.rows(data)
         is_used[basis] = true
       end
     end
-    local name = summary.label(series --[[@as luaperf.Entry]])
-    rows[i] = {
+    local name = summary.label(series)
+    local alike = namesakes[summary.bare_label(series)]
+    if has_headings and #alike > 1 then
+      tables.append(rows, { series == alike[1] and { summary.bare_label(series) } or nil })
+      name = "  " .. (series.lua or "no runtime")
+    end
+    table.insert(rows, {
       series.metric == "runtime" and name or ("%s (%s)"):format(name, series.metric),
       sparklines.fitted(mark_values(points, #data.commits), least_span(points)),
       number.quantity(points.value[1], series.unit),
       number.quantity(points.value[#points.value], series.unit),
       { table.concat(bases, ", "), style = "dim" },
-    }
+    })
   end
   local sentences =
     { "Figures are per call. Each sparkline has its own scale, which does not start at zero." }

@@ -29,9 +29,7 @@ local M = {}
 ---@field low number The interval of the change.
 ---@field high number
 
----@class luaperf.Explanation
----@field benchmark_name string
----@field target string
+---@class luaperf.Explanation: luaperf.Identity
 ---@field metric "runtime"|"lua.bytes"
 ---@field unit "ns"|"bytes"
 ---@field functions luaperf.ExplainedFunction[] Those that confidently changed, the worst first.

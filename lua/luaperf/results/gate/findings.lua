@@ -42,7 +42,11 @@ local STORED_TOLERANCE = 0.25
 --- What the gate says of one metric of a case, of a whole case, or of the whole run.
 ---@class luaperf.GateFinding
 ---@field outcome luaperf.GateOutcome
----@field name string? The case, such as "sort/n=100" or "decode/cjson".
+---@field name string? The case, such as "sort/n=100" or "decode/cjson [LuaJIT 2.1]".
+---@field benchmark_name string? With the next three, the luaperf.Identity of a case that head has.
+---@field target string?
+---@field lua string?
+---@field lua_from string?
 ---@field metric string?
 ---@field fail_over number? The threshold.
 ---@field worse_by number? The estimate, as a share of the base. It is negative for an improvement.
@@ -60,6 +64,14 @@ local STORED_TOLERANCE = 0.25
 ---@return luaperf.GateFinding
 function M.unjudged(name, reason, remedy)
   return { outcome = "unjudged", name = name, reason = reason, remedy = remedy }
+end
+
+--- Returns a finding with the identity of the case that it is about.
+---@param item luaperf.Identity
+---@param finding luaperf.GateFinding
+---@return luaperf.GateFinding
+function M.about(item, finding)
+  return tables.merge(finding, summary.identity(item))
 end
 
 --- Compares one metric of a pair.
@@ -369,7 +381,7 @@ function M.of_pair(pair, thresholds, look)
   local name = summary.label(pair.head)
   local judged = { findings = {}, open = {} }
   local function add(finding, is_open)
-    table.insert(judged.findings, finding)
+    table.insert(judged.findings, M.about(pair.head, finding))
     if is_open then
       judged.open[finding.metric] = true
     end

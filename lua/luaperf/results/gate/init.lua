@@ -131,8 +131,7 @@ local function judge_families(run, options)
   local by_family = {}
   for _, entry in ipairs(run.benchmarks) do
     if entry.side == "head" and findings.is_complexity(entry, "complexity") then
-      local family =
-        { benchmark_name = entry.complexity.benchmark_name, target = entry.target, side = "head" }
+      local family = tables.merge(summary.family(entry), { side = "head" })
       by_family[summary.key(family)] = thresholds.resolve(options, entry.fail_over).complexity
     end
   end
@@ -140,7 +139,8 @@ local function judge_families(run, options)
   for _, complexity in ipairs(list) do
     local threshold = by_family[summary.key(complexity)]
     if threshold then
-      table.insert(found, judge_complexity(find_base(complexity), complexity, threshold))
+      local finding = judge_complexity(find_base(complexity), complexity, threshold)
+      table.insert(found, findings.about(complexity, finding))
     end
   end
   return found
@@ -159,7 +159,7 @@ local function find_unmeasured(run)
     end
     if entry.error then
       local reason = ("%s failed on %s"):format(name, entry.side)
-      table.insert(found, findings.unjudged(name, reason, "see its error"))
+      table.insert(found, findings.about(entry, findings.unjudged(name, reason, "see its error")))
     end
   end
   if run.meta.interrupted then

@@ -4,6 +4,7 @@ local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local findings = require "luaperf.results.gate.findings"
 local gates = require "luaperf.results.gate"
+local schema = require "luaperf.results.schema"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 local warnings = require "luaperf.util.warnings"
@@ -12,7 +13,7 @@ local M = {}
 
 local NUMBER = check.of_type("number")
 
-local FINDING_FIELDS = {
+local FINDING_FIELDS = tables.merge(schema.IDENTITY, {
   outcome = check.one_of({ "regression", "cleared", "undecided", "unjudged", "ungated" }),
   name = check.STRING,
   metric = check.STRING,
@@ -25,7 +26,7 @@ local FINDING_FIELDS = {
   calls = check.AMOUNT,
   reason = check.STRING,
   remedy = check.STRING,
-}
+})
 
 --- Checks a decoded finding, and brings it to the form of luaperf.GateFinding in place.
 ---@param finding any

@@ -12,7 +12,7 @@ local M = {}
 local MAX_CONFLICTS_SHOWN = 5
 
 ---@alias luaperf.ConflictKind
----| "commit"|"base"|"cpu"|"core_kind"|"host"|"lua"|"gc"|"params"|"unit"|"workload"|"code"
+---| "commit"|"base"|"cpu"|"core_kind"|"host"|"gc"|"params"|"unit"|"workload"|"code"
 
 --- Something that must be the same in all runs, and is not.
 ---@class luaperf.Conflict
@@ -89,14 +89,13 @@ local function properties_of(all)
     if not hosts_may_differ then
       record("host", "host", meta.host)
     end
-    record("lua", "Lua version", meta.lua)
     for _, entry in ipairs(loaded.run.benchmarks) do
       local label = summary.label(entry)
       if not entry.error then
         local digests = entry.digests or {}
         record("workload", "the workload of " .. name_of(entry), digests.workload)
         record("code", "the code of " .. name_of(entry), digests.code)
-        record("gc", "the collector's mode of " .. label, entry.gc or meta.gc)
+        record("gc", "the collector's mode of " .. name_of(entry), entry.gc or meta.gc)
       end
       if entry.params and next(entry.params) then
         record("params", "the parameters of " .. label, core.json(entry.params))
@@ -132,16 +131,36 @@ function M.find(all)
   return conflicts
 end
 
---- Returns the values that a field of the meta has in some runs, sorted.
+--- Returns the hosts that some runs name, sorted.
 ---@param all luaperf.Loaded[]
----@param field string
 ---@return string[]
-local function distinct_values(all, field)
-  local values = {}
+local function hosts_of(all)
+  local hosts = {}
   for _, loaded in ipairs(all) do
-    values[#values + 1] = loaded.run.meta[field]
+    hosts[#hosts + 1] = loaded.run.meta.host
   end
-  return text.sort(tables.distinct(values))
+  return text.sort(tables.distinct(hosts))
+end
+
+--- Returns the releases that each runtime has in some runs, sorted. In a comparison, they are head's.
+---@param all luaperf.Loaded[]
+---@return table<string, string[]>
+function M.releases(all)
+  local sets = {}
+  for _, loaded in ipairs(all) do
+    for _, entry in ipairs(loaded.run.benchmarks) do
+      local release = entry.lua_release or loaded.run.meta.lua_release
+      if entry.lua and release and entry.side ~= "base" then
+        sets[entry.lua] = sets[entry.lua] or {}
+        sets[entry.lua][release] = true
+      end
+    end
+  end
+  local releases = {}
+  for runtime, set in pairs(sets) do
+    releases[runtime] = text.keys(set)
+  end
+  return releases
 end
 
 --- Returns warnings about the differences among some runs that are no conflict.
@@ -149,13 +168,14 @@ end
 ---@return luaperf.Warning[]
 function M.warnings(all)
   local found = {}
-  local hosts = distinct_values(all, "host")
+  local hosts = hosts_of(all)
   if #hosts > 1 and hosts_have_one_cpu(all) then
     table.insert(found, warnings.new("pooled_hosts", { hosts = table.concat(hosts, ", ") }))
   end
-  local releases = distinct_values(all, "lua_release")
-  if #releases > 1 then
-    table.insert(found, warnings.new("pooled_lua_releases", { releases = table.concat(releases, ", ") }))
+  for _, releases in ipairs(text.values(M.releases(all))) do
+    if #releases > 1 then
+      table.insert(found, warnings.new("pooled_lua_releases", { releases = table.concat(releases, ", ") }))
+    end
   end
   return found
 end

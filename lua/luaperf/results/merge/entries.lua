@@ -1,5 +1,5 @@
---- Pools the entries that several runs have for one benchmark, target and side. There may be millions of rows, so a row
---- is copied only if it has to change. It runs in the tool.
+--- Pools the entries that several runs have for one benchmark, target, runtime and side. There may be millions of rows,
+--- so a row is copied only if it has to change. It runs in the tool.
 local anchors = require "luaperf.results.anchors"
 local core = require "luaperf.core"
 local directions = require "luaperf.results.directions"
@@ -153,6 +153,17 @@ local function common_digests(entries)
   return next(common) and common or nil
 end
 
+--- Returns the release of the runtime, unless the parts differ in it.
+---@param parts luaperf.Part[]
+---@return string?
+local function common_release(parts)
+  local releases = {}
+  for _, part in ipairs(parts) do
+    releases[#releases + 1] = part.entry.lua_release or part.loaded.run.meta.lua_release
+  end
+  return #tables.distinct(releases) == 1 and releases[1] or nil
+end
+
 --- Returns the fields of a pooled entry that come from its measurements.
 ---@param parts luaperf.Part[] Those that did not fail; at least one.
 ---@return luaperf.Entry
@@ -168,13 +179,13 @@ local function pool_figures(parts)
     throughput = throughput.pooled(entries),
     anchors = anchors.pool(entries),
     digests = common_digests(entries),
+    lua_release = common_release(parts),
   }
   local named = united(entries, "named")
   pooled.named = next(named) and named
   pooled.total_iterations = summary.iterations(pooled)
   for _, part in ipairs(parts) do
     pooled.unresolved = pooled.unresolved or part.entry.unresolved
-    pooled.lua_release = pooled.lua_release or part.entry.lua_release
     pooled.gc = pooled.gc or part.entry.gc or part.loaded.run.meta.gc
     if part.entry.lifetime_calls then
       pooled.lifetime_calls = math.max(pooled.lifetime_calls or 0, part.entry.lifetime_calls)
@@ -199,7 +210,7 @@ end
 ---@return table
 local function pool_description(parts)
   local first = parts[1].entry
-  local description = { benchmark_name = first.benchmark_name, target = first.target, side = first.side }
+  local description = tables.merge(summary.identity(first), { side = first.side })
   for _, part in ipairs(parts) do
     description.baseline = description.baseline or part.entry.baseline
     description.complexity = description.complexity or part.entry.complexity
@@ -281,9 +292,9 @@ end
 --- Returns one entry with the rows of all the parts. It has an error only if every part failed;
 --- otherwise a failure becomes a warning.
 ---@param parts luaperf.Part[] The oldest first.
----@param run_gc string? The collector's mode of the pooled run, which its entries do not repeat.
+---@param meta luaperf.Meta That of the pooled run. An entry does not repeat its collector's mode or its release.
 ---@return luaperf.Entry
-function M.pool(parts, run_gc)
+function M.pool(parts, meta)
   local measured = {}
   local first_error
   local all_warnings = {}
@@ -306,8 +317,10 @@ function M.pool(parts, run_gc)
   local profile, profile_warnings = pool_profiles(measured)
   pooled.profile = profile
   tables.append(all_warnings, profile_warnings)
-  if pooled.gc == run_gc then
-    pooled.gc = nil
+  for _, field in ipairs({ "gc", "lua_release" }) do
+    if pooled[field] == meta[field] then
+      pooled[field] = nil
+    end
   end
   return tables.merge(pooled, warnings.sorted_fields(still_true(all_warnings, pooled)))
 end

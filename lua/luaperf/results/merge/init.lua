@@ -1,10 +1,13 @@
 --- Pools several runs into one. The result does not depend on their order, and a run that is given twice counts once.
---- This module reads no file and changes none of the runs. It runs in the tool.
+--- Each runtime keeps its own entries. This module reads no file and changes none of the runs. It runs in the tool.
 local complexity = require "luaperf.results.complexity"
 local conflicts = require "luaperf.results.merge.conflicts"
 local core = require "luaperf.core"
 local entries = require "luaperf.results.merge.entries"
 local format_version = require "luaperf.util.format_version"
+local labels = require "luaperf.results.merge.labels"
+local runtimes = require "luaperf.results.runtimes"
+local stored_gates = require "luaperf.results.gate.stored"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
@@ -25,7 +28,9 @@ local LATEST_WINS = tables.set({ "date", "interrupted", "base", "head" })
 local function common_meta(all, found)
   local meta = {}
   local disputed = {}
+  local all_entries = {}
   for _, loaded in ipairs(all) do
+    tables.append(all_entries, loaded.run.benchmarks)
     for key, value in pairs(loaded.run.meta) do
       if LATEST_WINS[key] then
         meta[key] = value or meta[key]
@@ -45,6 +50,11 @@ local function common_meta(all, found)
   end
   for key in pairs(disputed) do
     meta[key] = nil
+  end
+  if #all_entries > 0 then
+    meta.lua = runtimes.shared(all_entries)
+    local releases = conflicts.releases(all)[meta.lua] or {}
+    meta.lua_release = #releases == 1 and releases[1] or nil
   end
   meta.warnings = nil
   meta.warning_codes = nil
@@ -80,7 +90,7 @@ function M.oldest_first(all)
 end
 
 --- Returns the parts of each entry, the oldest first. If the first run has all the entries, they keep its order.
---- Otherwise they are sorted by name, with a benchmark's baseline before its other targets.
+--- Otherwise they are sorted by name and runtime, with a benchmark's baseline before its other targets.
 ---@param all luaperf.Loaded[] The oldest first.
 ---@return luaperf.Part[][]
 local function parts_of(all)
@@ -106,7 +116,13 @@ local function parts_of(all)
     local entry = group[1].entry
     -- The baseline's empty rank sorts before those of the other targets.
     local target_rank = entry.target == baselines[entry.benchmark_name] and "" or "." .. entry.target
-    local rank = { text.natural(entry.benchmark_name), target_rank, entry.side or "", summary.key(entry) }
+    local rank = {
+      text.natural(entry.benchmark_name),
+      text.natural(summary.named_runtime(entry) or ""),
+      target_rank,
+      entry.side or "",
+      summary.key(entry),
+    }
     by_rank[table.concat(rank, "\0")] = group
   end
   return text.values(by_rank)
@@ -148,16 +164,16 @@ local function listed_names(all, field)
   return tables.distinct(names)
 end
 
---- Compares the first target of each benchmark with its other targets.
+--- Compares the first target of each benchmark with its rivals.
 ---@param pooled luaperf.Entry[] Each baseline comes before its rivals.
 ---@return luaperf.Comparison[]
 local function compare_rivals(pooled)
   local comparisons = {}
   local baselines = {}
   for _, entry in ipairs(pooled) do
-    local baseline = baselines[entry.benchmark_name]
+    local baseline = baselines[summary.rivals_key(entry)]
     if not baseline then
-      baselines[entry.benchmark_name] = entry
+      baselines[summary.rivals_key(entry)] = entry
     elseif not baseline.error and not entry.error then
       tables.append(comparisons, verdict.compare(baseline, entry))
     end
@@ -165,12 +181,13 @@ local function compare_rivals(pooled)
   return comparisons
 end
 
---- Returns the pooled run, which shares its rows with the given runs. Raises if they conflict.
+--- Returns the pooled run, which shares its rows with the given runs. Raises if they conflict, or if a gate is
+--- damaged.
 ---@param all luaperf.Loaded[] One or more.
 ---@param force? boolean Pool runs that conflict, with a warning, unless their workloads differ.
 ---@return luaperf.Run
 function M.runs(all, force)
-  all = M.oldest_first(all)
+  all = M.oldest_first(labels.apart(all))
   local found = conflicts.check(all, force)
   local all_warnings = conflicts.warnings(all)
   for _, conflict in ipairs(found) do
@@ -181,8 +198,7 @@ function M.runs(all, force)
   local pooled = {}
   local parts_by_entry = {}
   for i, parts in ipairs(parts_of(all)) do
-    -- An entry states its collector's mode (`gc`) only where that differs from the pooled run's.
-    pooled[i] = entries.pool(parts, meta.gc)
+    pooled[i] = entries.pool(parts, meta)
     parts_by_entry[pooled[i]] = parts
   end
 
@@ -194,6 +210,7 @@ function M.runs(all, force)
     run.added = listed_names(all, "added")
     run.removed = listed_names(all, "removed")
     run.explanations = newest_explanations(all)
+    run.gate = stored_gates.combine(all)
   else
     run.comparisons = compare_rivals(pooled)
   end

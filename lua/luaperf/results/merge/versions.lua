@@ -82,7 +82,7 @@ function M.pool(all, entries, parts)
   local benchmarks = {}
   local comparisons = {}
   local new_warnings = {}
-  local cases = tables.group(entries, summary.case_key)
+  local cases = tables.group(entries, summary.pair_key)
   for _, sides in ipairs(cases) do
     -- A case that was added has no base.
     table.sort(sides, function(a, b)

@@ -232,6 +232,9 @@ M.not_exact =
 
 M.drift_unknown = "a run does not record the machine's speed, so intervals of time allow for a drift of 15%"
 
+M.drift_between_runtimes = "the machine's speed cannot be compared between two runtimes, so intervals of time "
+  .. "allow for a drift of 15%"
+
 -- Pooling and storing
 
 M.pooled_despite_conflict = "these runs were pooled though they differ in {difference}"

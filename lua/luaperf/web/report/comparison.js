@@ -23,9 +23,9 @@ import { profileLink } from "./run_profiles.js";
  * @property {{ status?: string, base: string, head: string, change: string, interval: string, place?: string }} shown
  *   Its costs per call and its hottest line, as a terminal shows them.
  *
- * @typedef {object} Explanation
- * @property {string} benchmark_name
- * @property {string} target
+ * @typedef {import("./entries.js").Identity & ExplanationFields} Explanation
+ *
+ * @typedef {object} ExplanationFields
  * @property {string} words The sentence that introduces the functions, or that says why there are none.
  * @property {ExplainedFunction[]} functions The worst first.
  * @property {string} [error]

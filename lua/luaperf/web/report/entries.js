@@ -1,9 +1,15 @@
 // The data of a run's page, and the names of its entries. web/report/run_data.lua makes the data.
 
 /**
- * @typedef {object} Entry
+ * @typedef {object} Identity What a result is of.
  * @property {string} benchmark_name
  * @property {string} target
+ * @property {string} [lua] The runtime.
+ * @property {"setting" | "target"} [lua_from] What chose the runtime. Only those of targets are rivals.
+ *
+ * @typedef {Identity & EntryFields} Entry
+ *
+ * @typedef {object} EntryFields
  * @property {string} [side]
  * @property {Record<string, string | number | boolean>} params
  * @property {Record<string, { value: number, low?: number, high?: number, unit: string }>} summary
@@ -43,12 +49,37 @@
  */
 
 /**
- * Returns what tells an entry from the others of its case: its target, its side, or both.
- * @param {{ target: string, side?: string }} entry
+ * Returns what a label has after the name, such as " [LuaJIT 2.1]".
+ * @param {Identity} item
  */
-export function rivalOf({ target, side }) {
-  if (!side) return target;
-  return target === "default" ? side : `${target} ${side}`;
+function runtimeSuffix({ lua, lua_from }) {
+  return lua_from === "setting" && lua ? ` [${lua}]` : "";
+}
+
+/**
+ * Returns the name that a result shares with its rivals, such as "decode [LuaJIT 2.1]".
+ * @param {Identity} item
+ */
+export function caseOf(item) {
+  return item.benchmark_name + runtimeSuffix(item);
+}
+
+/**
+ * Returns the runtimes of some results, or "" if none was chosen.
+ * @param {Identity[]} items
+ */
+export function runtimesOf(items) {
+  if (!items.some((item) => item.lua_from)) return "";
+  return [...new Set(items.flatMap((item) => item.lua ?? []))].join(", ");
+}
+
+/**
+ * Returns what tells an entry from the others with its name: its runtime, its target and its side, or "default".
+ * @param {Entry} entry
+ */
+export function rivalOf({ lua, lua_from, target, side }) {
+  const name = [target === "default" ? "" : target, side].filter(Boolean).join(" ");
+  return [lua_from === "setting" ? lua : "", name].filter(Boolean).join(" · ") || "default";
 }
 
 /**
@@ -64,9 +95,10 @@ export function benchmarkOf({ benchmark_name, params }) {
 }
 
 /**
- * Returns a case's name with its target, such as "decode/cjson".
- * @param {{ benchmark_name: string, target: string }} entry
+ * Returns a case's name with its target and its runtime, such as "decode/cjson [LuaJIT 2.1]".
+ * @param {Identity} item
  */
-export function labelOf({ benchmark_name, target }) {
-  return target === "default" ? benchmark_name : `${benchmark_name}/${target}`;
+export function labelOf(item) {
+  const target = item.target === "default" ? "" : "/" + item.target;
+  return item.benchmark_name + target + runtimeSuffix(item);
 }

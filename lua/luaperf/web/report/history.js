@@ -1,8 +1,9 @@
-// The page of a store: a ranking of the shifts, and a chart for each benchmark.
+// The page of a store: a ranking of the shifts, and a chart for each benchmark and runtime.
 // docs/formats.md describes its data, in which places in lists count from 0.
 import { choose } from "../common/address.js";
 import { card, counted, element, quantity, ticks } from "../common/kit.js";
 import { chart, legend } from "./chart.js";
+import { caseOf } from "./entries.js";
 import { preciseQuantity, shiftColour, shiftsCard } from "./shifts.js";
 import { APART_WORDS, describeVersion, shortName, versionKey } from "./versions.js";
 
@@ -23,9 +24,9 @@ import { APART_WORDS, describeVersion, shortName, versionKey } from "./versions.
  * @property {string} from
  * @property {string} to
  *
- * @typedef {object} Series
- * @property {string} benchmark_name
- * @property {string} target
+ * @typedef {import("./entries.js").Identity & SeriesFields} Series
+ *
+ * @typedef {object} SeriesFields
  * @property {string} metric
  * @property {string} unit
  * @property {"lower" | "higher" | "unknown"} better
@@ -294,14 +295,16 @@ function changeParagraphs({ commits }, changes) {
 }
 
 /**
- * Returns the card with the chart of one benchmark.
+ * Returns the card with the chart of one benchmark. Each runtime of the setting `lua` has its own, because one may be
+ * so much faster than another that a shared scale would hide its shifts.
  * @param {HistoryData} data
  * @param {Series[]} rivals The series of its targets.
  * @param {Choice} choice
  * @param {number[]} positions The x of each of `data.others`.
  */
 function historyChartCard(data, rivals, choice, positions) {
-  const { benchmark_name: name, better } = rivals[0];
+  const name = caseOf(rivals[0]);
+  const { better } = rivals[0];
   const facts = [better === "higher" ? "higher is better" : "", describeBases(rivals)];
   if (rivals.length === 1) facts.push(valueOfNote(data, rivals[0], choice.selected));
   const targets = legend(rivals.map((series) => series.target));
@@ -343,10 +346,10 @@ function apartParagraphs({ others }) {
 export function historyCards(data, choice) {
   const positions = offMainPositions(data.others, data.commits.length - choice.first);
   const shown = data.series.filter(
-    (series) => series.metric === choice.metric && choice.matches(series.benchmark_name),
+    (series) => series.metric === choice.metric && choice.matches(caseOf(series)),
   );
   const charts = element("div", "side-by-side charts");
-  for (const rivals of Map.groupBy(shown, (series) => `${series.unit} ${series.benchmark_name}`).values()) {
+  for (const rivals of Map.groupBy(shown, (series) => `${series.unit} ${caseOf(series)}`).values()) {
     charts.append(historyChartCard(data, rivals, choice, positions));
   }
   if (shown.length === 0)

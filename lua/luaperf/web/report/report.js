@@ -1,6 +1,7 @@
 // The report: its controls, and the page of a run or of a store. All that the reader chooses is in the URL.
 import { choose, chooseByTyping, chosen, onChoice } from "../common/address.js";
 import { byId, counted, download, element, embedded, keepingFocus, manageTheme } from "../common/kit.js";
+import { runtimesOf } from "./entries.js";
 import { historyCards } from "./history.js";
 import { runCards } from "./run.js";
 import { ProfilePane } from "./run_profiles.js";
@@ -73,16 +74,20 @@ function versionOfRun({ base, head, commit, dirty }) {
 }
 
 /** @param {import("./entries.js").RunData} run */
-function fillRunHeader({ meta }) {
-  const facts = [versionOfRun(meta), meta.subject, meta.cpu ?? meta.host, meta.date];
+function fillRunHeader({ meta, benchmarks }) {
+  const facts = [versionOfRun(meta), meta.subject, runtimesOf(benchmarks), meta.cpu ?? meta.host, meta.date];
   byId("about").textContent = facts.filter(Boolean).join(" · ");
 }
 
 /** @param {import("./history.js").HistoryData} history */
 function fillHistoryHeader({ series, commits }) {
   const benchmarks = new Set(series.map((one) => one.benchmark_name));
-  byId("about").textContent =
-    `${counted(benchmarks.size, "benchmark")} · ${counted(commits.length, "commit")}`;
+  const facts = [
+    counted(benchmarks.size, "benchmark"),
+    counted(commits.length, "commit"),
+    runtimesOf(series),
+  ];
+  byId("about").textContent = facts.filter(Boolean).join(" · ");
 
   const metrics = new Set(series.map((one) => one.metric));
   const runtimeFirst = metrics.has("runtime") ? new Set(["runtime", ...metrics]) : metrics;

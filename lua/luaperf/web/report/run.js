@@ -3,7 +3,7 @@
 import { card, element, stackingTable, swatch, table, tableRow } from "../common/kit.js";
 import { ink } from "./chart.js";
 import { changesCard, classOfChange, classOfVerdict, explanationCards, outcomeCard } from "./comparison.js";
-import { benchmarkOf, labelOf, rivalOf } from "./entries.js";
+import { benchmarkOf, caseOf, labelOf, rivalOf } from "./entries.js";
 import { batchHistogram, parameterChart } from "./run_charts.js";
 import { profileLink } from "./run_profiles.js";
 
@@ -33,6 +33,7 @@ function entryLabel(entry, rivalNames) {
  */
 function timeRow(entry, rivals, rivalNames) {
   const label = entryLabel(entry, rivalNames);
+  if (entry.lua_from === "target") label.append(" ", element("span", "pill", entry.lua ?? ""));
   if (entry.gc) label.append(" ", element("span", "pill", entry.gc + " gc"));
   if (entry.profile !== undefined) label.append(" ", profileLink("profile", entry.profile));
   if (entry.error) {
@@ -53,8 +54,8 @@ function timeRow(entry, rivals, rivalNames) {
  * @param {string[]} rivalNames
  */
 function timeTable(entries, rivalNames) {
-  const cases = Map.groupBy(entries, (entry) => entry.benchmark_name);
-  const rows = entries.map((entry) => timeRow(entry, cases.get(entry.benchmark_name) ?? [], rivalNames));
+  const cases = Map.groupBy(entries, caseOf);
+  const rows = entries.map((entry) => timeRow(entry, cases.get(caseOf(entry)) ?? [], rivalNames));
   const ratioTitle = entries.some((entry) => entry.ratio) ? "ratio" : "";
   const hasBatches = entries.some((entry) => entry.samples.length > 0);
   const histogramTitle = hasBatches ? "batches; above them, the mean and its interval" : "";

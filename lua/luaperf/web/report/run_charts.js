@@ -2,7 +2,7 @@
 // benchmark's time against a numeric parameter, with the fit of its growth if it has one.
 import { colour, element, grouped, labels, quantity, ticks, tooltip, write } from "../common/kit.js";
 import { chart, ink, lazyCanvas, legend } from "./chart.js";
-import { rivalOf } from "./entries.js";
+import { caseOf, rivalOf } from "./entries.js";
 
 /** @typedef {import("./entries.js").Entry} Entry */
 
@@ -85,7 +85,7 @@ function quantileLines(samples) {
 export function batchHistogram(entry, rivals, tone) {
   if (entry.samples.length === 0) return "";
   const end = histogramEnd(rivals);
-  const canvas = lazyCanvas(HISTOGRAM.height, `Times of ${entry.benchmark_name}`, (pen, width) =>
+  const canvas = lazyCanvas(HISTOGRAM.height, `Times of ${caseOf(entry)}`, (pen, width) =>
     drawHistogram(pen, width, entry, end, tone),
   );
   tooltip(canvas, () => ["Time per call, by batch", ...quantileLines(entry.samples)]);
@@ -96,6 +96,7 @@ export function batchHistogram(entry, rivals, tone) {
  * @typedef {object} Complexity How the time of one target grows with a parameter.
  * @property {string} benchmark_name
  * @property {string} target
+ * @property {string} [lua]
  * @property {string} [side]
  * @property {string} param
  * @property {string} words The fit and the exponent, or why they are unsure.
@@ -128,10 +129,14 @@ function parameterDots(entries, key, lineName) {
  * @param {string} key
  * @param {Complexity[]} complexities
  */
-function complexityOf({ complexity: family, target, side }, key, complexities) {
+function complexityOf({ complexity: family, target, lua, side }, key, complexities) {
   if (family?.param !== key) return undefined;
   return complexities.find(
-    (one) => one.benchmark_name === family.benchmark_name && one.target === target && one.side === side,
+    (one) =>
+      one.benchmark_name === family.benchmark_name &&
+      one.target === target &&
+      one.lua === lua &&
+      one.side === side,
   );
 }
 

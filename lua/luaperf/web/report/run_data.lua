@@ -44,9 +44,7 @@ end
 ---@param comparison luaperf.Comparison? That of its time.
 ---@return table
 local function benchmark_data(entry, metric_names, comparison)
-  local data = {
-    benchmark_name = entry.benchmark_name,
-    target = entry.target,
+  local data = tables.merge(summary.identity(entry), {
     side = entry.side,
     params = json.object(entry.params or {}),
     summary = json.object(entry.summary or {}),
@@ -54,7 +52,7 @@ local function benchmark_data(entry, metric_names, comparison)
     complexity = entry.complexity,
     samples = samples_of(entry),
     shown = {},
-  }
+  })
   for i, metric in ipairs(metric_names) do
     data.shown[i] = figures.cell(entry, metric)
   end
@@ -170,11 +168,11 @@ end
 local function explanations_data(run, places)
   local heads = {}
   for _, sides in ipairs(changes.cases(run)) do
-    heads[summary.key(sides.head)] = sides.head
+    heads[summary.case_key(sides.head)] = sides.head
   end
   local list = {}
   for i, explanation in ipairs(run.explanations) do
-    local head = heads[summary.key(explanation)]
+    local head = heads[summary.case_key(explanation)]
     local is_drawn = head and head.profile and head.profile.unit == explanation.unit
     local functions = {}
     for place, fn in ipairs(explanation.functions or {}) do

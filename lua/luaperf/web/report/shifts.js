@@ -1,7 +1,7 @@
 // The card of a store's page that ranks the shifts, and the creeps among them.
 import { choose } from "../common/address.js";
 import { button, element, grouped, quantity, stackingTable, tableRow } from "../common/kit.js";
-import { labelOf } from "./entries.js";
+import { caseOf, labelOf } from "./entries.js";
 import { versionKey, versionLabel } from "./versions.js";
 
 /** @typedef {import("./history.js").HistoryData} HistoryData */
@@ -65,7 +65,8 @@ function shiftCommitCell({ commits, remote }, { at, since, shown: { creep, doubt
  * @param {Shift} shift
  */
 function goToShift({ commits, series }, shift) {
-  const { benchmark_name: name, metric } = series[shift.series];
+  const name = caseOf(series[shift.series]);
+  const { metric } = series[shift.series];
   choose({ metric, commit: versionKey(commits[shift.at]) });
   document.querySelector(`[data-name="${CSS.escape(name)}"]`)?.scrollIntoView({ block: "center" });
 }
@@ -129,7 +130,7 @@ export function shiftsCard(data, choice) {
   const ofCode = [...data.shifts, ...data.creeps].sort((a, b) => shiftRank(b) - shiftRank(a));
   // One edit of a spec can move every metric, which must not crowd out the shifts of the code.
   const shifts = [...ofCode, ...data.workload_shifts].filter(
-    (shift) => shift.at >= choice.first && choice.matches(data.series[shift.series].benchmark_name),
+    (shift) => shift.at >= choice.first && choice.matches(caseOf(data.series[shift.series])),
   );
   const subtitle = element("span", "dim", shiftsSubtitle(data, shifts.length));
   const heading = element("div", "bar", element("h2", "", "Shifts"), subtitle);
