@@ -56,7 +56,7 @@ local function check_one_place(files, options)
     local meta = tables.merge(loaded.run.meta)
     if meta.commit or meta.label then
       filing.apply(meta, options)
-      local place = filing.cell(meta, { benchmark_name = "BENCHMARK", target = "TARGET" })
+      local place = filing.place(meta)
       if previous_place and previous_place ~= place then
         local message = "%s belongs under %s, and %s under %s; send them one by one"
         errors.fail(message, previous_source, previous_place, loaded.source, place)

@@ -86,7 +86,7 @@ end
 local function say_what_was_stored(run, url)
   local stored = #run.benchmarks - #tables.column(run.benchmarks, "error")
   if stored > 0 then
-    local place = require("luaperf.results.filing").cell(run.meta, "BENCHMARK", "TARGET")
+    local place = require("luaperf.results.filing").place(run.meta)
     messages.complain(
       ("stored %d result%s in %s, under %s"):format(stored, stored > 1 and "s" or "", url, place)
     )

@@ -261,7 +261,7 @@ function M.uncounted(run, shown)
   local phrases = {}
   for i, metric in ipairs(text.keys(others)) do
     local where = whole_runtimes(others[metric], measured)
-    phrases[i] = where and metric .. " " .. where or metric
+    phrases[i] = where and ("%s (%s)"):format(metric, where) or metric
   end
   local names = text.some_of(phrases, MAX_UNCOUNTED)
   return { ("Not counted: %s%s."):format(lacks_pmu and "hardware events, " or "", names) }

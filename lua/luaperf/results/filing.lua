@@ -173,6 +173,13 @@ function M.cell(meta, identity)
   return ("%s%s/%s"):format(prefix, M.series(identity), M.segment(version_of(meta)))
 end
 
+--- Returns where a run's results go, such as "try/BENCHMARK/TARGET/v1", for a message.
+---@param meta luaperf.Meta
+---@return string
+function M.place(meta)
+  return M.cell(meta, { benchmark_name = "BENCHMARK", target = "TARGET" })
+end
+
 --- Returns how many segments the path of a cell has.
 ---@param first_segment string
 ---@return integer

@@ -54,6 +54,7 @@ end
 ---@param defaults_differ boolean The runs that chose no runtime did not all have the same one.
 ---@return "setting"|"target"|nil
 local function choice_of_benchmark(items, defaults_differ)
+  ---@type table<string, true>
   local choices = tables.set(tables.column(items, "lua_from"))
   local has_target_twice = differ_within(items, function(item)
     return item.target

@@ -82,6 +82,7 @@ function M.pool(all, entries, parts)
   local benchmarks = {}
   local comparisons = {}
   local new_warnings = {}
+  ---@type luaperf.Entry[][]
   local cases = tables.group(entries, summary.pair_key)
   for _, sides in ipairs(cases) do
     -- A case that was added has no base.
