@@ -16,6 +16,11 @@ objects_of = $(filter $(addprefix $(BUILD)/obj/,$(1)),$(OBJECTS))
 AGENT_MODULE := $(BUILD)/luaperf/agent/core.so
 TOOL_MODULE := $(BUILD)/luaperf/core.so
 MODULES := $(AGENT_MODULE) $(TOOL_MODULE)
+# The agent is also built for every other Lua, from csrc/agent/abi.h. LuaJIT takes the module of 5.1.
+OTHER_ABIS := $(filter-out $(LUA_VERSION),5.1 5.2 5.3 5.4 5.5)
+ABI_MODULES := $(OTHER_ABIS:%=$(BUILD)/luaperf/abi/%/luaperf/agent/core.so)
+ABI_SOURCES := $(filter-out csrc/agent/profile/% csrc/agent/trace/% csrc/agent/vm/puc/arguments.c, \
+	$(filter csrc/agent/%,$(SOURCES)))
 C_OPTIONS = -std=c11 -D_GNU_SOURCE -Wall -Wextra $(WERROR) -Icsrc -isystem $(LUA_INCDIR) $(ZLIB_CFLAGS)
 # Where it links. After a system call each return is mispredicted, so inlining speeds up a read.
 LTO := $(shell out=$$(mktemp); echo 'int x;' | $(CC) -flto=auto -shared -x c - -o $$out 2>/dev/null \
@@ -37,7 +42,7 @@ all: setup
 setup:
 	@$(WITH_PATHS) LUA='$(LUA)' LUA_VERSION=$(LUA_VERSION) CC='$(CC)' sh rockspec/setup.sh '$(ROCKS)'
 
-module: $(MODULES)
+module: $(MODULES) $(ABI_MODULES)
 	@:
 
 $(BUILD)/obj/%.o: csrc/%.c
@@ -55,6 +60,13 @@ $(TOOL_MODULE): private LIBRARIES = $(ZLIB_LIBS)
 $(MODULES): $(MORE_SOURCES)
 	@mkdir -p $(@D)
 	@$(COMPILE) -shared -Wl,-z,nodelete,--gc-sections $(LDFLAGS) $^ -o $@ $(LIBRARIES) -pthread -ldl -lm
+
+$(ABI_MODULES): $(BUILD)/luaperf/abi/%/luaperf/agent/core.so: $(ABI_SOURCES) $(shell find csrc -name "*.h") \
+		$(call objects_of,base/% counter/% stack/%)
+	@mkdir -p $(@D)
+	@echo "cc the agent for Lua $*"
+	@$(COMPILE) -DLUAPERF_ABI=$(subst .,0,$*) -fvisibility=hidden -fno-plt -ffunction-sections -shared \
+		-Wl,-z,nodelete,--gc-sections $(LDFLAGS) $(filter-out %.h,$^) $(MORE_SOURCES) -o $@ -pthread -ldl -lm
 
 TEST_MODULES := $(BUILD)/probe.so $(BUILD)/threads.so $(BUILD)/embedding.so
 test-modules: $(MODULES) $(TEST_MODULES)
@@ -242,10 +254,11 @@ rock:
 	cd $(BUILD) && luarocks --lua-version $(LUA_VERSION) pack luaperf-scm-1.rockspec
 
 # For luarocks, which names the three directories.
-install-rock: $(MODULES)
+install-rock: $(MODULES) $(ABI_MODULES)
 	mkdir -p '$(INST_LIBDIR)/luaperf/agent' '$(INST_LUADIR)'
 	cp $(AGENT_MODULE) '$(INST_LIBDIR)/luaperf/agent/'
 	cp $(TOOL_MODULE) '$(INST_LIBDIR)/luaperf/'
+	cp -R $(BUILD)/luaperf/abi '$(INST_LIBDIR)/luaperf/'
 	cp -R lua/luaperf '$(INST_LUADIR)/'
 
 clean:

@@ -9,14 +9,20 @@
 #ifndef LUAPERF_AGENT_BIND_H
 #define LUAPERF_AGENT_BIND_H
 
-#include <lauxlib.h>
 #include <linux/perf_event.h>
-#include <lua.h>
 #include <stdbool.h>
 #include <stdint.h>
 
 #include "base/buffer.h"
 #include "base/process.h"
+
+/* The agent is built once with the headers of the tool's Lua, and once for each other ABI. */
+#ifdef LUAPERF_ABI
+#include "agent/abi.h"
+#else
+#include <lauxlib.h>
+#include <lua.h>
+#include <lualib.h>
 
 #if LUA_VERSION_NUM != 504 && LUA_VERSION_NUM != 505
 #error "luaperf needs Lua 5.4 or 5.5"
@@ -24,6 +30,7 @@
 
 #if LUA_MAXINTEGER < INT64_MAX || LUA_FLOAT_TYPE == LUA_FLOAT_FLOAT
 #error "luaperf needs 64-bit numbers, but these headers are of a Lua with 32-bit ones (LUA_32BITS)"
+#endif
 #endif
 
 /* Raises unless the running Lua is one that the module can work in. Each module calls it first. */
@@ -58,6 +65,7 @@ void bind_trace(lua_State *L);
 /* vm/ observes the Lua state itself. */
 void bind_hook(lua_State *L);
 void bind_meter(lua_State *L);
+void bind_state(lua_State *L);
 
 /* Handles */
 

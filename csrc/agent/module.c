@@ -19,6 +19,7 @@ __attribute__((visibility("default"))) int luaopen_luaperf_agent_core(lua_State 
    * objects that use it. */
   bind_meter(L);
   bind_hook(L);
+  bind_state(L);
 
   bind_counters(L);
   bind_counters_setup(L);
@@ -33,8 +34,10 @@ __attribute__((visibility("default"))) int luaopen_luaperf_agent_core(lua_State 
   bind_self(L);
   bind_signals(L);
 
-  bind_sampler(L);
   bind_script(L);
+#ifndef LUAPERF_ABI
+  bind_sampler(L);
   bind_trace(L);
+#endif
   return 1;
 }

@@ -15,9 +15,10 @@
 #include <unistd.h>
 
 #include "agent/os/message.h"
-#include "agent/vm/puc/hook.h"
-#include "agent/vm/puc/interrupt.h"
-#include "agent/vm/puc/standard.h"
+#include "agent/vm/hook.h"
+#include "agent/vm/interrupt.h"
+#include "agent/vm/standard.h"
+#include "agent/vm/state.h"
 #include "base/arena.h"
 #include "base/clock.h"
 #include "base/self.h"
@@ -126,7 +127,7 @@ static void finish(bool may_collect) {
     script.phase = FINISHING;
     set_timer(script.ending_signal ? FINISH_MS : 0);
     tell("stop", false);
-    bool pauses_collector = !may_collect && lua_gc(script.idle, LUA_GCISRUNNING) > 0;
+    bool pauses_collector = !may_collect && state_collects(script.idle);
     if (pauses_collector) lua_gc(script.idle, LUA_GCSTOP);
     tell("finish", may_collect);
     if (pauses_collector) lua_gc(script.idle, LUA_GCRESTART);

@@ -1,6 +1,9 @@
 /* Lets the tool start, wait for and end child processes. */
 #include "base/process.h"
 
+#include <poll.h>
+#include <unistd.h>
+
 #include "base/clock.h"
 #include "base/detached.h"
 #include "base/sibling.h"
@@ -41,6 +44,9 @@ static int spawn(lua_State *L) {
   luaL_argcheck(L, options.argv[0], ARGV, "empty command");
   lua_getfield(L, OPTIONS, "directory");
   options.directory = bind_optional_text(L, -1);
+  if (lua_getfield(L, OPTIONS, "environment") != LUA_TNIL) {
+    options.env = bind_push_strings(L, lua_gettop(L));
+  }
   Process *process = bind_push_process(L);
   int error = process_spawn(process, &options);
   if (error) return bind_result(L, error, options.argv[0]);
@@ -63,6 +69,31 @@ static int launch(lua_State *L) {
   int error = detached_start(&child, argv, PROCESS_NULL, PROCESS_NULL);
   detached_release(child);
   return bind_result(L, error, argv[0]);
+}
+
+static int environment(lua_State *L) {
+  lua_newtable(L);
+  for (int i = 0; environ[i]; i++) {
+    lua_pushstring(L, environ[i]);
+    lua_rawseti(L, -2, i + 1);
+  }
+  return 1;
+}
+
+/* core.wait_for_channels(channels, deadline_ns) */
+static int wait_for_channels(lua_State *L) {
+  luaL_checktype(L, 1, LUA_TTABLE);
+  int64_t left_ns = luaL_checkinteger(L, 2) - clock_now_ns();
+  size_t count = lua_rawlen(L, 1);
+  struct pollfd *watched = lua_newuserdatauv(L, count * sizeof *watched, 0);
+  for (size_t i = 0; i < count; i++) {
+    lua_rawgeti(L, 1, (lua_Integer)i + 1);
+    watched[i] = (struct pollfd){.fd = bind_channel_fd(L, -1), .events = POLLIN};
+    lua_pop(L, 1);
+  }
+  struct timespec limit = clock_timespec(left_ns > 0 ? left_ns : 0);
+  ppoll(watched, count, &limit, NULL);
+  return 0;
 }
 
 static Process *check_process(lua_State *L) {
@@ -103,4 +134,6 @@ void bind_process(lua_State *L) {
   bind_set_function(L, "spawn", spawn);
   bind_set_function(L, "adopt_sibling", adopt_sibling);
   bind_set_function(L, "launch", launch);
+  bind_set_function(L, "environment", environment);
+  bind_set_function(L, "wait_for_channels", wait_for_channels);
 }

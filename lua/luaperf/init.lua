@@ -90,7 +90,7 @@ end
 --- Says what this machine can count, what makes it noisy, and what would help.
 ---@return luaperf.Diagnosis[]
 function M.doctor()
-  return require("luaperf.counters.doctor").doctor()
+  return require("luaperf.counters.doctor").doctor(require("luaperf.runtime").installed())
 end
 
 --- Measures a function or a benchmark in this process. One process gives no interval.

@@ -12,6 +12,7 @@ local SIGKILL = 9
 
 local function start(original, directory)
   local started = worker.start({
+    runtime = require("luaperf.runtime").default(),
     timeout_ns = 20000000000,
     locate = tostring,
     sibling_of = original,

@@ -29,7 +29,7 @@ local function outcome(met)
 end
 
 local selected = selection.by_name(all_figures(), arg, "figure")
-local meta = measure_cases.new_run().meta
+local meta = measure_cases.new_run({}).meta
 print(("%s, Linux %s"):format(meta.cpu, meta.kernel))
 local missed = 0
 for _, figure in ipairs(selected) do

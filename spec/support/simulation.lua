@@ -20,6 +20,7 @@ local gates = require "luaperf.results.gate"
 local measure = require "luaperf.measure"
 local options = require "luaperf.suite.settings"
 local random = require "luaperf.util.random"
+local runtimes = require "luaperf.runtime"
 local sequential = require "luaperf.compare.sequential"
 local worker = require "luaperf.runtime.worker"
 
@@ -175,7 +176,7 @@ function M.measure(models, given, seed)
   local contenders = {}
   for i, model in ipairs(models) do
     local target = tostring(i)
-    contenders[i] = { case = case, target = target, model = model }
+    contenders[i] = { case = case, target = target, runtime = model.runtime or runtimes.OWN, model = model }
     host.log[target] = {}
   end
   local defaults = given.usual_events and {} or { events = "page-faults" }
@@ -193,8 +194,8 @@ function M.gate(base, head, given, seed)
   local sides = {}
   function sides.contenders()
     return {
-      { case = case, target = "default", side = "base", model = base },
-      { case = case, target = "default", side = "head", model = head },
+      { case = case, target = "default", side = "base", runtime = runtimes.OWN, model = base },
+      { case = case, target = "default", side = "head", runtime = runtimes.OWN, model = head },
     }
   end
   -- A model loads no file.

@@ -2,13 +2,13 @@
  * reads it, and loop.c reads it around a batch of calls.
  *
  * A slot holds the count of one event, such as cycles. A Reading is the Lua table of counts by
- * event name that the handle's read method returns. The meter (agent/vm/puc/meter.h) counts the
+ * event name that the handle's read method returns. The meter (agent/vm/meter.h) counts the
  * lua.* events, which happen in the Lua state itself. */
 #ifndef LUAPERF_AGENT_COUNTERS_COUNTERS_H
 #define LUAPERF_AGENT_COUNTERS_COUNTERS_H
 
 #include "agent/bind.h"
-#include "agent/vm/puc/meter.h"
+#include "agent/vm/meter.h"
 #include "counter/set.h"
 
 #define COUNTERS_TYPE "luaperf.Counters"

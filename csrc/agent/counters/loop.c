@@ -1,7 +1,10 @@
 /* Times a batch of calls of a function, with the clocks and the counters read around it.
  * A window is the stretch between two such readings: the whole batch, or one call if there is a
  * `prepare`. A thread is preempted when its CPU is given to other work. A handover is a call
- * that seems to have caused that itself. */
+ * that seems to have caused that itself.
+ *
+ * On LuaJIT the calls are made in Lua (agent/compiled.lua), which takes the same steps one by one.
+ */
 #include "agent/counters/counters.h"
 #include "agent/counters/perf_stat.h"
 #include "base/clock.h"
@@ -21,14 +24,23 @@ typedef struct {
   Switches switches;
 } Instant;
 
-/* The sums over the measured windows of one batch. */
+/* A batch that is being measured. */
 typedef struct {
+  Counters *counters;
+  int perf;      /* The stack position of the external perf, or of nil. */
+  Instant began; /* It is read only if there is a `prepare`, and is 0 otherwise. */
+
+  /* The start of the present window. */
+  Instant from;
+  Count before[COUNT_MAX_EVENTS];
+
+  /* The sums over the windows so far. */
   int64_t wall_ns;
   int64_t preempted_ns;
   int64_t handovers;
   int64_t waited_ns;
   Count counts[COUNT_MAX_EVENTS];
-} Totals;
+} Batch;
 
 /* Returns how long another task or the hypervisor kept the thread off the CPU. That is known only
  * if the thread never waited. If it did wait, it is charged for all of the time. */
@@ -59,22 +71,63 @@ static void sample_or_raise(lua_State *L, Counters *counters, Count *totals) {
   if (error) bind_raise(L, error, "cannot read the counters");
 }
 
-/* Measures one window, in which RUN is called `calls` times with the value on top of the stack.
- * The last result replaces that value. The wall clock is read innermost, so that the time includes
- * none of the other readings. */
-static void measure(lua_State *L, Counters *counters, lua_Integer calls, Totals *totals) {
-  Count before[COUNT_MAX_EVENTS];
-  Count after[COUNT_MAX_EVENTS];
-  Instant from;
-  Instant to;
-  int input = lua_gettop(L);
+static void begin_batch(Batch *batch, Counters *counters, int perf, bool has_prepare) {
+  *batch = (Batch){.counters = counters, .perf = perf};
+  if (has_prepare) batch->began = instant_now();
+}
 
-  counters_restart_peak(counters);
-  bind_perf_stat_switch(L, PERF, true);
-  from.switches = self_thread_switches();
-  from.cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-  sample_or_raise(L, counters, before);
-  from.wall_ns = clock_now_ns();
+/* The wall clock is read last, so that the time includes none of the other readings. */
+static inline void open_window(lua_State *L, Batch *batch) {
+  counters_restart_peak(batch->counters);
+  bind_perf_stat_switch(L, batch->perf, true);
+  batch->from.switches = self_thread_switches();
+  batch->from.cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+  sample_or_raise(L, batch->counters, batch->before);
+  batch->from.wall_ns = clock_now_ns();
+}
+
+/* Adds a window of some calls to the sums. The caller has read the wall clock first. */
+static void close_window(lua_State *L, Batch *batch, int64_t wall_ns, lua_Integer calls) {
+  Count after[COUNT_MAX_EVENTS];
+  Instant from = batch->from;
+  Instant to = {.wall_ns = wall_ns};
+  sample_or_raise(L, batch->counters, after);
+  to.cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+  to.switches = self_thread_switches();
+  bind_perf_stat_switch(L, batch->perf, false);
+
+  batch->wall_ns += to.wall_ns - from.wall_ns;
+  batch->preempted_ns += preempted_ns(from, to);
+  if (to.switches.voluntary != from.switches.voluntary) {
+    batch->waited_ns += (to.wall_ns - from.wall_ns) - (to.cpu_ns - from.cpu_ns);
+  }
+  if (hands_over(from, to, calls)) batch->handovers += calls;
+  for (int i = 0; i < batch->counters->size; i++) {
+    batch->counts[i] = count_plus(batch->counts[i], count_minus(after[i], batch->before[i]));
+  }
+}
+
+/* Fills the tables at `counts` and the position after it, and pushes the five sums. */
+static int end_batch(lua_State *L, const Batch *batch, int counts) {
+  int64_t busy_ns = batch->wall_ns - batch->preempted_ns;
+  if (batch->began.wall_ns) {
+    Instant now = instant_now();
+    busy_ns = now.wall_ns - batch->began.wall_ns - preempted_ns(batch->began, now);
+  }
+  counters_store(L, batch->counters, batch->counts, counts, counts + 1);
+  lua_pushinteger(L, batch->wall_ns);
+  lua_pushinteger(L, batch->preempted_ns);
+  lua_pushinteger(L, busy_ns);
+  lua_pushinteger(L, batch->handovers);
+  lua_pushinteger(L, batch->waited_ns);
+  return 5;
+}
+
+/* Measures one window, in which RUN is called `calls` times with the value on top of the stack.
+ * The last result replaces that value. */
+static void measure(lua_State *L, Batch *batch, lua_Integer calls) {
+  int input = lua_gettop(L);
+  open_window(L, batch);
   for (lua_Integer left = calls; left > 0; left--) {
     /* Only the last call's result is kept. */
     int results = left == 1 ? 1 : 0;
@@ -82,39 +135,21 @@ static void measure(lua_State *L, Counters *counters, lua_Integer calls, Totals 
     lua_pushvalue(L, input);
     lua_call(L, 1, results);
   }
-  to.wall_ns = clock_now_ns();
-  sample_or_raise(L, counters, after);
-  to.cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-  to.switches = self_thread_switches();
-  bind_perf_stat_switch(L, PERF, false);
-
+  close_window(L, batch, clock_now_ns(), calls);
   if (calls > 0) lua_replace(L, input);
-  totals->wall_ns += to.wall_ns - from.wall_ns;
-  totals->preempted_ns += preempted_ns(from, to);
-  if (to.switches.voluntary != from.switches.voluntary) {
-    totals->waited_ns += (to.wall_ns - from.wall_ns) - (to.cpu_ns - from.cpu_ns);
-  }
-  if (hands_over(from, to, calls)) totals->handovers += calls;
-  for (int i = 0; i < counters->size; i++) {
-    totals->counts[i] = count_plus(totals->counts[i], count_minus(after[i], before[i]));
-  }
 }
 
 /* Measures each call in a window of its own, with PREPARE outside it, and pushes the last result.
- * Returns how long all of that took, including PREPARE but not preemption. */
-static int64_t measure_prepared(lua_State *L, Counters *counters, lua_Integer calls,
-                                Totals *totals) {
-  Instant from = instant_now();
+ */
+static void measure_prepared(lua_State *L, Batch *batch, lua_Integer calls) {
   lua_pushnil(L);
   for (lua_Integer left = calls; left > 0; left--) {
     lua_pop(L, 1);
     lua_pushvalue(L, PREPARE);
     lua_pushvalue(L, STATE);
     lua_call(L, 1, 1);
-    measure(L, counters, 1, totals);
+    measure(L, batch, 1);
   }
-  Instant to = instant_now();
-  return to.wall_ns - from.wall_ns - preempted_ns(from, to);
 }
 
 /* core.time_batch(counters, calls, run, state, prepare?, counts, coverage, perf?)
@@ -128,24 +163,59 @@ static int time_batch(lua_State *L) {
   luaL_checktype(L, COUNTS, LUA_TTABLE);
   luaL_checktype(L, COVERAGE, LUA_TTABLE);
   lua_settop(L, PERF);
-  Totals totals = {0};
-  int64_t busy_ns;
-  if (lua_isnil(L, PREPARE)) {
-    lua_pushvalue(L, STATE);
-    measure(L, counters, calls, &totals);
-    busy_ns = totals.wall_ns - totals.preempted_ns;
+  bool has_prepare = !lua_isnil(L, PREPARE);
+  Batch batch;
+  begin_batch(&batch, counters, PERF, has_prepare);
+  if (has_prepare) {
+    measure_prepared(L, &batch, calls);
   } else {
-    busy_ns = measure_prepared(L, counters, calls, &totals);
+    lua_pushvalue(L, STATE);
+    measure(L, &batch, calls);
   }
-  counters_store(L, counters, totals.counts, COUNTS, COVERAGE);
-  lua_pushinteger(L, totals.wall_ns);
-  lua_pushinteger(L, totals.preempted_ns);
-  lua_pushinteger(L, busy_ns);
-  lua_pushinteger(L, totals.handovers);
-  lua_pushinteger(L, totals.waited_ns);
-  return 6;
+  return 1 + end_batch(L, &batch, COUNTS);
+}
+
+/* The same steps, for a loop in Lua. Their upvalue is the batch. The two that make a window take
+ * the external perf, or nil, as their first argument. */
+
+static Batch *own_batch(lua_State *L) {
+  return lua_touserdata(L, lua_upvalueindex(1));
+}
+
+static int step_begin(lua_State *L) {
+  begin_batch(own_batch(L), counters_check(L, 1), 1, lua_toboolean(L, 2));
+  return 0;
+}
+
+static int step_open(lua_State *L) {
+  open_window(L, own_batch(L));
+  return 0;
+}
+
+static int step_close(lua_State *L) {
+  int64_t wall_ns = clock_now_ns();
+  close_window(L, own_batch(L), wall_ns, luaL_checkinteger(L, 2));
+  return 0;
+}
+
+static int step_finish(lua_State *L) {
+  luaL_checktype(L, 1, LUA_TTABLE);
+  luaL_checktype(L, 2, LUA_TTABLE);
+  return end_batch(L, own_batch(L), 1);
+}
+
+static int batch_steps(lua_State *L) {
+  static const luaL_Reg steps[] = {
+      {"begin", step_begin},   {"open", step_open}, {"close", step_close},
+      {"finish", step_finish}, {NULL, NULL},
+  };
+  lua_newtable(L);
+  lua_newuserdatauv(L, sizeof(Batch), 0);
+  luaL_setfuncs(L, steps, 1);
+  return 1;
 }
 
 void bind_loop(lua_State *L) {
   bind_set_function(L, "time_batch", time_batch);
+  bind_set_function(L, "batch_steps", batch_steps);
 }

@@ -6,7 +6,17 @@
 
 #define MAX_DEPTH 32
 
-enum { TAG_NIL, TAG_FALSE, TAG_TRUE, TAG_INTEGER, TAG_FLOAT, TAG_STRING, TAG_TABLE, TAG_END };
+enum {
+  TAG_NIL,
+  TAG_FALSE,
+  TAG_TRUE,
+  TAG_INTEGER,
+  TAG_FLOAT,
+  TAG_STRING,
+  TAG_NULL,
+  TAG_TABLE,
+  TAG_END
+};
 
 static void add_tagged(Buffer *out, char tag, const void *payload, size_t size) {
   buffer_add_char(out, tag);
@@ -46,6 +56,8 @@ static void encode_value(lua_State *L, int index, Buffer *out, int depth) {
     const char *text = lua_tolstring(L, index, &size);
     add_tagged(out, TAG_STRING, &size, sizeof size);
     buffer_add(out, text, size);
+  } else if (type == LUA_TLIGHTUSERDATA && !lua_touserdata(L, index)) {
+    buffer_add_char(out, TAG_NULL);
   } else if (type == LUA_TTABLE && depth < MAX_DEPTH) {
     encode_table(L, index, out, depth);
   } else {
@@ -101,6 +113,8 @@ static void decode_value(lua_State *L, Cursor *cursor, int depth) {
     lua_Integer value;
     memcpy(&value, take(L, cursor, sizeof value), sizeof value);
     lua_pushinteger(L, value);
+    /* Before 5.3 it has become a double. */
+    if (lua_tointeger(L, -1) != value) luaL_error(L, "an integer is too large for this Lua");
   } else if (tag == TAG_FLOAT) {
     lua_Number value;
     memcpy(&value, take(L, cursor, sizeof value), sizeof value);
@@ -109,6 +123,8 @@ static void decode_value(lua_State *L, Cursor *cursor, int depth) {
     size_t size;
     memcpy(&size, take(L, cursor, sizeof size), sizeof size);
     lua_pushlstring(L, take(L, cursor, size), size);
+  } else if (tag == TAG_NULL) {
+    lua_pushlightuserdata(L, NULL);
   } else if (tag == TAG_TABLE && depth < MAX_DEPTH) {
     decode_table(L, cursor, depth);
   } else {

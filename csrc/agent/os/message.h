@@ -9,7 +9,7 @@
 #include "agent/bind.h"
 
 /* Appends the values from index `first` to the top of the stack. Raises for a value that is not
- * nil, a boolean, a number, a string or a table of those. */
+ * nil, a boolean, a number, a string, core.null or a table of those. */
 void message_encode(lua_State *L, int first, Buffer *out);
 
 /* Pushes the values in a message, and returns their number. Raises if the message is corrupt. */

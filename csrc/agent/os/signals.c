@@ -4,7 +4,7 @@
 #include <signal.h>
 
 #include "agent/bind.h"
-#include "agent/vm/puc/interrupt.h"
+#include "agent/vm/interrupt.h"
 
 static int catch_signal(lua_State *L) {
   lua_Integer signal = luaL_checkinteger(L, 1);

@@ -1,8 +1,8 @@
 /* Reads stacks through the public API, for a build of Lua whose layout is not known. A sample
  * sets a hook, which reads the stack at the next instruction or return of one coroutine. */
 #include "agent/profile/sampler.h"
+#include "agent/vm/hook.h"
 #include "agent/vm/puc/coroutines.h"
-#include "agent/vm/puc/hook.h"
 
 /* The address of this is the registry's key for a weak table, whose item 1 is the sampler. */
 static const char CLAIM_KEY = 0;

@@ -12,7 +12,7 @@
 
 #include "agent/profile/proof.h"
 #include "agent/profile/samples.h"
-#include "agent/vm/puc/allocator.h"
+#include "agent/vm/allocator.h"
 #include "stack/blocks.h"
 #include "stack/ticker.h"
 #include "stack/watcher.h"

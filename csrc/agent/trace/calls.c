@@ -8,7 +8,7 @@
 
 #include "agent/profile/samples.h"
 #include "agent/trace/trace.h"
-#include "agent/vm/puc/hook.h"
+#include "agent/vm/hook.h"
 
 /* These stand for the depth of a call that has no zone: one that began while nothing was being
  * recorded, and one of luaperf's own. */

@@ -7,7 +7,7 @@
  * the lanes forget. Lua keeps all that a finalized object refers to until the next GC cycle, and
  * the record refers to the coroutine. So the lanes forget one GC cycle before either is freed. */
 #include "agent/trace/trace.h"
-#include "agent/vm/puc/meter.h"
+#include "agent/vm/meter.h"
 
 #define STATE_TYPE "luaperf.TraceState"
 #define COROUTINE_TYPE "luaperf.TraceCoroutine"

@@ -11,9 +11,9 @@
  *
  * A coroutine's resumer is the coroutine that resumed it, and a switch is a yield or a resume. */
 #include "agent/trace/trace.h"
+#include "agent/vm/hook.h"
 #include "agent/vm/puc/coroutines.h"
-#include "agent/vm/puc/hook.h"
-#include "agent/vm/puc/standard.h"
+#include "agent/vm/standard.h"
 
 /* Lua cannot nest more coroutines than this. */
 #define MAX_NESTING 200
@@ -138,7 +138,7 @@ static void record_switches(lua_State *L, const lua_Debug *event) {
 
 /* This is the hook that fires once, when a coroutine runs again. */
 static void on_switch(lua_State *L, lua_Debug *event) {
-  /* A HookChain (agent/vm/puc/hook.h) may have been put in front of this hook, and the chain must
+  /* A HookChain (agent/vm/hook.h) may have been put in front of this hook, and the chain must
    * stay. */
   if (lua_gethook(L) == on_switch) hook_clear(L);
   record_switches(L, event);

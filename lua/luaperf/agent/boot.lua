@@ -1,4 +1,6 @@
 --- Sets up the search paths in an interpreter that luaperf started. It begins with paths that lead to luaperf alone.
+local dialect = require "luaperf.agent.dialect"
+
 local M = {}
 
 --- In a script's state, the registry has the paths that lead to luaperf under this key.
@@ -13,7 +15,7 @@ end
 -- The measured code may replace these globals.
 local loadfile = loadfile
 local loadlib = package.loadlib
-local searchpath = package.searchpath
+local searchpath = dialect.searchpath
 
 --- Returns the loader of one of luaperf's modules, in Lua or in C.
 ---@param name string
@@ -22,10 +24,15 @@ local searchpath = package.searchpath
 local function own_loader(name, own)
   local source = searchpath(name, own.path)
   if source then
-    return (loadfile(source))
+    local chunk = loadfile(source)
+    -- Compiling the agent would take time from the measured code, and could draw that code into the agent's traces.
+    if chunk and dialect.jit then
+      dialect.jit.off(chunk, true)
+    end
+    return chunk
   end
   local library = searchpath(name, own.cpath)
-  return library and loadlib(library, "luaopen_" .. name:gsub("%.", "_"))
+  return library and assert(loadlib(library, "luaopen_" .. name:gsub("%.", "_")))
 end
 
 --- Switches to the parent's search paths. luaperf's own modules still load from where the parent has
@@ -42,7 +49,7 @@ function M.adopt(path, cpath)
     return own_loader(name, own)
   end
 
-  table.insert(package.searchers, 1, search_luaperf)
+  table.insert(dialect.searchers(), 1, search_luaperf)
   package.path = path
   package.cpath = cpath
 end

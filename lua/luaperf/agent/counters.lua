@@ -3,6 +3,7 @@
 --- When a PMU has too few counters, events take turns, and each count is scaled up from the time in which it ran to
 --- the time in which it was enabled. counters/open.lua puts the outcome into words.
 local core = require "luaperf.agent.core"
+local dialect = require "luaperf.agent.dialect"
 
 local M = {}
 
@@ -192,7 +193,7 @@ end
 --- This is what came of opening one event.
 ---@class luaperf.Opened
 ---@field source string Where its count comes from, as core.counters_source takes it.
----@field obstacle "unavailable"|"package"|"foreign"|"refused"? Why it has no count.
+---@field obstacle "unavailable"|"package"|"foreign"|"compiled"|"refused"? Why it has no count.
 ---@field limit "user mode"|"children"|"hook"? What a reader should know of its count.
 ---@field errno integer? The kernel's refusal, if there was one.
 ---@field message string? The system's words for `errno`.
@@ -278,6 +279,8 @@ local function open_event(opener, slot)
   local event = opener.events[slot]
   if event.source and opener.scope.foreign then
     return { source = "none", obstacle = "foreign" }
+  elseif event.source == "lua.instructions" and dialect.jit then
+    return { source = "none", obstacle = "compiled" }
   elseif event.source then
     return { source = event.source }
   end
@@ -320,7 +323,7 @@ local function open_all(events, scope, share_hardware, new_counts)
   local uses_hook = false
   for slot, event in ipairs(events) do
     names[slot] = event.name
-    if event.source == "lua.instructions" and not scope.foreign then
+    if event.source == "lua.instructions" and not scope.foreign and not dialect.jit then
       uses_hook = true
     end
   end

@@ -1,4 +1,6 @@
 --- Gives an error in measured code its place in the spec file. It runs in the process of that code.
+local dialect = require "luaperf.agent.dialect"
+
 local M = {}
 
 --- No more levels of the stack are searched than this. A stack that overflowed is deep, and each look-up
@@ -42,7 +44,7 @@ function M.locate(problem, file, fallback_line)
   -- Some reports show only the first line, which must then have the cause.
   message = message:gsub("(error loading module '[^\n]*:)\n\t", "%1 ")
   -- The message may have a place in the file already, but Lua cuts the front off a long file name.
-  local short_name = debug.getinfo(assert(load("", "@" .. file)), "S").short_src
+  local short_name = debug.getinfo(assert(dialect.load("", "@" .. file)), "S").short_src
   if message:sub(1, #short_name) == short_name and message:find("^:%d+:", #short_name + 1) then
     return file .. message:sub(#short_name + 1)
   end

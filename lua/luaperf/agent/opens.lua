@@ -16,11 +16,13 @@ local function note_chunks(files, texts)
       return original(path, ...)
     end
   end
-  local original_load = load
-  rawset(_G, "load", function(chunk, ...)
-    texts[type(chunk) == "string" and chunk or ""] = true
-    return original_load(chunk, ...)
-  end)
+  for _, name in ipairs({ "load", rawget(_G, "loadstring") and "loadstring" }) do
+    local original = _G[name]
+    _G[name] = function(chunk, ...)
+      texts[type(chunk) == "string" and chunk or ""] = true
+      return original(chunk, ...)
+    end
+  end
 end
 
 --- Starts the recording, or raises if the system does not allow it.

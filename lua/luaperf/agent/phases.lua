@@ -1,7 +1,7 @@
 --- The kind of subject that runs the phases of a benchmark, in the agent. Each call of each phase is timed by itself.
 --- So the collector's work is charged to the phase in which it comes, and the phases add up to the whole.
-local Subject = require("luaperf.agent.subject").Subject
 local core = require "luaperf.agent.core"
+local subjects = require "luaperf.agent.subject"
 
 local M = {}
 
@@ -17,7 +17,7 @@ local M = {}
 ---@class luaperf.PhasesSubject: luaperf.Subject
 ---@field whole luaperf.WindowSum The total of all the phases.
 ---@field details { phases: luaperf.WindowSum[] } The total of each phase.
-local PhasesSubject = setmetatable({}, Subject)
+local PhasesSubject = setmetatable({}, subjects.Subject)
 PhasesSubject.__index = PhasesSubject
 
 ---@return luaperf.WindowSum
@@ -85,6 +85,7 @@ function PhasesSubject:batch(calls)
   local prepare = self.benchmark.prepare
   local whole = self.whole
   local sums = self.details.phases
+  local all_compiling_ns = 0
   self.step = "run"
   self.result = nil
   for call = 1, calls do
@@ -93,10 +94,11 @@ function PhasesSubject:batch(calls)
       value = prepare(value)
     end
     for i, phase in ipairs(self.body.phases) do
-      local result, wall_ns, preempted_ns, _, handovers, waited_ns =
-        core.time_batch(self.counters, 1, phase.run, value, nil, self.counts, self.coverage)
+      local result, wall_ns, preempted_ns, _, handovers, waited_ns, compiling_ns =
+        subjects.time_batch(self.counters, 1, phase.run, value, nil, self.counts, self.coverage)
       value = result
       self.waited_ns = self.waited_ns + waited_ns
+      all_compiling_ns = all_compiling_ns + (compiling_ns or 0)
       if call == 1 then
         reset(sums[i], self)
         if i == 1 then
@@ -122,7 +124,8 @@ function PhasesSubject:batch(calls)
     whole.coverage,
     whole.handovers,
     has_helpers,
-    self.details
+    self.details,
+    all_compiling_ns
 end
 
 return M

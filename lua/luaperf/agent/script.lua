@@ -98,11 +98,25 @@ local function trace(settings, calls)
   return watch
 end
 
+--- Leaves the interpreter just before the script's name in `arg`, and none of the options that started the agent. Some
+--- interpreters make that table only as they start the script.
+local function hide_options()
+  local first = -1
+  while arg[first - 1] do
+    first = first - 1
+  end
+  arg[-1] = arg[first]
+  for i = first, -2 do
+    arg[i] = nil
+  end
+end
+
 --- Adds the messages that are the same for every task.
 ---@param watch luaperf.ScriptWatch
 local function add_progress(watch)
   local finish = watch.finish
   function watch.starting()
+    hide_options()
     core.post({ started = true })
   end
   function watch.interrupted()
@@ -161,7 +175,9 @@ local function set_up(task)
     or task.sampler and profile(task.sampler)
     or trace(task.tracer, task.calls)
   add_progress(watch)
-  arg[0] = task.script or arg[0]
+  if task.script then
+    arg[0] = task.script
+  end
   return function()
     if chunk then
       substitute(chunk, watch)
@@ -177,15 +193,6 @@ end
 function M.prepare(descriptor)
   local task = core.join_arena(descriptor)
   core.post({ greeting = greeting.of_this_lua() })
-  -- The script sees the interpreter just before its own name, and none of the options that started the agent.
-  local first = -1
-  while arg[first - 1] do
-    first = first - 1
-  end
-  arg[-1] = arg[first]
-  for i = first, -2 do
-    arg[i] = nil
-  end
   local succeeded, result = pcall(set_up, task)
   if not succeeded then
     core.post({ failure = tostring(result) })

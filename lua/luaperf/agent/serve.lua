@@ -4,6 +4,7 @@
 --- the order raises, it answers with false and a message, and then tears down and exits. It does the same,
 --- without an answer, when the tool closes the channel.
 local core = require "luaperf.agent.core"
+local dialect = require "luaperf.agent.dialect"
 local fault = require "luaperf.agent.fault"
 local spec = require "luaperf.agent.spec"
 local subjects = require "luaperf.agent.subject"
@@ -14,12 +15,14 @@ local M = {}
 --- of `process_orders` below. The others are the methods of the same name in subject.lua, and need "load" first.
 ---@alias luaperf.Order
 ---| "fork_sibling" # (process) Splits off a sibling process.
+---| "scatter" # (process) On LuaJIT, makes the addresses of the functions that are loaded next a matter of chance.
 ---| "describe" # (process) Loads a spec and outlines what it returned. A worker that does this measures nothing.
 ---| "load" # (process) Loads a spec, and makes one target of one case the subject.
 ---| "reload" # (process) Does that again, after a teardown, so that the next setup makes a fresh input.
 ---| "set_collector" # (process) Chooses the collector's mode.
 ---| "setup" # Runs the benchmark's setup.
----| "ballast" # (process) Gives the heap a known start.
+---| "ballast" # (process) Gives the heap, and the compiler, a known start.
+---| "interpret" # (process) On LuaJIT, turns the compiler off.
 ---| "reachable_bytes" # (process) Tells the heap's size without its garbage.
 ---| "pid" # Tells the id of the process.
 ---| "start_perf" # Starts an external perf.
@@ -55,6 +58,9 @@ local xpcall = xpcall
 ---@type luaperf.Channel
 local channel
 
+---@type luaperf.HostNeeds?
+local host
+
 --- The spec file that is loaded or being loaded, as messages name it.
 local spec_file = "?"
 
@@ -89,8 +95,28 @@ end
 ---@param directory string The sibling's working directory.
 function process_orders.fork_sibling(directory)
   core.fork_sibling(channel, directory)
-  -- A spec may name its files with math.random, so the two must not draw the same numbers.
-  math.randomseed(core.now(), core.pid())
+  -- From 5.4 on, two processes do not draw the same numbers, and a spec may name its files with them.
+  if _VERSION >= "Lua 5.4" then
+    math.randomseed(core.now(), core.pid())
+  end
+end
+
+---@param sizes integer[]
+function process_orders.scatter(sizes)
+  require("luaperf.agent.compiled").scatter(sizes)
+end
+
+function process_orders.interpret()
+  local jit = assert(dialect.jit)
+  jit.off()
+  jit.flush()
+end
+
+--- Drops all that LuaJIT has compiled.
+local function forget_traces()
+  if dialect.jit then
+    dialect.jit.flush()
+  end
 end
 
 --- Loads a spec, so that the tool can list its cases.
@@ -162,14 +188,16 @@ local function resume_collecting()
   collectgarbage("step")
 end
 
---- Gives the heap a known start: `strings` more live objects, and no garbage from the setup.
+--- Gives the heap a known start: `strings` more live objects, and no garbage from the setup. Code that was compiled for
+--- the setup's data goes too, since it could stay several times slower on the measured input.
 ---@param strings integer
 function process_orders.ballast(strings)
+  forget_traces()
   ballast = ballast or {}
   for i = 1, strings do
     ballast[i] = "ballast " .. i
   end
-  if collectgarbage("isrunning") then
+  if core.collects() then
     collectgarbage()
     resume_collecting()
   end
@@ -179,9 +207,11 @@ end
 ---@param even_if_stopped boolean? Without it, a collector that the code has stopped is left alone.
 ---@return integer? bytes
 function process_orders.reachable_bytes(even_if_stopped)
-  if not (even_if_stopped or collectgarbage("isrunning")) then
+  if not (even_if_stopped or core.collects()) then
     return nil
   end
+  -- Compiled code is in the heap too, but is not kept by the measured code.
+  forget_traces()
   -- One collection leaves the objects that have finalizers, and only halves Lua's own tables and stacks.
   local kilobytes = math.huge
   repeat
@@ -201,18 +231,26 @@ end
 
 ---@param mode luaperf.CollectorMode
 function process_orders.set_collector(mode)
-  collectgarbage(mode)
+  -- A Lua that knows no modes is incremental.
+  if not pcall(collectgarbage, mode) and mode ~= "incremental" then
+    error(("this Lua has no %s collector"):format(mode), 0)
+  end
 end
 
 --- Returns the collector's mode. Lua tells the mode only by changing it, so this is for after the measuring.
----@return string
+---@return string? mode Nil on Lua 5.2, which does not tell.
 function process_orders.collector()
-  if not collectgarbage("isrunning") then
+  if not core.collects() then
     return "stopped"
   end
-  local mode = collectgarbage("incremental") --[[@as "incremental"|"generational"]]
-  collectgarbage(mode)
-  return mode
+  local has_modes, mode = pcall(collectgarbage, "incremental")
+  if not has_modes then
+    return "incremental"
+  elseif type(mode) == "string" then
+    collectgarbage(mode)
+    return mode
+  end
+  return nil
 end
 
 ---@param options luaperf.SamplerOptions
@@ -239,7 +277,10 @@ local function obey(order, ...)
   if not order then
     -- "again" means that no order has come yet, as when a signal ended the wait.
     return ... == "again"
-  elseif process_orders[order] then
+  elseif host then
+    host.before_order()
+  end
+  if process_orders[order] then
     channel:send(true, process_orders[order](...))
   else
     channel:send(true, assert(subject)[order](subject, ...))
@@ -292,13 +333,16 @@ end
 
 --- Serves the tool, and then ends the process.
 ---@param inherited luaperf.Channel
-function M.main(inherited)
+---@param host_needs luaperf.HostNeeds? They are given in a program that embeds Lua.
+function M.main(inherited, host_needs)
   core.end_group_with_parent()
   channel = inherited
+  host = host_needs
   os.exit = fail_on_exit
   local _, message = xpcall(obey_until_closed, locate)
   shut_down(message)
-  exit(0, true)
+  -- A host's state is not the worker's to close.
+  exit(0, not host)
 end
 
 --- Does the same in a fork of a process that already has the benchmark, so that it needs no "load".

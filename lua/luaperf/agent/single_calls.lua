@@ -2,6 +2,8 @@
 ---
 --- Each call here is a batch of its own, so functions, phases and commands all work. A subject without phases
 --- counts as having one.
+local core = require "luaperf.agent.core"
+
 local M = {}
 
 --- While peaks are sought, the heap is collected whenever it has grown by this factor.
@@ -45,7 +47,7 @@ local heap_limits = setmetatable({}, { __mode = "k" })
 --- would rise by less than the call needs.
 ---@param subject luaperf.Subject
 local function collect_if_grown(subject)
-  if collectgarbage("isrunning") and collectgarbage("count") > (heap_limits[subject] or 0) then
+  if core.collects() and collectgarbage("count") > (heap_limits[subject] or 0) then
     subject.result = nil
     collectgarbage()
     heap_limits[subject] = MAX_GROWTH * collectgarbage("count")

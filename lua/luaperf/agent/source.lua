@@ -1,5 +1,6 @@
 --- Compiles a user's Lua file, whichever encoding their editor saved it in. Both the agent and the tool use it.
 local core = require "luaperf.agent.core"
+local dialect = require "luaperf.agent.dialect"
 
 local M = {}
 
@@ -33,7 +34,7 @@ function M.load(path, label)
   if not source then
     return nil, ("%s: %s"):format(label or path, problem)
   end
-  local chunk, message = load(M.without_shebang(source), "@" .. (label or path), "t")
+  local chunk, message = dialect.load(M.without_shebang(source), "@" .. (label or path), "t")
   return chunk, message or source
 end
 

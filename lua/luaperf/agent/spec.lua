@@ -1,5 +1,6 @@
 --- Loads a spec file in a worker's agent, and records which code it loads.
 local core = require "luaperf.agent.core"
+local dialect = require "luaperf.agent.dialect"
 
 local M = {}
 
@@ -29,6 +30,7 @@ local M = {}
 ---@field shell (string|fun(params: table, state: any): string)? A line for sh.
 ---@field result_file (string|fun(params: table, state: any): string)? A file of metrics that the command writes.
 ---@field gc luaperf.CollectorMode? A target's own mode wins over the setting.
+---@field lua string? So does a target's own runtime.
 
 ---@alias luaperf.Target (fun(input: any): any)|luaperf.Body
 
@@ -52,8 +54,8 @@ local VARIABLE_SUFFIXES = { "", "_5_2", "_5_3", "_5_4", "_5_5" }
 --- These are in package.loaded without any file.
 local STANDARD_LIBRARIES = " _G coroutine debug io math os package string table utf8 "
 
---- The file in which `require` found each module, by the module's name.
----@type table<string, string>
+--- The file in which `require` found each module, by the module's name. It is false for one that is part of the runtime.
+---@type table<string, string|false>
 local found_files = {}
 
 ---@type luaperf.Modules
@@ -61,20 +63,38 @@ local searched = {}
 
 local started_ns = 0
 
---- Returns whether a key of package.loaded is neither Lua's own nor luaperf's.
+--- Returns whether a key of package.loaded is the name of a module that is not luaperf's.
 ---@param name any
 ---@return boolean
 local function is_user_module(name)
-  return type(name) == "string"
-    and not (name .. "."):find("^luaperf%.")
-    and not STANDARD_LIBRARIES:find(" " .. name .. " ", 1, true)
+  return type(name) == "string" and not (name .. "."):find("^luaperf%.")
+end
+
+--- Returns the file in which `require` would now find a module, unless it has a loader in package.preload.
+---@param name string
+---@return string?
+local function search(name)
+  return not package.preload[name] and dialect.searchpath(name, package.path .. ";" .. package.cpath) or nil
 end
 
 --- Finds the files of the modules that no recording searcher loaded, by searching for them now.
 local function record_other_modules()
   for name in pairs(package.loaded) do
-    if is_user_module(name) and not found_files[name] and not package.preload[name] then
-      found_files[name] = package.searchpath(name, package.path .. ";" .. package.cpath)
+    if is_user_module(name) and found_files[name] == nil then
+      found_files[name] = search(name)
+    end
+  end
+end
+
+--- Records the modules that are loaded before any spec. They are the runtime's own, even if the project has a file of
+--- the same name, unless LUA_INIT has loaded some.
+local function record_first_modules()
+  local has_init = os.getenv("LUA_INIT")
+    or os.getenv("LUA_INIT_" .. _VERSION:match("[%d.]+$"):gsub("%.", "_"))
+  for name in pairs(package.loaded) do
+    if is_user_module(name) then
+      local is_library = STANDARD_LIBRARIES:find(" " .. name .. " ", 1, true)
+      found_files[name] = has_init and not is_library and search(name) or false
     end
   end
 end
@@ -90,8 +110,11 @@ local function recording(searcher)
     if not succeeded then
       error(loader, 0)
     end
-    if type(loader) == "function" and type(file) == "string" and file ~= ":preload:" then
-      found_files[name] = file
+    if type(loader) == "function" and not package.preload[name] then
+      -- Before Lua 5.2, a searcher does not tell the file.
+      local chunk = debug.getinfo(loader, "S")
+      local chunk_file = chunk.what == "main" and chunk.source:match("^@(.*)")
+      found_files[name] = type(file) == "string" and file or chunk_file or search(name)
     end
     return loader, file
   end
@@ -170,9 +193,8 @@ function M.search_first(directories)
     recorded = require("luaperf.agent.opens").start()
   end
   set_environment(directories)
-  -- LUA_INIT may have loaded modules already, and those did not come from these directories.
-  record_other_modules()
-  local searchers = package.searchers
+  record_first_modules()
+  local searchers = dialect.searchers()
   for i = #directories, 1, -1 do
     local directory = directories[i]
     if directory:find("[;?]") then
@@ -196,7 +218,7 @@ function M.required()
   end
   record_other_modules()
   for name, file in pairs(found_files) do
-    if is_user_module(name) then
+    if file and is_user_module(name) then
       report.modules[name] = core.real_path(file)
     end
   end
@@ -238,7 +260,7 @@ end
 --- Unloads the spec's helpers, so that they run again when it is loaded again. The code stays loaded.
 function M.forget_workload()
   for name, file in pairs(found_files) do
-    local path = core.real_path(file)
+    local path = file and core.real_path(file)
     if path and path:find("%.lua$") and is_user_module(name) and is_helper(name, path) then
       package.loaded[name] = nil
     end
@@ -251,7 +273,7 @@ end
 local function hide_from_require(path, label)
   local name = path:match("([^/.]+)%.lua$")
   local function finds_spec(templates)
-    local found = core.real_path(package.searchpath(name, templates) or "")
+    local found = core.real_path(dialect.searchpath(name, templates) or "")
     return found ~= nil and (found == path or found == core.real_path(label))
   end
   if not name or not finds_spec(package.path) then

@@ -4,6 +4,7 @@
 --- The class here measures a function. phases.lua and command.lua derive the other two kinds from it.
 local agent_counters = require "luaperf.agent.counters"
 local core = require "luaperf.agent.core"
+local dialect = require "luaperf.agent.dialect"
 local spec = require "luaperf.agent.spec"
 
 local M = {}
@@ -27,13 +28,25 @@ local REFERENCE_SOURCE = [[
     end
   end]]
 
-local reference_work = assert(load(REFERENCE_SOURCE, "=reference"))()
+--- The same for the Luas that have no bit operators.
+local OLDER_REFERENCE_SOURCE = REFERENCE_SOURCE:gsub("& 0xffff", "%% 65536"):gsub("& 7", "%% 8")
+
+--- Is interpreted on LuaJIT too, because compiled code has another speed in each process.
+local reference_chunk =
+  assert(dialect.load(_VERSION < "Lua 5.3" and OLDER_REFERENCE_SOURCE or REFERENCE_SOURCE, "=reference"))
+if dialect.jit then
+  dialect.jit.off(reference_chunk, true)
+end
+local reference_work = reference_chunk()
+
+--- Times some calls. See core.time_batch; on LuaJIT it has one more result.
+M.time_batch = dialect.jit and require("luaperf.agent.compiled").time_batch or core.time_batch
 
 --- The reference workload is timed over this many calls.
 local REFERENCE_CALLS = 16
 
---- Calibration takes the median of this many empty batches.
-local EMPTY_BATCHES = 101
+--- Calibration takes the median of this many empty batches. LuaJIT has compiled most of them.
+local EMPTY_BATCHES = 301
 
 --- Calibration takes the quickest of this many batches that call an empty function, each this many times.
 local EMPTY_CALL_BATCHES = 10
@@ -170,10 +183,11 @@ end
 ---@return integer handovers The calls that seem to have given the CPU to another task themselves.
 ---@return boolean has_helpers The batch was preempted, and that may have been by the code's own helpers.
 ---@return luaperf.BatchDetails? details
+---@return integer? compiling_ns On LuaJIT, how long the compiler worked.
 function Subject:batch(calls, with_perf)
   self.step = "run"
   self.result = nil
-  local result, wall_ns, preempted_ns, busy_ns, handovers, waited_ns = core.time_batch(
+  local result, wall_ns, preempted_ns, busy_ns, handovers, waited_ns, compiling_ns = M.time_batch(
     self.counters,
     calls,
     self.run --[[@as function]],
@@ -187,7 +201,16 @@ function Subject:batch(calls, with_perf)
   self.waited_ns = self.waited_ns + waited_ns
   local heap_bytes = collectgarbage("count") * 1024
   local has_helpers = preempted_ns > 0 and self:has_helpers()
-  return wall_ns, preempted_ns, busy_ns, heap_bytes, self.counts, self.coverage, handovers, has_helpers
+  return wall_ns,
+    preempted_ns,
+    busy_ns,
+    heap_bytes,
+    self.counts,
+    self.coverage,
+    handovers,
+    has_helpers,
+    nil,
+    compiling_ns
 end
 
 --- Times calls one by one; see single_calls.lua.
@@ -211,22 +234,23 @@ end
 ---@param fn function
 ---@param perf? luaperf.PerfStat
 ---@return integer wall_ns
----@return integer busy_ns
 local function time_own(subject, calls, fn, perf)
-  local _, wall_ns, _, busy_ns =
-    core.time_batch(subject.counters, calls, fn, nil, nil, subject.counts, subject.coverage, perf)
-  return wall_ns, busy_ns
+  local _, wall_ns =
+    M.time_batch(subject.counters, calls, fn, nil, nil, subject.counts, subject.coverage, perf)
+  return wall_ns
 end
 
 --- Returns the time of one call of the reference workload. A first call warms the caches, and is not counted.
 ---@return number ns
 function Subject:reference()
-  time_own(self, 1, reference_work)
-  local _, busy_ns = time_own(self, REFERENCE_CALLS, reference_work)
+  reference_work()
+  local _, _, _, busy_ns =
+    core.time_batch(self.counters, REFERENCE_CALLS, reference_work, nil, nil, self.counts, self.coverage)
   return busy_ns / REFERENCE_CALLS
 end
 
-local function do_nothing() end
+--- It is loaded from text, so that LuaJIT may compile it.
+local do_nothing = assert(dialect.load("return function() end", "=luaperf"))()
 
 ---@param values number[] It is sorted in place.
 ---@return number

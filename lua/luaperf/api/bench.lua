@@ -12,6 +12,7 @@ local M = {}
 ---@field verbose boolean? The run prints with every figure, and not only the main ones.
 
 local RULES = tables.merge(setting_rules.RULES, { verbose = output.RULES.verbose })
+RULES.lua = nil
 
 ---@param benchmark function|luaperf.Benchmark
 ---@param options? luaperf.BenchOptions

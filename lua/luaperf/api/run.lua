@@ -7,8 +7,8 @@ local filing = require "luaperf.results.filing"
 local output = require "luaperf.report.output"
 local profiles = require "luaperf.profile"
 local runners = require "luaperf.history.runner"
+local selecting = require "luaperf.suite.selection"
 local setting_rules = require "luaperf.suite.setting_rules"
-local suite = require "luaperf.suite"
 local tables = require "luaperf.util.tables"
 
 local M = {}
@@ -62,7 +62,7 @@ M.RULES = tables.merge(M.MEASURING_RULES, filing.RULES, {
   },
   backend = counters.BACKEND,
   rev = check.of_type("string"),
-  shard = { "K/N with K from 1 to N, such as 2/4", suite.parse_shard },
+  shard = { "K/N with K from 1 to N, such as 2/4", selecting.parse_shard },
   skip_existing = check.of_type("boolean"),
 })
 

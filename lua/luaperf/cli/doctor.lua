@@ -1,6 +1,6 @@
---- Defines `luaperf doctor`, which says what this machine can count and what makes it noisy.
-local doctor = require "luaperf.counters.doctor"
+--- Defines `luaperf doctor`, which says what this machine can count, which Luas it has, and what makes it noisy.
 local flags = require "luaperf.cli.flags"
+local perf = require "luaperf"
 local results = require "luaperf.cli.results"
 
 local M = {}
@@ -13,7 +13,7 @@ end
 ---@param args table
 ---@return integer status
 function M.main(args)
-  return results.show_list(doctor.doctor(), args)
+  return results.show_list(perf.doctor(), args)
 end
 
 return M

@@ -106,7 +106,14 @@ function M.measuring(command, timeout_help)
   repeatable("--filter", "TEXT", "Measure only the cases whose name contains this text or Lua pattern.")
   repeatable("--target", "NAME", "Measure only this target of each case.")
   repeatable("--group", "NAME", "Measure this group (default: the benchmarks that name no group).")
-  command:option("--build", "Run this shell command first, once for each version."):argname("CMD")
+  repeatable(
+    "--lua",
+    "PROGRAM",
+    "Measure on this Lua, such as lua5.1, luajit, nvim, nginx, love or tarantool."
+  )
+  command
+    :option("--build", "Run this shell command first, once for each version and each Lua.")
+    :argname("CMD")
   repeatable("--path", "DIR", "Look for modules here, before ., lua and src.")
   M.events(command, "Count these instead of the usual events, as in cycles,lua.bytes.")
   setting("--time TIME", "How long to measure each case (default: 2s).")

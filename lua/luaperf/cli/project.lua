@@ -2,10 +2,14 @@
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local directions = require "luaperf.results.directions"
+local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local fs = require "luaperf.util.fs"
+local kinds = require "luaperf.runtime.kinds"
 local messages = require "luaperf.cli.messages"
+local paths = require "luaperf.util.paths"
 local project_file = require "luaperf.suite.project"
+local runtimes = require "luaperf.runtime"
 local setting_rules = require "luaperf.suite.setting_rules"
 local tables = require "luaperf.util.tables"
 
@@ -105,6 +109,10 @@ local function from_root(args, location)
   if args.output and args.output ~= "-" then
     moved.output = fs.absolute(args.output)
   end
+  moved.lua = {}
+  for i, program in ipairs(args.lua) do
+    moved.lua[i] = program:find("/") and fs.absolute(program) or program
+  end
   for _, side in ipairs({ "base", "head" }) do
     if args[side] and core.file_kind(args[side]) == "directory" then
       moved[side] = fs.absolute(args[side])
@@ -121,6 +129,29 @@ end
 ---@param command table
 function M.configure(command)
   command:flag("--no-config", "Ignore the project's settings in " .. project_file.FILE_NAME .. ".")
+end
+
+--- Returns the runtime for a script: that of --lua, or else the first of the project's. Raises if it cannot run one.
+---@param args table
+---@return luaperf.Runtime
+function M.script_runtime(args)
+  local word = args.lua
+  local location = not word and not args.no_config and project_file.find()
+  if location then
+    word = tables.as_list(project_file.read(location.shown, file_rules()).lua)[1]
+    if word then
+      messages.complain(("running the script on %s, as %s says"):format(word, location.shown))
+      word = word:find("/") and paths.resolve(word, location.root) or word
+    end
+  end
+  local runtime = runtimes.all(word)[1]
+  if kinds.get(runtime.kind).is_host then
+    errors.fail(
+      "%s runs specs, but no script; give its whole command after --, or choose another --lua",
+      runtime.name
+    )
+  end
+  return runtime
 end
 
 --- Returns the parsed flags, with the project's settings in place of those that are absent.

@@ -9,6 +9,8 @@ local results = require "luaperf.cli.results"
 local runs = require "luaperf.api.run"
 local signals = require "luaperf.util.signals"
 local statuses = require "luaperf.cli.statuses"
+local summary = require "luaperf.results.summary"
+local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
 local M = {}
@@ -44,7 +46,8 @@ local function list_cases(paths, options)
   for _, case in ipairs(cases) do
     local targets = table.concat(case.targets, ", ")
     local suffix = targets ~= "default" and "  (" .. targets .. ")" or ""
-    for _, name in ipairs(cases_of.names(case, case.targets[1])) do
+    for _, identity in ipairs(cases_of.identities(case, case.targets[1])) do
+      local name = summary.label(tables.merge(identity, { target = "default" }))
       table.insert(lines, text.printable(name .. suffix) .. "\n")
     end
   end

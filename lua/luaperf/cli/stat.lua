@@ -7,6 +7,7 @@ local messages = require "luaperf.cli.messages"
 local operands = require "luaperf.cli.operands"
 local output = require "luaperf.report.output"
 local programs = require "luaperf.agent.programs"
+local project = require "luaperf.cli.project"
 local stat = require "luaperf.measure.stat"
 local statuses = require "luaperf.cli.statuses"
 
@@ -23,7 +24,9 @@ function M.configure(command)
     command,
     "Count these instead of the usual events. lua.instructions is counted only when named."
   )
+  command:option("--lua", "Run the script on this Lua, such as lua5.1 or luajit."):argname("PROGRAM")
   flags.output(command, { "table", "json", "csv" })
+  project.configure(command)
   command:epilog("What the program prints goes to standard error, and luaperf exits with its status.")
 end
 
@@ -65,9 +68,15 @@ function M.main(args)
   end
   output.refuse_to_overwrite_code(args.output, args.script or args.command)
   errors.must(output.check(args))
-  local count = args.script and stat.script or stat.command
   local names = #args.events > 0 and args.events or nil
-  local outcome, message, errno = count(args.script or args.command, names)
+  local outcome, message, errno
+  if args.script then
+    outcome, message = stat.script(args.script, names, project.script_runtime(args))
+  elseif args.lua then
+    errors.fail("--lua is for a script; a command names its own interpreter")
+  else
+    outcome, message, errno = stat.command(args.command, names)
+  end
   if not outcome then
     messages.complain(tostring(message))
     if args.script then

@@ -116,7 +116,7 @@ end
 ---@param cause string?
 ---@return luaperf.Run
 local function failed_comparison(meta, reason, cause)
-  local run = measure_cases.new_run()
+  local run = measure_cases.new_run({})
   return tables.merge(run, {
     meta = tables.merge(run.meta, meta),
     added = {},
@@ -198,7 +198,7 @@ function M.run(paths, options, observer)
   local head <close> = options.head and trees.named(options.head, "head") or trees.current()
   local base <close> = trees.named(options.base, "base", head.is_revision and head.commit or nil)
   local meta = sides_of.describe(base, head)
-  local build_failure = sides_of.prepare(base, head, options.build)
+  local build_failure = sides_of.prepare(base, head, options)
   -- The command writes a gate's failure in place of the results, so that an older report does not stand.
   -- The library returns a build's failure, and raises a spec's.
   local reports_failure = options.owns_process and next(thresholds.resolve(options)) ~= nil

@@ -114,6 +114,16 @@ local function diagnose_dependencies(add)
   dependency("REPL editing", "lua-readline", "lua-readline", package.searchpath("readline", package.path))
 end
 
+--- Says which runtimes can be measured on.
+---@param add luaperf.AddDiagnosis
+---@param installed luaperf.InstalledRuntime[]
+local function diagnose_runtimes(add, installed)
+  for _, found in ipairs(installed) do
+    local finding = found.refusal or ("%s, release %s"):format(found.name, found.release)
+    add(found.refusal and "no" or "ok", "--lua " .. found.program, finding)
+  end
+end
+
 local CPU = "/sys/devices/system/cpu/"
 local CLOCK_SOURCE = "/sys/devices/system/clocksource/clocksource0/current_clocksource"
 local POOR_CLOCKS = { hpet = true, acpi_pm = true, jiffies = true }
@@ -222,11 +232,13 @@ local function show(diagnoses)
 end
 
 --- Returns all the diagnoses, as a list that prints as a table.
+---@param installed luaperf.InstalledRuntime[]
 ---@return luaperf.Diagnosis[]
-function M.doctor()
+function M.doctor(installed)
   local diagnoses, add = new_diagnoses()
   diagnose_events(add)
   diagnose_dependencies(add)
+  diagnose_runtimes(add, installed)
   tables.append(diagnoses, M.disturbances(""))
   return setmetatable(diagnoses, { __tostring = show })
 end

@@ -7,6 +7,7 @@ local M = {}
 local OBSTACLES = {
   package = "it counts a whole package, not a process; count all CPUs",
   foreign = "the Lua VM is counted only from inside its own process",
+  compiled = "LuaJIT compiles the code, which then runs no instructions of the Lua VM",
 }
 
 local LIMITS = {

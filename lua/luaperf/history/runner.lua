@@ -8,9 +8,9 @@ local filing = require "luaperf.results.filing"
 local git = require "luaperf.versions.git"
 local measure_cases = require "luaperf.measure.cases"
 local profiled_entries = require "luaperf.measure.profiling_pass"
+local selecting = require "luaperf.suite.selection"
 local signals = require "luaperf.util.signals"
 local storing = require "luaperf.history.storing"
-local suite = require "luaperf.suite"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 local trees = require "luaperf.versions.trees"
@@ -94,7 +94,7 @@ end
 function Runner:list(plain_tree)
   local options = self.options
   local all = self.version:load(self.version:specs(self.paths), plain_tree)
-  local cases = suite.shard(suite.select(all, options), options.shard)
+  local cases = selecting.shard(selecting.select(all, options), options.shard)
   if options.skip_existing then
     return storing.missing_cases(assert(self.store), self.meta, cases, options, self.anchoring)
   end
@@ -127,7 +127,7 @@ function Runner:prepare()
     self.skipped = stored
     return {}
   end
-  local failure = self.tree:prepare(options.build)
+  local failure = self.tree:prepare(options)
   if failure then
     return nil, failure
   end

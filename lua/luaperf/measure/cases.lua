@@ -7,12 +7,13 @@ local fs = require "luaperf.util.fs"
 local hosts = require "luaperf.measure.hosts"
 local open = require "luaperf.counters.open"
 local random = require "luaperf.util.random"
+local runtimes = require "luaperf.runtime"
 local settings_of = require "luaperf.suite.settings"
 local signals = require "luaperf.util.signals"
 local tables = require "luaperf.util.tables"
+local text = require "luaperf.util.text"
 local verdict = require "luaperf.results.verdict"
 local warnings = require "luaperf.util.warnings"
-local worker = require "luaperf.runtime.worker"
 
 local M = {}
 
@@ -20,7 +21,7 @@ local M = {}
 ---@class luaperf.Meta
 ---@field luaperf string The version of luaperf.
 ---@field date string UTC, in ISO 8601.
----@field lua string Its version, such as "Lua 5.4".
+---@field lua string? The runtime, such as "Lua 5.4", unless its entries have several.
 ---@field lua_release string? Such as "5.4.8".
 ---@field gc string? The collector's mode.
 ---@field cpu string?
@@ -74,6 +75,7 @@ local M = {}
 function M.resolve_settings(cases, options)
   -- A mistake in the options themselves is not blamed on the first case.
   settings_of.resolve({}, options)
+  runtimes.all(settings_of.given({}, options).lua)
   local all = {}
   for i, case in ipairs(cases) do
     local valid, settings = pcall(settings_of.resolve, case.options, options)
@@ -102,6 +104,8 @@ function M.add(run, entries)
     if entry.gc == run.meta.gc then
       added.gc = nil
     end
+    -- The same goes for the release of Lua, if the run has only one runtime.
+    run.meta.lua_release = run.meta.lua and (run.meta.lua_release or entry.lua_release)
     if entry.lua_release == run.meta.lua_release then
       added.lua_release = nil
     end
@@ -119,7 +123,8 @@ end
 function M.rivals(case, shared)
   local contenders = {}
   for i, target in ipairs(case.targets) do
-    contenders[i] = tables.merge(shared or {}, { case = case, target = target })
+    contenders[i] =
+      tables.merge(shared or {}, { case = case, target = target, runtime = case.runtimes[target] })
   end
   return contenders
 end
@@ -141,17 +146,22 @@ local function cpu_model()
 end
 
 --- Returns a run with no entries.
----@param greeting? luaperf.Greeting That of the Lua that it measures; by default, the workers'.
+---@param cases luaperf.Case[] Those that it is for.
 ---@param kinds? luaperf.CoreKind[] The kinds of core on which it measures; by default, the one that workers get.
 ---@return luaperf.Run
-function M.new_run(greeting, kinds)
-  greeting = greeting or worker.greeting()
+function M.new_run(cases, kinds)
+  local is_used = {}
+  for _, case in ipairs(cases) do
+    for _, target in ipairs(case.targets) do
+      is_used[case.runtimes[target].name] = true
+    end
+  end
+  local runtime_names = text.keys(is_used)
   kinds = kinds or { hosts.core_kind() }
   local meta = {
     luaperf = require("luaperf")._VERSION:match("[^ ]+$"),
     date = os.date("!%Y-%m-%dT%H:%M:%SZ"),
-    lua = greeting.version,
-    lua_release = greeting.release,
+    lua = #runtime_names == 1 and runtime_names[1] or nil,
     cpu = cpu_model(),
     kernel = fs.line("/proc/sys/kernel/osrelease"),
   }
@@ -231,7 +241,7 @@ end
 function M.each_case(cases, options, observer, visit)
   local host = hosts.processes(options.owns_process)
   local all_settings = M.resolve_settings(cases, options)
-  local run = M.new_run()
+  local run = M.new_run(cases)
   local id = M.new_id()
   local budgets_ns = {}
   for i, settings in ipairs(all_settings) do

@@ -62,7 +62,7 @@ local function identity(contender, name)
   return {
     benchmark_name = name,
     target = contender.target,
-    lua = case.runtimes[contender.target].name,
+    lua = contender.runtime.name,
     lua_from = case.lua_from,
     side = contender.side,
     baseline = case.baseline,

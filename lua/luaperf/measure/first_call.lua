@@ -2,11 +2,13 @@
 ---
 --- If `run` uses up its input, only that call does the work that was meant. A lazy `require` or a module's cache
 --- makes a first call slow too. To tell the two apart, a spare process that has made some calls is torn down, and
---- loads the spec and runs the setup again. Only an input that is used up is then slow again.
+--- loads the spec and runs the setup again. Only an input that is used up is then slow again. On LuaJIT, code that
+--- is loaded again must also be compiled again, so that question is put to the interpreter.
 local metrics = require "luaperf.results.metrics"
 local plans = require "luaperf.measure.plan"
 local rows = require "luaperf.measure.rows"
 local tables = require "luaperf.util.tables"
+local teams = require "luaperf.measure.team"
 local worker = require "luaperf.runtime.worker"
 
 local M = {}
@@ -92,10 +94,14 @@ end
 ---@param job luaperf.Job
 ---@param measurements luaperf.Measurement[]
 ---@param start_team fun(): luaperf.Team
+---@param is_interpreted boolean? LuaJIT compiles nothing.
 ---@return luaperf.FirstCalls
-local function run_team(job, measurements, start_team)
+local function run_team(job, measurements, start_team, is_interpreted)
   local ends_ns = job.host.now() + TEAM_SHARE * job.settings.time_ns
   local team <close> = start_team()
+  if is_interpreted then
+    team:interpret()
+  end
   local later_calls = {}
   local first_calls = {}
   for _, i in ipairs(team.order) do
@@ -169,12 +175,13 @@ function M.run(job, measurements, start_team)
   end
   local missing = IN_PROCESS
   if not job.host.single then
-    local failure, found = worker.try(run_team, job, measurements, start_team)
+    local failure, found = worker.try(run_team, job, measurements, start_team, true)
     if not failure and not (is_named or found.is_used_up) then
       return {}
     elseif not failure then
-      local others = (job.settings.processes or plans.MIN_PROCESSES) - 1
-      return tables.join({ found.samples }, M.more(job, measurements, start_team, others))
+      local kept = teams.any_compiled(tables.column(measurements, "contender")) and {} or { found.samples }
+      local others = (job.settings.processes or plans.MIN_PROCESSES) - #kept
+      return tables.join(kept, M.more(job, measurements, start_team, others))
     end
     missing = NOT_RENEWED:format(failure.message:match("[^\n]*"))
   end

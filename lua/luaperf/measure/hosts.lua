@@ -13,6 +13,7 @@ local M = {}
 ---@class luaperf.Contender
 ---@field case luaperf.Case
 ---@field target string
+---@field runtime luaperf.Runtime
 ---@field side "base"|"head"|"anchor"|"bridge"? The last two are never stored; see history/anchoring/turns.lua.
 ---@field directory string? The working directory of its processes.
 ---@field modules string[]? The directories where its `require` looks first. It must have them to run in a worker.
@@ -48,6 +49,7 @@ local STEP_OF_ORDER = {
 ---@return luaperf.Worker
 local function start_worker(contender, timeout_ns, sibling_of)
   return worker.start({
+    runtime = contender.runtime,
     sibling_of = sibling_of,
     timeout_ns = timeout_ns,
     contender = contender,

@@ -86,7 +86,11 @@ end
 function M.run(benchmark, options)
   local file = file_of(benchmark)
   local cases = cases_of.of_spec(outline.of({ benchmark }, file), file, "")
-  local run = measure_cases.new_run(greeting.of_this_lua(), core_kinds.usable())
+  if cases[1].options.lua or next(cases[1].target_lua) then
+    errors.fail("bench: this measures in the calling process, so 'lua' cannot choose another; use perf.run")
+  end
+  local run = measure_cases.new_run(cases, core_kinds.usable())
+  run.meta.lua_release = greeting.of_this_lua().release
   local id = measure_cases.new_id()
   for i, settings in ipairs(measure_cases.resolve_settings(cases, options)) do
     local mode = shared_mode(cases[i], settings)

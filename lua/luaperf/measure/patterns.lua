@@ -8,6 +8,9 @@ local M = {}
 --- A step is slow if it takes this much longer than usual.
 local SLOW_SHARE = 0.25
 
+--- LuaJIT's compiler never quite stops. The speed has settled once it takes less than this share of the time.
+local SETTLED_SHARE = 0.02
+
 --- A step is compared with this many steps on each side of it.
 local NEIGHBOURS = 5
 
@@ -62,6 +65,24 @@ function M.slow_start(steps, steady_ns, last)
   return calls
 end
 
+--- Returns the number of calls after which LuaJIT has compiled what matters. That is the call by which the compiler is
+--- furthest beyond its SETTLED_SHARE of the time.
+---@param steps luaperf.Step[]
+---@return integer calls
+function M.compiling_start(steps)
+  local excess_ns = 0
+  local most_excess_ns = 0
+  local calls = 0
+  for _, step in ipairs(steps) do
+    excess_ns = excess_ns + step.compiling_ns - SETTLED_SHARE * step.busy_ns
+    if excess_ns > most_excess_ns then
+      most_excess_ns = excess_ns
+      calls = step.calls_so_far
+    end
+  end
+  return calls
+end
+
 --- A step that took longer than its neighbours.
 ---@class luaperf.Spike
 ---@field call number The number of the call in the middle of the step.
@@ -86,7 +107,7 @@ local function median_cost(steps, first, last)
 end
 
 --- Returns the spikes. A step's neighbours show how fast the machine was at the time. The first step is
---- left out, because it is always slow.
+--- left out, because it is always slow. So is the work of LuaJIT's compiler, which the warm-up is for.
 ---@param steps luaperf.Step[]
 ---@return luaperf.Spike[]
 function M.spikes(steps)
@@ -97,7 +118,7 @@ function M.spikes(steps)
     local after_ns = median_cost(steps, i + 1, math.min(i + NEIGHBOURS, #steps))
     -- The slower side is used, or else the edge of a slow stretch would look like a spike.
     local usual_ns = math.max(before_ns, after_ns)
-    local excess_ns = step.busy_ns - usual_ns * step.calls
+    local excess_ns = step.busy_ns - step.compiling_ns - usual_ns * step.calls
     if usual_ns > 0 and excess_ns > SLOW_SHARE * usual_ns * step.calls then
       table.insert(spikes, {
         call = step.calls_so_far - (step.calls - 1) / 2,

@@ -42,6 +42,11 @@ local COSTLY_SHARE = 0.004
 --- The number of fresh processes that must reproduce it. For a large spike, the first is enough.
 local REPRODUCTIONS = 2
 
+--- The compiler settles at another call in each process. So a worker on LuaJIT warms up for this many times the calls
+--- that the pilot needed, and for at least this long.
+local COMPILING_MARGIN = 1.25
+local LEAST_COMPILING_NS = 2e6
+
 --- An external perf is calibrated by switching it on and off this many times.
 local PERF_ROUNDS = 200
 
@@ -52,6 +57,7 @@ local PERF_ROUNDS = 200
 ---@field period integer The cost repeats after this many calls, so a worker times a multiple of it.
 ---@field code_period integer The same, if the collector's cycle is left out.
 ---@field step_calls integer A period of fewer calls than this would not have been seen.
+---@field is_compiled boolean LuaJIT compiles the code, with other luck in each process.
 ---@field is_command boolean Each call is a fresh process, and gets a row of its own.
 
 --- What one worker of the pilot did while it ran in steps.
@@ -216,6 +222,12 @@ function Stepper:extend(limit_ns)
   run_in_turns({ self }, math.min(self.elapsed_ns / 4, limit_ns - self.elapsed_ns))
 end
 
+--- Returns whether LuaJIT's compiler settled too lately to be sure that it has.
+---@return boolean
+function Stepper:is_compiling()
+  return COMPILING_MARGIN * patterns.compiling_start(self.steps) > self.calls_so_far
+end
+
 --- Returns whether calls are so slow that the pilot's timings are kept as results.
 ---@param cost_ns number
 ---@param settings luaperf.Settings
@@ -304,6 +316,11 @@ local function run_steps(team)
   end
   local _ <close> = team:join_cpu()
   run_until(all, settings.warmup_ns)
+  for _, stepper in ipairs(settings.always_warm and {} or all) do
+    while stepper.elapsed_ns < limit_ns and stepper:is_compiling() do
+      stepper:extend(limit_ns)
+    end
+  end
   local warmups = {}
   for i, stepper in ipairs(all) do
     warmups[i] =
@@ -377,12 +394,14 @@ end
 local function ask_worker(team, i, stepped)
   ---@type luaperf.PilotAnswers
   local answers = { calibration = calibrate(team, i), preview = {} }
+  if not team.host.single then
+    answers.lua_release = stepped.contender.runtime.release or team.workers[i].greeting.release
+  end
   if not teams.is_command(stepped.contender) then
     answers.preview = countings.preview(team, i, stepped.steady_ns)
     -- Asking for the mode disturbs the collector, so it is not done in the user's own process.
     if not team.host.single then
       answers.gc = team:call(i, "collector")
-      answers.lua_release = team.workers[i].greeting.release
     end
   end
   return answers
@@ -552,8 +571,15 @@ end
 ---@return luaperf.CallPattern
 local function call_pattern(stepped, found, heap, settings)
   local command = teams.is_command(stepped.contender)
-  local cost_ns = steady_cost(stepped, found.slow_calls)
+  local is_compiled = teams.is_compiled(stepped.contender)
+  local warm_steps = table.move(stepped.steps, 1, stepped.warmup_steps, 1, {})
+  local compiling_calls = settings.always_warm and 0 or patterns.compiling_start(warm_steps)
+  local cost_ns = steady_cost(stepped, math.max(found.slow_calls, compiling_calls))
   local warmup_calls = found.slow_calls
+  if is_compiled and not settings.always_warm then
+    local settled_calls = math.max(COMPILING_MARGIN * compiling_calls, LEAST_COMPILING_NS / cost_ns)
+    warmup_calls = math.max(warmup_calls, math.floor(settled_calls))
+  end
   local calls_are_cheap = cost_ns < settings.time_ns / 25
   if calls_are_cheap and not command and not settings.always_warm then
     -- Until its first collection a heap grows into new pages, which it never does again. A first call is always cold.
@@ -567,6 +593,7 @@ local function call_pattern(stepped, found, heap, settings)
     period = period,
     code_period = code_period,
     step_calls = command and 1 or stepped.step_calls,
+    is_compiled = is_compiled,
     is_command = command,
   }
 end

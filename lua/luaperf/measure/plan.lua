@@ -1,4 +1,5 @@
 --- Shares a case's time out over processes and batches. It runs in the tool, reads no clock and gives no order.
+local tables = require "luaperf.util.tables"
 local verdict = require "luaperf.results.verdict"
 
 local M = {}
@@ -32,15 +33,14 @@ local TICK_SHARE = 0.35
 --- Without a rival, a longer batch loses no accuracy and makes fewer rows.
 local LONE_BATCH_NS = 4e6
 
---- The share of the budget that goes to starting and warming processes.
-local START_SHARE = 0.25
+--- The share of the budget that goes to starting and warming processes, and the least that is timed whatever those cost.
+--- On LuaJIT most of the noise is the luck of each process, so many short teams are better than a few long ones.
+local USUAL_SHARES = { start = 0.25, least_timed = 0.6 }
+local COMPILED_SHARES = { start = 0.7, least_timed = 0.2 }
 
 --- The user's setups are outside the budget, but should take no more than this share of it in all. Otherwise a
 --- setup of seconds would be run hundreds of times.
 local SETUP_SHARE = 0.5
-
---- At least this share of the budget is timed, whatever the starts cost.
-local MIN_TIMED_SHARE = 0.6
 
 --- What one worker does before it is measured.
 ---@class luaperf.Warmup
@@ -182,6 +182,7 @@ end
 ---@return luaperf.Plan
 function M.make(patterns, overhead, budget_ns, settings, tick_ns)
   local batch_ns = #patterns == 1 and LONE_BATCH_NS or TURN_NS
+  local shares = tables.set(tables.column(patterns, "is_compiled"))[true] and COMPILED_SHARES or USUAL_SHARES
   local cheapest_ns, dearest_ns = M.cost_range(patterns)
   local has_close_rivals = #patterns > 1 and dearest_ns < CLOSE_RATIO * cheapest_ns
   if has_close_rivals then
@@ -198,11 +199,11 @@ function M.make(patterns, overhead, budget_ns, settings, tick_ns)
   end
   local start_ns = overhead.own_ns + untimed_ns
   local fewest = fewest_processes(patterns, untimed_ns + one_period_ns, overhead, budget_ns, settings)
-  local by_starts = START_SHARE * budget_ns / math.max(start_ns, 1)
+  local by_starts = shares.start * budget_ns / math.max(start_ns, 1)
   local by_setups = SETUP_SHARE * budget_ns / math.max(overhead.user_ns, 1)
   local affordable = clamp(math.min(by_starts, by_setups), M.MIN_PROCESSES, MAX_PROCESSES)
   local processes = settings.processes or math.max(affordable, fewest)
-  local timed_ns = math.max(budget_ns / processes - start_ns, MIN_TIMED_SHARE * budget_ns / processes)
+  local timed_ns = math.max(budget_ns / processes - start_ns, shares.least_timed * budget_ns / processes)
 
   local quotas = {}
   local team_ns = start_ns

@@ -13,6 +13,11 @@ local M = {}
 --- Lua's own tables and luaperf's can add up to this many bytes to the heap of a pilot.
 local OWN_BYTES = 2048
 
+--- The buffers of LuaJIT's compiler can add this many. So the figure itself is measured with the compiler off, in this
+--- share of the pilot's calls.
+local COMPILER_BYTES = 65536
+local INTERPRETED_SHARE = 0.125
+
 --- While a heap still grows, the first team runs on for this share of the case's time, in case a cache fills.
 --- It waits longer if the user named the figure.
 local WAITING_SHARE = 0.125
@@ -30,7 +35,8 @@ local IN_PROCESS = "only a fresh process may have its heap collected; use perf.r
 local function pilots_calls(measurements)
   local calls = {}
   for i, measurement in ipairs(measurements) do
-    calls[i] = measurement.pilot.calls
+    local pilot = measurement.pilot
+    calls[i] = pilot.pattern.is_compiled and math.ceil(INTERPRETED_SHARE * pilot.calls) or pilot.calls
   end
   if measurements[1].contender.side then
     local fewest = math.min(table.unpack(calls))
@@ -56,6 +62,7 @@ end
 ---@return luaperf.Retention
 local function run_team(job, measurements, start_team, least_calls, limit_ns)
   local team <close> = start_team()
+  team:interpret()
   local started_ns = job.host.now()
   local found = { samples = {}, calls = {}, grows = false }
   local highest = {}
@@ -94,7 +101,8 @@ function M.run(job, measurements, start_team)
   local has_kept_data = false
   local least_ns = 0
   for i, measurement in ipairs(measurements) do
-    has_kept_data = has_kept_data or (measurement.pilot.kept_bytes or 0) > OWN_BYTES
+    local own_bytes = measurement.pilot.pattern.is_compiled and COMPILER_BYTES or OWN_BYTES
+    has_kept_data = has_kept_data or (measurement.pilot.kept_bytes or 0) > own_bytes
     least_ns = least_ns + summary.PROCESSES_FOR_EXACT * math.max(calls[i], 4) * measurement.cost_ns
   end
   if not is_named and not has_kept_data then

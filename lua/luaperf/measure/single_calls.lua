@@ -10,6 +10,10 @@ local tables = require "luaperf.util.tables"
 
 local M = {}
 
+--- LuaJIT has compiled a call after this many. If they take longer than this, a call's own loops are what matters.
+local COMPILING_CALLS = 300
+local COMPILING_NS = 10e6
+
 --- Each figure, with the share of the calls that take no longer, and the calls in a process that it needs.
 local FIGURES = {
   { name = "p50", percent = 50, min_calls = 3 },
@@ -173,6 +177,17 @@ local function plan_timing(measurements, settings, setup_ns)
   return processes, all_facts
 end
 
+--- Has a worker on LuaJIT make single calls until they are compiled. Its warm-up compiled only the loop of a batch.
+---@param team luaperf.Team
+---@param i integer
+---@param measurement luaperf.Measurement
+local function warm_up(team, i, measurement)
+  if measurement.pilot.pattern.is_compiled then
+    local calls = math.min(COMPILING_CALLS, math.floor(COMPILING_NS / measurement.cost_ns))
+    team:run_calls(i, calls, measurement.cost_ns, 1)
+  end
+end
+
 --- Times the calls of a team's workers one by one, in turns.
 ---@param team luaperf.Team
 ---@param measurements luaperf.Measurement[]
@@ -193,6 +208,7 @@ local function time_calls(team, measurements, all_facts)
       times_ns[i][phase] = {}
     end
     team:call(i, "select_events", {})
+    warm_up(team, i, measurement)
     -- This loads the code that times the calls, and runs it once.
     team:call(i, "time_calls", math.min(turn_calls, all_facts[i].calls // 10), charges[i])
   end
@@ -213,6 +229,7 @@ end
 ---@return luaperf.Sample[] samples By phase, with the peak under each name that the event was given.
 local function find_peaks(team, i, measurement)
   local events = settings_of.events_of(team.settings, "peak")
+  warm_up(team, i, measurement)
   local cost_ns = single_cost_ns(measurement)
   local pattern = measurement.pilot.pattern
   local calls = math.max(math.ceil(PEAK_NS / cost_ns), pattern.code_period, pattern.step_calls)

@@ -15,6 +15,14 @@ local M = {}
 --- that, a version that only keeps a few more strings would be called slower.
 local MAX_BALLAST = 600
 
+--- On LuaJIT, each team also leaves up to this many holes in its heaps before it loads the spec, each of up to this size.
+local MAX_HOLES = 300
+local MAX_HOLE_BYTES = 2000
+
+--- LuaJIT compiles the way out of the timing loop once it has been taken some 15 times. So a warm-up has this many
+--- batches, if it has the calls for them.
+local WARMUP_BATCHES = 24
+
 --- Long work is sent in batches of about this length, each far below any sensible timeout.
 local MAX_BATCH_NS = 10e6
 
@@ -26,6 +34,7 @@ local MAX_BATCH_NS = 10e6
 ---@field busy_ns integer The elapsed time with prepare, and without preemption unless `has_helpers`.
 ---@field handovers integer The calls that seem to have given the CPU to another task themselves.
 ---@field has_helpers boolean The batch was preempted, and that may have been by the code's own threads or processes.
+---@field compiling_ns integer The part of busy_ns in which LuaJIT's compiler worked.
 ---@field heap_bytes number The size of the Lua heap afterwards.
 ---@field counts table<string, integer>
 ---@field coverage table<string, number> For each event that was counted only part of the time, that share.
@@ -65,14 +74,46 @@ function M.is_command(contender)
   return contender.case.commands[contender.target] == true
 end
 
---- Starts the workers. All are forked from the first, so that they share a lucky or unlucky address layout.
+--- Returns whether a contender is Lua code that LuaJIT compiles.
+---@param contender luaperf.Contender
+---@return boolean
+function M.is_compiled(contender)
+  return contender.runtime.compiles == true and not M.is_command(contender)
+end
+
+---@param contenders luaperf.Contender[]
+---@return boolean
+function M.any_compiled(contenders)
+  return #tables.filter(contenders, M.is_compiled) > 0
+end
+
+--- Gives the workers on LuaJIT new luck in what it compiles; see agent/compiled.lua. All get the same holes, so those
+--- with the same code still share their luck.
+function Team:scatter()
+  local sizes = {}
+  for hole = 1, math.ceil(self.host.random() * MAX_HOLES) do
+    sizes[hole] = math.ceil(self.host.random() * MAX_HOLE_BYTES)
+  end
+  for _, i in ipairs(self.order) do
+    if M.is_compiled(self.contenders[i]) then
+      self.workers[i]:post("scatter", sizes)
+    end
+  end
+end
+
+--- Starts the workers. Those of one runtime are forked from the first, so that they share a lucky or unlucky address layout.
 --- Separate starts make the interval of a ratio a third wider.
 --- They load their specs at the same time, but set up one after another, because setups may share files.
 function Team:start_workers()
   local host = self.host
+  local first_workers = {}
   for _, i in ipairs(self.order) do
-    local first_worker = self.workers[self.order[1]]
-    self.workers[i] = host.start(self.contenders[i], self.settings.timeout_ns, first_worker)
+    local runtime = self.contenders[i].runtime
+    self.workers[i] = host.start(self.contenders[i], self.settings.timeout_ns, first_workers[runtime])
+    first_workers[runtime] = first_workers[runtime] or self.workers[i]
+  end
+  if M.any_compiled(self.contenders) then
+    self:scatter()
   end
   if host.load then
     for _, i in ipairs(self.order) do
@@ -110,6 +151,15 @@ function Team:renew(i)
   end
   self:set_up(i)
   self:call(i, "select_events", {})
+end
+
+--- Turns the compiler off in the workers on LuaJIT.
+function Team:interpret()
+  for i, contender in ipairs(self.contenders) do
+    if M.is_compiled(contender) then
+      self.workers[i]:post("interpret")
+    end
+  end
 end
 
 --- Returns the size of a worker's heap without its garbage, or nil if it has no heap that may be collected.
@@ -191,13 +241,14 @@ end
 ---@param with_perf? boolean Whether an external perf, if one was started, counts this batch.
 ---@return luaperf.Batch
 function Team:batch(i, calls, with_perf)
-  local wall_ns, preempted_ns, busy_ns, heap_bytes, counts, coverage, handovers, has_helpers, details =
+  local wall_ns, preempted_ns, busy_ns, heap_bytes, counts, coverage, handovers, has_helpers, details, compiling_ns =
     self:call(i, "batch", calls, with_perf)
   local batch = {
     calls = calls,
     wall_ns = wall_ns,
     preempted_ns = preempted_ns,
     busy_ns = has_helpers and busy_ns + preempted_ns or busy_ns,
+    compiling_ns = compiling_ns or 0,
     handovers = handovers,
     has_helpers = has_helpers,
     heap_bytes = heap_bytes,
@@ -232,9 +283,11 @@ end
 ---@param i integer
 ---@param calls integer
 ---@param cost_ns number The rough cost of one call.
+---@param most_calls integer? The most that one batch may have.
 ---@return luaperf.Batch[]
-function Team:run_calls(i, calls, cost_ns)
-  local batch_calls = math.ceil(self:order_ns(MAX_BATCH_NS) / cost_ns)
+function Team:run_calls(i, calls, cost_ns, most_calls)
+  local batch_calls =
+    math.min(math.ceil(self:order_ns(MAX_BATCH_NS) / cost_ns), most_calls or math.maxinteger)
   local batches = {}
   for done = 0, calls - 1, batch_calls do
     table.insert(batches, self:batch(i, math.min(batch_calls, calls - done)))
@@ -283,7 +336,9 @@ function Team:warm_up(task)
     if self.settings.always_warm and not self.host.single then
       self:warm_up_in_full(i, quota.cost_ns)
     end
-    self:run_calls(i, self:untimed_calls(quota), quota.cost_ns)
+    local calls = self:untimed_calls(quota)
+    local most_calls = M.is_compiled(self.contenders[i]) and math.max(calls // WARMUP_BATCHES, 2) or nil
+    self:run_calls(i, calls, quota.cost_ns, most_calls)
   end
 end
 

@@ -154,8 +154,9 @@ local function take_turns(team, quotas)
   -- Only the contenders of a comparison of versions have a `side`.
   local first = team.contenders[1]
   local needs_reference = not first.side or first.case.complexity ~= nil
-  local reference_due_ns = 0
-  local reference_ns
+  -- Each runtime has a reference of its own.
+  local reference_due_ns = {}
+  local reference_ns = {}
   local _ <close> = #quotas > 1 and team:join_cpu()
   for _, turn in ipairs(plans.turns(quotas, host.random)) do
     local quota = quotas[turn.contender]
@@ -163,11 +164,12 @@ local function take_turns(team, quotas)
       ticks.await_gap(host, turn.calls * quota.cost_ns)
     end
     timed[turn.contender].batches[turn.round] = team:batch(turn.contender, turn.calls, true)
-    if needs_reference and host.now() >= reference_due_ns then
-      reference_ns = team:call(turn.contender, "reference")
-      reference_due_ns = host.now() + REFERENCE_EVERY_NS
+    local runtime = team.contenders[turn.contender].runtime
+    if needs_reference and host.now() >= (reference_due_ns[runtime] or 0) then
+      reference_ns[runtime] = team:call(turn.contender, "reference")
+      reference_due_ns[runtime] = host.now() + REFERENCE_EVERY_NS
     end
-    timed[turn.contender].references_ns[turn.round] = reference_ns
+    timed[turn.contender].references_ns[turn.round] = reference_ns[runtime]
   end
   return timed
 end

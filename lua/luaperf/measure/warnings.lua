@@ -17,6 +17,9 @@ local MAX_PREEMPTED_SHARE = 0.1
 --- The limit is lower if that time is charged to the code, because it then changes the figure itself.
 local MAX_CHARGED_SHARE = 0.02
 
+--- There is a warning if LuaJIT's compiler took more than this share of the timed calls.
+local MAX_COMPILING_SHARE = 0.05
+
 --- There is a warning if the pilot and the fresh processes differ by more than this factor.
 local MAX_AGE_FACTOR = 3
 
@@ -61,7 +64,8 @@ local function about_time(measurement, figures, job)
   local found = {}
   local unresolved = M.is_unresolved(measurement, figures)
   if unresolved then
-    table.insert(found, warnings.new("too_fast", { empty_call_ns = measurement.pilot.calibration.call_ns }))
+    local code = measurement.pilot.pattern.is_compiled and "optimised_away" or "too_fast"
+    table.insert(found, warnings.new(code, { empty_call_ns = measurement.pilot.calibration.call_ns }))
   end
 
   local processes = #measurement.timed
@@ -128,9 +132,16 @@ local function about_code(measurement, figures, settings)
   local pilot = measurement.pilot
   local first_call = figures.summary[metrics.FIRST_CALL]
   local later_ns = figures.summary.runtime.value
-  local used_up = first_call and first_call.unit == "ns" and metrics.is_far_slower(first_call.value, later_ns)
+  -- On LuaJIT any first call is slow. Its figure then tells of a used-up input only if nobody asked for it.
+  local tells = first_call and not (pilot.pattern.is_compiled and settings.figures[metrics.FIRST_CALL])
+  local used_up = tells and first_call.unit == "ns" and metrics.is_far_slower(first_call.value, later_ns)
   if used_up then
     table.insert(found, warnings.new("slow_first_call", { first_ns = first_call.value, later_ns = later_ns }))
+  end
+  local timed = rows.timed_batches(measurement)
+  local compiling_share = rows.total(timed, "compiling_ns") / math.max(rows.total(timed, "busy_ns"), 1)
+  if compiling_share > MAX_COMPILING_SHARE then
+    table.insert(found, warnings.new("still_compiling", { share = compiling_share }))
   end
   local left = left_running(measurement)
   if left then

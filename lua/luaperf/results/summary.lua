@@ -240,7 +240,12 @@ end
 ---@param item luaperf.Identity
 ---@return luaperf.Identity
 function M.identity(item)
-  return { benchmark_name = item.benchmark_name, target = item.target, lua = item.lua, lua_from = item.lua_from }
+  return {
+    benchmark_name = item.benchmark_name,
+    target = item.target,
+    lua = item.lua,
+    lua_from = item.lua_from,
+  }
 end
 
 --- Returns a string that both sides of a case share with their comparisons.

@@ -1,16 +1,18 @@
---- Builds the commands that start another Lua interpreter with this process's luaperf.
+--- Builds the commands that start a runtime with this process's agent in it, and with that runtime's search paths.
 local boot = require "luaperf.agent.boot"
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
+local kinds = require "luaperf.runtime.kinds"
 local lua_version = require "luaperf.util.lua_version"
 local programs = require "luaperf.agent.programs"
+local tables = require "luaperf.util.tables"
 
 local M = {}
 
---- Returns the interpreter to start. That is this program if it is a plain interpreter, because a
+--- Returns the interpreter of the default runtime. That is this program if it is a plain interpreter, because a
 --- host that embeds Lua does not take an interpreter's arguments.
 ---@return string
-local function find_interpreter()
+function M.default_program()
   local chosen = os.getenv("LUAPERF_LUA")
   if chosen then
     return chosen
@@ -29,6 +31,71 @@ local function find_interpreter()
   return usual_name
 end
 
+--- Returns whether a runtime's program is a relative path, so that each version of a project runs its own. Only
+--- LUAPERF_LUA can name such a one.
+---@param runtime luaperf.Runtime
+---@return boolean
+function M.depends_on_directory(runtime)
+  return runtime.program:find("^[^/]+/") ~= nil
+end
+
+--- Returns whether a runtime is an interpreter of the tool's own version. It then has the tool's search paths too.
+---@param runtime luaperf.Runtime
+---@return boolean
+local function is_like_tool(runtime)
+  return runtime.version == lua_version.NUMBER and runtime.kind == "plain"
+end
+
+--- Returns the path that a runtime has in place of one that is for a version of Lua, such as
+--- ~/.luarocks/share/lua/5.4. Returns nil if the path names no version.
+---@param path string
+---@param runtime luaperf.Runtime
+---@return string?
+function M.counterpart(path, runtime)
+  local replaced, count = path:gsub("/5%.[1-5]%f[/\0]", "/" .. runtime.version)
+  return count > 0 and replaced or nil
+end
+
+--- Returns the value that LUA_PATH or LUA_CPATH gets for a runtime of another version, or false for none. The tool's
+--- value may lead to modules that only its own Lua can load.
+---@param name string
+---@param runtime luaperf.Runtime
+---@return string|false
+local function path_variable(name, runtime)
+  local own = os.getenv(name .. "_" .. runtime.version:gsub("%.", "_"))
+  if own then
+    return own
+  end
+  local templates = {}
+  for template in (os.getenv(name) or ""):gmatch("[^;]+") do
+    templates[#templates + 1] = M.counterpart(template, runtime)
+  end
+  -- Two semicolons stand for the runtime's default path.
+  return #templates > 0 and table.concat(tables.distinct(templates), ";") .. ";;"
+end
+
+--- Returns the environment of a runtime's process, as core.spawn takes it.
+---@param runtime luaperf.Runtime
+---@param variables table<string, string|false>? Those of its kind. False removes one.
+---@return string[]? environment Nil if it is this process's.
+function M.environment(runtime, variables)
+  if is_like_tool(runtime) then
+    return nil
+  end
+  local changes = tables.merge(variables or {}, {
+    LUA_PATH = path_variable("LUA_PATH", runtime),
+    LUA_CPATH = path_variable("LUA_CPATH", runtime),
+    LUA_INIT = false,
+  })
+  local environment = tables.filter(core.environment(), function(assignment)
+    return changes[assignment:match("^[^=]*")] == nil
+  end)
+  for name, value in pairs(changes) do
+    environment[#environment + 1] = value and name .. "=" .. value or nil
+  end
+  return environment
+end
+
 --- Returns the directory under which `require` finds one of luaperf's own modules.
 ---@param module string
 ---@param templates string Either package.path or package.cpath.
@@ -39,83 +106,81 @@ local function root_of(module, templates)
   return fs.absolute(root or ".")
 end
 
---- Returns a statement that sets the search paths to lead to this process's luaperf alone.
----@param module string One of luaperf's modules.
+--- Returns a statement that sets the search paths to lead to this process's luaperf alone, as it is built for a runtime.
+---@param runtime luaperf.Runtime
 ---@return string
-local function set_own_paths(module)
+local function set_own_paths(runtime)
   local paths = debug.getregistry()[boot.OWN_PATHS] or package
-  local lua_root = root_of(module, paths.path)
+  local lua_root = root_of("luaperf.agent.boot", paths.path)
+  local c_root = root_of("luaperf.agent.core", paths.cpath)
+  if runtime.version ~= lua_version.NUMBER then
+    c_root = c_root .. "/luaperf/abi/" .. runtime.version
+  end
   local luaperf_path = lua_root .. "/?.lua;" .. lua_root .. "/?/init.lua"
-  local luaperf_cpath = root_of("luaperf.agent.core", paths.cpath) .. "/?.so"
-  return ("package.path, package.cpath = %q, %q"):format(luaperf_path, luaperf_cpath)
+  return ("package.path, package.cpath = %q, %q"):format(luaperf_path, c_root .. "/?.so")
 end
 
---- Returns the Lua code that the new interpreter runs first.
----@param module string
----@param call string
+--- Returns the Lua code that makes a runtime a worker.
+---@param runtime luaperf.Runtime
 ---@return string
-local function boot_code(module, call)
+local function worker_code(runtime)
+  local kind = kinds.get(runtime.kind)
+  local paths = is_like_tool(runtime) and ("%q, %q"):format(package.path, package.cpath)
+    or "package.path, package.cpath"
+  local host = kind.is_host and ("{ before_order = function() %s end }"):format(kind.before_order or "") or ""
   local statements = {
-    set_own_paths(module),
-    ("require(%q).adopt(%q, %q)"):format("luaperf.agent.boot", package.path, package.cpath),
-    ("require(%q).%s"):format(module, call),
+    "local path, cpath = " .. paths,
+    set_own_paths(runtime),
+    ("require(%q).adopt(path, cpath)"):format("luaperf.agent.boot"),
+    ("require(%q).main(%s)"):format("luaperf.agent.greeting", host),
   }
   return table.concat(statements, "; ")
 end
 
+--- The code is cached, because making it searches the file system.
+---@type table<string, string>
+local codes = {}
+
+--- Returns how a worker of a runtime is started.
+---@param runtime luaperf.Runtime
+---@param scratch string? The worker's own directory, if the runtime is a host.
+---@return luaperf.Launch
+function M.worker_launch(runtime, scratch)
+  local key = runtime.kind .. runtime.version .. package.path .. package.cpath
+  codes[key] = codes[key] or worker_code(runtime)
+  return kinds.get(runtime.kind).launch(runtime.program, codes[key], scratch)
+end
+
 --- Returns the interpreter for a script. If it is this one, it has the name under which this one was started,
 --- because the script sees that name.
+---@param runtime luaperf.Runtime
 ---@return string
-local function script_interpreter()
-  local found = find_interpreter()
+local function script_interpreter(runtime)
   local first = 0
   while arg[first - 1] do
     first = first - 1
   end
   local name = arg[first]
   local path = name:find("/") and name or programs.find(name)
-  return path and core.real_path(path) == found and name or found
+  return path and core.real_path(path) == runtime.program and name or runtime.program
 end
 
 --- Returns the command that starts an interpreter for a script, up to the script's name. The agent sets itself up
 --- and hides, and the script then has the interpreter's own search paths.
+---@param runtime luaperf.Runtime It is no host.
 ---@param descriptor integer That of the arena.
 ---@param module string A module that is loaded ahead, so that loading it is not recorded as the script's work.
 ---@return string[]
-function M.script_command(descriptor, module)
+function M.script_command(runtime, descriptor, module)
   local statements = {
     "local path, cpath = package.path, package.cpath",
-    set_own_paths("luaperf.agent.boot"),
+    set_own_paths(runtime),
     ("require(%q)"):format(module),
     ("local watch = require(%q).prepare(%d)"):format("luaperf.agent.script", descriptor),
     ("require(%q).hide(path, cpath, %q)"):format("luaperf.agent.boot", package.cpath),
     "watch()",
   }
-  return { script_interpreter(), "-e", table.concat(statements, "; ") }
-end
-
---- Returns whether LUAPERF_LUA is a relative path, so that each version of a project runs its own interpreter.
----@return boolean
-function M.depends_on_directory()
-  return (os.getenv("LUAPERF_LUA") or ""):find("^[^/]+/") ~= nil
-end
-
---- Commands are cached, because making one searches the file system.
----@type table<string, string[]>
-local commands = {}
-
---- Returns the command that starts an interpreter with this process's luaperf and search paths, and
---- calls a function of one of luaperf's modules. The caller must not change the list.
----@param module string
----@param call? string The call, as Lua code. The default is "main()".
----@return string[]
-function M.command(module, call)
-  call = call or "main()"
-  local key = module .. call .. package.path .. package.cpath
-  if not commands[key] then
-    commands[key] = { find_interpreter(), "-e", boot_code(module, call) }
-  end
-  return commands[key]
+  return { script_interpreter(runtime), "-e", table.concat(statements, "; ") }
 end
 
 return M

@@ -4,6 +4,7 @@ local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local interpreter = require "luaperf.runtime.interpreter"
 local programs = require "luaperf.agent.programs"
+local runtimes = require "luaperf.runtime"
 local signals = require "luaperf.util.signals"
 local subprocess = require "luaperf.util.subprocess"
 local tables = require "luaperf.util.tables"
@@ -99,11 +100,14 @@ end
 ---@param argv string[] The script and its arguments.
 ---@param task luaperf.ScriptTask
 ---@param stdout integer? The descriptor that it gets as its standard output.
+---@param runtime luaperf.Runtime? It is no host.
 ---@return luaperf.ScriptRun?
 ---@return string? message
-function M.start(argv, task, stdout)
+function M.start(argv, task, stdout, runtime)
+  runtime = runtime or runtimes.default()
   local script = argv[1]
-  if is_for_agent(script, task) then
+  -- Older interpreters give the agent no chance to put another chunk in the script's place.
+  if runtime.version >= "5.3" and is_for_agent(script, task) then
     task = tables.merge(task, { script = script })
     script = "/dev/null"
   end
@@ -115,8 +119,8 @@ function M.start(argv, task, stdout)
   local operands = script:find("^%-.") and { "--", script } or { script }
   local module = task.tracer and "luaperf.trace" or "luaperf.agent.core"
   local command =
-    tables.join(interpreter.script_command(descriptor, module), operands, { table.unpack(argv, 2) })
-  local child, message = M.spawn(command, { stdout = stdout })
+    tables.join(interpreter.script_command(runtime, descriptor, module), operands, { table.unpack(argv, 2) })
+  local child, message = M.spawn(command, { stdout = stdout, environment = interpreter.environment(runtime) })
   arena:withhold()
   if not child then
     arena:close()

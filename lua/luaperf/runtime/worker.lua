@@ -5,8 +5,10 @@
 local core = require "luaperf.core"
 local greetings = require "luaperf.agent.greeting"
 local interpreter = require "luaperf.runtime.interpreter"
+local kinds = require "luaperf.runtime.kinds"
 local programs = require "luaperf.agent.programs"
 local signals = require "luaperf.util.signals"
+local temporary = require "luaperf.util.temporary"
 
 local M = {}
 
@@ -25,8 +27,6 @@ local BUSY_POLL_NS = 1000000
 --- How long an interpreter gets to start and split. Ctrl-C waits for that, or else the sibling would be lost.
 local SPLIT_NS = 10000000000
 
-local CANNOT_START = "cannot start a worker: %s; LUAPERF_LUA may name an interpreter of " .. _VERSION
-
 --- The error that is raised when the measured code, or its process, fails.
 ---@class luaperf.Failure
 ---@field message string
@@ -42,6 +42,14 @@ local Failure = {
 ---@param contender luaperf.Contender?
 function M.fail(message, contender)
   error(setmetatable({ message = message, contender = contender }, Failure))
+end
+
+--- Raises the failure of a worker that did not start.
+---@param options luaperf.WorkerOptions|luaperf.Worker
+---@param cause string
+local function fail_to_start(options, cause)
+  local remedy = options.runtime.is_default and "; LUAPERF_LUA may name an interpreter of " .. _VERSION or ""
+  M.fail("cannot start a worker: " .. cause .. remedy, options.contender)
 end
 
 --- This message handler adds a traceback to a string, and leaves any other error value as it is.
@@ -72,6 +80,8 @@ end
 ---@class luaperf.Worker
 ---@field channel luaperf.Channel
 ---@field process luaperf.Process
+---@field runtime luaperf.Runtime
+---@field scratch luaperf.TemporaryDirectory? That of a host.
 ---@field greeting luaperf.Greeting
 ---@field timeout_ns integer How long one order may take.
 ---@field contender luaperf.Contender?
@@ -83,11 +93,13 @@ local Worker = {}
 Worker.__index = Worker
 
 ---@class luaperf.WorkerOptions
+---@field runtime luaperf.Runtime
 ---@field timeout_ns integer
 ---@field locate fun(order: luaperf.Order): string
 ---@field contender luaperf.Contender?
 ---@field directory string? The worker's working directory. The default is this process's.
----@field sibling_of luaperf.Worker? A worker that has loaded no spec. Where the system allows, the new one is split off it.
+---@field output luaperf.Channel? Gets what the worker prints. The default is standard error.
+---@field sibling_of luaperf.Worker? A worker of the runtime that has loaded no spec. If it can be, it is split.
 
 --- Every worker loads these modules. Compiling them would be a seventh of its cost, so it gets their bytecode.
 local COMMON_MODULES = { "serve", "subject", "fault", "spec", "counters", "source" }
@@ -114,21 +126,32 @@ local function modules_for(greeting)
   return compiled
 end
 
-local latest_greeting = OWN_GREETING
-
---- Starts a fresh interpreter.
----@param directory string?
+--- Starts a fresh process of the runtime.
+---@param options luaperf.WorkerOptions
+---@param scratch string?
 ---@return luaperf.Channel? channel
 ---@return luaperf.Process|string process The message, if there is no channel.
-local function spawn(directory)
+local function spawn(options, scratch)
+  local launch = interpreter.worker_launch(options.runtime, scratch)
+  for name, text in pairs(launch.files or {}) do
+    local is_written, message = core.replace_file(scratch .. "/" .. name, text)
+    if not is_written then
+      return nil, message --[[@as string]]
+    end
+  end
   local ours, theirs = core.channel_pair()
   if not ours then
     return nil, theirs --[[@as string]]
   end
-  local process, message = core.spawn(
-    interpreter.command("luaperf.agent.greeting"),
-    { stdin = false, stdout = 2, channel = theirs, own_group = true, directory = directory }
-  )
+  local process, message = core.spawn(launch.argv, {
+    stdin = false,
+    stdout = options.output or 2,
+    stderr = options.output,
+    channel = theirs,
+    own_group = true,
+    directory = options.directory,
+    environment = interpreter.environment(options.runtime, launch.variables),
+  })
   theirs:close()
   if not process then
     ours:close()
@@ -146,6 +169,7 @@ local function new_worker(options, channel, process, pending)
   return setmetatable({
     channel = channel,
     process = process,
+    runtime = options.runtime,
     timeout_ns = options.timeout_ns,
     contender = options.contender,
     locate = options.locate,
@@ -157,17 +181,27 @@ end
 ---@param options luaperf.WorkerOptions
 ---@param channel luaperf.Channel
 ---@param process luaperf.Process
+---@param scratch luaperf.TemporaryDirectory? The worker owns it from now on.
 ---@return luaperf.Worker
-function M.greet(options, channel, process)
+function M.greet(options, channel, process, scratch)
   local started = new_worker(options, channel, process, "greeting")
+  started.scratch = scratch
   local greeted, greeting = pcall(started.await, started)
   if not greeted then
     started:close()
     error(greeting, 0)
   end
   started.greeting = greeting
-  latest_greeting = greeting
   return started
+end
+
+--- Returns whether a worker can be split. Two copies of a host would share its event loop.
+---@param original luaperf.Worker
+---@return boolean
+local function can_split(original)
+  return original.greeting.may_fork
+    and not kinds.get(original.runtime.kind).is_host
+    and not interpreter.depends_on_directory(original.runtime)
 end
 
 --- Starts a worker, or raises a luaperf.Failure. It reads an empty input, and what it prints goes to standard
@@ -178,7 +212,7 @@ function M.start(options)
   local original = options.sibling_of
   -- The original may be in another version's directory, so the sibling is always told its own.
   local directory = original and (options.directory or core.real_path("."))
-  if original and directory and original.greeting.may_fork and not interpreter.depends_on_directory() then
+  if original and directory and can_split(original) then
     original:post("fork_sibling", directory)
     local channel, process = core.adopt_sibling(original.channel, core.now() + SPLIT_NS)
     if channel and process then
@@ -188,22 +222,17 @@ function M.start(options)
       return sibling
     end
   end
-  local channel, process = spawn(options.directory)
+  local scratch = kinds.get(options.runtime.kind).is_host and temporary.directory() or nil
+  local channel, process = spawn(options, scratch and scratch.path)
   if not channel then
-    M.fail(CANNOT_START:format(process), options.contender)
+    local _ <close> = scratch
+    fail_to_start(options, process --[[@as string]])
   end
   ---@cast channel -nil
   ---@cast process luaperf.Process
-  local started = M.greet(options, channel, process)
+  local started = M.greet(options, channel, process, scratch)
   channel:send(modules_for(started.greeting))
   return started
-end
-
---- Returns what the Lua of the workers says of itself. Until one has started, nothing was measured, and it
---- is the tool's own.
----@return luaperf.Greeting
-function M.greeting()
-  return latest_greeting
 end
 
 --- Waits for the process to end, even if signals arrive meanwhile.
@@ -268,7 +297,7 @@ function Worker:fail_with_death()
   self.pending = nil
   self.exit_limit_ns = 0
   if order == "greeting" then
-    M.fail(CANNOT_START:format("the interpreter " .. ending), self.contender)
+    fail_to_start(self, "the interpreter " .. ending)
   end
   local where = self.locate(order --[[@as luaperf.Order]])
   M.fail(("%s: the process %s"):format(where, ending), self.contender)
@@ -365,6 +394,9 @@ function Worker:close()
     local has_ended = self.process:wait(math.min(deadline_ns, core.now() + POLL_NS))
   until has_ended or core.now() >= deadline_ns
   self.process:close()
+  if self.scratch then
+    self.scratch:close()
+  end
 end
 Worker.__close = Worker.close
 

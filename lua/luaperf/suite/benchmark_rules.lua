@@ -75,7 +75,7 @@ local BODY_RULES = {
   },
 }
 
-local TARGET_RULES = tables.merge(BODY_RULES, { gc = setting_rules.RULES.gc })
+local TARGET_RULES = tables.merge(BODY_RULES, { gc = setting_rules.RULES.gc, lua = NAME })
 
 ---@type luaperf.Rule
 local THROUGHPUT = {

@@ -3,6 +3,7 @@ local benchmark_rules = require "luaperf.suite.benchmark_rules"
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
+local runtimes = require "luaperf.runtime"
 local setting_rules = require "luaperf.suite.setting_rules"
 local spec = require "luaperf.agent.spec"
 local tables = require "luaperf.util.tables"
@@ -20,7 +21,8 @@ local MAX_CASES = 10000
 ---@field path string? The spec file's absolute path.
 ---@field params table<string, string|number|boolean>
 ---@field targets string[] The baseline comes first.
----@field runtimes table<string, luaperf.Runtime> By target. A case is listed once for each runtime of the setting `lua`.
+---@field runtimes table<string, luaperf.Runtime> By target. It is the tool's own until loading.lua has set it.
+---@field target_lua table<string, string> For the targets that name a runtime of their own.
 ---@field lua_from "setting"|"target"? As in luaperf.Identity.
 ---@field baseline string? It is set only if the spec names one.
 ---@field phases table<string, string[]> The names of the phases, for each target that has some.
@@ -170,6 +172,7 @@ local function common_fields(benchmark, defaults, file, line)
     targets = list_targets(benchmark),
     baseline = benchmark.baseline,
     runtimes = {},
+    target_lua = {},
     phases = {},
     commands = {},
     group = benchmark.group or "default",
@@ -188,7 +191,8 @@ local function common_fields(benchmark, defaults, file, line)
   end
   for _, target in ipairs(common.targets) do
     local body = spec.body(benchmark, target) --[[@as luaperf.Body]]
-    common.runtimes[target] = { name = _VERSION }
+    common.runtimes[target] = runtimes.OWN
+    common.target_lua[target] = body ~= benchmark and body.lua or nil
     common.target_lines[target] = lines[body.run]
     if body.gc and body ~= benchmark then
       common.target_gc = tables.merge(common.target_gc or {}, { [target] = body.gc })

@@ -16,6 +16,7 @@ local M = {}
 ---@field events (string|string[])? What to count besides the time.
 ---@field percentiles boolean? Also time single calls, for the metrics p50, p90, p99 and max.
 ---@field gc luaperf.CollectorMode? By default, the collector keeps the mode that the interpreter gave it.
+---@field lua (string|string[])? The programs of the runtimes to measure on. The default has the tool's own version.
 ---@field max_time number? Seconds that `compare` may measure a case that its gate cannot decide. The default is 5 × `time`.
 ---@field allow_no_modules boolean? A gate may pass although the case loads no module from either tree.
 
@@ -29,6 +30,12 @@ M.RULES = {
   events = check.strings,
   percentiles = check.of_type("boolean"),
   gc = check.one_of({ "incremental", "generational" }),
+  lua = {
+    "the name or the path of a program such as luajit, or a list of one or more",
+    function(value)
+      return check.obeys(value, check.strings) and #tables.as_list(value) > 0
+    end,
+  },
 }
 
 --- The settings that only the gate of `compare` uses.

@@ -17,6 +17,7 @@ local M = {}
 ---@field root string The real path of the directory that was copied.
 ---@field is_closed boolean?
 ---@field is_rebuilt boolean? The build ran again in the copy.
+---@field removed table<string, true> The files of the tree that were removed for that build.
 local Copy = {}
 Copy.__index = Copy
 
@@ -44,7 +45,10 @@ end
 local function copy_files(...)
   local copied, message = subprocess.capture({ "cp", "-RPp", "--", ... })
   if not copied then
-    errors.fail("cannot make the copy of a version that gets the other's workload: %s", message)
+    errors.fail(
+      "cannot copy a version, to give it the other's workload or to build it for another Lua: %s",
+      message
+    )
   end
 end
 
@@ -125,7 +129,7 @@ end
 ---@param root string
 ---@return luaperf.TreeCopy
 function M.new(root)
-  return setmetatable({ temporary = temporary.directory(), root = root }, Copy)
+  return setmetatable({ temporary = temporary.directory(), root = root, removed = {} }, Copy)
 end
 
 return M

@@ -1,6 +1,7 @@
 --- One version of the code as it is measured: its cases, where their processes run, and whether they ran this version.
 --- `run`, its anchors, `compare` and `bisect` all measure their trees through this. It runs in the tool.
 local inspectors = require "luaperf.versions.inspector"
+local loading = require "luaperf.suite.loading"
 local search_paths = require "luaperf.versions.search_path"
 local suite = require "luaperf.suite"
 local tables = require "luaperf.util.tables"
@@ -12,7 +13,7 @@ local M = {}
 ---@class luaperf.ContenderPlace
 ---@field directory string?
 ---@field modules luaperf.Modules
----@field helper_of (fun(path: string): string)? Returns the file in the spec's own tree that one there stands for.
+---@field helper_of fun(path: string): string Returns the file in the spec's own tree that one there stands for.
 
 ---@class luaperf.Version
 ---@field tree luaperf.Tree
@@ -85,28 +86,36 @@ function Version:borrows(spec_path)
   return self.tree.is_revision and not self.search_path:belongs_to(self.tree, spec_path)
 end
 
---- Returns where the processes of a spec run in a tree as it is, with no workload put in place.
+--- Returns where the processes of a spec run in a tree as it is, with no workload put in place. Raises if it cannot be
+--- built for the runtime.
 ---@param spec_path string
+---@param runtime luaperf.Runtime
 ---@param tree luaperf.Tree
 ---@return luaperf.ContenderPlace
-function Version:plain_place(spec_path, tree)
-  local directories = self.lookup:directories(spec_path, self:borrows(spec_path))
+function Version:plain_place(spec_path, runtime, tree)
+  local copy = tree:copy_for(self.search_path:root_of(tree), runtime)
+  local lookup = copy and self.search_path or self.lookup
+  local directories = lookup:directories(spec_path, self:borrows(spec_path), runtime)
   return {
-    directory = not tree:is_current() and tree.directory or nil,
+    directory = copy and copy:path_of(tree.directory) or not tree:is_current() and tree.directory or nil,
     modules = self.search_path:modules(directories, spec_path, tree),
+    helper_of = function(path)
+      return copy and copy:original_of(path) or path
+    end,
   }
 end
 
 --- Returns where the processes of a spec run. Raises if a shared workload cannot be put in place.
 ---@param spec_path string
+---@param runtime luaperf.Runtime
 ---@param case? luaperf.Case
 ---@return luaperf.ContenderPlace
-function Version:place(spec_path, case)
+function Version:place(spec_path, runtime, case)
   local awaits_build = self.options.build and not self.tree.build_command
   if self.other or (self:borrows(spec_path) and not awaits_build) then
-    return self:inspecting():workload(spec_path, case):place_in(self.tree)
+    return self:inspecting():workload(spec_path, runtime, case):place_in(self.tree)
   end
-  return self:plain_place(spec_path, self.tree)
+  return self:plain_place(spec_path, runtime, self.tree)
 end
 
 --- Returns the spec files at some paths. Where the tree has none, they are the working tree's.
@@ -124,8 +133,8 @@ end
 ---@param plain_tree luaperf.Tree? Load them in this tree as it is.
 ---@return luaperf.Case[]
 function Version:load(specs, plain_tree)
-  return suite.load(specs, self.options, function(spec_path)
-    return plain_tree and self:plain_place(spec_path, plain_tree) or self:place(spec_path)
+  return loading.cases(specs, self.options, function(spec_path, runtime)
+    return plain_tree and self:plain_place(spec_path, runtime, plain_tree) or self:place(spec_path, runtime)
   end)
 end
 
@@ -135,8 +144,16 @@ end
 ---@param side? "base"|"head"|"anchor"|"bridge"
 ---@return luaperf.Contender
 function Version:contender(case, target, side)
-  local place = self:place(case.path, case)
-  return { case = case, target = target, side = side, directory = place.directory, modules = place.modules }
+  local runtime = case.runtimes[target]
+  local place = self:place(case.path, runtime, case)
+  return {
+    case = case,
+    target = target,
+    runtime = runtime,
+    side = side,
+    directory = place.directory,
+    modules = place.modules,
+  }
 end
 
 --- Returns why a measurement is not that of the tree's commit, beyond the reasons that any tree may have.

@@ -90,12 +90,14 @@ end
 
 --- Returns the workload of a spec, or of one of its cases.
 ---@param spec_path string
+---@param runtime luaperf.Runtime
 ---@param case? luaperf.Case
 ---@return luaperf.Workload
-function Inspector:workload(spec_path, case)
+function Inspector:workload(spec_path, runtime, case)
   local compares_data = case and settings_of.given(case.options, self.options).allow_no_modules
-  local key = (compares_data and "data " or "") .. spec_path
-  self.workloads[key] = self.workloads[key] or workloads.of(spec_path, self.search_path, compares_data)
+  local key = table.concat({ spec_path, runtime.name, compares_data and "data" or "" }, "\0")
+  self.workloads[key] = self.workloads[key]
+    or workloads.of(spec_path, self.search_path, runtime, compares_data)
   return self.workloads[key]
 end
 
@@ -105,7 +107,7 @@ end
 ---@return string? reason
 function Inspector:record(contender)
   local case = contender.case
-  local key = table.concat({ case.name, contender.target, contender.directory }, "\0")
+  local key = table.concat({ case.name, contender.target, contender.runtime.name, contender.directory }, "\0")
   self.reads[key] = self.reads[key]
     or { reads.files_of(contender, settings_of.timeout_ns(case.options, self.options)) }
   return self.reads[key][1], self.reads[key][2]
@@ -137,8 +139,8 @@ local function with_unrecorded(recorded, contender, loaded)
       add({ path = loaded.modules[name], module = name, is_late = true })
     end
   end
-  if interpreter.depends_on_directory() then
-    add({ path = paths.resolve(assert(os.getenv("LUAPERF_LUA")), contender.directory) })
+  if interpreter.depends_on_directory(contender.runtime) then
+    add({ path = paths.resolve(contender.runtime.program, contender.directory) })
   end
   return files
 end
@@ -314,7 +316,7 @@ function Inspector:find_stale(files, copy)
     local path = file.original
     local build = file.build
     if build and build.newer_source == nil then
-      local is_fresh = copy and copy.is_rebuilt and not core.file_kind(path)
+      local is_fresh = copy and copy.is_rebuilt and (copy.removed[path] or not core.file_kind(path))
       build.newer_source = not is_fresh and builds.find_newer_source(path, build, self.inventory, self.other)
         or false
     end
@@ -348,7 +350,7 @@ end
 ---@return luaperf.Inspection
 function Inspector:inspect(contender, loaded)
   local case = contender.case
-  local workload = self:workload(case.path, case)
+  local workload = self:workload(case.path, contender.runtime, case)
   local copy = workload:copy_of(self.tree)
   local recorded, reason = self:record(contender)
   local files = self:classify(with_unrecorded(recorded or {}, contender, loaded), workload)

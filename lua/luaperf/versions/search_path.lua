@@ -6,6 +6,7 @@
 --- An absolute path in the result is a directory that all trees share.
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
+local interpreter = require "luaperf.runtime.interpreter"
 local paths = require "luaperf.util.paths"
 local tables = require "luaperf.util.tables"
 local trees_of = require "luaperf.versions.trees"
@@ -266,17 +267,22 @@ end
 --- Returns the directories in which a spec's `require` looks, in order, before package.path.
 ---@param spec_path string A real path.
 ---@param is_shared boolean The spec also runs in a tree that it is not from, and takes its helpers along.
+---@param runtime luaperf.Runtime
 ---@return string[]
-function SearchPath:directories(spec_path, is_shared)
+function SearchPath:directories(spec_path, is_shared, runtime)
+  local inherited = {}
+  for i, directory in ipairs(self.inherited) do
+    inherited[i] = interpreter.counterpart(directory, runtime) or directory
+  end
   local beside = self:spec_directory(spec_path)
   local helpers, is_package = self:helpers_of(spec_path)
   if not (is_shared and helpers) then
-    return tables.distinct(tables.join(self.named, { beside }, PROJECT_DIRECTORIES, self.inherited))
+    return tables.distinct(tables.join(self.named, { beside }, PROJECT_DIRECTORIES, inherited))
   end
   -- The helpers come after the tree's own directories, so that they never hide one of its modules. Each
   -- version has them in place (workload.lua), unless their directory is a package.
   local places = tables.join(is_package and {} or { beside }, { fs.directory_of(spec_path) })
-  return tables.distinct(tables.join(self.named, PROJECT_DIRECTORIES, places, self.inherited))
+  return tables.distinct(tables.join(self.named, PROJECT_DIRECTORIES, places, inherited))
 end
 
 --- Returns what a worker needs to know about modules.

@@ -2,6 +2,7 @@
 local cases_of = require "luaperf.suite.cases"
 local git = require "luaperf.versions.git"
 local search_paths = require "luaperf.versions.search_path"
+local selecting = require "luaperf.suite.selection"
 local signals = require "luaperf.util.signals"
 local suite = require "luaperf.suite"
 local summary = require "luaperf.results.summary"
@@ -21,18 +22,19 @@ Sides.__index = Sides
 --- Checks two trees out and builds them. Raises if the files of one cannot be had.
 ---@param base luaperf.Tree
 ---@param head luaperf.Tree
----@param command string? The build.
+---@param options luaperf.RunOptions
 ---@return string? failure Why a build failed.
-function M.prepare(base, head, command)
+function M.prepare(base, head, options)
   for _, tree in ipairs({ base, head }) do
     tree:check_lfs_contents()
     tree:check_out()
   end
   if head.directory ~= base.directory then
-    return base:prepare(command) or head:prepare(command)
+    return base:prepare(options) or head:prepare(options)
   end
-  local failure = head:prepare(command)
+  local failure = head:prepare(options)
   base.build_command = head.build_command
+  base.build_runtime = head.build_runtime
   base.built_ns = head.built_ns
   return failure
 end
@@ -96,7 +98,7 @@ function Sides:list_base(paths, head_specs)
     pcall(base.load, base, has_specs and own_specs or head_specs, has_specs and base.tree or nil)
   signals.check_interrupt()
   if listed then
-    return labels_of(suite.matching(result, selection))
+    return labels_of(selecting.matching(result, selection))
   end
   return nil, has_specs and tostring(result) or nil
 end
@@ -119,7 +121,7 @@ function Sides:list(paths)
   if not loaded then
     return nil, tostring(result)
   end
-  local cases = suite.select(result, head.options)
+  local cases = selecting.select(result, head.options)
   local in_base, failure = self:list_base(paths, specs)
   local doubt = failure and warnings.new("base_not_listed", { base = self.base.tree.label, reason = failure })
   return { cases = cases, in_base = in_base, doubt = doubt }

@@ -1,6 +1,7 @@
 --- Checks out, builds and removes the files of one version: a directory as it is, or a temporary checkout of a git
 --- revision. The user's working tree, index and repository are only read. It runs in the tool.
 local checkout = require "luaperf.versions.checkout"
+local contents = require "luaperf.versions.contents"
 local copies = require "luaperf.versions.copies"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
@@ -8,6 +9,8 @@ local fs = require "luaperf.util.fs"
 local git = require "luaperf.versions.git"
 local paths = require "luaperf.util.paths"
 local programs = require "luaperf.agent.programs"
+local runtimes = require "luaperf.runtime"
+local settings = require "luaperf.suite.settings"
 local subprocess = require "luaperf.util.subprocess"
 local tables = require "luaperf.util.tables"
 local temporary = require "luaperf.util.temporary"
@@ -42,6 +45,7 @@ local REPOSITORY_VARIABLES = {
 ---@field temporary luaperf.TemporaryDirectory? Holds the checkout.
 ---@field copies table<string, { copy: luaperf.TreeCopy, purpose: any }>? By what was changed in them.
 ---@field build_command string? What built it.
+---@field build_runtime luaperf.Runtime? What it was built for.
 ---@field build_failure string?
 ---@field built_ns { first: integer, last: integer }? The times that the files have which the build wrote.
 local Tree = {}
@@ -196,18 +200,25 @@ end
 --- Runs a build in the tree or in a copy of it. What it prints goes to standard error, which is descriptor 2.
 ---@param command string A line for the shell.
 ---@param directory string
+---@param runtime luaperf.Runtime The build is told of it.
 ---@return boolean? built
 ---@return string? message
-function Tree:run_build(command, directory)
+function Tree:run_build(command, directory, runtime)
   local options = { stdin = false, stdout = 2, own_group = true, directory = directory }
   local argv = { "env" }
   for _, name in ipairs(self:withheld_variables()) do
     tables.append(argv, { "-u", name })
   end
+  tables.append(argv, {
+    "LUAPERF_LUA=" .. runtime.program,
+    "LUAPERF_LUA_VERSION=" .. runtime.version,
+    "LUAPERF_LUA_NAME=" .. runtime.name,
+  })
   local process <close> = errors.must(core.spawn(tables.join(argv, { "sh", "-c", command }), options))
   local how, code = subprocess.wait(process)
   if how ~= "exit" or code ~= 0 then
-    return nil, ("the build of %s %s"):format(self.label, programs.ending(how, code))
+    local purpose = runtime.is_default and "" or " for " .. runtime.name
+    return nil, ("the build of %s%s %s"):format(self.label, purpose, programs.ending(how, code))
   end
   return true
 end
@@ -223,14 +234,16 @@ end
 
 --- Checks the tree out and builds it. A second call only repeats the outcome of the first. Raises if its files
 --- cannot be had.
----@param command string? A line for the shell. Without it, there is nothing to build.
+---@param options luaperf.RunOptions Without its `build`, there is nothing to build.
+---@param runtime luaperf.Runtime? What to build for. By default, it is one of those that the options name.
 ---@return string? failure Why the build failed.
-function Tree:prepare(command)
+function Tree:prepare(options, runtime)
   self:check_out()
-  if command and not self.build_command then
+  if options.build and not self.build_command then
     local first_ns = next_file_time()
-    self.build_failure = select(2, self:run_build(command, self.directory))
-    self.build_command = command
+    self.build_runtime = runtime or runtimes.first_built(settings.given({}, options).lua)
+    self.build_failure = select(2, self:run_build(options.build, self.directory, self.build_runtime))
+    self.build_command = options.build
     self.built_ns = { first = first_ns, last = next_file_time() }
   end
   return self.build_failure
@@ -247,18 +260,73 @@ function Tree:has_built(path)
   return status.changed_ns >= self.built_ns.first and status.changed_ns < self.built_ns.last
 end
 
+--- Returns whether the tree was built, but for another runtime than this.
+---@param runtime luaperf.Runtime
+---@return boolean
+function Tree:needs_other_build(runtime)
+  return self.build_runtime ~= nil and self.build_runtime.name ~= runtime.name
+end
+
+--- Removes from a copy what was built for another runtime, which a build would take to be up to date. That is all that
+--- the tree's build wrote, and any older machine code that is neither tracked nor installed.
+---@param copy luaperf.TreeCopy
+---@param directory string As the tree has it.
+---@param is_tracked table<string, true>
+function Tree:remove_products(copy, directory, is_tracked)
+  for _, name in ipairs(core.list_directory(copy:path_of(directory)) or {}) do
+    local path = paths.join(directory, name)
+    local kind = name ~= ".git" and (core.file_status(copy:path_of(path)) or {}).kind
+    local is_machine_code = kind == "file" and contents.is_native(path) and not paths.below_installed(path)
+    if kind == "directory" then
+      self:remove_products(copy, path, is_tracked)
+      -- This fails unless the directory is empty now.
+      local _ = self:has_built(path) and os.remove(copy:path_of(path))
+    elseif kind and not is_tracked[path] and (is_machine_code or self:has_built(path)) then
+      copy:replace(path, nil)
+      copy.removed[path] = true
+    end
+  end
+end
+
+--- Builds a copy of the tree afresh, for another runtime than the tree's. Raises if the build fails.
+---@param copy luaperf.TreeCopy
+---@param runtime luaperf.Runtime
+function Tree:build_copy(copy, runtime)
+  local is_tracked = {}
+  for name in (self.top and self:git("ls-files", "-z", "--recurse-submodules") or ""):gmatch("[^\0]+") do
+    is_tracked[paths.join(assert(self.top), name)] = true
+  end
+  self:remove_products(copy, copy.root, is_tracked)
+  copy.is_rebuilt = true
+  errors.must(self:run_build(assert(self.build_command), copy:path_of(self.directory), runtime))
+end
+
+--- Returns a copy of the tree that is built for a runtime, or nil if the tree itself serves. The copy lasts until the
+--- tree is closed. Raises if it cannot be made.
+---@param root string The directory to copy. It holds the tree's own.
+---@param runtime luaperf.Runtime
+---@return luaperf.TreeCopy?
+function Tree:copy_for(root, runtime)
+  if not self:needs_other_build(runtime) then
+    return nil
+  end
+  return self:copy(root, runtime.name, nil, function(copy)
+    self:build_copy(copy, runtime)
+  end)
+end
+
 --- Returns a copy of the tree with some changes. It lasts until the tree is closed, or until a copy with other
 --- changes is made for another purpose. Raises if it cannot be made.
 ---@param root string The directory to copy. It holds the tree's own.
 ---@param key string Stands for the changes.
----@param purpose any
+---@param purpose any A copy without one replaces no other, and is not replaced.
 ---@param change fun(copy: luaperf.TreeCopy) Makes the changes in a new copy.
 ---@return luaperf.TreeCopy
 function Tree:copy(root, key, purpose, change)
   self.copies = self.copies or {}
   if not self.copies[key] then
     for other_key, kept in pairs(self.copies) do
-      if kept.purpose ~= purpose then
+      if purpose and kept.purpose and kept.purpose ~= purpose then
         self.copies[other_key] = nil
         kept.copy:close()
       end

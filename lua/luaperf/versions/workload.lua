@@ -19,6 +19,7 @@ local M = {}
 ---@class luaperf.Workload
 ---@field search_path luaperf.SearchPath
 ---@field spec string
+---@field runtime luaperf.Runtime The copies that run it are built for this.
 ---@field source luaperf.Tree? The tree of the spec. A spec outside all trees is shared as it is.
 ---@field directory string? The directory of benchmarks that holds the spec.
 ---@field is_package boolean That directory may also hold modules of the project.
@@ -194,6 +195,10 @@ end
 ---@param copy luaperf.TreeCopy
 ---@param tree luaperf.Tree
 function Workload:rebuild(copy, tree)
+  if tree:needs_other_build(self.runtime) then
+    tree:build_copy(copy, self.runtime)
+    return
+  end
   for path in pairs(self:listing(tree)) do
     if tree.build_command and tree:has_built(path) and contents.is_code(path) then
       copy:replace(path, nil)
@@ -201,7 +206,7 @@ function Workload:rebuild(copy, tree)
     end
   end
   if copy.is_rebuilt then
-    errors.must(tree:run_build(tree.build_command, copy:path_of(tree.directory)))
+    errors.must(tree:run_build(tree.build_command, copy:path_of(tree.directory), self.runtime))
   end
 end
 
@@ -229,28 +234,27 @@ function Workload:apply(copy, tree, changes)
   self:rebuild(copy, tree)
 end
 
---- Returns the copy of a tree that has this workload, or nil if the tree itself has it. The tree must be
+--- Returns the copy of a tree that has this workload, or nil if the tree itself can run it. The tree must be
 --- built. Raises if the copy cannot be made.
 ---@param tree luaperf.Tree
 ---@return luaperf.TreeCopy?
 function Workload:copy_of(tree)
   local source = self.source
   local known = self.copies[tree]
-  if not source or source.directory == tree.directory or known == false then
-    return nil
-  elseif not known or known.is_closed then
+  local root = self.search_path:root_of(tree)
+  if source and source.directory ~= tree.directory and (known == nil or (known and known.is_closed)) then
     local changes = self:changes_for(tree)
     local key = {}
     for _, path in ipairs(text.keys(changes)) do
       tables.append(key, { path, changes[path] })
     end
-    local root = self.search_path:root_of(tree)
+    local build = tree:needs_other_build(self.runtime) and self.runtime.name or ""
     self.copies[tree] = #key > 0
-      and tree:copy(root, table.concat(key, "\0"), source, function(copy)
+      and tree:copy(root, table.concat(key, "\0") .. build, source, function(copy)
         self:apply(copy, tree, changes)
       end)
   end
-  return self.copies[tree] or nil
+  return self.copies[tree] or tree:copy_for(root, self.runtime)
 end
 
 --- Returns the fields that make a contender run the workload in a tree.
@@ -258,7 +262,7 @@ end
 ---@return luaperf.ContenderPlace
 function Workload:place_in(tree)
   local copy = self:copy_of(tree)
-  local directories = self.search_path:directories(self.spec, true)
+  local directories = self.search_path:directories(self.spec, true, self.runtime)
   return {
     directory = copy and copy:path_of(tree.directory) or tree.directory,
     modules = self.search_path:modules(directories, self.spec, tree),
@@ -332,14 +336,16 @@ end
 --- Returns the workload of a spec. The trees must be built.
 ---@param spec string A real path.
 ---@param search_path luaperf.SearchPath
+---@param runtime luaperf.Runtime
 ---@param compares_data boolean? The case may be there to measure the data beside its spec.
 ---@return luaperf.Workload
-function M.of(spec, search_path, compares_data)
+function M.of(spec, search_path, runtime, compares_data)
   local source = not paths.below_installed(spec) and search_path:owner(spec) or nil
   local directory, is_package = search_path:helpers_of(spec)
   local self = setmetatable({
     search_path = search_path,
     spec = spec,
+    runtime = runtime,
     source = source,
     directory = directory,
     is_package = is_package,

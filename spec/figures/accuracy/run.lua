@@ -187,7 +187,7 @@ end
 local selected = selection.by_name(EXPERIMENTS, arg, "experiment")
 local scratch <close> = temporary.directory()
 tools.directory = scratch.path
-print(measure_cases.new_run().meta.cpu)
+print(measure_cases.new_run({}).meta.cpu)
 for _, experiment in ipairs(selected) do
   if experiment.needs and not core.is_executable(experiment.needs) then
     print(experiment.name .. ": skipped, because it is not installed")

@@ -70,7 +70,8 @@ function M.host(new_benchmark)
     local function locate()
       return contender.case.file .. ":1"
     end
-    local options = { timeout_ns = timeout_ns, contender = contender, locate = locate }
+    local options =
+      { runtime = contender.runtime, timeout_ns = timeout_ns, contender = contender, locate = locate }
     local started = worker.greet(options, ours, process --[[@as luaperf.Process]])
     if kind then
       started:post("pin", table.unpack(kind.cpus))

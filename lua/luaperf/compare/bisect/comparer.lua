@@ -99,7 +99,9 @@ function Comparer:tree(commit)
     tree.label = M.label(commit)
     self.trees[commit] = tree
     -- It raises the failure of a checkout, and returns that of a build.
-    local _, failure = pcall(tree.prepare, tree, self.options.build)
+    local goal = self.goal
+    local _, failure =
+      pcall(tree.prepare, tree, self.options, goal and goal.plan.case.runtimes[goal.plan.target])
     signals.check_interrupt()
     if failure then
       tree:close()

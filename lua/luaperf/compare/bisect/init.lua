@@ -273,7 +273,7 @@ function M.run(paths, options, observer)
   local bisection = {
     format = format_version.CURRENT,
     kind = "bisection",
-    meta = tables.merge(measure_cases.new_run().meta, {
+    meta = tables.merge(measure_cases.new_run(listing.cases).meta, {
       base = { label = options.base, commit = base.commit },
       head = { label = options.head or "HEAD", commit = head.commit },
     }),

@@ -220,7 +220,7 @@ end
 ---@param tree luaperf.Tree
 ---@return luaperf.AnchorCases
 function Anchoring:list(tree)
-  local build_failure = tree:prepare(self.options.build)
+  local build_failure = tree:prepare(self.options)
   if build_failure then
     error(build_failure, 0)
   end

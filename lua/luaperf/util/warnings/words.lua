@@ -17,6 +17,12 @@ end
 M.too_fast =
   "too fast to resolve: even an empty function takes {empty_call_ns:time}; repeat the work inside run"
 
+M.optimised_away = "too fast to resolve: even an empty function takes {empty_call_ns:time}, so LuaJIT may have "
+  .. "optimised the work away; take its input from run's argument, and return its result"
+
+M.still_compiling = "LuaJIT's compiler took {share:percent} of the time, which is included; if the code does not "
+  .. "make new code as it runs, raise --time or --warmup"
+
 function M.slower_than_budget(values)
   local words = "one call is slower than the whole budget of {budget_ns:time}: "
   if values.processes == 1 then

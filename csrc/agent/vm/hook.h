@@ -7,8 +7,8 @@
  *   hook_interrupt   replaces it from a signal handler;
  *   hook_borrow      leaves it alone, and is refused;
  *   a HookChain      runs in front of it in every coroutine, and later puts it back. */
-#ifndef LUAPERF_AGENT_VM_PUC_HOOK_H
-#define LUAPERF_AGENT_VM_PUC_HOOK_H
+#ifndef LUAPERF_AGENT_VM_HOOK_H
+#define LUAPERF_AGENT_VM_HOOK_H
 
 #include "agent/bind.h"
 

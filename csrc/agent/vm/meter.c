@@ -1,10 +1,10 @@
 /* Counts instructions with a hook, allocations with a wrapper around the allocator, and
  * collections with a finalizer. A `kinds` is a set of VmKind, with one bit for each. A user is a
  * set of counters that needs a kind to be counted. */
-#include "agent/vm/puc/meter.h"
+#include "agent/vm/meter.h"
 
-#include "agent/vm/puc/allocator.h"
-#include "agent/vm/puc/hook.h"
+#include "agent/vm/allocator.h"
+#include "agent/vm/hook.h"
 
 #define METER_TYPE "luaperf.VmMeter"
 #define SENTINEL_TYPE "luaperf.VmSentinel"
@@ -84,6 +84,17 @@ static void *count_allocation(void *data, void *block, size_t old_size, size_t n
   return result;
 }
 
+/* Calls a C function with one integer, and leaves that out of all counts. In Lua 5.1, pushing the
+ * function already allocates. */
+static void call_own(lua_State *L, VmMeter *meter, lua_CFunction function, lua_Integer argument) {
+  bool was_paused = meter->paused;
+  meter->paused = true;
+  lua_pushcfunction(L, function);
+  meter->paused = was_paused;
+  lua_pushinteger(L, argument);
+  vm_call_unmetered(L, meter, 1, 0);
+}
+
 /* Makes a sentinel, which is an unreachable object that the next collection will finalize. */
 static int create_sentinel(lua_State *L) {
   bind_new(L, SENTINEL_TYPE, 0, 0);
@@ -97,8 +108,7 @@ static int count_collection(lua_State *L) {
   meter->sentinel_pending = false;
   if (meter->users[VM_COLLECTIONS] == 0 || meter->closed) return 0;
   meter->totals[VM_COLLECTIONS]++;
-  lua_pushcfunction(L, create_sentinel);
-  vm_call_unmetered(L, meter, 0, 0);
+  call_own(L, meter, create_sentinel, 0);
   return 0;
 }
 
@@ -155,9 +165,7 @@ static int install(lua_State *L) {
 
 void vm_acquire(lua_State *L, VmMeter *meter, unsigned kinds) {
   if (meter->closed) luaL_error(L, "cannot count in a Lua state that is closing");
-  lua_pushcfunction(L, install);
-  lua_pushinteger(L, kinds);
-  vm_call_unmetered(L, meter, 1, 0);
+  call_own(L, meter, install, kinds);
 }
 
 /* Removes the hook, and records a loss if it missed instructions. It may raise. */
@@ -178,8 +186,7 @@ void vm_release(lua_State *L, VmMeter *meter, unsigned kinds) {
     if (removed) meter->wrapper = NULL;
   }
   if (has_kind(kinds, VM_INSTRUCTIONS) && meter->users[VM_INSTRUCTIONS] == 0) {
-    lua_pushcfunction(L, uninstall_hooks);
-    vm_call_unmetered(L, meter, 0, 0);
+    call_own(L, meter, uninstall_hooks, 0);
   }
 }
 

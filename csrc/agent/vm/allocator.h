@@ -2,8 +2,8 @@
  *
  * A user that wants to see allocations puts a wrapper of its own around the current allocator.
  * Wrappers nest, with each other and with those of the host, and each costs one call. */
-#ifndef LUAPERF_AGENT_VM_PUC_ALLOCATOR_H
-#define LUAPERF_AGENT_VM_PUC_ALLOCATOR_H
+#ifndef LUAPERF_AGENT_VM_ALLOCATOR_H
+#define LUAPERF_AGENT_VM_ALLOCATOR_H
 
 #include <stdatomic.h>
 

@@ -1,10 +1,10 @@
 /* Sets and restores the Lua debug hook on behalf of all its users. */
-#include "agent/vm/puc/hook.h"
+#include "agent/vm/hook.h"
 
 #include <stdlib.h>
 
 #include "agent/vm/puc/coroutines.h"
-#include "agent/vm/puc/standard.h"
+#include "agent/vm/standard.h"
 
 void hook_clear(lua_State *L) {
   lua_sethook(L, NULL, 0, 0);

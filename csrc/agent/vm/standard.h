@@ -2,8 +2,8 @@
  * recognised. They come from a fresh copy of the library, because a program may have replaced or
  * removed the globals. Each is NULL if the host was linked without its library. These functions
  * allocate, so they can raise. */
-#ifndef LUAPERF_AGENT_VM_PUC_STANDARD_H
-#define LUAPERF_AGENT_VM_PUC_STANDARD_H
+#ifndef LUAPERF_AGENT_VM_STANDARD_H
+#define LUAPERF_AGENT_VM_STANDARD_H
 
 #include "agent/bind.h"
 

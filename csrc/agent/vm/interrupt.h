@@ -4,9 +4,11 @@
  * A first request raises the error "interrupted" once in the running coroutine, and once in each
  * that waits for it in coroutine.resume. So the code's own clean-up runs, but a pcall can catch the
  * error. After a second request the error is raised at every instruction, until it reaches a
- * message handler that cancels the request or clears the hook. */
-#ifndef LUAPERF_AGENT_VM_PUC_INTERRUPT_H
-#define LUAPERF_AGENT_VM_PUC_INTERRUPT_H
+ * message handler that cancels the request or clears the hook.
+ *
+ * A loop that LuaJIT has compiled calls no hook, so it cannot be interrupted. */
+#ifndef LUAPERF_AGENT_VM_INTERRUPT_H
+#define LUAPERF_AGENT_VM_INTERRUPT_H
 
 #include "agent/bind.h"
 

@@ -1,5 +1,5 @@
 /* Adds and removes wrappers around the allocator of a Lua state. */
-#include "agent/vm/puc/allocator.h"
+#include "agent/vm/allocator.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>

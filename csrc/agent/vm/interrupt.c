@@ -3,13 +3,14 @@
  * A hook belongs to one coroutine, and Lua does not say which one is running. Keeping track of
  * that would slow the measured code. So the handler starts at the main coroutine, and follows
  * each call of coroutine.resume or its like to the coroutine that the call is waiting for. */
-#include "agent/vm/puc/interrupt.h"
+#include "agent/vm/interrupt.h"
 
 #include <signal.h>
 
+#include "agent/vm/hook.h"
 #include "agent/vm/puc/coroutines.h"
-#include "agent/vm/puc/hook.h"
-#include "agent/vm/puc/standard.h"
+#include "agent/vm/standard.h"
+#include "agent/vm/state.h"
 #include "stack/guard.h"
 
 /* Lua lets coroutines nest about 200 deep. */
@@ -79,7 +80,8 @@ static bool hook_active_coroutines(void *data) {
 static void hook_with_guard(lua_Hook hook, lua_Hook in_wrap) {
   /* The main coroutine needs no search, so it gets its hook even if the guard cannot be used. */
   hook_interrupt(main_coroutine, hook);
-  guard_run(hook_active_coroutines, &(Hooks){hook, in_wrap});
+  /* In LuaJIT, all coroutines share that hook. */
+  if (!state_is_luajit()) guard_run(hook_active_coroutines, &(Hooks){hook, in_wrap});
 }
 
 void interrupt_request(void) {
@@ -92,13 +94,11 @@ void interrupt_with(lua_Hook hook) {
 }
 
 void interrupt_prepare(lua_State *L) {
-  if (!resumers.resume) {
+  if (!resumers.resume && !state_is_luajit()) {
     resumers = standard_resumers(L);
     guard_acquire();
   }
-  lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
-  main_coroutine = lua_tothread(L, -1);
-  lua_pop(L, 1);
+  main_coroutine = state_main(L);
 }
 
 void interrupt_cancel(void) {

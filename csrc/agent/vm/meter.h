@@ -1,7 +1,7 @@
 /* Counts the lua.* events. A Lua state has one meter, which all its counters share. The meter
  * keeps a hook, an allocator or a finalizer in place only while someone uses it. */
-#ifndef LUAPERF_AGENT_VM_PUC_METER_H
-#define LUAPERF_AGENT_VM_PUC_METER_H
+#ifndef LUAPERF_AGENT_VM_METER_H
+#define LUAPERF_AGENT_VM_METER_H
 
 #include "agent/bind.h"
 #include "counter/count.h"

@@ -1,0 +1,65 @@
+/* Asks the API where it can. The last Lua 5.1 has been released, so its structures are known. */
+#include "agent/vm/state.h"
+
+#if LUA_VERSION_NUM == 501
+
+#include <string.h>
+
+/* The offsets of lua_State's `l_G`, and of global_State's `GCthreshold` and `mainthread`. */
+enum { GLOBAL = 32, THRESHOLD = 112, MAIN = 176 };
+
+/* A stopped collector has this threshold. */
+#define NEVER (SIZE_MAX - 2)
+
+__attribute__((weak)) int luaJIT_setmode(lua_State *L, int index, int mode);
+
+bool state_is_luajit(void) {
+  return luaJIT_setmode != NULL;
+}
+
+static void read_global(const lua_State *L, int offset, void *word) {
+  const char *global;
+  memcpy(&global, (const char *)L + GLOBAL, sizeof global);
+  memcpy(word, global + offset, sizeof(size_t));
+}
+
+lua_State *state_main(lua_State *L) {
+  lua_State *main = L;
+  if (!state_is_luajit()) read_global(L, MAIN, &main);
+  return main;
+}
+
+bool state_collects(lua_State *L) {
+  if (state_is_luajit()) return lua_gc(L, LUA_GCISRUNNING) > 0;
+  size_t threshold;
+  read_global(L, THRESHOLD, &threshold);
+  return threshold != NEVER;
+}
+
+#else
+
+bool state_is_luajit(void) {
+  return false;
+}
+
+lua_State *state_main(lua_State *L) {
+  lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
+  lua_State *main = lua_tothread(L, -1);
+  lua_pop(L, 1);
+  return main;
+}
+
+bool state_collects(lua_State *L) {
+  return lua_gc(L, LUA_GCISRUNNING) > 0;
+}
+
+#endif
+
+static int collects(lua_State *L) {
+  lua_pushboolean(L, state_collects(L));
+  return 1;
+}
+
+void bind_state(lua_State *L) {
+  bind_set_function(L, "collects", collects);
+}

@@ -1,0 +1,16 @@
+/* Answers the questions about a Lua state for which some Luas have no API. */
+#ifndef LUAPERF_AGENT_VM_STATE_H
+#define LUAPERF_AGENT_VM_STATE_H
+
+#include "agent/bind.h"
+
+/* Returns whether this process runs LuaJIT. It shares one module with Lua 5.1. */
+bool state_is_luajit(void);
+
+/* Returns the main coroutine. LuaJIT does not tell, and the result is then `L`. */
+lua_State *state_main(lua_State *L);
+
+/* Returns false if the collector has been stopped. */
+bool state_collects(lua_State *L);
+
+#endif

@@ -1,0 +1,175 @@
+--- Times calls on LuaJIT, and keeps its compiler from making their times untrue. docs/runtimes.md gives the reasons.
+---
+--- A loop in C cannot be compiled together with the call, and a host's functions cannot yield through it. So the loop
+--- is in Lua here. The rest of the agent is never compiled (see boot.lua).
+local core = require "luaperf.agent.core"
+local dialect = require "luaperf.agent.dialect"
+
+local jit = assert(dialect.jit)
+local registry = debug.getregistry()
+
+-- The measured code may replace these globals.
+local pairs, select = pairs, select
+
+local M = {}
+
+--- Storing the results keeps the work from being removed. The functions have no upvalues, because with one the compiler
+--- writes the closure back in each turn, which stalls some CPUs for 10 ns. A loop that turns only once is never
+--- compiled, so a single call has a function of its own.
+local CALLERS_SOURCE = [[
+  local function many(run, input, results, calls)
+    repeat
+      results[1], results[2], results[3] = run(input)
+      calls = calls - 1
+    until calls <= 0
+  end
+  local function once(run, input, results)
+    results[1], results[2], results[3] = run(input)
+  end
+  return { many = many, once = once }]]
+
+--- By measured function. Each has a copy of the code, since the compiler specialises it to that one function.
+---@type table<function, { many: function, once: function }>
+local callers_of = setmetatable({}, { __mode = "k" })
+
+---@type table<function, true>
+local is_loop = setmetatable({}, { __mode = "k" })
+
+local results = { false, false, false }
+local steps = core.batch_steps()
+
+local compiling_ns = 0
+local trace_started_ns = 0
+local has_paused_hoisting = false
+
+--- The handler of trace events that the measured code has attached, if it has.
+---@type function?
+local other_handler
+
+---@param flag string
+---@param ... any
+---@return boolean
+local function is_among(flag, ...)
+  for i = 1, select("#", ...) do
+    if select(i, ...) == flag then
+      return true
+    end
+  end
+  return false
+end
+
+--- Adds up the time that compiling takes. It also turns the optimisation of loops off while one of the timing loops is
+--- compiled. That would move all work on a constant input out of the loop.
+---@param event "start"|"stop"|"abort"|"flush"
+---@param trace integer?
+---@param fn function? Where the trace starts.
+---@param ... any
+local function on_trace_event(event, trace, fn, ...)
+  if event == "start" then
+    trace_started_ns = core.now()
+    if is_loop[fn] and is_among("loop", jit.status()) then
+      has_paused_hoisting = true
+      jit.opt.start("-loop")
+    end
+  elseif event ~= "flush" then
+    compiling_ns = compiling_ns + core.now() - trace_started_ns
+    if has_paused_hoisting then
+      has_paused_hoisting = false
+      jit.opt.start("+loop")
+    end
+  end
+  if other_handler then
+    other_handler(event, trace, fn, ...)
+  end
+end
+
+--- Returns the key under which the registry's table of handlers has that of trace events.
+---@return any
+local function find_event_key()
+  local earlier = {}
+  for key, handler in pairs(registry._VMEVENTS or {}) do
+    earlier[key] = handler
+  end
+  jit.attach(on_trace_event, "trace")
+  for key, handler in pairs(registry._VMEVENTS) do
+    if handler == on_trace_event then
+      other_handler = earlier[key]
+      return key
+    end
+  end
+end
+
+local event_key = find_event_key()
+
+--- An event has only one handler. If the measured code has attached another, as jit.v does, that is put behind ours.
+local function keep_handler()
+  local handler = registry._VMEVENTS[event_key]
+  if handler ~= on_trace_event then
+    other_handler = handler
+    jit.attach(on_trace_event, "trace")
+  end
+end
+
+local function drop_results()
+  results[1], results[2], results[3] = nil, nil, nil
+end
+
+--- Does what core.time_batch does. It has one more result, which is how long the compiler worked meanwhile. A batch of
+--- no calls is for calibration, and does call its empty function, because entering compiled code is part of a window.
+---@param counters luaperf.Counters
+---@param calls integer
+---@param run function
+---@param state any
+---@param prepare function?
+---@param counts table<string, integer>
+---@param coverage table<string, number>
+---@param perf? luaperf.PerfStat
+function M.time_batch(counters, calls, run, state, prepare, counts, coverage, perf)
+  if not callers_of[run] then
+    callers_of[run] = assert(dialect.load(CALLERS_SOURCE, "=luaperf"))()
+    is_loop[callers_of[run].many] = true
+  end
+  local callers = callers_of[run]
+  local calls_each = prepare and 1 or calls
+  local caller = calls_each > 1 and callers.many or callers.once
+  local open, close = steps.open, steps.close
+  keep_handler()
+  compiling_ns = 0
+
+  steps.begin(counters, prepare ~= nil)
+  for _ = 1, prepare and calls or 1 do
+    drop_results()
+    local input = state
+    if prepare then
+      input = prepare(state)
+    end
+    open(perf)
+    caller(run, input, results, calls_each)
+    close(perf, calls_each)
+  end
+  local wall_ns, preempted_ns, busy_ns, handovers, waited_ns = steps.finish(counts, coverage)
+  local result = results[1]
+  drop_results()
+  return result, wall_ns, preempted_ns, busy_ns, handovers, waited_ns, compiling_ns
+end
+
+--- The strings between the holes that M.scatter leaves.
+local separators = {}
+
+--- Leaves holes of random sizes in the heap, into which the functions that are loaded next will fall. Functions share
+--- LuaJIT's 64 counters of hot code by their addresses, and those counters decide what is compiled first. Without the
+--- holes, every process would repeat the luck of the others.
+---@param sizes integer[]
+function M.scatter(sizes)
+  local fillers = {}
+  for i, size in ipairs(sizes) do
+    fillers[i] = i .. ("f"):rep(size)
+    separators[i] = i .. ("s"):rep(size % 64)
+  end
+  for i in ipairs(fillers) do
+    fillers[i] = false
+  end
+  collectgarbage()
+end
+
+return M
