@@ -177,7 +177,7 @@ function T.a_script_finds_luaperf_when_its_own_paths_do_not()
     package.path, package.cpath = "", ""
     require("luaperf.trace").instant("found")
     print(next(require("luaperf.trace").installed():missing()))
-    print(require("luaperf.runtime.interpreter").command("luaperf.agent.script")[3])]]
+    print(require("luaperf.runtime.interpreter").worker_launch(require("luaperf.runtime").default()).argv[3])]]
   )
   local result = support.luaperf("trace s.lua")
   lu.assertStrContains(result.stdout, support.root .. "/lua/?.lua")

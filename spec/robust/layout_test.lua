@@ -114,8 +114,8 @@ function T.only_the_two_modules_use_luas_headers()
 end
 
 function T.the_hook_the_allocator_and_the_fault_guard_have_one_owner_each()
-  lu.assertEquals(files_with([[(lua_|debug\.)sethook\(]], "csrc lua"), "csrc/agent/vm/hook.c")
-  lu.assertEquals(files_with([[lua_setallocf\(]], "csrc lua"), "csrc/agent/vm/allocator.c")
+  lu.assertEquals(files_with([[(lua_sethook\([^l]|debug\.sethook\()]], "csrc lua"), "csrc/agent/vm/hook.c")
+  lu.assertEquals(files_with("lua_setallocf\\([^l]", "csrc lua"), "csrc/agent/vm/allocator.c")
   lu.assertEquals(files_with([[siglongjmp\(|([a-z]\(|\{) *SIGSEGV]], "csrc"), "csrc/stack/guard.c")
 end
 

@@ -96,7 +96,7 @@ function T.built_trees_run_the_specs_of_a_third_and_outlive_the_comparison()
   versions.commit("repo", { ["work.lua"] = "return 40", ["bench/s.lua"] = SPEC })
   support.write(
     "repo/script.lua",
-    [[local measure_cases = require "luaperf.measure.cases"
+    [[local schedule = require "luaperf.measure.schedule"
     local measure = require "luaperf.measure"
     local sides_of = require "luaperf.versions.sides"
     local trees = require "luaperf.versions.trees"
@@ -110,7 +110,7 @@ function T.built_trees_run_the_specs_of_a_third_and_outlive_the_comparison()
     for _, spec_tree in ipairs({ third, trees.current() }) do
       local sides = sides_of.new(base, head, options, spec_tree)
       local cases = assert(sides_of.new(base, spec_tree, options):list({})).cases
-      measure_cases.each_case(cases, options, nil, function(_, job, case)
+      schedule.each_case(cases, options, nil, function(job, case)
         local contenders = sides:contenders(case, "default")
         local groups, loaded = measure.case(job, contenders)
         local _, doubts = sides:inspect(contenders, loaded, job.settings)

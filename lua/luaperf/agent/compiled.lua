@@ -5,7 +5,7 @@
 local core = require "luaperf.agent.core"
 local dialect = require "luaperf.agent.dialect"
 
-local jit = assert(dialect.jit)
+local jit = dialect.jit --[[@as table]]
 local registry = debug.getregistry()
 
 -- The measured code may replace these globals.
@@ -99,10 +99,11 @@ local function find_event_key()
   end
 end
 
-local event_key = find_event_key()
+local event_key
 
 --- An event has only one handler. If the measured code has attached another, as jit.v does, that is put behind ours.
 local function keep_handler()
+  event_key = event_key or find_event_key()
   local handler = registry._VMEVENTS[event_key]
   if handler ~= on_trace_event then
     other_handler = handler
@@ -153,8 +154,9 @@ function M.time_batch(counters, calls, run, state, prepare, counts, coverage, pe
   return result, wall_ns, preempted_ns, busy_ns, handovers, waited_ns, compiling_ns
 end
 
---- The strings between the holes that M.scatter leaves.
-local separators = {}
+--- The strings that keep the holes of M.scatter apart.
+---@type string[]
+M.separators = {}
 
 --- Leaves holes of random sizes in the heap, into which the functions that are loaded next will fall. Functions share
 --- LuaJIT's 64 counters of hot code by their addresses, and those counters decide what is compiled first. Without the
@@ -164,7 +166,7 @@ function M.scatter(sizes)
   local fillers = {}
   for i, size in ipairs(sizes) do
     fillers[i] = i .. ("f"):rep(size)
-    separators[i] = i .. ("s"):rep(size % 64)
+    M.separators[i] = i .. ("s"):rep(size % 64)
   end
   for i in ipairs(fillers) do
     fillers[i] = false

@@ -18,6 +18,7 @@ M.FORMATS = { "table", "json", "markdown" }
 M.RULES =
   tables.merge(comparing.RULES, { format = check.one_of(M.FORMATS), faster = check.of_type("boolean") })
 M.RULES.emitter = nil
+M.RULES.jobs = nil
 
 --- Makes `print(bisection)` show the table, and writes it if the options name a format or a file.
 ---@param bisection luaperf.Bisection

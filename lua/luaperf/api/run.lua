@@ -25,6 +25,7 @@ local M = {}
 ---@field skip_existing boolean? Measure only what the store lacks.
 ---@field backend "native"|"perf"? With "perf", an external `perf stat` counts the timed batches.
 ---@field profile (luaperf.ProfileMode|boolean)? Also profile each entry, in a pass of its own. True means "cpu".
+---@field jobs integer? Measure up to this many cases at once, each on a core of its own.
 ---@field progress boolean? Show progress on standard error.
 ---@field owns_process boolean? Set by the command alone: the call may choose the CPUs of this process, and a
 --- gate reports a failure in place of raising it.
@@ -48,6 +49,7 @@ M.MEASURING_RULES = tables.merge(setting_rules.RULES, output.RULES, {
   build = check.of_type("string"),
   path = check.strings,
   profile = PROFILE,
+  jobs = check.integer(1, 1024),
   progress = check.of_type("boolean"),
   owns_process = check.of_type("boolean"),
   project = setting_rules.PROJECT,

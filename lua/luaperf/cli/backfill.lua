@@ -25,6 +25,7 @@ function M.configure(command)
   flags.better(command)
   flags.sources(command)
   flags.shard(command)
+  flags.jobs(command, "1")
   project.configure(command)
   command:flag(
     "--list",

@@ -23,6 +23,7 @@ function M.configure(command)
   command:flag("--profile", "Explain each case that changed: name the functions and the lines.")
   flags.no_profile(command, "Do not explain a regression, which a gate otherwise does.")
   flags.measuring(command)
+  flags.jobs(command, "4")
   flags.output(command)
   project.configure(command)
 end

@@ -209,6 +209,14 @@ function M.spell_out_profile(argv)
   return {}
 end
 
+--- Declares --jobs.
+---@param command table
+---@param default string The default, in words.
+function M.jobs(command, default)
+  local help = ("Measure up to N cases at once, each on a core of its own (default: %s)."):format(default)
+  M.value(command, "--jobs N", help, require("luaperf.api.run").RULES.jobs)
+end
+
 --- Declares --shard.
 ---@param command table
 function M.shard(command)

@@ -14,7 +14,7 @@ local M = {}
 ---@field target string
 ---@field thresholds table<string, number> By metric.
 ---@field job luaperf.Job Its settings have this target's share of the case's time.
----@field observer luaperf.Observer?
+---@field observer { say: fun(words: string) }?
 
 --- How much has been measured.
 ---@class luaperf.Effort
@@ -43,6 +43,7 @@ local M = {}
 ---@field pairs luaperf.Pair[] One for each phase, or just one.
 ---@field doubts luaperf.Warning[] Reasons why a side may not have measured its own version.
 ---@field runs_native_code boolean Head loaded compiled code of its own, whose work lua.instructions do not show.
+---@field needs_machine boolean A side failed or wrote a file, and so may have clashed with a case that ran at the same time.
 ---@field effort luaperf.Effort
 local Experiment = {}
 Experiment.__index = Experiment
@@ -84,6 +85,7 @@ function Experiment:take_data(round_ns)
   local inspections, doubts = self.plan.sides:inspect(self.contenders, data.loaded, settings)
   self.doubts = doubts
   self.runs_native_code = inspections.head ~= nil and inspections.head.runs_native_code
+  self.needs_machine = self:has_failed() or inspections.base.may_write or inspections.head.may_write
   self.pairs = {}
   for i, entries in ipairs(data.groups) do
     for _, entry in ipairs(entries) do

@@ -243,16 +243,13 @@ function M.metrics_to_explain(pair, regressed, every_change)
   return chosen
 end
 
---- Explains a comparison, as far as its option `profile` and its gate ask for that.
----@param experiments luaperf.VersionExperiment[]
+--- Explains an experiment, as far as the option `profile` and the gate ask for that.
+---@param experiment luaperf.VersionExperiment
 ---@param findings luaperf.GateFinding[]
 ---@param wanted luaperf.ProfileMode|boolean|nil Without it, only regressions are explained.
----@return luaperf.Explanation[]? explanations Nil if none was asked for.
----@return table<luaperf.Entry, luaperf.ProfileData> profiles For each entry that was profiled.
-function M.comparison(experiments, findings, wanted)
-  if wanted == false then
-    return nil, {}
-  end
+---@return luaperf.Explanation[]
+---@return luaperf.Pair[] pairs The experiment's, in which each entry that was profiled has its profile.
+function M.experiment(experiment, findings, wanted)
   local regressed = {}
   for _, finding in ipairs(findings) do
     if finding.outcome == "regression" then
@@ -260,19 +257,20 @@ function M.comparison(experiments, findings, wanted)
     end
   end
   local all = {}
-  local by_entry = {}
-  for _, experiment in ipairs(experiments) do
-    for _, pair in ipairs(experiment.pairs) do
-      local chosen = M.metrics_to_explain(pair, regressed[summary.label(pair.head)] or {}, wanted ~= nil)
-      for _, metric in ipairs(chosen) do
-        local explained = M.metric(experiment.plan, pair, metric)
-        table.insert(all, explained.explanation)
-        by_entry[pair.base] = by_entry[pair.base] or explained.base
-        by_entry[pair.head] = by_entry[pair.head] or explained.head
-      end
+  local profiled_pairs = {}
+  for i, pair in ipairs(experiment.pairs) do
+    local base = tables.merge(pair.base)
+    local head = tables.merge(pair.head)
+    local chosen = M.metrics_to_explain(pair, regressed[summary.label(pair.head)] or {}, wanted ~= nil)
+    for _, metric in ipairs(wanted ~= false and chosen or {}) do
+      local explained = M.metric(experiment.plan, pair, metric)
+      table.insert(all, explained.explanation)
+      base.profile = base.profile or explained.base
+      head.profile = head.profile or explained.head
     end
+    profiled_pairs[i] = tables.merge(pair, { base = base, head = head })
   end
-  return (wanted or #all > 0) and all or nil, by_entry
+  return all, profiled_pairs
 end
 
 return M

@@ -6,7 +6,9 @@ local experiments_of = require "luaperf.compare.experiment"
 local explaining = require "luaperf.compare.explaining"
 local findings_of = require "luaperf.results.gate.findings"
 local gates = require "luaperf.results.gate"
+local lanes = require "luaperf.measure.lanes"
 local measure_cases = require "luaperf.measure.cases"
+local schedule = require "luaperf.measure.schedule"
 local sequential = require "luaperf.compare.sequential"
 local settings_of = require "luaperf.suite.settings"
 local sides_of = require "luaperf.versions.sides"
@@ -23,6 +25,17 @@ local M = {}
 ---@class luaperf.CompareOptions: luaperf.RunOptions, luaperf.GateOptions
 ---@field base string A git revision, "A...B" for the merge base of two, or a directory.
 ---@field head string? A revision or a directory. By default, it is the current directory as it is.
+
+--- What came of one target of one case. It is plain data.
+---@class luaperf.Compared
+---@field pairs luaperf.Pair[] An entry that was profiled has its profile.
+---@field doubts luaperf.Warning[]
+---@field findings luaperf.GateFinding[]?
+---@field explanations luaperf.Explanation[]?
+---@field is_interrupted boolean? The gate would have measured on.
+
+--- The command measures at most this many cases at once, unless it is told otherwise. Each needs its own memory.
+local MOST_DEFAULT_JOBS = 4
 
 --- Returns the job for one target of a case. The targets share the case's time.
 ---@param job luaperf.Job
@@ -46,7 +59,7 @@ local function job_for_target(job, case, index, limits)
 end
 
 --- Returns the names of the cases that only base's specs have.
----@param experiments luaperf.VersionExperiment[]
+---@param experiments (luaperf.VersionExperiment|luaperf.Compared)[]
 ---@param in_base table<string, true>? The cases of base's own specs. Nil if they could not be listed.
 ---@return string[]
 function M.removed(experiments, in_base)
@@ -62,11 +75,10 @@ end
 --- Returns a run with the entries of some experiments, and with the cases that only one side's specs have.
 ---@param empty luaperf.Run
 ---@param meta table The fields that its meta gains.
----@param experiments luaperf.VersionExperiment[]
+---@param experiments luaperf.Compared[]
 ---@param in_base table<string, true>?
----@param profiles table<luaperf.Entry, luaperf.ProfileData>
 ---@return luaperf.Run
-local function with_entries(empty, meta, experiments, in_base, profiles)
+local function with_entries(empty, meta, experiments, in_base)
   local run = tables.merge(empty, {
     meta = tables.merge(empty.meta, meta),
     benchmarks = {},
@@ -82,10 +94,8 @@ local function with_entries(empty, meta, experiments, in_base, profiles)
       if is_new then
         table.insert(run.added, name)
       end
-      local base = tables.merge(pair.base, { profile = profiles[pair.base] })
-      local head = tables.merge(pair.head, { profile = profiles[pair.head] })
       -- That base cannot run what it never had is no failure.
-      measure_cases.add(run, is_new and base.error and { head } or { base, head })
+      measure_cases.add(run, is_new and pair.base.error and { pair.head } or { pair.base, pair.head })
     end
   end
   run.complexity = complexity.of(run.benchmarks)
@@ -94,7 +104,7 @@ end
 
 --- Returns the doubts of some experiments, and a warning if the two sides ran on different releases of Lua, as when
 --- each builds its own.
----@param experiments luaperf.VersionExperiment[]
+---@param experiments luaperf.Compared[]
 ---@return luaperf.Warning[]
 local function warnings_of(experiments)
   local doubts = {}
@@ -140,50 +150,76 @@ function M.risk_of_each(cases, options)
   return gates.risk_of_each(judgements)
 end
 
---- Measures each target of each case until it is cleared, or its `time` is spent.
+--- Measures each target of a case until it is cleared, or its `time` is spent.
+---@param sides luaperf.Sides
+---@param job luaperf.Job
+---@param case luaperf.Case
+---@param options luaperf.CompareOptions
+---@param risk number
+---@return luaperf.VersionExperiment[]
+function M.measure_case(sides, job, case, options, risk)
+  local limits = thresholds.resolve(options, case.fail_over)
+  local experiments = {}
+  for index, target in ipairs(case.targets) do
+    local plan = {
+      sides = sides,
+      case = case,
+      target = target,
+      thresholds = limits,
+      job = job_for_target(job, case, index, limits),
+      observer = job.observer,
+    }
+    local experiment = experiments_of.start(plan, sequential.first_share(plan))
+    if experiment.needs_machine then
+      lanes.need_machine(job)
+    end
+    sequential.settle(experiment, { risk = risk, within_time = true })
+    experiments[index] = experiment
+  end
+  return experiments
+end
+
+--- Returns the first step of the work on a case. The second measures on until the gate has decided, and the third
+--- explains the changes.
 ---@param sides luaperf.Sides
 ---@param cases luaperf.Case[]
 ---@param options luaperf.CompareOptions
----@param observer luaperf.Observer?
----@return luaperf.VersionExperiment[] experiments
----@return luaperf.Run run It has no entries yet. Its meta says whether the measuring was interrupted.
-function M.measure(sides, cases, options, observer)
-  local question = { risk = M.risk_of_each(cases, options), within_time = true }
-  local experiments = {}
-  local run = measure_cases.each_case(cases, options, observer, function(_, job, case)
-    local limits = thresholds.resolve(options, case.fail_over)
-    for index, target in ipairs(case.targets) do
-      local own_job = job_for_target(job, case, index, limits)
-      local plan = {
-        sides = sides,
-        case = case,
-        target = target,
-        thresholds = limits,
-        job = own_job,
-        observer = observer,
-      }
-      local experiment = experiments_of.start(plan, sequential.first_share(plan))
-      sequential.settle(experiment, question)
-      table.insert(experiments, experiment)
-    end
-  end)
-  return experiments, run
-end
+---@return luaperf.FirstStep
+local function steps_for(sides, cases, options)
+  local question = { risk = M.risk_of_each(cases, options) }
+  local has_gate = gates.is_wanted(options, cases)
+  return function(job, case)
+    local experiments = M.measure_case(sides, job, case, options, question.risk)
+    local compared = {}
 
---- Measures on until each experiment is decided, and returns the findings. After an interrupt, it judges the data
---- that is there.
----@param experiments luaperf.VersionExperiment[]
----@param question luaperf.Question
----@return luaperf.GateFinding[]
----@return boolean finished
-local function decide(experiments, question)
-  local findings = {}
-  local finished = true
-  for _, experiment in ipairs(experiments) do
-    finished = finished and measure_cases.unless_interrupted(sequential.settle, experiment, question)
-    tables.append(findings, sequential.judge(experiment, question).findings)
+    local function explain()
+      for i, experiment in ipairs(experiments) do
+        local findings = compared[i].findings or {}
+        compared[i].explanations, compared[i].pairs =
+          explaining.experiment(experiment, findings, options.profile)
+      end
+      return compared
+    end
+
+    --- After an interrupt, it judges the data that is there.
+    local function decide()
+      for i, experiment in ipairs(experiments) do
+        local is_finished = measure_cases.unless_interrupted(sequential.settle, experiment, question)
+        compared[i] = {
+          pairs = experiment.pairs,
+          doubts = experiment.doubts,
+          findings = sequential.judge(experiment, question).findings,
+          is_interrupted = not is_finished or signals.caught_signal() ~= nil,
+        }
+      end
+      return compared, explain
+    end
+
+    for i, experiment in ipairs(experiments) do
+      compared[i] = { pairs = experiment.pairs, doubts = experiment.doubts }
+    end
+    return compared, has_gate and decide or explain
   end
-  return findings, finished and measure_cases.unless_interrupted(signals.check_interrupt)
 end
 
 --- Raises on a mistake in the options or in a spec.
@@ -218,17 +254,30 @@ function M.run(paths, options, observer)
   local versions_warning = sides_of.warning(base, head)
   local has_gate = gates.is_wanted(options, cases)
 
-  local experiments, empty = M.measure(sides, cases, options, observer)
+  local jobs = options.jobs or (options.owns_process and MOST_DEFAULT_JOBS or 1)
+  local empty, by_case = schedule.each_case(
+    cases,
+    tables.merge(options, { jobs = jobs }),
+    observer,
+    steps_for(sides, cases, options)
+  )
   local finished = not empty.meta.interrupted
+  local experiments = {}
   local findings = {}
-  if has_gate and finished then
-    findings, finished = decide(experiments, { risk = M.risk_of_each(cases, options) })
+  local explanations = {}
+  for _, of_case in ipairs(by_case) do
+    for _, compared in ipairs(of_case) do
+      table.insert(experiments, compared)
+      tables.append(findings, compared.findings or {})
+      tables.append(explanations, compared.explanations or {})
+      finished = finished and not compared.is_interrupted
+    end
   end
-  local explanations, profiles = explaining.comparison(experiments, findings, finished and options.profile)
+  local is_explained = finished and (options.profile or #explanations > 0)
 
   local all_warnings = tables.join(warnings_of(experiments), { versions_warning }, { listing.doubt })
   meta = tables.merge(meta, warnings.fields(all_warnings), { interrupted = not finished or nil })
-  local run = with_entries(empty, meta, experiments, listing.in_base, profiles)
+  local run = with_entries(empty, meta, experiments, listing.in_base)
   if listing.doubt then
     table.insert(
       findings,
@@ -237,7 +286,10 @@ function M.run(paths, options, observer)
   end
   return tables.merge(
     run,
-    { explanations = explanations, gate = has_gate and gates.conclude(findings, run, options) or nil }
+    {
+      explanations = is_explained and explanations or nil,
+      gate = has_gate and gates.conclude(findings, run, options) or nil,
+    }
   )
 end
 

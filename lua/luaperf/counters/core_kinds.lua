@@ -144,6 +144,31 @@ function M.allowed_cpus()
   return sysfs.cpu_list(status:match("Cpus_allowed_list:%s*([%d,-]+)") or "")
 end
 
+--- Returns how many CPUs' worth of time a container may use, or nil if it has no quota.
+---@param sys luaperf.Sysfs
+---@return number?
+function M.quota(sys)
+  local function read(name)
+    return fs.line(sys.root .. "/fs/cgroup/" .. name) or ""
+  end
+  local either_form = read("cpu.max") .. read("cpu/cpu.cfs_quota_us") .. " " .. read("cpu/cpu.cfs_period_us")
+  local quota_us, period_us = either_form:match("^(%d+) (%d+)")
+  return quota_us and tonumber(quota_us) / tonumber(period_us)
+end
+
+--- Returns those of some CPUs that can all work at once at full speed: one of each core, and no more than a quota allows.
+---@param cpus integer[]
+---@param sys? luaperf.Sysfs
+---@return integer[]
+function M.separate_cores(cpus, sys)
+  sys = sys or sysfs.at()
+  local by_core = tables.group(cpus, function(cpu)
+    return fs.line(("%s/devices/system/cpu/cpu%d/topology/thread_siblings_list"):format(sys.root, cpu)) or cpu
+  end)
+  local count = math.min(#by_core, math.floor(M.quota(sys) or #by_core))
+  return table.move(tables.column(by_core, 1), 1, count, 1, {})
+end
+
 --- Returns the kinds that this thread may run on, the fastest first, each with only the CPUs that it may use.
 --- The list is empty on a machine with one kind.
 ---@param sys? luaperf.Sysfs

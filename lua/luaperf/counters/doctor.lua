@@ -181,9 +181,9 @@ local function diagnose_surroundings(add, root)
     local finding = ("the clock source '%s' is slow or coarse"):format(source)
     add("noisy", "clock", finding, command_to_set(CLOCK_SOURCE, "tsc"))
   end
-  local quota, period = (fs.line(root .. "/sys/fs/cgroup/cpu.max") or ""):match("^(%d+) (%d+)")
+  local quota = core_kinds.quota(sysfs.at(root .. "/sys"))
   if quota then
-    local cpus = number.significant(quota / period)
+    local cpus = number.significant(quota)
     local finding = "this container is stopped when it uses more than %s CPUs; give it whole CPUs instead"
     add("noisy", "CPU quota", finding:format(cpus), "docker run --cpuset-cpus=0,1 ...")
   end

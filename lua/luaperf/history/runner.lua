@@ -2,12 +2,14 @@
 --- It runs in the tool.
 local branches = require "luaperf.versions.branches"
 local check = require "luaperf.agent.check"
+local complexity = require "luaperf.results.complexity"
 local disclosure = require "luaperf.results.disclosure"
 local errors = require "luaperf.util.errors"
 local filing = require "luaperf.results.filing"
 local git = require "luaperf.versions.git"
 local measure_cases = require "luaperf.measure.cases"
 local profiled_entries = require "luaperf.measure.profiling_pass"
+local schedule = require "luaperf.measure.schedule"
 local selecting = require "luaperf.suite.selection"
 local signals = require "luaperf.util.signals"
 local storing = require "luaperf.history.storing"
@@ -149,6 +151,26 @@ local function with_warnings(meta, more)
   return tables.merge(meta, warnings.fields(tables.join(warnings.of(meta), more)))
 end
 
+--- What came of one case. It is plain data.
+---@class luaperf.MeasuredCase
+---@field groups luaperf.Entry[][]
+---@field doubts luaperf.Warning[]
+---@field notes luaperf.AnchorNote[]
+---@field anchor_records table<string, luaperf.AnchorRecord> Those of its targets, which a lane changes only for itself.
+
+---@param job luaperf.Job
+---@param case luaperf.Case
+---@return luaperf.MeasuredCase
+function Runner:measure_case(job, case)
+  local measured, notes = turns.measure(job, self.version, case, self.anchoring)
+  return {
+    groups = profiled_entries.add_profiles(job, measured.rivals, measured.groups, self.options.profile),
+    doubts = measured.doubts,
+    notes = notes,
+    anchor_records = self.anchoring and self.anchoring:records_of(case) or {},
+  }
+end
+
 --- Prepares the tree and measures its cases.
 ---@param observer luaperf.Observer?
 ---@return luaperf.Run?
@@ -171,20 +193,30 @@ function Runner:measure(observer)
   if self.anchoring and self.store and commit and #cases > 0 then
     self.anchoring:read(self.store, commit)
   end
+  -- Otherwise each lane would check the anchors out and build them for itself, while the others measure.
+  for _, case in ipairs(self.anchoring and self.options.jobs and cases or {}) do
+    for _, target in ipairs(case.targets) do
+      self.anchoring:choose(self.tree, case, target)
+    end
+  end
+  local run, results = schedule.each_case(cases, self.options, observer, function(job, case)
+    return self:measure_case(job, case)
+  end)
   local anchor_notes = {}
   local doubts = {}
-  local run = measure_cases.each_case(cases, self.options, observer, function(partial_run, job, case)
-    local measured, notes = turns.measure(job, self.version, case, self.anchoring)
-    tables.append(anchor_notes, notes)
-    for _, doubt in ipairs(measured.doubts) do
+  for _, result in ipairs(results) do
+    tables.append(anchor_notes, result.notes)
+    for _, doubt in ipairs(result.doubts) do
       doubts[warnings.text(doubt)] = doubt
     end
-    for _, entries in
-      ipairs(profiled_entries.add_profiles(job, measured.rivals, measured.groups, self.options.profile))
-    do
-      measure_cases.add(partial_run, entries)
+    for _, entries in ipairs(result.groups) do
+      measure_cases.add(run, entries)
     end
-  end)
+    if self.anchoring then
+      self.anchoring.records = tables.merge(self.anchoring.records, result.anchor_records)
+    end
+  end
+  run.complexity = complexity.of(run.benchmarks)
   local more_warnings = tables.join(turns.warnings(anchor_notes), text.values(doubts))
   local meta = tables.merge(run.meta, self.meta, {
     -- A doubtful run may be stored later, and must not pass for its commit's then.

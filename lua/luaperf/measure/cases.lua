@@ -1,5 +1,4 @@
---- Measures a list of cases, one after another, and collects their entries in a run. It runs in the tool.
-local complexity = require "luaperf.results.complexity"
+--- Prepares a list of cases to be measured, and collects their entries in a run. It runs in the tool.
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local format_version = require "luaperf.util.format_version"
@@ -43,6 +42,7 @@ local M = {}
 ---@field skipped integer? How many targets of cases were not measured, because the store had them.
 ---@field request string? In a stored run, a digest of what was asked for; see history/storing.lua.
 ---@field try boolean? The run is filed apart from every branch.
+---@field jobs integer? How many cases were measured at once, if several were.
 ---@field backend "perf"? An external perf did the counting.
 ---@field base { label: string, commit: string?, dirty: boolean? }? Only in a comparison of versions.
 ---@field head { label: string, commit: string?, dirty: boolean? }? Only in a comparison of versions.
@@ -230,45 +230,6 @@ function M.unless_interrupted(fn, ...)
     error(result, 0)
   end
   return finished, result
-end
-
---- Calls `visit` for each case, which measures it and may add it to the run. An interrupt ends that early.
----@param cases luaperf.Case[]
----@param options luaperf.RunOptions
----@param observer luaperf.Observer?
----@param visit fun(run: luaperf.Run, job: luaperf.Job, case: luaperf.Case)
----@return luaperf.Run
-function M.each_case(cases, options, observer, visit)
-  local host = hosts.processes(options.owns_process)
-  local all_settings = M.resolve_settings(cases, options)
-  local run = M.new_run(cases)
-  local id = M.new_id()
-  local budgets_ns = {}
-  for i, settings in ipairs(all_settings) do
-    budgets_ns[i] = settings.time_ns
-    if settings.backend == "perf" then
-      run.meta.backend = "perf"
-    end
-  end
-  if observer then
-    observer.plan(budgets_ns)
-  end
-  for i, case in ipairs(cases) do
-    local function report_progress(share)
-      if observer then
-        observer.advance(i, case.name, share)
-      end
-    end
-    report_progress(0)
-    local _ <close>, settings = M.hold_events(all_settings[i])
-    local job = { host = host, settings = settings, run = id, progress = report_progress }
-    if not M.unless_interrupted(visit, run, job, case) then
-      run.meta.interrupted = true
-      break
-    end
-  end
-  run.complexity = complexity.of(run.benchmarks)
-  return run
 end
 
 return M

@@ -27,6 +27,7 @@ local M = {}
 ---@field renews_by_restart boolean? Its workers cannot load their spec again, so a fresh input takes a new worker.
 ---@field follow (fun(cpu: integer): any)? Keeps the tool on a CPU until the result is closed.
 ---@field tick_ns integer? The period of the kernel's tick, if batches are to be kept clear of it.
+---@field is_lane boolean? Other cases are being measured on the other cores; see lanes.lua.
 ---@field single boolean? There is only one process. It is the user's, so its CPU and heap are left alone.
 
 --- The function of the spec that is blamed if a worker hangs or dies during an order.
@@ -61,14 +62,14 @@ local function start_worker(contender, timeout_ns, sibling_of)
   })
 end
 
---- Has a worker load its spec. It is first pinned to the given kind of core, so that the pinning also holds
+--- Has a worker load its spec. It is first pinned to the given CPUs, so that the pinning also holds
 --- for the pilot, and for every thread and program that the spec starts.
 ---@param started luaperf.Worker
----@param kind luaperf.CoreKind?
-local function load_spec(started, kind)
+---@param cpus integer[]?
+local function load_spec(started, cpus)
   local contender = assert(started.contender)
-  if kind then
-    started:post("pin", table.unpack(kind.cpus))
+  if cpus then
+    started:post("pin", table.unpack(cpus))
   end
   started:post("load", contender.case, contender.target, assert(contender.modules))
 end
@@ -106,12 +107,31 @@ function M.processes(may_pin_itself)
     end,
     start = start_worker,
     load = function(started)
-      load_spec(started, kind)
+      load_spec(started, kind and kind.cpus)
     end,
     -- A turn takes three times as long to hand over if it wakes another CPU. But a program that only uses
     -- luaperf as a library must keep its own choice of CPUs.
     follow = may_pin_itself and core.pin or nil,
   }
+end
+
+--- Keeps this process on one CPU for good, and returns a host whose teams are timed there. Its workers load their spec
+--- with all the CPUs that they would otherwise have, so that code which counts those does not change.
+---@param cpu integer
+---@return luaperf.Host
+function M.lane(cpu)
+  local kind = M.core_kind()
+  local all_cpus = kind and kind.cpus or core_kinds.allowed_cpus()
+  local host = M.processes(true)
+  core.pin(cpu)
+  host.is_lane = true
+  function host.cpu()
+    return cpu
+  end
+  function host.load(started)
+    load_spec(started, all_cpus)
+  end
+  return host
 end
 
 --- Calls a subject's method like pcall. A message gets its place in the spec.

@@ -13,6 +13,7 @@ local cases_of = require "luaperf.suite.cases"
 local countings = require "luaperf.measure.counting"
 local entries = require "luaperf.measure.entry"
 local first_call = require "luaperf.measure.first_call"
+local lanes = require "luaperf.measure.lanes"
 local lives = require "luaperf.measure.lives"
 local metrics = require "luaperf.results.metrics"
 local pilots = require "luaperf.measure.pilot"
@@ -38,6 +39,7 @@ local TOO_SLOW_FOR_LIFE = "too few calls fit in a life; raise --time"
 ---@field host luaperf.Host
 ---@field settings luaperf.Settings
 ---@field run string The id of the run, which every row carries.
+---@field observer { say: fun(words: string) }? Is told of work that was not in the plan.
 ---@field progress (fun(share: number))? Is told which share of the measuring is done.
 
 --- A sample is what one process found of some figures, outside its timed batches.
@@ -95,6 +97,10 @@ Stages.__index = Stages
 local function start_stages(job, contenders)
   local time_ns = job.settings.time_ns
   local pilot = pilots.run(job, contenders)
+  -- Code that waits does so for a disk or a server, which another case may be using.
+  if pilot.any_threaded or tables.set(tables.column(pilot.results, "waits"))[true] then
+    lanes.need_machine(job)
+  end
   ---@type luaperf.Timing
   local timing
   local function start_team()

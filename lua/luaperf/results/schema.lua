@@ -89,6 +89,7 @@ local META = check.object({
   branch = STRING,
   subject = STRING,
   skipped = NUMBER,
+  jobs = NUMBER,
   committed = NUMBER,
   depth = NUMBER,
   parents = STRINGS,

@@ -71,7 +71,7 @@ end
 
 --- Returns one field of each item of a list. An item that lacks it is left out.
 ---@param list table[]
----@param key string
+---@param key string|integer
 ---@return any[]
 function M.column(list, key)
   local values = {}

@@ -9,6 +9,25 @@ local M = {}
 ---@field path string
 ---@field close fun() Removes the directory and all that is in it.
 
+--- The id of the process that made each directory, by its path. A fork of the tool must leave its parent's alone.
+---@type table<string, integer>
+local makers = {}
+
+---@param path string
+local function remove(path)
+  if makers[path] == core.pid() then
+    makers[path] = nil
+    core.remove_tree(path)
+  end
+end
+
+--- Removes every directory that this process has made and not closed.
+function M.remove_all()
+  for path in pairs(makers) do
+    remove(path)
+  end
+end
+
 --- Makes a directory that only this user can read. Raises if that fails.
 ---@return luaperf.TemporaryDirectory
 function M.directory()
@@ -20,8 +39,9 @@ function M.directory()
   local directory = {
     path = core.real_path(made --[[@as string]]),
   }
+  makers[directory.path] = core.pid()
   function directory.close()
-    core.remove_tree(directory.path)
+    remove(directory.path)
   end
   return setmetatable(directory, { __close = directory.close })
 end

@@ -182,6 +182,7 @@ end
 --- What `run` makes of one measurement.
 ---@class luaperf.Appraisal
 ---@field digests luaperf.Digests?
+---@field needs_machine boolean It failed or wrote a file, and so may have clashed with a case that ran at the same time.
 ---@field objection string? Why the measurement must not be taken for this version's.
 ---@field doubts luaperf.Warning[] The same, for a run that may be of any code because it is not stored.
 
@@ -192,16 +193,16 @@ end
 ---@return luaperf.Appraisal
 function Version:appraise(contender, loaded, settings)
   if not loaded then
-    return { doubts = {} }
+    return { doubts = {}, needs_machine = true }
   end
   local inspection = self:inspecting():inspect(contender, loaded)
   local doubts = tables.join(inspection.doubts, { self:doubt_commit(contender, inspection, settings) })
   local is_strict = self.tree.is_revision or self.options.store
   local objection = inspection.edit or (is_strict and doubts[1])
   if objection then
-    return { objection = warnings.text(objection), doubts = {} }
+    return { objection = warnings.text(objection), doubts = {}, needs_machine = inspection.may_write }
   end
-  return { digests = inspection.digests, doubts = doubts }
+  return { digests = inspection.digests, doubts = doubts, needs_machine = inspection.may_write }
 end
 
 return M

@@ -36,6 +36,7 @@ local M = {}
 ---@field own string[] The code of its own tree that it ran.
 ---@field uses_outside_code boolean It ran a module or a program from outside its tree.
 ---@field runs_native_code boolean It ran machine code of its own tree, whose work no count of the Lua VM shows.
+---@field may_write boolean It wrote a file, or that is not known.
 ---@field digests luaperf.Digests? Nil if its files could not be recorded.
 ---@field edit luaperf.Warning? A file changed while it was measured, so the figures are of no one version.
 ---@field doubts luaperf.Warning[] The other reasons why it may not have measured its version.
@@ -396,6 +397,7 @@ function Inspector:inspect(contender, loaded)
     own = own,
     uses_outside_code = uses_outside_code,
     runs_native_code = runs_native_code,
+    may_write = not recorded or tables.set(tables.column(recorded, "is_output"))[true] == true,
     digests = recorded and digests,
     edit = self:warning("edited_file", self:find_edited(files, loaded.started_ns)),
     doubts = doubts,

@@ -4,6 +4,7 @@ local core = require "luaperf.core"
 local explain = require "luaperf.compare.explaining"
 local planting = require "spec.figures.accuracy.planting"
 local random = require "luaperf.util.random"
+local schedule = require "luaperf.measure.schedule"
 local temporary = require "luaperf.util.temporary"
 local trees = require "luaperf.versions.trees"
 local verdict = require "luaperf.results.verdict"
@@ -28,7 +29,10 @@ local function with_experiment(base_files, head_files, seconds, use)
   local head <close> = trees.named(options.head, "head")
   local sides = versions.new(base, head, options)
   local listing = assert(sides:list({ scratch.path .. "/spec.lua" }))
-  local experiment = comparing.measure(sides, listing.cases, options)[1]
+  local _, results = schedule.each_case(listing.cases, options, nil, function(job, case)
+    return comparing.measure_case(sides, job, case, options, comparing.risk_of_each(listing.cases, options))
+  end)
+  local experiment = results[1][1]
   local pair = experiment.pairs[1]
   assert(not pair.base.error and not pair.head.error, pair.base.error or pair.head.error)
   return use(experiment)
@@ -40,7 +44,7 @@ function M.planted(files, uniform)
   local head, new_lines = planting.move_lines(slowed, uniform)
   return with_experiment(files, head, nil, function(experiment)
     local started_ns = core.now()
-    local explanation = explain.comparison({ experiment }, {}, true)[1]
+    local explanation = explain.experiment(experiment, {}, true)[1]
     local trial = { seconds = (core.now() - started_ns) / 1e9 }
     local first = explanation and explanation.metric == "runtime" and explanation.functions[1] or {}
     local line = new_lines[fn.path][fn.line]

@@ -11,6 +11,7 @@ local measure_cases = require "luaperf.measure.cases"
 local outline = require "luaperf.agent.outline"
 local output = require "luaperf.report.output"
 local signals = require "luaperf.util.signals"
+local schedule = require "luaperf.measure.schedule"
 local tables = require "luaperf.util.tables"
 
 local M = {}
@@ -43,10 +44,13 @@ local function measure_in_forks(expressions, options, observer)
   local host = forks.host(function()
     return benchmark_of(expressions)
   end)
-  return measure_cases.each_case(cases, options, observer, function(run, job, case)
-    local groups = measure.case(tables.merge(job, { host = host }), measure_cases.rivals(case))
-    measure_cases.add(run, groups[1])
+  local run, results = schedule.each_case(cases, options, observer, function(job, case)
+    return measure.case(tables.merge(job, { host = host }), measure_cases.rivals(case))[1]
   end)
+  for _, entries in ipairs(results) do
+    measure_cases.add(run, entries)
+  end
+  return run
 end
 
 --- Puts the entries in the order in which their expressions were typed.

@@ -10,6 +10,7 @@ local format_version = require "luaperf.util.format_version"
 local git = require "luaperf.versions.git"
 local measure_cases = require "luaperf.measure.cases"
 local outcome = require "luaperf.compare.bisect.outcome"
+local schedule = require "luaperf.measure.schedule"
 local search = require "luaperf.compare.bisect.search"
 local sequential = require "luaperf.compare.sequential"
 local sides_of = require "luaperf.versions.sides"
@@ -180,9 +181,12 @@ local function compare_ends(sides, listing, given, observer)
     -- Head is faster if base is slower.
     sides = sides_of.new(sides.head.tree, sides.base.tree, given, sides.head.tree)
   end
-  local experiments = comparing.measure(sides, listing.cases, options, observer)
-  signals.check_interrupt()
   local risk = comparing.risk_of_each(listing.cases, options)
+  local experiments = {}
+  schedule.each_case(listing.cases, options, observer, function(job, case)
+    tables.append(experiments, comparing.measure_case(sides, job, case, options, risk))
+  end)
+  signals.check_interrupt()
   local findings, worst =
     judge_ends(experiments, { risk = risk, within_time = true }, options, is_users_threshold)
   if not worst then
@@ -305,6 +309,7 @@ function M.run(paths, options, observer)
     local is_count = comparers.is_count(goal.metric, goal.whole)
     local account = outcome.account(line, goal.whole, pieces, despite_signal(git.changed_files), is_count)
     local entry = worst.pair.head
+    bisection.meta.lua_release = bisection.meta.lua and entry.lua_release
     bisection = tables.merge(bisection, account, summary.identity(entry), {
       metric = goal.metric,
       unit = entry.summary[goal.metric].unit,

@@ -105,6 +105,17 @@ function Anchoring:record_of(case, target)
   return self:record(filing.series(cases_of.identities(case, target)[1]))
 end
 
+--- Returns the records of a case's targets, by their series.
+---@param case luaperf.Case
+---@return table<string, luaperf.AnchorRecord>
+function Anchoring:records_of(case)
+  local records = {}
+  for _, target in ipairs(case.targets) do
+    records[filing.series(cases_of.identities(case, target)[1])] = self:record_of(case, target)
+  end
+  return records
+end
+
 --- Returns how far each commit of the same line of first parents is from a commit. An earlier one has a
 --- negative distance.
 ---@param commit string

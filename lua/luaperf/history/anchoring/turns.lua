@@ -4,6 +4,7 @@ local anchors = require "luaperf.results.anchors"
 local as_failed = require("luaperf.measure.entry").as_failed
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
+local lanes = require "luaperf.measure.lanes"
 local measure = require "luaperf.measure"
 local signals = require "luaperf.util.signals"
 local summary = require "luaperf.results.summary"
@@ -103,6 +104,9 @@ local function attempt(job, version, case, choices)
     local own_version = choice and version:beside(choice.tree) or version
     local appraisal = own_version:appraise(contender, data.loaded[contender], job.settings)
     local crash = measuring.failures[contender]
+    if appraisal.needs_machine then
+      lanes.need_machine(job)
+    end
     if not choice then
       appraisals[contender.target] = appraisal
       result.crashes[contender.target] = crash
