@@ -34,7 +34,7 @@ WITH_PATHS := LUA_PATH_$(subst .,_,$(LUA_VERSION))='$(CURDIR)/lua/?.lua;$(CURDIR
 SUBMAKE = $(MAKE) --no-print-directory
 
 .PHONY: all setup module test-modules demo test run-tests test-sanitized test-pmu test-lua test-musl \
-	test-threads test-leaks fuzz test-hosts test-remote test-browser test-readers test-devtools test-unprivileged test-install test-examples lint format bench bench-accuracy rock install-rock clean
+	test-threads test-leaks fuzz test-hosts test-runtimes test-remote test-browser test-readers test-devtools test-unprivileged test-install test-examples lint format bench bench-accuracy rock install-rock clean
 
 all: setup
 	+@$(SUBMAKE) module
@@ -158,6 +158,12 @@ test-hosts: setup
 	+@WITH_HOSTS='$(HOSTS)' PATH='$(HOSTS)/root/usr/bin':"$$PATH" $(SUBMAKE) run-tests \
 		LUA_INCDIR='$(LUA_INCDIR)' ONLY='$(or $(ONLY),hosts/)'
 
+# Benchmarks on every other Lua, and in the hosts. nvim and love must be on PATH.
+test-runtimes: all
+	@JOBS=$(JOBS) sh spec/hosts/prepare.sh '$(HOSTS)'
+	+@WITH_HOSTS='$(HOSTS)' PATH='$(HOSTS)/openresty/usr/wrapped:$(HOSTS)/root/usr/bin':"$$PATH" $(SUBMAKE) run-tests \
+		LUA_INCDIR='$(LUA_INCDIR)' ONLY='$(or $(ONLY),runtimes/)'
+
 # Stores behind rclone, with minio on PATH as the S3 server.
 test-remote: setup
 	+@WITH_SERVERS=1 $(SUBMAKE) run-tests ONLY=remote/
@@ -226,7 +232,7 @@ bench: setup
 
 # SCALE=0.1 runs a tenth of the trials; ONLY=text picks experiments by name.
 bench-accuracy: setup
-	+@$(SUBMAKE) test-modules $(BUILD)/google-benchmark
+	+@$(SUBMAKE) module test-modules $(BUILD)/google-benchmark
 	@$(WITH_PATHS) PEER='$(abspath $(BUILD))/google-benchmark' $(LUA) spec/figures/accuracy/run.lua $(ONLY)
 
 $(BUILD)/google-benchmark: spec/figures/accuracy/google.cc

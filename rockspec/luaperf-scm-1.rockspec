@@ -6,7 +6,7 @@ source = {
   url = "git+file://.",
 }
 description = {
-  summary = "Benchmarks, counters, a profiler and a tracer for Lua 5.4 and 5.5 on Linux",
+  summary = "Benchmarks, counters, a profiler and a tracer for Lua and LuaJIT on Linux",
   detailed = [[
     Measures Lua code in fresh processes, with intervals that hold on a noisy machine, kernel
     counters and exact counts from the Lua VM.

@@ -36,6 +36,8 @@ try() {
     cp "$checkout/examples/hello.lua" .
     "$tree/bin/luaperf" run hello.lua --time 20ms --format lines 2>/dev/null |
       grep -q '^hello/format(RunTime): '
+    "$tree/bin/luaperf" run hello.lua --target concat --time 20ms --lua lua5.1 -o old.json >/dev/null 2>&1
+    grep -q '"Lua 5.1"' old.json
     "$tree/bin/luaperf" profile "$checkout/examples/profiling/words.lua" -o "$tree/profile.html" >/dev/null
     grep -q 'words.lua' "$tree/profile.html"
     eval "$(luarocks --lua-version 5.4 --tree "$tree" path)"

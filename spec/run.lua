@@ -11,9 +11,13 @@ local support = require "spec.support"
 local temporary = require "luaperf.util.temporary"
 local text = require "luaperf.util.text"
 
--- These directories run only when a variable is set, by `make test-hosts`, `test-pmu` and `test-remote`.
-local NEEDED_VARIABLES =
-  { ["hosts/"] = "WITH_HOSTS", ["pmu/"] = "EMULATED_PMU", ["remote/"] = "WITH_SERVERS" }
+-- These directories run only when a variable is set, by `make test-hosts`, `test-runtimes`, `test-pmu` and `test-remote`.
+local NEEDED_VARIABLES = {
+  ["hosts/"] = "WITH_HOSTS",
+  ["runtimes/"] = "WITH_HOSTS",
+  ["pmu/"] = "EMULATED_PMU",
+  ["remote/"] = "WITH_SERVERS",
+}
 
 local SUMMARY_FORMAT = "%d passed, %d failed, %d skipped"
 local SUMMARY_PATTERN = "(%d+) passed, (%d+) failed, (%d+) skipped\n$"

@@ -4,6 +4,7 @@
 #
 #   sources/SUITE/PACKAGE   the releases, of which "own" has those of this machine's suite
 #   root, openresty         the unpacked binary packages; the two LuaJITs have files of the same names
+#   openresty/usr/wrapped   scripts that run the programs which need their own libraries, for PATH
 #   NAME/lua                the build of that name, beside its sources
 set -eu
 unset MAKEFLAGS MAKELEVEL
@@ -70,7 +71,7 @@ download() {
   done
   unpack root lua5.1 lua5.2 lua5.3 luajit \
     redis-server redis-tools libjemalloc2 liblzf1 libatomic1 \
-    prosody lua-bitop lua-expat lua-filesystem lua-sec
+    prosody lua-bitop lua-expat lua-filesystem lua-sec tarantool
   unpack openresty luajit2 libluajit2-5.1-2 libluajit2-5.1-common \
     nginx libnginx-mod-http-lua libnginx-mod-http-ndk lua-resty-core lua-resty-lrucache libpcre3
   wait
@@ -136,10 +137,26 @@ build() {
   esac
 }
 
+# Its arguments are a name, the directory that a program was unpacked into, and the program's path in that.
+wrap() {
+  mkdir -p "$work/openresty/usr/wrapped"
+  cat >"$work/openresty/usr/wrapped/$1" <<END
+#!/bin/sh
+export LD_LIBRARY_PATH='$work/$2/usr/lib/$(gcc -dumpmachine):$work/$2/lib/$(gcc -dumpmachine)'
+export LUA_PATH="\${LUA_PATH:-;;};$work/$2/usr/share/lua/5.1/?.lua"
+exec '$work/$2/$3' "\$@"
+END
+  chmod +x "$work/openresty/usr/wrapped/$1"
+}
+
 if [ $# -eq 2 ]; then
   [ -f "$work/$2/lua" ] || build "$2"
   exit
 fi
 [ -f "$work/downloaded" ] || (download)
+wrap nginx openresty usr/sbin/nginx
+wrap luajit2 openresty usr/bin/luajit
+wrap luajit-gc32 jit-gc32 lua
+wrap tarantool root usr/bin/tarantool
 # shellcheck disable=SC2086
 printf '%s\n' $BUILDS | xargs -P "${JOBS:-$(nproc)}" -n 1 sh "$0" "$work"

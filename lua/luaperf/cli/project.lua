@@ -39,7 +39,7 @@ end
 --- Returns nil if that version has no settings.
 ---@param directory string That version's root.
 ---@param args table
----@return luaperf.Selection|{ specs: string[] }|nil
+---@return luaperf.Selection|{ specs: string[], lua: (string|string[])? }|nil
 local function selection_in(directory, args)
   local path = directory .. "/" .. project_file.FILE_NAME
   if not core.file_kind(path) then
@@ -47,7 +47,7 @@ local function selection_in(directory, args)
   end
   local settings = project_file.read(path, file_rules())
   local selection = { specs = flags.is_given(args.spec) and args.spec or tables.as_list(settings.specs) }
-  for _, key in ipairs({ "filter", "target", "group" }) do
+  for _, key in ipairs({ "filter", "target", "group", "lua" }) do
     selection[key] = flags.is_given(args[key]) and args[key] or settings[key]
   end
   return selection

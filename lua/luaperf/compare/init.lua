@@ -60,23 +60,23 @@ end
 
 --- Returns the names of the cases that only base's specs have.
 ---@param experiments (luaperf.VersionExperiment|luaperf.Compared)[]
----@param in_base table<string, true>? The cases of base's own specs. Nil if they could not be listed.
+---@param in_base table<string, string>? The cases of base's own specs. Nil if they could not be listed.
 ---@return string[]
 function M.removed(experiments, in_base)
   local only_in_base = tables.merge(in_base or {})
   for _, experiment in ipairs(experiments) do
     for _, pair in ipairs(experiment.pairs) do
-      only_in_base[summary.label(pair.head)] = nil
+      only_in_base[summary.case_key(pair.head)] = nil
     end
   end
-  return text.keys(only_in_base)
+  return text.sort(text.values(only_in_base))
 end
 
 --- Returns a run with the entries of some experiments, and with the cases that only one side's specs have.
 ---@param empty luaperf.Run
 ---@param meta table The fields that its meta gains.
 ---@param experiments luaperf.Compared[]
----@param in_base table<string, true>?
+---@param in_base table<string, string>?
 ---@return luaperf.Run
 local function with_entries(empty, meta, experiments, in_base)
   local run = tables.merge(empty, {
@@ -90,7 +90,7 @@ local function with_entries(empty, meta, experiments, in_base)
   for _, experiment in ipairs(experiments) do
     for _, pair in ipairs(experiment.pairs) do
       local name = summary.label(pair.head)
-      local is_new = in_base ~= nil and not in_base[name]
+      local is_new = in_base ~= nil and not in_base[summary.case_key(pair.head)]
       if is_new then
         table.insert(run.added, name)
       end
@@ -284,13 +284,10 @@ function M.run(paths, options, observer)
       findings_of.unjudged(nil, "the cases of base are not known", warnings.text(listing.doubt))
     )
   end
-  return tables.merge(
-    run,
-    {
-      explanations = is_explained and explanations or nil,
-      gate = has_gate and gates.conclude(findings, run, options) or nil,
-    }
-  )
+  return tables.merge(run, {
+    explanations = is_explained and explanations or nil,
+    gate = has_gate and gates.conclude(findings, run, options) or nil,
+  })
 end
 
 return M

@@ -131,9 +131,10 @@ end
 --- Returns all the cases of some specs. Raises if one does not load.
 ---@param specs luaperf.SpecFile[]
 ---@param plain_tree luaperf.Tree? Load them in this tree as it is.
+---@param options luaperf.RunOptions? By default, they are the version's.
 ---@return luaperf.Case[]
-function Version:load(specs, plain_tree)
-  return loading.cases(specs, self.options, function(spec_path, runtime)
+function Version:load(specs, plain_tree, options)
+  return loading.cases(specs, options or self.options, function(spec_path, runtime)
     return plain_tree and self:plain_place(spec_path, runtime, plain_tree) or self:place(spec_path, runtime)
   end)
 end

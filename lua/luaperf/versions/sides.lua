@@ -60,15 +60,15 @@ function M.new(base, head, options, spec_tree)
   return sides
 end
 
---- Returns the set of the names under which the cases' results are shown, such as "decode/cjson".
+--- Returns the names under which the cases' results are shown, such as "decode/cjson", by summary.case_key.
 ---@param cases luaperf.Case[]
----@return table<string, true>
+---@return table<string, string>
 local function labels_of(cases)
   local labels = {}
   for _, case in ipairs(cases) do
     for _, target in ipairs(case.targets) do
       for _, identity in ipairs(cases_of.identities(case, target)) do
-        labels[summary.label(identity)] = true
+        labels[summary.case_key(identity)] = summary.label(identity)
       end
     end
   end
@@ -78,24 +78,30 @@ end
 --- Returns the labels of what base would measure by itself, or nil if that cannot be known.
 ---@param paths string[]
 ---@param head_specs luaperf.SpecFile[]
----@return table<string, true>? labels
+---@return table<string, string>? labels
 ---@return string? failure Why its own specs do not load. Without specs of its own, it lost no case.
 function Sides:list_base(paths, head_specs)
   local base = self.base
   local selection = tables.merge(base.options, { specs = paths })
-  local project = base.options.project
+  local options = base.options
+  local project = options.project
   if project and project.selection_in then
-    -- Head's project settings may have dropped a spec or a group that base's still choose.
+    -- Head's project settings may have dropped a spec, a group or a runtime that base's still choose.
     local readable, result = pcall(project.selection_in, base.tree.directory)
     if not readable then
       return nil, tostring(result)
     end
-    selection = result or selection
+    if result then
+      selection = result
+      local own_project = tables.merge(project)
+      own_project.lua = result.lua
+      options = tables.merge(options, { project = own_project })
+    end
   end
   local own_specs = suite.own_files(selection.specs, base.tree, base.search_path)
   local has_specs = #own_specs > 0
   local listed, result =
-    pcall(base.load, base, has_specs and own_specs or head_specs, has_specs and base.tree or nil)
+    pcall(base.load, base, has_specs and own_specs or head_specs, has_specs and base.tree or nil, options)
   signals.check_interrupt()
   if listed then
     return labels_of(selecting.matching(result, selection))
@@ -106,7 +112,7 @@ end
 --- What there is to compare.
 ---@class luaperf.CaseListing
 ---@field cases luaperf.Case[] The cases to measure, which are those of head's specs.
----@field in_base table<string, true>? The labels of what base's own specs have; nil if that cannot be known.
+---@field in_base table<string, string>? The labels of what base's own specs have, by summary.case_key; nil if that cannot be known.
 ---@field doubt luaperf.Warning? It says that base's own specs do not load. That fails the gate.
 
 --- Returns what head's specs have to compare. Raises if a spec cannot be found, or if the options select no case.

@@ -3,10 +3,12 @@
 local backfills = require "spec.figures.accuracy.backfills"
 local bisections = require "spec.figures.accuracy.bisections"
 local checkouts = require "spec.figures.accuracy.checkouts"
+local compiled = require "spec.figures.accuracy.compiled"
 local core = require "luaperf.core"
 local edits = require "spec.figures.accuracy.edits"
 local gates = require "spec.figures.accuracy.gates"
 local histories = require "spec.figures.accuracy.histories"
+local jobs = require "spec.figures.accuracy.jobs"
 local lifetimes = require "spec.figures.accuracy.lifetimes"
 local measure_cases = require "luaperf.measure.cases"
 local programs = require "luaperf.agent.programs"
@@ -94,11 +96,14 @@ end
 
 local OTHER_COMMAND = (checkouts.OTHER or "") .. "/lua/bin/luaperf"
 local GOOGLE = os.getenv("PEER") or ""
+local LUAJIT = programs.find("luajit") or ""
+local LUA_5_1 = programs.find("lua5.1") or ""
+local LUA_5_3 = programs.find("lua5.3") or ""
 local HYPERFINE = programs.find("hyperfine") or ""
 
 -- `trials` has two numbers of trials for each workload: on an idle CPU, and on one that a busy loop shares.
--- `needs` is the path of a program without which the experiment is skipped. An experiment with `whole` runs and
--- prints its own trials.
+-- `needs` is the path of a program without which the experiment is skipped. With `is_runtime`, it is measured on
+-- that program. An experiment with `whole` runs and prints its own trials.
 -- stylua: ignore
 local EXPERIMENTS = {
   { name = "compare, +1%, 1.7 s or 4 s", trials = { 10, 5 }, run = versus("compare", 101) },
@@ -124,6 +129,17 @@ local EXPERIMENTS = {
   { name = "gate, harmless edits, loaded", whole = function() in_state("loaded", edits.run, scaled(13)) end },
   { name = "against another checkout", whole = function() checkouts.run(scaled(10)) end, needs = OTHER_COMMAND },
   { name = "gate at 5%, 50 cases, one +10%", whole = function() gates.run(scaled(20)) end },
+  { name = "jobs, one against two", whole = function() jobs.run(scaled(20)) end },
+  { name = "Lua 5.1, +1%, 1.7 s or 4 s", trials = { 10, 0 }, run = versus("compare", 101), needs = LUA_5_1, is_runtime = true },
+  { name = "Lua 5.1, identical, 1 s", trials = { 34, 0 }, run = identical("a", "same"), needs = LUA_5_1, is_runtime = true },
+  { name = "Lua 5.3, +1%, 1.7 s or 4 s", trials = { 10, 0 }, run = versus("compare", 101), needs = LUA_5_3, is_runtime = true },
+  { name = "Lua 5.3, identical, 1 s", trials = { 34, 0 }, run = identical("a", "same"), needs = LUA_5_3, is_runtime = true },
+  { name = "LuaJIT, known work", whole = function() compiled.known_work(scaled(9)) end, needs = LUAJIT },
+  { name = "LuaJIT, harmless edits, 1 s", whole = function() compiled.compare(scaled(80), 1, 1, 1) end, needs = LUAJIT },
+  { name = "LuaJIT, +5%, 3 s", whole = function() compiled.compare(scaled(10), 20, 21, 2.8) end, needs = LUAJIT },
+  { name = "LuaJIT, +2%, 15 s", whole = function() compiled.compare(scaled(5), 50, 51, 14.5) end, needs = LUAJIT },
+  { name = "LuaJIT, gate on harmless edits", whole = function() compiled.gate(scaled(20)) end, needs = LUAJIT },
+  { name = "LuaJIT and 5.4, gate at 5%, 50 cases", whole = function() gates.run(scaled(5), support.lua, LUAJIT) end, needs = LUAJIT },
   { name = "backfill, steps of 2% and 10% in 24 commits", whole = function() backfills.run("steps", scaled(10)) end },
   { name = "backfill, 24 flat commits", whole = function() backfills.run("flat", scaled(10)) end },
   { name = "simulated histories", whole = function() histories.run(scaled(500)) end },
@@ -173,12 +189,13 @@ end
 local function run_experiment(experiment)
   local all = {}
   local function run_workloads(trials, state)
-    for _, workload in ipairs(workloads.names) do
+    for _, workload in ipairs(experiment.is_runtime and workloads.portable_names or workloads.names) do
       local results = run_trials(experiment, workload, scaled(trials))
       report(workload .. ", " .. state, results)
       tables.append(all, results)
     end
   end
+  tools.flags = experiment.is_runtime and tools.on_runtimes(experiment.needs) or {}
   in_state("idle", run_workloads, experiment.trials[1])
   in_state("loaded", run_workloads, experiment.trials[2])
   report("all", all)

@@ -15,6 +15,18 @@ M.directory = nil
 -- These words are put before every command.
 M.prefix = {}
 
+-- These flags are given to every `compare`.
+M.flags = {}
+
+-- Returns the flags with which the workloads are measured on some runtimes.
+function M.on_runtimes(...)
+  local flags = { "--path=" .. support.root }
+  for _, program in ipairs({ ... }) do
+    table.insert(flags, "--lua=" .. program)
+  end
+  return flags
+end
+
 local function run(...)
   local argv = tables.join(M.prefix, { ... })
   return assert(subprocess.capture(argv, M.directory))
@@ -86,8 +98,16 @@ local function write_versions(base, head, names)
 end
 
 local function compare(names, ...)
+  local flags = tables.join(M.flags, { ... })
   os.remove(M.directory .. "/compare.json")
-  luaperf("compare", "--base=" .. names[1], "--head=" .. names[2], "--output=compare.json", "spec.lua", ...)
+  luaperf(
+    "compare",
+    "--base=" .. names[1],
+    "--head=" .. names[2],
+    "--output=compare.json",
+    "spec.lua",
+    table.unpack(flags)
+  )
 end
 
 function M.compare(base, head, seconds, names)

@@ -3,6 +3,8 @@
 local M = {}
 
 M.names = { "arithmetic", "C module", "table churn", "dkjson" }
+-- The C module is built only for the Lua of the tests.
+M.portable_names = { "arithmetic", "table churn", "dkjson" }
 M.allocates = { ["table churn"] = true, dkjson = true }
 
 M["arithmetic"] = function(units)

@@ -140,7 +140,7 @@ end
 
 --- Returns a finding for each case that failed at an end, or that only base's specs have.
 ---@param experiments luaperf.VersionExperiment[]
----@param in_base table<string, true>?
+---@param in_base table<string, string>?
 ---@param faster boolean?
 ---@return luaperf.GateFinding[]
 local function unmeasured_cases(experiments, in_base, faster)
