@@ -1,4 +1,5 @@
 -- Tests how each format shows a run and a comparison on several runtimes. UPDATE_GOLDEN=1 rewrites the golden files.
+local bisection_report = require "luaperf.report.bisection"
 local cjson = require "cjson"
 local core = require "luaperf.core"
 local formats = require "luaperf.report.formats"
@@ -89,6 +90,30 @@ function T.formats_for_programs_tell_runtimes_apart()
   lu.assertStrContains(rendered(entries, "lines"), "\nx [LuaJIT 2.1](RunTime): ")
   local names = tables.column(cjson.decode(rendered(entries, "github")), "name")
   lu.assertEquals({ names[1], tables.distinct(names) }, { "x [Lua 5.4]", names })
+end
+
+function T.a_bisection_names_its_runtime_and_says_how_to_search_another()
+  local gate = perf.diff(matrix_file("a"), matrix_file("b", 400), { fail_over = 0.2 }).gate
+  local bisection = {
+    meta = { base = { label = "a" }, head = { label = "b" }, warnings = {} },
+    commits = 2,
+    outcome = "none",
+    findings = gate.findings,
+  }
+  for _, list in ipairs({ "changes", "ranges", "opposite", "undone", "steps", "explanations" }) do
+    bisection[list] = {}
+  end
+  lu.assertStrContains(
+    bisection_report.render(bisection, "table"),
+    "2 commits, on Lua 5.4, Lua 5.1 and LuaJIT 2.1\n"
+  )
+  local searched = { benchmark_name = "sort", target = "default", lua = "Lua 5.1", lua_from = "setting" }
+  local shown = bisection_report.render(
+    tables.merge(bisection, searched, { outcome = "range", metric = "runtime" }),
+    "table"
+  )
+  lu.assertStrContains(shown, "the runtime of sort [Lua 5.1]\n")
+  lu.assertStrMatches(shown, ".*note: sort %[LuaJIT 2%.1%]: runtime got worse too.*%-%-lua,.*")
 end
 
 function T.a_runtimes_name_stays_text()

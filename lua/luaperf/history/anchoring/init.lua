@@ -36,9 +36,9 @@ local NEIGHBOURS = 3
 ---@field target string
 ---@field bridge boolean?
 
---- What an anchor's own specs have.
+--- What an anchor's own specs have on one runtime.
 ---@class luaperf.AnchorCases
----@field cases table<string, luaperf.Case[]> By name, with one for each runtime.
+---@field cases table<string, luaperf.Case> By name.
 ---@field spec_failures table<string, string> Why a spec does not load, by the last part of its path.
 ---@field failure string? Why none of its cases can run.
 
@@ -49,7 +49,7 @@ local NEIGHBOURS = 3
 ---@field options luaperf.RunOptions
 ---@field timeout_ns integer?
 ---@field trees table<string, luaperf.Tree> By commit. Each is prepared when a case first needs it.
----@field listed table<luaperf.Tree, luaperf.AnchorCases>
+---@field listed table<string, luaperf.AnchorCases> By the commit and the runtime's program.
 ---@field has_store boolean? A store was read.
 ---@field records table<string, luaperf.AnchorRecord> By filing.series.
 local Anchoring = {}
@@ -207,23 +207,25 @@ function Anchoring:read(store, commit)
   self.has_store = true
 end
 
---- Checks an anchor out, builds it and loads its specs. Each is loaded by itself, so that one which needs
---- newer code does not take the others with it. Raises if it cannot be checked out or built.
+--- Checks an anchor out, builds it and loads its specs. Each is loaded by itself and on one runtime, so that one which
+--- needs newer code does not take the others with it. Raises if it cannot be checked out or built.
 ---@param tree luaperf.Tree
+---@param runtime luaperf.Runtime Unless it is the default one, it replaces those that the anchor's specs name.
 ---@return luaperf.AnchorCases
-function Anchoring:list(tree)
+function Anchoring:list(tree, runtime)
   local build_failure = tree:prepare(self.options)
   if build_failure then
     error(build_failure, 0)
   end
-  local version = versions_of.alone(tree, self.options)
+  local choice = not runtime.is_default and { lua = runtime.program } or {}
+  local version = versions_of.alone(tree, tables.merge(self.options, choice))
   local listed = { cases = {}, spec_failures = {} }
   for _, spec in ipairs(version:specs(self.paths)) do
     local loaded, result = pcall(version.load, version, { spec })
     signals.check_interrupt()
     if loaded then
       for _, case in ipairs(result) do
-        listed.cases[case.name] = tables.join(listed.cases[case.name] or {}, { case })
+        listed.cases[case.name] = case
       end
     else
       listed.spec_failures[spec.path:match("[^/]*$")] = tostring(result)
@@ -234,12 +236,13 @@ end
 
 --- Does the same under a deadline of its own. The time does not count against the measured commit.
 ---@param tree luaperf.Tree
+---@param runtime luaperf.Runtime
 ---@return luaperf.AnchorCases
-function Anchoring:list_in_time(tree)
+function Anchoring:list_in_time(tree, runtime)
   local started_ns = core.now()
   local commit_deadline_ns = signals.deadline_ns
   signals.deadline_ns = self.timeout_ns and started_ns + self.timeout_ns
-  local finished, result = pcall(self.list, self, tree)
+  local finished, result = pcall(self.list, self, tree, runtime)
   signals.deadline_ns = commit_deadline_ns and commit_deadline_ns + (core.now() - started_ns)
   signals.check_interrupt()
   if finished then
@@ -250,22 +253,6 @@ function Anchoring:list_in_time(tree)
     failure = "timed out after " .. number.quantity(assert(self.timeout_ns), "ns")
   end
   return { cases = {}, spec_failures = {}, failure = failure }
-end
-
---- Returns an anchor's own case for a target, preferably on the same runtime. The anchor runs the measured version's
---- specs, so it can also serve on a runtime that its own did not name yet.
----@param listed luaperf.AnchorCases
----@param case luaperf.Case
----@param target string
----@return luaperf.Case?
-local function own_case_of(listed, case, target)
-  local namesakes = listed.cases[case.name] or {}
-  for _, own in ipairs(namesakes) do
-    if own.runtimes[target] and own.runtimes[target].name == case.runtimes[target].name then
-      return own
-    end
-  end
-  return namesakes[1]
 end
 
 --- Returns why a commit cannot be the anchor of a target, or nil if its own specs have that target.
@@ -281,9 +268,11 @@ function Anchoring:refusal(commit, case, target)
   if not tree then
     return "this repository does not have that commit"
   end
-  self.listed[tree] = self.listed[tree] or self:list_in_time(tree)
-  local listed = self.listed[tree]
-  local own_case = own_case_of(listed, case, target)
+  local runtime = case.runtimes[target]
+  local key = commit .. runtime.program
+  self.listed[key] = self.listed[key] or self:list_in_time(tree, runtime)
+  local listed = self.listed[key]
+  local own_case = listed.cases[case.name]
   if not own_case then
     return listed.failure or listed.spec_failures[case.path:match("[^/]*$")] or "it has no such case"
   elseif not tables.set(own_case.targets)[target] then
