@@ -75,7 +75,8 @@ end
 ---@return string[]
 local function view_command(flags)
   local call = ("exit({ 'view', %q, %q })"):format(flags[1], flags[2])
-  return require("luaperf.runtime.interpreter").command("luaperf.cli", call)
+  local runtime = require("luaperf.runtime").default()
+  return { runtime.program, "-e", require("luaperf.runtime.interpreter").boot_code(runtime, "luaperf.cli", call) }
 end
 
 --- Makes a tracer, which starts disabled.

@@ -26,7 +26,7 @@ local SPEC = [[
     return { parent = tonumber(parent), cpu = core.current_cpu() }
   end
   return {
-    { name = "plain", params = { n = { 1, 2, 3, 4, 5, 6 } }, run = os.time, metrics = where },
+    { name = "plain", params = { n = { 1, 2, 3, 4, 5, 6 } }, run = os.clock, metrics = where },
     %s
   }]]
 
@@ -66,10 +66,10 @@ function T.a_case_that_could_clash_with_another_is_measured_alone()
   needs_two_cores()
   local result, tool = run([[
     { name = "command", command = { "true" }, metrics = where },
-    { name = "helper", setup = function() return io.popen("cat", "w") end, run = os.time, metrics = where },
+    { name = "helper", setup = function() return io.popen("cat", "w") end, run = os.clock, metrics = where },
     { name = "waits", run = function() core.sleep_until(core.now() + 100000) end, metrics = where },
-    { name = "writes", setup = function() io.open("file", "w"):close() end, run = os.time, metrics = where },
-    { name = "fails in a lane", metrics = where, run = os.time, setup = function()
+    { name = "writes", setup = function() io.open("file", "w"):close() end, run = os.clock, metrics = where },
+    { name = "fails in a lane", metrics = where, run = os.clock, setup = function()
       assert(io.open("/proc/" .. where().parent .. "/stat"):read("a"):match("%) . (%d+)") == "]] .. core.pid() .. [[")
     end },]], "--jobs 2")
   for _, name in ipairs({ "command", "helper", "waits", "writes", "fails in a lane" }) do
@@ -99,8 +99,8 @@ end
 
 function T.an_interrupt_keeps_the_finished_cases_and_leaves_nothing_behind()
   needs_two_cores()
-  local spec = [[return { { name = "quick", run = os.time, time = 0.01, warmup = 0 },
-    { name = "slow", params = { n = { 1, 2 } }, run = os.time, time = 60, setup = function(params)
+  local spec = [[return { { name = "quick", run = os.clock, time = 0.01, warmup = 0 },
+    { name = "slow", params = { n = { 1, 2 } }, run = os.clock, time = 60, setup = function(params)
       io.stderr:write(("began %d in %d\n"):format(params.n, require("luaperf.agent.core").pid())) end } }]]
   versions.commit("repo", { ["bench/s.lua"] = spec })
   local job = support.start(

@@ -31,9 +31,9 @@ function T.a_spec_with_every_part_is_measured(runtime)
   lu.assertStrMatches(result.run.meta.lua_release, "%d+%.%d+.*")
   lu.assertEquals(entries.command.lua, result.run.meta.lua)
   lu.assertEquals({ entries["sum/n=3"].summary.sum.value, entries["sum/n=2.5"].summary.sum.value }, { 6, 5 })
-  lu.assertAlmostEquals(entries["sum/n=3"].summary["lua.bytes"].value, 0, 8)
+  lu.assertAlmostEquals(entries["sum/n=3"].summary["lua.bytes"].value, 0, 1)
   support.assert_between(entries["steps/make"].summary["lua.bytes"].value, 48, 120)
-  lu.assertAlmostEquals(entries["steps/read"].summary["lua.bytes"].value, 0, 8)
+  lu.assertAlmostEquals(entries["steps/read"].summary["lua.bytes"].value, 0, 1)
   lu.assertTrue(entries.command.summary["peak-memory"].value > 0)
   lu.assertStrContains(support.read("log"), "down down down ")
 end
@@ -103,9 +103,8 @@ function T.an_endless_loop_times_out_and_leaves_nothing_behind(runtime)
   support.write(
     "spec.lua",
     [[return { { name = "a", run = function()
-    coroutine.wrap(function()
-      while true do end
-    end)()
+    local forever = true
+    coroutine.wrap(function() while forever do end end)()
   end } }]]
   )
   local line = "mkdir tmp && TMPDIR=$PWD/tmp %s run spec.lua --format json --timeout 1s --lua %s"

@@ -209,7 +209,7 @@ function T.a_store_goes_on_when_runtimes_are_added()
     "cd repo && %s backfill --from HEAD~1 --store ../store --lua lua5.4 --lua luajit --jobs 2 --processes 5 %s"
   support.output(line:format(support.command, support.QUICK))
   local lines = {}
-  for _, series in ipairs(cjson.decode(support.luaperf("history --store store --format json").stdout).series) do
+  for _, series in ipairs(cjson.decode(support.luaperf("report --store store --format json").stdout).series) do
     if series.metric == "size" then
       lines[series.lua] = #series.points
     end

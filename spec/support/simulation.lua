@@ -200,7 +200,7 @@ function M.gate(base, head, given, seed)
   end
   -- A model loads no file.
   function sides.inspect()
-    return {}, {}
+    return { base = {}, head = {} }, {}
   end
   local settings = options.requiring(options.resolve({}, given), given.fail_over)
   local job = { host = host, settings = settings, run = "simulated" }

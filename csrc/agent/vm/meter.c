@@ -250,6 +250,13 @@ static int unmetered(lua_State *L) {
   return lua_gettop(L);
 }
 
+/* core.pause_meter(is_paused)
+ * Leaves all that happens out of the lua.* counts, or ends that. */
+static int pause_meter(lua_State *L) {
+  vm_meter(L)->paused = lua_toboolean(L, 1);
+  return 0;
+}
+
 void bind_meter(lua_State *L) {
   /* The module may be loaded twice into one state, which must still have one meter. */
   if (!vm_meter(L)) {
@@ -259,4 +266,5 @@ void bind_meter(lua_State *L) {
     lua_rawsetp(L, LUA_REGISTRYINDEX, &METER_KEY);
   }
   bind_set_function(L, "unmetered", unmetered);
+  bind_set_function(L, "pause_meter", pause_meter);
 }

@@ -58,13 +58,14 @@ local function is_among(flag, ...)
   return false
 end
 
---- Adds up the time that compiling takes. It also turns the optimisation of loops off while one of the timing loops is
---- compiled. That would move all work on a constant input out of the loop.
+--- Adds up the time that compiling takes, and keeps the compiler's allocations out of the counts. It also turns the
+--- optimisation of loops off while one of the timing loops is compiled. That would move all work on a constant input out of the loop.
 ---@param event "start"|"stop"|"abort"|"flush"
 ---@param trace integer?
 ---@param fn function? Where the trace starts.
 ---@param ... any
 local function on_trace_event(event, trace, fn, ...)
+  core.pause_meter(event == "start")
   if event == "start" then
     trace_started_ns = core.now()
     if is_loop[fn] and is_among("loop", jit.status()) then

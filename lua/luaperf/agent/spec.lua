@@ -276,7 +276,7 @@ local function hide_from_require(path, label)
     local found = core.real_path(dialect.searchpath(name, templates) or "")
     return found ~= nil and (found == path or found == core.real_path(label))
   end
-  if not name or not finds_spec(package.path) then
+  if not name or package.preload[name] or not finds_spec(package.path) then
     return
   end
   package.preload[name] = function()

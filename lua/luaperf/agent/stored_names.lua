@@ -5,6 +5,8 @@
 local ipairs, next, rawget, select, type = ipairs, next, rawget, select, type
 local insert, sort = table.insert, table.sort
 
+local dialect = require "luaperf.agent.dialect"
+
 local M = {}
 
 --- These bound the cost of the search. A function deeper than `module.class.method` is not looked for.
@@ -51,15 +53,16 @@ M.RETURNED_BY = {
 local function returned_functions()
   local names = { [ipairs({})] = M.RETURNED_BY.ipairs, [(""):gmatch("")] = M.RETURNED_BY["string.gmatch"] }
   if coroutine then
-    names[coroutine.wrap(error)] = M.RETURNED_BY["coroutine.wrap"]
+    names[coroutine.wrap(function() end)] = M.RETURNED_BY["coroutine.wrap"]
   end
-  if utf8 then
+  local utf8 = package.loaded.utf8
+  if utf8 and utf8.codes then
     names[utf8.codes("")] = M.RETURNED_BY["utf8.codes"]
   end
   if io and io.type(io.stdin) == "file" then
     names[io.stdin:lines()] = M.RETURNED_BY["file:lines"]
   end
-  for _, searcher in ipairs(package.searchers) do
+  for _, searcher in ipairs(dialect.searchers()) do
     if debug and debug.getinfo(searcher, "S").what == "C" then
       names[searcher] = "package.searchers"
     end

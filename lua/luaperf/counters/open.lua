@@ -4,10 +4,12 @@ local reading = require "luaperf.counters.reading"
 
 local M = {}
 
+M.COMPILED = "LuaJIT compiles the code, which then runs no instructions of the Lua VM"
+
 local OBSTACLES = {
   package = "it counts a whole package, not a process; count all CPUs",
   foreign = "the Lua VM is counted only from inside its own process",
-  compiled = "LuaJIT compiles the code, which then runs no instructions of the Lua VM",
+  compiled = M.COMPILED,
 }
 
 local LIMITS = {

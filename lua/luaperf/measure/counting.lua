@@ -5,11 +5,13 @@
 --- If its count does not agree with the passes, they are replaced by long ones.
 local lives_of = require "luaperf.measure.lives"
 local number = require "luaperf.util.number"
+local open = require "luaperf.counters.open"
 local plans = require "luaperf.measure.plan"
 local rows = require "luaperf.measure.rows"
 local settings_of = require "luaperf.suite.settings"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
+local teams = require "luaperf.measure.team"
 
 local M = {}
 
@@ -62,7 +64,8 @@ function M.preview(team, i, cost_ns)
   local calls = math.ceil(PASS_NS / 4 / cost_ns)
   local hook_events = settings_of.events_of(team.settings, "hook")
   -- Each trial is made only if a single call, slowed by the counting, takes a small part of the allowance.
-  if #hook_events > 0 and cost_ns <= allowance_ns(team.settings) / 25 then
+  local can_hook = #hook_events > 0 and not teams.is_compiled(team.contenders[i])
+  if can_hook and cost_ns <= allowance_ns(team.settings) / 25 then
     team:call(i, "select_events", hook_events)
     local slowdown = team:batch(i, calls).busy_ns / calls / cost_ns
     preview.hook_slowdown = math.min(math.max(slowdown, 1), 2 * ASSUMED_HOOK_SLOWDOWN)
@@ -142,7 +145,8 @@ local function all_passes(pilots, settings)
   for i, pilot in ipairs(pilots) do
     for _, method in ipairs({ "heap", "hook" }) do
       local events = settings_of.events_of(settings, method)
-      if #events > 0 and not pilot.pattern.is_command then
+      local is_possible = not pilot.pattern.is_command and not (method == "hook" and pilot.pattern.is_compiled)
+      if #events > 0 and is_possible then
         table.insert(passes, new_pass(i, pilot, events, method, settings))
       end
     end
@@ -251,9 +255,12 @@ function M.new(job, pilots, start_team)
     lives = {},
     done = {},
   }, Counting)
-  for i in ipairs(pilots) do
+  for i, pilot in ipairs(pilots) do
     counting.skipped[i] = {}
     counting.counted[i] = {}
+    for _, event in ipairs(pilot.pattern.is_compiled and settings_of.events_of(job.settings, "hook") or {}) do
+      counting.skipped[i][event.name] = open.COMPILED
+    end
   end
   for _, pass in ipairs(all_passes(pilots, job.settings)) do
     local chosen = fitted(pass, counting.total_ns, job.settings)

@@ -120,19 +120,19 @@ local function set_own_paths(runtime)
   return ("package.path, package.cpath = %q, %q"):format(luaperf_path, c_root .. "/?.so")
 end
 
---- Returns the Lua code that makes a runtime a worker.
+--- Returns the Lua code that gives a runtime luaperf, and calls a function of one of its modules.
 ---@param runtime luaperf.Runtime
+---@param module string
+---@param call string As Lua code.
 ---@return string
-local function worker_code(runtime)
-  local kind = kinds.get(runtime.kind)
+function M.boot_code(runtime, module, call)
   local paths = is_like_tool(runtime) and ("%q, %q"):format(package.path, package.cpath)
     or "package.path, package.cpath"
-  local host = kind.is_host and ("{ before_order = function() %s end }"):format(kind.before_order or "") or ""
   local statements = {
     "local path, cpath = " .. paths,
     set_own_paths(runtime),
     ("require(%q).adopt(path, cpath)"):format("luaperf.agent.boot"),
-    ("require(%q).main(%s)"):format("luaperf.agent.greeting", host),
+    ("require(%q).%s"):format(module, call),
   }
   return table.concat(statements, "; ")
 end
@@ -147,8 +147,10 @@ local codes = {}
 ---@return luaperf.Launch
 function M.worker_launch(runtime, scratch)
   local key = runtime.kind .. runtime.version .. package.path .. package.cpath
-  codes[key] = codes[key] or worker_code(runtime)
-  return kinds.get(runtime.kind).launch(runtime.program, codes[key], scratch)
+  local kind = kinds.get(runtime.kind)
+  local needs = kind.is_host and ("{ before_order = function() %s end }"):format(kind.before_order or "") or ""
+  codes[key] = codes[key] or M.boot_code(runtime, "luaperf.agent.greeting", ("main(%s)"):format(needs))
+  return kind.launch(runtime.program, codes[key], scratch)
 end
 
 --- Returns the interpreter for a script. If it is this one, it has the name under which this one was started,

@@ -9,19 +9,26 @@ function M.recognize(answer)
   return release and { name = "Neovim " .. series, release = release, version = "5.1" }
 end
 
-function M.launch(program, code, scratch)
-  -- The project is on the runtime path, as a plugin would be.
-  local script = "vim.opt.runtimepath:prepend('.'); " .. code
-  local run_script = ("lua loadfile(%q)()"):format(scratch .. "/worker.lua")
-  local variables =
-    { TMPDIR = scratch, NVIM_LOG_FILE = scratch .. "/log", NVIM_LISTEN_ADDRESS = scratch .. "/socket" }
-  for _, purpose in ipairs({ "CONFIG", "DATA", "STATE", "CACHE" }) do
-    variables["XDG_" .. purpose .. "_HOME"] = scratch
+--- The project is on the runtime path, as a plugin would be. The directories are changed only now, because a script that
+--- starts Neovim may need the user's own.
+local PREPARATION = [[
+  vim.opt.runtimepath:prepend(".")
+  for _, purpose in ipairs({ "CONFIG", "DATA", "STATE" }) do
+    vim.env["XDG_" .. purpose .. "_HOME"] = vim.env.TMPDIR
   end
+]]
+
+function M.launch(program, code, scratch)
+  local run_script = ("lua loadfile(%q)()"):format(scratch .. "/worker.lua")
   return {
     argv = { program, "--clean", "--noplugin", "--headless", "-n", "-c", run_script, "-c", "cquit" },
-    files = { ["worker.lua"] = script },
-    variables = variables,
+    files = { ["worker.lua"] = PREPARATION .. code },
+    variables = {
+      TMPDIR = scratch,
+      XDG_CACHE_HOME = scratch,
+      NVIM_LOG_FILE = scratch .. "/log",
+      NVIM_LISTEN_ADDRESS = scratch .. "/socket",
+    },
   }
 end
 

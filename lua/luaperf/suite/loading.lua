@@ -158,6 +158,21 @@ local function runtimes_in_text(spec)
   return usable, refusal
 end
 
+--- Returns cases in the order of some names. Those of one name keep their order.
+---@param names string[]
+---@param cases luaperf.Case[]
+---@return luaperf.Case[]
+local function in_order_of(names, cases)
+  local _, by_name = tables.group(cases, function(case)
+    return case.name
+  end)
+  local ordered = {}
+  for _, name in ipairs(names) do
+    tables.append(ordered, by_name[name] or {})
+  end
+  return ordered
+end
+
 --- Loads a spec in each of its runtimes.
 ---@param spec luaperf.SpecFile
 ---@param options luaperf.RunOptions
@@ -171,6 +186,7 @@ local function load_in_each(spec, options, place_of)
     end
   end
   local all = { cases = {}, required = {} }
+  local listed_names = {}
   local failures = {}
   local is_wanted = {}
   local has_loaded = false
@@ -187,6 +203,7 @@ local function load_in_each(spec, options, place_of)
     else
       has_loaded = true
       tables.append(all.required, loaded.required)
+      tables.append(listed_names, tables.column(loaded.cases, "name"))
       for _, case in ipairs(all_on_their_runtimes(loaded.cases, options)) do
         is_wanted[home_of(case)] = true
         enqueue(home_of(case))
@@ -198,6 +215,7 @@ local function load_in_each(spec, options, place_of)
     all.failure = all.failure or is_wanted[runtime] and failures[runtime]
   end
   all.failure = all.failure or not has_loaded and last_failure or nil
+  all.cases = in_order_of(tables.distinct(listed_names), all.cases)
   return all
 end
 
@@ -217,14 +235,14 @@ local function required_files(specs, loaded)
   return files
 end
 
---- Records the names of a case, and raises if another case has one of them. A case of a spec is listed once for each
---- runtime, and those of one runtime come one after another.
+--- Records the names of a case, and raises if another case has one of them. The same case on another runtime may.
 ---@param case luaperf.Case
 ---@param by_name table<string, luaperf.Case>
 local function claim_names(case, by_name)
   for _, name in ipairs(selecting.names_of(case)) do
     local first = by_name[name]
-    if first and first ~= case and (first.path ~= case.path or home_of(first) == home_of(case)) then
+    local is_same_case = first and first.path == case.path and first.benchmark == case.benchmark
+    if first and first ~= case and not (is_same_case and home_of(first) ~= home_of(case)) then
       local message = "%s:%d: duplicate name '%s', also at %s:%d"
       errors.fail(message, case.file, case.line, name, first.file, first.line)
     end
@@ -260,15 +278,7 @@ function M.cases(specs, options, place)
       table.insert(cases, placed)
     end
   end
-  local by_runtime_within_name = {}
-  for _, namesakes in
-    ipairs((tables.group(cases, function(case)
-      return case.name
-    end)))
-  do
-    tables.append(by_runtime_within_name, namesakes)
-  end
-  return by_runtime_within_name
+  return cases
 end
 
 return M
