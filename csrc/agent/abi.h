@@ -29,14 +29,26 @@ typedef struct {
   lua_CFunction func;
 } luaL_Reg;
 
+#define LUA_IDSIZE 60
+#define LUA_MAXINTEGER LLONG_MAX
+
 typedef struct {
   int event;
   const char *name, *namewhat, *what, *source;
 #if LUA_VERSION_NUM >= 504
   size_t srclen;
 #endif
-  int currentline;
-  char unused[200];
+#if LUA_VERSION_NUM == 501
+  int currentline, nups, linedefined, lastlinedefined;
+  char short_src[LUA_IDSIZE];
+  int i_ci;
+#else
+  int currentline, linedefined, lastlinedefined;
+  char unused[LUA_VERSION_NUM >= 505 ? 16 : LUA_VERSION_NUM == 504 ? 8 : 4];
+  char short_src[LUA_IDSIZE];
+  struct CallInfo *i_ci;
+#endif
+  char spare[256]; /* Some builds have a larger LUA_IDSIZE. */
 } lua_Debug;
 
 typedef void (*lua_Hook)(lua_State *L, lua_Debug *event);
@@ -53,14 +65,19 @@ enum {
   LUA_TTHREAD,
 };
 
-enum { LUA_OK = 0, LUA_MULTRET = -1, LUA_MINSTACK = 20 };
+enum { LUA_OK = 0, LUA_YIELD = 1, LUA_MULTRET = -1, LUA_MINSTACK = 20 };
 
 /* In 5.1 a tail call is an ordinary call, and the event 4 is a return. */
-enum { LUA_HOOKCALL = 0, LUA_HOOKCOUNT = 3, LUA_HOOKTAILCALL = LUA_VERSION_NUM == 501 ? 0 : 4 };
+enum {
+  LUA_HOOKCALL = 0,
+  LUA_HOOKRET = 1,
+  LUA_HOOKCOUNT = 3,
+  LUA_HOOKTAILCALL = LUA_VERSION_NUM == 501 ? 0 : 4
+};
 enum { LUA_MASKCALL = 1, LUA_MASKRET = 2, LUA_MASKCOUNT = 8 };
 
 /* Of the Luas with the ABI of 5.1, only LuaJIT has LUA_GCISRUNNING. */
-enum { LUA_GCSTOP, LUA_GCRESTART, LUA_GCCOLLECT, LUA_GCCOUNT };
+enum { LUA_GCSTOP, LUA_GCRESTART, LUA_GCCOLLECT, LUA_GCCOUNT, LUA_GCCOUNTB };
 enum { LUA_GCISRUNNING = LUA_VERSION_NUM >= 505 ? 6 : 9 };
 
 #if LUA_VERSION_NUM == 501
@@ -119,6 +136,7 @@ int lua_status(lua_State *L);
 lua_Alloc lua_getallocf(lua_State *L, void **data);
 void lua_setallocf(lua_State *L, lua_Alloc function, void *data);
 
+const char *lua_getupvalue(lua_State *L, int index, int place);
 int lua_getstack(lua_State *L, int level, lua_Debug *frame);
 int lua_getinfo(lua_State *L, const char *what, lua_Debug *frame);
 const char *lua_getlocal(lua_State *L, const lua_Debug *frame, int place);
@@ -167,6 +185,8 @@ static inline int abi_top_type(lua_State *L) {
 #define lua_isnoneornil(L, index) (lua_type(L, index) <= LUA_TNIL)
 #define lua_isboolean(L, index) (lua_type(L, index) == LUA_TBOOLEAN)
 #define lua_istable(L, index) (lua_type(L, index) == LUA_TTABLE)
+#define lua_isfunction(L, index) (lua_type(L, index) == LUA_TFUNCTION)
+#define luaL_getmetatable(L, name) lua_getfield(L, LUA_REGISTRYINDEX, name)
 #define luaL_pushfail lua_pushnil
 #define luaL_argcheck(L, holds, index, message) \
   ((void)((holds) || luaL_argerror(L, index, message)))
@@ -257,10 +277,12 @@ void lua_rotate(lua_State *L, int index, int steps);
 void lua_copy(lua_State *L, int from, int to);
 
 #define lua_insert(L, index) lua_rotate(L, index, 1)
+#define lua_remove(L, index) (lua_rotate(L, index, -1), lua_pop(L, 1))
 #define lua_replace(L, index) (lua_copy(L, -1, index), lua_pop(L, 1))
 
 #else
 
+void lua_remove(lua_State *L, int index);
 void lua_replace(lua_State *L, int index);
 #if LUA_VERSION_NUM == 502
 void lua_insert(lua_State *L, int index);

@@ -76,7 +76,11 @@ end
 local function view_command(flags)
   local call = ("exit({ 'view', %q, %q })"):format(flags[1], flags[2])
   local runtime = require("luaperf.runtime").default()
-  return { runtime.program, "-e", require("luaperf.runtime.interpreter").boot_code(runtime, "luaperf.cli", call) }
+  return {
+    runtime.program,
+    "-e",
+    require("luaperf.runtime.interpreter").boot_code(runtime, "luaperf.cli", call),
+  }
 end
 
 --- Makes a tracer, which starts disabled.

@@ -95,6 +95,10 @@ function core.catch_signal(signal, raise) end
 --- luaperf's own processes only.
 function core.clear_hook() end
 
+--- Returns false if the collector has been stopped.
+---@return boolean
+function core.collects() end
+
 --- Returns the last signal that was caught, if there was one.
 ---@param forget? boolean Whether later calls return nil until another signal comes.
 ---@return integer? signal

@@ -99,6 +99,21 @@ function core.unmetered(fn, ...) end
 ---@return integer waited_ns The part of `wall_ns` in which the thread was off the CPU of its own accord.
 function core.time_batch(counters, calls, run, state, prepare, counts, coverage, perf) end
 
+--- The steps of core.time_batch, for a loop in Lua. Each window of a batch is between an `open` and a `close`.
+---@class luaperf.BatchSteps
+---@field begin fun(counters: luaperf.Counters, has_prepare: boolean)
+---@field open fun(perf: luaperf.PerfStat?)
+---@field close fun(perf: luaperf.PerfStat?, calls: integer)
+--- Returns the results of core.time_batch, without the first.
+---@field finish fun(counts: table, coverage: table): integer, integer, integer, integer, integer
+
+---@return luaperf.BatchSteps
+function core.batch_steps() end
+
+--- Leaves all that happens out of the lua.* counts, or ends that.
+---@param is_paused boolean
+function core.pause_meter(is_paused) end
+
 --- An external `perf stat`. After a failure, its functions return nil, what went wrong, an errno and what
 --- perf printed.
 ---@class luaperf.PerfStat

@@ -246,6 +246,7 @@ function Process:close() end
 ---@field channel luaperf.Stream The child gets this as descriptor 3.
 ---@field own_group boolean? Whether the child leads a process group, which is killed when the child ends.
 ---@field directory string?
+---@field environment string[]? Each item is "NAME=VALUE". The default is this process's.
 ---@field goes_on boolean? Whether the child outlives this process and its handle.
 
 --- Starts a child process. Without `goes_on`, it is killed when the calling thread ends.
@@ -253,6 +254,15 @@ function Process:close() end
 ---@param options luaperf.SpawnOptions
 ---@return luaperf.Process?, string?, integer?
 function core.spawn(argv, options) end
+
+--- Returns this process's environment, as items "NAME=VALUE".
+---@return string[]
+function core.environment() end
+
+--- Waits until one of some channels has more to read, a signal comes, or the deadline passes.
+---@param channels luaperf.Channel[]
+---@param deadline_ns integer
+function core.wait_for_channels(channels, deadline_ns) end
 
 --- Forks this process. The child gets false, leads a process group, has an empty input, and prints to standard
 --- error. It must end with `end_fork`.

@@ -24,14 +24,11 @@ local function sizes_of(run)
 end
 
 function T.one_gate_fails_on_just_the_runtime_that_got_worse()
-  versions.commit(
-    "repo",
-    {
-      [".luaperf.lua"] = SETTINGS:format(""),
-      ["m.lua"] = "return 10",
-      ["bench/s.lua"] = versions.spec("require 'm'"),
-    }
-  )
+  versions.commit("repo", {
+    [".luaperf.lua"] = SETTINGS:format(""),
+    ["m.lua"] = "return 10",
+    ["bench/s.lua"] = versions.spec("require 'm'"),
+  })
   support.write("repo/m.lua", "-- A comment.\nreturn 10")
   local harmless = versions.measure("repo", "compare --base main")
   lu.assertEquals({ harmless.status, harmless.run.gate.judged }, { 0, 3 }, harmless.stderr)
@@ -42,14 +39,11 @@ function T.one_gate_fails_on_just_the_runtime_that_got_worse()
 end
 
 function T.a_runtime_that_head_drops_does_not_pass()
-  versions.commit(
-    "repo",
-    {
-      [".luaperf.lua"] = SETTINGS:format(""),
-      ["m.lua"] = "return 10",
-      ["bench/s.lua"] = versions.spec("require 'm'"),
-    }
-  )
+  versions.commit("repo", {
+    [".luaperf.lua"] = SETTINGS:format(""),
+    ["m.lua"] = "return 10",
+    ["bench/s.lua"] = versions.spec("require 'm'"),
+  })
   support.write("repo/.luaperf.lua", (SETTINGS:format(""):gsub(", 'luajit'", "")))
   local result = versions.measure("repo", "compare --base main")
   lu.assertEquals({ result.status, result.run.removed }, { 1, { "work [LuaJIT 2.1]" } })
@@ -58,7 +52,11 @@ end
 function T.the_commit_that_adds_a_matrix_passes()
   versions.commit(
     "repo",
-    { [".luaperf.lua"] = "return {}", ["m.lua"] = "return 10", ["bench/s.lua"] = versions.spec("require 'm'") }
+    {
+      [".luaperf.lua"] = "return {}",
+      ["m.lua"] = "return 10",
+      ["bench/s.lua"] = versions.spec("require 'm'"),
+    }
   )
   support.write("repo/.luaperf.lua", SETTINGS:format(""))
   local result = versions.measure("repo", "compare --base main")
@@ -183,14 +181,11 @@ function T.doctor_lists_the_runtimes()
 end
 
 function T.bisect_finds_the_commit_that_slowed_one_runtime()
-  versions.commit(
-    "repo",
-    {
-      [".luaperf.lua"] = SETTINGS:format(""),
-      ["m.lua"] = "return 10",
-      ["bench/s.lua"] = versions.spec("require 'm'"),
-    }
-  )
+  versions.commit("repo", {
+    [".luaperf.lua"] = SETTINGS:format(""),
+    ["m.lua"] = "return 10",
+    ["bench/s.lua"] = versions.spec("require 'm'"),
+  })
   for i, size in ipairs({ "10", "jit and 20 or 10", "jit and 20 or 10" }) do
     versions.commit("repo", { ["m.lua"] = ("return %s -- %d"):format(size, i) })
   end
@@ -211,7 +206,7 @@ function T.a_store_goes_on_when_runtimes_are_added()
   local lines = {}
   for _, series in ipairs(cjson.decode(support.luaperf("report --store store --format json").stdout).series) do
     if series.metric == "size" then
-      lines[series.lua] = #series.points
+      lines[series.lua] = #series.commits.at
     end
   end
   lu.assertEquals(lines, { ["Lua 5.4"] = 2, ["LuaJIT 2.1"] = 2 })

@@ -30,6 +30,9 @@ M.RULES = {
 ---@return string? message
 ---@return integer? errno
 function M.new(options)
+  if not core.sampler then
+    return nil, "it runs only inside an interpreter of luaperf's own version of Lua"
+  end
   local mode = options.mode or "cpu"
   local settings = { mode = mode, rate = DEFAULT_RATES[mode] }
   for name, value in pairs(options) do

@@ -145,7 +145,8 @@ local function all_passes(pilots, settings)
   for i, pilot in ipairs(pilots) do
     for _, method in ipairs({ "heap", "hook" }) do
       local events = settings_of.events_of(settings, method)
-      local is_possible = not pilot.pattern.is_command and not (method == "hook" and pilot.pattern.is_compiled)
+      local is_possible = not pilot.pattern.is_command
+        and not (method == "hook" and pilot.pattern.is_compiled)
       if #events > 0 and is_possible then
         table.insert(passes, new_pass(i, pilot, events, method, settings))
       end

@@ -40,7 +40,7 @@ end
 
 --- Returns the sum of one field of some batches.
 ---@param batches luaperf.Batch[]
----@param field "calls"|"wall_ns"|"preempted_ns"|"busy_ns"|"handovers"
+---@param field "calls"|"wall_ns"|"preempted_ns"|"busy_ns"|"compiling_ns"|"handovers"
 ---@return integer
 function M.total(batches, field)
   local total = 0

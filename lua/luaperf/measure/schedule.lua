@@ -97,7 +97,7 @@ function M.each_case(cases, options, observer, first_step)
   local schedule =
     { cases = cases, settings = all_settings, id = measure_cases.new_id(), first_step = first_step }
   local run = measure_cases.new_run(cases)
-  run.meta.backend = tables.set(tables.column(all_settings, "backend")).perf and "perf"
+  run.meta.backend = tables.set(tables.column(all_settings, "backend"))["perf"] and "perf"
   if observer then
     observer.plan(tables.column(all_settings, "time_ns"))
   end

@@ -57,7 +57,8 @@ local function ask(program, option)
   local _ <close> = theirs
   local options = { stdin = false, stdout = theirs, stderr = theirs, own_group = true }
   -- Neovim would start a log even for this.
-  local process <close> = errors.must(core.spawn({ "env", "NVIM_LOG_FILE=/dev/null", program, option }, options))
+  local process <close> =
+    errors.must(core.spawn({ "env", "NVIM_LOG_FILE=/dev/null", program, option }, options))
   if not process:wait(core.now() + ANSWER_NS) then
     signals.check_interrupt()
     errors.fail("it did not answer %s", option)

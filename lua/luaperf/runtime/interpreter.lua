@@ -148,7 +148,8 @@ local codes = {}
 function M.worker_launch(runtime, scratch)
   local key = runtime.kind .. runtime.version .. package.path .. package.cpath
   local kind = kinds.get(runtime.kind)
-  local needs = kind.is_host and ("{ before_order = function() %s end }"):format(kind.before_order or "") or ""
+  local needs = kind.is_host and ("{ before_order = function() %s end }"):format(kind.before_order or "")
+    or ""
   codes[key] = codes[key] or M.boot_code(runtime, "luaperf.agent.greeting", ("main(%s)"):format(needs))
   return kind.launch(runtime.program, codes[key], scratch)
 end

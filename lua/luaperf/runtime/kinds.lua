@@ -26,7 +26,7 @@ M.NAMES = { "nvim", "nginx", "love", "tarantool", "plain" }
 ---@param name string
 ---@return luaperf.RuntimeKind
 function M.get(name)
-  return require("luaperf.runtime." .. name)
+  return (require("luaperf.runtime." .. name))
 end
 
 --- Returns the usual names of the programs of every kind, with the interpreters first.
