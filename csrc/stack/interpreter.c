@@ -76,16 +76,27 @@ void interpreter_mark(Interpreter *interpreter, View *view, NativeStack *stack, 
   mark(interpreter, stack);
 }
 
+/* A compiler may keep the counter in any register across a call that it knows to leave that alone.
+ * So the registers that unwinding does not restore are given the values of the innermost frame. */
+static NativeFrame with_all_registers(const NativeStack *stack, int place) {
+  NativeFrame frame = stack->frames[place];
+  for (unsigned number = 0; number < NATIVE_REGISTER_COUNT; number++) {
+    if (NATIVE_PRESERVED >> number & 1) continue;
+    registers_set(&frame.registers, number, registers_get(&stack->frames[0].registers, number));
+  }
+  return frame;
+}
+
 /* The live counter changes between samples at least as often as any stale copy of it. Between two
  * that have changed equally often, a register is preferred. */
 int interpreter_counters(Interpreter *interpreter, View *view, const NativeStack *stack, int place,
                          Range counters, uintptr_t saved, uintptr_t *likeliest, int room) {
-  const NativeFrame *frame = &stack->frames[place];
-  int places = place_count(frame);
+  NativeFrame frame = with_all_registers(stack, place);
+  int places = place_count(&frame);
   uint64_t best_score = 0;
   int count = 0;
   for (int at = 0; at <= places; at++) {
-    uintptr_t value = at < places ? value_at(view, frame, at) : saved;
+    uintptr_t value = at < places ? value_at(view, &frame, at) : saved;
     if (!is_counter(counters, value)) continue;
     CounterPlace *known = &interpreter->places[place > 0][at < places ? at : SAVED_PLACE];
     known->changes += value != known->last_counter;

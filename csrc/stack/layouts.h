@@ -15,6 +15,8 @@
 #define PUC_TAG 8
 #define PUC_VALUE_BYTES 16
 
+#define PUC_INSTRUCTION_BYTES 4
+
 /* The tags of objects. Those of values may have PUC_COLLECTABLE too. */
 enum {
   PUC_SHORT_STRING = 4,
@@ -26,6 +28,23 @@ enum {
   PUC_COROUTINE = 8,
   PUC_COLLECTABLE = 64,
 };
+
+/* An operation that can jump. Its operand is the bits from `shift` up. It goes to the instruction
+ * that is `sign * operand + bias` after the next. */
+typedef struct {
+  uint32_t operation;
+  int shift, sign, bias;
+} PucJump;
+
+typedef struct {
+  uint32_t operation_mask;
+  PucJump jumps[6]; /* They end with one whose operation is 0. */
+  /* Unless it is 0, this operation starts a numeric loop by a jump to the loop's end. */
+  uint32_t loop_start;
+} PucCode;
+
+/* That operation has the slot of the loop's index in the 8 bits from this one up. */
+#define PUC_LOOP_SHIFT 6
 
 typedef struct {
   const char *name; /* The first release that has the layout. */
@@ -44,6 +63,7 @@ typedef struct {
   struct {          /* CallInfo */
     int array_size; /* If calls are an array, it is the size of one, and they have no links. */
     int function, caller, callee, counter;
+    int base;   /* It points to the first local. Only a row with a `loop_start` has it. */
     int status; /* The next three are bits of the 32 at this offset. */
     uint32_t is_c, is_lua, runs_finalizer;
     bool saves_counter; /* Whether the counter is saved at every instruction. */
@@ -72,6 +92,8 @@ typedef struct {
   struct { /* Table and Node */
     int log_node_count, nodes, node_size, key, key_tag;
   } table;
+
+  PucCode code; /* Instruction */
 } PucLayout;
 
 /* clang-format off */
@@ -84,6 +106,10 @@ typedef struct {
    .lines = 88, .line_count = 28, .line = 44, .last_line = 48, .chunk = 112, \
    .absolute_lines = 96, .absolute_line_count = 40}
 #define PUC_5_4_TABLE {.log_node_count = 11, .nodes = 24, .node_size = 24, .key = 16, .key_tag = 9}
+#define PUC_5_4_CODE \
+  {.operation_mask = 0x7F, \
+   .jumps = {{56, 7, 1, -0xFFFFFF}, {73, 15, -1, 0}, {74, 15, 1, 1}, {75, 15, 1, 0}, \
+             {77, 15, -1, 0}}}
 #define PUC_5_3_STRING {.size = 16, .bytes = 24, .short_size = 11}
 #define PUC_5_2_CLOSURE {.body = 24, .upvalue = 32}
 
@@ -95,6 +121,7 @@ static const PucLayout PUC_5_4_3 = {
      .base_call = 96},
     {.registry = 64, .main = -200},
     PUC_5_4_CALL(23), PUC_5_2_CLOSURE, PUC_5_4_PROTOTYPE, PUC_5_3_STRING, PUC_5_4_TABLE,
+    PUC_5_4_CODE,
 };
 
 static const PucLayout PUC_5_5_0 = {
@@ -106,7 +133,7 @@ static const PucLayout PUC_5_5_0 = {
      .runs_finalizer = 1U << 24},
     PUC_5_2_CLOSURE, PUC_5_4_PROTOTYPE,
     {.size = 16, .bytes = 24, .short_size = 11, .long_is_elsewhere = true},
-    PUC_5_4_TABLE,
+    PUC_5_4_TABLE, PUC_5_4_CODE,
 };
 /* clang-format on */
 
@@ -178,6 +205,13 @@ typedef struct {
     int return_address, frame_pointer;
     int base_register, spare_base_register, counter_register;
   } c_frame;
+
+  /* The machine code with which the interpreter starts to fetch an instruction. The counter has not
+   * moved on up to `reach` bytes from its start. */
+  struct {
+    uint64_t code;
+    int size, reach;
+  } fetch;
 } LuajitLayout;
 
 extern const LuajitLayout *const LUAJIT_LAYOUTS[];

@@ -343,6 +343,19 @@ static Position interpreted_position(Vm *vm, const Walk *walk, const Registers *
   return (Position){is_innermost_frame ? candidates[0] : 0, 0};
 }
 
+/* Returns whether the interpreter is about to fetch the instruction at its counter. It may have
+ * jumped there, so the one before need not have run. */
+static bool is_fetching(Vm *vm, uintptr_t address) {
+  const LuajitLayout *layout = vm->luajit;
+  View *code = vm->unwinder->maps->view;
+  view_continue(code);
+  for (int back = 0; back <= layout->fetch.reach; back++) {
+    uint64_t found = view_number(code, address - (uintptr_t)back, (size_t)layout->fetch.size);
+    if (found == layout->fetch.code) return true;
+  }
+  return false;
+}
+
 /* Makes the interpreter's frame the last native one that is inside the innermost catch, and goes on
  * from there. A trace has no unwind table, and the VM's own is wrong for its small routines.
  * Returns the place of that frame, or -1. */
@@ -537,9 +550,15 @@ static bool add_running_calls(Vm *vm, Walk *walk, int interpreter) {
     return read_trace(vm, walk, global,
                       state ? state : running_trace_number(vm, walk, interpreter));
   }
-  const Call *innermost = walk_call(walk, 0);
+  Call *innermost = walk_call(walk, 0);
   if (~state == LUAJIT_IN_C) return !innermost || innermost->function.type == VALUE_C;
-  if (~state == LUAJIT_IN_INTERPRETER) return true;
+  if (~state == LUAJIT_IN_INTERPRETER) {
+    bool has_next = innermost && range_has(innermost->prototype.code, innermost->counter);
+    if (has_next && is_fetching(vm, walk->registers.address)) {
+      innermost->counter += INSTRUCTION_BYTES;
+    }
+    return true;
+  }
   walk->leaf = ~state == LUAJIT_IN_COLLECTOR ? FUNCTION_COLLECTOR : FUNCTION_COMPILER;
   walk->leaf_frames = interpreter > 0 ? interpreter : 0;
   return true;

@@ -1,6 +1,7 @@
 /* The walker for PUC Lua 5.1 to 5.5. */
 #include <string.h>
 
+#include "stack/jumps.h"
 #include "stack/random.h"
 #include "stack/vm.h"
 
@@ -14,7 +15,6 @@
 #define MAX_RELATIVE_LINES 256
 
 #define MAX_UPVALUES 255
-#define INSTRUCTION_BYTES 4
 #define ABSOLUTE_LINE_BYTES 8
 #define TYPE_MASK 0x0F
 #define TAG_NUMBER 3
@@ -128,7 +128,7 @@ static bool read_prototype(Vm *vm, uintptr_t address, Prototype *prototype) {
   uintptr_t constant_count = (uint32_t)int_at(vm, address, layout->prototype.constant_count);
   *prototype = (Prototype){
       .address = address,
-      .code = {code, code + code_count * INSTRUCTION_BYTES},
+      .code = {code, code + code_count * PUC_INSTRUCTION_BYTES},
       .constants = {constants, constants + constant_count * PUC_VALUE_BYTES},
       .lines = word_at(vm, address, layout->prototype.lines),
       .chunk = word_at(vm, address, layout->prototype.chunk),
@@ -179,7 +179,7 @@ static int line_by_steps(Vm *vm, const Prototype *prototype, int instruction) {
 static int line(Vm *vm, const Prototype *prototype, uintptr_t counter) {
   const PucLayout *layout = vm->puc;
   /* The counter is past the instruction that is running, unless none has started. */
-  int started = (int)((counter - prototype->code.low) / INSTRUCTION_BYTES);
+  int started = (int)((counter - prototype->code.low) / PUC_INSTRUCTION_BYTES);
   int instruction = started > 0 ? started - 1 : 0;
   if (instruction >= int_at(vm, prototype->address, layout->prototype.line_count)) return 0;
   int found = layout->prototype.absolute_lines
@@ -356,12 +356,13 @@ static bool add_calls(Vm *vm, Walk *walk, const Coroutine *coroutine, bool *is_w
   return true;
 }
 
-/* Returns the live counter of the innermost call, or 0 if its line is in doubt. */
-static uintptr_t live_counter(Vm *vm, Walk *walk, int inner_count) {
+/* Returns the live counter of the innermost call, or 0 if its line is in doubt. `place` is that of
+ * the interpreter's frame. */
+static uintptr_t live_counter(Vm *vm, Walk *walk, int place) {
   const Call *call = walk_call(walk, 0);
-  int place = 0;
-  while (place < inner_count && !walk->native.frames[place].is_interpreter) place++;
-  if (place == inner_count) return 0;
+  /* An instruction that makes a call mostly saves the counter first. */
+  const Registers *registers = &walk->native.frames[place].registers;
+  if (place > 0 && jumps_holds_previous(vm, call, registers)) return call->counter;
   Range counters = {call->prototype.code.low, call->prototype.code.high + 1};
   uintptr_t likeliest[8];
   int count = interpreter_counters(vm->interpreter, vm->view, &walk->native, place, counters,
@@ -372,6 +373,20 @@ static uintptr_t live_counter(Vm *vm, Walk *walk, int inner_count) {
       return 0;
   }
   return count > 0 ? likeliest[0] : 0;
+}
+
+/* Gives the innermost call a counter that has the line on which it is, or 0. */
+static void update_counter(Vm *vm, Walk *walk, int inner_count) {
+  Call *call = walk_call(walk, 0);
+  uintptr_t saved = call->counter;
+  int place = 0;
+  while (place < inner_count && !walk->native.frames[place].is_interpreter) place++;
+  bool has_frame = place < inner_count;
+  if (!vm->puc->call.saves_counter) call->counter = has_frame ? live_counter(vm, walk, place) : 0;
+  /* An instruction that has saved the counter and made a call is the one that runs. */
+  if (has_frame && place > 0 && call->counter == saved) return;
+  const Registers *registers = has_frame ? &walk->native.frames[place].registers : &walk->registers;
+  call->counter = jumps_settle(vm, call, registers);
 }
 
 /* Adds what only the C stack shows: the collector, and the live counter. */
@@ -392,10 +407,9 @@ static void read_native_stack(Vm *vm, Walk *walk, bool is_whole) {
       interpreter_collector_frames(vm->interpreter, vm->unwinder, native, inner_count);
   if (walk->leaf_frames > 0) walk->leaf = FUNCTION_COLLECTOR;
   /* Lua saves its counter before it calls or collects. */
-  bool is_saved = vm->puc->call.saves_counter || walk->leaf_frames > 0 || !is_whole;
-  if (lua_call && lua_call == walk_call(walk, 0) && !is_saved) {
-    lua_call->counter = live_counter(vm, walk, inner_count);
-  }
+  bool is_saved = walk->leaf_frames > 0 || !is_whole;
+  if (lua_call && lua_call == walk_call(walk, 0) && !is_saved)
+    update_counter(vm, walk, inner_count);
 }
 
 static bool walk_calls(Vm *vm, Walk *walk) {

@@ -3,6 +3,7 @@
 #define LUA_CORE
 #include "expect.h"
 #include "lobject.h"
+#include "lopcodes.h"
 #include "lstate.h"
 #include "lstring.h"
 
@@ -89,11 +90,15 @@ static void check_call(const PucLayout *row) {
 #if LUA_VERSION_NUM == 501
   EXPECT(row->call.array_size, sizeof(CallInfo));
   EXPECT(row->call.counter, AT(CallInfo, savedpc));
+  EXPECT(row->call.base, AT(CallInfo, base));
 #else
   EXPECT(row->call.array_size, 0);
   EXPECT(row->call.caller, AT(CallInfo, previous));
   EXPECT(row->call.callee, AT(CallInfo, next));
   EXPECT(row->call.counter, AT(CallInfo, u.l.savedpc));
+#endif
+#if LUA_VERSION_NUM == 502 || LUA_VERSION_NUM == 503
+  EXPECT(row->call.base, AT(CallInfo, u.l.base));
 #endif
 #ifdef CIST_C
   EXPECT(row->call.is_c, status_of(row, CIST_C));
@@ -184,6 +189,37 @@ static void check_table(const PucLayout *row) {
 #endif
 }
 
+static void check_jump(const PucJump *jump, PucJump expected) {
+  EXPECT(jump->operation, expected.operation);
+  EXPECT(jump->shift, expected.shift);
+  EXPECT(jump->sign, expected.sign);
+  EXPECT(jump->bias, expected.bias);
+}
+
+static void check_code(const PucLayout *row) {
+  const PucJump *jump = row->code.jumps;
+  EXPECT(row->code.operation_mask, MASK1(SIZE_OP, POS_OP));
+  EXPECT(PUC_INSTRUCTION_BYTES, sizeof(Instruction));
+#if LUA_VERSION_NUM >= 504
+  check_jump(jump++, (PucJump){OP_JMP, POS_sJ, 1, -OFFSET_sJ});
+  check_jump(jump++, (PucJump){OP_FORLOOP, POS_Bx, -1, 0});
+  check_jump(jump++, (PucJump){OP_FORPREP, POS_Bx, 1, 1});
+  check_jump(jump++, (PucJump){OP_TFORPREP, POS_Bx, 1, 0});
+  check_jump(jump++, (PucJump){OP_TFORLOOP, POS_Bx, -1, 0});
+  EXPECT(row->code.loop_start, 0);
+#else
+  EXPECT(row->code.loop_start, OP_FORPREP);
+  EXPECT(PUC_LOOP_SHIFT, POS_A);
+  check_jump(jump++, (PucJump){OP_JMP, POS_Bx, 1, -MAXARG_sBx});
+  check_jump(jump++, (PucJump){OP_FORLOOP, POS_Bx, 1, -MAXARG_sBx});
+  check_jump(jump++, (PucJump){OP_FORPREP, POS_Bx, 1, -MAXARG_sBx});
+#if LUA_VERSION_NUM > 501
+  check_jump(jump++, (PucJump){OP_TFORLOOP, POS_Bx, 1, -MAXARG_sBx});
+#endif
+#endif
+  EXPECT(jump->operation, 0);
+}
+
 int main(void) {
   const PucLayout *row = find_row();
   printf("%s\n", row->name);
@@ -193,5 +229,6 @@ int main(void) {
   check_functions(row);
   check_string(row);
   check_table(row);
+  check_code(row);
   return 0;
 }

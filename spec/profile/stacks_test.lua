@@ -6,6 +6,7 @@ local perf = require "luaperf"
 local probe = require "probe"
 local profiles = require "luaperf.profile"
 local profiling = require "spec.support.profiling"
+local reading = require "spec.support.reading"
 local support = require "spec.support"
 
 local burn = profiling.burn
@@ -159,6 +160,10 @@ function T.a_loop_that_calls_nothing_is_charged_to_its_own_line()
   support.assert_between(profile.lines[1].self / profile.total, 0.75, 0.99)
   local hottest = profile.lines[1]
   lu.assertStrContains(profiles.source_line(profile.sources[hottest.source], hottest.line), "9 * n")
+end
+
+function T.a_line_that_is_jumped_over_has_no_cost()
+  reading.CHECKS.a_line_that_is_jumped_over_has_no_cost({ command = support.quote(support.lua), is_inside = true })
 end
 
 function T.loaded_strings_and_stripped_chunks_have_rows_although_they_are_collected()

@@ -132,6 +132,22 @@ function M.CHECKS.shares_and_lines(subject)
   assert_lines(profile, subject)
 end
 
+function M.CHECKS.a_line_that_is_jumped_over_has_no_cost(subject)
+  local profile = M.profile_scene(subject, "branches")
+  local lines = {}
+  for line in io.lines(SCENES) do
+    table.insert(lines, line)
+  end
+  local with_line = 0
+  for _, row in ipairs(profile.lines) do
+    if row.source:find("scenes.lua$") then
+      lu.assertNotStrContains(lines[row.line], "never runs")
+      with_line = with_line + row.self
+    end
+  end
+  support.assert_between(with_line / profile.known, 0.4, 1.001, "the share that has a line")
+end
+
 function M.CHECKS.c_functions_have_their_names(subject)
   local profile = M.profile_scene(subject, "names")
   local names = { "string.gmatch iterator", "io.lines iterator", "string.gsub", "table.sort", "file:read" }

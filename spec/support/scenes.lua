@@ -54,6 +54,28 @@ function scenes.shares(ms)
   for_ms(tonumber(ms) or 500, round, 30000)
 end
 
+-- Each line that is marked lies just before the target of a jump.
+function scenes.branches()
+  local function skip(no)
+    local x = 0
+    for i = 1, 100000 do
+      if no then
+        x = x * i -- never runs
+      end
+      if not no then
+        x = x + i
+      else
+        x = x - i -- never runs
+      end
+      for _ = 1, #arg - 10 do
+        x = x / i -- never runs
+      end
+    end
+    return x
+  end
+  for_ms(300, skip, false)
+end
+
 function scenes.names()
   local text = ("word "):rep(2000)
   local list = {}
