@@ -218,23 +218,15 @@ function M.CHECKS.dkjson_has_no_call_that_a_hook_never_sees(subject)
   end
   local profile = M.profile_scene(subject, "json " .. path)
   local wrong = {}
-  local stale_samples = 0
   for _, stack in ipairs(profile.stacks) do
     for i = 5, stack.text:find("^%(main chunk%) > scenes.json > for_ms > ") and #stack.functions or 0 do
       local callee = stack.functions[i]
       local edge = hook_name(stack.functions[i - 1]) .. " > " .. hook_name(callee)
       local is_call = callee.kind ~= "collector" and callee.source ~= "[JIT]"
-      -- For an instruction or two, a new call's record still has the function of an earlier call.
-      local may_be_stale = i == #stack.functions and callee.kind ~= "lua"
-      if is_call and not seen[edge] and may_be_stale then
-        stale_samples = stale_samples + stack.samples
-      elseif is_call and not seen[edge] then
-        wrong[edge] = stack.text
-      end
+      wrong[edge] = is_call and not seen[edge] and stack.text or wrong[edge]
     end
   end
   lu.assertEquals(wrong, {})
-  support.assert_between(stale_samples, 0, 2, "the samples that end in a wrong C function")
   M.assert_share(profile, "^%(host%)$", 0, 0.03)
   M.assert_share(profile, "> for_ms > .* > scantable", 0.2, 0.9)
 end
