@@ -3,11 +3,9 @@
  * LuaJIT keeps its calls in the Lua stack itself. The `base` of a call is its first slot. Just
  * below that are its function and its link, which leads to its caller's base. The base of the
  * innermost call is in a register while the interpreter runs, and in memory otherwise. */
-#include "stack/random.h"
-#include "stack/vm.h"
+#include "stack/luajit.h"
 
-#define SLOT_BYTES 8
-#define INSTRUCTION_BYTES 4
+#include "stack/random.h"
 
 /* With GC64, a value has its type above this many bits. */
 #define ADDRESS_BITS 47
@@ -18,61 +16,16 @@
 
 #define MAX_NODE_MASK (1 << 26)
 
-/* The end of a trace's machine code is looked for this far. */
-#define MAX_TRACE_BYTES 32768
-
-/* These bound the searches in global_State, and in the compiler's state after it. */
+/* This bounds the searches in global_State. */
 #define GLOBAL_BYTES 768
-#define COMPILER_BYTES 1536
 
 /* A link is a counter of the caller if its low 2 bits are 0. Otherwise it is the distance to the
  * caller's base, with a kind in the low 3. */
 enum { LINK_CONTINUATION = 2, LINK_VARARG = 3, LINK_KIND_MASK = 7 };
 
-/* The `builtin` of a function. The others each stand for one function of the library. */
-enum { BUILTIN_LUA, BUILTIN_C };
-
-/* A trace's constants have the references below this, and each instruction has 8 bytes. */
-#define FIRST_INSTRUCTION 0x8000
-
-static uintptr_t word_at(const Vm *vm, uintptr_t address, int offset) {
-  return view_word(vm->view, address + (uintptr_t)offset);
-}
-
-static uint32_t count_at(const Vm *vm, uintptr_t address, int offset) {
-  return (uint32_t)view_int(vm->view, address + (uintptr_t)offset);
-}
-
-static uint8_t byte_at(const Vm *vm, uintptr_t address, int offset) {
-  return view_byte(vm->view, address + (uintptr_t)offset);
-}
-
-static uintptr_t reference_at(const Vm *vm, uintptr_t address, int offset) {
-  return view_number(vm->view, address + (uintptr_t)offset, (size_t)vm->luajit->reference_size);
-}
-
-static bool has_gc64(const Vm *vm) {
-  return vm->luajit->reference_size == 8;
-}
-
-static bool is_object(const Vm *vm, uintptr_t address, int type) {
-  return address % SLOT_BYTES == 0 && byte_at(vm, address, vm->luajit->type) == type;
-}
-
 /* Values */
 
 static const Value NO_VALUE = {VALUE_OTHER, 0, 0};
-
-/* Some of the library is written in Lua. It has no source, and so counts as C. */
-static bool is_library_prototype(const Vm *vm, uintptr_t prototype) {
-  return count_at(vm, prototype, vm->luajit->prototype.line) == UINT32_MAX;
-}
-
-static uintptr_t prototype_of(const Vm *vm, uintptr_t function) {
-  const LuajitLayout *layout = vm->luajit;
-  if (byte_at(vm, function, layout->function.builtin) != BUILTIN_LUA) return 0;
-  return reference_at(vm, function, layout->function.code) - (uintptr_t)layout->prototype.size;
-}
 
 static Value function_value(const Vm *vm, uintptr_t function) {
   const LuajitLayout *layout = vm->luajit;
@@ -305,15 +258,17 @@ static bool add_calls(Vm *vm, Walk *walk, const Coroutine *coroutine, Position p
 }
 
 /* Returns whether the interpreter can have a base and a counter together. */
-static bool is_in_step(Vm *vm, Range bases, Position position) {
+static bool is_in_step(Vm *vm, Range bases, Position position, bool is_innermost_frame) {
   Call call;
   if (!is_base(bases, position.base) || position.base == bases.low) return false;
   if (!read_call(vm, position, 0, &call)) return false;
   if (call.prototype.address) return true;
-  /* A function that is not Lua has one instruction, and then fetches its caller's counter. */
+  /* A function that is not Lua has one instruction. */
   uintptr_t code = reference_at(vm, call.function.object, vm->luajit->function.code);
-  return position.counter == code + INSTRUCTION_BYTES ||
-         position.counter == link_below(vm, position.base);
+  if (position.counter == code + INSTRUCTION_BYTES) return true;
+  /* It fetches its caller's counter before it calls C, and before it is left. While it is left, its
+   * slot may have its result. */
+  return !is_innermost_frame && position.counter == link_below(vm, position.base);
 }
 
 /* Finds the interpreter's position from the registers that its frame has. While it calls C, the
@@ -334,10 +289,10 @@ static Position interpreted_position(Vm *vm, const Walk *walk, const Registers *
   for (size_t i = 0; counter && i < sizeof candidates / sizeof *candidates; i++) {
     if (!is_base(bases, candidates[i])) continue;
     Position position = {candidates[i], counter};
-    if (is_in_step(vm, bases, position)) return position;
+    if (is_in_step(vm, bases, position, is_innermost_frame)) return position;
     if (!may_be_counter) continue;
     position.base = base_of_caller(vm, position.base, counter);
-    if (is_in_step(vm, bases, position)) return position;
+    if (is_in_step(vm, bases, position, is_innermost_frame)) return position;
   }
   /* The register of the counter has other uses for a moment, but that of the base has none. */
   return (Position){is_innermost_frame ? candidates[0] : 0, 0};
@@ -402,124 +357,6 @@ static void mark_interpreter(Vm *vm, Walk *walk) {
   }
 }
 
-/* Traces */
-
-static bool is_trace(const Vm *vm, uintptr_t trace, int number) {
-  return is_object(vm, trace, LUAJIT_TRACE) &&
-         (int)view_number(vm->view, trace + (uintptr_t)vm->luajit->trace.number, 2) == number;
-}
-
-typedef struct {
-  Vm *vm;
-  uintptr_t global;
-  int offset;
-  int number;
-  uintptr_t trace;
-} TraceSearch;
-
-static bool try_traces(void *data) {
-  TraceSearch *search = data;
-  const Vm *vm = search->vm;
-  uintptr_t traces = word_at(vm, search->global, search->offset);
-  if (traces % SLOT_BYTES != 0) return false;
-  search->trace = reference_at(vm, traces, search->number * vm->luajit->reference_size);
-  return is_trace(vm, search->trace, search->number);
-}
-
-/* Returns the trace that has a number, or 0. The list of traces is known by having it. */
-static uintptr_t find_trace(Vm *vm, uintptr_t global, int number) {
-  TraceSearch search = {vm, global, vm->traces_offset, number, 0};
-  if (vm->traces_offset) return view_attempt(vm->view, try_traces, &search) ? search.trace : 0;
-  search.offset = vm->running_offset / SLOT_BYTES * SLOT_BYTES;
-  for (; search.offset < COMPILER_BYTES; search.offset += SLOT_BYTES) {
-    if (!view_attempt(vm->view, try_traces, &search)) continue;
-    vm->traces_offset = search.offset;
-    return search.trace;
-  }
-  return 0;
-}
-
-/* Returns whether a trace has code of other Lua functions than one. It checks each such function or
- * its prototype before it runs that code, so it has them among its constants. */
-static bool has_inlined_calls(Vm *vm, uintptr_t trace, uintptr_t own_prototype) {
-  const LuajitLayout *layout = vm->luajit;
-  const int operation_offset = 5;
-  uintptr_t instructions = word_at(vm, trace, layout->trace.instructions);
-  for (uint32_t at = count_at(vm, trace, layout->trace.first_constant); at < FIRST_INSTRUCTION;
-       at++) {
-    uintptr_t instruction = instructions + (uintptr_t)at * SLOT_BYTES;
-    int operation = byte_at(vm, instruction, operation_offset);
-    /* A constant of 64 bits is in the place of the next instruction. */
-    bool is_pointer =
-        operation >= LUAJIT_OBJECT_CONSTANT && operation <= LUAJIT_OBJECT_CONSTANT + 2;
-    bool is_number = operation == LUAJIT_NUMBER_CONSTANT || operation == LUAJIT_INT64_CONSTANT;
-    bool is_wide = is_number || (is_pointer && has_gc64(vm));
-    at += is_wide;
-    if (operation != LUAJIT_OBJECT_CONSTANT) continue;
-    uintptr_t object = reference_at(vm, instruction, is_wide ? SLOT_BYTES : 0);
-    if (is_object(vm, object, LUAJIT_FUNCTION)) object = prototype_of(vm, object);
-    bool is_other = object != own_prototype && is_object(vm, object, LUAJIT_PROTOTYPE);
-    if (is_other && !is_library_prototype(vm, object)) return true;
-  }
-  return false;
-}
-
-/* Returns the number of the arm64 trace that has an address in its code, or 0. That code is
- * followed by `str lr, [sp]`, a call of one or two instructions, and `movz w0, #number`. */
-static int trace_number_at(Vm *vm, uintptr_t address) {
-  const uint32_t store_lr = 0xF90003FE;
-  const uint32_t set_w0 = 0x52800000;
-  const int number_shift = 5;
-  const uint32_t number_bits = (uint32_t)UINT16_MAX << number_shift;
-  const Module *module = maps_known_module(vm->unwinder->maps, address);
-  if (!module || module->header || address % INSTRUCTION_BYTES != 0) return 0;
-  Range code = {address, module->code.high - 3 * INSTRUCTION_BYTES};
-  for (uintptr_t at = address; range_has(code, at) && at - address < MAX_TRACE_BYTES;
-       at += INSTRUCTION_BYTES) {
-    if (count_at(vm, at, 0) != store_lr) continue;
-    for (int place = 2; place <= 3; place++) {
-      uint32_t instruction = count_at(vm, at, place * INSTRUCTION_BYTES);
-      if ((instruction & ~number_bits) == set_w0)
-        return (int)((instruction & number_bits) >> number_shift);
-    }
-  }
-  return 0;
-}
-
-/* On arm64 a trace does not store its number. Returns that number, or 0. */
-static int running_trace_number(Vm *vm, const Walk *walk, int interpreter) {
-  if (interpreter < 0) return 0;
-  const Registers *registers = &walk->native.frames[interpreter].registers;
-  int number = trace_number_at(vm, registers->address);
-  /* A small routine of the VM leaves the address in the trace in its register. */
-  return number ? number : trace_number_at(vm, registers_get(registers, NATIVE_RETURN));
-}
-
-/* Gives the innermost call the place at which the running trace starts, since compiled code has no
- * counter. A number of 0 is not known. Returns false if there is no such trace. */
-static bool read_trace(Vm *vm, Walk *walk, uintptr_t global, int number) {
-  vm->has_run_traces = true;
-  if (number == 0) {
-    walk->leaf = FUNCTION_INLINED;
-    return walk->call_count > 0;
-  }
-  uintptr_t trace = find_trace(vm, global, number);
-  Call *call = walk_call(walk, 0);
-  if (!trace || !call) return false;
-  uintptr_t start = reference_at(vm, trace, vm->luajit->trace.start) + INSTRUCTION_BYTES;
-  if (prototype_has(&call->prototype, start)) call->counter = start;
-  /* The lowest bit of an item is the answer, and the others tell the question. */
-  uint64_t question = random_hash(random_hash(trace, start), call->prototype.address);
-  question =
-      random_hash(question, word_at(vm, trace, vm->luajit->trace.instructions)) & ~UINT64_C(1);
-  uint64_t *item = &vm->trace_cache[(question >> 1) % VM_TRACE_CACHE_SIZE];
-  if ((*item & ~UINT64_C(1)) != question) {
-    *item = question | has_inlined_calls(vm, trace, call->prototype.address);
-  }
-  if (*item & 1) walk->leaf = FUNCTION_INLINED;
-  return true;
-}
-
 static int vm_state(const Vm *vm, uintptr_t global) {
   return (int)count_at(vm, global, vm->main_offset + vm->luajit->global.state);
 }
@@ -546,10 +383,7 @@ static bool add_running_calls(Vm *vm, Walk *walk, int interpreter) {
     position = interpreted_position(vm, walk, registers, interpreter == 0);
   }
   if (!add_calls(vm, walk, coroutine, position)) return false;
-  if (state >= 0) {
-    return read_trace(vm, walk, global,
-                      state ? state : running_trace_number(vm, walk, interpreter));
-  }
+  if (state >= 0) return luajit_read_trace(vm, walk, global, state, interpreter);
   Call *innermost = walk_call(walk, 0);
   if (~state == LUAJIT_IN_C) return !innermost || innermost->function.type == VALUE_C;
   if (~state == LUAJIT_IN_INTERPRETER) {
