@@ -110,19 +110,51 @@ int interpreter_counters(Interpreter *interpreter, View *view, const NativeStack
   return count;
 }
 
-static bool is_collector(const Interpreter *interpreter, uintptr_t function) {
-  for (int i = 0; i < interpreter->collector_count; i++) {
-    if (interpreter->collectors[i] == function) return true;
+static bool set_has(const FunctionSet *set, uintptr_t function) {
+  for (int i = 0; i < set->count; i++) {
+    if (set->starts[i] == function) return true;
+  }
+  return false;
+}
+
+static void set_add(FunctionSet *set, uintptr_t function) {
+  if (set->count == INTERPRETER_MAX_FUNCTIONS || set_has(set, function)) return;
+  set->starts[set->count++] = function;
+}
+
+/* Returns whether a frame that is not the innermost has called the next through a pointer. */
+static bool calls_by_pointer(Unwinder *unwinder, const NativeFrame *frame) {
+  view_continue(unwinder->maps->view);
+  return !native_is_direct_call(unwinder->maps->view, frame->registers.address);
+}
+
+/* A C function that has ended by a jump has no frame. But the call through a pointer that started
+ * it is still on the stack, so the function runs unless Lua's own frames have no such call. */
+bool interpreter_is_between_calls(Interpreter *interpreter, Unwinder *unwinder,
+                                  const NativeStack *stack, int inner_count, uintptr_t c_function) {
+  const NativeFrame *frames = stack->frames;
+  for (int i = 0; i < inner_count; i++) {
+    if (frames[i].function.low != c_function) continue;
+    const NativeFrame *caller = i + 1 < inner_count ? &frames[i + 1] : NULL;
+    if (caller && caller->function.low && calls_by_pointer(unwinder, caller)) {
+      set_add(&interpreter->callers, caller->function.low);
+    }
+    return false;
+  }
+  for (int i = 0; i < inner_count && frames[i].function.low; i++) {
+    if (i > 0 && calls_by_pointer(unwinder, &frames[i])) return false;
+    uintptr_t function = frames[i].function.low;
+    if (set_has(&interpreter->callers, function)) return true;
+    /* Some compilers turn each call through a pointer into a direct one. No caller is known then.
+     */
+    if (function == interpreter->function) return interpreter->callers.count > 0;
   }
   return false;
 }
 
 static void add_collector(void *data, ReferenceKind kind, uintptr_t function) {
   Interpreter *interpreter = data;
-  bool has_room = interpreter->collector_count < INTERPRETER_MAX_COLLECTORS;
-  bool is_entered = kind == REFERENCE_CALL || kind == REFERENCE_JUMP;
-  if (!is_entered || !has_room || is_collector(interpreter, function)) return;
-  interpreter->collectors[interpreter->collector_count++] = function;
+  if (kind == REFERENCE_CALL || kind == REFERENCE_JUMP) set_add(&interpreter->collectors, function);
 }
 
 static void add_collector_if_jump(void *data, ReferenceKind kind, uintptr_t function) {
@@ -153,11 +185,12 @@ static void find_collectors(Interpreter *interpreter, Unwinder *unwinder) {
   const Module *module = maps_known_module(unwinder->maps, known);
   if (!module || module->code.low == interpreter->searched_code) return;
   interpreter->searched_code = module->code.low;
-  interpreter->collector_count = 0;
+  interpreter->collectors.count = 0;
   uintptr_t lua_gc = interpreter->lua_gc ? known : find_lua_gc(unwinder->maps, module);
   unwind_references(unwinder, lua_gc, add_collector, interpreter);
-  for (int i = 0; i < interpreter->collector_count; i++) {
-    unwind_references(unwinder, interpreter->collectors[i], add_collector_if_jump, interpreter);
+  for (int i = 0; i < interpreter->collectors.count; i++) {
+    unwind_references(unwinder, interpreter->collectors.starts[i], add_collector_if_jump,
+                      interpreter);
   }
 }
 
@@ -166,7 +199,7 @@ int interpreter_collector_frames(Interpreter *interpreter, Unwinder *unwinder,
   find_collectors(interpreter, unwinder);
   int count = 0;
   for (int i = 0; i < inner_count && !stack->frames[i].is_interpreter; i++) {
-    if (is_collector(interpreter, stack->frames[i].function.low)) count = i + 1;
+    if (set_has(&interpreter->collectors, stack->frames[i].function.low)) count = i + 1;
   }
   return count;
 }

@@ -1,5 +1,6 @@
 /* Learns what the C stack says of PUC Lua: which function is its interpreter, where that keeps its
- * counter, and which functions are the collector. It needs no symbol but that of lua_gc.
+ * counter, which functions call C functions, and which are the collector. It needs no symbol but
+ * that of lua_gc.
  *
  * Lua 5.1, 5.4 and 5.5 save their counter only before an instruction that may raise, so the saved
  * one is stale in a loop that calls nothing. The compiler keeps the live one wherever it likes. */
@@ -13,7 +14,13 @@
 #define INTERPRETER_MAX_WORDS 512
 #define INTERPRETER_PLACES (NATIVE_REGISTER_COUNT + INTERPRETER_MAX_WORDS + 1)
 
-#define INTERPRETER_MAX_COLLECTORS 64
+#define INTERPRETER_MAX_FUNCTIONS 64
+
+/* Some native functions, by where their code starts. */
+typedef struct {
+  uintptr_t starts[INTERPRETER_MAX_FUNCTIONS];
+  int count;
+} FunctionSet;
 
 typedef struct {
   uintptr_t last_counter;
@@ -28,11 +35,11 @@ typedef struct {
    */
   CounterPlace places[2][INTERPRETER_PLACES];
 
+  FunctionSet callers; /* Those of Lua's functions that have been seen to call a C function. */
+
   uintptr_t lua_gc;        /* If it is not given, the interpreter's file is searched for it. */
-  uintptr_t searched_code; /* The start of the module for which the next two hold. */
-  uintptr_t
-      collectors[INTERPRETER_MAX_COLLECTORS]; /* The functions in which a collection starts. */
-  int collector_count;
+  uintptr_t searched_code; /* The start of the module for which the next one holds. */
+  FunctionSet collectors;  /* The functions in which a collection starts. */
 } Interpreter;
 
 /* Marks the interpreter's frames. The first `inner_count` frames are inside the innermost catch,
@@ -44,6 +51,11 @@ void interpreter_mark(Interpreter *interpreter, View *view, NativeStack *stack, 
  * are several only while it has seen too few samples. */
 int interpreter_counters(Interpreter *interpreter, View *view, const NativeStack *stack, int place,
                          Range counters, uintptr_t saved, uintptr_t *likeliest, int room);
+
+/* Returns whether the first `inner_count` frames show that Lua is entering or leaving its innermost
+ * call, whose record has a C function. That may then be an earlier call's function, or a result. */
+bool interpreter_is_between_calls(Interpreter *interpreter, Unwinder *unwinder,
+                                  const NativeStack *stack, int inner_count, uintptr_t c_function);
 
 /* Returns how many inner frames are the collector's, of the first `inner_count`. */
 int interpreter_collector_frames(Interpreter *interpreter, Unwinder *unwinder,

@@ -23,6 +23,16 @@ int native_thread_stack(Range *stack) {
 
 #define GENERAL_REGISTERS 16
 
+/* The first bytes of some instructions. */
+enum {
+  CALL = 0xE8,
+  JUMP = 0xE9,
+  SHORT_JUMP = 0xEB,
+  LEA = 0x8D,
+  MOVE_TO_ESI = 0xBE,
+  MOVE_TO_EDX = 0xBA
+};
+
 void native_registers_of_context(const void *context, Registers *registers) {
   static const int PLACES[GENERAL_REGISTERS] = {
       REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP,
@@ -84,15 +94,11 @@ uintptr_t native_plain_address(uintptr_t address) {
   return address;
 }
 
+bool native_is_direct_call(View *view, uintptr_t return_address) {
+  return view_byte(view, return_address - 5) == CALL;
+}
+
 void native_references(View *view, Range code, ReferenceVisit *visit, void *data) {
-  enum {
-    CALL = 0xE8,
-    JUMP = 0xE9,
-    SHORT_JUMP = 0xEB,
-    LEA = 0x8D,
-    MOVE_TO_ESI = 0xBE,
-    MOVE_TO_EDX = 0xBA
-  };
   if (code.high - code.low > MAX_CODE_BYTES) return;
   uint8_t before = 0;
   /* Each form ends in one byte and a number of 4 bytes. */
@@ -171,6 +177,10 @@ static int64_t sign_extend(uint32_t number, int bits) {
   return ((int64_t)number ^ sign) - sign;
 }
 
+bool native_is_direct_call(View *view, uintptr_t return_address) {
+  return ((uint32_t)view_int(view, return_address - 4) & 0xFC000000) == 0x94000000;
+}
+
 void native_references(View *view, Range code, ReferenceVisit *visit, void *data) {
   if (code.high - code.low > MAX_CODE_BYTES) return;
   uintptr_t pages[NATIVE_REGISTER_COUNT] = {0}; /* What the last ADRP put into each register. */
@@ -219,6 +229,12 @@ bool native_redirect(void *context, void (*function)(void)) {
 
 uintptr_t native_plain_address(uintptr_t address) {
   return address;
+}
+
+bool native_is_direct_call(View *view, uintptr_t return_address) {
+  (void)view;
+  (void)return_address;
+  return false;
 }
 
 void native_references(View *view, Range code, ReferenceVisit *visit, void *data) {

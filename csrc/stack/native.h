@@ -75,6 +75,10 @@ bool native_redirect(void *context, void (*function)(void));
 /* Returns a return address without the signature that the processor may have put in it. */
 uintptr_t native_plain_address(uintptr_t address);
 
+/* Returns whether the call that returns to an address has the function that it calls in its code.
+ * Lua calls a C function through a pointer instead. */
+bool native_is_direct_call(View *view, uintptr_t return_address);
+
 /* A short jump has 2 bytes, so other bytes often look like one to a function nearby. */
 typedef enum {
   REFERENCE_CALL,

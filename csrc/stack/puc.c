@@ -265,19 +265,6 @@ static uintptr_t checked_slot(const Vm *vm, uintptr_t coroutine, uintptr_t slot)
   return offset < size && offset % PUC_VALUE_BYTES == 0 ? stack + offset : 0;
 }
 
-/* A slot that is half overwritten can have the tag of a C function, and the rest of another value.
- */
-static bool is_code(Vm *vm, Value c_function) {
-  Maps *maps = vm->unwinder->maps;
-  return c_function.object || maps->module_count == 0 || maps_module(maps, c_function.body);
-}
-
-/* A C function may also fail that test because its module is newer than the list. A thread that
- * waits in it must then be read again, or the whole wait would go to the caller. */
-static bool may_wait_in_new_module(const Vm *vm, const Walk *walk) {
-  return walk->is_waiting && vm->unwinder->maps->has_missed;
-}
-
 /* `end` is the slot after the call's arguments. */
 static bool read_call(Vm *vm, uintptr_t coroutine, uintptr_t record, uintptr_t end, Call *call) {
   const PucLayout *layout = vm->puc;
@@ -291,8 +278,7 @@ static bool read_call(Vm *vm, uintptr_t coroutine, uintptr_t record, uintptr_t e
   /* A call that is returning has its results in the slot of its function. */
   bool is_lua = layout->call.is_lua ? status & layout->call.is_lua : !(status & layout->call.is_c);
   bool has_status = layout->call.is_lua || layout->call.is_c;
-  if (call->function.type == VALUE_C)
-    return (!has_status || !is_lua) && is_code(vm, call->function);
+  if (call->function.type == VALUE_C) return !has_status || !is_lua;
   if (call->function.type != VALUE_LUA || !is_lua) return false;
   bool is_innermost = record == word_at(vm, coroutine, layout->coroutine.call);
   call->counter = layout->coroutine.counter && is_innermost
@@ -300,6 +286,15 @@ static bool read_call(Vm *vm, uintptr_t coroutine, uintptr_t record, uintptr_t e
                       : word_at(vm, record, layout->call.counter);
   return read_prototype(vm, call->function.body, &call->prototype) &&
          prototype_has(&call->prototype, call->counter);
+}
+
+/* Returns how many native frames are inside the innermost catch. */
+static int inner_frame_count(const Walk *walk) {
+  const NativeStack *native = &walk->native;
+  uintptr_t catch = walk->coroutine_count > 0 ? walk->coroutines[0].catches.low : 0;
+  int count = 0;
+  while (count < native->count && (!catch || native->frames[count].stack.low < catch)) count++;
+  return count;
 }
 
 /* Returns whether the innermost call is only half written. Lua may take the next record before it
@@ -311,6 +306,20 @@ static bool is_half_written(const Vm *vm, uintptr_t coroutine, uintptr_t record,
   if (caller_slot >= call->arguments.low - PUC_VALUE_BYTES) return true;
   return layout->call.array_size && call->function.type == VALUE_LUA &&
          word_at(vm, caller, layout->call.counter) == call->prototype.code.low;
+}
+
+static bool is_between_calls(Vm *vm, const Walk *walk, const Call *call) {
+  return call->function.type == VALUE_C &&
+         interpreter_is_between_calls(vm->interpreter, vm->unwinder, &walk->native,
+                                      inner_frame_count(walk), call->function.body);
+}
+
+/* Returns whether a call is of a C function in no known module. Its slot may be half overwritten,
+ * or its module newer than the list of mappings. */
+static bool lacks_module(Vm *vm, const Call *call) {
+  Maps *maps = vm->unwinder->maps;
+  return call->function.type == VALUE_C && maps->module_count > 0 &&
+         !maps_module(maps, call->function.body);
 }
 
 /* Returns the record that is some calls further in, or `last` if that comes first. */
@@ -342,13 +351,14 @@ static bool add_calls(Vm *vm, Walk *walk, const Coroutine *coroutine, bool *is_w
     Call call;
     bool is_running = record == innermost && coroutine == walk->coroutines;
     bool is_read = read_call(vm, address, record, end, &call);
-    if (is_read && !(is_running && is_half_written(vm, address, record, &call))) {
+    if (is_running) {
+      *is_whole = is_read && !is_half_written(vm, address, record, &call) &&
+                  !is_between_calls(vm, walk, &call);
+    }
+    if (!is_running || *is_whole) {
+      if (!is_read || lacks_module(vm, &call)) return false;
       call.coroutine = coroutine;
       walk_add(walk, &call);
-    } else if (is_running && !may_wait_in_new_module(vm, walk)) {
-      *is_whole = false;
-    } else {
-      return false;
     }
     end = call.arguments.low - PUC_VALUE_BYTES;
     record = next_record(vm, record, false);
@@ -392,11 +402,7 @@ static void update_counter(Vm *vm, Walk *walk, int inner_count) {
 /* Adds what only the C stack shows: the collector, and the live counter. */
 static void read_native_stack(Vm *vm, Walk *walk, bool is_whole) {
   NativeStack *native = &walk->native;
-  uintptr_t catch = walk->coroutine_count > 0 ? walk->coroutines[0].catches.low : 0;
-  int inner_count = 0;
-  while (inner_count < native->count && (!catch || native->frames[inner_count].stack.low < catch)) {
-    inner_count++;
-  }
+  int inner_count = inner_frame_count(walk);
   Call *lua_call = walk_call(walk, 0);
   for (int place = 1; lua_call && lua_call->function.type != VALUE_LUA; place++) {
     lua_call = walk_call(walk, place);

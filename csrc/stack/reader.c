@@ -127,25 +127,30 @@ static bool leave_out_resumers(Reader *reader) {
   return false;
 }
 
-bool reader_walk(Reader *reader, const Moment *moment) {
+static bool walk_once(Reader *reader, const Moment *moment) {
   Walk *walk = &reader->walk;
   walk->registers = moment->registers;
   walk->wants_native = reader->wants_native;
-  walk->is_waiting = moment->is_waiting;
   walk->coroutine_count = 0;
   walk->call_count = 0;
   walk->has_skipped = false;
   walk->leaf = FUNCTION_KINDS;
   walk->leaf_frames = 0;
-  view_begin(&reader->view);
-  int64_t now_ns = clock_now_ns();
-  maps_refresh(&reader->maps, now_ns);
   begin_walk(reader, moment);
-  if (reader->maps.has_missed && maps_refresh(&reader->maps, now_ns)) begin_walk(reader, moment);
   if (!reader->search.stack.high) return false;
   find_coroutines(reader);
   bool has_calls = reader->vm.walker && leave_out_resumers(reader);
   return (!has_calls || reader->vm.walker->walk(&reader->vm, walk)) && !reader->view.error;
+}
+
+/* A walk that has met an address which the list of mappings lacks is repeated with a new list. */
+bool reader_walk(Reader *reader, const Moment *moment) {
+  view_begin(&reader->view);
+  int64_t now_ns = clock_now_ns();
+  maps_refresh(&reader->maps, now_ns);
+  bool is_read = walk_once(reader, moment);
+  bool has_new_list = reader->maps.has_missed && maps_refresh(&reader->maps, now_ns);
+  return has_new_list ? walk_once(reader, moment) : is_read;
 }
 
 /* Turning them into functions */

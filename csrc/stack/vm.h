@@ -75,7 +75,6 @@ typedef struct {
   int coroutine_count;
   int left_out; /* How many of the last one's outer calls are not wanted. */
   bool wants_native;
-  bool is_waiting;
 
   Call calls[STORE_MAX_FRAMES]; /* walk_call gives their order. */
   int call_count;               /* It counts those that were overwritten too. */

@@ -26,7 +26,8 @@ typedef struct {
   int64_t wall_ns;
   int64_t cpu_ns;
   int64_t uncharged_ns; /* Time off the CPU that no sample stands for yet. */
-  bool has_stack;       /* Whether the stack of a wait was read. */
+  bool is_waiting;
+  bool has_stack; /* Whether the stack of that wait is known. */
 } Sight;
 
 static int64_t least(int64_t a, int64_t b) {
@@ -63,12 +64,12 @@ bool watcher_read_wait(int fd, Registers *registers) {
 
 /* Reads the stack if the thread waits, and returns whether it waited all through the reading. If
  * the kernel no longer tells, as after a change of user, the wait has no stack. */
-static bool read_wait(Watcher *watcher, int64_t cpu_ns) {
+static bool read_wait(Watcher *watcher, Sight *sight) {
   Registers registers;
   if (!has_state(watcher)) open_state(watcher);
   if (!watcher_read_wait(watcher->state_fd, &registers)) return false;
-  watcher->read(watcher->user, &registers);
-  return ticker_thread_cpu_ns(watcher->thread) == cpu_ns;
+  sight->has_stack = watcher->read(watcher->user, &registers);
+  return ticker_thread_cpu_ns(watcher->thread) == sight->cpu_ns;
 }
 
 static void look(Watcher *watcher, Sight *sight) {
@@ -76,12 +77,12 @@ static void look(Watcher *watcher, Sight *sight) {
   int64_t cpu_ns = ticker_thread_cpu_ns(watcher->thread);
   int64_t elapsed_ns = wall_ns - sight->wall_ns;
   int64_t off_cpu_ns = elapsed_ns - (cpu_ns - sight->cpu_ns);
-  bool is_same_wait = sight->has_stack && cpu_ns == sight->cpu_ns;
+  bool is_known_wait = sight->is_waiting && sight->has_stack && cpu_ns == sight->cpu_ns;
   sight->wall_ns = wall_ns;
   sight->cpu_ns = cpu_ns;
   sight->uncharged_ns += off_cpu_ns;
-  sight->has_stack = watcher->is_running && (is_same_wait || read_wait(watcher, cpu_ns));
-  if (!sight->has_stack) return;
+  sight->is_waiting = watcher->is_running && (is_known_wait || read_wait(watcher, sight));
+  if (!sight->is_waiting) return;
   /* On a shared CPU this thread may be held up until the other waits. The time that the other ran
    * in the meantime must not count as waiting. */
   int64_t weight_ns = least(elapsed_ns, off_cpu_ns + watcher->period_ns);

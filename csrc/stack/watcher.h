@@ -12,9 +12,10 @@
 
 typedef struct {
   /* These are given before watcher_open. The two functions are called in the watcher's thread.
-   * `read` reads the stack of the waiting thread. If that has not run since, `charge` adds a sample
-   * to the stack that was last read. It may do so many times. */
-  void (*read)(void *user, const Registers *registers);
+   * `read` reads the stack of the waiting thread, and returns false if that is unknown. If the
+   * thread has not run since, `charge` adds a sample to the stack that was last read. It may do so
+   * many times. An unknown stack is read again each time. */
+  bool (*read)(void *user, const Registers *registers);
   void (*charge)(void *user, int64_t weight_ns);
   void *user;
   int64_t period_ns;

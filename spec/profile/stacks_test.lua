@@ -14,6 +14,8 @@ local keep_calling = profiling.keep_calling
 
 local T = {}
 
+local OWN_LUA = { command = support.quote(support.lua), is_inside = true }
+
 -- The kernel's tick is all that there is where perf_event_open is refused, so the bounds allow for few samples.
 local function assert_share(profile, name, share)
   support.assert_between(profiling.share(profile, name), share - 0.12, share + 0.12, name)
@@ -72,6 +74,10 @@ function T.c_functions_have_their_lua_names()
     local fn = profiling.named(profile, name)
     lu.assertEquals({ fn.kind, fn.source }, { "c", "[C]" })
   end
+end
+
+function T.a_call_that_starts_or_ends_has_no_other_c_function()
+  reading.CHECKS.a_call_that_starts_or_ends_has_no_other_c_function(OWN_LUA)
 end
 
 function T.the_collector_is_a_frame_under_the_code_that_set_it_off()
@@ -163,7 +169,7 @@ function T.a_loop_that_calls_nothing_is_charged_to_its_own_line()
 end
 
 function T.a_line_that_is_jumped_over_has_no_cost()
-  reading.CHECKS.a_line_that_is_jumped_over_has_no_cost({ command = support.quote(support.lua), is_inside = true })
+  reading.CHECKS.a_line_that_is_jumped_over_has_no_cost(OWN_LUA)
 end
 
 function T.loaded_strings_and_stripped_chunks_have_rows_although_they_are_collected()

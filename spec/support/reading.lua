@@ -159,6 +159,16 @@ function M.CHECKS.c_functions_have_their_names(subject)
   M.assert_share(profile, "> use_library > %(C function", 0, 0)
 end
 
+function M.CHECKS.a_call_that_starts_or_ends_has_no_other_c_function(subject)
+  local profile = M.profile_scene(subject, "short_calls")
+  M.assert_share(profile, "> get_iterator > [^p(]", 0, 0)
+  M.assert_share(profile, "> get_type > [^t(]", 0, 0)
+  M.assert_share(profile, "> alternate > [^g(]", 0, 0)
+  if not subject.is_compiling then
+    assert_seen(profile, "> get_iterator > pairs$")
+  end
+end
+
 function M.CHECKS.require_is_a_frame_with_the_name_of_its_module(subject)
   local profile = M.profile_scene(subject, "loading")
   M.assert_share(profile, '> load_anew > require "slow"', 0.25, 0.75)

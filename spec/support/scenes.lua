@@ -76,6 +76,27 @@ function scenes.branches()
   for_ms(300, skip, false)
 end
 
+-- Each call takes the record that the one before has left, and `pairs` leaves `next` in its own slot.
+function scenes.short_calls()
+  local empty = {}
+  local function get_iterator()
+    local _ = pairs(empty)
+  end
+  local function get_type()
+    local _, _, _, _, _, _ = 1, 2, 3, 4, 5, 6
+    local _ = type(empty)
+  end
+  local function alternate()
+    for _ = 1, 10000 do
+      get_iterator()
+      get_type()
+    end
+  end
+  -- This lets the reader see how a C function is called.
+  for_ms(20, string.upper, ("x"):rep(100000))
+  for_ms(300, alternate)
+end
+
 function scenes.names()
   local text = ("word "):rep(2000)
   local list = {}
@@ -247,8 +268,8 @@ function scenes.json_edges(path)
     package.loaded.jit.off()
   end
   local work = json_work(path)
-  -- While `pairs` returns, its result is in its place on the stack, and a sample cannot tell the two apart.
-  local names = { [pairs({})] = { "next" }, [pairs] = { "next" } }
+  -- In Lua 5.1, `pairs` returns a copy of `next`.
+  local names = { [pairs({})] = { "next" } }
   for prefix, library in pairs({
     [""] = _G,
     ["string."] = string,

@@ -27,13 +27,15 @@ static void sample_cpu(void *user, int64_t weight_ns, const void *context) {
 }
 
 /* Is called in the watcher's thread, from which no hook can be set. */
-static void read_wait(void *user, const Registers *registers) {
+static bool read_wait(void *user, const Registers *registers) {
   Sampler *sampler = user;
-  sampler->times.wait_sum = store_sum_of_kind(SUM_UNKNOWN, true);
+  uint32_t unknown = store_sum_of_kind(SUM_UNKNOWN, true);
+  sampler->times.wait_sum = unknown;
   if (!sampler->uses_hook && !atomic_flag_test_and_set(&sampler->is_busy)) {
     sampler->times.wait_sum = sampler_read(sampler, &(Moment){*registers, .is_waiting = true});
     atomic_flag_clear(&sampler->is_busy);
   }
+  return sampler->times.wait_sum != unknown;
 }
 
 /* Only the watcher's thread changes the sums of waits, so this does not need `is_busy`. */

@@ -288,7 +288,7 @@ static int accept_sample(Session *session, Thread *thread, const Moment *moment,
     note_state(target, reader->walk.coroutines[0].main);
     origin->lua = vm->name;
     origin->has_run_traces |= vm->has_run_traces;
-    origin->lacks_collector |= vm->interpreter->searched_code && !vm->interpreter->collector_count;
+    origin->lacks_collector |= vm->interpreter->searched_code && !vm->interpreter->collectors.count;
     thread->has_run_lua = true;
   }
   if (reader->view.error == EPERM) session->error = EPERM;
