@@ -125,7 +125,8 @@ static void set_add(FunctionSet *set, uintptr_t function) {
 /* Returns whether a frame that is not the innermost has called the next through a pointer. */
 static bool calls_by_pointer(Unwinder *unwinder, const NativeFrame *frame) {
   view_continue(unwinder->maps->view);
-  return !native_is_direct_call(unwinder->maps->view, frame->registers.address);
+  uintptr_t target = native_call_target(unwinder->maps->view, frame->registers.address);
+  return !range_has(frame->module->code, target);
 }
 
 /* A C function that has ended by a jump has no frame. But the call through a pointer that started

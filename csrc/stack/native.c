@@ -94,8 +94,9 @@ uintptr_t native_plain_address(uintptr_t address) {
   return address;
 }
 
-bool native_is_direct_call(View *view, uintptr_t return_address) {
-  return view_byte(view, return_address - 5) == CALL;
+uintptr_t native_call_target(View *view, uintptr_t return_address) {
+  if (view_byte(view, return_address - 5) != CALL) return 0;
+  return return_address + (uintptr_t)(intptr_t)view_int(view, return_address - 4);
 }
 
 void native_references(View *view, Range code, ReferenceVisit *visit, void *data) {
@@ -177,8 +178,11 @@ static int64_t sign_extend(uint32_t number, int bits) {
   return ((int64_t)number ^ sign) - sign;
 }
 
-bool native_is_direct_call(View *view, uintptr_t return_address) {
-  return ((uint32_t)view_int(view, return_address - 4) & 0xFC000000) == 0x94000000;
+uintptr_t native_call_target(View *view, uintptr_t return_address) {
+  uintptr_t call = return_address - 4;
+  uint32_t word = (uint32_t)view_int(view, call);
+  bool is_bl = (word & 0xFC000000) == 0x94000000;
+  return is_bl ? call + (uintptr_t)(sign_extend(word & 0x3FFFFFF, 26) * 4) : 0;
 }
 
 void native_references(View *view, Range code, ReferenceVisit *visit, void *data) {
@@ -231,10 +235,10 @@ uintptr_t native_plain_address(uintptr_t address) {
   return address;
 }
 
-bool native_is_direct_call(View *view, uintptr_t return_address) {
+uintptr_t native_call_target(View *view, uintptr_t return_address) {
   (void)view;
   (void)return_address;
-  return false;
+  return 0;
 }
 
 void native_references(View *view, Range code, ReferenceVisit *visit, void *data) {

@@ -75,9 +75,9 @@ bool native_redirect(void *context, void (*function)(void));
 /* Returns a return address without the signature that the processor may have put in it. */
 uintptr_t native_plain_address(uintptr_t address);
 
-/* Returns whether the call that returns to an address has the function that it calls in its code.
- * Lua calls a C function through a pointer instead. */
-bool native_is_direct_call(View *view, uintptr_t return_address);
+/* Returns the address that the call before a return address has in its code, or 0 for a call
+ * through a pointer. The code is not decoded, so the caller must check that address. */
+uintptr_t native_call_target(View *view, uintptr_t return_address);
 
 /* A short jump has 2 bytes, so other bytes often look like one to a function nearby. */
 typedef enum {

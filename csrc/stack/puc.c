@@ -370,6 +370,8 @@ static bool add_calls(Vm *vm, Walk *walk, const Coroutine *coroutine, bool *is_w
  * the interpreter's frame. */
 static uintptr_t live_counter(Vm *vm, Walk *walk, int place) {
   const Call *call = walk_call(walk, 0);
+  /* A stopped thread does not show its registers, and its stack may have only stale copies. */
+  if ((walk->registers.known & NATIVE_PRESERVED) != NATIVE_PRESERVED) return 0;
   /* An instruction that makes a call mostly saves the counter first. */
   const Registers *registers = &walk->native.frames[place].registers;
   if (place > 0 && jumps_holds_previous(vm, call, registers)) return call->counter;

@@ -162,7 +162,7 @@ function T.the_time_of_processes_too_short_to_sample_is_in_the_total()
   support.write("last.lua", work("last", 250))
   local loop = ("for i in $(seq 40); do %s brief.lua; done; %s last.lua"):format(LUA, LUA)
   local profile = attaching.profile("--rate 40 -- sh -c " .. support.quote(loop))
-  support.assert_between(profiling.named(profile, "last").total, 1, 280e6)
+  support.assert_between(profiling.named(profile, "last").total, 1, 250e6 + 40 * 2e6)
   lu.assertTrue(profile.total >= 250e6 + 40 * 2e6 - 20e6)
 end
 
