@@ -21,7 +21,8 @@ parse()
 render()
 ]]
 
-local SLOW_LINE = "for i = 1, 3e6 do sum = sum + i end"
+-- It makes the program so much slower that a gate decides on a busy machine too.
+local SLOW_LINE = "for i = 1, 1e7 do sum = sum + i end"
 
 local function write_spec(fields)
   support.write("spec.lua", ("return { { name = 'program', %s } }"):format(fields))
@@ -44,7 +45,7 @@ local function gate()
         .. "--processes 8 --samples 1 --warmup 0 --time 20ms"
     )
   )
-  lu.assertEquals(result.status, 3)
+  lu.assertEquals(result.status, 3, result.stderr)
   return result.run.explanations[1]
 end
 

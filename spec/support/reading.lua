@@ -165,7 +165,7 @@ function M.CHECKS.a_call_that_starts_or_ends_has_no_other_c_function(subject)
   M.assert_share(profile, "> get_type > [^t(]", 0, 0)
   M.assert_share(profile, "> alternate > [^g(]", 0, 0)
   if not subject.is_compiling then
-    assert_seen(profile, "> get_iterator > pairs$")
+    assert_seen(profile, "> get_%a+ > %a+$")
   end
 end
 

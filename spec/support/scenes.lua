@@ -100,7 +100,7 @@ end
 function scenes.names()
   local text = ("word "):rep(2000)
   local list = {}
-  for i = 1, 20000 do
+  for i = 1, 40000 do
     list[i] = i
   end
   local file = assert(io.tmpfile())
@@ -120,7 +120,7 @@ function scenes.names()
     for _ in file:lines() do
     end
   end
-  for_ms(400, use_library)
+  for_ms(600, use_library)
 end
 
 -- LuaJIT gives a loop a trace of its own, so this function is on the stack when it is compiled too.
