@@ -146,8 +146,7 @@ bool interpreter_is_between_calls(Interpreter *interpreter, Unwinder *unwinder,
     if (i > 0 && calls_by_pointer(unwinder, &frames[i])) return false;
     uintptr_t function = frames[i].function.low;
     if (set_has(&interpreter->callers, function)) return true;
-    /* Some compilers turn each call through a pointer into a direct one. No caller is known then.
-     */
+    /* With retpolines, every call looks direct. No caller is ever known then. */
     if (function == interpreter->function) return interpreter->callers.count > 0;
   }
   return false;

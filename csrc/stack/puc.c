@@ -308,6 +308,7 @@ static bool is_half_written(const Vm *vm, uintptr_t coroutine, uintptr_t record,
          word_at(vm, caller, layout->call.counter) == call->prototype.code.low;
 }
 
+/* Returns whether the C function of the innermost call has not started, or has returned. */
 static bool is_between_calls(Vm *vm, const Walk *walk, const Call *call) {
   return call->function.type == VALUE_C &&
          interpreter_is_between_calls(vm->interpreter, vm->unwinder, &walk->native,
@@ -416,8 +417,8 @@ static void read_native_stack(Vm *vm, Walk *walk, bool is_whole) {
   if (walk->leaf_frames > 0) walk->leaf = FUNCTION_COLLECTOR;
   /* Lua saves its counter before it calls or collects. */
   bool is_saved = walk->leaf_frames > 0 || !is_whole;
-  if (lua_call && lua_call == walk_call(walk, 0) && !is_saved)
-    update_counter(vm, walk, inner_count);
+  bool is_in_lua = lua_call && lua_call == walk_call(walk, 0);
+  if (is_in_lua && !is_saved) update_counter(vm, walk, inner_count);
 }
 
 static bool walk_calls(Vm *vm, Walk *walk) {
