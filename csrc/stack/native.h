@@ -75,6 +75,10 @@ bool native_redirect(void *context, void (*function)(void));
 /* Returns a return address without the signature that the processor may have put in it. */
 uintptr_t native_plain_address(uintptr_t address);
 
+/* Returns the address that the call before a return address has in its code, or 0 for a call
+ * through a pointer. The code is not decoded, so the caller must check that address. */
+uintptr_t native_call_target(View *view, uintptr_t return_address);
+
 /* A short jump has 2 bytes, so other bytes often look like one to a function nearby. */
 typedef enum {
   REFERENCE_CALL,

@@ -1,6 +1,7 @@
 /* The walker for PUC Lua 5.1 to 5.5. */
 #include <string.h>
 
+#include "stack/jumps.h"
 #include "stack/random.h"
 #include "stack/vm.h"
 
@@ -14,7 +15,6 @@
 #define MAX_RELATIVE_LINES 256
 
 #define MAX_UPVALUES 255
-#define INSTRUCTION_BYTES 4
 #define ABSOLUTE_LINE_BYTES 8
 #define TYPE_MASK 0x0F
 #define TAG_NUMBER 3
@@ -128,7 +128,7 @@ static bool read_prototype(Vm *vm, uintptr_t address, Prototype *prototype) {
   uintptr_t constant_count = (uint32_t)int_at(vm, address, layout->prototype.constant_count);
   *prototype = (Prototype){
       .address = address,
-      .code = {code, code + code_count * INSTRUCTION_BYTES},
+      .code = {code, code + code_count * PUC_INSTRUCTION_BYTES},
       .constants = {constants, constants + constant_count * PUC_VALUE_BYTES},
       .lines = word_at(vm, address, layout->prototype.lines),
       .chunk = word_at(vm, address, layout->prototype.chunk),
@@ -179,7 +179,7 @@ static int line_by_steps(Vm *vm, const Prototype *prototype, int instruction) {
 static int line(Vm *vm, const Prototype *prototype, uintptr_t counter) {
   const PucLayout *layout = vm->puc;
   /* The counter is past the instruction that is running, unless none has started. */
-  int started = (int)((counter - prototype->code.low) / INSTRUCTION_BYTES);
+  int started = (int)((counter - prototype->code.low) / PUC_INSTRUCTION_BYTES);
   int instruction = started > 0 ? started - 1 : 0;
   if (instruction >= int_at(vm, prototype->address, layout->prototype.line_count)) return 0;
   int found = layout->prototype.absolute_lines
@@ -265,19 +265,6 @@ static uintptr_t checked_slot(const Vm *vm, uintptr_t coroutine, uintptr_t slot)
   return offset < size && offset % PUC_VALUE_BYTES == 0 ? stack + offset : 0;
 }
 
-/* A slot that is half overwritten can have the tag of a C function, and the rest of another value.
- */
-static bool is_code(Vm *vm, Value c_function) {
-  Maps *maps = vm->unwinder->maps;
-  return c_function.object || maps->module_count == 0 || maps_module(maps, c_function.body);
-}
-
-/* A C function may also fail that test because its module is newer than the list. A thread that
- * waits in it must then be read again, or the whole wait would go to the caller. */
-static bool may_wait_in_new_module(const Vm *vm, const Walk *walk) {
-  return walk->is_waiting && vm->unwinder->maps->has_missed;
-}
-
 /* `end` is the slot after the call's arguments. */
 static bool read_call(Vm *vm, uintptr_t coroutine, uintptr_t record, uintptr_t end, Call *call) {
   const PucLayout *layout = vm->puc;
@@ -291,8 +278,7 @@ static bool read_call(Vm *vm, uintptr_t coroutine, uintptr_t record, uintptr_t e
   /* A call that is returning has its results in the slot of its function. */
   bool is_lua = layout->call.is_lua ? status & layout->call.is_lua : !(status & layout->call.is_c);
   bool has_status = layout->call.is_lua || layout->call.is_c;
-  if (call->function.type == VALUE_C)
-    return (!has_status || !is_lua) && is_code(vm, call->function);
+  if (call->function.type == VALUE_C) return !has_status || !is_lua;
   if (call->function.type != VALUE_LUA || !is_lua) return false;
   bool is_innermost = record == word_at(vm, coroutine, layout->coroutine.call);
   call->counter = layout->coroutine.counter && is_innermost
@@ -300,6 +286,15 @@ static bool read_call(Vm *vm, uintptr_t coroutine, uintptr_t record, uintptr_t e
                       : word_at(vm, record, layout->call.counter);
   return read_prototype(vm, call->function.body, &call->prototype) &&
          prototype_has(&call->prototype, call->counter);
+}
+
+/* Returns how many native frames are inside the innermost catch. */
+static int inner_frame_count(const Walk *walk) {
+  const NativeStack *native = &walk->native;
+  uintptr_t catch = walk->coroutine_count > 0 ? walk->coroutines[0].catches.low : 0;
+  int count = 0;
+  while (count < native->count && (!catch || native->frames[count].stack.low < catch)) count++;
+  return count;
 }
 
 /* Returns whether the innermost call is only half written. Lua may take the next record before it
@@ -311,6 +306,21 @@ static bool is_half_written(const Vm *vm, uintptr_t coroutine, uintptr_t record,
   if (caller_slot >= call->arguments.low - PUC_VALUE_BYTES) return true;
   return layout->call.array_size && call->function.type == VALUE_LUA &&
          word_at(vm, caller, layout->call.counter) == call->prototype.code.low;
+}
+
+/* Returns whether the C function of the innermost call has not started, or has returned. */
+static bool is_between_calls(Vm *vm, const Walk *walk, const Call *call) {
+  return call->function.type == VALUE_C &&
+         interpreter_is_between_calls(vm->interpreter, vm->unwinder, &walk->native,
+                                      inner_frame_count(walk), call->function.body);
+}
+
+/* Returns whether a call is of a C function in no known module. Its slot may be half overwritten,
+ * or its module newer than the list of mappings. */
+static bool lacks_module(Vm *vm, const Call *call) {
+  Maps *maps = vm->unwinder->maps;
+  return call->function.type == VALUE_C && maps->module_count > 0 &&
+         !maps_module(maps, call->function.body);
 }
 
 /* Returns the record that is some calls further in, or `last` if that comes first. */
@@ -342,13 +352,14 @@ static bool add_calls(Vm *vm, Walk *walk, const Coroutine *coroutine, bool *is_w
     Call call;
     bool is_running = record == innermost && coroutine == walk->coroutines;
     bool is_read = read_call(vm, address, record, end, &call);
-    if (is_read && !(is_running && is_half_written(vm, address, record, &call))) {
+    if (is_running) {
+      *is_whole = is_read && !is_half_written(vm, address, record, &call) &&
+                  !is_between_calls(vm, walk, &call);
+    }
+    if (!is_running || *is_whole) {
+      if (!is_read || lacks_module(vm, &call)) return false;
       call.coroutine = coroutine;
       walk_add(walk, &call);
-    } else if (is_running && !may_wait_in_new_module(vm, walk)) {
-      *is_whole = false;
-    } else {
-      return false;
     }
     end = call.arguments.low - PUC_VALUE_BYTES;
     record = next_record(vm, record, false);
@@ -356,12 +367,15 @@ static bool add_calls(Vm *vm, Walk *walk, const Coroutine *coroutine, bool *is_w
   return true;
 }
 
-/* Returns the live counter of the innermost call, or 0 if its line is in doubt. */
-static uintptr_t live_counter(Vm *vm, Walk *walk, int inner_count) {
+/* Returns the live counter of the innermost call, or 0 if its line is in doubt. `place` is that of
+ * the interpreter's frame. */
+static uintptr_t live_counter(Vm *vm, Walk *walk, int place) {
   const Call *call = walk_call(walk, 0);
-  int place = 0;
-  while (place < inner_count && !walk->native.frames[place].is_interpreter) place++;
-  if (place == inner_count) return 0;
+  /* A stopped thread does not show its registers, and its stack may have only stale copies. */
+  if ((walk->registers.known & NATIVE_PRESERVED) != NATIVE_PRESERVED) return 0;
+  /* An instruction that makes a call mostly saves the counter first. */
+  const Registers *registers = &walk->native.frames[place].registers;
+  if (place > 0 && jumps_holds_previous(vm, call, registers)) return call->counter;
   Range counters = {call->prototype.code.low, call->prototype.code.high + 1};
   uintptr_t likeliest[8];
   int count = interpreter_counters(vm->interpreter, vm->view, &walk->native, place, counters,
@@ -374,14 +388,24 @@ static uintptr_t live_counter(Vm *vm, Walk *walk, int inner_count) {
   return count > 0 ? likeliest[0] : 0;
 }
 
+/* Gives the innermost call a counter that has the line on which it is, or 0. */
+static void update_counter(Vm *vm, Walk *walk, int inner_count) {
+  Call *call = walk_call(walk, 0);
+  uintptr_t saved = call->counter;
+  int place = 0;
+  while (place < inner_count && !walk->native.frames[place].is_interpreter) place++;
+  bool has_frame = place < inner_count;
+  if (!vm->puc->call.saves_counter) call->counter = has_frame ? live_counter(vm, walk, place) : 0;
+  /* An instruction that has saved the counter and made a call is the one that runs. */
+  if (has_frame && place > 0 && call->counter == saved) return;
+  const Registers *registers = has_frame ? &walk->native.frames[place].registers : &walk->registers;
+  call->counter = jumps_settle(vm, call, registers);
+}
+
 /* Adds what only the C stack shows: the collector, and the live counter. */
 static void read_native_stack(Vm *vm, Walk *walk, bool is_whole) {
   NativeStack *native = &walk->native;
-  uintptr_t catch = walk->coroutine_count > 0 ? walk->coroutines[0].catches.low : 0;
-  int inner_count = 0;
-  while (inner_count < native->count && (!catch || native->frames[inner_count].stack.low < catch)) {
-    inner_count++;
-  }
+  int inner_count = inner_frame_count(walk);
   Call *lua_call = walk_call(walk, 0);
   for (int place = 1; lua_call && lua_call->function.type != VALUE_LUA; place++) {
     lua_call = walk_call(walk, place);
@@ -392,10 +416,9 @@ static void read_native_stack(Vm *vm, Walk *walk, bool is_whole) {
       interpreter_collector_frames(vm->interpreter, vm->unwinder, native, inner_count);
   if (walk->leaf_frames > 0) walk->leaf = FUNCTION_COLLECTOR;
   /* Lua saves its counter before it calls or collects. */
-  bool is_saved = vm->puc->call.saves_counter || walk->leaf_frames > 0 || !is_whole;
-  if (lua_call && lua_call == walk_call(walk, 0) && !is_saved) {
-    lua_call->counter = live_counter(vm, walk, inner_count);
-  }
+  bool is_saved = walk->leaf_frames > 0 || !is_whole;
+  bool is_in_lua = lua_call && lua_call == walk_call(walk, 0);
+  if (is_in_lua && !is_saved) update_counter(vm, walk, inner_count);
 }
 
 static bool walk_calls(Vm *vm, Walk *walk) {

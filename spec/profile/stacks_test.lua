@@ -6,12 +6,15 @@ local perf = require "luaperf"
 local probe = require "probe"
 local profiles = require "luaperf.profile"
 local profiling = require "spec.support.profiling"
+local reading = require "spec.support.reading"
 local support = require "spec.support"
 
 local burn = profiling.burn
 local keep_calling = profiling.keep_calling
 
 local T = {}
+
+local OWN_LUA = { command = support.quote(support.lua), is_inside = true }
 
 -- The kernel's tick is all that there is where perf_event_open is refused, so the bounds allow for few samples.
 local function assert_share(profile, name, share)
@@ -71,6 +74,10 @@ function T.c_functions_have_their_lua_names()
     local fn = profiling.named(profile, name)
     lu.assertEquals({ fn.kind, fn.source }, { "c", "[C]" })
   end
+end
+
+function T.a_call_that_starts_or_ends_has_no_other_c_function()
+  reading.CHECKS.a_call_that_starts_or_ends_has_no_other_c_function(OWN_LUA)
 end
 
 function T.the_collector_is_a_frame_under_the_code_that_set_it_off()
@@ -159,6 +166,10 @@ function T.a_loop_that_calls_nothing_is_charged_to_its_own_line()
   support.assert_between(profile.lines[1].self / profile.total, 0.75, 0.99)
   local hottest = profile.lines[1]
   lu.assertStrContains(profiles.source_line(profile.sources[hottest.source], hottest.line), "9 * n")
+end
+
+function T.a_line_that_is_jumped_over_has_no_cost()
+  reading.CHECKS.a_line_that_is_jumped_over_has_no_cost(OWN_LUA)
 end
 
 function T.loaded_strings_and_stripped_chunks_have_rows_although_they_are_collected()

@@ -132,6 +132,22 @@ function M.CHECKS.shares_and_lines(subject)
   assert_lines(profile, subject)
 end
 
+function M.CHECKS.a_line_that_is_jumped_over_has_no_cost(subject)
+  local profile = M.profile_scene(subject, "branches")
+  local lines = {}
+  for line in io.lines(SCENES) do
+    table.insert(lines, line)
+  end
+  local with_line = 0
+  for _, row in ipairs(profile.lines) do
+    if row.source:find("scenes.lua$") then
+      lu.assertNotStrContains(lines[row.line], "never runs")
+      with_line = with_line + row.self
+    end
+  end
+  support.assert_between(with_line / profile.known, 0.4, 1.001, "the share that has a line")
+end
+
 function M.CHECKS.c_functions_have_their_names(subject)
   local profile = M.profile_scene(subject, "names")
   local names = { "string.gmatch iterator", "io.lines iterator", "string.gsub", "table.sort", "file:read" }
@@ -141,6 +157,16 @@ function M.CHECKS.c_functions_have_their_names(subject)
     assert_seen(profile, "> use_library > " .. name .. "$")
   end
   M.assert_share(profile, "> use_library > %(C function", 0, 0)
+end
+
+function M.CHECKS.a_call_that_starts_or_ends_has_no_other_c_function(subject)
+  local profile = M.profile_scene(subject, "short_calls")
+  M.assert_share(profile, "> get_iterator > [^p(]", 0, 0)
+  M.assert_share(profile, "> get_type > [^t(]", 0, 0)
+  M.assert_share(profile, "> alternate > [^g(]", 0, 0)
+  if not subject.is_compiling then
+    assert_seen(profile, "> get_%a+ > %a+$")
+  end
 end
 
 function M.CHECKS.require_is_a_frame_with_the_name_of_its_module(subject)
@@ -202,23 +228,15 @@ function M.CHECKS.dkjson_has_no_call_that_a_hook_never_sees(subject)
   end
   local profile = M.profile_scene(subject, "json " .. path)
   local wrong = {}
-  local stale_samples = 0
   for _, stack in ipairs(profile.stacks) do
     for i = 5, stack.text:find("^%(main chunk%) > scenes.json > for_ms > ") and #stack.functions or 0 do
       local callee = stack.functions[i]
       local edge = hook_name(stack.functions[i - 1]) .. " > " .. hook_name(callee)
       local is_call = callee.kind ~= "collector" and callee.source ~= "[JIT]"
-      -- For an instruction or two, a new call's record still has the function of an earlier call.
-      local may_be_stale = i == #stack.functions and callee.kind ~= "lua"
-      if is_call and not seen[edge] and may_be_stale then
-        stale_samples = stale_samples + stack.samples
-      elseif is_call and not seen[edge] then
-        wrong[edge] = stack.text
-      end
+      wrong[edge] = is_call and not seen[edge] and stack.text or wrong[edge]
     end
   end
   lu.assertEquals(wrong, {})
-  support.assert_between(stale_samples, 0, 2, "the samples that end in a wrong C function")
   M.assert_share(profile, "^%(host%)$", 0, 0.03)
   M.assert_share(profile, "> for_ms > .* > scantable", 0.2, 0.9)
 end

@@ -54,10 +54,53 @@ function scenes.shares(ms)
   for_ms(tonumber(ms) or 500, round, 30000)
 end
 
+-- Each line that is marked lies just before the target of a jump.
+function scenes.branches()
+  local function skip(no)
+    local x = 0
+    for i = 1, 100000 do
+      if no then
+        x = x * i -- never runs
+      end
+      if not no then
+        x = x + i
+      else
+        x = x - i -- never runs
+      end
+      for _ = 1, #arg - 10 do
+        x = x / i -- never runs
+      end
+    end
+    return x
+  end
+  for_ms(300, skip, false)
+end
+
+-- Each call takes the record that the one before has left, and `pairs` leaves `next` in its own slot.
+function scenes.short_calls()
+  local empty = {}
+  local function get_iterator()
+    local _ = pairs(empty)
+  end
+  local function get_type()
+    local _, _, _, _, _, _ = 1, 2, 3, 4, 5, 6
+    local _ = type(empty)
+  end
+  local function alternate()
+    for _ = 1, 10000 do
+      get_iterator()
+      get_type()
+    end
+  end
+  -- This lets the reader see how a C function is called.
+  for_ms(20, string.upper, ("x"):rep(100000))
+  for_ms(300, alternate)
+end
+
 function scenes.names()
   local text = ("word "):rep(2000)
   local list = {}
-  for i = 1, 20000 do
+  for i = 1, 40000 do
     list[i] = i
   end
   local file = assert(io.tmpfile())
@@ -77,7 +120,7 @@ function scenes.names()
     for _ in file:lines() do
     end
   end
-  for_ms(400, use_library)
+  for_ms(600, use_library)
 end
 
 -- LuaJIT gives a loop a trace of its own, so this function is on the stack when it is compiled too.
@@ -225,8 +268,8 @@ function scenes.json_edges(path)
     package.loaded.jit.off()
   end
   local work = json_work(path)
-  -- While `pairs` returns, its result is in its place on the stack, and a sample cannot tell the two apart.
-  local names = { [pairs({})] = { "next" }, [pairs] = { "next" } }
+  -- In Lua 5.1, `pairs` returns a copy of `next`.
+  local names = { [pairs({})] = { "next" } }
   for prefix, library in pairs({
     [""] = _G,
     ["string."] = string,
