@@ -6,6 +6,7 @@ local flags = require "luaperf.cli.flags"
 local fs = require "luaperf.util.fs"
 local messages = require "luaperf.cli.messages"
 local programs = require "luaperf.agent.programs"
+local runtimes = require "luaperf.runtime"
 local script = require "luaperf.runtime.script"
 local signals = require "luaperf.util.signals"
 local statuses = require "luaperf.cli.statuses"
@@ -25,6 +26,7 @@ local START_POLL_NS = 2000000
 function M.configure(command, result, is_optional)
   local script_argument = command:argument("script", "The script to run. Its name need not end in .lua.")
   script_argument:args(is_optional and "?" or 1)
+  command:option("--lua", "Run the script on this Lua, such as lua5.1, luajit, nvim or love."):argname("PROGRAM")
   command:argument("arg", "The script's arguments. Put -- before them if one starts with a dash."):args("*")
   command
     :option(
@@ -80,8 +82,9 @@ end
 ---@param command luaperf.ScriptCommand
 ---@return integer status
 function M.run(args, command)
+  local runtime = runtimes.all(args.lua)[1]
   local run <close> =
-    errors.must(script.start(tables.join({ args.script }, args.arg), command.task, command.stdout))
+    errors.must(script.start(tables.join({ args.script }, args.arg), command.task, command.stdout, runtime))
   await_results(run, args.duration)
   local failure = run:failure()
   if failure then
