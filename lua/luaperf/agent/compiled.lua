@@ -4,12 +4,12 @@
 --- is in Lua here. The rest of the agent is never compiled (see boot.lua).
 local core = require "luaperf.agent.core"
 local dialect = require "luaperf.agent.dialect"
+local jit_events = require "luaperf.agent.jit_events"
 
 local jit = dialect.jit --[[@as table]]
-local registry = debug.getregistry()
 
--- The measured code may replace these globals.
-local pairs, select = pairs, select
+-- The measured code may replace this global.
+local select = select
 
 local M = {}
 
@@ -42,10 +42,6 @@ local compiling_ns = 0
 local trace_started_ns = 0
 local has_paused_hoisting = false
 
---- The handler of trace events that the measured code has attached, if it has.
----@type function?
-local other_handler
-
 ---@param flag string
 ---@param ... any
 ---@return boolean
@@ -61,10 +57,9 @@ end
 --- Adds up the time that compiling takes, and keeps the compiler's allocations out of the counts. It also turns the
 --- optimisation of loops off while one of the timing loops is compiled. That would move all work on a constant input out of the loop.
 ---@param event "start"|"stop"|"abort"|"flush"
----@param trace integer?
+---@param _ integer? The trace's number.
 ---@param fn function? Where the trace starts.
----@param ... any
-local function on_trace_event(event, trace, fn, ...)
+local function on_trace_event(event, _, fn)
   core.pause_meter(event == "start")
   if event == "start" then
     trace_started_ns = core.now()
@@ -78,37 +73,6 @@ local function on_trace_event(event, trace, fn, ...)
       has_paused_hoisting = false
       jit.opt.start("+loop")
     end
-  end
-  if other_handler then
-    other_handler(event, trace, fn, ...)
-  end
-end
-
---- Returns the key under which the registry's table of handlers has that of trace events.
----@return any
-local function find_event_key()
-  local earlier = {}
-  for key, handler in pairs(registry._VMEVENTS or {}) do
-    earlier[key] = handler
-  end
-  jit.attach(on_trace_event, "trace")
-  for key, handler in pairs(registry._VMEVENTS) do
-    if handler == on_trace_event then
-      other_handler = earlier[key]
-      return key
-    end
-  end
-end
-
-local event_key
-
---- An event has only one handler. If the measured code has attached another, as jit.v does, that is put behind ours.
-local function keep_handler()
-  event_key = event_key or find_event_key()
-  local handler = registry._VMEVENTS[event_key]
-  if handler ~= on_trace_event then
-    other_handler = handler
-    jit.attach(on_trace_event, "trace")
   end
 end
 
@@ -135,7 +99,7 @@ function M.time_batch(counters, calls, run, state, prepare, counts, coverage, pe
   local calls_each = prepare and 1 or calls
   local caller = calls_each > 1 and callers.many or callers.once
   local open, close = steps.open, steps.close
-  keep_handler()
+  jit_events.listen(on_trace_event)
   compiling_ns = 0
 
   steps.begin(counters, prepare ~= nil)
