@@ -16,6 +16,7 @@ local M = {}
 ---@alias luaperf.Order
 ---| "fork_sibling" # (process) Splits off a sibling process.
 ---| "scatter" # (process) On LuaJIT, makes the addresses of the functions that are loaded next a matter of chance.
+---| "watch_compiler" # (process) On LuaJIT, notes from now on what keeps code from being compiled.
 ---| "describe" # (process) Loads a spec and outlines what it returned. A worker that does this measures nothing.
 ---| "load" # (process) Loads a spec, and makes one target of one case the subject.
 ---| "reload" # (process) Does that again, after a teardown, so that the next setup makes a fresh input.
@@ -104,6 +105,10 @@ end
 ---@param sizes integer[]
 function process_orders.scatter(sizes)
   require("luaperf.agent.compiled").scatter(sizes)
+end
+
+function process_orders.watch_compiler()
+  require("luaperf.agent.jit_log").keep_from_start()
 end
 
 function process_orders.interpret()

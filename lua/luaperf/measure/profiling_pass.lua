@@ -129,7 +129,8 @@ function Pass:add_team(sampling, duration_ns)
   local rounds = math.max(math.floor(duration_ns / (turn_calls * self.round_ns)), 1)
   local calls = rounds * turn_calls
 
-  local team <close> = teams.start(self.job, self.contenders, self.task)
+  local task = tables.merge(self.task, { watches_compiler = profiles.UNITS[sampling.mode] == "ns" })
+  local team <close> = teams.start(self.job, self.contenders, task)
   local recorder <close> = self.commands and self.commands:record(team, sampling)
     or record_in_workers(team, sampling, self.phase)
   do

@@ -52,6 +52,7 @@ local MAX_BATCH_NS = 10e6
 ---@field pinned boolean Whether the workers are kept on one CPU.
 ---@field events luaperf.Event[] What the kernel counts.
 ---@field perf_events luaperf.Event[]? What an external perf counts.
+---@field watches_compiler boolean? Workers on LuaJIT note what keeps code from being compiled, for a profile.
 
 --- A parameter `i` of the methods is a contender's place in `contenders`.
 ---@class luaperf.Team
@@ -104,13 +105,19 @@ end
 --- Starts the workers. Those of one runtime are forked from the first, so that they share a lucky or unlucky address layout.
 --- Separate starts make the interval of a ratio a third wider.
 --- They load their specs at the same time, but set up one after another, because setups may share files.
-function Team:start_workers()
+---@param watches_compiler boolean?
+function Team:start_workers(watches_compiler)
   local host = self.host
   local first_workers = {}
   for _, i in ipairs(self.order) do
     local runtime = self.contenders[i].runtime
     self.workers[i] = host.start(self.contenders[i], self.settings.timeout_ns, first_workers[runtime])
     first_workers[runtime] = first_workers[runtime] or self.workers[i]
+  end
+  for i, contender in ipairs(self.contenders) do
+    if watches_compiler and M.is_compiled(contender) then
+      self.workers[i]:post("watch_compiler")
+    end
   end
   if M.any_compiled(self.contenders) then
     self:scatter()
@@ -423,7 +430,7 @@ function M.start(job, contenders, task)
       team:close()
     end
   end)
-  team:start_workers()
+  team:start_workers(task and task.watches_compiler)
   if task then
     team:warm_up(task)
   end

@@ -1,6 +1,7 @@
 --- Turns a recording, which knows functions only by their chunks and lines, into a profile with names.
 local core = require "luaperf.core"
 local definitions = require "luaperf.profile.definitions"
+local jit_costs = require "luaperf.profile.jit_costs"
 local json = require "luaperf.util.json"
 local native = require "luaperf.profile.native"
 local profile = require "luaperf.profile"
@@ -118,6 +119,10 @@ local function tally_of(recording, found)
     stack_ids[index] = ids
     local value = math.floor(stack.value + 0.5)
     sums:add_stack(ids, value, stack.samples)
+    if recording.is_luajit and profile.UNITS[recording.mode] == "ns" then
+      local state = jit_costs.state_of(stack, recording.functions)
+      sums:add_states(ids[#ids], state and { [state] = value } or {})
+    end
     local depth = innermost_lua_frame(recording, stack.frames)
     if depth and stack.line and stack.line > 0 then
       local callees = depth < #ids and { [ids[#ids]] = value } or {}
@@ -149,6 +154,7 @@ end
 ---@return luaperf.ProfileData
 ---@return integer[][] frames For each stack of the recording, its frames as places in the profile's functions. Some
 --- native frames are left out.
+---@return luaperf.JitCosts? jit
 function M.from_recording(recording, directory, project)
   recording = native.readable(recording, project and project.cache)
   local lua_functions, last_lines = sampled_lua_functions(recording)
@@ -178,8 +184,13 @@ function M.from_recording(recording, directory, project)
     source_faults = next(faults) and faults,
     source_classes = next(classes) and classes,
   })
+  local jit = jit_costs.of(recording, found)
+  if jit then
+    data.jit = tally.jit_places(jit_costs.notable(jit, data.total))
+    data.jit_is_partial = recording.jit_is_partial
+  end
   data.warnings = warnings.of(data, recording.has_garbage, recording.warnings)
-  return data, placed_frames(stack_ids, places)
+  return data, placed_frames(stack_ids, places), jit
 end
 
 return M

@@ -22,6 +22,16 @@ local M = {}
 ---@field build string? Tells apart the builds of a file, for a native function that is named by its address.
 ---@field self number
 ---@field total number
+---@field interpreted number? On LuaJIT, the part of `self` that ran in the interpreter.
+---@field compiled number? The part that ran as compiled code. A C function and the collector have 0 of both.
+
+--- A line that kept LuaJIT from compiling some code. One that concerns the whole program has the source "" and line 0.
+---@class luaperf.JitPlace
+---@field source string
+---@field line integer
+---@field reason string
+---@field callee string? The C function that the reason names.
+---@field cost number The time that ran in the interpreter because of it.
 
 --- The part of a line's cost that went to a C function, a native one or the collector.
 ---@class luaperf.ProfileCallee
@@ -58,6 +68,8 @@ local M = {}
 ---@field functions luaperf.ProfileFunction[] The greatest self first.
 ---@field lines luaperf.ProfileLine[] The greatest self first.
 ---@field stacks luaperf.ProfileStack[] The greatest value first. No two have the same frames.
+---@field jit luaperf.JitPlace[]? The costliest first. It is absent if the events of LuaJIT's compiler were not seen.
+---@field jit_is_partial boolean? Some of those events were missed.
 ---@field sources table<string, string> The text of each source that has one, with "\n" after a line.
 ---@field source_faults table<string, luaperf.SourceFault>?
 ---@field source_classes table<string, luaperf.SourceClass>?
@@ -81,7 +93,7 @@ function M.per_call(data, calls)
   local function divided(row, ...)
     local copy = tables.merge(row)
     for _, field in ipairs({ ... }) do
-      copy[field] = row[field] / calls
+      copy[field] = row[field] and row[field] / calls
     end
     return copy
   end
@@ -96,7 +108,8 @@ function M.per_call(data, calls)
   local result = divided(data, "total")
   result.calls = calls
   result.lost = divided(data.lost, "value")
-  result.functions = all_divided(data.functions, "self", "total")
+  result.functions = all_divided(data.functions, "self", "total", "interpreted", "compiled")
+  result.jit = data.jit and all_divided(data.jit, "cost")
   result.stacks = all_divided(data.stacks, "value")
   result.lines = all_divided(data.lines, "self")
   for _, line in ipairs(result.lines) do
@@ -105,6 +118,17 @@ function M.per_call(data, calls)
     end
   end
   return result
+end
+
+--- Returns the time that LuaJIT spent in its interpreter, or nil if a profile does not tell.
+---@param data luaperf.ProfileData
+---@return number?
+function M.interpreted(data)
+  local sum
+  for _, fn in ipairs(data.functions) do
+    sum = fn.interpreted and (sum or 0) + fn.interpreted or sum
+  end
+  return sum
 end
 
 --- Removes a profile's optional maps of sources if they are empty, in place. JSON would have them as lists.

@@ -158,6 +158,9 @@ local function add_costs(sums, data, renamed)
   local ids = {}
   for i, fn in ipairs(data.functions) do
     ids[i - 1] = sums:id(tables.merge(fn, { source = renamed[fn.source] }))
+    if fn.interpreted and fn.compiled then
+      sums:add_states(ids[i - 1], { interpreted = fn.interpreted * weight, compiled = fn.compiled * weight })
+    end
   end
   for _, stack in ipairs(data.stacks) do
     local frames = {}
@@ -173,6 +176,32 @@ local function add_costs(sums, data, renamed)
     end
     sums:add_line(ids[row["function"]], row.line, row.self * weight, callees)
   end
+end
+
+--- Returns the places that kept a profile's code from being compiled, with their sums and the pool's names.
+---@param data luaperf.ProfileData
+---@param renamed table<string, string>
+---@return luaperf.JitPlace[]
+local function jit_places_of(data, renamed)
+  local places = {}
+  for i, place in ipairs(data.jit or {}) do
+    places[i] = tables.merge(place, { source = renamed[place.source], cost = place.cost * (data.calls or 1) })
+  end
+  return places
+end
+
+--- Returns the pool's fields on LuaJIT's compiler.
+---@param list luaperf.ProfileData[]
+---@param places luaperf.JitPlace[]
+---@return { jit: luaperf.JitPlace[]?, jit_is_partial: boolean? }
+local function jit_fields(list, places)
+  local has_events = false
+  local is_partial = false
+  for _, data in ipairs(list) do
+    has_events = has_events or data.jit ~= nil
+    is_partial = is_partial or data.jit_is_partial or not data.jit
+  end
+  return has_events and { jit = tally.jit_places(places), jit_is_partial = is_partial or nil } or {}
 end
 
 --- Returns how the pool was sampled. If its parts differ, that is the less exact way, and no rate.
@@ -219,6 +248,7 @@ local function add_up(list)
   local all_are_redacted = true
   local lost = { samples = 0, value = 0 }
   local calls = 0
+  local jit_places = {}
   local others = other_warnings(list)
   for _, data in ipairs(list) do
     local renamed = add_sources(sources, data, edited_sources(list, data))
@@ -227,12 +257,13 @@ local function add_up(list)
     end
     all_are_redacted = all_are_redacted and data.redacted == true
     add_costs(sums, data, renamed)
+    tables.append(jit_places, jit_places_of(data, renamed))
     lost.samples = lost.samples + data.lost.samples
     lost.value = lost.value + data.lost.value * (data.calls or 1)
     calls = calls + (data.calls or 0)
     tables.append(recordings, recordings_of(data))
   end
-  local pooled = tables.merge(sums:finish(), sampling_of(list), source_fields(sources), {
+  local pooled = tables.merge(sums:finish(), sampling_of(list), source_fields(sources), jit_fields(list, jit_places), {
     format = core.FORMAT_VERSION,
     kind = "profile",
     mode = list[1].mode,

@@ -24,11 +24,13 @@ local M = {}
 ---@field calls integer
 ---@field total number The value of all its samples, the lost ones too.
 ---@field own table<integer, luaperf.OwnCost> By a function's place in the profile.
+---@field jit luaperf.JitCharges? On LuaJIT, what the places cost that kept its code from being compiled.
 
 ---@class luaperf.ProfiledProcesses
 ---@field profile luaperf.ProfileData Its values are the sums over all the processes.
 ---@field calls integer The calls of all the processes.
 ---@field processes luaperf.ProcessCosts[]
+---@field jit luaperf.JitPlace[]? All the places that the processes have, the harmless ones too.
 
 --- A file that was loaded under another name than its path.
 ---@class luaperf.RenamedFile
@@ -56,7 +58,8 @@ end
 ---@param profile luaperf.ProfileData
 ---@param old string
 ---@param new string
-local function rename_source(profile, old, new)
+---@param jit_places luaperf.JitPlace[]
+local function rename_source(profile, old, new, jit_places)
   if profile.sources[new] or not profile.sources[old] then
     return
   end
@@ -64,7 +67,7 @@ local function rename_source(profile, old, new)
     by_source[new] = by_source[old]
     by_source[old] = nil
   end
-  for _, row in ipairs(tables.join(profile.functions, profile.lines)) do
+  for _, row in ipairs(tables.join(profile.functions, profile.lines, profile.jit or {}, jit_places)) do
     if row.source == old then
       row.source = new
     end
@@ -104,16 +107,17 @@ function M.combine(recorded, directory, renamed, original_of)
     fn.chunk = fn.chunk == "@" .. renamed.name and "@" .. renamed.path or fn.chunk
   end
   local project = { script = renamed.path, original_of = original_of }
-  local profile, places = build.from_recording(all, directory, project)
+  local profile, places, jit = build.from_recording(all, directory, project)
   local source = source_of("@" .. renamed.path, all, profile, places)
   if source then
-    rename_source(profile, source, renamed.name)
+    rename_source(profile, source, renamed.name, jit and jit.places or {})
   end
 
-  local combined = { profile = profile, calls = 0, processes = {} }
+  local combined = { profile = profile, calls = 0, processes = {}, jit = jit and jit.places }
   local stack_count = 0
   for i, process in ipairs(recorded) do
     local costs = { calls = process.calls, total = each[i].lost.value, own = {} }
+    costs.jit = jit and jit.charges[each[i].jit_events[1]]
     for _, stack in ipairs(each[i].stacks) do
       stack_count = stack_count + 1
       local owner = M.owner_of(places[stack_count], profile)

@@ -6,6 +6,7 @@
 --- decides on those. No cost changes, and each function keeps its place.
 local definitions = require "luaperf.profile.definitions"
 local excerpts = require "luaperf.profile.excerpts"
+local jit_reasons = require "luaperf.profile.jit_reasons"
 local json = require "luaperf.util.json"
 local profiles = require "luaperf.profile"
 local tables = require "luaperf.util.tables"
@@ -235,6 +236,19 @@ function Redaction:function_name(fn)
   return definitions.name(self:definitions_in(fn.source)[key] or {})
 end
 
+--- Returns a place that kept code from being compiled, with the names to show.
+---@generic T: { source: string, reason: string, callee: string? }
+---@param place T
+---@return T
+function Redaction:jit_place(place)
+  local shown = tables.merge(place, { source = place.source ~= "" and self:source_name(place.source) or "" })
+  if place.callee then
+    shown.callee = self:function_name({ name = place.callee, source = "[C]", line = 0 })
+    shown.reason = jit_reasons.with_callee(place.reason, place.callee, shown.callee)
+  end
+  return shown
+end
+
 --- Returns the functions and the lines that were sampled in each source.
 ---@param data luaperf.ProfileData
 ---@return table<string, { keys: table<string, true>, lines: table<integer, true> }>
@@ -334,6 +348,10 @@ function M.apply(data)
   end
   for i, row in ipairs(data.lines) do
     shown.lines[i] = tables.merge(row, { source = redaction:source_name(row.source) })
+  end
+  shown.jit = data.jit and {}
+  for i, place in ipairs(data.jit or {}) do
+    shown.jit[i] = redaction:jit_place(place)
   end
   shown.warnings = redaction:warnings(data.warnings)
   return profiles.drop_empty_maps(shown)

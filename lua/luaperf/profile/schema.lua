@@ -54,7 +54,14 @@ local FUNCTION = check.object({
   build = STRING,
   self = VALUE,
   total = VALUE,
+  interpreted = VALUE,
+  compiled = VALUE,
 }, "name", "kind", "source", "line", "last_line", "self", "total")
+
+local JIT_PLACE = check.object(
+  { source = STRING, line = LINE, reason = STRING, callee = STRING, cost = VALUE },
+  "source", "line", "reason", "cost"
+)
 
 local STACK =
   check.object({ frames = check.LIST, value = VALUE, samples = COUNT }, "frames", "value", "samples")
@@ -74,6 +81,8 @@ local PROFILE = check.object({
   functions = check.list_of(FUNCTION),
   lines = check.LIST,
   stacks = check.list_of(STACK),
+  jit = check.list_of(JIT_PLACE),
+  jit_is_partial = check.BOOLEAN,
   sources = check.map_of(STRING),
   source_faults = check.map_of(STRING),
   source_classes = check.map_of(check.one_of(accesses.CLASSES)),
@@ -193,6 +202,24 @@ local function check_lines(data, where)
 end
 
 ---@param data luaperf.ProfileData
+---@param where string
+local function check_jit(data, where)
+  for i, fn in ipairs(data.functions) do
+    if (fn.interpreted or 0) + (fn.compiled or 0) > fn.self + data.total * TOLERANCE then
+      errors.fail("%s.functions[%d] has more interpreted and compiled time than its self", where, i)
+    end
+  end
+  local total = 0.0
+  for _, place in ipairs(data.jit or {}) do
+    total = total + place.cost
+  end
+  -- Each stack's value is rounded.
+  if total > data.total * (1 + TOLERANCE) + #data.stacks then
+    errors.fail("%s.jit costs more than the profile's total", where)
+  end
+end
+
+---@param data luaperf.ProfileData
 local function complete_sources(data)
   for name, source_text in pairs(data.sources) do
     if source_text:sub(-1) ~= "\n" then
@@ -238,6 +265,7 @@ function M.check(data, where)
   check_stacks(data, where)
   check_sums(data, where)
   check_lines(data, where)
+  check_jit(data, where)
   return data
 end
 

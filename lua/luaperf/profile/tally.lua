@@ -3,6 +3,8 @@
 --- Until the tally is finished, a function is known by an id. Functions that agree in kind, name, source,
 --- lines and build share one id. The finished tally is in an order that depends only on what was added.
 local core = require "luaperf.core"
+local tables = require "luaperf.util.tables"
+local text = require "luaperf.util.text"
 
 local M = {}
 
@@ -12,6 +14,7 @@ local M = {}
 ---@field private ids table<string, integer> By key.
 ---@field private stacks table<string, luaperf.ProfileStack> Their frames are ids.
 ---@field private lines table<string, { id: integer, line: integer, self: number, callees: table<integer, number> }>
+---@field private has_states boolean? Its functions have `interpreted` and `compiled`.
 local Tally = {}
 Tally.__index = Tally
 
@@ -73,6 +76,16 @@ function Tally:add_stack(ids, value, samples)
   end
 end
 
+--- Tells how some of a function's self ran on LuaJIT. From then on, each function has both parts.
+---@param id integer
+---@param parts { interpreted: number?, compiled: number? }
+function Tally:add_states(id, parts)
+  local fn = self.functions[id]
+  fn.interpreted = (fn.interpreted or 0) + (parts.interpreted or 0)
+  fn.compiled = (fn.compiled or 0) + (parts.compiled or 0)
+  self.has_states = true
+end
+
 --- Charges a value to a line of a Lua function.
 ---@param id integer
 ---@param line integer
@@ -96,6 +109,9 @@ function Tally:placed_functions()
   local order = {}
   for id in ipairs(self.functions) do
     order[id] = id
+    if self.has_states then
+      self:add_states(id, {})
+    end
   end
   table.sort(order, function(a, b)
     local first = self.functions[a]
@@ -212,6 +228,24 @@ function Tally:finish()
     stacks = stacks,
   }
   return fields, places
+end
+
+--- Returns some places with the costs of equal ones added up, the costliest first.
+---@param places luaperf.JitPlace[]
+---@return luaperf.JitPlace[]
+function M.jit_places(places)
+  local by_key = {}
+  for _, place in ipairs(places) do
+    local key = table.concat({ place.source, string.pack(">j", place.line), place.reason }, "\0")
+    by_key[key] = tables.merge(place, { cost = place.cost + (by_key[key] and by_key[key].cost or 0) })
+  end
+  local sums = {}
+  for i, key in ipairs(text.keys(by_key)) do
+    sums[i] = by_key[key]
+  end
+  return tables.ranked(sums, function(place)
+    return place.cost
+  end)
 end
 
 return M
