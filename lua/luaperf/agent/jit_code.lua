@@ -161,6 +161,15 @@ function M.loop_span(fn, pc)
   return span
 end
 
+--- Returns the line on which the function of an FNEW begins. The instruction's own line is that of its end.
+---@param fn luaperf.JitFunction
+---@param pc integer
+---@return integer
+function M.closure_line(fn, pc)
+  local constant = floor(util.funcbc(fn, pc) % 2 ^ 32 / 65536)
+  return util.funcinfo(util.funck(fn, -1 - constant)).linedefined
+end
+
 --- Returns the instructions that make closures in the loop of an instruction, or else in its whole function.
 ---@param fn luaperf.JitFunction
 ---@param pc integer

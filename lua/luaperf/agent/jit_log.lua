@@ -35,6 +35,7 @@ local AFTER_CALL = -1
 ---@field code integer? LuaJIT's number for the reason.
 ---@field message string? Its words for that, if it has jit.vmdef.
 ---@field instruction string? The instruction that it does not compile, if that is the reason.
+---@field closure_line integer? If that makes a closure, the line on which this begins.
 ---@field is_at_blacklisted boolean? It has met a loop or a function that LuaJIT had given up on.
 ---@field callee string? The C function that ended the trace, if that is the reason.
 ---@field is_further_on boolean? The line of that call is not known, so this is the trace's start.
@@ -137,6 +138,7 @@ local function abort_at(start, fn, pc, code, line)
   abort.span = whole
   abort.code = code
   abort.count = 0
+  abort.closure_line = jit_code.instruction(fn, pc) == "FNEW" and jit_code.closure_line(fn, pc) or nil
   if #start.aborts < MAX_ABORTS_PER_START then
     start.aborts[#start.aborts + 1] = abort
   end

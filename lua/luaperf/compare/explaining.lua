@@ -4,16 +4,19 @@
 local changes = require "luaperf.results.explanation.changes"
 local core = require "luaperf.core"
 local explanations = require "luaperf.results.explanation"
+local jit_explanations = require "luaperf.results.explanation.jit"
 local match = require "luaperf.profile.match"
 local metrics = require "luaperf.results.metrics"
 local passes = require "luaperf.measure.profiling_pass"
 local profile_warnings = require "luaperf.profile.warnings"
 local profiles = require "luaperf.profile"
 local redacted = require "luaperf.results.explanation.redacted"
+local settings_of = require "luaperf.suite.settings"
 local sources = require "luaperf.profile.sources"
 local statistics = require "luaperf.results.statistics"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
+local teams = require "luaperf.measure.team"
 local verdicts = require "luaperf.results.verdict"
 
 local M = {}
@@ -27,8 +30,13 @@ local FOLLOWS_ALLOCATION = tables.set({ "lua.bytes", "lua.allocations", "lua.pea
 --- No profile shows these. It is taken after the first call, and what is kept was allocated like the rest.
 local UNEXPLAINED = tables.set({ "first-call", "lua.retained" })
 
---- How long each metric may be profiled. A slow case overruns this, to get its MIN_TEAMS.
+--- How long each metric may be profiled. A case whose `time` is above the default gets that many times as long. A slow
+--- case overruns this, to get its MIN_TEAMS.
 local BUDGETS_NS = { runtime = 3.9e9, ["lua.bytes"] = 0.8e9 }
+
+--- A longer budget has a further look each time that the data have grown by this factor. It is also how much more time
+--- is suggested for an explanation that has run out of it.
+local TIME_FACTOR = 4
 
 --- The samples a second. What they cost is the same on both sides, and is scaled away.
 local RATE = 5000
@@ -42,14 +50,16 @@ local MIN_TEAMS = 5
 --- A profile with this many samples has no warning about their number.
 local MANY = 100
 
---- A first look at the data comes after at most this many short teams, and this share of the budget. It takes
+--- A first look at the data comes after at most this many short teams, and this share of BUDGETS_NS. It takes
 --- a share of the risk. A large change needs no more.
 local FIRST_LOOK = { teams = 8, team_share = 1 / 80, budget_share = 0.3, risk_share = 0.1 }
 
---- Each later team makes calls for this share of the budget.
+--- Each later team makes calls for this share of BUDGETS_NS. On LuaJIT the processes differ more than their samples do,
+--- so there the teams are more and shorter.
 local TEAM_SHARE = 1 / 20
+local COMPILED_TEAM_SHARE = 1 / 50
 
---- The first look is enough if it could miss no change above this share of the whole change.
+--- A look is enough if it could miss no change above this share of the whole change.
 local ENOUGH_RESOLUTION = 1 / 3
 
 --- Returns a profile that also has the text of the files that only the other version's samples fell in.
@@ -115,6 +125,7 @@ end
 ---@field base luaperf.ProfileData? Each side's profile, per call.
 ---@field head luaperf.ProfileData?
 ---@field is_precise boolean? More data would not change what is named first.
+---@field is_sufficient boolean? The functions that are named have most of the change.
 
 --- Judges all that a pass has recorded so far.
 ---@param pass luaperf.ProfilingPass
@@ -131,12 +142,17 @@ local function look(pass, measured_sum, risk)
     with_unsampled_files(head.profile, head_directory, base.profile, base_directory)
   )
   local functions, estimate = explanations.functions(base, head, matches, measured_sum, risk)
+  local named_change = 0
+  for _, fn in ipairs(functions) do
+    named_change = named_change + fn.change
+  end
   local profiled_sum = changes.profiled_sum(base, head)
   local is_scaled = base.profile.unit == "ns" and profiled_sum > 0 and measured_sum > 0
   local scale = is_scaled and measured_sum / profiled_sum or 1
   return {
     explanation = {
       functions = functions,
+      jit = jit_explanations.places(base, head, matches, measured_sum, risk),
       mode = base.profile.mode,
       processes = pass:team_count(),
       resolution = estimate.resolution,
@@ -145,6 +161,7 @@ local function look(pass, measured_sum, risk)
     base = per_call(base, scale),
     head = per_call(head, scale),
     is_precise = #functions > 0 and estimate.resolution <= ENOUGH_RESOLUTION * math.abs(estimate.total),
+    is_sufficient = #functions > 0 and named_change / estimate.total > 1 / 2,
   }
 end
 
@@ -162,7 +179,18 @@ local function sampling_for(pass, metric, measured_sum)
   return { mode = "alloc", rate = math.max(math.floor(per_mib), 1) }
 end
 
----@param job luaperf.Job
+--- Returns the times of the looks after the first, as multiples of BUDGETS_NS.
+---@param time number The case's, in seconds.
+---@return number[]
+local function later_looks(time)
+  local multiples = { math.max(time / settings_of.DEFAULT_TIME, 1) }
+  while multiples[1] >= TIME_FACTOR do
+    table.insert(multiples, 1, multiples[1] / TIME_FACTOR)
+  end
+  return multiples
+end
+
+---@param job luaperf.Job Its settings have one target's share of the case's time.
 ---@param contenders luaperf.Contender[]
 ---@param pair luaperf.Pair
 ---@param metric "runtime"|"lua.bytes"
@@ -179,16 +207,25 @@ local function profile_sides(job, contenders, pair, metric)
   local first_limits = { least = MIN_TEAMS, most = FIRST_LOOK.teams, deadline_ns = first_deadline_ns }
   pass:add_teams(sampling, FIRST_LOOK.team_share * budget_ns, first_limits)
   local look_started_ns = now()
-  local first = look(pass, measured_sum, FIRST_LOOK.risk_share * statistics.RISK)
-  if first.is_precise then
-    return first
-  end
+  local explained = look(pass, measured_sum, FIRST_LOOK.risk_share * statistics.RISK)
 
-  -- The last look has more data than the first, and takes longer.
-  local look_ns = 2 * (now() - look_started_ns)
-  local limits = { least = MIN_TEAMS, deadline_ns = started_ns + budget_ns - look_ns }
-  pass:add_teams(sampling, TEAM_SHARE * budget_ns, limits)
-  return look(pass, measured_sum, (1 - FIRST_LOOK.risk_share) * statistics.RISK)
+  local time = job.settings.time_ns * #contenders[1].case.targets / 1e9
+  local multiples = later_looks(time)
+  local team_ns = (teams.any_compiled(contenders) and COMPILED_TEAM_SHARE or TEAM_SHARE) * budget_ns
+  for _, multiple in ipairs(multiples) do
+    if explained.is_precise then
+      return explained
+    end
+    -- The next look has more data than the last, and takes longer.
+    local look_ns = 2 * (now() - look_started_ns)
+    pass:add_teams(sampling, team_ns, { least = MIN_TEAMS, deadline_ns = started_ns + multiple * budget_ns - look_ns })
+    look_started_ns = now()
+    explained = look(pass, measured_sum, (1 - FIRST_LOOK.risk_share) * statistics.RISK / #multiples)
+  end
+  if not (explained.is_precise or explained.is_sufficient) then
+    explained.explanation.longer_time = math.ceil(TIME_FACTOR * math.max(time, settings_of.DEFAULT_TIME) - 0.5)
+  end
+  return explained
 end
 
 --- Explains how one metric of a pair differs. This does not raise: a failure is the explanation's `error`.

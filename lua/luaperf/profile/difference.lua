@@ -4,6 +4,7 @@
 --- interval and no verdict. All that the data can tell is that a change is small enough to come from sampling.
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
+local jit_match = require "luaperf.profile.jit_match"
 local match = require "luaperf.profile.match"
 local tables = require "luaperf.util.tables"
 local warnings = require "luaperf.util.warnings"
@@ -24,6 +25,17 @@ local NOISE_ERRORS = 2
 ---@field head number
 ---@field change number
 ---@field within_noise boolean Sampling alone could make a change of this size.
+---@field base_interpreted number? On LuaJIT, the part of `base` that ran in the interpreter.
+---@field head_interpreted number?
+
+--- A place that kept LuaJIT from compiling. Its line is head's, unless only base has it.
+---@class luaperf.PlaceChange
+---@field source string
+---@field line integer
+---@field reason string
+---@field base number Its cost.
+---@field head number
+---@field change number
 
 ---@class luaperf.ProfileDifference
 ---@field format integer
@@ -34,6 +46,7 @@ local NOISE_ERRORS = 2
 ---@field head { name: string, total: number, samples: integer, calls: number? }
 ---@field change number That of the total.
 ---@field functions luaperf.FunctionChange[] Those with a cost of their own. The largest change comes first.
+---@field jit luaperf.PlaceChange[]? The largest change first. It is there if both profiles have a `jit`.
 ---@field warnings string[]
 
 --- Returns the variance that sampling gives each function's own cost, by its place. A stack's count of samples
@@ -69,6 +82,8 @@ local function function_changes(base, head, matches)
       status = pair.status,
       base = before and before.self or 0,
       head = after and after.self or 0,
+      base_interpreted = before and before.interpreted,
+      head_interpreted = after and after.interpreted,
     }
     if before and pair.status == "renamed" then
       row.base_name = before.name
@@ -79,6 +94,25 @@ local function function_changes(base, head, matches)
     if row.base > 0 or row.head > 0 then
       table.insert(changes, row)
     end
+  end
+  return tables.ranked(changes, function(row)
+    return math.abs(row.change)
+  end)
+end
+
+---@param base luaperf.ProfileData
+---@param head luaperf.ProfileData
+---@param matches luaperf.FunctionMatch[]
+---@return luaperf.PlaceChange[]
+local function place_changes(base, head, matches)
+  local changes = {}
+  for i, pair in ipairs(jit_match.places(base, head, matches)) do
+    local shown = assert(pair.head or pair.base)
+    local row = { source = shown.source, line = shown.line, reason = shown.reason }
+    row.base = pair.base and pair.base.cost or 0
+    row.head = pair.head and pair.head.cost or 0
+    row.change = row.head - row.base
+    changes[i] = row
   end
   return tables.ranked(changes, function(row)
     return math.abs(row.change)
@@ -143,6 +177,7 @@ function M.of(base, head, names, matches)
     head = head_side,
     change = head.total - base.total,
     functions = function_changes(base, head, matches),
+    jit = base.jit and head.jit and place_changes(base, head, matches),
     warnings = warnings.texts(found),
   }
   return setmetatable(difference, { origin = { base = base, head = head, matches = matches } })

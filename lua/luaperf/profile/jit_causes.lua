@@ -7,6 +7,7 @@ local M = {}
 --- A line that has kept code from being compiled.
 ---@class luaperf.JitCause
 ---@field at luaperf.JitPosition
+---@field line integer The line to show for that.
 ---@field start luaperf.JitPosition Where the trace started.
 ---@field reason string
 ---@field callee string? The C function that the reason names.
@@ -61,7 +62,9 @@ function Search:own_cause(start, abort)
     return nil
   end
   local at = reason.is_of_trace and start or abort
-  return { at = at, start = start, reason = reason.words, callee = callee, count = abort.count }, reason.is_passing
+  local line = abort.instruction and abort.closure_line or at.line
+  local cause = { at = at, line = line, start = start, reason = reason.words, callee = callee, count = abort.count }
+  return cause, reason.is_passing
 end
 
 --- Returns the cause for a start that was given up although none of its traces has failed.
@@ -69,7 +72,7 @@ end
 ---@return luaperf.JitCause
 function Search:silent_cause(start)
   local words = is_root(start) and reasons.of_blacklisted(start.kind, self.events.is_partial)
-  return { at = start, start = start, reason = words or reasons.TOO_MANY_BRANCHES, count = 1 }
+  return { at = start, line = start.line, start = start, reason = words or reasons.TOO_MANY_BRANCHES, count = 1 }
 end
 
 --- Returns why a start has no trace. One that failed at a loop or a function without a trace has the causes of that.
@@ -119,7 +122,7 @@ function Search:gaps_of(start)
   end
   if start.kind == "sequel" then
     local callee = start.callee and self.events.callee_names[start.callee]
-    local cut = { at = start, start = start, reason = reasons.of_cut(callee), callee = callee, count = 1 }
+    local cut = { at = start, line = start.line, start = start, reason = reasons.of_cut(callee), callee = callee, count = 1 }
     local span = { fn = start.fn, first = start.line, last = start.line }
     table.insert(gaps, { span = span, causes = { cut }, is_cut = true })
   end

@@ -144,10 +144,13 @@ end
 ---@param cause luaperf.JitCause
 ---@return luaperf.JitPlace?
 function Ledger:place_of(cause)
-  local at = self.sources[cause.at.chunk] and cause.at or cause.start
-  local reason = at == cause.at and cause.reason or reasons.of_unsampled(cause.reason)
-  local source = self.sources[at.chunk]
-  return source and self:place({ source = source, line = at.line, reason = reason, callee = cause.callee })
+  local fields = { source = self.sources[cause.at.chunk], line = cause.line, reason = cause.reason, callee = cause.callee }
+  if not fields.source then
+    fields.source = self.sources[cause.start.chunk]
+    fields.line = cause.start.line
+    fields.reason = reasons.of_unsampled(cause.reason)
+  end
+  return fields.source and self:place(fields)
 end
 
 ---@param events luaperf.JitEvents

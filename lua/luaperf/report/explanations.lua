@@ -1,13 +1,22 @@
 --- The few lines that say why: a comparison's explanations, or the profiles of a plain run's entries.
 local grid = require "luaperf.util.grid"
+local jit_report = require "luaperf.report.jit"
 local number = require "luaperf.util.number"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
+local text = require "luaperf.util.text"
 local wording = require "luaperf.report.wording"
 
 local M = {}
 
 local MAX_FUNCTIONS = 3
+local MAX_PLACES = 3
+
+--- The share of a function that LuaJIT interprets is shown if it has moved by this much.
+local NOTABLE_INTERPRETED_SHIFT = 0.25
+
+--- A plain run names the costliest place that keeps code from being compiled, if it has this share of the time.
+local NOTABLE_PLACE_SHARE = 0.05
 
 --- Of a longer chain of native functions, only this many innermost ones are shown.
 local MAX_NATIVE_CALLEES = 2
@@ -67,14 +76,62 @@ local function place_of(fn)
   return fn.callee and ("%s, %s"):format(place, callees_of(fn)) or place
 end
 
+--- Returns words such as "2% → 90% interpreted", or nil if that share has not moved.
+---@param fn luaperf.ExplainedFunction
+---@return string?
+local function interpreted_shift(fn)
+  local base = fn.base_interpreted and fn.base > 0 and fn.base_interpreted / fn.base
+  local head = fn.head_interpreted and fn.head > 0 and fn.head_interpreted / fn.head
+  if math.abs((head or 0) - (base or 0)) < NOTABLE_INTERPRETED_SHIFT then
+    return nil
+  elseif base and head then
+    return ("%s%% → %s%% interpreted"):format(number.fixed(base * 100, 0), number.fixed(head * 100, 0))
+  end
+  return ("%s%% interpreted"):format(number.fixed((head or base) * 100, 0))
+end
+
+--- Returns two sentences on each place that keeps more or less code from being compiled, the largest change first.
+---@param explanation luaperf.Explanation
+---@return { what: string, size: string, change: number }[]
+function M.describe_places(explanation)
+  local by_size = tables.ranked(explanation.jit or {}, function(place)
+    return math.abs(place.change)
+  end)
+  local described = {}
+  for i, place in ipairs(by_size) do
+    local where = jit_report.where(place)
+    if where ~= "" then
+      where = where .. (place.head_processes == 0 and " of base " or " ")
+    end
+    local change = wording.signed(place.change, explanation.unit)
+    local size = "%s in the interpreter; in %d of %d processes on head, %d of %d on base"
+    local count = explanation.processes or 0
+    described[i] = {
+      what = (place.change > 0 and "No longer compiled: " or "Now compiled: ") .. where .. place.reason,
+      size = size:format(change, place.head_processes, count, place.base_processes, count),
+      change = place.change,
+    }
+  end
+  return described
+end
+
+--- Returns the sentence that tells how to give an explanation more time, if it ran out of that.
+---@param explanation luaperf.Explanation
+---@return string?
+function M.describe_shortage(explanation)
+  local time = explanation.longer_time
+  return time and ("The explanation ran out of time. --time %ss gives it more."):format(number.fixed(time, 0))
+end
+
 --- Returns a function's figures and place as text, which the page shows too.
 ---@param fn luaperf.ExplainedFunction
 ---@param unit string
 ---@return { status: string?, base: string, head: string, change: string, interval: string, place: string? }
 function M.describe_function(fn, unit)
   local statuses = { renamed = "was " .. (fn.base_name or "another function"), new = "new", gone = "gone" }
+  local remarks = tables.join({ statuses[fn.status] }, { interpreted_shift(fn) })
   return {
-    status = statuses[fn.status],
+    status = remarks[1] and table.concat(remarks, ", "),
     base = number.quantity(fn.base, unit),
     head = number.quantity(fn.head, unit),
     change = wording.signed(fn.change, unit),
@@ -92,7 +149,7 @@ function M.describe(explanation)
   local what = explanation.metric == "runtime" and "time" or explanation.metric
   if explanation.error then
     return ("The %s of %s is not explained: %s"):format(what, name, explanation.error), "yellow"
-  elseif #explanation.functions > 0 then
+  elseif #explanation.functions > 0 or (explanation.jit or {})[1] then
     return ("Why the %s of %s changed (each function's own, per call):"):format(what, name), "bold"
   end
   local words = ("No function of %s changed confidently in %s, so none is blamed."):format(name, what)
@@ -182,6 +239,17 @@ local function explanation_block(explanation, colour)
     local more = ("  and %d more, in the JSON and the page"):format(#explanation.functions - MAX_FUNCTIONS)
     table.insert(lines, grid.paint(more, "dim", colour))
   end
+  local places = M.describe_places(explanation)
+  for i = 1, math.min(#places, MAX_PLACES) do
+    table.insert(lines, grid.note(" ", text.printable(places[i].what), nil, colour))
+    table.insert(lines, one_line("    " .. places[i].size))
+  end
+  if #places > MAX_PLACES then
+    local more = "  and %s, in the JSON and the page"
+    table.insert(lines, grid.paint(more:format(wording.counted(#places - MAX_PLACES, "more place")), "dim", colour))
+  end
+  local shortage = M.describe_shortage(explanation)
+  lines[#lines + 1] = shortage and grid.paint("  " .. shortage, "dim", colour)
   add_warnings(lines, explanation.warnings, colour)
   return table.concat(lines, "\n")
 end
@@ -232,6 +300,12 @@ local function profile_block(entry, colour)
   local lines = { paragraph(heading, "bold", colour) }
   if #rows > 0 then
     table.insert(lines, grid.render(rows, "rrl", colour))
+  end
+  local place = (profile.jit or {})[1]
+  if place and place.cost >= NOTABLE_PLACE_SHARE * profile.total then
+    local cause = (jit_report.where(place) .. " " .. place.reason):gsub("^ ", "")
+    local words = ("%s is interpreted because %s"):format(number.percent(place.cost / profile.total), cause)
+    table.insert(lines, grid.note(" ", text.printable(words), nil, colour))
   end
   add_warnings(lines, profile.warnings, colour)
   return table.concat(lines, "\n")

@@ -5,7 +5,9 @@ local documents = require "luaperf.report.document"
 local excerpts = require "luaperf.profile.excerpts"
 local export = require "luaperf.profile.export"
 local grid = require "luaperf.util.grid"
+local jit_report = require "luaperf.report.jit"
 local number = require "luaperf.util.number"
+local profiles = require "luaperf.profile"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 local wording = require "luaperf.report.wording"
@@ -22,8 +24,12 @@ local PLACE_COLUMNS = 32
 --- The most columns that a function's four figures take, with all the gaps of its row.
 local FIGURE_COLUMNS = 36
 
---- The table has this many lines for each function that it is asked to show.
+--- On LuaJIT, the share of its self that was interpreted takes this many more.
+local INTERPRETED_COLUMNS = 9
+
+--- The tables have this many lines, and this many of LuaJIT's places, for each function that they are asked to show.
 local LINES_PER_FUNCTION = 2 / 3
+local PLACES_PER_FUNCTION = 1 / 3
 
 --- A line's costliest callee is named if it has at least this share of the line's cost.
 local NOTABLE_CALLEE = 0.25
@@ -36,6 +42,7 @@ local LEAST_CODE_COLUMNS = 12
 local MAX_NAMED_SOURCES = 3
 
 local FUNCTION_TITLES = { "self", "", "total", "", "function", "defined at" }
+local LUAJIT_TITLES = { "self", "", "total", "", "interp.", "function", "defined at" }
 local LINE_TITLES = { "cost", "", "hottest lines" }
 local CHANGE_TITLES = { "base self", "head self", "change", "", "function", "defined at" }
 
@@ -74,13 +81,15 @@ end
 
 --- Returns the room for a name and for a place. They share what the figures leave.
 ---@param layout luaperf.ProfileLayout
+---@param is_luajit boolean?
 ---@return integer? name_columns
 ---@return integer? place_columns
-local function room_in(layout)
-  if not layout.columns then
+local function room_in(layout, is_luajit)
+  local columns = is_luajit and (layout.columns or grid.COLUMNS) - INTERPRETED_COLUMNS or layout.columns
+  if not columns then
     return nil, nil
   end
-  local room = math.max(layout.columns - FIGURE_COLUMNS, #"function" + #"defined at")
+  local room = math.max(columns - FIGURE_COLUMNS, #"function" + #"defined at")
   local name_columns = room * NAME_COLUMNS // (NAME_COLUMNS + PLACE_COLUMNS)
   return name_columns, room - name_columns
 end
@@ -136,33 +145,48 @@ local function headline(data)
   return words
 end
 
+--- Formats the share of a function's Lua code that LuaJIT interpreted. It is empty for a function without such code.
+---@param fn luaperf.ProfileFunction
+---@return string
+local function interpreted_cell(fn)
+  local interpreted = fn.interpreted or 0
+  if interpreted + (fn.compiled or 0) == 0 then
+    return ""
+  end
+  return number.fixed(interpreted / fn.self * 100, 0) .. "%"
+end
+
 ---@param data luaperf.ProfileData
 ---@param layout luaperf.ProfileLayout
+---@param is_luajit boolean
 ---@return luaperf.Cell[][]
-local function function_rows(data, layout)
+local function function_rows(data, layout, is_luajit)
   local top = layout.functions
   local order = layout.order or "self"
-  local name_columns, place_columns = room_in(layout)
+  local name_columns, place_columns = room_in(layout, is_luajit)
   local rows = {}
   local rest = 0
+  local function add_row(figures, interpreted, words)
+    table.insert(rows, tables.join(figures, { is_luajit and interpreted or nil }, words))
+  end
   for i, fn in ipairs(by_cost(data.functions, order)) do
     if i > top then
       rest = rest + fn.self
     else
-      table.insert(rows, {
+      local figures = {
         cost_cell(fn.self, data.unit),
         { share_cell(fn.self, data.total), style = order == "self" and "bold" or nil },
         cost_cell(fn.total, data.unit),
         { share_cell(fn.total, data.total), style = order == "total" and "bold" or nil },
-        name_cell(fn.name, name_columns),
-        { place_cell(fn.source, fn.line, place_columns), style = "dim" },
-      })
+      }
+      local place = { place_cell(fn.source, fn.line, place_columns), style = "dim" }
+      add_row(figures, interpreted_cell(fn), { name_cell(fn.name, name_columns), place })
     end
   end
   if #data.functions > top then
     local count = wording.counted(#data.functions - top, "more function")
     local others = { wording.cut_end(count, name_columns or NAME_COLUMNS), style = "dim" }
-    table.insert(rows, { cost_cell(rest, data.unit), share_cell(rest, data.total), "", "", others })
+    add_row({ cost_cell(rest, data.unit), share_cell(rest, data.total), "", "" }, "", { others })
   end
   return rows
 end
@@ -249,7 +273,9 @@ end
 ---@param data luaperf.ProfileData
 ---@param layout luaperf.ProfileLayout
 function M.add_tables(document, data, layout)
-  document:table(FUNCTION_TITLES, function_rows(data, layout), "rrrrl")
+  local is_luajit = profiles.interpreted(data) ~= nil
+  local titles = is_luajit and LUAJIT_TITLES or FUNCTION_TITLES
+  document:table(titles, function_rows(data, layout, is_luajit), is_luajit and "rrrrrl" or "rrrrl")
   document:table(LINE_TITLES, line_rows(data, layout), "rrl")
 end
 
@@ -259,7 +285,9 @@ end
 local function add_profile(document, data, top)
   document:verbatim({ grid.paint(headline(data), "bold", document.colour) })
   M.add_tables(document, data, { functions = top, lines = math.ceil(top * LINES_PER_FUNCTION) })
-  document:prose({}, { M.left_out_note(data) })
+  jit_report.add_table(document, data, math.ceil(top * PLACES_PER_FUNCTION))
+  local jit_note = jit_report.note(data)
+  document:prose({}, tables.join({ jit_note and { label = "note:", words = jit_note } }, { M.left_out_note(data) }))
 end
 
 ---@param difference luaperf.ProfileDifference
@@ -334,6 +362,7 @@ local function add_difference(document, difference, top)
   document:table({}, side_rows(difference), "l")
   local rows, has_noise = change_rows(difference, top)
   document:table(CHANGE_TITLES, rows, "rrrl")
+  jit_report.add_changes(document, difference, math.ceil(top * PLACES_PER_FUNCTION))
   local notes = { { label = "note:", words = NO_VERDICT } }
   if has_noise then
     table.insert(notes, 1, { label = NOISE_MARK, words = "sampling alone could make a change of this size" })

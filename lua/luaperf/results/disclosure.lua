@@ -80,6 +80,7 @@ local function disclosed_explanation(explanation, entries, choice)
     local fields = explanation.redaction
       or require("luaperf.results.explanation.redacted").of(explanation, base, head)
     shown.functions = fields.functions
+    shown.jit = fields.jit
     shown.warnings = fields.warnings
     shown.redaction = nil
     shown.redacted = true

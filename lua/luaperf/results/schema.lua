@@ -161,22 +161,40 @@ local EXPLAINED_FUNCTIONS = check.list_of(check.object({
   native_callees = check.list_of(STRING),
   base = NUMBER,
   head = NUMBER,
+  base_interpreted = NUMBER,
+  head_interpreted = NUMBER,
   change = NUMBER,
   low = NUMBER,
   high = NUMBER,
 }, "name", "source", "line", "base", "head", "change", "low", "high"))
 
+local EXPLAINED_PLACES = check.list_of(check.object({
+  source = STRING,
+  line = COUNT,
+  reason = STRING,
+  callee = STRING,
+  base = NUMBER,
+  head = NUMBER,
+  change = NUMBER,
+  low = NUMBER,
+  high = NUMBER,
+  base_processes = COUNT,
+  head_processes = COUNT,
+}, "source", "line", "reason", "base", "head", "change", "low", "high", "base_processes", "head_processes"))
+
 local EXPLANATION = identified({
   metric = STRING,
   unit = STRING,
   functions = EXPLAINED_FUNCTIONS,
+  jit = EXPLAINED_PLACES,
   mode = STRING,
   processes = COUNT,
   resolution = NUMBER,
+  longer_time = NUMBER,
   warnings = STRINGS,
   error = STRING,
   redacted = BOOLEAN,
-  redaction = check.object({ functions = EXPLAINED_FUNCTIONS, warnings = STRINGS }, "functions"),
+  redaction = check.object({ functions = EXPLAINED_FUNCTIONS, jit = EXPLAINED_PLACES, warnings = STRINGS }, "functions"),
 }, "benchmark_name", "target", "metric", "unit", "functions")
 
 --- Restores the integers in the values of stored warnings. A damaged code is no fault, because util/warnings

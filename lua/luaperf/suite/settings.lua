@@ -7,7 +7,7 @@ local tables = require "luaperf.util.tables"
 local M = {}
 
 --- These three are in seconds.
-local DEFAULT_TIME = 2
+M.DEFAULT_TIME = 2
 local DEFAULT_WARMUP = 0.1
 local DEFAULT_TIMEOUT = 60
 
@@ -56,7 +56,7 @@ function M.resolve(own, options)
   local given = M.given(own, options)
   local event_names, figures = events.take_out(given.events or BENCHMARK_EVENTS, metrics.LIFE_FIGURES)
   local has_only_figures = #event_names == 0 and next(figures) ~= nil
-  local time = given.time or DEFAULT_TIME
+  local time = given.time or M.DEFAULT_TIME
   return {
     time_ns = time * 1e9,
     time_given = given.time ~= nil,

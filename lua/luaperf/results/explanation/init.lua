@@ -25,6 +25,8 @@ local M = {}
 ---@field native_callees string[]? The native functions inside that which have most of the change, the outermost first.
 ---@field base number
 ---@field head number
+---@field base_interpreted number? On LuaJIT, the part of `base` that ran in the interpreter.
+---@field head_interpreted number?
 ---@field change number
 ---@field low number The interval of the change.
 ---@field high number
@@ -33,9 +35,11 @@ local M = {}
 ---@field metric "runtime"|"lua.bytes"
 ---@field unit "ns"|"bytes"
 ---@field functions luaperf.ExplainedFunction[] Those that confidently changed, the worst first.
+---@field jit luaperf.ExplainedPlace[]? On LuaJIT, the places that keep more or less code from being compiled.
 ---@field mode luaperf.ProfileMode?
 ---@field processes integer? On each side.
 ---@field resolution number? A function could have changed by about this much without being named.
+---@field longer_time number? If it ran out of time, a value of the option `time` that would give it much more.
 ---@field warnings string[]? Those of the two profiles.
 ---@field redacted boolean? The rule for source text has been applied to it.
 ---@field redaction luaperf.RedactedExplanation? What that rule would leave of it.
@@ -170,6 +174,20 @@ local function describe(base, head, change)
   return row
 end
 
+--- Returns the part of a function's own cost per call that LuaJIT interpreted, or nil if the profile does not tell.
+---@param side luaperf.ProfiledProcesses
+---@param place integer?
+---@param cost number
+---@return number?
+local function interpreted_part(side, place, cost)
+  local interpreted = place and side.profile.functions[place + 1].interpreted
+  local own = 0
+  for _, process in ipairs(side.processes) do
+    own = own + (process.own[place] and process.own[place].value or 0)
+  end
+  return interpreted and own > 0 and cost * math.min(interpreted / own, 1) or nil
+end
+
 --- Returns the functions whose own cost confidently changed. The arguments are those of changes.estimate.
 ---@param base luaperf.ProfiledProcesses
 ---@param head luaperf.ProfiledProcesses
@@ -183,6 +201,8 @@ function M.functions(base, head, matches, sum, risk)
   local functions = {}
   for i, change in ipairs(estimate.sure) do
     functions[i] = describe(base.profile, head.profile, change)
+    functions[i].base_interpreted = interpreted_part(base, change.match.base, change.base)
+    functions[i].head_interpreted = interpreted_part(head, change.match.head, change.head)
   end
   return functions, estimate
 end

@@ -10,6 +10,7 @@ local M = {}
 --- The fields of an explanation that hold source text, as an output may show them.
 ---@class luaperf.RedactedExplanation
 ---@field functions luaperf.ExplainedFunction[]
+---@field jit luaperf.ExplainedPlace[]?
 ---@field warnings string[]?
 
 --- Stands for a profile that was not kept. Nothing is known of its sources, so no text of them is shown.
@@ -67,7 +68,7 @@ end
 
 --- Returns what an output may show of an explanation. Its warnings name no source, since they may be those of
 --- other profiles than these.
----@param explanation { functions: luaperf.ExplainedFunction[], warnings: string[]? }
+---@param explanation { functions: luaperf.ExplainedFunction[], jit: luaperf.ExplainedPlace[]?, warnings: string[]? }
 ---@param base_profile luaperf.ProfileData? The profiles of its case.
 ---@param head_profile luaperf.ProfileData?
 ---@return luaperf.RedactedExplanation
@@ -77,6 +78,10 @@ function M.of(explanation, base_profile, head_profile)
   local shown = { functions = {}, warnings = explanation.warnings and {} }
   for i, row in ipairs(explanation.functions) do
     shown.functions[i] = redacted_row(row, base, head)
+  end
+  shown.jit = explanation.jit and {}
+  for i, place in ipairs(explanation.jit or {}) do
+    shown.jit[i] = (place.head_processes > 0 and head or base):jit_place(place)
   end
   for i, warning in ipairs(explanation.warnings or {}) do
     shown.warnings[i] = warnings.without_sources(warning)

@@ -12,6 +12,14 @@ import { percent, quantity } from "../common/kit.js";
  * @property {number} last_line
  * @property {number} self
  * @property {number} total
+ * @property {number} [interpreted] On LuaJIT, this and the next are parts of `self`.
+ * @property {number} [compiled]
+ *
+ * @typedef {object} JitPlace A line that kept LuaJIT from compiling. Line 0 stands for the whole program.
+ * @property {string} source
+ * @property {number} line
+ * @property {string} reason
+ * @property {number} cost
  *
  * @typedef {object} ProfiledLine
  * @property {string} source
@@ -29,6 +37,8 @@ import { percent, quantity } from "../common/kit.js";
  * @property {{ frames: number[], value: number }[]} stacks
  * @property {Record<string, string>} sources
  * @property {Record<string, string>} [source_faults]
+ * @property {JitPlace[]} [jit] The costliest first.
+ * @property {string} [jit_note] It tells of interpreted time that no place accounts for.
  *
  * @typedef {object} ProfileViewData What web/profile/init.lua makes.
  * @property {Profile[]} profiles One for each side.

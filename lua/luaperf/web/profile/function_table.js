@@ -1,6 +1,6 @@
 // The table of a profile's functions. A column's title sorts by it, and a function's name selects it.
 import { choose, chosen } from "../common/address.js";
-import { button, element, grouped, quantity, table, tableRow } from "../common/kit.js";
+import { button, element, grouped, percent, quantity, table, tableRow } from "../common/kit.js";
 import { costWithShare, definedAt, exceedsNoise, signedQuantity } from "./costs.js";
 
 /** @typedef {import("./costs.js").Routine} Routine */
@@ -91,12 +91,34 @@ function changeColumn(costs, field) {
   };
 }
 
+/**
+ * Returns the share of a function's self that LuaJIT interpreted. It is "" for one that ran no Lua code.
+ * @param {import("./costs.js").ProfiledFunction | undefined} version
+ */
+function interpretedShare(version) {
+  const { interpreted = 0, compiled = 0, self = 0 } = version ?? {};
+  return interpreted + compiled > 0 ? percent(interpreted / self) : "";
+}
+
+/** @type {FunctionColumn} */
+const INTERPRETED_COLUMN = {
+  key: "interpreted",
+  title: "interpreted",
+  order: (a, b) => (b.latest.interpreted ?? 0) - (a.latest.interpreted ?? 0),
+  cell({ versions }) {
+    const shares = versions.map(interpretedShare);
+    return shares.some(Boolean) ? shares.map((share) => share || "-").join(" → ") : "";
+  },
+};
+
 /** @param {import("./costs.js").Costs} costs */
 function functionColumns(costs) {
-  if (!costs.isDifference) return [NAME_COLUMN, shareColumn(costs, "self"), shareColumn(costs, "total")];
+  const isLuajit = costs.routines.some(({ latest }) => latest.interpreted !== undefined);
+  const last = isLuajit ? [INTERPRETED_COLUMN] : [];
+  if (!costs.isDifference) return [NAME_COLUMN, shareColumn(costs, "self"), shareColumn(costs, "total"), ...last];
   const sides = [sideColumn(costs, "base", 0), sideColumn(costs, "head", 1)];
   // The change comes first, so that a narrow window shows it without scrolling.
-  return [NAME_COLUMN, changeColumn(costs, "self"), ...sides, changeColumn(costs, "total")];
+  return [NAME_COLUMN, changeColumn(costs, "self"), ...sides, changeColumn(costs, "total"), ...last];
 }
 
 /**

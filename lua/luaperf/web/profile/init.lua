@@ -2,6 +2,7 @@
 local core = require "luaperf.core"
 local difference = require "luaperf.profile.difference"
 local export = require "luaperf.profile.export"
+local jit_report = require "luaperf.report.jit"
 local json = require "luaperf.util.json"
 local page = require "luaperf.web.page"
 local tables = require "luaperf.util.tables"
@@ -21,6 +22,8 @@ local function shown_fields(data)
     stacks = data.stacks,
     sources = json.object(tables.merge(data.sources)),
     source_faults = data.source_faults,
+    jit = data.jit,
+    jit_note = jit_report.note(data),
   }
 end
 

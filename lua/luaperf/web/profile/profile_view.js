@@ -6,6 +6,7 @@ import { CallTree } from "./call_tree.js";
 import { costsOf, costWithShare, isFound } from "./costs.js";
 import { flameColour, FlameGraph } from "./flame_graph.js";
 import { FunctionTable } from "./function_table.js";
+import { jitCards } from "./jit_places.js";
 import { showSource } from "./source_view.js";
 
 export const PROFILE_FIELDS = ["zoom", "search", "inverted", "side", "function", "sort", "reversed"];
@@ -107,7 +108,9 @@ export class ProfileView {
     const graphCard = card("", controls, this.graph.element);
     if (this.costs.isDifference) graphCard.append(element("p", "flame-status dim", DIFFERENCE_CAVEAT));
     const tableCard = element("section", "card", this.table.element);
-    return [graphCard, element("div", "side-by-side profile-details", tableCard, this.source)];
+    const { profiles, isDifference } = this.costs;
+    const places = profiles.flatMap((_, side) => jitCards(this.costs, side, isDifference ? SIDE_NAMES[side] : ""));
+    return [graphCard, ...places, element("div", "side-by-side profile-details", tableCard, this.source)];
   }
 
   /**

@@ -11,6 +11,7 @@ import { definedAt } from "./costs.js";
  * @property {string} text
  * @property {number} cost
  * @property {string} [remark]
+ * @property {import("./costs.js").JitPlace[]} [places] What on it kept code from being compiled.
  * @property {boolean} [followsGap]
  */
 
@@ -96,7 +97,11 @@ function ownLines(profile, place) {
   const { functions, lines } = profile;
   const text = textOfSource(profile, functions[place].source);
   const byNumber = new Map(lines.filter((row) => row.function === place).map((row) => [row.line, row]));
-  const numbers = linesToShow(functions[place], [...byNumber.keys()], text.length);
+  const { source, line, last_line } = functions[place];
+  const places = (profile.jit ?? []).filter(
+    (one) => one.source === source && one.line >= line && one.line <= (last_line || Infinity),
+  );
+  const numbers = linesToShow(functions[place], [...byNumber.keys(), ...places.map((one) => one.line)], text.length);
   return numbers.map((number, i) => {
     const { self = 0, callees = [] } = byNumber.get(number) ?? {};
     return {
@@ -104,6 +109,7 @@ function ownLines(profile, place) {
       text: text[number - 1] ?? "",
       cost: self,
       remark: describeCallees(profile, callees),
+      places: places.filter((one) => one.line === number),
       followsGap: i > 0 && number > numbers[i - 1] + 1,
     };
   });
@@ -134,10 +140,13 @@ function callingLines(profile, place) {
  * @param {Profile} profile
  * @param {number} greatest The greatest cost of the lines that are shown.
  */
-function sourceRow({ label, text, cost, remark, followsGap }, { total, unit }, greatest) {
+function sourceRow({ label, text, cost, remark, places = [], followsGap }, { total, unit }, greatest) {
   const shownText = text.length > MAX_LINE_LENGTH ? text.slice(0, MAX_LINE_LENGTH) + "…" : text;
   const code = element("td", "code", shownText);
   if (remark) code.append(element("div", "dim", remark));
+  for (const place of places) {
+    code.append(element("div", "warn", `${place.reason}: ${quantity(place.cost, unit)} interpreted`));
+  }
   const row = element(
     "tr",
     followsGap ? "after-gap" : "",

@@ -180,7 +180,13 @@ local function explanations_data(run, places)
     end
     local words = explanations.describe(explanation)
     local profile = is_drawn and places[head] or nil
-    list[i] = tables.merge(explanation, { functions = functions, words = words, profile = profile })
+    list[i] = tables.merge(explanation, {
+      functions = functions,
+      places = explanations.describe_places(explanation),
+      words = words,
+      shortage = explanations.describe_shortage(explanation),
+      profile = profile,
+    })
   end
   return list
 end
