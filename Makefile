@@ -52,6 +52,7 @@ $(BUILD)/obj/%.o: csrc/%.c
 
 $(AGENT_MODULE): $(call objects_of,agent/% base/% counter/% stack/% trace/%)
 $(TOOL_MODULE): $(call objects_of,tool/% base/% counter/% agent/bind.o agent/os/channel.o agent/os/message.o)
+$(TOOL_MODULE): $(call objects_of,agent/os/process.o)
 $(TOOL_MODULE): $(call objects_of,trace/% stack/% agent/profile/samples.o)
 $(TOOL_MODULE): private LIBRARIES = $(ZLIB_LIBS)
 

@@ -49,6 +49,7 @@ void bind_channel(lua_State *L);
 void bind_clock(lua_State *L);
 void bind_children(lua_State *L);
 void bind_locale(lua_State *L);
+void bind_process(lua_State *L);
 void bind_reading(lua_State *L);
 void bind_self(lua_State *L);
 void bind_signals(lua_State *L);
@@ -145,6 +146,9 @@ int bind_buffer_result(lua_State *L, const Buffer *buffer);
 
 /* Returns the kernel's description of an event, from the fields of the table at `index`. */
 struct perf_event_attr bind_event_attr(lua_State *L, int index);
+
+/* Pushes a handle for a child that is not started yet. */
+Process *bind_push_process(lua_State *L);
 
 /* Pushes how a process ended, as "exit" or "signal" and a number, and returns 2. */
 int bind_push_ending(lua_State *L, const Process *process);

@@ -14,6 +14,10 @@ __attribute__((visibility("default"))) int luaopen_luaperf_agent_core(lua_State 
   /* core.null stands for JSON's null in a table, where nil cannot be stored. */
   lua_pushlightuserdata(L, NULL);
   lua_setfield(L, -2, "null");
+#ifdef LUAPERF_ABI
+  lua_pushboolean(L, true);
+  lua_setfield(L, -2, "IS_FOREIGN");
+#endif
 
   /* The meter counts the lua.* events. It is made first, so that lua_close finalizes it after the
    * objects that use it. */
@@ -30,6 +34,7 @@ __attribute__((visibility("default"))) int luaopen_luaperf_agent_core(lua_State 
   bind_children(L);
   bind_clock(L);
   bind_locale(L);
+  bind_process(L);
   bind_reading(L);
   bind_self(L);
   bind_signals(L);

@@ -25,7 +25,7 @@ __attribute__((visibility("default"))) int luaopen_luaperf_core(lua_State *L) {
   bind_files(L);
   bind_fork(L);
   bind_gunzip(L);
-  bind_process(L);
+  bind_tool_process(L);
   bind_script_run(L);
   bind_symbols(L);
   bind_terminal(L);

@@ -10,7 +10,7 @@ void bind_descriptor(lua_State *L);
 void bind_files(lua_State *L);
 void bind_fork(lua_State *L);
 void bind_gunzip(lua_State *L);
-void bind_process(lua_State *L);
+void bind_tool_process(lua_State *L);
 void bind_script_run(lua_State *L);
 void bind_symbols(lua_State *L);
 void bind_terminal(lua_State *L);
@@ -30,8 +30,5 @@ int *bind_push_descriptor(lua_State *L);
 
 /* Returns the descriptor of the handle that is argument 1. Raises if it is closed. */
 int bind_check_descriptor(lua_State *L);
-
-/* Pushes a handle for a child that is not started yet. */
-Process *bind_push_process(lua_State *L);
 
 #endif

@@ -1,7 +1,10 @@
 --- luaperf: what Lua code costs, and whether that changed. Each part loads on first use.
+--- This file is valid Lua 5.1, as the agent is.
 local core = require "luaperf.agent.core"
+local dialect = require "luaperf.agent.dialect"
+local tool = require "luaperf.agent.tool"
 -- This notes the standard library now, before the program can remove parts of it.
-require "luaperf.util.standard_library"
+require "luaperf.agent.standard_library"
 
 ---@class luaperf
 local M = { _VERSION = "luaperf 0.2.0" }
@@ -16,6 +19,16 @@ local function call(module, name, ...)
   return require(module)[name](...)
 end
 
+--- Returns a module that works only on the tool's own Lua. Raises on any other.
+---@param module string
+---@param name string The function of the library that needs it.
+---@param command string? The subcommand that does the same, if its name is another.
+---@return table
+local function of_tool(module, name, command)
+  tool.refuse_if_foreign("perf." .. name, command or name)
+  return (require(module))
+end
+
 --- Returns the time in nanoseconds on the monotonic clock.
 ---@type fun(): integer
 M.now = core.now
@@ -27,7 +40,7 @@ M.now = core.now
 ---@return string? message
 ---@return integer? errno
 function M.counters(events, options)
-  return core.unmetered(call, "luaperf.counters", "counters", events, options)
+  return core.unmetered(call, "luaperf.agent.counting", "counters", events, options)
 end
 
 --- Finishes the counters, and returns their reading followed by the other arguments.
@@ -38,6 +51,14 @@ local function with_reading(counters, ...)
   return assert(counters:finish()), ...
 end
 
+---@param counters luaperf.Counters
+---@param fn function
+---@param ... any
+---@return luaperf.Reading, any ...
+local function count_call(counters, fn, ...)
+  return with_reading(counters, core.counters_call(counters, fn, ...))
+end
+
 --- Counts one call of `fn(...)`, which may not yield.
 ---@param fn function
 ---@param events? string|string[]
@@ -45,8 +66,8 @@ end
 ---@return luaperf.Reading reading
 ---@return any ... The results of `fn`.
 function M.stat(fn, events, ...)
-  local counters <close> = core.unmetered(call, "luaperf.counters", "for_call", fn, events)
-  return with_reading(counters, core.counters_call(counters, fn, ...))
+  local counters = core.unmetered(call, "luaperf.agent.counting", "for_call", fn, events)
+  return dialect.with(counters, count_call, fn, ...)
 end
 
 --- Profiles one call of `fn(...)`. An error in `fn` is passed on.
@@ -56,7 +77,7 @@ end
 ---@return luaperf.Profile profile
 ---@return any ... The results of `fn`.
 function M.profile(fn, options, ...)
-  return core.unmetered(require, "luaperf.api.profile").profile(fn, options, ...)
+  return core.unmetered(require, "luaperf.agent.profiling").profile(fn, options, ...)
 end
 
 --- Opens a profiler. It samples nothing until it is started.
@@ -65,7 +86,7 @@ end
 ---@return string? message
 ---@return integer? errno
 function M.profiler(options)
-  return core.unmetered(call, "luaperf.api.profile", "profiler", options)
+  return core.unmetered(call, "luaperf.agent.profiling", "profiler", options)
 end
 
 --- Returns an iterator that gives a reading at a fixed interval, each with the nanoseconds since the start.
@@ -77,20 +98,20 @@ end
 ---@return integer? errno
 ---@return table? closing A `for` loop closes this when it ends.
 function M.periodic(events, options)
-  return require("luaperf.counters.periodic").periodic(events, options)
+  return of_tool("luaperf.counters.periodic", "periodic").periodic(events, options)
 end
 
 --- Lists the events that have a name on this machine, and says whether each can be counted.
 ---@param pattern? string
 ---@return luaperf.ListedEvent[]
 function M.list(pattern)
-  return require("luaperf.counters.list").list(pattern)
+  return of_tool("luaperf.counters.list", "list").list(pattern)
 end
 
 --- Says what this machine can count, what makes it noisy, and what would help.
 ---@return luaperf.Diagnosis[]
 function M.doctor()
-  return require("luaperf.counters.doctor").doctor(require("luaperf.runtime").installed())
+  return of_tool("luaperf.counters.doctor", "doctor").doctor(require("luaperf.runtime").installed())
 end
 
 --- Measures a function or a benchmark in this process. One process gives no interval.
@@ -98,7 +119,7 @@ end
 ---@param options? luaperf.BenchOptions
 ---@return luaperf.Run
 function M.bench(benchmark, options)
-  return require("luaperf.api.bench").bench(benchmark, options)
+  return of_tool("luaperf.api.bench", "bench", "run --lua PROGRAM").bench(benchmark, options)
 end
 
 --- Measures spec files in fresh processes, as `luaperf run` does.
@@ -108,7 +129,7 @@ end
 ---@return string? message Why the output cannot be written.
 ---@return integer? errno
 function M.run(paths, options)
-  return require("luaperf.api.run").run(paths, options)
+  return of_tool("luaperf.api.run", "run", "run --lua PROGRAM").run(paths, options)
 end
 
 --- Measures two versions side by side, as `luaperf compare` does.
@@ -118,7 +139,7 @@ end
 ---@return string? message Why a build failed, or the output cannot be written.
 ---@return integer? errno
 function M.compare(paths, options)
-  return require("luaperf.api.compare").compare(paths, options)
+  return of_tool("luaperf.api.compare", "compare", "compare --lua PROGRAM").compare(paths, options)
 end
 
 --- Judges two run files, or sets two profiles against each other, as `luaperf diff` does.
@@ -129,7 +150,7 @@ end
 ---@return string? message Why the output cannot be written.
 ---@return integer? errno
 function M.diff(base, head, options)
-  return require("luaperf.api.diff").diff(base, head, options)
+  return of_tool("luaperf.api.diff", "diff").diff(base, head, options)
 end
 
 --- Pools run files, other tools' results, or profiles, as `luaperf merge` does.
@@ -139,7 +160,7 @@ end
 ---@return string? message Why the output or the store cannot be written.
 ---@return integer? errno
 function M.merge(paths, options)
-  return require("luaperf.api.merge").merge(paths, options)
+  return of_tool("luaperf.api.merge", "merge").merge(paths, options)
 end
 
 --- Measures a range of commits into a store, as `luaperf backfill` does.
@@ -147,7 +168,7 @@ end
 ---@param options luaperf.BackfillOptions
 ---@return luaperf.Backfilled[] commits In the order in which they were tried.
 function M.backfill(paths, options)
-  return require("luaperf.api.backfill").backfill(paths, options)
+  return of_tool("luaperf.api.backfill", "backfill", "backfill --lua PROGRAM").backfill(paths, options)
 end
 
 --- Finds the commits that made a benchmark slower, as `luaperf bisect` does.
@@ -157,7 +178,7 @@ end
 ---@return string? message Why an end could not be built, or the output cannot be written.
 ---@return integer? errno
 function M.bisect(paths, options)
-  return require("luaperf.api.bisect").bisect(paths, options)
+  return of_tool("luaperf.api.bisect", "bisect", "bisect --lua PROGRAM").bisect(paths, options)
 end
 
 --- Gives the data of a page about run files or a store, and writes it, as `luaperf report` does. For
@@ -168,7 +189,7 @@ end
 ---@return string? message Why the output cannot be written.
 ---@return integer? errno
 function M.report(paths, options)
-  return require("luaperf.api.report").report(paths, options)
+  return of_tool("luaperf.api.report", "report").report(paths, options)
 end
 
 return M

@@ -75,12 +75,7 @@ end
 ---@return string[]
 local function view_command(flags)
   local call = ("exit({ 'view', %q, %q })"):format(flags[1], flags[2])
-  local runtime = require("luaperf.runtime").default()
-  return {
-    runtime.program,
-    "-e",
-    require("luaperf.runtime.interpreter").boot_code(runtime, "luaperf.cli", call),
-  }
+  return require("luaperf.agent.tool").command("luaperf.cli", call)
 end
 
 --- Makes a tracer, which starts disabled.

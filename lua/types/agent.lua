@@ -10,6 +10,10 @@ local core = {}
 ---@type string?
 core.LUA_IDENT = nil
 
+--- Whether this Lua has another version than the tool's.
+---@type boolean?
+core.IS_FOREIGN = nil
+
 -- This process
 
 --- Returns the time on the monotonic clock.
@@ -211,5 +215,49 @@ function core.channel_pair() end
 --- Returns the channel that the parent passed to this process as descriptor 3.
 ---@return luaperf.Channel?, string?, integer?
 function core.inherited_channel() end
+
+--- Returns the bytes that a channel would send for a value.
+---@param value any
+---@return string
+function core.encode(value) end
+
+-- Child processes
+
+---@class luaperf.Process
+local Process = {}
+
+--- Waits for the process to end. Returns nothing at the deadline, or when a signal interrupts the wait.
+---@param deadline_ns? integer
+---@return "exit"|"signal"|nil how
+---@return integer code The exit status, or the number of the signal.
+function Process:wait(deadline_ns) end
+
+---@param signal integer
+function Process:signal(signal) end
+
+---@return integer
+function Process:pid() end
+
+--- Kills the process if it still runs, and reaps it.
+function Process:close() end
+
+--- Says what a child gets as one of its descriptors. False means /dev/null, and nil means the parent's own.
+---@alias luaperf.Stream false|integer|luaperf.Channel|nil
+
+---@class luaperf.SpawnOptions
+---@field stdin luaperf.Stream
+---@field stdout luaperf.Stream
+---@field stderr luaperf.Stream
+---@field channel luaperf.Stream The child gets this as descriptor 3.
+---@field own_group boolean? Whether the child leads a process group, which is killed when the child ends.
+---@field directory string?
+---@field environment string[]? Each item is "NAME=VALUE". The default is this process's.
+---@field goes_on boolean? Whether the child outlives this process and its handle.
+
+--- Starts a child process. Without `goes_on`, it is killed when the calling thread ends.
+---@param argv string[]
+---@param options luaperf.SpawnOptions
+---@return luaperf.Process?, string?, integer?
+function core.spawn(argv, options) end
 
 return core

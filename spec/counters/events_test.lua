@@ -2,7 +2,7 @@
 local core = require "luaperf.core"
 local events = require "luaperf.counters.events"
 local lu = require "luaunit"
-local open = require "luaperf.counters.open"
+local counting = require "luaperf.agent.counting"
 local perf = require "luaperf"
 local probe = require "probe"
 local random = require "luaperf.util.random"
@@ -114,7 +114,7 @@ function T.an_event_outside_the_cores_has_its_cpus_and_scale()
     { event.encodings[1].package_cpus, event.note },
     { { 0, 64 }, "one count is 2.3e-10 Joules" }
   )
-  local _ <close>, layout = open.some({ event })
+  local _ <close>, layout = counting.some({ event })
   lu.assertStrContains(layout.missing[event.name], "whole package")
 end
 
@@ -201,7 +201,7 @@ end
 function T.the_raw_counts_of_a_hybrid_cpu_are_added()
   support.needs("page-faults")
   local event = parser_for({ cpu_a = { type = "1", cpus = "0" }, cpu_b = { type = "1", cpus = "1" } })("r5")
-  local counters <close> = open.some({ event })
+  local counters <close> = counting.some({ event })
   counters:start()
   probe.touch(500)
   local reading = counters:finish()

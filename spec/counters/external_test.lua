@@ -6,7 +6,7 @@ local perf = require "luaperf"
 local perf_output = require "luaperf.counters.perf_output"
 local probe = require "probe"
 local random = require "luaperf.util.random"
-local reading = require "luaperf.counters.reading"
+local reading = require "luaperf.agent.reading"
 local support = require "spec.support"
 
 local T = {}

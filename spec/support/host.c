@@ -48,11 +48,12 @@ static int run_script(lua_State *L, const char *path) {
 static int run(lua_State *L) {
   int argc = (int)lua_tointeger(L, 1);
   char **argv = lua_touserdata(L, 2);
-  int script = 1;
+  int first = argc > 1 && strcmp(argv[1], "-E") == 0 ? 2 : 1; /* It reads no LUA_INIT anyway. */
+  int script = first;
   while (script + 1 < argc && strcmp(argv[script], "-e") == 0) script += 2;
   set_arg(L, argc, argv, script);
   int status = LUA_OK;
-  for (int i = 2; i < script && status == LUA_OK; i += 2) {
+  for (int i = first + 1; i < script && status == LUA_OK; i += 2) {
     status = luaL_loadstring(L, argv[i]);
     if (status == LUA_OK) status = call(L, 0);
   }

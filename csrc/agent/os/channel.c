@@ -164,6 +164,15 @@ static int inherited_channel(lua_State *L) {
   return 1;
 }
 
+/* core.encode(value) -> the bytes that a channel would send */
+static int encode(lua_State *L) {
+  lua_settop(L, 1);
+  Buffer *out = bind_push_buffer(L);
+  lua_pushvalue(L, 1);
+  message_encode(L, lua_gettop(L), out);
+  return bind_buffer_result(L, out);
+}
+
 void bind_channel(lua_State *L) {
   static const luaL_Reg methods[] = {
       {"send", channel_send},
@@ -173,5 +182,6 @@ void bind_channel(lua_State *L) {
   };
   bind_class(L, CHANNEL_TYPE, methods, channel_close);
   bind_set_function(L, "channel_pair", channel_pair);
+  bind_set_function(L, "encode", encode);
   bind_set_function(L, "inherited_channel", inherited_channel);
 }

@@ -39,6 +39,7 @@ end
 --- them, whatever the current directory is and whatever the measured code does to package.path.
 ---@param path string
 ---@param cpath string
+---@return fun(name: string): function? searcher It finds luaperf's own modules.
 function M.adopt(path, cpath)
   local own = { path = package.path, cpath = package.cpath }
 
@@ -52,6 +53,7 @@ function M.adopt(path, cpath)
   table.insert(dialect.searchers(), 1, search_luaperf)
   package.path = path
   package.cpath = cpath
+  return search_luaperf
 end
 
 --- Gives a script's state its own search paths back, and unloads luaperf's modules. The script can still

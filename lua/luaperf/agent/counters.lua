@@ -1,7 +1,7 @@
 --- Opens events over a scope, in as few kernel groups as will work. Both the agent and the tool use it.
 ---
 --- When a PMU has too few counters, events take turns, and each count is scaled up from the time in which it ran to
---- the time in which it was enabled. counters/open.lua puts the outcome into words.
+--- the time in which it was enabled. counters/outcomes.lua puts the outcome into words.
 local core = require "luaperf.agent.core"
 local dialect = require "luaperf.agent.dialect"
 

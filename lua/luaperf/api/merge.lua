@@ -44,7 +44,7 @@ function M.deliver_profiles(read, options)
       return nil, message, errno
     end
   end
-  return (profile_output.object(pooled, options.sources))
+  return (require("luaperf.agent.profiling").object(pooled, options.sources))
 end
 
 --- Raises if the files, each stored alone, would go to different places in the store.

@@ -1,12 +1,13 @@
---- Writes a profile, or the difference of two, to a file or to standard output. It also makes the Profile
---- object, which is a profile's data with a method to write it.
+--- Writes a profile, or the difference of two, to a file or to standard output. It also does the work of
+--- the Profile object of agent/profiling.lua.
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local grid = require "luaperf.util.grid"
+local json = require "luaperf.util.json"
 local output = require "luaperf.report.output"
+local profiling = require "luaperf.agent.profiling"
 local spelling = require "luaperf.agent.spelling"
-local standard_library = require "luaperf.util.standard_library"
 local tables = require "luaperf.util.tables"
 
 local M = {}
@@ -167,50 +168,38 @@ function M.show_table(descriptor, result, options)
   core.write(descriptor, as_table(shown, { top = options.top, colour = grid.colourful(descriptor) }))
 end
 
---- Returns the __tostring of a profile or of a difference. It gives the table that standard output may get.
+--- Returns the profile of what a sampler has taken.
+---@param samples luaperf.Samples
+---@param directory string? Sources are named from it.
+---@return luaperf.ProfileData
+function M.of_samples(samples, directory)
+  local recording = require("luaperf.profile.recording").of({ samples })
+  return (require("luaperf.profile.build").from_recording(recording, directory))
+end
+
+--- Returns what `print` shows of a profile or of a difference. That is the table that standard output may get.
+---@param result luaperf.ProfileData|luaperf.ProfileDifference
 ---@param sources luaperf.SourcesChoice
----@return fun(result: luaperf.ProfileData|luaperf.ProfileDifference): string
-local function printer(sources)
-  local function show(result)
-    return (as_table(output.on(STDOUT, result, sources)):gsub("\n$", ""))
-  end
-  return function(result)
-    return standard_library.call(show, result)
-  end
+---@return string
+function M.printed(result, sources)
+  return (as_table(output.on(STDOUT, result, sources)):gsub("\n$", ""))
 end
 
---- A profile, with the fields of its file. `print` shows its table.
----@class luaperf.Profile: luaperf.ProfileData
-local Profile = {}
-
-local function write_profile(self, path, options)
-  if type(self) ~= "table" or self.kind ~= "profile" then
-    errors.fail("write: call it with a colon, as in profile:write(path)")
-  end
-  check.value(path, check.of_type("string"), "write: path")
-  options = check.fields(options, M.RULES, "write: options")
-  output.refuse_to_overwrite_code(path, {})
-  local title = core.utf8(path:match("([^/]*)$"):match("^[^.]+") or "profile")
-  return M.write(self, title, tables.merge(options, { output = path }))
-end
-
---- Writes the profile to a file, in the format that the file's extension names.
----@param path string "-" is standard output.
+--- Implements Profile:write.
+---@param data luaperf.ProfileData
+---@param path string
 ---@param options? luaperf.ProfileWriteOptions
 ---@return boolean? written
 ---@return string? message
 ---@return integer? errno
-function Profile:write(path, options)
-  return standard_library.call(write_profile, self, path, options)
-end
-
---- Makes a Profile of a profile's data, in place.
----@param data luaperf.ProfileData
----@param sources luaperf.SourcesChoice How much source text `print` shows.
----@return luaperf.Profile
-function M.object(data, sources)
-  local class = { __name = "luaperf.Profile", __index = Profile, __tostring = printer(sources) }
-  return setmetatable(data, class) --[[@as luaperf.Profile]]
+function M.write_for_caller(data, path, options)
+  check.value(path, check.of_type("string"), "write: path")
+  options = check.fields(options, M.RULES, "write: options")
+  output.refuse_to_overwrite_code(path, {})
+  -- A table from another process has lost its metatable.
+  json.object(data.sources)
+  local title = core.utf8(path:match("([^/]*)$"):match("^[^.]+") or "profile")
+  return M.write(data, title, tables.merge(options, { output = path }))
 end
 
 --- Makes `print(difference)` show the table.
@@ -218,7 +207,7 @@ end
 ---@param sources luaperf.SourcesChoice
 ---@return luaperf.ProfileDifference
 function M.printable_difference(difference, sources)
-  getmetatable(difference).__tostring = printer(sources)
+  getmetatable(difference).__tostring = profiling.printer(sources)
   return difference
 end
 

@@ -37,6 +37,7 @@ local COMMANDS = {
   { name = "view", help = "Show a trace in a browser, or the frames that a program streams." },
   { name = "list", help = "Show the events that can be counted, and whether each works here." },
   { name = "doctor", help = "Say what this machine can count, and what makes it noisy." },
+  { name = "path", help = "Print the settings with which any Lua can require luaperf." },
   { name = "repl", help = "Explore counters and benchmarks at a prompt." },
 }
 

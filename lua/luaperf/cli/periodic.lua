@@ -4,14 +4,13 @@ local agent_counters = require "luaperf.agent.counters"
 local check = require "luaperf.agent.check"
 local columns = require "luaperf.counters.columns"
 local core = require "luaperf.core"
-local counting = require "luaperf.counters"
+local counting = require "luaperf.agent.counting"
 local errors = require "luaperf.util.errors"
 local events = require "luaperf.counters.events"
 local flags = require "luaperf.cli.flags"
 local formats = require "luaperf.report.samples"
 local grid = require "luaperf.util.grid"
 local messages = require "luaperf.cli.messages"
-local open = require "luaperf.counters.open"
 local operands = require "luaperf.cli.operands"
 local periodic = require "luaperf.counters.periodic"
 local scopes = require "luaperf.counters.scope"
@@ -333,7 +332,7 @@ local function usual_events(args)
   local scope = args.command and agent_counters.COMMANDS
     or scopes.of({ pid = args.pid, cpus = args.cpus or "all" })
   local usual = events.parse(events.KERNEL_DEFAULTS)
-  local _ <close>, layout = open.some(usual, scope)
+  local _ <close>, layout = counting.some(usual, scope)
   local names = tables.filter(tables.column(usual, "name"), function(name)
     return not layout.missing[name]
   end)
@@ -357,7 +356,7 @@ local function open_sampler(args, names, strict)
   }
   if args.command then
     local counters, layout =
-      counting.require_events(strict, open.some(events.parse(names), agent_counters.COMMANDS))
+      counting.require_events(strict, counting.some(events.parse(names), agent_counters.COMMANDS))
     if not counters then
       -- After a failure, the second result is the message.
       return nil, layout

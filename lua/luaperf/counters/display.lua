@@ -3,6 +3,7 @@ local events = require "luaperf.counters.events"
 local generic = require "luaperf.counters.generic"
 local grid = require "luaperf.util.grid"
 local number = require "luaperf.util.number"
+local readings = require "luaperf.agent.reading"
 local reasons = require "luaperf.counters.reasons"
 local spelling = require "luaperf.agent.spelling"
 local tables = require "luaperf.util.tables"
@@ -127,10 +128,12 @@ local function missing_lines(reading, layout)
 end
 
 --- Returns the table of counts, then the notes on them, then the events that were not counted.
----@param reading luaperf.Reading
----@param layout luaperf.Layout
+---@param counted luaperf.Counted
+---@param counted_events luaperf.Event[]
 ---@return string
-function M.reading(reading, layout)
+function M.counted(counted, counted_events)
+  local reading = readings.import(counted, counted_events)
+  local layout = getmetatable(reading).layout
   local rows = {}
   local notes = {}
   for _, event in ipairs(layout.events) do

@@ -7,7 +7,7 @@ local fs = require "luaperf.util.fs"
 local grid = require "luaperf.util.grid"
 local list = require "luaperf.counters.list"
 local number = require "luaperf.util.number"
-local open = require "luaperf.counters.open"
+local counting = require "luaperf.agent.counting"
 local programs = require "luaperf.agent.programs"
 local reasons = require "luaperf.counters.reasons"
 local scopes = require "luaperf.counters.scope"
@@ -66,7 +66,7 @@ end
 --- Says whether the CPU's counters work and, if they do, what makes them slower or fewer.
 ---@param add luaperf.AddDiagnosis
 local function diagnose_hardware(add)
-  local _ <close>, layout = open.some(events.parse("cycles"))
+  local _ <close>, layout = counting.some(events.parse("cycles"))
   local obstacle = layout.missing.cycles
   add_ability(add, "hardware events", "cycles, instructions and more; see `luaperf list`", obstacle)
   if obstacle then

@@ -1,10 +1,10 @@
 --- Counts with an external `perf stat`, which gives its counts only when it ends.
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
-local open = require "luaperf.counters.open"
+local counting = require "luaperf.agent.counting"
 local perf_output = require "luaperf.counters.perf_output"
 local programs = require "luaperf.agent.programs"
-local reading = require "luaperf.counters.reading"
+local reading = require "luaperf.agent.reading"
 local tables = require "luaperf.util.tables"
 
 local M = {}
@@ -233,7 +233,7 @@ function M.open(events, options, scope)
   if not perf then
     return nil, message, errno
   end
-  local native, native_layout = open.some(other_events, { places = {}, foreign = scope.foreign })
+  local native, native_layout = counting.some(other_events, { places = {}, foreign = scope.foreign })
   local layout = { events = events, missing = native_layout.missing, notes = {} }
   local counters = { perf = perf, perf_events = perf_events, native = native, layout = layout }
   return setmetatable(counters, PerfCounters), layout

@@ -44,7 +44,7 @@ end
 ---@return luaperf.Gauge? gauge
 ---@return string? reason Why it cannot be counted.
 local function kernel_gauge(event)
-  local _ <close>, layout = require("luaperf.counters.open").some({ event })
+  local _ <close>, layout = require("luaperf.agent.counting").some({ event })
   if layout.missing[event.name] then
     return nil, layout.missing[event.name]
   elseif #event.encodings > 1 then
@@ -53,7 +53,7 @@ local function kernel_gauge(event)
   -- The mode "u" counts only the program's own code, and "k" only the kernel. If this process may count only
   -- the former, the name gets ":u" to say so. A clock counts the same time in any mode.
   local is_clock = event.unit == "ns"
-  local is_restricted = layout.notes[event.name] == require("luaperf.counters.reading").USER_ONLY
+  local is_restricted = layout.notes[event.name] == require("luaperf.agent.reading").USER_ONLY
   local user_only = event.mode == "u" or is_restricted or is_clock
   local name = event.name
   if is_restricted and not event.mode and not is_clock then

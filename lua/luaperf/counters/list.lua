@@ -2,7 +2,7 @@
 local check = require "luaperf.agent.check"
 local events = require "luaperf.counters.events"
 local grid = require "luaperf.util.grid"
-local open = require "luaperf.counters.open"
+local counting = require "luaperf.agent.counting"
 local scopes = require "luaperf.counters.scope"
 local spelling = require "luaperf.agent.spelling"
 local sysfs = require "luaperf.counters.sysfs"
@@ -38,7 +38,7 @@ function M.obstacle(name, scope, machine)
   if counts_a_package then
     scope = scopes.of({ cpus = "all" }) or scope
   end
-  local _ <close>, layout = open.some({ event }, scope)
+  local _ <close>, layout = counting.some({ event }, scope)
   return layout.missing[name]
 end
 

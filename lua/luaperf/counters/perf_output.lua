@@ -1,6 +1,6 @@
 --- Matches the rows that `perf stat` printed to the events that it was asked to count.
 local events_of = require "luaperf.counters.events"
-local reading = require "luaperf.counters.reading"
+local reading = require "luaperf.agent.reading"
 
 local M = {}
 

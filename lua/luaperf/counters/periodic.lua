@@ -1,7 +1,7 @@
 --- Implements perf.periodic, which reads counters at a fixed interval.
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
-local counting = require "luaperf.counters"
+local counting = require "luaperf.agent.counting"
 local scopes = require "luaperf.counters.scope"
 local tables = require "luaperf.util.tables"
 

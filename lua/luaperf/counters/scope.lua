@@ -91,6 +91,15 @@ function M.threads(pid)
   return tids
 end
 
+--- Returns whether a scope has every thread that a process has now.
+---@param scope luaperf.Scope
+---@param pid integer
+---@return boolean
+function M.has_all_threads(scope, pid)
+  local threads = M.threads(pid)
+  return #tables.common(threads, tables.column(scope.places, "pid")) == #threads
+end
+
 --- Returns whether a process has ended, or never existed.
 ---@param pid integer
 ---@return boolean
@@ -121,10 +130,11 @@ end
 --- Returns the scope that the options stand for. It fails if the process or the CPUs are not there.
 ---@param options luaperf.ScopeOptions
 ---@param machine? luaperf.Sysfs
+---@param counting_pid? integer The process that will open the counters, if it is not this one.
 ---@return luaperf.Scope?
 ---@return string? message
 ---@return integer? errno
-function M.of(options, machine)
+function M.of(options, machine, counting_pid)
   local pid = options.pid and math.floor(options.pid)
   local cpus = options.cpus and online_among(options.cpus, machine or sysfs.at())
   if cpus and #cpus == 0 then
@@ -140,7 +150,7 @@ function M.of(options, machine)
     return {
       places = places_of(M.threads(pid), cpus or { ANY_CPU }),
       cpus = cpus,
-      foreign = pid ~= core.pid(),
+      foreign = pid ~= (counting_pid or core.pid()),
       inherit = true,
       threads_only = not options.inherit,
     }

@@ -4,7 +4,7 @@ local errors = require "luaperf.util.errors"
 local format_version = require "luaperf.util.format_version"
 local fs = require "luaperf.util.fs"
 local hosts = require "luaperf.measure.hosts"
-local open = require "luaperf.counters.open"
+local counting = require "luaperf.agent.counting"
 local random = require "luaperf.util.random"
 local runtimes = require "luaperf.runtime"
 local settings_of = require "luaperf.suite.settings"
@@ -187,7 +187,7 @@ end
 ---@return luaperf.Counters counters Close them after the case.
 ---@return luaperf.Settings settings With the events that cannot be counted marked, so that no worker tries them.
 function M.hold_events(settings)
-  local counters, layout = open.some(settings.events)
+  local counters, layout = counting.some(settings.events)
   local events = {}
   for i, event in ipairs(settings.events) do
     events[i] = tables.merge(event)

@@ -5,7 +5,7 @@
 --- If its count does not agree with the passes, they are replaced by long ones.
 local lives_of = require "luaperf.measure.lives"
 local number = require "luaperf.util.number"
-local open = require "luaperf.counters.open"
+local outcomes = require "luaperf.counters.outcomes"
 local plans = require "luaperf.measure.plan"
 local rows = require "luaperf.measure.rows"
 local settings_of = require "luaperf.suite.settings"
@@ -260,7 +260,7 @@ function M.new(job, pilots, start_team)
     counting.skipped[i] = {}
     counting.counted[i] = {}
     for _, event in ipairs(pilot.pattern.is_compiled and settings_of.events_of(job.settings, "hook") or {}) do
-      counting.skipped[i][event.name] = open.COMPILED
+      counting.skipped[i][event.name] = outcomes.COMPILED
     end
   end
   for _, pass in ipairs(all_passes(pilots, job.settings)) do

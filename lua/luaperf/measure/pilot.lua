@@ -1,7 +1,7 @@
 --- Runs the first worker of each contender, to learn how the later ones must be run. It does the whole warm-up, and
 --- lives far longer than they will. This runs in the tool, and patterns.lua searches what it records.
 local countings = require "luaperf.measure.counting"
-local open = require "luaperf.counters.open"
+local outcomes = require "luaperf.counters.outcomes"
 local patterns = require "luaperf.measure.patterns"
 local settings_of = require "luaperf.suite.settings"
 local tables = require "luaperf.util.tables"
@@ -296,7 +296,7 @@ local function run_steps(team)
   local first_counted
   for i in ipairs(team.contenders) do
     local events = settings_of.events_of(settings, "kernel")
-    local missing, notes = open.explain(events, (team:call(i, "select_events", events)))
+    local missing, notes = outcomes.explain(events, (team:call(i, "select_events", events)))
     all[i] = new_stepper(team, i, function()
       if #all[i].steps == 1 then
         first_heaps[i] = team:reachable_bytes(i)

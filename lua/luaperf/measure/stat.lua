@@ -2,8 +2,9 @@
 local agent_counters = require "luaperf.agent.counters"
 local core = require "luaperf.core"
 local events = require "luaperf.counters.events"
-local open = require "luaperf.counters.open"
-local reading = require "luaperf.counters.reading"
+local counting = require "luaperf.agent.counting"
+local outcomes = require "luaperf.counters.outcomes"
+local reading = require "luaperf.agent.reading"
 local script = require "luaperf.runtime.script"
 local subprocess = require "luaperf.util.subprocess"
 
@@ -25,7 +26,7 @@ local M = {}
 ---@return integer? errno
 function M.command(argv, names)
   local wanted = events.parse(names or events.KERNEL_DEFAULTS)
-  local counters <close> = open.some(wanted, agent_counters.COMMANDS)
+  local counters <close> = counting.some(wanted, agent_counters.COMMANDS)
   local started_ns = core.now()
   local process <close>, message, errno = script.spawn(argv, { stdout = 2 })
   if not process then
@@ -50,7 +51,7 @@ local function reading_of(report, wanted)
   if not (report.counts and report.coverage and report.outcomes) then
     return nil
   end
-  local missing, notes = open.explain(wanted, report.outcomes)
+  local missing, notes = outcomes.explain(wanted, report.outcomes)
   return reading.import(
     { counts = report.counts, coverage = report.coverage, missing = missing, notes = notes },
     wanted

@@ -48,7 +48,7 @@ local MAX_SHORTFALL_PERIODS = 10
 --- luaperf's modules at each `require`, start and stop a profiler's rounds, and repeat an expression of the REPL.
 local SCAFFOLDING = {
   ["agent/boot.lua"] = true,
-  ["api/profile.lua"] = true,
+  ["agent/profiling.lua"] = true,
   ["cli/repl/profiling.lua"] = true,
 }
 

@@ -2,7 +2,7 @@
 local core = require "luaperf.core"
 local number = require "luaperf.util.number"
 local programs = require "luaperf.agent.programs"
-local reading = require "luaperf.counters.reading"
+local reading = require "luaperf.agent.reading"
 local subprocess = require "luaperf.util.subprocess"
 
 --- A format is given an outcome that has a Reading, and returns the whole text.

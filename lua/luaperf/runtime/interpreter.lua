@@ -74,6 +74,42 @@ local function path_variable(name, runtime)
   return #templates > 0 and table.concat(tables.distinct(templates), ";") .. ";;"
 end
 
+--- Returns the directory under which `require` finds a module, or nil if it does not.
+---@param module string
+---@param templates string Either package.path or package.cpath.
+---@return string?
+local function root_of(module, templates)
+  local file = package.searchpath(module, templates)
+  return file and fs.absolute(file:match("^(.*)/" .. module:match("^%w+") .. "[/.]") or ".")
+end
+
+--- Returns the directories of luaperf's own modules.
+---@return string lua_root
+---@return string c_root
+local function own_roots()
+  local paths = debug.getregistry()[boot.OWN_PATHS] or package
+  local here = fs.absolute(".")
+  return root_of("luaperf.agent.boot", paths.path) or here, root_of("luaperf.agent.core", paths.cpath) or here
+end
+
+--- Returns the value of LUAPERF_TOOL, with which another Lua finds the tool. It has the tool's interpreter, the directory of
+--- luaperf's modules in Lua, that of those in C, and those of the libraries that it needs.
+---@return string
+function M.tool_location()
+  local libraries = tables.join({ root_of("cjson", package.cpath) }, { root_of("argparse", package.path) })
+  return table.concat(tables.join({ M.default_program(), own_roots() }, libraries), ";")
+end
+
+--- Returns the value of a LUA_PATH with which any Lua can require luaperf.
+---@param earlier string|false|nil The value so far.
+---@return string
+function M.path_with_luaperf(earlier)
+  local template = own_roots() .. "/luaperf/entry/?.lua;"
+  -- Two semicolons stand for the default path.
+  earlier = earlier or ";"
+  return earlier:sub(1, #template) == template and earlier or template .. earlier
+end
+
 --- Returns the environment of a runtime's process, as core.spawn takes it.
 ---@param runtime luaperf.Runtime
 ---@param variables table<string, string|false>? Those of its kind. False removes one.
@@ -82,10 +118,13 @@ function M.environment(runtime, variables)
   if is_like_tool(runtime) then
     return nil
   end
+  local path = path_variable("LUA_PATH", runtime)
   local changes = tables.merge(variables or {}, {
-    LUA_PATH = path_variable("LUA_PATH", runtime),
+    -- A host may make more Lua states, as LÖVE does for its threads.
+    LUA_PATH = runtime.kind ~= "plain" and M.path_with_luaperf(path) or path,
     LUA_CPATH = path_variable("LUA_CPATH", runtime),
     LUA_INIT = false,
+    LUAPERF_TOOL = M.tool_location(),
   })
   local environment = tables.filter(core.environment(), function(assignment)
     return changes[assignment:match("^[^=]*")] == nil
@@ -96,23 +135,11 @@ function M.environment(runtime, variables)
   return environment
 end
 
---- Returns the directory under which `require` finds one of luaperf's own modules.
----@param module string
----@param templates string Either package.path or package.cpath.
----@return string
-local function root_of(module, templates)
-  local file = package.searchpath(module, templates)
-  local root = file and file:match("^(.*)/luaperf/")
-  return fs.absolute(root or ".")
-end
-
 --- Returns a statement that sets the search paths to lead to this process's luaperf alone, as it is built for a runtime.
 ---@param runtime luaperf.Runtime
 ---@return string
 local function set_own_paths(runtime)
-  local paths = debug.getregistry()[boot.OWN_PATHS] or package
-  local lua_root = root_of("luaperf.agent.boot", paths.path)
-  local c_root = root_of("luaperf.agent.core", paths.cpath)
+  local lua_root, c_root = own_roots()
   if runtime.version ~= lua_version.NUMBER then
     c_root = c_root .. "/luaperf/abi/" .. runtime.version
   end

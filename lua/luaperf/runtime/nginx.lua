@@ -93,7 +93,7 @@ end
 --- nginx drops each variable that its configuration does not name.
 ---@return string
 local function variable_directives()
-  local directives = { "env LUA_PATH;", "env LUA_CPATH;" }
+  local directives = { "env LUA_PATH;", "env LUA_CPATH;", "env LUAPERF_TOOL;" }
   for _, assignment in ipairs(core.environment()) do
     table.insert(directives, ("env %s;"):format(quoted(assignment:match("^[^=]*"))))
   end

@@ -1,6 +1,7 @@
 --- Defines a Reading, which is a table of event names and counts. All else that it knows is in its
 --- metatable, so that `pairs` gives only the counts.
 local agent_counters = require "luaperf.agent.counters"
+local tool = require "luaperf.agent.tool"
 
 local M = {}
 
@@ -105,7 +106,7 @@ end
 ---@param reading luaperf.Reading
 ---@return string
 local function show(reading)
-  return require("luaperf.counters.display").reading(reading, getmetatable(reading).layout)
+  return tool.call("luaperf.counters.display", "counted", M.export(reading), getmetatable(reading).layout.events)
 end
 
 --- Returns a function that empties a table, or makes one, and turns it into a Reading of this layout.

@@ -1,12 +1,10 @@
---- perf.profile and perf.profiler: profile code in this process.
-local build = require "luaperf.profile.build"
+--- perf.profile and perf.profiler: profile code in this process. The tool makes a profile of the samples, and shows it.
 local check = require "luaperf.agent.check"
-local core = require "luaperf.core"
-local errors = require "luaperf.util.errors"
-local profile_output = require "luaperf.api.profile_output"
-local recordings = require "luaperf.profile.recording"
+local core = require "luaperf.agent.core"
+local dialect = require "luaperf.agent.dialect"
 local samplers = require "luaperf.agent.profiler"
-local standard_library = require "luaperf.util.standard_library"
+local standard_library = require "luaperf.agent.standard_library"
+local tool = require "luaperf.agent.tool"
 
 local M = {}
 
@@ -21,11 +19,52 @@ local M = {}
 ---@field private directory string? Sources are named from the directory in which the profiler was made.
 local Profiler = {}
 
+--- A profile, with the fields of its file. `print` shows its table.
+---@class luaperf.Profile: luaperf.ProfileData
+local Profile = {}
+
+local function write_profile(self, path, options)
+  if type(self) ~= "table" or self.kind ~= "profile" then
+    error("write: call it with a colon, as in profile:write(path)", 0)
+  elseif path == "-" then
+    io.stdout:flush()
+  end
+  return tool.call("luaperf.api.profile_output", "write_for_caller", self, path, options)
+end
+
+--- Writes the profile to a file, in the format that the file's extension names.
+---@param path string "-" is standard output.
+---@param options? luaperf.ProfileWriteOptions
+---@return boolean? written
+---@return string? message
+---@return integer? errno
+function Profile:write(path, options)
+  return standard_library.call(write_profile, self, path, options)
+end
+
+--- Returns the __tostring of a profile or of a difference.
+---@param sources luaperf.SourcesChoice
+---@return fun(result: luaperf.ProfileData|luaperf.ProfileDifference): string
+function M.printer(sources)
+  return function(result)
+    return standard_library.call(tool.call, "luaperf.api.profile_output", "printed", result, sources)
+  end
+end
+
+--- Makes a Profile of a profile's data, in place.
+---@param data luaperf.ProfileData
+---@param sources luaperf.SourcesChoice How much source text `print` shows.
+---@return luaperf.Profile
+function M.object(data, sources)
+  local class = { __name = "luaperf.Profile", __index = Profile, __tostring = M.printer(sources) }
+  return setmetatable(data, class) --[[@as luaperf.Profile]]
+end
+
 ---@param samples luaperf.Samples
 ---@param directory string?
 ---@return luaperf.Profile
 local function profile_of_samples(samples, directory)
-  return profile_output.object((build.from_recording(recordings.of({ samples }), directory)))
+  return M.object(tool.call("luaperf.api.profile_output", "of_samples", samples, directory))
 end
 
 --- Closes a sampler, and returns its profile.
@@ -100,7 +139,16 @@ end
 ---@param ... any
 ---@return luaperf.Profile, any ...
 local function with_profile(finished, directory, ...)
-  return errors.must(core.unmetered(profile_of, finished, directory)), ...
+  local profile, message = core.unmetered(profile_of, finished, directory)
+  return profile or error(message, 0), ...
+end
+
+---@param sampler luaperf.Sampler
+---@param fn function
+---@param ... any
+---@return luaperf.Profile, any ...
+local function profile_call(sampler, fn, ...)
+  return with_profile(sampler, core.real_path("."), sampler:call(fn, ...))
 end
 
 ---@param fn function
@@ -110,9 +158,8 @@ end
 ---@return any ...
 function M.profile(fn, options, ...)
   check.value(fn, check.of_type("function"), "profile: fn")
-  local opened <close> = errors.must(open_sampler(options, "profile: options"))
-  local directory = core.real_path(".")
-  return with_profile(opened, directory, opened:call(fn, ...))
+  local opened, message = open_sampler(options, "profile: options")
+  return dialect.with(opened or error(message, 0), profile_call, fn, ...)
 end
 
 return M

@@ -1,6 +1,5 @@
---- Opens events whose counts are read as Readings, and puts into words what came of opening them.
-local agent_counters = require "luaperf.agent.counters"
-local reading = require "luaperf.counters.reading"
+--- Puts into words what came of opening events.
+local reading = require "luaperf.agent.reading"
 
 local M = {}
 
@@ -49,23 +48,11 @@ function M.explain(events, outcomes)
   return missing, notes
 end
 
---- Opens the events that can be counted, and returns a handle that is stopped. The layout says why
---- the others cannot.
----@param events luaperf.Event[]
----@param scope? luaperf.Scope The default is the calling thread.
----@return luaperf.Counters
----@return luaperf.Layout
----@return integer? errno That of the first refusal.
-function M.some(events, scope)
-  local layout = { events = events }
-  local counters, outcomes, user_reads = agent_counters.open(events, scope, reading.adopter(layout))
-  layout.missing, layout.notes = M.explain(events, outcomes)
-  layout.user_reads = user_reads
-  local errno
-  for _, opened in ipairs(outcomes) do
-    errno = errno or opened.errno
-  end
-  return counters, layout, errno
+--- Returns the message for counters that cannot be opened.
+---@param missing table<string, string> For each event that cannot be counted, the reason.
+---@return string
+function M.refusal(missing)
+  return "cannot count " .. table.concat(require("luaperf.util.grid").by_reason(missing), "; ")
 end
 
 return M

@@ -1,4 +1,6 @@
 --- Lets luaperf's own code run in a program that has removed or replaced parts of Lua's standard library.
+local core = require "luaperf.agent.core"
+
 local getmetatable, next, pcall, error = getmetatable, next, pcall, error
 local rawget, rawset, collectgarbage = rawget, rawset, collectgarbage
 
@@ -60,7 +62,7 @@ function M.call(fn, ...)
   if #removed == 0 then
     return fn(...)
   end
-  local restarts = collectgarbage("isrunning")
+  local restarts = core.collects()
   collectgarbage("stop")
   for _, field in next, removed do
     rawset(field[1], field[2], originals[field[1]][field[2]])
