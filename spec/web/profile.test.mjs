@@ -56,6 +56,20 @@ test("a box is as wide as its cost, a click zooms to it, and Back zooms out", as
   assert.match(await tipAt(page, 0.1, 2), /^parse_string/);
 });
 
+test("what kept LuaJIT from compiling is listed, and shown on its line", async (t) => {
+  const page = await visit(t, browser, fileUrl("luajit.html"));
+  const rows = await page.locator(".jit-places tbody tr").allInnerTexts();
+  assert.match(rows[0], /lib\.lua:2\s+600 ms \(60%\)\s+makes a closure/);
+  assert.match(await page.innerText(".function-table tr:has-text('score')"), /100%$/);
+  await page.click(".jit-places button:text('lib.lua:9')");
+  await shows(page, ".source h2", "total");
+  assert.ok((await page.textContent(".source-lines .warn")).includes(HOSTILE));
+  await page.click(".jit-places button:text('lib.lua:2')");
+  await shows(page, ".source h2", "score");
+  assert.match(await page.innerText(".source-lines tr:has(.warn)"), /local weigh[^]*makes a closure.*600 ms/);
+  await assertFits(page);
+});
+
 test("native functions have a colour of their own, and show the line that led to them", async (t) => {
   const page = await visit(t, browser, fileUrl("native.html"));
   assert.match(await tipAt(page, 0.3, 4), /^fast.scan\n/);

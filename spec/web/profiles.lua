@@ -4,6 +4,7 @@
 local build = require "luaperf.profile.build"
 local core = require "luaperf.core"
 local difference = require "luaperf.profile.difference"
+local jit_samples = require "spec.support.jit_samples"
 local page = require "luaperf.web.profile"
 local perf = require "luaperf"
 local samples = require "spec.support.sample_profiles"
@@ -29,6 +30,10 @@ write(
 local named = samples.named({ ("long"):rep(100), name }, name)
 named.sources[name] = "first\n" .. name .. "\n"
 write("named.html", page.render(named, name))
+
+local uncompiled = jit_samples.profile(core.real_path("."), jit_samples.CLOSURE_COSTS, jit_samples.CLOSURE_STARTS)
+table.insert(uncompiled.jit, { source = "lib.lua", line = 9, reason = name, cost = 1e6 })
+write("luajit.html", page.render(uncompiled, "luajit"))
 
 local frames = {}
 for depth = 1, 400 do
