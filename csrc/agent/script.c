@@ -49,7 +49,9 @@ static struct {
   Resumers resumers;
   SavedHook earlier_hook;
   lua_Hook call_hook;
-  bool takes_heap; /* Whether it must finish before the stack unwinds. */
+  bool is_in_host;     /* The script's caller is no interpreter, and has no message handler. */
+  bool leaves_signals; /* Ctrl-C and the other requests to end are left to the host. */
+  bool takes_heap;     /* Whether it must finish before the stack unwinds. */
   pid_t first_pid;
   pid_t tool_pid;
   pid_t timer_pid; /* A forked child has no timer. */
@@ -366,8 +368,8 @@ static int finish_at_close(lua_State *L) {
 /* This is the hook for the interpreter's next call, which is that of the script. */
 static void start_script(lua_State *L, lua_Debug *event) {
   hook_restore(L, &script.earlier_hook);
-  wrap_message_handler(L);
-  catch_ending_signals();
+  if (!script.is_in_host) wrap_message_handler(L);
+  if (!script.leaves_signals) catch_ending_signals();
   bind_new(L, WATCH_TYPE, 0, 0);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &KEYS[1]);
   if (atexit(finish_at_exit) != 0) bind_out_of_memory(L);
@@ -391,6 +393,8 @@ static int watch_script(lua_State *L) {
   interrupt_prepare(L);
   script.main = L;
   script.resumers = standard_resumers(L);
+  script.is_in_host = bind_flag_field(L, 1, "is_in_host");
+  script.leaves_signals = bind_flag_field(L, 1, "leaves_signals");
   script.takes_heap = bind_flag_field(L, 1, "takes_heap");
   if (script.takes_heap) {
     wrap_exit(L);
@@ -411,14 +415,14 @@ static int watch_script(lua_State *L) {
   return 0;
 }
 
-/* core.join_arena(descriptor) -> task */
+/* core.join_arena(descriptor, tool_pid) -> task */
 static int join_arena(lua_State *L) {
   const char *task = NULL;
   size_t size = 0;
   int error = arena_join((int)luaL_checkinteger(L, 1), &task, &size);
   if (error) return bind_raise(L, error, "cannot map the memory that is shared with luaperf");
   script.first_pid = getpid();
-  script.tool_pid = getppid();
+  script.tool_pid = (pid_t)luaL_checkinteger(L, 2);
   script.phase = FINISHED; /* There is nothing to finish until the script starts. */
   catch_signal(REQUEST_SIGNAL, on_request, SA_RESTART);
   return message_decode(L, task, size);

@@ -15,12 +15,15 @@ local agent = {}
 ---@field interrupted function? It is called if an error ends the script after Ctrl-C.
 ---@field takes_heap boolean? Finishes before the stack unwinds, and at the first Ctrl-C. The registry then has a value
 --- under "luaperf.main_chunk", which finishes when it is closed.
+---@field is_in_host boolean? The script's caller is no interpreter.
+---@field leaves_signals boolean? Ctrl-C and the other requests to end are left to the host.
 ---@field call_hook lightuserdata? The hook that gets every call and return.
 
 --- Maps the arena, closes its descriptor, and returns the tool's task.
 ---@param descriptor integer
+---@param tool_pid integer Only that process may ask for the result.
 ---@return luaperf.ScriptTask
-function agent.join_arena(descriptor) end
+function agent.join_arena(descriptor, tool_pid) end
 
 --- Leaves a message for the tool in the arena.
 ---@param message luaperf.ScriptReport

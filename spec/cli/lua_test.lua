@@ -25,6 +25,24 @@ function T.a_program_is_known_by_its_answer_and_named_in_the_results()
   )
 end
 
+function T.path_gives_the_whole_library_to_the_tools_own_lua_and_keeps_the_rest()
+  support.write("mine/m.lua", "return 'mine'")
+  support.write(
+    "s.lua",
+    'print(require "m", require("luaperf").merge ~= nil, require("luaperf").profile(os.clock).kind)'
+  )
+  local settings = support
+    .output("LUA_PATH='mine/?.lua' " .. support.command .. " path")
+    :gsub("export LUA_PATH_[^\n]*\n", "")
+  local clean = "unset LUA_PATH_5_4 LUA_PATH_5_5 LUA_CPATH_5_4 LUA_CPATH_5_5; "
+  lu.assertEquals(
+    support.output(clean .. settings .. support.quote(support.lua) .. " s.lua"),
+    "mine\ttrue\tprofile\n"
+  )
+  lu.assertStrContains(support.output(settings .. support.command .. " path"), settings)
+  support.assert_refused(support.luaperf("path --lua absent-lua"), "it is not on PATH")
+end
+
 function T.a_runtime_that_cannot_be_used_is_refused_before_anything_is_built()
   support.write("spec.lua", SPEC)
   write_program("luajit", "echo 'LuaJIT 2.0.5 -- Copyright (C) 2005-2017'")

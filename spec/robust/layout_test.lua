@@ -26,7 +26,8 @@ end
 local function source_files()
   local folders = {}
   for path, folder in in_root("find lua/luaperf/*/ -name '*.lua'"):gmatch("(lua/luaperf/(%a+)/[^\n]+)") do
-    folders[path] = folder
+    -- The files of entry/ stand in for the public modules, and only a Lua's own search finds them.
+    folders[path] = folder ~= "entry" and folder or nil
   end
   return folders
 end
@@ -53,7 +54,12 @@ function T.the_agent_is_valid_lua_5_1()
   -- Lua 5.1 reads these escapes as letters, without an error.
   lu.assertEquals(files_with([=[\\[xzu]]=], "lua/luaperf/agent"), "")
   lu.skipIf(not programs.find("luac5.1"), "it needs luac5.1, from the package lua5.1")
-  lu.assertEquals(in_root('for file in lua/luaperf/agent/*.lua; do luac5.1 -p "$file" 2>&1; done'), "")
+  lu.assertEquals(
+    in_root(
+      'for file in $(find lua/luaperf/agent lua/luaperf/entry lua/luaperf/*.lua -type f); do luac5.1 -p "$file" 2>&1; done'
+    ),
+    ""
+  )
 end
 
 -- Lua code that raises if its process has loaded any of luaperf's modules but the agent's and the given one.

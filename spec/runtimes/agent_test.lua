@@ -164,10 +164,6 @@ function T.stat_counts_a_script(runtime)
     "kept = {} for i = 1, 1000 do kept[i] = {} end io.write(#arg, arg[1], tostring(arg[-2])) os.exit(5)"
   )
   local result = support.luaperf(("stat --lua %s --format json s.lua one"):format(runtime.program))
-  if runtime.is_host then
-    support.assert_refused(result, "runs specs, but no script")
-    return
-  end
   lu.assertEquals({ result.status, result.stderr }, { 5, "1onenil" })
   support.assert_between(require("cjson").decode(result.stdout).counts["lua.allocations"], 1000, 1100)
 end

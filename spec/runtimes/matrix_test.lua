@@ -50,14 +50,11 @@ function T.a_runtime_that_head_drops_does_not_pass()
 end
 
 function T.the_commit_that_adds_a_matrix_passes()
-  versions.commit(
-    "repo",
-    {
-      [".luaperf.lua"] = "return {}",
-      ["m.lua"] = "return 10",
-      ["bench/s.lua"] = versions.spec("require 'm'"),
-    }
-  )
+  versions.commit("repo", {
+    [".luaperf.lua"] = "return {}",
+    ["m.lua"] = "return 10",
+    ["bench/s.lua"] = versions.spec("require 'm'"),
+  })
   support.write("repo/.luaperf.lua", SETTINGS:format(""))
   local result = versions.measure("repo", "compare --base main")
   lu.assertEquals({ result.status, result.run.removed, result.run.gate.judged }, { 0, {}, 3 })

@@ -59,7 +59,8 @@ local function is_among(flag, ...)
 end
 
 --- Adds up the time that compiling takes, and keeps the compiler's allocations out of the counts. It also turns the
---- optimisation of loops off while one of the timing loops is compiled. That would move all work on a constant input out of the loop.
+--- optimisation of loops off while one of the timing loops is compiled. That would move all work on a constant input
+--- out of the loop.
 ---@param event "start"|"stop"|"abort"|"flush"
 ---@param trace integer?
 ---@param fn function? Where the trace starts.

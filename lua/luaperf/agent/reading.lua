@@ -106,7 +106,12 @@ end
 ---@param reading luaperf.Reading
 ---@return string
 local function show(reading)
-  return tool.call("luaperf.counters.display", "counted", M.export(reading), getmetatable(reading).layout.events)
+  return tool.call(
+    "luaperf.counters.display",
+    "counted",
+    M.export(reading),
+    getmetatable(reading).layout.events
+  )
 end
 
 --- Returns a function that empties a table, or makes one, and turns it into a Reading of this layout.

@@ -1,11 +1,14 @@
 --- The agent in the process of `luaperf stat`, `profile` or `trace`. It runs before the script, sets up what the
---- tool's task asks for, and leaves the script to the interpreter. All that it tells the tool goes into the arena.
+--- tool's task asks for, and leaves the script to the interpreter. In a host it calls the script itself. All that it tells
+--- the tool goes into the arena.
 local core = require "luaperf.agent.core"
 local greeting = require "luaperf.agent.greeting"
 local stored_names = require "luaperf.agent.stored_names"
 
 -- The script may replace or remove these globals before it is finished.
 local getmetatable, setmetatable = getmetatable, setmetatable
+local exit = os.exit
+local unpack = rawget(table, "unpack") or rawget(_G, "unpack")
 local registry = debug.getregistry()
 
 local M = {}
@@ -17,6 +20,7 @@ local M = {}
 ---@field tracer luaperf.TracerSettings?
 ---@field calls boolean? Whether the tracer records each call.
 ---@field script string? The path of the script, if the agent is to compile it.
+---@field host_argv string[]? In a host, the script and its arguments. It is empty if the host runs as its user would start it.
 
 --- The fields of all the messages of one process. Only the first process has the first four.
 ---@class luaperf.ScriptReport
@@ -116,7 +120,9 @@ end
 local function add_progress(watch)
   local finish = watch.finish
   function watch.starting()
-    hide_options()
+    if not watch.is_in_host then
+      hide_options()
+    end
     core.post({ started = true })
   end
   function watch.interrupted()
@@ -166,6 +172,35 @@ local function compile(path, tells_its_end)
     or chunk
 end
 
+local function nothing() end
+
+--- Returns the function that starts the task in a host. With a script, it runs that and ends the process.
+---@param argv string[]
+---@param watch luaperf.ScriptWatch
+---@return fun()
+local function in_host(argv, watch)
+  watch.is_in_host = true
+  watch.leaves_signals = #argv == 0
+  if #argv == 0 then
+    return function()
+      core.watch_script(watch)
+      -- The watch starts at the next call.
+      nothing()
+    end
+  end
+  local chunk = compile(argv[1])
+  local arguments = { [0] = argv[1], unpack(argv, 2) }
+  rawset(_G, "arg", arguments)
+  local function run(...)
+    core.watch_script(watch)
+    chunk(...)
+    exit(0)
+  end
+  return function()
+    return run(unpack(arguments))
+  end
+end
+
 --- Returns the function that starts watching for the script.
 ---@param task luaperf.ScriptTask
 ---@return fun()
@@ -175,7 +210,9 @@ local function set_up(task)
     or task.sampler and profile(task.sampler)
     or trace(task.tracer, task.calls)
   add_progress(watch)
-  if task.script then
+  if task.host_argv then
+    return in_host(task.host_argv, watch)
+  elseif task.script then
     arg[0] = task.script
   end
   return function()
@@ -189,9 +226,10 @@ end
 
 --- Sets the task up, and returns a function that must be the last to be called before the script.
 ---@param descriptor integer That of the arena.
+---@param tool_pid integer
 ---@return fun()
-function M.prepare(descriptor)
-  local task = core.join_arena(descriptor)
+function M.prepare(descriptor, tool_pid)
+  local task = core.join_arena(descriptor, tool_pid)
   core.post({ greeting = greeting.of_this_lua() })
   local succeeded, result = pcall(set_up, task)
   if not succeeded then

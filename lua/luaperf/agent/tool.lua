@@ -32,7 +32,12 @@ end
 --- Is the main function of a process of the tool's. It answers one call.
 function M.serve()
   local channel = assert(core.inherited_channel())
-  assert(channel:send(pcall(M.call, channel:receive())))
+  local sent, message = channel:send(pcall(M.call, channel:receive()))
+  if not sent then
+    channel:send(false, "luaperf's own Lua cannot answer: " .. message)
+  end
+  -- Closing the state would only make the caller wait.
+  os.exit(0)
 end
 
 --- Waits for the answer of M.serve, and returns its results.
@@ -46,7 +51,10 @@ local function results_of(channel, process, succeeded, ...)
     return results_of(channel, process, channel:receive())
   end
   channel:close()
-  process:close()
+  local has_ended
+  while not has_ended do -- A signal cuts the wait short.
+    has_ended = process:wait()
+  end
   if succeeded == nil then
     error("luaperf's own Lua ended without an answer; see its message, and check LUAPERF_TOOL", 0)
   elseif not succeeded then
@@ -91,7 +99,10 @@ function M.recall(...)
   if not core.IS_FOREIGN then
     return M.call(...)
   end
-  local key = core.encode({ ... })
+  local is_plain, key = pcall(core.encode, { ... })
+  if not is_plain then
+    return M.call(...)
+  end
   answers[key] = answers[key] or { M.call(...) }
   return unpack(answers[key])
 end
@@ -101,7 +112,10 @@ end
 ---@param command string The subcommand that does the same.
 function M.refuse_if_foreign(what, command)
   if core.IS_FOREIGN then
-    error(("%s needs the Lua that luaperf was installed for; from here, use: luaperf %s"):format(what, command), 0)
+    error(
+      ("%s needs the Lua that luaperf was installed for; from here, use: luaperf %s"):format(what, command),
+      0
+    )
   end
 end
 

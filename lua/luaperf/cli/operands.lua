@@ -5,7 +5,13 @@ local errors = require "luaperf.util.errors"
 local M = {}
 
 --- The long flags that take no value, in the subcommands that run a program.
-local SWITCHES = { ["--help"] = true, ["--children"] = true, ["--native"] = true, ["--no-config"] = true }
+local SWITCHES = {
+  ["--help"] = true,
+  ["--calls"] = true,
+  ["--children"] = true,
+  ["--native"] = true,
+  ["--no-config"] = true,
+}
 
 --- Removes "-- COMMAND..." from the end of the arguments, and returns the command.
 ---@param argv string[]

@@ -13,7 +13,9 @@ local VERSIONED = { "LUA_PATH_5_2", "LUA_PATH_5_3", "LUA_PATH_5_4", "LUA_PATH_5_
 
 ---@param command table
 function M.configure(command)
-  command:option("--lua", "Check first that luaperf works in this Lua, such as luajit or nvim."):argname("PROGRAM")
+  command
+    :option("--lua", "Check first that luaperf works in this Lua, such as luajit or nvim.")
+    :argname("PROGRAM")
   command:epilog('Use it as: eval "$(luaperf path)". The same settings serve every Lua.')
 end
 

@@ -33,9 +33,10 @@ function M.configure(command)
   command:usage(
     "Usage: luaperf profile SCRIPT.lua [FLAGS] [-- ARG...]\n"
       .. "       luaperf profile [FLAGS] -- COMMAND [ARG...]\n"
+      .. "       luaperf profile --lua HOST [FLAGS] [-- HOST_ARG...]\n"
       .. "       luaperf profile --pid N [FLAGS]"
   )
-  script.configure(command, "profile", true)
+  script.configure(command, "profile")
   attaching.configure(command)
   command
     :option(
@@ -136,7 +137,7 @@ local function profile_of(run, args)
   if #all == 0 then
     errors.fail("the script has overwritten its samples")
   end
-  local data = build.from_recording(recordings.of(all), nil, script.project(args, processes))
+  local data = build.from_recording(recordings.of(all), nil, script.project(args, run))
   if run.has_overflowed then
     table.insert(data.warnings, warnings.text(warnings.new("arena_full")))
   end
@@ -196,13 +197,14 @@ end
 ---@param args table
 ---@return integer status
 function M.main(args)
-  if #tables.join({ args.script }, { args.command }, { args.pid }) ~= 1 then
+  local is_inside = script.is_named(args)
+  if #tables.join({ is_inside or args.command }, { args.pid }) ~= 1 then
     errors.fail("profile needs just one of these: a script, -- and a command, or --pid N")
-  elseif args.children and args.script then
+  elseif args.children and is_inside then
     errors.fail("--children is for --pid; to follow the programs that a script starts, use -- lua SCRIPT")
   end
   local options = output_options(args)
-  if not args.script then
+  if not is_inside then
     return profile_from_outside(args, options)
   end
   local file = output.file_of(options)
@@ -211,7 +213,7 @@ function M.main(args)
     file = file,
     stdout = options.format and not file and STDERR or nil,
     write = function(run)
-      return deliver(profile_of(run, args), core.utf8(args.script:match("[^/]*$")), options)
+      return deliver(profile_of(run, args), script.title(args), options)
     end,
   })
 end

@@ -2,10 +2,8 @@
 local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local directions = require "luaperf.results.directions"
-local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local fs = require "luaperf.util.fs"
-local kinds = require "luaperf.runtime.kinds"
 local messages = require "luaperf.cli.messages"
 local paths = require "luaperf.util.paths"
 local project_file = require "luaperf.suite.project"
@@ -131,7 +129,7 @@ function M.configure(command)
   command:flag("--no-config", "Ignore the project's settings in " .. project_file.FILE_NAME .. ".")
 end
 
---- Returns the runtime for a script: that of --lua, or else the first of the project's. Raises if it cannot run one.
+--- Returns the runtime for a script: that of --lua, or else the first of the project's.
 ---@param args table
 ---@return luaperf.Runtime
 function M.script_runtime(args)
@@ -144,14 +142,7 @@ function M.script_runtime(args)
       word = word:find("/") and paths.resolve(word, location.root) or word
     end
   end
-  local runtime = runtimes.all(word)[1]
-  if kinds.get(runtime.kind).is_host then
-    errors.fail(
-      "%s runs specs, but no script; give its whole command after --, or choose another --lua",
-      runtime.name
-    )
-  end
-  return runtime
+  return runtimes.all(word)[1]
 end
 
 --- Returns the parsed flags, with the project's settings in place of those that are absent.

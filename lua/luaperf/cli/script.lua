@@ -4,6 +4,7 @@ local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local fs = require "luaperf.util.fs"
+local kinds = require "luaperf.runtime.kinds"
 local messages = require "luaperf.cli.messages"
 local programs = require "luaperf.agent.programs"
 local runtimes = require "luaperf.runtime"
@@ -22,11 +23,11 @@ local START_POLL_NS = 2000000
 --- Declares the script, its arguments and --duration.
 ---@param command table
 ---@param result string What the command writes.
----@param is_optional boolean? Whether something else can take the script's place.
-function M.configure(command, result, is_optional)
-  local script_argument = command:argument("script", "The script to run. Its name need not end in .lua.")
-  script_argument:args(is_optional and "?" or 1)
-  command:option("--lua", "Run the script on this Lua, such as lua5.1, luajit, nvim or love."):argname("PROGRAM")
+function M.configure(command, result)
+  command:argument("script", "The script to run. Its name need not end in .lua."):args("?")
+  command
+    :option("--lua", "Run the script on this Lua, such as lua5.1, luajit, nvim or love.")
+    :argname("PROGRAM")
   command:argument("arg", "The script's arguments. Put -- before them if one starts with a dash."):args("*")
   command
     :option(
@@ -37,13 +38,38 @@ function M.configure(command, result, is_optional)
     :convert(flags.duration("--duration", check.seconds))
 end
 
+--- Returns whether the flags name a program to run on a runtime: a script, or a host with its own arguments.
+---@param args table
+---@return boolean
+function M.is_named(args)
+  return args.script ~= nil or args.lua ~= nil
+end
+
+---@param args table
+---@return luaperf.ScriptProgram
+local function program_of(args)
+  local runtime = runtimes.all(args.lua)[1]
+  local argv = args.command or tables.join({ args.script }, args.arg)
+  local is_script = kinds.get(runtime.kind).is_script
+  local is_own = not args.script or is_script ~= nil and not is_script(args.script)
+  return { argv = argv, runtime = runtime, is_own = is_own }
+end
+
+--- Returns a short name for what is run.
+---@param args table
+---@return string
+function M.title(args)
+  return core.utf8((args.script or args.lua):match("([^/]*)/*$"))
+end
+
 --- Returns what is known of a script's project, for finding its sources.
 ---@param args table
----@param processes luaperf.ScriptProcess[]
+---@param run luaperf.ScriptRun
 ---@return luaperf.ProfiledProject
-function M.project(args, processes)
-  local directories = tables.distinct(tables.column(processes, "directory"))
-  return { script = fs.absolute(args.script), directories = directories }
+function M.project(args, run)
+  local directories = tables.join({ run.directory }, tables.column(run:processes(), "directory"))
+  local main_file = run.directory and run.directory .. "/main.lua" or args.script
+  return { script = main_file and fs.absolute(main_file), directories = tables.distinct(directories) }
 end
 
 --- Waits until all the script's processes have ended, or else has them finish.
@@ -82,9 +108,7 @@ end
 ---@param command luaperf.ScriptCommand
 ---@return integer status
 function M.run(args, command)
-  local runtime = runtimes.all(args.lua)[1]
-  local run <close> =
-    errors.must(script.start(tables.join({ args.script }, args.arg), command.task, command.stdout, runtime))
+  local run <close> = errors.must(script.start(program_of(args), command.task, command.stdout))
   await_results(run, args.duration)
   local failure = run:failure()
   if failure then

@@ -8,6 +8,7 @@ local gauges = require "luaperf.counters.gauges"
 local grid = require "luaperf.util.grid"
 local json = require "luaperf.util.json"
 local messages = require "luaperf.cli.messages"
+local operands = require "luaperf.cli.operands"
 local output = require "luaperf.report.output"
 local script = require "luaperf.cli.script"
 local tables = require "luaperf.util.tables"
@@ -23,7 +24,10 @@ local DEFAULT_COUNTERS = "task-clock,page-faults,context-switches,lua.bytes,lua.
 
 ---@param command table
 function M.configure(command)
-  command:usage("Usage: luaperf trace SCRIPT.lua [FLAGS] [-- ARG...]")
+  command:usage(
+    "Usage: luaperf trace SCRIPT.lua [FLAGS] [-- ARG...]\n"
+      .. "       luaperf trace --lua HOST [FLAGS] [-- HOST_ARG...]"
+  )
   script.configure(command, "trace")
   command
     :option("-o --output", "Where to write the trace: .json or .despiker (default: trace.json).")
@@ -40,6 +44,15 @@ function M.configure(command)
     :argname("N")
     :convert(flags.converter("--capacity", tracer_options.RULES.capacity))
   flags.sources(command)
+end
+
+--- Takes a host's own arguments off. After a script, or without --lua, -- only ends the flags.
+---@param argv string[]
+---@return table
+function M.extract(argv)
+  local last = operands.first_operand(argv)
+  local names_runtime = (" " .. table.concat(argv, " ", 1, math.min(last, #argv))):find(" %-%-lua[ =]")
+  return { command = names_runtime and argv[last] == "--" and operands.take_command(argv) or nil }
 end
 
 --- Turns "trace.json" into "trace.PID.json".
@@ -73,7 +86,7 @@ end
 ---@return boolean written
 local function write_traces(run, model, path, args)
   local processes = run:processes()
-  local project = script.project(args, processes)
+  local project = script.project(args, run)
   local all_written = true
   if run.has_overflowed then
     messages.warn("arena_full")
@@ -102,6 +115,9 @@ end
 ---@param args table
 ---@return integer status
 function M.main(args)
+  if not script.is_named(args) then
+    errors.fail("trace needs a script, or --lua and a host\nSee 'luaperf trace --help'.")
+  end
   local path = fs.absolute(args.output or "trace.json")
   output.refuse_to_overwrite_code(path, { args.script })
   errors.must(output.check({ output = path }))

@@ -61,14 +61,14 @@ end
 --- Counts a script, with its threads and children. The counts leave out the start of the interpreter.
 ---@param argv string[] The script and its arguments.
 ---@param names? string|string[] The events to count.
----@param runtime? luaperf.Runtime It is no host.
+---@param runtime? luaperf.Runtime
 ---@return luaperf.Outcome?
 ---@return string? message
 ---@return integer? errno
 function M.script(argv, names, runtime)
   local wanted = events.parse(names or events.DEFAULTS)
   local started_ns = core.now()
-  local run <close>, message = script.start(argv, { events = wanted }, 2, runtime)
+  local run <close>, message = script.start({ argv = argv, runtime = runtime }, { events = wanted }, 2)
   if not run then
     return nil, message
   end

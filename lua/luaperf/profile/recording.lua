@@ -49,6 +49,7 @@ local MAX_SHORTFALL_PERIODS = 10
 local SCAFFOLDING = {
   ["agent/boot.lua"] = true,
   ["agent/profiling.lua"] = true,
+  ["agent/script.lua"] = true,
   ["cli/repl/profiling.lua"] = true,
 }
 

@@ -1,7 +1,6 @@
 --- Builds the commands that start a runtime with this process's agent in it, and with that runtime's search paths.
 local boot = require "luaperf.agent.boot"
 local core = require "luaperf.core"
-local fs = require "luaperf.util.fs"
 local kinds = require "luaperf.runtime.kinds"
 local lua_version = require "luaperf.util.lua_version"
 local programs = require "luaperf.agent.programs"
@@ -80,7 +79,8 @@ end
 ---@return string?
 local function root_of(module, templates)
   local file = package.searchpath(module, templates)
-  return file and fs.absolute(file:match("^(.*)/" .. module:match("^%w+") .. "[/.]") or ".")
+  local root = file and (file:match("^(.*)/" .. module:match("^%w+") .. "[/.]") or ".")
+  return root and core.real_path(root)
 end
 
 --- Returns the directories of luaperf's own modules.
@@ -88,8 +88,7 @@ end
 ---@return string c_root
 local function own_roots()
   local paths = debug.getregistry()[boot.OWN_PATHS] or package
-  local here = fs.absolute(".")
-  return root_of("luaperf.agent.boot", paths.path) or here, root_of("luaperf.agent.core", paths.cpath) or here
+  return root_of("luaperf.agent.boot", paths.path) or ".", root_of("luaperf.agent.core", paths.cpath) or "."
 end
 
 --- Returns the value of LUAPERF_TOOL, with which another Lua finds the tool. It has the tool's interpreter, the directory of
@@ -185,7 +184,7 @@ end
 --- because the script sees that name.
 ---@param runtime luaperf.Runtime
 ---@return string
-local function script_interpreter(runtime)
+function M.script_interpreter(runtime)
   local first = 0
   while arg[first - 1] do
     first = first - 1
@@ -195,22 +194,22 @@ local function script_interpreter(runtime)
   return path and core.real_path(path) == runtime.program and name or runtime.program
 end
 
---- Returns the command that starts an interpreter for a script, up to the script's name. The agent sets itself up
---- and hides, and the script then has the interpreter's own search paths.
----@param runtime luaperf.Runtime It is no host.
+--- Returns the Lua code that runs before a script. The agent sets itself up and hides, and the script then has the
+--- runtime's own search paths.
+---@param runtime luaperf.Runtime
 ---@param descriptor integer That of the arena.
 ---@param module string A module that is loaded ahead, so that loading it is not recorded as the script's work.
----@return string[]
-function M.script_command(runtime, descriptor, module)
+---@return string
+function M.script_code(runtime, descriptor, module)
   local statements = {
     "local path, cpath = package.path, package.cpath",
     set_own_paths(runtime),
     ("require(%q)"):format(module),
-    ("local watch = require(%q).prepare(%d)"):format("luaperf.agent.script", descriptor),
+    ("local watch = require(%q).prepare(%d, %d)"):format("luaperf.agent.script", descriptor, core.pid()),
     ("require(%q).hide(path, cpath, %q)"):format("luaperf.agent.boot", package.cpath),
-    "watch()",
+    "return watch()",
   }
-  return { script_interpreter(runtime), "-e", table.concat(statements, "; ") }
+  return table.concat(statements, "; ")
 end
 
 return M

@@ -5,11 +5,12 @@ local tables = require "luaperf.util.tables"
 
 local M = {}
 
---- How a worker of a runtime is started.
+--- How a runtime is started.
 ---@class luaperf.Launch
 ---@field argv string[]
 ---@field files table<string, string>? By name, the texts of files to write into the scratch directory first.
 ---@field variables table<string, string|false>? These are set in its environment. False removes one.
+---@field directory string? The names of its chunks may start from here.
 
 ---@class luaperf.RuntimeKind
 ---@field programs string[] The usual names of its programs.
@@ -18,6 +19,9 @@ local M = {}
 --- prints for --version or -v, as one line.
 ---@field launch fun(program: string, code: string, scratch: string?): luaperf.Launch The code serves as a worker, and
 --- then ends the process.
+--- It starts a host as its user would, with some arguments. The code runs first, and returns. It raises if it cannot.
+---@field launch_own (fun(program: string, code: string, scratch: string, arguments: string[]): luaperf.Launch)?
+---@field is_script (fun(path: string): boolean)? Tells a script from an argument for `launch_own`.
 ---@field before_order string? Lua code that a worker runs before each order.
 
 --- Tarantool and others mention the Lua that they embed, so the interpreters come last.
@@ -27,6 +31,21 @@ M.NAMES = { "nvim", "nginx", "love", "tarantool", "plain" }
 ---@return luaperf.RuntimeKind
 function M.get(name)
   return (require("luaperf.runtime." .. name))
+end
+
+--- Writes the files of a launch.
+---@param launch luaperf.Launch
+---@param scratch string?
+---@return boolean? written
+---@return string? message
+function M.write_files(launch, scratch)
+  for name, text in pairs(launch.files or {}) do
+    local is_written, message = core.replace_file(scratch .. "/" .. name, text)
+    if not is_written then
+      return nil, message
+    end
+  end
+  return true
 end
 
 --- Returns the usual names of the programs of every kind, with the interpreters first.

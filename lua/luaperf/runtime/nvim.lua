@@ -19,7 +19,7 @@ local PREPARATION = [[
 ]]
 
 function M.launch(program, code, scratch)
-  local run_script = ("lua loadfile(%q)()"):format(scratch .. "/worker.lua")
+  local run_script = ("lua return loadfile(%q)()"):format(scratch .. "/worker.lua")
   return {
     argv = { program, "--clean", "--noplugin", "--headless", "-n", "-c", run_script, "-c", "cquit" },
     files = { ["worker.lua"] = PREPARATION .. code },
@@ -30,6 +30,11 @@ function M.launch(program, code, scratch)
       NVIM_LISTEN_ADDRESS = scratch .. "/socket",
     },
   }
+end
+
+function M.launch_own(program, code, scratch, arguments)
+  local run_first = ("lua return loadfile(%q)()"):format(scratch .. "/first.lua")
+  return { argv = { program, "--cmd", run_first, table.unpack(arguments) }, files = { ["first.lua"] = code } }
 end
 
 return M

@@ -1,13 +1,16 @@
---- Runs a user's script in a child interpreter, with the agent of agent/script.lua in it. What the script's processes
+--- Runs a user's script in a child interpreter or host, with the agent of agent/script.lua in it. What the script's processes
 --- record is in an arena (csrc/base/arena.h), which this process can read while they run and after they have gone.
 local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
 local fs = require "luaperf.util.fs"
 local interpreter = require "luaperf.runtime.interpreter"
+local kinds = require "luaperf.runtime.kinds"
 local programs = require "luaperf.agent.programs"
 local runtimes = require "luaperf.runtime"
 local signals = require "luaperf.util.signals"
 local subprocess = require "luaperf.util.subprocess"
 local tables = require "luaperf.util.tables"
+local temporary = require "luaperf.util.temporary"
 
 local M = {}
 
@@ -31,6 +34,8 @@ local COUNTING_ARENA_BYTES = 16 << 20
 ---@field arena luaperf.Arena
 ---@field private name string The arena's.
 ---@field private child luaperf.Process
+---@field private scratch luaperf.TemporaryDirectory? That of a host.
+---@field directory string? The names of its chunks may start from here.
 ---@field private known luaperf.ScriptProcess[]
 ---@field private by_number table<integer, luaperf.ScriptProcess>
 ---@field private seen table<integer, true> The places of the parts that `known` has.
@@ -45,6 +50,7 @@ Run.__index = Run
 function Run:__close()
   self.child:close()
   self.arena:close()
+  local _ <close> = self.scratch
 end
 
 --- Waits for a child to end. It gets the signals that are sent to this process, apart from those of the keyboard,
@@ -96,37 +102,79 @@ local function is_for_agent(path, task)
   return start:find("^\xff\xfe") ~= nil or start:find("^\xfe\xff") ~= nil or (takes_heap and not is_bytecode)
 end
 
+--- What is to be run.
+---@class luaperf.ScriptProgram
+---@field argv string[] The script and its arguments.
+---@field runtime luaperf.Runtime?
+---@field is_own boolean? The runtime is a host that starts as its user would start it, and `argv` has its arguments.
+
+--- Returns a task with what the agent must know of the script.
+---@param program luaperf.ScriptProgram
+---@param task luaperf.ScriptTask
+---@param runtime luaperf.Runtime
+---@return luaperf.ScriptTask
+local function task_for(program, task, runtime)
+  if kinds.get(runtime.kind).is_host then
+    return tables.merge(task, { host_argv = program.is_own and {} or program.argv })
+  end
+  -- Older interpreters give the agent no chance to put another chunk in the script's place.
+  local is_compiled_by_agent = runtime.version >= "5.3" and is_for_agent(program.argv[1], task)
+  return tables.merge(task, { script = is_compiled_by_agent and program.argv[1] or nil })
+end
+
+---@param program luaperf.ScriptProgram
+---@param task luaperf.ScriptTask
+---@param runtime luaperf.Runtime
+---@param code string It runs before the script.
+---@param scratch string?
+---@return luaperf.Launch
+local function launch_of(program, task, runtime, code, scratch)
+  local kind = kinds.get(runtime.kind)
+  if program.is_own and not kind.launch_own then
+    errors.fail("name a script to run on %s; `luaperf profile -- COMMAND` takes any command", runtime.name)
+  elseif program.is_own then
+    return kind.launch_own(runtime.program, code, assert(scratch), program.argv)
+  elseif kind.is_host then
+    return kind.launch(runtime.program, code, scratch)
+  end
+  local script = task.script and "/dev/null" or program.argv[1]
+  local operands = script:find("^%-.") and { "--", script } or { script }
+  local command = { interpreter.script_interpreter(runtime), "-e", code }
+  return { argv = tables.join(command, operands, { table.unpack(program.argv, 2) }) }
+end
+
 --- Starts a script.
----@param argv string[] The script and its arguments.
+---@param program luaperf.ScriptProgram
 ---@param task luaperf.ScriptTask
 ---@param stdout integer? The descriptor that it gets as its standard output.
----@param runtime luaperf.Runtime? It is no host.
 ---@return luaperf.ScriptRun?
 ---@return string? message
-function M.start(argv, task, stdout, runtime)
-  runtime = runtime or runtimes.default()
-  local script = argv[1]
-  -- Older interpreters give the agent no chance to put another chunk in the script's place.
-  if runtime.version >= "5.3" and is_for_agent(script, task) then
-    task = tables.merge(task, { script = script })
-    script = "/dev/null"
-  end
+function M.start(program, task, stdout)
+  local runtime = program.runtime or runtimes.default()
+  task = task_for(program, task, runtime)
   local name = ("luaperf-%d-"):format(core.pid())
   local arena, descriptor = core.arena(name, task, task.events and COUNTING_ARENA_BYTES)
   if not arena then
     return nil, tostring(descriptor)
   end
-  local operands = script:find("^%-.") and { "--", script } or { script }
-  local module = task.tracer and "luaperf.trace" or "luaperf.agent.core"
-  local command =
-    tables.join(interpreter.script_command(runtime, descriptor, module), operands, { table.unpack(argv, 2) })
-  local child, message = M.spawn(command, { stdout = stdout, environment = interpreter.environment(runtime) })
+  local run = { arena = arena, name = name, known = {}, by_number = {}, seen = {} }
+  local is_started, message = pcall(function()
+    run.scratch = kinds.get(runtime.kind).is_host and temporary.directory() or nil
+    local scratch = run.scratch and run.scratch.path
+    local module = task.tracer and "luaperf.trace" or "luaperf.agent.core"
+    local launch =
+      launch_of(program, task, runtime, interpreter.script_code(runtime, descriptor, module), scratch)
+    errors.must(kinds.write_files(launch, scratch))
+    local environment = interpreter.environment(runtime, launch.variables)
+    run.child = errors.must(M.spawn(launch.argv, { stdout = stdout, environment = environment }))
+    run.directory = launch.directory
+  end)
   arena:withhold()
-  if not child then
+  if not is_started then
+    local _ <close> = run.scratch
     arena:close()
     return nil, message
   end
-  local run = { arena = arena, name = name, child = child, known = {}, by_number = {}, seen = {} }
   return (setmetatable(run, Run))
 end
 

@@ -27,4 +27,21 @@ function M.launch(program, code, scratch)
   }
 end
 
+--- It runs the user's script after the code, and leaves Tarantool's event loop to go on.
+local FIRST_SCRIPT = [[
+  arg[0] = table.remove(arg, 1)
+  local script = assert(loadfile(arg[0]));
+  (function() %s end)()
+  return script(unpack(arg))]]
+
+function M.launch_own(program, code, scratch, arguments)
+  if core.file_kind(arguments[1] or "") ~= "file" then
+    error("give Tarantool's script after --", 0)
+  end
+  return {
+    argv = { program, scratch .. "/first.lua", table.unpack(arguments) },
+    files = { ["first.lua"] = FIRST_SCRIPT:format(code) },
+  }
+end
+
 return M

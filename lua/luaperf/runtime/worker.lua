@@ -133,11 +133,9 @@ end
 ---@return luaperf.Process|string process The message, if there is no channel.
 local function spawn(options, scratch)
   local launch = interpreter.worker_launch(options.runtime, scratch)
-  for name, text in pairs(launch.files or {}) do
-    local is_written, message = core.replace_file(scratch .. "/" .. name, text)
-    if not is_written then
-      return nil, message --[[@as string]]
-    end
+  local is_written, reason = kinds.write_files(launch, scratch)
+  if not is_written then
+    return nil, reason --[[@as string]]
   end
   local ours, theirs = core.channel_pair()
   if not ours then

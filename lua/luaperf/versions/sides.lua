@@ -112,7 +112,7 @@ end
 --- What there is to compare.
 ---@class luaperf.CaseListing
 ---@field cases luaperf.Case[] The cases to measure, which are those of head's specs.
----@field in_base table<string, string>? The labels of what base's own specs have, by summary.case_key; nil if that cannot be known.
+---@field in_base table<string, string>? By summary.case_key, the labels in base's own specs, if they are known.
 ---@field doubt luaperf.Warning? It says that base's own specs do not load. That fails the gate.
 
 --- Returns what head's specs have to compare. Raises if a spec cannot be found, or if the options select no case.
