@@ -1,7 +1,6 @@
 --- luaperf: what Lua code costs, and whether that changed. Each part loads on first use.
 --- This file is valid Lua 5.1, as the agent is.
 local core = require "luaperf.agent.core"
-local dialect = require "luaperf.agent.dialect"
 local tool = require "luaperf.agent.tool"
 -- This notes the standard library now, before the program can remove parts of it.
 require "luaperf.agent.standard_library"
@@ -67,7 +66,7 @@ end
 ---@return any ... The results of `fn`.
 function M.stat(fn, events, ...)
   local counters = core.unmetered(call, "luaperf.agent.counting", "for_call", fn, events)
-  return dialect.with(counters, count_call, fn, ...)
+  return core.with(counters, count_call, fn, ...)
 end
 
 --- Profiles one call of `fn(...)`. An error in `fn` is passed on.

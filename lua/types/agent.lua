@@ -216,6 +216,13 @@ function core.channel_pair() end
 ---@return luaperf.Channel?, string?, integer?
 function core.inherited_channel() end
 
+--- Calls `fn(handle, ...)`, and closes the handle however that ends. In a foreign Lua, an error loses its traceback.
+---@param handle any
+---@param fn function
+---@param ... any
+---@return any ...
+function core.with(handle, fn, ...) end
+
 --- Returns the bytes that a channel would send for a value.
 ---@param value any
 ---@return string

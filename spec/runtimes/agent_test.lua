@@ -161,7 +161,7 @@ end
 function T.stat_counts_a_script(runtime)
   support.write(
     "s.lua",
-    "kept = {} for i = 1, 1000 do kept[i] = {} end io.write(#arg, arg[1], tostring(arg[-2])) os.exit(5)"
+    "local kept = {} for i = 1, 1000 do kept[i] = {} end io.write(#arg, arg[1], tostring(arg[-2])) os.exit(#kept / 200)"
   )
   local result = support.luaperf(("stat --lua %s --format json s.lua one"):format(runtime.program))
   lu.assertEquals({ result.status, result.stderr }, { 5, "1onenil" })

@@ -60,6 +60,25 @@ static int collects(lua_State *L) {
   return 1;
 }
 
+/* core.with(handle, fn, ...) -> the results of fn(handle, ...) */
+static int with(lua_State *L) {
+  lua_pushvalue(L, 1);
+  lua_insert(L, 3);
+#ifdef LUAPERF_ABI
+  int status = lua_pcall(L, lua_gettop(L) - 2, LUA_MULTRET, 0);
+  luaL_checkstack(L, 2, NULL);
+  lua_getfield(L, 1, "close");
+  lua_pushvalue(L, 1);
+  lua_call(L, 1, 0);
+  if (status != LUA_OK) return lua_error(L);
+#else
+  lua_toclose(L, 1);
+  lua_call(L, lua_gettop(L) - 2, LUA_MULTRET);
+#endif
+  return lua_gettop(L) - 1;
+}
+
 void bind_state(lua_State *L) {
+  bind_set_function(L, "with", with);
   bind_set_function(L, "collects", collects);
 }

@@ -15,31 +15,6 @@ function M.searchers()
   return rawget(package, "searchers") or rawget(package, "loaders")
 end
 
----@param resource { close: function }
----@param finished boolean
----@param ... any
----@return any ...
-local function close_and_pass_on(resource, finished, ...)
-  resource:close()
-  if not finished then
-    error((...), 0)
-  end
-  return ...
-end
-
-local function with_by_pcall(resource, fn, ...)
-  return close_and_pass_on(resource, pcall(fn, resource, ...))
-end
-
-local with_by_close = M.load(
-  "return function(resource, fn, ...) local _ <close> = resource; return fn(resource, ...) end",
-  debug.getinfo(1, "S").source
-)
-
---- Calls `fn(resource, ...)`, and closes the resource however that ends. Before Lua 5.4, an error loses its traceback.
----@type fun(resource: any, fn: function, ...: any): ...: any
-M.with = with_by_close and with_by_close() or with_by_pcall
-
 local open = io.open
 
 ---@param name string

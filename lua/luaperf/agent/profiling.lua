@@ -1,7 +1,6 @@
 --- perf.profile and perf.profiler: profile code in this process. The tool makes a profile of the samples, and shows it.
 local check = require "luaperf.agent.check"
 local core = require "luaperf.agent.core"
-local dialect = require "luaperf.agent.dialect"
 local samplers = require "luaperf.agent.profiler"
 local standard_library = require "luaperf.agent.standard_library"
 local tool = require "luaperf.agent.tool"
@@ -159,7 +158,7 @@ end
 function M.profile(fn, options, ...)
   check.value(fn, check.of_type("function"), "profile: fn")
   local opened, message = open_sampler(options, "profile: options")
-  return dialect.with(opened or error(message, 0), profile_call, fn, ...)
+  return core.with(opened or error(message, 0), profile_call, fn, ...)
 end
 
 return M
