@@ -40,6 +40,7 @@ local core = {}
 ---@field origins luaperf.Origin[]? This and `warnings` are for samples from outside. Lua code adds them.
 ---@field warnings luaperf.Warning[]?
 ---@field names table<integer, string> By the key of a function. Lua code adds these.
+---@field jit_events luaperf.JitEvents? What kept LuaJIT from compiling. Lua code adds it, for the modes cpu and wall.
 ---@field sums luaperf.SampleSum[]
 ---@field clock ("perf"|"timer")? It and the next three are for the modes cpu and wall.
 ---@field tick_ns integer The length of the kernel's tick.

@@ -44,7 +44,7 @@ function T.more_time_gives_more_processes_and_one_that_ran_out_says_how_to_get_i
     return comparing.measure_case(sides, job, case, options, comparing.risk_of_each(cases, options))
   end)
   local experiment = results[1][1]
-  experiment.pairs[1].base.call_facts.cost_ns = 1e9
+  experiment.pairs[1].base.call_facts.cost_ns = WORKER_NS
 
   local short = explanation_with(experiment, 0.1)
   lu.assertEquals({ short.processes, short.longer_time }, { 6, 8 })

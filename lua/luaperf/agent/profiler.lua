@@ -1,6 +1,7 @@
 --- Opens a sampler of this Lua state, and gives its samples as plain data. docs/profiler-method.md says how it samples.
 local check = require "luaperf.agent.check"
 local core = require "luaperf.agent.core"
+local dialect = require "luaperf.agent.dialect"
 local stored_names = require "luaperf.agent.stored_names"
 
 local M = {}
@@ -15,6 +16,9 @@ local M = {}
 ---@field force_hook? boolean Reads stacks as if Lua's layout were not known.
 
 local DEFAULT_RATES = { cpu = 500, wall = 500, alloc = 32, heap = 32 }
+
+--- On LuaJIT, it is loaded for the first sampler of time.
+local jit_log
 
 --- The rules of the options that users give.
 ---@type table<string, luaperf.Rule>
@@ -41,6 +45,30 @@ function M.new(options)
   return core.sampler(settings)
 end
 
+--- Tells that none of the program has run yet, so that no event of LuaJIT's compiler is missed.
+function M.begin_with_program()
+  if jit_log then
+    jit_log.keep_from_start()
+  end
+end
+
+--- Returns what kept LuaJIT from compiling, for a sampler of time that has finished.
+---@param sampler luaperf.Sampler
+---@param samples luaperf.Samples? Its samples, if they are at hand.
+---@return luaperf.JitEvents?
+function M.jit_events(sampler, samples)
+  return jit_log and jit_log.report(sampler, samples or sampler:samples())
+end
+
+--- Closes a sampler, and drops its samples.
+---@param sampler luaperf.Sampler
+function M.close(sampler)
+  if jit_log then
+    jit_log.close(sampler)
+  end
+  sampler:close()
+end
+
 ---@param sampler luaperf.Sampler
 ---@return luaperf.FunctionKeyer
 function M.keyer(sampler)
@@ -59,8 +87,9 @@ function M.finish(sampler)
   local samples = registry and sampler:samples()
   if samples and registry then
     samples.names = stored_names.find(M.keyer(sampler), registry)
+    samples.jit_events = M.jit_events(sampler, samples)
   end
-  sampler:close()
+  M.close(sampler)
   return samples, message, errno
 end
 

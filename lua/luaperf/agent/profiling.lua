@@ -104,7 +104,7 @@ end
 
 --- Stops the profiler, and drops its samples. Closing it again does nothing.
 function Profiler:close()
-  self.sampler:close()
+  samplers.close(self.sampler)
 end
 
 local PROFILER = { __name = "luaperf.Profiler", __index = Profiler, __close = Profiler.close }
@@ -142,11 +142,12 @@ local function with_profile(finished, directory, ...)
   return profile or error(message, 0), ...
 end
 
----@param sampler luaperf.Sampler
+---@param profiler { sampler: luaperf.Sampler }
 ---@param fn function
 ---@param ... any
 ---@return luaperf.Profile, any ...
-local function profile_call(sampler, fn, ...)
+local function profile_call(profiler, fn, ...)
+  local sampler = profiler.sampler
   return with_profile(sampler, core.real_path("."), sampler:call(fn, ...))
 end
 
@@ -158,7 +159,8 @@ end
 function M.profile(fn, options, ...)
   check.value(fn, check.of_type("function"), "profile: fn")
   local opened, message = open_sampler(options, "profile: options")
-  return core.with(opened or error(message, 0), profile_call, fn, ...)
+  local profiler = setmetatable({ sampler = opened or error(message, 0) }, PROFILER)
+  return core.with(profiler, profile_call, fn, ...)
 end
 
 return M

@@ -32,6 +32,7 @@ local M = {}
 ---@field finishing boolean?
 ---@field finished boolean?
 ---@field names table<integer, string>?
+---@field jit_events luaperf.JitEvents?
 ---@field directory string? Its working directory when it finished.
 ---@field outcomes luaperf.Opened[]?
 ---@field counts table<string, integer>?
@@ -72,10 +73,12 @@ local function profile(options)
   if not sampler then
     error("cannot profile: " .. tostring(message), 0)
   end
+  profiler.begin_with_program()
   local post_names = naming(profiler.keyer(sampler))
   local function finish(_, may_collect)
     if sampler:finish(may_collect) then
       post_names()
+      core.post({ jit_events = profiler.jit_events(sampler) })
     end
   end
   return {

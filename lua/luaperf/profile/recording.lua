@@ -1,4 +1,5 @@
 --- Turns the samples that an agent has taken into a recording, in which each stack has its cost.
+local jit_costs = require "luaperf.profile.jit_costs"
 local tables = require "luaperf.util.tables"
 
 local M = {}
@@ -20,6 +21,7 @@ local M = {}
 ---@field origin? luaperf.Origin The program that it was sampled in from outside.
 ---@field stored_name? string Where the function is stored, such as "string.gsub".
 ---@field place_name? string What a profile shows as the source of a "c" that is not a C function.
+---@field jit? luaperf.JitLink On LuaJIT, what leads to the compiler's events of a Lua function.
 ---@field is_inlined? boolean It stands for compiled code of its caller, and of what that calls.
 
 ---@class luaperf.RecordedStack
@@ -35,6 +37,8 @@ local M = {}
 ---@field warnings? luaperf.Warning[] Those that do not follow from the other fields.
 ---@field has_garbage? boolean In the mode heap, no collection could run at the end.
 ---@field clock? "perf"|"timer" What timed the samples, in the modes cpu and wall.
+---@field jit_events? luaperf.JitEvents[] One for each process that has told them.
+---@field jit_is_partial? boolean Some events of LuaJIT's compiler were missed.
 ---@field lost { samples: integer, value: number } What there was no room for.
 ---@field functions luaperf.RecordedFunction[]
 ---@field stacks luaperf.RecordedStack[] Two may have the same frames and line.
@@ -48,6 +52,9 @@ local MAX_SHORTFALL_PERIODS = 10
 --- luaperf's modules at each `require`, start and stop a profiler's rounds, and repeat an expression of the REPL.
 local SCAFFOLDING = {
   ["agent/boot.lua"] = true,
+  ["agent/jit_code.lua"] = true,
+  ["agent/jit_events.lua"] = true,
+  ["agent/jit_log.lua"] = true,
   ["agent/profiling.lua"] = true,
   ["agent/script.lua"] = true,
   ["cli/repl/profiling.lua"] = true,
@@ -207,6 +214,13 @@ local function scaled(samples, scales, unsampled_ns)
     functions = M.functions_of(samples),
     stacks = {},
   }
+  recording.jit_events = { samples.jit_events }
+  if samples.jit_events then
+    jit_costs.link(recording.functions, samples.jit_events)
+    recording.jit_is_partial = samples.jit_events.is_partial or nil
+  elseif samples.is_luajit and samples.sums[1] then
+    recording.jit_is_partial = true
+  end
   local scaffolding = scaffolding_of(recording.functions)
   local unknown = { samples = 0, value = unsampled_ns }
   local totals = { lost = recording.lost, unknown = unknown }
@@ -234,7 +248,7 @@ end
 ---@return luaperf.ProfileRecording
 function M.concatenate(recordings)
   local lost = { samples = 0, value = 0 }
-  local all = tables.merge(recordings[1], { functions = {}, stacks = {}, lost = lost, warnings = {} })
+  local all = tables.merge(recordings[1], { functions = {}, stacks = {}, lost = lost, warnings = {}, jit_events = {} })
   for _, recording in ipairs(recordings) do
     local offset = #all.functions
     table.move(recording.functions, 1, #recording.functions, offset + 1, all.functions)
@@ -247,6 +261,8 @@ function M.concatenate(recordings)
     end
     all.warnings = tables.join(all.warnings, recording.warnings or {})
     all.has_garbage = all.has_garbage or recording.has_garbage
+    tables.append(all.jit_events, recording.jit_events or {})
+    all.jit_is_partial = all.jit_is_partial or recording.jit_is_partial
     lost.samples = lost.samples + recording.lost.samples
     lost.value = lost.value + recording.lost.value
   end

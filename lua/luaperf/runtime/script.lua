@@ -212,6 +212,7 @@ local REPORT_TYPES = {
   finishing = "boolean",
   finished = "boolean",
   names = "table",
+  jit_events = "table",
   directory = "string",
   outcomes = "table",
   counts = "table",
@@ -316,6 +317,7 @@ function Run:samples(process)
   if not samples then
     return nil
   end
+  samples.jit_events = process.jit_events
   samples.names = {}
   local first = self.known[1]
   local names = tables.merge(first.early_names or {}, process.names or {})
