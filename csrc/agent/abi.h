@@ -19,6 +19,7 @@
 typedef struct lua_State lua_State;
 typedef double lua_Number;
 typedef long long lua_Integer;
+typedef intptr_t lua_KContext;
 typedef int (*lua_CFunction)(lua_State *L);
 typedef void *(*lua_Alloc)(void *data, void *block, size_t old_size, size_t new_size);
 
@@ -159,6 +160,22 @@ int luaL_checkoption(lua_State *L, int index, const char *otherwise, const char 
 void *luaL_checkudata(lua_State *L, int index, const char *name);
 int luaL_newmetatable(lua_State *L, const char *name);
 int luaL_loadstring(lua_State *L, const char *code);
+
+lua_State *luaL_newstate(void);
+void lua_close(lua_State *L);
+extern const char lua_ident[];
+
+#if LUA_VERSION_NUM == 501
+int luaL_loadbuffer(lua_State *L, const char *code, size_t size, const char *name);
+int lua_resume(lua_State *L, int arguments);
+#define lua_resume(L, from, arguments, results) lua_resume(L, arguments)
+#else
+int luaL_loadbufferx(lua_State *L, const char *code, size_t size, const char *name,
+                     const char *mode);
+#define luaL_loadbuffer(L, code, size, name) luaL_loadbufferx(L, code, size, name, NULL)
+/* The older versions ignore the last argument. */
+int lua_resume(lua_State *L, lua_State *from, int arguments, int *results);
+#endif
 
 #if LUA_VERSION_NUM >= 503
 void lua_rawgeti(lua_State *L, int index, lua_Integer key);

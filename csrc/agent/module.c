@@ -35,8 +35,8 @@ __attribute__((visibility("default"))) int luaopen_luaperf_agent_core(lua_State 
   bind_signals(L);
 
   bind_script(L);
-#ifndef LUAPERF_ABI
   bind_sampler(L);
+#ifndef LUAPERF_ABI
   bind_trace(L);
 #endif
   return 1;

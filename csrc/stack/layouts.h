@@ -158,8 +158,11 @@ enum {
 };
 
 /* The states of LuaJIT's VM. It stores their complements, or else the number of a trace, which is 0
- * on arm64. The states after these belong to the compiler. */
-enum { LUAJIT_IN_INTERPRETER, LUAJIT_IN_C, LUAJIT_IN_COLLECTOR };
+ * on arm64. The last is for leaving a trace, and the states after it belong to the compiler. */
+enum { LUAJIT_IN_INTERPRETER, LUAJIT_IN_C, LUAJIT_IN_COLLECTOR, LUAJIT_IN_EXIT };
+
+/* The range of the bytecode's operations that make a call. */
+enum { LUAJIT_FIRST_CALL = 65, LUAJIT_LAST_CALL = 70 };
 
 /* The operations of the constants in a trace that matter here. */
 enum { LUAJIT_OBJECT_CONSTANT = 24, LUAJIT_NUMBER_CONSTANT = 28, LUAJIT_INT64_CONSTANT = 29 };

@@ -27,7 +27,7 @@ enum { LINK_CONTINUATION = 2, LINK_VARARG = 3, LINK_KIND_MASK = 7 };
 
 static const Value NO_VALUE = {VALUE_OTHER, 0, 0};
 
-static Value function_value(const Vm *vm, uintptr_t function) {
+static Value function_value(Vm *vm, uintptr_t function) {
   const LuajitLayout *layout = vm->luajit;
   if (!is_object(vm, function, LUAJIT_FUNCTION)) return NO_VALUE;
   uintptr_t builtin = byte_at(vm, function, layout->function.builtin);
@@ -176,6 +176,7 @@ static uint64_t digest(Vm *vm, const Prototype *prototype, Words *words) {
 typedef struct {
   uintptr_t base;
   uintptr_t counter; /* That of the call at `base`, or 0. */
+  Tier tier;
 } Position;
 
 static uintptr_t header_bytes(const Vm *vm) {
@@ -215,6 +216,7 @@ static bool read_call(Vm *vm, Position position, uintptr_t end, Call *call) {
       .function = function_value(vm, function),
       .counter = position.counter,
       .arguments = {position.base, end},
+      .tier = position.tier,
   };
   if (call->function.type == VALUE_OTHER) return false;
   uintptr_t prototype = prototype_of(vm, function);
@@ -224,37 +226,98 @@ static bool read_call(Vm *vm, Position position, uintptr_t end, Call *call) {
 }
 
 static Position caller_of(const Vm *vm, uintptr_t base, uintptr_t link) {
-  if (link % INSTRUCTION_BYTES == 0) return (Position){base_of_caller(vm, base, link), link};
-  Position caller = {base - (link & ~(uintptr_t)LINK_KIND_MASK), 0};
-  /* A metamethod has its caller's counter in a header of its own. */
+  if (link % INSTRUCTION_BYTES == 0) {
+    return (Position){base_of_caller(vm, base, link), link, TIER_INTERPRETED};
+  }
+  Position caller = {base - (link & ~(uintptr_t)LINK_KIND_MASK), 0, TIER_INTERPRETED};
+  /* A metamethod has its caller's counter in a header of its own. So has a call that lies between
+   * two traces. */
   if ((link & LINK_KIND_MASK) == LINK_CONTINUATION) {
     caller.counter = link_below(vm, base - header_bytes(vm));
+    int operation = byte_at(vm, caller.counter, -INSTRUCTION_BYTES);
+    if (operation >= LUAJIT_FIRST_CALL && operation <= LUAJIT_LAST_CALL) caller.tier = TIER_COMPILED;
   }
   return caller;
 }
 
-static bool add_calls(Vm *vm, Walk *walk, const Coroutine *coroutine, Position position) {
-  Range bases = bases_of(vm, coroutine->address);
-  uintptr_t end = word_at(vm, coroutine->address, vm->luajit->coroutine.top);
-  /* A function with `...` moves to a second base, whose link leads to the first. */
-  bool is_first_base = false;
-  while (position.base != bases.low) {
-    if (!is_base(bases, position.base)) return false;
-    /* The VM makes calls without a function, which have the coroutine in its place. */
-    if (!is_first_base && function_below(vm, position.base) != coroutine->address) {
-      Call call;
-      if (!read_call(vm, position, end, &call)) return false;
-      call.coroutine = coroutine;
-      walk_add(walk, &call);
-    }
-    uintptr_t link = link_below(vm, position.base);
-    is_first_base = (link & LINK_KIND_MASK) == LINK_VARARG;
-    end = position.base - header_bytes(vm);
-    Position caller = caller_of(vm, position.base, link);
-    if (caller.base >= position.base) return false;
-    position = caller;
+/* Goes through the calls of a coroutine, from the innermost outwards. */
+typedef struct {
+  uintptr_t coroutine;
+  Range bases;
+  Position position; /* Its base is the lowest after the last call, and 0 if the stack is bad. */
+  uintptr_t end;     /* The slot after the call's arguments. */
+} Cursor;
+
+static bool is_at_call(const Cursor *cursor) {
+  return cursor->position.base && cursor->position.base != cursor->bases.low;
+}
+
+static void move_to(Cursor *cursor, Position position) {
+  cursor->position = position;
+  if (!is_base(cursor->bases, position.base)) cursor->position.base = 0;
+}
+
+/* Moves one base outwards, and returns the link that led there. */
+static uintptr_t follow_link(const Vm *vm, Cursor *cursor) {
+  uintptr_t base = cursor->position.base;
+  uintptr_t link = link_below(vm, base);
+  Position caller = caller_of(vm, base, link);
+  cursor->end = base - header_bytes(vm);
+  move_to(cursor, caller.base < base ? caller : (Position){0});
+  return link;
+}
+
+/* The VM makes calls without a function, which have the coroutine in its place. */
+static void skip_empty_calls(const Vm *vm, Cursor *cursor) {
+  while (is_at_call(cursor) && function_below(vm, cursor->position.base) == cursor->coroutine) {
+    follow_link(vm, cursor);
   }
-  return bases.low != 0;
+}
+
+static Cursor first_call(const Vm *vm, uintptr_t coroutine, Position position) {
+  Cursor cursor = {.coroutine = coroutine, .bases = bases_of(vm, coroutine)};
+  cursor.end = word_at(vm, coroutine, vm->luajit->coroutine.top);
+  move_to(&cursor, position);
+  skip_empty_calls(vm, &cursor);
+  return cursor;
+}
+
+static void next_call(const Vm *vm, Cursor *cursor) {
+  /* A function with `...` moves to a second base, whose link leads to the first. */
+  bool is_first_base = (follow_link(vm, cursor) & LINK_KIND_MASK) == LINK_VARARG;
+  if (is_first_base && is_at_call(cursor)) follow_link(vm, cursor);
+  skip_empty_calls(vm, cursor);
+}
+
+/* Returns how many calls there are from a cursor on that are not left out. It is negative if some of
+ * those that are have ended. */
+static int wanted_calls(const Vm *vm, const Walk *walk, Cursor cursor) {
+  bool is_last = cursor.coroutine == walk->coroutines[walk->coroutine_count - 1].address;
+  if (!is_last || walk->left_out <= 0) return MAX_SLOTS;
+  int count = 0;
+  for (; is_at_call(&cursor); next_call(vm, &cursor)) count++;
+  return cursor.position.base ? count - walk->left_out : MAX_SLOTS;
+}
+
+/* Adds up to `count` calls, and leaves the cursor after them. */
+static bool add_calls(Vm *vm, Walk *walk, const Coroutine *coroutine, Cursor *cursor, int count) {
+  for (int i = 0; i < count && is_at_call(cursor); i++) {
+    Call call;
+    if (!read_call(vm, cursor->position, cursor->end, &call)) return false;
+    call.coroutine = coroutine;
+    walk_add(walk, &call);
+    next_call(vm, cursor);
+  }
+  return cursor->position.base != 0;
+}
+
+/* Adds a call of the walk's `callee`, which runs inside the compiled code of its caller. */
+static void add_callee(Vm *vm, Walk *walk, Tier tier) {
+  Call call = {function_value(vm, walk->callee), .coroutine = walk->coroutines, .tier = tier};
+  if (call.function.type == VALUE_LUA && read_prototype(vm, call.function.body, &call.prototype)) {
+    call.counter = call.prototype.code.low;
+  }
+  walk_add(walk, &call);
 }
 
 /* Returns whether the interpreter can have a base and a counter together. */
@@ -288,14 +351,14 @@ static Position interpreted_position(Vm *vm, const Walk *walk, const Registers *
   bool may_be_counter = counter >= VIEW_LOWEST_ADDRESS && counter % INSTRUCTION_BYTES == 0;
   for (size_t i = 0; counter && i < sizeof candidates / sizeof *candidates; i++) {
     if (!is_base(bases, candidates[i])) continue;
-    Position position = {candidates[i], counter};
+    Position position = {candidates[i], counter, TIER_INTERPRETED};
     if (is_in_step(vm, bases, position, is_innermost_frame)) return position;
     if (!may_be_counter) continue;
     position.base = base_of_caller(vm, position.base, counter);
     if (is_in_step(vm, bases, position, is_innermost_frame)) return position;
   }
   /* The register of the counter has other uses for a moment, but that of the base has none. */
-  return (Position){is_innermost_frame ? candidates[0] : 0, 0};
+  return (Position){is_innermost_frame ? candidates[0] : 0, 0, TIER_INTERPRETED};
 }
 
 /* Returns whether the interpreter is about to fetch the instruction at its counter. It may have
@@ -361,19 +424,39 @@ static int vm_state(const Vm *vm, uintptr_t global) {
   return (int)count_at(vm, global, vm->main_offset + vm->luajit->global.state);
 }
 
+/* Completes a walk in which no trace runs. Returns false if its calls do not fit the VM's state. */
+static bool read_state(Vm *vm, Walk *walk, int state, int interpreter) {
+  Call *innermost = walk_call(walk, 0);
+  if (state == LUAJIT_IN_C) return !innermost || innermost->function.type == VALUE_C;
+  if (state == LUAJIT_IN_INTERPRETER) {
+    bool has_next = innermost && range_has(innermost->prototype.code, innermost->counter);
+    if (has_next && is_fetching(vm, walk->registers.address)) {
+      innermost->counter += INSTRUCTION_BYTES;
+    }
+    return true;
+  }
+  walk->leaf = state == LUAJIT_IN_COLLECTOR ? FUNCTION_COLLECTOR : FUNCTION_COMPILER;
+  /* An exit makes the objects that the trace has put off, for whichever function it has inlined. */
+  if (state == LUAJIT_IN_EXIT && walk->is_allocating) walk->leaf = FUNCTION_INLINED;
+  walk->leaf_frames = interpreter > 0 ? interpreter : 0;
+  return true;
+}
+
 /* Adds the calls of the running coroutine. `interpreter` is the place of its native frame, or -1.
  */
 static bool add_running_calls(Vm *vm, Walk *walk, int interpreter) {
   const LuajitLayout *layout = vm->luajit;
   const Coroutine *coroutine = &walk->coroutines[0];
   uintptr_t global = global_of(vm, coroutine->address);
-  Position position = {word_at(vm, coroutine->address, layout->coroutine.base), 0};
+  Position position = {word_at(vm, coroutine->address, layout->coroutine.base), 0, TIER_UNKNOWN};
   /* After a yield, the VM still names the coroutine that has yielded. */
   bool is_current = reference_at(vm, global, vm->running_offset) == coroutine->address;
   int state = is_current ? vm_state(vm, global) : ~LUAJIT_IN_C;
   uintptr_t trace_base = reference_at(vm, global, vm->running_offset + layout->reference_size);
   if (state >= 0 || (~state == LUAJIT_IN_COLLECTOR && trace_base)) {
-    position.base = trace_base;
+    position = (Position){trace_base, 0, TIER_COMPILED};
+  } else if (~state == LUAJIT_IN_COLLECTOR) {
+    position.tier = TIER_INTERPRETED;
   } else if (~state == LUAJIT_IN_INTERPRETER) {
     if (interpreter < 0) {
       vm->needs_registers = !walk->registers.known;
@@ -382,31 +465,29 @@ static bool add_running_calls(Vm *vm, Walk *walk, int interpreter) {
     const Registers *registers = &walk->native.frames[interpreter].registers;
     position = interpreted_position(vm, walk, registers, interpreter == 0);
   }
-  if (!add_calls(vm, walk, coroutine, position)) return false;
-  if (state >= 0) return luajit_read_trace(vm, walk, global, state, interpreter);
-  Call *innermost = walk_call(walk, 0);
-  if (~state == LUAJIT_IN_C) return !innermost || innermost->function.type == VALUE_C;
-  if (~state == LUAJIT_IN_INTERPRETER) {
-    bool has_next = innermost && range_has(innermost->prototype.code, innermost->counter);
-    if (has_next && is_fetching(vm, walk->registers.address)) {
-      innermost->counter += INSTRUCTION_BYTES;
-    }
-    return true;
-  }
-  walk->leaf = ~state == LUAJIT_IN_COLLECTOR ? FUNCTION_COLLECTOR : FUNCTION_COMPILER;
-  walk->leaf_frames = interpreter > 0 ? interpreter : 0;
-  return true;
+  Cursor cursor = first_call(vm, coroutine->address, position);
+  int wanted = wanted_calls(vm, walk, cursor);
+  if (!add_calls(vm, walk, coroutine, &cursor, wanted)) return false;
+  bool calls_callee = walk->callee && wanted >= 0 && is_at_call(&cursor);
+  bool has_frames = ~state == LUAJIT_IN_INTERPRETER || ~state == LUAJIT_IN_C;
+  if (calls_callee && wanted == 0 && !has_frames) add_callee(vm, walk, position.tier);
+  if (state < 0) return read_state(vm, walk, ~state, interpreter);
+  uintptr_t hidden = calls_callee ? prototype_of(vm, function_below(vm, cursor.position.base)) : 0;
+  return luajit_read_trace(vm, walk, global, state, interpreter, hidden);
 }
 
 static bool walk_calls(Vm *vm, Walk *walk) {
-  if (walk->coroutine_count == 0) return true;
-  int interpreter = restart_at_interpreter(vm, walk);
-  if (walk->wants_native) mark_interpreter(vm, walk);
-  if (!add_running_calls(vm, walk, interpreter)) return false;
-  for (int i = 1; i < walk->coroutine_count; i++) {
-    const Coroutine *resumer = &walk->coroutines[i];
-    Position position = {word_at(vm, resumer->address, vm->luajit->coroutine.base), 0};
-    if (!add_calls(vm, walk, resumer, position)) return false;
+  bool has_running = walk->coroutine_count > 0 && !walk->coroutines[0].is_set_aside;
+  if (has_running) {
+    int interpreter = restart_at_interpreter(vm, walk);
+    if (walk->wants_native) mark_interpreter(vm, walk);
+    if (!add_running_calls(vm, walk, interpreter)) return false;
+  }
+  for (int i = has_running; i < walk->coroutine_count; i++) {
+    const Coroutine *waiter = &walk->coroutines[i];
+    uintptr_t base = word_at(vm, waiter->address, vm->luajit->coroutine.base);
+    Cursor cursor = first_call(vm, waiter->address, (Position){base, 0, TIER_UNKNOWN});
+    if (!add_calls(vm, walk, waiter, &cursor, wanted_calls(vm, walk, cursor))) return false;
   }
   return true;
 }
@@ -445,7 +526,10 @@ static int find_running_offset(const Vm *vm, uintptr_t global) {
   return 0;
 }
 
-static bool fits_layout(Vm *vm, uintptr_t address, bool is_strict) {
+static bool fits_layout(void *data) {
+  const LayoutTrial *trial = data;
+  Vm *vm = trial->vm;
+  uintptr_t address = trial->address;
   if (!is_object(vm, address, LUAJIT_COROUTINE)) return false;
   uintptr_t global = global_of(vm, address);
   if (global % SLOT_BYTES != 0 || !bases_of(vm, address).low) return false;
@@ -458,7 +542,7 @@ static bool fits_layout(Vm *vm, uintptr_t address, bool is_strict) {
     Value table = registry(vm, main);
     /* The collector's lists come first, and any of them may start with the main coroutine. */
     if (!vm->running_offset || table.type != VALUE_TABLE) continue;
-    if (!is_strict || vm_find_field(vm, table, "_LOADED")) return true;
+    if (!trial->is_strict || vm_find_field(vm, table, "_LOADED")) return true;
   }
   return false;
 }
@@ -467,7 +551,7 @@ static bool recognize(Vm *vm, uintptr_t address, bool is_strict) {
   vm->name = "LuaJIT 2.1";
   for (const LuajitLayout *const *layout = LUAJIT_LAYOUTS; *layout; layout++) {
     vm->luajit = *layout;
-    if (fits_layout(vm, address, is_strict)) return true;
+    if (view_attempt(vm->view, fits_layout, &(LayoutTrial){vm, address, is_strict})) return true;
   }
   return false;
 }
@@ -479,6 +563,7 @@ const Walker LUAJIT_WALKER = {
     .read_prototype = read_prototype,
     .line = line,
     .digest = digest,
+    .closure = function_value,
     .read_string = read_string,
     .argument = argument,
     .registry = registry,

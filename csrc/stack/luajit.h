@@ -47,7 +47,9 @@ static inline uintptr_t prototype_of(const Vm *vm, uintptr_t function) {
 
 /* Gives the innermost call the place at which the running trace starts, since compiled code has no
  * counter. `number` is the one that the VM has stored, and `interpreter` is the place of the VM's
- * native frame, or -1. Returns false if there is no such trace. */
-bool luajit_read_trace(Vm *vm, Walk *walk, uintptr_t global, int number, int interpreter);
+ * native frame, or -1. `hidden` is 0, or a prototype whose code counts as the innermost call's own.
+ * Returns false if there is no such trace. */
+bool luajit_read_trace(Vm *vm, Walk *walk, uintptr_t global, int number, int interpreter,
+                       uintptr_t hidden);
 
 #endif

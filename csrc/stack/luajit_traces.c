@@ -48,9 +48,9 @@ static uintptr_t find_trace(Vm *vm, uintptr_t global, int number) {
   return 0;
 }
 
-/* Returns whether a trace has code of other Lua functions than one. It checks each such function or
+/* Returns whether a trace has code of other Lua functions than two. It checks each such function or
  * its prototype before it runs that code, so it has them among its constants. */
-static bool has_inlined_calls(Vm *vm, uintptr_t trace, uintptr_t own_prototype) {
+static bool has_inlined_calls(Vm *vm, uintptr_t trace, uintptr_t own, uintptr_t hidden) {
   const LuajitLayout *layout = vm->luajit;
   const int operation_offset = 5;
   uintptr_t instructions = word_at(vm, trace, layout->trace.instructions);
@@ -67,7 +67,7 @@ static bool has_inlined_calls(Vm *vm, uintptr_t trace, uintptr_t own_prototype) 
     if (operation != LUAJIT_OBJECT_CONSTANT) continue;
     uintptr_t object = reference_at(vm, instruction, is_wide ? SLOT_BYTES : 0);
     if (is_object(vm, object, LUAJIT_FUNCTION)) object = prototype_of(vm, object);
-    bool is_other = object != own_prototype && is_object(vm, object, LUAJIT_PROTOTYPE);
+    bool is_other = object != own && object != hidden && is_object(vm, object, LUAJIT_PROTOTYPE);
     if (is_other && !is_library_prototype(vm, object)) return true;
   }
   return false;
@@ -104,7 +104,14 @@ static int running_trace_number(Vm *vm, const Walk *walk, int interpreter) {
   return number ? number : trace_number_at(vm, registers_get(registers, NATIVE_RETURN));
 }
 
-bool luajit_read_trace(Vm *vm, Walk *walk, uintptr_t global, int number, int interpreter) {
+static bool is_in_code_of(Vm *vm, uintptr_t address, uintptr_t counter) {
+  Prototype prototype;
+  return address && vm->walker->read_prototype(vm, address, &prototype) &&
+         prototype_has(&prototype, counter);
+}
+
+bool luajit_read_trace(Vm *vm, Walk *walk, uintptr_t global, int number, int interpreter,
+                       uintptr_t hidden) {
   vm->has_run_traces = true;
   if (number == 0) number = running_trace_number(vm, walk, interpreter);
   if (number == 0) {
@@ -115,14 +122,20 @@ bool luajit_read_trace(Vm *vm, Walk *walk, uintptr_t global, int number, int int
   Call *call = walk_call(walk, 0);
   if (!trace || !call) return false;
   uintptr_t start = reference_at(vm, trace, vm->luajit->trace.start) + INSTRUCTION_BYTES;
-  if (prototype_has(&call->prototype, start)) call->counter = start;
+  if (prototype_has(&call->prototype, start)) {
+    call->counter = start;
+  } else if (!is_in_code_of(vm, hidden, start)) {
+    /* It branches off another trace inside a function that was inlined, and need not check that. */
+    walk->leaf = FUNCTION_INLINED;
+    return true;
+  }
   /* The lowest bit of an item is the answer, and the others tell the question. */
-  uint64_t question = random_hash(random_hash(trace, start), call->prototype.address);
+  uint64_t question = random_hash(random_hash(trace, start), call->prototype.address ^ hidden);
   question =
       random_hash(question, word_at(vm, trace, vm->luajit->trace.instructions)) & ~UINT64_C(1);
   uint64_t *item = &vm->trace_cache[(question >> 1) % VM_TRACE_CACHE_SIZE];
   if ((*item & ~UINT64_C(1)) != question) {
-    *item = question | has_inlined_calls(vm, trace, call->prototype.address);
+    *item = question | has_inlined_calls(vm, trace, call->prototype.address, hidden);
   }
   if (*item & 1) walk->leaf = FUNCTION_INLINED;
   return true;

@@ -37,7 +37,7 @@ static bool is_object(const Vm *vm, uintptr_t address, int tag) {
 
 /* Values */
 
-static Value closure_value(const Vm *vm, uintptr_t closure) {
+static Value closure_value(Vm *vm, uintptr_t closure) {
   const PucLayout *layout = vm->puc;
   bool is_lua = is_object(vm, closure, PUC_CLOSURE);
   if (!is_lua && !is_object(vm, closure, PUC_C_CLOSURE)) return (Value){VALUE_OTHER, 0, 0};
@@ -45,7 +45,7 @@ static Value closure_value(const Vm *vm, uintptr_t closure) {
   return (Value){is_lua ? VALUE_LUA : VALUE_C, closure, word_at(vm, closure, layout->closure.body)};
 }
 
-static Value value_of(const Vm *vm, uintptr_t address, int payload_offset, int tag_offset) {
+static Value value_of(Vm *vm, uintptr_t address, int payload_offset, int tag_offset) {
   uintptr_t payload = word_at(vm, address, payload_offset);
   switch (byte_at(vm, address, tag_offset) & ~PUC_COLLECTABLE) {
     case PUC_SHORT_STRING:
@@ -136,11 +136,6 @@ static bool read_prototype(Vm *vm, uintptr_t address, Prototype *prototype) {
       .last_line = int_at(vm, address, layout->prototype.last_line),
   };
   return code_count > 0 && prototype->line >= 0 && prototype->last_line >= prototype->line;
-}
-
-uintptr_t puc_prototype_of(Vm *vm, uintptr_t closure) {
-  Value value = closure_value(vm, closure);
-  return value.type == VALUE_LUA ? value.body : 0;
 }
 
 uintptr_t puc_child(Vm *vm, const Prototype *prototype, int place) {
@@ -464,15 +459,21 @@ static bool read_coroutine(Vm *vm, uintptr_t address, Coroutine *coroutine) {
   return true;
 }
 
+static bool fits_layout(void *data) {
+  const LayoutTrial *trial = data;
+  Vm *vm = trial->vm;
+  uintptr_t main = main_of(vm, trial->address);
+  if (!main || registry(vm, main).type != VALUE_TABLE) return false;
+  return !trial->is_strict || vm_find_field(vm, registry(vm, main), "_LOADED");
+}
+
 static bool recognize(Vm *vm, uintptr_t address, bool is_strict) {
   static const char *const NAMES[] = {"Lua 5.1", "Lua 5.2", "Lua 5.3", "Lua 5.4", "Lua 5.5"};
   if (!is_object(vm, address, PUC_COROUTINE)) return false;
   for (const PucLayout *const *layout = PUC_LAYOUTS; *layout; layout++) {
     vm->puc = *layout;
     vm->name = NAMES[vm->puc->name[2] - '1'];
-    uintptr_t main = main_of(vm, address);
-    if (!main || registry(vm, main).type != VALUE_TABLE) continue;
-    if (!is_strict || vm_find_field(vm, registry(vm, main), "_LOADED")) return true;
+    if (view_attempt(vm->view, fits_layout, &(LayoutTrial){vm, address, is_strict})) return true;
   }
   return false;
 }
@@ -484,6 +485,7 @@ const Walker PUC_WALKER = {
     .read_prototype = read_prototype,
     .line = line,
     .digest = digest,
+    .closure = closure_value,
     .read_string = read_string,
     .argument = argument,
     .registry = registry,

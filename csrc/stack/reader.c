@@ -21,6 +21,9 @@
 /* No function of a store has a number with this bit, and no address in this process has it. */
 #define FOREIGN_KEY_BIT (UINT64_C(1) << 62)
 
+/* The same holds of this bit, and a double can hold a key that has it. */
+#define BUILTIN_KEY_BIT (UINT64_C(1) << 52)
+
 Reader *reader_open(pid_t pid) {
   int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
   Reader *reader = mmap(NULL, sizeof *reader, PROT_READ | PROT_WRITE, flags, -1, 0);
@@ -114,23 +117,42 @@ static void find_coroutines(Reader *reader) {
   }
 }
 
-/* Drops the coroutines outside the starter. Returns false if that is not active. */
-static bool leave_out_resumers(Reader *reader) {
+/* Hosts of LuaJIT suspend the starter for a wait, and even to run a coroutine that it resumes. So a
+ * wait is the starter's, and all else that the host runs meanwhile keeps its whole stack. Returns
+ * false if it is Lua code that has suspended the starter. */
+static bool keep_work_of_host(Reader *reader, const Moment *moment) {
   Walk *walk = &reader->walk;
-  walk->left_out = 0;
-  if (reader->left_out == READER_WHOLE_STACKS) return true;
-  walk->left_out = reader->left_out;
-  while (walk->coroutine_count > 0) {
-    if (walk->coroutines[walk->coroutine_count - 1].address == reader->search.starter) return true;
-    walk->coroutine_count--;
+  uintptr_t starter = reader->search.starter;
+  int count = walk->coroutine_count;
+  if (count > 0 && walk->coroutines[count - 1].address == reader->search.main) return false;
+  if (count > 0 || !moment->is_waiting) {
+    walk->left_out = READER_WHOLE_STACKS;
+    return true;
   }
-  return false;
+  walk->coroutines[0] = (Coroutine){starter, reader->search.main, .is_set_aside = true};
+  walk->coroutine_count = 1;
+  return true;
+}
+
+/* Drops the coroutines outside the starter. Returns false if no call is wanted. */
+static bool leave_out_resumers(Reader *reader, const Moment *moment) {
+  Walk *walk = &reader->walk;
+  if (walk->left_out == READER_WHOLE_STACKS) return true;
+  for (int count = walk->coroutine_count; count > 0; count--) {
+    if (walk->coroutines[count - 1].address != reader->search.starter) continue;
+    walk->coroutine_count = count;
+    return true;
+  }
+  return reader->vm.walker == &LUAJIT_WALKER && keep_work_of_host(reader, moment);
 }
 
 static bool walk_once(Reader *reader, const Moment *moment) {
   Walk *walk = &reader->walk;
   walk->registers = moment->registers;
+  walk->left_out = reader->left_out;
+  walk->callee = reader->callee;
   walk->wants_native = reader->wants_native;
+  walk->is_allocating = moment->is_allocating;
   walk->coroutine_count = 0;
   walk->call_count = 0;
   walk->has_skipped = false;
@@ -139,7 +161,7 @@ static bool walk_once(Reader *reader, const Moment *moment) {
   begin_walk(reader, moment);
   if (!reader->search.stack.high) return false;
   find_coroutines(reader);
-  bool has_calls = reader->vm.walker && leave_out_resumers(reader);
+  bool has_calls = reader->vm.walker && leave_out_resumers(reader, moment);
   return (!has_calls || reader->vm.walker->walk(&reader->vm, walk)) && !reader->view.error;
 }
 
@@ -273,7 +295,7 @@ static bool add_lua(Reader *reader, const Prototype *prototype, uint64_t key, ui
 /* In this process a C function is known by its address. Other processes may each load its file
  * elsewhere, so there it is known by its place in that, which is the same for every reader. */
 static uint64_t c_key_of(Reader *reader, uintptr_t body) {
-  if (!reader->view.pid) return body;
+  if (!reader->view.pid) return body < VIEW_LOWEST_ADDRESS ? body | BUILTIN_KEY_BIT : body;
   const Module *module = body < VIEW_LOWEST_ADDRESS ? NULL : maps_module(&reader->maps, body);
   bool has_file = module && module->digest;
   uint64_t key = has_file ? random_hash(module->digest, body - module->bias)
@@ -509,6 +531,7 @@ static bool push_lua(Building *building, const Call *call) {
   bool wants_line = call->counter && (is_charged || reader->wants_all_lines);
   int line = wants_line ? vm->walker->line(vm, &call->prototype, call->counter) : 0;
   if (is_charged) reader->stack.line = line;
+  if (is_charged && !reader->walk.is_allocating) reader->stack.tier = call->tier;
   building->has_lua = true;
   building->last_c_frame = -1;
   push(building, number, line);
@@ -560,9 +583,11 @@ bool reader_read(Reader *reader, const Moment *moment) {
   Walk *walk = &reader->walk;
   stack->depth = 0;
   stack->line = 0;
+  stack->tier = TIER_UNKNOWN;
   stack->is_waiting = moment->is_waiting;
   if (!reader_walk(reader, moment)) return false;
-  bool is_whole = reader->left_out == READER_WHOLE_STACKS;
+  if (reader->vm.walker == &LUAJIT_WALKER) reader->store->sampling.is_luajit = true;
+  bool is_whole = walk->left_out == READER_WHOLE_STACKS;
   if (walk->call_count == 0 && !is_whole) return true;
   Building building = {.reader = reader, .native = walk->leaf_frames, .last_c_frame = -1};
   if (walk->leaf != FUNCTION_KINDS) push_kind(&building, walk->leaf);

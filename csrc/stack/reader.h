@@ -22,6 +22,7 @@ typedef struct {
   /* An address in its C stack. It is only needed if the stack pointer is not known. */
   uintptr_t stack_address;
   bool is_waiting;
+  bool is_allocating;
 } Moment;
 
 typedef struct {
@@ -34,6 +35,7 @@ typedef struct {
   bool hides_root; /* Leaves out the C function through which a host runs all its Lua. */
   /* How many of the starter's outer calls are left out, with its resumers. */
   int left_out;
+  uintptr_t callee;   /* As that of a Walk. */
   ChainSearch search; /* Only `main` and `starter`. */
   Range own_stack;    /* That of the thread, in an own view. */
 

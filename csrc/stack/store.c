@@ -227,12 +227,13 @@ static int frames_from_lua(const Store *store, const Stack *stack) {
   return 1;
 }
 
-/* The second word has the line in its high half, then the depth, and whether the thread waited. */
+/* The second word has the line in its high half, then the depth, the tier in 2 bits, and whether the
+ * thread waited. */
 static Key key_of_stack(const Stack *stack) {
   size_t bytes = (size_t)stack->depth * sizeof *stack->frames;
-  return (Key){
-      random_hash_bytes(0, (const char *)stack->frames, bytes),
-      (uint64_t)(uint32_t)stack->line << 32 | (uint32_t)stack->depth << 1 | stack->is_waiting};
+  uint32_t low_half = (uint32_t)stack->depth << 3 | (uint32_t)stack->tier << 1 | stack->is_waiting;
+  return (Key){random_hash_bytes(0, (const char *)stack->frames, bytes),
+               (uint64_t)(uint32_t)stack->line << 32 | low_half};
 }
 
 /* Returns the number of a stack whose blocks have all been freed, or 0. */
@@ -281,7 +282,8 @@ uint32_t store_sum_of_stack(Store *store, Stack *stack) {
 Sum store_stack(const Store *store, uint32_t number, Stack *stack) {
   uint64_t word = store->stacks.entries[number].key.second;
   stack->line = (int)(word >> 32);
-  stack->depth = (int)at_most((uint32_t)word >> 1, STORE_MAX_FRAMES);
+  stack->depth = (int)at_most((uint32_t)word >> 3, STORE_MAX_FRAMES);
+  stack->tier = (Tier)at_most(word >> 1 & 3, TIER_COMPILED);
   stack->is_waiting = word & 1;
   memcpy(stack->frames, store->frames[number], (size_t)stack->depth * sizeof *stack->frames);
   for (int i = 0; i < stack->depth; i++) {

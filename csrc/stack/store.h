@@ -52,11 +52,15 @@ typedef struct {
   Text directory; /* The working directory when it was first seen, if its chunk's path needs one. */
 } Function;
 
+/* How LuaJIT runs a function. */
+typedef enum { TIER_UNKNOWN, TIER_INTERPRETED, TIER_COMPILED } Tier;
+
 /* A stack that was read. */
 typedef struct {
   uint16_t frames[STORE_FRAME_ROOM]; /* Numbers of functions, outermost first. */
   int depth;
   int line;        /* Where the innermost Lua function is, or 0. */
+  Tier tier;       /* That of the innermost Lua function. */
   bool is_waiting; /* Whether the thread was off the CPU. In the mode heap it marks inherited
                       blocks. */
 } Stack;
@@ -89,6 +93,7 @@ typedef struct {
   int64_t has_ended;     /* Until then, the totals are those at the last sample. */
   int64_t was_collected; /* In the mode heap, whether the garbage was collected at the end. */
   int64_t release;       /* A hash of the Lua's release, if that is known. */
+  int64_t is_luajit;
 } Sampling;
 
 #define STORE_LINE_FILTER_BITS 65536

@@ -52,6 +52,7 @@ typedef struct {
   bool is_active;       /* It has calls, and is neither suspended nor dead. */
   uintptr_t c_function; /* The code of its innermost call, if that is known to be C. */
   bool is_innermost;    /* It runs Lua code, and so cannot be waiting for another. */
+  bool is_set_aside;    /* Its host has suspended it, so the C stack says nothing of it. */
 } Coroutine;
 
 typedef struct {
@@ -61,6 +62,7 @@ typedef struct {
   Range arguments;     /* The slots of a C function. */
   const Coroutine *coroutine;
   bool runs_finalizer; /* Whether its callee was called by the collector. */
+  Tier tier;
 } Call;
 
 /* A deep stack keeps this many calls from its inner end, and the rest from its outer end. */
@@ -73,8 +75,12 @@ typedef struct {
   NativeStack native;
   Coroutine coroutines[VM_MAX_COROUTINES]; /* The running one is first, and then its resumers. */
   int coroutine_count;
-  int left_out; /* How many of the last one's outer calls are not wanted. */
+  int left_out; /* How many of the last one's outer calls are not wanted, if it is positive. */
+  /* Unless it is 0, this function is all that the innermost of those calls ever calls. Compiled code
+   * can run it without a frame. */
+  uintptr_t callee;
   bool wants_native;
+  bool is_allocating;
 
   Call calls[STORE_MAX_FRAMES]; /* walk_call gives their order. */
   int call_count;               /* It counts those that were overwritten too. */
@@ -114,6 +120,7 @@ typedef struct {
   /* Returns a hash that is the same for the same code in any process. */
   uint64_t (*digest)(Vm *vm, const Prototype *prototype, Words *words);
 
+  Value (*closure)(Vm *vm, uintptr_t address);
   bool (*read_string)(Vm *vm, uintptr_t address, Range *bytes);
   Value (*argument)(Vm *vm, Range slots, int place);
   Value (*registry)(Vm *vm, uintptr_t main);
@@ -148,6 +155,14 @@ struct Vm {
 extern const Walker PUC_WALKER;
 extern const Walker LUAJIT_WALKER;
 
+/* What a walker's `recognize` asks of one layout. A wrong layout leads to bad pointers, so each is
+ * tried through view_attempt. */
+typedef struct {
+  Vm *vm;
+  uintptr_t address;
+  bool is_strict;
+} LayoutTrial;
+
 /* Returns whether an address is that of a coroutine of any known Lua, and if so sets up `vm`. */
 bool vm_recognize(Vm *vm, uintptr_t address);
 
@@ -170,8 +185,5 @@ uint64_t vm_digest_string(Vm *vm, uint64_t digest, uintptr_t address, Words *wor
 
 /* Returns the prototype of one of the functions that a PUC Lua function defines, or 0. */
 uintptr_t puc_child(Vm *vm, const Prototype *prototype, int place);
-
-/* Returns the prototype of a PUC Lua closure, or 0. */
-uintptr_t puc_prototype_of(Vm *vm, uintptr_t closure);
 
 #endif

@@ -11,6 +11,7 @@ local core = {}
 ---@field waiting boolean Whether the thread was off the CPU. In the mode heap, whether a fork inherited the bytes.
 ---@field frames? integer[] Places in `functions`, outermost first.
 ---@field line? integer Where the innermost Lua function was.
+---@field vm? "interpreted"|"compiled" How LuaJIT ran that function, if that is known. It is for the modes cpu and wall.
 ---@field kind? "lost"|"unknown"|"outside" There was no room; it could not be read; it was all left out.
 
 --- A function in a store.
@@ -36,6 +37,7 @@ local core = {}
 ---@field rate integer
 ---@field method luaperf.ProfileMethod
 ---@field release integer? It is the same for two Luas that compile alike. It is absent if that is not known.
+---@field is_luajit boolean? From outside, it is true if any stack was of LuaJIT.
 ---@field functions luaperf.SampledFunction[]
 ---@field origins luaperf.Origin[]? This and `warnings` are for samples from outside. Lua code adds them.
 ---@field warnings luaperf.Warning[]?
@@ -50,8 +52,9 @@ local core = {}
 
 ---@class luaperf.Sampler
 --- Starts a round. `below` is a level of the stack, where 1 is the caller. That call and those outside it are
---- left out of each stack, and a sample with no other call is dropped.
----@field start fun(self: luaperf.Sampler, options?: { below: integer? }): boolean?, string?, integer?
+--- left out of each stack, and a sample with no other call is dropped. With 0, so is each call that the caller makes
+--- itself. `callee` is the only function that the innermost of those calls. It gets the cost of that one's compiled code.
+---@field start fun(self: luaperf.Sampler, options?: { below: integer?, callee: function? }): boolean?, string?, integer?
 ---@field stop fun(self: luaperf.Sampler): boolean Ends the round, if there is one.
 --- Calls a function in a round of its own, with only its own frames. It raises if the round cannot start.
 ---@field call fun(self: luaperf.Sampler, fn: function, ...: any): ...: any

@@ -9,7 +9,8 @@ static const char CLAIM_KEY = 0;
 
 static Sampler *claimant(lua_State *L) {
   int top = lua_gettop(L);
-  if (lua_rawgetp(L, LUA_REGISTRYINDEX, &CLAIM_KEY) == LUA_TTABLE) lua_rawgeti(L, -1, 1);
+  lua_rawgetp(L, LUA_REGISTRYINDEX, &CLAIM_KEY);
+  if (lua_istable(L, -1)) lua_rawgeti(L, -1, 1);
   Sampler *sampler = lua_touserdata(L, -1);
   lua_settop(L, top);
   return sampler;
@@ -34,7 +35,13 @@ static void push(Sampler *sampler, const Function *function) {
 /* Puts the call at a level on the stack. Returns false if it starts or stops a round. */
 static bool push_level(lua_State *L, Sampler *sampler, int level, bool is_root) {
   lua_Debug info;
+#if LUA_VERSION_NUM == 501
+  /* lua_getstack would count the calls that tail calls have replaced. */
+  lua_getstack(L, 0, &info);
+  info.i_ci -= level;
+#else
   lua_getstack(L, level, &info);
+#endif
   lua_getinfo(L, "f", &info);
   Function function = samples_describe(L, -1);
   lua_pop(L, 1);

@@ -46,7 +46,7 @@ static uint32_t read_stack(Sampler *sampler) {
   if (sampler->uses_hook) return store_sum_of_kind(SUM_UNKNOWN, false);
   /* No other thread uses the store in these modes, so `is_busy` is not needed. */
   int saved_errno = errno;
-  Moment moment = {0};
+  Moment moment = {.is_allocating = true};
   native_registers_of_caller(&moment.registers);
   uint32_t sum = sampler_read(sampler, &moment);
   errno = saved_errno;

@@ -3,10 +3,9 @@
 #include "agent/profile/proof.h"
 
 #include <stdatomic.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "agent/vm/puc/own_layout.h"
+#include "agent/profile/samples.h"
 
 /* It is loaded with a short and with a long name, which Lua stores differently. The gap between the
  * lines is too large for Lua to store as a step. */
@@ -26,6 +25,8 @@ static const char LONG_NAME[] = "=a name that is too long for Lua to store as a 
 
 typedef struct {
   Reader *reader;
+  lua_Alloc allocator; /* This and the next are the state's own. */
+  void *allocator_data;
   bool failed;
   bool out_of_memory;
   int probes;
@@ -34,22 +35,17 @@ typedef struct {
   lua_State *running; /* The coroutine that called the probe. */
 } Trial;
 
-static Trial *trial_of(lua_State *L) {
-  void *trial;
-  lua_getallocf(L, &trial);
-  return trial;
+static void *allocate(void *data, void *block, size_t old_size, size_t new_size) {
+  Trial *trial = data;
+  void *result = trial->allocator(trial->allocator_data, block, old_size, new_size);
+  if (!result && new_size > 0) trial->out_of_memory = true;
+  return result;
 }
 
-static void *allocate(void *data, void *block, size_t old_size, size_t new_size) {
-  (void)old_size;
-  Trial *trial = data;
-  if (new_size == 0) {
-    free(block);
-    return NULL;
-  }
-  void *result = realloc(block, new_size);
-  if (!result) trial->out_of_memory = true;
-  return result;
+/* Returns NULL once the trial is over. */
+static Trial *trial_of(lua_State *L) {
+  void *trial;
+  return lua_getallocf(L, &trial) == allocate ? trial : NULL;
 }
 
 /* Returns whether a call is as the public API describes it. */
@@ -60,11 +56,14 @@ static bool call_agrees(lua_State *L, Vm *vm, const Call *call, lua_Debug *info)
   lua_pop(L, 1);
   if (address) return call->function.type == VALUE_C && call->function.body == address;
   const Prototype *prototype = &call->prototype;
+  Text source = samples_source_of(info);
   Range chunk;
+  /* Only LuaJIT's API gives a main chunk a last line. */
+  int last_line = info->linedefined == 0 ? 0 : info->lastlinedefined;
   return call->function.type == VALUE_LUA && call->function.object == closure &&
          vm->walker->read_string(vm, prototype->chunk, &chunk) &&
-         chunk.low == (uintptr_t)info->source && chunk.high - chunk.low == info->srclen &&
-         prototype->line == info->linedefined && prototype->last_line == info->lastlinedefined &&
+         chunk.low == (uintptr_t)source.bytes && chunk.high - chunk.low == source.size &&
+         prototype->line == info->linedefined && prototype->last_line == last_line &&
          vm->walker->line(vm, prototype, call->counter) == info->currentline;
 }
 
@@ -75,6 +74,8 @@ static bool all_agree(void *data) {
   Moment moment = {0};
   native_registers_of_caller(&moment.registers);
   if (!reader_walk(reader, &moment)) return false;
+  /* A fork of LuaJIT may number the states of its VM differently. */
+  if (walk->leaf == FUNCTION_COMPILER || walk->leaf == FUNCTION_INLINED) return false;
   lua_State *chain[] = {trial->running, trial->main};
   int count = trial->running == trial->main ? 1 : 2;
   int place = 0;
@@ -92,6 +93,7 @@ static bool all_agree(void *data) {
 /* Is the C function that the known code calls. */
 static int probe(lua_State *L) {
   Trial *trial = trial_of(L);
+  if (!trial) return 0;
   trial->running = L;
   trial->probes++;
   if (!trial->failed && !guard_run(all_agree, trial)) trial->failed = true;
@@ -116,13 +118,12 @@ static void probe_calls(lua_State *L) {
   lua_call(L, 1, 0);
 
   lua_State *coroutine = lua_newthread(L);
-  int results;
   push_code(L, coroutine, LONG_NAME);
-  if (lua_resume(coroutine, L, 1, &results) != LUA_OK) return;
+  if (lua_resume(coroutine, L, 1, &(int){0}) != LUA_OK) return;
   push_code(L, coroutine, SHORT_NAME);
   if (lua_pcall(coroutine, 1, 0, 0) != LUA_OK) return;
 
-  lua_newtable(L);
+  lua_newuserdatauv(L, 0, 0);
   lua_newtable(L);
   bind_set_function(L, "__gc", probe);
   lua_setmetatable(L, -2);
@@ -132,57 +133,76 @@ static void probe_calls(lua_State *L) {
 
 #define EXPECTED_PROBES (3 * SOURCE_PROBES + 1)
 
+static bool find_layout(void *data) {
+  Reader *reader = data;
+  return vm_recognize(&reader->vm, reader->search.main);
+}
+
+/* Some layouts are told apart only in a state that is making a call, and has loaded modules. */
 static int run_trial(lua_State *L) {
+  Trial *trial = trial_of(L);
   lua_gc(L, LUA_GCSTOP);
+  lua_newtable(L);
+  lua_setfield(L, LUA_REGISTRYINDEX, "_LOADED");
+  trial->failed = !NATIVE_IS_SUPPORTED || !guard_run(find_layout, trial->reader);
   probe_calls(L);
   return 0;
 }
 
-/* The first releases of Lua 5.4 have other layouts than the one that it was built for. */
-static bool find_layout(void *data) {
-  Reader *reader = data;
-  Coroutine main;
-  return reader->vm.walker->read_coroutine(&reader->vm, reader->search.main, &main) ||
-         vm_recognize(&reader->vm, reader->search.main);
+static bool has_held(const Trial *trial) {
+  if (trial->failed || trial->probes != EXPECTED_PROBES) return false;
+  const Vm *vm = &trial->reader->vm;
+  bool marks_finalizers = vm->walker == &PUC_WALKER && vm->puc->call.runs_finalizer;
+  return trial->finalizer_frames == marks_finalizers;
 }
 
-/* Clears the reader's walker unless the proof holds. Returns false if memory ran out. */
+/* Leaves the reader without a walker unless the proof holds. Returns false if memory ran out. */
 static bool prove(Reader *reader) {
   Trial trial = {.reader = reader};
   if (native_thread_stack(&reader->own_stack) != 0) return false;
-#if LUA_VERSION_NUM >= 505
-  lua_State *L = lua_newstate(allocate, &trial, 0);
-#else
-  lua_State *L = lua_newstate(allocate, &trial);
-#endif
+  /* Without GC64, LuaJIT makes a state only with its own allocator. */
+  lua_State *L = luaL_newstate();
   if (!L) return false;
   trial.main = L;
   reader->search.main = (uintptr_t)L;
-  trial.failed = !NATIVE_IS_SUPPORTED || !guard_run(find_layout, reader);
   lua_pushcfunction(L, run_trial);
-  int status = lua_pcall(L, 0, 0, 0);
-  bool holds = status == LUA_OK && !trial.failed && trial.probes == EXPECTED_PROBES &&
-               trial.finalizer_frames == 1;
-  trial.failed = true; /* A finalizer that is left must not probe. */
+  trial.allocator = lua_getallocf(L, &trial.allocator_data);
+  lua_setallocf(L, allocate, &trial);
+  bool holds = lua_pcall(L, 0, 0, 0) == LUA_OK && has_held(&trial);
+  /* LuaJIT releases its heap only if it has that allocator. */
+  lua_setallocf(L, trial.allocator, trial.allocator_data);
   lua_close(L);
   reader->search = (ChainSearch){0};
   if (!holds) reader->vm.walker = NULL;
   return !trial.out_of_memory;
 }
 
+/* Gives a Vm the layout of another. */
+static void copy_layout(Vm *to, const Vm *from) {
+  to->walker = from->walker;
+  to->puc = from->puc;
+  to->luajit = from->luajit;
+  to->main_offset = from->main_offset;
+  to->running_offset = from->running_offset;
+}
+
 Reader *proof_open_reader(void) {
-  static const PucLayout *_Atomic proved;
+  /* The first thread whose proof holds fills this in. */
+  static Vm proved;
+  static atomic_flag is_claimed = ATOMIC_FLAG_INIT;
+  static _Atomic bool is_proved;
   Reader *reader = reader_open(0);
   if (!reader) return NULL;
-  const PucLayout *layout = proved;
   reader->view.guard = guard_run_nested;
-  reader->vm.walker = &PUC_WALKER;
-  reader->vm.puc = layout ? layout : &OWN_LAYOUT;
   reader->interpreter.lua_gc = (uintptr_t)lua_gc;
-  if (!layout && !prove(reader)) {
+  if (is_proved) {
+    copy_layout(&reader->vm, &proved);
+  } else if (!prove(reader)) {
     reader_close(reader);
     return NULL;
+  } else if (reader->vm.walker && !atomic_flag_test_and_set(&is_claimed)) {
+    copy_layout(&proved, &reader->vm);
+    is_proved = true;
   }
-  if (reader->vm.walker) proved = reader->vm.puc;
   return reader;
 }

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <sched.h>
 
+#include "agent/vm/state.h"
 #include "base/clock.h"
 #include "base/self.h"
 #include "stack/guard.h"
@@ -19,7 +20,7 @@
 #define MAX_COLLECTIONS 200
 
 /* The user values of a sampler. */
-enum { KEPT_STARTER = 1, KEPT_ROUND, KEPT_COUNT = KEPT_ROUND };
+enum { KEPT_STARTER = 1, KEPT_CALLEE, KEPT_ROUND, KEPT_COUNT = KEPT_ROUND };
 
 /* The one that is shared, while it is open. */
 static Sampler *script_sampler;
@@ -41,6 +42,10 @@ static int sampler_refuse_child(lua_State *L) {
 /* lua_getstack walks to the level that it is given, so this searches instead of counting. */
 int sampler_count_calls(lua_State *L) {
   lua_Debug frame;
+#if LUA_VERSION_NUM == 501
+  /* Lua 5.1 has a level for each call that a tail call has replaced, but it numbers the others. */
+  if (!state_is_luajit()) return lua_getstack(L, 0, &frame) ? frame.i_ci : 0;
+#endif
   int low = 0;
   int high = 1;
   while (lua_getstack(L, high, &frame)) high *= 2;
@@ -68,8 +73,8 @@ static int attach_to_thread(Sampler *sampler, const char **what) {
 }
 
 /* Starts a round of the sampler that is argument 1. Returns 0, or pushes a refusal and returns the
- * number of its values. */
-static int start_round(lua_State *L, Sampler *sampler, int left_out) {
+ * number of its values. `callee` is the index of a function, or 0. */
+static int start_round(lua_State *L, Sampler *sampler, int left_out, int callee) {
   if (sampler->store->sampling.has_ended) return luaL_error(L, "the profiler has finished");
   if (sampler->is_running) return luaL_error(L, "the profiler is already running");
   if (sampler->process != self_pid()) return sampler_refuse_child(L);
@@ -85,10 +90,15 @@ static int start_round(lua_State *L, Sampler *sampler, int left_out) {
   lua_pushthread(L);
   lua_setiuservalue(L, 1, KEPT_STARTER);
   sampler->starter = L;
+  if (callee) {
+    lua_pushvalue(L, callee);
+    lua_setiuservalue(L, 1, KEPT_CALLEE);
+  }
   /* The watcher's thread may still be reading a wait of the last round. */
   while (atomic_flag_test_and_set(&sampler->is_busy)) sched_yield();
   sampler->reader->search.starter = (uintptr_t)L;
   sampler->reader->left_out = left_out;
+  sampler->reader->callee = callee ? (uintptr_t)lua_topointer(L, callee) : 0;
   atomic_flag_clear(&sampler->is_busy);
   sampler->is_running = true;
   if (samples_time(sampler)) times_start(sampler);
@@ -106,14 +116,16 @@ static void sampler_stop(Sampler *sampler) {
 static int start(lua_State *L) {
   Sampler *sampler = sampler_check(L);
   int left_out = READER_WHOLE_STACKS;
+  int callee = 0;
   if (!lua_isnoneornil(L, 2)) {
     luaL_checktype(L, 2, LUA_TTABLE);
     lua_Integer level = bind_integer_field(L, 2, "below", LUA_MAXINTEGER);
-    luaL_argcheck(L, level >= 1, 2, "'below' must be at least 1");
+    luaL_argcheck(L, level >= 0, 2, "'below' must be at least 0");
     int calls = sampler_count_calls(L);
     if (level < calls) left_out = calls - (int)level;
+    if (lua_getfield(L, 2, "callee") == LUA_TFUNCTION) callee = lua_gettop(L);
   }
-  int refusal = start_round(L, sampler, left_out);
+  int refusal = start_round(L, sampler, left_out, callee);
   return refusal ? refusal : bind_result(L, 0, NULL);
 }
 
@@ -158,6 +170,9 @@ uint32_t sampler_read(Sampler *sampler, const Moment *moment) {
   return store_sum_of_stack(sampler->store, &reader->stack);
 }
 
+/* agent/profiler.lua has `call` for the Luas that cannot close a value. */
+#if LUA_VERSION_NUM >= 504
+
 /* Below the results are the sampler and its round. */
 static int end_call(lua_State *L, int status, lua_KContext context) {
   (void)status;
@@ -173,7 +188,7 @@ static int call(lua_State *L) {
   luaL_checkany(L, 2);
   lua_getiuservalue(L, 1, KEPT_ROUND);
   lua_insert(L, 2);
-  if (start_round(L, sampler, sampler_count_calls(L))) {
+  if (start_round(L, sampler, sampler_count_calls(L), 0)) {
     lua_pop(L, 1);
     return lua_error(L);
   }
@@ -182,21 +197,36 @@ static int call(lua_State *L) {
   return end_call(L, LUA_OK, 0);
 }
 
+#endif
+
 static size_t heap_bytes(lua_State *L) {
   return (size_t)lua_gc(L, LUA_GCCOUNT) * 1024 + (size_t)lua_gc(L, LUA_GCCOUNTB);
+}
+
+static int collect_once(lua_State *L) {
+  lua_pushboolean(L, lua_gc(L, LUA_GCCOLLECT) >= 0);
+  return 1;
 }
 
 /* Returns false in a finalizer. An object with a finalizer is freed one collection later, and its
  * finalizer may release others, so this goes on until two in a row have freed nothing. */
 static bool collect_garbage(lua_State *L) {
+  bool was_running = state_collects(L);
   size_t least = heap_bytes(L);
   int fruitless = 0;
   for (int i = 0; i < MAX_COLLECTIONS && fruitless < 2; i++) {
-    if (lua_gc(L, LUA_GCCOLLECT) < 0) return false;
+    /* Before 5.4, a finalizer's error ends the collection. */
+    lua_pushcfunction(L, collect_once);
+    bool has_failed = lua_pcall(L, 0, 1, 0) != LUA_OK;
+    bool is_refused = !has_failed && !lua_toboolean(L, -1);
+    lua_pop(L, 1);
+    if (is_refused) return false;
     size_t bytes = heap_bytes(L);
-    fruitless = bytes < least ? 0 : fruitless + 1;
+    fruitless = bytes < least || has_failed ? 0 : fruitless + 1;
     if (bytes < least) least = bytes;
   }
+  /* In 5.1 and LuaJIT, a collection starts the collector again. */
+  if (!was_running) lua_gc(L, LUA_GCSTOP);
   return true;
 }
 
@@ -237,11 +267,11 @@ static int samples(lua_State *L) {
 static int key_of(lua_State *L) {
   const Sampler *sampler = sampler_check(L);
   luaL_checktype(L, 2, LUA_TFUNCTION);
-  if (sampler->uses_hook || lua_iscfunction(L, 2)) {
+  if (sampler->uses_hook || (lua_iscfunction(L, 2) && !state_is_luajit())) {
     return samples_push_key(L, 2, samples_key_of(L, 2, sampler->store));
   }
   Reader *reader = sampler->reader;
-  Value function = {VALUE_LUA, 0, puc_prototype_of(&reader->vm, (uintptr_t)lua_topointer(L, 2))};
+  Value function = reader->vm.walker->closure(&reader->vm, (uintptr_t)lua_topointer(L, 2));
   return samples_push_key(L, 2, reader_key_of(reader, function));
 }
 
@@ -262,8 +292,8 @@ static void follow_fork(void) {
   }
   const Store *parent = sampler->store;
   const Sampling *before = &parent->sampling;
-  store->sampling =
-      (Sampling){before->mode, before->rate, before->method, .release = before->release};
+  store->sampling = (Sampling){before->mode, before->rate, before->method,
+                               .release = before->release, .is_luajit = before->is_luajit};
   sampler->store = store;
   reader_set_store(sampler->reader, store);
   sampler->process = self_pid();
@@ -300,9 +330,7 @@ static Sampler *push_sampler(lua_State *L) {
   Sampler *sampler = bind_new(L, SAMPLER_TYPE, sizeof *sampler, KEPT_COUNT);
   atomic_flag_clear(&sampler->is_busy);
   sampler->process = self_pid();
-  lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
-  sampler->main = lua_tothread(L, -1);
-  lua_pop(L, 1);
+  sampler->main = state_main(L);
 
   Sampler **round = bind_new(L, ROUND_TYPE, sizeof(Sampler *), 1);
   *round = sampler;
@@ -310,6 +338,15 @@ static Sampler *push_sampler(lua_State *L) {
   lua_setiuservalue(L, -2, 1);
   lua_setiuservalue(L, -2, KEPT_ROUND);
   return sampler;
+}
+
+/* LuaJIT's API does not tell the main coroutine, so `search.main` may be another until now. */
+static bool find_main(void *data) {
+  Reader *reader = data;
+  Coroutine coroutine;
+  if (!reader->vm.walker->read_coroutine(&reader->vm, reader->search.main, &coroutine)) return false;
+  reader->search.main = coroutine.main;
+  return true;
 }
 
 /* Acquires all but the allocator. Returns 0, or an errno and what failed. */
@@ -325,6 +362,11 @@ static int open_sampler(Sampler *sampler, uint32_t max_stacks, bool uses_hook, c
   sampler->uses_hook = !reader->vm.walker;
   reader_set_store(reader, sampler->store);
   reader->search.main = (uintptr_t)sampler->main;
+  if (state_is_luajit()) {
+    /* Compiled code calls no hook. */
+    *what = "cannot read the stacks of this build of LuaJIT";
+    if (sampler->uses_hook || !guard_run(find_main, reader)) return ENOTSUP;
+  }
   reader->hides_root = sampler->is_shared;
   return attach_to_thread(sampler, what);
 }
@@ -337,6 +379,9 @@ static lua_Integer release_of_this_lua(void) {
   const char *volatile release = lua_ident;
   return release ? samples_number_of(random_hash_bytes(0, release, strlen(release))) : 0;
 }
+
+/* Only the tool compiles sources to compare them. */
+#ifndef LUAPERF_ABI
 
 /* Adds the digests of a function and of all that it defines to the set on top of the stack. */
 static void add_digests(lua_State *L, Vm *vm, uintptr_t address) {
@@ -360,10 +405,12 @@ static int code_digests(lua_State *L) {
   reader_close(reader);
   if (!vm.walker) return 0;
   lua_newtable(L);
-  add_digests(L, &vm, puc_prototype_of(&vm, (uintptr_t)lua_topointer(L, 1)));
+  add_digests(L, &vm, vm.walker->closure(&vm, (uintptr_t)lua_topointer(L, 1)).body);
   lua_pushinteger(L, release_of_this_lua());
   return 2;
 }
+
+#endif
 
 /* core.sampler(settings) -> sampler | nil, message, errno */
 static int new_sampler(lua_State *L) {
@@ -380,7 +427,8 @@ static int new_sampler(lua_State *L) {
   luaL_argcheck(L, max_stacks >= 1 && max_stacks <= STORE_MAX_STACKS, 1, "bad 'max_stacks'");
   /* lua_close does not finalize what its finalizers make, so this sampler would outlive its state.
    */
-  if (lua_gc(L, LUA_GCISRUNNING) < 0) return luaL_error(L, "a finalizer cannot make a profiler");
+  bool is_in_finalizer = LUA_VERSION_NUM >= 504 && lua_gc(L, LUA_GCISRUNNING) < 0;
+  if (is_in_finalizer) return luaL_error(L, "a finalizer cannot make a profiler");
 
   Sampler *sampler = push_sampler(L);
   sampler->mode = mode;
@@ -399,6 +447,7 @@ static int new_sampler(lua_State *L) {
   sampling->rate = rate;
   sampling->method = sampler->uses_hook ? METHOD_HOOK : METHOD_SIGNAL;
   sampling->release = release_of_this_lua();
+  sampling->is_luajit = state_is_luajit();
   sampler->reader->wants_native = wants_native;
   if (sampler->is_shared) {
     script_sampler = sampler;
@@ -410,7 +459,10 @@ static int new_sampler(lua_State *L) {
 
 void bind_sampler(lua_State *L) {
   static const luaL_Reg methods[] = {
-      {"start", start},     {"stop", stop},     {"call", call}, {"finish", finish},
+#if LUA_VERSION_NUM >= 504
+      {"call", call},
+#endif
+      {"start", start},     {"stop", stop},     {"finish", finish},
       {"samples", samples}, {"key_of", key_of}, {NULL, NULL},
   };
   bind_class(L, SAMPLER_TYPE, methods, close_sampler);
@@ -418,5 +470,7 @@ void bind_sampler(lua_State *L) {
   bind_set_function(L, "__close", close_round);
   lua_pop(L, 1);
   bind_set_function(L, "sampler", new_sampler);
+#ifndef LUAPERF_ABI
   bind_set_function(L, "code_digests", code_digests);
+#endif
 }

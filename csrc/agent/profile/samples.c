@@ -16,6 +16,11 @@ static const char *const KIND_NAMES[] = {
     [FUNCTION_HOST] = "host",
 };
 
+static const char *const TIER_NAMES[] = {
+    [TIER_INTERPRETED] = "interpreted",
+    [TIER_COMPILED] = "compiled",
+};
+
 static const char *const METHOD_NAMES[METHOD_COUNT] = {"signal", "hook", "outside"};
 
 static const char *const SUM_NAMES[SUM_KINDS] = {
@@ -42,7 +47,7 @@ Function samples_describe(lua_State *L, int index) {
   lua_getinfo(L, ">S", &info);
   return (Function){
       .kind = FUNCTION_LUA,
-      .name = {info.source, info.srclen},
+      .name = samples_source_of(&info),
       .line = info.linedefined,
       .last_line = info.lastlinedefined,
   };
@@ -70,7 +75,10 @@ int samples_push_key(lua_State *L, int index, uint64_t key) {
 static void set_stored_text(lua_State *L, int texts, const char *key, Text text) {
   if (text.size == 0) {
     lua_pushliteral(L, "");
-  } else if (lua_rawgetp(L, texts, text.bytes) == LUA_TNIL) {
+  } else {
+    lua_rawgetp(L, texts, text.bytes);
+  }
+  if (lua_isnil(L, -1)) {
     lua_pop(L, 1);
     lua_pushlstring(L, text.bytes, text.size);
     lua_pushvalue(L, -1);
@@ -128,6 +136,7 @@ static void push_sums(lua_State *L, const Store *store) {
     if (sum.samples <= 0 || sum.weight < 0) continue;
     push_sum(L, sum, stack.is_waiting);
     if (stack.line > 0) bind_set_integer(L, "line", stack.line);
+    if (stack.tier != TIER_UNKNOWN) set_text(L, "vm", TIER_NAMES[stack.tier]);
     lua_createtable(L, stack.depth, 0);
     for (int i = 0; i < stack.depth; i++) {
       lua_pushinteger(L, stack.frames[i]);
@@ -155,6 +164,7 @@ void samples_push(lua_State *L, const Store *store) {
   bind_set_integer(L, "rate", sampling->rate);
   set_text(L, "method", METHOD_NAMES[(uint64_t)sampling->method % METHOD_COUNT]);
   if (sampling->release) bind_set_integer(L, "release", sampling->release);
+  if (sampling->is_luajit) set_flag(L, "is_luajit", true);
   if (mode == MODE_CPU || mode == MODE_WALL) {
     set_text(L, "clock", sampling->uses_perf ? "perf" : "timer");
   }

@@ -3,11 +3,22 @@
 #ifndef LUAPERF_AGENT_PROFILE_SAMPLES_H
 #define LUAPERF_AGENT_PROFILE_SAMPLES_H
 
+#include <string.h>
+
 #include "agent/bind.h"
 #include "stack/store.h"
 
 /* The names of a profile's modes, in their order, and NULL. */
 extern const char *const SAMPLES_MODES[];
+
+/* Returns the name of a chunk, from what lua_getinfo has given for "S". */
+static inline Text samples_source_of(const lua_Debug *info) {
+#if LUA_VERSION_NUM >= 504
+  return (Text){info->source, info->srclen};
+#else
+  return (Text){info->source, strlen(info->source)};
+#endif
+}
 
 /* Describes the function at `index` through the public API. */
 Function samples_describe(lua_State *L, int index);

@@ -3,6 +3,9 @@ local check = require "luaperf.agent.check"
 local core = require "luaperf.agent.core"
 local stored_names = require "luaperf.agent.stored_names"
 
+-- The profiled program may replace these globals.
+local error, getmetatable, pcall = error, getmetatable, pcall
+
 local M = {}
 
 ---@class luaperf.SamplerOptions
@@ -24,21 +27,52 @@ M.RULES = {
   native = check.of_type("boolean"),
 }
 
---- Returns a stopped sampler. Its `start`, `stop` and `call` are C functions, so they add no frames.
+--- Leaves out the function that starts the round, its callers, and the `pcall` that it makes next.
+local INSIDE_PCALL = { below = 0 }
+
+---@param sampler luaperf.Sampler
+---@param succeeded boolean
+---@param ... any
+---@return any ...
+local function end_call(sampler, succeeded, ...)
+  sampler:stop()
+  if not succeeded then
+    error((...), 0)
+  end
+  return ...
+end
+
+--- Is the method `call` before Lua 5.4. It is in Lua, because nothing can yield through a C function on LuaJIT.
+---@param sampler luaperf.Sampler
+---@param fn function
+---@param ... any
+---@return any ...
+local function call(sampler, fn, ...)
+  local started, message = sampler:start(INSIDE_PCALL)
+  if not started then
+    error(message, 0)
+  end
+  return end_call(sampler, pcall(fn, ...))
+end
+
+--- Returns a stopped sampler. Its `start`, `stop` and `call` add no frames.
 ---@param options luaperf.SamplerOptions
 ---@return luaperf.Sampler?
 ---@return string? message
 ---@return integer? errno
 function M.new(options)
-  if not core.sampler then
-    return nil, "it runs only inside an interpreter of luaperf's own version of Lua"
-  end
   local mode = options.mode or "cpu"
   local settings = { mode = mode, rate = DEFAULT_RATES[mode] }
   for name, value in pairs(options) do
     settings[name] = value
   end
-  return core.sampler(settings)
+  local sampler, message, errno = core.sampler(settings)
+  if not sampler then
+    return nil, message, errno
+  elseif not sampler.call then
+    getmetatable(sampler).__index.call = call
+  end
+  return sampler
 end
 
 ---@param sampler luaperf.Sampler

@@ -14,6 +14,9 @@ local MAX_DEPTH = 3
 local MAX_FIELDS_PER_TABLE = 5000
 local MAX_FIELDS = 200000
 
+--- From Lua 5.2 on, the registry has the globals.
+local GLOBALS_INDEX = _VERSION ~= "Lua 5.1" and 2 or nil
+
 --- Where a name comes from, best first. A program may store a C function again under a name of its own.
 local RANKS = { standard = 1, c_module = 2, module = 3, global = 4, class = 5, nested = 6 }
 
@@ -279,9 +282,8 @@ end
 ---@param registry table
 ---@return table<integer, string>
 function M.find(key_of, registry)
-  local globals_index = 2
   local space = { type = type, fields = own_fields, key_of = key_of }
-  local names = M.search(space, registry, rawget(registry, globals_index))
+  local names = M.search(space, registry, GLOBALS_INDEX and rawget(registry, GLOBALS_INDEX))
   for fn, name in next, RETURNED do
     local id = key_of(fn)
     if id then

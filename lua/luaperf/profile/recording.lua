@@ -25,6 +25,7 @@ local M = {}
 ---@class luaperf.RecordedStack
 ---@field frames integer[] Places in `functions`, outermost first.
 ---@field line? integer Where the innermost Lua function was.
+---@field vm? "interpreted"|"compiled" How LuaJIT ran that function.
 ---@field value number Nanoseconds or bytes.
 ---@field samples integer
 
@@ -32,6 +33,7 @@ local M = {}
 ---@field mode luaperf.ProfileMode
 ---@field rate integer
 ---@field method luaperf.ProfileMethod
+---@field is_luajit? boolean
 ---@field warnings? luaperf.Warning[] Those that do not follow from the other fields.
 ---@field has_garbage? boolean In the mode heap, no collection could run at the end.
 ---@field clock? "perf"|"timer" What timed the samples, in the modes cpu and wall.
@@ -186,8 +188,12 @@ local function without_scaffolding(stack, functions, scaffolding)
   if is_line_in_scaffolding and not has_program then
     return nil
   end
-  local line = not is_line_in_scaffolding and stack.line or nil
-  return { frames = frames, line = line, value = stack.value, samples = stack.samples }
+  local shown = { frames = frames, value = stack.value, samples = stack.samples }
+  if not is_line_in_scaffolding then
+    shown.line = stack.line
+    shown.vm = stack.vm
+  end
+  return shown
 end
 
 ---@param samples luaperf.Samples
@@ -199,6 +205,7 @@ local function scaled(samples, scales, unsampled_ns)
     mode = samples.mode,
     rate = samples.rate,
     method = samples.method,
+    is_luajit = samples.is_luajit,
     clock = samples.clock,
     warnings = samples.warnings,
     has_garbage = samples.mode == "heap" and not samples.was_collected and #samples.sums > 0,
@@ -213,7 +220,7 @@ local function scaled(samples, scales, unsampled_ns)
     local value = sum.weight * (sum.waiting and scales.waiting or scales.running)
     local total = totals[sum.kind]
     if sum.frames then
-      local stack = { frames = sum.frames, line = sum.line, value = value, samples = sum.samples }
+      local stack = { frames = sum.frames, line = sum.line, vm = sum.vm, value = value, samples = sum.samples }
       recording.stacks[#recording.stacks + 1] = without_scaffolding(stack, recording.functions, scaffolding)
     elseif total then
       total.value = total.value + value
@@ -245,6 +252,7 @@ function M.concatenate(recordings)
       table.insert(all.stacks, tables.merge(stack, { frames = frames }))
     end
     all.warnings = tables.join(all.warnings, recording.warnings or {})
+    all.is_luajit = all.is_luajit or recording.is_luajit
     all.has_garbage = all.has_garbage or recording.has_garbage
     lost.samples = lost.samples + recording.lost.samples
     lost.value = lost.value + recording.lost.value

@@ -1,6 +1,5 @@
 /* Names the layout of the Lua that the agent is built for. It may not be trusted until it has been
- * checked against the public API. The profiler does that in profile/proof.c, and the tracer in
- * arguments.c. */
+ * checked against the public API, which arguments.c does. */
 #ifndef LUAPERF_AGENT_VM_PUC_OWN_LAYOUT_H
 #define LUAPERF_AGENT_VM_PUC_OWN_LAYOUT_H
 
