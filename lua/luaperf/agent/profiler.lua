@@ -5,7 +5,7 @@ local dialect = require "luaperf.agent.dialect"
 local stored_names = require "luaperf.agent.stored_names"
 
 -- The profiled program may replace these globals.
-local error, getmetatable, pcall = error, getmetatable, pcall
+local error, getmetatable, pcall, require = error, getmetatable, pcall, require
 
 local M = {}
 
@@ -75,6 +75,10 @@ function M.new(options)
     return nil, message, errno
   elseif not sampler.call then
     getmetatable(sampler).__index.call = call
+  end
+  if dialect.jit and (mode == "cpu" or mode == "wall") then
+    jit_log = jit_log or require "luaperf.agent.jit_log"
+    jit_log.open(sampler)
   end
   return sampler
 end
