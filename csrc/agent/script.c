@@ -273,7 +273,7 @@ static void clear_temporaries(lua_State *L, int level) {
     const char *name = lua_getlocal(L, &frame, i);
     if (!name) return;
     lua_pop(L, 1);
-    if (strcmp(name, "(temporary)") != 0) continue;
+    if (strcmp(name, LUA_VERSION_NUM >= 504 ? "(temporary)" : "(*temporary)") != 0) continue;
     lua_pushnil(L);
     lua_setlocal(L, &frame, i);
   }
@@ -289,19 +289,27 @@ static int finish_at_return(lua_State *L) {
   return 0;
 }
 
+/* Before 5.4, the main chunk calls the value instead. */
+static int finish_at_call(lua_State *L) {
+  (void)L;
+  finish(true);
+  return 0;
+}
+
 static void offer_to_main_chunk(lua_State *L) {
   lua_newtable(L);
   lua_newtable(L);
   bind_set_function(L, "__close", finish_at_return);
+  bind_set_function(L, "__call", finish_at_call);
   lua_setmetatable(L, -2);
   lua_setfield(L, LUA_REGISTRYINDEX, "luaperf.main_chunk");
 }
 
-/* Returns whether the error comes from a function of coroutine.wrap, which has emptied its
- * coroutine's stack. A collection would free what that held. */
+/* Returns whether the error comes from a function of coroutine.wrap, which from 5.4 on has
+ * emptied its coroutine's stack. A collection would free what that held. */
 static bool has_unwound_coroutine(lua_State *L) {
   lua_Debug frame;
-  if (!lua_getstack(L, 1, &frame)) return false;
+  if (LUA_VERSION_NUM < 504 || !lua_getstack(L, 1, &frame)) return false;
   lua_getinfo(L, "f", &frame);
   lua_CFunction function = lua_tocfunction(L, -1);
   lua_pop(L, 1);

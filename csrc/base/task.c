@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/io.h"
 
 /* The kernel calls this flag PF_FORKNOEXEC. */
@@ -75,4 +76,9 @@ bool task_read_process_status(pid_t pid, TaskStatus *status) {
   bool is_read = task_read_status(fd, status);
   io_close(&fd);
   return is_read;
+}
+
+int64_t task_unix_ns_of_ticks(int64_t ticks) {
+  int64_t boot_ns = clock_read_ns(CLOCK_REALTIME) - clock_read_ns(CLOCK_BOOTTIME);
+  return boot_ns + ticks * (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
 }

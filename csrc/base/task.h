@@ -36,4 +36,7 @@ bool task_read_status(int fd, TaskStatus *status);
 bool task_read_times(int fd, TaskTimes *times);
 bool task_read_process_status(pid_t pid, TaskStatus *status);
 
+/* Returns the time since 1970 that a status has as `start_ticks`. */
+int64_t task_unix_ns_of_ticks(int64_t ticks);
+
 #endif

@@ -94,6 +94,7 @@ typedef struct {
   int64_t was_collected; /* In the mode heap, whether the garbage was collected at the end. */
   int64_t release;       /* A hash of the Lua's release, if that is known. */
   int64_t is_luajit;
+  int64_t started_ns; /* Unless it is 0, when the program started, since 1970. */
 } Sampling;
 
 #define STORE_LINE_FILTER_BITS 65536

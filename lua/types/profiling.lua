@@ -37,6 +37,7 @@ local core = {}
 ---@field rate integer
 ---@field method luaperf.ProfileMethod
 ---@field release integer? It is the same for two Luas that compile alike. It is absent if that is not known.
+---@field started_ns integer? Inside another version of Lua than the tool's, when its process started, since 1970.
 ---@field is_luajit boolean? From outside, it is true if any stack was of LuaJIT.
 ---@field functions luaperf.SampledFunction[]
 ---@field origins luaperf.Origin[]? This and `warnings` are for samples from outside. Lua code adds them.

@@ -8,6 +8,7 @@
 #include "agent/vm/state.h"
 #include "base/clock.h"
 #include "base/self.h"
+#include "base/task.h"
 #include "stack/guard.h"
 #include "stack/random.h"
 
@@ -293,7 +294,7 @@ static void follow_fork(void) {
   const Store *parent = sampler->store;
   const Sampling *before = &parent->sampling;
   store->sampling = (Sampling){before->mode, before->rate, before->method,
-                               .release = before->release, .is_luajit = before->is_luajit};
+                               .release = before->release, .is_luajit = before->is_luajit, .started_ns = before->started_ns};
   sampler->store = store;
   reader_set_store(sampler->reader, store);
   sampler->process = self_pid();
@@ -448,6 +449,12 @@ static int new_sampler(lua_State *L) {
   sampling->method = sampler->uses_hook ? METHOD_HOOK : METHOD_SIGNAL;
   sampling->release = release_of_this_lua();
   sampling->is_luajit = state_is_luajit();
+#ifdef LUAPERF_ABI
+  /* The tool cannot compile a source as this Lua does, so it asks whether the file has changed. */
+  TaskStatus status = {0};
+  task_read_process_status(self_pid(), &status);
+  sampling->started_ns = task_unix_ns_of_ticks(status.start_ticks);
+#endif
   sampler->reader->wants_native = wants_native;
   if (sampler->is_shared) {
     script_sampler = sampler;

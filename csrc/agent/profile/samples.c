@@ -164,6 +164,7 @@ void samples_push(lua_State *L, const Store *store) {
   bind_set_integer(L, "rate", sampling->rate);
   set_text(L, "method", METHOD_NAMES[(uint64_t)sampling->method % METHOD_COUNT]);
   if (sampling->release) bind_set_integer(L, "release", sampling->release);
+  if (sampling->started_ns) bind_set_integer(L, "started_ns", sampling->started_ns);
   if (sampling->is_luajit) set_flag(L, "is_luajit", true);
   if (mode == MODE_CPU || mode == MODE_WALL) {
     set_text(L, "clock", sampling->uses_perf ? "perf" : "timer");

@@ -125,11 +125,6 @@ static int processes(lua_State *L) {
   return 1;
 }
 
-static int64_t unix_ns_of_ticks(int64_t ticks) {
-  int64_t boot_ns = clock_read_ns(CLOCK_REALTIME) - clock_read_ns(CLOCK_BOOTTIME);
-  return boot_ns + ticks * (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
-}
-
 static int origins(lua_State *L) {
   Session *session = &check_handle(L)->session;
   lua_newtable(L);
@@ -143,7 +138,7 @@ static int origins(lua_State *L) {
     set_text(L, "lua", origin.lua);
     if (origin.root_fd >= 0) bind_set_integer(L, "root", origin.root_fd);
     bind_set_integer(L, "start_ticks", origin.start_ticks);
-    bind_set_integer(L, "started_ns", unix_ns_of_ticks(origin.start_ticks));
+    bind_set_integer(L, "started_ns", task_unix_ns_of_ticks(origin.start_ticks));
     set_flag(L, "has_run_traces", origin.has_run_traces);
     set_flag(L, "lacks_collector", origin.lacks_collector);
     lua_rawseti(L, -2, number);

@@ -81,6 +81,19 @@ local function drop_results()
   results[1], results[2], results[3] = nil, nil, nil
 end
 
+--- Returns the function through which some calls in a row are timed. It keeps the last results in its third argument.
+---@param run function
+---@param calls integer
+---@return fun(run: function, input: any, results: any[], calls: integer)
+function M.caller_of(run, calls)
+  if not callers_of[run] then
+    callers_of[run] = assert(dialect.load(CALLERS_SOURCE, "=luaperf"))()
+    is_loop[callers_of[run].many] = true
+  end
+  jit_events.listen(on_trace_event)
+  return calls > 1 and callers_of[run].many or callers_of[run].once
+end
+
 --- Does what core.time_batch does. It has one more result, which is how long the compiler worked meanwhile. A batch of
 --- no calls is for calibration, and does call its empty function, because entering compiled code is part of a window.
 ---@param counters luaperf.Counters
@@ -92,15 +105,9 @@ end
 ---@param coverage table<string, number>
 ---@param perf? luaperf.PerfStat
 function M.time_batch(counters, calls, run, state, prepare, counts, coverage, perf)
-  if not callers_of[run] then
-    callers_of[run] = assert(dialect.load(CALLERS_SOURCE, "=luaperf"))()
-    is_loop[callers_of[run].many] = true
-  end
-  local callers = callers_of[run]
   local calls_each = prepare and 1 or calls
-  local caller = calls_each > 1 and callers.many or callers.once
+  local caller = M.caller_of(run, calls_each)
   local open, close = steps.open, steps.close
-  jit_events.listen(on_trace_event)
   compiling_ns = 0
 
   steps.begin(counters, prepare ~= nil)

@@ -1,11 +1,32 @@
 --- Makes a subject's calls under the profiler. Only the measured function and what it calls are recorded.
 --- A worker loads this module only if it is to profile.
+local dialect = require "luaperf.agent.dialect"
 local profiler = require "luaperf.agent.profiler"
 
 local M = {}
 
---- Leaves the function that starts the sampler, and all its callers, out of the stacks.
-local ONLY_CALLEES = { below = 1 }
+--- Leaves the function that starts the sampler, the one that it calls, and all its callers out of the stacks.
+local round = { below = 0 }
+
+local results = { false, false, false }
+
+---@param run function
+---@param input any
+---@param last any[] It gets the last call's result.
+---@param calls integer
+local function call_in_turn(run, input, last, calls)
+  for _ = 2, calls do
+    run(input)
+  end
+  last[1] = run(input)
+end
+
+--- Returns the function that makes some calls. On LuaJIT it is the one that has timed them, with its compiled code.
+---@type fun(run: function, calls: integer): function
+local caller_of = dialect.jit and require("luaperf.agent.compiled").caller_of
+  or function()
+    return call_in_turn
+  end
 
 ---@class luaperf.ProfiledCalls
 ---@field subject luaperf.Subject
@@ -40,20 +61,28 @@ function M.new(subject, options, phase)
   }, ProfiledCalls)
 end
 
---- Records some calls that have nothing between them, in one round.
+--- Makes some calls that have nothing between them, and returns the last result.
+---@param run function
+---@param input any
 ---@param calls integer
-function ProfiledCalls:run_together(calls)
-  local sampler = self.sampler
-  local run = self.phases[1].run
-  local state = self.subject.state
-  local started, message = sampler:start(ONLY_CALLEES)
-  if not started then
-    granted(nil, message)
+---@param sampler luaperf.Sampler? It records them in one round.
+---@return any
+local function make_calls(run, input, calls, sampler)
+  local caller = caller_of(run, calls)
+  if sampler then
+    round.callee = run
+    local started, message = sampler:start(round)
+    if not started then
+      granted(nil, message)
+    end
   end
-  for _ = 1, calls do
-    run(state)
+  caller(run, input, results, calls)
+  if sampler then
+    sampler:stop()
   end
-  sampler:stop()
+  local result = results[1]
+  results[1], results[2], results[3] = nil, nil, nil
+  return result
 end
 
 --- Makes one call with its `prepare` and all its phases, and records one phase of it.
@@ -64,20 +93,17 @@ function ProfiledCalls:run_once()
     value = prepare(value)
   end
   for i = 1, #self.phases do
-    if i == self.phase then
-      value = self.sampler:call(self.phases[i].run, value)
-    else
-      value = self.phases[i].run(value)
-    end
+    value = make_calls(self.phases[i].run, value, 1, i == self.phase and self.sampler or nil)
   end
 end
 
 --- Makes some calls. No result is kept, because the mode `heap` would count it.
 ---@param calls integer
 function ProfiledCalls:run(calls)
-  self.subject.step = "run"
-  if #self.phases == 1 and not self.subject.benchmark.prepare then
-    self:run_together(calls)
+  local subject = self.subject
+  subject.step = "run"
+  if subject.run and not subject.benchmark.prepare then
+    make_calls(subject.run, subject.state, calls, self.sampler)
     return
   end
   for _ = 1, calls do

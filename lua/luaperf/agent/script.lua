@@ -2,6 +2,7 @@
 --- tool's task asks for, and leaves the script to the interpreter. In a host it calls the script itself. All that it tells
 --- the tool goes into the arena.
 local core = require "luaperf.agent.core"
+local dialect = require "luaperf.agent.dialect"
 local greeting = require "luaperf.agent.greeting"
 local stored_names = require "luaperf.agent.stored_names"
 
@@ -20,6 +21,7 @@ local M = {}
 ---@field tracer luaperf.TracerSettings?
 ---@field calls boolean? Whether the tracer records each call.
 ---@field script string? The path of the script, if the agent is to compile it.
+---@field marked_code string? In the mode heap before Lua 5.4, the script's code as runtime/script_end.lua changes it.
 ---@field host_argv string[]? In a host, the script and its arguments. It is empty if the host runs as its user would start it.
 
 --- The fields of all the messages of one process. Only the first process has the first four.
@@ -107,7 +109,9 @@ end
 
 --- Leaves the interpreter just before the script's name in `arg`, and none of the options that started the agent. Some
 --- interpreters make that table only as they start the script.
-local function hide_options()
+---@param script string? It takes the place of the name that the interpreter was given.
+local function hide_options(script)
+  arg[0] = script or arg[0]
   local first = -1
   while arg[first - 1] do
     first = first - 1
@@ -120,11 +124,12 @@ end
 
 --- Adds the messages that are the same for every task.
 ---@param watch luaperf.ScriptWatch
-local function add_progress(watch)
+---@param script string? The path of a script that the agent has compiled.
+local function add_progress(watch, script)
   local finish = watch.finish
   function watch.starting()
     if not watch.is_in_host then
-      hide_options()
+      hide_options(script)
     end
     core.post({ started = true })
   end
@@ -163,25 +168,29 @@ end
 
 --- Compiles a script, or raises.
 ---@param path string
----@param tells_its_end boolean? It cannot if it has no room for another local variable.
+---@param task luaperf.ScriptTask In the mode heap the chunk tells its end, if it has room for another local variable.
 ---@return function
-local function compile(path, tells_its_end)
+local function compile(path, task)
   local sources = require "luaperf.agent.source"
   local chunk, source = sources.load(path)
   if not chunk then
     error(source, 0)
   end
-  return tells_its_end and load(sources.CLOSE_AT_END .. sources.without_shebang(source), "@" .. path, "t")
-    or chunk
+  if not task.sampler or task.sampler.mode ~= "heap" then
+    return chunk
+  end
+  local marked = task.marked_code or sources.CLOSE_AT_END .. sources.without_shebang(source)
+  return dialect.load(marked, "@" .. path, "t") or chunk
 end
 
 local function nothing() end
 
 --- Returns the function that starts the task in a host. With a script, it runs that and ends the process.
----@param argv string[]
+---@param task luaperf.ScriptTask
 ---@param watch luaperf.ScriptWatch
 ---@return fun()
-local function in_host(argv, watch)
+local function in_host(task, watch)
+  local argv = assert(task.host_argv)
   watch.is_in_host = true
   watch.leaves_signals = #argv == 0
   if #argv == 0 then
@@ -191,7 +200,7 @@ local function in_host(argv, watch)
       nothing()
     end
   end
-  local chunk = compile(argv[1])
+  local chunk = compile(argv[1], task)
   local arguments = { [0] = argv[1], unpack(argv, 2) }
   rawset(_G, "arg", arguments)
   local function run(...)
@@ -208,20 +217,20 @@ end
 ---@param task luaperf.ScriptTask
 ---@return fun()
 local function set_up(task)
-  local chunk = task.script and compile(task.script, task.sampler and task.sampler.mode == "heap")
+  local chunk = task.script and compile(task.script, task)
   local watch = task.events and count(task.events)
     or task.sampler and profile(task.sampler)
     or trace(task.tracer, task.calls)
-  add_progress(watch)
+  add_progress(watch, task.script)
   if task.host_argv then
-    return in_host(task.host_argv, watch)
-  elseif task.script then
-    arg[0] = task.script
+    return in_host(task, watch)
   end
   return function()
-    if chunk then
+    if chunk and _VERSION >= "Lua 5.3" then
       substitute(chunk, watch)
     else
+      -- agent/stand_in.lua calls it.
+      registry["luaperf.script"] = chunk
       core.watch_script(watch)
     end
   end

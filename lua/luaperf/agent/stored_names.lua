@@ -4,8 +4,15 @@
 -- The profiled program may replace or remove these globals before its profile is finished.
 local ipairs, next, rawget, select, type = ipairs, next, rawget, select, type
 local insert, sort = table.insert, table.sort
+local loaded = package.loaded
+local raw_metatable = debug and debug.getmetatable or getmetatable
 
 local dialect = require "luaperf.agent.dialect"
+
+-- The search runs before a script starts, and must leave LuaJIT's compiler as it was.
+if dialect.jit then
+  dialect.jit.off(true, true)
+end
 
 local M = {}
 
@@ -55,8 +62,10 @@ M.RETURNED_BY = {
 ---@return table<function, string>
 local function returned_functions()
   local names = { [ipairs({})] = M.RETURNED_BY.ipairs, [(""):gmatch("")] = M.RETURNED_BY["string.gmatch"] }
-  if coroutine then
-    names[coroutine.wrap(function() end)] = M.RETURNED_BY["coroutine.wrap"]
+  -- nginx has its own coroutine.wrap, which raises in some phases.
+  local has_wrapped, wrapped = pcall(coroutine and coroutine.wrap, function() end)
+  if has_wrapped then
+    names[wrapped] = M.RETURNED_BY["coroutine.wrap"]
   end
   local utf8 = package.loaded.utf8
   if utf8 and utf8.codes then
@@ -277,6 +286,24 @@ local function own_fields(fields, limit)
   return named, visited
 end
 
+--- Adds the names of the functions through which LuaJIT's interpreter works with the FFI's values and libraries.
+---@param names table<integer, string>
+---@param key_of luaperf.FunctionKeyer
+local function add_ffi_names(names, key_of)
+  local ffi = dialect.jit and loaded.ffi
+  if type(ffi) ~= "table" then
+    return
+  end
+  for prefix, value in next, { ["cdata:"] = dialect.load("return 0LL")(), ["ffi.C:"] = rawget(ffi, "C") } do
+    for key, fn in next, raw_metatable(value) or {} do
+      local id = type(fn) == "function" and key_of(fn)
+      if id then
+        names[id] = prefix .. key
+      end
+    end
+  end
+end
+
 --- Returns the names of this Lua state's functions, by their keys.
 ---@param key_of luaperf.FunctionKeyer
 ---@param registry table
@@ -290,6 +317,7 @@ function M.find(key_of, registry)
       names[id] = name
     end
   end
+  add_ffi_names(names, key_of)
   return names
 end
 

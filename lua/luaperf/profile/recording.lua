@@ -19,6 +19,7 @@ local M = {}
 ---@field key? integer
 ---@field release? integer That of the Lua that compiled it, if that is known.
 ---@field origin? luaperf.Origin The program that it was sampled in from outside.
+---@field started_ns? integer As that of its luaperf.Samples.
 ---@field stored_name? string Where the function is stored, such as "string.gsub".
 ---@field place_name? string What a profile shows as the source of a "c" that is not a C function.
 ---@field jit? luaperf.JitLink On LuaJIT, what leads to the compiler's events of a Lua function.
@@ -54,13 +55,15 @@ local MAX_SHORTFALL_PERIODS = 10
 --- luaperf's modules at each `require`, start and stop a profiler's rounds, and repeat an expression of the REPL.
 local SCAFFOLDING = {
   ["agent/boot.lua"] = true,
-  ["agent/jit_code.lua"] = true,
-  ["agent/jit_events.lua"] = true,
-  ["agent/jit_log.lua"] = true,
+  ["agent/profiler.lua"] = true,
   ["agent/profiling.lua"] = true,
   ["agent/script.lua"] = true,
+  ["agent/stand_in.lua"] = true,
   ["cli/repl/profiling.lua"] = true,
 }
+
+--- LuaJIT's compiler calls this file of luaperf's at each of its events.
+local EVENT_HANDLER = "agent/jit_events.lua"
 
 --- What turns the weight of a sample into its value.
 ---@class luaperf.SampleScales
@@ -146,6 +149,7 @@ local function recorded(fn, samples)
   end
   local known = tables.merge(fn, { stored_name = samples.names[fn.key], release = samples.release })
   known.origin = origin
+  known.started_ns = samples.started_ns
   return known
 end
 
@@ -160,14 +164,52 @@ function M.functions_of(samples)
   return functions
 end
 
+--- Returns the name of a function's file among luaperf's, if it is one of those.
+---@param fn luaperf.RecordedFunction
+---@return string?
+local function own_file_of(fn)
+  return fn.chunk and fn.chunk:match("^@.*%f[^@/]luaperf/(.*)")
+end
+
+--- Counts the time in the handler of the compiler's events as the compiler's, and leaves out the handler's memory.
+---@param samples luaperf.Samples
+---@param functions luaperf.RecordedFunction[] The compiler is added to them if need be.
+---@return luaperf.SampleSum[]
+local function sums_without_handler(samples, functions)
+  local is_handler = {}
+  for place, fn in ipairs(functions) do
+    is_handler[place] = own_file_of(fn) == EVENT_HANDLER or nil
+  end
+  if not next(is_handler) then
+    return samples.sums
+  end
+  table.insert(functions, recorded({ kind = "compiler", key = 0 }, samples))
+  local sums = {}
+  for _, sum in ipairs(samples.sums) do
+    local outer = {}
+    for _, place in ipairs(sum.frames or {}) do
+      if is_handler[place] then
+        break
+      end
+      table.insert(outer, place)
+    end
+    if #outer == #(sum.frames or {}) then
+      table.insert(sums, sum)
+    elseif samples.clock then
+      table.insert(outer, #functions)
+      table.insert(sums, { frames = outer, weight = sum.weight, samples = sum.samples, waiting = sum.waiting })
+    end
+  end
+  return sums
+end
+
 --- Returns the places of the functions that are scaffolding, as a set.
 ---@param functions luaperf.RecordedFunction[]
 ---@return table<integer, true>
 local function scaffolding_of(functions)
   local places = {}
   for place, fn in ipairs(functions) do
-    local file = fn.chunk and fn.chunk:match("^@.*%f[^@/]luaperf/(.*)")
-    places[place] = SCAFFOLDING[file]
+    places[place] = SCAFFOLDING[own_file_of(fn)]
   end
   return places
 end
@@ -231,7 +273,7 @@ local function scaled(samples, scales, unsampled_ns)
   local scaffolding = scaffolding_of(recording.functions)
   local unknown = { samples = 0, value = unsampled_ns }
   local totals = { lost = recording.lost, unknown = unknown }
-  for _, sum in ipairs(samples.sums) do
+  for _, sum in ipairs(sums_without_handler(samples, recording.functions)) do
     local value = sum.weight * (sum.waiting and scales.waiting or scales.running)
     local total = totals[sum.kind]
     if sum.frames then

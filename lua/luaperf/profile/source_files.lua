@@ -21,7 +21,7 @@ local START_ROUNDING_NS = 10000000
 ---@field text luaperf.SourceText?
 ---@field fault ("unreadable"|"too_large")?
 ---@field class luaperf.SourceClass? Only a file under another root has it.
----@field has_changed boolean? From outside, whether the path may have led to another text since the program started.
+---@field has_changed boolean? From outside or another Lua, whether the path may have led to another text since the program started.
 ---@field is_guess boolean? Nothing says that the program was ever in its directory.
 
 --- What has been read, by the file's identity and state, or by the code of a chunk. False is for a precompiled file.
@@ -96,11 +96,13 @@ end
 --- Returns nil unless the path leads to a regular file. To open a pipe or a terminal, such as /dev/stdin, would wait or
 --- take the program's input.
 ---@param path string An absolute path.
----@param origin luaperf.Origin?
+---@param fn luaperf.RecordedFunction One that may be from the file.
 ---@param limit integer
 ---@param cache luaperf.SourceCache
 ---@return luaperf.SourceFile?
-local function read(path, origin, limit, cache)
+local function read(path, fn, limit, cache)
+  local origin = fn.origin
+  local started_ns = origin and origin.started_ns or fn.started_ns
   local root = origin and origin.root
   local prefix = root and path_of(root) or ""
   local real, moved_ns = resolve(prefix, path)
@@ -109,7 +111,7 @@ local function read(path, origin, limit, cache)
     return nil
   end
   local file = { path = path, class = root and accesses.class_under_root(prefix, real) }
-  file.has_changed = origin and math.max(moved_ns, status.changed_ns) > origin.started_ns + START_ROUNDING_NS
+  file.has_changed = started_ns and math.max(moved_ns, status.changed_ns) > started_ns + START_ROUNDING_NS
   if status.size > limit then
     return tables.merge(file, { fault = "too_large" })
   end
@@ -153,7 +155,7 @@ function M.candidates(path, fn, directories, limit, cache)
   if #path > MAX_PATH_BYTES or path:find("\0", 1, true) then
     return {}
   elseif paths.is_absolute(path) then
-    return { read(path, origin, limit, cache) }
+    return { read(path, fn, limit, cache) }
   end
   local visited = tables.join(
     { as_program_sees(fn.directory, origin) },
@@ -163,7 +165,7 @@ function M.candidates(path, fn, directories, limit, cache)
   local is_visited = tables.set(visited)
   local files = {}
   for _, directory in ipairs(tables.distinct(tables.join(visited, directories))) do
-    local file = read(directory .. "/" .. path, origin, limit, cache)
+    local file = read(directory .. "/" .. path, fn, limit, cache)
     if file then
       file.is_guess = origin and not is_visited[directory]
       table.insert(files, file)

@@ -91,6 +91,13 @@ local function own_roots()
   return root_of("luaperf.agent.boot", paths.path) or ".", root_of("luaperf.agent.core", paths.cpath) or "."
 end
 
+--- Returns the path of one of luaperf's files in Lua.
+---@param name string Such as "agent/boot.lua".
+---@return string
+function M.own_file(name)
+  return own_roots() .. "/luaperf/" .. name
+end
+
 --- Returns the value of LUAPERF_TOOL, with which another Lua finds the tool. It has the tool's interpreter, the directory of
 --- luaperf's modules in Lua, that of those in C, and those of the libraries that it needs.
 ---@return string

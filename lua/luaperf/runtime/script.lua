@@ -7,6 +7,7 @@ local interpreter = require "luaperf.runtime.interpreter"
 local kinds = require "luaperf.runtime.kinds"
 local programs = require "luaperf.agent.programs"
 local runtimes = require "luaperf.runtime"
+local script_end = require "luaperf.runtime.script_end"
 local signals = require "luaperf.util.signals"
 local subprocess = require "luaperf.util.subprocess"
 local tables = require "luaperf.util.tables"
@@ -114,11 +115,14 @@ end
 ---@param runtime luaperf.Runtime
 ---@return luaperf.ScriptTask
 local function task_for(program, task, runtime)
+  local is_compiled_by_agent = not program.is_own and is_for_agent(program.argv[1], task)
+  if is_compiled_by_agent and runtime.version < "5.4" and task.sampler and task.sampler.mode == "heap" then
+    local bytes = fs.read(program.argv[1])
+    task = tables.merge(task, { marked_code = bytes and script_end.marked(bytes) })
+  end
   if kinds.get(runtime.kind).is_host then
     return tables.merge(task, { host_argv = program.is_own and {} or program.argv })
   end
-  -- Older interpreters give the agent no chance to put another chunk in the script's place.
-  local is_compiled_by_agent = runtime.version >= "5.3" and is_for_agent(program.argv[1], task)
   return tables.merge(task, { script = is_compiled_by_agent and program.argv[1] or nil })
 end
 
@@ -137,7 +141,9 @@ local function launch_of(program, task, runtime, code, scratch)
   elseif kind.is_host then
     return kind.launch(runtime.program, code, scratch)
   end
-  local script = task.script and "/dev/null" or program.argv[1]
+  -- Older interpreters give the agent no chance to put another chunk in the place of an empty script.
+  local stand_in = runtime.version < "5.3" and interpreter.own_file("agent/stand_in.lua") or "/dev/null"
+  local script = task.script and stand_in or program.argv[1]
   local operands = script:find("^%-.") and { "--", script } or { script }
   local command = { interpreter.script_interpreter(runtime), "-e", code }
   return { argv = tables.join(command, operands, { table.unpack(program.argv, 2) }) }
