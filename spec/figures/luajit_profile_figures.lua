@@ -78,7 +78,9 @@ local function numbers_from(code, arguments)
   local output = harness.with_file(code, function(path)
     local line = "LUA_PATH=%s LUAPERF_TOOL=%s luajit %s %s"
     local lua_path = support.quote(interpreter.path_with_luaperf())
-    return support.output(line:format(lua_path, support.quote(interpreter.tool_location()), path, arguments))
+    local tool = support.quote(interpreter.tool_location())
+    local pipe <close> = assert(io.popen(line:format(lua_path, tool, path, arguments)))
+    return pipe:read("a")
   end)
   local numbers = {}
   for word in output:gmatch("%S+") do
