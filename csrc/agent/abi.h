@@ -290,10 +290,12 @@ void lua_insert(lua_State *L, int index);
 
 /* Every number is a double. One counts as an integer if it is whole, and lua_Integer can hold it.
  */
-static inline int lua_isinteger(lua_State *L, int index) {
-  if (lua_type(L, index) != LUA_TNUMBER) return false;
-  lua_Number number = lua_tonumber(L, index);
+static inline bool abi_is_whole(lua_Number number) {
   return number >= -0x1p63 && number < 0x1p63 && number == (lua_Number)(lua_Integer)number;
+}
+
+static inline int lua_isinteger(lua_State *L, int index) {
+  return lua_type(L, index) == LUA_TNUMBER && abi_is_whole(lua_tonumber(L, index));
 }
 
 #define lua_tointegerx abi_tointegerx
@@ -323,6 +325,7 @@ void lua_toclose(lua_State *L, int index);
 void *lua_newuserdatauv(lua_State *L, size_t size, int user_values);
 int lua_getiuservalue(lua_State *L, int index, int place);
 int lua_setiuservalue(lua_State *L, int index, int place);
+int luaL_typeerror(lua_State *L, int index, const char *expected);
 
 #else
 
@@ -330,6 +333,11 @@ int lua_gc(lua_State *L, int option, int argument);
 void *lua_newuserdata(lua_State *L, size_t size);
 
 #define lua_gc(L, option) lua_gc(L, option, 0)
+
+static inline int luaL_typeerror(lua_State *L, int index, const char *expected) {
+  const char *actual = lua_typename(L, lua_type(L, index));
+  return luaL_argerror(L, index, lua_pushfstring(L, "%s expected, got %s", expected, actual));
+}
 
 /* The value is closed by its finalizer instead. */
 #define lua_toclose(L, index) ((void)(L))

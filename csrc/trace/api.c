@@ -47,15 +47,7 @@ static void instant(const char *name, const char *category) {
 
 static void counter(const char *name, double value) {
   Lane *lane = own_lane();
-  if (!lane) return;
-  Args args;
-  Label label = label_of(name, NULL);
-  if (args_of_counter(&args, (Arg){.kind = ARG_FLOAT, .real = value})) {
-    label.args = args_text(&args);
-    record_event(lane, TAG_COUNTER, &label);
-  } else {
-    lane->tracer->status->lost++;
-  }
+  if (lane) record_counter(lane, label_of(name, NULL), (Arg){.kind = ARG_FLOAT, .real = value});
 }
 
 static void record_async(Tag tag, const char *name, int64_t id, const char *category) {

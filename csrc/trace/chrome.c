@@ -126,6 +126,7 @@ static void add_args(Buffer *out, const TraceEvent *event, const TracerOptions *
     add_key(out, event->flag, &any);
     ADD(out, "true");
   }
+  if (event->is_cut_short) ADD(out, ",\"unfinished\":true");
   buffer_add_char(out, '}');
 }
 

@@ -21,6 +21,7 @@ typedef struct {
   int64_t thread;    /* The tid of the thread that recorded it. */
   const char *flag;  /* It is NULL, "error", "unclosed" or "unfinished". An M has "suspensions" */
                      /* if all the suspensions of its track are recorded. */
+  bool is_cut_short; /* Whether an error ended it at an unknown time. It is then unfinished too. */
   int64_t number;    /* The number of a frame that was kept for being over the budget, or 0. */
   Text sample_begin; /* Each sample is empty, or an array of GaugeReading at any alignment. */
   Text sample_end;

@@ -92,6 +92,8 @@ static bool replay_record(Replay *replay, size_t at) {
     add_record(ring, tag, ring_add_blob(ring, sample, 0), 1);
   } else if (tag == TAG_NUMBER) {
     add_record(ring, tag, payload, SAMPLE_WORDS + 3);
+  } else if (tag == TAG_END_ERROR && payload == UNKNOWN_TICKS) {
+    add_record(ring, tag, payload, 1);
   } else if (tag != TAG_BLOB) {
     add_record(ring, tag, tag == TAG_TRACK ? payload : take_ticks(replay, payload), 1);
   }

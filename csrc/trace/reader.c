@@ -8,6 +8,9 @@
 
 #define SUSPENSION_NAME "(suspended)"
 
+/* The flag of a zone that an error ended at an unknown time. It is told by its address. */
+static const char UNTIMED_ERROR[] = "error";
+
 /* What is known of a coroutine's yields. A track only ever moves down this list. */
 typedef enum { YIELDS_UNKNOWN, YIELDS_RECORDED, YIELDS_MISSED } Yields;
 
@@ -163,6 +166,7 @@ static bool end_zone(TraceReader *reader, Track *track, int64_t end_ns, const ch
   TraceEvent event = events_pop(&track->open);
   event.duration_ns = end_ns - event.time_ns;
   event.flag = flag;
+  event.is_cut_short = flag == UNTIMED_ERROR;
   event.number = reader->number;
   event.sample_end = sample;
   if (!event.phase) return true;
@@ -214,6 +218,9 @@ static bool read_block(TraceReader *reader, size_t words) {
     uint64_t payload = record_payload(block[at]);
     if (tag >= TAG_BEGIN) {
       more = read_event(reader, tag, payload, block[at + 1]);
+    } else if (tag == TAG_END_ERROR && payload == UNKNOWN_TICKS) {
+      more = end_zone(reader, reader->track, reader->track->last_ns, UNTIMED_ERROR, (Text){0});
+      reader->number = 0;
     } else if (tag >= TAG_END) {
       int64_t end_ns = time_of(reader, payload);
       more = end_zone(reader, reader->track, end_ns, flags[tag - TAG_END], sample);

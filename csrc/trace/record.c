@@ -79,13 +79,23 @@ void record_event_at(Lane *lane, Tag tag, const Label *label, uint64_t ticks) {
   add_event(&lane->ring, tag, ticks, offsets);
 }
 
+void record_counter(Lane *lane, Label label, Arg value) {
+  Args args;
+  if (args_of_counter(&args, value)) {
+    label.args = args_text(&args);
+    record_event(lane, TAG_COUNTER, &label);
+  } else {
+    lane->tracer->status->lost++;
+  }
+}
+
 /* Reads the gauges into a blob, and returns its offset. */
 static uint64_t add_sample(Lane *lane) {
   const TracerOptions *options = &lane->tracer->options;
   GaugeReading vm[GAUGE_KINDS];
   GaugeReading readings[SAMPLE_MAX];
   bool has_vm = false;
-  if (options->read_vm && lane->owner) has_vm = options->read_vm(lane->owner, vm);
+  if (options->read_vm && lane->owner) has_vm = options->read_vm(lane->owner_record, vm);
   sample_take(&lane->counters, lane->counters_opened, options->gauges, options->gauge_count,
               has_vm ? vm : NULL, readings);
   Text sample = {(const char *)readings, options->gauge_count * sizeof(GaugeReading)};
@@ -163,24 +173,33 @@ __attribute__((noinline)) void record_begin_named(Lane *lane, Text name, unsigne
   record_begin_any(lane, &(Label){.name = name}, marks);
 }
 
-void record_end_any(Lane *lane, Tag tag) {
+/* Ends the innermost zone. One that has ended before now gets neither a time nor gauges. */
+TRACE_INLINE void end_zone(Lane *lane, Tag tag, bool ends_now) {
   Ring *ring = &lane->ring;
   lane->stack->depth--;
   uint64_t depth = lane->stack->depth;
   if (depth >= TRACE_MAX_DEPTH) return;
   ring_reserve(ring, SAMPLE_WORDS + 3); /* The 3 are TAG_NUMBER, TAG_SAMPLE and the end. */
   if (is_held_frame(lane, depth)) ring_add(ring, record_word(TAG_NUMBER, lane->frame.number));
-  if (lane->stack->marks[depth] & MARK_COUNTED) {
+  if (ends_now && (lane->stack->marks[depth] & MARK_COUNTED)) {
     uint64_t offset = add_sample(lane);
     ring_add(ring, record_word(TAG_SAMPLE, offset));
   }
   uint64_t ticks = ticks_now();
-  ring_add(ring, record_word(tag, ticks));
+  ring_add(ring, record_word(tag, ends_now ? ticks : UNKNOWN_TICKS));
   if (is_held_frame(lane, depth)) {
     keep_or_discard_frame(lane, ticks);
   } else {
     ring_publish(ring, ticks);
   }
+}
+
+void record_end_any(Lane *lane, Tag tag) {
+  end_zone(lane, tag, true);
+}
+
+void record_abandon(Lane *lane, uint64_t depth) {
+  while (lane->stack->depth > depth) end_zone(lane, TAG_END_ERROR, false);
 }
 
 void record_close_any(Lane *lane, uint64_t depth, Tag tag) {

@@ -3,6 +3,7 @@
 #ifndef LUAPERF_TRACE_RECORD_H
 #define LUAPERF_TRACE_RECORD_H
 
+#include "trace/args.h"
 #include "trace/ticks.h"
 #include "trace/tracer.h"
 
@@ -50,6 +51,17 @@ static inline void record_event(Lane *lane, Tag tag, const Label *label) {
   record_event_at(lane, tag, label, ticks_now());
 }
 
+/* Records a counter, whose value replaces the label's arguments. A value that is not finite counts as dropped. */
+void record_counter(Lane *lane, Label label, Arg value);
+
+/* Returns whether a zone that began now would be recorded. One that would be too deep is counted as
+ * dropped. */
+static inline bool record_has_depth_left(Lane *lane) {
+  bool is_too_deep = lane->stack->depth >= TRACE_MAX_DEPTH;
+  if (is_too_deep) lane->tracer->status->lost++;
+  return !is_too_deep;
+}
+
 /* Both begin a zone. It gets `marks`, and those of its name. */
 void record_begin_any(Lane *lane, const Label *label, unsigned marks);
 void record_begin_named(Lane *lane, Text name, unsigned marks);
@@ -59,6 +71,9 @@ void record_end_any(Lane *lane, Tag tag);
 
 /* Ends the zone that began at `depth`, and first those in it that were left open. */
 void record_close_any(Lane *lane, uint64_t depth, Tag tag);
+
+/* Ends the zone that began at `depth` and those in it, which an error left at an unknown time. */
+void record_abandon(Lane *lane, uint64_t depth);
 
 /* Begins a zone that has only a name. `marks` is 0 or MARK_SCOPED. */
 TRACE_INLINE void record_begin(Lane *lane, Text name, unsigned marks) {

@@ -49,7 +49,7 @@ typedef enum {
   /* From here on, the payload is a time in ticks. These three end a zone. */
   TAG_END,
   TAG_END_UNCLOSED,
-  TAG_END_ERROR,
+  TAG_END_ERROR, /* Its payload is UNKNOWN_TICKS if the moment of the error is not known. */
 
   /* These are events. They have a second word, which holds the offsets of four blobs. */
   TAG_BEGIN,
@@ -66,6 +66,7 @@ typedef enum {
   SWITCH_UNSEEN,  /* Some of its yields or resumes are not recorded. */
 } Switch;
 
+#define UNKNOWN_TICKS 0
 #define SWITCH_MASK UINT64_C(3)
 #define TAG_BITS 4
 #define BLOB_SIZE_SHIFT (TAG_BITS + 2)

@@ -5,7 +5,7 @@
 
 #include "counter/set.h"
 
-#define SAMPLE_MAX 16
+#define SAMPLE_MAX 17
 
 /* The kinds before GAUGE_KERNEL need no permission. Those after it come from the Lua VM. */
 typedef enum {
@@ -18,6 +18,7 @@ typedef enum {
   GAUGE_BYTES,
   GAUGE_COLLECTIONS,
   GAUGE_FREED,
+  GAUGE_COMPILER_TIME,
   GAUGE_KINDS,
 } GaugeKind;
 

@@ -61,6 +61,7 @@ typedef struct Lane {
   HeldFrame frame;
   CounterSet counters;
   unsigned counters_opened; /* A bit for each gauge whose kernel counter works. */
+  void *owner_record;       /* What the bindings keep for `owner`, unless that is NULL. */
 
   /* Other threads read these fields too. */
   Tracer *tracer;
@@ -82,7 +83,7 @@ typedef struct {
   int counted_zone_count;
   Gauge gauges[SAMPLE_MAX];
   int gauge_count;
-  bool (*read_vm)(void *owner, GaugeReading *readings); /* It is NULL unless a gauge needs it. */
+  bool (*read_vm)(void *owner_record, GaugeReading *readings); /* NULL unless a gauge needs it. */
   const char *missing; /* A JSON object that says why some counters are left out. */
   char *strings;       /* The memory of all the strings above, which the tracer frees. */
 } TracerOptions;

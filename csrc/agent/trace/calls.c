@@ -25,24 +25,63 @@ static CallName names[STORE_MAX_FUNCTIONS + 1];
 static Store *store;
 
 /* Returns the innermost call that has not ended, or NULL. */
-static const Call *top_call(const Coroutine *coroutine) {
+static Call *top_call(const Coroutine *coroutine) {
   const Buffer *calls = &coroutine->calls;
   if (calls->size == 0) return NULL;
-  const Call *end = (const void *)(calls->bytes + calls->size);
+  Call *end = (void *)(calls->bytes + calls->size);
   return end - 1;
 }
 
+/* The frames of an event's function and of its caller. 0 is no frame. */
+typedef struct {
+  uintptr_t own;
+  uintptr_t caller;
+} Frames;
+
+#if LUA_VERSION_NUM == 501
+
+/* Lua 5.1 has no event for a tail call. It reports an ordinary call, and then moves the new frame
+ * onto that of its caller. So a tail call's zone is inside its caller's, and both end together.
+ *
+ * The move shows at the next event, whose caller or function is a Lua function that seems to have a
+ * call going on. That cannot be one that an error ended, because only C functions catch errors. */
+static Frames frames_of(lua_State *L, Coroutine *coroutine, const lua_Debug *event) {
+  Frames frames = {(uintptr_t)event->i_ci, (uintptr_t)event->i_ci - 1};
+  lua_Debug running = {.i_ci = event->event == LUA_HOOKCALL ? event->i_ci - 1 : event->i_ci};
+  Call *call = top_call(coroutine);
+  if (!call || running.i_ci == 0 || call->frame != (uintptr_t)running.i_ci + 1) return frames;
+  lua_getinfo(L, "f", &running);
+  if (!lua_iscfunction(L, -1)) call->frame--;
+  lua_pop(L, 1);
+  return frames;
+}
+
+#else
+
+static uintptr_t frame_at(lua_State *L, int level) {
+  lua_Debug frame;
+  return lua_getstack(L, level, &frame) ? (uintptr_t)frame.i_ci : 0;
+}
+
+/* Before Lua 5.4, a tail call's event comes before it has taken the frame of its caller. */
+static Frames frames_of(lua_State *L, Coroutine *coroutine, const lua_Debug *event) {
+  (void)coroutine;
+  if (LUA_VERSION_NUM < 504 && event->event == LUA_HOOKTAILCALL) {
+    return (Frames){frame_at(L, 1), frame_at(L, 2)};
+  }
+  return (Frames){(uintptr_t)event->i_ci, frame_at(L, 1)};
+}
+
+#endif
+
 /* Ends every call above the caller of the event's function. An error unwinds the stack without
  * return events, so any such call has either just returned or was ended by an error. */
-static void unwind_to_caller(lua_State *L, Coroutine *coroutine, Lane *lane,
-                             const lua_Debug *event) {
-  lua_Debug caller;
-  const void *caller_frame = lua_getstack(L, 1, &caller) ? caller.i_ci : NULL;
+static void unwind_to_caller(Coroutine *coroutine, Lane *lane, Frames frames, int event) {
   const Call *call = top_call(coroutine);
-  while (call && call->frame != caller_frame) {
+  while (call && call->frame != frames.caller) {
     /* Any depth below OWN_CALL and NO_ZONE is that of a real zone. */
     if (lane && call->depth < OWN_CALL) {
-      bool returned = call->frame == event->i_ci && event->event != LUA_HOOKCALL;
+      bool returned = call->frame == frames.own && event != LUA_HOOKCALL;
       record_close(lane, call->depth, returned ? TAG_END : TAG_END_ERROR);
     }
     coroutine->calls.size -= sizeof *call;
@@ -57,8 +96,8 @@ static bool is_in_luaperf(lua_CFunction function) {
   return ours.dli_fbase == theirs.dli_fbase;
 }
 
-/* Returns whether the function on top is made by agent/zone_wrappers.lua. Such a one is stripped,
- * and has a C function of luaperf as an upvalue. */
+/* Returns whether the function on top is made by agent/zone_wrappers.lua. Such a one has the
+ * source of a stripped function, and has a C function of luaperf as an upvalue. */
 static bool is_wrapper(lua_State *L, const lua_Debug *event) {
   if (strcmp(event->source, "=?") != 0) return false;
   bool is_own = false;
@@ -111,13 +150,16 @@ static uint64_t begin_zone(lua_State *L, Lane *lane, const Call *caller, lua_Deb
 
 /* This is the hook. It ends the zones of the calls that are over, and begins one for a new call. */
 static void on_call_or_return(lua_State *L, lua_Debug *event) {
+  /* Lua 5.1 follows a return with a further event for each tail call that led to the function. */
+  if (LUA_VERSION_NUM == 501 && event->event > LUA_HOOKRET) return;
   Coroutine *coroutine = trace_coroutine(L);
   if (!coroutine) return;
   trace_follow_hook(L, event, on_call_or_return);
   Lane *lane = trace_is_active() ? trace_lane_for(L, NULL) : NULL;
-  unwind_to_caller(L, coroutine, lane, event);
+  Frames frames = frames_of(L, coroutine, event);
+  unwind_to_caller(coroutine, lane, frames, event->event);
   if (event->event == LUA_HOOKRET) return;
-  Call call = {.frame = event->i_ci, .depth = NO_ZONE};
+  Call call = {.frame = frames.own, .depth = NO_ZONE};
   if (lane) call.depth = begin_zone(L, lane, top_call(coroutine), event);
   buffer_add(&coroutine->calls, &call, sizeof call);
 }

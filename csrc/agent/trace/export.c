@@ -7,35 +7,41 @@
 
 #define READER_TYPE "luaperf.TraceReader"
 
-/* Frees the reader of push_reader, when its userdata is closed or collected. */
-static int reader_close(lua_State *L) {
-  TraceReader **reader = luaL_checkudata(L, 1, READER_TYPE);
+static void free_reader(TraceReader **reader) {
   if (*reader) trace_reader_free(*reader);
   free(*reader);
   *reader = NULL;
+}
+
+/* Frees the reader of push_reader, when its userdata is closed or collected. */
+static int reader_close(lua_State *L) {
+  free_reader(luaL_checkudata(L, 1, READER_TYPE));
   return 0;
 }
 
-/* Pushes a reader that is freed when the running C function ends, however it ends. */
-static TraceReader *push_reader(lua_State *L) {
+/* Pushes a reader that is freed even if the running C function raises. That function must
+ * otherwise free it, because before Lua 5.4 it would wait for a collection. */
+static TraceReader **push_reader(lua_State *L) {
   TraceReader **reader = bind_new(L, READER_TYPE, sizeof(TraceReader *), 0);
   lua_toclose(L, -1);
   *reader = calloc(1, sizeof **reader);
   if (!*reader) luaL_error(L, "not enough memory");
-  return *reader;
+  return reader;
 }
 
 /* tracer:clear() discards the events so far. */
 static int clear(lua_State *L) {
-  TraceReader *reader = push_reader(L);
-  trace_clear(reader, trace_check_tracer(L));
+  TraceReader **reader = push_reader(L);
+  trace_clear(*reader, trace_check_tracer(L));
+  free_reader(reader);
   return 0;
 }
 
 /* tracer:dropped() returns how many events were not kept. */
 static int dropped(lua_State *L) {
-  TraceReader *reader = push_reader(L);
-  lua_pushinteger(L, (lua_Integer)trace_dropped(reader, trace_check_tracer(L)));
+  TraceReader **reader = push_reader(L);
+  lua_pushinteger(L, (lua_Integer)trace_dropped(*reader, trace_check_tracer(L)));
+  free_reader(reader);
   return 1;
 }
 
@@ -50,7 +56,9 @@ static int json(lua_State *L) {
   Buffer *out = bind_push_buffer(L);
   int error = chrome_encode(trace_check_tracer(L), out);
   if (error) out->failed = true;
-  return bind_buffer_result(L, out);
+  bind_buffer_result(L, out);
+  buffer_free(out);
+  return 1;
 }
 
 typedef struct {
@@ -80,6 +88,10 @@ static void set_args(lua_State *L, const TraceEvent *event, const TracerOptions 
   if (event->flag) {
     lua_pushboolean(L, true);
     lua_setfield(L, -2, event->flag);
+  }
+  if (event->is_cut_short) {
+    lua_pushboolean(L, true);
+    lua_setfield(L, -2, "unfinished");
   }
   lua_setfield(L, -2, "args");
 }
@@ -115,9 +127,11 @@ static bool add_to_snapshot(const TraceEvent *event, void *data) {
 /* tracing.snapshot(tracer) returns a list of the events, in which a zone follows those inside
  * it. */
 static int snapshot(lua_State *L) {
-  Snapshot snapshot = {L, push_reader(L), 0};
+  TraceReader **reader = push_reader(L);
+  Snapshot snapshot = {L, *reader, 0};
   lua_newtable(L);
   bool complete = trace_read(snapshot.reader, trace_check_tracer(L), add_to_snapshot, &snapshot);
+  free_reader(reader);
   if (!complete) luaL_error(L, "not enough memory");
   return 1;
 }

@@ -131,11 +131,9 @@ static int can_record(lua_State *L) {
     lane = trace_lane_for(L, luaL_checkudata(L, 1, TRACER_TYPE));
   } else if (trace_is_active()) {
     lane = trace_cached_lane();
-    if (!lane || lane->owner != L) lane = trace_lane_for(L, NULL);
+    if (!lane || !trace_is_owner(lane, L)) lane = trace_lane_for(L, NULL);
   }
-  bool too_deep = lane && lane->stack->depth >= TRACE_MAX_DEPTH;
-  if (too_deep) lane->tracer->status->lost++;
-  lua_pushboolean(L, lane && !too_deep);
+  lua_pushboolean(L, lane && record_has_depth_left(lane));
   return 1;
 }
 
@@ -169,11 +167,19 @@ static int open_tracing(lua_State *L) {
   /* Other C modules find the recording calls here; see include/luaperf.h. */
   lua_pushlightuserdata(L, (void *)&trace_api);
   lua_setfield(L, LUA_REGISTRYINDEX, LUAPERF_TRACE_KEY);
-  luaL_newlib(L, functions);
+  lua_newtable(L);
+  luaL_setfuncs(L, functions, 0);
   trace_add_functions(L);
   trace_add_export_functions(L);
   trace_add_connection(L);
   trace_add_calls(L);
+  trace_add_gauges(L);
+#if LUA_VERSION_NUM < 504
+  trace_add_wrapped(L);
+#endif
+#if LUA_VERSION_NUM == 501
+  trace_add_compiled(L);
+#endif
   push_tracer_methods(L);
   lua_setfield(L, -2, "methods");
   return 1;

@@ -26,8 +26,8 @@ static Text pop_string(lua_State *L, StringSpace *space) {
 
 static void read_counted_zones(lua_State *L, TracerOptions *options, StringSpace *space) {
   lua_getfield(L, OPTIONS, "zones");
-  for (int i = 0; i < TRACE_MAX_COUNTED_ZONES && i < luaL_len(L, -1); i++) {
-    lua_geti(L, -1, i + 1);
+  for (int i = 0; i < TRACE_MAX_COUNTED_ZONES && (size_t)i < lua_rawlen(L, -1); i++) {
+    lua_rawgeti(L, -1, i + 1);
     options->counted_zones[i] = pop_string(L, space);
     options->counted_zone_count++;
   }
@@ -39,7 +39,7 @@ static void pop_gauge(lua_State *L, Gauge *gauge, StringSpace *space) {
   /* These are in the order of GaugeKind. */
   static const char *const kinds[] = {
       "task-clock",      "page-faults", "context-switches", "system-time", "kernel",
-      "lua.allocations", "lua.bytes",   "lua.collections",  "lua.freed",   NULL};
+      "lua.allocations", "lua.bytes",   "lua.collections",  "lua.freed", "compiler-time", NULL};
   int index = lua_gettop(L);
   lua_getfield(L, index, "kind");
   gauge->kind = (GaugeKind)luaL_checkoption(L, -1, NULL, kinds);
@@ -51,8 +51,8 @@ static void pop_gauge(lua_State *L, Gauge *gauge, StringSpace *space) {
 
 static void read_gauges(lua_State *L, TracerOptions *options, StringSpace *space) {
   lua_getfield(L, OPTIONS, "gauges");
-  for (int i = 0; i < SAMPLE_MAX && i < luaL_len(L, -1); i++) {
-    lua_geti(L, -1, i + 1);
+  for (int i = 0; i < SAMPLE_MAX && (size_t)i < lua_rawlen(L, -1); i++) {
+    lua_rawgeti(L, -1, i + 1);
     pop_gauge(L, &options->gauges[i], space);
     /* The kinds after GAUGE_KERNEL are those that the Lua VM counts. */
     if (options->gauges[i].kind > GAUGE_KERNEL) options->read_vm = trace_read_vm;

@@ -3,18 +3,9 @@
  * method's branches from it.
  *
  * lua/luaperf/trace.lua documents the calls. A scoped zone is one that a to-be-closed value
- * ends, rather than `leave`. */
+ * or a wrapper ends, rather than `leave`. Before Lua 5.4 there is no `zone`. */
 #include "agent/trace/trace.h"
 #include "agent/vm/puc/arguments.h"
-
-#define SCOPE_TYPE "luaperf.TraceScope"
-
-/* The to-be-closed value that `zone` returns. There is one for each depth, and it is made once, so
- * that a zone allocates nothing. */
-typedef struct {
-  uint64_t depth;
-  TracerHandle *handle; /* User value 1 keeps it alive. */
-} Scope;
 
 /* Returns the index of a call's first argument, which is the name. In a method, it follows self. */
 TRACE_INLINE int name_index(const TracerHandle *handle) {
@@ -29,7 +20,11 @@ TRACE_INLINE bool is_off(const TracerHandle *handle) {
 /* Does what trace_lane_for does, but with no call if the thread last recorded in this coroutine. */
 TRACE_INLINE Lane *lane_for(lua_State *L, TracerHandle *handle) {
   Lane *lane = handle ? NULL : trace_cached_lane();
-  return TRACE_LIKELY(lane && lane->owner == L) ? lane : trace_lane_for(L, handle);
+  if (TRACE_UNLIKELY(!lane || !trace_is_owner(lane, L))) lane = trace_lane_for(L, handle);
+#if LUA_VERSION_NUM < 504
+  if (lane) trace_end_failed_calls(L, lane, 0);
+#endif
+  return lane;
 }
 
 TRACE_INLINE Text check_text(lua_State *L, int index) {
@@ -65,11 +60,8 @@ __attribute__((noinline)) static Lane *begin_with_extras(lua_State *L, TracerHan
 
 /* Begins a zone, and returns its lane, or NULL if nothing is being recorded. */
 TRACE_INLINE Lane *begin(lua_State *L, TracerHandle *handle, unsigned marks) {
-  const char *sole = handle ? NULL : arguments_sole_short_string(L);
   Text name;
-  if (TRACE_LIKELY(sole != NULL)) {
-    name = arguments_text_of(sole);
-  } else {
+  if (TRACE_UNLIKELY(handle || !arguments_read_sole_short_string(L, &name))) {
     name = check_text(L, name_index(handle));
     if (lua_gettop(L) > name_index(handle)) return begin_with_extras(L, handle, name, marks);
   }
@@ -77,6 +69,17 @@ TRACE_INLINE Lane *begin(lua_State *L, TracerHandle *handle, unsigned marks) {
   if (lane) record_begin(lane, name, marks);
   return lane;
 }
+
+#if LUA_VERSION_NUM >= 504
+
+#define SCOPE_TYPE "luaperf.TraceScope"
+
+/* The to-be-closed value that `zone` returns. There is one for each depth, and it is made once, so
+ * that a zone allocates nothing. */
+typedef struct {
+  uint64_t depth;
+  TracerHandle *handle; /* User value 1 keeps it alive. */
+} Scope;
 
 /* This is __close(scope, error). It ends the scope's zone, and notes whether an error ended it. */
 static int scope_close(lua_State *L) {
@@ -129,6 +132,43 @@ TRACE_INLINE void push_zone(lua_State *L, TracerHandle *handle) {
   }
 }
 
+/* trace.zone(name, [category], [args]) begins a zone. Returns the scope that ends it, or nil if
+ * nothing is being recorded. */
+TRACE_INLINE int zone(lua_State *L, TracerHandle *handle) {
+  if (is_off(handle)) {
+    lua_pushnil(L);
+  } else {
+    push_zone(L, handle);
+  }
+  return 1;
+}
+
+/* Adds `zone` to the module's table. The list of the installed tracer's scopes is its upvalue 1. */
+static void add_zone(lua_State *L, lua_CFunction function) {
+  arguments_check(L);
+  luaL_newmetatable(L, SCOPE_TYPE);
+  lua_pushcfunction(L, scope_close);
+  lua_setfield(L, -2, "__close");
+  lua_pushboolean(L, false);
+  lua_setfield(L, -2, "__metatable");
+  lua_pop(L, 1);
+  push_scopes(L, NULL);
+  lua_pushcclosure(L, function, 1);
+  lua_setfield(L, -2, "zone");
+}
+
+#else
+
+static int zone(lua_State *L, TracerHandle *handle) {
+  const char *prefix = handle ? "tracer:" : "trace.";
+  return luaL_error(L,
+                    "%szone needs <close>, which came with Lua 5.4; use %scall(name, fn, ...), or "
+                    "%senter and %sleave",
+                    prefix, prefix, prefix, prefix);
+}
+
+#endif
+
 /* trace.enter(name, [category], [args]) begins a zone. */
 TRACE_INLINE int enter(lua_State *L, TracerHandle *handle) {
   if (!is_off(handle)) begin(L, handle, 0);
@@ -140,17 +180,6 @@ TRACE_INLINE int leave(lua_State *L, TracerHandle *handle) {
   Lane *lane = is_off(handle) ? NULL : lane_for(L, handle);
   if (lane) record_leave(lane);
   return 0;
-}
-
-/* trace.zone(name, [category], [args]) begins a zone. Returns the scope that ends it, or nil if
- * nothing is being recorded. */
-TRACE_INLINE int zone(lua_State *L, TracerHandle *handle) {
-  if (is_off(handle)) {
-    lua_pushnil(L);
-  } else {
-    push_zone(L, handle);
-  }
-  return 1;
 }
 
 /* Records an event with no duration. `label` is complete but for the extras at `index`. */
@@ -179,15 +208,9 @@ static int counter(lua_State *L, TracerHandle *handle) {
   Args args;
   read_extras(L, name + 2, &label, &args);
   /* The value replaces the caller's arguments, because viewers would plot each number in them. */
-  bool is_finite = args_of_counter(&args, trace_scalar(L, name + 1));
+  Arg value = trace_scalar(L, name + 1);
   Lane *lane = lane_for(L, handle);
-  if (!lane) return 0;
-  if (is_finite) {
-    label.args = args_text(&args);
-    record_event(lane, TAG_COUNTER, &label);
-  } else {
-    lane->tracer->status->lost++;
-  }
+  if (lane) record_counter(lane, label, value);
   return 0;
 }
 
@@ -229,17 +252,10 @@ static int async_end(lua_State *L, TracerHandle *handle) {
 CALLS(DEFINE)
 
 void trace_add_functions(lua_State *L) {
-  arguments_check(L);
-  luaL_newmetatable(L, SCOPE_TYPE);
-  lua_pushcfunction(L, scope_close);
-  lua_setfield(L, -2, "__close");
-  lua_pushboolean(L, false);
-  lua_setfield(L, -2, "__metatable");
-  lua_pop(L, 1);
-  push_scopes(L, NULL); /* The list becomes upvalue 1 of the functions. */
-  luaL_setfuncs(L, (luaL_Reg[]){CALLS(FUNCTION){NULL, NULL}}, 1);
-  /* These two are set again with no upvalue, because Lua calls such a function faster. */
-  luaL_setfuncs(L, (luaL_Reg[]){FUNCTION(enter) FUNCTION(leave){NULL, NULL}}, 0);
+  luaL_setfuncs(L, (luaL_Reg[]){CALLS(FUNCTION){NULL, NULL}}, 0);
+#if LUA_VERSION_NUM >= 504
+  add_zone(L, function_zone);
+#endif
 }
 
 void trace_add_methods(lua_State *L) {

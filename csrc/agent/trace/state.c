@@ -1,61 +1,76 @@
-/* Keeps the tracer's data in a Lua state: a record for each coroutine, and whether the VM's
- * gauges are counting.
+/* Keeps the tracer's data in a Lua state, which is mostly a record for each coroutine.
  *
  * A lane remembers its last coroutine by address. So a coroutine must not be freed, and its address
  * reused, before the lanes have forgotten it. The record ensures that. It is stored in a table with
  * weak keys, under its coroutine, so the two become garbage together. The record's finalizer makes
  * the lanes forget. Lua keeps all that a finalized object refers to until the next GC cycle, and
- * the record refers to the coroutine. So the lanes forget one GC cycle before either is freed. */
+ * the record refers to the coroutine. So the lanes forget one GC cycle before either is freed.
+ *
+ * With the ABI of 5.1, such a record would keep its coroutine for good. It has a witness instead
+ * (agent/vm/witness.h). */
+#include <search.h>
+
 #include "agent/trace/trace.h"
-#include "agent/vm/meter.h"
+#include "agent/vm/state.h"
 
 #define STATE_TYPE "luaperf.TraceState"
 #define COROUTINE_TYPE "luaperf.TraceCoroutine"
 
-/* The counts of the VM's meter that the gauges need, with a bit for each. */
-#define VM_GAUGE_COUNTS (1U << VM_ALLOCATIONS | 1U << VM_BYTES | 1U << VM_COLLECTIONS)
-
-/* User value 1 of a coroutine's record is the coroutine. User value FIRST_HANDLE_VALUE + i is the
+/* User value 1 of a coroutine's record is the coroutine, or its witness's table. User value FIRST_HANDLE_VALUE + i is the
  * userdata of handles[i], which is kept alive in that way. */
 #define FIRST_HANDLE_VALUE 2
 
-/* There is one State in each Lua state. Its user value 1 is `records`, the table with weak keys
- * from each coroutine to its record. */
-typedef struct {
-  bool closed;
-  bool counting;         /* Whether the VM's gauges are counting. */
-  int64_t times_started; /* Counts their starts, so that a zone can tell if they were stopped. */
-  Coroutine *running;    /* See trace_running_coroutines. */
-} State;
-
-/* The registry has the State under this variable's address. */
+/* The registry has the TraceState under this variable's address. Its user value 1 is `records`, the
+ * table with weak keys from each coroutine to its record. */
 static const char STATE_KEY = 0;
 
-static State *push_state(lua_State *L) {
+static TraceState *push_state(lua_State *L) {
   lua_rawgetp(L, LUA_REGISTRYINDEX, &STATE_KEY);
   return lua_touserdata(L, -1);
 }
 
-static State *state_of(lua_State *L) {
-  State *state = push_state(L);
+TraceState *trace_state_of(lua_State *L) {
+  TraceState *state = push_state(L);
   lua_pop(L, 1);
   return state;
 }
 
-/* This is the State's finalizer, which runs when the Lua state is closed. */
+/* This is the TraceState's finalizer, which runs when the Lua state is closed. */
 static int state_close(lua_State *L) {
-  State *state = luaL_checkudata(L, 1, STATE_TYPE);
+  TraceState *state = luaL_checkudata(L, 1, STATE_TYPE);
   state->closed = true;
   trace_invalidate(); /* Makes the lanes forget this state's coroutines. */
   return 0;
+}
+
+/* Compares two pointers to a coroutine. A record starts with one. */
+static int compare_addresses(const void *left, const void *right) {
+  uintptr_t a = (uintptr_t) * (lua_State *const *)left;
+  uintptr_t b = (uintptr_t) * (lua_State *const *)right;
+  return (a > b) - (a < b);
+}
+
+/* Lets trace_use_known_coroutine find a record, in place of any older one for that address. */
+static void list_by_address(Coroutine *coroutine) {
+  Coroutine **node = tsearch(coroutine, &coroutine->state->by_address, compare_addresses);
+  if (node) *node = coroutine;
+}
+
+static void unlist_by_address(const Coroutine *coroutine) {
+  void **tree = &coroutine->state->by_address;
+  Coroutine *const *node = tfind(coroutine, tree, compare_addresses);
+  if (node && *node == coroutine) tdelete(coroutine, tree, compare_addresses);
 }
 
 /* This is the finalizer of a coroutine's record. */
 static int coroutine_close(lua_State *L) {
   Coroutine *coroutine = luaL_checkudata(L, 1, COROUTINE_TYPE);
   buffer_free(&coroutine->calls);
+  for (int i = 0; i < COROUTINE_STACKS; i++) buffer_free(&coroutine->wrapped[i].calls);
+  unlist_by_address(coroutine);
   trace_unwatch(L, coroutine);
   trace_invalidate(); /* Makes the lanes forget the coroutine. */
+  if (LUA_VERSION_NUM == 501) return 0;
   /* The record leaves the table. Another finalizer may bring the coroutine back, and it then needs
    * a new record, whose finalizer has yet to run. */
   push_state(L);
@@ -67,11 +82,12 @@ static int coroutine_close(lua_State *L) {
 }
 
 void trace_state_open(lua_State *L) {
-  if (state_of(L)) return;
+  if (trace_state_of(L)) return;
   trace_find_resume_functions(L);
   bind_class(L, STATE_TYPE, NULL, state_close);
   bind_class(L, COROUTINE_TYPE, NULL, coroutine_close);
-  bind_new(L, STATE_TYPE, sizeof(State), 1);
+  TraceState *state = bind_new(L, STATE_TYPE, sizeof *state, 1);
+  state->meter = vm_meter(L);
   bind_push_weak_table(L, "k");
   lua_setiuservalue(L, -2, 1);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &STATE_KEY);
@@ -80,14 +96,21 @@ void trace_state_open(lua_State *L) {
 /* coroutine_new(records) adds a record of the running coroutine to that table. */
 static int coroutine_new(lua_State *L) {
   static _Atomic uint64_t last_number;
+  TraceState *state = trace_state_of(L);
   Coroutine *coroutine = bind_new(L, COROUTINE_TYPE, sizeof *coroutine, 1 + COROUTINE_STACKS);
   coroutine->thread = L;
+  coroutine->state = state;
   bool is_main = lua_pushthread(L);
   if (!is_main) coroutine->number = ++last_number; /* The main coroutine keeps the number 0. */
+#if LUA_VERSION_NUM == 501
+  lua_pop(L, 1);
+  witness_push(L, &coroutine->witness);
+#endif
   lua_setiuservalue(L, -2, 1);
   lua_pushthread(L);
   lua_insert(L, -2); /* Stack: records, coroutine, record. */
   lua_rawset(L, 1);
+  if (state_is_luajit()) list_by_address(coroutine);
   return 0;
 }
 
@@ -97,7 +120,7 @@ Coroutine *trace_coroutine(lua_State *L) {
   Coroutine *coroutine = NULL;
   /* After making a record, this looks again, because finalizers may have run meanwhile. */
   while (!coroutine) {
-    const State *state = push_state(L);
+    const TraceState *state = push_state(L);
     if (state->closed) break;
     lua_getiuservalue(L, -1, 1);
     lua_pushthread(L);
@@ -114,7 +137,7 @@ Coroutine *trace_coroutine(lua_State *L) {
   return coroutine;
 }
 
-/* Pushes the State, its table of records, and the running coroutine's record or nil. Returns that
+/* Pushes the TraceState, its table of records, and the running coroutine's record or nil. Returns that
  * record, or NULL. */
 static Coroutine *push_coroutine(lua_State *L) {
   push_state(L);
@@ -131,7 +154,7 @@ Coroutine *trace_find_coroutine(lua_State *L) {
 }
 
 Coroutine **trace_running_coroutines(lua_State *L) {
-  State *state = state_of(L);
+  TraceState *state = trace_state_of(L);
   return state->closed ? NULL : &state->running;
 }
 
@@ -173,13 +196,28 @@ static int claim_stack(Coroutine *coroutine, const Lane *lane) {
   return slot;
 }
 
-/* Makes the lane's next events belong to the running coroutine, which must not be the main one. It
- * also records whether suspension.c will see the coroutine's next yield. */
-static void use_coroutine(lua_State *L, Coroutine *coroutine, Lane *lane, TracerHandle *handle) {
+/* Makes the lane's next events belong to a coroutine, and records whether suspension.c will see its
+ * next yield. Returns the index of its stack, or -1 for the main coroutine. */
+static int use_coroutine(Coroutine *coroutine, Lane *lane) {
+  lane->owner_record = coroutine;
+  /* The number 0 means the main coroutine, which uses the thread's own stack of zones. */
+  if (coroutine->number == 0) {
+    record_use_stack(lane, &lane->own_stack, coroutine->thread);
+    return -1;
+  }
   int slot = claim_stack(coroutine, lane);
-  if (handle && handle != coroutine->handles[slot]) keep_handle(L, slot, handle);
-  record_use_stack(lane, &coroutine->stacks[slot], L);
+  record_use_stack(lane, &coroutine->stacks[slot], coroutine->thread);
   record_switch(lane, coroutine->watch == WATCH_RUNNING ? SWITCH_RESUME : SWITCH_UNSEEN);
+  return slot;
+}
+
+bool trace_use_known_coroutine(TraceState *state, lua_State *running, Lane *lane) {
+  bool must_start_counting = lane->tracer->options.read_vm && !state->counting;
+  if (state->closed || must_start_counting) return false;
+  Coroutine *const *node = tfind(&running, &state->by_address, compare_addresses);
+  if (!node || !trace_coroutine_exists(*node)) return false;
+  use_coroutine(*node, lane);
+  return true;
 }
 
 Lane *trace_find_lane(TracerHandle *handle) {
@@ -187,18 +225,6 @@ Lane *trace_find_lane(TracerHandle *handle) {
   if (!handle->tracer || !handle->tracer->enabled) return NULL;
   handle->lane = tracer_lane(handle->tracer, handle->lane);
   return handle->lane;
-}
-
-/* Makes the VM's meter count what the gauges need, unless it does so already. */
-static void start_counting_vm(lua_State *L) {
-  State *state = state_of(L);
-  if (state->counting) return;
-  vm_acquire(L, vm_meter(L), VM_GAUGE_COUNTS);
-  /* vm_acquire may have run a finalizer that recorded an event, and so got here first. The meter
-   * has then been acquired twice, and this undoes the second time. */
-  if (state->counting) vm_release(L, vm_meter(L), VM_GAUGE_COUNTS);
-  state->counting = true;
-  state->times_started++;
 }
 
 /* Makes the lane's next events belong to the running coroutine. Returns the lane, or NULL if
@@ -209,17 +235,13 @@ __attribute__((noinline)) static Lane *change_coroutine(lua_State *L, Lane *lane
   bool needs_vm = lane->tracer->options.read_vm != NULL;
   Coroutine *coroutine = trace_coroutine(L);
   if (!coroutine) return NULL;
-  if (needs_vm) start_counting_vm(L);
+  if (needs_vm) trace_acquire_vm(L);
   trace_watch(L, coroutine);
   /* The lane is looked up again, because a finalizer may have changed anything. */
   lane = trace_find_lane(handle);
   if (!lane) return NULL;
-  if (coroutine->number) {
-    use_coroutine(L, coroutine, lane, handle);
-  } else {
-    /* The number 0 means the main coroutine, which uses the thread's own stack of zones. */
-    record_use_stack(lane, &lane->own_stack, L);
-  }
+  int slot = use_coroutine(coroutine, lane);
+  if (slot >= 0 && handle && handle != coroutine->handles[slot]) keep_handle(L, slot, handle);
   return lane;
 }
 
@@ -230,30 +252,6 @@ __attribute__((noinline)) static Lane *change_coroutine(lua_State *L, Lane *lane
  * Inlining this would lengthen the path of an ordinary zone, which does not call it. */
 __attribute__((noinline)) Lane *trace_lane_for(lua_State *L, TracerHandle *handle) {
   Lane *lane = trace_find_lane(handle);
-  if (!lane || lane->owner == L) return lane;
+  if (!lane || trace_is_owner(lane, L)) return lane;
   return change_coroutine(L, lane, handle);
-}
-
-bool trace_read_vm(void *owner, GaugeReading *readings) {
-  lua_State *L = owner;
-  const State *state = state_of(L);
-  if (!state->counting) return false;
-  VmMeter *meter = vm_meter(L);
-  int64_t bytes = vm_total(L, meter, VM_BYTES).value;
-  int64_t allocations = vm_total(L, meter, VM_ALLOCATIONS).value;
-  int64_t collections = vm_total(L, meter, VM_COLLECTIONS).value;
-  readings[GAUGE_BYTES] = (GaugeReading){bytes, state->times_started};
-  readings[GAUGE_ALLOCATIONS] = (GaugeReading){allocations, state->times_started};
-  readings[GAUGE_COLLECTIONS] = (GaugeReading){collections, state->times_started};
-  readings[GAUGE_FREED] = (GaugeReading){vm_freed(meter), state->times_started};
-  return true;
-}
-
-void trace_release_vm(lua_State *L) {
-  State *state = state_of(L);
-  if (!state->counting || state->closed) return;
-  state->counting = false;
-  vm_release(L, vm_meter(L), VM_GAUGE_COUNTS);
-  /* The next event then goes through change_coroutine, which restarts the counting if need be. */
-  trace_invalidate();
 }

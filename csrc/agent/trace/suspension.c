@@ -7,13 +7,15 @@
  *   while it is suspended, it has the hook itself, which fires when `yield` returns.
  *
  * A hook that is already there is never replaced. The trace then says that yields went unseen, as
- * it does if C code resumed the coroutine, because the resumer is then not known.
+ * it does if C code resumed the coroutine, because the resumer is then not known. On LuaJIT they
+ * always go unseen, because all its coroutines share one hook, and that keeps code from compiling.
  *
  * A coroutine's resumer is the coroutine that resumed it, and a switch is a yield or a resume. */
 #include "agent/trace/trace.h"
 #include "agent/vm/hook.h"
 #include "agent/vm/puc/coroutines.h"
 #include "agent/vm/standard.h"
+#include "agent/vm/state.h"
 
 /* Lua cannot nest more coroutines than this. */
 #define MAX_NESTING 200
@@ -29,7 +31,7 @@ static _Atomic lua_Hook following_hook;
 static void on_switch(lua_State *L, lua_Debug *event);
 
 void trace_find_resume_functions(lua_State *L) {
-  if (wrapped_function) return;
+  if (wrapped_function || state_is_luajit()) return;
   Resumers resumers = standard_resumers(L);
   resume_function = resumers.resume;
   close_function = resumers.close;
@@ -52,9 +54,7 @@ static lua_State *resumed_by(lua_State *thread) {
 /* Returns the coroutine that resumed L, by following the chain of resumes from the main coroutine.
  * Returns NULL if the chain ends before L, as it does where C code resumed a coroutine. */
 static lua_State *find_resumer(lua_State *L) {
-  lua_rawgeti(L, LUA_REGISTRYINDEX, LUA_RIDX_MAINTHREAD);
-  lua_State *resumer = lua_tothread(L, -1);
-  lua_pop(L, 1);
+  lua_State *resumer = state_main(L);
   for (int depth = 0; resumer && depth < MAX_NESTING; depth++) {
     lua_State *resumed = resumed_by(resumer);
     if (resumed == L) return resumer;
@@ -90,14 +90,22 @@ static bool record_in_tracers(Coroutine *coroutine, Switch kind) {
   return has_open_zones;
 }
 
+static bool has_stopped(const Coroutine *coroutine) {
+  return !trace_coroutine_exists(coroutine) || !coroutine_is_active(coroutine->thread);
+}
+
 /* Records the watched coroutines that have yielded or ended. `just_stopped` is the one that is
  * known to have done so this moment, or NULL. Any other was missed, for example because a finalizer
  * resumed it, and Lua calls no hook in a finalizer. */
 static void record_stops(Coroutine **running, const lua_State *just_stopped) {
-  while (*running && !coroutine_is_active((*running)->thread)) {
+  while (*running && has_stopped(*running)) {
     Coroutine *coroutine = *running;
     *running = coroutine->next_running;
     coroutine->watch = WATCH_NONE;
+    if (!trace_coroutine_exists(coroutine)) {
+      record_in_tracers(coroutine, SWITCH_UNSEEN);
+      continue;
+    }
     int status = lua_status(coroutine->thread);
     bool was_missed = status == LUA_YIELD && coroutine->thread != just_stopped;
     if (was_missed) record_in_tracers(coroutine, SWITCH_UNSEEN);
@@ -124,8 +132,9 @@ static bool watch_running(Coroutine **running, Coroutine *coroutine) {
 static void record_switches(lua_State *L, const lua_Debug *event) {
   Coroutine **running = trace_running_coroutines(L);
   if (!running) return;
-  bool has_stopped = *running && !coroutine_is_active((*running)->thread);
-  if (has_stopped) record_stops(running, event->event == LUA_HOOKRET ? resumed_by(L) : NULL);
+  if (*running && has_stopped(*running)) {
+    record_stops(running, event->event == LUA_HOOKRET ? resumed_by(L) : NULL);
+  }
 
   Coroutine *coroutine = trace_find_coroutine(L);
   if (!coroutine || coroutine->watch != WATCH_SUSPENDED) return;
@@ -149,9 +158,14 @@ void trace_follow_hook(lua_State *L, const lua_Debug *event, lua_Hook hook) {
   record_switches(L, event);
 }
 
+bool trace_is_followed(lua_State *L) {
+  lua_Hook hook = following_hook;
+  return hook && lua_gethook(L) == hook;
+}
+
 void trace_watch(lua_State *L, Coroutine *coroutine) {
   Coroutine **running = trace_running_coroutines(L);
-  if (!running) return;
+  if (!running || state_is_luajit()) return;
   record_stops(running, NULL);
   /* The number 0 means the main coroutine, which cannot yield. */
   if (coroutine->number == 0 || coroutine->watch == WATCH_RUNNING) return;

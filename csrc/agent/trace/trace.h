@@ -4,6 +4,9 @@
 #define LUAPERF_BIND_TRACE_H
 
 #include "agent/bind.h"
+#include "agent/vm/luajit/running.h"
+#include "agent/vm/meter.h"
+#include "agent/vm/witness.h"
 #include "trace/args.h"
 #include "trace/record.h"
 
@@ -20,7 +23,7 @@ typedef struct {
 
 /* A function that the call hook saw begin. */
 typedef struct {
-  const void *frame; /* The address of Lua's own record of the call, which identifies it. */
+  uintptr_t frame; /* Identifies Lua's own record of the call. */
   uint64_t depth;    /* The depth of its zone, or else NO_ZONE or OWN_CALL; see calls.c. */
 } Call;
 
@@ -31,9 +34,19 @@ typedef enum {
   WATCH_SUSPENDED, /* It waits for the coroutine to be resumed. */
 } Watch;
 
+/* The calls of wrappers that have zones open in one lane; see wrapped.c. */
+typedef struct {
+  uint64_t stamp; /* The lane's. */
+  Buffer calls;
+} WrappedCalls;
+
+typedef struct TraceState TraceState;
+
 /* What the tracer keeps for each coroutine. */
 typedef struct Coroutine {
-  lua_State *thread;
+  lua_State *thread; /* It may be used only while trace_coroutine_exists. */
+  TraceState *state;
+  Witness witness; /* Only the ABI of 5.1 has one. */
   Watch watch;
   struct Coroutine *next_running;          /* The next in the list of trace_running_coroutines. */
   TracerHandle *handles[COROUTINE_STACKS]; /* Each stack's tracer, or NULL for the installed one. */
@@ -42,12 +55,39 @@ typedef struct Coroutine {
   ZoneStack stacks[COROUTINE_STACKS];
   unsigned evictions; /* Counts the times that a stack in use was given to another lane. */
   Buffer calls;       /* A stack of Call. */
+  WrappedCalls wrapped[COROUTINE_STACKS];
 } Coroutine;
+
+/* The tracer's data in one Lua state. */
+struct TraceState {
+  bool closed;
+  bool counting;         /* Whether the VM's gauges are counting. */
+  int64_t times_started; /* Counts their starts, so that a zone can tell if they were stopped. */
+  VmMeter *meter;
+  Coroutine *running; /* See trace_running_coroutines. */
+
+  /* Only LuaJIT uses these fields. */
+  RunningField running_field;
+  void *by_address; /* A tsearch tree of the coroutines' records. */
+  bool times_compiler;
+  int64_t compiler_ns;
+};
+
+TRACE_INLINE bool trace_coroutine_exists(const Coroutine *coroutine) {
+  return LUA_VERSION_NUM > 501 || witness_holds(&coroutine->witness);
+}
+
+/* Returns whether a lane is set to a coroutine, and not to an earlier one at the same address. */
+TRACE_INLINE bool trace_is_owner(const Lane *lane, const lua_State *L) {
+  return lane->owner == L && trace_coroutine_exists(lane->owner_record);
+}
 
 /* state.c */
 
 /* Sets up the tracer's data in this Lua state, unless that has been done. */
 void trace_state_open(lua_State *L);
+
+TraceState *trace_state_of(lua_State *L);
 
 /* Returns the record of the running coroutine, and makes it if there is none yet. Returns NULL in a
  * state that is closing. */
@@ -69,11 +109,28 @@ Lane *trace_find_lane(TracerHandle *handle);
  * This may run the collector, and so any Lua code. */
 Lane *trace_lane_for(lua_State *L, TracerHandle *handle);
 
-/* Reads the Lua VM's gauges, as TracerOptions.read_vm. Returns false if they are not counting. */
-bool trace_read_vm(void *owner, GaugeReading *readings);
+/* Sets a lane to LuaJIT's running coroutine, without Lua's API. Returns false, and does nothing, if
+ * that takes trace_lane_for. */
+bool trace_use_known_coroutine(TraceState *state, lua_State *running, Lane *lane);
 
-/* Stops counting the VM of this state, until a tracer needs that again. */
+/* gauges.c */
+
+/* Makes the VM of this state count what the gauges need, unless it does so already. This may run
+ * any Lua code. */
+void trace_acquire_vm(lua_State *L);
+
+/* Stops that, until a tracer needs it again. */
 void trace_release_vm(lua_State *L);
+
+/* Reads the Lua VM's gauges, as TracerOptions.read_vm. Returns false if they are not counting. It
+ * does not use Lua's API. */
+bool trace_read_vm(void *owner_record, GaugeReading *readings);
+
+/* wrapped.c, before Lua 5.4 */
+
+/* Ends the zones of the wrappers that an error has left. The lane must be set to the running
+ * coroutine. Only the wrappers outside the call at `level` are taken to be going on. */
+void trace_end_failed_calls(lua_State *L, Lane *lane, int level);
 
 /* suspension.c */
 
@@ -89,6 +146,9 @@ void trace_unwatch(lua_State *L, const Coroutine *coroutine);
 /* A hook of luaperf's own that gets every call and return must call this first, and pass itself as
  * `hook`. The yields of the coroutines that have that hook are then recorded too. */
 void trace_follow_hook(lua_State *L, const lua_Debug *event, lua_Hook hook);
+
+/* Returns whether the running coroutine has such a hook. */
+bool trace_is_followed(lua_State *L);
 
 /* args.c */
 
@@ -119,5 +179,8 @@ void trace_add_export_functions(lua_State *L); /* export.c */
 void trace_add_export_methods(lua_State *L);   /* export.c */
 void trace_add_connection(lua_State *L);       /* connection.c */
 void trace_add_calls(lua_State *L);            /* calls.c */
+void trace_add_gauges(lua_State *L); /* gauges.c */
+void trace_add_wrapped(lua_State *L); /* wrapped.c, before Lua 5.4 */
+void trace_add_compiled(lua_State *L); /* compiled.c, for the ABI of 5.1 */
 
 #endif

@@ -1,6 +1,8 @@
 /* Checks that arguments can be read straight from the stack. */
 #include "agent/vm/puc/arguments.h"
 
+#if LUA_VERSION_NUM >= 504
+
 atomic_bool arguments_are_readable;
 
 /* Is called with one short string. */
@@ -22,3 +24,5 @@ void arguments_check(lua_State *L) {
   lua_pushliteral(L, "a short name");
   lua_call(L, 1, 0);
 }
+
+#endif

@@ -1,12 +1,16 @@
 /* Reads the argument of a C function straight from Lua's stack. Asking the API for it takes two
- * calls, which is a fifth of what the tracer adds to a zone. */
+ * calls, which is a fifth of what the tracer adds to a zone. Before Lua 5.4, nothing is read. */
 #ifndef LUAPERF_AGENT_VM_PUC_ARGUMENTS_H
 #define LUAPERF_AGENT_VM_PUC_ARGUMENTS_H
 
 #include <stdatomic.h>
 
-#include "agent/vm/puc/own_layout.h"
+#include "agent/bind.h"
 #include "base/text.h"
+
+#if LUA_VERSION_NUM >= 504
+
+#include "agent/vm/puc/own_layout.h"
 
 /* It is true once arguments_check has found this Lua's structures to be as expected. */
 extern __attribute__((visibility("hidden"))) atomic_bool arguments_are_readable;
@@ -35,10 +39,18 @@ static inline Text arguments_text_of(const char *string) {
   return (Text){string + OWN_LAYOUT.string.bytes, (uint8_t)string[OWN_LAYOUT.string.short_size]};
 }
 
-/* Returns that argument for arguments_text_of, or NULL if the caller must ask the API. */
-static inline const char *arguments_sole_short_string(const lua_State *L) {
-  if (!atomic_load_explicit(&arguments_are_readable, memory_order_relaxed)) return NULL;
-  return arguments_sole_object(L);
+/* Sets `text` to that argument. Returns false if the caller must ask the API. */
+static inline bool arguments_read_sole_short_string(const lua_State *L, Text *text) {
+  if (!atomic_load_explicit(&arguments_are_readable, memory_order_relaxed)) return false;
+  const char *string = arguments_sole_object(L);
+  if (string) *text = arguments_text_of(string);
+  return string != NULL;
 }
+
+#else
+
+#define arguments_read_sole_short_string(L, text) false
+
+#endif
 
 #endif
