@@ -5,9 +5,13 @@
 --- installed tracer, and do nothing while there is none or it is disabled. A `category` and a table of
 --- `args` may follow wherever they are shown, and either may be left out.
 local check = require "luaperf.agent.check"
+local compiled_zones = require "luaperf.agent.compiled_zones"
 local core = require "luaperf.agent.core"
+local tool = require "luaperf.agent.tool"
 local tracing = require "luaperf.agent.tracing"
 local wrappers = require "luaperf.agent.zone_wrappers"
+
+local recording = compiled_zones or tracing
 
 ---@class luaperf.trace
 local M = {}
@@ -38,6 +42,10 @@ local M = {}
 ---@field [string] function
 local Tracer = tracing.methods
 
+for name, method in pairs(recording.methods) do
+  Tracer[name] = method
+end
+
 Tracer.call = wrappers.call_method()
 
 --- Returns the events so far, in the order of time. A zone comes before those inside it.
@@ -61,21 +69,24 @@ end
 --- Returns the counters that were asked for and cannot be counted, each with the reason.
 ---@return table<string, string>
 function Tracer:missing()
-  return require("luaperf.util.json").decode(tracing.missing(self))
+  local text = tracing.missing(self)
+  return text == "{}" and {} or tool.call("luaperf.util.json", "decode", text)
 end
 
 --- Resolving the names of events takes the tool's modules, so only a tracer with `counters` loads them.
 ---@param names string|string[]
 local function gauges_for(names)
-  return require("luaperf.counters.gauges").for_events(names)
+  return tool.recall("luaperf.counters.gauges", "for_events", names)
 end
 
---- Returns the command of `luaperf view` with some flags.
----@param flags string[]
----@return string[]
+--- Returns the command of `luaperf view` with some flags, or nil and the reason why it cannot run.
+---@type luaperf.ViewCommand
 local function view_command(flags)
-  local call = ("exit({ 'view', %q, %q })"):format(flags[1], flags[2])
-  return require("luaperf.agent.tool").command("luaperf.cli", call)
+  local has_answered, answer = pcall(tool.call, "luaperf.web.viewer.server", "why_unavailable")
+  if not has_answered or answer then
+    return nil, answer
+  end
+  return tool.command("luaperf.cli", ("exit({ 'view', %q, %q })"):format(flags[1], flags[2]))
 end
 
 --- Makes a tracer, which starts disabled.
@@ -106,13 +117,14 @@ M.uninstall = tracing.uninstall
 
 --- Begins a zone, which `leave` ends.
 ---@type fun(name: string, category?: string|table, args?: table)
-M.enter = tracing.enter
+M.enter = recording.enter
 
 --- Ends the zone of the running coroutine's last `enter`.
 ---@type fun()
-M.leave = tracing.leave
+M.leave = recording.leave
 
 --- Begins a zone. Keep the result in a `<close>` variable, and the zone ends on return and on error.
+--- It raises before Lua 5.4.
 ---@type fun(name: string, category?: string|table, args?: table): any
 M.zone = tracing.zone
 
@@ -122,19 +134,19 @@ M.call = wrappers.call()
 
 --- Marks a moment.
 ---@type fun(name: string, category?: string|table, args?: table)
-M.instant = tracing.instant
+M.instant = recording.instant
 
 --- Records a number, which viewers plot over time.
 ---@type fun(name: string, value: number, category?: string)
-M.counter = tracing.counter
+M.counter = recording.counter
 
 --- Begins a span. It is known by its name and id, and may end in another coroutine or thread.
 ---@type fun(name: string, id: integer|string, category?: string|table, args?: table)
-M.async_begin = tracing.async_begin
+M.async_begin = recording.async_begin
 
 --- Ends the span with this name and id.
 ---@type fun(name: string, id: integer|string, category?: string|table, args?: table)
-M.async_end = tracing.async_end
+M.async_end = recording.async_end
 
 -- The set of the functions that `instrument` has made.
 local is_wrapper = setmetatable({}, { __mode = "k" })

@@ -29,6 +29,15 @@ local core = {}
 --- Returns whether the given or the installed tracer would record a zone now. One that is too deep is
 --- counted as dropped.
 ---@field can_record fun(tracer?: luaperf.Tracer): boolean
+--- Before Lua 5.4, this begins a wrapper's zone, and returns its depth if it is recorded. A nil tracer is the installed one.
+---@field open_call fun(tracer: luaperf.Tracer?, name: string): integer?
+--- Ends that zone, and returns its further arguments.
+---@field close_call (fun(tracer: luaperf.Tracer?, depth: integer, ...: any): ...: any)?
+---@field close_caught_call fun(tracer: luaperf.Tracer?, depth: integer, succeeded: boolean) Ends it after a pcall.
+---@field addresses fun(): table<string, lightuserdata>? On LuaJIT, returns what agent/compiled_zones.lua needs.
+---@field set_compiler_switch fun(switch: fun(on: boolean)) The switch is called when the VM's gauges start or stop.
+---@field add_compiler_time fun(ns: integer) Adds to the gauge `compiler-time`.
+---@field cpu_time fun(): integer Returns the CPU time of the calling thread, in ns.
 ---@field [string] function
 
 --- Sets the tracer's bindings up in this Lua state. Only agent/tracing.lua calls it.

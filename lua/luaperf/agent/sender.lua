@@ -90,8 +90,8 @@ local function connect(sender, place, target, for_despiker)
   return true
 end
 
---- Returns the command of `luaperf view` with some flags.
----@alias luaperf.ViewCommand fun(flags: string[]): string[]
+--- Returns the command of `luaperf view` with some flags, or nil and the reason why it cannot run.
+---@alias luaperf.ViewCommand fun(flags: string[]): string[]?, string?
 
 ---@class luaperf.ViewerCandidate
 ---@field place string How messages name it.
@@ -131,15 +131,8 @@ end
 ---@param view_command luaperf.ViewCommand
 ---@return luaperf.ViewerCandidate
 local function own_viewer(name, level, view_command)
-  local place = "luaperf view"
-  if not package.searchpath("socket", package.path) then
-    return { place = place, why_absent = "it needs LuaSocket; install lua-socket, or the rock luasocket" }
-  end
-  return {
-    place = place,
-    argv = view_command({ "--frame=" .. name, "--level=" .. level }),
-    is_despiker = false,
-  }
+  local argv, why_absent = view_command({ "--frame=" .. name, "--level=" .. level })
+  return { place = "luaperf view", argv = argv, why_absent = why_absent, is_despiker = false }
 end
 
 --- Returns the viewers to try, in order: Despiker in several places, and then `luaperf view`.

@@ -3,75 +3,144 @@
 ---
 --- When no zone can be recorded, because there is no tracer or zones are at their greatest depth, a wrapper
 --- makes a tail call. So wrappers add a bounded number of calls to the stack, however deep the recursion is.
+local compiled_zones = require "luaperf.agent.compiled_zones"
+local dialect = require "luaperf.agent.dialect"
 local tracing = require "luaperf.agent.tracing"
 
 local M = {}
 
---- CALL, METHOD and FIELD are the source of the wrappers. They are text so that run_stripped can load them.
+--- How a wrapper ends its zone depends on the Lua.
+---@class luaperf.WrapperStyle
+---@field helpers table<string, function> The locals that its code needs, besides `error`.
+---@field prelude string? Code that defines more of them.
+--- The code that calls $CALLEE(...) in a zone with the name `name`. $TRACER is a tracer, or nil for the installed one.
+--- $ZONE is the call of `zone` for that tracer.
+---@field body string
+
+---@type luaperf.WrapperStyle
+local WITH_CLOSE = {
+  helpers = { can_record = tracing.can_record, zone = tracing.zone, method_zone = tracing.methods.zone },
+  body = [[
+    if not can_record($TRACER) then
+      return $CALLEE(...)
+    end
+    local _ <close> = $ZONE
+    return $CALLEE(...)]],
+}
+
+--- An error skips close_call. csrc/agent/trace/wrapped.c says what happens then.
+---@type luaperf.WrapperStyle
+local WITHOUT_CLOSE = {
+  helpers = { open_call = tracing.open_call, close_call = tracing.close_call },
+  body = [[
+    local depth = open_call($TRACER, name)
+    if not depth then
+      return $CALLEE(...)
+    end
+    return close_call($TRACER, depth, $CALLEE(...))]],
+}
+
+--- Compiled code has no frames by which a failed call could be found later. But LuaJIT's pcall is compiled, lets its
+--- function yield, and does not limit recursion.
+---@type luaperf.WrapperStyle
+local CATCHING = {
+  helpers = {
+    open_call = (compiled_zones or tracing).open_call,
+    close_caught_call = (compiled_zones or tracing).close_caught_call,
+    pcall = pcall,
+  },
+  prelude = [[
+    local function finish(tracer, depth, succeeded, ...)
+      close_caught_call(tracer, depth, succeeded)
+      if not succeeded then
+        error((...), 0)
+      end
+      return ...
+    end]],
+  body = [[
+    local depth = open_call($TRACER, name)
+    if not depth then
+      return $CALLEE(...)
+    end
+    return finish($TRACER, depth, pcall($CALLEE, ...))]],
+}
+
+local style = WITHOUT_CLOSE
+if dialect.jit then
+  style = CATCHING
+elseif not tracing.close_call then
+  style = WITH_CLOSE
+end
+
+--- CALL, METHOD and FIELD are the source of the wrappers. They are text so that `make` can load them.
 local CALL = [[
-  local can_record, zone, error = ...
   return function(name, fn, ...)
     if fn == nil then
       error("bad argument #2 to 'call' (function expected)", 2)
-    elseif not can_record() then
-      return fn(...)
     end
-    local _ <close> = zone(name)
-    return fn(...)
+    $BODY
   end]]
 
-local METHOD = [[
-  local can_record, zone, error = ...
-  return function(tracer, name, fn, ...)
-    if fn == nil then
-      error("bad argument #2 to 'call' (function expected)", 2)
-    elseif not can_record(tracer) then
-      return fn(...)
-    end
-    local _ <close> = zone(tracer, name)
-    return fn(...)
-  end]]
+local METHOD = CALL:gsub("%(name,", "(tracer, name,")
 
--- The original is called as a field with its own key, because tracebacks and the messages about a bad
--- argument take a function's name from the call.
 local FIELD = [[
-  local can_record, zone, name, original = ...
   return function(...)
-    if not can_record() then
-      return original[%q](...)
-    end
-    local _ <close> = zone(name)
-    return original[%q](...)
+    $BODY
   end]]
 
---- Runs code without its line numbers, so that an error that blames its caller does not blame a wrapper.
+--- Loads code without its line numbers where this Lua can, so that an error that blames its caller does not blame
+--- a wrapper. LuaJIT gains nothing by that.
 ---@param code string
----@param ... any
----@return function wrapper
-local function run_stripped(code, ...)
-  local stripped = string.dump(assert(load(code)), true)
-  return assert(load(stripped))(...)
+---@return function
+local function load_stripped(code)
+  if dialect.jit then
+    return assert(dialect.load(code, "=luaperf"))
+  end
+  local stripped = string.dump(assert(dialect.load(code, "=?")), true)
+  return assert(dialect.load(stripped))
+end
+
+--- Returns a wrapper. Each has its own code, so that LuaJIT can compile it for its one function.
+---@param source string
+---@param callee string The code for the function that is called.
+---@param name string? This and the next are for FIELD.
+---@param original table?
+---@return function
+local function make(source, callee, name, original)
+  local lines = { "local helpers, error, name, original = ..." }
+  for helper in pairs(style.helpers) do
+    table.insert(lines, ("local %s = helpers.%s"):format(helper, helper))
+  end
+  local words = {
+    CALLEE = callee,
+    TRACER = source == METHOD and "tracer" or "nil",
+    ZONE = source == METHOD and "method_zone(tracer, name)" or "zone(name)",
+  }
+  table.insert(lines, style.prelude or "")
+  table.insert(lines, (source:gsub("%$(%u+)", { BODY = style.body:gsub("%$(%u+)", words) })))
+  return load_stripped(table.concat(lines, "\n"))(style.helpers, error, name, original)
 end
 
 --- Returns the function trace.call.
 ---@return function
 function M.call()
-  return run_stripped(CALL, tracing.can_record, tracing.zone, error)
+  return make(CALL, "fn")
 end
 
 --- Returns the method tracer:call.
 ---@return function
 function M.call_method()
-  return run_stripped(METHOD, tracing.can_record, tracing.methods.zone, error)
+  return make(METHOD, "fn")
 end
 
---- Returns a replacement for the function that a module has under `key`.
+--- Returns a replacement for the function that a module has under `key`. The original is called as a field with its
+--- own key, because tracebacks and the messages about a bad argument take a function's name from the call.
 ---@param name string The name of its zones.
 ---@param key string
 ---@param fn function
 ---@return function
 function M.for_field(name, key, fn)
-  return run_stripped(FIELD:format(key, key), tracing.can_record, tracing.zone, name, { [key] = fn })
+  return make(FIELD, ("original[%q]"):format(key), name, { [key] = fn })
 end
 
 return M

@@ -13,12 +13,15 @@ local M = {}
 ---@field name string The key under which a zone's arguments get the count.
 ---@field kind string One of the kinds that csrc/agent/trace/options.c lists.
 
--- The C side takes 16 gauges, and the companions may need two of them.
+-- The C side takes 17 gauges, and the companions may need three of them.
 local MAX_EVENTS = 14
 
 --- A count of faults or collections says little without a measure of the work that they took. So each of them
---- gets a second gauge, its companion.
-local COMPANIONS = { ["page-faults"] = "system-time", ["lua.collections"] = "lua.freed" }
+--- gets a second gauge, its companion. The collector's also include the VM's other work, which only LuaJIT has.
+local COMPANIONS = {
+  ["page-faults"] = { "system-time" },
+  ["lua.collections"] = { "lua.freed", "compiler-time" },
+}
 
 -- A thread can read these software events with no counter, and so with no permission. The keys are
 -- their `config` numbers.
@@ -102,11 +105,10 @@ function M.for_events(names)
     else
       missing[event.name] = reason
     end
-    local companion = COMPANIONS[kind]
-    if companion and not companions_added[companion] then
-      companions_added[companion] = true
+    for _, companion in ipairs(not companions_added[kind] and COMPANIONS[kind] or {}) do
       table.insert(gauges, { name = companion, kind = companion })
     end
+    companions_added[kind] = true
   end
   return gauges, core.json(json.object(missing))
 end

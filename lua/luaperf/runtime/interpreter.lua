@@ -96,7 +96,12 @@ end
 --- luaperf's modules in Lua, that of those in C, and those of the libraries that it needs.
 ---@return string
 function M.tool_location()
-  local libraries = tables.join({ root_of("cjson", package.cpath) }, { root_of("argparse", package.path) })
+  local libraries = tables.join(
+    { root_of("cjson", package.cpath) },
+    { root_of("argparse", package.path) },
+    { root_of("socket", package.path) },
+    { root_of("socket.core", package.cpath) }
+  )
   return table.concat(tables.join({ M.default_program(), own_roots() }, libraries), ";")
 end
 

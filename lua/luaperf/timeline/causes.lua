@@ -18,7 +18,7 @@ local SLOW_RATIO = 1.1
 --- Something is the cause of a slow frame if it explains this share of the frame's extra time.
 local CAUSE_SHARE = 0.4
 
---- Time off the CPU is mentioned as evidence if it explains this share of the extra time.
+--- Time off the CPU or in the compiler is mentioned as evidence if it explains this share of the extra time.
 local MENTION_SHARE = 0.05
 
 --- What the thread did during the longest wait is mentioned if that wait is this share of the frame.
@@ -34,12 +34,16 @@ local SLOW_FAULT_NS = 50000
 --- The name under which a frame's counts hold its duration less its CPU time, in ns.
 local OFF_CPU = "off-cpu"
 
+--- The count that has the time of LuaJIT's compiler, in ns.
+local COMPILER = "compiler-time"
+
 --- These are perf's short names for two events.
 local ALIASES = { faults = "page-faults", cs = "context-switches" }
 
 --- These counts are quoted as evidence, in this order. `one` gives the words for a count of 1.
 local EVIDENCE = {
   { name = OFF_CPU, unit = "ns", words = "off the CPU" },
+  { name = COMPILER, unit = "ns", words = "in LuaJIT's compiler" },
   { name = "context-switches", words = "context switches", one = "context switch" },
   { name = "page-faults", words = "page faults", one = "page fault" },
   { name = "lua.collections", words = "collections", one = "collection" },
@@ -48,7 +52,8 @@ local EVIDENCE = {
 }
 
 --- "waiting" and "running" are for frames that share their thread.
----@alias luaperf.Cause "off the CPU"|"collector"|"page faults"|"all zones"|"own code"|"unknown"|"waiting"|"running"
+---@alias luaperf.Cause
+---| "off the CPU"|"compiler"|"collector"|"page faults"|"all zones"|"own code"|"unknown"|"waiting"|"running"
 
 --- `luaperf frames --format json` prints these fields.
 ---@class luaperf.SlowFrame
@@ -144,7 +149,7 @@ local function describe_count(counter, count, usual)
 end
 
 --- Describes the counts that are well above the usual ones, which means by more than half. Time off the CPU
---- goes by MENTION_SHARE instead. Returns an empty string if there are none.
+--- or in the compiler goes by MENTION_SHARE instead. Returns an empty string if there are none.
 ---@param frame luaperf.Frame
 ---@param baseline luaperf.FrameBaseline
 ---@param extra_ns number
@@ -155,7 +160,7 @@ local function describe_high_counts(frame, baseline, extra_ns)
     local count = frame.counts[counter.name]
     local usual = baseline.counts[counter.name]
     local threshold = (usual or 0) / 2
-    if counter.name == OFF_CPU then
+    if counter.name == OFF_CPU or counter.name == COMPILER then
       threshold = MENTION_SHARE * extra_ns
     end
     if count and excess(frame, baseline, counter.name) > threshold then
@@ -234,6 +239,8 @@ local function cause_from_counts(frame, baseline, all_zones_grew)
   local evidence = describe_high_counts(frame, baseline, extra_ns)
   if excess(frame, baseline, OFF_CPU) >= enough_ns then
     return "off the CPU", evidence
+  elseif excess(frame, baseline, COMPILER) >= enough_ns then
+    return "compiler", evidence
   elseif faults_ns >= enough_ns and faults_ns >= freeing_ns then
     return "page faults", evidence
   elseif freeing_ns >= enough_ns or has_slow_collections(frame, baseline, extra_ns) then

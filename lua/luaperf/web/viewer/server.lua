@@ -244,4 +244,12 @@ function M.open(port, route)
   }, Server)
 end
 
+--- Returns why a process of the tool's could not serve, or nil if it could.
+---@return string?
+function M.why_unavailable()
+  if not package.searchpath("socket", package.path) then
+    return "it needs LuaSocket; install lua-socket, or the rock luasocket"
+  end
+end
+
 return M
