@@ -3,6 +3,7 @@ local cjson = require "cjson"
 local lu = require "luaunit"
 local stream = require "luaperf.timeline.stream"
 local support = require "spec.support"
+local tables = require "luaperf.util.tables"
 local trace = require "luaperf.trace"
 
 local M = {}
@@ -94,14 +95,15 @@ function M.check_json(json)
   return document
 end
 
--- Returns an event's name, followed by its flag if it has one.
+-- Returns an event's name, followed by its flags.
 local function label_of(event)
+  local label = event.name
   for _, flag in ipairs({ "error", "unclosed", "unfinished" }) do
     if event.args and event.args[flag] then
-      return event.name .. "!" .. flag
+      label = label .. "!" .. flag
     end
   end
-  return event.name
+  return label
 end
 
 local function draw_track(events)
@@ -145,6 +147,23 @@ function M.shape(tracer)
     drawings[i] = draw_track(track)
   end
   return table.concat(drawings, " | ")
+end
+
+-- Does the same for a trace with one track, from its JSON. A zone comes after those inside it there.
+function M.shape_of_json(json)
+  local drawn = {}
+  for _, event in ipairs(M.check_json(json).traceEvents) do
+    local inside = {}
+    while event.dur and #drawn > 0 and drawn[#drawn].time >= event.ts do
+      table.insert(inside, 1, table.remove(drawn).text)
+    end
+    local text = label_of(event) .. (event.dur and "" or ":" .. event.ph)
+    if event.ph ~= "M" then
+      text = #inside > 0 and ("%s(%s)"):format(text, table.concat(inside, " ")) or text
+      table.insert(drawn, { time = event.ts, text = text })
+    end
+  end
+  return table.concat(tables.column(drawn, "text"), " ")
 end
 
 -- Decodes a whole stream as one piece.

@@ -9,6 +9,7 @@
 #include "agent/profile/samples.h"
 #include "agent/trace/trace.h"
 #include "agent/vm/hook.h"
+#include "agent/vm/state.h"
 
 /* These stand for the depth of a call that has no zone: one that began while nothing was being
  * recorded, and one of luaperf's own. */
@@ -178,6 +179,12 @@ static int key_of(lua_State *L) {
 
 /* tracing.prepare_calls() -> the hook that records calls, for core.watch_script */
 static int prepare_calls(lua_State *L) {
+  if (state_is_luajit()) {
+    lua_pushliteral(L,
+                    "--calls does not work on LuaJIT, whose compiled code reports no calls; use "
+                    "trace.instrument or `luaperf profile`");
+    return lua_error(L);
+  }
   open_store();
   if (!store || pthread_atfork(NULL, NULL, open_store) != 0) return bind_out_of_memory(L);
   static const lua_Hook hook = on_call_or_return;

@@ -77,6 +77,11 @@ function M.of_trace(trace, recorder, zones)
       break
     end
   end
+  for _, zone in ipairs(zones) do
+    if zone.cut_short then
+      table.insert(found, warnings.new("zones_cut_short", { name = zone.name, count = zone.cut_short }))
+    end
+  end
   for name, reason in pairs(recorder.missing or {}) do
     table.insert(found, warnings.new("not_counted", { name = name, reason = reason }))
   end

@@ -13,6 +13,7 @@ local M = {}
 ---@field max_ns integer
 ---@field suspended_ns integer? The part of the total for which the zones were suspended, if there is any.
 ---@field suspension_unknown boolean? True if some ran in a coroutine whose yields were not all recorded.
+---@field cut_short integer? How many of them an error left at an unknown time, if any.
 
 --- Adds zones to the totals of their names.
 ---@param by_name table<string, luaperf.ZoneTotal>
@@ -40,6 +41,9 @@ function M.add(by_name, threads)
       end
       if zone.track.thread and not zone.track.has_suspensions then
         total.suspension_unknown = true
+      end
+      if zone.args and zone.args.unfinished and zone.args.error then
+        total.cut_short = (total.cut_short or 0) + 1
       end
     end
   end

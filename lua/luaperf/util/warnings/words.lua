@@ -374,6 +374,9 @@ end
 M.suspension_unknown = "it is not known when some coroutines yielded, so the self time of the zones "
   .. "marked ? may include time spent suspended, and their suspended time is an estimate"
 
+M.zones_cut_short = "an error left {count:whole} of the zones '{name}' at an unknown time; each ends at its last "
+  .. "event, and the rest of its time counts for the zone around it"
+
 M.not_counted = "{name} was not counted: {reason}"
 
 M.unfinished_frames = "{count:whole} frames had not ended when the trace did, and are left out"
