@@ -8,13 +8,15 @@ local T = {}
 local run = runtimes.run_with_tracer
 
 -- Defines `check(body)`, which runs a loop of vector arithmetic with `body` in it. It raises if a trace is cut or
--- aborted, or if the warm loop allocates. Flushing keeps one loop's traces from affecting the next.
+-- aborted, or if the warm loop allocates. Flushing keeps one loop's traces from affecting the next. A finalizer would
+-- abort a trace, so the collector is stopped.
 local CHECK = [[
   local Vector = {}
   Vector.__index = Vector
   local function vector(x, y) return (setmetatable({ x = x, y = y }, Vector)) end
   function Vector:plus(other) return (vector(self.x + other.x, self.y + other.y)) end
   local Traced = trace.instrument({ plus = Vector.plus }, "Vector")
+  function function_with_dots(...) return (Vector.plus(...)) end
   local function check(body)
     local loop = assert(loadstring([=[
       local trace, tracer, vector, Traced = ...
@@ -34,11 +36,12 @@ local CHECK = [[
       end
     end
     loop(1)
+    for _ = 1, 3 do collectgarbage() end
+    collectgarbage("stop")
     jit.flush()
     jit.attach(watch, "trace")
     loop(1000)
     jit.attach(watch)
-    collectgarbage("stop")
     local before_kb = collectgarbage("count")
     assert(loop(100000) == 5000350000)
     local grown_kb = collectgarbage("count") - before_kb
@@ -53,6 +56,8 @@ local CHECK = [[
     check('c = trace.call("a", a.plus, a, b)')
     check('c = tracer:call("a", a.plus, a, b)')
     check('c = Traced.plus(a, b)')
+    check('c = trace.call("a", function_with_dots, a, b)')
+    check(("c = Traced.plus(a, b) "):rep(12))
     check('getmetatable(a).traced = Traced.plus c = a:traced(b)')
   end
 ]]
@@ -61,11 +66,11 @@ function T.zones_stay_in_compiled_code_and_allocate_nothing(runtime)
   local output = run(runtime, CHECK .. [[
     check_all()
     coroutine.wrap(check_all)()
-    print(#tracer:events() + tracer:dropped())
+    print(tracer:dropped() + 1000000)
     tracer:disable()
     check_all()
     check('trace.enter("a", { i = i }) c = a:plus(b) trace.async_begin("a", i)')]])
-  lu.assertEquals(tonumber(output), 2 * 9 * 101001)
+  lu.assertEquals(tonumber(output), 2 * 22 * 101001)
 end
 
 function T.so_do_frames_with_counters(runtime)
@@ -87,6 +92,16 @@ function T.compiled_code_records_once_a_tracer_is_enabled(runtime)
       io.write(#tracer:events(), " ")
     end]])
   lu.assertEquals(output, "0 2000 2000 4000 ")
+end
+
+function T.a_function_that_only_a_wrapper_calls_is_still_compiled(runtime)
+  local output = run(runtime, [[
+    local function add(a, b) return a + b end
+    local function interpreted() for i = 1, 1000 do trace.call("a", add, i, i) end end
+    jit.off(interpreted)
+    jit.attach(function(event, _, fn) if fn == add then io.write(event, " ") end end, "trace")
+    interpreted()]])
+  lu.assertEquals(output, "start stop ")
 end
 
 function T.zones_work_with_the_compiler_off_and_without_the_ffi(runtime)

@@ -46,6 +46,13 @@ function T.every_call_records_as_a_function_and_as_a_method(runtime)
   lu.assertStrContains(support.read("trace.json"), '{"value":3}')
 end
 
+function T.a_wrapper_passes_on_any_number_of_values(runtime)
+  local output = run(runtime, [[
+    local function show(...) io.write(select("#", ...), ":", table.concat({ ... }), " ") end
+    for count = 0, 5 do show(trace.call("a", string.byte, "\1\2\3\4\5", 1, count)) end]])
+  lu.assertEquals(output, "0: 1:1 2:12 3:123 4:1234 5:12345 ")
+end
+
 function T.a_bad_argument_is_named_with_the_callers_line(runtime)
   local output = run(runtime, [[
     print(pcall(function() trace.enter(nil) end))

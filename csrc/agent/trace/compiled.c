@@ -4,7 +4,8 @@
  * None of them may use Lua's API. Where that is needed, as for a coroutine's first event, a call
  * records nothing and returns NEEDS_LUA. The caller then makes the ordinary call instead.
  *
- * Each takes the TraceState, and a handle that is NULL for the installed tracer. */
+ * Each takes the TraceState, and a handle that is NULL for the installed tracer. An empty category
+ * stands for none. */
 #include "agent/trace/trace.h"
 
 #if LUA_VERSION_NUM == 501
@@ -26,7 +27,7 @@ static int enter(TraceState *state, TracerHandle *handle, const char *name, size
                  const char *category, size_t category_size) {
   Lane *lane;
   if (!find_lane(state, handle, &lane)) return NEEDS_LUA;
-  if (lane && category) {
+  if (lane && category_size > 0) {
     record_begin_any(lane, &(Label){.name = {name, size}, .category = {category, category_size}}, 0);
   } else if (lane) {
     record_begin(lane, (Text){name, size}, 0);
@@ -71,7 +72,7 @@ static int open_call(TraceState *state, TracerHandle *handle, const char *name, 
   return depth;
 }
 
-static int close_call(TraceState *state, TracerHandle *handle, int depth, bool succeeded) {
+static int close_call(TraceState *state, TracerHandle *handle, int depth, int succeeded) {
   Lane *lane;
   if (!find_lane(state, handle, &lane)) return NEEDS_LUA;
   if (lane) record_close(lane, (uint64_t)depth, succeeded ? TAG_END : TAG_END_ERROR);

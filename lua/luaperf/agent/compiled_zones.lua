@@ -4,6 +4,11 @@
 --- A call of an ordinary C function cuts a compiled trace in two, even if that function does nothing. Tables that the
 --- compiler had removed must then be made. So these calls test a flag in Lua, and reach csrc/agent/trace/compiled.c through
 --- the FFI. They make the ordinary call only for what needs Lua's API, such as a table of arguments.
+---
+--- Each call has two layers. The outer one has the branches, and takes `...`, because the compiler starts no trace in
+--- such a function. A trace that started at one of its branches could grow into the caller's loop, which would then not
+--- be compiled as a loop. The inner one, a thunk, only uses the FFI, and always with the same types. It gets a trace of
+--- its own if the caller is interpreted, which makes the FFI several times faster there.
 local dialect = require "luaperf.agent.dialect"
 local tracing = require "luaperf.agent.tracing"
 
@@ -27,176 +32,136 @@ local getmetatable, type = getmetatable, type
 local NO_ZONE = -1
 local NEEDS_LUA = -2
 
----@param name string
----@param parameters string Those after the state and the tracer.
----@return function
-local function c_function(name, parameters)
-  return ffi.cast(("int (*)(void *, void *%s)"):format(parameters), addresses[name])
+local state = ffi.cast("void *", addresses.state)
+local active = ffi.cast("uint8_t *", addresses.active)
+local c_is_enabled = ffi.cast("int (*)(void *)", addresses.is_enabled)
+local TRACER_METATABLE = debug.getregistry()["luaperf.Tracer"]
+
+local lshift = require("bit").lshift
+local zero = 0
+
+--- Returns 0 unless the installed tracer is enabled. The compiler would read a fixed address only once for a whole loop,
+--- and so miss a change that another thread makes. It cannot tell that the index here stays 0.
+---@return integer
+local function read_active()
+  zero = lshift(zero, 1)
+  return active[zero]
+end
+
+--- Returns 0 unless a tracer is enabled.
+---@param tracer luaperf.Tracer
+---@return integer
+local function read_enabled(tracer)
+  return (c_is_enabled(tracer))
 end
 
 local TEXT = ", const char *, size_t"
-local c_enter = c_function("enter", TEXT .. TEXT)
-local c_leave = c_function("leave", "")
-local c_instant = c_function("instant", TEXT .. TEXT)
-local c_counter = c_function("counter", TEXT .. TEXT .. ", double")
-local c_open_call = c_function("open_call", TEXT)
-local c_close_call = c_function("close_call", ", int, bool")
-local c_is_enabled = ffi.cast("int (*)(void *)", addresses.is_enabled)
 
-local state = ffi.cast("void *", addresses.state)
-local TRACER_METATABLE = debug.getregistry()["luaperf.Tracer"]
+--- By function of compiled.c, the types of its parameters after the state and the tracer, and its thunk's arguments for them.
+local SIGNATURES = {
+  enter = { TEXT .. TEXT, ", a, #a, b, #b" },
+  leave = { "", "" },
+  instant = { TEXT .. TEXT, ", a, #a, b, #b" },
+  counter = { TEXT .. TEXT .. ", double", ", a, #a, b, #b, c" },
+  open_call = { TEXT, ", a, #a" },
+  close_call = { ", int, int", ", a, b" },
+}
 
---- The compiler would read the flag only once for a whole loop, and so miss a change that another thread makes. It
---- reads it again after a store that may have changed it. It cannot tell that a store to `copy` does not.
-local flag = { active = ffi.cast("uint8_t *", addresses.active), copy = ffi.new("uint8_t[1]") }
+local THUNK = "local call, state = ... return function(tracer, a, b, c) return (call(state, tracer%s)) end"
 
---- Returns whether the installed tracer is enabled.
----@return boolean
-local function is_active()
-  local active = flag.active[0]
-  flag.copy[0] = active
-  return active ~= 0
+---@class luaperf.Thunks
+---@field installed fun(tracer: nil, a: any, b: any, c: any): integer
+---@field own fun(tracer: luaperf.Tracer, a: any, b: any, c: any): integer
+
+--- Returns the thunks of a function of compiled.c. Each has its own code, and so its own trace.
+---@param name string
+---@return luaperf.Thunks
+local function thunks_of(name)
+  local types, arguments = SIGNATURES[name][1], SIGNATURES[name][2]
+  local call = ffi.cast(("int (*)(void *, void *%s)"):format(types), addresses[name])
+  local function new_thunk()
+    return assert(dialect.load(THUNK:format(arguments), "=luaperf"))(call, state)
+  end
+  return { installed = new_thunk(), own = new_thunk() }
 end
 
----@param value any
----@return boolean
-local function is_tracer(value)
-  return getmetatable(value) == TRACER_METATABLE
-end
-
---- Returns whether the FFI can take a name and a category.
----@param name any
----@param category any
----@return boolean
-local function is_plain(name, category)
-  return type(name) == "string" and (category == nil or type(category) == "string")
-end
-
---- By recording call, a function that tries to make it through the FFI, and returns whether it did. Its first
---- argument is a tracer, or nil for the installed one.
----@type table<string, fun(tracer: luaperf.Tracer?, a: any, b: any, c: any): boolean>
-local attempts = {}
-
-function attempts.enter(tracer, name, category, args)
-  return args == nil
-    and is_plain(name, category)
-    and c_enter(state, tracer, name, #name, category, category and #category or 0) ~= NEEDS_LUA
-end
-
-function attempts.leave(tracer)
-  return c_leave(state, tracer) ~= NEEDS_LUA
-end
-
-function attempts.instant(tracer, name, category, args)
-  return args == nil
-    and is_plain(name, category)
-    and c_instant(state, tracer, name, #name, category, category and #category or 0) ~= NEEDS_LUA
-end
-
-function attempts.counter(tracer, name, value, category)
-  return type(value) == "number"
-    and is_plain(name, category)
-    and c_counter(state, tracer, name, #name, category, category and #category or 0, value) ~= NEEDS_LUA
-end
-
-function attempts.async_begin()
-  return false
-end
-
-attempts.async_end = attempts.async_begin
-
---- This is the source of a recording call and of its method. Each call has its own copy, so that the compiler can take
---- its upvalues for constants.
----
---- The ordinary call blames its caller for a bad argument, so it is a tail call then. Any other tail call of a C function
---- would abort traces, until the compiler gave up on this function and all its callers.
-local RECORDING_CALL = [[
-  local is_active, c_is_enabled, is_tracer, is_valid, attempt, ordinary, ordinary_method = ...
-  local function call(a, b, c, d)
-    if is_active() and not attempt(nil, a, b, c) then
-      if not is_valid(a, b, c, d) then
-        return ordinary(a, b, c, d)
+--- The source of a recording call and of its method. $DONE tries to make it through the FFI, and is true if that worked.
+local OUTER = [[
+  local read_active, read_enabled, TRACER_METATABLE, NEEDS_LUA, getmetatable, type, thunks, ordinary, ordinary_method = ...
+  local installed, own = thunks.installed, thunks.own
+  local function call(a, b, c, ...)
+    if read_active() ~= 0 then
+      local thunk, tracer = installed, nil
+      if not ($DONE) then
+        return ordinary(a, b, c, ...)
       end
-      ordinary(a, b, c, d)
     end
   end
-  local function method(tracer, a, b, c, d)
-    if not is_tracer(tracer) then
-      return ordinary_method(tracer)
-    elseif not attempt(tracer, a, b, c) and c_is_enabled(tracer) ~= 0 then
-      if not is_valid(a, b, c, d) then
-        return ordinary_method(tracer, a, b, c, d)
-      end
-      ordinary_method(tracer, a, b, c, d)
+  local function method(tracer, a, b, c, ...)
+    local thunk = own
+    if getmetatable(tracer) ~= TRACER_METATABLE or read_enabled(tracer) ~= 0 and not ($DONE) then
+      return ordinary_method(tracer, a, b, c, ...)
     end
   end
   return call, method]]
 
----@param value any
----@return boolean
-local function is_text(value)
-  return type(value) == "string" or type(value) == "number"
-end
+--- The arguments `a`, `b` and `c` are a name, a category and a table.
+local EVENT_DONE = [[
+  type(a) == "string" and (b == nil or type(b) == "string") and c == nil and thunk(tracer, a, b or "") ~= NEEDS_LUA]]
 
---- Returns whether two arguments are an optional category and an optional table.
----@param first any
----@param second any
----@return boolean
-local function are_extras(first, second)
-  local has_category = first == nil or is_text(first)
-  return type(first) == "table" or has_category and (second == nil or type(second) == "table")
-end
+--- The arguments are a name, a value and a category.
+local COUNTER_DONE = [[
+  type(a) == "string" and type(b) == "number" and (c == nil or type(c) == "string")
+    and thunk(tracer, a, c or "", b) ~= NEEDS_LUA]]
 
-local function are_event_arguments(name, category, args)
-  return is_text(name) and are_extras(category, args)
-end
-
-local function are_span_arguments(name, id, category, args)
-  return is_text(name) and is_text(id) and are_extras(category, args)
-end
-
---- By recording call, a function that returns whether the ordinary call would take some arguments.
----@type table<string, function>
-local validators = {
-  enter = are_event_arguments,
-  instant = are_event_arguments,
-  async_begin = are_span_arguments,
-  async_end = are_span_arguments,
-  counter = function(name, value, category, args)
-    return type(value) == "number" and are_event_arguments(name, category, args)
-  end,
-  leave = function()
-    return true
-  end,
+local DONE = {
+  enter = EVENT_DONE,
+  leave = "thunk(tracer) ~= NEEDS_LUA",
+  instant = EVENT_DONE,
+  counter = COUNTER_DONE,
+  async_begin = "false",
+  async_end = "false",
 }
 
---- It has the recording calls, and stands in for luaperf.Tracing where zone_wrappers.lua uses that.
+--- It stands in for luaperf.Tracing, with the recording calls and the two that zone_wrappers.lua needs.
 ---@class luaperf.CompiledZones
 ---@field methods table<string, function>
 ---@field [string] function
 local M = { methods = {} }
 
-for name, attempt in pairs(attempts) do
-  local make = assert(dialect.load(RECORDING_CALL, "=luaperf"))
-  M[name], M.methods[name] =
-    make(is_active, c_is_enabled, is_tracer, validators[name], attempt, tracing[name], tracing.methods[name])
+for name, done in pairs(DONE) do
+  local make = assert(dialect.load((OUTER:gsub("%$DONE", done)), "=luaperf"))
+  M[name], M.methods[name] = make(
+    read_active,
+    read_enabled,
+    TRACER_METATABLE,
+    NEEDS_LUA,
+    getmetatable,
+    type,
+    SIGNATURES[name] and thunks_of(name) or {},
+    tracing[name],
+    tracing.methods[name]
+  )
 end
 
-local open_call, close_caught_call = tracing.open_call, tracing.close_caught_call
+local open_call = thunks_of("open_call")
+local close_call = thunks_of("close_call")
 
 ---@param tracer luaperf.Tracer?
 ---@param name string
+---@param ... any
 ---@return integer? depth
-function M.open_call(tracer, name)
-  if tracer == nil and not is_active() then
+function M.open_call(tracer, name, ...)
+  if tracer == nil and read_active() == 0 then
     return nil
   end
   local depth = NEEDS_LUA
-  if type(name) == "string" and (tracer == nil or is_tracer(tracer)) then
-    depth = c_open_call(state, tracer, name, #name)
+  if type(name) == "string" and (tracer == nil or getmetatable(tracer) == TRACER_METATABLE) then
+    local thunk = tracer and open_call.own or open_call.installed
+    depth = thunk(tracer, name)
   end
   if depth == NEEDS_LUA then
-    return (open_call(tracer, name))
+    return tracing.open_call(tracer, name, ...)
   end
   return depth ~= NO_ZONE and depth or nil
 end
@@ -204,9 +169,11 @@ end
 ---@param tracer luaperf.Tracer?
 ---@param depth integer
 ---@param succeeded boolean
-function M.close_caught_call(tracer, depth, succeeded)
-  if c_close_call(state, tracer, depth, succeeded) == NEEDS_LUA then
-    close_caught_call(tracer, depth, succeeded)
+---@param ... any
+function M.close_caught_call(tracer, depth, succeeded, ...)
+  local thunk = tracer and close_call.own or close_call.installed
+  if thunk(tracer, depth, succeeded and 1 or 0) == NEEDS_LUA then
+    tracing.close_caught_call(tracer, depth, succeeded, ...)
   end
 end
 

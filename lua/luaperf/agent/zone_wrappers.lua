@@ -42,27 +42,52 @@ local WITHOUT_CLOSE = {
 
 --- Compiled code has no frames by which a failed call could be found later. But LuaJIT's pcall is compiled, lets its
 --- function yield, and does not limit recursion.
+---
+--- Three limits of the compiler shape the code:
+--- - It gives up on a function that is hot and returns straight to pcall. So pcall calls `invoke`.
+--- - It cannot return from a function with `...` to pcall either. So `invoke` ends with a tail call of a built-in.
+--- - It allows 15 tail calls in a trace. So up to three results are passed on without a second one.
 ---@type luaperf.WrapperStyle
 local CATCHING = {
   helpers = {
     open_call = (compiled_zones or tracing).open_call,
     close_caught_call = (compiled_zones or tracing).close_caught_call,
     pcall = pcall,
+    select = select,
+    unpack = rawget(_G, "unpack"),
   },
   prelude = [[
-    local function finish(tracer, depth, succeeded, ...)
-      close_caught_call(tracer, depth, succeeded)
-      if not succeeded then
-        error((...), 0)
+    local function counted(...)
+      local count = select("#", ...)
+      if count > 3 then
+        return count, { ... }
       end
-      return ...
+      return count, ...
+    end
+    local function invoke(fn, ...)
+      return select(1, counted($CALLEE(...)))
     end]],
   body = [[
     local depth = open_call($TRACER, name)
     if not depth then
       return $CALLEE(...)
     end
-    return finish($TRACER, depth, pcall($CALLEE, ...))]],
+    local succeeded, count_or_error, a, b, c = pcall(invoke, fn, ...)
+    close_caught_call($TRACER, depth, succeeded)
+    if not succeeded then
+      error(count_or_error, 0)
+    end
+    local count = count_or_error
+    if count == 0 then
+      return
+    elseif count == 1 then
+      return a
+    elseif count == 2 then
+      return a, b
+    elseif count == 3 then
+      return a, b, c
+    end
+    return unpack(a, 1, count)]],
 }
 
 local style = WITHOUT_CLOSE
@@ -107,7 +132,7 @@ end
 ---@param original table?
 ---@return function
 local function make(source, callee, name, original)
-  local lines = { "local helpers, error, name, original = ..." }
+  local lines = { "local helpers, error, name, original, fn = ..." }
   for helper in pairs(style.helpers) do
     table.insert(lines, ("local %s = helpers.%s"):format(helper, helper))
   end
@@ -116,7 +141,7 @@ local function make(source, callee, name, original)
     TRACER = source == METHOD and "tracer" or "nil",
     ZONE = source == METHOD and "method_zone(tracer, name)" or "zone(name)",
   }
-  table.insert(lines, style.prelude or "")
+  table.insert(lines, ((style.prelude or ""):gsub("%$(%u+)", words)))
   table.insert(lines, (source:gsub("%$(%u+)", { BODY = style.body:gsub("%$(%u+)", words) })))
   return load_stripped(table.concat(lines, "\n"))(style.helpers, error, name, original)
 end

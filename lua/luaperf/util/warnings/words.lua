@@ -379,7 +379,7 @@ M.zones_cut_short = "an error left {count:whole} of the zones '{name}' at an unk
 
 M.not_counted = "{name} was not counted: {reason}"
 
-M.unfinished_frames = "{count:whole} frames had not ended when the trace did, and are left out"
+M.unfinished_frames = "{count:whole} frames are left out, because the trace does not have their ends"
 
 function M.no_frames(values)
   local words = "no zone named '{frame}' makes a frame{suggestion}; name one with --frame"
