@@ -9,3 +9,4 @@ files["examples/hosts"] = { read_globals = { "vim", "ngx", "love" } }
 files["examples/neovim"] = { read_globals = { "vim" } }
 files["spec"] = { max_line_length = 170 }
 files["lua/types"] = { unused_args = false, unused = false }
+files["examples/tracing/love"] = { globals = { "love" } }
