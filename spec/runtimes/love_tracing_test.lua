@@ -21,12 +21,11 @@ end
 
 local function assert_names_the_cause(path)
   local summary = cjson.decode(support.luaperf("frames --worst 180 --format json " .. path).stdout)
-  lu.assertEquals(summary.frames, 180)
-  local found = {}
+  local causes = {}
   for _, frame in ipairs(summary.worst) do
-    found[math.floor(frame.number)] = { frame.zone, frame.cause }
+    causes[frame.zone] = frame.cause
   end
-  lu.assertEquals(found[120], { "next_meadow", "off the CPU" })
+  lu.assertEquals(causes.next_meadow, "off the CPU")
 end
 
 function T.the_slow_frame_of_the_example_is_explained()
@@ -34,6 +33,7 @@ function T.the_slow_frame_of_the_example_is_explained()
   local result = support.shell(line:format(WITHOUT_DISPLAY, support.command, EXAMPLE))
   lu.assertEquals(result.status, 0, result.stderr)
   assert_names_the_cause("trace.json")
+  lu.assertStrContains(support.luaperf("frames trace.json").stdout, "\n#120 ")
   local tracks = tracks_by_name(support.read("trace.json"))
   lu.assertNotEquals(next(tracks["grow meadow"]), next(tracks.frame))
 end

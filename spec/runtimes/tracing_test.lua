@@ -115,6 +115,20 @@ function T.the_time_after_an_error_is_not_shown_as_its_zones(runtime)
   lu.assertEquals(table.concat(summary.warnings or {}):find("an error left 1 of the zones 'frame'") ~= nil, not is_timed)
 end
 
+function T.a_stream_goes_on_after_an_error(runtime)
+  run(runtime, [[
+    local sender = trace.sender(tracer, { output = "out.despiker" })
+    assert(sender:start())
+    for frame = 1, 6 do
+      pcall(trace.call, "frame", trace.call, "inner", frame % 2 == 1 and error or os.clock)
+      assert(sender:update())
+    end
+    sender:close()]])
+  local summary = cjson.decode(support.luaperf("frames out.despiker --format json").stdout)
+  lu.assertEquals({ summary.frames, summary.zones[1].calls, summary.zones[2].calls }, { 6, 6, 6 })
+  support.assert_between(summary.zones[1].total_ns, 0, 1e10)
+end
+
 function T.a_wrapped_function_may_yield_and_recurse(runtime)
   local output = run(runtime, [[
     local module = {}

@@ -127,7 +127,7 @@ static int frame_of(lua_State *L) {
  * tracer or else by the installed one. A zone that would be too deep is counted as dropped. */
 static int can_record(lua_State *L) {
   Lane *lane = NULL;
-  if (!lua_isnoneornil(L, 1)) {
+  if (lua_gettop(L) > 0) {
     lane = trace_lane_for(L, luaL_checkudata(L, 1, TRACER_TYPE));
   } else if (trace_is_active()) {
     lane = trace_cached_lane();

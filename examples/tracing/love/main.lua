@@ -84,7 +84,9 @@ function love.run()
       return 0
     end
     number = number + 1
-    trace.call("frame", run_frame, number)
+    trace.enter("frame")
+    run_frame(number)
+    trace.leave()
     if sender then
       sender:update()
     end

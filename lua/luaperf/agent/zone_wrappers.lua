@@ -14,14 +14,14 @@ local M = {}
 ---@field helpers table<string, function> The locals that its code needs, besides `error`.
 ---@field prelude string? Code that defines more of them.
 --- The code that calls $CALLEE(...) in a zone with the name `name`. $TRACER is a tracer, or nil for the installed one.
---- $ZONE is the call of `zone` for that tracer.
+--- $SELF is that tracer or nothing, and $ZONE is the call of `zone` for it.
 ---@field body string
 
 ---@type luaperf.WrapperStyle
 local WITH_CLOSE = {
   helpers = { can_record = tracing.can_record, zone = tracing.zone, method_zone = tracing.methods.zone },
   body = [[
-    if not can_record($TRACER) then
+    if not can_record($SELF) then
       return $CALLEE(...)
     end
     local _ <close> = $ZONE
@@ -125,7 +125,7 @@ local function load_stripped(code)
   return assert(dialect.load(stripped))
 end
 
---- Returns a wrapper. Each has its own code, so that LuaJIT can compile it for its one function.
+--- Returns a wrapper. Each has its own code, so that LuaJIT can compile it for its one function. In FIELD, `fn` is nil.
 ---@param source string
 ---@param callee string The code for the function that is called.
 ---@param name string? This and the next are for FIELD.
@@ -139,6 +139,7 @@ local function make(source, callee, name, original)
   local words = {
     CALLEE = callee,
     TRACER = source == METHOD and "tracer" or "nil",
+    SELF = source == METHOD and "tracer" or "",
     ZONE = source == METHOD and "method_zone(tracer, name)" or "zone(name)",
   }
   table.insert(lines, ((style.prelude or ""):gsub("%$(%u+)", words)))
