@@ -83,24 +83,30 @@ function T.so_do_frames_with_counters(runtime)
 end
 
 function T.compiled_code_records_once_a_tracer_is_enabled(runtime)
-  local output = run(runtime, [[
+  local output = run(
+    runtime,
+    [[
     trace.uninstall()
     local function loop() for _ = 1, 1000 do trace.enter("a") trace.call("b", math.abs, 1) trace.leave() end end
     for _, action in ipairs({ "enable", "install", "disable", "enable" }) do
       tracer[action](tracer)
       loop()
       io.write(#tracer:events(), " ")
-    end]])
+    end]]
+  )
   lu.assertEquals(output, "0 2000 2000 4000 ")
 end
 
 function T.a_function_that_only_a_wrapper_calls_is_still_compiled(runtime)
-  local output = run(runtime, [[
+  local output = run(
+    runtime,
+    [[
     local function add(a, b) return a + b end
     local function interpreted() for i = 1, 1000 do trace.call("a", add, i, i) end end
     jit.off(interpreted)
     jit.attach(function(event, _, fn) if fn == add then io.write(event, " ") end end, "trace")
-    interpreted()]])
+    interpreted()]]
+  )
   lu.assertEquals(output, "start stop ")
 end
 
@@ -130,23 +136,29 @@ local function times_of(runtime, definition)
 end
 
 function T.the_compilers_time_is_counted_in_a_frame(runtime)
-  local cpu_ns, compiler_ns = times_of(runtime, [[
+  local cpu_ns, compiler_ns = times_of(
+    runtime,
+    [[
     local loops = {}
     for i = 1, 300 do
       loops[i] = loadstring("local x = 1 for i = 1, 60 do " .. ("x = x % 7 + i "):rep(30) .. " end")
     end
     local function slow() for _, loop in ipairs(loops) do loop() end end
-    jit.off(slow)]])
+    jit.off(slow)]]
+  )
   support.assert_between(compiler_ns / cpu_ns, 0.3, 1)
 end
 
 function T.a_long_call_in_a_recording_is_not_the_compilers(runtime)
-  local cpu_ns, compiler_ns = times_of(runtime, [[
+  local cpu_ns, compiler_ns = times_of(
+    runtime,
+    [[
     local ffi = require "ffi"
     local bytes = ffi.new("char[?]", 5e7)
     local size = 1
     jit.attach(function(event) size = event == "start" and 5e7 or 1 end, "trace")
-    local function slow() for i = 1, 100 do ffi.fill(bytes, size, i) ffi.fill(bytes, size, 0) end end]])
+    local function slow() for i = 1, 100 do ffi.fill(bytes, size, i) ffi.fill(bytes, size, 0) end end]]
+  )
   support.assert_between(compiler_ns / cpu_ns, 0, 0.3)
 end
 

@@ -52,15 +52,23 @@ end
 -- The thread's loop has no call but the tracer's, and ends only once that has recorded. If the loop were compiled to
 -- read the flag just once, it would run for hours.
 function T.a_compiled_loop_notices_a_tracer_that_another_thread_enables()
-  support.write("game/conf.lua", "function love.conf(t) t.modules.window, t.modules.graphics, t.modules.audio = nil end")
-  support.write("game/thread.lua", [[
+  support.write(
+    "game/conf.lua",
+    "function love.conf(t) t.modules.window, t.modules.graphics, t.modules.audio = nil end"
+  )
+  support.write(
+    "game/thread.lua",
+    [[
     local trace = require "luaperf.trace"
     jit.attach(function(event, _, fn)
       if event == "stop" and debug.getinfo(fn).what == "main" then love.thread.getChannel("c"):push(true) end
     end, "trace")
     print(pcall(loadstring("local trace = ... for _ = 1, 1e13 do trace.enter(nil) end"), trace))
-    trace.call("in thread", coroutine.wrap(trace.instant), "in coroutine")]])
-  support.write("game/main.lua", [[
+    trace.call("in thread", coroutine.wrap(trace.instant), "in coroutine")]]
+  )
+  support.write(
+    "game/main.lua",
+    [[
     local trace = require "luaperf.trace"
     local thread = love.thread.newThread("thread.lua")
     thread:start()
@@ -71,7 +79,8 @@ function T.a_compiled_loop_notices_a_tracer_that_another_thread_enables()
     tracer:enable()
     trace.call("in main", thread.wait, thread)
     tracer:write("trace.json")
-    love.event.quit()]])
+    love.event.quit()]]
+  )
   local result = support.shell(('eval "$(%s path)"; %slove game'):format(support.command, WITHOUT_DISPLAY))
   lu.assertStrContains(result.stdout, "bad argument #1 to 'enter'", false, result.stderr)
   local tracks = tracks_by_name(support.read("trace.json"))

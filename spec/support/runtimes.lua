@@ -48,7 +48,8 @@ end
 -- Runs code on an interpreter, with the locals `trace` and `tracer`, and returns what it prints. The tracer is installed
 -- and enabled. `setup` is code that runs before luaperf is loaded.
 function M.run_with_tracer(runtime, code, setup)
-  local start = 'local trace = require "luaperf.trace" local tracer = trace.new() tracer:install() tracer:enable() '
+  local start =
+    'local trace = require "luaperf.trace" local tracer = trace.new() tracer:install() tracer:enable() '
   support.write("script.lua", (setup or "") .. " " .. start .. code)
   local line = 'eval "$(%s path --lua %s)"; %s script.lua'
   local result = support.shell(line:format(support.command, runtime.program, runtime.program))

@@ -162,6 +162,15 @@ function T.each_cause_is_told_from_its_evidence()
   lu.assertStrContains(report.render(summary), "9.00 ms off the CPU (usually 0 ns)")
 end
 
+function T.the_compiler_is_blamed_only_for_much_of_the_extra_time()
+  local summary = summarize(core.json(hundred_frames({
+    [10] = { extra_us = 9000, counts = { ["compiler-time"] = 7e6, ["page-faults"] = 2000 } },
+    [20] = { extra_us = 8000, counts = { ["compiler-time"] = 1e6 } },
+  })))
+  lu.assertEquals({ summary.worst[1].cause, summary.worst[2].cause }, { "compiler", "own code" })
+  lu.assertStrContains(summary.worst[1].evidence, "7.00 ms in LuaJIT's compiler")
+end
+
 function T.a_frame_that_is_slow_throughout_is_not_blamed_on_one_zone()
   local events = hundred_frames({})
   -- Stretch the first frame and its two zones by half.

@@ -28,7 +28,8 @@ static int enter(TraceState *state, TracerHandle *handle, const char *name, size
   Lane *lane;
   if (!find_lane(state, handle, &lane)) return NEEDS_LUA;
   if (lane && category_size > 0) {
-    record_begin_any(lane, &(Label){.name = {name, size}, .category = {category, category_size}}, 0);
+    record_begin_any(lane, &(Label){.name = {name, size}, .category = {category, category_size}},
+                     0);
   } else if (lane) {
     record_begin(lane, (Text){name, size}, 0);
   }

@@ -37,9 +37,17 @@ static void read_counted_zones(lua_State *L, TracerOptions *options, StringSpace
 /* Reads the gauge on top, and pops it. */
 static void pop_gauge(lua_State *L, Gauge *gauge, StringSpace *space) {
   /* These are in the order of GaugeKind. */
-  static const char *const kinds[] = {
-      "task-clock",      "page-faults", "context-switches", "system-time", "kernel",
-      "lua.allocations", "lua.bytes",   "lua.collections",  "lua.freed", "compiler-time", NULL};
+  static const char *const kinds[] = {"task-clock",
+                                      "page-faults",
+                                      "context-switches",
+                                      "system-time",
+                                      "kernel",
+                                      "lua.allocations",
+                                      "lua.bytes",
+                                      "lua.collections",
+                                      "lua.freed",
+                                      "compiler-time",
+                                      NULL};
   int index = lua_gettop(L);
   lua_getfield(L, index, "kind");
   gauge->kind = (GaugeKind)luaL_checkoption(L, -1, NULL, kinds);

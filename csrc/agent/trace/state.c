@@ -16,8 +16,8 @@
 #define STATE_TYPE "luaperf.TraceState"
 #define COROUTINE_TYPE "luaperf.TraceCoroutine"
 
-/* User value 1 of a coroutine's record is the coroutine, or its witness's table. User value FIRST_HANDLE_VALUE + i is the
- * userdata of handles[i], which is kept alive in that way. */
+/* User value 1 of a coroutine's record is the coroutine, or its witness's table. User value
+ * FIRST_HANDLE_VALUE + i is the userdata of handles[i], which is kept alive in that way. */
 #define FIRST_HANDLE_VALUE 2
 
 /* The registry has the TraceState under this variable's address. Its user value 1 is `records`, the
@@ -137,8 +137,8 @@ Coroutine *trace_coroutine(lua_State *L) {
   return coroutine;
 }
 
-/* Pushes the TraceState, its table of records, and the running coroutine's record or nil. Returns that
- * record, or NULL. */
+/* Pushes the TraceState, its table of records, and the running coroutine's record or nil. Returns
+ * that record, or NULL. */
 static Coroutine *push_coroutine(lua_State *L) {
   push_state(L);
   lua_getiuservalue(L, -1, 1);

@@ -24,7 +24,7 @@ typedef struct {
 /* A function that the call hook saw begin. */
 typedef struct {
   uintptr_t frame; /* Identifies Lua's own record of the call. */
-  uint64_t depth;    /* The depth of its zone, or else NO_ZONE or OWN_CALL; see calls.c. */
+  uint64_t depth;  /* The depth of its zone, or else NO_ZONE or OWN_CALL; see calls.c. */
 } Call;
 
 /* What suspension.c waits to hear of a coroutine. */
@@ -179,8 +179,8 @@ void trace_add_export_functions(lua_State *L); /* export.c */
 void trace_add_export_methods(lua_State *L);   /* export.c */
 void trace_add_connection(lua_State *L);       /* connection.c */
 void trace_add_calls(lua_State *L);            /* calls.c */
-void trace_add_gauges(lua_State *L); /* gauges.c */
-void trace_add_wrapped(lua_State *L); /* wrapped.c, before Lua 5.4 */
-void trace_add_compiled(lua_State *L); /* compiled.c, for the ABI of 5.1 */
+void trace_add_gauges(lua_State *L);           /* gauges.c */
+void trace_add_wrapped(lua_State *L);          /* wrapped.c, before Lua 5.4 */
+void trace_add_compiled(lua_State *L);         /* compiled.c, for the ABI of 5.1 */
 
 #endif

@@ -53,7 +53,8 @@ static bool is_outside(const WrappedCall *call, const lua_Debug *inner) {
 #if LUA_VERSION_NUM == 501
   return call->frame < inner->i_ci;
 #else
-  /* The API takes quadratic time to list frames. Since 5.2, they have had this link in one place. */
+  /* The API takes quadratic time to list frames. Since 5.2, they have had this link in one place.
+   */
   const char *frame = (const char *)inner->i_ci;
   while (frame) {
     memcpy(&frame, frame + PUC_5_4_3.call.caller, sizeof frame);

@@ -1,4 +1,5 @@
-/* Finds where LuaJIT notes its running coroutine, by running another one and seeing what changes. */
+/* Finds where LuaJIT notes its running coroutine, by running another one and seeing what changes.
+ */
 #include "agent/vm/luajit/running.h"
 
 #if LUA_VERSION_NUM == 501

@@ -3,7 +3,13 @@ import { colour, grouped, quantity } from "../common/kit.js";
 import { SUSPENSION } from "./timeline.js";
 
 /** @type {Record<string, string>} */
-const COUNTER_UNITS = { "task-clock": "ns", "system-time": "ns", "compiler-time": "ns", "lua.bytes": "bytes", "lua.freed": "bytes" };
+const COUNTER_UNITS = {
+  "task-clock": "ns",
+  "system-time": "ns",
+  "compiler-time": "ns",
+  "lua.bytes": "bytes",
+  "lua.freed": "bytes",
+};
 
 /**
  * Formats the value of a counter or a variable, with its unit if that is known.
