@@ -19,8 +19,7 @@ MODULES := $(AGENT_MODULE) $(TOOL_MODULE)
 # The agent is also built for every other Lua, from csrc/agent/abi.h. LuaJIT takes the module of 5.1.
 OTHER_ABIS := $(filter-out $(LUA_VERSION),5.1 5.2 5.3 5.4 5.5)
 ABI_MODULES := $(OTHER_ABIS:%=$(BUILD)/luaperf/abi/%/luaperf/agent/core.so)
-ABI_SOURCES := $(filter-out csrc/agent/trace/% csrc/agent/vm/puc/arguments.c, \
-	$(filter csrc/agent/%,$(SOURCES)))
+ABI_SOURCES := $(filter csrc/agent/%,$(SOURCES))
 C_OPTIONS = -std=c11 -D_GNU_SOURCE -Wall -Wextra $(WERROR) -Icsrc -isystem $(LUA_INCDIR) $(ZLIB_CFLAGS)
 # Where it links. After a system call each return is mispredicted, so inlining speeds up a read.
 LTO := $(shell out=$$(mktemp); echo 'int x;' | $(CC) -flto=auto -shared -x c - -o $$out 2>/dev/null \
@@ -63,7 +62,7 @@ $(MODULES): $(MORE_SOURCES)
 	@$(COMPILE) -shared -Wl,-z,nodelete,--gc-sections $(LDFLAGS) $^ -o $@ $(LIBRARIES) -pthread -ldl -lm
 
 $(ABI_MODULES): $(BUILD)/luaperf/abi/%/luaperf/agent/core.so: $(ABI_SOURCES) $(shell find csrc -name "*.h") \
-		$(call objects_of,base/% counter/% stack/%)
+		$(call objects_of,base/% counter/% stack/% trace/%)
 	@mkdir -p $(@D)
 	@echo "cc the agent for Lua $*"
 	@$(COMPILE) -DLUAPERF_ABI=$(subst .,0,$*) -fvisibility=hidden -fno-plt -ffunction-sections -shared \

@@ -41,8 +41,6 @@ __attribute__((visibility("default"))) int luaopen_luaperf_agent_core(lua_State 
 
   bind_script(L);
   bind_sampler(L);
-#ifndef LUAPERF_ABI
   bind_trace(L);
-#endif
   return 1;
 }

@@ -47,7 +47,8 @@ static void instant(const char *name, const char *category) {
 
 static void counter(const char *name, double value) {
   Lane *lane = own_lane();
-  if (lane) record_counter(lane, label_of(name, NULL), (Arg){.kind = ARG_FLOAT, .real = value});
+  Label label = label_of(name, NULL);
+  if (lane) record_counter(lane, &label, (Arg){.kind = ARG_FLOAT, .real = value});
 }
 
 static void record_async(Tag tag, const char *name, int64_t id, const char *category) {

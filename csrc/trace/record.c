@@ -79,11 +79,12 @@ void record_event_at(Lane *lane, Tag tag, const Label *label, uint64_t ticks) {
   add_event(&lane->ring, tag, ticks, offsets);
 }
 
-void record_counter(Lane *lane, Label label, Arg value) {
+void record_counter(Lane *lane, Label *label, Arg value) {
   Args args;
   if (args_of_counter(&args, value)) {
-    label.args = args_text(&args);
-    record_event(lane, TAG_COUNTER, &label);
+    label->args = args_text(&args);
+    record_event(lane, TAG_COUNTER, label);
+    label->args = (Text){0};
   } else {
     lane->tracer->status->lost++;
   }

@@ -53,7 +53,7 @@ static inline void record_event(Lane *lane, Tag tag, const Label *label) {
 
 /* Records a counter, whose value replaces the label's arguments. A value that is not finite counts
  * as dropped. */
-void record_counter(Lane *lane, Label label, Arg value);
+void record_counter(Lane *lane, Label *label, Arg value);
 
 /* Returns whether a zone that began now would be recorded. One that would be too deep is counted as
  * dropped. */

@@ -46,6 +46,7 @@ local function hundred_frames(unusual, paired)
       ["page-faults"] = 0,
       ["lua.collections"] = 0,
       ["lua.freed"] = 0,
+      ["compiler-time"] = 0,
       note = '}]"{', -- The reader must not take this for the end of an event.
     }
     add_zone("frame", now_us, 1000 + extra_us, tables.merge(usual_counts, frame.counts or {}))

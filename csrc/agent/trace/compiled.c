@@ -59,7 +59,7 @@ static int counter(TraceState *state, TracerHandle *handle, const char *name, si
   Label label = {.name = {name, size}, .category = {category, category_size}};
   Arg arg = {.kind = ARG_FLOAT, .real = value};
   if (abi_is_whole(value)) arg = (Arg){.kind = ARG_INTEGER, .integer = (int64_t)value};
-  if (lane) record_counter(lane, label, arg);
+  if (lane) record_counter(lane, &label, arg);
   return DONE;
 }
 

@@ -210,7 +210,7 @@ static int counter(lua_State *L, TracerHandle *handle) {
   /* The value replaces the caller's arguments, because viewers would plot each number in them. */
   Arg value = trace_scalar(L, name + 1);
   Lane *lane = lane_for(L, handle);
-  if (lane) record_counter(lane, label, value);
+  if (lane) record_counter(lane, &label, value);
   return 0;
 }
 

@@ -17,7 +17,8 @@ if not (jit and jit.status()) then
   return false
 end
 local has_ffi, ffi = pcall(require, "ffi")
-local addresses = has_ffi and tracing.addresses()
+local has_bit, bit = pcall(require, "bit")
+local addresses = has_ffi and has_bit and tracing.addresses()
 if not addresses then
   return false
 end
@@ -37,7 +38,7 @@ local active = ffi.cast("uint8_t *", addresses.active)
 local c_is_enabled = ffi.cast("int (*)(void *)", addresses.is_enabled)
 local TRACER_METATABLE = debug.getregistry()["luaperf.Tracer"]
 
-local lshift = require("bit").lshift
+local lshift = bit.lshift
 local zero = 0
 
 --- Returns 0 unless the installed tracer is enabled. The compiler would read a fixed address only once for a whole loop,

@@ -1,11 +1,13 @@
---- Adds up the CPU time of LuaJIT's compiler, for the gauge `compiler-time`. Only LuaJIT can load this module.
+--- Adds up the CPU time of LuaJIT's compiler, for the gauge `compiler-time`.
 local dialect = require "luaperf.agent.dialect"
 local jit_events = require "luaperf.agent.jit_events"
 
 local has_util, util = pcall(require, "jit.util")
 local min = math.min
 
-dialect.jit.off(true, true)
+if dialect.jit then
+  dialect.jit.off(true, true)
+end
 
 local M = {}
 
