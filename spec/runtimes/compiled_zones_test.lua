@@ -9,7 +9,7 @@ local run = runtimes.run_with_tracer
 
 -- Defines `check(body)`, which runs a loop of vector arithmetic with `body` in it. It raises if a trace is cut or
 -- aborted, or if the warm loop allocates. Flushing keeps one loop's traces from affecting the next. A finalizer would
--- abort a trace, so the collector is stopped.
+-- abort a trace, so the collector is stopped. The loop's function takes `...`, so that no trace starts before the loop.
 local CHECK = [[
   local Vector = {}
   Vector.__index = Vector
@@ -20,7 +20,7 @@ local CHECK = [[
   local function check(body)
     local loop = assert(loadstring([=[
       local trace, tracer, vector, Traced = ...
-      return function(turns)
+      return function(turns, ...)
         local sum = 0
         for i = 1, turns do
           local a, b, c = vector(i, 1), vector(2, i)

@@ -52,8 +52,7 @@ local EVIDENCE = {
 }
 
 --- "waiting" and "running" are for frames that share their thread.
----@alias luaperf.Cause
----| "off the CPU"|"compiler"|"collector"|"page faults"|"all zones"|"own code"|"unknown"|"waiting"|"running"
+---@alias luaperf.Cause "off the CPU"|"compiler"|"collector"|"page faults"|"all zones"|"own code"|"unknown"|"waiting"|"running"
 
 --- `luaperf frames --format json` prints these fields.
 ---@class luaperf.SlowFrame
