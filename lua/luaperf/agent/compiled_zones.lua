@@ -150,9 +150,9 @@ local close_call = thunks_of("close_call")
 
 ---@param tracer luaperf.Tracer?
 ---@param name string
----@param ... any
+---@param ... any They are not used; see the top of this file.
 ---@return integer? depth
-function M.open_call(tracer, name, ...)
+function M.open_call(tracer, name, ...) -- luacheck: ignore 212
   if tracer == nil and read_active() == 0 then
     return nil
   end
@@ -162,7 +162,7 @@ function M.open_call(tracer, name, ...)
     depth = thunk(tracer, name)
   end
   if depth == NEEDS_LUA then
-    return tracing.open_call(tracer, name, ...)
+    return tracing.open_call(tracer, name)
   end
   return depth ~= NO_ZONE and depth or nil
 end
@@ -170,11 +170,11 @@ end
 ---@param tracer luaperf.Tracer?
 ---@param depth integer
 ---@param succeeded boolean
----@param ... any
-function M.close_caught_call(tracer, depth, succeeded, ...)
+---@param ... any They are not used; see the top of this file.
+function M.close_caught_call(tracer, depth, succeeded, ...) -- luacheck: ignore 212
   local thunk = tracer and close_call.own or close_call.installed
   if thunk(tracer, depth, succeeded and 1 or 0) == NEEDS_LUA then
-    tracing.close_caught_call(tracer, depth, succeeded, ...)
+    tracing.close_caught_call(tracer, depth, succeeded)
   end
 end
 
