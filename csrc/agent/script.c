@@ -17,6 +17,7 @@
 #include "agent/os/message.h"
 #include "agent/vm/hook.h"
 #include "agent/vm/interrupt.h"
+#include "agent/vm/luajit/running.h"
 #include "agent/vm/standard.h"
 #include "agent/vm/state.h"
 #include "base/arena.h"
@@ -47,6 +48,7 @@ static struct {
   lua_State *main;
   lua_State *idle; /* The agent's functions run here. Its first slot has the luaperf.ScriptWatch. */
   Resumers resumers;
+  RunningField running; /* Only LuaJIT has it. */
   SavedHook earlier_hook;
   lua_Hook call_hook;
   bool is_in_host;     /* The script's caller is no interpreter, and has no message handler. */
@@ -155,13 +157,18 @@ static bool check_if_blocked(void) {
   return is_blocked;
 }
 
+/* LuaJIT crashes if Lua code runs inside a call that compiled code has made through its FFI. */
+static bool may_enter_lua(void) {
+  return !state_is_luajit() || (script.running.address && !running_is_in_trace(&script.running));
+}
+
 /* Tries to finish, from a signal handler on the main thread.
  *
  * A server may wait in a C function for good, and never reach the hook. Lua is at rest then, so the
  * handler finishes. The script's finalizers could upset that function, so they run only if the
  * process is about to end. Otherwise a heap waits for the hook as long as it can. */
 static void try_to_finish(void) {
-  bool is_blocked = check_if_blocked() && script.checks > 0;
+  bool is_blocked = check_if_blocked() && script.checks > 0 && may_enter_lua();
   bool is_late = script.checks * CHECK_MS >= WAIT_MS;
   script.checks++;
   if (is_blocked && (script.ending_signal || !script.takes_heap || is_late)) {
@@ -400,6 +407,9 @@ static int watch_script(lua_State *L) {
   luaL_checktype(L, 1, LUA_TTABLE);
   interrupt_prepare(L);
   script.main = L;
+#if LUA_VERSION_NUM == 501
+  if (state_is_luajit() && !running_find(L, &script.running)) script.running.address = NULL;
+#endif
   script.resumers = standard_resumers(L);
   script.is_in_host = bind_flag_field(L, 1, "is_in_host");
   script.leaves_signals = bind_flag_field(L, 1, "leaves_signals");

@@ -4,23 +4,21 @@ local interpreter = require "luaperf.runtime.interpreter"
 local programs = require "luaperf.agent.programs"
 local support = require "spec.support"
 
--- Each of the three functions has a loop of its own, and runs until the clock has moved on by its share.
+-- Each of the three functions has a copy of one loop. A turn waits for the one before, so it costs the same in each.
 local SHARES = [[
   local perf = require "luaperf"
-  local now = require("luaperf.agent.core").now
   local tier, profiler = ...
   if tier == "interpreted" then jit.off() end
   local function spinner(name)
-    local code = "local now = ... return function(ns) local sum, deadline = 0, now() + ns\n"
-      .. "repeat for i = 1, 5000 do sum = sum + i % 7 end until now() > deadline return sum end"
-    return assert(loadstring(code, "=" .. name))(now)
+    local code = "return function(n) local x = 1 for i = 1, n do x = (x * 3 + i) % 1000003 end return x end"
+    return assert(loadstring(code, "=" .. name))()
   end
   local large, medium, small = spinner("large"), spinner("medium"), spinner("small")
   local function work(turns)
     for _ = 1, turns do
-      large(6e6)
-      medium(3e6)
-      small(1e6)
+      large(6e5)
+      medium(3e5)
+      small(1e5)
     end
   end
   work(10)
@@ -28,14 +26,14 @@ local SHARES = [[
   if profiler == "jit.p" then
     local path = os.tmpname()
     require("jit.p").start("Fi1m0", path)
-    work(500)
+    work(400)
     require("jit.p").stop()
     for percent, name in io.open(path):read("*a"):gmatch("(%d+)%%%s+(%a+)") do
       costs[name] = (costs[name] or 0) + percent
     end
     os.remove(path)
   else
-    local profile = perf.profile(work, nil, 500)
+    local profile = perf.profile(work, nil, 400)
     for _, fn in ipairs(profile.functions) do
       costs[fn.source] = 100 * fn.total / profile.total
     end
@@ -54,7 +52,7 @@ local SLOWDOWN = [[
   local document = dkjson.encode(records)
   local function work()
     local started_ns = now()
-    for _ = 1, 16 do dkjson.encode((dkjson.decode(document))) end
+    for _ = 1, 8 do dkjson.encode((dkjson.decode(document))) end
     return now() - started_ns
   end
   for _ = 1, 20 do work() end
@@ -64,7 +62,6 @@ local SLOWDOWN = [[
     for i = turn, turn + 1 do
       local profiler = i % 2 == 0 and assert(perf.profiler())
       if profiler then profiler:start() end
-      work()
       times[i % 2] = work()
       if profiler then profiler:close() end
     end

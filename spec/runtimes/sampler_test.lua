@@ -249,6 +249,44 @@ function Compiling.a_benchmark_that_is_inlined_into_its_loop_gets_its_cost(runti
   assert_share(with_callee, "^with_callee;%(with_callee and inlined calls%)$", 0.7, 1)
 end
 
+function Compiling.a_script_that_waits_in_compiled_code_goes_on_after_its_duration(runtime)
+  local profile, result = profile_script(runtime, "--mode wall --duration 100ms", [[
+    local ffi = require "ffi"
+    ffi.cdef "int poll(void *, unsigned long, int);"
+    local waits_ms = {}
+    for i = 1, 405 do waits_ms[i] = i > 400 and 100 or 0 end
+    local function serve() for i = 1, #waits_ms do ffi.C.poll(nil, 0, waits_ms[i]) end end
+    serve()
+    print("served")]])
+  lu.assertStrContains(result.stdout .. result.stderr, "served")
+  assert_share(profile, "serve", 0.3, 1)
+end
+
+function Plain.the_hook_reads_stacks_except_on_luajit(runtime)
+  run_with_sampler(runtime, [[
+    local sampler, message = profiler.new({ mode = "cpu", force_hook = true })
+    if jit then
+      assert(not sampler and message:find("this build of LuaJIT"), message)
+      return
+    end
+    function spin(seconds) return spinner("inner")(seconds) end
+    function outer() spin(0.05) end
+    sampler:call(outer)
+    assert(paths_of(assert(profiler.finish(sampler)))["outer;lua"] > 2e7)]])
+end
+
+function Others.an_explanation_names_the_function_that_became_slower()
+  local module = "local function slow(n) local sum = 0 for i = 1, n * %d do sum = sum + i %% 7 end return sum end\n"
+    .. "return function(state) return slow(state.n) + 1 end\n"
+  support.write("before/m.lua", module:format(1))
+  support.write("after/m.lua", module:format(4))
+  support.write("b.lua", "return { { name = 'b', setup = function() return { n = 5e3 } end, run = require 'm' } }")
+  for _, program in ipairs({ "lua5.1", "tarantool" }) do
+    local result = support.luaperf("compare --base before --head after --profile b.lua --time 200ms --lua " .. program)
+    lu.assertStrMatches(result.stdout, ".*Why the time.*\n  slow .*")
+  end
+end
+
 function Others.luajit_follows_a_fork_and_names_the_functions_of_its_ffi()
   local profile = profile_script({ program = "luajit" }, "", SPINNER .. [[
     local ffi = require "ffi"

@@ -26,4 +26,11 @@ static inline lua_State *running_coroutine(const RunningField *field) {
   return (lua_State *)(word & field->mask); /* NOLINT(performance-no-int-to-ptr) */
 }
 
+/* Returns whether compiled code is running, or has called what is. The next field, `jit_base`, is
+ * set for that long. */
+static inline bool running_is_in_trace(const RunningField *field) {
+  size_t size = field->mask == UINT32_MAX ? sizeof(uint32_t) : sizeof(uintptr_t);
+  return running_coroutine(&(RunningField){field->address + size, field->mask}) != NULL;
+}
+
 #endif
