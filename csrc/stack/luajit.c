@@ -235,7 +235,8 @@ static Position caller_of(const Vm *vm, uintptr_t base, uintptr_t link) {
   if ((link & LINK_KIND_MASK) == LINK_CONTINUATION) {
     caller.counter = link_below(vm, base - header_bytes(vm));
     int operation = byte_at(vm, caller.counter, -INSTRUCTION_BYTES);
-    if (operation >= LUAJIT_FIRST_CALL && operation <= LUAJIT_LAST_CALL) caller.tier = TIER_COMPILED;
+    if (operation >= LUAJIT_FIRST_CALL && operation <= LUAJIT_LAST_CALL)
+      caller.tier = TIER_COMPILED;
   }
   return caller;
 }
@@ -289,8 +290,8 @@ static void next_call(const Vm *vm, Cursor *cursor) {
   skip_empty_calls(vm, cursor);
 }
 
-/* Returns how many calls there are from a cursor on that are not left out. It is negative if some of
- * those that are have ended. */
+/* Returns how many calls there are from a cursor on that are not left out. It is negative if some
+ * of those that are have ended. */
 static int wanted_calls(const Vm *vm, const Walk *walk, Cursor cursor) {
   bool is_last = cursor.coroutine == walk->coroutines[walk->coroutine_count - 1].address;
   if (!is_last || walk->left_out <= 0) return MAX_SLOTS;

@@ -227,8 +227,8 @@ static int frames_from_lua(const Store *store, const Stack *stack) {
   return 1;
 }
 
-/* The second word has the line in its high half, then the depth, the tier in 2 bits, and whether the
- * thread waited. */
+/* The second word has the line in its high half, then the depth, the tier in 2 bits, and whether
+ * the thread waited. */
 static Key key_of_stack(const Stack *stack) {
   size_t bytes = (size_t)stack->depth * sizeof *stack->frames;
   uint32_t low_half = (uint32_t)stack->depth << 3 | (uint32_t)stack->tier << 1 | stack->is_waiting;

@@ -76,8 +76,8 @@ typedef struct {
   Coroutine coroutines[VM_MAX_COROUTINES]; /* The running one is first, and then its resumers. */
   int coroutine_count;
   int left_out; /* How many of the last one's outer calls are not wanted, if it is positive. */
-  /* Unless it is 0, this function is all that the innermost of those calls ever calls. Compiled code
-   * can run it without a frame. */
+  /* Unless it is 0, this function is all that the innermost of those calls ever calls. Compiled
+   * code can run it without a frame. */
   uintptr_t callee;
   bool wants_native;
   bool is_allocating;

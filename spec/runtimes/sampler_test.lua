@@ -52,13 +52,15 @@ end
 
 local function profile_script(runtime, flags, script, status)
   support.write("s.lua", script)
-  local result = support.luaperf(("profile --lua %s %s --sources all -o p.json s.lua"):format(runtime.program, flags))
+  local result =
+    support.luaperf(("profile --lua %s %s --sources all -o p.json s.lua"):format(runtime.program, flags))
   lu.assertEquals(result.status, status or 0, result.stderr)
   return indexed(cjson.decode(support.read("p.json"))), result
 end
 
 local function profile_benchmarks(runtime, spec, flags)
-  local result = runtimes.run(runtime.program, spec, support.QUICK .. "--processes 1 " .. (flags or "--profile"))
+  local result =
+    runtimes.run(runtime.program, spec, support.QUICK .. "--processes 1 " .. (flags or "--profile"))
   lu.assertEquals(result.status, 0, result.stderr)
   local profiles = {}
   for i, entry in ipairs(result.run.benchmarks) do
@@ -98,47 +100,67 @@ function Anywhere.it_shares_time_among_functions_and_coroutines(runtime)
   lu.assertEquals(profile.method, "signal")
   assert_share(profile, "%(main chunk%);large", 0.45, 0.85)
   -- nginx resumes coroutines itself, so they lack their resumer.
-  assert_share(profile, runtime.program == "nginx" and "^body;small" or "%(main chunk%);coroutine.wrap;body;small", 0.15, 0.5)
+  assert_share(
+    profile,
+    runtime.program == "nginx" and "^body;small" or "%(main chunk%);coroutine.wrap;body;small",
+    0.15,
+    0.5
+  )
   assert_share(profile, "%(unknown%)", 0, 0.15)
   lu.assertStrContains(profile.sources["s.lua"], "large(0.2)")
 end
 
 function Anywhere.it_sees_a_wait(runtime)
-  local profile = profile_script(runtime, "--mode wall --native", [[
+  local profile = profile_script(
+    runtime,
+    "--mode wall --native",
+    [[
     local function waits() io.popen("sleep 0.3"):read("*a") end
-    waits()]])
+    waits()]]
+  )
   assert_share(profile, "^.*waits;file:read", 0.3, 1)
 end
 
 function Anywhere.it_charges_allocations(runtime)
-  local profile = profile_script(runtime, "--mode alloc", [[
+  local profile = profile_script(
+    runtime,
+    "--mode alloc",
+    [[
     local function many() for i = 1, 9e4 do last = { i, i } end end
     local function few() for i = 1, 3e4 do last = { i, i } end end
     rawset(_G, "last", false)
     many()
-    few()]])
+    few()]]
+  )
   assert_share(profile, ";many$", 0.65, 0.85)
   assert_share(profile, ";few$", 0.15, 0.35)
 end
 
 function Anywhere.it_takes_the_heap_with_the_locals_of_the_script(runtime)
-  local profile = profile_script(runtime, "--mode heap", [[
+  local profile = profile_script(
+    runtime,
+    "--mode heap",
+    [[
     local function kept() local list = {} for i = 1, 2e4 do list[i] = { i } end return list end
     local function dropped() local list = {} for i = 1, 2e4 do list[i] = { i } end return list end
     local list = kept()
     dropped()
     if #list > 0 then return end
-    error("not reached")]])
+    error("not reached")]]
+  )
   assert_share(profile, ";kept$", 0.9, 1)
   lu.assertTrue(profile.total > 5e5)
   lu.assertStrContains(profile.sources["s.lua"], "kept()")
 end
 
 function Anywhere.it_profiles_a_benchmark_without_its_own_frames(runtime)
-  local profile = profile_benchmarks(runtime, [[
+  local profile = profile_benchmarks(
+    runtime,
+    [[
     local function inner(n) local sum = 0 for i = 1, n do sum = sum + i % 7 end return sum end
     local function measured(state) return inner(state.n) + 1 end
-    return { { name = "b", setup = function() return { n = 1e4 } end, run = measured } }]])
+    return { { name = "b", setup = function() return { n = 1e4 } end, run = measured } }]]
+  )
   assert_share(profile, "^measured;inner$", 0.7, 1)
   for _, fn in ipairs(profile.functions) do
     lu.assertNotStrContains(fn.source, "luaperf")
@@ -146,7 +168,8 @@ function Anywhere.it_profiles_a_benchmark_without_its_own_frames(runtime)
 end
 
 function Plain.it_takes_the_heap_however_the_script_ends(runtime)
-  local start = "local function kept() local list = {} for i = 1, 2e4 do list[i] = { i } end return list end\n"
+  local start =
+    "local function kept() local list = {} for i = 1, 2e4 do list[i] = { i } end return list end\n"
   local endings = {
     ["local list = kept() assert(arg[0] == 's.lua') -- a comment"] = 0,
     ["local list = kept() return (function() return [[end]] end)();"] = 0,
@@ -162,7 +185,9 @@ function Plain.it_takes_the_heap_however_the_script_ends(runtime)
 end
 
 function Plain.a_call_has_only_its_own_frames(runtime)
-  run_with_sampler(runtime, [[
+  run_with_sampler(
+    runtime,
+    [[
     function spin(seconds) spinner("inner")(seconds) end
     local sampler = assert(profiler.new({ mode = "cpu" }))
     local function by_tail_calls(count)
@@ -179,19 +204,27 @@ function Plain.a_call_has_only_its_own_frames(runtime)
       assert(resume() == "out" and resume("in") == "in")
     end
     local paths = paths_of(assert(profiler.finish(sampler)))
-    assert(paths["spin;lua"] > 2e7 and not paths["lua"])]])
+    assert(paths["spin;lua"] > 2e7 and not paths["lua"])]]
+  )
 end
 
 function Plain.it_leaves_out_a_text_that_was_changed_after_it_was_loaded(runtime)
-  support.write("m.lua", "return function()\n  local list = {}\n  for i = 1, 2e4 do list[i] = { i * 2 } end\nend\n")
-  local profile = profile_script(runtime, "--mode alloc", [[
+  support.write(
+    "m.lua",
+    "return function()\n  local list = {}\n  for i = 1, 2e4 do list[i] = { i * 2 } end\nend\n"
+  )
+  local profile = profile_script(
+    runtime,
+    "--mode alloc",
+    [[
     dofile("m.lua")()
     local text = io.open("m.lua"):read("*a")
     os.execute("sleep 0.05")
     io.open("m.lua", "w"):close()
     local file = io.open("m.lua", "w")
     file:write((text:gsub("%* 2", "* 3")))
-    file:close()]])
+    file:close()]]
+  )
   lu.assertNotNil(profile.sources["s.lua"])
   lu.assertNotStrContains(cjson.encode(profile.sources), "i * 3")
 end
@@ -213,7 +246,9 @@ function Compiling.inlined_functions_are_not_told_apart(runtime)
 end
 
 function Compiling.it_tells_compiled_from_interpreted_and_changes_no_trace(runtime)
-  run_with_sampler(runtime, [[
+  run_with_sampler(
+    runtime,
+    [[
     local compiled, interpreted = spinner("compiled"), spinner("interpreted")
     jit.off(interpreted)
     compiled(0.01)
@@ -235,35 +270,45 @@ function Compiling.it_tells_compiled_from_interpreted_and_changes_no_trace(runti
         weights[sum.vm] = weights[sum.vm] + sum.weight
       end
     end
-    assert(weights.compiled > 4e7 and weights.interpreted > 4e7)]])
+    assert(weights.compiled > 4e7 and weights.interpreted > 4e7)]]
+  )
 end
 
 function Compiling.a_benchmark_that_is_inlined_into_its_loop_gets_its_cost(runtime)
-  local alone, with_callee = profile_benchmarks(runtime, [[
+  local alone, with_callee = profile_benchmarks(
+    runtime,
+    [[
     local function alone(state) return math.sin(state.x) * math.exp(state.x) end
     local function helper(x) return math.sin(x) * math.exp(x) end
     local function with_callee(state) return helper(state.x) + 1 end
     local function setup() return { x = 0.5 } end
-    return { { name = "a", setup = setup, run = alone }, { name = "b", setup = setup, run = with_callee } }]])
+    return { { name = "a", setup = setup, run = alone }, { name = "b", setup = setup, run = with_callee } }]]
+  )
   assert_share(alone, "^alone$", 0.7, 1)
   assert_share(with_callee, "^with_callee;%(with_callee and inlined calls%)$", 0.7, 1)
 end
 
 function Compiling.a_script_that_waits_in_compiled_code_goes_on_after_its_duration(runtime)
-  local profile, result = profile_script(runtime, "--mode wall --duration 100ms", [[
+  local profile, result = profile_script(
+    runtime,
+    "--mode wall --duration 100ms",
+    [[
     local ffi = require "ffi"
     ffi.cdef "int poll(void *, unsigned long, int);"
     local waits_ms = {}
     for i = 1, 405 do waits_ms[i] = i > 400 and 100 or 0 end
     local function serve() for i = 1, #waits_ms do ffi.C.poll(nil, 0, waits_ms[i]) end end
     serve()
-    print("served")]])
+    print("served")]]
+  )
   lu.assertStrContains(result.stdout .. result.stderr, "served")
   assert_share(profile, "serve", 0.3, 1)
 end
 
 function Plain.the_hook_reads_stacks_except_on_luajit(runtime)
-  run_with_sampler(runtime, [[
+  run_with_sampler(
+    runtime,
+    [[
     local sampler, message = profiler.new({ mode = "cpu", force_hook = true })
     if jit then
       assert(not sampler and message:find("this build of LuaJIT"), message)
@@ -272,7 +317,8 @@ function Plain.the_hook_reads_stacks_except_on_luajit(runtime)
     function spin(seconds) return spinner("inner")(seconds) end
     function outer() spin(0.05) end
     sampler:call(outer)
-    assert(paths_of(assert(profiler.finish(sampler)))["outer;lua"] > 2e7)]])
+    assert(paths_of(assert(profiler.finish(sampler)))["outer;lua"] > 2e7)]]
+  )
 end
 
 function Others.an_explanation_names_the_function_that_became_slower()
@@ -280,9 +326,13 @@ function Others.an_explanation_names_the_function_that_became_slower()
     .. "return function(state) return slow(state.n) + 1 end\n"
   support.write("before/m.lua", module:format(1))
   support.write("after/m.lua", module:format(4))
-  support.write("b.lua", "return { { name = 'b', setup = function() return { n = 5e3 } end, run = require 'm' } }")
+  support.write(
+    "b.lua",
+    "return { { name = 'b', setup = function() return { n = 5e3 } end, run = require 'm' } }"
+  )
   for _, program in ipairs({ "lua5.1", "tarantool" }) do
-    local result = support.luaperf("compare --base before --head after --profile b.lua --time 200ms --lua " .. program)
+    local result =
+      support.luaperf("compare --base before --head after --profile b.lua --time 200ms --lua " .. program)
     lu.assertStrMatches(result.stdout, ".*Why the time.*\n  slow .*")
   end
 end
@@ -314,9 +364,12 @@ function Others.nginx_keeps_the_waits_and_the_coroutines_of_a_benchmark()
     "--profile=wall"
   )
   assert_share(waiting, "^naps;ngx.sleep", 0.3, 1)
-  local resuming = profile_benchmarks(nginx, [[
+  local resuming = profile_benchmarks(
+    nginx,
+    [[
     local function body() local sum = 0 for i = 1, 1e6 do sum = sum + i % 7 end return sum end
-    return { { name = "a", run = function() return coroutine.wrap(body)() + 1 end } }]])
+    return { { name = "a", run = function() return coroutine.wrap(body)() + 1 end } }]]
+  )
   assert_share(resuming, "^body$", 0.7, 1)
 end
 

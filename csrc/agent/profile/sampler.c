@@ -293,8 +293,12 @@ static void follow_fork(void) {
   }
   const Store *parent = sampler->store;
   const Sampling *before = &parent->sampling;
-  store->sampling = (Sampling){before->mode, before->rate, before->method,
-                               .release = before->release, .is_luajit = before->is_luajit, .started_ns = before->started_ns};
+  store->sampling = (Sampling){before->mode,
+                               before->rate,
+                               before->method,
+                               .release = before->release,
+                               .is_luajit = before->is_luajit,
+                               .started_ns = before->started_ns};
   sampler->store = store;
   reader_set_store(sampler->reader, store);
   sampler->process = self_pid();
@@ -345,7 +349,8 @@ static Sampler *push_sampler(lua_State *L) {
 static bool find_main(void *data) {
   Reader *reader = data;
   Coroutine coroutine;
-  if (!reader->vm.walker->read_coroutine(&reader->vm, reader->search.main, &coroutine)) return false;
+  if (!reader->vm.walker->read_coroutine(&reader->vm, reader->search.main, &coroutine))
+    return false;
   reader->search.main = coroutine.main;
   return true;
 }
@@ -467,10 +472,14 @@ static int new_sampler(lua_State *L) {
 void bind_sampler(lua_State *L) {
   static const luaL_Reg methods[] = {
 #if LUA_VERSION_NUM >= 504
-      {"call", call},
+    {"call", call},
 #endif
-      {"start", start},     {"stop", stop},     {"finish", finish},
-      {"samples", samples}, {"key_of", key_of}, {NULL, NULL},
+    {"start", start},
+    {"stop", stop},
+    {"finish", finish},
+    {"samples", samples},
+    {"key_of", key_of},
+    {NULL, NULL},
   };
   bind_class(L, SAMPLER_TYPE, methods, close_sampler);
   luaL_newmetatable(L, ROUND_TYPE);

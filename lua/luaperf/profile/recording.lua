@@ -197,7 +197,10 @@ local function sums_without_handler(samples, functions)
       table.insert(sums, sum)
     elseif samples.clock then
       table.insert(outer, #functions)
-      table.insert(sums, { frames = outer, weight = sum.weight, samples = sum.samples, waiting = sum.waiting })
+      table.insert(
+        sums,
+        { frames = outer, weight = sum.weight, samples = sum.samples, waiting = sum.waiting }
+      )
     end
   end
   return sums
@@ -277,7 +280,8 @@ local function scaled(samples, scales, unsampled_ns)
     local value = sum.weight * (sum.waiting and scales.waiting or scales.running)
     local total = totals[sum.kind]
     if sum.frames then
-      local stack = { frames = sum.frames, line = sum.line, vm = sum.vm, value = value, samples = sum.samples }
+      local stack =
+        { frames = sum.frames, line = sum.line, vm = sum.vm, value = value, samples = sum.samples }
       recording.stacks[#recording.stacks + 1] = without_scaffolding(stack, recording.functions, scaffolding)
     elseif total then
       total.value = total.value + value
@@ -297,7 +301,8 @@ end
 ---@return luaperf.ProfileRecording
 function M.concatenate(recordings)
   local lost = { samples = 0, value = 0 }
-  local all = tables.merge(recordings[1], { functions = {}, stacks = {}, lost = lost, warnings = {}, jit_events = {} })
+  local all =
+    tables.merge(recordings[1], { functions = {}, stacks = {}, lost = lost, warnings = {}, jit_events = {} })
   for _, recording in ipairs(recordings) do
     local offset = #all.functions
     table.move(recording.functions, 1, #recording.functions, offset + 1, all.functions)
