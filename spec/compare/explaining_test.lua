@@ -27,7 +27,8 @@ local function explanation_with(experiment, time)
     end,
   })
   local settings = tables.merge(job.settings, { time_ns = time * 1e9 })
-  local plan = tables.merge(experiment.plan, { job = tables.merge(job, { host = host, settings = settings }) })
+  local plan =
+    tables.merge(experiment.plan, { job = tables.merge(job, { host = host, settings = settings }) })
   return explaining.metric(plan, experiment.pairs[1], "runtime").explanation
 end
 
@@ -35,7 +36,8 @@ function T.more_time_gives_more_processes_and_one_that_ran_out_says_how_to_get_i
   support.write("base/empty.lua", "")
   support.write("head/empty.lua", "")
   local spec = support.write("spec.lua", "return { { name = 'idle', run = function() end } }")
-  local options = { base = support.path("base"), head = support.path("head"), time = 0.02, warmup = 0, processes = 2 }
+  local options =
+    { base = support.path("base"), head = support.path("head"), time = 0.02, warmup = 0, processes = 2 }
   local base <close> = trees.named(options.base, "base")
   local head <close> = trees.named(options.head, "head")
   local sides = versions.new(base, head, options)

@@ -13,7 +13,7 @@ local LIBRARIES = {
     loops = {
       "  while true do\n    local nextpos = strfind",
       "  while true do\n    pos = scanwhite",
-      "  while true do\n    pos = strfind",
+      '  while true do\n    pos = strfind (str, "%S"',
     },
     workload = [[
       local records = {}

@@ -34,7 +34,8 @@ local function costs_of(profile)
 end
 
 function T.interpreted_and_compiled_are_parts_of_self_and_c_has_neither()
-  local profile = profile_of({ { 8, 30, "interpreted" }, { 7, 70, "compiled" }, { 7, 50, "inlined" }, { 9, 20, "c" } })
+  local profile =
+    profile_of({ { 8, 30, "interpreted" }, { 7, 70, "compiled" }, { 7, 50, "inlined" }, { 9, 20, "c" } })
   local function parts(name)
     local fn = profiling.named(profile, name)
     return { fn.interpreted // 1e6, fn.compiled // 1e6 }
@@ -51,8 +52,12 @@ function T.a_loop_that_met_a_blacklisted_function_is_charged_to_what_blacklisted
 end
 
 function T.an_abort_that_a_later_trace_gets_past_is_left_out_whatever_its_count()
-  local starts = { { "loop", 7, "aborted", { 8, "inner" }, { 7, "leaving" } }, { "function", 1, "aborted", { 2, "closure" } } }
-  local profile = profile_of({ { 7, 900, "compiled" }, { 8, 100, "interpreted" }, { 2, 1, "interpreted" } }, starts)
+  local starts = {
+    { "loop", 7, "aborted", { 8, "inner" }, { 7, "leaving" } },
+    { "function", 1, "aborted", { 2, "closure" } },
+  }
+  local profile =
+    profile_of({ { 7, 900, "compiled" }, { 8, 100, "interpreted" }, { 2, 1, "interpreted" } }, starts)
   lu.assertEquals(profile.jit, {})
   lu.assertStrContains(report.render(profile), "10% of the time was interpreted with no known place")
 end
@@ -69,12 +74,16 @@ function T.branches_share_the_lines_after_them_by_how_often_they_are_taken()
     { "branch", 7, "given up", { 9, "closure" } },
     { "branch", 5, "given up", { 6, "closure" } },
   }
-  local profile = profile_of({ { 8, 100, "interpreted" }, { 9, 300, "interpreted" }, { 11, 200, "interpreted" } }, starts)
+  local profile =
+    profile_of({ { 8, 100, "interpreted" }, { 9, 300, "interpreted" }, { 11, 200, "interpreted" } }, starts)
   lu.assertEquals(costs_of(profile), { { 9, 450 }, { 8, 150 } })
 end
 
 function T.a_branch_that_was_never_seen_to_run_is_not_blamed()
-  local profile = profile_of({ { 11, 200, "interpreted" } }, { { "branch", 6, "given up", { 8, "closure" } } })
+  local profile = profile_of(
+    { { 11, 200, "interpreted" } },
+    { { "branch", 6, "given up", { 8, "closure" } } }
+  )
   lu.assertEquals(profile.jit, {})
 end
 
@@ -101,7 +110,8 @@ function T.the_table_has_the_share_interpreted_and_the_places_within_its_width()
 end
 
 function T.a_pool_adds_the_places_and_weighs_them_by_their_calls()
-  local pooled = pool.pool({ profiles.per_call(closure_profile(), 10), profiles.per_call(closure_profile(), 30) })
+  local pooled =
+    pool.pool({ profiles.per_call(closure_profile(), 10), profiles.per_call(closure_profile(), 30) })
   lu.assertEquals(costs_of(pooled), { { 2, 30 } })
   lu.assertEquals(profiling.named(pooled, "score").interpreted, 20e6)
   lu.assertNil(pooled.jit_is_partial)

@@ -28,7 +28,8 @@ end
 local function work() local sum = rough(20000) + smooth(20000) return sum end
 ]]
 
-local REPEAT = "local function main() local stop = os.clock() + 0.3 repeat work() until os.clock() > stop end\n"
+local REPEAT =
+  "local function main() local stop = os.clock() + 0.3 repeat work() until os.clock() > stop end\n"
 local CLOSURE = "local unused = function()\n return 1\n end"
 
 local function profile_of(runtime, line, before, flags)
@@ -114,7 +115,9 @@ function EXPLAINED.a_change_that_stops_a_loop_from_compiling_is_explained(runtim
   support.write("head/lib.lua", "-- Every line has moved.\n" .. LIBRARY:format(CLOSURE) .. "return work")
   support.write("spec.lua", "return { { name = 'work', run = require 'lib' } }")
   local flags = " --processes 8 --time 200ms --warmup 10ms -e lua.bytes --profile --format json"
-  local run = support.decoded(support.luaperf("compare --base base --head head spec.lua --lua " .. runtime.program .. flags)).run
+  local run = support.decoded(
+    support.luaperf("compare --base base --head head spec.lua --lua " .. runtime.program .. flags)
+  ).run
   local explanation = run.explanations[1]
   local place = explanation.jit[1]
   lu.assertEquals({ place.source, place.line, place.base_processes }, { "lib.lua", 5, 0 })

@@ -47,13 +47,16 @@ function M.samples(path, costs, starts, more, shift)
     local span = { fn = key, first = fn[1] + shift, last = fn[2] + shift }
     return { chunk = jit_code.chunk_key(chunk), fn = key, pc = line - fn[1], line = line + shift, span = span }
   end
-  local events = tables.merge({ starts = {}, recompiled = {}, callee_names = { time = "os.time" } }, more or {})
+  local events =
+    tables.merge({ starts = {}, recompiled = {}, callee_names = { time = "os.time" } }, more or {})
   for i, given in ipairs(starts or {}) do
     local start = tables.merge(position(given[2]), { kind = given[1], outcome = given[3], aborts = {} })
-    start.spans = { tables.merge(start.span, { first = start.line, last = start.kind == "loop" and 10 + shift or nil }) }
+    start.spans =
+      { tables.merge(start.span, { first = start.line, last = start.kind == "loop" and 10 + shift or nil }) }
     start.callee = start.kind == "sequel" and "time" or nil
     for _, abort in ipairs({ table.unpack(given, 4) }) do
-      local fields = { count = 1, code = 1, message = MESSAGES[abort[2]], is_at_blacklisted = abort[2] == "blacklisted" }
+      local fields =
+        { count = 1, code = 1, message = MESSAGES[abort[2]], is_at_blacklisted = abort[2] == "blacklisted" }
       fields.instruction = abort[2] == "closure" and "FNEW" or nil
       table.insert(start.aborts, tables.merge(position(abort[1]), fields))
     end
@@ -64,7 +67,14 @@ function M.samples(path, costs, starts, more, shift)
   for i, cost in ipairs(costs) do
     local frames = tables.distinct({ 2, function_at(cost[1]).place, OTHERS[cost[3]] })
     local vm = (cost[3] == "compiled" or cost[3] == "inlined") and "compiled" or "interpreted"
-    sums[i] = { frames = frames, line = cost[1] + shift, vm = vm, weight = cost[2] * 1e6, samples = cost[2], waiting = false }
+    sums[i] = {
+      frames = frames,
+      line = cost[1] + shift,
+      vm = vm,
+      weight = cost[2] * 1e6,
+      samples = cost[2],
+      waiting = false,
+    }
   end
   return {
     mode = "cpu",
@@ -85,8 +95,10 @@ function M.samples(path, costs, starts, more, shift)
 end
 
 -- The closure in `score` keeps that function and the loop in `total` from being compiled.
-M.CLOSURE_COSTS = { { 2, 300, "interpreted" }, { 3, 100, "interpreted" }, { 8, 200, "interpreted" }, { 9, 400, "c" } }
-M.CLOSURE_STARTS = { { "function", 1, "given up", { 2, "closure" } }, { "loop", 7, "given up", { 1, "blacklisted" } } }
+M.CLOSURE_COSTS =
+  { { 2, 300, "interpreted" }, { 3, 100, "interpreted" }, { 8, 200, "interpreted" }, { 9, 400, "c" } }
+M.CLOSURE_STARTS =
+  { { "function", 1, "given up", { 2, "closure" } }, { "loop", 7, "given up", { 1, "blacklisted" } } }
 
 -- Writes M.SOURCE as lib.lua in a directory, and returns its profile. The other arguments are those of M.samples.
 function M.profile(directory, ...)

@@ -31,7 +31,8 @@ local named = samples.named({ ("long"):rep(100), name }, name)
 named.sources[name] = "first\n" .. name .. "\n"
 write("named.html", page.render(named, name))
 
-local uncompiled = jit_samples.profile(core.real_path("."), jit_samples.CLOSURE_COSTS, jit_samples.CLOSURE_STARTS)
+local uncompiled =
+  jit_samples.profile(core.real_path("."), jit_samples.CLOSURE_COSTS, jit_samples.CLOSURE_STARTS)
 table.insert(uncompiled.jit, { source = "lib.lua", line = 9, reason = name, cost = 1e6 })
 write("luajit.html", page.render(uncompiled, "luajit"))
 

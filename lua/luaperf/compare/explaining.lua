@@ -218,12 +218,17 @@ local function profile_sides(job, contenders, pair, metric)
     end
     -- The next look has more data than the last, and takes longer.
     local look_ns = 2 * (now() - look_started_ns)
-    pass:add_teams(sampling, team_ns, { least = MIN_TEAMS, deadline_ns = started_ns + multiple * budget_ns - look_ns })
+    pass:add_teams(
+      sampling,
+      team_ns,
+      { least = MIN_TEAMS, deadline_ns = started_ns + multiple * budget_ns - look_ns }
+    )
     look_started_ns = now()
     explained = look(pass, measured_sum, (1 - FIRST_LOOK.risk_share) * statistics.RISK / #multiples)
   end
   if not (explained.is_precise or explained.is_sufficient) then
-    explained.explanation.longer_time = math.ceil(TIME_FACTOR * math.max(time, settings_of.DEFAULT_TIME) - 0.5)
+    explained.explanation.longer_time =
+      math.ceil(TIME_FACTOR * math.max(time, settings_of.DEFAULT_TIME) - 0.5)
   end
   return explained
 end

@@ -63,7 +63,8 @@ function Search:own_cause(start, abort)
   end
   local at = reason.is_of_trace and start or abort
   local line = abort.instruction and abort.closure_line or at.line
-  local cause = { at = at, line = line, start = start, reason = reason.words, callee = callee, count = abort.count }
+  local cause =
+    { at = at, line = line, start = start, reason = reason.words, callee = callee, count = abort.count }
   return cause, reason.is_passing
 end
 
@@ -72,7 +73,13 @@ end
 ---@return luaperf.JitCause
 function Search:silent_cause(start)
   local words = is_root(start) and reasons.of_blacklisted(start.kind, self.events.is_partial)
-  return { at = start, line = start.line, start = start, reason = words or reasons.TOO_MANY_BRANCHES, count = 1 }
+  return {
+    at = start,
+    line = start.line,
+    start = start,
+    reason = words or reasons.TOO_MANY_BRANCHES,
+    count = 1,
+  }
 end
 
 --- Returns why a start has no trace. One that failed at a loop or a function without a trace has the causes of that.
@@ -114,7 +121,11 @@ function Search:gaps_of(start)
   local gaps = {}
   if causes[1] then
     for i, span in ipairs(start.spans) do
-      gaps[i] = { span = span, causes = causes, is_whole = is_root(start) and has_failed(start) and start.kind or nil }
+      gaps[i] = {
+        span = span,
+        causes = causes,
+        is_whole = is_root(start) and has_failed(start) and start.kind or nil,
+      }
     end
     for _, abort in ipairs(start.aborts) do
       gaps[#gaps + 1] = abort.fn ~= start.fn and { span = abort.span, causes = causes } or nil
@@ -122,7 +133,14 @@ function Search:gaps_of(start)
   end
   if start.kind == "sequel" then
     local callee = start.callee and self.events.callee_names[start.callee]
-    local cut = { at = start, line = start.line, start = start, reason = reasons.of_cut(callee), callee = callee, count = 1 }
+    local cut = {
+      at = start,
+      line = start.line,
+      start = start,
+      reason = reasons.of_cut(callee),
+      callee = callee,
+      count = 1,
+    }
     local span = { fn = start.fn, first = start.line, last = start.line }
     table.insert(gaps, { span = span, causes = { cut }, is_cut = true })
   end

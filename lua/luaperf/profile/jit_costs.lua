@@ -144,7 +144,8 @@ end
 ---@param cause luaperf.JitCause
 ---@return luaperf.JitPlace?
 function Ledger:place_of(cause)
-  local fields = { source = self.sources[cause.at.chunk], line = cause.line, reason = cause.reason, callee = cause.callee }
+  local fields =
+    { source = self.sources[cause.at.chunk], line = cause.line, reason = cause.reason, callee = cause.callee }
   if not fields.source then
     fields.source = self.sources[cause.start.chunk]
     fields.line = cause.start.line
@@ -249,7 +250,12 @@ function Ledger:add_stack(stack, functions)
       total = total + weight
     end
     for cause, weight in pairs(weights or {}) do
-      self:charge(events, assert(self:place_of(cause)), stack.value * weight / total, stack.samples * weight / total)
+      self:charge(
+        events,
+        assert(self:place_of(cause)),
+        stack.value * weight / total,
+        stack.samples * weight / total
+      )
     end
     reason = not weights and general_reason(link, stack.line)
   elseif events.recompiled[1] then
@@ -271,7 +277,8 @@ function M.of(recording, found)
   if not (recording.jit_events or {})[1] then
     return nil
   end
-  local ledger = { places = {}, charges = {}, by_key = {}, gaps = {}, sources = {}, time_at = line_times(recording) }
+  local ledger =
+    { places = {}, charges = {}, by_key = {}, gaps = {}, sources = {}, time_at = line_times(recording) }
   setmetatable(ledger, Ledger)
   for _, fn in ipairs(recording.functions) do
     if fn.jit and found[fn] then

@@ -41,8 +41,13 @@ local BY_MESSAGE = {
     is_of_trace = true,
     is_passing = true,
   },
-  ["call unroll limit reached"] = { words = "recurses in a way that LuaJIT cannot compile", is_passing = true },
-  ["error thrown or hook called during recording"] = { words = "raises an error or runs a hook, which ends a trace" },
+  ["call unroll limit reached"] = {
+    words = "recurses in a way that LuaJIT cannot compile",
+    is_passing = true,
+  },
+  ["error thrown or hook called during recording"] = {
+    words = "raises an error or runs a hook, which ends a trace",
+  },
   ["trace too short"] = { words = "calls C too soon after a trace starts" },
   ["trace too long"] = TOO_LONG,
   ["too many snapshots"] = TOO_LONG,
@@ -62,15 +67,25 @@ local BY_MESSAGE = {
   ["JIT compilation disabled for function"] = { words = "starts a function that jit.off excludes" },
   ["blacklisted"] = { words = "calls a C function that calls back into Lua, which LuaJIT cannot compile" },
   ["bad argument type"] = { words = "gives a built-in function a type for which it is not compiled" },
-  ["NYI: unsupported variant of FastFunc"] = { words = "calls a built-in function in a way that is not compiled" },
-  ["NYI: return to lower frame"] = { words = "returns to a caller that a trace cannot follow, such as pcall or C" },
+  ["NYI: unsupported variant of FastFunc"] = {
+    words = "calls a built-in function in a way that is not compiled",
+  },
+  ["NYI: return to lower frame"] = {
+    words = "returns to a caller that a trace cannot follow, such as pcall or C",
+  },
   ["store with nil or NaN key"] = { words = "stores under a key that is nil or NaN" },
   ["missing metamethod"] = { words = "needs a metamethod that a value lacks" },
   ["looping index lookup"] = { words = "follows too long a chain of __index or __newindex" },
-  ["NYI: mixed sparse/dense table"] = { words = "uses a table with holes in a way that LuaJIT cannot compile" },
+  ["NYI: mixed sparse/dense table"] = {
+    words = "uses a table with holes in a way that LuaJIT cannot compile",
+  },
   ["symbol not in cache"] = { words = "looks up a symbol of the FFI for the first time", is_passing = true },
-  ["NYI: unsupported C type conversion"] = { words = "converts a type of the FFI in a way that is not compiled" },
-  ["NYI: unsupported C function type"] = { words = "makes a call through the FFI of a type that is not compiled" },
+  ["NYI: unsupported C type conversion"] = {
+    words = "converts a type of the FFI in a way that is not compiled",
+  },
+  ["NYI: unsupported C function type"] = {
+    words = "makes a call through the FFI of a type that is not compiled",
+  },
 }
 
 M.FLUSHED = "all compiled code was thrown away, by jit.flush or for lack of room"

@@ -263,15 +263,16 @@ local function add_up(list)
     calls = calls + (data.calls or 0)
     tables.append(recordings, recordings_of(data))
   end
-  local pooled = tables.merge(sums:finish(), sampling_of(list), source_fields(sources), jit_fields(list, jit_places), {
-    format = core.FORMAT_VERSION,
-    kind = "profile",
-    mode = list[1].mode,
-    unit = list[1].unit,
-    recordings = text.sort(recordings),
-    lost = lost,
-    redacted = all_are_redacted or nil,
-  })
+  local pooled =
+    tables.merge(sums:finish(), sampling_of(list), source_fields(sources), jit_fields(list, jit_places), {
+      format = core.FORMAT_VERSION,
+      kind = "profile",
+      mode = list[1].mode,
+      unit = list[1].unit,
+      recordings = text.sort(recordings),
+      lost = lost,
+      redacted = all_are_redacted or nil,
+    })
   pooled.warnings = tables.join(profile_warnings.of(pooled), text.keys(others))
   if list[1].calls then
     return profile.per_call(pooled, calls)

@@ -60,7 +60,10 @@ local FUNCTION = check.object({
 
 local JIT_PLACE = check.object(
   { source = STRING, line = LINE, reason = STRING, callee = STRING, cost = VALUE },
-  "source", "line", "reason", "cost"
+  "source",
+  "line",
+  "reason",
+  "cost"
 )
 
 local STACK =

@@ -246,7 +246,10 @@ local function explanation_block(explanation, colour)
   end
   if #places > MAX_PLACES then
     local more = "  and %s, in the JSON and the page"
-    table.insert(lines, grid.paint(more:format(wording.counted(#places - MAX_PLACES, "more place")), "dim", colour))
+    table.insert(
+      lines,
+      grid.paint(more:format(wording.counted(#places - MAX_PLACES, "more place")), "dim", colour)
+    )
   end
   local shortage = M.describe_shortage(explanation)
   lines[#lines + 1] = shortage and grid.paint("  " .. shortage, "dim", colour)

@@ -287,7 +287,10 @@ local function add_profile(document, data, top)
   M.add_tables(document, data, { functions = top, lines = math.ceil(top * LINES_PER_FUNCTION) })
   jit_report.add_table(document, data, math.ceil(top * PLACES_PER_FUNCTION))
   local jit_note = jit_report.note(data)
-  document:prose({}, tables.join({ jit_note and { label = "note:", words = jit_note } }, { M.left_out_note(data) }))
+  document:prose(
+    {},
+    tables.join({ jit_note and { label = "note:", words = jit_note } }, { M.left_out_note(data) })
+  )
 end
 
 ---@param difference luaperf.ProfileDifference

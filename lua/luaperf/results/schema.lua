@@ -194,7 +194,10 @@ local EXPLANATION = identified({
   warnings = STRINGS,
   error = STRING,
   redacted = BOOLEAN,
-  redaction = check.object({ functions = EXPLAINED_FUNCTIONS, jit = EXPLAINED_PLACES, warnings = STRINGS }, "functions"),
+  redaction = check.object(
+    { functions = EXPLAINED_FUNCTIONS, jit = EXPLAINED_PLACES, warnings = STRINGS },
+    "functions"
+  ),
 }, "benchmark_name", "target", "metric", "unit", "functions")
 
 --- Restores the integers in the values of stored warnings. A damaged code is no fault, because util/warnings

@@ -115,7 +115,8 @@ const INTERPRETED_COLUMN = {
 function functionColumns(costs) {
   const isLuajit = costs.routines.some(({ latest }) => latest.interpreted !== undefined);
   const last = isLuajit ? [INTERPRETED_COLUMN] : [];
-  if (!costs.isDifference) return [NAME_COLUMN, shareColumn(costs, "self"), shareColumn(costs, "total"), ...last];
+  if (!costs.isDifference)
+    return [NAME_COLUMN, shareColumn(costs, "self"), shareColumn(costs, "total"), ...last];
   const sides = [sideColumn(costs, "base", 0), sideColumn(costs, "head", 1)];
   // The change comes first, so that a narrow window shows it without scrolling.
   return [NAME_COLUMN, changeColumn(costs, "self"), ...sides, changeColumn(costs, "total"), ...last];

@@ -11,7 +11,11 @@ import { costWithShare, definedAt } from "./costs.js";
  */
 function functionAround({ functions }, { source, line }) {
   const around = functions.filter(
-    (one) => one.kind === "lua" && one.source === source && one.line <= line && (one.line === 0 || line <= one.last_line),
+    (one) =>
+      one.kind === "lua" &&
+      one.source === source &&
+      one.line <= line &&
+      (one.line === 0 || line <= one.last_line),
   );
   const innermostFirst = around.sort((a, b) => b.line - a.line);
   const maker = innermostFirst.find((one) => one.line > 0 && one.line < line);
@@ -49,7 +53,12 @@ export function jitCards(costs, side, sideName) {
   const made = card("jit-places", heading);
   if (jit.length > 0) {
     const titles = [element("th", "words", "line"), "time interpreted", element("th", "words", "reason")];
-    made.append(stackingTable(titles, jit.map((place) => placeRow(costs, side, place))));
+    made.append(
+      stackingTable(
+        titles,
+        jit.map((place) => placeRow(costs, side, place)),
+      ),
+    );
   }
   if (jit_note) made.append(element("p", "dim", jit_note + "."));
   return [made];

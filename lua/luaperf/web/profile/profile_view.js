@@ -109,7 +109,9 @@ export class ProfileView {
     if (this.costs.isDifference) graphCard.append(element("p", "flame-status dim", DIFFERENCE_CAVEAT));
     const tableCard = element("section", "card", this.table.element);
     const { profiles, isDifference } = this.costs;
-    const places = profiles.flatMap((_, side) => jitCards(this.costs, side, isDifference ? SIDE_NAMES[side] : ""));
+    const places = profiles.flatMap((_, side) =>
+      jitCards(this.costs, side, isDifference ? SIDE_NAMES[side] : ""),
+    );
     return [graphCard, ...places, element("div", "side-by-side profile-details", tableCard, this.source)];
   }
 

@@ -101,7 +101,11 @@ function ownLines(profile, place) {
   const places = (profile.jit ?? []).filter(
     (one) => one.source === source && one.line >= line && one.line <= (last_line || Infinity),
   );
-  const numbers = linesToShow(functions[place], [...byNumber.keys(), ...places.map((one) => one.line)], text.length);
+  const numbers = linesToShow(
+    functions[place],
+    [...byNumber.keys(), ...places.map((one) => one.line)],
+    text.length,
+  );
   return numbers.map((number, i) => {
     const { self = 0, callees = [] } = byNumber.get(number) ?? {};
     return {
