@@ -100,7 +100,7 @@ function Search:causes_of(start)
     local inherited = other and self:causes_of(other) or {}
     if inherited[1] then
       tables.append(lasting, inherited)
-    elseif not (other and abort.is_at_blacklisted) then
+    elseif not abort.is_at_blacklisted then
       local cause, is_passing = self:own_cause(start, abort)
       tables.append(is_passing and passing or lasting, { cause })
     end

@@ -48,9 +48,8 @@ function placeRow({ profiles, ids }, side, place) {
 export function jitCards(costs, side, sideName) {
   const { jit = [], jit_note } = costs.profiles[side];
   if (jit.length === 0 && !jit_note) return [];
-  const heading = [element("h2", "", "What kept code from being compiled")];
-  if (sideName) heading.push(element("span", "pill", sideName));
-  const made = card("jit-places", heading);
+  const pills = sideName ? [element("span", "pill", sideName)] : [];
+  const made = card("jit-places", [element("h2", "", "What kept code from being compiled"), ...pills]);
   if (jit.length > 0) {
     const titles = [element("th", "words", "line"), "time interpreted", element("th", "words", "reason")];
     made.append(
