@@ -75,6 +75,12 @@ function T.code_that_jit_off_excludes_and_flushes_are_listed(runtime)
   assert_first(profile_of(runtime, "", flushing), 0, "jit.flush", 0.02)
 end
 
+function T.the_compiler_is_said_to_be_off_only_if_the_script_has_turned_it_off(runtime)
+  assert_first(profile_of(runtime, "", "jit.off()"), 0, "turned off", 0.2)
+  local cold = "for _ = 1, 300 do loadstring(('x = (x or 0) + 1 '):rep(1000))() end"
+  lu.assertNotStrContains(cjson.encode(profile_of(runtime, "", cold).jit), "turned off")
+end
+
 function T.the_instruction_is_named_without_vmdef(runtime)
   local profile = profile_of(runtime, CLOSURE, "package.path = '' package.preload['jit.vmdef'] = nil")
   assert_first(profile, 4, "makes a closure", 0.2)

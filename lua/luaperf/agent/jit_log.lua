@@ -55,15 +55,16 @@ local AFTER_CALL = -1
 ---@field recompiled luaperf.JitSpan[] The code that was compiled after a flush in the profile's time.
 ---@field callee_names table<string, string> By the key of a C function.
 ---@field is_partial boolean The compiler may have failed before the log began, or the log was full.
----@field is_off boolean The compiler was turned off at the end.
+---@field is_off boolean The compiler began no trace in the profile's time, and was turned off at its end.
 
---- The number of flushes before each open profile, by its sampler.
----@type table<any, integer>
+--- The numbers of flushes and of attempts before each open profile, by its sampler.
+---@type table<any, { flushes: integer, attempts: integer }>
 local readers = setmetatable({}, { __mode = "k" })
 
 local is_from_start = false
 local is_full = false
 local flushes = 0
+local attempts = 0
 
 ---@type table<string, luaperf.JitStart>
 local starts = {}
@@ -260,6 +261,7 @@ function listener(event, number, fn, pc, first, second)
   local ended = attempt
   attempt = nil
   if event == "start" then
+    attempts = attempts + 1
     note_start(fn, pc, first, second)
   elseif event == "flush" then
     flushes = flushes + 1
@@ -284,7 +286,7 @@ end
 --- Takes notes until a sampler's part is closed.
 ---@param sampler luaperf.Sampler
 function M.open(sampler)
-  readers[sampler] = flushes
+  readers[sampler] = { flushes = flushes, attempts = attempts }
   jit_events.listen(listener)
 end
 
@@ -324,7 +326,8 @@ local function callee_names(reported)
     local key = getinfo(fn, "S").what == "C" and jit_code.c_function_key(fn)
     return is_callee[key] and key or nil, true
   end
-  return next(is_callee) and stored_names.find(key_of, registry) or {}
+  local names = next(is_callee) and stored_names.find(key_of, registry) or {}
+  return names --[[@as any]]
 end
 
 --- Gives each abort LuaJIT's words for its reason. Their numbers may differ between builds.
@@ -344,8 +347,8 @@ end
 ---@param samples luaperf.Samples
 ---@return luaperf.JitEvents?
 function M.report(sampler, samples)
-  local earlier_flushes = readers[sampler]
-  if not earlier_flushes then
+  local earlier = readers[sampler]
+  if not earlier then
     return nil
   end
   jit_code.find_blacklisted(lua_functions(samples), note_blacklisted)
@@ -355,7 +358,7 @@ function M.report(sampler, samples)
     if start.kind == "sequel" or (start.outcome and start.outcome ~= "compiled") then
       reported[#reported + 1] = start
     end
-    if (start.flushes or 0) > earlier_flushes then
+    if (start.flushes or 0) > earlier.flushes then
       recompiled[#recompiled + 1] = start.spans[1]
     end
   end
@@ -365,7 +368,8 @@ function M.report(sampler, samples)
     recompiled = recompiled,
     callee_names = callee_names(reported),
     is_partial = is_full or not is_from_start,
-    is_off = not jit.status(),
+    -- LuaJIT also turns its compiler off as it closes a state, which is when a script's profile ends.
+    is_off = attempts == earlier.attempts and not jit.status(),
   }
 end
 

@@ -237,9 +237,8 @@ function Redaction:function_name(fn)
 end
 
 --- Returns a place that kept code from being compiled, with the names to show.
----@generic T: { source: string, reason: string, callee: string? }
----@param place T
----@return T
+---@param place luaperf.JitPlace|luaperf.ExplainedPlace
+---@return any place It has the same fields.
 function Redaction:jit_place(place)
   local shown = tables.merge(place, { source = place.source ~= "" and self:source_name(place.source) or "" })
   if place.callee then
