@@ -10,7 +10,8 @@ local jit = dialect.jit --[[@as table]]
 jit.off(true, true)
 
 -- The profiled program may replace or remove these globals.
-local ipairs, next, pcall, require, tostring, type = ipairs, next, pcall, require, tostring, type
+local ipairs, loadfile, next, package, pcall, select, type =
+  ipairs, loadfile, next, package, pcall, select, type
 local getinfo, unpack = debug.getinfo, rawget(_G, "unpack")
 local registry = debug.getregistry()
 local traceinfo = require("jit.util").traceinfo
@@ -64,6 +65,8 @@ local readers = setmetatable({}, { __mode = "k" })
 local is_from_start = false
 local is_full = false
 local flushes = 0
+
+--- The number of traces that were begun, apart from those in luaperf's agent.
 local attempts = 0
 
 ---@type table<string, luaperf.JitStart>
@@ -171,6 +174,9 @@ local function note_start(fn, pc, parent_number, exit)
   local kind = parent_number and (exit == AFTER_CALL and "sequel" or "branch")
   local start = start_at(fn, pc, kind, parent.start)
   attempt = start and { start = start, fn = fn }
+  if not (start and start.chunk:find("luaperf/agent/", 1, true)) then
+    attempts = attempts + 1
+  end
   if start and kind == "sequel" then
     start.callee = parent.callee or start.callee
   end
@@ -261,7 +267,6 @@ function listener(event, number, fn, pc, first, second)
   local ended = attempt
   attempt = nil
   if event == "start" then
-    attempts = attempts + 1
     note_start(fn, pc, first, second)
   elseif event == "flush" then
     flushes = flushes + 1
@@ -330,14 +335,24 @@ local function callee_names(reported)
   return names --[[@as any]]
 end
 
---- Gives each abort LuaJIT's words for its reason. Their numbers may differ between builds.
+--- Returns LuaJIT's words for the reasons of aborts, by their numbers, which may differ between builds. This leaves
+--- package.loaded as it is, and calls none of a host's searchers, which may be gone by the end of a script.
+---@return table<integer, string>
+local function load_messages()
+  local vmdef = package.loaded["jit.vmdef"]
+  if not vmdef then
+    local path = type(package.path) == "string" and dialect.searchpath("jit.vmdef", package.path)
+    vmdef = select(2, pcall(package.preload["jit.vmdef"] or path and loadfile(path)))
+  end
+  return type(vmdef) == "table" and vmdef.traceerr or {}
+end
+
 ---@param reported luaperf.JitStart[]
 local function add_messages(reported)
-  local has_words, vmdef = pcall(require, "jit.vmdef")
-  local messages = has_words and type(vmdef) == "table" and vmdef.traceerr or {}
+  local messages = load_messages()
   for _, start in ipairs(reported) do
     for _, abort in ipairs(start.aborts) do
-      abort.message = messages[abort.code] and tostring(messages[abort.code])
+      abort.message = messages[abort.code]
     end
   end
 end
