@@ -114,6 +114,21 @@ function T.a_profiler_that_starts_late_finds_the_blacklisted_loop_and_leaves_not
   lu.assertEquals(output_of(runtime, LIBRARY:format(CLOSURE) .. REPEAT .. code), "4\ttrue\ttrue\tnil\n")
 end
 
+-- A trace that runs inside a handler can crash LuaJIT.
+function T.the_code_that_a_listener_calls_is_never_compiled(runtime)
+  local code = [[
+    local jit_code = require "luaperf.agent.jit_code"
+    local started = 0
+    jit.attach(function(event, _, fn)
+      if event == "start" and debug.getinfo(fn, "S").source:find("jit_code") then started = started + 1 end
+    end, "trace")
+    local function drive(fn) for _ = 1, 1000 do jit_code.instruction(fn, 1) end end
+    jit.off(drive)
+    drive(drive)
+    print(started)]]
+  lu.assertEquals(output_of(runtime, code), "0\n")
+end
+
 local EXPLAINED = {}
 
 function EXPLAINED.a_change_that_stops_a_loop_from_compiling_is_explained(runtime)

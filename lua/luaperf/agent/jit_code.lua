@@ -2,6 +2,11 @@
 --- Any Lua can load this module, for its keys.
 local dialect = require "luaperf.agent.dialect"
 
+-- A listener to the compiler calls this module.
+if dialect.jit then
+  dialect.jit.off(true, true)
+end
+
 -- The profiled program may replace or remove these globals.
 local ipairs, next, type = ipairs, next, type
 local floor, max, min = math.floor, math.max, math.min

@@ -94,7 +94,8 @@ local function attach_behind(...)
 end
 
 --- Adds a listener, unless it is there. Either way it then gets the events, even if the program has replaced our
---- handler through a copy of jit.attach that it made earlier. A listener must not raise.
+--- handler through a copy of jit.attach that it made earlier. A listener must not raise. All the Lua code that it
+--- calls must be excluded with jit.off, because LuaJIT can crash if a trace runs while it records another.
 ---@param listener luaperf.JitListener
 function M.listen(listener)
   take_over()
