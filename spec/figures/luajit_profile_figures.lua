@@ -57,18 +57,21 @@ local SLOWDOWN = [[
   end
   for _ = 1, 20 do work() end
   local ratios = {}
-  for turn = 1, 201 do
+  for turn = 1, 151 do
     local times = {}
     for i = turn, turn + 1 do
       local profiler = i % 2 == 0 and assert(perf.profiler())
       if profiler then profiler:start() end
+      -- The first samples fill the profiler's caches, so they are not timed.
+      work()
+      work()
       times[i % 2] = work()
       if profiler then profiler:close() end
     end
     ratios[turn] = times[0] / times[1]
   end
   table.sort(ratios)
-  print(ratios[101])]]
+  print(ratios[76])]]
 
 -- Runs code in LuaJIT, and returns the numbers that it prints.
 local function numbers_from(code, arguments)

@@ -21,7 +21,7 @@ local START_ROUNDING_NS = 10000000
 ---@field text luaperf.SourceText?
 ---@field fault ("unreadable"|"too_large")?
 ---@field class luaperf.SourceClass? Only a file under another root has it.
----@field has_changed boolean? From outside or another Lua, whether the path may have led to another text since the program started.
+---@field has_changed boolean? If it is known when the program started, whether the path may have led to another text since.
 ---@field is_guess boolean? Nothing says that the program was ever in its directory.
 
 --- What has been read, by the file's identity and state, or by the code of a chunk. False is for a precompiled file.
