@@ -14,7 +14,7 @@ local Others = {}
 local SPINNER = [[
 local function spinner(name)
   local code = "local function %s(seconds) local sum, deadline = 0, os.clock() + seconds\n"
-    .. "repeat for i = 1, 2e4 do sum = sum + i %% 7 end until os.clock() > deadline return sum end return %s"
+    .. "repeat for i = 1, 3e5 do sum = sum + i %% 7 end until os.clock() > deadline return sum end return %s"
   return assert((loadstring or load)(code:format(name, name)))()
 end
 ]]
@@ -371,6 +371,21 @@ function Others.nginx_keeps_the_waits_and_the_coroutines_of_a_benchmark()
     return { { name = "a", run = function() return coroutine.wrap(body)() + 1 end } }]]
   )
   assert_share(resuming, "^body$", 0.7, 1)
+end
+
+function Others.tarantool_keeps_the_wait_of_a_benchmark()
+  local profile = profile_benchmarks(
+    { program = "tarantool" },
+    "local sleep = require('fiber').sleep local function naps() sleep(0.005) end return { { name = 'a', run = naps } }",
+    "--profile=wall"
+  )
+  assert_share(profile, "^naps;fiber.sleep", 0.3, 1)
+end
+
+function Others.luajit_tells_from_outside_too_what_ran_compiled()
+  support.write("s.lua", SPINNER .. 'spinner("busy")(0.3)')
+  local result = support.luaperf("profile -- luajit s.lua")
+  lu.assertStrContains(result.stdout .. result.stderr, "interp.")
 end
 
 function Others.tarantool_has_the_stacks_of_its_fibers()
