@@ -1,5 +1,6 @@
 --- luaperf: what Lua code costs, and whether that changed. Each part loads on first use.
 --- This file is valid Lua 5.1, as the agent is.
+local closing = require "luaperf.agent.closing"
 local core = require "luaperf.agent.core"
 local tool = require "luaperf.agent.tool"
 -- This notes the standard library now, before the program can remove parts of it.
@@ -66,7 +67,7 @@ end
 ---@return any ... The results of `fn`.
 function M.stat(fn, events, ...)
   local counters = core.unmetered(call, "luaperf.agent.counting", "for_call", fn, events)
-  return core.with(counters, count_call, fn, ...)
+  return closing.with(counters, count_call, fn, ...)
 end
 
 --- Profiles one call of `fn(...)`. An error in `fn` is passed on.

@@ -216,7 +216,7 @@ function core.channel_pair() end
 ---@return luaperf.Channel?, string?, integer?
 function core.inherited_channel() end
 
---- Calls `fn(handle, ...)`, and closes the handle however that ends. In a foreign Lua, an error loses its traceback.
+--- Calls `fn(handle, ...)`, and closes the handle however that ends. A foreign Lua lacks this; see agent/closing.lua.
 ---@param handle any
 ---@param fn function
 ---@param ... any

@@ -139,7 +139,7 @@ function T.requiring_the_module_changes_nothing_in_the_host()
     local before = state()
     require "luaperf"
     assert(state() == before)
-    local expected_modules = { core = true, standard_library = true, tool = true }
+    local expected_modules = { closing = true, core = true, standard_library = true, tool = true }
     for name in pairs(package.loaded) do assert(not name:find("^luaperf%.") or expected_modules[name:match("^luaperf%.agent%.(.*)") or ""], name) end
     math.randomseed(1)
     local expected = math.random(1 << 40)

@@ -60,25 +60,28 @@ static int collects(lua_State *L) {
   return 1;
 }
 
+#ifndef LUAPERF_ABI
+
+static int end_with(lua_State *L, int status, lua_KContext context) {
+  (void)status;
+  (void)context;
+  return lua_gettop(L) - 1;
+}
+
 /* core.with(handle, fn, ...) -> the results of fn(handle, ...) */
 static int with(lua_State *L) {
   lua_pushvalue(L, 1);
   lua_insert(L, 3);
-#ifdef LUAPERF_ABI
-  int status = lua_pcall(L, lua_gettop(L) - 2, LUA_MULTRET, 0);
-  luaL_checkstack(L, 2, NULL);
-  lua_getfield(L, 1, "close");
-  lua_pushvalue(L, 1);
-  lua_call(L, 1, 0);
-  if (status != LUA_OK) return lua_error(L);
-#else
   lua_toclose(L, 1);
-  lua_call(L, lua_gettop(L) - 2, LUA_MULTRET);
-#endif
-  return lua_gettop(L) - 1;
+  lua_callk(L, lua_gettop(L) - 2, LUA_MULTRET, 0, end_with);
+  return end_with(L, LUA_OK, 0);
 }
 
+#endif
+
 void bind_state(lua_State *L) {
+#ifndef LUAPERF_ABI
   bind_set_function(L, "with", with);
+#endif
   bind_set_function(L, "collects", collects);
 }

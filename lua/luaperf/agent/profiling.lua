@@ -1,5 +1,6 @@
 --- perf.profile and perf.profiler: profile code in this process. The tool makes a profile of the samples, and shows it.
 local check = require "luaperf.agent.check"
+local closing = require "luaperf.agent.closing"
 local core = require "luaperf.agent.core"
 local samplers = require "luaperf.agent.profiler"
 local standard_library = require "luaperf.agent.standard_library"
@@ -160,7 +161,7 @@ function M.profile(fn, options, ...)
   check.value(fn, check.of_type("function"), "profile: fn")
   local opened, message = open_sampler(options, "profile: options")
   local profiler = setmetatable({ sampler = opened or error(message, 0) }, PROFILER)
-  return core.with(profiler, profile_call, fn, ...)
+  return closing.with(profiler, profile_call, fn, ...)
 end
 
 return M

@@ -56,6 +56,7 @@ local MAX_SHORTFALL_PERIODS = 10
 local SCAFFOLDING = {
   ["agent/boot.lua"] = true,
   ["agent/profiler.lua"] = true,
+  ["agent/closing.lua"] = true,
   ["agent/profiling.lua"] = true,
   ["agent/script.lua"] = true,
   ["agent/stand_in.lua"] = true,
