@@ -87,6 +87,7 @@ enum { LUA_GCISRUNNING = LUA_VERSION_NUM >= 505 ? 6 : 9 };
 #define lua_upvalueindex(i) (LUA_GLOBALSINDEX - (i))
 #else
 #define LUA_REGISTRYINDEX (LUA_VERSION_NUM >= 505 ? -(INT_MAX / 2 + 1000) : -1001000)
+#define LUA_RIDX_GLOBALS 2
 #define LUA_RIDX_MAINTHREAD (LUA_VERSION_NUM >= 505 ? 3 : 1)
 #define lua_upvalueindex(i) (LUA_REGISTRYINDEX - (i))
 #endif

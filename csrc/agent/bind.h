@@ -44,6 +44,9 @@ void bind_counters_setup(lua_State *L);
 void bind_loop(lua_State *L);
 void bind_perf_stat(lua_State *L);
 
+/* heap/ finds out who holds the memory. */
+void bind_heap(lua_State *L);
+
 /* os/ gives access to the operating system. */
 void bind_channel(lua_State *L);
 void bind_clock(lua_State *L);

@@ -40,6 +40,7 @@ __attribute__((visibility("default"))) int luaopen_luaperf_agent_core(lua_State 
   bind_signals(L);
 
   bind_script(L);
+  bind_heap(L);
   bind_sampler(L);
 #ifndef LUAPERF_ABI
   bind_trace(L);

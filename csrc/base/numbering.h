@@ -1,5 +1,5 @@
-/* Numbers distinct keys from 0, in the order in which they are added. All keys of one numbering have
- * one size, which is a multiple of 8, and no padding. All zeroes is an empty numbering. */
+/* Numbers distinct keys from 0, in the order in which they are added. All keys of one numbering
+ * have one size, which is a multiple of 8, and no padding. All zeroes is an empty numbering. */
 #ifndef LUAPERF_BASE_NUMBERING_H
 #define LUAPERF_BASE_NUMBERING_H
 
@@ -16,8 +16,8 @@ typedef struct {
   size_t slot_count;
 } Numbering;
 
-/* Returns a key's number. A new key is added if `may_add` is set. Returns NO_NUMBER if it is not, or
- * if memory runs out, which sets `keys.failed`. */
+/* Returns a key's number. A new key is added if `may_add` is set. Returns NO_NUMBER if it is not,
+ * or if memory runs out, which sets `keys.failed`. */
 uint32_t numbering_of(Numbering *numbering, const void *key, size_t size, bool may_add);
 
 /* Frees all but the keys. No number can be asked for afterwards. */

@@ -36,6 +36,32 @@ typedef struct {
   int string_table_count; /* global_State */
 } PucHeapLayout;
 
+/* An operation whose operand can be a constant that is a field's name. It is one if the instruction
+ * has `flag`. Its place among the constants is the 8 bits from `shift` up. */
+typedef struct {
+  uint32_t operation;
+  int shift;
+  uint32_t flag;
+} PucFieldAccess;
+
+#define PUC_FIELD_ACCESSES 5
+
+/* Returns those of a version of Lua. They get a field, set one and get a method, and from 5.2 they
+ * get and set a field of an upvalue. */
+static inline const PucFieldAccess *puc_field_accesses(int version) {
+  enum { B = 23, B_FLAG = INT32_MIN, C = 14, C_FLAG = 1 << 22 };
+  /* clang-format off */
+  static const PucFieldAccess ACCESSES[][PUC_FIELD_ACCESSES] = {
+      {{6, C, C_FLAG}, {9, B, B_FLAG}, {11, C, C_FLAG}, {6, C, C_FLAG}, {6, C, C_FLAG}},
+      {{7, C, C_FLAG}, {10, B, B_FLAG}, {12, C, C_FLAG}, {6, C, C_FLAG}, {8, B, B_FLAG}},
+      {{7, C, C_FLAG}, {10, B, B_FLAG}, {12, C, C_FLAG}, {6, C, C_FLAG}, {8, B, B_FLAG}},
+      {{14, 24, 0}, {18, 16, 0}, {20, 24, 1 << 15}, {11, 24, 0}, {15, 16, 0}},
+      {{14, 24, 0}, {18, 16, 0}, {20, 24, 0}, {11, 24, 0}, {15, 16, 0}},
+  };
+  /* clang-format on */
+  return ACCESSES[version - 501];
+}
+
 /* A stack has this many slots after its end. */
 #define PUC_SPARE_SLOTS 5
 
@@ -61,7 +87,11 @@ static inline PucHeapLayout puc_heap_layout(const PucLayout *row, int version) {
 /* The further types of LuaJIT's objects. */
 enum { LUAJIT_UPVALUE = 5, LUAJIT_CDATA = 10, LUAJIT_USERDATA = 12 };
 
-/* The kinds of C type, from the top 4 bits of a type's `info`. Those up to the first have a size. */
+/* The operations that get and set a field whose name is a constant. Their third byte says which. */
+enum { LUAJIT_GET_FIELD = 57, LUAJIT_SET_FIELD = 61 };
+
+/* The kinds of C type, from the top 4 bits of a type's `info`. Those up to the first have a size.
+ */
 enum { LUAJIT_LAST_SIZED_CTYPE = 5, LUAJIT_ATTRIBUTE_CTYPE = 8 };
 
 typedef struct {

@@ -88,6 +88,13 @@ function M.profiler(options)
   return core.unmetered(call, "luaperf.agent.profiling", "profiler", options)
 end
 
+--- Collects the garbage, and returns a profile of who holds all that is left.
+---@return luaperf.Profile? profile
+---@return string? message Why the heap cannot be read, as when memory runs out.
+function M.heap()
+  return core.unmetered(call, "luaperf.agent.profiling", "heap")
+end
+
 --- Returns an iterator that gives a reading at a fixed interval, each with the nanoseconds since the start.
 --- With no `pid` and no `cpus`, it counts the whole system.
 ---@param events? string|string[]

@@ -216,6 +216,18 @@ function core.channel_pair() end
 ---@return luaperf.Channel?, string?, integer?
 function core.inherited_channel() end
 
+--- Collects all garbage. Returns false in a finalizer, where that cannot be done.
+---@return boolean
+function core.collect_all() end
+
+--- Reads the whole heap, and returns its holders in the form that profile/retained.lua reads.
+---@param own_chunks string The names of luaperf's own chunks start with this.
+---@param root_name string? The name of one more root, which is preferred to the others.
+---@param root any
+---@return string? holders
+---@return string? message
+function core.heap(own_chunks, root_name, root) end
+
 --- Calls `fn(handle, ...)`, and closes the handle however that ends. In a foreign Lua, an error loses its traceback.
 ---@param handle any
 ---@param fn function

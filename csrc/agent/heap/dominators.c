@@ -66,8 +66,8 @@ static void reverse_edges(const Graph *graph, const Search *search) {
   }
 }
 
-/* Returns the vertex with the lowest semidominator on the way up from one, among those after `limit`.
- * It turns the way round as it goes up, and compresses it as it comes back. */
+/* Returns the vertex with the lowest semidominator on the way up from one, among those after
+ * `limit`. It turns the way round as it goes up, and compresses it as it comes back. */
 static Vertex evaluate(const Search *search, Vertex vertex, Vertex limit) {
   Vertex *ancestors = search->ancestors;
   Vertex *labels = search->labels;
@@ -81,7 +81,8 @@ static Vertex evaluate(const Search *search, Vertex vertex, Vertex limit) {
   }
   while (below != NONE) {
     Vertex next = ancestors[below];
-    if (search->semis[labels[vertex]] < search->semis[labels[below]]) labels[below] = labels[vertex];
+    if (search->semis[labels[vertex]] < search->semis[labels[below]])
+      labels[below] = labels[vertex];
     ancestors[below] = ancestors[vertex];
     vertex = below;
     below = next;
@@ -89,7 +90,8 @@ static Vertex evaluate(const Search *search, Vertex vertex, Vertex limit) {
   return labels[vertex];
 }
 
-/* Gives each vertex whose semidominator this is its dominator, or a vertex that has the same one. */
+/* Gives each vertex whose semidominator this is its dominator, or a vertex that has the same one.
+ */
 static void empty_list(const Search *search, Vertex semi) {
   for (Vertex vertex = search->links[semi]; vertex != NONE;) {
     Vertex next = search->links[vertex];

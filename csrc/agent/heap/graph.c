@@ -35,7 +35,10 @@ static void add_link(void *data, const Link *link) {
   buffer_add(&graph->edges, &target, sizeof target);
   char *marks = graph->marks.bytes;
   /* LuaJIT keeps the constants of a table's constructor in a table. */
-  if (link->kind == LINK_CODE || marks[reading->node] & IS_CONSTANT) marks[target] |= IS_CONSTANT;
+  bool is_in_constant = marks[reading->node] & IS_CONSTANT;
+  if (link->kind == LINK_CODE || is_in_constant) marks[target] |= IS_CONSTANT;
+  if (link->kind == LINK_NAME || (link->kind == LINK_KEY && is_in_constant))
+    marks[target] |= IS_NAME;
   if (link->kind == LINK_METATABLE) {
     marks[target] |= IS_METATABLE;
     marks[reading->node] |= HAS_METATABLE;
@@ -69,7 +72,8 @@ static void insert_ephemerons(Graph *graph) {
     for (; left > 0 && ephemerons[left - 1].key == node; left--) {
       edges[old_end + left - 1] = ephemerons[left - 1].value;
     }
-    memmove(edges + first[node] + left, edges + first[node], (old_end - first[node]) * sizeof(Node));
+    memmove(edges + first[node] + left, edges + first[node],
+            (old_end - first[node]) * sizeof(Node));
   }
 }
 
@@ -78,9 +82,12 @@ bool graph_read(Graph *graph, Heap *heap, const Root *roots, int root_count) {
   end_node(graph);
   for (int i = 0; i < root_count && !has_failed(graph); i++) {
     add_link(&reading, &(Link){.kind = LINK_ROOT, .target = roots[i].object});
+    if (roots[i].is_namespace && !has_failed(graph))
+      graph->marks.bytes[node_of(graph, roots[i].object)] |= IS_NAMESPACE;
   }
   end_node(graph);
-  for (reading.node = 1; reading.node < graph->objects.count && !has_failed(graph); reading.node++) {
+  for (reading.node = 1; reading.node < graph->objects.count && !has_failed(graph);
+       reading.node++) {
     heap_each_link(heap, graph_object(graph, reading.node), add_link, &reading);
     end_node(graph);
   }
@@ -135,7 +142,8 @@ void graph_each_edge(const Graph *graph, Heap *heap, Node node, EdgeVisitor *vis
   if (state.next == end) return;
   heap_each_link(heap, graph_object(graph, node), visit_edge, &state);
   if (state.next == end) return;
-  for (const Ephemeron *ephemeron = first_ephemeron_of(graph, node); state.next < end; ephemeron++) {
+  for (const Ephemeron *ephemeron = first_ephemeron_of(graph, node); state.next < end;
+       ephemeron++) {
     Link link = {.kind = LINK_EPHEMERON, .target = graph_object(graph, *state.next++)};
     visit(data, &(Edge){link, node, ephemeron->value, .table = ephemeron->table});
   }

@@ -15,6 +15,9 @@ enum {
   IS_CONSTANT = 1, /* The code holds it. */
   IS_METATABLE = 2,
   HAS_METATABLE = 4, /* Its first edge leads there. */
+  IS_NAME = 8,       /* The code uses it as the name of a field. */
+  IS_NAMESPACE = 16,
+  LACKS_CLASS_NAME = 32, /* It is a class whose name paths.c has yet to find. */
 };
 
 typedef struct {
@@ -24,7 +27,8 @@ typedef struct {
 typedef struct {
   Object object;
   const char *name;
-  int rank; /* Objects are named from the roots of the lowest rank that reach them. */
+  int rank;          /* Objects are named from the roots of the lowest rank that reach them. */
+  bool is_namespace; /* It is a table whose keys are names, such as that of the globals. */
 } Root;
 
 typedef struct {

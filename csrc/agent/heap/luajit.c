@@ -27,15 +27,24 @@ static uintptr_t reference_at(const Heap *heap, uintptr_t address) {
 
 static Object object_of(uint32_t type, uintptr_t address) {
   switch (type) {
-    case LUAJIT_STRING: return object_at(address, OBJECT_STRING);
-    case LUAJIT_UPVALUE: return object_at(address, OBJECT_VARIABLE);
-    case LUAJIT_COROUTINE: return object_at(address, OBJECT_COROUTINE);
-    case LUAJIT_PROTOTYPE: return object_at(address, OBJECT_CODE);
-    case LUAJIT_FUNCTION: return object_at(address, OBJECT_FUNCTION);
-    case LUAJIT_CDATA: return object_at(address, OBJECT_CDATA);
-    case LUAJIT_TABLE: return object_at(address, OBJECT_TABLE);
-    case LUAJIT_USERDATA: return object_at(address, OBJECT_USERDATA);
-    default: return 0;
+    case LUAJIT_STRING:
+      return object_at(address, OBJECT_STRING);
+    case LUAJIT_UPVALUE:
+      return object_at(address, OBJECT_VARIABLE);
+    case LUAJIT_COROUTINE:
+      return object_at(address, OBJECT_COROUTINE);
+    case LUAJIT_PROTOTYPE:
+      return object_at(address, OBJECT_CODE);
+    case LUAJIT_FUNCTION:
+      return object_at(address, OBJECT_FUNCTION);
+    case LUAJIT_CDATA:
+      return object_at(address, OBJECT_CDATA);
+    case LUAJIT_TABLE:
+      return object_at(address, OBJECT_TABLE);
+    case LUAJIT_USERDATA:
+      return object_at(address, OBJECT_USERDATA);
+    default:
+      return 0;
   }
 }
 
@@ -70,7 +79,8 @@ static size_t string_size(const Heap *heap, Object string) {
   size_t length = text(heap, string).size;
   /* The empty string is a part of global_State. */
   if (length == 0) return 0;
-  return heap->vm->luajit->string.bytes + (heap->luajit.pads_strings ? (length + 4) / 4 * 4 : length + 1);
+  return heap->vm->luajit->string.bytes +
+         (heap->luajit.pads_strings ? (length + 4) / 4 * 4 : length + 1);
 }
 
 static size_t string_table_size(const Heap *heap) {
@@ -108,7 +118,8 @@ static void each_entry(const Heap *heap, Object object, bool with_array, EntryVi
   uintptr_t node = reference_at(heap, table + row->table.nodes);
   for (size_t left = node_count(heap, table); left > 0; left--, node += row->table.node_size) {
     /* The key of a nil may have been freed. */
-    if (type_at(heap, node) != 0) visit(data, value_at(heap, node + row->table.key), value_at(heap, node));
+    if (type_at(heap, node) != 0)
+      visit(data, value_at(heap, node + row->table.key), value_at(heap, node));
   }
 }
 
@@ -138,10 +149,12 @@ static void visit_function(const Heap *heap, uintptr_t function, LinkVisitor *vi
   const LuajitLayout *row = heap->vm->luajit;
   size_t count = byte_at(function + row->function.upvalue_count);
   uintptr_t code = code_of(heap, function);
-  visit_link(visit, data, LINK_ENVIRONMENT, referred_at(heap, function + heap->luajit.function.environment));
+  visit_link(visit, data, LINK_ENVIRONMENT,
+             referred_at(heap, function + heap->luajit.function.environment));
   if (!code) {
     for (size_t i = 0; i < count; i++) {
-      visit_link(visit, data, LINK_UPVALUE, value_at(heap, function + row->function.upvalue + i * SLOT_BYTES));
+      visit_link(visit, data, LINK_UPVALUE,
+                 value_at(heap, function + row->function.upvalue + i * SLOT_BYTES));
     }
     return;
   }
@@ -149,8 +162,10 @@ static void visit_function(const Heap *heap, uintptr_t function, LinkVisitor *vi
   /* The names follow one another, each with its NUL. */
   const char *name = chars_at(reference_at(heap, code + heap->luajit.prototype.upvalue_names));
   for (size_t i = 0; i < count; i++) {
-    uintptr_t cell = reference_at(heap, function + heap->luajit.function.upvalues + i * row->reference_size);
-    visit(data, &(Link){.kind = LINK_UPVALUE, .target = object_at(cell, OBJECT_VARIABLE), .name = name});
+    uintptr_t cell =
+        reference_at(heap, function + heap->luajit.function.upvalues + i * row->reference_size);
+    visit(data,
+          &(Link){.kind = LINK_UPVALUE, .target = object_at(cell, OBJECT_VARIABLE), .name = name});
     if (name) name += strlen(name) + 1;
   }
 }
@@ -166,7 +181,8 @@ static bool definition(const Heap *heap, Object function, Definition *found) {
 
 static bool is_open(const Heap *heap, Object variable) {
   uintptr_t cell = object_address(variable);
-  return reference_at(heap, cell + heap->luajit.upvalue.value) - cell >= (size_t)heap->luajit.upvalue.size;
+  return reference_at(heap, cell + heap->luajit.upvalue.value) - cell >=
+         (size_t)heap->luajit.upvalue.size;
 }
 
 /* The constants that are objects come before the address of the numbers. */
@@ -177,15 +193,25 @@ static void visit_code(const Heap *heap, uintptr_t code, LinkVisitor *visit, voi
   for (size_t i = 1; i <= count_at(code + row->prototype.object_count); i++) {
     visit_link(visit, data, LINK_CODE, referred_at(heap, numbers - i * row->reference_size));
   }
+  for (size_t i = 0; i < count_at(code + row->prototype.code_count); i++) {
+    uintptr_t instruction = code + row->prototype.size + i * sizeof(uint32_t);
+    if (byte_at(instruction) != LUAJIT_GET_FIELD && byte_at(instruction) != LUAJIT_SET_FIELD)
+      continue;
+    size_t place = byte_at(instruction + 2) + 1;
+    visit_link(visit, data, LINK_NAME, referred_at(heap, numbers - place * row->reference_size));
+  }
 }
 
 /* The FFI */
 
-/* A C type has its `info` and then its size. An attribute has the id of its type in the low 16 bits. */
+/* A C type has its `info` and then its size. An attribute has the id of its type in the low 16
+ * bits. */
 static size_t cdata_size(const Heap *heap, uintptr_t cdata) {
   int type = heap->vm->luajit->type;
-  if (byte_at(cdata + type - 1) & CDATA_HAS_SIZE) return number_at(cdata - 6, 2) + count_at(cdata - 4);
-  uintptr_t types = word_at(reference_at(heap, global_of(heap) + heap->vm->running_offset + heap->luajit.ctypes));
+  if (byte_at(cdata + type - 1) & CDATA_HAS_SIZE)
+    return number_at(cdata - 6, 2) + count_at(cdata - 4);
+  uintptr_t types =
+      word_at(reference_at(heap, global_of(heap) + heap->vm->running_offset + heap->luajit.ctypes));
   uintptr_t ctype = types + number_at(cdata + type + 1, 2) * heap->luajit.ctype_size;
   while (count_at(ctype) >> 28 == LUAJIT_ATTRIBUTE_CTYPE) {
     ctype = types + number_at(ctype, 2) * heap->luajit.ctype_size;
@@ -196,25 +222,30 @@ static size_t cdata_size(const Heap *heap, uintptr_t cdata) {
 
 /* Coroutines */
 
-/* Without GC64, a call's function shares a slot with the link to its caller. That is the address of an
- * instruction whose second byte has the distance, or else the distance with a type in its low bits. */
-static void visit_narrow_calls(const Heap *heap, uintptr_t coroutine, LinkVisitor *visit, void *data) {
+/* Without GC64, a call's function shares a slot with the link to its caller. That is the address of
+ * an instruction whose second byte has the distance, or else the distance with a type in its low
+ * bits. */
+static void visit_narrow_calls(const Heap *heap, uintptr_t coroutine, LinkVisitor *visit,
+                               void *data) {
   const LuajitLayout *row = heap->vm->luajit;
   uintptr_t stack = reference_at(heap, coroutine + row->coroutine.stack);
   uintptr_t frame = word_at(coroutine + row->coroutine.base) - SLOT_BYTES;
   while (frame > stack) {
     visit_link(visit, data, LINK_STACK, referred_at(heap, frame));
     size_t link = count_at(frame + 4);
-    frame -= link % 4 == 0 ? (1 + (size_t)byte_at(link - 3)) * SLOT_BYTES : link / SLOT_BYTES * SLOT_BYTES;
+    frame -= link % 4 == 0 ? (1 + (size_t)byte_at(link - 3)) * SLOT_BYTES
+                           : link / SLOT_BYTES * SLOT_BYTES;
   }
 }
 
 static void visit_coroutine(const Heap *heap, uintptr_t coroutine, LinkVisitor *visit, void *data) {
   const LuajitLayout *row = heap->vm->luajit;
-  visit_link(visit, data, LINK_ENVIRONMENT, referred_at(heap, coroutine + heap->luajit.coroutine.environment));
+  visit_link(visit, data, LINK_ENVIRONMENT,
+             referred_at(heap, coroutine + heap->luajit.coroutine.environment));
   uintptr_t top = word_at(coroutine + row->coroutine.top);
   /* The first slots stand for the host. */
-  uintptr_t first = reference_at(heap, coroutine + row->coroutine.stack) + (is_wide(heap) ? 2 * SLOT_BYTES : SLOT_BYTES);
+  uintptr_t first = reference_at(heap, coroutine + row->coroutine.stack) +
+                    (is_wide(heap) ? 2 * SLOT_BYTES : SLOT_BYTES);
   for (uintptr_t slot = first; slot < top; slot += SLOT_BYTES) {
     visit_link(visit, data, LINK_STACK, value_at(heap, slot));
   }
@@ -222,13 +253,15 @@ static void visit_coroutine(const Heap *heap, uintptr_t coroutine, LinkVisitor *
 }
 
 static Object top(const Heap *heap, lua_State *coroutine) {
-  return value_at(heap, word_at((uintptr_t)coroutine + heap->vm->luajit->coroutine.top) - SLOT_BYTES);
+  return value_at(heap,
+                  word_at((uintptr_t)coroutine + heap->vm->luajit->coroutine.top) - SLOT_BYTES);
 }
 
 static bool has_room(const Heap *heap, lua_State *coroutine) {
   const LuajitLayout *row = heap->vm->luajit;
   uintptr_t address = (uintptr_t)coroutine;
-  return word_at(address + row->coroutine.top) + SLOT_BYTES < reference_at(heap, address + row->coroutine.stack_end);
+  return word_at(address + row->coroutine.top) + SLOT_BYTES <
+         reference_at(heap, address + row->coroutine.stack_end);
 }
 
 static Object main_coroutine(const Heap *heap) {
@@ -241,14 +274,22 @@ static size_t size(const Heap *heap, Object object) {
   const LuajitHeapLayout *layout = &heap->luajit;
   uintptr_t address = object_address(object);
   switch (object_kind(object)) {
-    case OBJECT_STRING: return string_size(heap, object);
-    case OBJECT_TABLE: return table_size(heap, address);
-    case OBJECT_FUNCTION: return function_size(heap, address);
-    case OBJECT_USERDATA: return layout->userdata.size + count_at(address + layout->userdata.length);
-    case OBJECT_COROUTINE: return layout->coroutine.size + count_at(address + layout->coroutine.slot_count) * SLOT_BYTES;
-    case OBJECT_CODE: return count_at(address + layout->prototype.bytes);
-    case OBJECT_CDATA: return cdata_size(heap, address);
-    default: return layout->upvalue.size;
+    case OBJECT_STRING:
+      return string_size(heap, object);
+    case OBJECT_TABLE:
+      return table_size(heap, address);
+    case OBJECT_FUNCTION:
+      return function_size(heap, address);
+    case OBJECT_USERDATA:
+      return layout->userdata.size + count_at(address + layout->userdata.length);
+    case OBJECT_COROUTINE:
+      return layout->coroutine.size + count_at(address + layout->coroutine.slot_count) * SLOT_BYTES;
+    case OBJECT_CODE:
+      return count_at(address + layout->prototype.bytes);
+    case OBJECT_CDATA:
+      return cdata_size(heap, address);
+    default:
+      return layout->upvalue.size;
   }
 }
 
@@ -258,18 +299,28 @@ static void each_link(const Heap *heap, Object object, LinkVisitor *visit, void 
   if (kind == OBJECT_FUNCTION) {
     visit_function(heap, address, visit, data);
   } else if (kind == OBJECT_USERDATA) {
-    visit_link(visit, data, LINK_ENVIRONMENT, referred_at(heap, address + heap->luajit.userdata.environment));
+    visit_link(visit, data, LINK_ENVIRONMENT,
+               referred_at(heap, address + heap->luajit.userdata.environment));
   } else if (kind == OBJECT_COROUTINE) {
     visit_coroutine(heap, address, visit, data);
   } else if (kind == OBJECT_CODE) {
     visit_code(heap, address, visit, data);
   } else if (kind == OBJECT_VARIABLE) {
-    visit_link(visit, data, LINK_VALUE, value_at(heap, reference_at(heap, address + heap->luajit.upvalue.value)));
+    visit_link(visit, data, LINK_VALUE,
+               value_at(heap, reference_at(heap, address + heap->luajit.upvalue.value)));
   }
 }
 
 const HeapReader LUAJIT_HEAP_READER = {
-    .size = size, .text = text, .metatable = metatable, .each_entry = each_entry, .each_link = each_link,
-    .definition = definition, .is_open = is_open, .top = top, .has_room = has_room, .main = main_coroutine,
+    .size = size,
+    .text = text,
+    .metatable = metatable,
+    .each_entry = each_entry,
+    .each_link = each_link,
+    .definition = definition,
+    .is_open = is_open,
+    .top = top,
+    .has_room = has_room,
+    .main = main_coroutine,
     .string_table_size = string_table_size,
 };

@@ -1,7 +1,8 @@
 /* Applies the rules of weak tables, and asks Lua's API for the names of locals. */
 #include "agent/heap/objects.h"
 
-/* Finding a call takes as long as its depth. The locals of deeper ones count as slots of a stack. */
+/* Finding a call takes as long as its depth. The locals of deeper ones count as slots of a stack.
+ */
 #define MAX_NAMED_CALLS 1000
 
 Object heap_pop(const Heap *heap) {
@@ -111,7 +112,8 @@ void heap_each_link(Heap *heap, Object object, LinkVisitor *visit, void *data) {
     reader->each_entry(heap, object, true, visit_entry, &table);
   } else if (kind != OBJECT_STRING) {
     /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-    if (kind == OBJECT_COROUTINE) visit_locals(heap, (lua_State *)object_address(object), visit, data);
+    if (kind == OBJECT_COROUTINE)
+      visit_locals(heap, (lua_State *)object_address(object), visit, data);
     reader->each_link(heap, object, visit, data);
   }
 }

@@ -1,5 +1,5 @@
-/* Reads the objects of this process's Lua: their sizes, and the links from one to another. A link is
- * a reference that keeps its target alive. The state must not run or collect meanwhile.
+/* Reads the objects of this process's Lua: their sizes, and the links from one to another. A link
+ * is a reference that keeps its target alive. The state must not run or collect meanwhile.
  *
  * puc.c and luajit.c know the structures. objects.c adds the rules that both share. */
 #ifndef LUAPERF_AGENT_HEAP_OBJECTS_H
@@ -12,7 +12,7 @@
 #include "stack/heap_layouts.h"
 #include "stack/vm.h"
 
-/* lua/luaperf/profile/retained.lua has these two lists in the same order. */
+/* lua/luaperf/profile/heap_paths.lua has these two lists in the same order. */
 typedef enum {
   OBJECT_STRING,
   OBJECT_TABLE,
@@ -38,6 +38,7 @@ typedef enum {
   LINK_LOCAL,
   LINK_STACK, /* Any slot of a stack. A local has such a link too. */
   LINK_CODE,  /* A function's prototype, or what that holds. */
+  LINK_NAME,  /* A constant that the code uses as the name of a field. It has a LINK_CODE too. */
   LINK_OWN,   /* What only luaperf holds. */
 } LinkKind;
 
@@ -156,7 +157,8 @@ Object heap_pop(const Heap *heap);
 /* Visits an object's links, in the same order each time. A metatable comes first. */
 void heap_each_link(Heap *heap, Object object, LinkVisitor *visit, void *data);
 
-/* Returns the object that a table has under a string, or 0. It takes as long as reading the table. */
+/* Returns the object that a table has under a string, or 0. It takes as long as reading the table.
+ */
 Object heap_field(const Heap *heap, Object table, Object key);
 
 #endif

@@ -14,8 +14,8 @@ enum { TABLE_FLAGS = 10, ARRAY_IS_LARGER = 0x80 };
  * table with at least this many nodes has a pointer before them. */
 enum { ARRAY_HINT_BYTES = 4, NODES_WITH_POINTER = 8 };
 
-/* In 5.5, a long string has one of these in place of a short one's size. The others keep their bytes
- * outside the heap. */
+/* In 5.5, a long string has one of these in place of a short one's size. The others keep their
+ * bytes outside the heap. */
 enum { LONG_STRING_WITH_BYTES = -1, LONG_STRING_FIXED = -2 };
 enum { LONG_STRING_BYTES = 32, EXTERNAL_STRING_BYTES = 48 };
 
@@ -30,12 +30,18 @@ static size_t count_at(uintptr_t address) {
 static Object object_of(uint8_t tag, uintptr_t address) {
   if (LUA_VERSION_NUM > 501 && !(tag & PUC_COLLECTABLE)) return 0;
   switch (tag & TYPE_BITS) {
-    case PUC_SHORT_STRING: return object_at(address, OBJECT_STRING);
-    case PUC_TABLE: return object_at(address, OBJECT_TABLE);
-    case PUC_CLOSURE: return object_at(address, OBJECT_FUNCTION);
-    case PUC_USERDATA: return object_at(address, OBJECT_USERDATA);
-    case PUC_COROUTINE: return object_at(address, OBJECT_COROUTINE);
-    default: return 0;
+    case PUC_SHORT_STRING:
+      return object_at(address, OBJECT_STRING);
+    case PUC_TABLE:
+      return object_at(address, OBJECT_TABLE);
+    case PUC_CLOSURE:
+      return object_at(address, OBJECT_FUNCTION);
+    case PUC_USERDATA:
+      return object_at(address, OBJECT_USERDATA);
+    case PUC_COROUTINE:
+      return object_at(address, OBJECT_COROUTINE);
+    default:
+      return 0;
   }
 }
 
@@ -57,7 +63,8 @@ static Text text(const Heap *heap, Object object) {
   const PucLayout *row = heap->vm->puc;
   uintptr_t string = object_address(object);
   uintptr_t bytes = string + row->string.bytes;
-  if (is_short(heap, string)) return (Text){chars_at(bytes), byte_at(string + row->string.short_size)};
+  if (is_short(heap, string))
+    return (Text){chars_at(bytes), byte_at(string + row->string.short_size)};
   if (row->string.long_is_elsewhere) bytes = word_at(bytes);
   return (Text){chars_at(bytes), word_at(string + row->string.size)};
 }
@@ -156,7 +163,8 @@ static void visit_function(const Heap *heap, uintptr_t closure, LinkVisitor *vis
   uintptr_t upvalues = closure + heap->vm->puc->closure.upvalue;
   size_t count = byte_at(closure + heap->puc.closure.upvalue_count);
   int environment = heap->puc.closure.environment;
-  if (environment) visit_link(visit, data, LINK_ENVIRONMENT, pointer_at(closure + environment, OBJECT_TABLE));
+  if (environment)
+    visit_link(visit, data, LINK_ENVIRONMENT, pointer_at(closure + environment, OBJECT_TABLE));
   if (is_c(heap, closure)) {
     for (size_t i = 0; i < count; i++) {
       visit_link(visit, data, LINK_UPVALUE, value_at(upvalues + i * PUC_VALUE_BYTES));
@@ -191,13 +199,34 @@ static size_t code_size(const Heap *heap, uintptr_t code) {
   const PucLayout *row = heap->vm->puc;
   bool has_steps = row->prototype.absolute_lines != 0;
   size_t line_bytes = count_at(code + row->prototype.line_count) * (has_steps ? 1 : sizeof(int));
-  if (has_steps) line_bytes += count_at(code + row->prototype.absolute_line_count) * 2 * sizeof(int);
+  if (has_steps)
+    line_bytes += count_at(code + row->prototype.absolute_line_count) * 2 * sizeof(int);
   return heap->puc.prototype.size + line_bytes +
          count_at(code + row->prototype.code_count) * PUC_INSTRUCTION_BYTES +
          count_at(code + row->prototype.constant_count) * PUC_VALUE_BYTES +
          count_at(code + row->prototype.child_count) * POINTER_BYTES +
          count_at(code + row->prototype.upvalue_count) * row->prototype.upvalue_size +
          count_at(code + heap->puc.prototype.local_count) * heap->puc.prototype.local_size;
+}
+
+static void visit_names(const Heap *heap, uintptr_t code, LinkVisitor *visit, void *data) {
+  const PucLayout *row = heap->vm->puc;
+  const PucFieldAccess *accesses = puc_field_accesses(LUA_VERSION_NUM);
+  uintptr_t instructions = word_at(code + row->prototype.code);
+  uintptr_t constants = word_at(code + row->prototype.constants);
+  for (size_t i = 0; i < count_at(code + row->prototype.code_count); i++) {
+    size_t instruction = count_at(instructions + i * PUC_INSTRUCTION_BYTES);
+    for (const PucFieldAccess *access = accesses; access < accesses + PUC_FIELD_ACCESSES;
+         access++) {
+      size_t place = instruction >> access->shift & 0xFF;
+      bool is_access = (instruction & row->code.operation_mask) == access->operation &&
+                       (instruction & access->flag) == access->flag;
+      /* A function that is being compiled has no instructions yet at the end of its array. */
+      if (!is_access || place >= count_at(code + row->prototype.constant_count)) continue;
+      visit_link(visit, data, LINK_NAME, value_at(constants + place * PUC_VALUE_BYTES));
+      break;
+    }
+  }
 }
 
 static void visit_code(const Heap *heap, uintptr_t code, LinkVisitor *visit, void *data) {
@@ -207,19 +236,23 @@ static void visit_code(const Heap *heap, uintptr_t code, LinkVisitor *visit, voi
   for (size_t i = 0; i < count_at(code + row->prototype.constant_count); i++) {
     visit_link(visit, data, LINK_CODE, value_at(constants + i * PUC_VALUE_BYTES));
   }
+  visit_names(heap, code, visit, data);
   /* Each item of these lists starts with a pointer. */
   const struct {
     int items, count, item_size;
     ObjectKind kind;
   } lists[] = {
       {row->prototype.children, row->prototype.child_count, POINTER_BYTES, OBJECT_CODE},
-      {row->prototype.upvalues, row->prototype.upvalue_count, row->prototype.upvalue_size, OBJECT_STRING},
-      {heap->puc.prototype.locals, heap->puc.prototype.local_count, heap->puc.prototype.local_size, OBJECT_STRING},
+      {row->prototype.upvalues, row->prototype.upvalue_count, row->prototype.upvalue_size,
+       OBJECT_STRING},
+      {heap->puc.prototype.locals, heap->puc.prototype.local_count, heap->puc.prototype.local_size,
+       OBJECT_STRING},
   };
   for (size_t list = 0; list < sizeof lists / sizeof *lists; list++) {
     uintptr_t items = word_at(code + lists[list].items);
     for (size_t i = 0; i < count_at(code + lists[list].count); i++) {
-      visit_link(visit, data, LINK_CODE, pointer_at(items + i * lists[list].item_size, lists[list].kind));
+      visit_link(visit, data, LINK_CODE,
+                 pointer_at(items + i * lists[list].item_size, lists[list].kind));
     }
   }
 }
@@ -232,7 +265,8 @@ static size_t user_value_count(uintptr_t userdata) {
 
 static size_t userdata_size(const Heap *heap, uintptr_t userdata) {
   size_t values = user_value_count(userdata);
-  size_t header = values ? heap->puc.userdata.value + values * PUC_VALUE_BYTES : (size_t)heap->puc.userdata.size;
+  size_t header = values ? heap->puc.userdata.value + values * PUC_VALUE_BYTES
+                         : (size_t)heap->puc.userdata.size;
   return header + word_at(userdata + heap->puc.userdata.length);
 }
 
@@ -243,7 +277,8 @@ static void visit_userdata(const Heap *heap, uintptr_t userdata, LinkVisitor *vi
   } else if (LUA_VERSION_NUM == 502) {
     visit_link(visit, data, LINK_USER_VALUE, pointer_at(first, OBJECT_TABLE));
   } else if (LUA_VERSION_NUM == 503) {
-    visit_link(visit, data, LINK_USER_VALUE, object_of(byte_at(userdata + USER_VALUES), word_at(first)));
+    visit_link(visit, data, LINK_USER_VALUE,
+               object_of(byte_at(userdata + USER_VALUES), word_at(first)));
   }
   for (size_t i = 0; i < user_value_count(userdata); i++) {
     visit_link(visit, data, LINK_USER_VALUE, value_at(first + i * PUC_VALUE_BYTES));
@@ -263,7 +298,8 @@ static size_t call_count(const Heap *heap, uintptr_t coroutine) {
 
 static size_t coroutine_size(const Heap *heap, uintptr_t coroutine) {
   const PucLayout *row = heap->vm->puc;
-  size_t stack = word_at(coroutine + row->coroutine.stack_end) - word_at(coroutine + row->coroutine.stack);
+  size_t stack =
+      word_at(coroutine + row->coroutine.stack_end) - word_at(coroutine + row->coroutine.stack);
   /* The end of a stack of 5.1 is its last slot. From 5.3, a pointer for the host comes before a
    * coroutine. */
   size_t spare_slots = PUC_SPARE_SLOTS + (LUA_VERSION_NUM == 501);
@@ -277,7 +313,8 @@ static void visit_coroutine(const Heap *heap, uintptr_t coroutine, LinkVisitor *
   int environment = heap->puc.coroutine.environment;
   if (environment) visit_link(visit, data, LINK_ENVIRONMENT, value_at(coroutine + environment));
   uintptr_t top = word_at(coroutine + row->coroutine.top);
-  for (uintptr_t slot = word_at(coroutine + row->coroutine.stack); slot < top; slot += PUC_VALUE_BYTES) {
+  for (uintptr_t slot = word_at(coroutine + row->coroutine.stack); slot < top;
+       slot += PUC_VALUE_BYTES) {
     visit_link(visit, data, LINK_STACK, value_at(slot));
   }
 }
@@ -302,29 +339,53 @@ static Object main_coroutine(const Heap *heap) {
 static size_t size(const Heap *heap, Object object) {
   uintptr_t address = object_address(object);
   switch (object_kind(object)) {
-    case OBJECT_STRING: return string_size(heap, object);
-    case OBJECT_TABLE: return table_size(heap, address);
-    case OBJECT_FUNCTION: return function_size(heap, address);
-    case OBJECT_USERDATA: return userdata_size(heap, address);
-    case OBJECT_COROUTINE: return coroutine_size(heap, address);
-    case OBJECT_CODE: return code_size(heap, address);
-    default: return heap->puc.upvalue.size;
+    case OBJECT_STRING:
+      return string_size(heap, object);
+    case OBJECT_TABLE:
+      return table_size(heap, address);
+    case OBJECT_FUNCTION:
+      return function_size(heap, address);
+    case OBJECT_USERDATA:
+      return userdata_size(heap, address);
+    case OBJECT_COROUTINE:
+      return coroutine_size(heap, address);
+    case OBJECT_CODE:
+      return code_size(heap, address);
+    default:
+      return heap->puc.upvalue.size;
   }
 }
 
 static void each_link(const Heap *heap, Object object, LinkVisitor *visit, void *data) {
   uintptr_t address = object_address(object);
   switch (object_kind(object)) {
-    case OBJECT_FUNCTION: visit_function(heap, address, visit, data); break;
-    case OBJECT_USERDATA: visit_userdata(heap, address, visit, data); break;
-    case OBJECT_COROUTINE: visit_coroutine(heap, address, visit, data); break;
-    case OBJECT_CODE: visit_code(heap, address, visit, data); break;
-    default: visit_link(visit, data, LINK_VALUE, value_at(word_at(address + heap->puc.upvalue.value)));
+    case OBJECT_FUNCTION:
+      visit_function(heap, address, visit, data);
+      break;
+    case OBJECT_USERDATA:
+      visit_userdata(heap, address, visit, data);
+      break;
+    case OBJECT_COROUTINE:
+      visit_coroutine(heap, address, visit, data);
+      break;
+    case OBJECT_CODE:
+      visit_code(heap, address, visit, data);
+      break;
+    default:
+      visit_link(visit, data, LINK_VALUE, value_at(word_at(address + heap->puc.upvalue.value)));
   }
 }
 
 const HeapReader PUC_HEAP_READER = {
-    .size = size, .text = text, .metatable = metatable, .each_entry = each_entry, .each_link = each_link,
-    .definition = definition, .is_open = is_open, .top = top, .has_room = has_room, .main = main_coroutine,
+    .size = size,
+    .text = text,
+    .metatable = metatable,
+    .each_entry = each_entry,
+    .each_link = each_link,
+    .definition = definition,
+    .is_open = is_open,
+    .top = top,
+    .has_room = has_room,
+    .main = main_coroutine,
     .string_table_size = string_table_size,
 };

@@ -16,9 +16,6 @@
 
 #define BYTES_PER_MIB (1 << 20)
 
-/* A chain of finalizers that release each other's objects is followed for this many collections. */
-#define MAX_COLLECTIONS 200
-
 /* The user values of a sampler. */
 enum { KEPT_STARTER = 1, KEPT_CALLEE, KEPT_ROUND, KEPT_COUNT = KEPT_ROUND };
 
@@ -199,44 +196,13 @@ static int call(lua_State *L) {
 
 #endif
 
-static size_t heap_bytes(lua_State *L) {
-  return (size_t)lua_gc(L, LUA_GCCOUNT) * 1024 + (size_t)lua_gc(L, LUA_GCCOUNTB);
-}
-
-static int collect_once(lua_State *L) {
-  lua_pushboolean(L, lua_gc(L, LUA_GCCOLLECT) >= 0);
-  return 1;
-}
-
-/* Returns false in a finalizer. An object with a finalizer is freed one collection later, and its
- * finalizer may release others, so this goes on until two in a row have freed nothing. */
-static bool collect_garbage(lua_State *L) {
-  bool was_running = state_collects(L);
-  size_t least = heap_bytes(L);
-  int fruitless = 0;
-  for (int i = 0; i < MAX_COLLECTIONS && fruitless < 2; i++) {
-    /* Before 5.4, a finalizer's error ends the collection. */
-    lua_pushcfunction(L, collect_once);
-    bool has_failed = lua_pcall(L, 0, 1, 0) != LUA_OK;
-    bool is_refused = !has_failed && !lua_toboolean(L, -1);
-    lua_pop(L, 1);
-    if (is_refused) return false;
-    size_t bytes = heap_bytes(L);
-    fruitless = bytes < least || has_failed ? 0 : fruitless + 1;
-    if (bytes < least) least = bytes;
-  }
-  /* In 5.1 and LuaJIT, a collection starts the collector again. */
-  if (!was_running) lua_gc(L, LUA_GCSTOP);
-  return true;
-}
-
 /* sampler:finish(may_collect) -> the registry | nil, message, errno */
 static int finish(lua_State *L) {
   Sampler *sampler = sampler_check(L);
   if (sampler->process != self_pid()) return sampler_refuse_child(L);
   sampler_stop(sampler);
   times_close(sampler);
-  bool was_collected = sampler->mode == MODE_HEAP && lua_toboolean(L, 2) && collect_garbage(L);
+  bool was_collected = sampler->mode == MODE_HEAP && lua_toboolean(L, 2) && state_collect_all(L);
   sampler_check(L); /* A finalizer may have closed it, or forked. */
   if (sampler->process != self_pid()) return sampler_refuse_child(L);
   memory_close(L, sampler);

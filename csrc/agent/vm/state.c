@@ -55,6 +55,43 @@ bool state_collects(lua_State *L) {
 
 #endif
 
+/* A chain of finalizers that release each other's objects is followed for this many collections. */
+#define MAX_COLLECTIONS 200
+
+size_t state_heap_bytes(lua_State *L) {
+  return (size_t)lua_gc(L, LUA_GCCOUNT) * 1024 + (size_t)lua_gc(L, LUA_GCCOUNTB);
+}
+
+static int collect_once(lua_State *L) {
+  lua_pushboolean(L, lua_gc(L, LUA_GCCOLLECT) >= 0);
+  return 1;
+}
+
+bool state_collect_all(lua_State *L) {
+  bool was_running = state_collects(L);
+  size_t least = state_heap_bytes(L);
+  int fruitless = 0;
+  for (int i = 0; i < MAX_COLLECTIONS && fruitless < 2; i++) {
+    /* Before 5.4, a finalizer's error ends the collection. */
+    lua_pushcfunction(L, collect_once);
+    bool has_failed = lua_pcall(L, 0, 1, 0) != LUA_OK;
+    bool is_refused = !has_failed && !lua_toboolean(L, -1);
+    lua_pop(L, 1);
+    if (is_refused) return false;
+    size_t bytes = state_heap_bytes(L);
+    fruitless = bytes < least || has_failed ? 0 : fruitless + 1;
+    if (bytes < least) least = bytes;
+  }
+  /* In 5.1 and LuaJIT, a collection starts the collector again. */
+  if (!was_running) lua_gc(L, LUA_GCSTOP);
+  return true;
+}
+
+static int collect_all(lua_State *L) {
+  lua_pushboolean(L, state_collect_all(L));
+  return 1;
+}
+
 static int collects(lua_State *L) {
   lua_pushboolean(L, state_collects(L));
   return 1;
@@ -80,5 +117,6 @@ static int with(lua_State *L) {
 
 void bind_state(lua_State *L) {
   bind_set_function(L, "with", with);
+  bind_set_function(L, "collect_all", collect_all);
   bind_set_function(L, "collects", collects);
 }

@@ -13,4 +13,11 @@ lua_State *state_main(lua_State *L);
 /* Returns false if the collector has been stopped. */
 bool state_collects(lua_State *L);
 
+/* Returns the size of the heap, as Lua counts it. */
+size_t state_heap_bytes(lua_State *L);
+
+/* Collects all garbage, but returns false in a finalizer. An object with a finalizer is freed one collection later, and its
+ * finalizer may release others, so this goes on until two in a row have freed nothing. */
+bool state_collect_all(lua_State *L);
+
 #endif

@@ -1,6 +1,7 @@
---- perf.profile and perf.profiler: profile code in this process. The tool makes a profile of the samples, and shows it.
+--- perf.profile, perf.profiler and perf.heap: profile this process. The tool makes the profile, and shows it.
 local check = require "luaperf.agent.check"
 local core = require "luaperf.agent.core"
+local heap = require "luaperf.agent.heap"
 local samplers = require "luaperf.agent.profiler"
 local standard_library = require "luaperf.agent.standard_library"
 local tool = require "luaperf.agent.tool"
@@ -161,6 +162,26 @@ function M.profile(fn, options, ...)
   local opened, message = open_sampler(options, "profile: options")
   local profiler = setmetatable({ sampler = opened or error(message, 0) }, PROFILER)
   return core.with(profiler, profile_call, fn, ...)
+end
+
+---@param snapshot luaperf.HeapSnapshot
+---@return luaperf.Profile
+local function profile_of_snapshot(snapshot)
+  return M.object(tool.call("luaperf.profile.retained", "from_snapshot", snapshot))
+end
+
+---@return luaperf.Profile? profile
+---@return string? message
+function M.heap()
+  local snapshot, message = heap.snapshot(true)
+  if not snapshot then
+    return nil, message
+  end
+  local has_room, result = pcall(standard_library.call, profile_of_snapshot, snapshot)
+  if not has_room then
+    return nil, result --[[@as string]]
+  end
+  return result
 end
 
 return M

@@ -33,9 +33,9 @@ local M = {}
 
 ---@type luaperf.Rule
 local PROFILE = {
-  "true, false, or one of " .. table.concat(profiles.MODES, ", "),
+  "true, false, or one of " .. table.concat(profiles.SAMPLED_MODES, ", "),
   function(value)
-    return type(value) == "boolean" or tables.set(profiles.MODES)[value] == true
+    return type(value) == "boolean" or tables.set(profiles.SAMPLED_MODES)[value] == true
   end,
 }
 

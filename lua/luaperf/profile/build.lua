@@ -5,7 +5,6 @@ local jit_costs = require "luaperf.profile.jit_costs"
 local json = require "luaperf.util.json"
 local native = require "luaperf.profile.native"
 local profile = require "luaperf.profile"
-local random = require "luaperf.util.random"
 local sources = require "luaperf.profile.sources"
 local tables = require "luaperf.util.tables"
 local tally = require "luaperf.profile.tally"
@@ -175,7 +174,7 @@ function M.from_recording(recording, directory, project)
     kind = "profile",
     mode = recording.mode,
     unit = profile.UNITS[recording.mode],
-    recordings = { ("%012x"):format(math.floor(random.new()() * 2 ^ 48)) },
+    recordings = { profile.new_recording_id() },
     rate = recording.rate,
     method = recording.method,
     clock = recording.clock,

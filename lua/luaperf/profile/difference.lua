@@ -4,6 +4,7 @@
 --- interval and no verdict. All that the data can tell is that a change is small enough to come from sampling.
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
+local holders = require "luaperf.profile.holders"
 local jit_match = require "luaperf.profile.jit_match"
 local match = require "luaperf.profile.match"
 local tables = require "luaperf.util.tables"
@@ -47,6 +48,7 @@ local NOISE_ERRORS = 2
 ---@field change number That of the total.
 ---@field functions luaperf.FunctionChange[] Those with a cost of their own. The largest change comes first.
 ---@field jit luaperf.PlaceChange[]? The largest change first. It is there if both profiles have a `jit`.
+---@field growth luaperf.HeapGrowth? It is there in the mode `retained`.
 ---@field warnings string[]
 
 --- Returns the variance that sampling gives each function's own cost, by its place. A stack's count of samples
@@ -90,7 +92,7 @@ local function function_changes(base, head, matches)
     end
     row.change = row.head - row.base
     local variance = (base_variances[pair.base] or 0) + (head_variances[pair.head] or 0)
-    row.within_noise = math.abs(row.change) <= NOISE_ERRORS * math.sqrt(variance)
+    row.within_noise = row.kind ~= "object" and math.abs(row.change) <= NOISE_ERRORS * math.sqrt(variance)
     if row.base > 0 or row.head > 0 then
       table.insert(changes, row)
     end
@@ -178,6 +180,7 @@ function M.of(base, head, names, matches)
     change = head.total - base.total,
     functions = function_changes(base, head, matches),
     jit = base.jit and head.jit and place_changes(base, head, matches),
+    growth = head.mode == "retained" and holders.growth(base, head) or nil,
     warnings = warnings.texts(found),
   }
   return setmetatable(difference, { origin = { base = base, head = head, matches = matches } })

@@ -3,12 +3,13 @@
 --- A value is a cost in the profile's unit. A function's self is the value of the stacks that end in it, and
 --- its total is the value of the stacks that hold it at least once. A place is an index into `functions`
 --- that counts from 0, so the function at a place is `functions[place + 1]`.
+local random = require "luaperf.util.random"
 local tables = require "luaperf.util.tables"
 
 local M = {}
 
----@alias luaperf.ProfileMode "cpu"|"wall"|"alloc"|"heap"
----@alias luaperf.FunctionKind "lua"|"c"|"native"|"collector"|"unknown"|"truncated"
+---@alias luaperf.ProfileMode "cpu"|"wall"|"alloc"|"heap"|"retained"
+---@alias luaperf.FunctionKind "lua"|"c"|"native"|"collector"|"unknown"|"truncated"|"object"
 
 --- Whether stacks were read where the samples fell, later in a hook, or from another process.
 ---@alias luaperf.ProfileMethod "signal"|"hook"|"outside"
@@ -22,6 +23,10 @@ local M = {}
 ---@field build string? Tells apart the builds of a file, for a native function that is named by its address.
 ---@field self number
 ---@field total number
+---@field objects integer? Of the kind "object", how many are in its total. The next three are only of that kind too.
+---@field path string? Its name without the remarks. A row that luaperf has named has none.
+---@field via string[]? The paths that lead to the function at its start, the nearest first.
+---@field shared_with string[]? Other paths to its objects.
 ---@field interpreted number? On LuaJIT, the part of `self` that ran in the interpreter.
 ---@field compiled number? The part that ran as compiled code. A C function and the collector have 0 of both.
 
@@ -76,13 +81,21 @@ local M = {}
 ---@field defined_names table<string, string>? For each excerpt, the hashes of the names that its source defines.
 ---@field redacted boolean? The rule for source text has been applied to it.
 ---@field recordings string[]? An id for each recording that went into it, so that a merge counts none twice.
+---@field growth luaperf.HeapGrowth? In the mode `retained`, how the heap had changed since an earlier snapshot.
 ---@field warnings string[]
 
-M.MODES = { "cpu", "wall", "alloc", "heap" }
+M.SAMPLED_MODES = { "cpu", "wall", "alloc", "heap" }
+M.MODES = tables.join(M.SAMPLED_MODES, { "retained" })
 
-M.UNITS = { cpu = "ns", wall = "ns", alloc = "bytes", heap = "bytes" }
+M.UNITS = { cpu = "ns", wall = "ns", alloc = "bytes", heap = "bytes", retained = "bytes" }
 
-M.FUNCTION_KINDS = { "lua", "c", "native", "collector", "unknown", "truncated" }
+M.FUNCTION_KINDS = { "lua", "c", "native", "collector", "unknown", "truncated", "object" }
+
+--- Returns an id for a profile's `recordings`.
+---@return string
+function M.new_recording_id()
+  return ("%012x"):format(math.floor(random.new()() * 2 ^ 48))
+end
 
 --- Returns a copy of a profile in which every value is divided by a number of calls.
 ---@param data luaperf.ProfileData Its values are sums, so it has no `calls`.

@@ -354,7 +354,7 @@ local function match_without_text(base, head)
       local library = fn.row.source:gsub("%.so%.[0-9.]+$", ".so")
       return table.concat({ library, fn.name, fn.row.build }, "\0")
     end
-    return not fn.file and fn.name or nil
+    return not fn.file and table.concat({ fn.name, table.unpack(fn.row.via or {}) }, "\0") or nil
   end)
 end
 

@@ -212,6 +212,7 @@ end
 
 --- Returns the name to show for a function. A Lua function whose name may not be shown is named after the code
 --- around its definition, if that may. A native function's name is from a binary, and not from source text.
+--- A path has no names but those of fields, variables and files.
 ---@param fn { name: string, kind: string?, source: string, line: integer, last_line: integer? }
 ---@return string
 function Redaction:function_name(fn)
@@ -223,7 +224,7 @@ function Redaction:function_name(fn)
   local given_name = is_c and fn.kind ~= "lua" and self:given_name(fn.name)
   if given_name then
     return given_name
-  elseif kind == "native" or self.symbols[fn.name] or self.vocabulary:allows(fn.name) then
+  elseif kind == "native" or kind == "object" or self.symbols[fn.name] or self.vocabulary:allows(fn.name) then
     return fn.name
   elseif
     is_stored and (fn.name:find("^[A-Za-z_][A-Za-z0-9_]*$") or self.vocabulary:allows_field(fn.name))

@@ -54,6 +54,10 @@ local FUNCTION = check.object({
   build = STRING,
   self = VALUE,
   total = VALUE,
+  objects = COUNT,
+  path = STRING,
+  via = check.list_of(STRING),
+  shared_with = check.list_of(STRING),
   interpreted = VALUE,
   compiled = VALUE,
 }, "name", "kind", "source", "line", "last_line", "self", "total")
@@ -62,6 +66,28 @@ local JIT_PLACE = check.object(
   { source = STRING, line = LINE, reason = STRING, callee = STRING, cost = VALUE },
   "source", "line", "reason", "cost"
 )
+
+---@type luaperf.Rule
+local CHANGE = {
+  "a number from -2^53 to 2^53",
+  function(value)
+    return type(value) == "number" and math.abs(value) <= check.MAX_WHOLE
+  end,
+}
+
+--- Returns the rule for a list of luaperf.Holder, with some levels of inner ones.
+---@param depth integer
+---@return luaperf.Rule
+local function holders_rule(depth)
+  local paths = check.list_of(STRING)
+  local fields = { name = STRING, via = paths, shared_with = paths, bytes = CHANGE, objects = CHANGE }
+  fields.inside = depth > 0 and holders_rule(depth - 1) or { "absent", function() return false end }
+  return check.list_of(check.object(fields, "name", "bytes", "objects"))
+end
+
+M.HOLDERS = holders_rule(2)
+
+local GROWTH = check.object({ change = CHANGE, holders = M.HOLDERS, apart = M.HOLDERS, seconds = VALUE }, "change", "holders", "apart")
 
 local STACK =
   check.object({ frames = check.LIST, value = VALUE, samples = COUNT }, "frames", "value", "samples")
@@ -82,6 +108,7 @@ local PROFILE = check.object({
   lines = check.LIST,
   stacks = check.list_of(STACK),
   jit = check.list_of(JIT_PLACE),
+  growth = GROWTH,
   jit_is_partial = check.BOOLEAN,
   sources = check.map_of(STRING),
   source_faults = check.map_of(STRING),

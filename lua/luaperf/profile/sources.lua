@@ -109,7 +109,7 @@ end
 ---@param path string An absolute path.
 ---@param directory string
 ---@return string
-local function short_path(path, directory)
+function M.short_path(path, directory)
   local plain = normalized(path)
   local real = not path:find("\0", 1, true) and core.real_path(path) or plain
   return below(plain, directory) or below(real, directory) or module_path(plain)
@@ -181,7 +181,7 @@ local function file_source(search, fn, choice)
   local is_under_other_root = fn.origin and fn.origin.root and paths.is_absolute(path)
   path = paths.is_absolute(path) and path or directory .. "/" .. path
   local source = { place = normalized(path), fault = choice.fault }
-  source.name = is_under_other_root and module_path(source.place) or short_path(path, directory)
+  source.name = is_under_other_root and module_path(source.place) or M.short_path(path, directory)
   if file and search.access then
     source.class = file.class or class_of(path, search.access, search.project)
   end

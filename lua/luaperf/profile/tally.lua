@@ -25,6 +25,9 @@ Tally.__index = Tally
 ---@field line integer
 ---@field last_line integer
 ---@field build string?
+---@field path string?
+---@field via string[]?
+---@field shared_with string[]?
 
 ---@return luaperf.ProfileTally
 function M.new()
@@ -37,6 +40,7 @@ end
 function Tally:id(identity)
   local lines = string.pack(">jj", identity.line, identity.last_line)
   local key = table.concat({ identity.source, lines, identity.kind, identity.name, identity.build }, "\0")
+  key = identity.via and key .. "\0" .. table.concat(identity.via, "\0") or key
   if not self.ids[key] then
     table.insert(self.functions, {
       name = identity.name,
@@ -45,6 +49,10 @@ function Tally:id(identity)
       line = identity.line,
       last_line = identity.last_line,
       build = identity.build,
+      path = identity.path,
+      via = identity.via,
+      shared_with = identity.shared_with,
+      objects = identity.kind == "object" and 0 or nil,
       self = 0,
       total = 0,
     })
@@ -71,7 +79,9 @@ function Tally:add_stack(ids, value, samples)
   for _, id in ipairs(ids) do
     if not charged[id] then
       charged[id] = true
-      self.functions[id].total = self.functions[id].total + value
+      local fn = self.functions[id]
+      fn.total = fn.total + value
+      fn.objects = fn.objects and fn.objects + samples
     end
   end
 end

@@ -38,7 +38,7 @@ function M.of(data, has_garbage, others)
     table.insert(found, warnings.new(code, values))
   end
   local is_timed = data.unit == "ns"
-  if data.samples < ENOUGH_SAMPLES then
+  if data.samples < ENOUGH_SAMPLES and data.mode ~= "retained" then
     warn("few_samples", { samples = data.samples, has_rate = is_timed })
   end
   if data.lost.samples > 0 then

@@ -6,6 +6,7 @@ local excerpts = require "luaperf.profile.excerpts"
 local export = require "luaperf.profile.export"
 local grid = require "luaperf.util.grid"
 local jit_report = require "luaperf.report.jit"
+local holders = require "luaperf.report.holders"
 local number = require "luaperf.util.number"
 local profiles = require "luaperf.profile"
 local tables = require "luaperf.util.tables"
@@ -284,6 +285,9 @@ end
 ---@param top integer
 local function add_profile(document, data, top)
   document:verbatim({ grid.paint(headline(data), "bold", document.colour) })
+  if data.mode == "retained" then
+    return holders.add(document, data, top)
+  end
   M.add_tables(document, data, { functions = top, lines = math.ceil(top * LINES_PER_FUNCTION) })
   jit_report.add_table(document, data, math.ceil(top * PLACES_PER_FUNCTION))
   local jit_note = jit_report.note(data)
@@ -360,6 +364,9 @@ end
 ---@param top integer
 local function add_difference(document, difference, top)
   document:table({}, side_rows(difference), "l")
+  if difference.growth then
+    return holders.add_growth(document, difference.growth, top)
+  end
   local rows, has_noise = change_rows(difference, top)
   document:table(CHANGE_TITLES, rows, "rrrl")
   jit_report.add_changes(document, difference, math.ceil(top * PLACES_PER_FUNCTION))

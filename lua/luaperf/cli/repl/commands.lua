@@ -1,4 +1,5 @@
 --- The REPL's commands, such as :bench.
+local errors = require "luaperf.util.errors"
 local events = require "luaperf.counters.events"
 local formats = require "luaperf.report.formats"
 local grid = require "luaperf.util.grid"
@@ -80,6 +81,14 @@ M.profile = {
   end,
 }
 
+M.heap = {
+  usage = ":heap",
+  help = "Show who holds the memory.",
+  run = function()
+    return (errors.must(perf.heap()))
+  end,
+}
+
 M.events = {
   usage = ":events LIST",
   help = 'Choose the events, or "default".',
@@ -107,7 +116,7 @@ M.list = {
 
 M.doctor = { usage = ":doctor", help = "Say what this machine can count.", run = perf.doctor }
 
-local HELP_ORDER = { "bench", "compare", "stat", "profile", "events", "list", "doctor", "quit" }
+local HELP_ORDER = { "bench", "compare", "stat", "profile", "heap", "events", "list", "doctor", "quit" }
 
 local HELP_ENDING = [[
 EXPR is an expression or statements, and may use your globals. Flags go before it, as in

@@ -8,7 +8,7 @@ local text = require "luaperf.util.text"
 
 local M = {}
 
-local MEASURES = { cpu = "CPU time", wall = "elapsed time", alloc = "allocated", heap = "still reachable" }
+local MEASURES = { cpu = "CPU time", wall = "elapsed time", alloc = "allocated", heap = "still reachable", retained = "in the heap" }
 
 ---@class luaperf.ExportedFrame
 ---@field label string
@@ -88,12 +88,13 @@ end
 ---@param data luaperf.ProfileData
 ---@return string
 function M.summary(data)
+  local counted = data.mode == "retained" and "object" or "sample"
   return ("%s %s%s, %s %s"):format(
     number.quantity(data.total, data.unit),
     MEASURES[data.mode],
     data.calls and " per call" or "",
     number.whole(data.samples),
-    data.samples == 1 and "sample" or "samples"
+    data.samples == 1 and counted or counted .. "s"
   )
 end
 

@@ -20,7 +20,7 @@ local LINE = { function_id = 1 }
 local FUNCTION = { id = 1, name = 2, filename = 4, start_line = 5 }
 
 --- The names that Go's own profiles give these measures.
-local SAMPLE_TYPES = { cpu = "cpu", wall = "wall", alloc = "alloc_space", heap = "inuse_space" }
+local SAMPLE_TYPES = { cpu = "cpu", wall = "wall", alloc = "alloc_space", heap = "inuse_space", retained = "inuse_space" }
 local UNITS = { ns = "nanoseconds", bytes = "bytes" }
 
 --- All locations are in one mapping that says that it has names, so that pprof looks for no executable.
@@ -126,7 +126,7 @@ function M.render(data)
     table.insert(fields, bytes_field(PROFILE.sample_type, type_field, unit_field))
   end
   -- pprof shows the last type unless it is asked for another.
-  add_sample_type("samples", "count")
+  add_sample_type(data.mode == "retained" and "inuse_objects" or "samples", "count")
   add_sample_type(SAMPLE_TYPES[data.mode], UNITS[data.unit])
 
   local mapping = integer_field(MAPPING.id, MAPPING_ID) .. integer_field(MAPPING.has_functions, 1)
