@@ -59,6 +59,8 @@ static struct {
 
   volatile sig_atomic_t phase;
   volatile sig_atomic_t ending_signal; /* The first that asked for the end, or 0. */
+  volatile sig_atomic_t is_asked; /* Whether a request or a signal awaits its answer. */
+  volatile sig_atomic_t marks;    /* Whether the next request is only for a mark. */
   volatile sig_atomic_t is_flushing;
   volatile sig_atomic_t is_interrupting; /* Whether Ctrl-C has yet to become an error. */
   pid_t interrupter;
@@ -121,27 +123,46 @@ static void tell(const char *function, bool flag) {
   lua_settop(idle, 1);
 }
 
-/* Finishes, unless that has been done. Without `may_collect`, none of the script's finalizers run.
- * If a signal has asked for the end, this does not return. */
+/* Does the same. Without `may_collect`, none of the script's finalizers run. */
+static void tell_collecting(const char *function, bool may_collect) {
+  bool pauses_collector = !may_collect && state_collects(script.idle);
+  if (pauses_collector) lua_gc(script.idle, LUA_GCSTOP);
+  tell(function, may_collect);
+  if (pauses_collector) lua_gc(script.idle, LUA_GCRESTART);
+}
+
+/* Finishes, unless that has been done. If a signal has asked for the end, this does not return. */
 static void finish(bool may_collect) {
   if (script.phase == FINISHING) return;
   if (script.phase == RUNNING) {
     script.phase = FINISHING;
     set_timer(script.ending_signal ? FINISH_MS : 0);
     tell("stop", false);
-    bool pauses_collector = !may_collect && state_collects(script.idle);
-    if (pauses_collector) lua_gc(script.idle, LUA_GCSTOP);
-    tell("finish", may_collect);
-    if (pauses_collector) lua_gc(script.idle, LUA_GCRESTART);
+    tell_collecting("finish", may_collect);
     script.phase = FINISHED;
   }
   if (script.ending_signal) flush_and_die();
 }
 
+/* Answers a request or a signal. The hook and the timer may both come for the same one. */
+static void answer(bool may_collect) {
+  if (!script.is_asked && !script.ending_signal) return;
+  script.is_asked = false;
+  if (script.marks && !script.ending_signal && script.phase == RUNNING) {
+    script.marks = false;
+    set_timer(0);
+    script.phase = FINISHING;
+    tell_collecting("mark", may_collect);
+    script.phase = RUNNING;
+    if (!script.is_asked) return;
+  }
+  finish(may_collect);
+}
+
 static void finish_from_hook(lua_State *L, lua_Debug *event) {
   (void)event;
   hook_clear(L);
-  finish(true);
+  answer(true);
 }
 
 /* Returns whether the thread has been blocked since the last call. */
@@ -165,7 +186,7 @@ static void try_to_finish(void) {
   bool is_late = script.checks * CHECK_MS >= WAIT_MS;
   script.checks++;
   if (is_blocked && (script.ending_signal || !script.takes_heap || is_late)) {
-    finish(script.ending_signal != 0);
+    answer(script.ending_signal != 0);
   } else if (!is_late) {
     interrupt_with(finish_from_hook);
     set_timer(CHECK_MS);
@@ -176,6 +197,7 @@ static void try_to_finish(void) {
 
 static void begin_to_finish(void) {
   script.checks = 0;
+  script.is_asked = true;
   if (script.phase == FINISHING) {
     set_timer(FINISH_MS);
   } else if (is_main_thread()) {
@@ -242,6 +264,9 @@ static void on_request(int number, siginfo_t *info, void *context) {
   int saved_errno = errno;
   bool is_from_tool = info->si_code == SI_USER && info->si_pid == script.tool_pid;
   bool is_ending = script.ending_signal || script.is_interrupting;
+  /* A second request is for the result, even if the mark has not been made or is being made. */
+  if (is_from_tool && script.is_asked) script.marks = false;
+  if (is_from_tool && script.phase == FINISHING) script.is_asked = true;
   if (is_from_tool && script.phase == RUNNING && !is_ending) begin_to_finish();
   errno = saved_errno;
 }
@@ -404,6 +429,7 @@ static int watch_script(lua_State *L) {
   script.is_in_host = bind_flag_field(L, 1, "is_in_host");
   script.leaves_signals = bind_flag_field(L, 1, "leaves_signals");
   script.takes_heap = bind_flag_field(L, 1, "takes_heap");
+  script.marks = bind_flag_field(L, 1, "mark");
   if (script.takes_heap) {
     wrap_exit(L);
     offer_to_main_chunk(L);

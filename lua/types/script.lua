@@ -12,6 +12,7 @@ local agent = {}
 ---@field stop function It is called once in each process, as soon as the script ends or the tool asks.
 --- It is called after `stop`. Its second argument says whether the garbage may be collected.
 ---@field finish function?
+---@field mark function? It is called like `finish` when the tool first asks, and the watch then goes on.
 ---@field interrupted function? It is called if an error ends the script after Ctrl-C.
 ---@field takes_heap boolean? Finishes before the stack unwinds, and at the first Ctrl-C. The registry then has a value
 --- under "luaperf.main_chunk", which finishes when it is closed.

@@ -42,19 +42,21 @@ typedef enum {
   LINK_OWN,   /* What only luaperf holds. */
 } LinkKind;
 
-/* An object's address, with its kind in the three low bits. It is 0 for any other value. */
+/* An object's address, with its kind in three bits that no address has. It is 0 for any other value. */
 typedef uint64_t Object;
 
+#define OBJECT_KIND_SHIFT 53
+
 static inline Object object_at(uintptr_t address, ObjectKind kind) {
-  return address ? address | kind : 0;
+  return address ? address | (Object)kind << OBJECT_KIND_SHIFT : 0;
 }
 
 static inline ObjectKind object_kind(Object object) {
-  return (ObjectKind)(object & 7);
+  return (ObjectKind)(object >> OBJECT_KIND_SHIFT & 7);
 }
 
 static inline uintptr_t object_address(Object object) {
-  return object & ~(Object)7;
+  return object & ~((Object)7 << OBJECT_KIND_SHIFT);
 }
 
 /* Returns an unsigned number of up to 8 bytes. */

@@ -11,7 +11,7 @@
 #define MAX_ROOTS 16
 
 /* A holder that has less than this share of the heap is not written. */
-#define LEAST_SHARE 1e-5
+#define LEAST_SHARE 1e-4
 
 typedef struct {
   Heap heap;

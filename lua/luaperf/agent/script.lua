@@ -14,11 +14,13 @@ local registry = debug.getregistry()
 
 local M = {}
 
---- It has one of the first three fields.
+--- It has one of the first four fields.
 ---@class luaperf.ScriptTask
 ---@field events luaperf.Event[]?
 ---@field sampler luaperf.SamplerOptions?
 ---@field tracer luaperf.TracerSettings?
+---@field snapshots integer? How many snapshots of the heap to take. The first of two is taken when the tool first asks.
+---@field takes_heap boolean? It finishes while the script still has its variables.
 ---@field calls boolean? Whether the tracer records each call.
 ---@field script string? The path of the script, if the agent is to compile it.
 ---@field marked_code string? In the mode heap before Lua 5.4, the script's code as runtime/script_end.lua changes it.
@@ -36,6 +38,11 @@ local M = {}
 ---@field names table<integer, string>?
 ---@field jit_events luaperf.JitEvents?
 ---@field directory string? Its working directory when it finished.
+---@field snapshot luaperf.HeapSnapshot?
+---@field early_snapshot luaperf.HeapSnapshot?
+---@field snapshot_ns integer? This and the next are their times.
+---@field early_snapshot_ns integer?
+---@field snapshot_failure string?
 ---@field outcomes luaperf.Opened[]?
 ---@field counts table<string, integer>?
 ---@field coverage table<string, number>?
@@ -88,8 +95,24 @@ local function profile(options)
     start = sampler.start,
     stop = sampler.stop,
     finish = finish,
-    takes_heap = options.mode == "heap",
   }
+end
+
+local function nothing() end
+
+---@param count integer
+---@return luaperf.ScriptWatch
+local function take_snapshots(count)
+  local heap = require "luaperf.agent.heap"
+  local function poster(field)
+    return function(_, may_collect)
+      local time_ns = core.now()
+      local snapshot, message = heap.snapshot(may_collect)
+      core.post({ [field] = snapshot, [field .. "_ns"] = time_ns, snapshot_failure = message })
+    end
+  end
+  local mark = count > 1 and poster("early_snapshot") or nil
+  return { subject = true, start = nothing, stop = nothing, mark = mark, finish = poster("snapshot") }
 end
 
 ---@param settings luaperf.TracerSettings
@@ -168,7 +191,7 @@ end
 
 --- Compiles a script, or raises.
 ---@param path string
----@param task luaperf.ScriptTask In the mode heap the chunk tells its end, if it has room for another local variable.
+---@param task luaperf.ScriptTask If that takes the heap, the chunk tells its end, if it has room for another local variable.
 ---@return function
 local function compile(path, task)
   local sources = require "luaperf.agent.source"
@@ -176,14 +199,12 @@ local function compile(path, task)
   if not chunk then
     error(source, 0)
   end
-  if not task.sampler or task.sampler.mode ~= "heap" then
+  if not task.takes_heap then
     return chunk
   end
   local marked = task.marked_code or sources.CLOSE_AT_END .. sources.without_shebang(source)
   return dialect.load(marked, "@" .. path, "t") or chunk
 end
-
-local function nothing() end
 
 --- Returns the function that starts the task in a host. With a script, it runs that and ends the process.
 ---@param task luaperf.ScriptTask
@@ -220,7 +241,9 @@ local function set_up(task)
   local chunk = task.script and compile(task.script, task)
   local watch = task.events and count(task.events)
     or task.sampler and profile(task.sampler)
+    or task.snapshots and take_snapshots(task.snapshots)
     or trace(task.tracer, task.calls)
+  watch.takes_heap = task.takes_heap
   add_progress(watch, task.script)
   if task.host_argv then
     return in_host(task, watch)

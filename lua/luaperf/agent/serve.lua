@@ -25,6 +25,7 @@ local M = {}
 ---| "ballast" # (process) Gives the heap, and the compiler, a known start.
 ---| "interpret" # (process) On LuaJIT, turns the compiler off.
 ---| "reachable_bytes" # (process) Tells the heap's size without its garbage.
+---| "snapshot" # (process) Tells who holds the heap.
 ---| "pid" # Tells the id of the process.
 ---| "start_perf" # Starts an external perf.
 ---| "pin" # (process) Keeps the process on the CPUs that it names.
@@ -226,6 +227,12 @@ function process_orders.reachable_bytes(even_if_stopped)
   until kilobytes >= before
   resume_collecting()
   return math.floor(kilobytes * 1024)
+end
+
+---@return luaperf.HeapSnapshot
+function process_orders.snapshot()
+  local snapshot, message = require("luaperf.agent.heap").snapshot(true, "state", assert(subject).state)
+  return snapshot or error(message, 0)
 end
 
 --- Keeps this process on some CPUs. A refusal is ignored, because it only makes the measurement noisier.

@@ -6,6 +6,7 @@
 local attach_diagnosis = require "luaperf.runtime.attach_diagnosis"
 local attaching = require "luaperf.cli.attaching"
 local build = require "luaperf.profile.build"
+local check = require "luaperf.agent.check"
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
@@ -14,6 +15,7 @@ local operands = require "luaperf.cli.operands"
 local output = require "luaperf.report.output"
 local profile_output = require "luaperf.api.profile_output"
 local profile_results = require "luaperf.cli.profile_results"
+local profiles = require "luaperf.profile"
 local recordings = require "luaperf.profile.recording"
 local rules = require("luaperf.agent.profiler").RULES
 local script = require "luaperf.cli.script"
@@ -27,6 +29,9 @@ local STDERR = 2
 
 --- Descendants that end within this time of a command need no word.
 local QUIET_NS = 500000000
+
+local NO_SNAPSHOT = "no snapshot was taken, because the script was killed, or stayed in C or in compiled code; "
+  .. "call perf.heap() in the script instead"
 
 ---@param command table
 function M.configure(command)
@@ -42,10 +47,10 @@ function M.configure(command)
     :option(
       "--mode",
       "What to charge: cpu (the default) is time on the CPU, wall is elapsed time, alloc is bytes allocated, "
-        .. "and heap is bytes still reachable at the end."
+        .. "heap is bytes still reachable at the end, and retained is who holds those."
     )
     :argname("MODE")
-    :convert(flags.converter("--mode", rules.mode, tostring))
+    :convert(flags.converter("--mode", check.one_of(profiles.MODES), tostring))
   command
     :option(
       "--rate",
@@ -144,6 +149,31 @@ local function profile_of(run, args)
   return data
 end
 
+--- Returns the profile of the snapshot of the script's largest heap, with its growth if there is an early one too.
+---@param run luaperf.ScriptRun
+---@return luaperf.ProfileData
+local function retained_profile_of(run)
+  local retained = require "luaperf.profile.retained"
+  local processes = run:processes()
+  local largest, owner
+  for _, process in ipairs(processes) do
+    local data = process.snapshot and retained.from_snapshot(process.snapshot)
+    if data and data.total > (largest and largest.total or 0) then
+      largest, owner = data, process
+    end
+  end
+  if not largest then
+    errors.fail("%s", tables.column(processes, "snapshot_failure")[1] or NO_SNAPSHOT)
+  elseif #processes > 1 then
+    table.insert(largest.warnings, warnings.text(warnings.new("largest_heap", { pid = owner.pid, count = #processes })))
+  end
+  if owner.early_snapshot then
+    largest.growth = require("luaperf.profile.holders").growth(retained.from_snapshot(owner.early_snapshot), largest)
+    largest.growth.seconds = math.max(owner.snapshot_ns - owner.early_snapshot_ns, 0) / 1e9
+  end
+  return largest
+end
+
 --- Samples until all has ended, the duration is over, or luaperf is asked to end.
 ---@param attachment luaperf.Attachment
 ---@param duration number? In seconds.
@@ -208,12 +238,21 @@ function M.main(args)
     return profile_from_outside(args, options)
   end
   local file = output.file_of(options)
+  local is_retained = args.mode == "retained"
+  local task = { takes_heap = is_retained or args.mode == "heap" }
+  if is_retained and (args.rate or args.native) then
+    errors.fail("the mode retained reads every object, so it takes neither --rate nor --native")
+  elseif is_retained then
+    task.snapshots = args.duration and 2 or 1
+  else
+    task.sampler = { mode = args.mode, rate = args.rate, native = args.native, shared = true }
+  end
   return script.run(args, {
-    task = { sampler = { mode = args.mode, rate = args.rate, native = args.native, shared = true } },
+    task = task,
     file = file,
     stdout = options.format and not file and STDERR or nil,
     write = function(run)
-      return deliver(profile_of(run, args), script.title(args), options)
+      return deliver((is_retained and retained_profile_of or profile_of)(run, args), script.title(args), options)
     end,
   })
 end

@@ -18,6 +18,9 @@ local M = {}
 --- Forked children that end within this time of the script need no word.
 local QUIET_NS = 500000000
 
+--- An early snapshot is taken after this share of the duration, so that most of the start is not taken for growth.
+local EARLY_SHARE = 0.25
+
 local START_POLL_NS = 2000000
 
 --- Declares the script, its arguments and --duration.
@@ -75,11 +78,18 @@ end
 --- Waits until all the script's processes have ended, or else has them finish.
 ---@param run luaperf.ScriptRun
 ---@param duration number? In seconds. It counts from the script's start, and not from the interpreter's.
-local function await_results(run, duration)
+---@param has_mark boolean
+local function await_results(run, duration, has_mark)
   while duration and not run.how and run:failure() do
     run:wait(core.now() + START_POLL_NS)
   end
   local deadline_ns = duration and core.now() + math.ceil(duration * 1e9)
+  if has_mark and duration then
+    local mark_ns = core.now() + math.ceil(EARLY_SHARE * duration * 1e9)
+    if not (run:wait(mark_ns) and run:follow(mark_ns)) and not run.was_signalled then
+      run:ask_for_marks()
+    end
+  end
   local has_ended = run:wait(deadline_ns)
   if has_ended and run.how == "signal" and run.code ~= signals.SIGINT and run.code ~= signals.SIGPIPE then
     messages.complain("the script " .. programs.ending(run.how, run.code))
@@ -109,7 +119,7 @@ end
 ---@return integer status
 function M.run(args, command)
   local run <close> = errors.must(script.start(program_of(args), command.task, command.stdout))
-  await_results(run, args.duration)
+  await_results(run, args.duration, command.task.snapshots == 2)
   local failure = run:failure()
   if failure then
     local is_stale = command.file and core.file_kind(command.file) == "file"

@@ -1,9 +1,10 @@
 --- Explains the changes of a comparison: it profiles base and head side by side, until their difference is explained or
---- the time is up. The time is explained by where it is spent, and lua.bytes by where they are allocated. It runs in
---- the tool.
+--- the time is up. The time is explained by where it is spent, and lua.bytes by where they are allocated. lua.retained is
+--- explained by where it is allocated, and by who holds it. It runs in the tool.
 local changes = require "luaperf.results.explanation.changes"
 local core = require "luaperf.core"
 local explanations = require "luaperf.results.explanation"
+local holding = require "luaperf.compare.holding"
 local jit_explanations = require "luaperf.results.explanation.jit"
 local match = require "luaperf.profile.match"
 local metrics = require "luaperf.results.metrics"
@@ -21,18 +22,15 @@ local verdicts = require "luaperf.results.verdict"
 
 local M = {}
 
---- If both are explained, an entry keeps the profile of the first.
-local EXPLAINED_METRICS = { "runtime", "lua.bytes" }
+--- If several are explained, an entry keeps the profile of the first.
+local EXPLAINED_METRICS = { "runtime", "lua.bytes", "lua.retained" }
 
 --- The metrics that follow what the code allocates. luaperf's others follow the work that it does.
 local FOLLOWS_ALLOCATION = tables.set({ "lua.bytes", "lua.allocations", "lua.peak" })
 
---- No profile shows these. It is taken after the first call, and what is kept was allocated like the rest.
-local UNEXPLAINED = tables.set({ "first-call", "lua.retained" })
-
 --- How long each metric may be profiled. A case whose `time` is above the default gets that many times as long. A slow
 --- case overruns this, to get its MIN_TEAMS.
-local BUDGETS_NS = { runtime = 3.9e9, ["lua.bytes"] = 0.8e9 }
+local BUDGETS_NS = { runtime = 3.9e9, ["lua.bytes"] = 0.8e9, ["lua.retained"] = 0.8e9 }
 
 --- A longer budget has a further look each time that the data have grown by this factor. It is also how much more time
 --- is suggested for an explanation that has run out of it.
@@ -166,7 +164,7 @@ local function look(pass, measured_sum, risk)
 end
 
 ---@param pass luaperf.ProfilingPass
----@param metric "runtime"|"lua.bytes"
+---@param metric luaperf.ExplainedMetric
 ---@param measured_sum number
 ---@return luaperf.SamplerOptions
 local function sampling_for(pass, metric, measured_sum)
@@ -176,7 +174,7 @@ local function sampling_for(pass, metric, measured_sum)
   end
   local mib_per_second = measured_sum / (1 << 20) / pass.round_ns * 1e9
   local per_mib = math.min(ALLOCATION_RATE / mib_per_second, MOST_SAMPLES_PER_MIB)
-  return { mode = "alloc", rate = math.max(math.floor(per_mib), 1) }
+  return { mode = metric == "lua.bytes" and "alloc" or "heap", rate = math.max(math.floor(per_mib), 1) }
 end
 
 --- Returns the times of the looks after the first, as multiples of BUDGETS_NS.
@@ -193,7 +191,7 @@ end
 ---@param job luaperf.Job Its settings have one target's share of the case's time.
 ---@param contenders luaperf.Contender[]
 ---@param pair luaperf.Pair
----@param metric "runtime"|"lua.bytes"
+---@param metric luaperf.ExplainedMetric
 ---@return luaperf.Explained
 local function profile_sides(job, contenders, pair, metric)
   local now = job.host.now
@@ -228,18 +226,31 @@ local function profile_sides(job, contenders, pair, metric)
   return explained
 end
 
+---@param job luaperf.Job
+---@param contenders luaperf.Contender[]
+---@param pair luaperf.Pair
+---@param metric luaperf.ExplainedMetric
+---@return luaperf.Explained
+local function explain(job, contenders, pair, metric)
+  local explained = profile_sides(job, contenders, pair, metric)
+  if metric == metrics.RETAINED then
+    explained.explanation.holders = holding.holders(passes.new(job, contenders, { pair.base, pair.head }))
+  end
+  return explained
+end
+
 --- Explains how one metric of a pair differs. This does not raise: a failure is the explanation's `error`.
 --- Both versions must still be checked out.
 ---@param plan luaperf.ExperimentPlan
 ---@param pair luaperf.Pair
----@param metric "runtime"|"lua.bytes"
+---@param metric luaperf.ExplainedMetric
 ---@return luaperf.Explained
 function M.metric(plan, pair, metric)
   if plan.observer then
     plan.observer.say(("profiling, to explain the %s of %s"):format(metric, summary.label(pair.head)))
   end
   local contenders = plan.sides:contenders(plan.case, plan.target)
-  local explained, reason = passes.attempt(profile_sides, plan.job, contenders, pair, metric)
+  local explained, reason = passes.attempt(explain, plan.job, contenders, pair, metric)
   explained = explained or { explanation = { functions = {}, error = reason } }
   local subject = { metric = metric, unit = explanations.UNITS[metric] }
   local explanation = tables.merge(summary.identity(pair.head), subject, explained.explanation)
@@ -257,9 +268,12 @@ function M.metrics_to_explain(pair, regressed, every_change)
   local is_wanted = every_change
   local explains_regression = {}
   for _, metric in ipairs(regressed) do
-    if not UNEXPLAINED[metric] then
+    -- No profile shows the first call, since it is taken after that.
+    if metric ~= metrics.FIRST_CALL then
       is_wanted = true
-      if FOLLOWS_ALLOCATION[metric] then
+      if metric == metrics.RETAINED then
+        explains_regression[metric] = true
+      elseif FOLLOWS_ALLOCATION[metric] then
         explains_regression["lua.bytes"] = true
       elseif metrics.is_known(metric) or metric == metrics.LATE_CALL then
         explains_regression.runtime = true
@@ -272,7 +286,7 @@ function M.metrics_to_explain(pair, regressed, every_change)
   local chosen = {}
   for _, metric in ipairs(EXPLAINED_METRICS) do
     local verdict = (verdicts.judge(pair.base, pair.head, metric) or {}).verdict
-    local has_changed = verdict == "slower" or (verdict == "faster" and every_change)
+    local has_changed = verdict == "slower" or (verdict == "faster" and every_change and metric ~= metrics.RETAINED)
     if has_changed or explains_regression[metric] then
       table.insert(chosen, metric)
     end

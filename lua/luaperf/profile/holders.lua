@@ -38,31 +38,35 @@ local APART = tables.set({ retained.OWN, retained.UNREACHED })
 ---@field objects number
 ---@field inside luaperf.Holder[]? The largest of the paths that it holds.
 
---- The bytes and the objects of each path itself, by a key that is the same in any profile.
----@alias luaperf.PathSums table<string, { bytes: number, objects: number }>
+--- The bytes and the objects of each path itself, in some profiles together.
+---@class luaperf.PathSums
+---@field by_key table<string, { bytes: number, objects: number }>
+---@field ignores_lines boolean? The profiles are of different versions, in which a function may have moved.
 
---- A function's line is left out, since it may differ in another version.
+--- Returns a key that is the same for a path in any profile, whether it is shared there or not.
 ---@param fn luaperf.ProfileFunction
+---@param ignores_lines boolean?
 ---@return string
-local function key_of(fn)
-  return (table.concat(tables.join({ fn.path or fn.name }, fn.via or {}), "\0"):gsub(":%d+, ", ", "))
+local function key_of(fn, ignores_lines)
+  local key = table.concat(tables.join({ fn.path or fn.name }, { fn.class }, fn.via or {}), "\0")
+  return ignores_lines and key:gsub(":%d+", "") or key
 end
 
---- Returns the sums of the paths of some profiles, each of which is multiplied by its factor.
----@param terms { [1]: number, [2]: luaperf.ProfileData }[]
+---@param terms { [1]: number, [2]: luaperf.ProfileData }[] Each profile is multiplied by its factor.
+---@param ignores_lines boolean?
 ---@return luaperf.PathSums
-function M.sums(terms)
+function M.sums(terms, ignores_lines)
   local sums = {}
   for _, term in ipairs(terms) do
     local factor, data = table.unpack(term)
     for _, stack in ipairs(data.stacks) do
-      local key = key_of(data.functions[stack.frames[#stack.frames] + 1])
+      local key = key_of(data.functions[stack.frames[#stack.frames] + 1], ignores_lines)
       sums[key] = sums[key] or { bytes = 0, objects = 0 }
       sums[key].bytes = sums[key].bytes + factor * stack.value
       sums[key].objects = sums[key].objects + factor * stack.samples
     end
   end
-  return sums
+  return { by_key = sums, ignores_lines = ignores_lines }
 end
 
 --- Returns the tree of a profile's stacks. With `changes`, each path's change is shared among its stacks by their bytes.
@@ -70,15 +74,15 @@ end
 ---@param changes luaperf.PathSums?
 ---@return luaperf.HolderNode
 local function tree_of(data, changes)
-  local own = changes and M.sums({ { 1, data } })
+  local own = changes and M.sums({ { 1, data } }, changes.ignores_lines).by_key
   local root = { self = 0, count = 0, total = 0, objects = 0, children = {}, by_place = {} }
   for _, stack in ipairs(data.stacks) do
     local fn = data.functions[stack.frames[#stack.frames] + 1]
     local bytes, objects = stack.value, stack.samples
     if changes and own then
-      local key = key_of(fn)
+      local key = key_of(fn, changes.ignores_lines)
       local share = own[key].bytes > 0 and stack.value / own[key].bytes or 0
-      bytes, objects = share * changes[key].bytes, share * changes[key].objects
+      bytes, objects = share * changes.by_key[key].bytes, share * changes.by_key[key].objects
     end
     local node = root
     for _, place in ipairs(APART[fn.name] and {} or stack.frames) do
@@ -112,7 +116,7 @@ end
 local function holder_of(node, depth)
   local inside = {}
   for _, child in ipairs(depth > 0 and node.children or {}) do
-    if child.total >= INNER_SHARE * node.total then
+    if child.total >= INNER_SHARE * node.total and not APART[child.fn.name] then
       table.insert(inside, holder_of(child, depth - 1))
     end
   end
@@ -122,7 +126,7 @@ local function holder_of(node, depth)
   return holder
 end
 
---- Returns whether a node is a pile, or holds most of its bytes itself and in several piles.
+--- Returns whether a node is a pile, or a table that has most of its bytes in itself, its keys and its values together.
 ---@param node luaperf.HolderNode
 ---@param scale number What the tree's counts were multiplied by.
 ---@return boolean
@@ -130,7 +134,8 @@ local function matters(node, scale)
   local direct = node.self
   local largest = 0
   for _, child in ipairs(node.children) do
-    direct = direct + (child.fn.path and child.count >= MANY * scale and child.total or 0)
+    local is_entry = child.fn.path == node.fn.path .. "[*]" or child.fn.path == "(key of " .. node.fn.path .. ")"
+    direct = direct + (is_entry and child.count >= MANY * scale and child.total or 0)
     largest = math.max(largest, child.total)
   end
   return node.count >= MANY * scale or (largest < LEADING_SHARE * node.total and direct >= node.total / 2)
@@ -147,7 +152,9 @@ function M.leading(data, changes, scale)
   local nodes = tree_of(data, changes).children
   for _, node in ipairs(nodes) do
     local name = node.fn.name
-    if not node.fn.path and not of_lua[name] then
+    if APART[name] then
+      tables.append(nodes, node.children)
+    elseif not node.fn.path and not of_lua[name] then
       of_lua[name] = { name = name, bytes = node.total, objects = node.objects }
       table.insert(holders, of_lua[name])
     elseif not node.fn.path then
@@ -172,7 +179,8 @@ end
 function M.apart(sums)
   local rows = {}
   for _, name in ipairs({ retained.OWN, retained.UNREACHED }) do
-    rows[#rows + 1] = sums[name] and sums[name].bytes ~= 0 and tables.merge(sums[name], { name = name }) or nil
+    local sum = sums.by_key[name]
+    rows[#rows + 1] = sum and sum.bytes ~= 0 and tables.merge(sum, { name = name }) or nil
   end
   return rows
 end

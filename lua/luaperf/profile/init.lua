@@ -23,8 +23,9 @@ local M = {}
 ---@field build string? Tells apart the builds of a file, for a native function that is named by its address.
 ---@field self number
 ---@field total number
----@field objects integer? Of the kind "object", how many are in its total. The next three are only of that kind too.
+---@field objects integer? Of the kind "object", how many are in its total. The next four are only of that kind too.
 ---@field path string? Its name without the remarks. A row that luaperf has named has none.
+---@field class string? That of its objects, or where they are defined.
 ---@field via string[]? The paths that lead to the function at its start, the nearest first.
 ---@field shared_with string[]? Other paths to its objects.
 ---@field interpreted number? On LuaJIT, the part of `self` that ran in the interpreter.

@@ -106,7 +106,7 @@ local function identity_of(holder, step, path_of)
   )
   local name = remarks[1] and ("%s (%s)"):format(path.text, table.concat(remarks, ", ")) or path.text
   local sharers = sharers_of(holder, path_of)
-  return tables.merge(row_named(name), { path = path.text, via = path.via[1] and path.via, shared_with = sharers[1] and sharers })
+  return tables.merge(row_named(name), { path = path.text, class = path.class, via = path.via[1] and path.via, shared_with = sharers[1] and sharers })
 end
 
 --- Returns the profile of a snapshot.
@@ -140,7 +140,8 @@ function M.from_snapshot(snapshot)
       stacks[id] = add(stacks[holder.parent], identity, holder.size, holder.objects)
     end
     if holder.small_size > 0 then
-      add(stacks[id], row_named(M.SMALL), holder.small_size, holder.small_objects)
+      local name = NAMES_BY_PATH[holder.path] or M.SMALL
+      add(stacks[id], row_named(name), holder.small_size, holder.small_objects)
     end
   end
   add({}, row_named(M.STRING_TABLE), decoded.string_table, 0)

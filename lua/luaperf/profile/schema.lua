@@ -56,6 +56,7 @@ local FUNCTION = check.object({
   total = VALUE,
   objects = COUNT,
   path = STRING,
+  class = STRING,
   via = check.list_of(STRING),
   shared_with = check.list_of(STRING),
   interpreted = VALUE,

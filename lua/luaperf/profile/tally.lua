@@ -26,6 +26,7 @@ Tally.__index = Tally
 ---@field last_line integer
 ---@field build string?
 ---@field path string?
+---@field class string?
 ---@field via string[]?
 ---@field shared_with string[]?
 
@@ -50,6 +51,7 @@ function Tally:id(identity)
       last_line = identity.last_line,
       build = identity.build,
       path = identity.path,
+      class = identity.class,
       via = identity.via,
       shared_with = identity.shared_with,
       objects = identity.kind == "object" and 0 or nil,

@@ -1,5 +1,6 @@
 --- The few lines that say why: a comparison's explanations, or the profiles of a plain run's entries.
 local grid = require "luaperf.util.grid"
+local holders = require "luaperf.report.holders"
 local jit_report = require "luaperf.report.jit"
 local number = require "luaperf.util.number"
 local summary = require "luaperf.results.summary"
@@ -149,7 +150,7 @@ function M.describe(explanation)
   local what = explanation.metric == "runtime" and "time" or explanation.metric
   if explanation.error then
     return ("The %s of %s is not explained: %s"):format(what, name, explanation.error), "yellow"
-  elseif #explanation.functions > 0 or (explanation.jit or {})[1] then
+  elseif #explanation.functions > 0 or (explanation.jit or {})[1] or (explanation.holders or {})[1] then
     return ("Why the %s of %s changed (each function's own, per call):"):format(what, name), "bold"
   end
   local words = ("No function of %s changed confidently in %s, so none is blamed."):format(name, what)
@@ -247,6 +248,12 @@ local function explanation_block(explanation, colour)
   if #places > MAX_PLACES then
     local more = "  and %s, in the JSON and the page"
     table.insert(lines, grid.paint(more:format(wording.counted(#places - MAX_PLACES, "more place")), "dim", colour))
+  end
+  for _, holder in ipairs(holders.of_explanation(explanation)) do
+    table.insert(lines, "  " .. text.printable(holder.what))
+    for _, remark in ipairs(holder.remarks) do
+      table.insert(lines, grid.paint("    " .. text.printable(remark), "dim", colour))
+    end
   end
   local shortage = M.describe_shortage(explanation)
   lines[#lines + 1] = shortage and grid.paint("  " .. shortage, "dim", colour)

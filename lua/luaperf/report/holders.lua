@@ -11,6 +11,9 @@ local M = {}
 --- A holder with a smaller share of the whole has no lines on what it holds, or on how it is reached.
 local DETAILED_SHARE = 0.05
 
+--- One with a smaller share than this has no row.
+local LEAST_SHARE = 0.001
+
 local UNREACHED_NOTE = "%s is Lua's own memory, compiled code, garbage, and buffers that Lua counts but does not describe"
 
 --- Returns the lines that say how a holder is reached, and who shares it.
@@ -62,14 +65,24 @@ local function add_holder(shown, holder, indent)
   end
 end
 
---- Adds a table whose outer rows add up to a sum.
----@param document luaperf.Document
+--- A table of holders, which a page shows too.
+---@class luaperf.ShownHolders
+---@field heading string?
+---@field titles string[]
+---@field rows luaperf.Cell[][]
+---@field note string?
+
+--- Returns rows whose outer ones add up to a sum.
 ---@param shown luaperf.HolderTable
----@param parts { change: number, holders: luaperf.Holder[], apart: luaperf.Holder[] } `change` is the sum.
+---@param parts luaperf.HeapGrowth Its `change` is the sum.
 ---@param top integer
-local function add_table(document, shown, parts, top)
+---@return luaperf.Cell[][]
+local function rows_of(shown, parts, top)
   local rest = parts.change
   for i = 1, math.min(top, #parts.holders) do
+    if parts.holders[i].bytes < LEAST_SHARE * shown.whole then
+      break
+    end
     add_holder(shown, parts.holders[i], "")
     rest = rest - parts.holders[i].bytes
   end
@@ -84,49 +97,68 @@ local function add_table(document, shown, parts, top)
   for _, row in ipairs(parts.apart) do
     add_row(shown, row, { text.printable(row.name), style = "dim" })
   end
-  document:table({ shown.is_change and "grew by" or "retained", "", "objects", "held by" }, shown.rows, "rrrl")
+  return shown.rows
 end
 
---- Adds the table of the holders that grew. Their shares are of all the growth, without what shrank.
----@param document luaperf.Document
+--- Returns the table of the holders that grew. Their shares are of all the growth, without what shrank.
 ---@param growth luaperf.HeapGrowth
 ---@param top integer
-function M.add_growth(document, growth, top)
+---@return luaperf.ShownHolders
+function M.of_growth(growth, top)
   local grown = 0
   for _, holder in ipairs(growth.holders) do
     grown = grown + holder.bytes
   end
-  if grown == 0 then
-    document:prose({ { "Nothing that the program holds has grown." } })
-    return
-  end
-  add_table(document, { rows = {}, whole = grown, is_change = true }, growth, top)
+  local time = growth.seconds and number.quantity(growth.seconds * 1e9, "ns")
+  return {
+    heading = time and ("In the last %s, the heap changed by %s"):format(time, wording.signed(growth.change, "bytes")),
+    titles = { "grew by", "", "objects", "held by" },
+    rows = rows_of({ rows = {}, whole = grown, is_change = true }, growth, top),
+    note = grown == 0 and "nothing that the program holds has grown" or nil,
+  }
 end
 
---- Returns the words that introduce a profile's growth.
----@param growth luaperf.HeapGrowth
----@return string
-function M.growth_heading(growth)
-  local time = number.quantity((growth.seconds or 0) * 1e9, "ns")
-  return ("In the last %s, the heap changed by %s"):format(time, wording.signed(growth.change, "bytes"))
-end
-
---- Adds the tables of a profile of the mode `retained`.
----@param document luaperf.Document
+--- Returns the tables of a profile of the mode `retained`.
 ---@param data luaperf.ProfileData
 ---@param top integer
-function M.add(document, data, top)
+---@return luaperf.ShownHolders[]
+function M.of_profile(data, top)
   local sums = holders.sums({ { 1, data } })
   local parts = { change = data.total, holders = holders.leading(data), apart = holders.apart(sums) }
-  add_table(document, { rows = {}, whole = data.total, is_change = false }, parts, top)
-  local unreached = sums[retained.UNREACHED]
-  if unreached and unreached.bytes >= DETAILED_SHARE * data.total then
-    document:prose({}, { { label = "note:", words = UNREACHED_NOTE:format(retained.UNREACHED) } })
+  local unreached = sums.by_key[retained.UNREACHED]
+  local is_notable = unreached and unreached.bytes >= DETAILED_SHARE * data.total
+  local whole = {
+    titles = { "retained", "", "objects", "held by" },
+    rows = rows_of({ rows = {}, whole = data.total, is_change = false }, parts, top),
+    note = is_notable and UNREACHED_NOTE:format(retained.UNREACHED) or nil,
+  }
+  return { whole, data.growth and M.of_growth(data.growth, top) }
+end
+
+---@param document luaperf.Document
+---@param all luaperf.ShownHolders[]
+function M.add(document, all)
+  for _, shown in ipairs(all) do
+    document:verbatim({ shown.heading and grid.paint(shown.heading, "bold", document.colour) })
+    document:table(shown.titles, shown.rows, "rrrl")
+    document:prose({}, { shown.note and { label = "note:", words = shown.note } })
   end
-  if data.growth then
-    document:verbatim({ grid.paint(M.growth_heading(data.growth), "bold", document.colour) })
-    M.add_growth(document, data.growth, top)
+end
+
+--- Returns what to say of each holder of an explanation.
+---@param explanation luaperf.Explanation
+---@return { what: string, remarks: string[], change: number }[]
+function M.of_explanation(explanation)
+  local described = {}
+  for i, holder in ipairs(explanation.holders or {}) do
+    local remarks = M.remarks(holder)
+    for _, inner in ipairs(holder.inside or {}) do
+      table.insert(remarks, ("%s in %s"):format(wording.signed(inner.bytes, "bytes"), inner.name))
+    end
+    local what = ("%s is held by %s"):format(wording.signed(holder.bytes, "bytes"), holder.name)
+    described[i] = { what = what, remarks = remarks, change = holder.bytes }
   end
+  return described
 end
 
 return M

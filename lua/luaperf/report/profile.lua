@@ -286,7 +286,7 @@ end
 local function add_profile(document, data, top)
   document:verbatim({ grid.paint(headline(data), "bold", document.colour) })
   if data.mode == "retained" then
-    return holders.add(document, data, top)
+    return holders.add(document, holders.of_profile(data, top))
   end
   M.add_tables(document, data, { functions = top, lines = math.ceil(top * LINES_PER_FUNCTION) })
   jit_report.add_table(document, data, math.ceil(top * PLACES_PER_FUNCTION))
@@ -365,7 +365,7 @@ end
 local function add_difference(document, difference, top)
   document:table({}, side_rows(difference), "l")
   if difference.growth then
-    return holders.add_growth(document, difference.growth, top)
+    return holders.add(document, { holders.of_growth(difference.growth, top) })
   end
   local rows, has_noise = change_rows(difference, top)
   document:table(CHANGE_TITLES, rows, "rrrl")

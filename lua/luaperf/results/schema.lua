@@ -187,6 +187,7 @@ local EXPLANATION = identified({
   unit = STRING,
   functions = EXPLAINED_FUNCTIONS,
   jit = EXPLAINED_PLACES,
+  holders = require("luaperf.profile.schema").HOLDERS,
   mode = STRING,
   processes = COUNT,
   resolution = NUMBER,

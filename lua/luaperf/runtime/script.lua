@@ -99,8 +99,7 @@ local function is_for_agent(path, task)
     return false
   end
   local is_bytecode = start:gsub("^#[^\n]*\n", ""):byte() == 27
-  local takes_heap = task.sampler ~= nil and task.sampler.mode == "heap"
-  return start:find("^\xff\xfe") ~= nil or start:find("^\xfe\xff") ~= nil or (takes_heap and not is_bytecode)
+  return start:find("^\xff\xfe") ~= nil or start:find("^\xfe\xff") ~= nil or (task.takes_heap == true and not is_bytecode)
 end
 
 --- What is to be run.
@@ -116,7 +115,7 @@ end
 ---@return luaperf.ScriptTask
 local function task_for(program, task, runtime)
   local is_compiled_by_agent = not program.is_own and is_for_agent(program.argv[1], task)
-  if is_compiled_by_agent and runtime.version < "5.4" and task.sampler and task.sampler.mode == "heap" then
+  if is_compiled_by_agent and runtime.version < "5.4" and task.takes_heap then
     local bytes = fs.read(program.argv[1])
     task = tables.merge(task, { marked_code = bytes and script_end.marked(bytes) })
   end
@@ -220,6 +219,11 @@ local REPORT_TYPES = {
   names = "table",
   jit_events = "table",
   directory = "string",
+  snapshot = "table",
+  early_snapshot = "table",
+  snapshot_ns = "number",
+  early_snapshot_ns = "number",
+  snapshot_failure = "string",
   outcomes = "table",
   counts = "table",
   coverage = "table",
@@ -263,6 +267,15 @@ function Run:find_daemon()
   for _, process in ipairs(self:processes()) do
     if not self.daemon and self:is_running(process) then
       self.daemon = process
+    end
+  end
+end
+
+--- Has the processes that run take their early snapshots. It does not wait for them.
+function Run:ask_for_marks()
+  for _, process in ipairs(self:processes()) do
+    if self:is_running(process) then
+      core.ask_for_result(process.pid)
     end
   end
 end

@@ -31,11 +31,14 @@ local M = {}
 ---@field low number The interval of the change.
 ---@field high number
 
+---@alias luaperf.ExplainedMetric "runtime"|"lua.bytes"|"lua.retained"
+
 ---@class luaperf.Explanation: luaperf.Identity
----@field metric "runtime"|"lua.bytes"
+---@field metric luaperf.ExplainedMetric
 ---@field unit "ns"|"bytes"
 ---@field functions luaperf.ExplainedFunction[] Those that confidently changed, the worst first.
 ---@field jit luaperf.ExplainedPlace[]? On LuaJIT, the places that keep more or less code from being compiled.
+---@field holders luaperf.Holder[]? For lua.retained, the paths that hold what head keeps of a call and base does not.
 ---@field mode luaperf.ProfileMode?
 ---@field processes integer? On each side.
 ---@field resolution number? A function could have changed by about this much without being named.
@@ -45,7 +48,7 @@ local M = {}
 ---@field redaction luaperf.RedactedExplanation? What that rule would leave of it.
 ---@field error string? Why the case could not be profiled.
 
-M.UNITS = { runtime = "ns", ["lua.bytes"] = "bytes" }
+M.UNITS = { runtime = "ns", ["lua.bytes"] = "bytes", ["lua.retained"] = "bytes" }
 
 --- The text of a line is cut to this many characters, since a minified file is one line.
 local MAX_TEXT_CHARACTERS = 200

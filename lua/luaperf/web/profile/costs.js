@@ -6,7 +6,7 @@ import { percent, quantity } from "../common/kit.js";
 /**
  * @typedef {object} ProfiledFunction
  * @property {string} name
- * @property {"lua" | "c" | "native" | "collector" | "unknown" | "truncated"} kind
+ * @property {"lua" | "c" | "native" | "collector" | "unknown" | "truncated" | "object"} kind
  * @property {string} source
  * @property {number} line
  * @property {number} last_line
@@ -14,6 +14,10 @@ import { percent, quantity } from "../common/kit.js";
  * @property {number} total
  * @property {number} [interpreted] On LuaJIT, this and the next are parts of `self`.
  * @property {number} [compiled]
+ * @property {number} [objects] This and the next three are of the kind "object".
+ * @property {string} [path]
+ * @property {string[]} [via]
+ * @property {string[]} [shared_with]
  *
  * @typedef {object} JitPlace A line that kept LuaJIT from compiling. Line 0 stands for the whole program.
  * @property {string} source
@@ -29,6 +33,7 @@ import { percent, quantity } from "../common/kit.js";
  * @property {{ function: number, value: number }[]} [callees] The parts of `self` that are not Lua.
  *
  * @typedef {object} Profile The stored form, which docs/formats.md describes.
+ * @property {string} mode
  * @property {string} unit
  * @property {number} total
  * @property {number} samples
@@ -43,6 +48,7 @@ import { percent, quantity } from "../common/kit.js";
  * @typedef {object} ProfileViewData What web/profile/init.lua makes.
  * @property {Profile[]} profiles One for each side.
  * @property {{ base?: number, head?: number, status: string }[]} [matches] Only with two sides.
+ * @property {import("./holders.js").HolderTable[]} [holders] Only in the mode "retained".
  * @property {string} about
  * @property {string[]} warnings
  *
@@ -132,6 +138,8 @@ export function costWithShare(value, { total, unit }) {
  * @param {number} head
  */
 export function exceedsNoise({ profiles }, base, head) {
+  // A snapshot of a heap has every object.
+  if (profiles[0].mode === "retained") return base !== head;
   const weights = profiles.map(({ total, samples }) => total / samples);
   // A side with no samples, such as code that allocates nothing, is taken to be sampled like the other.
   const baseWeight = weights[0] || weights[1];

@@ -96,7 +96,7 @@ function colourOfNode({ tree: { costs }, found }, { id, values }) {
   const { kind } = costs.routines[id].latest;
   if (kind === "unknown" || kind === "truncated") return flameColour("lua", 0);
   // Each routine turns the hue a little, so that neighbours can be told apart.
-  return flameColour(kind, found ? 0.03 : 0.09, ((id * 17) % 41) - 20);
+  return flameColour(kind === "object" ? "lua" : kind, found ? 0.03 : 0.09, ((id * 17) % 41) - 20);
 }
 
 /**
@@ -105,6 +105,18 @@ function colourOfNode({ tree: { costs }, found }, { id, values }) {
  */
 function nameOfNode({ routines }, { id }) {
   return id === ROOT_ID ? "all" : routines[id].latest.name;
+}
+
+/**
+ * Returns the text in a box. That of a path leaves out the path of the box above.
+ * @param {import("./costs.js").Costs} costs
+ * @param {CallNode} node
+ */
+function labelOfNode(costs, node) {
+  const name = nameOfNode(costs, node);
+  const above = node.parent && costs.routines[node.parent.id]?.latest.path;
+  const rest = above && name.startsWith(above) ? name.slice(above.length) : "";
+  return /^[.[]/.test(rest) ? rest : name;
 }
 
 /**
@@ -125,7 +137,7 @@ function paintBoxes(canvas, scene, boxes) {
     pen.globalAlpha = 1;
     if (node.id === scene.selected) pen.strokeRect(x + 0.5, y + 0.5, width - gap - 1, BOX_HEIGHT - 2);
     if (width >= LEAST_LABELLED_WIDTH) {
-      const label = fitted(pen, nameOfNode(scene.tree.costs, node), width - 8);
+      const label = fitted(pen, labelOfNode(scene.tree.costs, node), width - 8);
       write(pen, label, x + 4, y + BOX_HEIGHT / 2, "text");
     }
   }

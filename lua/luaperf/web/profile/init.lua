@@ -2,6 +2,7 @@
 local core = require "luaperf.core"
 local difference = require "luaperf.profile.difference"
 local export = require "luaperf.profile.export"
+local holders = require "luaperf.report.holders"
 local jit_report = require "luaperf.report.jit"
 local json = require "luaperf.util.json"
 local page = require "luaperf.web.page"
@@ -9,11 +10,29 @@ local tables = require "luaperf.util.tables"
 
 local M = {}
 
+--- A page lists this many holders.
+local TOP_HOLDERS = 30
+
+--- Returns tables of holders as JSON can hold them. A cell with a style gives its text alone.
+---@param all luaperf.ShownHolders[]
+---@return table[]
+local function plain_tables(all)
+  for _, shown in ipairs(all) do
+    for _, row in ipairs(shown.rows) do
+      for i, cell in ipairs(row) do
+        row[i] = type(cell) == "table" and cell[1] or cell
+      end
+    end
+  end
+  return all
+end
+
 --- Returns the fields of a profile that the page reads.
 ---@param data luaperf.ProfileData
 ---@return table
 local function shown_fields(data)
   return {
+    mode = data.mode,
     unit = data.unit,
     total = data.total,
     samples = data.samples,
@@ -31,7 +50,7 @@ end
 ---@param data luaperf.ProfileData
 ---@return table
 function M.view(data)
-  return { profiles = { shown_fields(data) }, about = export.summary(data), warnings = export.warnings(data) }
+  return { profiles = { shown_fields(data) }, holders = data.mode == "retained" and plain_tables(holders.of_profile(data, TOP_HOLDERS)) or nil, about = export.summary(data), warnings = export.warnings(data) }
 end
 
 --- Returns the data of the view of a difference.
@@ -44,6 +63,7 @@ function M.difference_view(compared)
   return {
     profiles = { shown_fields(base), shown_fields(head) },
     matches = origin.matches,
+    holders = compared.growth and plain_tables({ holders.of_growth(compared.growth, TOP_HOLDERS) }),
     about = ("base: %s · head: %s"):format(export.summary(base), export.summary(head)),
     warnings = export.warnings(compared),
   }

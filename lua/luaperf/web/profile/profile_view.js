@@ -6,6 +6,7 @@ import { CallTree } from "./call_tree.js";
 import { costsOf, costWithShare, isFound } from "./costs.js";
 import { flameColour, FlameGraph } from "./flame_graph.js";
 import { FunctionTable } from "./function_table.js";
+import { holderCard } from "./holders.js";
 import { jitCards } from "./jit_places.js";
 import { showSource } from "./source_view.js";
 
@@ -17,7 +18,8 @@ const DIFFERENCE_CAVEAT =
   "The colours allow for sampling, but not for a difference in speed between processes or moments.";
 
 /** @param {import("./costs.js").Costs} costs */
-function flameLegend({ routines, isDifference }) {
+function flameLegend({ profiles, routines, isDifference }) {
+  if (profiles[0].mode === "retained" && !isDifference) return [];
   const hasNative = routines.some(({ latest }) => latest.kind === "native");
   const kinds = [
     ["Lua", flameColour("lua")],
@@ -97,7 +99,7 @@ export class ProfileView {
     this.sides.onchange = () => choose({ side: this.sides.value });
 
     this.element = element("div", "profile", ...data.warnings.map((words) => element("p", "notice", words)));
-    this.element.append(...this.cards());
+    this.element.append(...(data.holders ?? []).map(holderCard), ...this.cards());
   }
 
   cards() {
@@ -106,7 +108,8 @@ export class ProfileView {
     }
     const controls = [this.search, this.invert, this.sides, this.reset, this.searchSummary, this.legend];
     const graphCard = card("", controls, this.graph.element);
-    if (this.costs.isDifference) graphCard.append(element("p", "flame-status dim", DIFFERENCE_CAVEAT));
+    const hasNoise = this.costs.isDifference && this.costs.profiles[0].mode !== "retained";
+    if (hasNoise) graphCard.append(element("p", "flame-status dim", DIFFERENCE_CAVEAT));
     const tableCard = element("section", "card", this.table.element);
     const { profiles, isDifference } = this.costs;
     const places = profiles.flatMap((_, side) => jitCards(this.costs, side, isDifference ? SIDE_NAMES[side] : ""));

@@ -2,6 +2,7 @@
 // source, so the lines that they ran under stand in for it.
 import { element, percent, quantity } from "../common/kit.js";
 import { definedAt } from "./costs.js";
+import { pathFacts } from "./holders.js";
 
 /** @typedef {import("./costs.js").Profile} Profile */
 
@@ -174,6 +175,11 @@ export function showSource(target, profile, defined, sideName) {
   title.append(element("span", "dim", definedAt(defined)));
   if (sideName) title.append(element("span", "pill", sideName));
   target.replaceChildren(title);
+
+  if (defined.kind === "object") {
+    target.append(...pathFacts(profile, defined));
+    return;
+  }
 
   const place = profile.functions.indexOf(defined);
   const isLua = defined.kind === "lua";

@@ -29,6 +29,7 @@ import { profileLink } from "./run_profiles.js";
  * @property {string} words The sentence that introduces the functions, or that says why there are none.
  * @property {ExplainedFunction[]} functions The worst first.
  * @property {{ what: string, size: string, change: number }[]} places They keep more or less code from being compiled.
+ * @property {{ what: string, remarks: string[] }[]} holders They hold what head keeps and base does not.
  * @property {string} [shortage] It says how to give the explanation more time.
  * @property {string} [error]
  * @property {string[]} [warnings]
@@ -75,13 +76,17 @@ function explanationTable({ profiles }, { functions, profile }) {
  * @param {Explanation} explanation
  */
 function explanationCard(data, explanation) {
-  const { words, functions, places, shortage, error, warnings = [], profile } = explanation;
+  const { words, functions, places, holders, shortage, error, warnings = [], profile } = explanation;
   const links = profile === undefined ? [] : [profileLink("differential flame graph", profile)];
   const made = card("explanation", [element("h2", error ? "grow warn" : "grow", words), ...links]);
   if (functions.length > 0) made.append(explanationTable(data, explanation));
   for (const { what, size, change } of places) {
     const cause = element("b", change > 0 ? "bad" : "good", what);
     made.append(element("p", "words jit-change", cause, element("div", "dim", size)));
+  }
+  for (const { what, remarks } of holders) {
+    const lines = remarks.map((remark) => element("div", "dim", remark));
+    made.append(element("p", "words jit-change", element("b", "bad", what), ...lines));
   }
   if (shortage) made.append(element("p", "dim", shortage));
   made.append(...warnings.map((warning) => element("p", "notice", "warning: " + warning)));

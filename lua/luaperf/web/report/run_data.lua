@@ -173,7 +173,7 @@ local function explanations_data(run, places)
   local list = {}
   for i, explanation in ipairs(run.explanations) do
     local head = heads[summary.case_key(explanation)]
-    local is_drawn = head and head.profile and head.profile.unit == explanation.unit
+    local is_drawn = head and head.profile and head.profile.unit == explanation.unit and head.profile.mode == (explanation.mode or head.profile.mode)
     local functions = {}
     for place, fn in ipairs(explanation.functions or {}) do
       functions[place] = tables.merge(fn, { shown = explanations.describe_function(fn, explanation.unit) })
@@ -183,6 +183,7 @@ local function explanations_data(run, places)
     list[i] = tables.merge(explanation, {
       functions = functions,
       places = explanations.describe_places(explanation),
+      holders = require("luaperf.report.holders").of_explanation(explanation),
       words = words,
       shortage = explanations.describe_shortage(explanation),
       profile = profile,
