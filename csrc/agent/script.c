@@ -59,8 +59,8 @@ static struct {
 
   volatile sig_atomic_t phase;
   volatile sig_atomic_t ending_signal; /* The first that asked for the end, or 0. */
-  volatile sig_atomic_t is_asked; /* Whether a request or a signal awaits its answer. */
-  volatile sig_atomic_t marks;    /* Whether the next request is only for a mark. */
+  volatile sig_atomic_t is_asked;      /* Whether a request or a signal awaits its answer. */
+  volatile sig_atomic_t marks;         /* Whether the next request is only for a mark. */
   volatile sig_atomic_t is_flushing;
   volatile sig_atomic_t is_interrupting; /* Whether Ctrl-C has yet to become an error. */
   pid_t interrupter;

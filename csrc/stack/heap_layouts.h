@@ -75,7 +75,7 @@ static inline PucHeapLayout puc_heap_layout(const PucLayout *row, int version) {
       {{56, 16, 12, 40}, {10, 0}, {40, 16}, {128, 48, 100, 16}, {40, 32, 16, 24}, {coroutine, 80, 0, 0}, strings},
       {{56, 16, 12, 40}, {10, 0}, {32, 0}, {120, 80, 36, 16}, {40, 24, 16, 32}, {coroutine, 72, 0, 0}, strings},
       {{56, 16, 12, 40}, {10, 0}, {40, 16}, {128, 104, 36, 16}, {32, 16, 24, 40}, {coroutine, 64, 0, 0}, strings},
-      {{48, 16, 12, 32}, {10, 0}, {40, 16}, {128, 104, 36, 16}, {32, 16, 24, 40}, {208, 64, 0, 0}, strings},
+      {{48, 16, 12, 32}, {10, 0}, {40, 16}, {128, 104, 36, 16}, {32, 16, 24, 48}, {208, 64, 0, 0}, strings},
   };
   /* clang-format on */
   PucHeapLayout layout = layouts[version - 501];

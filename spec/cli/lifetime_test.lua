@@ -128,6 +128,20 @@ function T.retained_bytes_are_gated_when_asked_for()
   lu.assertEquals(gate(base, base .. " -- edited", "--time 20ms --fail-over lua.retained=0%").status, 0)
 end
 
+function T.a_rise_of_retained_bytes_is_explained_by_its_holder_and_its_line()
+  support.write("old/lib.lua", "local M = { seen = {} }\nfunction M.make()\n  return { 1 }\nend return M")
+  support.write(
+    "new/lib.lua",
+    "\nlocal M = { seen = {} }\nfunction M.make()\n  local made = { 1 }\n  table.insert(M.seen, made)\nend return M"
+  )
+  support.write("specs/spec.lua", "return { { name = 'a', run = require('lib').make } }")
+  local flags = "--time 20ms --warmup 1ms --fail-over lua.retained=0% -o run.json"
+  lu.assertEquals(support.luaperf("compare --base old --head new specs/spec.lua " .. flags).status, 3)
+  local shown = support.luaperf("report run.json --format table").stdout
+  lu.assertStrMatches(shown, '.*Why the lua.retained of a changed[^\n]*\n[^\n]*\n +lib%.lua:4:.*')
+  lu.assertStrMatches(shown, '.* B is held by package%.loaded%["lib"%]%.seen%[%*%]\n.*')
+end
+
 function T.a_count_that_differs_in_every_1000th_call_is_not_exact_and_trips_the_gate()
   local code = [[local work, calls = require("probe").work, 0
     return function()

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "stack/heap_layouts.h"
 #include "stack/layouts.c"
 
 #define EXPECT(ours, theirs) expect(#ours, (long)(ours), (long)(theirs))

@@ -2,6 +2,7 @@
  * it. */
 #include "expect.h"
 #include "lj_bc.h"
+#include "lj_ctype.h"
 #include "lj_dispatch.h"
 #include "lj_frame.h"
 #include "lj_jit.h"
@@ -86,6 +87,39 @@ static void check_data(const LuajitLayout *row) {
   EXPECT(0, AT(Node, val));
 }
 
+static void check_heap(const LuajitLayout *row) {
+  LuajitHeapLayout heap = luajit_heap_layout(row);
+  EXPECT(LUAJIT_UPVALUE, ~LJ_TUPVAL);
+  EXPECT(LUAJIT_CDATA, ~LJ_TCDATA);
+  EXPECT(LUAJIT_USERDATA, ~LJ_TUDATA);
+  EXPECT(LUAJIT_GET_FIELD, BC_TGETS);
+  EXPECT(LUAJIT_SET_FIELD, BC_TSETS);
+  EXPECT(LUAJIT_LAST_SIZED_CTYPE, CT_HASSIZE);
+  EXPECT(LUAJIT_ATTRIBUTE_CTYPE, CT_ATTRIB);
+  EXPECT(heap.table.size, sizeof(GCtab));
+  EXPECT(heap.table.own_slots, AT(GCtab, colo));
+  EXPECT(heap.table.array, AT(GCtab, array));
+  EXPECT(heap.table.array_count, AT(GCtab, asize));
+  EXPECT(heap.table.metatable, AT(GCtab, metatable));
+  EXPECT(heap.function.environment, AT(GCfuncL, env));
+  EXPECT(heap.function.upvalues, AT(GCfuncL, uvptr));
+  EXPECT(heap.upvalue.size, sizeof(GCupval));
+  EXPECT(heap.upvalue.value, AT(GCupval, v));
+  EXPECT(heap.prototype.bytes, AT(GCproto, sizept));
+  EXPECT(heap.prototype.upvalue_names, AT(GCproto, uvinfo));
+  EXPECT(heap.userdata.size, sizeof(GCudata));
+  EXPECT(heap.userdata.environment, AT(GCudata, env));
+  EXPECT(heap.userdata.length, AT(GCudata, len));
+  EXPECT(heap.userdata.metatable, AT(GCudata, metatable));
+  /* OpenResty's has two more pointers at its end, which count as not reached. */
+  EXPECT(heap.coroutine.size, AT(lua_State, stacksize) + 8);
+  EXPECT(heap.coroutine.environment, AT(lua_State, env));
+  EXPECT(heap.coroutine.slot_count, AT(lua_State, stacksize));
+  EXPECT(heap.cdata_size, sizeof(GCcdata));
+  EXPECT(heap.ctype_size, sizeof(CType));
+  EXPECT(heap.ctypes, AT(global_State, ctype_state) - AT(global_State, cur_L));
+}
+
 int main(void) {
   const LuajitLayout *row = find_row();
   printf("%s\n", row ? row->name : "no row");
@@ -94,5 +128,6 @@ int main(void) {
   check_state(row);
   check_functions(row);
   check_data(row);
+  check_heap(row);
   return 0;
 }

@@ -2,6 +2,7 @@
  * it. */
 #define LUA_CORE
 #include "expect.h"
+#include "lfunc.h"
 #include "lobject.h"
 #include "lopcodes.h"
 #include "lstate.h"
@@ -220,6 +221,65 @@ static void check_code(const PucLayout *row) {
   EXPECT(jump->operation, 0);
 }
 
+static void check_heap(const PucLayout *row) {
+  PucHeapLayout heap = puc_heap_layout(row, LUA_VERSION_NUM);
+  EXPECT(heap.table.size, sizeof(Table));
+  EXPECT(heap.table.array, AT(Table, array));
+  EXPECT(heap.table.metatable, AT(Table, metatable));
+  EXPECT(heap.closure.upvalue_count, AT(LClosure, nupvalues));
+  EXPECT(row->closure.upvalue, AT(LClosure, upvals));
+  EXPECT(heap.upvalue.size, sizeof(UpVal));
+  EXPECT(heap.upvalue.value, AT(UpVal, v));
+  EXPECT(heap.prototype.size, sizeof(Proto));
+  EXPECT(heap.prototype.locals, AT(Proto, locvars));
+  EXPECT(heap.prototype.local_count, AT(Proto, sizelocvars));
+  EXPECT(heap.prototype.local_size, sizeof(LocVar));
+  EXPECT(heap.coroutine.size, sizeof(lua_State));
+  EXPECT(heap.coroutine.call_size, sizeof(CallInfo));
+  EXPECT(heap.string_table_count, AT(global_State, strt.size));
+  EXPECT(PUC_SPARE_SLOTS, EXTRA_STACK);
+#if LUA_VERSION_NUM == 501
+  EXPECT(heap.closure.environment, AT(LClosure, env));
+  EXPECT(heap.coroutine.call_count, AT(lua_State, size_ci));
+  EXPECT(heap.coroutine.environment, AT(lua_State, l_gt));
+#endif
+#if LUA_VERSION_NUM <= 502
+  EXPECT(heap.userdata.length, AT(Udata, uv.len));
+  EXPECT(heap.userdata.metatable, AT(Udata, uv.metatable));
+  EXPECT(heap.userdata.value, AT(Udata, uv.env));
+#else
+  EXPECT(heap.userdata.length, AT(Udata, len));
+  EXPECT(heap.userdata.metatable, AT(Udata, metatable));
+#endif
+#if LUA_VERSION_NUM <= 503
+  EXPECT(heap.table.array_count, AT(Table, sizearray));
+  EXPECT(heap.userdata.size, sizeof(Udata));
+#else
+  EXPECT(heap.userdata.size, sizeudata(0, 0));
+  EXPECT(heap.userdata.value, AT(Udata, uv));
+#endif
+}
+
+static void check_field_accesses(void) {
+  const PucFieldAccess *accesses = puc_field_accesses(LUA_VERSION_NUM);
+#if LUA_VERSION_NUM >= 504
+  EXPECT(accesses[0].operation, OP_GETFIELD);
+  EXPECT(accesses[1].operation, OP_SETFIELD);
+#else
+  EXPECT(accesses[0].operation, OP_GETTABLE);
+  EXPECT(accesses[1].operation, OP_SETTABLE);
+  EXPECT(accesses[0].flag, BITRK << POS_C);
+  EXPECT(accesses[1].flag, (uint32_t)BITRK << POS_B);
+#endif
+  EXPECT(accesses[0].shift, POS_C);
+  EXPECT(accesses[1].shift, POS_B);
+  EXPECT(accesses[2].operation, OP_SELF);
+#if LUA_VERSION_NUM > 501
+  EXPECT(accesses[3].operation, OP_GETTABUP);
+  EXPECT(accesses[4].operation, OP_SETTABUP);
+#endif
+}
+
 int main(void) {
   const PucLayout *row = find_row();
   printf("%s\n", row->name);
@@ -230,5 +290,7 @@ int main(void) {
   check_string(row);
   check_table(row);
   check_code(row);
+  check_heap(row);
+  check_field_accesses();
   return 0;
 }

@@ -1,6 +1,7 @@
 -- Tests sampling from outside on real servers, each with a planted Lua function that takes 3/4 of the time.
 -- They listen only on loopback or a unix socket, and read only the configuration that is given here.
 local http = require "socket.http"
+local interpreter = require "luaperf.runtime.interpreter"
 local lu = require "luaunit"
 local reading = require "spec.support.reading"
 local socket = require "socket"
@@ -165,10 +166,11 @@ modules_disabled = { "c2s", "s2s", "s2s_auth_certs", "offline" }
 VirtualHost "localhost"
 ]]
 
-function T.prosody_in_a_module()
+-- Starts Prosody with a module that defines `serve`, and returns its process id and its port.
+local function start_prosody(module)
   local port = free_port()
-  local route = 'module:depends("http") module:provides("http", { route = { GET = serve } })'
-  support.write("mod_planted.lua", PLANTED .. route)
+  local route = '\nmodule:depends("http") module:provides("http", { route = { GET = serve } })'
+  support.write("mod_planted.lua", module .. route)
   support.write("prosody.cfg.lua", (PROSODY_CONFIGURATION:gsub("PORT", port)))
   -- Its script has the places of an installed Prosody.
   local root = HOSTS .. "/root"
@@ -176,13 +178,64 @@ function T.prosody_in_a_module()
   support.output(
     ("sed %s %s >prosody"):format(support.quote(places), support.quote(root .. "/usr/bin/prosody"))
   )
-  local line = 'env %s=%s"/usr/share/lua/5.4/?.lua;;" %s=%s"/usr/lib/$(gcc -dumpmachine)/lua/5.4/?.so;;" '
+  local line = 'env %s %s=%s"/usr/share/lua/5.4/?.lua;;" %s=%s"/usr/lib/$(gcc -dumpmachine)/lua/5.4/?.so;;" '
     .. "lua5.4 prosody -F"
-  local pid =
-    start_server(line:format(support.LUA_PATH, support.quote(root), support.LUA_CPATH, support.quote(root)))
+  local tool = "LUAPERF_TOOL=" .. support.quote(interpreter.tool_location())
+  local lua_root = support.quote(interpreter.path_with_luaperf(root))
+  return start_server(line:format(tool, support.LUA_PATH, lua_root, support.LUA_CPATH, support.quote(root))), port
+end
+
+function T.prosody_in_a_module()
+  local pid, port = start_prosody(PLANTED)
   local answers = start_requests(port, "/planted")
   assert_planted(reading.attach(pid, DURATION), "> serve > heavy$", "> serve > light$")
   lu.assertTrue(answers())
+end
+
+-- Each request leaks in the way that its query names, or else writes a snapshot to the file that it names.
+local LEAKING = [[
+local cache, parked = {}, {}
+local function history()
+  local lines = {}
+  return function(line) lines[#lines + 1] = line end
+end
+local remember = history()
+local leaks = {}
+function leaks.listener(data) module:hook_global("server-stopping", function() return data end) end
+function leaks.cache(data) cache[tostring(data)] = data end
+function leaks.coroutine(data)
+  parked[#parked + 1] = coroutine.create(function(request) coroutine.yield() return request end)
+  coroutine.resume(parked[#parked], data)
+end
+function leaks.upvalue(data) remember(data) end
+function leaks.registry(data) table.insert(debug.getregistry(), data) end
+local function serve(event)
+  local query = event.request.url.query or ""
+  for i = 1, leaks[query] and 300 or 0 do leaks[query]({ body = ("x"):rep(2000) .. i }) end
+  if query:find("%.json$") then assert(require("luaperf").heap():write(query)) end
+  return "served"
+end]]
+
+function T.prosody_shows_each_leak_between_two_snapshots()
+  local _, port = start_prosody(LEAKING)
+  local function ask(query)
+    return http.request(("http://127.0.0.1:%d/planted?%s"):format(port, query)) == "served"
+  end
+  support.eventually("the server", function()
+    return ask("")
+  end)
+  local expected = {
+    listener = "%(function at mod_planted.lua:8",
+    cache = "upvalue cache%[%*%]$",
+    coroutine = "upvalue parked%[%*%] %(coroutine%)$",
+    upvalue = "upvalue lines%[%*%]$",
+    registry = "^debug.getregistry%(%)%[%*%]$",
+  }
+  for leak, pattern in pairs(expected) do
+    lu.assertTrue(ask("before.json") and ask(leak) and ask("after.json"))
+    local difference = require("luaperf").diff(support.path("before.json"), support.path("after.json"))
+    lu.assertStrContains(difference.growth.holders[1].name, pattern, true, tostring(difference))
+  end
 end
 
 return T

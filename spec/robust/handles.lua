@@ -28,6 +28,10 @@ function M.profiler()
   return samples > 0
 end
 
+function M.heap()
+  return #assert(require("luaperf.agent.heap").snapshot(false)).holders > 0
+end
+
 function M.periodic()
   local readings = 0
   for _ in assert(perf.periodic("lua.bytes", { pid = core.pid(), interval = 1e-6, count = 1 })) do

@@ -18,7 +18,7 @@ function T.the_public_names_are_these()
   local RECORDING = "async_begin async_end call "
   lu.assertEquals(
     names(perf),
-    "_VERSION backfill bench bisect compare counters diff doctor list merge now periodic profile profiler report run stat"
+    "_VERSION backfill bench bisect compare counters diff doctor heap list merge now periodic profile profiler report run stat"
   )
   lu.assertEquals(
     names(trace),
@@ -46,7 +46,7 @@ function T.each_command_has_help_that_fits_the_screen()
     lu.assertNil(help:match(("[^\n]"):rep(101)), command)
     commands = commands + 1
   end
-  lu.assertEquals(commands, 18)
+  lu.assertEquals(commands, 19)
 end
 
 return T

@@ -70,6 +70,16 @@ test("what kept LuaJIT from compiling is listed, and shown on its line", async (
   await assertFits(page);
 });
 
+test("a heap's page leads with its holders, and tells what goes with a path", async (t) => {
+  const page = await visit(t, browser, fileUrl("heap.html"));
+  assert.match(await page.locator(".holders tbody tr").first().innerText(), /handlers\.shutdown\[\*\]/);
+  assert.ok((await page.textContent(".holders")).includes("also held by"));
+  await page.click(".function-table button:has-text('(Session, shared)')");
+  assert.match(await page.innerText(".source"), /6,000 objects would be freed/);
+  assert.ok((await page.textContent(".source")).includes(HOSTILE));
+  await assertFits(page);
+});
+
 test("native functions have a colour of their own, and show the line that led to them", async (t) => {
   const page = await visit(t, browser, fileUrl("native.html"));
   assert.match(await tipAt(page, 0.3, 4), /^fast.scan\n/);

@@ -27,6 +27,12 @@ write(
   page.render(perf.merge(FIXTURES .. "native-profile.json", { sources = "all" }), "native")
 )
 
+local heap = perf.merge(FIXTURES .. "retained-profile.json")
+for _, fn in ipairs(heap.functions) do
+  fn.shared_with = fn.shared_with and { name }
+end
+write("heap.html", page.render(heap, "heap"))
+
 local named = samples.named({ ("long"):rep(100), name }, name)
 named.sources[name] = "first\n" .. name .. "\n"
 write("named.html", page.render(named, name))

@@ -150,7 +150,8 @@ static void add_objects(Holders *holders) {
                    holders->paths->of_nodes[node]};
     bool is_variable = kind_of(holders, node) == OBJECT_VARIABLE;
     if (is_variable && !place.parent) place.path = CODE_PATH;
-    if (place.path == CODE_PATH && place_of(holders, place.parent)->path == OWN_PATH) place.path = OWN_PATH;
+    if (place.path == CODE_PATH && place_of(holders, place.parent)->path == OWN_PATH)
+      place.path = OWN_PATH;
     Holder holder = is_variable && place.parent ? place.parent : holder_at(holders, place);
     holders->of_nodes[node] = is_variable ? place.parent : holder;
     sums_of(holders, holder)->size += heap->reader->size(heap, graph_object(graph, node));

@@ -42,7 +42,8 @@ typedef enum {
   LINK_OWN,   /* What only luaperf holds. */
 } LinkKind;
 
-/* An object's address, with its kind in three bits that no address has. It is 0 for any other value. */
+/* An object's address, with its kind in three bits that no address has. It is 0 for any other
+ * value. */
 typedef uint64_t Object;
 
 #define OBJECT_KIND_SHIFT 53
@@ -99,6 +100,10 @@ typedef struct Heap Heap;
 
 typedef struct {
   size_t (*size)(const Heap *heap, Object object);
+
+  /* Unless it is NULL, this returns the part of that size which Lua leaves out of its own count. */
+  size_t (*uncounted_size)(const Heap *heap, Object object);
+
   Text (*text)(const Heap *heap, Object string);
 
   /* Returns that of a table or of a userdata. */

@@ -165,7 +165,8 @@ static Object follow(const Paths *paths, Object table, const Step *step) {
 }
 
 /* Returns the path of an earlier link of the chain that a table is in, or NO_PATH. The steps from
- * there must start with a field, and must lead on from the table to one that has that field too. */
+ * there must start with a field, and must lead on from the table to another that has that field
+ * too. */
 static Path earlier_link(const Paths *paths, const Step *last, Object table) {
   const Step *steps[MAX_LINK_STEPS] = {last};
   for (int count = 1; count <= MAX_LINK_STEPS; count++) {
@@ -174,7 +175,7 @@ static Path earlier_link(const Paths *paths, const Step *last, Object table) {
     if (start->kind != OBJECT_TABLE || start->link == LINK_ROOT) break;
     Object next = first->link == LINK_FIELD && start->class_name == last->class_name ? table : 0;
     for (int i = count - 1; i >= 0; i--) next = follow(paths, next, steps[i]);
-    if (follow(paths, next, first)) return first->parent;
+    if (next != table && follow(paths, next, first)) return first->parent;
     if (count < MAX_LINK_STEPS) steps[count] = start;
   }
   return NO_PATH;

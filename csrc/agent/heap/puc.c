@@ -14,9 +14,9 @@ enum { TABLE_FLAGS = 10, ARRAY_IS_LARGER = 0x80 };
  * table with at least this many nodes has a pointer before them. */
 enum { ARRAY_HINT_BYTES = 4, NODES_WITH_POINTER = 8 };
 
-/* In 5.5, a long string has one of these in place of a short one's size. The others keep their
- * bytes outside the heap. */
-enum { LONG_STRING_WITH_BYTES = -1, LONG_STRING_FIXED = -2 };
+/* In 5.5, a long string has one of these in place of a short one's size. A fixed one does not own
+ * its bytes. An external one does, but Lua does not count them. */
+enum { LONG_STRING_WITH_BYTES = -1, LONG_STRING_FIXED = -2, LONG_STRING_EXTERNAL = -3 };
 enum { LONG_STRING_BYTES = 32, EXTERNAL_STRING_BYTES = 48 };
 
 static uint8_t byte_at(uintptr_t address) {
@@ -75,7 +75,16 @@ static size_t string_size(const Heap *heap, Object string) {
   if (!row->string.long_is_elsewhere || is_short(heap, string)) return row->string.bytes + bytes;
   int8_t form = (int8_t)byte_at(string + row->string.short_size);
   if (form == LONG_STRING_WITH_BYTES) return LONG_STRING_BYTES + bytes;
-  return form == LONG_STRING_FIXED ? LONG_STRING_BYTES : EXTERNAL_STRING_BYTES;
+  return form == LONG_STRING_FIXED ? LONG_STRING_BYTES : EXTERNAL_STRING_BYTES + bytes;
+}
+
+static size_t uncounted_size(const Heap *heap, Object object) {
+  const PucLayout *row = heap->vm->puc;
+  bool is_long = object_kind(object) == OBJECT_STRING && row->string.long_is_elsewhere &&
+                 !is_short(heap, object);
+  return is_long && (int8_t)byte_at(object + row->string.short_size) == LONG_STRING_EXTERNAL
+             ? text(heap, object).size + 1
+             : 0;
 }
 
 static size_t string_table_size(const Heap *heap) {
@@ -378,6 +387,7 @@ static void each_link(const Heap *heap, Object object, LinkVisitor *visit, void 
 
 const HeapReader PUC_HEAP_READER = {
     .size = size,
+    .uncounted_size = uncounted_size,
     .text = text,
     .metatable = metatable,
     .each_entry = each_entry,

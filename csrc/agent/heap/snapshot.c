@@ -146,6 +146,15 @@ static bool is_proved(const Vm *vm) {
 
 /* The snapshot */
 
+static size_t uncounted_size(const Snapshot *snapshot) {
+  const HeapReader *reader = snapshot->heap.reader;
+  size_t size = 0;
+  for (Node node = 1; reader->uncounted_size && node < snapshot->graph.node_count; node++) {
+    size += reader->uncounted_size(&snapshot->heap, graph_object(&snapshot->graph, node));
+  }
+  return size;
+}
+
 static bool read_holders(void *data) {
   Snapshot *snapshot = data;
   const Root *roots = snapshot->roots;
@@ -154,6 +163,7 @@ static bool read_holders(void *data) {
                     paths_find(&snapshot->paths, roots, snapshot->root_count) &&
                     holders_find(&snapshot->holders);
   if (has_memory) {
+    snapshot->heap_size += uncounted_size(snapshot);
     uint64_t sizes[] = {snapshot->heap_size,
                         snapshot->heap.reader->string_table_size(&snapshot->heap)};
     buffer_add(snapshot->out, sizes, sizeof sizes);

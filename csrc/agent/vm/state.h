@@ -16,8 +16,9 @@ bool state_collects(lua_State *L);
 /* Returns the size of the heap, as Lua counts it. */
 size_t state_heap_bytes(lua_State *L);
 
-/* Collects all garbage, but returns false in a finalizer. An object with a finalizer is freed one collection later, and its
- * finalizer may release others, so this goes on until two in a row have freed nothing. */
+/* Collects all garbage, but returns false in a finalizer. An object with a finalizer is freed one
+ * collection later, and its finalizer may release others, so this goes on until two in a row have
+ * freed nothing. */
 bool state_collect_all(lua_State *L);
 
 #endif

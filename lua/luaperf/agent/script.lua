@@ -104,6 +104,11 @@ local function nothing() end
 ---@return luaperf.ScriptWatch
 local function take_snapshots(count)
   local heap = require "luaperf.agent.heap"
+  -- A Lua whose heap cannot be read is refused before the script runs.
+  local _, refusal = heap.snapshot(false)
+  if refusal then
+    error(refusal, 0)
+  end
   local function poster(field)
     return function(_, may_collect)
       local time_ns = core.now()

@@ -198,6 +198,8 @@ local function profile_sides(job, contenders, pair, metric)
   local started_ns = now()
   local budget_ns = BUDGETS_NS[metric]
   local pass = passes.new(job, contenders, { pair.base, pair.head })
+  -- That figure is measured with the compiler off, and the interpreter knows each line.
+  pass.interprets = metric == metrics.RETAINED
   local measured_sum = pair.base.summary[metric].value + pair.head.summary[metric].value
   local sampling = sampling_for(pass, metric, measured_sum)
 

@@ -45,6 +45,7 @@ local PROCESSES = 3
 ---@field phase integer? The one phase that is profiled, if the benchmark has phases.
 ---@field round_ns number What a call of each contender takes together, with `prepare` and the other phases.
 ---@field waits boolean Some contender waits, or has threads or processes that work for it.
+---@field interprets boolean? On LuaJIT, the calls are made with the compiler off.
 ---@field task luaperf.TeamTask
 ---@field recorded luaperf.RecordedCalls[][] By contender, and then by team.
 local Pass = {}
@@ -131,6 +132,9 @@ function Pass:add_team(sampling, duration_ns)
 
   local task = tables.merge(self.task, { watches_compiler = profiles.UNITS[sampling.mode] == "ns" })
   local team <close> = teams.start(self.job, self.contenders, task)
+  if self.interprets then
+    team:interpret()
+  end
   local recorder <close> = self.commands and self.commands:record(team, sampling)
     or record_in_workers(team, sampling, self.phase)
   do

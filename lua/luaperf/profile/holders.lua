@@ -146,6 +146,7 @@ end
 ---@param changes luaperf.PathSums? If it is given, they are the holders that grew.
 ---@param scale number? What the changes were multiplied by.
 ---@return luaperf.Holder[]
+---@return luaperf.Holder[] apart The rows that are no path, as far as they are no part of a holder.
 function M.leading(data, changes, scale)
   local holders = {}
   local of_lua = {}
@@ -156,7 +157,6 @@ function M.leading(data, changes, scale)
       tables.append(nodes, node.children)
     elseif not node.fn.path and not of_lua[name] then
       of_lua[name] = { name = name, bytes = node.total, objects = node.objects }
-      table.insert(holders, of_lua[name])
     elseif not node.fn.path then
       of_lua[name].bytes = of_lua[name].bytes + node.total
       of_lua[name].objects = of_lua[name].objects + node.objects
@@ -168,28 +168,23 @@ function M.leading(data, changes, scale)
       tables.append(nodes, node.children)
     end
   end
-  return largest_first(tables.filter(holders, function(holder)
-    return holder.bytes > 0 and holder.name ~= retained.SMALL
-  end))
-end
-
---- Returns the rows that are no holders: what luaperf holds, and what was not reached.
----@param sums luaperf.PathSums
----@return luaperf.Holder[]
-function M.apart(sums)
-  local rows = {}
-  for _, name in ipairs({ retained.OWN, retained.UNREACHED }) do
-    local sum = sums.by_key[name]
-    rows[#rows + 1] = sum and sum.bytes ~= 0 and tables.merge(sum, { name = name }) or nil
+  local sums = changes or M.sums({ { 1, data } })
+  local apart = {}
+  for _, name in ipairs({ retained.CODE, retained.STRING_TABLE, retained.OWN, retained.UNREACHED }) do
+    local row = APART[name] and sums.by_key[name] or of_lua[name]
+    apart[#apart + 1] = row and row.bytes ~= 0 and tables.merge(row, { name = name }) or nil
   end
-  return rows
+  local with_bytes = tables.filter(holders, function(holder)
+    return holder.bytes > 0
+  end)
+  return largest_first(with_bytes), apart
 end
 
 --- How a heap changed.
 ---@class luaperf.HeapGrowth
 ---@field change number That of the whole heap.
 ---@field holders luaperf.Holder[] Those that grew, the most first.
----@field apart luaperf.Holder[] The changes that are not the program's.
+---@field apart luaperf.Holder[] The changes of the rows that are no path.
 ---@field seconds number? How long it took, if that is known.
 
 --- A list of changes has at most this many holders.
@@ -211,8 +206,9 @@ end
 ---@return luaperf.HeapGrowth
 function M.growth(base, head)
   local changes = M.sums({ { 1, head }, { -1, base } })
-  local holders = table.move(M.leading(head, changes), 1, MAX_GROWN, 1, {})
-  return { change = head.total - base.total, holders = rounded(holders), apart = M.apart(changes) }
+  local holders, apart = M.leading(head, changes)
+  holders = table.move(holders, 1, MAX_GROWN, 1, {})
+  return { change = head.total - base.total, holders = rounded(holders), apart = rounded(apart) }
 end
 
 return M

@@ -123,10 +123,10 @@ end
 ---@param top integer
 ---@return luaperf.ShownHolders[]
 function M.of_profile(data, top)
-  local sums = holders.sums({ { 1, data } })
-  local parts = { change = data.total, holders = holders.leading(data), apart = holders.apart(sums) }
-  local unreached = sums.by_key[retained.UNREACHED]
-  local is_notable = unreached and unreached.bytes >= DETAILED_SHARE * data.total
+  local leading, apart = holders.leading(data)
+  local parts = { change = data.total, holders = leading, apart = apart }
+  local last = apart[#apart]
+  local is_notable = last and last.name == retained.UNREACHED and last.bytes >= DETAILED_SHARE * data.total
   local whole = {
     titles = { "retained", "", "objects", "held by" },
     rows = rows_of({ rows = {}, whole = data.total, is_change = false }, parts, top),

@@ -131,6 +131,11 @@ probe = require "probe" probe.open_mailbox("box") probe.start_helper("thread")
   lu.assertStrContains(result.stderr, "this prompt has other threads")
 end
 
+function T.heap_shows_who_holds_the_prompts_data()
+  local result = repl("lines = {} for i = 1, 5000 do lines[i] = ('x'):rep(1000) .. i end\n:heap\n")
+  lu.assertStrMatches(result.stdout, ".*held by\n[^\n]* 5,000  lines%[%*%]\n.*")
+end
+
 function T.a_fork_that_crashes_leaves_the_prompt_running()
   local result = repl(":bench QUICK require('probe').raise(9)\n6 * 7\n")
   lu.assertStrContains(result.stderr, "repl:1: the process died of SIGKILL")
