@@ -25,7 +25,7 @@ typedef struct {
     int size, locals, local_count, local_size;
   } prototype;
 
-  struct { /* Udata. `value` is its environment or its first user value. */
+  struct { /* Udata. `value` is its environment or its first user value. From 5.4, that and `size` depend on the build's alignment, and are measured. */
     int size, length, metatable, value;
   } userdata;
 
@@ -74,8 +74,8 @@ static inline PucHeapLayout puc_heap_layout(const PucLayout *row, int version) {
       {{64, 24, 56, 16}, {11, 24}, {40, 16}, {120, 48, 92, 16}, {40, 32, 16, 24}, {coroutine, 40, 92, 120}, 12},
       {{56, 16, 12, 40}, {10, 0}, {40, 16}, {128, 48, 100, 16}, {40, 32, 16, 24}, {coroutine, 80, 0, 0}, strings},
       {{56, 16, 12, 40}, {10, 0}, {32, 0}, {120, 80, 36, 16}, {40, 24, 16, 32}, {coroutine, 72, 0, 0}, strings},
-      {{56, 16, 12, 40}, {10, 0}, {40, 16}, {128, 104, 36, 16}, {32, 16, 24, 40}, {coroutine, 64, 0, 0}, strings},
-      {{48, 16, 12, 32}, {10, 0}, {40, 16}, {128, 104, 36, 16}, {32, 16, 24, 48}, {208, 64, 0, 0}, strings},
+      {{56, 16, 12, 40}, {10, 0}, {40, 16}, {128, 104, 36, 16}, {0, 16, 24, 0}, {coroutine, 64, 0, 0}, strings},
+      {{48, 16, 12, 32}, {10, 0}, {40, 16}, {128, 104, 36, 16}, {0, 16, 24, 0}, {208, 64, 0, 0}, strings},
   };
   /* clang-format on */
   PucHeapLayout layout = layouts[version - 501];

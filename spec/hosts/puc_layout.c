@@ -254,9 +254,6 @@ static void check_heap(const PucLayout *row) {
 #if LUA_VERSION_NUM <= 503
   EXPECT(heap.table.array_count, AT(Table, sizearray));
   EXPECT(heap.userdata.size, sizeof(Udata));
-#else
-  EXPECT(heap.userdata.size, sizeudata(0, 0));
-  EXPECT(heap.userdata.value, AT(Udata, uv));
 #endif
 }
 

@@ -11,6 +11,11 @@ Object heap_pop(const Heap *heap) {
   return object;
 }
 
+static int userdata_header_size(const Heap *heap, int user_values) {
+  uintptr_t memory = (uintptr_t)lua_newuserdatauv(heap->L, 0, user_values);
+  return (int)(memory - object_address(heap_pop(heap)));
+}
+
 void heap_open(Heap *heap, lua_State *L, const Vm *vm) {
   static const char *const NAMES[KEYS] = {"__mode", "__name", "__type", "__index"};
   *heap = (Heap){.L = L, .vm = vm, .reader = &PUC_HEAP_READER};
@@ -22,6 +27,10 @@ void heap_open(Heap *heap, lua_State *L, const Vm *vm) {
     heap->puc = puc_heap_layout(vm->puc, LUA_VERSION_NUM);
     lua_newtable(L);
     heap->no_nodes = word_at(object_address(heap_pop(heap)) + vm->puc->table.nodes);
+    if (LUA_VERSION_NUM >= 504) {
+      heap->puc.userdata.size = userdata_header_size(heap, 0);
+      heap->puc.userdata.value = userdata_header_size(heap, 1) - PUC_VALUE_BYTES;
+    }
   }
   for (MetatableKey key = 0; key < KEYS; key++) {
     lua_pushstring(L, NAMES[key]);
