@@ -228,7 +228,7 @@ function core.collect_all() end
 ---@return string? message
 function core.heap(own_chunks, root_name, root) end
 
---- Calls `fn(handle, ...)`, and closes the handle however that ends. In a foreign Lua, an error loses its traceback.
+--- Calls `fn(handle, ...)`, and closes the handle however that ends. A foreign Lua lacks this; see agent/closing.lua.
 ---@param handle any
 ---@param fn function
 ---@param ... any

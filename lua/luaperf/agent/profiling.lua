@@ -1,5 +1,6 @@
 --- perf.profile, perf.profiler and perf.heap: profile this process. The tool makes the profile, and shows it.
 local check = require "luaperf.agent.check"
+local closing = require "luaperf.agent.closing"
 local core = require "luaperf.agent.core"
 local heap = require "luaperf.agent.heap"
 local samplers = require "luaperf.agent.profiler"
@@ -161,7 +162,7 @@ function M.profile(fn, options, ...)
   check.value(fn, check.of_type("function"), "profile: fn")
   local opened, message = open_sampler(options, "profile: options")
   local profiler = setmetatable({ sampler = opened or error(message, 0) }, PROFILER)
-  return core.with(profiler, profile_call, fn, ...)
+  return closing.with(profiler, profile_call, fn, ...)
 end
 
 ---@param snapshot luaperf.HeapSnapshot
