@@ -65,7 +65,10 @@ local FUNCTION = check.object({
 
 local JIT_PLACE = check.object(
   { source = STRING, line = LINE, reason = STRING, callee = STRING, cost = VALUE },
-  "source", "line", "reason", "cost"
+  "source",
+  "line",
+  "reason",
+  "cost"
 )
 
 ---@type luaperf.Rule

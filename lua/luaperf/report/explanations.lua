@@ -247,7 +247,10 @@ local function explanation_block(explanation, colour)
   end
   if #places > MAX_PLACES then
     local more = "  and %s, in the JSON and the page"
-    table.insert(lines, grid.paint(more:format(wording.counted(#places - MAX_PLACES, "more place")), "dim", colour))
+    table.insert(
+      lines,
+      grid.paint(more:format(wording.counted(#places - MAX_PLACES, "more place")), "dim", colour)
+    )
   end
   for _, holder in ipairs(holders.of_explanation(explanation)) do
     table.insert(lines, "  " .. text.printable(holder.what))

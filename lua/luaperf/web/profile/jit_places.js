@@ -11,7 +11,11 @@ import { costWithShare, definedAt } from "./costs.js";
  */
 function functionAround({ functions }, { source, line }) {
   const around = functions.filter(
-    (one) => one.kind === "lua" && one.source === source && one.line <= line && (one.line === 0 || line <= one.last_line),
+    (one) =>
+      one.kind === "lua" &&
+      one.source === source &&
+      one.line <= line &&
+      (one.line === 0 || line <= one.last_line),
   );
   const innermostFirst = around.sort((a, b) => b.line - a.line);
   const maker = innermostFirst.find((one) => one.line > 0 && one.line < line);
@@ -44,12 +48,16 @@ function placeRow({ profiles, ids }, side, place) {
 export function jitCards(costs, side, sideName) {
   const { jit = [], jit_note } = costs.profiles[side];
   if (jit.length === 0 && !jit_note) return [];
-  const heading = [element("h2", "", "What kept code from being compiled")];
-  if (sideName) heading.push(element("span", "pill", sideName));
-  const made = card("jit-places", heading);
+  const pills = sideName ? [element("span", "pill", sideName)] : [];
+  const made = card("jit-places", [element("h2", "", "What kept code from being compiled"), ...pills]);
   if (jit.length > 0) {
     const titles = [element("th", "words", "line"), "time interpreted", element("th", "words", "reason")];
-    made.append(stackingTable(titles, jit.map((place) => placeRow(costs, side, place))));
+    made.append(
+      stackingTable(
+        titles,
+        jit.map((place) => placeRow(costs, side, place)),
+      ),
+    );
   }
   if (jit_note) made.append(element("p", "dim", jit_note + "."));
   return [made];
