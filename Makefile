@@ -192,6 +192,7 @@ test-examples: all
 	@$(WITH_PATHS) $(LUA) lua/bin/luaperf compare --base examples/regression/before --head examples/regression/after \
 		--profile examples/regression/render.lua --time 300ms
 	@$(WITH_PATHS) $(LUA) lua/bin/luaperf profile examples/profiling/words.lua
+	@$(WITH_PATHS) $(LUA) lua/bin/luaperf profile --mode retained examples/profiling/chat.lua --duration 2s
 	@$(WITH_PATHS) $(LUA) lua/bin/luaperf trace examples/tracing/game.lua -o $(BUILD)/game.json
 	@$(WITH_PATHS) $(LUA) lua/bin/luaperf frames $(BUILD)/game.json
 	@$(WITH_PATHS) $(LUA) lua/bin/luaperf trace examples/tracing/server.lua -o $(BUILD)/server.json

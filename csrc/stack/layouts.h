@@ -1,5 +1,5 @@
 /* Says where each Lua keeps what a walker reads: a row of offsets for each layout of its private
- * structures, on a processor with 64 bits. No other file knows an offset.
+ * structures, on a processor with 64 bits. heap_layouts.h adds to them.
  *
  * Each group of fields is one of Lua's structures, whose name is beside it.
  * spec/hosts/layouts_test.lua compares the rows with the headers of each Lua. */

@@ -37,7 +37,7 @@ M.LINKS = {
 --- The paths of the links that have no name. `%s` is the path before the link.
 local FORMS = {
   item = "%s[*]",
-  key = "(key of %s)",
+  key = "%s<key>",
   metatable = "getmetatable(%s)",
   environment = "getfenv(%s)",
   ["user value"] = "debug.getuservalue(%s)",

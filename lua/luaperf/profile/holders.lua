@@ -134,7 +134,7 @@ local function matters(node, scale)
   local direct = node.self
   local largest = 0
   for _, child in ipairs(node.children) do
-    local is_entry = child.fn.path == node.fn.path .. "[*]" or child.fn.path == "(key of " .. node.fn.path .. ")"
+    local is_entry = child.fn.path == node.fn.path .. "[*]" or child.fn.path == node.fn.path .. "<key>"
     direct = direct + (is_entry and child.count >= MANY * scale and child.total or 0)
     largest = math.max(largest, child.total)
   end
