@@ -119,7 +119,7 @@ static int with(lua_State *L) {
 void bind_state(lua_State *L) {
 #ifndef LUAPERF_ABI
   bind_set_function(L, "with", with);
-  bind_set_function(L, "collect_all", collect_all);
 #endif
+  bind_set_function(L, "collect_all", collect_all);
   bind_set_function(L, "collects", collects);
 }
