@@ -18,7 +18,7 @@ function T.the_public_names_are_these()
   local RECORDING = "async_begin async_end call "
   lu.assertEquals(
     names(perf),
-    "_VERSION backfill bench bisect compare counters diff doctor list merge now periodic profile profiler report run stat"
+    "_VERSION backfill bench bisect compare counters diff doctor heap list merge now periodic profile profiler report run stat"
   )
   lu.assertEquals(
     names(trace),
