@@ -189,7 +189,8 @@ int opens_start(int *log_fd) {
   subject = fork();
   if (subject < 0) return errno;
   if (subject > 0) {
-    /* A handler of the host's, such as nginx's, would take the subject's stops away from waitpid. */
+    /* A handler of the host's, such as nginx's, would take the subject's stops away from waitpid.
+     */
     (void)signal(SIGCHLD, SIG_DFL);
     int error = trace(PTRACE_SEIZE, subject, 0, TRACE_OPTIONS) == 0 ? 0 : errno;
     io_write(outcome[WRITE_END], &error, sizeof error);

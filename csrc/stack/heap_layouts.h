@@ -25,7 +25,8 @@ typedef struct {
     int size, locals, local_count, local_size;
   } prototype;
 
-  struct { /* Udata. `value` is its environment or its first user value. From 5.4, that and `size` depend on the build's alignment, and are measured. */
+  struct { /* Udata. `value` is its environment or its first user value. From 5.4, that and `size`
+              depend on the build's alignment, and are measured. */
     int size, length, metatable, value;
   } userdata;
 

@@ -138,7 +138,7 @@ function T.a_rise_of_retained_bytes_is_explained_by_its_holder_and_its_line()
   local flags = "--time 20ms --warmup 1ms --fail-over lua.retained=0% -o run.json"
   lu.assertEquals(support.luaperf("compare --base old --head new specs/spec.lua " .. flags).status, 3)
   local shown = support.luaperf("report run.json --format table").stdout
-  lu.assertStrMatches(shown, '.*Why the lua.retained of a changed[^\n]*\n[^\n]*\n +lib%.lua:4:.*')
+  lu.assertStrMatches(shown, ".*Why the lua.retained of a changed[^\n]*\n[^\n]*\n +lib%.lua:4:.*")
   lu.assertStrMatches(shown, '.* B is held by package%.loaded%["lib"%]%.seen%[%*%]\n.*')
 end
 

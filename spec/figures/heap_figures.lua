@@ -72,7 +72,12 @@ for _, program in ipairs({ support.lua, "luajit" }) do
           return nil, "luajit is not installed"
         end
         local time, memory, object_ns, unreached = measured(program, shape, 1000000)
-        local words = ("%.1f× (%.0f ms), %.2f× the heap, %.3f%%"):format(time, object_ns, memory, 100 * unreached)
+        local words = ("%.1f× (%.0f ms), %.2f× the heap, %.3f%%"):format(
+          time,
+          object_ns,
+          memory,
+          100 * unreached
+        )
         return time <= 20 and memory <= 1 and unreached <= 0.02, words
       end,
     })

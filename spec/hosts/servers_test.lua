@@ -182,7 +182,8 @@ local function start_prosody(module)
     .. "lua5.4 prosody -F"
   local tool = "LUAPERF_TOOL=" .. support.quote(interpreter.tool_location())
   local lua_root = support.quote(interpreter.path_with_luaperf(root))
-  return start_server(line:format(tool, support.LUA_PATH, lua_root, support.LUA_CPATH, support.quote(root))), port
+  return start_server(line:format(tool, support.LUA_PATH, lua_root, support.LUA_CPATH, support.quote(root))),
+    port
 end
 
 function T.prosody_in_a_module()

@@ -28,7 +28,10 @@ function T.a_difference_leads_with_what_grew_and_not_with_the_earlier_profile()
   local growth = perf.diff(support.path("before.json"), support.path("after.json")).growth
   lu.assertEquals({ growth.holders[1].name, growth.holders[1].objects }, { "app.log[*]", 200 })
   lu.assertTableContains(require("luaperf.util.tables").column(growth.apart, "name"), "(luaperf's own)")
-  lu.assertStrMatches(support.luaperf("diff before.json after.json").stdout, ".*held by\n[^\n]*%+200  app%.log%[%*%]\n.*")
+  lu.assertStrMatches(
+    support.luaperf("diff before.json after.json").stdout,
+    ".*held by\n[^\n]*%+200  app%.log%[%*%]\n.*"
+  )
 end
 
 function T.a_duration_shows_what_grew_in_a_server_that_waits()
@@ -112,7 +115,10 @@ end
 
 function T.what_cannot_be_done_is_refused()
   support.write("s.lua", "")
-  support.assert_refused(support.luaperf("profile --mode retained --rate 5 s.lua"), "neither --rate nor --native")
+  support.assert_refused(
+    support.luaperf("profile --mode retained --rate 5 s.lua"),
+    "neither --rate nor --native"
+  )
   support.assert_refused(support.luaperf("profile --mode retained -- true"), "perf.heap")
   support.write("killed.lua", "require('probe').raise(9)")
   lu.assertStrContains(support.luaperf("profile --mode retained killed.lua").stderr, "no snapshot was taken")

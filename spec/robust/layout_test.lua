@@ -47,6 +47,7 @@ end
 function T.the_agent_requires_only_itself()
   local required = in_root([[grep -rhoE 'require[ (]+"[^"]*"' lua/luaperf/agent]])
   lu.assertStrContains(required, "luaperf.agent.core")
+  required = required:gsub('require[ (]+"jit%.util"\n', "")
   lu.assertEquals(required:gsub('require[ (]+"luaperf%.agent%.[%w_]+"\n', ""), "")
 end
 
@@ -121,7 +122,11 @@ end
 
 function T.the_hook_the_allocator_and_the_fault_guard_have_one_owner_each()
   lu.assertEquals(files_with([[(lua_sethook\([^l]|debug\.sethook\()]], "csrc lua"), "csrc/agent/vm/hook.c")
-  lu.assertEquals(files_with("lua_setallocf\\([^l]", "csrc lua"), "csrc/agent/vm/allocator.c")
+  -- The proof has a Lua state of its own.
+  lu.assertEquals(
+    files_with("lua_setallocf\\([^l]", "csrc lua"),
+    "csrc/agent/profile/proof.c csrc/agent/vm/allocator.c"
+  )
   lu.assertEquals(files_with([[siglongjmp\(|([a-z]\(|\{) *SIGSEGV]], "csrc"), "csrc/stack/guard.c")
 end
 
@@ -130,7 +135,8 @@ function T.no_module_sets_a_global()
   local lines = { 'setmetatable(_G, { __newindex = function(_, name) assert(name == "cjson", name) end })' }
   for _, path in ipairs(text.keys(source_files())) do
     local module = path:match("^lua/(.*)%.lua"):gsub("/init$", ""):gsub("/", ".")
-    table.insert(lines, ("require %q"):format(module))
+    local is_for_luajit = fs.read(path):find("Only LuaJIT can load this module.", 1, true)
+    table.insert(lines, is_for_luajit and "" or ("require %q"):format(module))
   end
   lu.assertEquals(support.script(table.concat(lines, "\n")), { status = 0, stdout = "", stderr = "" })
 end

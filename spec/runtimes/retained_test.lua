@@ -28,7 +28,10 @@ function Anywhere.the_library_takes_a_snapshot(runtime)
   )
   local result = support.luaperf(("stat --lua %s -o counts.json s.lua"):format(runtime.program))
   lu.assertEquals(result.status, 0, result.stderr)
-  lu.assertStrMatches(result.stdout .. result.stderr, ".*held by\n[^\n]* [45],%d%d%d  main chunk of s%.lua, local kept%[%*%]\n.*")
+  lu.assertStrMatches(
+    result.stdout .. result.stderr,
+    ".*held by\n[^\n]* [45],%d%d%d  main chunk of s%.lua, local kept%[%*%]\n.*"
+  )
 end
 
 for name, test in pairs(runtimes.for_each(Anywhere)) do

@@ -12,7 +12,8 @@ function M.profile(program, script, flags)
   local line = "profile --mode retained --lua %s -o p.json %s s.lua"
   local result = support.luaperf(line:format(support.quote(program), flags or ""))
   lu.assertEquals(result.status, 0, result.stderr)
-  return require("luaperf.profile.schema").check(cjson.decode(support.read("p.json")), "p.json"), result.stdout
+  return require("luaperf.profile.schema").check(cjson.decode(support.read("p.json")), "p.json"),
+    result.stdout
 end
 
 -- Returns the function with a name. The test fails if there is none.
@@ -106,7 +107,12 @@ function T.a_total_is_what_lua_frees_without_it(program, seeds)
       local to = math.random(2, count)
       table.insert(links, ("nodes[%d].n%d = nodes[%d]"):format(math.random(count), to, to))
     end
-    local parts = { COUNT = count, PAYLOAD = ("0,"):rep(256), ZEROES = ("0,"):rep(count), LINKS = table.concat(links, " ") }
+    local parts = {
+      COUNT = count,
+      PAYLOAD = ("0,"):rep(256),
+      ZEROES = ("0,"):rep(count),
+      LINKS = table.concat(links, " "),
+    }
     local profile, printed = M.profile(program, (GRAPH:gsub("%u+", parts)))
     local freed = {}
     for bytes in printed:gmatch("%S+") do
@@ -117,7 +123,12 @@ function T.a_total_is_what_lua_frees_without_it(program, seeds)
       local node = tonumber((fn.path or ""):match("%.n(%d+)$"))
       if node then
         found = found + 1
-        support.assert_between(fn.total, freed[node] - 500, freed[node] + 500, ("seed %d, %s"):format(seed, fn.name))
+        support.assert_between(
+          fn.total,
+          freed[node] - 500,
+          freed[node] + 500,
+          ("seed %d, %s"):format(seed, fn.name)
+        )
       end
     end
     lu.assertEquals(found, count - 1)
@@ -161,7 +172,11 @@ function T.weak_references_hold_nothing_and_a_key_holds_its_ephemeron(program)
   -- Without ephemerons, it is the table that holds the values.
   local has_ephemerons = private.total < 100000
   support.assert_between(owners.total + private.total, 400000, 460000)
-  support.assert_between(M.named(profile, has_ephemerons and "private[owners.list[*]]" or "private[*]").total, 300000, 320000)
+  support.assert_between(
+    M.named(profile, has_ephemerons and "private[owners.list[*]]" or "private[*]").total,
+    300000,
+    320000
+  )
 end
 
 function T.what_two_holders_share_counts_once_and_names_both(program)

@@ -1,13 +1,11 @@
---- Adds up the CPU time of LuaJIT's compiler, for the gauge `compiler-time`.
+--- Adds up the CPU time of LuaJIT's compiler, for the gauge `compiler-time`. Only LuaJIT can load this module.
 local dialect = require "luaperf.agent.dialect"
 local jit_events = require "luaperf.agent.jit_events"
 
 local has_util, util = pcall(require, "jit.util")
 local min = math.min
 
-if dialect.jit then
-  dialect.jit.off(true, true)
-end
+assert(dialect.jit).off(true, true)
 
 local M = {}
 

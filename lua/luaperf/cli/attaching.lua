@@ -39,7 +39,10 @@ end
 ---@return integer? status The one to exit with, if it failed.
 function M.start(args, options, streams)
   if args.mode and args.mode ~= "cpu" and args.mode ~= "wall" then
-    errors.fail("the mode %s works only inside a program: profile a script, or use perf.profiler or perf.heap", args.mode)
+    errors.fail(
+      "the mode %s works only inside a program: profile a script, or use perf.profiler or perf.heap",
+      args.mode
+    )
   end
   local rate = args.rate or args.pid and M.PID_RATE or M.COMMAND_RATE
   local given =

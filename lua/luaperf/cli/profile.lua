@@ -165,10 +165,14 @@ local function retained_profile_of(run)
   if not largest then
     errors.fail("%s", tables.column(processes, "snapshot_failure")[1] or NO_SNAPSHOT)
   elseif #processes > 1 then
-    table.insert(largest.warnings, warnings.text(warnings.new("largest_heap", { pid = owner.pid, count = #processes })))
+    table.insert(
+      largest.warnings,
+      warnings.text(warnings.new("largest_heap", { pid = owner.pid, count = #processes }))
+    )
   end
   if owner.early_snapshot then
-    largest.growth = require("luaperf.profile.holders").growth(retained.from_snapshot(owner.early_snapshot), largest)
+    largest.growth =
+      require("luaperf.profile.holders").growth(retained.from_snapshot(owner.early_snapshot), largest)
     largest.growth.seconds = math.max(owner.snapshot_ns - owner.early_snapshot_ns, 0) / 1e9
   end
   return largest
@@ -252,7 +256,11 @@ function M.main(args)
     file = file,
     stdout = options.format and not file and STDERR or nil,
     write = function(run)
-      return deliver((is_retained and retained_profile_of or profile_of)(run, args), script.title(args), options)
+      return deliver(
+        (is_retained and retained_profile_of or profile_of)(run, args),
+        script.title(args),
+        options
+      )
     end,
   })
 end

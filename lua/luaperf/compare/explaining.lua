@@ -293,7 +293,8 @@ function M.metrics_to_explain(pair, regressed, every_change)
   local chosen = {}
   for _, metric in ipairs(EXPLAINED_METRICS) do
     local verdict = (verdicts.judge(pair.base, pair.head, metric) or {}).verdict
-    local has_changed = verdict == "slower" or (verdict == "faster" and every_change and metric ~= metrics.RETAINED)
+    local has_changed = verdict == "slower"
+      or (verdict == "faster" and every_change and metric ~= metrics.RETAINED)
     if has_changed or explains_regression[metric] then
       table.insert(chosen, metric)
     end

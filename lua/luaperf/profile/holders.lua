@@ -121,7 +121,8 @@ local function holder_of(node, depth)
     end
   end
   local fn = node.fn
-  local holder = { name = fn.name, via = fn.via, shared_with = fn.shared_with, bytes = node.total, objects = node.objects }
+  local holder =
+    { name = fn.name, via = fn.via, shared_with = fn.shared_with, bytes = node.total, objects = node.objects }
   holder.inside = inside[1] and largest_first(inside)
   return holder
 end

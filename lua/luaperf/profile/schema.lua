@@ -85,13 +85,23 @@ local CHANGE = {
 local function holders_rule(depth)
   local paths = check.list_of(STRING)
   local fields = { name = STRING, via = paths, shared_with = paths, bytes = CHANGE, objects = CHANGE }
-  fields.inside = depth > 0 and holders_rule(depth - 1) or { "absent", function() return false end }
+  fields.inside = depth > 0 and holders_rule(depth - 1) or {
+    "absent",
+    function()
+      return false
+    end,
+  }
   return check.list_of(check.object(fields, "name", "bytes", "objects"))
 end
 
 M.HOLDERS = holders_rule(2)
 
-local GROWTH = check.object({ change = CHANGE, holders = M.HOLDERS, apart = M.HOLDERS, seconds = VALUE }, "change", "holders", "apart")
+local GROWTH = check.object(
+  { change = CHANGE, holders = M.HOLDERS, apart = M.HOLDERS, seconds = VALUE },
+  "change",
+  "holders",
+  "apart"
+)
 
 local STACK =
   check.object({ frames = check.LIST, value = VALUE, samples = COUNT }, "frames", "value", "samples")

@@ -14,7 +14,8 @@ local DETAILED_SHARE = 0.05
 --- One with a smaller share than this has no row.
 local LEAST_SHARE = 0.001
 
-local UNREACHED_NOTE = "%s is Lua's own memory, compiled code, garbage, and buffers that Lua counts but does not describe"
+local UNREACHED_NOTE =
+  "%s is Lua's own memory, compiled code, garbage, and buffers that Lua counts but does not describe"
 
 --- Returns the lines that say how a holder is reached, and who shares it.
 ---@param holder luaperf.Holder
@@ -111,7 +112,8 @@ function M.of_growth(growth, top)
   end
   local time = growth.seconds and number.quantity(growth.seconds * 1e9, "ns")
   return {
-    heading = time and ("In the last %s, the heap changed by %s"):format(time, wording.signed(growth.change, "bytes")),
+    heading = time
+      and ("In the last %s, the heap changed by %s"):format(time, wording.signed(growth.change, "bytes")),
     titles = { "grew by", "", "objects", "held by" },
     rows = rows_of({ rows = {}, whole = grown, is_change = true }, growth, top),
     note = grown == 0 and "nothing that the program holds has grown" or nil,

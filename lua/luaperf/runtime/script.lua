@@ -99,7 +99,9 @@ local function is_for_agent(path, task)
     return false
   end
   local is_bytecode = start:gsub("^#[^\n]*\n", ""):byte() == 27
-  return start:find("^\xff\xfe") ~= nil or start:find("^\xfe\xff") ~= nil or (task.takes_heap == true and not is_bytecode)
+  return start:find("^\xff\xfe") ~= nil
+    or start:find("^\xfe\xff") ~= nil
+    or (task.takes_heap == true and not is_bytecode)
 end
 
 --- What is to be run.

@@ -8,7 +8,13 @@ local text = require "luaperf.util.text"
 
 local M = {}
 
-local MEASURES = { cpu = "CPU time", wall = "elapsed time", alloc = "allocated", heap = "still reachable", retained = "in the heap" }
+local MEASURES = {
+  cpu = "CPU time",
+  wall = "elapsed time",
+  alloc = "allocated",
+  heap = "still reachable",
+  retained = "in the heap",
+}
 
 ---@class luaperf.ExportedFrame
 ---@field label string

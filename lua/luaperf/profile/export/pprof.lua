@@ -20,7 +20,8 @@ local LINE = { function_id = 1 }
 local FUNCTION = { id = 1, name = 2, filename = 4, start_line = 5 }
 
 --- The names that Go's own profiles give these measures.
-local SAMPLE_TYPES = { cpu = "cpu", wall = "wall", alloc = "alloc_space", heap = "inuse_space", retained = "inuse_space" }
+local SAMPLE_TYPES =
+  { cpu = "cpu", wall = "wall", alloc = "alloc_space", heap = "inuse_space", retained = "inuse_space" }
 local UNITS = { ns = "nanoseconds", bytes = "bytes" }
 
 --- All locations are in one mapping that says that it has names, so that pprof looks for no executable.

@@ -50,7 +50,12 @@ end
 ---@param data luaperf.ProfileData
 ---@return table
 function M.view(data)
-  return { profiles = { shown_fields(data) }, holders = data.mode == "retained" and plain_tables(holders.of_profile(data, TOP_HOLDERS)) or nil, about = export.summary(data), warnings = export.warnings(data) }
+  return {
+    profiles = { shown_fields(data) },
+    holders = data.mode == "retained" and plain_tables(holders.of_profile(data, TOP_HOLDERS)) or nil,
+    about = export.summary(data),
+    warnings = export.warnings(data),
+  }
 end
 
 --- Returns the data of the view of a difference.

@@ -173,7 +173,10 @@ local function explanations_data(run, places)
   local list = {}
   for i, explanation in ipairs(run.explanations) do
     local head = heads[summary.case_key(explanation)]
-    local is_drawn = head and head.profile and head.profile.unit == explanation.unit and head.profile.mode == (explanation.mode or head.profile.mode)
+    local is_drawn = head
+      and head.profile
+      and head.profile.unit == explanation.unit
+      and head.profile.mode == (explanation.mode or head.profile.mode)
     local functions = {}
     for place, fn in ipairs(explanation.functions or {}) do
       functions[place] = tables.merge(fn, { shown = explanations.describe_function(fn, explanation.unit) })
