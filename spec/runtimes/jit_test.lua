@@ -126,7 +126,9 @@ function T.the_code_that_a_listener_calls_is_never_compiled(runtime)
     jit.off(drive)
     drive(drive)
     print(started)]]
-  lu.assertEquals(output_of(runtime, code), "0\n")
+  -- A script's agent is loaded in this way, and not by boot.lua.
+  local search = ("package.path = %q\n"):format(support.root .. "/lua/?.lua")
+  lu.assertEquals(output_of(runtime, search .. code), "0\n")
 end
 
 local EXPLAINED = {}
