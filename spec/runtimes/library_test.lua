@@ -72,7 +72,7 @@ function T.it_prints_and_writes_a_profile(runtime)
   lu.assertStrContains(result.stdout, "busy")
   local line, fn = costliest("p.json")
   lu.assertEquals({ line.source, fn.name }, { "s.lua", "busy" })
-  lu.assertStrContains(support.read("empty.json"), '"sources":{}')
+  lu.assertStrMatches(support.read("empty.json"), '.*"sources": ?{}.*')
   lu.assertEquals(support.luaperf("report p.json --format table").status, 0)
 end
 

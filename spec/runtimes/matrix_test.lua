@@ -103,7 +103,7 @@ end
 
 function T.a_spec_a_benchmark_and_a_target_choose_their_runtimes()
   support.write(
-    "p/bench/ffi.lua",
+    "p/bench/foreign.lua",
     [[local ffi = require "ffi"
     return { defaults = { lua = { "luajit" } },
       { name = "ffi", run = os.clock, metrics = function() return { size = ffi.sizeof("int") } end } }]]
@@ -139,8 +139,8 @@ function T.a_spec_a_benchmark_and_a_target_choose_their_runtimes()
     "one runtime each"
   )
   support.assert_refused(
-    versions.luaperf("p", "run bench/ffi.lua --lua lua5.1"),
-    "on Lua 5.1, bench/ffi.lua:1: module 'ffi' not found"
+    versions.luaperf("p", "run bench/foreign.lua --lua lua5.1"),
+    "on Lua 5.1, bench/foreign.lua:1: module 'ffi' not found"
   )
 end
 

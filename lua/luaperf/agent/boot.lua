@@ -56,7 +56,7 @@ function M.adopt(path, cpath)
   return search_luaperf
 end
 
---- Gives a script's state its own search paths back, and unloads luaperf's modules. The script can still
+--- Undoes M.adopt in a script's state, gives it its own search paths, and unloads luaperf's modules. The script can still
 --- require them. It gets this copy of luaperf, because another copy would not know the installed tracer.
 --- They come from a metatable of package.preload, so that no table that the script may list has changed.
 ---@param path string
@@ -68,6 +68,7 @@ function M.hide(path, cpath, host_cpath)
   local package = package
   local type = type
 
+  table.remove(dialect.searchers(), 1)
   local unloaded = {}
   for name, module in pairs(package.loaded) do
     if is_own_module(name) then

@@ -342,7 +342,8 @@ local function load_messages()
   local vmdef = package.loaded["jit.vmdef"]
   if not vmdef then
     local path = type(package.path) == "string" and dialect.searchpath("jit.vmdef", package.path)
-    vmdef = select(2, pcall(package.preload["jit.vmdef"] or path and loadfile(path)))
+    local loader = package.preload["jit.vmdef"] or path and loadfile(path)
+    vmdef = loader and select(2, pcall(loader))
   end
   return type(vmdef) == "table" and vmdef.traceerr or {}
 end

@@ -10,7 +10,7 @@ local tool = require "luaperf.agent.tool"
 local M = {}
 
 ---@class luaperf.ProfilerOptions
----@field mode luaperf.ProfileMode? The default is "cpu".
+---@field mode luaperf.SampledMode? The default is "cpu".
 ---@field rate integer? Samples a second (500), or for "alloc" and "heap" the least in a MiB (32).
 ---@field native boolean? Whether to show C functions between the Lua ones.
 

@@ -100,9 +100,9 @@ end
 
 local function nothing() end
 
----@param count integer
+---@param how_many integer
 ---@return luaperf.ScriptWatch
-local function take_snapshots(count)
+local function take_snapshots(how_many)
   local heap = require "luaperf.agent.heap"
   -- A Lua whose heap cannot be read is refused before the script runs.
   local _, refusal = heap.snapshot(false)
@@ -116,7 +116,7 @@ local function take_snapshots(count)
       core.post({ [field] = snapshot, [field .. "_ns"] = time_ns, snapshot_failure = message })
     end
   end
-  local mark = count > 1 and poster("early_snapshot") or nil
+  local mark = how_many > 1 and poster("early_snapshot") or nil
   return { subject = true, start = nothing, stop = nothing, mark = mark, finish = poster("snapshot") }
 end
 

@@ -24,7 +24,7 @@ local M = {}
 ---@field path (string|string[])? More directories in which `require` looks first.
 ---@field skip_existing boolean? Measure only what the store lacks.
 ---@field backend "native"|"perf"? With "perf", an external `perf stat` counts the timed batches.
----@field profile (luaperf.ProfileMode|boolean)? Also profile each entry, in a pass of its own. True means "cpu".
+---@field profile (luaperf.SampledMode|boolean)? Also profile each entry, in a pass of its own. True means "cpu".
 ---@field jobs integer? Measure up to this many cases at once, each on a core of its own.
 ---@field progress boolean? Show progress on standard error.
 ---@field owns_process boolean? Set by the command alone: the call may choose the CPUs of this process, and a

@@ -305,7 +305,7 @@ end
 --- Explains an experiment, as far as the option `profile` and the gate ask for that.
 ---@param experiment luaperf.VersionExperiment
 ---@param findings luaperf.GateFinding[]
----@param wanted luaperf.ProfileMode|boolean|nil Without it, only regressions are explained.
+---@param wanted luaperf.SampledMode|boolean|nil Without it, only regressions are explained.
 ---@return luaperf.Explanation[]
 ---@return luaperf.Pair[] pairs The experiment's, in which each entry that was profiled has its profile.
 function M.experiment(experiment, findings, wanted)

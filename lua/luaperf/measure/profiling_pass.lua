@@ -220,7 +220,7 @@ end
 ---@param job luaperf.Job
 ---@param contender luaperf.Contender
 ---@param entry luaperf.Entry
----@param mode luaperf.ProfileMode
+---@param mode luaperf.SampledMode
 ---@return luaperf.ProfileData
 local function profile_of(job, contender, entry, mode)
   local duration_ns = math.max(TIME_SHARE * job.settings.time_ns, SHORTEST_NS)
@@ -242,7 +242,7 @@ end
 ---@param job luaperf.Job
 ---@param contender luaperf.Contender
 ---@param entry luaperf.Entry
----@param mode luaperf.ProfileMode
+---@param mode luaperf.SampledMode
 ---@return luaperf.Entry
 local function with_profile(job, contender, entry, mode)
   local profile, reason = M.attempt(profile_of, job, contender, entry, mode)
@@ -257,13 +257,13 @@ end
 ---@param job luaperf.Job
 ---@param contenders luaperf.Contender[] One for each target.
 ---@param groups luaperf.Entry[][] As measure.case gives them.
----@param wanted luaperf.ProfileMode|boolean|nil The option `profile`.
+---@param wanted luaperf.SampledMode|boolean|nil The option `profile`.
 ---@return luaperf.Entry[][] groups
 function M.add_profiles(job, contenders, groups, wanted)
   if not wanted then
     return groups
   end
-  local mode = wanted == true and "cpu" or wanted --[[@as luaperf.ProfileMode]]
+  local mode = wanted == true and "cpu" or wanted --[[@as luaperf.SampledMode]]
   local by_target = {}
   for _, contender in ipairs(contenders) do
     by_target[contender.target] = contender

@@ -8,7 +8,8 @@ local tables = require "luaperf.util.tables"
 
 local M = {}
 
----@alias luaperf.ProfileMode "cpu"|"wall"|"alloc"|"heap"|"retained"
+---@alias luaperf.SampledMode "cpu"|"wall"|"alloc"|"heap"
+---@alias luaperf.ProfileMode luaperf.SampledMode|"retained"
 ---@alias luaperf.FunctionKind "lua"|"c"|"native"|"collector"|"unknown"|"truncated"|"object"
 
 --- Whether stacks were read where the samples fell, later in a hook, or from another process.

@@ -106,15 +106,12 @@ local function identity_of(holder, step, path_of)
   )
   local name = remarks[1] and ("%s (%s)"):format(path.text, table.concat(remarks, ", ")) or path.text
   local sharers = sharers_of(holder, path_of)
-  return tables.merge(
-    row_named(name),
-    {
-      path = path.text,
-      class = path.class,
-      via = path.via[1] and path.via,
-      shared_with = sharers[1] and sharers,
-    }
-  )
+  return tables.merge(row_named(name), {
+    path = path.text,
+    class = path.class,
+    via = path.via[1] and path.via,
+    shared_with = sharers[1] and sharers,
+  })
 end
 
 --- Returns the profile of a snapshot.

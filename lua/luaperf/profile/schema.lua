@@ -85,12 +85,13 @@ local CHANGE = {
 local function holders_rule(depth)
   local paths = check.list_of(STRING)
   local fields = { name = STRING, via = paths, shared_with = paths, bytes = CHANGE, objects = CHANGE }
-  fields.inside = depth > 0 and holders_rule(depth - 1) or {
-    "absent",
-    function()
-      return false
-    end,
-  }
+  fields.inside = depth > 0 and holders_rule(depth - 1)
+    or {
+      "absent",
+      function()
+        return false
+      end,
+    }
   return check.list_of(check.object(fields, "name", "bytes", "objects"))
 end
 

@@ -216,6 +216,7 @@ function M.script_code(runtime, descriptor, module)
   local statements = {
     "local path, cpath = package.path, package.cpath",
     set_own_paths(runtime),
+    ("require(%q).adopt(package.path, package.cpath)"):format("luaperf.agent.boot"),
     ("require(%q)"):format(module),
     ("local watch = require(%q).prepare(%d, %d)"):format("luaperf.agent.script", descriptor, core.pid()),
     ("require(%q).hide(path, cpath, %q)"):format("luaperf.agent.boot", package.cpath),

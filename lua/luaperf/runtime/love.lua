@@ -48,8 +48,8 @@ local FIRST_CONFIGURATION = [[
 --- LÖVE runs no code before a game's conf.lua. So it gets a stand-in for the game, which has links to all the other files.
 --- That has the game's name, after which LÖVE names the folder of saved games.
 function M.launch_own(program, code, scratch, arguments)
-  local game = core.real_path(arguments[1] or ".")
-  if not (game and core.file_kind(game .. "/main.lua")) then
+  local game = core.real_path(arguments[1] or ".") or ""
+  if game == "" or not core.file_kind(game .. "/main.lua") then
     errors.fail("give the folder of a game, which has main.lua; unpack a .love file first")
   end
   local is_configured = core.file_kind(game .. "/conf.lua") ~= nil
