@@ -9,14 +9,6 @@
 /* A cdata with this bit in the byte before its type has its size in the 8 bytes before it. */
 #define CDATA_HAS_SIZE 0x80
 
-static uint8_t byte_at(uintptr_t address) {
-  return (uint8_t)number_at(address, 1);
-}
-
-static size_t count_at(uintptr_t address) {
-  return number_at(address, 4);
-}
-
 static bool is_wide(const Heap *heap) {
   return heap->vm->luajit->reference_size == 8;
 }

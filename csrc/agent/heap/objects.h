@@ -67,6 +67,14 @@ GUARDED static inline uint64_t number_at(uintptr_t address, size_t size) {
   return number;
 }
 
+static inline uint8_t byte_at(uintptr_t address) {
+  return (uint8_t)number_at(address, 1);
+}
+
+static inline size_t count_at(uintptr_t address) {
+  return number_at(address, 4);
+}
+
 static inline uintptr_t word_at(uintptr_t address) {
   return number_at(address, sizeof(uintptr_t));
 }

@@ -19,14 +19,6 @@ enum { ARRAY_HINT_BYTES = 4, NODES_WITH_POINTER = 8 };
 enum { LONG_STRING_WITH_BYTES = -1, LONG_STRING_FIXED = -2, LONG_STRING_EXTERNAL = -3 };
 enum { LONG_STRING_BYTES = 32, EXTERNAL_STRING_BYTES = 48 };
 
-static uint8_t byte_at(uintptr_t address) {
-  return (uint8_t)number_at(address, 1);
-}
-
-static size_t count_at(uintptr_t address) {
-  return number_at(address, 4);
-}
-
 static Object object_of(uint8_t tag, uintptr_t address) {
   if (LUA_VERSION_NUM > 501 && !(tag & PUC_COLLECTABLE)) return 0;
   switch (tag & TYPE_BITS) {
