@@ -64,6 +64,7 @@ static int run(lua_State *L) {
 }
 
 int main(int argc, char **argv) {
+  if (argc == 2 && strcmp(argv[1], "-v") == 0) return puts(LUA_COPYRIGHT) < 0;
   lua_State *L = luaL_newstate();
   luaL_openlibs(L);
   lua_gc(L, LUA_GCGEN, 0, 0);
