@@ -92,7 +92,9 @@ static Object pop_from(const Heap *heap, lua_State *coroutine) {
   return object;
 }
 
-static void visit_locals(const Heap *heap, lua_State *coroutine, LinkVisitor *visit, void *data) {
+static void visit_locals(const Heap *heap, Object object, LinkVisitor *visit, void *data) {
+  /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+  lua_State *coroutine = (lua_State *)object_address(object);
   if (!heap->reader->has_room(heap, coroutine)) return;
   lua_Debug call;
   for (int level = 0; level < MAX_NAMED_CALLS && lua_getstack(coroutine, level, &call); level++) {
@@ -120,9 +122,7 @@ void heap_each_link(Heap *heap, Object object, LinkVisitor *visit, void *data) {
                         data};
     reader->each_entry(heap, object, true, visit_entry, &table);
   } else if (kind != OBJECT_STRING) {
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-    if (kind == OBJECT_COROUTINE)
-      visit_locals(heap, (lua_State *)object_address(object), visit, data);
+    if (kind == OBJECT_COROUTINE) visit_locals(heap, object, visit, data);
     reader->each_link(heap, object, visit, data);
   }
 }

@@ -101,7 +101,7 @@ local function greeting_of(runtime)
   end
   local printed = excerpt_of(ours)
   if runtime.is_default then
-    error(failure.message, 0)
+    error(printed ~= "" and printed .. "\n" .. failure.message or failure.message, 0)
   elseif printed:find("[Dd]ynamic %a+ not %a+ed") or printed:find("undefined symbol: lua") then
     error("it cannot load C modules, and luaperf's agent is one; use a build that can", 0)
   end
