@@ -108,10 +108,14 @@ local function run_team(job, measurements, start_team, is_interpreted)
     if measurements[i].pilot.pattern.warmup_calls == 0 then
       team:batch(i, 1)
     end
-    later_calls[i] = { team:batch(i, 1) }
-    while #later_calls[i] < RENEWALS and job.host.now() < ends_ns do
+    later_calls[i] = {}
+    repeat
+      -- A first call follows a full collection, after which LuaJIT's allocator has to get its pages again.
+      if teams.is_compiled(measurements[i].contender) then
+        team:call(i, "ballast", 0)
+      end
       table.insert(later_calls[i], team:batch(i, 1))
-    end
+    until #later_calls[i] == RENEWALS or job.host.now() >= ends_ns
     first_calls[i] = {}
   end
   repeat
