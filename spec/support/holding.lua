@@ -198,6 +198,23 @@ function T.what_two_holders_share_counts_once_and_names_both(program)
   support.assert_between(M.named(profile, "server").total, sessions.total, sessions.total + 120000)
 end
 
+function T.chance_does_not_decide_between_two_ways_of_one_length(program)
+  local script = { "function fill(app)" }
+  for letter in ("qwertyuiopasdfghjklzxcvbnm"):gmatch(".") do
+    table.insert(script, ("app.%s, app.%s2 = { items }, alias"):format(letter, letter))
+  end
+  table.insert(
+    script,
+    [[end
+    items, alias, app = { ("x"):rep(100000) }, { ("y"):rep(100000) }, {}
+    fill(app)
+    items, alias = nil]]
+  )
+  local profile = M.profile(program, table.concat(script, "\n"))
+  lu.assertTrue(M.named(profile, "app.a[*] (shared)").total > 100000)
+  lu.assertTrue(M.named(profile, "app.a2").total > 100000)
+end
+
 function T.lists_and_trees_fold_into_one_row(program)
   local profile = M.profile(
     program,

@@ -325,21 +325,48 @@ typedef struct {
   Node current;
 } Queue;
 
-static bool lacks_path(void *data, Node node) {
+/* Returns whether a path ends in a field that comes before the end of another. The order of a
+ * table's entries is a matter of chance, and must not decide between two ways of one length.
+ * Otherwise a later snapshot could show the same objects as the growth of another path. */
+static bool precedes(const Paths *paths, Path a, Path b) {
+  const Step *first = paths_step(paths, a);
+  const Step *second = paths_step(paths, b);
+  if (a == b || first->link != LINK_FIELD) return false;
+  return second->link != LINK_FIELD ||
+         strcmp(paths_name(paths, first), paths_name(paths, second)) < 0;
+}
+
+static bool may_get_path(void *data, Node node) {
   const Queue *queue = data;
-  return queue->paths->of_nodes[node] == NO_PATH;
+  return queue->paths->of_nodes[node] == NO_PATH || queue->paths->parents[node] == queue->current;
 }
 
 static void enqueue(void *data, Node node, Path path) {
   Queue *queue = data;
-  queue->paths->of_nodes[node] = path;
-  queue->paths->parents[node] = queue->current;
-  queue->nodes[path == OWN_PATH ? --queue->first_own : queue->end++] = node;
+  Paths *paths = queue->paths;
+  Path earlier = paths->of_nodes[node];
+  if (earlier == NO_PATH) queue->nodes[path == OWN_PATH ? --queue->first_own : queue->end++] = node;
+  if (earlier == NO_PATH || (earlier > OWN_PATH && precedes(paths, path, earlier)))
+    paths->of_nodes[node] = path;
+  paths->parents[node] = queue->current;
 }
 
+/* Gives paths to a node's targets, and queues them in the order of their fields. */
 static void expand(Queue *queue, Node node) {
+  Paths *paths = queue->paths;
+  uint32_t start = queue->end;
   queue->current = node;
-  paths_each_from(queue->paths, node, lacks_path, enqueue, queue);
+  paths_each_from(paths, node, may_get_path, enqueue, queue);
+  for (uint32_t i = start + 1; i < queue->end; i++) {
+    Node target = queue->nodes[i];
+    uint32_t place = i;
+    for (; place > start &&
+           precedes(paths, paths->of_nodes[target], paths->of_nodes[queue->nodes[place - 1]]);
+         place--) {
+      queue->nodes[place] = queue->nodes[place - 1];
+    }
+    queue->nodes[place] = target;
+  }
 }
 
 static void drain(Queue *queue) {
