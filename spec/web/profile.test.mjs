@@ -74,6 +74,7 @@ test("a heap's page leads with its holders, and tells what goes with a path", as
   const page = await visit(t, browser, fileUrl("heap.html"));
   assert.match(await page.locator(".holders tbody tr").first().innerText(), /handlers\.shutdown\[\*\]/);
   assert.ok((await page.textContent(".holders")).includes("also held by"));
+  assert.ok((await page.locator(".holders tbody td").first().boundingBox()).height < 40);
   await page.click(".function-table button:has-text('(Session, shared)')");
   assert.match(await page.innerText(".source"), /6,000 objects would be freed/);
   assert.ok((await page.textContent(".source")).includes(HOSTILE));

@@ -11,7 +11,7 @@ local tables = require "luaperf.util.tables"
 local M = {}
 
 --- A page lists this many holders.
-local TOP_HOLDERS = 30
+local TOP_HOLDERS = 10
 
 --- Returns tables of holders as JSON can hold them. A cell with a style gives its text alone.
 ---@param all luaperf.ShownHolders[]

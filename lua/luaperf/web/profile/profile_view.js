@@ -30,7 +30,7 @@ function flameLegend({ profiles, routines, isDifference }) {
   const changes = [
     ["costs more", flameColour("worse", 0.12)],
     ["costs less", flameColour("better", 0.12)],
-    ["within noise", flameColour("lua", 0)],
+    [profiles[0].mode === "retained" ? "unchanged" : "within noise", flameColour("lua", 0)],
   ];
   const entries = isDifference ? changes : kinds;
   return entries.map(([words, fill]) => element("span", "dim", swatch(fill), words));
