@@ -15,7 +15,7 @@ end
 -- Runs a script in all four ways, and requires the same outcome. Returns the output.
 local function assert_same(code, environment)
   support.needs("page-faults")
-  lu.skipIf(support.shell(lua .. " -v").status ~= 0, "the tests do not run in the standard interpreter")
+  lu.skipIf(require("probe").sanitized, "the sanitizers do not run in the standard interpreter")
   support.write("s.lua", code)
   environment = (environment or "") .. " "
   local expected = outcome_of(environment .. lua .. " s.lua hi -x")

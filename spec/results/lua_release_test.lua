@@ -8,7 +8,6 @@ local T = {}
 local SPEC = "return { { name = 'a', run = os.clock } }"
 
 function T.a_run_has_the_release_that_the_interpreter_reports()
-  lu.skipIf(require("probe").sanitized, "the sanitized interpreter has no flag -v")
   local release = support.output(support.quote(support.lua) .. " -v"):match("Lua (%S+)")
   local result = support.run_spec(SPEC)
   lu.assertEquals({ result.run.meta.lua_release, result.entries.a.lua_release }, { release, nil })
