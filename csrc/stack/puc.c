@@ -293,14 +293,17 @@ static int inner_frame_count(const Walk *walk) {
 }
 
 /* Returns whether the innermost call is only half written. Lua may take the next record before it
- * fills that in. In 5.1 a tail call moves to its caller's record, and for a moment both have it. */
+ * fills that in. Before 5.4 a tail call starts in the next record and moves to its caller's, which
+ * leaves a copy that has run no instruction. */
 static bool is_half_written(const Vm *vm, uintptr_t coroutine, uintptr_t record, const Call *call) {
   const PucLayout *layout = vm->puc;
   uintptr_t caller = next_record(vm, record, false);
   uintptr_t caller_slot = checked_slot(vm, coroutine, word_at(vm, caller, layout->call.function));
   if (caller_slot >= call->arguments.low - PUC_VALUE_BYTES) return true;
-  return layout->call.array_size && call->function.type == VALUE_LUA &&
-         word_at(vm, caller, layout->call.counter) == call->prototype.code.low;
+  if (call->function.type != VALUE_LUA) return false;
+  uintptr_t start = call->prototype.code.low;
+  if (layout->call.saves_counter) return call->counter == start;
+  return layout->call.array_size && word_at(vm, caller, layout->call.counter) == start;
 }
 
 /* Returns whether the C function of the innermost call has not started, or has returned. */
