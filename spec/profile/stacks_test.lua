@@ -189,9 +189,10 @@ end
 
 function T.require_is_a_frame_that_names_its_module_and_has_the_cost_of_compiling_it()
   support.write("large.lua", "local t = {} " .. ("t.field = t.field and 1 or { 2, 'three' }\n"):rep(30000))
-  support.write("outer.lua", "require 'large' require('spec.support.profiling').burn(30)")
+  support.write("outer.lua", "require 'large' burn(50)")
   local result = support.script([[
     package.path = "./?.lua;" .. package.path
+    burn = require("spec.support.profiling").burn
     local plain = require
     function require(name) return (plain(name)) end
     local profile = plain("luaperf").profile(function()
@@ -203,7 +204,7 @@ function T.require_is_a_frame_that_names_its_module_and_has_the_cost_of_compilin
   local profile = cjson.decode(result.stdout)
   local large = profiling.named(profile, 'require "large"')
   lu.assertEquals({ large.kind, large.self > 5e6 }, { "c", true })
-  support.assert_between(profiling.named(profile, 'require "outer"').total - large.total, 20e6, 50e6)
+  support.assert_between(profiling.named(profile, 'require "outer"').total - large.total, 30e6, 80e6)
   lu.assertEquals(profiling.all_named(profile, "package.searchers"), {})
   lu.assertTrue(profiling.named(profile, "string.rep").total > 0)
 end
