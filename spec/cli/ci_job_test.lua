@@ -8,7 +8,7 @@ local T = {}
 local GIT = support.GIT
 
 local function job_of_the_manual()
-  return (fs.read(support.root .. "/docs/gate.md"):match("```yaml\n(.-)```"))
+  return (fs.read(support.root .. "/docs/guides/gate.md"):match("```yaml\n(.-)```"))
 end
 
 local function commit_library(directory, source)

@@ -8,9 +8,11 @@ local T = {}
 
 local function pages()
   local paths = { "README.md" }
-  for _, name in ipairs(core.list_directory("docs")) do
-    if name:find("%.md$") then
-      table.insert(paths, "docs/" .. name)
+  for _, folder in ipairs({ "docs", "docs/guides", "docs/reference", "docs/internals" }) do
+    for _, name in ipairs(core.list_directory(folder)) do
+      if name:find("%.md$") then
+        table.insert(paths, folder .. "/" .. name)
+      end
     end
   end
   return paths
@@ -19,7 +21,7 @@ end
 function T.every_lua_and_json_example_works()
   for _, page in ipairs(pages()) do
     -- The tutorial's blocks build on each other, so it has a test of its own.
-    if page ~= "docs/tutorial.md" then
+    if page ~= "docs/guides/tutorial.md" then
       examples.check_page(page)
     end
   end

@@ -70,7 +70,7 @@ function T.the_tutorial_prints_what_it_shows()
   local function run(lines, last_status)
     return support.shell(("%s\ncd %s\n(exit %d)\n%s"):format(PRELUDE, directory, last_status, lines))
   end
-  for language, code in fs.read(support.root .. "/docs/tutorial.md"):gmatch("```(%a+)\n(.-)```") do
+  for language, code in fs.read(support.root .. "/docs/guides/tutorial.md"):gmatch("```(%a+)\n(.-)```") do
     if language == "lua" then
       support.write(directory .. "/" .. code:match("^%-%- (%S+)"), code)
     elseif language == "sh" then
