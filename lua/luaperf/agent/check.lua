@@ -12,6 +12,7 @@ local M = {}
 ---@field fields table<string, luaperf.Rule>? The rules for the fields of a table, by key.
 ---@field required string[]? The fields that it must have.
 ---@field items luaperf.Rule? The rule for all that it holds under other keys.
+---@field choices any[]? The values that it allows, if they are few.
 
 --- Above this, a float no longer holds every whole number.
 M.MAX_WHOLE = 9007199254740992
@@ -86,6 +87,7 @@ function M.one_of(choices)
       end
       return false
     end,
+    choices = choices,
   }
 end
 

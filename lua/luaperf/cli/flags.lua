@@ -65,7 +65,9 @@ function M.value(command, form, help, rule, parse)
   local flag = names:match("%S+$")
   local is_duration = argname == "TIME" and not parse
   local convert = is_duration and M.duration(flag, rule) or M.converter(flag, rule, parse)
-  return command:option(names, help):argname(argname):convert(convert)
+  local option = command:option(names, help):argname(argname):convert(convert)
+  option.completions = rule.choices
+  return option
 end
 
 --- Declares --budget.

@@ -43,14 +43,9 @@ function M.configure(command)
   )
   script.configure(command, "profile")
   attaching.configure(command)
-  command
-    :option(
-      "--mode",
-      "What to charge: cpu (the default) is time on the CPU, wall is elapsed time, alloc is bytes allocated, "
-        .. "heap is bytes still reachable at the end, and retained is who holds those."
-    )
-    :argname("MODE")
-    :convert(flags.converter("--mode", check.one_of(profiles.MODES), tostring))
+  local mode_help = "What to charge: cpu (the default) is time on the CPU, wall is elapsed time, alloc is bytes "
+    .. "allocated, heap is bytes still reachable at the end, and retained is who holds those."
+  flags.value(command, "--mode MODE", mode_help, check.one_of(profiles.MODES), tostring)
   command
     :option(
       "--rate",
