@@ -46,6 +46,21 @@ end
 local SUM = "(list)\n  local sum = 0\n  for _, n in ipairs(list) do sum = sum + n end\n  return sum\nend\n"
 local TRIM = "(text)\n  local start = text:find('%S')\n  return text:sub(start):match('.*%S')\nend\n"
 
+function T.test_a_function_without_a_sample_on_one_side_is_new_only_if_the_text_shows_that()
+  local base = profile_of({ ["a.lua"] = "function sum" .. SUM })
+  local head = profile_of({ ["a.lua"] = "function sum" .. SUM, ["b.lua"] = "function trim" .. TRIM })
+  for _, kind in ipairs({ "c", "native", "collector" }) do
+    table.insert(head.functions, { kind = kind, name = kind, source = "", line = 0 })
+  end
+  local function statuses(...)
+    return table.concat(require("luaperf.util.tables").column(match.functions(...), "status"), " ")
+  end
+  lu.assertEquals(statuses(base, head), "same same same same same")
+  lu.assertEquals(statuses(head, base), "same same same same same")
+  lu.assertEquals(statuses(base, head, true), "same new same same same")
+  lu.assertEquals(statuses(head, base, true), "same gone same same same")
+end
+
 function T.test_functions_are_found_after_they_moved_and_swapped()
   local base = "function sum" .. SUM .. "function trim" .. TRIM
   local head = "-- new\nfunction trim" .. TRIM .. "function sum" .. SUM

@@ -22,9 +22,9 @@ local function run_of(functions, more)
   }
 end
 
-local function shown_as(format, run)
+local function shown_as(format, run, verbose)
   local document = documents.new(format)
-  explanations.add(document, run)
+  explanations.add(document, run, verbose)
   return document:text()
 end
 
@@ -45,9 +45,41 @@ Why the time of decode changed (each function's own, per call):
     json.lua:131
   old (gone)       50.0 µs  →     0 ns  -50.0 µs  [-50.5 µs, -49.5 µs]
     json.lua:131 of base
-  and 1 more, in the JSON and the page
+  and 1 more, with --verbose
 ]]
   )
+end
+
+function T.a_verbose_report_leaves_nothing_out()
+  local long_line = ("x = x + 1 "):rep(15) .. "-- the end"
+  local functions = {}
+  local places = {}
+  for i = 1, 5 do
+    functions[i] = changed("f" .. i, 1000 * i, { hottest_text = long_line, callee = "fast.scan" })
+    functions[i].native_callees = { "outer", "middle", "inner" }
+    places[i] =
+      { source = "json.lua", line = i, reason = "why", change = i, base_processes = 0, head_processes = 5 }
+  end
+  local run = run_of(functions, { jit = places, processes = 5 })
+  for i = 2, 12 do
+    run.explanations[i] = tables.merge(run.explanations[1], { benchmark_name = "case" .. i })
+  end
+  for _, format in ipairs({ "table", "markdown" }) do
+    lu.assertStrContains(shown_as(format, run), "and 2 more places")
+    local shown = shown_as(format, run, true)
+    lu.assertNotStrContains(shown, "more")
+    lu.assertNotStrContains(shown, "…")
+    for _, words in ipairs({ "f1 ", "json.lua:1 why", "outer > middle > inner:  " .. long_line, "case12" }) do
+      lu.assertStrContains(shown, words)
+    end
+  end
+end
+
+function T.a_path_with_its_line_is_never_cut()
+  local source = ("deep/"):rep(30) .. "json.lua"
+  local shown =
+    shown_as("table", run_of({ changed("parse", 41000, { source = source, hottest_text = "s = 1" }) }))
+  lu.assertStrContains(shown, source .. ":131:  s = 1")
 end
 
 function T.it_says_when_nothing_is_blamed_and_why()

@@ -137,7 +137,8 @@ local function look(pass, measured_sum, risk)
   local head_directory = pass.contenders[2].directory or "."
   local matches = match.functions(
     with_unsampled_files(base.profile, base_directory, head.profile, head_directory),
-    with_unsampled_files(head.profile, head_directory, base.profile, base_directory)
+    with_unsampled_files(head.profile, head_directory, base.profile, base_directory),
+    true
   )
   local functions, estimate = explanations.functions(base, head, matches, measured_sum, risk)
   local named_change = 0

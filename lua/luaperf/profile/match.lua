@@ -293,18 +293,18 @@ end
 
 --- Returns whether the other version has a function, judging by the text of its file there.
 ---@param fn luaperf.MatchedFunction
----@return boolean? exists Nil if the text that would tell was kept out of the profile.
+---@return boolean? exists Nil if the other profile lacks the text that would tell.
 local function exists_there(fn)
   local other = fn.file and fn.file.counterpart
   if not other then
-    return false
+    return nil
   elseif fn.line == 0 or is_still_defined(fn) then
     return true
   elseif other.defined_names and proper_name(fn) then
     return other.defined_names:find(excerpts.hash_of(fn.name), 1, true) ~= nil
-  elseif other.is_partial then
+  elseif other.is_partial or not other.lines then
     return nil
-  elseif not other.lines or not proper_name(fn) then
+  elseif not proper_name(fn) then
     return false
   end
   local name = fn.name:match("[A-Za-z0-9_]*$")
@@ -369,12 +369,27 @@ local function is_renamed(base, head)
   return base.line > 0 and not is_still_defined(base)
 end
 
+--- Returns whether the other version surely lacks a function that only one profile has.
+---@param fn luaperf.MatchedFunction
+---@param has_all_files boolean?
+---@return boolean
+local function is_missing_there(fn, has_all_files)
+  if not fn.file then
+    -- A snapshot of a heap has every object. A C function may only have gone without a sample.
+    return fn.row.kind == "object"
+  elseif not fn.file.counterpart then
+    return has_all_files == true
+  end
+  return exists_there(fn) == false
+end
+
 --- Matches the functions of two profiles. Each function of either is in exactly one match. Those of head come
 --- first, in their order.
 ---@param base luaperf.ProfileData
 ---@param head luaperf.ProfileData
+---@param has_all_files? boolean Each profile has the text of every file of the other that exists in its version.
 ---@return luaperf.FunctionMatch[]
-function M.functions(base, head)
+function M.functions(base, head, has_all_files)
   local base_side = read_side(base)
   local head_side = read_side(head)
   match_without_text(base_side.functions, head_side.functions)
@@ -393,13 +408,30 @@ function M.functions(base, head)
       local status = is_renamed(counterpart, fn) and "renamed" or "same"
       table.insert(matches, { base = counterpart.place, head = fn.place, status = status })
     else
-      table.insert(matches, { head = fn.place, status = exists_there(fn) == false and "new" or "same" })
+      table.insert(
+        matches,
+        { head = fn.place, status = is_missing_there(fn, has_all_files) and "new" or "same" }
+      )
     end
   end
   for _, fn in ipairs(unmatched(base_side.functions)) do
-    table.insert(matches, { base = fn.place, status = exists_there(fn) == false and "gone" or "same" })
+    table.insert(
+      matches,
+      { base = fn.place, status = is_missing_there(fn, has_all_files) and "gone" or "same" }
+    )
   end
   return matches
+end
+
+--- Returns the words that go with a function's name, such as "new" or "was parse", or nil if there are none.
+---@param status string
+---@param base_name string? The name that a renamed function had.
+---@return string?
+function M.remark(status, base_name)
+  if status == "renamed" then
+    return "was " .. (base_name or "another function")
+  end
+  return status ~= "same" and status or nil
 end
 
 return M

@@ -250,7 +250,7 @@ end
 ---@param bisection luaperf.Bisection
 ---@param format string "table" or "markdown".
 ---@param colour? boolean
----@param verbose? boolean Whether the steps are listed.
+---@param verbose? boolean Whether the steps are listed, and the explanations are whole.
 ---@return string
 function M.render(bisection, format, colour, verbose)
   local document = documents.new(format, colour)
@@ -262,7 +262,7 @@ function M.render(bisection, format, colour, verbose)
     document:list(heading, suspect_lines(range.suspects))
   end
   if bisection.explanations[1] then
-    explanations.add(document, { benchmarks = {}, explanations = bisection.explanations })
+    explanations.add(document, { benchmarks = {}, explanations = bisection.explanations }, verbose)
   end
   document:table(STEP_TITLES, verbose and step_rows(bisection) or {}, "llrl")
   document:prose({}, remarks_of(bisection))

@@ -2,6 +2,7 @@
 local grid = require "luaperf.util.grid"
 local holders = require "luaperf.report.holders"
 local jit_report = require "luaperf.report.jit"
+local match = require "luaperf.profile.match"
 local number = require "luaperf.util.number"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
@@ -10,20 +11,34 @@ local wording = require "luaperf.report.wording"
 
 local M = {}
 
-local MAX_FUNCTIONS = 3
-local MAX_PLACES = 3
+--- How much of an explanation is shown.
+---@class luaperf.ExplanationLimits
+---@field functions number
+---@field places number
+---@field native_callees number Of a longer chain of native functions, only this many innermost ones are shown.
+---@field markdown_blocks number A comment has room for this many blocks. The cases beyond them are counted.
+---@field cuts_text boolean Whether a name and the text of a line are cut to fit the terminal.
+
+---@type luaperf.ExplanationLimits
+local BRIEF = { functions = 3, places = 3, native_callees = 2, markdown_blocks = 10, cuts_text = true }
+
+---@type luaperf.ExplanationLimits
+local WHOLE = {
+  functions = math.huge,
+  places = math.huge,
+  native_callees = math.huge,
+  markdown_blocks = math.huge,
+  cuts_text = false,
+}
+
+--- A plain run names this many functions of each profile.
+local PROFILED_FUNCTIONS = 3
 
 --- The share of a function that LuaJIT interprets is shown if it has moved by this much.
 local NOTABLE_INTERPRETED_SHIFT = 0.25
 
 --- A plain run names the costliest place that keeps code from being compiled, if it has this share of the time.
 local NOTABLE_PLACE_SHARE = 0.05
-
---- Of a longer chain of native functions, only this many innermost ones are shown.
-local MAX_NATIVE_CALLEES = 2
-
---- A comment has room for this many blocks. The cases beyond them are counted.
-local MAX_MARKDOWN_BLOCKS = 10
 
 --- A name that is wider than this gets a line to itself.
 local NAME_COLUMNS = 36
@@ -35,11 +50,21 @@ local WHAT_IS_CHARGED = {
   heap = "bytes kept",
 }
 
---- Returns one line of printable text that fits the terminal.
----@param words string
+--- The text of a line keeps this many columns, however long its path is.
+local LEAST_TEXT_COLUMNS = 20
+
+--- Returns one line of printable text.
+---@param start string It is never cut, since an editor may jump to the path in it.
+---@param rest string
+---@param limits luaperf.ExplanationLimits
 ---@return string
-local function one_line(words)
-  return wording.cut_end((words:gsub("\t", " ")), grid.COLUMNS)
+local function one_line(start, rest, limits)
+  start = text.printable(start)
+  rest = rest:gsub("\t", " ")
+  if not limits.cuts_text then
+    return start .. text.printable(rest)
+  end
+  return start .. wording.cut_end(rest, math.max(grid.COLUMNS - grid.width(start), LEAST_TEXT_COLUMNS))
 end
 
 --- Returns text that is wrapped for a terminal.
@@ -53,28 +78,30 @@ end
 
 --- Returns words such as "in fast.scan > strchr", or nil if no C function has most of a function's change.
 ---@param fn luaperf.ExplainedFunction
+---@param limits luaperf.ExplanationLimits
 ---@return string?
-local function callees_of(fn)
+local function callees_of(fn, limits)
   local natives = fn.native_callees or {}
-  if #natives > MAX_NATIVE_CALLEES then
-    natives = { "…", table.unpack(natives, #natives - MAX_NATIVE_CALLEES + 1) }
+  if #natives > limits.native_callees then
+    natives = { "…", table.unpack(natives, #natives - limits.native_callees + 1) }
   end
   return fn.callee and "in " .. table.concat(tables.join({ fn.callee }, natives), " > ")
 end
 
 --- Returns where to look in a function, or nil if it is not in any source.
 ---@param fn luaperf.ExplainedFunction
+---@param limits luaperf.ExplanationLimits
 ---@return string?
-local function place_of(fn)
+local function place_of(fn, limits)
   local line = fn.hottest_line or fn.line
   if line == 0 then
-    return callees_of(fn)
+    return callees_of(fn, limits)
   end
   local place = ("%s:%d"):format(fn.hottest_source or fn.source, line)
   if fn.head == 0 then
     place = place .. " of base"
   end
-  return fn.callee and ("%s, %s"):format(place, callees_of(fn)) or place
+  return fn.callee and ("%s, %s"):format(place, callees_of(fn, limits)) or place
 end
 
 --- Returns words such as "2% → 90% interpreted", or nil if that share has not moved.
@@ -127,17 +154,17 @@ end
 --- Returns a function's figures and place as text, which the page shows too.
 ---@param fn luaperf.ExplainedFunction
 ---@param unit string
+---@param limits? luaperf.ExplanationLimits By default, nothing is left out.
 ---@return { status: string?, base: string, head: string, change: string, interval: string, place: string? }
-function M.describe_function(fn, unit)
-  local statuses = { renamed = "was " .. (fn.base_name or "another function"), new = "new", gone = "gone" }
-  local remarks = tables.join({ statuses[fn.status] }, { interpreted_shift(fn) })
+function M.describe_function(fn, unit, limits)
+  local remarks = tables.join({ match.remark(fn.status, fn.base_name) }, { interpreted_shift(fn) })
   return {
     status = remarks[1] and table.concat(remarks, ", "),
     base = number.quantity(fn.base, unit),
     head = number.quantity(fn.head, unit),
     change = wording.signed(fn.change, unit),
     interval = ("[%s, %s]"):format(wording.signed(fn.low, unit), wording.signed(fn.high, unit)),
-    place = place_of(fn),
+    place = place_of(fn, limits or WHOLE),
   }
 end
 
@@ -163,8 +190,9 @@ end
 
 --- Returns the functions with the largest changes. Those that went the way of the whole case come first.
 ---@param functions luaperf.ExplainedFunction[]
+---@param count number
 ---@return luaperf.ExplainedFunction[]
-local function largest(functions)
+local function largest(functions, count)
   local sum = 0
   for _, fn in ipairs(functions) do
     sum = sum + fn.change
@@ -174,7 +202,7 @@ local function largest(functions)
   end)
   local with_case = {}
   local against_case = {}
-  for i = 1, math.min(#by_size, MAX_FUNCTIONS) do
+  for i = 1, math.min(#by_size, count) do
     local goes_with_case = (by_size[i].change >= 0) == (sum >= 0)
     table.insert(goes_with_case and with_case or against_case, by_size[i])
   end
@@ -184,16 +212,18 @@ end
 --- Returns two lines for each function: its costs, and the line of source to look at.
 ---@param functions luaperf.ExplainedFunction[]
 ---@param unit string
+---@param limits luaperf.ExplanationLimits
 ---@param colour boolean?
 ---@return string[]
-local function function_lines(functions, unit, colour)
+local function function_lines(functions, unit, limits, colour)
   local rows = {}
   local names = {}
   local places = {}
   for i, fn in ipairs(functions) do
-    local shown = M.describe_function(fn, unit)
+    local shown = M.describe_function(fn, unit, limits)
     names[i] = "  " .. fn.name .. (shown.status and " (" .. shown.status .. ")" or "")
-    places[i] = shown.place and shown.place .. (fn.hottest_text and ":  " .. fn.hottest_text or "")
+    local code = fn.hottest_text and ":  " .. fn.hottest_text or ""
+    places[i] = shown.place and one_line("    " .. shown.place, code, limits)
     rows[i] = {
       grid.width(names[i]) > NAME_COLUMNS and "" or names[i],
       shown.base,
@@ -207,12 +237,10 @@ local function function_lines(functions, unit, colour)
   local lines = {}
   for i, row in ipairs(rows) do
     if row[1] == "" then
-      table.insert(lines, one_line(names[i]))
+      table.insert(lines, one_line("", names[i], limits))
     end
     table.insert(lines, (next_row()))
-    if places[i] then
-      table.insert(lines, one_line("    " .. places[i]))
-    end
+    lines[#lines + 1] = places[i]
   end
   return lines
 end
@@ -226,31 +254,39 @@ local function add_warnings(lines, warnings, colour)
   end
 end
 
----@param explanation luaperf.Explanation
----@param colour boolean?
+--- Returns the line that tells where to find what a brief explanation leaves out.
+---@param what string
+---@param document luaperf.Document
 ---@return string
-local function explanation_block(explanation, colour)
+local function left_out(what, document)
+  -- Who reads Markdown cannot add a flag.
+  local words = document.is_markdown and "  and %s, in the JSON and the page" or "  and %s, with --verbose"
+  return grid.paint(words:format(what), "dim", document.colour)
+end
+
+---@param explanation luaperf.Explanation
+---@param limits luaperf.ExplanationLimits
+---@param document luaperf.Document
+---@return string
+local function explanation_block(explanation, limits, document)
+  local colour = document.colour
   local words, style = M.describe(explanation)
   local lines = { paragraph(words, style, colour) }
   if explanation.error then
     return lines[1]
   end
-  tables.append(lines, function_lines(largest(explanation.functions), explanation.unit, colour))
-  if #explanation.functions > MAX_FUNCTIONS then
-    local more = ("  and %d more, in the JSON and the page"):format(#explanation.functions - MAX_FUNCTIONS)
-    table.insert(lines, grid.paint(more, "dim", colour))
+  local functions = largest(explanation.functions, limits.functions)
+  tables.append(lines, function_lines(functions, explanation.unit, limits, colour))
+  if #explanation.functions > #functions then
+    table.insert(lines, left_out(("%d more"):format(#explanation.functions - #functions), document))
   end
   local places = M.describe_places(explanation)
-  for i = 1, math.min(#places, MAX_PLACES) do
+  for i = 1, math.min(#places, limits.places) do
     table.insert(lines, grid.note(" ", text.printable(places[i].what), nil, colour))
-    table.insert(lines, one_line("    " .. places[i].size))
+    table.insert(lines, "    " .. places[i].size)
   end
-  if #places > MAX_PLACES then
-    local more = "  and %s, in the JSON and the page"
-    table.insert(
-      lines,
-      grid.paint(more:format(wording.counted(#places - MAX_PLACES, "more place")), "dim", colour)
-    )
+  if #places > limits.places then
+    table.insert(lines, left_out(wording.counted(#places - limits.places, "more place"), document))
   end
   for _, holder in ipairs(holders.of_explanation(explanation)) do
     table.insert(lines, "  " .. text.printable(holder.what))
@@ -298,7 +334,7 @@ local function profile_block(entry, colour)
     WHAT_IS_CHARGED[profile.mode]
   )
   local rows = {}
-  for i = 1, math.min(#profile.functions, MAX_FUNCTIONS) do
+  for i = 1, math.min(#profile.functions, PROFILED_FUNCTIONS) do
     local fn = profile.functions[i]
     if fn.self > 0 then
       local line = hottest_line(profile, i - 1)
@@ -324,10 +360,12 @@ end
 --- Adds a block of lines for each explanation of a comparison, or for each profile of a plain run.
 ---@param document luaperf.Document
 ---@param run { benchmarks: luaperf.Entry[], explanations: luaperf.Explanation[]? }
-function M.add(document, run)
+---@param verbose boolean? Each explanation is then shown whole.
+function M.add(document, run, verbose)
+  local limits = verbose and WHOLE or BRIEF
   local blocks = {}
   for _, explanation in ipairs(run.explanations or {}) do
-    table.insert(blocks, explanation_block(explanation, document.colour))
+    table.insert(blocks, explanation_block(explanation, limits, document))
   end
   if run.explanations and #blocks == 0 then
     blocks[1] = "No case changed confidently in time or in lua.bytes, so nothing is blamed."
@@ -337,9 +375,9 @@ function M.add(document, run)
       table.insert(blocks, profile_block(entry, document.colour))
     end
   end
-  if document.is_markdown and #blocks > MAX_MARKDOWN_BLOCKS then
-    local more = ("%d more are in the JSON and the page."):format(#blocks - MAX_MARKDOWN_BLOCKS)
-    blocks = tables.join({ table.unpack(blocks, 1, MAX_MARKDOWN_BLOCKS) }, { more })
+  if document.is_markdown and #blocks > limits.markdown_blocks then
+    local more = ("%d more are in the JSON and the page."):format(#blocks - limits.markdown_blocks)
+    blocks = tables.join({ table.unpack(blocks, 1, limits.markdown_blocks) }, { more })
   end
   document:verbatim(blocks)
 end

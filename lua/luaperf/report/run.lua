@@ -45,7 +45,7 @@ local function add_plain_run(document, run, verbose)
     legend = with_hint(document, overview.legend(run, columns))
     shown = overview.shown(columns)
   end
-  explanations.add(document, run)
+  explanations.add(document, run, verbose)
   document:prose({ { legend, style = "dim" } }, remarks.all(run, shown))
 end
 
@@ -100,7 +100,7 @@ local function add_comparison(document, run, verbose)
   local chosen = verbose and highlights.all(run) or highlights.of(run)
   add_changes(document, "benchmark", chosen.rows)
   add_changes(document, "other metrics", chosen.others or {})
-  explanations.add(document, run)
+  explanations.add(document, run, verbose)
   local said = remarks.all(run, chosen.shown)
   if #chosen.unchanged > 0 or #chosen.rows > 0 or #said > 0 then
     local paragraphs = {}

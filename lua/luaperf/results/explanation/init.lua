@@ -2,9 +2,9 @@
 --- look at in each. Pure. It runs in the tool.
 ---
 --- Both profiles are sums over the same number of calls, so their values can be subtracted.
-local alignment = require "luaperf.profile.alignment"
 local callees = require "luaperf.results.explanation.callees"
 local changes = require "luaperf.results.explanation.changes"
+local line_match = require "luaperf.profile.line_match"
 local profiles = require "luaperf.profile"
 local tables = require "luaperf.util.tables"
 
@@ -53,58 +53,25 @@ M.UNITS = { runtime = "ns", ["lua.bytes"] = "bytes", ["lua.retained"] = "bytes" 
 --- The text of a line is cut to this many characters, since a minified file is one line.
 local MAX_TEXT_CHARACTERS = 200
 
---- The part of one line's cost that belongs to the function that is explained.
----@class luaperf.LineCost
----@field source string
----@field line integer
----@field value number
-
---- Returns the lines that have a function's own cost. The collector's lines are those that set it off.
+--- Returns the part of a line's cost that belongs to a function's own. The collector's lines are those that set it off.
 ---@param profile luaperf.ProfileData
+---@param row luaperf.ProfileLine?
 ---@param place integer? Nil if the profile lacks the function.
----@return luaperf.LineCost[]
-local function lines_of(profile, place)
-  local is_collector = place and profile.functions[place + 1].kind == "collector"
-  local lines = {}
-  for _, row in ipairs(profile.lines) do
-    if is_collector or row["function"] == place then
-      local in_collector = 0
-      for _, callee in ipairs(row.callees or {}) do
-        if profile.functions[callee["function"] + 1].kind == "collector" then
-          in_collector = in_collector + callee.value
-        end
-      end
-      local value = is_collector and in_collector or row.self - in_collector
-      table.insert(lines, { source = row.source, line = row.line, value = value })
+---@return number
+local function own_part(profile, row, place)
+  if not row or not place then
+    return 0
+  end
+  local in_collector = 0
+  for _, callee in ipairs(row.callees or {}) do
+    if profile.functions[callee["function"] + 1].kind == "collector" then
+      in_collector = in_collector + callee.value
     end
   end
-  return lines
-end
-
---- Returns what base spent on the same line as each of head's. A line that is new or edited has nothing.
----@param base luaperf.ProfileData
----@param head luaperf.ProfileData
----@param base_function luaperf.ProfileFunction?
----@param base_lines luaperf.LineCost[]
----@return fun(cost: luaperf.LineCost): number
-local function base_cost_finder(base, head, base_function, base_lines)
-  local costs = {}
-  for _, cost in ipairs(base_lines) do
-    local key = cost.source .. ":" .. cost.line
-    costs[key] = (costs[key] or 0) + cost.value
+  if profile.functions[place + 1].kind == "collector" then
+    return in_collector
   end
-  local alignments = {}
-  return function(cost)
-    local source = base_function and base_function.kind == "lua" and base_function.source or cost.source
-    if not base.sources[source] or not head.sources[cost.source] then
-      return 0
-    elseif not alignments[cost.source] then
-      local head_lines = alignment.lines(head.sources[cost.source])
-      alignments[cost.source] = alignment.align(head_lines, alignment.lines(base.sources[source]))
-    end
-    local line = alignments[cost.source][cost.line]
-    return line and costs[source .. ":" .. line] or 0
-  end
+  return row["function"] == place and row.self - in_collector or 0
 end
 
 --- Returns a line of a source as an explanation has it.
@@ -118,28 +85,37 @@ function M.text_at(source_text, line)
   return code:sub(first, beyond - 1):match("^.*[^ \t]")
 end
 
---- Returns the line that costs most, or with `base_cost_of`, the one whose cost rose most.
----@param lines luaperf.LineCost[]
----@param base_cost_of (fun(cost: luaperf.LineCost): number)?
----@return luaperf.LineCost? hottest Nil if no line has a cost.
-local function hottest_line(lines, base_cost_of)
-  local with_cost = {}
-  for _, cost in ipairs(lines) do
-    if cost.value > 0 then
-      table.insert(with_cost, cost)
+--- Returns the line whose cost rose most. Of a function that got cheaper, it returns the one that costs most. The line
+--- is head's, unless only base has a cost in the function.
+---@param base luaperf.ProfileData
+---@param head luaperf.ProfileData
+---@param change luaperf.CostChange
+---@param lines luaperf.LineMatch[]
+---@return luaperf.ProfileLine? hottest Nil if no line has a cost.
+local function hottest_line(base, head, change, lines)
+  local candidates = {}
+  for _, line in ipairs(lines) do
+    local before = own_part(base, line.base, change.match.base)
+    local after = own_part(head, line.head, change.match.head)
+    if after > 0 then
+      table.insert(candidates, { row = line.head, score = change.change > 0 and after - before or after })
+    elseif before > 0 and change.head == 0 then
+      table.insert(candidates, { row = line.base, score = before })
     end
   end
-  return tables.ranked(with_cost, function(cost)
-    return cost.value - (base_cost_of and base_cost_of(cost) or 0)
+  local hottest = tables.ranked(candidates, function(candidate)
+    return candidate.score
   end)[1]
+  return hottest and hottest.row
 end
 
 --- Returns a change as it is stored and shown.
 ---@param base luaperf.ProfileData
 ---@param head luaperf.ProfileData
 ---@param change luaperf.CostChange
+---@param lines luaperf.LineMatch[]
 ---@return luaperf.ExplainedFunction
-local function describe(base, head, change)
+local function describe(base, head, change, lines)
   local match = change.match
   local in_base = match.base and base.functions[match.base + 1]
   local fn = match.head and head.functions[match.head + 1] or in_base --[[@as luaperf.ProfileFunction]]
@@ -148,8 +124,7 @@ local function describe(base, head, change)
     kind = fn.kind,
     source = fn.source,
     line = fn.line,
-    -- Only the text of a Lua function can show that a version lacks it.
-    status = fn.kind == "lua" and match.status or "same",
+    status = match.status,
     base = change.base,
     head = change.head,
     change = change.change,
@@ -159,19 +134,14 @@ local function describe(base, head, change)
   if in_base and row.status == "renamed" then
     row.base_name = in_base.name
   end
-  local base_lines = lines_of(base, match.base)
-  local head_lines = lines_of(head, match.head)
   -- The line that is shown for a function that got cheaper is head's, and may no longer make the call.
   if change.change > 0 or change.head == 0 then
     row.callee, row.native_callees = callees.of_change(base, head, match)
   end
-  local base_cost_of = change.change > 0 and base_cost_finder(base, head, in_base, base_lines) or nil
-  -- The line is head's, unless only base has a cost in the function.
-  local in_head = change.head > 0
-  local hottest = hottest_line(in_head and head_lines or base_lines, base_cost_of)
+  local hottest = hottest_line(base, head, change, lines)
   if hottest then
     row.hottest_line = hottest.line
-    row.hottest_text = M.text_at((in_head and head or base).sources[hottest.source], hottest.line)
+    row.hottest_text = M.text_at((change.head > 0 and head or base).sources[hottest.source], hottest.line)
     row.hottest_source = hottest.source ~= fn.source and hottest.source or nil
   end
   return row
@@ -201,9 +171,10 @@ end
 ---@return luaperf.CostChanges estimate
 function M.functions(base, head, matches, sum, risk)
   local estimate = changes.estimate(base, head, matches, sum, risk)
+  local lines = estimate.sure[1] and line_match.lines(base.profile, head.profile, matches) or {}
   local functions = {}
   for i, change in ipairs(estimate.sure) do
-    functions[i] = describe(base.profile, head.profile, change)
+    functions[i] = describe(base.profile, head.profile, change, lines)
     functions[i].base_interpreted = interpreted_part(base, change.match.base, change.base)
     functions[i].head_interpreted = interpreted_part(head, change.match.head, change.head)
   end
