@@ -46,7 +46,7 @@ function T.each_command_has_help_that_fits_the_screen()
     lu.assertNil(help:match(("[^\n]"):rep(101)), command)
     commands = commands + 1
   end
-  lu.assertEquals(commands, 19)
+  lu.assertEquals(commands, 21)
 end
 
 return T
