@@ -43,7 +43,7 @@ local function growth(name, size, make, extension, arguments)
     local met = time < 14 and peak < 12
     return met, ("%.1f× the time and %.1f× the memory"):format(time, peak)
   end
-  return { name = "growth: " .. name, target = "linear", measure = measure }
+  return { name = "growth: " .. name, target = "under 14× and 12×", measure = measure }
 end
 
 local function write_trace(path, zones)

@@ -202,7 +202,7 @@ return {
   },
   {
     name = "lab: a 10% step in 3% of noise",
-    target = "placed within one commit; flat series unmarked",
+    target = "placed within one commit in 95%; at most 0.5% of flat series marked",
     measure = shift_figure,
   },
 }
