@@ -15,8 +15,10 @@ local UNITS = { "ns", "µs", "ms", "B", "kB" }
 
 -- Whether a collection comes while the counts are taken is chance. It decides whether there is a column
 -- for collections, and whether a count of allocations is exact or goes from one figure to another. The width
--- of the intervals decides whether there is room for the column of instructions.
-local CHANCE_WORDS = { ["lua.collections"] = true, ["lua.instr."] = true, exact = true, to = true }
+-- of the intervals decides whether there is room for the column of instructions. On a busy machine, the change in
+-- bytes may be too unsure to get a column.
+local CHANCE_WORDS =
+  { ["lua.collections"] = true, ["lua.instr."] = true, ["lua.bytes"] = true, exact = true, to = true }
 
 -- Keeps what is the same in every run: the words.
 local function masked(line)
