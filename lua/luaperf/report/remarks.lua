@@ -4,6 +4,7 @@ local complexity = require "luaperf.report.complexity"
 local figures = require "luaperf.report.figures"
 local grid = require "luaperf.util.grid"
 local metrics = require "luaperf.results.metrics"
+local noise = require "luaperf.report.noise"
 local number = require "luaperf.util.number"
 local reasons = require "luaperf.counters.reasons"
 local relevance = require "luaperf.report.relevance"
@@ -83,12 +84,15 @@ local function whole_runtimes(entries, measured)
   return is_whole and runtimes.any_chosen(entries) and "on " .. wording.runtimes(entries) or nil
 end
 
+--- Returns the words of the warnings that are not about noise.
 ---@param holder luaperf.Entry|luaperf.Meta
 ---@return string[]
 local function warnings_of(holder)
   local sentences = {}
-  for i, warning in ipairs(warnings.of(holder)) do
-    sentences[i] = warnings.text(warning)
+  for _, warning in ipairs(warnings.of(holder)) do
+    if not noise.CODES[warning.code] then
+      table.insert(sentences, warnings.text(warning))
+    end
   end
   return sentences
 end
@@ -164,6 +168,10 @@ function M.problems(run)
     end
   end
   add("warning:", warnings_of)
+  for _, found in ipairs(noise.of(measured_entries(run))) do
+    local words = names_of(found.entries) .. ": " .. warnings.text(found.warning)
+    table.insert(remarks, { label = "warning:", words = words })
+  end
   add("error:", errors_of)
   for _, words in ipairs(warnings_of(run.meta)) do
     if not is_said_by_gate(run, words) then
