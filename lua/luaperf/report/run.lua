@@ -74,7 +74,9 @@ local function add_changes(document, title, list)
     local interval = { change.interval, style = "dim" }
     local verdict = { change.verdict, style = change.style }
     local cells = { label, change.base, change.head, change.change, interval, verdict }
-    table.insert(rows, tables.join(cells, changes.vm_cells(change, vm_columns)))
+    local row = tables.join(cells, changes.vm_cells(change, vm_columns)) --[[@as luaperf.TableRow]]
+    row.has_failed = change.verdict == "failed"
+    table.insert(rows, row)
   end
   document:table(titles, rows, "lrrrllr", NAME_COLUMNS)
 end

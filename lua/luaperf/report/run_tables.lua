@@ -193,7 +193,7 @@ local function add_table(document, cases, layout, has_times)
   local heading
   for _, case in ipairs(cases) do
     for _, entry in ipairs(case) do
-      local row = { names[entry].name }
+      local row = { names[entry].name, has_failed = entry.error ~= nil }
       local has_row = has_times
       for _, column in ipairs(layout.columns) do
         local cell = column.cells[entry] or ""

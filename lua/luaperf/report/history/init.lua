@@ -138,7 +138,8 @@ local function markdown_rows(data, groups)
   local rows = {}
   for _, group in ipairs(groups) do
     for i, shift in ipairs(group.shifts) do
-      local commit = i == 1 and { group.commit, group.subject } or { "", "" }
+      -- Each row names its commit, because a document that is too long may lack the row before.
+      local commit = { group.commit, i == 1 and group.subject or "" }
       local name = summary.label(shift --[[@as luaperf.Entry]])
       local before, after = levels_of(data, shift)
       local words = table.concat(tables.join({ shift.shown.verdict }, shift.shown.doubts), "; ")
