@@ -129,12 +129,13 @@ test-threads: setup
 		run-tests JOBS=1 ONLY="trace/threads threads_may_record"
 
 # What comes from npm. conda-forge's stylua cannot parse Lua 5.4.
+# From 1.65 on, playwright-core sends a command that Firefox 153 lacks.
 WEB := $(BUILD)/web
 export WEB_TOOLS := $(abspath $(WEB))
 $(WEB)/installed:
 	npm install --silent --no-package-lock --prefix $(WEB) @paulirish/trace_engine@0.0.71 \
-		playwright-core@1.66.1 typescript@7.1.2 eslint@10.17.0 @eslint/js@10.0.1 globals@17.15.1 \
-		prettier@3.10.3 @johnnymorganz/stylua-bin@2.5.2 speedscope@1.25.0 ajv@6.15.1
+		browser-driver@npm:playwright-core@1.64.1 typescript@7.1.2 eslint@10.17.0 @eslint/js@10.0.1 \
+		globals@17.15.1 prettier@3.10.3 @johnnymorganz/stylua-bin@2.5.2 speedscope@1.25.0 ajv@6.15.1
 	@touch $@
 
 # Our traces in Chrome DevTools' own trace engine.
@@ -142,9 +143,12 @@ test-devtools: all $(WEB)/installed
 	@$(WITH_PATHS) $(LUA) spec/trace/devtools_trace.lua $(WEB)
 	cp spec/trace/devtools.mjs $(WEB) && cd $(WEB) && node --test devtools.mjs
 
-# The pages in Chromium, which must be on PATH.
+# The pages in chromium and firefox-esr, which must be on PATH. WEB_BROWSER=firefox runs only that one.
 test-browser: all $(WEB)/installed
-	@$(WITH_PATHS) node --test --test-concurrency=1 spec/web/*.test.mjs
+	@for browser in $(or $(WEB_BROWSER),chromium firefox); do \
+		echo "the pages in $$browser"; \
+		WEB_BROWSER=$$browser $(WITH_PATHS) node --test --test-concurrency=1 spec/web/*.test.mjs || exit; \
+	done
 
 # A profile's files in pprof, flamegraph.pl and speedscope's schema. Go must be on PATH.
 test-readers: all $(WEB)/installed

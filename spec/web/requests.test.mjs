@@ -1,9 +1,10 @@
-// Tests the trace viewer's page in Chromium, on programs that have requests rather than frames.
+// Tests the trace viewer's page in a real browser, on programs that have requests rather than frames.
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import {
+  assertFits,
   command,
   fileUrl,
   HOSTILE,
@@ -17,7 +18,7 @@ import {
   shows,
   visit,
 } from "./support.mjs";
-import { drawn, saveAs, summaryOf, tipAt, zoneRow } from "./viewer_support.mjs";
+import { drawn, saveAs, summaryOf, tipAt, typeBudget, zoneRow } from "./viewer_support.mjs";
 
 const browser = await launch();
 after(() => browser.close());
@@ -72,7 +73,7 @@ test("the slowest request of the example server is found from the timeline", asy
 
   await page.setViewportSize({ width: 400, height: 800 });
   await drawn(page);
-  assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 400);
+  await assertFits(page);
 });
 
 test("async spans are drawn, coroutines share lanes, and a suspended zone is faded", async (t) => {
@@ -116,7 +117,7 @@ test("a page that is a file ranks and explains by a zone or a span, and saves th
   await page.keyboard.press("t");
   await shows(page, "#title", "Timeline");
 
-  await page.fill("#budget", "20");
+  await typeBudget(page, "20");
   await shows(page, "#statistics", "1 over budget");
   await saveAs(page, "saved.json");
   assert.deepEqual(

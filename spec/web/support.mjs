@@ -1,15 +1,18 @@
-// What the tests of the pages share: a real Chromium, the real command, and a scratch directory.
+// What the tests of the pages share: a real browser, the real command, and a scratch directory.
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync } from "node:fs";
 import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 
 // The tools from npm are installed in the build directory, where `import` does not look.
 export const requireTool = createRequire(resolve(process.env.WEB_TOOLS ?? "build/web", "index.js"));
-const { chromium } = requireTool("playwright-core");
+const { chromium, firefox } = requireTool("browser-driver");
+
+const TIMEOUT_MS = 30000;
 
 export const root = resolve(".");
 export const scratch = mkdtempSync(join(tmpdir(), "luaperf-pages-"));
@@ -61,24 +64,73 @@ export async function serving(...args) {
   return { url, child, stop };
 }
 
-// Starts the Chromium that $CHROMIUM names, or else the one on PATH.
+const downloadsPath = join(scratch, "downloads");
+mkdirSync(downloadsPath);
+
+const onPath = (name) => execFileSync("sh", ["-c", `command -v ${name}`], { encoding: "utf8" }).trim();
+
+// Each browser has its background services off. It also resolves no name and uses no proxy, so that a
+// service which has no switch reaches nothing.
+const LAUNCHERS = {
+  chromium: () =>
+    chromium.launch({
+      downloadsPath,
+      executablePath: process.env.CHROMIUM ?? onPath("chromium"),
+      args: [
+        "--disable-gpu",
+        "--disable-quic",
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        "--no-proxy-server",
+      ],
+    }),
+  firefox: () =>
+    firefox.launch({
+      // This channel drives an ordinary Firefox through WebDriver BiDi, and turns off updates and telemetry.
+      channel: "moz-firefox",
+      downloadsPath,
+      executablePath: process.env.FIREFOX ?? onPath("firefox-esr"),
+      // Without this variable, a release of Firefox ignores services.settings.server.
+      env: { ...process.env, MOZ_REMOTE_SETTINGS_DEVTOOLS: "1" },
+      firefoxUserPrefs: {
+        "browser.region.network.url": "",
+        "dom.push.connection.enabled": false,
+        "network.captive-portal-service.enabled": false,
+        "network.dns.disabled": true,
+        "network.proxy.type": 0,
+        "network.trr.mode": 5,
+        "services.settings.server": "data:,#remote-settings-dummy/v1",
+      },
+    }),
+};
+
+export const browserName = process.env.WEB_BROWSER || "chromium";
+
+// Starts the browser that $WEB_BROWSER names.
 export function launch() {
-  const executablePath =
-    process.env.CHROMIUM ?? execFileSync("sh", ["-c", "command -v chromium"]).toString().trim();
-  const args = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-background-networking",
-    "--disable-component-update",
-  ];
-  return chromium.launch({ executablePath, args });
+  assert.ok(Object.hasOwn(LAUNCHERS, browserName), `WEB_BROWSER is chromium or firefox, not ${browserName}`);
+  return LAUNCHERS[browserName]();
+}
+
+// Goes back one step within a page, and waits until the page has been told.
+function goBackWithin(page) {
+  return page.evaluate(
+    () =>
+      new Promise((done) => {
+        addEventListener("popstate", () => done(), { once: true });
+        history.back();
+      }),
+  );
 }
 
 // Opens a page. The test fails if the page throws, logs an error, opens a dialog, or asks for anything
 // from elsewhere.
-export async function visit(t, browser, url, colorScheme = "light") {
-  const page = await browser.newPage({ viewport: { width: 1280, height: 860 }, colorScheme });
-  page.setDefaultTimeout(15000);
+export async function visit(t, browser, url, theme = "light") {
+  const page = await browser.newPage({ viewport: { width: 1280, height: 860 } });
+  page.setDefaultTimeout(TIMEOUT_MS);
+  // The driver's own goBack waits for an event that Firefox does not send for a step within a page.
+  page.goBack = () => goBackWithin(page);
   const problems = [];
   page.on("pageerror", (error) => problems.push(error.stack));
   page.on("console", (message) => {
@@ -99,7 +151,26 @@ export async function visit(t, browser, url, colorScheme = "light") {
     assert.deepEqual(problems, []);
   });
   await page.goto(url);
+  // Firefox cannot emulate a system with a dark theme, so this uses the page's button.
+  if (theme === "dark") await page.locator("#theme").dispatchEvent("click");
   return page;
+}
+
+// Clicks on what saves a file, and returns the file's path once it is whole. This watches the directory,
+// because the driver misses the downloads of Firefox.
+export async function downloadBy(page, selector) {
+  const earlier = new Set(readdirSync(downloadsPath));
+  await page.click(selector);
+  const deadline = Date.now() + TIMEOUT_MS;
+  while (Date.now() < deadline) {
+    // Both browsers write under a temporary name. Firefox holds the real name with an empty file meanwhile.
+    const added = readdirSync(downloadsPath).filter((name) => !earlier.has(name));
+    const name = added.find((each) => !/^\.|\.(part|crdownload)$/.test(each));
+    const path = name && join(downloadsPath, name);
+    if (path && statSync(path, { throwIfNoEntry: false })?.size > 0) return path;
+    await sleep(20);
+  }
+  assert.fail("nothing was saved");
 }
 
 // This name would break the page or run code, if it were ever taken for markup or for a template.

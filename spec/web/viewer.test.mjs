@@ -1,4 +1,4 @@
-// Tests the trace viewer's page in Chromium, with its keys and the mouse.
+// Tests the trace viewer's page in a real browser, with its keys and the mouse.
 import assert from "node:assert/strict";
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -17,7 +17,7 @@ import {
   shows,
   visit,
 } from "./support.mjs";
-import { drawn, saveAs, sendFrame, summaryOf, tipAt, zoneRow } from "./viewer_support.mjs";
+import { drawn, saveAs, sendFrame, summaryOf, tipAt, typeBudget, zoneRow } from "./viewer_support.mjs";
 
 const browser = await launch();
 after(() => browser.close());
@@ -248,7 +248,7 @@ test("a flight recorder's budget and frame numbers survive --html and saving, in
     await saveAs(page, "hitch-saved.json");
     assert.deepEqual(summaryOf("hitch-saved.json"), summaryOf(file));
 
-    await page.fill("#budget", "250");
+    await typeBudget(page, "250");
     await saveAs(page, "hitch-saved.json");
     luaperf("view", "hitch-saved.json", "--html", "again.html");
     const again = await visit(t, browser, fileUrl("again.html"));

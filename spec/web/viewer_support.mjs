@@ -1,6 +1,7 @@
 // What the tests of the trace viewer's page share.
+import { copyFileSync } from "node:fs";
 import { join } from "node:path";
-import { luaperf, scratch, shows } from "./support.mjs";
+import { downloadBy, luaperf, scratch, shows } from "./support.mjs";
 
 // Waits for two animation frames, after which the page has drawn the effect of the last key.
 export function drawn(page) {
@@ -24,8 +25,14 @@ export async function zoneRow(page, name) {
 
 // Clicks on "Save trace", and puts the file in the scratch directory.
 export async function saveAs(page, name) {
-  const [saved] = await Promise.all([page.waitForEvent("download"), page.click("#save")]);
-  await saved.saveAs(join(scratch, name));
+  copyFileSync(await downloadBy(page, "#save"), join(scratch, name));
+}
+
+// Replaces the budget. In Firefox, the driver's `fill` adds to a field of numbers instead.
+export async function typeBudget(page, ms) {
+  await page.press("#budget", "Control+A");
+  await page.keyboard.press("Delete");
+  await page.keyboard.type(ms);
 }
 
 // Returns what `luaperf frames` makes of a trace.
