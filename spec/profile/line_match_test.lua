@@ -19,11 +19,7 @@ end
 local function described(base, head)
   local words = {}
   for i, line in ipairs(line_match.lines(base, head, { { base = 0, head = 0, status = "same" } })) do
-    words[i] = ("%s>%s%s"):format(
-      line.base and line.base.line or "",
-      line.head_line or "",
-      line.is_unknown and "?" or ""
-    )
+    words[i] = ("%s>%s%s"):format(line.base_line or "", line.head_line or "", line.is_unknown and "?" or "")
   end
   return table.concat(words, " ")
 end
@@ -35,7 +31,8 @@ function T.moved_and_edited_lines_are_paired_and_new_and_removed_ones_are_not()
   lu.assertEquals(described(base, head), ">1 2>2 1>3 3>")
 end
 
-function T.a_line_without_a_sample_on_head_keeps_its_place_there()
+function T.a_line_without_a_sample_on_one_side_keeps_its_place_there()
+  lu.assertEquals(described(profile_of({ "a()", "b()" }, 1), profile_of({ "b()", "a()" })), "2>1 1>2")
   lu.assertEquals(
     described(profile_of({ "a()", "b()" }), profile_of({ "new()", "a()", "b()" }, 3)),
     ">1 1>2 2>3"

@@ -88,7 +88,8 @@ test("native functions have a colour of their own, and show the line that led to
   const inC = await colourAt(page, 0.3, 4);
   const native = await colourAt(page, 0.3, 6);
   assert.ok(inC.green > inC.red && native.red > native.green && native.blue > native.green);
-  assert.match(await page.innerText(".source"), /26.3 ms in hack_digit, .* in \d+ more/);
+  await shows(page, ".source h2", "search");
+  assert.match(await page.innerText(".hottest-lines"), /26.3 ms in hack_digit, .* in \d+ more/);
   const legendEntry = (shown) => shown.locator("span.dim", { hasText: /^native$/ }).count();
   assert.equal(await legendEntry(page), 1);
   await page.click("canvas", { position: await pointAt(page, 0.3, 6) });
@@ -119,12 +120,12 @@ test("a search marks its functions, and counts a stack once", async (t) => {
 
 test("the table sorts, and the source has each line's cost", async (t) => {
   const page = await visit(t, browser, fileUrl("profile.html"));
-  await shows(page, ".source .hottest", /^350 ms35%9 +local raw = .*50.0 ms in \(collector\)$/);
+  await shows(page, ".source .marked", /^350 ms35%9 +local raw = .*50.0 ms in \(collector\)$/);
   await page.getByRole("button", { name: "total" }).click();
   assert.equal((await listedNames(page))[0], "M.decode");
   await page.getByRole("button", { name: "total" }).click();
   assert.equal((await listedNames(page))[0], "(collector)");
-  await page.getByRole("button", { name: "string.gsub" }).click();
+  await page.locator(".function-table").getByRole("button", { name: "string.gsub" }).click();
   await shows(page, ".source tr", /^250 ms25%parser.lua:10return raw:gsub/);
 });
 
@@ -133,9 +134,9 @@ test("the keys do what the pointer does, and the URL brings the view back", asyn
   async function press(...keys) {
     for (const key of keys) await page.keyboard.press(key);
   }
-  await press("/", "s", "Tab", "Enter", "Tab", "ArrowDown", "ArrowRight");
+  await press("/", "s", "Tab", "Enter", "Tab", "Tab", "ArrowDown", "ArrowRight");
   await shows(page, "[role=status]", "string.gsub · [C] · 250 ms (25%)");
-  await press("Enter", "Tab", "Enter");
+  await press("Enter", "Tab", "Tab", "Enter");
   assert.equal(await page.locator("th :focus").innerText(), "function");
 
   const copy = await visit(t, browser, page.url());
@@ -166,13 +167,13 @@ test("a difference colours only what changed by more than noise", async (t) => {
   const same = await colourAt(page, 0.85, 2);
   assert.equal(same.red, same.blue);
   assert.match(await tipAt(page, 0.95, 2), /^check_depth\n.*\nnew\n/);
-  await shows(page, ".source .hottest", /^850 ms56%11/);
+  await shows(page, ".source .marked", /^350 ms850 ms\+500 ms11/);
 
   await page.getByLabel("Version to draw").selectOption("base");
   assert.match(await tipAt(page, 0.9, 2), /^count_lines\n.*\ngone\n/);
   const better = await colourAt(page, 0.9, 2);
   assert.ok(better.blue > better.red);
-  await shows(page, ".source .hottest", /^350 ms35%9/);
+  await shows(page, ".source .marked", /^350 ms850 ms\+500 ms9/);
 });
 
 test("names and source stay text, warnings are shown, and all fits a narrow window", async (t) => {

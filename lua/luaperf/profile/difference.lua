@@ -6,6 +6,7 @@ local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local holders = require "luaperf.profile.holders"
 local jit_match = require "luaperf.profile.jit_match"
+local line_match = require "luaperf.profile.line_match"
 local match = require "luaperf.profile.match"
 local tables = require "luaperf.util.tables"
 local warnings = require "luaperf.util.warnings"
@@ -13,7 +14,7 @@ local warnings = require "luaperf.util.warnings"
 local M = {}
 
 --- A change of up to this many standard errors of sampling is within noise.
-local NOISE_ERRORS = 2
+M.NOISE_ERRORS = 2
 
 ---@class luaperf.FunctionChange
 ---@field name string As in head, unless only base has the function. So are `source` and `line`.
@@ -51,28 +52,48 @@ local NOISE_ERRORS = 2
 ---@field growth luaperf.HeapGrowth? It is there in the mode `retained`.
 ---@field warnings string[]
 
---- Returns the variance that sampling gives each function's own cost, by its place. A stack's count of samples
---- is taken to follow a Poisson distribution.
+--- Returns the variance that sampling gives a stack's value. Its count of samples is taken to follow a Poisson
+--- distribution. A snapshot of a heap is no sample, since it has every object.
+---@param stack luaperf.ProfileStack
+---@param data luaperf.ProfileData
+---@return number
+function M.variance(stack, data)
+  return data.mode == "retained" and 0 or stack.value ^ 2 / math.max(stack.samples, 1)
+end
+
+--- Returns the variance of each function's self, by its place.
 ---@param data luaperf.ProfileData
 ---@return table<integer, number>
 local function variances(data)
   local by_place = {}
   for _, stack in ipairs(data.stacks) do
     local place = stack.frames[#stack.frames]
-    by_place[place] = (by_place[place] or 0) + stack.value ^ 2 / math.max(stack.samples, 1)
+    by_place[place] = (by_place[place] or 0) + M.variance(stack, data)
   end
   return by_place
 end
 
+---@generic T: { change: number }
+---@param rows T[]
+---@return T[]
+local function largest_first(rows)
+  return tables.ranked(rows, function(row)
+    return math.abs(row.change)
+  end)
+end
+
+--- Returns the change of every function's self, the largest first.
 ---@param base luaperf.ProfileData
 ---@param head luaperf.ProfileData
 ---@param matches luaperf.FunctionMatch[]
 ---@return luaperf.FunctionChange[]
-local function function_changes(base, head, matches)
+---@return table<luaperf.FunctionChange, luaperf.FunctionMatch> match_of
+function M.function_changes(base, head, matches)
   local base_variances = variances(base)
   local head_variances = variances(head)
   local changes = {}
-  for _, pair in ipairs(matches) do
+  local match_of = {}
+  for i, pair in ipairs(matches) do
     local before = pair.base and base.functions[pair.base + 1]
     local after = pair.head and head.functions[pair.head + 1]
     local shown = assert(after or before)
@@ -92,14 +113,29 @@ local function function_changes(base, head, matches)
     end
     row.change = row.head - row.base
     local variance = (base_variances[pair.base] or 0) + (head_variances[pair.head] or 0)
-    row.within_noise = row.kind ~= "object" and math.abs(row.change) <= NOISE_ERRORS * math.sqrt(variance)
-    if row.base > 0 or row.head > 0 then
-      table.insert(changes, row)
-    end
+    row.within_noise = row.kind ~= "object" and math.abs(row.change) <= M.NOISE_ERRORS * math.sqrt(variance)
+    changes[i] = row
+    match_of[row] = pair
   end
-  return tables.ranked(changes, function(row)
-    return math.abs(row.change)
-  end)
+  return largest_first(changes), match_of
+end
+
+--- The change of a line's self. It is 0 if that is not known.
+---@class luaperf.LineChange: luaperf.LineMatch
+---@field change number
+
+--- Returns the change of every line, the largest first.
+---@param base luaperf.ProfileData
+---@param head luaperf.ProfileData
+---@param matches luaperf.FunctionMatch[]
+---@return luaperf.LineChange[]
+function M.line_changes(base, head, matches)
+  local changes = {}
+  for i, line in ipairs(line_match.lines(base, head, matches)) do
+    local change = (line.head and line.head.self or 0) - (line.base and line.base.self or 0)
+    changes[i] = tables.merge(line, { change = line.is_unknown and 0 or change })
+  end
+  return largest_first(changes)
 end
 
 ---@param base luaperf.ProfileData
@@ -116,9 +152,7 @@ local function place_changes(base, head, matches)
     row.change = row.head - row.base
     changes[i] = row
   end
-  return tables.ranked(changes, function(row)
-    return math.abs(row.change)
-  end)
+  return largest_first(changes)
 end
 
 ---@param data luaperf.ProfileData
@@ -178,7 +212,9 @@ function M.of(base, head, names, matches)
     base = base_side,
     head = head_side,
     change = head.total - base.total,
-    functions = function_changes(base, head, matches),
+    functions = tables.filter(M.function_changes(base, head, matches), function(row)
+      return row.base > 0 or row.head > 0
+    end),
     jit = base.jit and head.jit and place_changes(base, head, matches),
     growth = head.mode == "retained" and holders.growth(base, head) or nil,
     warnings = warnings.texts(found),

@@ -17,7 +17,8 @@ local MAX_CANDIDATES = 100
 ---@field match luaperf.FunctionMatch That of its function.
 ---@field base luaperf.ProfileLine?
 ---@field head luaperf.ProfileLine?
----@field head_line integer? Its number in head, which may have the line although no sample fell on it there.
+---@field base_line integer? Its number in base, which may have the line although no sample fell on it there.
+---@field head_line integer?
 ---@field is_unknown boolean? A profile lacks the text, so nothing tells what the line cost on the other side.
 
 --- Two versions of a source.
@@ -119,16 +120,21 @@ local function lines_of_function(match, before, after, source)
   local by_number = {}
   for i, row in ipairs(after.rows) do
     lines[i] = { match = match, head = row, head_line = row.line, is_unknown = is_unknown }
+    if source and holds(before.fn, source.to_base[row.line]) then
+      lines[i].base_line = source.to_base[row.line]
+    end
     by_number[row.line] = lines[i]
   end
   local numbers = source and numbers_in_head(before, after, source) or {}
   for _, row in ipairs(before.rows) do
     local number = numbers[row.line]
-    if by_number[number] then
-      by_number[number].base = row
-    else
-      table.insert(lines, { match = match, base = row, head_line = number, is_unknown = is_unknown })
+    local line = by_number[number]
+    if not line then
+      line = { match = match, head_line = number, is_unknown = is_unknown }
+      table.insert(lines, line)
     end
+    line.base = row
+    line.base_line = row.line
   end
   return lines
 end

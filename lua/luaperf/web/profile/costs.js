@@ -1,7 +1,7 @@
 // One profile, or two that are set against each other, in the form that the parts of their view share.
 // A side is one of the profiles: the only one, or base and then head. A routine is a function with its
 // matches on all sides, and its id is its place in the list of routines.
-import { percent, quantity } from "../common/kit.js";
+import { element, percent, quantity } from "../common/kit.js";
 
 /**
  * @typedef {object} ProfiledFunction
@@ -30,6 +30,7 @@ import { percent, quantity } from "../common/kit.js";
  * @property {number} line
  * @property {number} function
  * @property {number} self
+ * @property {number} [total] With the Lua functions that it calls. An old profile lacks it.
  * @property {{ function: number, value: number }[]} [callees] The parts of `self` that are not Lua.
  *
  * @typedef {object} Profile The stored form, which docs/formats.md describes.
@@ -38,16 +39,32 @@ import { percent, quantity } from "../common/kit.js";
  * @property {number} total
  * @property {number} samples
  * @property {ProfiledFunction[]} functions
- * @property {ProfiledLine[]} lines
- * @property {{ frames: number[], value: number }[]} stacks
+ * @property {{ frames: number[], value: number, variance?: number }[]} stacks
  * @property {Record<string, string>} sources
  * @property {Record<string, string>} [source_faults]
  * @property {JitPlace[]} [jit] The costliest first.
  * @property {string} [jit_note] It tells of interpreted time that no place accounts for.
  *
+ * @typedef {object} FunctionMatch
+ * @property {number} [base] A place in that side's functions, as `head` is.
+ * @property {number} [head]
+ * @property {string} [remark]
+ * @property {number[]} own
+ *
+ * @typedef {object} LineMatch
+ * @property {ProfiledLine} [base]
+ * @property {ProfiledLine} [head]
+ * @property {number} [base_line]
+ * @property {number} [head_line]
+ * @property {boolean} [is_unknown]
+ *
  * @typedef {object} ProfileViewData What web/profile/init.lua makes.
  * @property {Profile[]} profiles One for each side.
- * @property {{ base?: number, head?: number, status: string }[]} [matches] Only with two sides.
+ * @property {ProfiledLine[]} [lines] Only with one side. The hottest first.
+ * @property {number} top_lines How many lines are listed.
+ * @property {FunctionMatch[]} [matches] This and the next two are there with two sides. The largest change first.
+ * @property {LineMatch[]} [line_changes] In that order too.
+ * @property {number} [noise_errors] A change of up to this many standard errors is within noise.
  * @property {import("./holders.js").HolderTable[]} [holders] Only in the mode "retained".
  * @property {string} about
  * @property {string[]} warnings
@@ -57,6 +74,13 @@ import { percent, quantity } from "../common/kit.js";
  * @property {(ProfiledFunction | undefined)[]} versions One for each side.
  * @property {ProfiledFunction} latest That of the last side that has it.
  * @property {string} remark It says that the function is new, gone or renamed. It may be empty.
+ * @property {number[]} [own] In a difference, each side's self with that of the C functions that it calls.
+ * @property {Cost} self
+ * @property {Cost} total
+ *
+ * @typedef {object} Cost
+ * @property {number[]} values One for each side.
+ * @property {number} variance What sampling gives the difference of two values.
  *
  * @typedef {object} Costs
  * @property {Profile[]} profiles
@@ -64,42 +88,59 @@ import { percent, quantity } from "../common/kit.js";
  * @property {number[][]} ids For each side, the id of each of its functions.
  * @property {string} unit
  * @property {boolean} isDifference
+ * @property {number} noiseErrors
  */
 
-/** A change must be this many standard errors to count. A page shows hundreds of changes, so 2 is too few. */
-const NOISE_LIMIT = 3.3;
+export const SIDE_NAMES = ["base", "head"];
 
 /**
- * @param {string} status
- * @param {(ProfiledFunction | undefined)[]} versions
+ * Returns a cost of nothing on each side.
+ * @param {Profile[]} profiles
+ * @returns {Cost}
  */
-function remarkOfMatch(status, versions) {
-  if (status === "renamed") return "was " + versions[0]?.name;
-  // Any other kind of function that one side lacks may only have gone without a sample there.
-  const hasDefinition = versions.some((one) => one?.kind === "lua");
-  return status !== "same" && hasDefinition ? status : "";
+export function noCost(profiles) {
+  return { values: profiles.map(() => 0), variance: 0 };
+}
+
+/**
+ * Adds the variance of each stack to the routines in it.
+ * @param {Costs} costs
+ */
+function addVariances({ profiles, routines, ids }) {
+  profiles.forEach(({ stacks }, side) => {
+    for (const { frames, variance = 0 } of stacks) {
+      routines[ids[side][frames[frames.length - 1]]].self.variance += variance;
+      for (const place of new Set(frames)) routines[ids[side][place]].total.variance += variance;
+    }
+  });
 }
 
 /**
  * @param {ProfileViewData} data
  * @returns {Costs}
  */
-export function costsOf({ profiles, matches }) {
+export function costsOf({ profiles, matches, noise_errors = 0 }) {
+  /** @type {{ places: (number | undefined)[], remark?: string, own?: number[] }[]} */
   const matched =
-    matches?.map(({ base, head, status }) => ({ places: [base, head], status })) ??
-    profiles[0].functions.map((_, place) => ({ places: [place], status: "same" }));
+    matches?.map(({ base, head, remark, own }) => ({ places: [base, head], remark, own })) ??
+    profiles[0].functions.map((_, place) => ({ places: [place] }));
   /** @type {number[][]} */
   const ids = profiles.map(() => []);
-  const routines = matched.map(({ places, status }, id) => {
+  const routines = matched.map(({ places, remark = "", own }, id) => {
     const versions = places.map((place, side) => {
       if (place === undefined) return undefined;
       ids[side][place] = id;
       return profiles[side].functions[place];
     });
     const latest = /** @type {ProfiledFunction} */ (versions.findLast(Boolean));
-    return { id, versions, latest, remark: remarkOfMatch(status, versions) };
+    const self = { values: versions.map((one) => one?.self ?? 0), variance: 0 };
+    const total = { values: versions.map((one) => one?.total ?? 0), variance: 0 };
+    return { id, versions, latest, remark, own, self, total };
   });
-  return { profiles, routines, ids, unit: profiles[0].unit, isDifference: profiles.length === 2 };
+  const isDifference = profiles.length === 2;
+  const costs = { profiles, routines, ids, unit: profiles[0].unit, isDifference, noiseErrors: noise_errors };
+  if (isDifference) addVariances(costs);
+  return costs;
 }
 
 /**
@@ -131,23 +172,20 @@ export function costWithShare(value, { total, unit }) {
 }
 
 /**
- * Returns whether two costs differ by more than sampling alone would explain. The number of samples in a
- * cost is taken to have a Poisson distribution.
- * @param {Costs} costs
- * @param {number} base
- * @param {number} head
+ * Returns by how much a cost is greater on head than on base.
+ * @param {{ values: number[] }} cost
  */
-export function exceedsNoise({ profiles }, base, head) {
-  // A snapshot of a heap has every object.
-  if (profiles[0].mode === "retained") return base !== head;
-  const weights = profiles.map(({ total, samples }) => total / samples);
-  // A side with no samples, such as code that allocates nothing, is taken to be sampled like the other.
-  const baseWeight = weights[0] || weights[1];
-  const headWeight = weights[1] || weights[0];
-  // If nothing changed, both sides estimate one cost, and the side with more samples estimates it better.
-  const common = (base / baseWeight + head / headWeight) / (1 / baseWeight + 1 / headWeight);
-  const standardError = Math.sqrt(common * (baseWeight + headWeight));
-  return Math.abs(head - base) > NOISE_LIMIT * standardError;
+export function changeOfCost({ values: [base, head] }) {
+  return head - base;
+}
+
+/**
+ * Returns whether a cost changed by more than sampling alone would explain.
+ * @param {Costs} costs
+ * @param {Cost} cost
+ */
+export function exceedsNoise({ noiseErrors }, cost) {
+  return Math.abs(changeOfCost(cost)) > noiseErrors * Math.sqrt(cost.variance);
 }
 
 /**
@@ -157,4 +195,25 @@ export function exceedsNoise({ profiles }, base, head) {
  */
 export function signedQuantity(change, unit) {
   return (change > 0 ? "+" : "") + quantity(change, unit);
+}
+
+/**
+ * Returns the change of a cost. It has a colour if it exceeds the noise.
+ * @param {Costs} costs
+ * @param {Cost} cost
+ */
+export function shownChange(costs, cost) {
+  const change = changeOfCost(cost);
+  const words = signedQuantity(change, costs.unit);
+  if (!exceedsNoise(costs, cost)) return element("span", "dim", words);
+  return element("b", change > 0 ? "bad" : "better", words);
+}
+
+/**
+ * Formats both values of a cost, such as "14.3 µs → 36.6 µs".
+ * @param {{ values: number[] }} cost
+ * @param {string} unit
+ */
+export function baseToHead({ values }, unit) {
+  return values.map((value) => quantity(value, unit)).join(" → ");
 }

@@ -3,7 +3,7 @@
 import { choose } from "../common/address.js";
 import { colour, element, fitted, prepare, tooltip, write } from "../common/kit.js";
 import { lineageOf, pathTo, ROOT_ID } from "./call_tree.js";
-import { costWithShare, definedAt, exceedsNoise, signedQuantity } from "./costs.js";
+import { changeOfCost, costWithShare, definedAt, exceedsNoise, signedQuantity } from "./costs.js";
 
 /** @typedef {import("./call_tree.js").CallNode} CallNode */
 
@@ -76,22 +76,24 @@ export function flameColour(meaning, chroma = 0.09, turn = 0) {
 
 /**
  * @param {import("./costs.js").Costs} costs
- * @param {number[]} values
+ * @param {CallNode} node
  */
-function colourOfChange(costs, [base, head]) {
-  if (!exceedsNoise(costs, base, head)) return flameColour("lua", 0);
+function colourOfChange(costs, node) {
+  if (!exceedsNoise(costs, node)) return flameColour("lua", 0);
+  const change = changeOfCost(node);
   const whole = Math.max(costs.profiles[0].total, costs.profiles[1].total);
-  const strength = Math.min(Math.abs(head - base) / whole / STRONGEST_CHANGE, 1);
-  return flameColour(head > base ? "worse" : "better", 0.04 + 0.1 * Math.sqrt(strength));
+  const strength = Math.min(Math.abs(change) / whole / STRONGEST_CHANGE, 1);
+  return flameColour(change > 0 ? "worse" : "better", 0.04 + 0.1 * Math.sqrt(strength));
 }
 
 /**
  * @param {FlameScene} scene
  * @param {CallNode} node
  */
-function colourOfNode({ tree: { costs }, found }, { id, values }) {
+function colourOfNode({ tree: { costs }, found }, node) {
+  const { id } = node;
   if (found?.has(id)) return flameColour("found", 0.17);
-  if (costs.isDifference) return colourOfChange(costs, values);
+  if (costs.isDifference) return colourOfChange(costs, node);
   if (id === ROOT_ID) return flameColour("lua", 0);
   const { kind } = costs.routines[id].latest;
   if (kind === "unknown" || kind === "truncated") return flameColour("lua", 0);
@@ -144,7 +146,7 @@ function paintBoxes(canvas, scene, boxes) {
 }
 
 const FLAME_HELP =
-  "Click a box to zoom. Or use the keys: the arrows move, Enter zooms, Escape zooms out, and / searches.";
+  "Click a box to zoom. Or use the keys: the arrows move, Enter zooms, Escape zooms out, / searches, and s goes to the source.";
 
 /**
  * Returns the lines that describe a node: its name, where it is defined, and its cost.
@@ -157,7 +159,7 @@ function describeNode(costs, node) {
   if (node.id !== ROOT_ID) lines.push(definedAt(routines[node.id].latest), routines[node.id].remark);
   if (costs.isDifference) {
     const [base, head] = node.values;
-    const doubt = exceedsNoise(costs, base, head) ? "" : ", within the noise of sampling";
+    const doubt = exceedsNoise(costs, node) || node.variance === 0 ? "" : ", within the noise of sampling";
     lines.push("base: " + costWithShare(base, profiles[0]));
     lines.push("head: " + costWithShare(head, profiles[1]));
     lines.push("change: " + signedQuantity(head - base, unit) + doubt);
@@ -172,7 +174,7 @@ function describeNode(costs, node) {
  * @param {CallNode} node
  */
 function zoomToNode(node) {
-  choose({ zoom: pathTo(node), function: node.id === ROOT_ID ? "" : String(node.id) });
+  choose({ zoom: pathTo(node), function: node.id === ROOT_ID ? "" : String(node.id), line: "" });
 }
 
 /**

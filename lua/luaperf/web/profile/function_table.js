@@ -1,7 +1,8 @@
 // The table of a profile's functions. A column's title sorts by it, and a function's name selects it.
 import { choose, chosen } from "../common/address.js";
 import { button, element, grouped, percent, quantity, table, tableRow } from "../common/kit.js";
-import { costWithShare, definedAt, exceedsNoise, signedQuantity } from "./costs.js";
+import { changeOfCost, costWithShare, definedAt, shownChange } from "./costs.js";
+import { makeOneTabStop } from "./row_keys.js";
 
 /** @typedef {import("./costs.js").Routine} Routine */
 
@@ -32,15 +33,6 @@ const NAME_COLUMN = {
 };
 
 /**
- * @param {Routine} routine
- * @param {number} side
- * @param {"self" | "total"} field
- */
-function costOfRoutine({ versions }, side, field) {
-  return versions[side]?.[field] ?? 0;
-}
-
-/**
  * @param {import("./costs.js").Costs} costs
  * @param {"self" | "total"} field
  * @returns {FunctionColumn}
@@ -64,7 +56,7 @@ function sideColumn({ unit }, name, side) {
   return {
     key: name,
     title: name + " self",
-    order: (a, b) => costOfRoutine(b, side, "self") - costOfRoutine(a, side, "self"),
+    order: (a, b) => b.self.values[side] - a.self.values[side],
     cell: ({ versions }) => (versions[side] ? quantity(versions[side].self, unit) : "-"),
   };
 }
@@ -76,18 +68,12 @@ function sideColumn({ unit }, name, side) {
  */
 function changeColumn(costs, field) {
   /** @param {Routine} routine */
-  const changeOf = (routine) => costOfRoutine(routine, 1, field) - costOfRoutine(routine, 0, field);
+  const sizeOf = (routine) => Math.abs(changeOfCost(routine[field]));
   return {
     key: field,
     title: field + " change",
-    order: (a, b) => changeOf(b) - changeOf(a),
-    cell(routine) {
-      const change = changeOf(routine);
-      const words = signedQuantity(change, costs.unit);
-      const isClear = exceedsNoise(costs, costOfRoutine(routine, 0, field), costOfRoutine(routine, 1, field));
-      if (!isClear) return element("span", "dim", words);
-      return element("b", change > 0 ? "bad" : "better", words);
-    },
+    order: (a, b) => sizeOf(b) - sizeOf(a),
+    cell: (routine) => shownChange(costs, routine[field]),
   };
 }
 
@@ -137,8 +123,12 @@ function sortingTitle({ key, title, ascends = false }, isSorted, isReversed) {
 }
 
 export class FunctionTable {
-  /** @param {import("./costs.js").Costs} costs */
-  constructor(costs) {
+  /**
+   * @param {import("./costs.js").Costs} costs
+   * @param {import("./source_view.js").OpenSource} open
+   */
+  constructor(costs, open) {
+    this.open = open;
     this.columns = functionColumns(costs);
     this.limit = FUNCTIONS_SHOWN;
     this.element = element("div", "function-table");
@@ -151,12 +141,20 @@ export class FunctionTable {
   rowOf(routine, isSelected) {
     const row = tableRow(...this.columns.map((column) => column.cell(routine)));
     if (isSelected) row.ariaCurrent = "true";
-    row.onclick = () => choose({ function: String(routine.id) });
+    row.onclick = () => this.open(routine.id);
     return row;
   }
 
+  /** Scrolls the table, and not the page, until the selected row is in it. */
+  revealSelected() {
+    const row = this.element.querySelector("[aria-current]");
+    if (!row) return;
+    const offset = row.getBoundingClientRect().top - this.element.getBoundingClientRect().top;
+    this.element.scrollTop += offset - this.element.clientHeight / 2;
+  }
+
   /**
-   * Lists some routines in the order that the URL asks for, and by default by their own cost or its change.
+   * Lists some routines in the order that the URL asks for, and by default by their self or its change.
    * @param {Routine[]} routines
    * @param {Routine} [selected]
    */
@@ -170,10 +168,13 @@ export class FunctionTable {
     const titles = this.columns.map((column) => sortingTitle(column, column === sortedBy, isReversed));
     const rows = sorted.slice(0, this.limit).map((routine) => this.rowOf(routine, routine === selected));
     this.element.replaceChildren(table(titles, rows));
+    makeOneTabStop(rows);
     if (sorted.length > this.limit) {
       const more = button(`Show more of the ${grouped(sorted.length)}`, () => {
         this.limit *= 4;
         this.show(routines, selected);
+        // The focus goes to the first row that was added.
+        this.element.querySelectorAll("tbody tr")[rows.length].querySelector("button")?.focus();
       });
       this.element.append(more);
     }

@@ -5,13 +5,18 @@ local export = require "luaperf.profile.export"
 local holders = require "luaperf.report.holders"
 local jit_report = require "luaperf.report.jit"
 local json = require "luaperf.util.json"
+local match = require "luaperf.profile.match"
 local page = require "luaperf.web.page"
+local processes = require "luaperf.profile.processes"
 local tables = require "luaperf.util.tables"
 
 local M = {}
 
 --- A page lists this many holders.
 local TOP_HOLDERS = 10
+
+--- It lists this many lines.
+local TOP_LINES = 10
 
 --- Returns tables of holders as JSON can hold them. A cell with a style gives its text alone.
 ---@param all luaperf.ShownHolders[]
@@ -37,7 +42,6 @@ local function shown_fields(data)
     total = data.total,
     samples = data.samples,
     functions = data.functions,
-    lines = data.lines,
     stacks = data.stacks,
     sources = json.object(tables.merge(data.sources)),
     source_faults = data.source_faults,
@@ -46,12 +50,76 @@ local function shown_fields(data)
   }
 end
 
+--- Returns the fields of one side of a difference. Each stack has its variance.
+---@param data luaperf.ProfileData
+---@return table
+local function side_fields(data)
+  local stacks = {}
+  for i, stack in ipairs(data.stacks) do
+    stacks[i] = { frames = stack.frames, value = stack.value, variance = difference.variance(stack, data) }
+  end
+  return tables.merge(shown_fields(data), { stacks = stacks })
+end
+
+--- Returns what an explanation calls the own cost of each function, by its place.
+---@param data luaperf.ProfileData
+---@return table<integer, number>
+local function own_costs(data)
+  local costs = {}
+  for _, stack in ipairs(data.stacks) do
+    local owner = processes.owner_of(stack.frames, data)
+    costs[owner] = (costs[owner] or 0) + stack.value
+  end
+  return costs
+end
+
+--- Returns the matches of a difference in the order of a terminal's table.
+---@param base luaperf.ProfileData
+---@param head luaperf.ProfileData
+---@param matches luaperf.FunctionMatch[]
+---@return table[]
+local function shown_matches(base, head, matches)
+  local base_own = own_costs(base)
+  local head_own = own_costs(head)
+  local changes, match_of = difference.function_changes(base, head, matches)
+  local shown = {}
+  for i, change in ipairs(changes) do
+    local pair = match_of[change]
+    shown[i] = tables.merge(pair, {
+      remark = change.kind == "lua" and match.remark(change.status, change.base_name) or nil,
+      own = { base_own[pair.base] or 0, head_own[pair.head] or 0 },
+    })
+  end
+  return shown
+end
+
+--- Returns the lines of a difference, the largest change first.
+---@param base luaperf.ProfileData
+---@param head luaperf.ProfileData
+---@param matches luaperf.FunctionMatch[]
+---@return table[]
+local function shown_line_changes(base, head, matches)
+  local shown = {}
+  for i, line in ipairs(difference.line_changes(base, head, matches)) do
+    shown[i] = {
+      base = line.base,
+      head = line.head,
+      base_line = line.base_line,
+      head_line = line.head_line,
+      is_unknown = line.is_unknown,
+    }
+  end
+  return shown
+end
+
 --- Returns the data of the view of one profile.
 ---@param data luaperf.ProfileData
 ---@return table
 function M.view(data)
   return {
     profiles = { shown_fields(data) },
+    lines = data.lines,
+    top_lines = TOP_LINES,
     holders = data.mode == "retained" and plain_tables(holders.of_profile(data, TOP_HOLDERS)) or nil,
     about = export.summary(data),
     warnings = export.warnings(data),
@@ -66,8 +134,11 @@ function M.difference_view(compared)
   local base = origin.base
   local head = origin.head
   return {
-    profiles = { shown_fields(base), shown_fields(head) },
-    matches = origin.matches,
+    profiles = { side_fields(base), side_fields(head) },
+    matches = shown_matches(base, head, origin.matches),
+    line_changes = shown_line_changes(base, head, origin.matches),
+    top_lines = TOP_LINES,
+    noise_errors = difference.NOISE_ERRORS,
     holders = compared.growth and plain_tables({ holders.of_growth(compared.growth, TOP_HOLDERS) }),
     about = ("base: %s · head: %s"):format(export.summary(base), export.summary(head)),
     warnings = export.warnings(compared),

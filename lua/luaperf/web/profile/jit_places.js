@@ -1,5 +1,4 @@
 // The lines that kept LuaJIT from compiling, with what each cost. A line leads to the source of its function.
-import { choose } from "../common/address.js";
 import { button, card, element, stackingTable, tableRow } from "../common/kit.js";
 import { costWithShare, definedAt } from "./costs.js";
 
@@ -26,12 +25,13 @@ function functionAround({ functions }, { source, line }) {
  * @param {import("./costs.js").Costs} costs
  * @param {number} side
  * @param {import("./costs.js").JitPlace} place
+ * @param {import("./source_view.js").OpenSource} open
  */
-function placeRow({ profiles, ids }, side, place) {
+function placeRow({ profiles, ids }, side, place, open) {
   const id = ids[side][functionAround(profiles[side], place)];
   const cell = element("td", "words", definedAt(place));
   if (id !== undefined) {
-    const link = button(definedAt(place), () => choose({ function: String(id) }));
+    const link = button(definedAt(place), () => open(id));
     link.className = "plain";
     link.dataset.control = `place ${definedAt(place)} ${place.reason}`;
     cell.replaceChildren(link);
@@ -44,8 +44,9 @@ function placeRow({ profiles, ids }, side, place) {
  * @param {import("./costs.js").Costs} costs
  * @param {number} side
  * @param {string} sideName It is empty if there is one side.
+ * @param {import("./source_view.js").OpenSource} open
  */
-export function jitCards(costs, side, sideName) {
+export function jitCards(costs, side, sideName, open) {
   const { jit = [], jit_note } = costs.profiles[side];
   if (jit.length === 0 && !jit_note) return [];
   const pills = sideName ? [element("span", "pill", sideName)] : [];
@@ -55,7 +56,7 @@ export function jitCards(costs, side, sideName) {
     made.append(
       stackingTable(
         titles,
-        jit.map((place) => placeRow(costs, side, place)),
+        jit.map((place) => placeRow(costs, side, place, open)),
       ),
     );
   }

@@ -1,18 +1,28 @@
-// The view of one profile, or of the difference of two: a flame graph, a table of functions, and the source of
-// the selected one. All that the reader chooses is in the URL, in the fields of PROFILE_FIELDS.
+// The view of one profile, or of the difference of two: a flame graph, the hottest lines, a table of functions,
+// and the source of the selected one. All that the reader chooses is in the URL, in the fields of PROFILE_FIELDS.
 import { choose, chooseByTyping, chosen } from "../common/address.js";
 import { button, card, counted, element, keepingFocus, swatch } from "../common/kit.js";
-import { CallTree } from "./call_tree.js";
-import { costsOf, costWithShare, isFound } from "./costs.js";
+import { CallTree, pathTo } from "./call_tree.js";
+import { costsOf, costWithShare, isFound, SIDE_NAMES } from "./costs.js";
 import { flameColour, FlameGraph } from "./flame_graph.js";
 import { FunctionTable } from "./function_table.js";
 import { holderCard } from "./holders.js";
+import { hottestLinesCards } from "./hottest_lines.js";
 import { jitCards } from "./jit_places.js";
-import { showSource } from "./source_view.js";
+import { linesOfProfiles, notableLine } from "./lines.js";
+import { SourceView } from "./source_view.js";
 
-export const PROFILE_FIELDS = ["zoom", "search", "inverted", "side", "function", "sort", "reversed"];
-
-const SIDE_NAMES = ["base", "head"];
+export const PROFILE_FIELDS = [
+  "zoom",
+  "search",
+  "inverted",
+  "folded",
+  "side",
+  "function",
+  "line",
+  "sort",
+  "reversed",
+];
 
 const DIFFERENCE_CAVEAT =
   "The colours allow for sampling, but not for a difference in speed between processes or moments.";
@@ -37,18 +47,15 @@ function flameLegend({ profiles, routines, isDifference }) {
 }
 
 /**
- * Returns the routine whose source is shown until the reader selects one. It is the Lua function with the
- * greatest cost of its own, or with the greatest rise of that.
+ * Returns the routine whose source is shown until the reader selects one. It has the most notable line, whose cost
+ * includes that of the C functions that it calls.
  * @param {import("./costs.js").Costs} costs
+ * @param {import("./lines.js").Line[]} lines
  */
-function mostNotableRoutine({ routines, isDifference }) {
-  /** @param {import("./costs.js").Routine} routine */
-  function weightOf({ versions, latest }) {
-    if (!isDifference) return latest.self;
-    return (versions[1]?.self ?? 0) - (versions[0]?.self ?? 0);
-  }
-  const ranked = routines.toSorted((a, b) => weightOf(b) - weightOf(a));
-  return ranked.find(({ latest }) => latest.kind === "lua") ?? ranked.at(0);
+function mostNotableRoutine(costs, lines) {
+  const first = costs.routines.at(0);
+  const isStripped = first?.latest.kind === "lua" && !lines.some(({ routine }) => routine === first);
+  return isStripped ? first : (notableLine(costs, lines)?.routine ?? first);
 }
 
 /**
@@ -70,11 +77,18 @@ export class ProfileView {
   /** @param {import("./costs.js").ProfileViewData} data */
   constructor(data) {
     this.costs = costsOf(data);
-    this.trees = { upright: new CallTree(this.costs, false), inverted: new CallTree(this.costs, true) };
-    this.notable = mostNotableRoutine(this.costs);
+    this.tree = new CallTree(this.costs, false, false);
+    const lines = linesOfProfiles(this.costs, data);
+    this.notable = mostNotableRoutine(this.costs, lines);
+    /** @type {import("./source_view.js").OpenSource} */
+    this.openSource = (id, line) => {
+      choose({ function: String(id), line: line ?? "" });
+      this.source.focus();
+    };
     this.graph = new FlameGraph(this.costs);
-    this.table = new FunctionTable(this.costs);
-    this.source = element("section", "card source");
+    this.hottest = hottestLinesCards(this.costs, lines, data.top_lines, this.openSource);
+    this.table = new FunctionTable(this.costs, this.openSource);
+    this.source = new SourceView(this.costs, lines, this.openSource);
     this.legend = element("span", "bar");
     this.searchSummary = element("span", "dim grow search-summary");
 
@@ -83,10 +97,21 @@ export class ProfileView {
     this.search.placeholder = "Search functions";
     this.search.ariaLabel = "Search functions";
     chooseByTyping(this.search, "search");
+    this.search.title = "Enter goes to the next match, and Shift with Enter to the one before";
+    this.search.onkeydown = (event) => {
+      if (event.key === "Enter" && !event.isComposing) this.goToMatch(event.shiftKey);
+    };
 
     this.invert = button("Inverted", () => choose({ inverted: chosen("inverted") ? "" : "1", zoom: "" }));
     this.invert.title = "Put the functions that were running at the top, and their callers below";
-    this.reset = button("Reset zoom", () => choose({ zoom: "" }));
+    this.fold = button("Fold recursion", () => choose({ folded: chosen("folded") ? "" : "1", zoom: "" }));
+    this.fold.title = "Draw calls that repeat within a stack only once";
+    this.fold.hidden = this.costs.profiles[0].mode === "retained";
+    this.reset = button("Reset zoom", () => {
+      choose({ zoom: "" });
+      // The button is now disabled, and cannot keep the focus.
+      this.graph.canvas.focus();
+    });
 
     this.sides = element(
       "select",
@@ -106,62 +131,102 @@ export class ProfileView {
     if (this.costs.profiles.every(({ stacks }) => stacks.length === 0)) {
       return [element("section", "card dim", "There are no samples to show.")];
     }
-    const controls = [this.search, this.invert, this.sides, this.reset, this.searchSummary, this.legend];
+    const controls = [
+      this.search,
+      this.invert,
+      this.fold,
+      this.sides,
+      this.reset,
+      this.searchSummary,
+      this.legend,
+    ];
     const graphCard = card("", controls, this.graph.element);
     const hasNoise = this.costs.isDifference && this.costs.profiles[0].mode !== "retained";
     if (hasNoise) graphCard.append(element("p", "flame-status dim", DIFFERENCE_CAVEAT));
     const tableCard = element("section", "card", this.table.element);
     const { profiles, isDifference } = this.costs;
     const places = profiles.flatMap((_, side) =>
-      jitCards(this.costs, side, isDifference ? SIDE_NAMES[side] : ""),
+      jitCards(this.costs, side, isDifference ? SIDE_NAMES[side] : "", this.openSource),
     );
-    return [graphCard, ...places, element("div", "side-by-side profile-details", tableCard, this.source)];
+    const lists = element("div", "profile", ...this.hottest, tableCard);
+    return [graphCard, ...places, element("div", "side-by-side profile-details", lists, this.source.element)];
   }
 
   /**
-   * Moves to the search box if a key is "/", and was not typed into a box.
+   * Moves to the search box if a key is "/", and to the source if it is "s", unless it was typed into a box.
    * @param {KeyboardEvent} event
    */
   handleShortcut(event) {
-    if (event.key !== "/" || event.target instanceof HTMLInputElement) return;
+    const isTyped = event.target instanceof HTMLInputElement || event.target instanceof HTMLSelectElement;
+    if (isTyped || (event.key !== "/" && event.key !== "s")) return;
+    // Some keyboards need AltGr for "/", so only "s" yields to the browser's own shortcuts.
+    if (event.key === "s" && (event.ctrlKey || event.metaKey || event.altKey)) return;
     event.preventDefault();
-    this.search.focus();
+    (event.key === "/" ? this.search : this.source).focus();
+  }
+
+  /** Returns the side whose costs give the widths. */
+  chosenSide() {
+    return this.costs.isDifference && chosen("side") !== "base" ? 1 : 0;
+  }
+
+  /** Returns the routines that the search finds, or all of them if there is no search. */
+  listedRoutines() {
+    const search = chosen("search");
+    return search ? this.costs.routines.filter((routine) => isFound(routine, search)) : this.costs.routines;
   }
 
   /**
-   * Shows a routine's source on one side, or on the other if that side lacks the routine.
-   * @param {import("./costs.js").Routine} routine
-   * @param {number} wantedSide
+   * Selects the next routine that the search finds, and zooms to its widest box.
+   * @param {boolean} backwards
    */
-  showSourceOf({ versions }, wantedSide) {
-    const side = versions[wantedSide] ? wantedSide : 1 - wantedSide;
-    const defined = /** @type {import("./costs.js").ProfiledFunction} */ (versions[side]);
-    const sideName = this.costs.isDifference ? SIDE_NAMES[side] : "";
-    showSource(this.source, this.costs.profiles[side], defined, sideName);
+  goToMatch(backwards) {
+    const found = chosen("search") ? this.listedRoutines() : [];
+    if (found.length === 0) return;
+    const order = backwards ? found.toReversed() : found;
+    const current = order.findIndex(({ id }) => String(id) === chosen("function"));
+    const { id, versions } = order[(current + 1) % order.length];
+    const side = versions[this.chosenSide()] ? this.chosenSide() : 1 - this.chosenSide();
+    const sideField = this.costs.isDifference && side === 0 ? "base" : "";
+    choose({
+      function: String(id),
+      line: "",
+      side: sideField,
+      zoom: pathTo(this.tree.widestNodeOf(id, side)),
+    });
+    this.table.revealSelected();
   }
 
   /** Shows what the URL asks for. The view must be in the document. */
   update() {
-    const { routines, isDifference } = this.costs;
-    const side = isDifference && chosen("side") !== "base" ? 1 : 0;
-    const tree = chosen("inverted") ? this.trees.inverted : this.trees.upright;
+    const side = this.chosenSide();
+    const inverted = chosen("inverted") !== "";
+    const folded = chosen("folded") !== "";
+    if (this.tree.inverted !== inverted || this.tree.folded !== folded) {
+      this.tree = new CallTree(this.costs, inverted, folded);
+    }
+    const tree = this.tree;
     const zoomed = tree.nodeAt(chosen("zoom"));
     const selectedId = chosen("function");
-    const selected = routines.find(({ id }) => String(id) === selectedId);
+    const selected = this.costs.routines.find(({ id }) => String(id) === selectedId);
     const search = chosen("search");
-    const listed = search ? routines.filter((routine) => isFound(routine, search)) : routines;
+    const listed = this.listedRoutines();
     const found = search ? new Set(listed.map(({ id }) => id)) : undefined;
 
     this.search.value = search;
-    this.invert.ariaPressed = String(tree.inverted);
+    this.invert.ariaPressed = String(inverted);
+    this.fold.ariaPressed = String(folded);
     this.sides.selectedIndex = side === 1 ? 0 : 1;
     this.reset.disabled = zoomed === tree.root;
     this.searchSummary.textContent = found ? describeSearch(this.costs, side, found) : "";
+    if (selected && found?.has(selected.id) && found.size > 1) {
+      this.searchSummary.append(` · match ${listed.indexOf(selected) + 1}`);
+    }
     this.legend.replaceChildren(...flameLegend(this.costs));
 
     this.graph.show({ tree, zoomed, side, found, selected: selected?.id });
     const shown = selected ?? this.notable;
     keepingFocus(() => this.table.show(listed, shown));
-    if (shown) this.showSourceOf(shown, side);
+    if (shown) this.source.show(shown, side, chosen("line"));
   }
 }

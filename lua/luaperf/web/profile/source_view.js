@@ -1,17 +1,31 @@
 // The source of one function of a profile, with the cost of each line. A C function and the collector have no
 // source, so the lines that they ran under stand in for it.
-import { element, percent, quantity } from "../common/kit.js";
-import { definedAt } from "./costs.js";
+import { element, percent, quantity, tableHead } from "../common/kit.js";
+import { callerParagraphs } from "./callers.js";
+import {
+  baseToHead,
+  changeOfCost,
+  definedAt,
+  exceedsNoise,
+  shownChange,
+  SIDE_NAMES,
+  signedQuantity,
+} from "./costs.js";
 import { pathFacts } from "./holders.js";
+import { describeCallees, locateLine, notableLine, sizeOfCost, textOfSource } from "./lines.js";
 
-/** @typedef {import("./costs.js").Profile} Profile */
+/** @typedef {import("./costs.js").Costs} Costs */
+/** @typedef {import("./costs.js").Routine} Routine */
+/** @typedef {import("./lines.js").Line} Line */
 
 /**
+ * @typedef {(routineId: number, line?: string) => void} OpenSource Selects a routine, and moves to its source.
+ *
  * @typedef {object} ListedLine
  * @property {string} label Its number, with its source if the lines are from several.
  * @property {string} text
- * @property {number} cost
- * @property {string} [remark]
+ * @property {Line} [line] Its costs, if it has any.
+ * @property {string[]} remarks
  * @property {import("./costs.js").JitPlace[]} [places] What on it kept code from being compiled.
  * @property {boolean} [followsGap]
  */
@@ -20,27 +34,8 @@ import { pathFacts } from "./holders.js";
 const MAX_SOURCE_LINES = 300;
 const CONTEXT_LINES = 3;
 
-/** A longer line is cut, since minified code may have all of a file on one. */
-const MAX_LINE_LENGTH = 500;
-
-/** A line may lead to dozens of native functions. Those beyond this many are added up. */
-const MAX_CALLEES = 5;
-
-/**
- * Returns words such as "3 ms in string.find, 1 ms in (collector)".
- * @param {Profile} profile
- * @param {{ function: number, value: number }[]} callees The costliest first.
- */
-function describeCallees({ functions, unit }, callees) {
-  const named = callees.slice(0, MAX_CALLEES);
-  const parts = named.map(
-    (callee) => `${quantity(callee.value, unit)} in ${functions[callee.function].name}`,
-  );
-  const others = callees.slice(MAX_CALLEES);
-  const rest = others.reduce((sum, { value }) => sum + value, 0);
-  if (others.length > 0) parts.push(`${quantity(rest, unit)} in ${others.length} more`);
-  return parts.join(", ");
-}
+/** A line's total is told apart from its self if it is greater by this factor, which rounding does not reach. */
+const LEAST_TOTAL_FACTOR = 1.000001;
 
 /** What the page says of a source whose text was kept out of it, by the source's fault. */
 const LEFT_OUT = new Map([
@@ -52,13 +47,11 @@ const LEFT_OUT = new Map([
 ]);
 
 /**
- * Returns the lines of a source, or none if the profile lacks its text.
- * @param {Profile} profile
- * @param {string} source
+ * Returns a line's name for a URL. That is its number on the last side, or a name such as "base12".
+ * @param {Line} line
  */
-function textOfSource({ sources }, source) {
-  if (!Object.hasOwn(sources, source)) return [];
-  return sources[source].replace(/\n$/, "").split("\n");
+export function lineField({ numbers }) {
+  return String(numbers.at(-1) ?? "base" + numbers[0]);
 }
 
 /**
@@ -88,121 +81,281 @@ function linesToShow({ line, last_line }, costly, lineCount) {
   return [...numbers].sort((a, b) => a - b);
 }
 
+/** @param {Line} line */
+function callsLua({ self, total }) {
+  return total.values.some((value, side) => value > self.values[side] * LEAST_TOTAL_FACTOR);
+}
+
 /**
- * Returns the lines of a Lua function.
- * @param {Profile} profile
- * @param {number} place
+ * Returns what is said under a line: its C functions, and in a difference its total and its other text.
+ * @param {Costs} costs
+ * @param {Line} line
+ * @param {number} side The side whose text is shown.
+ */
+function remarksOnLine(costs, line, side) {
+  const remarks = [describeCallees(costs, line)];
+  if (costs.isDifference && !line.isUnknown) {
+    if (callsLua(line)) remarks.push(`with the Lua that it calls, ${baseToHead(line.total, costs.unit)}`);
+    const other = locateLine(costs, line, 1 - side);
+    const isEdited = other.text.trim() !== locateLine(costs, line, side).text.trim();
+    if (isEdited) remarks.push(`on ${SIDE_NAMES[other.side]}: ${other.text.trim()}`);
+  }
+  return remarks.filter(Boolean);
+}
+
+/**
+ * Returns the lines of a Lua function on one side, and then those that only the other side has.
+ * @param {Costs} costs
+ * @param {Line[]} lines Those of the function that have a cost.
+ * @param {import("./costs.js").ProfiledFunction} defined
+ * @param {number} side
  * @returns {ListedLine[]}
  */
-function ownLines(profile, place) {
-  const { functions, lines } = profile;
-  const text = textOfSource(profile, functions[place].source);
-  const byNumber = new Map(lines.filter((row) => row.function === place).map((row) => [row.line, row]));
-  const { source, line, last_line } = functions[place];
-  const places = (profile.jit ?? []).filter(
-    (one) => one.source === source && one.line >= line && one.line <= (last_line || Infinity),
+function ownLines(costs, lines, defined, side) {
+  const { source, line: first, last_line } = defined;
+  const text = textOfSource(costs.profiles[side], source);
+  const here = lines.filter(({ numbers }) => numbers[side] !== undefined);
+  const byNumber = new Map(here.map((line) => [line.numbers[side] ?? 0, line]));
+  const places = (costs.profiles[side].jit ?? []).filter(
+    (one) => one.source === source && one.line >= first && one.line <= (last_line || Infinity),
   );
-  const numbers = linesToShow(
-    functions[place],
-    [...byNumber.keys(), ...places.map((one) => one.line)],
-    text.length,
-  );
-  return numbers.map((number, i) => {
-    const { self = 0, callees = [] } = byNumber.get(number) ?? {};
+  const numbers = linesToShow(defined, [...byNumber.keys(), ...places.map((one) => one.line)], text.length);
+  const listed = numbers.map((number, i) => {
+    const line = byNumber.get(number);
     return {
       label: String(number),
       text: text[number - 1] ?? "",
-      cost: self,
-      remark: describeCallees(profile, callees),
+      line,
+      remarks: line ? remarksOnLine(costs, line, side) : [],
       places: places.filter((one) => one.line === number),
       followsGap: i > 0 && number > numbers[i - 1] + 1,
     };
   });
+  const elsewhere = lines
+    .filter(({ numbers }) => numbers[side] === undefined)
+    .map((line) => ({ line, ...locateLine(costs, line, side) }))
+    .sort((a, b) => a.number - b.number)
+    .map(({ line, side: other, number, text }, i) => ({
+      label: `${number} of ${SIDE_NAMES[other]}`,
+      text,
+      line,
+      remarks: remarksOnLine(costs, line, other),
+      followsGap: i === 0,
+    }));
+  return [...listed, ...elsewhere];
 }
 
 /**
- * Returns the lines under which a C function or the collector ran, the costliest first.
- * @param {Profile} profile
- * @param {number} place
+ * Returns the lines under which a C function or the collector ran, with only its part of their cost. The greatest cost
+ * or the largest change comes first.
+ * @param {Costs} costs
+ * @param {Line[]} lines
+ * @param {Routine} callee
+ * @param {number} side
  * @returns {ListedLine[]}
  */
-function callingLines(profile, place) {
-  const calls = profile.lines.flatMap(({ source, line, callees = [] }) => {
-    const matching = callees.filter((callee) => callee.function === place);
-    return matching.map(({ value }) => ({ source, line, value }));
+function callingLines(costs, lines, callee, side) {
+  const parts = lines.flatMap((line) => {
+    const part = line.callees.get(callee);
+    return part ? [{ ...line, self: part, total: part }] : [];
   });
-  const costliest = calls.sort((a, b) => b.value - a.value).slice(0, MAX_SOURCE_LINES);
-  const sources = new Set(costliest.map(({ source }) => source));
-  const texts = new Map([...sources].map((source) => [source, textOfSource(profile, source)]));
-  return costliest.map(({ source, line, value }) => {
-    const text = texts.get(source)?.[line - 1] ?? "";
-    return { label: `${source}:${line}`, text: text.trim(), cost: value };
+  parts.sort((a, b) => sizeOfCost(costs, b.self) - sizeOfCost(costs, a.self));
+  return parts.slice(0, MAX_SOURCE_LINES).map((line) => {
+    const { side: found, place, text } = locateLine(costs, line, side);
+    const label = found === side ? place : `${place} of ${SIDE_NAMES[found]}`;
+    return { label, text: text.trim(), line, remarks: [] };
   });
 }
 
 /**
- * @param {ListedLine} listed
- * @param {Profile} profile
- * @param {number} greatest The greatest cost of the lines that are shown.
+ * A column of figures. An optional one is left out in a narrow window.
+ * @typedef {{ title: string, isOptional?: boolean, cell: (line: Line) => string | Node }} FigureColumn
  */
-function sourceRow({ label, text, cost, remark, places = [], followsGap }, { total, unit }, greatest) {
-  const shownText = text.length > MAX_LINE_LENGTH ? text.slice(0, MAX_LINE_LENGTH) + "…" : text;
-  const code = element("td", "code", shownText);
-  if (remark) code.append(element("div", "dim", remark));
-  for (const place of places) {
-    code.append(element("div", "warn", `${place.reason}: ${quantity(place.cost, unit)} interpreted`));
+
+/**
+ * @param {Costs} costs
+ * @param {Line[]} lines
+ * @returns {FigureColumn[]}
+ */
+function figureColumns(costs, lines) {
+  /** @param {number} value */
+  const amount = (value) => (value ? quantity(value, costs.unit) : "");
+  /** @param {number} value */
+  const share = (value) => (value ? percent(value / costs.profiles[0].total) : "");
+  if (costs.isDifference) {
+    /** @param {Line} line */
+    const hasChange = ({ self, isUnknown }) => !isUnknown && self.values.some(Boolean);
+    return [
+      { title: "base", cell: ({ self }) => amount(self.values[0]) },
+      {
+        title: "head",
+        isOptional: !lines.some((line) => line.isUnknown),
+        cell: ({ self }) => amount(self.values[1]),
+      },
+      { title: "change", cell: (line) => (hasChange(line) ? shownChange(costs, line.self) : "") },
+    ];
   }
-  const row = element(
-    "tr",
-    followsGap ? "after-gap" : "",
-    element("td", "", cost ? quantity(cost, unit) : ""),
-    element("td", "", cost ? percent(cost / total) : ""),
-    element("td", "dim", label),
-    code,
+  /** @type {FigureColumn[]} */
+  const columns = [
+    { title: "self", cell: ({ self }) => amount(self.values[0]) },
+    { title: "", isOptional: true, cell: ({ self }) => share(self.values[0]) },
+    { title: "total", cell: ({ total }) => amount(total.values[0]) },
+    { title: "", isOptional: true, cell: ({ total }) => share(total.values[0]) },
+  ];
+  return lines.some(callsLua) ? columns : columns.slice(0, 2);
+}
+
+/**
+ * Returns the figure by which a line is coloured. In a difference, only a change beyond the noise counts.
+ * @param {Costs} costs
+ * @param {Line} line
+ */
+function heatOfLine(costs, { self, isUnknown }) {
+  return costs.isDifference && (isUnknown || !exceedsNoise(costs, self)) ? 0 : sizeOfCost(costs, self);
+}
+
+/**
+ * @param {Costs} costs
+ * @param {ListedLine} listed
+ * @param {FigureColumn[]} columns
+ * @param {number} greatest The greatest heat of the lines that are shown.
+ */
+function sourceRow(costs, { label, text, line, remarks, places = [], followsGap }, columns, greatest) {
+  const code = element("td", "code", text, ...remarks.map((remark) => element("div", "dim", remark)));
+  for (const place of places) {
+    code.append(element("div", "warn", `${place.reason}: ${quantity(place.cost, costs.unit)} interpreted`));
+  }
+  const figures = columns.map(({ isOptional, cell }) =>
+    element("td", isOptional ? "optional" : "", line ? cell(line) : ""),
   );
-  if (cost > 0) {
-    row.style.setProperty("--heat", String(cost / greatest));
-    row.classList.toggle("hottest", cost === greatest);
+  const row = element("tr", followsGap ? "after-gap" : "", ...figures, element("td", "dim", label), code);
+  if (line && greatest > 0) {
+    row.style.setProperty("--heat", String(heatOfLine(costs, line) / greatest));
+    row.classList.toggle("cheaper", costs.isDifference && changeOfCost(line.self) < 0);
   }
   return row;
 }
 
 /**
- * Shows a function's source in an element of the document, scrolled to its costliest line.
- * @param {HTMLElement} target
- * @param {Profile} profile
- * @param {import("./costs.js").ProfiledFunction} defined
- * @param {string} sideName It is empty if there is one side.
+ * Returns the table of some lines. It marks the one that the URL names, or else the most notable.
+ * @param {Costs} costs
+ * @param {ListedLine[]} listed
+ * @param {string} wanted
  */
-export function showSource(target, profile, defined, sideName) {
-  const title = element("div", "bar", element("h2", "", defined.name));
-  title.append(element("span", "dim", definedAt(defined)));
-  if (sideName) title.append(element("span", "pill", sideName));
-  target.replaceChildren(title);
-
-  if (defined.kind === "object") {
-    target.append(...pathFacts(profile, defined));
-    return;
-  }
-
-  const place = profile.functions.indexOf(defined);
-  const isLua = defined.kind === "lua";
-  const lines = isLua ? ownLines(profile, place) : callingLines(profile, place);
-  const leftOut = LEFT_OUT.get(profile.source_faults?.[defined.source] ?? "");
-  if (!isLua) {
-    const more = lines.length > 0 ? " Its own cost arose under these lines." : "";
-    target.append(element("p", "dim", "This has no Lua source." + more));
-  } else if (leftOut) {
-    target.append(element("p", "dim", leftOut));
-  } else if (!Object.hasOwn(profile.sources, defined.source)) {
-    target.append(element("p", "dim", "The profile does not have the text of this source."));
-  }
-
-  const greatest = lines.reduce((most, { cost }) => Math.max(most, cost), 0);
+function sourceTable(costs, listed, wanted) {
+  const lines = listed.flatMap(({ line }) => (line ? [line] : []));
+  lines.sort((a, b) => sizeOfCost(costs, b.self) - sizeOfCost(costs, a.self));
+  const marked = lines.find((line) => lineField(line) === wanted) ?? notableLine(costs, lines);
+  const greatest = lines.reduce((most, line) => Math.max(most, heatOfLine(costs, line)), 0);
+  const columns = figureColumns(costs, lines);
   const body = element("tbody", "");
-  for (const line of lines) body.append(sourceRow(line, profile, greatest));
-  const scroller = element("div", "source-lines", element("table", "", body));
-  target.append(scroller);
-  const hottest = /** @type {HTMLElement | null} */ (body.querySelector(".hottest"));
-  if (hottest) scroller.scrollTop = hottest.offsetTop - scroller.clientHeight / 2;
+  for (const one of listed) {
+    const row = body.appendChild(sourceRow(costs, one, columns, greatest));
+    row.classList.toggle("marked", marked !== undefined && one.line === marked);
+  }
+  const titles = columns.map(({ title, isOptional }) => element("th", isOptional ? "optional" : "", title));
+  return element("table", "", tableHead([...titles, "line", ""]), body);
+}
+
+/**
+ * Returns the sentence that leads from a function's self to the own cost that an explanation has, or "" if they are one.
+ * @param {Costs} costs
+ * @param {Routine} routine
+ */
+function describeOwnCost({ unit }, { latest, own, self }) {
+  if (
+    !own ||
+    latest.kind !== "lua" ||
+    !own.some((value, side) => value > self.values[side] * LEAST_TOTAL_FACTOR)
+  )
+    return "";
+  const change = changeOfCost({ values: own });
+  const inSelf = signedQuantity(changeOfCost(self), unit);
+  const inC = signedQuantity(change - changeOfCost(self), unit);
+  const figures = `${baseToHead({ values: own }, unit)} (${signedQuantity(change, unit)})`;
+  return `Own cost ${figures}: ${inSelf} in its self, and ${inC} in the C functions that it calls.`;
+}
+
+/**
+ * Returns the sentence that says why a function's text is not all there, or "" if it is.
+ * @param {import("./costs.js").Profile} profile
+ * @param {import("./costs.js").ProfiledFunction} defined
+ * @param {boolean} hasLines
+ */
+function describeMissingText({ sources, source_faults }, { kind, source }, hasLines) {
+  if (kind !== "lua")
+    return "This has no Lua source." + (hasLines ? " Its self arose under these lines." : "");
+  const missing = Object.hasOwn(sources, source) ? "" : "The profile does not have the text of this source.";
+  return LEFT_OUT.get(source_faults?.[source] ?? "") ?? missing;
+}
+
+export class SourceView {
+  /**
+   * @param {Costs} costs
+   * @param {Line[]} lines
+   * @param {OpenSource} open
+   */
+  constructor(costs, lines, open) {
+    this.costs = costs;
+    this.lines = lines;
+    this.open = open;
+    /** What is shown. While it stays the same, so do the focus and the scrolling. */
+    this.key = "";
+    this.facts = element("div", "");
+    this.scroller = element("div", "source-lines");
+    this.scroller.tabIndex = 0;
+    this.scroller.role = "region";
+    this.element = element("section", "card source", this.facts, this.scroller);
+  }
+
+  /** Brings the source into the window, and gives it the arrow keys. */
+  focus() {
+    this.scroller.focus({ preventScroll: true });
+    this.element.scrollIntoView({ block: "nearest" });
+  }
+
+  /**
+   * Shows a routine on one side, or on the other if that side lacks it. The view must be in the document.
+   * @param {Routine} routine
+   * @param {number} wantedSide
+   * @param {string} wantedLine
+   */
+  show(routine, wantedSide, wantedLine) {
+    const { costs } = this;
+    const side = routine.versions[wantedSide] ? wantedSide : 1 - wantedSide;
+    const key = [routine.id, side, wantedLine].join(" ");
+    if (key === this.key) return;
+    this.key = key;
+
+    const defined = routine.versions[side] ?? routine.latest;
+    const title = element("div", "bar", element("h2", "", defined.name));
+    title.append(element("span", "dim", definedAt(defined)));
+    if (costs.isDifference) title.append(element("span", "pill", SIDE_NAMES[side]));
+    this.scroller.ariaLabel = "Source of " + defined.name;
+    if (defined.kind === "object") {
+      this.facts.replaceChildren(title);
+      this.scroller.replaceChildren(...pathFacts(costs.profiles[side], defined));
+      return;
+    }
+
+    const own = this.lines.filter((line) => line.routine === routine);
+    const isLua = defined.kind === "lua";
+    const listed = isLua
+      ? ownLines(costs, own, defined, side)
+      : callingLines(costs, this.lines, routine, side);
+    const sentences = [
+      describeOwnCost(costs, routine),
+      describeMissingText(costs.profiles[side], defined, listed.length > 0),
+      listed.some(({ line }) => line?.isUnknown)
+        ? "Without the text of both sides, lines cannot be paired."
+        : "",
+    ];
+    const paragraphs = sentences.filter(Boolean).map((sentence) => element("p", "dim", sentence));
+    this.facts.replaceChildren(title, ...callerParagraphs(costs, routine, this.open), ...paragraphs);
+    this.scroller.replaceChildren(
+      listed.length > 0 ? sourceTable(costs, listed, isLua ? wantedLine : "") : "",
+    );
+    const marked = /** @type {HTMLElement | null} */ (this.scroller.querySelector(".marked"));
+    this.scroller.scrollTop = marked ? marked.offsetTop - this.scroller.clientHeight / 2 : 0;
+  }
 }

@@ -18,6 +18,7 @@ import { profileLink } from "./run_profiles.js";
  * @property {string} name
  * @property {string} source
  * @property {number} line
+ * @property {number} [hottest_line]
  * @property {string} [hottest_text]
  * @property {number} change
  * @property {{ status?: string, base: string, head: string, change: string, interval: string, place?: string }} shown
@@ -36,17 +37,24 @@ import { profileLink } from "./run_profiles.js";
  * @property {number} [profile] The place of the case's profiles, if they measure the same thing.
  */
 
+const NO_GRAPH_NOTE =
+  "This has no flame graph, because the run does not keep the profiles that it was made from.";
+
+const OWN_COST_NOTE =
+  "A function's own cost includes the C functions that it calls. Its self in the flame graph does not. " +
+  "The graph also adds up all samples, while an explanation averages the processes, so their figures can differ a little.";
+
 /**
  * Returns a function's name. It is a link to the function in the case's profile, if that has it.
  * @param {ExplainedFunction} explained
  * @param {number | undefined} place That of the profile.
  * @param {import("../profile/costs.js").Routine[]} routines
  */
-function explainedName({ name, source, line, shown }, place, routines) {
+function explainedName({ name, source, line, hottest_line, shown }, place, routines) {
   const routine = routines.find(
     ({ latest }) => latest.name === name && latest.source === source && latest.line === line,
   );
-  const cell = element("td", "", routine ? profileLink(name, place, routine.id) : name);
+  const cell = element("td", "", routine ? profileLink(name, place, routine.id, hottest_line) : name);
   if (shown.status) cell.append(" ", element("span", "pill", shown.status));
   return cell;
 }
@@ -80,6 +88,8 @@ function explanationCard(data, explanation) {
   const links = profile === undefined ? [] : [profileLink("differential flame graph", profile)];
   const made = card("explanation", [element("h2", error ? "grow warn" : "grow", words), ...links]);
   if (functions.length > 0) made.append(explanationTable(data, explanation));
+  if (functions.length > 0)
+    made.append(element("p", "dim", profile === undefined ? NO_GRAPH_NOTE : OWN_COST_NOTE));
   for (const { what, size, change } of places) {
     const cause = element("b", change > 0 ? "bad" : "good", what);
     made.append(element("p", "words jit-change", cause, element("div", "dim", size)));

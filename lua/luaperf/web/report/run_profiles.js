@@ -10,10 +10,16 @@ import { PROFILE_FIELDS, ProfileView } from "../profile/profile_view.js";
  * @param {string} words
  * @param {number} [place]
  * @param {number} [routineId] The function to select in it.
+ * @param {number} [line] The line to mark in that.
  */
-export function profileLink(words, place, routineId) {
+export function profileLink(words, place, routineId, line) {
   const cleared = Object.fromEntries(PROFILE_FIELDS.map((field) => [field, ""]));
-  const fields = { ...cleared, profile: String(place ?? ""), function: String(routineId ?? "") };
+  const fields = {
+    ...cleared,
+    profile: String(place ?? ""),
+    function: String(routineId ?? ""),
+    line: String(line ?? ""),
+  };
   const link = element("a", "", words);
   link.href = fragmentWith(fields);
   link.onclick = (event) => {
@@ -22,6 +28,9 @@ export function profileLink(words, place, routineId) {
     event.preventDefault();
     choose(fields);
     scrollTo(0, 0);
+    // The link has left the page, and the focus must not go with it.
+    const wanted = routineId === undefined ? "main a" : ".source-lines";
+    /** @type {HTMLElement | null} */ (document.querySelector(wanted))?.focus({ preventScroll: true });
   };
   return link;
 }
