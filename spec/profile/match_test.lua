@@ -49,7 +49,7 @@ local TRIM = "(text)\n  local start = text:find('%S')\n  return text:sub(start):
 function T.test_a_function_without_a_sample_on_one_side_is_new_only_if_the_text_shows_that()
   local base = profile_of({ ["a.lua"] = "function sum" .. SUM })
   local head = profile_of({ ["a.lua"] = "function sum" .. SUM, ["b.lua"] = "function trim" .. TRIM })
-  for _, kind in ipairs({ "c", "native", "collector" }) do
+  for _, kind in ipairs({ "c", "native", "object" }) do
     table.insert(head.functions, { kind = kind, name = kind, source = "", line = 0 })
   end
   local function statuses(...)

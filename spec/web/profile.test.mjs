@@ -106,6 +106,13 @@ test("the inverted graph starts from the functions that were running", async (t)
   assert.match(await tipAt(page, 0.41, 2), /^parse_string\n.*\n250 ms/);
 });
 
+test("mutual recursion folds, and no function or self is lost by that", async (t) => {
+  const page = await visit(t, browser, fileUrl("recursive.html#folded=1"));
+  assert.equal((await page.locator("canvas").boundingBox()).height, 5 * BOX_HEIGHT);
+  assert.match(await tipAt(page, 0.1, 3), /^value\n.*\n800 ns/);
+  assert.match(await tipAt(page, 0.9, 2), /^handler\n.*\n200 ns/);
+});
+
 test("a search marks its functions, and counts a stack once", async (t) => {
   const page = await visit(t, browser, fileUrl("profile.html"));
   await page.getByLabel("Search functions").pressSequentially("STRING");

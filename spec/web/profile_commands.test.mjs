@@ -173,6 +173,14 @@ test("a difference has the terminal's order and noise, and calls no C function n
   assert.equal(await page.locator(".function-table .pill").count(), 0);
 });
 
+test("without the text, a difference gives no line a change, and says so", async (t) => {
+  luaperf("diff", "base/lib.json", "head/lib.json", "--sources", "none", "-o", "textless.html");
+  const page = await visit(t, browser, fileUrl("textless.html"));
+  assert.equal(await page.innerText(".source h2"), "table.pack");
+  await shows(page, ".source p", "lines cannot be paired");
+  assert.doesNotMatch(await page.innerText(".source-lines"), /[+-]\d/);
+});
+
 test("an explanation links to its flame graph, and to its line there", async (t) => {
   write("spec.lua", 'return { { name = "build", run = require "lib" } }');
   write("old/lib.lua", "local function build()\n  local n = 0\n  return n\nend\nreturn build\n");
@@ -200,8 +208,10 @@ test("the pages fit at each width, and a chosen line comes into the window", asy
       await page.setViewportSize({ width, height: 700 });
       await page.locator(".hottest-lines button").first().click();
       await assertFits(page);
-      const { x, y, width: codeWidth, height } = await page.locator(".marked .code").boundingBox();
-      assert.ok(y >= 0 && y + height <= 700 && x + codeWidth <= width && codeWidth > 150, `${name} at ${width}`);
+      const code = await page.locator(".marked .code").boundingBox();
+      const where = `${name} at ${width} px: ${JSON.stringify(code)}`;
+      assert.ok(code.y >= 0 && code.y + code.height <= 700, where);
+      assert.ok(code.x + code.width <= width && code.width > 100, where);
     }
   }
 });

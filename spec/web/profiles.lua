@@ -42,6 +42,23 @@ local uncompiled =
 table.insert(uncompiled.jit, { source = "lib.lua", line = 9, reason = name, cost = 1e6 })
 write("luajit.html", page.render(uncompiled, "luajit"))
 
+-- Each stack has the mutual recursion of a parser, and the last has pcall twice with other functions between.
+local recursive = build.from_recording({
+  mode = "cpu",
+  functions = {
+    { kind = "c", stored_name = "value" },
+    { kind = "c", stored_name = "array" },
+    { kind = "c", stored_name = "pcall" },
+    { kind = "c", stored_name = "handler" },
+  },
+  stacks = {
+    { frames = { 1, 2, 1, 2, 1, 2, 1 }, value = 500, samples = 500 },
+    { frames = { 1, 2, 1, 2, 1 }, value = 300, samples = 300 },
+    { frames = { 3, 4, 3, 1 }, value = 200, samples = 200 },
+  },
+})
+write("recursive.html", page.render(recursive, "recursive"))
+
 local frames = {}
 for depth = 1, 400 do
   frames[depth] = 1

@@ -375,8 +375,8 @@ end
 ---@return boolean
 local function is_missing_there(fn, has_all_files)
   if not fn.file then
-    -- A snapshot of a heap has every object. A C function may only have gone without a sample.
-    return fn.row.kind == "object"
+    -- A C function may only have gone without a sample, and a path of a heap may be among the smaller ones.
+    return false
   elseif not fn.file.counterpart then
     return has_all_files == true
   end

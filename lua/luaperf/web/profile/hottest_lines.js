@@ -39,5 +39,9 @@ export function hottestLinesCards(costs, lines, count, open) {
   const titles = costs.isDifference
     ? ["base", "change", element("th", "words", "lines that changed most")]
     : ["cost", "", element("th", "words", "hottest lines")];
-  return [element("section", "card hottest-lines", table(titles, rows))];
+  const made = element("section", "card hottest-lines", table(titles, rows));
+  if (lines.some(({ isUnknown }) => isUnknown)) {
+    made.append(element("p", "dim", "Lines whose text a profile lacks cannot be paired, and are left out."));
+  }
+  return [made];
 }

@@ -86,7 +86,7 @@ local function shown_matches(base, head, matches)
   for i, change in ipairs(changes) do
     local pair = match_of[change]
     shown[i] = tables.merge(pair, {
-      remark = change.kind == "lua" and match.remark(change.status, change.base_name) or nil,
+      remark = match.remark(change.status, change.base_name),
       own = { base_own[pair.base] or 0, head_own[pair.head] or 0 },
     })
   end

@@ -48,14 +48,19 @@ function flameLegend({ profiles, routines, isDifference }) {
 
 /**
  * Returns the routine whose source is shown until the reader selects one. It has the most notable line, whose cost
- * includes that of the C functions that it calls.
+ * includes that of the C functions that it calls. If no line stands for the first function, as in stripped code, it is
+ * that function.
  * @param {import("./costs.js").Costs} costs
  * @param {import("./lines.js").Line[]} lines
  */
 function mostNotableRoutine(costs, lines) {
   const first = costs.routines.at(0);
-  const isStripped = first?.latest.kind === "lua" && !lines.some(({ routine }) => routine === first);
-  return isStripped ? first : (notableLine(costs, lines)?.routine ?? first);
+  if (!first) return undefined;
+  const isCode = first.latest.kind === "lua" || first.latest.kind === "c";
+  const hasLine = lines.some(
+    (line) => !line.isUnknown && (line.routine === first || line.callees.has(first)),
+  );
+  return isCode && !hasLine ? first : (notableLine(costs, lines)?.routine ?? first);
 }
 
 /**
