@@ -1,5 +1,5 @@
 -- Files that were stored in each format still open, with nothing lost. The fixtures must never be rewritten.
--- The first tests are for every folder spec/fixtures/format-N, and the others for what format-1 holds.
+-- The first tests are for every folder spec/fixtures/format-N, and the others for what one of them holds.
 local cjson = require "cjson"
 local core = require "luaperf.core"
 local frames = require "luaperf.timeline.frames"
@@ -13,6 +13,7 @@ local support = require "spec.support"
 local T = {}
 
 local FIXTURES = support.root .. "/spec/fixtures/format-1/"
+local FORMAT_2 = support.root .. "/spec/fixtures/format-2/"
 
 -- Returns the paths that a shell pattern matches in the folders of all the formats.
 local function paths_of(pattern)
@@ -92,6 +93,16 @@ function T.every_run_file_can_be_shown_and_compared()
   end
 end
 
+function T.every_profile_can_be_written_in_every_format()
+  local formats = require("luaperf.api.profile_output").FORMATS
+  for path in pairs(documents_with("stacks")) do
+    for _, format in ipairs(formats) do
+      assert(perf.report(path, { format = format, output = support.path("written") }))
+      lu.assertNotEquals(support.read("written"), "", path .. " as " .. format)
+    end
+  end
+end
+
 function T.every_store_gives_the_same_history_from_its_meta_and_from_its_runs()
   for _, path in ipairs(paths_of("*store")) do
     support.output("rm -rf store && cp -R " .. support.quote(path) .. " store && chmod -R u+w store")
@@ -144,6 +155,25 @@ function T.an_anchored_store_has_its_history()
     { data.commits[3].subject, data.remote, data.shifts[1].at },
     { "Loop four times as long", "https://example.invalid/loop", 2 }
   )
+end
+
+function T.a_store_of_two_runtimes_has_a_history_for_each()
+  support.output("cp -R " .. support.quote(FORMAT_2 .. "runtimes-store") .. " store && chmod -R u+w store")
+  local data = perf.report(nil, { store = support.path("store") })
+  local runtimes = {}
+  for _, series in ipairs(data.series) do
+    runtimes[series.lua] = true
+  end
+  lu.assertEquals(runtimes, { ["Lua 5.1"] = true, ["LuaJIT 2.1"] = true })
+  lu.assertEquals(data.commits[2].subject, "Number the words")
+end
+
+function T.a_profile_of_luajit_shows_what_was_not_compiled()
+  lu.assertStrContains(tostring(perf.merge(FORMAT_2 .. "luajit-profile.json")), "makes a closure")
+end
+
+function T.a_dump_is_refused_as_what_it_is()
+  support.assert_refused(support.luaperf("report " .. support.quote(FORMAT_2 .. "dump.json")), "`luaperf dump`")
 end
 
 return T

@@ -15,8 +15,12 @@ function T.every_example_program_still_runs()
   examples.check_page(RELEASED .. "programs.md")
 end
 
+function T.every_later_example_program_still_runs()
+  examples.check_page(RELEASED .. "later-programs.md")
+end
+
 function T.every_command_still_has_each_of_its_flags()
-  local listed = fs.read(RELEASED .. "flags.txt")
+  local listed = fs.read(RELEASED .. "flags.txt") .. fs.read(RELEASED .. "later-flags.txt")
   lu.assertStrMatches(listed, "%l+ %-.*")
   for command, flags in listed:gmatch("(%l+) ([^\n]+)") do
     local help = support.output(("%s %s --help"):format(support.command, command))

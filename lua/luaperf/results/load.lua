@@ -111,6 +111,8 @@ local function run_of_document(document, source)
   local is_run_file = type(document) == "table" and type(document.format) == "number" and document.format >= 1
   if is_run_file and document.kind == "bisection" then
     errors.fail("it is the result of `luaperf bisect`, and has no measurements to read back")
+  elseif type(document) == "table" and document.kind == "dump" then
+    errors.fail("it is the result of `luaperf dump`, and has no measurements to read back")
   elseif is_run_file or profile_schema.claims_profile(document) then
     return document, false
   end
