@@ -216,12 +216,12 @@ static bool visit(const TraceEvent *event, void *data) {
 
 /* Perfetto takes a file for JSON only if it starts with `{"`. The event that names the process
  * keeps the list from ever being empty. */
-static void add_opening(Buffer *out, pid_t pid) {
+static void add_opening(Buffer *out, pid_t pid, const char *program) {
   ADD(out, "{\"traceEvents\":[\n");
   ADD(out, "{\"name\":\"process_name\",\"cat\":\"__metadata\",\"ph\":\"M\",\"ts\":0");
   add_ids(out, pid, pid);
   ADD(out, ",\"args\":{\"name\":");
-  text_add_json(out, program_invocation_short_name, strlen(program_invocation_short_name));
+  text_add_json(out, program, strlen(program));
   ADD(out, "}}");
 }
 
@@ -253,7 +253,8 @@ static int export_to(Tracer *tracer, Buffer *out, int fd) {
   writer->fd = fd;
   writer->reader.with_suspensions = true;
   writer->pid = tracer->pid ? tracer->pid : self_pid();
-  add_opening(out, writer->pid);
+  const char *program = tracer->pid ? tracer->status->program : program_invocation_short_name;
+  add_opening(out, writer->pid, program);
   bool complete = trace_read(&writer->reader, tracer, visit, writer);
   if (complete) {
     add_closing(out, tracer, writer->reader.dropped);

@@ -159,6 +159,7 @@ int trace_import(Tracer *tracer, const Import *import, uint64_t *events) {
     if (part.kind == PART_TRACER && part.size == sizeof *status && !status) {
       status = part.bytes;
       tracer->pid = part.pid;
+      memcpy(tracer->status->program, status->program, sizeof status->program - 1);
       if (!adopt_clock(status->ticks)) return EBADMSG;
     } else if (part.kind == PART_LANE && part.size == sizeof(Lane) && status) {
       if (tracer->lane_count == TRACE_MAX_LANES) break;

@@ -1,8 +1,10 @@
 /* Makes, switches and installs tracers, and finds the calling thread's lane in one. */
 #include "trace/tracer.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/arena.h"
@@ -45,6 +47,7 @@ void tracer_share(Tracer *tracer) {
   TracerStatus *status = arena_take(sizeof *status);
   tracer->status = status ? status : &tracer->own_status;
   tracer->status->ticks = tick_source;
+  strncpy(tracer->status->program, program_invocation_short_name, sizeof status->program - 1);
   if (status) arena_list(PART_TRACER, status, sizeof *status);
 }
 

@@ -94,6 +94,7 @@ typedef struct {
   _Atomic uint64_t discarded;   /* Counts the frames that were within the budget. */
   _Atomic uint64_t disabled_at; /* The tick at which it was disabled, or 0 while it is enabled. */
   TickSource ticks;
+  char program[64]; /* The name of the process, if the tracer is shared or imported. */
 } TracerStatus;
 
 struct Tracer {
