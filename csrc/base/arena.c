@@ -168,6 +168,10 @@ bool arena_has_overflowed(const Arena *arena) {
   return header_of(arena)->totals.has_overflowed != 0;
 }
 
+bool arena_has_full_size(const Arena *arena) {
+  return arena->size == MAX_BYTES;
+}
+
 size_t arena_part_count(const Arena *arena) {
   uint64_t count = header_of(arena)->totals.part_count;
   return count < MAX_PARTS ? count : MAX_PARTS;

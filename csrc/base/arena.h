@@ -55,6 +55,9 @@ bool arena_is_in_use(const Arena *arena);
 /* Returns whether a process was refused a piece. */
 bool arena_has_overflowed(const Arena *arena);
 
+/* Returns whether no limit of the process has made the arena smaller. */
+bool arena_has_full_size(const Arena *arena);
+
 /* Parts count from 0. One that is not whole has PART_NONE. */
 size_t arena_part_count(const Arena *arena);
 Part arena_part(const Arena *arena, size_t index);

@@ -53,7 +53,7 @@ static int is_in_use(lua_State *L) {
   return 1;
 }
 
-/* arena:parts() -> list, whether it has overflowed */
+/* arena:parts() -> list, whether it has overflowed, whether it has its full size */
 static int parts(lua_State *L) {
   static const char *const KINDS[] = {"none", "message", "store", "tracer", "lane"};
   const Arena *arena = check_arena(L);
@@ -67,7 +67,8 @@ static int parts(lua_State *L) {
     lua_rawseti(L, -2, (lua_Integer)i + 1);
   }
   lua_pushboolean(L, arena_has_overflowed(arena));
-  return 2;
+  lua_pushboolean(L, arena_has_full_size(arena));
+  return 3;
 }
 
 /* arena:read(place) -> the value of a message, or the samples of a store */

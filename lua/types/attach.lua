@@ -50,6 +50,7 @@ local core = {}
 ---@field unregistered integer How many samples could not be read for lack of the registers.
 ---@field sees_kernel boolean Whether time in the kernel is sampled.
 ---@field refusal string? Why a process or a thread could not be followed.
+---@field is_forbidden boolean? Whether that is a lack of permission.
 ---@field perf_refusal string? Why perf events are not used.
 
 ---@class luaperf.AttachSession

@@ -41,8 +41,8 @@ local core = {}
 ---@class luaperf.Arena
 ---@field withhold fun(self: luaperf.Arena) Keeps its descriptor from the children that start from now on.
 ---@field is_in_use fun(self: luaperf.Arena): boolean Returns whether any process of the script is left.
---- Returns the parts so far, and whether there was no room for something.
----@field parts fun(self: luaperf.Arena): { kind: string, process: integer, pid: integer }[], boolean
+--- Returns the parts so far, whether there was no room for something, and whether the arena has its full size.
+---@field parts fun(self: luaperf.Arena): { kind: string, process: integer, pid: integer }[], boolean, boolean
 --- Returns the value of a message, or the luaperf.Samples of a store. Raises if a message is corrupt.
 ---@field read fun(self: luaperf.Arena, place: integer): any
 --- Writes the trace of `options.process`, if it has events or `options.even_empty` is true. The model has the settings

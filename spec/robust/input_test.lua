@@ -157,6 +157,7 @@ function T.input_past_a_limit_is_refused_within_caps_on_memory_and_time()
     ["run " .. spec("phases", "phases = t")] = "1 to 100 tables",
     ["run " .. spec("targets", "targets = { " .. table.concat(targets, ", ") .. " }")] = "more than 100 targets",
     ["run empty.lua --processes 10001"] = "1 to 10000",
+    ["run empty.lua --jobs 1025"] = "1 to 1024",
     ["stat -e " .. table.concat(events, ",") .. " -- true"] = "more than 256",
     ["stat -e " .. ("x"):rep(501) .. " -- true"] = "up to 500",
     ["trace empty.lua --capacity 1073741825"] = "1 to 1073741824",

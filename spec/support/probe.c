@@ -111,6 +111,24 @@ static void *touch_on_signal(void *pages) {
   return touch_pages(pages);
 }
 
+static void *stay_idle(void *nothing) {
+  for (;;) pause();
+  return nothing;
+}
+
+/* Starts threads that wait until the process ends. */
+static int idle_threads(lua_State *L) {
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, 1 << 18);
+  for (lua_Integer left = luaL_checkinteger(L, 1); left > 0; left--) {
+    pthread_t thread;
+    if (pthread_create(&thread, &attributes, stay_idle, NULL) != 0) abort();
+  }
+  pthread_attr_destroy(&attributes);
+  return 0;
+}
+
 /* Starts threads and prints "ready". After a line of input, each touches pages and ends. */
 static int threads_on_cue(lua_State *L) {
   pthread_t threads[8];
@@ -369,6 +387,7 @@ int luaopen_probe(lua_State *L) {
       {"work", work},
       {"touch", touch},
       {"touch_in_thread", touch_in_thread},
+      {"idle_threads", idle_threads},
       {"threads_on_cue", threads_on_cue},
 #ifdef __aarch64__
       {"count_down", count_down},

@@ -40,6 +40,20 @@ static void set_text(lua_State *L, const char *key, const char *text) {
   if (text) bind_set_string(L, key, text, strlen(text));
 }
 
+/* Says why a process or a thread could not be followed. */
+static void set_refusal(lua_State *L, int error) {
+  if (error == E2BIG) {
+    lua_pushfstring(L, "the limit is %d threads and %d programs", SESSION_MAX_THREADS,
+                    SESSION_MAX_ORIGINS);
+  } else if (error == EMFILE) {
+    lua_pushliteral(L, "luaperf may open too few files; raise `ulimit -Hn`");
+  } else {
+    lua_pushstring(L, bind_reason(error));
+  }
+  lua_setfield(L, -2, "refusal");
+  set_flag(L, "is_forbidden", error == EPERM || error == EACCES);
+}
+
 /* A session has several descriptors for each thread. Returns the limit as it was. */
 static rlim_t set_descriptor_limit(rlim_t wanted) {
   struct rlimit limit;
@@ -193,7 +207,7 @@ static int samples(lua_State *L) {
   bind_set_integer(L, "unproven_ns", copy.unproven_ns);
   bind_set_integer(L, "unregistered", copy.unregistered);
   set_flag(L, "sees_kernel", session->sees_kernel || !session->store->sampling.uses_perf);
-  if (copy.error) set_text(L, "refusal", bind_reason(copy.error));
+  if (copy.error) set_refusal(L, copy.error);
   if (session->events_error) set_text(L, "perf_refusal", bind_reason(session->events_error));
   return 2;
 }

@@ -220,9 +220,13 @@ typedef struct {
   int fd;
 } Event;
 
+size_t events_count(const Session *session) {
+  return session->events.size / sizeof(Event);
+}
+
 static bool has_events(const Session *session, pid_t tid) {
   const Event *events = (const Event *)session->events.bytes;
-  for (size_t i = 0; i < session->events.size / sizeof *events; i++) {
+  for (size_t i = 0; i < events_count(session); i++) {
     if (events[i].tid == tid) return true;
   }
   return has_inherited(session, tid);
@@ -233,6 +237,10 @@ static void attach(Session *session, pid_t tid) {
   bool is_own = session->root == getpid();
   if (session->only_commands && tid != session->root) return;
   if (session->events_error || (is_own && tid != gettid()) || has_events(session, tid)) return;
+  if (!session_has_descriptors(session, (size_t)session->station_count)) {
+    session->events_error = EMFILE;
+    return;
+  }
   struct perf_event_attr attributes = attributes_of(PERF_COUNT_SW_TASK_CLOCK);
   attributes.sample_period = (uint64_t)session->period_ns;
   attributes.sample_type =
@@ -320,7 +328,7 @@ int events_start(Session *session) {
 
 void events_close(Session *session) {
   Event *events = (Event *)session->events.bytes;
-  for (size_t i = 0; i < session->events.size / sizeof *events; i++) io_close(&events[i].fd);
+  for (size_t i = 0; i < events_count(session); i++) io_close(&events[i].fd);
   buffer_free(&session->events);
   for (int i = 0; i < session->station_count; i++) {
     Station *station = &session->stations[i];

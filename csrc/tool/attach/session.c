@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -20,6 +21,13 @@
 
 /* The shortest slice that the kernel grants. */
 #define SLICE_NS 100000
+
+/* A thread holds its files stat, schedstat and syscall, and an origin its root and its mounts. */
+#define THREAD_DESCRIPTORS 3
+#define ORIGIN_DESCRIPTORS 2
+
+/* A quarter of the descriptors is left for all else, but no more than this many. */
+#define MAX_SPARE_DESCRIPTORS 512
 
 #define THREAD_STACK_BYTES (256 << 10)
 
@@ -72,9 +80,28 @@ static Target *target_for(Session *session, pid_t pid) {
   return target;
 }
 
+bool session_has_descriptors(const Session *session, size_t more) {
+  struct rlimit limit;
+  getrlimit(RLIMIT_NOFILE, &limit);
+  rlim_t quarter = limit.rlim_cur / 4;
+  size_t spare = quarter < MAX_SPARE_DESCRIPTORS ? quarter : MAX_SPARE_DESCRIPTORS;
+  size_t held = (size_t)session->thread_count * THREAD_DESCRIPTORS +
+                (size_t)session->origin_count * ORIGIN_DESCRIPTORS + events_count(session);
+  return held + more + spare <= limit.rlim_cur;
+}
+
+/* Returns whether a table has room for one more item. If not, it notes why. */
+static bool has_room(Session *session, bool is_full, size_t descriptors) {
+  int error = is_full ? E2BIG : 0;
+  if (!error && !session_has_descriptors(session, descriptors)) error = EMFILE;
+  if (error) session->error = error;
+  return !error;
+}
+
 static Thread *add_thread(Session *session, pid_t pid, pid_t tid) {
-  errno = E2BIG;
-  int fd = session->thread_count < SESSION_MAX_THREADS ? task_open(pid, tid, "stat") : -1;
+  bool is_full = session->thread_count == SESSION_MAX_THREADS;
+  if (!has_room(session, is_full, THREAD_DESCRIPTORS)) return NULL;
+  int fd = task_open(pid, tid, "stat");
   Target *target = fd >= 0 ? target_for(session, pid) : NULL;
   Thread *thread = target ? malloc(sizeof *thread) : NULL;
   if (!thread) {
@@ -198,7 +225,8 @@ static uint32_t add_origin(Session *session, pid_t pid, uint64_t identity) {
   char path[64];
   char program[PATH_MAX] = "";
   maps_proc_path(path, sizeof path, pid, "exe", "");
-  if (session->origin_count == SESSION_MAX_ORIGINS) return 0;
+  bool is_full = session->origin_count == SESSION_MAX_ORIGINS;
+  if (!has_room(session, is_full, ORIGIN_DESCRIPTORS)) return 0;
   if (readlink(path, program, sizeof program - 1) < 0) return 0;
   Origin origin = {.program = strdup(program), .identity = identity, .start_ticks = INT64_MAX};
   if (!origin.program || !hold_root(&origin, pid)) {
@@ -352,6 +380,8 @@ int session_open(Session *session) {
   if (session->events_error) events_close(session);
   int error = sampling->uses_perf ? events_start(session) : 0;
   if (error) return error;
+  /* Threads that the events left no descriptors for may have some now. */
+  session->error = 0;
   census_take(session, NULL);
   error = session_start_thread(&session->rounds, rounds_run, session);
   session->has_rounds = !error;

@@ -178,6 +178,10 @@ void session_hurry(int slices);
 /* Keeps the calling thread on one CPU. Returns whether it may use that. */
 bool session_move_to(int cpu);
 
+/* Returns whether the session may hold some more descriptors. If it took the last ones, a census
+ * could open nothing, and every process would seem to have ended. */
+bool session_has_descriptors(const Session *session, size_t more);
+
 /* Returns a thread, which it adds if it is new, or NULL. The caller must give it back. */
 Thread *session_take_thread(Session *session, pid_t pid, pid_t tid);
 void session_give_back(Session *session, Thread *thread);
@@ -217,6 +221,9 @@ int events_open(Session *session);
 int events_start(Session *session);
 
 void events_close(Session *session);
+
+/* Returns how many events the session holds on threads. */
+size_t events_count(const Session *session);
 
 /* rounds.c */
 

@@ -11,6 +11,7 @@ local messages = require "luaperf.cli.messages"
 local output = require "luaperf.report.output"
 local statuses = require "luaperf.cli.statuses"
 local tables = require "luaperf.util.tables"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 
@@ -60,7 +61,7 @@ local function why_unread(thread, facts)
   elseif thread.has_missed and facts.unregistered > 0 and facts.perf_refusal then
     return "it needs the registers, and perf_event_open was refused; `luaperf doctor` says how to allow it"
   elseif facts.refusal then
-    return diagnosis.unreadable(thread.pid, facts.refusal)
+    return diagnosis.unreadable(thread.pid, facts)
   elseif thread.has_missed then
     return "what was read was no whole stack; try again"
   end
@@ -79,6 +80,7 @@ local function read_threads(attachment)
   attachment:finish()
   local samples, facts = attachment:samples()
   reading.samples = samples
+  reading.warnings = { facts.refusal and warnings.new("process_not_followed", { reason = facts.refusal }) }
   for _, thread in ipairs(reading.threads) do
     reading.errors[thread.tid] = not thread.frames and why_unread(thread, facts) or nil
   end

@@ -138,8 +138,9 @@ local function profile_of(run, args)
     errors.fail("the script has overwritten its samples")
   end
   local data = build.from_recording(recordings.of(all), nil, script.project(args, run))
-  if run.has_overflowed then
-    table.insert(data.warnings, warnings.text(warnings.new("arena_full")))
+  local overflow = run:overflow_warning()
+  if overflow then
+    table.insert(data.warnings, warnings.text(overflow))
   end
   return data
 end

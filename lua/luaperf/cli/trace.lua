@@ -88,8 +88,9 @@ local function write_traces(run, model, path, args)
   local processes = run:processes()
   local project = script.project(args, run)
   local all_written = true
-  if run.has_overflowed then
-    messages.warn("arena_full")
+  local overflow = run:overflow_warning()
+  if overflow then
+    messages.warn(overflow.code, overflow.values)
   end
   for i, process in ipairs(processes) do
     local called = run:samples(process)

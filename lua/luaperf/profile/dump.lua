@@ -43,6 +43,7 @@ local M = {}
 ---@field threads luaperf.AttachedThread[]
 ---@field samples luaperf.Samples They are taken after the threads, and so have all their functions.
 ---@field errors table<integer, string> Why a thread has no frames, by its id.
+---@field warnings luaperf.Warning[] They tell of threads that are missing.
 
 --- Returns a recording whose first stacks are those of some threads. A profile knows only the innermost line of a
 --- stack, so each other line follows as a stack of its own. The rule for source text then treats it as sampled.
@@ -126,7 +127,8 @@ local function named_stacks(reading, project, disclose)
   end)
   local data, places = build.from_recording(recording_of(reading.samples, threads), nil, project)
   -- The warnings about the number of samples and their shares say nothing of a dump.
-  data.warnings = warnings.of(tables.merge(data, { samples = math.maxinteger, functions = {} }))
+  data.warnings =
+    warnings.of(tables.merge(data, { samples = math.maxinteger, functions = {} }), false, reading.warnings)
   data = disclose(data)
   local text_at = line_reader(data)
   local stacks = {}

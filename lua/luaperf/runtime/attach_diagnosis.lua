@@ -3,6 +3,7 @@ local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local number = require "luaperf.util.number"
 local text = require "luaperf.util.text"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 
@@ -83,10 +84,13 @@ end
 
 --- Returns why a process that a session follows could not be read.
 ---@param pid integer
----@param reason string The system's words.
+---@param facts luaperf.AttachFacts They have a refusal.
 ---@return string
-function M.unreadable(pid, reason)
-  return ("a process could not be read (%s): %s"):format(reason, why_forbidden(pid))
+function M.unreadable(pid, facts)
+  if facts.is_forbidden then
+    return ("a process could not be read (%s): %s"):format(facts.refusal, why_forbidden(pid))
+  end
+  return warnings.text(warnings.new("process_not_followed", { reason = facts.refusal }))
 end
 
 --- Returns the message for a session that could not be opened.
@@ -171,7 +175,7 @@ function M.without_lua(attachment)
   local _, facts = attachment.session:samples()
   local cpu_time = number.quantity(facts.cpu_ns, "ns")
   if facts.refusal then
-    return M.unreadable(attachment.pid, facts.refusal)
+    return M.unreadable(attachment.pid, facts)
   elseif #attachment.session:processes() == 0 then
     return (
       "no sample showed any Lua before the program ended, after %s of CPU time; if it runs Lua only briefly, raise "

@@ -12,6 +12,7 @@ local signals = require "luaperf.util.signals"
 local subprocess = require "luaperf.util.subprocess"
 local tables = require "luaperf.util.tables"
 local temporary = require "luaperf.util.temporary"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 
@@ -40,7 +41,8 @@ local COUNTING_ARENA_BYTES = 16 << 20
 ---@field private known luaperf.ScriptProcess[]
 ---@field private by_number table<integer, luaperf.ScriptProcess>
 ---@field private seen table<integer, true> The places of the parts that `known` has.
----@field has_overflowed boolean? Whether the arena had no room for something.
+---@field private has_overflowed boolean? Whether the arena had no room for something.
+---@field private has_full_size boolean? Whether no limit of the process has made the arena smaller.
 ---@field was_signalled boolean? Whether this process was asked to end.
 ---@field daemon luaperf.ScriptProcess? The first forked process that has clearly outlived the first process.
 ---@field how ("exit"|"signal")? How the first process ended, once it has.
@@ -235,7 +237,7 @@ local REPORT_TYPES = {
 ---@return luaperf.ScriptProcess[]
 function Run:processes()
   local parts
-  parts, self.has_overflowed = self.arena:parts()
+  parts, self.has_overflowed, self.has_full_size = self.arena:parts()
   for place, part in ipairs(parts) do
     if part.kind ~= "none" and not self.seen[place] then
       self.seen[place] = true
@@ -318,6 +320,18 @@ function Run:failure()
   end
   local remedy = self.has_overflowed and "; raise `ulimit -v` or `ulimit -f`" or ""
   return (first.failure or "the script did not start") .. remedy
+end
+
+--- Returns the warning that the arena had no room for something, if that is so.
+---@return luaperf.Warning?
+function Run:overflow_warning()
+  local count = #self:processes()
+  if not self.has_overflowed then
+    return nil
+  elseif self.has_full_size and count > 1 then
+    return warnings.new("too_many_forks", { count = count })
+  end
+  return warnings.new("arena_full")
 end
 
 --- Returns the status that a shell would report for the script. Ctrl-C gives 130, unless the script catches it.

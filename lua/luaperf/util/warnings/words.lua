@@ -354,6 +354,9 @@ M.large_threshold = "in {file}, the threshold {given} means {share:percent}; wri
 M.arena_full =
   "the memory for recording ran out, so some of the script is missing; raise `ulimit -v` or `ulimit -f`"
 
+M.too_many_forks = "the memory for recording ran out after about {count:whole} processes, so later ones are "
+  .. "missing; record for a shorter time with --duration"
+
 -- Traces
 
 M.trace_cut_off = "the file is cut off, so only the events before the cut are shown"
