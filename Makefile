@@ -32,7 +32,7 @@ WITH_PATHS := LUA_PATH_$(subst .,_,$(LUA_VERSION))='$(CURDIR)/lua/?.lua;$(CURDIR
 	LUA_CPATH_$(subst .,_,$(LUA_VERSION))='$(abspath $(BUILD))/?.so;$(ROCKS)/lib/lua/$(LUA_VERSION)/?.so;$(LUA_CPATH);;'
 SUBMAKE = $(MAKE) --no-print-directory
 
-.PHONY: all setup module test-modules demo test run-tests test-sanitized test-pmu test-lua test-musl \
+.PHONY: all setup module test-modules demo test test-long run-tests test-sanitized test-pmu test-lua test-musl \
 	test-threads test-leaks fuzz test-hosts test-runtimes test-remote test-browser test-readers test-devtools test-unprivileged test-install test-examples lint format bench bench-accuracy rock install-rock clean
 
 all: setup
@@ -87,6 +87,10 @@ demo: all
 test: setup
 	+@$(SUBMAKE) run-tests
 
+# The tests that take seconds each, which `make test` leaves out unless ONLY picks them.
+test-long: setup
+	+@$(SUBMAKE) run-tests ONLY=LONG_
+
 # The tests are split into this many parts, which run at the same time.
 JOBS ?= $(shell nproc)
 # A source that others may not read has no text in an output, so the tests' own files must be readable.
@@ -116,7 +120,7 @@ fuzz: all
 	@$(WITH_PATHS) $(LUA) spec/fuzz/mutate.lua $(SECONDS) $(SEED)
 
 $(BUILD)/parsers: spec/fuzz/parsers.c $(OBJECTS)
-	@$(COMPILE) -fsanitize=fuzzer $^ -o $@ $(ZLIB_LIBS) -llua5.4
+	@$(COMPILE) -fsanitize=fuzzer -Wl,--wrap=open $^ -o $@ $(ZLIB_LIBS) -llua5.4
 
 $(BUILD)/stacks: spec/fuzz/stacks.c $(call objects_of,base/% stack/%)
 	@$(COMPILE) -fsanitize=fuzzer -Wl,--wrap=process_vm_readv,--wrap=pread $^ -o $@
@@ -188,8 +192,9 @@ test-musl:
 test-unprivileged: setup
 	@sh spec/unprivileged.sh $(RELEASE)
 
+# It also tries the other Luas that test-hosts has unpacked.
 test-install: setup
-	@sh spec/install.sh
+	@PATH="$$PATH":'$(HOSTS)/root/usr/bin' sh spec/install.sh
 
 test-examples: all
 	@$(WITH_PATHS) $(LUA) lua/bin/luaperf run $(wildcard examples/*.lua) --time 100ms
@@ -257,12 +262,21 @@ $(BUILD)/tracy.so: spec/figures/tracy.cc
 $(BUILD)/papi.so: spec/figures/papi.c
 	@$(COMPILE) -shared $< -o $@ -lpapi 2>/dev/null || echo "to compare with PAPI, install libpapi-dev and libpfm4-dev"
 
-# A source rock of the last commit, and a rockspec that fetches from this checkout.
-rock:
+# For each rockspec, a copy that fetches from this checkout, and a source rock. Both hold the last
+# commit, unless the checkout has the tag that the rockspec names.
+ROCKSPECS := $(notdir $(wildcard rockspec/*.rockspec))
+.PHONY: $(ROCKSPECS)
+rock: $(ROCKSPECS)
+
+$(ROCKSPECS):
 	@mkdir -p $(BUILD)
-	sed 's|git+file://\.|git+file://$(CURDIR)|' rockspec/luaperf-scm-1.rockspec \
-		>$(BUILD)/luaperf-scm-1.rockspec
-	cd $(BUILD) && luarocks --lua-version $(LUA_VERSION) pack luaperf-scm-1.rockspec
+	@sed 's|git+file://\.|git+file://$(CURDIR)|' rockspec/$@ >$(BUILD)/$@
+	@tag=$$(sed -n 's/^  tag = "\(.*\)",$$/\1/p' rockspec/$@); \
+	if [ -n "$$tag" ] && [ -z "$$(git tag --list "$$tag")" ]; then \
+		echo "$@: there is no tag $$tag, so this takes the last commit"; \
+		sed -i '/^  tag = /d' $(BUILD)/$@; \
+	fi
+	cd $(BUILD) && luarocks --lua-version $(LUA_VERSION) pack $@
 
 # For luarocks, which names the three directories.
 install-rock: $(MODULES) $(ABI_MODULES)

@@ -22,7 +22,28 @@ cd "$work/luaperf"
 git init -q
 git add -A
 git -c user.name=test -c user.email=test@example.invalid commit -qm snapshot
+version=$(sed -n 's/.*_VERSION = "luaperf \(.*\)".*/\1/p' lua/luaperf/init.lua)
+make -s rock | grep "there is no tag v$version" >/dev/null
+git tag "v$version"
 make -s rock
+grep -q "tag = \"v$version\"" "build/luaperf-$version-1.rockspec"
+
+# Measures, profiles and traces on another Lua ($1), and loads the library in it.
+try_runtime() {
+  "$tree/bin/luaperf" run hello.lua --target concat --time 20ms --lua "$1" -o run.json >/dev/null 2>&1
+  grep -q "\"$("$1" -e 'io.write(jit and "LuaJIT 2.1" or _VERSION)')\"" run.json
+  echo 'local start = os.clock() repeat until os.clock() > start + 0.05' >busy.lua
+  "$tree/bin/luaperf" profile --lua "$1" -o profile.json busy.lua >/dev/null 2>&1
+  grep -q busy.lua profile.json
+  echo 'require("luaperf.trace").call("step", os.clock)' >zone.lua
+  "$tree/bin/luaperf" trace --lua "$1" -o zone.json zone.lua >/dev/null 2>&1
+  grep -q '"step"' zone.json
+  (
+    paths=$("$tree/bin/luaperf" path --lua "$1")
+    eval "$paths"
+    "$1" -e "assert(require('luaperf').stat(function() return {} end)['lua.bytes'] > 0)"
+  )
+}
 
 try() {
   tree="$work/tree-$1"
@@ -36,8 +57,14 @@ try() {
     cp "$checkout/examples/hello.lua" .
     "$tree/bin/luaperf" run hello.lua --time 20ms --format lines 2>/dev/null |
       grep -q '^hello/format(RunTime): '
-    "$tree/bin/luaperf" run hello.lua --target concat --time 20ms --lua lua5.1 -o old.json >/dev/null 2>&1
-    grep -q '"Lua 5.1"' old.json
+    for lua in lua5.1 lua5.2 lua5.3 lua5.5 luajit; do
+      if command -v $lua >/dev/null; then
+        echo "trying the agent for $lua"
+        try_runtime $lua
+      else
+        echo "skipped the agent for $lua, which is not on PATH"
+      fi
+    done
     "$tree/bin/luaperf" profile "$checkout/examples/profiling/words.lua" -o "$tree/profile.html" >/dev/null
     grep -q 'words.lua' "$tree/profile.html"
     eval "$(luarocks --lua-version 5.4 --tree "$tree" path)"
@@ -53,5 +80,5 @@ try() {
 }
 
 try make make
-try packed install build/luaperf-scm-1.src.rock
-try git install build/luaperf-scm-1.rockspec
+try packed install "build/luaperf-$version-1.src.rock"
+try git install "build/luaperf-$version-1.rockspec"

@@ -1,5 +1,7 @@
 -- Runs every *_test.lua below spec/. With arguments, only the tests whose name contains one of them.
 --
+-- A test whose name starts with LONG_ takes seconds. It runs only if an argument picks it, as in `make test-long`.
+--
 -- JOBS=N splits the tests into N parts, and runs each part in a process of its own at the same time. Such a
 -- process is started with the argument --part=K/N.
 local core = require "luaperf.core"
@@ -28,7 +30,7 @@ local function is_wanted(name, words)
       return true
     end
   end
-  return #words == 0
+  return #words == 0 and not name:find(": LONG_", 1, true)
 end
 
 -- The stem is a path below spec/ without "_test.lua", such as "results/merge".

@@ -173,7 +173,10 @@ function T.a_profile_of_luajit_shows_what_was_not_compiled()
 end
 
 function T.a_dump_is_refused_as_what_it_is()
-  support.assert_refused(support.luaperf("report " .. support.quote(FORMAT_2 .. "dump.json")), "`luaperf dump`")
+  support.assert_refused(
+    support.luaperf("report " .. support.quote(FORMAT_2 .. "dump.json")),
+    "`luaperf dump`"
+  )
 end
 
 return T
