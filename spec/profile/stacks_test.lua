@@ -231,12 +231,15 @@ function T.a_file_that_was_edited_after_it_was_loaded_lends_no_wrong_name()
 end
 
 function T.wall_charges_a_wait_to_the_stack_that_waited_and_cpu_does_not()
-  local function waiter()
-    probe.nap(150e6)
+  local now = require("luaperf.core").now
+  local function waiter(wait_ns)
+    probe.nap(wait_ns)
   end
   local function both()
+    local start_ns = now()
     burn(50)
-    coroutine.wrap(waiter)()
+    -- On a busy machine the work takes longer, and the wait must still be the larger part.
+    coroutine.wrap(waiter)(math.max(150000000, 2 * (now() - start_ns)))
   end
   local wall = perf.profile(both, { mode = "wall" })
   lu.assertEquals(profiling.hottest_stack(wall), "both > coroutine.wrap > waiter > probe.nap")
