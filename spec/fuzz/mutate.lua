@@ -1,5 +1,6 @@
--- Usage: mutate.lua SECONDS SEED. Gives each parser that is written in Lua damaged copies of sound input. A
--- parser may refuse one with a message, but it must never fail with an error from Lua itself.
+-- Usage: mutate.lua SECONDS SEED [TEXT]. Gives each parser that is written in Lua, and whose name has the text,
+-- damaged copies of sound input. A parser may refuse one with a message, but it must never fail with an error from
+-- Lua itself.
 local core = require "luaperf.core"
 local parsers = require "spec.fuzz.parsers"
 local random = require "luaperf.util.random"
@@ -111,6 +112,8 @@ end
 
 local failures = 0
 for _, name in ipairs(text.keys(parsers)) do
-  failures = failures + fuzz(name, parsers[name])
+  if name:find(arg[3] or "", 1, true) then
+    failures = failures + fuzz(name, parsers[name])
+  end
 end
 os.exit(failures == 0, true)

@@ -1,10 +1,13 @@
 -- Lists each parser that is written in Lua, with sound inputs for it as `seeds`. Its `parse` also uses the
 -- result as a command would.
 local cjson = require "cjson"
+local cleanup = require "luaperf.util.cleanup"
 local core = require "luaperf.core"
 local diff = require "luaperf.results.diff"
 local formats = require "luaperf.report.formats"
 local fs = require "luaperf.util.fs"
+local git = require "luaperf.versions.git"
+local kinds = require "luaperf.runtime.kinds"
 local load = require "luaperf.results.load"
 local merge = require "luaperf.results.merge"
 local timelines = require "luaperf.timeline"
@@ -12,8 +15,9 @@ local shown_trace = require "luaperf.web.viewer.shown_trace"
 local socket = require "socket"
 local subprocess = require "luaperf.util.subprocess"
 local temporary = require "luaperf.util.temporary"
+local tokens = require "luaperf.profile.tokens"
 
-local FIXTURES = "spec/fixtures/format-1/"
+local FIXTURES = "spec/fixtures/"
 
 local function fixture(name)
   return (assert(fs.read(FIXTURES .. name)))
@@ -29,10 +33,12 @@ local function compact(name)
   return core.json(document)
 end
 
+local PROFILES_BY_MODE = { cpu = "format-1/profile.json", retained = "format-2/retained-profile.json" }
+
 local function show_profile(bytes)
   local data = load.bytes(bytes, "a", true).profile
-  local sound = load.bytes(fixture("profile.json"), "b", true).profile
-  local pooled = require("luaperf.profile.pool").pool({ data, sound })
+  local sound = load.bytes(fixture(PROFILES_BY_MODE[data.mode] or PROFILES_BY_MODE.cpu), "b", true).profile
+  local pooled = data.mode == "retained" and data or require("luaperf.profile.pool").pool({ data, sound })
   local output = require "luaperf.api.profile_output"
   for _, format in ipairs(output.FORMATS) do
     assert(output.write(pooled, "title", { format = format, output = "/dev/null" }))
@@ -68,25 +74,53 @@ local scratch = temporary.directory()
 getmetatable(scratch).__gc = scratch.close
 setmetatable(scratch, getmetatable(scratch))
 
--- Returns the parser of one cell's meta, in a copy of a stored fixture.
-local function store_parser(name)
-  local store = scratch.path .. "/" .. name
-  assert(subprocess.capture({ "cp", "-R", FIXTURES .. name, store }))
-  local path = assert(subprocess.capture({ "find", store, "-name", "meta" })):match("[^\n]+")
+-- Returns the parser of one file, in a copy of a stored fixture. `pattern` matches the file's path.
+local function store_parser(name, pattern)
+  local store = assert(subprocess.capture({ "mktemp", "-d", "-p", scratch.path }))
+  assert(subprocess.capture({ "cp", "-R", FIXTURES .. name .. "/.", store }))
+  local path = assert(subprocess.capture({ "find", store, "-path", pattern })):match("[^\n]+")
   return {
     seeds = { core.json(cjson.decode(fs.read(path))) },
     parse = function(bytes)
       assert(io.open(path, "w")):write(bytes):close()
       for _, format in ipairs({ "html", "table", "markdown" }) do
-        assert(
-          require("luaperf").report(
-            nil,
-            { store = scratch.path .. "/" .. name, format = format, output = "/dev/null" }
-          )
-        )
+        assert(require("luaperf").report(nil, { store = store, format = format, output = "/dev/null" }))
       end
     end,
   }
+end
+
+-- Has each function that reads git's output take the same bytes for it.
+local function read_as_git_output(bytes)
+  local run = git.run
+  local _ <close> = cleanup.on_close(function()
+    git.run = run
+  end)
+  function git.run()
+    return bytes
+  end
+  git.facts("a1")
+  git.remote()
+  git.commits("a1")
+  git.is_first_parent("a1", { "b2" })
+  git.graph({ "b2" }, {})
+  git.changed_files("a1", "b2")
+end
+
+local function recognize_runtime(answer)
+  for _, name in ipairs(kinds.NAMES) do
+    kinds.get(name).recognize(answer)
+  end
+end
+
+local function read_source(code)
+  require("luaperf.profile.definitions").find(code)
+  tokens.blanked(tokens.with_plain_newlines(code))
+  -- Only a script that Lua has accepted is marked, and it must stay one that Lua accepts.
+  if _G.load(code, "=script", "t") then
+    local marked, problem = _G.load(require("luaperf.runtime.script_end").marked(code), "=script", "t")
+    assert(marked, "luaperf/runtime/script_end.lua:0: " .. tostring(problem))
+  end
 end
 
 local server = require("luaperf.web.viewer.server").open(0, function(path)
@@ -99,7 +133,8 @@ return {
   ["chrome traces"] = {
     parse = show_trace,
     seeds = {
-      fixture("trace.json"),
+      fixture("format-1/trace.json"),
+      fixture("format-2/trace.luajit.json"),
       '[{"name":"frame","ph":"B","ts":1,"pid":1,"tid":1},{"name":"a","ph":"X","ts":2,"dur":1,"tdur":1,"pid":1,"tid":1},'
         .. '{"ph":"E","ts":9,"pid":1,"tid":1,"args":{"page-faults":2}},{"name":"n","ph":"C","ts":3,"args":{"v":1}},'
         .. '{"name":"thread_name","ph":"M","pid":1,"tid":2,"args":{"name":"t","thread":1}},{"name":"i","ph":"i","ts":3}]',
@@ -109,7 +144,7 @@ return {
     },
   },
   streams = {
-    seeds = { fixture("trace.despiker") },
+    seeds = { fixture("format-1/trace.despiker") },
     parse = function(bytes)
       local live = shown_trace.new("input", { keep = 2 })
       for at = 1, #bytes, 97 do
@@ -123,19 +158,37 @@ return {
   ["run files"] = {
     parse = show_results,
     seeds = {
-      compact("run.json"),
-      compact("compare.json"),
-      compact("figures.json"),
-      compact("explained.json"),
+      compact("format-1/run.json"),
+      compact("format-1/compare.json"),
+      compact("format-1/figures.json"),
+      compact("format-1/explained.json"),
     },
   },
-  profiles = { parse = show_profile, seeds = { fixture("profile.json") } },
+  ["run files of format 2"] = {
+    parse = show_results,
+    seeds = {
+      compact("format-2/runtimes-run.json"),
+      compact("format-2/runtimes-gate.json"),
+      compact("format-2/figures.json"),
+      compact("format-2/explained.json"),
+      compact("format-2/gate.json"),
+    },
+  },
+  profiles = { parse = show_profile, seeds = { fixture("format-1/profile.json") } },
+  ["profiles of LuaJIT and from outside"] = {
+    parse = show_profile,
+    seeds = { fixture("format-2/luajit-profile.json"), fixture("format-2/outside-profile.json") },
+  },
+  ["profiles of a heap"] = {
+    parse = show_profile,
+    seeds = { fixture("format-2/retained-profile.json"), fixture("format-2/retained-growth-profile.json") },
+  },
   ["sources of profiled functions"] = {
     seeds = {
       (assert(fs.read("examples/profiling/words.lua"))),
       "a.b['c'] = function() end --[==[ x ]==] return '\\z'",
     },
-    parse = require("luaperf.profile.definitions").find,
+    parse = read_source,
   },
   ["other tools"] = {
     parse = show_results,
@@ -154,8 +207,43 @@ return {
       "cpu: x\npkg: a\nBenchmarkA/n=1-8 10 5.5 ns/op 3 B/op\nBenchmarkA/n=1-8 10 6 ns/op 2 MB/s\npkg: b\nBenchmarkB-8 1 2 x-ns/op\n",
     },
   },
-  ["a store's meta"] = store_parser("store"),
-  ["an anchored store's meta"] = store_parser("anchored-store"),
+  ["a store's meta"] = store_parser("format-1/store", "*/meta"),
+  ["an anchored store's meta"] = store_parser("format-1/anchored-store", "*/meta"),
+  ["the meta of a store with runtimes"] = store_parser("format-2/runtimes-store", "*/meta"),
+  ["a store's ancestry"] = store_parser("format-2/store", "*/ancestry/e0*"),
+  ["git's output"] = {
+    parse = read_as_git_output,
+    seeds = {
+      "1700000000 A subject",
+      "c3 b2 a1\nb2 a1\na1",
+      "tree d4\nparent a1\nauthor A <a@example.invalid> 1 +0000\n\nparent b2",
+      "remote.origin.url https://user:word@example.invalid:8/team/project.git\nremote.b.url git@example.invalid:a",
+    },
+  },
+  ["perf's output"] = {
+    parse = require("luaperf.counters.perf_output").rows,
+    seeds = { "1.50\tmsec\ttask-clock\t1500\t100.00\n<not counted>\t\tcycles:u\t0\t0,00\n7\t\tr1\t9\t50\n" },
+  },
+  ["versions of runtimes"] = {
+    parse = recognize_runtime,
+    seeds = {
+      "Lua 5.4.6 Copyright PUC-Rio",
+      "LuaJIT 2.1.0-beta3",
+      "NVIM v0.9.5",
+      "nginx version: openresty/1.25.3.1",
+      "LOVE 11.4",
+      "Tarantool 2.6.0-0",
+    },
+  },
+  ["symbols of native functions"] = {
+    parse = require("luaperf.profile.symbols").function_name,
+    seeds = {
+      "_ZNSt6vectorIiSaIiEE9push_backERKi.cold",
+      "_ZN1AclIiEEvT_",
+      "_ZN1a1b17h0123456789abcdefE",
+      "read@@V_2",
+    },
+  },
   specs = {
     seeds = {
       'return {{name="a",params={n={1,"x"}},group="g",time=1,units={a="b"},baseline="x",targets={x=f,y={command={"a",1}}}},'
