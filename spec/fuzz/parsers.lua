@@ -69,8 +69,10 @@ local function show_results(bytes)
   core.json(require("luaperf.web.report.run_data").of_run(run))
 end
 
--- The scratch directory is removed when Lua closes. Setting the metatable again makes Lua notice `__gc`.
+-- The scratch directory is removed when Lua closes, since the registry holds it until then. Setting the metatable
+-- again makes Lua notice `__gc`.
 local scratch = temporary.directory()
+debug.getregistry()[scratch] = true
 getmetatable(scratch).__gc = scratch.close
 setmetatable(scratch, getmetatable(scratch))
 
