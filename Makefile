@@ -87,7 +87,7 @@ demo: all
 test: setup
 	+@$(SUBMAKE) run-tests
 
-# The tests that take seconds each, which `make test` leaves out unless ONLY picks them.
+# The long tests, which `make test` leaves out unless ONLY picks them.
 test-long: setup
 	+@$(SUBMAKE) run-tests ONLY=LONG_
 

@@ -1,6 +1,7 @@
 -- Runs every *_test.lua below spec/. With arguments, only the tests whose name contains one of them.
 --
--- A test whose name starts with LONG_ takes seconds. It runs only if an argument picks it, as in `make test-long`.
+-- A test whose name starts with LONG_ takes about a second or more. It runs only if an argument picks it, as in
+-- `make test-long`.
 --
 -- JOBS=N splits the tests into N parts, and runs each part in a process of its own at the same time. Such a
 -- process is started with the argument --part=K/N.

@@ -74,7 +74,7 @@ end
 
 local DROPPED = "abandoned:X1 abandoned:X2 abandoned:X3"
 
-function T.commits_that_a_force_push_dropped_stand_apart()
+function T.LONG_commits_that_a_force_push_dropped_stand_apart()
   for _, store in ipairs(WAYS_TO_STORE) do
     store_a_line_and_drop_it(store)
     for _, subject in ipairs({ "Y1", "Y2" }) do
@@ -89,7 +89,7 @@ function T.commits_that_a_force_push_dropped_stand_apart()
   lu.assertStrContains(printed, "3 commits that the main branch has abandoned")
 end
 
-function T.a_reset_alone_drops_commits_and_undoing_it_brings_them_back()
+function T.LONG_a_reset_alone_drops_commits_and_undoing_it_brings_them_back()
   store_a_line_and_drop_it(store_here)
   store_here()
   lu.assertEquals(outline(), { "A", DROPPED, "" })
@@ -100,7 +100,7 @@ function T.a_reset_alone_drops_commits_and_undoing_it_brings_them_back()
   lu.assertEquals(outline(), { "A X1 X2 X3", "", "X1" })
 end
 
-function T.clones_that_know_less_disturb_nothing()
+function T.LONG_clones_that_know_less_disturb_nothing()
   store_a_line_and_drop_it(from_clone(""))
   commit(1, "Y1")
   support.output("git clone -q repo behind && git clone -q --depth 1 file://$PWD/repo shallow")
@@ -131,7 +131,7 @@ function T.a_job_that_ends_after_a_force_push_does_not_bring_the_old_line_back()
   lu.assertEquals(outline(), { "Y1", "abandoned:X1 abandoned:X2", "" })
 end
 
-function T.a_merge_that_main_is_fast_forwarded_to_follows_what_it_merged()
+function T.LONG_a_merge_that_main_is_fast_forwarded_to_follows_what_it_merged()
   for _, store in ipairs(WAYS_TO_STORE) do
     local first = create()
     store()
@@ -177,7 +177,7 @@ function T.gaps_and_clocks_that_run_backwards_leave_the_order_alone()
   )
 end
 
-function T.shallow_clones_with_gaps_keep_every_commit_and_admit_the_gaps()
+function T.LONG_shallow_clones_with_gaps_keep_every_commit_and_admit_the_gaps()
   create()
   for number = 1, 3 do
     commit(number, "skipped")
@@ -192,7 +192,7 @@ function T.shallow_clones_with_gaps_keep_every_commit_and_admit_the_gaps()
   lu.assertStrContains(printed, "any of the 2 commits after")
 end
 
-function T.a_store_without_ancestry_learns_its_order_from_the_next_run()
+function T.LONG_a_store_without_ancestry_learns_its_order_from_the_next_run()
   store_a_line_and_drop_it(store_here)
   commit(1, "Y1")
   store_here()
@@ -216,7 +216,7 @@ function T.a_fresh_full_clone_rules_out_a_dropped_commit_that_a_shallow_one_stor
   lu.assertEquals(outline(), { "A Y", "abandoned:X", "" })
 end
 
-function T.files_that_are_sent_without_a_repository_are_ordered_too()
+function T.LONG_files_that_are_sent_without_a_repository_are_ordered_too()
   local sent = 0
   store_a_line_and_drop_it(function()
     sent = sent + 1

@@ -91,7 +91,7 @@ function T.no_process_of_the_working_tree_runs_the_anchors_code()
   end
 end
 
-function T.a_backfill_builds_its_anchor_once_and_resumes()
+function T.LONG_a_backfill_builds_its_anchor_once_and_resumes()
   local first = project.create(spec_of("a"))
   project.commit("return 1")
   project.commit("return 2")
@@ -104,7 +104,7 @@ function T.a_backfill_builds_its_anchor_once_and_resumes()
   assert_levels(series_of("a"), { 1, 1, 2, 4 })
 end
 
-function T.a_case_that_the_anchor_lacks_takes_a_commit_that_has_it()
+function T.LONG_a_case_that_the_anchor_lacks_takes_a_commit_that_has_it()
   local first = project.create(spec_of("a"))
   support.write("repo/bench/spec.lua", spec_of("a", "b"))
   project.commit("return 2")
@@ -119,7 +119,7 @@ function T.a_case_that_the_anchor_lacks_takes_a_commit_that_has_it()
   lu.assertEquals(series_of("b").changes, {})
 end
 
-function T.a_new_anchor_is_joined_to_the_old_one_by_a_measured_ratio()
+function T.LONG_a_new_anchor_is_joined_to_the_old_one_by_a_measured_ratio()
   local first = project.create(spec_of("a"))
   project.commit("return 2")
   succeed("backfill --store ../store --from " .. first)

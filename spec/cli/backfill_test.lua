@@ -47,7 +47,7 @@ function T.listing_more_commits_takes_no_more_calls_of_git()
   support.assert_between(git_calls("HEAD~11"), 1, git_calls("HEAD~1"))
 end
 
-function T.it_goes_on_past_failures_and_resumes()
+function T.LONG_it_goes_on_past_failures_and_resumes()
   local commits = { project.create() }
   for i, library in ipairs({ "return 1 -- breaks", "return 1 -- hangs", "return 7", "return 7 -- again" }) do
     commits[i + 1] = project.commit(library)
@@ -94,7 +94,7 @@ end
 local SPINNING =
   [[return { { name = "a", run = function() require("probe").spin(2e5 * require "lib") end } }]]
 
-function T.it_adds_each_figure_that_the_stored_runs_lack_once()
+function T.LONG_it_adds_each_figure_that_the_stored_runs_lack_once()
   local commit = project.create(SPINNING)
   lu.assertTrue(measures("--no-anchor -e page-faults"))
   for _, flags in ipairs({ "-e lua.bytes", "-e lua.peak", "-e page-faults --percentiles", "" }) do
@@ -111,7 +111,7 @@ function T.it_adds_each_figure_that_the_stored_runs_lack_once()
   lu.assertFalse(measures("--no-anchor -e lua.peak,page-faults,lua.bytes --time 2ms"))
 end
 
-function T.it_adds_a_profile_of_each_mode_once()
+function T.LONG_it_adds_a_profile_of_each_mode_once()
   project.create(SPINNING)
   measures("--no-anchor")
   for _, flags in ipairs({ "--no-anchor --profile=cpu", "--no-anchor --profile=wall" }) do
@@ -138,7 +138,7 @@ function T.a_figure_of_a_workload_that_was_replaced_is_missing()
   lu.assertNotNil(stored_meta(commit).summary["lua.peak"])
 end
 
-function T.it_adds_a_named_anchor_once_and_the_default_one_only_where_there_is_none()
+function T.LONG_it_adds_a_named_anchor_once_and_the_default_one_only_where_there_is_none()
   local first = project.create(SPINNING)
   local second = project.commit("return 2")
   local function anchors()

@@ -38,7 +38,7 @@ local function subjects(list)
   return found
 end
 
-function T.it_names_the_first_worse_commit_and_leaves_the_tree_and_gits_bisection_alone()
+function T.LONG_it_names_the_first_worse_commit_and_leaves_the_tree_and_gits_bisection_alone()
   local commits =
     history({ "return 1", "return 1", "return 1", "return 1", "return 3", "return 3", "return 3" })
   project.git("bisect start")
@@ -65,7 +65,7 @@ function T.ends_that_do_not_differ_blame_no_commit()
   lu.assertEquals({ result.status, found.outcome, found.commit, found.steps }, { 1, "none", nil, {} })
 end
 
-function T.it_ranks_the_steps_that_still_count_and_does_not_blame_one_that_was_undone()
+function T.LONG_it_ranks_the_steps_that_still_count_and_does_not_blame_one_that_was_undone()
   local libraries = {}
   for i, size in ipairs({ 100, 110, 440, 440, 440, 440, 110, 110, 220, 220 }) do
     libraries[i] = "return " .. size
@@ -111,7 +111,7 @@ function T.faster_searches_for_a_speed_up()
   lu.assertEquals(bisect(commits[0], "--faster").bisection.outcome, "none")
 end
 
-function T.an_exact_count_has_no_change_too_small_unless_a_threshold_says_so()
+function T.LONG_an_exact_count_has_no_change_too_small_unless_a_threshold_says_so()
   local commits = history({ "return 1000", "return 1001", "return 1001", "return 1100" })
   lu.assertEquals(bisect(commits[1], "--head HEAD~1").bisection.commit, commits[2])
   local found = bisect(commits[1], "--fail-over 2%").bisection
@@ -119,7 +119,7 @@ function T.an_exact_count_has_no_change_too_small_unless_a_threshold_says_so()
   lu.assertAlmostEquals(found.unexplained.ratio, 1.001, 1e-9)
 end
 
-function T.an_allocation_too_rare_for_a_brief_comparison_is_still_found()
+function T.LONG_an_allocation_too_rare_for_a_brief_comparison_is_still_found()
   local library = [[
 local calls = 0
 return function()
@@ -176,7 +176,7 @@ function T.broken_commits_next_to_the_change_give_a_range()
   lu.assertNotStrContains(found.steps[1].reason, "luaperf/agent")
 end
 
-function T.it_follows_a_merge_into_the_branch_that_brought_the_change()
+function T.LONG_it_follows_a_merge_into_the_branch_that_brought_the_change()
   local commits = history({ "return 1" })
   project.git("checkout -qb side")
   project.commit("return 1 -- tidy", "Tidy")
@@ -189,7 +189,7 @@ function T.it_follows_a_merge_into_the_branch_that_brought_the_change()
   lu.assertEquals({ found.commit, found.merged_by.subject }, { guilty, "Merged" })
 end
 
-function T.a_slowdown_in_time_comes_with_its_function_and_line()
+function T.LONG_a_slowdown_in_time_comes_with_its_function_and_line()
   local library = "local function work()\n  for _ = 1, %d do end\nend\nreturn work"
   local first = project.create("return { { name = 'loop', run = require 'lib' } }")
   project.commit(library:format(2000))

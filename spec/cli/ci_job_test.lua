@@ -68,7 +68,7 @@ local function run_job()
   return result.status, support.read("summary.md"), result.stderr
 end
 
-function T.the_job_writes_its_outcome_to_the_step_summary_with_a_token_that_only_reads()
+function T.LONG_the_job_writes_its_outcome_to_the_step_summary_with_a_token_that_only_reads()
   lu.skipIf(require("probe").sanitized, "the job builds and runs luaperf by itself, without sanitizers")
   lu.assertNil(job_of_the_manual():find("write"))
   for _, case in ipairs({

@@ -79,7 +79,7 @@ function T.a_revision_is_measured_against_the_working_tree_which_stays_as_it_is(
   lu.assertEquals(result.run.meta.base.commit .. "\n", shell("git -C repo rev-parse main"))
 end
 
-function T.the_gate_trips_on_a_confident_change_over_its_threshold()
+function T.LONG_the_gate_trips_on_a_confident_change_over_its_threshold()
   repository()
   for turns, status in pairs({ [1100] = 3, [1010] = 0, [1000] = 0, [500] = 0 }) do
     support.write("repo/lua/lib.lua", library(turns))
@@ -89,7 +89,7 @@ function T.the_gate_trips_on_a_confident_change_over_its_threshold()
   lu.assertEquals(compare("--base main --fail-over 2% --metric absent").status, 1)
 end
 
-function T.added_removed_and_failed_cases_are_listed_and_only_the_first_passes()
+function T.LONG_added_removed_and_failed_cases_are_listed_and_only_the_first_passes()
   repository("work2")
   support.write("repo/lua/lib.lua", library(1000, "fresh = os.clock"))
   support.write("repo/bench/spec.lua", spec("work", "work2", "fresh"))
@@ -188,7 +188,7 @@ function T.measuring_the_same_code_twice_is_said_loudly()
   )
 end
 
-function T.an_installed_copy_of_an_unbuilt_module_is_never_taken_for_the_version()
+function T.LONG_an_installed_copy_of_an_unbuilt_module_is_never_taken_for_the_version()
   repository()
   support.write("repo/lua/lib.lua", "return require 'lib.core'")
   shell("cd repo && " .. COMMIT)
@@ -237,7 +237,7 @@ function T.bad_usage_is_refused()
   assert_no_checkout()
 end
 
-function T.perf_compare_gives_the_gate_and_prints_as_a_table()
+function T.LONG_perf_compare_gives_the_gate_and_prints_as_a_table()
   support.write("a/lib.lua", library(1000))
   support.write("b/lib.lua", library(2000))
   local options = {
@@ -253,7 +253,7 @@ function T.perf_compare_gives_the_gate_and_prints_as_a_table()
   lu.assertStrMatches(tostring(run), ".*lua.instructions +1,0%d%d +2,0%d%d +%+99%% +exact +more.*FAILED.*")
 end
 
-function T.phases_and_commands_are_compared_too()
+function T.LONG_phases_and_commands_are_compared_too()
   repository()
   support.write("repo/size.json", '{"results":[{"code_size":100}]}')
   support.write(

@@ -83,7 +83,7 @@ function T.a_gate_that_trips_names_the_function_and_the_line_and_the_file_keeps_
   end
 end
 
-function T.a_change_in_a_c_module_names_the_native_function()
+function T.LONG_a_change_in_a_c_module_names_the_native_function()
   local module = assert(io.open(support.root .. "/spec/support/scanning.c"))
   local source = module:read("a")
   module:close()
@@ -146,7 +146,7 @@ function T.it_says_so_when_no_case_changed()
   lu.assertStrContains(result.stdout, "nothing is blamed")
 end
 
-function T.a_rise_in_bytes_is_explained_by_the_line_that_allocates()
+function T.LONG_a_rise_in_bytes_is_explained_by_the_line_that_allocates()
   write_versions("list = ('x'):rep(1000)\n" .. SLOW_LINE)
   local result = compare_json("--profile")
   local fn = explanation_of(result.run, "lua.bytes").functions[1]
@@ -181,7 +181,7 @@ return {
   { name = "steps", prepare = in_prepare, phases = { { name = "a", run = first }, { name = "b", run = second } } },
 }]]
 
-function T.a_profile_has_only_run_or_its_own_phase()
+function T.LONG_a_profile_has_only_run_or_its_own_phase()
   support.write("spec.lua", SPEC)
   local result = support.decoded(support.luaperf("run --profile spec.lua --format json" .. support.QUICK))
   lu.assertEquals(result.status, 0)
@@ -201,7 +201,7 @@ local function make()
 end
 return { { name = "make", run = make } }]]
 
-function T.a_profile_is_per_call_and_is_pooled_once_by_merge_and_by_a_store()
+function T.LONG_a_profile_is_per_call_and_is_pooled_once_by_merge_and_by_a_store()
   support.write("spec.lua", ALLOCATING)
   support.write(".luaperf.lua", "return { profile = 'alloc' }")
   local calls = 0

@@ -126,7 +126,7 @@ function T.a_metric_of_the_benchmarks_own_keeps_its_name()
   end
 end
 
-function T.the_peak_is_that_of_the_highest_call_whatever_earlier_calls_left()
+function T.LONG_the_peak_is_that_of_the_highest_call_whatever_earlier_calls_left()
   local result = support.run_spec(
     [[local half = ("x"):rep(50000)
     local calls = 0
@@ -204,7 +204,7 @@ end
 -- On a busy machine, the quick time holds too few calls for a verdict on time.
 local ENOUGH_CALLS = " --processes 10 --samples 6"
 
-function T.a_gate_trips_on_throughput_a_percentile_and_the_peak()
+function T.LONG_a_gate_trips_on_throughput_a_percentile_and_the_peak()
   local result = compare(
     1,
     10,
@@ -233,7 +233,7 @@ function T.a_gate_on_a_figure_that_was_not_taken_does_not_pass()
   end
 end
 
-function T.compare_says_when_the_class_got_worse_and_a_gate_can_fail_on_it()
+function T.LONG_compare_says_when_the_class_got_worse_and_a_gate_can_fail_on_it()
   local spec = [[return { { name = "a", params = { n = { 1, 8, 64 } }, complexity = "n",
     run = function(params) probe.spin(math.tointeger(lib(params.n))) end } }]]
   local result = compare(

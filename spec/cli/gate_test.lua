@@ -77,7 +77,7 @@ end
 
 local ALLOCATING = [[return { { name = "a", run = function() for _ = 1, lib do local _ = {} end end } }]]
 
-function T.every_metric_and_threshold_on_the_command_line_counts()
+function T.LONG_every_metric_and_threshold_on_the_command_line_counts()
   write_versions(10, 11, ALLOCATING)
   for arguments, status in pairs({
     ["--fail-over 5% --metric lua.allocations --metric page-faults"] = 3,
@@ -91,7 +91,7 @@ function T.every_metric_and_threshold_on_the_command_line_counts()
   end
 end
 
-function T.a_gated_count_is_taken_however_long_it_takes_and_is_not_asked_of_a_command()
+function T.LONG_a_gated_count_is_taken_however_long_it_takes_and_is_not_asked_of_a_command()
   write_versions(
     10,
     11,
@@ -135,7 +135,7 @@ local function scoring(fields)
   return spec:format(fields)
 end
 
-function T.a_metric_that_is_better_when_higher_is_gated_that_way()
+function T.LONG_a_metric_that_is_better_when_higher_is_gated_that_way()
   local gated = "fail_over = { score = 0.1 }, "
   for _, case in ipairs({
     { head = 50, fields = "better = { score = 'higher' }", status = 3 },
@@ -149,7 +149,7 @@ function T.a_metric_that_is_better_when_higher_is_gated_that_way()
   end
 end
 
-function T.a_benchmark_wins_over_its_files_defaults_and_may_be_left_ungated()
+function T.LONG_a_benchmark_wins_over_its_files_defaults_and_may_be_left_ungated()
   write_versions(
     100,
     120,
@@ -181,7 +181,7 @@ function T.a_gated_case_that_has_none_of_its_metrics_does_not_pass()
   lu.assertEquals(result.status, 0)
 end
 
-function T.merge_and_report_keep_the_outcome_in_every_format()
+function T.LONG_merge_and_report_keep_the_outcome_in_every_format()
   write_versions(
     10,
     20,

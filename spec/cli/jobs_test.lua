@@ -62,7 +62,7 @@ function T.a_run_measures_one_case_at_a_time_unless_it_is_told()
   lu.assertEquals({ result.entries["plain/n=6"].summary.parent.value, result.run.meta.jobs }, { tool })
 end
 
-function T.a_case_that_could_clash_with_another_is_measured_alone()
+function T.LONG_a_case_that_could_clash_with_another_is_measured_alone()
   needs_two_cores()
   local result, tool = run([[
     { name = "command", command = { "true" }, metrics = where },
@@ -78,7 +78,7 @@ function T.a_case_that_could_clash_with_another_is_measured_alone()
   lu.assertNotEquals(result.entries["plain/n=1"].summary.parent.value, tool)
 end
 
-function T.a_gate_uses_the_cores_and_explains_what_a_lane_found()
+function T.LONG_a_gate_uses_the_cores_and_explains_what_a_lane_found()
   needs_two_cores()
   local spec =
     "local m = require 'm' return { { name = 'a', params = { n = { 1, 2, 3 } }, run = function(p) return m(p.n) end } }"

@@ -20,7 +20,7 @@ local function having(entries, metric)
   return names
 end
 
-function T.a_used_up_input_is_told_from_a_cache_and_from_a_lazy_require()
+function T.LONG_a_used_up_input_is_told_from_a_cache_and_from_a_lazy_require()
   support.write("lazy.lua", "require('probe').work(2e6) return {}")
   support.write("memo.lua", "local value return function() value = value or require('probe').work(2e6) end")
   local entries = support.run_spec(
@@ -95,7 +95,7 @@ function T.the_three_figures_can_be_named()
   lu.assertStrContains(in_process.benchmarks[1].missing["lua.retained"], "use perf.run")
 end
 
-function T.what_stays_reachable_is_shown_unasked_and_a_full_cache_is_not()
+function T.LONG_what_stays_reachable_is_shown_unasked_and_a_full_cache_is_not()
   local entries = support.run_spec(
     [[local last
     local ring, turn = {}, 0
@@ -120,7 +120,7 @@ local function gate(base, head, arguments)
   return support.decoded(support.luaperf(line .. arguments))
 end
 
-function T.retained_bytes_are_gated_when_asked_for()
+function T.LONG_retained_bytes_are_gated_when_asked_for()
   local base = "local last return function() last = { false } end"
   local head = "local last return function() last = { last } end"
   lu.assertEquals(gate(base, head, "--time 20ms --fail-over lua.bytes=0%").status, 0)
@@ -128,7 +128,7 @@ function T.retained_bytes_are_gated_when_asked_for()
   lu.assertEquals(gate(base, base .. " -- edited", "--time 20ms --fail-over lua.retained=0%").status, 0)
 end
 
-function T.a_rise_of_retained_bytes_is_explained_by_its_holder_and_its_line()
+function T.LONG_a_rise_of_retained_bytes_is_explained_by_its_holder_and_its_line()
   support.write("old/lib.lua", "local M = { seen = {} }\nfunction M.make()\n  return { 1 }\nend return M")
   support.write(
     "new/lib.lua",
@@ -142,7 +142,7 @@ function T.a_rise_of_retained_bytes_is_explained_by_its_holder_and_its_line()
   lu.assertStrMatches(shown, '.* B is held by package%.loaded%["lib"%]%.seen%[%*%]\n.*')
 end
 
-function T.a_count_that_differs_in_every_1000th_call_is_not_exact_and_trips_the_gate()
+function T.LONG_a_count_that_differs_in_every_1000th_call_is_not_exact_and_trips_the_gate()
   local code = [[local work, calls = require("probe").work, 0
     return function()
       work(2000)

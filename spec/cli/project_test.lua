@@ -28,7 +28,7 @@ local function luaperf(directory, arguments)
   return support.shell(("%senv -C %s %s %s"):format(project.PREFIX, directory, support.command, arguments))
 end
 
-function T.compare_needs_no_other_flag_from_anywhere_in_the_project()
+function T.LONG_compare_needs_no_other_flag_from_anywhere_in_the_project()
   create()
   for _, directory in ipairs({ ".", "deep/er" }) do
     for size, status in pairs({ [105] = 0, [120] = 3 }) do
@@ -40,7 +40,7 @@ function T.compare_needs_no_other_flag_from_anywhere_in_the_project()
   lu.assertEquals(luaperf(".", "compare --base main --fail-over size=30%").status, 0)
 end
 
-function T.paths_in_the_file_are_relative_to_it_and_those_in_flags_to_the_user()
+function T.LONG_paths_in_the_file_are_relative_to_it_and_those_in_flags_to_the_user()
   local commit = create("store = '../store', base = 'main'")
   local result = luaperf("deep/er", "run ../../perf/spec.lua --path ../../out -o run.json")
   lu.assertEquals(result.status, 0, result.stderr)

@@ -88,7 +88,7 @@ local function in_terminal(arguments)
   return support.output("cd repo && SHELL=/bin/sh script -qec " .. line .. " /dev/null")
 end
 
-function T.a_profile_has_no_secret_in_any_format_or_mode()
+function T.LONG_a_profile_has_no_secret_in_any_format_or_mode()
   create_project()
   for _, file in ipairs({ "p.json", "p.html", "p.txt", "p.pb", "p.folded", "p.speedscope.json" }) do
     luaperf("profile main.lua --mode alloc -o ../out/" .. file)
@@ -158,7 +158,7 @@ function T.the_library_follows_the_rule()
   lu.assertStrContains(support.read("all.json"), "SECRET_kept")
 end
 
-function T.a_failing_gate_has_no_secret_and_shows_what_git_tracks_on_both_sides()
+function T.LONG_a_failing_gate_has_no_secret_and_shows_what_git_tracks_on_both_sides()
   create_project()
   project.commit(library(40), "slow")
   luaperf(GATE .. "-o ../out/gate.json", 3)
@@ -177,7 +177,7 @@ function T.a_failing_gate_has_no_secret_and_shows_what_git_tracks_on_both_sides(
   lu.assertStrContains(support.read("out/gate.json"), '"hottest_text": ' .. cjson.encode(BLANKED_LINE))
 end
 
-function T.a_bisection_has_no_secret()
+function T.LONG_a_bisection_has_no_secret()
   create_project()
   for _, count in ipairs({ 10, 40 }) do
     -- A revision has no ignored file.
@@ -189,7 +189,7 @@ function T.a_bisection_has_no_secret()
   assert_no_secret()
 end
 
-function T.a_helper_that_only_base_tracks_keeps_heads_secrets()
+function T.LONG_a_helper_that_only_base_tracks_keeps_heads_secrets()
   support.write("repo/bench/helper.lua", PUBLIC_MODULE)
   project.create("return { { name = 'work', run = function() require('helper').work(require 'lib') end } }")
   project.git("rm -q --cached bench/helper.lua")
@@ -204,7 +204,7 @@ function T.a_helper_that_only_base_tracks_keeps_heads_secrets()
   lu.assertStrContains(base.profile.sources["bench/helper.lua"], BLANKED_LINE)
 end
 
-function T.a_store_has_no_secret()
+function T.LONG_a_store_has_no_secret()
   create_project()
   local run = "run --profile=alloc --label v1" .. project.QUICK
   luaperf(run .. "--store ../out/store")

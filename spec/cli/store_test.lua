@@ -68,7 +68,7 @@ function T.skip_existing_measures_only_what_is_not_there()
   support.assert_refused(project.luaperf("run --skip-existing"), "name one with --store")
 end
 
-function T.branches_try_runs_labels_and_dirty_trees_are_filed_apart()
+function T.LONG_branches_try_runs_labels_and_dirty_trees_are_filed_apart()
   local first = project.create()
   project.git("checkout -qb fix/it")
   local second = project.commit("return 2")
@@ -95,7 +95,7 @@ function T.branches_try_runs_labels_and_dirty_trees_are_filed_apart()
   )
 end
 
-function T.only_first_parents_of_the_main_branch_are_filed_on_it()
+function T.LONG_only_first_parents_of_the_main_branch_are_filed_on_it()
   local names = { [project.create()] = "FIRST" }
   project.git("checkout -qb side")
   names[project.commit("return 2")] = "MERGED"
@@ -219,7 +219,7 @@ function T.random_names_give_distinct_and_short_segments()
   end
 end
 
-function T.shards_under_gnu_parallel_fill_one_store()
+function T.LONG_shards_under_gnu_parallel_fill_one_store()
   support.needs_program("parallel")
   project.create('return { { name = "a", params = { n = { 1, 2, 3, 4, 5 } }, run = os.clock } }')
   local line =

@@ -66,7 +66,7 @@ local function assert_shows(shown, output, command)
   lu.assertTrue(may_skip or next_place > #printed, command .. " printed more:\n" .. output)
 end
 
-function T.the_tutorial_prints_what_it_shows()
+function T.LONG_the_tutorial_prints_what_it_shows()
   local directory = "."
   local commands_checked = 0
   local function run(lines, last_status)

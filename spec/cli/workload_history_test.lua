@@ -43,7 +43,7 @@ local function backfill(size, library, flags)
   return found.shifts, found.workload_shifts
 end
 
-function T.a_larger_data_file_is_no_regression_with_or_without_an_anchor()
+function T.LONG_a_larger_data_file_is_no_regression_with_or_without_an_anchor()
   for _, flags in ipairs({ "", " --no-anchor" }) do
     local shifts, of_workload = backfill(20, 1, flags)
     lu.assertEquals({ shifts, #of_workload, of_workload[1].same_code }, { {}, 1, true })
@@ -51,7 +51,7 @@ function T.a_larger_data_file_is_no_regression_with_or_without_an_anchor()
   end
 end
 
-function T.an_anchor_finds_slower_code_behind_a_smaller_workload()
+function T.LONG_an_anchor_finds_slower_code_behind_a_smaller_workload()
   local shifts, of_workload = backfill(0.05, 3, "")
   lu.assertEquals({ #shifts, shifts[1].worse, #of_workload }, { 1, true, 1 })
   lu.assertAlmostEquals(shifts[1].ratio, 3, 1e-3)

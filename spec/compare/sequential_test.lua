@@ -78,7 +78,7 @@ function T.a_case_that_stops_early_is_not_told_to_take_more_time()
   lu.assertStrContains(complete.warnings[1], "the time varies widely")
 end
 
-function T.a_regression_gets_all_its_time_and_an_open_case_is_measured_on()
+function T.LONG_a_regression_gets_all_its_time_and_an_open_case_is_measured_on()
   local result, seconds = gate(noisy(1e5, 1), noisy(1.1e5, 2))
   between(seconds, 1.9, 2.2)
   lu.assertEquals(status_of(result), 3)
@@ -161,7 +161,7 @@ function T.a_base_that_speeds_up_is_no_growth_of_head()
   lu.assertEquals(status_of(gate(noisy(1e5, 1, warming), noisy(1e5, 2))), 0)
 end
 
-function T.a_used_up_input_is_gated_on_its_first_call_and_a_cache_is_not()
+function T.LONG_a_used_up_input_is_gated_on_its_first_call_and_a_cache_is_not()
   local function first_on_input(ns)
     return function(_, process)
       return process.input_calls == 1 and ns or 0
@@ -178,7 +178,7 @@ function T.a_used_up_input_is_gated_on_its_first_call_and_a_cache_is_not()
   lu.assertEquals({ status_of(result), pair.head.summary["first-call"] }, { 0, nil })
 end
 
-function T.a_rare_allocation_is_counted_at_its_true_mean()
+function T.LONG_a_rare_allocation_is_counted_at_its_true_mean()
   for seed, nth in ipairs({ 300, 1000, 2500 }) do
     local head = noisy(1e5, 2, no_extra)
     function head.bytes(call)

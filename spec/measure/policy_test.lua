@@ -120,7 +120,7 @@ function T.a_warning_has_its_code_and_raw_values()
   )
 end
 
-function T.a_cost_on_every_nth_call_is_read_at_its_true_average()
+function T.LONG_a_cost_on_every_nth_call_is_read_at_its_true_average()
   for _, row in ipairs({
     { 100e3, 7, 300e3 },
     { 100e3, 200, 2e6 },
@@ -322,7 +322,7 @@ function T.a_count_that_was_not_taken_over_a_whole_life_is_not_exact()
   lu.assertTrue(estimates["lua.bytes"].exact)
 end
 
-function T.a_rare_count_that_the_first_passes_met_by_chance_is_gated_at_its_true_mean()
+function T.LONG_a_rare_count_that_the_first_passes_met_by_chance_is_gated_at_its_true_mean()
   for nth = 400, 1000, 100 do
     local function rare(call)
       return call % nth == 0 and 10 + nth // 10 or 10

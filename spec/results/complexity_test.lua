@@ -82,7 +82,7 @@ function T.each_class_is_named_with_its_exponent_and_curve()
   lu.assertEquals(report.describe(fit(power(0))), "O(1), exponent 0.00")
 end
 
-function T.a_machine_that_drifts_never_gives_the_wrong_class()
+function T.LONG_a_machine_that_drifts_never_gives_the_wrong_class()
   local uniform = random.new(11)
   for class, curve in pairs(CURVES) do
     local named = 0

@@ -146,7 +146,7 @@ function T.a_fall_in_a_rate_is_the_regression()
   lu.assertStrMatches(fall.stdout, ".*MB/s +[^\n]*%-50%%[^\n]*worse\n.*MB/s is 50%% worse.*")
 end
 
-function T.real_run_files_are_judged_in_every_format_and_encoding()
+function T.LONG_real_run_files_are_judged_in_every_format_and_encoding()
   local spec = [[return { { name = "é😀", run = function() for _ = 1, %d do end end },
       { name = %q, run = os.clock } }]]
   for name, turns in pairs({ base = 1000, head = 1200 }) do

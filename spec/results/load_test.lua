@@ -199,7 +199,7 @@ local function cost_of(text)
   return thousands, kilobytes
 end
 
-function T.ten_times_the_cases_cost_about_ten_times_as_much()
+function T.LONG_ten_times_the_cases_cost_about_ten_times_as_much()
   for _, form in ipairs({
     { '{"context":{},"benchmarks":[@]}', '{"name":"a#","iterations":1,"real_time":1,"n":2}', "," },
     { '{"results":[@]}', '{"command":"same","times":[1,2]}', "," },

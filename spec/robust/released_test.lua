@@ -11,11 +11,11 @@ local T = {}
 
 local RELEASED = support.root .. "/spec/fixtures/release-0.1/"
 
-function T.every_example_program_still_runs()
+function T.LONG_every_example_program_still_runs()
   examples.check_page(RELEASED .. "programs.md")
 end
 
-function T.every_later_example_program_still_runs()
+function T.LONG_every_later_example_program_still_runs()
   examples.check_page(RELEASED .. "later-programs.md")
 end
 

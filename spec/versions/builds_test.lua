@@ -27,7 +27,7 @@ local function assert_stale(words, source)
   lu.assertStrContains(words, "is older than " .. source)
 end
 
-function T.a_module_that_was_not_rebuilt_is_neither_stored_nor_passed()
+function T.LONG_a_module_that_was_not_rebuilt_is_neither_stored_nor_passed()
   versions.commit(
     "repo",
     { ["m.c"] = versions.c_module(20), ["bench/s.lua"] = SPEC, [".gitignore"] = "*.so" }
@@ -50,7 +50,7 @@ function T.a_module_that_was_not_rebuilt_is_neither_stored_nor_passed()
   lu.assertEquals(store("repo", "--build " .. support.quote(COMPILE)), 200)
 end
 
-function T.every_source_and_header_of_a_module_counts_and_no_other()
+function T.LONG_every_source_and_header_of_a_module_counts_and_no_other()
   versions.commit("repo", {
     ["m.c"] = "#include <lua.h>\nint size(void);\nint luaopen_m(lua_State *L) { lua_pushinteger(L, size()); return 1; }",
     ["c/size.c"] = '#include "size.h"\nint size(void) { return SIZE; }',
@@ -74,7 +74,7 @@ function T.every_source_and_header_of_a_module_counts_and_no_other()
   assert_stale(store("repo"), "tools/other.c")
 end
 
-function T.a_committed_module_is_judged_by_its_history_and_not_by_the_times_of_a_clone()
+function T.LONG_a_committed_module_is_judged_by_its_history_and_not_by_the_times_of_a_clone()
   versions.commit("repo", { ["m.c"] = versions.c_module(20), ["bench/s.lua"] = SPEC })
   build("repo")
   versions.commit("repo", {})

@@ -84,7 +84,7 @@ local function plain_repository(init_flags)
   versions.commit("repo", { ["data.txt"] = "three\n" })
 end
 
-function T.either_hash_function_works_whatever_new_repositories_get()
+function T.LONG_either_hash_function_works_whatever_new_repositories_get()
   for format, default in pairs({ sha1 = "sha256", sha256 = "sha1" }) do
     plain_repository("--object-format=" .. format)
     support.write("global", "[init]\ndefaultObjectFormat = " .. default .. "\ndefaultRefFormat = reftable\n")
@@ -119,7 +119,7 @@ local CUSTOMISATIONS = {
     .. "git config filter.n.smudge 'cat; git rev-list --count HEAD'",
 }
 
-function T.every_way_to_customise_a_checkout_gives_what_git_gives()
+function T.LONG_every_way_to_customise_a_checkout_gives_what_git_gives()
   local environment = "GIT_CONFIG_GLOBAL=" .. support.path("global")
   plain_repository("--template=")
   support.output("mkdir repo/.git/info && touch global && cp -a repo plain")
@@ -226,7 +226,7 @@ local function lfs_origin()
   versions.commit("origin", { data = ("x"):rep(60) })
 end
 
-function T.a_file_in_lfs_has_its_contents_however_the_filter_is_set_up()
+function T.LONG_a_file_in_lfs_has_its_contents_however_the_filter_is_set_up()
   lfs_origin()
   support.output("mv origin repo")
   assert_complete_and_untouched(NO_LFS_FILTER)
@@ -248,7 +248,7 @@ local function lfs_clone()
   versions.git("repo", "lfs install --local --skip-smudge")
 end
 
-function T.an_old_file_in_lfs_is_downloaded_or_named()
+function T.LONG_an_old_file_in_lfs_is_downloaded_or_named()
   lfs_clone()
   versions.git("repo", "lfs pull")
   lu.assertEquals(versions.outcome("repo", COMPARE), { 20, 60 })
@@ -256,7 +256,7 @@ function T.an_old_file_in_lfs_is_downloaded_or_named()
   support.assert_refused(versions.luaperf("repo", COMPARE), "cannot check out 'HEAD~1'", "data")
 end
 
-function T.a_pointer_in_the_working_tree_is_refused_unless_it_is_left_out_on_purpose()
+function T.LONG_a_pointer_in_the_working_tree_is_refused_unless_it_is_left_out_on_purpose()
   lfs_clone()
   support.assert_refused(versions.luaperf("repo", COMPARE), "data is only a Git LFS pointer", "git lfs pull")
   versions.git("repo", "config lfs.fetchexclude data")

@@ -29,7 +29,7 @@ local function warnings_for(fields, environment)
   return result.codes
 end
 
-function T.a_program_or_a_script_in_the_tree_is_its_own()
+function T.LONG_a_program_or_a_script_in_the_tree_is_its_own()
   repository()
   for _, fields in ipairs({
     "command = { 'bin/tool' }",
@@ -42,7 +42,7 @@ function T.a_program_or_a_script_in_the_tree_is_its_own()
   lu.assertEquals(warnings_for("command = { 'tool' }", "PATH=bin:$PATH"), {})
 end
 
-function T.an_installed_program_on_the_trees_data_needs_allow_no_modules()
+function T.LONG_an_installed_program_on_the_trees_data_needs_allow_no_modules()
   repository()
   lu.assertEquals(warnings_for("command = { 'cat', 'data' }"), { "no_own_program" })
   local error_text = versions.measure("repo", "run --rev HEAD").entries.c.error
@@ -50,7 +50,7 @@ function T.an_installed_program_on_the_trees_data_needs_allow_no_modules()
   lu.assertEquals(warnings_for("command = { 'cat', 'data' }, allow_no_modules = true"), {})
 end
 
-function T.the_projects_program_from_elsewhere_is_never_excused()
+function T.LONG_the_projects_program_from_elsewhere_is_never_excused()
   repository()
   write_program("installed/tool")
   local by_name = "command = { 'tool' }, allow_no_modules = true"
@@ -76,7 +76,7 @@ local function tool_repository(module_file, start_of_tool)
   versions.commit("repo", { [module_file] = "return 200" })
 end
 
-function T.a_command_gets_its_versions_search_path()
+function T.LONG_a_command_gets_its_versions_search_path()
   tool_repository("lib/work.lua")
   local installed = versions.on_lua_path("installed")
   lu.assertEquals(versions.outcome("repo", "compare --base HEAD~1 --path lib", installed), { 20, 200 })

@@ -25,7 +25,7 @@ local function stored()
   return (support.output("find store -name result.json | cut -d/ -f2 | sort"):gsub("\n", " "))
 end
 
-function T.each_digest_changes_with_the_files_of_its_kind_that_were_read_and_with_no_others()
+function T.LONG_each_digest_changes_with_the_files_of_its_kind_that_were_read_and_with_no_others()
   repository()
   local before = digests("repo")
   lu.assertStrMatches(before.workload .. before.code, ("%x"):rep(32))
@@ -45,7 +45,7 @@ function T.each_digest_changes_with_the_files_of_its_kind_that_were_read_and_wit
   end
 end
 
-function T.digests_are_equal_in_every_checkout_and_after_every_build()
+function T.LONG_digests_are_equal_in_every_checkout_and_after_every_build()
   repository(versions.spec("require 'm' * require '_helper'"))
   versions.commit("repo", { ["m.c"] = versions.c_module(20) })
   versions.git(".", "clone -q repo clone")
@@ -151,7 +151,7 @@ function T.an_edit_of_a_file_that_no_case_reads_does_no_harm()
   lu.assertEquals({ result.status, stored() }, { 0, "a b c " })
 end
 
-function T.code_that_git_status_passes_over_is_not_filed_under_the_commit()
+function T.LONG_code_that_git_status_passes_over_is_not_filed_under_the_commit()
   repository()
   local function refusal(arguments)
     return versions.measure("repo", "run --store ../store " .. (arguments or "")).entries.work.error
@@ -197,7 +197,7 @@ function T.a_case_whose_files_cannot_be_recorded_is_not_passed_unless_that_is_al
   lu.assertNil(versions.measure("repo", "run").entries.work.digests)
 end
 
-function T.the_variables_of_a_git_hook_reach_neither_a_checkouts_build_nor_its_workers()
+function T.LONG_the_variables_of_a_git_hook_reach_neither_a_checkouts_build_nor_its_workers()
   local count = "git rev-list --count HEAD"
   local spec = versions.spec(("require 'work' + io.popen(%q):read 'n'"):format(count))
   versions.commit("repo", { ["bench/s.lua"] = spec })

@@ -20,7 +20,7 @@ local function unbuilt_c_module(source_file, spec)
   return support.search_first(support.LUA_CPATH, support.path("installed/?.so"))
 end
 
-function T.an_installed_copy_of_an_unbuilt_c_module_fails_the_gate()
+function T.LONG_an_installed_copy_of_an_unbuilt_c_module_fails_the_gate()
   local environment = unbuilt_c_module("m.c", versions.spec("require 'm'"))
   local result = versions.measure("repo", GATE, environment)
   lu.assertEquals(result.status, 1)
@@ -131,7 +131,7 @@ function T.a_module_that_a_rockspec_installs_under_another_name_is_the_projects(
   lu.assertEquals({ result.status, result.codes }, { 1, { "installed_module", "installed_module" } })
 end
 
-function T.an_installed_copy_of_a_library_that_a_module_links_to_fails_the_gate()
+function T.LONG_an_installed_copy_of_a_library_that_a_module_links_to_fails_the_gate()
   local module =
     "#include <lua.h>\nint size(void);\nint luaopen_m(lua_State *L) { lua_pushinteger(L, size()); return 1; }"
   versions.commit("repo", { ["m.c"] = module, ["size.c"] = "int size(void) { return 20; }" })

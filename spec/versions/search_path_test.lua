@@ -22,7 +22,7 @@ local function assert_each_runs_its_own(directory, arguments, environment)
   )
 end
 
-function T.a_new_spec_beside_the_modules_measures_those_of_the_revision()
+function T.LONG_a_new_spec_beside_the_modules_measures_those_of_the_revision()
   two_commits("lib/work.lua", "lib/work_bench.lua")
   assert_each_runs_its_own("repo", "lib/work_bench.lua")
   assert_each_runs_its_own("repo/lib", "work_bench.lua")
@@ -46,7 +46,7 @@ function T.a_module_beside_the_spec_that_the_revision_lacks_is_not_borrowed()
   support.assert_refused(versions.luaperf("repo", "run --rev HEAD~1 lib/work_bench.lua"), "'work' not found")
 end
 
-function T.every_way_to_name_a_directory_of_the_working_tree_means_each_trees_own()
+function T.LONG_every_way_to_name_a_directory_of_the_working_tree_means_each_trees_own()
   two_commits("lib/work.lua", "bench/s.lua")
   support.output('ln -s repo/lib link && ln -s "$PWD/repo/lib" repo/untracked')
   for _, path in ipairs({ support.path("repo/lib"), "../repo/lib", "../link", "untracked", "bench/../lib" }) do
@@ -101,7 +101,7 @@ function T.a_path_that_leaves_the_repository_is_shared()
   assert_each_runs_its_own("repo", "--path ../shared ../outside.lua")
 end
 
-function T.rocks_that_are_installed_inside_the_project_are_shared()
+function T.LONG_rocks_that_are_installed_inside_the_project_are_shared()
   two_commits("lua/work.lua", "bench/s.lua")
   support.write("repo/bench/s.lua", versions.spec("require 'work' * require 'factor'"))
   for _, rocks in ipairs({ "lua_modules/share/lua/5.4", "lua_modules/lib64/lua/5.4" }) do

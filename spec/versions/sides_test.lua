@@ -16,7 +16,7 @@ local function diverged(directory)
   versions.commit(directory, { ["work.lua"] = "return 41" })
 end
 
-function T.three_dots_mean_the_merge_base()
+function T.LONG_three_dots_mean_the_merge_base()
   diverged("repo")
   for _, base in ipairs({ "main...", "main...topic", "...main" }) do
     lu.assertEquals(versions.outcome("repo", "compare --base " .. base), { 40, 41 }, base)

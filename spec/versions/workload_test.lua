@@ -25,7 +25,7 @@ end
 
 local READ = "io.open('bench/input.txt'):read 'n'"
 
-function T.base_gets_heads_input_however_the_spec_reaches_it()
+function T.LONG_base_gets_heads_input_however_the_spec_reaches_it()
   two_commits("bench/input.txt", "bench/s.lua", READ)
   for _, expression in ipairs({
     READ,
@@ -40,7 +40,7 @@ function T.base_gets_heads_input_however_the_spec_reaches_it()
   end
 end
 
-function T.a_c_module_and_a_command_get_heads_input_too()
+function T.LONG_a_c_module_and_a_command_get_heads_input_too()
   local module = [[#include <lua.h>
     #include <stdio.h>
     int luaopen_m(lua_State *L) {
@@ -118,7 +118,7 @@ function T.a_plain_directory_gets_the_workload_without_being_changed()
   support.output("chmod u+w old/bench")
 end
 
-function T.any_directory_of_benchmarks_becomes_exactly_heads()
+function T.LONG_any_directory_of_benchmarks_becomes_exactly_heads()
   local uniform = require("luaperf.util.random").new(7)
   local function pick(list)
     return list[1 + math.floor(uniform() * #list)]
@@ -263,7 +263,7 @@ function T.a_revision_that_borrows_a_spec_gets_its_input()
   lu.assertEquals(versions.outcome("repo", "run --rev HEAD~1"), { 20 })
 end
 
-function T.an_anchor_runs_the_workload_of_the_measured_version_and_keeps_its_own()
+function T.LONG_an_anchor_runs_the_workload_of_the_measured_version_and_keeps_its_own()
   two_commits("bench/input.txt", "bench/s.lua", READ)
   -- Only a time gets a ratio.
   support.write("repo/bench/s.lua", versions.spec("require 'work' * " .. READ, "units = { size = 'ns' }"))

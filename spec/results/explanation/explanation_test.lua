@@ -129,7 +129,7 @@ local function sampled(name, source, uniform, slowed)
   end)
 end
 
-function T.among_many_noisy_functions_only_the_slowed_one_is_named()
+function T.LONG_among_many_noisy_functions_only_the_slowed_one_is_named()
   local all = {}
   for k = 1, 30 do
     all[k] = "f" .. k

@@ -46,7 +46,7 @@ local function status_of(gate)
   return #gate.regressions > 0 and 3 or gate.passed and 0 or 1
 end
 
-function T.fifty_unchanged_cases_trip_the_gate_no_more_often_than_one()
+function T.LONG_fifty_unchanged_cases_trip_the_gate_no_more_often_than_one()
   local uniform = random.new(11)
   local tripped = 0
   for _ = 1, 250 do

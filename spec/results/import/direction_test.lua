@@ -87,7 +87,7 @@ local function command_status(fields, flags)
   return support.luaperf(line .. flags).status
 end
 
-function T.a_field_of_a_commands_result_file_needs_a_direction_too()
+function T.LONG_a_field_of_a_commands_result_file_needs_a_direction_too()
   lu.assertEquals(command_status("", ""), 1)
   lu.assertEquals(command_status("", "--better Throughput=higher"), 3)
   lu.assertEquals(command_status("better = { Throughput = 'lower' }", ""), 0)
