@@ -8,6 +8,9 @@ local M = {}
 --- because nginx drops its environment later.
 local LOCATION = os.getenv("LUAPERF_TOOL")
 
+local EPIPE = 32
+local ECONNRESET = 104
+
 local unpack = rawget(table, "unpack") or rawget(_G, "unpack")
 
 --- Returns the command that starts the tool, and calls a function of one of its modules.
@@ -80,10 +83,11 @@ function M.call(module, name, ...)
     ours:close()
     error("cannot start luaperf's own Lua: " .. message, 0)
   end
-  local is_sendable, sent, reason = pcall(ours.send, ours, module, name, ...)
-  if not (is_sendable and sent) then
+  local is_sendable, sent, reason, errno = pcall(ours.send, ours, module, name, ...)
+  if not is_sendable or not (sent or errno == EPIPE or errno == ECONNRESET) then
     return results_of(ours, process, false, ("cannot ask luaperf's own Lua: %s"):format(reason or sent))
   end
+  -- If it has ended before it was asked, this receives nothing, as it does if that ends later.
   return results_of(ours, process, ours:receive())
 end
 
