@@ -51,7 +51,7 @@ void reader_close(Reader *reader) {
 }
 
 void reader_set_store(Reader *reader, Store *store) {
-  if (reader->store) memset(reader->cache, 0, sizeof reader->cache);
+  if (reader->store) memset(&reader->numbers, 0, sizeof reader->numbers);
   reader->store = store;
 }
 
@@ -193,17 +193,17 @@ static uint32_t add_function(Reader *reader, Function function) {
   return number;
 }
 
-/* Returns where the cache has the number for a key. That is 0 if the key is new. */
-static uint32_t *cached_number(Reader *reader, uint64_t key) {
+/* Returns where a cache has the value for a key. That is 0 if the key is new. */
+static uint32_t *cached(Cache *cache, uint64_t key) {
   size_t place = key % READER_CACHE_SIZE;
-  if (reader->cache[place].key != key) reader->cache[place].number = 0;
-  reader->cache[place].key = key;
-  return &reader->cache[place].number;
+  if (cache->entries[place].key != key) cache->entries[place].value = 0;
+  cache->entries[place].key = key;
+  return &cache->entries[place].value;
 }
 
 /* Adds a function that its kind and a word are enough to find again. */
 static uint32_t add_plain(Reader *reader, uint64_t word, Function function) {
-  uint32_t *number = cached_number(reader, random_hash(random_hash(0, function.kind), word));
+  uint32_t *number = cached(&reader->numbers, random_hash(random_hash(0, function.kind), word));
   if (!*number) *number = add_function(reader, function);
   return *number;
 }
@@ -280,7 +280,7 @@ static uint64_t quick_key(Vm *vm, const Prototype *prototype, bool is_charged, N
 
 /* Returns false if the function cannot be read. `number` is 0 if the store has no room for it. */
 static bool add_lua(Reader *reader, const Prototype *prototype, uint64_t key, uint32_t *number) {
-  *number = *cached_number(reader, key);
+  *number = *cached(&reader->numbers, key);
   if (*number) return true;
   Words words = {.size = 0};
   Function function;
@@ -288,7 +288,7 @@ static bool add_lua(Reader *reader, const Prototype *prototype, uint64_t key, ui
   if (reader->view.error) return false;
   function.directory = directory_for(reader, function.name);
   *number = add_function(reader, function);
-  *cached_number(reader, key) = *number;
+  *cached(&reader->numbers, key) = *number;
   return true;
 }
 
@@ -358,7 +358,7 @@ typedef struct {
 
 static void push(Building *building, uint32_t number, int line) {
   Reader *reader = building->reader;
-  reader->lines[reader->stack.depth] = line;
+  reader->stack.lines[reader->stack.depth] = line;
   reader->stack.frames[reader->stack.depth++] = (uint16_t)number;
 }
 
@@ -521,6 +521,17 @@ static void push_c(Building *building, const Call *call) {
        0);
 }
 
+/* Returns the line of a call. That of a caller is cached, because a stack has many of those. */
+static int line_of(Reader *reader, const Call *call, uint64_t key, bool is_caller) {
+  Vm *vm = &reader->vm;
+  if (!call->counter) return 0;
+  uint32_t *known = is_caller ? cached(&reader->call_lines, random_hash(key, call->counter)) : NULL;
+  if (known && *known) return (int)*known;
+  int line = vm->walker->line(vm, &call->prototype, call->counter);
+  if (known && !reader->view.error) *known = (uint32_t)line;
+  return line;
+}
+
 static bool push_lua(Building *building, const Call *call) {
   Reader *reader = building->reader;
   Vm *vm = &reader->vm;
@@ -528,8 +539,7 @@ static bool push_lua(Building *building, const Call *call) {
   uint32_t number;
   uint64_t key = quick_key(vm, &call->prototype, is_charged, &building->memo);
   if (!add_lua(reader, &call->prototype, key, &number)) return false;
-  bool wants_line = call->counter && (is_charged || reader->wants_all_lines);
-  int line = wants_line ? vm->walker->line(vm, &call->prototype, call->counter) : 0;
+  int line = line_of(reader, call, key, !is_charged);
   if (is_charged) reader->stack.line = line;
   if (is_charged && !reader->walk.is_allocating) reader->stack.tier = call->tier;
   building->has_lua = true;
@@ -566,15 +576,14 @@ static void push_host_natives(Building *building) {
   if (is_placed) push_natives(building, walk->native.count);
 }
 
-static void reverse(Reader *reader) {
-  Stack *stack = &reader->stack;
+static void reverse(Stack *stack) {
   for (int low = 0, high = stack->depth - 1; low < high; low++, high--) {
     uint16_t frame = stack->frames[low];
-    int line = reader->lines[low];
+    int line = stack->lines[low];
     stack->frames[low] = stack->frames[high];
-    reader->lines[low] = reader->lines[high];
+    stack->lines[low] = stack->lines[high];
     stack->frames[high] = frame;
-    reader->lines[high] = line;
+    stack->lines[high] = line;
   }
 }
 
@@ -597,6 +606,6 @@ bool reader_read(Reader *reader, const Moment *moment) {
   bool has_calls = walk->call_count > (reader->hides_root && building.last_c_frame >= 0);
   if (reader->wants_native && is_whole) push_host_natives(&building);
   if (!has_calls) push_kind(&building, FUNCTION_HOST);
-  reverse(reader);
+  reverse(stack);
   return !reader->view.error;
 }

@@ -16,6 +16,14 @@
 /* For `left_out`: whole stacks are read. */
 #define READER_WHOLE_STACKS (-1)
 
+/* Holds the last value for each place that a key can have. */
+typedef struct {
+  struct {
+    uint64_t key;
+    uint32_t value;
+  } entries[READER_CACHE_SIZE];
+} Cache;
+
 /* What is known of the thread. */
 typedef struct {
   Registers registers;
@@ -31,7 +39,6 @@ typedef struct {
   pthread_mutex_t *store_lock; /* Unless it is NULL, it is held while a function is added. */
   uint32_t origin;
   bool wants_native;
-  bool wants_all_lines;
   bool hides_root; /* Leaves out the C function through which a host runs all its Lua. */
   /* How many of the starter's outer calls are left out, with its resumers. */
   int left_out;
@@ -41,7 +48,6 @@ typedef struct {
 
   /* These are the result of a read. */
   Stack stack;
-  int lines[STORE_FRAME_ROOM]; /* With `wants_all_lines`, the line of each frame, or 0. */
   Walk walk;
 
   View view;
@@ -52,10 +58,8 @@ typedef struct {
   Interpreter interpreter;
   uint64_t trace_cache[VM_TRACE_CACHE_SIZE];
   uintptr_t loaded_node; /* Where a registry was last seen to hold the loaded modules. */
-  struct {
-    uint64_t key;
-    uint32_t number;
-  } cache[READER_CACHE_SIZE]; /* The numbers of functions, by what is quick to read of them. */
+  Cache numbers;         /* Those of functions, by what is quick to read of them. */
+  Cache call_lines;      /* By that and a counter. */
   char directory[4096];
   char name[READER_MAX_NAME_BYTES];
 } Reader;

@@ -213,8 +213,11 @@ Function store_function(const Store *store, uint32_t number) {
 static void cut(Store *store, Stack *stack, int outer, int inner) {
   if (stack->depth <= outer + 1 + inner) return;
   uint16_t *frames = stack->frames;
+  int *lines = stack->lines;
   memmove(frames + outer + 1, frames + stack->depth - inner, (size_t)inner * sizeof *frames);
+  memmove(lines + outer + 1, lines + stack->depth - inner, (size_t)inner * sizeof *lines);
   frames[outer] = (uint16_t)store_add_function(store, &(Function){.kind = FUNCTION_TRUNCATED});
+  lines[outer] = 0;
   stack->depth = outer + 1 + inner;
 }
 
@@ -230,10 +233,11 @@ static int frames_from_lua(const Store *store, const Stack *stack) {
 /* The second word has the line in its high half, then the depth, the tier in 2 bits, and whether
  * the thread waited. */
 static Key key_of_stack(const Stack *stack) {
-  size_t bytes = (size_t)stack->depth * sizeof *stack->frames;
+  size_t depth = (size_t)stack->depth;
+  uint64_t hash = random_hash_bytes(0, (const char *)stack->frames, depth * sizeof *stack->frames);
+  hash = random_hash_bytes(hash, (const char *)stack->lines, depth * sizeof *stack->lines);
   uint32_t low_half = (uint32_t)stack->depth << 3 | (uint32_t)stack->tier << 1 | stack->is_waiting;
-  return (Key){random_hash_bytes(0, (const char *)stack->frames, bytes),
-               (uint64_t)(uint32_t)stack->line << 32 | low_half};
+  return (Key){hash, (uint64_t)(uint32_t)stack->line << 32 | low_half};
 }
 
 /* Returns the number of a stack whose blocks have all been freed, or 0. */
@@ -253,7 +257,10 @@ static uint32_t add_stack(Store *store, const Stack *stack, uint32_t limit) {
   bool has_room = store->stacks.count < limit;
   number = has_room ? store->stacks.count + 1 : find_empty_stack(store);
   if (!number) return 0;
-  memcpy(store->frames[number], stack->frames, (size_t)stack->depth * sizeof *stack->frames);
+  for (int i = 0; i < stack->depth; i++) {
+    uint16_t line = stack->lines[i] <= UINT16_MAX ? (uint16_t)stack->lines[i] : 0;
+    store->frames[number][i] = (StoredFrame){stack->frames[i], line};
+  }
   if (has_room) return table_add(&store->stacks, key);
   table_replace(&store->stacks, number, key);
   return number;
@@ -285,8 +292,9 @@ Sum store_stack(const Store *store, uint32_t number, Stack *stack) {
   stack->depth = (int)at_most((uint32_t)word >> 3, STORE_MAX_FRAMES);
   stack->tier = (Tier)at_most(word >> 1 & 3, TIER_COMPILED);
   stack->is_waiting = word & 1;
-  memcpy(stack->frames, store->frames[number], (size_t)stack->depth * sizeof *stack->frames);
   for (int i = 0; i < stack->depth; i++) {
+    stack->frames[i] = store->frames[number][i].function;
+    stack->lines[i] = store->frames[number][i].line;
     if (stack->frames[i] == 0 || stack->frames[i] > store->functions.count) return (Sum){0};
   }
   return store->sums[LAST_KIND_SUM + number];

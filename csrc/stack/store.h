@@ -58,8 +58,9 @@ typedef enum { TIER_UNKNOWN, TIER_INTERPRETED, TIER_COMPILED } Tier;
 /* A stack that was read. */
 typedef struct {
   uint16_t frames[STORE_FRAME_ROOM]; /* Numbers of functions, outermost first. */
+  int lines[STORE_FRAME_ROOM];       /* Where each of those is if it is Lua, or else 0. */
   int depth;
-  int line;        /* Where the innermost Lua function is, or 0. */
+  int line;        /* That of the innermost Lua function, or 0. */
   Tier tier;       /* That of the innermost Lua function. */
   bool is_waiting; /* Whether the thread was off the CPU. In the mode heap it marks inherited
                       blocks. */
@@ -97,6 +98,10 @@ typedef struct {
   int64_t started_ns; /* Unless it is 0, when the program started, since 1970. */
 } Sampling;
 
+typedef struct {
+  uint16_t function, line;
+} StoredFrame;
+
 #define STORE_LINE_FILTER_BITS 65536
 
 /* It lies at the start of its memory, and all that it points to follows. */
@@ -111,7 +116,7 @@ typedef struct {
   Table stacks;
   uint32_t *text_offsets; /* This and the next three are by a table's numbers. */
   struct StoredFunction *stored_functions;
-  uint16_t (*frames)[STORE_MAX_FRAMES];
+  StoredFrame (*frames)[STORE_MAX_FRAMES];
   Sum *sums;
   char *text;
   size_t text_used;
@@ -168,7 +173,8 @@ static inline void store_refund(Store *store, uint32_t sum, int64_t weight) {
   store->sums[sum].samples--;
 }
 
-/* Fills in the stack that has a number from 1 to `stacks.count`, and returns its sum. */
+/* Fills in the stack that has a number from 1 to `stacks.count`, and returns its sum. Of its
+ * `lines`, one that is past 65,535 is 0. */
 Sum store_stack(const Store *store, uint32_t number, Stack *stack);
 
 #endif

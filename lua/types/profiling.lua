@@ -11,6 +11,7 @@ local core = {}
 ---@field waiting boolean Whether the thread was off the CPU. In the mode heap, whether a fork inherited the bytes.
 ---@field frames? integer[] Places in `functions`, outermost first.
 ---@field line? integer Where the innermost Lua function was.
+---@field call_lines? integer[] Where each Lua function outside that one was, or 0. The outermost is first.
 ---@field vm? "interpreted"|"compiled" How LuaJIT ran that function, if that is known. It is for the modes cpu and wall.
 ---@field kind? "lost"|"unknown"|"outside" There was no room; it could not be read; it was all left out.
 

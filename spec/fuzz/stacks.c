@@ -140,7 +140,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   Reader *reader = reader_open(pid);
   reader_set_store(reader, store);
   reader->wants_native = choice & NATIVE;
-  reader->wants_all_lines = true;
   Moment moment = moment_of(pid);
   uintptr_t stack_pointer = registers_get(&moment.registers, NATIVE_STACK_POINTER);
   for (unsigned i = 0; (choice & ALL_REGISTERS) && i < NATIVE_REGISTER_COUNT; i++) {

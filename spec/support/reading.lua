@@ -5,6 +5,8 @@ local cjson = require "cjson"
 local core = require "luaperf.core"
 local fs = require "luaperf.util.fs"
 local lu = require "luaunit"
+local profiles = require "luaperf.profile"
+local profiling = require "spec.support.profiling"
 local support = require "spec.support"
 local text = require "luaperf.util.text"
 
@@ -122,6 +124,19 @@ local function assert_lines(profile, subject)
   end
 end
 
+-- A line that makes the only call of a function has that function's total.
+local function assert_call_lines(profile)
+  local totals = {}
+  for _, row in ipairs(profile.lines) do
+    local code = profiles.source_line(profile.sources[row.source], row.line) or ""
+    totals[code:match("^ *(.*)")] = row.total
+  end
+  for code, name in pairs({ ["sixty(n)"] = "sixty", ["resume(n)"] = "thirty", ["pcall(ten, n)"] = "ten" }) do
+    local difference = (totals[code] or 0) - profiling.named(profile, name).total
+    support.assert_between(difference / profile.known, -0.05, 0.05, "the total of " .. code)
+  end
+end
+
 -- Each of these takes a subject.
 M.CHECKS = {}
 
@@ -130,6 +145,7 @@ function M.CHECKS.shares_and_lines(subject)
   lu.assertEquals(profile.method, subject.is_inside and "signal" or "outside")
   M.assert_shares(profile)
   assert_lines(profile, subject)
+  assert_call_lines(profile)
 end
 
 function M.CHECKS.a_line_that_is_jumped_over_has_no_cost(subject)

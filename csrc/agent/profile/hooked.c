@@ -29,6 +29,7 @@ bool hooked_claim(lua_State *L) {
 
 static void push(Sampler *sampler, const Function *function) {
   Stack *stack = &sampler->reader->stack;
+  stack->lines[stack->depth] = 0;
   stack->frames[stack->depth++] = (uint16_t)store_add_function(sampler->store, function);
 }
 

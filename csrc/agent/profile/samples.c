@@ -127,6 +127,21 @@ static void push_sum(lua_State *L, Sum sum, bool is_waiting) {
   set_flag(L, "waiting", is_waiting);
 }
 
+/* Pushes the line of each Lua function of a stack but the innermost. */
+static void push_call_lines(lua_State *L, const Store *store, const Stack *stack) {
+  lua_newtable(L);
+  lua_Integer count = 0;
+  int outer = -1;
+  for (int i = 0; i < stack->depth; i++) {
+    if (store_function(store, stack->frames[i]).kind != FUNCTION_LUA) continue;
+    if (outer >= 0) {
+      lua_pushinteger(L, stack->lines[outer]);
+      lua_rawseti(L, -2, ++count);
+    }
+    outer = i;
+  }
+}
+
 static void push_sums(lua_State *L, const Store *store) {
   Stack stack;
   lua_Integer count = 0;
@@ -143,6 +158,8 @@ static void push_sums(lua_State *L, const Store *store) {
       lua_rawseti(L, -2, i + 1);
     }
     lua_setfield(L, -2, "frames");
+    push_call_lines(L, store, &stack);
+    lua_setfield(L, -2, "call_lines");
     lua_rawseti(L, -2, ++count);
   }
   for (int kind = 0; kind < SUM_KINDS; kind++) {

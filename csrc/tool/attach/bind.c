@@ -218,14 +218,14 @@ typedef struct {
   TaskStatus status;
   bool has_stack;
   bool has_missed;
-  LastStack last;
+  Stack last;
 } ThreadCopy;
 
-static void push_last_stack(lua_State *L, const LastStack *last) {
+static void push_last_stack(lua_State *L, const Stack *last) {
   lua_newtable(L);
-  for (int i = 0; i < last->stack.depth; i++) {
+  for (int i = 0; i < last->depth; i++) {
     lua_newtable(L);
-    bind_set_integer(L, "place", last->stack.frames[i]);
+    bind_set_integer(L, "place", last->frames[i]);
     if (last->lines[i] > 0) bind_set_integer(L, "line", last->lines[i]);
     lua_rawseti(L, -2, i + 1);
   }
@@ -250,8 +250,7 @@ static int threads(lua_State *L) {
     bind_set_integer(L, "pid", copy->pid);
     bind_set_integer(L, "tid", copy->tid);
     set_text(L, "name", copy->status.name);
-    set_flag(L, "waiting",
-             copy->has_stack ? copy->last.stack.is_waiting : copy->status.state != 'R');
+    set_flag(L, "waiting", copy->has_stack ? copy->last.is_waiting : copy->status.state != 'R');
     set_flag(L, "stopped", copy->status.state == 'T' || copy->status.state == 't');
     set_flag(L, "has_missed", copy->has_missed);
     if (copy->has_stack) push_last_stack(L, &copy->last);

@@ -272,7 +272,6 @@ static bool open_reader(Session *session, Target *target) {
   reader->store_lock = &session->mutex;
   reader->origin = target->origin;
   reader->wants_native = session->wants_native;
-  reader->wants_all_lines = session->keeps_last;
   reader->hides_root = true;
   target->reader = reader;
   return true;
@@ -300,9 +299,7 @@ static void note_state(Target *target, uintptr_t main) {
 
 static void keep_last(Thread *thread, const Reader *reader) {
   if (!thread->last) thread->last = malloc(sizeof *thread->last);
-  if (!thread->last) return;
-  thread->last->stack = reader->stack;
-  memcpy(thread->last->lines, reader->lines, sizeof reader->lines);
+  if (thread->last) *thread->last = reader->stack;
 }
 
 /* Notes what a proven sample has shown, and returns the number of its sum. */

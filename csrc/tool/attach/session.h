@@ -63,12 +63,6 @@ typedef struct Target {
   Reader *reader; /* It is NULL until the first sample. */
 } Target;
 
-/* The last stack of a thread, for a dump. */
-typedef struct {
-  Stack stack;
-  int lines[STORE_FRAME_ROOM];
-} LastStack;
-
 typedef struct Thread {
   struct Thread *next;
   Target *target;
@@ -77,7 +71,7 @@ typedef struct Thread {
   int users; /* It is freed only without any. */
   bool has_ended;
   _Atomic bool has_run_lua;
-  LastStack *last;
+  Stack *last;     /* Its last stack, for a dump. */
   bool has_missed; /* Whether a proven sample of it gave no stack. */
 
   /* Only the thread of the rounds uses these. */

@@ -14,17 +14,22 @@ local M = {}
 
 local NAMES_BY_KIND = { collector = "(collector)", unknown = "(unknown)", truncated = "(truncated)" }
 
---- Returns the index of the innermost frame that is Lua, or nil.
+--- Returns the frames of a stack that are Lua, the outermost first. A line that is not known is 0.
 ---@param recording luaperf.ProfileRecording
----@param frames integer[]
----@return integer?
-local function innermost_lua_frame(recording, frames)
-  for i = #frames, 1, -1 do
-    if recording.functions[frames[i]].kind == "lua" then
-      return i
+---@param stack luaperf.RecordedStack
+---@return { depth: integer, line: integer }[]
+local function lua_frames(recording, stack)
+  local call_lines = stack.call_lines or {}
+  local found = {}
+  for depth, place in ipairs(stack.frames) do
+    if recording.functions[place].kind == "lua" then
+      table.insert(found, { depth = depth, line = call_lines[#found + 1] or 0 })
     end
   end
-  return nil
+  if found[1] and stack.line then
+    found[#found].line = stack.line
+  end
+  return found
 end
 
 --- Returns the Lua functions that are in some stack, and the greatest line that was sampled in each.
@@ -34,16 +39,9 @@ end
 local function sampled_lua_functions(recording)
   local last_lines = {}
   for _, stack in ipairs(recording.stacks) do
-    local innermost
-    for _, place in ipairs(stack.frames) do
-      local fn = recording.functions[place]
-      if fn.kind == "lua" then
-        innermost = fn
-        last_lines[fn] = last_lines[fn] or 0
-      end
-    end
-    if innermost and stack.line then
-      last_lines[innermost] = math.max(last_lines[innermost], stack.line)
+    for _, frame in ipairs(lua_frames(recording, stack)) do
+      local fn = recording.functions[stack.frames[frame.depth]]
+      last_lines[fn] = math.max(last_lines[fn] or 0, frame.line)
     end
   end
   local functions = tables.filter(recording.functions, function(fn)
@@ -87,6 +85,27 @@ local function identity_of(fn, found, caller)
   return identity
 end
 
+--- Charges a stack to its lines. A line that recurs is charged once.
+---@param sums luaperf.ProfileTally
+---@param ids integer[] Those of all its frames.
+---@param frames { depth: integer, line: integer }[] Its Lua frames.
+---@param value number
+---@param own_line integer? That of the innermost of those, if the cost is that line's own.
+local function add_lines(sums, ids, frames, value, own_line)
+  local charged = {}
+  for _, frame in ipairs(frames) do
+    local key = ids[frame.depth] << 32 | frame.line
+    if frame.line > 0 and not charged[key] then
+      charged[key] = true
+      sums:add_to_line_total(ids[frame.depth], frame.line, value)
+    end
+  end
+  if frames[1] and own_line and own_line > 0 then
+    local depth = frames[#frames].depth
+    sums:add_line(ids[depth], own_line, value, depth < #ids and { [ids[#ids]] = value } or {})
+  end
+end
+
 --- Adds up the stacks and lines of a recording.
 ---@param recording luaperf.ProfileRecording
 ---@param found table<luaperf.RecordedFunction, luaperf.ProfileSource>
@@ -122,11 +141,7 @@ local function tally_of(recording, found)
       local state = jit_costs.state_of(stack, recording.functions)
       sums:add_states(ids[#ids], state and { [state] = value } or {})
     end
-    local depth = innermost_lua_frame(recording, stack.frames)
-    if depth and stack.line and stack.line > 0 then
-      local callees = depth < #ids and { [ids[#ids]] = value } or {}
-      sums:add_line(ids[depth], stack.line, value, callees)
-    end
+    add_lines(sums, ids, lua_frames(recording, stack), value, stack.line)
   end
   return sums, stack_ids
 end

@@ -50,6 +50,7 @@ local M = {}
 ---@field line integer
 ---@field function integer The place of the Lua function that the line is in.
 ---@field self number It includes the C and native functions and the collector, which have no lines of their own.
+---@field total number? The value of the stacks in which it runs or makes a call. Format 1 lacks it.
 ---@field callees luaperf.ProfileCallee[]? The costliest first.
 
 ---@class luaperf.ProfileStack
@@ -126,7 +127,7 @@ function M.per_call(data, calls)
   result.functions = all_divided(data.functions, "self", "total", "interpreted", "compiled")
   result.jit = data.jit and all_divided(data.jit, "cost")
   result.stacks = all_divided(data.stacks, "value")
-  result.lines = all_divided(data.lines, "self")
+  result.lines = all_divided(data.lines, "self", "total")
   for _, line in ipairs(result.lines) do
     if line.callees then
       line.callees = all_divided(line.callees, "value")
@@ -144,6 +145,13 @@ function M.interpreted(data)
     sum = fn.interpreted and (sum or 0) + fn.interpreted or sum
   end
   return sum
+end
+
+--- Returns whether a profile's lines have totals. Either all of them do, or none.
+---@param data luaperf.ProfileData
+---@return boolean
+function M.has_line_totals(data)
+  return #data.lines == 0 or data.lines[1].total ~= nil
 end
 
 --- Removes a profile's optional maps of sources if they are empty, in place. JSON would have them as lists.

@@ -170,11 +170,7 @@ local function add_costs(sums, data, renamed)
     sums:add_stack(frames, stack.value * weight, stack.samples)
   end
   for _, row in ipairs(data.lines) do
-    local callees = {}
-    for _, callee in ipairs(row.callees or {}) do
-      callees[ids[callee["function"]]] = callee.value * weight
-    end
-    sums:add_line(ids[row["function"]], row.line, row.self * weight, callees)
+    sums:add_profile_line(row, ids, weight)
   end
 end
 
@@ -239,6 +235,22 @@ local function other_warnings(list)
   return others
 end
 
+--- Returns the lines of a pool. They have no totals if one of its parts has none.
+---@param list luaperf.ProfileData[]
+---@param lines luaperf.ProfileLine[] They may be changed.
+---@return luaperf.ProfileLine[]
+local function with_true_totals(list, lines)
+  if #tables.filter(list, profile.has_line_totals) == #list then
+    return lines
+  end
+  for _, row in ipairs(lines) do
+    row.total = nil
+  end
+  return tables.filter(lines, function(row)
+    return row.self > 0
+  end)
+end
+
 ---@param list luaperf.ProfileData[] They are alike, and share no recording.
 ---@return luaperf.ProfileData
 local function add_up(list)
@@ -273,6 +285,7 @@ local function add_up(list)
       lost = lost,
       redacted = all_are_redacted or nil,
     })
+  pooled.lines = with_true_totals(list, pooled.lines)
   pooled.warnings = tables.join(profile_warnings.of(pooled), text.keys(others))
   if list[1].calls then
     return profile.per_call(pooled, calls)

@@ -28,6 +28,7 @@ local M = {}
 ---@class luaperf.RecordedStack
 ---@field frames integer[] Places in `functions`, outermost first.
 ---@field line? integer Where the innermost Lua function was.
+---@field call_lines? integer[] As those of a luaperf.SampleSum.
 ---@field vm? "interpreted"|"compiled" How LuaJIT ran that function.
 ---@field value number Nanoseconds or bytes.
 ---@field samples integer
@@ -198,10 +199,8 @@ local function sums_without_handler(samples, functions)
       table.insert(sums, sum)
     elseif samples.clock then
       table.insert(outer, #functions)
-      table.insert(
-        sums,
-        { frames = outer, weight = sum.weight, samples = sum.samples, waiting = sum.waiting }
-      )
+      local moved = { weight = sum.weight, samples = sum.samples, waiting = sum.waiting }
+      table.insert(sums, tables.merge(moved, { frames = outer, call_lines = sum.call_lines }))
     end
   end
   return sums
@@ -226,14 +225,19 @@ end
 ---@return luaperf.RecordedStack?
 local function without_scaffolding(stack, functions, scaffolding)
   local frames = {}
+  local call_lines = {}
+  local lua_count = 0
   local has_program = false
   local is_line_in_scaffolding = false
   for _, place in ipairs(stack.frames) do
+    local is_lua = functions[place].kind == "lua"
+    lua_count = lua_count + (is_lua and 1 or 0)
     if scaffolding[place] then
       is_line_in_scaffolding = true
     else
       table.insert(frames, place)
-      if functions[place].kind == "lua" then
+      if is_lua then
+        call_lines[#call_lines + 1] = stack.call_lines and stack.call_lines[lua_count]
         has_program = true
         is_line_in_scaffolding = false
       end
@@ -242,7 +246,7 @@ local function without_scaffolding(stack, functions, scaffolding)
   if is_line_in_scaffolding and not has_program then
     return nil
   end
-  local shown = { frames = frames, value = stack.value, samples = stack.samples }
+  local shown = { frames = frames, call_lines = call_lines, value = stack.value, samples = stack.samples }
   if not is_line_in_scaffolding then
     shown.line = stack.line
     shown.vm = stack.vm
@@ -283,6 +287,7 @@ local function scaled(samples, scales, unsampled_ns)
     if sum.frames then
       local stack =
         { frames = sum.frames, line = sum.line, vm = sum.vm, value = value, samples = sum.samples }
+      stack.call_lines = sum.call_lines
       recording.stacks[#recording.stacks + 1] = without_scaffolding(stack, recording.functions, scaffolding)
     elseif total then
       total.value = total.value + value

@@ -220,14 +220,21 @@ end
 local function check_lines(data, where)
   local place = place_rule(data)
   local callees = check.list_of(check.object({ ["function"] = place, value = VALUE }, "function", "value"))
-  local line_fields = { source = STRING, line = LINE, ["function"] = place, self = VALUE, callees = callees }
+  local line_fields =
+    { source = STRING, line = LINE, ["function"] = place, self = VALUE, total = VALUE, callees = callees }
   local line_rule = check.object(line_fields, "source", "line", "function", "self")
   check.value(data.lines, check.list_of(line_rule), where .. ".lines")
   local total = 0.0
   for i, row in ipairs(data.lines) do
     local here = ("%s.lines[%d]"):format(where, i)
-    if data.functions[row["function"] + 1].source ~= row.source then
+    local fn = data.functions[row["function"] + 1]
+    local slack = data.total * TOLERANCE
+    if fn.source ~= row.source then
       errors.fail("%s is in no function of its source, %s", here, check.show(row.source))
+    elseif (row.total ~= nil) ~= profile.has_line_totals(data) then
+      errors.fail("%s.lines must all have a total, or none of them", where)
+    elseif row.total and (row.total < row.self - slack or row.total > fn.total + slack) then
+      errors.fail("%s.total must be from its self to the total of its function", here)
     end
     local in_callees = 0.0
     for _, callee in ipairs(row.callees or {}) do

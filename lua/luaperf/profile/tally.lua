@@ -8,12 +8,19 @@ local text = require "luaperf.util.text"
 
 local M = {}
 
+---@class luaperf.TalliedLine
+---@field id integer That of its function.
+---@field line integer
+---@field self number
+---@field total number?
+---@field callees table<integer, number> By id.
+
 ---@class luaperf.ProfileTally
 ---@field private functions luaperf.ProfileFunction[] By id.
 ---@field private keys string[] By id.
 ---@field private ids table<string, integer> By key.
 ---@field private stacks table<string, luaperf.ProfileStack> Their frames are ids.
----@field private lines table<string, { id: integer, line: integer, self: number, callees: table<integer, number> }>
+---@field private lines table<integer, luaperf.TalliedLine>
 ---@field private has_states boolean? Its functions have `interpreted` and `compiled`.
 local Tally = {}
 Tally.__index = Tally
@@ -98,19 +105,52 @@ function Tally:add_states(id, parts)
   self.has_states = true
 end
 
---- Charges a value to a line of a Lua function.
+---@private
+---@param id integer
+---@param line integer
+---@return luaperf.TalliedLine
+function Tally:line(id, line)
+  local key = id << 32 | line
+  self.lines[key] = self.lines[key] or { id = id, line = line, self = 0, callees = {} }
+  return self.lines[key]
+end
+
+--- Charges a value to the total of a line of a Lua function.
+---@param id integer
+---@param line integer
+---@param value number
+function Tally:add_to_line_total(id, line, value)
+  local row = self:line(id, line)
+  row.total = (row.total or 0) + value
+end
+
+--- Charges a value to the self of such a line.
 ---@param id integer
 ---@param line integer
 ---@param value number
 ---@param callees table<integer, number> The parts of the value that went to other functions, by their ids.
 function Tally:add_line(id, line, value, callees)
-  local key = id .. ":" .. line
-  local row = self.lines[key] or { id = id, line = line, self = 0, callees = {} }
+  local row = self:line(id, line)
   row.self = row.self + value
   for callee, part in pairs(callees) do
     row.callees[callee] = (row.callees[callee] or 0) + part
   end
-  self.lines[key] = row
+end
+
+--- Adds a line of a profile.
+---@param row luaperf.ProfileLine
+---@param ids table<integer, integer> By the places of that profile.
+---@param weight number
+function Tally:add_profile_line(row, ids, weight)
+  local id = ids[row["function"]]
+  local callees = {}
+  for _, callee in ipairs(row.callees or {}) do
+    callees[ids[callee["function"]]] = callee.value * weight
+  end
+  self:add_line(id, row.line, row.self * weight, callees)
+  if row.total then
+    self:add_to_line_total(id, row.line, row.total * weight)
+  end
 end
 
 --- Returns the functions in their final order, and the place of each id.
@@ -206,6 +246,7 @@ function Tally:placed_lines(places)
       line = row.line,
       ["function"] = places[row.id],
       self = row.self,
+      total = row.total,
       callees = placed_callees(row.callees, places),
     })
   end
