@@ -24,7 +24,7 @@ __attribute__((visibility("default"))) int luaopen_luaperf_core(lua_State *L) {
   bind_descriptor(L);
   bind_files(L);
   bind_fork(L);
-  bind_gunzip(L);
+  bind_gzip(L);
   bind_tool_process(L);
   bind_script_run(L);
   bind_symbols(L);

@@ -9,7 +9,7 @@ void bind_attach(lua_State *L);
 void bind_descriptor(lua_State *L);
 void bind_files(lua_State *L);
 void bind_fork(lua_State *L);
-void bind_gunzip(lua_State *L);
+void bind_gzip(lua_State *L);
 void bind_tool_process(lua_State *L);
 void bind_script_run(lua_State *L);
 void bind_symbols(lua_State *L);

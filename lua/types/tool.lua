@@ -163,6 +163,11 @@ function core.remove_tree(path) end
 ---@return luaperf.Gunzip
 function core.gunzip(packed) end
 
+--- Returns some bytes packed with gzip.
+---@param bytes string
+---@return string
+function core.gzip(bytes) end
+
 --- Replaces or creates a file, so that readers see the old contents or the new, and never a part.
 ---@param path string
 ---@param bytes string

@@ -271,7 +271,7 @@ function T.a_stored_profile_has_its_native_frames_in_every_format()
   lu.assertStrMatches(shown("table"), ".* strchr +libc%.so%.6\n.*%% strchr%].*")
   lu.assertStrContains(shown("folded"), ";fast.scan;count_marks;strchr ")
   lu.assertStrContains(shown("speedscope"), '"file":"libc.so.6"')
-  lu.assertStrContains(shown("pprof"), "libc.so.6")
+  lu.assertStrContains(shown("pprof | gzip -d"), "libc.so.6")
   local without = support.root .. "/spec/fixtures/format-2/profile.json"
   local compared = support.luaperf(("diff %s %s"):format(support.quote(without), support.quote(FIXTURE)))
   lu.assertStrContains((compared.stdout:gsub("%s+", " ")), "only one profile has native frames")

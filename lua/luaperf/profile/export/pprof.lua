@@ -1,8 +1,9 @@
---- A profile as the protocol buffer that pprof reads, without compression.
+--- A profile as the protocol buffer that pprof reads, packed with gzip.
 ---
 --- A message is a series of fields. Each field is a key, which has its number and its wire type, and then a
 --- value. A varint is an integer in groups of seven bits, the lowest first. Text is given by its place in the
 --- profile's string table.
+local core = require "luaperf.core"
 local export = require "luaperf.profile.export"
 
 local M = {}
@@ -143,7 +144,7 @@ function M.render(data)
   for _, comment in ipairs(export.comments(data)) do
     table.insert(fields, integer_field(PROFILE.comment, place_of(comment)))
   end
-  return table.concat(fields) .. table.concat(strings)
+  return core.gzip(table.concat(fields) .. table.concat(strings))
 end
 
 return M

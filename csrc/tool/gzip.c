@@ -1,4 +1,4 @@
-/* Lets the tool unpack gzip data piece by piece, with zlib. */
+/* Lets the tool pack gzip data, and unpack it piece by piece, with zlib. */
 #define ZLIB_CONST
 #include <limits.h>
 #include <zlib.h>
@@ -7,8 +7,12 @@
 
 #define GUNZIP_TYPE "luaperf.Gunzip"
 
-/* Adding this to the size of the window makes zlib expect the header and checksum of gzip. */
+/* Adding this to the size of the window makes zlib use the header and checksum of gzip. */
 #define GZIP_WRAPPER 16
+
+/* Those take this much more than zlib's own, which compressBound counts at this memory level. */
+#define GZIP_EXTRA_BYTES 12
+#define DEFAULT_MEMORY_LEVEL 8
 
 /* Its user value is the string that `stream` reads. */
 typedef struct {
@@ -71,8 +75,31 @@ static int gunzip_close(lua_State *L) {
   return 0;
 }
 
-void bind_gunzip(lua_State *L) {
+static int gzip(lua_State *L) {
+  size_t size;
+  const char *bytes = luaL_checklstring(L, 1, &size);
+  luaL_argcheck(L, size <= INT_MAX, 1, "too long");
+  /* Lua may raise for lack of memory, so it is asked before zlib has any. */
+  size_t room = compressBound(size) + GZIP_EXTRA_BYTES;
+  luaL_Buffer packed;
+  z_stream stream = {
+      .next_in = (const Bytef *)bytes,
+      .avail_in = (uInt)size,
+      .next_out = (Bytef *)luaL_buffinitsize(L, &packed, room),
+      .avail_out = (uInt)room,
+  };
+  int status = deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, MAX_WBITS + GZIP_WRAPPER,
+                            DEFAULT_MEMORY_LEVEL, Z_DEFAULT_STRATEGY);
+  if (status == Z_OK) status = deflate(&stream, Z_FINISH);
+  deflateEnd(&stream);
+  if (status != Z_STREAM_END) return bind_out_of_memory(L);
+  luaL_pushresultsize(&packed, stream.total_out);
+  return 1;
+}
+
+void bind_gzip(lua_State *L) {
   static const luaL_Reg methods[] = {{"read", gunzip_read}, {NULL, NULL}};
   bind_class(L, GUNZIP_TYPE, methods, gunzip_close);
   bind_set_function(L, "gunzip", gunzip_open);
+  bind_set_function(L, "gzip", gzip);
 }
