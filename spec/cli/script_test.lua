@@ -22,9 +22,11 @@ local function assert_same(code, environment)
   local traced = outcome_of(environment .. support.command .. " trace s.lua -- hi -x")
   traced[2] = traced[2]:gsub("luaperf: %S+ has no events[^\n]*\n", "")
   lu.assertEquals(traced, expected)
-  lu.assertEquals(outcome_of(environment .. support.command .. " stat -o counts.json s.lua hi -x"), expected)
+  local counted = outcome_of(environment .. support.command .. " stat -o counts.json s.lua hi -x")
+  counted[2] = counted[2]:gsub("luaperf: wrote counts.json\n", "")
+  lu.assertEquals(counted, expected)
   local profiled = outcome_of(environment .. support.command .. " profile s.lua -o profile.json -- hi -x")
-  profiled[2] = profiled[2]:gsub("luaperf: warning: [^\n]*\n", "")
+  profiled[2] = profiled[2]:gsub("[%d.]+ %S+ CPU time, %d+ sample.*luaperf: wrote profile.json\n", "")
   lu.assertEquals(profiled, expected)
   return expected[2]
 end

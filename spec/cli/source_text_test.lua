@@ -84,7 +84,7 @@ end
 
 local function in_terminal(arguments)
   support.needs_program("script")
-  local line = support.quote(support.command .. " " .. arguments)
+  local line = support.quote("stty cols 160; " .. support.command .. " " .. arguments)
   return support.output("cd repo && SHELL=/bin/sh script -qec " .. line .. " /dev/null")
 end
 

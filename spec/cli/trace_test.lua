@@ -71,7 +71,10 @@ function T.the_trace_is_written_after_an_error_and_an_exit()
   lu.assertEquals(failed.status, 1)
   lu.assertEquals(failed.stdout, "s.lua\t-x\ty\n")
   lu.assertEquals(failed_zones, { open = { unfinished = true } })
-  lu.assertStrMatches(failed.stderr, "%S+: s%.lua:2: boom\n.*in main chunk\n\t%[C%]: in %?\n")
+  lu.assertStrMatches(
+    failed.stderr,
+    "%S+: s%.lua:2: boom\n.*in main chunk\n\t%[C%]: in %?\nluaperf: wrote 1 event to .*"
+  )
   for _, exit in ipairs({ "os.exit(4)", "os.exit(4, true)" }) do
     local exited, zones = trace_script("trace.enter('open'); " .. exit)
     lu.assertEquals(exited.status, 4)
@@ -162,7 +165,8 @@ end
 function T.a_script_that_dies_has_its_trace_with_the_names_of_its_calls()
   local code = "local function fatal() string.rep('x', 2); probe.raise(9) end fatal()"
   local result, zones = trace_script(code, "--calls")
-  lu.assertEquals({ result.status, result.stderr }, { 137, "luaperf: the script died of SIGKILL\n" })
+  lu.assertEquals(result.status, 137)
+  lu.assertStrMatches(result.stderr, "luaperf: the script died of SIGKILL\nluaperf: wrote [^\n]*\n")
   lu.assertEquals({ zones["fatal (s.lua:2)"], zones["string.rep [C]"] }, { { unfinished = true }, {} })
 end
 

@@ -29,19 +29,20 @@ M.RULES.jobs = nil
 local function write(bisection, options)
   local function show(self)
     local shown = output.on(STDOUT, self, options.sources)
-    return (report.render(shown, "table", false, options.verbose):gsub("\n$", ""))
+    local rendered = grid.render_for(STDOUT, function()
+      return report.render(shown, "table", false, options.verbose)
+    end)
+    return (rendered:gsub("\n$", ""))
   end
   setmetatable(bisection, { __tostring = show })
   if not options.format and not options.output then
     return true
   end
-  bisection = output.shown(bisection, options)
-  local format = output.format_of(options)
-  if format == "json" then
-    return output.put(bisection, options)
-  end
-  local colour = not output.file_of(options) and grid.colourful(STDOUT)
-  return output.put(report.render(bisection, format, colour, options.verbose), options)
+  return output.put_each(options, function(target, colour)
+    local shown = output.shown(bisection, target)
+    local format = output.format_of(target)
+    return format == "json" and shown or report.render(shown, format, colour, options.verbose)
+  end)
 end
 
 ---@param paths? string|string[]
@@ -54,10 +55,12 @@ function M.bisect(paths, options)
   options = check.fields(options, M.RULES, "bisect: options")
   check.value(options.base, M.RULES.base, "bisect: options: 'base'")
   check.value(paths or {}, check.strings, "bisect: paths")
-  if not options.format and (options.output or ""):find("%.html?$") then
-    errors.fail("a bisection has no page; end the name in .json, .md or .txt")
+  for _, target in ipairs(output.targets(options)) do
+    if not target.format and (target.output or ""):find("%.html?$") then
+      errors.fail("a bisection has no page; end the name in .json, .md or .txt")
+    end
+    check.value(output.format_of(target), M.RULES.format, "the format of a bisection")
   end
-  check.value(output.format_of(options), M.RULES.format, "the format of a bisection")
   output.refuse_to_overwrite_code(options.output, tables.as_list(paths))
   return output.deliver(options, function(observer)
     return bisecting.run(tables.as_list(paths), options, observer)

@@ -33,8 +33,9 @@ M.RULES = tables.merge(output.RULES, filing.RULES, {
 ---@return string? message
 ---@return integer? errno
 function M.deliver_profiles(read, options)
-  local pooled = pool.pool(read.profiles, read.names)
+  local pooled = profile_output.queried(pool.pool(read.profiles, read.names), options)
   if options.format or options.output then
+    profile_output.refuse_without_table(options)
     local title = read.names[1]:match("[^/]*$")
     if #read.names > 1 then
       title = ("%s and %d more"):format(title, #read.names - 1)
@@ -73,10 +74,12 @@ end
 ---@param files luaperf.Loaded[] One for each path.
 ---@param options luaperf.MergeOptions
 local function check_nothing_is_lost(paths, files, options)
-  local keeps_rows = output.format_of(options) == "json"
-  for i, path in ipairs(paths) do
-    if files[i].imported or not keeps_rows then
-      output.refuse_to_overwrite(options.output, { path })
+  for _, target in ipairs(output.targets(options)) do
+    local keeps_rows = output.format_of(target) == "json"
+    for i, path in ipairs(paths) do
+      if files[i].imported or not keeps_rows then
+        output.refuse_to_overwrite(target.output, { path })
+      end
     end
   end
 end
@@ -114,8 +117,10 @@ local function merge_profiles(paths, read, options)
     { "store", "emitter", "better" },
     "write the pooled profile to a file with -o"
   )
-  if profile_output.format_of(options) ~= "json" then
-    output.refuse_to_overwrite(options.output, paths)
+  for _, target in ipairs(output.targets(options)) do
+    if profile_output.format_of(target) ~= "json" then
+      output.refuse_to_overwrite(target.output, paths)
+    end
   end
   return M.deliver_profiles(read, options)
 end

@@ -14,21 +14,43 @@ local M = {}
 
 local STDOUT = 1
 
----@class luaperf.ProfileWriteOptions
+--- The fields but `focus` shape only a table.
+---@class luaperf.ProfileQuery
+---@field sort ("self"|"total")? The order of the functions.
+---@field focus string? Keeps only the stacks that hold such a function.
+---@field callers string? Shows who calls such a function, and what it calls.
+---@field source string? Shows the source of such a function, with each line's cost.
+
+---@class luaperf.ProfileWriteOptions: luaperf.ProfileQuery
 ---@field format ("table"|"json"|"html"|"pprof"|"folded"|"speedscope")? By default, the extension chooses it.
 ---@field top integer? How many functions a table shows. The default is 15.
 ---@field sources luaperf.SourcesChoice How much source text the file holds. By default, the rule decides.
 
----@class luaperf.ProfileOutputOptions: luaperf.OutputOptions
+---@class luaperf.ProfileOutputOptions: luaperf.OutputOptions, luaperf.ProfileQuery
 ---@field top integer? How many functions a table shows.
 
 --- The first is the default.
 M.FORMATS = { "table", "json", "html", "pprof", "folded", "speedscope" }
 M.DIFFERENCE_FORMATS = { "table", "json", "html" }
 
+M.NO_SOURCE = "the mode retained has paths, and no source; --callers shows what holds one"
+
+---@type luaperf.Rule
+local NAME = {
+  "a function's name, a part of one, or a place such as json.lua:120",
+  function(value)
+    return type(value) == "string" and value ~= ""
+  end,
+}
+
 ---@type table<string, luaperf.Rule>
-M.RULES =
-  { format = check.one_of(M.FORMATS), top = check.integer(1, 1000000), sources = output.RULES.sources }
+M.QUERY_RULES = { sort = check.one_of({ "self", "total" }), focus = NAME, callers = NAME, source = NAME }
+
+---@type table<string, luaperf.Rule>
+M.RULES = tables.merge(
+  { format = check.one_of(M.FORMATS), top = check.integer(1, 1000000), sources = output.RULES.sources },
+  M.QUERY_RULES
+)
 
 local FORMATS_BY_EXTENSION = {
   json = "json",
@@ -66,8 +88,10 @@ local function format_for_path(path)
   local extension = lower:match("%.([^./]*)$")
   if lower:find("%.speedscope%.json$") then
     return "speedscope"
+  elseif lower:find("%.pb%.gz$") then
+    return "pprof"
   elseif FOREIGN_EXTENSIONS[extension] then
-    local choices = ".html, .json, .pb, .folded, .speedscope.json or .txt"
+    local choices = ".html, .json, .pb.gz, .folded, .speedscope.json or .txt"
     errors.fail(
       "a profile cannot be written as .%s; end the name in %s, or name a format",
       extension,
@@ -77,50 +101,87 @@ local function format_for_path(path)
   return FORMATS_BY_EXTENSION[extension] or M.FORMATS[1]
 end
 
---- Returns the format that the options ask for. Raises if it is not one of a profile's.
----@param options luaperf.ProfileOutputOptions
+--- Returns the format of an output. Raises if it is not one of a profile's.
+---@param target luaperf.OutputTarget
 ---@return string
-function M.format_of(options)
-  local format = options.format or format_for_path(options.output or "")
+function M.format_of(target)
+  local format = target.format or format_for_path(target.output or "")
   check.value(format, M.RULES.format, "the format of a profile")
   return format
 end
 
+--- Returns the formats of all outputs, as a set. Raises if one is not a profile's.
+---@param options luaperf.ProfileOutputOptions
+---@return table<string, true>
+function M.formats_of(options)
+  local formats = {}
+  for _, target in ipairs(output.targets(options)) do
+    formats[M.format_of(target)] = true
+  end
+  return formats
+end
+
+--- Raises if the options shape a table, and no output is one.
+---@param options luaperf.ProfileOutputOptions
+function M.refuse_without_table(options)
+  for _, name in ipairs({ "sort", "callers", "source" }) do
+    if options[name] and not M.formats_of(options).table then
+      errors.fail("--%s is only for the table of a profile; --focus works in every format", name)
+    end
+  end
+end
+
 --- Raises if the options ask for something that only a profile has.
----@param options { format: string?, top: integer?, output: string? }
+---@param options luaperf.ProfileOutputOptions
 ---@param formats string[] The formats that the other results have.
 function M.refuse_for_others(options, formats)
-  if options.top then
-    errors.fail("--top is only for profiles")
-  elseif options.format and not tables.set(formats)[options.format] then
+  for _, name in ipairs({ "top", "sort", "focus", "callers", "source" }) do
+    if options[name] then
+      errors.fail("--%s is only for profiles", name)
+    end
+  end
+  if options.format and not tables.set(formats)[options.format] then
     errors.fail(
       "the format of these results must be one of %s, not '%s'",
       table.concat(formats, ", "),
       options.format
     )
   end
-  local lower = spelling.lower(options.output or "")
-  local names_export = lower:find("%.pb$") or lower:find("%.folded$") or lower:find("%.speedscope%.json$")
-  if names_export and not options.format then
-    errors.fail("%s names a format that only profiles have", options.output)
+  for _, path in ipairs(options.format and {} or output.files_of(options)) do
+    for _, ending in ipairs({ "%.pb$", "%.pb%.gz$", "%.folded$", "%.speedscope%.json$" }) do
+      if spelling.lower(path):find(ending) then
+        errors.fail("%s names a format that only profiles have", path)
+      end
+    end
   end
 end
 
----@param options luaperf.ProfileOutputOptions
----@return luaperf.ProfileTableOptions
-local function table_options(options)
-  return { top = options.top, colour = not output.file_of(options) and grid.colourful(STDOUT) }
+--- Returns the part of a profile that the options focus on. Raises if a name in them means no function of that.
+---@param data luaperf.ProfileData
+---@param options luaperf.ProfileQuery
+---@return luaperf.ProfileData
+function M.queried(data, options)
+  local query = require "luaperf.profile.query"
+  if options.source and data.mode == "retained" then
+    errors.fail("%s", M.NO_SOURCE)
+  end
+  data = options.focus and query.focused(data, options.focus) or data
+  for _, name in ipairs(tables.join({ options.callers }, { options.source })) do
+    query.find(data, name)
+  end
+  return data
 end
 
 --- Returns the table of a profile or of a difference.
 ---@param shown luaperf.ProfileData|luaperf.ProfileDifference
----@param options? luaperf.ProfileTableOptions
+---@param options luaperf.ProfileTableOptions
+---@param colour boolean?
 ---@return string
-local function as_table(shown, options)
-  return require("luaperf.report.profile").render(shown, options)
+local function as_table(shown, options, colour)
+  return require("luaperf.report.profile").render(shown, options, colour)
 end
 
---- Writes a profile.
+--- Writes a profile, as M.queried has returned it.
 ---@param data luaperf.ProfileData
 ---@param title string The title of a page.
 ---@param options luaperf.ProfileOutputOptions
@@ -128,16 +189,19 @@ end
 ---@return string? message
 ---@return integer? errno
 function M.write(data, title, options)
-  local format = M.format_of(options)
-  data = output.shown(data, options)
-  if format == "json" then
-    return output.put(data, options)
-  elseif format == "html" then
-    return output.put(require("luaperf.web.profile").render(data, title), options)
-  elseif format == "table" then
-    return output.put(as_table(data, table_options(options)), options)
-  end
-  return output.put(require("luaperf.profile.export." .. format).render(data), options)
+  M.formats_of(options)
+  return output.put_each(options, function(target, colour)
+    local format = M.format_of(target)
+    local shown = output.shown(data, target)
+    if format == "json" then
+      return shown
+    elseif format == "html" then
+      return require("luaperf.web.profile").render(shown, title)
+    elseif format == "table" then
+      return as_table(shown, target, colour)
+    end
+    return require("luaperf.profile.export." .. format).render(shown)
+  end)
 end
 
 --- Writes the difference of two profiles.
@@ -147,16 +211,20 @@ end
 ---@return string? message
 ---@return integer? errno
 function M.write_difference(difference, options)
-  local format = M.format_of(options)
-  check.value(format, check.one_of(M.DIFFERENCE_FORMATS), "the format of a difference of profiles")
-  difference = output.shown(difference, options)
-  if format == "json" then
-    return output.put(difference, options)
-  elseif format == "html" then
-    local title = ("%s → %s"):format(difference.base.name, difference.head.name)
-    return output.put(require("luaperf.web.profile").render_difference(difference, title), options)
+  for format in pairs(M.formats_of(options)) do
+    check.value(format, check.one_of(M.DIFFERENCE_FORMATS), "the format of a difference of profiles")
   end
-  return output.put(as_table(difference, table_options(options)), options)
+  return output.put_each(options, function(target, colour)
+    local format = M.format_of(target)
+    local shown = output.shown(difference, target)
+    if format == "json" then
+      return shown
+    elseif format == "html" then
+      local title = ("%s → %s"):format(shown.base.name, shown.head.name)
+      return require("luaperf.web.profile").render_difference(shown, title)
+    end
+    return as_table(shown, target, colour)
+  end)
 end
 
 --- Writes the table of a profile or of a difference to a descriptor.
@@ -164,8 +232,13 @@ end
 ---@param result luaperf.ProfileData|luaperf.ProfileDifference
 ---@param options luaperf.ProfileOutputOptions
 function M.show_table(descriptor, result, options)
-  local shown = output.on(descriptor, result, options.sources)
-  core.write(descriptor, as_table(shown, { top = options.top, colour = grid.colourful(descriptor) }))
+  output.show(descriptor, function(colour)
+    return as_table(
+      output.on(descriptor, result, options.sources),
+      options --[[@as luaperf.ProfileTableOptions]],
+      colour
+    )
+  end)
 end
 
 --- Returns the profile of what a sampler has taken.
@@ -180,9 +253,13 @@ end
 --- Returns what `print` shows of a profile or of a difference. That is the table that standard output may get.
 ---@param result luaperf.ProfileData|luaperf.ProfileDifference
 ---@param sources luaperf.SourcesChoice
+---@param options luaperf.ProfileTableOptions?
 ---@return string
-function M.printed(result, sources)
-  return (as_table(output.on(STDOUT, result, sources)):gsub("\n$", ""))
+function M.printed(result, sources, options)
+  local shown = grid.render_for(STDOUT, function()
+    return as_table(output.on(STDOUT, result, sources), options or {})
+  end)
+  return (shown:gsub("\n$", ""))
 end
 
 --- Implements Profile:write.
@@ -199,7 +276,9 @@ function M.write_for_caller(data, path, options)
   -- A table from another process has lost its metatable.
   json.object(data.sources)
   local title = core.utf8(path:match("([^/]*)$"):match("^[^.]+") or "profile")
-  return M.write(data, title, tables.merge(options, { output = path }))
+  local target = tables.merge(options, { output = path })
+  M.refuse_without_table(target)
+  return M.write(M.queried(data, options), title, target)
 end
 
 --- Makes `print(difference)` show the table.

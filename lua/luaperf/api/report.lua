@@ -8,7 +8,6 @@ local file_set = require "luaperf.results.file_set"
 local filing = require "luaperf.results.filing"
 local formats = require "luaperf.report.formats"
 local git = require "luaperf.versions.git"
-local grid = require "luaperf.util.grid"
 local histories = require "luaperf.history"
 local history_report = require "luaperf.report.history"
 local merge = require "luaperf.results.merge"
@@ -27,15 +26,13 @@ local M = {}
 ---@field store string?
 ---@field force boolean? Pool the files even if their commits, machines or units differ.
 ---@field format string? By default, the extension of `output` chooses it, and results are otherwise html.
----@field output string? A file to replace. With only a format, standard output is written.
+---@field output (string|string[])? The files to replace. With only a format, standard output is written.
 
 local RESULT_FORMATS = { "html", "json", "table", "markdown" }
 
-local STDOUT = 1
-
 M.FORMATS = profile_output.either(RESULT_FORMATS, profile_output.FORMATS)
 
-M.RULES = {
+M.RULES = tables.merge(profile_output.QUERY_RULES, {
   store = filing.RULES.store,
   force = check.of_type("boolean"),
   format = check.one_of(M.FORMATS),
@@ -44,7 +41,7 @@ M.RULES = {
   sources = output.RULES.sources,
   better = directions.RULE,
   project = setting_rules.PROJECT,
-}
+})
 
 --- Returns what a repository here knows of a version, if that looks like a commit's hash.
 ---@param version string
@@ -100,24 +97,23 @@ local function check_source(first_path, store)
 end
 
 --- Returns the format for a run or a history. Any file name that asks for no other format gets the page.
----@param options luaperf.ReportOptions
+---@param target luaperf.OutputTarget
 ---@return string
-local function format_of(options)
-  if options.format then
-    return options.format
+local function format_of(target)
+  if target.format or not output.file_of(target) then
+    return target.format or "table"
   end
-  local by_extension = formats.for_path(options.output)
+  local by_extension = formats.for_path(target.output)
   return (by_extension == "json" or by_extension == "markdown") and by_extension or "html"
 end
 
 ---@param data table The data of the page.
 ---@param run luaperf.Run? It is nil for a history.
 ---@param source string The file or the store, whose last part is the page's title.
----@param options luaperf.ReportOptions
+---@param format string
+---@param colour boolean
 ---@return string
-local function render(data, run, source, options)
-  local format = format_of(options)
-  local colour = not output.file_of(options) and grid.colourful(STDOUT)
+local function render(data, run, source, format, colour)
   if format == "json" then
     return core.json(data) .. "\n"
   elseif format == "html" then
@@ -130,26 +126,23 @@ end
 
 ---@param paths? string|string[]
 ---@param options? luaperf.ReportOptions
----@param default_format? string For results, if the options name no format and no file. Only the command gives it.
 ---@return table? data
 ---@return string? message
 ---@return integer? errno
-function M.report(paths, options, default_format)
+function M.report(paths, options)
   options = check.fields(options, M.RULES, "report: options")
   local first_path = tables.as_list(paths)[1]
   check.value(paths or {}, check.strings, "report: paths")
   check_source(first_path, options.store)
   output.refuse_to_overwrite(options.output, tables.as_list(paths))
-  local writable, message, errno = output.check({ output = options.output, format = "html" })
-  if not writable then
-    return nil, message, errno
+  for _, path in ipairs(output.files_of(options)) do
+    local writable, message, errno = output.check_file(path)
+    if not writable then
+      return nil, message, errno
+    end
   end
   local read = first_path and file_set.read(paths, "report", options)
-  local has_profiles = read and #read.profiles > 0
-  if default_format and not options.format and not options.output then
-    options = tables.merge(options, { format = has_profiles and "table" or default_format })
-  end
-  if read and has_profiles then
+  if read and #read.profiles > 0 then
     return merging.deliver_profiles(read, options)
   end
   profile_output.refuse_for_others(options, RESULT_FORMATS)
@@ -161,8 +154,9 @@ function M.report(paths, options, default_format)
   if not is_written then
     return data
   end
-  local written
-  written, message, errno = output.put(render(data, run, options.store or first_path, options), options)
+  local written, message, errno = output.put_each(options, function(target, colour)
+    return render(data, run, options.store or first_path, format_of(target), colour)
+  end)
   if not written then
     return nil, message, errno
   end

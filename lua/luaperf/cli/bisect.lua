@@ -1,6 +1,5 @@
 --- `luaperf bisect` finds the commits that changed a benchmark.
 local bisecting = require "luaperf.api.bisect"
-local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local gate_flags = require "luaperf.cli.gate_flags"
@@ -68,12 +67,16 @@ function M.main(args)
   local options = results.options(gate_flags.combine(args), bisecting.RULES)
   local bisection, message, errno, unwritten = bisecting.bisect(args.spec, options)
   -- The user sees the answer and its doubts, wherever the result went.
-  local is_shown = bisection and not output.file_of(options) and output.format_of(options) ~= "json"
+  local printed = output.printed_target(options)
+  local is_shown = bisection and printed and output.format_of(printed) ~= "json"
   if (bisection or unwritten) and not is_shown then
     local shown = output.on(STDERR, bisection or unwritten, options.sources)
-    core.write(STDERR, report.render(shown, "table", false, options.verbose))
+    output.show(STDERR, function(colour)
+      return report.render(shown, "table", colour, options.verbose)
+    end)
   end
   if bisection then
+    results.say_what_was_written(options)
     return status_of(bisection, options)
   end
   return results.fail(message, errno, unwritten)

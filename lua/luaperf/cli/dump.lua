@@ -6,7 +6,6 @@ local diagnosis = require "luaperf.runtime.attach_diagnosis"
 local dumps = require "luaperf.profile.dump"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
-local grid = require "luaperf.util.grid"
 local messages = require "luaperf.cli.messages"
 local output = require "luaperf.report.output"
 local statuses = require "luaperf.cli.statuses"
@@ -14,8 +13,6 @@ local tables = require "luaperf.util.tables"
 local warnings = require "luaperf.util.warnings"
 
 local M = {}
-
-local STDOUT = 1
 
 --- A running thread is read at its next sample, so those come often.
 local RATE = 1000
@@ -135,9 +132,9 @@ function M.main(args)
     attaching.refuse_without_lua(attachment)
     remark = is_whole and outside_lua(attachment) or nil
   end
-  local written, message = output.print(
-    args.format == "json" and dump or require("luaperf.report.dump").render(dump, grid.colourful(STDOUT))
-  )
+  local written, message = output.put_each({}, function(_, colour)
+    return args.format == "json" and dump or require("luaperf.report.dump").render(dump, colour)
+  end)
   if remark or not written then
     messages.complain(tostring(message or remark))
   end

@@ -251,6 +251,15 @@ function M.sources(command)
   M.value(command, "--sources all|none", sources_help, check.one_of(disclosure.CHOICES), tostring)
 end
 
+--- Declares -o. Its values are a list, which is absent if there are none.
+---@param command table
+---@param help string
+function M.files(command, help)
+  command:option("-o --output", help):argname("FILE"):count("*"):init(nil):action(function(args, target, path)
+    args[target] = tables.join(args[target] or {}, { path })
+  end)
+end
+
 --- Declares --format and -o. A command that gives a run also gets --verbose. One that has Markdown or a page
 --- also gets --sources, since its results can hold source text.
 ---@param command table
@@ -259,7 +268,7 @@ function M.output(command, names)
   names = names or formats.NAMES
   local help = ("%s (default: %s, or by the extension of FILE)."):format(table.concat(names, ", "), names[1])
   M.value(command, "--format FORMAT", help, check.one_of(names), tostring)
-  command:option("-o --output", "Write the results to this file."):argname("FILE")
+  M.files(command, "Write the results to this file.")
   if names == formats.NAMES then
     M.verbose(command)
   end

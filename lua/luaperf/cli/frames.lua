@@ -4,15 +4,13 @@ local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local frames = require "luaperf.timeline.frames"
-local grid = require "luaperf.util.grid"
 local output = require "luaperf.report.output"
 local report = require "luaperf.report.frames"
+local results = require "luaperf.cli.results"
 local statuses = require "luaperf.cli.statuses"
 local timelines = require "luaperf.timeline"
 
 local M = {}
-
-local STDOUT = 1
 
 ---@param command table
 function M.configure(command)
@@ -32,14 +30,11 @@ function M.main(args)
   output.refuse_to_overwrite(args.output, { args.file })
   local bytes = timelines.read(args.file, output.sources_for(args))
   local summary = frames.summarize(timelines.of_bytes(bytes, args.file, args), args)
-  local rendered
-  if output.format_of(args) == "json" then
-    rendered = core.json(summary, true) .. "\n"
-  else
-    local colour = not args.output and grid.colourful(STDOUT)
-    rendered = report.render(summary, colour)
-  end
-  errors.must(output.put(rendered, args))
+  errors.must(output.put_each(args, function(target, colour)
+    return output.format_of(target) == "json" and core.json(summary, true) .. "\n"
+      or report.render(summary, colour)
+  end))
+  results.say_what_was_written(args)
   return statuses.FINE
 end
 

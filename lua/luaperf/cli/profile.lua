@@ -17,6 +17,7 @@ local profile_output = require "luaperf.api.profile_output"
 local profile_results = require "luaperf.cli.profile_results"
 local profiles = require "luaperf.profile"
 local recordings = require "luaperf.profile.recording"
+local results = require "luaperf.cli.results"
 local rules = require("luaperf.agent.profiler").RULES
 local script = require "luaperf.cli.script"
 local statuses = require "luaperf.cli.statuses"
@@ -25,6 +26,7 @@ local warnings = require "luaperf.util.warnings"
 
 local M = {}
 
+local STDOUT = 1
 local STDERR = 2
 
 --- Descendants that end within this time of a command need no word.
@@ -54,6 +56,7 @@ function M.configure(command)
     :argname("N")
     :convert(flags.converter("--rate", rules.rate))
   profile_results.top_flag(command)
+  profile_results.query_flags(command)
   flags.output(command, profile_output.FORMATS)
   command:epilog(
     "For a script or a command, the table goes to standard error, and luaperf exits with the program's status. "
@@ -69,42 +72,79 @@ function M.extract(argv)
   return { command = argv[operands.first_operand(argv)] == "--" and operands.take_command(argv) or nil }
 end
 
+--- Returns whether the flags ask for the profile on standard output.
+---@param options luaperf.ProfileOutputOptions
+---@return boolean
+local function takes_stdout(options)
+  return (options.format or options.output) ~= nil and output.printed_target(options) ~= nil
+end
+
 --- Returns where and how to write the profile. Raises if it could not be written there.
 ---@param args table
 ---@return luaperf.ProfileOutputOptions
 local function output_options(args)
-  local options = { format = args.format, output = args.output, top = args.top, sources = args.sources }
-  if output.file_of(options) then
-    output.refuse_to_overwrite_code(args.output, args.command or tables.join({ args.script }, args.arg))
+  local options = flags.options(args, tables.merge(profile_output.RULES, { output = output.RULES.output }))
+  output.refuse_to_overwrite_code(options.output, args.command or tables.join({ args.script }, args.arg))
+  for _, target in ipairs(output.targets(options)) do
+    errors.must(output.check_file(target.output or "-"))
+    if
+      profile_output.format_of(target) == "pprof"
+      and not output.file_of(target)
+      and core.terminal_columns(STDOUT)
+    then
+      errors.fail("pprof is a binary format; name the file to write, as in -o profile.pb.gz")
+    end
   end
-  if options.output or options.format or args.pid then
-    options.format = profile_output.format_of(options)
-    errors.must(output.check(options))
+  if takes_stdout(options) then
+    profile_output.refuse_without_table(options)
   end
-  if options.format == "pprof" and not output.file_of(options) and core.terminal_columns(1) then
-    errors.fail("pprof is a binary format; name the file to write, as in -o profile.pb")
+  if args.mode == "retained" and args.source then
+    errors.fail("%s", profile_output.NO_SOURCE)
   end
   return options
 end
 
---- Writes the profile. If that fails, the table goes to standard error, so that the work is not lost.
+--- Returns the part of a profile that the flags ask about. If a name in them means nothing, this says so and drops the
+--- question, so that the work is not lost.
 ---@param data luaperf.ProfileData
----@param title string
 ---@param options luaperf.ProfileOutputOptions
----@return boolean written
-local function deliver(data, title, options)
-  if not options.format then
-    profile_output.show_table(STDERR, data, options)
-    return true
+---@return luaperf.ProfileData
+---@return luaperf.ProfileOutputOptions
+---@return boolean is_answered
+local function answer(data, options)
+  local is_answered, result = pcall(profile_output.queried, data, options)
+  if is_answered then
+    return result, options, true
   end
-  local written, message = profile_output.write(data, title, options)
+  messages.complain(("%s; this is the whole profile"):format(result))
+  local whole = tables.merge(options)
+  whole.focus, whole.callers, whole.source = nil, nil, nil
+  return data, whole, false
+end
+
+--- Writes the profile. Unless standard output has taken it, its table is shown too.
+---@param whole luaperf.ProfileData
+---@param title string
+---@param asked luaperf.ProfileOutputOptions
+---@param descriptor integer The one for the table.
+---@return boolean succeeded
+local function deliver(whole, title, asked, descriptor)
+  local data, options, is_answered = answer(whole, asked)
+  local written, message = true, nil
+  if options.format or options.output then
+    written, message = profile_output.write(data, title, options)
+  end
+  if written and takes_stdout(options) then
+    profile_results.show_warnings(data, options)
+  else
+    profile_output.show_table(takes_stdout(options) and STDERR or descriptor, data, options)
+  end
   if not written then
-    profile_output.show_table(STDERR, data, options)
     messages.complain(tostring(message))
     return false
   end
-  profile_results.show_problems(data, options, STDERR)
-  return true
+  results.say_what_was_written(options)
+  return is_answered
 end
 
 --- Leaves each block of a heap to one process. Those of the first process are in its forks too. They count as a
@@ -200,7 +240,7 @@ end
 ---@param options luaperf.ProfileOutputOptions
 ---@return integer status
 local function profile_from_outside(args, options)
-  local stdout = options.format and not output.file_of(options) and STDERR or nil
+  local stdout = takes_stdout(options) and STDERR or nil
   local attachment <close>, status = attaching.start(args, {}, { stdout = stdout })
   if not attachment then
     return assert(status)
@@ -213,12 +253,11 @@ local function profile_from_outside(args, options)
   end
   sample(attachment, args.duration)
   local problem = attachment:why_no_lua()
+  local descriptor = args.pid and STDOUT or STDERR
   local is_written = not problem
-    and deliver((build.from_recording(attachment:recording())), core.utf8(title), options)
+    and deliver((build.from_recording(attachment:recording())), core.utf8(title), options, descriptor)
   if problem then
-    local file = output.file_of(options)
-    local is_stale = file and core.file_kind(file) == "file"
-    messages.complain(is_stale and ("%s; %s is from an earlier run"):format(problem, file) or problem)
+    messages.complain(problem .. results.stale_files(output.files_of(options)))
   end
   status = attachment.command and attaching.await_command(attachment) or statuses.FINE
   return status == statuses.FINE and not is_written and statuses.FAILED or status
@@ -237,7 +276,6 @@ function M.main(args)
   if not is_inside then
     return profile_from_outside(args, options)
   end
-  local file = output.file_of(options)
   local is_retained = args.mode == "retained"
   local task = { takes_heap = is_retained or args.mode == "heap" }
   if is_retained and (args.rate or args.native) then
@@ -249,14 +287,11 @@ function M.main(args)
   end
   return script.run(args, {
     task = task,
-    file = file,
-    stdout = options.format and not file and STDERR or nil,
+    files = output.files_of(options),
+    stdout = takes_stdout(options) and STDERR or nil,
     write = function(run)
-      return deliver(
-        (is_retained and retained_profile_of or profile_of)(run, args),
-        script.title(args),
-        options
-      )
+      local data = (is_retained and retained_profile_of or profile_of)(run, args)
+      return deliver(data, script.title(args), options, STDERR)
     end,
   })
 end

@@ -19,6 +19,21 @@ function M.top_flag(command)
   flags.value(command, "--top N", top_help, profile_output.RULES.top)
 end
 
+--- Declares the flags that ask a profile a question.
+---@param command table
+function M.query_flags(command)
+  local function query(form, help)
+    flags.value(command, form, help, profile_output.QUERY_RULES[form:match("%l+")], tostring)
+  end
+  query("--sort self|total", "The order of a profile's functions (default: self).")
+  query(
+    "--focus NAME",
+    "Keep only the stacks that hold such a function. NAME may be a part of a name, or FILE:LINE."
+  )
+  query("--callers NAME", "Show who calls such a function and what it calls, with the cost of each.")
+  query("--source NAME", "Show the source of such a function, with each line's own and total cost.")
+end
+
 --- Declares the flags for the output of a command that gives either a run or something of profiles.
 ---@param command table
 ---@param formats string[]
@@ -35,17 +50,12 @@ function M.is_profile(result)
   return result ~= nil and (result.kind == "profile" or result.kind == "profile_difference")
 end
 
---- Makes sure that the user sees the warnings of what has been written. If it went to a file, a terminal gets
---- the whole table.
+--- Says the warnings of what has been written, unless standard output has them in a table.
 ---@param shown luaperf.ProfileData|luaperf.ProfileDifference
 ---@param options luaperf.ProfileOutputOptions
----@param descriptor integer The one to show the table on.
-function M.show_problems(shown, options, descriptor)
-  local is_table = profile_output.format_of(options) == "table"
-  local file = output.file_of(options)
-  if file and core.terminal_columns(descriptor) then
-    profile_output.show_table(descriptor, shown, options)
-  elseif (file or not is_table) and #shown.warnings > 0 then
+function M.show_warnings(shown, options)
+  local printed = output.printed_target(options)
+  if #shown.warnings > 0 and not (printed and profile_output.format_of(printed) == "table") then
     for _, warning in ipairs(output.on(STDERR, shown, options.sources).warnings) do
       messages.complain("warning: " .. warning)
     end
@@ -61,7 +71,13 @@ function M.conclude(options, result, ...)
   if not M.is_profile(result) then
     return results.conclude(options, result, ...)
   end
-  M.show_problems(result --[[@as luaperf.ProfileData]], options, STDOUT)
+  ---@cast result luaperf.ProfileData
+  if not output.printed_target(options) and core.terminal_columns(STDOUT) then
+    profile_output.show_table(STDOUT, result, options)
+  else
+    M.show_warnings(result, options)
+  end
+  results.say_what_was_written(options)
   return statuses.FINE
 end
 

@@ -104,8 +104,9 @@ local function from_root(args, location)
   local moved = tables.merge(args)
   moved.spec = project_file.rebase_all(args.spec, location.prefix)
   moved.store = project_file.absolute_store(args.store, fs.absolute("."))
-  if args.output and args.output ~= "-" then
-    moved.output = fs.absolute(args.output)
+  moved.output = args.output and {}
+  for i, path in ipairs(args.output or {}) do
+    moved.output[i] = path == "-" and path or fs.absolute(path)
   end
   moved.lua = {}
   for i, program in ipairs(args.lua) do

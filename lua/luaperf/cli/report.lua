@@ -1,17 +1,15 @@
 --- `luaperf report` shows a run, a profile or the history in a store.
-local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local messages = require "luaperf.cli.messages"
 local profile_results = require "luaperf.cli.profile_results"
 local project = require "luaperf.cli.project"
 local reporting = require "luaperf.api.report"
+local results = require "luaperf.cli.results"
 local signals = require "luaperf.util.signals"
 local statuses = require "luaperf.cli.statuses"
 
 local M = {}
-
-local STDOUT = 1
 
 ---@param command table
 function M.configure(command)
@@ -23,6 +21,7 @@ function M.configure(command)
   flags.better(command)
   flags.output(command, reporting.FORMATS)
   profile_results.top_flag(command)
+  profile_results.query_flags(command)
   project.configure(command)
 end
 
@@ -33,12 +32,12 @@ function M.main(args)
     args = project.apply(args, { rules = { store = reporting.RULES.store, better = reporting.RULES.better } })
   end
   signals.catch_stop_requests()
-  local options = flags.options(args, reporting.RULES)
-  local default_format = core.terminal_columns(STDOUT) and "table" or "html"
-  local data = errors.must(reporting.report(args.file, options, default_format))
+  local options = results.options(args, reporting.RULES)
+  local data = errors.must(reporting.report(args.file, options))
   if profile_results.is_profile(data) then
     return profile_results.conclude(options, data)
   end
+  results.say_what_was_written(options)
   if options.store then
     for _, note in ipairs(data.notes) do
       messages.complain("warning: " .. note)

@@ -4,7 +4,6 @@ local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local formats = require "luaperf.report.formats"
 local gate_report = require "luaperf.report.gate"
-local grid = require "luaperf.util.grid"
 local messages = require "luaperf.cli.messages"
 local output = require "luaperf.report.output"
 local remarks = require "luaperf.report.remarks"
@@ -54,19 +53,46 @@ end
 ---@param options luaperf.OutputOptions
 ---@return boolean
 local function results_are_in_sight(options)
-  return not output.file_of(options)
-    and formats.FOR_PEOPLE[output.format_of(options)] == true
-    and streams_meet()
+  local printed = output.printed_target(options)
+  return printed ~= nil and formats.FOR_PEOPLE[output.format_of(printed)] == true and streams_meet()
+end
+
+---@param descriptor integer
+---@param run luaperf.Run
+---@param options luaperf.OutputOptions
+local function show_table(descriptor, run, options)
+  output.show(descriptor, function(colour)
+    return formats.render(output.on(descriptor, run, options.sources), "table", colour, options.verbose)
+  end)
+end
+
+--- Names the files that have been written.
+---@param options luaperf.OutputOptions
+function M.say_what_was_written(options)
+  local files = output.files_of(options)
+  if #files > 0 then
+    messages.complain("wrote " .. table.concat(files, ", "))
+  end
+end
+
+--- Returns the end of a message about a failure, which names the files that exist though they were not written.
+---@param files string[]
+---@return string
+function M.stale_files(files)
+  local stale = tables.filter(files, function(file)
+    return core.file_kind(file) == "file"
+  end)
+  return stale[1]
+      and ("; %s %s from an earlier run"):format(table.concat(stale, ", "), stale[2] and "are" or "is")
+    or ""
 end
 
 --- Makes sure that the user sees the warnings, the errors and the gate, wherever the results went.
 ---@param run luaperf.Run
 ---@param options luaperf.OutputOptions
 local function show_problems(run, options)
-  if output.file_of(options) and core.terminal_columns(STDOUT) then
-    local shown = output.on(STDOUT, run, options.sources)
-    output.print(formats.render(shown, "table", grid.colourful(STDOUT), options.verbose))
-    return
+  if not output.printed_target(options) and core.terminal_columns(STDOUT) then
+    return show_table(STDOUT, run, options)
   elseif results_are_in_sight(options) then
     return
   end
@@ -114,8 +140,10 @@ end
 ---@param args table
 ---@return integer status
 function M.show_list(list, args)
-  local shown = output.format_of(args) == "json" and core.json(list, true) or tostring(list)
-  errors.must(output.put(shown .. "\n", args))
+  errors.must(output.put_each(args, function(target)
+    return (output.format_of(target) == "json" and core.json(list, true) or tostring(list)) .. "\n"
+  end))
+  M.say_what_was_written(args)
   return statuses.FINE
 end
 
@@ -139,6 +167,7 @@ end
 function M.conclude(options, run, message, errno, unwritten)
   if run then
     show_problems(run, options)
+    M.say_what_was_written(options)
     if options.store then
       say_what_was_stored(run, options.store)
     end
@@ -146,8 +175,7 @@ function M.conclude(options, run, message, errno, unwritten)
   end
   if unwritten and errno then
     -- This is the only copy of the results, so it has every figure.
-    local shown = output.on(STDERR, unwritten, options.sources)
-    core.write(STDERR, formats.render(shown, "table", grid.colourful(STDERR), true))
+    show_table(STDERR, unwritten, tables.merge(options, { verbose = true }))
   end
   return M.fail(message, errno, unwritten)
 end

@@ -7,6 +7,7 @@ local fs = require "luaperf.util.fs"
 local kinds = require "luaperf.runtime.kinds"
 local messages = require "luaperf.cli.messages"
 local programs = require "luaperf.agent.programs"
+local results = require "luaperf.cli.results"
 local runtimes = require "luaperf.runtime"
 local script = require "luaperf.runtime.script"
 local signals = require "luaperf.util.signals"
@@ -109,7 +110,7 @@ end
 
 ---@class luaperf.ScriptCommand
 ---@field task luaperf.ScriptTask
----@field file string? Where the result goes.
+---@field files string[] Where the result goes.
 ---@field stdout integer? The descriptor that the script gets as its standard output.
 ---@field write fun(run: luaperf.ScriptRun): boolean Writes the result, and returns whether that worked.
 
@@ -122,8 +123,7 @@ function M.run(args, command)
   await_results(run, args.duration, command.task.snapshots == 2)
   local failure = run:failure()
   if failure then
-    local is_stale = command.file and core.file_kind(command.file) == "file"
-    messages.complain(is_stale and ("%s; %s is from an earlier run"):format(failure, command.file) or failure)
+    messages.complain(failure .. results.stale_files(command.files))
     return run.how == "signal" and run:status() or statuses.USAGE
   end
   if run.how then
@@ -131,7 +131,7 @@ function M.run(args, command)
   end
   local finished, written = pcall(command.write, run)
   if not finished then
-    messages.complain(("%s was not written: %s"):format(command.file or "the result", tostring(written)))
+    messages.complain(("%s was not written: %s"):format(command.files[1] or "the result", tostring(written)))
   end
   if not run.how and not run:wait(0) then
     messages.complain("recording has ended, and the script goes on")

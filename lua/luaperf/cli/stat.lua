@@ -8,6 +8,7 @@ local operands = require "luaperf.cli.operands"
 local output = require "luaperf.report.output"
 local programs = require "luaperf.agent.programs"
 local project = require "luaperf.cli.project"
+local results = require "luaperf.cli.results"
 local stat = require "luaperf.measure.stat"
 local statuses = require "luaperf.cli.statuses"
 
@@ -50,14 +51,13 @@ end
 local function write_counts(outcome, args)
   if not outcome.reading then
     local ending = programs.ending(outcome.how, outcome.code)
-    local file = output.file_of(args)
-    local stale = file and core.file_kind(file) == "file" and ("; %s is from an earlier run"):format(file)
-      or ""
+    local stale = results.stale_files(output.files_of(args))
     local cause = outcome.how == "exit" and ", as after _exit, exec or closing luaperf's descriptors" or ""
     return nil, ("the script %s before its counts could be read%s%s"):format(ending, cause, stale)
   end
-  local format = formats[output.format_of(args)] or formats.table
-  return output.put(format(outcome), args)
+  return output.put_each(args, function(target)
+    return (formats[output.format_of(target)] or formats.table)(outcome)
+  end)
 end
 
 ---@param args table
@@ -89,10 +89,9 @@ function M.main(args)
   local written, problem = write_counts(outcome, args)
   if not written then
     messages.complain(tostring(problem))
-    if status == 0 then
-      return statuses.FAILED
-    end
+    return status == 0 and statuses.FAILED or status
   end
+  results.say_what_was_written(args)
   return status
 end
 

@@ -73,7 +73,7 @@ end
 ---@param views luaperf.TopViews
 ---@return boolean written
 local function print_tables(views)
-  local layout = { columns = grid.COLUMNS, rows = PLAIN_ROWS, order = "self" }
+  local layout = { columns = grid.columns(), rows = PLAIN_ROWS, order = "self" }
   local is_first = true
   repeat
     local goes_on = views:wait()

@@ -1,6 +1,5 @@
 --- The command `luaperf trace`, which runs a script with a tracer installed and writes the trace.
 local call_labels = require "luaperf.profile.call_labels"
-local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local fs = require "luaperf.util.fs"
@@ -14,10 +13,9 @@ local script = require "luaperf.cli.script"
 local tables = require "luaperf.util.tables"
 local tracer_options = require "luaperf.agent.tracer_options"
 local tracing = require "luaperf.agent.tracing"
+local wording = require "luaperf.report.wording"
 
 local M = {}
-
-local STDERR = 2
 
 -- `luaperf frames` needs these to tell why a frame was slow.
 local DEFAULT_COUNTERS = "task-clock,page-faults,context-switches,lua.bytes,lua.collections"
@@ -29,9 +27,7 @@ function M.configure(command)
       .. "       luaperf trace --lua HOST [FLAGS] [-- HOST_ARG...]"
   )
   script.configure(command, "trace")
-  command
-    :option("-o --output", "Where to write the trace: .json or .despiker (default: trace.json).")
-    :argname("FILE")
+  flags.files(command, "Write the trace to this file: .json or .despiker (default: trace.json).")
   command:flag("--calls", "Record each call of a function as a zone. This makes calls much slower.")
   flags.events(
     command,
@@ -64,7 +60,6 @@ local function path_of_child(path, pid)
   return ("%s.%d%s"):format(stem or path, pid, extension or "")
 end
 
---- The script shares standard error, so success is reported only to a terminal.
 ---@param path string
 ---@param events integer
 ---@param discarded integer The frames that were within the budget.
@@ -73,8 +68,13 @@ local function say_what_was_written(path, events, discarded)
     local advice = "add zones or use --calls; a tracer that the script installs gets them instead"
     local reason = discarded > 0 and "every frame was within the budget" or advice
     messages.complain(("%s has no events: %s"):format(path, reason))
-  elseif core.terminal_columns(STDERR) then
-    messages.complain(("wrote %d events to %s; see `luaperf frames` or `luaperf view`"):format(events, path))
+  else
+    messages.complain(
+      ("wrote %s to %s; see `luaperf frames` or `luaperf view`"):format(
+        wording.counted(events, "event"),
+        path
+      )
+    )
   end
 end
 
@@ -88,10 +88,6 @@ local function write_traces(run, model, path, args)
   local processes = run:processes()
   local project = script.project(args, run)
   local all_written = true
-  local overflow = run:overflow_warning()
-  if overflow then
-    messages.warn(overflow.code, overflow.values)
-  end
   for i, process in ipairs(processes) do
     local called = run:samples(process)
     local file = i == 1 and path or path_of_child(path, process.pid)
@@ -119,9 +115,12 @@ function M.main(args)
   if not script.is_named(args) then
     errors.fail("trace needs a script, or --lua and a host\nSee 'luaperf trace --help'.")
   end
-  local path = fs.absolute(args.output or "trace.json")
-  output.refuse_to_overwrite_code(path, { args.script })
-  errors.must(output.check({ output = path }))
+  local paths = {}
+  for i, path in ipairs(tables.distinct(args.output or { "trace.json" })) do
+    paths[i] = fs.absolute(path)
+  end
+  output.refuse_to_overwrite_code(paths, { args.script })
+  errors.must(output.check({ output = paths }))
   local counters = #args.events > 0 and args.events or DEFAULT_COUNTERS
   local options = { capacity = args.capacity, frame = args.frame, budget = args.budget, counters = counters }
   local settings = tracer_options.resolve(options, gauges.for_events)
@@ -131,9 +130,17 @@ function M.main(args)
   local model <close> = tracing.new(settings)
   return script.run(args, {
     task = { tracer = tables.merge(settings, { shared = true }), calls = args.calls },
-    file = path,
+    files = paths,
     write = function(run)
-      return write_traces(run, model, path, args)
+      local overflow = run:overflow_warning()
+      if overflow then
+        messages.warn(overflow.code, overflow.values)
+      end
+      local all_written = true
+      for _, path in ipairs(paths) do
+        all_written = write_traces(run, model, path, args) and all_written
+      end
+      return all_written
     end,
   })
 end

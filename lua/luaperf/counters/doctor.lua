@@ -223,7 +223,7 @@ end
 local function show(diagnoses)
   local rows = {}
   for _, found in ipairs(diagnoses) do
-    grid.add_wrapped_row(rows, { found.status, found.topic }, found.finding, grid.COLUMNS - LABEL_COLUMNS)
+    grid.add_wrapped_row(rows, { found.status, found.topic }, found.finding, grid.columns() - LABEL_COLUMNS)
     if found.fix then
       table.insert(rows, { "       $ " .. found.fix })
     end

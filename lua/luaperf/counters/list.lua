@@ -87,7 +87,7 @@ local function render_table(listed, marks)
       works = "no " .. marks[event.reason]
     end
     local description = event.description == "" and "-" or event.description
-    grid.add_wrapped_row(rows, { name, works }, description, grid.COLUMNS - name_columns - WORKS_COLUMNS)
+    grid.add_wrapped_row(rows, { name, works }, description, grid.columns() - name_columns - WORKS_COLUMNS)
   end
   return grid.render(rows, "l")
 end

@@ -1,7 +1,7 @@
 --- The few lines that say why: a comparison's explanations, or the profiles of a plain run's entries.
+local cells = require "luaperf.report.profile_cells"
 local grid = require "luaperf.util.grid"
 local holders = require "luaperf.report.holders"
-local jit_report = require "luaperf.report.jit"
 local match = require "luaperf.profile.match"
 local number = require "luaperf.util.number"
 local summary = require "luaperf.results.summary"
@@ -64,7 +64,7 @@ local function one_line(start, rest, limits)
   if not limits.cuts_text then
     return start .. text.printable(rest)
   end
-  return start .. wording.cut_end(rest, math.max(grid.COLUMNS - grid.width(start), LEAST_TEXT_COLUMNS))
+  return start .. wording.cut_end(rest, math.max(grid.columns() - grid.width(start), LEAST_TEXT_COLUMNS))
 end
 
 --- Returns text that is wrapped for a terminal.
@@ -127,7 +127,7 @@ function M.describe_places(explanation)
   end)
   local described = {}
   for i, place in ipairs(by_size) do
-    local where = jit_report.where(place)
+    local where = cells.place(place)
     if where ~= "" then
       where = where .. (place.head_processes == 0 and " of base " or " ")
     end
@@ -349,7 +349,7 @@ local function profile_block(entry, colour)
   end
   local place = (profile.jit or {})[1]
   if place and place.cost >= NOTABLE_PLACE_SHARE * profile.total then
-    local cause = (jit_report.where(place) .. " " .. place.reason):gsub("^ ", "")
+    local cause = (cells.place(place) .. " " .. place.reason):gsub("^ ", "")
     local words = ("%s is interpreted because %s"):format(number.percent(place.cost / profile.total), cause)
     table.insert(lines, grid.note(" ", text.printable(words), nil, colour))
   end

@@ -98,7 +98,7 @@ local function add_worst(document, slow_frames)
     if slow.id then
       evidence = ("id %s: %s"):format(slow.id, evidence)
     end
-    for _, line in ipairs(text.wrap(evidence, grid.COLUMNS - #EVIDENCE_INDENT)) do
+    for _, line in ipairs(text.wrap(evidence, grid.columns() - #EVIDENCE_INDENT)) do
       table.insert(rows, { { EVIDENCE_INDENT .. line, style = "dim" } })
     end
   end

@@ -3,6 +3,7 @@ local grid = require "luaperf.util.grid"
 local holders = require "luaperf.profile.holders"
 local number = require "luaperf.util.number"
 local retained = require "luaperf.profile.retained"
+local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 local wording = require "luaperf.report.wording"
 
@@ -135,6 +136,31 @@ function M.of_profile(data, top)
     note = is_notable and UNREACHED_NOTE:format(retained.UNREACHED) or nil,
   }
   return { whole, data.growth and M.of_growth(data.growth, top) }
+end
+
+--- Returns the table of the paths whose own objects are the largest, without what those hold.
+---@param data luaperf.ProfileData
+---@param top integer
+---@return luaperf.ShownHolders[]
+function M.by_self(data, top)
+  local own_objects = {}
+  for _, stack in ipairs(data.stacks) do
+    local fn = data.functions[stack.frames[#stack.frames] + 1]
+    own_objects[fn] = (own_objects[fn] or 0) + stack.samples
+  end
+  local largest = tables.ranked(data.functions, function(fn)
+    return fn.self
+  end)
+  local shown = { rows = {}, whole = data.total, is_change = false }
+  local rest = data.total
+  for _, fn in ipairs(table.move(largest, 1, math.min(top, #largest), 1, {})) do
+    add_row(shown, { bytes = fn.self, objects = own_objects[fn] }, text.printable(fn.name))
+    rest = rest - fn.self
+  end
+  if rest > 0 then
+    add_row(shown, { bytes = rest }, { "all other paths", style = "dim" })
+  end
+  return { { titles = { "own size", "", "objects", "path" }, rows = shown.rows } }
 end
 
 ---@param document luaperf.Document

@@ -1,5 +1,6 @@
 --- What a profile on LuaJIT tells of the compiler: the places that kept code from being compiled, and what they leave
 --- open.
+local cells = require "luaperf.report.profile_cells"
 local grid = require "luaperf.util.grid"
 local number = require "luaperf.util.number"
 local profiles = require "luaperf.profile"
@@ -9,7 +10,6 @@ local wording = require "luaperf.report.wording"
 local M = {}
 
 local PLACE_TITLE = "stops the compiler"
-local PLACE_COLUMNS = 28
 
 --- A note tells of interpreted time that no place accounts for, if that is more than this share of the total.
 local NOTABLE_SHARE = 0.05
@@ -18,13 +18,6 @@ local NO_EVENTS = "what kept it from being compiled is seen only from inside a p
   .. "`luaperf profile --lua`"
 local SOME_EVENTS = "the compiler's events were not all seen, as for a profiler that is started late"
 local ALL_EVENTS = "such code ran too seldom to be compiled, or jit.off excludes it"
-
---- Returns a place's source and line, or "" if it concerns the whole program.
----@param place { source: string, line: integer }
----@return string
-function M.where(place)
-  return place.line > 0 and ("%s:%d"):format(place.source, place.line) or place.source
-end
 
 --- Returns a sentence on the interpreted time that no place accounts for, if there is much of it.
 ---@param data luaperf.ProfileData
@@ -56,12 +49,9 @@ local function add_places(document, titles, places, figures_of, limit)
   local shown = table.move(places, 1, math.min(#places, limit), 1, {})
   local leads = {}
   for i, place in ipairs(shown) do
-    leads[i] = tables.join(figures_of(place), { wording.cut_start(M.where(place), PLACE_COLUMNS) })
+    leads[i] = tables.join(figures_of(place), { cells.place(place) })
   end
-  local room = grid.COLUMNS
-  for _, width in ipairs(grid.widths(tables.join({ titles }, leads))) do
-    room = room - width - grid.GAP
-  end
+  local room = cells.room(titles, leads, #titles + 1)
   local rows = {}
   for i, place in ipairs(shown) do
     grid.add_wrapped_row(rows, leads[i], place.reason, room)
@@ -78,8 +68,7 @@ end
 ---@param limit integer The most that are shown.
 function M.add_table(document, data, limit)
   local function figures_of(place)
-    local share = data.total > 0 and number.fixed(place.cost / data.total * 100, 1) .. "%" or ""
-    return { number.quantity(place.cost, data.unit), share }
+    return { cells.cost(place.cost, data.unit), cells.share(place.cost, data.total) }
   end
   add_places(document, { "cost", "" }, data.jit or {}, figures_of, limit)
 end
@@ -91,9 +80,7 @@ end
 function M.add_changes(document, difference, limit)
   local function figures_of(place)
     local unit = difference.unit
-    local base = place.base > 0 and number.quantity(place.base, unit) or "-"
-    local head = place.head > 0 and number.quantity(place.head, unit) or "-"
-    return { base, head, wording.signed(place.change, unit) }
+    return { cells.cost(place.base, unit), cells.cost(place.head, unit), wording.signed(place.change, unit) }
   end
   add_places(document, { "base cost", "head cost", "change" }, difference.jit or {}, figures_of, limit)
 end

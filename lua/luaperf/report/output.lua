@@ -13,7 +13,7 @@ local STDOUT = 1
 
 ---@class luaperf.OutputOptions
 ---@field format string? By default, the extension of `output` chooses it.
----@field output string? A file to replace. With only a format, standard output is written.
+---@field output (string|string[])? The files to replace. With only a format, standard output is written.
 ---@field verbose boolean? The table and Markdown show every figure, and not only the main ones.
 ---@field sources luaperf.SourcesChoice How much source text the output holds. By default, the rule decides.
 ---@field emitter luaperf.Emitter? It is given every figure.
@@ -21,7 +21,7 @@ local STDOUT = 1
 ---@type table<string, luaperf.Rule>
 M.RULES = {
   format = check.one_of(formats.NAMES),
-  output = check.of_type("string"),
+  output = check.strings,
   verbose = check.of_type("boolean"),
   sources = check.one_of(disclosure.CHOICES),
   emitter = {
@@ -33,11 +33,50 @@ M.RULES = {
   },
 }
 
+--- The options for one of the outputs.
+---@class luaperf.OutputTarget: luaperf.OutputOptions
+---@field output string?
+
+--- Returns the options for each output. Without a file, the one output is standard output.
+---@generic T: luaperf.OutputOptions
+---@param options T
+---@return (T|luaperf.OutputTarget)[]
+function M.targets(options)
+  local targets = {}
+  for i, path in ipairs(tables.distinct(tables.as_list(options.output))) do
+    targets[i] = tables.merge(options, { output = path })
+  end
+  if #targets == 0 then
+    targets[1] = tables.merge(options)
+    targets[1].output = nil
+  elseif #targets > 1 and options.format then
+    errors.fail("a format goes with one output; with several, the extension of each chooses its format")
+  end
+  return targets
+end
+
 --- Returns the file to write, or nil for standard output.
----@param options luaperf.OutputOptions
+---@param target luaperf.OutputTarget
 ---@return string?
-function M.file_of(options)
-  return options.output ~= "-" and options.output or nil
+function M.file_of(target)
+  return target.output ~= "-" and target.output or nil
+end
+
+--- Returns all the files to write.
+---@param options luaperf.OutputOptions
+---@return string[]
+function M.files_of(options)
+  return tables.column(tables.filter(M.targets(options), M.file_of), "output")
+end
+
+--- Returns the options for standard output, or nil if only files are written.
+---@generic T: luaperf.OutputOptions
+---@param options T
+---@return (T|luaperf.OutputTarget)?
+function M.printed_target(options)
+  return tables.filter(M.targets(options), function(target)
+    return not M.file_of(target)
+  end)[1]
 end
 
 --- Returns a function that gives the texts of a profile the classes that they lack, from the files here.
@@ -86,7 +125,7 @@ end
 ---@param options luaperf.OutputOptions
 ---@return luaperf.SourcesChoice
 function M.sources_for(options)
-  if M.file_of(options) then
+  if M.files_of(options)[1] then
     return options.sources
   end
   return sources_on(STDOUT, options.sources)
@@ -118,67 +157,96 @@ end
 ---@return luaperf.Run
 function M.printable(run, verbose, sources)
   local function show(self)
-    return (formats.render(M.on(STDOUT, self, sources), "table", false, verbose):gsub("\n$", ""))
+    local shown = grid.render_for(STDOUT, function()
+      return formats.render(M.on(STDOUT, self, sources), "table", false, verbose)
+    end)
+    return (shown:gsub("\n$", ""))
   end
   return setmetatable(run, { __tostring = show })
 end
 
----@param options luaperf.OutputOptions
+---@param target luaperf.OutputTarget
 ---@return string
-function M.format_of(options)
-  return options.format or formats.for_path(options.output)
+function M.format_of(target)
+  return target.format or formats.for_path(target.output)
 end
 
---- Returns whether the output file can be written. Call it before measuring, so that no work is lost.
----@param options luaperf.OutputOptions
+--- Returns whether a file can be written.
+---@param path string "-" is standard output.
 ---@return boolean? writable
 ---@return string? message
 ---@return integer? errno
-function M.check(options)
-  local path = M.file_of(options)
-  if not path then
+function M.check_file(path)
+  if path == "-" then
     return true
-  elseif not options.format and path:find("%.html?$") then
-    errors.fail("this writes no page; write FILE.json, and give that to `luaperf report` or `luaperf view`")
   end
   local writable, message, errno = core.check_replaceable(path)
   return writable, message and "cannot write " .. message, errno
 end
 
---- Raises if writing the output would replace one of the files that are read.
----@param output_path string?
----@param input_paths string[] "-" is standard input, which may be redirected from a file.
-function M.refuse_to_overwrite(output_path, input_paths)
-  if not output_path or output_path == "-" or core.file_kind(output_path) ~= "file" then
-    return
+--- Returns whether the output files can be written. Call it before measuring, so that no work is lost.
+---@param options luaperf.OutputOptions
+---@return boolean? writable
+---@return string? message
+---@return integer? errno
+function M.check(options)
+  for _, path in ipairs(M.files_of(options)) do
+    if not options.format and path:find("%.html?$") then
+      errors.fail("this writes no page; write FILE.json, and give that to `luaperf report` or `luaperf view`")
+    end
+    local writable, message, errno = M.check_file(path)
+    if not writable then
+      return nil, message, errno
+    end
   end
-  local replaced = core.real_path(output_path)
-  for _, path in ipairs(input_paths) do
-    if core.real_path(path == "-" and "/dev/stdin" or path) == replaced then
-      errors.fail("writing %s would destroy an input; name another file", output_path)
+  return true
+end
+
+--- Returns the real paths of the outputs that exist already, each by its name.
+---@param outputs (string|string[])?
+---@return table<string, string>
+local function replaced_files(outputs)
+  local replaced = {}
+  for _, path in ipairs(tables.as_list(outputs)) do
+    replaced[path] = path ~= "-" and core.file_kind(path) == "file" and core.real_path(path) or nil
+  end
+  return replaced
+end
+
+--- Raises if writing the outputs would replace one of the files that are read.
+---@param outputs (string|string[])?
+---@param input_paths string[] "-" is standard input, which may be redirected from a file.
+function M.refuse_to_overwrite(outputs, input_paths)
+  for output_path, replaced in pairs(replaced_files(outputs)) do
+    for _, path in ipairs(input_paths) do
+      if core.real_path(path == "-" and "/dev/stdin" or path) == replaced then
+        errors.fail("writing %s would destroy an input; name another file", output_path)
+      end
     end
   end
 end
 
---- Raises if writing the output would replace a spec, or any other Lua file that a spec might load.
----@param output_path string?
+--- Raises if writing the outputs would replace a spec, or any other Lua file that a spec might load.
+---@param outputs (string|string[])?
 ---@param spec_paths string[]
-function M.refuse_to_overwrite_code(output_path, spec_paths)
-  M.refuse_to_overwrite(output_path, spec_paths)
-  if output_path and (core.real_path(output_path) or ""):find("%.lua$") then
-    errors.fail("writing %s would destroy Lua code; name another file", output_path)
+function M.refuse_to_overwrite_code(outputs, spec_paths)
+  M.refuse_to_overwrite(outputs, spec_paths)
+  for output_path, replaced in pairs(replaced_files(outputs)) do
+    if replaced:find("%.lua$") then
+      errors.fail("writing %s would destroy Lua code; name another file", output_path)
+    end
   end
 end
 
 --- Writes to the output file, or to standard output if there is none. There it comes after what the host
 --- has printed, and causes no SIGPIPE.
 ---@param contents string|table A table is written as JSON.
----@param options luaperf.OutputOptions
+---@param target luaperf.OutputTarget
 ---@return boolean? written
 ---@return string? message
 ---@return integer? errno
-function M.put(contents, options)
-  local path = M.file_of(options)
+function M.put(contents, target)
+  local path = M.file_of(target)
   if not path then
     io.stdout:flush()
   end
@@ -193,6 +261,37 @@ function M.put(contents, options)
   -- A message about a file starts with its path.
   local failure = path and "cannot write " or "cannot write to standard output: "
   return written, message and failure .. message, errno
+end
+
+--- Writes each output. One that fails does not keep the others from being written.
+---@param options luaperf.OutputOptions
+---@param render fun(target: any, colour: boolean): string|table A table is written as JSON.
+---@return boolean? written
+---@return string? message
+---@return integer? errno That of the first failure.
+function M.put_each(options, render)
+  local failures = {}
+  local first_errno
+  for _, target in ipairs(M.targets(options)) do
+    local contents = grid.render_for(not M.file_of(target) and STDOUT or nil, function(colour)
+      return render(target, colour)
+    end)
+    local _, message, errno = M.put(contents, target)
+    failures[#failures + 1] = message
+    first_errno = first_errno or errno
+  end
+  if #failures > 0 then
+    return nil, table.concat(failures, "\n"), first_errno
+  end
+  return true
+end
+
+--- Writes text for people to a descriptor. A failure has nowhere to be told.
+---@param descriptor integer
+---@param render fun(colour: boolean): string
+function M.show(descriptor, render)
+  io.stdout:flush()
+  core.write(descriptor, grid.render_for(descriptor, render))
 end
 
 --- Writes to standard output.
@@ -214,14 +313,15 @@ local function write_run(run, options)
   if not options.format and not options.output then
     return true
   end
-  local shown = M.shown(run, options)
-  local format = M.format_of(options)
-  if format == "json" then
-    -- A run file can be large, so it is written piece by piece and never held as one string.
-    return M.put(require("luaperf.results.save").document(shown, "all"), options)
-  end
-  local colour = not M.file_of(options) and grid.colourful(STDOUT)
-  return M.put(formats.render(shown, format, colour, options.verbose), options)
+  return M.put_each(options, function(target, colour)
+    local shown = M.shown(run, target)
+    local format = M.format_of(target)
+    if format == "json" then
+      -- A run file can be large, so it is written piece by piece and never held as one string.
+      return require("luaperf.results.save").document(shown, "all")
+    end
+    return formats.render(shown, format, colour, options.verbose)
+  end)
 end
 
 --- Does what every call that gives a run has in common: it checks the output, calls `produce`, and

@@ -4,6 +4,7 @@ local export = require "luaperf.profile.export"
 local grid = require "luaperf.util.grid"
 local number = require "luaperf.util.number"
 local profile_report = require "luaperf.report.profile"
+local query = require "luaperf.profile.query"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 local wording = require "luaperf.report.wording"
@@ -94,14 +95,16 @@ end
 ---@param rows integer
 ---@return string[]
 local function table_lines(data, layout, rows)
-  local wanted = math.max(math.ceil(rows * FUNCTION_SHARE), rows - #data.lines, 1)
+  local wanted = math.max(math.ceil(rows * FUNCTION_SHARE), rows - #query.hottest_lines(data), 1)
   local functions = math.min(wanted, #data.functions)
   local document = documents.new("table", layout.colour)
-  profile_report.add_tables(
-    document,
-    data,
-    { functions = functions, lines = rows - functions, columns = layout.columns, order = layout.order }
-  )
+  grid.with_columns(layout.columns, function()
+    profile_report.add_tables(
+      document,
+      data,
+      { functions = functions, lines = rows - functions, order = layout.order }
+    )
+  end)
   local lines = { "" }
   for line in document:text():gmatch("(.-)\n") do
     table.insert(lines, line)

@@ -1,11 +1,18 @@
 --- Lays out text for a terminal: aligned columns, bars, notes and colour.
+local cleanup = require "luaperf.util.cleanup"
 local core = require "luaperf.core"
 local text = require "luaperf.util.text"
 
 local M = {}
 
---- Text is wrapped at this width.
-M.COLUMNS = 100
+--- Text for a pipe or a file is laid out for this width.
+local DEFAULT_COLUMNS = 100
+
+--- A narrower terminal gets this width, and wraps the lines itself.
+local LEAST_COLUMNS = 60
+
+--- The width that M.with_columns has set.
+local current_columns = DEFAULT_COLUMNS
 
 --- This many spaces separate two columns.
 M.GAP = 2
@@ -14,6 +21,12 @@ local ANSI_CODES = { bold = 1, dim = 2, red = 31, green = 32, yellow = 33 }
 
 ---@alias luaperf.Style "bold"|"dim"|"red"|"green"|"yellow"
 ---@alias luaperf.Cell string|{ [1]: string, style: luaperf.Style? }
+
+--- Returns the width that text is being laid out for.
+---@return integer
+function M.columns()
+  return current_columns
+end
 
 --- Returns the words in a style, or unchanged if `colour` is off.
 ---@param words string
@@ -67,7 +80,7 @@ function M.fits(widths)
   for _, width in ipairs(widths) do
     total = total + width + M.GAP
   end
-  return total <= M.COLUMNS
+  return total <= current_columns
 end
 
 ---@param row luaperf.Cell[]
@@ -78,7 +91,7 @@ end
 local function render_row(row, widths, align, colour)
   if #row == 1 then
     local words, style = unpack_cell(row[1])
-    return M.paint(table.concat(text.wrap(words, M.COLUMNS), "\n"), style, colour)
+    return M.paint(table.concat(text.wrap(words, current_columns), "\n"), style, colour)
   end
   local parts = {}
   for column, cell in ipairs(row) do
@@ -168,7 +181,7 @@ end
 ---@return string
 function M.note(label, words, style, colour)
   local indent = core.width(label) + 1
-  local lines = text.wrap(words, M.COLUMNS - indent)
+  local lines = text.wrap(words, current_columns - indent)
   return M.paint(label, style, colour) .. " " .. table.concat(lines, "\n" .. (" "):rep(indent))
 end
 
@@ -197,6 +210,32 @@ function M.colourful(fd)
   local is_terminal = core.terminal_columns(fd) ~= nil
   local turned_off = (os.getenv("NO_COLOR") or "") ~= "" or os.getenv("TERM") == "dumb"
   return is_terminal and not turned_off
+end
+
+--- Calls a function, and returns its result. Meanwhile text is laid out for a width.
+---@generic T
+---@param columns integer
+---@param render fun(): T
+---@return T
+function M.with_columns(columns, render)
+  local outer_columns = current_columns
+  local _ <close> = cleanup.on_close(function()
+    current_columns = outer_columns
+  end)
+  current_columns = columns
+  return render()
+end
+
+--- Calls a function that renders text for a descriptor, with that descriptor's width and colour. Returns its result.
+---@generic T
+---@param fd integer? Nil stands for a file.
+---@param render fun(colour: boolean): T
+---@return T
+function M.render_for(fd, render)
+  local width = fd and core.terminal_columns(fd)
+  return M.with_columns(width and math.max(width, LEAST_COLUMNS) or DEFAULT_COLUMNS, function()
+    return render(fd ~= nil and M.colourful(fd))
+  end)
 end
 
 return M

@@ -58,7 +58,8 @@ function M.printable(text)
   return (without_ascii_controls:gsub("\xc2[\x80-\x9f]", escape))
 end
 
---- Breaks text into lines at spaces. A word that is longer than a line is broken too.
+--- Breaks text into lines at spaces. A word that is longer than a line is broken too, unless it has a path with
+--- its line, which an editor could then not jump to.
 ---@param text string
 ---@param columns integer
 ---@return string[]
@@ -78,9 +79,10 @@ function M.wrap(text, columns)
         end_line()
         piece = word
       end
+      local is_place = word:find("[%w%]]:%d") ~= nil
       for character in piece:gmatch(utf8.charpattern) do
         local width = core.width(character)
-        if used + width > columns then
+        if used + width > columns and not is_place then
           end_line()
         end
         line = line .. character

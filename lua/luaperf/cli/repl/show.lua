@@ -73,7 +73,7 @@ local function lay_out(items, indent, room)
   for _, item in ipairs(items) do
     local is_short = not item:find("\n") and not item:find("{ ", 1, true)
     local longer = may_continue and is_short and lines[#lines] .. " " .. item .. ","
-    if longer and grid.width(longer) <= grid.COLUMNS then
+    if longer and grid.width(longer) <= grid.columns() then
       lines[#lines] = longer
     else
       table.insert(lines, indent .. INDENT .. item .. ",")
@@ -94,7 +94,7 @@ local function show_nested(value, depth, room)
   local fields, more = first_fields(value)
   local items = {}
   for i, field in ipairs(fields) do
-    local room_left = grid.COLUMNS - #INDENT * (depth + 1) - grid.width(field.label .. ",")
+    local room_left = grid.columns() - #INDENT * (depth + 1) - grid.width(field.label .. ",")
     items[i] = field.label .. show_nested(rawget(value, field.key), depth + 1, room_left)
   end
   if more > 0 then
@@ -108,7 +108,7 @@ end
 ---@return string
 function M.value(value)
   if is_plain_table(value) then
-    return show_nested(value, 0, grid.COLUMNS)
+    return show_nested(value, 0, grid.columns())
   end
   return tostring(value)
 end

@@ -335,6 +335,8 @@ M.waits_left_out = "the code waits, and a wait is not CPU time; --profile=wall i
 M.command_off_cpu = "the command was off the CPU for part of every run; --profile=wall includes that time"
 
 M.garbage_not_reached = "no collection could run, so the garbage is in the row (not reached)"
+M.focused = "this has only the stacks that hold {name}, which are {share} of the whole profile"
+M.focused_without = M.focused .. "; left out: {left_out}"
 M.largest_heap = "this is the heap of process {pid}, the largest of the script's {count} processes"
 M.heap_not_collected = "no collection could run when the heap was taken, so the profile has all that was not "
   .. "yet freed, which may include garbage"
