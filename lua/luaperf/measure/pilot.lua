@@ -4,6 +4,7 @@ local countings = require "luaperf.measure.counting"
 local outcomes = require "luaperf.counters.outcomes"
 local patterns = require "luaperf.measure.patterns"
 local settings_of = require "luaperf.suite.settings"
+local steppers = require "luaperf.measure.stepper"
 local tables = require "luaperf.util.tables"
 local teams = require "luaperf.measure.team"
 
@@ -27,13 +28,6 @@ local UNPINNED_NS = 15e6
 
 --- Code waits if it is off the CPU of its own accord for more than this share of its time.
 local WAITING_SHARE = 0.02
-
---- A step is long enough that reading the clocks costs nothing much, and short enough to show a spike.
-local STEP_NS = 200e3
-
---- It takes about this long to hand a step to a worker on another CPU. A worker that shares this process's CPU
---- gets its steps sooner, but is charged the same, so that it stops after as many calls.
-local HANDOVER_NS = 100e3
 
 --- A finding must be reproduced if it makes each worker longer by more than this share of the case's time. Otherwise
 --- a stall of the machine could leave time for only a few processes.
@@ -104,128 +98,11 @@ local PERF_ROUNDS = 200
 ---@field overhead luaperf.Overhead The first estimate of what a team costs.
 ---@field spent_ns number What the pilot took, without what the budget leaves out.
 
---- One of the short batches in which a worker runs from its very first call.
----@class luaperf.Step: luaperf.Batch
----@field calls_so_far integer The calls that the process has made, including those of this step.
-
----@class luaperf.Stepper
----@field team luaperf.Team
----@field index integer The worker's place in the team.
----@field steps luaperf.Step[]
----@field calls_so_far integer
----@field step_calls integer The number of calls in the next step.
----@field elapsed_ns number The time that all the steps took.
----@field after_step fun()?
-local Stepper = {}
-Stepper.__index = Stepper
-
---- Returns a stepper for one worker of a team.
----@param team luaperf.Team
----@param index integer The place in the team of a worker that has made no call yet.
----@param after_step? fun() Is called after each step. Its time is not part of the step's.
----@return luaperf.Stepper
-local function new_stepper(team, index, after_step)
-  return setmetatable({
-    team = team,
-    index = index,
-    steps = {},
-    calls_so_far = 0,
-    step_calls = 1,
-    elapsed_ns = 0,
-    after_step = after_step,
-  }, Stepper)
-end
-
---- Returns the number of calls for the next step. One slow step does not lower it, because that may be a spike.
----@param steps luaperf.Step[]
----@return integer
-local function next_step_calls(steps)
-  local last = steps[#steps]
-  if last.busy_ns < STEP_NS / 2 then
-    return 2 * last.calls
-  end
-  local quickest_ns = math.huge
-  for i = math.max(#steps - 2, 1), #steps do
-    quickest_ns = math.min(quickest_ns, steps[i].busy_ns / steps[i].calls)
-  end
-  if quickest_ns * last.calls > 4 * STEP_NS then
-    return math.ceil(STEP_NS / quickest_ns)
-  end
-  return last.calls
-end
-
---- Runs one step. The result of the very first call is checked, so that wrong code fails at once.
-function Stepper:step()
-  local now = self.team.host.now
-  local started_ns = now()
-  local batch = self.team:batch(self.index, self.step_calls)
-  local least_ns = self.team.cpu and batch.wall_ns + HANDOVER_NS or 0
-  self.elapsed_ns = self.elapsed_ns + math.max(now() - started_ns, least_ns)
-  self.calls_so_far = self.calls_so_far + batch.calls
-  table.insert(self.steps, tables.merge(batch, { calls_so_far = self.calls_so_far }))
-  self.step_calls = next_step_calls(self.steps)
-  if #self.steps == 1 then
-    self.team:check(self.index)
-  end
-  if self.after_step then
-    self.after_step()
-  end
-end
-
---- Runs the steppers in turns, until each has reached its end. The one with the most time left goes next.
----@param steppers luaperf.Stepper[]
----@param ends_ns number[] For each stepper, the elapsed time at which it is done.
-local function run_to_ends(steppers, ends_ns)
-  while true do
-    local behind
-    local most_ns = 0
-    for i, stepper in ipairs(steppers) do
-      local left_ns = ends_ns[i] - stepper.elapsed_ns
-      if left_ns > most_ns then
-        behind = stepper
-        most_ns = left_ns
-      end
-    end
-    if not behind then
-      return
-    end
-    behind:step()
-  end
-end
-
---- Runs the steppers in turns, until each has run for `total_ns` in all.
----@param steppers luaperf.Stepper[]
----@param total_ns number
-local function run_until(steppers, total_ns)
-  local ends_ns = {}
-  for i in ipairs(steppers) do
-    ends_ns[i] = total_ns
-  end
-  run_to_ends(steppers, ends_ns)
-end
-
---- Runs the steppers in turns, until each has run for `more_ns` more and made at least one more step.
----@param steppers luaperf.Stepper[]
----@param more_ns number
-local function run_in_turns(steppers, more_ns)
-  local ends_ns = {}
-  for i, stepper in ipairs(steppers) do
-    ends_ns[i] = stepper.elapsed_ns + more_ns
-    stepper:step()
-  end
-  run_to_ends(steppers, ends_ns)
-end
-
---- Runs for a quarter as long again as it has so far, but not beyond a total of `limit_ns`.
----@param limit_ns number
-function Stepper:extend(limit_ns)
-  run_in_turns({ self }, math.min(self.elapsed_ns / 4, limit_ns - self.elapsed_ns))
-end
-
 --- Returns whether LuaJIT's compiler settled too lately to be sure that it has.
+---@param stepper luaperf.Stepper
 ---@return boolean
-function Stepper:is_compiling()
-  return COMPILING_MARGIN * patterns.compiling_start(self.steps) > self.calls_so_far
+local function is_compiling(stepper)
+  return COMPILING_MARGIN * patterns.compiling_start(stepper.steps) > stepper.calls_so_far
 end
 
 --- Returns whether calls are so slow that the pilot's timings are kept as results.
@@ -297,7 +174,7 @@ local function run_steps(team)
   for i in ipairs(team.contenders) do
     local events = settings_of.events_of(settings, "kernel")
     local missing, notes = outcomes.explain(events, (team:call(i, "select_events", events)))
-    all[i] = new_stepper(team, i, function()
+    all[i] = steppers.new(team, i, function()
       if #all[i].steps == 1 then
         first_heaps[i] = team:reachable_bytes(i)
       end
@@ -309,15 +186,15 @@ local function run_steps(team)
   end
 
   if settings.warmup_ns > 0 then
-    run_in_turns(all, math.min(settings.warmup_ns, UNPINNED_NS))
+    steppers.run_in_turns(all, math.min(settings.warmup_ns, UNPINNED_NS))
   end
   if can_share_cpu(team) then
     team:pin()
   end
   local _ <close> = team:join_cpu()
-  run_until(all, settings.warmup_ns)
-  for _, stepper in ipairs(settings.always_warm and {} or all) do
-    while stepper.elapsed_ns < limit_ns and stepper:is_compiling() do
+  steppers.run_until(all, settings.warmup_ns)
+  for _, stepper in ipairs(all) do
+    while not settings.always_warm and stepper.elapsed_ns < limit_ns and is_compiling(stepper) do
       stepper:extend(limit_ns)
     end
   end
@@ -327,7 +204,7 @@ local function run_steps(team)
       { steps = #stepper.steps, elapsed_ns = stepper.elapsed_ns, waited_ns = team:call(i, "waited") }
   end
   local rest_ns = math.max(USUAL_SHARE * time_each_ns - settings.warmup_ns, AFTER_WARMUP_SHARE * time_each_ns)
-  run_in_turns(all, rest_ns)
+  steppers.run_in_turns(all, rest_ns)
 
   local stepped = {}
   for i, stepper in ipairs(all) do
@@ -394,15 +271,14 @@ end
 local function ask_worker(team, i, stepped)
   ---@type luaperf.PilotAnswers
   local answers = { calibration = calibrate(team, i), preview = {} }
+  local is_lua = not teams.is_command(stepped.contender)
+  if is_lua then
+    answers.preview = countings.preview(team, i, stepped.steady_ns)
+  end
+  -- The user's own process has no greeting, and asking for the mode would disturb its collector.
   if not team.host.single then
     answers.lua_release = stepped.contender.runtime.release or team.workers[i].greeting.release
-  end
-  if not teams.is_command(stepped.contender) then
-    answers.preview = countings.preview(team, i, stepped.steady_ns)
-    -- Asking for the mode disturbs the collector, so it is not done in the user's own process.
-    if not team.host.single then
-      answers.gc = team:call(i, "collector")
-    end
+    answers.gc = is_lua and team:call(i, "collector") or nil
   end
   return answers
 end
@@ -485,7 +361,7 @@ end
 local function reproduce(job, pilot, found, is_last)
   local team <close> = teams.start(job, { pilot.contender })
   team:call(1, "select_events", {})
-  local stepper = new_stepper(team, 1)
+  local stepper = steppers.new(team, 1)
   local calls = calls_to_reproduce(pilot, found)
   repeat
     stepper:step()
