@@ -285,22 +285,14 @@ static size_t size(const Heap *heap, Object object) {
   }
 }
 
-static void each_link(const Heap *heap, Object object, LinkVisitor *visit, void *data) {
-  uintptr_t address = object_address(object);
-  ObjectKind kind = object_kind(object);
-  if (kind == OBJECT_FUNCTION) {
-    visit_function(heap, address, visit, data);
-  } else if (kind == OBJECT_USERDATA) {
-    visit_link(visit, data, LINK_ENVIRONMENT,
-               referred_at(heap, address + heap->luajit.userdata.environment));
-  } else if (kind == OBJECT_COROUTINE) {
-    visit_coroutine(heap, address, visit, data);
-  } else if (kind == OBJECT_CODE) {
-    visit_code(heap, address, visit, data);
-  } else if (kind == OBJECT_VARIABLE) {
-    visit_link(visit, data, LINK_VALUE,
-               value_at(heap, reference_at(heap, address + heap->luajit.upvalue.value)));
-  }
+static void visit_userdata(const Heap *heap, uintptr_t userdata, LinkVisitor *visit, void *data) {
+  visit_link(visit, data, LINK_ENVIRONMENT,
+             referred_at(heap, userdata + heap->luajit.userdata.environment));
+}
+
+static void visit_variable(const Heap *heap, uintptr_t variable, LinkVisitor *visit, void *data) {
+  visit_link(visit, data, LINK_VALUE,
+             value_at(heap, reference_at(heap, variable + heap->luajit.upvalue.value)));
 }
 
 const HeapReader LUAJIT_HEAP_READER = {
@@ -308,7 +300,14 @@ const HeapReader LUAJIT_HEAP_READER = {
     .text = text,
     .metatable = metatable,
     .each_entry = each_entry,
-    .each_link = each_link,
+    .each_link =
+        {
+            [OBJECT_FUNCTION] = visit_function,
+            [OBJECT_USERDATA] = visit_userdata,
+            [OBJECT_COROUTINE] = visit_coroutine,
+            [OBJECT_CODE] = visit_code,
+            [OBJECT_VARIABLE] = visit_variable,
+        },
     .definition = definition,
     .is_open = is_open,
     .top = top,

@@ -121,8 +121,8 @@ void heap_each_link(Heap *heap, Object object, LinkVisitor *visit, void *data) {
     TableVisit table = {metatable && heap->has_weak_keys, metatable && heap->has_weak_values, visit,
                         data};
     reader->each_entry(heap, object, true, visit_entry, &table);
-  } else if (kind != OBJECT_STRING) {
+  } else if (reader->each_link[kind]) {
     if (kind == OBJECT_COROUTINE) visit_locals(heap, object, visit, data);
-    reader->each_link(heap, object, visit, data);
+    reader->each_link[kind](heap, object_address(object), visit, data);
   }
 }

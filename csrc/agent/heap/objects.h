@@ -22,6 +22,7 @@ typedef enum {
   OBJECT_CODE,     /* A function's prototype. */
   OBJECT_VARIABLE, /* The cell of an upvalue, which closures can share. */
   OBJECT_CDATA,
+  OBJECT_KINDS,
 } ObjectKind;
 
 typedef enum {
@@ -121,8 +122,10 @@ typedef struct {
   void (*each_entry)(const Heap *heap, Object table, bool with_array, EntryVisitor *visit,
                      void *data);
 
-  /* Visits the links of anything but a table, apart from its metatable and its named locals. */
-  void (*each_link)(const Heap *heap, Object object, LinkVisitor *visit, void *data);
+  /* For each kind but a table that has links, this visits those of the object at an address. It
+   * leaves out its metatable and its named locals. */
+  void (*each_link[OBJECT_KINDS])(const Heap *heap, uintptr_t address, LinkVisitor *visit,
+                                  void *data);
 
   /* Returns false for a C function. */
   bool (*definition)(const Heap *heap, Object function, Definition *definition);

@@ -357,24 +357,8 @@ static size_t size(const Heap *heap, Object object) {
   }
 }
 
-static void each_link(const Heap *heap, Object object, LinkVisitor *visit, void *data) {
-  uintptr_t address = object_address(object);
-  switch (object_kind(object)) {
-    case OBJECT_FUNCTION:
-      visit_function(heap, address, visit, data);
-      break;
-    case OBJECT_USERDATA:
-      visit_userdata(heap, address, visit, data);
-      break;
-    case OBJECT_COROUTINE:
-      visit_coroutine(heap, address, visit, data);
-      break;
-    case OBJECT_CODE:
-      visit_code(heap, address, visit, data);
-      break;
-    default:
-      visit_link(visit, data, LINK_VALUE, value_at(word_at(address + heap->puc.upvalue.value)));
-  }
+static void visit_variable(const Heap *heap, uintptr_t variable, LinkVisitor *visit, void *data) {
+  visit_link(visit, data, LINK_VALUE, value_at(word_at(variable + heap->puc.upvalue.value)));
 }
 
 const HeapReader PUC_HEAP_READER = {
@@ -383,7 +367,14 @@ const HeapReader PUC_HEAP_READER = {
     .text = text,
     .metatable = metatable,
     .each_entry = each_entry,
-    .each_link = each_link,
+    .each_link =
+        {
+            [OBJECT_FUNCTION] = visit_function,
+            [OBJECT_USERDATA] = visit_userdata,
+            [OBJECT_COROUTINE] = visit_coroutine,
+            [OBJECT_CODE] = visit_code,
+            [OBJECT_VARIABLE] = visit_variable,
+        },
     .definition = definition,
     .is_open = is_open,
     .top = top,
