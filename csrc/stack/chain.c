@@ -76,7 +76,7 @@ static bool runs_only_c(const Vm *vm, const NativeStack *native, const Coroutine
 }
 
 static bool has_short_references(const Vm *vm) {
-  return vm->walker == &LUAJIT_WALKER && vm->luajit->reference_size == 4;
+  return vm_is_luajit(vm) && vm->luajit->reference_size == 4;
 }
 
 /* Without GC64, LuaJIT maps its heap in the second gigabyte. That is below all other mappings, and

@@ -155,6 +155,10 @@ struct Vm {
 extern const Walker PUC_WALKER;
 extern const Walker LUAJIT_WALKER;
 
+static inline bool vm_is_luajit(const Vm *vm) {
+  return vm->walker == &LUAJIT_WALKER;
+}
+
 /* What a walker's `recognize` asks of one layout. A wrong layout leads to bad pointers, so each is
  * tried through view_attempt. */
 typedef struct {

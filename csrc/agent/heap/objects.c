@@ -20,7 +20,7 @@ void heap_open(Heap *heap, lua_State *L, const Vm *vm) {
   static const char *const NAMES[KEYS] = {"__mode", "__name", "__type", "__index"};
   *heap = (Heap){.L = L, .vm = vm, .reader = &PUC_HEAP_READER};
   luaL_checkstack(L, KEYS + LUA_MINSTACK, NULL);
-  if (vm->walker == &LUAJIT_WALKER) {
+  if (vm_is_luajit(vm)) {
     heap->reader = &LUAJIT_HEAP_READER;
     heap->luajit = luajit_heap_layout(vm->luajit);
   } else {
