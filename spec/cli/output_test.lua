@@ -62,7 +62,7 @@ function T.a_run_and_a_trace_go_to_each_file()
     ".*/t.json;.*/t.despiker;.*"
   )
   for _, file in ipairs({ "t.json", "t.despiker" }) do
-    lu.assertStrContains(support.luaperf("frames " .. file).stdout, "1 frame")
+    lu.assertStrMatches(support.luaperf("frames " .. file).stdout, ".*\nframe +1 .*")
   end
 end
 

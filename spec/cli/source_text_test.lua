@@ -90,9 +90,15 @@ end
 
 function T.LONG_a_profile_has_no_secret_in_any_format_or_mode()
   create_project()
-  for _, file in ipairs({ "p.json", "p.html", "p.txt", "p.pb", "p.folded", "p.speedscope.json" }) do
-    luaperf("profile main.lua --mode alloc -o ../out/" .. file)
-  end
+  local outputs = ("-o p.json -o p.html -o p.txt -o p.pb.gz -o p.folded -o p.speedscope.json"):gsub(
+    "%-o ",
+    "%0../out/"
+  )
+  luaperf("profile main.lua --mode alloc " .. outputs)
+  support.output("gzip -d out/p.pb.gz")
+  luaperf("profile main.lua --mode alloc --source work --callers string.rep")
+  luaperf("profile main.lua --mode alloc --source T_work")
+  luaperf("profile main.lua --mode alloc --focus M.SECRAT_work", 1)
   for _, mode in ipairs({ "cpu", "wall", "alloc", "heap" }) do
     luaperf("profile main.lua --rate 10000 --mode " .. mode)
     luaperf("profile main.lua --rate 10000 --format json --mode " .. mode)

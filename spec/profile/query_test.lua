@@ -104,8 +104,7 @@ function T.a_name_is_a_whole_one_or_a_line_or_a_part()
   }) do
     lu.assertEquals(names_of(data, query.find(data, name)), expected, name)
   end
-  lu.assertErrorMsgContains("matches 'wakl' (did you mean 'walk'?)", query.find, data, "wakl")
-  lu.assertErrorMsgContains("matches '%'", query.find, data, "%")
+  lu.assertEquals(query.find(data, "%"), {})
 end
 
 function T.callers_and_callees_have_their_costs()

@@ -110,7 +110,7 @@ function T.a_stored_profile_opens_in_every_format()
     lu.assertStrContains(result.stdout, "handlers.shutdown[*]", false, result.stderr)
   end
   lu.assertTrue(perf.merge(FIXTURE):write(support.path("p.pb")))
-  lu.assertStrContains(support.read("p.pb"), "inuse_space")
+  lu.assertStrContains(support.output("gzip -dc p.pb"), "inuse_space")
 end
 
 function T.what_cannot_be_done_is_refused()

@@ -7,6 +7,7 @@ local grid = require "luaperf.util.grid"
 local json = require "luaperf.util.json"
 local output = require "luaperf.report.output"
 local profiling = require "luaperf.agent.profiling"
+local query = require "luaperf.profile.query"
 local spelling = require "luaperf.agent.spelling"
 local tables = require "luaperf.util.tables"
 
@@ -156,18 +157,32 @@ function M.refuse_for_others(options, formats)
   end
 end
 
+--- Raises if a name means no function of a profile. The message suggests only a name that any output may have.
+---@param data luaperf.ProfileData
+---@param name string
+---@param sources luaperf.SourcesChoice
+local function check_name(data, name, sources)
+  if #query.find(data, name) == 0 then
+    local hint = spelling.suggest(name, tables.column(output.for_file(data, sources).functions, "name"))
+    local noun = data.mode == "retained" and "path" or "function with a sample"
+    errors.fail("the profile has no %s that matches %s%s", noun, check.show(name), hint)
+  end
+end
+
 --- Returns the part of a profile that the options focus on. Raises if a name in them means no function of that.
 ---@param data luaperf.ProfileData
----@param options luaperf.ProfileQuery
+---@param options luaperf.ProfileOutputOptions|luaperf.ProfileWriteOptions
 ---@return luaperf.ProfileData
 function M.queried(data, options)
-  local query = require "luaperf.profile.query"
   if options.source and data.mode == "retained" then
     errors.fail("%s", M.NO_SOURCE)
   end
-  data = options.focus and query.focused(data, options.focus) or data
+  if options.focus then
+    check_name(data, options.focus, options.sources)
+    data = query.focused(data, options.focus)
+  end
   for _, name in ipairs(tables.join({ options.callers }, { options.source })) do
-    query.find(data, name)
+    check_name(data, name, options.sources)
   end
   return data
 end

@@ -1,7 +1,6 @@
 --- Answers questions about a profile: which functions a name means, what is left when it is narrowed to those, who calls
 --- them, and which lines are the hottest. Pure. It runs in the tool.
 local check = require "luaperf.agent.check"
-local errors = require "luaperf.util.errors"
 local number = require "luaperf.util.number"
 local spelling = require "luaperf.agent.spelling"
 local tables = require "luaperf.util.tables"
@@ -74,7 +73,7 @@ local function innermost(data, places)
 end
 
 --- Returns the functions that a name means, the greatest total first. The name is a whole name, or else a line in a
---- function, or else a part of a name or of a source. Raises if it means none.
+--- function, or else a part of a name or of a source.
 ---@param data luaperf.ProfileData
 ---@param name string
 ---@return integer[] places
@@ -89,11 +88,6 @@ function M.find(data, name)
     return has_part(fn.name, name) or has_part(fn.source, name)
   end)
   local places = whole[1] and whole or around[1] and innermost(data, around) or partial
-  if #places == 0 then
-    local hint = spelling.suggest(name, tables.column(data.functions, "name"))
-    local noun = data.mode == "retained" and "path" or "function with a sample"
-    errors.fail("the profile has no %s that matches %s%s", noun, check.show(name), hint)
-  end
   return tables.ranked(places, function(place)
     return data.functions[place + 1].total
   end)
@@ -120,7 +114,7 @@ local function split_stacks(data, is_wanted)
   return inside, is_outside
 end
 
---- Returns a profile with only the stacks that hold a function which a name means. Raises if it means none.
+--- Returns a profile with only the stacks that hold a function which a name means.
 ---
 --- A profile does not tell which stack a line's cost, or a function's interpreted time, came from. So those are kept
 --- only for a function that is in no other stack.

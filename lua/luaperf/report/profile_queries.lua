@@ -115,7 +115,10 @@ local function add_answers(document, data, name, add_answer)
     document:verbatim({ heading(data, data.functions[places[i] + 1], document.colour) })
     add_answer(places[i])
   end
-  if #places > MAX_FUNCTIONS then
+  if #places == 0 then
+    local words = "that name is in source text which is left out of this output; --sources all keeps it"
+    document:prose({}, { { label = "note:", words = words } })
+  elseif #places > MAX_FUNCTIONS then
     local words = "%d more match, with smaller totals; give a whole name, or a place such as FILE:LINE"
     document:prose({}, { { label = "note:", words = words:format(#places - MAX_FUNCTIONS) } })
   end
