@@ -100,6 +100,8 @@ const LAUNCHERS = {
         "network.dns.disabled": true,
         "network.proxy.type": 0,
         "network.trr.mode": 5,
+        // As in a user's Firefox, each file is an origin of its own.
+        "security.fileuri.strict_origin_policy": true,
         "services.settings.server": "data:,#remote-settings-dummy/v1",
       },
     }),

@@ -99,7 +99,7 @@ function M.build(name, title, json)
     style = read("common/base.css") .. bundle_styles(stem .. ".css"),
     body = read(stem .. ".html"),
     data = escape_json(json),
-    script = bundle(stem .. ".js", {}),
+    script = bundle("common/header.js", {}) .. bundle(stem .. ".js", {}),
   })
   return html
 end

@@ -231,23 +231,56 @@ export function colour(name) {
   return value;
 }
 
+const THEME_KEY = "luaperf-theme";
+
+// Each served viewer has another port. A browser keeps local storage by port, but shares a cookie among ports.
+const themeIsInCookie = location.hostname === "127.0.0.1";
+
+/** Returns the theme that the reader chose earlier, if any. */
+function storedTheme() {
+  try {
+    if (themeIsInCookie) return document.cookie.match(`(?:^|; )${THEME_KEY}=(\\w+)`)?.[1];
+    return localStorage.getItem(THEME_KEY);
+  } catch {
+    // A browser may deny a page all storage.
+    return undefined;
+  }
+}
+
+/** @param {string} theme It is empty to follow the system. */
+function storeTheme(theme) {
+  try {
+    if (themeIsInCookie) document.cookie = `${THEME_KEY}=${theme}; path=/; max-age=31536000; samesite=strict`;
+    else localStorage.setItem(THEME_KEY, theme);
+  } catch {
+    // Without storage, the choice lasts until the page is closed.
+  }
+}
+
 /**
- * Makes the page follow the system's light or dark theme, and lets the theme button switch it.
+ * Gives the page the light or dark theme that the reader chose with the theme button, or else the system's.
+ * A reader who switches back to the system's theme follows the system again.
  * @param {() => void} redraw It is called now, and whenever the theme or the window's size changes.
  */
 export function manageTheme(redraw) {
   const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
+  const systemTheme = () => (systemIsDark.matches ? "dark" : "light");
   const root = document.documentElement;
-  /** @param {boolean} dark */
-  function setTheme(dark) {
-    root.dataset.theme = dark ? "dark" : "light";
+  let chosenTheme = storedTheme();
+  function applyTheme() {
+    root.dataset.theme = chosenTheme || systemTheme();
     palette.clear();
     redraw();
   }
-  systemIsDark.onchange = () => setTheme(systemIsDark.matches);
-  byId("theme").onclick = () => setTheme(root.dataset.theme !== "dark");
+  systemIsDark.onchange = applyTheme;
+  byId("theme").onclick = () => {
+    const otherTheme = root.dataset.theme === "dark" ? "light" : "dark";
+    chosenTheme = otherTheme === systemTheme() ? "" : otherTheme;
+    storeTheme(chosenTheme);
+    applyTheme();
+  };
   addEventListener("resize", redraw);
-  setTheme(systemIsDark.matches);
+  applyTheme();
 }
 
 /**
