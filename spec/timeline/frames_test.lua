@@ -199,6 +199,19 @@ function T.recursion_is_counted_once_in_the_total()
   lu.assertEquals(summarize(json, { frame = "f", level = 2 }).frames, 1)
 end
 
+function T.a_budget_comes_from_the_option_or_the_saved_view_or_the_tracer()
+  local function budget_ns(view, options)
+    local recorded = { frame = "frame", budget_ns = 500, view = view }
+    local template = '{"traceEvents":%s,"metadata":{"luaperf":%s}}'
+    return summarize(template:format(core.json(hundred_frames({})), core.json(recorded)), options).budget_ns
+  end
+  lu.assertEquals(budget_ns(nil), 500)
+  lu.assertEquals(budget_ns({ frame = "frame", budget_ns = 700 }), 700)
+  lu.assertEquals(budget_ns({ frame = "big", budget_ns = 700 }, { frame = "frame" }), 500)
+  lu.assertNil(budget_ns({ frame = "frame", budget_ns = 0 }))
+  lu.assertEquals(budget_ns({ frame = "frame", budget_ns = 0 }, { budget = 0.25 }), 250000000)
+end
+
 function T.any_damage_gives_a_summary_or_a_message()
   local uniform = random.new(15)
   local three_frames = first(9, hundred_frames({ [2] = { extra_us = 900 } }))

@@ -18,7 +18,7 @@ import {
   shows,
   visit,
 } from "./support.mjs";
-import { drawn, saveAs, summaryOf, tipAt, typeBudget, zoneRow } from "./viewer_support.mjs";
+import { drawn, focusedId, saveAs, summaryOf, tipAt, typeBudget, zoneRow } from "./viewer_support.mjs";
 
 const browser = await launch();
 after(() => browser.close());
@@ -55,6 +55,14 @@ async function headings(page) {
   return (await page.getAttribute("#flame", "aria-description")).split("; ");
 }
 
+// Returns the sum of the red, green and blue at a share of the chart's width, as it looks on a white card.
+async function brightnessAt(page, share, y) {
+  await drawn(page);
+  const read = (canvas, [x, y]) => [...canvas.getContext("2d").getImageData(canvas.width * x, y, 1, 1).data];
+  const [red, green, blue, alpha] = await page.locator("#flame").evaluate(read, [share, y]);
+  return ((red + green + blue) * alpha) / 255 + 3 * (255 - alpha);
+}
+
 // This is the y of the first row in the chart. Each row is 20 pixels high, and a heading takes 24 more.
 const FIRST_ROW = 50;
 
@@ -67,7 +75,7 @@ test("the slowest request of the example server is found from the timeline", asy
   assert.equal(await page.isVisible("#notices"), false);
   await page.click("#suggestions button");
   await shows(page, "#title", "request #120 ");
-  await shows(page, "#evidence", /Cause: waiting. “\(suspended\) in query”.* in 61 waits/);
+  await shows(page, "#evidence", /Cause: waiting. \(suspended\) in query: .* in 61 waits/);
   assert.equal((await zoneRow(page, "query"))[3], "61");
   await screenshot(page, "requests.png");
 
@@ -88,16 +96,8 @@ test("async spans are drawn, coroutines share lanes, and a suspended zone is fad
   assert.match(await tipAt(page, 0.4, handleRow), /^handle\n117 ms .* suspended 115 ms\n.* in handler 3$/);
   assert.match(await tipAt(page, 0.4, handleRow + 40), /^\(suspended\)\n115 ms/);
 
-  const brightnessAt = (ms) =>
-    page.evaluate(
-      ([share, y]) => {
-        const canvas = document.getElementById("flame");
-        const [red, green, blue] = canvas.getContext("2d").getImageData(canvas.width * share, y, 1, 1).data;
-        return red + green + blue;
-      },
-      [ms / 205, handleRow - 8],
-    );
-  assert.ok((await brightnessAt(80)) > (await brightnessAt(20.5)) + 30);
+  const brightness = (ms) => brightnessAt(page, ms / 205, handleRow - 8);
+  assert.ok((await brightness(80)) > (await brightness(20.5)) + 30);
 });
 
 test("a page that is a file ranks and explains by a zone or a span, and saves that choice", async (t) => {
@@ -106,8 +106,8 @@ test("a page that is a file ranks and explains by a zone or a span, and saves th
   await shows(page, "#title", "handle #3 · 117 ms");
   await page.selectOption("#framing", "request");
   await shows(page, "#title", "request #3 · 117 ms");
-  assert.equal(await page.innerText("#statistics"), "20 · median 15.0 ms · p99 117 ms · max 117 ms");
-  await shows(page, "#evidence", "Cause: waiting. “(suspended) in query” took 115 ms, usually 13.0 ms.");
+  await shows(page, "#statistics", /^20 · .* p50 15.0 ms .* p99 117 ms · max 117 ms$/);
+  await shows(page, "#evidence", "Cause: waiting. (suspended) in query: 115 ms, usually 13.0 ms.");
   assert.deepEqual((await headings(page)).slice(0, 3), ["request 3", "handler 3", "other async spans"]);
   assert.deepEqual(await zoneRow(page, "query"), ["query", "", "115 ms", "1", "98%"]);
   // Eleven other requests rendered meanwhile, and none of them counts.
@@ -233,4 +233,81 @@ test("a live program without frames is followed on the timeline, and its zones c
   await shows(page, "#statistics", /^6 · /);
   await page.keyboard.press(" ");
   await shows(page, "#title", "request #6 ");
+});
+
+test("--budget holds for any frames, and a reload keeps the frames and the typed budget", async (t) => {
+  const file = writePage(serverEvents(20), "--budget", "20ms");
+  const viewer = await serving(command, "view", "server.json", "--budget", "20ms");
+  t.after(viewer.stop);
+  for (const url of [file, viewer.url]) {
+    const page = await visit(t, browser, url);
+    await page.selectOption("#framing", "request");
+    await shows(page, "#statistics", /^20 .* 1 over budget/);
+    await typeBudget(page, "10");
+    await page.reload();
+    await shows(page, "#title", "request #3 ");
+    await shows(page, "#statistics", /^20 .* 20 over budget/);
+    assert.deepEqual(
+      [await page.inputValue("#framing"), await page.inputValue("#budget")],
+      ["request", "10"],
+    );
+
+    // What was typed is the budget of the requests alone.
+    await page.selectOption("#framing", "query");
+    await shows(page, "#title", "query #3 ");
+    assert.equal(await page.inputValue("#budget"), "20");
+    await page.goBack();
+    await shows(page, "#title", "request #3 ");
+    assert.equal(await page.inputValue("#budget"), "10");
+  }
+});
+
+test("--budget holds for frames that the page finds itself, and a URL may name no frames", async (t) => {
+  const once = { name: "start", ph: "X", ts: 0, dur: 30000, pid: 1, tid: 1 };
+  const page = await visit(t, browser, writePage([once], "--budget", "20ms") + "#frame=absent");
+  await shows(page, "#details", "no zone named “absent”");
+  await page.selectOption("#framing", "start");
+  await shows(page, "#details", "to explain it");
+  await shows(page, "#statistics", "1 over budget");
+});
+
+test("a request that is found by its id shows what ran in it", async (t) => {
+  const page = await visit(t, browser, writePage(serverEvents(20)) + "#frame=request");
+  await shows(page, "#title", "request #3 ");
+  // This is in the first millisecond of the zone "handle", while it runs.
+  const running = () => brightnessAt(page, 0.004, FIRST_ROW + 20 + 24 - 8);
+  const unfaded = await running();
+  await page.keyboard.type("/request 3\n");
+  await shows(page, "#matches", /^1 of 1$/);
+  assert.equal(await running(), unfaded);
+  assert.equal((await zoneRow(page, "query"))[2], "115 ms");
+  await page.keyboard.type("/query");
+  assert.ok((await running()) > unfaded + 30);
+});
+
+test("the keyboard keeps its place through a suggestion, the menu, the table and a search", async (t) => {
+  const page = await visit(t, browser, writePage(serverEvents(20)));
+  await page.press("#suggestions button", "Enter");
+  await shows(page, "#title", "handle #3 ");
+  assert.equal(await focusedId(page), "flame-box");
+
+  await page.press("#framing", "ArrowDown");
+  await shows(page, "#title", "request #3 ");
+  await page.keyboard.press("ArrowDown");
+  await shows(page, "#title", "query #3 ");
+  assert.equal(await focusedId(page), "framing");
+
+  await page.keyboard.press("Escape");
+  await page.keyboard.press("t");
+  await shows(page, "#title", "Timeline");
+  await page.press("#zones th button:text('total')", "Enter");
+  await shows(page, "#zones th[aria-sort] :focus", "total");
+  await page.press("#zones td button:has-text('render')", "Enter");
+  await drawn(page);
+  assert.deepEqual(await page.locator("#zones td :focus").allTextContents(), ["render"]);
+  assert.equal(await page.inputValue("#search"), "render");
+  await page.press("#search", "Enter");
+  await page.keyboard.press("Enter");
+  await shows(page, "#matches", "2 of 20");
+  assert.equal(await focusedId(page), "flame-box");
 });

@@ -4,6 +4,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
 import {
+  assertFits,
   command,
   fileUrl,
   HOSTILE,
@@ -17,7 +18,16 @@ import {
   shows,
   visit,
 } from "./support.mjs";
-import { drawn, saveAs, sendFrame, summaryOf, tipAt, typeBudget, zoneRow } from "./viewer_support.mjs";
+import {
+  drawn,
+  focusedId,
+  saveAs,
+  sendFrame,
+  summaryOf,
+  tipAt,
+  typeBudget,
+  zoneRow,
+} from "./viewer_support.mjs";
 
 const browser = await launch();
 after(() => browser.close());
@@ -61,7 +71,7 @@ test("the worst-frame key lands on the hitch of the live example", async (t) => 
   await page.keyboard.press("1");
   await shows(page, "#title", "Frame 90 ");
   await shows(page, "#status", "paused");
-  await shows(page, "#evidence", "“find path” took");
+  await shows(page, "#evidence", "find path: ");
   assert.match(await page.innerText("#zones tbody tr"), /^find path\s+3\s/);
   await screenshot(page, "viewer.png");
   for (const [key, frame] of [
@@ -85,8 +95,8 @@ test("a file's page zooms, pans, searches and explains, and names stay text", as
   luaperf("view", "a.json", "--html", "a.html", "--budget", "2ms");
   const page = await visit(t, browser, fileUrl("a.html"));
   await shows(page, "#title", "Frame 5 · 9.00 ms");
-  await shows(page, "#statistics", "10 · median 1.00 ms · p99 9.00 ms · max 9.00 ms · 1 over budget");
-  await shows(page, "#evidence", `Cause: off the CPU. “${HOSTILE}” took 8.40 ms, usually 400 µs.`);
+  await shows(page, "#statistics", /^10 · .* p50 1.00 ms .* max 9.00 ms · 1 over budget$/);
+  await shows(page, "#evidence", `Cause: off the CPU. ${HOSTILE}: 8.40 ms, usually 400 µs.`);
   assert.equal(
     await tipAt(page, 0.5, SECOND_ROW),
     `${HOSTILE}\n8.40 ms (93%), self 8.40 ms\nstarts at 500 µs\n${HOSTILE}: ${JSON.stringify(HOSTILE)}`,
@@ -178,7 +188,7 @@ test("a stream that is cut off shows what it has, and where it ends", async (t) 
   luaperf("view", "cut.despiker", "--html", "cut.html");
   const page = await visit(t, browser, fileUrl("cut.html"));
   await shows(page, "#notices", "the stream is cut off at offset 5000");
-  await shows(page, "#statistics", /^\d\d · median/);
+  await shows(page, "#statistics", /^\d\d · min/);
   await shows(page, "#note", "does not record when a coroutine yields");
 });
 
@@ -200,13 +210,13 @@ test("the page keeps only the newest frames, unless it is paused on an older one
   const page = await visit(t, browser, viewer.url);
   for (let number = 1; number <= 5; number++) await sendFrame(viewer, number);
   await shows(page, "#title", "Frame 5 ");
-  await shows(page, "#statistics", "3 · median 400 ns");
+  await shows(page, "#statistics", /^3 · .* p50 400 ns/);
   await page.keyboard.press("h");
   for (let number = 6; number <= 9; number++) await sendFrame(viewer, number);
   await page.waitForTimeout(300);
   await shows(page, "#title", "Frame 4 ");
   await page.keyboard.press(" ");
-  await shows(page, "#statistics", "3 · median 800 ns");
+  await shows(page, "#statistics", /^3 · .* p50 800 ns/);
 });
 
 test("a page that is paused on a dropped frame says so after the stream has ended, and can go on", async (t) => {
@@ -256,4 +266,100 @@ test("a flight recorder's budget and frame numbers survive --html and saving, in
     await shows(again, "#notices", "frames within the budget were discarded");
     assert.equal(await again.inputValue("#budget"), "250");
   }
+});
+
+test("a budget that is removed stays so after a reload, and in what is saved", async (t) => {
+  writeTrace("c.json");
+  luaperf("view", "c.json", "--html", "c.html");
+  const page = await visit(t, browser, fileUrl("c.html"));
+  await shows(page, "#statistics", "0 over budget");
+  assert.equal(await page.inputValue("#budget"), "16.7");
+  await typeBudget(page, "0");
+  await page.reload();
+  await shows(page, "#statistics", /max 9.00 ms$/);
+  await saveAs(page, "none.json");
+  assert.equal(summaryOf("none.json").budget_ns, undefined);
+  assert.equal(summaryOf("none.json", "--budget", "2ms").over_budget, 1);
+
+  luaperf("view", "none.json", "--html", "none.html");
+  const saved = await visit(t, browser, fileUrl("none.html#budget.frame=junk"));
+  await shows(saved, "#statistics", /max 9.00 ms$/);
+  assert.equal(await saved.inputValue("#budget"), "");
+});
+
+test("the page has the figures, words, order and limits of `luaperf frames`", async (t) => {
+  const events = [];
+  for (let frame = 0; frame < 40; frame++) {
+    const ts = frame * 100000;
+    const extra = frame % 5 === 0 ? 20000 + frame * 100 : frame;
+    events.push({ name: "tick", ph: "X", ts, dur: 4000 + extra, pid: 1, tid: 1 });
+    events.push({ name: "load", ph: "X", ts: ts + 3000, dur: 500 + extra, pid: 1, tid: 1 });
+    // These zones take the same time, and come in the reverse order of their names.
+    for (let i = 0; i < 30; i++) {
+      events.push({ name: `step ${99 - i}`, ph: "X", ts: ts + i * 100, dur: 50, pid: 1, tid: 1 });
+    }
+  }
+  writeFileSync(join(scratch, "steps.json"), JSON.stringify(events));
+  luaperf("view", "steps.json", "--html", "steps.html");
+  const page = await visit(t, browser, fileUrl("steps.html"));
+  await shows(page, "#title", "Timeline");
+  const texts = (selector) => page.locator(selector).allTextContents();
+  assert.deepEqual(
+    await texts("#suggestions button"),
+    summaryOf("steps.json").candidates.map(({ name, count }) => `${name} (${count} zones)`),
+  );
+
+  const lines = luaperf("frames", "steps.json", "--frame", "tick").split("\n");
+  const cells = lines.map((line) => line.trim().split(/ {2,}/));
+  const firstZone = cells.findIndex(([title]) => title === "zone") + 1;
+  const lastZone = lines.findIndex((line) => line.includes("and 7 more"));
+  assert.deepEqual(
+    await texts("#zones tbody button"),
+    cells.slice(firstZone, lastZone).map(([name]) => name),
+  );
+  await shows(page, "#zones", "and 7 more");
+
+  await page.click("#suggestions button");
+  await shows(page, "#title", "tick #36 ");
+  const figures = cells[0].map((title, i) => `${title} ${cells[1][i]}`);
+  assert.deepEqual(await texts("#statistics span"), figures.slice(1));
+  const worst = cells.filter(([number]) => number.startsWith("#"));
+  assert.deepEqual(
+    await texts("#slowest button"),
+    worst.map(([number, time]) => `${number} · ${time}`),
+  );
+  await shows(page, "#evidence", worst[0].at(-1));
+});
+
+test("the names of zones keep their width in any window", async (t) => {
+  luaperf("trace", join(root, "examples/tracing/game.lua"), "-o", "sizes.json");
+  luaperf("view", "sizes.json", "--html", "sizes.html");
+  const page = await visit(t, browser, fileUrl("sizes.html"));
+  await page.selectOption("#scope", "all");
+  for (const width of [390, 960, 1400]) {
+    await page.setViewportSize({ width, height: 800 });
+    await drawn(page);
+    await assertFits(page);
+    const heights = await page.$$eval("#zones tbody tr", (rows) => rows.map((row) => row.offsetHeight));
+    assert.ok(heights.length > 3 && Math.max(...heights) < 35, `at ${width} px: ${heights}`);
+  }
+});
+
+test("a live page keeps the focus on what it redraws, and passes it on from what it hides", async (t) => {
+  const viewer = await serving(command, "view");
+  t.after(viewer.stop);
+  const page = await visit(t, browser, viewer.url);
+  await sendFrame(viewer, 1);
+  let number = 1;
+  for (const selector of ["#slowest button", "#zones th button", "#zones td button"]) {
+    await page.focus(selector);
+    number++;
+    await sendFrame(viewer, number);
+    await shows(page, "#title", `Frame ${number} `);
+    assert.equal(await page.locator(`${selector}:focus`).count(), 1, selector);
+  }
+  await page.focus("#follow");
+  viewer.child.stdin.end();
+  await shows(page, "#status", "complete");
+  assert.equal(await focusedId(page), "flame-box");
 });

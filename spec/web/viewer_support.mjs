@@ -28,6 +28,8 @@ export async function saveAs(page, name) {
   copyFileSync(await downloadBy(page, "#save"), join(scratch, name));
 }
 
+export const focusedId = (page) => page.evaluate(() => document.activeElement.id);
+
 // Replaces the budget. In Firefox, the driver's `fill` adds to a field of numbers instead.
 export async function typeBudget(page, ms) {
   await page.press("#budget", "Control+A");

@@ -5,6 +5,7 @@ local errors = require "luaperf.util.errors"
 local flags = require "luaperf.cli.flags"
 local messages = require "luaperf.cli.messages"
 local output = require "luaperf.report.output"
+local shown_trace = require "luaperf.web.viewer.shown_trace"
 local signals = require "luaperf.util.signals"
 local statuses = require "luaperf.cli.statuses"
 local view = require "luaperf.web.viewer"
@@ -21,7 +22,8 @@ function M.configure(command)
     :args("?")
   command:option("-o --html", "Write the page to one HTML file instead of serving it."):argname("FILE")
   flags.frames(command)
-  flags.budget(command, "Mark the frames that take longer than this (default: 16.7ms for a main loop's).")
+  local budget_help = "Mark the frames that take longer than this (default: %gms for a main loop's)."
+  flags.budget(command, budget_help:format(shown_trace.DEFAULT_BUDGET_MS))
   local keep_help = "How many frames of a live stream to keep, within 64 MiB (default: 100000)."
   flags.value(command, "--keep N", keep_help, check.integer(1, 10000000))
   flags.value(command, "--port N", "The port to serve on (default: any free port).", check.integer(0, 65535))

@@ -1,8 +1,10 @@
---- Renders the summary of a trace as tables for a terminal.
+--- Renders the summary of a trace as tables for a terminal. The viewer takes its words and limits from here.
 local documents = require "luaperf.report.document"
+local frames = require "luaperf.timeline.frames"
 local grid = require "luaperf.util.grid"
 local number = require "luaperf.util.number"
 local text = require "luaperf.util.text"
+local warnings = require "luaperf.util.warnings"
 
 local M = {}
 
@@ -11,7 +13,15 @@ local NAME_COLUMNS = 50
 local SHORT_NAME_COLUMNS = 28
 local MAX_ZONES = 25
 local EVIDENCE_INDENT = "    "
-local PERCENTILES = { "min", "p50", "p90", "p95", "p99", "max" }
+
+--- What the viewer's page has in common with the terminal. `Terms` in connection.js describes it.
+M.TERMS = {
+  percentiles = frames.PERCENTILES,
+  worst = frames.DEFAULT_WORST,
+  candidates = frames.MAX_CANDIDATES,
+  zones = MAX_ZONES,
+  counter_advice = warnings.text(warnings.new("causes_unknown")),
+}
 
 ---@param ns number
 ---@return string
@@ -24,9 +34,9 @@ end
 local function add_percentiles(document, summary)
   local titles = { "frames" }
   local values = { number.whole(summary.frames) }
-  for _, name in ipairs(PERCENTILES) do
-    table.insert(titles, name)
-    table.insert(values, time(summary.percentiles_ns[name]))
+  for _, percentile in ipairs(frames.PERCENTILES) do
+    table.insert(titles, percentile.name)
+    table.insert(values, time(summary.percentiles_ns[percentile.name]))
   end
   if summary.budget_ns then
     table.insert(titles, "over " .. time(summary.budget_ns))
@@ -72,9 +82,9 @@ end
 
 --- Returns words such as "find path: 30.2 ms, usually 224 µs".
 ---@param slow luaperf.SlowFrame
+---@param name string The zone's name, which may be shortened.
 ---@return string
-local function describe_zone(slow)
-  local name = text.wrap(slow.zone, SHORT_NAME_COLUMNS)[1] or ""
+function M.describe_zone(slow, name)
   local words = name .. ": " .. time(slow.zone_ns)
   if slow.zone_usual_ns then
     return words .. ", usually " .. time(slow.zone_usual_ns)
@@ -92,7 +102,7 @@ local function add_worst(document, slow_frames)
       time(slow.duration_ns),
       time(slow.at_ns),
       { slow.cause, style = "yellow" },
-      describe_zone(slow),
+      M.describe_zone(slow, text.wrap(slow.zone, SHORT_NAME_COLUMNS)[1] or ""),
     })
     local evidence = slow.evidence
     if slow.id then

@@ -12,12 +12,24 @@ local totals = require "luaperf.timeline.totals"
 
 local M = {}
 
-local DEFAULT_WORST = 5
+--- This many of the slowest frames are listed, unless the option `worst` says otherwise.
+M.DEFAULT_WORST = 5
+
+--- A summary has these percentiles. p90 is the duration that 90% of the frames do not exceed.
+---@type { name: string, percent: integer }[]
+M.PERCENTILES = {
+  { name = "min", percent = 0 },
+  { name = "p50", percent = 50 },
+  { name = "p90", percent = 90 },
+  { name = "p95", percent = 95 },
+  { name = "p99", percent = 99 },
+  { name = "max", percent = 100 },
+}
 
 local HISTOGRAM_BINS = 10
 
 --- When there are no frames, this many names are suggested.
-local MAX_CANDIDATES = 5
+M.MAX_CANDIDATES = 5
 
 --- These values of a filter match every zone. They are the ones that Despiker uses.
 local ANY_NAME = "NULL"
@@ -294,14 +306,14 @@ local function sorted_durations(frames)
   return durations
 end
 
---- Returns the least and the greatest duration, and percentiles: p90 is the duration that 90% of the frames
---- do not exceed. The rank is rounded up, so that each is the duration of a real frame.
+--- Returns the percentiles by name. The rank is rounded up, so that each is the duration of a real frame.
 ---@param sorted integer[] At least one duration.
 ---@return table<string, integer>
 local function percentiles(sorted)
-  local by_name = { min = sorted[1], max = sorted[#sorted] }
-  for _, percent in ipairs({ 50, 90, 95, 99 }) do
-    by_name["p" .. percent] = sorted[(#sorted * percent + 99) // 100]
+  local by_name = {}
+  for _, percentile in ipairs(M.PERCENTILES) do
+    local rank = (#sorted * percentile.percent + 99) // 100
+    by_name[percentile.name] = sorted[math.max(rank, 1)]
   end
   return by_name
 end
@@ -332,6 +344,27 @@ local function histogram(sorted)
   return bins
 end
 
+--- A tracer with a budget keeps only the frames that are over it. The trace then says what the budget was.
+---@param timeline luaperf.Timeline
+---@param name string The name of the frames.
+---@return integer?
+local function tracer_budget(timeline, name)
+  return name == timeline.recorder.frame and timeline.recorder.budget_ns or nil
+end
+
+--- Decides the budget of some frames. The options win over a saved view, and that over the tracer's settings.
+---@param timeline luaperf.Timeline
+---@param name string The name of the frames.
+---@param options luaperf.FrameOptions
+---@return number? budget_ns It is 0 if the user removed the budget in the viewer, and nil if nobody gave one.
+function M.budget_ns(timeline, name, options)
+  if options.budget then
+    return options.budget * 1e9
+  end
+  local view = metadata.saved_view(timeline.metadata)
+  return name == view.frame and view.budget_ns or tracer_budget(timeline, name)
+end
+
 --- Finds and summarises the frames of a trace. The summary has only the warnings about those frames.
 ---@param timeline luaperf.Timeline
 ---@param options luaperf.FrameOptions
@@ -350,11 +383,8 @@ function M.summarize_frames(timeline, options)
     note = frame_warnings.note(timeline.recorder),
   }
 
-  -- A tracer with a budget keeps only the frames that are over it. The trace then says what the budget was.
-  local tracer_budget_ns = filter.name == timeline.recorder.frame and timeline.recorder.budget_ns or nil
-  local view = metadata.saved_view(timeline.metadata)
-  local saved_budget_ns = filter.name == view.frame and view.budget_ns or nil
-  summary.budget_ns = options.budget and options.budget * 1e9 or saved_budget_ns or tracer_budget_ns
+  local budget_ns = M.budget_ns(timeline, filter.name, options)
+  summary.budget_ns = budget_ns ~= 0 and budget_ns or nil
   local sorted = sorted_durations(frames)
   if summary.budget_ns then
     local first_over = tables.lower_bound(sorted, function(duration_ns)
@@ -364,16 +394,17 @@ function M.summarize_frames(timeline, options)
   end
 
   if #frames > 0 then
-    local count = options.worst or DEFAULT_WORST
+    local count = options.worst or M.DEFAULT_WORST
     summary.percentiles_ns = percentiles(sorted)
     summary.histogram = histogram(sorted)
+    local tracer_budget_ns = tracer_budget(timeline, filter.name)
     if tracer_budget_ns then
       summary.worst = causes.explain_over_budget(frames, tracer_budget_ns, count)
     else
       summary.worst = causes.explain(frames, frames, summary.percentiles_ns.p50, count)
     end
   else
-    summary.candidates = totals.candidates(timeline.zones, timeline.spans, MAX_CANDIDATES)
+    summary.candidates = totals.candidates(timeline.zones, timeline.spans, M.MAX_CANDIDATES)
   end
   summary.warnings = frame_warnings.of_frames(summary, unfinished)
   return summary, frames

@@ -16,7 +16,7 @@ local M = {}
 ---@class luaperf.SavedView
 ---@field frame string?
 ---@field frame_level integer?
----@field budget_ns integer?
+---@field budget_ns integer? It is 0 if the user removed the budget.
 
 --- Returns a value if it is an integer above 0, and otherwise nil.
 ---@param value any
@@ -60,7 +60,12 @@ end
 ---@param metadata table
 ---@return luaperf.SavedView
 function M.saved_view(metadata)
-  return frame_settings(type(metadata.view) == "table" and metadata.view or {})
+  local fields = type(metadata.view) == "table" and metadata.view or {}
+  local view = frame_settings(fields)
+  if fields.budget_ns == 0 then
+    view.budget_ns = 0
+  end
+  return view
 end
 
 return M

@@ -2,6 +2,7 @@
 --- Each batch can be read without the others, so that the oldest ones of a live stream can be dropped.
 --- Here a batch is a part of a trace, and has nothing to do with a benchmark's batches.
 local core = require "luaperf.core"
+local report = require "luaperf.report.frames"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 
@@ -233,7 +234,10 @@ local function add_frames(self, batch, framing, numbers)
       end
     end
   end
-  content.slow = framing.slow
+  for i, slow in ipairs(framing.slow) do
+    local growth = report.describe_zone(slow, slow.zone)
+    content.slow[i] = { place = slow.place, cause = slow.cause, evidence = slow.evidence, growth = growth }
+  end
 end
 
 --- Encodes a trace, or the next part of a stream. It returns no batch if there is nothing to show.

@@ -3,22 +3,24 @@ import { button, byId, element, grouped, quantity } from "../common/kit.js";
 
 /** @typedef {import("./frames.js").Frame} Frame */
 /** @typedef {import("./frames.js").Frames} Frames */
-
-const COUNTER_ADVICE = "For a cause, count task-clock, page-faults and lua.collections on frames.";
+/** @typedef {import("./connection.js").Terms} Terms */
 
 /**
  * Shows how long the frames took, and returns the median.
  * @param {Frame[]} frames There must be at least one.
  * @param {number} budgetNs A budget of 0 means that there is none.
+ * @param {Terms} terms
  */
-export function showStatistics(frames, budgetNs) {
+export function showStatistics(frames, budgetNs, terms) {
   const sorted = Float64Array.from(frames, (frame) => frame.duration).sort();
-  /** @param {number} rank */
-  const percentile = (rank) => sorted[Math.ceil((sorted.length * rank) / 100) - 1];
-  const [median, p99, max] = [50, 99, 100].map((rank) => quantity(percentile(rank), "ns"));
-  byId("statistics").replaceChildren(
-    `${grouped(sorted.length)} · median ${median} · p99 ${p99} · max ${max}`,
+  /** @param {number} percent */
+  const percentile = (percent) => sorted[Math.max(Math.ceil((sorted.length * percent) / 100), 1) - 1];
+  const figures = terms.percentiles.map(
+    ({ name, percent }) => `${name} ${quantity(percentile(percent), "ns")}`,
   );
+  // A line may break between two figures, but not within one.
+  const parts = figures.flatMap((figure) => [" · ", element("span", "", figure)]);
+  byId("statistics").replaceChildren(grouped(sorted.length), ...parts);
   if (budgetNs > 0) {
     const overBudget = sorted.filter((duration) => duration > budgetNs).length;
     const words = element("span", overBudget > 0 ? "bad" : "", `${grouped(overBudget)} over budget`);
@@ -42,9 +44,11 @@ export function showSlowest(slowest, chosen, choose) {
     slowest.length === rankedFrames.length && slowest.every((frame, i) => frame === rankedFrames[i]);
   if (!isSame) {
     rankedFrames = slowest;
-    const buttons = slowest.map((frame) =>
-      button(`#${frame.number} · ${quantity(frame.duration, "ns")}`, () => choose(frame)),
-    );
+    const buttons = slowest.map((frame, place) => {
+      const made = button(`#${frame.number} · ${quantity(frame.duration, "ns")}`, () => choose(frame));
+      made.dataset.control = `slowest ${place}`;
+      return made;
+    });
     byId("slowest").replaceChildren(element("span", "dim", "Slowest:"), ...buttons);
   }
   for (const [i, each] of byId("slowest").querySelectorAll("button").entries()) {
@@ -63,15 +67,14 @@ export function frameTitle(name, frame) {
 
 /**
  * @param {NonNullable<Frame["slow"]>} slow
- * @param {boolean} isShared The frame shares its thread with others, so counters would not help.
+ * @param {string | undefined} advice It is shown if the cause is not known.
  */
-function showEvidence(slow, isShared) {
+function showEvidence(slow, advice) {
   const hasCause = slow.cause !== "unknown";
   const heading = hasCause ? `Cause: ${slow.cause}. ` : "Slow. ";
-  const usually = slow.zone_usual_ns === undefined ? "" : `, usually ${quantity(slow.zone_usual_ns, "ns")}`;
-  const sentences = [`“${slow.zone}” took ${quantity(slow.zone_ns, "ns")}${usually}.`];
+  const sentences = [`${slow.growth}.`];
   if (slow.evidence) sentences.push(`Evidence: ${slow.evidence}.`);
-  if (!hasCause && !isShared) sentences.push(COUNTER_ADVICE);
+  if (!hasCause && advice) sentences.push(`Hint: ${advice}.`);
   byId("evidence").replaceChildren(element("b", "", heading), sentences.join(" "));
 }
 
@@ -80,8 +83,9 @@ function showEvidence(slow, isShared) {
  * @param {Frames} frames
  * @param {Frame} frame
  * @param {number} medianNs
+ * @param {Terms} terms
  */
-export function showFrameCaption(frames, frame, medianNs) {
+export function showFrameCaption(frames, frame, medianNs, terms) {
   // If the frame and the median both take no time, the division gives NaN.
   const ratio = frame.duration / medianNs || 1;
   const details = [`at ${quantity(frame.start, "ns")}`, `${ratio.toFixed(1)}× the median`];
@@ -90,7 +94,9 @@ export function showFrameCaption(frames, frame, medianNs) {
   byId("title").textContent = `${frameTitle(frames.about.frame, frame)} · ${quantity(frame.duration, "ns")}`;
   byId("details").textContent = details.join(" · ");
   byId("evidence").hidden = !frame.slow;
-  if (frame.slow) showEvidence(frame.slow, frame.shares !== undefined);
+  // Counters do not help a frame that shares its thread, and a warning may have given the advice already.
+  const needsAdvice = !frame.shares && !frames.about.warnings.includes(terms.counter_advice);
+  if (frame.slow) showEvidence(frame.slow, needsAdvice ? terms.counter_advice : undefined);
 }
 
 /**

@@ -1,12 +1,24 @@
 // Fetches the batches that the page lacks, for as long as the page is open.
 
 /**
+ * @typedef {object} Terms The words and limits that the page has in common with `luaperf frames`.
+ * @property {{ name: string, percent: number }[]} percentiles
+ * @property {number} worst This many of the slowest frames are listed.
+ * @property {number} candidates This many names are suggested if there are no frames.
+ * @property {number} zones The table of zones has at most this many rows.
+ * @property {string} counter_advice It says how to find a cause that is not known.
+ */
+
+/**
  * @typedef {object} TraceAbout What the server says about the trace as a whole.
  * @property {string} source The name of the input.
  * @property {boolean} live It is true while more may arrive.
  * @property {Record<string, unknown>} recorder How it was recorded, as the fields of `metadata.luaperf`.
  * @property {string[]} trace_warnings Those of the warnings that hold whichever zones are frames.
  * @property {string} [note] It says what the format of the input cannot show.
+ * @property {Terms} terms
+ * @property {number} [flag_budget_ns] That of --budget, which holds whichever zones are frames.
+ * @property {number} default_budget_ns That of a main loop's frames which are given none.
  * @property {number} first The number of the oldest batch that the server has.
  * @property {number} from The number of the first batch in this reply.
  * @property {number} last The number of the newest batch that the server has.

@@ -442,7 +442,7 @@ export class Flame {
     this.#drawZones(sheet);
     finishBoxes(sheet);
     this.#eachShownInstant(from, to, (name, time, top) => {
-      pen.fillStyle = colour(this.#search.matches(name) ? "text" : "line");
+      pen.fillStyle = colour(this.#search.keeps(name) ? "text" : "line");
       const downwardTriangle = new Path2D(`M${xOf(time)} ${top - 1} l4 -7 h-8 z`);
       pen.fill(downwardTriangle);
     });
@@ -500,7 +500,7 @@ export class Flame {
       const box = placeBox(sheet, start, end, y);
       if (!box) return;
       const name = names[zones[at + NAME]];
-      pen.globalAlpha = this.#search.matches(name) ? 1 : UNMATCHED_OPACITY;
+      pen.globalAlpha = this.#search.keeps(name) ? 1 : UNMATCHED_OPACITY;
       drawBox(sheet, box, zoneColour(name), name, zones[at + DURATION]);
     });
   }

@@ -1,7 +1,9 @@
-// Holds the frames of the chosen name, and lets the user choose another. All times are in ns.
+// Holds the frames of the chosen name, and lets the user choose another. The choice is kept in the page's URL,
+// such as "#frame=request". All times are in ns.
 //
 // The tool finds and explains frames. A served page asks it for those of any name, and a page that is a file has
 // those of some names inside it. Without them, the page ranks the name's zones or spans, and explains none.
+import { choose, chosen } from "../common/address.js";
 import { button, byId, counted, element } from "../common/kit.js";
 import { askServer } from "./connection.js";
 import { DURATION, LEVEL, lowerBound, NAME, START, TRACK, ZONE_FIELDS } from "./timeline.js";
@@ -38,7 +40,7 @@ import { DURATION, LEVEL, lowerBound, NAME, START, TRACK, ZONE_FIELDS } from "./
  * @property {string} frame The name of the zones or async spans that are frames.
  * @property {number} [frame_level]
  * @property {boolean} lockstep It is true for a main loop's frames, which several threads may run together.
- * @property {number} [budget_ns]
+ * @property {number} [budget_ns] It is 0 if the user removed the budget before the trace was saved.
  * @property {string[]} warnings
  */
 
@@ -226,11 +228,10 @@ export function keepLongest(ranking, item, count) {
 
 /** @typedef {{ about: FramesAbout, batch: import("./timeline.js").RawBatch }} Framing The frames of one name. */
 
+const NO_FRAMES_OPTION = "none";
+
 /** The menu has at most this many names. If there are more, it has those that match the search. */
 const MAX_MENU_NAMES = 300;
-
-/** A page without frames suggests this many names. */
-const SUGGESTED_NAMES = 4;
 
 /** @param {NameCount} entry */
 function describeName({ name, count, areSpans }) {
@@ -248,23 +249,19 @@ export class Framings {
   wanted;
   #menu = /** @type {HTMLSelectElement} */ (byId("framing"));
   #menuKey = "";
+  /** This is the name in the URL that was last acted on. */
+  #addressedName = "";
   #timeline;
   #changed;
 
   /**
    * @param {import("./timeline.js").Timeline} timeline
    * @param {() => void} changed It is called when other frames have become the current ones.
-   * @param {() => void} redraw
    */
-  constructor(timeline, changed, redraw) {
+  constructor(timeline, changed) {
     this.#timeline = timeline;
     this.#changed = changed;
-    this.#menu.onchange = () => {
-      // The keys work only while no field has the focus.
-      this.#menu.blur();
-      this.#choose(this.#menu.value);
-      redraw();
-    };
+    this.#menu.onchange = () => this.#pick(this.#menu.value);
   }
 
   /**
@@ -301,8 +298,29 @@ export class Framings {
     return frames;
   }
 
+  /** Shows the frames that the URL names, if that has changed. Call it once the trace has been loaded. */
+  followAddress() {
+    const name = chosen("frame");
+    if (name === this.#addressedName) return;
+    this.#addressedName = name;
+    if (name !== "") {
+      this.#load(name);
+      return;
+    }
+    this.wanted = undefined;
+    this.current = this.recorded;
+    this.#changed();
+  }
+
+  /** @param {string} name The one that the user chose. */
+  #pick(name) {
+    this.#addressedName = name;
+    choose({ frame: name });
+    this.#load(name);
+  }
+
   /** @param {string} name */
-  async #choose(name) {
+  async #load(name) {
     this.wanted = name;
     const frames = await this.#framesNamed(name);
     if (this.wanted !== name) return;
@@ -314,30 +332,32 @@ export class Framings {
   /**
    * Fills the menu of names, and suggests some if there are no frames.
    * @param {(name: string) => boolean} matches
-   * @param {boolean} live While it is true, the counts keep changing, and so are left out.
+   * @param {import("./connection.js").About} about While it is live, the counts change, and so are left out.
    */
-  draw(matches, live) {
+  draw(matches, { live, terms }) {
     const hasFrames = this.current.list.length > 0;
-    const chosen = this.wanted ?? this.current.about.frame;
+    const isChosen = hasFrames || this.wanted !== undefined;
+    const shownName = isChosen ? (this.wanted ?? this.current.about.frame) : NO_FRAMES_OPTION;
     const { names } = this.#timeline;
     byId("frames").hidden = names.size === 0 && !hasFrames;
     byId("suggestions").hidden = hasFrames;
     // Replacing a menu would close it, and replacing a button would lose a click.
     const search = names.size > MAX_MENU_NAMES ? [...names.keys()].filter(matches).length : 0;
     const key = JSON.stringify([
-      chosen,
+      shownName,
       hasFrames,
       live,
       names.size,
       search,
       live || this.#timeline.batches.length,
     ]);
-    if (key === this.#menuKey || document.activeElement === this.#menu) return;
+    const mayBeOpen = document.activeElement === this.#menu && this.#menu.value === shownName;
+    if (key === this.#menuKey || mayBeOpen) return;
     this.#menuKey = key;
 
     // The likeliest names recur, and cover much time.
     let listed = [...names.values()].sort(
-      (a, b) => Number(b.count > 1) - Number(a.count > 1) || b.total - a.total,
+      (a, b) => Number(b.count > 1) - Number(a.count > 1) || b.total - a.total || (a.name < b.name ? -1 : 1),
     );
     if (listed.length > MAX_MENU_NAMES)
       listed = listed.filter(({ name }) => matches(name)).slice(0, MAX_MENU_NAMES);
@@ -345,19 +365,24 @@ export class Framings {
     const label = (entry) => (live ? entry.name : describeName(entry));
     const options = listed.map((entry) => new Option(label(entry), entry.name));
     const recordedName = this.recorded.about.frame;
-    for (const name of new Set([hasFrames && chosen, this.recorded.list.length > 0 && recordedName])) {
+    for (const name of new Set([hasFrames && shownName, this.recorded.list.length > 0 && recordedName])) {
       if (name !== false && !listed.some((entry) => entry.name === name))
         options.push(new Option(name, name));
     }
-    const isChosen = hasFrames || this.wanted !== undefined;
-    const placeholder = new Option("none");
+    const placeholder = new Option(NO_FRAMES_OPTION);
     placeholder.disabled = true;
     this.#menu.replaceChildren(...(isChosen ? [] : [placeholder]), ...options);
-    if (isChosen) this.#menu.value = chosen;
+    if (isChosen) this.#menu.value = shownName;
     else placeholder.selected = true;
 
-    const suggested = listed.slice(0, SUGGESTED_NAMES);
-    const buttons = suggested.map((entry) => button(label(entry), () => this.#choose(entry.name)));
-    byId("suggestions").replaceChildren(element("span", "dim", "Rank the slowest:"), ...buttons);
+    // In a live stream, a name that has come once may yet recur.
+    const suggested = listed.filter(({ count }) => live || count > 1).slice(0, terms.candidates);
+    const buttons = suggested.map((entry) => {
+      const made = button(label(entry), () => this.#pick(entry.name));
+      made.dataset.control = `suggestion ${entry.name}`;
+      return made;
+    });
+    byId("suggestions").replaceChildren(...buttons);
+    if (buttons.length > 0) byId("suggestions").prepend(element("span", "dim", "Rank the slowest:"));
   }
 }

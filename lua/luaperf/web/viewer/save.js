@@ -11,13 +11,13 @@ const SAVED_FORMAT = Number(document.documentElement.dataset.format);
  * Returns the `metadata.luaperf`: how the trace was recorded, and under `view` what the page shows of it.
  * @param {About} about
  * @param {Frames} frames
- * @param {number | undefined} budgetNs
+ * @param {number | undefined} budgetNs It is 0 if the user removed the budget, which is saved too.
  */
 function savedMetadata(about, frames, budgetNs) {
   // A stream does not say which zones are its main loop's frames, so the viewer was told.
   const mainLoop = about.lockstep ? { frame: about.frame, frame_level: about.frame_level } : {};
   const { frame, frame_level } = frames.about;
-  const view = { frame, frame_level, budget_ns: budgetNs ? Math.round(budgetNs) : undefined };
+  const view = { frame, frame_level, budget_ns: budgetNs && Math.round(budgetNs) };
   return { format: SAVED_FORMAT, ...mainLoop, ...about.recorder, view };
 }
 

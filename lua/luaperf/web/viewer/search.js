@@ -24,6 +24,8 @@ export class Search {
   #ranking;
   #count = 0;
   #index = 0;
+  /** This is true if the text is the name and id of an async span. */
+  #isForId = false;
   #timeline;
   #redraw;
 
@@ -38,17 +40,23 @@ export class Search {
   }
 
   /** @param {string} name */
-  matches = (name) => name.toLowerCase().includes(this.input.value.toLowerCase());
+  #matchesName = (name) => name.toLowerCase().includes(this.input.value.toLowerCase());
 
   /**
-   * An async span also matches by its name and its whole id, such as "request 120".
+   * The text may be a span's name and its whole id, such as "request 120".
    * @param {import("./timeline.js").Span} span
    */
-  matchesSpan = (span) => {
-    return (
-      this.matches(span.name) || `${span.name} ${span.id}`.toLowerCase() === this.input.value.toLowerCase()
-    );
-  };
+  #matchesId = (span) => `${span.name} ${span.id}`.toLowerCase() === this.input.value.toLowerCase();
+
+  /**
+   * Returns whether zones, instants or variables of a name stay in view. A search for one async span keeps
+   * them all, since the user wants to see what ran in it.
+   * @param {string} name
+   */
+  keeps = (name) => this.#isForId || this.#matchesName(name);
+
+  /** @param {import("./timeline.js").Span} span */
+  matchesSpan = (span) => this.#matchesName(span.name) || this.#matchesId(span);
 
   /**
    * Searches for a name, or clears the search if it is for that name already.
@@ -63,8 +71,14 @@ export class Search {
   forget() {
     this.match = undefined;
     this.#ranking = undefined;
+    this.#lookForId();
     byId("matches").textContent = "";
     this.#redraw();
+  }
+
+  #lookForId() {
+    const mayHaveId = this.input.value.includes(" ");
+    this.#isForId = mayHaveId && this.#timeline.batches.some((batch) => batch.spans.some(this.#matchesId));
   }
 
   /** Returns the longest matches, and counts all of them. */
@@ -81,7 +95,7 @@ export class Search {
     const wantsSuspensions = this.input.value.startsWith("(");
     for (const batch of this.#timeline.batches) {
       const { zones, names } = batch;
-      const nameMatches = names.map(this.matches);
+      const nameMatches = names.map(this.#matchesName);
       for (let at = 0; at < zones.length; at += ZONE_FIELDS) {
         if (!nameMatches[zones[at + NAME]] || (isSuspension(batch, at) && !wantsSuspensions)) continue;
         add({
@@ -96,7 +110,7 @@ export class Search {
         add({ name: span.name, start: span.start, duration: span.end - span.start, span });
       }
       eachInstant(batch, (track, name, start) => {
-        if (this.matches(name)) add({ name, start, duration: 0, track });
+        if (this.#matchesName(name)) add({ name, start, duration: 0, track });
       });
     }
     return ranking;
@@ -112,6 +126,8 @@ export class Search {
     if (this.#ranking?.length) {
       this.#index = (this.#index + offset + this.#ranking.length) % this.#ranking.length;
     } else {
+      // More of the trace may have arrived since the text was typed.
+      this.#lookForId();
       this.#ranking = this.#rank();
       this.#index = 0;
     }

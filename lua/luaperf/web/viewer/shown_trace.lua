@@ -7,6 +7,7 @@ local frame_warnings = require "luaperf.timeline.frame_warnings"
 local frames = require "luaperf.timeline.frames"
 local metadata = require "luaperf.timeline.metadata"
 local quantile = require "luaperf.util.quantile"
+local report = require "luaperf.report.frames"
 local stream = require "luaperf.timeline.stream"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
@@ -14,6 +15,9 @@ local timelines = require "luaperf.timeline"
 local totals = require "luaperf.timeline.totals"
 
 local M = {}
+
+--- The frames of a main loop have this budget, unless they are given another. Other frames have none.
+M.DEFAULT_BUDGET_MS = 16.7
 
 --- A live stream keeps this many frames, unless the option `keep` says otherwise.
 local KEEP_FRAMES = 100000
@@ -52,7 +56,7 @@ local NO_FRAMES = { frames = {}, slow = {}, lockstep = false }
 ---@field frame string The name of a frame's zone.
 ---@field frame_level integer
 ---@field lockstep boolean Whether frames that threads begin together count as one.
----@field budget_ns number?
+---@field budget_ns number? That of these frames. It is 0 if the user removed it.
 ---@field recorder luaperf.RecorderSettings
 ---@field warnings string[]
 ---@field trace_warnings string[] Those of the warnings that hold whichever zones are frames.
@@ -163,7 +167,7 @@ function ShownTrace:show(bytes, source)
     frame = summary.frame,
     frame_level = frames.filter(timeline.metadata, self.options).level,
     lockstep = framing.lockstep,
-    budget_ns = summary.budget_ns,
+    budget_ns = frames.budget_ns(timeline, summary.frame, self.options),
     recorder = timeline.recorder,
     warnings = text.sort(warnings),
     trace_warnings = timeline.warnings,
@@ -180,8 +184,12 @@ function ShownTrace:frames_named(name)
     return "null"
   end
   local framing, summary = find_frames(self, { frame = name })
-  local about =
-    { frame = name, lockstep = framing.lockstep, budget_ns = summary.budget_ns, warnings = summary.warnings }
+  local about = {
+    frame = name,
+    lockstep = framing.lockstep,
+    budget_ns = frames.budget_ns(self.timeline, name, self.options),
+    warnings = summary.warnings,
+  }
   return ('{"about":%s,"batch":%s}'):format(core.json(about), self.encoder:encode_frames(framing))
 end
 
@@ -269,7 +277,14 @@ local function batches_after(self, after, max_bytes)
     table.insert(parts, json)
     size = size + #json
   end
-  local about = tables.merge(self.about, { first = self.first, from = from, last = self.last })
+  local about = tables.merge(self.about, {
+    first = self.first,
+    from = from,
+    last = self.last,
+    terms = report.TERMS,
+    flag_budget_ns = self.options.budget and self.options.budget * 1e9,
+    default_budget_ns = M.DEFAULT_BUDGET_MS * 1e6,
+  })
   return core.json(about), table.concat(parts, ",")
 end
 

@@ -7,9 +7,7 @@
  * @property {number} place The frame's position among the frames of its batch, from 1.
  * @property {string} cause
  * @property {string} evidence
- * @property {string} zone The name of the zone that grew most.
- * @property {number} zone_ns
- * @property {number} [zone_usual_ns]
+ * @property {string} growth It says which zone grew most, and by how much.
  */
 
 /**

@@ -1,9 +1,12 @@
 // The main script of the trace viewer. It keeps track of which frame or period is shown, and connects the
 // controls to the charts.
+import { onChoice } from "../common/address.js";
 import { byId, download, element, embedded, manageTheme } from "../common/kit.js";
+import { givenBudgetNs, showBudget } from "./budget.js";
 import { showFrameCaption, showSlowest, showStatistics, showTimelineCaption } from "./captions.js";
 import { Connection } from "./connection.js";
 import { Flame } from "./flame_chart.js";
+import { chartBox, focusChart, keepingAnyFocus } from "./focus.js";
 import { Framings } from "./frames.js";
 import { Plots } from "./plots.js";
 import { chromeTrace } from "./save.js";
@@ -17,15 +20,9 @@ import { ZoneTable } from "./zones.js";
 /** @typedef {import("./search.js").Match} Match */
 /** @typedef {import("./timeline.js").Period} Period */
 
-/** This is the budget of a main loop's frames. Other frames have none by default. */
-const DEFAULT_BUDGET_NS = 16.7e6;
-
 /** A live page without frames follows this much of the newest time. */
 const FOLLOWED_NS = 2e9;
 
-const RANKED_FRAMES = 5;
-
-const budgetInput = /** @type {HTMLInputElement} */ (byId("budget"));
 const scopeSelect = /** @type {HTMLSelectElement} */ (byId("scope"));
 
 const state = {
@@ -37,18 +34,18 @@ const state = {
   following: true,
   /** This is true once a reply has said that more may arrive. */
   wasLive: false,
-  /** @type {Map<string, number>} This has the budgets that the user typed, in ns, by the frames' name. */
-  budgets: new Map(),
+  /** This is true once the page has had all the batches that the server had. */
+  hasCaughtUp: false,
   showVariables: true,
   drawRequested: false,
 };
 
 const timeline = new Timeline();
 const connection = new Connection(isHolding, acceptReply, redraw);
-const framings = new Framings(timeline, showNewFrames, redraw);
+const framings = new Framings(timeline, showNewFrames);
 const search = new Search(timeline, redraw);
 const flame = new Flame(timeline, search, redraw);
-const strip = new Strip(choose);
+const strip = new Strip(chooseFrame);
 const plots = new Plots(chooseTime);
 const zoneTable = new ZoneTable((name) => search.toggle(name), redraw);
 
@@ -58,19 +55,19 @@ const zoneTable = new ZoneTable((name) => search.toggle(name), redraw);
  * Pauses on a frame. Without one, it pauses on what is shown.
  * @param {Frame | undefined} frame
  */
-function choose(frame) {
+function chooseFrame(frame) {
   // The part in view carries over from frame to frame, but not from the timeline.
   if (frame && !state.chosen) flame.fit();
   if (frame) state.chosen = frame;
   // The lane of a frame's own coroutine is at the top.
-  if (frame?.shares) byId("flame-box").scrollTop = 0;
+  if (frame?.shares) chartBox.scrollTop = 0;
   state.following = false;
   redraw();
 }
 
 /** @param {Frame | undefined} frame */
 function chooseWhole(frame) {
-  choose(frame);
+  chooseFrame(frame);
   flame.fit();
 }
 
@@ -81,7 +78,7 @@ function chooseWorst() {
 /** @param {number} offset It is 1 for the next frame, and -1 for the previous one. */
 function chooseNeighbour(offset) {
   const { list } = framings.current;
-  choose(list[state.chosen ? list.indexOf(state.chosen) + offset : 0]);
+  chooseFrame(list[state.chosen ? list.indexOf(state.chosen) + offset : 0]);
 }
 
 /** Pauses on the whole trace. */
@@ -98,7 +95,7 @@ function chooseTimeline() {
 function chooseTime(time) {
   const frame = framings.current.at(time);
   if (frame) {
-    choose(frame);
+    chooseFrame(frame);
     return;
   }
   chooseTimeline();
@@ -139,7 +136,7 @@ function goToMatch(offset) {
   const match = search.step(offset);
   if (!match) return;
   const frame = frameOf(match);
-  if (frame) choose(frame);
+  if (frame) chooseFrame(frame);
   else chooseTimeline();
   flame.reveal(match, frame ?? state.period);
 }
@@ -156,19 +153,13 @@ function toggleVariables() {
   redraw();
 }
 
-/** Returns the budget of the current frames, if the user or the trace gave one. The user gives 0 for none. */
-function givenBudgetNs() {
-  const { frame, budget_ns } = framings.current.about;
-  return state.budgets.get(frame) ?? budget_ns;
-}
-
 // Drawing
 
 /** Asks for the page to be drawn. However often it is called, the page is drawn once per screen refresh. */
 function redraw() {
   if (state.drawRequested) return;
   state.drawRequested = true;
-  requestAnimationFrame(draw);
+  requestAnimationFrame(() => keepingAnyFocus(draw));
 }
 
 /** @param {About} about */
@@ -201,29 +192,30 @@ function drawHeader(about) {
 
 /**
  * Draws the strip of frame times, its statistics and the slowest frames, or hides them if there are no frames.
+ * @param {About} about
  * @returns {number} The median frame time, or 0 if there are no frames.
  */
-function drawFrames() {
+function drawFrames(about) {
   const frames = framings.current;
   for (const id of ["statistics", "budget-field", "strip", "slowest"])
     byId(id).hidden = frames.list.length === 0;
   if (frames.list.length === 0) return 0;
 
-  const budgetNs = givenBudgetNs() ?? (frames.about.lockstep ? DEFAULT_BUDGET_NS : 0);
-  if (document.activeElement !== budgetInput) {
-    budgetInput.value = budgetNs > 0 ? String(Number((budgetNs / 1e6).toPrecision(6))) : "";
-  }
-  showSlowest(frames.slowest(RANKED_FRAMES), state.chosen, chooseWhole);
+  const budgetNs = showBudget(about, frames.about);
+  showSlowest(frames.slowest(about.terms.worst), state.chosen, chooseWhole);
   strip.draw(frames, state.chosen, budgetNs);
-  return showStatistics(frames.list, budgetNs);
+  return showStatistics(frames.list, budgetNs, about.terms);
 }
 
-/** @param {Frame | undefined} frame */
-function drawZoneTable(frame) {
+/**
+ * @param {Frame | undefined} frame
+ * @param {number} maxRows
+ */
+function drawZoneTable(frame, maxRows) {
   scopeSelect.hidden = !frame;
-  if (!frame || scopeSelect.value === "all") zoneTable.draw(timeline.totals(), search.matches);
-  else if (frame.shares) zoneTable.drawShares(frame.shares, frame.duration, search.matches);
-  else zoneTable.draw(timeline.totalsWithin(frame), search.matches);
+  if (!frame || scopeSelect.value === "all") zoneTable.draw(timeline.totals(), search.keeps, maxRows);
+  else if (frame.shares) zoneTable.drawShares(frame.shares, frame.duration, search.keeps, maxRows);
+  else zoneTable.draw(timeline.totalsWithin(frame), search.keeps, maxRows);
 }
 
 /** @param {About} about */
@@ -244,11 +236,11 @@ function draw() {
   // A canvas takes its width from the layout, so the cards are shown or hidden before anything is drawn.
   const plotsAreShown = state.showVariables && timeline.variables.size > 0;
   byId("variables").hidden = !plotsAreShown;
-  framings.draw(search.matches, about.live);
+  framings.draw(search.keeps, about);
 
   drawHeader(about);
-  const medianNs = drawFrames();
-  if (chosen) showFrameCaption(frames, chosen, medianNs);
+  const medianNs = drawFrames(about);
+  if (chosen) showFrameCaption(frames, chosen, medianNs, about.terms);
   else showTimelineCaption(frames, state.period, about.live);
 
   const period = chosen ?? state.period;
@@ -257,8 +249,8 @@ function draw() {
     hasSpan: (span) => (chosen !== undefined && isSpanOf(span, chosen)) || span === match?.span,
     tracks: [chosen?.owner, chosen?.owner === undefined ? match?.track : undefined],
   });
-  drawZoneTable(chosen);
-  if (plotsAreShown) plots.draw(timeline, period, search.matches);
+  drawZoneTable(chosen, about.terms.zones);
+  if (plotsAreShown) plots.draw(timeline, period, search.keeps);
 }
 
 // Receiving data
@@ -290,6 +282,13 @@ function acceptReply({ about, batches, framings: embeddedFramings }) {
   state.wasLive ||= about.live && batches.length > 0;
   const hasJustLoaded = batches.length > 0 && !about.live && !connection.isBehind();
   if (hasJustLoaded && !state.wasLive && state.following) showNewFrames();
+
+  state.hasCaughtUp ||= batches.length > 0 && !connection.isBehind();
+  followAddress();
+}
+
+function followAddress() {
+  if (state.hasCaughtUp) framings.followAddress();
 }
 
 // Controls
@@ -316,11 +315,12 @@ const KEYS = {
 /** @param {KeyboardEvent} event */
 function handleKey(event) {
   const { target, key } = event;
-  if (key === "Enter" && (target === search.input || target === document.body))
+  if (key === "Enter" && (target === search.input || target === chartBox || target === document.body))
     goToMatch(event.shiftKey ? -1 : 1);
   const isInField = target instanceof HTMLInputElement || target instanceof HTMLSelectElement;
   if (isInField) {
-    if (key === "Enter" || key === "Escape") target.blur();
+    // Enter opens and closes a menu.
+    if (key === "Escape" || (key === "Enter" && target instanceof HTMLInputElement)) focusChart();
     return;
   }
   const action = KEYS[key.toLowerCase()];
@@ -332,8 +332,10 @@ function handleKey(event) {
 }
 
 function saveTrace() {
-  if (!connection.about) return;
-  download(chromeTrace(timeline, connection.about, framings.current, givenBudgetNs()), "trace.json");
+  const { about } = connection;
+  if (!about) return;
+  const frames = framings.current;
+  download(chromeTrace(timeline, about, frames, givenBudgetNs(about, frames.about)), "trace.json");
 }
 
 addEventListener("keydown", handleKey);
@@ -343,15 +345,11 @@ byId("worst").onclick = chooseWorst;
 byId("whole").onclick = chooseTimeline;
 byId("follow").onclick = toggleFollowing;
 byId("save").onclick = saveTrace;
-budgetInput.oninput = () => {
-  state.budgets.set(framings.current.about.frame, Math.max(Number(budgetInput.value) * 1e6, 0));
+scopeSelect.onchange = redraw;
+onChoice(() => {
+  followAddress();
   redraw();
-};
-scopeSelect.onchange = () => {
-  // The keys work only while no field has the focus.
-  scopeSelect.blur();
-  redraw();
-};
+});
 manageTheme(redraw);
 
 // A page that was written as a file has its one reply inside it. A page that is served has none.
