@@ -238,7 +238,10 @@ return {
     },
   },
   ["symbols of native functions"] = {
-    parse = require("luaperf.profile.symbols").function_name,
+    parse = function(bytes)
+      -- A symbol ends at its first NUL.
+      require("luaperf.profile.symbols").function_name(bytes:match("^[^\0]*"))
+    end,
     seeds = {
       "_ZNSt6vectorIiSaIiEE9push_backERKi.cold",
       "_ZN1AclIiEEvT_",
