@@ -128,7 +128,9 @@ function T.LONG_a_new_anchor_is_joined_to_the_old_one_by_a_measured_ratio()
   succeed("run --store ../store --anchor " .. second)
   local series = series_of("a")
   assert_levels(series, { 1, 2, 12 })
-  lu.assertEquals(series.changes, { { kind = "anchor", at = 2, from = first, to = second } })
+  local words = series.changes[1].words
+  lu.assertEquals(series.changes, { { kind = "anchor", at = 2, from = first, to = second, words = words } })
+  lu.assertStrContains(words, ("from %s to %s"):format(first:sub(1, 10), second:sub(1, 10)))
 end
 
 function T.without_an_anchor_a_backfill_stores_no_ratio()

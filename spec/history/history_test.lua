@@ -160,7 +160,18 @@ function T.a_larger_workload_is_named_and_is_no_regression()
       { {}, { 7 }, true },
       basis
     )
-    lu.assertEquals(data.series[1].changes, { { kind = "workload", at = 6, from = "aa", to = "bb" } })
+    lu.assertEquals(
+      data.series[1].changes,
+      {
+        {
+          kind = "workload",
+          at = 6,
+          from = "aa",
+          to = "bb",
+          words = "the workload changed at " .. data.commits[7].name,
+        },
+      }
+    )
     local values = data.series[1].commits.value
     support.assert_between(values[12] / values[1], 2, 8)
     local printed = support.output(support.command .. " report --format markdown --store store")
@@ -308,7 +319,7 @@ function T.a_history_prints_as_a_table_and_as_markdown()
   local markdown = support.luaperf("report --format markdown --store " .. store).stdout
   lu.assertStrContains(markdown, "| " .. commit:sub(1, 10) .. " | Change \\| number 5 |")
   local shown = assert(perf.report(nil, { store = store })).shifts[1].shown
-  lu.assertEquals(shown, { change = "+20%", verdict = "slower", doubts = {} })
+  lu.assertEquals({ shown.change, shown.verdict, shown.doubts }, { "+20%", "slower", {} })
 end
 
 return T

@@ -57,7 +57,8 @@ test("the URL has the metric, the filter and the commit, and Back goes to the vi
 
 test("a URL with the start of a hash selects it, and one with an unknown commit says so", async (t) => {
   const page = await visit(t, browser, fileUrl("history.html#commit=" + GUILTY.slice(0, 7)));
-  await shows(page, "[data-name='escape']", "from the ratio to an anchor");
+  await shows(page, "[data-name='escape']", "basis: anchor");
+  await shows(page, "footer", "'anchor' is drawn from ratios to a fixed commit");
   await shows(page, "#commit", "Escape one character at a time");
   const lost = await visit(t, browser, fileUrl("history.html#commit=0000000&metric=none"));
   await shows(lost, ".notice", "This history has no commit 0000000.");
@@ -77,17 +78,18 @@ test("a dropped commit stands apart, and a larger workload is no regression", as
   const dropped = lua(join(root, "spec/web/rewrite.lua"), "project").trim();
   luaperf("report", "--store", "project/results", "-o", "rewritten.html");
   const page = await visit(t, browser, fileUrl("rewritten.html#commit=" + dropped.slice(0, 7)));
-  await shows(page, ".apart", "1 commit abandoned by the main branch");
+  await shows(page, ".apart", "1 commit that the main branch has abandoned");
   await shows(page, "#commit", "abandoned by the main branch");
   await shows(page, "[data-name='escape']", "the workload changed");
   assert.match(await guiltyRow(page).first().innerText(), /\tslower\t/);
-  await page.getByText("Show more").click();
+  // Noise decides how many changes there are, and so whether some are minor.
+  for (const more of await page.getByText("Show more").all()) await more.click();
   const rows = page.locator("#shifts tbody tr", { hasText: "Use a longer page" });
   // The noise of another metric may hide its exact commit.
   const exactRow = rows.filter({ hasText: "lua.instructions" }).first();
   assert.match(
     await exactRow.innerText(),
-    /\tother workload\t.*the workload changed, and no code of the project did/,
+    /\tother workload\t.*the workload changed, and no code of the project did/s,
   );
   assert.equal(await rows.locator(".bad, .good").count(), 0);
 });
@@ -97,7 +99,7 @@ test("a history of one commit has its value, and says why it has no shift", asyn
   luaperf("report", "--store", "single", "-o", "single.html");
   const page = await visit(t, browser, fileUrl("single.html"));
   await shows(page, "#about", "1 commit");
-  await shows(page, "#shifts", "it takes at least two commits");
+  await shows(page, "#shifts", "A shift needs at least two");
   await shows(page, ".charts", /now [\d.]+ .?s/);
   assert.equal(await page.locator(".bad, .good").count(), 0);
 });

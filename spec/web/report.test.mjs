@@ -41,7 +41,7 @@ test("a store's page ranks the shifts, and shows commits, branches and try runs"
   const rows = await page.locator("#shifts tbody tr").allInnerTexts();
   assert.equal(rows.length, 3);
   assert.match(rows[0], /^compile\/parse\truntime\t\+2\d%\t.*Check the names of fields/);
-  assert.match(rows[2], /^json\/decode\tlua.instructions\t-7.7%\t9,100 → 8,400\t.*Change number 35/);
+  assert.match(rows[2], /^json\/decode\tlua.instructions\t-7.7%\t9.10k → 8.40k\t.*Change number 35/);
   assert.match(rows[2], /\tbetter\t/);
   assert.equal(await page.locator("#shifts b.good").count(), 2);
   const tips = await tipsAcross(page, page.locator("[data-name='compile/parse'] canvas"), 0.75, 0.9);
@@ -54,7 +54,7 @@ test("a store's page ranks the shifts, and shows commits, branches and try runs"
   assert.equal(await page.inputValue("#metric"), "lua.instructions");
   await shows(page, "[data-name='json/decode']", "8,400 at ");
   await page.selectOption("#range", "30");
-  await shows(page, "#shifts", "none found");
+  await shows(page, "#shifts", "none among the chosen commits");
   assert.match(page.url(), /range=30/);
   await page.fill("#filter", "COMPILE");
   assert.equal(await page.locator("canvas").count(), 2);
@@ -145,7 +145,8 @@ test("a comparison's page has verdicts on counts, removed and failed cases, and 
   assert.throws(() => luaperf("compare", ...flags));
   luaperf("report", "compared.json", "-o", "compared.html");
   const page = await visit(t, browser, fileUrl("compared.html"), "dark");
-  await shows(page, "#changes tr", /lua\.allocations.*100 → 1,000.*more/);
+  await shows(page, "#changes tr", /loop.*lua\.bytes ~?10\.0×/);
+  await shows(page, ".benchmark td", /1,000.*10\.0× more/);
   await shows(page, "#changes tr", /dropped.*removed/);
   await shows(page, "#changes .bad", "failed");
   await shows(page, ".benchmark td.bad", "boom");
@@ -154,6 +155,64 @@ test("a comparison's page has verdicts on counts, removed and failed cases, and 
   await assertFits(page);
   const heading = await page.locator("h2", { hasText: LONG_NAME }).boundingBox();
   assert.ok(heading.width > 250, "the long name has collapsed");
+});
+
+test("a comparison's page has the rows of the terminal, in its order, and its sentence on the others", async (t) => {
+  const write = (file, times) => {
+    const lines = Object.entries(times).map(([name, ns]) => `Benchmark${name} 100 ${ns} ns/op\n`.repeat(6));
+    writeFileSync(join(scratch, file), lines.join(""));
+  };
+  write("before.txt", { Gains: 100, Slows: 100, Stays: 100, Triples: 100 });
+  write("after.txt", { Gains: 10, Slows: 180, Stays: 100, Triples: 300 });
+  luaperf("diff", "before.txt", "after.txt", "-o", "ranked.json");
+  luaperf("report", "ranked.json", "-o", "ranked.html");
+  const printed = luaperf("report", "ranked.json", "--format", "table");
+  const page = await visit(t, browser, fileUrl("ranked.html"));
+  await shows(page, "#changes p", printed.match(/^No change found in Stays.*/m)[0]);
+  const names = await page.locator("#changes tbody td:first-child").allInnerTexts();
+  assert.deepEqual(names, ["Triples", "Slows", "Gains"]);
+  assert.deepEqual(printed.match(/^(Triples|Slows|Gains)/gm), names);
+});
+
+// Returns each name in the tables or legends of a benchmark with the colour of its swatch, each pair once.
+async function coloursIn(page, benchmark, selector) {
+  const swatches = page.locator(".benchmark", { has: page.getByRole("heading", { name: benchmark }) });
+  const pairs = await swatches
+    .locator(selector + " .swatch")
+    .evaluateAll((all) => all.map((one) => [one.parentElement.textContent, one.style.background]));
+  const drawn = pairs.filter(([, colour]) => colour.includes("oklch"));
+  return [
+    ...new Set(drawn.map(([name, colour]) => `${name.replace(/\b[nm]=\d+|[ ·]/g, "")} ${colour}`)),
+  ].sort();
+}
+
+test("a target has one colour in tables and charts, whatever fails or is filtered", async (t) => {
+  writeFileSync(
+    join(scratch, "colours.lua"),
+    `return {
+      { name = "rivals", params = { m = { 1, 2 }, n = { 1, 2 } }, targets = { a = error, b = os.clock, c = os.clock } },
+      { name = "alone", params = { n = { 1, 2 }, order = { "up", "down" } }, run = os.clock },
+    }`,
+  );
+  const quick = ["--time", "5ms", "--warmup", "0", "--processes", "1"];
+  assert.throws(() => luaperf("run", "colours.lua", ...quick, "-o", "colours.json"));
+  luaperf("report", "colours.json", "-o", "colours.html");
+  const page = await visit(t, browser, fileUrl("colours.html"));
+  await shows(page, "h3", "Time against n, with m=2");
+  for (const benchmark of ["rivals", "alone"]) {
+    const inTables = await coloursIn(page, benchmark, "td");
+    assert.equal(new Set(inTables.map((pair) => pair.replace(/^\S+/, ""))).size, 2);
+    assert.deepEqual(await coloursIn(page, benchmark, ".bar"), inTables);
+  }
+  const [, ofC] = await coloursIn(page, "rivals", "td");
+  await page.fill("#filter", "/c");
+  await page.waitForFunction(() => document.querySelectorAll(".benchmark").length === 1);
+  assert.deepEqual(await coloursIn(page, "rivals", "td"), [ofC]);
+  assert.deepEqual(await coloursIn(page, "rivals", ".bar"), [ofC]);
+  for (const width of [390, 960, 1400]) {
+    await page.setViewportSize({ width, height: 800 });
+    await assertFits(page);
+  }
 });
 
 test("a run's page draws the fit of the growth, and has throughput and percentiles", async (t) => {

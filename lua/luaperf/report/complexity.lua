@@ -39,6 +39,21 @@ function M.describe(complexity)
   return ("%s%s (%s)"):format(doubt, growth_of(complexity), complexity.reason)
 end
 
+--- Works like M.describe, but for head of a comparison it says whether the growth changed.
+---@param complexity luaperf.Complexity
+---@param find_base fun(head: luaperf.Complexity): luaperf.Complexity?
+---@return string
+function M.describe_change(complexity, find_base)
+  local change = CHANGES[complexity.verdict]
+  if change then
+    local base = assert(find_base(complexity))
+    return ("%s, from %s, to %s"):format(change, growth_of(base), growth_of(complexity))
+  elseif complexity.verdict == "same" then
+    return "the growth is the same as on base: " .. M.describe(complexity)
+  end
+  return M.describe(complexity)
+end
+
 --- Returns a sentence for each target, such as "sort over n: O(n log n), exponent 1.13". In a comparison it is
 --- about head, and says if the growth changed.
 ---@param run luaperf.Run
@@ -49,14 +64,7 @@ function M.lines(run)
   local lines = {}
   for _, complexity in ipairs(list) do
     if complexity.side ~= "base" then
-      local words = M.describe(complexity)
-      local change = CHANGES[complexity.verdict]
-      if change then
-        local base = assert(find_base(complexity))
-        words = ("%s, from %s, to %s"):format(change, growth_of(base), growth_of(complexity))
-      elseif complexity.verdict == "same" then
-        words = "the growth is the same as on base: " .. words
-      end
+      local words = M.describe_change(complexity, find_base)
       table.insert(lines, ("%s over %s: %s"):format(summary.label(complexity), complexity.param, words))
     end
   end

@@ -305,6 +305,13 @@ function M.label(entry)
   return M.bare_label(entry) .. (runtime and (" [%s]"):format(runtime) or "")
 end
 
+--- Returns the name that an entry shares with its rivals, such as "decode [LuaJIT 2.1]".
+---@param entry luaperf.Identity
+---@return string
+function M.case_label(entry)
+  return M.label(tables.merge(M.identity(entry), { target = "default" }))
+end
+
 --- Returns the ids of the runs that measured some rows, sorted.
 ---@param rows luaperf.Row[]
 ---@return string[]

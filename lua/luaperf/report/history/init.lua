@@ -1,6 +1,6 @@
---- A history as text for a terminal, or as Markdown: its shifts, and a sparkline for each case.
+--- A history as text for a terminal, or as Markdown: its shifts, and a sparkline for each case. The page takes
+--- its words from here too.
 local documents = require "luaperf.report.document"
-local number = require "luaperf.util.number"
 local shifts = require "luaperf.report.history.shifts"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
@@ -16,8 +16,8 @@ local TREND_NAME_COLUMNS = 22
 
 --- The words of the note about each kind of commit that has left the main line.
 local APART_WORDS = {
-  abandoned = "left out above: %s that the main branch has abandoned (%s)",
-  merged = "left out above: %s of a side line that was merged into the main one (%s)",
+  abandoned = "%s that the main branch has abandoned (%s)",
+  merged = "%s of a side line that was merged into the main one (%s)",
 }
 
 --- Such a note names at most this many commits.
@@ -26,10 +26,14 @@ local MAX_APART_NAMES = 5
 local SHIFT_TITLES = { "commit", "subject", "benchmark", "metric", "before", "after", "change", "verdict" }
 local TREND_TITLES = { "benchmark", "oldest to newest", "first", "latest", "basis" }
 
---- Any other verdict is yellow.
-local STYLES_BY_WORSE = { [true] = "red", [false] = "green" }
+--- With fewer commits than this and no anchor, small shifts cannot be found.
+local SHORT_HISTORY = 30
 
-M.add_words = shifts.add_words
+---@param series luaperf.HistorySeries
+---@return boolean
+local function has_anchor(series)
+  return tables.set(series.commits.basis).anchor == true
+end
 
 --- Returns the sentences that say what the history covers, and that nothing was found if that is so.
 ---@param data luaperf.HistoryData
@@ -49,10 +53,58 @@ local function headline(data)
     shifts.version_at(data, count - 1),
     runtimes
   )
-  if #data.shifts + #data.creeps + #data.workload_shifts == 0 then
-    return words .. " No shift or creep stands out from the noise."
+  if #data.shifts + #data.creeps + #data.workload_shifts > 0 then
+    return words
+  end
+  words = words .. " No shift or creep stands out from the noise."
+  if count < SHORT_HISTORY and #tables.filter(data.series, has_anchor) == 0 then
+    return words .. " With so few commits and no anchor, only a large one would."
   end
   return words
+end
+
+--- Returns the names of the versions off the main line, by their kind.
+---@param data luaperf.HistoryData
+---@return table<string, string[]>
+local function other_names(data)
+  local names_by_kind = { abandoned = {}, merged = {}, branch = {}, try = {} }
+  for _, version in ipairs(data.others) do
+    table.insert(names_by_kind[version.kind], shifts.name_of(version))
+  end
+  return names_by_kind
+end
+
+--- Returns a phrase for each kind of commit that has left the main line.
+---@param data luaperf.HistoryData
+---@return string[]
+local function apart_phrases(data)
+  local names_by_kind = other_names(data)
+  local phrases = {}
+  for _, kind in ipairs(text.keys(APART_WORDS)) do
+    local names = names_by_kind[kind]
+    if #names > 0 then
+      local count = wording.counted(#names, "commit")
+      table.insert(phrases, APART_WORDS[kind]:format(count, text.some_of(names, MAX_APART_NAMES)))
+    end
+  end
+  return phrases
+end
+
+--- Adds to a history the names and sentences that the page shares with the table. docs/reference/formats.md lists them.
+---@param data table A luaperf.HistoryData.
+function M.add_words(data)
+  shifts.add_words(data)
+  for _, version in ipairs(tables.join(data.commits, data.others)) do
+    version.name = shifts.name_of(version)
+  end
+  for _, series in ipairs(data.series) do
+    series.label = summary.label(series)
+    series.case_label = summary.case_label(series)
+    for _, change in ipairs(series.changes) do
+      change.words = trends.describe_change(data, change)
+    end
+  end
+  data.shown = { headline = headline(data), legend = trends.legend(data), apart = apart_phrases(data) }
 end
 
 ---@param data luaperf.HistoryData
@@ -63,22 +115,14 @@ local function notes_of(data, omitted)
   if omitted > 0 then
     table.insert(only_on_page, wording.counted(omitted, "smaller change") .. " of other metrics")
   end
-  local names_by_kind = { abandoned = {}, merged = {}, branch = {}, try = {} }
-  for _, version in ipairs(data.others) do
-    table.insert(names_by_kind[version.kind], shifts.name_of(version))
-  end
+  local names_by_kind = other_names(data)
   local elsewhere = #names_by_kind.branch + #names_by_kind.try
   if elsewhere > 0 then
     table.insert(only_on_page, wording.counted(elsewhere, "version") .. " from other branches or try runs")
   end
   local notes = trends.notes(data)
-  for _, kind in ipairs(text.keys(APART_WORDS)) do
-    local names = names_by_kind[kind]
-    if #names > 0 then
-      local words =
-        APART_WORDS[kind]:format(wording.counted(#names, "commit"), text.some_of(names, MAX_APART_NAMES))
-      table.insert(notes, { label = "note:", words = words })
-    end
+  for _, phrase in ipairs(apart_phrases(data)) do
+    table.insert(notes, { label = "note:", words = "left out above: " .. phrase })
   end
   if #only_on_page > 0 then
     local words = "the page (-o history.html) also has " .. table.concat(only_on_page, ", and ")
@@ -87,23 +131,10 @@ local function notes_of(data, omitted)
   return notes
 end
 
---- Returns the two levels of a shift, with all their digits if fewer would not tell them apart.
----@param data luaperf.HistoryData
----@param shift luaperf.HistoryShift
----@return string before
----@return string after
-local function levels_of(data, shift)
-  local unit = data.series[shift.series + 1].unit
-  local look_equal = number.quantity(shift.before, unit) == number.quantity(shift.after, unit)
-  local show = look_equal and number.whole or number.quantity
-  return show(shift.before, unit), show(shift.after, unit)
-end
-
 --- On a terminal, each commit heads its shifts, and each doubt has a line below its shift.
----@param data luaperf.HistoryData
 ---@param groups luaperf.ShiftGroup[]
 ---@return luaperf.Cell[][]
-local function terminal_rows(data, groups)
+local function terminal_rows(groups)
   local rows = {}
   for i, group in ipairs(groups) do
     if i > 1 then
@@ -113,13 +144,13 @@ local function terminal_rows(data, groups)
     local previous_name
     local is_said = {}
     for _, shift in ipairs(group.shifts) do
-      local name = summary.label(shift --[[@as luaperf.Entry]])
+      local shown = shift.shown
+      local name = shown.name
       local label = name == previous_name and "" or "  " .. name
       previous_name = name
-      local before, after = levels_of(data, shift)
-      local verdict = { shift.shown.verdict, style = STYLES_BY_WORSE[shift.worse] or "yellow" }
-      table.insert(rows, { label, shift.metric, before, "→", after, shift.shown.change, verdict })
-      for _, doubt in ipairs(shift.shown.doubts) do
+      local verdict = { shown.verdict, style = shown.style }
+      table.insert(rows, { label, shift.metric, shown.before, "→", shown.after, shown.change, verdict })
+      for _, doubt in ipairs(shown.doubts) do
         -- A case's other metrics mostly share the doubts of its first.
         if not is_said[name .. doubt] then
           is_said[name .. doubt] = true
@@ -131,23 +162,19 @@ local function terminal_rows(data, groups)
   return rows
 end
 
----@param data luaperf.HistoryData
 ---@param groups luaperf.ShiftGroup[]
 ---@return luaperf.Cell[][]
-local function markdown_rows(data, groups)
+local function markdown_rows(groups)
   local rows = {}
   for _, group in ipairs(groups) do
     for i, shift in ipairs(group.shifts) do
       -- Each row names its commit, because a document that is too long may lack the row before.
       local commit = { group.commit, i == 1 and group.subject or "" }
-      local name = summary.label(shift --[[@as luaperf.Entry]])
-      local before, after = levels_of(data, shift)
-      local words = table.concat(tables.join({ shift.shown.verdict }, shift.shown.doubts), "; ")
-      local verdict = { words, style = STYLES_BY_WORSE[shift.worse] or "yellow" }
-      table.insert(
-        rows,
-        tables.join(commit, { name, shift.metric, before, after, shift.shown.change, verdict })
-      )
+      local shown = shift.shown
+      local verdict =
+        { table.concat(tables.join({ shown.verdict }, shown.doubts), "; "), style = shown.style }
+      local cells = { shown.name, shift.metric, shown.before, shown.after, shown.change, verdict }
+      table.insert(rows, tables.join(commit, cells))
     end
   end
   return rows
@@ -160,16 +187,16 @@ end
 function M.render(data, format, colour)
   local document = documents.new(format, colour)
   document:prose({ { headline(data) } })
-  local groups, omitted = shifts.groups(data)
-  local notes = notes_of(data, omitted)
+  local groups, minor = shifts.groups(data)
+  local notes = notes_of(data, #minor)
   if document.is_markdown then
-    document:table(SHIFT_TITLES, markdown_rows(data, groups), "llllrrrl")
+    document:table(SHIFT_TITLES, markdown_rows(groups), "llllrrrl")
     -- The command prints the store's warnings to standard error, which a comment does not get.
     for _, words in ipairs(data.notes or {}) do
       table.insert(notes, { label = "warning:", words = words })
     end
   else
-    document:table({}, terminal_rows(data, groups), "llrlrrl", SHIFT_NAME_COLUMNS)
+    document:table({}, terminal_rows(groups), "llrlrrl", SHIFT_NAME_COLUMNS)
   end
   local rows, legend = trends.rows(data, not document.is_markdown)
   document:table(TREND_TITLES, rows, "llrrl", TREND_NAME_COLUMNS + math.max(36 - #data.commits, 0))

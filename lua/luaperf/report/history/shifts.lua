@@ -11,18 +11,28 @@ local M = {}
 --- changes are, beside those in a commit that changed the same case's time.
 local MAX_OTHER_CHANGES = 20
 
+--- Any other verdict is yellow.
+local STYLES_BY_WORSE = { [true] = "red", [false] = "green" }
+
 --- The changes of one commit, or the creeps over one range of commits.
 ---@class luaperf.ShiftGroup
----@field commit string The commit's short hash, or a range.
+---@field commit string The commit's short hash, or a range. It says so if the commit is not sure.
 ---@field subject string
 ---@field shifts luaperf.WordedShift[] Those of one case are together.
 
 --- What the terminal, Markdown and the page all say of a shift.
 ---@class luaperf.ShiftWords
+---@field name string
+---@field before string
+---@field after string
 ---@field change string It is empty where a ratio would mean nothing.
 ---@field verdict string
+---@field style luaperf.Style
+---@field suspects string? If several commits may have made it: the words that stand before the name of the one at `at`.
 ---@field creep string? Of a slow change: the words that stand in place of a commit's subject.
 ---@field doubts string[] Reasons not to blame the commit yet.
+---@field rank integer Its place in a table of all shifts and creeps, from 0.
+---@field is_minor boolean? It is shown only on the page, and only on request.
 
 ---@class luaperf.WordedShift: luaperf.HistoryShift
 ---@field shown luaperf.ShiftWords
@@ -59,6 +69,20 @@ local function commits_between(data, from, to)
     count = count + math.max(version.distance or 1, 1)
   end
   return count > 1 and number.whole(count) .. " commits" or nil
+end
+
+--- Returns words such as "one of 6 commits, most likely", or nil if only one commit can have made a shift.
+---@param data luaperf.HistoryData
+---@param shift luaperf.HistoryShift
+---@return string?
+local function suspects_of(data, shift)
+  local since = math.min(shift.since, (shift.earliest or shift.at) - 1)
+  local commits = commits_between(data, since, shift.latest or shift.at)
+  if not commits then
+    return nil
+  end
+  local which = shift.earliest and "most likely" or "up to"
+  return ("one of %s, %s"):format(commits == "commits" and "several commits" or commits, which)
 end
 
 --- Returns why a workload shift is not blamed on the code.
@@ -123,32 +147,49 @@ local function verdict_of(shift)
   return shift.worse and "worse" or "better"
 end
 
---- Gives each shift and creep of a history its words, in the field `shown`.
+--- Returns the two levels of a shift, with all their digits if fewer would not tell them apart.
 ---@param data luaperf.HistoryData
-function M.add_words(data)
-  for _, list in ipairs({ data.shifts, data.creeps, data.workload_shifts }) do
-    local is_of_workload = list == data.workload_shifts
-    for _, shift in ipairs(list) do
-      ---@cast shift luaperf.WordedShift
-      local is_creep = list == data.creeps or shift.creep
-      local has_ratio = shift.before >= 0 and shift.after >= 0
-      shift.shown = {
-        change = has_ratio and changes.show_ratio(shift.ratio) or "",
-        verdict = is_of_workload and "other workload" or verdict_of(shift),
-        doubts = doubts_of(data, shift, is_creep, is_of_workload),
-      }
-      if is_creep then
-        local span = commits_between(data, shift.since, shift.at) or "1 commit"
-        shift.shown.creep = ("a creep over %s, which no single one explains"):format(span)
-      end
-    end
-  end
+---@param shift luaperf.HistoryShift
+---@return string before
+---@return string after
+local function levels_of(data, shift)
+  local unit = data.series[shift.series + 1].unit
+  local look_equal = number.quantity(shift.before, unit) == number.quantity(shift.after, unit)
+  local show = look_equal and number.whole or number.quantity
+  return show(shift.before, unit), show(shift.after, unit)
 end
 
---- Returns the changes to show, with those of times first, and how many are left out.
+--- Returns the words of a shift, which has no rank yet.
+---@param data luaperf.HistoryData
+---@param shift luaperf.HistoryShift
+---@param is_creep boolean?
+---@param is_of_workload boolean
+---@return table
+local function words_of(data, shift, is_creep, is_of_workload)
+  local before, after = levels_of(data, shift)
+  local has_ratio = shift.before >= 0 and shift.after >= 0
+  local words = {
+    name = summary.label(shift),
+    before = before,
+    after = after,
+    change = has_ratio and changes.show_ratio(shift.ratio) or "",
+    verdict = is_of_workload and "other workload" or verdict_of(shift),
+    style = STYLES_BY_WORSE[shift.worse] or "yellow",
+    doubts = doubts_of(data, shift, is_creep, is_of_workload),
+  }
+  if is_creep then
+    local span = commits_between(data, shift.since, shift.at) or "1 commit"
+    words.creep = ("a creep over %s, which no single one explains"):format(span)
+  else
+    words.suspects = suspects_of(data, shift)
+  end
+  return words
+end
+
+--- Returns the changes to show, with those of times first, and the minor ones.
 ---@param all luaperf.WordedShift[] The largest first.
 ---@return luaperf.WordedShift[]
----@return integer omitted
+---@return luaperf.WordedShift[] minor
 local function choose(all)
   local function place_of(shift)
     return summary.key(shift) .. shift.at
@@ -162,6 +203,7 @@ local function choose(all)
     end
   end
   local others = {}
+  local minor = {}
   local room = MAX_OTHER_CHANGES
   for _, shift in ipairs(all) do
     if shift.metric ~= "runtime" and has_time[place_of(shift)] then
@@ -169,21 +211,26 @@ local function choose(all)
     elseif shift.metric ~= "runtime" and room > 0 then
       table.insert(others, shift)
       room = room - 1
+    elseif shift.metric ~= "runtime" then
+      table.insert(minor, shift)
     end
   end
-  return tables.join(times, others), #all - #times - #others
+  return tables.join(times, others), minor
 end
 
 --- Returns the groups to show. The one with the largest change of a time is first.
 ---@param data luaperf.HistoryData Its shifts have their words.
 ---@return luaperf.ShiftGroup[]
----@return integer omitted How many changes of other metrics are left out.
+---@return luaperf.WordedShift[] minor The changes of other metrics that are left out.
 function M.groups(data)
   local function commits_of(shift)
     local commit = M.version_at(data, shift.at)
-    return shift.shown.creep and M.version_at(data, shift.since) .. ".." .. commit or commit
+    if shift.shown.creep then
+      return M.version_at(data, shift.since) .. ".." .. commit
+    end
+    return shift.shown.suspects and shift.shown.suspects .. " " .. commit or commit
   end
-  local chosen, omitted = choose(tables.join(data.shifts, data.creeps, data.workload_shifts))
+  local chosen, minor = choose(tables.join(data.shifts, data.creeps, data.workload_shifts))
   local groups = {}
   for i, list in ipairs((tables.group(chosen, commits_of))) do
     local first = list[1]
@@ -193,7 +240,27 @@ function M.groups(data)
       shifts = tables.join(table.unpack((tables.group(list, summary.label)))),
     }
   end
-  return groups, omitted
+  return groups, minor
+end
+
+--- Gives each shift and creep of a history its words and its rank, in the field `shown`.
+---@param data luaperf.HistoryData
+function M.add_words(data)
+  for _, list in ipairs({ data.shifts, data.creeps, data.workload_shifts }) do
+    for _, shift in ipairs(list) do
+      ---@cast shift luaperf.WordedShift
+      shift.shown = words_of(data, shift, list == data.creeps or shift.creep, list == data.workload_shifts)
+    end
+  end
+  local groups, minor = M.groups(data)
+  local ranked = {}
+  for _, group in ipairs(groups) do
+    tables.append(ranked, group.shifts)
+  end
+  for i, shift in ipairs(tables.join(ranked, minor)) do
+    shift.shown.rank = i - 1
+    shift.shown.is_minor = i > #ranked or nil
+  end
 end
 
 return M

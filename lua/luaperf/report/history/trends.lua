@@ -7,6 +7,7 @@ local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local text = require "luaperf.util.text"
 local version_at = require("luaperf.report.history.shifts").version_at
+local wording = require "luaperf.report.wording"
 
 local M = {}
 
@@ -84,6 +85,30 @@ local function least_span(points)
   )
 end
 
+--- Returns the sentences that explain the bases that some series have.
+---@param all luaperf.HistorySeries[]
+---@return string[]
+local function basis_sentences(all)
+  local is_used = {}
+  for _, series in ipairs(all) do
+    for _, basis in ipairs(series.commits.basis) do
+      is_used[basis] = true
+    end
+  end
+  local sentences = {}
+  for _, basis in ipairs(BASES) do
+    tables.append(sentences, { is_used[basis] and BASIS_WORDS[basis] or nil })
+  end
+  return sentences
+end
+
+--- Returns the sentences that explain the bases of all series, for the page.
+---@param data luaperf.HistoryData
+---@return string
+function M.legend(data)
+  return table.concat(basis_sentences(data.series), " ")
+end
+
 --- Returns a row for each case, and the sentences that say how to read them.
 ---@param data luaperf.HistoryData
 ---@param has_headings boolean The runtimes of a case are indented below a row with only its name.
@@ -91,7 +116,6 @@ end
 ---@return string legend
 function M.rows(data, has_headings)
   local rows = {}
-  local is_used = {}
   local all = main_series(data)
   local _, namesakes = tables.group(all, summary.bare_label)
   for _, series in ipairs(all) do
@@ -101,7 +125,6 @@ function M.rows(data, has_headings)
     for _, basis in ipairs(BASES) do
       if has_basis[basis] then
         table.insert(bases, basis)
-        is_used[basis] = true
       end
     end
     local name = summary.label(series)
@@ -118,14 +141,29 @@ function M.rows(data, has_headings)
       { table.concat(bases, ", "), style = "dim" },
     })
   end
-  local sentences =
-    { "Figures are per call. Each sparkline has its own scale, which does not start at zero." }
-  for _, basis in ipairs(BASES) do
-    if is_used[basis] then
-      table.insert(sentences, BASIS_WORDS[basis])
-    end
+  local scales = "Figures are per call. Each sparkline has its own scale, which does not start at zero."
+  return rows, table.concat(tables.join({ scales }, basis_sentences(all)), " ")
+end
+
+--- Returns the sentence on a change in how a series was measured.
+---@param data luaperf.HistoryData
+---@param change luaperf.HistoryChange
+---@return string
+function M.describe_change(data, change)
+  local commit = version_at(data, change.at)
+  if change.kind == "cpu" then
+    return ("the CPU changed at %s, from %s to %s"):format(commit, change.from, change.to)
+  elseif change.kind == "workload" then
+    return "the workload changed at " .. commit
   end
-  return rows, table.concat(sentences, " ")
+  local limit = change.kind == "break" and ", so a small shift there goes unseen" or ""
+  if change.from == change.to then
+    return ("from %s on the anchor runs each commit's workload%s"):format(commit, limit)
+  elseif change.kind == "break" then
+    return ("the anchor changed at %s, and no measured ratio joins the two%s"):format(commit, limit)
+  end
+  local words = "the anchor changed at %s, from %s to %s"
+  return words:format(commit, wording.short_hash(change.from), wording.short_hash(change.to))
 end
 
 ---@alias luaperf.CaseNote { words: string, place: integer, names: string[] }
@@ -167,27 +205,15 @@ end
 ---@param data luaperf.HistoryData
 ---@return luaperf.Remark[]
 function M.notes(data)
-  local cpus = {}
-  local workloads = {}
-  local breaks = {}
+  -- A new anchor that a ratio joins to the old one limits nothing, so it has no note.
+  local by_kind = { cpu = {}, workload = {}, ["break"] = {} }
   local ends = {}
   local all = main_series(data)
   for _, series in ipairs(all) do
     local name = summary.label(series --[[@as luaperf.Entry]])
     for _, change in ipairs(series.changes) do
-      local commit = version_at(data, change.at)
-      if change.kind == "cpu" then
-        local words = ("the CPU changed at %s, from %s to %s"):format(commit, change.from, change.to)
-        add_note(cpus, words, change.at, name)
-      elseif change.kind == "workload" then
-        add_note(workloads, "the workload changed at " .. commit, change.at, name)
-      elseif change.kind == "break" and change.from == change.to then
-        local words = "from %s on the anchor runs each commit's workload, so a small shift there goes unseen"
-        add_note(breaks, words:format(commit), change.at, name)
-      elseif change.kind == "break" then
-        local words =
-          "the anchor changed at %s, and no measured ratio joins the two, so a small shift there goes unseen"
-        add_note(breaks, words:format(commit), change.at, name)
+      if by_kind[change.kind] then
+        add_note(by_kind[change.kind], M.describe_change(data, change), change.at, name)
       end
     end
     local last = series.commits.at[#series.commits.at]
@@ -196,9 +222,9 @@ function M.notes(data)
     end
   end
   return tables.join(
-    as_remarks(cpus, #all),
-    as_remarks(workloads, #all),
-    as_remarks(breaks, #all),
+    as_remarks(by_kind.cpu, #all),
+    as_remarks(by_kind.workload, #all),
+    as_remarks(by_kind["break"], #all),
     as_remarks(ends, #all)
   )
 end

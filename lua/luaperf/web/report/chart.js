@@ -70,14 +70,15 @@ export function ink(tone) {
 }
 
 /**
- * Returns an element with the colour and the name of each line. A single line needs none.
- * @param {string[]} names
+ * Returns an element with the colour and the name of each line that is drawn. A single colour needs none.
+ * @param {string[]} names Those of all colours. The place of each is its tone.
+ * @param {string[]} drawn
  */
-export function legend(names) {
+export function legend(names, drawn) {
   if (names.length < 2) return [];
-  return names
+  return drawn
     .slice(0, MAX_LEGEND_NAMES)
-    .map((name, tone) => element("span", "dim", swatch(ink(tone)), name));
+    .map((name) => element("span", "dim", swatch(ink(names.indexOf(name))), name));
 }
 
 /** @type {WeakMap<Element, () => void>} */
@@ -358,6 +359,8 @@ export function chart(label, makeContents, select) {
   canvas.dataset.control = "chart " + label;
   canvas.onclick = (event) => {
     const key = nearestDot(placedDots, event.offsetX, event.offsetY)?.key;
+    // A touch does not give the focus in every browser.
+    canvas.focus({ preventScroll: true });
     if (key) select(key);
   };
   canvas.onkeydown = (event) => {

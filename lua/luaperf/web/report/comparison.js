@@ -1,7 +1,7 @@
 // The top of a comparison's page: the outcome of its gate, what changed, and the functions whose own cost did.
-import { card, counted, element, stackingTable, tableRow } from "../common/kit.js";
+import { card, element, stackingTable, tableRow } from "../common/kit.js";
 import { costsOf } from "../profile/costs.js";
-import { labelOf } from "./entries.js";
+import { classOf } from "./entries.js";
 import { profileLink } from "./run_profiles.js";
 
 /** @typedef {import("./entries.js").ChangeRow} ChangeRow */
@@ -115,66 +115,54 @@ export function explanationCards(data, matches) {
       element("p", "dim", "No case changed confidently in time or in lua.bytes, so nothing is blamed."),
     ];
   }
-  return explanations.filter((one) => matches(labelOf(one))).map((one) => explanationCard(data, one));
-}
-
-/**
- * The class for each colour that a terminal shows.
- * @type {Record<string, string>}
- */
-const STYLE_CLASSES = { red: "bad", yellow: "warn", green: "good", dim: "dim" };
-
-/** @type {Record<string, string>} */
-const VERDICT_CLASSES = { slower: "bad", faster: "good" };
-
-/** @param {string | undefined} verdict */
-export function classOfVerdict(verdict) {
-  return VERDICT_CLASSES[verdict ?? ""] ?? "dim";
-}
-
-/** @param {ChangeRow} change */
-export function classOfChange({ style }) {
-  return STYLE_CLASSES[style ?? "dim"];
+  return explanations.filter((one) => matches(one.label)).map((one) => explanationCard(data, one));
 }
 
 /** @param {Outcome} outcome */
 export function outcomeCard({ headline, style, details }) {
   const lines = details.map(({ label, words }) => element("p", "", element("b", "", label), " " + words));
-  return card("outcome", [element("h2", STYLE_CLASSES[style], headline)], ...lines);
+  return card("outcome", [element("h2", classOf({ style }), headline)], ...lines);
 }
 
-/** @param {ChangeRow} row */
-function changeRow(row) {
-  const { name, metric, base, head, change, interval, verdict } = row;
+/**
+ * @param {ChangeRow} row
+ * @param {string[]} countColumns
+ */
+function changeRow(row, countColumns) {
+  const { name, metric, base, head, change, interval, verdict, counts } = row;
+  const beside = counts.flatMap((count, i) => (count ? [`${countColumns[i]} ${count}`] : []));
   return tableRow(
     name,
-    metric,
+    element("td", "words metric", metric),
     base === "" ? "" : `${base} → ${head}`,
-    element("b", classOfChange(row), change),
+    element("b", classOf(row), change),
     element("span", "dim", interval),
-    element("span", classOfChange(row), verdict),
+    element("span", classOf(row), verdict),
+    element("td", "words dim", beside.join(", ")),
   );
 }
 
 /**
- * Returns the card that lists what surely changed, failed, was added or was removed. It counts the other times.
- * @param {ChangeRow[]} changes
+ * Returns the card with the terminal's table of a comparison, and its sentences on the other cases.
+ * @param {import("./entries.js").RunData} data
+ * @param {(name: string) => boolean} matches Says whether a case passes the filter.
  */
-export function changesCard(changes) {
-  const listed = changes.filter(({ verdict }) => verdict !== "same" && verdict !== "unsure");
-  const facts = listed.length > 0 ? [] : ["none found"];
-  for (const [verdict, words] of [
-    ["same", "the time is the same in"],
-    ["unsure", "the time is unsure in"],
-  ]) {
-    const count = changes.filter((row) => row.metric === "runtime" && row.verdict === verdict).length;
-    if (count > 0) facts.push(`${words} ${counted(count, "case")}`);
-  }
-  const made = card("", [element("h2", "", "Changes"), element("span", "dim", facts.join(" · "))]);
+export function changesCard({ changes = [], count_columns = [], unchanged = [] }, matches) {
+  const made = card("", [element("h2", "", "Changes")]);
   made.id = "changes";
-  if (listed.length > 0) {
-    const titles = ["case", "metric", "base → head", "change", "interval", "verdict"];
-    made.append(stackingTable(titles, listed.map(changeRow)));
+  const rows = changes.filter(({ name }) => matches(name)).map((row) => changeRow(row, count_columns));
+  if (rows.length > 0) {
+    const titles = [
+      "case",
+      element("th", "words", "metric"),
+      "base → head",
+      "change",
+      "interval",
+      "verdict",
+      "",
+    ];
+    made.append(stackingTable(titles, rows));
   }
+  made.append(...unchanged.map((sentence) => element("p", "", sentence)));
   return made;
 }

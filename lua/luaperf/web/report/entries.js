@@ -6,10 +6,12 @@
  * @property {string} target
  * @property {string} [lua] The runtime.
  * @property {"setting" | "target"} [lua_from] What chose the runtime. Only those of targets are rivals.
+ * @property {string} label Its name in a terminal, such as "decode/cjson [LuaJIT 2.1]".
  *
  * @typedef {Identity & EntryFields} Entry
  *
  * @typedef {object} EntryFields
+ * @property {string} case_label The name that it shares with its rivals, such as "decode [LuaJIT 2.1]".
  * @property {string} [side]
  * @property {Record<string, string | number | boolean>} params
  * @property {Record<string, { value: number, low?: number, high?: number, unit: string }>} summary
@@ -18,6 +20,7 @@
  * @property {Record<string, ChangeRow>} [changes] Of head's entry: the change of each metric from base.
  * @property {string} [ratio]
  * @property {string} [verdict]
+ * @property {string} [style] The verdict's colour in a terminal.
  * @property {string} [error]
  * @property {string} [gc] The collector's mode, if the entries differ in it.
  * @property {{ benchmark_name: string, param: string }} [complexity] The complexity that it is a point of.
@@ -32,6 +35,7 @@
  * @property {string} interval
  * @property {string} verdict
  * @property {string} [style] Its colour in a terminal.
+ * @property {string[]} counts Its change in each of `count_columns`.
  *
  * @typedef {object} RunData
  * @property {"run"} kind
@@ -42,26 +46,27 @@
  * @property {string} legend
  * @property {string[]} notes
  * @property {import("./comparison.js").Outcome} [outcome]
- * @property {ChangeRow[]} [changes] Only a comparison has them.
+ * @property {string} [title] Only a comparison has it, and the next three.
+ * @property {ChangeRow[]} [changes] The rows of the terminal's table.
+ * @property {string[]} [count_columns] The counts that this table has beside the time.
+ * @property {string[]} [unchanged] The sentences on the cases that have no rows.
  * @property {import("./comparison.js").Explanation[]} [explanations]
  * @property {import("./run_charts.js").Complexity[]} complexity
  * @property {(import("../profile/costs.js").ProfileViewData & { name: string })[]} profiles
  */
 
 /**
- * Returns what a label has after the name, such as " [LuaJIT 2.1]".
- * @param {Identity} item
+ * The class for each colour that a terminal shows.
+ * @type {Record<string, string>}
  */
-function runtimeSuffix({ lua, lua_from }) {
-  return lua_from === "setting" && lua ? ` [${lua}]` : "";
-}
+const STYLE_CLASSES = { red: "bad", yellow: "warn", green: "good", dim: "dim" };
 
 /**
- * Returns the name that a result shares with its rivals, such as "decode [LuaJIT 2.1]".
- * @param {Identity} item
+ * Returns the class, which is also a name that `colour` takes, for something that has a colour in a terminal.
+ * @param {{ style?: string }} styled
  */
-export function caseOf(item) {
-  return item.benchmark_name + runtimeSuffix(item);
+export function classOf({ style }) {
+  return STYLE_CLASSES[style ?? "dim"];
 }
 
 /**
@@ -92,13 +97,4 @@ export function benchmarkOf({ benchmark_name, params }) {
     name = name.replace(`/${key}=${value}`, "");
   }
   return name;
-}
-
-/**
- * Returns a case's name with its target and its runtime, such as "decode/cjson [LuaJIT 2.1]".
- * @param {Identity} item
- */
-export function labelOf(item) {
-  const target = item.target === "default" ? "" : "/" + item.target;
-  return item.benchmark_name + target + runtimeSuffix(item);
 }

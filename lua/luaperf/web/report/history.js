@@ -1,11 +1,11 @@
 // The page of a store: a ranking of the shifts, and a chart for each benchmark and runtime.
 // docs/formats.md describes its data, in which places in lists count from 0.
 import { choose } from "../common/address.js";
-import { card, counted, element, quantity, ticks } from "../common/kit.js";
+import { card, element, grouped, quantity, ticks } from "../common/kit.js";
 import { chart, legend } from "./chart.js";
-import { caseOf } from "./entries.js";
-import { preciseQuantity, shiftColour, shiftsCard } from "./shifts.js";
-import { APART_WORDS, describeVersion, shortName, versionKey } from "./versions.js";
+import { classOf } from "./entries.js";
+import { shiftsCard } from "./shifts.js";
+import { describeVersion, hasLeftMain, versionKey } from "./versions.js";
 
 /** @typedef {import("./versions.js").Version} Version */
 
@@ -21,12 +21,12 @@ import { APART_WORDS, describeVersion, shortName, versionKey } from "./versions.
  * @typedef {object} SetupChange A change in how a series was measured.
  * @property {"cpu" | "anchor" | "break" | "workload"} kind A break is a change of anchor with no ratio between the two.
  * @property {number} at The place of the first commit after it.
- * @property {string} from
- * @property {string} to
+ * @property {string} words
  *
  * @typedef {import("./entries.js").Identity & SeriesFields} Series
  *
  * @typedef {object} SeriesFields
+ * @property {string} case_label The name that it shares with its rivals.
  * @property {string} metric
  * @property {string} unit
  * @property {"lower" | "higher" | "unknown"} better
@@ -43,28 +43,21 @@ import { APART_WORDS, describeVersion, shortName, versionKey } from "./versions.
  * @property {import("./shifts.js").Shift[]} creeps
  * @property {import("./shifts.js").Shift[]} workload_shifts Those that a change of workload may have caused.
  * @property {string} [remote] The repository's address on the web.
+ * @property {{ headline: string, legend: string, apart: string[] }} shown Words that a terminal has too.
  * @property {string[]} notes
  *
  * @typedef {object} Choice What the reader chose.
  * @property {string} metric
  * @property {number} first The place of the first commit that is shown.
- * @property {(name: string) => boolean} matches Returns whether a benchmark passes the filter.
+ * @property {(series: Series) => boolean} matches Returns whether a series passes the filter.
  * @property {Version} [selected]
  */
 
 const HISTORY_FOOTNOTE =
-  "The shaded area is the 99% interval. An upright line is a shift, and a band is a slow creep: red if it is " +
-  "for the worse, and green if for the better. □ is a commit off the main line, and ◇ is a try run. " +
+  "The shaded area is the 99% interval. An upright line is a shift, and a band is a slow creep or the commits " +
+  "that may have made a shift: red if it is for the worse, and green if for the better. " +
+  "□ is a commit off the main line, and ◇ is a try run. " +
   "Click a chart, or use the arrow keys on it, to select a commit.";
-
-const BASIS_WORDS = {
-  anchor: "from the ratio to an anchor",
-  reference: "corrected by the reference",
-  raw: "as measured",
-};
-
-/** The page names at most this many of the commits that have left the main line. */
-const MAX_APART_NAMES = 5;
 
 const CHANGE_LABELS = {
   cpu: "CPU changed",
@@ -73,15 +66,16 @@ const CHANGE_LABELS = {
   workload: "new workload",
 };
 
-/** @param {SetupChange} change */
-function describeChange({ kind, from, to }) {
-  if (kind === "cpu") return `the CPU changed from ${from} to ${to}`;
-  if (kind === "workload") return "the workload changed: the spec, a helper or a data file";
-  if (from === to)
-    return "the anchor began to run each commit's workload, so the two sides line up only roughly";
-  const words = `the anchor changed from ${shortName({ version: from })} to ${shortName({ version: to })}`;
-  if (kind === "anchor") return words;
-  return words + ", with no ratio between them, so the two sides line up only roughly";
+/**
+ * Formats a point's value. A whole count keeps all its digits, because exact counts may differ only in the last.
+ * @param {number} value
+ * @param {string} unit
+ */
+function preciseQuantity(value, unit) {
+  if (unit === "ns" || unit.endsWith("/s") || !Number.isInteger(value)) return quantity(value, unit);
+  if (unit === "count") return grouped(value);
+  if (unit === "bytes") return grouped(value) + " B";
+  return grouped(value) + " " + unit;
 }
 
 /**
@@ -98,8 +92,7 @@ function describePoint({ target, unit }, points, i) {
   const hasInterval = low !== null && high !== null && low !== high;
   if (hasInterval) words += ` (${quantity(low, unit)} to ${quantity(high, unit)})`;
   if (!points.measured) return [words];
-  if (points.basis[i] === "raw") return [words, BASIS_WORDS.raw];
-  return [words, `${BASIS_WORDS[points.basis[i]]}; measured as ${quantity(points.measured[i], unit)}`];
+  return [words, `basis: ${points.basis[i]}; measured as ${quantity(points.measured[i], unit)}`];
 }
 
 /**
@@ -120,7 +113,7 @@ function historyDots(series, points, versions, xOf) {
     describe: () => [
       ...describeVersion(versions[place]),
       ...describePoint(series, points, i),
-      ...changes.filter(({ at }) => at === place).map(describeChange),
+      ...changes.filter(({ at }) => at === place).map(({ words }) => words),
     ],
   }));
 }
@@ -129,8 +122,9 @@ function historyDots(series, points, versions, xOf) {
  * Returns a name that the versions of one line off the main branch share. The try runs count as one line.
  * @param {Version} version
  */
-function lineOf({ kind, branch, after }) {
-  return kind in APART_WORDS ? `${kind} ${after}` : `${kind} ${branch ?? ""}`;
+function lineOf(version) {
+  const { kind, branch, after } = version;
+  return hasLeftMain(version) ? `${kind} ${after}` : `${kind} ${branch ?? ""}`;
 }
 
 /**
@@ -197,16 +191,17 @@ function setupChanges(rivals, first) {
 function historyMarks(data, rivals, first) {
   /** @param {import("./shifts.js").Shift} shift */
   const isShown = (shift) => shift.at > first && rivals.includes(data.series[shift.series]);
-  const shifts = data.shifts.filter(isShown).map((shift) => ({
-    x: shift.at - 0.5,
-    words: shift.shown.change,
-    colourName: shiftColour(shift),
-  }));
+  const shifts = data.shifts.filter(isShown).map(({ at, since, earliest = at, latest = at, shown }) => {
+    const firstSuspect = Math.min(earliest, since + 1);
+    const x = Math.max(firstSuspect - 0.5, first);
+    const until = latest > firstSuspect ? Math.min(latest + 0.5, data.commits.length - 1) : x;
+    return { x, until, words: shown.change, colourName: classOf(shown) };
+  });
   const creeps = data.creeps.filter(isShown).map((creep) => ({
     x: Math.max(creep.since, first),
     until: creep.at,
     words: "creep " + creep.shown.change,
-    colourName: shiftColour(creep),
+    colourName: classOf(creep.shown),
   }));
   const changes = setupChanges(rivals, first).map(({ at, kind }) => ({
     x: at - 0.5,
@@ -220,11 +215,12 @@ function historyMarks(data, rivals, first) {
 /**
  * @param {HistoryData} data
  * @param {Series[]} rivals The series of one benchmark's targets.
+ * @param {string[]} targets The place of each is its tone.
  * @param {Choice} choice
  * @param {number[]} positions The x of each of `data.others`.
  * @returns {import("./chart.js").Chart}
  */
-function historyChart(data, rivals, { first, selected }, positions) {
+function historyChart(data, rivals, targets, { first, selected }, positions) {
   // With no main commit, the other versions all follow the place -1.
   let start = data.commits.length > 0 ? first : -1;
   let end = positions.reduce((most, x) => Math.max(most, x), data.commits.length - 1);
@@ -234,12 +230,14 @@ function historyChart(data, rivals, { first, selected }, positions) {
     start -= 1;
   }
   return {
-    lines: rivals.flatMap((series, tone) => historyLines(data, series, tone, first, positions)),
+    lines: rivals.flatMap((series) =>
+      historyLines(data, series, targets.indexOf(series.target), first, positions),
+    ),
     unit: rivals[0].unit,
     range: [start, end],
     axis(count) {
       const places = ticks(start, end, count).filter((x) => data.commits[x]);
-      return places.map((x) => [x, shortName(data.commits[x]).slice(0, 12)]);
+      return places.map((x) => [x, data.commits[x].name.slice(0, 12)]);
     },
     marks: historyMarks(data, rivals, first),
     selected: selected && versionKey(selected),
@@ -258,12 +256,10 @@ function valueOfNote({ commits, others }, series, selected) {
   if (!version) return "";
   const [versions, points] = version.kind === "main" ? [commits, series.commits] : [others, series.others];
   const value = points.value[points.at.indexOf(versions.indexOf(version))];
-  if (value === undefined) return "no result at " + shortName(version);
+  if (value === undefined) return "no result at " + version.name;
   const words = preciseQuantity(value, series.unit);
-  if (selected) return `${words} at ${shortName(version)}`;
-  return version === commits.at(-1)
-    ? "now " + words
-    : `${words} at ${shortName(version)}, and no result since`;
+  if (selected) return `${words} at ${version.name}`;
+  return version === commits.at(-1) ? "now " + words : `${words} at ${version.name}, and no result since`;
 }
 
 /**
@@ -272,25 +268,20 @@ function valueOfNote({ commits, others }, series, selected) {
  */
 function describeBases(rivals) {
   const bases = new Set(rivals.flatMap(({ commits, others }) => [...commits.basis, ...others.basis]));
-  const words = Object.entries(BASIS_WORDS)
-    .filter(([basis]) => bases.has(/** @type {keyof typeof BASIS_WORDS} */ (basis)))
-    .map(([, phrase]) => phrase);
-  if (words.length > 1) return words.map((phrase) => "partly " + phrase).join(", ");
   const { unit } = rivals[0];
   const followsSpeed = unit === "ns" || unit.endsWith("/s") || !bases.has("raw");
-  return followsSpeed ? words[0] : "";
+  return followsSpeed || bases.size > 1 ? "basis: " + [...bases].sort().join(", ") : "";
 }
 
 /**
  * Returns a paragraph for each kind of change of setup, about the latest of that kind.
- * @param {HistoryData} data
  * @param {SetupChange[]} changes In order.
  */
-function changeParagraphs({ commits }, changes) {
+function changeParagraphs(changes) {
   return [...Map.groupBy(changes, ({ kind }) => kind).values()].map((alike) => {
     const latest = alike[alike.length - 1];
-    const more = alike.length > 1 ? ` That is the latest of ${alike.length} such changes.` : "";
-    return element("p", "dim", `At ${shortName(commits[latest.at])}, ${describeChange(latest)}.${more}`);
+    const more = alike.length > 1 ? ` (the latest of ${alike.length} such changes)` : "";
+    return element("p", "dim", latest.words + more);
   });
 }
 
@@ -298,44 +289,34 @@ function changeParagraphs({ commits }, changes) {
  * Returns the card with the chart of one benchmark. Each runtime of the setting `lua` has its own, because one may be
  * so much faster than another that a shared scale would hide its shifts.
  * @param {HistoryData} data
- * @param {Series[]} rivals The series of its targets.
+ * @param {Series[]} rivals The series of those of its targets that are shown.
+ * @param {string[]} targets All of them, in any metric, so that each keeps its colour.
  * @param {Choice} choice
  * @param {number[]} positions The x of each of `data.others`.
  */
-function historyChartCard(data, rivals, choice, positions) {
-  const name = caseOf(rivals[0]);
-  const { better } = rivals[0];
+function historyChartCard(data, rivals, targets, choice, positions) {
+  const { case_label: name, better } = rivals[0];
   const facts = [better === "higher" ? "higher is better" : "", describeBases(rivals)];
   if (rivals.length === 1) facts.push(valueOfNote(data, rivals[0], choice.selected));
-  const targets = legend(rivals.map((series) => series.target));
+  const drawn = rivals.map((series) => series.target);
   const heading = [
     element("h2", "grow", name),
-    ...targets,
+    ...legend(targets, drawn),
     element("span", "dim", facts.filter(Boolean).join(" · ")),
   ];
   const canvas = chart(
     name,
-    () => historyChart(data, rivals, choice, positions),
-    (key, gesture) => choose({ commit: key }, gesture),
+    () => historyChart(data, rivals, targets, choice, positions),
+    (key, gesture) => {
+      choose({ commit: key }, gesture);
+      // The card of the commit may have come up over this chart.
+      document.activeElement?.scrollIntoView({ block: "nearest" });
+    },
   );
-  const changes = changeParagraphs(data, setupChanges(rivals, choice.first));
+  const changes = changeParagraphs(setupChanges(rivals, choice.first));
   const made = card("", heading, canvas, ...changes);
   made.dataset.name = name;
   return made;
-}
-
-/**
- * Returns a paragraph for each kind of commit that has left the line of the main branch.
- * @param {HistoryData} data
- */
-function apartParagraphs({ others }) {
-  return Object.entries(APART_WORDS).flatMap(([kind, words]) => {
-    const names = others.filter((version) => version.kind === kind).map(shortName);
-    if (names.length === 0) return [];
-    const listed = (names.length > MAX_APART_NAMES ? "…, " : "") + names.slice(-MAX_APART_NAMES).join(", ");
-    const sentence = `Drawn apart as □, and not searched for shifts: ${counted(names.length, "commit")} ${words}`;
-    return [element("p", "dim apart", `${sentence} (${listed}).`)];
-  });
 }
 
 /**
@@ -345,19 +326,21 @@ function apartParagraphs({ others }) {
  */
 export function historyCards(data, choice) {
   const positions = offMainPositions(data.others, data.commits.length - choice.first);
-  const shown = data.series.filter(
-    (series) => series.metric === choice.metric && choice.matches(caseOf(series)),
-  );
+  const shown = data.series.filter((series) => series.metric === choice.metric && choice.matches(series));
   const charts = element("div", "side-by-side charts");
-  for (const rivals of Map.groupBy(shown, (series) => `${series.unit} ${caseOf(series)}`).values()) {
-    charts.append(historyChartCard(data, rivals, choice, positions));
+  const cases = Map.groupBy(data.series, (series) => series.case_label);
+  for (const rivals of Map.groupBy(shown, (series) => `${series.unit} ${series.case_label}`).values()) {
+    const targets = new Set(cases.get(rivals[0].case_label)?.map((series) => series.target));
+    charts.append(historyChartCard(data, rivals, [...targets], choice, positions));
   }
   if (shown.length === 0)
     charts.append(element("p", "dim", "No benchmark with this metric matches the filter."));
   return [
     shiftsCard(data, choice),
     charts,
-    ...apartParagraphs(data),
-    element("footer", "dim", HISTORY_FOOTNOTE),
+    ...data.shown.apart.map((phrase) =>
+      element("p", "dim apart", `Drawn apart as □, and not searched for shifts: ${phrase}.`),
+    ),
+    element("footer", "dim", `${HISTORY_FOOTNOTE} ${data.shown.legend}`),
   ];
 }

@@ -10,6 +10,9 @@ import { versionCard, versionNamed } from "./versions.js";
 // The choice of a range of commits is shown only for a history that is longer than its shortest option.
 const SHORTEST_RANGE = 30;
 
+/** The pixels below the card of the commit, and as many above it. */
+const COMMIT_CLEARANCE = 16;
+
 /** @type {import("./history.js").HistoryData | import("./entries.js").RunData} */
 const data = embedded();
 const filter = /** @type {HTMLInputElement} */ (byId("filter"));
@@ -17,9 +20,32 @@ const metric = /** @type {HTMLSelectElement} */ (byId("metric"));
 const range = /** @type {HTMLSelectElement} */ (byId("range"));
 const profilePane = new ProfilePane(data.kind === "run" ? data.profiles : []);
 
+/** The `data-control` of the chart that last had the focus. */
+let lastChart = "";
+
+/**
+ * A name that is copied from a page has its spaces collapsed, and may have more around it.
+ * @param {string} name
+ */
+function comparable(name) {
+  return name.trim().replace(/\s+/g, " ").toLowerCase();
+}
+
 /** @param {string} name */
 function matchesFilter(name) {
-  return name.toLowerCase().includes(filter.value.toLowerCase());
+  return comparable(name).includes(comparable(filter.value));
+}
+
+/** @param {{ label: string, case_label: string }} result */
+function passesFilter({ label, case_label }) {
+  return matchesFilter(label) || matchesFilter(case_label);
+}
+
+/** Selects no commit. The focus goes from the commit's card back to a chart. */
+function closeCommit() {
+  choose({ commit: "" });
+  const charts = [...document.querySelectorAll("canvas")];
+  (charts.find((canvas) => canvas.dataset.control === lastChart) ?? charts[0] ?? filter).focus();
 }
 
 /**
@@ -49,8 +75,8 @@ function historyContents(history) {
   const first = range.value ? Math.max(history.commits.length - Number(range.value), 0) : 0;
   const key = chosen("commit");
   const selected = versionNamed(history, key);
-  const cards = historyCards(history, { metric: metric.value, first, matches: matchesFilter, selected });
-  if (selected) return [...cards, notesBlock(), versionCard(history, selected)];
+  const cards = historyCards(history, { metric: metric.value, first, matches: passesFilter, selected });
+  if (selected) return [...cards, notesBlock(), versionCard(history, selected, closeCommit)];
   if (key) cards.unshift(element("p", "notice", `This history has no commit ${key}.`));
   return [...cards, notesBlock()];
 }
@@ -64,18 +90,26 @@ function render() {
   const contents =
     data.kind === "run" ? [...runCards(data, matchesFilter), notesBlock()] : historyContents(data);
   keepingFocus(() => content.replaceChildren(...contents));
+  // What is scrolled into view, or gets the focus, stays above the card of the commit.
+  const cardHeight = document.getElementById("commit")?.offsetHeight;
+  document.documentElement.style.scrollPaddingBottom = cardHeight ? cardHeight + COMMIT_CLEARANCE + "px" : "";
 }
 
 /** @param {Record<string, any>} meta */
-function versionOfRun({ base, head, commit, dirty }) {
-  if (base) return `${base.label} → ${head.label}`;
+function versionOfRun({ commit, dirty }) {
   if (!commit) return "";
   return commit.slice(0, 7) + (dirty ? " with changes" : "");
 }
 
 /** @param {import("./entries.js").RunData} run */
-function fillRunHeader({ meta, benchmarks }) {
-  const facts = [versionOfRun(meta), meta.subject, runtimesOf(benchmarks), meta.cpu ?? meta.host, meta.date];
+function fillRunHeader({ title, meta, benchmarks }) {
+  const facts = [
+    title ?? versionOfRun(meta),
+    meta.subject,
+    runtimesOf(benchmarks),
+    meta.cpu ?? meta.host,
+    meta.date,
+  ];
   byId("about").textContent = facts.filter(Boolean).join(" · ");
 }
 
@@ -107,5 +141,8 @@ chooseByTyping(filter, "filter");
 metric.onchange = () => choose({ metric: metric.value });
 range.onchange = () => choose({ range: range.value });
 byId("save").onclick = () => download([JSON.stringify(data)], "report.json");
+addEventListener("focusin", ({ target }) => {
+  if (target instanceof HTMLCanvasElement) lastChart = target.dataset.control ?? "";
+});
 onChoice(render);
 manageTheme(render);

@@ -2,26 +2,27 @@
 // metrics. A comparison's page starts with its outcome, its changes and their explanations.
 import { card, element, stackingTable, swatch, table, tableRow } from "../common/kit.js";
 import { ink } from "./chart.js";
-import { changesCard, classOfChange, classOfVerdict, explanationCards, outcomeCard } from "./comparison.js";
-import { benchmarkOf, caseOf, labelOf, rivalOf } from "./entries.js";
-import { batchHistogram, parameterChart } from "./run_charts.js";
+import { changesCard, explanationCards, outcomeCard } from "./comparison.js";
+import { benchmarkOf, classOf, rivalOf } from "./entries.js";
+import { batchHistogram, coloursOf, parameterCharts } from "./run_charts.js";
 import { profileLink } from "./run_profiles.js";
 
 /** @typedef {import("./entries.js").Entry} Entry */
 /** @typedef {import("./entries.js").RunData} RunData */
+/** @typedef {import("./run_charts.js").Colours} Colours */
 
 /**
  * Returns the first cell of an entry's row: its colour, its parameters and its rival's name.
  * @param {Entry} entry
- * @param {string[]} rivalNames
+ * @param {Colours} colours
  */
-function entryLabel(entry, rivalNames) {
+function entryLabel(entry, colours) {
   const rival = rivalOf(entry);
   const parts = Object.entries(entry.params).map(([key, value]) => `${key}=${value}`);
   if (rival !== "default") parts.push(rival);
   const words = parts.join(" · ") || benchmarkOf(entry);
   // A failed entry has nothing drawn in its colour.
-  const fill = entry.error ? "none" : ink(rivalNames.indexOf(rival));
+  const fill = entry.error ? "none" : ink(colours.toneOf(entry));
   return element("td", "", swatch(fill), words);
 }
 
@@ -29,10 +30,10 @@ function entryLabel(entry, rivalNames) {
  * Returns the row of an entry's time, or of its error.
  * @param {Entry} entry
  * @param {Entry[]} rivals The entries of its case.
- * @param {string[]} rivalNames
+ * @param {Colours} colours
  */
-function timeRow(entry, rivals, rivalNames) {
-  const label = entryLabel(entry, rivalNames);
+function timeRow(entry, rivals, colours) {
+  const label = entryLabel(entry, colours);
   if (entry.lua_from === "target") label.append(" ", element("span", "pill", entry.lua ?? ""));
   if (entry.gc) label.append(" ", element("span", "pill", entry.gc + " gc"));
   if (entry.profile !== undefined) label.append(" ", profileLink("profile", entry.profile));
@@ -44,18 +45,18 @@ function timeRow(entry, rivals, rivalNames) {
   return tableRow(
     label,
     entry.summary.runtime ? entry.shown[0] : "-",
-    element("span", classOfVerdict(entry.verdict), ratio),
-    element("td", "spread", batchHistogram(entry, rivals, rivalNames.indexOf(rivalOf(entry)))),
+    element("span", classOf(entry), ratio),
+    element("td", "spread", batchHistogram(entry, rivals, colours.toneOf(entry))),
   );
 }
 
 /**
  * @param {Entry[]} entries
- * @param {string[]} rivalNames
+ * @param {Colours} colours
  */
-function timeTable(entries, rivalNames) {
-  const cases = Map.groupBy(entries, caseOf);
-  const rows = entries.map((entry) => timeRow(entry, cases.get(caseOf(entry)) ?? [], rivalNames));
+function timeTable(entries, colours) {
+  const cases = Map.groupBy(entries, (entry) => entry.case_label);
+  const rows = entries.map((entry) => timeRow(entry, cases.get(entry.case_label) ?? [], colours));
   const ratioTitle = entries.some((entry) => entry.ratio) ? "ratio" : "";
   const hasBatches = entries.some((entry) => entry.samples.length > 0);
   const histogramTitle = hasBatches ? "batches; above them, the mean and its interval" : "";
@@ -72,7 +73,7 @@ function metricCell({ shown, changes = {} }, metric, metrics) {
   const cell = element("td", "", shown[metrics.indexOf(metric)]);
   if (Object.hasOwn(changes, metric)) {
     const { change, interval, verdict } = changes[metric];
-    const words = element("div", classOfChange(changes[metric]), `${change} ${verdict}`);
+    const words = element("div", classOf(changes[metric]), `${change} ${verdict}`);
     words.title = "interval: " + interval;
     cell.append(words);
   }
@@ -82,17 +83,17 @@ function metricCell({ shown, changes = {} }, metric, metrics) {
 /**
  * Returns the table of a group of metrics, or nothing if the entries have none of them.
  * @param {Entry[]} entries
- * @param {string[]} rivalNames
+ * @param {Colours} colours
  * @param {string[]} group
  * @param {string[]} metrics
  */
-function metricTable(entries, rivalNames, group, metrics) {
+function metricTable(entries, colours, group, metrics) {
   const columns = group.filter((name) => entries.some((entry) => Object.hasOwn(entry.summary, name)));
   if (columns.length === 0) return [];
   const measured = entries.filter((entry) => !entry.error);
   const rows = measured.map((entry) => {
     const cells = columns.map((name) => metricCell(entry, name, metrics));
-    return tableRow(entryLabel(entry, rivalNames), ...cells);
+    return tableRow(entryLabel(entry, colours), ...cells);
   });
   return [table(["", ...columns], rows)];
 }
@@ -100,16 +101,16 @@ function metricTable(entries, rivalNames, group, metrics) {
 /**
  * @param {RunData} data
  * @param {string} benchmark
- * @param {Entry[]} entries
+ * @param {Entry[]} entries Those that pass the filter.
+ * @param {Colours} colours
  */
-function benchmarkCard({ metrics, metric_groups, complexity }, benchmark, entries) {
-  const rivalNames = [...new Set(entries.map(rivalOf))];
+function benchmarkCard({ metrics, metric_groups, complexity }, benchmark, entries, colours) {
   return card(
     "benchmark",
     [element("h2", "", benchmark)],
-    timeTable(entries, rivalNames),
-    ...Object.keys(entries[0].params).flatMap((key) => parameterChart(entries, key, complexity)),
-    ...metric_groups.flatMap((group) => metricTable(entries, rivalNames, group, metrics)),
+    timeTable(entries, colours),
+    ...Object.keys(entries[0].params).flatMap((key) => parameterCharts(entries, key, complexity, colours)),
+    ...metric_groups.flatMap((group) => metricTable(entries, colours, group, metrics)),
   );
 }
 
@@ -121,13 +122,14 @@ export function runCards(data, matches) {
   /** @type {HTMLElement[]} */
   const cards = [];
   if (data.outcome) cards.push(outcomeCard(data.outcome));
-  const changes = data.changes?.filter(({ name }) => matches(name)) ?? [];
-  if (changes.length > 0) cards.push(changesCard(changes));
+  if (data.changes?.length || data.unchanged?.length) cards.push(changesCard(data, matches));
   cards.push(...explanationCards(data, matches));
 
-  const shown = data.benchmarks.filter((entry) => matches(labelOf(entry)));
-  for (const [name, entries] of Map.groupBy(shown, benchmarkOf))
-    cards.push(benchmarkCard(data, name, entries));
+  const benchmarks = Map.groupBy(data.benchmarks, benchmarkOf);
+  const shown = data.benchmarks.filter((entry) => matches(entry.label) || matches(entry.case_label));
+  for (const [name, entries] of Map.groupBy(shown, benchmarkOf)) {
+    cards.push(benchmarkCard(data, name, entries, coloursOf(benchmarks.get(name) ?? [])));
+  }
   if (shown.length === 0 && data.benchmarks.length > 0) {
     cards.push(element("p", "dim", "No measured case matches the filter."));
   }

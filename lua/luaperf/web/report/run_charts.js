@@ -2,9 +2,42 @@
 // benchmark's time against a numeric parameter, with the fit of its growth if it has one.
 import { colour, element, grouped, labels, quantity, ticks, tooltip, write } from "../common/kit.js";
 import { chart, ink, lazyCanvas, legend } from "./chart.js";
-import { caseOf, rivalOf } from "./entries.js";
+import { classOf, rivalOf } from "./entries.js";
 
 /** @typedef {import("./entries.js").Entry} Entry */
+
+/**
+ * @typedef {object} Colours The colours of one benchmark, which all its tables and charts share.
+ * @property {string[]} keys The parameters whose values have colours.
+ * @property {string[]} names What each colour stands for.
+ * @property {(entry: Entry) => string} nameOf
+ * @property {(entry: Entry) => number} toneOf
+ */
+
+/**
+ * Returns words such as "n=10, order=sorted".
+ * @param {Entry} entry
+ * @param {string[]} keys
+ */
+function describeParams({ params }, keys) {
+  return keys.map((key) => `${key}=${params[key]}`).join(", ");
+}
+
+/**
+ * Gives each rival of a benchmark a colour. If there are no rivals, the parameters that are not numbers get them.
+ * @param {Entry[]} entries All of the benchmark's, so that no filter and no failure changes a colour.
+ * @returns {Colours}
+ */
+export function coloursOf(entries) {
+  const hasRivals = new Set(entries.map(rivalOf)).size > 1;
+  /** @param {string} key */
+  const hasNoAxis = (key) => entries.every(({ params }) => typeof params[key] !== "number");
+  const keys = hasRivals ? [] : Object.keys(entries[0].params).filter(hasNoAxis);
+  /** @param {Entry} entry */
+  const nameOf = (entry) => describeParams(entry, keys) || rivalOf(entry);
+  const names = [...new Set(entries.map(nameOf))];
+  return { keys, names, nameOf, toneOf: (entry) => names.indexOf(nameOf(entry)) };
+}
 
 // Sizes in pixels. The bars stand on the baseline, and the axis' labels are below it.
 const HISTOGRAM = { height: 44, baseline: 30, binWidth: 3, tallestBar: 20, tickSpacing: 90 };
@@ -85,7 +118,7 @@ function quantileLines(samples) {
 export function batchHistogram(entry, rivals, tone) {
   if (entry.samples.length === 0) return "";
   const end = histogramEnd(rivals);
-  const canvas = lazyCanvas(HISTOGRAM.height, `Times of ${caseOf(entry)}`, (pen, width) =>
+  const canvas = lazyCanvas(HISTOGRAM.height, `Times of ${entry.case_label}`, (pen, width) =>
     drawHistogram(pen, width, entry, end, tone),
   );
   tooltip(canvas, () => ["Time per call, by batch", ...quantileLines(entry.samples)]);
@@ -100,7 +133,7 @@ export function batchHistogram(entry, rivals, tone) {
  * @property {string} [side]
  * @property {string} param
  * @property {string} words The fit and the exponent, or why they are unsure.
- * @property {string} [verdict] "slower" if head's growth is worse than base's.
+ * @property {string} [style] It is red if head's growth is worse than base's.
  * @property {{ size: number, fitted?: number }[]} points
  */
 
@@ -152,33 +185,29 @@ function fittedCurve({ points }) {
  * @param {Complexity} complexity
  * @param {string} lineName
  */
-function complexityParagraph({ words, verdict }, lineName) {
+function complexityParagraph({ words, style }, lineName) {
   const prefix = lineName === "default" ? "" : lineName + ": ";
-  if (verdict === "slower") return element("p", "growth bad", `${prefix}${words}; the growth got worse`);
-  return element("p", "growth", prefix + words);
+  return element("p", style ? "growth " + classOf({ style }) : "growth", prefix + words);
 }
 
 /**
  * Returns the heading and the chart of time against a parameter, or nothing if that has fewer than two numbers.
- * @param {Entry[]} entries
+ * @param {Entry[]} timed
  * @param {string} key
+ * @param {string} fixed The values of the parameters that they all share, in words.
  * @param {Complexity[]} complexities
+ * @param {Colours} colours
  */
-export function parameterChart(entries, key, complexities) {
-  const timed = entries.filter((entry) => typeof entry.params[key] === "number" && entry.summary.runtime);
+function parameterChart(timed, key, fixed, complexities, colours) {
   const distinct = new Set(timed.map((entry) => Number(entry.params[key])));
   const values = [...distinct].sort((a, b) => a - b);
   if (values.length < 2) return [];
 
-  // There is a line for each rival, and for each combination of the other parameters.
-  const otherKeys = Object.keys(timed[0].params).filter((other) => other !== key);
-  const groups = Map.groupBy(timed, (entry) => {
-    const otherParams = otherKeys.map((other) => `${other}=${entry.params[other]}`);
-    return [rivalOf(entry), ...otherParams].join(", ");
-  });
+  const groups = Map.groupBy(timed, colours.nameOf);
   /** @type {HTMLElement[]} */
   const paragraphs = [];
-  const lines = [...groups].map(([name, group], tone) => {
+  const lines = [...groups].map(([name, group]) => {
+    const tone = colours.toneOf(group[0]);
     const complexity = complexityOf(group[0], key, complexities);
     if (complexity) paragraphs.push(complexityParagraph(complexity, name));
     return { tone, dots: parameterDots(group, key, name), curve: complexity && fittedCurve(complexity) };
@@ -188,7 +217,8 @@ export function parameterChart(entries, key, complexities) {
   const largest = values[values.length - 1];
   const allPositive = smallest > 0 && timed.every((entry) => entry.summary.runtime.value > 0);
   const logarithmic = allPositive && largest / smallest >= LOGARITHMIC_SPAN;
-  const title = `Time against ${key}${logarithmic ? ", on logarithmic axes" : ""}`;
+  const titleParts = [`Time against ${key}`, fixed && `with ${fixed}`, logarithmic && "on logarithmic axes"];
+  const title = titleParts.filter(Boolean).join(", ");
 
   /**
    * @param {number} count The most labels that fit.
@@ -199,8 +229,25 @@ export function parameterChart(entries, key, complexities) {
     return values.filter((_, i) => i % step === 0).map((value) => [value, grouped(value)]);
   }
   return [
-    element("div", "bar", element("h3", "dim grow", title), ...legend([...groups.keys()])),
+    element("div", "bar", element("h3", "dim grow", title), ...legend(colours.names, [...groups.keys()])),
     chart(title, () => ({ lines, unit: "ns", logarithmic, range: [smallest, largest], axis })),
     ...paragraphs,
   ];
+}
+
+/**
+ * Returns the charts of time against a parameter. Each combination of the other parameters that have no colours
+ * gets its own chart, so that no two lines of one have the same colour.
+ * @param {Entry[]} entries
+ * @param {string} key
+ * @param {Complexity[]} complexities
+ * @param {Colours} colours
+ */
+export function parameterCharts(entries, key, complexities, colours) {
+  const timed = entries.filter((entry) => typeof entry.params[key] === "number" && entry.summary.runtime);
+  const others = Object.keys(entries[0].params).filter(
+    (other) => other !== key && !colours.keys.includes(other),
+  );
+  const groups = Map.groupBy(timed, (entry) => describeParams(entry, others));
+  return [...groups].flatMap(([fixed, group]) => parameterChart(group, key, fixed, complexities, colours));
 }

@@ -1,11 +1,13 @@
 --- The data of a run's page. docs/formats.md describes it.
 local changes = require "luaperf.report.changes"
+local complexities = require "luaperf.results.complexity"
 local complexity_report = require "luaperf.report.complexity"
 local difference = require "luaperf.profile.difference"
 local explanations = require "luaperf.report.explanations"
 local figures = require "luaperf.report.figures"
 local format_version = require "luaperf.util.format_version"
 local gate_report = require "luaperf.report.gate"
+local highlights = require "luaperf.report.highlights"
 local json = require "luaperf.util.json"
 local metrics = require "luaperf.results.metrics"
 local profile_page = require "luaperf.web.profile"
@@ -45,6 +47,8 @@ end
 ---@return table
 local function benchmark_data(entry, metric_names, comparison)
   local data = tables.merge(summary.identity(entry), {
+    label = summary.label(entry),
+    case_label = summary.case_label(entry),
     side = entry.side,
     params = json.object(entry.params or {}),
     summary = json.object(entry.summary or {}),
@@ -60,6 +64,7 @@ local function benchmark_data(entry, metric_names, comparison)
     local ratio, interval = figures.ratio(comparison)
     data.ratio = ratio .. " " .. interval
     data.verdict = comparison.verdict
+    data.style = figures.VERDICT_STYLES[comparison.verdict]
   end
   return data
 end
@@ -115,26 +120,6 @@ local function changes_by_entry(run, find_comparison)
   return by_entry
 end
 
---- Returns a comparison's rows of times, each followed by the rows of the case's other metrics. Those that only
---- repeat the time are left to the benchmark's own card.
----@param run luaperf.Run
----@return luaperf.Change[]
-local function change_rows(run)
-  local times, others = changes.rows(run)
-  local _, others_by_name = tables.group(others, function(row)
-    return not metrics.follows_machine(row.metric) and row.name or nil
-  end)
-  local rows = {}
-  for _, row in ipairs(times) do
-    -- A case that has no time and did not fail, such as a size from another tool, has nothing to say here.
-    if row.verdict ~= "" then
-      table.insert(rows, row)
-    end
-    tables.append(rows, others_by_name[row.name] or {})
-  end
-  return rows
-end
-
 --- Returns the views of a run's profiles. A case whose two sides both have one gets their difference.
 ---@param run luaperf.Run
 ---@return table[] views
@@ -188,6 +173,7 @@ local function explanations_data(run, places)
       places = explanations.describe_places(explanation),
       holders = require("luaperf.report.holders").of_explanation(explanation),
       words = words,
+      label = summary.label(explanation),
       shortage = explanations.describe_shortage(explanation),
       profile = profile,
     })
@@ -198,11 +184,29 @@ end
 ---@param run luaperf.Run
 ---@return table[]
 local function complexity_data(run)
+  local find_base = complexities.base_finder(run.complexity or {})
   local list = {}
   for i, complexity in ipairs(run.complexity or {}) do
-    list[i] = tables.merge(complexity, { words = complexity_report.describe(complexity) })
+    list[i] = tables.merge(complexity, {
+      words = complexity_report.describe_change(complexity, find_base),
+      style = figures.VERDICT_STYLES[complexity.verdict],
+    })
   end
   return list
+end
+
+--- Returns what the terminal's table has of a comparison. A row's `counts` are the changes that are beside its time.
+---@param run luaperf.Run
+---@return table
+local function comparison_data(run)
+  local chosen = highlights.of(run)
+  local columns = changes.vm_columns(chosen.rows)
+  local rows = {}
+  for i, row in ipairs(chosen.rows) do
+    rows[i] = tables.merge(row, { counts = changes.vm_cells(row, columns) })
+    rows[i].vm_changes = nil
+  end
+  return { title = changes.title(run), changes = rows, count_columns = columns, unchanged = chosen.unchanged }
 end
 
 ---@param run luaperf.Run
@@ -234,7 +238,7 @@ function M.of_run(run)
       profile = profile_places[entry],
     })
   end
-  return {
+  return tables.merge(run.meta.base and comparison_data(run) or {}, {
     format = format_version.CURRENT,
     kind = "run",
     meta = json.object(run.meta),
@@ -246,13 +250,12 @@ function M.of_run(run)
     removed = run.removed,
     gate = run.gate,
     outcome = gate_report.describe(run),
-    changes = run.meta.base and change_rows(run),
     explanations = run.explanations and explanations_data(run, profile_places),
     complexity = complexity_data(run),
     profiles = profiles,
     legend = table.concat(tables.join({ remarks.legend(run) }, changes.drift(run)), " "),
     notes = notes_of(run),
-  }
+  })
 end
 
 return M

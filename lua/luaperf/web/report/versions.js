@@ -6,6 +6,7 @@ import { button, element } from "../common/kit.js";
  * @typedef {object} Version
  * @property {"main" | "branch" | "try" | "abandoned" | "merged"} kind
  * @property {string} version A commit's hash, or a label.
+ * @property {string} name What a terminal calls it.
  * @property {string} [commit]
  * @property {string} [branch]
  * @property {string} [subject]
@@ -17,7 +18,7 @@ import { button, element } from "../common/kit.js";
 const COMMIT_HASH = /^[0-9a-f]{7,64}$/;
 
 /** The words for each kind of commit that has left the line of the main branch. */
-export const APART_WORDS = {
+const APART_WORDS = {
   abandoned: "abandoned by the main branch",
   merged: "on a side line that was merged",
 };
@@ -25,16 +26,8 @@ export const APART_WORDS = {
 /** How long a button says that it has copied, in milliseconds. */
 const COPIED_MS = 1500;
 
-/**
- * Returns a version's name, with a commit's hash cut to seven digits.
- * @param {{ version: string }} version
- */
-export function shortName({ version }) {
-  return version.replace(/^([0-9a-f]{7})[0-9a-f]{33,}/, "$1");
-}
-
 /** @param {Version} version */
-function hasLeftMain({ kind }) {
+export function hasLeftMain({ kind }) {
   return kind in APART_WORDS;
 }
 
@@ -82,7 +75,7 @@ function commitTime(seconds) {
  * @param {Version} version
  */
 export function describeVersion(version) {
-  const lines = [shortName(version) + placeOfVersion(version)];
+  const lines = [version.name + placeOfVersion(version)];
   if (version.subject) lines.push(version.subject);
   if (version.committed) lines.push(commitTime(version.committed));
   return lines;
@@ -119,7 +112,7 @@ function copyButton(text) {
  */
 export function versionLabel(version, remote) {
   const hash = version.commit ?? version.version;
-  const name = element("code", "hash", shortName(version));
+  const name = element("code", "hash", version.name);
   const label = element("span", "version", name, " ", copyButton(hash));
   if (remote && COMMIT_HASH.test(hash)) {
     const link = element("a", "", name);
@@ -132,7 +125,7 @@ export function versionLabel(version, remote) {
 }
 
 /**
- * Returns a button that selects a version, or that is disabled if there is none.
+ * Returns a button that selects a version, or that does nothing if there is none. Even then it can keep the focus.
  * @param {string} sign
  * @param {string} purpose
  * @param {Version | undefined} version
@@ -141,7 +134,7 @@ function stepButton(sign, purpose, version) {
   const made = element("button", "", sign);
   made.ariaLabel = purpose;
   made.dataset.control = purpose;
-  made.disabled = !version;
+  made.ariaDisabled = String(!version);
   if (version) made.onclick = () => choose({ commit: versionKey(version) }, "stepping");
   return made;
 }
@@ -150,12 +143,16 @@ function stepButton(sign, purpose, version) {
  * Returns the card of the selected version, which stays at the bottom of the window.
  * @param {import("./history.js").HistoryData} data
  * @param {Version} version
+ * @param {() => void} onClose
  */
-export function versionCard(data, version) {
+export function versionCard(data, version, onClose) {
   const list = version.kind === "main" ? data.commits : data.others;
   const place = list.indexOf(version);
-  const close = button("×", () => choose({ commit: "" }));
+  const close = button("×", onClose);
   close.ariaLabel = "Select no commit";
+  close.dataset.control = "close";
+  const subject = element("span", "grow subject", version.subject ?? "");
+  subject.title = version.subject ?? "";
   const time = version.committed ? commitTime(version.committed) : "";
   const buttons = [
     stepButton("←", "Earlier commit", list[place - 1]),
@@ -165,8 +162,8 @@ export function versionCard(data, version) {
     "section",
     "card bar",
     versionLabel(version, data.remote),
-    element("span", "grow", version.subject ?? ""),
-    element("span", "dim", time + placeOfVersion(version)),
+    subject,
+    element("span", "dim when", time + placeOfVersion(version)),
     element("span", "bar", ...buttons, close),
   );
   made.id = "commit";
