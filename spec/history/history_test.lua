@@ -160,18 +160,15 @@ function T.a_larger_workload_is_named_and_is_no_regression()
       { {}, { 7 }, true },
       basis
     )
-    lu.assertEquals(
-      data.series[1].changes,
+    lu.assertEquals(data.series[1].changes, {
       {
-        {
-          kind = "workload",
-          at = 6,
-          from = "aa",
-          to = "bb",
-          words = "the workload changed at " .. data.commits[7].name,
-        },
-      }
-    )
+        kind = "workload",
+        at = 6,
+        from = "aa",
+        to = "bb",
+        words = "the workload changed at " .. data.commits[7].name,
+      },
+    })
     local values = data.series[1].commits.value
     support.assert_between(values[12] / values[1], 2, 8)
     local printed = support.output(support.command .. " report --format markdown --store store")

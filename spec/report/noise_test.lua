@@ -43,7 +43,7 @@ end
 
 function T.one_row_gets_one_warning()
   lu.assertEquals(said_of(entry("a", {}, VARYING, preempted(0.55), charged(0.2))), {
-    "warning: a: other threads or processes had the CPU for up to 20% of the time, and that time is included; "
+    "warning: a: other threads or processes had the CPU (up to 20%), and that time is included; "
       .. "stop them unless they work for this code",
   })
   lu.assertEquals(said_of(entry("a", {}, VARYING)), { "warning: a: " .. warnings.text(VARYING) })
@@ -52,7 +52,7 @@ end
 function T.cases_share_one_warning_with_the_cause_and_its_largest_share()
   local pooled = entry("b", {}, preempted(0.15), preempted(0.75))
   lu.assertEquals(said_of(entry("a", {}, preempted(0.35)), pooled, entry("c", {}, VARYING), entry("d", {})), {
-    "warning: a, b, c: other work had the CPU (up to 80%); that time is left out, but stop it if you can",
+    "warning: a, b, c: other work had the CPU (up to 75%); that time is left out, but stop it if you can",
   })
 end
 
@@ -65,7 +65,7 @@ end
 function T.other_work_is_mentioned_if_the_time_varies_or_the_sides_ran_apart()
   local busy = preempted(0.5)
   local base = entry("a", { side = "base" }, busy)
-  local words = warnings.text(busy)
+  local words = warnings.text(warnings.new("any_preempted", { share = 0.5 }))
   lu.assertEquals(
     said_of(base, entry("a", { side = "head" }, busy, VARYING)),
     { "warning: a (head): " .. words }

@@ -13,26 +13,21 @@ M.CODES = tables.set({ "varying_time", "preempted", "preemption_charged" })
 ---@field warning luaperf.Warning
 ---@field entries luaperf.Entry[]
 
----@param warning luaperf.Warning
----@return number
-local function share_of(warning)
-  return tonumber(warning.values.share) or 0
-end
-
---- Returns the warning with some code that has the largest share, among those of some entries.
+--- Returns the largest share in the warnings that some entries have with a code, or nil if they have none.
+--- A warning that has no share counts as 0.
 ---@param entries luaperf.Entry[]
 ---@param code string
----@return luaperf.Warning?
-local function worst(entries, code)
-  local found
+---@return number?
+local function largest_share(entries, code)
+  local largest
   for _, entry in ipairs(entries) do
     for _, warning in ipairs(warnings.of(entry)) do
-      if warning.code == code and (not found or share_of(warning) > share_of(found)) then
-        found = warning
+      if warning.code == code then
+        largest = math.max(largest or 0, tonumber(warning.values.share) or 0)
       end
     end
   end
-  return found
+  return largest
 end
 
 --- Returns a string that an entry shares with those that it is compared with, if they took turns.
@@ -49,10 +44,10 @@ end
 ---@param teams table<string, luaperf.Entry[]>
 ---@return boolean
 local function is_disturbed(entry, teams)
-  if worst({ entry }, "varying_time") then
+  if largest_share({ entry }, "varying_time") then
     return true
   end
-  return worst({ entry }, "preempted") ~= nil and #teams[team_of(entry)] == 1
+  return largest_share({ entry }, "preempted") ~= nil and #teams[team_of(entry)] == 1
 end
 
 --- Returns one warning for the entries that noise disturbed, which names its cause if that is known. The entries whose
@@ -64,7 +59,7 @@ function M.of(measured)
   local disturbed = {}
   local charged = {}
   for _, entry in ipairs(measured) do
-    if worst({ entry }, "preemption_charged") then
+    if largest_share({ entry }, "preemption_charged") then
       table.insert(charged, entry)
     elseif is_disturbed(entry, teams) then
       table.insert(disturbed, entry)
@@ -72,11 +67,13 @@ function M.of(measured)
   end
   local noises = {}
   if #disturbed > 0 then
-    local warning = worst(disturbed, "preempted") or worst(disturbed, "varying_time")
+    local share = largest_share(disturbed, "preempted")
+    local warning = share and warnings.new("any_preempted", { share = share }) or warnings.new("varying_time")
     table.insert(noises, { warning = warning, entries = disturbed })
   end
   if #charged > 0 then
-    table.insert(noises, { warning = worst(charged, "preemption_charged"), entries = charged })
+    local warning = warnings.new("any_charged", { share = largest_share(charged, "preemption_charged") })
+    table.insert(noises, { warning = warning, entries = charged })
   end
   return noises
 end

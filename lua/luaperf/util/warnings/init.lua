@@ -35,9 +35,9 @@ function FORMS.bytes(count)
   return number.quantity(count, "bytes")
 end
 
---- The share is rounded up to a tenth, so that cases which met the same load get the same words.
+--- The share is rounded down to a tenth, so that cases which met the same load get the same words.
 function FORMS.tenths(share)
-  return number.percent(math.ceil(share * 10) / 10)
+  return number.percent(math.floor(share * 10) / 10)
 end
 
 function FORMS.commit(hash)

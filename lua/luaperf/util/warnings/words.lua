@@ -47,10 +47,18 @@ M.collector_changed =
 
 M.varying_time = "the time varies widely; raise --time, or stop other work on this machine"
 
-M.preempted = "other work had the CPU (up to {share:tenths}); that time is left out, but stop it if you can"
+M.preempted = "other work had the CPU for over {share:tenths} of the time; that time is left out, "
+  .. "but the work also slows this code by emptying the CPU's caches, so stop it if you can"
 
-M.preemption_charged = "other threads or processes had the CPU for up to {share:percent} of the time, and that time "
-  .. "is included; stop them unless they work for this code"
+M.preemption_charged = "other threads or processes had the CPU for {share:percent} of the time; that time is "
+  .. "included, because they may work for this code; if they do not, stop them and measure again"
+
+--- In a report, these two stand for the two above, and for all entries at once. They have the largest share.
+M.any_preempted =
+  "other work had the CPU (up to {share:percent}); that time is left out, but stop it if you can"
+
+M.any_charged = "other threads or processes had the CPU (up to {share:percent}), and that time is included; "
+  .. "stop them unless they work for this code"
 
 function M.left_running(values)
   local words = "the command left processes running, which were killed, so the time leaves out their work; "
