@@ -89,6 +89,7 @@ test("native functions have a colour of their own, and show the line that led to
   const native = await colourAt(page, 0.3, 6);
   assert.ok(inC.green > inC.red && native.red > native.green && native.blue > native.green);
   await shows(page, ".source h2", "search");
+  await shows(page, ".source p", "its lines have no totals");
   assert.match(await page.innerText(".hottest-lines"), /26.3 ms in hack_digit, .* in \d+ more/);
   const legendEntry = (shown) => shown.locator("span.dim", { hasText: /^native$/ }).count();
   assert.equal(await legendEntry(page), 1);

@@ -86,13 +86,16 @@ test("a leak in a C function opens on the line that calls it, and lists the term
   assert.equal(await page.innerText(".source h2"), "innocent");
 });
 
-test("a C function that calls back shows its callers", async (t) => {
+test("a C function that calls back shows its callers, and their lines what the call cost", async (t) => {
   const page = await visit(t, browser, fileUrl("leak.html"));
   await page.click(".function-table button:text-is('pcall')");
-  await shows(page, ".callers", /^Called by guarded for [\d.]+ MB \(\d\d%\)\.$/);
+  const [, cost] = luaperf("report", "leak.json", "--callers", "pcall").match(/([\d.]+ MB) +\S+% +guarded/);
+  await shows(page, ".callers", `Called by guarded for ${cost} (`);
   await page.click(".callers button");
   assert.equal(await page.innerText(".source h2"), "guarded");
   assert.equal(await focused(page).getAttribute("aria-label"), "Source of guarded");
+  const cells = await page.locator(".source tr:has-text('pcall(walk') td").allTextContents();
+  assert.equal(cells[2], cost);
 });
 
 test("Enter in the search goes from match to match", async (t) => {

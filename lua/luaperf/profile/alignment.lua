@@ -3,7 +3,12 @@
 ---
 --- A line that occurs once in each version is taken to be the same line, wherever it has moved. Equal
 --- neighbours of such lines follow them. Indentation is ignored.
+local tables = require "luaperf.util.tables"
+
 local M = {}
+
+--- An item that is left over is compared with at most this many others.
+local MAX_CANDIDATES = 300
 
 --- Returns the lines of a text without their indentation, numbered as Lua numbers them.
 ---@param text string
@@ -98,6 +103,36 @@ function M.similarity(a, b)
     end
   end
   return 2 * shared / math.max(a.size + b.size, 1)
+end
+
+--- Pairs the items of two lists, those with the highest scores first. A pair without a score is not made.
+---@generic T
+---@param base T[]
+---@param head T[]
+---@param score_of fun(base_item: T, head_item: T): number?
+---@return table<T, T> partners The item of head that goes with each of base.
+function M.best_pairs(base, head, score_of)
+  local candidates = {}
+  for i = 1, math.min(#base, MAX_CANDIDATES) do
+    for j = 1, math.min(#head, MAX_CANDIDATES) do
+      local score = score_of(base[i], head[j])
+      if score then
+        table.insert(candidates, { base = base[i], head = head[j], score = score })
+      end
+    end
+  end
+  local best_first = tables.ranked(candidates, function(candidate)
+    return candidate.score
+  end)
+  local partners = {}
+  local is_taken = {}
+  for _, candidate in ipairs(best_first) do
+    if not partners[candidate.base] and not is_taken[candidate.head] then
+      partners[candidate.base] = candidate.head
+      is_taken[candidate.head] = true
+    end
+  end
+  return partners
 end
 
 return M

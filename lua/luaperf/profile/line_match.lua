@@ -9,9 +9,6 @@ local M = {}
 --- Two lines of a function that are this alike are one line, edited.
 local EDITED_SIMILARITY = 0.5
 
---- A line that is left over is compared with at most this many others.
-local MAX_CANDIDATES = 100
-
 --- A line that has a cost on at least one side.
 ---@class luaperf.LineMatch
 ---@field match luaperf.FunctionMatch That of its function.
@@ -59,28 +56,18 @@ end
 ---@param source luaperf.AlignedSource
 ---@return table<integer, integer>
 local function edited_lines(base_rows, head_rows, source)
-  local candidates = {}
-  local head_prints = {}
-  for i = 1, math.min(#base_rows, MAX_CANDIDATES) do
-    local base_print = alignment.fingerprint(source.base[base_rows[i].line] or "")
-    for j = 1, math.min(#head_rows, MAX_CANDIDATES) do
-      head_prints[j] = head_prints[j] or alignment.fingerprint(source.head[head_rows[j].line] or "")
-      local similarity = alignment.similarity(base_print, head_prints[j])
-      if similarity >= EDITED_SIMILARITY then
-        table.insert(candidates, { base = base_rows[i].line, head = head_rows[j].line, score = similarity })
-      end
-    end
+  local fingerprints = {}
+  local function fingerprint_of(row, lines)
+    fingerprints[row] = fingerprints[row] or alignment.fingerprint(lines[row.line] or "")
+    return fingerprints[row]
   end
-  local best_first = tables.ranked(candidates, function(candidate)
-    return candidate.score
+  local partners = alignment.best_pairs(base_rows, head_rows, function(a, b)
+    local similarity = alignment.similarity(fingerprint_of(a, source.base), fingerprint_of(b, source.head))
+    return similarity >= EDITED_SIMILARITY and similarity or nil
   end)
   local to_head = {}
-  local is_taken = {}
-  for _, candidate in ipairs(best_first) do
-    if not to_head[candidate.base] and not is_taken[candidate.head] then
-      to_head[candidate.base] = candidate.head
-      is_taken[candidate.head] = true
-    end
+  for base_row, head_row in pairs(partners) do
+    to_head[base_row.line] = head_row.line
   end
   return to_head
 end

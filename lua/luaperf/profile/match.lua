@@ -19,9 +19,6 @@ local EDITED_SIMILARITY = 0.4
 --- Code with fewer pairs of words than this resembles too much other code to be known by its text.
 local MIN_FINGERPRINT = 4
 
---- The text of a file or a function that is left over is compared with at most this many others.
-local MAX_CANDIDATES = 300
-
 --- `base` and `head` are places in the profiles' `functions`, from 0. A function that is "same" lacks one of
 --- them if only one profile has it, and the other version is not known to lack it.
 ---@class luaperf.FunctionMatch
@@ -143,22 +140,8 @@ end
 ---@param head table[]
 ---@param score_of fun(base_item: table, head_item: table): number?
 local function match_by_score(base, head, score_of)
-  local candidates = {}
-  for i = 1, math.min(#base, MAX_CANDIDATES) do
-    for j = 1, math.min(#head, MAX_CANDIDATES) do
-      local score = score_of(base[i], head[j])
-      if score then
-        table.insert(candidates, { base = base[i], head = head[j], score = score })
-      end
-    end
-  end
-  local best_first = tables.ranked(candidates, function(candidate)
-    return candidate.score
-  end)
-  for _, candidate in ipairs(best_first) do
-    if not candidate.base.counterpart and not candidate.head.counterpart then
-      join(candidate.base, candidate.head)
-    end
+  for base_item, head_item in pairs(alignment.best_pairs(base, head, score_of)) do
+    join(base_item, head_item)
   end
 end
 

@@ -6,6 +6,7 @@ local export = require "luaperf.profile.export"
 local grid = require "luaperf.util.grid"
 local jit_report = require "luaperf.report.jit"
 local holders = require "luaperf.report.holders"
+local match = require "luaperf.profile.match"
 local number = require "luaperf.util.number"
 local profiles = require "luaperf.profile"
 local queries = require "luaperf.report.profile_queries"
@@ -21,6 +22,9 @@ local DEFAULT_TOP = 15
 --- The tables have this many lines, and this many of LuaJIT's places, for each function that they are asked to show.
 local LINES_PER_FUNCTION = 2 / 3
 local PLACES_PER_FUNCTION = 1 / 3
+
+--- How many of the hottest lines are shown by default, also on a page.
+M.DEFAULT_LINES = math.ceil(DEFAULT_TOP * LINES_PER_FUNCTION)
 
 local MAX_NAMED_SOURCES = 3
 
@@ -204,14 +208,8 @@ end
 ---@param fn luaperf.FunctionChange
 ---@return string
 local function described(fn)
-  if fn.status == "renamed" then
-    return ("%s (was %s)"):format(fn.name, fn.base_name or "")
-  end
-  -- Any other kind of function that one side lacks may only have gone without a sample there.
-  if fn.status ~= "same" and fn.kind == "lua" then
-    return ("%s (%s)"):format(fn.name, fn.status)
-  end
-  return fn.name
+  local remark = match.remark(fn.status, fn.base_name)
+  return remark and ("%s (%s)"):format(fn.name, remark) or fn.name
 end
 
 ---@param difference luaperf.ProfileDifference

@@ -198,29 +198,37 @@ local function numbers_of(fn, costs, line_count)
   return tables.distinct(numbers)
 end
 
+--- Returns the words that say why a function's lines do not account for its total, or nil if they do.
+---@param data luaperf.ProfileData
+---@param fn luaperf.ProfileFunction
+---@param rows table<integer, luaperf.ProfileLine> Its lines.
+---@return string?
+function M.note_on_totals(data, fn, rows)
+  if not profiles.has_line_totals(data) then
+    return "an earlier release made this profile, so its lines have no totals"
+  end
+  local unplaced = fn.total
+  for _, row in pairs(rows) do
+    unplaced = unplaced - (row.total or 0)
+  end
+  if unplaced <= NOTABLE_SHARE * fn.total then
+    return nil
+  end
+  return ("the line is not known for at least %s of its total"):format(number.quantity(unplaced, data.unit))
+end
+
 --- Returns what the reader of a function's lines must know that they lack.
 ---@param data luaperf.ProfileData
 ---@param fn luaperf.ProfileFunction
 ---@param costs table<integer, luaperf.ProfileLine>
 ---@return luaperf.Remark[]
 local function source_notes(data, fn, costs)
-  local unplaced = fn.total
-  for _, row in pairs(costs) do
-    unplaced = unplaced - (row.total or 0)
-  end
   local notes = {}
   if not data.sources[fn.source] then
     table.insert(notes, { label = "note:", words = "the profile has no text of " .. fn.source })
   end
-  if not profiles.has_line_totals(data) then
-    table.insert(
-      notes,
-      { label = "note:", words = "an earlier release made this profile, so its lines have no totals" }
-    )
-  elseif unplaced > NOTABLE_SHARE * fn.total then
-    local words = "the line is not known for at least %s of its total"
-    table.insert(notes, { label = "note:", words = words:format(number.quantity(unplaced, data.unit)) })
-  end
+  local words = M.note_on_totals(data, fn, costs)
+  notes[#notes + 1] = words and { label = "note:", words = words }
   return notes
 end
 

@@ -12,6 +12,7 @@ import { element, percent, quantity } from "../common/kit.js";
  * @property {number} last_line
  * @property {number} self
  * @property {number} total
+ * @property {string} [note] It says why its lines do not account for its total.
  * @property {number} [interpreted] On LuaJIT, this and the next are parts of `self`.
  * @property {number} [compiled]
  * @property {number} [objects] This and the next three are of the kind "object".
@@ -39,6 +40,7 @@ import { element, percent, quantity } from "../common/kit.js";
  * @property {number} total
  * @property {number} samples
  * @property {ProfiledFunction[]} functions
+ * @property {boolean} has_line_totals
  * @property {{ frames: number[], value: number, variance?: number }[]} stacks
  * @property {Record<string, string>} sources
  * @property {Record<string, string>} [source_faults]

@@ -8,15 +8,16 @@ local json = require "luaperf.util.json"
 local match = require "luaperf.profile.match"
 local page = require "luaperf.web.page"
 local processes = require "luaperf.profile.processes"
+local profile_report = require "luaperf.report.profile"
+local profiles = require "luaperf.profile"
+local queries = require "luaperf.report.profile_queries"
+local query = require "luaperf.profile.query"
 local tables = require "luaperf.util.tables"
 
 local M = {}
 
 --- A page lists this many holders.
 local TOP_HOLDERS = 10
-
---- It lists this many lines.
-local TOP_LINES = 10
 
 --- Returns tables of holders as JSON can hold them. A cell with a style gives its text alone.
 ---@param all luaperf.ShownHolders[]
@@ -32,6 +33,31 @@ local function plain_tables(all)
   return all
 end
 
+--- Returns a profile's functions. One whose lines do not account for its total has a note on that.
+---@param data luaperf.ProfileData
+---@return table[]
+local function shown_functions(data)
+  local _, rows = tables.group(data.lines, function(row)
+    return row["function"]
+  end)
+  local shown = {}
+  for i, fn in ipairs(data.functions) do
+    local note = fn.kind == "lua" and queries.note_on_totals(data, fn, rows[i - 1] or {})
+    shown[i] = note and tables.merge(fn, { note = note }) or fn
+  end
+  return shown
+end
+
+--- Returns the hottest lines in their order, and then the lines that only call Lua.
+---@param data luaperf.ProfileData
+---@return luaperf.ProfileLine[]
+local function ranked_lines(data)
+  local calling = tables.filter(data.lines, function(row)
+    return row.self == 0
+  end)
+  return tables.join(query.hottest_lines(data), calling)
+end
+
 --- Returns the fields of a profile that the page reads.
 ---@param data luaperf.ProfileData
 ---@return table
@@ -41,7 +67,8 @@ local function shown_fields(data)
     unit = data.unit,
     total = data.total,
     samples = data.samples,
-    functions = data.functions,
+    functions = shown_functions(data),
+    has_line_totals = profiles.has_line_totals(data),
     stacks = data.stacks,
     sources = json.object(tables.merge(data.sources)),
     source_faults = data.source_faults,
@@ -118,8 +145,8 @@ end
 function M.view(data)
   return {
     profiles = { shown_fields(data) },
-    lines = data.lines,
-    top_lines = TOP_LINES,
+    lines = ranked_lines(data),
+    top_lines = profile_report.DEFAULT_LINES,
     holders = data.mode == "retained" and plain_tables(holders.of_profile(data, TOP_HOLDERS)) or nil,
     about = export.summary(data),
     warnings = export.warnings(data),
@@ -137,7 +164,7 @@ function M.difference_view(compared)
     profiles = { side_fields(base), side_fields(head) },
     matches = shown_matches(base, head, origin.matches),
     line_changes = shown_line_changes(base, head, origin.matches),
-    top_lines = TOP_LINES,
+    top_lines = profile_report.DEFAULT_LINES,
     noise_errors = difference.NOISE_ERRORS,
     holders = compared.growth and plain_tables({ holders.of_growth(compared.growth, TOP_HOLDERS) }),
     about = ("base: %s · head: %s"):format(export.summary(base), export.summary(head)),

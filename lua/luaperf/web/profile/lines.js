@@ -43,7 +43,8 @@ function lineOfRows({ profiles, routines, ids }, rows, numbers, isUnknown) {
   const lastSide = rows.findLastIndex(Boolean);
   const routine = routines[ids[lastSide][rows[lastSide]?.function ?? 0]];
   const self = { values: rows.map((row) => row?.self ?? 0), variance: 0 };
-  const total = { values: rows.map((row) => row?.total ?? row?.self ?? 0) };
+  const hasTotals = profiles.every(({ has_line_totals }) => has_line_totals);
+  const total = hasTotals ? { values: rows.map((row) => row?.total ?? 0) } : self;
   /** @type {Map<Routine, Cost>} */
   const callees = new Map();
   rows.forEach((row, side) => {

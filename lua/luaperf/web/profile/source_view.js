@@ -197,7 +197,7 @@ function figureColumns(costs, lines) {
   }
   /** @type {FigureColumn[]} */
   const columns = [
-    { title: "self", cell: ({ self }) => amount(self.values[0]) },
+    { title: "own", cell: ({ self }) => amount(self.values[0]) },
     { title: "", isOptional: true, cell: ({ self }) => share(self.values[0]) },
     { title: "total", cell: ({ total }) => amount(total.values[0]) },
     { title: "", isOptional: true, cell: ({ total }) => share(total.values[0]) },
@@ -345,6 +345,7 @@ export class SourceView {
       : callingLines(costs, this.lines, routine, side);
     const sentences = [
       describeOwnCost(costs, routine),
+      defined.note ? `Note: ${defined.note}.` : "",
       describeMissingText(costs.profiles[side], defined, listed.length > 0),
       listed.some(({ line }) => line?.isUnknown)
         ? "Without the text of both sides, lines cannot be paired."
