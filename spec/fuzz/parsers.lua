@@ -206,6 +206,9 @@ return {
         .. '"parameters":{"n":"1"},"memory_usage_byte":[1,2,3]},{"command":"a","mean":1}]}\ndone\n',
       "Unit n/op better=higher assume=exact\n--- FAIL: BenchmarkA\n    a.go:1: m\npkg: a\nBenchmarkB\n"
         .. "BenchmarkB-2\tnoise\n\t1\t2 ns/op 3 n/op\n--- SKIP: BenchmarkC\npanic: p\nFAIL\ta\t0.1s\nok\tb\t1s\nFAIL\n",
+      '{"Action":"start","Package":"a"}\n{"Action":"output","Package":"a","Output":"pkg: a\\nBenchmarkA-2\\t"}\n'
+        .. '{"Action":"output","Package":"b","Test":"T","Output":"FAIL\\n"}\n# b\n'
+        .. '{"Action":"output","Package":"a","Output":"1\\t2 ns/op\\n"}\n{"Action":"pass","Package":"a"}\n',
       "cpu: x\npkg: a\nBenchmarkA/n=1-8 10 5.5 ns/op 3 B/op\nBenchmarkA/n=1-8 10 6 ns/op 2 MB/s\npkg: b\nBenchmarkB-8 1 2 x-ns/op\n",
     },
   },

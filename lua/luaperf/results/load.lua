@@ -5,6 +5,7 @@ local core = require "luaperf.core"
 local directions = require "luaperf.results.directions"
 local errors = require "luaperf.util.errors"
 local go = require "luaperf.results.import.go"
+local go_json = require "luaperf.results.import.go_json"
 local google = require "luaperf.results.import.google"
 local hyperfine = require "luaperf.results.import.hyperfine"
 local import = require "luaperf.results.import"
@@ -147,13 +148,19 @@ local function run_of_contents(contents, source)
     errors.fail("the file is empty")
   end
   local is_json, decoded = pcall(json.decode, contents)
-  if is_json then
+  local has_results = is_json and type(decoded) == "table" and holds_results(decoded)
+  local has_go_events = not has_results and go_json.has_events(contents)
+  if is_json and not has_go_events then
     return run_of_document(decoded, source)
   end
   local document = results_among_log(contents)
   local run_in_text = go.from_text(contents)
   if not document then
-    if not run_in_text then
+    if not run_in_text and has_go_events then
+      errors.fail(
+        "no line has a benchmark's event; run `go test -json` with -bench, and leave its lines as they are"
+      )
+    elseif not run_in_text then
       errors.fail("not valid JSON (%s), nor Go benchmark text", decoded)
     end
     return assert(run_in_text), true

@@ -5,6 +5,7 @@
 --- about failures, and whatever the program itself prints is mixed in.
 local check = require "luaperf.agent.check"
 local errors = require "luaperf.util.errors"
+local go_json = require "luaperf.results.import.go_json"
 local summary = require "luaperf.results.summary"
 local tables = require "luaperf.util.tables"
 local warnings = require "luaperf.util.warnings"
@@ -40,6 +41,7 @@ local M = {}
 --- A log that is being read.
 ---@class luaperf.GoScan: luaperf.GoLog
 ---@field lines string[]
+---@field places integer[] For each of those, the line of the file that messages name.
 ---@field current luaperf.GoPackage The package that the next line belongs to.
 ---@field settings table<string, string>
 ---@field changed_setting { name: string, line: integer }?
@@ -53,6 +55,8 @@ local UNIT_VALUES =
   { better = tables.set({ "higher", "lower" }), assume = tables.set({ "exact", "nothing" }) }
 
 local MAX_QUOTED_BYTES = 200
+
+local COLOUR = "\27%[[0-9;]*m"
 
 local SPECIAL_NUMBERS = { NaN = 0 / 0, Inf = math.huge, ["+Inf"] = math.huge, ["-Inf"] = -math.huge }
 
@@ -104,7 +108,7 @@ end
 ---@param number integer
 ---@return string
 local function unreadable(scan, number)
-  return ("the result on line %d cannot be read: %s"):format(number, quoted(scan.lines[number]))
+  return ("the result on line %d cannot be read: %s"):format(scan.places[number], quoted(scan.lines[number]))
 end
 
 --- Returns ": " and what a benchmark logged when it failed or was skipped, or else an empty string. Go
@@ -147,7 +151,8 @@ end
 ---@param message string? The error.
 ---@return luaperf.GoEvent
 local function add_event(scan, name, number, message)
-  local event = { name = name, line = number, error = message, changed_setting = scan.changed_setting }
+  local event =
+    { name = name, line = scan.places[number], error = message, changed_setting = scan.changed_setting }
   table.insert(scan.current.events, event)
   scan.unfinished = nil
   return event
@@ -183,7 +188,7 @@ end
 ---@param name string? Nil if the line has none.
 ---@param number integer
 local function add_damaged(scan, name, number)
-  name = name or (scan.unfinished and scan.unfinished.name) or ("line " .. number)
+  name = name or (scan.unfinished and scan.unfinished.name) or ("line " .. scan.places[number])
   add_event(scan, name, number, unreadable(scan, number))
 end
 
@@ -191,7 +196,7 @@ end
 ---@param scan luaperf.GoScan
 ---@param number integer
 local function abort(scan, number)
-  local message = ("the package failed (line %d): %s"):format(number, quoted(scan.lines[number]))
+  local message = ("the package failed (line %d): %s"):format(scan.places[number], quoted(scan.lines[number]))
   scan.current.error = scan.current.error or message
   scan.any_failure = true
 end
@@ -201,7 +206,7 @@ end
 ---@param name string
 ---@param number integer
 local function read_failure(scan, name, number)
-  local message = ("it failed (line %d)%s"):format(number, reason_near(scan.lines, number))
+  local message = ("it failed (line %d)%s"):format(scan.places[number], reason_near(scan.lines, number))
   if scan.unfinished and scan.unfinished.name == name then
     scan.unfinished.error = message
   end
@@ -254,7 +259,7 @@ local function read_outcome(scan, words, number)
       scan,
       name,
       number,
-      ("it was skipped (line %d)%s"):format(number, reason_near(scan.lines, number))
+      ("it was skipped (line %d)%s"):format(scan.places[number], reason_near(scan.lines, number))
     )
   elseif outcome == "FAIL" or line:find("^panic: ") or line:find("^fatal error: ") then
     abort(scan, number)
@@ -283,7 +288,7 @@ local function read_name(scan, words, number)
     scan.unfinished = add_event(scan, words[1], number, unreadable(scan, number))
   else
     -- `go test -v` prints the name when a benchmark starts.
-    table.insert(scan.current.events, { name = words[1], line = number })
+    table.insert(scan.current.events, { name = words[1], line = scan.places[number] })
   end
 end
 
@@ -301,7 +306,7 @@ local function read_unit(scan, words, number)
     if allowed and allowed[value] and not known[property] then
       known[property] = value
     elseif allowed and value ~= known[property] then
-      local values = { line = number, text = quoted(scan.lines[number]) }
+      local values = { line = scan.places[number], text = quoted(scan.lines[number]) }
       table.insert(scan.warnings, warnings.new("unit_line_ignored", values))
     end
   end
@@ -325,7 +330,7 @@ local function read_setting(scan, number)
   end
   local before = scan.settings[name]
   if before and before ~= value then
-    scan.changed_setting = { name = name, line = number }
+    scan.changed_setting = { name = name, line = scan.places[number] }
   end
   scan.settings[name] = value
 end
@@ -386,16 +391,23 @@ local function read_line(scan, number)
   end
 end
 
---- Returns the lines of a text, without the codes that colour them on a terminal.
+--- Returns the lines that `go test` printed, without the codes that colour them on a terminal.
 ---@param text string
----@return string[]
+---@return string[] lines
+---@return integer[] places
 local function lines_of(text)
-  local plain = text:gsub("\27%[[0-9;]*m", ""):gsub("\r\n?", "\n")
-  local lines = {}
-  for line in plain:gmatch("([^\n]*)\n?") do
+  local lines, places = {}, {}
+  for line in text:gsub(COLOUR, ""):gsub("\r\n?", "\n"):gmatch("([^\n]*)\n?") do
     table.insert(lines, line)
+    table.insert(places, #lines)
   end
-  return lines
+  if go_json.has_events(text) then
+    lines, places = go_json.unwrap(lines)
+    for i, line in ipairs(lines) do
+      lines[i] = line:gsub(COLOUR, "")
+    end
+  end
+  return lines, places
 end
 
 --- Returns what a text says of benchmarks and packages. Raises if its results are from several machines
@@ -403,8 +415,8 @@ end
 ---@param text string
 ---@return luaperf.GoLog
 function M.read(text)
-  local scan =
-    { packages = {}, machine = {}, units = {}, warnings = {}, lines = lines_of(text), settings = {} }
+  local scan = { packages = {}, machine = {}, units = {}, warnings = {}, settings = {} }
+  scan.lines, scan.places = lines_of(text)
   start_package(scan)
   for number, line in ipairs(scan.lines) do
     local is_comment_or_json = line:find("^#") or line:find("^{.*}[ \t]*$")
