@@ -138,7 +138,7 @@ int watcher_open(Watcher *watcher) {
   if (readlink("/proc/thread-self", thread, sizeof thread - 1) < 0) return errno;
   (void)snprintf(watcher->state_path, sizeof watcher->state_path, "/proc/%s/syscall", thread);
   int error = open_state(watcher);
-  if (error) return error;
+  if (error && !watcher->may_be_blind) return error;
   watcher->process = self_pid();
   watcher->thread = (pid_t)syscall(SYS_gettid);
   watcher->is_closing = false;

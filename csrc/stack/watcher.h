@@ -19,6 +19,7 @@ typedef struct {
   void (*charge)(void *user, int64_t weight_ns);
   void *user;
   int64_t period_ns;
+  bool may_be_blind; /* It opens even if the kernel hides the state. Waits then have no stack. */
 
   bool is_open;
   pid_t process;

@@ -148,6 +148,32 @@ function T.the_waits_of_a_daemon_are_sampled()
   support.assert_between(profiling.named(read_profile(), "rest").total, 200e6, 20e9)
 end
 
+function T.a_child_that_is_forked_after_a_change_of_user_is_sampled_in_the_mode_wall()
+  lu.skipIf(require("probe").sanitized, "a sanitizer cannot look for leaks after a change of user")
+  support.write(
+    "script.lua",
+    [[local probe = require "probe"
+    local function child() local start = os.clock() repeat until os.clock() > start + 0.1 end
+    assert(probe.drop_privileges())
+    probe.in_fork(function() child() end)]]
+  )
+  lu.assertEquals(support.luaperf("profile script.lua --mode wall -o out.json").status, 0)
+  lu.assertTrue(profiling.named(read_profile(), "child").total > 0)
+end
+
+function T.the_mode_wall_is_refused_after_a_change_of_user_with_a_remedy_that_works()
+  lu.skipIf(require("probe").sanitized, "a sanitizer cannot look for leaks after a change of user")
+  local result = support.script([[local perf, probe = require "luaperf", require "probe"
+    local early = assert(perf.profiler({ mode = "wall" }))
+    assert(probe.drop_privileges())
+    print(early:start())
+    print(perf.profiler({ mode = "wall" }))]])
+  lu.assertStrMatches(
+    result.stdout,
+    "true\nnil\t.*changed its user.*make the profiler before that change.*\t13\n"
+  )
+end
+
 function T.ctrl_c_ends_the_following_of_a_daemon_and_leaves_it_running()
   local job = start("local pid = probe.become_daemon() " .. WORK .. "print(pid) probe.wait_for_ever()", "")
   local pid = job.stdout():match("%d+")

@@ -184,6 +184,13 @@ static int become_daemon(lua_State *L) {
   return 1;
 }
 
+/* Root becomes nobody. Any other user gets what that brings with it: /proc belongs to root. */
+static int drop_privileges(lua_State *L) {
+  const uid_t nobody = 65534;
+  bool is_dropped = (getuid() != 0 || setuid(nobody) == 0) && prctl(PR_SET_DUMPABLE, 0) == 0;
+  return luaL_fileresult(L, is_dropped, NULL);
+}
+
 static int close_descriptors(lua_State *L) {
   (void)L;
   for (int fd = STDERR_FILENO + 1; fd < 1024; fd++) close(fd);
@@ -396,6 +403,7 @@ int luaopen_probe(lua_State *L) {
       {"exit", exit_now},
       {"in_fork", in_fork},
       {"become_daemon", become_daemon},
+      {"drop_privileges", drop_privileges},
       {"close_descriptors", close_descriptors},
       {"exec", execute},
       {"wait_for_ever", wait_for_ever},

@@ -270,6 +270,8 @@ static void follow_fork(void) {
   sampler->process = self_pid();
   memory_inherit(sampler, parent, !is_forked);
   is_forked = true;
+  /* Nobody would hear of a refusal here, and the child's time would be missing. */
+  sampler->times.watcher.may_be_blind = true;
   const char *what;
   if (samples_time(sampler) && times_open(sampler, &what) != 0) return;
   sampler->is_running = true;

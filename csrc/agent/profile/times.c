@@ -1,4 +1,6 @@
 /* Samples time: on the CPU with a ticker, and in the mode wall also off it, with a watcher. */
+#include <errno.h>
+
 #include "agent/profile/sampler.h"
 #include "base/clock.h"
 
@@ -45,6 +47,11 @@ static void charge_wait(void *user, int64_t weight_ns) {
   if (sampler->is_shared) update_totals(sampler);
 }
 
+static const char HIDDEN_WAITS[] =
+    "the mode wall cannot see waits in a process that has changed its user, as by setuid, or is "
+    "not dumpable; make the profiler before that change, use the mode cpu, or run `luaperf "
+    "profile --mode wall --pid N` as root. The kernel hides /proc/thread-self/syscall";
+
 int times_open(Sampler *sampler, const char **what) {
   Ticker *ticker = &sampler->times.ticker;
   ticker->sample = sample_cpu;
@@ -60,8 +67,10 @@ int times_open(Sampler *sampler, const char **what) {
   watcher->charge = charge_wait;
   watcher->user = sampler;
   watcher->period_ns = ticker->period_ns;
-  *what = "cannot watch for waits, which takes a thread and /proc/thread-self/syscall";
   error = watcher_open(watcher);
+  *what = error == EACCES
+              ? HIDDEN_WAITS
+              : "cannot watch for waits, which takes a thread and /proc/thread-self/syscall";
   if (error) ticker_close(ticker);
   return error;
 }
