@@ -102,6 +102,8 @@ bool bind_flag_field(lua_State *L, int index, const char *key) {
 }
 
 const char *bind_reason(int error) {
+  if (error == EMFILE) return "too many open files; raise `ulimit -n`";
+  if (error == ENFILE) return "too many open files in the system; raise the sysctl fs.file-max";
   static _Thread_local locale_t c_locale;
   if (!c_locale) c_locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
   return c_locale ? strerror_l(error, c_locale) : strerror(error);
@@ -124,6 +126,11 @@ int bind_result(lua_State *L, int error, const char *what) {
   push_message(L, error, what);
   lua_pushinteger(L, error);
   return 3;
+}
+
+int bind_unreadable(lua_State *L, int error, const char *path) {
+  if (error == EMFILE || error == ENFILE) return bind_raise(L, error, path);
+  return bind_result(L, error, path);
 }
 
 int bind_read(lua_State *L, int fd, int64_t deadline_ns) {

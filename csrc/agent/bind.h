@@ -118,6 +118,10 @@ const char *bind_reason(int error);
  * Returns the number of values. */
 int bind_result(lua_State *L, int error, const char *what);
 
+/* Does the same for a file that cannot be opened, but raises if descriptors have run out. A caller
+ * would otherwise take the file for absent, and go on to a wrong result. */
+int bind_unreadable(lua_State *L, int error, const char *path);
+
 /* Raises the message that bind_result would push for `error`. */
 int bind_raise(lua_State *L, int error, const char *what);
 

@@ -35,7 +35,7 @@ static int list_directory(lua_State *L) {
   DIR **directory = bind_new(L, DIRECTORY_TYPE, sizeof(DIR *), 0);
   lua_toclose(L, -1);
   *directory = opendir(path);
-  if (!*directory) return bind_result(L, errno, path);
+  if (!*directory) return bind_unreadable(L, errno, path);
   lua_newtable(L);
   lua_Integer count = 0;
   for (const struct dirent *entry = readdir(*directory); entry; entry = readdir(*directory)) {

@@ -151,7 +151,7 @@ function core.real_path(path) end
 ---@return boolean
 function core.is_executable(path) end
 
---- Returns the contents of a file or a pipe.
+--- Returns the contents of a file or a pipe. Raises if descriptors have run out.
 ---@param path string
 ---@param limit integer A file with more bytes than this is refused with EFBIG.
 ---@return string?, string?, integer?

@@ -90,7 +90,7 @@ function core.pack_zones(zones, first, last, track_ids, name_ids, previous_start
 
 -- Files
 
---- Returns the names in a directory, in no order, and without "." and "..".
+--- Returns the names in a directory, in no order, and without "." and "..". Raises if descriptors have run out.
 ---@param path string
 ---@return string[]? names
 ---@return string?, integer?

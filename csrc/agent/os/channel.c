@@ -159,6 +159,8 @@ static int channel_pair(lua_State *L) {
 static int inherited_channel(lua_State *L) {
   int *fd = bind_push_channel(L);
   *fd = fcntl(INHERITED_FD, F_DUPFD_CLOEXEC, LOWEST_MOVED_FD);
+  /* Under a low `ulimit -n` there is no such number. */
+  if (*fd < 0) *fd = fcntl(INHERITED_FD, F_DUPFD_CLOEXEC, INHERITED_FD + 1);
   if (*fd < 0) return bind_result(L, errno, "descriptor 3");
   close(INHERITED_FD);
   return 1;

@@ -60,7 +60,7 @@ static int read_file(lua_State *L) {
   lua_Integer limit = luaL_checkinteger(L, 2);
   Buffer *out = bind_push_buffer(L);
   int fd = open(path, O_RDONLY | O_CLOEXEC);
-  if (fd < 0) return bind_result(L, errno, path);
+  if (fd < 0) return bind_unreadable(L, errno, path);
   int error = read_to_end(fd, limit, out);
   close(fd);
   if (error) return bind_result(L, error, path);

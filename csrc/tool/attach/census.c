@@ -1,5 +1,6 @@
 /* Finds the threads and processes of a session in /proc, and adds up their CPU time. */
 #include <dirent.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,6 +13,9 @@
 
 /* A process is followed up to the root through at most this many parents. */
 #define MAX_ANCESTORS 256
+
+/* The session's threads need so many descriptors for the files that they read in passing. */
+#define SPARE_DESCRIPTORS 3
 
 typedef struct {
   Session *session;
@@ -174,6 +178,15 @@ static void update_totals(Census *census) {
   raise_to(&session->system_ns, census->tree_system_ns - session->first_tree_system_ns);
 }
 
+/* A file in /proc that cannot be opened is taken for that of a process which has ended. This finds
+ * the other cause. A new descriptor gets the lowest free number. */
+static bool has_spare_descriptors(const Session *session) {
+  int fd = fcntl(session->closing_fd, F_DUPFD_CLOEXEC, 0);
+  bool has_spare = fd >= 0 && fd + SPARE_DESCRIPTORS <= sysconf(_SC_OPEN_MAX);
+  io_close(&fd);
+  return has_spare;
+}
+
 bool census_take(Session *session, void (*visit)(Session *session, pid_t tid)) {
   Census census = {.session = session, .visit = visit};
   pthread_mutex_lock(&session->census_mutex);
@@ -189,6 +202,7 @@ bool census_take(Session *session, void (*visit)(Session *session, pid_t tid)) {
     count_process(&census, id_at(&census.pids, place));
   }
   pthread_mutex_lock(&session->mutex);
+  if (!has_spare_descriptors(session)) session->error = EMFILE;
   if (!census.tids.failed && !census.pids.failed) mark_ended(&census, newest);
   update_totals(&census);
   session->has_census = true;

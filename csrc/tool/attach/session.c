@@ -373,6 +373,8 @@ int session_open(Session *session) {
   *sampling = (Sampling){session->mode, NS_PER_SECOND / session->period_ns, METHOD_OUTSIDE,
                          .has_ended = true};
   session->events_error = events_open(session);
+  if (session->events_error == EMFILE || session->events_error == ENFILE)
+    return session->events_error;
   sampling->uses_perf = !session->events_error;
   if (session->events_error) events_close(session);
   int error = sampling->uses_perf ? events_start(session) : 0;
@@ -380,6 +382,7 @@ int session_open(Session *session) {
   /* Threads that the events left no descriptors for may have some now. */
   session->error = 0;
   census_take(session, NULL);
+  if (session->error == EMFILE) return EMFILE;
   error = session_start_thread(&session->rounds, rounds_run, session);
   session->has_rounds = !error;
   return error;

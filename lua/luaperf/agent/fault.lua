@@ -1,4 +1,5 @@
 --- Gives an error in measured code its place in the spec file. It runs in the process of that code.
+local core = require "luaperf.agent.core"
 local dialect = require "luaperf.agent.dialect"
 
 local M = {}
@@ -9,6 +10,15 @@ local MAX_LEVELS = 200
 
 --- When a module is not found, Lua lists some forty files that it tried. This advice replaces the list.
 local MODULE_ADVICE = "; if it must be built, add --build CMD, and if it is not in ., lua or src, --path DIR"
+
+--- Returns the words for a module that was not found. Lua says that too if it has no descriptor to open it with.
+---@param lua_words string
+---@return string
+local function missing_module(lua_words)
+  local has_descriptor = pcall(core.read_file, "/dev/null", 0)
+  return lua_words
+    .. (has_descriptor and MODULE_ADVICE or ": too many open files; close some, or raise `ulimit -n`")
+end
 
 --- Returns the message of an error value of any type.
 ---@param problem any
@@ -40,7 +50,7 @@ end
 ---@param fallback_line integer Is used if no function of the file is on the stack, as after a tail call.
 ---@return string
 function M.locate(problem, file, fallback_line)
-  local message = message_of(problem):gsub("(module '[^\n]*' not found):\n\t.*", "%1" .. MODULE_ADVICE)
+  local message = message_of(problem):gsub("(module '[^\n]*' not found):\n\t.*", missing_module)
   -- Some reports show only the first line, which must then have the cause.
   message = message:gsub("(error loading module '[^\n]*:)\n\t", "%1 ")
   -- The message may have a place in the file already, but Lua cuts the front off a long file name.

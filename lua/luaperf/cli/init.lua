@@ -14,12 +14,30 @@ local M = {}
 --- only waste time on it, and so would freeing it at the exit.
 local HAS_LARGE_HEAP = tables.set({ "diff", "merge", "report", "frames", "view" })
 
+--- To run one program and read its output takes this many descriptors, with a worker or two alive.
+local LEAST_FREE_DESCRIPTORS = 12
+
+--- Returns whether this process can open so many more files.
+---@param count integer
+---@return boolean
+local function can_open(count)
+  if count == 0 then
+    return true
+  end
+  local file <close>, _, errno = io.open("/dev/null")
+  return not errors.is_out_of_descriptors(errno) and (not file or can_open(count - 1))
+end
+
 --- luaperf raises only on purpose. An error that Lua itself raised is a bug, so it keeps its traceback.
+--- But `require` calls a module missing if it has no descriptor to open it with.
 ---@param problem any
 ---@return any
 local function add_traceback_to_bug(problem)
   local raiser = debug.getinfo(2, "f").func
   if type(problem) == "string" and raiser ~= error and raiser ~= assert then
+    if not can_open(1) then
+      return "too many open files; raise `ulimit -n`"
+    end
     return debug.traceback("internal error: " .. problem, 2)
   end
   return problem
@@ -46,6 +64,12 @@ local function dispatch(argv)
   end
   if not chosen then
     error("the command must come first\nSee 'luaperf --help'.", 0)
+  end
+  if not can_open(LEAST_FREE_DESCRIPTORS) then
+    errors.fail(
+      "too many open files: luaperf needs %d free descriptors; raise `ulimit -n`",
+      LEAST_FREE_DESCRIPTORS
+    )
   end
   return chosen.main(tables.merge(result, extracted, { owns_process = true }))
 end

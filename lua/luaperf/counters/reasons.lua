@@ -1,4 +1,5 @@
 --- Says why an event cannot be counted, and what would help.
+local errors = require "luaperf.util.errors"
 local fs = require "luaperf.util.fs"
 local sysfs = require "luaperf.counters.sysfs"
 
@@ -10,8 +11,6 @@ local ESRCH = 3
 local E2BIG = 7
 local EACCES = 13
 local ENODEV = 19
-local ENFILE = 23
-local EMFILE = 24
 local ENOSYS = 38
 local EOPNOTSUPP = 95
 
@@ -48,7 +47,7 @@ function M.refusal(event, errno, message, needed)
     return M.not_permitted(needed)
   elseif errno == ESRCH then
     return "the process has ended"
-  elseif errno == EMFILE or errno == ENFILE then
+  elseif errors.is_out_of_descriptors(errno) then
     return "each event takes a descriptor for each thread and CPU, and they ran out; raise `ulimit -n`"
   elseif errno == E2BIG then
     return "there are too few counters for its whole group; make the group smaller"

@@ -4,6 +4,7 @@
 --- To split a worker is to fork it before it loads a spec; the copy is its sibling.
 local core = require "luaperf.core"
 local greetings = require "luaperf.agent.greeting"
+local errors = require "luaperf.util.errors"
 local interpreter = require "luaperf.runtime.interpreter"
 local kinds = require "luaperf.runtime.kinds"
 local programs = require "luaperf.agent.programs"
@@ -47,8 +48,10 @@ end
 --- Raises the failure of a worker that did not start.
 ---@param options luaperf.WorkerOptions|luaperf.Worker
 ---@param cause string
-local function fail_to_start(options, cause)
-  local remedy = options.runtime.is_default and "; LUAPERF_LUA may name an interpreter of " .. _VERSION or ""
+---@param errno integer?
+local function fail_to_start(options, cause, errno)
+  local may_be_the_interpreter = options.runtime.is_default and not errors.is_out_of_descriptors(errno)
+  local remedy = may_be_the_interpreter and "; LUAPERF_LUA may name an interpreter of " .. _VERSION or ""
   M.fail("cannot start a worker: " .. cause .. remedy, options.contender)
 end
 
@@ -131,17 +134,20 @@ end
 ---@param scratch string?
 ---@return luaperf.Channel? channel
 ---@return luaperf.Process|string process The message, if there is no channel.
+---@return integer? errno
 local function spawn(options, scratch)
   local launch = interpreter.worker_launch(options.runtime, scratch)
   local is_written, reason = kinds.write_files(launch, scratch)
   if not is_written then
     return nil, reason --[[@as string]]
   end
-  local ours, theirs = core.channel_pair()
+  local ours, theirs, pair_errno = core.channel_pair()
   if not ours then
-    return nil, theirs --[[@as string]]
+    return nil,
+      theirs, --[[@as string]]
+      pair_errno
   end
-  local process, message = core.spawn(launch.argv, {
+  local process, message, errno = core.spawn(launch.argv, {
     stdin = false,
     stdout = options.output or 2,
     stderr = options.output,
@@ -153,7 +159,9 @@ local function spawn(options, scratch)
   theirs:close()
   if not process then
     ours:close()
-    return nil, message --[[@as string]]
+    return nil,
+      message, --[[@as string]]
+      errno
   end
   return ours, process
 end
@@ -221,10 +229,10 @@ function M.start(options)
     end
   end
   local scratch = kinds.get(options.runtime.kind).is_host and temporary.directory() or nil
-  local channel, process = spawn(options, scratch and scratch.path)
+  local channel, process, errno = spawn(options, scratch and scratch.path)
   if not channel then
     local _ <close> = scratch
-    fail_to_start(options, process --[[@as string]])
+    fail_to_start(options, process --[[@as string]], errno)
   end
   ---@cast channel -nil
   ---@cast process luaperf.Process

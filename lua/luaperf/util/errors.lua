@@ -1,6 +1,9 @@
 --- Raises errors whose message is meant for the user, with no position in luaperf's own code.
 local M = {}
 
+local ENFILE = 23
+local EMFILE = 24
+
 --- Raises a formatted message.
 ---@param format string As for string.format.
 ---@param ... any
@@ -20,6 +23,13 @@ function M.must(value, message, ...)
     error(message, 0)
   end
   return value, message, ...
+end
+
+--- Returns whether an errno says that the process or the system has no descriptor left.
+---@param errno integer?
+---@return boolean
+function M.is_out_of_descriptors(errno)
+  return errno == EMFILE or errno == ENFILE
 end
 
 return M

@@ -1,5 +1,6 @@
 --- Runs other programs, and waits for them.
 local core = require "luaperf.core"
+local errors = require "luaperf.util.errors"
 local programs = require "luaperf.agent.programs"
 local signals = require "luaperf.util.signals"
 
@@ -85,20 +86,23 @@ local function read_outputs(stdout, stderr)
   return join_without_last_newline(stdout_chunks), join_without_last_newline(stderr_chunks)
 end
 
---- Runs a program, with no shell and no input, and returns what it prints.
+--- Runs a program, with no shell and no input, and returns what it prints. Raises if descriptors have run out,
+--- since a caller would take that for the program's answer.
 ---@param argv string[]
 ---@param directory? string
 ---@return string? output It lacks the last newline, and is nil unless the program exited with status 0.
 ---@return string? message The program's standard error, or else why it failed.
 ---@return integer? status
 function M.capture(argv, directory)
-  local stdout <close>, child_stdout = assert(core.channel_pair())
+  local stdout <close>, child_stdout = errors.must(core.channel_pair())
   local _ <close> = child_stdout
-  local stderr <close>, child_stderr = assert(core.channel_pair())
+  local stderr <close>, child_stderr = errors.must(core.channel_pair())
   local _ <close> = child_stderr
   local options = { stdin = false, stdout = child_stdout, stderr = child_stderr, directory = directory }
-  local process <close>, message = core.spawn(argv, options)
-  if not process then
+  local process <close>, message, errno = core.spawn(argv, options)
+  if errors.is_out_of_descriptors(errno) then
+    errors.fail("cannot start %s", message)
+  elseif not process then
     return nil, message
   end
   -- An output reaches its end only once no process has the writing end open.
