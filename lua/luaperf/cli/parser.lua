@@ -122,6 +122,15 @@ function M.new(chosen_name)
   return parser
 end
 
+--- Returns argparse's objects for the flags of one subcommand.
+---@param name string
+---@return table[] options
+function M.options_of(name)
+  local command = argparse():command(name)
+  configure(command)
+  return command._options
+end
+
 --- Returns a parser that has the flags of every subcommand.
 ---@return table parser
 function M.whole()

@@ -168,6 +168,42 @@ function T.a_missing_pmu_is_explained_only_for_an_event_that_was_named()
   lu.assertStrContains(repl(":stat --events cycles 1\n").stdout, "not counted: cycles: this machine has no")
 end
 
+function T.flags_are_those_of_the_commands_and_a_minus_is_still_code()
+  local result = repl([[
+x = 2
+:stat -e lua.allocations -e lua.bytes { {} }
+print("counted", _["lua.allocations"], _["lua.bytes"] > 0, _["task-clock"])
+:stat -e lua.allocations -x
+:bench QUICK -e lua.bytes -o "my run.json" -o run.csv {}
+]])
+  lu.assertStrContains(result.stdout, "counted\t3\ttrue\tnil\n")
+  lu.assertEquals(result.stderr, "luaperf: wrote my run.json, run.csv\n")
+  lu.assertStrContains(support.read("my run.json"), '"lua.bytes"')
+end
+
+function T.a_profile_and_the_heap_answer_questions()
+  local result = repl([[
+function inner() local list = {} for i = 1, 1e5 do list[i] = {} end return list end
+function outer() return { inner() } end
+:profile --mode heap --callers inner -o profile.folded outer()
+kept = { list = inner() }
+:heap --callers kept.list
+]])
+  lu.assertStrMatches(result.stdout, ".*called by[^\n]*\n[^\n]* outer .*held by\n[^\n]* kept\n.*")
+  lu.assertStrMatches(support.read("profile.folded"), ".*outer[^\n]*;inner.*")
+end
+
+function T.flags_and_their_values_are_completed()
+  local function matches(line)
+    local commands = require "luaperf.cli.repl.commands"
+    return require("luaperf.cli.repl.complete").matches(line, line:match("%S*$"), commands, { value = 1 })
+  end
+  lu.assertEquals(matches(":heap --cal"), { "--callers" })
+  lu.assertEquals(matches(":profile --mode al"), { "alloc" })
+  lu.assertEquals(matches(":stat -e lua.by"), { "lua.bytes" })
+  lu.assertEquals(matches(":profile --mode alloc val"), { "value" })
+end
+
 function T.mistakes_are_named_and_measure_nothing()
   local mistakes = {
     [":compare 1, 2"] = "the form is :compare A vs B",
@@ -176,6 +212,9 @@ function T.mistakes_are_named_and_measure_nothing()
     [":bench --time"] = "--time needs a value",
     [":bench --time soon 1"] = "--time must be",
     [":stat --time 1 1"] = "unknown flag --time",
+    [":stat -e"] = "-e needs a value",
+    [":heap 1"] = "the form is :heap",
+    [":profile --mode retained 1"] = "use :heap",
     [":time 1"] = "did you mean 'bench'",
     [":bench 1 +* 2"] = "repl:1:",
     ["help"] = "as in :help",

@@ -1,10 +1,10 @@
 --- The REPL's commands, such as :bench.
-local errors = require "luaperf.util.errors"
 local events = require "luaperf.counters.events"
 local formats = require "luaperf.report.formats"
 local grid = require "luaperf.util.grid"
 local options_of = require "luaperf.cli.repl.options"
 local perf = require "luaperf"
+local results = require "luaperf.cli.results"
 local tables = require "luaperf.util.tables"
 local timing = require "luaperf.cli.repl.timing"
 
@@ -24,7 +24,8 @@ local STDOUT = 1
 ---@field usage string
 ---@field help string
 ---@field example string?
----@field flags luaperf.ReplFlags? A command that has these measures code, and its result is kept in `_`.
+---@field flags luaperf.ReplFlags?
+---@field measures_code boolean? Its result is then kept in `_`.
 ---@field least_rivals integer? It takes this many expressions or more. Without it, the command takes one.
 ---@field run fun(state: luaperf.ReplState, arguments: luaperf.ReplArguments): any, string? Gives the result, and its text.
 
@@ -38,6 +39,7 @@ local M = {}
 local function time_expressions(state, arguments)
   local options = tables.merge({ events = state.events }, arguments.options)
   local run = timing.measure(arguments.expressions, options)
+  results.say_what_was_written(options)
   return run, (formats.render(run, "table", grid.colourful(STDOUT), options.verbose):gsub("\n$", ""))
 end
 
@@ -46,6 +48,7 @@ M.bench = {
   help = "Time it.",
   example = ':bench ("x"):rep(1000)',
   flags = options_of.BENCH,
+  measures_code = true,
   least_rivals = 1,
   run = time_expressions,
 }
@@ -55,6 +58,7 @@ M.compare = {
   help = "Say which is faster.",
   example = ':compare ("%d"):format(42) vs tostring(42)',
   flags = options_of.BENCH,
+  measures_code = true,
   least_rivals = 2,
   run = time_expressions,
 }
@@ -64,6 +68,7 @@ M.stat = {
   help = "Count the events of one call.",
   example = ':stat ("x"):rep(1e7)',
   flags = options_of.STAT,
+  measures_code = true,
   run = function(state, arguments)
     -- Otherwise the one call could pay for collecting the garbage of earlier entries.
     collectgarbage()
@@ -76,6 +81,7 @@ M.profile = {
   help = "Show where its time goes.",
   example = ':profile ("ab"):rep(1e4):gsub("a", string.upper)',
   flags = options_of.PROFILE,
+  measures_code = true,
   run = function(_, arguments)
     return require("luaperf.cli.repl.profiling").profile(arguments.expressions[1], arguments.options)
   end,
@@ -84,8 +90,10 @@ M.profile = {
 M.heap = {
   usage = ":heap",
   help = "Show who holds the memory.",
-  run = function()
-    return (errors.must(perf.heap()))
+  example = ":heap --top 5",
+  flags = options_of.HEAP,
+  run = function(_, arguments)
+    return require("luaperf.cli.repl.profiling").heap(arguments.options)
   end,
 }
 
@@ -119,8 +127,8 @@ M.doctor = { usage = ":doctor", help = "Say what this machine can count.", run =
 local HELP_ORDER = { "bench", "compare", "stat", "profile", "heap", "events", "list", "doctor", "quit" }
 
 local HELP_ENDING = [[
-EXPR is an expression or statements, and may use your globals. Flags go before it, as in
-:bench --time 5s --verbose f(x), :stat --events lua.bytes f(x) and :profile --mode alloc f(x).
+EXPR is an expression or statements, and may use your globals. The flags are those of luaperf's
+commands, and go first: :bench --time 5s f(x), :stat -e lua.bytes f(x) or :profile --callers g f(x).
 The last result is in `_`, and `r = :bench f(x)` names one: try _.time, _.ratio or _["lua.bytes"].
 
 Anything else is Lua, with `perf` and `trace` loaded. Tab completes, and Ctrl-C stops what runs.]]

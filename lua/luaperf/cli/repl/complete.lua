@@ -1,5 +1,6 @@
 --- Finds what Tab can complete in the REPL: its commands and their flags, event names and Lua names.
 local events = require "luaperf.counters.events"
+local options_of = require "luaperf.cli.repl.options"
 local sysfs = require "luaperf.counters.sysfs"
 local text = require "luaperf.util.text"
 
@@ -95,12 +96,15 @@ end
 function M.matches(line, word, commands, globals)
   local command_text = line:match("^ *(:.*)") or line:match("^ *[%w_]+ *= *(:.*)") or ""
   local name = command_text:match("^:(%a+) ")
-  local flags = commands[name] and commands[name].flags
-  local wants_event = name == "events" or name == "list" or (flags and line:find("%-%-events[= ] *%S*$"))
+  local flags = commands[name] and commands[name].flags and options_of.declared(commands[name].flags)
+  local last_flag = flags and flags[line:match(" (%-[%a-]+)[= ] *%S*$")]
+  local wants_event = name == "events" or name == "list" or (last_flag and last_flag == flags["--events"])
   if command_text:find("^:%a*$") then
     return starting_with(text.keys(commands), word:sub(2), ":")
   elseif flags and word:find("^%-%-%a*$") then
-    return starting_with(text.keys(flags), word:sub(3), "--")
+    return starting_with(text.keys(flags), word, "")
+  elseif last_flag and last_flag.completions then
+    return starting_with(last_flag.completions, word, "")
   elseif wants_event or ends_inside_string(line) then
     return complete_event(word)
   end

@@ -33,7 +33,7 @@ local function interpret_lua(entry)
   return compiled
 end
 
---- Reads what follows the name of a command that measures code.
+--- Reads what follows the name of a command that takes flags.
 ---@param command luaperf.ReplCommand
 ---@param words string
 ---@return luaperf.ReplArguments?
@@ -44,7 +44,9 @@ local function read_arguments(command, words)
     return nil, rest
   end
   local usage = ("the form is %s, as in %s"):format(command.usage, command.example)
-  if rest == "" then
+  if not command.measures_code and rest == "" then
+    return { words = words, options = options, expressions = {} }
+  elseif not command.measures_code or rest == "" then
     return nil, usage
   end
   local expressions, message = code.rivals(rest)
@@ -90,7 +92,7 @@ function M.interpret(entry, state)
       -- The code caught the interrupt, so what was measured is not whole.
       return
     end
-    if command.flags then
+    if command.measures_code then
       rawset(_G, "_", result)
     end
     if variable then

@@ -1,8 +1,11 @@
---- Profiles an expression of the REPL, in this process.
+--- Profiles an expression of the REPL, or its heap, in this process.
 local core = require "luaperf.core"
 local errors = require "luaperf.util.errors"
 local number = require "luaperf.util.number"
+local output = require "luaperf.report.output"
 local perf = require "luaperf"
+local profile_output = require "luaperf.api.profile_output"
+local results = require "luaperf.cli.results"
 
 local M = {}
 
@@ -34,26 +37,53 @@ local function repeat_expression(run, duration_ns)
   return calls
 end
 
+--- Writes the files that the flags name, and returns the table that they ask for.
+---@param profile luaperf.Profile
+---@param title string
+---@param flags luaperf.ProfileOutputOptions
+---@return string
+local function deliver(profile, title, flags)
+  local data = profile_output.queried(profile, flags)
+  if flags.output then
+    output.refuse_to_overwrite_code(flags.output, {})
+    errors.must(profile_output.write(data, title, flags))
+    results.say_what_was_written(flags)
+  end
+  return profile_output.printed(data, flags.sources, flags --[[@as luaperf.ProfileTableOptions]])
+end
+
 --- Returns the profile, and its text. Raises if the system refuses to profile.
 ---@param expression luaperf.Expression
----@param flags { time: number?, mode: string?, rate: integer? }
+---@param flags table
 ---@return table profile
 ---@return string
 function M.profile(expression, flags)
-  local options = { mode = flags.mode, rate = flags.rate }
+  if flags.mode == "retained" then
+    errors.fail("the mode retained is for all of the heap, and not for an expression; use :heap")
+  end
+  local options = { mode = flags.mode, rate = flags.rate, native = flags.native }
   local run = expression.compile()
   -- The expression must not pay for collecting the garbage of earlier entries.
   collectgarbage()
+  local profile, calls
   if flags.mode == "heap" then
     -- What is still reachable at the end includes the result, which only a single call can keep.
-    local profile = errors.must(perf.profile(run, options))
-    return profile, ("%s\nThe figures are for one call."):format(profile)
+    profile, calls = perf.profile(run, options), 1
+  else
+    local duration_ns = (flags.duration or flags.time or DEFAULT_SECONDS) * 1e9
+    profile, calls = perf.profile(repeat_expression, options, run, duration_ns)
   end
-  local duration_ns = (flags.time or DEFAULT_SECONDS) * 1e9
-  local profile, calls = perf.profile(repeat_expression, options, run, duration_ns)
-  errors.must(profile, calls)
   local how_many = calls == 1 and "one call" or number.whole(calls) .. " calls together"
-  return profile, ("%s\nThe figures are for %s."):format(profile, how_many)
+  return profile, ("%s\nThe figures are for %s."):format(deliver(profile, expression.name, flags), how_many)
+end
+
+--- Returns the profile of who holds the memory, and its text.
+---@param flags luaperf.ProfileOutputOptions
+---@return table profile
+---@return string
+function M.heap(flags)
+  local profile = errors.must(perf.heap())
+  return profile, deliver(profile, "heap", flags)
 end
 
 return M

@@ -85,6 +85,7 @@ end
 function M.measure(expressions, options)
   local progress = core.terminal_columns(STDERR) ~= nil
   options = tables.merge({ time = DEFAULT_SECONDS, progress = progress }, options)
+  output.refuse_to_overwrite_code(options.output, {})
   -- Ctrl-C must not raise just anywhere, or workers would be left behind. The measuring looks for it.
   evaluate.record_interrupts()
   local run = errors.must(output.deliver(options, function(observer)
